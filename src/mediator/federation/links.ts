@@ -1,0 +1,38 @@
+import type { EsperantoError } from '../../platform/errors.js';
+import type { Pipe } from '../../platform/pipe.js';
+
+/** One two-way stream of frames between mediators: ordered and reliable until it breaks, which it may do silently. */
+export interface LinkStream {
+  /** Set in the turn in which the stream is handed over. */
+  reader: { frame(bytes: Uint8Array): void; closed(cause: EsperantoError | undefined): void } | undefined;
+  /** Frames are at most `LINK_FRAME_BYTES` long. */
+  send(frame: Uint8Array): void;
+  /** Lets frames already sent leave first. The reader of this end hears nothing more. */
+  close(): void;
+}
+
+export const LINK_FRAME_BYTES = 1024 * 1024;
+
+/** How mediators reach each other: gRPC, or the simulator. */
+export interface LinkCarrier {
+  /** The `HOST:PORT` under which others can dial us. */
+  readonly address: string;
+  accept: ((stream: LinkStream) => void) | undefined;
+  /** Returns at once. Frames wait until the stream is open; if it cannot be, the reader is told that it closed. */
+  dial(address: string): LinkStream;
+}
+
+export interface LinksObserver {
+  /** A domain became reachable. At most one pipe to a domain is open at a time; its closing says the opposite. */
+  linked(domain: string, pipe: Pipe): void;
+}
+
+/** What the layers above see of the federation: a pipe to any domain that can be reached. */
+export interface Links {
+  /** Every other domain ever heard of, reachable or not. */
+  readonly domains: readonly string[];
+  /** False while a mediator that we were told to join has never answered, so that `domains` may be incomplete. */
+  readonly joined: boolean;
+  start(observer: LinksObserver): void;
+  close(): void;
+}

@@ -1,0 +1,216 @@
+/** Bytes from outside that do not parse. Ordinary weather: count it and drop it. */
+export class MalformedError extends Error {
+  override readonly name: string = 'MalformedError';
+}
+
+/** Below this, a loop in JavaScript beats the call into Node. */
+const SHORT_TEXT = 24;
+const SLAB_BYTES = 64 * 1024;
+
+export function varintLength(value: number): number {
+  let length = 1;
+  for (let rest = value; rest >= 128; rest = Math.floor(rest / 128)) length++;
+  return length;
+}
+
+/** A `Buffer` over the same memory. */
+export function asBuffer(bytes: Uint8Array): Buffer {
+  return bytes instanceof Buffer ? bytes : Buffer.from(bytes.buffer, bytes.byteOffset, bytes.byteLength);
+}
+
+/**
+ * Writes the primitives of the Protocol Buffers encoding, one message after another into a shared slab.
+ * The hot paths use this, and not the generated codecs, because those reflect on a schema for every field.
+ */
+export class ByteWriter {
+  #buffer = Buffer.allocUnsafeSlow(0);
+  #start = 0;
+  #position = 0;
+
+  /** Bytes written since the last `finish`. */
+  get length(): number {
+    return this.#position - this.#start;
+  }
+
+  byte(value: number): this {
+    this.#reserve(1);
+    this.#buffer[this.#position++] = value;
+    return this;
+  }
+
+  /** A whole number from 0 to 2^53 - 1. */
+  varint(value: number): this {
+    this.#reserve(8);
+    this.#position = this.#putVarint(value, this.#position);
+    return this;
+  }
+
+  double(value: number): this {
+    this.#reserve(8);
+    this.#position = this.#buffer.writeDoubleLE(value, this.#position);
+    return this;
+  }
+
+  raw(bytes: Uint8Array): this {
+    this.#reserve(bytes.length);
+    this.#buffer.set(bytes, this.#position);
+    this.#position += bytes.length;
+    return this;
+  }
+
+  /** A length, then the bytes. */
+  bytes(bytes: Uint8Array): this {
+    return this.varint(bytes.length).raw(bytes);
+  }
+
+  /** A length, then UTF-8. */
+  string(text: string): this {
+    if (text.length <= SHORT_TEXT && this.#putAscii(text)) return this;
+    const length = Buffer.byteLength(text);
+    this.varint(length).#reserve(length);
+    this.#position += this.#buffer.write(text, this.#position, length);
+    return this;
+  }
+
+  /** Starts a length-prefixed part whose size is not known yet. Hand the result to `end`. */
+  begin(): number {
+    return this.byte(0).length;
+  }
+
+  end(begun: number): this {
+    const length = this.length - begun;
+    const extra = varintLength(length) - 1;
+    if (extra > 0) {
+      this.#reserve(extra);
+      this.#buffer.copyWithin(this.#start + begun + extra, this.#start + begun, this.#position);
+      this.#position += extra;
+    }
+    this.#putVarint(length, this.#start + begun - 1);
+    return this;
+  }
+
+  /** The message so far, which is never written to again. It shares a slab: copy what you keep for long. */
+  finish(): Buffer {
+    const message = this.#buffer.subarray(this.#start, this.#position);
+    this.#start = this.#position;
+    // A slab that grew for one huge message should not outlive it.
+    if (this.#buffer.length > SLAB_BYTES) {
+      this.#buffer = Buffer.allocUnsafeSlow(0);
+      this.#start = this.#position = 0;
+    }
+    return message;
+  }
+
+  /** Throws away the message so far. */
+  discard(): void {
+    this.#position = this.#start;
+  }
+
+  #putVarint(value: number, at: number): number {
+    let position = at;
+    let rest = value;
+    for (; rest >= 128; rest = rest > 0x7fffffff ? Math.floor(rest / 128) : rest >> 7) {
+      this.#buffer[position++] = (rest & 127) | 128;
+    }
+    this.#buffer[position] = rest;
+    return position + 1;
+  }
+
+  #putAscii(text: string): boolean {
+    this.#reserve(text.length + 1);
+    const buffer = this.#buffer;
+    let position = this.#position;
+    buffer[position++] = text.length;
+    for (let index = 0; index < text.length; index++) {
+      const code = text.charCodeAt(index);
+      if (code > 127) return false;
+      buffer[position++] = code;
+    }
+    this.#position = position;
+    return true;
+  }
+
+  #reserve(bytes: number): void {
+    if (this.#position + bytes <= this.#buffer.length) return;
+    const { length } = this;
+    const slab = Buffer.allocUnsafeSlow(Math.max(SLAB_BYTES, 2 * length + bytes + 64));
+    this.#buffer.copy(slab, 0, this.#start, this.#position);
+    this.#buffer = slab;
+    this.#start = 0;
+    this.#position = length;
+  }
+}
+
+/** Reads what `ByteWriter` writes. Every read is checked, and fails with a `MalformedError`. */
+export class ByteReader {
+  readonly buffer: Buffer;
+  position = 0;
+
+  constructor(bytes: Uint8Array) {
+    this.buffer = asBuffer(bytes);
+  }
+
+  get done(): boolean {
+    return this.position >= this.buffer.length;
+  }
+
+  byte(): number {
+    const value = this.buffer[this.position++];
+    if (value === undefined) throw new MalformedError('the message is cut short');
+    return value;
+  }
+
+  varint(): number {
+    let byte = this.byte();
+    if (byte < 128) return byte;
+    let value = byte & 127;
+    for (let scale = 128; byte >= 128; scale *= 128) {
+      if (scale > Number.MAX_SAFE_INTEGER) throw new MalformedError('a number is too long');
+      byte = this.byte();
+      value += (byte & 127) * scale;
+    }
+    if (value > Number.MAX_SAFE_INTEGER) throw new MalformedError('a number is too large');
+    return value;
+  }
+
+  double(): number {
+    return this.buffer.readDoubleLE(this.#advance(8));
+  }
+
+  /** A view of the next bytes, not a copy. */
+  raw(length: number): Buffer {
+    return this.buffer.subarray(this.#advance(length), this.position);
+  }
+
+  bytes(): Buffer {
+    return this.raw(this.varint());
+  }
+
+  string(): string {
+    return this.buffer.toString('utf8', this.#advance(this.varint()), this.position);
+  }
+
+  /** Reads the length of a nested part and returns the position at which the part ends. */
+  enter(): number {
+    const end = this.varint() + this.position;
+    if (end > this.buffer.length) throw new MalformedError('the message is cut short');
+    return end;
+  }
+
+  /** Passes over the value of a Protocol Buffers field that this version does not know. */
+  skip(tag: number): void {
+    const wireType = tag & 7;
+    if (wireType === 0) while (this.byte() >= 128);
+    else if (wireType === 1) this.#advance(8);
+    else if (wireType === 2) this.#advance(this.varint());
+    else if (wireType === 5) this.#advance(4);
+    else throw new MalformedError('a field has an unknown wire type');
+  }
+
+  #advance(length: number): number {
+    const start = this.position;
+    if (start + length > this.buffer.length) throw new MalformedError('the message is cut short');
+    this.position = start + length;
+    return start;
+  }
+}

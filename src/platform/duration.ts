@@ -1,0 +1,30 @@
+import { EsperantoError, quote } from './errors.js';
+
+const UNIT_MS = new Map([
+  ['ms', 1],
+  ['s', 1_000],
+  ['m', 60_000],
+  ['h', 3_600_000],
+  ['d', 86_400_000],
+]);
+
+/** Reads a time as flags and files write it (`500ms`, `30s`, `5m`, `2h`, `7d`) into milliseconds. */
+export function parseDuration(text: unknown, what: string): number {
+  if (text === 0 || text === '0') return 0;
+  const [, amount, unit = ''] = (typeof text === 'string' ? /^(\d+(?:\.\d+)?)\s*([a-z]+)$/i.exec(text.trim()) : null) ?? [];
+  const unitMs = UNIT_MS.get(unit.toLowerCase());
+  if (unitMs === undefined) {
+    throw new EsperantoError(
+      'invalid_argument',
+      `${what} is ${quote(text)}, which is not a time. Give a number and a unit, like 500ms, 30s, 5m or 2h.`,
+    );
+  }
+  return Number(amount) * unitMs;
+}
+
+/** The inverse of `parseDuration`, for messages: the largest unit that divides the time. */
+export function formatDuration(ms: number): string {
+  const whole = Math.round(ms);
+  const [unit, unitMs] = [...UNIT_MS].findLast(([, size]) => whole >= size && whole % size === 0) ?? ['ms', 1];
+  return `${whole / unitMs}${unit}`;
+}

@@ -1,0 +1,39 @@
+import type { EsperantoError } from './errors.js';
+
+/** Channels are numbered from 0 up to, but not including, this. */
+export const PIPE_CHANNELS = 32;
+/** The largest message that a pipe carries. */
+export const PIPE_MESSAGE_BYTES = 256 * 1024 * 1024;
+
+export interface PipeReader {
+  /** The bytes are never overwritten, but may share memory with others: copy what you keep for long. */
+  message(bytes: Uint8Array, channel: number): void;
+  /** Called once, whichever side closed, with the cause unless the close was deliberate and clean. */
+  closed(cause: EsperantoError | undefined): void;
+}
+
+/**
+ * A reliable, two-way carrier of messages: an NCSOCKS connection to a device, or a link to another mediator.
+ * Within a channel messages arrive whole, once and in order, until the pipe closes for good.
+ */
+export interface Pipe {
+  /** Set in the turn in which the pipe is handed over; nothing arrives before that turn ends. */
+  reader: PipeReader | undefined;
+  /**
+   * Called each time the pipe is about to send for any reason, so that what the owner has batched rides along.
+   * `flushSoon` makes sure that happens; without it the callback waits for other traffic.
+   */
+  beforeSend: (() => void) | undefined;
+  /** The smoothed round trip. */
+  readonly rttMs: number;
+  /** Bytes given to `send` that the peer is not yet known to have. */
+  readonly queuedBytes: number;
+  /** Queues a message, which the caller must not change afterwards. Does nothing once closed. */
+  send(bytes: Uint8Array, channel: number): void;
+  /** Asks for a send, and so for `beforeSend`, once the input at hand is handled. */
+  flushSoon(): void;
+  /** Our `clock.now()` time on the peer's `clock.now()`, never late. See `PeerClock`. */
+  toPeerTime(localMs: number): number;
+  /** Closes at once, telling the peer the cause if there is one. Queued messages may be lost. */
+  close(cause?: EsperantoError): void;
+}
