@@ -1,0 +1,88 @@
+import js from '@eslint/js';
+import { defineConfig, globalIgnores } from 'eslint/config';
+import { createNodeResolver, importX } from 'eslint-plugin-import-x';
+import globals from 'globals';
+import tseslint from 'typescript-eslint';
+
+/** A folder may import the rows below its own, and nothing beside or above it. */
+const LAYERS = [['cli'], ['sim'], ['mediator', 'device', 'compiler'], ['ncsocks'], ['match'], ['tuple'], ['platform']];
+
+/** The simulator replays these folders from a seed, which works only while time and chance are handed to them. */
+const PROTOCOL_FOLDERS = ['mediator', 'device', 'ncsocks', 'match', 'tuple'];
+const USE_INJECTED = 'Protocol logic takes time and chance from the Clock and Random that it is handed.';
+
+const layerZones = LAYERS.flatMap((row, depth) =>
+  row.map((folder) => ({
+    target: `src/${folder}`,
+    from: [...LAYERS.slice(0, depth + 1).flat(), 'index.ts']
+      .filter((other) => other !== folder)
+      .map((other) => `src/${other}`),
+    message: `Imports point down: ${LAYERS.map((names) => names.join(' | ')).join(' > ')}.`,
+  })),
+);
+
+const noTimerModules = { regex: '^(node:)?(timers|perf_hooks)(/|$)', message: USE_INJECTED };
+const noGrpc = { regex: '^@grpc/', message: 'A device loads no gRPC. It belongs to the mediator.' };
+
+export default defineConfig(
+  globalIgnores(['dist/', 'coverage/', '**/gen/']),
+  js.configs.recommended,
+  { languageOptions: { globals: globals.nodeBuiltin }, rules: { eqeqeq: 'error' } },
+  {
+    files: ['**/*.ts'],
+    extends: [tseslint.configs.recommended],
+    rules: {
+      '@typescript-eslint/no-unused-vars': ['error', { argsIgnorePattern: '^_', ignoreRestSiblings: true }],
+    },
+  },
+  {
+    files: ['src/**/*.ts'],
+    extends: [tseslint.configs.recommendedTypeCheckedOnly],
+    languageOptions: { parserOptions: { projectService: true, tsconfigRootDir: import.meta.dirname } },
+    plugins: { 'import-x': importX },
+    settings: {
+      'import-x/extensions': ['.ts'],
+      'import-x/parsers': { '@typescript-eslint/parser': ['.ts'] },
+      'import-x/resolver-next': [createNodeResolver({ extensionAlias: { '.js': ['.ts', '.js'] } })],
+    },
+    rules: {
+      '@typescript-eslint/consistent-type-assertions': ['error', { assertionStyle: 'never' }],
+      '@typescript-eslint/no-non-null-assertion': 'error',
+      '@typescript-eslint/explicit-function-return-type': ['error', { allowExpressions: true }],
+      // An async method with no await still turns a throw into a rejection, which its callers rely on.
+      '@typescript-eslint/require-await': 'off',
+      'import-x/no-cycle': ['error', { ignoreExternal: true }],
+      'import-x/no-restricted-paths': ['error', { basePath: import.meta.dirname, zones: layerZones }],
+      'max-lines': ['error', 400],
+    },
+  },
+  {
+    files: PROTOCOL_FOLDERS.map((folder) => `src/${folder}/**/*.ts`),
+    rules: {
+      'no-restricted-globals': [
+        'error',
+        ...['setTimeout', 'setInterval', 'setImmediate', 'performance'].map((name) => ({
+          name,
+          message: USE_INJECTED,
+        })),
+      ],
+      'no-restricted-properties': [
+        'error',
+        ...['Date.now', 'Math.random', 'process.nextTick', 'process.hrtime', 'AbortSignal.timeout'].map((name) => {
+          const [object, property] = name.split('.');
+          return { object, property, message: USE_INJECTED };
+        }),
+      ],
+      'no-restricted-syntax': [
+        'error',
+        { selector: 'NewExpression[callee.name="Date"][arguments.length=0]', message: USE_INJECTED },
+      ],
+      'no-restricted-imports': ['error', { patterns: [noTimerModules] }],
+    },
+  },
+  {
+    files: ['src/index.ts', 'src/{device,ncsocks,match,tuple}/**/*.ts'],
+    rules: { 'no-restricted-imports': ['error', { patterns: [noTimerModules, noGrpc] }] },
+  },
+  { files: ['src/platform/**/*.ts'], rules: { 'no-restricted-imports': ['error', { patterns: [noGrpc] }] } },
+);

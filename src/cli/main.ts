@@ -1,0 +1,25 @@
+#!/usr/bin/env node
+import { Command } from 'commander';
+import { addCompileCommand } from './compile.js';
+import { oneLine, reportFailure, watchOutput } from './failure.js';
+import { addMediatorCommand } from './mediator.js';
+import { addSimCommand } from './sim.js';
+import { packageVersion } from './version.js';
+
+// Subcommands copy these settings when they are made, so the settings come first.
+const program = new Command('esperanto')
+  .description('Typed calls, tuples and events for devices that roam and lose the network.')
+  .version(packageVersion())
+  .exitOverride()
+  .configureOutput({ outputError: (text, write) => write(`${oneLine(text)}\n`) });
+
+addCompileCommand(program);
+addMediatorCommand(program);
+addSimCommand(program);
+
+watchOutput();
+try {
+  await program.parseAsync();
+} catch (thrown) {
+  process.exitCode = reportFailure(thrown);
+}

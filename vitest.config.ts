@@ -1,0 +1,20 @@
+import { fileURLToPath } from 'node:url';
+import { defineConfig } from 'vitest/config';
+
+const src = fileURLToPath(new URL('./src/', import.meta.url));
+
+export default defineConfig({
+  resolve: {
+    // Generated code imports the package by name, and must share its classes with the source under test.
+    alias: [
+      { find: /^esperanto-broker$/, replacement: `${src}index.ts` },
+      { find: /^esperanto-broker\/(\w+)$/, replacement: `${src}$1/index.ts` },
+    ],
+  },
+  test: {
+    include: ['test/**/*.test.ts'],
+    // Generous, because a timeout is here to end a hang and not to judge speed on a busy machine.
+    testTimeout: 60_000,
+    hookTimeout: 60_000,
+  },
+});
