@@ -1,0 +1,15 @@
+/** How a link treats what crosses it, in each direction. */
+export interface LinkQuality {
+  readonly delayMs: number;
+  /** Up to this much is added to each delay at random, which also reorders datagrams. */
+  readonly jitterMs: number;
+  /** The share of datagrams lost, from 0 to 1. */
+  readonly loss: number;
+  /** The share of datagrams that arrive twice. */
+  readonly duplicate: number;
+}
+
+/** Between a device and a mediator, unless told otherwise. */
+export const DEFAULT_ACCESS: LinkQuality = { delayMs: 2, jitterMs: 0, loss: 0, duplicate: 0 };
+/** Between two mediators, unless told otherwise. */
+export const DEFAULT_BACKBONE: LinkQuality = { delayMs: 10, jitterMs: 0, loss: 0, duplicate: 0 };

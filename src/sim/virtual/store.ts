@@ -1,0 +1,91 @@
+import type {
+  Batch,
+  Expiry,
+  LaneKey,
+  LaneTotals,
+  Page,
+  PageLimits,
+  Position,
+  Store,
+  StoredRecord,
+} from '../../mediator/store/store.js';
+import { EsperantoError } from '../../platform/errors.js';
+import type { Disk } from './disk.js';
+import type { VirtualProcess } from './process.js';
+
+/** A write takes from one to two times this: about an fsync on flash. */
+const WRITE_MS = 2;
+const READ_MS = 0.125;
+
+interface Operation {
+  readonly durationMs: number;
+  /** Acts on the disk, and returns how to tell the caller. */
+  readonly perform: () => () => void;
+}
+
+/** One process's use of a disk: one operation at a time, each taking a while. */
+export class VirtualStore implements Store {
+  readonly #disk: Disk;
+  readonly #process: VirtualProcess;
+  /** The first is under way. */
+  readonly #queue: Operation[] = [];
+  #closed: Promise<void> | undefined;
+
+  constructor(disk: Disk, process: VirtualProcess) {
+    this.#disk = disk;
+    this.#process = process;
+    // A crash may come just before the write lands, or just after it and before anybody is told.
+    process.onDeath(() => {
+      if (process.random.fraction() < 0.5) this.#queue[0]?.perform();
+    });
+  }
+
+  commit(batch: Batch): Promise<readonly LaneTotals[]> {
+    return this.#enqueue(this.#writeMs(), () => this.#disk.commit(batch));
+  }
+
+  page(lane: LaneKey, after: Position | undefined, limits: PageLimits): Promise<Page> {
+    return this.#enqueue(READ_MS, () => this.#disk.page(lane, after, limits));
+  }
+
+  expire(now: number, limit: number): Promise<Expiry> {
+    return this.#enqueue(this.#writeMs(), () => this.#disk.expire(now, limit));
+  }
+
+  survey(): ReturnType<Store['survey']> {
+    return this.#enqueue(READ_MS, () => this.#disk.survey());
+  }
+
+  records(table: string): Promise<readonly StoredRecord[]> {
+    return this.#enqueue(READ_MS, () => this.#disk.records(table));
+  }
+
+  close(): Promise<void> {
+    return (this.#closed ??= this.#enqueue(0, () => {}));
+  }
+
+  #writeMs(): number {
+    return WRITE_MS * (1 + this.#process.random.fraction());
+  }
+
+  #enqueue<T>(durationMs: number, act: () => T): Promise<T> {
+    if (this.#closed !== undefined) return Promise.reject(new EsperantoError('unavailable', 'The store is closed.'));
+    return new Promise((resolve) => {
+      const perform = (): (() => void) => {
+        const result = act();
+        return () => resolve(result);
+      };
+      if (this.#queue.push({ durationMs, perform }) === 1) this.#startNext();
+    });
+  }
+
+  #startNext(): void {
+    const operation = this.#queue[0];
+    if (operation === undefined) return;
+    this.#process.after(operation.durationMs, () => {
+      this.#queue.shift();
+      operation.perform()();
+      this.#startNext();
+    });
+  }
+}

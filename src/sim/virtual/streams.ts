@@ -1,0 +1,136 @@
+import { LINK_FRAME_BYTES, type LinkCarrier, type LinkStream } from '../../mediator/federation/links.js';
+import { EsperantoError } from '../../platform/errors.js';
+import type { Random } from '../../platform/random.js';
+import type { VirtualProcess } from './process.js';
+import type { Timeline } from './timeline.js';
+import type { Topology } from './topology.js';
+
+interface Segment {
+  readonly dueAtMs: number;
+  readonly arrive: () => void;
+  next: Segment | undefined;
+}
+
+interface Medium {
+  readonly timeline: Timeline;
+  readonly topology: Topology;
+  readonly random: Random;
+}
+
+/** One direction of a TCP connection: delayed, in order, and silently stalled by a partition. */
+class Wire {
+  readonly #medium: Medium;
+  readonly #from: string;
+  readonly #to: string;
+  #first: Segment | undefined;
+  #last: Segment | undefined;
+
+  constructor(medium: Medium, from: string, to: string) {
+    this.#medium = medium;
+    this.#from = from;
+    this.#to = to;
+  }
+
+  carry(arrive: () => void): void {
+    const { timeline, topology, random } = this.#medium;
+    const { delayMs, jitterMs } = topology.quality(this.#from, this.#to);
+    const segment = { dueAtMs: timeline.nowMs + delayMs + jitterMs * random.fraction(), arrive, next: undefined };
+    if (this.#last === undefined) this.#await(segment);
+    else this.#last.next = segment;
+    this.#last = segment;
+  }
+
+  #await(segment: Segment): void {
+    this.#first = segment;
+    this.#medium.timeline.after(segment.dueAtMs - this.#medium.timeline.nowMs, this.#deliver);
+  }
+
+  readonly #deliver = (): void => {
+    const segment = this.#first;
+    if (segment === undefined) return;
+    const { topology } = this.#medium;
+    if (!topology.passes(this.#from, this.#to)) return topology.whenHealed(() => this.#await(segment));
+    if (segment.next === undefined) this.#first = this.#last = undefined;
+    else this.#await(segment.next);
+    segment.arrive();
+  };
+}
+
+class StreamEnd implements LinkStream {
+  reader: LinkStream['reader'];
+  peer: StreamEnd | undefined;
+  readonly #wire: Wire;
+  readonly #forget: () => void;
+  #open: boolean;
+
+  constructor(process: VirtualProcess, wire: Wire) {
+    this.#wire = wire;
+    this.#open = process.alive;
+    this.#forget = process.onDeath(() => this.#hangUp(new EsperantoError('unavailable', 'The connection was reset.')));
+  }
+
+  send(frame: Uint8Array): void {
+    if (frame.length > LINK_FRAME_BYTES) {
+      throw new EsperantoError('internal', `A link frame of ${frame.length} bytes is over ${LINK_FRAME_BYTES}.`);
+    }
+    if (!this.#open) return;
+    const copy = Buffer.from(frame);
+    this.#wire.carry(() => {
+      if (this.peer !== undefined && this.peer.#open) this.peer.reader?.frame(copy);
+    });
+  }
+
+  close(): void {
+    this.#hangUp(undefined);
+  }
+
+  closedByPeer(cause: EsperantoError | undefined): void {
+    if (this.#shut()) this.reader?.closed(cause);
+  }
+
+  #hangUp(cause: EsperantoError | undefined): void {
+    if (this.#shut()) this.#wire.carry(() => this.peer?.closedByPeer(cause));
+  }
+
+  #shut(): boolean {
+    const wasOpen = this.#open;
+    this.#open = false;
+    this.#forget();
+    return wasOpen;
+  }
+}
+
+/** What gRPC streams are between real mediators. */
+export class StreamNetwork {
+  readonly #medium: Medium;
+  /** The latest process to listen at each address. It may have died. */
+  readonly #listeners = new Map<string, { readonly process: VirtualProcess; readonly carrier: LinkCarrier }>();
+
+  constructor(timeline: Timeline, topology: Topology, random: Random) {
+    this.#medium = { timeline, topology, random };
+  }
+
+  listen(process: VirtualProcess, address: string): LinkCarrier {
+    const carrier: LinkCarrier = { address, accept: undefined, dial: (to) => this.#dial(process, to) };
+    this.#listeners.set(address, { process, carrier });
+    return carrier;
+  }
+
+  #dial(process: VirtualProcess, address: string): LinkStream {
+    const here = process.host.name;
+    const there = this.#listeners.get(address)?.process.host.name ?? here;
+    const [out, back] = [new Wire(this.#medium, here, there), new Wire(this.#medium, there, here)];
+    const near = new StreamEnd(process, out);
+    if (!process.alive) return near;
+    out.carry(() => {
+      const listener = this.#listeners.get(address);
+      if (listener?.carrier.accept === undefined || !listener.process.alive) {
+        return back.carry(() => near.closedByPeer(new EsperantoError('unavailable', `Nothing listens at ${address}.`)));
+      }
+      const far = new StreamEnd(listener.process, back);
+      [near.peer, far.peer] = [far, near];
+      listener.carrier.accept(far);
+    });
+    return near;
+  }
+}
