@@ -12,9 +12,23 @@ export default defineConfig({
     ],
   },
   test: {
-    include: ['test/**/*.test.ts'],
     // Generous, because a timeout is here to end a hang and not to judge speed on a busy machine.
     testTimeout: 60_000,
     hookTimeout: 60_000,
+    projects: [
+      {
+        extends: true,
+        test: { name: 'source', include: ['test/**/*.test.ts'], exclude: ['test/e2e/**', 'test/install/**'] },
+      },
+      {
+        extends: true,
+        test: {
+          name: 'e2e',
+          include: ['test/e2e/**/*.test.ts'],
+          globalSetup: ['test/support/compile-interfaces.ts'],
+          expect: { poll: { timeout: 30_000 } },
+        },
+      },
+    ],
   },
 });

@@ -1,0 +1,66 @@
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { onTestFinished } from 'vitest';
+import { COMMAND, ROOT } from './paths.js';
+import { scratchFolder } from './scratch.js';
+
+/** Starts a program, collects what it prints, and kills it if it outlives the test. */
+export function startProgram(program: string, args: string[], cwd = ROOT) {
+  // The developer's own settings must not reach the command under test.
+  const env = Object.fromEntries(Object.entries(process.env).filter(([name]) => !name.startsWith('ESPERANTO_')));
+  const child = spawn(program, args, { cwd, env, stdio: ['ignore', 'pipe', 'pipe'] });
+  const output = { stdout: '', stderr: '' };
+  child.stdout.setEncoding('utf8').on('data', (text) => (output.stdout += text));
+  child.stderr.setEncoding('utf8').on('data', (text) => (output.stderr += text));
+
+  let hasExited = false;
+  const exited = once(child, 'close').then(([code, signal]) => {
+    hasExited = true;
+    return { code, signal, ...output };
+  });
+  onTestFinished(async () => {
+    child.kill('SIGKILL');
+    await exited;
+  });
+
+  const lines = () => output.stdout.split('\n').slice(0, -1);
+  return {
+    child,
+    exited,
+    /** The complete lines on stdout so far. */
+    lines,
+    async firstLine() {
+      while (lines().length === 0) {
+        if (hasExited) throw new Error(`${args.join(' ')} ended before it was ready:\n${output.stderr}`);
+        await Promise.race([once(child.stdout, 'data'), exited]);
+      }
+      return lines()[0];
+    },
+    stop(signal: NodeJS.Signals = 'SIGTERM') {
+      child.kill(signal);
+      return exited;
+    },
+  };
+}
+
+export const startNode = (...args: string[]) => startProgram(process.execPath, args);
+
+/** Runs the `esperanto` command to its end. */
+export const esperanto = (...args: string[]) => startNode(COMMAND, ...args).exited;
+
+/** Runs `esperanto mediator` on loopback, and resolves when it is ready. */
+export async function startMediatorProcess(domain: string, { join = '', data = scratchFolder() } = {}) {
+  const flags = ['--domain', domain, '--listen', '127.0.0.1:0', '--data', data, '--json'];
+  const running = startNode(COMMAND, 'mediator', ...flags, ...(join ? ['--join', join] : []));
+  const ready: { domain: string; address: string; federation: string; admin: string } = JSON.parse(
+    await running.firstLine(),
+  );
+  return { ...running, ...ready, data, health: async () => (await fetch(`http://${ready.admin}/healthz`)).json() };
+}
+
+/** One mediator process for each domain, all joined through the first. */
+export async function startFederation(firstDomain: string, ...otherDomains: string[]) {
+  const first = await startMediatorProcess(firstDomain);
+  const others = otherDomains.map((domain) => startMediatorProcess(domain, { join: first.federation }));
+  return [first, ...(await Promise.all(others))];
+}
