@@ -1,0 +1,131 @@
+import type { ByteWriter } from '../platform/bytes.js';
+import { EsperantoError, quote } from '../platform/errors.js';
+import { defineField, Fields, type FieldTypes } from './values/fields.js';
+import { refusal } from './values/misfit.js';
+import { ValueReader } from './values/value-reader.js';
+import type { StructType, WireType } from './values/wire.js';
+
+const RETURN_VALUE = 'returnValue';
+
+/** The base of the classes that IDL exceptions compile to. */
+export class DeclaredException extends Error {
+  constructor(type: StructType<unknown>, fields: object = {}) {
+    const entries = [...type.fields.types.keys()].map((name): [string, unknown] => [name, Reflect.get(fields, name)]);
+    super(entries.map(([name, value]) => `${name}: ${quote(value)}`).join(', ') || type.name);
+    const name = type.name.slice(type.name.lastIndexOf('.') + 1);
+    Object.defineProperty(this, 'name', { value: name, writable: true, configurable: true });
+    for (const [field, value] of entries) defineField(this, field, value);
+  }
+}
+
+export interface ExceptionClass {
+  readonly type: StructType<unknown>;
+  new (fields: never): object;
+}
+
+export type MethodKind = 'reqres' | 'oneway' | 'notify' | 'solres';
+
+export interface MethodDefinition {
+  readonly kind: MethodKind;
+  /** An `inout` parameter stands both here and in `out`. */
+  readonly in?: FieldTypes;
+  readonly out?: FieldTypes;
+  readonly returns?: WireType<unknown>;
+  readonly raises?: readonly ExceptionClass[];
+}
+
+/**
+ * Turns the values of one method into bodies and back. Writers append with no length prefix; after a throw the caller
+ * discards what they wrote. A value that does not fit is `invalid_argument`; bytes that do not parse, `MalformedError`.
+ */
+export interface Method {
+  readonly name: string;
+  readonly kind: MethodKind;
+  /** The `in` and `inout` parameters. */
+  readonly parameters: ReadonlyMap<string, WireType<unknown>>;
+  writeArguments(writer: ByteWriter, args: unknown): void;
+  readArguments(body: Uint8Array): Record<string, unknown>;
+  writeResult(writer: ByteWriter, result: unknown): void;
+  readResult(body: Uint8Array): unknown;
+  /** Returns the exception's scoped name. Writes nothing if the method does not declare what was thrown. */
+  writeException(writer: ByteWriter, thrown: unknown): string | undefined;
+  /** Undefined if the method does not declare an exception of that name. */
+  readException(scopedName: string, body: Uint8Array): Error | undefined;
+}
+
+/** What `serve`, `stub` and `listen` need to know of a compiled interface. */
+export interface InterfaceDescriptor<StubC = unknown, SkelS = unknown, StubS = unknown, SkelC = unknown> {
+  readonly name: string;
+  readonly methods: ReadonlyMap<string, Method>;
+  /** Never set: it carries the four roles for type inference. */
+  readonly roles?: { readonly stubC: StubC; readonly skelS: SkelS; readonly stubS: StubS; readonly skelC: SkelC };
+}
+
+function writeBody(fields: Fields, subject: string, writer: ByteWriter, record: unknown): void {
+  try {
+    fields.write(writer, record, 0);
+  } catch (thrown) {
+    throw refusal(subject, thrown);
+  }
+}
+
+function readBody(fields: Fields, subject: string, body: Uint8Array): Record<string, unknown> {
+  try {
+    return fields.read(new ValueReader(body), body.length, 0);
+  } catch (thrown) {
+    throw refusal(subject, thrown);
+  }
+}
+
+function defineMethod(interfaceName: string, name: string, definition: MethodDefinition): Method {
+  const { kind, out = {}, returns, raises = [] } = definition;
+  const fullName = `${interfaceName}.${name}`;
+  if (returns !== undefined && Object.hasOwn(out, RETURN_VALUE)) {
+    throw new EsperantoError(
+      'invalid_argument',
+      `${fullName} returns a value and has an out parameter called ${RETURN_VALUE}. Rename the parameter.`,
+    );
+  }
+  const inputs = new Fields(definition.in ?? {});
+  const outputs = new Fields(returns === undefined ? out : { [RETURN_VALUE]: returns, ...out });
+  const hasOuts = Object.keys(out).length > 0;
+  const badArguments = `Bad arguments for ${fullName}`;
+  const badResult = `Bad result from ${fullName}`;
+  return {
+    name,
+    kind,
+    parameters: inputs.types,
+    writeArguments(writer, args) {
+      if (args !== undefined || inputs.types.size > 0) writeBody(inputs, badArguments, writer, args);
+    },
+    readArguments: (body) => readBody(inputs, badArguments, body),
+    writeResult(writer, result) {
+      writeBody(outputs, badResult, writer, hasOuts ? result : { [RETURN_VALUE]: result });
+    },
+    readResult(body) {
+      const record = readBody(outputs, badResult, body);
+      return hasOuts ? record : record[RETURN_VALUE];
+    },
+    writeException(writer, thrown) {
+      const type = raises.find((declared) => thrown instanceof declared)?.type;
+      if (type !== undefined) writeBody(type.fields, `Bad ${type.name} from ${fullName}`, writer, thrown);
+      return type?.name;
+    },
+    readException(scopedName, body) {
+      const declared = raises.find(({ type }) => type.name === scopedName);
+      if (declared === undefined) return undefined;
+      const fields = readBody(declared.type.fields, `Bad ${scopedName} from ${fullName}`, body);
+      const exception: unknown = Reflect.construct(declared, [fields]);
+      return exception instanceof Error ? exception : undefined;
+    },
+  };
+}
+
+/** Called by generated code, once for each interface. */
+export function defineInterface<StubC = unknown, SkelS = unknown, StubS = unknown, SkelC = unknown>(
+  name: string,
+  methods: Readonly<Record<string, MethodDefinition>>,
+): InterfaceDescriptor<StubC, SkelS, StubS, SkelC> {
+  const entries = Object.entries(methods);
+  return { name, methods: new Map(entries.map(([key, method]) => [key, defineMethod(name, key, method)])) };
+}

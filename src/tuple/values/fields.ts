@@ -1,0 +1,108 @@
+import { ByteWriter } from '../../platform/bytes.js';
+import { quote } from '../../platform/errors.js';
+import { ENTRY, NAME } from './format.js';
+import { Misfit, mismatch, nearMiss, within } from './misfit.js';
+import type { ValueReader } from './value-reader.js';
+import type { WireType } from './wire-type.js';
+
+export type FieldTypes = Readonly<Record<string, WireType<unknown>>>;
+
+interface Field {
+  readonly name: string;
+  readonly type: WireType<unknown>;
+  readonly utf8: Uint8Array;
+  /** The whole `name` field of a `Value` message. */
+  readonly header: Uint8Array;
+  /** Whether every object inherits something of this name, as with `constructor`. */
+  readonly inherited: boolean;
+}
+
+/** Makes an own property even of `__proto__`, which an assignment would not. */
+export function defineField(target: object, name: string, value: unknown): void {
+  Object.defineProperty(target, name, { value, enumerable: true, writable: true, configurable: true });
+}
+
+function isRecord(value: unknown): value is Record<string, unknown> {
+  return typeof value === 'object' && value !== null && !Array.isArray(value);
+}
+
+const headerWriter = new ByteWriter();
+
+/** Writes and reads a `Params` message of known names and types: a struct, or a method's arguments or results. */
+export class Fields {
+  readonly types: ReadonlyMap<string, WireType<unknown>>;
+  readonly #inOrder: readonly Field[];
+  readonly #byName: ReadonlyMap<string, Field>;
+
+  constructor(types: FieldTypes) {
+    this.types = new Map(Object.entries(types));
+    this.#inOrder = [...this.types].map(([name, type]) => ({
+      name,
+      type,
+      utf8: new TextEncoder().encode(name),
+      header: new Uint8Array(headerWriter.byte(NAME).string(name).finish()),
+      inherited: name in Object.prototype,
+    }));
+    this.#byName = new Map(this.#inOrder.map((field) => [field.name, field]));
+  }
+
+  write(writer: ByteWriter, record: unknown, depth: number): void {
+    if (!isRecord(record)) throw mismatch(record, this.#shape());
+    for (const { name, type, header, inherited } of this.#inOrder) {
+      const value = inherited && !Object.hasOwn(record, name) ? undefined : record[name];
+      if (value === undefined) throw this.#missing(name, type, Object.keys(record));
+      const begun = writer.byte(ENTRY).begin();
+      try {
+        type.write(writer.raw(header), value, depth);
+      } catch (thrown) {
+        throw within(name, thrown);
+      }
+      writer.end(begun);
+    }
+  }
+
+  read(reader: ValueReader, end: number, depth: number): Record<string, unknown> {
+    const record: Record<string, unknown> = {};
+    // While fields come in the declared order, no name is decoded and none needs checking afterwards.
+    let expected = 0;
+    let strangers: string[] | undefined;
+    for (let tag = reader.nextEntry(end); tag !== undefined; tag = reader.nextEntry(end)) {
+      const { entryEnd } = reader;
+      let field = this.#inOrder[expected];
+      if (field !== undefined && reader.nameIs(field.utf8)) {
+        expected++;
+      } else {
+        const name = reader.name();
+        field = this.#byName.get(name);
+        if (field === undefined) (strangers ??= []).push(name);
+      }
+      if (field !== undefined) readField(record, field, reader, tag, depth);
+      reader.position = entryEnd;
+    }
+    if (expected === this.#inOrder.length) return record;
+    const absent = this.#inOrder.find(({ name }) => !Object.hasOwn(record, name));
+    if (absent !== undefined) throw this.#missing(absent.name, absent.type, strangers ?? []);
+    return record;
+  }
+
+  #shape(): string {
+    return this.types.size === 0 ? 'an object' : `an object like { ${[...this.types.keys()].join(', ')} }`;
+  }
+
+  #missing(name: string, type: WireType<unknown>, present: readonly string[]): unknown {
+    const strangers = present.filter((other) => !this.types.has(other));
+    const near = nearMiss(name, strangers);
+    const hint = near === undefined ? '' : `. There is ${quote(near)}: check the spelling`;
+    return within(name, new Misfit(`is missing (${type.name})${hint}`));
+  }
+}
+
+function readField(into: Record<string, unknown>, field: Field, reader: ValueReader, tag: number, depth: number): void {
+  try {
+    const value = field.type.read(reader, tag, depth);
+    if (field.inherited) defineField(into, field.name, value);
+    else into[field.name] = value;
+  } catch (thrown) {
+    throw within(field.name, thrown);
+  }
+}

@@ -1,0 +1,89 @@
+import { EsperantoError, quote } from '../../platform/errors.js';
+import { MAX_DEPTH } from './format.js';
+
+const IDENTIFIER = /^[\p{L}_$][\p{L}\p{N}_$]{0,79}$/u;
+const LONGEST_PATH = 12;
+
+/** A value that does not fit its type. It gathers its path on the way out, so that good values pay for none. */
+export class Misfit extends Error {
+  readonly steps: (string | number)[] = [];
+}
+
+/** Adds the field or index in which `thrown` arose to its path. */
+export function within(step: string | number, thrown: unknown): unknown {
+  if (thrown instanceof Misfit) thrown.steps.unshift(step);
+  return thrown;
+}
+
+/** Turns a misfit into the error that users see. `subject` is what was at fault: "Bad arguments for a.B.c". */
+export function refusal(subject: string, thrown: unknown): unknown {
+  if (!(thrown instanceof Misfit)) return thrown;
+  return new EsperantoError('invalid_argument', `${subject}: ${pathOf(thrown.steps)} ${thrown.message}.`);
+}
+
+function pathOf(steps: readonly (string | number)[]): string {
+  if (steps.length === 0) return 'the value';
+  const parts = steps.slice(0, LONGEST_PATH).map((step, index) => {
+    if (typeof step === 'number' || !IDENTIFIER.test(step)) return `[${quote(step)}]`;
+    return index === 0 ? step : `.${step}`;
+  });
+  return parts.join('') + (steps.length > LONGEST_PATH ? '…' : '');
+}
+
+export function isPlainObject(value: unknown): value is Record<string, unknown> {
+  if (typeof value !== 'object' || value === null) return false;
+  const prototype: unknown = Object.getPrototypeOf(value);
+  // The last test admits objects from other realms, such as a test runner's sandbox.
+  return prototype === Object.prototype || prototype === null || Object.getPrototypeOf(prototype) === null;
+}
+
+function describe(value: unknown): string {
+  if (typeof value === 'symbol') return 'a symbol';
+  if (typeof value !== 'object' || value === null || Array.isArray(value) || isPlainObject(value)) return quote(value);
+  const name: unknown = value.constructor?.name;
+  return typeof name === 'string' && IDENTIFIER.test(name) ? `an instance of ${name}` : 'an instance of a class';
+}
+
+export function mismatch(value: unknown, expected: string): Misfit {
+  return new Misfit(`is ${describe(value)}, but must be ${expected}`);
+}
+
+/** The depth of what lies inside a struct or sequence that is being written at `depth`. */
+export function deeper(depth: number): number {
+  if (depth < MAX_DEPTH) return depth + 1;
+  throw new Misfit(`is nested more than ${MAX_DEPTH} deep. Flatten it, or see whether it contains itself`);
+}
+
+/** The candidate that is most likely a misspelling of `name`, or the other way round. */
+export function nearMiss(name: string, candidates: Iterable<string>): string | undefined {
+  const wanted = simplified(name);
+  let best: string | undefined;
+  let bestDistance = wanted.length < 3 ? 1 : wanted.length < 6 ? 2 : 3;
+  for (const candidate of candidates) {
+    const offered = simplified(candidate);
+    if (Math.abs(offered.length - wanted.length) >= bestDistance) continue;
+    const distance = editDistance(wanted, offered);
+    if (distance < bestDistance) [best, bestDistance] = [candidate, distance];
+  }
+  return best;
+}
+
+function simplified(name: string): string {
+  return name.toLowerCase().replace(/[_\s-]/g, '');
+}
+
+/** Insertions, deletions, substitutions and swaps of neighbours. */
+function editDistance(a: string, b: string): number {
+  let older: number[] = [];
+  let above = Array.from({ length: b.length + 1 }, (_, column) => column);
+  const at = (row: number[], column: number): number => row[column] ?? Infinity;
+  for (let i = 0; i < a.length; i++) {
+    const row = [i + 1];
+    for (let j = 0; j < b.length; j++) {
+      const swap = a[i] === b[j - 1] && a[i - 1] === b[j] ? at(older, j - 1) + 1 : Infinity;
+      row.push(Math.min(at(row, j) + 1, at(above, j + 1) + 1, at(above, j) + (a[i] === b[j] ? 0 : 1), swap));
+    }
+    [older, above] = [above, row];
+  }
+  return at(above, b.length);
+}

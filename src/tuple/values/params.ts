@@ -1,0 +1,151 @@
+import { isUint8Array } from 'node:util/types';
+import type { ByteWriter } from '../../platform/bytes.js';
+import { defineField } from './fields.js';
+import * as tags from './format.js';
+import { deeper, isPlainObject, Misfit, mismatch, refusal, within } from './misfit.js';
+import { Typed, typeNamed } from './typed.js';
+import { ValueReader } from './value-reader.js';
+import { checkText, wire, type WireType } from './wire.js';
+
+export { Typed, typed, type TypeName } from './typed.js';
+
+/** What a parameter of an untyped tuple, or an attribute of an event, can be. */
+export type Value =
+  | boolean
+  | number
+  | bigint
+  | string
+  | Uint8Array
+  | Typed
+  | readonly Value[]
+  | { readonly [name: string]: Value | undefined };
+export type Params = Record<string, Value>;
+
+const ANY_VALUE = 'a boolean, number, bigint, string, Uint8Array, array, plain object or typed(…)';
+
+/** Writes each value as the type that it appears to have. */
+const inferred: WireType<Value> = {
+  name: 'any',
+  write: writeValue,
+  read: (reader, tag, depth) => readValue(reader, tag, depth, false),
+};
+const mixedSequence = wire.sequence(inferred);
+
+function writeValue(writer: ByteWriter, value: unknown, depth: number): void {
+  if (typeof value === 'string') wire.string.write(writer, value, depth);
+  else if (typeof value === 'number') wire.double.write(writer, value, depth);
+  else if (typeof value === 'boolean') wire.boolean.write(writer, value, depth);
+  else if (typeof value === 'bigint') wire.longLong.write(writer, value, depth);
+  else if (value instanceof Typed) typeNamed(value.type).write(writer, value.value, depth);
+  else if (Array.isArray(value)) writeArray(writer, value, depth);
+  else if (isUint8Array(value)) wire.octets.write(writer, value, depth);
+  else if (isPlainObject(value)) {
+    const begun = writer.byte(tags.STRUCT).begin();
+    writeEntries(writer, value, Object.keys(value), deeper(depth));
+    writer.end(begun);
+  } else throw mismatch(value, ANY_VALUE);
+}
+
+function numericTypeOf(value: unknown): WireType<unknown> | undefined {
+  if (typeof value === 'number') return wire.double;
+  if (typeof value === 'bigint') return wire.longLong;
+  const type = value instanceof Typed ? typeNamed(value.type) : undefined;
+  return type?.packing && type;
+}
+
+function writeArray(writer: ByteWriter, values: unknown[], depth: number): void {
+  const type = numericTypeOf(values[0]);
+  // Unlike `every`, `findIndex` stops at a hole.
+  if (type !== undefined && values.findIndex((value) => numericTypeOf(value) !== type) < 0) {
+    const bare = values.map((value) => (value instanceof Typed ? value.value : value));
+    wire.sequence(type).write(writer, bare, depth);
+  } else {
+    mixedSequence.write(writer, values, depth);
+  }
+}
+
+function writeEntries(writer: ByteWriter, record: Record<string, unknown>, names: string[], depth: number): void {
+  for (const name of names) {
+    const value = record[name];
+    if (value === undefined) continue;
+    const begun = writer.byte(tags.ENTRY).begin();
+    try {
+      writeValue(writer.byte(tags.NAME).string(checkText(name)), value, depth);
+    } catch (thrown) {
+      throw within(name, thrown);
+    }
+    writer.end(begun);
+  }
+}
+
+/** Appends the fields of a `Params` message. After a throw the caller discards what was written. */
+export function writeParams(writer: ByteWriter, params: unknown): void {
+  try {
+    if (!isPlainObject(params)) throw mismatch(params, 'a plain object of named values');
+    const names = Object.keys(params);
+    if (names.length > tags.MAX_PARAMETERS) {
+      throw new Misfit(`has more than ${tags.MAX_PARAMETERS} properties. Put them inside one parameter`);
+    }
+    writeEntries(writer, params, names, 0);
+  } catch (thrown) {
+    throw refusal('Bad parameters', thrown);
+  }
+}
+
+function readValue(reader: ValueReader, tag: number, depth: number, keepTypes: boolean): Value {
+  const kind = tags.kindOf(tag);
+  if (kind === 'struct') return readEntries(reader, reader.enter(), reader.deeper(depth), keepTypes);
+  if (kind === 'sequence') return readElements(reader, reader.deeper(depth), keepTypes);
+  if (kind === 'sequence<octet>') return wire.octets.read(reader, tag, depth);
+  const value = reader.scalar(tag);
+  if (kind === undefined || value === undefined) throw new Misfit('has a type that this version does not know');
+  const isDefault = kind === 'string' || kind === 'double' || kind === 'boolean' || kind === 'long long';
+  return keepTypes && !isDefault ? new Typed(kind, value) : value;
+}
+
+function readElements(reader: ValueReader, depth: number, keepTypes: boolean): Value[] {
+  const values: Value[] = [];
+  try {
+    reader.eachElement((tag) => values.push(readValue(reader, tag, depth, keepTypes)));
+  } catch (thrown) {
+    throw within(values.length, thrown);
+  }
+  return values;
+}
+
+function readEntries(reader: ValueReader, end: number, depth: number, keepTypes: boolean): Params {
+  const params: Params = {};
+  for (let tag = reader.nextEntry(end); tag !== undefined; tag = reader.nextEntry(end)) {
+    // A field of a later version's type is as unknown as a field of a later version's name.
+    if (tag === tags.UNKNOWN) continue;
+    const { entryEnd } = reader;
+    const name = reader.name();
+    try {
+      const value = readValue(reader, tag, depth, keepTypes);
+      if (name in Object.prototype) defineField(params, name, value);
+      else params[name] = value;
+    } catch (thrown) {
+      throw within(name, thrown);
+    }
+    reader.position = entryEnd;
+  }
+  return params;
+}
+
+function readBody(body: Uint8Array, keepTypes: boolean): Params {
+  try {
+    return readEntries(new ValueReader(body), body.length, 0, keepTypes);
+  } catch (thrown) {
+    throw refusal('Unreadable parameters', thrown);
+  }
+}
+
+/** Any body, as plain JavaScript values. */
+export function readParams(body: Uint8Array): Params {
+  return readBody(body, false);
+}
+
+/** Like `readParams`, with a `Typed` wherever `writeParams` would give the plain value another type. */
+export function readTypedParams(body: Uint8Array): Params {
+  return readBody(body, true);
+}
