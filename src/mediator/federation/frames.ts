@@ -1,0 +1,47 @@
+import { create, fromBinary, toBinary, type MessageInitShape } from '@bufbuild/protobuf';
+import { ByteReader, MalformedError } from '../../platform/bytes.js';
+import { EsperantoError, messageOf } from '../../platform/errors.js';
+import { LinkFrameSchema, type LinkClose, type LinkFrame } from '../../tuple/gen/federation_pb.js';
+import { LINK_FRAME_BYTES } from './links.js';
+
+export const LINK_VERSION = 1;
+/** The tag of `LinkFrame.data`. */
+export const DATA_TAG = 0x0a;
+const LONGEST_CODE = 64;
+const LONGEST_CAUSE = 2_000;
+
+export type Frame = LinkFrame['kind'];
+export type FrameInit = NonNullable<MessageInitShape<typeof LinkFrameSchema>['kind']>;
+
+export function encodeFrame(kind: FrameInit): Uint8Array {
+  return toBinary(LinkFrameSchema, create(LinkFrameSchema, { kind }));
+}
+
+export function decodeFrame(bytes: Uint8Array): Frame {
+  if (bytes.length > LINK_FRAME_BYTES) throw new MalformedError('a frame is too long');
+  if (bytes[0] === DATA_TAG) {
+    const reader = new ByteReader(bytes);
+    reader.byte();
+    const value = reader.bytes();
+    if (reader.done) return { case: 'data', value };
+  }
+  try {
+    return fromBinary(LinkFrameSchema, bytes).kind;
+  } catch (error) {
+    throw new MalformedError(messageOf(error));
+  }
+}
+
+export function encodeClose(cause: EsperantoError | undefined): Uint8Array {
+  return encodeFrame({ case: 'close', value: { code: cause?.code, message: cause?.message.slice(0, LONGEST_CAUSE) } });
+}
+
+export function causeOf({ code, message }: LinkClose): EsperantoError | undefined {
+  return code === '' ? undefined : new EsperantoError(code.slice(0, LONGEST_CODE), message.slice(0, LONGEST_CAUSE));
+}
+
+/** One reading that is not a number would spoil every deadline translated afterwards. */
+export function checkClock(clockMs: number): number {
+  if (!Number.isFinite(clockMs)) throw new MalformedError('a clock reading is not a number');
+  return clockMs;
+}

@@ -1,0 +1,150 @@
+import { MalformedError } from '../../platform/bytes.js';
+import type { Clock, Timer } from '../../platform/clock.js';
+import { EsperantoError } from '../../platform/errors.js';
+import { PeerClock } from '../../platform/peer-clock.js';
+import type { LinkHello, LinkMember } from '../../tuple/gen/federation_pb.js';
+import { isMember, type Rumour } from './directory.js';
+import { causeOf, checkClock, decodeFrame, encodeClose, encodeFrame, LINK_VERSION, type Frame } from './frames.js';
+import { LinkPipe } from './link-pipe.js';
+import type { LinkStream } from './links.js';
+
+const HELLO_WITHIN_MS = 5_000;
+/** Long enough for either end to find out that an older link to the same domain is dead. */
+const READY_WITHIN_MS = 15_000;
+const LONGEST_INCARNATION = 64;
+
+export type Identity = Pick<LinkHello, 'domain' | 'address' | 'incarnation' | 'expectedDomain'>;
+
+export interface LinkEvents {
+  hello(link: Link, peer: Identity): void;
+  ready(link: Link, peer: Identity, members: readonly LinkMember[]): void;
+  members(members: readonly LinkMember[]): void;
+  /** Called once, whichever end closed, and before the pipe's reader hears of it. */
+  ended(link: Link, cause: EsperantoError | undefined): void;
+}
+
+/** One stream to another mediator, from its first frame to its last. The mesh decides whether it gets a pipe. */
+export class Link {
+  readonly #clock: Clock;
+  readonly #stream: LinkStream;
+  readonly #events: LinkEvents;
+  readonly #peerClock = new PeerClock();
+  #timer: Timer;
+  #spokeAtMs: number;
+  #handshakeMs = 0;
+  #peer: Identity | undefined;
+  #pipe: LinkPipe | undefined;
+  #sentReady = false;
+  #heardReady = false;
+  #ended = false;
+
+  constructor(clock: Clock, stream: LinkStream, own: Identity, events: LinkEvents) {
+    this.#clock = clock;
+    this.#stream = stream;
+    this.#events = events;
+    this.#timer = this.#giveUpAfter(HELLO_WITHIN_MS);
+    this.#spokeAtMs = clock.now();
+    stream.reader = {
+      frame: (bytes) => this.#receive(bytes),
+      closed: (cause) => this.#end(cause ?? new EsperantoError('unavailable', 'The other end hung up.')),
+    };
+    stream.send(encodeFrame({ case: 'hello', value: { ...own, version: LINK_VERSION } }));
+  }
+
+  get peer(): Identity | undefined {
+    return this.#peer;
+  }
+
+  get pipe(): LinkPipe | undefined {
+    return this.#pipe;
+  }
+
+  get sentReady(): boolean {
+    return this.#sentReady;
+  }
+
+  get ended(): boolean {
+    return this.#ended;
+  }
+
+  sendReady(members: readonly Rumour[]): void {
+    this.#sentReady = true;
+    this.#spokeAtMs = this.#clock.now();
+    this.#stream.send(encodeFrame({ case: 'ready', value: { clockMs: this.#spokeAtMs, members: [...members] } }));
+  }
+
+  open(domain: string): LinkPipe {
+    this.#timer.cancel();
+    this.#pipe = new LinkPipe({
+      clock: this.#clock,
+      wire: { send: (frame) => this.#stream.send(frame), close: (cause) => this.close(cause) },
+      domain,
+      peerClock: this.#peerClock,
+      handshakeMs: this.#handshakeMs,
+      members: (members) => this.#events.members(members),
+    });
+    return this.#pipe;
+  }
+
+  close(cause?: EsperantoError): void {
+    if (this.#ended) return;
+    this.#stream.send(encodeClose(cause));
+    this.#stream.close();
+    this.#end(cause);
+  }
+
+  #receive(bytes: Uint8Array): void {
+    if (this.#ended) return;
+    try {
+      const frame = decodeFrame(bytes);
+      if (frame.case === 'close') {
+        this.#stream.close();
+        this.#end(causeOf(frame.value));
+      } else if (this.#pipe === undefined) this.#shakeHands(frame);
+      else this.#pipe.handle(frame);
+    } catch (error) {
+      if (!(error instanceof MalformedError)) throw error;
+      this.close(new EsperantoError('invalid_argument', `A frame between mediators is malformed: ${error.message}.`));
+    }
+  }
+
+  #shakeHands(frame: Frame): void {
+    if (frame.case === 'hello' && this.#peer === undefined) return this.#handleHello(frame.value);
+    if (frame.case !== 'ready' || this.#peer === undefined || this.#heardReady) {
+      throw new MalformedError('the handshake is out of order');
+    }
+    const nowMs = this.#clock.now();
+    this.#heardReady = true;
+    this.#handshakeMs = nowMs - this.#spokeAtMs;
+    this.#peerClock.sample(checkClock(frame.value.clockMs), nowMs);
+    this.#events.ready(this, this.#peer, frame.value.members);
+  }
+
+  #handleHello(hello: LinkHello): void {
+    if (hello.version !== LINK_VERSION) {
+      const versions = `One mediator speaks version ${LINK_VERSION} of the link protocol and the other ${hello.version}.`;
+      return this.close(new EsperantoError('failed_precondition', `${versions} Upgrade the older one.`));
+    }
+    if (!isMember(hello) || hello.incarnation === '' || hello.incarnation.length > LONGEST_INCARNATION) {
+      throw new MalformedError('a hello does not name a mediator');
+    }
+    this.#peer = hello;
+    this.#timer.cancel();
+    this.#timer = this.#giveUpAfter(READY_WITHIN_MS);
+    this.#events.hello(this, hello);
+  }
+
+  #giveUpAfter(delayMs: number): Timer {
+    return this.#clock.after(delayMs, () =>
+      this.close(new EsperantoError('unavailable', `The handshake had no answer for ${delayMs / 1000} s.`)),
+    );
+  }
+
+  #end(cause: EsperantoError | undefined): void {
+    if (this.#ended) return;
+    this.#ended = true;
+    this.#timer.cancel();
+    this.#events.ended(this, cause);
+    this.#pipe?.ended(cause);
+  }
+}
