@@ -11,7 +11,8 @@ const RETURN_VALUE = 'returnValue';
 export class DeclaredException extends Error {
   constructor(type: StructType<unknown>, fields: object = {}) {
     const entries = [...type.fields.types.keys()].map((name): [string, unknown] => [name, Reflect.get(fields, name)]);
-    super(entries.map(([name, value]) => `${name}: ${quote(value)}`).join(', ') || type.name);
+    const details = entries.map(([name, value]) => `${name}: ${quote(value)}`).join(', ');
+    super(details === '' ? type.name : `${type.name} (${details})`);
     const name = type.name.slice(type.name.lastIndexOf('.') + 1);
     Object.defineProperty(this, 'name', { value: name, writable: true, configurable: true });
     for (const [field, value] of entries) defineField(this, field, value);

@@ -21,16 +21,19 @@ function numeric<T>({ name, tag, expected, accept, convert, encode }: Numeric<T>
     if (accepted === undefined) throw mismatch(value, expected);
     encode(writer, accepted);
   }
+  function fit(sent: number | bigint, sentTag: number): T {
+    const value = convert(sent, sentTag);
+    if (value === undefined) throw mismatch(sent, expected);
+    return value;
+  }
   return {
     name,
-    packing: { tag: tags.packedTagOf(tag), put },
+    packing: { tag: tags.packedTagOf(tag), put, fit },
     write: (writer, value) => put(writer.byte(tag), value),
     read(reader, sentTag) {
       const sent = reader.numeric(sentTag);
       if (sent === undefined) throw sentAs(sentTag, name);
-      const value = convert(sent, sentTag);
-      if (value === undefined) throw mismatch(sent, expected);
-      return value;
+      return fit(sent, sentTag);
     },
   };
 }

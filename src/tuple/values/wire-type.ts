@@ -8,17 +8,19 @@ export interface WireType<T> {
   /** As IDL spells it: `unsigned long`, `sequence<string>`, `warehouse.Position`. */
   readonly name: string;
   /** How a sequence packs this type, if it is numeric. */
-  readonly packing?: Packing;
+  readonly packing?: Packing<T>;
   /** Checks `value` and appends it as the `kind` of a `Value` message. */
   write(writer: ByteWriter, value: unknown, depth: number): void;
   /** Reads the value before which the reader stands, and which was sent under `tag`. */
   read(reader: ValueReader, tag: number, depth: number): T;
 }
 
-export interface Packing {
+export interface Packing<T> {
   readonly tag: number;
   /** Checks `value` and appends it with no tag. */
   put(writer: ByteWriter, value: unknown): void;
+  /** Converts a number that was sent under `tag`, if it fits. */
+  fit(sent: number | bigint, tag: number): T;
 }
 
 export function sentAs(tag: number, expected: string): Misfit {

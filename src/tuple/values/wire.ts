@@ -101,6 +101,8 @@ function sequence<T>(element: WireType<T>): WireType<T[]> {
       writer.end(begun);
     },
     read(reader, tag, depth) {
+      const { packing } = element;
+      if (tag === tags.OCTETS && packing) return Array.from(reader.bytes(), (byte) => packing.fit(byte, tags.OCTET));
       if (tag !== tags.SEQUENCE) throw sentAs(tag, name);
       const inner = reader.deeper(depth);
       const values: T[] = [];
