@@ -1,0 +1,48 @@
+// Lays generated code out roughly as a formatter would.
+import type { Doc } from '../model.js';
+
+const LINE_COLUMNS = 120;
+/** Leaves room for what stands before an object on its line. */
+const INLINE_OBJECT_COLUMNS = 72;
+
+export function indent(text: string): string {
+  return text.replace(/^(?=.)/gm, '  ');
+}
+
+/** One item a line, each ended by `terminator`. */
+export function block(items: readonly string[], terminator: string): string {
+  return items.length === 0 ? '{}' : `{\n${indent(items.map((item) => item + terminator).join('\n'))}\n}`;
+}
+
+/** On one line if that is short, otherwise as a block. */
+export function braces(items: readonly string[], separator: ',' | ';', columns = INLINE_OBJECT_COLUMNS): string {
+  const inline = `{ ${items.join(`${separator} `)} }`;
+  return items.length > 0 && inline.length <= columns && !inline.includes('\n') ? inline : block(items, separator);
+}
+
+/** `head(a, b)tail`, or one item a line if that is too long for a line that is indented once. */
+export function list(head: string, items: readonly string[], tail: string): string {
+  const inline = head + items.join(', ') + tail;
+  const fits = inline.split('\n').every((line) => line.length < LINE_COLUMNS - 2);
+  if (fits && !items.some((item) => item.includes('\n'))) return inline;
+  return `${head}\n${indent(items.map((item) => `${item},`).join('\n'))}\n${tail}`;
+}
+
+export function documented(doc: Doc, code: string): string {
+  return doc.length === 0 ? code : `${docComment(doc)}\n${code}`;
+}
+
+export function docComment(doc: Doc): string {
+  const lines = doc.map(commentText);
+  return lines.length === 1
+    ? `/** ${lines[0]} */`
+    : `/**\n${lines.map((line) => ` * ${line}`.trimEnd()).join('\n')}\n */`;
+}
+
+/** Users' text can neither end the comment or the line that holds it, nor instruct the TypeScript compiler. */
+export function commentText(text: string): string {
+  return text
+    .replace(/(?!\t)[\p{Cc}\p{Zl}\p{Zp}]/gu, ' ')
+    .replaceAll('*/', '*\\/')
+    .replace(/@(?=ts-)/g, '@\\');
+}

@@ -1,0 +1,45 @@
+import { existsSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import { EsperantoError, messageOf, systemCodeOf } from '../platform/errors.js';
+import { decodeText } from '../platform/text-file.js';
+import { GENERATED_MARK, type Output } from './emit/emitter.js';
+
+const REASONS = new Map([
+  ['ENOENT', 'it does not exist'],
+  ['EISDIR', 'it is a folder'],
+  ['ENOTDIR', 'a part of its path is a file, not a folder'],
+  ['EEXIST', 'a part of its path is a file, not a folder'],
+  ['EACCES', 'permission is denied'],
+]);
+
+/** Why a file could not be read or written, as the end of a sentence. */
+export function fileFailure(thrown: unknown): string {
+  return REASONS.get(systemCodeOf(thrown) ?? '') ?? messageOf(thrown);
+}
+
+/**
+ * Writes what `compile` returned. A file that is up to date is left alone, so that watchers stay quiet. If an output
+ * would replace a file that the compiler did not generate, this throws `already_exists` and writes nothing.
+ */
+export function writeOutputs(outputs: readonly Output[], directory: string): void {
+  const changed = outputs
+    .map(({ path, text }) => ({ path: join(directory, path), text }))
+    .filter(({ path, text }) => {
+      const present = existsSync(path) ? attempt(path, () => decodeText(readFileSync(path))) : '';
+      if (present.trim() !== '' && !present.includes(GENERATED_MARK)) {
+        const remedy = 'Move it, or choose another output folder.';
+        throw new EsperantoError('already_exists', `Cannot write ${path}: it is not a generated file. ${remedy}`);
+      }
+      return present !== text;
+    });
+  for (const { path } of changed) attempt(path, () => mkdirSync(dirname(path), { recursive: true }));
+  for (const { path, text } of changed) attempt(path, () => writeFileSync(path, text));
+}
+
+function attempt<T>(path: string, action: () => T): T {
+  try {
+    return action();
+  } catch (cause) {
+    throw new EsperantoError('failed_precondition', `Cannot write ${path}: ${fileFailure(cause)}.`, { cause });
+  }
+}

@@ -1,0 +1,4 @@
+export { compile, type CompileOptions, type CompileResult, type Input } from './compile.js';
+export { formatDiagnostic, type Diagnostic } from './diagnostics.js';
+export type { Output, Target } from './emit/emitter.js';
+export { writeOutputs } from './files.js';
