@@ -1,10 +1,14 @@
 /** A set of whole numbers kept as runs, so that a million consecutive ones cost two. */
 export class RangeSet {
   /** First and last of each run, ascending. Runs never touch. */
-  readonly #bounds: number[];
+  readonly #bounds: number[] = [];
 
+  /** Pairs that are not a run of whole numbers are left out, so `bounds` may come from outside. */
   constructor(bounds: readonly number[] = []) {
-    this.#bounds = [...bounds];
+    for (let index = 0; index < bounds.length; index += 2) {
+      const [first = 0, last = -1] = [bounds[index], bounds[index + 1]];
+      if (Number.isSafeInteger(first) && Number.isSafeInteger(last) && first >= 0 && first <= last) this.add(first, last);
+    }
   }
 
   /** First and last of each run, ascending, as the constructor takes them. */
@@ -19,6 +23,11 @@ export class RangeSet {
   /** -1 when empty. */
   get highest(): number {
     return this.#at(this.#bounds.length - 1);
+  }
+
+  /** The first and last of each run. */
+  *[Symbol.iterator](): Generator<[number, number]> {
+    for (let index = 0; index < this.#bounds.length; index += 2) yield [this.#at(index), this.#at(index + 1)];
   }
 
   has(value: number): boolean {
@@ -51,10 +60,6 @@ export class RangeSet {
   /** Forgets the lowest runs until `runs` are left, and returns the highest number forgotten, or -1. */
   keepHighest(runs: number): number {
     return this.runs > runs ? (this.#bounds.splice(0, 2 * (this.runs - runs)).at(-1) ?? -1) : -1;
-  }
-
-  clear(): void {
-    this.#bounds.length = 0;
   }
 
   #at(index: number): number {

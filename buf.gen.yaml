@@ -1,0 +1,9 @@
+version: v2
+inputs:
+  - directory: idl
+plugins:
+  - local: protoc-gen-es
+    out: src/tuple/gen
+    opt:
+      - target=ts
+      - import_extension=js

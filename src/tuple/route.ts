@@ -1,0 +1,97 @@
+import { create, fromBinary, toBinary } from '@bufbuild/protobuf';
+import { asBuffer, MalformedError } from '../platform/bytes.js';
+import { isName, tryParseAddress } from './address.js';
+import { Kind, RouteSchema } from './gen/pdu_pb.js';
+
+/** The lanes that every mailbox has. A peer's name cannot start with `$`. */
+export const REPLY_LANE = '$replies';
+export const EVENT_LANE = '$events';
+
+const ROUTE_BYTES = 4096;
+const CACHED_ROUTES = 50_000;
+const STREAM = /^~?[\w-]{1,32}$/;
+
+export interface RouteFields {
+  readonly kind: Kind;
+  readonly stream: string;
+  readonly from: string;
+  readonly to: string;
+  readonly interface?: string;
+  readonly method?: string;
+  readonly source?: string;
+}
+
+/** The part of a tuple's header that it shares with many others, and all that follows from it. */
+export class Route implements RouteFields {
+  readonly kind: Kind;
+  readonly stream: string;
+  readonly from: string;
+  readonly to: string;
+  readonly interface: string;
+  readonly method: string;
+  readonly source: string;
+  readonly bytes: Uint8Array;
+  /** Names the stream among all senders', in ASCII. A sender cannot pose as another by guessing its stream. */
+  readonly streamKey: string;
+  /** Goes to whoever subscribes, and not to one mailbox. */
+  readonly isEvent: boolean;
+  /** Starts in its stream's order, by naming its predecessors. */
+  readonly isOrdered: boolean;
+  /** Empty for an event. */
+  readonly mailbox: string;
+  readonly lane: string;
+
+  constructor(fields: RouteFields) {
+    const message = create(RouteSchema, fields);
+    ({ kind: this.kind, stream: this.stream, from: this.from, to: this.to } = message);
+    ({ interface: this.interface, method: this.method, source: this.source } = message);
+    this.bytes = toBinary(RouteSchema, message);
+    this.streamKey = `${encodeURIComponent(this.from)}#${this.stream}#`;
+    this.isEvent = this.kind === Kind.EVENT || this.kind === Kind.SOLICIT;
+    this.isOrdered = this.kind === Kind.REQUEST || this.kind === Kind.ONEWAY;
+    const [mailbox = '', peer = ''] = this.to.split('/');
+    this.mailbox = this.isEvent ? '' : mailbox;
+    this.lane = this.isEvent ? EVENT_LANE : this.isOrdered ? peer : REPLY_LANE;
+  }
+
+  /** The route on which `from` answers tuples of this one. */
+  replyFrom(from: string): Route {
+    return new Route({ kind: Kind.REPLY, stream: `~${this.stream}`, from, to: this.from });
+  }
+}
+
+const cache = new Map<string, Route>();
+
+/** Parses the route at `start` to `end`, unless it has been seen lately. */
+export function decodeRoute(bytes: Uint8Array, start = 0, end = bytes.length): Route {
+  if (end - start > ROUTE_BYTES) throw new MalformedError('a route is too long');
+  const key = asBuffer(bytes).toString('latin1', start, end);
+  let route = cache.get(key);
+  if (route === undefined) {
+    route = parse(bytes.subarray(start, end));
+    if (cache.size >= CACHED_ROUTES) cache.clear();
+    cache.set(key, route);
+  }
+  return route;
+}
+
+function parse(bytes: Uint8Array): Route {
+  let route: Route;
+  try {
+    route = new Route(fromBinary(RouteSchema, bytes));
+  } catch {
+    throw new MalformedError('a route does not parse');
+  }
+  if (!isWellFormed(route)) throw new MalformedError('a route does not fit its kind');
+  return route;
+}
+
+function isWellFormed(route: Route): boolean {
+  const from = tryParseAddress(route.from);
+  const to = tryParseAddress(route.to);
+  const fromDevice = from?.kind === 'device' && from.peer === '';
+  if (!STREAM.test(route.stream) || route.stream.startsWith('~') !== (route.kind === Kind.REPLY)) return false;
+  if (route.kind === Kind.REPLY) return (fromDevice || from?.kind === 'space') && to?.kind === 'device' && to.peer === '';
+  if (route.isOrdered) return fromDevice && (to?.kind === 'device' || to?.kind === 'space');
+  return route.isEvent && fromDevice && (route.to === '' || to?.kind === 'group') && (route.source === '' || isName(route.source));
+}

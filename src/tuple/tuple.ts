@@ -1,0 +1,184 @@
+import { ByteReader, ByteWriter, MalformedError } from '../platform/bytes.js';
+import { Withdrawal } from './gen/pdu_pb.js';
+import { decodeRoute, type Route } from './route.js';
+
+export const NO_BYTES: Uint8Array = new Uint8Array(0);
+
+/** A tuple that must have been admitted, or have expired, before the one that names it may start. */
+export interface Predecessor {
+  readonly seq: number;
+  /** Its expiry less that of the tuple that names it. */
+  readonly outlivesMs: number;
+}
+
+/** Why a reply is not a result. */
+export interface Failure {
+  readonly code: string;
+  readonly message: string;
+  /** The scoped name of the declared exception in the body, or empty. */
+  readonly exception: string;
+  readonly mayHaveRun: boolean;
+}
+
+/** `message Tuple` of idl/pdu.proto, which explains the fields. */
+export interface TupleFields {
+  readonly route: Route;
+  readonly seq: number;
+  readonly leaseMs: number;
+  readonly after: readonly Predecessor[];
+  readonly revision: number;
+  readonly withdrawal: Withdrawal;
+  readonly stamp: number;
+  readonly timeoutMs: number;
+  readonly failure: Failure | undefined;
+  readonly body: Uint8Array;
+}
+
+export const NO_PREDECESSORS: readonly Predecessor[] = [];
+
+const TAG = {
+  route: (1 << 3) | 2,
+  seq: 2 << 3,
+  leaseMs: 3 << 3,
+  after: (4 << 3) | 2,
+  revision: 5 << 3,
+  withdrawal: 6 << 3,
+  stamp: 7 << 3,
+  timeoutMs: 8 << 3,
+  failure: (9 << 3) | 2,
+  body: (15 << 3) | 2,
+} as const;
+const FAILURE_TAG = { code: (1 << 3) | 2, message: (2 << 3) | 2, exception: (3 << 3) | 2, mayHaveRun: 4 << 3 } as const;
+
+/** A tuple as it arrived: its header parsed, its body untouched. */
+export class Tuple implements TupleFields {
+  readonly bytes: Uint8Array;
+  readonly route: Route;
+  readonly seq: number = 0;
+  readonly leaseMs: number = 0;
+  readonly after: readonly Predecessor[] = NO_PREDECESSORS;
+  readonly revision: number = 0;
+  readonly withdrawal: Withdrawal = Withdrawal.UNSPECIFIED;
+  readonly stamp: number = 0;
+  readonly timeoutMs: number = 0;
+  readonly failure: Failure | undefined = undefined;
+  /** Unique among all tuples, and the same in every copy. */
+  readonly id: string;
+  readonly #bodyStart: number = 0;
+  readonly #bodyEnd: number = 0;
+
+  /** Throws a `MalformedError`. Keeps `bytes`. */
+  constructor(bytes: Uint8Array) {
+    const reader = new ByteReader(bytes);
+    let route: Route | undefined;
+    while (!reader.done) {
+      const tag = reader.varint();
+      if (tag === TAG.route) {
+        const end = reader.enter();
+        route = decodeRoute(reader.buffer, reader.position, end);
+        reader.position = end;
+      } else if (tag === TAG.body) {
+        this.#bodyEnd = reader.enter();
+        this.#bodyStart = reader.position;
+        reader.position = this.#bodyEnd;
+      } else if (tag === TAG.seq) this.seq = reader.varint();
+      else if (tag === TAG.leaseMs) this.leaseMs = reader.varint();
+      else if (tag === TAG.after) this.after = readPredecessors(reader, this.seq);
+      else if (tag === TAG.timeoutMs) this.timeoutMs = reader.varint();
+      else if (tag === TAG.stamp) this.stamp = reader.varint();
+      else if (tag === TAG.revision) this.revision = Math.min(reader.varint(), 2 ** 31 - 1);
+      else if (tag === TAG.withdrawal) this.withdrawal = reader.varint() === 1 ? Withdrawal.IN_PLACE : Withdrawal.SIGNAL;
+      else if (tag === TAG.failure) this.failure = readFailure(new ByteReader(reader.bytes()));
+      else reader.skip(tag);
+    }
+    if (route === undefined || this.seq === 0) throw new MalformedError('a tuple has no identity');
+    this.bytes = bytes;
+    this.route = route;
+    this.id = route.streamKey + this.seq;
+  }
+
+  get body(): Uint8Array {
+    return this.bytes.subarray(this.#bodyStart, this.#bodyEnd);
+  }
+
+  get bodyLength(): number {
+    return this.#bodyEnd - this.#bodyStart;
+  }
+
+  get isWithdrawn(): boolean {
+    return this.withdrawal !== Withdrawal.UNSPECIFIED;
+  }
+
+  /** The same tuple in memory of its own, so that keeping it does not keep the whole batch that it came in. */
+  detach(): Tuple {
+    return new Tuple(new Uint8Array(this.bytes));
+  }
+}
+
+/** The id that applications see. */
+export function publicId({ route, seq }: Pick<TupleFields, 'route' | 'seq'>): string {
+  return `${route.stream}.${seq}`;
+}
+
+const writer = new ByteWriter();
+
+export function encodeTuple(tuple: TupleFields): Uint8Array {
+  writer.byte(TAG.route).bytes(tuple.route.bytes);
+  writer.byte(TAG.seq).varint(tuple.seq);
+  writer.byte(TAG.leaseMs).varint(tuple.leaseMs);
+  if (tuple.after.length > 0) {
+    const begun = writer.byte(TAG.after).begin();
+    for (const { seq, outlivesMs } of tuple.after) writer.varint(zigzag(tuple.seq - seq)).varint(zigzag(outlivesMs));
+    writer.end(begun);
+  }
+  if (tuple.revision > 0) writer.byte(TAG.revision).varint(tuple.revision);
+  if (tuple.withdrawal !== Withdrawal.UNSPECIFIED) writer.byte(TAG.withdrawal).varint(tuple.withdrawal);
+  if (tuple.stamp > 0) writer.byte(TAG.stamp).varint(tuple.stamp);
+  if (tuple.timeoutMs > 0) writer.byte(TAG.timeoutMs).varint(tuple.timeoutMs);
+  if (tuple.failure !== undefined) writeFailure(tuple.failure);
+  return writer.byte(TAG.body).bytes(tuple.body).finish();
+}
+
+/** A reply has the seq of its request, and no place in any order. */
+export function replyFields(route: Route, seq: number, leaseMs: number, body: Uint8Array, failure?: Failure): TupleFields {
+  const withdrawal = Withdrawal.UNSPECIFIED;
+  return { route, seq, leaseMs, after: NO_PREDECESSORS, revision: 0, withdrawal, stamp: 0, timeoutMs: 0, failure, body };
+}
+
+function writeFailure({ code, message, exception, mayHaveRun }: Failure): void {
+  const begun = writer.byte(TAG.failure).begin();
+  writer.byte(FAILURE_TAG.code).string(code).byte(FAILURE_TAG.message).string(message);
+  writer.byte(FAILURE_TAG.exception).string(exception);
+  writer.byte(FAILURE_TAG.mayHaveRun).varint(Number(mayHaveRun)).end(begun);
+}
+
+function readFailure(reader: ByteReader): Failure {
+  const failure = { code: 'unknown', message: '', exception: '', mayHaveRun: false };
+  while (!reader.done) {
+    const tag = reader.varint();
+    if (tag === FAILURE_TAG.code) failure.code = reader.string();
+    else if (tag === FAILURE_TAG.message) failure.message = reader.string();
+    else if (tag === FAILURE_TAG.exception) failure.exception = reader.string();
+    else if (tag === FAILURE_TAG.mayHaveRun) failure.mayHaveRun = reader.varint() !== 0;
+    else reader.skip(tag);
+  }
+  return failure;
+}
+
+function readPredecessors(reader: ByteReader, ownSeq: number): Predecessor[] {
+  const after: Predecessor[] = [];
+  for (const end = reader.enter(); reader.position < end; ) {
+    const seq = ownSeq - unzigzag(reader.varint());
+    if (seq < 1 || seq >= (after.at(-1)?.seq ?? ownSeq)) throw new MalformedError('a predecessor is out of order');
+    after.push({ seq, outlivesMs: unzigzag(reader.varint()) });
+  }
+  return after;
+}
+
+function zigzag(value: number): number {
+  return value < 0 ? -2 * value - 1 : 2 * Math.abs(value);
+}
+
+function unzigzag(value: number): number {
+  return value % 2 === 0 ? value / 2 : -(value + 1) / 2;
+}
