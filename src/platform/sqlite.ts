@@ -1,0 +1,110 @@
+import { existsSync } from 'node:fs';
+import Database from 'better-sqlite3';
+import { EsperantoError, messageOf, systemCodeOf } from './errors.js';
+
+export type { Database, Statement } from 'better-sqlite3';
+
+/** Outlasts another process that is just letting go of the file. */
+const LOCK_WAIT_MS = 250;
+const CACHE_KIB = 32 * 1024;
+/** What the write-ahead log shrinks back to after a large transaction. */
+const WAL_BYTES = 64 * 1024 * 1024;
+
+/** A kind of SQLite file. */
+export interface FileFormat {
+  /** Names the kind in errors, as in "a mediator's store". */
+  readonly what: string;
+  /** SQLite's `application_id`, which tells our files from everyone else's. */
+  readonly applicationId: number;
+  /** Script n takes a file from version n to n + 1. Add to the end; never edit one that was released. */
+  readonly migrations: readonly string[];
+  /** The remedy when another process has the file. */
+  readonly whenInUse: string;
+}
+
+/**
+ * Opens or creates a file for this connection alone, durable at every commit, and brings it up to date.
+ * The operating system holds the lock, so it ends with the process however that ends.
+ */
+export function openDatabase(path: string, format: FileFormat): Database.Database {
+  let database: Database.Database | undefined;
+  try {
+    // Closing a writable connection folds a leftover log into the file, which we may turn out to have no right to.
+    if (existsSync(`${path}-wal`) && existsSync(path)) inspect(path, format);
+    database = new Database(path, { timeout: LOCK_WAIT_MS });
+    database.pragma('locking_mode = EXCLUSIVE');
+    database.exec('BEGIN EXCLUSIVE');
+    const version = versionOf(database, path, format);
+    database.exec('ROLLBACK');
+    database.pragma('journal_mode = WAL');
+    // Not kept in the file, and in WAL mode the default loses the last commits in a power cut.
+    database.pragma('synchronous = FULL');
+    database.pragma(`cache_size = -${CACHE_KIB}`);
+    database.pragma(`journal_size_limit = ${WAL_BYTES}`);
+    if (version < format.migrations.length) migrate(database, version, format);
+    return database;
+  } catch (error) {
+    database?.close();
+    throw explainSqliteError(error, path, format);
+  }
+}
+
+export function explainSqliteError(error: unknown, path: string, { what, whenInUse }: FileFormat): EsperantoError {
+  if (error instanceof EsperantoError) return error;
+  const file = JSON.stringify(path);
+  const explain = (code: string, message: string): EsperantoError =>
+    new EsperantoError(code, message, { cause: error });
+  switch (systemCodeOf(error)?.split('_', 2)[1]) {
+    case 'BUSY':
+      return explain('failed_precondition', `${file} is in use. ${whenInUse}`);
+    case 'FULL':
+      return explain('resource_exhausted', `The disk that holds ${file} is full. Free some space.`);
+    case 'CORRUPT':
+    case 'NOTADB':
+      return explain('data_loss', `${file} is damaged, or is not ${what}. Restore it from a backup, or move it away.`);
+    case 'CANTOPEN':
+    case 'READONLY':
+    case 'PERM':
+      return explain('unavailable', `Cannot write to ${file}. Check that this user may write to it and its folder.`);
+    default:
+      return explain('unavailable', `Cannot use ${file}: ${messageOf(error)}.`);
+  }
+}
+
+function inspect(path: string, format: FileFormat): void {
+  const database = new Database(path, { readonly: true, timeout: LOCK_WAIT_MS });
+  try {
+    versionOf(database, path, format);
+  } finally {
+    database.close();
+  }
+}
+
+function versionOf(database: Database.Database, path: string, format: FileFormat): number {
+  const applicationId = Number(database.pragma('application_id', { simple: true }));
+  const version = Number(database.pragma('user_version', { simple: true }));
+  const isEmpty = database.prepare('SELECT 1 FROM sqlite_schema').get() === undefined;
+  if (isEmpty && applicationId === 0 && version === 0) return 0;
+  if (applicationId !== format.applicationId || version < 1) {
+    throw new EsperantoError(
+      'failed_precondition',
+      `${JSON.stringify(path)} is a database, but not ${format.what}. Move it away, or choose another place.`,
+    );
+  }
+  if (version > format.migrations.length) {
+    throw new EsperantoError(
+      'failed_precondition',
+      `${JSON.stringify(path)} has format ${version}, and this release reads up to ${format.migrations.length}. ` +
+        'Upgrade esperanto-broker.',
+    );
+  }
+  return version;
+}
+
+function migrate(database: Database.Database, from: number, { applicationId, migrations }: FileFormat): void {
+  database.transaction(() => {
+    for (const script of migrations.slice(from)) database.exec(script);
+    database.pragma(`application_id = ${applicationId}`);
+    database.pragma(`user_version = ${migrations.length}`);
+  })();
+}
