@@ -1,0 +1,5 @@
+export { EsperantoError } from '../platform/errors.js';
+export type { Logger } from '../platform/log.js';
+export type { MediatorLimits } from './limits.js';
+export type { MediatorOptions } from './start-options.js';
+export { startMediator, type RunningMediator } from './start.js';

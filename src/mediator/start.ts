@@ -1,0 +1,65 @@
+import { bindUdp } from '../ncsocks/udp.js';
+import { formatEndpoint } from '../platform/endpoint.js';
+import { systemRandom } from '../platform/random.js';
+import { systemClock } from '../platform/system-clock.js';
+import { serveAdmin } from './admin/admin-server.js';
+import { GrpcCarrier } from './federation/grpc-carrier.js';
+import { Mediator } from './mediator.js';
+import { settle, type MediatorOptions } from './start-options.js';
+import { openSqliteStore } from './store/sqlite-store.js';
+
+export interface RunningMediator {
+  /** The `HOST:PORT` to which devices connect. */
+  readonly address: string;
+  /** The `HOST:PORT` that other mediators join. */
+  readonly federation: string;
+  /** The `HOST:PORT` of the admin HTTP server. */
+  readonly admin: string;
+  /** Finishes accepted writes, tells devices and other mediators, and frees the ports and the data folder. */
+  close(): Promise<void>;
+}
+
+interface Part {
+  close(): Promise<void> | void;
+}
+
+/** Runs a domain's mediator in this process. Resolves once it serves devices; it joins others in the background. */
+export async function startMediator(options: MediatorOptions): Promise<RunningMediator> {
+  const { domain, join, limits, log, ...places } = await settle(options);
+  const parts: Part[] = [];
+  const keep = <Kept extends Part>(part: Kept): Kept => {
+    parts.push(part);
+    return part;
+  };
+  try {
+    // The core comes last, so that a mediator that cannot start has not yet made itself known to any other.
+    let core: Mediator | undefined = undefined;
+    const store = keep(await openSqliteStore(places.data));
+    const carrier = keep(await bindUdp(places.listen));
+    const linkCarrier = keep(await GrpcCarrier.listen(places.federation, places.advertise));
+    const admin = keep(await serveAdmin(places.admin, { domain, counters: () => core?.counters() ?? {} }));
+    const [clock, random] = [systemClock, systemRandom];
+    core = keep(await Mediator.open({ domain, join, limits, clock, random, log, store, carrier, linkCarrier }));
+    const addresses = {
+      address: formatEndpoint(carrier.local),
+      federation: formatEndpoint(linkCarrier.local),
+      admin: formatEndpoint(admin.local),
+    };
+    log.info({ ...addresses, data: places.data }, 'The mediator is ready.');
+    let closing: Promise<void> | undefined;
+    return { ...addresses, close: () => (closing ??= closeAll(parts)) };
+  } catch (error) {
+    // Why it could not start matters more than anything that goes wrong in tidying up.
+    await closeAll(parts).catch(() => {});
+    throw error;
+  }
+}
+
+/** Closes the newest first, and all of them even if one fails. */
+async function closeAll(parts: Part[]): Promise<void> {
+  try {
+    await parts.pop()?.close();
+  } finally {
+    if (parts.length > 0) await closeAll(parts);
+  }
+}
