@@ -1,0 +1,60 @@
+export const PROTOCOL_VERSION = 1;
+
+/** The first byte of a datagram. The connection id follows it. */
+export const HELLO = 0xe1;
+export const WELCOME = 0xe2;
+export const FINISH = 0xe3;
+export const PACKET = 0xe4;
+export const REFUSAL = 0xe5;
+
+/** Why a listener sent a refusal. */
+export const OTHER_VERSION = 1;
+export const FULL = 2;
+export const UNKNOWN_CONNECTION = 3;
+
+export const ID_BYTES = 6;
+export const PREFIX_BYTES = 1 + ID_BYTES;
+export const REFUSAL_BYTES = PREFIX_BYTES + 2;
+/** Every path must carry this much. A hello is padded to it, which proves that and pays for the answer. */
+export const BASE_DATAGRAM_BYTES = 1_200;
+export const LARGEST_DATAGRAM_BYTES = 60_000;
+
+export function connectionIdOf(datagram: Buffer): number {
+  return datagram.readUIntLE(1, ID_BYTES);
+}
+
+export function prefix(kind: number, connectionId: number): Buffer {
+  const bytes = Buffer.alloc(PREFIX_BYTES, kind);
+  bytes.writeUIntLE(connectionId, 1, ID_BYTES);
+  return bytes;
+}
+
+export function encodeHello(connectionId: number, noise: Uint8Array): Buffer {
+  return Buffer.concat([prefix(HELLO, connectionId), Buffer.of(PROTOCOL_VERSION), noise], BASE_DATAGRAM_BYTES);
+}
+
+export function encodeWelcome(connectionId: number, noise: Uint8Array): Buffer {
+  return Buffer.concat([prefix(WELCOME, connectionId), noise]);
+}
+
+/** The start of a finish. A whole packet follows it in the same datagram. */
+export function encodeFinish(connectionId: number, noise: Uint8Array): Buffer {
+  return Buffer.concat([prefix(FINISH, connectionId), Buffer.of(noise.length & 255, noise.length >> 8), noise]);
+}
+
+export function decodeFinish(datagram: Buffer): { noise: Buffer; packet: Buffer } | undefined {
+  const noiseAt = PREFIX_BYTES + 2;
+  if (datagram.length < noiseAt) return undefined;
+  const packetAt = noiseAt + datagram.readUInt16LE(PREFIX_BYTES);
+  if (packetAt >= datagram.length) return undefined;
+  return { noise: datagram.subarray(noiseAt, packetAt), packet: datagram.subarray(packetAt) };
+}
+
+export function encodeRefusal(connectionId: number, reason: number): Buffer {
+  return Buffer.concat([prefix(REFUSAL, connectionId), Buffer.of(reason, PROTOCOL_VERSION)]);
+}
+
+export function decodeRefusal(datagram: Buffer): { reason: number; version: number } | undefined {
+  if (datagram[0] !== REFUSAL || datagram.length < REFUSAL_BYTES) return undefined;
+  return { reason: datagram.readUInt8(PREFIX_BYTES), version: datagram.readUInt8(PREFIX_BYTES + 1) };
+}

@@ -1,0 +1,80 @@
+import type { ByteReader } from '../platform/bytes.js';
+import { EsperantoError } from '../platform/errors.js';
+import { LARGEST_DATAGRAM_BYTES } from './datagram.js';
+
+/** The first byte of a frame. */
+export const PADDING = 0;
+export const PING = 1;
+export const ACK = 2;
+export const STREAM = 3;
+export const CLOCK = 4;
+export const CHALLENGE = 5;
+export const RESPONSE = 6;
+export const CLOSE = 7;
+
+/** The most stream bytes that may be sent beyond those the receiver has put in order. */
+export const FLOW_WINDOW_BYTES = 4 * 1024 * 1024;
+/** A connection carries one message larger than this at a time, which bounds the receiver's memory. */
+export const BULK_MESSAGE_BYTES = 1024 * 1024;
+/** The longest that an acknowledgement waits for a packet to ride in. */
+export const ACK_DELAY_MS = 5;
+
+const CLOSE_CODE_BYTES = 64;
+const CLOSE_MESSAGE_BYTES = 700;
+
+/** Gathers one packet's frames. Unlike `ByteWriter` it reuses its memory, because sealing copies the frames out. */
+export class FrameWriter {
+  readonly #buffer = Buffer.allocUnsafeSlow(LARGEST_DATAGRAM_BYTES);
+  length = 0;
+
+  byte(value: number): this {
+    this.#buffer[this.length++] = value;
+    return this;
+  }
+
+  varint(value: number): this {
+    let rest = value;
+    for (; rest >= 128; rest = Math.floor(rest / 128)) this.byte((rest & 127) | 128);
+    return this.byte(rest);
+  }
+
+  double(value: number): this {
+    this.length = this.#buffer.writeDoubleLE(value, this.length);
+    return this;
+  }
+
+  raw(bytes: Uint8Array): this {
+    this.#buffer.set(bytes, this.length);
+    this.length += bytes.length;
+    return this;
+  }
+
+  /** Writes a string as `ByteReader` reads it, cut to at most `limitBytes`. */
+  string(text: string, limitBytes: number): this {
+    const bytes = Buffer.allocUnsafe(limitBytes);
+    const length = bytes.write(text);
+    return this.varint(length).raw(bytes.subarray(0, length));
+  }
+
+  padTo(length: number): this {
+    this.#buffer.fill(PADDING, this.length, length);
+    this.length = length;
+    return this;
+  }
+
+  /** The frames so far, valid until the next write. */
+  finish(): Buffer {
+    const frames = this.#buffer.subarray(0, this.length);
+    this.length = 0;
+    return frames;
+  }
+}
+
+export function writeClose(writer: FrameWriter, cause: EsperantoError | undefined): void {
+  writer.byte(CLOSE).byte(cause === undefined ? 0 : 1);
+  if (cause !== undefined) writer.string(cause.code, CLOSE_CODE_BYTES).string(cause.message, CLOSE_MESSAGE_BYTES);
+}
+
+export function readClose(reader: ByteReader): EsperantoError | undefined {
+  return reader.byte() === 0 ? undefined : new EsperantoError(reader.string(), reader.string());
+}
