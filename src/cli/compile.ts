@@ -1,6 +1,5 @@
 import { Option, type Command } from 'commander';
 import type { Target } from '../compiler/index.js';
-import { EsperantoError } from '../platform/errors.js';
 
 export function addCompileCommand(program: Command): void {
   program
@@ -19,15 +18,6 @@ async function run(files: string[], { out, target }: { out: string; target: Targ
   const { compile, formatDiagnostic, writeOutputs } = await import('../compiler/index.js');
   const { ok, outputs, diagnostics } = compile(files, { target });
   for (const diagnostic of diagnostics) process.stderr.write(`${formatDiagnostic(diagnostic)}\n`);
-  if (!ok) {
-    process.exitCode = 1;
-    return;
-  }
-  try {
-    writeOutputs(outputs, out);
-  } catch (thrown) {
-    if (!(thrown instanceof EsperantoError)) throw thrown;
-    process.stderr.write(`${thrown.message}\n`);
-    process.exitCode = 1;
-  }
+  if (ok) writeOutputs(outputs, out);
+  else process.exitCode = 1;
 }

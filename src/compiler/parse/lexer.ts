@@ -69,7 +69,7 @@ export function tokenize(source: Source, reporter: Reporter): Token[] {
 
 function docLines(comment: string): string[] {
   const body = comment.slice(comment[3] === '<' ? 4 : 3);
-  if (comment.startsWith('///')) return [body.replace(/^[ \t]/, '').trimEnd()];
+  if (comment.startsWith('///')) return [body.replace(/^\s/, '').trimEnd()];
   const lines = body.slice(0, -2).split('\n');
   return lines.map((line, index) => (index === 0 ? line.trim() : line.replace(/^\s*(?:\*+ ?)?/, '').trimEnd()));
 }
