@@ -22,7 +22,8 @@ interface Sodium {
   ): number;
 }
 
-const sodium: Sodium = createRequire(import.meta.url)('sodium-native');
+const require: (name: 'sodium-native') => Sodium = createRequire(import.meta.url);
+const sodium = require('sodium-native');
 
 const NUMBER_BYTES = 8;
 const HEADER_BYTES = PREFIX_BYTES + NUMBER_BYTES;

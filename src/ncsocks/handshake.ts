@@ -22,9 +22,14 @@ interface NoiseState {
 
 type NoiseClass = new (pattern: 'XX', initiator: boolean, keys: KeyPair, options: { curve: Curve }) => NoiseState;
 
-const require = createRequire(import.meta.url);
-const Noise: NoiseClass = require('noise-handshake');
-const curve: Curve = require('noise-handshake/dh');
+interface Modules {
+  (name: 'noise-handshake'): NoiseClass;
+  (name: 'noise-handshake/dh'): Curve;
+}
+
+const require: Modules = createRequire(import.meta.url);
+const Noise = require('noise-handshake');
+const curve = require('noise-handshake/dh');
 
 export const PUBLIC_KEY_BYTES = 32;
 const SECRET_KEY_BYTES = 32;

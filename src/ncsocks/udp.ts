@@ -4,6 +4,7 @@ import { once } from 'node:events';
 import { isIP } from 'node:net';
 import { type Endpoint, formatEndpoint } from '../platform/endpoint.js';
 import { EsperantoError, messageOf, systemCodeOf } from '../platform/errors.js';
+import { systemClock } from '../platform/system-clock.js';
 import type { Carrier, Network } from './carrier.js';
 
 /** The system's default drops much of a burst. It may grant less than this. */
@@ -64,7 +65,7 @@ function localOf(socket: Socket): Endpoint {
 
 function closeWhenDrained(socket: Socket, pollsLeft = DRAIN_POLLS): void {
   if (socket.getSendQueueCount() === 0 || pollsLeft === 0) socket.close();
-  else setTimeout(closeWhenDrained, DRAIN_POLL_MS, socket, pollsLeft - 1);
+  else systemClock.after(DRAIN_POLL_MS, () => closeWhenDrained(socket, pollsLeft - 1));
 }
 
 /** A socket that talks to anyone. */
@@ -120,7 +121,7 @@ class ConnectedCarrier implements Carrier {
   send(datagram: Uint8Array): void {
     this.#socket?.send(datagram);
     if (++this.#unanswered < UNANSWERED_DATAGRAMS) return;
-    const nowMs = performance.now();
+    const nowMs = systemClock.now();
     const due = this.#unanswered > UNANSWERED_DATAGRAMS && nowMs >= this.#checkRouteAtMs;
     if (due || this.#unanswered === UNANSWERED_DATAGRAMS) this.#checkRouteAtMs = nowMs + ROUTE_CHECK_MS;
     if (due) void this.#followRoute();
