@@ -49,6 +49,13 @@ test('a mediator that starts before the one it joins keeps trying, at least ever
   expect(south.mesh.joined).toBe(true);
 });
 
+test('an outage of the mediator that was joined is one warning', () => {
+  const { backbone, north, south } = linkedPair();
+  north.mesh.close();
+  backbone.advance(30_000);
+  expect(south.complaints()).toMatchObject([{ peer: 'north', message: expect.stringContaining('Cannot reach') }]);
+});
+
 test('a mediator that restarts alone still knows the federation that it joined', () => {
   const { backbone, north, south } = linkedPair();
   north.powerOff();

@@ -254,7 +254,9 @@ export class Mesh implements Links {
     const domain = peer?.domain ?? (dial?.expectedDomain || undefined);
     const fields = { peer: domain, address: peer?.address ?? dial?.address, code: cause.code, cause: cause.message };
     if (cause.code === 'unavailable') {
-      return log[dial?.isFirstAttempt ? 'warn' : 'debug'](fields, 'Cannot reach a mediator. Still trying.');
+      // Once a seed's domain is known, the dial for that domain reports the outage.
+      const isNews = dial?.isFirstAttempt && dial.seed?.domain === undefined;
+      return log[isNews ? 'warn' : 'debug'](fields, 'Cannot reach a mediator. Still trying.');
     }
     const key = `${domain} ${fields.address} ${cause.code}`;
     if (this.#refusalsLogged.has(key)) return;
