@@ -1,0 +1,163 @@
+import { isAnswered, type Flow, type Plan } from '../plan.js';
+import { firstEndingAfter } from '../spans.js';
+import { Arrived, NEVER, Told, type CallLedger, type Channel, type DeliveryLedger } from './ledger.js';
+import { Reachability, type Paths } from './reachability.js';
+import type { Breach, Tally } from './verdict.js';
+
+export interface Hearing {
+  readonly plan: Plan;
+  readonly tally: Tally;
+  /** When observation stopped. */
+  readonly endMs: number;
+  /** How late a timer, or the recording of a time, may be. */
+  readonly toleranceMs: number;
+  readonly readyAtMs: ReadonlyMap<string, number>;
+}
+
+export function seconds(ms: number): string {
+  return `${(ms / 1000).toFixed(3)}s`;
+}
+
+export function describeCall({ style, sender, address }: Flow, n: number): string {
+  return `${style} ${n} from ${sender} (${address})`;
+}
+
+/** Applies the promises to complete ledgers. */
+export class Judge {
+  readonly #hearing: Hearing;
+  readonly #reachability: Reachability;
+
+  constructor(hearing: Hearing) {
+    this.#hearing = hearing;
+    this.#reachability = new Reachability(hearing.plan);
+  }
+
+  /** What each caller was told, and when. */
+  judgeCalls(calls: CallLedger): void {
+    const { tally, endMs, toleranceMs } = this.#hearing;
+    const deliveries = [...calls.deliveries.values()];
+    for (let n = 0; n < calls.flow.count; n++) {
+      const hasRun = deliveries.some(({ startedAtMs }) => startedAtMs.get(n) !== NEVER);
+      const deadlineMs = calls.sentAtMs.get(n) + calls.flow.leaseMs;
+      if (deadlineMs === NEVER && hasRun) {
+        tally.breach('wrongResults', `${describeCall(calls.flow, n)} ran, but was never sent`);
+      }
+      if (Math.min(calls.endedAtMs.get(n), endMs) > deadlineMs + toleranceMs) {
+        tally.breach('unanswered', `${describeCall(calls.flow, n)} had not ended by ${seconds(deadlineMs)}`);
+      }
+      if (calls.told.get(n) & Told.neverRan && hasRun) {
+        tally.breach('wrongMayHaveRun', `${describeCall(calls.flow, n)} failed with mayHaveRun false, but ran`);
+      }
+    }
+  }
+
+  /** What reached one receiver, and when. */
+  judgeChannel(channel: Channel): void {
+    const { tally, endMs, readyAtMs } = this.#hearing;
+    const paths = this.#reachability.between(channel.sender, channel.receiver);
+    // A subscription made during the run may have met an outage on its way to the other mediators.
+    const registeredAtMs = readyAtMs.get(channel.receiver) ?? NEVER;
+    const owedFromMs =
+      !channel.subscribed || registeredAtMs <= 0 ? -Infinity : paths.fromStores.dueAtMs(registeredAtMs);
+    // Only the sender of a direct call keeps its copy to the end. Other copies may lie at any mediator.
+    const fromSender = channel.subscribed ? paths.calm : paths.direct;
+    // A call cannot be blamed for waiting its turn: behind a backlog, or behind one that may be stored out of reach.
+    let turnAtMs = -Infinity;
+    let lastAnswerAtMs = -Infinity;
+    let storedAhead = { sinceMs: NEVER, untilMs: -Infinity };
+
+    channel.forEachSent((ledger, n) => {
+      const { flow, told } = ledger.calls;
+      const sentAtMs = ledger.calls.sentAtMs.get(n);
+      const startedAtMs = ledger.startedAtMs.get(n);
+      const answeredAtMs = ledger.answeredAtMs.get(n);
+      const storedAtMs = told.get(n) & Told.success && !isAnswered(flow.style) ? ledger.calls.endedAtMs.get(n) : NEVER;
+      const expiresAtMs = Math.min(sentAtMs + flow.leaseMs, endMs);
+      const isOwed = sentAtMs >= owedFromMs && !(told.get(n) & Told.refused);
+      const readyMs = Math.max(sentAtMs, turnAtMs);
+      this.#judgeContents(ledger, n, isOwed);
+
+      if (startedAtMs === NEVER) {
+        const dueAtMs = Math.min(fromSender.dueAtMs(readyMs), paths.fromStores.dueAtMs(Math.max(storedAtMs, readyMs)));
+        if (isOwed && dueAtMs <= expiresAtMs)
+          this.#breach('lost', ledger, n, `never started; due by ${seconds(dueAtMs)}`);
+        else tally.counts.undeliverable++;
+      } else {
+        this.#judgeStart(ledger, n);
+        turnAtMs = Math.max(turnAtMs, startedAtMs);
+        if (answeredAtMs !== NEVER) lastAnswerAtMs = Math.max(lastAnswerAtMs, answeredAtMs);
+        else if (isAnswered(flow.style) && isOwed) {
+          const dueAtMs = fromSender.dueAtMs(Math.max(startedAtMs + flow.workMs, lastAnswerAtMs));
+          if (dueAtMs <= expiresAtMs)
+            this.#breach('lost', ledger, n, `ran, but its answer, due by ${seconds(dueAtMs)}, never came`);
+        }
+      }
+
+      if (isOwed && !channel.subscribed) this.#judgeLocality(ledger, n, paths, readyMs, storedAhead);
+      if (storedAtMs !== NEVER && Math.min(startedAtMs, expiresAtMs) > storedAhead.untilMs) {
+        const sinceMs = storedAhead.untilMs >= storedAtMs ? Math.min(storedAhead.sinceMs, storedAtMs) : storedAtMs;
+        storedAhead = { sinceMs, untilMs: Math.min(startedAtMs, expiresAtMs) };
+      }
+    });
+  }
+
+  #judgeStart(ledger: DeliveryLedger, n: number): void {
+    const { tally, toleranceMs } = this.#hearing;
+    const [sentAtMs, startedAtMs] = [ledger.calls.sentAtMs.get(n), ledger.startedAtMs.get(n)];
+    tally.latency(startedAtMs - sentAtMs);
+    const overdueMs = startedAtMs - sentAtMs - ledger.calls.flow.leaseMs;
+    if (overdueMs > toleranceMs)
+      this.#breach('startedAfterLease', ledger, n, `started ${seconds(overdueMs)} after its lease`);
+    const arrived = ledger.arrived.get(n);
+    if (!(arrived & Arrived.overtaken)) return;
+    const isExcused =
+      arrived & Arrived.markedLate &&
+      ledger.channel.subscribed &&
+      this.#reachability.wasTroubled(sentAtMs, startedAtMs);
+    if (isExcused) tally.counts.late++;
+    else this.#breach('outOfOrder', ledger, n, `started at ${seconds(startedAtMs)}, after one that was written later`);
+  }
+
+  #judgeContents(ledger: DeliveryLedger, n: number, isOwed: boolean): void {
+    const hasRun = ledger.startedAtMs.get(n) !== NEVER;
+    if (hasRun && ledger.checksum.get(n) !== ledger.calls.checksum.get(n)) {
+      this.#breach('wrongResults', ledger, n, 'arrived with another payload');
+    }
+    if (ledger.answeredAtMs.get(n) === NEVER) {
+      if (isOwed && ledger.calls.told.get(n) & Told.complete) {
+        this.#breach('wrongResults', ledger, n, 'was called complete without this answer');
+      }
+    } else if (!hasRun || ledger.answerHeard.get(n) !== ledger.answerGiven.get(n)) {
+      this.#breach('wrongResults', ledger, n, 'got an answer that its handler did not give');
+    }
+  }
+
+  #judgeLocality(
+    ledger: DeliveryLedger,
+    n: number,
+    { localOnly }: Paths,
+    readyMs: number,
+    storedAhead: { readonly sinceMs: number; readonly untilMs: number },
+  ): void {
+    const dueAtMs = localOnly.dueAtMs(readyMs);
+    const window = firstEndingAfter(localOnly.spans, dueAtMs);
+    const { flow, sentAtMs } = ledger.calls;
+    if (window === undefined || dueAtMs > Math.min(sentAtMs.get(n) + flow.leaseMs, this.#hearing.endMs)) return;
+    const startedAtMs = ledger.startedAtMs.get(n);
+    if (startedAtMs < window.fromMs) return;
+    // What was stored before the window opened may survive only at a mediator that is now out of reach.
+    const isOrFollowsStored =
+      (ledger.calls.told.get(n) & Told.success && ledger.calls.endedAtMs.get(n) <= window.fromMs) ||
+      (storedAhead.sinceMs <= window.fromMs && storedAhead.untilMs > readyMs);
+    if (isOrFollowsStored) return;
+    this.#hearing.tally.counts.localCalls++;
+    if (startedAtMs > dueAtMs) {
+      this.#breach('stalledLocally', ledger, n, `had not started by ${seconds(dueAtMs)}, within one working domain`);
+    }
+  }
+
+  #breach(breach: Breach, { calls, channel }: DeliveryLedger, n: number, what: string): void {
+    const sent = `sent at ${seconds(calls.sentAtMs.get(n))} for ${channel.receiver}`;
+    this.#hearing.tally.breach(breach, `${describeCall(calls.flow, n)}, ${sent}, ${what}`);
+  }
+}

@@ -1,0 +1,99 @@
+/** The ways in which a promise can break. */
+export const BREACHES = [
+  'lost',
+  'repeated',
+  'outOfOrder',
+  'startedAfterLease',
+  'unanswered',
+  'wrongMayHaveRun',
+  'wrongResults',
+  'stalledLocally',
+] as const;
+export type Breach = (typeof BREACHES)[number];
+
+const PROMISES: readonly { readonly name: string; readonly breaches: readonly Breach[] }[] = [
+  { name: 'Once', breaches: ['lost', 'repeated'] },
+  { name: 'In order', breaches: ['outOfOrder'] },
+  { name: 'Never silent', breaches: ['startedAfterLease', 'unanswered', 'wrongMayHaveRun', 'wrongResults'] },
+  { name: 'Local first', breaches: ['stalledLocally'] },
+];
+
+export interface Counts extends Record<Breach, number> {
+  /** Calls made. */
+  sent: number;
+  /** Handlers started, not counting repeats. A call to a group, or an event, may start many. */
+  ran: number;
+  /** Never started at a receiver, and rightly: refused, or with no lasting path within the lease. */
+  undeliverable: number;
+  /** Calls that ended with a coded error. */
+  failed: number;
+  /** Events that were overtaken during an outage, and said so. */
+  late: number;
+  /** Calls that had to arrive while other mediators were out of reach. */
+  localCalls: number;
+  /** Times that a device attached to a domain other than its last. */
+  handovers: number;
+}
+
+export interface Verdict {
+  /** Whether every promise held. */
+  readonly ok: boolean;
+  readonly promises: readonly { readonly name: string; readonly held: boolean }[];
+  readonly counts: Readonly<Counts>;
+  /** The first few breaches of each kind, in words. */
+  readonly examples: readonly { readonly breach: Breach; readonly text: string }[];
+  /** From a call until its handler starts. Missing if none did. */
+  readonly latencyMs: { readonly median: number; readonly p99: number; readonly max: number } | undefined;
+  /** Of every observation and its time: equal digests mean equal traces. */
+  readonly digest: string;
+}
+
+const EXAMPLES_PER_BREACH = 3;
+
+/** The running score. */
+export class Tally {
+  readonly counts: Counts = {
+    sent: 0,
+    ran: 0,
+    undeliverable: 0,
+    failed: 0,
+    late: 0,
+    localCalls: 0,
+    handovers: 0,
+    lost: 0,
+    repeated: 0,
+    outOfOrder: 0,
+    startedAfterLease: 0,
+    unanswered: 0,
+    wrongMayHaveRun: 0,
+    wrongResults: 0,
+    stalledLocally: 0,
+  };
+  readonly #examples: { breach: Breach; text: string }[] = [];
+  readonly #latenciesMs: number[] = [];
+
+  breach(breach: Breach, text: string): void {
+    if (this.counts[breach]++ < EXAMPLES_PER_BREACH) this.#examples.push({ breach, text });
+  }
+
+  latency(ms: number): void {
+    this.#latenciesMs.push(ms);
+  }
+
+  verdict(digest: string): Verdict {
+    const promises = PROMISES.map(({ name, breaches }) => ({
+      name,
+      held: breaches.every((breach) => this.counts[breach] === 0),
+    }));
+    const sorted = Float64Array.from(this.#latenciesMs).sort();
+    const at = (share: number): number => Math.round(10 * (sorted[Math.ceil(share * sorted.length) - 1] ?? 0)) / 10;
+    return {
+      ok: promises.every(({ held }) => held),
+      promises,
+      counts: this.counts,
+      examples: this.#examples,
+      latencyMs: sorted.length === 0 ? undefined : { median: at(0.5), p99: at(0.99), max: at(1) },
+      digest,
+    };
+  }
+}

@@ -1,0 +1,73 @@
+import type { LinkQuality } from './link-quality.js';
+
+/** From `fromMs` up to `toMs`. Time 0 is when the fleet is set up and the workload begins. */
+export interface Span {
+  readonly fromMs: number;
+  readonly toMs: number;
+}
+
+export type Style = 'reqres' | 'oneway' | 'notify' | 'solres';
+
+/** A time in one domain's coverage. Between stays the device has moved out. */
+export interface Stay extends Span {
+  readonly domain: string;
+}
+
+export interface DevicePlan {
+  readonly id: string;
+  readonly groups: readonly string[];
+  /** In order, and never empty. The first is when the device is switched on; the last never ends. */
+  readonly stays: readonly Stay[];
+}
+
+/** Outages of one and the same thing never overlap. */
+export type Outage = Span &
+  (
+    | { readonly kind: 'device'; readonly device: string }
+    | { readonly kind: 'mediator'; readonly domain: string }
+    | { readonly kind: 'partition'; readonly domain: string; readonly other: string }
+  );
+
+/** A series of calls by one sender, numbered from 0. */
+export interface Flow {
+  readonly style: Style;
+  readonly sender: string;
+  /** Where calls go or, for `notify` and `solres`, the sender's peer that they come from. Order holds within it. */
+  readonly address: string;
+  /** Each of these should start every call. */
+  readonly receivers: readonly string[];
+  readonly firstAtMs: number;
+  readonly everyMs: number;
+  readonly count: number;
+  readonly payloadBytes: number;
+  /** Also how long the sender waits. */
+  readonly leaseMs: number;
+  /** How long a handler takes. */
+  readonly workMs: number;
+}
+
+/** A scenario with every choice made: all that will be done to a fleet and asked of it. Plain data. */
+export interface Plan {
+  readonly seed: number;
+  /** Calls, moves and outages all end by then. */
+  readonly durationMs: number;
+  /** How long a path must last before a tuple that did not take it counts as lost. */
+  readonly graceMs: number;
+  readonly domains: readonly { readonly name: string; readonly access: LinkQuality }[];
+  readonly backbone: LinkQuality;
+  readonly devices: readonly DevicePlan[];
+  readonly outages: readonly Outage[];
+  readonly flows: readonly Flow[];
+}
+
+/** The peer at which every device of a scenario serves calls. */
+export const SERVED_PEER = 'probe';
+
+/** Whether the server calls its clients, and not the other way round. */
+export function isPublished(style: Style): boolean {
+  return style === 'notify' || style === 'solres';
+}
+
+export function isAnswered(style: Style): boolean {
+  return style === 'reqres' || style === 'solres';
+}

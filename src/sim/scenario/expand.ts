@@ -1,0 +1,161 @@
+import { DEFAULT_ACCESS, DEFAULT_BACKBONE, type LinkQuality } from '../link-quality.js';
+import { isAnswered, isPublished, SERVED_PEER, type Flow, type Outage, type Plan } from '../plan.js';
+import { seededRandom } from '../seeded-random.js';
+import { union } from '../spans.js';
+import { Cast } from './cast.js';
+import { SCENARIO_LIMITS as LIMITS } from './limits.js';
+import { Mistake, type KeyPath, type Scenario } from './schema.js';
+
+type LinkEntry = Scenario['domains'][number]['access'];
+type WorkloadEntry = Scenario['workload'][number];
+
+/** The defaults of the device's own `timeout` and `lease` options. */
+const REQUEST_LEASE_MS = 30_000;
+const ONE_WAY_LEASE_MS = 3_600_000;
+/** Long enough, on a good link, to notice a dead connection, wait out a backoff and connect again. */
+const BASE_GRACE_MS = 15_000;
+const GRACE_CROSSINGS = 40;
+
+/** Makes every choice that a scenario leaves open. Throws a `Mistake` where its parts do not fit together. */
+export function expandScenario(scenario: Scenario): Plan {
+  const cast = new Cast(scenario);
+  const access = qualityOf(scenario.links?.access, DEFAULT_ACCESS);
+  const backbone = qualityOf(scenario.links?.backbone, DEFAULT_BACKBONE);
+  const domains = scenario.domains.map((domain) => ({ name: domain.name, access: qualityOf(domain.access, access) }));
+  return {
+    seed: scenario.seed,
+    durationMs: scenario.duration,
+    graceMs: scenario.grace ?? Math.max(...domains.map((domain) => graceFor(domain.access, backbone))),
+    domains,
+    backbone,
+    devices: cast.devices,
+    outages: outagesOf(scenario, cast),
+    flows: flowsOf(scenario, cast),
+  };
+}
+
+function qualityOf(link: LinkEntry, usual: LinkQuality): LinkQuality {
+  return {
+    delayMs: link?.delay ?? usual.delayMs,
+    jitterMs: link?.jitter ?? usual.jitterMs,
+    loss: link?.loss ?? usual.loss,
+    duplicate: link?.duplicate ?? usual.duplicate,
+  };
+}
+
+function graceFor(access: LinkQuality, backbone: LinkQuality): number {
+  const crossingMs = access.delayMs + access.jitterMs + backbone.delayMs + backbone.jitterMs;
+  // A call and its answer cross access links four times.
+  return 1000 * Math.ceil((BASE_GRACE_MS + GRACE_CROSSINGS * crossingMs) / (1 - access.loss) ** 4 / 1000);
+}
+
+function outagesOf(scenario: Scenario, cast: Cast): Outage[] {
+  const bySubject = new Map<string, Outage[]>();
+  let count = 0;
+  for (const [index, { device, mediator, partition, at, for: length }] of scenario.outages.entries()) {
+    const path = ['outages', index];
+    if ([device, mediator, partition].filter((subject) => subject !== undefined).length !== 1) {
+      throw new Mistake(path, 'must say what is out. Give exactly one of device, mediator and partition.');
+    }
+    const span = { fromMs: cast.moment(at, [...path, 'at']), toMs: Math.min(at + length, scenario.duration) };
+    const add = (subject: string, outage: Outage): void => {
+      if (++count > LIMITS.outages) throw new Mistake(path, `takes the run past ${LIMITS.outages} outages. Use fewer.`);
+      const same = bySubject.get(subject) ?? [];
+      bySubject.set(subject, same);
+      same.push(outage);
+    };
+    const domainsAt = (key: string, names: readonly string[] = []): string[] =>
+      names.map((name, place) => cast.domain(name, [...path, key, place]));
+    for (const id of cast.members(device ?? [], [...path, 'device'])) add(id, { kind: 'device', device: id, ...span });
+    for (const domain of domainsAt('mediator', mediator)) add(domain, { kind: 'mediator', domain, ...span });
+    const inside = domainsAt('partition', partition);
+    const outside = cast.domains.filter((domain) => !inside.includes(domain));
+    if (outside.length === 0) {
+      throw new Mistake(
+        [...path, 'partition'],
+        'leaves no domain on the other side. List only the domains of one side.',
+      );
+    }
+    for (const domain of inside) {
+      for (const other of outside) add([domain, other].sort().join(' '), { kind: 'partition', domain, other, ...span });
+    }
+  }
+  return [...bySubject.values()].flatMap(([first, ...rest]) =>
+    first === undefined ? [] : union([first, ...rest]).map((span) => ({ ...first, ...span })),
+  );
+}
+
+function flowsOf(scenario: Scenario, cast: Cast): Flow[] {
+  const joinsAtMs = new Map(cast.devices.map(({ id, stays }) => [id, stays[0]?.fromMs ?? 0]));
+  // Entries with the same audience share a peer, so that order is judged across them.
+  const audiences = scenario.workload.map(({ to }) => to.join(' '));
+  const flows: Flow[] = [];
+  let [pairs, deliveries] = [0, 0];
+  for (const [index, entry] of scenario.workload.entries()) {
+    const path = ['workload', index];
+    const random = seededRandom(scenario.seed, `workload ${index}`);
+    const endMs = Math.min(cast.moment(entry.at, [...path, 'at']) + (entry.for ?? Infinity), scenario.duration);
+    const targets = targetsOf(entry, cast, path);
+    const feed = `feed-${audiences.indexOf(entry.to.join(' '))}`;
+    for (const sender of cast.members(entry.from, [...path, 'from'])) {
+      const startMs = Math.max(entry.at, joinsAtMs.get(sender) ?? 0);
+      const count = Math.ceil((endMs - startMs) / entry.rate - 1e-6);
+      if (count <= 0)
+        throw new Mistake(path, `ends before ${sender} joins. Make it last longer, or leave that sender out.`);
+      for (const { address = `${sender}/${feed}`, receivers } of targets) {
+        pairs += receivers.length;
+        deliveries += receivers.length * count;
+        if (pairs > LIMITS.pairs) {
+          throw new Mistake(
+            path,
+            `takes the run past ${LIMITS.pairs} pairs of sender and receiver. Use fewer devices.`,
+          );
+        }
+        if (deliveries > LIMITS.deliveries) {
+          throw new Mistake(
+            [...path, 'rate'],
+            `takes the run past ${LIMITS.deliveries} deliveries. Lower it, or shorten the run.`,
+          );
+        }
+        // Senders are out of step with each other, yet each fits all its calls in.
+        const slackMs = Math.min(entry.rate, endMs - startMs - (count - 1) * entry.rate);
+        flows.push({
+          style: entry.style,
+          sender,
+          address,
+          receivers,
+          firstAtMs: startMs + Math.floor(random.fraction() * slackMs),
+          everyMs: entry.rate,
+          count,
+          payloadBytes: entry.size,
+          leaseMs: entry.lease ?? (isAnswered(entry.style) ? REQUEST_LEASE_MS : ONE_WAY_LEASE_MS),
+          workMs: entry.work,
+        });
+      }
+    }
+  }
+  return flows;
+}
+
+/** What each sender of an entry calls. Events have no address but their publisher's. */
+function targetsOf(
+  { style, to }: WorkloadEntry,
+  cast: Cast,
+  entryPath: KeyPath,
+): { address?: string; receivers: string[] }[] {
+  const path = [...entryPath, 'to'];
+  const everyone = cast.members(to, path);
+  if (isPublished(style)) return [{ receivers: everyone }];
+  const groups = to.filter((name) => name.startsWith('group:'));
+  if (style === 'reqres' && groups.length > 0) {
+    throw new Mistake(path, 'names a group, which cannot give the one answer of a reqres. Use oneway or solres.');
+  }
+  const singles = cast.members(
+    to.filter((name) => !groups.includes(name)),
+    path,
+  );
+  return [
+    ...groups.map((address) => ({ address, receivers: cast.members([address], path) })),
+    ...singles.map((id) => ({ address: `${id}/${SERVED_PEER}`, receivers: [id] })),
+  ];
+}

@@ -1,0 +1,24 @@
+const DAY_MS = 86_400_000;
+
+export const SCENARIO_LIMITS = {
+  fileBytes: 1024 * 1024,
+  durationMs: 30 * DAY_MS,
+  leaseMs: DAY_MS,
+  delayMs: 10_000,
+  /** Beyond this no connection makes progress, and no promise could be judged. */
+  loss: 0.5,
+  domains: 100,
+  devices: 100_000,
+  /** In any one list. */
+  entries: 10_000,
+  /** Of all devices together. */
+  moves: 2_000_000,
+  /** Counting each device, and each pair of domains that a partition parts. */
+  outages: 100_000,
+  callsPerSecond: 1_000_000,
+  payloadMiB: 8,
+  /** Sender and receiver pairs, summed over the workload. */
+  pairs: 200_000,
+  /** Handlers to start in all. */
+  deliveries: 10_000_000,
+} as const;

@@ -1,0 +1,77 @@
+import type { z } from 'zod';
+import { isDeviceId, isName } from '../../tuple/address.js';
+import { list, mapping, oneOf, rate, scalar, share, shortFor, size, time, whole } from './fields.js';
+import { SCENARIO_LIMITS as LIMITS } from './limits.js';
+
+const name = scalar('a name of letters, digits, "_", "." and "-"', (text) => (isName(text) ? text : undefined));
+const deviceId = scalar('a device id like robot-7@north', (text) => (isDeviceId(text) ? text : undefined));
+const receiver = scalar('a device id like hub@north, or a group like group:pickers', (text) =>
+  isDeviceId(text) || (text.startsWith('group:') && isName(text.slice('group:'.length))) ? text : undefined,
+);
+const moment = time(0, LIMITS.durationMs);
+const period = time(1, LIMITS.durationMs);
+
+const backbone = mapping({ delay: time(0, LIMITS.delayMs).optional(), jitter: time(0, LIMITS.delayMs).optional() });
+const access = mapping({ ...backbone.shape, loss: share(LIMITS.loss).optional(), duplicate: share(1).optional() });
+
+const device = mapping({
+  id: deviceId,
+  count: whole(1, LIMITS.devices).optional(),
+  groups: list(name, 0, LIMITS.entries).default([]),
+  in: name.optional(),
+  joins: moment.default(0),
+  moves: list(mapping({ at: moment, to: name, gap: moment.default(0) }), 0, LIMITS.entries).default([]),
+  roam: mapping({
+    every: period,
+    among: list(name, 1, LIMITS.domains).optional(),
+    order: oneOf('cycle', 'random').default('cycle'),
+    gap: moment.default(0),
+  }).optional(),
+});
+
+const outage = mapping({
+  device: list(deviceId, 1, LIMITS.entries).optional(),
+  mediator: list(name, 1, LIMITS.domains).optional(),
+  partition: list(name, 1, LIMITS.domains).optional(),
+  at: moment,
+  for: period,
+});
+
+const workload = mapping({
+  style: oneOf('reqres', 'oneway', 'notify', 'solres'),
+  from: list(deviceId, 1, LIMITS.entries),
+  to: list(receiver, 1, LIMITS.entries),
+  rate: rate(LIMITS.callsPerSecond),
+  size: size(LIMITS.payloadMiB).default(32),
+  lease: time(1, LIMITS.leaseMs).optional(),
+  work: time(0, LIMITS.leaseMs).default(0),
+  at: moment.default(0),
+  for: period.optional(),
+});
+
+export const scenarioSchema = mapping({
+  version: scalar('1, the only version that this release reads', (text) => (text === '1' ? 1 : undefined)).optional(),
+  seed: whole(0, Number.MAX_SAFE_INTEGER).default(1),
+  duration: period,
+  grace: period.optional(),
+  links: mapping({ access: access.optional(), backbone: backbone.optional() }).optional(),
+  domains: list(shortFor('name', mapping({ name, access: access.optional() })), 1, LIMITS.domains),
+  devices: list(shortFor('id', device), 1, LIMITS.entries),
+  outages: list(outage, 0, LIMITS.entries).default([]),
+  workload: list(workload, 1, LIMITS.entries),
+});
+
+/** A scenario as written, with times in milliseconds and `rate` as the time between calls. */
+export type Scenario = z.output<typeof scenarioSchema>;
+
+export type KeyPath = readonly PropertyKey[];
+
+/** Something wrong at one key. The message continues a sentence that starts with the key. */
+export class Mistake extends Error {
+  readonly path: KeyPath;
+
+  constructor(path: KeyPath, message: string) {
+    super(message);
+    this.path = path;
+  }
+}

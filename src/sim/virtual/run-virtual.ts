@@ -1,0 +1,64 @@
+import { silentLogger, type Logger } from '../../platform/log.js';
+import { Checker } from '../check/checker.js';
+import type { Verdict } from '../check/verdict.js';
+import type { Plan } from '../plan.js';
+import { Actor, type Wings } from '../play/actor.js';
+import { direct, type Stage } from '../play/director.js';
+import { partsOf } from '../play/part.js';
+import { meshingMs, seedsOf, type RunOptions } from '../play/run.js';
+import { Fleet } from './fleet.js';
+
+/** Virtual timers, like real ones, are rounded up to whole milliseconds. */
+const TOLERANCE_MS = 2;
+const SETUP_LIMIT_MS = 3_600_000;
+
+/** Plays a plan in virtual time. The same plan always gives the same verdict. */
+export async function runVirtual(
+  plan: Plan,
+  { onObservation, logFor = () => silentLogger }: RunOptions & { readonly logFor?: (domain: string) => Logger } = {},
+): Promise<Verdict> {
+  const access = new Map(plan.domains.map((domain) => [domain.name, domain.access]));
+  const fleet = new Fleet({
+    seed: plan.seed,
+    quality: (from, to) =>
+      (access.has(from) && access.has(to) ? undefined : (access.get(from) ?? access.get(to))) ?? plan.backbone,
+    logFor,
+  });
+  const { timeline, topology } = fleet;
+  const checker = new Checker(plan);
+  let beganAtMs = Infinity;
+  const now = (): number => Math.max(0, timeline.nowMs - beganAtMs);
+  const fail = (cause: unknown): void => timeline.stop(cause);
+  const startMediator = (domain: string): Promise<unknown> => fleet.startMediator(domain, seedsOf(plan, domain));
+  const setLink = (a: string, b: string, works: boolean): void => (works ? topology.heal(a, b) : topology.cut(a, b));
+
+  const wings: Wings = {
+    now,
+    after: (delayMs, callback) => void timeline.after(delayMs, callback),
+    connect: (options) => fleet.startDevice(options),
+    addressOf: (domain) => fleet.addressOf(domain),
+    observe(observation) {
+      checker.observe(observation);
+      onObservation?.(observation);
+    },
+    fail,
+  };
+  const stage: Stage = {
+    now,
+    until: (atMs) => timeline.advance(Math.max(0, atMs - now())),
+    setAccess: setLink,
+    setBackbone: setLink,
+    setMediator: (domain, works) => (works ? void startMediator(domain).catch(fail) : fleet.crash(domain)),
+  };
+
+  await timeline.run(Promise.all(plan.domains.map(({ name }) => startMediator(name))), SETUP_LIMIT_MS);
+  await timeline.advance(meshingMs(plan));
+  const actors = partsOf(plan).map((part) => new Actor(part, wings));
+  await timeline.run(Promise.all(actors.map((actor) => actor.prepare())), SETUP_LIMIT_MS);
+  beganAtMs = timeline.nowMs;
+  for (const actor of actors) actor.begin();
+  await direct(plan, stage, checker);
+  // Stray copies may still be about, and must not start anything.
+  await timeline.advance(plan.graceMs);
+  return checker.verdict(now(), TOLERANCE_MS);
+}
