@@ -1,12 +1,12 @@
 import type { z } from 'zod';
-import { isDeviceId, isName } from '../../tuple/address.js';
+import { isDeviceId, isName, tryParseAddress } from '../../tuple/address.js';
 import { list, mapping, oneOf, rate, scalar, share, shortFor, size, time, whole } from './fields.js';
 import { SCENARIO_LIMITS as LIMITS } from './limits.js';
 
 const name = scalar('a name of letters, digits, "_", "." and "-"', (text) => (isName(text) ? text : undefined));
 const deviceId = scalar('a device id like robot-7@north', (text) => (isDeviceId(text) ? text : undefined));
 const receiver = scalar('a device id like hub@north, or a group like group:pickers', (text) =>
-  isDeviceId(text) || (text.startsWith('group:') && isName(text.slice('group:'.length))) ? text : undefined,
+  tryParseAddress(text)?.kind === 'group' || isDeviceId(text) ? text : undefined,
 );
 const moment = time(0, LIMITS.durationMs);
 const period = time(1, LIMITS.durationMs);
