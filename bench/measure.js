@@ -1,0 +1,37 @@
+// Timing and statistics. Nothing here knows which system it measures.
+
+export const IN_FLIGHT = 256;
+
+/** By nearest rank, so the result is always a value that was measured. */
+export function percentile(values, percent) {
+  return values.toSorted((a, b) => a - b)[Math.ceil((values.length * percent) / 100) - 1];
+}
+
+async function measureRoundTrip(call, durationMs) {
+  const timesUs = [];
+  const endMs = performance.now() + durationMs;
+  do {
+    const startMs = performance.now();
+    await call();
+    timesUs.push((performance.now() - startMs) * 1_000);
+  } while (performance.now() < endMs);
+  return { p50Us: percentile(timesUs, 50), p99Us: percentile(timesUs, 99) };
+}
+
+async function measureThroughput(call, durationMs) {
+  let calls = 0;
+  const startMs = performance.now();
+  async function keepCalling() {
+    do {
+      await call();
+      calls++;
+    } while (performance.now() - startMs < durationMs);
+  }
+  await Promise.all(Array.from({ length: IN_FLIGHT }, keepCalling));
+  return { callsPerSecond: calls / ((performance.now() - startMs) / 1_000) };
+}
+
+/** One call at a time for `durationMs`, then `IN_FLIGHT` at a time for as long again. */
+export async function measureRound(call, durationMs) {
+  return { ...(await measureRoundTrip(call, durationMs)), ...(await measureThroughput(call, durationMs)) };
+}
