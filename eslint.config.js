@@ -51,6 +51,8 @@ export default defineConfig(
       '@typescript-eslint/explicit-function-return-type': ['error', { allowExpressions: true }],
       // An async method with no await still turns a throw into a rejection, which its callers rely on.
       '@typescript-eslint/require-await': 'off',
+      // Passing on what was caught, or a signal's reason, is as sound in a rejection as in a throw.
+      '@typescript-eslint/prefer-promise-reject-errors': ['error', { allowThrowingUnknown: true }],
       'import-x/no-cycle': ['error', { ignoreExternal: true }],
       'import-x/no-restricted-paths': ['error', { basePath: import.meta.dirname, zones: layerZones }],
       'max-lines': ['error', 400],

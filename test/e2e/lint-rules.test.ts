@@ -1,0 +1,37 @@
+import { ESLint } from 'eslint';
+import { expect, test } from 'vitest';
+import { ROOT } from '../support/paths.js';
+
+// With CI set, typescript-eslint assumes that it lints once, and reads each file from disk instead of from us.
+const overrideConfig = { languageOptions: { parserOptions: { disallowAutomaticSingleRunInference: true } } };
+const eslint = new ESLint({ cwd: ROOT, overrideConfig });
+
+/** Lints `code` as though it were the text of a source file. Nothing is written. */
+async function rulesBrokenBy(filePath: string, code: string) {
+  const [{ messages }] = await eslint.lintText(code, { filePath });
+  return messages.map(({ ruleId, message }) => ruleId ?? message);
+}
+
+test('an import may point down', async () => {
+  expect(await rulesBrokenBy('src/ncsocks/carrier.ts', "export * from '../platform/errors.js';")).toEqual([]);
+});
+
+test.each([
+  ['up', 'src/tuple/address.ts', "export * from '../ncsocks/carrier.js';", 'import-x/no-restricted-paths'],
+  ['sideways', 'src/compiler/index.ts', "export * from '../mediator/index.js';", 'import-x/no-restricted-paths'],
+  ['up lazily', 'src/tuple/address.ts', "await import('../sim/index.js');", 'import-x/no-restricted-paths'],
+  ['in a circle', 'src/platform/errors.ts', "export { parseDuration } from './duration.js';", 'import-x/no-cycle'],
+  ['from a device to gRPC', 'src/tuple/address.ts', "export * from '@grpc/grpc-js';", 'no-restricted-imports'],
+])('an import may not point %s', async (_, file, code, rule) => {
+  expect(await rulesBrokenBy(file, code)).toContain(rule);
+});
+
+test.each([
+  ['Date.now();', 'no-restricted-properties'],
+  ['Math.random();', 'no-restricted-properties'],
+  ['setTimeout(() => {});', 'no-restricted-globals'],
+  ['Promise.resolve();', '@typescript-eslint/no-floating-promises'],
+  ['export const size = JSON.parse("1") as number;', '@typescript-eslint/consistent-type-assertions'],
+])('protocol code may not say %s', async (code, rule) => {
+  expect(await rulesBrokenBy('src/ncsocks/carrier.ts', code)).toContain(rule);
+});
