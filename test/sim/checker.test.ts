@@ -82,6 +82,11 @@ test('a stored call is owed even though its sender has gone', () => {
   expect(story({ outages }).sent(0, 0).succeeded(0, 1).breaches()).toEqual({ lost: 1 });
 });
 
+test('a stored call may wait for an earlier one that left with its sender', () => {
+  const outages = '{ device: a@north, at: 2s, for: 1m }';
+  expect(story({ outages }).sent(0, 0).sent(1, 1).succeeded(1, 1).failed(0, 30).breaches()).toEqual({});
+});
+
 test('a refused call is not lost, but one that fails for another reason is', () => {
   expect(story().sent(0, 0).failed(0, 0, { code: 'resource_exhausted', mayHaveRun: false }).breaches()).toEqual({});
   expect(story().sent(0, 0).failed(0, 0, { code: 'internal' }).breaches()).toEqual({ lost: 1 });

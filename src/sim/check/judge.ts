@@ -61,8 +61,9 @@ export class Judge {
       !channel.subscribed || registeredAtMs <= 0 ? -Infinity : paths.fromStores.dueAtMs(registeredAtMs);
     // Only the sender of a direct call keeps its copy to the end. Other copies may lie at any mediator.
     const fromSender = channel.subscribed ? paths.calm : paths.direct;
-    // A call cannot be blamed for waiting its turn: behind a backlog, or behind one that may be stored out of reach.
+    // A call cannot be blamed for waiting its turn: behind a backlog, or behind one whose only copy is out of reach.
     let turnAtMs = -Infinity;
+    let unstoredAheadUntilMs = -Infinity;
     let lastAnswerAtMs = -Infinity;
     let storedAhead = { sinceMs: NEVER, untilMs: -Infinity };
 
@@ -78,7 +79,9 @@ export class Judge {
       this.#judgeContents(ledger, n, isOwed);
 
       if (startedAtMs === NEVER) {
-        const dueAtMs = Math.min(fromSender.dueAtMs(readyMs), paths.fromStores.dueAtMs(Math.max(storedAtMs, readyMs)));
+        const fromStoreAtMs = paths.fromStores.dueAtMs(Math.max(storedAtMs, readyMs, unstoredAheadUntilMs));
+        const dueAtMs = Math.min(fromSender.dueAtMs(readyMs), fromStoreAtMs);
+        if (isOwed && storedAtMs === NEVER) unstoredAheadUntilMs = Math.max(unstoredAheadUntilMs, expiresAtMs);
         if (isOwed && dueAtMs <= expiresAtMs)
           this.#breach('lost', ledger, n, `never started; due by ${seconds(dueAtMs)}`);
         else tally.counts.undeliverable++;
