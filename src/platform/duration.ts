@@ -11,7 +11,8 @@ const UNIT_MS = new Map([
 /** Reads a time as flags and files write it (`500ms`, `30s`, `5m`, `2h`, `7d`) into milliseconds. */
 export function parseDuration(text: unknown, what: string): number {
   if (text === 0 || text === '0') return 0;
-  const [, amount, unit = ''] = (typeof text === 'string' ? /^(\d+(?:\.\d+)?)\s*([a-z]+)$/i.exec(text.trim()) : null) ?? [];
+  const [, amount, unit = ''] =
+    (typeof text === 'string' ? /^(\d+(?:\.\d+)?)\s*([a-z]+)$/i.exec(text.trim()) : null) ?? [];
   const unitMs = UNIT_MS.get(unit.toLowerCase());
   if (unitMs === undefined) {
     throw new EsperantoError(

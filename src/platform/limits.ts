@@ -4,7 +4,10 @@ import { EsperantoError, quote } from './errors.js';
 export function withLimits<Limits extends Record<keyof Limits, number>>(defaults: Limits, given: unknown): Limits {
   if (given === undefined) return defaults;
   if (typeof given !== 'object' || given === null) {
-    throw new EsperantoError('invalid_argument', `limits is ${quote(given)}. Give an object, like { tupleBytes: 1024 }.`);
+    throw new EsperantoError(
+      'invalid_argument',
+      `limits is ${quote(given)}. Give an object, like { tupleBytes: 1024 }.`,
+    );
   }
   const limits = { ...defaults };
   const entries: [string, unknown][] = Object.entries(given);

@@ -7,7 +7,8 @@ export class RangeSet {
   constructor(bounds: readonly number[] = []) {
     for (let index = 0; index < bounds.length; index += 2) {
       const [first = 0, last = -1] = [bounds[index], bounds[index + 1]];
-      if (Number.isSafeInteger(first) && Number.isSafeInteger(last) && first >= 0 && first <= last) this.add(first, last);
+      if (Number.isSafeInteger(first) && Number.isSafeInteger(last) && first >= 0 && first <= last)
+        this.add(first, last);
     }
   }
 
@@ -53,7 +54,12 @@ export class RangeSet {
     if (!this.has(value)) return false;
     const index = this.#firstRunReaching(value);
     const [first, last] = [this.#at(index), this.#at(index + 1)];
-    this.#bounds.splice(index, 2, ...(first < value ? [first, value - 1] : []), ...(value < last ? [value + 1, last] : []));
+    this.#bounds.splice(
+      index,
+      2,
+      ...(first < value ? [first, value - 1] : []),
+      ...(value < last ? [value + 1, last] : []),
+    );
     return true;
   }
 

@@ -7,6 +7,8 @@ import { NO_BYTES, Tuple } from './tuple.js';
 
 /** The version of this protocol, as greetings carry it. */
 export const PDU_VERSION = 1;
+/** The code with which a mediator closes the connection of a process that another has replaced. */
+export const SUPERSEDED = 'superseded';
 
 export type ControlPdu = Control['pdu'];
 export type ControlInit = NonNullable<MessageInitShape<typeof ControlSchema>['pdu']>;
@@ -68,7 +70,8 @@ export function writeReceipts(writer: ByteWriter, { outcome, runs, remark }: Rec
   const runsBegun = writer.byte(RECEIPTS.outcome).varint(outcome).byte(RECEIPTS.runs).begin();
   for (const bound of runs) writer.varint(bound);
   writer.end(runsBegun);
-  if (remark !== undefined) writer.byte(RECEIPTS.code).string(remark.code).byte(RECEIPTS.message).string(remark.message);
+  if (remark !== undefined)
+    writer.byte(RECEIPTS.code).string(remark.code).byte(RECEIPTS.message).string(remark.message);
   writer.end(begun);
 }
 
@@ -99,7 +102,7 @@ export function readBatch(bytes: Uint8Array, visitor: BatchVisitor): void {
 function readTransfer(reader: ByteReader, previous: Tuple | undefined): Transfer<Tuple> {
   let tuple = previous;
   let [expiresAtMs, number, restart, mailbox, note] = [0, 0, false, '', NO_BYTES];
-  for (const end = reader.enter(); reader.position < end; ) {
+  for (const end = reader.enter(); reader.position < end;) {
     const tag = reader.varint();
     if (tag === TRANSFER.tuple) tuple = new Tuple(reader.bytes());
     else if (tag === TRANSFER.expiresAt) expiresAtMs = reader.double();
@@ -117,10 +120,11 @@ function readReceipts(reader: ByteReader): Receipts {
   let outcome = Outcome.UNSPECIFIED;
   let [code, message] = ['', ''];
   const runs: number[] = [];
-  for (const end = reader.enter(); reader.position < end; ) {
+  for (const end = reader.enter(); reader.position < end;) {
     const tag = reader.varint();
     if (tag === RECEIPTS.outcome) outcome = OUTCOMES[reader.varint()] ?? Outcome.UNSPECIFIED;
-    else if (tag === RECEIPTS.runs) for (const last = reader.enter(); reader.position < last; ) runs.push(reader.varint());
+    else if (tag === RECEIPTS.runs)
+      for (const last = reader.enter(); reader.position < last;) runs.push(reader.varint());
     else if (tag === RECEIPTS.code) code = reader.string();
     else if (tag === RECEIPTS.message) message = reader.string();
     else reader.skip(tag);

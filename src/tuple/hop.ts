@@ -43,6 +43,7 @@ export interface Sink<Item> {
   /** Ignores whatever receipt may still come for the transfer. */
   forget(number: number): void;
   control(pdu: ControlInit, channel?: number): void;
+  toPeerTime(localMs: number): number;
 }
 
 export interface HopOwner<Item> {

@@ -40,6 +40,8 @@ export class Route implements RouteFields {
   /** Empty for an event. */
   readonly mailbox: string;
   readonly lane: string;
+  /** For a reply, the stream of its request. */
+  readonly answeredStream: string;
 
   constructor(fields: RouteFields) {
     const message = create(RouteSchema, fields);
@@ -52,6 +54,7 @@ export class Route implements RouteFields {
     const [mailbox = '', peer = ''] = this.to.split('/');
     this.mailbox = this.isEvent ? '' : mailbox;
     this.lane = this.isEvent ? EVENT_LANE : this.isOrdered ? peer : REPLY_LANE;
+    this.answeredStream = this.kind === Kind.REPLY ? this.stream.slice(1) : '';
   }
 
   /** The route on which `from` answers tuples of this one. */
@@ -91,7 +94,13 @@ function isWellFormed(route: Route): boolean {
   const to = tryParseAddress(route.to);
   const fromDevice = from?.kind === 'device' && from.peer === '';
   if (!STREAM.test(route.stream) || route.stream.startsWith('~') !== (route.kind === Kind.REPLY)) return false;
-  if (route.kind === Kind.REPLY) return (fromDevice || from?.kind === 'space') && to?.kind === 'device' && to.peer === '';
+  if (route.kind === Kind.REPLY)
+    return (fromDevice || from?.kind === 'space') && to?.kind === 'device' && to.peer === '';
   if (route.isOrdered) return fromDevice && (to?.kind === 'device' || to?.kind === 'space');
-  return route.isEvent && fromDevice && (route.to === '' || to?.kind === 'group') && (route.source === '' || isName(route.source));
+  return (
+    route.isEvent &&
+    fromDevice &&
+    (route.to === '' || to?.kind === 'group') &&
+    (route.source === '' || isName(route.source))
+  );
 }

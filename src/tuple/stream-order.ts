@@ -171,7 +171,15 @@ export class StreamOrder<Item extends Offer> {
       if (stream.declined.seq <= seq) return;
       this.#remove(stream.declined);
     }
-    const parked = { stream, item: kept ? item : undefined, lane: route.lane, seq, awaitedSeq, dueAtMs: 0, heapIndex: -1 };
+    const parked = {
+      stream,
+      item: kept ? item : undefined,
+      lane: route.lane,
+      seq,
+      awaitedSeq,
+      dueAtMs: 0,
+      heapIndex: -1,
+    };
     if (kept) this.#parked.set(item, parked);
     else stream.declined = parked;
     const before = stream.parked.findLastIndex((other) => (other.awaitedSeq - awaitedSeq || other.seq - seq) <= 0);

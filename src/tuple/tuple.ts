@@ -87,7 +87,8 @@ export class Tuple implements TupleFields {
       else if (tag === TAG.timeoutMs) this.timeoutMs = reader.varint();
       else if (tag === TAG.stamp) this.stamp = reader.varint();
       else if (tag === TAG.revision) this.revision = Math.min(reader.varint(), 2 ** 31 - 1);
-      else if (tag === TAG.withdrawal) this.withdrawal = reader.varint() === 1 ? Withdrawal.IN_PLACE : Withdrawal.SIGNAL;
+      else if (tag === TAG.withdrawal)
+        this.withdrawal = reader.varint() === 1 ? Withdrawal.IN_PLACE : Withdrawal.SIGNAL;
       else if (tag === TAG.failure) this.failure = readFailure(new ByteReader(reader.bytes()));
       else reader.skip(tag);
     }
@@ -140,9 +141,26 @@ export function encodeTuple(tuple: TupleFields): Uint8Array {
 }
 
 /** A reply has the seq of its request, and no place in any order. */
-export function replyFields(route: Route, seq: number, leaseMs: number, body: Uint8Array, failure?: Failure): TupleFields {
+export function replyFields(
+  route: Route,
+  seq: number,
+  leaseMs: number,
+  body: Uint8Array,
+  failure?: Failure,
+): TupleFields {
   const withdrawal = Withdrawal.UNSPECIFIED;
-  return { route, seq, leaseMs, after: NO_PREDECESSORS, revision: 0, withdrawal, stamp: 0, timeoutMs: 0, failure, body };
+  return {
+    route,
+    seq,
+    leaseMs,
+    after: NO_PREDECESSORS,
+    revision: 0,
+    withdrawal,
+    stamp: 0,
+    timeoutMs: 0,
+    failure,
+    body,
+  };
 }
 
 function writeFailure({ code, message, exception, mayHaveRun }: Failure): void {
@@ -167,7 +185,7 @@ function readFailure(reader: ByteReader): Failure {
 
 function readPredecessors(reader: ByteReader, ownSeq: number): Predecessor[] {
   const after: Predecessor[] = [];
-  for (const end = reader.enter(); reader.position < end; ) {
+  for (const end = reader.enter(); reader.position < end;) {
     const seq = ownSeq - unzigzag(reader.varint());
     if (seq < 1 || seq >= (after.at(-1)?.seq ?? ownSeq)) throw new MalformedError('a predecessor is out of order');
     after.push({ seq, outlivesMs: unzigzag(reader.varint()) });

@@ -1,0 +1,252 @@
+import type { Network } from '../ncsocks/carrier.js';
+import { ConnectionManager } from '../ncsocks/connection-manager.js';
+import type { Timer } from '../platform/clock.js';
+import { formatDuration } from '../platform/duration.js';
+import { type Endpoint, formatEndpoint, isLoopback } from '../platform/endpoint.js';
+import { EsperantoError } from '../platform/errors.js';
+import type { Pipe } from '../platform/pipe.js';
+import { type ControlPdu, PDU_VERSION, SUPERSEDED } from '../tuple/batch.js';
+import type { Sightings, Welcome } from '../tuple/gen/pdu_pb.js';
+import { type Arrival, Hop } from '../tuple/hop.js';
+import type { DeliveryLayer } from './delivery/delivery-layer.js';
+import type { Outgoing } from './delivery/flow.js';
+import type { DeviceStatus } from './events.js';
+import type { Settings } from './options.js';
+
+const CONNECT_TIMEOUT_MS = 10_000;
+const FAREWELL_WAIT_MS = { least: 500, roundTrips: 4 } as const;
+/** Refusals that trying again cannot cure. */
+const FINAL_CODES = new Set([SUPERSEDED, 'already_exists']);
+
+export interface AttachmentOwner {
+  sighted(sightings: Sightings): void;
+  /** The device may not go on. */
+  dismissed(cause: EsperantoError): void;
+}
+
+/** A `connect` or `moveIn` that has not resolved. */
+interface Waiter {
+  readonly timer: Timer;
+  readonly hasOwnTimeout: boolean;
+  resolve(): void;
+  reject(error: EsperantoError): void;
+}
+
+/** The device's side of HOPAM: greets each mediator that the connection manager finds, and knows the status. */
+export class Attachment {
+  readonly #layer: DeliveryLayer;
+  readonly #settings: Settings;
+  readonly #owner: AttachmentOwner;
+  readonly #manager: ConnectionManager;
+  readonly #waiters = new Set<Waiter>();
+  #status: Omit<DeviceStatus, 'rtt'> = { state: 'connecting', domain: undefined, reason: undefined };
+  #hop: Hop<Outgoing> | undefined;
+  /** Tuples that overtook the first welcome, which says whether they may have run before. */
+  #early: Arrival[] = [];
+  #generation = 0;
+  #attachments = 0;
+  #lastHost = '';
+  #lastRefusal: EsperantoError | undefined;
+  #isMovedOut = false;
+  #isWelcome = false;
+  #onHopClosed: (() => void) | undefined;
+
+  constructor(layer: DeliveryLayer, settings: Settings, network: Network, owner: AttachmentOwner) {
+    const { clock, random } = layer.context;
+    this.#layer = layer;
+    this.#settings = settings;
+    this.#owner = owner;
+    this.#manager = new ConnectionManager({
+      clock,
+      random,
+      network,
+      mediators: settings.mediators,
+      admit: (address) => (isLoopback(address) ? undefined : notLoopback(address)),
+      refused: (cause) => this.#refused(cause),
+      connected: (connection) => this.#greet(connection),
+      disconnected: (cause) => {
+        if (this.#status.state !== 'connected') return;
+        this.#setStatus(
+          'offline',
+          undefined,
+          this.#isMovedOut ? 'moved out' : (cause?.message ?? 'The mediator closed the connection.'),
+        );
+      },
+    });
+  }
+
+  get status(): DeviceStatus {
+    return { ...this.#status, rtt: this.#status.state === 'connected' ? this.#hop?.rttMs : undefined };
+  }
+
+  /** Whether anything could leave without the application's calling `moveIn`. */
+  get isTrying(): boolean {
+    return !this.#isMovedOut && this.#status.state !== 'closed';
+  }
+
+  get offlineReason(): string | undefined {
+    if (this.#status.state === 'connected') return undefined;
+    return this.#isMovedOut ? 'this device has moved out' : 'this device has no connection to a mediator';
+  }
+
+  /** Resolves at the next welcome. */
+  whenAttached(timeoutMs: number | undefined): Promise<void> {
+    return new Promise((resolve, reject) => {
+      const waitMs = timeoutMs ?? CONNECT_TIMEOUT_MS;
+      const timer = this.#layer.context.clock.after(waitMs, () => {
+        this.#waiters.delete(waiter);
+        reject(this.#unreachable(waitMs));
+      });
+      const waiter = { timer, hasOwnTimeout: timeoutMs !== undefined, resolve, reject };
+      this.#waiters.add(waiter);
+    });
+  }
+
+  moveOut(): void {
+    this.#isMovedOut = true;
+    this.#manager.moveOut();
+    this.#setStatus('offline', undefined, 'moved out');
+    this.#settleWaiters(new EsperantoError('cancelled', 'moveOut() was called before a mediator was reached.'));
+  }
+
+  moveIn(endpoint: Endpoint | undefined, timeoutMs: number | undefined): Promise<void> {
+    this.#isMovedOut = false;
+    const isDialling = this.#manager.moveIn(endpoint);
+    if (!isDialling && this.#isWelcome) return Promise.resolve();
+    const attached = this.whenAttached(timeoutMs);
+    if (this.#status.state === 'offline') this.#setStatus('connecting', undefined, undefined);
+    return attached;
+  }
+
+  /** Tells the mediator that the process is ending, and gives it a moment to hear that. */
+  farewell(): Promise<void> {
+    const hop = this.#hop;
+    if (hop === undefined) return Promise.resolve();
+    return new Promise((resolve) => {
+      const waitMs = FAREWELL_WAIT_MS.least + FAREWELL_WAIT_MS.roundTrips * hop.rttMs;
+      const timer = this.#layer.context.clock.after(waitMs, resolve);
+      this.#onHopClosed = () => {
+        timer.cancel();
+        resolve();
+      };
+      hop.flush();
+      hop.control({ case: 'farewell', value: {} });
+    });
+  }
+
+  close(reason: string, cause: EsperantoError): void {
+    this.#setStatus('closed', undefined, reason);
+    this.#manager.close();
+    this.#settleWaiters(cause);
+  }
+
+  #greet(connection: Pipe): void {
+    const { context, inbox, outbox, registrations } = this.#layer;
+    const hop = new Hop<Outgoing>(connection, context.clock, {
+      arrived: (arrival) => (this.#generation === 0 ? void this.#early.push(arrival) : inbox.arrived(arrival)),
+      receipt: (tuple, outcome, remark) => outbox.receipt(tuple, outcome, remark),
+      control: (pdu) => this.#control(pdu),
+      closed: (cause) => this.#hopClosed(cause),
+    });
+    this.#hop = hop;
+    const epoch = { generation: this.#generation, attachment: ++this.#attachments };
+    const { id: device, takeover } = this.#settings;
+    const who = { version: PDU_VERSION, device, process: context.process, lastHost: this.#lastHost, takeover };
+    hop.control({ case: 'greeting', value: { ...who, ...epoch, ...registrations.connect(hop) } });
+    registrations.greeted();
+    // A process that has been welcomed before is admitted at once, so its tuples need not wait a round trip.
+    if (this.#generation > 0) outbox.connect(hop);
+  }
+
+  #control(pdu: ControlPdu): void {
+    const { context, inbox, operations, outbox, registrations } = this.#layer;
+    switch (pdu.case) {
+      case 'welcome':
+        return this.#welcomed(pdu.value);
+      case 'standby':
+        for (const { timer, hasOwnTimeout } of this.#waiters) if (!hasOwnTimeout) timer.cancel();
+        return this.#setStatus('connecting', undefined, 'standby');
+      case 'registered':
+        return registrations.registered(pdu.value);
+      case 'audience':
+        return operations.audience(pdu.value);
+      case 'sightings':
+        return this.#owner.sighted(pdu.value);
+      case 'marks':
+        return inbox.marks(pdu.value);
+      case 'consumed':
+        return outbox.consumed(pdu.value);
+      case 'dropped':
+        return context.emit('dropped', { reason: 'overflow', count: pdu.value.count });
+    }
+  }
+
+  #welcomed({ domain, generation, earlierProcessMs, forgotten, tupleBytes }: Welcome): void {
+    const { context, inbox, outbox } = this.#layer;
+    const isFirst = this.#generation === 0;
+    [this.#generation, this.#lastHost, this.#lastRefusal, this.#isWelcome] = [generation, domain, undefined, true];
+    outbox.tupleBytes = Math.min(context.limits.tupleBytes, tupleBytes);
+    if (isFirst) {
+      inbox.earlierProcessUntilMs = context.clock.now() - (earlierProcessMs ?? Infinity);
+      outbox.connect(this.#hop);
+    }
+    this.#settleWaiters(undefined);
+    this.#setStatus('connected', domain, undefined);
+    for (const arrival of this.#early.splice(0)) inbox.arrived(arrival);
+    if (forgotten) context.emit('dropped', { reason: 'forgotten', count: undefined });
+  }
+
+  #hopClosed(cause: EsperantoError | undefined): void {
+    [this.#hop, this.#early, this.#isWelcome] = [undefined, [], false];
+    this.#lastRefusal = this.#status.state === 'connected' ? undefined : cause;
+    this.#layer.outbox.connect(undefined);
+    this.#layer.registrations.disconnect();
+    if (this.#onHopClosed !== undefined) {
+      this.#isMovedOut = true;
+      this.#status = { ...this.#status, state: 'offline' };
+      this.#onHopClosed();
+    } else if (cause !== undefined && FINAL_CODES.has(cause.code)) this.#owner.dismissed(cause);
+  }
+
+  #refused(cause: EsperantoError): void {
+    this.#settleWaiters(cause);
+    if (this.#status.state !== 'connected') this.#setStatus('offline', undefined, cause.message);
+  }
+
+  #unreachable(waitedMs: number): EsperantoError {
+    const waited = formatDuration(waitedMs);
+    if (this.#status.reason === 'standby') {
+      return new EsperantoError(
+        'deadline_exceeded',
+        `Another process was still connected as ${this.#settings.id} after ${waited}. Wait longer, or stop it.`,
+      );
+    }
+    const failure = this.#lastRefusal ?? this.#manager.lastFailure;
+    const addresses = this.#settings.mediators.map(formatEndpoint).join(', ');
+    const cause =
+      failure?.message ?? `No answer came from ${addresses}. Check the address, and that a mediator runs there.`;
+    return new EsperantoError('unavailable', `Not connected after ${waited}. ${cause}`, { cause: failure });
+  }
+
+  #settleWaiters(error: EsperantoError | undefined): void {
+    for (const waiter of this.#waiters) {
+      waiter.timer.cancel();
+      if (error === undefined) waiter.resolve();
+      else waiter.reject(error);
+    }
+    this.#waiters.clear();
+  }
+
+  #setStatus(state: DeviceStatus['state'], domain: string | undefined, reason: string | undefined): void {
+    const before = this.#status;
+    if (before.state === 'closed' || (before.state === state && before.domain === domain && before.reason === reason))
+      return;
+    this.#status = { state, domain, reason };
+    this.#layer.context.emit('status', this.status);
+  }
+}
+
+function notLoopback(address: string): EsperantoError {
+  const message = `${address} is not a loopback address. Nobody is authenticated, so a device connects only to a mediator on its own machine.`;
+  return new EsperantoError('failed_precondition', message);
+}

@@ -1,0 +1,15 @@
+import type { Clock } from '../platform/clock.js';
+import type { Random } from '../platform/random.js';
+import type { DeviceEvents } from './events.js';
+import type { DeviceLimits } from './limits.js';
+
+/** What every part of one device shares. */
+export interface Context {
+  readonly id: string;
+  /** Random, and new for each process. */
+  readonly process: string;
+  readonly clock: Clock;
+  readonly random: Random;
+  readonly limits: DeviceLimits;
+  emit<Name extends keyof DeviceEvents>(name: Name, event: DeviceEvents[Name]): void;
+}

@@ -1,0 +1,74 @@
+import type { Clock, Timer } from '../../platform/clock.js';
+import { EsperantoError } from '../../platform/errors.js';
+import type { Delivery } from '../../tuple/intake.js';
+import { publicId } from '../../tuple/tuple.js';
+import type { Inbox } from './inbox.js';
+
+/** A handler's second argument. */
+export interface Call {
+  /** The same for every delivery of one call, also after a restart: a key for making its effects idempotent. */
+  readonly id: string;
+  /** The calling device's id. */
+  readonly from: string;
+  /** Fires when the caller cancels or stops waiting, or this device closes. Losing the network does not fire it. */
+  readonly signal: AbortSignal;
+  /** An earlier process of this device may have started this call. */
+  readonly redelivered: boolean;
+  /** An event that was delayed so long that one which came after it went ahead. */
+  readonly late: boolean;
+}
+
+/** Most handlers never look at the id or the signal, so both are made on demand. */
+export class RunningCall implements Call {
+  readonly from: string;
+  readonly redelivered: boolean;
+  readonly late: boolean;
+  readonly #delivery: Delivery;
+  readonly #inbox: Inbox;
+  readonly #clock: Clock;
+  #controller: AbortController | undefined;
+  #deadlineTimer: Timer | undefined;
+  #isOver = false;
+
+  constructor(delivery: Delivery, inbox: Inbox, clock: Clock) {
+    this.from = delivery.tuple.route.from;
+    this.redelivered = inbox.mayHaveRunBefore(delivery);
+    this.late = delivery.late;
+    this.#delivery = delivery;
+    this.#inbox = inbox;
+    this.#clock = clock;
+  }
+
+  get id(): string {
+    return publicId(this.#delivery.tuple);
+  }
+
+  get signal(): AbortSignal {
+    if (this.#controller !== undefined) return this.#controller.signal;
+    const delivery = this.#delivery;
+    const { onWithdrawn, tuple } = delivery;
+    const controller = (this.#controller = new AbortController());
+    const cancel = (): void => this.abort(new EsperantoError('cancelled', `${this.from} cancelled the call.`));
+    if (delivery.withdrawn) cancel();
+    delivery.onWithdrawn = () => {
+      onWithdrawn?.();
+      cancel();
+    };
+    if (tuple.timeoutMs >= tuple.leaseMs && !this.#isOver) {
+      this.#deadlineTimer = this.#clock.after(this.#inbox.deadlineOf(delivery) - this.#clock.now(), () =>
+        this.abort(new EsperantoError('deadline_exceeded', `${this.from} has stopped waiting for the call.`)),
+      );
+    }
+    return controller.signal;
+  }
+
+  abort(reason: EsperantoError): void {
+    this.end();
+    (this.#controller ??= new AbortController()).abort(reason);
+  }
+
+  end(): void {
+    this.#isOver = true;
+    this.#deadlineTimer?.cancel();
+  }
+}

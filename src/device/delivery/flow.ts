@@ -1,0 +1,163 @@
+import type { Scheduled } from '../../platform/deadlines.js';
+import type { Remark } from '../../tuple/batch.js';
+import { Withdrawal } from '../../tuple/gen/pdu_pb.js';
+import type { Route } from '../../tuple/route.js';
+import { Window } from '../../tuple/window.js';
+import { type Failure, NO_PREDECESSORS, type Predecessor, type TupleFields } from '../../tuple/tuple.js';
+
+/** Whoever waits to hear what became of a tuple. */
+export interface Fate {
+  /** Whether the outbox must keep the tuple even when it is stored and room is short. */
+  readonly keepsCopy: boolean;
+  /** It and all before it are fsynced somewhere, or consumed. */
+  stored(): void;
+  consumed(): void;
+  refused(remark: Remark): void;
+  expired(): void;
+}
+
+/** A tuple in the outbox. Its deadline is the end of its lease. */
+export class Outgoing implements Scheduled, TupleFields {
+  dueAtMs = 0;
+  heapIndex = -1;
+  after: readonly Predecessor[] = NO_PREDECESSORS;
+  revision = 0;
+  withdrawal = Withdrawal.UNSPECIFIED;
+  stamp = 0;
+  timeoutMs = 0;
+  failure: Failure | undefined = undefined;
+  fate: Fate | undefined = undefined;
+
+  /** Its neighbours in its flow. `previous` stays when it leaves, for the sake of others' `longer`. */
+  previous: Outgoing | undefined = undefined;
+  next: Outgoing | undefined = undefined;
+  /** The nearest earlier tuple that outlives this one, when last looked for. */
+  longer: Outgoing | undefined = undefined;
+  hasLeft = false;
+
+  /** Of its transfer on the present connection, until the receipt. 0 otherwise. */
+  number = 0;
+  sentBytes = 0;
+  wasSent = false;
+  /** Copies sent and not turned down. While there are none, it certainly has not run. */
+  copies = 0;
+  /** A mediator has stored it, or, for a request that still waits for its reply, it was consumed. */
+  isSafe = false;
+  isConsumed = false;
+  /** The copies out there name a predecessor that will never come. */
+  isStale = false;
+  /** Its body was given up for room. It stays only to be named by its successors. */
+  isEvicted = false;
+  /** What the mediator last said of why it waits. */
+  whereabouts: string | undefined = undefined;
+
+  constructor(
+    readonly flow: Flow,
+    readonly route: Route,
+    readonly seq: number,
+    public body: Uint8Array,
+    readonly leaseMs: number,
+    readonly expiresAtMs: number,
+  ) {}
+}
+
+/** The last one named stands for all before it, so the receiver may wait longer than it must, but never too little. */
+const MOST_PREDECESSORS = 32;
+
+/** How the last check found a flow, and since when it has been so. */
+export interface Standstill {
+  readonly head: Outgoing | undefined;
+  readonly lastSeq: number;
+  sinceMs: number;
+  /** Until it is sent again. */
+  waitMs: number;
+  resends: number;
+}
+
+/** The outbox's queue for one stream, oldest first. */
+export class Flow {
+  readonly window: Window;
+  head: Outgoing | undefined;
+  /** The next tuple to send on the present connection. */
+  cursor: Outgoing | undefined;
+  /** Every tuple before this one has been reported stored. */
+  firstUnreported: Outgoing | undefined;
+  /** The tuples about which a receipt may come by address. */
+  readonly safeBySeq = new Map<number, Outgoing>();
+  lastSeq = 0;
+  isRestarting = true;
+  pausedUntilMs = 0;
+  pauses = 0;
+  watched: Standstill | undefined;
+  isRetired = false;
+  #tail: Outgoing | undefined;
+
+  constructor(
+    readonly key: string,
+    readonly stream: string,
+    readonly queueName: string,
+  ) {
+    this.window = new Window(queueName);
+  }
+
+  append(tuple: Outgoing): void {
+    tuple.previous = tuple.longer = this.#tail;
+    if (this.#tail === undefined) this.head = tuple;
+    else this.#tail.next = tuple;
+    this.#tail = tuple;
+    this.cursor ??= tuple;
+    this.firstUnreported ??= tuple;
+    if (tuple.route.isOrdered) nearestOutliving(tuple);
+    else tuple.longer = undefined;
+  }
+
+  remove(tuple: Outgoing): void {
+    const { previous, next } = tuple;
+    if (previous === undefined) this.head = next;
+    else previous.next = next;
+    if (next === undefined) this.#tail = previous;
+    else next.previous = previous;
+    if (this.cursor === tuple) this.cursor = next;
+    if (this.firstUnreported === tuple) this.firstUnreported = next;
+    if (tuple.isSafe) this.safeBySeq.delete(tuple.seq);
+    tuple.hasLeft = true;
+    tuple.next = tuple.longer = undefined;
+  }
+
+  /**
+   * The tuple before this one, then each earlier one that outlives all in between. A receiver that has waited for these
+   * has waited for everything: the nearest one that it admits vouches for the rest, and the others expire no later.
+   */
+  predecessorsOf(tuple: Outgoing): readonly Predecessor[] {
+    if (tuple.previous === undefined || !tuple.route.isOrdered) return NO_PREDECESSORS;
+    const named: Predecessor[] = [];
+    for (
+      let earlier: Outgoing | undefined = tuple.previous;
+      earlier !== undefined;
+      earlier = nearestOutliving(earlier)
+    ) {
+      const outlivesMs = Math.ceil(earlier.expiresAtMs - tuple.expiresAtMs);
+      // Waiting for a predecessor that outlives the tuple ends with the tuple's own lease, so no earlier one matters.
+      const isLast = outlivesMs >= 0 || named.length === MOST_PREDECESSORS - 1;
+      named.push({ seq: earlier.seq, outlivesMs: isLast ? Math.max(0, outlivesMs) : outlivesMs });
+      if (isLast) break;
+    }
+    return named;
+  }
+
+  /** The later tuples whose copies may name this one. */
+  *successorsOf(tuple: Outgoing): Generator<Outgoing> {
+    for (let later = tuple.next; later !== undefined && later.wasSent; later = later.next) {
+      if (later.copies > 0) yield later;
+      if (later.expiresAtMs >= tuple.expiresAtMs) return;
+    }
+  }
+}
+
+function nearestOutliving(tuple: Outgoing): Outgoing | undefined {
+  let earlier = tuple.longer;
+  while (earlier !== undefined && (earlier.hasLeft || earlier.expiresAtMs <= tuple.expiresAtMs)) {
+    earlier = earlier.hasLeft ? earlier.previous : earlier.longer;
+  }
+  return (tuple.longer = earlier);
+}

@@ -1,0 +1,151 @@
+import { fromBinary } from '@bufbuild/protobuf';
+import { MalformedError } from '../../platform/bytes.js';
+import { MultiMap } from '../../platform/multi-map.js';
+import { Kind, type Marks, NoteSchema, Outcome } from '../../tuple/gen/pdu_pb.js';
+import type { Arrival } from '../../tuple/hop.js';
+import { type Delivery, Intake } from '../../tuple/intake.js';
+import { type Failure, NO_BYTES } from '../../tuple/tuple.js';
+import type { Context } from '../context.js';
+import type { Operations } from './operations.js';
+import { SeenEvents } from './seen-events.js';
+
+/** Takes deliveries from the inbox, and calls its `finish` once for each. */
+export interface Consumer {
+  take(delivery: Delivery): void;
+}
+
+/** The receiver's half of "once, in order": admits what arrives, and hands it to whoever wants it. */
+export class Inbox {
+  readonly intake: Intake;
+  /** Takes the tuples that are not calls. */
+  plainTuples: Consumer | undefined;
+  /** Tuples written before this may have been started by an earlier process. */
+  earlierProcessUntilMs = -Infinity;
+  readonly #context: Context;
+  readonly #operations: Operations;
+  readonly #seen: SeenEvents;
+  readonly #peers = new Map<string, Consumer>();
+  readonly #subscriptions = new Map<string, Consumer>();
+  readonly #unserved = new MultiMap<string, Delivery>();
+  /** Most events match what the one before matched. */
+  #lastNote: { readonly bytes: Uint8Array; readonly ids: readonly string[] } | undefined;
+
+  constructor(context: Context, operations: Operations, wanted: (lane: string) => void) {
+    const { clock, limits } = context;
+    this.#context = context;
+    this.#operations = operations;
+    this.#seen = new SeenEvents(clock);
+    const room = { tuples: limits.inboxTuples, bytes: limits.inboxBytes };
+    this.intake = new Intake({ clock, room, wanted, admit: (delivery) => this.dispatch(delivery) });
+  }
+
+  arrived(arrival: Arrival): void {
+    const { route } = arrival.tuple;
+    if (route.isOrdered) this.intake.offer(arrival);
+    else if (route.isEvent) this.#event(arrival);
+    else {
+      this.#operations.replied(arrival);
+      arrival.answer(Outcome.CONSUMED);
+    }
+  }
+
+  marks({ marks }: Marks): void {
+    for (const { stream, runs, expiresAt } of marks) this.intake.order.inherit(stream, runs.at(-1) ?? 0, expiresAt);
+  }
+
+  isServed(peer: string): boolean {
+    return this.#peers.has(peer);
+  }
+
+  setPeer(peer: string, consumer: Consumer | undefined): void {
+    if (consumer === undefined) return void this.#peers.delete(peer);
+    this.#peers.set(peer, consumer);
+    for (const delivery of [...this.#unserved.get(peer)]) {
+      this.intake.unshelve(delivery);
+      this.dispatch(delivery);
+    }
+  }
+
+  setSubscription(id: string, consumer: Consumer | undefined): void {
+    if (consumer === undefined) this.#subscriptions.delete(id);
+    else this.#subscriptions.set(id, consumer);
+  }
+
+  /** Hands an admitted tuple to its peer, or keeps it until there is one. */
+  dispatch(delivery: Delivery): void {
+    const { lane, method } = delivery.tuple.route;
+    const consumer = method === '' ? this.plainTuples : this.#peers.get(lane);
+    if (consumer !== undefined) return consumer.take(delivery);
+    if (delivery.withdrawn) return this.finish(delivery, 'done');
+    this.#unserved.add(lane, delivery);
+    this.intake.shelve(delivery, () => this.#unserved.delete(lane, delivery));
+  }
+
+  mayHaveRunBefore({ inherited, expiresAtMs, tuple }: Delivery): boolean {
+    return inherited || expiresAtMs - tuple.leaseMs < this.earlierProcessUntilMs;
+  }
+
+  /** When its sender stops waiting for the reply. */
+  deadlineOf({ expiresAtMs, tuple }: Delivery): number {
+    return expiresAtMs - tuple.leaseMs + tuple.timeoutMs;
+  }
+
+  /** A device gives one answer, however many of its listeners were asked. */
+  reply(delivery: Delivery, body: Uint8Array, failure?: Failure): void {
+    if (delivery.isAnswered || delivery.withdrawn) return;
+    delivery.isAnswered = true;
+    this.#operations.outbox.reply(delivery.tuple, this.deadlineOf(delivery), body, failure);
+  }
+
+  finish(delivery: Delivery, how: 'done' | 'expired'): void {
+    if (--delivery.holders > 0) return;
+    if (how === 'expired') return this.intake.expire(delivery);
+    if (delivery.tuple.route.kind === Kind.SOLICIT) {
+      const message = `${this.#context.id} is no longer listening.`;
+      this.reply(delivery, NO_BYTES, {
+        code: 'unavailable',
+        message,
+        exception: '',
+        mayHaveRun: this.mayHaveRunBefore(delivery),
+      });
+    }
+    this.intake.consume(delivery);
+  }
+
+  close(): void {
+    this.intake.close();
+    this.#seen.close();
+  }
+
+  #event(arrival: Arrival): void {
+    const { tuple, expiresAtMs } = arrival;
+    if (this.intake.absorb(arrival)) return;
+    const verdict = this.#seen.judge(tuple);
+    if (verdict === 'unknown') this.#context.emit('dropped', { reason: 'overflow', count: 1 });
+    if (verdict === 'unknown' || verdict === 'duplicate') return arrival.answer(Outcome.CONSUMED);
+    const consumers = new Set(this.#matchedIds(arrival.note).flatMap((id) => this.#subscriptions.get(id) ?? []));
+    this.#seen.add(tuple, expiresAtMs);
+    this.#operations.outbox.observeStamp(tuple.stamp);
+    const delivery = this.intake.accept(arrival);
+    delivery.late = verdict === 'late';
+    // Whatever made the device a member of a group, the group's plain tuples are there for its `take`.
+    const isPlain = tuple.route.to !== '' && tuple.route.method === '' && consumers.size > 0;
+    const takers = isPlain && this.plainTuples !== undefined ? [this.plainTuples] : consumers;
+    for (const consumer of takers) {
+      delivery.holders++;
+      consumer.take(delivery);
+    }
+    this.finish(delivery, expiresAtMs > this.#context.clock.now() ? 'done' : 'expired');
+  }
+
+  #matchedIds(note: Uint8Array): readonly string[] {
+    if (this.#lastNote === undefined || Buffer.compare(this.#lastNote.bytes, note) !== 0) {
+      try {
+        this.#lastNote = { bytes: new Uint8Array(note), ids: fromBinary(NoteSchema, note).subscriptions };
+      } catch {
+        throw new MalformedError('the note on an event does not parse');
+      }
+    }
+    return this.#lastNote.ids;
+  }
+}

@@ -1,0 +1,301 @@
+import { Deadlines } from '../../platform/deadlines.js';
+import { EsperantoError } from '../../platform/errors.js';
+import type { Remark } from '../../tuple/batch.js';
+import { type Consumed, Kind, Outcome, Withdrawal } from '../../tuple/gen/pdu_pb.js';
+import type { Sink } from '../../tuple/hop.js';
+import { type Failure, NO_BYTES, type Tuple } from '../../tuple/tuple.js';
+import type { Context } from '../context.js';
+import { type Fate, type Flow, Outgoing } from './flow.js';
+import { type Addressing, Flows } from './flows.js';
+import { Sender } from './sender.js';
+
+/** Stamps start from the wall clock, so that backlogs merge roughly by time. This keeps a wrong date harmless. */
+const HIGHEST_STAMP_HINT = 2 ** 52;
+const HIGHEST_STAMP_BELIEVED = 2 ** 52 + 2 ** 51;
+/** The share of a full outbox that one eviction tries to free. */
+const EVICTED_SHARE = 1 / 8;
+
+export interface Letter {
+  readonly addressing: Addressing;
+  readonly body: Uint8Array;
+  readonly leaseMs: number;
+  /** How long the sender waits for a reply, or 0. */
+  readonly timeoutMs: number;
+}
+
+/** The sender's half of "once, in order": gives each tuple its identity, and keeps it until it is consumed. */
+export class Outbox {
+  readonly flows: Flows;
+  /** The smaller of the device's limit and its mediator's. */
+  tupleBytes: number;
+  /** Called whenever the last tuple that is not safe anywhere else becomes so. */
+  onAllSafe: (() => void) | undefined;
+  readonly #context: Context;
+  readonly #sender: Sender;
+  readonly #leases: Deadlines<Outgoing>;
+  #count = 0;
+  #bytes = 0;
+  #unsafeCount = 0;
+  #hasEvictable = false;
+  #lastStamp = 0;
+  #isClosed = false;
+
+  constructor(context: Context) {
+    this.#context = context;
+    this.tupleBytes = context.limits.tupleBytes;
+    this.flows = new Flows(context);
+    this.#sender = new Sender(context.clock, this.flows);
+    this.#leases = new Deadlines(context.clock, (tuple) => {
+      this.remove(tuple);
+      tuple.fate?.expired();
+    });
+  }
+
+  get size(): number {
+    return this.#count;
+  }
+
+  get isAllSafe(): boolean {
+    return this.#unsafeCount === 0;
+  }
+
+  connect(sink: Sink<Outgoing> | undefined): void {
+    this.#sender.connect(sink);
+  }
+
+  /** Throws `resource_exhausted` if the tuple is too large or there is no room. */
+  write({ addressing, body, leaseMs, timeoutMs }: Letter, fate: Fate, nowMs: number): Outgoing {
+    this.checkSize(body);
+    if (this.#isFull()) this.#makeRoom();
+    const { flow, route } = this.flows.pathFor(addressing);
+    const tuple = new Outgoing(flow, route, ++flow.lastSeq, body, leaseMs, nowMs + leaseMs);
+    tuple.timeoutMs = timeoutMs;
+    tuple.fate = fate;
+    if (route.isEvent) {
+      const hint = Math.min(Math.floor(this.#context.clock.wall()) * 1000, HIGHEST_STAMP_HINT);
+      tuple.stamp = this.#lastStamp = Math.max(this.#lastStamp + 1, hint);
+    }
+    this.#add(tuple);
+    return tuple;
+  }
+
+  /** Replies are never turned away: they are what empties other devices' outboxes. */
+  reply(request: Tuple, expiresAtMs: number, body: Uint8Array, failure: Failure | undefined): void {
+    const leaseMs = Math.ceil(expiresAtMs - this.#context.clock.now());
+    if (leaseMs <= 0 || this.#isClosed) return;
+    if (this.#isFull()) this.#evict();
+    const { flow, route } = this.flows.replyPathFor(request.route);
+    const tuple = new Outgoing(flow, route, request.seq, body, leaseMs, expiresAtMs);
+    flow.lastSeq = request.seq;
+    tuple.failure = failure;
+    this.#add(tuple);
+  }
+
+  checkSize(body: Uint8Array): void {
+    if (body.length <= this.tupleBytes) return;
+    throw new EsperantoError(
+      'resource_exhausted',
+      `The tuple has ${body.length} bytes, over the limit of ${this.tupleBytes}. ` +
+        'Send less at a time, or raise limits.tupleBytes on the devices and their mediators.',
+    );
+  }
+
+  /** Events written from now on come after one with this stamp. */
+  observeStamp(stamp: number): void {
+    this.#lastStamp = Math.max(this.#lastStamp, Math.min(stamp, HIGHEST_STAMP_BELIEVED));
+  }
+
+  /** Keeps the tuple from starting, or tells its handler. A handler may be running until `untilMs`. */
+  withdraw(tuple: Outgoing, untilMs: number): void {
+    tuple.fate = undefined;
+    if (tuple.copies === 0) return this.#abandon(tuple);
+    if (tuple.hasLeft || !tuple.route.isOrdered) return this.#signal(tuple, untilMs);
+    this.#sender.recall(tuple);
+    this.#setBody(tuple, NO_BYTES);
+    this.#markUnsafe(tuple);
+    tuple.withdrawal = Withdrawal.IN_PLACE;
+    tuple.revision++;
+    this.#sender.transmit(tuple);
+  }
+
+  receipt(tuple: Outgoing, outcome: Outcome, remark: Remark | undefined): void {
+    const { flow } = tuple;
+    this.#sender.recall(tuple);
+    if (outcome === Outcome.BUSY || outcome === Outcome.REFUSED) {
+      tuple.copies--;
+      // A withdrawal or reply has nobody to tell, and a stored tuple was promised. Those only try again.
+      if (outcome === Outcome.BUSY || remark === undefined || tuple.fate === undefined || tuple.isSafe) {
+        return this.#sender.backOff(flow);
+      }
+      this.#abandon(tuple);
+      return tuple.fate.refused(remark);
+    }
+    flow.pauses = 0;
+    if (outcome === Outcome.CONSUMED) this.#consumed(tuple);
+    else if (outcome === Outcome.STORED) this.#stored(tuple, remark);
+    else if (tuple.withdrawal === Withdrawal.SIGNAL) this.remove(tuple);
+    this.#sender.pump(flow);
+  }
+
+  /** News of stored tuples, which comes by address. */
+  consumed({ mailbox, stream, seqs }: Consumed): void {
+    const flow = this.flows.find(mailbox, stream);
+    for (const seq of seqs) {
+      const tuple = flow?.safeBySeq.get(seq);
+      if (tuple !== undefined) this.#consumed(tuple);
+    }
+  }
+
+  remove(tuple: Outgoing): void {
+    if (tuple.hasLeft) return;
+    const { flow } = tuple;
+    this.#sender.recall(tuple);
+    this.#leases.delete(tuple);
+    flow.remove(tuple);
+    if (!tuple.isEvicted) this.#uncount(tuple);
+    if (!tuple.isSafe) this.#oneLessUnsafe();
+    this.#reportStored(flow);
+    if (flow.cursor !== undefined) this.#sender.pump(flow);
+  }
+
+  close(): void {
+    this.#isClosed = true;
+    this.#sender.close();
+    this.#leases.clear();
+  }
+
+  #add(tuple: Outgoing): void {
+    this.#count++;
+    this.#unsafeCount++;
+    this.#bytes += tuple.body.length;
+    tuple.flow.append(tuple);
+    this.#leases.set(tuple, tuple.expiresAtMs);
+    this.#sender.pump(tuple.flow);
+  }
+
+  #signal(original: Outgoing, untilMs: number): void {
+    const { route, seq } = original;
+    const leaseMs = Math.ceil(untilMs - this.#context.clock.now());
+    this.remove(original);
+    if (leaseMs <= 0) return;
+    // An event's withdrawal needs its body, to find the same subscribers.
+    const [flow, body] = route.isEvent ? [this.flows.events, original.body] : [this.flows.signals, NO_BYTES];
+    const signal = new Outgoing(flow, route, seq, body, leaseMs, untilMs);
+    signal.withdrawal = Withdrawal.SIGNAL;
+    signal.revision = original.revision + 1;
+    signal.stamp = original.stamp;
+    this.#add(signal);
+  }
+
+  /** Removes a tuple that will never reach its receiver, and corrects those that would wait for it. */
+  #abandon(tuple: Outgoing): void {
+    if (tuple.hasLeft) return;
+    const stale = tuple.route.isOrdered ? [...tuple.flow.successorsOf(tuple)] : [];
+    for (const successor of stale) {
+      successor.isStale = true;
+      this.#markUnsafe(successor);
+    }
+    this.remove(tuple);
+    // One that is in flight goes again when its receipt comes, unless that is a refusal too.
+    for (const successor of stale) if (successor.number === 0 && successor.isStale) this.#sender.transmit(successor);
+  }
+
+  #consumed(tuple: Outgoing): void {
+    const { fate, route } = tuple;
+    tuple.isConsumed = true;
+    // A request stays until its reply, in case that is lost with the server.
+    if (route.kind === Kind.REQUEST && fate !== undefined) this.#markSafe(tuple);
+    else this.remove(tuple);
+    fate?.consumed();
+  }
+
+  #stored(tuple: Outgoing, remark: Remark | undefined): void {
+    if (tuple.isStale) return this.#sender.transmit(tuple);
+    tuple.whereabouts = remark?.message;
+    if (tuple.route.isEvent || tuple.withdrawal === Withdrawal.SIGNAL) {
+      this.remove(tuple);
+      return tuple.fate?.stored();
+    }
+    // It may be here for long now, and should not keep the whole slab that it was written into.
+    if (!tuple.isSafe) tuple.body = new Uint8Array(tuple.body);
+    this.#markSafe(tuple);
+  }
+
+  #markSafe(tuple: Outgoing): void {
+    if (tuple.isSafe) return;
+    tuple.isSafe = true;
+    tuple.flow.safeBySeq.set(tuple.seq, tuple);
+    this.#oneLessUnsafe();
+    this.#reportStored(tuple.flow);
+  }
+
+  #markUnsafe(tuple: Outgoing): void {
+    if (!tuple.isSafe) return;
+    tuple.isSafe = false;
+    tuple.flow.safeBySeq.delete(tuple.seq);
+    this.#unsafeCount++;
+  }
+
+  #oneLessUnsafe(): void {
+    if (--this.#unsafeCount === 0) this.onAllSafe?.();
+  }
+
+  /** A stored tuple whose predecessor exists only here would be stranded if this device vanished, so it is not reported yet. */
+  #reportStored(flow: Flow): void {
+    for (let tuple = flow.firstUnreported; tuple?.isSafe === true; tuple = flow.firstUnreported) {
+      flow.firstUnreported = tuple.next;
+      this.#hasEvictable = true;
+      tuple.fate?.stored();
+    }
+  }
+
+  #isFull(share = 1): boolean {
+    const { outboxTuples, outboxBytes } = this.#context.limits;
+    return this.#count >= outboxTuples * share || this.#bytes >= outboxBytes * share;
+  }
+
+  #makeRoom(): void {
+    this.#evict();
+    if (!this.#isFull()) return;
+    throw new EsperantoError(
+      'resource_exhausted',
+      `The outbox is full: ${this.#count} tuples of ${this.#bytes} bytes wait for a mediator or a reply. ` +
+        'Retry after reconnecting, or raise limits.outboxTuples or limits.outboxBytes.',
+    );
+  }
+
+  /** Gives up copies of stored tuples, oldest first. */
+  #evict(): void {
+    if (!this.#hasEvictable) return;
+    for (const flow of this.flows.all()) {
+      for (let tuple = flow.head; tuple !== undefined && tuple !== flow.firstUnreported;) {
+        if (!this.#isFull(1 - EVICTED_SHARE)) return;
+        const { next } = tuple;
+        if (tuple.isSafe && !tuple.isEvicted && tuple.fate?.keepsCopy !== true) this.#evictOne(tuple);
+        tuple = next;
+      }
+    }
+    this.#hasEvictable = false;
+  }
+
+  #evictOne(tuple: Outgoing): void {
+    if (!tuple.route.isOrdered) return this.remove(tuple);
+    this.#uncount(tuple);
+    tuple.isEvicted = true;
+    tuple.body = NO_BYTES;
+    tuple.fate = undefined;
+    // Its stored copy names those before it, so successors need only name it.
+    while (tuple.previous?.isEvicted === true && tuple.previous.expiresAtMs <= tuple.expiresAtMs)
+      this.remove(tuple.previous);
+  }
+
+  #setBody(tuple: Outgoing, body: Uint8Array): void {
+    this.#bytes += body.length - tuple.body.length;
+    tuple.body = body;
+  }
+
+  #uncount(tuple: Outgoing): void {
+    this.#count--;
+    this.#bytes -= tuple.body.length;
+  }
+}

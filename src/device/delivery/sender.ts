@@ -1,0 +1,171 @@
+import { Alarm } from '../../platform/alarm.js';
+import type { Clock } from '../../platform/clock.js';
+import type { Sink } from '../../tuple/hop.js';
+import { encodeTuple, NO_BYTES } from '../../tuple/tuple.js';
+import type { Flow, Outgoing, Standstill } from './flow.js';
+import type { Flows } from './flows.js';
+
+const PAUSE_MS = { forPipe: 20, first: 50, longest: 2_000 } as const;
+const CHECK_MS = 1_000;
+const RESEND_MS = { first: 2_000, longest: 30_000, perTuple: 2, perKilobyte: 20 } as const;
+/** An empty flow is kept this long, so that steady talk stays on one stream. */
+const IDLE_FLOW_MS = 60_000;
+
+/** Decides when the outbox's tuples go on the wire: within each flow's window, again on each connection, and on a timer. */
+export class Sender {
+  readonly #clock: Clock;
+  readonly #flows: Flows;
+  readonly #paused = new Set<Flow>();
+  readonly #resumeAlarm: Alarm;
+  readonly #checkAlarm: Alarm;
+  #sink: Sink<Outgoing> | undefined;
+  #isCheckDue = false;
+
+  constructor(clock: Clock, flows: Flows) {
+    this.#clock = clock;
+    this.#flows = flows;
+    this.#resumeAlarm = new Alarm(clock, () => this.#resume());
+    this.#checkAlarm = new Alarm(clock, () => this.#check());
+  }
+
+  /** Whatever the last mediator said, the next gets every tuple that is not consumed: the last may be cut off. */
+  connect(sink: Sink<Outgoing> | undefined): void {
+    for (const flow of this.#flows.all()) this.#recallAll(flow);
+    this.#sink = sink;
+    this.#paused.clear();
+    for (const flow of this.#flows.all()) {
+      flow.pausedUntilMs = flow.pauses = 0;
+      flow.watched = undefined;
+      this.rewind(flow);
+    }
+  }
+
+  rewind(flow: Flow): void {
+    flow.cursor = flow.head;
+    this.pump(flow);
+  }
+
+  pump(flow: Flow): void {
+    const sink = this.#sink;
+    if (sink === undefined || flow.pausedUntilMs !== 0) return;
+    for (let tuple = flow.cursor; tuple !== undefined && !flow.window.isFull; tuple = flow.cursor) {
+      if (flow.window.shouldYield(sink.queuedBytes)) return this.#pause(flow, PAUSE_MS.forPipe);
+      flow.cursor = tuple.next;
+      if (tuple.number === 0 && !tuple.isEvicted) this.transmit(tuple);
+    }
+  }
+
+  /** Sends one tuple now, whatever the window says. */
+  transmit(tuple: Outgoing): void {
+    const { flow, route, expiresAtMs } = tuple;
+    if (this.#sink === undefined) return;
+    if (tuple.isStale) tuple.revision++;
+    tuple.isStale = false;
+    tuple.after = flow === this.#flows.signals ? [] : flow.predecessorsOf(tuple);
+    const bytes = encodeTuple(tuple);
+    const channel = flow.window.enter(route, bytes.length);
+    tuple.sentBytes = bytes.length;
+    tuple.copies++;
+    tuple.wasSent = true;
+    tuple.number = this.#sink.send(tuple, {
+      tuple: bytes,
+      expiresAtMs,
+      restart: flow.isRestarting,
+      mailbox: '',
+      note: NO_BYTES,
+      channel,
+    });
+    flow.isRestarting = false;
+    if (!this.#isCheckDue) this.#planCheck(CHECK_MS);
+  }
+
+  /** The tuple's transfer is over, or no longer of interest. */
+  recall(tuple: Outgoing): void {
+    if (tuple.number === 0) return;
+    this.#sink?.forget(tuple.number);
+    tuple.flow.window.leave(tuple.sentBytes);
+    tuple.number = 0;
+  }
+
+  /** The mediator cannot take the flow's tuples just now. */
+  backOff(flow: Flow): void {
+    // The mediator turns down every event behind one that it turned down, so all go again.
+    if (flow === this.#flows.events) this.#recallAll(flow);
+    flow.cursor = flow.head;
+    if (flow.pausedUntilMs === 0) this.#pause(flow, Math.min(PAUSE_MS.first * 2 ** flow.pauses++, PAUSE_MS.longest));
+  }
+
+  close(): void {
+    this.#sink = undefined;
+    this.#resumeAlarm.cancel();
+    this.#checkAlarm.cancel();
+  }
+
+  #recallAll(flow: Flow): void {
+    flow.isRestarting = true;
+    for (let tuple = flow.head; tuple !== undefined && flow.window.tuples > 0; tuple = tuple.next) this.recall(tuple);
+  }
+
+  #pause(flow: Flow, delayMs: number): void {
+    flow.pausedUntilMs = this.#clock.now() + delayMs;
+    this.#paused.add(flow);
+    this.#resumeAlarm.ringBy(flow.pausedUntilMs);
+  }
+
+  #resume(): void {
+    const nowMs = this.#clock.now();
+    for (const flow of [...this.#paused]) {
+      if (flow.pausedUntilMs > nowMs) this.#resumeAlarm.ringBy(flow.pausedUntilMs);
+      else {
+        this.#paused.delete(flow);
+        flow.pausedUntilMs = 0;
+        this.pump(flow);
+      }
+    }
+  }
+
+  #planCheck(delayMs: number): void {
+    this.#isCheckDue = delayMs <= CHECK_MS;
+    this.#checkAlarm.ringBy(this.#clock.now() + delayMs);
+  }
+
+  /** A flow that stands still is sent again: its mediator may have lost its disk, or a receipt its way. */
+  #check(): void {
+    const nowMs = this.#clock.now();
+    let nextCheckMs = Infinity;
+    this.#isCheckDue = false;
+    for (const flow of this.#flows.all()) {
+      const { head, lastSeq } = flow;
+      if (
+        flow.watched === undefined ||
+        flow.watched.head !== head ||
+        (head === undefined && flow.watched.lastSeq !== lastSeq)
+      ) {
+        flow.watched = { head, lastSeq, sinceMs: nowMs, resends: 0, waitMs: RESEND_MS.first };
+      }
+      const { watched } = flow;
+      const stillMs = nowMs - watched.sinceMs;
+      if (head === undefined && stillMs >= IDLE_FLOW_MS) this.#flows.retire(flow);
+      else if (head === undefined) nextCheckMs = Math.min(nextCheckMs, IDLE_FLOW_MS);
+      else if (this.#sink !== undefined) {
+        nextCheckMs = CHECK_MS;
+        if (stillMs >= watched.waitMs && flow.cursor === undefined) this.#resendIfDue(flow, watched, nowMs);
+      }
+    }
+    if (nextCheckMs < Infinity) this.#planCheck(nextCheckMs);
+  }
+
+  #resendIfDue(flow: Flow, watched: Standstill, nowMs: number): void {
+    // A large backlog waits in proportion, so that sending it again takes a small share of any link.
+    let paceMs = 0;
+    for (let tuple = flow.head; tuple !== undefined; tuple = tuple.next) {
+      paceMs += RESEND_MS.perTuple + (RESEND_MS.perKilobyte * tuple.body.length) / 1024;
+    }
+    if (nowMs - watched.sinceMs < paceMs) watched.waitMs = paceMs;
+    else {
+      watched.sinceMs = nowMs;
+      watched.waitMs = Math.min(RESEND_MS.first * 2 ** ++watched.resends, RESEND_MS.longest);
+      this.rewind(flow);
+    }
+  }
+}

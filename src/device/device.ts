@@ -1,0 +1,49 @@
+import type { InterfaceDescriptor } from '../tuple/interface.js';
+import type { DeviceEvents, DeviceStatus } from './events.js';
+import type { Listener, ListenOptions, ServeOptions, Server } from './objects/roles.js';
+import type { DevicePresence } from './presence.js';
+import type { TupleSpace } from './space/tuple-space.js';
+
+/** One process's presence in the fleet. `connect` makes it. */
+export interface Device {
+  readonly id: string;
+  readonly status: DeviceStatus;
+  readonly space: TupleSpace;
+
+  /** Implements an interface as the peer `name` of this device. */
+  serve<SkelS, StubS>(
+    descriptor: InterfaceDescriptor<unknown, SkelS, StubS>,
+    name: string,
+    handlers: NoInfer<SkelS>,
+    options?: ServeOptions,
+  ): Promise<Server<StubS>>;
+
+  /** Something to call a peer or a group with. Making it sends nothing. */
+  stub<StubC>(descriptor: InterfaceDescriptor<StubC>, address: string): StubC;
+
+  /** Handles a server's `notify` and `solres` calls. `'*'` hears every server of the interface. */
+  listen<SkelC>(
+    descriptor: InterfaceDescriptor<unknown, unknown, unknown, SkelC>,
+    server: string,
+    handlers: NoInfer<SkelC>,
+    options?: ListenOptions,
+  ): Promise<Listener>;
+
+  /** Yields who is where, then each change, until the loop is left, the signal fires or the device closes. */
+  watchDevices(options?: { signal?: AbortSignal }): AsyncIterableIterator<DevicePresence>;
+
+  /** Leaves the network until `moveIn`. Writes queue, and tuples for this device wait. */
+  moveOut(): Promise<void>;
+
+  /**
+   * Comes back through the mediator at `HOST:PORT`, or through any known one. While connected it is a handover.
+   * Rejects with `unavailable` after the timeout (10 s), though the device goes on trying.
+   */
+  moveIn(mediator?: string, options?: { timeout?: number }): Promise<void>;
+
+  on<Name extends keyof DeviceEvents>(name: Name, listener: (event: DeviceEvents[Name]) => unknown): this;
+  off<Name extends keyof DeviceEvents>(name: Name, listener: (event: DeviceEvents[Name]) => unknown): this;
+
+  /** Lets running handlers and pending calls finish and writes get safe, for at most the timeout (5 s), then ends. */
+  close(options?: { timeout?: number }): Promise<void>;
+}

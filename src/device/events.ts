@@ -1,0 +1,45 @@
+import type { EsperantoError } from '../platform/errors.js';
+
+export interface DeviceStatus {
+  /** The set is open: a later release may add to it. */
+  readonly state: 'connecting' | 'connected' | 'offline' | 'closed' | (string & {});
+  /** The domain whose mediator the device is connected to. */
+  readonly domain: string | undefined;
+  /** The round trip to that mediator, in milliseconds. */
+  readonly rtt: number | undefined;
+  /** Why it is not connected. Once closed: `closed`, `superseded`, or the code of the error that closed it. */
+  readonly reason: string | undefined;
+}
+
+/** A tuple that this device wrote, and that is not known to have been consumed within its lease. */
+export interface ExpiredTuple {
+  readonly id: string;
+  /** Empty for a notification. */
+  readonly to: string;
+  /** Empty for a plain tuple. */
+  readonly method: string;
+  readonly error: EsperantoError;
+}
+
+/** Events that were meant for this device and will never reach it. */
+export interface DroppedEvents {
+  /** `overflow`: its mailbox was full. `forgotten`: it was away so long that its subscriptions had lapsed. */
+  readonly reason: 'overflow' | 'forgotten' | (string & {});
+  /** How many, if that is known. */
+  readonly count: number | undefined;
+}
+
+/** A handler threw, and there is no caller to tell. */
+export interface HandlerFailure {
+  readonly id: string;
+  readonly from: string;
+  readonly method: string;
+  readonly error: unknown;
+}
+
+export interface DeviceEvents {
+  status: DeviceStatus;
+  expired: ExpiredTuple;
+  dropped: DroppedEvents;
+  handlerError: HandlerFailure;
+}

@@ -1,0 +1,24 @@
+const MIB = 1024 * 1024;
+
+/** docs/limits.md says what happens at each. */
+export interface DeviceLimits {
+  /** The body of one tuple. */
+  tupleBytes: number;
+  /** The longest lease or timeout. */
+  leaseMs: number;
+  /** Tuples written and not yet safe elsewhere, and calls that wait for their replies. */
+  outboxTuples: number;
+  outboxBytes: number;
+  /** Tuples received and set aside: for a predecessor, a `take` or a subscription that is not registered yet. */
+  inboxTuples: number;
+  inboxBytes: number;
+}
+
+export const DEFAULT_LIMITS: DeviceLimits = {
+  tupleBytes: 16 * MIB,
+  leaseMs: 30 * 24 * 3_600_000,
+  outboxTuples: 250_000,
+  outboxBytes: 256 * MIB,
+  inboxTuples: 100_000,
+  inboxBytes: 128 * MIB,
+};

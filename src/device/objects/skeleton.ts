@@ -1,0 +1,149 @@
+import { EsperantoError, messageOf, quote } from '../../platform/errors.js';
+import { Kind } from '../../tuple/gen/pdu_pb.js';
+import type { Delivery } from '../../tuple/intake.js';
+import type { InterfaceDescriptor, Method } from '../../tuple/interface.js';
+import { NO_BYTES } from '../../tuple/tuple.js';
+import type { Call } from '../delivery/call.js';
+import { type DeliveryLayer, encodeBody } from '../delivery/delivery-layer.js';
+import type { Consumer } from '../delivery/inbox.js';
+import { invoke, type Job, Runner } from '../delivery/runner.js';
+import { invalid } from '../option-checks.js';
+
+const LONGEST_MESSAGE = 4096;
+
+interface Implementation {
+  readonly method: Method;
+  readonly handle: (args: unknown, call: Call) => unknown;
+}
+
+/** Turns the tuples of one role of an interface into calls of its handlers, and what those return into replies. */
+export class Skeleton implements Consumer {
+  readonly #layer: DeliveryLayer;
+  readonly #interfaceName: string;
+  readonly #implementations = new Map<string, Implementation>();
+  readonly #runner: Runner;
+
+  /** Throws unless `handlers` has a function for each method that `includes` picks. */
+  constructor(
+    layer: DeliveryLayer,
+    descriptor: InterfaceDescriptor,
+    includes: (method: Method) => boolean,
+    handlers: unknown,
+    concurrency: number,
+  ) {
+    this.#layer = layer;
+    this.#interfaceName = descriptor.name;
+    this.#runner = new Runner(layer.workshop, concurrency);
+    if (typeof handlers !== 'object' || handlers === null) {
+      throw invalid(
+        `The handlers for ${descriptor.name} are ${quote(handlers)}. Give an object with a function for each method.`,
+      );
+    }
+    for (const method of [...descriptor.methods.values()].filter(includes)) {
+      const handler: unknown = Reflect.get(handlers, method.name);
+      if (typeof handler !== 'function' || handler === Reflect.get(Object.prototype, method.name)) {
+        throw invalid(`There is no handler for ${descriptor.name}.${method.name}. Add a function of that name.`);
+      }
+      this.#implementations.set(method.name, {
+        method,
+        handle: (args, call): unknown => handler.call(handlers, args, call),
+      });
+    }
+  }
+
+  take(delivery: Delivery): void {
+    const { route } = delivery.tuple;
+    // A group may have members that serve other interfaces.
+    if (route.isEvent && route.interface !== this.#interfaceName) this.#layer.inbox.finish(delivery, 'done');
+    else this.#runner.push(delivery, this.#run);
+  }
+
+  /** Calls that have not started wait for the peer to be served again. Events that have not are dropped. */
+  stop(): void {
+    const { inbox } = this.#layer;
+    for (const delivery of this.#runner.stop()) {
+      if (delivery.tuple.route.isEvent) inbox.finish(delivery, 'done');
+      else inbox.dispatch(delivery);
+    }
+  }
+
+  readonly #run: Job = (delivery, call) => {
+    const { route, body } = delivery.tuple;
+    const implementation =
+      route.interface === this.#interfaceName ? this.#implementations.get(route.method) : undefined;
+    if (implementation === undefined) {
+      const message = `${route.to || this.#layer.context.id} implements ${this.#interfaceName}, without ${route.interface}.${route.method}. Check the address, or upgrade that device.`;
+      return void this.#fail(delivery, call, new EsperantoError('unimplemented', message), call.redelivered);
+    }
+    const { method, handle } = implementation;
+    let args: unknown;
+    try {
+      args = method.readArguments(body);
+    } catch (error) {
+      return void this.#fail(
+        delivery,
+        call,
+        new EsperantoError('invalid_argument', messageOf(error)),
+        call.redelivered,
+      );
+    }
+    return invoke(
+      () => handle(args, call),
+      (result) => this.#returned(delivery, call, method, result),
+      (thrown) => this.#threw(delivery, call, method, thrown),
+    );
+  };
+
+  #returned(delivery: Delivery, call: Call, method: Method, result: unknown): void {
+    const { inbox, outbox } = this.#layer;
+    if (!wantsReply(delivery)) return;
+    try {
+      const body = encodeBody((writer) => method.writeResult(writer, result));
+      outbox.checkSize(body);
+      inbox.reply(delivery, body);
+    } catch (error) {
+      this.#fail(delivery, call, asOurFault(error), true);
+    }
+  }
+
+  #threw(delivery: Delivery, call: Call, method: Method, thrown: unknown): void {
+    const { inbox, outbox } = this.#layer;
+    try {
+      let exception: string | undefined;
+      const body = encodeBody((writer) => (exception = method.writeException(writer, thrown)));
+      if (exception === undefined) return this.#fail(delivery, call, thrown, true, 'unknown');
+      outbox.checkSize(body);
+      // A caller with an older interface, which lacks the exception, gets the code and message.
+      inbox.reply(delivery, body, { code: 'unknown', message: clip(messageOf(thrown)), exception, mayHaveRun: true });
+    } catch (error) {
+      this.#fail(delivery, call, asOurFault(error), true);
+    }
+  }
+
+  #fail(delivery: Delivery, call: Call, error: unknown, mayHaveRun: boolean, code = codeOf(error)): void {
+    const { context, inbox } = this.#layer;
+    if (wantsReply(delivery))
+      inbox.reply(delivery, NO_BYTES, { code, message: clip(messageOf(error)), exception: '', mayHaveRun });
+    else context.emit('handlerError', { id: call.id, from: call.from, method: delivery.tuple.route.method, error });
+  }
+}
+
+function wantsReply({ tuple: { route } }: Delivery): boolean {
+  return route.kind === Kind.REQUEST || route.kind === Kind.SOLICIT;
+}
+
+/** A result that does not fit is the handler's mistake, not the caller's. */
+function asOurFault(error: unknown): EsperantoError {
+  return new EsperantoError(
+    codeOf(error) === 'resource_exhausted' ? 'resource_exhausted' : 'internal',
+    messageOf(error),
+  );
+}
+
+function codeOf(error: unknown): string {
+  return error instanceof EsperantoError ? error.code : 'unknown';
+}
+
+function clip(message: string): string {
+  return message.length > LONGEST_MESSAGE ? `${message.slice(0, LONGEST_MESSAGE)}…` : message;
+}

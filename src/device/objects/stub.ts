@@ -1,0 +1,113 @@
+import { quote } from '../../platform/errors.js';
+import { Kind } from '../../tuple/gen/pdu_pb.js';
+import type { InterfaceDescriptor, Method } from '../../tuple/interface.js';
+import type { Tuple } from '../../tuple/tuple.js';
+import { type CallOptions, checkCallOptions, checkWriteOptions, type WriteOptions } from '../delivery/call-options.js';
+import { type DeliveryLayer, encodeBody } from '../delivery/delivery-layer.js';
+import type { Addressing } from '../delivery/flows.js';
+import { errorOf, unreadable } from '../delivery/request.js';
+import { invalid } from '../option-checks.js';
+import { startRollCall } from './roll-call.js';
+
+type StubMethod = (args: unknown, options?: CallOptions & WriteOptions) => unknown;
+
+export function checkDescriptor(descriptor: InterfaceDescriptor, what: string): void {
+  if (typeof descriptor === 'object' && descriptor !== null && descriptor.methods instanceof Map) return;
+  throw invalid(
+    `The first argument of ${what} is ${quote(descriptor)}. Give an interface from the code that "esperanto compile" wrote.`,
+  );
+}
+
+export function isClientsCall({ kind }: Method): boolean {
+  return kind === 'reqres' || kind === 'oneway';
+}
+
+/** The `reqres` and `oneway` methods of a peer or a group. */
+export function createClientStub<Stub>(layer: DeliveryLayer, descriptor: InterfaceDescriptor<Stub>, to: string): Stub {
+  const isGroup = to.startsWith('group:');
+  return assemble<Stub>(descriptor, isClientsCall, (method) => {
+    const target = { to, interface: descriptor.name, method: method.name };
+    if (method.kind === 'oneway') return oneWay(layer, method, { ...target, kind: isGroup ? Kind.EVENT : Kind.ONEWAY });
+    if (!isGroup) return requestResponse(layer, method, { ...target, kind: Kind.REQUEST });
+    const remedy = 'Call one peer, or make the method oneway or solres.';
+    return () =>
+      Promise.reject(
+        invalid(`${descriptor.name}.${method.name} is reqres, which has one reply, but ${to} is a group. ${remedy}`),
+      );
+  });
+}
+
+/** The `notify` and `solres` methods, which reach whoever listens to the peer `source` of this device. */
+export function createServerStub<Stub>(
+  layer: DeliveryLayer,
+  descriptor: InterfaceDescriptor<unknown, unknown, Stub>,
+  source: string,
+): Stub {
+  return assemble<Stub>(
+    descriptor,
+    (method) => !isClientsCall(method),
+    (method) => {
+      const target = { to: '', interface: descriptor.name, method: method.name, source };
+      if (method.kind === 'notify') return oneWay(layer, method, { ...target, kind: Kind.EVENT });
+      return solicitResponse(layer, method, { ...target, kind: Kind.SOLICIT });
+    },
+  );
+}
+
+/** The compiler derives a stub's type and its descriptor from one interface, and vouches that they agree. */
+function assemble<Stub>(
+  descriptor: InterfaceDescriptor,
+  includes: (method: Method) => boolean,
+  build: (method: Method) => StubMethod,
+): Stub;
+function assemble(
+  descriptor: InterfaceDescriptor,
+  includes: (method: Method) => boolean,
+  build: (method: Method) => StubMethod,
+): object {
+  const methods = [...descriptor.methods.values()].filter(includes);
+  return Object.fromEntries(methods.map((method) => [method.name, build(method)]));
+}
+
+function requestResponse({ context, operations }: DeliveryLayer, method: Method, addressing: Addressing): StubMethod {
+  const read = replyReader(method, addressing);
+  const defaults = checkCallOptions({}, method.name, context.limits.leaseMs);
+  return (args, options) =>
+    new Promise((resolve, reject) => {
+      const terms = options === undefined ? defaults : checkCallOptions(options, method.name, context.limits.leaseMs);
+      const body = encodeBody((writer) => method.writeArguments(writer, args));
+      operations.request(addressing, body, terms, read, { resolve, reject });
+    });
+}
+
+function oneWay({ context, operations }: DeliveryLayer, method: Method, addressing: Addressing): StubMethod {
+  return (args, options) =>
+    new Promise<void>((resolve, reject) => {
+      const terms = checkWriteOptions(options, method.name, context.limits.leaseMs);
+      const body = encodeBody((writer) => method.writeArguments(writer, args));
+      operations.write(addressing, body, terms, { resolve, reject });
+    });
+}
+
+function solicitResponse({ context, operations }: DeliveryLayer, method: Method, addressing: Addressing): StubMethod {
+  const read = replyReader(method, addressing);
+  return (args, options) => {
+    const terms = checkCallOptions(options, method.name, context.limits.leaseMs);
+    const body = encodeBody((writer) => method.writeArguments(writer, args));
+    return startRollCall(read, (listener) => operations.solicit(addressing, body, terms, listener));
+  };
+}
+
+function replyReader(method: Method, addressing: Addressing): (reply: Tuple) => unknown {
+  return (reply) => {
+    const { failure, body } = reply;
+    let exception: Error | undefined;
+    try {
+      if (failure === undefined) return method.readResult(body);
+      if (failure.exception !== '') exception = method.readException(failure.exception, body);
+    } catch (error) {
+      throw unreadable(addressing, error);
+    }
+    throw exception ?? errorOf(failure);
+  };
+}

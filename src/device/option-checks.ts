@@ -1,0 +1,57 @@
+import { formatDuration } from '../platform/duration.js';
+import { EsperantoError, quote } from '../platform/errors.js';
+import { nearMiss } from '../tuple/values/misfit.js';
+import { WINDOW_TUPLES } from '../tuple/window.js';
+
+const DEFAULT_CONCURRENCY = 256;
+
+export function invalid(message: string): EsperantoError {
+  return new EsperantoError('invalid_argument', message);
+}
+
+/** A misspelt option would otherwise be a silent default. */
+export function checkOptionNames(options: unknown, known: readonly string[], what: string): void {
+  if (typeof options !== 'object' || options === null) {
+    throw invalid(`The options of ${what} are ${quote(options)}. Give an object with any of ${known.join(', ')}.`);
+  }
+  for (const name in options) {
+    if (known.includes(name)) continue;
+    const near = nearMiss(name, known);
+    const remedy = near === undefined ? `Its options are ${known.join(', ')}.` : `Did you mean "${near}"?`;
+    throw invalid(`${what} has no option ${quote(name)}. ${remedy}`);
+  }
+}
+
+/** Whole milliseconds. `Infinity` is the longest time allowed. */
+export function checkTime(value: unknown, name: string, longestMs: number): number {
+  if (typeof value !== 'number' || !(value >= 0)) {
+    throw invalid(`${name} is ${quote(value)}. Give a number of milliseconds, 0 or more.`);
+  }
+  if (value <= longestMs || value === Infinity) return Math.ceil(Math.min(value, longestMs, 2 ** 48));
+  throw new EsperantoError(
+    'resource_exhausted',
+    `${name} is ${formatDuration(value)}, over the limit of ${formatDuration(longestMs)}. Shorten it, or raise limits.leaseMs.`,
+  );
+}
+
+export function checkChoice<Choice extends string>(value: unknown, name: string, choices: readonly Choice[]): Choice {
+  const choice = choices.find((candidate) => candidate === value);
+  if (choice !== undefined) return choice;
+  throw invalid(`${name} is ${quote(value)}. Give one of ${choices.map(quote).join(', ')}.`);
+}
+
+export function checkSignal(signal: unknown): AbortSignal | undefined {
+  if (signal === undefined || signal instanceof AbortSignal) return signal;
+  throw invalid(`signal is ${quote(signal)}. Give an AbortSignal, such as controller.signal.`);
+}
+
+export function checkConcurrency(value: unknown = DEFAULT_CONCURRENCY): number {
+  if (typeof value === 'number' && (value === Infinity || (Number.isInteger(value) && value >= 1))) {
+    return Math.min(value, WINDOW_TUPLES);
+  }
+  throw invalid(`concurrency is ${quote(value)}. Give a whole number, 1 or more.`);
+}
+
+export function checkHandler(handler: unknown, what: string): void {
+  if (typeof handler !== 'function') throw invalid(`The handler of ${what} is ${quote(handler)}. Give a function.`);
+}

@@ -1,0 +1,69 @@
+import { EsperantoError } from '../platform/errors.js';
+import type { Attachment } from './attachment.js';
+import type { DeliveryLayer } from './delivery/delivery-layer.js';
+
+const DRAIN_TIMEOUT_MS = 5_000;
+
+/** Ends a device: finishing the work that it accepted if there is time, and leaving no timer or socket behind. */
+export class Shutdown {
+  readonly #layer: DeliveryLayer;
+  readonly #attachment: Attachment;
+  readonly #endWaiting: () => void;
+  #closing: Promise<void> | undefined;
+  #stopDraining: (() => void) | undefined;
+  #isOver = false;
+
+  /** `endWaiting` ends the searches and watches that could otherwise wait for ever. */
+  constructor(layer: DeliveryLayer, attachment: Attachment, endWaiting: () => void) {
+    this.#layer = layer;
+    this.#attachment = attachment;
+    this.#endWaiting = endWaiting;
+  }
+
+  gracefully(timeoutMs = DRAIN_TIMEOUT_MS): Promise<void> {
+    return (this.#closing ??= this.#drainAndClose(timeoutMs));
+  }
+
+  now(reason: string, cause: EsperantoError): void {
+    if (this.#isOver) return;
+    this.#isOver = true;
+    const { inbox, operations, outbox, workshop } = this.#layer;
+    this.#attachment.close(reason, cause);
+    operations.close(cause);
+    workshop.abortAll(cause);
+    this.#endWaiting();
+    this.#stopDraining?.();
+    outbox.close();
+    inbox.close();
+  }
+
+  async #drainAndClose(timeoutMs: number): Promise<void> {
+    if (this.#isOver) return;
+    const { context, registrations, workshop } = this.#layer;
+    workshop.isStopped = true;
+    registrations.closeLanes();
+    this.#endWaiting();
+    await this.#drain(timeoutMs);
+    await this.#attachment.farewell();
+    this.now('closed', new EsperantoError('cancelled', `The device ${context.id} is closed. Connect again to use it.`));
+  }
+
+  #drain(timeoutMs: number): Promise<void> {
+    const { context, operations, outbox, workshop } = this.#layer;
+    return new Promise((resolve) => {
+      const timer = context.clock.after(timeoutMs, resolve);
+      const stop = (this.#stopDraining = (): void => {
+        timer.cancel();
+        resolve();
+      });
+      // Looked at a moment later, so that whoever awaited the last call can make its next.
+      const check = (): void =>
+        context.clock.soon(() => {
+          const isSent = !this.#attachment.isTrying || (operations.isIdle && outbox.isAllSafe);
+          if (isSent && workshop.running.size === 0) stop();
+        });
+      operations.onIdle = outbox.onAllSafe = workshop.onIdle = check;
+      check();
+    });
+  }
+}

@@ -1,0 +1,161 @@
+import { MalformedError } from '../../platform/bytes.js';
+import { EsperantoError } from '../../platform/errors.js';
+import type { Delivery } from '../../tuple/intake.js';
+import { EVENT_LANE } from '../../tuple/route.js';
+import { PatternIndex } from '../../tuple/templates/pattern-index.js';
+import { Candidate, type Pattern } from '../../tuple/templates/template.js';
+import { TupleIndex } from '../../tuple/templates/tuple-index.js';
+import { publicId } from '../../tuple/tuple.js';
+import { readParams } from '../../tuple/values/params.js';
+import type { DeliveryLayer } from '../delivery/delivery-layer.js';
+import type { Consumer } from '../delivery/inbox.js';
+import { invoke, Runner } from '../delivery/runner.js';
+import type { SearchTerms, SpaceTuple, TupleHandler, TupleSubscription } from './tuple-types.js';
+
+/** A read, take or subscription that waits for tuples. */
+interface Seeker {
+  readonly consumes: boolean;
+  give(delivery: Delivery): void;
+}
+
+/**
+ * The plain tuples written to this device, its peers and its groups. They come here as calls do, in order, and are
+ * matched here; their mediator keeps its copy until a `take` or a subscription consumes them.
+ */
+export class OwnTuples implements Consumer {
+  readonly #layer: DeliveryLayer;
+  readonly #shelf = new TupleIndex<Delivery>();
+  readonly #seekers = new PatternIndex<Seeker>();
+  /** Addresses that have been read or taken from, which keeps their tuples coming for as long as the process lasts. */
+  readonly #searched = new Map<string, Promise<unknown>>();
+  readonly #giveUps = new Set<() => void>();
+
+  constructor(layer: DeliveryLayer) {
+    this.#layer = layer;
+    layer.inbox.plainTuples = this;
+  }
+
+  take(delivery: Delivery): void {
+    const { inbox } = this.#layer;
+    const candidate = delivery.withdrawn ? undefined : tryCandidate(delivery);
+    if (candidate === undefined) return inbox.finish(delivery, 'done');
+    if (delivery.expiresAtMs <= this.#layer.context.clock.now()) return inbox.finish(delivery, 'expired');
+    for (const seeker of this.#seekers.matching(candidate)) {
+      seeker.give(delivery);
+      if (seeker.consumes) return;
+    }
+    this.#shelf.add(candidate, delivery);
+    inbox.intake.shelve(delivery, () => this.#shelf.delete(delivery));
+  }
+
+  search(pattern: Pattern, { waitMs, signal }: SearchTerms, consumes: boolean): Promise<SpaceTuple | undefined> {
+    const { context, inbox, registrations } = this.#layer;
+    return new Promise((resolve, reject) => {
+      const cancelled = (): EsperantoError =>
+        new EsperantoError('cancelled', `The search of ${pattern.to} was cancelled.`);
+      if (signal?.aborted === true) throw cancelled();
+      const hand = (delivery: Delivery): void => {
+        const tuple = spaceTupleOf(delivery);
+        if (consumes) inbox.finish(delivery, 'done');
+        resolve(tuple);
+      };
+      const found = this.#first(pattern, consumes);
+      if (found !== undefined) return hand(found);
+
+      const stop = (then: () => void): void => {
+        this.#seekers.delete(seeker);
+        this.#giveUps.delete(giveUp);
+        signal?.removeEventListener('abort', abort);
+        timer?.cancel();
+        then();
+      };
+      const giveUp = (): void => stop(() => resolve(undefined));
+      const abort = (): void => stop(() => reject(cancelled()));
+      const seeker: Seeker = { consumes, give: (delivery) => stop(() => hand(delivery)) };
+      const timer = waitMs > 0 ? context.clock.after(waitMs, giveUp) : undefined;
+      this.#seekers.add(pattern, seeker);
+      this.#giveUps.add(giveUp);
+      signal?.addEventListener('abort', abort);
+
+      const opened = this.#searched.get(pattern.to) ?? this.#open(pattern.to);
+      this.#searched.set(pattern.to, opened);
+      opened
+        .then(() => (waitMs > 0 ? undefined : registrations.catchUp(laneOf(pattern.to)).then(giveUp)))
+        .catch((error: EsperantoError) => {
+          this.#searched.delete(pattern.to);
+          stop(() => reject(error));
+        });
+    });
+  }
+
+  async subscribe(pattern: Pattern, handler: TupleHandler, concurrency: number): Promise<TupleSubscription> {
+    const { context, workshop } = this.#layer;
+    const runner = new Runner(workshop, concurrency);
+    const seeker: Seeker = {
+      consumes: true,
+      give: (delivery) =>
+        runner.push(delivery, (_, call) =>
+          invoke(
+            () => handler(spaceTupleOf(delivery), call),
+            () => {},
+            (error) => context.emit('handlerError', { id: call.id, from: call.from, method: '', error }),
+          ),
+        ),
+    };
+    const release = await this.#open(pattern.to);
+    this.#seekers.add(pattern, seeker);
+    for (let found = this.#first(pattern, true); found !== undefined; found = this.#first(pattern, true))
+      seeker.give(found);
+    let closing: Promise<void> | undefined;
+    const close = (): Promise<void> => {
+      this.#seekers.delete(seeker);
+      for (const delivery of runner.stop()) this.take(delivery);
+      return release();
+    };
+    return { close: () => (closing ??= close()) };
+  }
+
+  /** Ends every search that is waiting. */
+  close(): void {
+    for (const giveUp of [...this.#giveUps]) giveUp();
+  }
+
+  #first(pattern: Pattern, unshelve: boolean): Delivery | undefined {
+    const { context, inbox } = this.#layer;
+    for (;;) {
+      const delivery = this.#shelf.first(pattern);
+      if (delivery === undefined) return undefined;
+      if (delivery.expiresAtMs <= context.clock.now()) inbox.intake.expire(delivery);
+      else {
+        if (unshelve) inbox.intake.unshelve(delivery);
+        return delivery;
+      }
+    }
+  }
+
+  /** Has the address's tuples delivered, until the function that it resolves to is called. */
+  #open(to: string): Promise<() => Promise<void>> {
+    const lane = laneOf(to);
+    // Calls to the group are not for this member, and the inbox brings its plain tuples here by itself.
+    const consumer: Consumer = { take: (call) => this.#layer.inbox.finish(call, 'done') };
+    return this.#layer.enrol(lane === EVENT_LANE ? { topics: [to], consumer } : { lane, topics: [], consumer });
+  }
+}
+
+function laneOf(to: string): string {
+  return to.startsWith('group:') ? EVENT_LANE : (to.split('/')[1] ?? '');
+}
+
+function spaceTupleOf({ tuple }: Delivery): SpaceTuple {
+  return { id: publicId(tuple), from: tuple.route.from, to: tuple.route.to, params: readParams(tuple.body) };
+}
+
+function tryCandidate({ tuple: { route, body } }: Delivery): Candidate | undefined {
+  try {
+    readParams(body);
+    return new Candidate(route.to, route.from, body);
+  } catch (error) {
+    if (error instanceof MalformedError || error instanceof EsperantoError) return undefined;
+    throw error;
+  }
+}

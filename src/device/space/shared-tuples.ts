@@ -1,0 +1,195 @@
+import { create, fromBinary, type MessageInitShape, toBinary } from '@bufbuild/protobuf';
+import { setMaxListeners } from 'node:events';
+import { EsperantoError } from '../../platform/errors.js';
+import { Kind, type SpaceAnswer, SpaceAnswerSchema, SpaceRequestSchema } from '../../tuple/gen/pdu_pb.js';
+import type { SpaceOperation } from '../../tuple/space-operations.js';
+import { encodePattern, type Pattern } from '../../tuple/templates/template.js';
+import { publicId, type Tuple } from '../../tuple/tuple.js';
+import { readParams } from '../../tuple/values/params.js';
+import { DEFAULT_TIMEOUT_MS } from '../delivery/call-options.js';
+import type { DeliveryLayer } from '../delivery/delivery-layer.js';
+import { errorOf } from '../delivery/request.js';
+import { checkTime } from '../option-checks.js';
+import type { Claim, SearchTerms, SpaceTuple, TupleHandler, TupleSubscription } from './tuple-types.js';
+
+/** How long each of a subscription's claims waits for a match before it asks again. */
+const STANDING_WAIT_MS = 600_000;
+const RETRY_MS = 1_000;
+/** A claim with this hold lasts as long as the process. */
+const FOR_THE_PROCESS = 0;
+
+type RequestFields = Exclude<MessageInitShape<typeof SpaceRequestSchema>, { $typeName: string }>;
+
+interface Asked {
+  readonly answer: SpaceAnswer;
+  /** Names the claim, if the request made one. */
+  readonly ticket: string;
+  readonly answeredAtMs: number;
+}
+
+/** Operations on domains' shared spaces. Each is a call to the space, and so runs once and in order like any other. */
+export class SharedTuples {
+  readonly #layer: DeliveryLayer;
+  readonly #closing = new AbortController();
+
+  constructor(layer: DeliveryLayer) {
+    this.#layer = layer;
+    setMaxListeners(0, this.#closing.signal);
+  }
+
+  async search(pattern: Pattern, terms: SearchTerms, consumes: boolean): Promise<SpaceTuple | undefined> {
+    const { answer } = await this.#seek(consumes ? '$take' : '$read', pattern, terms, {});
+    return tupleOf(answer, pattern.to);
+  }
+
+  async claim(pattern: Pattern, terms: SearchTerms, holdMs: number): Promise<Claim | undefined> {
+    const { to } = pattern;
+    const { answer, ticket } = await this.#seek('$claim', pattern, terms, { holdMs: Math.max(1, holdMs) });
+    const tuple = tupleOf(answer, to);
+    const settle = async (operation: SpaceOperation, fields: RequestFields = {}): Promise<void> => {
+      await this.#ask(to, operation, { ticket, ...fields });
+    };
+    const extend = async (hold = holdMs): Promise<void> =>
+      settle('$extend', { holdMs: Math.max(1, checkTime(hold, 'hold', this.#layer.context.limits.leaseMs)) });
+    return (
+      tuple && {
+        tuple,
+        attempt: answer.attempt,
+        done: () => settle('$done'),
+        release: () => settle('$release'),
+        extend,
+      }
+    );
+  }
+
+  /** Claims and finishes one tuple after another, so a tuple is offered again if the process dies in its handler. */
+  async subscribe(pattern: Pattern, handler: TupleHandler, concurrency: number): Promise<TupleSubscription> {
+    const { context, operations, workshop } = this.#layer;
+    operations.checkOpen();
+    const stopping = new AbortController();
+    const running = new Set<Promise<void>>();
+    const isStopped = (): boolean => stopping.signal.aborted || workshop.isStopped;
+    const work = async (): Promise<void> => {
+      while (!isStopped()) {
+        try {
+          const terms = { waitMs: STANDING_WAIT_MS, signal: stopping.signal };
+          const asked = await this.#seek('$claim', pattern, terms, { holdMs: FOR_THE_PROCESS });
+          const job = workshop
+            .track(this.#handle(asked, pattern.to, handler, isStopped()))
+            .then(() => void running.delete(job));
+          running.add(job);
+          if (running.size >= concurrency) await Promise.race(running);
+        } catch (error) {
+          if (isStopped()) return;
+          if (error instanceof EsperantoError && error.code === 'deadline_exceeded') continue;
+          context.emit('handlerError', { id: '', from: pattern.to, method: '', error });
+          await this.#pause(stopping.signal);
+        }
+      }
+    };
+    void work();
+    return { close: async () => stopping.abort() };
+  }
+
+  /** Ends every search that is waiting. */
+  close(): void {
+    this.#closing.abort();
+  }
+
+  async #handle(
+    { answer, ticket, answeredAtMs }: Asked,
+    to: string,
+    handler: TupleHandler,
+    isStopped: boolean,
+  ): Promise<void> {
+    const { context } = this.#layer;
+    const tuple = tupleOf(answer, to);
+    if (tuple === undefined) return;
+    if (isStopped || context.clock.now() >= answeredAtMs + answer.leaseMs) return this.#tell(to, '$release', ticket);
+    const { id, from } = tuple;
+    try {
+      await handler(tuple, { id, from, signal: this.#closing.signal, redelivered: answer.attempt > 1, late: false });
+    } catch (error) {
+      context.emit('handlerError', { id, from, method: '', error });
+    }
+    this.#tell(to, '$done', ticket);
+  }
+
+  /** Closing the device ends the wait, but only a search that may wait is worth withdrawing for that. */
+  async #seek(
+    operation: SpaceOperation,
+    pattern: Pattern,
+    { waitMs, signal }: SearchTerms,
+    fields: RequestFields,
+  ): Promise<Asked> {
+    const either = new AbortController();
+    const abort = (): void => either.abort(signal?.reason);
+    const signals = [signal, waitMs > 0 ? this.#closing.signal : undefined];
+    for (const source of signals) {
+      if (source?.aborted === true) abort();
+      source?.addEventListener('abort', abort);
+    }
+    try {
+      return await this.#ask(
+        pattern.to,
+        operation,
+        { pattern: encodePattern(pattern), waitMs, ...fields },
+        either.signal,
+      );
+    } finally {
+      for (const source of signals) source?.removeEventListener('abort', abort);
+    }
+  }
+
+  #ask(
+    to: string,
+    method: SpaceOperation,
+    fields: RequestFields,
+    signal?: AbortSignal,
+    waitsForever = false,
+  ): Promise<Asked> {
+    const { context, operations } = this.#layer;
+    const { leaseMs } = context.limits;
+    const body = toBinary(SpaceRequestSchema, create(SpaceRequestSchema, { process: context.process, ...fields }));
+    const timeoutMs = waitsForever ? leaseMs : Math.min((fields.waitMs ?? 0) + DEFAULT_TIMEOUT_MS, leaseMs);
+    return new Promise((resolve, reject) => {
+      const read = (reply: Tuple, answeredAtMs: number): Asked => {
+        if (reply.failure !== undefined) throw errorOf(reply.failure);
+        return { answer: fromBinary(SpaceAnswerSchema, reply.body), ticket, answeredAtMs };
+      };
+      const failed = (error: Error): void => {
+        // The claim may have been granted with its answer still on the way.
+        if (method === '$claim' && request.mayHaveRun) this.#tell(to, '$release', ticket);
+        reject(error);
+      };
+      const terms = { timeoutMs, leaseMs: timeoutMs, signal };
+      const request = operations.request({ kind: Kind.REQUEST, to, method }, body, terms, read, {
+        resolve,
+        reject: failed,
+      });
+      const ticket = publicId(request.tuple);
+    });
+  }
+
+  /** If this fails the device is closing, and the end of its process ends its claims. */
+  #tell(to: string, operation: SpaceOperation, ticket: string): void {
+    this.#ask(to, operation, { ticket }, undefined, true).catch(() => {});
+  }
+
+  #pause(signal: AbortSignal): Promise<void> {
+    return new Promise((resolve) => {
+      const signals = [signal, this.#closing.signal];
+      const wake = (): void => {
+        timer.cancel();
+        for (const source of signals) source.removeEventListener('abort', wake);
+        resolve();
+      };
+      const timer = this.#layer.context.clock.after(RETRY_MS, wake);
+      for (const source of signals) source.addEventListener('abort', wake);
+    });
+  }
+}
+
+function tupleOf({ id, from, body }: SpaceAnswer, to: string): SpaceTuple | undefined {
+  return id === '' ? undefined : { id, from, to, params: readParams(body) };
+}

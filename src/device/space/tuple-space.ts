@@ -1,0 +1,92 @@
+import { EsperantoError, quote } from '../../platform/errors.js';
+import { parseAddress } from '../../tuple/address.js';
+import { Kind } from '../../tuple/gen/pdu_pb.js';
+import { compileTemplate, type Pattern, type Template } from '../../tuple/templates/template.js';
+import { type Params, writeParams } from '../../tuple/values/params.js';
+import { checkWriteOptions, DEFAULT_TIMEOUT_MS, type WriteOptions } from '../delivery/call-options.js';
+import { type DeliveryLayer, encodeBody } from '../delivery/delivery-layer.js';
+import { checkConcurrency, checkHandler, checkOptionNames, checkSignal, checkTime, invalid } from '../option-checks.js';
+import { OwnTuples } from './own-tuples.js';
+import { SharedTuples } from './shared-tuples.js';
+import type {
+  Claim,
+  ClaimOptions,
+  SearchOptions,
+  SearchTerms,
+  SpaceTuple,
+  TupleHandler,
+  TupleSubscription,
+} from './tuple-types.js';
+
+/** Plain tuples: for this device and its peers, for groups, and in domains' shared spaces. */
+export interface TupleSpace {
+  write(tuple: { to: string; params?: Params }, options?: WriteOptions): Promise<void>;
+  /** The oldest tuple that matches, which stays where it is. */
+  read(template: Template, options?: SearchOptions): Promise<SpaceTuple | undefined>;
+  /** Removes the oldest tuple that matches. Each tuple has one taker. */
+  take(template: Template, options?: SearchOptions): Promise<SpaceTuple | undefined>;
+  /** Like `take` from a shared space, but the tuple is offered again unless `done()` is called in time. */
+  claim(template: Template, options?: ClaimOptions): Promise<Claim | undefined>;
+  /** Consumes every tuple that matches, as a standing take. */
+  subscribe(template: Template, handler: TupleHandler, options?: { concurrency?: number }): Promise<TupleSubscription>;
+}
+
+/** Returns the space, and what ends its waiting searches. */
+export function createTupleSpace(layer: DeliveryLayer): [TupleSpace, () => void] {
+  const { context, operations } = layer;
+  const { leaseMs } = context.limits;
+  const [own, shared] = [new OwnTuples(layer), new SharedTuples(layer)];
+
+  const holderOf = ({ to }: Pattern): OwnTuples | SharedTuples => {
+    operations.checkOpen();
+    const address = parseAddress(to);
+    if (address.kind === 'space') return shared;
+    if (address.kind === 'group' || address.device === context.id) return own;
+    const message = `${context.id} cannot look at the tuples for ${to}. Use its own address, a group or a shared space.`;
+    throw new EsperantoError('permission_denied', message);
+  };
+  const termsOf = (options: SearchOptions, what: string, ...further: string[]): SearchTerms => {
+    checkOptionNames(options, ['timeout', 'signal', ...further], what);
+    return { waitMs: checkTime(options.timeout ?? 0, 'timeout', leaseMs), signal: checkSignal(options.signal) };
+  };
+  const search =
+    (what: 'read' | 'take'): TupleSpace['read'] =>
+    async (template, options = {}) => {
+      const pattern = compileTemplate(template);
+      return holderOf(pattern).search(pattern, termsOf(options, what), what === 'take');
+    };
+
+  const space: TupleSpace = {
+    write: (tuple, options) =>
+      new Promise((resolve, reject) => {
+        if (typeof tuple !== 'object' || tuple === null)
+          throw invalid(`A tuple is an object like { to, params }, not ${quote(tuple)}.`);
+        checkOptionNames(tuple, ['to', 'params'], 'A tuple');
+        const { to, params = {} } = tuple;
+        const kind = parseAddress(to).kind === 'group' ? Kind.EVENT : Kind.ONEWAY;
+        const terms = checkWriteOptions(options, 'write', leaseMs);
+        const body = encodeBody((writer) => writeParams(writer, params));
+        operations.write({ kind, to }, body, terms, { resolve, reject });
+      }),
+    read: search('read'),
+    take: search('take'),
+    async claim(template, options = {}) {
+      const pattern = compileTemplate(template);
+      const terms = termsOf(options, 'claim', 'hold');
+      if (holderOf(pattern) !== shared)
+        throw invalid(`Only a shared space has claims, and ${pattern.to} is none. Use take or subscribe.`);
+      return shared.claim(pattern, terms, checkTime(options.hold ?? DEFAULT_TIMEOUT_MS, 'hold', leaseMs));
+    },
+    async subscribe(template, handler, options = {}) {
+      const pattern = compileTemplate(template);
+      checkHandler(handler, 'subscribe');
+      checkOptionNames(options, ['concurrency'], 'subscribe');
+      return holderOf(pattern).subscribe(pattern, handler, checkConcurrency(options.concurrency));
+    },
+  };
+  const close = (): void => {
+    own.close();
+    shared.close();
+  };
+  return [space, close];
+}

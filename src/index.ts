@@ -1,0 +1,19 @@
+export { connect } from './device/connect.js';
+export type { Call } from './device/delivery/call.js';
+export type { CallOptions, WriteOptions } from './device/delivery/call-options.js';
+export type { Device } from './device/device.js';
+export type { DeviceEvents, DeviceStatus, DroppedEvents, ExpiredTuple, HandlerFailure } from './device/events.js';
+export type { DeviceLimits } from './device/limits.js';
+export type { Listener, ListenOptions, ServeOptions, Server } from './device/objects/roles.js';
+export type { Answer, RollCall, RollCallSummary } from './device/objects/roll-call.js';
+export type { ConnectOptions } from './device/options.js';
+export type { DevicePresence } from './device/presence.js';
+export type { TupleSpace } from './device/space/tuple-space.js';
+export type { Claim, ClaimOptions, SearchOptions, SpaceTuple, TupleSubscription } from './device/space/tuple-types.js';
+export { type ErrorCode, EsperantoError } from './platform/errors.js';
+export { formal, type Template } from './tuple/templates/template.js';
+export { type Params, typed, type Value } from './tuple/values/params.js';
+
+// For generated code.
+export { DeclaredException, defineInterface, type InterfaceDescriptor } from './tuple/interface.js';
+export { type StructType, wire, type WireType } from './tuple/values/wire.js';

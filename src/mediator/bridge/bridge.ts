@@ -1,0 +1,87 @@
+import { MalformedError } from '../../platform/bytes.js';
+import type { Timer } from '../../platform/clock.js';
+import { EsperantoError } from '../../platform/errors.js';
+import type { Pipe } from '../../platform/pipe.js';
+import { isDeviceId } from '../../tuple/address.js';
+import { type ControlPdu, PDU_VERSION, type Remark } from '../../tuple/batch.js';
+import { type Greeting, Outcome } from '../../tuple/gen/pdu_pb.js';
+import { type Arrival, Hop, type HopOwner, MALFORMED } from '../../tuple/hop.js';
+import type { Context } from '../context.js';
+import type { Dispatcher } from '../dispatcher/dispatcher.js';
+import type { Entry } from '../space/entry.js';
+import { Session } from './session.js';
+
+const GREETING_WAIT_MS = 60_000;
+const PROCESS = /^[\w-]{1,32}$/;
+/** Leaves room to count on from any generation that a device may claim. */
+const HIGHEST_COUNT = 2 ** 52;
+
+/** Where a new connection is received: waits for its greeting, and then hands its PDUs to a session. */
+export class Bridge implements HopOwner<Entry> {
+  readonly #context: Context;
+  readonly #dispatcher: Dispatcher;
+  readonly #hop: Hop<Entry>;
+  readonly #greetingTimer: Timer;
+  #session: Session | undefined;
+
+  constructor(context: Context, dispatcher: Dispatcher, connection: Pipe) {
+    this.#context = context;
+    this.#dispatcher = dispatcher;
+    this.#hop = new Hop(connection, context.clock, this);
+    this.#greetingTimer = context.clock.after(GREETING_WAIT_MS, () =>
+      this.#hop.close(new EsperantoError('deadline_exceeded', 'The device did not greet the mediator in time.')),
+    );
+  }
+
+  arrived(arrival: Arrival): void {
+    // Tuples follow the greeting without waiting for an answer, and on another channel they can overtake it.
+    if (this.#session === undefined) arrival.answer(Outcome.BUSY);
+    else this.#session.write(arrival);
+  }
+
+  receipt(entry: Entry, outcome: Outcome, remark: Remark | undefined): void {
+    // Only a mediator's word counts for "stored".
+    if (outcome === Outcome.STORED) throw new MalformedError('a device claims to have stored a tuple');
+    entry.lane.receipt(entry, outcome, remark);
+  }
+
+  control(pdu: ControlPdu): void {
+    if (this.#session === undefined) {
+      if (pdu.case !== 'greeting') throw new MalformedError('the device did not begin with a greeting');
+      this.#greet(pdu.value);
+    } else if (pdu.case === 'register') this.#session.register(pdu.value);
+    else if (pdu.case === 'farewell') {
+      this.#dispatcher.devices.leave(this.#session, { ended: true });
+      this.#hop.close();
+    }
+  }
+
+  closed(cause: EsperantoError | undefined): void {
+    this.#greetingTimer.cancel();
+    if (cause?.code === MALFORMED) {
+      this.#context.counts.malformedPdus++;
+      this.#context.log.warn({ device: this.#session?.greeting.device, cause: cause.message }, 'closed a connection');
+    }
+    if (this.#session === undefined) return;
+    this.#dispatcher.watchers.delete(this.#session);
+    this.#dispatcher.devices.leave(this.#session, { ended: false });
+  }
+
+  #greet(greeting: Greeting): void {
+    const { version, device, process, generation, attachment } = greeting;
+    if (version !== PDU_VERSION) {
+      const message = `The device speaks version ${version} of the protocol and the mediator version ${PDU_VERSION}. Upgrade the older one.`;
+      return this.#hop.close(new EsperantoError('unimplemented', message));
+    }
+    const isCount = (value: number): boolean => Number.isInteger(value) && value >= 0 && value < HIGHEST_COUNT;
+    if (!isDeviceId(device) || !PROCESS.test(process) || !isCount(generation) || !isCount(attachment)) {
+      throw new MalformedError('the greeting does not say who the device is');
+    }
+    this.#greetingTimer.cancel();
+    const session = new Session(this.#context, this.#dispatcher, this.#hop, greeting);
+    const refusal = session.adopt(greeting.lanes, greeting.subscriptions);
+    if (refusal !== undefined) return this.#hop.close(refusal);
+    this.#session = session;
+    this.#dispatcher.devices.greet(session);
+  }
+}

@@ -1,0 +1,33 @@
+import type { Clock } from '../platform/clock.js';
+import type { Logger } from '../platform/log.js';
+import type { MediatorLimits } from './limits.js';
+import type { Journal } from './store/journal.js';
+
+/** Totals since the mediator started. */
+export class Counts {
+  /** Tuples that devices wrote here, counting each time that one was sent again. */
+  written = 0;
+  /** Tuples sent to devices here. */
+  delivered = 0;
+  /** Tuples sent to other mediators. */
+  forwarded = 0;
+  stored = 0;
+  expired = 0;
+  refused = 0;
+  /** Event copies for which a mailbox had no room. */
+  dropped = 0;
+  /** Devices that came here from another domain. */
+  handovers = 0;
+  /** Connections and links closed for breaking the protocol. */
+  malformedPdus = 0;
+}
+
+/** What every part of one mediator shares. */
+export interface Context {
+  readonly domain: string;
+  readonly clock: Clock;
+  readonly log: Logger;
+  readonly limits: MediatorLimits;
+  readonly counts: Counts;
+  readonly journal: Journal;
+}

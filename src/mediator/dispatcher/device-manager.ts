@@ -1,0 +1,237 @@
+import type { Timer } from '../../platform/clock.js';
+import { EsperantoError } from '../../platform/errors.js';
+import { MultiMap } from '../../platform/multi-map.js';
+import { SUPERSEDED } from '../../tuple/batch.js';
+import { Takeover } from '../../tuple/gen/pdu_pb.js';
+import type { Context } from '../context.js';
+import { compareEpochs, type Directory, type Location, type SubscriptionChange } from './directory.js';
+import type { Handover } from './handover.js';
+import type { Neighbours } from './neighbours.js';
+import type { Visitor } from './visitor.js';
+
+/** Longer than it takes a host to notice that a connection is dead. */
+const RIVAL_WAIT_MS = 10_000;
+/** A process between two mediators looks offline for a moment, which should not wake its standby. */
+const STANDBY_GRACE_MS = 2_000;
+const REMEMBERED_PROCESSES = 8;
+const UNCHANGED: SubscriptionChange = { whole: false, subscribe: [], unsubscribe: [] };
+
+export interface DeviceManagerParts {
+  readonly directory: Directory;
+  readonly neighbours: Neighbours;
+  readonly handover: Handover;
+  /** Has the device's mailbox look again at where its tuples go. */
+  reroute(device: string): void;
+}
+
+/** Decides which process holds each device id, and announces the devices that this mediator hosts. */
+export class DeviceManager {
+  readonly #context: Context;
+  readonly #parts: DeviceManagerParts;
+  readonly #attached = new Map<string, Visitor>();
+  readonly #standbys = new MultiMap<string, Visitor>();
+  readonly #timers = new Map<Visitor, Timer>();
+
+  constructor(context: Context, parts: DeviceManagerParts) {
+    this.#context = context;
+    this.#parts = parts;
+  }
+
+  get attachedCount(): number {
+    return this.#attached.size;
+  }
+
+  visitorOf(device: string): Visitor | undefined {
+    return this.#attached.get(device);
+  }
+
+  /** Whether the device is connected, as far as can be known from here. */
+  isOnline({ online, host }: Location): boolean {
+    return online && (host === this.#context.domain || this.#parts.neighbours.hopTo(host) !== undefined);
+  }
+
+  greet(visitor: Visitor): void {
+    if (visitor.greeting.generation === 0) this.#admitNewProcess(visitor);
+    else this.#readmit(visitor, visitor.greeting.generation, false);
+  }
+
+  /** The connection is over; with `ended`, so is its process. */
+  leave(visitor: Visitor, { ended }: { ended: boolean }): void {
+    const { device } = visitor.greeting;
+    this.#standbys.delete(device, visitor);
+    this.#timers.get(visitor)?.cancel();
+    this.#timers.delete(visitor);
+    const location = this.#parts.directory.find(device);
+    if (this.#attached.get(device) !== visitor || location === undefined) return;
+    this.#detach(visitor);
+    this.#context.log.info({ device, ended }, 'device left');
+    const offeredAtMs = ended ? (visitor.offeredAtMs ?? location.offeredAtMs) : location.offeredAtMs;
+    this.#revise(location, { online: false, ended, offeredAtMs }, { ...UNCHANGED, whole: ended });
+  }
+
+  changeSubscriptions(visitor: Visitor, change: SubscriptionChange): void {
+    const location = this.#parts.directory.find(visitor.greeting.device);
+    if (location !== undefined && this.#attached.get(location.device) === visitor) this.#revise(location, {}, change);
+  }
+
+  /** The directory says something of the device that this mediator did not put there in this run. */
+  reconcile(location: Location): void {
+    const visitor = this.#attached.get(location.device);
+    if (visitor !== undefined) {
+      // A process that has not been welcomed has no generation to defend, so it starts over.
+      const { isWelcome } = visitor;
+      this.#detach(visitor);
+      if (isWelcome) this.#readmit(visitor, visitor.greeting.generation, false);
+      else visitor.close();
+    } else if (location.host === this.#context.domain && location.online)
+      this.#revise(location, { online: false }, UNCHANGED);
+  }
+
+  /** The device may have gone offline, which its standbys wait for. */
+  wakeStandbys(device: string): void {
+    for (const visitor of this.#standbys.get(device)) {
+      const location = this.#parts.directory.find(device);
+      if (location !== undefined && this.isOnline(location)) continue;
+      this.#standbys.delete(device, visitor);
+      this.#later(visitor, location?.ended === true ? 0 : STANDBY_GRACE_MS, () => this.#admitNewProcess(visitor));
+    }
+  }
+
+  #admitNewProcess(visitor: Visitor): void {
+    const { clock, journal } = this.#context;
+    const { directory, neighbours } = this.#parts;
+    const { device, process, takeover } = visitor.greeting;
+    neighbours.ask({ device, impatient: true }, (everyoneAnswered) => {
+      const known = directory.find(device);
+      if (!visitor.isOpen || this.#dismiss(visitor, known)) return;
+      const rival = known?.process === process ? undefined : known;
+      if (rival !== undefined && this.isOnline(rival) && takeover !== Takeover.REPLACE)
+        return this.#yield(visitor, rival);
+
+      // Only a clean end, with every mediator heard, tells when the process before was last offered a tuple.
+      const isCertain = everyoneAnswered && (rival === undefined || rival.ended);
+      const generation = Math.max(Math.floor(clock.wall()), (known?.generation ?? 0) + 1);
+      this.#attach(visitor, generation, isCertain ? known?.offeredAtMs : clock.now());
+      // The old process must be cut off, and the new one on record, before anything can run twice.
+      neighbours.ask({ impatient: true }, () =>
+        journal.afterAttempt(() => {
+          if (this.#attached.get(device) === visitor)
+            this.#welcome(visitor, generation, isCertain ? known?.offeredAtMs : clock.now());
+        }),
+      );
+    });
+  }
+
+  #readmit(visitor: Visitor, ownGeneration: number, hasWaited: boolean): void {
+    const { process, device, attachment } = visitor.greeting;
+    const known = this.#parts.directory.find(device);
+    if (this.#dismiss(visitor, known)) return;
+    const isOutranked = known !== undefined && compareEpochs(known, { generation: ownGeneration, attachment }) >= 0;
+    // Two processes started unaware of each other. One of them may be long dead, and must not take the other with it.
+    if (isOutranked && known.process !== process && this.isOnline(known)) {
+      if (hasWaited) return visitor.close(superseded(device));
+      return this.#later(visitor, RIVAL_WAIT_MS, () => this.#readmit(visitor, ownGeneration, true));
+    }
+    const generation = isOutranked ? known.generation + 1 : ownGeneration;
+    const forgotten = known === undefined && this.#parts.neighbours.isWhole;
+    this.#attach(visitor, generation, known?.offeredAtMs);
+    this.#welcome(visitor, generation, undefined, forgotten);
+  }
+
+  /** Closes a connection whose process has been replaced, or has since connected again. */
+  #dismiss(visitor: Visitor, known: Location | undefined): boolean {
+    const { device, process, attachment } = visitor.greeting;
+    if (known?.process === process && known.attachment > attachment) visitor.close();
+    else if (known?.replaced.includes(process) === true) visitor.close(superseded(device));
+    else return false;
+    return true;
+  }
+
+  #yield(visitor: Visitor, { device, host }: Location): void {
+    if (visitor.greeting.takeover === Takeover.WAIT) {
+      this.#standbys.add(device, visitor);
+      return visitor.control({ case: 'standby', value: {} });
+    }
+    const message = `Another process is connected as ${device}, in domain ${host}. Stop it, or connect with takeover 'replace' or 'wait'.`;
+    visitor.close(new EsperantoError('already_exists', message));
+  }
+
+  #attach(visitor: Visitor, generation: number, offeredAtMs: number | undefined): void {
+    const { clock, counts, domain, log } = this.#context;
+    const { device, process, attachment } = visitor.greeting;
+    const known = this.#parts.directory.find(device);
+    const lastHost = known?.host ?? visitor.greeting.lastHost;
+    const incumbent = this.#attached.get(device);
+    if (incumbent !== undefined) {
+      this.#detach(incumbent);
+      incumbent.close(incumbent.greeting.process === process ? undefined : superseded(device));
+    }
+    this.#attached.set(device, visitor);
+    if (visitor.subscriptions.size > 0) this.#parts.handover.begin(device, { generation, attachment }, lastHost);
+    if (lastHost !== '' && lastHost !== domain) counts.handovers++;
+    log.info({ device, from: lastHost }, 'device attached');
+
+    const earlier =
+      known === undefined ? [] : known.process === process ? known.replaced : [known.process, ...known.replaced];
+    const replaced = earlier.slice(0, REMEMBERED_PROCESSES);
+    const epoch = { generation, attachment, revision: 1 };
+    this.#publish(
+      {
+        device,
+        process,
+        ...epoch,
+        host: domain,
+        online: true,
+        ended: false,
+        replaced,
+        seenAtMs: clock.now(),
+        offeredAtMs,
+      },
+      { whole: true, subscribe: [...visitor.subscriptions.values()], unsubscribe: [] },
+    );
+  }
+
+  #welcome(visitor: Visitor, generation: number, offeredAtMs: number | undefined, forgotten = false): void {
+    const { clock, domain, limits } = this.#context;
+    const earlierProcessMs = offeredAtMs === undefined ? undefined : clock.now() - offeredAtMs;
+    visitor.control({
+      case: 'welcome',
+      value: { domain, generation, earlierProcessMs, forgotten, tupleBytes: limits.tupleBytes },
+    });
+    visitor.isWelcome = true;
+    this.#parts.reroute(visitor.greeting.device);
+  }
+
+  #detach(visitor: Visitor): void {
+    const { device } = visitor.greeting;
+    visitor.isWelcome = false;
+    this.#attached.delete(device);
+    this.#parts.handover.abandon(device);
+    this.#parts.reroute(device);
+  }
+
+  #revise(location: Location, changes: Partial<Location>, subscriptions: SubscriptionChange): void {
+    this.#publish(
+      { ...location, ...changes, revision: location.revision + 1, seenAtMs: this.#context.clock.now() },
+      subscriptions,
+    );
+  }
+
+  #publish(location: Location, change: SubscriptionChange): void {
+    const { directory, neighbours } = this.#parts;
+    neighbours.broadcast({ case: 'announce', value: directory.announcement(location, change) });
+    directory.update(location, change);
+  }
+
+  #later(visitor: Visitor, delayMs: number, callback: () => void): void {
+    this.#timers.get(visitor)?.cancel();
+    this.#timers.set(visitor, this.#context.clock.after(delayMs, callback));
+  }
+}
+
+function superseded(device: string): EsperantoError {
+  return new EsperantoError(
+    SUPERSEDED,
+    `Another process connected as ${device} and took its place. Give each process an id of its own.`,
+  );
+}

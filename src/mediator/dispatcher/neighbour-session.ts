@@ -1,0 +1,116 @@
+import { MalformedError } from '../../platform/bytes.js';
+import type { EsperantoError } from '../../platform/errors.js';
+import type { Pipe } from '../../platform/pipe.js';
+import { isDeviceId, isName, tryParseAddress } from '../../tuple/address.js';
+import type { ControlPdu, Remark } from '../../tuple/batch.js';
+import { type Announce, Outcome } from '../../tuple/gen/pdu_pb.js';
+import { type Arrival, Hop, type HopOwner, MALFORMED } from '../../tuple/hop.js';
+import type { Context } from '../context.js';
+import { EventPath } from '../events/event-path.js';
+import type { Entry } from '../space/entry.js';
+import type { Dispatcher } from './dispatcher.js';
+
+/** This mediator's side of the conversation with one other, for as long as their link lasts. */
+export class NeighbourSession implements HopOwner<Entry> {
+  readonly #context: Context;
+  readonly #dispatcher: Dispatcher;
+  readonly #domain: string;
+  readonly #hop: Hop<Entry>;
+  readonly #eventPath = new EventPath();
+  /** The mailbox about which the neighbour was last put right, so that a burst for it costs one correction. */
+  #lastCorrected = '';
+
+  constructor(context: Context, dispatcher: Dispatcher, domain: string, pipe: Pipe) {
+    this.#context = context;
+    this.#dispatcher = dispatcher;
+    this.#domain = domain;
+    this.#hop = new Hop(pipe, context.clock, this, { inOneOrder: true });
+    const { directory, neighbours } = dispatcher;
+    neighbours.add(domain, this.#hop);
+    // Each host speaks for its own devices. We add the neighbour's, in case it lost its disk, and those of the silent.
+    for (const { device, host } of directory.all()) {
+      if (host === domain || neighbours.hopTo(host) === undefined) this.#announce(device);
+    }
+    dispatcher.reachabilityChanged(domain);
+  }
+
+  arrived(arrival: Arrival): void {
+    const { routes, tuples, handover } = this.#dispatcher;
+    const { tuple, expiresAtMs, note } = arrival;
+    const { isEvent } = tuple.route;
+    const mailbox = isEvent ? arrival.mailbox : tuple.route.mailbox;
+    if (isEvent && tuples.find(mailbox) === undefined && !isDeviceId(mailbox))
+      throw new MalformedError('an event is for nobody');
+    // Only the host takes custody. Passing a tuple on instead could hand it back to a mediator about to delete it.
+    const isHost = routes.hostOf(mailbox) === this.#context.domain;
+    if (!isHost && (arrival.restart || this.#lastCorrected !== mailbox)) {
+      this.#lastCorrected = mailbox;
+      this.#announce(mailbox);
+    }
+    if (!isEvent) return isHost ? this.#dispatcher.write(arrival) : arrival.answer(Outcome.BUSY);
+    if (!this.#eventPath.admits(arrival, { canTake: isHost && !tuples.isBusy })) return;
+    handover.progress(mailbox, this.#domain);
+    tuples.deposit(mailbox, tuple, expiresAtMs, note, arrival);
+  }
+
+  receipt(entry: Entry, outcome: Outcome, remark: Remark | undefined): void {
+    entry.lane.receipt(entry, outcome, remark);
+  }
+
+  control(pdu: ControlPdu): void {
+    const { neighbours, handover, routes, tuples } = this.#dispatcher;
+    switch (pdu.case) {
+      case 'announce':
+        return this.#merge(pdu.value);
+      case 'ask':
+        this.#announce(pdu.value.device);
+        return this.#hop.control({ case: 'told', value: { request: pdu.value.request } });
+      case 'told':
+        return neighbours.told(this.#domain, pdu.value.request);
+      case 'handed':
+        return handover.handed(this.#domain, pdu.value);
+      case 'consumed':
+        return routes.passOn(pdu.value, { mayForward: false });
+      case 'marks':
+        return tuples.mailbox(checkMailbox(pdu.value.mailbox)).mergeMarks(pdu.value.marks);
+      case 'dropped':
+        if (!Number.isSafeInteger(pdu.value.count) || pdu.value.count < 0)
+          throw new MalformedError('a count is not one');
+        return tuples.mailbox(checkMailbox(pdu.value.mailbox)).addDropped(pdu.value.count);
+    }
+  }
+
+  closed(cause: EsperantoError | undefined): void {
+    if (cause?.code === MALFORMED) this.#context.counts.malformedPdus++;
+    this.#dispatcher.neighbours.remove(this.#domain);
+    this.#dispatcher.reachabilityChanged(this.#domain);
+  }
+
+  #announce(device: string): void {
+    const { directory } = this.#dispatcher;
+    const location = directory.find(device);
+    if (location !== undefined) this.#hop.control({ case: 'announce', value: directory.announcement(location) });
+  }
+
+  #merge(announce: Announce): void {
+    const { directory, devices } = this.#dispatcher;
+    const { presence } = announce;
+    const isSound =
+      presence !== undefined &&
+      isDeviceId(presence.device) &&
+      isName(presence.host) &&
+      [presence.generation, presence.attachment, presence.revision].every(Number.isSafeInteger);
+    if (!isSound) throw new MalformedError('an announcement does not say who is where');
+    const verdict = directory.merge(presence, announce);
+    const location = directory.find(presence.device);
+    if (verdict === 'gap') this.#hop.control({ case: 'ask', value: { device: presence.device } });
+    else if (verdict === 'news' && location !== undefined) devices.reconcile(location);
+    // A host that announces an attachment which is long past must learn that it is no longer the host.
+    else if (presence.host === this.#domain && location?.host !== this.#domain) this.#announce(presence.device);
+  }
+}
+
+function checkMailbox(name: string): string {
+  if (isDeviceId(name) || tryParseAddress(name)?.kind === 'space') return name;
+  throw new MalformedError('a mailbox has no valid name');
+}

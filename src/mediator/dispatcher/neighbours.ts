@@ -1,0 +1,99 @@
+import type { Timer } from '../../platform/clock.js';
+import type { ControlInit } from '../../tuple/batch.js';
+import type { Hop } from '../../tuple/hop.js';
+import type { Context } from '../context.js';
+import type { Links } from '../federation/links.js';
+import type { Entry } from '../space/entry.js';
+
+/** A device should not wait long to attach because some link has just fallen silent. */
+const IMPATIENCE_MS = 1_000;
+const IMPATIENT_ROUND_TRIPS = 4;
+
+interface Question {
+  readonly unanswered: Set<string>;
+  readonly done: (everyoneAnswered: boolean) => void;
+  isComplete: boolean;
+  timer: Timer | undefined;
+}
+
+/** The other mediators that can be reached now, and questions put to all of them. */
+export class Neighbours {
+  readonly #context: Context;
+  readonly #links: Links;
+  readonly #hops = new Map<string, Hop<Entry>>();
+  readonly #questions = new Map<number, Question>();
+  #lastQuestion = 0;
+
+  constructor(context: Context, links: Links) {
+    this.#context = context;
+    this.#links = links;
+  }
+
+  get reachable(): readonly string[] {
+    return [...this.#hops.keys()];
+  }
+
+  get unreachable(): readonly string[] {
+    return this.#links.domains.filter((domain) => !this.#hops.has(domain));
+  }
+
+  /** Whether there is no mediator that we know of and cannot reach. */
+  get isWhole(): boolean {
+    return this.#links.joined && this.unreachable.length === 0;
+  }
+
+  knows(domain: string): boolean {
+    return this.#links.domains.includes(domain);
+  }
+
+  hopTo(domain: string): Hop<Entry> | undefined {
+    return this.#hops.get(domain);
+  }
+
+  add(domain: string, hop: Hop<Entry>): void {
+    this.#hops.set(domain, hop);
+  }
+
+  remove(domain: string): void {
+    this.#hops.delete(domain);
+    for (const [request, question] of [...this.#questions]) {
+      if (question.unanswered.has(domain)) question.isComplete = false;
+      this.told(domain, request);
+    }
+  }
+
+  broadcast(pdu: ControlInit): void {
+    for (const hop of this.#hops.values()) hop.control(pdu);
+  }
+
+  /**
+   * Calls back once every reachable mediator has handled all that we sent it before, and has announced what it knows
+   * of `device`, if one is named. An impatient question stops waiting for those that are slow.
+   */
+  ask({ device = '', impatient }: { device?: string; impatient: boolean }, done: Question['done']): void {
+    if (this.#hops.size === 0) return done(this.isWhole);
+    const request = ++this.#lastQuestion;
+    const slowestMs = Math.max(...[...this.#hops.values()].map(({ rttMs }) => rttMs));
+    const timer = impatient
+      ? this.#context.clock.after(IMPATIENCE_MS + IMPATIENT_ROUND_TRIPS * slowestMs, () => {
+          this.#questions.delete(request);
+          done(false);
+        })
+      : undefined;
+    this.#questions.set(request, { unanswered: new Set(this.#hops.keys()), done, isComplete: this.isWhole, timer });
+    this.broadcast({ case: 'ask', value: { request, device } });
+  }
+
+  told(domain: string, request: number): void {
+    const question = this.#questions.get(request);
+    if (question?.unanswered.delete(domain) !== true || question.unanswered.size > 0) return;
+    this.#questions.delete(request);
+    question.timer?.cancel();
+    question.done(question.isComplete);
+  }
+
+  close(): void {
+    for (const { timer } of this.#questions.values()) timer?.cancel();
+    this.#questions.clear();
+  }
+}

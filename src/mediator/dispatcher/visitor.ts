@@ -1,0 +1,17 @@
+import type { EsperantoError } from '../../platform/errors.js';
+import type { Greeting, Subscription } from '../../tuple/gen/pdu_pb.js';
+import type { Sink } from '../../tuple/hop.js';
+import type { Entry } from '../space/entry.js';
+
+/** A connection that has greeted, as the dispatcher knows it. */
+export interface Visitor extends Sink<Entry> {
+  readonly greeting: Greeting;
+  readonly lanes: ReadonlySet<string>;
+  readonly subscriptions: ReadonlyMap<string, Subscription>;
+  readonly isOpen: boolean;
+  /** Until when it may have been offered a tuple to start, on this connection or an earlier one. */
+  readonly offeredAtMs: number | undefined;
+  /** Set by the device manager: tuples flow, either way, only while this is true. */
+  isWelcome: boolean;
+  close(cause?: EsperantoError): void;
+}

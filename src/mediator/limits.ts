@@ -1,0 +1,41 @@
+const MIB = 1024 * 1024;
+
+/** docs/limits.md says what happens at each. */
+export interface MediatorLimits {
+  /** The body of one tuple. */
+  tupleBytes: number;
+  /** The longest lease, and so how long an absent device and its subscriptions are remembered. */
+  leaseMs: number;
+  /** What may wait for one device. Calls, replies and events each get this much. */
+  mailboxTuples: number;
+  mailboxBytes: number;
+  /** Queues that hold something, over all mailboxes. Each peer of each device has its own. */
+  queues: number;
+  /** Tuples held in memory because they are neither consumed nor stored yet. */
+  memoryBytes: number;
+  /** What the domain's shared space holds. */
+  spaceTuples: number;
+  spaceBytes: number;
+  /** Of one device. */
+  subscriptions: number;
+  /** Peers that one device serves or reads. */
+  peers: number;
+  connections: number;
+  /** How long an event waits for one that came before it. May be `Infinity`. */
+  causalWaitMs: number;
+}
+
+export const DEFAULT_LIMITS: MediatorLimits = {
+  tupleBytes: 16 * MIB,
+  leaseMs: 30 * 24 * 3_600_000,
+  mailboxTuples: 1_000_000,
+  mailboxBytes: 1024 * MIB,
+  queues: 200_000,
+  memoryBytes: 64 * MIB,
+  spaceTuples: 200_000,
+  spaceBytes: 256 * MIB,
+  subscriptions: 20_000,
+  peers: 20_000,
+  connections: 50_000,
+  causalWaitMs: 2_000,
+};

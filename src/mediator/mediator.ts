@@ -1,0 +1,148 @@
+import { create, fromBinary, toBinary } from '@bufbuild/protobuf';
+import type { Carrier } from '../ncsocks/carrier.js';
+import { Listener } from '../ncsocks/listener.js';
+import type { Clock } from '../platform/clock.js';
+import { EsperantoError } from '../platform/errors.js';
+import { withLimits } from '../platform/limits.js';
+import type { Logger } from '../platform/log.js';
+import type { Random } from '../platform/random.js';
+import { FederationRecordSchema } from '../tuple/gen/records_pb.js';
+import { Bridge } from './bridge/bridge.js';
+import { type Context, Counts } from './context.js';
+import { Dispatcher } from './dispatcher/dispatcher.js';
+import { NeighbourSession } from './dispatcher/neighbour-session.js';
+import type { LinkCarrier, Links } from './federation/links.js';
+import { type Member, Mesh } from './federation/mesh.js';
+import { DEFAULT_LIMITS, type MediatorLimits } from './limits.js';
+import { Journal } from './store/journal.js';
+import type { Store } from './store/store.js';
+
+const FEDERATION_TABLE = 'federation';
+/** Devices are let in once the known mediators are linked, so that a first subscription reaches them, or after this. */
+const LINKING_WAIT_MS = 1_500;
+/** What a message from a device may hold besides one tuple. */
+const MESSAGE_SLACK_BYTES = 8 * 1024 * 1024;
+
+/** The mediator's settings, and the world that it runs in: the real one, or the simulator's. */
+export interface MediatorSetup {
+  readonly domain: string;
+  readonly join: readonly string[];
+  readonly limits?: Partial<MediatorLimits>;
+  readonly clock: Clock;
+  readonly random: Random;
+  readonly log: Logger;
+  readonly store: Store;
+  readonly carrier: Carrier;
+  readonly linkCarrier: LinkCarrier;
+}
+
+/** One domain's mediator. It owns no socket, timer or database. */
+export class Mediator {
+  readonly #context: Context;
+  readonly #links: Links;
+  readonly #dispatcher: Dispatcher;
+  readonly #listener: Listener;
+
+  static async open(setup: MediatorSetup): Promise<Mediator> {
+    const { domain, clock, log, store } = setup;
+    const limits = withLimits(DEFAULT_LIMITS, setup.limits);
+    const members = await readMembers(store, domain);
+    const journal = await Journal.open(store, clock, log);
+    const context: Context = { domain, clock, log, limits, journal, counts: new Counts() };
+    const remember = (known: readonly Member[]): void => {
+      const record = create(FederationRecordSchema, { domain, members: known.map((member) => ({ ...member })) });
+      journal.record(FEDERATION_TABLE, 'self', () => toBinary(FederationRecordSchema, record));
+    };
+    remember(members);
+    const links = new Mesh({ ...setup, carrier: setup.linkCarrier, members, remember });
+    const dispatcher = new Dispatcher(context, links);
+    try {
+      await dispatcher.restore();
+    } catch (error) {
+      dispatcher.close();
+      await journal.close();
+      throw error;
+    }
+    await link(context, links, dispatcher);
+    return new Mediator(setup, context, links, dispatcher);
+  }
+
+  private constructor(
+    { clock, random, carrier }: MediatorSetup,
+    context: Context,
+    links: Links,
+    dispatcher: Dispatcher,
+  ) {
+    this.#context = context;
+    this.#links = links;
+    this.#dispatcher = dispatcher;
+    this.#listener = new Listener({
+      clock,
+      random,
+      carrier,
+      maxConnections: context.limits.connections,
+      maxMessageBytes: context.limits.tupleBytes + MESSAGE_SLACK_BYTES,
+      accept: (connection) => new Bridge(context, dispatcher, connection),
+    });
+  }
+
+  /** Totals since the start, then what is held now. */
+  counters(): Record<string, number> {
+    const { devices, neighbours, space, subscribers, tuples } = this.#dispatcher;
+    return {
+      ...this.#listener.counters,
+      ...this.#context.counts,
+      devices: devices.attachedCount,
+      links: neighbours.reachable.length,
+      subscriptions: subscribers.size,
+      backlog: tuples.storedCount,
+      spaceTuples: space.size,
+    };
+  }
+
+  /** Leaves the store and the carriers open. */
+  async close(): Promise<void> {
+    const { domain, journal } = this.#context;
+    this.#dispatcher.neighbours.close();
+    this.#listener.close(new EsperantoError('unavailable', `The mediator of ${domain} is stopping.`));
+    this.#links.close();
+    this.#dispatcher.close();
+    await journal.close();
+  }
+}
+
+async function readMembers(store: Store, domain: string): Promise<readonly Member[]> {
+  const [stored] = await store.records(FEDERATION_TABLE);
+  if (stored === undefined) return [];
+  const record = fromBinary(FederationRecordSchema, stored.value);
+  if (record.domain === domain)
+    return record.members.map((member) => ({ domain: member.domain, address: member.address }));
+  throw new EsperantoError(
+    'failed_precondition',
+    `The data belongs to domain ${record.domain}, not ${domain}. Start it as ${record.domain}, or give each domain a folder of its own.`,
+  );
+}
+
+function link(context: Context, links: Links, dispatcher: Dispatcher): Promise<void> {
+  const { neighbours } = dispatcher;
+  return new Promise((resolve) => {
+    let isLinking = true;
+    const finish = (): void => {
+      isLinking = false;
+      timer.cancel();
+      resolve();
+    };
+    const timer = context.clock.after(LINKING_WAIT_MS, finish);
+    // Their answers come behind their directories, and behind their news of further members.
+    const finishIfWhole = (): void => {
+      if (isLinking && neighbours.isWhole) neighbours.ask({ impatient: true }, () => neighbours.isWhole && finish());
+    };
+    links.start({
+      linked: (domain, pipe) => {
+        new NeighbourSession(context, dispatcher, domain, pipe);
+        context.clock.soon(finishIfWhole);
+      },
+    });
+    finishIfWhole();
+  });
+}

@@ -1,0 +1,90 @@
+import type { Scheduled } from '../../platform/deadlines.js';
+import type { Remark } from '../../tuple/batch.js';
+import type { Outcome, Withdrawal } from '../../tuple/gen/pdu_pb.js';
+import type { Upstream } from '../../tuple/hop.js';
+import type { Route } from '../../tuple/route.js';
+import type { Tuple } from '../../tuple/tuple.js';
+import type { Position } from '../store/store.js';
+
+/** The lane, as its entries' timers and receipts know it. */
+export interface EntryOwner {
+  store(entry: Entry): void;
+  receipt(entry: Entry, outcome: Outcome, remark: Remark | undefined): void;
+}
+
+export type EntryState =
+  /** Not sent to the present sink. */
+  | 'waiting'
+  | 'sent'
+  /** Sent, and set aside by the receiver. */
+  | 'held'
+  /** Sent and turned down. It goes again when the lane is rewound. */
+  | 'deferred'
+  /** No longer in memory: consumed, or left to the store. */
+  | 'gone';
+
+/** A mailbox's copy of a tuple, while it is in memory. Its deadline is when it will be stored. */
+export class Entry implements Scheduled, Position {
+  dueAtMs = 0;
+  heapIndex = -1;
+  state: EntryState = 'waiting';
+  readonly id: string;
+  readonly route: Route;
+  readonly seq: number;
+  revision: number;
+  withdrawal: Withdrawal;
+  size: number;
+  /** Let go of once it is both sent and stored. */
+  tuple: Tuple | undefined;
+  /** Whoever has not yet been told that this is safe. */
+  upstream: Upstream | undefined;
+  /** Of its transfer, while sent or held. */
+  number = 0;
+  /** This revision is fsynced. */
+  isStored = false;
+  /** Some revision of it may be in the store. */
+  hasRow = false;
+  wasSent = false;
+
+  constructor(
+    readonly lane: EntryOwner,
+    tuple: Tuple,
+    public expiresAtMs: number,
+    readonly rank: number,
+    readonly note: Uint8Array,
+  ) {
+    this.id = tuple.id;
+    this.route = tuple.route;
+    this.seq = tuple.seq;
+    this.revision = tuple.revision;
+    this.withdrawal = tuple.withdrawal;
+    this.size = tuple.bytes.length;
+  }
+
+  /** Returns false if nobody was waiting to hear. */
+  answer(outcome: Outcome, remark?: Remark): boolean {
+    const { upstream } = this;
+    this.upstream = undefined;
+    upstream?.answer(outcome, remark);
+    return upstream !== undefined;
+  }
+
+  /** Copies of one tuple can come by several paths at once, and each is owed a receipt. */
+  addUpstream(upstream: Upstream): void {
+    const earlier = this.upstream;
+    if (earlier instanceof Upstreams) earlier.all.push(upstream);
+    else this.upstream = earlier === undefined ? upstream : new Upstreams([earlier, upstream]);
+  }
+}
+
+class Upstreams implements Upstream {
+  constructor(readonly all: Upstream[]) {}
+
+  answer(outcome: Outcome, remark?: Remark): void {
+    for (const upstream of this.all) upstream.answer(outcome, remark);
+  }
+}
+
+export function comparePositions(a: Position, b: Position): number {
+  return a.rank - b.rank || (a.id < b.id ? -1 : a.id > b.id ? 1 : 0);
+}

@@ -1,0 +1,429 @@
+import { Alarm } from '../../platform/alarm.js';
+import type { Deadlines } from '../../platform/deadlines.js';
+import { type EsperantoError, messageOf } from '../../platform/errors.js';
+import type { Remark } from '../../tuple/batch.js';
+import { Outcome } from '../../tuple/gen/pdu_pb.js';
+import type { Sink, Upstream } from '../../tuple/hop.js';
+import { EVENT_LANE } from '../../tuple/route.js';
+import { Tuple } from '../../tuple/tuple.js';
+import { Window, WINDOW_TUPLES } from '../../tuple/window.js';
+import type { Context } from '../context.js';
+import type { Page, Position, TupleRow } from '../store/store.js';
+import { comparePositions, Entry, type EntryOwner } from './entry.js';
+import { LaneRows, type RowsOwner } from './lane-rows.js';
+import type { MemoryBudget } from './memory-budget.js';
+
+/** A tuple that is not consumed within this, and some round trips, is stored. */
+const PATIENCE_MS = 50;
+/** The next mediator does the storing, unless it falls silent. */
+const LINK_PATIENCE_MS = 500;
+const PATIENT_ROUND_TRIPS = 4;
+const PAUSE_MS = { forPipe: 20, first: 50, longest: 2_000 } as const;
+const PAGE_ROWS = { fewest: 64, most: 1024 } as const;
+
+/** What all lanes of a mediator share. */
+export interface LaneCommons extends Context {
+  readonly memory: MemoryBudget;
+  readonly storeTimes: Deadlines<Entry>;
+  nextRank(): number;
+}
+
+/** The mailbox, as its lanes know it. */
+export interface LaneOwner {
+  readonly name: string;
+  /** Whether the sink is the receiver itself, and not the next mediator. */
+  readonly isLocal: boolean;
+  whereabouts(lane: string): Remark;
+  /** `announced` says that the receipt went back along the tuple's own path. */
+  consumed(entry: Entry, announced: boolean): void;
+  isConsumed(tuple: Tuple): boolean;
+  persistMarks(): void;
+}
+
+/**
+ * One queue of a mailbox. While its sink keeps up, tuples pass through memory and never touch the disk; what has to
+ * wait is stored, and paged back in order. Delivering, forwarding and handing over differ only in the sink.
+ */
+export class Lane implements EntryOwner, RowsOwner {
+  readonly name: string;
+  readonly rows: LaneRows;
+  readonly window: Window;
+  /** Of the entries in memory that have no row. */
+  unstoredCount = 0;
+  unstoredBytes = 0;
+  readonly #commons: LaneCommons;
+  readonly #mailbox: LaneOwner;
+  readonly #entries = new Map<string, Entry>();
+  readonly #resumeAlarm: Alarm;
+  /** May also hold entries that have stopped waiting. */
+  #waiting: Entry[] = [];
+  #sink: Sink<Entry> | undefined;
+  #isWanted = false;
+  /** Every row up to here has been sent to this sink. */
+  #cursor: Position | undefined;
+  /** The store may have rows past the cursor that are not in memory. */
+  #hasUnread = false;
+  #hasDeferredRows = false;
+  /** Names the read in progress, whose page is void if this changes. */
+  #reading: object | undefined;
+  #isPumpDue = false;
+  #isRestarting = true;
+  #isPaused = false;
+  #pauseMs: number = PAUSE_MS.first;
+  #whenDrained: { readonly orBlocked: boolean; readonly callback: () => void }[] = [];
+
+  constructor(commons: LaneCommons, mailbox: LaneOwner, name: string) {
+    this.name = name;
+    this.#commons = commons;
+    this.#mailbox = mailbox;
+    this.rows = new LaneRows(commons, { mailbox: mailbox.name, lane: name }, this);
+    this.window = new Window(name);
+    this.#resumeAlarm = new Alarm(commons.clock, () => (this.#isPaused ? this.rewind() : this.#pump()));
+  }
+
+  get isEmpty(): boolean {
+    return this.#entries.size === 0 && this.rows.isEmpty && this.#whenDrained.length === 0;
+  }
+
+  /** Whether a new tuple would be sent on at once. */
+  get isFlowing(): boolean {
+    return this.#waiting.length === 0 && !this.#hasUnread && this.#hasRoom();
+  }
+
+  has(id: string): boolean {
+    return this.#entries.has(id);
+  }
+
+  add(tuple: Tuple, expiresAtMs: number, note: Uint8Array, upstream: Upstream): void {
+    const known = this.#entries.get(tuple.id);
+    if (known !== undefined) return this.#merge(known, tuple, expiresAtMs, upstream);
+    const rank = tuple.route.isEvent ? tuple.stamp : this.#commons.nextRank();
+    const entry = this.#remember(tuple, expiresAtMs, rank, note);
+    entry.upstream = upstream;
+    if (this.isFlowing) this.#transmit(entry);
+    else this.#wait(entry);
+    this.#planStoring(entry);
+  }
+
+  /**
+   * Sends everything again, to another sink or another attachment. Receipts still due from the old one are ignored:
+   * were a late "stored" believed after the device came back, A→B→C→A would delete the last copy.
+   */
+  redirect(sink: Sink<Entry> | undefined, isWanted: boolean): void {
+    this.#recallAll();
+    this.#sink = sink;
+    this.#isWanted = isWanted;
+    this.#whenDrained = [];
+    this.#pauseMs = PAUSE_MS.first;
+    this.rewind();
+  }
+
+  /** A lane that is not wanted sends nothing more, but still hears of what it has sent. */
+  setWanted(isWanted: boolean): void {
+    this.#isWanted = isWanted;
+    this.#pumpSoon();
+  }
+
+  /** Goes over the lane from its start, for what was deferred. */
+  rewind(): void {
+    for (const entry of this.#entries.values()) if (entry.state === 'deferred') this.#wait(entry);
+    this.#cursor = this.#reading = undefined;
+    this.#hasUnread = this.rows.count > 0;
+    this.#isPaused = this.#hasDeferredRows = false;
+    this.#resumeAlarm.cancel();
+    this.#pumpSoon();
+  }
+
+  /** Calls back once all that waits has been sent, unless the lane is redirected first. */
+  whenDrained(callback: () => void, { orBlocked }: { orBlocked: boolean }): void {
+    this.#whenDrained.push({ orBlocked, callback });
+    this.#pumpSoon();
+  }
+
+  receipt(entry: Entry, outcome: Outcome, remark: Remark | undefined): void {
+    if (entry.state === 'sent') this.window.leave(entry.size);
+    entry.state = outcome === Outcome.HELD ? 'held' : 'deferred';
+    if (outcome === Outcome.CONSUMED) {
+      this.#mailbox.consumed(entry, entry.answer(outcome));
+      if (this.rows.count > 0) this.#mailbox.persistMarks();
+      this.#discard(entry);
+    } else if (outcome === Outcome.BUSY || outcome === Outcome.REFUSED) this.#turnedDown(entry, outcome, remark);
+    else if (outcome === Outcome.DEFERRED) this.#leaveToStore(entry);
+    else if (outcome !== Outcome.HELD) {
+      if (outcome === Outcome.EXPIRED && this.#mailbox.isLocal) this.#commons.counts.expired++;
+      entry.answer(outcome, remark);
+      this.#discard(entry);
+    }
+    if (this.#waiting.length > 0 || this.#hasUnread) this.#pumpSoon();
+  }
+
+  store(entry: Entry): void {
+    if (entry.expiresAtMs > this.#commons.clock.now()) this.rows.put(entry);
+    else this.#expireUnlessSent(entry);
+  }
+
+  committing(): void {
+    this.#mailbox.persistMarks();
+  }
+
+  stored(entries: readonly Entry[]): void {
+    if (entries.length === 0) return;
+    const whereabouts = this.#mailbox.whereabouts(this.name);
+    this.#commons.counts.stored += entries.length;
+    for (const entry of entries) {
+      this.#markStored(entry);
+      entry.answer(Outcome.STORED, whereabouts);
+      this.#leaveToStore(entry);
+    }
+    this.#waiting = this.#waiting.filter(({ state }) => state === 'waiting');
+    this.#pumpSoon();
+  }
+
+  notStored(entries: readonly Entry[], failure: EsperantoError): readonly Entry[] {
+    const nowMs = this.#commons.clock.now();
+    for (const entry of entries) {
+      // Only a full disk is sure to have kept nothing, and only an unsent tuple is sure never to run.
+      const isRefusable = failure.code === 'resource_exhausted' && entry.route.isOrdered && !entry.wasSent;
+      if (isRefusable && entry.revision === 0 && entry.answer(Outcome.REFUSED, failure)) {
+        this.#commons.counts.refused++;
+        this.#discard(entry);
+      } else if (entry.expiresAtMs <= nowMs) this.#expireUnlessSent(entry);
+    }
+    this.#waiting = this.#waiting.filter(({ state }) => state === 'waiting');
+    return entries.filter(({ tuple }) => tuple !== undefined);
+  }
+
+  close(): void {
+    this.#sink = this.#reading = undefined;
+    this.#resumeAlarm.cancel();
+  }
+
+  #merge(entry: Entry, tuple: Tuple, expiresAtMs: number, upstream: Upstream): void {
+    if (tuple.revision <= entry.revision) {
+      if (entry.isStored) return upstream.answer(Outcome.STORED, this.#mailbox.whereabouts(this.name));
+      return entry.tuple === undefined ? upstream.answer(Outcome.EXPIRED) : entry.addUpstream(upstream);
+    }
+    // The receiver may be running the tuple that this one withdraws, so it goes out even past a full window.
+    const wasOut = entry.state === 'sent' || entry.state === 'held';
+    this.#recall(entry);
+    this.#drop(entry);
+    const successor = this.#remember(tuple, expiresAtMs, entry.rank, entry.note);
+    ({ upstream: successor.upstream, hasRow: successor.hasRow, wasSent: successor.wasSent } = entry);
+    successor.addUpstream(upstream);
+    if (wasOut) this.#transmit(successor);
+    else this.#wait(successor);
+    this.#planStoring(successor);
+  }
+
+  #remember(tuple: Tuple, expiresAtMs: number, rank: number, note: Uint8Array): Entry {
+    const entry = new Entry(this, tuple, expiresAtMs, rank, note);
+    entry.tuple = tuple;
+    this.#entries.set(entry.id, entry);
+    this.#commons.memory.hold(tuple);
+    this.unstoredCount++;
+    this.unstoredBytes += entry.size;
+    return entry;
+  }
+
+  #wait(entry: Entry): void {
+    entry.state = 'waiting';
+    this.#waiting.push(entry);
+    this.#pumpSoon();
+  }
+
+  #planStoring(entry: Entry): void {
+    if (entry.state === 'gone') return;
+    if (this.#sink === undefined || !this.#isWanted || this.#hasUnread) return this.store(entry);
+    const patienceMs =
+      (this.#mailbox.isLocal ? PATIENCE_MS : LINK_PATIENCE_MS) + PATIENT_ROUND_TRIPS * this.#sink.rttMs;
+    this.#commons.storeTimes.set(entry, this.#commons.clock.now() + patienceMs);
+  }
+
+  #hasRoom(): boolean {
+    if (this.#sink === undefined || !this.#isWanted || this.#isPaused || this.window.isFull) return false;
+    if (!this.window.shouldYield(this.#sink.queuedBytes)) return true;
+    this.#resumeAlarm.ringBy(this.#commons.clock.now() + PAUSE_MS.forPipe);
+    return false;
+  }
+
+  #transmit(entry: Entry): void {
+    const { tuple, expiresAtMs, note } = entry;
+    if (this.#sink === undefined || tuple === undefined) return;
+    if (this.#mailbox.isConsumed(tuple)) {
+      this.#mailbox.consumed(entry, entry.answer(Outcome.CONSUMED));
+      return this.#discard(entry);
+    }
+    const { isLocal } = this.#mailbox;
+    const mailbox = isLocal || !entry.route.isEvent ? '' : this.#mailbox.name;
+    const channel = this.window.enter(entry.route, entry.size);
+    entry.state = 'sent';
+    entry.wasSent = true;
+    entry.number = this.#sink.send(entry, {
+      tuple: tuple.bytes,
+      expiresAtMs,
+      restart: this.#isRestarting,
+      mailbox,
+      note,
+      channel,
+    });
+    this.#isRestarting = false;
+    if (isLocal) this.#commons.counts.delivered++;
+    else this.#commons.counts.forwarded++;
+    if (entry.isStored) this.#releaseBytes(entry);
+  }
+
+  #pumpSoon(): void {
+    if (this.#isPumpDue || this.#sink === undefined) return;
+    this.#isPumpDue = true;
+    this.#commons.clock.soon(() => {
+      this.#isPumpDue = false;
+      this.#pump();
+    });
+  }
+
+  #pump(): void {
+    if (this.#reading !== undefined) return;
+    if (!this.#hasUnread || !this.#hasRoom()) return this.#drain({ rows: [], last: !this.#hasUnread });
+    const reading = (this.#reading = {});
+    const count = Math.max(PAGE_ROWS.fewest, Math.min(PAGE_ROWS.most, WINDOW_TUPLES - this.window.tuples));
+    this.rows.page(this.#cursor, count).then(
+      (page) => {
+        if (this.#reading !== reading) return;
+        this.#reading = undefined;
+        this.#drain(page);
+        if (this.#hasUnread && this.#hasRoom()) this.#pumpSoon();
+      },
+      (error: unknown) => {
+        if (this.#reading !== reading) return;
+        this.#reading = undefined;
+        this.#commons.log.error({ mailbox: this.#mailbox.name, cause: messageOf(error) }, 'cannot read a mailbox');
+        this.#resumeAlarm.ringBy(this.#commons.clock.now() + PAUSE_MS.longest);
+      },
+    );
+  }
+
+  /** Sends the page's rows, and the entries in memory that belong among them, in order and while there is room. */
+  #drain({ rows, last }: Page): void {
+    const nowMs = this.#commons.clock.now();
+    const waiting = this.#waiting.filter(({ state }) => state === 'waiting').sort(comparePositions);
+    let [nextRow, nextWaiting] = [0, 0];
+    while (this.#hasRoom()) {
+      const [row, entry] = [rows[nextRow], waiting[nextWaiting]];
+      if (entry !== undefined && (row === undefined ? last : comparePositions(entry, row) < 0)) {
+        nextWaiting++;
+        this.#sendIfDue(entry, nowMs);
+      } else if (row !== undefined) {
+        nextRow++;
+        this.#cursor = { rank: row.rank, id: row.id };
+        if (!this.rows.isDoomed(row)) this.#sendIfDue(this.#recover(row), nowMs);
+      } else break;
+    }
+    this.#waiting = waiting.filter(({ state }) => state === 'waiting');
+    if (last && nextRow === rows.length) this.#hasUnread = false;
+
+    const isDrained = !this.#hasUnread && this.#waiting.length === 0;
+    const isDue = ({ orBlocked }: { orBlocked: boolean }): boolean => isDrained || (orBlocked && this.window.isFull);
+    const due = this.#whenDrained.filter(isDue);
+    this.#whenDrained = this.#whenDrained.filter((waiter) => !isDue(waiter));
+    for (const { callback } of due) callback();
+  }
+
+  #sendIfDue(entry: Entry, nowMs: number): void {
+    if (entry.state !== 'waiting') return;
+    if (entry.expiresAtMs > nowMs) this.#transmit(entry);
+    else this.#expireUnlessSent(entry);
+  }
+
+  #recover(row: TupleRow): Entry {
+    const known = this.#entries.get(row.id);
+    if (known !== undefined) known.hasRow = true;
+    if (known !== undefined && (known.revision >= row.revision || known.state !== 'waiting')) return known;
+    // A stale copy must not take the place of the stored withdrawal or correction.
+    known?.answer(Outcome.STORED);
+    if (known !== undefined) this.#drop(known);
+    const expiresAtMs = this.#commons.journal.time.fromStoreTime(row.expiresAt);
+    const entry = this.#remember(new Tuple(row.tuple), expiresAtMs, row.rank, row.note);
+    this.#markStored(entry);
+    return entry;
+  }
+
+  #turnedDown(entry: Entry, outcome: Outcome, remark: Remark | undefined): void {
+    // Once this mediator has said "stored", the tuple is its own to deliver, and it can only try again.
+    if (outcome === Outcome.REFUSED && !entry.hasRow && entry.answer(outcome, remark)) return this.#discard(entry);
+    this.#leaveToStore(entry);
+    // Events are ordered by their path alone, so those behind this one were turned down too.
+    if (this.name === EVENT_LANE) this.#recallAll();
+    if (this.#isPaused) return;
+    this.#isPaused = true;
+    this.#resumeAlarm.cancel();
+    this.#resumeAlarm.ringBy(this.#commons.clock.now() + this.#pauseMs);
+    this.#pauseMs = Math.min(2 * this.#pauseMs, PAUSE_MS.longest);
+  }
+
+  #recallAll(): void {
+    this.#isRestarting = true;
+    for (const entry of this.#entries.values()) {
+      if (entry.state === 'waiting') continue;
+      this.#recall(entry);
+      this.#leaveToStore(entry);
+    }
+  }
+
+  #recall(entry: Entry): void {
+    if (entry.state === 'sent') this.window.leave(entry.size);
+    if (entry.state === 'sent' || entry.state === 'held') this.#sink?.forget(entry.number);
+    entry.state = 'deferred';
+  }
+
+  /** Frees what memory need no longer hold of an entry, if it is stored or dead. */
+  #leaveToStore(entry: Entry): void {
+    if (!entry.isStored && entry.tuple !== undefined) return;
+    if (entry.state === 'sent' || entry.state === 'held') return this.#releaseBytes(entry);
+    if (entry.state === 'deferred') this.#hasDeferredRows = true;
+    else {
+      this.#hasUnread = true;
+      if (this.#cursor !== undefined && comparePositions(entry, this.#cursor) <= 0) {
+        this.#cursor = { rank: entry.rank, id: '' };
+        this.#reading = undefined;
+      }
+    }
+    this.#drop(entry);
+  }
+
+  /** One that is out may be running, so its receipt is still wanted. */
+  #expireUnlessSent(entry: Entry): void {
+    entry.answer(Outcome.EXPIRED);
+    if (entry.state === 'sent' || entry.state === 'held') return this.#releaseBytes(entry);
+    this.#commons.counts.expired++;
+    this.#discard(entry);
+  }
+
+  #markStored(entry: Entry): void {
+    if (entry.isStored) return;
+    entry.isStored = entry.hasRow = true;
+    this.unstoredCount--;
+    this.unstoredBytes -= entry.size;
+  }
+
+  #releaseBytes(entry: Entry): void {
+    if (entry.tuple !== undefined) this.#commons.memory.release(entry.tuple);
+    entry.tuple = undefined;
+  }
+
+  /** Removes the entry from memory and from the store. */
+  #discard(entry: Entry): void {
+    if (entry.hasRow || this.#hasDeferredRows) this.rows.delete(entry.id);
+    this.#pauseMs = PAUSE_MS.first;
+    this.#drop(entry);
+  }
+
+  #drop(entry: Entry): void {
+    if (entry.state === 'gone') return;
+    entry.state = 'gone';
+    this.#entries.delete(entry.id);
+    this.#commons.storeTimes.delete(entry);
+    this.rows.cancelPut(entry);
+    this.#markStored(entry);
+    this.#releaseBytes(entry);
+  }
+}

@@ -1,0 +1,153 @@
+import type { Remark } from '../../tuple/batch.js';
+import { Kind, type Mark, Withdrawal } from '../../tuple/gen/pdu_pb.js';
+import type { Sink } from '../../tuple/hop.js';
+import { EVENT_LANE, REPLY_LANE } from '../../tuple/route.js';
+import { MARK_GRACE_MS } from '../../tuple/stream-order.js';
+import type { Tuple } from '../../tuple/tuple.js';
+import type { Entry } from './entry.js';
+import { Lane, type LaneCommons, type LaneOwner } from './lane.js';
+import { Marks } from './marks.js';
+
+export const DROPPED_TABLE = 'dropped';
+const MARKS_PER_PDU = 256;
+
+/** Where a mailbox's tuples go now. */
+export interface Destination {
+  /** The owner's connection, or the link to its host. Undefined when neither is up. */
+  readonly sink: Sink<Entry> | undefined;
+  readonly isLocal: boolean;
+  /** Changes whenever the owner attaches anew. */
+  readonly epoch: string;
+  /** The owner's process, when the sink is its connection. */
+  readonly process?: string;
+  wants(lane: string): boolean;
+}
+
+/** What mailboxes ask of the dispatcher. */
+export interface Router {
+  destinationOf(mailbox: string): Destination;
+  whereabouts(mailbox: string, lane: string): Remark;
+  /** The sender last heard "stored", so the receipt has to find it by its address. */
+  tellSender(mailbox: string, entry: Entry): void;
+}
+
+/** Everything that this mediator holds for one device or shared space, wherever that is. */
+export class Mailbox implements LaneOwner {
+  readonly name: string;
+  readonly marks: Marks;
+  readonly lanes = new Map<string, Lane>();
+  /** Event copies dropped for lack of room, of which the owner has not been told. */
+  dropped = 0;
+  readonly #commons: LaneCommons;
+  readonly #router: Router;
+  #destination: Destination;
+  /** The process that has been sent all marks. */
+  #markedProcess: string | undefined;
+
+  constructor(commons: LaneCommons, router: Router, name: string) {
+    this.name = name;
+    this.marks = new Marks(commons, name);
+    this.#commons = commons;
+    this.#router = router;
+    this.#destination = router.destinationOf(name);
+  }
+
+  get isLocal(): boolean {
+    return this.#destination.isLocal;
+  }
+
+  get isEmpty(): boolean {
+    return this.lanes.size === 0 && this.marks.isEmpty && this.dropped === 0;
+  }
+
+  createLane(name: string): Lane {
+    const lane = new Lane(this.#commons, this, name);
+    lane.redirect(this.#destination.sink, this.#destination.wants(name));
+    this.lanes.set(name, lane);
+    return lane;
+  }
+
+  /** How full the lane's share of the mailbox is; 1 at the limit. Replies, events and the rest each have a share. */
+  loadFor(lane: Lane): number {
+    const { mailboxTuples, mailboxBytes } = this.#commons.limits;
+    let [count, bytes] = [0, 0];
+    for (const other of hasOwnShare(lane) ? [lane] : this.lanes.values()) {
+      if (other !== lane && hasOwnShare(other)) continue;
+      count += other.rows.count + other.unstoredCount;
+      bytes += other.rows.bytes + other.unstoredBytes;
+    }
+    return Math.max(count / mailboxTuples, bytes / mailboxBytes);
+  }
+
+  /** Follows the owner to wherever it is now. */
+  reroute(): void {
+    const [before, now] = [this.#destination, this.#router.destinationOf(this.name)];
+    const hasMoved = now.sink !== before.sink || now.epoch !== before.epoch;
+    this.#destination = now;
+    if (hasMoved && now.sink !== undefined) {
+      if (now.process === undefined || now.process !== this.#markedProcess) this.#sendMarks();
+      this.#markedProcess = now.process;
+      this.addDropped(0);
+    }
+    for (const lane of this.lanes.values()) {
+      if (hasMoved) lane.redirect(now.sink, now.wants(lane.name));
+      else lane.setWanted(now.wants(lane.name));
+    }
+  }
+
+  mergeMarks(marks: readonly Mark[]): void {
+    const news = this.marks.merge(marks);
+    if (news.length === 0) return;
+    this.marks.persist();
+    if (this.#destination.sink === undefined) this.#markedProcess = undefined;
+    this.#sendMarks(news);
+  }
+
+  /** Passes the count on towards the owner, or keeps it until there is a way. */
+  addDropped(count: number): void {
+    const { sink } = this.#destination;
+    const before = this.dropped;
+    const total = before + count;
+    if (total > 0) sink?.control({ case: 'dropped', value: { mailbox: this.name, count: total } });
+    this.dropped = sink === undefined ? total : 0;
+    if (this.dropped === before) return;
+    this.#commons.journal.record(DROPPED_TABLE, this.name, () =>
+      this.dropped > 0 ? Buffer.from(`${this.dropped}`) : undefined,
+    );
+  }
+
+  whereabouts(lane: string): Remark {
+    return this.#router.whereabouts(this.name, lane);
+  }
+
+  consumed(entry: Entry, announced: boolean): void {
+    const { route, seq } = entry;
+    if (route.isOrdered && entry.withdrawal !== Withdrawal.SIGNAL) {
+      this.marks.add(route.streamKey, seq, seq, entry.expiresAtMs + MARK_GRACE_MS);
+    }
+    if (!announced && (route.kind === Kind.ONEWAY || route.kind === Kind.REPLY))
+      this.#router.tellSender(this.name, entry);
+  }
+
+  /** A request is never held back this way: its copy may mean that the reply was lost with the server. */
+  isConsumed({ route, seq }: Tuple): boolean {
+    return route.kind === Kind.ONEWAY && this.marks.has(route.streamKey, seq);
+  }
+
+  persistMarks(): void {
+    this.marks.persist();
+  }
+
+  #sendMarks(streams?: readonly string[]): void {
+    const { sink } = this.#destination;
+    if (sink === undefined) return;
+    const marks = this.marks.export((localMs) => sink.toPeerTime(localMs), streams);
+    for (let start = 0; start < marks.length; start += MARKS_PER_PDU) {
+      sink.control({ case: 'marks', value: { mailbox: this.name, marks: marks.slice(start, start + MARKS_PER_PDU) } });
+    }
+  }
+}
+
+function hasOwnShare({ name }: Lane): boolean {
+  return name === REPLY_LANE || name === EVENT_LANE;
+}

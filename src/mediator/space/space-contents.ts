@@ -1,0 +1,182 @@
+import { create, fromBinary, toBinary } from '@bufbuild/protobuf';
+import { Deadlines, type Scheduled } from '../../platform/deadlines.js';
+import { MultiMap } from '../../platform/multi-map.js';
+import { SpaceRecordSchema } from '../../tuple/gen/records_pb.js';
+import { Candidate, type Pattern } from '../../tuple/templates/template.js';
+import { TupleIndex } from '../../tuple/templates/tuple-index.js';
+import { Tuple } from '../../tuple/tuple.js';
+import type { Context } from '../context.js';
+
+const TABLE = 'space';
+/** Keys are numbers of this many digits, so that the table reads back in the order written. */
+const KEY_DIGITS = 16;
+
+export interface Claim {
+  /** Unique among all devices' claims. */
+  readonly ticket: string;
+  readonly device: string;
+  readonly process: string;
+  /** Infinity when it lasts as long as the process. */
+  readonly untilMs: number;
+}
+
+/** A tuple in the space. Its deadline is the end of its claim if it has one, and otherwise of its lease. */
+export interface Item extends Scheduled {
+  readonly key: string;
+  readonly tuple: Tuple;
+  readonly candidate: Candidate;
+  readonly expiresAtMs: number;
+  attempts: number;
+  claim: Claim | undefined;
+  /** Of the latest claim. A lapsed claim can still be finished, until someone else has had the tuple. */
+  ticket: string | undefined;
+}
+
+export function candidateOf({ route, body }: Tuple): Candidate {
+  return new Candidate(route.to, route.from, body);
+}
+
+/** The tuples of a shared space and the claims on them: indexed in memory, and each change in the journal. */
+export class SpaceContents {
+  count = 0;
+  bytes = 0;
+  readonly #context: Context;
+  readonly #onOffer: (item: Item) => void;
+  readonly #offered = new TupleIndex<Item>();
+  readonly #byTicket = new Map<string, Item>();
+  readonly #claimedBy = new MultiMap<string, Item>();
+  readonly #deadlines: Deadlines<Item>;
+  #lastKey = 0;
+
+  /** `onOffer` is told of each tuple that becomes available. */
+  constructor(context: Context, onOffer: (item: Item) => void) {
+    this.#context = context;
+    this.#onOffer = onOffer;
+    this.#deadlines = new Deadlines(context.clock, (item) => this.release(item));
+  }
+
+  async restore(): Promise<void> {
+    const { store, time } = this.#context.journal;
+    for (const { key, value } of await store.records(TABLE)) {
+      const { tuple, expiresAt, attempts, claim } = fromBinary(SpaceRecordSchema, value);
+      const item = this.#create(key, new Tuple(tuple), time.fromStoreTime(expiresAt));
+      this.#lastKey = Number(key);
+      item.attempts = attempts;
+      if (claim === undefined) this.#offer(item);
+      else this.#hold(item, { ...claim, untilMs: time.fromStoreTime(claim.until ?? Infinity) });
+    }
+  }
+
+  add(tuple: Tuple, expiresAtMs: number): void {
+    const item = this.#create(`${++this.#lastKey}`.padStart(KEY_DIGITS, '0'), tuple.detach(), expiresAtMs);
+    this.#persist(item);
+    this.#offer(item);
+  }
+
+  /** The oldest match that is neither claimed nor expired. */
+  first(pattern: Pattern): Item | undefined {
+    const nowMs = this.#context.clock.now();
+    for (;;) {
+      const item = this.#offered.first(pattern);
+      if (item === undefined || item.expiresAtMs > nowMs) return item;
+      this.release(item);
+    }
+  }
+
+  withTicket(ticket: string): Item | undefined {
+    return this.#byTicket.get(ticket);
+  }
+
+  claimedBy(device: string): readonly Item[] {
+    return [...this.#claimedBy.get(device)];
+  }
+
+  /** Hides the tuple until the claim ends. A claim with the same ticket extends the one before. */
+  claim(item: Item, claim: Claim): void {
+    if (claim.ticket !== item.ticket) item.attempts++;
+    this.#hold(item, claim);
+    this.#persist(item);
+  }
+
+  /** Ends any claim, and offers the tuple again if its lease allows. */
+  release(item: Item): void {
+    if (item.expiresAtMs <= this.#context.clock.now()) {
+      this.#context.counts.expired++;
+      return this.remove(item);
+    }
+    this.#unclaim(item);
+    this.#persist(item);
+    this.#offer(item);
+  }
+
+  remove(item: Item): void {
+    this.#unclaim(item);
+    this.#forgetTicket(item);
+    this.#offered.delete(item);
+    this.#deadlines.delete(item);
+    this.count--;
+    this.bytes -= item.tuple.bytes.length;
+    this.#context.journal.record(TABLE, item.key, () => undefined);
+  }
+
+  close(): void {
+    this.#deadlines.clear();
+  }
+
+  #create(key: string, tuple: Tuple, expiresAtMs: number): Item {
+    this.count++;
+    this.bytes += tuple.bytes.length;
+    const candidate = candidateOf(tuple);
+    return {
+      key,
+      tuple,
+      candidate,
+      expiresAtMs,
+      attempts: 0,
+      claim: undefined,
+      ticket: undefined,
+      dueAtMs: 0,
+      heapIndex: -1,
+    };
+  }
+
+  #offer(item: Item): void {
+    this.#offered.add(item.candidate, item);
+    this.#deadlines.set(item, item.expiresAtMs);
+    this.#onOffer(item);
+  }
+
+  #hold(item: Item, claim: Claim): void {
+    this.#unclaim(item);
+    this.#forgetTicket(item);
+    this.#offered.delete(item);
+    [item.claim, item.ticket] = [claim, claim.ticket];
+    this.#byTicket.set(claim.ticket, item);
+    this.#claimedBy.add(claim.device, item);
+    this.#deadlines.set(item, claim.untilMs === Infinity ? item.expiresAtMs : claim.untilMs);
+  }
+
+  #unclaim(item: Item): void {
+    if (item.claim !== undefined) this.#claimedBy.delete(item.claim.device, item);
+    item.claim = undefined;
+  }
+
+  #forgetTicket({ ticket }: Item): void {
+    if (ticket !== undefined) this.#byTicket.delete(ticket);
+  }
+
+  #persist(item: Item): void {
+    const { journal } = this.#context;
+    journal.record(TABLE, item.key, () => {
+      const { tuple, attempts, claim } = item;
+      const until = claim?.untilMs === Infinity ? undefined : journal.time.toStoreTime(claim?.untilMs ?? 0);
+      const record = create(SpaceRecordSchema, {
+        tuple: tuple.bytes,
+        expiresAt: journal.time.toStoreTime(item.expiresAtMs),
+        attempts,
+        claim: claim && { ticket: claim.ticket, device: claim.device, process: claim.process, until },
+      });
+      return toBinary(SpaceRecordSchema, record);
+    });
+  }
+}

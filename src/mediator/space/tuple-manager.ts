@@ -1,0 +1,194 @@
+import type { Timer } from '../../platform/clock.js';
+import { Deadlines } from '../../platform/deadlines.js';
+import { messageOf } from '../../platform/errors.js';
+import type { Remark } from '../../tuple/batch.js';
+import { Outcome } from '../../tuple/gen/pdu_pb.js';
+import type { Upstream } from '../../tuple/hop.js';
+import type { Tuple } from '../../tuple/tuple.js';
+import type { Context } from '../context.js';
+import type { Expiry, LaneTotals } from '../store/store.js';
+import type { Entry } from './entry.js';
+import type { Lane, LaneCommons } from './lane.js';
+import { DROPPED_TABLE, Mailbox, type Router } from './mailbox.js';
+import { Marks, MARKS_TABLE } from './marks.js';
+import { MemoryBudget } from './memory-budget.js';
+
+const SWEEP_MS = 1_000;
+const SWEEPS_PER_TIDYING = 10;
+const EXPIRED_PER_STEP = 4096;
+/** Past a limit there is as much again for tuples that can go on at once, so a full queue cannot lock out its cure. */
+const RESERVE_LOAD = 2;
+
+/** The mailboxes of one mediator: what may go in, and the upkeep of what is there. */
+export class TupleManager {
+  readonly #commons: LaneCommons;
+  readonly #router: Router;
+  readonly #mailboxes = new Map<string, Mailbox>();
+  #laneCount = 0;
+  #storedCount = 0;
+  #lastRank = 0;
+  #sweeps = 0;
+  #sweepTimer: Timer | undefined;
+  #isClosed = false;
+
+  constructor(context: Context, router: Router) {
+    this.#router = router;
+    this.#commons = {
+      ...context,
+      memory: new MemoryBudget(context.limits.memoryBytes),
+      storeTimes: new Deadlines<Entry>(context.clock, (entry) => entry.lane.store(entry)),
+      nextRank: () => ++this.#lastRank,
+    };
+    context.journal.onTotals = (totals) => this.#noteTotals(totals);
+  }
+
+  get storedCount(): number {
+    return this.#storedCount;
+  }
+
+  /** Whether the store has fallen so far behind that writers must wait. */
+  get isBusy(): boolean {
+    return this.#commons.memory.load >= 1;
+  }
+
+  async restore(): Promise<void> {
+    const { store } = this.#commons.journal;
+    const { lanes, highestRank } = await store.survey();
+    this.#lastRank = highestRank;
+    this.#noteTotals(lanes);
+    for (const { mailbox, lane } of lanes) this.lane(mailbox, lane).rewind();
+    for (const record of await store.records(MARKS_TABLE)) this.mailbox(Marks.mailboxOf(record)).marks.restore(record);
+    for (const { key, value } of await store.records(DROPPED_TABLE)) {
+      this.mailbox(key).dropped = Number(Buffer.from(value).toString());
+    }
+    this.#sweep();
+  }
+
+  find(name: string): Mailbox | undefined {
+    return this.#mailboxes.get(name);
+  }
+
+  all(): Iterable<Mailbox> {
+    return this.#mailboxes.values();
+  }
+
+  mailbox(name: string): Mailbox {
+    let mailbox = this.#mailboxes.get(name);
+    if (mailbox === undefined) {
+      mailbox = new Mailbox(this.#commons, this.#router, name);
+      this.#mailboxes.set(name, mailbox);
+    }
+    return mailbox;
+  }
+
+  lane(mailboxName: string, name: string): Lane {
+    const mailbox = this.mailbox(mailboxName);
+    const lane = mailbox.lanes.get(name);
+    if (lane !== undefined) return lane;
+    this.#laneCount++;
+    return mailbox.createLane(name);
+  }
+
+  /** Puts a tuple in a mailbox, or says why not. Either way `upstream` gets a receipt. */
+  deposit(name: string, tuple: Tuple, expiresAtMs: number, note: Uint8Array, upstream: Upstream): void {
+    const { limits, memory, journal, counts } = this.#commons;
+    const { route } = tuple;
+    if (this.#laneCount >= limits.queues && this.find(name)?.lanes.has(route.lane) !== true && !route.isEvent) {
+      return this.#refuseAsFull(
+        upstream,
+        `it keeps ${limits.queues} queues already. Retry later, or raise its limits.queues`,
+      );
+    }
+    const lane = this.lane(name, route.lane);
+    const mailbox = this.mailbox(name);
+    const { isFlowing } = lane;
+    const allowedLoad = isFlowing || tuple.revision > 0 ? RESERVE_LOAD : 1;
+    if (mailbox.loadFor(lane) >= allowedLoad && !lane.has(tuple.id)) {
+      if (!route.isEvent) {
+        const remedy = 'Retry once it has caught up, or raise limits.mailboxTuples or limits.mailboxBytes';
+        return this.#refuseAsFull(upstream, `the mailbox of ${name} is full. ${remedy}`);
+      }
+      counts.dropped++;
+      mailbox.addDropped(1);
+      return upstream.answer(Outcome.PASSED);
+    }
+    if (!route.isEvent) {
+      if (memory.load >= allowedLoad) return upstream.answer(Outcome.BUSY);
+      if (journal.failure !== undefined && !isFlowing && !lane.has(tuple.id))
+        return this.refuse(upstream, journal.failure);
+    }
+    lane.add(tuple, expiresAtMs, note, upstream);
+  }
+
+  refuse(upstream: Upstream, failure: Remark): void {
+    this.#commons.counts.refused++;
+    upstream.answer(Outcome.REFUSED, failure);
+  }
+
+  close(): void {
+    this.#isClosed = true;
+    this.#sweepTimer?.cancel();
+    this.#commons.storeTimes.clear();
+    for (const mailbox of this.#mailboxes.values()) {
+      for (const lane of mailbox.lanes.values()) lane.close();
+      mailbox.persistMarks();
+    }
+  }
+
+  #refuseAsFull(upstream: Upstream, reason: string): void {
+    const message = `The mediator of ${this.#commons.domain} refused the tuple: ${reason}.`;
+    this.refuse(upstream, { code: 'resource_exhausted', message });
+  }
+
+  #noteTotals(allTotals: readonly LaneTotals[]): void {
+    for (const totals of allTotals) {
+      const { rows } = this.lane(totals.mailbox, totals.lane);
+      this.#storedCount += totals.count - rows.count;
+      rows.setTotals(totals);
+    }
+  }
+
+  #sweep(): void {
+    if (this.#isClosed) return;
+    const { clock, journal, log } = this.#commons;
+    const again = (delayMs: number): void => {
+      if (!this.#isClosed) this.#sweepTimer = clock.after(delayMs, () => this.#sweep());
+    };
+    const isTidying = ++this.#sweeps % SWEEPS_PER_TIDYING === 0;
+    if (isTidying) this.#tidy(clock.now());
+    if (journal.time.hasStepped || (isTidying && this.#storedCount > 0)) journal.anchor();
+    if (this.#storedCount === 0) return again(SWEEP_MS);
+    journal.store.expire(journal.time.toStoreTime(clock.now()), EXPIRED_PER_STEP).then(
+      (expiry) => {
+        this.#noteExpiry(expiry);
+        again(expiry.removed.length < EXPIRED_PER_STEP ? SWEEP_MS : 0);
+      },
+      (error: unknown) => {
+        log.debug({ cause: messageOf(error) }, 'cannot remove expired tuples yet');
+        again(SWEEP_MS);
+      },
+    );
+  }
+
+  #noteExpiry({ removed, totals }: Expiry): void {
+    for (const key of removed) {
+      const lane = this.lane(key.mailbox, key.lane);
+      // One that is in memory is with its receiver, which may have started it in time.
+      if (!lane.has(key.id) && !lane.rows.isDoomed(key)) this.#commons.counts.expired++;
+    }
+    this.#noteTotals(totals);
+  }
+
+  #tidy(nowMs: number): void {
+    for (const mailbox of this.#mailboxes.values()) {
+      mailbox.marks.expire(nowMs);
+      for (const lane of mailbox.lanes.values()) {
+        if (!lane.isEmpty) continue;
+        lane.close();
+        mailbox.lanes.delete(lane.name);
+        this.#laneCount--;
+      }
+      if (mailbox.isEmpty) this.#mailboxes.delete(mailbox.name);
+    }
+  }
+}

@@ -1,0 +1,43 @@
+import { create, fromBinary, toBinary } from '@bufbuild/protobuf';
+import type { Clock } from '../platform/clock.js';
+import { ClockRecordSchema } from './gen/records_pb.js';
+
+/** More than slewing would explain. */
+const STEP_MS = 1_000;
+
+/**
+ * The timeline of stored expiries. It runs with the monotonic clock, so setting the date expires nothing, and an
+ * anchor to the wall clock carries it over a restart. A wall clock that went backwards counts as no time passed.
+ */
+export class StoreClock {
+  readonly #clock: Clock;
+  readonly #aheadMs: number;
+  #anchoredWallAheadMs = NaN;
+
+  /** `anchor` is what `anchor()` last returned before the restart. */
+  constructor(clock: Clock, anchor: Uint8Array | undefined) {
+    const { storeTime, wallTime } = anchor ? fromBinary(ClockRecordSchema, anchor) : { storeTime: 0, wallTime: 0 };
+    this.#clock = clock;
+    this.#aheadMs = storeTime + Math.max(0, clock.wall() - wallTime) - clock.now();
+  }
+
+  /** Whether the wall clock was set since the last anchor, which would then mislead a restart. */
+  get hasStepped(): boolean {
+    return !(Math.abs(this.#clock.wall() - this.#clock.now() - this.#anchoredWallAheadMs) < STEP_MS);
+  }
+
+  toStoreTime(localMs: number): number {
+    return localMs + this.#aheadMs;
+  }
+
+  fromStoreTime(storeTime: number): number {
+    return storeTime - this.#aheadMs;
+  }
+
+  anchor(): Uint8Array {
+    // The wall clock counts whole milliseconds. Understating it keeps a restart from ever gaining one.
+    const [wallTime, nowMs] = [this.#clock.wall() - 1, this.#clock.now()];
+    this.#anchoredWallAheadMs = wallTime - nowMs;
+    return toBinary(ClockRecordSchema, create(ClockRecordSchema, { storeTime: this.toStoreTime(nowMs), wallTime }));
+  }
+}
