@@ -10,6 +10,17 @@ const PATIENCE_MS = 180_000;
 
 const numbers = (from: number, count: number) => Array.from({ length: count }, (_, index) => from + index);
 
+/** Writes 1, 2, 3, 7, 8 as `1-3 7-8`, so that a failure shows what went missing, repeated or astray in one line. */
+function runsOf(values: number[]) {
+  const runs: { first: number; last: number }[] = [];
+  for (const value of values) {
+    const run = runs.at(-1);
+    if (run?.last === value - 1) run.last = value;
+    else runs.push({ first: value, last: value });
+  }
+  return runs.map(({ first, last }) => `${first}-${last}`).join(' ');
+}
+
 async function startLossySites() {
   const mediators = await startFederation('north', 'south', 'east');
   return Promise.all(
@@ -78,9 +89,9 @@ test(
     await legBefore;
 
     const total = LEGS * CALLS_PER_LEG;
-    await expect.poll(() => [called.at(-1), notified.at(-1)]).toEqual([total, total]);
+    await expect.poll(() => called.includes(total) && notified.includes(total)).toBe(true);
     await Promise.all([hub.close(), robot.close()]);
-    expect(called).toEqual(numbers(0, total + 1));
-    expect(notified).toEqual(numbers(1, total));
+    expect(runsOf(called), 'calls').toBe(`0-${total}`);
+    expect(runsOf(notified), 'notifications').toBe(`1-${total}`);
   },
 );

@@ -46,7 +46,7 @@ describe('the command', () => {
   test('names a wrong address', () => expectOneLine(mediator('--listen', '127.0.0.1:99999'), 2, '127.0.0.1:99999'));
 
   test('names a missing file, even one with a line break in its name', () =>
-    expectOneLine(esperanto('compile', 'no\nsuch.eidl', '--out', scratchFolder()), 2, 'such.eidl'));
+    expectOneLine(esperanto('sim', 'no\nsuch.yaml'), 2, 'such.yaml'));
 
   test('names a malformed scenario', async () => {
     const scenario = join(scratchFolder(), 'broken.yaml');
