@@ -31,9 +31,9 @@ export class Entry implements Scheduled, Position {
   readonly id: string;
   readonly route: Route;
   readonly seq: number;
-  revision: number;
-  withdrawal: Withdrawal;
-  size: number;
+  readonly revision: number;
+  readonly withdrawal: Withdrawal;
+  readonly size: number;
   /** Let go of once it is both sent and stored. */
   tuple: Tuple | undefined;
   /** Whoever has not yet been told that this is safe. */
@@ -49,10 +49,11 @@ export class Entry implements Scheduled, Position {
   constructor(
     readonly lane: EntryOwner,
     tuple: Tuple,
-    public expiresAtMs: number,
+    readonly expiresAtMs: number,
     readonly rank: number,
     readonly note: Uint8Array,
   ) {
+    this.tuple = tuple;
     this.id = tuple.id;
     this.route = tuple.route;
     this.seq = tuple.seq;

@@ -74,7 +74,7 @@ export class LaneRows implements RowWriter {
     this.#deleting = deletes;
     for (const id of deletes) draft.deletes.push({ mailbox, lane, id });
 
-    const written: [Entry, number][] = [];
+    const written: Entry[] = [];
     if (draft.puts !== undefined) {
       for (const entry of this.#puts) {
         const { id, rank, revision, tuple, note } = entry;
@@ -82,7 +82,7 @@ export class LaneRows implements RowWriter {
         const expiresAt = journal.time.toStoreTime(entry.expiresAtMs);
         draft.puts.push({ mailbox, lane, id, rank, revision, expiresAt, tuple: tuple.bytes, note });
         entry.hasRow = true;
-        written.push([entry, revision]);
+        written.push(entry);
       }
       this.#puts = new Set();
     }
@@ -90,9 +90,7 @@ export class LaneRows implements RowWriter {
 
     return (failure) => {
       this.#deleting = undefined;
-      const current = written.flatMap(([entry, revision]) =>
-        entry.state !== 'gone' && entry.revision === revision ? entry : [],
-      );
+      const current = written.filter(({ state }) => state !== 'gone');
       if (failure === undefined) this.#owner.stored(current);
       else {
         for (const id of deletes) this.delete(id);

@@ -1,5 +1,4 @@
 import { Alarm } from '../../platform/alarm.js';
-import type { Deadlines } from '../../platform/deadlines.js';
 import { type EsperantoError, messageOf } from '../../platform/errors.js';
 import type { Remark } from '../../tuple/batch.js';
 import { Outcome } from '../../tuple/gen/pdu_pb.js';
@@ -9,9 +8,9 @@ import { Tuple } from '../../tuple/tuple.js';
 import { Window, WINDOW_TUPLES } from '../../tuple/window.js';
 import type { Context } from '../context.js';
 import type { Page, Position, TupleRow } from '../store/store.js';
-import { comparePositions, Entry, type EntryOwner } from './entry.js';
+import { comparePositions, type Entry, type EntryOwner } from './entry.js';
+import { Entries, type EntryCommons } from './entries.js';
 import { LaneRows, type RowsOwner } from './lane-rows.js';
-import type { MemoryBudget } from './memory-budget.js';
 
 /** A tuple that is not consumed within this, and some round trips, is stored. */
 const PATIENCE_MS = 50;
@@ -22,9 +21,7 @@ const PAUSE_MS = { forPipe: 20, first: 50, longest: 2_000 } as const;
 const PAGE_ROWS = { fewest: 64, most: 1024 } as const;
 
 /** What all lanes of a mediator share. */
-export interface LaneCommons extends Context {
-  readonly memory: MemoryBudget;
-  readonly storeTimes: Deadlines<Entry>;
+export interface LaneCommons extends Context, EntryCommons {
   nextRank(): number;
 }
 
@@ -47,13 +44,10 @@ export interface LaneOwner {
 export class Lane implements EntryOwner, RowsOwner {
   readonly name: string;
   readonly rows: LaneRows;
+  readonly entries: Entries;
   readonly window: Window;
-  /** Of the entries in memory that have no row. */
-  unstoredCount = 0;
-  unstoredBytes = 0;
   readonly #commons: LaneCommons;
   readonly #mailbox: LaneOwner;
-  readonly #entries = new Map<string, Entry>();
   readonly #resumeAlarm: Alarm;
   /** May also hold entries that have stopped waiting. */
   #waiting: Entry[] = [];
@@ -77,12 +71,13 @@ export class Lane implements EntryOwner, RowsOwner {
     this.#commons = commons;
     this.#mailbox = mailbox;
     this.rows = new LaneRows(commons, { mailbox: mailbox.name, lane: name }, this);
+    this.entries = new Entries(commons, this, this.rows);
     this.window = new Window(name);
     this.#resumeAlarm = new Alarm(commons.clock, () => (this.#isPaused ? this.rewind() : this.#pump()));
   }
 
   get isEmpty(): boolean {
-    return this.#entries.size === 0 && this.rows.isEmpty && this.#whenDrained.length === 0;
+    return this.entries.size === 0 && this.rows.isEmpty && this.#whenDrained.length === 0;
   }
 
   /** Whether a new tuple would be sent on at once. */
@@ -90,15 +85,11 @@ export class Lane implements EntryOwner, RowsOwner {
     return this.#waiting.length === 0 && !this.#hasUnread && this.#hasRoom();
   }
 
-  has(id: string): boolean {
-    return this.#entries.has(id);
-  }
-
   add(tuple: Tuple, expiresAtMs: number, note: Uint8Array, upstream: Upstream): void {
-    const known = this.#entries.get(tuple.id);
+    const known = this.entries.get(tuple.id);
     if (known !== undefined) return this.#merge(known, tuple, expiresAtMs, upstream);
     const rank = tuple.route.isEvent ? tuple.stamp : this.#commons.nextRank();
-    const entry = this.#remember(tuple, expiresAtMs, rank, note);
+    const entry = this.entries.add(tuple, expiresAtMs, rank, note);
     entry.upstream = upstream;
     if (this.isFlowing) this.#transmit(entry);
     else this.#wait(entry);
@@ -126,7 +117,7 @@ export class Lane implements EntryOwner, RowsOwner {
 
   /** Goes over the lane from its start, for what was deferred. */
   rewind(): void {
-    for (const entry of this.#entries.values()) if (entry.state === 'deferred') this.#wait(entry);
+    for (const entry of this.entries.values()) if (entry.state === 'deferred') this.#wait(entry);
     this.#cursor = this.#reading = undefined;
     this.#hasUnread = this.rows.count > 0;
     this.#isPaused = this.#hasDeferredRows = false;
@@ -171,7 +162,7 @@ export class Lane implements EntryOwner, RowsOwner {
     const whereabouts = this.#mailbox.whereabouts(this.name);
     this.#commons.counts.stored += entries.length;
     for (const entry of entries) {
-      this.#markStored(entry);
+      this.entries.markStored(entry);
       entry.answer(Outcome.STORED, whereabouts);
       this.#leaveToStore(entry);
     }
@@ -206,23 +197,13 @@ export class Lane implements EntryOwner, RowsOwner {
     // The receiver may be running the tuple that this one withdraws, so it goes out even past a full window.
     const wasOut = entry.state === 'sent' || entry.state === 'held';
     this.#recall(entry);
-    this.#drop(entry);
-    const successor = this.#remember(tuple, expiresAtMs, entry.rank, entry.note);
+    this.entries.drop(entry);
+    const successor = this.entries.add(tuple, expiresAtMs, entry.rank, entry.note);
     ({ upstream: successor.upstream, hasRow: successor.hasRow, wasSent: successor.wasSent } = entry);
     successor.addUpstream(upstream);
     if (wasOut) this.#transmit(successor);
     else this.#wait(successor);
     this.#planStoring(successor);
-  }
-
-  #remember(tuple: Tuple, expiresAtMs: number, rank: number, note: Uint8Array): Entry {
-    const entry = new Entry(this, tuple, expiresAtMs, rank, note);
-    entry.tuple = tuple;
-    this.#entries.set(entry.id, entry);
-    this.#commons.memory.hold(tuple);
-    this.unstoredCount++;
-    this.unstoredBytes += entry.size;
-    return entry;
   }
 
   #wait(entry: Entry): void {
@@ -269,7 +250,7 @@ export class Lane implements EntryOwner, RowsOwner {
     this.#isRestarting = false;
     if (isLocal) this.#commons.counts.delivered++;
     else this.#commons.counts.forwarded++;
-    if (entry.isStored) this.#releaseBytes(entry);
+    if (entry.isStored) this.entries.releaseBytes(entry);
   }
 
   #pumpSoon(): void {
@@ -335,15 +316,15 @@ export class Lane implements EntryOwner, RowsOwner {
   }
 
   #recover(row: TupleRow): Entry {
-    const known = this.#entries.get(row.id);
+    const known = this.entries.get(row.id);
     if (known !== undefined) known.hasRow = true;
     if (known !== undefined && (known.revision >= row.revision || known.state !== 'waiting')) return known;
     // A stale copy must not take the place of the stored withdrawal or correction.
     known?.answer(Outcome.STORED);
-    if (known !== undefined) this.#drop(known);
+    if (known !== undefined) this.entries.drop(known);
     const expiresAtMs = this.#commons.journal.time.fromStoreTime(row.expiresAt);
-    const entry = this.#remember(new Tuple(row.tuple), expiresAtMs, row.rank, row.note);
-    this.#markStored(entry);
+    const entry = this.entries.add(new Tuple(row.tuple), expiresAtMs, row.rank, row.note);
+    this.entries.markStored(entry);
     return entry;
   }
 
@@ -362,7 +343,7 @@ export class Lane implements EntryOwner, RowsOwner {
 
   #recallAll(): void {
     this.#isRestarting = true;
-    for (const entry of this.#entries.values()) {
+    for (const entry of this.entries.values()) {
       if (entry.state === 'waiting') continue;
       this.#recall(entry);
       this.#leaveToStore(entry);
@@ -378,7 +359,7 @@ export class Lane implements EntryOwner, RowsOwner {
   /** Frees what memory need no longer hold of an entry, if it is stored or dead. */
   #leaveToStore(entry: Entry): void {
     if (!entry.isStored && entry.tuple !== undefined) return;
-    if (entry.state === 'sent' || entry.state === 'held') return this.#releaseBytes(entry);
+    if (entry.state === 'sent' || entry.state === 'held') return this.entries.releaseBytes(entry);
     if (entry.state === 'deferred') this.#hasDeferredRows = true;
     else {
       this.#hasUnread = true;
@@ -387,43 +368,21 @@ export class Lane implements EntryOwner, RowsOwner {
         this.#reading = undefined;
       }
     }
-    this.#drop(entry);
+    this.entries.drop(entry);
   }
 
   /** One that is out may be running, so its receipt is still wanted. */
   #expireUnlessSent(entry: Entry): void {
     entry.answer(Outcome.EXPIRED);
-    if (entry.state === 'sent' || entry.state === 'held') return this.#releaseBytes(entry);
+    if (entry.state === 'sent' || entry.state === 'held') return this.entries.releaseBytes(entry);
     this.#commons.counts.expired++;
     this.#discard(entry);
-  }
-
-  #markStored(entry: Entry): void {
-    if (entry.isStored) return;
-    entry.isStored = entry.hasRow = true;
-    this.unstoredCount--;
-    this.unstoredBytes -= entry.size;
-  }
-
-  #releaseBytes(entry: Entry): void {
-    if (entry.tuple !== undefined) this.#commons.memory.release(entry.tuple);
-    entry.tuple = undefined;
   }
 
   /** Removes the entry from memory and from the store. */
   #discard(entry: Entry): void {
     if (entry.hasRow || this.#hasDeferredRows) this.rows.delete(entry.id);
     this.#pauseMs = PAUSE_MS.first;
-    this.#drop(entry);
-  }
-
-  #drop(entry: Entry): void {
-    if (entry.state === 'gone') return;
-    entry.state = 'gone';
-    this.#entries.delete(entry.id);
-    this.#commons.storeTimes.delete(entry);
-    this.rows.cancelPut(entry);
-    this.#markStored(entry);
-    this.#releaseBytes(entry);
+    this.entries.drop(entry);
   }
 }

@@ -73,8 +73,8 @@ export class Mailbox implements LaneOwner {
     let [count, bytes] = [0, 0];
     for (const other of hasOwnShare(lane) ? [lane] : this.lanes.values()) {
       if (other !== lane && hasOwnShare(other)) continue;
-      count += other.rows.count + other.unstoredCount;
-      bytes += other.rows.bytes + other.unstoredBytes;
+      count += other.rows.count + other.entries.unstoredCount;
+      bytes += other.rows.bytes + other.entries.unstoredBytes;
     }
     return Math.max(count / mailboxTuples, bytes / mailboxBytes);
   }

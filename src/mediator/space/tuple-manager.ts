@@ -103,7 +103,7 @@ export class TupleManager {
     const mailbox = this.mailbox(name);
     const { isFlowing } = lane;
     const allowedLoad = isFlowing || tuple.revision > 0 ? RESERVE_LOAD : 1;
-    if (mailbox.loadFor(lane) >= allowedLoad && !lane.has(tuple.id)) {
+    if (mailbox.loadFor(lane) >= allowedLoad && !lane.entries.has(tuple.id)) {
       if (!route.isEvent) {
         const remedy = 'Retry once it has caught up, or raise limits.mailboxTuples or limits.mailboxBytes';
         return this.#refuseAsFull(upstream, `the mailbox of ${name} is full. ${remedy}`);
@@ -114,7 +114,7 @@ export class TupleManager {
     }
     if (!route.isEvent) {
       if (memory.load >= allowedLoad) return upstream.answer(Outcome.BUSY);
-      if (journal.failure !== undefined && !isFlowing && !lane.has(tuple.id))
+      if (journal.failure !== undefined && !isFlowing && !lane.entries.has(tuple.id))
         return this.refuse(upstream, journal.failure);
     }
     lane.add(tuple, expiresAtMs, note, upstream);
@@ -174,7 +174,7 @@ export class TupleManager {
     for (const key of removed) {
       const lane = this.lane(key.mailbox, key.lane);
       // One that is in memory is with its receiver, which may have started it in time.
-      if (!lane.has(key.id) && !lane.rows.isDoomed(key)) this.#commons.counts.expired++;
+      if (!lane.entries.has(key.id) && !lane.rows.isDoomed(key)) this.#commons.counts.expired++;
     }
     this.#noteTotals(totals);
   }

@@ -1,0 +1,78 @@
+import type { Deadlines } from '../../platform/deadlines.js';
+import type { Tuple } from '../../tuple/tuple.js';
+import { Entry, type EntryOwner } from './entry.js';
+import type { LaneRows } from './lane-rows.js';
+import type { MemoryBudget } from './memory-budget.js';
+
+export interface EntryCommons {
+  readonly memory: MemoryBudget;
+  readonly storeTimes: Deadlines<Entry>;
+}
+
+/** The part of a lane that is in memory, and the account of what that costs. */
+export class Entries {
+  /** Of the entries that have no row yet. */
+  unstoredCount = 0;
+  unstoredBytes = 0;
+  readonly #commons: EntryCommons;
+  readonly #owner: EntryOwner;
+  readonly #rows: LaneRows;
+  readonly #byId = new Map<string, Entry>();
+
+  constructor(commons: EntryCommons, owner: EntryOwner, rows: LaneRows) {
+    this.#commons = commons;
+    this.#owner = owner;
+    this.#rows = rows;
+  }
+
+  get size(): number {
+    return this.#byId.size;
+  }
+
+  has(id: string): boolean {
+    return this.#byId.has(id);
+  }
+
+  get(id: string): Entry | undefined {
+    return this.#byId.get(id);
+  }
+
+  values(): Iterable<Entry> {
+    return this.#byId.values();
+  }
+
+  add(tuple: Tuple, expiresAtMs: number, rank: number, note: Uint8Array): Entry {
+    const entry = new Entry(this.#owner, tuple, expiresAtMs, rank, note);
+    this.#byId.set(entry.id, entry);
+    this.#commons.memory.hold(tuple);
+    this.unstoredCount++;
+    this.unstoredBytes += entry.size;
+    return entry;
+  }
+
+  markStored(entry: Entry): void {
+    if (!entry.isStored) this.#uncount(entry);
+    entry.isStored = entry.hasRow = true;
+  }
+
+  releaseBytes(entry: Entry): void {
+    if (entry.tuple !== undefined) this.#commons.memory.release(entry.tuple);
+    entry.tuple = undefined;
+  }
+
+  /** Removes the entry from memory. Its row, if it has one, stays. */
+  drop(entry: Entry): void {
+    if (entry.state === 'gone') return;
+    entry.state = 'gone';
+    this.#byId.delete(entry.id);
+    this.#commons.storeTimes.delete(entry);
+    this.#rows.cancelPut(entry);
+    if (!entry.isStored) this.#uncount(entry);
+    this.releaseBytes(entry);
+  }
+
+  #uncount({ size }: Entry): void {
+    this.unstoredCount--;
+    this.unstoredBytes -= size;
+  }
+}
