@@ -58,8 +58,10 @@ export function selfDriving(drive: Drive): <T extends object>(handle: T) => T {
       if (typeof member !== 'function') return wrapAny(member);
       return (...args: unknown[]) => wrapAny(Reflect.apply(member, handle, args));
     };
-    // The target is a blank, because a proxy may not stand in for the members of a frozen object.
-    const wrapper = new Proxy<T>(Object.create(Reflect.getPrototypeOf(handle)), {
+    // The target is a copy, because a proxy may not stand in for the members of a frozen object.
+    const target = { ...handle };
+    Reflect.setPrototypeOf(target, Reflect.getPrototypeOf(handle));
+    const wrapper = new Proxy(target, {
       get: (_, key) => get(key),
       set: (_, key, value) => Reflect.set(handle, key, value),
       has: (_, key) => key in handle,
