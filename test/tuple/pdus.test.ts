@@ -1,0 +1,103 @@
+import { create, fromBinary, toBinary } from '@bufbuild/protobuf';
+import fc from 'fast-check';
+import { expect, test } from 'vitest';
+import { ByteWriter, MalformedError } from '../../src/platform/bytes.js';
+import { readBatch, writeReceipts, writeTransfer } from '../../src/tuple/batch.js';
+import { BatchSchema, Kind, Outcome, TupleSchema, Withdrawal } from '../../src/tuple/gen/pdu_pb.js';
+import { Route } from '../../src/tuple/route.js';
+import { encodeTuple, Tuple, type TupleFields } from '../../src/tuple/tuple.js';
+
+const route = new Route({
+  kind: Kind.REQUEST,
+  stream: 's1',
+  from: 'robot-7@süd',
+  to: 'hub@north/dispatch',
+  method: 'go',
+});
+const count = fc.integer({ min: 1, max: 2 ** 45 });
+
+const tuples: fc.Arbitrary<TupleFields> = fc
+  .record({
+    route: fc.constant(route),
+    seq: count.map((seq) => seq + 10),
+    leaseMs: count,
+    outlives: fc.array(fc.integer({ min: -(2 ** 40), max: 2 ** 40 }), { maxLength: 3 }),
+    revision: fc.nat(),
+    withdrawal: fc.constantFrom(Withdrawal.UNSPECIFIED, Withdrawal.IN_PLACE, Withdrawal.SIGNAL),
+    stamp: fc.maxSafeNat(),
+    timeoutMs: count,
+    failure: fc.option(
+      fc.record({
+        code: fc.constant('unknown'),
+        message: fc.string({ unit: 'grapheme' }),
+        exception: fc.string(),
+        mayHaveRun: fc.boolean(),
+      }),
+      { nil: undefined },
+    ),
+    body: fc.uint8Array({ maxLength: 400, size: 'max' }),
+  })
+  .map(({ outlives, ...fields }) => ({
+    ...fields,
+    after: outlives.map((outlivesMs, index) => ({ seq: fields.seq - 1 - index, outlivesMs })),
+  }));
+
+test('a tuple coded by hand is the one that idl/pdu.proto describes, in both directions', () => {
+  const agree = (fields: TupleFields) => {
+    const generated = fromBinary(TupleSchema, encodeTuple(fields));
+    expect([generated.seq, generated.leaseMs, generated.stamp]).toEqual(
+      [fields.seq, fields.leaseMs, fields.stamp].map(BigInt),
+    );
+    expect(generated.after).toEqual(
+      fields.after.flatMap(({ seq, outlivesMs }) => [fields.seq - seq, outlivesMs].map(BigInt)),
+    );
+    const tuple = new Tuple(toBinary(TupleSchema, generated));
+    const { body, failure, ...header } = fields;
+    expect(tuple).toMatchObject(header);
+    expect(tuple.failure).toEqual(failure && { ...failure });
+    expect([...tuple.body]).toEqual([...body]);
+  };
+  fc.assert(fc.property(tuples, agree), { seed: 1 });
+});
+
+test('a batch coded by hand is the one that idl/pdu.proto describes, and repeats no event', () => {
+  const [fields] = fc.sample(tuples, { seed: 2, numRuns: 1 });
+  const transfer = {
+    tuple: encodeTuple(fields),
+    expiresAtMs: 12.5,
+    number: 300,
+    restart: true,
+    mailbox: 'a@b',
+    note: Uint8Array.of(1),
+  };
+  const writer = new ByteWriter();
+  writeTransfer(writer, transfer, false);
+  writeTransfer(writer, { ...transfer, number: 301, mailbox: 'c@d' }, true);
+  writeReceipts(writer, { outcome: Outcome.REFUSED, runs: [1, 200], remark: { code: 'aborted', message: 'Why.' } });
+
+  const generated = fromBinary(BatchSchema, writer.finish());
+  expect(generated.transfers.map(({ tuple }) => tuple.length)).toEqual([transfer.tuple.length, 0]);
+  const heard: unknown[] = [];
+  readBatch(toBinary(BatchSchema, generated), {
+    transfer: ({ tuple, ...rest }) =>
+      heard.push([tuple.seq, rest.number, rest.mailbox, rest.expiresAtMs, rest.restart]),
+    receipts: (receipts) => heard.push(receipts),
+    control: (pdu) => heard.push(pdu),
+  });
+  expect(heard).toEqual([
+    [fields.seq, 300, 'a@b', 12.5, true],
+    [fields.seq, 301, 'c@d', 12.5, true],
+    { outcome: Outcome.REFUSED, runs: [1, 200], remark: { code: 'aborted', message: 'Why.' } },
+  ]);
+});
+
+test('a tuple whose route does not fit its kind is malformed', () => {
+  const misfits = [{ to: 'group:pickers' }, { from: 'nobody' }, { stream: '~s1' }, { kind: Kind.UNSPECIFIED }];
+  for (const misfit of misfits) {
+    const bytes = toBinary(
+      TupleSchema,
+      create(TupleSchema, { route: new Route({ ...route, ...misfit }).bytes, seq: 1n }),
+    );
+    expect(() => new Tuple(bytes)).toThrow(MalformedError);
+  }
+});
