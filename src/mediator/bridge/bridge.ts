@@ -8,6 +8,7 @@ import { type Greeting, Outcome } from '../../tuple/gen/pdu_pb.js';
 import { type Arrival, Hop, type HopOwner, MALFORMED } from '../../tuple/hop.js';
 import type { Context } from '../context.js';
 import type { Dispatcher } from '../dispatcher/dispatcher.js';
+import { EventPath } from '../events/event-path.js';
 import type { Entry } from '../space/entry.js';
 import { Session } from './session.js';
 
@@ -23,6 +24,7 @@ export class Bridge implements HopOwner<Entry> {
   readonly #hop: Hop<Entry>;
   readonly #greetingTimer: Timer;
   #session: Session | undefined;
+  #eventPath: EventPath | undefined;
 
   constructor(context: Context, dispatcher: Dispatcher, connection: Pipe) {
     this.#context = context;
@@ -35,8 +37,12 @@ export class Bridge implements HopOwner<Entry> {
 
   arrived(arrival: Arrival): void {
     // Tuples follow the greeting without waiting for an answer, and on another channel they can overtake it.
-    if (this.#session === undefined) arrival.answer(Outcome.BUSY);
-    else this.#session.write(arrival);
+    const session = this.#session?.isWelcome === true ? this.#session : undefined;
+    if (arrival.tuple.route.isEvent) {
+      const canTake = session !== undefined && !this.#dispatcher.tuples.isBusy;
+      if ((this.#eventPath ??= new EventPath()).admits(arrival, { canTake })) session?.write(arrival);
+    } else if (session === undefined) arrival.answer(Outcome.BUSY);
+    else session.write(arrival);
   }
 
   receipt(entry: Entry, outcome: Outcome, remark: Remark | undefined): void {

@@ -3,13 +3,12 @@ import { formatDuration } from '../../platform/duration.js';
 import { EsperantoError } from '../../platform/errors.js';
 import { isName } from '../../tuple/address.js';
 import type { ControlInit, Remark } from '../../tuple/batch.js';
-import { type Greeting, Kind, Outcome, type Register, type Subscription } from '../../tuple/gen/pdu_pb.js';
+import { type Greeting, Kind, type Register, type Subscription } from '../../tuple/gen/pdu_pb.js';
 import type { Arrival, Cargo, Hop } from '../../tuple/hop.js';
 import { EVENT_LANE } from '../../tuple/route.js';
 import type { Context } from '../context.js';
 import type { Dispatcher } from '../dispatcher/dispatcher.js';
 import type { Visitor } from '../dispatcher/visitor.js';
-import { EventPath } from '../events/event-path.js';
 import type { Entry } from '../space/entry.js';
 
 const SUBSCRIPTION_ID = /^[^\s]{1,160}$/;
@@ -27,7 +26,6 @@ export class Session implements Visitor {
   readonly #context: Context;
   readonly #dispatcher: Dispatcher;
   readonly #hop: Hop<Entry>;
-  #eventPath: EventPath | undefined;
 
   constructor(context: Context, dispatcher: Dispatcher, hop: Hop<Entry>, greeting: Greeting) {
     this.#context = context;
@@ -96,10 +94,6 @@ export class Session implements Visitor {
     const { route } = arrival.tuple;
     const { tuples } = this.#dispatcher;
     if (route.from !== this.greeting.device) throw new MalformedError('a tuple names another device as its sender');
-    if (route.isEvent) {
-      this.#eventPath ??= new EventPath();
-      if (!this.#eventPath.admits(arrival, { canTake: this.isWelcome && !tuples.isBusy })) return;
-    } else if (!this.isWelcome) return arrival.answer(Outcome.BUSY);
     this.#context.counts.written++;
     const refusal = this.#refusalOf(arrival);
     if (refusal !== undefined) tuples.refuse(arrival, refusal);
