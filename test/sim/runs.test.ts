@@ -86,18 +86,3 @@ test('with ordering broken, the checker fails', async () => {
   expect(verdict).toMatchObject({ ok: false, counts: { lost: 0, repeated: 0 } });
   expect(verdict.counts.outOfOrder).toBeGreaterThan(0);
 });
-
-test("a publisher's backlog stays in order when it overtakes the greeting on a lossy link", async () => {
-  const scenario = `
-    seed: 27
-    duration: 2m
-    links: { access: { delay: 5ms, jitter: 5ms, loss: 30% } }
-    domains: [north, south]
-    devices:
-      - { id: hub@north, roam: { every: 5s, gap: 3s } }
-      - { id: robot@south }
-    workload:
-      - { style: notify, from: hub@north, to: robot@south, rate: 10/s, size: 300 }
-  `;
-  expect(await runVirtual(parseScenario(scenario, 'backlog.yaml'))).toMatchObject({ examples: [], ok: true });
-});

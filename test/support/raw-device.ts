@@ -1,0 +1,60 @@
+import { onTestFinished } from 'vitest';
+import { ConnectionManager } from '../../src/ncsocks/connection-manager.js';
+import { udpNetwork } from '../../src/ncsocks/udp.js';
+import { parseEndpoint } from '../../src/platform/endpoint.js';
+import type { EsperantoError } from '../../src/platform/errors.js';
+import { systemRandom } from '../../src/platform/random.js';
+import { systemClock as clock } from '../../src/platform/system-clock.js';
+import { type ControlPdu, PDU_VERSION, type Remark } from '../../src/tuple/batch.js';
+import { Outcome, Takeover } from '../../src/tuple/gen/pdu_pb.js';
+import { type Arrival, Hop } from '../../src/tuple/hop.js';
+import { Route, type RouteFields } from '../../src/tuple/route.js';
+import { encodeTuple, NO_BYTES, replyFields, type TupleFields } from '../../src/tuple/tuple.js';
+
+type Receipt = { outcome: string; remark?: Remark };
+
+/** A connection on which a test writes the PDUs itself, in an order or with contents that the library never would. */
+export async function connectRaw(mediator: string, dialling = {}) {
+  const [controls, arrivals] = [[] as ControlPdu[], [] as Arrival[]];
+  let onClosed: (cause: EsperantoError | undefined) => void;
+  const closed = new Promise<EsperantoError | undefined>((resolve) => (onClosed = resolve));
+  const hop = await new Promise<Hop<(receipt: Receipt) => void>>((resolve) => {
+    const manager: ConnectionManager = new ConnectionManager({
+      clock,
+      random: systemRandom,
+      network: udpNetwork,
+      mediators: [parseEndpoint(mediator, 'mediator')],
+      ...dialling,
+      disconnected: () => manager.close(),
+      connected: (connection) =>
+        resolve(
+          new Hop(connection, clock, {
+            arrived: (arrival) => arrivals.push(arrival),
+            receipt: (settle, outcome, remark) => settle({ outcome: Outcome[outcome], remark }),
+            control: (pdu) => controls.push(pdu),
+            closed: (cause) => onClosed(cause),
+          }),
+        ),
+    });
+    onTestFinished(() => manager.close());
+  });
+  return {
+    hop,
+    controls,
+    arrivals,
+    closed,
+    greet(device: string, fields = {}) {
+      const epoch = { generation: 1, attachment: 1, takeover: Takeover.REPLACE };
+      hop.control({ case: 'greeting', value: { version: PDU_VERSION, device, process: 'raw', ...epoch, ...fields } });
+    },
+    send(
+      route: RouteFields,
+      seq: number,
+      { restart = false, ...fields }: Partial<TupleFields> & { restart?: boolean } = {},
+    ) {
+      const tuple = encodeTuple({ ...replyFields(new Route(route), seq, 60_000, NO_BYTES), ...fields });
+      const cargo = { tuple, expiresAtMs: clock.now() + 60_000, restart, mailbox: '', note: NO_BYTES, channel: 0 };
+      return new Promise<Receipt>((resolve) => hop.send(resolve, cargo));
+    },
+  };
+}
