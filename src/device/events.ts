@@ -11,7 +11,7 @@ export interface DeviceStatus {
   readonly reason: string | undefined;
 }
 
-/** A tuple that this device wrote, and that is not known to have been consumed within its lease. */
+/** A tuple of this device's that is not known to have been consumed within its lease, or stored before the close. */
 export interface ExpiredTuple {
   readonly id: string;
   /** Empty for a notification. */

@@ -1,4 +1,5 @@
 import type { Scheduled } from '../../platform/deadlines.js';
+import type { EsperantoError } from '../../platform/errors.js';
 import type { Remark } from '../../tuple/batch.js';
 import { Withdrawal } from '../../tuple/gen/pdu_pb.js';
 import type { Route } from '../../tuple/route.js';
@@ -14,6 +15,8 @@ export interface Fate {
   consumed(): void;
   refused(remark: Remark): void;
   expired(): void;
+  /** The device is closing, and its copy goes with it. */
+  abandoned(cause: EsperantoError): void;
 }
 
 /** A tuple in the outbox. Its deadline is the end of its lease. */

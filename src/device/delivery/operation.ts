@@ -57,6 +57,11 @@ export abstract class Operation implements Scheduled, Fate {
     this.die(new EsperantoError(code, message, { mayHaveRun: this.mayHaveRun }));
   }
 
+  abandoned({ code, message }: EsperantoError): void {
+    const { mayHaveRun, tuple } = this;
+    this.die(new EsperantoError(code, `${describe(tuple.route)} did not finish. ${message}`, { mayHaveRun }));
+  }
+
   abstract expired(): void;
 
   abstract timedOut(): void;

@@ -5,7 +5,7 @@ import type { Arrival } from '../../tuple/hop.js';
 import type { Context } from '../context.js';
 import type { CallTerms, WriteTerms } from './call-options.js';
 import type { Addressing } from './flows.js';
-import { describe, type Operation, type OperationHost } from './operation.js';
+import type { Operation, OperationHost } from './operation.js';
 import type { Outbox } from './outbox.js';
 import { type ReplyReader, Request, type Settlers } from './request.js';
 import { Solicitation, type SolicitationListener } from './solicitation.js';
@@ -106,10 +106,9 @@ export class Operations implements OperationHost {
 
   close(cause: EsperantoError): void {
     this.#closedBecause = cause;
-    for (const operation of [...this.#byStream.values()].flatMap((bySeq) => [...bySeq.values()])) {
-      const message = `${describe(operation.tuple.route)} did not finish. ${cause.message}`;
-      operation.abort(new EsperantoError(cause.code, message, { mayHaveRun: operation.mayHaveRun }));
-    }
+    const awaited = [...this.#byStream.values()].flatMap((bySeq) => [...bySeq.values()]);
+    // A write that resolved when it was queued is no longer awaited, and would otherwise vanish in silence.
+    for (const fate of new Set([...awaited, ...this.outbox.unsafeFates()])) fate.abandoned(cause);
     this.deadlines.clear();
   }
 }

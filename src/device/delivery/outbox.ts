@@ -59,6 +59,15 @@ export class Outbox {
     return this.#unsafeCount === 0;
   }
 
+  /** Whoever cares about the tuples that are not known to be safe anywhere else. */
+  *unsafeFates(): Generator<Fate> {
+    for (const flow of this.flows.all()) {
+      for (let tuple = flow.head; tuple !== undefined; tuple = tuple.next) {
+        if (!tuple.isSafe && tuple.fate !== undefined) yield tuple.fate;
+      }
+    }
+  }
+
   connect(sink: Sink<Outgoing> | undefined): void {
     this.#sender.connect(sink);
   }

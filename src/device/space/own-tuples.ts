@@ -28,7 +28,7 @@ export class OwnTuples implements Consumer {
   readonly #seekers = new PatternIndex<Seeker>();
   /** Addresses that have been read or taken from, which keeps their tuples coming for as long as the process lasts. */
   readonly #searched = new Map<string, Promise<unknown>>();
-  readonly #giveUps = new Set<() => void>();
+  readonly #aborts = new Set<() => void>();
 
   constructor(layer: DeliveryLayer) {
     this.#layer = layer;
@@ -64,7 +64,7 @@ export class OwnTuples implements Consumer {
 
       const stop = (then: () => void): void => {
         this.#seekers.delete(seeker);
-        this.#giveUps.delete(giveUp);
+        this.#aborts.delete(abort);
         signal?.removeEventListener('abort', abort);
         timer?.cancel();
         then();
@@ -74,7 +74,7 @@ export class OwnTuples implements Consumer {
       const seeker: Seeker = { consumes, give: (delivery) => stop(() => hand(delivery)) };
       const timer = waitMs > 0 ? context.clock.after(waitMs, giveUp) : undefined;
       this.#seekers.add(pattern, seeker);
-      this.#giveUps.add(giveUp);
+      this.#aborts.add(abort);
       signal?.addEventListener('abort', abort);
 
       const opened = this.#searched.get(pattern.to) ?? this.#open(pattern.to);
@@ -115,9 +115,9 @@ export class OwnTuples implements Consumer {
     return { close: () => (closing ??= close()) };
   }
 
-  /** Ends every search that is waiting. */
+  /** Cancels every search that is waiting. */
   close(): void {
-    for (const giveUp of [...this.#giveUps]) giveUp();
+    for (const abort of [...this.#aborts]) abort();
   }
 
   #first(pattern: Pattern, unshelve: boolean): Delivery | undefined {
