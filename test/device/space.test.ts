@@ -106,13 +106,6 @@ describe.each(['hub@north', 'hub@north/tray', 'group:pickers', 'space:north', 's
     expect(got.sort((a, b) => a - b)).toEqual(upTo(60));
   });
 
-  test('a match is found behind 5,000 tuples that nobody wants', async () => {
-    const { space, write } = await scene();
-    for (const other of upTo(5_000)) void write({ other }, { until: 'queued' });
-    await write({ n: 1 });
-    expect((await space.take(job))?.params).toEqual({ n: 1 });
-  });
-
   test('closing the device cancels a waiting take', async () => {
     const { world, hub, space } = await scene();
     const waiting = outcomeOf(space.take(job, { timeout: 60_000 }));
@@ -169,4 +162,12 @@ test('a shared space that cannot be reached is an error, not an empty space', as
 test("another device's tuples are not to be had", async () => {
   const { robot } = await site();
   await expect(robot.space.read({ to: 'hub@north' })).rejects.toMatchObject({ code: 'permission_denied' });
+});
+
+test('a take with no timeout finds a match behind 5,000 tuples that nobody wants', async () => {
+  const { hub, robot } = await site({ robotHome: 'north' });
+  const to = 'hub@north/tray';
+  for (const other of upTo(5_000)) void robot.space.write({ to, params: { other } }, { until: 'queued' });
+  await robot.space.write({ to, params: { n: 1 } });
+  expect((await hub.space.take({ to, params: { n: 1 } }))?.params).toEqual({ n: 1 });
 });

@@ -29,6 +29,7 @@ export class OwnTuples implements Consumer {
   /** Addresses that have been read or taken from, which keeps their tuples coming for as long as the process lasts. */
   readonly #searched = new Map<string, Promise<unknown>>();
   readonly #aborts = new Set<() => void>();
+  readonly #catchUps = new Set<{ readonly beganAtMs: number; isBehind: boolean }>();
 
   constructor(layer: DeliveryLayer) {
     this.#layer = layer;
@@ -37,6 +38,8 @@ export class OwnTuples implements Consumer {
 
   take(delivery: Delivery): void {
     const { inbox } = this.#layer;
+    for (const catchUp of this.#catchUps)
+      catchUp.isBehind ||= delivery.expiresAtMs - delivery.tuple.leaseMs <= catchUp.beganAtMs;
     const candidate = delivery.withdrawn ? undefined : tryCandidate(delivery);
     if (candidate === undefined) return inbox.finish(delivery, 'done');
     if (delivery.expiresAtMs <= this.#layer.context.clock.now()) return inbox.finish(delivery, 'expired');
@@ -49,7 +52,7 @@ export class OwnTuples implements Consumer {
   }
 
   search(pattern: Pattern, { waitMs, signal }: SearchTerms, consumes: boolean): Promise<SpaceTuple | undefined> {
-    const { context, inbox, registrations } = this.#layer;
+    const { context, inbox } = this.#layer;
     return new Promise((resolve, reject) => {
       const cancelled = (): EsperantoError =>
         new EsperantoError('cancelled', `The search of ${pattern.to} was cancelled.`);
@@ -80,7 +83,7 @@ export class OwnTuples implements Consumer {
       const opened = this.#searched.get(pattern.to) ?? this.#open(pattern.to);
       this.#searched.set(pattern.to, opened);
       opened
-        .then(() => (waitMs > 0 ? undefined : registrations.catchUp(laneOf(pattern.to)).then(giveUp)))
+        .then(() => (waitMs > 0 ? undefined : this.#catchUp(laneOf(pattern.to), abort).then(giveUp)))
         .catch((error: EsperantoError) => {
           this.#searched.delete(pattern.to);
           stop(() => reject(error));
@@ -118,6 +121,20 @@ export class OwnTuples implements Consumer {
   /** Cancels every search that is waiting. */
   close(): void {
     for (const abort of [...this.#aborts]) abort();
+  }
+
+  /** A mediator answers after one window of a backlog at most, so this asks until nothing older than the search comes. */
+  async #catchUp(lane: string, abort: () => void): Promise<void> {
+    const catchUp = { beganAtMs: this.#layer.context.clock.now(), isBehind: true };
+    this.#catchUps.add(catchUp);
+    try {
+      while (catchUp.isBehind && this.#aborts.has(abort)) {
+        catchUp.isBehind = false;
+        await this.#layer.registrations.catchUp(lane);
+      }
+    } finally {
+      this.#catchUps.delete(catchUp);
+    }
   }
 
   #first(pattern: Pattern, unshelve: boolean): Delivery | undefined {
