@@ -12,6 +12,7 @@ interface MediatorFlags {
   advertise?: string;
   federation?: string;
   admin?: string;
+  insecure?: boolean;
   logLevel?: string;
   json?: boolean;
 }
@@ -26,7 +27,8 @@ export function addMediatorCommand(program: Command): void {
     .addOption(setting('--join <host:port>', "another mediator's federation address; repeatable").argParser(collect))
     .addOption(setting('--advertise <host[:port]>', 'where others dial this mediator (default: --federation)'))
     .addOption(setting('--federation <host:port>', 'where mediators connect, over gRPC (default: the next port)'))
-    .addOption(setting('--admin <host:port>', 'where /healthz is served (default: the port after that)'))
+    .addOption(setting('--admin <host:port>', 'where /healthz is served (default: the port after that, on loopback)'))
+    .option('--insecure', 'allow addresses beyond loopback, with nobody authenticated (env: ESPERANTO_INSECURE)')
     .addOption(setting('--log-level <level>', `${LOG_LEVELS.join(', ')} (default: info)`))
     .option('--json', 'print the addresses as one JSON object')
     .addHelpText(
@@ -63,9 +65,18 @@ function required(text: string | undefined, name: string, example: string): stri
   );
 }
 
+/** Commander takes any value of a switch's variable for yes, `false` included. */
+function isSwitchedOn(variable: string): boolean {
+  const value = given(process.env[variable])?.toLowerCase() ?? 'false';
+  if (['1', 'true', 'yes', 'on'].includes(value)) return true;
+  if (['0', 'false', 'no', 'off'].includes(value)) return false;
+  throw new EsperantoError('invalid_argument', `${variable} is ${quote(value)}. Set it to true or false.`);
+}
+
 async function runMediator(flags: MediatorFlags): Promise<void> {
   const domain = required(flags.domain, 'domain', 'north');
   const data = required(flags.data, 'data', 'data/north');
+  const insecure = flags.insecure ?? isSwitchedOn('ESPERANTO_INSECURE');
   const level = given(flags.logLevel)?.toLowerCase() ?? 'info';
   if (!LOG_LEVELS.includes(level)) {
     throw new EsperantoError(
@@ -99,6 +110,7 @@ async function runMediator(flags: MediatorFlags): Promise<void> {
     advertise: given(flags.advertise),
     federation: given(flags.federation),
     admin: given(flags.admin),
+    insecure,
     log,
   });
   const { address, federation, admin } = mediator;

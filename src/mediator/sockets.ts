@@ -4,22 +4,37 @@ import type { Server } from 'node:net';
 import { formatEndpoint, isLoopback, type Endpoint } from '../platform/endpoint.js';
 import { EsperantoError, messageOf, quote, systemCodeOf } from '../platform/errors.js';
 
-/** Looks a host up anew, and refuses it unless it is this machine. `what` names the setting in the error. */
-export async function resolveLoopback(endpoint: Endpoint, what: string): Promise<Endpoint> {
+/** Whether listening on this IP address means listening on all of them. */
+export function isWildcard(address: string): boolean {
+  return /^[0.:]+$/.test(address);
+}
+
+/** Looks a host up anew. Unless `insecure`, it must be this machine. `what` names the setting in the error. */
+export async function resolveHost(endpoint: Endpoint, what: string, insecure: boolean): Promise<Endpoint> {
   const subject = `${what} is ${quote(formatEndpoint(endpoint))}`;
   const found = await lookup(endpoint.host, { all: true }).catch((error: unknown) => {
     throw new EsperantoError('unavailable', `${subject}, whose host cannot be found. Check its spelling.`, {
       cause: error,
     });
   });
-  const loopback = found.filter(({ address }) => isLoopback(address));
+  const allowed = found.filter(({ address }) => insecure || isLoopback(address));
   // Listeners and diallers must agree on one of the two addresses that `localhost` has.
-  const host = (loopback.find(({ family }) => family === 4) ?? loopback[0])?.address;
+  const host = (allowed.find(({ family }) => family === 4) ?? allowed[0])?.address;
   if (host !== undefined) return { host, port: endpoint.port };
   throw new EsperantoError(
     'permission_denied',
     `${subject}, which is not a loopback address. A mediator authenticates nobody, so it serves and dials ` +
-      'loopback only. Use 127.0.0.1 or [::1].',
+      'loopback only. Use 127.0.0.1 or [::1], or --insecure on a network where you trust everyone.',
+  );
+}
+
+/** Refuses an address to dial that names no machine. */
+export function checkDialable(endpoint: Endpoint, what: string): void {
+  if (!isWildcard(endpoint.host)) return;
+  throw new EsperantoError(
+    'invalid_argument',
+    `${what} is ${quote(formatEndpoint(endpoint))}, which names no machine. A mediator that listens on every ` +
+      'address is dialled under one of them: give that one, and start that mediator with --advertise HOST.',
   );
 }
 

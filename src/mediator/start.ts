@@ -5,6 +5,7 @@ import { systemClock } from '../platform/system-clock.js';
 import { serveAdmin } from './admin/admin-server.js';
 import { GrpcCarrier } from './federation/grpc-carrier.js';
 import { Mediator } from './mediator.js';
+import { isWildcard } from './sockets.js';
 import { settle, type MediatorOptions } from './start-options.js';
 import { openSqliteStore } from './store/sqlite-store.js';
 
@@ -25,7 +26,7 @@ interface Part {
 
 /** Runs a domain's mediator in this process. Resolves once it serves devices; it joins others in the background. */
 export async function startMediator(options: MediatorOptions): Promise<RunningMediator> {
-  const { domain, join, limits, log, ...places } = await settle(options);
+  const { domain, join, insecure, limits, log, ...places } = await settle(options);
   const parts: Part[] = [];
   const keep = <Kept extends Part>(part: Kept): Kept => {
     parts.push(part);
@@ -36,7 +37,7 @@ export async function startMediator(options: MediatorOptions): Promise<RunningMe
     let core: Mediator | undefined = undefined;
     const store = keep(await openSqliteStore(places.data));
     const carrier = keep(await bindUdp(places.listen));
-    const linkCarrier = keep(await GrpcCarrier.listen(places.federation, places.advertise));
+    const linkCarrier = keep(await GrpcCarrier.listen(places.federation, places.advertise, insecure));
     const admin = keep(await serveAdmin(places.admin, { domain, counters: () => core?.counters() ?? {} }));
     const [clock, random] = [systemClock, systemRandom];
     core = keep(await Mediator.open({ domain, join, limits, clock, random, log, store, carrier, linkCarrier }));
@@ -46,6 +47,13 @@ export async function startMediator(options: MediatorOptions): Promise<RunningMe
       admin: formatEndpoint(admin.local),
     };
     log.info({ ...addresses, data: places.data }, 'The mediator is ready.');
+    if (insecure) log.warn({}, 'Insecure: anyone who can reach this mediator can act as any device or mediator.');
+    if (isWildcard(places.federation.host) && places.advertise === undefined) {
+      log.warn(
+        { federation: addresses.federation },
+        'Mediators that learn of this one from others cannot dial it. In a federation, set --advertise HOST.',
+      );
+    }
     let closing: Promise<void> | undefined;
     return { ...addresses, close: () => (closing ??= closeAll(parts)) };
   } catch (error) {

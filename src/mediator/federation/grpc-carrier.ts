@@ -12,7 +12,7 @@ import { asBuffer } from '../../platform/bytes.js';
 import { formatEndpoint, parseEndpoint, type Endpoint } from '../../platform/endpoint.js';
 import { EsperantoError, messageOf } from '../../platform/errors.js';
 import { Federation } from '../../tuple/gen/federation_pb.js';
-import { listenOn, resolveLoopback } from '../sockets.js';
+import { checkDialable, listenOn, resolveHost } from '../sockets.js';
 import { GrpcStream } from './grpc-stream.js';
 import { LINK_FRAME_BYTES, type LinkCarrier, type LinkStream } from './links.js';
 import { WINDOW_BYTES } from './pieces.js';
@@ -49,21 +49,26 @@ export class GrpcCarrier implements LinkCarrier {
   readonly #listener = createServer({ noDelay: true });
   readonly #sockets = new Set<Socket>();
   readonly #streams = new Set<GrpcStream>();
+  readonly #insecure: boolean;
   #local: Endpoint;
   #address = '';
   #drained: (() => void) | undefined;
   #closing: Promise<void> | undefined;
 
-  /** `advertise` says where others find us, if that is not where we listen. Its port 0 stands for ours. */
-  static async listen(endpoint: Endpoint, advertise?: Endpoint): Promise<GrpcCarrier> {
-    const carrier = new GrpcCarrier(endpoint);
+  /**
+   * `advertise` says where others find us, if that is not where we listen. Its port 0 stands for ours.
+   * `insecure` allows dialling beyond loopback.
+   */
+  static async listen(endpoint: Endpoint, advertise?: Endpoint, insecure = false): Promise<GrpcCarrier> {
+    const carrier = new GrpcCarrier(endpoint, insecure);
     const local = await listenOn(carrier.#listener, endpoint, 'federation');
     carrier.#local = local;
     carrier.#address = formatEndpoint({ host: advertise?.host ?? local.host, port: advertise?.port || local.port });
     return carrier;
   }
 
-  private constructor(endpoint: Endpoint) {
+  private constructor(endpoint: Endpoint, insecure: boolean) {
+    this.#insecure = insecure;
     this.#local = endpoint;
     this.#server.register(
       LINK_PATH,
@@ -94,7 +99,8 @@ export class GrpcCarrier implements LinkCarrier {
     const stream = this.#track(() => hangUp?.());
     const connect = async (): Promise<void> => {
       const what = "A mediator's address";
-      const endpoint = await resolveLoopback(parseEndpoint(address, what), what);
+      const endpoint = await resolveHost(parseEndpoint(address, what), what, this.#insecure);
+      checkDialable(endpoint, what);
       if (this.#closing !== undefined) throw new EsperantoError('unavailable', 'This mediator is stopping.');
       if (!stream.released) hangUp = call(endpoint, stream);
     };
