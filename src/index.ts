@@ -1,6 +1,7 @@
 export { connect } from './device/connect.js';
 export type { Call } from './device/delivery/call.js';
 export type { CallOptions, WriteOptions } from './device/delivery/call-options.js';
+export type { KeptCall } from './device/delivery/kept-calls.js';
 export type { Device } from './device/device.js';
 export type { DeviceEvents, DeviceStatus, DroppedEvents, ExpiredTuple, HandlerFailure } from './device/events.js';
 export type { DeviceLimits } from './device/limits.js';

@@ -61,7 +61,7 @@ export class Attachment {
       random,
       network,
       mediators: settings.mediators,
-      admit: (address) => (isLoopback(address) ? undefined : notLoopback(address)),
+      admit: (address) => (settings.insecure || isLoopback(address) ? undefined : notLoopback(address)),
       refused: (cause) => this.#refused(cause),
       connected: (connection) => this.#greet(connection),
       disconnected: (cause) => {
@@ -79,9 +79,9 @@ export class Attachment {
     return { ...this.#status, rtt: this.#status.state === 'connected' ? this.#hop?.rttMs : undefined };
   }
 
-  /** Whether anything could leave without the application's calling `moveIn`. */
-  get isTrying(): boolean {
-    return !this.#isMovedOut && this.#status.state !== 'closed';
+  /** Whether a closing device should wait for its tuples to leave. A state file keeps them, so it need not reconnect. */
+  get isWorthWaiting(): boolean {
+    return this.#isWelcome || (!this.#isMovedOut && this.#layer.context.state === undefined);
   }
 
   get offlineReason(): string | undefined {
@@ -181,13 +181,14 @@ export class Attachment {
     }
   }
 
-  #welcomed({ domain, generation, earlierProcessMs, forgotten, tupleBytes }: Welcome): void {
+  #welcomed({ domain, generation, earlierProcess, earlierProcessMs, forgotten, tupleBytes }: Welcome): void {
     const { context, inbox, outbox } = this.#layer;
     const isFirst = this.#generation === 0;
     [this.#generation, this.#lastHost, this.#lastRefusal, this.#isWelcome] = [generation, domain, undefined, true];
     outbox.tupleBytes = Math.min(context.limits.tupleBytes, tupleBytes);
     if (isFirst) {
-      inbox.earlierProcessUntilMs = context.clock.now() - (earlierProcessMs ?? Infinity);
+      const untilMs = context.clock.now() - (earlierProcessMs ?? Infinity);
+      inbox.earlierProcessUntilMs = context.state?.welcomed(context.process, earlierProcess, untilMs) ?? untilMs;
       outbox.connect(this.#hop);
     }
     this.#settleWaiters(undefined);
@@ -247,6 +248,6 @@ export class Attachment {
 }
 
 function notLoopback(address: string): EsperantoError {
-  const message = `${address} is not a loopback address. Nobody is authenticated, so a device connects only to a mediator on its own machine.`;
+  const message = `${address} is not a loopback address. Nobody is authenticated, so a device connects only to a mediator on its own machine, unless given insecure: true.`;
   return new EsperantoError('failed_precondition', message);
 }

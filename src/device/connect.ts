@@ -1,11 +1,18 @@
 import { udpNetwork } from '../ncsocks/udp.js';
 import { systemRandom } from '../platform/random.js';
 import { systemClock } from '../platform/system-clock.js';
+import type { RecordStore } from '../tuple/record-store.js';
 import type { Device } from './device.js';
 import { openDevice } from './open.js';
 import type { ConnectOptions } from './options.js';
 
 /** Joins the fleet as a device. Resolves when a mediator has welcomed it, or at once with `wait: false`. */
 export function connect(options: ConnectOptions): Promise<Device> {
-  return openDevice(options, { clock: systemClock, random: systemRandom, network: udpNetwork });
+  return openDevice(options, { clock: systemClock, random: systemRandom, network: udpNetwork, openState });
+}
+
+/** Only a device with a state file loads SQLite. */
+async function openState(path: string): Promise<RecordStore> {
+  const { openSqliteState } = await import('./state/sqlite-state.js');
+  return openSqliteState(path);
 }

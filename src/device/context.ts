@@ -2,6 +2,7 @@ import type { Clock } from '../platform/clock.js';
 import type { Random } from '../platform/random.js';
 import type { DeviceEvents } from './events.js';
 import type { DeviceLimits } from './limits.js';
+import type { StateFile } from './state/state-file.js';
 
 /** What every part of one device shares. */
 export interface Context {
@@ -11,5 +12,6 @@ export interface Context {
   readonly clock: Clock;
   readonly random: Random;
   readonly limits: DeviceLimits;
+  readonly state: StateFile | undefined;
   emit<Name extends keyof DeviceEvents>(name: Name, event: DeviceEvents[Name]): void;
 }

@@ -1,4 +1,5 @@
 import type { InterfaceDescriptor } from '../tuple/interface.js';
+import type { KeptCall } from './delivery/kept-calls.js';
 import type { DeviceEvents, DeviceStatus } from './events.js';
 import type { Listener, ListenOptions, ServeOptions, Server } from './objects/roles.js';
 import type { DevicePresence } from './presence.js';
@@ -28,6 +29,9 @@ export interface Device {
     handlers: NoInfer<SkelC>,
     options?: ListenOptions,
   ): Promise<Listener>;
+
+  /** The calls that were given keys, pending or not, also those of earlier processes with this state file. */
+  calls(): KeptCall[];
 
   /** Yields who is where, then each change, until the loop is left, the signal fires or the device closes. */
   watchDevices(options?: { signal?: AbortSignal }): AsyncIterableIterator<DevicePresence>;

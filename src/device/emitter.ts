@@ -13,6 +13,15 @@ export class Emitter {
     handlerError: new Set(),
   };
 
+  /** What happens while connecting, such as the expiry of an earlier process's tuples, waits for its listeners. */
+  #held: (() => void)[] | undefined = [];
+
+  release(): void {
+    const held = this.#held ?? [];
+    this.#held = undefined;
+    for (const emit of held) emit();
+  }
+
   listenersOf<Name extends keyof DeviceEvents>(name: Name): Set<DeviceListener<Name>> {
     if (Object.hasOwn(this.#listeners, name)) return this.#listeners[name];
     throw invalid(`A device has no event ${quote(name)}. Its events are ${Object.keys(this.#listeners).join(', ')}.`);
@@ -24,6 +33,7 @@ export class Emitter {
   }
 
   emit<Name extends keyof DeviceEvents>(name: Name, event: DeviceEvents[Name]): void {
+    if (this.#held !== undefined && name !== 'status') return void this.#held.push(() => this.emit(name, event));
     const listeners = this.listenersOf(name);
     if (listeners.size === 0 && 'error' in event && name === 'handlerError') {
       warn(`The handler of ${event.method || 'a tuple'} failed, and nothing listens for "handlerError"`, event.error);
@@ -39,6 +49,7 @@ export class Emitter {
 function warn(what: string, error: unknown): void {
   process.emitWarning(`${what}: ${quote(messageOf(error))}`, {
     type: 'EsperantoWarning',
-    detail: error instanceof Error ? error.stack : undefined,
+    // The message may hold what a caller sent, so it stands quoted above and only the frames here.
+    detail: error instanceof Error ? error.stack?.match(/^ {4}at .*$/gm)?.join('\n') : undefined,
   });
 }

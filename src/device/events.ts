@@ -29,7 +29,7 @@ export interface DroppedEvents {
   readonly count: number | undefined;
 }
 
-/** A handler threw, and there is no caller to tell. */
+/** A handler threw something that its method does not declare, or a one-way call could not be handled. */
 export interface HandlerFailure {
   readonly id: string;
   readonly from: string;

@@ -12,6 +12,11 @@ export interface DeviceLimits {
   /** Tuples received and set aside: for a predecessor, a `take` or a subscription that is not registered yet. */
   inboxTuples: number;
   inboxBytes: number;
+  /** Calls with keys, and the replies kept for them. */
+  keptCalls: number;
+  keptBytes: number;
+  /** How long the outcome of a call with a key is kept. */
+  keptMs: number;
 }
 
 export const DEFAULT_LIMITS: DeviceLimits = {
@@ -21,4 +26,7 @@ export const DEFAULT_LIMITS: DeviceLimits = {
   outboxBytes: 256 * MIB,
   inboxTuples: 100_000,
   inboxBytes: 128 * MIB,
+  keptCalls: 1_000_000,
+  keptBytes: 256 * MIB,
+  keptMs: 7 * 24 * 3_600_000,
 };

@@ -4,6 +4,8 @@ import { parseEndpoint } from '../platform/endpoint.js';
 import { EsperantoError } from '../platform/errors.js';
 import { type Random, randomName } from '../platform/random.js';
 import { SUPERSEDED } from '../tuple/batch.js';
+import { Takeover } from '../tuple/gen/pdu_pb.js';
+import type { RecordStore } from '../tuple/record-store.js';
 import { Attachment } from './attachment.js';
 import type { Context } from './context.js';
 import { DeliveryLayer } from './delivery/delivery-layer.js';
@@ -11,25 +13,29 @@ import type { Device } from './device.js';
 import { Emitter } from './emitter.js';
 import { listen, serve, stub } from './objects/roles.js';
 import { checkOptionNames, checkSignal, checkTime } from './option-checks.js';
-import { checkConnectOptions, type ConnectOptions } from './options.js';
+import { checkConnectOptions, type ConnectOptions, type Settings } from './options.js';
 import { PresenceWatch } from './presence.js';
 import { Shutdown } from './shutdown.js';
 import { createTupleSpace } from './space/tuple-space.js';
+import { StateFile } from './state/state-file.js';
+
+const STATE_RETRY_MS = 1_000;
 
 /** The world that a device runs in: the real one, or the simulator's. */
 export interface DeviceEnvironment {
   readonly clock: Clock;
   readonly random: Random;
   readonly network: Network;
+  /** Fails with `already_exists` while another process has the file. */
+  openState?(path: string): Promise<RecordStore>;
 }
 
 /** Puts a device together. It owns no socket, timer or database. */
-export async function openDevice(
-  options: ConnectOptions,
-  { clock, random, network }: DeviceEnvironment,
-): Promise<Device> {
+export async function openDevice(options: ConnectOptions, environment: DeviceEnvironment): Promise<Device> {
+  const { clock, random, network } = environment;
   const settings = checkConnectOptions(options);
   const { id, limits } = settings;
+  const state = settings.state === undefined ? undefined : await openStateFile(settings.state, settings, environment);
   const emitter = new Emitter();
   const context: Context = {
     id,
@@ -37,6 +43,7 @@ export async function openDevice(
     clock,
     random,
     limits,
+    state,
     emit: (name, event) => emitter.emit(name, event),
   };
   const layer: DeliveryLayer = new DeliveryLayer(context, () => attachment.offlineReason);
@@ -45,7 +52,7 @@ export async function openDevice(
   const attachment: Attachment = new Attachment(layer, settings, network, {
     sighted: (sightings) => presence.sighted(sightings),
     dismissed: (cause) =>
-      shutdown.now(cause.code, cause.code === SUPERSEDED ? new EsperantoError('aborted', cause.message) : cause),
+      void shutdown.now(cause.code, cause.code === SUPERSEDED ? new EsperantoError('aborted', cause.message) : cause),
   });
   const shutdown = new Shutdown(layer, attachment, () => {
     endSearches();
@@ -62,6 +69,7 @@ export async function openDevice(
     stub: (descriptor, address) => stub(layer, descriptor, address),
     listen: (descriptor, server, handlers, listenOptions = {}) =>
       listen(layer, descriptor, server, handlers, listenOptions),
+    calls: () => layer.calls.kept.list(),
     watchDevices(watchOptions = {}) {
       layer.operations.checkOpen();
       checkOptionNames(watchOptions, ['signal'], 'watchDevices');
@@ -88,12 +96,33 @@ export async function openDevice(
   };
 
   if (settings.wait) {
-    await attachment.whenAttached(settings.timeoutMs).catch((error: EsperantoError) => {
-      shutdown.now(error.code, error);
+    await attachment.whenAttached(settings.timeoutMs).catch(async (error: EsperantoError) => {
+      await shutdown.now(error.code, error);
       throw error;
     });
   }
+  clock.soon(() => emitter.release());
   return device;
+}
+
+async function openStateFile(
+  path: string,
+  { id, takeover, timeoutMs = Infinity }: Settings,
+  environment: DeviceEnvironment,
+): Promise<StateFile> {
+  const { clock } = environment;
+  if (environment.openState === undefined)
+    throw new EsperantoError('unimplemented', 'This environment has no disk for a state file.');
+  for (const untilMs = clock.now() + timeoutMs; ;) {
+    try {
+      return await StateFile.open(await environment.openState(path), clock, id);
+    } catch (error) {
+      // A standby may share the file of the process that it stands by for.
+      const isInUse = error instanceof EsperantoError && error.code === 'already_exists';
+      if (!isInUse || takeover !== Takeover.WAIT || clock.now() >= untilMs) throw error;
+      await new Promise<void>((resolve) => clock.after(STATE_RETRY_MS, resolve));
+    }
+  }
 }
 
 function timeoutOf(options: { timeout?: number } = {}, what: string): number | undefined {

@@ -11,7 +11,7 @@ export class Shutdown {
   readonly #endWaiting: () => void;
   #closing: Promise<void> | undefined;
   #stopDraining: (() => void) | undefined;
-  #isOver = false;
+  #over: Promise<void> | undefined;
 
   /** `endWaiting` ends the searches and watches that could otherwise wait for ever. */
   constructor(layer: DeliveryLayer, attachment: Attachment, endWaiting: () => void) {
@@ -24,10 +24,14 @@ export class Shutdown {
     return (this.#closing ??= this.#drainAndClose(timeoutMs));
   }
 
-  now(reason: string, cause: EsperantoError): void {
-    if (this.#isOver) return;
-    this.#isOver = true;
-    const { inbox, operations, outbox, workshop } = this.#layer;
+  /** Resolves once the state file is closed too. Never rejects. */
+  now(reason: string, cause: EsperantoError): Promise<void> {
+    return (this.#over ??= this.#end(reason, cause));
+  }
+
+  async #end(reason: string, cause: EsperantoError): Promise<void> {
+    const { calls, context, inbox, operations, outbox, workshop } = this.#layer;
+    calls.kept.close();
     this.#attachment.close(reason, cause);
     operations.close(cause);
     workshop.abortAll(cause);
@@ -35,17 +39,25 @@ export class Shutdown {
     this.#stopDraining?.();
     outbox.close();
     inbox.close();
+    await context.state?.close().catch(() => {});
   }
 
   async #drainAndClose(timeoutMs: number): Promise<void> {
-    if (this.#isOver) return;
+    if (this.#over !== undefined) return this.#over;
     const { context, registrations, workshop } = this.#layer;
     workshop.isStopped = true;
     registrations.closeLanes();
     this.#endWaiting();
     await this.#drain(timeoutMs);
+    // The receipts for what was consumed last leave only after this commit.
+    await new Promise<void>((resolve) =>
+      context.state && !this.#over ? context.state.journal.afterAttempt(resolve) : resolve(),
+    );
     await this.#attachment.farewell();
-    this.now('closed', new EsperantoError('cancelled', `The device ${context.id} is closed. Connect again to use it.`));
+    await this.now(
+      'closed',
+      new EsperantoError('cancelled', `The device ${context.id} is closed. Connect again to use it.`),
+    );
   }
 
   #drain(timeoutMs: number): Promise<void> {
@@ -59,7 +71,7 @@ export class Shutdown {
       // Looked at a moment later, so that whoever awaited the last call can make its next.
       const check = (): void =>
         context.clock.soon(() => {
-          const isSent = !this.#attachment.isTrying || (operations.isIdle && outbox.isAllSafe);
+          const isSent = !this.#attachment.isWorthWaiting || (operations.isIdle && outbox.isAllSafe);
           if (isSent && workshop.running.size === 0) stop();
         });
       operations.onIdle = outbox.onAllSafe = workshop.onIdle = check;

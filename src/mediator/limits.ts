@@ -21,6 +21,7 @@ export interface MediatorLimits {
   /** Peers that one device serves or reads. */
   peers: number;
   connections: number;
+  handshakesPerSecond: number;
   /** How long an event waits for one that came before it. May be `Infinity`. */
   causalWaitMs: number;
 }
@@ -37,5 +38,6 @@ export const DEFAULT_LIMITS: MediatorLimits = {
   subscriptions: 20_000,
   peers: 20_000,
   connections: 50_000,
+  handshakesPerSecond: 2_000,
   causalWaitMs: 2_000,
 };

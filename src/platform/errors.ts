@@ -34,9 +34,8 @@ export class EsperantoError extends Error {
 
 /** The message of anything that can be thrown. */
 export function messageOf(thrown: unknown): string {
-  if (thrown instanceof Error) return thrown.message;
   try {
-    return String(thrown);
+    return thrown instanceof Error && typeof thrown.message === 'string' ? thrown.message : String(thrown);
   } catch {
     return 'an error that cannot be printed';
   }

@@ -2,7 +2,10 @@ import type { Clock } from '../platform/clock.js';
 import { Deadlines, type Scheduled } from '../platform/deadlines.js';
 import { Outcome, Withdrawal } from './gen/pdu_pb.js';
 import type { Arrival, Upstream } from './hop.js';
+import type { RecordJournal } from './record-journal.js';
+import type { StoredRecord } from './record-store.js';
 import { StreamOrder } from './stream-order.js';
+import { decodeStreamState, encodeStreamState } from './stream-record.js';
 import type { Tuple } from './tuple.js';
 
 /** A tuple in a receiver's hands, from its arrival until its last receipt. */
@@ -43,10 +46,10 @@ export interface IntakeOptions {
   admit(delivery: Delivery): void;
   /** Tuples of the lane that were deferred should be sent again. */
   wanted(lane: string): void;
-  /** For a receiver whose marks outlive it. */
+  /** Where a receiver whose marks outlive it keeps them. */
   readonly durable?: {
-    changed(streamKey: string): void;
-    afterCommit(callback: () => void): void;
+    readonly journal: Pick<RecordJournal, 'record' | 'afterCommit' | 'time'>;
+    readonly table: string;
   };
 }
 
@@ -80,8 +83,18 @@ export class Intake {
         expired: (delivery) => this.#finish(delivery, Outcome.EXPIRED),
         passed: (delivery) => this.#finish(delivery, Outcome.PASSED),
       },
-      durable && ((streamKey) => durable.changed(streamKey)),
+      durable &&
+        ((key) =>
+          durable.journal.record(durable.table, key, () =>
+            encodeStreamState(this.order.stateOf(key), durable.journal.time),
+          )),
     );
+  }
+
+  restore(records: readonly StoredRecord[]): void {
+    const time = this.#options.durable?.journal.time;
+    if (time !== undefined)
+      for (const { key, value } of records) this.order.restore(key, decodeStreamState(value, time));
   }
 
   /** Takes in a tuple of an ordered stream. */
@@ -152,7 +165,7 @@ export class Intake {
     // Every other copy is deleted on this receipt, so it must not leave before the consumption is durable.
     const { durable } = this.#options;
     if (durable === undefined) this.#finish(delivery, Outcome.CONSUMED);
-    else durable.afterCommit(() => this.#finish(delivery, Outcome.CONSUMED));
+    else durable.journal.afterCommit(() => this.#finish(delivery, Outcome.CONSUMED));
   }
 
   expire(delivery: Delivery): void {

@@ -10,6 +10,13 @@ const RETURN_VALUE = 'returnValue';
 /** The base of the classes that IDL exceptions compile to. */
 export class DeclaredException extends Error {
   constructor(type: StructType<unknown>, fields: object = {}) {
+    if (typeof fields !== 'object' || fields === null) {
+      const names = [...type.fields.types.keys()].join(', ');
+      throw new EsperantoError(
+        'invalid_argument',
+        `${type.name} was given ${quote(fields)}. It takes one object: { ${names} }.`,
+      );
+    }
     const entries = [...type.fields.types.keys()].map((name): [string, unknown] => [name, Reflect.get(fields, name)]);
     const details = entries.map(([name, value]) => `${name}: ${quote(value)}`).join(', ');
     super(details === '' ? type.name : `${type.name} (${details})`);

@@ -50,7 +50,7 @@ describe('failures', () => {
     expect(error.sku).toBe('bolt');
   });
 
-  test('any other throw is unknown to a caller, and a handlerError when there is no caller', async () => {
+  test('any other throw is unknown to a caller, and a handlerError where it was thrown', async () => {
     const { hub, shop } = await openShop({
       work() {
         throw new TypeError('jammed');
@@ -59,7 +59,9 @@ describe('failures', () => {
     const failures = eventsOf(hub, 'handlerError');
     await expect(shop.ask({ n: 1 })).rejects.toMatchObject({ code: 'unknown', message: 'jammed', mayHaveRun: true });
     await shop.tell({ n: 2 }, { until: 'consumed' });
-    expect(failures).toMatchObject([{ from: 'robot@south', method: 'tell', error: { message: 'jammed' } }]);
+    expect(failures).toMatchObject(
+      ['ask', 'tell'].map((method) => ({ from: 'robot@south', method, error: { message: 'jammed' } })),
+    );
   });
 
   test('whatever a handler throws, the caller gets an answer', async () => {

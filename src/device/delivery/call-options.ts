@@ -1,4 +1,5 @@
-import { checkChoice, checkOptionNames, checkSignal, checkTime } from '../option-checks.js';
+import { quote } from '../../platform/errors.js';
+import { checkChoice, checkOptionNames, checkSignal, checkTime, invalid } from '../option-checks.js';
 
 export const DEFAULT_TIMEOUT_MS = 30_000;
 const DEFAULT_LEASE_MS = 3_600_000;
@@ -11,6 +12,8 @@ export interface CallOptions {
   lease?: number;
   /** Rejects the call with `cancelled`, withdraws it if it has not started, and otherwise fires its handler's signal. */
   signal?: AbortSignal;
+  /** Names the call. Using the key again, also after a restart with a state file, attaches to this call's outcome. */
+  key?: string;
 }
 
 /** For `oneway`, `notify` and plain tuples. */
@@ -23,23 +26,28 @@ export interface WriteOptions {
   signal?: AbortSignal;
   /** When the write resolves: in the outbox, fsynced by a mediator (the default), or handled by its receivers. */
   until?: 'queued' | 'stored' | 'consumed';
+  /** Names the call. Using the key again, also after a restart with a state file, attaches to this call's outcome. */
+  key?: string;
 }
 
 export interface CallTerms {
   readonly timeoutMs: number;
   readonly leaseMs: number;
   readonly signal: AbortSignal | undefined;
+  readonly key: string | undefined;
 }
 
 export interface WriteTerms {
   readonly timeoutMs: number | undefined;
   readonly leaseMs: number;
   readonly signal: AbortSignal | undefined;
+  readonly key: string | undefined;
   readonly until: NonNullable<WriteOptions['until']>;
 }
 
-const CALL_OPTIONS = ['timeout', 'lease', 'signal'];
-const WRITE_OPTIONS = [...CALL_OPTIONS, 'until'];
+const LONGEST_KEY = 1024;
+const CALL_OPTIONS = ['timeout', 'lease', 'signal', 'key'];
+export const WRITE_OPTIONS = [...CALL_OPTIONS, 'until'];
 const UNTILS = ['queued', 'stored', 'consumed'] as const;
 
 export function checkCallOptions(options: CallOptions = {}, what: string, longestMs: number): CallTerms {
@@ -49,6 +57,7 @@ export function checkCallOptions(options: CallOptions = {}, what: string, longes
     timeoutMs: checkTime(timeout, 'timeout', longestMs),
     leaseMs: checkTime(lease, 'lease', longestMs),
     signal: checkSignal(options.signal),
+    key: checkKey(options.key),
   };
 }
 
@@ -59,6 +68,13 @@ export function checkWriteOptions(options: WriteOptions = {}, what: string, long
     timeoutMs: timeout === undefined ? undefined : checkTime(timeout, 'timeout', longestMs),
     leaseMs: checkTime(lease, 'lease', longestMs),
     signal: checkSignal(options.signal),
+    key: checkKey(options.key),
     until: checkChoice(until, 'until', UNTILS),
   };
+}
+
+function checkKey(key: unknown): string | undefined {
+  if (key === undefined || (typeof key === 'string' && key !== '' && key.length <= LONGEST_KEY && key.isWellFormed()))
+    return key;
+  throw invalid(`key is ${quote(key)}. Give a text of 1 to ${LONGEST_KEY} characters, such as an order's number.`);
 }

@@ -1,5 +1,6 @@
 import { ByteWriter } from '../../platform/bytes.js';
 import type { Context } from '../context.js';
+import { Calls } from './calls.js';
 import { type Consumer, Inbox } from './inbox.js';
 import { Operations } from './operations.js';
 import { Outbox } from './outbox.js';
@@ -32,6 +33,7 @@ export class DeliveryLayer {
   readonly context: Context;
   readonly outbox: Outbox;
   readonly operations: Operations;
+  readonly calls: Calls;
   readonly inbox: Inbox;
   readonly workshop: Workshop;
   readonly registrations = new Registrations();
@@ -43,6 +45,10 @@ export class DeliveryLayer {
     this.operations = new Operations(context, this.outbox, offlineReason);
     this.inbox = new Inbox(context, this.operations, (lane) => this.registrations.reopen(lane));
     this.workshop = new Workshop(context, this.inbox);
+    this.calls = new Calls(this.operations);
+    const { state } = context;
+    if (state !== undefined) this.calls.resume(this.outbox.restore(state));
+    state?.journal.keepAnchored(() => this.outbox.size > 0);
   }
 
   /**

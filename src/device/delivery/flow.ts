@@ -10,6 +10,10 @@ import { type Failure, NO_PREDECESSORS, type Predecessor, type TupleFields } fro
 export interface Fate {
   /** Whether the outbox must keep the tuple even when it is stored and room is short. */
   readonly keepsCopy: boolean;
+  /** Whether the application has had its answer, so that a refusal can no longer be passed on. */
+  readonly isOver: boolean;
+  /** It is in the state file. */
+  queued(): void;
   /** It and all before it are fsynced somewhere, or consumed. */
   stored(): void;
   consumed(): void;
@@ -52,7 +56,11 @@ export class Outgoing implements Scheduled, TupleFields {
   /** Its body was given up for room. It stays only to be named by its successors. */
   isEvicted = false;
   /** What the mediator last said of why it waits. */
-  whereabouts: string | undefined = undefined;
+  whereabouts: Remark | undefined = undefined;
+  /** Its key in the state file. */
+  savedAs: string | undefined = undefined;
+  /** It may not be sent yet: after a crash its seq would be given to another. */
+  isUnsaved = false;
 
   constructor(
     readonly flow: Flow,

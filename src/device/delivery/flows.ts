@@ -73,7 +73,7 @@ export class Flows {
     return path;
   }
 
-  /** The path of a route, in a new flow if its stream has none. */
+  /** The path of a route, in a new flow if its stream has none. An earlier process's events keep their own stream. */
   adopt(route: Route): Path {
     if (route.isEvent) return { flow: this.events, route };
     const key = `${route.mailbox} ${route.stream}`;

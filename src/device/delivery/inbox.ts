@@ -31,12 +31,14 @@ export class Inbox {
   #lastNote: { readonly bytes: Uint8Array; readonly ids: readonly string[] } | undefined;
 
   constructor(context: Context, operations: Operations, wanted: (lane: string) => void) {
-    const { clock, limits } = context;
+    const { clock, limits, state } = context;
     this.#context = context;
     this.#operations = operations;
     this.#seen = new SeenEvents(clock);
     const room = { tuples: limits.inboxTuples, bytes: limits.inboxBytes };
-    this.intake = new Intake({ clock, room, wanted, admit: (delivery) => this.dispatch(delivery) });
+    const durable = state && { journal: state.journal, table: 'streams' };
+    this.intake = new Intake({ clock, room, wanted, durable, admit: (delivery) => this.dispatch(delivery) });
+    this.intake.restore(state?.load('streams') ?? []);
   }
 
   arrived(arrival: Arrival): void {
@@ -45,7 +47,10 @@ export class Inbox {
     else if (route.isEvent) this.#event(arrival);
     else {
       this.#operations.replied(arrival);
-      arrival.answer(Outcome.CONSUMED);
+      // The outcome of a call with a key must be in the state file before the server lets go of it.
+      const { state } = this.#context;
+      if (state === undefined) arrival.answer(Outcome.CONSUMED);
+      else state.journal.afterCommit(() => arrival.answer(Outcome.CONSUMED));
     }
   }
 
@@ -82,7 +87,8 @@ export class Inbox {
   }
 
   mayHaveRunBefore({ inherited, expiresAtMs, tuple }: Delivery): boolean {
-    return inherited || expiresAtMs - tuple.leaseMs < this.earlierProcessUntilMs;
+    const startedSeq = this.#context.state?.started.atOpening(tuple.route.streamKey) ?? 0;
+    return inherited || tuple.seq <= startedSeq || expiresAtMs - tuple.leaseMs < this.earlierProcessUntilMs;
   }
 
   /** When its sender stops waiting for the reply. */

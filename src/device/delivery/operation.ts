@@ -6,7 +6,7 @@ import { publicId } from '../../tuple/tuple.js';
 import type { Context } from '../context.js';
 import type { Fate, Outgoing } from './flow.js';
 import type { Addressing } from './flows.js';
-import type { Letter, Outbox } from './outbox.js';
+import type { Outbox } from './outbox.js';
 
 /** What operations need of the `Operations` that holds them. */
 export interface OperationHost {
@@ -19,7 +19,7 @@ export interface OperationHost {
   ended(operation: Operation): void;
 }
 
-export function describe({ to, interface: name = '', method = '' }: Addressing): string {
+export function describe({ to, interface: name = '', method = '' }: Omit<Addressing, 'kind'>): string {
   if (method.startsWith('$')) return `${method.slice(1)} on ${to}`;
   if (method === '') return to === '' ? 'The event' : `The tuple for ${to}`;
   return to === '' ? `${name}.${method}` : `${name}.${method} to ${to}`;
@@ -32,22 +32,22 @@ export abstract class Operation implements Scheduled, Fate {
   abstract readonly keepsCopy: boolean;
   readonly tuple: Outgoing;
   protected readonly host: OperationHost;
-  protected isOver = false;
+  isOver = false;
   readonly #signal: AbortSignal | undefined;
   readonly #timeoutMs: number;
 
-  /** Throws if the tuple cannot be written. */
-  constructor(host: OperationHost, letter: Letter, timeoutMs: number | undefined, signal: AbortSignal | undefined) {
-    if (signal?.aborted === true) throw cancelled(letter.addressing, false, signal.reason);
-    const nowMs = host.context.clock.now();
+  constructor(host: OperationHost, tuple: Outgoing, timeoutMs: number | undefined, signal: AbortSignal | undefined) {
     this.host = host;
-    this.tuple = host.outbox.write(letter, this, nowMs);
+    this.tuple = tuple;
     this.#signal = signal;
-    this.#timeoutMs = timeoutMs ?? letter.leaseMs;
+    this.#timeoutMs = timeoutMs ?? tuple.leaseMs;
+    tuple.fate = this;
     signal?.addEventListener('abort', this);
-    if (timeoutMs !== undefined) host.deadlines.set(this, nowMs + timeoutMs);
+    if (timeoutMs !== undefined) host.deadlines.set(this, tuple.expiresAtMs - tuple.leaseMs + timeoutMs);
     host.began(this);
   }
+
+  queued(): void {}
 
   stored(): void {}
 
@@ -58,7 +58,8 @@ export abstract class Operation implements Scheduled, Fate {
   }
 
   abandoned({ code, message }: EsperantoError): void {
-    const { mayHaveRun, tuple } = this;
+    const { tuple } = this;
+    const mayHaveRun = this.mayHaveRun || tuple.savedAs !== undefined;
     this.die(new EsperantoError(code, `${describe(tuple.route)} did not finish. ${message}`, { mayHaveRun }));
   }
 
@@ -68,13 +69,29 @@ export abstract class Operation implements Scheduled, Fate {
 
   /** The signal fired. */
   handleEvent(): void {
-    const error = cancelled(this.tuple.route, this.mayHaveRun, this.#signal?.reason);
+    this.cancel(this.#signal?.reason);
+  }
+
+  cancel(reason: unknown): void {
+    this.giveUp(cancelled(this.tuple.route, this.mayHaveRun, reason));
+  }
+
+  /** Withdraws the tuple, and fails with the error, or else for having waited in vain. */
+  giveUp(error = this.overdue('timeout')): void {
+    if (this.isOver) return;
     this.withdraw();
     this.abort(error);
   }
 
   abort(error: EsperantoError): void {
-    if (this.end()) this.fail(error);
+    const journal = this.host.context.state?.journal;
+    if (!this.end()) return;
+    if (journal === undefined || (error.mayHaveRun && error.code !== 'cancelled')) return this.fail(error);
+    // Until the state file has let go of the tuple, a restart would send it after all.
+    journal.afterAttempt(() => {
+      const isLingering = journal.failure !== undefined && !this.tuple.isUnsaved;
+      this.fail(isLingering ? new EsperantoError(error.code, error.message, { mayHaveRun: true }) : error);
+    });
   }
 
   get mayHaveRun(): boolean {
@@ -109,18 +126,19 @@ export abstract class Operation implements Scheduled, Fate {
     if (!method.startsWith('$')) this.host.context.emit('expired', { id: publicId(this.tuple), to, method, error });
   }
 
-  protected overdue(what: 'timeout' | 'lease', mayHaveRun = this.mayHaveRun): EsperantoError {
+  overdue(what: 'timeout' | 'lease', mayHaveRun = this.mayHaveRun, timeoutMs = this.#timeoutMs): EsperantoError {
     const { route, leaseMs, whereabouts, isConsumed } = this.tuple;
     const outcome =
       what === 'lease'
         ? `was not consumed within its lease of ${formatDuration(leaseMs)}`
-        : `timed out after ${formatDuration(this.#timeoutMs)}`;
+        : `timed out after ${formatDuration(timeoutMs)}`;
     const cause =
-      this.host.offlineReason() ?? (isConsumed ? 'its reply has not arrived' : (whereabouts ?? 'no answer came'));
+      this.host.offlineReason() ??
+      (isConsumed ? 'its reply has not arrived' : (whereabouts?.message ?? 'no answer came'));
     return new EsperantoError('deadline_exceeded', `${describe(route)} ${outcome}: ${cause}.`, { mayHaveRun });
   }
 }
 
-function cancelled(addressing: Addressing, mayHaveRun: boolean, cause: unknown): EsperantoError {
+export function cancelled(addressing: Addressing, mayHaveRun: boolean, cause: unknown): EsperantoError {
   return new EsperantoError('cancelled', `${describe(addressing)} was cancelled.`, { mayHaveRun, cause });
 }

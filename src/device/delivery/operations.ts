@@ -4,8 +4,9 @@ import { type Audience, Kind } from '../../tuple/gen/pdu_pb.js';
 import type { Arrival } from '../../tuple/hop.js';
 import type { Context } from '../context.js';
 import type { CallTerms, WriteTerms } from './call-options.js';
+import type { Outgoing } from './flow.js';
 import type { Addressing } from './flows.js';
-import type { Operation, OperationHost } from './operation.js';
+import { cancelled, type Operation, type OperationHost } from './operation.js';
 import type { Outbox } from './outbox.js';
 import { type ReplyReader, Request, type Settlers } from './request.js';
 import { Solicitation, type SolicitationListener } from './solicitation.js';
@@ -34,30 +35,33 @@ export class Operations implements OperationHost {
     return this.#count === 0;
   }
 
-  /** These three throw if the tuple cannot be written, and otherwise settle once. */
+  /** This and the next two throw if the tuple cannot be written, and otherwise settle once. */
   request<Result>(
     addressing: Addressing,
     body: Uint8Array,
-    terms: CallTerms,
+    terms: Omit<CallTerms, 'key'>,
     read: ReplyReader<Result>,
     settlers: Settlers<Result>,
   ): Request<Result> {
-    this.checkOpen();
-    return new Request(this, addressing, body, terms, read, settlers);
+    return new Request(this, this.#post(addressing, body, terms, terms.timeoutMs), terms.signal, read, settlers);
   }
 
-  solicit(addressing: Addressing, body: Uint8Array, terms: CallTerms, listener: SolicitationListener): Solicitation {
-    this.checkOpen();
-    return new Solicitation(this, addressing, body, terms, listener);
+  solicit(
+    addressing: Addressing,
+    body: Uint8Array,
+    terms: Omit<CallTerms, 'key'>,
+    listener: SolicitationListener,
+  ): Solicitation {
+    return new Solicitation(this, this.#post(addressing, body, terms, terms.timeoutMs), terms.signal, listener);
   }
 
-  write(addressing: Addressing, body: Uint8Array, terms: WriteTerms, settlers: Settlers<void>): void {
-    this.checkOpen();
-    if (addressing.kind !== Kind.EVENT || terms.until !== 'consumed')
-      return void new Write(this, addressing, body, terms, settlers);
+  write(addressing: Addressing, body: Uint8Array, terms: Omit<WriteTerms, 'key'>, settlers: Settlers<void>): Operation {
+    if (addressing.kind !== Kind.EVENT || terms.until !== 'consumed') {
+      return new Write(this, this.#post(addressing, body, terms, 0), terms, settlers);
+    }
     // A publisher does not otherwise hear from its subscribers, so they are asked to answer.
     const { leaseMs, timeoutMs = leaseMs, signal } = terms;
-    const solicitation = this.solicit(
+    const solicitation: Solicitation = this.solicit(
       { ...addressing, kind: Kind.SOLICIT },
       body,
       { leaseMs, timeoutMs, signal },
@@ -71,6 +75,7 @@ export class Operations implements OperationHost {
         fail: (error) => settlers.reject(error),
       },
     );
+    return solicitation;
   }
 
   replied({ tuple: reply, expiresAtMs }: Arrival): void {
@@ -82,7 +87,7 @@ export class Operations implements OperationHost {
   }
 
   audience(audience: Audience): void {
-    const operation = this.#byStream.get(this.outbox.flows.events.stream)?.get(audience.seq);
+    const operation = this.#byStream.get(audience.stream)?.get(audience.seq);
     if (operation instanceof Solicitation) operation.audience(audience);
   }
 
@@ -110,5 +115,16 @@ export class Operations implements OperationHost {
     // A write that resolved when it was queued is no longer awaited, and would otherwise vanish in silence.
     for (const fate of new Set([...awaited, ...this.outbox.unsafeFates()])) fate.abandoned(cause);
     this.deadlines.clear();
+  }
+
+  #post(
+    addressing: Addressing,
+    body: Uint8Array,
+    { leaseMs, signal }: Pick<CallTerms, 'leaseMs' | 'signal'>,
+    timeoutMs: number,
+  ): Outgoing {
+    this.checkOpen();
+    if (signal?.aborted === true) throw cancelled(addressing, false, signal.reason);
+    return this.outbox.write({ addressing, body, leaseMs, timeoutMs });
   }
 }

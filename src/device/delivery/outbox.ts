@@ -5,6 +5,7 @@ import { type Consumed, Kind, Outcome, Withdrawal } from '../../tuple/gen/pdu_pb
 import type { Sink } from '../../tuple/hop.js';
 import { type Failure, NO_BYTES, type Tuple } from '../../tuple/tuple.js';
 import type { Context } from '../context.js';
+import type { StateFile } from '../state/state-file.js';
 import { type Fate, type Flow, Outgoing } from './flow.js';
 import { type Addressing, Flows } from './flows.js';
 import { Sender } from './sender.js';
@@ -61,6 +62,7 @@ export class Outbox {
 
   /** Whoever cares about the tuples that are not known to be safe anywhere else. */
   *unsafeFates(): Generator<Fate> {
+    if (this.#context.state !== undefined) return;
     for (const flow of this.flows.all()) {
       for (let tuple = flow.head; tuple !== undefined; tuple = tuple.next) {
         if (!tuple.isSafe && tuple.fate !== undefined) yield tuple.fate;
@@ -73,19 +75,41 @@ export class Outbox {
   }
 
   /** Throws `resource_exhausted` if the tuple is too large or there is no room. */
-  write({ addressing, body, leaseMs, timeoutMs }: Letter, fate: Fate, nowMs: number): Outgoing {
+  write({ addressing, body, leaseMs, timeoutMs }: Letter): Outgoing {
+    const { clock, state } = this.#context;
+    if (state?.journal.failure !== undefined)
+      throw new EsperantoError(state.journal.failure.code, state.journal.failure.message);
     this.checkSize(body);
     if (this.#isFull()) this.#makeRoom();
     const { flow, route } = this.flows.pathFor(addressing);
-    const tuple = new Outgoing(flow, route, ++flow.lastSeq, body, leaseMs, nowMs + leaseMs);
+    const tuple = new Outgoing(flow, route, ++flow.lastSeq, body, leaseMs, clock.now() + leaseMs);
     tuple.timeoutMs = timeoutMs;
-    tuple.fate = fate;
+    if (route.isOrdered) state?.written.raise(route.stream, tuple.seq, tuple.expiresAtMs);
     if (route.isEvent) {
-      const hint = Math.min(Math.floor(this.#context.clock.wall()) * 1000, HIGHEST_STAMP_HINT);
+      const hint = Math.min(Math.floor(clock.wall()) * 1000, HIGHEST_STAMP_HINT);
       tuple.stamp = this.#lastStamp = Math.max(this.#lastStamp + 1, hint);
     }
     this.#add(tuple);
     return tuple;
+  }
+
+  /** Takes over what an earlier process left in the state file. Any of it may have been sent. */
+  restore(state: StateFile): Outgoing[] {
+    return state.loadOutbox().map(({ savedAs, tuple: saved, expiresAtMs, isEvicted }) => {
+      const { route, seq, body, leaseMs, revision, withdrawal, stamp, timeoutMs, failure } = saved;
+      const flow =
+        withdrawal === Withdrawal.SIGNAL && !route.isEvent ? this.flows.signals : this.flows.adopt(route).flow;
+      const tuple = new Outgoing(flow, route, seq, body, leaseMs, expiresAtMs);
+      Object.assign(tuple, { revision, withdrawal, stamp, timeoutMs, failure, savedAs, copies: 1, wasSent: true });
+      if (route.isOrdered) flow.lastSeq = state.written.atOpening(route.stream);
+      this.observeStamp(stamp);
+      this.#enter(tuple);
+      if (isEvicted) {
+        this.#markSafe(tuple);
+        this.#evictOne(tuple);
+      }
+      return tuple;
+    });
   }
 
   /** Replies are never turned away: they are what empties other devices' outboxes. */
@@ -124,20 +148,19 @@ export class Outbox {
     this.#markUnsafe(tuple);
     tuple.withdrawal = Withdrawal.IN_PLACE;
     tuple.revision++;
+    this.#context.state?.save(tuple);
     this.#sender.transmit(tuple);
   }
 
   receipt(tuple: Outgoing, outcome: Outcome, remark: Remark | undefined): void {
     const { flow } = tuple;
     this.#sender.recall(tuple);
-    if (outcome === Outcome.BUSY || outcome === Outcome.REFUSED) {
+    if (outcome === Outcome.BUSY || outcome === Outcome.FULL || outcome === Outcome.REFUSED) {
       tuple.copies--;
-      // A withdrawal or reply has nobody to tell, and a stored tuple was promised. Those only try again.
-      if (outcome === Outcome.BUSY || remark === undefined || tuple.fate === undefined || tuple.isSafe) {
-        return this.#sender.backOff(flow);
-      }
-      this.#abandon(tuple);
-      return tuple.fate.refused(remark);
+      // What has been promised, or has nobody to tell, waits for room.
+      const canFail =
+        outcome === Outcome.REFUSED || (outcome === Outcome.FULL && tuple.fate?.isOver === false && !tuple.isSafe);
+      return canFail && remark !== undefined ? this.#refuse(tuple, remark) : this.#sender.backOff(flow);
     }
     flow.pauses = 0;
     if (outcome === Outcome.CONSUMED) this.#consumed(tuple);
@@ -161,6 +184,7 @@ export class Outbox {
     this.#sender.recall(tuple);
     this.#leases.delete(tuple);
     flow.remove(tuple);
+    this.#context.state?.forget(tuple);
     if (!tuple.isEvicted) this.#uncount(tuple);
     if (!tuple.isSafe) this.#oneLessUnsafe();
     this.#reportStored(flow);
@@ -174,6 +198,30 @@ export class Outbox {
   }
 
   #add(tuple: Outgoing): void {
+    const { state } = this.#context;
+    tuple.isUnsaved = state !== undefined;
+    this.#enter(tuple);
+    state?.save(tuple);
+    state?.journal.afterAttempt(() => {
+      const { failure } = state.journal;
+      if (failure === undefined) this.#saved(tuple);
+      else if (tuple.fate === undefined) state.journal.afterCommit(() => this.#saved(tuple));
+      else this.#refuse(tuple, failure);
+    });
+  }
+
+  #saved(tuple: Outgoing): void {
+    tuple.isUnsaved = false;
+    tuple.fate?.queued();
+    this.#sender.pump(tuple.flow);
+  }
+
+  #refuse(tuple: Outgoing, remark: Remark): void {
+    this.#abandon(tuple);
+    tuple.fate?.refused(remark);
+  }
+
+  #enter(tuple: Outgoing): void {
     this.#count++;
     this.#unsafeCount++;
     this.#bytes += tuple.body.length;
@@ -202,6 +250,8 @@ export class Outbox {
     const stale = tuple.route.isOrdered ? [...tuple.flow.successorsOf(tuple)] : [];
     for (const successor of stale) {
       successor.isStale = true;
+      successor.revision++;
+      this.#context.state?.save(successor);
       this.#markUnsafe(successor);
     }
     this.remove(tuple);
@@ -220,7 +270,7 @@ export class Outbox {
 
   #stored(tuple: Outgoing, remark: Remark | undefined): void {
     if (tuple.isStale) return this.#sender.transmit(tuple);
-    tuple.whereabouts = remark?.message;
+    tuple.whereabouts = remark;
     if (tuple.route.isEvent || tuple.withdrawal === Withdrawal.SIGNAL) {
       this.remove(tuple);
       return tuple.fate?.stored();
@@ -293,6 +343,7 @@ export class Outbox {
     tuple.isEvicted = true;
     tuple.body = NO_BYTES;
     tuple.fate = undefined;
+    this.#context.state?.save(tuple);
     // Its stored copy names those before it, so successors need only name it.
     while (tuple.previous?.isEvicted === true && tuple.previous.expiresAtMs <= tuple.expiresAtMs)
       this.remove(tuple.previous);

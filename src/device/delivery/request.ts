@@ -1,6 +1,6 @@
 import { EsperantoError, messageOf } from '../../platform/errors.js';
 import type { Failure, Tuple } from '../../tuple/tuple.js';
-import type { CallTerms } from './call-options.js';
+import type { Outgoing } from './flow.js';
 import type { Addressing } from './flows.js';
 import { describe, Operation, type OperationHost } from './operation.js';
 
@@ -13,7 +13,7 @@ export interface Settlers<Result> {
 export type ReplyReader<Result> = (reply: Tuple, writtenAtMs: number) => Result;
 
 /** The error in a reply that is not a result. */
-export function errorOf({ code, message, mayHaveRun }: Failure): EsperantoError {
+export function errorOf({ code, message, mayHaveRun }: Omit<Failure, 'exception'>): EsperantoError {
   return new EsperantoError(code, message, { mayHaveRun });
 }
 
@@ -25,13 +25,12 @@ export class Request<Result = unknown> extends Operation {
 
   constructor(
     host: OperationHost,
-    addressing: Addressing,
-    body: Uint8Array,
-    { leaseMs, timeoutMs, signal }: CallTerms,
+    tuple: Outgoing,
+    signal: AbortSignal | undefined,
     read: ReplyReader<Result>,
     settlers: Settlers<Result>,
   ) {
-    super(host, { addressing, body, leaseMs, timeoutMs }, timeoutMs, signal);
+    super(host, tuple, tuple.timeoutMs, signal);
     this.#read = read;
     this.#settlers = settlers;
   }

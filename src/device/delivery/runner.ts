@@ -21,11 +21,11 @@ export class Workshop {
   ) {}
 
   /** Counts work that no runner started among the running handlers. */
-  async track(work: Promise<void>): Promise<void> {
-    const job = { abort: (): void => {} };
+  async track(work: (signal: AbortSignal) => Promise<void>): Promise<void> {
+    const job = new AbortController();
     this.running.add(job);
     try {
-      await work;
+      await work(job.signal);
     } finally {
       this.ended(job);
     }
@@ -74,13 +74,26 @@ export class Runner {
       const next = this.#queue[this.#nextInQueue];
       if (next === undefined) break;
       this.#nextInQueue++;
-      this.#start(...next);
+      this.#recordAndStart(...next);
     }
     if (2 * this.#nextInQueue >= this.#queue.length) {
       this.#queue = this.#queue.slice(this.#nextInQueue);
       this.#nextInQueue = 0;
     }
     this.#isStarting = false;
+  }
+
+  /** With a state file, the start is on record before it happens, which is what makes `redelivered` exact. */
+  #recordAndStart(delivery: Delivery, job: Job): void {
+    const { state } = this.#workshop.context;
+    if (state === undefined) return this.#start(delivery, job);
+    this.#runningCount++;
+    state.started.raise(delivery.tuple.route.streamKey, delivery.tuple.seq, delivery.expiresAtMs);
+    state.journal.afterCommit(() => {
+      this.#runningCount--;
+      if (!this.#workshop.isStopped) this.#start(delivery, job);
+      this.#startNext();
+    });
   }
 
   #start(delivery: Delivery, job: Job): void {

@@ -49,6 +49,7 @@ export class Sender {
     const sink = this.#sink;
     if (sink === undefined || flow.pausedUntilMs !== 0) return;
     for (let tuple = flow.cursor; tuple !== undefined && !flow.window.isFull; tuple = flow.cursor) {
+      if (tuple.isUnsaved) return;
       if (flow.window.shouldYield(sink.queuedBytes)) return this.#pause(flow, PAUSE_MS.forPipe);
       flow.cursor = tuple.next;
       if (tuple.number === 0 && !tuple.isEvicted) this.transmit(tuple);
@@ -59,7 +60,6 @@ export class Sender {
   transmit(tuple: Outgoing): void {
     const { flow, route, expiresAtMs } = tuple;
     if (this.#sink === undefined) return;
-    if (tuple.isStale) tuple.revision++;
     tuple.isStale = false;
     tuple.after = flow === this.#flows.signals ? [] : flow.predecessorsOf(tuple);
     const bytes = encodeTuple(tuple);

@@ -1,8 +1,7 @@
 import type { EsperantoError } from '../../platform/errors.js';
 import type { Audience } from '../../tuple/gen/pdu_pb.js';
 import type { Tuple } from '../../tuple/tuple.js';
-import type { CallTerms } from './call-options.js';
-import type { Addressing } from './flows.js';
+import type { Outgoing } from './flow.js';
 import { Operation, type OperationHost } from './operation.js';
 
 /** Bounds the answers kept from devices that no mediator has yet named as asked. */
@@ -25,19 +24,8 @@ export class Solicitation extends Operation {
   readonly #answered = new Set<string>();
   readonly #unvouched = new Map<string, Tuple>();
 
-  constructor(
-    host: OperationHost,
-    addressing: Addressing,
-    body: Uint8Array,
-    terms: CallTerms,
-    listener: SolicitationListener,
-  ) {
-    super(
-      host,
-      { addressing, body, leaseMs: terms.leaseMs, timeoutMs: terms.timeoutMs },
-      terms.timeoutMs,
-      terms.signal,
-    );
+  constructor(host: OperationHost, tuple: Outgoing, signal: AbortSignal | undefined, listener: SolicitationListener) {
+    super(host, tuple, tuple.timeoutMs, signal);
     this.#listener = listener;
   }
 

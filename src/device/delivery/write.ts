@@ -1,29 +1,34 @@
 import type { EsperantoError } from '../../platform/errors.js';
 import type { WriteTerms } from './call-options.js';
-import type { Addressing } from './flows.js';
+import type { Outgoing } from './flow.js';
 import { Operation, type OperationHost } from './operation.js';
 import type { Settlers } from './request.js';
 
 /** A one-way tuple, which is watched until it is consumed even when nobody waits that long. */
 export class Write extends Operation {
   readonly keepsCopy: boolean;
+  readonly #until: WriteTerms['until'];
   readonly #settlers: Settlers<void>;
 
   constructor(
     host: OperationHost,
-    addressing: Addressing,
-    body: Uint8Array,
-    terms: WriteTerms,
+    tuple: Outgoing,
+    terms: Omit<WriteTerms, 'leaseMs' | 'key'>,
     settlers: Settlers<void>,
   ) {
-    super(host, { addressing, body, leaseMs: terms.leaseMs, timeoutMs: 0 }, terms.timeoutMs, terms.signal);
+    super(host, tuple, terms.timeoutMs, terms.signal);
     this.keepsCopy = terms.until === 'consumed';
+    this.#until = terms.until;
     this.#settlers = settlers;
-    if (terms.until === 'queued') this.consumed();
+    if (!tuple.isUnsaved) this.queued();
+  }
+
+  override queued(): void {
+    if (this.#until === 'queued') this.consumed();
   }
 
   override stored(): void {
-    if (!this.keepsCopy) this.consumed();
+    if (this.#until === 'stored') this.consumed();
   }
 
   override consumed(): void {
@@ -37,9 +42,7 @@ export class Write extends Operation {
   }
 
   timedOut(): void {
-    const error = this.overdue('timeout');
-    this.withdraw();
-    this.abort(error);
+    this.giveUp();
   }
 
   protected fail(error: EsperantoError): void {

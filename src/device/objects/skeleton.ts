@@ -111,7 +111,11 @@ export class Skeleton implements Consumer {
     try {
       let exception: string | undefined;
       const body = encodeBody((writer) => (exception = method.writeException(writer, thrown)));
-      if (exception === undefined) return this.#fail(delivery, call, thrown, true, 'unknown');
+      if (exception === undefined) {
+        // The caller gets no stack, so this is the only place where one can show.
+        if (wantsReply(delivery)) this.#report(delivery, call, thrown);
+        return this.#fail(delivery, call, thrown, true, 'unknown');
+      }
       outbox.checkSize(body);
       // A caller with an older interface, which lacks the exception, gets the code and message.
       inbox.reply(delivery, body, { code: 'unknown', message: clip(messageOf(thrown)), exception, mayHaveRun: true });
@@ -121,10 +125,12 @@ export class Skeleton implements Consumer {
   }
 
   #fail(delivery: Delivery, call: Call, error: unknown, mayHaveRun: boolean, code = codeOf(error)): void {
-    const { context, inbox } = this.#layer;
-    if (wantsReply(delivery))
-      inbox.reply(delivery, NO_BYTES, { code, message: clip(messageOf(error)), exception: '', mayHaveRun });
-    else context.emit('handlerError', { id: call.id, from: call.from, method: delivery.tuple.route.method, error });
+    if (!wantsReply(delivery)) return this.#report(delivery, call, error);
+    this.#layer.inbox.reply(delivery, NO_BYTES, { code, message: clip(messageOf(error)), exception: '', mayHaveRun });
+  }
+
+  #report({ tuple }: Delivery, { id, from }: Call, error: unknown): void {
+    this.#layer.context.emit('handlerError', { id, from, method: tuple.route.method, error });
   }
 }
 

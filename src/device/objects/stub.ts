@@ -2,7 +2,13 @@ import { quote } from '../../platform/errors.js';
 import { Kind } from '../../tuple/gen/pdu_pb.js';
 import type { InterfaceDescriptor, Method } from '../../tuple/interface.js';
 import type { Tuple } from '../../tuple/tuple.js';
-import { type CallOptions, checkCallOptions, checkWriteOptions, type WriteOptions } from '../delivery/call-options.js';
+import {
+  type CallOptions,
+  checkCallOptions,
+  checkWriteOptions,
+  WRITE_OPTIONS,
+  type WriteOptions,
+} from '../delivery/call-options.js';
 import { type DeliveryLayer, encodeBody } from '../delivery/delivery-layer.js';
 import type { Addressing } from '../delivery/flows.js';
 import { errorOf, unreadable } from '../delivery/request.js';
@@ -69,33 +75,44 @@ function assemble(
   return Object.fromEntries(methods.map((method) => [method.name, build(method)]));
 }
 
-function requestResponse({ context, operations }: DeliveryLayer, method: Method, addressing: Addressing): StubMethod {
+function requestResponse({ context, calls }: DeliveryLayer, method: Method, addressing: Addressing): StubMethod {
   const read = replyReader(method, addressing);
   const defaults = checkCallOptions({}, method.name, context.limits.leaseMs);
   return (args, options) =>
-    new Promise((resolve, reject) => {
-      const terms = options === undefined ? defaults : checkCallOptions(options, method.name, context.limits.leaseMs);
-      const body = encodeBody((writer) => method.writeArguments(writer, args));
-      operations.request(addressing, body, terms, read, { resolve, reject });
-    });
+    calls.request(addressing, read, () => [
+      encodeArguments(method, args),
+      options === undefined ? defaults : checkCallOptions(options, method.name, context.limits.leaseMs),
+    ]);
 }
 
-function oneWay({ context, operations }: DeliveryLayer, method: Method, addressing: Addressing): StubMethod {
+function oneWay({ context, calls }: DeliveryLayer, method: Method, addressing: Addressing): StubMethod {
   return (args, options) =>
-    new Promise<void>((resolve, reject) => {
-      const terms = checkWriteOptions(options, method.name, context.limits.leaseMs);
-      const body = encodeBody((writer) => method.writeArguments(writer, args));
-      operations.write(addressing, body, terms, { resolve, reject });
-    });
+    calls.write(() => [
+      addressing,
+      encodeArguments(method, args),
+      checkWriteOptions(options, method.name, context.limits.leaseMs),
+    ]);
 }
 
 function solicitResponse({ context, operations }: DeliveryLayer, method: Method, addressing: Addressing): StubMethod {
   const read = replyReader(method, addressing);
   return (args, options) => {
+    const body = encodeArguments(method, args);
     const terms = checkCallOptions(options, method.name, context.limits.leaseMs);
-    const body = encodeBody((writer) => method.writeArguments(writer, args));
+    if (terms.key !== undefined)
+      throw invalid(`${method.name} is solres, whose answers are not kept. Leave out the key.`);
     return startRollCall(read, (listener) => operations.solicit(addressing, body, terms, listener));
   };
+}
+
+function encodeArguments(method: Method, args: unknown): Uint8Array {
+  const option = method.parameters.size === 0 ? WRITE_OPTIONS.find((name) => name in Object(args)) : undefined;
+  if (option !== undefined) {
+    throw invalid(
+      `${method.name} has no parameters, and "${option}" is an option. Options come second: ${method.name}({}, { ${option} }).`,
+    );
+  }
+  return encodeBody((writer) => method.writeArguments(writer, args));
 }
 
 function replyReader(method: Method, addressing: Addressing): (reply: Tuple) => unknown {

@@ -14,6 +14,7 @@ import type { Claim, SearchTerms, SpaceTuple, TupleHandler, TupleSubscription } 
 
 /** How long each of a subscription's claims waits for a match before it asks again. */
 const STANDING_WAIT_MS = 600_000;
+const LEAST_PATIENCE_MS = 2_000;
 const RETRY_MS = 1_000;
 /** A claim with this hold lasts as long as the process. */
 const FOR_THE_PROCESS = 0;
@@ -75,7 +76,7 @@ export class SharedTuples {
           const terms = { waitMs: STANDING_WAIT_MS, signal: stopping.signal };
           const asked = await this.#seek('$claim', pattern, terms, { holdMs: FOR_THE_PROCESS });
           const job = workshop
-            .track(this.#handle(asked, pattern.to, handler, isStopped()))
+            .track((signal) => this.#handle(asked, pattern.to, isStopped() ? undefined : handler, signal))
             .then(() => void running.delete(job));
           running.add(job);
           if (running.size >= concurrency) await Promise.race(running);
@@ -99,16 +100,17 @@ export class SharedTuples {
   async #handle(
     { answer, ticket, answeredAtMs }: Asked,
     to: string,
-    handler: TupleHandler,
-    isStopped: boolean,
+    handler: TupleHandler | undefined,
+    signal: AbortSignal,
   ): Promise<void> {
     const { context } = this.#layer;
     const tuple = tupleOf(answer, to);
     if (tuple === undefined) return;
-    if (isStopped || context.clock.now() >= answeredAtMs + answer.leaseMs) return this.#tell(to, '$release', ticket);
+    if (handler === undefined || context.clock.now() >= answeredAtMs + answer.leaseMs)
+      return this.#tell(to, '$release', ticket);
     const { id, from } = tuple;
     try {
-      await handler(tuple, { id, from, signal: this.#closing.signal, redelivered: answer.attempt > 1, late: false });
+      await handler(tuple, { id, from, signal, redelivered: answer.attempt > 1, late: false });
     } catch (error) {
       context.emit('handlerError', { id, from, method: '', error });
     }
@@ -154,10 +156,12 @@ export class SharedTuples {
     const timeoutMs = waitsForever ? leaseMs : Math.min((fields.waitMs ?? 0) + DEFAULT_TIMEOUT_MS, leaseMs);
     return new Promise((resolve, reject) => {
       const read = (reply: Tuple, answeredAtMs: number): Asked => {
+        patience?.cancel();
         if (reply.failure !== undefined) throw errorOf(reply.failure);
         return { answer: fromBinary(SpaceAnswerSchema, reply.body), ticket, answeredAtMs };
       };
       const failed = (error: Error): void => {
+        patience?.cancel();
         // The claim may have been granted with its answer still on the way.
         if (method === '$claim' && request.mayHaveRun) this.#tell(to, '$release', ticket);
         reject(error);
@@ -168,6 +172,13 @@ export class SharedTuples {
         reject: failed,
       });
       const ticket = publicId(request.tuple);
+      // A search is given longer than its timeout only because it may have taken a tuple. One that cannot have is not.
+      const waitMs = Math.max(fields.waitMs ?? 0, LEAST_PATIENCE_MS);
+      const giveUpIfHopeless = (): void => {
+        if (request.mayHaveRun && request.tuple.whereabouts?.code !== 'not_found') return;
+        request.giveUp(request.overdue('timeout', request.mayHaveRun, waitMs));
+      };
+      const patience = fields.pattern && context.clock.after(waitMs, giveUpIfHopeless);
     });
   }
 

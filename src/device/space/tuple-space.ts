@@ -33,7 +33,7 @@ export interface TupleSpace {
 
 /** Returns the space, and what ends its waiting searches. */
 export function createTupleSpace(layer: DeliveryLayer): [TupleSpace, () => void] {
-  const { context, operations } = layer;
+  const { calls, context, operations } = layer;
   const { leaseMs } = context.limits;
   const [own, shared] = [new OwnTuples(layer), new SharedTuples(layer)];
 
@@ -58,7 +58,7 @@ export function createTupleSpace(layer: DeliveryLayer): [TupleSpace, () => void]
 
   const space: TupleSpace = {
     write: (tuple, options) =>
-      new Promise((resolve, reject) => {
+      calls.write(() => {
         if (typeof tuple !== 'object' || tuple === null)
           throw invalid(`A tuple is an object like { to, params }, not ${quote(tuple)}.`);
         checkOptionNames(tuple, ['to', 'params'], 'A tuple');
@@ -66,7 +66,7 @@ export function createTupleSpace(layer: DeliveryLayer): [TupleSpace, () => void]
         const kind = parseAddress(to).kind === 'group' ? Kind.EVENT : Kind.ONEWAY;
         const terms = checkWriteOptions(options, 'write', leaseMs);
         const body = encodeBody((writer) => writeParams(writer, params));
-        operations.write({ kind, to }, body, terms, { resolve, reject });
+        return [{ kind, to }, body, terms];
       }),
     read: search('read'),
     take: search('take'),

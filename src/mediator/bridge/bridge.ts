@@ -40,7 +40,8 @@ export class Bridge implements HopOwner<Entry> {
     const session = this.#session?.isWelcome === true ? this.#session : undefined;
     if (arrival.tuple.route.isEvent) {
       const canTake = session !== undefined && !this.#dispatcher.tuples.isBusy;
-      if ((this.#eventPath ??= new EventPath()).admits(arrival, { canTake })) session?.write(arrival);
+      const path = (this.#eventPath ??= new EventPath());
+      if (path.admits(arrival, { canTake }) && session?.write(arrival) === false) path.breakAt(arrival);
     } else if (session === undefined) arrival.answer(Outcome.BUSY);
     else session.write(arrival);
   }
@@ -66,7 +67,10 @@ export class Bridge implements HopOwner<Entry> {
     this.#greetingTimer.cancel();
     if (cause?.code === MALFORMED) {
       this.#context.counts.malformedPdus++;
-      this.#context.log.warn({ device: this.#session?.greeting.device, cause: cause.message }, 'closed a connection');
+      this.#context.log.warn(
+        { device: this.#session?.greeting.device, cause: cause.message },
+        'A connection broke the protocol.',
+      );
     }
     if (this.#session === undefined) return;
     this.#dispatcher.watchers.delete(this.#session);

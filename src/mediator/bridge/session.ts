@@ -3,7 +3,7 @@ import { formatDuration } from '../../platform/duration.js';
 import { EsperantoError } from '../../platform/errors.js';
 import { isName } from '../../tuple/address.js';
 import type { ControlInit, Remark } from '../../tuple/batch.js';
-import { type Greeting, Kind, type Register, type Subscription } from '../../tuple/gen/pdu_pb.js';
+import { type Greeting, Kind, Outcome, type Register, type Subscription } from '../../tuple/gen/pdu_pb.js';
 import type { Arrival, Cargo, Hop } from '../../tuple/hop.js';
 import { EVENT_LANE } from '../../tuple/route.js';
 import type { Context } from '../context.js';
@@ -90,15 +90,17 @@ export class Session implements Visitor {
     return undefined;
   }
 
-  write(arrival: Arrival): void {
+  /** Returns false if the tuple is an event that may be sent again. */
+  write(arrival: Arrival): boolean {
     const { route } = arrival.tuple;
     const { tuples } = this.#dispatcher;
     if (route.from !== this.greeting.device) throw new MalformedError('a tuple names another device as its sender');
     this.#context.counts.written++;
     const refusal = this.#refusalOf(arrival);
-    if (refusal !== undefined) tuples.refuse(arrival, refusal);
-    else if (route.isEvent) this.#dispatcher.publish(arrival, this);
+    if (refusal !== undefined) tuples.refuse(arrival, refusal, Outcome.REFUSED);
+    else if (route.isEvent) return this.#dispatcher.publish(arrival, this);
     else this.#dispatcher.write(arrival);
+    return true;
   }
 
   register({ request, open, close, subscribe, unsubscribe, catchUp, watch }: Register): void {

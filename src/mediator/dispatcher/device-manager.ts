@@ -64,7 +64,7 @@ export class DeviceManager {
     const location = this.#parts.directory.find(device);
     if (this.#attached.get(device) !== visitor || location === undefined) return;
     this.#detach(visitor);
-    this.#context.log.info({ device, ended }, 'device left');
+    this.#context.log.info({ device, ended }, 'A device left.');
     const offeredAtMs = ended ? (visitor.offeredAtMs ?? location.offeredAtMs) : location.offeredAtMs;
     this.#revise(location, { online: false, ended, offeredAtMs }, { ...UNCHANGED, whole: ended });
   }
@@ -169,7 +169,7 @@ export class DeviceManager {
     this.#attached.set(device, visitor);
     if (visitor.subscriptions.size > 0) this.#parts.handover.begin(device, { generation, attachment }, lastHost);
     if (lastHost !== '' && lastHost !== domain) counts.handovers++;
-    log.info({ device, from: lastHost }, 'device attached');
+    log.info({ device, from: lastHost }, 'A device attached.');
 
     const earlier =
       known === undefined ? [] : known.process === process ? known.replaced : [known.process, ...known.replaced];
@@ -193,10 +193,11 @@ export class DeviceManager {
 
   #welcome(visitor: Visitor, generation: number, offeredAtMs: number | undefined, forgotten = false): void {
     const { clock, domain, limits } = this.#context;
+    const [earlierProcess] = this.#parts.directory.find(visitor.greeting.device)?.replaced ?? [];
     const earlierProcessMs = offeredAtMs === undefined ? undefined : clock.now() - offeredAtMs;
     visitor.control({
       case: 'welcome',
-      value: { domain, generation, earlierProcessMs, forgotten, tupleBytes: limits.tupleBytes },
+      value: { domain, generation, earlierProcess, earlierProcessMs, forgotten, tupleBytes: limits.tupleBytes },
     });
     visitor.isWelcome = true;
     this.#parts.reroute(visitor.greeting.device);

@@ -77,6 +77,7 @@ export class Dispatcher {
     await this.tuples.restore();
     for (const location of [...this.directory.all()]) this.devices.reconcile(location);
     this.#forgetIdleDevices();
+    this.#context.journal.keepAnchored(() => this.tuples.storedCount + this.space.size > 0);
   }
 
   /** A tuple with one receiver. */
@@ -85,8 +86,8 @@ export class Dispatcher {
     this.tuples.deposit(tuple.route.mailbox, tuple, expiresAtMs, NO_BYTES, arrival);
   }
 
-  /** An event from a device here: one copy for each device that subscribes, in whatever domain. */
-  publish(arrival: Arrival, publisher: Pick<Sink<never>, 'control'>): void {
+  /** An event from a device here: one copy for each device that subscribes, in whatever domain. False if there is no room. */
+  publish(arrival: Arrival, publisher: Pick<Sink<never>, 'control'>): boolean {
     const { tuple, expiresAtMs } = arrival;
     const { failure } = this.#context.journal;
     const audience = this.subscribers.match(tuple);
@@ -94,10 +95,12 @@ export class Dispatcher {
       failure !== undefined &&
       [...audience.keys()].some((device) => !this.tuples.lane(device, EVENT_LANE).isFlowing)
     ) {
-      return this.tuples.refuse(arrival, failure);
+      this.tuples.refuse(arrival, failure);
+      return false;
     }
     if (tuple.route.kind === Kind.SOLICIT) {
       const value = {
+        stream: tuple.route.stream,
         seq: tuple.seq,
         devices: [...audience.keys()],
         unreachableDomains: [...this.neighbours.unreachable],
@@ -106,6 +109,7 @@ export class Dispatcher {
     }
     const fanOut = new FanOut(arrival, audience.size);
     for (const [device, note] of audience) this.tuples.deposit(device, tuple, expiresAtMs, note, fanOut);
+    return true;
   }
 
   /** The link to a domain came up or went down. */

@@ -55,7 +55,11 @@ export class Routes implements Router {
 
   /** Why a tuple for the lane has to wait. Callers put it in their error if they give up. */
   whereabouts(mailbox: string, lane: string): Remark {
-    return { code: 'waiting', message: this.#explainWait(mailbox, lane) };
+    const host = this.hostOf(mailbox);
+    if (host !== this.#context.domain && !this.#parts.neighbours.knows(host)) {
+      return { code: 'not_found', message: `no mediator of a domain called ${host} has joined; check the address` };
+    }
+    return { code: 'unavailable', message: this.#explainWait(mailbox, lane) };
   }
 
   tellSender(mailbox: string, { route, seq }: Entry): void {
@@ -81,7 +85,6 @@ export class Routes implements Router {
     const { directory, neighbours } = this.#parts;
     const host = this.hostOf(mailbox);
     if (host !== this.#context.domain) {
-      if (!neighbours.knows(host)) return `no mediator of a domain called ${host} has joined; check the address`;
       return `the mediator of ${host} ${neighbours.hopTo(host) === undefined ? 'cannot be reached' : 'has not taken it yet'}`;
     }
     const visitor = this.#parts.visitorOf(mailbox);

@@ -12,8 +12,12 @@ export class EventPath {
   admits(arrival: Arrival, { canTake }: { canTake: boolean }): boolean {
     if (arrival.restart) this.#broken.delete(arrival.mailbox);
     if (canTake && (this.#broken.size === 0 || !this.#broken.has(arrival.mailbox))) return true;
-    this.#broken.add(arrival.mailbox);
+    this.breakAt(arrival);
     arrival.answer(Outcome.BUSY);
     return false;
+  }
+
+  breakAt({ mailbox }: Arrival): void {
+    this.#broken.add(mailbox);
   }
 }

@@ -138,7 +138,7 @@ export class Lane implements EntryOwner, RowsOwner {
       this.#mailbox.consumed(entry, entry.answer(outcome));
       if (this.rows.count > 0) this.#mailbox.persistMarks();
       this.#discard(entry);
-    } else if (outcome === Outcome.BUSY || outcome === Outcome.REFUSED) this.#turnedDown(entry, outcome, remark);
+    } else if (outcome === Outcome.BUSY || outcome === Outcome.FULL) this.#turnedDown(entry, outcome, remark);
     else if (outcome === Outcome.DEFERRED) this.#leaveToStore(entry);
     else if (outcome !== Outcome.HELD) {
       if (outcome === Outcome.EXPIRED && this.#mailbox.isLocal) this.#commons.counts.expired++;
@@ -175,7 +175,7 @@ export class Lane implements EntryOwner, RowsOwner {
     for (const entry of entries) {
       // Only a full disk is sure to have kept nothing, and only an unsent tuple is sure never to run.
       const isRefusable = failure.code === 'resource_exhausted' && entry.route.isOrdered && !entry.wasSent;
-      if (isRefusable && entry.revision === 0 && entry.answer(Outcome.REFUSED, failure)) {
+      if (isRefusable && entry.revision === 0 && entry.answer(Outcome.FULL, failure)) {
         this.#commons.counts.refused++;
         this.#discard(entry);
       } else if (entry.expiresAtMs <= nowMs) this.#expireUnlessSent(entry);
@@ -277,7 +277,7 @@ export class Lane implements EntryOwner, RowsOwner {
       (error: unknown) => {
         if (this.#reading !== reading) return;
         this.#reading = undefined;
-        this.#commons.log.error({ mailbox: this.#mailbox.name, cause: messageOf(error) }, 'cannot read a mailbox');
+        this.#commons.log.error({ mailbox: this.#mailbox.name, cause: messageOf(error) }, 'A mailbox cannot be read.');
         this.#resumeAlarm.ringBy(this.#commons.clock.now() + PAUSE_MS.longest);
       },
     );
@@ -330,7 +330,7 @@ export class Lane implements EntryOwner, RowsOwner {
 
   #turnedDown(entry: Entry, outcome: Outcome, remark: Remark | undefined): void {
     // Once this mediator has said "stored", the tuple is its own to deliver, and it can only try again.
-    if (outcome === Outcome.REFUSED && !entry.hasRow && entry.answer(outcome, remark)) return this.#discard(entry);
+    if (outcome === Outcome.FULL && !entry.hasRow && entry.answer(outcome, remark)) return this.#discard(entry);
     this.#leaveToStore(entry);
     // Events are ordered by their path alone, so those behind this one were turned down too.
     if (this.name === EVENT_LANE) this.#recallAll();

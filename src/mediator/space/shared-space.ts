@@ -7,8 +7,7 @@ import { Kind, Outcome } from '../../tuple/gen/pdu_pb.js';
 import { AnswerRecordSchema } from '../../tuple/gen/records_pb.js';
 import { type Arrival, Hop } from '../../tuple/hop.js';
 import { type Delivery, Intake } from '../../tuple/intake.js';
-import { decodeStreamState, encodeStreamState } from '../../tuple/stream-record.js';
-import { encodeTuple, type Failure, NO_BYTES, replyFields } from '../../tuple/tuple.js';
+import { encodeTuple, type Failure, NO_BYTES, replyFields, type Tuple } from '../../tuple/tuple.js';
 import type { Context } from '../context.js';
 import { candidateOf } from './space-contents.js';
 import { type Liveness, SpaceRequests } from './space-requests.js';
@@ -53,11 +52,7 @@ export class SharedSpace {
       room: { tuples: limits.spaceTuples, bytes: limits.spaceBytes },
       admit: (delivery) => this.#admit(delivery),
       wanted,
-      durable: {
-        changed: (key) =>
-          journal.record(STREAMS_TABLE, key, () => encodeStreamState(this.#intake.order.stateOf(key), journal.time)),
-        afterCommit: (callback) => journal.afterCommit(callback),
-      },
+      durable: { journal, table: STREAMS_TABLE },
     });
     this.#requests = new SpaceRequests(context, this.#intake, liveness, (delivery, body, failure) =>
       this.#respond(delivery, body, failure),
@@ -71,9 +66,7 @@ export class SharedSpace {
   async restore(): Promise<void> {
     const { store, time } = this.#context.journal;
     await this.#requests.contents.restore();
-    for (const { key, value } of await store.records(STREAMS_TABLE)) {
-      this.#intake.order.restore(key, decodeStreamState(value, time));
-    }
+    this.#intake.restore(await store.records(STREAMS_TABLE));
     for (const { key, value } of await store.records(ANSWERS_TABLE)) {
       const { tuple, expiresAt } = fromBinary(AnswerRecordSchema, value);
       this.#retry({ key, tuple, expiresAtMs: time.fromStoreTime(expiresAt) });
@@ -94,22 +87,24 @@ export class SharedSpace {
 
   #arrived(arrival: Arrival): void {
     if (this.#intake.absorb(arrival)) return;
-    const refusal = arrival.tuple.isWithdrawn
-      ? undefined
-      : (this.#context.journal.failure ?? this.#refusalOfWrite(arrival));
+    const { tuple } = arrival;
+    const isWrite = tuple.route.kind === Kind.ONEWAY;
+    const lackOfRoom = this.#context.journal.failure ?? (isWrite ? this.#lackOfRoom() : undefined);
+    const refusal = tuple.isWithdrawn ? undefined : (lackOfRoom ?? (isWrite ? this.#flawOf(tuple) : undefined));
     if (refusal === undefined) return this.#intake.offer(arrival);
     this.#context.counts.refused++;
-    arrival.answer(Outcome.REFUSED, refusal);
+    arrival.answer(refusal === lackOfRoom ? Outcome.FULL : Outcome.REFUSED, refusal);
   }
 
-  #refusalOfWrite({ tuple }: Arrival): Remark | undefined {
-    if (tuple.route.kind !== Kind.ONEWAY) return undefined;
+  #lackOfRoom(): Remark | undefined {
     const { count, bytes } = this.#requests.contents;
     const { spaceTuples, spaceBytes } = this.#context.limits;
-    if (count >= spaceTuples || bytes >= spaceBytes) {
-      const remedy = "Take some out, or raise its mediator's limits.spaceTuples or limits.spaceBytes.";
-      return { code: 'resource_exhausted', message: `${this.address} is full, with ${count} tuples. ${remedy}` };
-    }
+    if (count < spaceTuples && bytes < spaceBytes) return undefined;
+    const remedy = "Take some out, or raise its mediator's limits.spaceTuples or limits.spaceBytes.";
+    return { code: 'resource_exhausted', message: `${this.address} is full, with ${count} tuples. ${remedy}` };
+  }
+
+  #flawOf(tuple: Tuple): Remark | undefined {
     try {
       candidateOf(tuple);
       return undefined;
@@ -144,7 +139,7 @@ export class SharedSpace {
   }
 
   #receipt(answer: Answer, outcome: Outcome): void {
-    if (outcome === Outcome.BUSY || outcome === Outcome.REFUSED) this.#retry(answer);
+    if (outcome === Outcome.BUSY || outcome === Outcome.FULL) this.#retry(answer);
     else this.#context.journal.record(ANSWERS_TABLE, answer.key, () => undefined);
   }
 

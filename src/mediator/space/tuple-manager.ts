@@ -120,9 +120,9 @@ export class TupleManager {
     lane.add(tuple, expiresAtMs, note, upstream);
   }
 
-  refuse(upstream: Upstream, failure: Remark): void {
+  refuse(upstream: Upstream, reason: Remark, outcome = Outcome.FULL): void {
     this.#commons.counts.refused++;
-    upstream.answer(Outcome.REFUSED, failure);
+    upstream.answer(outcome, reason);
   }
 
   close(): void {
@@ -154,9 +154,7 @@ export class TupleManager {
     const again = (delayMs: number): void => {
       if (!this.#isClosed) this.#sweepTimer = clock.after(delayMs, () => this.#sweep());
     };
-    const isTidying = ++this.#sweeps % SWEEPS_PER_TIDYING === 0;
-    if (isTidying) this.#tidy(clock.now());
-    if (journal.time.hasStepped || (isTidying && this.#storedCount > 0)) journal.anchor();
+    if (++this.#sweeps % SWEEPS_PER_TIDYING === 0) this.#tidy(clock.now());
     if (this.#storedCount === 0) return again(SWEEP_MS);
     journal.store.expire(journal.time.toStoreTime(clock.now()), EXPIRED_PER_STEP).then(
       (expiry) => {
@@ -164,7 +162,7 @@ export class TupleManager {
         again(expiry.removed.length < EXPIRED_PER_STEP ? SWEEP_MS : 0);
       },
       (error: unknown) => {
-        log.debug({ cause: messageOf(error) }, 'cannot remove expired tuples yet');
+        log.debug({ cause: messageOf(error) }, 'Expired tuples cannot be removed yet.');
         again(SWEEP_MS);
       },
     );

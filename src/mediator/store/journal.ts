@@ -1,14 +1,12 @@
-import { Alarm } from '../../platform/alarm.js';
 import type { Clock } from '../../platform/clock.js';
-import { EsperantoError, messageOf } from '../../platform/errors.js';
+import type { EsperantoError } from '../../platform/errors.js';
 import type { Logger } from '../../platform/log.js';
-import { StoreClock } from '../../tuple/store-clock.js';
-import type { LaneTotals, RecordChange, Store, TupleKey, TupleRow } from './store.js';
+import { type Attempt, openStoreClock, RecordJournal } from '../../tuple/record-journal.js';
+import type { StoreClock } from '../../tuple/store-clock.js';
+import type { LaneTotals, Store, TupleKey, TupleRow } from './store.js';
 
-/** How long a change that nobody waits for looks for a commit to share. */
-const LAZY_MS = 200;
-const RETRY_MS = 1_000;
-const CLOCK_TABLE = 'clock';
+/** A nearly full disk fails and recovers by turns, which should not fill the log too. */
+const COMPLAINT_INTERVAL_MS = 60_000;
 
 export interface Draft {
   readonly deletes: TupleKey[];
@@ -22,146 +20,55 @@ export interface RowWriter {
   collect(draft: Draft): (failure: EsperantoError | undefined) => void;
 }
 
-interface DirtyRecord {
-  readonly table: string;
-  readonly key: string;
-  readonly encode: () => Uint8Array | undefined;
-}
-
-/** Gathers every change into one commit at a time, so that one fsync serves all that came up during the last. */
-export class Journal {
-  readonly store: Store;
-  readonly time: StoreClock;
-  /** Why the last commit failed, until one succeeds. */
-  failure: EsperantoError | undefined;
+/** The mediator's journal, whose commits hold mailboxes' rows as well as records. */
+export class Journal extends RecordJournal<readonly LaneTotals[]> {
   /** Told of each commit before its writers are. */
   onTotals: ((totals: readonly LaneTotals[]) => void) | undefined;
-  readonly #clock: Clock;
-  readonly #log: Logger;
-  readonly #alarm: Alarm;
-  #writers = new Set<RowWriter>();
-  #records = new Map<string, DirtyRecord>();
-  #afterCommit: (() => void)[] = [];
-  #afterAttempt: (() => void)[] = [];
-  #committing: Promise<void> | undefined;
-  #isUrgent = false;
-  #isClosed = false;
+  readonly #writers = new Set<RowWriter>();
+  #complainedAtMs = -Infinity;
+  #hasComplained = false;
 
   static async open(store: Store, clock: Clock, log: Logger): Promise<Journal> {
-    const [anchor] = await store.records(CLOCK_TABLE);
-    return new Journal(store, clock, log, new StoreClock(clock, anchor?.value));
+    return new Journal(store, clock, log, await openStoreClock(store, clock));
   }
 
-  private constructor(store: Store, clock: Clock, log: Logger, time: StoreClock) {
-    this.store = store;
-    this.time = time;
-    this.#clock = clock;
-    this.#log = log;
-    this.#alarm = new Alarm(clock, () => this.#commit());
+  private constructor(
+    readonly store: Store,
+    private readonly clock: Clock,
+    private readonly log: Logger,
+    time: StoreClock,
+  ) {
+    super(clock, time, () => this.#attempt());
   }
 
-  enlist(writer: RowWriter, { urgent }: { urgent: boolean }): void {
+  enlist(writer: RowWriter, urgency: { urgent: boolean }): void {
     this.#writers.add(writer);
-    this.#schedule(urgent);
+    this.schedule(urgency);
   }
 
-  /** Writes the record with the next commit, as `encode` then gives it. Undefined deletes it. */
-  record(table: string, key: string, encode: () => Uint8Array | undefined): void {
-    this.#records.set(`${table} ${key}`, { table, key, encode });
-    this.#schedule(false);
-  }
-
-  /** Calls back once every record changed so far is durable, however long that takes. */
-  afterCommit(callback: () => void): void {
-    this.#afterCommit.push(callback);
-    this.#schedule(true);
-  }
-
-  /** Like `afterCommit`, for what should go ahead even on a failing disk. */
-  afterAttempt(callback: () => void): void {
-    if (this.failure !== undefined) return callback();
-    this.#afterAttempt.push(callback);
-    this.#schedule(true);
-  }
-
-  /** Every commit ties the store's timeline to the wall clock. This asks for one. */
-  anchor(): void {
-    this.#schedule(false);
-  }
-
-  /** Commits what is left. Nobody is told the result. */
-  async close(): Promise<void> {
-    this.#isClosed = true;
-    this.#alarm.cancel();
-    await this.#committing;
-    await this.#write();
-  }
-
-  #schedule(urgent: boolean): void {
-    if (this.#isUrgent || this.#isClosed) return;
-    if (!urgent || this.failure !== undefined) {
-      return this.#alarm.ringBy(this.#clock.now() + (this.failure === undefined ? LAZY_MS : RETRY_MS));
-    }
-    this.#isUrgent = true;
-    if (this.#committing === undefined) this.#clock.soon(() => this.#commit());
-  }
-
-  #commit(): void {
-    if (this.#isClosed) return;
-    if (this.#committing === undefined) this.#committing = this.#write();
-    else this.#isUrgent = true;
-  }
-
-  #write(): Promise<void> {
-    const [writers, afterCommit, afterAttempt] = [this.#writers, this.#afterCommit, this.#afterAttempt];
-    [this.#writers, this.#afterCommit, this.#afterAttempt] = [new Set(), [], []];
+  #attempt(): Attempt<readonly LaneTotals[]> {
     const draft: Draft = { deletes: [], puts: this.failure === undefined ? [] : undefined };
-    const settlers = [...writers].map((writer) => writer.collect(draft));
-    // Records are gathered after the writers, which add those that must be in the same commit as their rows.
-    const dirty = this.#records;
-    this.#records = new Map();
-    this.#isUrgent = false;
-    this.#alarm.cancel();
-    const records: RecordChange[] = [...dirty.values()].map(({ table, key, encode }) => ({
-      table,
-      key,
-      value: encode(),
-    }));
-    records.push({ table: CLOCK_TABLE, key: 'anchor', value: this.time.anchor() });
-
-    const settle = (failure: EsperantoError | undefined): void => {
-      this.#committing = undefined;
-      this.#noteHealth(failure, draft.puts !== undefined);
-      if (failure !== undefined) {
-        this.#records = new Map([...dirty, ...this.#records]);
-        this.#afterCommit = [...afterCommit, ...this.#afterCommit];
-      }
-      const wasUrgent = this.#isUrgent;
-      this.#isUrgent = false;
-      for (const settler of settlers) settler(failure);
-      if (this.#isClosed) return;
-      if (failure === undefined) for (const callback of afterCommit) callback();
-      for (const callback of afterAttempt) callback();
-      if (wasUrgent || failure !== undefined) this.#schedule(true);
-    };
-    // Lanes rely on hearing of commits and of pages in the order in which the store did them: no await in between.
-    return this.store.commit({ deletes: draft.deletes, puts: draft.puts ?? [], records }).then(
-      (totals) => {
+    const settlers = [...this.#writers].map((writer) => writer.collect(draft));
+    this.#writers.clear();
+    const { deletes, puts = [] } = draft;
+    return {
+      commit: (records) => this.store.commit({ deletes, puts, records }),
+      succeeded: (totals) => {
+        if (this.#hasComplained && puts.length > 0) this.log.info({}, 'The store takes tuples again.');
+        if (puts.length > 0) this.#hasComplained = false;
         this.onTotals?.(totals);
-        settle(undefined);
+        for (const settle of settlers) settle(undefined);
       },
-      (error: unknown) =>
-        settle(error instanceof EsperantoError ? error : new EsperantoError('unavailable', messageOf(error))),
-    );
+      failed: (failure) => {
+        this.#complain(failure);
+        for (const settle of settlers) settle(failure);
+      },
+    };
   }
 
-  #noteHealth(failure: EsperantoError | undefined, wasWhole: boolean): void {
-    if (failure !== undefined && wasWhole) {
-      this.#log.error(
-        { code: failure.code, cause: failure.message },
-        'the store cannot commit; refusing what needs it',
-      );
-    } else if (failure === undefined && !wasWhole) this.#log.info({}, 'the store commits again');
-    this.failure = failure;
+  #complain({ code, message }: EsperantoError): void {
+    if (this.clock.now() - this.#complainedAtMs < COMPLAINT_INTERVAL_MS) return;
+    [this.#complainedAtMs, this.#hasComplained] = [this.clock.now(), true];
+    this.log.error({ code, cause: message }, 'The store cannot commit. Tuples that need it are refused.');
   }
 }

@@ -1,3 +1,7 @@
+import type { RecordChange, StoredRecord } from '../../tuple/record-store.js';
+
+export type { RecordChange, StoredRecord };
+
 /**
  * A tuple that waits in a mailbox. Times in a store are on its own timeline, which the journal keeps running across
  * restarts. Strings compare by their UTF-8 bytes.
@@ -30,23 +34,11 @@ export interface LaneTotals extends LaneKey {
   readonly bytes: number;
 }
 
-/** Everything else that a mediator keeps is a record: opaque bytes under a key in a named table. */
-export interface RecordChange {
-  readonly table: string;
-  readonly key: string;
-  /** Undefined deletes the record. */
-  readonly value: Uint8Array | undefined;
-}
-
-export interface StoredRecord {
-  readonly key: string;
-  readonly value: Uint8Array;
-}
-
 /** Applied whole or not at all, in this order: deletes, puts, records. Deleting what is not there does nothing. */
 export interface Batch {
   readonly deletes: readonly TupleKey[];
   readonly puts: readonly TupleRow[];
+  /** Everything that a mediator keeps besides its mailboxes' tuples. */
   readonly records: readonly RecordChange[];
 }
 

@@ -1,0 +1,61 @@
+import { create, fromBinary, toBinary } from '@bufbuild/protobuf';
+import type { Clock } from '../../platform/clock.js';
+import { Deadlines, type Scheduled } from '../../platform/deadlines.js';
+import { SeqRecordSchema } from '../../tuple/gen/records_pb.js';
+import type { RecordJournal } from '../../tuple/record-journal.js';
+import type { StoredRecord } from '../../tuple/record-store.js';
+import { MARK_GRACE_MS } from '../../tuple/stream-order.js';
+
+interface Row extends Scheduled {
+  readonly stream: string;
+  readonly seqAtOpening: number;
+  seq: number;
+}
+
+/** The highest seq of each stream to have reached some point, kept for as long as any of its tuples may live. */
+export class SeqTable {
+  readonly #table: string;
+  readonly #journal: RecordJournal;
+  readonly #rows = new Map<string, Row>();
+  readonly #expiries: Deadlines<Row>;
+
+  constructor(table: string, clock: Clock, journal: RecordJournal, stored: readonly StoredRecord[]) {
+    this.#table = table;
+    this.#journal = journal;
+    this.#expiries = new Deadlines(clock, ({ stream }) => {
+      this.#rows.delete(stream);
+      journal.record(table, stream, () => undefined);
+    });
+    for (const { key, value } of stored) {
+      const { seq, expiresAt } = fromBinary(SeqRecordSchema, value);
+      this.#expiries.set(this.#create(key, seq), journal.time.fromStoreTime(expiresAt));
+    }
+  }
+
+  /** Where earlier processes left the stream, or 0. */
+  atOpening(stream: string): number {
+    return this.#rows.get(stream)?.seqAtOpening ?? 0;
+  }
+
+  raise(stream: string, seq: number, expiresAtMs: number): void {
+    const row = this.#rows.get(stream) ?? this.#create(stream, 0);
+    row.seq = Math.max(row.seq, seq);
+    this.#expiries.set(row, Math.max(row.dueAtMs, expiresAtMs + MARK_GRACE_MS));
+    this.#journal.record(this.#table, stream, () =>
+      toBinary(
+        SeqRecordSchema,
+        create(SeqRecordSchema, { seq: row.seq, expiresAt: this.#journal.time.toStoreTime(row.dueAtMs) }),
+      ),
+    );
+  }
+
+  close(): void {
+    this.#expiries.clear();
+  }
+
+  #create(stream: string, seq: number): Row {
+    const row = { stream, seq, seqAtOpening: seq, dueAtMs: -Infinity, heapIndex: -1 };
+    this.#rows.set(stream, row);
+    return row;
+  }
+}

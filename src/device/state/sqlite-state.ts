@@ -1,0 +1,63 @@
+import { mkdirSync } from 'node:fs';
+import { dirname } from 'node:path';
+import { crc32 } from 'node:zlib';
+import { EsperantoError, systemCodeOf } from '../../platform/errors.js';
+import { explainSqliteError, type FileFormat, openDatabase } from '../../platform/sqlite.js';
+import type { RecordChange, RecordStore, StoredRecord } from '../../tuple/record-store.js';
+
+const FORMAT: FileFormat = {
+  what: "a device's state file",
+  applicationId: 0x45_73_70_44, // "EspD"
+  whenInUse: "Stop the other process, give this one a state file of its own, or connect with takeover 'wait'.",
+  migrations: [
+    `CREATE TABLE records (
+       "table" TEXT NOT NULL, key TEXT NOT NULL, value BLOB NOT NULL, checksum INTEGER NOT NULL,
+       UNIQUE ("table", key)
+     ) STRICT`,
+  ],
+};
+
+/** SQLite does not notice a changed bit in a value. */
+function checksumOf(table: string, key: string, value: Uint8Array): number {
+  return crc32(Buffer.concat([Buffer.from(`${table} ${key} `), value]));
+}
+
+/** Opens or creates a state file. One that another process has open is `already_exists`. */
+export function openSqliteState(path: string): RecordStore {
+  const guarded = <Result>(work: () => Result): Result => {
+    try {
+      return work();
+    } catch (error) {
+      const explained = explainSqliteError(error, path, FORMAT);
+      const isInUse = systemCodeOf(explained.cause)?.startsWith('SQLITE_BUSY') === true;
+      throw isInUse ? new EsperantoError('already_exists', explained.message) : explained;
+    }
+  };
+  const database = guarded(() => {
+    mkdirSync(dirname(path), { recursive: true });
+    return openDatabase(path, FORMAT);
+  });
+  const put = database.prepare('INSERT OR REPLACE INTO records VALUES (?, ?, ?, ?)');
+  const remove = database.prepare('DELETE FROM records WHERE "table" = ? AND key = ?');
+  const select = database.prepare<[string], StoredRecord & { checksum: number }>(
+    'SELECT key, value, checksum FROM records WHERE "table" = ? ORDER BY key',
+  );
+  const commit = database.transaction((records: readonly RecordChange[]) => {
+    for (const { table, key, value } of records) {
+      if (value === undefined) remove.run(table, key);
+      else put.run(table, key, value, checksumOf(table, key, value));
+    }
+  });
+  return {
+    commit: async (records) => guarded(() => commit(records)),
+    async records(table) {
+      const rows = guarded(() => select.all(table));
+      if (rows.every(({ key, value, checksum }) => checksum === checksumOf(table, key, value))) return rows;
+      throw new EsperantoError(
+        'data_loss',
+        `${JSON.stringify(path)} is damaged. Restore it from a backup, or move it away.`,
+      );
+    },
+    close: async () => void database.close(),
+  };
+}
