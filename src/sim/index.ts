@@ -1,9 +1,3 @@
 export { createWorld } from './world.js';
-export type {
-  World,
-  WorldConnectOptions,
-  WorldLink,
-  WorldMediator,
-  WorldMediatorOptions,
-  WorldOptions,
-} from './world.js';
+export type { World, WorldConnectOptions, WorldMediator, WorldMediatorOptions, WorldOptions } from './world.js';
+export type { WorldDisk, WorldLink } from './world-options.js';

@@ -7,6 +7,17 @@ export interface LinkQuality {
   readonly loss: number;
   /** The share of datagrams that arrive twice. */
   readonly duplicate: number;
+  /** How many datagrams in a row a loss takes, on average. */
+  readonly burst?: number;
+  /** The share of datagrams that are held back, so that later ones overtake them. */
+  readonly reorder?: number;
+  /** The share of datagrams that arrive with a bit changed. */
+  readonly corrupt?: number;
+  /** Larger datagrams vanish. */
+  readonly mtuBytes?: number;
+  /** With false, streams pass and datagrams do not. */
+  readonly udp?: boolean;
+  readonly bytesPerSecond?: number;
 }
 
 /** Between a device and a mediator, unless told otherwise. */

@@ -1,24 +1,15 @@
 import type { Device } from '../device/device.js';
+import { invalid } from '../device/option-checks.js';
 import type { ConnectOptions } from '../device/options.js';
 import type { Mediator } from '../mediator/mediator.js';
 import { EsperantoError, quote } from '../platform/errors.js';
 import { silentLogger, type Logger } from '../platform/log.js';
 import { checkDeviceId, checkName, homeOf } from '../tuple/address.js';
-import { DEFAULT_ACCESS, DEFAULT_BACKBONE, type LinkQuality } from './link-quality.js';
+import { DEFAULT_ACCESS, DEFAULT_BACKBONE } from './link-quality.js';
 import { DrivingPromise, selfDriving, type Drive } from './self-driving.js';
 import { Fleet, type MediatorLimits } from './virtual/fleet.js';
 import { EVERYONE } from './virtual/topology.js';
-
-/** Times are milliseconds, one way. */
-export interface WorldLink {
-  readonly delay?: number;
-  /** Up to this much is added to each delay at random, which also reorders datagrams. */
-  readonly jitter?: number;
-  /** The share of datagrams lost, from 0 to 1. */
-  readonly loss?: number;
-  /** The share of datagrams that arrive twice, from 0 to 1. */
-  readonly duplicate?: number;
-}
+import { checkDisk, checkLink, checkStep, checkTime, type WorldDisk, type WorldLink } from './world-options.js';
 
 export interface WorldOptions {
   /** The same seed and the same steps give the same run. 1 unless given. */
@@ -26,7 +17,7 @@ export interface WorldOptions {
   /** The links between devices and mediators. */
   readonly access?: WorldLink;
   /** The links between mediators. */
-  readonly backbone?: Pick<WorldLink, 'delay' | 'jitter'>;
+  readonly backbone?: Pick<WorldLink, 'delay' | 'jitter' | 'bandwidth'>;
   /** How much virtual time one `await` may take before it fails. Two hours unless given. */
   readonly limit?: number;
   /** Receives the mediators' logs, with the domain and the virtual time among the fields. */
@@ -54,7 +45,6 @@ export type WorldConnectOptions = Omit<ConnectOptions, 'mediators'> & Partial<Pi
 
 /** Twice the default lease, so that any call with default options ends by itself first. */
 const DEFAULT_LIMIT_MS = 2 * 3_600_000;
-const LONGEST_TIME_MS = 2 ** 40;
 
 /** A fleet in virtual time. Mediators go by their domain's name and devices by their id. */
 export class World {
@@ -68,9 +58,9 @@ export class World {
 
   constructor({ seed = 1, access, backbone, limit = DEFAULT_LIMIT_MS, log }: WorldOptions) {
     if (!Number.isSafeInteger(seed)) throw invalid(`The seed is ${quote(seed)}. Give a whole number.`);
-    const accessQuality = qualityOf(access, DEFAULT_ACCESS, 'access');
-    const backboneQuality = qualityOf(backbone, DEFAULT_BACKBONE, 'backbone');
-    this.#limitMs = checkNumber(limit, 'limit', LONGEST_TIME_MS);
+    const accessQuality = { ...DEFAULT_ACCESS, ...checkLink(access ?? {}, 'access') };
+    const backboneQuality = { ...DEFAULT_BACKBONE, ...checkLink(backbone ?? {}, 'backbone') };
+    this.#limitMs = checkTime(limit, 'limit');
     this.#fleet = new Fleet({
       seed,
       quality: (from, to) => (from.includes('@') || to.includes('@') ? accessQuality : backboneQuality),
@@ -119,12 +109,12 @@ export class World {
 
   /** Lets `ms` of virtual time pass. */
   async advance(ms: number): Promise<void> {
-    await this.#fleet.timeline.advance(checkNumber(ms, 'The time to advance', LONGEST_TIME_MS));
+    await this.#fleet.timeline.advance(checkTime(ms, 'The time to advance'));
   }
 
   /** Moves virtual time until a promise of your own settles, such as one that a handler resolves. */
   async run<T>(work: PromiseLike<T> | (() => PromiseLike<T>), { limit = this.#limitMs } = {}): Promise<T> {
-    checkNumber(limit, 'limit', LONGEST_TIME_MS);
+    checkTime(limit, 'limit');
     return this.#fleet.timeline.run(Promise.resolve(typeof work === 'function' ? work() : work), limit);
   }
 
@@ -133,14 +123,82 @@ export class World {
     this.#fleet.topology.cut(this.#known(a), b === undefined ? EVERYONE : this.#known(b));
   }
 
-  /** Undoes `partition(a, b)`, or every partition that named `a`, or all of them. */
+  /** Silently drops all that goes from `from` to `to`, and nothing that comes back. Either may be `'*'`, for everyone. */
+  block(from: string, to: string): void {
+    for (const name of [from, to]) if (name !== EVERYONE) this.#known(name);
+    this.#fleet.topology.block(from, to);
+  }
+
+  /** Cuts a mediator off from the other mediators, or every mediator from every other. Devices still reach them. */
+  isolate(domain?: string): void {
+    if (domain !== undefined && !this.#domains.includes(this.#known(domain))) {
+      throw invalid(`${quote(domain)} is a device. Give isolate a domain, or use partition.`);
+    }
+    for (const one of domain === undefined ? this.#domains : [domain]) {
+      for (const other of this.#domains) if (other !== one) this.#fleet.topology.cut(one, other);
+    }
+  }
+
+  /** Changes all the links of `a`, or the one between `a` and `b`, both ways. Replaces what was said of them before. */
+  degrade(a: string, link: WorldLink): void;
+  degrade(a: string, b: string, link: WorldLink): void;
+  degrade(a: string, b: string | WorldLink, link?: WorldLink): void {
+    const [other, changes] = typeof b === 'string' ? [this.#known(b), link] : [EVERYONE, b];
+    this.#fleet.topology.degrade(this.#known(a), other, checkLink(changes, 'degrade'));
+  }
+
+  /** Undoes `partition`, `block`, `isolate` and `degrade`: between `a` and `b`, wherever they named `a`, or everywhere. */
   heal(a?: string, b?: string): void {
     this.#fleet.topology.heal(a === undefined ? a : this.#known(a), b === undefined ? b : this.#known(b));
   }
 
-  /** Kills a mediator or device without warning. A mediator's disk survives. */
+  /** Gives a device another IP address. The sockets that it has open go dead. */
+  readdress(id: string): void {
+    this.#fleet.readdress(this.#knownDevice(id));
+  }
+
+  /** Makes a NAT in front of a device forget it: its datagrams come from new ports, and the old ones lead nowhere. */
+  rebind(id: string): void {
+    this.#fleet.rebind(this.#knownDevice(id));
+  }
+
+  /** Kills a mediator or device without warning. Its disk survives. */
   crash(name: string): void {
     this.#fleet.crash(this.#known(name));
+  }
+
+  /** Like `crash`, but a write that was not yet synced is gone, and the host answers nothing until `restart`. */
+  powerCut(name: string): void {
+    this.#fleet.cutPower(this.#known(name));
+  }
+
+  /** Crashes a mediator or device, and empties its disk. */
+  wipe(name: string): void {
+    this.#fleet.wipe(this.#known(name));
+  }
+
+  /** Says how a host's disk behaves from now on, also after a restart. With no faults it is sound again. */
+  disk(name: string, faults: WorldDisk = {}): void {
+    this.#fleet.setDrive(this.#known(name), checkDisk(faults));
+  }
+
+  /** Moves a host's wall clock by some milliseconds, either way, or to a date. Its monotonic clock is not touched. */
+  stepClock(name: string, step: number | Date): void {
+    this.#fleet.stepWallClock(name, checkStep(step, this.#fleet.wallClockOf(this.#known(name))));
+  }
+
+  /** Freezes a mediator or device. Its clocks run on, and what is sent to it waits in its sockets. */
+  suspend(name: string): void {
+    this.#fleet.suspend(this.#known(name));
+  }
+
+  resume(name: string): void {
+    this.#fleet.resume(this.#known(name));
+  }
+
+  /** Lets a host's timers ring only once every `period` milliseconds. 0 ends that. */
+  throttle(name: string, period: number): void {
+    this.#fleet.throttle(this.#known(name), checkTime(period, 'The period'));
   }
 
   /** Starts a mediator or device again as it was first started, crashing it first if it is still running. */
@@ -174,6 +232,11 @@ export class World {
     return name;
   }
 
+  #knownDevice(id: string): string {
+    if (!this.#domains.includes(this.#known(id))) return id;
+    throw invalid(`${quote(id)} is a mediator, whose address is fixed. Give a device's id.`);
+  }
+
   #starterOf(name: string): () => Promise<WorldMediator | Device> {
     const start = this.#starters.get(name);
     if (start !== undefined) return start;
@@ -189,24 +252,6 @@ export class World {
 /** Makes an empty world, in which the real device and mediator code runs on a virtual clock, network and disk. */
 export function createWorld(options: WorldOptions = {}): World {
   return new World(options);
-}
-
-function invalid(message: string): EsperantoError {
-  return new EsperantoError('invalid_argument', message);
-}
-
-function checkNumber(value: unknown, what: string, most: number): number {
-  if (typeof value === 'number' && value >= 0 && value <= most) return value;
-  throw invalid(`${what} is ${quote(value)}. Give ${most === 1 ? 'a share from 0 to 1' : 'milliseconds, from 0 up'}.`);
-}
-
-function qualityOf(link: WorldLink | undefined, usual: LinkQuality, what: string): LinkQuality {
-  return {
-    delayMs: checkNumber(link?.delay ?? usual.delayMs, `${what}.delay`, LONGEST_TIME_MS),
-    jitterMs: checkNumber(link?.jitter ?? usual.jitterMs, `${what}.jitter`, LONGEST_TIME_MS),
-    loss: checkNumber(link?.loss ?? usual.loss, `${what}.loss`, 1),
-    duplicate: checkNumber(link?.duplicate ?? usual.duplicate, `${what}.duplicate`, 1),
-  };
 }
 
 function stamped(log: Logger, stamp: () => Record<string, unknown>): Logger {

@@ -5,7 +5,7 @@ import { DEFAULT_ACCESS } from '../../src/sim/link-quality.js';
 import { seededRandom } from '../../src/sim/seeded-random.js';
 import { DatagramNetwork } from '../../src/sim/virtual/datagrams.js';
 import { Disk } from '../../src/sim/virtual/disk.js';
-import { VirtualProcess } from '../../src/sim/virtual/process.js';
+import { SOUND_DRIVE, VirtualProcess } from '../../src/sim/virtual/process.js';
 import { VirtualStore } from '../../src/sim/virtual/store.js';
 import { StreamNetwork } from '../../src/sim/virtual/streams.js';
 import { Timeline } from '../../src/sim/virtual/timeline.js';
@@ -16,7 +16,11 @@ function scene(quality = {}, seed = 1) {
   const timeline = new Timeline();
   const topology = new Topology(() => ({ ...DEFAULT_ACCESS, ...quality }));
   const spawn = (name: string, ip: string) =>
-    new VirtualProcess(timeline, { name, ip, wallOriginMs: 0 }, seededRandom(seed, name));
+    new VirtualProcess(
+      timeline,
+      { name, ip, wallOriginMs: 0, drive: SOUND_DRIVE, timerPeriodMs: 0 },
+      seededRandom(seed, name),
+    );
   const [a, b] = [spawn('a', '127.1.0.1'), spawn('b', '127.1.0.2')];
   const random = seededRandom(seed, 'network');
   const [datagrams, streams] = [
@@ -63,7 +67,7 @@ describe('virtual time', () => {
     const { timeline, a, b } = scene();
     const rung: string[] = [];
     for (const process of [a, b]) process.clock.after(5, () => rung.push(process.host.name));
-    a.kill();
+    a.kill('crash');
     await timeline.advance(5);
     expect(rung).toEqual(['b']);
     expect(a.clock.now()).not.toBe(b.clock.now());
@@ -87,7 +91,7 @@ describe('virtual datagrams', () => {
   test('tell of a closed port, but not across a partition', async () => {
     const { timeline, topology, datagrams, a, b } = scene();
     const target = datagrams.bind(b, 2).local;
-    b.kill();
+    b.kill('crash');
     const socket = await datagrams.viewFrom(a).open(target);
     let refusals = 0;
     socket.unreachable = () => refusals++;
@@ -130,7 +134,7 @@ describe('virtual streams', () => {
     const { timeline, b, heard, dial } = linked();
     dial();
     await timeline.advance(20);
-    b.kill();
+    b.kill('crash');
     dial();
     await timeline.advance(20);
     expect(heard).toEqual(['unavailable', 'unavailable']);
@@ -154,7 +158,7 @@ describe('the virtual store', () => {
       const store = new VirtualStore(disk, a);
       await timeline.run(store.commit(batch({ puts: [row('a')] })), 100);
       for (const id of ['b', 'c']) void store.commit(batch({ puts: [row(id)] }));
-      a.kill();
+      a.kill('crash');
       await timeline.advance(100);
       outcomes.add(disk.page(LANE, undefined, ALL).rows.reduce((ids, { id }) => ids + id, ''));
     }

@@ -6,6 +6,7 @@ import type {
   Page,
   PageLimits,
   Position,
+  RecordChange,
   StoredRecord,
   TupleKey,
   TupleRow,
@@ -34,7 +35,7 @@ function copyRow({ mailbox, lane, id, rank, revision, expiresAt, tuple, note }: 
   return { mailbox, lane, id, rank, revision, expiresAt, tuple: copy(tuple), note: copy(note) };
 }
 
-/** What a simulated mediator has made durable. The methods are those of `Store`, without the waiting. */
+/** What one store or state file has made durable. The methods are those of `Store`, without the waiting. */
 export class Disk {
   readonly #lanes = new Map<string, Lane>();
   readonly #byExpiry = new SortedList<Entry, Entry>((a, b) => a.expiresAt - b.expiresAt || a.serial - b.serial);
@@ -52,6 +53,18 @@ export class Disk {
       else values.set(key, copy(value));
     }
     return this.#totals([...deletes, ...puts]);
+  }
+
+  /** Whether a batch needs more room than it frees. */
+  wouldGrow({ puts, records }: Batch): boolean {
+    const growth = ({ table, key, value }: RecordChange): number => {
+      const present = this.#tables.get(table)?.get(key);
+      return (
+        (value === undefined ? 0 : key.length + value.length) -
+        (present === undefined ? 0 : key.length + present.length)
+      );
+    };
+    return puts.length > 0 || records.reduce((sum, record) => sum + growth(record), 0) > 0;
   }
 
   page(lane: LaneKey, after: Position | undefined, limits: PageLimits): Page {

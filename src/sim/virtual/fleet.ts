@@ -2,12 +2,14 @@ import type { Device } from '../../device/device.js';
 import { openDevice } from '../../device/open.js';
 import type { ConnectOptions } from '../../device/options.js';
 import { Mediator } from '../../mediator/mediator.js';
+import { EsperantoError, quote } from '../../platform/errors.js';
 import type { Logger } from '../../platform/log.js';
+import type { RecordStore } from '../../tuple/record-store.js';
 import type { LinkQuality } from '../link-quality.js';
 import { seededRandom } from '../seeded-random.js';
 import { DatagramNetwork } from './datagrams.js';
 import { Disk } from './disk.js';
-import { VirtualProcess, type Host } from './process.js';
+import { SOUND_DRIVE, VirtualProcess, type Drive, type Host } from './process.js';
 import { VirtualStore } from './store.js';
 import { StreamNetwork } from './streams.js';
 import { Timeline } from './timeline.js';
@@ -22,13 +24,16 @@ export interface FleetOptions {
 }
 
 interface Machine extends Host {
-  readonly disk: Disk;
+  /** By path. */
+  readonly files: Map<string, Disk>;
+  readonly lockedFiles: Set<string>;
   readonly processes: VirtualProcess[];
   started: number;
 }
 
 const DEVICE_PORT = 7400;
 const FEDERATION_PORT = 7401;
+const MEDIATOR_STORE = 'mediator.db';
 const WALL_ORIGIN_MS = Date.UTC(2030, 0, 1);
 /** No two hosts agree on the time of day: each is off by up to this much, either way. */
 const WALL_ERROR_MS = 600_000;
@@ -41,6 +46,7 @@ export class Fleet {
   readonly #datagrams: DatagramNetwork;
   readonly #streams: StreamNetwork;
   readonly #machines = new Map<string, Machine>();
+  #addresses = 0;
 
   constructor(options: FleetOptions) {
     this.#options = options;
@@ -64,7 +70,7 @@ export class Fleet {
       clock: process.clock,
       random: process.random,
       log: this.#options.logFor(domain),
-      store: new VirtualStore(this.#machine(domain).disk, process),
+      store: new VirtualStore(this.#file(domain, MEDIATOR_STORE), process),
       carrier: this.#datagrams.bind(process, DEVICE_PORT),
       linkCarrier: this.#streams.listen(process, this.#federationAddressOf(domain)),
     });
@@ -73,12 +79,97 @@ export class Fleet {
   startDevice(options: ConnectOptions): Promise<Device> {
     const process = this.#spawn(options.id);
     const { clock, random } = process;
-    return openDevice(options, { clock, random, network: this.#datagrams.viewFrom(process) });
+    const openState = async (path: string): Promise<RecordStore> => this.#openState(process, path);
+    const environment = { clock, random, network: this.#datagrams.viewFrom(process), openState };
+    return openDevice(options, environment);
   }
 
   /** Kills every process on a host, without warning. */
   crash(name: string): void {
-    for (const process of this.#machine(name).processes.splice(0)) process.kill();
+    for (const process of this.#machine(name).processes.splice(0)) process.kill('crash');
+  }
+
+  /** Like `crash`, but nothing unsynced survives, and the host is silent until a process is started on it. */
+  cutPower(name: string): void {
+    for (const process of this.#machine(name).processes.splice(0)) process.kill('power cut');
+    this.topology.setPower(name, false);
+  }
+
+  /** Kills a host's processes, and empties its disk. */
+  wipe(name: string): void {
+    this.crash(name);
+    this.#machine(name).files.clear();
+  }
+
+  setDrive(name: string, drive: Drive): void {
+    this.#machine(name).drive = drive;
+  }
+
+  wallClockOf(name: string): number {
+    return this.#machine(name).wallOriginMs + Math.floor(this.timeline.nowMs);
+  }
+
+  stepWallClock(name: string, byMs: number): void {
+    this.#machine(name).wallOriginMs += Math.round(byMs);
+  }
+
+  suspend(name: string): void {
+    for (const process of this.#machine(name).processes) process.suspend();
+  }
+
+  resume(name: string): void {
+    for (const process of this.#machine(name).processes) process.resume();
+  }
+
+  /** Lets a host's timers ring only once in each period. 0 ends that. */
+  throttle(name: string, periodMs: number): void {
+    this.#machine(name).timerPeriodMs = Math.ceil(periodMs);
+  }
+
+  /** Gives a device another IP address. Its open sockets are of no more use. */
+  readdress(id: string): void {
+    const machine = this.#machine(id);
+    this.#datagrams.unplug(machine);
+    machine.ip = this.#nextIp();
+  }
+
+  /** A NAT forgets a device's mappings. Its datagrams come from new ports, and those to the old ones vanish. */
+  rebind(id: string): void {
+    this.#datagrams.rebind(this.#machine(id));
+  }
+
+  #openState(process: VirtualProcess, path: string): RecordStore {
+    const { name, lockedFiles } = this.#machine(process.host.name);
+    if (lockedFiles.has(path)) {
+      throw new EsperantoError(
+        'already_exists',
+        `${quote(path)} is in use. Give each process a state file of its own.`,
+      );
+    }
+    const store = new VirtualStore(this.#file(name, path), process);
+    if (process.alive) lockedFiles.add(path);
+    const forget = process.onDeath(() => lockedFiles.delete(path));
+    return {
+      commit: (records) => store.commit({ deletes: [], puts: [], records }).then(() => {}),
+      records: (table) => store.records(table),
+      async close() {
+        await store.close();
+        if (forget()) lockedFiles.delete(path);
+      },
+    };
+  }
+
+  #file(name: string, path: string): Disk {
+    const { files } = this.#machine(name);
+    const file = files.get(path) ?? new Disk();
+    files.set(path, file);
+    return file;
+  }
+
+  /** Without a realm, only loopback addresses are served. */
+  #nextIp(): string {
+    const count = this.#addresses++;
+    return `127.${1 + Math.floor(count / 62_500)}.${Math.floor(count / 250) % 250}.${1 + (count % 250)}`;
   }
 
   #federationAddressOf(domain: string): string {
@@ -90,20 +181,22 @@ export class Fleet {
     const random = seededRandom(this.#options.seed, `process ${name} ${machine.started++}`);
     const process = new VirtualProcess(this.timeline, machine, random);
     machine.processes.push(process);
+    this.topology.setPower(name, true);
     return process;
   }
 
   #machine(name: string): Machine {
     const known = this.#machines.get(name);
     if (known !== undefined) return known;
-    const count = this.#machines.size;
     const wallError = 2 * seededRandom(this.#options.seed, `host ${name}`).fraction() - 1;
     const machine = {
       name,
-      // Without a realm, only loopback addresses are served.
-      ip: `127.${1 + Math.floor(count / 62_500)}.${Math.floor(count / 250) % 250}.${1 + (count % 250)}`,
+      ip: this.#nextIp(),
       wallOriginMs: WALL_ORIGIN_MS + Math.round(wallError * WALL_ERROR_MS),
-      disk: new Disk(),
+      drive: SOUND_DRIVE,
+      timerPeriodMs: 0,
+      files: new Map<string, Disk>(),
+      lockedFiles: new Set<string>(),
       processes: [],
       started: 0,
     };

@@ -35,13 +35,20 @@ export class VirtualStore implements Store {
     this.#disk = disk;
     this.#process = process;
     // A crash may come just before the write lands, or just after it and before anybody is told.
-    process.onDeath(() => {
-      if (process.random.fraction() < 0.5) this.#queue[0]?.perform();
+    // A power cut takes whatever was not yet synced.
+    process.onDeath((death) => {
+      if (death === 'crash' && process.random.fraction() < 0.5) this.#queue[0]?.perform();
     });
   }
 
   commit(batch: Batch): Promise<readonly LaneTotals[]> {
-    return this.#enqueue(this.#writeMs(), () => this.#disk.commit(batch));
+    return this.#enqueue(this.#writeMs(), () => {
+      this.#checkWritable();
+      if (this.#process.host.drive.isFull && this.#disk.wouldGrow(batch)) {
+        throw new EsperantoError('resource_exhausted', 'The disk is full. Free some space.');
+      }
+      return this.#disk.commit(batch);
+    });
   }
 
   page(lane: LaneKey, after: Position | undefined, limits: PageLimits): Promise<Page> {
@@ -49,7 +56,10 @@ export class VirtualStore implements Store {
   }
 
   expire(now: number, limit: number): Promise<Expiry> {
-    return this.#enqueue(this.#writeMs(), () => this.#disk.expire(now, limit));
+    return this.#enqueue(this.#writeMs(), () => {
+      this.#checkWritable();
+      return this.#disk.expire(now, limit);
+    });
   }
 
   survey(): ReturnType<Store['survey']> {
@@ -64,16 +74,25 @@ export class VirtualStore implements Store {
     return (this.#closed ??= this.#enqueue(0, () => {}));
   }
 
+  #checkWritable(): void {
+    if (this.#process.host.drive.isFailing) throw new EsperantoError('unavailable', 'The disk fails to write.');
+  }
+
   #writeMs(): number {
-    return WRITE_MS * (1 + this.#process.random.fraction());
+    return WRITE_MS * (1 + this.#process.random.fraction()) + this.#process.host.drive.delayMs;
   }
 
   #enqueue<T>(durationMs: number, act: () => T): Promise<T> {
     if (this.#closed !== undefined) return Promise.reject(new EsperantoError('unavailable', 'The store is closed.'));
-    return new Promise((resolve) => {
+    return new Promise((resolve, reject) => {
       const perform = (): (() => void) => {
-        const result = act();
-        return () => resolve(result);
+        try {
+          const result = act();
+          return () => resolve(result);
+        } catch (error) {
+          if (error instanceof EsperantoError) return () => reject(error);
+          throw error;
+        }
       };
       if (this.#queue.push({ durationMs, perform }) === 1) this.#startNext();
     });

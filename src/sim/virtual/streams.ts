@@ -17,6 +17,8 @@ interface Medium {
   readonly random: Random;
 }
 
+const reset = (): EsperantoError => new EsperantoError('unavailable', 'The connection was reset.');
+
 /** One direction of a TCP connection: delayed, in order, and silently stalled by a partition. */
 class Wire {
   readonly #medium: Medium;
@@ -31,13 +33,19 @@ class Wire {
     this.#to = to;
   }
 
-  carry(arrive: () => void): void {
+  carry(arrive: () => void, bytes = 0): void {
     const { timeline, topology, random } = this.#medium;
     const { delayMs, jitterMs } = topology.quality(this.#from, this.#to);
-    const segment = { dueAtMs: timeline.nowMs + delayMs + jitterMs * random.fraction(), arrive, next: undefined };
+    const sentAtMs = topology.bottleneck(this.#from, this.#to)?.send(bytes, timeline.nowMs) ?? timeline.nowMs;
+    const segment = { dueAtMs: sentAtMs + delayMs + jitterMs * random.fraction(), arrive, next: undefined };
     if (this.#last === undefined) this.#await(segment);
     else this.#last.next = segment;
     this.#last = segment;
+  }
+
+  /** Loses what is on its way, as when the sender's power fails. */
+  drop(): void {
+    this.#first = this.#last = undefined;
   }
 
   #await(segment: Segment): void {
@@ -49,7 +57,9 @@ class Wire {
     const segment = this.#first;
     if (segment === undefined) return;
     const { topology } = this.#medium;
-    if (!topology.passes(this.#from, this.#to)) return topology.whenHealed(() => this.#await(segment));
+    if (!topology.passes(this.#from, this.#to)) {
+      return topology.whenHealed(() => this.#first === segment && this.#await(segment));
+    }
     if (segment.next === undefined) this.#first = this.#last = undefined;
     else this.#await(segment.next);
     segment.arrive();
@@ -60,13 +70,19 @@ class StreamEnd implements LinkStream {
   reader: LinkStream['reader'];
   peer: StreamEnd | undefined;
   readonly #wire: Wire;
+  readonly #process: VirtualProcess;
   readonly #forget: () => void;
   #open: boolean;
 
   constructor(process: VirtualProcess, wire: Wire) {
     this.#wire = wire;
     this.#open = process.alive;
-    this.#forget = process.onDeath(() => this.#hangUp(new EsperantoError('unavailable', 'The connection was reset.')));
+    this.#process = process;
+    this.#forget = process.onDeath((death) => {
+      if (death === 'crash') return this.#hangUp(reset());
+      this.#shut();
+      wire.drop();
+    });
   }
 
   send(frame: Uint8Array): void {
@@ -75,9 +91,7 @@ class StreamEnd implements LinkStream {
     }
     if (!this.#open) return;
     const copy = Buffer.from(frame);
-    this.#wire.carry(() => {
-      if (this.peer !== undefined && this.peer.#open) this.peer.reader?.frame(copy);
-    });
+    this.#wire.carry(() => this.peer !== undefined && this.peer.#receive(copy), copy.length);
   }
 
   close(): void {
@@ -85,7 +99,13 @@ class StreamEnd implements LinkStream {
   }
 
   closedByPeer(cause: EsperantoError | undefined): void {
-    if (this.#shut()) this.reader?.closed(cause);
+    this.#process.input(() => this.#shut() && this.reader?.closed(cause));
+  }
+
+  #receive(frame: Uint8Array): void {
+    // A host that has booted again knows nothing of the connection, and says so.
+    if (!this.#process.alive) this.#wire.carry(() => this.peer?.closedByPeer(reset()));
+    else this.#process.input(() => this.#open && this.reader?.frame(frame));
   }
 
   #hangUp(cause: EsperantoError | undefined): void {
@@ -129,7 +149,7 @@ export class StreamNetwork {
       }
       const far = new StreamEnd(listener.process, back);
       [near.peer, far.peer] = [far, near];
-      listener.carrier.accept(far);
+      listener.process.input(() => listener.carrier.accept?.(far));
     });
     return near;
   }

@@ -1,45 +1,131 @@
 import type { LinkQuality } from '../link-quality.js';
 
-/** Stands for every host in `cut`. No name can be this. */
+/** Stands for every host. No name can be this. */
 export const EVERYONE = '*';
+
+/** One direction of a link of limited bandwidth. */
+export class Bottleneck {
+  readonly #bytesPerSecond: number;
+  #idleAtMs = 0;
+
+  constructor(bytesPerSecond: number) {
+    this.#bytesPerSecond = bytesPerSecond;
+  }
+
+  queueMs(nowMs: number): number {
+    return Math.max(0, this.#idleAtMs - nowMs);
+  }
+
+  /** Returns when the last byte will have left. */
+  send(bytes: number, nowMs: number): number {
+    return (this.#idleAtMs = Math.max(this.#idleAtMs, nowMs) + (1_000 * bytes) / this.#bytesPerSecond);
+  }
+}
+
+/** What is wrong with the way from one host to another. Either may be `EVERYONE`. */
+interface Trouble {
+  readonly from: string;
+  readonly to: string;
+  isBlocked: boolean;
+  changes: Partial<LinkQuality>;
+}
+
+const keyOf = (from: string, to: string): string => `${from} ${to}`;
 
 /** Who can reach whom, and how well. Hosts go by name. */
 export class Topology {
-  readonly quality: (from: string, to: string) => LinkQuality;
-  /** For each host, those whom it cannot reach. */
-  readonly #cuts = new Map<string, Set<string>>();
+  readonly #usual: (from: string, to: string) => LinkQuality;
+  readonly #troubles = new Map<string, Map<string, Trouble>>();
+  readonly #bottlenecks = new Map<string, Bottleneck>();
+  readonly #unpowered = new Set<string>();
   readonly #stalled = new Set<() => void>();
 
-  constructor(quality: (from: string, to: string) => LinkQuality) {
-    this.quality = quality;
+  constructor(usual: (from: string, to: string) => LinkQuality) {
+    this.#usual = usual;
   }
 
   passes(from: string, to: string): boolean {
-    const cutFrom = this.#cuts.get(from);
-    return !(cutFrom?.has(to) || cutFrom?.has(EVERYONE) || this.#cuts.get(to)?.has(EVERYONE));
+    return !this.#unpowered.has(to) && !this.#troublesOf(from, to).some(({ isBlocked }) => isBlocked);
+  }
+
+  quality(from: string, to: string): LinkQuality {
+    let quality = this.#usual(from, to);
+    for (const { changes } of this.#troublesOf(from, to)) quality = { ...quality, ...changes };
+    return quality;
+  }
+
+  /** A bandwidth given for all the links of a host is shared among them. */
+  bottleneck(from: string, to: string): Bottleneck | undefined {
+    const narrowed = this.#troublesOf(from, to).findLast(({ changes }) => changes.bytesPerSecond !== undefined);
+    const { bytesPerSecond } = narrowed?.changes ?? this.#usual(from, to);
+    if (bytesPerSecond === undefined) return undefined;
+    const key = `${keyOf(narrowed?.from ?? from, narrowed?.to ?? to)} ${bytesPerSecond}`;
+    const bottleneck = this.#bottlenecks.get(key) ?? new Bottleneck(bytesPerSecond);
+    this.#bottlenecks.set(key, bottleneck);
+    return bottleneck;
+  }
+
+  /** One way only. */
+  block(from: string, to: string): void {
+    this.#trouble(from, to).isBlocked = true;
   }
 
   cut(a: string, b: string): void {
-    this.#cuts.set(a, (this.#cuts.get(a) ?? new Set<string>()).add(b));
-    if (b !== EVERYONE) this.#cuts.set(b, (this.#cuts.get(b) ?? new Set<string>()).add(a));
+    this.block(a, b);
+    this.block(b, a);
   }
 
-  /** Undoes the cut between two hosts, every cut of one host, or every cut. */
+  /** Undoes one `block`, and nothing else. */
+  unblock(from: string, to: string): void {
+    this.#trouble(from, to).isBlocked = false;
+    this.#retryStalled();
+  }
+
+  degrade(a: string, b: string, changes: Partial<LinkQuality>): void {
+    this.#trouble(a, b).changes = changes;
+    this.#trouble(b, a).changes = changes;
+  }
+
+  /** Undoes every cut and change between two hosts, of one host, or of all. */
   heal(a?: string, b?: string): void {
-    if (a === undefined) this.#cuts.clear();
-    else {
-      for (const other of b === undefined ? [...(this.#cuts.get(a) ?? [])] : [b]) {
-        this.#cuts.get(a)?.delete(other);
-        this.#cuts.get(other)?.delete(a);
-      }
+    if (a === undefined) this.#troubles.clear();
+    else if (b === undefined) {
+      this.#troubles.delete(a);
+      for (const troubles of this.#troubles.values()) troubles.delete(a);
+    } else {
+      this.#troubles.get(a)?.delete(b);
+      this.#troubles.get(b)?.delete(a);
     }
-    const stalled = [...this.#stalled];
-    this.#stalled.clear();
-    for (const retry of stalled) retry();
+    this.#retryStalled();
+  }
+
+  setPower(name: string, isOn: boolean): void {
+    if (!isOn) this.#unpowered.add(name);
+    else if (this.#unpowered.delete(name)) this.#retryStalled();
   }
 
   /** Calls back once, the next time that anything heals. */
   whenHealed(retry: () => void): void {
     this.#stalled.add(retry);
+  }
+
+  #retryStalled(): void {
+    const stalled = [...this.#stalled];
+    this.#stalled.clear();
+    for (const retry of stalled) retry();
+  }
+
+  /** From the most general to the most particular. */
+  #troublesOf(from: string, to: string): Trouble[] {
+    if (this.#troubles.size === 0) return [];
+    const [any, own] = [this.#troubles.get(EVERYONE), this.#troubles.get(from)];
+    return [any?.get(EVERYONE), any?.get(to), own?.get(EVERYONE), own?.get(to)].filter((found) => found !== undefined);
+  }
+
+  #trouble(from: string, to: string): Trouble {
+    const troubles = this.#troubles.get(from) ?? new Map<string, Trouble>();
+    const trouble = troubles.get(to) ?? { from, to, isBlocked: false, changes: {} };
+    this.#troubles.set(from, troubles.set(to, trouble));
+    return trouble;
   }
 }
