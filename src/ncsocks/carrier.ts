@@ -1,14 +1,19 @@
 import type { Endpoint } from '../platform/endpoint.js';
 
+/** Where a datagram came from. A TCP port and the UDP port of the same number are different places. */
+export interface Peer extends Endpoint {
+  readonly overStream?: boolean;
+}
+
 /** Something that carries datagrams and may lose, repeat, reorder or damage them. Hosts are IP addresses. */
 export interface Carrier {
   readonly local: Endpoint;
   /** The receiver owns each datagram, and may decrypt it in place. */
-  receive: ((datagram: Uint8Array, from: Endpoint) => void) | undefined;
+  receive: ((datagram: Uint8Array, from: Peer) => void) | undefined;
   /** Told when the network itself says that the other end is not there, as ICMP does. A hint, not a verdict. */
   unreachable: ((cause: string) => void) | undefined;
   /** The carrier owns the datagram afterwards. Never throws. */
-  send(datagram: Uint8Array, to: Endpoint): void;
+  send(datagram: Uint8Array, to: Peer): void;
   /** Lets datagrams already given to `send` leave first. */
   close(): void;
 }
@@ -19,4 +24,9 @@ export interface Network {
   resolve(host: string): Promise<readonly string[]>;
   /** A carrier of its own for talking to one IP address and port. */
   open(to: Endpoint): Promise<Carrier>;
+  /**
+   * Like `open`, but the datagrams travel in a stream, for paths that block UDP. Resolves once the other end has
+   * accepted the stream, and the carrier reports its end as `unreachable`. `signal` gives up the opening.
+   */
+  openStream?(to: Endpoint, signal?: AbortSignal): Promise<Carrier>;
 }
