@@ -1,14 +1,16 @@
 import { existsSync } from 'node:fs';
 import Database from 'better-sqlite3';
 import { EsperantoError, messageOf, systemCodeOf } from './errors.js';
+import { isLogDamaged } from './sqlite-log.js';
 
 export type { Database, Statement } from 'better-sqlite3';
 
 /** Outlasts another process that is just letting go of the file. */
 const LOCK_WAIT_MS = 250;
-const CACHE_KIB = 32 * 1024;
+const CACHE_KIB = 8 * 1024;
 /** What the write-ahead log shrinks back to after a large transaction. */
 const WAL_BYTES = 64 * 1024 * 1024;
+const OUT_OF_ROOM = new Set(['SQLITE_FULL', 'SQLITE_IOERR_SHMSIZE', 'ENOSPC', 'EDQUOT', 'EFBIG']);
 
 /** A kind of SQLite file. */
 export interface FileFormat {
@@ -20,6 +22,8 @@ export interface FileFormat {
   readonly migrations: readonly string[];
   /** The remedy when another process has the file. */
   readonly whenInUse: string;
+  /** Checks the contents of a file of the newest version, before anything is written to it. */
+  readonly isSound?: (database: Database.Database) => boolean;
 }
 
 /**
@@ -30,18 +34,22 @@ export function openDatabase(path: string, format: FileFormat): Database.Databas
   let database: Database.Database | undefined;
   try {
     // Closing a writable connection folds a leftover log into the file, which we may turn out to have no right to.
-    if (existsSync(`${path}-wal`) && existsSync(path)) inspect(path, format);
+    const isChecked = existsSync(`${path}-wal`) && existsSync(path) && inspect(path, format);
     database = new Database(path, { timeout: LOCK_WAIT_MS });
     database.pragma('locking_mode = EXCLUSIVE');
     database.exec('BEGIN EXCLUSIVE');
     const version = versionOf(database, path, format);
     database.exec('ROLLBACK');
+    if (!isChecked) checkContents(database, version, path, format);
+    // Lets a file give its free pages back. It can only be chosen before the first write.
+    if (version === 0) database.pragma('auto_vacuum = INCREMENTAL');
     database.pragma('journal_mode = WAL');
     // Not kept in the file, and in WAL mode the default loses the last commits in a power cut.
     database.pragma('synchronous = FULL');
     database.pragma(`cache_size = -${CACHE_KIB}`);
     database.pragma(`journal_size_limit = ${WAL_BYTES}`);
     if (version < format.migrations.length) migrate(database, version, format);
+    emptyLog(database);
     return database;
   } catch (error) {
     database?.close();
@@ -49,19 +57,30 @@ export function openDatabase(path: string, format: FileFormat): Database.Databas
   }
 }
 
-export function explainSqliteError(error: unknown, path: string, { what, whenInUse }: FileFormat): EsperantoError {
+/** Whether a write failed for a full disk, a quota, or a limit on the size of files. */
+export function isOutOfRoom(error: unknown): boolean {
+  return OUT_OF_ROOM.has(systemCodeOf(error) ?? '');
+}
+
+export function damaged(path: string, { what }: FileFormat, cause?: unknown): EsperantoError {
+  const message = `${JSON.stringify(path)} is damaged, or is not ${what}. Restore it from a backup, or move it away.`;
+  return new EsperantoError('data_loss', message, { cause });
+}
+
+export function explainSqliteError(error: unknown, path: string, format: FileFormat): EsperantoError {
   if (error instanceof EsperantoError) return error;
   const file = JSON.stringify(path);
   const explain = (code: string, message: string): EsperantoError =>
     new EsperantoError(code, message, { cause: error });
+  if (isOutOfRoom(error)) {
+    return explain('resource_exhausted', `The disk that holds ${file} is full. Free some space, or raise the quota.`);
+  }
   switch (systemCodeOf(error)?.split('_', 2)[1]) {
     case 'BUSY':
-      return explain('failed_precondition', `${file} is in use. ${whenInUse}`);
-    case 'FULL':
-      return explain('resource_exhausted', `The disk that holds ${file} is full. Free some space.`);
+      return explain('failed_precondition', `${file} is in use. ${format.whenInUse}`);
     case 'CORRUPT':
     case 'NOTADB':
-      return explain('data_loss', `${file} is damaged, or is not ${what}. Restore it from a backup, or move it away.`);
+      return damaged(path, format, error);
     case 'CANTOPEN':
     case 'READONLY':
     case 'PERM':
@@ -71,12 +90,40 @@ export function explainSqliteError(error: unknown, path: string, { what, whenInU
   }
 }
 
-function inspect(path: string, format: FileFormat): void {
+/** Checks a file and its log without writing to either. Returns false if the disk has no room to index the log. */
+function inspect(path: string, format: FileFormat): boolean {
   const database = new Database(path, { readonly: true, timeout: LOCK_WAIT_MS });
+  let version: number | undefined;
   try {
-    versionOf(database, path, format);
+    try {
+      version = versionOf(database, path, format);
+    } catch (error) {
+      if (!isOutOfRoom(error) && systemCodeOf(error) !== 'SQLITE_IOERR_SHMOPEN') throw error;
+    }
+    if (isLogDamaged(`${path}-wal`)) throw damaged(`${path}-wal`, format);
+    if (version !== undefined) checkContents(database, version, path, format);
+    return version !== undefined;
   } finally {
     database.close();
+  }
+}
+
+function checkContents(database: Database.Database, version: number, path: string, format: FileFormat): void {
+  try {
+    if (version === format.migrations.length && format.isSound?.(database) === false) throw damaged(path, format);
+  } catch (error) {
+    // The statements are ours, so a table or column that they miss is damage to the schema.
+    throw systemCodeOf(error) === 'SQLITE_ERROR' ? damaged(path, format, error) : error;
+  }
+}
+
+/** What is left of a torn tail would, behind the next one, look like damage. */
+function emptyLog(database: Database.Database): void {
+  try {
+    database.pragma('wal_checkpoint(RESTART)');
+  } catch (error) {
+    // A file on a full disk can still be read.
+    if (!isOutOfRoom(error)) throw error;
   }
 }
 

@@ -6,6 +6,8 @@ import { packBatch, unpackBatch, type Answer, type Request, type Results } from 
 import type { Batch, Expiry, LaneKey, LaneTotals, Page, PageLimits, Position, Store, StoredRecord } from './store.js';
 
 const STORE_FILE = 'mediator.db';
+/** Rows are garbage at once, and their buffers are freed only when the young generation fills. */
+const THREAD_LIMITS = { maxYoungGenerationSizeMb: 3 };
 
 /** Opens the store in a data folder, creating both if need be. It is refused while another has it open. */
 export async function openSqliteStore(dataDir: string): Promise<Store> {
@@ -33,7 +35,7 @@ export async function openSqliteStore(dataDir: string): Promise<Store> {
 function startWorker(): Worker {
   const entry = import.meta.url.endsWith('.ts') ? 'sqlite-source-worker.js' : 'sqlite-worker.js';
   // The host program's flags, such as --input-type or --import, are not meant for this thread.
-  return new Worker(new URL(entry, import.meta.url), { execArgv: [] });
+  return new Worker(new URL(entry, import.meta.url), { execArgv: [], resourceLimits: THREAD_LIMITS });
 }
 
 /** Each waiter knows which result its own request has; the queue of them does not. */

@@ -1,4 +1,15 @@
-import type { Database, FileFormat, Statement } from '../../platform/sqlite.js';
+import { damaged, type Database, type FileFormat, isOutOfRoom, type Statement } from '../../platform/sqlite.js';
+import {
+  type CheckedRecord,
+  isSoundRecord,
+  isSoundStore,
+  recordChecksum,
+  ROW_COLUMNS,
+  rowChecksum,
+  type RowColumns,
+  soundRow,
+} from './sqlite-checks.js';
+import { Room } from './sqlite-room.js';
 import type {
   Batch,
   Expiry,
@@ -16,6 +27,7 @@ export const STORE_FORMAT: FileFormat = {
   what: "a mediator's store",
   applicationId: 0x4553504d, // "ESPM"
   whenInUse: 'Another mediator has this data folder: stop it, or give this one its own --data.',
+  isSound: isSoundStore,
   migrations: [
     `CREATE TABLE lanes (
        number INTEGER PRIMARY KEY, mailbox TEXT NOT NULL, lane TEXT NOT NULL,
@@ -23,13 +35,14 @@ export const STORE_FORMAT: FileFormat = {
      ) STRICT;
      CREATE TABLE tuples (
        lane INTEGER NOT NULL, id TEXT NOT NULL, rank INTEGER NOT NULL, revision REAL NOT NULL,
-       expires_at REAL NOT NULL, note BLOB NOT NULL, tuple BLOB NOT NULL
+       expires_at REAL NOT NULL, checksum INTEGER NOT NULL, note BLOB NOT NULL, tuple BLOB NOT NULL
      ) STRICT;
      CREATE UNIQUE INDEX tuples_by_id ON tuples (lane, id);
      CREATE INDEX tuples_by_rank ON tuples (lane, rank, id);
      CREATE INDEX tuples_by_expiry ON tuples (expires_at);
      CREATE TABLE records (
-       "table" TEXT NOT NULL, key TEXT NOT NULL, value BLOB NOT NULL, PRIMARY KEY ("table", key)
+       "table" TEXT NOT NULL, key TEXT NOT NULL, checksum INTEGER NOT NULL, value BLOB NOT NULL,
+       PRIMARY KEY ("table", key)
      ) STRICT, WITHOUT ROWID;
      CREATE TABLE marks (highest_rank INTEGER NOT NULL) STRICT;
      INSERT INTO marks VALUES (0);`,
@@ -45,22 +58,22 @@ interface Tally extends LaneKey {
 }
 
 type Tallies = Map<string, Map<string, Tally>>;
-type Columns = [rank: number, revision: number, expiresAt: number, note: Uint8Array, tuple: Uint8Array];
 
 /** The store's operations in SQL. They block, so they run in the worker. */
 export class SqliteTables {
   readonly #database: Database;
+  readonly #room: Room;
   readonly #findLane: Statement<[string, string], { number: number; count: number; bytes: number }>;
   readonly #addLane: Statement<[string, string]>;
   readonly #updateLane: Statement<[number, number, number]>;
   readonly #dropLane: Statement<[number]>;
   readonly #find: Statement<[number, string], [rowid: number, revision: number, bytes: number]>;
-  readonly #insert: Statement<[number, string, ...Columns]>;
+  readonly #insert: Statement<[number, ...RowColumns]>;
   readonly #remove: Statement<[number]>;
   readonly #raiseRank: Statement<[number]>;
-  readonly #following: Statement<[number, number, string], [string, ...Columns]>;
-  readonly #due: Statement<[number, number], TupleKey & { rowid: number; bytes: number }>;
-  readonly #putRecord: Statement<[string, string, Uint8Array]>;
+  readonly #following: Statement<[number, number, string], RowColumns>;
+  readonly #due: Statement<[number, number], TupleKey>;
+  readonly #putRecord: Statement<[string, string, number, Uint8Array]>;
   readonly #dropRecord: Statement<[string, string]>;
 
   constructor(database: Database) {
@@ -70,36 +83,39 @@ export class SqliteTables {
     this.#updateLane = database.prepare('UPDATE lanes SET count = ?, bytes = ? WHERE number = ?');
     this.#dropLane = database.prepare('DELETE FROM lanes WHERE number = ?');
     this.#find = database.prepare('SELECT rowid, revision, length(tuple) FROM tuples WHERE lane = ? AND id = ?');
-    this.#insert = database.prepare('INSERT INTO tuples VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING');
+    this.#insert = database.prepare('INSERT INTO tuples VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING');
     this.#remove = database.prepare('DELETE FROM tuples WHERE rowid = ?');
     this.#raiseRank = database.prepare('UPDATE marks SET highest_rank = max(highest_rank, ?)');
     this.#following = database.prepare(
-      `SELECT id, rank, revision, expires_at, note, tuple FROM tuples
+      `SELECT ${ROW_COLUMNS} FROM tuples
        WHERE lane = ? AND (rank, id) > (?, ?) ORDER BY rank, id`,
     );
     this.#due = database.prepare(
-      `SELECT tuples.rowid AS rowid, mailbox, lanes.lane, id, length(tuple) AS bytes
+      `SELECT mailbox, lanes.lane, id
        FROM tuples CROSS JOIN lanes ON lanes.number = tuples.lane WHERE expires_at <= ? ORDER BY expires_at LIMIT ?`,
     );
-    this.#putRecord = database.prepare('INSERT OR REPLACE INTO records VALUES (?, ?, ?)');
+    this.#putRecord = database.prepare('INSERT OR REPLACE INTO records VALUES (?, ?, ?, ?)');
     this.#dropRecord = database.prepare('DELETE FROM records WHERE "table" = ? AND key = ?');
     this.#find.raw();
     this.#following.raw();
+    this.#room = new Room(database, database.name);
   }
 
-  commit({ deletes, puts, records }: Batch): LaneTotals[] {
-    return this.#transact((tallies) => {
-      for (const key of deletes) this.#delete(this.#tally(tallies, key), key.id);
-      let highestRank = 0;
-      for (const row of puts) {
-        if (this.#put(this.#tally(tallies, row), row)) highestRank = Math.max(highestRank, row.rank);
-      }
-      if (highestRank > 0) this.#raiseRank.run(highestRank);
-      for (const { table, key, value } of records) {
-        if (value === undefined) this.#dropRecord.run(table, key);
-        else this.#putRecord.run(table, key, value);
-      }
-    });
+  commit(batch: Batch): LaneTotals[] {
+    const { deletes, puts, records } = batch;
+    if (puts.length > 0) return this.#room.adding(() => this.#apply(batch));
+    try {
+      return this.#room.tidying(() => this.#apply(batch));
+    } catch (error) {
+      if (!isOutOfRoom(error) || deletes.length < 2) throw error;
+      // Too many to log at once. The records go with the first half: a row may outlive its mark, but not the reverse.
+      const half = deletes.length >> 1;
+      const first = this.commit({ deletes: deletes.slice(0, half), puts, records });
+      const second = this.commit({ deletes: deletes.slice(half), puts, records: [] });
+      return [
+        ...new Map([...first, ...second].map((totals) => [`${totals.mailbox}\0${totals.lane}`, totals])).values(),
+      ];
+    }
   }
 
   page({ mailbox, lane }: LaneKey, after: Position | undefined, limits: PageLimits): Page {
@@ -108,20 +124,21 @@ export class SqliteTables {
     if (number === undefined) return { rows, last: true };
     let bytes = 0;
     const following = this.#following.iterate(number, after?.rank ?? -Infinity, after?.id ?? '');
-    for (const [id, rank, revision, expiresAt, note, tuple] of following) {
+    for (const columns of following) {
       if (rows.length >= limits.count || (rows.length > 0 && bytes >= limits.bytes)) return { rows, last: false };
-      rows.push({ mailbox, lane, id, rank, revision, expiresAt, tuple, note });
-      bytes += tuple.length;
+      const row = soundRow(mailbox, lane, columns);
+      // The rows before a damaged one are still good. The next page starts with it, and fails.
+      if (row === undefined && rows.length > 0) return { rows, last: false };
+      if (row === undefined) throw damaged(this.#database.name, STORE_FORMAT);
+      rows.push(row);
+      bytes += row.tuple.length;
     }
     return { rows, last: true };
   }
 
   expire(now: number, limit: number): Expiry {
-    const due = this.#due.all(now, Math.min(limit, Number.MAX_SAFE_INTEGER));
-    const totals = this.#transact((tallies) => {
-      for (const row of due) this.#removeRow(this.#tally(tallies, row), row.rowid, row.bytes);
-    });
-    return { removed: due.map(({ mailbox, lane, id }) => ({ mailbox, lane, id })), totals };
+    const removed = this.#due.all(now, Math.min(limit, Number.MAX_SAFE_INTEGER));
+    return { removed, totals: this.commit({ deletes: removed, puts: [], records: [] }) };
   }
 
   survey(): { lanes: LaneTotals[]; highestRank: number } {
@@ -134,18 +151,32 @@ export class SqliteTables {
   }
 
   records(table: string): StoredRecord[] {
-    return this.#database
-      .prepare<[string], StoredRecord>('SELECT key, value FROM records WHERE "table" = ? ORDER BY key')
+    const records = this.#database
+      .prepare<[string], CheckedRecord>('SELECT * FROM records WHERE "table" = ? ORDER BY key')
       .all(table);
+    if (!records.every(isSoundRecord)) throw damaged(this.#database.name, STORE_FORMAT);
+    return records.map(({ key, value }) => ({ key, value }));
+  }
+
+  close(): void {
+    this.#database.close();
+    this.#room.close();
   }
 
   /** The totals change in the same transaction as the rows, so that `survey` never has to count. */
-  #transact(change: (tallies: Tallies) => void): LaneTotals[] {
-    return this.#database.transaction(() => {
-      const tallies: Tallies = new Map();
-      change(tallies);
-      return [...tallies.values()].flatMap((lanes) => Array.from(lanes.values(), (tally) => this.#save(tally)));
-    })();
+  #apply({ deletes, puts, records }: Batch): LaneTotals[] {
+    const tallies: Tallies = new Map();
+    for (const key of deletes) this.#delete(this.#tally(tallies, key), key.id);
+    let highestRank = 0;
+    for (const row of puts) {
+      if (this.#put(this.#tally(tallies, row), row)) highestRank = Math.max(highestRank, row.rank);
+    }
+    if (highestRank > 0) this.#raiseRank.run(highestRank);
+    for (const { table, key, value } of records) {
+      if (value === undefined) this.#dropRecord.run(table, key);
+      else this.#putRecord.run(table, key, recordChecksum(table, key, value), value);
+    }
+    return [...tallies.values()].flatMap((lanes) => Array.from(lanes.values(), (tally) => this.#save(tally)));
   }
 
   #tally(tallies: Tallies, { mailbox, lane }: LaneKey): Tally {
@@ -180,7 +211,7 @@ export class SqliteTables {
   #put(tally: Tally, row: TupleRow): boolean {
     tally.number ??= Number(this.#addLane.run(tally.mailbox, tally.lane).lastInsertRowid);
     const { id, rank, revision, expiresAt, note, tuple } = row;
-    if (this.#insert.run(tally.number, id, rank, revision, expiresAt, note, tuple).changes > 0) {
+    if (this.#insert.run(tally.number, id, rank, revision, expiresAt, rowChecksum(row), note, tuple).changes > 0) {
       tally.count++;
       tally.bytes += tuple.length;
       return true;

@@ -17,7 +17,7 @@ function perform(request: Request, transfer: ArrayBuffer[]): Results[keyof Resul
     return undefined;
   }
   if (request.kind === 'close') {
-    database?.close();
+    (tables ?? database)?.close();
     return undefined;
   }
   if (tables === undefined) throw new EsperantoError('unavailable', 'The store is not open.');
