@@ -18,13 +18,17 @@ export default defineConfig({
     projects: [
       {
         extends: true,
-        test: { name: 'source', include: ['test/**/*.test.ts'], exclude: ['test/e2e/**', 'test/install/**'] },
+        test: {
+          name: 'source',
+          include: ['test/**/*.test.ts'],
+          exclude: ['test/e2e/**', 'test/soak/**', 'test/install/**'],
+        },
       },
       {
         extends: true,
         test: {
           name: 'e2e',
-          include: ['test/e2e/**/*.test.ts'],
+          include: ['test/{e2e,soak}/**/*.test.ts'],
           globalSetup: ['test/support/compile-interfaces.ts'],
           expect: { poll: { timeout: 30_000 } },
         },

@@ -1,25 +1,13 @@
 import { expect, onTestFinished, test } from 'vitest';
 import { startUdpRelay } from '../../src/sim/live/udp-relay.js';
 import { connectDevice } from '../support/devices.js';
+import { numbers, runsOf } from '../support/numbers.js';
 import { startFederation } from '../support/processes.js';
 import { MyService } from './gen/my-service.js';
 
 const LEGS = 20;
 const CALLS_PER_LEG = 500;
 const PATIENCE_MS = 180_000;
-
-const numbers = (from: number, count: number) => Array.from({ length: count }, (_, index) => from + index);
-
-/** Writes 1, 2, 3, 7, 8 as `1-3 7-8`, so that a failure shows what went missing, repeated or astray in one line. */
-function runsOf(values: number[]) {
-  const runs: { first: number; last: number }[] = [];
-  for (const value of values) {
-    const run = runs.at(-1);
-    if (run?.last === value - 1) run.last = value;
-    else runs.push({ first: value, last: value });
-  }
-  return runs.map(({ first, last }) => `${first}-${last}`).join(' ');
-}
 
 async function startLossySites() {
   const mediators = await startFederation('north', 'south', 'east');

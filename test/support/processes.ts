@@ -8,7 +8,7 @@ import { scratchFolder } from './scratch.js';
 export function startProgram(program: string, args: string[], cwd = ROOT) {
   // The developer's own settings must not reach the command under test.
   const env = Object.fromEntries(Object.entries(process.env).filter(([name]) => !name.startsWith('ESPERANTO_')));
-  const child = spawn(program, args, { cwd, env, stdio: ['ignore', 'pipe', 'pipe'] });
+  const child = spawn(program, args, { cwd, env });
   const output = { stdout: '', stderr: '' };
   child.stdout.setEncoding('utf8').on('data', (text) => (output.stdout += text));
   child.stderr.setEncoding('utf8').on('data', (text) => (output.stderr += text));
@@ -29,6 +29,7 @@ export function startProgram(program: string, args: string[], cwd = ROOT) {
     exited,
     /** The complete lines on stdout so far. */
     lines,
+    stderr: () => output.stderr,
     async firstLine() {
       while (lines().length === 0) {
         if (hasExited) throw new Error(`${args.join(' ')} ended before it was ready:\n${output.stderr}`);
