@@ -23,7 +23,7 @@ export function addMediatorCommand(program: Command): void {
     .description("run a domain's mediator until SIGTERM or SIGINT")
     .addOption(setting('--domain <name>', 'the domain to serve (required)'))
     .addOption(setting('--data <dir>', 'the folder for stored tuples (required)'))
-    .addOption(setting('--listen <host:port>', 'where devices connect, over UDP (default: 127.0.0.1:7400)'))
+    .addOption(setting('--listen <host:port>', 'where devices connect, over UDP or TCP (default: 127.0.0.1:7400)'))
     .addOption(setting('--join <host:port>', "another mediator's federation address; repeatable").argParser(collect))
     .addOption(setting('--advertise <host[:port]>', 'where others dial this mediator (default: --federation)'))
     .addOption(setting('--federation <host:port>', 'where mediators connect, over gRPC (default: the next port)'))

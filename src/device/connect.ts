@@ -1,4 +1,4 @@
-import { udpNetwork } from '../ncsocks/udp.js';
+import { systemNetwork } from '../ncsocks/websocket.js';
 import { systemRandom } from '../platform/random.js';
 import { systemClock } from '../platform/system-clock.js';
 import type { RecordStore } from '../tuple/record-store.js';
@@ -8,7 +8,7 @@ import type { ConnectOptions } from './options.js';
 
 /** Joins the fleet as a device. Resolves when a mediator has welcomed it, or at once with `wait: false`. */
 export function connect(options: ConnectOptions): Promise<Device> {
-  return openDevice(options, { clock: systemClock, random: systemRandom, network: udpNetwork, openState });
+  return openDevice(options, { clock: systemClock, random: systemRandom, network: systemNetwork, openState });
 }
 
 /** Only a device with a state file loads SQLite. */

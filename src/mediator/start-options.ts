@@ -13,7 +13,7 @@ const HIGHEST_PORT = 65_535;
 export interface MediatorOptions {
   /** The name of the domain that this mediator serves: `north` in `robot-7@north`. */
   readonly domain: string;
-  /** Where devices connect, over UDP. Port 0 picks free ports for all three addresses. Default `127.0.0.1:7400`. */
+  /** Where devices connect, over UDP or TCP. Port 0 picks free ports for all three addresses. Default `127.0.0.1:7400`. */
   readonly listen?: string;
   /** The folder for stored tuples, created if need be. One mediator at a time can use it. */
   readonly data: string;

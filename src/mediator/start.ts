@@ -1,4 +1,4 @@
-import { bindUdp } from '../ncsocks/udp.js';
+import { bindPort } from '../ncsocks/port.js';
 import { formatEndpoint } from '../platform/endpoint.js';
 import { systemRandom } from '../platform/random.js';
 import { systemClock } from '../platform/system-clock.js';
@@ -36,7 +36,7 @@ export async function startMediator(options: MediatorOptions): Promise<RunningMe
     // The core comes last, so that a mediator that cannot start has not yet made itself known to any other.
     let core: Mediator | undefined = undefined;
     const store = keep(await openSqliteStore(places.data));
-    const carrier = keep(await bindUdp(places.listen));
+    const carrier = keep(await bindPort(places.listen));
     const linkCarrier = keep(await GrpcCarrier.listen(places.federation, places.advertise, insecure));
     const admin = keep(await serveAdmin(places.admin, { domain, counters: () => core?.counters() ?? {} }));
     const [clock, random] = [systemClock, systemRandom];

@@ -3,11 +3,12 @@ import { type Endpoint, formatEndpoint } from '../platform/endpoint.js';
 import { EsperantoError } from '../platform/errors.js';
 import type { Random } from '../platform/random.js';
 import type { Network } from './carrier.js';
-import type { Connection } from './connection.js';
-import { Dial, type DialOptions } from './dial.js';
+import { type Connection, fellSilent } from './connection.js';
+import type { DialOptions } from './dial.js';
 import { generateKeyPair } from './handshake.js';
 import { isSameEndpoint } from './path.js';
 import { type Cancel, type Entrant, race } from './race.js';
+import { type Reached, Route } from './route.js';
 
 const MEDIATOR_HEAD_START_MS = 500;
 const ADDRESS_HEAD_START_MS = 250;
@@ -40,12 +41,12 @@ export interface ConnectionManagerOptions {
 interface Mediator {
   readonly endpoint: Endpoint;
   readonly learned: boolean;
+  readonly route: Route;
   /** Why it was last not reached: in a few words, or as the error that `admit` gave. */
   failure: string | EsperantoError | undefined;
 }
 
-interface Link {
-  readonly connection: Connection;
+interface Link extends Reached {
   readonly mediator: Mediator;
   readonly sinceMs: number;
 }
@@ -132,7 +133,7 @@ export class ConnectionManager {
     const known = this.#mediators.find((mediator) => isSameEndpoint(mediator.endpoint, endpoint));
     if (known !== undefined) return known;
     const stalest = this.#mediators.filter((mediator) => mediator.learned)[LEARNED_MEDIATORS - 1];
-    const mediator: Mediator = { endpoint, learned, failure: undefined };
+    const mediator: Mediator = { endpoint, learned, route: new Route(this.#dialOptions), failure: undefined };
     this.#mediators = [...this.#others(stalest), mediator];
     return mediator;
   }
@@ -198,18 +199,9 @@ export class ConnectionManager {
   }
 
   #dialAddress(mediator: Mediator, host: string): Entrant<Link> {
-    return (won, failed) => {
-      const dial = new Dial(
-        this.#dialOptions,
-        { host, port: mediator.endpoint.port },
-        (connection) => won({ connection, mediator, sinceMs: this.#options.clock.now() }),
-        (reason) => {
-          mediator.failure = reason;
-          failed();
-        },
-      );
-      return () => dial.cancel();
-    };
+    const start = mediator.route.dial({ host, port: mediator.endpoint.port }, (reason) => (mediator.failure = reason));
+    return (won, failed) =>
+      start((reached) => won({ ...reached, mediator, sinceMs: this.#options.clock.now() }), failed);
   }
 
   #handleRoundFailed(): void {
@@ -254,6 +246,7 @@ export class ConnectionManager {
     const link = this.#link;
     if (link?.connection !== connection) return;
     this.#link = undefined;
+    link.mediator.route.handleEnded(link.overStream, this.#options.clock.now() - link.sinceMs, fellSilent(cause));
     if (this.#state === 'in' && this.#cancelDialling === undefined) this.#redial(link, cause);
     else if (this.#state === 'in' && this.#options.clock.now() >= this.#preferredOnlyUntilMs) this.#dial();
     this.#options.disconnected(cause);

@@ -7,7 +7,7 @@ import { PeerClock } from '../platform/peer-clock.js';
 import { type Pipe, PIPE_CHANNELS, PIPE_MESSAGE_BYTES, type PipeReader } from '../platform/pipe.js';
 import type { Random } from '../platform/random.js';
 import { type Ack, readAck, ReceivedPackets } from './acks.js';
-import type { Carrier } from './carrier.js';
+import type { Carrier, Peer } from './carrier.js';
 import { type PacketCipher, packetNumberOf } from './cipher.js';
 import { ACK, CHALLENGE, CLOCK, CLOSE, PADDING, PING, readClose, RESPONSE, STREAM } from './frames.js';
 import { DIALLER_KEEPALIVE_MS, LISTENER_KEEPALIVE_MS, Liveness } from './liveness.js';
@@ -21,6 +21,13 @@ const FROZEN_MS = 1_000;
 const TIMER_SLACK_MS = 0.001;
 /** An owner may be holding back while this much is queued, so it gets a `beforeSend` when some of it clears. */
 const BACKLOG_BYTES = 16 * 1024;
+
+const SILENCE = 'it stopped answering';
+
+/** Whether a connection ended because one side, either of them, heard no answers. */
+export function fellSilent(cause: EsperantoError | undefined): boolean {
+  return cause?.message.endsWith(`: ${SILENCE}.`) === true;
+}
 
 export interface ConnectionOptions {
   readonly clock: Clock;
@@ -140,7 +147,7 @@ export class Connection implements Pipe {
   }
 
   /** Takes a packet from the carrier. Returns false if it is not authentic. */
-  receive(packet: Buffer, from: Endpoint): boolean {
+  receive(packet: Buffer, from: Peer): boolean {
     if (this.closed) return true;
     const frames = this.#cipher.open(packet);
     if (frames === undefined) return false;
@@ -186,8 +193,11 @@ export class Connection implements Pipe {
         accepted = this.#incoming.accept(reader.byte(), reader.varint(), reader.bytes()) && accepted;
       } else if (type === ACK) this.#handleAck(readAck(reader), nowMs);
       else if (type === CLOCK) this.#sampleClock(reader.double(), nowMs);
-      else if (type === PING) wantsAck = urgent = true;
-      else if (type === CHALLENGE) {
+      else if (type === PING) {
+        wantsAck = urgent = true;
+        // Where the system throttles timers, the peer's pings stand in for them.
+        this.#alarmRang = true;
+      } else if (type === CHALLENGE) {
         this.#transmitter.response = reader.varint();
         this.#transmitter.ping();
         wantsAck = urgent = true;
@@ -218,7 +228,7 @@ export class Connection implements Pipe {
     this.#peerClock.sample(peerMs, nowMs);
   }
 
-  #migrate(to: Endpoint, nowMs: number): void {
+  #migrate(to: Peer, nowMs: number): void {
     // A new port alone is a NAT rebinding, and the route is still the one that was measured.
     if (to.host !== this.remote.host) {
       this.#transmitter.recovery.restart(nowMs);
@@ -288,7 +298,7 @@ export class Connection implements Pipe {
     const transmitter = this.#transmitter;
     if (nowMs - wakeAtMs > FROZEN_MS) this.#liveness.handleThaw(nowMs);
     if (nowMs >= this.#liveness.deadAtMs) {
-      const reason = this.#liveness.hint ?? 'it stopped answering';
+      const reason = this.#liveness.hint ?? SILENCE;
       return this.close(
         new EsperantoError('unavailable', `Lost the connection to ${formatEndpoint(this.remote)}: ${reason}.`),
       );

@@ -11,6 +11,7 @@ export const REFUSAL = 0xe5;
 export const OTHER_VERSION = 1;
 export const FULL = 2;
 export const UNKNOWN_CONNECTION = 3;
+export const BUSY = 4;
 
 export const ID_BYTES = 6;
 export const PREFIX_BYTES = 1 + ID_BYTES;

@@ -6,6 +6,7 @@ import type { Random } from '../platform/random.js';
 import type { Carrier, Network } from './carrier.js';
 import { Connection, type ConnectionOptions } from './connection.js';
 import {
+  BUSY,
   connectionIdOf,
   decodeRefusal,
   encodeFinish,
@@ -40,8 +41,11 @@ export class Dial {
   readonly #options: DialOptions;
   readonly #remote: Endpoint;
   readonly #won: (connection: Connection) => void;
-  readonly #failed: (reason: string) => void;
+  /** `answered` says that the listener itself refused. */
+  readonly #failed: (reason: string, answered: boolean) => void;
   readonly #hellos = new Map<number, { handshake: Handshake; sentAtMs: number }>();
+  /** A stream stays its opener's to close, unless the dial succeeds. */
+  readonly #borrowed: boolean;
   #carrier: Carrier | undefined;
   #timer: Timer | undefined;
   #over = false;
@@ -50,13 +54,15 @@ export class Dial {
     options: DialOptions,
     remote: Endpoint,
     won: (connection: Connection) => void,
-    failed: (reason: string) => void,
+    failed: (reason: string, answered: boolean) => void,
+    stream?: Carrier,
   ) {
     this.#options = options;
     this.#remote = remote;
     this.#won = won;
     this.#failed = failed;
-    options.network.open(remote).then(
+    this.#borrowed = stream !== undefined;
+    (stream === undefined ? options.network.open(remote) : Promise.resolve(stream)).then(
       (carrier) => this.#start(carrier),
       (error: unknown) => this.#fail(messageOf(error)),
     );
@@ -66,11 +72,13 @@ export class Dial {
     if (this.#over) return;
     this.#over = true;
     this.#timer?.cancel();
-    if (this.#carrier !== undefined) release(this.#carrier);
+    if (this.#carrier === undefined) return;
+    this.#carrier.receive = this.#carrier.unreachable = undefined;
+    if (!this.#borrowed) this.#carrier.close();
   }
 
   #start(carrier: Carrier): void {
-    if (this.#over) return carrier.close();
+    if (this.#over) return this.#borrowed ? undefined : carrier.close();
     this.#carrier = carrier;
     carrier.receive = (datagram) => this.#receive(carrier, asBuffer(datagram));
     carrier.unreachable = (cause) => this.#fail(cause);
@@ -95,7 +103,7 @@ export class Dial {
     const hello = this.#hellos.get(id);
     if (hello === undefined) return;
     const refusal = decodeRefusal(datagram);
-    if (refusal !== undefined) return this.#fail(describeRefusal(refusal));
+    if (refusal !== undefined) return this.#fail(describeRefusal(refusal), true);
     if (datagram[0] !== WELCOME) return;
     this.#hellos.delete(id);
     const { clock } = this.#options;
@@ -109,10 +117,10 @@ export class Dial {
     this.#won(openConnection(this.#options, carrier, established));
   }
 
-  #fail(reason: string): void {
+  #fail(reason: string, answered = false): void {
     if (this.#over) return;
     this.cancel();
-    this.#failed(reason);
+    this.#failed(reason, answered);
   }
 }
 
@@ -151,5 +159,6 @@ function release(carrier: Carrier): void {
 
 function describeRefusal({ reason, version }: { reason: number; version: number }): string {
   if (reason === OTHER_VERSION) return `other protocol version: it speaks ${version}, this side ${PROTOCOL_VERSION}`;
+  if (reason === BUSY) return 'it is busy with other handshakes';
   return reason === FULL ? 'it has no room for more connections' : 'it no longer knows this connection';
 }

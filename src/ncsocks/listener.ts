@@ -1,14 +1,14 @@
 import { Alarm } from '../platform/alarm.js';
 import { asBuffer } from '../platform/bytes.js';
 import type { Clock } from '../platform/clock.js';
-import type { Endpoint } from '../platform/endpoint.js';
 import type { EsperantoError } from '../platform/errors.js';
 import type { Random } from '../platform/random.js';
-import type { Carrier } from './carrier.js';
+import type { Carrier, Peer } from './carrier.js';
 import { PACKET_OVERHEAD_BYTES } from './cipher.js';
 import { Connection } from './connection.js';
 import {
   BASE_DATAGRAM_BYTES,
+  BUSY,
   connectionIdOf,
   decodeFinish,
   encodeRefusal,
@@ -26,6 +26,9 @@ import { generateKeyPair, Handshake, type KeyPair, PUBLIC_KEY_BYTES } from './ha
 import { isSameEndpoint } from './path.js';
 
 const DEFAULT_MAX_CONNECTIONS = 100_000;
+const DEFAULT_HANDSHAKES_PER_SECOND = 2_000;
+/** This much time's worth of handshakes may come at once. Connected peers wait while they are computed. */
+const HANDSHAKE_BURST_MS = 250;
 /** How many half-open handshakes, and how many closed connections, are remembered, and for how long. */
 const REMEMBERED_ENTRIES = 4_096;
 const REMEMBERED_MS = 10_000;
@@ -37,11 +40,13 @@ export interface ListenerOptions {
   /** Called once the peer's last handshake message has proved authentic. Set the connection's `reader` here. */
   accept(connection: Connection): void;
   readonly maxConnections?: number | undefined;
+  /** Hellos beyond this rate are refused as busy, and their diallers back off. */
+  readonly handshakesPerSecond?: number | undefined;
   readonly maxMessageBytes?: number | undefined;
 }
 
 interface Remembered {
-  readonly remote: Endpoint;
+  readonly remote: Peer;
   readonly sinceMs: number;
 }
 
@@ -54,6 +59,8 @@ export class Listener {
     handshakes: 0,
     /** Handshakes turned away for their version or for lack of room. */
     refused: 0,
+    /** Handshakes put off by `handshakesPerSecond`. */
+    throttled: 0,
     /** Packets for a connection that is not known here. */
     strays: 0,
   };
@@ -64,6 +71,8 @@ export class Listener {
   /** Kept so that a peer which missed the close can still learn its cause. */
   readonly #recentlyClosed = new Map<number, Remembered & { readonly farewell: Buffer | undefined }>();
   readonly #forgetting: Alarm;
+  /** When the handshakes admitted so far would have been done, had they come at the allowed rate. */
+  #handshakesPaidAtMs = -Infinity;
   #closed = false;
 
   constructor(options: ListenerOptions) {
@@ -94,7 +103,7 @@ export class Listener {
   }
 
   /** Returns false for a malformed datagram, as do the methods that it calls. */
-  #receive(datagram: Buffer, from: Endpoint): boolean {
+  #receive(datagram: Buffer, from: Peer): boolean {
     if (datagram.length <= PACKET_OVERHEAD_BYTES) return false;
     const id = connectionIdOf(datagram);
     if (datagram[0] === PACKET) return this.#receivePacket(id, datagram, from);
@@ -102,7 +111,7 @@ export class Listener {
     return datagram[0] === FINISH && this.#receiveFinish(id, datagram, from);
   }
 
-  #receivePacket(id: number, packet: Buffer, from: Endpoint): boolean {
+  #receivePacket(id: number, packet: Buffer, from: Peer): boolean {
     const connection = this.#connections.get(id);
     if (connection !== undefined) return connection.receive(packet, from);
     this.counters.strays++;
@@ -112,27 +121,39 @@ export class Listener {
     return true;
   }
 
-  #receiveHello(id: number, datagram: Buffer, from: Endpoint): boolean {
+  #receiveHello(id: number, datagram: Buffer, from: Peer): boolean {
     if (datagram.length < BASE_DATAGRAM_BYTES) return false;
     if (datagram[PREFIX_BYTES] !== PROTOCOL_VERSION) return this.#refuse(id, OTHER_VERSION, from);
     // A dialler never repeats a hello, so this one was duplicated on the way.
     if (this.#halfOpen.has(id) || this.#connections.has(id) || this.#recentlyClosed.has(id)) return true;
     if (this.#full) return this.#refuse(id, FULL, from);
     const { clock, random, carrier } = this.#options;
+    if (!this.#admitHandshake(clock.now())) {
+      this.counters.throttled++;
+      carrier.send(encodeRefusal(id, BUSY), from);
+      return true;
+    }
     const handshake = new Handshake('listener', id, this.#keys, random);
     const keyAt = PREFIX_BYTES + 1;
     const welcome = handshake.answerHello(datagram.subarray(keyAt, keyAt + PUBLIC_KEY_BYTES), clock.now());
     if (welcome === undefined) return false;
     this.#remember(this.#halfOpen, id, {
       handshake,
-      remote: { host: from.host, port: from.port },
+      remote: { ...from },
       sinceMs: clock.now(),
     });
     carrier.send(encodeWelcome(id, welcome), from);
     return true;
   }
 
-  #receiveFinish(id: number, datagram: Buffer, from: Endpoint): boolean {
+  #admitHandshake(nowMs: number): boolean {
+    if (this.#handshakesPaidAtMs >= nowMs + HANDSHAKE_BURST_MS) return false;
+    const costMs = 1_000 / (this.#options.handshakesPerSecond ?? DEFAULT_HANDSHAKES_PER_SECOND);
+    this.#handshakesPaidAtMs = Math.max(this.#handshakesPaidAtMs, nowMs) + costMs;
+    return true;
+  }
+
+  #receiveFinish(id: number, datagram: Buffer, from: Peer): boolean {
     const finish = decodeFinish(datagram);
     if (finish === undefined) return false;
     const halfOpen = this.#halfOpen.get(id);
@@ -172,7 +193,7 @@ export class Listener {
     return connection;
   }
 
-  #refuse(id: number, reason: number, to: Endpoint): true {
+  #refuse(id: number, reason: number, to: Peer): true {
     this.counters.refused++;
     this.#options.carrier.send(encodeRefusal(id, reason), to);
     return true;

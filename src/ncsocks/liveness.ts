@@ -51,8 +51,11 @@ export class Liveness {
   handleHint(hint: string, nowMs: number): boolean {
     const isFirst = this.hint === undefined;
     this.hint = hint;
-    if (isFirst) this.#hintExpiresAtMs = nowMs + Math.max(HINT_GRACE_MS, this.#probingMs);
-    return isFirst;
+    if (!isFirst) return false;
+    this.#hintExpiresAtMs = nowMs + Math.max(HINT_GRACE_MS, this.#probingMs);
+    // A process that has just woken is spared for the silence it slept through, not for what it hears now.
+    this.#sparedUntilMs = Math.min(this.#sparedUntilMs, this.#hintExpiresAtMs);
+    return true;
   }
 
   /** This process was not running, so the silence was not the peer's fault. */

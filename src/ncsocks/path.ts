@@ -1,32 +1,32 @@
 import { asBuffer } from '../platform/bytes.js';
-import type { Endpoint } from '../platform/endpoint.js';
 import type { Random } from '../platform/random.js';
+import type { Peer } from './carrier.js';
 
 const AMPLIFICATION_FACTOR = 3;
 const CHALLENGE_BYTES = 6;
 
-export function isSameEndpoint(one: Endpoint, other: Endpoint): boolean {
-  return one.port === other.port && one.host === other.host;
+export function isSameEndpoint(one: Peer, other: Peer): boolean {
+  return one.port === other.port && one.host === other.host && one.overStream === other.overStream;
 }
 
 /** Where the peer is, and whether it has proved that it can be reached there (RFC 9000, section 8). */
 export class Path {
-  remote: Endpoint;
+  remote: Peer;
   /** The number that the peer must echo. Unset while the address is validated. */
   challenge: number | undefined;
   #creditBytes = Infinity;
 
-  constructor(validated: Endpoint) {
+  constructor(validated: Peer) {
     this.remote = validated;
   }
 
-  moveTo({ host, port }: Endpoint, random: Random): void {
-    this.remote = { host, port };
+  moveTo(to: Peer, random: Random): void {
+    this.remote = { ...to };
     this.challenge = asBuffer(random.bytes(CHALLENGE_BYTES)).readUIntLE(0, CHALLENGE_BYTES);
     this.#creditBytes = 0;
   }
 
-  handleReceived(bytes: number, from: Endpoint): void {
+  handleReceived(bytes: number, from: Peer): void {
     if (this.challenge !== undefined && isSameEndpoint(from, this.remote))
       this.#creditBytes += AMPLIFICATION_FACTOR * bytes;
   }

@@ -56,6 +56,7 @@ test.each([
   [{ listen: 7400 }, 'listen is 7400'],
   [{ listen: '127.0.0.1:65534' }, 'leaves none for admin'],
   [{ join: ['north'] }, 'join is "north"'],
+  [{ insecure: 'false' }, 'insecure is "false"'],
   [{ limits: 5 }, 'limits is 5'],
   [{ log: true }, 'not a logger'],
 ])('%o is refused before anything is created', async (options, cause) => {
@@ -68,6 +69,17 @@ test.each(['listen', 'federation', 'admin', 'join', 'advertise'])('%s must be on
   await expect(settle({ domain: 'north', data: 'unused', [name]: '0.0.0.0:7400' })).rejects.toThrow(
     new RegExp(`^${name} is "0.0.0.0:7400".+loopback only`),
   );
+});
+
+test('insecure allows other addresses, keeps the admin port on loopback, and wants a real host to dial', async () => {
+  const options = { domain: 'north', data: 'unused', insecure: true, listen: '0.0.0.0:7400' };
+  expect(await settle({ ...options, join: '10.0.0.2:7401', advertise: '10.0.0.1' })).toMatchObject({
+    federation: { host: '0.0.0.0', port: 7401 },
+    admin: { host: '127.0.0.1', port: 7402 },
+    join: ['10.0.0.2:7401'],
+  });
+  await expect(settle({ ...options, advertise: '::' })).rejects.toThrow(/names no machine.+--advertise/);
+  await expect(settle({ ...options, join: '0.0.0.0:7401' })).rejects.toThrow(/names no machine/);
 });
 
 test('a file in the place of the data folder is named', async () => {
@@ -87,6 +99,7 @@ test('a start that fails, like a close, frees the ports and the folder', async (
   const taken = `127.0.0.1:${(squatter.address() as AddressInfo).port}`;
 
   await expectRefusal({ ...same, listen: (await silentSocket()).address }, 'in use');
+  await expectRefusal({ ...same, listen: taken }, 'in use');
   await expectRefusal({ ...same, federation: taken }, `${taken}: the port is in use`);
   await expectRefusal({ ...same, admin: taken }, `${taken}: the port is in use`);
   await expectRefusal({ ...same, domain: 'south' }, 'north');

@@ -23,6 +23,12 @@ export class World {
   link = { delayMs: 10, jitterMs: 0, loss: 0, duplication: 0, corruption: 0, mtu: 65_000 };
   /** Returns true for a datagram that is to be dropped. */
   drops = (_sent) => false;
+  /** Whether devices can open streams, which `link` and `drops` leave alone but for the delay. */
+  streams = false;
+  streamsOpened = 0;
+  /** A queue in front of the mediator's outgoing line: `{ bytesPerMs, queueMs }`. */
+  bottleneck = undefined;
+  #lineFreeAtMs = 0;
   sent = [];
   carriers = new Map();
   names = new Map();
@@ -114,6 +120,7 @@ export class World {
         resolve: async (host) =>
           /^\d/.test(host) ? [host] : (this.names.get(host) ?? Promise.reject(new Error(host))),
         open: async () => (device.carrier = this.bind({ host: '10.1.0.1', port: this.#nextPort++ })),
+        openStream: this.streams ? (to) => this.#openStream(to) : undefined,
       },
       connected(connection, mediator) {
         device.ends.push(record(connection));
@@ -136,16 +143,34 @@ export class World {
     return { mediator, device, near: device.ends.at(-1), far: mediator.ends[0] };
   }
 
+  #openStream(to) {
+    this.streamsOpened++;
+    return new Promise((resolve, reject) =>
+      this.after(4 * this.link.delayMs, () => {
+        if (!this.carriers.has(formatEndpoint(to))) return reject(new Error('connection refused'));
+        resolve(this.bind({ host: '10.1.0.1', port: this.#nextPort++, overStream: true }));
+      }),
+    );
+  }
+
   #carry(datagram, from, to) {
+    if (from.overStream || to.overStream)
+      return void this.after(this.link.delayMs, () => this.deliver(datagram, from, to));
     const { delayMs, jitterMs, loss, duplication, corruption, mtu } = this.link;
     const chance = this.random.fraction;
     const sent = { datagram, from, to };
     this.sent.push(sent);
     if (datagram.length > mtu || this.drops(sent) || chance() < loss) return;
+    let queuedMs = 0;
+    if (this.bottleneck && from.port === 7400) {
+      queuedMs = Math.max(0, this.#lineFreeAtMs - this.nowMs) + datagram.length / this.bottleneck.bytesPerMs;
+      if (queuedMs > this.bottleneck.queueMs) return;
+      this.#lineFreeAtMs = this.nowMs + queuedMs;
+    }
     for (let copies = chance() < duplication ? 2 : 1; copies > 0; copies--) {
       const copy = Buffer.from(datagram);
       if (chance() < corruption) copy[Math.floor(chance() * copy.length)] ^= 0x10;
-      this.after(delayMs + chance() * jitterMs, () => this.deliver(copy, from, to));
+      this.after(queuedMs + delayMs + chance() * jitterMs, () => this.deliver(copy, from, to));
     }
   }
 }
