@@ -17,7 +17,7 @@ const HEADER_BYTES = 8 * 1024;
 const IDLE_MS = 30_000;
 const FREE_PORT_TRIES = 32;
 
-export interface Port extends Carrier {
+export interface Port extends Omit<Carrier, 'close'> {
   /** Resolves when the TCP port is free. */
   close(): Promise<void>;
 }
