@@ -81,6 +81,7 @@ export class Mediator {
       random,
       carrier,
       maxConnections: context.limits.connections,
+      handshakesPerSecond: context.limits.handshakesPerSecond,
       maxMessageBytes: context.limits.tupleBytes + MESSAGE_SLACK_BYTES,
       accept: (connection) => new Bridge(context, dispatcher, connection),
     });

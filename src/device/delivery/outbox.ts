@@ -104,10 +104,8 @@ export class Outbox {
       if (route.isOrdered) flow.lastSeq = state.written.atOpening(route.stream);
       this.observeStamp(stamp);
       this.#enter(tuple);
-      if (isEvicted) {
-        this.#markSafe(tuple);
-        this.#evictOne(tuple);
-      }
+      if (isEvicted || (revision === 0 && seq <= state.stored.atOpening(route.stream))) this.#markSafe(tuple);
+      if (isEvicted) this.#evictOne(tuple);
       return tuple;
     });
   }
@@ -304,6 +302,7 @@ export class Outbox {
     for (let tuple = flow.firstUnreported; tuple?.isSafe === true; tuple = flow.firstUnreported) {
       flow.firstUnreported = tuple.next;
       this.#hasEvictable = true;
+      if (tuple.route.isOrdered) this.#context.state?.stored.raise(flow.stream, tuple.seq, tuple.expiresAtMs);
       tuple.fate?.stored();
     }
   }

@@ -21,6 +21,7 @@ export class Write extends Operation {
     this.#until = terms.until;
     this.#settlers = settlers;
     if (!tuple.isUnsaved) this.queued();
+    if (tuple.isSafe) this.stored();
   }
 
   override queued(): void {

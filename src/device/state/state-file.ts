@@ -7,7 +7,7 @@ import type { RecordStore, StoredRecord } from '../../tuple/record-store.js';
 import { encodeTuple, Tuple, type TupleFields } from '../../tuple/tuple.js';
 import { SeqTable } from './seq-table.js';
 
-const TABLES = ['owner', 'outbox', 'written', 'streams', 'started', 'calls'] as const;
+const TABLES = ['owner', 'outbox', 'written', 'stored', 'streams', 'started', 'calls'] as const;
 /** Outbox keys are numbers of this many digits, so that the table reads back in the order written. */
 const KEY_DIGITS = 16;
 
@@ -32,6 +32,8 @@ export class StateFile {
   readonly journal: RecordJournal;
   /** The last seq given out in each of the device's own streams, so that none is given out twice. */
   readonly written: SeqTable;
+  /** The seq up to which each of them is stored by a mediator. */
+  readonly stored: SeqTable;
   /** The last seq in each incoming stream whose handler may have started. */
   readonly started: SeqTable;
   readonly #store: RecordStore;
@@ -75,6 +77,7 @@ export class StateFile {
     this.#loaded = loaded;
     this.#owner = owner;
     this.written = new SeqTable('written', clock, journal, this.load('written'));
+    this.stored = new SeqTable('stored', clock, journal, this.load('stored'));
     this.started = new SeqTable('started', clock, journal, this.load('started'));
     this.#saveOwner();
   }
@@ -133,8 +136,7 @@ export class StateFile {
   }
 
   async close(): Promise<void> {
-    this.written.close();
-    this.started.close();
+    for (const table of [this.written, this.stored, this.started]) table.close();
     await this.journal.close();
     await this.#store.close();
   }
