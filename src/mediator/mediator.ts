@@ -93,6 +93,7 @@ export class Mediator {
     return {
       ...this.#listener.counters,
       ...this.#context.counts,
+      storeFailures: this.#context.journal.failures,
       devices: devices.attachedCount,
       links: neighbours.reachable.length,
       subscriptions: subscribers.size,

@@ -51,6 +51,8 @@ export class Outgoing implements Scheduled, TupleFields {
   /** A mediator has stored it, or, for a request that still waits for its reply, it was consumed. */
   isSafe = false;
   isConsumed = false;
+  /** The flow's round in which a mediator last said so. */
+  safeInRound = -1;
   /** The copies out there name a predecessor that will never come. */
   isStale = false;
   /** Its body was given up for room. It stays only to be named by its successors. */
@@ -96,6 +98,8 @@ export class Flow {
   /** The tuples about which a receipt may come by address. */
   readonly safeBySeq = new Map<number, Outgoing>();
   lastSeq = 0;
+  /** Counts the times that the whole flow has been sent again. */
+  round = 0;
   isRestarting = true;
   pausedUntilMs = 0;
   pauses = 0;

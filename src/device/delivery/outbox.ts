@@ -161,6 +161,7 @@ export class Outbox {
       return canFail && remark !== undefined ? this.#refuse(tuple, remark) : this.#sender.backOff(flow);
     }
     flow.pauses = 0;
+    if (outcome === Outcome.CONSUMED || outcome === Outcome.STORED) tuple.safeInRound = flow.round;
     if (outcome === Outcome.CONSUMED) this.#consumed(tuple);
     else if (outcome === Outcome.STORED) this.#stored(tuple, remark);
     else if (tuple.withdrawal === Withdrawal.SIGNAL) this.remove(tuple);

@@ -36,11 +36,12 @@ export class Sender {
     for (const flow of this.#flows.all()) {
       flow.pausedUntilMs = flow.pauses = 0;
       flow.watched = undefined;
-      this.rewind(flow);
+      this.#rewind(flow);
     }
   }
 
-  rewind(flow: Flow): void {
+  #rewind(flow: Flow): void {
+    flow.round++;
     flow.cursor = flow.head;
     this.pump(flow);
   }
@@ -52,7 +53,9 @@ export class Sender {
       if (tuple.isUnsaved) return;
       if (flow.window.shouldYield(sink.queuedBytes)) return this.#pause(flow, PAUSE_MS.forPipe);
       flow.cursor = tuple.next;
-      if (tuple.number === 0 && !tuple.isEvicted) this.transmit(tuple);
+      // Sending again what this mediator has taken would use up the room that the rest is waiting for.
+      const isTaken = tuple.isEvicted || (tuple.isSafe && tuple.safeInRound === flow.round);
+      if (tuple.number === 0 && !isTaken) this.transmit(tuple);
     }
   }
 
@@ -165,7 +168,7 @@ export class Sender {
     else {
       watched.sinceMs = nowMs;
       watched.waitMs = Math.min(RESEND_MS.first * 2 ** ++watched.resends, RESEND_MS.longest);
-      this.rewind(flow);
+      this.#rewind(flow);
     }
   }
 }

@@ -92,8 +92,10 @@ export class DeviceManager {
     for (const visitor of this.#standbys.get(device)) {
       const location = this.#parts.directory.find(device);
       if (location !== undefined && this.isOnline(location)) continue;
-      this.#standbys.delete(device, visitor);
-      this.#later(visitor, location?.ended === true ? 0 : STANDBY_GRACE_MS, () => this.#admitNewProcess(visitor));
+      this.#later(visitor, location?.ended === true ? 0 : STANDBY_GRACE_MS, () => {
+        this.#standbys.delete(device, visitor);
+        this.#admitNewProcess(visitor);
+      });
     }
   }
 

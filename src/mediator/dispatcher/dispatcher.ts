@@ -66,7 +66,7 @@ export class Dispatcher {
     this.handover = new Handover(context, neighbours, this.tuples);
     const reroute = (device: string): void => this.tuples.find(device)?.reroute();
     this.devices = new DeviceManager(context, { directory, neighbours, handover: this.handover, reroute });
-    this.watchers = new Watchers(directory, (location) => this.devices.isOnline(location));
+    this.watchers = new Watchers(context.clock, directory, (location) => this.devices.isOnline(location));
     const rewindSpace = (): void => this.tuples.lane(this.space.address, '').rewind();
     this.space = new SharedSpace(context, fromSpace, this.#liveness, rewindSpace);
   }
@@ -128,6 +128,7 @@ export class Dispatcher {
     this.#forgettingTimer?.cancel();
     this.neighbours.close();
     this.handover.close();
+    this.watchers.close();
     this.space.close();
     this.tuples.close();
   }

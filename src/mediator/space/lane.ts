@@ -1,5 +1,5 @@
 import { Alarm } from '../../platform/alarm.js';
-import { type EsperantoError, messageOf } from '../../platform/errors.js';
+import type { EsperantoError } from '../../platform/errors.js';
 import type { Remark } from '../../tuple/batch.js';
 import { Outcome } from '../../tuple/gen/pdu_pb.js';
 import type { Sink, Upstream } from '../../tuple/hop.js';
@@ -277,7 +277,7 @@ export class Lane implements EntryOwner, RowsOwner {
       (error: unknown) => {
         if (this.#reading !== reading) return;
         this.#reading = undefined;
-        this.#commons.log.error({ mailbox: this.#mailbox.name, cause: messageOf(error) }, 'A mailbox cannot be read.');
+        this.#commons.journal.complain(error, 'A mailbox cannot be read. Its tuples wait.');
         this.#resumeAlarm.ringBy(this.#commons.clock.now() + PAUSE_MS.longest);
       },
     );

@@ -1,6 +1,5 @@
 import type { Timer } from '../../platform/clock.js';
 import { Deadlines } from '../../platform/deadlines.js';
-import { messageOf } from '../../platform/errors.js';
 import type { Remark } from '../../tuple/batch.js';
 import { Outcome } from '../../tuple/gen/pdu_pb.js';
 import type { Upstream } from '../../tuple/hop.js';
@@ -150,7 +149,7 @@ export class TupleManager {
 
   #sweep(): void {
     if (this.#isClosed) return;
-    const { clock, journal, log } = this.#commons;
+    const { clock, journal } = this.#commons;
     const again = (delayMs: number): void => {
       if (!this.#isClosed) this.#sweepTimer = clock.after(delayMs, () => this.#sweep());
     };
@@ -162,7 +161,7 @@ export class TupleManager {
         again(expiry.removed.length < EXPIRED_PER_STEP ? SWEEP_MS : 0);
       },
       (error: unknown) => {
-        log.debug({ cause: messageOf(error) }, 'Expired tuples cannot be removed yet.');
+        journal.complain(error, 'Expired tuples cannot be removed.');
         again(SWEEP_MS);
       },
     );

@@ -1,5 +1,5 @@
 import type { Clock } from '../../platform/clock.js';
-import type { EsperantoError } from '../../platform/errors.js';
+import { type EsperantoError, messageOf, systemCodeOf } from '../../platform/errors.js';
 import type { Logger } from '../../platform/log.js';
 import { type Attempt, openStoreClock, RecordJournal } from '../../tuple/record-journal.js';
 import type { StoreClock } from '../../tuple/store-clock.js';
@@ -24,8 +24,9 @@ export interface RowWriter {
 export class Journal extends RecordJournal<readonly LaneTotals[]> {
   /** Told of each commit before its writers are. */
   onTotals: ((totals: readonly LaneTotals[]) => void) | undefined;
+  failures = 0;
   readonly #writers = new Set<RowWriter>();
-  #complainedAtMs = -Infinity;
+  readonly #complainedAtMs = new Map<string, number>();
   #hasComplained = false;
 
   static async open(store: Store, clock: Clock, log: Logger): Promise<Journal> {
@@ -46,6 +47,16 @@ export class Journal extends RecordJournal<readonly LaneTotals[]> {
     this.schedule(urgency);
   }
 
+  /** Counts a failure of the store, and logs it unless the like was logged a moment ago. */
+  complain(error: unknown, consequence: string): void {
+    const nowMs = this.clock.now();
+    this.failures++;
+    if (nowMs - (this.#complainedAtMs.get(consequence) ?? -Infinity) < COMPLAINT_INTERVAL_MS) return;
+    this.#complainedAtMs.set(consequence, nowMs);
+    this.#hasComplained = true;
+    this.log.error({ code: systemCodeOf(error), cause: messageOf(error) }, consequence);
+  }
+
   #attempt(): Attempt<readonly LaneTotals[]> {
     const draft: Draft = { deletes: [], puts: this.failure === undefined ? [] : undefined };
     const settlers = [...this.#writers].map((writer) => writer.collect(draft));
@@ -60,15 +71,9 @@ export class Journal extends RecordJournal<readonly LaneTotals[]> {
         for (const settle of settlers) settle(undefined);
       },
       failed: (failure) => {
-        this.#complain(failure);
+        this.complain(failure, 'The store cannot commit. Tuples that need it are refused.');
         for (const settle of settlers) settle(failure);
       },
     };
-  }
-
-  #complain({ code, message }: EsperantoError): void {
-    if (this.clock.now() - this.#complainedAtMs < COMPLAINT_INTERVAL_MS) return;
-    [this.#complainedAtMs, this.#hasComplained] = [this.clock.now(), true];
-    this.log.error({ code, cause: message }, 'The store cannot commit. Tuples that need it are refused.');
   }
 }

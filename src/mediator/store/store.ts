@@ -34,7 +34,10 @@ export interface LaneTotals extends LaneKey {
   readonly bytes: number;
 }
 
-/** Applied whole or not at all, in this order: deletes, puts, records. Deleting what is not there does nothing. */
+/**
+ * Applied whole or not at all, in this order: deletes, puts, records. Deleting what is not there does nothing.
+ * On a full disk, a batch without puts may fail with its records and only some of its deletes applied.
+ */
 export interface Batch {
   readonly deletes: readonly TupleKey[];
   readonly puts: readonly TupleRow[];
