@@ -76,3 +76,16 @@ export async function openShop({ work = undefined, serving = {}, ...options } = 
   const { ran, handlers } = recorder(work);
   return { ...scene, ran, handlers, server: await scene.hub.serve(Shop, 'shop', handlers, serving) };
 }
+
+/** Returns a function that reads the watch up to a line like `robot@south online in north`, and gives the lines. */
+export function presenceSeenBy(device) {
+  const watch = device.watchDevices();
+  return async (until: string) => {
+    const changes = [];
+    while (changes.at(-1) !== until) {
+      const { id, online, domain } = (await watch.next()).value;
+      changes.push(`${id} ${online ? 'online' : 'offline'} in ${domain}`);
+    }
+    return changes;
+  };
+}
