@@ -22,7 +22,7 @@ export interface FileFormat {
   readonly migrations: readonly string[];
   /** The remedy when another process has the file. */
   readonly whenInUse: string;
-  /** Checks the contents of a file of the newest version, before anything is written to it. */
+  /** Checks the rows of a file of the newest version before anything is written. With it, the schema is checked too. */
   readonly isSound?: (database: Database.Database) => boolean;
 }
 
@@ -41,8 +41,8 @@ export function openDatabase(path: string, format: FileFormat): Database.Databas
     const version = versionOf(database, path, format);
     database.exec('ROLLBACK');
     if (!isChecked) checkContents(database, version, path, format);
-    // Lets a file give its free pages back. It can only be chosen before the first write.
-    if (version === 0) database.pragma('auto_vacuum = INCREMENTAL');
+    // Lets a file give its free pages back. The lock has fixed the layout, so it takes a rebuild of the empty file.
+    if (version === 0) database.exec('PRAGMA auto_vacuum = INCREMENTAL; VACUUM');
     database.pragma('journal_mode = WAL');
     // Not kept in the file, and in WAL mode the default loses the last commits in a power cut.
     database.pragma('synchronous = FULL');
@@ -109,12 +109,19 @@ function inspect(path: string, format: FileFormat): boolean {
 }
 
 function checkContents(database: Database.Database, version: number, path: string, format: FileFormat): void {
+  if (version < format.migrations.length || format.isSound === undefined) return;
+  const model = new Database(':memory:');
   try {
-    if (version === format.migrations.length && format.isSound?.(database) === false) throw damaged(path, format);
-  } catch (error) {
-    // The statements are ours, so a table or column that they miss is damage to the schema.
-    throw systemCodeOf(error) === 'SQLITE_ERROR' ? damaged(path, format, error) : error;
+    migrate(model, 0, format);
+    if (schemaOf(database) !== schemaOf(model) || !format.isSound(database)) throw damaged(path, format);
+  } finally {
+    model.close();
   }
+}
+
+function schemaOf(database: Database.Database): string {
+  const query = "SELECT name, sql FROM sqlite_schema WHERE name NOT LIKE 'sqlite_stat%' ORDER BY name";
+  return JSON.stringify(database.prepare(query).all());
 }
 
 /** What is left of a torn tail would, behind the next one, look like damage. */

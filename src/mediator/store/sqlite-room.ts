@@ -66,12 +66,22 @@ export class Room {
     try {
       return this.#database.transaction(() => {
         const result = change();
-        allocate(this.#file, (this.#pageCount.get() ?? 0) * this.#pageBytes);
+        this.#claimPages();
         return result;
       })();
     } catch (error) {
       // SQLite reports a quota or a limit on file size like a broken disk. Writing on where it stopped tells which.
       if (systemCodeOf(error) === 'SQLITE_IOERR_WRITE') appendFileSync(`${this.#path}-wal`, ZERO);
+      throw error;
+    }
+  }
+
+  #claimPages(): void {
+    const { size } = fstatSync(this.#file);
+    try {
+      allocate(this.#file, (this.#pageCount.get() ?? 0) * this.#pageBytes);
+    } catch (error) {
+      ftruncateSync(this.#file, size);
       throw error;
     }
   }

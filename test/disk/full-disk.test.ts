@@ -1,0 +1,100 @@
+import { rmSync, statSync } from 'node:fs';
+import { join } from 'node:path';
+import { expect, onTestFinished, test } from 'vitest';
+import { openSqliteStore } from '../../src/mediator/store/sqlite-store.js';
+import { recorder, Shop } from '../device/site.js';
+import { batch, row } from '../store/store-suite.js';
+import { connectDevice } from '../support/devices.js';
+import { startProgram } from '../support/processes.js';
+import { scratchFolder } from '../support/scratch.js';
+import { backlogOf, fillDisk, FULL, PATIENTLY, reader, smallDisk, start, upTo, writeUntilFull } from './site.js';
+
+const ABSENT = 'robot@north';
+
+/** `limit` is in the blocks of the shell's `ulimit -f`: 512 or 1024 bytes. */
+async function startProcess(data: string, limit = 'unlimited') {
+  const command = ['--import=tsx', 'src/cli/main.ts', 'mediator', '--domain=north', '--listen=127.0.0.1:0', '--json'];
+  const args = ['-c', `ulimit -f ${limit} && exec "$@"`, 'sh', process.execPath, ...command, '--data', data];
+  const running = startProgram('sh', args);
+  return { ...running, ...JSON.parse(await running.firstLine()) };
+}
+
+async function expectToStoreAgain(device) {
+  const write = () => device.space.write({ to: 'other@north', params: { load: new Uint8Array(500_000) } });
+  await expect.poll(() => write().then(() => 'stored', String), PATIENTLY).toBe('stored');
+}
+
+test('a full disk refuses writes, lets present devices call, and takes writes again when room returns', async (context) => {
+  const disk = smallDisk(context, 12);
+  const { address, errors } = await start('north', disk);
+  const hub = await connectDevice('hub@north', address);
+  await hub.space.write({ to: ABSENT, params: { n: -1 } });
+  fillDisk(join(disk, 'hog'));
+  const stored = await writeUntilFull(hub, ABSENT);
+  expect(errors).toMatchObject([{ code: 'resource_exhausted' }]);
+
+  await (await connectDevice('till@north', address)).serve(Shop, 'shop', recorder().handlers);
+  for (const n of upTo(20)) expect(await hub.stub(Shop, 'till@north/shop').ask({ n })).toBe(2 * n);
+
+  rmSync(join(disk, 'hog'));
+  await expectToStoreAgain(hub);
+  await hub.space.write({ to: ABSENT, params: { n: -2 } });
+  const received = await reader(ABSENT, address);
+  await expect.poll(() => received, PATIENTLY).toEqual([-1, ...stored, -2]);
+});
+
+test.for(['SIGKILL', 'SIGTERM'])(
+  'after %s a mediator starts on a disk with no byte free, and makes room by delivering',
+  async (signal, context) => {
+    const disk = smallDisk(context, 12);
+    const first = await startProcess(disk);
+    const hub = await connectDevice('hub@north', first.address);
+    const stored = await writeUntilFull(hub, ABSENT);
+    expect(stored.length).toBeGreaterThan(100);
+    await hub.close();
+    await first.stop(signal);
+    fillDisk(join(disk, 'hog'));
+
+    const second = await start('north', disk);
+    expect(await backlogOf(second)).toBeGreaterThanOrEqual(stored.length);
+    const received = await reader(ABSENT, second.address);
+    await expect.poll(() => received, PATIENTLY).toEqual(stored);
+    await expect.poll(() => backlogOf(second), PATIENTLY).toBe(0);
+    await expectToStoreAgain(await connectDevice('till@north', second.address));
+  },
+);
+
+test.skipIf(process.platform === 'win32')('a limit on the size of files counts as a full disk', async () => {
+  const mediator = await startProcess(scratchFolder(), '10240');
+  const hub = await connectDevice('hub@north', mediator.address);
+  const tooLarge = { to: 'other@north', params: { load: new Uint8Array(11 * 1024 * 1024) } };
+  await expect(hub.space.write(tooLarge)).rejects.toMatchObject(FULL);
+  await expectToStoreAgain(hub);
+
+  const stored = await writeUntilFull(hub, ABSENT);
+  const received = await reader(ABSENT, mediator.address);
+  await expect.poll(() => received, PATIENTLY).toEqual(stored);
+  await expectToStoreAgain(hub);
+});
+
+test('on a full disk, more rows can expire at once than the log has room for', async (context) => {
+  const disk = smallDisk(context, 24);
+  const store = await openSqliteStore(disk);
+  onTestFinished(() => store.close());
+  // Every other row expires first, so that each page is rewritten and none is merely freed.
+  const rows = (round: number) =>
+    upTo(400).map((n) => row(`${round} ${n}`, { tuple: Buffer.alloc(900), expiresAt: n % 2 }));
+  async function fill() {
+    for (let round = 0; ; round++) await store.commit(batch({ puts: rows(round) }));
+  }
+  await expect(fill()).rejects.toMatchObject(FULL);
+  fillDisk(join(disk, 'hog'));
+  const [{ count }] = (await store.survey()).lanes;
+  const fullBytes = statSync(join(disk, 'mediator.db')).size;
+
+  const { removed, totals } = await store.expire(0, count);
+  expect([removed.length, totals]).toMatchObject([count / 2, [{ count: count / 2 }]]);
+  await store.expire(1, count);
+  await store.commit(batch({ puts: rows(0) }));
+  expect(statSync(join(disk, 'mediator.db')).size).toBeLessThan(fullBytes / 2);
+});
