@@ -66,8 +66,10 @@ describe('failures', () => {
 
   test('whatever a handler throws, the caller gets an answer', async () => {
     const oddities = [undefined, Object.create(null), new Error('x' + '😀'.repeat(5_000)), new Error('\ud800')];
-    const { shop } = await openShop({ work: ({ n }) => Promise.reject(oddities[n]) });
+    const { hub, shop } = await openShop({ work: ({ n }) => Promise.reject(oddities[n]) });
+    const failures = eventsOf(hub, 'handlerError');
     for (const n of oddities.keys()) await expect(shop.ask({ n })).rejects.toMatchObject({ code: 'unknown' });
+    expect(failures).toHaveLength(oddities.length);
   });
 
   test('a result that does not fit is internal, and a bad argument is never sent', async () => {

@@ -1,5 +1,6 @@
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { createWorld } from '../../src/sim/index.js';
+import { WINDOW_TUPLES } from '../../src/tuple/window.js';
 import { eventsOf, Files, outcomeOf, recorder, Shop, upTo } from './site.js';
 
 const DAY = 86_400_000;
@@ -78,18 +79,18 @@ describe('a device', () => {
     expect(await hub.stub(Shop, 'robot@north/shop').ask({ n: 4 })).toBe(8);
   });
 
-  test.each([{ inboxTuples: 5 }, { inboxBytes: 100_000 }])('leaves tuples at the mediator at %o', async (device) => {
+  test.each([{ inboxTuples: 5 }, { inboxBytes: 500 }])('leaves tuples at the mediator at %o', async (device) => {
     const { world, hub, robot } = await limited({ device });
     await robot.space.read({ to: robot.id });
     // The device also holds a window of tuples in transit, so it takes more than a window to see the limit.
-    const pad = new Uint8Array(20_000);
-    await Promise.all(upTo(400).map((n) => hub.space.write({ to: robot.id, params: { n, pad } })));
+    const numbers = upTo(WINDOW_TUPLES + 50);
+    await Promise.all(numbers.map((n) => hub.space.write({ to: robot.id, params: { n } })));
     await world.advance(1_000);
     await robot.moveOut();
     const held = await drain(robot, robot.id);
-    expect(held.length).toBeLessThan(300);
+    expect(held.length).toBeLessThanOrEqual(WINDOW_TUPLES + 10);
     await robot.moveIn();
-    expect([...held, ...(await drain(robot, robot.id))]).toEqual(upTo(400));
+    expect([...held, ...(await drain(robot, robot.id))]).toEqual(numbers);
   });
 
   test.each([{ keptCalls: 1 }, { keptBytes: 1 }])('refuses new keys at %o, until keptMs has passed', async (limit) => {
