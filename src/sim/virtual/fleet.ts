@@ -84,6 +84,16 @@ export class Fleet {
     return openDevice(options, environment);
   }
 
+  /** The latest process started on a host, unless it has died. */
+  processOn(name: string): VirtualProcess | undefined {
+    return this.#machine(name).processes.at(-1);
+  }
+
+  /** What a mediator has made durable. */
+  storeOf(domain: string): Disk {
+    return this.#file(domain, MEDIATOR_STORE);
+  }
+
   /** Kills every process on a host, without warning. */
   crash(name: string): void {
     for (const process of this.#machine(name).processes.splice(0)) process.kill('crash');

@@ -1,0 +1,33 @@
+import { show, type Rule } from './history.js';
+import { play, type Result } from './play.js';
+import type { Schedule } from './schedule.js';
+
+const without = <T>(items: readonly T[], from: number, count: number): T[] => items.toSpliced(from, count);
+
+/** Leaves out faults and calls for as long as the schedule still breaks the same rule. */
+export async function shrink(whole: Schedule, rule: Rule): Promise<Schedule> {
+  let schedule = whole;
+  for (const count of [8, 3, 1, 1]) {
+    for (const list of ['faults', 'calls'] as const) {
+      for (let from = schedule[list].length - count; from >= 0; from -= count) {
+        const smaller = { ...schedule, [list]: without<unknown>(schedule[list], from, count) };
+        if ((await play(smaller)).breaches.some((breach) => breach.rule === rule)) schedule = smaller;
+      }
+    }
+  }
+  return schedule;
+}
+
+/** The setting, what happened in order of time, and what was wrong with it. */
+export function account(schedule: Schedule, { story, breaches }: Result): string {
+  const { seed, domains, devices, access, backbone, limits, haven, calls, faults } = schedule;
+  return [
+    `Seed ${seed}: ${faults.length} faults and ${calls.length} calls in ${domains.join(', ')}. Times are milliseconds.`,
+    `  access ${show(access)}; backbone ${show(backbone)}; mediators ${show({ limits, haven })}`,
+    ...devices.map(({ id, ...rest }) => `  ${id} ${show(rest)}`),
+    '',
+    ...story,
+    '',
+    ...(breaches.length === 0 ? ['Every promise held.'] : breaches.map(({ rule, detail }) => `${rule}: ${detail}`)),
+  ].join('\n');
+}

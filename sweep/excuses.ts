@@ -1,0 +1,93 @@
+// The documented limits of the promises. Whatever is not named here excuses nothing.
+import type { History, Made } from './history.js';
+
+/** A step of the wall clock is noticed and written down within this, if the host is well. */
+const ANCHORING_MS = 2_000;
+/** Timers are rounded up, and an outcome may wait for two commits of a state file. */
+const DEADLINE_TOLERANCE_MS = 12;
+
+const keepsData = (history: History, host: string): boolean => !host.includes('@') || history.hasState(host);
+
+/**
+ * When a host started without what it had stored. Either its disk was wiped, or its clock had jumped ahead unnoticed,
+ * which looks like a long time switched off.
+ */
+export function amnesiasOf(history: History, host: string): number[] {
+  if (!keepsData(history, host)) return [];
+  const lives = history.livesOf(host);
+  const isHampered = history.faultsOf(host, 'disk', 'suspend', 'throttle').length > 0;
+  const isUpAround = (atMs: number): boolean =>
+    lives.some(({ bornAtMs, diedAtMs = Infinity }) => bornAtMs < atMs && diedAtMs > atMs + ANCHORING_MS);
+  return history.faultsOf(host, 'wipe', 'step clock').flatMap((fault) => {
+    const later = lives.map(({ bornAtMs }) => bornAtMs).filter((bornAtMs) => bornAtMs >= fault.atMs);
+    if (fault.kind === 'step clock' && (fault.byMs < 0 || (!isHampered && isUpAround(fault.atMs)))) return [];
+    return fault.kind === 'wipe' ? later.slice(0, 1) : later;
+  });
+}
+
+export function hasForgotten(history: History, host: string, sinceMs: number, untilMs = Infinity): boolean {
+  return amnesiasOf(history, host).some((atMs) => atMs >= sinceMs && atMs <= untilMs);
+}
+
+export function hasAnyMediatorForgotten(history: History, sinceMs: number): boolean {
+  return history.schedule.domains.some((domain) => hasForgotten(history, domain, sinceMs));
+}
+
+/** A store that restarts with its clock set back cannot know how long it was down, and counts that time as none. */
+export function leaseEndOf(history: History, made: Made): number {
+  const restartsMs = history.lives
+    .filter(({ host, bornAtMs }) =>
+      history
+        .faultsOf(host, 'step clock', 'reboot into 1970')
+        .some(
+          (fault) =>
+            keepsData(history, host) && fault.atMs <= bornAtMs && (fault.kind !== 'step clock' || fault.byMs < 0),
+        ),
+    )
+    .map(({ bornAtMs }) => bornAtMs);
+  return Math.max(made.atMs, ...restartsMs) + made.leaseMs;
+}
+
+/** A caller hears nothing while it is frozen, while its timers are held back, or before its slow disk has answered. */
+export function latestEndOf(history: History, made: Made): number {
+  const { style, atMs, leaseMs, timeoutMs = leaseMs } = made;
+  const waitMs =
+    style === 'take' ? timeoutMs + 30_000 : made.until === undefined ? timeoutMs : Math.min(timeoutMs, leaseMs);
+  let endMs = atMs + waitMs + DEADLINE_TOLERANCE_MS;
+  const faults = history.faultsOf(made.from, 'suspend', 'throttle', 'disk');
+  // Faults overlap, so each is tried again after the others have had their effect.
+  for (let left = [...faults], wasDelayed = true; wasDelayed;) {
+    const before = left.length;
+    left = left.filter((fault) => {
+      const overMs = fault.atMs + fault.forMs;
+      const lagMs =
+        fault.kind === 'throttle'
+          ? fault.periodMs
+          : fault.kind === 'disk' && history.hasState(made.from)
+            ? 2 * fault.drive.delayMs
+            : 0;
+      if (fault.atMs > endMs || overMs + lagMs < atMs + waitMs) return true;
+      endMs = (fault.kind === 'suspend' ? Math.max(endMs, overMs) : endMs + lagMs) + DEADLINE_TOLERANCE_MS;
+      return false;
+    });
+    wasDelayed = left.length < before;
+  }
+  return endMs;
+}
+
+/** Whether a disk that may have held the only copy was lost. A sender that lives keeps its own until it is consumed. */
+export function mayHaveLostOnlyCopy(history: History, made: Made): boolean {
+  const isSenderGone = made.life.diedAtMs !== undefined;
+  const isStored = made.outcome?.ok === true && made.until !== 'queued';
+  if (isSenderGone && !isStored && hasForgotten(history, made.from, made.atMs)) return true;
+  if (made.style === 'put' && hasForgotten(history, made.to, made.atMs)) return true;
+  const mayEvict = history.schedule.devices.some(({ id, limits }) => id === made.from && 'outboxTuples' in limits);
+  return (isSenderGone || mayEvict) && hasAnyMediatorForgotten(history, made.atMs);
+}
+
+export function mayBeRefused({ schedule }: History): boolean {
+  return (
+    [schedule, ...schedule.devices].some(({ limits }) => Object.keys(limits).length > 0) ||
+    schedule.faults.some((fault) => fault.kind === 'disk' && fault.drive.delayMs === 0)
+  );
+}

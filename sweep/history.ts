@@ -1,0 +1,129 @@
+import type { CallPlan, Fault, Schedule } from './schedule.js';
+
+/** One process of a device or mediator. */
+export interface Life {
+  readonly host: string;
+  /** Such as `ant@north#2`. */
+  readonly name: string;
+  readonly bornAtMs: number;
+  /** Undefined while it runs. For a device that closes, when it began to. */
+  diedAtMs?: number;
+  /** How many event copies it was told that it had missed. */
+  dropped: number;
+}
+
+export type Outcome = { readonly atMs: number } & (
+  | { readonly ok: true; readonly value: number | undefined }
+  | { readonly ok: false; readonly code: string; readonly mayHaveRun: boolean }
+);
+
+export interface Start {
+  /** Its place among all starts, and what the handler answers. */
+  readonly serial: number;
+  readonly life: Life;
+  readonly atMs: number;
+  readonly id: string;
+  readonly redelivered: boolean;
+  readonly late: boolean;
+  endedAtMs?: number;
+}
+
+/** A call that was made, and all that came of it. */
+export interface Made extends CallPlan {
+  /** Its place among all calls made. */
+  readonly serial: number;
+  readonly life: Life;
+  /** Made once the fleet had recovered. */
+  readonly isEpilogue: boolean;
+  isCancelled: boolean;
+  outcome?: Outcome;
+  /** What later processes heard when they used its key. */
+  readonly laterOutcomes: Outcome[];
+  /** Later processes that did not find its key. */
+  readonly forgottenBy: Life[];
+  readonly starts: Start[];
+  /** Of a roll call. */
+  readonly answers: { readonly from: string; readonly value: number | undefined }[];
+  isComplete?: boolean;
+}
+
+export type Rule =
+  | 'repeated'
+  | 'unmarked rerun'
+  | 'rerun after answer'
+  | 'lost'
+  | 'out of order'
+  | 'started after lease'
+  | 'past deadline'
+  | 'wrong mayHaveRun'
+  | 'wrong result'
+  | 'two takers'
+  | 'stalled locally'
+  | 'over limit'
+  | 'no recovery'
+  | 'exception';
+
+export interface Breach {
+  readonly rule: Rule;
+  readonly detail: string;
+}
+
+/** What the applications saw, and what was done to their hosts. */
+export class History {
+  readonly schedule: Schedule;
+  readonly lives: Life[] = [];
+  readonly calls = new Map<number, Made>();
+  /** The tuples that a device's `expired` event reported as refused. */
+  readonly refusals: { readonly from: string; readonly to: string }[] = [];
+  /** Those that can be seen the moment that they happen. */
+  readonly breaches: Breach[] = [];
+  readonly story: string[] = [];
+  readonly now: () => number;
+  starts = 0;
+
+  constructor(schedule: Schedule, now: () => number) {
+    this.schedule = schedule;
+    this.now = now;
+  }
+
+  tell(who: string, what: string): void {
+    this.story.push(`${this.now().toFixed(1).padStart(10)}  ${who.padEnd(12)} ${what}`);
+  }
+
+  breach(rule: Rule, detail: string): void {
+    this.breaches.push({ rule, detail });
+    this.tell('', `BREACH: ${detail}`);
+  }
+
+  born(host: string): Life {
+    const name = `${host}#${this.livesOf(host).length + 1}`;
+    const life = { host, name, bornAtMs: this.now(), dropped: 0 };
+    this.lives.push(life);
+    this.tell(name, 'starts up');
+    return life;
+  }
+
+  livesOf(host: string): Life[] {
+    return this.lives.filter((life) => life.host === host);
+  }
+
+  faultsOf(host: string, ...kinds: Fault['kind'][]): Fault[] {
+    return this.schedule.faults.filter((fault) => fault.host === host && kinds.includes(fault.kind));
+  }
+
+  hasState(id: string): boolean {
+    return this.schedule.devices.some((device) => device.id === id && device.hasState);
+  }
+}
+
+/** Shows the fields that are set. */
+export function show(fields: object): string {
+  return Object.entries(fields)
+    .filter(([, value]) => value !== undefined && value !== '' && value !== false)
+    .map(([name, value]) => `${name}=${typeof value === 'object' ? JSON.stringify(value).replaceAll('"', '') : value}`)
+    .join(' ');
+}
+
+export function nameOf({ n, style, life, to }: Made): string {
+  return `call ${n} (${style} from ${life.name}${to === '' ? '' : ` to ${to}`})`;
+}

@@ -1,0 +1,197 @@
+import type { Mediator } from '../src/mediator/mediator.js';
+import { EsperantoError, messageOf } from '../src/platform/errors.js';
+import type { Logger } from '../src/platform/log.js';
+import { Fleet } from '../src/sim/virtual/fleet.js';
+import { SOUND_DRIVE } from '../src/sim/virtual/process.js';
+import { Application } from './application.js';
+import { History, show, type Life } from './history.js';
+import type { DevicePlan, Fault, Schedule } from './schedule.js';
+
+/** How soon a supervisor tries again to start a process that could not start. */
+const RESTART_MS = 1_000;
+
+/** A schedule's mediators and devices, and the faults that befall them. */
+export class Hosts {
+  readonly fleet: Fleet;
+  readonly history: History;
+  readonly applications = new Map<string, Application>();
+  readonly mediators = new Map<string, Mediator>();
+  /** Virtual time at the schedule's time 0. */
+  originMs = 0;
+  readonly #schedule: Schedule;
+  /** For each host, how many faults are keeping it down. */
+  readonly #outages = new Map<string, number>();
+
+  constructor(schedule: Schedule) {
+    const { seed, access, backbone } = schedule;
+    this.#schedule = schedule;
+    this.fleet = new Fleet({
+      seed,
+      quality: (from, to) => (from.includes('@') || to.includes('@') ? access : backbone),
+      logFor: (domain) => this.#logFor(domain),
+    });
+    this.history = new History(schedule, () => this.fleet.timeline.nowMs - this.originMs);
+  }
+
+  /** Every device is connected, and every mediator linked to every other. */
+  get areWell(): boolean {
+    const { devices, domains } = this.#schedule;
+    return (
+      devices.every(({ id }) => this.applications.get(id)?.isReady) &&
+      domains.every((domain) => this.mediators.get(domain)?.counters().links === domains.length - 1)
+    );
+  }
+
+  boot(host: string): void {
+    if ((this.#outages.get(host) ?? 0) > 0 || this.fleet.processOn(host) !== undefined) return;
+    const life = this.history.born(host);
+    const plan = this.#schedule.devices.find(({ id }) => id === host);
+    (plan === undefined ? this.#startMediator(host) : this.#startDevice(plan, life)).catch((error: unknown) => {
+      if (life.diedAtMs !== undefined) return;
+      const what = `cannot start: ${messageOf(error)}`;
+      if (error instanceof EsperantoError && this.history.faultsOf(host, 'disk').length > 0)
+        this.history.tell(life.name, what);
+      else this.history.breach('exception', `${life.name} ${what}`);
+      this.#kill(host, () => this.fleet.crash(host));
+      this.fleet.timeline.after(RESTART_MS, () => this.boot(host));
+    });
+  }
+
+  suffer(fault: Fault): void {
+    const { host, kind, forMs } = fault;
+    this.history.tell(host, `FAULT ${kind} ${show({ ...fault, host: '', kind: '', atMs: '' })}`);
+    const undo = this.#inflict(fault);
+    if (undo === undefined) return;
+    this.fleet.timeline.after(forMs, () => {
+      this.history.tell(host, `fault ends: ${kind}`);
+      undo();
+    });
+  }
+
+  #inflict(fault: Fault): (() => void) | undefined {
+    const [{ fleet }, { topology }, { host }] = [this, this.fleet, fault];
+    const block = (ways: readonly (readonly [string, string])[]): (() => void) => {
+      for (const way of ways) topology.block(...way);
+      return () => ways.forEach((way) => topology.unblock(...way));
+    };
+    const bothWays = (other: string): [string, string][] => [
+      [host, other],
+      [other, host],
+    ];
+    switch (fault.kind) {
+      case 'degrade':
+        topology.degrade(host, fault.other, fault.changes);
+        return () => topology.degrade(host, fault.other, {});
+      case 'partition':
+        return block(bothWays(fault.other));
+      case 'block to':
+        return block([[host, fault.other]]);
+      case 'block from':
+        return block([[fault.other, host]]);
+      case 'isolate':
+        return block(this.#schedule.domains.filter((other) => other !== host).flatMap(bothWays));
+      case 'readdress':
+        return void fleet.readdress(host);
+      case 'rebind':
+        return void fleet.rebind(host);
+      case 'suspend':
+        fleet.suspend(host);
+        return () => fleet.resume(host);
+      case 'throttle':
+        fleet.throttle(host, fault.periodMs);
+        return () => fleet.throttle(host, 0);
+      case 'disk':
+        fleet.setDrive(host, fault.drive);
+        return () => fleet.setDrive(host, SOUND_DRIVE);
+      case 'step clock':
+        return void fleet.stepWallClock(host, Math.max(fault.byMs, -fleet.wallClockOf(host)));
+      case 'move out':
+        this.#act(host, ({ device }) => device.moveOut());
+        return () => this.#act(host, ({ device }) => device.moveIn());
+      case 'move':
+        return void fault.through.forEach((domain, index) =>
+          fleet.timeline.after(index * fault.stayMs, () =>
+            this.#act(host, ({ device }) => device.moveIn(fleet.addressOf(domain))),
+          ),
+        );
+      case 'crash':
+        return this.#outage(host, () => fleet.crash(host));
+      case 'power cut':
+        return this.#outage(host, () => fleet.cutPower(host));
+      case 'wipe':
+        return this.#outage(host, () => fleet.wipe(host));
+      case 'reboot into 1970':
+        fleet.stepWallClock(host, -fleet.wallClockOf(host));
+        return this.#outage(host, () => fleet.cutPower(host));
+      case 'close':
+        this.#act(host, ({ device, life }) => {
+          life.diedAtMs = this.history.now();
+          return device.close({ timeout: fault.forMs / 4 });
+        });
+        // What has not closed by then is killed, as by a supervisor.
+        return () => this.#outage(host, () => fleet.crash(host))();
+    }
+  }
+
+  /** A move may well fail, and the device then goes on trying. */
+  #act(id: string, action: (application: Application) => Promise<void>): void {
+    const application = this.applications.get(id);
+    application?.act(() => {
+      action(application).catch((error: unknown) => {
+        if (!(error instanceof EsperantoError)) this.history.breach('exception', `${id} threw ${String(error)}`);
+      });
+    });
+  }
+
+  #outage(host: string, kill: () => void): () => void {
+    const count = (change: number): unknown => this.#outages.set(host, (this.#outages.get(host) ?? 0) + change);
+    count(1);
+    this.#kill(host, kill);
+    return () => {
+      count(-1);
+      this.boot(host);
+    };
+  }
+
+  #kill(host: string, kill: () => void): void {
+    for (const life of this.history.livesOf(host)) life.diedAtMs ??= this.history.now();
+    this.applications.delete(host);
+    this.mediators.delete(host);
+    kill();
+  }
+
+  async #startMediator(domain: string): Promise<void> {
+    const { domains, limits } = this.#schedule;
+    this.mediators.set(
+      domain,
+      await this.fleet.startMediator(domain, domains.slice(0, domains.indexOf(domain)), limits),
+    );
+  }
+
+  async #startDevice(plan: DevicePlan, life: Life): Promise<void> {
+    const { id, limits, hasState } = plan;
+    const mediators = plan.domains.map((domain) => this.fleet.addressOf(domain));
+    const starting = this.fleet.startDevice({
+      id,
+      mediators,
+      limits,
+      wait: false,
+      state: hasState ? 'state.db' : undefined,
+    });
+    const process = this.fleet.processOn(id);
+    const device = await starting;
+    if (process?.alive !== true) return;
+    const application = new Application(this.history, plan, life, process, device);
+    this.applications.set(id, application);
+    await application.start();
+  }
+
+  #logFor(domain: string): Logger {
+    const tell: Logger['info'] = (fields, message) => this.history.tell(domain, `logs: ${message} ${show(fields)}`);
+    const error: Logger['error'] = (fields, message) =>
+      this.history.faultsOf(domain, 'disk').length > 0 && message.includes('store')
+        ? tell(fields, message)
+        : this.history.breach('exception', `${domain} logs an error: ${message} ${show(fields)}`);
+    return { debug: () => {}, info: tell, warn: tell, error };
+  }
+}

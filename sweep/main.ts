@@ -1,0 +1,69 @@
+import { availableParallelism } from 'node:os';
+import { Command } from 'commander';
+import { account, shrink } from './account.js';
+import { drawSchedule } from './draw.js';
+import { wholeNumber } from './options.js';
+import { play } from './play.js';
+import { playAll } from './pool.js';
+
+const PROGRESS_EVERY = 1_000;
+
+interface Options {
+  readonly schedules: number;
+  readonly from: number;
+  readonly workers: number;
+  readonly seed?: number;
+  readonly whole?: boolean;
+}
+
+/** Returns whether every promise held. */
+async function replay(seed: number, isWhole: boolean): Promise<boolean> {
+  const whole = drawSchedule(seed);
+  const [breach] = (await play(whole)).breaches;
+  const schedule = breach === undefined || isWhole ? whole : await shrink(whole, breach.rule);
+  console.log(account(schedule, await play(schedule)));
+  if (schedule !== whole)
+    console.log('\nFaults and calls that the breach does not need are left out. --whole keeps them.');
+  return breach === undefined;
+}
+
+async function sweep({ schedules, from, workers }: Options): Promise<boolean> {
+  const totals = { played: 0, failed: 0, faults: 0, calls: 0, starts: 0, recoveryMs: 0, slowestSeed: from };
+  const beganAtMs = performance.now();
+  await playAll({
+    from,
+    schedules,
+    workers,
+    report({ seed, breaches: [breach], faults, calls, starts, recoveryMs }) {
+      totals.faults += faults;
+      totals.calls += calls;
+      totals.starts += starts;
+      if (recoveryMs > totals.recoveryMs) Object.assign(totals, { recoveryMs, slowestSeed: seed });
+      if (breach !== undefined) {
+        totals.failed++;
+        console.log(`seed ${seed}: ${breach.rule}: ${breach.detail}\n  replay: npm run sweep -- --seed ${seed}`);
+      }
+      if (++totals.played % PROGRESS_EVERY === 0) console.error(`${totals.played} of ${schedules} played`);
+      return true;
+    },
+  });
+  const seconds = (ms: number): string => `${(ms / 1_000).toFixed(1)} s`;
+  console.log(
+    `${totals.played - totals.failed} of ${totals.played} schedules kept every promise, in ${seconds(performance.now() - beganAtMs)}: ` +
+      `${totals.faults} faults, ${totals.calls} calls, ${totals.starts} handlers started. ` +
+      `The slowest recovery took ${seconds(totals.recoveryMs)} of virtual time (seed ${totals.slowestSeed}).`,
+  );
+  return totals.failed === 0;
+}
+
+const options = new Command('npm run sweep --')
+  .description('Plays random fault schedules, and checks the promises.')
+  .option('--schedules <count>', 'how many to play', wholeNumber(1), 10_000)
+  .option('--from <seed>', 'the first seed', wholeNumber(0), 1)
+  .option('--workers <count>', 'how many processes play them', wholeNumber(1), availableParallelism())
+  .option('--seed <seed>', 'replay one schedule, and tell what happened', wholeNumber(0))
+  .option('--whole', 'with --seed, keep the faults and calls that a breach does not need')
+  .parse()
+  .opts<Options>();
+const hasHeld = await (options.seed === undefined ? sweep(options) : replay(options.seed, options.whole === true));
+process.exitCode = hasHeld ? 0 : 1;

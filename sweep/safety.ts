@@ -1,0 +1,193 @@
+// What must never happen, whatever the faults.
+import { hasAnyMediatorForgotten, hasForgotten, latestEndOf, leaseEndOf, mayBeRefused } from './excuses.js';
+import { nameOf, type Breach, type History, type Made, type Start } from './history.js';
+import { isDirect, isEvent, LONG_MS } from './schedule.js';
+
+/** Leases are whole milliseconds. */
+const LEASE_TOLERANCE_MS = 1;
+/** Within a haven a call takes two short hops, a few commits and perhaps a wait for a cancelled predecessor. */
+const HAVEN_MS = 1_000;
+
+type Check = (history: History, made: Made) => Iterable<Breach>;
+
+const takesOf = (history: History, put: Made): Made[] =>
+  [...history.calls.values()].filter(
+    ({ style, outcome }) => style === 'take' && outcome?.ok && outcome.value === put.n,
+  );
+
+const once: Check = function* (history, made) {
+  for (const [index, start] of made.starts.entries()) {
+    const { life, atMs } = start;
+    const earlier = made.starts.slice(0, index).filter((other) => other.life.host === life.host);
+    const what = `${life.name} started ${nameOf(made)}`;
+    if (start.id !== made.starts[0]?.id) yield { rule: 'wrong result', detail: `${what} under another id` };
+    if (earlier.some((other) => other.life === life)) yield { rule: 'repeated', detail: `${what} twice` };
+    else if (earlier.length > 0 && !start.redelivered) {
+      yield { rule: 'unmarked rerun', detail: `${what} again, and not as redelivered` };
+    }
+    const isAnswered =
+      made.outcome?.ok && made.outcome.atMs < atMs && (made.style === 'reqres' || made.until === 'consumed');
+    if (
+      isDirect(made) &&
+      isAnswered &&
+      history.hasState(life.host) &&
+      !hasForgotten(history, life.host, made.atMs, atMs)
+    ) {
+      yield { rule: 'rerun after answer', detail: `${what}, which its state file should show as consumed` };
+    }
+  }
+};
+
+const withinLease: Check = function* (history, made) {
+  const endMs = leaseEndOf(history, made) + LEASE_TOLERANCE_MS;
+  const uses = made.style === 'put' ? takesOf(history, made) : made.starts;
+  for (const { life, atMs } of uses.filter(({ atMs }) => atMs > endMs)) {
+    yield {
+      rule: 'started after lease',
+      detail: `${life.name} got ${nameOf(made)} ${(atMs - endMs).toFixed(1)} ms after its lease`,
+    };
+  }
+};
+
+const byDeadline: Check = function* (history, made) {
+  const overMs = (made.outcome?.atMs ?? made.life.diedAtMs ?? history.now()) - latestEndOf(history, made);
+  if (overMs > 0)
+    yield {
+      rule: 'past deadline',
+      detail: `${nameOf(made)} was still open ${overMs.toFixed(1)} ms after its deadline`,
+    };
+};
+
+const truthfulErrors: Check = function* (history, made) {
+  const hasRun = made.starts.length > 0 || (made.style === 'put' && takesOf(history, made).length > 0);
+  for (const outcome of [made.outcome, ...made.laterOutcomes]) {
+    if (outcome?.ok === false && !outcome.mayHaveRun && hasRun) {
+      yield {
+        rule: 'wrong mayHaveRun',
+        detail: `${nameOf(made)} failed with ${outcome.code} and mayHaveRun false, and ran`,
+      };
+    }
+  }
+  if (made.outcome?.ok !== false) return;
+  const { code, atMs } = made.outcome;
+  const isShort = Math.min(made.leaseMs, made.timeoutMs ?? LONG_MS) < LONG_MS;
+  const hasCause =
+    atMs >= (made.life.diedAtMs ?? Infinity) ||
+    (code === 'cancelled' && made.isCancelled) ||
+    (code === 'deadline_exceeded' &&
+      (isShort || atMs > made.atMs + LONG_MS / 2 || hasAnyMediatorForgotten(history, made.atMs))) ||
+    (code === 'resource_exhausted' && mayBeRefused(history)) ||
+    (code === 'unavailable' && history.hasState(made.from) && history.faultsOf(made.from, 'disk').length > 0);
+  if (!hasCause) yield { rule: 'wrong result', detail: `${nameOf(made)} failed with ${code} for no reason` };
+};
+
+const truthfulResults: Check = function* (history, made) {
+  const wrong = (what: string): Breach => ({ rule: 'wrong result', detail: `${nameOf(made)} ${what}` });
+  const isAnswerOf = (host: string, value: number | undefined): boolean =>
+    made.starts.some(
+      ({ serial, life, endedAtMs }) => serial === value && life.host === host && endedAtMs !== undefined,
+    );
+  for (const outcome of [made.outcome, ...made.laterOutcomes]) {
+    if (outcome?.ok !== true) continue;
+    if (made.style === 'reqres' && !isAnswerOf(made.to, outcome.value))
+      yield wrong('got an answer that no handler gave');
+    if (
+      made.style === 'oneway' &&
+      made.until === 'consumed' &&
+      !made.starts.some(({ endedAtMs = Infinity }) => endedAtMs <= outcome.atMs)
+    ) {
+      yield wrong('was said to be consumed before any handler had ended');
+    }
+    if (made.style === 'take' && outcome.value !== undefined && history.calls.get(outcome.value)?.style !== 'put') {
+      yield wrong('took a tuple that nobody wrote');
+    }
+  }
+  for (const [index, { from, value }] of made.answers.entries()) {
+    if (value !== undefined && !isAnswerOf(from, value)) yield wrong(`got an answer that ${from} did not give`);
+    if (made.answers.findIndex((other) => other.from === from) < index) yield wrong(`got two answers from ${from}`);
+  }
+  if (made.isComplete === true && !hasAnyMediatorForgotten(history, -Infinity)) {
+    for (const { host, bornAtMs, diedAtMs } of history.lives) {
+      const isListening = host.includes('@') && bornAtMs < 0 && diedAtMs === undefined;
+      if (isListening && !made.answers.some(({ from }) => from === host)) yield wrong(`was complete without ${host}`);
+    }
+  }
+};
+
+const keptKeys: Check = function* (history, made) {
+  if (hasForgotten(history, made.from, made.atMs)) return;
+  const { outcome } = made;
+  if (made.forgottenBy.length > 0 && (made.starts.length > 0 || outcome?.ok)) {
+    yield { rule: 'repeated', detail: `the key of ${nameOf(made)} was forgotten, so using it again would call again` };
+  }
+  if (outcome?.ok !== true || history.faultsOf(made.from, 'disk').length > 0) return;
+  if (made.laterOutcomes.some((later) => !later.ok || later.value !== outcome.value)) {
+    yield { rule: 'wrong result', detail: `the key of ${nameOf(made)} gave another outcome after a restart` };
+  }
+};
+
+const oneTaker: Check = function* (history, made) {
+  const takes = made.style === 'put' ? takesOf(history, made) : [];
+  if (takes.length > 1 && !hasForgotten(history, made.to, made.atMs)) {
+    yield { rule: 'two takers', detail: `the tuple of ${nameOf(made)} went to ${takes.map(nameOf).join(' and ')}` };
+  }
+};
+
+const localFirst: Check = function* ({ schedule: { haven } }, made) {
+  const isPatient = Math.min(made.leaseMs, made.timeoutMs ?? Infinity) > HAVEN_MS && !made.isCancelled;
+  if (!isDirect(made) || !isPatient || !haven.includes(made.from) || !haven.includes(made.to)) return;
+  if (made.starts.some(({ atMs }) => atMs <= made.atMs + HAVEN_MS)) return;
+  yield {
+    rule: 'stalled locally',
+    detail: `${nameOf(made)} did not start within ${HAVEN_MS} ms, though its domain was well`,
+  };
+};
+
+const inOrder: Check = function* (history, made) {
+  const firstAt = ({ starts }: Made, host: string): Start | undefined => starts.find(({ life }) => life.host === host);
+  for (const later of history.calls.values()) {
+    if (later.serial <= made.serial || later.from !== made.from) continue;
+    // A state file makes one sender of all the processes that use it.
+    const isOneSender =
+      later.life === made.life ||
+      (history.hasState(made.from) && !hasForgotten(history, made.from, made.atMs, later.atMs));
+    if (isDirect(made) && isDirect(later) && made.to === later.to && isOneSender) {
+      const [first, second] = [firstAt(made, made.to), firstAt(later, made.to)];
+      if (first !== undefined && second !== undefined && first.serial > second.serial) {
+        yield { rule: 'out of order', detail: `${nameOf(made)} first started after call ${later.n}` };
+      }
+    }
+    // The peer and the listener each have a queue of their own.
+    if (
+      !isEvent(made) ||
+      !isEvent(later) ||
+      later.life !== made.life ||
+      (made.style === 'group') !== (later.style === 'group')
+    )
+      continue;
+    for (const { life, serial, late } of made.starts) {
+      if (!late && later.starts.some((other) => other.life === life && other.serial < serial)) {
+        yield {
+          rule: 'out of order',
+          detail: `${life.name} started ${nameOf(made)} after call ${later.n}, and not as late`,
+        };
+      }
+    }
+  }
+};
+
+const CHECKS = [
+  once,
+  inOrder,
+  withinLease,
+  byDeadline,
+  truthfulErrors,
+  truthfulResults,
+  keptKeys,
+  oneTaker,
+  localFirst,
+];
+
+export function safetyBreaches(history: History): Breach[] {
+  return CHECKS.flatMap((check) => [...history.calls.values()].flatMap((made) => [...check(history, made)]));
+}

@@ -1,0 +1,69 @@
+import type { DeviceLimits } from '../src/device/limits.js';
+import type { MediatorLimits } from '../src/mediator/limits.js';
+import type { LinkQuality } from '../src/sim/link-quality.js';
+import type { Drive } from '../src/sim/virtual/process.js';
+
+/** Once the faults have stopped, whatever is owed must happen within this. */
+export const RECOVERY_MS = 90_000;
+/** A lease or timeout that outlasts the faults and the recovery. */
+export const LONG_MS = 150_000;
+
+export interface DevicePlan {
+  readonly id: string;
+  /** The domains whose mediators it knows, in order of preference. */
+  readonly domains: readonly string[];
+  readonly hasState: boolean;
+  readonly concurrency: number;
+  readonly limits: Partial<DeviceLimits>;
+}
+
+/** `group` is a `oneway` to a group, and `put` a write to a shared space. */
+export type Style = 'reqres' | 'oneway' | 'group' | 'notify' | 'solres' | 'put' | 'take';
+
+export interface CallPlan {
+  readonly n: number;
+  readonly atMs: number;
+  readonly from: string;
+  readonly style: Style;
+  /** A device for `reqres` and `oneway`, a domain for `put` and `take`, and otherwise empty. */
+  readonly to: string;
+  readonly leaseMs: number;
+  readonly timeoutMs?: number;
+  readonly until?: 'queued' | 'stored' | 'consumed';
+  readonly hasKey?: boolean;
+  readonly cancelAfterMs?: number;
+  readonly workMs?: number;
+  readonly bytes?: number;
+}
+
+export type Mishap =
+  | { readonly kind: 'degrade'; readonly other: string; readonly changes: Partial<LinkQuality> }
+  | { readonly kind: 'partition' | 'block to' | 'block from'; readonly other: string }
+  | { readonly kind: 'isolate' | 'readdress' | 'rebind' | 'suspend' | 'move out' }
+  | { readonly kind: 'crash' | 'power cut' | 'wipe' | 'close' | 'reboot into 1970' }
+  | { readonly kind: 'disk'; readonly drive: Drive }
+  | { readonly kind: 'step clock'; readonly byMs: number }
+  | { readonly kind: 'throttle'; readonly periodMs: number }
+  | { readonly kind: 'move'; readonly through: readonly string[]; readonly stayMs: number };
+
+export type Fault = Mishap & { readonly host: string; readonly atMs: number; readonly forMs: number };
+
+/** One run. It is plain data, so that a failing one can be cut down to what matters. */
+export interface Schedule {
+  readonly seed: number;
+  readonly domains: readonly string[];
+  readonly devices: readonly DevicePlan[];
+  readonly access: LinkQuality;
+  readonly backbone: LinkQuality;
+  readonly limits: Partial<MediatorLimits>;
+  /** Two devices and their mediator, which no fault touches: they must reach each other whatever else happens. */
+  readonly haven: readonly string[];
+  /** When every fault has ended. */
+  readonly calmAtMs: number;
+  readonly calls: readonly CallPlan[];
+  readonly faults: readonly Fault[];
+}
+
+export const isDirect = ({ style }: CallPlan): boolean => style === 'reqres' || style === 'oneway';
+export const isEvent = ({ style }: CallPlan): boolean => style === 'group' || style === 'notify' || style === 'solres';
+export const isWrite = ({ style }: CallPlan): boolean => style !== 'reqres' && style !== 'solres' && style !== 'take';
