@@ -1,4 +1,5 @@
 import type { EsperantoError } from './errors.js';
+import type { Identity } from './identity/identity.js';
 
 /** Channels are numbered from 0 up to, but not including, this. */
 export const PIPE_CHANNELS = 32;
@@ -24,6 +25,8 @@ export interface Pipe {
    * `flushSoon` makes sure that happens; without it the callback waits for other traffic.
    */
   beforeSend: (() => void) | undefined;
+  /** Who is at the other end, as proved to this one. Undefined without a realm. */
+  readonly peer?: Identity | undefined;
   /** The smoothed round trip. */
   readonly rttMs: number;
   /** Bytes given to `send` that the peer is not yet known to have. */
