@@ -85,7 +85,7 @@ test('a row that is damaged while the mediator runs is reported, and not deliver
   writeFileSync(fileIn(data), rotten, { encoding: 'latin1', flag: 'r+' });
 
   const received = await reader(ABSENT, address);
-  await expect.poll(() => errors[0], PATIENTLY).toMatchObject({ mailbox: ABSENT, cause: DAMAGED.message });
+  await expect.poll(() => errors[0], PATIENTLY).toMatchObject({ code: 'data_loss', cause: DAMAGED.message });
   await expect.poll(() => received, PATIENTLY).toEqual(upTo(5));
   await till.space.write({ to: 'other@north' });
 });
