@@ -4,6 +4,7 @@ import type { Timer } from '../platform/clock.js';
 import { formatDuration } from '../platform/duration.js';
 import { type Endpoint, formatEndpoint, isLoopback } from '../platform/endpoint.js';
 import { EsperantoError } from '../platform/errors.js';
+import { REVOKED } from '../platform/identity/identity.js';
 import type { Pipe } from '../platform/pipe.js';
 import { type ControlPdu, PDU_VERSION, SUPERSEDED } from '../tuple/batch.js';
 import type { Sightings, Welcome } from '../tuple/gen/pdu_pb.js';
@@ -12,14 +13,23 @@ import type { DeliveryLayer } from './delivery/delivery-layer.js';
 import type { Outgoing } from './delivery/flow.js';
 import type { DeviceStatus } from './events.js';
 import type { Settings } from './options.js';
+import { Trust } from './trust.js';
 
 const CONNECT_TIMEOUT_MS = 10_000;
 const FAREWELL_WAIT_MS = { least: 500, roundTrips: 4 } as const;
-/** Refusals that trying again cannot cure. */
-const FINAL_CODES = new Set([SUPERSEDED, 'already_exists']);
+const APPLICATION_CODES = new Map([
+  [SUPERSEDED, 'aborted'],
+  [REVOKED, 'unauthenticated'],
+]);
+
+/** A mediator's refusal, under one of the codes that applications know. */
+export function forApplication(cause: EsperantoError): EsperantoError {
+  return new EsperantoError(APPLICATION_CODES.get(cause.code) ?? cause.code, cause.message);
+}
 
 export interface AttachmentOwner {
   sighted(sightings: Sightings): void;
+  watchDenied(denial: EsperantoError): void;
   /** The device may not go on. */
   dismissed(cause: EsperantoError): void;
 }
@@ -38,6 +48,9 @@ export class Attachment {
   readonly #settings: Settings;
   readonly #owner: AttachmentOwner;
   readonly #manager: ConnectionManager;
+  readonly #trust: Trust;
+  /** Of the credentials shown on the latest connection. */
+  #shownSerial: string | undefined;
   readonly #waiters = new Set<Waiter>();
   #status: Omit<DeviceStatus, 'rtt'> = { state: 'connecting', domain: undefined, reason: undefined };
   #hop: Hop<Outgoing> | undefined;
@@ -56,12 +69,16 @@ export class Attachment {
     this.#layer = layer;
     this.#settings = settings;
     this.#owner = owner;
+    this.#trust = new Trust(settings.credentials, layer.context.state);
+    const isGuarded = settings.credentials !== undefined;
     this.#manager = new ConnectionManager({
       clock,
       random,
       network,
       mediators: settings.mediators,
-      admit: (address) => (settings.insecure || isLoopback(address) ? undefined : notLoopback(address)),
+      credentials: settings.credentials,
+      vet: (identity) => this.#trust.vet(identity),
+      admit: (address) => (isGuarded || settings.insecure || isLoopback(address) ? undefined : notLoopback(address)),
       refused: (cause) => this.#refused(cause),
       connected: (connection) => this.#greet(connection),
       disconnected: (cause) => {
@@ -149,6 +166,7 @@ export class Attachment {
       closed: (cause) => this.#hopClosed(cause),
     });
     this.#hop = hop;
+    this.#shownSerial = this.#settings.credentials?.().identity.serial;
     const epoch = { generation: this.#generation, attachment: ++this.#attachments };
     const { id: device, takeover } = this.#settings;
     const who = { version: PDU_VERSION, device, process: context.process, lastHost: this.#lastHost, takeover };
@@ -172,6 +190,12 @@ export class Attachment {
         return operations.audience(pdu.value);
       case 'sightings':
         return this.#owner.sighted(pdu.value);
+      case 'revocations':
+        return this.#revoked(pdu.value.signed);
+      case 'denied': {
+        const denial = new EsperantoError('permission_denied', pdu.value.failure?.message ?? '');
+        return pdu.value.watch ? this.#owner.watchDenied(denial) : context.emit('denied', denial);
+      }
       case 'marks':
         return inbox.marks(pdu.value);
       case 'consumed':
@@ -206,7 +230,20 @@ export class Attachment {
       this.#isMovedOut = true;
       this.#status = { ...this.#status, state: 'offline' };
       this.#onHopClosed();
-    } else if (cause !== undefined && FINAL_CODES.has(cause.code)) this.#owner.dismissed(cause);
+    } else if (cause !== undefined && this.#isFinal(cause)) this.#owner.dismissed(cause);
+    else if (cause?.code === 'unauthenticated' && this.#status.state !== 'connected') this.#refused(cause);
+  }
+
+  /** Whether trying again is pointless. Expired credentials may yet be renewed, and revoked ones already have been. */
+  #isFinal({ code }: EsperantoError): boolean {
+    if (code === REVOKED) return this.#settings.credentials?.().identity.serial === this.#shownSerial;
+    return code === SUPERSEDED || code === 'already_exists';
+  }
+
+  #revoked(signed: readonly Uint8Array[]): void {
+    this.#trust.learn(signed);
+    const refusal = this.#hop?.peer && this.#trust.vet(this.#hop.peer);
+    if (refusal !== undefined) this.#hop?.close(refusal);
   }
 
   #refused(cause: EsperantoError): void {
@@ -248,6 +285,6 @@ export class Attachment {
 }
 
 function notLoopback(address: string): EsperantoError {
-  const message = `${address} is not a loopback address. Nobody is authenticated, so a device connects only to a mediator on its own machine, unless given insecure: true.`;
+  const message = `${address} is not a loopback address. Without credentials a device connects only to its own machine. Make a realm with "esperanto realm init" and "esperanto realm issue" and give credentials, or give insecure: true.`;
   return new EsperantoError('failed_precondition', message);
 }

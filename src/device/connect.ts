@@ -1,4 +1,5 @@
 import { systemNetwork } from '../ncsocks/websocket.js';
+import type { Credentials } from '../platform/identity/identity.js';
 import { systemRandom } from '../platform/random.js';
 import { systemClock } from '../platform/system-clock.js';
 import type { RecordStore } from '../tuple/record-store.js';
@@ -8,11 +9,22 @@ import type { ConnectOptions } from './options.js';
 
 /** Joins the fleet as a device. Resolves when a mediator has welcomed it, or at once with `wait: false`. */
 export function connect(options: ConnectOptions): Promise<Device> {
-  return openDevice(options, { clock: systemClock, random: systemRandom, network: systemNetwork, openState });
+  return openDevice(options, {
+    clock: systemClock,
+    random: systemRandom,
+    network: systemNetwork,
+    openState,
+    openCredentials,
+  });
 }
 
 /** Only a device with a state file loads SQLite. */
 async function openState(path: string): Promise<RecordStore> {
   const { openSqliteState } = await import('./state/sqlite-state.js');
   return openSqliteState(path);
+}
+
+async function openCredentials(path: string): Promise<Credentials> {
+  const credentials = await import('../platform/identity/credentials.js');
+  return credentials.openCredentials(path, (problem) => process.emitWarning(problem.message, 'EsperantoWarning'));
 }

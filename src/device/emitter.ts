@@ -8,6 +8,7 @@ export type DeviceListener<Name extends keyof DeviceEvents> = (event: DeviceEven
 export class Emitter {
   readonly #listeners: { [Name in keyof DeviceEvents]: Set<DeviceListener<Name>> } = {
     status: new Set(),
+    denied: new Set(),
     expired: new Set(),
     dropped: new Set(),
     handlerError: new Set(),

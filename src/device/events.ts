@@ -7,7 +7,7 @@ export interface DeviceStatus {
   readonly domain: string | undefined;
   /** The round trip to that mediator, in milliseconds. */
   readonly rtt: number | undefined;
-  /** Why it is not connected. Once closed: `closed`, `superseded`, or the code of the error that closed it. */
+  /** Why it is not connected. Once closed: `closed`, `superseded`, `revoked`, or the code of the error that closed it. */
   readonly reason: string | undefined;
 }
 
@@ -38,6 +38,8 @@ export interface HandlerFailure {
 }
 
 export interface DeviceEvents {
+  /** The policy suspended a subscription that had been made, or that was made while offline. */
+  denied: EsperantoError;
   status: DeviceStatus;
   expired: ExpiredTuple;
   dropped: DroppedEvents;

@@ -2,11 +2,11 @@ import type { Network } from '../ncsocks/carrier.js';
 import type { Clock } from '../platform/clock.js';
 import { parseEndpoint } from '../platform/endpoint.js';
 import { EsperantoError } from '../platform/errors.js';
+import type { Credentials } from '../platform/identity/identity.js';
 import { type Random, randomName } from '../platform/random.js';
-import { SUPERSEDED } from '../tuple/batch.js';
 import { Takeover } from '../tuple/gen/pdu_pb.js';
 import type { RecordStore } from '../tuple/record-store.js';
-import { Attachment } from './attachment.js';
+import { Attachment, forApplication } from './attachment.js';
 import type { Context } from './context.js';
 import { DeliveryLayer } from './delivery/delivery-layer.js';
 import type { Device } from './device.js';
@@ -28,12 +28,16 @@ export interface DeviceEnvironment {
   readonly network: Network;
   /** Fails with `already_exists` while another process has the file. */
   openState?(path: string): Promise<RecordStore>;
+  openCredentials?(path: string): Promise<Credentials>;
 }
 
 /** Puts a device together. It owns no socket, timer or database. */
 export async function openDevice(options: ConnectOptions, environment: DeviceEnvironment): Promise<Device> {
   const { clock, random, network } = environment;
-  const settings = checkConnectOptions(options);
+  const settings = await checkConnectOptions(
+    options,
+    (path) => environment.openCredentials?.(path) ?? Promise.reject(lacking('credentials')),
+  );
   const { id, limits } = settings;
   const state = settings.state === undefined ? undefined : await openStateFile(settings.state, settings, environment);
   const emitter = new Emitter();
@@ -51,8 +55,8 @@ export async function openDevice(options: ConnectOptions, environment: DeviceEnv
   const [space, endSearches] = createTupleSpace(layer);
   const attachment: Attachment = new Attachment(layer, settings, network, {
     sighted: (sightings) => presence.sighted(sightings),
-    dismissed: (cause) =>
-      void shutdown.now(cause.code, cause.code === SUPERSEDED ? new EsperantoError('aborted', cause.message) : cause),
+    watchDenied: (denial) => presence.close(denial),
+    dismissed: (cause) => void shutdown.now(cause.code, forApplication(cause)),
   });
   const shutdown = new Shutdown(layer, attachment, () => {
     endSearches();
@@ -111,8 +115,7 @@ async function openStateFile(
   environment: DeviceEnvironment,
 ): Promise<StateFile> {
   const { clock } = environment;
-  if (environment.openState === undefined)
-    throw new EsperantoError('unimplemented', 'This environment has no disk for a state file.');
+  if (environment.openState === undefined) throw lacking('state');
   for (const untilMs = clock.now() + timeoutMs; ;) {
     try {
       return await StateFile.open(await environment.openState(path), clock, id);
@@ -128,4 +131,11 @@ async function openStateFile(
 function timeoutOf(options: { timeout?: number } = {}, what: string): number | undefined {
   checkOptionNames(options, ['timeout'], what);
   return options.timeout === undefined ? undefined : checkTime(options.timeout, 'timeout', Infinity);
+}
+
+function lacking(option: string): EsperantoError {
+  return new EsperantoError(
+    'unimplemented',
+    `A device cannot have the option "${option}" in this environment. Leave it out.`,
+  );
 }

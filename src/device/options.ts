@@ -1,5 +1,6 @@
 import { type Endpoint, parseEndpoint } from '../platform/endpoint.js';
-import { quote } from '../platform/errors.js';
+import { EsperantoError, quote } from '../platform/errors.js';
+import type { Credentials, Identity } from '../platform/identity/identity.js';
 import { withLimits } from '../platform/limits.js';
 import { checkDeviceId } from '../tuple/address.js';
 import { Takeover } from '../tuple/gen/pdu_pb.js';
@@ -7,13 +8,15 @@ import { DEFAULT_LIMITS, type DeviceLimits } from './limits.js';
 import { checkChoice, checkOptionNames, checkTime, invalid } from './option-checks.js';
 
 export interface ConnectOptions {
-  /** `name@domain`, where the domain is the device's home. */
-  id: string;
+  /** `name@domain`, where the domain is the device's home. With credentials it may be left out. */
+  id?: string;
   /** The `HOST:PORT` of each mediator that the device may use, in order of preference. */
   mediators: readonly string[];
   /** A file that keeps the outbox, what has been consumed, and calls with keys across restarts. */
   state?: string;
-  /** Allows mediators that are not on this machine, although nobody is authenticated. */
+  /** The file that `esperanto realm issue` wrote for this device. It is read again when it changes. */
+  credentials?: string;
+  /** Without credentials, allows mediators that are not on this machine, although nobody is authenticated. */
   insecure?: boolean;
   /** With false, `connect` resolves at once, even with no network. */
   wait?: boolean;
@@ -28,6 +31,7 @@ export interface Settings {
   readonly id: string;
   readonly mediators: readonly Endpoint[];
   readonly state: string | undefined;
+  readonly credentials: Credentials | undefined;
   readonly insecure: boolean;
   readonly wait: boolean;
   /** Undefined if the user gave none. */
@@ -36,11 +40,14 @@ export interface Settings {
   readonly limits: DeviceLimits;
 }
 
-const OPTIONS = ['id', 'mediators', 'state', 'insecure', 'wait', 'timeout', 'takeover', 'limits'];
+const OPTIONS = ['id', 'mediators', 'state', 'credentials', 'insecure', 'wait', 'timeout', 'takeover', 'limits'];
 const TAKEOVERS = { replace: Takeover.REPLACE, wait: Takeover.WAIT, fail: Takeover.FAIL };
 const MOST_MEDIATORS = 1024;
 
-export function checkConnectOptions(options: ConnectOptions): Settings {
+export async function checkConnectOptions(
+  options: ConnectOptions,
+  openCredentials: (path: string) => Promise<Credentials>,
+): Promise<Settings> {
   checkOptionNames(options, OPTIONS, 'connect');
   const { id, mediators, state, insecure = false, wait = true, timeout, takeover = 'replace', limits } = options;
   if (!Array.isArray(mediators) || mediators.length === 0 || mediators.length > MOST_MEDIATORS) {
@@ -49,11 +56,14 @@ export function checkConnectOptions(options: ConnectOptions): Settings {
   for (const [name, value] of Object.entries({ wait, insecure })) {
     if (typeof value !== 'boolean') throw invalid(`${name} is ${quote(value)}. Give true or false.`);
   }
-  if (state !== undefined && (typeof state !== 'string' || state.trim() === '')) {
-    throw invalid(`state is ${quote(state)}. Give the path of a file, like 'robot-7.db'.`);
+  for (const [name, path] of Object.entries({ state, credentials: options.credentials })) {
+    if (path === undefined || (typeof path === 'string' && path.trim() !== '')) continue;
+    throw invalid(`${name} is ${quote(path)}. Give the path of a file.`);
   }
+  const credentials = options.credentials === undefined ? undefined : await openCredentials(options.credentials);
   return {
-    id: checkDeviceId(id),
+    id: credentials === undefined ? checkDeviceId(id) : idIn(credentials().identity, id),
+    credentials,
     mediators: mediators.map((address) => parseEndpoint(address, "A mediator's address")),
     state,
     insecure,
@@ -62,4 +72,16 @@ export function checkConnectOptions(options: ConnectOptions): Settings {
     takeover: TAKEOVERS[checkChoice(takeover, 'takeover', ['replace', 'wait', 'fail'])],
     limits: withLimits(DEFAULT_LIMITS, limits),
   };
+}
+
+function idIn({ kind, name }: Identity, given: string | undefined): string {
+  if (kind !== 'device') {
+    const remedy = 'Issue a device its own with "esperanto realm issue DIR --device ID --out FILE".';
+    throw new EsperantoError('unauthenticated', `The credentials are those of the mediator of ${name}. ${remedy}`);
+  }
+  if (given === undefined || given === name) return name;
+  throw new EsperantoError(
+    'unauthenticated',
+    `The credentials name ${name}, not ${quote(given)}. Leave out the id, or use that device's own credentials.`,
+  );
 }

@@ -54,8 +54,11 @@ export class PresenceWatch {
     }
   }
 
-  close(): void {
-    for (const reader of this.#readers) reader.end();
+  /** Ends every watch, with the error if there is one. */
+  close(error?: Error): void {
+    for (const reader of this.#readers) reader.end(error);
+    if (this.#readers.size > 0) this.#registrations.watch(false);
     this.#readers.clear();
+    this.#known.clear();
   }
 }

@@ -14,6 +14,8 @@ export class Counts {
   stored = 0;
   expired = 0;
   refused = 0;
+  /** Requests that the policy did not grant. */
+  denied = 0;
   /** Event copies for which a mailbox had no room. */
   dropped = 0;
   /** Devices that came here from another domain. */

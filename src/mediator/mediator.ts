@@ -3,10 +3,13 @@ import type { Carrier } from '../ncsocks/carrier.js';
 import { Listener } from '../ncsocks/listener.js';
 import type { Clock } from '../platform/clock.js';
 import { EsperantoError } from '../platform/errors.js';
+import type { Credentials, Identity } from '../platform/identity/identity.js';
 import { withLimits } from '../platform/limits.js';
 import type { Logger } from '../platform/log.js';
 import type { Random } from '../platform/random.js';
 import { FederationRecordSchema } from '../tuple/gen/records_pb.js';
+import { Gatekeeper } from './access/gatekeeper.js';
+import type { Policy } from './access/policy.js';
 import { Bridge } from './bridge/bridge.js';
 import { type Context, Counts } from './context.js';
 import { Dispatcher } from './dispatcher/dispatcher.js';
@@ -28,6 +31,8 @@ export interface MediatorSetup {
   readonly domain: string;
   readonly join: readonly string[];
   readonly limits?: Partial<MediatorLimits>;
+  readonly credentials?: Credentials | undefined;
+  readonly policy?: Policy | undefined;
   readonly clock: Clock;
   readonly random: Random;
   readonly log: Logger;
@@ -41,6 +46,7 @@ export class Mediator {
   readonly #context: Context;
   readonly #links: Links;
   readonly #dispatcher: Dispatcher;
+  readonly #gatekeeper: Gatekeeper;
   readonly #listener: Listener;
 
   static async open(setup: MediatorSetup): Promise<Mediator> {
@@ -54,25 +60,31 @@ export class Mediator {
       journal.record(FEDERATION_TABLE, 'self', () => toBinary(FederationRecordSchema, record));
     };
     remember(members);
-    const links = new Mesh({ ...setup, carrier: setup.linkCarrier, members, remember });
+    const gatekeeper = new Gatekeeper(context, setup.credentials, setup.policy);
+    const vet = (identity: Identity): EsperantoError | undefined => gatekeeper.vet(identity);
+    const links = new Mesh({ ...setup, carrier: setup.linkCarrier, members, remember, vet });
     const dispatcher = new Dispatcher(context, links);
     try {
+      await gatekeeper.restore();
       await dispatcher.restore();
     } catch (error) {
+      gatekeeper.close();
       dispatcher.close();
       await journal.close();
       throw error;
     }
-    await link(context, links, dispatcher);
-    return new Mediator(setup, context, links, dispatcher);
+    await link(context, links, dispatcher, gatekeeper);
+    return new Mediator(setup, context, links, dispatcher, gatekeeper);
   }
 
   private constructor(
-    { clock, random, carrier }: MediatorSetup,
+    { clock, random, carrier, credentials }: MediatorSetup,
     context: Context,
     links: Links,
     dispatcher: Dispatcher,
+    gatekeeper: Gatekeeper,
   ) {
+    this.#gatekeeper = gatekeeper;
     this.#context = context;
     this.#links = links;
     this.#dispatcher = dispatcher;
@@ -83,7 +95,10 @@ export class Mediator {
       maxConnections: context.limits.connections,
       handshakesPerSecond: context.limits.handshakesPerSecond,
       maxMessageBytes: context.limits.tupleBytes + MESSAGE_SLACK_BYTES,
-      accept: (connection) => new Bridge(context, dispatcher, connection),
+      credentials,
+      vet: (identity) => gatekeeper.vet(identity),
+      rejected: (cause, remote) => gatekeeper.noteRejection(cause, remote),
+      accept: (connection) => new Bridge(context, dispatcher, gatekeeper, connection),
     });
   }
 
@@ -102,12 +117,23 @@ export class Mediator {
     };
   }
 
+  /** Applies to the devices that are connected too. */
+  setPolicy(policy: Policy | undefined): void {
+    this.#gatekeeper.setPolicy(policy);
+  }
+
+  /** Stores the revocations, passes them on and ends their holders' connections. Returns how many were new. */
+  revoke(signed: readonly Uint8Array[]): number {
+    return this.#gatekeeper.revoke(signed);
+  }
+
   /** Leaves the store and the carriers open. */
   async close(): Promise<void> {
     const { domain, journal } = this.#context;
     this.#dispatcher.neighbours.close();
     this.#listener.close(new EsperantoError('unavailable', `The mediator of ${domain} is stopping.`));
     this.#links.close();
+    this.#gatekeeper.close();
     this.#dispatcher.close();
     await journal.close();
   }
@@ -125,7 +151,7 @@ async function readMembers(store: Store, domain: string): Promise<readonly Membe
   );
 }
 
-function link(context: Context, links: Links, dispatcher: Dispatcher): Promise<void> {
+function link(context: Context, links: Links, dispatcher: Dispatcher, gatekeeper: Gatekeeper): Promise<void> {
   const { neighbours } = dispatcher;
   return new Promise((resolve) => {
     let isLinking = true;
@@ -141,7 +167,7 @@ function link(context: Context, links: Links, dispatcher: Dispatcher): Promise<v
     };
     links.start({
       linked: (domain, pipe) => {
-        new NeighbourSession(context, dispatcher, domain, pipe);
+        new NeighbourSession(context, dispatcher, gatekeeper, domain, pipe);
         context.clock.soon(finishIfWhole);
       },
     });

@@ -1,6 +1,7 @@
 import { ByteWriter, MalformedError } from '../platform/bytes.js';
 import type { Clock, Timer } from '../platform/clock.js';
 import { EsperantoError } from '../platform/errors.js';
+import type { Identity } from '../platform/identity/identity.js';
 import type { Pipe } from '../platform/pipe.js';
 import {
   type BatchVisitor,
@@ -90,6 +91,10 @@ export class Hop<Item> implements Sink<Item> {
 
   get isOpen(): boolean {
     return this.#open;
+  }
+
+  get peer(): Identity | undefined {
+    return this.#pipe.peer;
   }
 
   get rttMs(): number {

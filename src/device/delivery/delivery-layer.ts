@@ -24,6 +24,8 @@ export function encodeBody(write: (writer: ByteWriter) => void): Uint8Array {
 
 export interface Enrolment {
   readonly lane?: string;
+  /** The interface served on the lane. */
+  readonly serve?: string;
   readonly topics: readonly string[];
   readonly consumer: Consumer;
 }
@@ -55,7 +57,7 @@ export class DeliveryLayer {
    * Has a lane's tuples delivered, and the events of some topics given to `consumer`, until the function that this
    * resolves to is called. It resolves once that is in force.
    */
-  async enrol({ lane, topics, consumer }: Enrolment): Promise<() => Promise<void>> {
+  async enrol({ lane, serve, topics, consumer }: Enrolment): Promise<() => Promise<void>> {
     this.operations.checkOpen();
     // The ids name the process, so that the next one is not given events that were matched for this one.
     const subscriptions = topics.map((topic) => ({ id: `${this.context.process}.${++this.#lastSubscription}`, topic }));
@@ -66,7 +68,7 @@ export class DeliveryLayer {
     };
     for (const id of subscriptionIds) this.inbox.setSubscription(id, consumer);
     try {
-      await this.registrations.add({ lane, subscriptions });
+      await this.registrations.add({ lane, serve, subscriptions });
     } catch (error) {
       await leave();
       throw error;

@@ -43,15 +43,17 @@ export class Registrations {
   /** Resolves once it is in force at every reachable mediator, and at once when offline. */
   add({
     lane,
+    serve,
     subscriptions = [],
   }: {
     lane?: string;
+    serve?: string;
     subscriptions?: readonly MessageInitShape<typeof SubscriptionSchema>[];
   }): Promise<void> {
     const subscribe = subscriptions.map((fields) => create(SubscriptionSchema, fields));
     for (const subscription of subscribe) this.#subscriptions.set(subscription.id, subscription);
     if (lane !== undefined) this.#lanes.set(lane, (this.#lanes.get(lane) ?? 0) + 1);
-    return this.#ask({ open: lane === undefined ? [] : [lane], subscribe });
+    return this.#ask({ open: lane === undefined ? [] : [lane], serve, subscribe });
   }
 
   remove({ lane, subscriptionIds = [] }: { lane?: string; subscriptionIds?: readonly string[] }): Promise<void> {

@@ -62,7 +62,7 @@ export async function serve<SkelS, StubS>(
   };
   inbox.setPeer(lane, skeleton);
   try {
-    const leave = await layer.enrol({ lane, topics, consumer: skeleton });
+    const leave = await layer.enrol({ lane, serve: descriptor.name, topics, consumer: skeleton });
     return { address, clients: createServerStub(layer, descriptor, lane), close: once(stop, leave) };
   } catch (error) {
     stop();

@@ -66,6 +66,8 @@ export class SharedTuples {
   /** Claims and finishes one tuple after another, so a tuple is offered again if the process dies in its handler. */
   async subscribe(pattern: Pattern, handler: TupleHandler, concurrency: number): Promise<TupleSubscription> {
     const { context, operations, workshop } = this.#layer;
+    // The loop below has nobody to tell that it may not use the space, so a connected device finds out first.
+    if (operations.offlineReason() === undefined) await this.#checkAccess(pattern.to);
     operations.checkOpen();
     const stopping = new AbortController();
     const running = new Set<Promise<void>>();
@@ -180,6 +182,19 @@ export class SharedTuples {
       };
       const patience = fields.pattern && context.clock.after(waitMs, giveUpIfHopeless);
     });
+  }
+
+  /** Releases a claim that does not exist. Any answer but a denial will do, and so will none. */
+  async #checkAccess(to: string): Promise<void> {
+    const probe = new AbortController();
+    const timer = this.#layer.context.clock.after(LEAST_PATIENCE_MS, () => probe.abort());
+    try {
+      await this.#ask(to, '$release', {}, probe.signal);
+    } catch (error) {
+      if (error instanceof EsperantoError && error.code === 'permission_denied') throw error;
+    } finally {
+      timer.cancel();
+    }
   }
 
   /** If this fails the device is closing, and the end of its process ends its claims. */

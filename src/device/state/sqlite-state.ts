@@ -2,7 +2,7 @@ import { mkdirSync } from 'node:fs';
 import { dirname } from 'node:path';
 import { crc32 } from 'node:zlib';
 import { EsperantoError, systemCodeOf } from '../../platform/errors.js';
-import { explainSqliteError, type FileFormat, openDatabase } from '../../platform/sqlite.js';
+import { damaged, explainSqliteError, type FileFormat, openDatabase } from '../../platform/sqlite.js';
 import type { RecordChange, RecordStore, StoredRecord } from '../../tuple/record-store.js';
 
 const FORMAT: FileFormat = {
@@ -53,10 +53,7 @@ export function openSqliteState(path: string): RecordStore {
     async records(table) {
       const rows = guarded(() => select.all(table));
       if (rows.every(({ key, value, checksum }) => checksum === checksumOf(table, key, value))) return rows;
-      throw new EsperantoError(
-        'data_loss',
-        `${JSON.stringify(path)} is damaged. Restore it from a backup, or move it away.`,
-      );
+      throw damaged(path, FORMAT);
     },
     close: async () => void database.close(),
   };

@@ -7,7 +7,7 @@ import type { RecordStore, StoredRecord } from '../../tuple/record-store.js';
 import { encodeTuple, Tuple, type TupleFields } from '../../tuple/tuple.js';
 import { SeqTable } from './seq-table.js';
 
-const TABLES = ['owner', 'outbox', 'written', 'stored', 'streams', 'started', 'calls'] as const;
+const TABLES = ['owner', 'outbox', 'written', 'stored', 'streams', 'started', 'calls', 'revocations'] as const;
 /** Outbox keys are numbers of this many digits, so that the table reads back in the order written. */
 const KEY_DIGITS = 16;
 

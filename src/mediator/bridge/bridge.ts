@@ -1,11 +1,14 @@
 import { MalformedError } from '../../platform/bytes.js';
 import type { Timer } from '../../platform/clock.js';
 import { EsperantoError } from '../../platform/errors.js';
+import type { Identity } from '../../platform/identity/identity.js';
 import type { Pipe } from '../../platform/pipe.js';
 import { isDeviceId } from '../../tuple/address.js';
 import { type ControlPdu, PDU_VERSION, type Remark } from '../../tuple/batch.js';
 import { type Greeting, Outcome } from '../../tuple/gen/pdu_pb.js';
 import { type Arrival, Hop, type HopOwner, MALFORMED } from '../../tuple/hop.js';
+import type { Gatekeeper, Guest } from '../access/gatekeeper.js';
+import { Permit } from '../access/permit.js';
 import type { Context } from '../context.js';
 import type { Dispatcher } from '../dispatcher/dispatcher.js';
 import { EventPath } from '../events/event-path.js';
@@ -18,7 +21,9 @@ const PROCESS = /^[\w-]{1,32}$/;
 const HIGHEST_COUNT = 2 ** 52;
 
 /** Where a new connection is received: waits for its greeting, and then hands its PDUs to a session. */
-export class Bridge implements HopOwner<Entry> {
+export class Bridge implements HopOwner<Entry>, Guest {
+  readonly identity: Identity | undefined;
+  readonly #gatekeeper: Gatekeeper;
   readonly #context: Context;
   readonly #dispatcher: Dispatcher;
   readonly #hop: Hop<Entry>;
@@ -26,12 +31,31 @@ export class Bridge implements HopOwner<Entry> {
   #session: Session | undefined;
   #eventPath: EventPath | undefined;
 
-  constructor(context: Context, dispatcher: Dispatcher, connection: Pipe) {
+  constructor(context: Context, dispatcher: Dispatcher, gatekeeper: Gatekeeper, connection: Pipe) {
+    this.identity = connection.peer;
+    this.#gatekeeper = gatekeeper;
     this.#context = context;
     this.#dispatcher = dispatcher;
     this.#hop = new Hop(connection, context.clock, this);
     this.#greetingTimer = context.clock.after(GREETING_WAIT_MS, () =>
       this.#hop.close(new EsperantoError('deadline_exceeded', 'The device did not greet the mediator in time.')),
+    );
+    gatekeeper.enter(this);
+  }
+
+  close(cause: EsperantoError): void {
+    this.#hop.close(cause);
+  }
+
+  tellRevocations(signed: Uint8Array[]): void {
+    this.#hop.control({ case: 'revocations', value: { signed } });
+  }
+
+  policyChanged(): void {
+    const { policy } = this.#gatekeeper;
+    const session = this.#session;
+    session?.setPermit(
+      policy && new Permit(this.#context, policy, this.identity ?? { name: session.greeting.device, roles: [] }),
     );
   }
 
@@ -65,6 +89,7 @@ export class Bridge implements HopOwner<Entry> {
 
   closed(cause: EsperantoError | undefined): void {
     this.#greetingTimer.cancel();
+    this.#gatekeeper.leave(this);
     if (cause?.code === MALFORMED) {
       this.#context.counts.malformedPdus++;
       this.#context.log.warn(
@@ -87,11 +112,17 @@ export class Bridge implements HopOwner<Entry> {
     if (!isDeviceId(device) || !PROCESS.test(process) || !isCount(generation) || !isCount(attachment)) {
       throw new MalformedError('the greeting does not say who the device is');
     }
+    if (this.identity !== undefined && this.identity.name !== device) {
+      this.#context.log.warn({ device: this.identity.name, claimed: device }, "A device greeted in another's name.");
+      const message = `The credentials name ${this.identity.name}, not ${device}. Leave out the id, or use that device's own credentials.`;
+      return this.#hop.close(new EsperantoError('unauthenticated', message));
+    }
     this.#greetingTimer.cancel();
     const session = new Session(this.#context, this.#dispatcher, this.#hop, greeting);
-    const refusal = session.adopt(greeting.lanes, greeting.subscriptions);
+    const refusal = session.adopt(greeting);
     if (refusal !== undefined) return this.#hop.close(refusal);
     this.#session = session;
+    this.policyChanged();
     this.#dispatcher.devices.greet(session);
   }
 }

@@ -1,38 +1,48 @@
 import { MalformedError } from '../../platform/bytes.js';
 import { formatDuration } from '../../platform/duration.js';
-import { EsperantoError } from '../../platform/errors.js';
-import { isName } from '../../tuple/address.js';
+import type { EsperantoError } from '../../platform/errors.js';
 import type { ControlInit, Remark } from '../../tuple/batch.js';
 import { type Greeting, Kind, Outcome, type Register, type Subscription } from '../../tuple/gen/pdu_pb.js';
 import type { Arrival, Cargo, Hop } from '../../tuple/hop.js';
-import { EVENT_LANE } from '../../tuple/route.js';
+import type { Route } from '../../tuple/route.js';
+import type { Permit } from '../access/permit.js';
 import type { Context } from '../context.js';
 import type { Dispatcher } from '../dispatcher/dispatcher.js';
 import type { Visitor } from '../dispatcher/visitor.js';
 import type { Entry } from '../space/entry.js';
+import { Wishes } from './wishes.js';
 
-const SUBSCRIPTION_ID = /^[^\s]{1,160}$/;
-const LONGEST_TOPIC = 2048;
 /** Room for a tuple's header, however many predecessors it names. */
 const HEADER_BYTES = 1024 * 1024;
 
 /** One connection of one device, from its greeting on: turns its PDUs into the dispatcher's operations. */
 export class Session implements Visitor {
   readonly greeting: Greeting;
-  readonly lanes = new Set<string>();
-  readonly subscriptions = new Map<string, Subscription>();
   isWelcome = false;
   offeredAtMs: number | undefined;
   readonly #context: Context;
   readonly #dispatcher: Dispatcher;
   readonly #hop: Hop<Entry>;
+  readonly #wishes: Wishes;
+  /** Undefined without a policy, when members may do everything. */
+  #permit: Permit | undefined;
+  #isWatching = false;
 
   constructor(context: Context, dispatcher: Dispatcher, hop: Hop<Entry>, greeting: Greeting) {
     this.#context = context;
     this.#dispatcher = dispatcher;
     this.#hop = hop;
+    this.#wishes = new Wishes(context);
     this.greeting = { ...greeting, lanes: [], subscriptions: [] };
     if (greeting.generation > 0) this.offeredAtMs = context.clock.now();
+  }
+
+  get lanes(): ReadonlySet<string> {
+    return this.#wishes.lanes;
+  }
+
+  get subscriptions(): ReadonlyMap<string, Subscription> {
+    return this.#wishes.granted;
   }
 
   get isOpen(): boolean {
@@ -68,26 +78,21 @@ export class Session implements Visitor {
     this.#hop.close(cause);
   }
 
-  /** Takes over the lanes and subscriptions, or says which limit they would exceed. */
-  adopt(lanes: readonly string[], subscriptions: readonly Subscription[]): EsperantoError | undefined {
-    const { limits, domain } = this.#context;
-    if (!lanes.every((lane) => lane === '' || lane === EVENT_LANE || isName(lane)))
-      throw new MalformedError('a peer has no valid name');
-    if (!subscriptions.every(({ id, topic }) => SUBSCRIPTION_ID.test(id) && topic.length <= LONGEST_TOPIC)) {
-      throw new MalformedError('a subscription has no valid id or topic');
-    }
-    const counts = {
-      peers: this.lanes.size + lanes.filter((lane) => !this.lanes.has(lane)).length,
-      subscriptions: this.subscriptions.size + subscriptions.filter(({ id }) => !this.subscriptions.has(id)).length,
-    };
-    for (const name of ['peers', 'subscriptions'] as const) {
-      if (counts[name] <= limits[name]) continue;
-      const message = `The mediator of ${domain} allows a device ${limits[name]} ${name}. Close some, or raise its limits.${name}.`;
-      return new EsperantoError('resource_exhausted', message);
-    }
-    for (const lane of lanes) this.lanes.add(lane);
-    for (const subscription of subscriptions) this.subscriptions.set(subscription.id, subscription);
-    return undefined;
+  /** Takes over what the greeting asks for, or says which limit that would exceed. */
+  adopt({ lanes, subscriptions }: Greeting): EsperantoError | undefined {
+    return this.#wishes.add(lanes, subscriptions);
+  }
+
+  setPermit(permit: Permit | undefined): void {
+    this.#permit = permit;
+    const change = this.#wishes.review(permit, (denial) => this.#deny(denial, { watch: false }));
+    if (change.subscribe.length + change.unsubscribe.length > 0)
+      this.#dispatcher.devices.changeSubscriptions(this, change);
+    if (this.#isWatching) this.#setWatching(true);
+  }
+
+  denialOf(route: Route): Remark | undefined {
+    return this.#permit?.toReceive(route);
   }
 
   /** Returns false if the tuple is an event that may be sent again. */
@@ -103,17 +108,17 @@ export class Session implements Visitor {
     return true;
   }
 
-  register({ request, open, close, subscribe, unsubscribe, catchUp, watch }: Register): void {
-    const { devices, neighbours, tuples, watchers } = this.#dispatcher;
+  register({ request, open, close, subscribe, unsubscribe, catchUp, watch, serve }: Register): void {
+    const { devices, neighbours, tuples } = this.#dispatcher;
     const answer = (parts: number, channel: number, refusal?: Remark): void => {
       const failure = refusal && { code: refusal.code, message: refusal.message };
       if (request !== 0) this.control({ case: 'registered', value: { request, parts, failure } }, channel);
     };
-    for (const lane of close) this.lanes.delete(lane);
-    for (const id of unsubscribe) this.subscriptions.delete(id);
-    const refusal = this.adopt(open, subscribe);
-    if (watch === true) watchers.add(this);
-    else if (watch === false) watchers.delete(this);
+    this.#wishes.remove(close, unsubscribe);
+    let refusal = serve === '' ? undefined : this.#permit?.to('serve', serve);
+    for (const subscription of subscribe) refusal ??= this.#permit?.toSubscribe(subscription);
+    refusal ??= this.#wishes.add(open, subscribe);
+    if (watch !== undefined) this.#setWatching(watch);
 
     const change = { whole: false, subscribe: refusal === undefined ? subscribe : [], unsubscribe };
     if (change.subscribe.length + unsubscribe.length > 0) devices.changeSubscriptions(this, change);
@@ -134,8 +139,22 @@ export class Session implements Visitor {
     } else answer(1, 0, refusal);
   }
 
+  #setWatching(wanted: boolean): void {
+    const denial = wanted ? this.#permit?.to('watch') : undefined;
+    if (denial !== undefined) this.#deny(denial, { watch: true });
+    this.#isWatching = wanted && denial === undefined;
+    if (this.#isWatching) this.#dispatcher.watchers.add(this);
+    else this.#dispatcher.watchers.delete(this);
+  }
+
+  #deny({ code, message }: Remark, { watch }: { watch: boolean }): void {
+    this.control({ case: 'denied', value: { failure: { code, message }, watch } });
+  }
+
   #refusalOf({ tuple }: Arrival): Remark | undefined {
     const { limits, domain } = this.#context;
+    const denial = this.#permit?.toSend(tuple.route);
+    if (denial !== undefined) return denial;
     if (tuple.bodyLength > limits.tupleBytes || tuple.bytes.length > limits.tupleBytes + HEADER_BYTES) {
       const message = `The tuple has ${tuple.bodyLength} bytes, but the mediator of ${domain} takes ${limits.tupleBytes}. Send less, or raise its limits.tupleBytes.`;
       return { code: 'resource_exhausted', message };

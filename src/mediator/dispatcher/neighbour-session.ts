@@ -1,17 +1,21 @@
 import { MalformedError } from '../../platform/bytes.js';
-import type { EsperantoError } from '../../platform/errors.js';
+import { EsperantoError } from '../../platform/errors.js';
+import type { Identity } from '../../platform/identity/identity.js';
 import type { Pipe } from '../../platform/pipe.js';
 import { isDeviceId, isName, tryParseAddress } from '../../tuple/address.js';
 import type { ControlPdu, Remark } from '../../tuple/batch.js';
 import { type Announce, Outcome } from '../../tuple/gen/pdu_pb.js';
 import { type Arrival, Hop, type HopOwner, MALFORMED } from '../../tuple/hop.js';
+import type { Gatekeeper, Guest } from '../access/gatekeeper.js';
 import type { Context } from '../context.js';
 import { EventPath } from '../events/event-path.js';
 import type { Entry } from '../space/entry.js';
 import type { Dispatcher } from './dispatcher.js';
 
 /** This mediator's side of the conversation with one other, for as long as their link lasts. */
-export class NeighbourSession implements HopOwner<Entry> {
+export class NeighbourSession implements HopOwner<Entry>, Guest {
+  readonly identity: Identity | undefined;
+  readonly #gatekeeper: Gatekeeper;
   readonly #context: Context;
   readonly #dispatcher: Dispatcher;
   readonly #domain: string;
@@ -20,18 +24,29 @@ export class NeighbourSession implements HopOwner<Entry> {
   /** The mailbox about which the neighbour was last put right, so that a burst for it costs one correction. */
   #lastCorrected = '';
 
-  constructor(context: Context, dispatcher: Dispatcher, domain: string, pipe: Pipe) {
+  constructor(context: Context, dispatcher: Dispatcher, gatekeeper: Gatekeeper, domain: string, pipe: Pipe) {
+    this.identity = pipe.peer;
+    this.#gatekeeper = gatekeeper;
     this.#context = context;
     this.#dispatcher = dispatcher;
     this.#domain = domain;
     this.#hop = new Hop(pipe, context.clock, this, { inOneOrder: true });
     const { directory, neighbours } = dispatcher;
     neighbours.add(domain, this.#hop);
+    gatekeeper.enter(this);
     // Each host speaks for its own devices. We add the neighbour's, in case it lost its disk, and those of the silent.
     for (const { device, host } of directory.all()) {
       if (host === domain || neighbours.hopTo(host) === undefined) this.#announce(device);
     }
     dispatcher.reachabilityChanged(domain);
+  }
+
+  close(cause: EsperantoError): void {
+    this.#hop.close(cause);
+  }
+
+  tellRevocations(signed: Uint8Array[]): void {
+    this.#hop.control({ case: 'revocations', value: { signed } });
   }
 
   arrived(arrival: Arrival): void {
@@ -71,6 +86,8 @@ export class NeighbourSession implements HopOwner<Entry> {
         return handover.handed(this.#domain, pdu.value);
       case 'consumed':
         return routes.passOn(pdu.value, { mayForward: false });
+      case 'revocations':
+        return this.#revoke(pdu.value.signed);
       case 'marks':
         return tuples.mailbox(checkMailbox(pdu.value.mailbox)).mergeMarks(pdu.value.marks);
       case 'dropped':
@@ -82,8 +99,17 @@ export class NeighbourSession implements HopOwner<Entry> {
 
   closed(cause: EsperantoError | undefined): void {
     if (cause?.code === MALFORMED) this.#context.counts.malformedPdus++;
+    this.#gatekeeper.leave(this);
     this.#dispatcher.neighbours.remove(this.#domain);
     this.#dispatcher.reachabilityChanged(this.#domain);
+  }
+
+  #revoke(signed: readonly Uint8Array[]): void {
+    try {
+      this.#gatekeeper.revoke(signed);
+    } catch (error) {
+      throw error instanceof EsperantoError ? new MalformedError("a revocation is not the realm's") : error;
+    }
   }
 
   #announce(device: string): void {

@@ -50,7 +50,14 @@ export class Routes implements Router {
     if (visitor?.isWelcome !== true) return { sink: undefined, isLocal: true, epoch, wants: wantsAll };
     const wants = (lane: string): boolean =>
       lane === EVENT_LANE ? !this.#parts.isHoldingEvents(mailbox) : lane === REPLY_LANE || visitor.lanes.has(lane);
-    return { sink: visitor, isLocal: true, epoch, process: visitor.greeting.process, wants };
+    return {
+      sink: visitor,
+      isLocal: true,
+      epoch,
+      process: visitor.greeting.process,
+      wants,
+      denialOf: (route) => visitor.denialOf(route),
+    };
   }
 
   /** Why a tuple for the lane has to wait. Callers put it in their error if they give up. */

@@ -1,6 +1,8 @@
 import type { EsperantoError } from '../../platform/errors.js';
+import type { Remark } from '../../tuple/batch.js';
 import type { Greeting, Subscription } from '../../tuple/gen/pdu_pb.js';
 import type { Sink } from '../../tuple/hop.js';
+import type { Route } from '../../tuple/route.js';
 import type { Entry } from '../space/entry.js';
 
 /** A connection that has greeted, as the dispatcher knows it. */
@@ -13,5 +15,7 @@ export interface Visitor extends Sink<Entry> {
   readonly offeredAtMs: number | undefined;
   /** Set by the device manager: tuples flow, either way, only while this is true. */
   isWelcome: boolean;
+  /** Why the device may not be given tuples of this route, if it may not. */
+  denialOf(route: Route): Remark | undefined;
   close(cause?: EsperantoError): void;
 }

@@ -6,10 +6,10 @@ import type { Sink, Upstream } from '../../tuple/hop.js';
 import { EVENT_LANE } from '../../tuple/route.js';
 import { Tuple } from '../../tuple/tuple.js';
 import { Window, WINDOW_TUPLES } from '../../tuple/window.js';
-import type { Context } from '../context.js';
 import type { Page, Position, TupleRow } from '../store/store.js';
 import { comparePositions, type Entry, type EntryOwner } from './entry.js';
-import { Entries, type EntryCommons } from './entries.js';
+import { Entries } from './entries.js';
+import type { LaneCommons, LaneOwner } from './lane-owner.js';
 import { LaneRows, type RowsOwner } from './lane-rows.js';
 
 /** A tuple that is not consumed within this, and some round trips, is stored. */
@@ -19,23 +19,6 @@ const LINK_PATIENCE_MS = 500;
 const PATIENT_ROUND_TRIPS = 4;
 const PAUSE_MS = { forPipe: 20, first: 50, longest: 2_000 } as const;
 const PAGE_ROWS = { fewest: 64, most: 1024 } as const;
-
-/** What all lanes of a mediator share. */
-export interface LaneCommons extends Context, EntryCommons {
-  nextRank(): number;
-}
-
-/** The mailbox, as its lanes know it. */
-export interface LaneOwner {
-  readonly name: string;
-  /** Whether the sink is the receiver itself, and not the next mediator. */
-  readonly isLocal: boolean;
-  whereabouts(lane: string): Remark;
-  /** `announced` says that the receipt went back along the tuple's own path. */
-  consumed(entry: Entry, announced: boolean): void;
-  isConsumed(tuple: Tuple): boolean;
-  persistMarks(): void;
-}
 
 /**
  * One queue of a mailbox. While its sink keeps up, tuples pass through memory and never touch the disk; what has to
@@ -232,6 +215,11 @@ export class Lane implements EntryOwner, RowsOwner {
     if (this.#sink === undefined || tuple === undefined) return;
     if (this.#mailbox.isConsumed(tuple)) {
       this.#mailbox.consumed(entry, entry.answer(Outcome.CONSUMED));
+      return this.#discard(entry);
+    }
+    const denial = this.#mailbox.denialOf(entry.route);
+    if (denial !== undefined) {
+      entry.answer(Outcome.REFUSED, denial);
       return this.#discard(entry);
     }
     const { isLocal } = this.#mailbox;

@@ -1,11 +1,12 @@
 import type { Remark } from '../../tuple/batch.js';
 import { Kind, type Mark, Withdrawal } from '../../tuple/gen/pdu_pb.js';
 import type { Sink } from '../../tuple/hop.js';
-import { EVENT_LANE, REPLY_LANE } from '../../tuple/route.js';
+import { EVENT_LANE, REPLY_LANE, type Route } from '../../tuple/route.js';
 import { MARK_GRACE_MS } from '../../tuple/stream-order.js';
 import type { Tuple } from '../../tuple/tuple.js';
 import type { Entry } from './entry.js';
-import { Lane, type LaneCommons, type LaneOwner } from './lane.js';
+import type { LaneCommons, LaneOwner } from './lane-owner.js';
+import { Lane } from './lane.js';
 import { Marks } from './marks.js';
 
 export const DROPPED_TABLE = 'dropped';
@@ -21,6 +22,7 @@ export interface Destination {
   /** The owner's process, when the sink is its connection. */
   readonly process?: string;
   wants(lane: string): boolean;
+  denialOf?(route: Route): Remark | undefined;
 }
 
 /** What mailboxes ask of the dispatcher. */
@@ -132,6 +134,10 @@ export class Mailbox implements LaneOwner {
   /** A request is never held back this way: its copy may mean that the reply was lost with the server. */
   isConsumed({ route, seq }: Tuple): boolean {
     return route.kind === Kind.ONEWAY && this.marks.has(route.streamKey, seq);
+  }
+
+  denialOf(route: Route): Remark | undefined {
+    return this.#destination.denialOf?.(route);
   }
 
   persistMarks(): void {

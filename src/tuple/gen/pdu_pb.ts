@@ -13,7 +13,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file pdu.proto.
  */
 export const file_pdu: GenFile = /*@__PURE__*/
-  fileDesc("CglwZHUucHJvdG8SDGVzcGVyYW50by52MSKFAQoFQmF0Y2gSKQoJdHJhbnNmZXJzGAEgAygLMhYuZXNwZXJhbnRvLnYxLlRyYW5zZmVyEigKCHJlY2VpcHRzGAIgAygLMhYuZXNwZXJhbnRvLnYxLlJlY2VpcHRzEicKCGNvbnRyb2xzGAMgAygLMhUuZXNwZXJhbnRvLnYxLkNvbnRyb2wibQoIVHJhbnNmZXISDQoFdHVwbGUYASABKAwSEgoKZXhwaXJlc19hdBgCIAEoARIOCgZudW1iZXIYAyABKAQSDwoHcmVzdGFydBgEIAEoCBIPCgdtYWlsYm94GAUgASgJEgwKBG5vdGUYBiABKAwiHQoETm90ZRIVCg1zdWJzY3JpcHRpb25zGAEgAygJIl8KCFJlY2VpcHRzEiYKB291dGNvbWUYASABKA4yFS5lc3BlcmFudG8udjEuT3V0Y29tZRIMCgRydW5zGAIgAygEEgwKBGNvZGUYAyABKAkSDwoHbWVzc2FnZRgEIAEoCSKGAQoFUm91dGUSIAoEa2luZBgBIAEoDjISLmVzcGVyYW50by52MS5LaW5kEg4KBnN0cmVhbRgCIAEoCRIMCgRmcm9tGAMgASgJEgoKAnRvGAQgASgJEhEKCWludGVyZmFjZRgFIAEoCRIOCgZtZXRob2QYBiABKAkSDgoGc291cmNlGAcgASgJIt0BCgVUdXBsZRINCgVyb3V0ZRgBIAEoDBILCgNzZXEYAiABKAQSEAoIbGVhc2VfbXMYAyABKAQSDQoFYWZ0ZXIYBCADKBISEAoIcmV2aXNpb24YBSABKA0SLAoKd2l0aGRyYXdhbBgGIAEoDjIYLmVzcGVyYW50by52MS5XaXRoZHJhd2FsEg0KBXN0YW1wGAcgASgEEhIKCnRpbWVvdXRfbXMYCCABKAQSJgoHZmFpbHVyZRgJIAEoCzIVLmVzcGVyYW50by52MS5GYWlsdXJlEgwKBGJvZHkYDyABKAwiUQoHRmFpbHVyZRIMCgRjb2RlGAEgASgJEg8KB21lc3NhZ2UYAiABKAkSEQoJZXhjZXB0aW9uGAMgASgJEhQKDG1heV9oYXZlX3J1bhgEIAEoCCKIBQoHQ29udHJvbBIqCghncmVldGluZxgBIAEoCzIWLmVzcGVyYW50by52MS5HcmVldGluZ0gAEioKCHJlZ2lzdGVyGAIgASgLMhYuZXNwZXJhbnRvLnYxLlJlZ2lzdGVySAASKgoIZmFyZXdlbGwYAyABKAsyFi5lc3BlcmFudG8udjEuRmFyZXdlbGxIABIoCgd3ZWxjb21lGAQgASgLMhUuZXNwZXJhbnRvLnYxLldlbGNvbWVIABIoCgdzdGFuZGJ5GAUgASgLMhUuZXNwZXJhbnRvLnYxLlN0YW5kYnlIABIuCgpyZWdpc3RlcmVkGAYgASgLMhguZXNwZXJhbnRvLnYxLlJlZ2lzdGVyZWRIABIqCghhdWRpZW5jZRgHIAEoCzIWLmVzcGVyYW50by52MS5BdWRpZW5jZUgAEiwKCXNpZ2h0aW5ncxgIIAEoCzIXLmVzcGVyYW50by52MS5TaWdodGluZ3NIABIkCgVtYXJrcxgJIAEoCzITLmVzcGVyYW50by52MS5NYXJrc0gAEioKCGNvbnN1bWVkGAogASgLMhYuZXNwZXJhbnRvLnYxLkNvbnN1bWVkSAASKAoHZHJvcHBlZBgLIAEoCzIVLmVzcGVyYW50by52MS5Ecm9wcGVkSAASKgoIYW5ub3VuY2UYDCABKAsyFi5lc3BlcmFudG8udjEuQW5ub3VuY2VIABIgCgNhc2sYDSABKAsyES5lc3BlcmFudG8udjEuQXNrSAASIgoEdG9sZBgOIAEoCzISLmVzcGVyYW50by52MS5Ub2xkSAASJgoGaGFuZGVkGA8gASgLMhQuZXNwZXJhbnRvLnYxLkhhbmRlZEgAQgUKA3BkdSIpCgxTdWJzY3JpcHRpb24SCgoCaWQYASABKAkSDQoFdG9waWMYAiABKAki4wEKCEdyZWV0aW5nEg8KB3ZlcnNpb24YASABKA0SDgoGZGV2aWNlGAIgASgJEg8KB3Byb2Nlc3MYAyABKAkSEgoKZ2VuZXJhdGlvbhgEIAEoARISCgphdHRhY2htZW50GAUgASgBEhEKCWxhc3RfaG9zdBgGIAEoCRIoCgh0YWtlb3ZlchgHIAEoDjIWLmVzcGVyYW50by52MS5UYWtlb3ZlchINCgVsYW5lcxgIIAMoCRIxCg1zdWJzY3JpcHRpb25zGAkgAygLMhouZXNwZXJhbnRvLnYxLlN1YnNjcmlwdGlvbiKmAQoHV2VsY29tZRIOCgZkb21haW4YASABKAkSEgoKZ2VuZXJhdGlvbhgCIAEoARIfChJlYXJsaWVyX3Byb2Nlc3NfbXMYAyABKAFIAIgBARIRCglmb3Jnb3R0ZW4YBCABKAgSEwoLdHVwbGVfYnl0ZXMYBSABKAESFwoPZWFybGllcl9wcm9jZXNzGAYgASgJQhUKE19lYXJsaWVyX3Byb2Nlc3NfbXMiCQoHU3RhbmRieSIKCghGYXJld2VsbCKsAQoIUmVnaXN0ZXISDwoHcmVxdWVzdBgBIAEoARIMCgRvcGVuGAIgAygJEg0KBWNsb3NlGAMgAygJEi0KCXN1YnNjcmliZRgEIAMoCzIaLmVzcGVyYW50by52MS5TdWJzY3JpcHRpb24SEwoLdW5zdWJzY3JpYmUYBSADKAkSEAoIY2F0Y2hfdXAYBiABKAgSEgoFd2F0Y2gYByABKAhIAIgBAUIICgZfd2F0Y2giVAoKUmVnaXN0ZXJlZBIPCgdyZXF1ZXN0GAEgASgBEg0KBXBhcnRzGAIgASgNEiYKB2ZhaWx1cmUYAyABKAsyFS5lc3BlcmFudG8udjEuRmFpbHVyZSJVCghBdWRpZW5jZRILCgNzZXEYASABKAESDwoHZGV2aWNlcxgCIAMoCRIbChN1bnJlYWNoYWJsZV9kb21haW5zGAMgAygJEg4KBnN0cmVhbRgEIAEoCSI6CghTaWdodGluZxIOCgZkZXZpY2UYASABKAkSDgoGZG9tYWluGAIgASgJEg4KBm9ubGluZRgDIAEoCCI2CglTaWdodGluZ3MSKQoJc2lnaHRpbmdzGAEgAygLMhYuZXNwZXJhbnRvLnYxLlNpZ2h0aW5nIjgKBE1hcmsSDgoGc3RyZWFtGAEgASgJEgwKBHJ1bnMYAiADKAESEgoKZXhwaXJlc19hdBgDIAEoASI7CgVNYXJrcxIPCgdtYWlsYm94GAEgASgJEiEKBW1hcmtzGAIgAygLMhIuZXNwZXJhbnRvLnYxLk1hcmsiSQoIQ29uc3VtZWQSDgoGc2VuZGVyGAEgASgJEg8KB21haWxib3gYAiABKAkSDgoGc3RyZWFtGAMgASgJEgwKBHNlcXMYBCADKAEiKQoHRHJvcHBlZBIPCgdtYWlsYm94GAEgASgJEg0KBWNvdW50GAIgASgBIuEBCghQcmVzZW5jZRIOCgZkZXZpY2UYASABKAkSDwoHcHJvY2VzcxgCIAEoCRISCgpnZW5lcmF0aW9uGAMgASgBEhIKCmF0dGFjaG1lbnQYBCABKAESEAoIcmV2aXNpb24YBSABKAESDAoEaG9zdBgGIAEoCRIOCgZvbmxpbmUYByABKAgSDQoFZW5kZWQYCCABKAgSEAoIcmVwbGFjZWQYCSADKAkSDwoHaWRsZV9tcxgKIAEoARIZCgx1bm9mZmVyZWRfbXMYCyABKAFIAIgBAUIPCg1fdW5vZmZlcmVkX21zIocBCghBbm5vdW5jZRIoCghwcmVzZW5jZRgBIAEoCzIWLmVzcGVyYW50by52MS5QcmVzZW5jZRINCgV3aG9sZRgCIAEoCBItCglzdWJzY3JpYmUYAyADKAsyGi5lc3BlcmFudG8udjEuU3Vic2NyaXB0aW9uEhMKC3Vuc3Vic2NyaWJlGAQgAygJIiYKA0FzaxIPCgdyZXF1ZXN0GAEgASgBEg4KBmRldmljZRgCIAEoCSIXCgRUb2xkEg8KB3JlcXVlc3QYASABKAEiQAoGSGFuZGVkEg4KBmRldmljZRgBIAEoCRISCgpnZW5lcmF0aW9uGAIgASgBEhIKCmF0dGFjaG1lbnQYAyABKAEiYgoMU3BhY2VSZXF1ZXN0Eg8KB3Byb2Nlc3MYASABKAkSDwoHcGF0dGVybhgCIAEoDBIPCgd3YWl0X21zGAMgASgBEg8KB2hvbGRfbXMYBCABKAESDgoGdGlja2V0GAUgASgJIlgKC1NwYWNlQW5zd2VyEgoKAmlkGAEgASgJEgwKBGZyb20YAiABKAkSDAoEYm9keRgDIAEoDBIPCgdhdHRlbXB0GAQgASgNEhAKCGxlYXNlX21zGAUgASgBKtYBCgdPdXRjb21lEhcKE09VVENPTUVfVU5TUEVDSUZJRUQQABISCg5PVVRDT01FX1NUT1JFRBABEhQKEE9VVENPTUVfQ09OU1VNRUQQAhITCg9PVVRDT01FX0VYUElSRUQQAxISCg5PVVRDT01FX1BBU1NFRBAEEhAKDE9VVENPTUVfSEVMRBAFEhQKEE9VVENPTUVfREVGRVJSRUQQBhIQCgxPVVRDT01FX0JVU1kQBxITCg9PVVRDT01FX1JFRlVTRUQQCBIQCgxPVVRDT01FX0ZVTEwQCSpxCgRLaW5kEhQKEEtJTkRfVU5TUEVDSUZJRUQQABIQCgxLSU5EX1JFUVVFU1QQARIPCgtLSU5EX09ORVdBWRACEg4KCktJTkRfUkVQTFkQAxIOCgpLSU5EX0VWRU5UEAQSEAoMS0lORF9TT0xJQ0lUEAUqWAoKV2l0aGRyYXdhbBIaChZXSVRIRFJBV0FMX1VOU1BFQ0lGSUVEEAASFwoTV0lUSERSQVdBTF9JTl9QTEFDRRABEhUKEVdJVEhEUkFXQUxfU0lHTkFMEAIqYAoIVGFrZW92ZXISGAoUVEFLRU9WRVJfVU5TUEVDSUZJRUQQABIUChBUQUtFT1ZFUl9SRVBMQUNFEAESEQoNVEFLRU9WRVJfV0FJVBACEhEKDVRBS0VPVkVSX0ZBSUwQA2IGcHJvdG8z");
+  fileDesc("CglwZHUucHJvdG8SDGVzcGVyYW50by52MSKFAQoFQmF0Y2gSKQoJdHJhbnNmZXJzGAEgAygLMhYuZXNwZXJhbnRvLnYxLlRyYW5zZmVyEigKCHJlY2VpcHRzGAIgAygLMhYuZXNwZXJhbnRvLnYxLlJlY2VpcHRzEicKCGNvbnRyb2xzGAMgAygLMhUuZXNwZXJhbnRvLnYxLkNvbnRyb2wibQoIVHJhbnNmZXISDQoFdHVwbGUYASABKAwSEgoKZXhwaXJlc19hdBgCIAEoARIOCgZudW1iZXIYAyABKAQSDwoHcmVzdGFydBgEIAEoCBIPCgdtYWlsYm94GAUgASgJEgwKBG5vdGUYBiABKAwiHQoETm90ZRIVCg1zdWJzY3JpcHRpb25zGAEgAygJIl8KCFJlY2VpcHRzEiYKB291dGNvbWUYASABKA4yFS5lc3BlcmFudG8udjEuT3V0Y29tZRIMCgRydW5zGAIgAygEEgwKBGNvZGUYAyABKAkSDwoHbWVzc2FnZRgEIAEoCSKGAQoFUm91dGUSIAoEa2luZBgBIAEoDjISLmVzcGVyYW50by52MS5LaW5kEg4KBnN0cmVhbRgCIAEoCRIMCgRmcm9tGAMgASgJEgoKAnRvGAQgASgJEhEKCWludGVyZmFjZRgFIAEoCRIOCgZtZXRob2QYBiABKAkSDgoGc291cmNlGAcgASgJIt0BCgVUdXBsZRINCgVyb3V0ZRgBIAEoDBILCgNzZXEYAiABKAQSEAoIbGVhc2VfbXMYAyABKAQSDQoFYWZ0ZXIYBCADKBISEAoIcmV2aXNpb24YBSABKA0SLAoKd2l0aGRyYXdhbBgGIAEoDjIYLmVzcGVyYW50by52MS5XaXRoZHJhd2FsEg0KBXN0YW1wGAcgASgEEhIKCnRpbWVvdXRfbXMYCCABKAQSJgoHZmFpbHVyZRgJIAEoCzIVLmVzcGVyYW50by52MS5GYWlsdXJlEgwKBGJvZHkYDyABKAwiUQoHRmFpbHVyZRIMCgRjb2RlGAEgASgJEg8KB21lc3NhZ2UYAiABKAkSEQoJZXhjZXB0aW9uGAMgASgJEhQKDG1heV9oYXZlX3J1bhgEIAEoCCLiBQoHQ29udHJvbBIqCghncmVldGluZxgBIAEoCzIWLmVzcGVyYW50by52MS5HcmVldGluZ0gAEioKCHJlZ2lzdGVyGAIgASgLMhYuZXNwZXJhbnRvLnYxLlJlZ2lzdGVySAASKgoIZmFyZXdlbGwYAyABKAsyFi5lc3BlcmFudG8udjEuRmFyZXdlbGxIABIoCgd3ZWxjb21lGAQgASgLMhUuZXNwZXJhbnRvLnYxLldlbGNvbWVIABIoCgdzdGFuZGJ5GAUgASgLMhUuZXNwZXJhbnRvLnYxLlN0YW5kYnlIABIuCgpyZWdpc3RlcmVkGAYgASgLMhguZXNwZXJhbnRvLnYxLlJlZ2lzdGVyZWRIABIqCghhdWRpZW5jZRgHIAEoCzIWLmVzcGVyYW50by52MS5BdWRpZW5jZUgAEiwKCXNpZ2h0aW5ncxgIIAEoCzIXLmVzcGVyYW50by52MS5TaWdodGluZ3NIABIkCgVtYXJrcxgJIAEoCzITLmVzcGVyYW50by52MS5NYXJrc0gAEioKCGNvbnN1bWVkGAogASgLMhYuZXNwZXJhbnRvLnYxLkNvbnN1bWVkSAASKAoHZHJvcHBlZBgLIAEoCzIVLmVzcGVyYW50by52MS5Ecm9wcGVkSAASKgoIYW5ub3VuY2UYDCABKAsyFi5lc3BlcmFudG8udjEuQW5ub3VuY2VIABIgCgNhc2sYDSABKAsyES5lc3BlcmFudG8udjEuQXNrSAASIgoEdG9sZBgOIAEoCzISLmVzcGVyYW50by52MS5Ub2xkSAASJgoGaGFuZGVkGA8gASgLMhQuZXNwZXJhbnRvLnYxLkhhbmRlZEgAEjAKC3Jldm9jYXRpb25zGBAgASgLMhkuZXNwZXJhbnRvLnYxLlJldm9jYXRpb25zSAASJgoGZGVuaWVkGBEgASgLMhQuZXNwZXJhbnRvLnYxLkRlbmllZEgAQgUKA3BkdSIpCgxTdWJzY3JpcHRpb24SCgoCaWQYASABKAkSDQoFdG9waWMYAiABKAki4wEKCEdyZWV0aW5nEg8KB3ZlcnNpb24YASABKA0SDgoGZGV2aWNlGAIgASgJEg8KB3Byb2Nlc3MYAyABKAkSEgoKZ2VuZXJhdGlvbhgEIAEoARISCgphdHRhY2htZW50GAUgASgBEhEKCWxhc3RfaG9zdBgGIAEoCRIoCgh0YWtlb3ZlchgHIAEoDjIWLmVzcGVyYW50by52MS5UYWtlb3ZlchINCgVsYW5lcxgIIAMoCRIxCg1zdWJzY3JpcHRpb25zGAkgAygLMhouZXNwZXJhbnRvLnYxLlN1YnNjcmlwdGlvbiKmAQoHV2VsY29tZRIOCgZkb21haW4YASABKAkSEgoKZ2VuZXJhdGlvbhgCIAEoARIfChJlYXJsaWVyX3Byb2Nlc3NfbXMYAyABKAFIAIgBARIRCglmb3Jnb3R0ZW4YBCABKAgSEwoLdHVwbGVfYnl0ZXMYBSABKAESFwoPZWFybGllcl9wcm9jZXNzGAYgASgJQhUKE19lYXJsaWVyX3Byb2Nlc3NfbXMiCQoHU3RhbmRieSIKCghGYXJld2VsbCK7AQoIUmVnaXN0ZXISDwoHcmVxdWVzdBgBIAEoARIMCgRvcGVuGAIgAygJEg0KBWNsb3NlGAMgAygJEi0KCXN1YnNjcmliZRgEIAMoCzIaLmVzcGVyYW50by52MS5TdWJzY3JpcHRpb24SEwoLdW5zdWJzY3JpYmUYBSADKAkSEAoIY2F0Y2hfdXAYBiABKAgSEgoFd2F0Y2gYByABKAhIAIgBARINCgVzZXJ2ZRgIIAEoCUIICgZfd2F0Y2giVAoKUmVnaXN0ZXJlZBIPCgdyZXF1ZXN0GAEgASgBEg0KBXBhcnRzGAIgASgNEiYKB2ZhaWx1cmUYAyABKAsyFS5lc3BlcmFudG8udjEuRmFpbHVyZSI/CgZEZW5pZWQSJgoHZmFpbHVyZRgBIAEoCzIVLmVzcGVyYW50by52MS5GYWlsdXJlEg0KBXdhdGNoGAIgASgIIh0KC1Jldm9jYXRpb25zEg4KBnNpZ25lZBgBIAMoDCJVCghBdWRpZW5jZRILCgNzZXEYASABKAESDwoHZGV2aWNlcxgCIAMoCRIbChN1bnJlYWNoYWJsZV9kb21haW5zGAMgAygJEg4KBnN0cmVhbRgEIAEoCSI6CghTaWdodGluZxIOCgZkZXZpY2UYASABKAkSDgoGZG9tYWluGAIgASgJEg4KBm9ubGluZRgDIAEoCCI2CglTaWdodGluZ3MSKQoJc2lnaHRpbmdzGAEgAygLMhYuZXNwZXJhbnRvLnYxLlNpZ2h0aW5nIjgKBE1hcmsSDgoGc3RyZWFtGAEgASgJEgwKBHJ1bnMYAiADKAESEgoKZXhwaXJlc19hdBgDIAEoASI7CgVNYXJrcxIPCgdtYWlsYm94GAEgASgJEiEKBW1hcmtzGAIgAygLMhIuZXNwZXJhbnRvLnYxLk1hcmsiSQoIQ29uc3VtZWQSDgoGc2VuZGVyGAEgASgJEg8KB21haWxib3gYAiABKAkSDgoGc3RyZWFtGAMgASgJEgwKBHNlcXMYBCADKAEiKQoHRHJvcHBlZBIPCgdtYWlsYm94GAEgASgJEg0KBWNvdW50GAIgASgBIuEBCghQcmVzZW5jZRIOCgZkZXZpY2UYASABKAkSDwoHcHJvY2VzcxgCIAEoCRISCgpnZW5lcmF0aW9uGAMgASgBEhIKCmF0dGFjaG1lbnQYBCABKAESEAoIcmV2aXNpb24YBSABKAESDAoEaG9zdBgGIAEoCRIOCgZvbmxpbmUYByABKAgSDQoFZW5kZWQYCCABKAgSEAoIcmVwbGFjZWQYCSADKAkSDwoHaWRsZV9tcxgKIAEoARIZCgx1bm9mZmVyZWRfbXMYCyABKAFIAIgBAUIPCg1fdW5vZmZlcmVkX21zIocBCghBbm5vdW5jZRIoCghwcmVzZW5jZRgBIAEoCzIWLmVzcGVyYW50by52MS5QcmVzZW5jZRINCgV3aG9sZRgCIAEoCBItCglzdWJzY3JpYmUYAyADKAsyGi5lc3BlcmFudG8udjEuU3Vic2NyaXB0aW9uEhMKC3Vuc3Vic2NyaWJlGAQgAygJIiYKA0FzaxIPCgdyZXF1ZXN0GAEgASgBEg4KBmRldmljZRgCIAEoCSIXCgRUb2xkEg8KB3JlcXVlc3QYASABKAEiQAoGSGFuZGVkEg4KBmRldmljZRgBIAEoCRISCgpnZW5lcmF0aW9uGAIgASgBEhIKCmF0dGFjaG1lbnQYAyABKAEiYgoMU3BhY2VSZXF1ZXN0Eg8KB3Byb2Nlc3MYASABKAkSDwoHcGF0dGVybhgCIAEoDBIPCgd3YWl0X21zGAMgASgBEg8KB2hvbGRfbXMYBCABKAESDgoGdGlja2V0GAUgASgJIlgKC1NwYWNlQW5zd2VyEgoKAmlkGAEgASgJEgwKBGZyb20YAiABKAkSDAoEYm9keRgDIAEoDBIPCgdhdHRlbXB0GAQgASgNEhAKCGxlYXNlX21zGAUgASgBKtYBCgdPdXRjb21lEhcKE09VVENPTUVfVU5TUEVDSUZJRUQQABISCg5PVVRDT01FX1NUT1JFRBABEhQKEE9VVENPTUVfQ09OU1VNRUQQAhITCg9PVVRDT01FX0VYUElSRUQQAxISCg5PVVRDT01FX1BBU1NFRBAEEhAKDE9VVENPTUVfSEVMRBAFEhQKEE9VVENPTUVfREVGRVJSRUQQBhIQCgxPVVRDT01FX0JVU1kQBxITCg9PVVRDT01FX1JFRlVTRUQQCBIQCgxPVVRDT01FX0ZVTEwQCSpxCgRLaW5kEhQKEEtJTkRfVU5TUEVDSUZJRUQQABIQCgxLSU5EX1JFUVVFU1QQARIPCgtLSU5EX09ORVdBWRACEg4KCktJTkRfUkVQTFkQAxIOCgpLSU5EX0VWRU5UEAQSEAoMS0lORF9TT0xJQ0lUEAUqWAoKV2l0aGRyYXdhbBIaChZXSVRIRFJBV0FMX1VOU1BFQ0lGSUVEEAASFwoTV0lUSERSQVdBTF9JTl9QTEFDRRABEhUKEVdJVEhEUkFXQUxfU0lHTkFMEAIqYAoIVGFrZW92ZXISGAoUVEFLRU9WRVJfVU5TUEVDSUZJRUQQABIUChBUQUtFT1ZFUl9SRVBMQUNFEAESEQoNVEFLRU9WRVJfV0FJVBACEhEKDVRBS0VPVkVSX0ZBSUwQA2IGcHJvdG8z");
 
 /**
  * One message on a pipe. Its fields are handled in the order in which they appear.
@@ -434,6 +434,22 @@ export type Control = Message<"esperanto.v1.Control"> & {
      */
     value: Handed;
     case: "handed";
+  } | {
+    /**
+     * To a device or a mediator.
+     *
+     * @generated from field: esperanto.v1.Revocations revocations = 16;
+     */
+    value: Revocations;
+    case: "revocations";
+  } | {
+    /**
+     * To a device.
+     *
+     * @generated from field: esperanto.v1.Denied denied = 17;
+     */
+    value: Denied;
+    case: "denied";
   } | { case: undefined; value?: undefined };
 };
 
@@ -661,6 +677,13 @@ export type Register = Message<"esperanto.v1.Register"> & {
    * @generated from field: optional bool watch = 7;
    */
   watch?: boolean | undefined;
+
+  /**
+   * The interface that the opened lane is for, so that the device hears at once if it may not serve that.
+   *
+   * @generated from field: string serve = 8;
+   */
+  serve: string;
 };
 
 /**
@@ -700,6 +723,49 @@ export const RegisteredSchema: GenMessage<Registered> = /*@__PURE__*/
   messageDesc(file_pdu, 14);
 
 /**
+ * The policy has suspended a subscription, or ended the watching of devices.
+ *
+ * @generated from message esperanto.v1.Denied
+ */
+export type Denied = Message<"esperanto.v1.Denied"> & {
+  /**
+   * @generated from field: esperanto.v1.Failure failure = 1;
+   */
+  failure?: Failure | undefined;
+
+  /**
+   * @generated from field: bool watch = 2;
+   */
+  watch: boolean;
+};
+
+/**
+ * Describes the message esperanto.v1.Denied.
+ * Use `create(DeniedSchema)` to create a new message.
+ */
+export const DeniedSchema: GenMessage<Denied> = /*@__PURE__*/
+  messageDesc(file_pdu, 15);
+
+/**
+ * Statements signed by the realm.
+ *
+ * @generated from message esperanto.v1.Revocations
+ */
+export type Revocations = Message<"esperanto.v1.Revocations"> & {
+  /**
+   * @generated from field: repeated bytes signed = 1;
+   */
+  signed: Uint8Array[];
+};
+
+/**
+ * Describes the message esperanto.v1.Revocations.
+ * Use `create(RevocationsSchema)` to create a new message.
+ */
+export const RevocationsSchema: GenMessage<Revocations> = /*@__PURE__*/
+  messageDesc(file_pdu, 16);
+
+/**
  * Whom a solicitation matched.
  *
  * @generated from message esperanto.v1.Audience
@@ -731,7 +797,7 @@ export type Audience = Message<"esperanto.v1.Audience"> & {
  * Use `create(AudienceSchema)` to create a new message.
  */
 export const AudienceSchema: GenMessage<Audience> = /*@__PURE__*/
-  messageDesc(file_pdu, 15);
+  messageDesc(file_pdu, 17);
 
 /**
  * @generated from message esperanto.v1.Sighting
@@ -758,7 +824,7 @@ export type Sighting = Message<"esperanto.v1.Sighting"> & {
  * Use `create(SightingSchema)` to create a new message.
  */
 export const SightingSchema: GenMessage<Sighting> = /*@__PURE__*/
-  messageDesc(file_pdu, 16);
+  messageDesc(file_pdu, 18);
 
 /**
  * @generated from message esperanto.v1.Sightings
@@ -775,7 +841,7 @@ export type Sightings = Message<"esperanto.v1.Sightings"> & {
  * Use `create(SightingsSchema)` to create a new message.
  */
 export const SightingsSchema: GenMessage<Sightings> = /*@__PURE__*/
-  messageDesc(file_pdu, 17);
+  messageDesc(file_pdu, 19);
 
 /**
  * What is known to be consumed of one stream.
@@ -810,7 +876,7 @@ export type Mark = Message<"esperanto.v1.Mark"> & {
  * Use `create(MarkSchema)` to create a new message.
  */
 export const MarkSchema: GenMessage<Mark> = /*@__PURE__*/
-  messageDesc(file_pdu, 18);
+  messageDesc(file_pdu, 20);
 
 /**
  * @generated from message esperanto.v1.Marks
@@ -832,7 +898,7 @@ export type Marks = Message<"esperanto.v1.Marks"> & {
  * Use `create(MarksSchema)` to create a new message.
  */
 export const MarksSchema: GenMessage<Marks> = /*@__PURE__*/
-  messageDesc(file_pdu, 19);
+  messageDesc(file_pdu, 21);
 
 /**
  * Tells a sender about tuples for which it last heard "stored".
@@ -866,7 +932,7 @@ export type Consumed = Message<"esperanto.v1.Consumed"> & {
  * Use `create(ConsumedSchema)` to create a new message.
  */
 export const ConsumedSchema: GenMessage<Consumed> = /*@__PURE__*/
-  messageDesc(file_pdu, 20);
+  messageDesc(file_pdu, 22);
 
 /**
  * Event copies for which a mailbox had no room.
@@ -890,7 +956,7 @@ export type Dropped = Message<"esperanto.v1.Dropped"> & {
  * Use `create(DroppedSchema)` to create a new message.
  */
 export const DroppedSchema: GenMessage<Dropped> = /*@__PURE__*/
-  messageDesc(file_pdu, 21);
+  messageDesc(file_pdu, 23);
 
 /**
  * Where a device is. Of two, the higher (generation, attachment, revision) is the newer.
@@ -967,7 +1033,7 @@ export type Presence = Message<"esperanto.v1.Presence"> & {
  * Use `create(PresenceSchema)` to create a new message.
  */
 export const PresenceSchema: GenMessage<Presence> = /*@__PURE__*/
-  messageDesc(file_pdu, 22);
+  messageDesc(file_pdu, 24);
 
 /**
  * @generated from message esperanto.v1.Announce
@@ -1001,7 +1067,7 @@ export type Announce = Message<"esperanto.v1.Announce"> & {
  * Use `create(AnnounceSchema)` to create a new message.
  */
 export const AnnounceSchema: GenMessage<Announce> = /*@__PURE__*/
-  messageDesc(file_pdu, 23);
+  messageDesc(file_pdu, 25);
 
 /**
  * Answered by an Announce of the device, if it is named and known, and then by Told.
@@ -1025,7 +1091,7 @@ export type Ask = Message<"esperanto.v1.Ask"> & {
  * Use `create(AskSchema)` to create a new message.
  */
 export const AskSchema: GenMessage<Ask> = /*@__PURE__*/
-  messageDesc(file_pdu, 24);
+  messageDesc(file_pdu, 26);
 
 /**
  * @generated from message esperanto.v1.Told
@@ -1042,7 +1108,7 @@ export type Told = Message<"esperanto.v1.Told"> & {
  * Use `create(ToldSchema)` to create a new message.
  */
 export const ToldSchema: GenMessage<Told> = /*@__PURE__*/
-  messageDesc(file_pdu, 25);
+  messageDesc(file_pdu, 27);
 
 /**
  * Every event that the sender held for the device, when it learned of this attachment, has been sent.
@@ -1071,7 +1137,7 @@ export type Handed = Message<"esperanto.v1.Handed"> & {
  * Use `create(HandedSchema)` to create a new message.
  */
 export const HandedSchema: GenMessage<Handed> = /*@__PURE__*/
-  messageDesc(file_pdu, 26);
+  messageDesc(file_pdu, 28);
 
 /**
  * The body of a request to a shared space. The route's method is the operation.
@@ -1120,7 +1186,7 @@ export type SpaceRequest = Message<"esperanto.v1.SpaceRequest"> & {
  * Use `create(SpaceRequestSchema)` to create a new message.
  */
 export const SpaceRequestSchema: GenMessage<SpaceRequest> = /*@__PURE__*/
-  messageDesc(file_pdu, 27);
+  messageDesc(file_pdu, 29);
 
 /**
  * `id` is empty when nothing matched.
@@ -1161,7 +1227,7 @@ export type SpaceAnswer = Message<"esperanto.v1.SpaceAnswer"> & {
  * Use `create(SpaceAnswerSchema)` to create a new message.
  */
 export const SpaceAnswerSchema: GenMessage<SpaceAnswer> = /*@__PURE__*/
-  messageDesc(file_pdu, 28);
+  messageDesc(file_pdu, 30);
 
 /**
  * @generated from enum esperanto.v1.Outcome
