@@ -7,22 +7,27 @@ const without = <T>(items: readonly T[], from: number, count: number): T[] => it
 /** Leaves out faults and calls for as long as the schedule still breaks the same rule. */
 export async function shrink(whole: Schedule, rule: Rule): Promise<Schedule> {
   let schedule = whole;
+  const attempt = async (smaller: Schedule): Promise<void> => {
+    if ((await play(smaller)).breaches.some((breach) => breach.rule === rule)) schedule = smaller;
+  };
   for (const count of [8, 3, 1, 1]) {
     for (const list of ['faults', 'calls'] as const) {
       for (let from = schedule[list].length - count; from >= 0; from -= count) {
-        const smaller = { ...schedule, [list]: without<unknown>(schedule[list], from, count) };
-        if ((await play(smaller)).breaches.some((breach) => breach.rule === rule)) schedule = smaller;
+        await attempt({ ...schedule, [list]: without<unknown>(schedule[list], from, count) });
       }
     }
+  }
+  for (const [index, { ambush, ...call }] of schedule.calls.entries()) {
+    if (ambush !== undefined) await attempt({ ...schedule, calls: schedule.calls.with(index, call) });
   }
   return schedule;
 }
 
 /** The setting, what happened in order of time, and what was wrong with it. */
-export function account(schedule: Schedule, { story, breaches }: Result): string {
-  const { seed, domains, devices, access, backbone, limits, haven, calls, faults } = schedule;
+export function account(schedule: Schedule, { story, breaches, faults, calls }: Result): string {
+  const { seed, domains, devices, access, backbone, limits, haven } = schedule;
   return [
-    `Seed ${seed}: ${faults.length} faults and ${calls.length} calls in ${domains.join(', ')}. Times are milliseconds.`,
+    `Seed ${seed}: ${faults} faults and ${calls} calls in ${domains.join(', ')}. Times are milliseconds.`,
     `  access ${show(access)}; backbone ${show(backbone)}; mediators ${show({ limits, haven })}`,
     ...devices.map(({ id, ...rest }) => `  ${id} ${show(rest)}`),
     '',

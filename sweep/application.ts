@@ -113,7 +113,7 @@ export class Application {
     history.calls.set(plan.n, made);
     history.tell(
       life.name,
-      `makes call ${plan.n}: ${plan.style} ${show({ ...plan, n: '', atMs: '', from: '', style: '' })}`,
+      `makes call ${plan.n}: ${plan.style} ${show({ ...plan, n: '', atMs: '', from: '', style: '', ambush: '' })}`,
     );
     const controller = plan.cancelAfterMs === undefined ? undefined : new AbortController();
     if (plan.cancelAfterMs !== undefined) {
@@ -124,7 +124,10 @@ export class Application {
         controller?.abort();
       });
     }
-    this.#await(made, controller?.signal, (outcome) => (made.outcome = outcome));
+    this.#await(made, controller?.signal, (outcome) => {
+      made.outcome = outcome;
+      history.onMoment?.(made, 'outcome');
+    });
   }
 
   #attachToKeys(): void {
@@ -203,10 +206,12 @@ export class Application {
         late,
       };
       made.starts.push(start);
+      history.onMoment?.(made, 'start');
       history.tell(life.name, `STARTS call ${n} ${show({ id, redelivered, late })}`);
       const end = (): Answer => {
         running--;
         start.endedAtMs = history.now();
+        history.onMoment?.(made, 'end');
         if (made.workMs !== undefined) history.tell(life.name, `ends call ${n}`);
         return { answer: start.serial };
       };

@@ -85,7 +85,7 @@ function missingTuples(history: History): string[] {
 function missingOutcomes(history: History, owed: readonly Made[]): string[] {
   const mayStayOpen = (made: Made): boolean => {
     if (isWrite(made) && made.until !== 'consumed') return false;
-    if (isCasualty(history, made) || isEvent(made)) return isEvent(made) ? history.schedule.faults.length > 0 : true;
+    if (isCasualty(history, made) || isEvent(made)) return isEvent(made) ? history.faults > 0 : true;
     if (made.style !== 'reqres' || made.starts.every(({ life }) => isLive(life))) return false;
     return (
       !history.hasState(made.to) ||

@@ -5,6 +5,7 @@ import { SOUND_DRIVE, type Drive } from '../src/sim/virtual/process.js';
 import { EVERYONE } from '../src/sim/virtual/topology.js';
 import {
   LONG_MS,
+  type Ambush,
   type CallPlan,
   type DevicePlan,
   type Fault,
@@ -187,6 +188,18 @@ function drawCalls(dice: Dice, { domains, ids, haven, stormMs }: Setting, faults
   const space = dice.pick(domains);
   const time = (): number => (dice.chance(shares.short) ? dice.scale(20, 8_000) : LONG_MS);
 
+  const ambushShare = sometimes(0.12);
+  const drawAmbush = (from: string, peer: string): Ambush => ({
+    on: dice.pick(['outcome', 'outcome', 'start', 'end']),
+    afterMs: dice.pick([0, 0, dice.scale(1, 100)]),
+    kind: dice.pick(['crash', 'power cut']),
+    hosts: dice
+      .some([[from], [peer], dice.some(domains, 0.7)], 0.65)
+      .flat()
+      .filter((host) => !haven.includes(host)),
+    forMs: dice.scale(20, 2_000),
+  });
+
   const calls: Omit<CallPlan, 'n'>[] = [];
   for (let bursts = dice.between(4, 12); bursts > 0; bursts--) {
     const [from = '', peer = ''] = dice.pick(routes);
@@ -197,9 +210,19 @@ function drawCalls(dice: Dice, { domains, ids, haven, stormMs }: Setting, faults
       const drawn = dice.pick(styles);
       const style = drawn === 'put' && dice.chance(0.45) ? 'take' : drawn;
       const cancelAfterMs = dice.chance(shares.cancel) ? dice.scale(1, 3_000) : undefined;
+      const ambush = dice.chance(ambushShare) ? drawAmbush(from, peer) : undefined;
       if (style === 'take') {
         const timeoutMs = dice.pick([0, 200, 3_000]);
-        calls.push({ atMs, from: dice.pick(ids), style, to: space, leaseMs: timeoutMs, timeoutMs, cancelAfterMs });
+        calls.push({
+          atMs,
+          from: dice.pick(ids),
+          style,
+          to: space,
+          leaseMs: timeoutMs,
+          timeoutMs,
+          cancelAfterMs,
+          ambush,
+        });
         continue;
       }
       const to = style === 'put' ? space : style === 'reqres' || style === 'oneway' ? peer : '';
@@ -222,6 +245,7 @@ function drawCalls(dice: Dice, { domains, ids, haven, stormMs }: Setting, faults
         ...terms,
         hasKey: (style !== 'solres' && dice.chance(shares.key)) || undefined,
         cancelAfterMs,
+        ambush,
         workMs: dice.chance(shares.slow) ? dice.scale(5, 1_500) : undefined,
         bytes: dice.chance(shares.large) ? dice.scale(800, 9_000) : undefined,
       });

@@ -51,8 +51,7 @@ export function leaseEndOf(history: History, made: Made): number {
 /** A caller hears nothing while it is frozen, while its timers are held back, or before its slow disk has answered. */
 export function latestEndOf(history: History, made: Made): number {
   const { style, atMs, leaseMs, timeoutMs = leaseMs } = made;
-  const waitMs =
-    style === 'take' ? timeoutMs + 30_000 : made.until === undefined ? timeoutMs : Math.min(timeoutMs, leaseMs);
+  const waitMs = style === 'take' ? timeoutMs + 30_000 : timeoutMs;
   let endMs = atMs + waitMs + DEADLINE_TOLERANCE_MS;
   const faults = history.faultsOf(made.from, 'suspend', 'throttle', 'disk');
   // Faults overlap, so each is tried again after the others have had their effect.

@@ -1,4 +1,4 @@
-import type { CallPlan, Fault, Schedule } from './schedule.js';
+import type { Ambush, CallPlan, Fault, Schedule } from './schedule.js';
 
 /** One process of a device or mediator. */
 export interface Life {
@@ -79,7 +79,10 @@ export class History {
   readonly breaches: Breach[] = [];
   readonly story: string[] = [];
   readonly now: () => number;
+  faults = 0;
   starts = 0;
+  /** Told of the moments of each call. */
+  onMoment: ((made: Made, moment: Ambush['on']) => void) | undefined;
 
   constructor(schedule: Schedule, now: () => number) {
     this.schedule = schedule;

@@ -2,7 +2,7 @@ import type { Mediator } from '../src/mediator/mediator.js';
 import { EsperantoError, messageOf } from '../src/platform/errors.js';
 import type { Logger } from '../src/platform/log.js';
 import { Fleet } from '../src/sim/virtual/fleet.js';
-import { SOUND_DRIVE } from '../src/sim/virtual/process.js';
+import { hinder } from '../src/sim/virtual/hinder.js';
 import { Application } from './application.js';
 import { History, show, type Life } from './history.js';
 import type { DevicePlan, Fault, Schedule } from './schedule.js';
@@ -60,6 +60,7 @@ export class Hosts {
   suffer(fault: Fault): void {
     const { host, kind, forMs } = fault;
     this.history.tell(host, `FAULT ${kind} ${show({ ...fault, host: '', kind: '', atMs: '' })}`);
+    this.history.faults++;
     const undo = this.#inflict(fault);
     if (undo === undefined) return;
     this.fleet.timeline.after(forMs, () => {
@@ -69,42 +70,13 @@ export class Hosts {
   }
 
   #inflict(fault: Fault): (() => void) | undefined {
-    const [{ fleet }, { topology }, { host }] = [this, this.fleet, fault];
-    const block = (ways: readonly (readonly [string, string])[]): (() => void) => {
-      for (const way of ways) topology.block(...way);
-      return () => ways.forEach((way) => topology.unblock(...way));
-    };
-    const bothWays = (other: string): [string, string][] => [
-      [host, other],
-      [other, host],
-    ];
+    const [{ fleet }, { host }] = [this, fault];
     switch (fault.kind) {
-      case 'degrade':
-        topology.degrade(host, fault.other, fault.changes);
-        return () => topology.degrade(host, fault.other, {});
-      case 'partition':
-        return block(bothWays(fault.other));
-      case 'block to':
-        return block([[host, fault.other]]);
-      case 'block from':
-        return block([[fault.other, host]]);
-      case 'isolate':
-        return block(this.#schedule.domains.filter((other) => other !== host).flatMap(bothWays));
-      case 'readdress':
-        return void fleet.readdress(host);
-      case 'rebind':
-        return void fleet.rebind(host);
-      case 'suspend':
-        fleet.suspend(host);
-        return () => fleet.resume(host);
-      case 'throttle':
-        fleet.throttle(host, fault.periodMs);
-        return () => fleet.throttle(host, 0);
-      case 'disk':
-        fleet.setDrive(host, fault.drive);
-        return () => fleet.setDrive(host, SOUND_DRIVE);
-      case 'step clock':
-        return void fleet.stepWallClock(host, Math.max(fault.byMs, -fleet.wallClockOf(host)));
+      case 'isolate': {
+        const others = this.#schedule.domains.filter((other) => other !== host);
+        const ends = others.map((other) => hinder(fleet, host, { kind: 'partition', other }));
+        return () => ends.forEach((end) => end?.());
+      }
       case 'move out':
         this.#act(host, ({ device }) => device.moveOut());
         return () => this.#act(host, ({ device }) => device.moveIn());
@@ -130,6 +102,8 @@ export class Hosts {
         });
         // What has not closed by then is killed, as by a supervisor.
         return () => this.#outage(host, () => fleet.crash(host))();
+      default:
+        return hinder(fleet, host, fault);
     }
   }
 

@@ -17,6 +17,7 @@ const FIRST_EXTRA_CALL = 1_000;
 export interface Result {
   readonly breaches: readonly Breach[];
   readonly story: readonly string[];
+  readonly faults: number;
   readonly calls: number;
   readonly starts: number;
   /** From the end of the faults until all that was owed had happened. */
@@ -33,9 +34,9 @@ export async function play(schedule: Schedule): Promise<Result> {
   await performance.run().catch(complain);
   await setImmediate();
   process.off('unhandledRejection', complain).off('uncaughtException', complain);
-  const { story, calls, starts } = history;
+  const { story, faults, calls, starts } = history;
   const breaches = [...history.breaches, ...safetyBreaches(history)];
-  return { breaches, story, calls: calls.size, starts, recoveryMs: performance.recoveryMs };
+  return { breaches, story, faults, calls: calls.size, starts, recoveryMs: performance.recoveryMs };
 }
 
 class Performance {
@@ -62,7 +63,17 @@ class Performance {
 
     for (const fault of faults) fleet.timeline.after(fault.atMs, () => hosts.suffer(fault));
     for (const call of calls) fleet.timeline.after(call.atMs, () => this.#call(call, false));
-    const quietAtMs = Math.max(calmAtMs, calls.at(-1)?.atMs ?? 0);
+    let quietAtMs = Math.max(calmAtMs, calls.at(-1)?.atMs ?? 0);
+    const sprung = new Set<Made>();
+    history.onMoment = (made, moment) => {
+      if (made.ambush?.on !== moment || sprung.has(made) || history.now() > quietAtMs) return;
+      sprung.add(made);
+      const { kind, afterMs, forMs } = made.ambush;
+      const atMs = history.now() + afterMs;
+      quietAtMs = Math.max(quietAtMs, atMs + forMs);
+      for (const host of made.ambush.hosts)
+        fleet.timeline.after(afterMs, () => hosts.suffer({ kind, host, atMs, forMs }));
+    };
     await this.#waitUntil(() => history.now() > quietAtMs, Infinity);
     if (!(await this.#recover(quietAtMs))) return;
     this.recoveryMs = history.now() - quietAtMs;

@@ -6,7 +6,6 @@ const HUNG_MS = 120_000;
 
 export interface Report extends Omit<Result, 'story'> {
   readonly seed: number;
-  readonly faults: number;
 }
 
 export interface PoolOptions {

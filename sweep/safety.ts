@@ -77,7 +77,7 @@ const truthfulErrors: Check = function* (history, made) {
     (code === 'deadline_exceeded' &&
       (isShort || atMs > made.atMs + LONG_MS / 2 || hasAnyMediatorForgotten(history, made.atMs))) ||
     (code === 'resource_exhausted' && mayBeRefused(history)) ||
-    (code === 'unavailable' && history.hasState(made.from) && history.faultsOf(made.from, 'disk').length > 0);
+    (code === 'unavailable' && history.schedule.faults.some((fault) => fault.kind === 'disk' && fault.drive.isFailing));
   if (!hasCause) yield { rule: 'wrong result', detail: `${nameOf(made)} failed with ${code} for no reason` };
 };
 

@@ -1,7 +1,7 @@
 import type { DeviceLimits } from '../src/device/limits.js';
 import type { MediatorLimits } from '../src/mediator/limits.js';
+import type { Hindrance } from '../src/sim/hindrance.js';
 import type { LinkQuality } from '../src/sim/link-quality.js';
-import type { Drive } from '../src/sim/virtual/process.js';
 
 /** Once the faults have stopped, whatever is owed must happen within this. */
 export const RECOVERY_MS = 90_000;
@@ -20,6 +20,15 @@ export interface DevicePlan {
 /** `group` is a `oneway` to a group, and `put` a write to a shared space. */
 export type Style = 'reqres' | 'oneway' | 'group' | 'notify' | 'solres' | 'put' | 'take';
 
+/** A fault that waits for a moment of one call. Some windows are a commit long, and faults at set times miss them. */
+export interface Ambush {
+  readonly on: 'outcome' | 'start' | 'end';
+  readonly afterMs: number;
+  readonly kind: 'crash' | 'power cut';
+  readonly hosts: readonly string[];
+  readonly forMs: number;
+}
+
 export interface CallPlan {
   readonly n: number;
   readonly atMs: number;
@@ -34,16 +43,12 @@ export interface CallPlan {
   readonly cancelAfterMs?: number;
   readonly workMs?: number;
   readonly bytes?: number;
+  readonly ambush?: Ambush;
 }
 
 export type Mishap =
-  | { readonly kind: 'degrade'; readonly other: string; readonly changes: Partial<LinkQuality> }
-  | { readonly kind: 'partition' | 'block to' | 'block from'; readonly other: string }
-  | { readonly kind: 'isolate' | 'readdress' | 'rebind' | 'suspend' | 'move out' }
-  | { readonly kind: 'crash' | 'power cut' | 'wipe' | 'close' | 'reboot into 1970' }
-  | { readonly kind: 'disk'; readonly drive: Drive }
-  | { readonly kind: 'step clock'; readonly byMs: number }
-  | { readonly kind: 'throttle'; readonly periodMs: number }
+  | Hindrance
+  | { readonly kind: 'isolate' | 'move out' | 'crash' | 'power cut' | 'wipe' | 'close' | 'reboot into 1970' }
   | { readonly kind: 'move'; readonly through: readonly string[]; readonly stayMs: number };
 
 export type Fault = Mishap & { readonly host: string; readonly atMs: number; readonly forMs: number };

@@ -1,3 +1,4 @@
+import type { Hindrance } from './hindrance.js';
 import type { LinkQuality } from './link-quality.js';
 
 /** From `fromMs` up to `toMs`. Time 0 is when the fleet is set up and the workload begins. */
@@ -20,13 +21,23 @@ export interface DevicePlan {
   readonly stays: readonly Stay[];
 }
 
+/** From the mildest to the worst. */
+export const MEDIATOR_DEATHS = ['crash', 'power-cut', 'wipe'] as const;
+export type MediatorDeath = (typeof MEDIATOR_DEATHS)[number];
+
 /** Outages of one and the same thing never overlap. */
 export type Outage = Span &
   (
     | { readonly kind: 'device'; readonly device: string }
-    | { readonly kind: 'mediator'; readonly domain: string }
+    | { readonly kind: 'mediator'; readonly domain: string; readonly by?: MediatorDeath }
     | { readonly kind: 'partition'; readonly domain: string; readonly other: string }
   );
+
+export interface PlannedFault extends Span {
+  /** A device's id or a domain. */
+  readonly host: string;
+  readonly hindrance: Hindrance;
+}
 
 /** A series of calls by one sender, numbered from 0. */
 export interface Flow {
@@ -57,6 +68,7 @@ export interface Plan {
   readonly backbone: LinkQuality;
   readonly devices: readonly DevicePlan[];
   readonly outages: readonly Outage[];
+  readonly faults: readonly PlannedFault[];
   readonly flows: readonly Flow[];
 }
 

@@ -48,6 +48,10 @@ test('the warehouse keeps its promises', async () => {
   expect(await play('warehouse.yaml')).toMatchObject({ examples: [], ok: true });
 });
 
+test('a bad day of radio, disk, clock and power faults breaks no promise', async () => {
+  expect(await play('bad-day.yaml')).toMatchObject({ examples: [], ok: true });
+});
+
 test('visitors reach each other while their homes are down', async () => {
   const verdict = await play('local-first.yaml');
   expect(verdict).toMatchObject({ examples: [], ok: true });

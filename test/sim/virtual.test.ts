@@ -88,6 +88,35 @@ describe('virtual datagrams', () => {
     expect(Math.max(...lengths)).toBeLessThanOrEqual(1472);
   });
 
+  async function arrivals(quality: object, count: number) {
+    const { timeline, datagrams, a, b } = scene(quality);
+    const [from, to] = [datagrams.bind(a, 1), datagrams.bind(b, 2)];
+    const arrived: { n: number; atMs: number }[] = [];
+    to.receive = (datagram) => arrived.push({ n: Buffer.from(datagram).readUInt32BE(), atMs: timeline.nowMs });
+    for (let n = 0; n < count; n++) from.send(new Uint8Array(Uint32Array.of(n).buffer).reverse(), to.local);
+    await timeline.advance(1_000);
+    return arrived;
+  }
+
+  test('are lost in bursts of the given length, at the given rate', async () => {
+    const arrived = await arrivals({ loss: 0.2, burst: 5 }, 20_000);
+    const gaps = arrived.filter(({ n }, index) => index > 0 && n > arrived[index - 1].n + 1).length;
+    expect(arrived.length / 20_000).toBeCloseTo(0.8, 1);
+    expect((20_000 - arrived.length) / gaps).toBeCloseTo(5, 0);
+  });
+
+  test('are damaged, held back, or too large for the path', async () => {
+    const damaged = (await arrivals({ corrupt: 0.3 }, 2_000)).filter(({ n }, index) => n !== index);
+    const held = (await arrivals({ reorder: 0.3 }, 2_000)).filter(({ atMs }) => atMs > 2);
+    for (const some of [damaged, held]) expect(some.length / 2_000).toBeCloseTo(0.3, 1);
+    expect(await arrivals({ mtuBytes: 3 }, 10)).toEqual([]);
+  });
+
+  test('queue for a narrow link, until the queue is full', async () => {
+    const arrived = await arrivals({ bytesPerSecond: 100 }, 10);
+    expect(arrived.map(({ atMs }) => atMs)).toEqual([42, 82, 122]);
+  });
+
   test('tell of a closed port, but not across a partition', async () => {
     const { timeline, topology, datagrams, a, b } = scene();
     const target = datagrams.bind(b, 2).local;

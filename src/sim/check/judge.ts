@@ -26,10 +26,12 @@ export function describeCall({ style, sender, address }: Flow, n: number): strin
 export class Judge {
   readonly #hearing: Hearing;
   readonly #reachability: Reachability;
+  readonly #faultsByTime: Plan['faults'];
 
   constructor(hearing: Hearing) {
     this.#hearing = hearing;
     this.#reachability = new Reachability(hearing.plan);
+    this.#faultsByTime = hearing.plan.faults.toSorted((a, b) => a.fromMs - b.fromMs);
   }
 
   /** What each caller was told, and when. */
@@ -42,7 +44,7 @@ export class Judge {
       if (deadlineMs === NEVER && hasRun) {
         tally.breach('wrongResults', `${describeCall(calls.flow, n)} ran, but was never sent`);
       }
-      if (Math.min(calls.endedAtMs.get(n), endMs) > deadlineMs + toleranceMs) {
+      if (Math.min(calls.endedAtMs.get(n), endMs) > this.#firstChanceMs(calls.flow.sender, deadlineMs) + toleranceMs) {
         tally.breach('unanswered', `${describeCall(calls.flow, n)} had not ended by ${seconds(deadlineMs)}`);
       }
       if (calls.told.get(n) & Told.neverRan && hasRun) {
@@ -102,6 +104,17 @@ export class Judge {
         storedAhead = { sinceMs, untilMs: Math.min(startedAtMs, expiresAtMs) };
       }
     });
+  }
+
+  /** When a timer that is due at `dueAtMs` can ring, on a device that may be suspended or throttled. */
+  #firstChanceMs(device: string, dueAtMs: number): number {
+    let atMs = dueAtMs;
+    for (const { host, hindrance, fromMs, toMs } of this.#faultsByTime) {
+      if (host !== device || fromMs > atMs + this.#hearing.toleranceMs || toMs < dueAtMs) continue;
+      if (hindrance.kind === 'suspend') atMs = Math.max(atMs, toMs);
+      else if (hindrance.kind === 'throttle') atMs += hindrance.periodMs;
+    }
+    return atMs;
   }
 
   #judgeStart(ledger: DeliveryLedger, n: number): void {

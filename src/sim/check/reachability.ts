@@ -43,7 +43,15 @@ export class Reachability {
   readonly #untroubled: readonly Span[];
   readonly #routes = new Map<string, readonly Span[]>();
 
-  constructor({ devices, outages, graceMs }: Plan) {
+  constructor({ devices, outages: planned, faults, graceMs }: Plan) {
+    // A host with a fault is not counted on, just as if it were out.
+    const outages = planned.concat(
+      faults.map(({ host, fromMs, toMs }): Outage =>
+        host.includes('@')
+          ? { kind: 'device', device: host, fromMs, toMs }
+          : { kind: 'mediator', domain: host, fromMs, toMs },
+      ),
+    );
     this.#graceMs = graceMs;
     this.#federationOutages = outages.filter((outage) => outage.kind !== 'device');
     this.#troubled = union(this.#federationOutages);

@@ -7,6 +7,7 @@ import { systemClock } from '../../platform/system-clock.js';
 import { Checker } from '../check/checker.js';
 import type { Observation } from '../check/trace.js';
 import type { Verdict } from '../check/verdict.js';
+import { DEFAULT_ACCESS } from '../link-quality.js';
 import type { Plan } from '../plan.js';
 import { direct, type Stage } from '../play/director.js';
 import { partsOf, type Part } from '../play/part.js';
@@ -38,6 +39,12 @@ export async function runLive(
       `A live run takes at most ${MOST_DOMAINS} domains and ${MOST_DEVICES} devices. Use fewer, or virtual time.`,
     );
   }
+  if (needsVirtualTime(plan)) {
+    throw new EsperantoError(
+      'invalid_argument',
+      'A live run has only delay, jitter, loss, duplicates and plain outages. Remove the other faults, or leave out --live.',
+    );
+  }
   const run = new LiveRun(plan, onObservation);
   const cancel = (): void => run.fail(new EsperantoError('cancelled', 'The run was interrupted.'));
   signal?.addEventListener('abort', cancel);
@@ -49,6 +56,14 @@ export async function runLive(
     await run.close();
     await rm(data, { recursive: true, force: true });
   }
+}
+
+function needsVirtualTime({ faults, outages, domains }: Plan): boolean {
+  return (
+    faults.length > 0 ||
+    outages.some((outage) => outage.kind === 'mediator' && (outage.by ?? 'crash') !== 'crash') ||
+    domains.some(({ access }) => Object.keys(access).some((key) => !(key in DEFAULT_ACCESS)))
+  );
 }
 
 class LiveRun implements Stage, ChildObserver {

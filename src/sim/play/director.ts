@@ -1,5 +1,5 @@
 import type { Checker } from '../check/checker.js';
-import type { Plan, Span } from '../plan.js';
+import type { MediatorDeath, Plan, Span } from '../plan.js';
 import { complement, intersection, union } from '../spans.js';
 
 /** A network and mediators that can be made to fail, virtual or real. All of it works until told otherwise. */
@@ -10,7 +10,7 @@ export interface Stage {
   setAccess(device: string, domain: string, works: boolean): void;
   setBackbone(domain: string, other: string, works: boolean): void;
   /** Crashes a mediator, or starts it again on its disk. */
-  setMediator(domain: string, works: boolean): void;
+  setMediator(domain: string, works: boolean, by?: MediatorDeath): void;
 }
 
 interface Cue {
@@ -70,7 +70,7 @@ function outageCues({ outages }: Plan, stage: Stage): Cue[] {
     if (outage.kind === 'device') return [];
     return cuesFor(outage, (works) =>
       outage.kind === 'mediator'
-        ? stage.setMediator(outage.domain, works)
+        ? stage.setMediator(outage.domain, works, outage.by)
         : stage.setBackbone(outage.domain, outage.other, works),
     );
   });

@@ -1,8 +1,9 @@
 import { DEFAULT_ACCESS, DEFAULT_BACKBONE, type LinkQuality } from '../link-quality.js';
-import { isAnswered, isPublished, SERVED_PEER, type Flow, type Outage, type Plan } from '../plan.js';
+import { isAnswered, isPublished, MEDIATOR_DEATHS, SERVED_PEER, type Flow, type Outage, type Plan } from '../plan.js';
 import { seededRandom } from '../seeded-random.js';
 import { union } from '../spans.js';
 import { Cast } from './cast.js';
+import { changesOf, faultsOf } from './faults.js';
 import { SCENARIO_LIMITS as LIMITS } from './limits.js';
 import { Mistake, type KeyPath, type Scenario } from './schema.js';
 
@@ -30,32 +31,32 @@ export function expandScenario(scenario: Scenario): Plan {
     backbone,
     devices: cast.devices,
     outages: outagesOf(scenario, cast),
+    faults: faultsOf(scenario, cast),
     flows: flowsOf(scenario, cast),
   };
 }
 
 function qualityOf(link: LinkEntry, usual: LinkQuality): LinkQuality {
-  return {
-    delayMs: link?.delay ?? usual.delayMs,
-    jitterMs: link?.jitter ?? usual.jitterMs,
-    loss: link?.loss ?? usual.loss,
-    duplicate: link?.duplicate ?? usual.duplicate,
-  };
+  return { ...usual, ...changesOf(link) };
 }
 
 function graceFor(access: LinkQuality, backbone: LinkQuality): number {
   const crossingMs = access.delayMs + access.jitterMs + backbone.delayMs + backbone.jitterMs;
   // A call and its answer cross access links four times.
-  return 1000 * Math.ceil((BASE_GRACE_MS + GRACE_CROSSINGS * crossingMs) / (1 - access.loss) ** 4 / 1000);
+  const intact = (1 - access.loss) * (1 - (access.corrupt ?? 0));
+  return 1000 * Math.ceil((BASE_GRACE_MS + GRACE_CROSSINGS * crossingMs) / intact ** 4 / 1000);
 }
 
 function outagesOf(scenario: Scenario, cast: Cast): Outage[] {
   const bySubject = new Map<string, Outage[]>();
   let count = 0;
-  for (const [index, { device, mediator, partition, at, for: length }] of scenario.outages.entries()) {
+  for (const [index, { device, mediator, partition, at, for: length, by }] of scenario.outages.entries()) {
     const path = ['outages', index];
     if ([device, mediator, partition].filter((subject) => subject !== undefined).length !== 1) {
       throw new Mistake(path, 'must say what is out. Give exactly one of device, mediator and partition.');
+    }
+    if (by !== undefined && mediator === undefined) {
+      throw new Mistake([...path, 'by'], 'says how a mediator dies, and this outage has none. Leave it out.');
     }
     const span = { fromMs: cast.moment(at, [...path, 'at']), toMs: Math.min(at + length, scenario.duration) };
     const add = (subject: string, outage: Outage): void => {
@@ -67,7 +68,7 @@ function outagesOf(scenario: Scenario, cast: Cast): Outage[] {
     const domainsAt = (key: string, names: readonly string[] = []): string[] =>
       names.map((name, place) => cast.domain(name, [...path, key, place]));
     for (const id of cast.members(device ?? [], [...path, 'device'])) add(id, { kind: 'device', device: id, ...span });
-    for (const domain of domainsAt('mediator', mediator)) add(domain, { kind: 'mediator', domain, ...span });
+    for (const domain of domainsAt('mediator', mediator)) add(domain, { kind: 'mediator', domain, by, ...span });
     const inside = domainsAt('partition', partition);
     const outside = cast.domains.filter((domain) => !inside.includes(domain));
     if (outside.length === 0) {
@@ -80,8 +81,14 @@ function outagesOf(scenario: Scenario, cast: Cast): Outage[] {
       for (const other of outside) add([domain, other].sort().join(' '), { kind: 'partition', domain, other, ...span });
     }
   }
-  return [...bySubject.values()].flatMap(([first, ...rest]) =>
-    first === undefined ? [] : union([first, ...rest]).map((span) => ({ ...first, ...span })),
+  // Outages that overlap become one, as bad as the worst of them.
+  const harm = (outage: Outage): number =>
+    outage.kind === 'mediator' ? MEDIATOR_DEATHS.indexOf(outage.by ?? 'crash') : 0;
+  return [...bySubject.values()].flatMap((same) =>
+    union(same).map((span) => {
+      const parts = same.filter(({ fromMs }) => fromMs >= span.fromMs && fromMs <= span.toMs);
+      return { ...parts.reduce((worst, part) => (harm(part) > harm(worst) ? part : worst)), ...span };
+    }),
   );
 }
 

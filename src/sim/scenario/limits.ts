@@ -7,6 +7,9 @@ export const SCENARIO_LIMITS = {
   delayMs: 10_000,
   /** Beyond this no connection makes progress, and no promise could be judged. */
   loss: 0.5,
+  burst: 1_000,
+  bandwidthMiB: 10_000,
+  clockStepMs: 36_500 * 24 * 3_600_000,
   domains: 100,
   devices: 100_000,
   /** In any one list. */

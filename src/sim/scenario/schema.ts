@@ -1,5 +1,6 @@
 import type { z } from 'zod';
 import { isDeviceId, isName, tryParseAddress } from '../../tuple/address.js';
+import { MEDIATOR_DEATHS } from '../plan.js';
 import { list, mapping, oneOf, rate, scalar, share, shortFor, size, time, whole } from './fields.js';
 import { SCENARIO_LIMITS as LIMITS } from './limits.js';
 
@@ -12,7 +13,21 @@ const moment = time(0, LIMITS.durationMs);
 const period = time(1, LIMITS.durationMs);
 
 const backbone = mapping({ delay: time(0, LIMITS.delayMs).optional(), jitter: time(0, LIMITS.delayMs).optional() });
-const access = mapping({ ...backbone.shape, loss: share(LIMITS.loss).optional(), duplicate: share(1).optional() });
+const access = mapping({
+  ...backbone.shape,
+  loss: share(LIMITS.loss).optional(),
+  burst: whole(1, LIMITS.burst).optional(),
+  duplicate: share(1).optional(),
+  reorder: share(1).optional(),
+  corrupt: share(LIMITS.loss).optional(),
+  mtu: whole(1, 65_535).optional(),
+  udp: oneOf('open', 'blocked')
+    .transform((word) => word === 'open')
+    .optional(),
+  bandwidth: size(LIMITS.bandwidthMiB)
+    .refine((bytes) => bytes > 0, 'is 0. Give the size that passes in a second.')
+    .optional(),
+});
 
 const device = mapping({
   id: deviceId,
@@ -35,6 +50,30 @@ const outage = mapping({
   partition: list(name, 1, LIMITS.domains).optional(),
   at: moment,
   for: period,
+  by: oneOf(...MEDIATOR_DEATHS).optional(),
+});
+
+const fault = mapping({
+  kind: oneOf(
+    'link',
+    'mute',
+    'deaf',
+    'readdress',
+    'rebind',
+    'suspend',
+    'throttle',
+    'disk-full',
+    'disk-failing',
+    'disk-slow',
+    'clock-ahead',
+    'clock-back',
+  ),
+  device: list(deviceId, 1, LIMITS.entries).optional(),
+  mediator: list(name, 1, LIMITS.domains).optional(),
+  at: moment,
+  for: period.optional(),
+  by: time(1, LIMITS.clockStepMs).optional(),
+  link: access.optional(),
 });
 
 const workload = mapping({
@@ -58,6 +97,7 @@ export const scenarioSchema = mapping({
   domains: list(shortFor('name', mapping({ name, access: access.optional() })), 1, LIMITS.domains),
   devices: list(shortFor('id', device), 1, LIMITS.entries),
   outages: list(outage, 0, LIMITS.entries).default([]),
+  faults: list(fault, 0, LIMITS.entries).default([]),
   workload: list(workload, 1, LIMITS.entries),
 });
 

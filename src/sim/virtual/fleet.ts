@@ -2,8 +2,10 @@ import type { Device } from '../../device/device.js';
 import { openDevice } from '../../device/open.js';
 import type { ConnectOptions } from '../../device/options.js';
 import { Mediator } from '../../mediator/mediator.js';
+import type { Network } from '../../ncsocks/carrier.js';
 import { EsperantoError, quote } from '../../platform/errors.js';
 import type { Logger } from '../../platform/log.js';
+import { checkDeviceId } from '../../tuple/address.js';
 import type { RecordStore } from '../../tuple/record-store.js';
 import type { LinkQuality } from '../link-quality.js';
 import { seededRandom } from '../seeded-random.js';
@@ -14,6 +16,7 @@ import { VirtualStore } from './store.js';
 import { StreamNetwork } from './streams.js';
 import { Timeline } from './timeline.js';
 import { Topology } from './topology.js';
+import { WebSockets } from './websockets.js';
 
 export type MediatorLimits = Parameters<typeof Mediator.open>[0]['limits'];
 
@@ -45,6 +48,7 @@ export class Fleet {
   readonly #options: FleetOptions;
   readonly #datagrams: DatagramNetwork;
   readonly #streams: StreamNetwork;
+  readonly #webSockets: WebSockets;
   readonly #machines = new Map<string, Machine>();
   #addresses = 0;
 
@@ -53,6 +57,7 @@ export class Fleet {
     this.topology = new Topology(options.quality);
     this.#datagrams = new DatagramNetwork(this.timeline, this.topology, seededRandom(options.seed, 'datagrams'));
     this.#streams = new StreamNetwork(this.timeline, this.topology, seededRandom(options.seed, 'streams'));
+    this.#webSockets = new WebSockets(this.#streams);
   }
 
   /** Where devices find a domain's mediator. */
@@ -71,17 +76,20 @@ export class Fleet {
       random: process.random,
       log: this.#options.logFor(domain),
       store: new VirtualStore(this.#file(domain, MEDIATOR_STORE), process),
-      carrier: this.#datagrams.bind(process, DEVICE_PORT),
+      carrier: this.#webSockets.serve(process, this.#datagrams.bind(process, DEVICE_PORT)),
       linkCarrier: this.#streams.listen(process, this.#federationAddressOf(domain)),
     });
   }
 
   startDevice(options: ConnectOptions): Promise<Device> {
-    const process = this.#spawn(options.id);
+    const process = this.#spawn(checkDeviceId(options.id));
     const { clock, random } = process;
     const openState = async (path: string): Promise<RecordStore> => this.#openState(process, path);
-    const environment = { clock, random, network: this.#datagrams.viewFrom(process), openState };
-    return openDevice(options, environment);
+    const network: Network = {
+      ...this.#datagrams.viewFrom(process),
+      openStream: (to, signal) => this.#webSockets.open(process, to, signal),
+    };
+    return openDevice(options, { clock, random, network, openState });
   }
 
   /** The latest process started on a host, unless it has died. */
@@ -140,12 +148,14 @@ export class Fleet {
   readdress(id: string): void {
     const machine = this.#machine(id);
     this.#datagrams.unplug(machine);
+    this.#webSockets.sever(machine);
     machine.ip = this.#nextIp();
   }
 
   /** A NAT forgets a device's mappings. Its datagrams come from new ports, and those to the old ones vanish. */
   rebind(id: string): void {
     this.#datagrams.rebind(this.#machine(id));
+    this.#webSockets.sever(this.#machine(id));
   }
 
   #openState(process: VirtualProcess, path: string): RecordStore {

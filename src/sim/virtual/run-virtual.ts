@@ -7,6 +7,7 @@ import { direct, type Stage } from '../play/director.js';
 import { partsOf } from '../play/part.js';
 import { meshingMs, seedsOf, type RunOptions } from '../play/run.js';
 import { Fleet } from './fleet.js';
+import { hinder } from './hinder.js';
 
 /** Virtual timers, like real ones, are rounded up to whole milliseconds. */
 const TOLERANCE_MS = 2;
@@ -48,7 +49,12 @@ export async function runVirtual(
     until: (atMs) => timeline.advance(Math.max(0, atMs - now())),
     setAccess: setLink,
     setBackbone: setLink,
-    setMediator: (domain, works) => (works ? void startMediator(domain).catch(fail) : fleet.crash(domain)),
+    setMediator(domain, works, by) {
+      if (works) startMediator(domain).catch(fail);
+      else if (by === 'wipe') fleet.wipe(domain);
+      else if (by === 'power-cut') fleet.cutPower(domain);
+      else fleet.crash(domain);
+    },
   };
 
   await timeline.run(Promise.all(plan.domains.map(({ name }) => startMediator(name))), SETUP_LIMIT_MS);
@@ -57,6 +63,12 @@ export async function runVirtual(
   await timeline.run(Promise.all(actors.map((actor) => actor.prepare())), SETUP_LIMIT_MS);
   beganAtMs = timeline.nowMs;
   for (const actor of actors) actor.begin();
+  for (const { host, hindrance, fromMs, toMs } of plan.faults) {
+    timeline.after(fromMs, () => {
+      const end = hinder(fleet, host, hindrance);
+      if (end !== undefined) timeline.after(toMs - fromMs, end);
+    });
+  }
   await direct(plan, stage, checker);
   // Stray copies may still be about, and must not start anything.
   await timeline.advance(plan.graceMs);

@@ -17,6 +17,9 @@ interface Medium {
   readonly random: Random;
 }
 
+/** What each loss of a segment costs. */
+const RETRANSMISSION_MS = 200;
+
 const reset = (): EsperantoError => new EsperantoError('unavailable', 'The connection was reset.');
 
 /** One direction of a TCP connection: delayed, in order, and silently stalled by a partition. */
@@ -35,8 +38,9 @@ class Wire {
 
   carry(arrive: () => void, bytes = 0): void {
     const { timeline, topology, random } = this.#medium;
-    const { delayMs, jitterMs } = topology.quality(this.#from, this.#to);
-    const sentAtMs = topology.bottleneck(this.#from, this.#to)?.send(bytes, timeline.nowMs) ?? timeline.nowMs;
+    const { delayMs, jitterMs, loss } = topology.quality(this.#from, this.#to);
+    let sentAtMs = topology.bottleneck(this.#from, this.#to)?.send(bytes, timeline.nowMs) ?? timeline.nowMs;
+    while (loss > 0 && loss < 1 && random.fraction() < loss) sentAtMs += RETRANSMISSION_MS;
     const segment = { dueAtMs: sentAtMs + delayMs + jitterMs * random.fraction(), arrive, next: undefined };
     if (this.#last === undefined) this.#await(segment);
     else this.#last.next = segment;
@@ -57,7 +61,7 @@ class Wire {
     const segment = this.#first;
     if (segment === undefined) return;
     const { topology } = this.#medium;
-    if (!topology.passes(this.#from, this.#to)) {
+    if (!topology.passes(this.#from, this.#to) || topology.quality(this.#from, this.#to).loss === 1) {
       return topology.whenHealed(() => this.#first === segment && this.#await(segment));
     }
     if (segment.next === undefined) this.#first = this.#last = undefined;
@@ -120,7 +124,7 @@ class StreamEnd implements LinkStream {
   }
 }
 
-/** What gRPC streams are between real mediators. */
+/** TCP between simulated hosts: what gRPC streams are between real mediators. */
 export class StreamNetwork {
   readonly #medium: Medium;
   /** The latest process to listen at each address. It may have died. */
@@ -131,12 +135,12 @@ export class StreamNetwork {
   }
 
   listen(process: VirtualProcess, address: string): LinkCarrier {
-    const carrier: LinkCarrier = { address, accept: undefined, dial: (to) => this.#dial(process, to) };
+    const carrier: LinkCarrier = { address, accept: undefined, dial: (to) => this.dial(process, to) };
     this.#listeners.set(address, { process, carrier });
     return carrier;
   }
 
-  #dial(process: VirtualProcess, address: string): LinkStream {
+  dial(process: VirtualProcess, address: string): LinkStream {
     const here = process.host.name;
     const there = this.#listeners.get(address)?.process.host.name ?? here;
     const [out, back] = [new Wire(this.#medium, here, there), new Wire(this.#medium, there, here)];

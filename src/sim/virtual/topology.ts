@@ -84,6 +84,7 @@ export class Topology {
   degrade(a: string, b: string, changes: Partial<LinkQuality>): void {
     this.#trouble(a, b).changes = changes;
     this.#trouble(b, a).changes = changes;
+    this.#retryStalled();
   }
 
   /** Undoes every cut and change between two hosts, of one host, or of all. */

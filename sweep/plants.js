@@ -1,0 +1,109 @@
+// Bugs for the sweep to catch. Each replaces a piece of source text, which must occur exactly once in its file.
+
+/** @type {Record<string, { file: string, find: string, put: string }>} */
+export const PLANTS = {
+  'acknowledging before the commit': {
+    file: 'mediator/space/lane.ts',
+    find: 'this.rows.put(entry);',
+    put: '(this.rows.put(entry), entry.answer(Outcome.STORED));',
+  },
+  'keeping transfers open after the route changed': {
+    file: 'mediator/space/lane.ts',
+    find: 'this.#recallAll();\n    this.#sink = sink;',
+    put: 'this.#sink = sink;',
+  },
+  'no deduplication of calls': {
+    file: 'tuple/stream-order.ts',
+    find: 'this.#receiver.duplicate(item)',
+    put: 'this.#receiver.admit(item, false)',
+  },
+  'no deduplication of events': {
+    file: 'device/delivery/seen-events.ts',
+    find: "? 'duplicate' : 'late'",
+    put: "? 'late' : 'late'",
+  },
+  'not waiting for predecessors': {
+    file: 'tuple/stream-order.ts',
+    find: 'if (predecessor.seq <= stream.mark) break;',
+    put: 'break;',
+  },
+  'waiting handlers started last first': {
+    file: 'device/delivery/runner.ts',
+    find: 'this.#queue.push([delivery, job]);',
+    put: 'this.#queue.splice(this.#nextInQueue, 0, [delivery, job]);',
+  },
+  'believing a receipt from the old route': {
+    file: 'mediator/space/lane.ts',
+    find: 'this.#sink?.forget(entry.number);',
+    put: 'void entry;',
+  },
+  'no marks for a restarted receiver': {
+    file: 'device/delivery/inbox.ts',
+    find: 'this.intake.order.inherit(',
+    put: 'void (',
+  },
+  'no look at the lease before a start': {
+    file: 'device/delivery/runner.ts',
+    find: 'delivery.expiresAtMs <= context.clock.now()',
+    put: 'false',
+  },
+  'a fresh lease with each resend': {
+    file: 'device/delivery/sender.ts',
+    find: 'const { flow, route, expiresAtMs } = tuple;',
+    put: 'const { flow, route } = tuple, expiresAtMs = this.#clock.now() + tuple.leaseMs;',
+  },
+  'no resend on reconnecting': {
+    file: 'device/delivery/sender.ts',
+    find: 'for (const flow of this.#flows.all()) this.#recallAll(flow);',
+    put: '',
+  },
+  "a consumption receipt before the state file's commit": {
+    file: 'tuple/intake.ts',
+    find: 'if (durable === undefined) this.#finish(',
+    put: "if (durable === undefined || durable.table === 'streams') this.#finish(",
+  },
+  "'queued' before the state file's commit": {
+    file: 'device/delivery/write.ts',
+    find: 'if (!tuple.isUnsaved) this.queued();',
+    put: 'this.queued();',
+  },
+  'mayHaveRun always false': {
+    file: 'platform/errors.ts',
+    find: 'options.mayHaveRun ?? false',
+    put: 'false',
+  },
+  'reruns not marked redelivered': {
+    file: 'device/delivery/call.ts',
+    find: 'inbox.mayHaveRunBefore(delivery)',
+    put: 'false',
+  },
+  'a take that leaves its tuple': {
+    file: 'mediator/space/space-requests.ts',
+    find: "route.method === '$take') this.contents.remove(item);",
+    put: "route.method === '$take') void item;",
+  },
+  'dropped events not reported': {
+    file: 'mediator/space/mailbox.ts',
+    find: "if (total > 0) sink?.control({ case: 'dropped'",
+    put: "if (false) sink?.control({ case: 'dropped'",
+  },
+  'no limit on the outbox': {
+    file: 'device/delivery/outbox.ts',
+    find: 'if (this.#isFull()) this.#makeRoom();',
+    put: '',
+  },
+};
+
+export function urlOf(name) {
+  return new URL(`../src/${PLANTS[name].file}`, import.meta.url);
+}
+
+/** Returns the source of the plant's file with the bug in it. */
+export function plantIn(source, name) {
+  const { file, find, put } = PLANTS[name];
+  const pieces = source.replaceAll('\r\n', '\n').split(find);
+  if (pieces.length === 2) return pieces.join(put);
+  throw new Error(
+    `Cannot plant "${name}": src/${file} has its text ${pieces.length - 1} times. Update sweep/plants.js.`,
+  );
+}

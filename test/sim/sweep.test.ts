@@ -1,0 +1,37 @@
+import { execFile } from 'node:child_process';
+import { readFileSync } from 'node:fs';
+import { fileURLToPath } from 'node:url';
+import { expect, test } from 'vitest';
+import { drawSchedule } from '../../sweep/draw.js';
+import { plantIn, PLANTS, urlOf } from '../../sweep/plants.js';
+import { play } from '../../sweep/play.js';
+
+const PATIENCE_MS = 300_000;
+
+function run(script: string, ...args: string[]) {
+  const path = fileURLToPath(new URL(`../../sweep/${script}`, import.meta.url));
+  return new Promise<string>((resolve) =>
+    execFile(process.execPath, ['--import', 'tsx', path, ...args, '--workers', '1'], (_, out, errors) =>
+      resolve(out + errors),
+    ),
+  );
+}
+
+test('200 random fault schedules keep every promise', { timeout: PATIENCE_MS }, async () => {
+  expect(await run('main.ts', '--schedules', '200')).toMatch(/^200 of 200 schedules kept every promise/);
+});
+
+test('a seed replays its schedule exactly', async () => {
+  const { story } = await play(drawSchedule(3));
+  expect(story.join('\n')).toMatch(/FAULT[^]*STARTS/);
+  expect((await play(drawSchedule(3))).story).toEqual(story);
+});
+
+test('the sweep catches a planted bug', { timeout: PATIENCE_MS }, async () => {
+  expect(await run('teeth.ts', 'deduplication of calls', '--schedules', '100')).toContain('caught 1 of 1');
+});
+
+test.each(Object.keys(PLANTS))('the source still has a place for the bug: %s', (name) => {
+  expect(() => plantIn(readFileSync(urlOf(name), 'utf8'), name)).not.toThrow();
+  expect(() => plantIn('', name)).toThrow('Update sweep/plants.js');
+});
