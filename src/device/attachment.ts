@@ -201,6 +201,7 @@ export class Attachment {
       case 'consumed':
         return outbox.consumed(pdu.value);
       case 'dropped':
+        this.#hop?.control({ case: 'dropped', value: { count: pdu.value.count, heard: true } });
         return context.emit('dropped', { reason: 'overflow', count: pdu.value.count });
     }
   }

@@ -81,6 +81,8 @@ export class Bridge implements HopOwner<Entry>, Guest {
       if (pdu.case !== 'greeting') throw new MalformedError('the device did not begin with a greeting');
       this.#greet(pdu.value);
     } else if (pdu.case === 'register') this.#session.register(pdu.value);
+    else if (pdu.case === 'dropped')
+      this.#dispatcher.tuples.find(this.#session.greeting.device)?.droppedHeard(pdu.value.count, this.#session);
     else if (pdu.case === 'farewell') {
       this.#dispatcher.devices.leave(this.#session, { ended: true });
       this.#hop.close();

@@ -4,7 +4,7 @@ import type { Identity } from '../../platform/identity/identity.js';
 import type { Pipe } from '../../platform/pipe.js';
 import { isDeviceId, isName, tryParseAddress } from '../../tuple/address.js';
 import type { ControlPdu, Remark } from '../../tuple/batch.js';
-import { type Announce, Outcome } from '../../tuple/gen/pdu_pb.js';
+import { type Announce, type Dropped, Outcome } from '../../tuple/gen/pdu_pb.js';
 import { type Arrival, Hop, type HopOwner, MALFORMED } from '../../tuple/hop.js';
 import type { Gatekeeper, Guest } from '../access/gatekeeper.js';
 import type { Context } from '../context.js';
@@ -91,9 +91,7 @@ export class NeighbourSession implements HopOwner<Entry>, Guest {
       case 'marks':
         return tuples.mailbox(checkMailbox(pdu.value.mailbox)).mergeMarks(pdu.value.marks);
       case 'dropped':
-        if (!Number.isSafeInteger(pdu.value.count) || pdu.value.count < 0)
-          throw new MalformedError('a count is not one');
-        return tuples.mailbox(checkMailbox(pdu.value.mailbox)).addDropped(pdu.value.count);
+        return this.#dropped(pdu.value);
     }
   }
 
@@ -102,6 +100,16 @@ export class NeighbourSession implements HopOwner<Entry>, Guest {
     this.#gatekeeper.leave(this);
     this.#dispatcher.neighbours.remove(this.#domain);
     this.#dispatcher.reachabilityChanged(this.#domain);
+  }
+
+  #dropped({ mailbox, count, heard }: Dropped): void {
+    const { tuples } = this.#dispatcher;
+    if (heard) return tuples.find(mailbox)?.droppedHeard(count, this.#hop);
+    if (!Number.isSafeInteger(count) || count < 0) throw new MalformedError('a count is not one');
+    tuples.mailbox(checkMailbox(mailbox)).addDropped(count);
+    this.#context.journal.afterAttempt(() =>
+      this.#hop.control({ case: 'dropped', value: { mailbox, count, heard: true } }),
+    );
   }
 
   #revoke(signed: readonly Uint8Array[]): void {

@@ -38,8 +38,10 @@ export class Mailbox implements LaneOwner {
   readonly name: string;
   readonly marks: Marks;
   readonly lanes = new Map<string, Lane>();
-  /** Event copies dropped for lack of room, of which the owner has not been told. */
+  /** Event copies dropped for lack of room, of which the next hop is not known to have heard. */
   dropped = 0;
+  /** How many of them the present sink has been told of. */
+  #droppedTold = 0;
   readonly #commons: LaneCommons;
   readonly #router: Router;
   #destination: Destination;
@@ -89,7 +91,8 @@ export class Mailbox implements LaneOwner {
     if (hasMoved && now.sink !== undefined) {
       if (now.process === undefined || now.process !== this.#markedProcess) this.#sendMarks();
       this.#markedProcess = now.process;
-      this.addDropped(0);
+      this.#droppedTold = 0;
+      this.#tellDropped();
     }
     for (const lane of this.lanes.values()) {
       if (hasMoved) lane.redirect(now.sink, now.wants(lane.name));
@@ -105,17 +108,18 @@ export class Mailbox implements LaneOwner {
     this.#sendMarks(news);
   }
 
-  /** Passes the count on towards the owner, or keeps it until there is a way. */
   addDropped(count: number): void {
-    const { sink } = this.#destination;
-    const before = this.dropped;
-    const total = before + count;
-    if (total > 0) sink?.control({ case: 'dropped', value: { mailbox: this.name, count: total } });
-    this.dropped = sink === undefined ? total : 0;
-    if (this.dropped === before) return;
+    this.dropped += count;
     this.#commons.journal.record(DROPPED_TABLE, this.name, () =>
       this.dropped > 0 ? Buffer.from(`${this.dropped}`) : undefined,
     );
+    this.#commons.clock.soon(() => this.#tellDropped());
+  }
+
+  droppedHeard(count: number, by: Sink<Entry>): void {
+    if (by !== this.#destination.sink || !(count > 0 && count <= this.#droppedTold)) return;
+    this.#droppedTold -= count;
+    this.addDropped(-count);
   }
 
   whereabouts(lane: string): Remark {
@@ -142,6 +146,13 @@ export class Mailbox implements LaneOwner {
 
   persistMarks(): void {
     this.marks.persist();
+  }
+
+  #tellDropped(): void {
+    const { sink } = this.#destination;
+    if (sink === undefined || this.dropped === this.#droppedTold) return;
+    sink.control({ case: 'dropped', value: { mailbox: this.name, count: this.dropped - this.#droppedTold } });
+    this.#droppedTold = this.dropped;
   }
 
   #sendMarks(streams?: readonly string[]): void {

@@ -110,7 +110,8 @@ export class TupleManager {
       }
       counts.dropped++;
       mailbox.addDropped(1);
-      return upstream.answer(Outcome.PASSED);
+      // The count is all that is left of the copy, so the copy is not let go of before the count is safe.
+      return journal.afterAttempt(() => upstream.answer(Outcome.PASSED));
     }
     if (!route.isEvent) {
       if (memory.load >= allowedLoad) return upstream.answer(Outcome.BUSY);
