@@ -144,6 +144,8 @@ export function drawSchedule(seed: number): Schedule {
     calmAtMs: Math.max(stormMs, ...faults.map(({ atMs, forMs }) => atMs + forMs)) + 1,
     calls: drawCalls(dice, { domains, ids, haven, stormMs }, faults),
     faults,
+    // Long enough for an acknowledgement to reach its device while the commit is under way.
+    commitLagMs: dice.pick([0, 0, 30, 120]),
   };
 }
 

@@ -1,5 +1,5 @@
 // The documented limits of the promises. Whatever is not named here excuses nothing.
-import type { History, Made } from './history.js';
+import type { History, Life, Made } from './history.js';
 
 /** A step of the wall clock is noticed and written down within this, if the host is well. */
 const ANCHORING_MS = 2_000;
@@ -31,6 +31,12 @@ export function hasForgotten(history: History, host: string, sinceMs: number, un
 
 export function hasAnyMediatorForgotten(history: History, sinceMs: number): boolean {
   return history.schedule.domains.some((domain) => hasForgotten(history, domain, sinceMs));
+}
+
+/** Whether, by some time, no disk was left that could tell of a device's process. */
+export function isLifeForgotten(history: History, { host, bornAtMs }: Life, atMs: number): boolean {
+  const witnesses = [...history.schedule.domains, ...(history.hasState(host) ? [host] : [])];
+  return witnesses.every((witness) => hasForgotten(history, witness, bornAtMs, atMs));
 }
 
 /** A store that restarts with its clock set back cannot know how long it was down, and counts that time as none. */

@@ -163,7 +163,7 @@ export class Hosts {
   #logFor(domain: string): Logger {
     const tell: Logger['info'] = (fields, message) => this.history.tell(domain, `logs: ${message} ${show(fields)}`);
     const error: Logger['error'] = (fields, message) =>
-      this.history.faultsOf(domain, 'disk').length > 0 && message.includes('store')
+      this.history.faultsOf(domain, 'disk').length > 0 && /disk/.test(String(fields.cause))
         ? tell(fields, message)
         : this.history.breach('exception', `${domain} logs an error: ${message} ${show(fields)}`);
     return { debug: () => {}, info: tell, warn: tell, error };

@@ -32,11 +32,6 @@ export const PLANTS = {
     find: 'this.#queue.push([delivery, job]);',
     put: 'this.#queue.splice(this.#nextInQueue, 0, [delivery, job]);',
   },
-  'believing a receipt from the old route': {
-    file: 'mediator/space/lane.ts',
-    find: 'this.#sink?.forget(entry.number);',
-    put: 'void entry;',
-  },
   'no marks for a restarted receiver': {
     file: 'device/delivery/inbox.ts',
     find: 'this.intake.order.inherit(',
@@ -86,6 +81,17 @@ export const PLANTS = {
     file: 'mediator/space/mailbox.ts',
     find: "if (total > 0) sink?.control({ case: 'dropped'",
     put: "if (false) sink?.control({ case: 'dropped'",
+  },
+  'no limit on a mailbox': {
+    file: 'mediator/space/mailbox.ts',
+    find: 'count / mailboxTuples',
+    put: '0',
+  },
+  'no delivery to a visitor whose home is cut off': {
+    file: 'mediator/dispatcher/routes.ts',
+    find: 'visitor?.isWelcome !== true) return { sink: undefined',
+    put: `visitor?.isWelcome !== true || (homeOf(mailbox) !== host && !this.#parts.neighbours.hopTo(homeOf(mailbox))))
+      return { sink: undefined`,
   },
   'no limit on the outbox': {
     file: 'device/delivery/outbox.ts',

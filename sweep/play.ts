@@ -1,10 +1,11 @@
 import { setImmediate } from 'node:timers/promises';
+import { SOUND_DRIVE } from '../src/sim/virtual/process.js';
 import { EVENT_LANE, REPLY_LANE } from '../src/tuple/route.js';
 import { debtsOf, untakenTuples } from './debts.js';
 import type { Breach, Made } from './history.js';
 import { Hosts } from './hosts.js';
 import { safetyBreaches } from './safety.js';
-import { LONG_MS, RECOVERY_MS, type CallPlan, type Schedule } from './schedule.js';
+import { isEvent, LONG_MS, RECOVERY_MS, type CallPlan, type Schedule } from './schedule.js';
 
 /** Long enough for a fleet to start, or to exchange its subscriptions and store them. */
 const SETTLING_MS = 1_500;
@@ -51,7 +52,7 @@ class Performance {
   }
 
   async run(): Promise<void> {
-    const { domains, devices, calls, faults, calmAtMs } = this.#schedule;
+    const { domains, devices, calls, faults, calmAtMs, commitLagMs } = this.#schedule;
     const { hosts } = this;
     const { history, fleet } = hosts;
     hosts.originMs = 2 * SETTLING_MS;
@@ -60,6 +61,7 @@ class Performance {
       await fleet.timeline.advance(SETTLING_MS);
     }
     if (!hosts.areWell) return history.breach('no recovery', 'the fleet did not come up');
+    for (const domain of domains) fleet.setDrive(domain, { ...SOUND_DRIVE, delayMs: commitLagMs });
 
     for (const fault of faults) fleet.timeline.after(fault.atMs, () => hosts.suffer(fault));
     for (const call of calls) fleet.timeline.after(call.atMs, () => this.#call(call, false));
@@ -153,7 +155,11 @@ class Performance {
     } of devices) {
       // With a state file, a call stays open for a commit after it has left the outbox.
       if (outboxTuples === undefined || hasState) continue;
-      const open = this.#openCalls().filter(({ from, atMs }) => from === id && atMs < history.now()).length;
+      // An event leaves the outbox once it is stored, though its caller may wait on.
+      const isHeld = (made: Made): boolean => !isEvent(made) || made.until === 'stored';
+      const open = this.#openCalls().filter(
+        (made) => made.from === id && made.atMs < history.now() && isHeld(made),
+      ).length;
       if (open > outboxTuples) history.breach('over limit', `${id} has ${open} calls in an outbox for ${outboxTuples}`);
     }
     if (limits.mailboxTuples === undefined) return;

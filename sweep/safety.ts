@@ -1,5 +1,12 @@
 // What must never happen, whatever the faults.
-import { hasAnyMediatorForgotten, hasForgotten, latestEndOf, leaseEndOf, mayBeRefused } from './excuses.js';
+import {
+  hasAnyMediatorForgotten,
+  hasForgotten,
+  isLifeForgotten,
+  latestEndOf,
+  leaseEndOf,
+  mayBeRefused,
+} from './excuses.js';
 import { nameOf, type Breach, type History, type Made, type Start } from './history.js';
 import { isDirect, isEvent, LONG_MS } from './schedule.js';
 
@@ -22,7 +29,7 @@ const once: Check = function* (history, made) {
     const what = `${life.name} started ${nameOf(made)}`;
     if (start.id !== made.starts[0]?.id) yield { rule: 'wrong result', detail: `${what} under another id` };
     if (earlier.some((other) => other.life === life)) yield { rule: 'repeated', detail: `${what} twice` };
-    else if (earlier.length > 0 && !start.redelivered) {
+    else if (!start.redelivered && earlier.some((other) => !isLifeForgotten(history, other.life, atMs))) {
       yield { rule: 'unmarked rerun', detail: `${what} again, and not as redelivered` };
     }
     const isAnswered =

@@ -61,6 +61,8 @@ export interface Schedule {
   readonly access: LinkQuality;
   readonly backbone: LinkQuality;
   readonly limits: Partial<MediatorLimits>;
+  /** How much longer than usual the mediators' commits take, until a disk fault of their own. */
+  readonly commitLagMs: number;
   /** Two devices and their mediator, which no fault touches: they must reach each other whatever else happens. */
   readonly haven: readonly string[];
   /** When every fault has ended. */
