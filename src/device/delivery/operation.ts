@@ -8,6 +8,9 @@ import type { Fate, Outgoing } from './flow.js';
 import type { Addressing } from './flows.js';
 import type { Outbox } from './outbox.js';
 
+/** How long past its deadline a call waits for a slow disk to make it certain that the call will never run. */
+const COMMIT_GRACE_MS = 25;
+
 /** What operations need of the `Operations` that holds them. */
 export interface OperationHost {
   readonly context: Context;
@@ -84,14 +87,19 @@ export abstract class Operation implements Scheduled, Fate {
   }
 
   abort(error: EsperantoError): void {
-    const journal = this.host.context.state?.journal;
+    const { clock, state } = this.host.context;
+    const journal = state?.journal;
     if (!this.end()) return;
     if (journal === undefined || (error.mayHaveRun && error.code !== 'cancelled')) return this.fail(error);
     // Until the state file has let go of the tuple, a restart would send it after all.
-    journal.afterAttempt(() => {
-      const isLingering = journal.failure !== undefined && !this.tuple.isUnsaved;
-      this.fail(isLingering ? new EsperantoError(error.code, error.message, { mayHaveRun: true }) : error);
-    });
+    let isTold = false;
+    const tell = (isLingering: boolean): void => {
+      timer?.cancel();
+      if (!isTold) this.fail(isLingering ? new EsperantoError(error.code, error.message, { mayHaveRun: true }) : error);
+      isTold = true;
+    };
+    const timer = error.code === 'deadline_exceeded' ? clock.after(COMMIT_GRACE_MS, () => tell(true)) : undefined;
+    journal.afterAttempt(() => tell(journal.failure !== undefined && !this.tuple.isUnsaved));
   }
 
   get mayHaveRun(): boolean {

@@ -125,6 +125,14 @@ export class Operations implements OperationHost {
   ): Outgoing {
     this.checkOpen();
     if (signal?.aborted === true) throw cancelled(addressing, false, signal.reason);
+    // A call can outlast its tuple, so the outbox alone does not bound them.
+    if (this.#count >= this.context.limits.outboxTuples) {
+      const remedy = 'Retry when some have ended, or raise limits.outboxTuples.';
+      throw new EsperantoError(
+        'resource_exhausted',
+        `The outbox is full: ${this.#count} calls are waiting already. ${remedy}`,
+      );
+    }
     return this.outbox.write({ addressing, body, leaseMs, timeoutMs });
   }
 }

@@ -46,8 +46,10 @@ export class DeviceManager {
   }
 
   /** Whether the device is connected, as far as can be known from here. */
-  isOnline({ online, host }: Location): boolean {
-    return online && (host === this.#context.domain || this.#parts.neighbours.hopTo(host) !== undefined);
+  isOnline({ device, process, online, host }: Location): boolean {
+    // Others may still say that a device is connected here, from before this mediator restarted.
+    if (host === this.#context.domain) return online && this.#attached.get(device)?.greeting.process === process;
+    return online && this.#parts.neighbours.hopTo(host) !== undefined;
   }
 
   greet(visitor: Visitor): void {

@@ -44,7 +44,8 @@ export class Entry implements Scheduled, Position {
   isStored = false;
   /** Some revision of it may be in the store. */
   hasRow = false;
-  wasSent = false;
+  /** Copies sent on and not turned down. While there is one, nobody may be told that the tuple was refused. */
+  copies = 0;
 
   constructor(
     readonly lane: EntryOwner,

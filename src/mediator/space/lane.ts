@@ -117,7 +117,9 @@ export class Lane implements EntryOwner, RowsOwner {
   receipt(entry: Entry, outcome: Outcome, remark: Remark | undefined): void {
     if (entry.state === 'sent') this.window.leave(entry.size);
     entry.state = outcome === Outcome.HELD ? 'held' : 'deferred';
-    if (outcome === Outcome.CONSUMED) {
+    if (outcome === Outcome.BUSY || outcome === Outcome.FULL || outcome === Outcome.REFUSED) entry.copies--;
+    if (outcome === Outcome.REFUSED) this.#deny(entry, remark);
+    else if (outcome === Outcome.CONSUMED) {
       this.#mailbox.consumed(entry, entry.answer(outcome));
       if (this.rows.count > 0) this.#mailbox.persistMarks();
       this.#discard(entry);
@@ -157,7 +159,7 @@ export class Lane implements EntryOwner, RowsOwner {
     const nowMs = this.#commons.clock.now();
     for (const entry of entries) {
       // Only a full disk is sure to have kept nothing, and only an unsent tuple is sure never to run.
-      const isRefusable = failure.code === 'resource_exhausted' && entry.route.isOrdered && !entry.wasSent;
+      const isRefusable = failure.code === 'resource_exhausted' && entry.route.isOrdered && entry.copies === 0;
       if (isRefusable && entry.revision === 0 && entry.answer(Outcome.FULL, failure)) {
         this.#commons.counts.refused++;
         this.#discard(entry);
@@ -182,7 +184,7 @@ export class Lane implements EntryOwner, RowsOwner {
     this.#recall(entry);
     this.entries.drop(entry);
     const successor = this.entries.add(tuple, expiresAtMs, entry.rank, entry.note);
-    ({ upstream: successor.upstream, hasRow: successor.hasRow, wasSent: successor.wasSent } = entry);
+    ({ upstream: successor.upstream, hasRow: successor.hasRow, copies: successor.copies } = entry);
     successor.addUpstream(upstream);
     if (wasOut) this.#transmit(successor);
     else this.#wait(successor);
@@ -218,15 +220,12 @@ export class Lane implements EntryOwner, RowsOwner {
       return this.#discard(entry);
     }
     const denial = this.#mailbox.denialOf(entry.route);
-    if (denial !== undefined) {
-      entry.answer(Outcome.REFUSED, denial);
-      return this.#discard(entry);
-    }
+    if (denial !== undefined) return this.#deny(entry, denial);
     const { isLocal } = this.#mailbox;
     const mailbox = isLocal || !entry.route.isEvent ? '' : this.#mailbox.name;
     const channel = this.window.enter(entry.route, entry.size);
     entry.state = 'sent';
-    entry.wasSent = true;
+    entry.copies++;
     entry.number = this.#sink.send(entry, {
       tuple: tuple.bytes,
       expiresAtMs,
@@ -318,7 +317,8 @@ export class Lane implements EntryOwner, RowsOwner {
 
   #turnedDown(entry: Entry, outcome: Outcome, remark: Remark | undefined): void {
     // Once this mediator has said "stored", the tuple is its own to deliver, and it can only try again.
-    if (outcome === Outcome.FULL && !entry.hasRow && entry.answer(outcome, remark)) return this.#discard(entry);
+    const mayRefuse = outcome === Outcome.FULL && !entry.hasRow && entry.copies === 0;
+    if (mayRefuse && entry.answer(outcome, remark)) return this.#discard(entry);
     this.#leaveToStore(entry);
     // Events are ordered by their path alone, so those behind this one were turned down too.
     if (this.name === EVENT_LANE) this.#recallAll();
@@ -327,6 +327,11 @@ export class Lane implements EntryOwner, RowsOwner {
     this.#resumeAlarm.cancel();
     this.#resumeAlarm.ringBy(this.#commons.clock.now() + this.#pauseMs);
     this.#pauseMs = Math.min(2 * this.#pauseMs, PAUSE_MS.longest);
+  }
+
+  #deny(entry: Entry, denial: Remark | undefined): void {
+    entry.answer(entry.copies === 0 ? Outcome.REFUSED : Outcome.PASSED, denial);
+    this.#discard(entry);
   }
 
   #recallAll(): void {
