@@ -1,9 +1,12 @@
 import { execFileSync, spawnSync } from 'node:child_process';
-import { COMMAND } from './paths.js';
+import type { TestContext } from 'vitest';
+import { COMMAND, ROOT } from './paths.js';
 import { startProgram } from './processes.js';
 import { scratchFolder } from './scratch.js';
 
 const PREFIX_LENGTH = 24;
+
+type AtEnd = TestContext['onTestFinished'];
 
 /** Why this machine cannot run tests in network namespaces, if it cannot. */
 export function namespaceObstacle() {
@@ -15,8 +18,8 @@ export function namespaceObstacle() {
 }
 
 /** It has no name and lasts as long as its processes, so it goes with the test, even one that is killed. */
-async function createNamespace() {
-  const holder = startProgram('unshare', ['--net', 'sh', '-c', 'echo inside && exec cat']);
+async function createNamespace(atEnd: AtEnd) {
+  const holder = startProgram('unshare', ['--net', 'sh', '-c', 'echo inside && exec cat'], ROOT, atEnd);
   // Until it has spoken, entering this process's namespace would mean entering the machine's own.
   await holder.firstLine();
   const { pid } = holder.child;
@@ -27,17 +30,17 @@ async function createNamespace() {
     pid,
     ip: (...commands: string[]) => run(`${commands.join('\n')}\n`, 'ip', '-batch', '-'),
     nft: (rules: string) => run(`${rules}\n`, 'nft', '-f', '-'),
-    startNode: (...args: string[]) => startProgram('nsenter', [...enter, process.execPath, ...args]),
+    startNode: (...args: string[]) => startProgram('nsenter', [...enter, process.execPath, ...args], ROOT, atEnd),
   };
 }
 
 /** Hosts on one bridge, each in a namespace, as is the bridge. Nothing leads from there to the machine's network. */
-export async function createNetwork() {
-  const hub = await createNamespace();
+export async function createNetwork(atEnd: AtEnd) {
+  const hub = await createNamespace(atEnd);
   hub.ip('link add name lan up type bridge');
 
   async function addHost(address: string) {
-    const { pid, ip, nft, startNode } = await createNamespace();
+    const { pid, ip, nft, startNode } = await createNamespace(atEnd);
     hub.ip(`link add name port${pid} up master lan type veth peer name eth0 netns ${pid}`);
     const takeAddress = (next: string) => void ip(`address add ${next}/${PREFIX_LENGTH} dev eth0`);
     ip('link set lo up', 'link set eth0 up');
@@ -52,7 +55,7 @@ export async function createNetwork() {
         void nft(`table inet faults { chain arriving { type filter hook input priority 0; ${match} drop; }; }`),
       heal: () => void nft('delete table inet faults'),
       async startMediator(domain: string, join?: string) {
-        const flags = ['--domain', domain, '--listen', `${address}:7400`, '--data', scratchFolder(), '--insecure'];
+        const flags = ['--domain', domain, '--listen', `${address}:7400`, '--data', scratchFolder(atEnd), '--insecure'];
         const running = startNode(COMMAND, 'mediator', ...flags, '--json', ...(join ? ['--join', join] : []));
         const ready: { address: string; federation: string } = JSON.parse(await running.firstLine());
         return { ...ready, log: running.stderr };

@@ -4,8 +4,11 @@ import { onTestFinished } from 'vitest';
 import { COMMAND, ROOT } from './paths.js';
 import { scratchFolder } from './scratch.js';
 
-/** Starts a program, collects what it prints, and kills it if it outlives the test. */
-export function startProgram(program: string, args: string[], cwd = ROOT) {
+/**
+ * Starts a program, collects what it prints, and kills it if it outlives the test.
+ * A concurrent test passes its own `atEnd`.
+ */
+export function startProgram(program: string, args: string[], cwd = ROOT, atEnd = onTestFinished) {
   // The developer's own settings must not reach the command under test.
   const env = Object.fromEntries(Object.entries(process.env).filter(([name]) => !name.startsWith('ESPERANTO_')));
   const child = spawn(program, args, { cwd, env });
@@ -18,7 +21,7 @@ export function startProgram(program: string, args: string[], cwd = ROOT) {
     hasExited = true;
     return { code, signal, ...output };
   });
-  onTestFinished(async () => {
+  atEnd(async () => {
     child.kill('SIGKILL');
     await exited;
   });

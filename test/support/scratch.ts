@@ -6,9 +6,9 @@ import { join } from 'node:path';
 import { onTestFinished } from 'vitest';
 
 /** An empty folder that goes when the test ends. */
-export function scratchFolder() {
+export function scratchFolder(atEnd = onTestFinished) {
   const folder = mkdtempSync(join(tmpdir(), 'esperanto-test-'));
-  onTestFinished(() => rmSync(folder, { recursive: true, force: true }));
+  atEnd(() => rmSync(folder, { recursive: true, force: true }));
   return folder;
 }
 
