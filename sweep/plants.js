@@ -78,9 +78,9 @@ export const PLANTS = {
     put: "route.method === '$take') void item;",
   },
   'dropped events not reported': {
-    file: 'mediator/space/mailbox.ts',
-    find: "if (total > 0) sink?.control({ case: 'dropped'",
-    put: "if (false) sink?.control({ case: 'dropped'",
+    file: 'mediator/space/tuple-manager.ts',
+    find: 'mailbox.addDropped(1);',
+    put: '',
   },
   'no limit on a mailbox': {
     file: 'mediator/space/mailbox.ts',
