@@ -1,7 +1,8 @@
 import type { Clock } from '../platform/clock.js';
 import { Deadlines, type Scheduled } from '../platform/deadlines.js';
-import { Outcome, Withdrawal } from './gen/pdu_pb.js';
+import { type Note, Outcome, Withdrawal } from './gen/pdu_pb.js';
 import type { Arrival, Upstream } from './hop.js';
+import { readNote } from './note.js';
 import type { RecordJournal } from './record-journal.js';
 import type { StoredRecord } from './record-store.js';
 import { StreamOrder } from './stream-order.js';
@@ -16,6 +17,7 @@ export class Delivery implements Scheduled {
   readonly expiresAtMs: number;
   /** The latest copy's transfer: receipts for earlier ones would be ignored. */
   upstream: Upstream;
+  readonly note: Note;
   withdrawn: boolean;
   /** An earlier process may have started it. */
   inherited = false;
@@ -34,6 +36,7 @@ export class Delivery implements Scheduled {
     this.tuple = arrival.tuple;
     this.expiresAtMs = arrival.expiresAtMs;
     this.upstream = arrival;
+    this.note = readNote(arrival.note);
     this.withdrawn = arrival.tuple.isWithdrawn;
   }
 }

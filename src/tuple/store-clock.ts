@@ -12,13 +12,20 @@ const STEP_MS = 1_000;
 export class StoreClock {
   readonly #clock: Clock;
   readonly #aheadMs: number;
+  readonly #slippedAt: number | undefined;
   #anchoredWallAheadMs = NaN;
 
   /** `anchor` is what `anchor()` last returned before the restart. */
   constructor(clock: Clock, anchor: Uint8Array | undefined) {
-    const { storeTime, wallTime } = anchor ? fromBinary(ClockRecordSchema, anchor) : { storeTime: 0, wallTime: 0 };
+    const { storeTime, wallTime, slippedAt } = fromBinary(ClockRecordSchema, anchor ?? new Uint8Array(0));
     this.#clock = clock;
     this.#aheadMs = storeTime + Math.max(0, clock.wall() - wallTime) - clock.now();
+    this.#slippedAt = clock.wall() < wallTime ? storeTime : slippedAt;
+  }
+
+  /** Whether a tuple was written before a restart of unknown length. */
+  isAgeUnknown(writtenAtMs: number): boolean {
+    return this.#slippedAt !== undefined && this.toStoreTime(writtenAtMs) <= this.#slippedAt;
   }
 
   /** Whether the wall clock was set since the last anchor, which would then mislead a restart. */
@@ -38,6 +45,9 @@ export class StoreClock {
     // The wall clock counts whole milliseconds. Understating it keeps a restart from ever gaining one.
     const [wallTime, nowMs] = [this.#clock.wall() - 1, this.#clock.now()];
     this.#anchoredWallAheadMs = wallTime - nowMs;
-    return toBinary(ClockRecordSchema, create(ClockRecordSchema, { storeTime: this.toStoreTime(nowMs), wallTime }));
+    return toBinary(
+      ClockRecordSchema,
+      create(ClockRecordSchema, { storeTime: this.toStoreTime(nowMs), wallTime, slippedAt: this.#slippedAt }),
+    );
   }
 }

@@ -1,9 +1,8 @@
-import { fromBinary } from '@bufbuild/protobuf';
-import { MalformedError } from '../../platform/bytes.js';
 import { MultiMap } from '../../platform/multi-map.js';
-import { Kind, type Marks, NoteSchema, Outcome } from '../../tuple/gen/pdu_pb.js';
+import { Kind, type Marks, Outcome } from '../../tuple/gen/pdu_pb.js';
 import type { Arrival } from '../../tuple/hop.js';
 import { type Delivery, Intake } from '../../tuple/intake.js';
+import { readNote } from '../../tuple/note.js';
 import { type Failure, NO_BYTES } from '../../tuple/tuple.js';
 import type { Context } from '../context.js';
 import type { Operations } from './operations.js';
@@ -27,8 +26,6 @@ export class Inbox {
   readonly #peers = new Map<string, Consumer>();
   readonly #subscriptions = new Map<string, Consumer>();
   readonly #unserved = new MultiMap<string, Delivery>();
-  /** Most events match what the one before matched. */
-  #lastNote: { readonly bytes: Uint8Array; readonly ids: readonly string[] } | undefined;
 
   constructor(context: Context, operations: Operations, wanted: (lane: string) => void) {
     const { clock, limits, state } = context;
@@ -86,9 +83,10 @@ export class Inbox {
     this.intake.shelve(delivery, () => this.#unserved.delete(lane, delivery));
   }
 
-  mayHaveRunBefore({ inherited, expiresAtMs, tuple }: Delivery): boolean {
+  mayHaveRunBefore({ inherited, expiresAtMs, note, tuple }: Delivery): boolean {
     const startedSeq = this.#context.state?.started.atOpening(tuple.route.streamKey) ?? 0;
-    return inherited || tuple.seq <= startedSeq || expiresAtMs - tuple.leaseMs < this.earlierProcessUntilMs;
+    const writtenAtMs = note.ageUnknown ? -Infinity : expiresAtMs - tuple.leaseMs;
+    return inherited || tuple.seq <= startedSeq || writtenAtMs < this.earlierProcessUntilMs;
   }
 
   /** When its sender stops waiting for the reply. */
@@ -129,7 +127,7 @@ export class Inbox {
     const verdict = this.#seen.judge(tuple);
     if (verdict === 'unknown') this.#context.emit('dropped', { reason: 'overflow', count: 1 });
     if (verdict === 'unknown' || verdict === 'duplicate') return arrival.answer(Outcome.CONSUMED);
-    const consumers = new Set(this.#matchedIds(arrival.note).flatMap((id) => this.#subscriptions.get(id) ?? []));
+    const consumers = new Set(readNote(arrival.note).subscriptions.flatMap((id) => this.#subscriptions.get(id) ?? []));
     this.#seen.add(tuple, expiresAtMs);
     this.#operations.outbox.observeStamp(tuple.stamp);
     const delivery = this.intake.accept(arrival);
@@ -142,16 +140,5 @@ export class Inbox {
       consumer.take(delivery);
     }
     this.finish(delivery, expiresAtMs > this.#context.clock.now() ? 'done' : 'expired');
-  }
-
-  #matchedIds(note: Uint8Array): readonly string[] {
-    if (this.#lastNote === undefined || Buffer.compare(this.#lastNote.bytes, note) !== 0) {
-      try {
-        this.#lastNote = { bytes: new Uint8Array(note), ids: fromBinary(NoteSchema, note).subscriptions };
-      } catch {
-        throw new MalformedError('the note on an event does not parse');
-      }
-    }
-    return this.#lastNote.ids;
   }
 }

@@ -45,7 +45,7 @@ export class Outbox {
     this.#context = context;
     this.tupleBytes = context.limits.tupleBytes;
     this.flows = new Flows(context);
-    this.#sender = new Sender(context.clock, this.flows);
+    this.#sender = new Sender(context, this.flows);
     this.#leases = new Deadlines(context.clock, (tuple) => {
       this.remove(tuple);
       tuple.fate?.expired();

@@ -1,7 +1,10 @@
 import { Alarm } from '../../platform/alarm.js';
 import type { Clock } from '../../platform/clock.js';
 import type { Sink } from '../../tuple/hop.js';
+import { AGE_UNKNOWN } from '../../tuple/note.js';
+import type { StoreClock } from '../../tuple/store-clock.js';
 import { encodeTuple, NO_BYTES } from '../../tuple/tuple.js';
+import type { Context } from '../context.js';
 import type { Flow, Outgoing, Standstill } from './flow.js';
 import type { Flows } from './flows.js';
 
@@ -14,6 +17,7 @@ const IDLE_FLOW_MS = 60_000;
 /** Decides when the outbox's tuples go on the wire: within each flow's window, again on each connection, and on a timer. */
 export class Sender {
   readonly #clock: Clock;
+  readonly #time: StoreClock | undefined;
   readonly #flows: Flows;
   readonly #paused = new Set<Flow>();
   readonly #resumeAlarm: Alarm;
@@ -21,7 +25,8 @@ export class Sender {
   #sink: Sink<Outgoing> | undefined;
   #isCheckDue = false;
 
-  constructor(clock: Clock, flows: Flows) {
+  constructor({ clock, state }: Context, flows: Flows) {
+    this.#time = state?.journal.time;
     this.#clock = clock;
     this.#flows = flows;
     this.#resumeAlarm = new Alarm(clock, () => this.#resume());
@@ -75,7 +80,7 @@ export class Sender {
       expiresAtMs,
       restart: flow.isRestarting,
       mailbox: '',
-      note: NO_BYTES,
+      note: this.#time?.isAgeUnknown(expiresAtMs - tuple.leaseMs) === true ? AGE_UNKNOWN : NO_BYTES,
       channel,
     });
     flow.isRestarting = false;

@@ -1,8 +1,8 @@
 import type { Timer } from '../../platform/clock.js';
 import { Kind } from '../../tuple/gen/pdu_pb.js';
 import { type Arrival, Hop, type Sink } from '../../tuple/hop.js';
+import { mergeNotes, writersNote } from '../../tuple/note.js';
 import { EVENT_LANE } from '../../tuple/route.js';
-import { NO_BYTES } from '../../tuple/tuple.js';
 import type { Context } from '../context.js';
 import { FanOut } from '../events/fan-out.js';
 import { Subscribers } from '../events/subscribers.js';
@@ -83,7 +83,7 @@ export class Dispatcher {
   /** A tuple with one receiver. */
   write(arrival: Arrival): void {
     const { tuple, expiresAtMs } = arrival;
-    this.tuples.deposit(tuple.route.mailbox, tuple, expiresAtMs, NO_BYTES, arrival);
+    this.tuples.deposit(tuple.route.mailbox, tuple, expiresAtMs, writersNote(arrival.note), arrival);
   }
 
   /** An event from a device here: one copy for each device that subscribes, in whatever domain. False if there is no room. */
@@ -107,8 +107,10 @@ export class Dispatcher {
       };
       publisher.control({ case: 'audience', value });
     }
+    const shared = writersNote(arrival.note);
     const fanOut = new FanOut(arrival, audience.size);
-    for (const [device, note] of audience) this.tuples.deposit(device, tuple, expiresAtMs, note, fanOut);
+    for (const [device, note] of audience)
+      this.tuples.deposit(device, tuple, expiresAtMs, mergeNotes(note, shared), fanOut);
     return true;
   }
 

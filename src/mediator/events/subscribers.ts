@@ -1,6 +1,6 @@
-import { create, toBinary } from '@bufbuild/protobuf';
 import { MultiMap } from '../../platform/multi-map.js';
-import { NoteSchema, type Subscription } from '../../tuple/gen/pdu_pb.js';
+import type { Subscription } from '../../tuple/gen/pdu_pb.js';
+import { mergeNotes, subscriptionNote } from '../../tuple/note.js';
 import { topicsOf } from '../../tuple/topics.js';
 import type { Tuple } from '../../tuple/tuple.js';
 
@@ -20,7 +20,7 @@ export class Subscribers {
   }
 
   add(device: string, subscription: Subscription): void {
-    const note = toBinary(NoteSchema, create(NoteSchema, { subscriptions: [subscription.id] }));
+    const note = subscriptionNote(subscription.id);
     const subscriber = { device, note };
     this.#bySubscription.set(subscription, subscriber);
     this.#byTopic.add(subscription.topic, subscriber);
@@ -37,8 +37,7 @@ export class Subscribers {
     const audience = new Map<string, Uint8Array>();
     for (const topic of topicsOf(route)) {
       for (const { device, note } of this.#byTopic.get(topic)) {
-        const earlier = audience.get(device);
-        audience.set(device, earlier === undefined ? note : Buffer.concat([earlier, note]));
+        audience.set(device, mergeNotes(audience.get(device), note));
       }
     }
     return audience;

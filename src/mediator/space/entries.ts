@@ -1,10 +1,13 @@
 import type { Deadlines } from '../../platform/deadlines.js';
-import type { Tuple } from '../../tuple/tuple.js';
+import { AGE_UNKNOWN, mergeNotes } from '../../tuple/note.js';
+import { Tuple } from '../../tuple/tuple.js';
+import type { Context } from '../context.js';
+import type { TupleRow } from '../store/store.js';
 import { Entry, type EntryOwner } from './entry.js';
 import type { LaneRows } from './lane-rows.js';
 import type { MemoryBudget } from './memory-budget.js';
 
-export interface EntryCommons {
+export interface EntryCommons extends Context {
   readonly memory: MemoryBudget;
   readonly storeTimes: Deadlines<Entry>;
 }
@@ -47,6 +50,15 @@ export class Entries {
     this.#commons.memory.hold(tuple);
     this.unstoredCount++;
     this.unstoredBytes += entry.size;
+    return entry;
+  }
+
+  addStored(row: TupleRow): Entry {
+    const { time } = this.#commons.journal;
+    const [tuple, expiresAtMs] = [new Tuple(row.tuple), time.fromStoreTime(row.expiresAt)];
+    const note = time.isAgeUnknown(expiresAtMs - tuple.leaseMs) ? mergeNotes(row.note, AGE_UNKNOWN) : row.note;
+    const entry = this.add(tuple, expiresAtMs, row.rank, note);
+    this.markStored(entry);
     return entry;
   }
 

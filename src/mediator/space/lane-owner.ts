@@ -1,12 +1,11 @@
 import type { Remark } from '../../tuple/batch.js';
 import type { Route } from '../../tuple/route.js';
 import type { Tuple } from '../../tuple/tuple.js';
-import type { Context } from '../context.js';
 import type { EntryCommons } from './entries.js';
 import type { Entry } from './entry.js';
 
 /** What all lanes of a mediator share. */
-export interface LaneCommons extends Context, EntryCommons {
+export interface LaneCommons extends EntryCommons {
   nextRank(): number;
 }
 

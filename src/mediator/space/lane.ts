@@ -4,7 +4,7 @@ import type { Remark } from '../../tuple/batch.js';
 import { Outcome } from '../../tuple/gen/pdu_pb.js';
 import type { Sink, Upstream } from '../../tuple/hop.js';
 import { EVENT_LANE } from '../../tuple/route.js';
-import { Tuple } from '../../tuple/tuple.js';
+import type { Tuple } from '../../tuple/tuple.js';
 import { Window, WINDOW_TUPLES } from '../../tuple/window.js';
 import type { Page, Position, TupleRow } from '../store/store.js';
 import { comparePositions, type Entry, type EntryOwner } from './entry.js';
@@ -309,10 +309,7 @@ export class Lane implements EntryOwner, RowsOwner {
     // A stale copy must not take the place of the stored withdrawal or correction.
     known?.answer(Outcome.STORED);
     if (known !== undefined) this.entries.drop(known);
-    const expiresAtMs = this.#commons.journal.time.fromStoreTime(row.expiresAt);
-    const entry = this.entries.add(new Tuple(row.tuple), expiresAtMs, row.rank, row.note);
-    this.entries.markStored(entry);
-    return entry;
+    return this.entries.addStored(row);
   }
 
   #turnedDown(entry: Entry, outcome: Outcome, remark: Remark | undefined): void {

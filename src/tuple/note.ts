@@ -1,0 +1,36 @@
+import { create, fromBinary, toBinary } from '@bufbuild/protobuf';
+import { MalformedError } from '../platform/bytes.js';
+import { type Note, NoteSchema } from './gen/pdu_pb.js';
+import { NO_BYTES } from './tuple.js';
+
+// `message Note` of idl/pdu.proto. Notes merge by being put end to end.
+
+export const AGE_UNKNOWN: Uint8Array = toBinary(NoteSchema, create(NoteSchema, { ageUnknown: true }));
+
+const EMPTY = create(NoteSchema);
+/** Most events match what the one before matched. */
+let last: { readonly bytes: Uint8Array; readonly note: Note } = { bytes: NO_BYTES, note: EMPTY };
+
+export function subscriptionNote(id: string): Uint8Array {
+  return toBinary(NoteSchema, create(NoteSchema, { subscriptions: [id] }));
+}
+
+export function mergeNotes(a: Uint8Array | undefined, b: Uint8Array): Uint8Array {
+  return a === undefined || a.length === 0 ? b : b.length === 0 ? a : Buffer.concat([a, b]);
+}
+
+export function readNote(bytes: Uint8Array): Note {
+  if (bytes.length === 0) return EMPTY;
+  if (Buffer.compare(last.bytes, bytes) === 0) return last.note;
+  try {
+    last = { bytes: new Uint8Array(bytes), note: fromBinary(NoteSchema, bytes) };
+  } catch {
+    throw new MalformedError('the note on a tuple does not parse');
+  }
+  return last.note;
+}
+
+/** The part of a writer's note that is passed on. Which subscriptions match is not for the writer to say. */
+export function writersNote(bytes: Uint8Array): Uint8Array {
+  return readNote(bytes).ageUnknown ? AGE_UNKNOWN : NO_BYTES;
+}
