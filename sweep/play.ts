@@ -126,7 +126,11 @@ class Performance {
 
   #call(call: CallPlan, isEpilogue: boolean): void {
     const application = this.hosts.applications.get(call.from);
-    application?.act(() => application.call(call, isEpilogue));
+    application?.act(() => {
+      application.call(call, isEpilogue);
+      // By then a refusal has reached its caller.
+      this.hosts.fleet.timeline.after(0, () => this.#checkOutbox(call.from));
+    });
   }
 
   #openCalls(): Made[] {
@@ -140,28 +144,25 @@ class Performance {
     while (!isDone()) {
       if (history.now() >= latestMs) return false;
       await fleet.timeline.advance(LOOK_EVERY_MS);
-      if (history.breaches.length === 0) this.#checkLimits();
+      if (history.breaches.length === 0) this.#checkMailboxes();
     }
     return true;
   }
 
-  #checkLimits(): void {
-    const { domains, devices, limits } = this.#schedule;
+  #checkOutbox(id: string): void {
+    const device = this.#schedule.devices.find((plan) => plan.id === id);
+    const limit = device?.limits.outboxTuples;
+    // With a state file, a call stays open for a commit after it has left the outbox.
+    if (limit === undefined || device?.hasState === true) return;
+    // An event leaves the outbox once it is stored, though its caller may wait on.
+    const held = this.#openCalls().filter((made) => made.from === id && (!isEvent(made) || made.until === 'stored'));
+    if (held.length > limit)
+      this.hosts.history.breach('over limit', `${id} has ${held.length} calls in an outbox for ${limit}`);
+  }
+
+  #checkMailboxes(): void {
+    const { domains, limits } = this.#schedule;
     const { fleet, history } = this.hosts;
-    for (const {
-      id,
-      hasState,
-      limits: { outboxTuples },
-    } of devices) {
-      // With a state file, a call stays open for a commit after it has left the outbox.
-      if (outboxTuples === undefined || hasState) continue;
-      // An event leaves the outbox once it is stored, though its caller may wait on.
-      const isHeld = (made: Made): boolean => !isEvent(made) || made.until === 'stored';
-      const open = this.#openCalls().filter(
-        (made) => made.from === id && made.atMs < history.now() && isHeld(made),
-      ).length;
-      if (open > outboxTuples) history.breach('over limit', `${id} has ${open} calls in an outbox for ${outboxTuples}`);
-    }
     if (limits.mailboxTuples === undefined) return;
     for (const domain of domains) {
       for (const { mailbox, lane, count } of fleet.storeOf(domain).survey().lanes) {
