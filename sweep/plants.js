@@ -94,9 +94,9 @@ export const PLANTS = {
       return { sink: undefined`,
   },
   'no limit on the outbox': {
-    file: 'device/delivery/outbox.ts',
-    find: 'if (this.#isFull()) this.#makeRoom();',
-    put: '',
+    file: 'device/options.ts',
+    find: 'withLimits(DEFAULT_LIMITS, limits)',
+    put: '{ ...withLimits(DEFAULT_LIMITS, limits), outboxTuples: Infinity }',
   },
 };
 
