@@ -190,6 +190,8 @@ export class Attachment {
         return operations.audience(pdu.value);
       case 'sightings':
         return this.#owner.sighted(pdu.value);
+      case 'ask':
+        return this.#hop?.control({ case: 'told', value: { request: pdu.value.request } });
       case 'revocations':
         return this.#revoked(pdu.value.signed);
       case 'denied': {

@@ -12,6 +12,7 @@ const STEP_MS = 1_000;
 export class StoreClock {
   readonly #clock: Clock;
   readonly #aheadMs: number;
+  readonly #stoppedMs: number;
   readonly #slippedAt: number | undefined;
   #anchoredWallAheadMs = NaN;
 
@@ -19,7 +20,8 @@ export class StoreClock {
   constructor(clock: Clock, anchor: Uint8Array | undefined) {
     const { storeTime, wallTime, slippedAt } = fromBinary(ClockRecordSchema, anchor ?? new Uint8Array(0));
     this.#clock = clock;
-    this.#aheadMs = storeTime + Math.max(0, clock.wall() - wallTime) - clock.now();
+    this.#stoppedMs = Math.max(0, clock.wall() - wallTime);
+    this.#aheadMs = storeTime + this.#stoppedMs - clock.now();
     this.#slippedAt = clock.wall() < wallTime ? storeTime : slippedAt;
   }
 
@@ -39,6 +41,11 @@ export class StoreClock {
 
   fromStoreTime(storeTime: number): number {
     return storeTime - this.#aheadMs;
+  }
+
+  /** For what is safer kept too long, such as a mark: the time spent stopped may be a wrong date, so it does not count. */
+  fromStoreTimeAtLatest(storeTime: number): number {
+    return this.fromStoreTime(storeTime) + this.#stoppedMs;
   }
 
   anchor(): Uint8Array {

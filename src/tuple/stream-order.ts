@@ -138,6 +138,7 @@ export class StreamOrder<Item extends Offer> {
     const stream = this.#stream(streamKey, expiresAtMs);
     stream.mark = stream.highestConsumed = mark;
     stream.inherited = new RangeSet(open);
+    this.#changed?.(streamKey);
   }
 
   close(): void {

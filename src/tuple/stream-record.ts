@@ -11,5 +11,5 @@ export function encodeStreamState(state: StreamState | undefined, time: StoreClo
 
 export function decodeStreamState(bytes: Uint8Array, time: StoreClock): StreamState {
   const { mark, open, expiresAt } = fromBinary(StreamRecordSchema, bytes);
-  return { mark, open, expiresAtMs: time.fromStoreTime(expiresAt) };
+  return { mark, open, expiresAtMs: time.fromStoreTimeAtLatest(expiresAt) };
 }

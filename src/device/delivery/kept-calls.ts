@@ -181,8 +181,9 @@ export class KeptCalls {
     this.#bytes += sizeOf(kept.record);
     this.#forgetting.set(kept, clock.now() + limits.keptMs);
     this.#save(kept);
-    // What the application has been told, it must be told again after a restart. A deadline stays past anyway.
-    if (state === undefined || (outcome.case === 'failure' && outcome.value.code === 'deadline_exceeded')) release();
+    // What the application has been told, it must be told again after a restart.
+    if (state === undefined) release();
+    else if (outcome.case === 'failure') state.afterCommitOrBy(-Infinity, release);
     else state.journal.afterAttempt(release);
   }
 

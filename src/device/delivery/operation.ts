@@ -8,9 +8,6 @@ import type { Fate, Outgoing } from './flow.js';
 import type { Addressing } from './flows.js';
 import type { Outbox } from './outbox.js';
 
-/** How long past its deadline a call waits for a slow disk to make it certain that the call will never run. */
-const COMMIT_GRACE_MS = 25;
-
 /** What operations need of the `Operations` that holds them. */
 export interface OperationHost {
   readonly context: Context;
@@ -87,19 +84,16 @@ export abstract class Operation implements Scheduled, Fate {
   }
 
   abort(error: EsperantoError): void {
-    const { clock, state } = this.host.context;
-    const journal = state?.journal;
+    const { state } = this.host.context;
     if (!this.end()) return;
-    if (journal === undefined || (error.mayHaveRun && error.code !== 'cancelled')) return this.fail(error);
+    if (state === undefined || (error.mayHaveRun && error.code !== 'cancelled')) return this.fail(error);
     // Until the state file has let go of the tuple, a restart would send it after all.
-    let isTold = false;
-    const tell = (isLingering: boolean): void => {
-      timer?.cancel();
-      if (!isTold) this.fail(isLingering ? new EsperantoError(error.code, error.message, { mayHaveRun: true }) : error);
-      isTold = true;
-    };
-    const timer = error.code === 'deadline_exceeded' ? clock.after(COMMIT_GRACE_MS, () => tell(true)) : undefined;
-    journal.afterAttempt(() => tell(journal.failure !== undefined && !this.tuple.isUnsaved));
+    const deadlineMs =
+      error.code === 'deadline_exceeded' ? -Infinity : this.tuple.expiresAtMs - this.tuple.leaseMs + this.#timeoutMs;
+    state.afterCommitOrBy(deadlineMs, (isCommitted) => {
+      const isGone = isCommitted || (this.tuple.isUnsaved && state.journal.failure !== undefined);
+      this.fail(isGone ? error : new EsperantoError(error.code, error.message, { mayHaveRun: true }));
+    });
   }
 
   get mayHaveRun(): boolean {

@@ -28,7 +28,8 @@ export class SeqTable {
     });
     for (const { key, value } of stored) {
       const { seq, expiresAt } = fromBinary(SeqRecordSchema, value);
-      this.#expiries.set(this.#create(key, seq), journal.time.fromStoreTime(expiresAt));
+      this.#create(key, seq);
+      this.raise(key, seq, journal.time.fromStoreTimeAtLatest(expiresAt) - MARK_GRACE_MS);
     }
   }
 

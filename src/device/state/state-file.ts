@@ -10,6 +10,8 @@ import { SeqTable } from './seq-table.js';
 const TABLES = ['owner', 'outbox', 'written', 'stored', 'streams', 'started', 'calls', 'revocations'] as const;
 /** Outbox keys are numbers of this many digits, so that the table reads back in the order written. */
 const KEY_DIGITS = 16;
+/** How long past its deadline a call's failure waits to be on record. A slow disk must not hold it longer. */
+const COMMIT_GRACE_MS = 25;
 
 export type Table = (typeof TABLES)[number];
 
@@ -36,6 +38,7 @@ export class StateFile {
   readonly stored: SeqTable;
   /** The last seq in each incoming stream whose handler may have started. */
   readonly started: SeqTable;
+  readonly #clock: Clock;
   readonly #store: RecordStore;
   readonly #loaded: Map<Table, readonly StoredRecord[]>;
   readonly #owner: OwnerRecord;
@@ -73,6 +76,7 @@ export class StateFile {
     owner: OwnerRecord,
   ) {
     this.journal = journal;
+    this.#clock = clock;
     this.#store = store;
     this.#loaded = loaded;
     this.#owner = owner;
@@ -80,6 +84,18 @@ export class StateFile {
     this.stored = new SeqTable('stored', clock, journal, this.load('stored'));
     this.started = new SeqTable('started', clock, journal, this.load('started'));
     this.#saveOwner();
+  }
+
+  /** Calls back after the next commit, or else, a moment after `deadlineMs`, with false. */
+  afterCommitOrBy(deadlineMs: number, callback: (isCommitted: boolean) => void): void {
+    let isTold = false;
+    const tell = (isCommitted: boolean): void => {
+      timer.cancel();
+      if (!isTold) callback(isCommitted);
+      isTold = true;
+    };
+    const timer = this.#clock.after(Math.max(0, deadlineMs - this.#clock.now()) + COMMIT_GRACE_MS, () => tell(false));
+    this.journal.afterAttempt(() => tell(this.journal.failure === undefined));
   }
 
   /** A table as it was at opening. Each can be had once, so that it does not stay in memory. */

@@ -81,6 +81,7 @@ export class Bridge implements HopOwner<Entry>, Guest {
       if (pdu.case !== 'greeting') throw new MalformedError('the device did not begin with a greeting');
       this.#greet(pdu.value);
     } else if (pdu.case === 'register') this.#session.register(pdu.value);
+    else if (pdu.case === 'told') this.#session.heard();
     else if (pdu.case === 'dropped')
       this.#dispatcher.tuples.find(this.#session.greeting.device)?.droppedHeard(pdu.value.count, this.#session);
     else if (pdu.case === 'farewell') {

@@ -27,6 +27,7 @@ export class Session implements Visitor {
   /** Undefined without a policy, when members may do everything. */
   #permit: Permit | undefined;
   #isWatching = false;
+  #onHeard: (() => void) | undefined;
 
   constructor(context: Context, dispatcher: Dispatcher, hop: Hop<Entry>, greeting: Greeting) {
     this.#context = context;
@@ -89,6 +90,17 @@ export class Session implements Visitor {
     if (change.subscribe.length + change.unsubscribe.length > 0)
       this.#dispatcher.devices.changeSubscriptions(this, change);
     if (this.#isWatching) this.#setWatching(true);
+  }
+
+  whenHeard(callback: () => void): void {
+    this.#onHeard = callback;
+    this.control({ case: 'ask', value: {} });
+  }
+
+  heard(): void {
+    const callback = this.#onHeard;
+    this.#onHeard = undefined;
+    callback?.();
   }
 
   denialOf(route: Route): Remark | undefined {

@@ -13,6 +13,8 @@ import type { Visitor } from './visitor.js';
 const RIVAL_WAIT_MS = 10_000;
 /** A process between two mediators looks offline for a moment, which should not wake its standby. */
 const STANDBY_GRACE_MS = 2_000;
+/** A greeting older than this may be from a process that has died since, and been followed by another. */
+const FRESH_GREETING_MS = 100;
 const REMEMBERED_PROCESSES = 8;
 const UNCHANGED: SubscriptionChange = { whole: false, subscribe: [], unsubscribe: [] };
 
@@ -30,6 +32,8 @@ export class DeviceManager {
   readonly #parts: DeviceManagerParts;
   readonly #attached = new Map<string, Visitor>();
   readonly #standbys = new MultiMap<string, Visitor>();
+  /** Processes that were outranked by one which started unaware of them. */
+  readonly #rivals = new MultiMap<string, Visitor>();
   readonly #timers = new Map<Visitor, Timer>();
 
   constructor(context: Context, parts: DeviceManagerParts) {
@@ -54,15 +58,13 @@ export class DeviceManager {
 
   greet(visitor: Visitor): void {
     if (visitor.greeting.generation === 0) this.#admitNewProcess(visitor);
-    else this.#readmit(visitor, visitor.greeting.generation, false);
+    else this.#readmit(visitor, false);
   }
 
   /** The connection is over; with `ended`, so is its process. */
   leave(visitor: Visitor, { ended }: { ended: boolean }): void {
     const { device } = visitor.greeting;
-    this.#standbys.delete(device, visitor);
-    this.#timers.get(visitor)?.cancel();
-    this.#timers.delete(visitor);
+    this.#stopWaiting(visitor);
     const location = this.#parts.directory.find(device);
     if (this.#attached.get(device) !== visitor || location === undefined) return;
     this.#detach(visitor);
@@ -83,58 +85,64 @@ export class DeviceManager {
       // A process that has not been welcomed has no generation to defend, so it starts over.
       const { isWelcome } = visitor;
       this.#detach(visitor);
-      if (isWelcome) this.#readmit(visitor, visitor.greeting.generation, false);
+      if (isWelcome) this.#readmit(visitor, false);
       else visitor.close();
     } else if (location.host === this.#context.domain && location.online)
       this.#revise(location, { online: false }, UNCHANGED);
   }
 
-  /** The device may have gone offline, which its standbys wait for. */
+  /** The device may have gone offline, which its standbys and rivals wait for. */
   wakeStandbys(device: string): void {
+    const location = this.#parts.directory.find(device);
+    if (location !== undefined && this.isOnline(location)) return;
     for (const visitor of this.#standbys.get(device)) {
-      const location = this.#parts.directory.find(device);
-      if (location !== undefined && this.isOnline(location)) continue;
-      this.#later(visitor, location?.ended === true ? 0 : STANDBY_GRACE_MS, () => {
-        this.#standbys.delete(device, visitor);
-        this.#admitNewProcess(visitor);
-      });
+      this.#later(visitor, location?.ended === true ? 0 : STANDBY_GRACE_MS, () => this.#admitNewProcess(visitor));
     }
+    for (const visitor of this.#rivals.get(device)) this.#later(visitor, 0, () => this.#readmit(visitor, false));
   }
 
   #admitNewProcess(visitor: Visitor): void {
-    const { clock, journal } = this.#context;
-    const { directory, neighbours } = this.#parts;
-    const { device, process, takeover } = visitor.greeting;
-    neighbours.ask({ device, impatient: true }, (everyoneAnswered) => {
-      const known = directory.find(device);
-      if (!visitor.isOpen || this.#dismiss(visitor, known)) return;
-      const rival = known?.process === process ? undefined : known;
-      if (rival !== undefined && this.isOnline(rival) && takeover !== Takeover.REPLACE)
-        return this.#yield(visitor, rival);
-
-      // Only a clean end, with every mediator heard, tells when the process before was last offered a tuple.
-      const isCertain = everyoneAnswered && (rival === undefined || rival.ended);
-      const generation = Math.max(Math.floor(clock.wall()), (known?.generation ?? 0) + 1);
-      this.#attach(visitor, generation, isCertain ? known?.offeredAtMs : clock.now());
-      // The old process must be cut off, and the new one on record, before anything can run twice.
-      neighbours.ask({ impatient: true }, () =>
-        journal.afterAttempt(() => {
-          if (this.#attached.get(device) === visitor)
-            this.#welcome(visitor, generation, isCertain ? known?.offeredAtMs : clock.now());
-        }),
-      );
+    const { clock } = this.#context;
+    const greetedAtMs = clock.now();
+    this.#parts.neighbours.ask({ device: visitor.greeting.device, impatient: true }, (everyoneAnswered) => {
+      if (clock.now() - greetedAtMs <= FRESH_GREETING_MS) this.#claim(visitor, everyoneAnswered);
+      else visitor.whenHeard(() => this.#claim(visitor, everyoneAnswered));
     });
   }
 
-  #readmit(visitor: Visitor, ownGeneration: number, hasWaited: boolean): void {
-    const { process, device, attachment } = visitor.greeting;
+  #claim(visitor: Visitor, everyoneAnswered: boolean): void {
+    const { clock, journal } = this.#context;
+    const { directory, neighbours } = this.#parts;
+    const { device, process, takeover } = visitor.greeting;
+    const known = directory.find(device);
+    if (!visitor.isOpen || this.#dismiss(visitor, known)) return;
+    const rival = known?.process === process ? undefined : known;
+    if (rival !== undefined && this.isOnline(rival) && takeover !== Takeover.REPLACE)
+      return this.#yield(visitor, rival);
+
+    // Only a clean end, with every mediator heard, tells when the process before was last offered a tuple.
+    const isCertain = everyoneAnswered && (rival === undefined || rival.ended);
+    const generation = Math.max(Math.floor(clock.wall()), (known?.generation ?? 0) + 1);
+    this.#attach(visitor, generation, isCertain ? known?.offeredAtMs : clock.now());
+    // The old process must be cut off, and the new one on record, before anything can run twice.
+    neighbours.ask({ impatient: true }, () =>
+      journal.afterAttempt(() => {
+        if (this.#attached.get(device) === visitor)
+          this.#welcome(visitor, generation, isCertain ? known?.offeredAtMs : clock.now());
+      }),
+    );
+  }
+
+  #readmit(visitor: Visitor, hasWaited: boolean): void {
+    const { process, device, attachment, generation: ownGeneration } = visitor.greeting;
     const known = this.#parts.directory.find(device);
     if (this.#dismiss(visitor, known)) return;
     const isOutranked = known !== undefined && compareEpochs(known, { generation: ownGeneration, attachment }) >= 0;
     // Two processes started unaware of each other. One of them may be long dead, and must not take the other with it.
     if (isOutranked && known.process !== process && this.isOnline(known)) {
       if (hasWaited) return visitor.close(superseded(device));
-      return this.#later(visitor, RIVAL_WAIT_MS, () => this.#readmit(visitor, ownGeneration, true));
+      this.#rivals.add(device, visitor);
+      return this.#later(visitor, RIVAL_WAIT_MS, () => this.#readmit(visitor, true));
     }
     const generation = isOutranked ? known.generation + 1 : ownGeneration;
     const forgotten = known === undefined && this.#parts.neighbours.isWhole;
@@ -230,7 +238,18 @@ export class DeviceManager {
 
   #later(visitor: Visitor, delayMs: number, callback: () => void): void {
     this.#timers.get(visitor)?.cancel();
-    this.#timers.set(visitor, this.#context.clock.after(delayMs, callback));
+    const ring = (): void => {
+      this.#stopWaiting(visitor);
+      callback();
+    };
+    this.#timers.set(visitor, this.#context.clock.after(delayMs, ring));
+  }
+
+  #stopWaiting(visitor: Visitor): void {
+    this.#standbys.delete(visitor.greeting.device, visitor);
+    this.#rivals.delete(visitor.greeting.device, visitor);
+    this.#timers.get(visitor)?.cancel();
+    this.#timers.delete(visitor);
   }
 }
 

@@ -17,5 +17,7 @@ export interface Visitor extends Sink<Entry> {
   isWelcome: boolean;
   /** Why the device may not be given tuples of this route, if it may not. */
   denialOf(route: Route): Remark | undefined;
+  /** Calls back once the process has answered, which a dead one never does. */
+  whenHeard(callback: () => void): void;
   close(cause?: EsperantoError): void;
 }

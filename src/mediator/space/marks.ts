@@ -40,7 +40,7 @@ export class Marks {
 
   restore({ value }: StoredRecord): void {
     const { stream, runs, expiresAt } = fromBinary(MarkSchema, value);
-    const expiresAtMs = this.#context.journal.time.fromStoreTime(expiresAt);
+    const expiresAtMs = this.#context.journal.time.fromStoreTimeAtLatest(expiresAt);
     this.#streams.set(stream, { consumed: new RangeSet(runs), expiresAtMs, isDirty: false, isStored: true });
   }
 

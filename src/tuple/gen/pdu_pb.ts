@@ -1082,7 +1082,8 @@ export const AnnounceSchema: GenMessage<Announce> = /*@__PURE__*/
   messageDesc(file_pdu, 25);
 
 /**
- * Answered by an Announce of the device, if it is named and known, and then by Told.
+ * Answered by an Announce of the device, if it is named and known, and then by Told. A device is asked to
+ * show that it is still there.
  *
  * @generated from message esperanto.v1.Ask
  */
