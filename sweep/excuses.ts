@@ -3,6 +3,8 @@ import type { History, Life, Made } from './history.js';
 
 /** A step of the wall clock is noticed and written down within this, if the host is well. */
 const ANCHORING_MS = 2_000;
+/** The first mediator joins nobody, so after a wipe it is alone until another dials it. */
+const RELINKING_MS = 3_000;
 /** Timers are rounded up, and an outcome may wait for two commits of a state file. */
 const DEADLINE_TOLERANCE_MS = 12;
 
@@ -33,10 +35,15 @@ export function hasAnyMediatorForgotten(history: History, sinceMs: number): bool
   return history.schedule.domains.some((domain) => hasForgotten(history, domain, sinceMs));
 }
 
-/** Whether, by some time, no disk was left that could tell of a device's process. */
+/** Whether, at some time, no disk could tell of a device's process: none was left, or a wiped mediator knew of no other. */
 export function isLifeForgotten(history: History, { host, bornAtMs }: Life, atMs: number): boolean {
   const witnesses = [...history.schedule.domains, ...(history.hasState(host) ? [host] : [])];
-  return witnesses.every((witness) => hasForgotten(history, witness, bornAtMs, atMs));
+  const [founder = ''] = history.schedule.domains;
+  const isFounderAlone = hasForgotten(history, founder, Math.max(bornAtMs, atMs - RELINKING_MS), atMs);
+  return (
+    (isFounderAlone && !history.hasState(host)) ||
+    witnesses.every((witness) => hasForgotten(history, witness, bornAtMs, atMs))
+  );
 }
 
 /** A store that restarts with its clock set back cannot know how long it was down, and counts that time as none. */

@@ -41,7 +41,8 @@ export interface WorldMediator {
 }
 
 /** As for `connect`, but `mediators` defaults to the device's home. */
-export type WorldConnectOptions = Omit<ConnectOptions, 'mediators'> & Partial<Pick<ConnectOptions, 'mediators'>>;
+export type WorldConnectOptions = Omit<ConnectOptions, 'mediators' | 'credentials'> &
+  Partial<Pick<ConnectOptions, 'mediators'>> & { id: string };
 
 /** Twice the default lease, so that any call with default options ends by itself first. */
 const DEFAULT_LIMIT_MS = 2 * 3_600_000;
