@@ -7,7 +7,7 @@ import { DEFAULT_ACCESS } from '../../src/sim/link-quality.js';
 import { seededRandom } from '../../src/sim/seeded-random.js';
 import { DatagramNetwork } from '../../src/sim/virtual/datagrams.js';
 import { Disk } from '../../src/sim/virtual/disk.js';
-import { VirtualProcess } from '../../src/sim/virtual/process.js';
+import { SOUND_DRIVE, VirtualProcess } from '../../src/sim/virtual/process.js';
 import { VirtualStore } from '../../src/sim/virtual/store.js';
 import { StreamNetwork } from '../../src/sim/virtual/streams.js';
 import { Timeline } from '../../src/sim/virtual/timeline.js';
@@ -37,7 +37,8 @@ export async function openStage(seed: number, name: string, failed: (error: unkn
   const topology = new Topology(() => ({ ...DEFAULT_ACCESS, delayMs: 0.25, jitterMs: 0, loss: 0, duplicate: 0 }));
   const datagrams = new DatagramNetwork(timeline, topology, random);
   const streams = new StreamNetwork(timeline, topology, random);
-  const spawn = (name: string, ip: string) => new VirtualProcess(timeline, { name, ip, wallOriginMs: 2e12 }, random);
+  const spawn = (name: string, ip: string) =>
+    new VirtualProcess(timeline, { name, ip, wallOriginMs: 2e12, drive: SOUND_DRIVE, timerPeriodMs: 0 }, random);
   const [north, rogue, healthy] = [spawn('north', NORTH.host), spawn('rogue', '127.1.0.2'), spawn('ok', '127.1.0.3')];
   const run = <T>(promise: Promise<T>) => timeline.run(promise, 120_000);
   const carrier = datagrams.bind(north, NORTH.port);

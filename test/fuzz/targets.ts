@@ -116,6 +116,7 @@ async function sendBatches(stage, pipe, batches: Buffer[], feed, clock = stage.r
 }
 
 async function startShop(stage, device) {
+  device.on('handlerError', () => {});
   await stage.run(device.serve(Shop, 'shop', handlers, { groups: ['pickers'] }));
   return device;
 }
@@ -154,6 +155,7 @@ function batchesToDevice(stage, real, feed) {
     async step() {
       if (device === undefined || device.status.state === 'closed') {
         device = await stage.connect('robot@north', { mediators: [address], wait: false });
+        device.on('handlerError', ignore);
         device.serve(Shop, 'shop', handlers, { groups: ['pickers'] }).catch(ignore);
         device.listen(Shop, 'hub@north/shop', handlers).catch(ignore);
       }
