@@ -1,0 +1,53 @@
+/**
+ * A filter after checking and constant folding. Parentheses are gone, every constant sub-expression is one literal,
+ * and `true` or `false` as a predicate is only ever the whole tree.
+ */
+
+export type NumberValue =
+  { readonly type: 'long' | 'double'; readonly value: number } | { readonly type: 'long long'; readonly value: bigint };
+
+/**
+ * What `==` can compare: numbers with numbers, strings with strings, booleans with booleans. Two integers compare
+ * exactly; a `long long` that meets a `double` is first rounded to one, so `Number(value)` is a sound index key.
+ */
+export type Scalar =
+  | NumberValue
+  | { readonly type: 'string'; readonly value: string }
+  | { readonly type: 'boolean'; readonly value: boolean };
+
+export type Comparison = '==' | '!=' | '<' | '<=' | '>' | '>=';
+export type Arithmetic = '|' | '^' | '&' | '<<' | '>>' | '>>>' | '+' | '-' | '*' | '/' | '%';
+export type Sign = '+' | '-' | '~';
+export type Transform = 'fold-case' | 'decompose' | 'decompose-compat';
+export type TypeTest = 'int32' | 'int64' | 'real64' | 'string' | 'opaque' | 'nan';
+export type TextTest = 'begins-with' | 'ends-with' | 'contains' | 'wildcard' | 'regex';
+
+/** `offset` is where the term begins in the filter's text, for error messages. */
+export type Name = { readonly kind: 'name'; readonly name: string; readonly offset: number };
+export type Literal = Scalar & { readonly kind: 'literal'; readonly offset: number };
+
+/** Has a value, or is undefined. */
+export type Term =
+  | Name
+  | Literal
+  | { readonly kind: 'arithmetic'; readonly operator: Arithmetic; readonly left: Term; readonly right: Term }
+  | { readonly kind: 'sign'; readonly operator: Sign; readonly operand: Term }
+  | { readonly kind: 'size'; readonly operand: Term }
+  | { readonly kind: 'transform'; readonly transform: Transform; readonly operand: Term };
+
+/** Is true, false or undefined. */
+export type Predicate =
+  | { readonly kind: 'constant'; readonly value: boolean }
+  /** Two or more operands, none of the same kind as their parent. */
+  | { readonly kind: 'and' | 'or' | 'xor'; readonly operands: readonly Predicate[] }
+  | { readonly kind: 'not'; readonly operand: Predicate }
+  /** `left` is never a literal: `5 < n` is stored as `n > 5`. NaN makes `!=` true and the other five false. */
+  | { readonly kind: 'compare'; readonly operator: Comparison; readonly left: Term; readonly right: Term }
+  /** The same as `subject == candidates[0] || subject == candidates[1] || …`. */
+  | { readonly kind: 'equals'; readonly subject: Term; readonly candidates: readonly Term[] }
+  /** For an absent attribute `exists` is false and `require` undefined. */
+  | { readonly kind: 'exists' | 'require'; readonly subject: Name }
+  /** Undefined for an absent attribute. */
+  | { readonly kind: 'type'; readonly test: TypeTest; readonly subject: Name }
+  /** True if any pattern fits; undefined unless the subject is a string. */
+  | { readonly kind: 'text'; readonly test: TextTest; readonly subject: Term; readonly patterns: readonly string[] };
