@@ -1,10 +1,13 @@
 import type { Clock, Timer } from '../platform/clock.js';
 import { type Endpoint, formatEndpoint } from '../platform/endpoint.js';
 import { EsperantoError } from '../platform/errors.js';
+import { type Credentials, REVOKED } from '../platform/identity/identity.js';
 import type { Random } from '../platform/random.js';
+import type { Vet } from './authenticate.js';
 import type { Network } from './carrier.js';
+import { PacketCounters } from './cipher.js';
 import { type Connection, fellSilent } from './connection.js';
-import type { DialOptions } from './dial.js';
+import type { DialOptions, Failure } from './dial.js';
 import { generateKeyPair } from './handshake.js';
 import { isSameEndpoint } from './path.js';
 import { type Cancel, type Entrant, race } from './race.js';
@@ -30,7 +33,11 @@ export interface ConnectionManagerOptions {
   readonly maxMessageBytes?: number | undefined;
   /** Vets each resolved IP address before anything is sent to it. */
   readonly admit?: ((address: string) => EsperantoError | undefined) | undefined;
-  /** Called after each round in which `admit` refused every address of every mediator. */
+  /** Called for each handshake. With credentials, only a mediator of the same realm is believed. */
+  readonly credentials?: Credentials | undefined;
+  /** Vets a mediator of the realm, before it learns who is dialling. */
+  readonly vet?: Vet | undefined;
+  /** Called after each round in which this side refused every mediator, for its address or its identity. */
   readonly refused?: ((cause: EsperantoError) => void) | undefined;
   /** Set the connection's `reader` here. */
   connected(connection: Connection, mediator: Endpoint): void;
@@ -42,8 +49,7 @@ interface Mediator {
   readonly endpoint: Endpoint;
   readonly learned: boolean;
   readonly route: Route;
-  /** Why it was last not reached: in a few words, or as the error that `admit` gave. */
-  failure: string | EsperantoError | undefined;
+  failure: Failure | undefined;
 }
 
 interface Link extends Reached {
@@ -51,8 +57,13 @@ interface Link extends Reached {
   readonly sinceMs: number;
 }
 
+function isDistrust(failure: Failure | undefined): failure is EsperantoError {
+  return failure instanceof EsperantoError && (failure.code === 'unauthenticated' || failure.code === REVOKED);
+}
+
 /** The connection and location manager: keeps a device connected to one of the mediators that it knows. */
 export class ConnectionManager {
+  readonly counters = new PacketCounters();
   readonly #options: ConnectionManagerOptions;
   readonly #dialOptions: DialOptions;
   /** In the order in which they are tried. */
@@ -66,13 +77,16 @@ export class ConnectionManager {
   #state: 'in' | 'out' | 'closed' = 'in';
 
   constructor(options: ConnectionManagerOptions) {
-    const { clock, random, network, maxMessageBytes } = options;
+    const { clock, random, network, maxMessageBytes, credentials, vet } = options;
     this.#options = options;
     this.#dialOptions = {
       clock,
       random,
       network,
       maxMessageBytes,
+      credentials,
+      vet,
+      counters: this.counters,
       keys: generateKeyPair(random),
       ended: (connection, cause) => this.#handleEnded(connection, cause),
     };
@@ -83,7 +97,12 @@ export class ConnectionManager {
   /** Why each mediator could not be reached. Unset until one has failed, and again after connecting. */
   get lastFailure(): EsperantoError | undefined {
     if (this.#mediators.every(({ failure }) => failure === undefined)) return undefined;
-    const reasons = this.#candidates().map(({ endpoint, failure = 'no answer' }) => {
+    const candidates = this.#candidates();
+    const failures = candidates.map(({ failure }) => failure);
+    if (failures.every(isDistrust)) {
+      return new EsperantoError('unauthenticated', failures.map(({ message }) => message).join(' '));
+    }
+    const reasons = candidates.map(({ endpoint, failure = 'no answer' }) => {
       const reason = typeof failure === 'string' ? failure : failure.message;
       return `${formatEndpoint(endpoint)} (${reason.replace(/\s+/g, ' ').replace(/\.$/, '')})`;
     });
@@ -177,7 +196,7 @@ export class ConnectionManager {
         timeout.cancel();
         cancelRace?.();
       };
-      const fail = (failure: string | EsperantoError): void => {
+      const fail = (failure: Failure): void => {
         if (!resolving) return;
         cancel();
         mediator.failure = failure;

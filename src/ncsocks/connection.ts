@@ -3,12 +3,13 @@ import { ByteReader, MalformedError } from '../platform/bytes.js';
 import type { Clock } from '../platform/clock.js';
 import { type Endpoint, formatEndpoint } from '../platform/endpoint.js';
 import { EsperantoError } from '../platform/errors.js';
+import type { Identity } from '../platform/identity/identity.js';
 import { PeerClock } from '../platform/peer-clock.js';
 import { type Pipe, PIPE_CHANNELS, PIPE_MESSAGE_BYTES, type PipeReader } from '../platform/pipe.js';
 import type { Random } from '../platform/random.js';
 import { type Ack, readAck, ReceivedPackets } from './acks.js';
 import type { Carrier, Peer } from './carrier.js';
-import { type PacketCipher, packetNumberOf } from './cipher.js';
+import { type PacketCipher, type PacketCounters, packetNumberOf } from './cipher.js';
 import { ACK, CHALLENGE, CLOCK, CLOSE, PADDING, PING, readClose, RESPONSE, STREAM } from './frames.js';
 import { DIALLER_KEEPALIVE_MS, LISTENER_KEEPALIVE_MS, Liveness } from './liveness.js';
 import { isSameEndpoint, Path } from './path.js';
@@ -34,6 +35,8 @@ export interface ConnectionOptions {
   readonly random: Random;
   readonly carrier: Carrier;
   readonly cipher: PacketCipher;
+  readonly counters: PacketCounters;
+  readonly peer: Identity | undefined;
   /** The address at which the handshake reached the peer. */
   readonly remote: Endpoint;
   readonly handshakeRttMs: number;
@@ -50,6 +53,8 @@ export interface ConnectionOptions {
 export class Connection implements Pipe {
   reader: PipeReader | undefined;
   beforeSend: (() => void) | undefined;
+  readonly peer: Identity | undefined;
+  readonly #counters: PacketCounters;
   readonly #clock: Clock;
   readonly #random: Random;
   readonly #cipher: PacketCipher;
@@ -73,6 +78,8 @@ export class Connection implements Pipe {
 
   constructor(options: ConnectionOptions) {
     const { clock, carrier, cipher, handshakeRttMs, finish } = options;
+    this.peer = options.peer;
+    this.#counters = options.counters;
     this.#clock = clock;
     this.#random = options.random;
     this.#cipher = cipher;
@@ -146,14 +153,17 @@ export class Connection implements Pipe {
     }
   }
 
-  /** Takes a packet from the carrier. Returns false if it is not authentic. */
-  receive(packet: Buffer, from: Peer): boolean {
-    if (this.closed) return true;
-    const frames = this.#cipher.open(packet);
-    if (frames === undefined) return false;
-    const number = packetNumberOf(packet);
-    if (this.#received.isReplay(number)) return true;
+  /** Takes a packet from the carrier. One that is not authentic, or has come before, is counted and dropped. */
+  receive(packet: Buffer, from: Peer): void {
+    if (this.closed) return;
     const nowMs = this.#clock.now();
+    const frames = this.#cipher.open(packet, nowMs);
+    if (frames === undefined) {
+      const replayed = this.#cipher.isOutdated(packet) && this.#received.isReplay(packetNumberOf(packet));
+      return void this.#counters[replayed ? 'replayed' : 'malformed']++;
+    }
+    const number = packetNumberOf(packet);
+    if (this.#received.isReplay(number)) return void this.#counters.replayed++;
     this.#liveness.handleHeard(nowMs);
     this.#transmitter.finish = undefined;
     // Only the newest packet moves the path, or a late one from the old address would move it back.
@@ -164,14 +174,12 @@ export class Connection implements Pipe {
     try {
       closing = this.#readFrames(new ByteReader(frames), number, nowMs);
     } catch (error) {
-      this.close(this.#violation(error));
-      return true;
+      return this.close(this.#violation(error));
     }
     if (this.#state !== 'new' || closing !== undefined) this.#deliver();
     if (closing !== undefined) this.#end(closing.cause, undefined);
     else if (this.#received.ackDueAtMs <= nowMs || this.#transmitter.streams.canSend) this.flushSoon();
     else if (!this.#turnScheduled && !this.closed) this.#alarm.ringBy(this.#wakeAtMs());
-    return true;
   }
 
   /** Takes an unauthenticated sign that the peer is gone. The peer then has a moment to show that it is not. */
@@ -216,6 +224,7 @@ export class Connection implements Pipe {
   #handleAck(ack: Ack, nowMs: number): void {
     if (ack.largest >= this.#cipher.nextNumber)
       throw new MalformedError('it acknowledged a packet that was never sent');
+    this.#cipher.handleAcked(ack.largest, nowMs);
     const { streams, recovery } = this.#transmitter;
     const { queuedBytes } = streams;
     streams.handleOrdered(ack.orderedBytes);
@@ -316,6 +325,7 @@ export class Connection implements Pipe {
     this.#transmitter.streams.clear();
     this.#transmitter.recovery.clear();
     this.#incoming.clear();
+    this.#cipher.erase();
     try {
       this.reader?.closed(cause);
     } finally {

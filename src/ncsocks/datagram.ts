@@ -6,6 +6,7 @@ export const WELCOME = 0xe2;
 export const FINISH = 0xe3;
 export const PACKET = 0xe4;
 export const REFUSAL = 0xe5;
+export const RETRY = 0xe6;
 
 /** Why a listener sent a refusal. */
 export const OTHER_VERSION = 1;
@@ -16,6 +17,9 @@ export const BUSY = 4;
 export const ID_BYTES = 6;
 export const PREFIX_BYTES = 1 + ID_BYTES;
 export const REFUSAL_BYTES = PREFIX_BYTES + 2;
+export const COOKIE_BYTES = 16;
+const HELLO_NOISE_AT = PREFIX_BYTES + 1;
+const HELLO_COOKIE_AT = HELLO_NOISE_AT + 32;
 /** Every path must carry this much. A hello is padded to it, which proves that and pays for the answer. */
 export const BASE_DATAGRAM_BYTES = 1_200;
 export const LARGEST_DATAGRAM_BYTES = 60_000;
@@ -30,8 +34,28 @@ export function prefix(kind: number, connectionId: number): Buffer {
   return bytes;
 }
 
-export function encodeHello(connectionId: number, noise: Uint8Array): Buffer {
-  return Buffer.concat([prefix(HELLO, connectionId), Buffer.of(PROTOCOL_VERSION), noise], BASE_DATAGRAM_BYTES);
+export function encodeHello(connectionId: number, noise: Uint8Array, cookie: Uint8Array = Buffer.alloc(0)): Buffer {
+  return Buffer.concat([prefix(HELLO, connectionId), Buffer.of(PROTOCOL_VERSION), noise, cookie], BASE_DATAGRAM_BYTES);
+}
+
+/** The cookie is all zeros in a hello that has none. */
+export function decodeHello(datagram: Buffer): { version: number; noise: Buffer; cookie: Buffer } | undefined {
+  if (datagram.length < BASE_DATAGRAM_BYTES) return undefined;
+  return {
+    version: datagram.readUInt8(PREFIX_BYTES),
+    noise: datagram.subarray(HELLO_NOISE_AT, HELLO_COOKIE_AT),
+    cookie: datagram.subarray(HELLO_COOKIE_AT, HELLO_COOKIE_AT + COOKIE_BYTES),
+  };
+}
+
+export function encodeRetry(connectionId: number, cookie: Uint8Array): Buffer {
+  return Buffer.concat([prefix(RETRY, connectionId), cookie]);
+}
+
+/** Returns the cookie. */
+export function decodeRetry(datagram: Buffer): Buffer | undefined {
+  const isRetry = datagram[0] === RETRY && datagram.length === PREFIX_BYTES + COOKIE_BYTES;
+  return isRetry ? datagram.subarray(PREFIX_BYTES) : undefined;
 }
 
 export function encodeWelcome(connectionId: number, noise: Uint8Array): Buffer {

@@ -1,14 +1,18 @@
 import { asBuffer } from '../platform/bytes.js';
 import type { Clock, Timer } from '../platform/clock.js';
-import type { Endpoint } from '../platform/endpoint.js';
-import { type EsperantoError, messageOf } from '../platform/errors.js';
+import { type Endpoint, formatEndpoint } from '../platform/endpoint.js';
+import { EsperantoError, messageOf } from '../platform/errors.js';
+import type { Credentials } from '../platform/identity/identity.js';
 import type { Random } from '../platform/random.js';
+import { authenticate, type Vet } from './authenticate.js';
 import type { Carrier, Network } from './carrier.js';
+import type { PacketCounters } from './cipher.js';
 import { Connection, type ConnectionOptions } from './connection.js';
 import {
   BUSY,
   connectionIdOf,
   decodeRefusal,
+  decodeRetry,
   encodeFinish,
   encodeHello,
   FULL,
@@ -16,6 +20,7 @@ import {
   OTHER_VERSION,
   PREFIX_BYTES,
   PROTOCOL_VERSION,
+  RETRY,
   WELCOME,
 } from './datagram.js';
 import { Handshake, type KeyPair } from './handshake.js';
@@ -23,11 +28,25 @@ import { Handshake, type KeyPair } from './handshake.js';
 /** The wait after each hello. The address is given up after the last. */
 const HELLO_WAITS_MS = [200, 300, 500, 500, 750, 750, 1_000];
 
+/** Why a mediator was not reached: in a few words, or as an error if this side would not talk to it. */
+export type Failure = string | EsperantoError;
+
+interface Hello {
+  readonly handshake: Handshake;
+  readonly noise: Buffer;
+  readonly sentAtMs: number;
+  readonly hasCookie: boolean;
+}
+
 export interface DialOptions {
   readonly clock: Clock;
   readonly random: Random;
   readonly network: Network;
+  /** The static keys, where there are no credentials. */
   readonly keys: KeyPair;
+  readonly credentials: Credentials | undefined;
+  readonly vet: Vet | undefined;
+  readonly counters: PacketCounters;
   readonly maxMessageBytes: number | undefined;
   /** Called when a connection that a dial made has closed, after its reader has been told. */
   readonly ended: (connection: Connection, cause: EsperantoError | undefined) => void;
@@ -41,9 +60,9 @@ export class Dial {
   readonly #options: DialOptions;
   readonly #remote: Endpoint;
   readonly #won: (connection: Connection) => void;
-  /** `answered` says that the listener itself refused. */
-  readonly #failed: (reason: string, answered: boolean) => void;
-  readonly #hellos = new Map<number, { handshake: Handshake; sentAtMs: number }>();
+  /** `final` says that one side refused the other, so that another carrier would do no better. */
+  readonly #failed: (reason: Failure, final: boolean) => void;
+  readonly #hellos = new Map<number, Hello>();
   /** A stream stays its opener's to close, unless the dial succeeds. */
   readonly #borrowed: boolean;
   #carrier: Carrier | undefined;
@@ -54,7 +73,7 @@ export class Dial {
     options: DialOptions,
     remote: Endpoint,
     won: (connection: Connection) => void,
-    failed: (reason: string, answered: boolean) => void,
+    failed: (reason: Failure, final: boolean) => void,
     stream?: Carrier,
   ) {
     this.#options = options;
@@ -88,13 +107,13 @@ export class Dial {
   #sendHello(carrier: Carrier, attempt: number): void {
     const waitMs = HELLO_WAITS_MS[attempt];
     if (waitMs === undefined) return this.#fail('no answer');
-    const { clock, random, keys } = this.#options;
+    const { clock, random, keys, credentials } = this.#options;
     const id = asBuffer(random.bytes(ID_BYTES)).readUIntLE(0, ID_BYTES);
-    const handshake = new Handshake('dialler', id, keys, random);
-    const hello = encodeHello(id, handshake.writeHello());
-    this.#hellos.set(id, { handshake, sentAtMs: clock.now() });
+    const handshake = new Handshake('dialler', id, keys, random, credentials?.());
+    const noise = handshake.writeHello();
+    this.#hellos.set(id, { handshake, noise, sentAtMs: clock.now(), hasCookie: false });
     this.#timer = clock.after(waitMs, () => this.#sendHello(carrier, attempt + 1));
-    carrier.send(hello, this.#remote);
+    carrier.send(encodeHello(id, noise), this.#remote);
   }
 
   #receive(carrier: Carrier, datagram: Buffer): void {
@@ -102,38 +121,54 @@ export class Dial {
     const id = connectionIdOf(datagram);
     const hello = this.#hellos.get(id);
     if (hello === undefined) return;
+    if (datagram[0] === WELCOME) return this.#receiveWelcome(carrier, id, hello, datagram.subarray(PREFIX_BYTES));
     const refusal = decodeRefusal(datagram);
     if (refusal !== undefined) return this.#fail(describeRefusal(refusal), true);
-    if (datagram[0] !== WELCOME) return;
+    const cookie = decodeRetry(datagram);
+    // Once for each hello, or small forged retries could draw large hellos without end.
+    if (cookie === undefined || hello.hasCookie) return;
+    this.#hellos.set(id, { ...hello, sentAtMs: this.#options.clock.now(), hasCookie: true });
+    carrier.send(encodeHello(id, hello.noise, cookie), this.#remote);
+  }
+
+  #receiveWelcome(carrier: Carrier, id: number, { handshake, sentAtMs }: Hello, noise: Buffer): void {
+    const { clock, counters, vet } = this.#options;
+    const remote = this.#remote;
     this.#hellos.delete(id);
-    const { clock } = this.#options;
-    const handshakeRttMs = clock.now() - hello.sentAtMs;
-    const peerMs = hello.handshake.read(datagram.subarray(PREFIX_BYTES));
-    if (peerMs === undefined) return;
+    const handshakeRttMs = clock.now() - sentAtMs;
+    const introduction = handshake.read(noise);
+    if (introduction === undefined) return void counters.malformed++;
+    // The finish holds this side's certificate, so it is written only for a mediator that has passed.
+    const refusal = `The device refuses the mediator at ${formatEndpoint(remote)}`;
+    const peer = authenticate(handshake.membership, introduction, 'mediator', vet, refusal);
+    if (peer instanceof EsperantoError) return this.#fail(peer, true);
+    if (this.#over) return;
     this.#over = true;
     this.#timer?.cancel();
-    const finish = encodeFinish(id, hello.handshake.write(clock.now()));
-    const established = { cipher: hello.handshake.cipher(), remote: this.#remote, handshakeRttMs, peerMs, finish };
+    const finish = encodeFinish(id, handshake.write(clock.now()));
+    const cipher = handshake.cipher(counters, clock.now());
+    const established = { cipher, remote, handshakeRttMs, peerMs: introduction.peerMs, peer, finish };
     this.#won(openConnection(this.#options, carrier, established));
   }
 
-  #fail(reason: string, answered = false): void {
+  #fail(reason: Failure, final = false): void {
     if (this.#over) return;
     this.cancel();
-    this.#failed(reason, answered);
+    this.#failed(reason, final);
   }
 }
 
 function openConnection(
-  { clock, random, maxMessageBytes, ended }: DialOptions,
+  { clock, random, counters, maxMessageBytes, ended }: DialOptions,
   carrier: Carrier,
-  established: Pick<ConnectionOptions, 'cipher' | 'remote' | 'handshakeRttMs' | 'peerMs' | 'finish'>,
+  established: Pick<ConnectionOptions, 'cipher' | 'remote' | 'handshakeRttMs' | 'peerMs' | 'peer' | 'finish'>,
 ): Connection {
   const connection: Connection = new Connection({
     ...established,
     clock,
     random,
     carrier,
+    counters,
     maxMessageBytes,
     ended: (cause) => {
       release(carrier);
@@ -146,8 +181,9 @@ function openConnection(
     const datagram = asBuffer(bytes);
     if (datagram.length < PREFIX_BYTES || connectionIdOf(datagram) !== id) return;
     const refusal = decodeRefusal(datagram);
-    if (refusal === undefined) connection.receive(datagram, from);
-    else connection.suspect(describeRefusal(refusal));
+    if (refusal !== undefined) connection.suspect(describeRefusal(refusal));
+    else if (datagram[0] === WELCOME || datagram[0] === RETRY) counters.replayed++;
+    else connection.receive(datagram, from);
   };
   return connection;
 }

@@ -70,9 +70,13 @@ export class FrameWriter {
   }
 }
 
-export function writeClose(writer: FrameWriter, cause: EsperantoError | undefined): void {
+/** The message is cut so that the frame fits in `roomBytes`. */
+export function writeClose(writer: FrameWriter, cause: EsperantoError | undefined, roomBytes = Infinity): void {
   writer.byte(CLOSE).byte(cause === undefined ? 0 : 1);
-  if (cause !== undefined) writer.string(cause.code, CLOSE_CODE_BYTES).string(cause.message, CLOSE_MESSAGE_BYTES);
+  if (cause === undefined) return;
+  writer.string(cause.code, CLOSE_CODE_BYTES);
+  const lengthBytes = 2;
+  writer.string(cause.message, Math.max(0, Math.min(CLOSE_MESSAGE_BYTES, roomBytes - writer.length - lengthBytes)));
 }
 
 export function readClose(reader: ByteReader): EsperantoError | undefined {

@@ -1,6 +1,7 @@
 import { createRequire } from 'node:module';
+import type { Membership } from '../platform/identity/identity.js';
 import type { Random } from '../platform/random.js';
-import { PacketCipher } from './cipher.js';
+import { PacketCipher, type PacketCounters } from './cipher.js';
 import { HELLO, prefix, PROTOCOL_VERSION } from './datagram.js';
 
 export interface KeyPair {
@@ -15,6 +16,8 @@ interface Curve {
 interface NoiseState {
   readonly tx: Uint8Array;
   readonly rx: Uint8Array;
+  /** The peer's static key, once its message has been read. */
+  readonly rs: Uint8Array;
   initialise(prologue: Uint8Array): void;
   send(payload: Uint8Array): Buffer;
   recv(message: Uint8Array): Buffer;
@@ -31,26 +34,41 @@ const require: Modules = createRequire(import.meta.url);
 const Noise = require('noise-handshake');
 const curve = require('noise-handshake/dh');
 
-export const PUBLIC_KEY_BYTES = 32;
 const SECRET_KEY_BYTES = 32;
 const CLOCK_BYTES = 8;
+const CERTIFICATE_AT = CLOCK_BYTES + 2;
+
+/** What the peer's handshake message says. It has proved that it holds `staticKey`, and nothing more. */
+export interface Introduction {
+  readonly peerMs: number;
+  readonly staticKey: Uint8Array;
+  readonly certificate: Uint8Array | undefined;
+}
 
 export function generateKeyPair(random: Random): KeyPair {
   return curve.generateKeyPair(Buffer.from(random.bytes(SECRET_KEY_BYTES)));
 }
 
 /**
- * One side of a Noise XX handshake. The payload of the second and third messages starts with a reading of the
- * sender's clock; what follows it is reserved for an identity. Each message can be read once: after a failure,
- * the handshake is of no more use.
+ * One side of a Noise XX handshake. The payload of the second and third messages is a reading of the sender's clock
+ * and its certificate, if it has one. Each message can be read once: after a failure, the handshake is of no more use.
  */
 export class Handshake {
+  readonly membership: Membership | undefined;
   readonly #connectionId: number;
   readonly #noise: NoiseState;
 
-  constructor(role: 'dialler' | 'listener', connectionId: number, staticKeys: KeyPair, random: Random) {
+  /** `anonymousKeys` serve where there is no `membership`. */
+  constructor(
+    role: 'dialler' | 'listener',
+    connectionId: number,
+    anonymousKeys: KeyPair,
+    random: Random,
+    membership?: Membership,
+  ) {
+    this.membership = membership;
     this.#connectionId = connectionId;
-    this.#noise = new Noise('XX', role === 'dialler', staticKeys, {
+    this.#noise = new Noise('XX', role === 'dialler', membership?.noiseKeys ?? anonymousKeys, {
       curve: { ...curve, generateKeyPair: () => generateKeyPair(random) },
     });
     this.#noise.initialise(Buffer.concat([Buffer.from(`NCSOCKS ${PROTOCOL_VERSION}`), prefix(HELLO, connectionId)]));
@@ -71,24 +89,32 @@ export class Handshake {
   }
 
   write(nowMs: number): Buffer {
-    const payload = Buffer.alloc(CLOCK_BYTES);
+    const certificate = this.membership?.certificate ?? Buffer.alloc(0);
+    const payload = Buffer.alloc(CERTIFICATE_AT + certificate.length);
     payload.writeDoubleLE(nowMs);
+    payload.writeUInt16LE(certificate.length, CLOCK_BYTES);
+    payload.set(certificate, CERTIFICATE_AT);
     return this.#noise.send(payload);
   }
 
-  /** Reads a welcome or a finish. Returns the peer's clock reading, or nothing if the message is not authentic. */
-  read(message: Uint8Array): number | undefined {
+  /** Reads a welcome or a finish. Returns nothing if the message is not authentic. */
+  read(message: Uint8Array): Introduction | undefined {
     try {
-      const peerMs = this.#read(message).readDoubleLE(0);
-      return Number.isFinite(peerMs) ? peerMs : undefined;
+      const payload = this.#read(message);
+      const peerMs = payload.readDoubleLE(0);
+      const length = payload.readUInt16LE(CLOCK_BYTES);
+      const end = CERTIFICATE_AT + length;
+      if (!Number.isFinite(peerMs) || end > payload.length) return undefined;
+      const certificate = length === 0 ? undefined : payload.subarray(CERTIFICATE_AT, end);
+      return { peerMs, staticKey: this.#noise.rs, certificate };
     } catch {
       return undefined;
     }
   }
 
   /** Only after the third message. */
-  cipher(): PacketCipher {
-    return new PacketCipher(this.#connectionId, this.#noise.tx, this.#noise.rx);
+  cipher(counters: PacketCounters, nowMs: number): PacketCipher {
+    return new PacketCipher(this.#connectionId, this.#noise.tx, this.#noise.rx, counters, nowMs);
   }
 
   #read(message: Uint8Array): Buffer {

@@ -1,44 +1,55 @@
 import { Alarm } from '../platform/alarm.js';
 import { asBuffer } from '../platform/bytes.js';
 import type { Clock } from '../platform/clock.js';
-import type { EsperantoError } from '../platform/errors.js';
+import { EsperantoError } from '../platform/errors.js';
+import type { Credentials, Identity } from '../platform/identity/identity.js';
 import type { Random } from '../platform/random.js';
+import { authenticate, type Vet } from './authenticate.js';
 import type { Carrier, Peer } from './carrier.js';
-import { PACKET_OVERHEAD_BYTES } from './cipher.js';
+import { PACKET_OVERHEAD_BYTES, type PacketCipher, PacketCounters } from './cipher.js';
 import { Connection } from './connection.js';
+import { Cookies } from './cookies.js';
 import {
-  BASE_DATAGRAM_BYTES,
   BUSY,
   connectionIdOf,
   decodeFinish,
+  decodeHello,
   encodeRefusal,
+  encodeRetry,
   encodeWelcome,
   FINISH,
   FULL,
   HELLO,
   OTHER_VERSION,
   PACKET,
-  PREFIX_BYTES,
   PROTOCOL_VERSION,
   UNKNOWN_CONNECTION,
 } from './datagram.js';
-import { generateKeyPair, Handshake, type KeyPair, PUBLIC_KEY_BYTES } from './handshake.js';
+import { HandshakeBudget } from './handshake-budget.js';
+import { generateKeyPair, Handshake, type KeyPair } from './handshake.js';
 import { isSameEndpoint } from './path.js';
+import { sealClose } from './transmitter.js';
 
 const DEFAULT_MAX_CONNECTIONS = 100_000;
 const DEFAULT_HANDSHAKES_PER_SECOND = 2_000;
-/** This much time's worth of handshakes may come at once. Connected peers wait while they are computed. */
-const HANDSHAKE_BURST_MS = 250;
 /** How many half-open handshakes, and how many closed connections, are remembered, and for how long. */
 const REMEMBERED_ENTRIES = 4_096;
 const REMEMBERED_MS = 10_000;
+/** With this many half open, a hello needs a cookie, so that hellos from forged addresses push nobody out. */
+const CROWDED_ENTRIES = 1_024;
 
 export interface ListenerOptions {
   readonly clock: Clock;
   readonly random: Random;
   readonly carrier: Carrier;
-  /** Called once the peer's last handshake message has proved authentic. Set the connection's `reader` here. */
+  /** Called once the peer has passed every check. Set the connection's `reader` here. */
   accept(connection: Connection): void;
+  /** Called for each handshake. With credentials, only a device of the same realm is accepted. */
+  readonly credentials?: Credentials | undefined;
+  /** Vets a device of the realm. The error that it returns is sent to the device. */
+  readonly vet?: Vet | undefined;
+  /** Told of each dialler that is refused for who it is. */
+  readonly rejected?: ((cause: EsperantoError, remote: Peer) => void) | undefined;
   readonly maxConnections?: number | undefined;
   /** Hellos beyond this rate are refused as busy, and their diallers back off. */
   readonly handshakesPerSecond?: number | undefined;
@@ -50,33 +61,45 @@ interface Remembered {
   readonly sinceMs: number;
 }
 
+interface HalfOpen extends Remembered {
+  readonly handshake: Handshake;
+  /** Whether the hello was known to come from `remote`, and so was charged to it. */
+  readonly proven: boolean;
+}
+
+class ListenerCounters extends PacketCounters {
+  /** Handshakes completed and accepted. */
+  handshakes = 0;
+  /** Handshakes turned away for their version or for lack of room. */
+  refused = 0;
+  /** Handshakes turned away for who the dialler is, or is not. */
+  rejected = 0;
+  /** Handshakes put off by `handshakesPerSecond`, or by their source's share of it. */
+  throttled = 0;
+  /** Hellos answered with a cookie to bring back. */
+  cookies = 0;
+  /** Packets for a connection that is not known here. */
+  strays = 0;
+}
+
 /** Accepts NCSOCKS connections on one carrier, and hands each datagram to the connection that it names. */
 export class Listener {
-  readonly counters = {
-    /** Datagrams that did not parse or were not authentic. */
-    malformed: 0,
-    /** Handshakes completed. */
-    handshakes: 0,
-    /** Handshakes turned away for their version or for lack of room. */
-    refused: 0,
-    /** Handshakes put off by `handshakesPerSecond`. */
-    throttled: 0,
-    /** Packets for a connection that is not known here. */
-    strays: 0,
-  };
+  readonly counters = new ListenerCounters();
   readonly #options: ListenerOptions;
   readonly #keys: KeyPair;
   readonly #connections = new Map<number, Connection>();
-  readonly #halfOpen = new Map<number, Remembered & { readonly handshake: Handshake }>();
+  readonly #halfOpen = new Map<number, HalfOpen>();
   /** Kept so that a peer which missed the close can still learn its cause. */
   readonly #recentlyClosed = new Map<number, Remembered & { readonly farewell: Buffer | undefined }>();
   readonly #forgetting: Alarm;
-  /** When the handshakes admitted so far would have been done, had they come at the allowed rate. */
-  #handshakesPaidAtMs = -Infinity;
+  readonly #budget: HandshakeBudget;
+  readonly #cookies: Cookies;
   #closed = false;
 
   constructor(options: ListenerOptions) {
     this.#options = options;
+    this.#budget = new HandshakeBudget(options.handshakesPerSecond ?? DEFAULT_HANDSHAKES_PER_SECOND);
+    this.#cookies = new Cookies(options.random);
     this.#keys = generateKeyPair(options.random);
     this.#forgetting = new Alarm(options.clock, () => {
       this.#forgetOld(this.#halfOpen);
@@ -85,6 +108,11 @@ export class Listener {
     options.carrier.receive = (datagram, from) => {
       if (!this.#receive(asBuffer(datagram), from)) this.counters.malformed++;
     };
+  }
+
+  /** The sizes of the tables that strangers can add to. */
+  get held(): { halfOpen: number; recentlyClosed: number; sources: number } {
+    return { halfOpen: this.#halfOpen.size, recentlyClosed: this.#recentlyClosed.size, sources: this.#budget.sources };
   }
 
   /** Closes every connection, telling its peer. The carrier stays open. */
@@ -113,7 +141,8 @@ export class Listener {
 
   #receivePacket(id: number, packet: Buffer, from: Peer): boolean {
     const connection = this.#connections.get(id);
-    if (connection !== undefined) return connection.receive(packet, from);
+    connection?.receive(packet, from);
+    if (connection !== undefined) return true;
     this.counters.strays++;
     const closed = this.#recentlyClosed.get(id);
     const farewell = closed !== undefined && isSameEndpoint(closed.remote, from) ? closed.farewell : undefined;
@@ -122,35 +151,41 @@ export class Listener {
   }
 
   #receiveHello(id: number, datagram: Buffer, from: Peer): boolean {
-    if (datagram.length < BASE_DATAGRAM_BYTES) return false;
-    if (datagram[PREFIX_BYTES] !== PROTOCOL_VERSION) return this.#refuse(id, OTHER_VERSION, from);
-    // A dialler never repeats a hello, so this one was duplicated on the way.
-    if (this.#halfOpen.has(id) || this.#connections.has(id) || this.#recentlyClosed.has(id)) return true;
-    if (this.#full) return this.#refuse(id, FULL, from);
-    const { clock, random, carrier } = this.#options;
-    if (!this.#admitHandshake(clock.now())) {
-      this.counters.throttled++;
-      carrier.send(encodeRefusal(id, BUSY), from);
+    const hello = decodeHello(datagram);
+    if (hello === undefined) return false;
+    if (hello.version !== PROTOCOL_VERSION) return this.#refuse(id, OTHER_VERSION, from);
+    // A dialler never repeats a hello that was welcomed.
+    if (this.#halfOpen.has(id) || this.#connections.has(id) || this.#recentlyClosed.has(id)) {
+      this.counters.replayed++;
       return true;
     }
-    const handshake = new Handshake('listener', id, this.#keys, random);
-    const keyAt = PREFIX_BYTES + 1;
-    const welcome = handshake.answerHello(datagram.subarray(keyAt, keyAt + PUBLIC_KEY_BYTES), clock.now());
+    if (this.#full) return this.#refuse(id, FULL, from);
+    const { clock, random, carrier, credentials } = this.#options;
+    // TCP has checked a stream's address already.
+    const proven = from.overStream === true || this.#cookies.isGood(hello.cookie, id, from, clock.now());
+    if (!this.#admit(id, from, proven)) return true;
+    const handshake = new Handshake('listener', id, this.#keys, random, credentials?.());
+    const welcome = handshake.answerHello(hello.noise, clock.now());
     if (welcome === undefined) return false;
-    this.#remember(this.#halfOpen, id, {
-      handshake,
-      remote: { ...from },
-      sinceMs: clock.now(),
-    });
+    this.#remember(this.#halfOpen, id, { handshake, proven, remote: { ...from }, sinceMs: clock.now() });
     carrier.send(encodeWelcome(id, welcome), from);
     return true;
   }
 
-  #admitHandshake(nowMs: number): boolean {
-    if (this.#handshakesPaidAtMs >= nowMs + HANDSHAKE_BURST_MS) return false;
-    const costMs = 1_000 / (this.#options.handshakesPerSecond ?? DEFAULT_HANDSHAKES_PER_SECOND);
-    this.#handshakesPaidAtMs = Math.max(this.#handshakesPaidAtMs, nowMs) + costMs;
-    return true;
+  /** Returns whether a hello gets a handshake now, and answers it if not. */
+  #admit(id: number, from: Peer, proven: boolean): boolean {
+    const { clock, carrier } = this.#options;
+    const nowMs = clock.now();
+    if (proven) {
+      if (this.#budget.admitProven(from, nowMs)) return true;
+      this.counters.throttled++;
+      carrier.send(encodeRefusal(id, BUSY), from);
+    } else {
+      if (this.#halfOpen.size < CROWDED_ENTRIES && this.#budget.admitUnproven(nowMs)) return true;
+      this.counters.cookies++;
+      carrier.send(encodeRetry(id, this.#cookies.make(id, from, nowMs)), from);
+    }
+    return false;
   }
 
   #receiveFinish(id: number, datagram: Buffer, from: Peer): boolean {
@@ -159,27 +194,46 @@ export class Listener {
     const halfOpen = this.#halfOpen.get(id);
     if (halfOpen === undefined) return this.#receivePacket(id, finish.packet, from);
     this.#halfOpen.delete(id);
-    const peerMs = halfOpen.handshake.read(finish.noise);
-    if (peerMs === undefined) return false;
+    const { handshake, remote, proven } = halfOpen;
+    const introduction = handshake.read(finish.noise);
+    if (introduction === undefined) return false;
     if (this.#full) return this.#refuse(id, FULL, from);
-    const connection = this.#open(halfOpen.handshake, halfOpen, peerMs);
+    const { clock, vet } = this.#options;
+    const cipher = handshake.cipher(this.counters, clock.now());
+    const peer = authenticate(handshake.membership, introduction, 'device', vet, 'The mediator refuses the device');
+    if (peer instanceof EsperantoError) return this.#reject(cipher, peer, remote);
+    if (proven) this.#budget.refund(remote);
+    const connection = this.#open(cipher, halfOpen, introduction.peerMs, peer);
     this.counters.handshakes++;
     // The packet goes in first for its fresh clock reading; the connection holds its messages for the reader.
-    const authentic = connection.receive(finish.packet, from);
+    connection.receive(finish.packet, from);
     if (!connection.closed) this.#options.accept(connection);
-    return authentic;
+    return true;
   }
 
-  #open(handshake: Handshake, { remote, sinceMs }: Remembered, peerMs: number): Connection {
+  /** Nothing that the dialler sent is opened. If the close is lost, its next finish draws it again. */
+  #reject(cipher: PacketCipher, cause: EsperantoError, remote: Peer): true {
+    const { clock, carrier, rejected } = this.#options;
+    const farewell = sealClose(cipher, cause);
+    cipher.erase();
+    this.counters.rejected++;
+    this.#remember(this.#recentlyClosed, cipher.connectionId, { remote, farewell, sinceMs: clock.now() });
+    carrier.send(Buffer.from(farewell), remote);
+    rejected?.(cause, remote);
+    return true;
+  }
+
+  #open(cipher: PacketCipher, { remote, sinceMs }: Remembered, peerMs: number, peer: Identity | undefined): Connection {
     const { clock, random, carrier, maxMessageBytes } = this.#options;
-    const cipher = handshake.cipher();
     const id = cipher.connectionId;
     const connection: Connection = new Connection({
       clock,
       random,
       carrier,
       cipher,
+      counters: this.counters,
       remote,
+      peer,
       peerMs,
       maxMessageBytes,
       handshakeRttMs: clock.now() - sinceMs,

@@ -2,7 +2,7 @@ import type { Timer } from '../platform/clock.js';
 import type { Endpoint } from '../platform/endpoint.js';
 import type { Carrier } from './carrier.js';
 import type { Connection } from './connection.js';
-import { Dial, type DialOptions } from './dial.js';
+import { Dial, type DialOptions, type Failure } from './dial.js';
 import { type Cancel, type Entrant, race } from './race.js';
 
 /** Long enough for a second hello to be answered. */
@@ -33,11 +33,11 @@ export class Route {
   }
 
   /** Dials one of the mediator's addresses. `explain` is told why it was not reached. */
-  dial(remote: Endpoint, explain: (reason: string) => void): Entrant<Reached> {
+  dial(remote: Endpoint, explain: (reason: Failure) => void): Entrant<Reached> {
     const { clock, network } = this.#options;
     const openStream = network.openStream?.bind(network);
     return (won, failed) => {
-      // A mediator that says no would say the same over a stream.
+      // Whichever side says no would say the same over a stream.
       const refused = (): void => {
         cancel();
         failed();
@@ -78,7 +78,7 @@ export class Route {
   #handshake(
     remote: Endpoint,
     stream: Carrier | undefined,
-    explain: (reason: string) => void,
+    explain: (reason: Failure) => void,
     refused: () => void,
   ): Entrant<Reached> {
     return (won, failed) => {
@@ -86,9 +86,9 @@ export class Route {
         this.#options,
         remote,
         (connection) => won({ connection, overStream: stream !== undefined }),
-        (reason, answered) => {
+        (reason, final) => {
           explain(reason);
-          if (answered) refused();
+          if (final) refused();
           else failed();
         },
         stream,

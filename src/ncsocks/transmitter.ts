@@ -20,6 +20,12 @@ const CLOSE_COPIES = 2;
 /** Shared by every connection: a packet is written and sealed without yielding. */
 const writer = new FrameWriter();
 
+/** The only packet that a refused dialler gets. */
+export function sealClose(cipher: PacketCipher, cause: EsperantoError): Buffer {
+  writeClose(writer, cause);
+  return cipher.seal(writer.finish());
+}
+
 export interface TransmitterParts {
   readonly carrier: Carrier;
   readonly cipher: PacketCipher;
@@ -79,7 +85,7 @@ export class Transmitter {
 
   /** Returns the datagram, for anyone who has to repeat it. */
   sendClose(cause: EsperantoError | undefined): Buffer {
-    writeClose(writer, cause);
+    writeClose(writer, cause, BASE_DATAGRAM_BYTES - PACKET_OVERHEAD_BYTES - (this.finish?.length ?? 0));
     const datagram = this.#seal();
     for (let copy = 0; copy < CLOSE_COPIES; copy++) this.#send(Buffer.from(datagram));
     return datagram;
