@@ -1,11 +1,12 @@
 import { formatDuration } from '../../platform/duration.js';
 import { quote } from '../../platform/errors.js';
+import { suggest } from '../../platform/yaml-fields.js';
+import { Mistake, type KeyPath } from '../../platform/yaml-file.js';
 import { homeOf, isDeviceId } from '../../tuple/address.js';
 import type { DevicePlan, Stay } from '../plan.js';
 import { seededRandom } from '../seeded-random.js';
-import { suggest } from './fields.js';
 import { SCENARIO_LIMITS as LIMITS } from './limits.js';
-import { Mistake, type KeyPath, type Scenario } from './schema.js';
+import type { Scenario } from './schema.js';
 
 type DeviceEntry = Scenario['devices'][number];
 type Move = DeviceEntry['moves'][number];

@@ -1,3 +1,4 @@
+import { Mistake, type KeyPath } from '../../platform/yaml-file.js';
 import { DEFAULT_ACCESS, DEFAULT_BACKBONE, type LinkQuality } from '../link-quality.js';
 import { isAnswered, isPublished, MEDIATOR_DEATHS, SERVED_PEER, type Flow, type Outage, type Plan } from '../plan.js';
 import { seededRandom } from '../seeded-random.js';
@@ -5,7 +6,7 @@ import { union } from '../spans.js';
 import { Cast } from './cast.js';
 import { changesOf, faultsOf } from './faults.js';
 import { SCENARIO_LIMITS as LIMITS } from './limits.js';
-import { Mistake, type KeyPath, type Scenario } from './schema.js';
+import type { Scenario } from './schema.js';
 
 type LinkEntry = Scenario['domains'][number]['access'];
 type WorkloadEntry = Scenario['workload'][number];

@@ -1,10 +1,11 @@
+import { Mistake, type KeyPath } from '../../platform/yaml-file.js';
 import type { Hindrance } from '../hindrance.js';
 import type { LinkQuality } from '../link-quality.js';
 import type { PlannedFault } from '../plan.js';
 import { EVERYONE } from '../virtual/topology.js';
 import type { Cast } from './cast.js';
 import { SCENARIO_LIMITS as LIMITS } from './limits.js';
-import { Mistake, type KeyPath, type Scenario } from './schema.js';
+import type { Scenario } from './schema.js';
 
 type FaultEntry = Scenario['faults'][number];
 

@@ -1,11 +1,6 @@
-import { z } from 'zod';
 import { formatDuration, parseDuration } from '../../platform/duration.js';
-import { EsperantoError, quote } from '../../platform/errors.js';
-
-// Every scalar reaches these as text, so that a domain called "no" or "007" stays what was written.
-// A message here continues a sentence that starts with the key.
-
-type Field<T> = z.ZodType<T, unknown>;
+import { EsperantoError } from '../../platform/errors.js';
+import { scalar, type Field } from '../../platform/yaml-fields.js';
 
 const UNIT_BYTES = new Map([
   ['', 1],
@@ -16,23 +11,6 @@ const UNIT_BYTES = new Map([
   ['mib', 1_048_576],
 ]);
 const NUMBER = String.raw`(\d+(?:\.\d+)?|\.\d+)`;
-
-function describe(input: unknown): string {
-  if (input === undefined) return 'is missing';
-  if (input === null || input === '') return 'is empty';
-  if (typeof input === 'object') return Array.isArray(input) ? 'is a list' : 'is a mapping';
-  return `is ${quote(input)}`;
-}
-
-/** A scalar that `read` understands. `wanted` completes "Give …". */
-export function scalar<T>(wanted: string, read: (text: string) => T | undefined): Field<T> {
-  return z.unknown().transform((input, context) => {
-    const value = typeof input === 'string' ? read(input.trim()) : undefined;
-    if (value !== undefined) return value;
-    context.addIssue({ code: 'custom', message: `${describe(input)}. Give ${wanted}.` });
-    return z.NEVER;
-  });
-}
 
 function within(value: number, least: number, most: number): number | undefined {
   return value >= least && value <= most ? value : undefined;
@@ -83,63 +61,4 @@ export function rate(mostPerSecond: number): Field<number> {
     const everyMs = millisecondsIn(/^\d/.test(period) ? period : `1${period}`) / Number(amount);
     return within(everyMs, 1000 / mostPerSecond, Number.MAX_SAFE_INTEGER);
   });
-}
-
-export function oneOf<const Word extends string>(...words: Word[]): Field<Word> {
-  return scalar(`one of ${words.join(', ')}`, (text) => words.find((word) => word === text.toLowerCase()));
-}
-
-/** A list. A single item may stand without brackets. */
-export function list<T>(item: Field<T>, least: number, most: number): Field<T[]> {
-  const error = `Give a list of ${least} to ${most} entries.`;
-  return z.preprocess(
-    (input) => (input === undefined || Array.isArray(input) ? input : input === null || input === '' ? [] : [input]),
-    z
-      .array(item, { error: `is missing. ${error}` })
-      .min(least, `is too short. ${error}`)
-      .max(most, `is too long. ${error}`),
-  );
-}
-
-export function mapping<Shape extends z.core.$ZodLooseShape>(shape: Shape): z.ZodObject<Shape, z.core.$strict> {
-  const keys = Object.keys(shape);
-  return z.strictObject(shape, {
-    error: (issue) =>
-      issue.code === 'unrecognized_keys'
-        ? `is not a known key. ${suggest(issue.keys[0] ?? '', keys)}`
-        : `${describe(issue.input)}. Give a mapping with keys from ${keys.join(', ')}.`,
-  });
-}
-
-/** A mapping that may be shortened to the value of its one needed key. */
-export function shortFor<T>(key: string, full: Field<T>): Field<T> {
-  return z.preprocess((input) => (typeof input === 'string' ? { [key]: input } : input), full);
-}
-
-const MOST_CHOICES_SHOWN = 12;
-const LONGEST_COMPARED = 300;
-
-/** A sentence that offers the closest of `choices`, or else lists them. */
-export function suggest(written: string, choices: readonly string[]): string {
-  const word = written.slice(0, LONGEST_COMPARED).toLowerCase();
-  const [closest] = choices
-    .map((choice) => ({ choice, edits: editDistance(word, choice.toLowerCase()) }))
-    .filter(({ choice, edits }) => edits <= Math.max(2, choice.length / 4) && edits < choice.length)
-    .sort((a, b) => a.edits - b.edits);
-  if (closest !== undefined) return `Did you mean ${quote(closest.choice)}?`;
-  const more = choices.length > MOST_CHOICES_SHOWN ? ', …' : '.';
-  return `Use one of ${choices.slice(0, MOST_CHOICES_SHOWN).join(', ')}${more}`;
-}
-
-function editDistance(a: string, b: string): number {
-  let above = Array.from({ length: b.length + 1 }, (_, column) => column);
-  for (let line = 0; line < a.length; line++) {
-    const row = [line + 1];
-    for (let column = 0; column < b.length; column++) {
-      const replace = (above[column] ?? 0) + (a[line] === b[column] ? 0 : 1);
-      row.push(Math.min(replace, (above[column + 1] ?? 0) + 1, (row[column] ?? 0) + 1));
-    }
-    above = row;
-  }
-  return above[b.length] ?? 0;
 }

@@ -1,7 +1,8 @@
 import type { z } from 'zod';
+import { list, mapping, oneOf, scalar, shortFor } from '../../platform/yaml-fields.js';
 import { isDeviceId, isName, tryParseAddress } from '../../tuple/address.js';
 import { MEDIATOR_DEATHS } from '../plan.js';
-import { list, mapping, oneOf, rate, scalar, share, shortFor, size, time, whole } from './fields.js';
+import { rate, share, size, time, whole } from './fields.js';
 import { SCENARIO_LIMITS as LIMITS } from './limits.js';
 
 const name = scalar('a name of letters, digits, "_", "." and "-"', (text) => (isName(text) ? text : undefined));
@@ -103,15 +104,3 @@ export const scenarioSchema = mapping({
 
 /** A scenario as written, with times in milliseconds and `rate` as the time between calls. */
 export type Scenario = z.output<typeof scenarioSchema>;
-
-export type KeyPath = readonly PropertyKey[];
-
-/** Something wrong at one key. The message continues a sentence that starts with the key. */
-export class Mistake extends Error {
-  readonly path: KeyPath;
-
-  constructor(path: KeyPath, message: string) {
-    super(message);
-    this.path = path;
-  }
-}

@@ -1,0 +1,130 @@
+import {
+  isAlias,
+  isMap,
+  isNode,
+  isScalar,
+  isSeq,
+  LineCounter,
+  parseDocument,
+  visit,
+  type Alias,
+  type Document,
+  type YAMLError,
+} from 'yaml';
+import type { z } from 'zod';
+import { EsperantoError, messageOf, quote } from './errors.js';
+
+const QUOTE_STARS = 'Check the anchors and aliases, and put quotes around text that starts with "*".';
+
+export type KeyPath = readonly PropertyKey[];
+
+/** Something wrong at one key. The message continues a sentence that starts with the key. */
+export class Mistake extends Error {
+  readonly path: KeyPath;
+
+  constructor(path: KeyPath, message: string) {
+    super(message);
+    this.path = path;
+  }
+}
+
+/**
+ * Checks YAML text against a schema, and hands its contents to `build`, which may throw a `Mistake` too. Each error is
+ * one line that names the file, the line and the key. `noun` says what the file holds.
+ */
+export function parseYaml<Contents, Result>(
+  text: string,
+  { file, noun, schema }: { file: string; noun: string; schema: z.ZodType<Contents> },
+  build: (contents: Contents) => Result,
+): Result {
+  const lineCounter = new LineCounter();
+  const errorAt = (offset: number, message: string): EsperantoError => {
+    const line = Math.max(1, lineCounter.linePos(offset).line);
+    return new EsperantoError('invalid_argument', `${file}:${line}: ${message}`.replace(/\p{Cc}+/gu, ' '));
+  };
+  // No-break spaces come with text copied from a web page, and mean nothing else in our files.
+  const plain = text.replaceAll('\u00a0', ' ');
+  const document = parseDocument(plain, {
+    lineCounter,
+    schema: 'failsafe',
+    merge: true,
+    prettyErrors: false,
+    logLevel: 'error',
+  });
+  const [syntax] = document.errors;
+  if (syntax !== undefined) throw errorAt(syntax.pos[0], adviceOn(syntax, noun));
+  const stray = strayAliasIn(document);
+  if (stray !== undefined) {
+    throw errorAt(stray.range?.[0] ?? 0, `${quote(`*${stray.source}`)} names no anchor. ${QUOTE_STARS}`);
+  }
+  try {
+    return build(validate(contentsOf(document), schema));
+  } catch (thrown) {
+    if (!(thrown instanceof Mistake)) throw thrown;
+    throw errorAt(offsetOf(document, thrown.path), `${nameOf(thrown.path) || `The ${noun}`} ${thrown.message}`);
+  }
+}
+
+function adviceOn({ code, message }: YAMLError, noun: string): string {
+  if (code === 'TAB_AS_INDENT') return 'A tab is used to indent. Use spaces.';
+  if (code === 'DUPLICATE_KEY') return 'This key is given twice. Keep one.';
+  if (code === 'MULTIPLE_DOCS') return `A second YAML document starts here. Keep one ${noun} in a file.`;
+  const remedy = code === 'BAD_ALIAS' ? QUOTE_STARS : 'Check the indentation, brackets and quotes.';
+  return `This is not valid YAML: ${message}. ${remedy}`;
+}
+
+/** The first unquoted pattern like `*.open`, which YAML takes for an alias. */
+function strayAliasIn(document: Document): Alias | undefined {
+  const anchors = new Set<string | undefined>();
+  let stray: Alias | undefined;
+  visit(document, {
+    Node(_, node) {
+      if (!isAlias(node)) anchors.add(node.anchor);
+      else if (!anchors.has(node.source) && /[.@/:*]/.test(node.source)) stray ??= node;
+    },
+  });
+  return stray;
+}
+
+function contentsOf(document: Document): unknown {
+  try {
+    return document.toJS();
+  } catch (thrown) {
+    throw new Mistake([], `cannot be read: ${messageOf(thrown)}. ${QUOTE_STARS}`);
+  }
+}
+
+function validate<Contents>(contents: unknown, schema: z.ZodType<Contents>): Contents {
+  const { data, error } = schema.safeParse(contents);
+  if (error === undefined) return data;
+  // A misspelt key also makes the right one missing, and is the better thing to hear about.
+  const unknown = error.issues.find((issue) => issue.code === 'unrecognized_keys');
+  if (unknown !== undefined) throw new Mistake([...unknown.path, ...unknown.keys.slice(0, 1)], unknown.message);
+  const [first] = error.issues;
+  throw new Mistake(first?.path ?? [], first?.message ?? 'is not valid.');
+}
+
+function nameOf(path: KeyPath): string {
+  const parts = path.map((key) => {
+    if (typeof key === 'number') return `[${key}]`;
+    return /^[\w-]{1,40}$/.test(String(key)) ? `.${String(key)}` : `.${quote(String(key))}`;
+  });
+  return parts.join('').slice(1);
+}
+
+/** Where the key is written, or else the nearest thing that should hold it. */
+function offsetOf(document: Document, path: KeyPath): number {
+  let node: unknown = document.contents;
+  let offset = document.contents?.range?.[0] ?? 0;
+  for (const key of path) {
+    if (isAlias(node)) node = node.resolve(document);
+    // A list of one may be written without its brackets.
+    if (typeof key === 'number' && !isSeq(node)) continue;
+    const pair = isMap(node) ? node.items.find((item) => isScalar(item.key) && item.key.value === key) : undefined;
+    const marker = isSeq(node) ? node.get(key, true) : pair?.key;
+    if (!isNode(marker)) break;
+    offset = marker.range?.[0] ?? offset;
+    node = pair === undefined ? marker : pair.value;
+  }
+  return offset;
+}
