@@ -3,6 +3,7 @@ import { Command } from 'commander';
 import { addCompileCommand } from './compile.js';
 import { oneLine, reportFailure, watchOutput } from './failure.js';
 import { addMediatorCommand } from './mediator.js';
+import { addRealmCommand } from './realm.js';
 import { addSimCommand } from './sim.js';
 import { packageVersion } from './version.js';
 
@@ -15,6 +16,7 @@ const program = new Command('esperanto')
 
 addCompileCommand(program);
 addMediatorCommand(program);
+addRealmCommand(program);
 addSimCommand(program);
 
 watchOutput();

@@ -7,7 +7,7 @@ import { decodeText } from '../text-file.js';
 // Credentials and a realm's key share one format: a line that gives the kind and version, then PEM blocks.
 
 const VERSION = 1;
-const MAX_FILE_BYTES = 64 * 1024;
+export const MAX_KEY_FILE_BYTES = 64 * 1024;
 const ACCESS_BY_OTHERS = 0o077;
 const HEADER = /^\s*Esperanto\s+(credentials|realm key),\s+version\s+(\d{1,9})\s*$/im;
 const PEM_BLOCK = /-----BEGIN\s(CERTIFICATE|PRIVATE\sKEY)-----([^-]*)-----END\s\1-----/g;
@@ -39,7 +39,7 @@ export function formatKeyFile(kind: Kind, note: string, key: KeyObject, certific
 }
 
 export function parseKeyFile(text: string, role: KeyFileRole): KeyFile {
-  const [, kind, version] = HEADER.exec(text.slice(0, MAX_FILE_BYTES).replace(/\s*\n\s*/g, '\n')) ?? [];
+  const [, kind, version] = HEADER.exec(text.slice(0, MAX_KEY_FILE_BYTES).replace(/\s*\n\s*/g, '\n')) ?? [];
   if (kind === undefined) throw unusable(role, `it lacks the line "Esperanto ${role.kind}, version ${VERSION}"`);
   if (kind.toLowerCase() !== role.kind) {
     throw unusable(role, `it holds ${role.kind === 'credentials' ? "a realm's own key" : "a member's credentials"}`);
@@ -84,7 +84,7 @@ export function readKeyFile(role: KeyFileRole): string {
   try {
     const stats = statSync(path);
     if (!stats.isFile()) throw unusable(role, stats.isDirectory() ? 'it is a folder' : 'it is not a regular file');
-    if (stats.size > MAX_FILE_BYTES) throw unusable(role, `it is over ${MAX_FILE_BYTES} bytes`);
+    if (stats.size > MAX_KEY_FILE_BYTES) throw unusable(role, `it is over ${MAX_KEY_FILE_BYTES} bytes`);
     if (process.platform !== 'win32' && (stats.mode & ACCESS_BY_OTHERS) !== 0) {
       const mode = (stats.mode & 0o777).toString(8);
       throw unusable(role, `it is open to other users (mode ${mode})`, `Run: chmod 600 ${path}`);
