@@ -51,6 +51,8 @@ export function parseYaml<Contents, Result>(
     prettyErrors: false,
     logLevel: 'error',
   });
+  // Errors quote the text, and would put the key of a file given to the wrong flag in a log.
+  if (plain.includes('PRIVATE KEY-----')) throw errorAt(0, `This file holds a private key. Give a ${noun} in YAML.`);
   const [syntax] = document.errors;
   if (syntax !== undefined) throw errorAt(syntax.pos[0], adviceOn(syntax, noun));
   const stray = strayAliasIn(document);

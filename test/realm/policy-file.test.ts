@@ -83,6 +83,10 @@ test.each([
   ['roles:\n  a:\n    call: *', /:3: .*put quotes around/],
   ['roles:\n  a:\n    call: [*.open]', /:3: "\*\.open" .*put quotes around/],
   ['roles:\n  a: {}\n  a: {}', /:3: This key is given twice/],
+  [
+    'Esperanto\n# x\n-----BEGIN PRIVATE KEY-----\nsecret',
+    /:1: This file holds a private key\. Give a policy in YAML\.$/,
+  ],
   ['roles:\n\ta: {}', /:2: A tab/],
 ])('%j is refused in one line that says where and why', (text, message) => {
   expect(() => parse(text)).toThrow(message);
