@@ -160,8 +160,8 @@ const inOrder: Check = function* (history, made) {
       (history.hasState(made.from) && !hasForgotten(history, made.from, made.atMs, later.atMs));
     if (isDirect(made) && isDirect(later) && made.to === later.to && isOneSender) {
       const [first, second] = [firstAt(made, made.to), firstAt(later, made.to)];
-      // Only a restart with the clock set back lets a tuple start after its lease, which another check judges.
-      const isRevived = first !== undefined && first.atMs > made.atMs + made.leaseMs;
+      // A receiver that skipped a cancelled call and then crashed may be given a copy from before the cancellation.
+      const isRevived = made.isCancelled && first?.redelivered === true && first.life !== second?.life;
       if (first !== undefined && second !== undefined && first.serial > second.serial && !isRevived) {
         yield { rule: 'out of order', detail: `${nameOf(made)} first started after call ${later.n}` };
       }

@@ -72,7 +72,7 @@ class Wire {
 
 class StreamEnd implements LinkStream {
   reader: LinkStream['reader'];
-  peer: StreamEnd | undefined;
+  farEnd: StreamEnd | undefined;
   readonly #wire: Wire;
   readonly #process: VirtualProcess;
   readonly #forget: () => void;
@@ -95,7 +95,7 @@ class StreamEnd implements LinkStream {
     }
     if (!this.#open) return;
     const copy = Buffer.from(frame);
-    this.#wire.carry(() => this.peer !== undefined && this.peer.#receive(copy), copy.length);
+    this.#wire.carry(() => this.farEnd !== undefined && this.farEnd.#receive(copy), copy.length);
   }
 
   close(): void {
@@ -108,12 +108,12 @@ class StreamEnd implements LinkStream {
 
   #receive(frame: Uint8Array): void {
     // A host that has booted again knows nothing of the connection, and says so.
-    if (!this.#process.alive) this.#wire.carry(() => this.peer?.closedByPeer(reset()));
+    if (!this.#process.alive) this.#wire.carry(() => this.farEnd?.closedByPeer(reset()));
     else this.#process.input(() => this.#open && this.reader?.frame(frame));
   }
 
   #hangUp(cause: EsperantoError | undefined): void {
-    if (this.#shut()) this.#wire.carry(() => this.peer?.closedByPeer(cause));
+    if (this.#shut()) this.#wire.carry(() => this.farEnd?.closedByPeer(cause));
   }
 
   #shut(): boolean {
@@ -152,7 +152,7 @@ export class StreamNetwork {
         return back.carry(() => near.closedByPeer(new EsperantoError('unavailable', `Nothing listens at ${address}.`)));
       }
       const far = new StreamEnd(listener.process, back);
-      [near.peer, far.peer] = [far, near];
+      [near.farEnd, far.farEnd] = [far, near];
       listener.process.input(() => listener.carrier.accept?.(far));
     });
     return near;
