@@ -12,6 +12,10 @@ interface MediatorFlags {
   advertise?: string;
   federation?: string;
   admin?: string;
+  adminToken?: string;
+  credentials?: string;
+  policy?: string;
+  revocations?: string;
   insecure?: boolean;
   logLevel?: string;
   json?: boolean;
@@ -21,13 +25,17 @@ export function addMediatorCommand(program: Command): void {
   program
     .command('mediator')
     .description("run a domain's mediator until SIGTERM or SIGINT")
-    .addOption(setting('--domain <name>', 'the domain to serve (required)'))
+    .addOption(setting('--domain <name>', 'the domain to serve (required without --credentials)'))
     .addOption(setting('--data <dir>', 'the folder for stored tuples (required)'))
     .addOption(setting('--listen <host:port>', 'where devices connect, over UDP or TCP (default: 127.0.0.1:7400)'))
     .addOption(setting('--join <host:port>', "another mediator's federation address; repeatable").argParser(collect))
     .addOption(setting('--advertise <host[:port]>', 'where others dial this mediator (default: --federation)'))
     .addOption(setting('--federation <host:port>', 'where mediators connect, over gRPC (default: the next port)'))
-    .addOption(setting('--admin <host:port>', 'where /healthz is served (default: the port after that, on loopback)'))
+    .addOption(setting('--admin <host:port>', 'where admin HTTP is served (default: the port after that, on loopback)'))
+    .addOption(setting('--admin-token <token>', 'the bearer token of the admin port (required beyond loopback)'))
+    .addOption(setting('--credentials <file>', 'from "esperanto realm issue"; lets in only members of the realm'))
+    .addOption(setting('--policy <file>', 'what each role may do; reloaded on change and on SIGHUP'))
+    .addOption(setting('--revocations <file>', 'from "esperanto realm revoke"; reloaded on change and on SIGHUP'))
     .option('--insecure', 'allow addresses beyond loopback, with nobody authenticated (env: ESPERANTO_INSECURE)')
     .addOption(setting('--log-level <level>', `${LOG_LEVELS.join(', ')} (default: info)`))
     .option('--json', 'print the addresses as one JSON object')
@@ -36,7 +44,8 @@ export function addMediatorCommand(program: Command): void {
       `
 Examples:
   esperanto mediator --domain north --data data/north
-  esperanto mediator --domain south --data data/south --listen 127.0.0.1:7410 --join 127.0.0.1:7401`,
+  esperanto mediator --domain south --data data/south --listen 127.0.0.1:7410 --join 127.0.0.1:7401
+  esperanto mediator --credentials north.pem --data data/north --listen 10.0.0.1:7400 --policy policy.yaml`,
     )
     .action(runMediator);
 }
@@ -73,8 +82,17 @@ function isSwitchedOn(variable: string): boolean {
   throw new EsperantoError('invalid_argument', `${variable} is ${quote(value)}. Set it to true or false.`);
 }
 
+async function holderOf(credentials: string): Promise<string> {
+  const { openCredentials } = await import('../platform/identity/credentials.js');
+  return openCredentials(credentials)().identity.name;
+}
+
 async function runMediator(flags: MediatorFlags): Promise<void> {
-  const domain = required(flags.domain, 'domain', 'north');
+  const credentials = given(flags.credentials);
+  const domain =
+    credentials === undefined
+      ? required(flags.domain, 'domain', 'north')
+      : (given(flags.domain) ?? (await holderOf(credentials)));
   const data = required(flags.data, 'data', 'data/north');
   const insecure = flags.insecure ?? isSwitchedOn('ESPERANTO_INSECURE');
   const level = given(flags.logLevel)?.toLowerCase() ?? 'info';
@@ -89,6 +107,9 @@ async function runMediator(flags: MediatorFlags): Promise<void> {
   const stopSignal = new Promise<string>((resolve) => {
     for (const signal of STOP_SIGNALS) process.on(signal, () => resolve(signal));
   });
+  // Outside a realm there is nothing to reload, and a hang-up keeps its usual meaning.
+  let reload = (): void => {};
+  if (credentials !== undefined) process.on('SIGHUP', () => reload());
   const [{ pino, stdTimeFunctions }, { startMediator }] = await Promise.all([
     import('pino').then((module) => module.default),
     import('../mediator/index.js'),
@@ -110,9 +131,14 @@ async function runMediator(flags: MediatorFlags): Promise<void> {
     advertise: given(flags.advertise),
     federation: given(flags.federation),
     admin: given(flags.admin),
+    adminToken: given(flags.adminToken),
+    credentials,
+    policy: given(flags.policy),
+    revocations: given(flags.revocations),
     insecure,
     log,
   });
+  reload = () => mediator.reload();
   const { address, federation, admin } = mediator;
   process.stdout.write(
     flags.json

@@ -9,22 +9,24 @@ export function isWildcard(address: string): boolean {
   return /^[0.:]+$/.test(address);
 }
 
-/** Looks a host up anew. Unless `insecure`, it must be this machine. `what` names the setting in the error. */
-export async function resolveHost(endpoint: Endpoint, what: string, insecure: boolean): Promise<Endpoint> {
+/** Looks a host up anew. Unless `anyAddress`, it must be this machine. `what` names the setting in the error. */
+export async function resolveHost(endpoint: Endpoint, what: string, anyAddress: boolean): Promise<Endpoint> {
   const subject = `${what} is ${quote(formatEndpoint(endpoint))}`;
   const found = await lookup(endpoint.host, { all: true }).catch((error: unknown) => {
     throw new EsperantoError('unavailable', `${subject}, whose host cannot be found. Check its spelling.`, {
       cause: error,
     });
   });
-  const allowed = found.filter(({ address }) => insecure || isLoopback(address));
+  const allowed = found.filter(({ address }) => anyAddress || isLoopback(address));
   // Listeners and diallers must agree on one of the two addresses that `localhost` has.
   const host = (allowed.find(({ family }) => family === 4) ?? allowed[0])?.address;
   if (host !== undefined) return { host, port: endpoint.port };
   throw new EsperantoError(
     'permission_denied',
-    `${subject}, which is not a loopback address. A mediator authenticates nobody, so it serves and dials ` +
-      'loopback only. Use 127.0.0.1 or [::1], or --insecure on a network where you trust everyone.',
+    `${subject}, which is not a loopback address. Without credentials a mediator authenticates nobody, so it ` +
+      'serves and dials loopback only. Make a realm with "esperanto realm init DIR", issue credentials with ' +
+      '"esperanto realm issue DIR --mediator DOMAIN --out FILE" and pass --credentials FILE; ' +
+      'or use --insecure on a network where you trust everyone.',
   );
 }
 
@@ -45,11 +47,13 @@ export async function listenOn(server: Server, endpoint: Endpoint, option: strin
   } catch (error) {
     const code = systemCodeOf(error);
     const cause = code === 'EADDRINUSE' ? 'the port is in use' : (code ?? messageOf(error));
-    throw new EsperantoError(
-      'unavailable',
-      `Cannot listen on TCP ${formatEndpoint(endpoint)}: ${cause}. Choose another address with --${option}.`,
-      { cause: error },
-    );
+    const remedy =
+      code === 'EADDRINUSE'
+        ? `By default a mediator takes three ports in a row, from that of --listen. Move --listen, or set --${option}.`
+        : `Choose another address with --${option}.`;
+    throw new EsperantoError('unavailable', `Cannot listen on TCP ${formatEndpoint(endpoint)}: ${cause}. ${remedy}`, {
+      cause: error,
+    });
   }
   // Failing to accept one connection, as when out of file descriptors, must not end the process.
   server.on('error', () => {});

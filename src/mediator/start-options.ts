@@ -1,18 +1,22 @@
 import { isIPv6 } from 'node:net';
 import { formatEndpoint, isLoopback, parseEndpoint, type Endpoint } from '../platform/endpoint.js';
 import { EsperantoError, quote } from '../platform/errors.js';
+import { openCredentials } from '../platform/identity/credentials.js';
+import type { Credentials } from '../platform/identity/identity.js';
 import { silentLogger, type Logger } from '../platform/log.js';
 import { checkName } from '../tuple/address.js';
+import type { AdminAccess } from './admin/guard.js';
 import type { MediatorLimits } from './limits.js';
 import { checkDialable, resolveHost } from './sockets.js';
 
 const DEFAULT_LISTEN = '127.0.0.1:7400';
 const HIGHEST_PORT = 65_535;
+const TOKEN = /^[!-~]{1,1024}$/;
 
-/** Addresses are `HOST:PORT`, on loopback unless `insecure` is set. */
+/** Addresses are `HOST:PORT`, on loopback unless `credentials` or `insecure` is set. */
 export interface MediatorOptions {
-  /** The name of the domain that this mediator serves: `north` in `robot-7@north`. */
-  readonly domain: string;
+  /** The name of the domain that this mediator serves: `north` in `robot-7@north`. Required without `credentials`. */
+  readonly domain?: string;
   /** Where devices connect, over UDP or TCP. Port 0 picks free ports for all three addresses. Default `127.0.0.1:7400`. */
   readonly listen?: string;
   /** The folder for stored tuples, created if need be. One mediator at a time can use it. */
@@ -23,9 +27,17 @@ export interface MediatorOptions {
   readonly advertise?: string;
   /** Where other mediators connect, over gRPC. Default: the port after `listen`. */
   readonly federation?: string;
-  /** Where `/healthz` is served, over HTTP. Default: two ports after `listen`, on loopback. */
+  /** Where the admin HTTP server listens. Default: two ports after `listen`, on loopback. Elsewhere it needs a token. */
   readonly admin?: string;
-  /** Allows addresses beyond loopback. Anyone who can reach them can then act as any device or mediator. */
+  /** What requests to the admin port must send as `Authorization: Bearer`. */
+  readonly adminToken?: string;
+  /** The path of this mediator's file from `esperanto realm issue`. Only members of its realm are then let in. */
+  readonly credentials?: string;
+  /** The path of a policy file, which is reloaded when it changes. Needs `credentials`. */
+  readonly policy?: string;
+  /** The path of a revocations file, which is reloaded when it changes and may not exist yet. Needs `credentials`. */
+  readonly revocations?: string;
+  /** Allows addresses beyond loopback without `credentials`. Anyone there can then act as any device or mediator. */
   readonly insecure?: boolean;
   readonly limits?: Partial<MediatorLimits>;
   /** A pino logger, or anything with its four methods. Without one, nothing is logged. */
@@ -42,7 +54,12 @@ export interface Settings {
   /** Port 0 stands for the federation port. */
   readonly advertise: Endpoint | undefined;
   readonly join: readonly string[];
-  readonly insecure: boolean;
+  /** Whether addresses may be beyond loopback. */
+  readonly anyAddress: boolean;
+  readonly adminAccess: AdminAccess;
+  readonly credentials: Credentials | undefined;
+  readonly policy: string | undefined;
+  readonly revocations: string | undefined;
   readonly limits: Partial<MediatorLimits> | undefined;
   readonly log: Logger;
 }
@@ -55,6 +72,10 @@ const OPTION_NAMES = [
   'advertise',
   'federation',
   'admin',
+  'adminToken',
+  'credentials',
+  'policy',
+  'revocations',
   'insecure',
   'limits',
   'log',
@@ -71,7 +92,6 @@ export async function settle(options: MediatorOptions): Promise<Settings> {
     throw invalid(`${quote(unknown)} is not an option of startMediator. The options are ${OPTION_NAMES.join(', ')}.`);
   }
   const { data, limits, insecure = false, log = silentLogger } = options;
-  const domain = checkName(options.domain, 'domain');
   if (typeof data !== 'string' || data.trim() === '') {
     throw invalid(`data is ${quote(data)}. Give the path of a folder in which the mediator can keep its tuples.`);
   }
@@ -80,16 +100,78 @@ export async function settle(options: MediatorOptions): Promise<Settings> {
   if (!isRecord(log) || [log.debug, log.info, log.warn, log.error].some((method) => typeof method !== 'function')) {
     throw invalid(`log is ${quote(log)}, which is not a logger. It needs the methods debug, info, warn and error.`);
   }
-  const listen = await bindable(options.listen ?? DEFAULT_LISTEN, 'listen', insecure);
-  const federation = await bindable(options.federation ?? portAfter(listen, 1, 'federation'), 'federation', insecure);
-  const admin = await bindable(options.admin ?? portAfter(onLoopback(listen), 2, 'admin'), 'admin', insecure);
-  const advertise = options.advertise === undefined ? undefined : await advertised(options.advertise, insecure);
-  const join = await Promise.all([options.join ?? []].flat().map((text) => joinable(text, insecure)));
-  return { domain, data, listen, federation, admin, advertise, join, insecure, limits, log };
+  const realm = settleRealm(options, log);
+  const anyAddress = insecure || realm.credentials !== undefined;
+  const token = adminToken(options.adminToken);
+  const listen = await bindable(options.listen ?? DEFAULT_LISTEN, 'listen', anyAddress);
+  const federation = await bindable(options.federation ?? portAfter(listen, 1, 'federation'), 'federation', anyAddress);
+  const named = parseEndpoint(options.admin ?? portAfter(onLoopback(listen), 2, 'admin'), 'admin', { anyPort: true });
+  const admin = await adminEndpoint(named, token);
+  const advertise = options.advertise === undefined ? undefined : await advertised(options.advertise, anyAddress);
+  const join = await Promise.all([options.join ?? []].flat().map((text) => joinable(text, anyAddress)));
+  const adminAccess = { token, hostNames: [named, advertise ?? []].flat().map(({ host }) => host.toLowerCase()) };
+  return { ...realm, data, listen, federation, admin, adminAccess, advertise, join, anyAddress, limits, log };
 }
 
-function bindable(text: unknown, what: string, insecure: boolean): Promise<Endpoint> {
-  return resolveHost(parseEndpoint(text, what, { anyPort: true }), what, insecure);
+function settleRealm(
+  options: MediatorOptions,
+  log: Logger,
+): Pick<Settings, 'domain' | 'credentials' | 'policy' | 'revocations'> {
+  const path = optionalPath(options.credentials, 'credentials');
+  const policy = optionalPath(options.policy, 'policy');
+  const revocations = optionalPath(options.revocations, 'revocations');
+  const issue = '"esperanto realm issue DIR --mediator DOMAIN --out FILE"';
+  if (path === undefined) {
+    if (policy !== undefined || revocations !== undefined) {
+      throw invalid(
+        `${policy === undefined ? 'revocations' : 'policy'} needs credentials, without which nobody is known. ` +
+          `Make a realm with "esperanto realm init DIR" and ${issue}, and pass --credentials FILE.`,
+      );
+    }
+    return { domain: checkName(options.domain, 'domain'), credentials: undefined, policy, revocations };
+  }
+  const credentials = openCredentials(path, ({ message }) =>
+    log.error({ file: path, cause: message }, 'Cannot renew the credentials.'),
+  );
+  const { kind, name } = credentials().identity;
+  if (kind !== 'mediator') {
+    throw invalid(
+      `The credentials in ${quote(path)} are a device's, those of ${name}. Issue a mediator's with ${issue}.`,
+    );
+  }
+  if (options.domain !== undefined && checkName(options.domain, 'domain') !== name) {
+    throw invalid(
+      `domain is ${quote(options.domain)}, but the credentials in ${quote(path)} are those of ${name}. ` +
+        "Leave domain out, or give that domain's credentials.",
+    );
+  }
+  return { domain: name, credentials, policy, revocations };
+}
+
+function optionalPath(path: unknown, what: string): string | undefined {
+  if (path === undefined || (typeof path === 'string' && path.trim() !== '')) return path;
+  throw invalid(`${what} is ${quote(path)}. Give the path of a file.`);
+}
+
+/** The value is a secret, so the error does not show it. */
+function adminToken(token: unknown): string | undefined {
+  if (token === undefined) return undefined;
+  if (typeof token === 'string' && TOKEN.test(token.trim())) return token.trim();
+  throw invalid('adminToken must be 1 to 1024 ASCII characters, without spaces. Make one with "openssl rand -hex 32".');
+}
+
+async function adminEndpoint(named: Endpoint, token: string | undefined): Promise<Endpoint> {
+  const endpoint = await resolveHost(named, 'admin', true);
+  if (token !== undefined || isLoopback(endpoint.host)) return endpoint;
+  throw new EsperantoError(
+    'permission_denied',
+    `admin is ${quote(formatEndpoint(named))}, but without a token the admin port serves loopback only. ` +
+      'Use 127.0.0.1 or [::1], or set ESPERANTO_ADMIN_TOKEN or --admin-token.',
+  );
+}
+
+function bindable(text: unknown, what: string, anyAddress: boolean): Promise<Endpoint> {
+  return resolveHost(parseEndpoint(text, what, { anyPort: true }), what, anyAddress);
 }
 
 function onLoopback({ host, port }: Endpoint): Endpoint {
@@ -104,23 +186,23 @@ function portAfter({ host, port }: Endpoint, offset: number, what: string): stri
 }
 
 /** Names stay names here and in `joinable`, so that each dial looks them up anew. */
-async function advertised(text: unknown, insecure: boolean): Promise<Endpoint> {
+async function advertised(text: unknown, anyAddress: boolean): Promise<Endpoint> {
   const host = typeof text === 'string' ? text.trim().replace(/^\[(.*)\]$/, '$1') : '';
   const isHostAlone = isIPv6(host) || /^[\w.-]{1,253}$/.test(host);
   const endpoint = isHostAlone ? { host, port: 0 } : parseEndpoint(text, 'advertise');
-  await checkPeerAddress(endpoint, 'advertise', insecure);
+  await checkPeerAddress(endpoint, 'advertise', anyAddress);
   return endpoint;
 }
 
-async function joinable(text: unknown, insecure: boolean): Promise<string> {
+async function joinable(text: unknown, anyAddress: boolean): Promise<string> {
   const endpoint = parseEndpoint(text, 'join');
-  await checkPeerAddress(endpoint, 'join', insecure);
+  await checkPeerAddress(endpoint, 'join', anyAddress);
   return formatEndpoint(endpoint);
 }
 
 /** Beyond loopback, a name may come to exist only later, as when containers start in any order. */
-async function checkPeerAddress(endpoint: Endpoint, what: string, insecure: boolean): Promise<void> {
-  if (insecure) checkDialable(endpoint, what);
+async function checkPeerAddress(endpoint: Endpoint, what: string, anyAddress: boolean): Promise<void> {
+  if (anyAddress) checkDialable(endpoint, what);
   else await resolveHost(endpoint, what, false);
 }
 

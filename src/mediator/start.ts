@@ -1,10 +1,12 @@
 import { bindPort } from '../ncsocks/port.js';
 import { formatEndpoint } from '../platform/endpoint.js';
+import { EsperantoError } from '../platform/errors.js';
 import { systemRandom } from '../platform/random.js';
 import { systemClock } from '../platform/system-clock.js';
 import { serveAdmin } from './admin/admin-server.js';
 import { GrpcCarrier } from './federation/grpc-carrier.js';
 import { Mediator } from './mediator.js';
+import { RealmFiles } from './realm-files.js';
 import { isWildcard } from './sockets.js';
 import { settle, type MediatorOptions } from './start-options.js';
 import { openSqliteStore } from './store/sqlite-store.js';
@@ -16,6 +18,8 @@ export interface RunningMediator {
   readonly federation: string;
   /** The `HOST:PORT` of the admin HTTP server. */
   readonly admin: string;
+  /** Reads the policy and revocations files now. A bad one is logged, and changes nothing. */
+  reload(): void;
   /** Finishes accepted writes, tells devices and other mediators, and frees the ports and the data folder. */
   close(): Promise<void>;
 }
@@ -26,7 +30,9 @@ interface Part {
 
 /** Runs a domain's mediator in this process. Resolves once it serves devices; it joins others in the background. */
 export async function startMediator(options: MediatorOptions): Promise<RunningMediator> {
-  const { domain, join, insecure, limits, log, ...places } = await settle(options);
+  const settings = await settle(options);
+  const { domain, join, credentials, advertise, anyAddress, limits, log, ...places } = settings;
+  const files = new RealmFiles(settings);
   const parts: Part[] = [];
   const keep = <Kept extends Part>(part: Kept): Kept => {
     parts.push(part);
@@ -37,25 +43,41 @@ export async function startMediator(options: MediatorOptions): Promise<RunningMe
     let core: Mediator | undefined = undefined;
     const store = keep(await openSqliteStore(places.data));
     const carrier = keep(await bindPort(places.listen));
-    const linkCarrier = keep(await GrpcCarrier.listen(places.federation, places.advertise, insecure));
-    const admin = keep(await serveAdmin(places.admin, { domain, counters: () => core?.counters() ?? {} }));
-    const [clock, random] = [systemClock, systemRandom];
-    core = keep(await Mediator.open({ domain, join, limits, clock, random, log, store, carrier, linkCarrier }));
+    const linkCarrier = keep(await GrpcCarrier.listen(places.federation, { advertise, anyAddress, credentials }));
+    const revoke = (signed: readonly Uint8Array[]): number => {
+      if (core === undefined)
+        throw new EsperantoError('unavailable', 'The mediator is starting or stopping. Try again.');
+      return core.revoke(signed);
+    };
+    const subject = { domain, counters: () => core?.counters() ?? {}, revoke };
+    const admin = keep(await serveAdmin(places.admin, places.adminAccess, subject));
+    const world = { clock: systemClock, random: systemRandom, log, store, carrier, linkCarrier };
+    const opened = await Mediator.open({ domain, join, limits, credentials, policy: files.policy, ...world });
+    core = opened;
+    keep({
+      close: () => {
+        // The admin port outlives the core, and must not accept a revocation that can no longer be stored.
+        core = undefined;
+        return opened.close();
+      },
+    });
+    keep(files).follow(opened);
     const addresses = {
       address: formatEndpoint(carrier.local),
       federation: formatEndpoint(linkCarrier.local),
       admin: formatEndpoint(admin.local),
     };
     log.info({ ...addresses, data: places.data }, 'The mediator is ready.');
-    if (insecure) log.warn({}, 'Insecure: anyone who can reach this mediator can act as any device or mediator.');
-    if (isWildcard(places.federation.host) && places.advertise === undefined) {
+    if (anyAddress && credentials === undefined)
+      log.warn({}, 'Insecure: anyone who can reach this mediator can act as any device or mediator.');
+    if (isWildcard(places.federation.host) && advertise === undefined) {
       log.warn(
         { federation: addresses.federation },
         'Mediators that learn of this one from others cannot dial it. In a federation, set --advertise HOST.',
       );
     }
     let closing: Promise<void> | undefined;
-    return { ...addresses, close: () => (closing ??= closeAll(parts)) };
+    return { ...addresses, reload: () => files.reload(), close: () => (closing ??= closeAll(parts)) };
   } catch (error) {
     // Why it could not start matters more than anything that goes wrong in tidying up.
     await closeAll(parts).catch(() => {});

@@ -1,27 +1,30 @@
 import { createServer, type IncomingMessage, type ServerResponse } from 'node:http';
 import type { Endpoint } from '../../platform/endpoint.js';
+import { EsperantoError, messageOf } from '../../platform/errors.js';
 import { listenOn } from '../sockets.js';
+import { bearsToken, NEEDS_TOKEN, refuseOtherSites, type AdminAccess } from './guard.js';
+import { failure, type Reply } from './reply.js';
+import { ROUTES, type AdminSubject } from './routes.js';
 
 const MOST_CONNECTIONS = 256;
-
-/** What the admin port shows of a mediator. */
-export interface AdminSubject {
-  readonly domain: string;
-  counters(): Record<string, number>;
-}
+const TIMEOUTS = { headersTimeout: 10_000, requestTimeout: 30_000, connectionsCheckingInterval: 1_000 };
+/** Any other `EsperantoError` is the request's fault. */
+const STATUS_OF_CODE = new Map([
+  ['failed_precondition', 409],
+  ['unavailable', 503],
+]);
 
 export interface AdminServer {
   readonly local: Endpoint;
   close(): Promise<void>;
 }
 
-interface Reply {
-  readonly status: number;
-  readonly body: Record<string, unknown>;
-}
-
-export async function serveAdmin(endpoint: Endpoint, subject: AdminSubject): Promise<AdminServer> {
-  const server = createServer((request, response) => send(response, route(request, subject)));
+export async function serveAdmin(endpoint: Endpoint, access: AdminAccess, subject: AdminSubject): Promise<AdminServer> {
+  const server = createServer(TIMEOUTS, (request, response) => {
+    void answer(request, access, subject)
+      .catch(explain)
+      .then((reply) => send(response, reply));
+  });
   server.maxConnections = MOST_CONNECTIONS;
   return {
     local: await listenOn(server, endpoint, 'admin'),
@@ -33,19 +36,32 @@ export async function serveAdmin(endpoint: Endpoint, subject: AdminSubject): Pro
   };
 }
 
-function route({ method, url = '' }: IncomingMessage, subject: AdminSubject): Reply {
+async function answer(request: IncomingMessage, access: AdminAccess, subject: AdminSubject): Promise<Reply> {
+  const { method, url = '', headers } = request;
+  const refusal = refuseOtherSites(headers, access);
+  if (refusal !== undefined) return refusal;
   const [path] = url.split('?', 1);
-  if (path === '/healthz' && (method === 'GET' || method === 'HEAD')) {
-    return { status: 200, body: { status: 'ok', domain: subject.domain, counters: subject.counters() } };
+  const route = ROUTES.get(`${method === 'HEAD' ? 'GET' : method} ${path}`);
+  if (access.token !== undefined && !bearsToken(headers, access.token)) {
+    return (headers.authorization === undefined ? route?.anonymous : undefined) ?? NEEDS_TOKEN;
   }
-  return { status: 404, body: { code: 'not_found', message: 'Nothing is here. Try GET /healthz.' } };
+  if (route === undefined) return failure(404, 'not_found', `Nothing is here. Try ${[...ROUTES.keys()].join(', ')}.`);
+  return route.answer(subject, request);
 }
 
-function send(response: ServerResponse, { status, body }: Reply): void {
+function explain(error: unknown): Reply {
+  if (!(error instanceof EsperantoError)) return failure(500, 'internal', messageOf(error));
+  return failure(STATUS_OF_CODE.get(error.code) ?? 400, error.code, error.message);
+}
+
+function send(response: ServerResponse, { status, headers, body }: Reply): void {
   response.writeHead(status, {
     'content-type': 'application/json; charset=utf-8',
     'cache-control': 'no-store',
     'x-content-type-options': 'nosniff',
+    'cross-origin-resource-policy': 'same-origin',
+    'content-security-policy': "default-src 'none'; frame-ancestors 'none'",
+    ...headers,
   });
   response.end(`${JSON.stringify(body)}\n`);
 }

@@ -1,7 +1,7 @@
 import { createServer, isIPv6, type Socket } from 'node:net';
 import {
   Client,
-  credentials,
+  credentials as grpcCredentials,
   Server,
   ServerCredentials,
   type ChannelOptions,
@@ -11,14 +11,19 @@ import {
 import { asBuffer } from '../../platform/bytes.js';
 import { formatEndpoint, parseEndpoint, type Endpoint } from '../../platform/endpoint.js';
 import { EsperantoError, messageOf } from '../../platform/errors.js';
+import type { Credentials, Membership } from '../../platform/identity/identity.js';
 import { Federation } from '../../tuple/gen/federation_pb.js';
 import { checkDialable, listenOn, resolveHost } from '../sockets.js';
+import { Doorway } from './doorway.js';
 import { GrpcStream } from './grpc-stream.js';
+import { diallingCredentials, judge, lacksCredentials, TLS_CHANNEL_OPTIONS, type Verdict } from './link-tls.js';
 import { LINK_FRAME_BYTES, type LinkCarrier, type LinkStream } from './links.js';
 import { WINDOW_BYTES } from './pieces.js';
 
 const LINK_PATH = `/${Federation.typeName}/${Federation.method.link.name}`;
 const MOST_CONNECTIONS = 4_096;
+/** What OpenSSL says of an answer that is not TLS. */
+const NOT_TLS = /wrong version number|packet length too long/;
 
 const COMMON_OPTIONS: ChannelOptions = {
   'grpc.max_receive_message_length': LINK_FRAME_BYTES,
@@ -41,48 +46,52 @@ const CLIENT_OPTIONS: ChannelOptions = {
 /** Frames are already in their wire form. */
 const unchanged = (frame: Buffer): Buffer => frame;
 
-/** Carries each link as one gRPC stream on a connection of its own. */
+export interface GrpcCarrierOptions {
+  /** Where others find us, if that is not where we listen. Its port 0 stands for ours. */
+  readonly advertise?: Endpoint | undefined;
+  /** Allows dialling beyond loopback. */
+  readonly anyAddress?: boolean;
+  readonly credentials?: Credentials | undefined;
+}
+
+/** Carries each link as one gRPC stream on a connection of its own, under mutual TLS if it has credentials. */
 export class GrpcCarrier implements LinkCarrier {
   accept: ((stream: LinkStream) => void) | undefined;
-  readonly #server = new Server(SERVER_OPTIONS);
   // Ours, because gRPC's own listener reports a port in use on the console and cannot drop its connections.
   readonly #listener = createServer({ noDelay: true });
   readonly #sockets = new Set<Socket>();
   readonly #streams = new Set<GrpcStream>();
-  readonly #insecure: boolean;
+  readonly #options: GrpcCarrierOptions;
   #local: Endpoint;
   #address = '';
   #drained: (() => void) | undefined;
   #closing: Promise<void> | undefined;
 
-  /**
-   * `advertise` says where others find us, if that is not where we listen. Its port 0 stands for ours.
-   * `insecure` allows dialling beyond loopback.
-   */
-  static async listen(endpoint: Endpoint, advertise?: Endpoint, insecure = false): Promise<GrpcCarrier> {
-    const carrier = new GrpcCarrier(endpoint, insecure);
+  static async listen(endpoint: Endpoint, options: GrpcCarrierOptions = {}): Promise<GrpcCarrier> {
+    const { advertise } = options;
+    const carrier = new GrpcCarrier(endpoint, options);
     const local = await listenOn(carrier.#listener, endpoint, 'federation');
     carrier.#local = local;
     carrier.#address = formatEndpoint({ host: advertise?.host ?? local.host, port: advertise?.port || local.port });
     return carrier;
   }
 
-  private constructor(endpoint: Endpoint, insecure: boolean) {
-    this.#insecure = insecure;
+  private constructor(endpoint: Endpoint, options: GrpcCarrierOptions) {
+    this.#options = options;
     this.#local = endpoint;
-    this.#server.register(
-      LINK_PATH,
-      (call: ServerDuplexStream<Buffer, Uint8Array>) => this.#serve(call),
-      asBuffer,
-      unchanged,
-      'bidi',
-    );
-    const injector = this.#server.createConnectionInjector(ServerCredentials.createInsecure());
+    const doorway = new Doorway(options.credentials, {
+      entered: (socket, verdict) => this.#serveConnection(socket, verdict),
+      turnedAway: (cause) => {
+        const stream = this.#track(() => {});
+        this.accept?.(stream);
+        stream.release(cause);
+      },
+    });
     this.#listener.maxConnections = MOST_CONNECTIONS;
     this.#listener.on('connection', (socket) => {
       this.#sockets.add(socket);
       socket.once('close', () => this.#sockets.delete(socket));
-      injector.injectConnection(socket);
+      doorway.receive(socket);
     });
   }
 
@@ -99,10 +108,10 @@ export class GrpcCarrier implements LinkCarrier {
     const stream = this.#track(() => hangUp?.());
     const connect = async (): Promise<void> => {
       const what = "A mediator's address";
-      const endpoint = await resolveHost(parseEndpoint(address, what), what, this.#insecure);
+      const endpoint = await resolveHost(parseEndpoint(address, what), what, this.#options.anyAddress ?? false);
       checkDialable(endpoint, what);
       if (this.#closing !== undefined) throw new EsperantoError('unavailable', 'This mediator is stopping.');
-      if (!stream.released) hangUp = call(endpoint, stream);
+      if (!stream.released) hangUp = call(endpoint, stream, this.#options.credentials?.());
     };
     connect().catch((error: unknown) =>
       stream.release(error instanceof EsperantoError ? error : new EsperantoError('unavailable', messageOf(error))),
@@ -124,12 +133,21 @@ export class GrpcCarrier implements LinkCarrier {
         for (const stream of this.#streams) stream.hangUp(undefined);
       });
     }
-    this.#server.forceShutdown();
     for (const socket of this.#sockets) socket.destroy();
     await stopped;
   }
 
-  #serve(call: ServerDuplexStream<Buffer, Uint8Array>): void {
+  /** A server for each connection ties its calls to its verdict: gRPC itself hides an expired certificate. */
+  #serveConnection(socket: Socket, verdict: Verdict | undefined): void {
+    const server = new Server(SERVER_OPTIONS);
+    const serve = (call: ServerDuplexStream<Buffer, Uint8Array>): void => this.#serve(call, verdict);
+    server.register(LINK_PATH, serve, asBuffer, unchanged, 'bidi');
+    // Any TLS is already under the socket.
+    server.createConnectionInjector(ServerCredentials.createInsecure()).injectConnection(socket);
+    socket.once('close', () => server.forceShutdown());
+  }
+
+  #serve(call: ServerDuplexStream<Buffer, Uint8Array>, verdict: Verdict | undefined): void {
     const stream = this.#track(() => {});
     const broke = (): void => stream.release(new EsperantoError('unavailable', 'The connection broke.'));
     // gRPC says `cancelled` at the end of every call, also of one that ended well.
@@ -138,10 +156,11 @@ export class GrpcCarrier implements LinkCarrier {
     stream.attach(call);
     if (this.accept === undefined) stream.close();
     else this.accept(stream);
+    if (verdict !== undefined) stream.settle(verdict);
   }
 
   #track(onReleased: () => void): GrpcStream {
-    const stream = new GrpcStream(() => {
+    const stream = new GrpcStream(this.#options.credentials !== undefined, () => {
       onReleased();
       this.#streams.delete(stream);
       if (this.#streams.size === 0) this.#drained?.();
@@ -152,11 +171,20 @@ export class GrpcCarrier implements LinkCarrier {
 }
 
 /** Opens a connection for a stream, and returns the way to drop it. */
-function call(endpoint: Endpoint, stream: GrpcStream): () => void {
+function call(endpoint: Endpoint, stream: GrpcStream, membership: Membership | undefined): () => void {
   const address = formatEndpoint(endpoint);
   const target = `${isIPv6(endpoint.host) ? 'ipv6' : 'ipv4'}:${address}`;
-  const client = new Client(target, credentials.createInsecure(), CLIENT_OPTIONS);
+  const client =
+    membership === undefined
+      ? new Client(target, grpcCredentials.createInsecure(), CLIENT_OPTIONS)
+      : new Client(target, diallingCredentials(membership), { ...CLIENT_OPTIONS, ...TLS_CHANNEL_OPTIONS });
   const duplex = client.makeBidiStreamRequest(LINK_PATH, asBuffer, unchanged);
+  if (membership !== undefined) {
+    // The headers of the answer come before its first frame, and from the connection that carries the call.
+    duplex.once('metadata', () =>
+      stream.settle(judge(membership, duplex.getAuthContext()?.sslPeerCertificate?.raw, address)),
+    );
+  }
   let cause: EsperantoError | undefined;
   // The error overtakes frames that have arrived but are not yet read; `end` follows them.
   duplex.on('error', (error: ServiceError) => (cause = explain(error, address)));
@@ -169,6 +197,7 @@ function call(endpoint: Endpoint, stream: GrpcStream): () => void {
 }
 
 function explain(error: ServiceError, address: string): EsperantoError {
+  if (NOT_TLS.test(error.message)) return lacksCredentials(address);
   const message = error.message.includes('ECONNREFUSED')
     ? `Nothing listens on TCP ${address}. A mediator takes links on the port after its --listen port.`
     : `The connection to ${address} failed: ${error.message.replace(/\s+/g, ' ')}`;

@@ -1,6 +1,9 @@
 import type { Timer } from '../../platform/clock.js';
-import type { EsperantoError } from '../../platform/errors.js';
+import { EsperantoError } from '../../platform/errors.js';
+import type { Identity } from '../../platform/identity/identity.js';
 import { systemClock } from '../../platform/system-clock.js';
+import { encodeClose } from './frames.js';
+import type { Verdict } from './link-tls.js';
 import type { LinkStream } from './links.js';
 
 /** How long the last frames of a closed stream may take to leave. */
@@ -16,6 +19,8 @@ interface Call {
 /** A gRPC call, from either end, as a `LinkStream`. It exists before the call does, while a name is looked up. */
 export class GrpcStream implements LinkStream {
   reader: LinkStream['reader'];
+  readonly authenticates: boolean;
+  peer: Identity | undefined;
   readonly #onReleased: () => void;
   readonly #waiting: Uint8Array[] = [];
   #call: Call | undefined;
@@ -24,7 +29,8 @@ export class GrpcStream implements LinkStream {
   #released = false;
 
   /** `onReleased` is called once, when nothing is left to send or to wait for. */
-  constructor(onReleased: () => void) {
+  constructor(authenticates: boolean, onReleased: () => void) {
+    this.authenticates = authenticates;
     this.#onReleased = onReleased;
   }
 
@@ -35,10 +41,22 @@ export class GrpcStream implements LinkStream {
   attach(call: Call): void {
     this.#call = call;
     call.on('data', (frame: Buffer) => {
-      if (!this.#closed) this.reader?.frame(frame);
+      if (!this.#closed && (this.peer !== undefined || !this.authenticates)) this.reader?.frame(frame);
     });
     for (const frame of this.#waiting.splice(0)) call.write(frame);
     if (this.#closed) call.end();
+  }
+
+  /** Hands the stream to a member of the realm, or tells a stranger why it ends. */
+  settle(verdict: Verdict): void {
+    if (this.#closed) return;
+    if (verdict instanceof EsperantoError) {
+      this.send(encodeClose(verdict));
+      this.hangUp(verdict);
+    } else {
+      this.peer = verdict;
+      this.reader?.identified?.(verdict);
+    }
   }
 
   send(frame: Uint8Array): void {

@@ -2,6 +2,7 @@ import { Alarm } from '../../platform/alarm.js';
 import { ByteReader, MalformedError } from '../../platform/bytes.js';
 import type { Clock } from '../../platform/clock.js';
 import { EsperantoError } from '../../platform/errors.js';
+import type { Identity } from '../../platform/identity/identity.js';
 import type { PeerClock } from '../../platform/peer-clock.js';
 import { PIPE_CHANNELS, PIPE_MESSAGE_BYTES, type Pipe, type PipeReader } from '../../platform/pipe.js';
 import type { LinkMember, LinkPong } from '../../tuple/gen/federation_pb.js';
@@ -24,6 +25,7 @@ export interface LinkPipeOptions {
   readonly clock: Clock;
   readonly wire: PipeWire;
   readonly domain: string;
+  readonly peer?: Identity | undefined;
   readonly peerClock: PeerClock;
   /** Stands until the first ping is answered. */
   readonly handshakeMs: number;
@@ -61,6 +63,10 @@ export class LinkPipe implements Pipe {
     });
     this.#pingAlarm = new Alarm(this.#clock, () => this.#tick());
     this.#pingAlarm.ringBy(this.#clock.now());
+  }
+
+  get peer(): Identity | undefined {
+    return this.#options.peer;
   }
 
   get rttMs(): number {

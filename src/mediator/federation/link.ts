@@ -1,6 +1,7 @@
 import { MalformedError } from '../../platform/bytes.js';
 import type { Clock, Timer } from '../../platform/clock.js';
 import { EsperantoError } from '../../platform/errors.js';
+import type { Identity } from '../../platform/identity/identity.js';
 import { PeerClock } from '../../platform/peer-clock.js';
 import type { LinkHello, LinkMember } from '../../tuple/gen/federation_pb.js';
 import { isMember, type Rumour } from './directory.js';
@@ -13,11 +14,13 @@ const HELLO_WITHIN_MS = 5_000;
 const READY_WITHIN_MS = 15_000;
 const LONGEST_INCARNATION = 64;
 
-export type Identity = Pick<LinkHello, 'domain' | 'address' | 'incarnation' | 'expectedDomain'>;
+export type Greeting = Pick<LinkHello, 'domain' | 'address' | 'incarnation' | 'expectedDomain'>;
 
 export interface LinkEvents {
-  hello(link: Link, peer: Identity): void;
-  ready(link: Link, peer: Identity, members: readonly LinkMember[]): void;
+  /** In a realm, before this end has said anything. */
+  identified(link: Link): void;
+  hello(link: Link, peer: Greeting): void;
+  ready(link: Link, peer: Greeting, members: readonly LinkMember[]): void;
   members(members: readonly LinkMember[]): void;
   /** Called once, whichever end closed, and before the pipe's reader hears of it. */
   ended(link: Link, cause: EsperantoError | undefined): void;
@@ -32,26 +35,36 @@ export class Link {
   #timer: Timer;
   #spokeAtMs: number;
   #handshakeMs = 0;
-  #peer: Identity | undefined;
+  #peer: Greeting | undefined;
   #pipe: LinkPipe | undefined;
   #sentReady = false;
   #heardReady = false;
   #ended = false;
 
-  constructor(clock: Clock, stream: LinkStream, own: Identity, events: LinkEvents) {
+  constructor(clock: Clock, stream: LinkStream, own: Greeting, events: LinkEvents) {
     this.#clock = clock;
     this.#stream = stream;
     this.#events = events;
     this.#timer = this.#giveUpAfter(HELLO_WITHIN_MS);
     this.#spokeAtMs = clock.now();
+    const hello = encodeFrame({ case: 'hello', value: { ...own, version: LINK_VERSION } });
     stream.reader = {
+      identified: () => {
+        events.identified(this);
+        if (!this.#ended) stream.send(hello);
+      },
       frame: (bytes) => this.#receive(bytes),
       closed: (cause) => this.#end(cause ?? new EsperantoError('unavailable', 'The other end hung up.')),
     };
-    stream.send(encodeFrame({ case: 'hello', value: { ...own, version: LINK_VERSION } }));
+    if (!stream.authenticates) stream.send(hello);
   }
 
-  get peer(): Identity | undefined {
+  /** Who the other end has proved to be, where `peer` is who it says it is. */
+  get identity(): Identity | undefined {
+    return this.#stream.peer;
+  }
+
+  get peer(): Greeting | undefined {
     return this.#peer;
   }
 
@@ -79,6 +92,7 @@ export class Link {
       clock: this.#clock,
       wire: { send: (frame) => this.#stream.send(frame), close: (cause) => this.close(cause) },
       domain,
+      peer: this.identity,
       peerClock: this.#peerClock,
       handshakeMs: this.#handshakeMs,
       members: (members) => this.#events.members(members),

@@ -1,10 +1,22 @@
 import type { EsperantoError } from '../../platform/errors.js';
+import type { Identity } from '../../platform/identity/identity.js';
 import type { Pipe } from '../../platform/pipe.js';
+
+export interface LinkReader {
+  /** Called once and before any frame, on a stream that `authenticates`. */
+  identified?(peer: Identity): void;
+  frame(bytes: Uint8Array): void;
+  closed(cause: EsperantoError | undefined): void;
+}
 
 /** One two-way stream of frames between mediators: ordered and reliable until it breaks, which it may do silently. */
 export interface LinkStream {
   /** Set in the turn in which the stream is handed over. */
-  reader: { frame(bytes: Uint8Array): void; closed(cause: EsperantoError | undefined): void } | undefined;
+  reader: LinkReader | undefined;
+  /** True in a realm, where nothing is to be sent until the reader has heard who is at the other end. */
+  readonly authenticates?: boolean;
+  /** Whose key the other end has proved to hold. The realm signed it; it may be a device's, expired or revoked. */
+  readonly peer?: Identity | undefined;
   /** Frames are at most `LINK_FRAME_BYTES` long. */
   send(frame: Uint8Array): void;
   /** Lets frames already sent leave first. The reader of this end hears nothing more. */

@@ -1,10 +1,12 @@
 import { MalformedError } from '../../platform/bytes.js';
 import type { Clock, Timer } from '../../platform/clock.js';
 import { EsperantoError } from '../../platform/errors.js';
+import type { Identity } from '../../platform/identity/identity.js';
 import type { Logger } from '../../platform/log.js';
 import { randomName, type Random } from '../../platform/random.js';
+import { checkMediator } from './admission.js';
 import { Directory, MOST_MEMBERS, type Member, type Rumour } from './directory.js';
-import { Link, type Identity } from './link.js';
+import { Link, type Greeting } from './link.js';
 import type { LinkCarrier, Links, LinksObserver, LinkStream } from './links.js';
 import { Redial } from './redial.js';
 
@@ -26,6 +28,8 @@ export interface MeshOptions {
   /** What was last given to `remember`. */
   readonly members: readonly Member[];
   remember(members: readonly Member[]): void;
+  /** Why a mediator whose certificate is authentic may nevertheless not link: it has expired or been revoked. */
+  vet?(identity: Identity): EsperantoError | undefined;
 }
 
 /** An address from `join`. */
@@ -135,6 +139,7 @@ export class Mesh implements Links {
     const own = { domain, address: carrier.address, incarnation: this.#incarnation, expectedDomain };
     this.#handshakes.add(
       new Link(clock, stream, own, {
+        identified: (link) => void this.#turnsAway(link),
         hello: (link, peer) => this.#handleHello(link, peer, dial),
         ready: (link, peer, members) => this.#handleReady(link, peer, members),
         members: (members) => this.#spread(this.#believe(members)),
@@ -143,7 +148,16 @@ export class Mesh implements Links {
     );
   }
 
-  #handleHello(link: Link, peer: Identity, dial: Dial | undefined): void {
+  /** Asked at each step of a handshake, since a revocation may come between any two. */
+  #turnsAway(link: Link): boolean {
+    const { identity, peer } = link;
+    const refusal = identity && (checkMediator(identity, peer?.domain) ?? this.#options.vet?.(identity));
+    if (refusal !== undefined) link.close(refusal);
+    return refusal !== undefined;
+  }
+
+  #handleHello(link: Link, peer: Greeting, dial: Dial | undefined): void {
+    if (this.#turnsAway(link)) return;
     const { domain, log } = this.#options;
     if (!isExpected(domain, peer.expectedDomain) || !isExpected(peer.domain, dial?.expectedDomain ?? '')) {
       return link.close();
@@ -163,12 +177,13 @@ export class Mesh implements Links {
       dial.seed.domain = peer.domain;
       dial.seed.answered ||= this.#open.has(peer.domain);
     }
-    if (!this.#picks(peer)) this.#vet(link, peer, () => link.sendReady(this.#rumours(this.#directory.members)));
+    if (!this.#picks(peer)) this.#whenVacant(link, peer, () => link.sendReady(this.#rumours(this.#directory.members)));
   }
 
-  #handleReady(link: Link, peer: Identity, members: readonly Rumour[]): void {
+  #handleReady(link: Link, peer: Greeting, members: readonly Rumour[]): void {
+    if (this.#turnsAway(link)) return;
     if (this.#picks(peer)) {
-      return this.#vet(link, peer, () => {
+      return this.#whenVacant(link, peer, () => {
         link.sendReady(this.#rumours(this.#directory.members));
         this.#adopt(link, peer, members);
       });
@@ -178,12 +193,12 @@ export class Mesh implements Links {
     if (!link.ended) this.#adopt(link, peer, members);
   }
 
-  #picks(peer: Identity): boolean {
+  #picks(peer: Greeting): boolean {
     return this.#options.domain < peer.domain;
   }
 
   /** Goes on with a handshake unless its domain has a link that is alive. */
-  #vet(link: Link, peer: Identity, proceed: () => void): void {
+  #whenVacant(link: Link, peer: Greeting, proceed: () => void): void {
     const { pipe, peer: holder } = this.#open.get(peer.domain) ?? {};
     if (pipe === undefined || holder === undefined) return proceed();
     if (holder.incarnation === peer.incarnation) return this.#picks(peer) ? link.close() : proceed();
@@ -197,13 +212,13 @@ export class Mesh implements Links {
     }
     pipe.probe((alive) => {
       patience?.cancel();
-      if (link.ended) return;
+      if (link.ended || this.#turnsAway(link)) return;
       if (alive) link.close(claimedTwice(peer.domain, holder.address, peer.address));
-      else this.#vet(link, peer, proceed);
+      else this.#whenVacant(link, peer, proceed);
     });
   }
 
-  #adopt(link: Link, peer: Identity, members: readonly Rumour[]): void {
+  #adopt(link: Link, peer: Greeting, members: readonly Rumour[]): void {
     const { domain, address } = peer;
     this.#handshakes.delete(link);
     const pipe = link.open(domain);
@@ -239,7 +254,7 @@ export class Mesh implements Links {
   #handleEnd(link: Link, cause: EsperantoError | undefined, dial: Dial | undefined): void {
     const { peer } = link;
     if (this.#handshakes.delete(link)) {
-      if (cause !== undefined) this.#logFailure(peer, cause, dial);
+      if (cause !== undefined) this.#logFailure(link, cause, dial);
     } else if (peer !== undefined) {
       this.#open.delete(peer.domain);
       if (cause === undefined) this.#options.log.info({ peer: peer.domain }, 'A link to a mediator closed.');
@@ -249,16 +264,16 @@ export class Mesh implements Links {
     dial?.done();
   }
 
-  #logFailure(peer: Identity | undefined, cause: EsperantoError, dial: Dial | undefined): void {
+  #logFailure({ peer, identity }: Link, cause: EsperantoError, dial: Dial | undefined): void {
     const { log } = this.#options;
-    const domain = peer?.domain ?? (dial?.expectedDomain || undefined);
+    const domain = identity?.name ?? peer?.domain ?? (dial?.expectedDomain || undefined);
     const fields = { peer: domain, address: peer?.address ?? dial?.address, code: cause.code, cause: cause.message };
     if (cause.code === 'unavailable') {
       // Once a seed's domain is known, the dial for that domain reports the outage.
       const isNews = dial?.isFirstAttempt && dial.seed?.domain === undefined;
       return log[isNews ? 'warn' : 'debug'](fields, 'Cannot reach a mediator. Still trying.');
     }
-    const key = `${domain} ${fields.address} ${cause.code}`;
+    const key = `${domain ?? fields.address} ${cause.code} ${cause.message}`;
     if (this.#refusalsLogged.has(key)) return;
     if (this.#refusalsLogged.size >= MOST_REFUSALS_REMEMBERED) this.#refusalsLogged.clear();
     this.#refusalsLogged.add(key);

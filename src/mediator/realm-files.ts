@@ -1,0 +1,94 @@
+import { EsperantoError, messageOf } from '../platform/errors.js';
+import type { Credentials } from '../platform/identity/identity.js';
+import { parseRevocationFile } from '../platform/identity/revocations.js';
+import type { Logger } from '../platform/log.js';
+import { parsePolicy } from './access/policy-file.js';
+import type { Policy } from './access/policy.js';
+import type { Mediator } from './mediator.js';
+import type { Settings } from './start-options.js';
+import { WatchedFile } from './watched-file.js';
+
+/** Keeps a mediator in step with its policy file and its revocations file. */
+export class RealmFiles {
+  /** As at the start. */
+  readonly policy: Policy | undefined;
+  /** As at the start. */
+  readonly revocations: readonly Uint8Array[];
+  readonly #policyFile: WatchedFile | undefined;
+  readonly #revocationsFile: WatchedFile | undefined;
+  readonly #log: Logger;
+  #core: Mediator | undefined;
+
+  /** Throws if either file is bad. */
+  constructor({ policy, revocations, credentials, log }: Settings) {
+    this.#log = log;
+    this.#policyFile = policy === undefined ? undefined : new WatchedFile(policy, 'policy');
+    this.#revocationsFile = revocations === undefined ? undefined : new WatchedFile(revocations, 'revocations');
+    this.policy = this.#policyFile && readPolicy(this.#policyFile);
+    this.revocations = this.#revocationsFile ? readSigned(this.#revocationsFile, credentials) : [];
+  }
+
+  follow(core: Mediator): void {
+    this.#core = core;
+    if (this.revocations.length > 0) core.revoke(this.revocations);
+    this.#policyFile?.watch(() => this.#reloadPolicy());
+    this.#revocationsFile?.watch(() => this.#reloadRevocations());
+  }
+
+  reload(): void {
+    this.#reloadPolicy();
+    this.#reloadRevocations();
+  }
+
+  close(): void {
+    this.#core = undefined;
+    this.#policyFile?.close();
+    this.#revocationsFile?.close();
+  }
+
+  #reloadPolicy(): void {
+    const file = this.#policyFile;
+    if (file === undefined || this.#core === undefined) return;
+    try {
+      this.#core.setPolicy(readPolicy(file));
+      this.#log.info({ file: file.path }, 'Reloaded the policy.');
+    } catch (error) {
+      this.#log.error({ file: file.path, cause: messageOf(error) }, 'The earlier policy stays in force.');
+    }
+  }
+
+  #reloadRevocations(): void {
+    const file = this.#revocationsFile;
+    if (file === undefined || this.#core === undefined) return;
+    try {
+      const added = this.#core.revoke(readRevocations(file));
+      this.#log.info({ file: file.path, added }, 'Reloaded the revocations.');
+    } catch (error) {
+      this.#log.error({ file: file.path, cause: messageOf(error) }, 'No revocation was added.');
+    }
+  }
+}
+
+function readPolicy(file: WatchedFile): Policy {
+  return parsePolicy(file.read(), file.path);
+}
+
+/** The file comes to exist only with a realm's first revocation. */
+function readRevocations(file: WatchedFile): Uint8Array[] {
+  try {
+    return parseRevocationFile(file.read(), file.path);
+  } catch (error) {
+    if (error instanceof EsperantoError && error.code === 'not_found') return [];
+    throw error;
+  }
+}
+
+function readSigned(file: WatchedFile, credentials: Credentials | undefined): Uint8Array[] {
+  const statements = readRevocations(file);
+  try {
+    for (const statement of statements) credentials?.().verifyRevocation(statement);
+  } catch (error) {
+    throw new EsperantoError('invalid_argument', `${file.path}: ${messageOf(error)}`, { cause: error });
+  }
+  return statements;
+}
