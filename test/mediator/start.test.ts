@@ -101,7 +101,10 @@ test('a start that fails, like a close, frees the ports and the folder', async (
   await expectRefusal({ ...same, listen: (await silentSocket()).address }, 'in use');
   await expectRefusal({ ...same, listen: taken }, 'in use');
   await expectRefusal({ ...same, federation: taken }, `${taken}: the port is in use`);
-  await expectRefusal({ ...same, admin: taken }, `${taken}: the port is in use`);
+  await expectRefusal(
+    { ...same, admin: taken },
+    `${taken}: the port is in use. By default a mediator takes three ports in a row`,
+  );
   await expectRefusal({ ...same, domain: 'south' }, 'north');
   expect(await start(same)).toMatchObject({ address: first.address, admin: first.admin });
 });

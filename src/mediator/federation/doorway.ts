@@ -54,14 +54,14 @@ export class Doorway {
       {
         ...contextOptionsOf(membership),
         requestCert: true,
-        // See `diallingCredentials`.
+        // See `DiallingCredentials`.
         rejectUnauthorized: false,
         ALPNProtocols: ['h2'],
         handshakeTimeout: PATIENCE_MS,
       },
       (socket) => {
         socket.on('error', () => socket.destroy());
-        this.#enter(socket, judge(membership, socket.getPeerX509Certificate()?.raw, hostOf(socket)));
+        this.#enter(socket, judge(membership, socket.getPeerCertificate().raw, hostOf(socket)));
       },
     );
     server.on('tlsClientError', (_error, socket) => socket.destroy());

@@ -16,7 +16,7 @@ import { Federation } from '../../tuple/gen/federation_pb.js';
 import { checkDialable, listenOn, resolveHost } from '../sockets.js';
 import { Doorway } from './doorway.js';
 import { GrpcStream } from './grpc-stream.js';
-import { diallingCredentials, judge, lacksCredentials, TLS_CHANNEL_OPTIONS, type Verdict } from './link-tls.js';
+import { DiallingCredentials, lacksCredentials, type Verdict } from './link-tls.js';
 import { LINK_FRAME_BYTES, type LinkCarrier, type LinkStream } from './links.js';
 import { WINDOW_BYTES } from './pieces.js';
 
@@ -174,17 +174,11 @@ export class GrpcCarrier implements LinkCarrier {
 function call(endpoint: Endpoint, stream: GrpcStream, membership: Membership | undefined): () => void {
   const address = formatEndpoint(endpoint);
   const target = `${isIPv6(endpoint.host) ? 'ipv6' : 'ipv4'}:${address}`;
-  const client =
-    membership === undefined
-      ? new Client(target, grpcCredentials.createInsecure(), CLIENT_OPTIONS)
-      : new Client(target, diallingCredentials(membership), { ...CLIENT_OPTIONS, ...TLS_CHANNEL_OPTIONS });
+  const tls = membership && new DiallingCredentials(membership, address);
+  const client = new Client(target, tls ?? grpcCredentials.createInsecure(), CLIENT_OPTIONS);
   const duplex = client.makeBidiStreamRequest(LINK_PATH, asBuffer, unchanged);
-  if (membership !== undefined) {
-    // The headers of the answer come before its first frame, and from the connection that carries the call.
-    duplex.once('metadata', () =>
-      stream.settle(judge(membership, duplex.getAuthContext()?.sslPeerCertificate?.raw, address)),
-    );
-  }
+  // The headers of the answer come before its first frame.
+  if (tls !== undefined) duplex.once('metadata', () => stream.settle(tls.verdict));
   let cause: EsperantoError | undefined;
   // The error overtakes frames that have arrived but are not yet read; `end` follows them.
   duplex.on('error', (error: ServiceError) => (cause = explain(error, address)));
@@ -193,6 +187,7 @@ function call(endpoint: Endpoint, stream: GrpcStream, membership: Membership | u
   return () => {
     duplex.cancel();
     client.close();
+    tls?.abandon();
   };
 }
 

@@ -1,5 +1,7 @@
-import { createSecureContext, type SecureContextOptions } from 'node:tls';
-import { credentials as grpcCredentials, type ChannelCredentials, type ChannelOptions } from '@grpc/grpc-js';
+import { once } from 'node:events';
+import type { Socket } from 'node:net';
+import { connect, type SecureContextOptions } from 'node:tls';
+import { CallCredentials, ChannelCredentials, type experimental } from '@grpc/grpc-js';
 import { EsperantoError, messageOf } from '../../platform/errors.js';
 import type { Identity, Membership } from '../../platform/identity/identity.js';
 
@@ -9,9 +11,6 @@ export type Verdict = Identity | EsperantoError;
 const GIVE_CREDENTIALS =
   'Start both with --credentials, from "esperanto realm issue DIR --mediator DOMAIN" in one realm.';
 
-/** TLS forbids an IP address as a server's name. Nothing depends on this one. */
-export const TLS_CHANNEL_OPTIONS: ChannelOptions = { 'grpc.ssl_target_name_override': 'mediator' };
-
 export function contextOptionsOf({ tls }: Membership): SecureContextOptions {
   return { ca: tls.realmPem, cert: tls.certificatePem, key: tls.keyPem, minVersion: 'TLSv1.3' };
 }
@@ -20,11 +19,60 @@ export function contextOptionsOf({ tls }: Membership): SecureContextOptions {
  * At both ends TLS only proves that the peer holds its certificate's key, and `judge` decides before any frame is
  * sent or read. Were OpenSSL to decide, it would drop the connection with neither end able to say why.
  */
-export function diallingCredentials(membership: Membership): ChannelCredentials {
-  return grpcCredentials.createFromSecureContext(createSecureContext(contextOptionsOf(membership)), {
-    rejectUnauthorized: false,
-    checkServerIdentity: () => undefined,
-  });
+export class DiallingCredentials extends ChannelCredentials {
+  readonly #membership: Membership;
+  readonly #address: string;
+  #verdict: Verdict | undefined;
+  #handshaking: Socket | undefined;
+  #used = false;
+
+  constructor(membership: Membership, address: string) {
+    super();
+    this.#membership = membership;
+    this.#address = address;
+  }
+
+  /** Ours, because gRPC's own credentials hide a certificate that is expired or of another realm. */
+  get verdict(): Verdict {
+    return this.#verdict ?? lacksCredentials(this.#address);
+  }
+
+  /** gRPC cannot drop a connection that it has not yet been handed, and a silent peer would keep it for good. */
+  abandon(): void {
+    this.#used = true;
+    this.#handshaking?.destroy(new Error('The dial was given up.'));
+  }
+
+  _isSecure(): boolean {
+    return true;
+  }
+
+  _equals(other: ChannelCredentials): boolean {
+    return this === other;
+  }
+
+  _createSecureConnector(): experimental.SecureConnector {
+    return {
+      connect: (socket) => this.#secure(socket),
+      waitForReady: () => Promise.resolve(),
+      getCallCredentials: () => CallCredentials.createEmpty(),
+      destroy: () => {},
+    };
+  }
+
+  async #secure(plain: Socket): Promise<experimental.SecureConnectResult> {
+    // If gRPC could connect again, the verdict on one connection might pass for that on another.
+    if (this.#used) throw new Error('The connection broke.');
+    this.#used = true;
+    const options = { ...contextOptionsOf(this.#membership), rejectUnauthorized: false, ALPNProtocols: ['h2'] };
+    const socket = connect({ ...options, socket: plain });
+    socket.on('error', () => socket.destroy());
+    this.#handshaking = socket;
+    await once(socket, 'secureConnect');
+    this.#handshaking = undefined;
+    this.#verdict = judge(this.#membership, socket.getPeerCertificate().raw, this.#address);
+    return { socket, secure: true };
+  }
 }
 
 /** `where` is the peer's host or address. */
