@@ -1,0 +1,129 @@
+import type { Comparison, Literal, Predicate, Term, TextTest } from '../language/syntax.js';
+import { nextDown, nextUp } from './doubles.js';
+
+/** A prefix or suffix is indexed by this many UTF-16 units at most, since an event is cut once for each length. */
+const LONGEST_AFFIX = 128;
+/** A name of more parts than this is left to the evaluator. */
+const MOST_NAME_PARTS = 16;
+
+/** One way to read an attribute as a number. Strings, whole or cut, are numbered by a table. */
+export type Facet = 'presence' | 'number' | 'boolean' | 'string' | 'prefix' | 'suffix';
+
+/** How a reading must relate to a range. Only `ABSENT` holds when there is no reading. */
+export const INSIDE = 0;
+export const INSIDE_OR_NAN = 1;
+export const OUTSIDE = 2;
+export const ABSENT = 3;
+
+export interface Condition {
+  readonly name: string;
+  readonly facet: Facet;
+  readonly mode: number;
+  /** Inclusive. */
+  readonly low: number;
+  readonly high: number;
+  /** For the facets of a string, stands in for the range. */
+  readonly text: string | undefined;
+}
+
+/** Conditions that must all hold. If it is `exact` they also suffice; otherwise the evaluator has the last word. */
+export interface Clause {
+  readonly conditions: readonly Condition[];
+  readonly exact: boolean;
+}
+
+export const UNDECIDED: Clause = { conditions: [], exact: false };
+
+function onRange(name: string, facet: Facet, mode: number, low: number, high = low): Condition {
+  return { name, facet, mode, low, high, text: undefined };
+}
+
+function onText(name: string, facet: Facet, mode: number, text: string): Condition {
+  return { name, facet, mode, low: 0, high: 0, text };
+}
+
+function clauseOf(condition: Condition, exact: boolean): Clause {
+  const { name } = condition;
+  const tooDeep = name.length >= MOST_NAME_PARTS && name.split('.').length > MOST_NAME_PARTS;
+  return tooDeep ? UNDECIDED : { conditions: [condition], exact };
+}
+
+function firstName(term: Term): string | undefined {
+  if (term.kind === 'name') return term.name;
+  if (term.kind === 'literal') return undefined;
+  return term.kind === 'arithmetic' ? (firstName(term.left) ?? firstName(term.right)) : firstName(term.operand);
+}
+
+/** A predicate is neither true nor false while its term lacks an attribute, so that much is always known. */
+function needsAttribute(term: Term): Clause {
+  const name = firstName(term);
+  return name === undefined ? UNDECIDED : clauseOf(onRange(name, 'presence', INSIDE, 1), false);
+}
+
+const OPPOSITE = { '<': '>=', '<=': '>', '>': '<=', '>=': '<' } as const;
+
+function ordering(name: string, operator: keyof typeof OPPOSITE, literal: Literal, wanted: boolean): Clause {
+  const bound = Number(literal.value);
+  const exact = literal.type === 'double' || Number.isSafeInteger(bound);
+  const effective = wanted ? operator : OPPOSITE[operator];
+  // Integers that round to one double may still differ, so an inexact bound stays inclusive.
+  const strict = exact && (effective === '<' || effective === '>');
+  const mode = wanted ? INSIDE : INSIDE_OR_NAN;
+  return effective === '<' || effective === '<='
+    ? clauseOf(onRange(name, 'number', mode, -Infinity, strict ? nextDown(bound) : bound), exact)
+    : clauseOf(onRange(name, 'number', mode, strict ? nextUp(bound) : bound, Infinity), exact);
+}
+
+function equality(name: string, literal: Literal, equal: boolean): Clause | undefined {
+  const mode = equal ? INSIDE : OUTSIDE;
+  if (literal.type === 'string') return clauseOf(onText(name, 'string', mode, literal.value), true);
+  if (literal.type === 'boolean') {
+    return clauseOf(onRange(name, 'boolean', INSIDE, Number(literal.value === equal)), true);
+  }
+  const value = Number(literal.value);
+  if (Number.isNaN(value)) return undefined;
+  const exact = literal.type === 'double' || Number.isSafeInteger(value);
+  return exact || equal ? clauseOf(onRange(name, 'number', mode, value), exact) : undefined;
+}
+
+/** What must hold for a comparison to be true or, when not `wanted`, to be false. Undefined is neither. */
+export function comparisonClause(left: Term, operator: Comparison, right: Term, wanted: boolean): Clause {
+  if (left.kind !== 'name' || right.kind !== 'literal') return needsAttribute(left);
+  if (operator === '==' || operator === '!=') {
+    return equality(left.name, right, (operator === '==') === wanted) ?? needsAttribute(left);
+  }
+  const ordered = right.type !== 'string' && right.type !== 'boolean' && Number.isFinite(Number(right.value));
+  return ordered ? ordering(left.name, operator, right, wanted) : needsAttribute(left);
+}
+
+/** The literal text that every match of the pattern begins and ends with. */
+function affixesOf(test: TextTest, pattern: string): { prefix: string; suffix: string } {
+  if (test === 'begins-with') return { prefix: pattern, suffix: '' };
+  if (test === 'ends-with') return { prefix: '', suffix: pattern };
+  if (test === 'wildcard') {
+    const pieces = pattern.split(/[*?[\]\\]/);
+    return { prefix: pieces[0] ?? '', suffix: pieces.at(-1) ?? '' };
+  }
+  // The last plain character may be under a quantifier.
+  const anchored = test === 'regex' && !pattern.includes('|') ? /^\^([\w /:@-]+)[\w /:@-]/.exec(pattern) : null;
+  return { prefix: anchored?.[1] ?? '', suffix: '' };
+}
+
+export function textClause(subject: Term, test: TextTest, pattern: string, wanted: boolean): Clause {
+  if (subject.kind !== 'name') return needsAttribute(subject);
+  const { prefix, suffix } = affixesOf(test, pattern);
+  const facet = prefix.length >= suffix.length ? 'prefix' : 'suffix';
+  const affix = facet === 'prefix' ? prefix.slice(0, LONGEST_AFFIX) : suffix.slice(-LONGEST_AFFIX);
+  const exact = (test === 'begins-with' || test === 'ends-with') && affix === pattern;
+  if (!exact && (!wanted || affix === '')) return needsAttribute(subject);
+  return clauseOf(onText(subject.name, facet, wanted ? INSIDE : OUTSIDE, affix), exact);
+}
+
+export function presenceClauses(
+  { kind, subject }: Extract<Predicate, { kind: 'exists' | 'require' | 'type' }>,
+  wanted: boolean,
+): Clause[] {
+  if (kind === 'type') return [needsAttribute(subject)];
+  if (kind === 'require' && !wanted) return [];
+  return [clauseOf(onRange(subject.name, 'presence', wanted ? INSIDE : ABSENT, 1), true)];
+}

@@ -1,0 +1,197 @@
+import type { Attributes } from '../language/attributes.js';
+import { ABSENT, INSIDE, INSIDE_OR_NAN } from './conditions.js';
+import type { Reading } from './reading.js';
+import { ShardedMap } from './sharded-map.js';
+
+/** A condition in numbers. */
+export interface Check {
+  readonly dimension: number;
+  readonly mode: number;
+  readonly low: number;
+  readonly high: number;
+}
+
+export interface Subscription<Id> {
+  readonly id: Id;
+  /** Kept only when some clause is not exact. */
+  readonly test: ((event: Attributes) => boolean) | undefined;
+  /** The node of each clause. Most filters have one, and an array would double their size. */
+  homes: Node<Id> | Node<Id>[] | undefined;
+  /** The last match that settled it, so that several clauses give one result. */
+  settledIn: number;
+}
+
+/** One clause of a subscription. */
+export interface Row<Id> {
+  readonly owner: Subscription<Id>;
+  readonly exact: boolean;
+  readonly checks: readonly Check[];
+}
+
+/** Divides rows among child nodes by their check in one dimension, so that an event visits few of the children. */
+export interface Partition<Id> {
+  readonly node: Node<Id>;
+  readonly dimension: number;
+  /** Of two partitions that would take a row, the higher gets it. */
+  readonly preference: number;
+  readonly isEmpty: boolean;
+  /** Its place in its node's list. */
+  position: number;
+  accepts(check: Check): boolean;
+  /** The child for an accepted check, made if need be. */
+  childFor(check: Check): Node<Id>;
+  drop(cell: number): void;
+  /** Adds every child that may hold a match for this key. */
+  visit(key: number, queue: Node<Id>[]): void;
+}
+
+export interface Search<Id> {
+  readonly event: Attributes;
+  readonly reading: Reading;
+  readonly serial: number;
+  readonly found: Id[];
+}
+
+/** Up to this many partitions are tried in turn. More are looked up by dimension. */
+const FEW_PARTITIONS = 16;
+const CHECK_LENGTH = 3;
+
+function holds(code: number, low: number, high: number, { keys, isPresent }: Reading): boolean {
+  const key = keys[code >> 2] ?? NaN;
+  const inside = key >= low && key <= high;
+  const mode = code & 3;
+  if (mode === INSIDE) return inside;
+  if (isPresent[code >> 2] !== 1) return mode === ABSENT;
+  return mode === INSIDE_OR_NAN ? inside || Number.isNaN(key) : mode !== ABSENT && !inside;
+}
+
+/** Holds the rows that none of its partitions takes. */
+export class Node<Id> {
+  /**
+   * The rows end to end, so that a scan follows no pointers. Each is a header (twice its length, plus one if it is
+   * exact) and then for each check: dimension × 4 + mode, low, high.
+   */
+  #packed: number[] = [];
+  #owners: Subscription<Id>[] = [];
+  #partitions: Partition<Id>[] | undefined;
+  #byDimension: ShardedMap<number, Partition<Id>[]> | undefined;
+
+  constructor(
+    public parent: Partition<Id> | undefined,
+    public cell: number,
+  ) {}
+
+  get rowCount(): number {
+    return this.#owners.length;
+  }
+
+  get isEmpty(): boolean {
+    return this.#owners.length === 0 && !this.#partitions;
+  }
+
+  append({ owner, exact, checks }: Row<Id>): void {
+    const first = this.#owners.length === 0;
+    this.#packed.push((1 + checks.length * CHECK_LENGTH) * 2 + Number(exact));
+    for (const { dimension, mode, low, high } of checks) this.#packed.push(dimension * 4 + mode, low, high);
+    // A push leaves room for 16 more, which a node of one row would never use.
+    if (first) [this.#packed, this.#owners] = [this.#packed.slice(), [owner]];
+    else this.#owners.push(owner);
+  }
+
+  /** Removes one of the owner's rows, and returns its checks. */
+  take(owner: Subscription<Id>): Check[] {
+    const index = this.#owners.indexOf(owner);
+    if (index < 0) throw new Error('A subscription is missing from its node.');
+    let start = 0;
+    for (let row = 0; row < index; row++) start += this.#lengthAt(start);
+    const checks = this.#checksAt(start);
+    this.#packed.splice(start, this.#lengthAt(start));
+    this.#owners.splice(index, 1);
+    return checks;
+  }
+
+  takeAll(): Row<Id>[] {
+    let start = 0;
+    const rows = this.#owners.map((owner) => {
+      const row = { owner, exact: ((this.#packed[start] ?? 0) & 1) === 1, checks: this.#checksAt(start) };
+      start += this.#lengthAt(start);
+      return row;
+    });
+    this.#packed = [];
+    this.#owners = [];
+    return rows;
+  }
+
+  /** Includes all of its partitions in the dimension, and may include others. */
+  partitionsNear(dimension: number): readonly Partition<Id>[] | undefined {
+    return this.#byDimension ? this.#byDimension.get(dimension) : this.#partitions;
+  }
+
+  addPartition(partition: Partition<Id>): void {
+    partition.position = this.#partitions?.length ?? 0;
+    if (this.#partitions) this.#partitions.push(partition);
+    else this.#partitions = [partition];
+    if (!this.#byDimension && this.#partitions.length <= FEW_PARTITIONS) return;
+    const unlisted = this.#byDimension ? [partition] : this.#partitions;
+    const byDimension = (this.#byDimension ??= new ShardedMap());
+    for (const each of unlisted) byDimension.set(each.dimension, [each].concat(byDimension.get(each.dimension) ?? []));
+  }
+
+  removePartition(partition: Partition<Id>): void {
+    const partitions = this.#partitions ?? [];
+    const last = partitions.pop();
+    if (last && last !== partition) {
+      last.position = partition.position;
+      partitions[last.position] = last;
+    }
+    if (partitions.length === 0) this.#partitions = this.#byDimension = undefined;
+    const others = this.#byDimension?.get(partition.dimension)?.filter((each) => each !== partition);
+    if (others?.length) this.#byDimension?.set(partition.dimension, others);
+    else this.#byDimension?.delete(partition.dimension);
+  }
+
+  /** Adds the children that the event leads to. */
+  descend({ keys, isPresent, dimensions, count }: Reading, queue: Node<Id>[]): void {
+    if (!this.#partitions) return;
+    if (this.#byDimension && count < this.#partitions.length) {
+      for (const dimension of dimensions.subarray(0, count)) {
+        for (const partition of this.#byDimension.get(dimension) ?? []) partition.visit(keys[dimension] ?? NaN, queue);
+      }
+      return;
+    }
+    for (const partition of this.#partitions) {
+      const { dimension } = partition;
+      if (isPresent[dimension] === 1) partition.visit(keys[dimension] ?? NaN, queue);
+    }
+  }
+
+  /** Adds the matches among its own rows. */
+  scan({ event, reading, serial, found }: Search<Id>): void {
+    const packed = this.#packed;
+    for (let start = 0, row = 0; start < packed.length; row++) {
+      const header = packed[start] ?? 0;
+      let at = start + 1;
+      start += header >> 1;
+      while (at < start && holds(packed[at] ?? 0, packed[at + 1] ?? 0, packed[at + 2] ?? 0, reading))
+        at += CHECK_LENGTH;
+      const owner = at < start ? undefined : this.#owners[row];
+      if (!owner || owner.settledIn === serial) continue;
+      owner.settledIn = serial;
+      if ((header & 1) === 1 || owner.test?.(event)) found.push(owner.id);
+    }
+  }
+
+  #lengthAt(start: number): number {
+    return (this.#packed[start] ?? 0) >> 1;
+  }
+
+  #checksAt(start: number): Check[] {
+    const packed = this.#packed;
+    const checks: Check[] = [];
+    for (let at = start + 1, end = start + this.#lengthAt(start); at < end; at += CHECK_LENGTH) {
+      const code = packed[at] ?? 0;
+      checks.push({ dimension: code >> 2, mode: code & 3, low: packed[at + 1] ?? 0, high: packed[at + 2] ?? 0 });
+    }
+    return checks;
+  }
+}
