@@ -9,6 +9,10 @@ export interface WireType<T> {
   readonly name: string;
   /** How a sequence packs this type, if it is numeric. */
   readonly packing?: Packing<T>;
+  /** An enum's members. */
+  readonly members?: readonly string[];
+  /** A struct's fields. */
+  readonly fields?: { readonly types: ReadonlyMap<string, WireType<unknown>> };
   /** Checks `value` and appends it as the `kind` of a `Value` message. */
   write(writer: ByteWriter, value: unknown, depth: number): void;
   /** Reads the value before which the reader stands, and which was sent under `tag`. */

@@ -126,6 +126,7 @@ function enumeration<const Member extends string>(name: string, members: readonl
   }
   return {
     name,
+    members,
     write: (writer, value) => void writer.varint(tags.ENUM).string(check(value)),
     read: (reader, tag) => check(readText(reader, tag, name)),
   };

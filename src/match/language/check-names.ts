@@ -1,0 +1,146 @@
+/** Catches the filters that an interface's parameters show to be mistaken, which would otherwise just never match. */
+import { quote } from '../../platform/errors.js';
+import type { WireType } from '../../tuple/values/wire-type.js';
+import { wire } from '../../tuple/values/wire.js';
+import { familyOf, type Family } from './build.js';
+import type { Filter } from './filter.js';
+import { locating, Mistake, suggest } from './mistake.js';
+import { compare, isNumber } from './operations.js';
+import type { Literal, Name, Term } from './syntax.js';
+import { walk, type Node } from './walk.js';
+
+type Type = WireType<unknown>;
+type Parameters = ReadonlyMap<string, Type>;
+
+const HOW_TO_COMPARE: Readonly<Record<Family | 'other', string>> = {
+  number: 'Compare it with a number, without quotes.',
+  string: 'Compare it with a quoted string, using == or a text function.',
+  boolean: 'Compare it with true or false, using ==.',
+  other: "Use exists(), a struct's field as in shelf.x, or size() of octets.",
+};
+
+function familyOfType(type: Type): Family | 'other' {
+  if (type.packing !== undefined) return 'number';
+  if (type === wire.string || type === wire.char || type.members !== undefined) return 'string';
+  return type === wire.boolean ? 'boolean' : 'other';
+}
+
+/** Follows a dotted name as `lookUp` does. */
+function typeAt(parameters: Parameters, name: string): Type | undefined {
+  const dot = name.indexOf('.');
+  const fields = dot < 0 ? undefined : parameters.get(name.slice(0, dot))?.fields?.types;
+  return parameters.get(name) ?? (fields && typeAt(fields, name.slice(dot + 1)));
+}
+
+/** The names at the level where `name` goes astray, each as a whole path. */
+function namesNear(parameters: Parameters, name: string): string[] {
+  const [head = '', ...rest] = name.split('.');
+  const fields = rest.length > 0 ? parameters.get(head)?.fields?.types : undefined;
+  if (fields !== undefined) return namesNear(fields, rest.join('.')).map((path) => `${head}.${path}`);
+  return [...parameters].flatMap(([key, type]) => [
+    key,
+    ...[...(type.fields?.types.keys() ?? [])].map((field) => `${key}.${field}`),
+  ]);
+}
+
+function holdsNumber({ packing }: Type, literal: Literal): boolean {
+  if (packing === undefined || !isNumber(literal)) return false;
+  try {
+    const value = packing.fit(literal.value, packing.tag);
+    if (typeof value === 'bigint') return true;
+    return compare('==', { type: 'double', value: Number(value) }, literal) === true;
+  } catch {
+    return false;
+  }
+}
+
+function canEqual(type: Type, literal: Literal): boolean {
+  if (literal.type === 'boolean') return type === wire.boolean;
+  if (literal.type !== 'string') return type === wire.double || holdsNumber(type, literal);
+  if (type === wire.char) return literal.value.length === 1 && literal.value <= '\xff';
+  return type === wire.string || (type.members?.includes(literal.value) ?? false);
+}
+
+function equalityHint(types: readonly Type[], literal: Literal): string {
+  const members = types.flatMap((type) => type.members ?? []);
+  if (members.length > 0) return suggest(String(literal.value), [...new Set(members)]);
+  if (literal.type === 'string') return 'Give one character.';
+  return types.includes(wire.float) ? 'Test a range with < and >.' : 'Give a whole number in its range.';
+}
+
+class Checker {
+  constructor(
+    private readonly methods: readonly Parameters[],
+    private readonly what: string,
+  ) {}
+
+  check(node: Node): void {
+    if (node.kind === 'name') this.#typesOf(node);
+    else if (node.kind === 'text') this.#expect(node.subject, 'string');
+    else if (node.kind === 'transform') this.#expect(node.operand, 'string');
+    else if (node.kind === 'sign') this.#expect(node.operand, 'number');
+    else if (node.kind === 'size') this.#checkSized(node.operand);
+    else if (node.kind === 'equals') for (const term of node.candidates) this.#checkEquality(node.subject, term);
+    else if (node.kind === 'compare' && (node.operator === '==' || node.operator === '!=')) {
+      this.#checkEquality(node.left, node.right);
+    } else if (node.kind === 'compare' || node.kind === 'arithmetic') {
+      this.#expect(node.left, 'number');
+      this.#expect(node.right, 'number');
+    }
+  }
+
+  /** One type for each method that has the parameter. */
+  #typesOf({ name, offset }: Name): Type[] {
+    const types = this.methods.flatMap((parameters) => typeAt(parameters, name) ?? []);
+    if (types.length > 0) return types;
+    throw new Mistake(offset, `${quote(name)} is not a parameter of ${this.what}. ${this.#hintForUnknown(name)}`);
+  }
+
+  #hintForUnknown(name: string): string {
+    const types = this.methods.flatMap((parameters) => [...parameters.values()]);
+    if (types.length === 0) return 'There are no parameters to filter on.';
+    if (types.some((type) => type.members?.includes(name))) return "Put an enum's member in quotes.";
+    return suggest(name, [...new Set(this.methods.flatMap((parameters) => namesNear(parameters, name)))]);
+  }
+
+  #describe(name: Name): string {
+    const types = new Set(this.#typesOf(name).map((type) => type.name));
+    return `${quote(name.name)} has type ${[...types].join(' or ')} in ${this.what}`;
+  }
+
+  #expect(term: Term, family: Family | undefined): void {
+    if (term.kind !== 'name' || family === undefined) return;
+    const families = this.#typesOf(term).map(familyOfType);
+    if (families.includes(family)) return;
+    const hint = HOW_TO_COMPARE[families[0] ?? 'other'];
+    throw new Mistake(term.offset, `${this.#describe(term)}, but is used as a ${family}. ${hint}`);
+  }
+
+  #checkSized(term: Term): void {
+    if (term.kind === 'name' && !this.#typesOf(term).includes(wire.octets)) this.#expect(term, 'string');
+  }
+
+  #checkEquality(left: Term, right: Term): void {
+    this.#expect(left, familyOf(right));
+    this.#expect(right, familyOf(left));
+    const [name, literal] = left.kind === 'name' ? [left, right] : [right, left];
+    if (name.kind !== 'name' || literal.kind !== 'literal') return;
+    const types = this.#typesOf(name);
+    if (types.some((type) => canEqual(type, literal))) return;
+    const problem = `${this.#describe(name)}, so it never equals ${quote(literal.value)}`;
+    throw new Mistake(literal.offset, `${problem}. ${equalityHint(types, literal)}`);
+  }
+}
+
+/**
+ * Throws `invalid_argument` if the filter names something that is a parameter of none of the methods, or uses a
+ * parameter in a way that its type rules out in all of them. `what` names the methods, as in "warehouse.Alarms".
+ */
+export function checkAgainst(filter: Filter, methods: readonly Parameters[], what: string): void {
+  const checker = new Checker(methods, what);
+  try {
+    walk(filter.tree, (node) => checker.check(node));
+  } catch (thrown) {
+    throw locating(filter.text, thrown);
+  }
+}

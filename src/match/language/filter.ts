@@ -1,0 +1,61 @@
+import { EsperantoError, quote } from '../../platform/errors.js';
+import type { Attributes } from './attributes.js';
+import { compileTest } from './evaluate.js';
+import { MAX_FILTER_LENGTH } from './limits.js';
+import { locating, Mistake } from './mistake.js';
+import { parseTree } from './parser.js';
+import type { Predicate } from './syntax.js';
+import { walk } from './walk.js';
+
+export type { Attributes };
+export { compileTest };
+export { filter, type FilterValue } from './template.js';
+
+export interface Filter {
+  readonly text: string;
+  readonly tree: Predicate;
+  /** The attributes that the tree mentions, each once, with their dots. */
+  readonly names: readonly string[];
+  /** Whether the filter is true of an event. Never throws. */
+  test(attributes: Attributes): boolean;
+}
+
+/** Works out `names` and `test` on first use, because an index reads only the tree. */
+class ParsedFilter implements Filter {
+  #names: readonly string[] | undefined;
+  #test: ((attributes: Attributes) => boolean) | undefined;
+
+  constructor(
+    readonly text: string,
+    readonly tree: Predicate,
+  ) {}
+
+  get names(): readonly string[] {
+    if (this.#names !== undefined) return this.#names;
+    const names = new Set<string>();
+    walk(this.tree, (node) => {
+      if (node.kind === 'name') names.add(node.name);
+    });
+    return (this.#names = [...names]);
+  }
+
+  test(attributes: Attributes): boolean {
+    return (this.#test ??= compileTest(this.tree))(attributes);
+  }
+}
+
+/** Reads and checks a filter, or throws `invalid_argument` with the column of the mistake and a hint. */
+export function parseFilter(text: unknown): Filter {
+  if (typeof text !== 'string') {
+    throw new EsperantoError('invalid_argument', `The filter is ${quote(text)}. Give a string, like 'floor == 7'.`);
+  }
+  try {
+    if (text.length > MAX_FILTER_LENGTH) {
+      const problem = `the filter is longer than ${MAX_FILTER_LENGTH} characters`;
+      throw new Mistake(MAX_FILTER_LENGTH, `${problem}. Split it into several subscriptions.`);
+    }
+    return new ParsedFilter(text, parseTree(text));
+  } catch (thrown) {
+    throw locating(text, thrown);
+  }
+}

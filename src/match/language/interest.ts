@@ -1,0 +1,178 @@
+/** What a filter tells a producer about the events that are worth sending. */
+import type { Filter } from './filter.js';
+import type { Comparison, Literal, Predicate, Term } from './syntax.js';
+
+export type WantedValue = string | number | bigint | boolean;
+
+/** An open end is an infinity, and inclusive: a double can be infinite. */
+export interface WantedRange {
+  readonly min: number;
+  readonly max: number;
+  readonly minInclusive: boolean;
+  readonly maxInclusive: boolean;
+}
+
+/** Numbers count by their exact value, whatever their type: 5 stands for 5n too. With `any`, both lists are empty. */
+export interface Wanted {
+  readonly any: boolean;
+  readonly values: readonly WantedValue[];
+  /** In rising order, and apart from one another. */
+  readonly ranges: readonly WantedRange[];
+}
+
+/** NaN is in `values` here when `!(n < 5)` admits it, so that `&& n < 9` can still narrow the result. */
+type Admitted = Wanted;
+type Ordering = Exclude<Comparison, '==' | '!='>;
+
+const ANY: Wanted = { any: true, values: [], ranges: [] };
+const NONE: Wanted = { any: false, values: [], ranges: [] };
+const OPPOSITE: Readonly<Record<Ordering, Ordering>> = { '<': '>=', '<=': '>', '>': '<=', '>=': '<' };
+
+/** The same for a number and a bigint of equal value. */
+function keyOf(value: WantedValue): WantedValue {
+  return typeof value === 'number' && Number.isInteger(value) ? BigInt(value) : value;
+}
+
+function inRanges(value: WantedValue, ranges: readonly WantedRange[]): boolean {
+  if (typeof value !== 'number' && typeof value !== 'bigint') return false;
+  return ranges.some(
+    ({ min, max, minInclusive, maxInclusive }) =>
+      (minInclusive ? value >= min : value > min) && (maxInclusive ? value <= max : value < max),
+  );
+}
+
+function startsBefore(a: WantedRange, b: WantedRange): boolean {
+  return a.min < b.min || (a.min === b.min && a.minInclusive && !b.minInclusive);
+}
+
+function endsBefore(a: WantedRange, b: WantedRange): boolean {
+  return a.max < b.max || (a.max === b.max && !a.maxInclusive && b.maxInclusive);
+}
+
+function spanning({ min, minInclusive }: WantedRange, { max, maxInclusive }: WantedRange): WantedRange {
+  return { min, max, minInclusive, maxInclusive };
+}
+
+function isEmpty({ min, max, minInclusive, maxInclusive }: WantedRange): boolean {
+  return min > max || (min === max && !(minInclusive && maxInclusive));
+}
+
+function merged(ranges: readonly WantedRange[]): WantedRange[] {
+  const result: WantedRange[] = [];
+  for (const range of ranges.toSorted((a, b) => Number(startsBefore(b, a)) - Number(startsBefore(a, b)))) {
+    const last = result.at(-1);
+    const joins =
+      last && (range.min < last.max || (range.min === last.max && (range.minInclusive || last.maxInclusive)));
+    if (!joins) result.push(range);
+    else if (endsBefore(last, range)) result[result.length - 1] = spanning(last, range);
+  }
+  return result;
+}
+
+function overlaps(first: readonly WantedRange[], second: readonly WantedRange[]): WantedRange[] {
+  const result: WantedRange[] = [];
+  for (let inFirst = 0, inSecond = 0; ;) {
+    const [a, b] = [first[inFirst], second[inSecond]];
+    if (a === undefined || b === undefined) return result;
+    const shared = spanning(startsBefore(a, b) ? b : a, endsBefore(a, b) ? a : b);
+    if (!isEmpty(shared)) result.push(shared);
+    if (endsBefore(a, b)) inFirst++;
+    else inSecond++;
+  }
+}
+
+function union(parts: readonly Admitted[]): Admitted {
+  if (parts.some((part) => part.any)) return ANY;
+  const ranges = merged(parts.flatMap((part) => part.ranges));
+  const distinct = new Map(parts.flatMap((part) => part.values).map((value) => [keyOf(value), value]));
+  return { any: false, values: [...distinct.values()].filter((value) => !inRanges(value, ranges)), ranges };
+}
+
+function intersection(a: Admitted, b: Admitted): Admitted {
+  if (a.any || b.any) return a.any ? b : a;
+  const keys = new Set(b.values.map(keyOf));
+  const values = [
+    ...a.values.filter((value) => inRanges(value, b.ranges) || keys.has(keyOf(value))),
+    ...b.values.filter((value) => inRanges(value, a.ranges)),
+  ];
+  return { any: false, values, ranges: overlaps(a.ranges, b.ranges) };
+}
+
+/** Past 2^53 a comparison may round a `long long`, by no more than this. */
+function roundingAt(bound: number): number {
+  return Number.isFinite(bound) && Math.abs(bound) > Number.MAX_SAFE_INTEGER ? Math.abs(bound) * Number.EPSILON : 0;
+}
+
+function equalTo(literal: Literal): Admitted {
+  const { value } = literal;
+  if (typeof value === 'bigint') return union([{ ...NONE, values: [Number(value), value] }]);
+  if (Number.isNaN(value)) return NONE;
+  if (typeof value !== 'number' || roundingAt(value) === 0) return { ...NONE, values: [value] };
+  return intersection(orderedAgainst('>=', value), orderedAgainst('<=', value));
+}
+
+function orderedAgainst(operator: Ordering, bound: number): Admitted {
+  if (Number.isNaN(bound)) return NONE;
+  const rounding = roundingAt(bound);
+  const inclusive = operator.endsWith('=') || rounding > 0;
+  const range = operator.startsWith('<')
+    ? { min: -Infinity, max: bound + rounding, minInclusive: true, maxInclusive: inclusive }
+    : { min: bound - rounding, max: Infinity, minInclusive: inclusive, maxInclusive: true };
+  return isEmpty(range) ? NONE : { ...NONE, ranges: [range] };
+}
+
+function admittedByComparison(operator: Comparison, literal: Literal, outcome: boolean): Admitted {
+  if (operator === '==' || operator === '!=') return outcome === (operator === '==') ? equalTo(literal) : ANY;
+  const bound = Number(literal.value);
+  if (outcome) return orderedAgainst(operator, bound);
+  return Number.isNaN(bound) ? ANY : { ...orderedAgainst(OPPOSITE[operator], bound), values: [NaN] };
+}
+
+function isNamed(term: Term, name: string): boolean {
+  return term.kind === 'name' && term.name === name;
+}
+
+/** Every value of the attribute for which the predicate can come out as `outcome`, and perhaps others. */
+function admitted(tree: Predicate, name: string, outcome: boolean): Admitted {
+  switch (tree.kind) {
+    case 'not':
+      return admitted(tree.operand, name, !outcome);
+    case 'and':
+    case 'or': {
+      const parts = tree.operands.map((operand) => admitted(operand, name, outcome));
+      return outcome === (tree.kind === 'and') ? parts.reduce(intersection) : union(parts);
+    }
+    case 'xor':
+      return outcome ? union(tree.operands.map((operand) => admitted(operand, name, true))) : ANY;
+    case 'compare':
+      if (!isNamed(tree.left, name) || tree.right.kind !== 'literal') return ANY;
+      return admittedByComparison(tree.operator, tree.right, outcome);
+    case 'equals':
+      if (!outcome || !isNamed(tree.subject, name)) return ANY;
+      return union(tree.candidates.map((term) => (term.kind === 'literal' ? equalTo(term) : ANY)));
+    case 'exists':
+    case 'require':
+      return !outcome && tree.subject.name === name ? NONE : ANY;
+    default:
+      return ANY;
+  }
+}
+
+/** The values of an attribute for which the filter can be true. It may name too many, but never too few. */
+export function wantedOf(filter: Filter, name: string): Wanted {
+  const wanted = admitted(filter.tree, name, true);
+  return wanted.values.includes(NaN) ? ANY : wanted;
+}
+
+function overlap(a: string, b: string): boolean {
+  return a === b || a.startsWith(`${b}.`) || b.startsWith(`${a}.`);
+}
+
+/**
+ * Whether a producer of these attributes should hear of the filter: it mentions one of them (`shelf.x` mentions
+ * `shelf`), or it is true of an event that has nothing that it mentions.
+ */
+export function concerns(filter: Filter, names: Iterable<string>): boolean {
+  for (const name of names) if (filter.names.some((mentioned) => overlap(mentioned, name))) return true;
+  return filter.test({});
+}
