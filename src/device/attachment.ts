@@ -58,7 +58,6 @@ export class Attachment {
   #early: Arrival[] = [];
   #generation = 0;
   #attachments = 0;
-  #lastHost = '';
   #lastRefusal: EsperantoError | undefined;
   #isMovedOut = false;
   #isWelcome = false;
@@ -169,7 +168,7 @@ export class Attachment {
     this.#shownSerial = this.#settings.credentials?.().identity.serial;
     const epoch = { generation: this.#generation, attachment: ++this.#attachments };
     const { id: device, takeover } = this.#settings;
-    const who = { version: PDU_VERSION, device, process: context.process, lastHost: this.#lastHost, takeover };
+    const who = { version: PDU_VERSION, device, process: context.process, takeover };
     hop.control({ case: 'greeting', value: { ...who, ...epoch, ...registrations.connect(hop) } });
     registrations.greeted();
     // A process that has been welcomed before is admitted at once, so its tuples need not wait a round trip.
@@ -198,6 +197,10 @@ export class Attachment {
         const denial = new EsperantoError('permission_denied', pdu.value.failure?.message ?? '');
         return pdu.value.watch ? this.#owner.watchDenied(denial) : context.emit('denied', denial);
       }
+      case 'published':
+        return outbox.causalClock.reach(pdu.value);
+      case 'interest':
+        return registrations.interest(pdu.value);
       case 'marks':
         return inbox.marks(pdu.value);
       case 'consumed':
@@ -208,10 +211,18 @@ export class Attachment {
     }
   }
 
-  #welcomed({ domain, generation, earlierProcess, earlierProcessMs, forgotten, tupleBytes }: Welcome): void {
+  #welcomed({
+    domain,
+    generation,
+    earlierProcess,
+    earlierProcessMs,
+    forgotten,
+    unknownNames,
+    tupleBytes,
+  }: Welcome): void {
     const { context, inbox, outbox } = this.#layer;
     const isFirst = this.#generation === 0;
-    [this.#generation, this.#lastHost, this.#lastRefusal, this.#isWelcome] = [generation, domain, undefined, true];
+    [this.#generation, this.#lastRefusal, this.#isWelcome] = [generation, undefined, true];
     outbox.tupleBytes = Math.min(context.limits.tupleBytes, tupleBytes);
     if (isFirst) {
       const untilMs = context.clock.now() - (earlierProcessMs ?? Infinity);
@@ -221,7 +232,8 @@ export class Attachment {
     this.#settleWaiters(undefined);
     this.#setStatus('connected', domain, undefined);
     for (const arrival of this.#early.splice(0)) inbox.arrived(arrival);
-    if (forgotten) context.emit('dropped', { reason: 'forgotten', count: undefined });
+    if (this.#layer.registrations.welcomed(unknownNames) || forgotten)
+      context.emit('dropped', { reason: 'forgotten', count: undefined });
   }
 
   #hopClosed(cause: EsperantoError | undefined): void {

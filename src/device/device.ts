@@ -1,7 +1,12 @@
 import type { InterfaceDescriptor } from '../tuple/interface.js';
+import type { Params } from '../tuple/values/params.js';
 import type { KeptCall } from './delivery/kept-calls.js';
 import type { DeviceEvents, DeviceStatus } from './events.js';
-import type { Listener, ListenOptions, ServeOptions, Server } from './objects/roles.js';
+import type { KeyOptions } from './events/event-keys.js';
+import type { EventHandler, PublishOptions } from './events/publish-subscribe.js';
+import type { Interest, Quench } from './events/quench.js';
+import type { SubscribeOptions, Subscription } from './events/subscription.js';
+import type { ListenOptions, ServeOptions, Server } from './objects/roles.js';
 import type { DevicePresence } from './presence.js';
 import type { TupleSpace } from './space/tuple-space.js';
 
@@ -28,7 +33,20 @@ export interface Device {
     server: string,
     handlers: NoInfer<SkelC>,
     options?: ListenOptions,
-  ): Promise<Listener>;
+  ): Promise<Subscription>;
+
+  /** Sends an event to every subscription that it matches, in any domain. */
+  publish(attributes: Params, options?: PublishOptions): Promise<void>;
+
+  /** Handles the events that match a filter, such as `unit == "shelf" && id > 100`. */
+  subscribe(filter: string, handler: EventHandler, options?: SubscribeOptions): Promise<Subscription>;
+
+  /** Tells a producer what subscribers want of some attributes: at once, and then at each change. */
+  quench(
+    attributes: readonly string[],
+    handler: (interest: Interest) => unknown,
+    options?: KeyOptions,
+  ): Promise<Quench>;
 
   /** The calls that were given keys, pending or not, also those of earlier processes with this state file. */
   calls(): KeptCall[];

@@ -11,6 +11,8 @@ import type { Context } from './context.js';
 import { DeliveryLayer } from './delivery/delivery-layer.js';
 import type { Device } from './device.js';
 import { Emitter } from './emitter.js';
+import { publish, subscribe } from './events/publish-subscribe.js';
+import { quench } from './events/quench.js';
 import { listen, serve, stub } from './objects/roles.js';
 import { checkOptionNames, checkSignal, checkTime } from './option-checks.js';
 import { checkConnectOptions, type ConnectOptions, type Settings } from './options.js';
@@ -73,6 +75,9 @@ export async function openDevice(options: ConnectOptions, environment: DeviceEnv
     stub: (descriptor, address) => stub(layer, descriptor, address),
     listen: (descriptor, server, handlers, listenOptions = {}) =>
       listen(layer, descriptor, server, handlers, listenOptions),
+    publish: (attributes, publishOptions = {}) => publish(layer, attributes, publishOptions),
+    subscribe: (filter, handler, subscribeOptions = {}) => subscribe(layer, filter, handler, subscribeOptions),
+    quench: (attributes, handler, keyOptions = {}) => quench(layer, attributes, handler, keyOptions),
     calls: () => layer.calls.kept.list(),
     watchDevices(watchOptions = {}) {
       layer.operations.checkOpen();

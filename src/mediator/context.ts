@@ -7,10 +7,14 @@ import type { Journal } from './store/journal.js';
 export class Counts {
   /** Tuples that devices wrote here, counting each time that one was sent again. */
   written = 0;
+  /** Those of them that were events, notifications or for a group. */
+  published = 0;
   /** Tuples sent to devices here. */
   delivered = 0;
-  /** Tuples sent to other mediators. */
+  /** Tuples sent to other mediators, counting an event once for each of its subscribers there. */
   forwarded = 0;
+  /** Events that came from other mediators, counting each once however many subscribers it is for. */
+  eventsFromLinks = 0;
   stored = 0;
   expired = 0;
   refused = 0;

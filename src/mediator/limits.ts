@@ -20,6 +20,11 @@ export interface MediatorLimits {
   subscriptions: number;
   /** Peers that one device serves or reads. */
   peers: number;
+  /** Of one device. */
+  quenches: number;
+  /** Retained events that were published here. */
+  retainedEvents: number;
+  retainedBytes: number;
   connections: number;
   handshakesPerSecond: number;
   /** How long an event waits for one that came before it. May be `Infinity`. */
@@ -37,6 +42,9 @@ export const DEFAULT_LIMITS: MediatorLimits = {
   spaceBytes: 256 * MIB,
   subscriptions: 20_000,
   peers: 20_000,
+  quenches: 256,
+  retainedEvents: 100_000,
+  retainedBytes: 128 * MIB,
   connections: 50_000,
   handshakesPerSecond: 2_000,
   causalWaitMs: 2_000,

@@ -104,14 +104,15 @@ export class Mediator {
 
   /** Totals since the start, then what is held now. */
   counters(): Record<string, number> {
-    const { devices, neighbours, space, subscribers, tuples } = this.#dispatcher;
+    const { devices, neighbours, space, events, tuples } = this.#dispatcher;
     return {
       ...this.#listener.counters,
       ...this.#context.counts,
       storeFailures: this.#context.journal.failures,
       devices: devices.attachedCount,
       links: neighbours.reachable.length,
-      subscriptions: subscribers.size,
+      subscriptions: events.subscribers.size,
+      retained: events.retained.size,
       backlog: tuples.storedCount,
       spaceTuples: space.size,
     };

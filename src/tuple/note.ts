@@ -6,6 +6,7 @@ import { NO_BYTES } from './tuple.js';
 // `message Note` of idl/pdu.proto. Notes merge by being put end to end.
 
 export const AGE_UNKNOWN: Uint8Array = toBinary(NoteSchema, create(NoteSchema, { ageUnknown: true }));
+export const AHEAD: Uint8Array = toBinary(NoteSchema, create(NoteSchema, { ahead: true }));
 
 const EMPTY = create(NoteSchema);
 /** Most events match what the one before matched. */

@@ -1,5 +1,6 @@
 import { ByteReader, ByteWriter, MalformedError } from '../platform/bytes.js';
-import { Withdrawal } from './gen/pdu_pb.js';
+import { decodeEventHeader, encodeEventHeader, NO_HEADER } from './event-header.js';
+import { type EventHeader, Withdrawal } from './gen/pdu_pb.js';
 import { decodeRoute, type Route } from './route.js';
 
 export const NO_BYTES: Uint8Array = new Uint8Array(0);
@@ -31,6 +32,7 @@ export interface TupleFields {
   readonly stamp: number;
   readonly timeoutMs: number;
   readonly failure: Failure | undefined;
+  readonly event: EventHeader;
   readonly body: Uint8Array;
 }
 
@@ -46,6 +48,7 @@ const TAG = {
   stamp: 7 << 3,
   timeoutMs: 8 << 3,
   failure: (9 << 3) | 2,
+  event: (10 << 3) | 2,
   body: (15 << 3) | 2,
 } as const;
 const FAILURE_TAG = { code: (1 << 3) | 2, message: (2 << 3) | 2, exception: (3 << 3) | 2, mayHaveRun: 4 << 3 } as const;
@@ -62,6 +65,7 @@ export class Tuple implements TupleFields {
   readonly stamp: number = 0;
   readonly timeoutMs: number = 0;
   readonly failure: Failure | undefined = undefined;
+  readonly event: EventHeader = NO_HEADER;
   /** Unique among all tuples, and the same in every copy. */
   readonly id: string;
   readonly #bodyStart: number = 0;
@@ -90,6 +94,7 @@ export class Tuple implements TupleFields {
       else if (tag === TAG.withdrawal)
         this.withdrawal = reader.varint() === 1 ? Withdrawal.IN_PLACE : Withdrawal.SIGNAL;
       else if (tag === TAG.failure) this.failure = readFailure(new ByteReader(reader.bytes()));
+      else if (tag === TAG.event) this.event = decodeEventHeader(reader.bytes());
       else reader.skip(tag);
     }
     if (route === undefined || this.seq === 0) throw new MalformedError('a tuple has no identity');
@@ -110,6 +115,10 @@ export class Tuple implements TupleFields {
     return this.withdrawal !== Withdrawal.UNSPECIFIED;
   }
 
+  with(changes: Partial<TupleFields>): Tuple {
+    return new Tuple(encodeTuple({ ...this, body: this.body, ...changes }));
+  }
+
   /** The same tuple in memory of its own, so that keeping it does not keep the whole batch that it came in. */
   detach(): Tuple {
     return new Tuple(new Uint8Array(this.bytes));
@@ -117,8 +126,8 @@ export class Tuple implements TupleFields {
 }
 
 /** The id that applications see. */
-export function publicId({ route, seq }: Pick<TupleFields, 'route' | 'seq'>): string {
-  return `${route.stream}.${seq}`;
+export function publicId({ route, seq, event }: TupleFields): string {
+  return event.retainedId || `${route.stream}.${seq}`;
 }
 
 const writer = new ByteWriter();
@@ -137,6 +146,7 @@ export function encodeTuple(tuple: TupleFields): Uint8Array {
   if (tuple.stamp > 0) writer.byte(TAG.stamp).varint(tuple.stamp);
   if (tuple.timeoutMs > 0) writer.byte(TAG.timeoutMs).varint(tuple.timeoutMs);
   if (tuple.failure !== undefined) writeFailure(tuple.failure);
+  if (tuple.event !== NO_HEADER) writer.byte(TAG.event).bytes(encodeEventHeader(tuple.event));
   return writer.byte(TAG.body).bytes(tuple.body).finish();
 }
 
@@ -159,6 +169,7 @@ export function replyFields(
     stamp: 0,
     timeoutMs: 0,
     failure,
+    event: NO_HEADER,
     body,
   };
 }

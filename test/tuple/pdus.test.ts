@@ -3,6 +3,7 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { ByteWriter, MalformedError } from '../../src/platform/bytes.js';
 import { readBatch, writeReceipts, writeTransfer } from '../../src/tuple/batch.js';
+import { NO_HEADER } from '../../src/tuple/event-header.js';
 import { BatchSchema, Kind, Outcome, TupleSchema, Withdrawal } from '../../src/tuple/gen/pdu_pb.js';
 import { Route } from '../../src/tuple/route.js';
 import { encodeTuple, Tuple, type TupleFields } from '../../src/tuple/tuple.js';
@@ -19,6 +20,7 @@ const count = fc.integer({ min: 1, max: 2 ** 45 });
 const tuples: fc.Arbitrary<TupleFields> = fc
   .record({
     route: fc.constant(route),
+    event: fc.constant(NO_HEADER),
     seq: count.map((seq) => seq + 10),
     leaseMs: count,
     outlives: fc.array(fc.integer({ min: -(2 ** 40), max: 2 ** 40 }), { maxLength: 3 }),

@@ -1,4 +1,5 @@
 import { quote } from '../../platform/errors.js';
+import type { EventHeader } from '../../tuple/gen/pdu_pb.js';
 import { checkChoice, checkOptionNames, checkSignal, checkTime, invalid } from '../option-checks.js';
 
 export const DEFAULT_TIMEOUT_MS = 30_000;
@@ -31,6 +32,7 @@ export interface WriteOptions {
 }
 
 export interface CallTerms {
+  readonly event?: EventHeader | undefined;
   readonly timeoutMs: number;
   readonly leaseMs: number;
   readonly signal: AbortSignal | undefined;
@@ -38,6 +40,7 @@ export interface CallTerms {
 }
 
 export interface WriteTerms {
+  readonly event?: EventHeader | undefined;
   readonly timeoutMs: number | undefined;
   readonly leaseMs: number;
   readonly signal: AbortSignal | undefined;
@@ -61,8 +64,13 @@ export function checkCallOptions(options: CallOptions = {}, what: string, longes
   };
 }
 
-export function checkWriteOptions(options: WriteOptions = {}, what: string, longestMs: number): WriteTerms {
-  checkOptionNames(options, WRITE_OPTIONS, what);
+export function checkWriteOptions(
+  options: WriteOptions = {},
+  what: string,
+  longestMs: number,
+  further: readonly string[] = [],
+): WriteTerms {
+  checkOptionNames(options, [...WRITE_OPTIONS, ...further], what);
   const { timeout, lease = Math.min(DEFAULT_LEASE_MS, longestMs), until = 'stored' } = options;
   return {
     timeoutMs: timeout === undefined ? undefined : checkTime(timeout, 'timeout', longestMs),

@@ -1,7 +1,8 @@
 import { ByteWriter } from '../../platform/bytes.js';
 import type { Context } from '../context.js';
 import { Calls } from './calls.js';
-import { type Consumer, Inbox } from './inbox.js';
+import { Enrolment, type Wanted } from './enrolment.js';
+import { Inbox } from './inbox.js';
 import { Operations } from './operations.js';
 import { Outbox } from './outbox.js';
 import { Registrations } from './registrations.js';
@@ -22,14 +23,6 @@ export function encodeBody(write: (writer: ByteWriter) => void): Uint8Array {
   }
 }
 
-export interface Enrolment {
-  readonly lane?: string;
-  /** The interface served on the lane. */
-  readonly serve?: string;
-  readonly topics: readonly string[];
-  readonly consumer: Consumer;
-}
-
 /** The tuple delivery layer: what stubs, skeletons and `device.space` stand on. */
 export class DeliveryLayer {
   readonly context: Context;
@@ -39,7 +32,7 @@ export class DeliveryLayer {
   readonly inbox: Inbox;
   readonly workshop: Workshop;
   readonly registrations = new Registrations();
-  #lastSubscription = 0;
+  #lastId = 0;
 
   constructor(context: Context, offlineReason: () => string | undefined) {
     this.context = context;
@@ -53,26 +46,14 @@ export class DeliveryLayer {
     state?.journal.keepAnchored(() => this.outbox.size > 0);
   }
 
-  /**
-   * Has a lane's tuples delivered, and the events of some topics given to `consumer`, until the function that this
-   * resolves to is called. It resolves once that is in force.
-   */
-  async enrol({ lane, serve, topics, consumer }: Enrolment): Promise<() => Promise<void>> {
+  /** It names the process, so that the next one is not given what was meant for this one. */
+  newId(): string {
+    return `${this.context.process}.${++this.#lastId}`;
+  }
+
+  /** Resolves once it is in force. */
+  async enrol(wanted: Wanted): Promise<Enrolment> {
     this.operations.checkOpen();
-    // The ids name the process, so that the next one is not given events that were matched for this one.
-    const subscriptions = topics.map((topic) => ({ id: `${this.context.process}.${++this.#lastSubscription}`, topic }));
-    const subscriptionIds = subscriptions.map(({ id }) => id);
-    const leave = (): Promise<void> => {
-      for (const id of subscriptionIds) this.inbox.setSubscription(id, undefined);
-      return this.registrations.remove({ lane, subscriptionIds });
-    };
-    for (const id of subscriptionIds) this.inbox.setSubscription(id, consumer);
-    try {
-      await this.registrations.add({ lane, serve, subscriptions });
-    } catch (error) {
-      await leave();
-      throw error;
-    }
-    return leave;
+    return new Enrolment(this.inbox, this.registrations, wanted, () => this.newId()).start();
   }
 }

@@ -1,6 +1,7 @@
 import type { Scheduled } from '../../platform/deadlines.js';
 import type { EsperantoError } from '../../platform/errors.js';
 import type { Remark } from '../../tuple/batch.js';
+import { NO_HEADER } from '../../tuple/event-header.js';
 import { Withdrawal } from '../../tuple/gen/pdu_pb.js';
 import type { Route } from '../../tuple/route.js';
 import { Window } from '../../tuple/window.js';
@@ -33,6 +34,7 @@ export class Outgoing implements Scheduled, TupleFields {
   stamp = 0;
   timeoutMs = 0;
   failure: Failure | undefined = undefined;
+  event = NO_HEADER;
   fate: Fate | undefined = undefined;
 
   /** Its neighbours in its flow. `previous` stays when it leaves, for the sake of others' `longer`. */

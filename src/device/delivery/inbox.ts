@@ -2,36 +2,29 @@ import { MultiMap } from '../../platform/multi-map.js';
 import { Kind, type Marks, Outcome } from '../../tuple/gen/pdu_pb.js';
 import type { Arrival } from '../../tuple/hop.js';
 import { type Delivery, Intake } from '../../tuple/intake.js';
-import { readNote } from '../../tuple/note.js';
 import { type Failure, NO_BYTES } from '../../tuple/tuple.js';
 import type { Context } from '../context.js';
+import { type Consumer, EventInbox } from './event-inbox.js';
 import type { Operations } from './operations.js';
-import { SeenEvents } from './seen-events.js';
-
-/** Takes deliveries from the inbox, and calls its `finish` once for each. */
-export interface Consumer {
-  take(delivery: Delivery): void;
-}
 
 /** The receiver's half of "once, in order": admits what arrives, and hands it to whoever wants it. */
 export class Inbox {
   readonly intake: Intake;
+  readonly events: EventInbox;
   /** Takes the tuples that are not calls. */
   plainTuples: Consumer | undefined;
   /** Tuples written before this may have been started by an earlier process. */
   earlierProcessUntilMs = -Infinity;
   readonly #context: Context;
   readonly #operations: Operations;
-  readonly #seen: SeenEvents;
   readonly #peers = new Map<string, Consumer>();
-  readonly #subscriptions = new Map<string, Consumer>();
   readonly #unserved = new MultiMap<string, Delivery>();
 
   constructor(context: Context, operations: Operations, wanted: (lane: string) => void) {
     const { clock, limits, state } = context;
     this.#context = context;
     this.#operations = operations;
-    this.#seen = new SeenEvents(clock);
+    this.events = new EventInbox(context, this, operations.outbox.causalClock);
     const room = { tuples: limits.inboxTuples, bytes: limits.inboxBytes };
     const durable = state && { journal: state.journal, table: 'streams' };
     this.intake = new Intake({ clock, room, wanted, durable, admit: (delivery) => this.dispatch(delivery) });
@@ -41,7 +34,7 @@ export class Inbox {
   arrived(arrival: Arrival): void {
     const { route } = arrival.tuple;
     if (route.isOrdered) this.intake.offer(arrival);
-    else if (route.isEvent) this.#event(arrival);
+    else if (route.isEvent) this.events.arrived(arrival);
     else {
       this.#operations.replied(arrival);
       // The outcome of a call with a key must be in the state file before the server lets go of it.
@@ -66,11 +59,6 @@ export class Inbox {
       this.intake.unshelve(delivery);
       this.dispatch(delivery);
     }
-  }
-
-  setSubscription(id: string, consumer: Consumer | undefined): void {
-    if (consumer === undefined) this.#subscriptions.delete(id);
-    else this.#subscriptions.set(id, consumer);
   }
 
   /** Hands an admitted tuple to its peer, or keeps it until there is one. */
@@ -118,27 +106,6 @@ export class Inbox {
 
   close(): void {
     this.intake.close();
-    this.#seen.close();
-  }
-
-  #event(arrival: Arrival): void {
-    const { tuple, expiresAtMs } = arrival;
-    if (this.intake.absorb(arrival)) return;
-    const verdict = this.#seen.judge(tuple);
-    if (verdict === 'unknown') this.#context.emit('dropped', { reason: 'overflow', count: 1 });
-    if (verdict === 'unknown' || verdict === 'duplicate') return arrival.answer(Outcome.CONSUMED);
-    const consumers = new Set(readNote(arrival.note).subscriptions.flatMap((id) => this.#subscriptions.get(id) ?? []));
-    this.#seen.add(tuple, expiresAtMs);
-    this.#operations.outbox.observeStamp(tuple.stamp);
-    const delivery = this.intake.accept(arrival);
-    delivery.late = verdict === 'late';
-    // Whatever made the device a member of a group, the group's plain tuples are there for its `take`.
-    const isPlain = tuple.route.to !== '' && tuple.route.method === '' && consumers.size > 0;
-    const takers = isPlain && this.plainTuples !== undefined ? [this.plainTuples] : consumers;
-    for (const consumer of takers) {
-      delivery.holders++;
-      consumer.take(delivery);
-    }
-    this.finish(delivery, expiresAtMs > this.#context.clock.now() ? 'done' : 'expired');
+    this.events.close();
   }
 }

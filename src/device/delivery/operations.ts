@@ -60,11 +60,11 @@ export class Operations implements OperationHost {
       return new Write(this, this.#post(addressing, body, terms, 0), terms, settlers);
     }
     // A publisher does not otherwise hear from its subscribers, so they are asked to answer.
-    const { leaseMs, timeoutMs = leaseMs, signal } = terms;
+    const { leaseMs, timeoutMs = leaseMs, signal, event } = terms;
     const solicitation: Solicitation = this.solicit(
       { ...addressing, kind: Kind.SOLICIT },
       body,
-      { leaseMs, timeoutMs, signal },
+      { leaseMs, timeoutMs, signal, event },
       {
         answer: () => {},
         finish: (timeout) => {
@@ -120,7 +120,7 @@ export class Operations implements OperationHost {
   #post(
     addressing: Addressing,
     body: Uint8Array,
-    { leaseMs, signal }: Pick<CallTerms, 'leaseMs' | 'signal'>,
+    { leaseMs, signal, event }: Pick<CallTerms, 'leaseMs' | 'signal' | 'event'>,
     timeoutMs: number,
   ): Outgoing {
     this.checkOpen();
@@ -133,6 +133,6 @@ export class Operations implements OperationHost {
         `The outbox is full: ${this.#count} calls are waiting already. ${remedy}`,
       );
     }
-    return this.outbox.write({ addressing, body, leaseMs, timeoutMs });
+    return this.outbox.write({ addressing, body, leaseMs, timeoutMs, event });
   }
 }

@@ -1,18 +1,17 @@
 import { Deadlines } from '../../platform/deadlines.js';
 import { EsperantoError } from '../../platform/errors.js';
 import type { Remark } from '../../tuple/batch.js';
-import { type Consumed, Kind, Outcome, Withdrawal } from '../../tuple/gen/pdu_pb.js';
+import { NO_HEADER } from '../../tuple/event-header.js';
+import { type Consumed, type EventHeader, Kind, Outcome, Withdrawal } from '../../tuple/gen/pdu_pb.js';
 import type { Sink } from '../../tuple/hop.js';
 import { type Failure, NO_BYTES, type Tuple } from '../../tuple/tuple.js';
 import type { Context } from '../context.js';
 import type { StateFile } from '../state/state-file.js';
+import { CausalClock } from './causal-clock.js';
 import { type Fate, type Flow, Outgoing } from './flow.js';
 import { type Addressing, Flows } from './flows.js';
 import { Sender } from './sender.js';
 
-/** Stamps start from the wall clock, so that backlogs merge roughly by time. This keeps a wrong date harmless. */
-const HIGHEST_STAMP_HINT = 2 ** 52;
-const HIGHEST_STAMP_BELIEVED = 2 ** 52 + 2 ** 51;
 /** The share of a full outbox that one eviction tries to free. */
 const EVICTED_SHARE = 1 / 8;
 
@@ -22,11 +21,13 @@ export interface Letter {
   readonly leaseMs: number;
   /** How long the sender waits for a reply, or 0. */
   readonly timeoutMs: number;
+  readonly event?: EventHeader | undefined;
 }
 
 /** The sender's half of "once, in order": gives each tuple its identity, and keeps it until it is consumed. */
 export class Outbox {
   readonly flows: Flows;
+  readonly causalClock: CausalClock;
   /** The smaller of the device's limit and its mediator's. */
   tupleBytes: number;
   /** Called whenever the last tuple that is not safe anywhere else becomes so. */
@@ -38,14 +39,14 @@ export class Outbox {
   #bytes = 0;
   #unsafeCount = 0;
   #hasEvictable = false;
-  #lastStamp = 0;
   #isClosed = false;
 
   constructor(context: Context) {
     this.#context = context;
     this.tupleBytes = context.limits.tupleBytes;
     this.flows = new Flows(context);
-    this.#sender = new Sender(context, this.flows);
+    this.causalClock = new CausalClock(context.clock);
+    this.#sender = new Sender(context, this.flows, this.causalClock);
     this.#leases = new Deadlines(context.clock, (tuple) => {
       this.remove(tuple);
       tuple.fate?.expired();
@@ -75,7 +76,7 @@ export class Outbox {
   }
 
   /** Throws `resource_exhausted` if the tuple is too large or there is no room. */
-  write({ addressing, body, leaseMs, timeoutMs }: Letter): Outgoing {
+  write({ addressing, body, leaseMs, timeoutMs, event = NO_HEADER }: Letter): Outgoing {
     const { clock, state } = this.#context;
     if (state?.journal.failure !== undefined)
       throw new EsperantoError(state.journal.failure.code, state.journal.failure.message);
@@ -86,8 +87,8 @@ export class Outbox {
     tuple.timeoutMs = timeoutMs;
     if (route.isOrdered) state?.written.raise(route.stream, tuple.seq, tuple.expiresAtMs);
     if (route.isEvent) {
-      const hint = Math.min(Math.floor(clock.wall()) * 1000, HIGHEST_STAMP_HINT);
-      tuple.stamp = this.#lastStamp = Math.max(this.#lastStamp + 1, hint);
+      tuple.stamp = this.causalClock.nextStamp();
+      tuple.event = { ...event, past: this.causalClock.past };
     }
     this.#add(tuple);
     return tuple;
@@ -96,13 +97,23 @@ export class Outbox {
   /** Takes over what an earlier process left in the state file. Any of it may have been sent. */
   restore(state: StateFile): Outgoing[] {
     return state.loadOutbox().map(({ savedAs, tuple: saved, expiresAtMs, isEvicted }) => {
-      const { route, seq, body, leaseMs, revision, withdrawal, stamp, timeoutMs, failure } = saved;
+      const { route, seq, body, leaseMs, revision, withdrawal, stamp, timeoutMs, failure, event } = saved;
       const flow =
         withdrawal === Withdrawal.SIGNAL && !route.isEvent ? this.flows.signals : this.flows.adopt(route).flow;
       const tuple = new Outgoing(flow, route, seq, body, leaseMs, expiresAtMs);
-      Object.assign(tuple, { revision, withdrawal, stamp, timeoutMs, failure, savedAs, copies: 1, wasSent: true });
+      Object.assign(tuple, {
+        revision,
+        withdrawal,
+        stamp,
+        timeoutMs,
+        failure,
+        event,
+        savedAs,
+        copies: 1,
+        wasSent: true,
+      });
       if (route.isOrdered) flow.lastSeq = state.written.atOpening(route.stream);
-      this.observeStamp(stamp);
+      this.causalClock.observe(saved);
       this.#enter(tuple);
       if (isEvicted || (revision === 0 && seq <= state.stored.atOpening(route.stream))) this.#markSafe(tuple);
       if (isEvicted) this.#evictOne(tuple);
@@ -129,11 +140,6 @@ export class Outbox {
       `The tuple has ${body.length} bytes, over the limit of ${this.tupleBytes}. ` +
         'Send less at a time, or raise limits.tupleBytes on the devices and their mediators.',
     );
-  }
-
-  /** Events written from now on come after one with this stamp. */
-  observeStamp(stamp: number): void {
-    this.#lastStamp = Math.max(this.#lastStamp, Math.min(stamp, HIGHEST_STAMP_BELIEVED));
   }
 
   /** Keeps the tuple from starting, or tells its handler. A handler may be running until `untilMs`. */
@@ -240,6 +246,7 @@ export class Outbox {
     signal.withdrawal = Withdrawal.SIGNAL;
     signal.revision = original.revision + 1;
     signal.stamp = original.stamp;
+    signal.event = original.event;
     this.#add(signal);
   }
 

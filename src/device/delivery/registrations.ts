@@ -1,12 +1,15 @@
-import { create, type MessageInitShape } from '@bufbuild/protobuf';
+import type { MessageInitShape } from '@bufbuild/protobuf';
 import { EsperantoError } from '../../platform/errors.js';
-import { type Registered, type RegisterSchema, type Subscription, SubscriptionSchema } from '../../tuple/gen/pdu_pb.js';
+import type { Interest, Quench, Registered, RegisterSchema, Subscription } from '../../tuple/gen/pdu_pb.js';
 import type { Sink } from '../../tuple/hop.js';
+import { isNamed } from '../../tuple/topics.js';
 
 type Change = Exclude<MessageInitShape<typeof RegisterSchema>, { $typeName: string }>;
 type Mediator = Pick<Sink<never>, 'control'>;
 
 interface Pending {
+  /** The subscriptions that it deletes. */
+  readonly settles: readonly string[];
   partsSeen: number;
   resolve(): void;
   reject(error: EsperantoError): void;
@@ -17,6 +20,11 @@ export class Registrations {
   /** How many things hold each lane open. */
   readonly #lanes = new Map<string, number>();
   readonly #subscriptions = new Map<string, Subscription>();
+  /** Named subscriptions that some mediator is known to have had. */
+  readonly #established = new Set<string>();
+  /** Named subscriptions that were deleted, which no mediator has confirmed. A greeting's silence would keep them. */
+  readonly #deleting = new Set<string>();
+  readonly #quenches = new Map<string, { readonly quench: Quench; hear(interest: Interest): void }>();
   readonly #pending = new Map<number, Pending>();
   #mediator: Mediator | undefined;
   #isWatching = false;
@@ -31,6 +39,15 @@ export class Registrations {
   /** What a greeting cannot say. */
   greeted(): void {
     if (this.#isWatching) this.#tell({ watch: true });
+    for (const { quench } of this.#quenches.values()) this.#tell({ quench });
+    if (this.#deleting.size > 0) this.#ask({ unsubscribe: [...this.#deleting] }).catch(() => {});
+  }
+
+  /** Given the named subscriptions that the mediator did not know, returns whether any of them had been in force. */
+  welcomed(unknown: readonly string[]): boolean {
+    const hasLapsed = unknown.some((id) => this.#established.has(id));
+    for (const id of this.#subscriptions.keys()) if (isNamed(id)) this.#established.add(id);
+    return hasLapsed;
   }
 
   /** Nobody waits for a mediator that is gone: the next one hears everything in the greeting. */
@@ -44,26 +61,55 @@ export class Registrations {
   add({
     lane,
     serve,
-    subscriptions = [],
+    subscriptions,
   }: {
     lane?: string;
     serve?: string;
-    subscriptions?: readonly MessageInitShape<typeof SubscriptionSchema>[];
+    subscriptions: readonly Subscription[];
   }): Promise<void> {
-    const subscribe = subscriptions.map((fields) => create(SubscriptionSchema, fields));
-    for (const subscription of subscribe) this.#subscriptions.set(subscription.id, subscription);
+    for (const subscription of subscriptions) {
+      this.#subscriptions.set(subscription.id, subscription);
+      this.#deleting.delete(subscription.id);
+      if (this.#mediator !== undefined && isNamed(subscription.id)) this.#established.add(subscription.id);
+    }
     if (lane !== undefined) this.#lanes.set(lane, (this.#lanes.get(lane) ?? 0) + 1);
-    return this.#ask({ open: lane === undefined ? [] : [lane], serve, subscribe });
+    return this.#ask({ open: lane === undefined ? [] : [lane], serve, subscribe: [...subscriptions] });
   }
 
-  remove({ lane, subscriptionIds = [] }: { lane?: string; subscriptionIds?: readonly string[] }): Promise<void> {
-    for (const id of subscriptionIds) this.#subscriptions.delete(id);
+  remove({
+    lane,
+    unsubscribe,
+    detach = [],
+  }: {
+    lane?: string;
+    unsubscribe: string[];
+    detach?: string[];
+  }): Promise<void> {
+    for (const id of [...unsubscribe, ...detach]) {
+      this.#subscriptions.delete(id);
+      this.#established.delete(id);
+    }
+    for (const id of unsubscribe.filter(isNamed)) this.#deleting.add(id);
     const holders = lane === undefined ? undefined : this.#lanes.get(lane);
     if (lane !== undefined && holders !== undefined) {
       if (holders > 1) this.#lanes.set(lane, holders - 1);
       else this.#lanes.delete(lane);
     }
-    return this.#ask({ close: lane !== undefined && holders === 1 ? [lane] : [], unsubscribe: [...subscriptionIds] });
+    return this.#ask({ close: lane !== undefined && holders === 1 ? [lane] : [], unsubscribe, detach });
+  }
+
+  /** Resolves behind the first news of what is wanted. */
+  addQuench(quench: Quench, hear: (interest: Interest) => void): Promise<void> {
+    this.#quenches.set(quench.id, { quench, hear });
+    return this.#ask({ quench });
+  }
+
+  removeQuench(id: string): Promise<void> {
+    return this.#quenches.delete(id) ? this.#ask({ unquench: id }) : Promise.resolve();
+  }
+
+  interest(interest: Interest): void {
+    this.#quenches.get(interest.quench)?.hear(interest);
   }
 
   /** Resolves once what the mediator holds in the lane has arrived. */
@@ -73,7 +119,7 @@ export class Registrations {
 
   /** Asks again for the tuples that were deferred. */
   reopen(lane: string): void {
-    if (this.#lanes.has(lane) || lane.startsWith('$')) this.#tell({ open: [lane] });
+    if (this.#lanes.has(lane)) this.#tell({ open: [lane] });
   }
 
   /** Starting again makes the mediator list everyone again. */
@@ -91,6 +137,7 @@ export class Registrations {
     const pending = this.#pending.get(request);
     if (pending === undefined || ++pending.partsSeen < parts) return;
     this.#pending.delete(request);
+    for (const id of pending.settles) this.#deleting.delete(id);
     if (failure === undefined) pending.resolve();
     else pending.reject(new EsperantoError(failure.code, failure.message));
   }
@@ -103,6 +150,8 @@ export class Registrations {
     if (this.#mediator === undefined) return Promise.resolve();
     const request = ++this.#lastRequest;
     this.#tell({ ...change, request });
-    return new Promise((resolve, reject) => this.#pending.set(request, { partsSeen: 0, resolve, reject }));
+    return new Promise((resolve, reject) =>
+      this.#pending.set(request, { settles: change.unsubscribe ?? [], partsSeen: 0, resolve, reject }),
+    );
   }
 }

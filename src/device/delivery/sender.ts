@@ -5,6 +5,7 @@ import { AGE_UNKNOWN } from '../../tuple/note.js';
 import type { StoreClock } from '../../tuple/store-clock.js';
 import { encodeTuple, NO_BYTES } from '../../tuple/tuple.js';
 import type { Context } from '../context.js';
+import type { CausalClock } from './causal-clock.js';
 import type { Flow, Outgoing, Standstill } from './flow.js';
 import type { Flows } from './flows.js';
 
@@ -18,6 +19,7 @@ const IDLE_FLOW_MS = 60_000;
 export class Sender {
   readonly #clock: Clock;
   readonly #time: StoreClock | undefined;
+  readonly #causalClock: CausalClock;
   readonly #flows: Flows;
   readonly #paused = new Set<Flow>();
   readonly #resumeAlarm: Alarm;
@@ -25,7 +27,8 @@ export class Sender {
   #sink: Sink<Outgoing> | undefined;
   #isCheckDue = false;
 
-  constructor({ clock, state }: Context, flows: Flows) {
+  constructor({ clock, state }: Context, flows: Flows, causalClock: CausalClock) {
+    this.#causalClock = causalClock;
     this.#time = state?.journal.time;
     this.#clock = clock;
     this.#flows = flows;
@@ -70,6 +73,8 @@ export class Sender {
     if (this.#sink === undefined) return;
     tuple.isStale = false;
     tuple.after = flow === this.#flows.signals ? [] : flow.predecessorsOf(tuple);
+    // Its past is taken now: only since it was written may the counts of its forerunners have become known.
+    if (route.isEvent) tuple.event = { ...tuple.event, past: this.#causalClock.past, doubtful: tuple.copies > 0 };
     const bytes = encodeTuple(tuple);
     const channel = flow.window.enter(route, bytes.length);
     tuple.sentBytes = bytes.length;

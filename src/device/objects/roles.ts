@@ -1,8 +1,17 @@
+import { checkAgainst } from '../../match/language/check-names.js';
+import { parseFilter } from '../../match/language/filter.js';
 import { EsperantoError, quote } from '../../platform/errors.js';
 import { checkName, parseAddress } from '../../tuple/address.js';
 import type { InterfaceDescriptor } from '../../tuple/interface.js';
 import { ANY_SERVER, listenerTopic } from '../../tuple/topics.js';
 import type { DeliveryLayer } from '../delivery/delivery-layer.js';
+import type { Wanted } from '../delivery/enrolment.js';
+import {
+  checkSubscriptionTerms,
+  type SubscribeOptions,
+  type Subscription,
+  subscriptionOf,
+} from '../events/subscription.js';
 import { checkConcurrency, checkOptionNames, invalid } from '../option-checks.js';
 import { Skeleton } from './skeleton.js';
 import { checkDescriptor, createClientStub, createServerStub, isClientsCall } from './stub.js';
@@ -23,13 +32,9 @@ export interface Server<StubS> {
   close(): Promise<void>;
 }
 
-export interface ListenOptions {
-  /** How many handlers may run side by side. 256. */
-  concurrency?: number;
-}
-
-export interface Listener {
-  close(): Promise<void>;
+export interface ListenOptions extends Pick<SubscribeOptions, 'name' | 'lease' | 'concurrency'> {
+  /** A filter on the calls' parameters, such as `zone == "A"`. Other calls are not sent to this device. */
+  where?: string;
 }
 
 export async function serve<SkelS, StubS>(
@@ -56,18 +61,16 @@ export async function serve<SkelS, StubS>(
     );
   }
 
-  const stop = (): void => {
-    inbox.setPeer(lane, undefined);
-    skeleton.stop();
-  };
   inbox.setPeer(lane, skeleton);
-  try {
-    const leave = await layer.enrol({ lane, serve: descriptor.name, topics, consumer: skeleton });
-    return { address, clients: createServerStub(layer, descriptor, lane), close: once(stop, leave) };
-  } catch (error) {
-    stop();
-    throw error;
-  }
+  const consumer: Wanted['consumer'] = {
+    take: (event) => skeleton.take(event),
+    stop() {
+      inbox.setPeer(lane, undefined);
+      return skeleton.stop();
+    },
+  };
+  const enrolment = await layer.enrol({ lane, serve: descriptor.name, topics, consumer });
+  return { address, clients: createServerStub(layer, descriptor, lane), close: () => enrolment.close() };
 }
 
 export function stub<StubC>(layer: DeliveryLayer, descriptor: InterfaceDescriptor<StubC>, to: string): StubC {
@@ -86,9 +89,9 @@ export async function listen<SkelC>(
   server: string,
   handlers: SkelC,
   options: ListenOptions,
-): Promise<Listener> {
+): Promise<Subscription> {
   checkDescriptor(descriptor, 'listen');
-  checkOptionNames(options, ['concurrency'], 'listen');
+  checkOptionNames(options, ['where', 'name', 'lease', 'concurrency'], 'listen');
   if (server !== ANY_SERVER && !isPeer(server)) {
     throw invalid(
       `listen hears a peer, and ${quote(server)} is none. Write it like hub@north/dispatch, or "*" for every server.`,
@@ -96,8 +99,23 @@ export async function listen<SkelC>(
   }
   const concurrency = checkConcurrency(options.concurrency);
   const skeleton = new Skeleton(layer, descriptor, (method) => !isClientsCall(method), handlers, concurrency);
-  const leave = await layer.enrol({ topics: [listenerTopic(descriptor.name, server)], consumer: skeleton });
-  return { close: once(() => skeleton.stop(), leave) };
+  const check = (where: string): string => {
+    const filter = parseFilter(where);
+    const heard = [...descriptor.methods.values()].filter((method) => !isClientsCall(method));
+    checkAgainst(
+      filter,
+      heard.map(({ parameters }) => parameters),
+      descriptor.name,
+    );
+    return filter.text;
+  };
+  const filter = options.where === undefined ? undefined : check(options.where);
+  const topics = [listenerTopic(descriptor.name, server)];
+  return subscriptionOf(
+    layer,
+    await layer.enrol({ ...checkSubscriptionTerms(layer, options), topics, filter, consumer: skeleton }),
+    check,
+  );
 }
 
 function isPeer(text: string): boolean {
@@ -107,12 +125,4 @@ function isPeer(text: string): boolean {
 
 function groupAddress(group: unknown): string {
   return `group:${checkName(typeof group === 'string' ? group.replace(/^group:/, '') : group, "A group's name")}`;
-}
-
-function once(stop: () => void, leave: () => Promise<void>): () => Promise<void> {
-  let closing: Promise<void> | undefined;
-  return () => {
-    if (closing === undefined) stop();
-    return (closing ??= leave());
-  };
 }

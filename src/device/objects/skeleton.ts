@@ -5,7 +5,7 @@ import type { InterfaceDescriptor, Method } from '../../tuple/interface.js';
 import { NO_BYTES } from '../../tuple/tuple.js';
 import type { Call } from '../delivery/call.js';
 import { type DeliveryLayer, encodeBody } from '../delivery/delivery-layer.js';
-import type { Consumer } from '../delivery/inbox.js';
+import type { Consumer } from '../delivery/event-inbox.js';
 import { invoke, type Job, Runner } from '../delivery/runner.js';
 import { invalid } from '../option-checks.js';
 
@@ -58,13 +58,9 @@ export class Skeleton implements Consumer {
     else this.#runner.push(delivery, this.#run);
   }
 
-  /** Calls that have not started wait for the peer to be served again. Events that have not are dropped. */
-  stop(): void {
-    const { inbox } = this.#layer;
-    for (const delivery of this.#runner.stop()) {
-      if (delivery.tuple.route.isEvent) inbox.finish(delivery, 'done');
-      else inbox.dispatch(delivery);
-    }
+  /** Gives back the deliveries that have not started. */
+  stop(): Delivery[] {
+    return this.#runner.stop();
   }
 
   readonly #run: Job = (delivery, call) => {

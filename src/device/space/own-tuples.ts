@@ -8,7 +8,8 @@ import { TupleIndex } from '../../tuple/templates/tuple-index.js';
 import { publicId } from '../../tuple/tuple.js';
 import { readParams } from '../../tuple/values/params.js';
 import type { DeliveryLayer } from '../delivery/delivery-layer.js';
-import type { Consumer } from '../delivery/inbox.js';
+import type { Enrolment } from '../delivery/enrolment.js';
+import type { Consumer } from '../delivery/event-inbox.js';
 import { invoke, Runner } from '../delivery/runner.js';
 import type { SearchTerms, SpaceTuple, TupleHandler, TupleSubscription } from './tuple-types.js';
 
@@ -105,7 +106,7 @@ export class OwnTuples implements Consumer {
           ),
         ),
     };
-    const release = await this.#open(pattern.to);
+    const enrolment = await this.#open(pattern.to);
     this.#seekers.add(pattern, seeker);
     for (let found = this.#first(pattern, true); found !== undefined; found = this.#first(pattern, true))
       seeker.give(found);
@@ -113,7 +114,7 @@ export class OwnTuples implements Consumer {
     const close = (): Promise<void> => {
       this.#seekers.delete(seeker);
       for (const delivery of runner.stop()) this.take(delivery);
-      return release();
+      return enrolment.close();
     };
     return { close: () => (closing ??= close()) };
   }
@@ -150,8 +151,8 @@ export class OwnTuples implements Consumer {
     }
   }
 
-  /** Has the address's tuples delivered, until the function that it resolves to is called. */
-  #open(to: string): Promise<() => Promise<void>> {
+  /** Has the address's tuples delivered, until the enrolment is closed. */
+  #open(to: string): Promise<Enrolment> {
     const lane = laneOf(to);
     // Calls to the group are not for this member, and the inbox brings its plain tuples here by itself.
     const consumer: Consumer = { take: (call) => this.#layer.inbox.finish(call, 'done') };

@@ -102,6 +102,7 @@ export class Bridge implements HopOwner<Entry>, Guest {
     }
     if (this.#session === undefined) return;
     this.#dispatcher.watchers.delete(this.#session);
+    this.#dispatcher.events.quenchers.delete(this.#session);
     this.#dispatcher.devices.leave(this.#session, { ended: false });
   }
 

@@ -1,9 +1,10 @@
 import { MalformedError } from '../../platform/bytes.js';
 import { formatDuration } from '../../platform/duration.js';
-import type { EsperantoError } from '../../platform/errors.js';
+import { EsperantoError } from '../../platform/errors.js';
 import type { ControlInit, Remark } from '../../tuple/batch.js';
-import { type Greeting, Kind, Outcome, type Register, type Subscription } from '../../tuple/gen/pdu_pb.js';
+import { type Greeting, Kind, Outcome, type Quench, type Register, type Subscription } from '../../tuple/gen/pdu_pb.js';
 import type { Arrival, Cargo, Hop } from '../../tuple/hop.js';
+import { MOST_KEYS } from '../../tuple/keys.js';
 import type { Route } from '../../tuple/route.js';
 import type { Permit } from '../access/permit.js';
 import type { Context } from '../context.js';
@@ -90,6 +91,11 @@ export class Session implements Visitor {
     if (change.subscribe.length + change.unsubscribe.length > 0)
       this.#dispatcher.devices.changeSubscriptions(this, change);
     if (this.#isWatching) this.#setWatching(true);
+    const { quenchers } = this.#dispatcher.events;
+    const denial = quenchers.countOf(this) > 0 ? permit?.to('publish') : undefined;
+    if (denial === undefined) return;
+    quenchers.delete(this);
+    this.#deny(denial, { watch: false });
   }
 
   whenHeard(callback: () => void): void {
@@ -115,25 +121,40 @@ export class Session implements Visitor {
     this.#context.counts.written++;
     const refusal = this.#refusalOf(arrival);
     if (refusal !== undefined) tuples.refuse(arrival, refusal, Outcome.REFUSED);
-    else if (route.isEvent) return this.#dispatcher.publish(arrival, this);
+    else if (route.isEvent) return this.#dispatcher.events.publish(arrival, this);
     else this.#dispatcher.write(arrival);
     return true;
   }
 
-  register({ request, open, close, subscribe, unsubscribe, catchUp, watch, serve }: Register): void {
-    const { devices, neighbours, tuples } = this.#dispatcher;
+  register({
+    request,
+    open,
+    close,
+    subscribe,
+    unsubscribe,
+    detach,
+    catchUp,
+    watch,
+    serve,
+    quench,
+    unquench,
+  }: Register): void {
+    const { devices, events, neighbours, tuples } = this.#dispatcher;
     const answer = (parts: number, channel: number, refusal?: Remark): void => {
       const failure = refusal && { code: refusal.code, message: refusal.message };
       if (request !== 0) this.control({ case: 'registered', value: { request, parts, failure } }, channel);
     };
-    this.#wishes.remove(close, unsubscribe);
+    this.#wishes.remove(close, [...unsubscribe, ...detach]);
     let refusal = serve === '' ? undefined : this.#permit?.to('serve', serve);
     for (const subscription of subscribe) refusal ??= this.#permit?.toSubscribe(subscription);
     refusal ??= this.#wishes.add(open, subscribe);
     if (watch !== undefined) this.#setWatching(watch);
+    if (unquench !== '') events.quenchers.delete(this, [unquench]);
+    if (quench !== undefined) refusal ??= this.#addQuench(quench);
 
-    const change = { whole: false, subscribe: refusal === undefined ? subscribe : [], unsubscribe };
-    if (change.subscribe.length + unsubscribe.length > 0) devices.changeSubscriptions(this, change);
+    const granted = refusal === undefined ? subscribe.flatMap(({ id }) => this.subscriptions.get(id) ?? []) : [];
+    const change = { whole: false, subscribe: granted, unsubscribe };
+    if (granted.length + unsubscribe.length + detach.length > 0) devices.changeSubscriptions(this, change);
     const mailbox = this.isWelcome ? tuples.find(this.greeting.device) : undefined;
     mailbox?.reroute();
     const opened = open.flatMap((lane) => mailbox?.lanes.get(lane) ?? []);
@@ -147,8 +168,25 @@ export class Session implements Visitor {
         const channels = new Set([0, lane.window.channel]);
         for (const channel of channels) answer(channels.size, channel);
       };
-      lane.whenDrained(answerBehindTuples, { orBlocked: true });
+      lane.whenDrained(answerBehindTuples, { orBlocked: true, orMoved: true });
     } else answer(1, 0, refusal);
+  }
+
+  /** Only a device that may publish learns what subscribers want. */
+  #addQuench(quench: Quench): EsperantoError | undefined {
+    const { domain, limits } = this.#context;
+    const { quenchers } = this.#dispatcher.events;
+    if ((quench.keys?.keys.length ?? 0) > MOST_KEYS) throw new MalformedError('a quench has too many keys');
+    if (quenchers.countOf(this) >= limits.quenches) {
+      const remedy = 'Close some, or raise its limits.quenches.';
+      return new EsperantoError(
+        'resource_exhausted',
+        `The mediator of ${domain} allows a device ${limits.quenches} quenches. ${remedy}`,
+      );
+    }
+    const denial = this.#permit?.to('publish');
+    if (denial === undefined) quenchers.add(this, quench);
+    return denial;
   }
 
   #setWatching(wanted: boolean): void {

@@ -1,13 +1,15 @@
+import { parseFilter } from '../../match/language/filter.js';
 import { MalformedError } from '../../platform/bytes.js';
 import { EsperantoError } from '../../platform/errors.js';
 import { isName } from '../../tuple/address.js';
 import type { Subscription } from '../../tuple/gen/pdu_pb.js';
+import { hashSecrets, MOST_KEYS } from '../../tuple/keys.js';
 import { EVENT_LANE } from '../../tuple/route.js';
 import type { Permit } from '../access/permit.js';
 import type { Context } from '../context.js';
 import type { SubscriptionChange } from '../dispatcher/directory.js';
 
-const SUBSCRIPTION_ID = /^[^\s]{1,160}$/;
+const SUBSCRIPTION_ID = /^[^\s]{1,300}$/;
 const LONGEST_TOPIC = 2048;
 
 /** What one connection has asked to have delivered, and how much of that it is granted. */
@@ -27,7 +29,12 @@ export class Wishes {
     const { limits, domain } = this.#context;
     if (!lanes.every((lane) => lane === '' || lane === EVENT_LANE || isName(lane)))
       throw new MalformedError('a peer has no valid name');
-    if (!subscriptions.every(({ id, topic }) => SUBSCRIPTION_ID.test(id) && topic.length <= LONGEST_TOPIC)) {
+    if (
+      !subscriptions.every(
+        ({ id, topic, keys }) =>
+          SUBSCRIPTION_ID.test(id) && topic.length <= LONGEST_TOPIC && (keys?.keys.length ?? 0) <= MOST_KEYS,
+      )
+    ) {
       throw new MalformedError('a subscription has no valid id or topic');
     }
     const counts = {
@@ -40,10 +47,16 @@ export class Wishes {
       const message = `The mediator of ${domain} allows a device ${limits[name]} ${name}. Close some, or raise its limits.${name}.`;
       return new EsperantoError('resource_exhausted', message);
     }
+    try {
+      for (const { filter } of subscriptions) if (filter !== '') parseFilter(filter);
+    } catch (error) {
+      if (error instanceof EsperantoError) return error;
+      throw error;
+    }
     for (const lane of lanes) this.lanes.add(lane);
     for (const subscription of subscriptions) {
       this.#suspended.delete(subscription.id);
-      this.granted.set(subscription.id, subscription);
+      this.granted.set(subscription.id, { ...subscription, keys: hashSecrets(subscription.keys, 'consumer') });
     }
     return undefined;
   }

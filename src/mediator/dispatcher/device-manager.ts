@@ -2,10 +2,12 @@ import type { Timer } from '../../platform/clock.js';
 import { EsperantoError } from '../../platform/errors.js';
 import { MultiMap } from '../../platform/multi-map.js';
 import { SUPERSEDED } from '../../tuple/batch.js';
-import { Takeover } from '../../tuple/gen/pdu_pb.js';
+import { Takeover, type Welcome } from '../../tuple/gen/pdu_pb.js';
+import { isNamed } from '../../tuple/topics.js';
 import type { Context } from '../context.js';
 import { compareEpochs, type Directory, type Location, type SubscriptionChange } from './directory.js';
 import type { Handover } from './handover.js';
+import type { NamedSubscriptions } from './named-subscriptions.js';
 import type { Neighbours } from './neighbours.js';
 import type { Visitor } from './visitor.js';
 
@@ -22,6 +24,7 @@ export interface DeviceManagerParts {
   readonly directory: Directory;
   readonly neighbours: Neighbours;
   readonly handover: Handover;
+  readonly named: NamedSubscriptions;
   /** Has the device's mailbox look again at where its tuples go. */
   reroute(device: string): void;
 }
@@ -70,12 +73,20 @@ export class DeviceManager {
     this.#detach(visitor);
     this.#context.log.info({ device, ended }, 'A device left.');
     const offeredAtMs = ended ? (visitor.offeredAtMs ?? location.offeredAtMs) : location.offeredAtMs;
-    this.#revise(location, { online: false, ended, offeredAtMs }, { ...UNCHANGED, whole: ended });
+    const change = ended ? { whole: true, subscribe: this.#parts.named.of(device), unsubscribe: [] } : UNCHANGED;
+    this.#revise(location, { online: false, ended, offeredAtMs }, change);
   }
 
   changeSubscriptions(visitor: Visitor, change: SubscriptionChange): void {
     const location = this.#parts.directory.find(visitor.greeting.device);
     if (location !== undefined && this.#attached.get(location.device) === visitor) this.#revise(location, {}, change);
+  }
+
+  /** A named subscription's lease ran out. */
+  lapse(device: string, id: string): void {
+    const location = this.#parts.directory.find(device);
+    if (location !== undefined)
+      this.#revise(location, { seenAtMs: location.seenAtMs }, { ...UNCHANGED, unsubscribe: [id] });
   }
 
   /** The directory says something of the device that this mediator did not put there in this run. */
@@ -146,8 +157,10 @@ export class DeviceManager {
     }
     const generation = isOutranked ? known.generation + 1 : ownGeneration;
     const forgotten = known === undefined && this.#parts.neighbours.isWhole;
+    const inForce = new Set(this.#parts.named.of(device).map(({ id }) => id));
+    const unknownNames = [...visitor.subscriptions.keys()].filter((id) => isNamed(id) && !inForce.has(id));
     this.#attach(visitor, generation, known?.offeredAtMs);
-    this.#welcome(visitor, generation, undefined, forgotten);
+    this.#welcome(visitor, generation, undefined, { forgotten, unknownNames });
   }
 
   /** Closes a connection whose process has been replaced, or has since connected again. */
@@ -172,14 +185,16 @@ export class DeviceManager {
     const { clock, counts, domain, log } = this.#context;
     const { device, process, attachment } = visitor.greeting;
     const known = this.#parts.directory.find(device);
-    const lastHost = known?.host ?? visitor.greeting.lastHost;
+    const lastHost = known?.host ?? '';
     const incumbent = this.#attached.get(device);
     if (incumbent !== undefined) {
       this.#detach(incumbent);
       incumbent.close(incumbent.greeting.process === process ? undefined : superseded(device));
     }
     this.#attached.set(device, visitor);
-    if (visitor.subscriptions.size > 0) this.#parts.handover.begin(device, { generation, attachment }, lastHost);
+    const left = this.#parts.named.of(device).filter(({ id }) => !visitor.subscriptions.has(id));
+    const subscribe = [...visitor.subscriptions.values(), ...left];
+    if (subscribe.length > 0) this.#parts.handover.begin(device, { generation, attachment });
     if (lastHost !== '' && lastHost !== domain) counts.handovers++;
     log.info({ device, from: lastHost }, 'A device attached.');
 
@@ -199,17 +214,22 @@ export class DeviceManager {
         seenAtMs: clock.now(),
         offeredAtMs,
       },
-      { whole: true, subscribe: [...visitor.subscriptions.values()], unsubscribe: [] },
+      { whole: true, subscribe, unsubscribe: [] },
     );
   }
 
-  #welcome(visitor: Visitor, generation: number, offeredAtMs: number | undefined, forgotten = false): void {
+  #welcome(
+    visitor: Visitor,
+    generation: number,
+    offeredAtMs: number | undefined,
+    losses: Partial<Pick<Welcome, 'forgotten' | 'unknownNames'>> = {},
+  ): void {
     const { clock, domain, limits } = this.#context;
     const [earlierProcess] = this.#parts.directory.find(visitor.greeting.device)?.replaced ?? [];
     const earlierProcessMs = offeredAtMs === undefined ? undefined : clock.now() - offeredAtMs;
     visitor.control({
       case: 'welcome',
-      value: { domain, generation, earlierProcess, earlierProcessMs, forgotten, tupleBytes: limits.tupleBytes },
+      value: { domain, generation, earlierProcess, earlierProcessMs, ...losses, tupleBytes: limits.tupleBytes },
     });
     visitor.isWelcome = true;
     this.#parts.reroute(visitor.greeting.device);
@@ -225,7 +245,7 @@ export class DeviceManager {
 
   #revise(location: Location, changes: Partial<Location>, subscriptions: SubscriptionChange): void {
     this.#publish(
-      { ...location, ...changes, revision: location.revision + 1, seenAtMs: this.#context.clock.now() },
+      { ...location, seenAtMs: this.#context.clock.now(), ...changes, revision: location.revision + 1 },
       subscriptions,
     );
   }

@@ -1,11 +1,8 @@
 import type { Timer } from '../../platform/clock.js';
-import { Kind } from '../../tuple/gen/pdu_pb.js';
-import { type Arrival, Hop, type Sink } from '../../tuple/hop.js';
-import { mergeNotes, writersNote } from '../../tuple/note.js';
-import { EVENT_LANE } from '../../tuple/route.js';
+import { type Arrival, Hop } from '../../tuple/hop.js';
+import { writersNote } from '../../tuple/note.js';
 import type { Context } from '../context.js';
-import { FanOut } from '../events/fan-out.js';
-import { Subscribers } from '../events/subscribers.js';
+import { EventService } from '../events/event-service.js';
 import type { Links } from '../federation/links.js';
 import type { Entry } from '../space/entry.js';
 import { LocalPipe } from '../space/local-pipe.js';
@@ -15,6 +12,7 @@ import { TupleManager } from '../space/tuple-manager.js';
 import { DeviceManager } from './device-manager.js';
 import { compareEpochs, Directory, type Location } from './directory.js';
 import { Handover } from './handover.js';
+import { NamedSubscriptions } from './named-subscriptions.js';
 import { Neighbours } from './neighbours.js';
 import { Routes } from './routes.js';
 import { Watchers } from './watchers.js';
@@ -31,18 +29,28 @@ export class Dispatcher {
   readonly devices: DeviceManager;
   readonly watchers: Watchers;
   readonly space: SharedSpace;
-  readonly subscribers = new Subscribers();
+  readonly events: EventService;
+  readonly #named: NamedSubscriptions;
   readonly #context: Context;
   #forgettingTimer: Timer | undefined;
+  #isRestored = false;
 
   constructor(context: Context, links: Links) {
     const [toSpace, fromSpace] = LocalPipe.pair(context.clock);
     this.#context = context;
     this.neighbours = new Neighbours(context, links);
+    this.events = new EventService(context, this.neighbours, () => this.tuples);
+    this.#named = new NamedSubscriptions(context, (device, id) => this.devices.lapse(device, id));
     this.directory = new Directory(context, {
       located: (device, now, before) => this.#located(device, now, before),
-      subscribed: (device, subscription) => this.subscribers.add(device, subscription),
-      unsubscribed: (_device, subscription) => this.subscribers.delete(subscription),
+      subscribed: (device, subscription) => {
+        this.#named.add(device, subscription);
+        this.events.subscribed(device, subscription, { isNew: this.#isRestored });
+      },
+      unsubscribed: (device, subscription) => {
+        this.#named.delete(device, subscription);
+        this.events.unsubscribed(subscription);
+      },
     });
     const { directory, neighbours } = this;
     this.routes = new Routes(context, {
@@ -61,11 +69,25 @@ export class Dispatcher {
       ),
       visitorOf: (device) => this.devices.visitorOf(device),
       isHoldingEvents: (device) => this.handover.isHolding(device),
+      standingOf: (device, event, resume) => {
+        const standing = this.events.causality.judge(event, resume);
+        return standing === 'ready' && this.handover.isIncomplete(device) ? 'ahead' : standing;
+      },
+      handOver: (device) => {
+        const location = directory.find(device);
+        if (location !== undefined) this.handover.handOver(location);
+      },
     });
     this.tuples = new TupleManager(context, this.routes);
     this.handover = new Handover(context, neighbours, this.tuples);
     const reroute = (device: string): void => this.tuples.find(device)?.reroute();
-    this.devices = new DeviceManager(context, { directory, neighbours, handover: this.handover, reroute });
+    this.devices = new DeviceManager(context, {
+      directory,
+      neighbours,
+      handover: this.handover,
+      named: this.#named,
+      reroute,
+    });
     this.watchers = new Watchers(context.clock, directory, (location) => this.devices.isOnline(location));
     const rewindSpace = (): void => this.tuples.lane(this.space.address, '').rewind();
     this.space = new SharedSpace(context, fromSpace, this.#liveness, rewindSpace);
@@ -75,9 +97,15 @@ export class Dispatcher {
     await this.directory.restore();
     await this.space.restore();
     await this.tuples.restore();
-    for (const location of [...this.directory.all()]) this.devices.reconcile(location);
+    await this.events.retained.restore();
+    this.#isRestored = true;
+    for (const location of [...this.directory.all()]) {
+      if (location.online && location.host === this.#context.domain) this.events.causality.awaitResending();
+      this.#reviewNamed(location);
+      this.devices.reconcile(location);
+    }
     this.#forgetIdleDevices();
-    this.#context.journal.keepAnchored(() => this.tuples.storedCount + this.space.size > 0);
+    this.#context.journal.keepAnchored(() => this.tuples.storedCount + this.space.size + this.events.retained.size > 0);
   }
 
   /** A tuple with one receiver. */
@@ -86,36 +114,9 @@ export class Dispatcher {
     this.tuples.deposit(tuple.route.mailbox, tuple, expiresAtMs, writersNote(arrival.note), arrival);
   }
 
-  /** An event from a device here: one copy for each device that subscribes, in whatever domain. False if there is no room. */
-  publish(arrival: Arrival, publisher: Pick<Sink<never>, 'control'>): boolean {
-    const { tuple, expiresAtMs } = arrival;
-    const { failure } = this.#context.journal;
-    const audience = this.subscribers.match(tuple);
-    if (
-      failure !== undefined &&
-      [...audience.keys()].some((device) => !this.tuples.lane(device, EVENT_LANE).isFlowing)
-    ) {
-      this.tuples.refuse(arrival, failure);
-      return false;
-    }
-    if (tuple.route.kind === Kind.SOLICIT) {
-      const value = {
-        stream: tuple.route.stream,
-        seq: tuple.seq,
-        devices: [...audience.keys()],
-        unreachableDomains: [...this.neighbours.unreachable],
-      };
-      publisher.control({ case: 'audience', value });
-    }
-    const shared = writersNote(arrival.note);
-    const fanOut = new FanOut(arrival, audience.size);
-    for (const [device, note] of audience)
-      this.tuples.deposit(device, tuple, expiresAtMs, mergeNotes(note, shared), fanOut);
-    return true;
-  }
-
   /** The link to a domain came up or went down. */
   reachabilityChanged(domain: string): void {
+    this.events.causality.relinked(domain);
     for (const mailbox of this.tuples.all()) if (this.routes.hostOf(mailbox.name) === domain) mailbox.reroute();
     const hosted = [...this.directory.all()].filter(({ host, online }) => host === domain && online);
     this.watchers.sighted(hosted);
@@ -131,11 +132,14 @@ export class Dispatcher {
     this.neighbours.close();
     this.handover.close();
     this.watchers.close();
+    this.events.close();
+    this.#named.close();
     this.space.close();
     this.tuples.close();
   }
 
   #located(device: string, now: Location | undefined, before: Location | undefined): void {
+    if (now !== undefined) this.#reviewNamed(now);
     const isNewAttachment =
       now === undefined || before === undefined || compareEpochs(now, before) !== 0 || now.host !== before.host;
     if (isNewAttachment) {
@@ -145,6 +149,12 @@ export class Dispatcher {
     if (now !== undefined) this.watchers.sighted([now]);
     this.devices.wakeStandbys(device);
     this.space.reconsider(device);
+  }
+
+  #reviewNamed({ device, host, online, seenAtMs }: Location): void {
+    const isHeld = (id: string): boolean =>
+      host !== this.#context.domain || this.devices.visitorOf(device)?.subscriptions.has(id) === true;
+    this.#named.review(device, online ? this.#context.clock.now() : seenAtMs, isHeld);
   }
 
   readonly #liveness: Liveness = (device, process) => {

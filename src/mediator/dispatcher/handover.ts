@@ -6,10 +6,13 @@ import type { TupleManager } from '../space/tuple-manager.js';
 import { compareEpochs, type Epoch, type Location } from './directory.js';
 import type { Neighbours } from './neighbours.js';
 
+/** A device for which some mediators have yet to hand over their events. */
 interface Gate {
   readonly epoch: Epoch;
   readonly awaited: Set<string>;
   progressAtMs: number;
+  /** Set while events are held back. Afterwards they go ahead of whatever is still awaited. */
+  isHolding: boolean;
   timer: Timer | undefined;
 }
 
@@ -31,31 +34,46 @@ export class Handover {
   }
 
   isHolding(device: string): boolean {
+    return this.#gates.get(device)?.isHolding === true;
+  }
+
+  isIncomplete(device: string): boolean {
     return this.#gates.has(device);
   }
 
-  /** A subscriber is attaching here. Its last host is waited for even if it cannot be reached just now. */
-  begin(device: string, epoch: Epoch, lastHost: string): void {
+  /** A subscriber is attaching here. */
+  begin(device: string, epoch: Epoch): void {
     this.abandon(device);
-    const awaited = new Set(this.#neighbours.reachable);
-    if (this.#neighbours.knows(lastHost)) awaited.add(lastHost);
-    if (awaited.size === 0) return;
-    const gate: Gate = { epoch, awaited, progressAtMs: this.#context.clock.now(), timer: undefined };
+    for (const domain of [...this.#neighbours.reachable, ...this.#neighbours.unreachable])
+      this.await(device, epoch, domain);
+  }
+
+  /** Holds the device's events until `domain` says that it has sent all of its own. */
+  await(device: string, epoch: Epoch, domain: string): void {
+    const gate = this.#gates.get(device) ?? {
+      epoch,
+      awaited: new Set<string>(),
+      progressAtMs: 0,
+      isHolding: false,
+      timer: undefined,
+    };
     this.#gates.set(device, gate);
-    this.#watch(device, gate);
+    gate.awaited.add(domain);
+    gate.progressAtMs = this.#context.clock.now();
+    this.#review(device, gate);
   }
 
   /** An event for the device came from `domain`. A long backlog that is on its way is worth waiting for. */
   progress(device: string, domain: string): void {
     const gate = this.#gates.get(device);
-    if (gate?.awaited.has(domain) === true) gate.progressAtMs = this.#context.clock.now();
+    if (gate?.isHolding === true && gate.awaited.has(domain)) gate.progressAtMs = this.#context.clock.now();
   }
 
   handed(domain: string, handed: Handed): void {
     const gate = this.#gates.get(handed.device);
     if (gate === undefined || compareEpochs(handed, gate.epoch) !== 0) return;
     gate.awaited.delete(domain);
-    if (gate.awaited.size === 0) this.#open(handed.device);
+    if (gate.isHolding || gate.awaited.size === 0) this.#review(handed.device, gate);
   }
 
   /** A subscriber attached elsewhere: tells its host once our events for it have been sent. */
@@ -65,7 +83,7 @@ export class Handover {
     const report = (): void => hop.control({ case: 'handed', value: { device, generation, attachment } });
     const lane = this.#tuples.find(device)?.lanes.get(EVENT_LANE);
     if (lane === undefined) report();
-    else lane.whenDrained(report, { orBlocked: false });
+    else lane.whenDrained(report, { orBlocked: false, orMoved: false });
   }
 
   abandon(device: string): void {
@@ -77,15 +95,19 @@ export class Handover {
     for (const device of [...this.#gates.keys()]) this.abandon(device);
   }
 
-  #watch(device: string, gate: Gate): void {
+  /** What a mediator has held ever since it was cut off has had its wait already. */
+  #review(device: string, gate: Gate): void {
     const { clock, limits } = this.#context;
-    const remainingMs = gate.progressAtMs + limits.causalWaitMs - clock.now();
-    if (remainingMs <= 0) this.#open(device);
-    else if (remainingMs < Infinity) gate.timer = clock.after(remainingMs, () => this.#watch(device, gate));
-  }
-
-  #open(device: string): void {
-    this.abandon(device);
-    this.#tuples.find(device)?.reroute();
+    const waitsFromMs = [...gate.awaited].map((domain) =>
+      Math.min(gate.progressAtMs, this.#neighbours.unreachableSince(domain)),
+    );
+    const remainingMs = gate.awaited.size === 0 ? 0 : Math.max(...waitsFromMs) + limits.causalWaitMs - clock.now();
+    const wasHolding = gate.isHolding;
+    gate.timer?.cancel();
+    gate.isHolding = remainingMs > 0;
+    if (gate.awaited.size === 0) this.#gates.delete(device);
+    if (gate.isHolding && remainingMs < Infinity)
+      gate.timer = clock.after(remainingMs, () => this.#review(device, gate));
+    if (gate.isHolding !== wasHolding) this.#tuples.find(device)?.reroute();
   }
 }

@@ -6,10 +6,12 @@ import { isDeviceId, isName, tryParseAddress } from '../../tuple/address.js';
 import type { ControlPdu, Remark } from '../../tuple/batch.js';
 import { type Announce, type Dropped, Outcome } from '../../tuple/gen/pdu_pb.js';
 import { type Arrival, Hop, type HopOwner, MALFORMED } from '../../tuple/hop.js';
+import type { Tuple } from '../../tuple/tuple.js';
 import type { Gatekeeper, Guest } from '../access/gatekeeper.js';
 import type { Context } from '../context.js';
 import { EventPath } from '../events/event-path.js';
 import type { Entry } from '../space/entry.js';
+import { compareEpochs, type Epoch } from './directory.js';
 import type { Dispatcher } from './dispatcher.js';
 
 /** This mediator's side of the conversation with one other, for as long as their link lasts. */
@@ -23,6 +25,9 @@ export class NeighbourSession implements HopOwner<Entry>, Guest {
   readonly #eventPath = new EventPath();
   /** The mailbox about which the neighbour was last put right, so that a burst for it costs one correction. */
   #lastCorrected = '';
+  /** Attachments for which events were turned down, so that a `Handed` already on its way is untrue. */
+  readonly #turnedDown = new Map<string, Epoch>();
+  #lastEvent: Tuple | undefined;
 
   constructor(context: Context, dispatcher: Dispatcher, gatekeeper: Gatekeeper, domain: string, pipe: Pipe) {
     this.identity = pipe.peer;
@@ -38,6 +43,8 @@ export class NeighbourSession implements HopOwner<Entry>, Guest {
     for (const { device, host } of directory.all()) {
       if (host === domain || neighbours.hopTo(host) === undefined) this.#announce(device);
     }
+    this.#hop.control({ case: 'progress', value: { settled: dispatcher.events.causality.isSettled } });
+    dispatcher.events.retained.tellAll(this.#hop);
     dispatcher.reachabilityChanged(domain);
   }
 
@@ -50,7 +57,7 @@ export class NeighbourSession implements HopOwner<Entry>, Guest {
   }
 
   arrived(arrival: Arrival): void {
-    const { routes, tuples, handover } = this.#dispatcher;
+    const { devices, directory, routes, tuples, handover } = this.#dispatcher;
     const { tuple, expiresAtMs, note } = arrival;
     const { isEvent } = tuple.route;
     const mailbox = isEvent ? arrival.mailbox : tuple.route.mailbox;
@@ -63,9 +70,17 @@ export class NeighbourSession implements HopOwner<Entry>, Guest {
       this.#announce(mailbox);
     }
     if (!isEvent) return isHost ? this.#dispatcher.write(arrival) : arrival.answer(Outcome.BUSY);
-    if (!this.#eventPath.admits(arrival, { canTake: isHost && !tuples.isBusy })) return;
-    handover.progress(mailbox, this.#domain);
-    tuples.deposit(mailbox, tuple, expiresAtMs, note, arrival);
+    if (tuple !== this.#lastEvent) this.#context.counts.eventsFromLinks++;
+    this.#lastEvent = tuple;
+    if (arrival.restart) this.#turnedDown.delete(mailbox);
+    if (this.#eventPath.admits(arrival, { canTake: isHost && !tuples.isBusy })) {
+      handover.progress(mailbox, this.#domain);
+      return tuples.deposit(mailbox, tuple, expiresAtMs, note, arrival);
+    }
+    const location = devices.visitorOf(mailbox) && directory.find(mailbox);
+    if (location === undefined) return;
+    this.#turnedDown.set(mailbox, location);
+    handover.await(mailbox, location, this.#domain);
   }
 
   receipt(entry: Entry, outcome: Outcome, remark: Remark | undefined): void {
@@ -73,7 +88,7 @@ export class NeighbourSession implements HopOwner<Entry>, Guest {
   }
 
   control(pdu: ControlPdu): void {
-    const { neighbours, handover, routes, tuples } = this.#dispatcher;
+    const { events, neighbours, handover, routes, tuples } = this.#dispatcher;
     switch (pdu.case) {
       case 'announce':
         return this.#merge(pdu.value);
@@ -82,8 +97,22 @@ export class NeighbourSession implements HopOwner<Entry>, Guest {
         return this.#hop.control({ case: 'told', value: { request: pdu.value.request } });
       case 'told':
         return neighbours.told(this.#domain, pdu.value.request);
-      case 'handed':
-        return handover.handed(this.#domain, pdu.value);
+      case 'handed': {
+        const turnedDown = this.#turnedDown.get(pdu.value.device);
+        if (turnedDown === undefined || compareEpochs(turnedDown, pdu.value) !== 0)
+          handover.handed(this.#domain, pdu.value);
+        return;
+      }
+      case 'askProgress':
+        events.causality.catchUpWith(pdu.value.count);
+        return events.whenSentTo(
+          (mailbox) => routes.hostOf(mailbox) === this.#domain,
+          (through) => this.#hop.control({ case: 'progress', value: { through, settled: events.causality.isSettled } }),
+        );
+      case 'progress':
+        return events.causality.progress(this.#domain, pdu.value);
+      case 'retention':
+        return events.retained.heard(pdu.value, this.#hop);
       case 'consumed':
         return routes.passOn(pdu.value, { mayForward: false });
       case 'revocations':

@@ -22,11 +22,15 @@ export class Neighbours {
   readonly #links: Links;
   readonly #hops = new Map<string, Hop<Entry>>();
   readonly #questions = new Map<number, Question>();
+  readonly #lostAtMs = new Map<string, number>();
+  readonly #startedAtMs: number;
+  #changedAtMs: number;
   #lastQuestion = 0;
 
   constructor(context: Context, links: Links) {
     this.#context = context;
     this.#links = links;
+    this.#startedAtMs = this.#changedAtMs = context.clock.now();
   }
 
   get reachable(): readonly string[] {
@@ -42,6 +46,17 @@ export class Neighbours {
     return this.#links.joined && this.unreachable.length === 0;
   }
 
+  /** Infinity for one that can be reached. */
+  unreachableSince(domain: string): number {
+    if (this.#hops.has(domain) || domain === this.#context.domain) return Infinity;
+    return this.#lostAtMs.get(domain) ?? this.#startedAtMs;
+  }
+
+  /** Whether any mediator, this one included, may have restarted or been cut off since then. */
+  hadTroubleSince(atMs: number): boolean {
+    return this.#changedAtMs >= atMs || !this.isWhole;
+  }
+
   knows(domain: string): boolean {
     return this.#links.domains.includes(domain);
   }
@@ -52,10 +67,12 @@ export class Neighbours {
 
   add(domain: string, hop: Hop<Entry>): void {
     this.#hops.set(domain, hop);
+    this.#changedAtMs = this.#context.clock.now();
   }
 
   remove(domain: string): void {
     this.#hops.delete(domain);
+    this.#lostAtMs.set(domain, this.#context.clock.now());
     for (const [request, question] of [...this.#questions]) {
       if (question.unanswered.has(domain)) question.isComplete = false;
       this.told(domain, request);

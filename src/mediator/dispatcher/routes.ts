@@ -3,8 +3,10 @@ import type { Remark } from '../../tuple/batch.js';
 import type { Consumed } from '../../tuple/gen/pdu_pb.js';
 import type { Sink } from '../../tuple/hop.js';
 import { EVENT_LANE, REPLY_LANE } from '../../tuple/route.js';
+import type { Tuple } from '../../tuple/tuple.js';
 import type { Context } from '../context.js';
 import type { Entry } from '../space/entry.js';
+import type { Standing } from '../space/lane-owner.js';
 import type { Destination, Router } from '../space/mailbox.js';
 import type { Directory } from './directory.js';
 import type { Neighbours } from './neighbours.js';
@@ -19,6 +21,8 @@ export interface RoutesParts {
   readonly spaceSink: Sink<Entry>;
   visitorOf(device: string): Visitor | undefined;
   isHoldingEvents(device: string): boolean;
+  standingOf(device: string, event: Tuple, resume?: () => void): Standing;
+  handOver(device: string): void;
 }
 
 const wantsAll = (): boolean => true;
@@ -57,6 +61,7 @@ export class Routes implements Router {
       process: visitor.greeting.process,
       wants,
       denialOf: (route) => visitor.denialOf(route),
+      standingOf: (event, resume) => this.#parts.standingOf(mailbox, event, resume),
     };
   }
 
@@ -67,6 +72,10 @@ export class Routes implements Router {
       return { code: 'not_found', message: `no mediator of a domain called ${host} has joined; check the address` };
     }
     return { code: 'unavailable', message: this.#explainWait(mailbox, lane) };
+  }
+
+  handOver(mailbox: string): void {
+    this.#parts.handOver(mailbox);
   }
 
   tellSender(mailbox: string, { route, seq }: Entry): void {

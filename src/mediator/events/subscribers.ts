@@ -1,45 +1,89 @@
-import { MultiMap } from '../../platform/multi-map.js';
-import type { Subscription } from '../../tuple/gen/pdu_pb.js';
+import { type Filter, parseFilter } from '../../match/language/filter.js';
+import { Matcher } from '../../match/matcher.js';
+import { MalformedError } from '../../platform/bytes.js';
+import { EsperantoError } from '../../platform/errors.js';
+import type { Keys, Subscription } from '../../tuple/gen/pdu_pb.js';
+import { keysAgree } from '../../tuple/keys.js';
 import { mergeNotes, subscriptionNote } from '../../tuple/note.js';
 import { topicsOf } from '../../tuple/topics.js';
 import type { Tuple } from '../../tuple/tuple.js';
+import { type Params, readTypedParams } from '../../tuple/values/params.js';
 
 interface Subscriber {
   readonly device: string;
-  /** A `Note` that names the subscription. Notes merge by being put end to end. */
   readonly note: Uint8Array;
+  readonly keys: Keys | undefined;
+}
+
+interface Topic {
+  readonly unfiltered: Set<Subscriber>;
+  filtered: Matcher<Subscriber> | undefined;
 }
 
 /** The subscriptions of every device in every domain. An event is matched once, where it is published. */
 export class Subscribers {
-  readonly #byTopic = new MultiMap<string, Subscriber>();
+  readonly #topics = new Map<string, Topic>();
   readonly #bySubscription = new Map<Subscription, Subscriber>();
 
   get size(): number {
     return this.#bySubscription.size;
   }
 
+  all(): Iterable<Subscription> {
+    return this.#bySubscription.keys();
+  }
+
   add(device: string, subscription: Subscription): void {
-    const note = subscriptionNote(subscription.id);
-    const subscriber = { device, note };
+    const { id, filter, keys } = subscription;
+    const subscriber = { device, note: subscriptionNote(id), keys };
+    const topic = this.#topics.get(subscription.topic) ?? { unfiltered: new Set<Subscriber>(), filtered: undefined };
+    this.#topics.set(subscription.topic, topic);
     this.#bySubscription.set(subscription, subscriber);
-    this.#byTopic.add(subscription.topic, subscriber);
+    if (filter === '') topic.unfiltered.add(subscriber);
+    else unlessRefused(() => (topic.filtered ??= new Matcher()).add(subscriber, filter));
   }
 
   delete(subscription: Subscription): void {
-    const subscriber = this.#bySubscription.get(subscription);
+    const [subscriber, topic] = [this.#bySubscription.get(subscription), this.#topics.get(subscription.topic)];
     this.#bySubscription.delete(subscription);
-    if (subscriber !== undefined) this.#byTopic.delete(subscription.topic, subscriber);
+    if (subscriber === undefined || topic === undefined) return;
+    if (!topic.unfiltered.delete(subscriber)) topic.filtered?.remove(subscriber);
+    if (topic.unfiltered.size + (topic.filtered?.size ?? 0) === 0) this.#topics.delete(subscription.topic);
   }
 
   /** The devices that get the event, each with a note of the subscriptions that it matched. */
-  match({ route }: Tuple): Map<string, Uint8Array> {
+  match(tuple: Tuple, keys: Keys | undefined): Map<string, Uint8Array> {
     const audience = new Map<string, Uint8Array>();
-    for (const topic of topicsOf(route)) {
-      for (const { device, note } of this.#byTopic.get(topic)) {
-        audience.set(device, mergeNotes(audience.get(device), note));
+    const include = (subscribers: Iterable<Subscriber>): void => {
+      for (const { device, note, keys: theirs } of subscribers) {
+        if (keysAgree(keys, theirs)) audience.set(device, mergeNotes(audience.get(device), note));
       }
+    };
+    let attributes: Params | undefined;
+    for (const name of topicsOf(tuple.route)) {
+      const topic = this.#topics.get(name);
+      include(topic?.unfiltered ?? []);
+      if (topic?.filtered !== undefined) include(topic.filtered.match((attributes ??= attributesOf(tuple))));
     }
     return audience;
+  }
+}
+
+/** Undefined for a filter that only a newer mediator understands, which matches nothing here. */
+export function filterOf({ filter }: Subscription): Filter | undefined {
+  return unlessRefused(() => parseFilter(filter || 'true'));
+}
+
+/** A body that does not parse has no attributes. */
+export function attributesOf({ body }: Tuple): Params {
+  return unlessRefused(() => readTypedParams(body)) ?? {};
+}
+
+function unlessRefused<Result>(work: () => Result): Result | undefined {
+  try {
+    return work();
+  } catch (error) {
+    if (error instanceof EsperantoError || error instanceof MalformedError) return undefined;
+    throw error;
   }
 }

@@ -1,4 +1,5 @@
 import type { Deadlines } from '../../platform/deadlines.js';
+import { Outcome } from '../../tuple/gen/pdu_pb.js';
 import { AGE_UNKNOWN, mergeNotes } from '../../tuple/note.js';
 import { Tuple } from '../../tuple/tuple.js';
 import type { Context } from '../context.js';
@@ -6,6 +7,12 @@ import type { TupleRow } from '../store/store.js';
 import { Entry, type EntryOwner } from './entry.js';
 import type { LaneRows } from './lane-rows.js';
 import type { MemoryBudget } from './memory-budget.js';
+
+/** A tuple that is not consumed within this, and some round trips, is stored. */
+const PATIENCE_MS = 50;
+/** The next mediator does the storing, unless it falls silent. */
+const LINK_PATIENCE_MS = 500;
+const PATIENT_ROUND_TRIPS = 4;
 
 export interface EntryCommons extends Context {
   readonly memory: MemoryBudget;
@@ -53,7 +60,26 @@ export class Entries {
     return entry;
   }
 
-  addStored(row: TupleRow): Entry {
+  /** Replaces an entry by a later revision of its tuple, which takes over its place and its debts. */
+  revise(entry: Entry, tuple: Tuple, expiresAtMs: number): Entry {
+    this.drop(entry);
+    const { upstream, hasRow, copies } = entry;
+    return Object.assign(this.add(tuple, expiresAtMs, entry.rank, entry.note), { upstream, hasRow, copies });
+  }
+
+  storeUnlessTaken(entry: Entry, rttMs: number, isLocal: boolean): void {
+    const patienceMs = (isLocal ? PATIENCE_MS : LINK_PATIENCE_MS) + PATIENT_ROUND_TRIPS * rttMs;
+    this.#commons.storeTimes.set(entry, this.#commons.clock.now() + patienceMs);
+  }
+
+  /** The entry for a row that was read back, which may be in memory already. */
+  recover(row: TupleRow): Entry {
+    const known = this.#byId.get(row.id);
+    if (known !== undefined) known.hasRow = true;
+    if (known !== undefined && (known.revision >= row.revision || known.state !== 'waiting')) return known;
+    // A stale copy must not take the place of the stored withdrawal or correction.
+    known?.answer(Outcome.STORED);
+    if (known !== undefined) this.drop(known);
     const { time } = this.#commons.journal;
     const [tuple, expiresAtMs] = [new Tuple(row.tuple), time.fromStoreTime(row.expiresAt)];
     const note = time.isAgeUnknown(expiresAtMs - tuple.leaseMs) ? mergeNotes(row.note, AGE_UNKNOWN) : row.note;

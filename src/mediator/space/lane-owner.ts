@@ -1,11 +1,22 @@
 import type { Remark } from '../../tuple/batch.js';
 import type { Route } from '../../tuple/route.js';
 import type { Tuple } from '../../tuple/tuple.js';
+import type { Patience } from './drain-watch.js';
 import type { EntryCommons } from './entries.js';
 import type { Entry } from './entry.js';
 
+/** Whether an event's turn has come: 'ahead' is yes, but without the certainty that those before it have had theirs. */
+export type Standing = 'ready' | 'ahead' | 'wait';
+
+/** A lane of events for another mediator that has not sent all it holds. */
+export interface BackloggedLane {
+  readonly mailboxName: string;
+  whenDrained(callback: () => void, patience: Patience): void;
+}
+
 /** What all lanes of a mediator share. */
 export interface LaneCommons extends EntryCommons {
+  readonly backloggedEventLanes: Set<BackloggedLane>;
   nextRank(): number;
 }
 
@@ -20,5 +31,9 @@ export interface LaneOwner {
   isConsumed(tuple: Tuple): boolean;
   /** Why the sink may not be given tuples of this route, if it may not. */
   denialOf(route: Route): Remark | undefined;
+  /** On 'wait', `resume` is called when that may have changed. */
+  standingOf(event: Tuple, resume?: () => void): Standing;
+  /** The next mediator turned events down, and has to be told again when it has them all. */
+  eventsTurnedDown(): void;
   persistMarks(): void;
 }

@@ -3,20 +3,17 @@ import type { EsperantoError } from '../../platform/errors.js';
 import type { Remark } from '../../tuple/batch.js';
 import { Outcome } from '../../tuple/gen/pdu_pb.js';
 import type { Sink, Upstream } from '../../tuple/hop.js';
+import { AHEAD, mergeNotes } from '../../tuple/note.js';
 import { EVENT_LANE } from '../../tuple/route.js';
 import type { Tuple } from '../../tuple/tuple.js';
 import { Window, WINDOW_TUPLES } from '../../tuple/window.js';
-import type { Page, Position, TupleRow } from '../store/store.js';
+import type { Page, Position } from '../store/store.js';
+import { DrainWatch, type Patience } from './drain-watch.js';
 import { comparePositions, type Entry, type EntryOwner } from './entry.js';
 import { Entries } from './entries.js';
-import type { LaneCommons, LaneOwner } from './lane-owner.js';
+import type { BackloggedLane, LaneCommons, LaneOwner } from './lane-owner.js';
 import { LaneRows, type RowsOwner } from './lane-rows.js';
 
-/** A tuple that is not consumed within this, and some round trips, is stored. */
-const PATIENCE_MS = 50;
-/** The next mediator does the storing, unless it falls silent. */
-const LINK_PATIENCE_MS = 500;
-const PATIENT_ROUND_TRIPS = 4;
 const PAUSE_MS = { forPipe: 20, first: 50, longest: 2_000 } as const;
 const PAGE_ROWS = { fewest: 64, most: 1024 } as const;
 
@@ -24,7 +21,7 @@ const PAGE_ROWS = { fewest: 64, most: 1024 } as const;
  * One queue of a mailbox. While its sink keeps up, tuples pass through memory and never touch the disk; what has to
  * wait is stored, and paged back in order. Delivering, forwarding and handing over differ only in the sink.
  */
-export class Lane implements EntryOwner, RowsOwner {
+export class Lane implements EntryOwner, RowsOwner, BackloggedLane {
   readonly name: string;
   readonly rows: LaneRows;
   readonly entries: Entries;
@@ -47,7 +44,9 @@ export class Lane implements EntryOwner, RowsOwner {
   #isRestarting = true;
   #isPaused = false;
   #pauseMs: number = PAUSE_MS.first;
-  #whenDrained: { readonly orBlocked: boolean; readonly callback: () => void }[] = [];
+  /** Its first event is waiting for one that came before it. */
+  #isStalled = false;
+  readonly #watch = new DrainWatch();
 
   constructor(commons: LaneCommons, mailbox: LaneOwner, name: string) {
     this.name = name;
@@ -60,7 +59,11 @@ export class Lane implements EntryOwner, RowsOwner {
   }
 
   get isEmpty(): boolean {
-    return this.entries.size === 0 && this.rows.isEmpty && this.#whenDrained.length === 0;
+    return this.entries.size === 0 && this.rows.isEmpty && this.#watch.isEmpty;
+  }
+
+  get mailboxName(): string {
+    return this.#mailbox.name;
   }
 
   /** Whether a new tuple would be sent on at once. */
@@ -74,8 +77,9 @@ export class Lane implements EntryOwner, RowsOwner {
     const rank = tuple.route.isEvent ? tuple.stamp : this.#commons.nextRank();
     const entry = this.entries.add(tuple, expiresAtMs, rank, note);
     entry.upstream = upstream;
-    if (this.isFlowing) this.#transmit(entry);
-    else this.#wait(entry);
+    if (!this.isFlowing || !this.#transmit(entry)) this.#wait(entry);
+    // Its wait for its predecessors begins now, and not when it gets to the front.
+    if (entry.state === 'waiting' && tuple.route.isEvent) this.#mailbox.standingOf(tuple);
     this.#planStoring(entry);
   }
 
@@ -87,7 +91,8 @@ export class Lane implements EntryOwner, RowsOwner {
     this.#recallAll();
     this.#sink = sink;
     this.#isWanted = isWanted;
-    this.#whenDrained = [];
+    this.#commons.backloggedEventLanes.delete(this);
+    this.#watch.tell('moved');
     this.#pauseMs = PAUSE_MS.first;
     this.rewind();
   }
@@ -103,14 +108,14 @@ export class Lane implements EntryOwner, RowsOwner {
     for (const entry of this.entries.values()) if (entry.state === 'deferred') this.#wait(entry);
     this.#cursor = this.#reading = undefined;
     this.#hasUnread = this.rows.count > 0;
-    this.#isPaused = this.#hasDeferredRows = false;
+    this.#isPaused = this.#isStalled = this.#hasDeferredRows = false;
     this.#resumeAlarm.cancel();
     this.#pumpSoon();
   }
 
-  /** Calls back once all that waits has been sent, unless the lane is redirected first. */
-  whenDrained(callback: () => void, { orBlocked }: { orBlocked: boolean }): void {
-    this.#whenDrained.push({ orBlocked, callback });
+  /** Calls back once all that waits has been sent. */
+  whenDrained(callback: () => void, patience: Patience): void {
+    this.#watch.add(callback, patience);
     this.#pumpSoon();
   }
 
@@ -171,6 +176,7 @@ export class Lane implements EntryOwner, RowsOwner {
 
   close(): void {
     this.#sink = this.#reading = undefined;
+    this.#commons.backloggedEventLanes.delete(this);
     this.#resumeAlarm.cancel();
   }
 
@@ -182,51 +188,58 @@ export class Lane implements EntryOwner, RowsOwner {
     // The receiver may be running the tuple that this one withdraws, so it goes out even past a full window.
     const wasOut = entry.state === 'sent' || entry.state === 'held';
     this.#recall(entry);
-    this.entries.drop(entry);
-    const successor = this.entries.add(tuple, expiresAtMs, entry.rank, entry.note);
-    ({ upstream: successor.upstream, hasRow: successor.hasRow, copies: successor.copies } = entry);
+    const successor = this.entries.revise(entry, tuple, expiresAtMs);
     successor.addUpstream(upstream);
-    if (wasOut) this.#transmit(successor);
-    else this.#wait(successor);
+    if (!wasOut || !this.#transmit(successor)) this.#wait(successor);
     this.#planStoring(successor);
   }
 
   #wait(entry: Entry): void {
     entry.state = 'waiting';
     this.#waiting.push(entry);
-    this.#pumpSoon();
+    this.#resume();
   }
+
+  readonly #resume = (): void => {
+    this.#isStalled = false;
+    this.#pumpSoon();
+  };
 
   #planStoring(entry: Entry): void {
     if (entry.state === 'gone') return;
     if (this.#sink === undefined || !this.#isWanted || this.#hasUnread) return this.store(entry);
-    const patienceMs =
-      (this.#mailbox.isLocal ? PATIENCE_MS : LINK_PATIENCE_MS) + PATIENT_ROUND_TRIPS * this.#sink.rttMs;
-    this.#commons.storeTimes.set(entry, this.#commons.clock.now() + patienceMs);
+    this.entries.storeUnlessTaken(entry, this.#sink.rttMs, this.#mailbox.isLocal);
   }
 
   #hasRoom(): boolean {
-    if (this.#sink === undefined || !this.#isWanted || this.#isPaused || this.window.isFull) return false;
+    if (this.#sink === undefined || !this.#isWanted || this.#isPaused || this.#isStalled || this.window.isFull)
+      return false;
     if (!this.window.shouldYield(this.#sink.queuedBytes)) return true;
     this.#resumeAlarm.ringBy(this.#commons.clock.now() + PAUSE_MS.forPipe);
     return false;
   }
 
-  #transmit(entry: Entry): void {
-    const { tuple, expiresAtMs, note } = entry;
-    if (this.#sink === undefined || tuple === undefined) return;
-    if (this.#mailbox.isConsumed(tuple)) {
-      this.#mailbox.consumed(entry, entry.answer(Outcome.CONSUMED));
-      return this.#discard(entry);
-    }
-    const denial = this.#mailbox.denialOf(entry.route);
-    if (denial !== undefined) return this.#deny(entry, denial);
+  /** Returns false if the entry has to go on waiting. */
+  #transmit(entry: Entry): boolean {
+    const { tuple, route } = entry;
+    if (this.#sink === undefined || tuple === undefined) return false;
+    const denial = this.#mailbox.denialOf(route);
+    const standing = route.isEvent ? this.#mailbox.standingOf(tuple, this.#resume) : 'ready';
+    if (denial !== undefined) this.#deny(entry, denial);
+    else if (standing === 'wait') this.#isStalled = true;
+    else if (this.#mailbox.isConsumed(tuple)) this.receipt(entry, Outcome.CONSUMED, undefined);
+    else this.#send(this.#sink, entry, tuple, standing === 'ahead' ? mergeNotes(entry.note, AHEAD) : entry.note);
+    return entry.state !== 'waiting';
+  }
+
+  #send(sink: Sink<Entry>, entry: Entry, tuple: Tuple, note: Uint8Array): void {
+    const { expiresAtMs } = entry;
     const { isLocal } = this.#mailbox;
     const mailbox = isLocal || !entry.route.isEvent ? '' : this.#mailbox.name;
     const channel = this.window.enter(entry.route, entry.size);
     entry.state = 'sent';
     entry.copies++;
-    entry.number = this.#sink.send(entry, {
+    entry.number = sink.send(entry, {
       tuple: tuple.bytes,
       expiresAtMs,
       restart: this.#isRestarting,
@@ -243,6 +256,7 @@ export class Lane implements EntryOwner, RowsOwner {
   #pumpSoon(): void {
     if (this.#isPumpDue || this.#sink === undefined) return;
     this.#isPumpDue = true;
+    if (this.name === EVENT_LANE && !this.#mailbox.isLocal) this.#commons.backloggedEventLanes.add(this);
     this.#commons.clock.soon(() => {
       this.#isPumpDue = false;
       this.#pump();
@@ -283,33 +297,24 @@ export class Lane implements EntryOwner, RowsOwner {
       } else if (row !== undefined) {
         nextRow++;
         this.#cursor = { rank: row.rank, id: row.id };
-        if (!this.rows.isDoomed(row)) this.#sendIfDue(this.#recover(row), nowMs);
+        const recovered = this.rows.isDoomed(row) ? undefined : this.entries.recover(row);
+        if (recovered !== undefined && !this.#sendIfDue(recovered, nowMs) && !waiting.includes(recovered))
+          waiting.push(recovered);
       } else break;
     }
     this.#waiting = waiting.filter(({ state }) => state === 'waiting');
     if (last && nextRow === rows.length) this.#hasUnread = false;
 
-    const isDrained = !this.#hasUnread && this.#waiting.length === 0;
-    const isDue = ({ orBlocked }: { orBlocked: boolean }): boolean => isDrained || (orBlocked && this.window.isFull);
-    const due = this.#whenDrained.filter(isDue);
-    this.#whenDrained = this.#whenDrained.filter((waiter) => !isDue(waiter));
-    for (const { callback } of due) callback();
+    if (!this.#hasUnread && this.#waiting.length === 0 && !this.#isPaused) {
+      this.#commons.backloggedEventLanes.delete(this);
+      this.#watch.tell('drained');
+    } else if (this.window.isFull) this.#watch.tell('blocked');
   }
 
-  #sendIfDue(entry: Entry, nowMs: number): void {
-    if (entry.state !== 'waiting') return;
-    if (entry.expiresAtMs > nowMs) this.#transmit(entry);
-    else this.#expireUnlessSent(entry);
-  }
-
-  #recover(row: TupleRow): Entry {
-    const known = this.entries.get(row.id);
-    if (known !== undefined) known.hasRow = true;
-    if (known !== undefined && (known.revision >= row.revision || known.state !== 'waiting')) return known;
-    // A stale copy must not take the place of the stored withdrawal or correction.
-    known?.answer(Outcome.STORED);
-    if (known !== undefined) this.entries.drop(known);
-    return this.entries.addStored(row);
+  /** Returns false if the entry has to go on waiting. */
+  #sendIfDue(entry: Entry, nowMs: number): boolean {
+    if (entry.state === 'waiting' && entry.expiresAtMs <= nowMs) this.#expireUnlessSent(entry);
+    return entry.state !== 'waiting' || this.#transmit(entry);
   }
 
   #turnedDown(entry: Entry, outcome: Outcome, remark: Remark | undefined): void {
@@ -321,6 +326,7 @@ export class Lane implements EntryOwner, RowsOwner {
     if (this.name === EVENT_LANE) this.#recallAll();
     if (this.#isPaused) return;
     this.#isPaused = true;
+    if (this.name === EVENT_LANE) this.#mailbox.eventsTurnedDown();
     this.#resumeAlarm.cancel();
     this.#resumeAlarm.ringBy(this.#commons.clock.now() + this.#pauseMs);
     this.#pauseMs = Math.min(2 * this.#pauseMs, PAUSE_MS.longest);

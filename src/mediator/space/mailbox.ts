@@ -5,7 +5,7 @@ import { EVENT_LANE, REPLY_LANE, type Route } from '../../tuple/route.js';
 import { MARK_GRACE_MS } from '../../tuple/stream-order.js';
 import type { Tuple } from '../../tuple/tuple.js';
 import type { Entry } from './entry.js';
-import type { LaneCommons, LaneOwner } from './lane-owner.js';
+import type { LaneCommons, LaneOwner, Standing } from './lane-owner.js';
 import { Lane } from './lane.js';
 import { Marks } from './marks.js';
 
@@ -23,12 +23,15 @@ export interface Destination {
   readonly process?: string;
   wants(lane: string): boolean;
   denialOf?(route: Route): Remark | undefined;
+  standingOf?(event: Tuple, resume?: () => void): Standing;
 }
 
 /** What mailboxes ask of the dispatcher. */
 export interface Router {
   destinationOf(mailbox: string): Destination;
   whereabouts(mailbox: string, lane: string): Remark;
+  /** Tells the mailbox's host once its events have been sent. */
+  handOver(mailbox: string): void;
   /** The sender last heard "stored", so the receipt has to find it by its address. */
   tellSender(mailbox: string, entry: Entry): void;
 }
@@ -142,6 +145,14 @@ export class Mailbox implements LaneOwner {
 
   denialOf(route: Route): Remark | undefined {
     return this.#destination.denialOf?.(route);
+  }
+
+  standingOf(event: Tuple, resume?: () => void): Standing {
+    return this.#destination.standingOf?.(event, resume) ?? 'ready';
+  }
+
+  eventsTurnedDown(): void {
+    this.#router.handOver(this.name);
   }
 
   persistMarks(): void {

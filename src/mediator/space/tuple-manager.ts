@@ -7,7 +7,7 @@ import type { Tuple } from '../../tuple/tuple.js';
 import type { Context } from '../context.js';
 import type { Expiry, LaneTotals } from '../store/store.js';
 import type { Entry } from './entry.js';
-import type { LaneCommons } from './lane-owner.js';
+import type { BackloggedLane, LaneCommons } from './lane-owner.js';
 import type { Lane } from './lane.js';
 import { DROPPED_TABLE, Mailbox, type Router } from './mailbox.js';
 import { Marks, MARKS_TABLE } from './marks.js';
@@ -21,6 +21,7 @@ const RESERVE_LOAD = 2;
 
 /** The mailboxes of one mediator: what may go in, and the upkeep of what is there. */
 export class TupleManager {
+  readonly backloggedEventLanes = new Set<BackloggedLane>();
   readonly #commons: LaneCommons;
   readonly #router: Router;
   readonly #mailboxes = new Map<string, Mailbox>();
@@ -37,6 +38,7 @@ export class TupleManager {
       ...context,
       memory: new MemoryBudget(context.limits.memoryBytes),
       storeTimes: new Deadlines<Entry>(context.clock, (entry) => entry.lane.store(entry)),
+      backloggedEventLanes: this.backloggedEventLanes,
       nextRank: () => ++this.#lastRank,
     };
     context.journal.onTotals = (totals) => this.#noteTotals(totals);

@@ -13,7 +13,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file pdu.proto.
  */
 export const file_pdu: GenFile = /*@__PURE__*/
-  fileDesc("CglwZHUucHJvdG8SDGVzcGVyYW50by52MSKFAQoFQmF0Y2gSKQoJdHJhbnNmZXJzGAEgAygLMhYuZXNwZXJhbnRvLnYxLlRyYW5zZmVyEigKCHJlY2VpcHRzGAIgAygLMhYuZXNwZXJhbnRvLnYxLlJlY2VpcHRzEicKCGNvbnRyb2xzGAMgAygLMhUuZXNwZXJhbnRvLnYxLkNvbnRyb2wibQoIVHJhbnNmZXISDQoFdHVwbGUYASABKAwSEgoKZXhwaXJlc19hdBgCIAEoARIOCgZudW1iZXIYAyABKAQSDwoHcmVzdGFydBgEIAEoCBIPCgdtYWlsYm94GAUgASgJEgwKBG5vdGUYBiABKAwiMgoETm90ZRIVCg1zdWJzY3JpcHRpb25zGAEgAygJEhMKC2FnZV91bmtub3duGAIgASgIIl8KCFJlY2VpcHRzEiYKB291dGNvbWUYASABKA4yFS5lc3BlcmFudG8udjEuT3V0Y29tZRIMCgRydW5zGAIgAygEEgwKBGNvZGUYAyABKAkSDwoHbWVzc2FnZRgEIAEoCSKGAQoFUm91dGUSIAoEa2luZBgBIAEoDjISLmVzcGVyYW50by52MS5LaW5kEg4KBnN0cmVhbRgCIAEoCRIMCgRmcm9tGAMgASgJEgoKAnRvGAQgASgJEhEKCWludGVyZmFjZRgFIAEoCRIOCgZtZXRob2QYBiABKAkSDgoGc291cmNlGAcgASgJIt0BCgVUdXBsZRINCgVyb3V0ZRgBIAEoDBILCgNzZXEYAiABKAQSEAoIbGVhc2VfbXMYAyABKAQSDQoFYWZ0ZXIYBCADKBISEAoIcmV2aXNpb24YBSABKA0SLAoKd2l0aGRyYXdhbBgGIAEoDjIYLmVzcGVyYW50by52MS5XaXRoZHJhd2FsEg0KBXN0YW1wGAcgASgEEhIKCnRpbWVvdXRfbXMYCCABKAQSJgoHZmFpbHVyZRgJIAEoCzIVLmVzcGVyYW50by52MS5GYWlsdXJlEgwKBGJvZHkYDyABKAwiUQoHRmFpbHVyZRIMCgRjb2RlGAEgASgJEg8KB21lc3NhZ2UYAiABKAkSEQoJZXhjZXB0aW9uGAMgASgJEhQKDG1heV9oYXZlX3J1bhgEIAEoCCLiBQoHQ29udHJvbBIqCghncmVldGluZxgBIAEoCzIWLmVzcGVyYW50by52MS5HcmVldGluZ0gAEioKCHJlZ2lzdGVyGAIgASgLMhYuZXNwZXJhbnRvLnYxLlJlZ2lzdGVySAASKgoIZmFyZXdlbGwYAyABKAsyFi5lc3BlcmFudG8udjEuRmFyZXdlbGxIABIoCgd3ZWxjb21lGAQgASgLMhUuZXNwZXJhbnRvLnYxLldlbGNvbWVIABIoCgdzdGFuZGJ5GAUgASgLMhUuZXNwZXJhbnRvLnYxLlN0YW5kYnlIABIuCgpyZWdpc3RlcmVkGAYgASgLMhguZXNwZXJhbnRvLnYxLlJlZ2lzdGVyZWRIABIqCghhdWRpZW5jZRgHIAEoCzIWLmVzcGVyYW50by52MS5BdWRpZW5jZUgAEiwKCXNpZ2h0aW5ncxgIIAEoCzIXLmVzcGVyYW50by52MS5TaWdodGluZ3NIABIkCgVtYXJrcxgJIAEoCzITLmVzcGVyYW50by52MS5NYXJrc0gAEioKCGNvbnN1bWVkGAogASgLMhYuZXNwZXJhbnRvLnYxLkNvbnN1bWVkSAASKAoHZHJvcHBlZBgLIAEoCzIVLmVzcGVyYW50by52MS5Ecm9wcGVkSAASKgoIYW5ub3VuY2UYDCABKAsyFi5lc3BlcmFudG8udjEuQW5ub3VuY2VIABIgCgNhc2sYDSABKAsyES5lc3BlcmFudG8udjEuQXNrSAASIgoEdG9sZBgOIAEoCzISLmVzcGVyYW50by52MS5Ub2xkSAASJgoGaGFuZGVkGA8gASgLMhQuZXNwZXJhbnRvLnYxLkhhbmRlZEgAEjAKC3Jldm9jYXRpb25zGBAgASgLMhkuZXNwZXJhbnRvLnYxLlJldm9jYXRpb25zSAASJgoGZGVuaWVkGBEgASgLMhQuZXNwZXJhbnRvLnYxLkRlbmllZEgAQgUKA3BkdSIpCgxTdWJzY3JpcHRpb24SCgoCaWQYASABKAkSDQoFdG9waWMYAiABKAki4wEKCEdyZWV0aW5nEg8KB3ZlcnNpb24YASABKA0SDgoGZGV2aWNlGAIgASgJEg8KB3Byb2Nlc3MYAyABKAkSEgoKZ2VuZXJhdGlvbhgEIAEoARISCgphdHRhY2htZW50GAUgASgBEhEKCWxhc3RfaG9zdBgGIAEoCRIoCgh0YWtlb3ZlchgHIAEoDjIWLmVzcGVyYW50by52MS5UYWtlb3ZlchINCgVsYW5lcxgIIAMoCRIxCg1zdWJzY3JpcHRpb25zGAkgAygLMhouZXNwZXJhbnRvLnYxLlN1YnNjcmlwdGlvbiKmAQoHV2VsY29tZRIOCgZkb21haW4YASABKAkSEgoKZ2VuZXJhdGlvbhgCIAEoARIfChJlYXJsaWVyX3Byb2Nlc3NfbXMYAyABKAFIAIgBARIRCglmb3Jnb3R0ZW4YBCABKAgSEwoLdHVwbGVfYnl0ZXMYBSABKAESFwoPZWFybGllcl9wcm9jZXNzGAYgASgJQhUKE19lYXJsaWVyX3Byb2Nlc3NfbXMiCQoHU3RhbmRieSIKCghGYXJld2VsbCK7AQoIUmVnaXN0ZXISDwoHcmVxdWVzdBgBIAEoARIMCgRvcGVuGAIgAygJEg0KBWNsb3NlGAMgAygJEi0KCXN1YnNjcmliZRgEIAMoCzIaLmVzcGVyYW50by52MS5TdWJzY3JpcHRpb24SEwoLdW5zdWJzY3JpYmUYBSADKAkSEAoIY2F0Y2hfdXAYBiABKAgSEgoFd2F0Y2gYByABKAhIAIgBARINCgVzZXJ2ZRgIIAEoCUIICgZfd2F0Y2giVAoKUmVnaXN0ZXJlZBIPCgdyZXF1ZXN0GAEgASgBEg0KBXBhcnRzGAIgASgNEiYKB2ZhaWx1cmUYAyABKAsyFS5lc3BlcmFudG8udjEuRmFpbHVyZSI/CgZEZW5pZWQSJgoHZmFpbHVyZRgBIAEoCzIVLmVzcGVyYW50by52MS5GYWlsdXJlEg0KBXdhdGNoGAIgASgIIh0KC1Jldm9jYXRpb25zEg4KBnNpZ25lZBgBIAMoDCJVCghBdWRpZW5jZRILCgNzZXEYASABKAESDwoHZGV2aWNlcxgCIAMoCRIbChN1bnJlYWNoYWJsZV9kb21haW5zGAMgAygJEg4KBnN0cmVhbRgEIAEoCSI6CghTaWdodGluZxIOCgZkZXZpY2UYASABKAkSDgoGZG9tYWluGAIgASgJEg4KBm9ubGluZRgDIAEoCCI2CglTaWdodGluZ3MSKQoJc2lnaHRpbmdzGAEgAygLMhYuZXNwZXJhbnRvLnYxLlNpZ2h0aW5nIjgKBE1hcmsSDgoGc3RyZWFtGAEgASgJEgwKBHJ1bnMYAiADKAESEgoKZXhwaXJlc19hdBgDIAEoASI7CgVNYXJrcxIPCgdtYWlsYm94GAEgASgJEiEKBW1hcmtzGAIgAygLMhIuZXNwZXJhbnRvLnYxLk1hcmsiSQoIQ29uc3VtZWQSDgoGc2VuZGVyGAEgASgJEg8KB21haWxib3gYAiABKAkSDgoGc3RyZWFtGAMgASgJEgwKBHNlcXMYBCADKAEiOAoHRHJvcHBlZBIPCgdtYWlsYm94GAEgASgJEg0KBWNvdW50GAIgASgBEg0KBWhlYXJkGAMgASgIIuEBCghQcmVzZW5jZRIOCgZkZXZpY2UYASABKAkSDwoHcHJvY2VzcxgCIAEoCRISCgpnZW5lcmF0aW9uGAMgASgBEhIKCmF0dGFjaG1lbnQYBCABKAESEAoIcmV2aXNpb24YBSABKAESDAoEaG9zdBgGIAEoCRIOCgZvbmxpbmUYByABKAgSDQoFZW5kZWQYCCABKAgSEAoIcmVwbGFjZWQYCSADKAkSDwoHaWRsZV9tcxgKIAEoARIZCgx1bm9mZmVyZWRfbXMYCyABKAFIAIgBAUIPCg1fdW5vZmZlcmVkX21zIocBCghBbm5vdW5jZRIoCghwcmVzZW5jZRgBIAEoCzIWLmVzcGVyYW50by52MS5QcmVzZW5jZRINCgV3aG9sZRgCIAEoCBItCglzdWJzY3JpYmUYAyADKAsyGi5lc3BlcmFudG8udjEuU3Vic2NyaXB0aW9uEhMKC3Vuc3Vic2NyaWJlGAQgAygJIiYKA0FzaxIPCgdyZXF1ZXN0GAEgASgBEg4KBmRldmljZRgCIAEoCSIXCgRUb2xkEg8KB3JlcXVlc3QYASABKAEiQAoGSGFuZGVkEg4KBmRldmljZRgBIAEoCRISCgpnZW5lcmF0aW9uGAIgASgBEhIKCmF0dGFjaG1lbnQYAyABKAEiYgoMU3BhY2VSZXF1ZXN0Eg8KB3Byb2Nlc3MYASABKAkSDwoHcGF0dGVybhgCIAEoDBIPCgd3YWl0X21zGAMgASgBEg8KB2hvbGRfbXMYBCABKAESDgoGdGlja2V0GAUgASgJIlgKC1NwYWNlQW5zd2VyEgoKAmlkGAEgASgJEgwKBGZyb20YAiABKAkSDAoEYm9keRgDIAEoDBIPCgdhdHRlbXB0GAQgASgNEhAKCGxlYXNlX21zGAUgASgBKtYBCgdPdXRjb21lEhcKE09VVENPTUVfVU5TUEVDSUZJRUQQABISCg5PVVRDT01FX1NUT1JFRBABEhQKEE9VVENPTUVfQ09OU1VNRUQQAhITCg9PVVRDT01FX0VYUElSRUQQAxISCg5PVVRDT01FX1BBU1NFRBAEEhAKDE9VVENPTUVfSEVMRBAFEhQKEE9VVENPTUVfREVGRVJSRUQQBhIQCgxPVVRDT01FX0JVU1kQBxITCg9PVVRDT01FX1JFRlVTRUQQCBIQCgxPVVRDT01FX0ZVTEwQCSpxCgRLaW5kEhQKEEtJTkRfVU5TUEVDSUZJRUQQABIQCgxLSU5EX1JFUVVFU1QQARIPCgtLSU5EX09ORVdBWRACEg4KCktJTkRfUkVQTFkQAxIOCgpLSU5EX0VWRU5UEAQSEAoMS0lORF9TT0xJQ0lUEAUqWAoKV2l0aGRyYXdhbBIaChZXSVRIRFJBV0FMX1VOU1BFQ0lGSUVEEAASFwoTV0lUSERSQVdBTF9JTl9QTEFDRRABEhUKEVdJVEhEUkFXQUxfU0lHTkFMEAIqYAoIVGFrZW92ZXISGAoUVEFLRU9WRVJfVU5TUEVDSUZJRUQQABIUChBUQUtFT1ZFUl9SRVBMQUNFEAESEQoNVEFLRU9WRVJfV0FJVBACEhEKDVRBS0VPVkVSX0ZBSUwQA2IGcHJvdG8z");
+  fileDesc("CglwZHUucHJvdG8SDGVzcGVyYW50by52MSKFAQoFQmF0Y2gSKQoJdHJhbnNmZXJzGAEgAygLMhYuZXNwZXJhbnRvLnYxLlRyYW5zZmVyEigKCHJlY2VpcHRzGAIgAygLMhYuZXNwZXJhbnRvLnYxLlJlY2VpcHRzEicKCGNvbnRyb2xzGAMgAygLMhUuZXNwZXJhbnRvLnYxLkNvbnRyb2wibQoIVHJhbnNmZXISDQoFdHVwbGUYASABKAwSEgoKZXhwaXJlc19hdBgCIAEoARIOCgZudW1iZXIYAyABKAQSDwoHcmVzdGFydBgEIAEoCBIPCgdtYWlsYm94GAUgASgJEgwKBG5vdGUYBiABKAwiQQoETm90ZRIVCg1zdWJzY3JpcHRpb25zGAEgAygJEhMKC2FnZV91bmtub3duGAIgASgIEg0KBWFoZWFkGAMgASgIIl8KCFJlY2VpcHRzEiYKB291dGNvbWUYASABKA4yFS5lc3BlcmFudG8udjEuT3V0Y29tZRIMCgRydW5zGAIgAygEEgwKBGNvZGUYAyABKAkSDwoHbWVzc2FnZRgEIAEoCSKGAQoFUm91dGUSIAoEa2luZBgBIAEoDjISLmVzcGVyYW50by52MS5LaW5kEg4KBnN0cmVhbRgCIAEoCRIMCgRmcm9tGAMgASgJEgoKAnRvGAQgASgJEhEKCWludGVyZmFjZRgFIAEoCRIOCgZtZXRob2QYBiABKAkSDgoGc291cmNlGAcgASgJIocCCgVUdXBsZRINCgVyb3V0ZRgBIAEoDBILCgNzZXEYAiABKAQSEAoIbGVhc2VfbXMYAyABKAQSDQoFYWZ0ZXIYBCADKBISEAoIcmV2aXNpb24YBSABKA0SLAoKd2l0aGRyYXdhbBgGIAEoDjIYLmVzcGVyYW50by52MS5XaXRoZHJhd2FsEg0KBXN0YW1wGAcgASgEEhIKCnRpbWVvdXRfbXMYCCABKAQSJgoHZmFpbHVyZRgJIAEoCzIVLmVzcGVyYW50by52MS5GYWlsdXJlEigKBWV2ZW50GAogASgLMhkuZXNwZXJhbnRvLnYxLkV2ZW50SGVhZGVyEgwKBGJvZHkYDyABKAwiKQoIUG9zaXRpb24SDgoGZG9tYWluGAEgASgJEg0KBWNvdW50GAIgASgBIikKA0tleRIQCghwcm9kdWNlchgBIAEoDBIQCghjb25zdW1lchgCIAEoDCI/CgRLZXlzEh8KBGtleXMYASADKAsyES5lc3BlcmFudG8udjEuS2V5EhYKDmFsbG93X2luc2VjdXJlGAIgASgIIrQBCgtFdmVudEhlYWRlchIkCgRwYXN0GAEgAygLMhYuZXNwZXJhbnRvLnYxLlBvc2l0aW9uEiYKBm9yaWdpbhgCIAEoCzIWLmVzcGVyYW50by52MS5Qb3NpdGlvbhIQCghkb3VidGZ1bBgDIAEoCBIgCgRrZXlzGAQgASgLMhIuZXNwZXJhbnRvLnYxLktleXMSDgoGcmV0YWluGAUgASgJEhMKC3JldGFpbmVkX2lkGAYgASgJIlEKB0ZhaWx1cmUSDAoEY29kZRgBIAEoCRIPCgdtZXNzYWdlGAIgASgJEhEKCWV4Y2VwdGlvbhgDIAEoCRIUCgxtYXlfaGF2ZV9ydW4YBCABKAgiyAcKB0NvbnRyb2wSKgoIZ3JlZXRpbmcYASABKAsyFi5lc3BlcmFudG8udjEuR3JlZXRpbmdIABIqCghyZWdpc3RlchgCIAEoCzIWLmVzcGVyYW50by52MS5SZWdpc3RlckgAEioKCGZhcmV3ZWxsGAMgASgLMhYuZXNwZXJhbnRvLnYxLkZhcmV3ZWxsSAASKAoHd2VsY29tZRgEIAEoCzIVLmVzcGVyYW50by52MS5XZWxjb21lSAASKAoHc3RhbmRieRgFIAEoCzIVLmVzcGVyYW50by52MS5TdGFuZGJ5SAASLgoKcmVnaXN0ZXJlZBgGIAEoCzIYLmVzcGVyYW50by52MS5SZWdpc3RlcmVkSAASKgoIYXVkaWVuY2UYByABKAsyFi5lc3BlcmFudG8udjEuQXVkaWVuY2VIABIsCglzaWdodGluZ3MYCCABKAsyFy5lc3BlcmFudG8udjEuU2lnaHRpbmdzSAASJAoFbWFya3MYCSABKAsyEy5lc3BlcmFudG8udjEuTWFya3NIABIqCghjb25zdW1lZBgKIAEoCzIWLmVzcGVyYW50by52MS5Db25zdW1lZEgAEigKB2Ryb3BwZWQYCyABKAsyFS5lc3BlcmFudG8udjEuRHJvcHBlZEgAEioKCGFubm91bmNlGAwgASgLMhYuZXNwZXJhbnRvLnYxLkFubm91bmNlSAASIAoDYXNrGA0gASgLMhEuZXNwZXJhbnRvLnYxLkFza0gAEiIKBHRvbGQYDiABKAsyEi5lc3BlcmFudG8udjEuVG9sZEgAEiYKBmhhbmRlZBgPIAEoCzIULmVzcGVyYW50by52MS5IYW5kZWRIABIwCgtyZXZvY2F0aW9ucxgQIAEoCzIZLmVzcGVyYW50by52MS5SZXZvY2F0aW9uc0gAEiYKBmRlbmllZBgRIAEoCzIULmVzcGVyYW50by52MS5EZW5pZWRIABIrCglwdWJsaXNoZWQYEiABKAsyFi5lc3BlcmFudG8udjEuUG9zaXRpb25IABIqCghpbnRlcmVzdBgTIAEoCzIWLmVzcGVyYW50by52MS5JbnRlcmVzdEgAEjEKDGFza19wcm9ncmVzcxgUIAEoCzIZLmVzcGVyYW50by52MS5Bc2tQcm9ncmVzc0gAEioKCHByb2dyZXNzGBUgASgLMhYuZXNwZXJhbnRvLnYxLlByb2dyZXNzSAASLAoJcmV0ZW50aW9uGBYgASgLMhcuZXNwZXJhbnRvLnYxLlJldGVudGlvbkgAQgUKA3BkdSJtCgxTdWJzY3JpcHRpb24SCgoCaWQYASABKAkSDQoFdG9waWMYAiABKAkSDgoGZmlsdGVyGAMgASgJEiAKBGtleXMYBCABKAsyEi5lc3BlcmFudG8udjEuS2V5cxIQCghsZWFzZV9tcxgFIAEoASJKCgZRdWVuY2gSCgoCaWQYASABKAkSEgoKYXR0cmlidXRlcxgCIAMoCRIgCgRrZXlzGAMgASgLMhIuZXNwZXJhbnRvLnYxLktleXMiVwoISW50ZXJlc3QSDgoGcXVlbmNoGAEgASgJEg0KBWZyZXNoGAIgASgIEg0KBWFkZGVkGAMgAygJEg8KB3JlbW92ZWQYBCADKAkSDAoEbW9yZRgFIAEoCCIcCgtBc2tQcm9ncmVzcxINCgVjb3VudBgBIAEoASIsCghQcm9ncmVzcxIPCgd0aHJvdWdoGAEgASgBEg8KB3NldHRsZWQYAiABKAgiWgoJUmV0ZW50aW9uEgsKA2tleRgBIAEoCRIPCgd2ZXJzaW9uGAIgASgBEg4KBnN0cmVhbRgDIAEoCRILCgNzZXEYBCABKAESEgoKZXhwaXJlc19hdBgFIAEoASLQAQoIR3JlZXRpbmcSDwoHdmVyc2lvbhgBIAEoDRIOCgZkZXZpY2UYAiABKAkSDwoHcHJvY2VzcxgDIAEoCRISCgpnZW5lcmF0aW9uGAQgASgBEhIKCmF0dGFjaG1lbnQYBSABKAESKAoIdGFrZW92ZXIYByABKA4yFi5lc3BlcmFudG8udjEuVGFrZW92ZXISDQoFbGFuZXMYCCADKAkSMQoNc3Vic2NyaXB0aW9ucxgJIAMoCzIaLmVzcGVyYW50by52MS5TdWJzY3JpcHRpb24ivQEKB1dlbGNvbWUSDgoGZG9tYWluGAEgASgJEhIKCmdlbmVyYXRpb24YAiABKAESHwoSZWFybGllcl9wcm9jZXNzX21zGAMgASgBSACIAQESEQoJZm9yZ290dGVuGAQgASgIEhMKC3R1cGxlX2J5dGVzGAUgASgBEhcKD2VhcmxpZXJfcHJvY2VzcxgGIAEoCRIVCg11bmtub3duX25hbWVzGAcgAygJQhUKE19lYXJsaWVyX3Byb2Nlc3NfbXMiCQoHU3RhbmRieSIKCghGYXJld2VsbCKDAgoIUmVnaXN0ZXISDwoHcmVxdWVzdBgBIAEoARIMCgRvcGVuGAIgAygJEg0KBWNsb3NlGAMgAygJEi0KCXN1YnNjcmliZRgEIAMoCzIaLmVzcGVyYW50by52MS5TdWJzY3JpcHRpb24SEwoLdW5zdWJzY3JpYmUYBSADKAkSEAoIY2F0Y2hfdXAYBiABKAgSEgoFd2F0Y2gYByABKAhIAIgBARINCgVzZXJ2ZRgIIAEoCRIOCgZkZXRhY2gYCSADKAkSJAoGcXVlbmNoGAogASgLMhQuZXNwZXJhbnRvLnYxLlF1ZW5jaBIQCgh1bnF1ZW5jaBgLIAEoCUIICgZfd2F0Y2giVAoKUmVnaXN0ZXJlZBIPCgdyZXF1ZXN0GAEgASgBEg0KBXBhcnRzGAIgASgNEiYKB2ZhaWx1cmUYAyABKAsyFS5lc3BlcmFudG8udjEuRmFpbHVyZSI/CgZEZW5pZWQSJgoHZmFpbHVyZRgBIAEoCzIVLmVzcGVyYW50by52MS5GYWlsdXJlEg0KBXdhdGNoGAIgASgIIh0KC1Jldm9jYXRpb25zEg4KBnNpZ25lZBgBIAMoDCJVCghBdWRpZW5jZRILCgNzZXEYASABKAESDwoHZGV2aWNlcxgCIAMoCRIbChN1bnJlYWNoYWJsZV9kb21haW5zGAMgAygJEg4KBnN0cmVhbRgEIAEoCSI6CghTaWdodGluZxIOCgZkZXZpY2UYASABKAkSDgoGZG9tYWluGAIgASgJEg4KBm9ubGluZRgDIAEoCCI2CglTaWdodGluZ3MSKQoJc2lnaHRpbmdzGAEgAygLMhYuZXNwZXJhbnRvLnYxLlNpZ2h0aW5nIjgKBE1hcmsSDgoGc3RyZWFtGAEgASgJEgwKBHJ1bnMYAiADKAESEgoKZXhwaXJlc19hdBgDIAEoASI7CgVNYXJrcxIPCgdtYWlsYm94GAEgASgJEiEKBW1hcmtzGAIgAygLMhIuZXNwZXJhbnRvLnYxLk1hcmsiSQoIQ29uc3VtZWQSDgoGc2VuZGVyGAEgASgJEg8KB21haWxib3gYAiABKAkSDgoGc3RyZWFtGAMgASgJEgwKBHNlcXMYBCADKAEiOAoHRHJvcHBlZBIPCgdtYWlsYm94GAEgASgJEg0KBWNvdW50GAIgASgBEg0KBWhlYXJkGAMgASgIIuEBCghQcmVzZW5jZRIOCgZkZXZpY2UYASABKAkSDwoHcHJvY2VzcxgCIAEoCRISCgpnZW5lcmF0aW9uGAMgASgBEhIKCmF0dGFjaG1lbnQYBCABKAESEAoIcmV2aXNpb24YBSABKAESDAoEaG9zdBgGIAEoCRIOCgZvbmxpbmUYByABKAgSDQoFZW5kZWQYCCABKAgSEAoIcmVwbGFjZWQYCSADKAkSDwoHaWRsZV9tcxgKIAEoARIZCgx1bm9mZmVyZWRfbXMYCyABKAFIAIgBAUIPCg1fdW5vZmZlcmVkX21zIocBCghBbm5vdW5jZRIoCghwcmVzZW5jZRgBIAEoCzIWLmVzcGVyYW50by52MS5QcmVzZW5jZRINCgV3aG9sZRgCIAEoCBItCglzdWJzY3JpYmUYAyADKAsyGi5lc3BlcmFudG8udjEuU3Vic2NyaXB0aW9uEhMKC3Vuc3Vic2NyaWJlGAQgAygJIiYKA0FzaxIPCgdyZXF1ZXN0GAEgASgBEg4KBmRldmljZRgCIAEoCSIXCgRUb2xkEg8KB3JlcXVlc3QYASABKAEiQAoGSGFuZGVkEg4KBmRldmljZRgBIAEoCRISCgpnZW5lcmF0aW9uGAIgASgBEhIKCmF0dGFjaG1lbnQYAyABKAEiYgoMU3BhY2VSZXF1ZXN0Eg8KB3Byb2Nlc3MYASABKAkSDwoHcGF0dGVybhgCIAEoDBIPCgd3YWl0X21zGAMgASgBEg8KB2hvbGRfbXMYBCABKAESDgoGdGlja2V0GAUgASgJIlgKC1NwYWNlQW5zd2VyEgoKAmlkGAEgASgJEgwKBGZyb20YAiABKAkSDAoEYm9keRgDIAEoDBIPCgdhdHRlbXB0GAQgASgNEhAKCGxlYXNlX21zGAUgASgBKtYBCgdPdXRjb21lEhcKE09VVENPTUVfVU5TUEVDSUZJRUQQABISCg5PVVRDT01FX1NUT1JFRBABEhQKEE9VVENPTUVfQ09OU1VNRUQQAhITCg9PVVRDT01FX0VYUElSRUQQAxISCg5PVVRDT01FX1BBU1NFRBAEEhAKDE9VVENPTUVfSEVMRBAFEhQKEE9VVENPTUVfREVGRVJSRUQQBhIQCgxPVVRDT01FX0JVU1kQBxITCg9PVVRDT01FX1JFRlVTRUQQCBIQCgxPVVRDT01FX0ZVTEwQCSpxCgRLaW5kEhQKEEtJTkRfVU5TUEVDSUZJRUQQABIQCgxLSU5EX1JFUVVFU1QQARIPCgtLSU5EX09ORVdBWRACEg4KCktJTkRfUkVQTFkQAxIOCgpLSU5EX0VWRU5UEAQSEAoMS0lORF9TT0xJQ0lUEAUqWAoKV2l0aGRyYXdhbBIaChZXSVRIRFJBV0FMX1VOU1BFQ0lGSUVEEAASFwoTV0lUSERSQVdBTF9JTl9QTEFDRRABEhUKEVdJVEhEUkFXQUxfU0lHTkFMEAIqYAoIVGFrZW92ZXISGAoUVEFLRU9WRVJfVU5TUEVDSUZJRUQQABIUChBUQUtFT1ZFUl9SRVBMQUNFEAESEQoNVEFLRU9WRVJfV0FJVBACEhEKDVRBS0VPVkVSX0ZBSUwQA2IGcHJvdG8z");
 
 /**
  * One message on a pipe. Its fields are handled in the order in which they appear.
@@ -117,6 +117,13 @@ export type Note = Message<"esperanto.v1.Note"> & {
    * @generated from field: bool age_unknown = 2;
    */
   ageUnknown: boolean;
+
+  /**
+   * The host delivers this event without being sure that all which came before it have been.
+   *
+   * @generated from field: bool ahead = 3;
+   */
+  ahead: boolean;
 };
 
 /**
@@ -220,7 +227,7 @@ export const RouteSchema: GenMessage<Route> = /*@__PURE__*/
   messageDesc(file_pdu, 4);
 
 /**
- * Mediators store and forward these bytes unchanged.
+ * Mediators store and forward these bytes as they are.
  *
  * @generated from message esperanto.v1.Tuple
  */
@@ -288,6 +295,13 @@ export type Tuple = Message<"esperanto.v1.Tuple"> & {
   failure?: Failure | undefined;
 
   /**
+   * On an event. Its first mediator rewrites this, and nothing else.
+   *
+   * @generated from field: esperanto.v1.EventHeader event = 10;
+   */
+  event?: EventHeader | undefined;
+
+  /**
    * Params (value.proto), or for an operation on a shared space a SpaceRequest or SpaceAnswer.
    *
    * @generated from field: bytes body = 15;
@@ -301,6 +315,130 @@ export type Tuple = Message<"esperanto.v1.Tuple"> & {
  */
 export const TupleSchema: GenMessage<Tuple> = /*@__PURE__*/
   messageDesc(file_pdu, 5);
+
+/**
+ * A place in the count of the events published at one mediator.
+ *
+ * @generated from message esperanto.v1.Position
+ */
+export type Position = Message<"esperanto.v1.Position"> & {
+  /**
+   * @generated from field: string domain = 1;
+   */
+  domain: string;
+
+  /**
+   * @generated from field: double count = 2;
+   */
+  count: number;
+};
+
+/**
+ * Describes the message esperanto.v1.Position.
+ * Use `create(PositionSchema)` to create a new message.
+ */
+export const PositionSchema: GenMessage<Position> = /*@__PURE__*/
+  messageDesc(file_pdu, 6);
+
+/**
+ * One of Elvin's keys. With both parts it is a dual key.
+ *
+ * @generated from message esperanto.v1.Key
+ */
+export type Key = Message<"esperanto.v1.Key"> & {
+  /**
+   * @generated from field: bytes producer = 1;
+   */
+  producer: Uint8Array;
+
+  /**
+   * @generated from field: bytes consumer = 2;
+   */
+  consumer: Uint8Array;
+};
+
+/**
+ * Describes the message esperanto.v1.Key.
+ * Use `create(KeySchema)` to create a new message.
+ */
+export const KeySchema: GenMessage<Key> = /*@__PURE__*/
+  messageDesc(file_pdu, 7);
+
+/**
+ * A device gives the secrets of its own side and the SHA-256 of the other's. Its mediator hashes the secrets.
+ *
+ * @generated from message esperanto.v1.Keys
+ */
+export type Keys = Message<"esperanto.v1.Keys"> & {
+  /**
+   * @generated from field: repeated esperanto.v1.Key keys = 1;
+   */
+  keys: Key[];
+
+  /**
+   * @generated from field: bool allow_insecure = 2;
+   */
+  allowInsecure: boolean;
+};
+
+/**
+ * Describes the message esperanto.v1.Keys.
+ * Use `create(KeysSchema)` to create a new message.
+ */
+export const KeysSchema: GenMessage<Keys> = /*@__PURE__*/
+  messageDesc(file_pdu, 8);
+
+/**
+ * @generated from message esperanto.v1.EventHeader
+ */
+export type EventHeader = Message<"esperanto.v1.EventHeader"> & {
+  /**
+   * All that its publisher had published or received.
+   *
+   * @generated from field: repeated esperanto.v1.Position past = 1;
+   */
+  past: Position[];
+
+  /**
+   * Set by the first mediator.
+   *
+   * @generated from field: esperanto.v1.Position origin = 2;
+   */
+  origin?: Position | undefined;
+
+  /**
+   * From a device: it was sent before. From a mediator: and a mediator may have lost that copy.
+   *
+   * @generated from field: bool doubtful = 3;
+   */
+  doubtful: boolean;
+
+  /**
+   * Taken off by the first mediator.
+   *
+   * @generated from field: esperanto.v1.Keys keys = 4;
+   */
+  keys?: Keys | undefined;
+
+  /**
+   * @generated from field: string retain = 5;
+   */
+  retain: string;
+
+  /**
+   * On a copy of a retained event, which has a stream of its own: the id of the event.
+   *
+   * @generated from field: string retained_id = 6;
+   */
+  retainedId: string;
+};
+
+/**
+ * Describes the message esperanto.v1.EventHeader.
+ * Use `create(EventHeaderSchema)` to create a new message.
+ */
+export const EventHeaderSchema: GenMessage<EventHeader> = /*@__PURE__*/
+  messageDesc(file_pdu, 9);
 
 /**
  * @generated from message esperanto.v1.Failure
@@ -334,7 +472,7 @@ export type Failure = Message<"esperanto.v1.Failure"> & {
  * Use `create(FailureSchema)` to create a new message.
  */
 export const FailureSchema: GenMessage<Failure> = /*@__PURE__*/
-  messageDesc(file_pdu, 6);
+  messageDesc(file_pdu, 10);
 
 /**
  * @generated from message esperanto.v1.Control
@@ -457,6 +595,40 @@ export type Control = Message<"esperanto.v1.Control"> & {
      */
     value: Denied;
     case: "denied";
+  } | {
+    /**
+     * The place of the device's latest event.
+     *
+     * @generated from field: esperanto.v1.Position published = 18;
+     */
+    value: Position;
+    case: "published";
+  } | {
+    /**
+     * @generated from field: esperanto.v1.Interest interest = 19;
+     */
+    value: Interest;
+    case: "interest";
+  } | {
+    /**
+     * Between mediators.
+     *
+     * @generated from field: esperanto.v1.AskProgress ask_progress = 20;
+     */
+    value: AskProgress;
+    case: "askProgress";
+  } | {
+    /**
+     * @generated from field: esperanto.v1.Progress progress = 21;
+     */
+    value: Progress;
+    case: "progress";
+  } | {
+    /**
+     * @generated from field: esperanto.v1.Retention retention = 22;
+     */
+    value: Retention;
+    case: "retention";
   } | { case: undefined; value?: undefined };
 };
 
@@ -465,25 +637,44 @@ export type Control = Message<"esperanto.v1.Control"> & {
  * Use `create(ControlSchema)` to create a new message.
  */
 export const ControlSchema: GenMessage<Control> = /*@__PURE__*/
-  messageDesc(file_pdu, 7);
+  messageDesc(file_pdu, 11);
 
 /**
  * @generated from message esperanto.v1.Subscription
  */
 export type Subscription = Message<"esperanto.v1.Subscription"> & {
   /**
-   * Unique on its device.
+   * Unique on its device. One that starts with "name:" outlives its process.
    *
    * @generated from field: string id = 1;
    */
   id: string;
 
   /**
-   * "group:NAME", or "INTERFACE SERVER" where SERVER is a peer's address or "*".
+   * "group:NAME", or "INTERFACE SERVER" where SERVER is a peer's address or "*", or empty for published events.
    *
    * @generated from field: string topic = 2;
    */
   topic: string;
+
+  /**
+   * Empty for every event of the topic.
+   *
+   * @generated from field: string filter = 3;
+   */
+  filter: string;
+
+  /**
+   * @generated from field: esperanto.v1.Keys keys = 4;
+   */
+  keys?: Keys | undefined;
+
+  /**
+   * How long a named subscription lasts while no connected process has it.
+   *
+   * @generated from field: double lease_ms = 5;
+   */
+  leaseMs: number;
 };
 
 /**
@@ -491,7 +682,165 @@ export type Subscription = Message<"esperanto.v1.Subscription"> & {
  * Use `create(SubscriptionSchema)` to create a new message.
  */
 export const SubscriptionSchema: GenMessage<Subscription> = /*@__PURE__*/
-  messageDesc(file_pdu, 8);
+  messageDesc(file_pdu, 12);
+
+/**
+ * @generated from message esperanto.v1.Quench
+ */
+export type Quench = Message<"esperanto.v1.Quench"> & {
+  /**
+   * @generated from field: string id = 1;
+   */
+  id: string;
+
+  /**
+   * @generated from field: repeated string attributes = 2;
+   */
+  attributes: string[];
+
+  /**
+   * @generated from field: esperanto.v1.Keys keys = 3;
+   */
+  keys?: Keys | undefined;
+};
+
+/**
+ * Describes the message esperanto.v1.Quench.
+ * Use `create(QuenchSchema)` to create a new message.
+ */
+export const QuenchSchema: GenMessage<Quench> = /*@__PURE__*/
+  messageDesc(file_pdu, 13);
+
+/**
+ * A change in the set of filters that concern a quench.
+ *
+ * @generated from message esperanto.v1.Interest
+ */
+export type Interest = Message<"esperanto.v1.Interest"> & {
+  /**
+   * @generated from field: string quench = 1;
+   */
+  quench: string;
+
+  /**
+   * Forget all that came before.
+   *
+   * @generated from field: bool fresh = 2;
+   */
+  fresh: boolean;
+
+  /**
+   * @generated from field: repeated string added = 3;
+   */
+  added: string[];
+
+  /**
+   * @generated from field: repeated string removed = 4;
+   */
+  removed: string[];
+
+  /**
+   * The change goes on in the next message.
+   *
+   * @generated from field: bool more = 5;
+   */
+  more: boolean;
+};
+
+/**
+ * Describes the message esperanto.v1.Interest.
+ * Use `create(InterestSchema)` to create a new message.
+ */
+export const InterestSchema: GenMessage<Interest> = /*@__PURE__*/
+  messageDesc(file_pdu, 14);
+
+/**
+ * Answered by Progress, once every event that the reader has counted so far has been sent to the asker.
+ *
+ * @generated from message esperanto.v1.AskProgress
+ */
+export type AskProgress = Message<"esperanto.v1.AskProgress"> & {
+  /**
+   * @generated from field: double count = 1;
+   */
+  count: number;
+};
+
+/**
+ * Describes the message esperanto.v1.AskProgress.
+ * Use `create(AskProgressSchema)` to create a new message.
+ */
+export const AskProgressSchema: GenMessage<AskProgress> = /*@__PURE__*/
+  messageDesc(file_pdu, 15);
+
+/**
+ * @generated from message esperanto.v1.Progress
+ */
+export type Progress = Message<"esperanto.v1.Progress"> & {
+  /**
+   * 0 when this only says whether the sender has settled.
+   *
+   * @generated from field: double through = 1;
+   */
+  through: number;
+
+  /**
+   * False just after a restart, while events that it lost may be coming again.
+   *
+   * @generated from field: bool settled = 2;
+   */
+  settled: boolean;
+};
+
+/**
+ * Describes the message esperanto.v1.Progress.
+ * Use `create(ProgressSchema)` to create a new message.
+ */
+export const ProgressSchema: GenMessage<Progress> = /*@__PURE__*/
+  messageDesc(file_pdu, 16);
+
+/**
+ * The sender holds the latest event under a retain key.
+ *
+ * @generated from message esperanto.v1.Retention
+ */
+export type Retention = Message<"esperanto.v1.Retention"> & {
+  /**
+   * @generated from field: string key = 1;
+   */
+  key: string;
+
+  /**
+   * @generated from field: double version = 2;
+   */
+  version: number;
+
+  /**
+   * The event's sender and stream, and its seq.
+   *
+   * @generated from field: string stream = 3;
+   */
+  stream: string;
+
+  /**
+   * @generated from field: double seq = 4;
+   */
+  seq: number;
+
+  /**
+   * On the reader's clock; in a store, on the store's.
+   *
+   * @generated from field: double expires_at = 5;
+   */
+  expiresAt: number;
+};
+
+/**
+ * Describes the message esperanto.v1.Retention.
+ * Use `create(RetentionSchema)` to create a new message.
+ */
+export const RetentionSchema: GenMessage<Retention> = /*@__PURE__*/
+  messageDesc(file_pdu, 17);
 
 /**
  * The first message on every connection.
@@ -531,11 +880,6 @@ export type Greeting = Message<"esperanto.v1.Greeting"> & {
   attachment: number;
 
   /**
-   * @generated from field: string last_host = 6;
-   */
-  lastHost: string;
-
-  /**
    * @generated from field: esperanto.v1.Takeover takeover = 7;
    */
   takeover: Takeover;
@@ -558,7 +902,7 @@ export type Greeting = Message<"esperanto.v1.Greeting"> & {
  * Use `create(GreetingSchema)` to create a new message.
  */
 export const GreetingSchema: GenMessage<Greeting> = /*@__PURE__*/
-  messageDesc(file_pdu, 9);
+  messageDesc(file_pdu, 18);
 
 /**
  * @generated from message esperanto.v1.Welcome
@@ -599,6 +943,13 @@ export type Welcome = Message<"esperanto.v1.Welcome"> & {
    * @generated from field: string earlier_process = 6;
    */
   earlierProcess: string;
+
+  /**
+   * The greeting's named subscriptions that were not in force.
+   *
+   * @generated from field: repeated string unknown_names = 7;
+   */
+  unknownNames: string[];
 };
 
 /**
@@ -606,7 +957,7 @@ export type Welcome = Message<"esperanto.v1.Welcome"> & {
  * Use `create(WelcomeSchema)` to create a new message.
  */
 export const WelcomeSchema: GenMessage<Welcome> = /*@__PURE__*/
-  messageDesc(file_pdu, 10);
+  messageDesc(file_pdu, 19);
 
 /**
  * Another process has the id. A Welcome follows when it is gone.
@@ -621,7 +972,7 @@ export type Standby = Message<"esperanto.v1.Standby"> & {
  * Use `create(StandbySchema)` to create a new message.
  */
 export const StandbySchema: GenMessage<Standby> = /*@__PURE__*/
-  messageDesc(file_pdu, 11);
+  messageDesc(file_pdu, 20);
 
 /**
  * The process is ending, and its subscriptions with it.
@@ -636,7 +987,7 @@ export type Farewell = Message<"esperanto.v1.Farewell"> & {
  * Use `create(FarewellSchema)` to create a new message.
  */
 export const FarewellSchema: GenMessage<Farewell> = /*@__PURE__*/
-  messageDesc(file_pdu, 12);
+  messageDesc(file_pdu, 21);
 
 /**
  * @generated from message esperanto.v1.Register
@@ -691,6 +1042,23 @@ export type Register = Message<"esperanto.v1.Register"> & {
    * @generated from field: string serve = 8;
    */
   serve: string;
+
+  /**
+   * Named subscriptions that the process lets go of, and that stay.
+   *
+   * @generated from field: repeated string detach = 9;
+   */
+  detach: string[];
+
+  /**
+   * @generated from field: esperanto.v1.Quench quench = 10;
+   */
+  quench?: Quench | undefined;
+
+  /**
+   * @generated from field: string unquench = 11;
+   */
+  unquench: string;
 };
 
 /**
@@ -698,7 +1066,7 @@ export type Register = Message<"esperanto.v1.Register"> & {
  * Use `create(RegisterSchema)` to create a new message.
  */
 export const RegisterSchema: GenMessage<Register> = /*@__PURE__*/
-  messageDesc(file_pdu, 13);
+  messageDesc(file_pdu, 22);
 
 /**
  * @generated from message esperanto.v1.Registered
@@ -727,7 +1095,7 @@ export type Registered = Message<"esperanto.v1.Registered"> & {
  * Use `create(RegisteredSchema)` to create a new message.
  */
 export const RegisteredSchema: GenMessage<Registered> = /*@__PURE__*/
-  messageDesc(file_pdu, 14);
+  messageDesc(file_pdu, 23);
 
 /**
  * The policy has suspended a subscription, or ended the watching of devices.
@@ -751,7 +1119,7 @@ export type Denied = Message<"esperanto.v1.Denied"> & {
  * Use `create(DeniedSchema)` to create a new message.
  */
 export const DeniedSchema: GenMessage<Denied> = /*@__PURE__*/
-  messageDesc(file_pdu, 15);
+  messageDesc(file_pdu, 24);
 
 /**
  * Statements signed by the realm.
@@ -770,7 +1138,7 @@ export type Revocations = Message<"esperanto.v1.Revocations"> & {
  * Use `create(RevocationsSchema)` to create a new message.
  */
 export const RevocationsSchema: GenMessage<Revocations> = /*@__PURE__*/
-  messageDesc(file_pdu, 16);
+  messageDesc(file_pdu, 25);
 
 /**
  * Whom a solicitation matched.
@@ -804,7 +1172,7 @@ export type Audience = Message<"esperanto.v1.Audience"> & {
  * Use `create(AudienceSchema)` to create a new message.
  */
 export const AudienceSchema: GenMessage<Audience> = /*@__PURE__*/
-  messageDesc(file_pdu, 17);
+  messageDesc(file_pdu, 26);
 
 /**
  * @generated from message esperanto.v1.Sighting
@@ -831,7 +1199,7 @@ export type Sighting = Message<"esperanto.v1.Sighting"> & {
  * Use `create(SightingSchema)` to create a new message.
  */
 export const SightingSchema: GenMessage<Sighting> = /*@__PURE__*/
-  messageDesc(file_pdu, 18);
+  messageDesc(file_pdu, 27);
 
 /**
  * @generated from message esperanto.v1.Sightings
@@ -848,7 +1216,7 @@ export type Sightings = Message<"esperanto.v1.Sightings"> & {
  * Use `create(SightingsSchema)` to create a new message.
  */
 export const SightingsSchema: GenMessage<Sightings> = /*@__PURE__*/
-  messageDesc(file_pdu, 19);
+  messageDesc(file_pdu, 28);
 
 /**
  * What is known to be consumed of one stream.
@@ -883,7 +1251,7 @@ export type Mark = Message<"esperanto.v1.Mark"> & {
  * Use `create(MarkSchema)` to create a new message.
  */
 export const MarkSchema: GenMessage<Mark> = /*@__PURE__*/
-  messageDesc(file_pdu, 20);
+  messageDesc(file_pdu, 29);
 
 /**
  * @generated from message esperanto.v1.Marks
@@ -905,7 +1273,7 @@ export type Marks = Message<"esperanto.v1.Marks"> & {
  * Use `create(MarksSchema)` to create a new message.
  */
 export const MarksSchema: GenMessage<Marks> = /*@__PURE__*/
-  messageDesc(file_pdu, 21);
+  messageDesc(file_pdu, 30);
 
 /**
  * Tells a sender about tuples for which it last heard "stored".
@@ -939,7 +1307,7 @@ export type Consumed = Message<"esperanto.v1.Consumed"> & {
  * Use `create(ConsumedSchema)` to create a new message.
  */
 export const ConsumedSchema: GenMessage<Consumed> = /*@__PURE__*/
-  messageDesc(file_pdu, 22);
+  messageDesc(file_pdu, 31);
 
 /**
  * Event copies for which a mailbox had no room. Said again after a break until it comes back as `heard`.
@@ -968,7 +1336,7 @@ export type Dropped = Message<"esperanto.v1.Dropped"> & {
  * Use `create(DroppedSchema)` to create a new message.
  */
 export const DroppedSchema: GenMessage<Dropped> = /*@__PURE__*/
-  messageDesc(file_pdu, 23);
+  messageDesc(file_pdu, 32);
 
 /**
  * Where a device is. Of two, the higher (generation, attachment, revision) is the newer.
@@ -1045,7 +1413,7 @@ export type Presence = Message<"esperanto.v1.Presence"> & {
  * Use `create(PresenceSchema)` to create a new message.
  */
 export const PresenceSchema: GenMessage<Presence> = /*@__PURE__*/
-  messageDesc(file_pdu, 24);
+  messageDesc(file_pdu, 33);
 
 /**
  * @generated from message esperanto.v1.Announce
@@ -1079,7 +1447,7 @@ export type Announce = Message<"esperanto.v1.Announce"> & {
  * Use `create(AnnounceSchema)` to create a new message.
  */
 export const AnnounceSchema: GenMessage<Announce> = /*@__PURE__*/
-  messageDesc(file_pdu, 25);
+  messageDesc(file_pdu, 34);
 
 /**
  * Answered by an Announce of the device, if it is named and known, and then by Told. A device is asked to
@@ -1104,7 +1472,7 @@ export type Ask = Message<"esperanto.v1.Ask"> & {
  * Use `create(AskSchema)` to create a new message.
  */
 export const AskSchema: GenMessage<Ask> = /*@__PURE__*/
-  messageDesc(file_pdu, 26);
+  messageDesc(file_pdu, 35);
 
 /**
  * @generated from message esperanto.v1.Told
@@ -1121,7 +1489,7 @@ export type Told = Message<"esperanto.v1.Told"> & {
  * Use `create(ToldSchema)` to create a new message.
  */
 export const ToldSchema: GenMessage<Told> = /*@__PURE__*/
-  messageDesc(file_pdu, 27);
+  messageDesc(file_pdu, 36);
 
 /**
  * Every event that the sender held for the device, when it learned of this attachment, has been sent.
@@ -1150,7 +1518,7 @@ export type Handed = Message<"esperanto.v1.Handed"> & {
  * Use `create(HandedSchema)` to create a new message.
  */
 export const HandedSchema: GenMessage<Handed> = /*@__PURE__*/
-  messageDesc(file_pdu, 28);
+  messageDesc(file_pdu, 37);
 
 /**
  * The body of a request to a shared space. The route's method is the operation.
@@ -1199,7 +1567,7 @@ export type SpaceRequest = Message<"esperanto.v1.SpaceRequest"> & {
  * Use `create(SpaceRequestSchema)` to create a new message.
  */
 export const SpaceRequestSchema: GenMessage<SpaceRequest> = /*@__PURE__*/
-  messageDesc(file_pdu, 29);
+  messageDesc(file_pdu, 38);
 
 /**
  * `id` is empty when nothing matched.
@@ -1240,7 +1608,7 @@ export type SpaceAnswer = Message<"esperanto.v1.SpaceAnswer"> & {
  * Use `create(SpaceAnswerSchema)` to create a new message.
  */
 export const SpaceAnswerSchema: GenMessage<SpaceAnswer> = /*@__PURE__*/
-  messageDesc(file_pdu, 30);
+  messageDesc(file_pdu, 39);
 
 /**
  * @generated from enum esperanto.v1.Outcome
@@ -1346,7 +1714,7 @@ export enum Kind {
   REPLY = 3,
 
   /**
-   * For whoever subscribes: a notification, or a write to a group.
+   * For whoever subscribes: a published event, a notification, or a write to a group.
    *
    * @generated from enum value: KIND_EVENT = 4;
    */

@@ -6,7 +6,7 @@
 
 import type { GenFile, GenMessage } from "@bufbuild/protobuf/codegenv2";
 import { fileDesc, messageDesc } from "@bufbuild/protobuf/codegenv2";
-import type { Failure, Presence } from "./pdu_pb.js";
+import type { Failure, Keys, Presence, Retention } from "./pdu_pb.js";
 import { file_pdu } from "./pdu_pb.js";
 import type { Message } from "@bufbuild/protobuf";
 
@@ -14,7 +14,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file records.proto.
  */
 export const file_records: GenFile = /*@__PURE__*/
-  fileDesc("Cg1yZWNvcmRzLnByb3RvEgxlc3BlcmFudG8udjEiXAoLQ2xvY2tSZWNvcmQSEgoKc3RvcmVfdGltZRgBIAEoARIRCgl3YWxsX3RpbWUYAiABKAESFwoKc2xpcHBlZF9hdBgDIAEoAUgAiAEBQg0KC19zbGlwcGVkX2F0IoUBChBGZWRlcmF0aW9uUmVjb3JkEg4KBmRvbWFpbhgBIAEoCRI2CgdtZW1iZXJzGAIgAygLMiUuZXNwZXJhbnRvLnYxLkZlZGVyYXRpb25SZWNvcmQuTWVtYmVyGikKBk1lbWJlchIOCgZkb21haW4YASABKAkSDwoHYWRkcmVzcxgCIAEoCSJMCgxEZXZpY2VSZWNvcmQSKAoIcHJlc2VuY2UYASABKAsyFi5lc3BlcmFudG8udjEuUHJlc2VuY2USEgoKd3JpdHRlbl9hdBgCIAEoASI+CgxTdHJlYW1SZWNvcmQSDAoEbWFyaxgBIAEoARIMCgRvcGVuGAIgAygBEhIKCmV4cGlyZXNfYXQYAyABKAEibAoLU3BhY2VSZWNvcmQSDQoFdHVwbGUYASABKAwSEgoKZXhwaXJlc19hdBgCIAEoARIQCghhdHRlbXB0cxgDIAEoDRIoCgVjbGFpbRgEIAEoCzIZLmVzcGVyYW50by52MS5DbGFpbVJlY29yZCJcCgtDbGFpbVJlY29yZBIOCgZ0aWNrZXQYASABKAkSDgoGZGV2aWNlGAIgASgJEg8KB3Byb2Nlc3MYAyABKAkSEgoFdW50aWwYBCABKAFIAIgBAUIICgZfdW50aWwiMQoMQW5zd2VyUmVjb3JkEg0KBXR1cGxlGAEgASgMEhIKCmV4cGlyZXNfYXQYAiABKAEiYgoLT3duZXJSZWNvcmQSDgoGZGV2aWNlGAEgASgJEg8KB3Byb2Nlc3MYAiABKAkSHQoQdW5yZWNvcmRlZF91bnRpbBgDIAEoAUgAiAEBQhMKEV91bnJlY29yZGVkX3VudGlsIkQKDk91dGdvaW5nUmVjb3JkEg0KBXR1cGxlGAEgASgMEhIKCmV4cGlyZXNfYXQYAiABKAESDwoHZXZpY3RlZBgDIAEoCCIsCglTZXFSZWNvcmQSCwoDc2VxGAEgASgBEhIKCmV4cGlyZXNfYXQYAiABKAEisAEKCkNhbGxSZWNvcmQSCgoCaWQYASABKAkSCgoCdG8YAiABKAkSEQoJaW50ZXJmYWNlGAMgASgJEg4KBm1ldGhvZBgEIAEoCRISCgpleHBpcmVzX2F0GAUgASgBEg0KBXVudGlsGAYgASgJEg8KBXJlcGx5GAcgASgMSAASKAoHZmFpbHVyZRgIIAEoCzIVLmVzcGVyYW50by52MS5GYWlsdXJlSABCCQoHb3V0Y29tZWIGcHJvdG8z", [file_pdu]);
+  fileDesc("Cg1yZWNvcmRzLnByb3RvEgxlc3BlcmFudG8udjEiXAoLQ2xvY2tSZWNvcmQSEgoKc3RvcmVfdGltZRgBIAEoARIRCgl3YWxsX3RpbWUYAiABKAESFwoKc2xpcHBlZF9hdBgDIAEoAUgAiAEBQg0KC19zbGlwcGVkX2F0IoUBChBGZWRlcmF0aW9uUmVjb3JkEg4KBmRvbWFpbhgBIAEoCRI2CgdtZW1iZXJzGAIgAygLMiUuZXNwZXJhbnRvLnYxLkZlZGVyYXRpb25SZWNvcmQuTWVtYmVyGikKBk1lbWJlchIOCgZkb21haW4YASABKAkSDwoHYWRkcmVzcxgCIAEoCSJMCgxEZXZpY2VSZWNvcmQSKAoIcHJlc2VuY2UYASABKAsyFi5lc3BlcmFudG8udjEuUHJlc2VuY2USEgoKd3JpdHRlbl9hdBgCIAEoASI+CgxTdHJlYW1SZWNvcmQSDAoEbWFyaxgBIAEoARIMCgRvcGVuGAIgAygBEhIKCmV4cGlyZXNfYXQYAyABKAEibAoLU3BhY2VSZWNvcmQSDQoFdHVwbGUYASABKAwSEgoKZXhwaXJlc19hdBgCIAEoARIQCghhdHRlbXB0cxgDIAEoDRIoCgVjbGFpbRgEIAEoCzIZLmVzcGVyYW50by52MS5DbGFpbVJlY29yZCJcCgtDbGFpbVJlY29yZBIOCgZ0aWNrZXQYASABKAkSDgoGZGV2aWNlGAIgASgJEg8KB3Byb2Nlc3MYAyABKAkSEgoFdW50aWwYBCABKAFIAIgBAUIICgZfdW50aWwiMQoMQW5zd2VyUmVjb3JkEg0KBXR1cGxlGAEgASgMEhIKCmV4cGlyZXNfYXQYAiABKAEibQoOUmV0YWluZWRSZWNvcmQSKgoJcmV0ZW50aW9uGAEgASgLMhcuZXNwZXJhbnRvLnYxLlJldGVudGlvbhINCgV0dXBsZRgCIAEoDBIgCgRrZXlzGAMgASgLMhIuZXNwZXJhbnRvLnYxLktleXMiYgoLT3duZXJSZWNvcmQSDgoGZGV2aWNlGAEgASgJEg8KB3Byb2Nlc3MYAiABKAkSHQoQdW5yZWNvcmRlZF91bnRpbBgDIAEoAUgAiAEBQhMKEV91bnJlY29yZGVkX3VudGlsIkQKDk91dGdvaW5nUmVjb3JkEg0KBXR1cGxlGAEgASgMEhIKCmV4cGlyZXNfYXQYAiABKAESDwoHZXZpY3RlZBgDIAEoCCIsCglTZXFSZWNvcmQSCwoDc2VxGAEgASgBEhIKCmV4cGlyZXNfYXQYAiABKAEisAEKCkNhbGxSZWNvcmQSCgoCaWQYASABKAkSCgoCdG8YAiABKAkSEQoJaW50ZXJmYWNlGAMgASgJEg4KBm1ldGhvZBgEIAEoCRISCgpleHBpcmVzX2F0GAUgASgBEg0KBXVudGlsGAYgASgJEg8KBXJlcGx5GAcgASgMSAASKAoHZmFpbHVyZRgIIAEoCzIVLmVzcGVyYW50by52MS5GYWlsdXJlSABCCQoHb3V0Y29tZWIGcHJvdG8z", [file_pdu]);
 
 /**
  * Ties the store's timeline to the wall clock, so that time spent stopped counts against leases.
@@ -243,6 +243,33 @@ export const AnswerRecordSchema: GenMessage<AnswerRecord> = /*@__PURE__*/
   messageDesc(file_records, 6);
 
 /**
+ * @generated from message esperanto.v1.RetainedRecord
+ */
+export type RetainedRecord = Message<"esperanto.v1.RetainedRecord"> & {
+  /**
+   * @generated from field: esperanto.v1.Retention retention = 1;
+   */
+  retention?: Retention | undefined;
+
+  /**
+   * @generated from field: bytes tuple = 2;
+   */
+  tuple: Uint8Array;
+
+  /**
+   * @generated from field: esperanto.v1.Keys keys = 3;
+   */
+  keys?: Keys | undefined;
+};
+
+/**
+ * Describes the message esperanto.v1.RetainedRecord.
+ * Use `create(RetainedRecordSchema)` to create a new message.
+ */
+export const RetainedRecordSchema: GenMessage<RetainedRecord> = /*@__PURE__*/
+  messageDesc(file_records, 7);
+
+/**
  * Whose state file this is.
  *
  * @generated from message esperanto.v1.OwnerRecord
@@ -273,7 +300,7 @@ export type OwnerRecord = Message<"esperanto.v1.OwnerRecord"> & {
  * Use `create(OwnerRecordSchema)` to create a new message.
  */
 export const OwnerRecordSchema: GenMessage<OwnerRecord> = /*@__PURE__*/
-  messageDesc(file_records, 7);
+  messageDesc(file_records, 8);
 
 /**
  * A tuple in a device's outbox.
@@ -304,7 +331,7 @@ export type OutgoingRecord = Message<"esperanto.v1.OutgoingRecord"> & {
  * Use `create(OutgoingRecordSchema)` to create a new message.
  */
 export const OutgoingRecordSchema: GenMessage<OutgoingRecord> = /*@__PURE__*/
-  messageDesc(file_records, 8);
+  messageDesc(file_records, 9);
 
 /**
  * A number that matters until some time: the last seq given out in a stream, or the last started.
@@ -328,7 +355,7 @@ export type SeqRecord = Message<"esperanto.v1.SeqRecord"> & {
  * Use `create(SeqRecordSchema)` to create a new message.
  */
 export const SeqRecordSchema: GenMessage<SeqRecord> = /*@__PURE__*/
-  messageDesc(file_records, 9);
+  messageDesc(file_records, 10);
 
 /**
  * A call that was given a key.
@@ -395,5 +422,5 @@ export type CallRecord = Message<"esperanto.v1.CallRecord"> & {
  * Use `create(CallRecordSchema)` to create a new message.
  */
 export const CallRecordSchema: GenMessage<CallRecord> = /*@__PURE__*/
-  messageDesc(file_records, 10);
+  messageDesc(file_records, 11);
 

@@ -1,0 +1,59 @@
+import { create } from '@bufbuild/protobuf';
+import type { Clock } from '../../platform/clock.js';
+import { isCount } from '../../tuple/event-header.js';
+import { type Position, PositionSchema } from '../../tuple/gen/pdu_pb.js';
+import type { TupleFields } from '../../tuple/tuple.js';
+
+/** Stamps start from the wall clock, so that backlogs merge roughly by time. These keep a wrong date harmless. */
+const HIGHEST_STAMP_HINT = 2 ** 52;
+const HIGHEST_STAMP_BELIEVED = 2 ** 52 + 2 ** 51;
+const MOST_DOMAINS = 1024;
+
+type Event = Pick<TupleFields, 'stamp' | 'event'>;
+
+/** What this device has published and received, which is what its next event comes after. */
+export class CausalClock {
+  readonly #clock: Clock;
+  readonly #counts = new Map<string, number>();
+  #past: Position[] | undefined;
+  #lastStamp = 0;
+  #highestReceived = 0;
+  /** The highest stamp of an event that was delivered without waiting for all that came before it. */
+  #highestAhead = 0;
+
+  constructor(clock: Clock) {
+    this.#clock = clock;
+  }
+
+  get past(): Position[] {
+    return (this.#past ??= [...this.#counts].map(([domain, count]) => create(PositionSchema, { domain, count })));
+  }
+
+  nextStamp(): number {
+    const hint = Math.min(Math.floor(this.#clock.wall()) * 1000, HIGHEST_STAMP_HINT);
+    return (this.#lastStamp = Math.max(this.#lastStamp + 1, hint));
+  }
+
+  reach({ domain, count }: Position): void {
+    const known = this.#counts.get(domain);
+    if (!isCount(count) || count <= (known ?? 0) || (known === undefined && this.#counts.size >= MOST_DOMAINS)) return;
+    this.#counts.set(domain, count);
+    this.#past = undefined;
+  }
+
+  observe({ stamp, event: { past, origin } }: Event): void {
+    this.#lastStamp = Math.max(this.#lastStamp, Math.min(stamp, HIGHEST_STAMP_BELIEVED));
+    for (const position of past) this.reach(position);
+    if (origin !== undefined) this.reach(origin);
+  }
+
+  /** Returns whether an event that came after this one may have been delivered already. */
+  receive(tuple: Event, { ahead }: { ahead: boolean }): boolean {
+    const { stamp, event } = tuple;
+    const isLate = stamp < (event.doubtful ? this.#highestReceived : this.#highestAhead);
+    this.observe(tuple);
+    this.#highestReceived = Math.max(this.#highestReceived, stamp);
+    if (ahead) this.#highestAhead = Math.max(this.#highestAhead, stamp);
+    return isLate;
+  }
+}

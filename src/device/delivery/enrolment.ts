@@ -1,0 +1,98 @@
+import { create } from '@bufbuild/protobuf';
+import { EsperantoError, quote } from '../../platform/errors.js';
+import { type Keys, type Subscription, SubscriptionSchema } from '../../tuple/gen/pdu_pb.js';
+import type { Delivery } from '../../tuple/intake.js';
+import { isNamed, namedId } from '../../tuple/topics.js';
+import type { Consumer } from './event-inbox.js';
+import type { Inbox } from './inbox.js';
+import type { Registrations } from './registrations.js';
+
+/** What all of an enrolment's subscriptions have in common. */
+export interface SubscriptionTerms {
+  readonly filter?: string;
+  readonly keys?: Keys | undefined;
+  /** With a name there is one topic, and the subscription outlives the process by `leaseMs`. */
+  readonly name?: string | undefined;
+  readonly leaseMs?: number;
+}
+
+export interface Wanted extends SubscriptionTerms {
+  readonly lane?: string;
+  /** The interface served on the lane. */
+  readonly serve?: string;
+  readonly topics: readonly string[];
+  /** `stop` gives back the events that have not started. */
+  readonly consumer: Consumer & { stop?(): Delivery[] };
+}
+
+/** A lane whose tuples are delivered, and topics whose events are, until it is closed. */
+export class Enrolment {
+  readonly #inbox: Inbox;
+  readonly #registrations: Registrations;
+  readonly #wanted: Wanted;
+  #subscriptions: readonly Subscription[];
+  #closing: Promise<void> | undefined;
+
+  constructor(inbox: Inbox, registrations: Registrations, wanted: Wanted, newId: () => string) {
+    const { topics, name, filter, keys, leaseMs } = wanted;
+    this.#inbox = inbox;
+    this.#registrations = registrations;
+    this.#wanted = wanted;
+    this.#subscriptions = topics.map((topic) =>
+      create(SubscriptionSchema, { id: name === undefined ? newId() : namedId(name), topic, filter, keys, leaseMs }),
+    );
+    if (this.#subscriptions.some(({ id }) => inbox.events.has(id))) {
+      throw new EsperantoError(
+        'already_exists',
+        `The subscription ${quote(name)} is open already. Close it first, or choose another name.`,
+      );
+    }
+  }
+
+  /** Resolves once it is in force. */
+  async start(): Promise<this> {
+    const { lane, serve, consumer } = this.#wanted;
+    // The registration goes first, so that a handler for the backlog which closes it finds it there.
+    const registered = this.#registrations.add({ lane, serve, subscriptions: this.#subscriptions });
+    for (const { id } of this.#subscriptions) this.#inbox.events.attach(id, consumer);
+    try {
+      await registered;
+    } catch (error) {
+      await this.close();
+      throw error;
+    }
+    return this;
+  }
+
+  /** The mediator swaps the filter in one step, so no event falls between the two or matches both. */
+  async replace(filter: string): Promise<void> {
+    if (this.#closing !== undefined)
+      throw new EsperantoError('failed_precondition', 'The subscription is closed. Subscribe again.');
+    this.#subscriptions = this.#subscriptions.map((subscription) => ({ ...subscription, filter }));
+    await this.#registrations.add({ subscriptions: this.#subscriptions });
+  }
+
+  /** Ends it, except that a named subscription stays and collects its events. */
+  close(): Promise<void> {
+    if (this.#closing !== undefined) return this.#closing;
+    const { events } = this.#inbox;
+    const ids = this.#subscriptions.map(({ id }) => id);
+    for (const id of ids) events.detach(id);
+    for (const delivery of this.#wanted.consumer.stop?.() ?? []) {
+      if (delivery.tuple.route.isEvent) events.keepFor(ids[0] ?? '', delivery);
+      else this.#inbox.dispatch(delivery);
+    }
+    const [detach, unsubscribe] = [ids.filter(isNamed), ids.filter((id) => !isNamed(id))];
+    return (this.#closing = this.#registrations.remove({ lane: this.#wanted.lane, unsubscribe, detach }));
+  }
+
+  async unsubscribe(): Promise<void> {
+    const closed = this.close();
+    // The name may have been taken up again since this was closed.
+    const unsubscribe = this.#subscriptions
+      .map(({ id }) => id)
+      .filter((id) => isNamed(id) && !this.#inbox.events.has(id));
+    for (const id of unsubscribe) this.#inbox.events.delete(id);
+    await Promise.all([closed, unsubscribe.length > 0 && this.#registrations.remove({ unsubscribe })]);
+  }
+}

@@ -1,0 +1,121 @@
+import { Deadlines, type Scheduled } from '../../platform/deadlines.js';
+import { MultiMap } from '../../platform/multi-map.js';
+import { Outcome } from '../../tuple/gen/pdu_pb.js';
+import type { Arrival } from '../../tuple/hop.js';
+import type { Delivery, Intake } from '../../tuple/intake.js';
+import { readNote } from '../../tuple/note.js';
+import { isNamed } from '../../tuple/topics.js';
+import type { Context } from '../context.js';
+import type { CausalClock } from './causal-clock.js';
+import { SeenEvents } from './seen-events.js';
+
+/** Takes deliveries from the inbox, and calls its `finish` once for each. */
+export interface Consumer {
+  take(delivery: Delivery): void;
+}
+
+/** The inbox, as its events know it. */
+export interface EventInboxOwner {
+  readonly intake: Intake;
+  readonly plainTuples: Consumer | undefined;
+  finish(delivery: Delivery, how: 'done' | 'expired'): void;
+}
+
+/** An event that waits for its named subscription to be registered, until its lease ends. */
+interface Backlogged extends Scheduled {
+  readonly id: string;
+  readonly delivery: Delivery;
+}
+
+/** Admits each event once, and gives it to the subscriptions that its mediator matched. */
+export class EventInbox {
+  readonly #context: Context;
+  readonly #inbox: EventInboxOwner;
+  readonly #causalClock: CausalClock;
+  readonly #seen: SeenEvents;
+  readonly #consumers = new Map<string, Consumer>();
+  /** Named subscriptions that this process has deleted, whose last events may still be on their way. */
+  readonly #deleted = new Set<string>();
+  readonly #backlog = new MultiMap<string, Backlogged>();
+  readonly #leases: Deadlines<Backlogged>;
+
+  constructor(context: Context, inbox: EventInboxOwner, causalClock: CausalClock) {
+    this.#context = context;
+    this.#inbox = inbox;
+    this.#causalClock = causalClock;
+    this.#seen = new SeenEvents(context.clock);
+    this.#leases = new Deadlines(context.clock, (backlogged) => inbox.finish(this.#remove(backlogged), 'expired'));
+  }
+
+  has(id: string): boolean {
+    return this.#consumers.has(id);
+  }
+
+  attach(id: string, consumer: Consumer): void {
+    this.#consumers.set(id, consumer);
+    this.#deleted.delete(id);
+    for (const backlogged of [...this.#backlog.get(id)]) consumer.take(this.#remove(backlogged));
+  }
+
+  /** A named subscription goes on collecting its events. */
+  detach(id: string): void {
+    this.#consumers.delete(id);
+  }
+
+  delete(id: string): void {
+    this.detach(id);
+    if (isNamed(id)) this.#deleted.add(id);
+    for (const backlogged of [...this.#backlog.get(id)]) this.#inbox.finish(this.#remove(backlogged), 'done');
+  }
+
+  /** Takes an event that the subscription is not there to handle. */
+  keepFor(id: string, delivery: Delivery): void {
+    if (!isNamed(id) || this.#deleted.has(id)) return this.#inbox.finish(delivery, 'done');
+    const backlogged = { id, delivery, dueAtMs: 0, heapIndex: -1 };
+    this.#backlog.add(id, backlogged);
+    this.#leases.set(backlogged, delivery.expiresAtMs);
+    this.#inbox.intake.setAside(delivery);
+  }
+
+  arrived(arrival: Arrival): void {
+    const { tuple, expiresAtMs } = arrival;
+    const { intake, plainTuples } = this.#inbox;
+    if (intake.absorb(arrival)) return;
+    const verdict = this.#seen.judge(tuple);
+    if (verdict === 'unknown') this.#context.emit('dropped', { reason: 'overflow', count: 1 });
+    if (verdict === 'unknown' || verdict === 'duplicate') return arrival.answer(Outcome.CONSUMED);
+    const note = readNote(arrival.note);
+    this.#seen.add(tuple, expiresAtMs);
+    const delivery = intake.accept(arrival);
+    // A retained event is older than its subscription by its nature.
+    delivery.late = (this.#causalClock.receive(tuple, note) || verdict === 'late') && tuple.event.retainedId === '';
+
+    // Whatever made the device a member of a group, the group's plain tuples are there for its `take`.
+    const isPlain = tuple.route.to !== '' && tuple.route.method === '';
+    const takers = new Set<Consumer>();
+    for (const id of note.subscriptions) {
+      const consumer = this.#consumers.get(id);
+      if (consumer !== undefined) takers.add((isPlain ? plainTuples : undefined) ?? consumer);
+      else {
+        delivery.holders++;
+        this.keepFor(id, delivery);
+      }
+    }
+    for (const consumer of takers) {
+      delivery.holders++;
+      consumer.take(delivery);
+    }
+    this.#inbox.finish(delivery, expiresAtMs > this.#context.clock.now() ? 'done' : 'expired');
+  }
+
+  close(): void {
+    this.#seen.close();
+    this.#leases.clear();
+  }
+
+  #remove(backlogged: Backlogged): Delivery {
+    this.#backlog.delete(backlogged.id, backlogged);
+    this.#leases.delete(backlogged);
+    return backlogged.delivery;
+  }
+}

@@ -1,0 +1,105 @@
+import { parseFilter } from '../../match/language/filter.js';
+import { quote } from '../../platform/errors.js';
+import { LONGEST_RETAIN_KEY, NO_HEADER } from '../../tuple/event-header.js';
+import { Kind } from '../../tuple/gen/pdu_pb.js';
+import type { Delivery } from '../../tuple/intake.js';
+import { PUBLISHED } from '../../tuple/topics.js';
+import type { Tuple } from '../../tuple/tuple.js';
+import { type Params, readParams, writeParams } from '../../tuple/values/params.js';
+import type { Call } from '../delivery/call.js';
+import { checkWriteOptions, type WriteOptions } from '../delivery/call-options.js';
+import { type DeliveryLayer, encodeBody } from '../delivery/delivery-layer.js';
+import type { Addressing } from '../delivery/flows.js';
+import { invoke, type Job, Runner } from '../delivery/runner.js';
+import { checkConcurrency, checkHandler, checkOptionNames, invalid } from '../option-checks.js';
+import { checkKeys, KEY_OPTIONS, type KeyOptions } from './event-keys.js';
+import {
+  checkSubscriptionTerms,
+  SUBSCRIBE_OPTIONS,
+  type SubscribeOptions,
+  type Subscription,
+  subscriptionOf,
+} from './subscription.js';
+
+const EVERYONE: Addressing = { kind: Kind.EVENT, to: '' };
+/** Past this many, a subscription forgets which retain keys it has had, and may get a retained event that is stale. */
+const REMEMBERED_RETAIN_KEYS = 100_000;
+
+export interface PublishOptions extends WriteOptions, KeyOptions {
+  /** The latest event published under this key also reaches later subscribers, for its lease. */
+  retain?: string;
+}
+
+export interface PublishedEvent extends Omit<Call, 'signal'> {
+  readonly attributes: Params;
+  /** It was published before the subscription was made. */
+  readonly retained: boolean;
+}
+
+export type EventHandler = (event: PublishedEvent, call: Call) => unknown;
+
+export function publish({ calls, context }: DeliveryLayer, attributes: Params, options: PublishOptions): Promise<void> {
+  return calls.write(() => {
+    const body = encodeBody((writer) => writeParams(writer, attributes));
+    const reserved = Object.keys(attributes).find((name) => name.startsWith('$'));
+    if (reserved !== undefined)
+      throw invalid(`The attribute ${quote(reserved)} starts with "$", which is reserved. Rename it.`);
+    const terms = checkWriteOptions(options, 'publish', context.limits.leaseMs, ['retain', ...KEY_OPTIONS]);
+    const { retain } = options;
+    if (
+      retain !== undefined &&
+      !(typeof retain === 'string' && retain !== '' && retain.length <= LONGEST_RETAIN_KEY && retain.isWellFormed())
+    ) {
+      throw invalid(`retain is ${quote(retain)}. Give a key of 1 to ${LONGEST_RETAIN_KEY} characters, like 'door-4'.`);
+    }
+    return [
+      EVERYONE,
+      body,
+      { ...terms, event: { ...NO_HEADER, retain: retain ?? '', keys: checkKeys(options, 'producer') } },
+    ];
+  });
+}
+
+export async function subscribe(
+  layer: DeliveryLayer,
+  filter: string,
+  handler: EventHandler,
+  options: SubscribeOptions,
+): Promise<Subscription> {
+  const { text } = parseFilter(filter);
+  checkHandler(handler, 'subscribe');
+  checkOptionNames(options, SUBSCRIBE_OPTIONS, 'subscribe');
+  const runner = new Runner(layer.workshop, checkConcurrency(options.concurrency));
+  const isNews = retentionFilter();
+  const job: Job = ({ tuple }, call) => {
+    if (!isNews(tuple, call.id)) return undefined;
+    const { id, from, late, redelivered } = call;
+    return invoke(
+      () =>
+        handler(
+          { attributes: readParams(tuple.body), id, from, late, redelivered, retained: tuple.event.retainedId !== '' },
+          call,
+        ),
+      () => {},
+      (error) => layer.context.emit('handlerError', { id, from, method: '', error }),
+    );
+  };
+  const consumer = { take: (delivery: Delivery) => runner.push(delivery, job), stop: () => runner.stop() };
+  return subscriptionOf(
+    layer,
+    await layer.enrol({ ...checkSubscriptionTerms(layer, options), topics: [PUBLISHED], filter: text, consumer }),
+  );
+}
+
+/** A retained event comes by a path of its own. This keeps it from repeating, or undoing, one that came live. */
+function retentionFilter(): (tuple: Tuple, id: string) => boolean {
+  const latest = new Map<string, { readonly id: string; readonly stamp: number }>();
+  return ({ event: { retain, retainedId }, stamp }, id) => {
+    if (retain === '') return true;
+    const known = latest.get(retain);
+    if (known !== undefined && (known.id === id || (retainedId !== '' && stamp <= known.stamp))) return false;
+    if (latest.size >= REMEMBERED_RETAIN_KEYS) latest.clear();
+    latest.set(retain, { id, stamp });
+    return true;
+  };
+}

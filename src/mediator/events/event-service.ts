@@ -1,0 +1,133 @@
+import { create } from '@bufbuild/protobuf';
+import { MalformedError } from '../../platform/bytes.js';
+import { Kind, Outcome, PositionSchema, type Subscription } from '../../tuple/gen/pdu_pb.js';
+import type { Arrival, Sink, Upstream } from '../../tuple/hop.js';
+import { hashSecrets } from '../../tuple/keys.js';
+import { mergeNotes, subscriptionNote, writersNote } from '../../tuple/note.js';
+import { EVENT_LANE } from '../../tuple/route.js';
+import type { Tuple } from '../../tuple/tuple.js';
+import type { Context } from '../context.js';
+import type { Neighbours } from '../dispatcher/neighbours.js';
+import type { TupleManager } from '../space/tuple-manager.js';
+import { Causality } from './causality.js';
+import { FanOut } from './fan-out.js';
+import { Quenchers } from './quenchers.js';
+import { RetainedEvents } from './retained.js';
+import { Subscribers } from './subscribers.js';
+
+type Publisher = Pick<Sink<never>, 'control'>;
+
+const NOBODY: Upstream = { answer: () => {} };
+
+/** Where events enter: each is matched against every domain's subscriptions, counted, and copied to its subscribers. */
+export class EventService {
+  readonly subscribers = new Subscribers();
+  readonly causality: Causality;
+  readonly retained: RetainedEvents;
+  readonly quenchers: Quenchers;
+  readonly #context: Context;
+  readonly #neighbours: Neighbours;
+  readonly #tuples: () => TupleManager;
+  /** The count of each publisher's latest event, until it has been told. */
+  readonly #untold = new Map<Publisher, number>();
+
+  constructor(context: Context, neighbours: Neighbours, tuples: () => TupleManager) {
+    this.#context = context;
+    this.#neighbours = neighbours;
+    this.#tuples = tuples;
+    this.causality = new Causality(context, neighbours);
+    this.retained = new RetainedEvents(context, neighbours);
+    this.quenchers = new Quenchers(context.clock, this.subscribers);
+  }
+
+  /** Returns false if there was no room for the event, which may then be sent again. */
+  publish(arrival: Arrival, publisher: Publisher): boolean {
+    const { counts, journal } = this.#context;
+    const { tuple: written, expiresAtMs } = arrival;
+    if (written.event.retainedId !== '') throw new MalformedError('a device passes an event off as a retained one');
+    const tuples = this.#tuples();
+    const keys = hashSecrets(written.event.keys, 'producer');
+    const audience = this.subscribers.match(written, keys);
+    const isRetained = written.event.retain !== '' && !written.isWithdrawn;
+    const needsStore =
+      journal.failure !== undefined &&
+      [...audience.keys()].some((device) => !tuples.lane(device, EVENT_LANE).isFlowing);
+    const lackOfRoom = needsStore ? journal.failure : isRetained ? this.retained.lackOfRoom(written) : undefined;
+    if (lackOfRoom !== undefined) {
+      tuples.refuse(arrival, lackOfRoom);
+      return false;
+    }
+    counts.published++;
+    if (written.route.kind === Kind.SOLICIT) {
+      const value = {
+        stream: written.route.stream,
+        seq: written.seq,
+        devices: [...audience.keys()],
+        unreachableDomains: [...this.#neighbours.unreachable],
+      };
+      publisher.control({ case: 'audience', value });
+    }
+    const fanOut = new FanOut(arrival, audience.size + Number(isRetained));
+    if (audience.size === 0 && !isRetained) return true;
+
+    const tuple = this.#count(written, expiresAtMs, publisher);
+    if (isRetained) {
+      this.retained.keep(tuple, keys, expiresAtMs);
+      journal.afterCommit(() => fanOut.answer(Outcome.STORED));
+    }
+    const shared = writersNote(arrival.note);
+    for (const [device, note] of audience) tuples.deposit(device, tuple, expiresAtMs, mergeNotes(note, shared), fanOut);
+    return true;
+  }
+
+  /** A subscription that was in the store has had its retained events. */
+  subscribed(device: string, subscription: Subscription, { isNew }: { isNew: boolean }): void {
+    this.subscribers.add(device, subscription);
+    this.quenchers.subscriptionChanged(subscription, 1);
+    for (const { tuple, expiresAtMs } of isNew ? this.retained.copiesFor(subscription) : []) {
+      this.#tuples().deposit(device, tuple, expiresAtMs, subscriptionNote(subscription.id), NOBODY);
+    }
+  }
+
+  unsubscribed(subscription: Subscription): void {
+    this.subscribers.delete(subscription);
+    this.quenchers.subscriptionChanged(subscription, -1);
+  }
+
+  /** Calls back with the present count, once every event counted so far has been sent to a domain. */
+  whenSentTo(isHostedThere: (mailbox: string) => boolean, callback: (count: number) => void): void {
+    const { count } = this.causality;
+    const behind = [...this.#tuples().backloggedEventLanes].filter(({ mailboxName }) => isHostedThere(mailboxName));
+    let waiting = behind.length;
+    if (waiting === 0) callback(count);
+    for (const lane of behind)
+      lane.whenDrained(() => --waiting === 0 && callback(count), { orBlocked: false, orMoved: true });
+  }
+
+  close(): void {
+    this.causality.close();
+    this.retained.close();
+  }
+
+  /** Gives the event its place among those published here, and takes the publisher's secrets off it. */
+  #count(written: Tuple, expiresAtMs: number, publisher: Publisher): Tuple {
+    const { clock, domain } = this.#context;
+    const { event } = written;
+    for (const position of event.past) if (position.domain === domain) this.causality.catchUpWith(position.count);
+    const count = ++this.causality.count;
+    if (this.#untold.size === 0) clock.soon(() => this.#tellPublishers());
+    this.#untold.set(publisher, count);
+    // An earlier copy may have reached some subscribers and then been lost, so that others have gone on without it.
+    const doubtful = event.doubtful && this.#neighbours.hadTroubleSince(expiresAtMs - written.leaseMs);
+    return written.with({
+      event: { ...event, keys: undefined, doubtful, origin: create(PositionSchema, { domain, count }) },
+    });
+  }
+
+  /** This leaves before any receipt for those events can, so a publisher that lets go of one knows its count. */
+  #tellPublishers(): void {
+    for (const [publisher, count] of this.#untold)
+      publisher.control({ case: 'published', value: { domain: this.#context.domain, count } });
+    this.#untold.clear();
+  }
+}

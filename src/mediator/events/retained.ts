@@ -1,0 +1,148 @@
+import { create, fromBinary, toBinary } from '@bufbuild/protobuf';
+import { Deadlines, type Scheduled } from '../../platform/deadlines.js';
+import type { Remark } from '../../tuple/batch.js';
+import { Kind, type Keys, type Retention, RetentionSchema, type Subscription } from '../../tuple/gen/pdu_pb.js';
+import { RetainedRecordSchema } from '../../tuple/gen/records_pb.js';
+import type { Sink } from '../../tuple/hop.js';
+import { keysAgree, sha256 } from '../../tuple/keys.js';
+import { Route } from '../../tuple/route.js';
+import { topicsOf } from '../../tuple/topics.js';
+import { publicId, Tuple } from '../../tuple/tuple.js';
+import type { Context } from '../context.js';
+import type { Neighbours } from '../dispatcher/neighbours.js';
+import { attributesOf, filterOf } from './subscribers.js';
+
+const TABLE = 'retained';
+
+type Neighbour = Pick<Sink<never>, 'control' | 'toPeerTime'>;
+
+/** The latest event under one key. Its deadline is the end of that event's lease. */
+interface Latest extends Scheduled {
+  readonly retention: Retention;
+  /** Only the mediator at which it was published has the event. The others know just enough to let go of theirs. */
+  readonly held: { readonly tuple: Tuple; readonly keys: Keys | undefined } | undefined;
+}
+
+/** Retained events, which reach the subscriptions that are made after them. */
+export class RetainedEvents {
+  readonly #context: Context;
+  readonly #neighbours: Neighbours;
+  readonly #latest = new Map<string, Latest>();
+  readonly #leases: Deadlines<Latest>;
+  #heldCount = 0;
+  #heldBytes = 0;
+
+  constructor(context: Context, neighbours: Neighbours) {
+    this.#context = context;
+    this.#neighbours = neighbours;
+    this.#leases = new Deadlines(context.clock, (latest) => this.#remove(latest));
+  }
+
+  get size(): number {
+    return this.#heldCount;
+  }
+
+  async restore(): Promise<void> {
+    const { store, time } = this.#context.journal;
+    for (const { value } of await store.records(TABLE)) {
+      const { retention, tuple, keys } = fromBinary(RetainedRecordSchema, value);
+      if (retention !== undefined)
+        this.#set(retention, time.fromStoreTime(retention.expiresAt), { tuple: new Tuple(tuple), keys });
+    }
+  }
+
+  lackOfRoom({ event: { retain } }: Tuple): Remark | undefined {
+    const { domain, journal, limits } = this.#context;
+    const replacedBytes = this.#latest.get(retain)?.held?.tuple.bytes.length;
+    const isFull =
+      this.#heldBytes - (replacedBytes ?? 0) >= limits.retainedBytes ||
+      (replacedBytes === undefined && this.#heldCount >= limits.retainedEvents);
+    if (!isFull) return journal.failure;
+    const remedy = 'Use fewer keys or shorter leases, or raise its limits.retainedEvents or limits.retainedBytes.';
+    return {
+      code: 'resource_exhausted',
+      message: `The mediator of ${domain} retains ${this.#heldCount} events already. ${remedy}`,
+    };
+  }
+
+  keep(published: Tuple, keys: Keys | undefined, expiresAtMs: number): void {
+    const { clock, journal } = this.#context;
+    const { route, seq, event } = published;
+    const before = this.#latest.get(event.retain)?.retention;
+    // A publisher sends again what is not yet safe, possibly after its successor was.
+    if (before?.stream === route.streamKey && before.seq >= seq) return;
+    const version = Math.max((before?.version ?? 0) + 1, Math.floor(clock.wall()) * 1000);
+    const expiresAt = journal.time.toStoreTime(expiresAtMs);
+    const retention = create(RetentionSchema, { key: event.retain, version, stream: route.streamKey, seq, expiresAt });
+    const tuple = published.detach();
+    const latest = this.#set(retention, expiresAtMs, { tuple, keys });
+    const record = toBinary(
+      RetainedRecordSchema,
+      create(RetainedRecordSchema, { retention, tuple: tuple.bytes, keys }),
+    );
+    journal.record(TABLE, retention.key, () => record);
+    for (const domain of this.#neighbours.reachable) tell(this.#neighbours.hopTo(domain), latest);
+  }
+
+  tellAll(neighbour: Neighbour): void {
+    for (const latest of this.#latest.values()) if (latest.held !== undefined) tell(neighbour, latest);
+  }
+
+  /** Another mediator holds an event under the key. Whichever is the older gives way. */
+  heard(retention: Retention, neighbour: Neighbour): void {
+    const { clock, limits } = this.#context;
+    const known = this.#latest.get(retention.key);
+    if (known === undefined || isNewer(retention, known.retention)) {
+      this.#set(retention, Math.min(retention.expiresAt || 0, clock.now() + limits.leaseMs), undefined);
+    } else if (known.held !== undefined && isNewer(known.retention, retention)) tell(neighbour, known);
+  }
+
+  /** The events held here that a new subscription gets, each as a tuple of its own so that it is no duplicate. */
+  *copiesFor(subscription: Subscription): Generator<{ tuple: Tuple; expiresAtMs: number }> {
+    const filter = this.#heldCount === 0 ? undefined : filterOf(subscription);
+    if (filter === undefined) return;
+    for (const { held, dueAtMs } of this.#latest.values()) {
+      if (held === undefined || !topicsOf(held.tuple.route).includes(subscription.topic)) continue;
+      const { tuple, keys } = held;
+      if (!keysAgree(keys, subscription.keys) || !filter.test(attributesOf(tuple))) continue;
+      const digest = sha256(Buffer.from(`${tuple.id} ${subscription.id} ${this.#context.clock.now()}`));
+      const stream = Buffer.from(digest).toString('base64url', 0, 12);
+      const route = new Route({ ...tuple.route, kind: Kind.EVENT, stream });
+      const event = { ...tuple.event, past: [], retainedId: publicId(tuple) };
+      yield { tuple: tuple.with({ route, event }), expiresAtMs: dueAtMs };
+    }
+  }
+
+  close(): void {
+    this.#leases.clear();
+  }
+
+  #set(retention: Retention, expiresAtMs: number, held: Latest['held']): Latest {
+    const before = this.#latest.get(retention.key);
+    if (before !== undefined) this.#remove(before);
+    const latest = { retention, held, dueAtMs: 0, heapIndex: -1 };
+    this.#latest.set(retention.key, latest);
+    this.#leases.set(latest, expiresAtMs);
+    this.#heldCount += held === undefined ? 0 : 1;
+    this.#heldBytes += held?.tuple.bytes.length ?? 0;
+    return latest;
+  }
+
+  #remove(latest: Latest): void {
+    this.#latest.delete(latest.retention.key);
+    this.#leases.delete(latest);
+    if (latest.held === undefined) return;
+    this.#heldCount--;
+    this.#heldBytes -= latest.held.tuple.bytes.length;
+    this.#context.journal.record(TABLE, latest.retention.key, () => undefined);
+  }
+}
+
+function tell(neighbour: Neighbour | undefined, { retention, dueAtMs }: Latest): void {
+  neighbour?.control({ case: 'retention', value: { ...retention, expiresAt: neighbour.toPeerTime(dueAtMs) } });
+}
+
+function isNewer(a: Retention, b: Retention): boolean {
+  if (a.stream === b.stream) return a.seq > b.seq;
+  return a.version === b.version ? a.stream > b.stream : a.version > b.version;
+}
