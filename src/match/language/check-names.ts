@@ -1,11 +1,11 @@
 /** Catches the filters that an interface's parameters show to be mistaken, which would otherwise just never match. */
 import { quote } from '../../platform/errors.js';
+import { DOUBLE, LONG_LONG } from '../../tuple/values/format.js';
 import type { WireType } from '../../tuple/values/wire-type.js';
 import { wire } from '../../tuple/values/wire.js';
 import { familyOf, type Family } from './build.js';
 import type { Filter } from './filter.js';
 import { locating, Mistake, suggest } from './mistake.js';
-import { compare, isNumber } from './operations.js';
 import type { Literal, Name, Term } from './syntax.js';
 import { walk, type Node } from './walk.js';
 
@@ -43,12 +43,12 @@ function namesNear(parameters: Parameters, name: string): string[] {
   ]);
 }
 
-function holdsNumber({ packing }: Type, literal: Literal): boolean {
-  if (packing === undefined || !isNumber(literal)) return false;
+function holdsNumber(type: Type, value: number | bigint): boolean {
+  if (type === wire.double || type === wire.float) {
+    return Number(value) === (type === wire.float ? Math.fround(Number(value)) : Number(value));
+  }
   try {
-    const value = packing.fit(literal.value, packing.tag);
-    if (typeof value === 'bigint') return true;
-    return compare('==', { type: 'double', value: Number(value) }, literal) === true;
+    return type.packing?.fit(value, typeof value === 'bigint' ? LONG_LONG : DOUBLE) !== undefined;
   } catch {
     return false;
   }
@@ -56,7 +56,7 @@ function holdsNumber({ packing }: Type, literal: Literal): boolean {
 
 function canEqual(type: Type, literal: Literal): boolean {
   if (literal.type === 'boolean') return type === wire.boolean;
-  if (literal.type !== 'string') return type === wire.double || holdsNumber(type, literal);
+  if (literal.type !== 'string') return holdsNumber(type, literal.value);
   if (type === wire.char) return literal.value.length === 1 && literal.value <= '\xff';
   return type === wire.string || (type.members?.includes(literal.value) ?? false);
 }
@@ -65,6 +65,7 @@ function equalityHint(types: readonly Type[], literal: Literal): string {
   const members = types.flatMap((type) => type.members ?? []);
   if (members.length > 0) return suggest(String(literal.value), [...new Set(members)]);
   if (literal.type === 'string') return 'Give one character.';
+  if (Number.isNaN(literal.value)) return 'Use nan(name).';
   return types.includes(wire.float) ? 'Test a range with < and >.' : 'Give a whole number in its range.';
 }
 

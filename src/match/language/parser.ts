@@ -131,7 +131,8 @@ class Parser {
       const hint = doublingHint(next.operator);
       if (hint !== undefined) this.#lone = { operator: next.operator, offset, hint };
       tokens.advance();
-      if (hint !== undefined && tokens.isAt('!')) throw this.#blameLoneOperator();
+      const blamed = hint !== undefined && tokens.isAt('!') ? this.#blameLoneOperator() : undefined;
+      if (blamed !== undefined) throw blamed;
       left = arithmetic(next.operator, left, this.#arithmetic(next.level + 1), offset);
     }
   }
