@@ -1,11 +1,13 @@
 // What the checker hands to the emitters: every name is resolved and every rule holds.
 import type { Span } from './source.js';
 
-/** Spelt as the members of the runtime's `wire`. */
+/** Spelt as the members of the runtime's `wire`. `uint8` is `octet`, `int32` is `long`, and so on. */
 export type Primitive =
   | 'boolean'
   | 'octet'
+  | 'int8'
   | 'char'
+  | 'wchar'
   | 'short'
   | 'unsignedShort'
   | 'long'
@@ -14,7 +16,9 @@ export type Primitive =
   | 'unsignedLongLong'
   | 'float'
   | 'double'
-  | 'string';
+  | 'longDouble'
+  | 'string'
+  | 'wstring';
 
 export type MethodKind = 'reqres' | 'oneway' | 'notify' | 'solres';
 export type Direction = 'in' | 'out' | 'inout';
@@ -23,9 +27,41 @@ export type Direction = 'in' | 'out' | 'inout';
 export type Doc = readonly string[];
 
 export type Type =
-  | { readonly kind: 'primitive'; readonly primitive: Primitive }
-  | { readonly kind: 'sequence'; readonly element: Type }
-  | { readonly kind: 'named'; readonly declaration: Struct | Enum | Typedef };
+  /** Only a `string` or a `wstring` has a bound. */
+  | { readonly kind: 'primitive'; readonly primitive: Primitive; readonly bound?: number }
+  | { readonly kind: 'sequence'; readonly element: Type; readonly bound?: number }
+  /** `long a[2][3]` is an array of two arrays of three. */
+  | { readonly kind: 'array'; readonly element: Type; readonly length: number }
+  | { readonly kind: 'map'; readonly key: Type; readonly value: Type; readonly bound?: number }
+  | { readonly kind: 'fixed'; readonly digits: number; readonly scale: number }
+  | { readonly kind: 'any' }
+  | { readonly kind: 'typeCode' }
+  | ObjectType
+  | NamedType
+  /** Cannot cross the wire. `name` is a scoped name, and `reason` follows it: `is a native type`. */
+  | { readonly kind: 'unusable'; readonly name: string; readonly reason: string };
+
+/** A reference to a peer. It sets no order: the interface may be declared later, or be the one that holds this. */
+export interface ObjectType {
+  readonly kind: 'object';
+  /** The interface's scoped name; none for `Object`. */
+  readonly name: string | undefined;
+  /** None for `Object`, and for an interface that is announced but never defined. */
+  readonly declaration: Interface | undefined;
+}
+
+export interface NamedType {
+  readonly kind: 'named';
+  readonly declaration: TypeDeclaration;
+  /** The declaration is the one that holds this type, or comes later, so generated code must reach it lazily. */
+  readonly forward?: boolean;
+}
+
+/**
+ * A value known at compile time. Integers of 64 bits are bigints and other numbers are numbers; a `fixed` is its
+ * decimal text, and an enum member its name. A sequence or an array is a list, and a bitmask a list of its flags.
+ */
+export type Value = boolean | number | bigint | string | readonly Value[];
 
 export interface Named {
   readonly name: string;
@@ -35,17 +71,24 @@ export interface Named {
 
 export interface Field extends Named {
   readonly type: Type;
+  /** May be absent: it is `@optional`, or of a value type, whose null is absence. Never beside a default. */
+  readonly optional?: boolean;
+  /** From `@default`: stands in when the field is absent. */
+  readonly defaultValue?: Value;
 }
 
 export interface Parameter extends Field {
   readonly direction: Direction;
 }
 
+/** The attribute `x` is the method `get_x()` and, unless it is read-only, `set_x(in value)`. */
 export interface Method extends Named {
   readonly kind: MethodKind;
   readonly parameters: readonly Parameter[];
   readonly returns: Type | undefined;
   readonly raises: readonly Exception[];
+  /** Every interface that inherits a method holds the same object. */
+  readonly declaredIn: Interface;
 }
 
 export interface Scoped extends Named {
@@ -55,8 +98,10 @@ export interface Scoped extends Named {
   readonly owners: readonly string[];
 }
 
+/** Also a value type that has only state. */
 export interface Struct extends Scoped {
   readonly kind: 'struct';
+  /** The inherited ones come first. */
   readonly fields: readonly Field[];
 }
 
@@ -65,11 +110,54 @@ export interface Exception extends Scoped {
   readonly fields: readonly Field[];
 }
 
-export interface Enum extends Scoped {
-  readonly kind: 'enum';
-  readonly members: readonly Named[];
+export interface UnionCase extends Field {
+  /** Values of the discriminator. Empty for a case that has only `default:`. */
+  readonly labels: readonly Value[];
+  readonly isDefault: boolean;
 }
 
+export interface Union extends Scoped {
+  readonly kind: 'union';
+  /** An integer, a character, a boolean or an enum, perhaps through a typedef. */
+  readonly discriminator: Type;
+  readonly cases: readonly UnionCase[];
+}
+
+export interface EnumMember extends Named {
+  /** From `@value`, or one more than the last. Members travel by name. */
+  readonly value: number;
+}
+
+export interface Enum extends Scoped {
+  readonly kind: 'enum';
+  readonly members: readonly EnumMember[];
+  /** The `@default_literal` member, which stands in for one that the reader does not know. */
+  readonly fallback?: string;
+}
+
+export interface Flag extends Named {
+  readonly position: number;
+}
+
+export interface Bitmask extends Scoped {
+  readonly kind: 'bitmask';
+  /** From `@bit_bound`: 1 to 64, and 32 unless given. */
+  readonly bits: number;
+  readonly flags: readonly Flag[];
+}
+
+/** Its type is `boolean` or an integer. */
+export interface Bitfield extends Field {
+  readonly bits: number;
+}
+
+export interface Bitset extends Scoped {
+  readonly kind: 'bitset';
+  /** The inherited ones come first, and padding is left out. */
+  readonly fields: readonly Bitfield[];
+}
+
+/** Also a value box, and, with an `unusable` type, whatever has a name but cannot cross the wire. */
 export interface Typedef extends Scoped {
   readonly kind: 'typedef';
   readonly type: Type;
@@ -77,15 +165,27 @@ export interface Typedef extends Scoped {
   readonly underlying: Type;
 }
 
-export interface Interface extends Scoped {
-  readonly kind: 'interface';
-  readonly methods: readonly Method[];
+export interface Constant extends Scoped {
+  readonly kind: 'const';
+  readonly type: Type;
+  readonly value: Value;
 }
 
-export type Declaration = Struct | Exception | Enum | Typedef | Interface;
+export interface Interface extends Scoped {
+  readonly kind: 'interface';
+  /** The direct bases. */
+  readonly bases: readonly Interface[];
+  /** The inherited ones come first, each once. */
+  readonly methods: readonly Method[];
+  /** Why it can be neither served nor called, to follow its name: `is a local interface`. */
+  readonly unusable?: string;
+}
+
+export type TypeDeclaration = Struct | Union | Enum | Bitmask | Bitset | Typedef;
+export type Declaration = TypeDeclaration | Exception | Constant | Interface;
 
 export interface Model {
-  /** Each comes after all that it refers to. */
+  /** Each comes after all that it refers to, save through a `forward` type or an object reference. */
   readonly declarations: readonly Declaration[];
   /** By the module's dotted name. */
   readonly moduleDocs: ReadonlyMap<string, Doc>;
@@ -105,26 +205,35 @@ export function isPrimitive(type: Type, primitive: Primitive): boolean {
   return actual.kind === 'primitive' && actual.primitive === primitive;
 }
 
-/** The declarations that this one names directly. */
+/** The earlier declarations that this one names directly. */
 export function dependenciesOf(declaration: Declaration): Declaration[] {
   switch (declaration.kind) {
     case 'enum':
+    case 'bitmask':
       return [];
     case 'typedef':
+    case 'const':
       return namedIn(declaration.type);
     case 'struct':
+    case 'bitset':
     case 'exception':
       return declaration.fields.flatMap(({ type }) => namedIn(type));
+    case 'union':
+      return [...namedIn(declaration.discriminator), ...declaration.cases.flatMap(({ type }) => namedIn(type))];
     case 'interface':
-      return declaration.methods.flatMap(({ parameters, returns, raises }) => [
-        ...parameters.flatMap(({ type }) => namedIn(type)),
-        ...(returns ? namedIn(returns) : []),
-        ...raises,
-      ]);
+      return [
+        ...declaration.bases,
+        ...declaration.methods.flatMap(({ parameters, returns, raises }) => [
+          ...parameters.flatMap(({ type }) => namedIn(type)),
+          ...(returns ? namedIn(returns) : []),
+          ...raises,
+        ]),
+      ];
   }
 }
 
 function namedIn(type: Type): Declaration[] {
-  if (type.kind === 'sequence') return namedIn(type.element);
-  return type.kind === 'named' ? [type.declaration] : [];
+  if (type.kind === 'sequence' || type.kind === 'array') return namedIn(type.element);
+  if (type.kind === 'map') return [...namedIn(type.key), ...namedIn(type.value)];
+  return type.kind === 'named' && !type.forward ? [type.declaration] : [];
 }
