@@ -7,7 +7,7 @@ import type { VirtualProcess } from '../src/sim/virtual/process.js';
 import { defineInterface } from '../src/tuple/interface.js';
 import { wire } from '../src/tuple/values/wire.js';
 import { show, type History, type Life, type Made, type Outcome } from './history.js';
-import type { CallPlan, DevicePlan } from './schedule.js';
+import { isEvent, wants, type CallPlan, type DevicePlan, type SubscriptionPlan } from './schedule.js';
 
 interface Question {
   readonly n: number;
@@ -82,10 +82,11 @@ export class Application {
     });
     device.on('handlerError', ({ error }) => history.breach('exception', `${life.name} reports ${String(error)}`));
     this.#attachToKeys();
-    const [served, heard] = [this.#handler(), this.#handler()];
+    const [served, heard] = [this.#handler('peer'), this.#handler('listener')];
     const [server] = await Promise.all([
       device.serve(Subject, 'peer', { ask: served, tell: served }, { groups: ['all'], concurrency }),
       device.listen(Subject, '*', { announce: heard, poll: heard }, { concurrency }),
+      ...this.#plan.subscriptions.map((subscription) => this.#subscribe(subscription)),
     ]);
     this.#clients = server.clients;
   }
@@ -103,6 +104,7 @@ export class Application {
       atMs: history.now(),
       serial: history.calls.size,
       life,
+      past: new Set(life.past),
       isEpilogue,
       isCancelled: false,
       laterOutcomes: [],
@@ -111,6 +113,7 @@ export class Application {
       answers: [],
     };
     history.calls.set(plan.n, made);
+    if (isEvent(made)) life.past.add(made);
     history.tell(
       life.name,
       `makes call ${plan.n}: ${plan.style} ${show({ ...plan, n: '', atMs: '', from: '', style: '', ambush: '' })}`,
@@ -128,6 +131,26 @@ export class Application {
       made.outcome = outcome;
       history.onMoment?.(made, 'outcome');
     });
+  }
+
+  async #subscribe(plan: SubscriptionPlan): Promise<void> {
+    const { label, colours, leastSize, isNamed } = plan;
+    const filter = `(${colours.map((colour) => `colour == "${colour}"`).join(' || ')}) && size >= ${leastSize}`;
+    const handler = this.#handler(label, (made) => wants(plan, made));
+    await this.device.subscribe(
+      filter,
+      ({ attributes: { n, payload } }, call) =>
+        handler({ n: Number(n), payload: payload instanceof Uint8Array ? payload : new Uint8Array() }, call),
+      { name: isNamed ? label : undefined, concurrency: this.#plan.concurrency },
+    );
+  }
+
+  #receive(event: Made): void {
+    const [history, { life }] = [this.#history, this];
+    for (const earlier of [...event.past, event]) life.past.add(earlier);
+    for (const plan of history.schedule.calls) {
+      if (plan.reactsTo === event.n && plan.from === life.host && !history.calls.has(plan.n)) this.call(plan, false);
+    }
   }
 
   #attachToKeys(): void {
@@ -169,6 +192,8 @@ export class Application {
         return void (await this.device.stub(Subject, to).tell(question, { ...options, until }));
       case 'notify':
         return void (await this.#clients?.announce(question, { ...options, until }));
+      case 'publish':
+        return void (await this.device.publish({ ...question, ...made.content }, { ...options, until }));
       case 'put':
         return void (await this.device.space.write({ to, params: question }, { ...options, until }));
       case 'take': {
@@ -186,7 +211,7 @@ export class Application {
     }
   }
 
-  #handler(): Handler {
+  #handler(handler: string, isWanted = (made: Made): boolean => made.style !== 'publish'): Handler {
     const [history, { life }] = [this.#history, this];
     let running = 0;
     return ({ n, payload }, { id, from, redelivered, late }) => {
@@ -195,11 +220,14 @@ export class Application {
         history.breach('wrong result', `${life.name} started a call ${n} that ${from} did not make`);
         return { answer: -1 };
       }
+      if (!isWanted(made))
+        history.breach('wrong result', `${life.name} got call ${n}, which ${handler} does not match`);
       if (++running > this.#plan.concurrency)
         history.breach('over limit', `${life.name} runs ${running} handlers at once`);
       const start: Made['starts'][number] = {
         serial: history.starts++,
         life,
+        handler,
         atMs: history.now(),
         id,
         redelivered,
@@ -207,7 +235,8 @@ export class Application {
       };
       made.starts.push(start);
       history.onMoment?.(made, 'start');
-      history.tell(life.name, `STARTS call ${n} ${show({ id, redelivered, late })}`);
+      history.tell(life.name, `STARTS call ${n} ${show({ handler, id, redelivered, late })}`);
+      if (isEvent(made)) this.#receive(made);
       const end = (): Answer => {
         running--;
         start.endedAtMs = history.now();

@@ -1,8 +1,8 @@
 // What must happen once the faults have stopped.
 import { addressOf } from './application.js';
 import { hasAnyMediatorForgotten, hasForgotten, mayHaveLostOnlyCopy } from './excuses.js';
-import { nameOf, type History, type Life, type Made } from './history.js';
-import { isDirect, isEvent, isWrite, LONG_MS } from './schedule.js';
+import { nameOf, type History, type Life, type Made, type Start } from './history.js';
+import { isDirect, isEvent, isWrite, LONG_MS, wants } from './schedule.js';
 
 const isLive = ({ diedAtMs }: Life): boolean => diedAtMs === undefined;
 const hasEnded = ({ starts }: Made): boolean => starts.some(({ endedAtMs }) => endedAtMs !== undefined);
@@ -42,7 +42,7 @@ function missingCalls(history: History, owed: readonly Made[]): string[] {
   return withoutRefused(history, missing).map((made) => `${nameOf(made)} never ran to its end`);
 }
 
-/** A subscription ends with its process, and is sure to be in force only if it was made while all was well. */
+/** A subscription ends with its process unless it is named, and is sure to be in force only if it was made while all was well. */
 function missingEvents(history: History, owed: readonly Made[]): string[] {
   const events = owed.filter(
     (made) =>
@@ -52,12 +52,23 @@ function missingEvents(history: History, owed: readonly Made[]): string[] {
   );
   return history.lives.flatMap((life) => {
     if (!life.host.includes('@') || !isLive(life)) return [];
-    const unseen = events.filter(
-      (made) => (life.bornAtMs < 0 || made.isEpilogue) && !made.starts.some((start) => start.life === life),
-    );
-    const missing = withoutRefused(history, unseen);
-    if (missing.length <= life.dropped) return [];
-    return [`${life.name} was told of ${life.dropped} dropped events, and missed ${missing.map(nameOf).join(', ')}`];
+    const subscriptions = history.subscriptionsOf(life.host);
+    const isMissing = (made: Made): boolean => {
+      const wasThere = life.bornAtMs < 0 || made.isEpilogue;
+      if (made.style !== 'publish') return wasThere && !made.starts.some((start) => start.life === life);
+      return subscriptions.some((subscription) => {
+        const { label, isNamed } = subscription;
+        const isHandledBy = (start: Start): boolean =>
+          start.handler === label &&
+          (start.life === life || (isNamed && start.life.host === life.host && start.endedAtMs !== undefined));
+        return (wasThere || isNamed) && wants(subscription, made) && !made.starts.some(isHandledBy);
+      });
+    };
+    const missing = withoutRefused(history, events.filter(isMissing));
+    const told = subscriptions.some(({ isNamed }) => isNamed) ? history.livesOf(life.host) : [life];
+    const dropped = told.reduce((sum, one) => sum + one.dropped, 0);
+    if (missing.length <= dropped) return [];
+    return [`${life.name} was told of ${dropped} dropped events, and missed ${missing.map(nameOf).join(', ')}`];
   });
 }
 
@@ -85,7 +96,7 @@ function missingTuples(history: History): string[] {
 function missingOutcomes(history: History, owed: readonly Made[]): string[] {
   const mayStayOpen = (made: Made): boolean => {
     if (isWrite(made) && made.until !== 'consumed') return false;
-    if (isCasualty(history, made) || isEvent(made)) return isEvent(made) ? history.faults > 0 : true;
+    if (isCasualty(history, made) || isEvent(made)) return isEvent(made) ? history.faults.length > 0 : true;
     if (made.style !== 'reqres' || made.starts.every(({ life }) => isLive(life))) return false;
     return (
       !history.hasState(made.to) ||

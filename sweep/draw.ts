@@ -1,8 +1,8 @@
-import type { Random } from '../src/platform/random.js';
 import type { LinkQuality } from '../src/sim/link-quality.js';
-import { seededRandom } from '../src/sim/seeded-random.js';
 import { SOUND_DRIVE, type Drive } from '../src/sim/virtual/process.js';
 import { EVERYONE } from '../src/sim/virtual/topology.js';
+import { Dice } from './dice.js';
+import { withEvents } from './draw-events.js';
 import {
   LONG_MS,
   type Ambush,
@@ -18,39 +18,6 @@ const DOMAINS = ['north', 'south', 'west'];
 const NAMES = ['ant', 'bee', 'cat', 'dog'];
 const STYLES: readonly Style[] = ['reqres', 'reqres', 'oneway', 'oneway', 'oneway', 'group', 'notify', 'solres', 'put'];
 const HOUR_MS = 3_600_000;
-
-class Dice {
-  readonly #random: Random;
-
-  constructor(seed: number) {
-    this.#random = seededRandom(seed, 'schedule');
-  }
-
-  chance(share: number): boolean {
-    return this.#random.fraction() < share;
-  }
-
-  between(least: number, most: number): number {
-    return least + Math.floor(this.#random.fraction() * (most - least + 1));
-  }
-
-  /** Each order of magnitude is as likely as the next. */
-  scale(least: number, most: number): number {
-    return Math.round(least * (most / least) ** this.#random.fraction());
-  }
-
-  pick<T>(choices: readonly T[]): T {
-    const choice = choices[this.between(0, choices.length - 1)];
-    if (choice === undefined) throw new RangeError('There is nothing to pick from.');
-    return choice;
-  }
-
-  /** At least one. */
-  some<T>(choices: readonly T[], share: number): T[] {
-    const chosen = choices.filter(() => this.chance(share));
-    return chosen.length > 0 ? chosen : [this.pick(choices)];
-  }
-}
 
 type Victim = 'device' | 'mediator' | 'link';
 type Recipe = readonly [Victim, (dice: Dice, other: string, domains: readonly string[]) => Mishap];
@@ -109,10 +76,15 @@ const RECIPES: readonly Recipe[] = [
   ...disk((dice) => ({ delayMs: dice.scale(20, 1_500) })),
 ];
 
-/** Swarm testing: each schedule has only some kinds of fault and call, so those few meet each other often. */
 export function drawSchedule(seed: number): Schedule {
-  const dice = new Dice(seed);
-  const domains = DOMAINS.slice(0, dice.between(2, 3));
+  const dice = new Dice(seed, 'events');
+  return dice.chance(0.5) ? withEvents(dice, drawBasis(seed, dice.chance(0.8) ? 3 : 2)) : drawBasis(seed, 2);
+}
+
+/** Swarm testing: each schedule has only some kinds of fault and call, so those few meet each other often. */
+function drawBasis(seed: number, fewestDomains: number): Schedule {
+  const dice = new Dice(seed, 'schedule');
+  const domains = DOMAINS.slice(0, dice.between(fewestDomains, 3));
   const hasHaven = dice.chance(0.12);
   const isCramped = !hasHaven && dice.chance(0.2);
   const tiny = (name: string): Record<string, number> =>
@@ -127,6 +99,7 @@ export function drawSchedule(seed: number): Schedule {
       hasState: dice.chance(stateShare),
       concurrency: isSheltered ? 256 : dice.pick([1, 2, 256, 256]),
       limits: { ...tiny('outboxTuples'), ...tiny('inboxTuples') },
+      subscriptions: [],
     };
   });
   const ids = devices.map(({ id }) => id);
@@ -139,6 +112,7 @@ export function drawSchedule(seed: number): Schedule {
     devices,
     access: { delayMs: dice.scale(1, 20), jitterMs: dice.pick([0, 2, 10]), loss: 0, duplicate: 0 },
     backbone: { delayMs: dice.scale(1, 80), jitterMs: dice.pick([0, 5]), loss: 0, duplicate: 0 },
+    detoursMs: {},
     limits: tiny('mailboxTuples'),
     haven,
     calmAtMs: Math.max(stormMs, ...faults.map(({ atMs, forMs }) => atMs + forMs)) + 1,

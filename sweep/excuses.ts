@@ -1,5 +1,6 @@
 // The documented limits of the promises. Whatever is not named here excuses nothing.
 import type { History, Life, Made } from './history.js';
+import type { Fault } from './schedule.js';
 
 /** A step of the wall clock is noticed and written down within this, if the host is well. */
 const ANCHORING_MS = 2_000;
@@ -7,6 +8,12 @@ const ANCHORING_MS = 2_000;
 const RELINKING_MS = 3_000;
 /** Timers are rounded up, and an outcome may wait for two commits of a state file. */
 const DEADLINE_TOLERANCE_MS = 12;
+/** The default of `causalWaitMs`, as documented. */
+const CAUSAL_WAIT_MS = 2_000;
+/** After a fault, mediators may take this long to dial each other again, and devices to send their events again. */
+const AFTEREFFECT_MS = 15_000;
+/** An event that is waited for may meet a slow link, disk or timer this many times. */
+const STEPS_OF_A_WAIT = 4;
 
 const keepsData = (history: History, host: string): boolean => !host.includes('@') || history.hasState(host);
 
@@ -102,4 +109,39 @@ export function mayBeRefused({ schedule }: History): boolean {
     [schedule, ...schedule.devices].some(({ limits }) => Object.keys(limits).length > 0) ||
     schedule.faults.some((fault) => fault.kind === 'disk' && fault.drive.delayMs === 0)
   );
+}
+
+/** For how long a fault can keep an event from one subscriber while others have it. No fault of a device can. */
+function holdUpOf(fault: Fault): number {
+  if (fault.host.includes('@')) return 0;
+  switch (fault.kind) {
+    case 'crash':
+    case 'power cut':
+    case 'wipe':
+    case 'reboot into 1970':
+      return Infinity;
+    case 'degrade':
+      return STEPS_OF_A_WAIT * (fault.changes.delayMs ?? 0);
+    case 'throttle':
+      return STEPS_OF_A_WAIT * fault.periodMs;
+    case 'disk':
+      return fault.drive.delayMs === 0 ? fault.forMs : STEPS_OF_A_WAIT * fault.drive.delayMs;
+    case 'step clock':
+      return 0;
+    default:
+      return fault.forMs;
+  }
+}
+
+export function hasMediatorSuffered({ faults }: History, untilMs: number): boolean {
+  return faults.some((fault) => fault.atMs <= untilMs && holdUpOf(fault) > 0);
+}
+
+/**
+ * Whether the faults that an event met on its way add up to about `causalWaitMs`. The links' own delays may make up the
+ * other half. An endless wait ends only for what a mediator lost when it stopped.
+ */
+export function canExplainOvertaking({ faults, schedule }: History, fromMs: number, untilMs: number): boolean {
+  const met = faults.filter(({ atMs, forMs }) => atMs <= untilMs && atMs + forMs + AFTEREFFECT_MS >= fromMs);
+  return met.reduce((sum, fault) => sum + holdUpOf(fault), 0) >= (schedule.limits.causalWaitMs ?? CAUSAL_WAIT_MS) / 2;
 }

@@ -1,4 +1,4 @@
-import type { Ambush, CallPlan, Fault, Schedule } from './schedule.js';
+import type { Ambush, CallPlan, Fault, Schedule, SubscriptionPlan } from './schedule.js';
 
 /** One process of a device or mediator. */
 export interface Life {
@@ -10,6 +10,8 @@ export interface Life {
   diedAtMs?: number;
   /** How many event copies it was told that it had missed. */
   dropped: number;
+  /** The events that it has published or received, and all that came before those. */
+  readonly past: Set<Made>;
 }
 
 export type Outcome = { readonly atMs: number } & (
@@ -21,6 +23,8 @@ export interface Start {
   /** Its place among all starts, and what the handler answers. */
   readonly serial: number;
   readonly life: Life;
+  /** Which of the process's handlers: `peer`, `listener` or the label of a subscription. */
+  readonly handler: string;
   readonly atMs: number;
   readonly id: string;
   readonly redelivered: boolean;
@@ -33,6 +37,8 @@ export interface Made extends CallPlan {
   /** Its place among all calls made. */
   readonly serial: number;
   readonly life: Life;
+  /** The events that happened before it. */
+  readonly past: ReadonlySet<Made>;
   /** Made once the fleet had recovered. */
   readonly isEpilogue: boolean;
   isCancelled: boolean;
@@ -53,6 +59,7 @@ export type Rule =
   | 'rerun after answer'
   | 'lost'
   | 'out of order'
+  | 'late for no reason'
   | 'started after lease'
   | 'past deadline'
   | 'wrong mayHaveRun'
@@ -79,7 +86,8 @@ export class History {
   readonly breaches: Breach[] = [];
   readonly story: string[] = [];
   readonly now: () => number;
-  faults = 0;
+  /** Those that have begun, ambushes included. */
+  readonly faults: Fault[] = [];
   starts = 0;
   /** Told of the moments of each call. */
   onMoment: ((made: Made, moment: Ambush['on']) => void) | undefined;
@@ -100,7 +108,7 @@ export class History {
 
   born(host: string): Life {
     const name = `${host}#${this.livesOf(host).length + 1}`;
-    const life = { host, name, bornAtMs: this.now(), dropped: 0 };
+    const life = { host, name, bornAtMs: this.now(), dropped: 0, past: new Set<Made>() };
     this.lives.push(life);
     this.tell(name, 'starts up');
     return life;
@@ -114,16 +122,25 @@ export class History {
     return this.schedule.faults.filter((fault) => fault.host === host && kinds.includes(fault.kind));
   }
 
+  subscriptionsOf(id: string): readonly SubscriptionPlan[] {
+    return this.schedule.devices.find((device) => device.id === id)?.subscriptions ?? [];
+  }
+
   hasState(id: string): boolean {
     return this.schedule.devices.some((device) => device.id === id && device.hasState);
   }
 }
 
+const spellInfinity = (_: string, value: unknown): unknown => (value === Infinity ? 'Infinity' : value);
+
 /** Shows the fields that are set. */
 export function show(fields: object): string {
   return Object.entries(fields)
     .filter(([, value]) => value !== undefined && value !== '' && value !== false)
-    .map(([name, value]) => `${name}=${typeof value === 'object' ? JSON.stringify(value).replaceAll('"', '') : value}`)
+    .map(
+      ([name, value]) =>
+        `${name}=${typeof value === 'object' ? JSON.stringify(value, spellInfinity).replaceAll('"', '') : value}`,
+    )
     .join(' ');
 }
 

@@ -23,11 +23,14 @@ export class Hosts {
   readonly #outages = new Map<string, number>();
 
   constructor(schedule: Schedule) {
-    const { seed, access, backbone } = schedule;
+    const { seed, access, backbone, detoursMs } = schedule;
     this.#schedule = schedule;
     this.fleet = new Fleet({
       seed,
-      quality: (from, to) => (from.includes('@') || to.includes('@') ? access : backbone),
+      quality: (from, to) =>
+        from.includes('@') || to.includes('@')
+          ? access
+          : { ...backbone, delayMs: backbone.delayMs + (detoursMs[`${from}>${to}`] ?? 0) },
       logFor: (domain) => this.#logFor(domain),
     });
     this.history = new History(schedule, () => this.fleet.timeline.nowMs - this.originMs);
@@ -60,7 +63,7 @@ export class Hosts {
   suffer(fault: Fault): void {
     const { host, kind, forMs } = fault;
     this.history.tell(host, `FAULT ${kind} ${show({ ...fault, host: '', kind: '', atMs: '' })}`);
-    this.history.faults++;
+    this.history.faults.push(fault);
     const undo = this.#inflict(fault);
     if (undo === undefined) return;
     this.fleet.timeline.after(forMs, () => {

@@ -93,6 +93,31 @@ export const PLANTS = {
     put: `visitor?.isWelcome !== true || (homeOf(mailbox) !== host && !this.#parts.neighbours.hopTo(homeOf(mailbox))))
       return { sink: undefined`,
   },
+  'causal order: a host that does not wait for the past of an event': {
+    file: 'mediator/events/causality.ts',
+    find: "if (count > source.assumed) standing = 'wait';",
+    put: 'if (count > source.assumed) continue;',
+  },
+  'causal order: a handover gate that does not hold': {
+    file: 'mediator/dispatcher/handover.ts',
+    find: 'gate.isHolding = remainingMs > 0;',
+    put: 'gate.isHolding = false;',
+  },
+  'causal order: a device that forgets where its events came from': {
+    file: 'device/delivery/causal-clock.ts',
+    find: 'if (origin !== undefined) this.reach(origin);',
+    put: '',
+  },
+  'causal order: stamps that ignore what was received': {
+    file: 'device/delivery/causal-clock.ts',
+    find: 'Math.min(stamp, HIGHEST_STAMP_BELIEVED)',
+    put: '0',
+  },
+  'causal order: overtaken events not marked late': {
+    file: 'device/delivery/causal-clock.ts',
+    find: 'return isLate;',
+    put: 'return false;',
+  },
   'no limit on the outbox': {
     file: 'device/options.ts',
     find: 'withLimits(DEFAULT_LIMITS, limits)',

@@ -1,6 +1,7 @@
 import { setImmediate } from 'node:timers/promises';
 import { SOUND_DRIVE } from '../src/sim/virtual/process.js';
 import { EVENT_LANE, REPLY_LANE } from '../src/tuple/route.js';
+import { causalBreaches } from './causal-order.js';
 import { debtsOf, untakenTuples } from './debts.js';
 import type { Breach, Made } from './history.js';
 import { Hosts } from './hosts.js';
@@ -36,8 +37,8 @@ export async function play(schedule: Schedule): Promise<Result> {
   await setImmediate();
   process.off('unhandledRejection', complain).off('uncaughtException', complain);
   const { story, faults, calls, starts } = history;
-  const breaches = [...history.breaches, ...safetyBreaches(history)];
-  return { breaches, story, faults, calls: calls.size, starts, recoveryMs: performance.recoveryMs };
+  const breaches = [...history.breaches, ...safetyBreaches(history), ...causalBreaches(history)];
+  return { breaches, story, faults: faults.length, calls: calls.size, starts, recoveryMs: performance.recoveryMs };
 }
 
 class Performance {
@@ -64,7 +65,8 @@ class Performance {
     for (const domain of domains) fleet.setDrive(domain, { ...SOUND_DRIVE, delayMs: commitLagMs });
 
     for (const fault of faults) fleet.timeline.after(fault.atMs, () => hosts.suffer(fault));
-    for (const call of calls) fleet.timeline.after(call.atMs, () => this.#call(call, false));
+    for (const call of calls)
+      if (call.reactsTo === undefined) fleet.timeline.after(call.atMs, () => this.#call(call, false));
     let quietAtMs = Math.max(calmAtMs, calls.at(-1)?.atMs ?? 0);
     const sprung = new Set<Made>();
     history.onMoment = (made, moment) => {
@@ -106,6 +108,11 @@ class Performance {
     for (const [index, from] of ids.entries()) {
       const to = ids[(index + 1) % ids.length] ?? from;
       this.#call(this.#extra({ from, style: 'reqres', to, timeoutMs: LONG_MS }), true);
+      for (const {
+        colours: [colour = ''],
+        leastSize: size,
+      } of this.hosts.history.subscriptionsOf(to))
+        this.#call(this.#extra({ from, style: 'publish', to: '', until: 'stored', content: { colour, size } }), true);
       if (index > 1) continue;
       this.#call(this.#extra({ from, style: index === 0 ? 'notify' : 'group', to: '', until: 'stored' }), true);
     }

@@ -8,7 +8,7 @@ import {
   mayBeRefused,
 } from './excuses.js';
 import { nameOf, type Breach, type History, type Made, type Start } from './history.js';
-import { isDirect, isEvent, LONG_MS } from './schedule.js';
+import { isDirect, LONG_MS } from './schedule.js';
 
 /** Leases are whole milliseconds. */
 const LEASE_TOLERANCE_MS = 1;
@@ -25,7 +25,9 @@ const takesOf = (history: History, put: Made): Made[] =>
 const once: Check = function* (history, made) {
   for (const [index, start] of made.starts.entries()) {
     const { life, atMs } = start;
-    const earlier = made.starts.slice(0, index).filter((other) => other.life.host === life.host);
+    const earlier = made.starts
+      .slice(0, index)
+      .filter((other) => other.life.host === life.host && other.handler === start.handler);
     const what = `${life.name} started ${nameOf(made)}`;
     if (start.id !== made.starts[0]?.id) yield { rule: 'wrong result', detail: `${what} under another id` };
     if (earlier.some((other) => other.life === life)) yield { rule: 'repeated', detail: `${what} twice` };
@@ -164,22 +166,6 @@ const inOrder: Check = function* (history, made) {
       const isRevived = made.isCancelled && first?.redelivered === true && first.life !== second?.life;
       if (first !== undefined && second !== undefined && first.serial > second.serial && !isRevived) {
         yield { rule: 'out of order', detail: `${nameOf(made)} first started after call ${later.n}` };
-      }
-    }
-    // The peer and the listener each have a queue of their own.
-    if (
-      !isEvent(made) ||
-      !isEvent(later) ||
-      later.life !== made.life ||
-      (made.style === 'group') !== (later.style === 'group')
-    )
-      continue;
-    for (const { life, serial, late } of made.starts) {
-      if (!late && later.starts.some((other) => other.life === life && other.serial < serial)) {
-        yield {
-          rule: 'out of order',
-          detail: `${life.name} started ${nameOf(made)} after call ${later.n}, and not as late`,
-        };
       }
     }
   }

@@ -8,6 +8,20 @@ export const RECOVERY_MS = 90_000;
 /** A lease or timeout that outlasts the faults and the recovery. */
 export const LONG_MS = 150_000;
 
+/** What a published event says, besides its number. */
+export interface Content {
+  readonly colour: string;
+  readonly size: number;
+}
+
+export interface SubscriptionPlan {
+  readonly label: string;
+  readonly colours: readonly string[];
+  readonly leastSize: number;
+  /** It outlives its process. */
+  readonly isNamed: boolean;
+}
+
 export interface DevicePlan {
   readonly id: string;
   /** The domains whose mediators it knows, in order of preference. */
@@ -15,10 +29,11 @@ export interface DevicePlan {
   readonly hasState: boolean;
   readonly concurrency: number;
   readonly limits: Partial<DeviceLimits>;
+  readonly subscriptions: readonly SubscriptionPlan[];
 }
 
 /** `group` is a `oneway` to a group, and `put` a write to a shared space. */
-export type Style = 'reqres' | 'oneway' | 'group' | 'notify' | 'solres' | 'put' | 'take';
+export type Style = 'reqres' | 'oneway' | 'group' | 'notify' | 'solres' | 'publish' | 'put' | 'take';
 
 /** A fault that waits for a moment of one call. Some windows are a commit long, and faults at set times miss them. */
 export interface Ambush {
@@ -44,6 +59,9 @@ export interface CallPlan {
   readonly workMs?: number;
   readonly bytes?: number;
   readonly ambush?: Ambush;
+  readonly content?: Content;
+  /** It is made not at a set time, but by the first handler on its device that gets the event of this number. */
+  readonly reactsTo?: number;
 }
 
 export type Mishap =
@@ -60,6 +78,8 @@ export interface Schedule {
   readonly devices: readonly DevicePlan[];
   readonly access: LinkQuality;
   readonly backbone: LinkQuality;
+  /** Added to the backbone's delay in one direction, under keys such as `north>south`. */
+  readonly detoursMs: Readonly<Record<string, number>>;
   readonly limits: Partial<MediatorLimits>;
   /** How much longer than usual the mediators' commits take, until a disk fault of their own. */
   readonly commitLagMs: number;
@@ -72,5 +92,9 @@ export interface Schedule {
 }
 
 export const isDirect = ({ style }: CallPlan): boolean => style === 'reqres' || style === 'oneway';
-export const isEvent = ({ style }: CallPlan): boolean => style === 'group' || style === 'notify' || style === 'solres';
+export const isEvent = ({ style }: CallPlan): boolean => ['group', 'notify', 'solres', 'publish'].includes(style);
 export const isWrite = ({ style }: CallPlan): boolean => style !== 'reqres' && style !== 'solres' && style !== 'take';
+
+/** The checker's own reading of a filter, which shares nothing with the broker's. */
+export const wants = ({ colours, leastSize }: SubscriptionPlan, { content }: Pick<CallPlan, 'content'>): boolean =>
+  content !== undefined && colours.includes(content.colour) && content.size >= leastSize;

@@ -1,0 +1,48 @@
+// Causal order, judged from what the applications saw. One event happened before another if the process that published
+// the second had published or received the first, or one that the first happened before.
+import { canExplainOvertaking, hasMediatorSuffered } from './excuses.js';
+import { nameOf, type Breach, type History, type Made, type Start } from './history.js';
+import { isEvent } from './schedule.js';
+
+interface Receipt {
+  readonly event: Made;
+  readonly start: Start;
+}
+
+/** What each subscription got, in order. A named one is the same subscription in all the processes of its device. */
+function receiptsBySubscription(history: History): Receipt[][] {
+  const bySubscription = new Map<string, Receipt[]>();
+  const receipts = [...history.calls.values()]
+    .filter(isEvent)
+    .flatMap((event) => event.starts.map((start) => ({ event, start })));
+  for (const receipt of receipts.sort((a, b) => a.start.serial - b.start.serial)) {
+    const { life, handler } = receipt.start;
+    const isNamed = history.subscriptionsOf(life.host).some(({ label, isNamed }) => isNamed && label === handler);
+    const key = `${isNamed ? life.host : life.name} ${handler}`;
+    bySubscription.set(key, [...(bySubscription.get(key) ?? []), receipt]);
+  }
+  return [...bySubscription.values()];
+}
+
+function judge(history: History, { event, start }: Receipt, earlier: readonly Receipt[]): Breach | undefined {
+  const what = `${start.life.name} (${start.handler}) got ${nameOf(event)}`;
+  // An event that comes again after a restart has overtaken nothing, but the new process too gets its share in order.
+  const isRerun = earlier.some((other) => other.event === event);
+  const overtaker = earlier.find(
+    (other) => other.event.past.has(event) && (!isRerun || other.start.life === start.life),
+  );
+  if (overtaker === undefined) {
+    if (!start.late || hasMediatorSuffered(history, start.atMs)) return undefined;
+    return { rule: 'late for no reason', detail: `${what} as late, though no mediator had met a fault` };
+  }
+  const after = `${what} after call ${overtaker.event.n}, which it happened before`;
+  if (!start.late) return { rule: 'out of order', detail: `${after}, and not as late` };
+  if (canExplainOvertaking(history, event.atMs, start.atMs)) return undefined;
+  return { rule: 'late for no reason', detail: `${after}, and no fault explains so long a delay` };
+}
+
+export function causalBreaches(history: History): Breach[] {
+  return receiptsBySubscription(history).flatMap((receipts) =>
+    receipts.flatMap((receipt, index) => judge(history, receipt, receipts.slice(0, index)) ?? []),
+  );
+}
