@@ -16,6 +16,7 @@ import type { Settings } from './options.js';
 import { Trust } from './trust.js';
 
 const CONNECT_TIMEOUT_MS = 10_000;
+const RENEWAL_CHECK_MS = 2_000;
 const FAREWELL_WAIT_MS = { least: 500, roundTrips: 4 } as const;
 const APPLICATION_CODES = new Map([
   [SUPERSEDED, 'aborted'],
@@ -51,6 +52,7 @@ export class Attachment {
   readonly #trust: Trust;
   /** Of the credentials shown on the latest connection. */
   #shownSerial: string | undefined;
+  #renewalTimer: Timer | undefined;
   readonly #waiters = new Set<Waiter>();
   #status: Omit<DeviceStatus, 'rtt'> = { state: 'connecting', domain: undefined, reason: undefined };
   #hop: Hop<Outgoing> | undefined;
@@ -102,7 +104,9 @@ export class Attachment {
 
   get offlineReason(): string | undefined {
     if (this.#status.state === 'connected') return undefined;
-    return this.#isMovedOut ? 'this device has moved out' : 'this device has no connection to a mediator';
+    if (this.#isMovedOut) return 'this device has moved out';
+    const refusal = this.#lastRefusal?.code === 'unauthenticated' ? ` (${this.#lastRefusal.message})` : '';
+    return `this device has no connection to a mediator${refusal}`;
   }
 
   /** Resolves at the next welcome. */
@@ -166,6 +170,7 @@ export class Attachment {
     });
     this.#hop = hop;
     this.#shownSerial = this.#settings.credentials?.().identity.serial;
+    if (this.#shownSerial !== undefined) this.#watchForRenewal();
     const epoch = { generation: this.#generation, attachment: ++this.#attachments };
     const { id: device, takeover } = this.#settings;
     const who = { version: PDU_VERSION, device, process: context.process, takeover };
@@ -173,6 +178,14 @@ export class Attachment {
     registrations.greeted();
     // A process that has been welcomed before is admitted at once, so its tuples need not wait a round trip.
     if (this.#generation > 0) outbox.connect(hop);
+  }
+
+  /** Renewed credentials may have other roles, which a mediator learns only from a handshake. */
+  #watchForRenewal(): void {
+    this.#renewalTimer = this.#layer.context.clock.after(RENEWAL_CHECK_MS, () => {
+      if (this.#settings.credentials?.().identity.serial === this.#shownSerial) this.#watchForRenewal();
+      else this.#hop?.close();
+    });
   }
 
   #control(pdu: ControlPdu): void {
@@ -237,6 +250,7 @@ export class Attachment {
   }
 
   #hopClosed(cause: EsperantoError | undefined): void {
+    this.#renewalTimer?.cancel();
     [this.#hop, this.#early, this.#isWelcome] = [undefined, [], false];
     this.#lastRefusal = this.#status.state === 'connected' ? undefined : cause;
     this.#layer.outbox.connect(undefined);

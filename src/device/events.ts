@@ -14,6 +14,7 @@ export interface DeviceStatus {
 /** A tuple of this device's that is not known to have been consumed within its lease, or stored before the close. */
 export interface ExpiredTuple {
   readonly id: string;
+  readonly key: string | undefined;
   /** Empty for a notification. */
   readonly to: string;
   /** Empty for a plain tuple. */

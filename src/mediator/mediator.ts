@@ -33,6 +33,8 @@ export interface MediatorSetup {
   readonly limits?: Partial<MediatorLimits>;
   readonly credentials?: Credentials | undefined;
   readonly policy?: Policy | undefined;
+  /** In force before any link or connection is made. */
+  readonly revocations?: readonly Uint8Array[];
   readonly clock: Clock;
   readonly random: Random;
   readonly log: Logger;
@@ -65,7 +67,7 @@ export class Mediator {
     const links = new Mesh({ ...setup, carrier: setup.linkCarrier, members, remember, vet });
     const dispatcher = new Dispatcher(context, links);
     try {
-      await gatekeeper.restore();
+      await gatekeeper.restore(setup.revocations ?? []);
       await dispatcher.restore();
     } catch (error) {
       gatekeeper.close();
@@ -107,6 +109,7 @@ export class Mediator {
     const { devices, neighbours, space, events, tuples } = this.#dispatcher;
     return {
       ...this.#listener.counters,
+      handshakesRefused: this.#listener.counters.refused,
       ...this.#context.counts,
       storeFailures: this.#context.journal.failures,
       devices: devices.attachedCount,

@@ -30,7 +30,6 @@ export class RealmFiles {
 
   follow(core: Mediator): void {
     this.#core = core;
-    if (this.revocations.length > 0) core.revoke(this.revocations);
     this.#policyFile?.watch(() => this.#reloadPolicy());
     this.#revocationsFile?.watch(() => this.#reloadRevocations());
   }

@@ -52,7 +52,15 @@ export async function startMediator(options: MediatorOptions): Promise<RunningMe
     const subject = { domain, counters: () => core?.counters() ?? {}, revoke };
     const admin = keep(await serveAdmin(places.admin, places.adminAccess, subject));
     const world = { clock: systemClock, random: systemRandom, log, store, carrier, linkCarrier };
-    const opened = await Mediator.open({ domain, join, limits, credentials, policy: files.policy, ...world });
+    const opened = await Mediator.open({
+      domain,
+      join,
+      limits,
+      credentials,
+      policy: files.policy,
+      revocations: files.revocations,
+      ...world,
+    });
     core = opened;
     keep({
       close: () => {

@@ -1,4 +1,4 @@
-import { copyFileSync } from 'node:fs';
+import { copyFileSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { connect } from '../../src/index.js';
@@ -162,4 +162,21 @@ test('without credentials a device keeps to loopback, and says how to make a rea
   );
   await expect(attempt).rejects.toThrow(/not a loopback address.*esperanto realm init/);
   expect(network.open).not.toHaveBeenCalled();
+});
+
+test('the text of a credentials file, given in place of its path, does not end up in the error', async () => {
+  const credentials = readFileSync(await (await testRealm()).device('robot@north'), 'utf8');
+  const error = await connect({ credentials, mediators: ['127.0.0.1:9'] }).catch((thrown) => thrown);
+  expect(error.message).toBe('credentials holds the text of a credentials file. Give the path of the file.');
+});
+
+test('a connected device takes up the roles of renewed credentials by itself', async () => {
+  const fleet = await realmFleet();
+  const north = await fleet.mediator('north', { policy: fleet.setPolicy('roles: { picker: { spaces: true } }') });
+  const credentials = join(fleet.folder, 'robot.pem');
+  copyFileSync(await fleet.realm.device('robot@north'), credentials);
+  const robot = await fleet.device('unused@north', north, { credentials });
+  await expect(robot.space.write({ to: 'space:north' })).rejects.toThrow(/It has no roles/);
+  copyFileSync(await fleet.realm.device('robot@north', { roles: ['picker'] }), credentials);
+  await vi.waitFor(() => robot.space.write({ to: 'space:north' }), PATIENTLY);
 });

@@ -19,6 +19,7 @@ export class Calls {
   constructor(operations: Operations) {
     this.#operations = operations;
     this.kept = new KeptCalls(operations.context);
+    operations.lost = (id, error) => this.kept.lost(id, error);
   }
 
   /** Goes on with the tuples of an earlier process. */

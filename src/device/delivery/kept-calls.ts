@@ -46,6 +46,7 @@ interface Kept extends Scheduled {
 export class KeptCalls {
   readonly #context: Context;
   readonly #calls = new Map<string, Kept>();
+  readonly #byId = new Map<string, Kept>();
   readonly #forgetting: Deadlines<Kept>;
   #bytes = 0;
   #isClosed = false;
@@ -54,6 +55,7 @@ export class KeptCalls {
     this.#context = context;
     this.#forgetting = new Deadlines(context.clock, (kept) => {
       this.#calls.delete(kept.key);
+      this.#byId.delete(kept.record.id);
       this.#bytes -= sizeOf(kept.record);
       context.state?.journal.record('calls', kept.key, () => undefined);
     });
@@ -66,6 +68,7 @@ export class KeptCalls {
     for (const { key, value } of state.load('calls')) {
       const record = fromBinary(CallRecordSchema, value);
       const kept = this.#keep(key, record);
+      this.#byId.set(record.id, kept);
       if (record.outcome.case !== undefined) {
         kept.waiters = undefined;
         this.#bytes += sizeOf(record);
@@ -119,7 +122,15 @@ export class KeptCalls {
       throw error;
     }
     kept.record.id = publicId(kept.operation.tuple);
+    this.#byId.set(kept.record.id, kept);
     this.#save(kept);
+  }
+
+  /** A tuple died. If it was a write that had resolved, its key no longer stands for a success. Returns the key. */
+  lost(id: string, error: EsperantoError): string | undefined {
+    const kept = this.#byId.get(id);
+    if (kept?.record.outcome.case === 'reply' && kept.record.until !== '') this.#settlersFor(kept).reject(error);
+    return kept?.key;
   }
 
   /** From now on calls fail only for this process. In the state file they stay pending. */

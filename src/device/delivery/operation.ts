@@ -15,6 +15,8 @@ export interface OperationHost {
   readonly deadlines: Deadlines<Operation>;
   /** Why tuples cannot leave the device, if they cannot. */
   offlineReason(): string | undefined;
+  /** Returns the call's key, if it has one. */
+  lost(id: string, error: EsperantoError): string | undefined;
   began(operation: Operation): void;
   ended(operation: Operation): void;
 }
@@ -125,7 +127,9 @@ export abstract class Operation implements Scheduled, Fate {
 
   protected reportExpired(error: EsperantoError): void {
     const { to, method } = this.tuple.route;
-    if (!method.startsWith('$')) this.host.context.emit('expired', { id: publicId(this.tuple), to, method, error });
+    const id = publicId(this.tuple);
+    if (!method.startsWith('$'))
+      this.host.context.emit('expired', { id, key: this.host.lost(id, error), to, method, error });
   }
 
   overdue(what: 'timeout' | 'lease', mayHaveRun = this.mayHaveRun, timeoutMs = this.#timeoutMs): EsperantoError {

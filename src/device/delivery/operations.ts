@@ -20,6 +20,7 @@ export class Operations implements OperationHost {
   readonly offlineReason: () => string | undefined;
   /** Called whenever the last operation ends. */
   onIdle: (() => void) | undefined;
+  lost: OperationHost['lost'] = () => undefined;
   readonly #byStream = new Map<string, Map<number, Operation>>();
   #count = 0;
   #closedBecause: EsperantoError | undefined;

@@ -46,7 +46,7 @@ export class Gatekeeper {
     return this.#policy;
   }
 
-  async restore(): Promise<void> {
+  async restore(further: readonly Uint8Array[]): Promise<void> {
     const membership = this.#credentials?.();
     if (membership === undefined) return;
     for (const { value } of await this.#context.journal.store.records(TABLE)) {
@@ -54,6 +54,7 @@ export class Gatekeeper {
       const revocation = attempt(() => membership.verifyRevocation(value));
       if (revocation !== undefined) this.#revocations.set(revocation.serial, revocation);
     }
+    this.revoke(further);
     const refusal = this.vet(membership.identity);
     if (refusal !== undefined) throw new EsperantoError('unauthenticated', refusal.message);
     this.#check();

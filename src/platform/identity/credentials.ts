@@ -40,6 +40,13 @@ export function parseCredentials(text: string, file = 'the given text'): Members
  * credentials in force, and `onProblem` hears of it once.
  */
 export function openCredentials(path: string, onProblem?: (problem: EsperantoError) => void): Credentials {
+  // Every other error names the path, which would put the private key in a log.
+  if (/[\r\n]|-----BEGIN/.test(path)) {
+    throw new EsperantoError(
+      'invalid_argument',
+      'credentials holds the text of a credentials file. Give the path of the file.',
+    );
+  }
   const read = (): Membership => parseCredentials(readKeyFile(roleOf(path)), path);
   // Stamped before it is read, so that a change in between is noticed next time.
   let goodStamp = stampOf(path);
