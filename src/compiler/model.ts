@@ -34,11 +34,13 @@ export type Type =
   | { readonly kind: 'array'; readonly element: Type; readonly length: number }
   | { readonly kind: 'map'; readonly key: Type; readonly value: Type; readonly bound?: number }
   | { readonly kind: 'fixed'; readonly digits: number; readonly scale: number }
+  /** The type of a value box, and of each use of a value type that has only state. */
+  | { readonly kind: 'nullable'; readonly element: Type }
   | { readonly kind: 'any' }
   | { readonly kind: 'typeCode' }
   | ObjectType
   | NamedType
-  /** Cannot cross the wire. `name` is a scoped name, and `reason` follows it: `is a native type`. */
+  /** Cannot cross the wire. `name` is a scoped name, and `reason` says what it is: `a native type`. */
   | { readonly kind: 'unusable'; readonly name: string; readonly reason: string };
 
 /** A reference to a peer. It sets no order: the interface may be declared later, or be the one that holds this. */
@@ -71,7 +73,7 @@ export interface Named {
 
 export interface Field extends Named {
   readonly type: Type;
-  /** May be absent: it is `@optional`, or of a value type, whose null is absence. Never beside a default. */
+  /** From `@optional`. Never beside a default. */
   readonly optional?: boolean;
   /** From `@default`: stands in when the field is absent. */
   readonly defaultValue?: Value;
@@ -118,7 +120,7 @@ export interface UnionCase extends Field {
 
 export interface Union extends Scoped {
   readonly kind: 'union';
-  /** An integer, a character, a boolean or an enum, perhaps through a typedef. */
+  /** An integer, a character, a boolean, an enum or a bitmask, perhaps through a typedef. */
   readonly discriminator: Type;
   readonly cases: readonly UnionCase[];
 }
@@ -177,7 +179,7 @@ export interface Interface extends Scoped {
   readonly bases: readonly Interface[];
   /** The inherited ones come first, each once. */
   readonly methods: readonly Method[];
-  /** Why it can be neither served nor called, to follow its name: `is a local interface`. */
+  /** Why it can be neither served nor called, as what it is: `a local interface`. */
   readonly unusable?: string;
 }
 
@@ -233,7 +235,7 @@ export function dependenciesOf(declaration: Declaration): Declaration[] {
 }
 
 function namedIn(type: Type): Declaration[] {
-  if (type.kind === 'sequence' || type.kind === 'array') return namedIn(type.element);
+  if ('element' in type) return namedIn(type.element);
   if (type.kind === 'map') return [...namedIn(type.key), ...namedIn(type.value)];
   return type.kind === 'named' && !type.forward ? [type.declaration] : [];
 }
