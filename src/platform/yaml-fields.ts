@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { quote } from './errors.js';
+import { suggest } from './spelling.js';
 
 // Every scalar reaches these as text, so that a domain called "no" or "007" stays what was written.
 // A message here continues a sentence that starts with the key.
@@ -52,32 +53,4 @@ export function mapping<Shape extends z.core.$ZodLooseShape>(shape: Shape): z.Zo
 /** A mapping that may be shortened to the value of its one needed key. */
 export function shortFor<T>(key: string, full: Field<T>): Field<T> {
   return z.preprocess((input) => (typeof input === 'string' ? { [key]: input } : input), full);
-}
-
-const MOST_CHOICES_SHOWN = 12;
-const LONGEST_COMPARED = 300;
-
-/** A sentence that offers the closest of `choices`, or else lists them. */
-export function suggest(written: string, choices: readonly string[]): string {
-  const word = written.slice(0, LONGEST_COMPARED).toLowerCase();
-  const [closest] = choices
-    .map((choice) => ({ choice, edits: editDistance(word, choice.toLowerCase()) }))
-    .filter(({ choice, edits }) => edits <= Math.max(2, choice.length / 4) && edits < choice.length)
-    .sort((a, b) => a.edits - b.edits);
-  if (closest !== undefined) return `Did you mean ${quote(closest.choice)}?`;
-  const more = choices.length > MOST_CHOICES_SHOWN ? ', …' : '.';
-  return `Use one of ${choices.slice(0, MOST_CHOICES_SHOWN).join(', ')}${more}`;
-}
-
-function editDistance(a: string, b: string): number {
-  let above = Array.from({ length: b.length + 1 }, (_, column) => column);
-  for (let line = 0; line < a.length; line++) {
-    const row = [line + 1];
-    for (let column = 0; column < b.length; column++) {
-      const replace = (above[column] ?? 0) + (a[line] === b[column] ? 0 : 1);
-      row.push(Math.min(replace, (above[column + 1] ?? 0) + 1, (row[column] ?? 0) + 1));
-    }
-    above = row;
-  }
-  return above[b.length] ?? 0;
 }

@@ -1,11 +1,12 @@
 /** Catches the filters that an interface's parameters show to be mistaken, which would otherwise just never match. */
 import { quote } from '../../platform/errors.js';
+import { suggest } from '../../platform/spelling.js';
 import { DOUBLE, LONG_LONG } from '../../tuple/values/format.js';
 import type { WireType } from '../../tuple/values/wire-type.js';
 import { wire } from '../../tuple/values/wire.js';
 import { familyOf, type Family } from './build.js';
 import type { Filter } from './filter.js';
-import { locating, Mistake, suggest } from './mistake.js';
+import { locating, Mistake } from './mistake.js';
 import type { Literal, Name, Term } from './syntax.js';
 import { walk, type Node } from './walk.js';
 

@@ -1,8 +1,9 @@
 /** Makes the tree's nodes for calls of the language's functions. */
 import { quote } from '../../platform/errors.js';
+import { suggest } from '../../platform/spelling.js';
 import { checkComparable, familyOf, type Expression } from './build.js';
 import { literalOf } from './literals.js';
-import { Mistake, suggest } from './mistake.js';
+import { Mistake } from './mistake.js';
 import { compare, sizeOf, transformText } from './operations.js';
 import type { PatternCompiler } from './patterns.js';
 import type { Name, Predicate, Term, TextTest, Transform } from './syntax.js';

@@ -1,6 +1,6 @@
 import { formatDuration } from '../../platform/duration.js';
 import { quote } from '../../platform/errors.js';
-import { suggest } from '../../platform/yaml-fields.js';
+import { suggest } from '../../platform/spelling.js';
 import { Mistake, type KeyPath } from '../../platform/yaml-file.js';
 import { homeOf, isDeviceId } from '../../tuple/address.js';
 import type { DevicePlan, Stay } from '../plan.js';

@@ -1,0 +1,32 @@
+import { quote } from './errors.js';
+
+const MOST_CHOICES_SHOWN = 12;
+const LONGEST_COMPARED = 300;
+
+/** A sentence that offers the closest of `choices`, or else lists them. */
+export function suggest(written: string, choices: readonly string[]): string {
+  const word = written.slice(0, LONGEST_COMPARED).toLowerCase();
+  const [closest] = choices
+    .map((choice) => ({ choice, edits: editDistance(word, choice.toLowerCase()) }))
+    .filter(({ choice, edits }) => edits <= Math.max(2, choice.length / 4) && edits < choice.length)
+    .sort((a, b) => a.edits - b.edits);
+  if (closest !== undefined) return `Did you mean ${quote(closest.choice)}?`;
+  const more = choices.length > MOST_CHOICES_SHOWN ? ', …' : '.';
+  return `Use one of ${choices.slice(0, MOST_CHOICES_SHOWN).join(', ')}${more}`;
+}
+
+/** Insertions, deletions, substitutions and swaps of neighbours. */
+export function editDistance(a: string, b: string): number {
+  let older: number[] = [];
+  let above = Array.from({ length: b.length + 1 }, (_, column) => column);
+  const at = (row: number[], column: number): number => row[column] ?? Infinity;
+  for (let i = 0; i < a.length; i++) {
+    const row = [i + 1];
+    for (let j = 0; j < b.length; j++) {
+      const swap = a[i] === b[j - 1] && a[i - 1] === b[j] ? at(older, j - 1) + 1 : Infinity;
+      row.push(Math.min(at(row, j) + 1, at(above, j + 1) + 1, at(above, j) + (a[i] === b[j] ? 0 : 1), swap));
+    }
+    [older, above] = [above, row];
+  }
+  return at(above, b.length);
+}
