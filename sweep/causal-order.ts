@@ -1,6 +1,6 @@
 // Causal order, judged from what the applications saw. One event happened before another if the process that published
 // the second had published or received the first, or one that the first happened before.
-import { canExplainOvertaking, hasMediatorSuffered } from './excuses.js';
+import { canExplainOvertaking, hasMediatorSuffered, mayBeSentAnew } from './excuses.js';
 import { nameOf, type Breach, type History, type Made, type Start } from './history.js';
 import { isEvent } from './schedule.js';
 
@@ -32,12 +32,13 @@ function judge(history: History, { event, start }: Receipt, earlier: readonly Re
     (other) => other.event.past.has(event) && (!isRerun || other.start.life === start.life),
   );
   if (overtaker === undefined) {
-    if (!start.late || hasMediatorSuffered(history, start.atMs)) return undefined;
+    if (!start.late || hasMediatorSuffered(history, start.atMs) || mayBeSentAnew(history, event, start))
+      return undefined;
     return { rule: 'late for no reason', detail: `${what} as late, though no mediator had met a fault` };
   }
   const after = `${what} after call ${overtaker.event.n}, which it happened before`;
   if (!start.late) return { rule: 'out of order', detail: `${after}, and not as late` };
-  if (canExplainOvertaking(history, event.atMs, start.atMs)) return undefined;
+  if (canExplainOvertaking(history, event.atMs, start.atMs) || mayBeSentAnew(history, event, start)) return undefined;
   return { rule: 'late for no reason', detail: `${after}, and no fault explains so long a delay` };
 }
 

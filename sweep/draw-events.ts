@@ -37,7 +37,9 @@ export function withEvents(dice: Dice, basis: Schedule): Schedule {
   const stormMs = Math.min(calmAtMs, 8_000);
   const faults = [
     ...drawRoaming(dice, exposed, domains, stormMs),
-    ...(isRoamingOnly ? [] : [...basis.faults, ...drawRestarts(dice, exposed, stormMs)]),
+    ...(isRoamingOnly
+      ? []
+      : [...basis.faults, ...drawRestarts(dice, exposed, stormMs), ...drawCuts(dice, domains, stormMs)]),
   ].sort((a, b) => a.atMs - b.atMs);
   const calls = isRoamingOnly
     ? basis.calls.filter(isEvent).map((call) => ({ ...call, ambush: undefined }))
@@ -86,6 +88,22 @@ function drawRestarts(dice: Dice, devices: readonly DevicePlan[], stormMs: numbe
       atMs: dice.between(0, stormMs),
       forMs: dice.scale(20, 4_000),
     }));
+}
+
+/** An event may get round a broken link by way of a reaction to it, and so outwait `causalWaitMs`. */
+function drawCuts(dice: Dice, domains: readonly string[], stormMs: number): Fault[] {
+  if (dice.chance(0.5)) return [];
+  const host = dice.pick(domains);
+  const other = dice.pick(domains.filter((domain) => domain !== host));
+  return [
+    {
+      kind: dice.pick(['partition', 'block to']),
+      host,
+      other,
+      atMs: dice.between(0, stormMs),
+      forMs: dice.scale(500, 10_000),
+    },
+  ];
 }
 
 /** Each chain begins near a fault with a few events of one device. Others answer the last, and are answered in turn. */

@@ -1,5 +1,5 @@
 // The documented limits of the promises. Whatever is not named here excuses nothing.
-import type { History, Life, Made } from './history.js';
+import type { History, Life, Made, Start } from './history.js';
 import type { Fault } from './schedule.js';
 
 /** A step of the wall clock is noticed and written down within this, if the host is well. */
@@ -144,4 +144,11 @@ export function hasMediatorSuffered({ faults }: History, untilMs: number): boole
 export function canExplainOvertaking({ faults, schedule }: History, fromMs: number, untilMs: number): boolean {
   const met = faults.filter(({ atMs, forMs }) => atMs <= untilMs && atMs + forMs + AFTEREFFECT_MS >= fromMs);
   return met.reduce((sum, fault) => sum + holdUpOf(fault), 0) >= (schedule.limits.causalWaitMs ?? CAUSAL_WAIT_MS) / 2;
+}
+
+/** A restarted publisher sends what its state file holds, and that also reaches subscriptions made in the meantime. */
+export function mayBeSentAnew(history: History, event: Made, start: Start): boolean {
+  return (
+    history.hasState(event.from) && (event.life.diedAtMs ?? Infinity) <= start.atMs && start.life.bornAtMs > event.atMs
+  );
 }
