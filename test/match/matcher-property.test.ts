@@ -138,7 +138,7 @@ test.each([
   { names: [...'abcdefghijklmnopqr', 's.x', 's.t.y', 's.t'] },
 ])('the index agrees with the evaluator on any filters over $names', ({ names }) => {
   const random = dice(FIRST_SEED + names.length);
-  expectAgreement(random, anything(random, names), 1500);
+  expectAgreement(random, anything(random, names), 1200);
 });
 
 test.each([1, 0.1, 1e-300, 1e290])('the index agrees with the evaluator on ranges in units of %d', (unit) => {

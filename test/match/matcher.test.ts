@@ -50,6 +50,14 @@ test('products of alternatives and chains of ^^ are not multiplied out', () => {
   expect(matcher.match({ ...event, b60: 0 })).toEqual([]);
 });
 
+test('a long list keeps the conditions around it, however deep it lies', () => {
+  const list = `equals(n, ${Array.from({ length: 500 }, (_, n) => n)})`;
+  const matcher = matcherOf(1, () => `a > 0 && (z > 0 || b > 0 && (z > 1 || c > 0 && ${list}))`);
+  const event = { a: 1, b: 1, c: 1, n: 499 };
+  const changes = [{}, { a: 0 }, { b: 0 }, { c: 0 }, { n: 500 }];
+  expect(changes.map((change) => matcher.match({ ...event, ...change }).length)).toEqual([1, 0, 0, 0, 0]);
+});
+
 test('a prefix longer than the index keeps is still compared in full', () => {
   const stem = 'x'.repeat(300);
   const matcher = matcherOf(2, (id) => `${['', '!'][id]}begins-with(s, "${stem}a")`);
@@ -82,7 +90,7 @@ test.each<[string, (id: number) => string, Record<string, unknown>, number]>([
   const scan = vi.spyOn(Node.prototype, 'scan');
   expect(matcher.match(event)).toHaveLength(matches);
   const nodes = scan.mock.contexts as Node<unknown>[];
-  expect(nodes.reduce((rows, node) => rows + 1 + node.rowCount, 0)).toBeLessThan(400);
+  expect(nodes.reduce((rows, node) => rows + 1 + node.rowCount, 0)).toBeLessThan(500);
 });
 
 test('removing filters gives their memory back, strings and names included', () => {

@@ -109,12 +109,19 @@ function affixesOf(test: TextTest, pattern: string): { prefix: string; suffix: s
   return { prefix: anchored?.[1] ?? '', suffix: '' };
 }
 
+const AFFIX_TESTS: ReadonlySet<TextTest> = new Set(['begins-with', 'ends-with']);
+
+/** A glob reads whole characters, so an affix with half of a surrogate pair does not settle it. */
+function isStarAnd(affix: string, glob: string): boolean {
+  return (glob === `${affix}*` || glob === `*${affix}`) && !/\p{Surrogate}/u.test(affix);
+}
+
 export function textClause(subject: Term, test: TextTest, pattern: string, wanted: boolean): Clause {
   if (subject.kind !== 'name') return needsAttribute(subject);
   const { prefix, suffix } = affixesOf(test, pattern);
   const facet = prefix.length >= suffix.length ? 'prefix' : 'suffix';
   const affix = facet === 'prefix' ? prefix.slice(0, LONGEST_AFFIX) : suffix.slice(-LONGEST_AFFIX);
-  const exact = (test === 'begins-with' || test === 'ends-with') && affix === pattern;
+  const exact = test === 'wildcard' ? isStarAnd(affix, pattern) : AFFIX_TESTS.has(test) && affix === pattern;
   if (!exact && (!wanted || affix === '')) return needsAttribute(subject);
   return clauseOf(onText(subject.name, facet, wanted ? INSIDE : OUTSIDE, affix), exact);
 }

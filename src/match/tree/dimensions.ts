@@ -44,9 +44,7 @@ export class Dimensions {
   acquire({ name, facet, mode, low, high, text }: Condition): Check {
     const length = facet === 'string' ? 0 : (text?.length ?? 0);
     const attribute = this.#attributes.get(name) ?? this.#addAttribute(detached(name));
-    const dimension =
-      attribute.dimensions.find((each) => each.facet === facet && each.length === length) ??
-      this.#addDimension(attribute, facet, length);
+    const dimension = this.#dimensionFor(attribute, facet, length);
     dimension.uses++;
     if (text === undefined) return { dimension: dimension.id, mode, low, high };
     const key = this.#strings.acquire(text);
@@ -104,7 +102,8 @@ export class Dimensions {
     return undefined;
   }
 
-  #addDimension(attribute: Attribute, facet: Facet, length: number): Dimension {
+  #dimensionFor(attribute: Attribute, facet: Facet, length: number): Dimension {
+    for (const known of attribute.dimensions) if (known.facet === facet && known.length === length) return known;
     const dimension = { id: this.#freeIds.pop() ?? this.#byId.length, attribute, facet, length, uses: 0 };
     this.#byId[dimension.id] = dimension;
     attribute.dimensions.push(dimension);

@@ -90,9 +90,15 @@ export class Node<Id> {
   }
 
   append({ owner, exact, checks }: Row<Id>): void {
-    const first = this.#owners.length === 0;
-    this.#packed.push((1 + checks.length * CHECK_LENGTH) * 2 + Number(exact));
-    for (const { dimension, mode, low, high } of checks) this.#packed.push(dimension * 4 + mode, low, high);
+    const packed = this.#packed;
+    const first = packed.length === 0;
+    packed.push((1 + checks.length * CHECK_LENGTH) * 2 + Number(exact));
+    for (const { dimension, mode, low, high } of checks) {
+      // V8 inlines a push of one value onto an array of doubles, and boxes the values of any other.
+      packed.push(dimension * 4 + mode);
+      packed.push(low);
+      packed.push(high);
+    }
     // A push leaves room for 16 more, which a node of one row would never use.
     if (first) [this.#packed, this.#owners] = [this.#packed.slice(), [owner]];
     else this.#owners.push(owner);

@@ -8,6 +8,9 @@ const MOST_PRODUCTS = 16;
 const MOST_CONDITIONS = 16;
 /** Each `^^` doubles its operands, so only this many levels of it are expanded. */
 const MOST_XOR_LEVELS = 2;
+/** Every `&&` around a list of alternatives copies the list, so a long one is copied only this near the top. */
+const MOST_COPYING_DEPTH = 3;
+const LONG_LIST = 256;
 
 /** A guess, from its form alone, at how many events a condition turns away. */
 function selectivity({ facet, mode, low, high }: Condition): number {
@@ -69,7 +72,11 @@ function multiply(left: readonly Clause[], right: readonly Clause[]): Clause[] {
   return products;
 }
 
-function allOf(factors: readonly Clause[][]): Clause[] {
+function inexact(clauses: readonly Clause[]): Clause[] {
+  return clauses.map((clause) => (clause.exact ? { conditions: clause.conditions, exact: false } : clause));
+}
+
+function allOf(factors: readonly Clause[][], depth: number): Clause[] {
   const common: Clause[] = [];
   const choices: Clause[][] = [];
   for (const factor of factors) {
@@ -85,9 +92,8 @@ function allOf(factors: readonly Clause[][]): Clause[] {
   for (const choice of choices) {
     // One factor of any size costs no more than its text did.
     const affordable = products.length === 1 || products.length * choice.length <= MOST_PRODUCTS;
-    products = affordable
-      ? multiply(products, choice)
-      : products.map((clause) => (clause.exact ? { conditions: clause.conditions, exact: false } : clause));
+    if (affordable && choice.length > LONG_LIST && depth > MOST_COPYING_DEPTH) return inexact(choice);
+    products = affordable ? multiply(products, choice) : inexact(products);
   }
   return products;
 }
@@ -98,37 +104,39 @@ function anyOf(alternatives: readonly Clause[][]): Clause[] {
   return clauses;
 }
 
-function xorClauses(operands: readonly Predicate[], wanted: boolean, xorLevels: number): Clause[] {
+function xorClauses(operands: readonly Predicate[], wanted: boolean, depth: number, xorLevels: number): Clause[] {
   const [first, second, ...others] = operands;
   if (!first || !second || xorLevels === MOST_XOR_LEVELS) return [UNDECIDED];
   const rest: Predicate = others.length === 0 ? second : { kind: 'xor', operands: [second, ...others] };
-  const when = (value: boolean): Clause[] =>
-    allOf([clausesWhen(first, value, xorLevels + 1), clausesWhen(rest, value !== wanted, xorLevels + 1)]);
-  return anyOf([when(true), when(false)]);
+  const of = (operand: Predicate, value: boolean): Clause[] => clausesWhen(operand, value, depth + 1, xorLevels + 1);
+  return anyOf([true, false].map((value) => allOf([of(first, value), of(rest, value !== wanted)], depth)));
 }
 
 /** De Morgan's laws hold in three values too, so negation sinks to the leaves as `wanted`. */
-function clausesWhen(predicate: Predicate, wanted: boolean, xorLevels: number): Clause[] {
+function clausesWhen(predicate: Predicate, wanted: boolean, depth: number, xorLevels: number): Clause[] {
   const disjunction = wanted ? anyOf : allOf;
   switch (predicate.kind) {
     case 'constant':
       return predicate.value === wanted ? [{ conditions: [], exact: true }] : [];
     case 'not':
-      return clausesWhen(predicate.operand, !wanted, xorLevels);
+      return clausesWhen(predicate.operand, !wanted, depth, xorLevels);
     case 'and':
-      return (wanted ? allOf : anyOf)(predicate.operands.map((operand) => clausesWhen(operand, wanted, xorLevels)));
-    case 'or':
-      return disjunction(predicate.operands.map((operand) => clausesWhen(operand, wanted, xorLevels)));
+    case 'or': {
+      const parts = predicate.operands.map((operand) => clausesWhen(operand, wanted, depth + 1, xorLevels));
+      return (predicate.kind === 'and') === wanted ? allOf(parts, depth) : anyOf(parts);
+    }
     case 'xor':
-      return xorClauses(predicate.operands, wanted, xorLevels);
+      return xorClauses(predicate.operands, wanted, depth, xorLevels);
     case 'compare':
       return [comparisonClause(predicate.left, predicate.operator, predicate.right, wanted)];
-    case 'equals':
-      return disjunction(predicate.candidates.map((each) => [comparisonClause(predicate.subject, '==', each, wanted)]));
-    case 'text':
-      return disjunction(
-        predicate.patterns.map((each) => [textClause(predicate.subject, predicate.test, each, wanted)]),
-      );
+    case 'equals': {
+      const parts = predicate.candidates.map((each) => [comparisonClause(predicate.subject, '==', each, wanted)]);
+      return disjunction(parts, depth);
+    }
+    case 'text': {
+      const parts = predicate.patterns.map((each) => [textClause(predicate.subject, predicate.test, each, wanted)]);
+      return disjunction(parts, depth);
+    }
     case 'exists':
     case 'require':
     case 'type':
@@ -138,5 +146,5 @@ function clausesWhen(predicate: Predicate, wanted: boolean, xorLevels: number): 
 
 /** Clauses of which at least one holds whenever the filter is true. Their number is linear in the filter's length. */
 export function clausesOf(filter: Predicate): Clause[] {
-  return clausesWhen(filter, true, 0);
+  return clausesWhen(filter, true, 0, 0);
 }

@@ -1,5 +1,6 @@
 /** A shard splits when they average more entries than this, and two merge at a quarter of it. */
 const SHARD_ENTRIES = 2048;
+const NEIGHBOURS = 512;
 
 const double = new Float64Array(1);
 const halves = new Int32Array(double.buffer);
@@ -7,8 +8,9 @@ const halves = new Int32Array(double.buffer);
 function hashOf(key: unknown): number {
   let hash = 0;
   if (typeof key === 'number') {
-    // A Map takes -0 for 0, and every NaN for the same key.
-    double[0] = key || 0;
+    // Neighbouring integers share a shard, which stays in the cache while a counter runs through them. A Map takes
+    // -0 for 0, and every NaN for the same key.
+    double[0] = (Number.isSafeInteger(key) ? Math.floor(key / NEIGHBOURS) : key) || 0;
     hash = Math.imul(halves[0] ?? 0, 0x9e3779b1) ^ (halves[1] ?? 0);
   } else if (typeof key === 'string') {
     for (let at = 0; at < key.length; at++) hash = Math.imul(hash ^ key.charCodeAt(at), 0x01000193);

@@ -8,7 +8,7 @@ const MOST_VISITED_SHARE = 0.95;
 /** An excluded value gets a partition of its own when this many rows of a node share it. */
 const LEAST_EXCLUDING_ROWS = 8;
 
-interface Proposal<Id> {
+export interface Proposal<Id> {
   /** How many rows an event can expect to be spared. */
   readonly gain: number;
   readonly build: () => Partition<Id>;
@@ -22,8 +22,12 @@ function addTo<Key, Value>(groups: Map<Key, Value[]>, key: Key, value: Value): v
 
 /** The share of the rows in an event's cell, supposing that events fall where rows do. */
 function shareOfCell(cells: readonly number[]): number {
+  const sorted = new Float64Array(cells).sort();
   let pairs = 0;
-  for (const a of cells) for (const b of cells) if (a === b) pairs++;
+  for (let at = 0, run = 0; at < sorted.length; at++) {
+    run = at > 0 && sorted[at] === sorted[at - 1] ? run + 1 : 0;
+    pairs += 2 * run + 1;
+  }
   return pairs / cells.length ** 2;
 }
 
@@ -86,14 +90,14 @@ function byExclusion<Id>(
     .map((value) => ({ gain, build: () => new ByExclusion(node, dimension, value) }));
 }
 
-/** The partition that best divides a full node's rows. None if the path to the node has used up all their checks. */
-export function choosePartition<Id>(node: Node<Id>, rows: readonly Row<Id>[]): Partition<Id> | undefined {
+/** A partition for each dimension of a full node's rows, best first. None once the path has used up their checks. */
+export function proposePartitions<Id>(node: Node<Id>, rows: readonly Row<Id>[]): Proposal<Id>[] {
   const checksByDimension = new Map<number, Check[]>();
   for (const { checks } of rows) for (const check of checks) addTo(checksByDimension, check.dimension, check);
   const path = new Map<number, Partition<Id>[]>();
   for (let above = node.parent; above; above = above.node.parent) addTo(path, above.dimension, above);
 
-  let best: Proposal<Id> | undefined;
+  const bests: Proposal<Id>[] = [];
   for (const [dimension, checks] of checksByDimension) {
     const above = path.get(dimension) ?? [];
     if (above.some((each) => each instanceof ByValue)) continue;
@@ -104,7 +108,9 @@ export function choosePartition<Id>(node: Node<Id>, rows: readonly Row<Id>[]): P
       byBound(node, dimension, checks, -1, above),
       ...byExclusion(node, dimension, checks, above),
     ];
+    let best: Proposal<Id> | undefined;
     for (const proposal of proposals) if (proposal && (!best || proposal.gain > best.gain)) best = proposal;
+    if (best) bests.push(best);
   }
-  return best?.build();
+  return bests.sort((a, b) => b.gain - a.gain);
 }

@@ -2,10 +2,10 @@ import { Node } from './node.js';
 import type { Check, Partition, Row, Search, Subscription } from './node.js';
 import { Pile } from './partitions.js';
 import { ALWAYS } from './reading.js';
-import { choosePartition } from './split.js';
+import { proposePartitions } from './split.js';
 
 /** A node with this many rows is split. Scanning fewer is quicker than the cache misses of another level. */
-const FULL_ROWS = 32;
+const FULL_ROWS = 64;
 
 /** The child that the node's best partition has for the row, if any takes it. */
 function childFor<Id>(node: Node<Id>, checks: readonly Check[]): Node<Id> | undefined {
@@ -27,7 +27,7 @@ function childFor<Id>(node: Node<Id>, checks: readonly Check[]): Node<Id> | unde
 function move<Id>(row: Row<Id>, from: Node<Id>, to: Node<Id>): void {
   to.append(row);
   const { owner } = row;
-  if (Array.isArray(owner.homes)) owner.homes[owner.homes.indexOf(from)] = to;
+  if (Array.isArray(owner.homes)) owner.homes[owner.homes.lastIndexOf(from)] = to;
   else owner.homes = to;
 }
 
@@ -37,13 +37,32 @@ function pileOf<Id>(node: Node<Id>): Pile<Id> {
   return pile;
 }
 
-/** Moves the rows of one node one level down. A child that is full in turn waits for its own next row. */
+/** Moves the rows that the partition takes into its children, and returns the others. */
+function distribute<Id>(rows: readonly Row<Id>[], partition: Partition<Id>): Row<Id>[] {
+  const kept: Row<Id>[] = [];
+  for (const row of rows) {
+    const check = row.checks.find((each) => each.dimension === partition.dimension && partition.accepts(each));
+    if (check) move(row, partition.node, partition.childFor(check));
+    else kept.push(row);
+  }
+  if (!partition.isEmpty) partition.node.addPartition(partition);
+  return kept;
+}
+
+/**
+ * Moves rows one level down, half of them if it can, so that the next split is many additions away. A child that is
+ * full in turn waits for its own next row.
+ */
 function split<Id>(node: Node<Id>): void {
-  const rows = node.takeAll();
-  const partition = choosePartition(node, rows);
-  if (partition) node.addPartition(partition);
-  const piled = partition ? undefined : pileOf(node).childFor();
-  for (const row of rows) move(row, node, piled ?? childFor(node, row.checks) ?? node);
+  let rows = node.takeAll();
+  const proposals = proposePartitions(node, rows);
+  for (const { build } of proposals) if (rows.length > FULL_ROWS / 2) rows = distribute(rows, build());
+  if (proposals.length > 0) {
+    for (const row of rows) node.append(row);
+  } else {
+    const piled = pileOf(node).childFor();
+    for (const row of rows) move(row, node, piled);
+  }
 }
 
 function prune<Id>(start: Node<Id>): void {
