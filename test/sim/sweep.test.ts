@@ -31,6 +31,12 @@ test('the sweep catches a planted bug', { timeout: PATIENCE_MS }, async () => {
   expect(await run('teeth.ts', 'deduplication of calls', '--schedules', '100')).toContain('caught 1 of 1');
 });
 
+test('the sweep catches planted bugs in causal order', { timeout: PATIENCE_MS }, async () => {
+  expect(await run('teeth.ts', 'the past of an event', 'handover gate', '--schedules', '200')).toContain(
+    'caught 2 of 2',
+  );
+});
+
 test.each(Object.keys(PLANTS))('the source still has a place for the bug: %s', (name) => {
   expect(() => plantIn(readFileSync(urlOf(name), 'utf8'), name)).not.toThrow();
   expect(() => plantIn('', name)).toThrow('Update sweep/plants.js');
