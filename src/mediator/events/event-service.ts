@@ -3,7 +3,7 @@ import { MalformedError } from '../../platform/bytes.js';
 import { Kind, Outcome, PositionSchema, type Subscription } from '../../tuple/gen/pdu_pb.js';
 import type { Arrival, Sink, Upstream } from '../../tuple/hop.js';
 import { hashSecrets } from '../../tuple/keys.js';
-import { mergeNotes, subscriptionNote, writersNote } from '../../tuple/note.js';
+import { mergeNotes, readNote, subscriptionNote, writersNote } from '../../tuple/note.js';
 import { EVENT_LANE } from '../../tuple/route.js';
 import type { Tuple } from '../../tuple/tuple.js';
 import type { Context } from '../context.js';
@@ -47,7 +47,7 @@ export class EventService {
     if (written.event.retainedId !== '') throw new MalformedError('a device passes an event off as a retained one');
     const tuples = this.#tuples();
     const keys = hashSecrets(written.event.keys, 'producer');
-    const audience = this.subscribers.match(written, keys);
+    const { audience, newestAtMs } = this.subscribers.match(written, keys);
     const isRetained = written.event.retain !== '' && !written.isWithdrawn;
     const needsStore =
       journal.failure !== undefined &&
@@ -70,19 +70,24 @@ export class EventService {
     const fanOut = new FanOut(arrival, audience.size + Number(isRetained));
     if (audience.size === 0 && !isRetained) return true;
 
-    const tuple = this.#count(written, expiresAtMs, publisher);
+    // An earlier copy may have reached some subscribers and not others, who have then gone on without it: because a
+    // mediator lost it, or because they had not subscribed yet.
+    const shared = writersNote(arrival.note);
+    const writtenAtMs = readNote(shared).ageUnknown ? -Infinity : expiresAtMs - written.leaseMs;
+    const doubtful =
+      written.event.doubtful && (newestAtMs >= writtenAtMs || this.#neighbours.hadTroubleSince(writtenAtMs));
+    const tuple = this.#count(written, doubtful, publisher);
     if (isRetained) {
       this.retained.keep(tuple, keys, expiresAtMs);
       journal.afterCommit(() => fanOut.answer(Outcome.STORED));
     }
-    const shared = writersNote(arrival.note);
     for (const [device, note] of audience) tuples.deposit(device, tuple, expiresAtMs, mergeNotes(note, shared), fanOut);
     return true;
   }
 
   /** A subscription that was in the store has had its retained events. */
   subscribed(device: string, subscription: Subscription, { isNew }: { isNew: boolean }): void {
-    this.subscribers.add(device, subscription);
+    this.subscribers.add(device, subscription, this.#context.clock.now());
     this.quenchers.subscriptionChanged(subscription, 1);
     for (const { tuple, expiresAtMs } of isNew ? this.retained.copiesFor(subscription) : []) {
       this.#tuples().deposit(device, tuple, expiresAtMs, subscriptionNote(subscription.id), NOBODY);
@@ -110,15 +115,13 @@ export class EventService {
   }
 
   /** Gives the event its place among those published here, and takes the publisher's secrets off it. */
-  #count(written: Tuple, expiresAtMs: number, publisher: Publisher): Tuple {
+  #count(written: Tuple, doubtful: boolean, publisher: Publisher): Tuple {
     const { clock, domain } = this.#context;
     const { event } = written;
     for (const position of event.past) if (position.domain === domain) this.causality.catchUpWith(position.count);
     const count = ++this.causality.count;
     if (this.#untold.size === 0) clock.soon(() => this.#tellPublishers());
     this.#untold.set(publisher, count);
-    // An earlier copy may have reached some subscribers and then been lost, so that others have gone on without it.
-    const doubtful = event.doubtful && this.#neighbours.hadTroubleSince(expiresAtMs - written.leaseMs);
     return written.with({
       event: { ...event, keys: undefined, doubtful, origin: create(PositionSchema, { domain, count }) },
     });

@@ -13,6 +13,14 @@ interface Subscriber {
   readonly device: string;
   readonly note: Uint8Array;
   readonly keys: Keys | undefined;
+  readonly sinceMs: number;
+}
+
+export interface Matches {
+  /** The devices that get the event, each with a note of the subscriptions that it matched. */
+  readonly audience: ReadonlyMap<string, Uint8Array>;
+  /** When the newest of those subscriptions became known here. */
+  readonly newestAtMs: number;
 }
 
 interface Topic {
@@ -33,9 +41,9 @@ export class Subscribers {
     return this.#bySubscription.keys();
   }
 
-  add(device: string, subscription: Subscription): void {
+  add(device: string, subscription: Subscription, sinceMs: number): void {
     const { id, filter, keys } = subscription;
-    const subscriber = { device, note: subscriptionNote(id), keys };
+    const subscriber = { device, note: subscriptionNote(id), keys, sinceMs };
     const topic = this.#topics.get(subscription.topic) ?? { unfiltered: new Set<Subscriber>(), filtered: undefined };
     this.#topics.set(subscription.topic, topic);
     this.#bySubscription.set(subscription, subscriber);
@@ -51,12 +59,14 @@ export class Subscribers {
     if (topic.unfiltered.size + (topic.filtered?.size ?? 0) === 0) this.#topics.delete(subscription.topic);
   }
 
-  /** The devices that get the event, each with a note of the subscriptions that it matched. */
-  match(tuple: Tuple, keys: Keys | undefined): Map<string, Uint8Array> {
+  match(tuple: Tuple, keys: Keys | undefined): Matches {
+    let newestAtMs = -Infinity;
     const audience = new Map<string, Uint8Array>();
     const include = (subscribers: Iterable<Subscriber>): void => {
-      for (const { device, note, keys: theirs } of subscribers) {
-        if (keysAgree(keys, theirs)) audience.set(device, mergeNotes(audience.get(device), note));
+      for (const { device, note, keys: theirs, sinceMs } of subscribers) {
+        if (!keysAgree(keys, theirs)) continue;
+        audience.set(device, mergeNotes(audience.get(device), note));
+        newestAtMs = Math.max(newestAtMs, sinceMs);
       }
     };
     let attributes: Params | undefined;
@@ -65,7 +75,7 @@ export class Subscribers {
       include(topic?.unfiltered ?? []);
       if (topic?.filtered !== undefined) include(topic.filtered.match((attributes ??= attributesOf(tuple))));
     }
-    return audience;
+    return { audience, newestAtMs };
   }
 }
 

@@ -407,7 +407,7 @@ export type EventHeader = Message<"esperanto.v1.EventHeader"> & {
   origin?: Position | undefined;
 
   /**
-   * From a device: it was sent before. From a mediator: and a mediator may have lost that copy.
+   * From a device: it was sent before. From a mediator: and some subscribers may have missed that copy.
    *
    * @generated from field: bool doubtful = 3;
    */
