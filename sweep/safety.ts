@@ -7,7 +7,7 @@ import {
   leaseEndOf,
   mayBeRefused,
 } from './excuses.js';
-import { nameOf, type Breach, type History, type Made, type Start } from './history.js';
+import { nameOf, type Breach, type History, type Made, type Outcome, type Start } from './history.js';
 import { isDirect, LONG_MS } from './schedule.js';
 
 /** Leases are whole milliseconds. */
@@ -130,7 +130,13 @@ const keptKeys: Check = function* (history, made) {
     yield { rule: 'repeated', detail: `the key of ${nameOf(made)} was forgotten, so using it again would call again` };
   }
   if (outcome?.ok !== true || history.faultsOf(made.from, 'disk').length > 0) return;
-  if (made.laterOutcomes.some((later) => !later.ok || later.value !== outcome.value)) {
+  // A write that resolved as `queued` is still pending, and its key tells if its lease then ran out.
+  const hasExpired = (later: Outcome): boolean =>
+    made.until === 'queued' &&
+    !later.ok &&
+    later.code === 'deadline_exceeded' &&
+    later.atMs >= made.atMs + made.leaseMs;
+  if (made.laterOutcomes.some((later) => (later.ok ? later.value !== outcome.value : !hasExpired(later)))) {
     yield { rule: 'wrong result', detail: `the key of ${nameOf(made)} gave another outcome after a restart` };
   }
 };
