@@ -1,7 +1,7 @@
 import { create } from '@bufbuild/protobuf';
 import type { Clock } from '../../platform/clock.js';
 import { isCount } from '../../tuple/event-header.js';
-import { type Position, PositionSchema } from '../../tuple/gen/pdu_pb.js';
+import { type Note, type Position, PositionSchema } from '../../tuple/gen/pdu_pb.js';
 import type { TupleFields } from '../../tuple/tuple.js';
 
 /** Stamps start from the wall clock, so that backlogs merge roughly by time. These keep a wrong date harmless. */
@@ -48,9 +48,9 @@ export class CausalClock {
   }
 
   /** Returns whether an event that came after this one may have been delivered already. */
-  receive(tuple: Event, { ahead }: { ahead: boolean }): boolean {
-    const { stamp, event } = tuple;
-    const isLate = stamp < (event.doubtful ? this.#highestReceived : this.#highestAhead);
+  receive(tuple: Event, { ahead, doubtful }: Pick<Note, 'ahead' | 'doubtful'>): boolean {
+    const { stamp } = tuple;
+    const isLate = stamp < (doubtful ? this.#highestReceived : this.#highestAhead);
     this.observe(tuple);
     this.#highestReceived = Math.max(this.#highestReceived, stamp);
     if (ahead) this.#highestAhead = Math.max(this.#highestAhead, stamp);

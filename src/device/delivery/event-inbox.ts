@@ -18,6 +18,7 @@ export interface Consumer {
 export interface EventInboxOwner {
   readonly intake: Intake;
   readonly plainTuples: Consumer | undefined;
+  mayHaveRunBefore(delivery: Delivery): boolean;
   finish(delivery: Delivery, how: 'done' | 'expired'): void;
 }
 
@@ -81,14 +82,18 @@ export class EventInbox {
     const { tuple, expiresAtMs } = arrival;
     const { intake, plainTuples } = this.#inbox;
     if (intake.absorb(arrival)) return;
-    const verdict = this.#seen.judge(tuple);
+    const verdict = this.#context.state?.events.has(tuple) === true ? 'duplicate' : this.#seen.judge(tuple);
     if (verdict === 'unknown') this.#context.emit('dropped', { reason: 'overflow', count: 1 });
     if (verdict === 'unknown' || verdict === 'duplicate') return arrival.answer(Outcome.CONSUMED);
     const note = readNote(arrival.note);
     this.#seen.add(tuple, expiresAtMs);
     const delivery = intake.accept(arrival);
+    // One that an earlier process had may be coming again behind its successors.
+    const doubtful = note.doubtful || (tuple.event.resent && this.#inbox.mayHaveRunBefore(delivery));
     // A retained event is older than its subscription by its nature.
-    delivery.late = (this.#causalClock.receive(tuple, note) || verdict === 'late') && tuple.event.retainedId === '';
+    delivery.late =
+      (this.#causalClock.receive(tuple, { ahead: note.ahead, doubtful }) || verdict === 'late') &&
+      tuple.event.retainedId === '';
 
     // Whatever made the device a member of a group, the group's plain tuples are there for its `take`.
     const isPlain = tuple.route.to !== '' && tuple.route.method === '';

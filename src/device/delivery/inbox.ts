@@ -101,6 +101,7 @@ export class Inbox {
         mayHaveRun: this.mayHaveRunBefore(delivery),
       });
     }
+    if (delivery.tuple.route.isEvent) this.#context.state?.events.add(delivery.tuple, delivery.expiresAtMs);
     this.intake.consume(delivery);
   }
 

@@ -74,7 +74,7 @@ export class Sender {
     tuple.isStale = false;
     tuple.after = flow === this.#flows.signals ? [] : flow.predecessorsOf(tuple);
     // Its past is taken now: only since it was written may the counts of its forerunners have become known.
-    if (route.isEvent) tuple.event = { ...tuple.event, past: this.#causalClock.past, doubtful: tuple.copies > 0 };
+    if (route.isEvent) tuple.event = { ...tuple.event, past: this.#causalClock.past, resent: tuple.copies > 0 };
     const bytes = encodeTuple(tuple);
     const channel = flow.window.enter(route, bytes.length);
     tuple.sentBytes = bytes.length;

@@ -5,9 +5,20 @@ import { OutgoingRecordSchema, type OwnerRecord, OwnerRecordSchema } from '../..
 import { openStoreClock, RecordJournal } from '../../tuple/record-journal.js';
 import type { RecordStore, StoredRecord } from '../../tuple/record-store.js';
 import { encodeTuple, Tuple, type TupleFields } from '../../tuple/tuple.js';
+import { ConsumedEvents } from './consumed-events.js';
 import { SeqTable } from './seq-table.js';
 
-const TABLES = ['owner', 'outbox', 'written', 'stored', 'streams', 'started', 'calls', 'revocations'] as const;
+const TABLES = [
+  'owner',
+  'outbox',
+  'written',
+  'stored',
+  'streams',
+  'started',
+  'events',
+  'calls',
+  'revocations',
+] as const;
 /** Outbox keys are numbers of this many digits, so that the table reads back in the order written. */
 const KEY_DIGITS = 16;
 /** How long past its deadline a call's failure waits to be on record. A slow disk must not hold it longer. */
@@ -38,6 +49,7 @@ export class StateFile {
   readonly stored: SeqTable;
   /** The last seq in each incoming stream whose handler may have started. */
   readonly started: SeqTable;
+  readonly events: ConsumedEvents;
   readonly #clock: Clock;
   readonly #store: RecordStore;
   readonly #loaded: Map<Table, readonly StoredRecord[]>;
@@ -83,6 +95,7 @@ export class StateFile {
     this.written = new SeqTable('written', clock, journal, this.load('written'));
     this.stored = new SeqTable('stored', clock, journal, this.load('stored'));
     this.started = new SeqTable('started', clock, journal, this.load('started'));
+    this.events = new ConsumedEvents(clock, journal, this.load('events'));
     this.#saveOwner();
   }
 
@@ -152,7 +165,7 @@ export class StateFile {
   }
 
   async close(): Promise<void> {
-    for (const table of [this.written, this.stored, this.started]) table.close();
+    for (const table of [this.written, this.stored, this.started, this.events]) table.close();
     await this.journal.close();
     await this.#store.close();
   }

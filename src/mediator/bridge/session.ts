@@ -27,6 +27,8 @@ export class Session implements Visitor {
   readonly #wishes: Wishes;
   /** Undefined without a policy, when members may do everything. */
   #permit: Permit | undefined;
+  /** While the device may not publish they are suspended, like its subscriptions. */
+  readonly #quenches = new Map<string, Quench>();
   #isWatching = false;
   #onHeard: (() => void) | undefined;
 
@@ -92,8 +94,10 @@ export class Session implements Visitor {
       this.#dispatcher.devices.changeSubscriptions(this, change);
     if (this.#isWatching) this.#setWatching(true);
     const { quenchers } = this.#dispatcher.events;
-    const denial = quenchers.countOf(this) > 0 ? permit?.to('publish') : undefined;
-    if (denial === undefined) return;
+    const denial = this.#quenches.size > 0 ? permit?.to('publish') : undefined;
+    const areInForce = quenchers.countOf(this) > 0;
+    if (denial === undefined && !areInForce) for (const quench of this.#quenches.values()) quenchers.add(this, quench);
+    if (denial === undefined || !areInForce) return;
     quenchers.delete(this);
     this.#deny(denial, { watch: false });
   }
@@ -149,7 +153,7 @@ export class Session implements Visitor {
     for (const subscription of subscribe) refusal ??= this.#permit?.toSubscribe(subscription);
     refusal ??= this.#wishes.add(open, subscribe);
     if (watch !== undefined) this.#setWatching(watch);
-    if (unquench !== '') events.quenchers.delete(this, [unquench]);
+    if (this.#quenches.delete(unquench)) events.quenchers.delete(this, [unquench]);
     if (quench !== undefined) refusal ??= this.#addQuench(quench);
 
     const granted = refusal === undefined ? subscribe.flatMap(({ id }) => this.subscriptions.get(id) ?? []) : [];
@@ -177,7 +181,7 @@ export class Session implements Visitor {
     const { domain, limits } = this.#context;
     const { quenchers } = this.#dispatcher.events;
     if ((quench.keys?.keys.length ?? 0) > MOST_KEYS) throw new MalformedError('a quench has too many keys');
-    if (quenchers.countOf(this) >= limits.quenches) {
+    if (this.#quenches.size >= limits.quenches) {
       const remedy = 'Close some, or raise its limits.quenches.';
       return new EsperantoError(
         'resource_exhausted',
@@ -185,6 +189,7 @@ export class Session implements Visitor {
       );
     }
     const denial = this.#permit?.to('publish');
+    this.#quenches.set(quench.id, quench);
     if (denial === undefined) quenchers.add(this, quench);
     return denial;
   }

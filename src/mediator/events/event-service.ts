@@ -3,7 +3,7 @@ import { MalformedError } from '../../platform/bytes.js';
 import { Kind, Outcome, PositionSchema, type Subscription } from '../../tuple/gen/pdu_pb.js';
 import type { Arrival, Sink, Upstream } from '../../tuple/hop.js';
 import { hashSecrets } from '../../tuple/keys.js';
-import { mergeNotes, readNote, subscriptionNote, writersNote } from '../../tuple/note.js';
+import { DOUBTFUL, mergeNotes, readNote, subscriptionNote, writersNote } from '../../tuple/note.js';
 import { EVENT_LANE } from '../../tuple/route.js';
 import type { Tuple } from '../../tuple/tuple.js';
 import type { Context } from '../context.js';
@@ -47,7 +47,9 @@ export class EventService {
     if (written.event.retainedId !== '') throw new MalformedError('a device passes an event off as a retained one');
     const tuples = this.#tuples();
     const keys = hashSecrets(written.event.keys, 'producer');
-    const { audience, newestAtMs } = this.subscribers.match(written, keys);
+    const given = writersNote(arrival.note);
+    const writtenAtMs = readNote(given).ageUnknown ? -Infinity : expiresAtMs - written.leaseMs;
+    const audience = this.subscribers.match(written, keys, written.event.resent ? writtenAtMs : Infinity);
     const isRetained = written.event.retain !== '' && !written.isWithdrawn;
     const needsStore =
       journal.failure !== undefined &&
@@ -70,13 +72,9 @@ export class EventService {
     const fanOut = new FanOut(arrival, audience.size + Number(isRetained));
     if (audience.size === 0 && !isRetained) return true;
 
-    // An earlier copy may have reached some subscribers and not others, who have then gone on without it: because a
-    // mediator lost it, or because they had not subscribed yet.
-    const shared = writersNote(arrival.note);
-    const writtenAtMs = readNote(shared).ageUnknown ? -Infinity : expiresAtMs - written.leaseMs;
-    const doubtful =
-      written.event.doubtful && (newestAtMs >= writtenAtMs || this.#neighbours.hadTroubleSince(writtenAtMs));
-    const tuple = this.#count(written, doubtful, publisher);
+    const mayHaveBeenLost = written.event.resent && this.#neighbours.hadTroubleSince(writtenAtMs);
+    const shared = mayHaveBeenLost ? mergeNotes(given, DOUBTFUL) : given;
+    const tuple = this.#count(written, publisher);
     if (isRetained) {
       this.retained.keep(tuple, keys, expiresAtMs);
       journal.afterCommit(() => fanOut.answer(Outcome.STORED));
@@ -115,7 +113,7 @@ export class EventService {
   }
 
   /** Gives the event its place among those published here, and takes the publisher's secrets off it. */
-  #count(written: Tuple, doubtful: boolean, publisher: Publisher): Tuple {
+  #count(written: Tuple, publisher: Publisher): Tuple {
     const { clock, domain } = this.#context;
     const { event } = written;
     for (const position of event.past) if (position.domain === domain) this.causality.catchUpWith(position.count);
@@ -123,7 +121,7 @@ export class EventService {
     if (this.#untold.size === 0) clock.soon(() => this.#tellPublishers());
     this.#untold.set(publisher, count);
     return written.with({
-      event: { ...event, keys: undefined, doubtful, origin: create(PositionSchema, { domain, count }) },
+      event: { ...event, keys: undefined, origin: create(PositionSchema, { domain, count }) },
     });
   }
 

@@ -4,7 +4,7 @@ import { MalformedError } from '../../platform/bytes.js';
 import { EsperantoError } from '../../platform/errors.js';
 import type { Keys, Subscription } from '../../tuple/gen/pdu_pb.js';
 import { keysAgree } from '../../tuple/keys.js';
-import { mergeNotes, subscriptionNote } from '../../tuple/note.js';
+import { DOUBTFUL, mergeNotes, subscriptionNote } from '../../tuple/note.js';
 import { topicsOf } from '../../tuple/topics.js';
 import type { Tuple } from '../../tuple/tuple.js';
 import { type Params, readTypedParams } from '../../tuple/values/params.js';
@@ -14,13 +14,6 @@ interface Subscriber {
   readonly note: Uint8Array;
   readonly keys: Keys | undefined;
   readonly sinceMs: number;
-}
-
-export interface Matches {
-  /** The devices that get the event, each with a note of the subscriptions that it matched. */
-  readonly audience: ReadonlyMap<string, Uint8Array>;
-  /** When the newest of those subscriptions became known here. */
-  readonly newestAtMs: number;
 }
 
 interface Topic {
@@ -59,14 +52,19 @@ export class Subscribers {
     if (topic.unfiltered.size + (topic.filtered?.size ?? 0) === 0) this.#topics.delete(subscription.topic);
   }
 
-  match(tuple: Tuple, keys: Keys | undefined): Matches {
-    let newestAtMs = -Infinity;
+  /**
+   * The devices that get the event, each with a note of the subscriptions that it matched. Those made after
+   * `firstSentAtMs` missed an earlier copy.
+   */
+  match(tuple: Tuple, keys: Keys | undefined, firstSentAtMs: number): Map<string, Uint8Array> {
     const audience = new Map<string, Uint8Array>();
     const include = (subscribers: Iterable<Subscriber>): void => {
       for (const { device, note, keys: theirs, sinceMs } of subscribers) {
         if (!keysAgree(keys, theirs)) continue;
-        audience.set(device, mergeNotes(audience.get(device), note));
-        newestAtMs = Math.max(newestAtMs, sinceMs);
+        audience.set(
+          device,
+          mergeNotes(audience.get(device), sinceMs >= firstSentAtMs ? mergeNotes(note, DOUBTFUL) : note),
+        );
       }
     };
     let attributes: Params | undefined;
@@ -75,7 +73,7 @@ export class Subscribers {
       include(topic?.unfiltered ?? []);
       if (topic?.filtered !== undefined) include(topic.filtered.match((attributes ??= attributesOf(tuple))));
     }
-    return { audience, newestAtMs };
+    return audience;
   }
 }
 
