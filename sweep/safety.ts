@@ -130,9 +130,9 @@ const keptKeys: Check = function* (history, made) {
     yield { rule: 'repeated', detail: `the key of ${nameOf(made)} was forgotten, so using it again would call again` };
   }
   if (outcome?.ok !== true || history.faultsOf(made.from, 'disk').length > 0) return;
-  // A write that resolved as `queued` is still pending, and its key tells if its lease then ran out.
+  // A write may resolve before it is consumed, and its key turns to failed if it then expires.
   const hasExpired = (later: Outcome): boolean =>
-    made.until === 'queued' &&
+    (made.until === 'queued' || made.until === 'stored') &&
     !later.ok &&
     later.code === 'deadline_exceeded' &&
     later.atMs >= made.atMs + made.leaseMs;
