@@ -32,7 +32,7 @@ function move<Id>(row: Row<Id>, from: Node<Id>, to: Node<Id>): void {
 }
 
 function pileOf<Id>(node: Node<Id>): Pile<Id> {
-  let pile = node.partitionsNear(ALWAYS)?.find((each) => each instanceof Pile);
+  let pile = node.partitionsNear(ALWAYS)?.find((each): each is Pile<Id> => each instanceof Pile);
   if (!pile) node.addPartition((pile = new Pile(node)));
   return pile;
 }
