@@ -6,13 +6,15 @@ import { GCProfiler } from 'node:v8';
 import { Matcher } from '../dist/match/index.js';
 import { WORKLOADS, eventsOf, subscriptionsOf } from './match-workloads.js';
 
+/** A million alerts, with their compiled globs, would not fit Node's default heap. */
+const DEFAULT_COUNTS = { listings: 1_000_000, alerts: 100_000 };
 const EVENTS = 100_000;
 const CHECKED_EVENTS = 20;
 const ROUNDS = 5;
 const BATCH = 1000;
 /** Above this the oracle's own data would outweigh the index, so results are checked in passing and no scan is timed. */
 const MOST_SCANNED = 2_000_000;
-/** Shares no factor with a round count, so stepping by it removes every id, in scattered order. */
+/** A prime, so stepping by it removes every id, in scattered order. */
 const STRIDE = 15_485_863;
 
 const shown = (value, digits = 0) => value.toLocaleString('en', { maximumFractionDigits: digits });
@@ -135,13 +137,14 @@ function measure(name, count) {
 }
 
 const { values } = parseArgs({
-  options: { workload: { type: 'string' }, count: { type: 'string', default: '1000000' } },
+  options: { workload: { type: 'string' }, count: { type: 'string' } },
 });
 const names = values.workload === undefined ? Object.keys(WORKLOADS) : [values.workload];
-const count = Number(values.count);
-if (!names.every((name) => Object.hasOwn(WORKLOADS, name)) || !Number.isSafeInteger(count) || count < 1) {
+const countFor = (name) => Number(values.count ?? DEFAULT_COUNTS[name]);
+const isValid = (name) => Object.hasOwn(WORKLOADS, name) && Number.isSafeInteger(countFor(name)) && countFor(name) > 0;
+if (!names.every(isValid)) {
   console.error(`Usage: npm run bench:match -- [--workload ${Object.keys(WORKLOADS).join('|')}] [--count 1000000]`);
   process.exit(2);
 }
 console.log(`Node ${process.version}, ${cpus().length} × ${cpus()[0].model}`);
-for (const name of names) measure(name, count);
+for (const name of names) measure(name, countFor(name));
