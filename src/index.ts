@@ -18,8 +18,8 @@ export type { Claim, ClaimOptions, SearchOptions, SpaceTuple, TupleSubscription 
 export { filter } from './match/language/filter.js';
 export { type ErrorCode, EsperantoError } from './platform/errors.js';
 export { formal, type Template } from './tuple/templates/template.js';
-export { type Params, typed, type Value } from './tuple/values/params.js';
+export { type Params, Typed, typed, type Value } from './tuple/values/params.js';
 
 // For generated code.
 export { DeclaredException, defineInterface, type InterfaceDescriptor } from './tuple/interface.js';
-export { type StructType, wire, type WireType } from './tuple/values/wire.js';
+export { type Reference, type StructType, type TypeCode, wire, type WireType } from './tuple/values/wire.js';

@@ -17,7 +17,12 @@ export class DeclaredException extends Error {
         `${type.name} was given ${quote(fields)}. It takes one object: { ${names} }.`,
       );
     }
-    const entries = [...type.fields.types.keys()].map((name): [string, unknown] => [name, Reflect.get(fields, name)]);
+    const entries = [...type.fields.types].flatMap(([name, { whenAbsent }]): [string, unknown][] => {
+      const isInherited = name in Object.prototype && !Object.hasOwn(fields, name);
+      const given: unknown = isInherited ? undefined : Reflect.get(fields, name);
+      const value = given === undefined ? whenAbsent?.() : given;
+      return value === undefined ? [] : [[name, value]];
+    });
     const details = entries.map(([name, value]) => `${name}: ${quote(value)}`).join(', ');
     super(details === '' ? type.name : `${type.name} (${details})`);
     const name = type.name.slice(type.name.lastIndexOf('.') + 1);
@@ -48,6 +53,8 @@ export interface MethodDefinition {
  */
 export interface Method {
   readonly name: string;
+  /** The interface that declares it, under whose name it travels, whichever derived interface is in use. */
+  readonly interfaceName: string;
   readonly kind: MethodKind;
   /** The `in` and `inout` parameters. */
   readonly parameters: ReadonlyMap<string, WireType<unknown>>;
@@ -64,9 +71,17 @@ export interface Method {
 /** What `serve`, `stub` and `listen` need to know of a compiled interface. */
 export interface InterfaceDescriptor<StubC = unknown, SkelS = unknown, StubS = unknown, SkelC = unknown> {
   readonly name: string;
+  /** Its own and those that it inherits. */
   readonly methods: ReadonlyMap<string, Method>;
+  /** A `local` interface has no peers. */
+  readonly isLocal: boolean;
   /** Never set: it carries the four roles for type inference. */
   readonly roles?: { readonly stubC: StubC; readonly skelS: SkelS; readonly stubS: StubS; readonly skelC: SkelC };
+}
+
+export interface InterfaceOptions {
+  readonly extends?: readonly InterfaceDescriptor[];
+  readonly local?: boolean;
 }
 
 function writeBody(fields: Fields, subject: string, writer: ByteWriter, record: unknown): void {
@@ -97,14 +112,16 @@ function defineMethod(interfaceName: string, name: string, definition: MethodDef
   const inputs = new Fields(definition.in ?? {});
   const outputs = new Fields(returns === undefined ? out : { [RETURN_VALUE]: returns, ...out });
   const hasOuts = Object.keys(out).length > 0;
+  const needsArguments = [...inputs.types.values()].some((type) => type.whenAbsent === undefined);
   const badArguments = `Bad arguments for ${fullName}`;
   const badResult = `Bad result from ${fullName}`;
   return {
     name,
+    interfaceName,
     kind,
     parameters: inputs.types,
     writeArguments(writer, args) {
-      if (args !== undefined || inputs.types.size > 0) writeBody(inputs, badArguments, writer, args);
+      writeBody(inputs, badArguments, writer, args === undefined && !needsArguments ? {} : args);
     },
     readArguments: (body) => readBody(inputs, badArguments, body),
     writeResult(writer, result) {
@@ -116,8 +133,10 @@ function defineMethod(interfaceName: string, name: string, definition: MethodDef
     },
     writeException(writer, thrown) {
       const type = raises.find((declared) => thrown instanceof declared)?.type;
-      if (type !== undefined) writeBody(type.fields, `Bad ${type.name} from ${fullName}`, writer, thrown);
-      return type?.name;
+      if (type === undefined) return undefined;
+      // The copy lacks the `message` and `name` that every error has, which are not fields that were left out.
+      writeBody(type.fields, `Bad ${type.name} from ${fullName}`, writer, Object.assign({ __proto__: null }, thrown));
+      return type.name;
     },
     readException(scopedName, body) {
       const declared = raises.find(({ type }) => type.name === scopedName);
@@ -133,7 +152,20 @@ function defineMethod(interfaceName: string, name: string, definition: MethodDef
 export function defineInterface<StubC = unknown, SkelS = unknown, StubS = unknown, SkelC = unknown>(
   name: string,
   methods: Readonly<Record<string, MethodDefinition>>,
+  { extends: bases = [], local = false }: InterfaceOptions = {},
 ): InterfaceDescriptor<StubC, SkelS, StubS, SkelC> {
-  const entries = Object.entries(methods);
-  return { name, methods: new Map(entries.map(([key, method]) => [key, defineMethod(name, key, method)])) };
+  const inherited = bases.flatMap((base) => [...base.methods.values()]);
+  const own = Object.entries(methods).map(([key, method]) => defineMethod(name, key, method));
+  const all = new Map<string, Method>();
+  for (const method of [...inherited, ...own]) {
+    const rival = all.get(method.name)?.interfaceName ?? method.interfaceName;
+    if (rival !== method.interfaceName) {
+      throw new EsperantoError(
+        'invalid_argument',
+        `${name} gets ${method.name} from both ${rival} and ${method.interfaceName}. Rename one of them.`,
+      );
+    }
+    all.set(method.name, method);
+  }
+  return { name, methods: all, isLocal: local };
 }

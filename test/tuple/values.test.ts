@@ -180,7 +180,7 @@ describe('untyped parameters', () => {
     expect(() => typed('int32', 1)).toThrow(refused('"int32" is not a type'));
   });
 
-  test.each([null, new Date(0), new Map(), () => 1, Symbol('s'), new Float32Array(1), undefined, 2n ** 63n])(
+  test.each([new Date(0), new Set(), () => 1, Symbol('s'), new Float32Array(1), undefined, 2n ** 63n])(
     'what cannot travel is refused with its path (%#)',
     (value) => expect(() => untyped({ a: { 'b c': [1, value] } })).toThrow(refused('a["b c"][1] is ')),
   );

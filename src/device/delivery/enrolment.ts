@@ -1,3 +1,4 @@
+import { createHash } from 'node:crypto';
 import { create } from '@bufbuild/protobuf';
 import { EsperantoError, quote } from '../../platform/errors.js';
 import { type Keys, type Subscription, SubscriptionSchema } from '../../tuple/gen/pdu_pb.js';
@@ -11,7 +12,7 @@ import type { Registrations } from './registrations.js';
 export interface SubscriptionTerms {
   readonly filter?: string;
   readonly keys?: Keys | undefined;
-  /** With a name there is one topic, and the subscription outlives the process by `leaseMs`. */
+  /** With a name, the subscription to each topic outlives the process by `leaseMs`. */
   readonly name?: string | undefined;
   readonly leaseMs?: number;
 }
@@ -23,6 +24,11 @@ export interface Wanted extends SubscriptionTerms {
   readonly topics: readonly string[];
   /** `stop` gives back the events that have not started. */
   readonly consumer: Consumer & { stop?(): Delivery[] };
+}
+
+/** A topic cannot stand in an id as it is: mediators take only short ids without spaces. */
+function digestOf(topic: string): string {
+  return createHash('sha256').update(topic).digest().toString('base64url', 0, 16);
 }
 
 /** A lane whose tuples are delivered, and topics whose events are, until it is closed. */
@@ -38,9 +44,11 @@ export class Enrolment {
     this.#inbox = inbox;
     this.#registrations = registrations;
     this.#wanted = wanted;
-    this.#subscriptions = topics.map((topic) =>
-      create(SubscriptionSchema, { id: name === undefined ? newId() : namedId(name), topic, filter, keys, leaseMs }),
-    );
+    this.#subscriptions = topics.map((topic, index) => {
+      // The first topic goes by the bare name, so that its backlog survives a version that adds or drops others.
+      const id = name === undefined ? newId() : namedId(index === 0 ? name : `${name}/${digestOf(topic)}`);
+      return create(SubscriptionSchema, { id, topic, filter, keys, leaseMs });
+    });
     if (this.#subscriptions.some(({ id }) => inbox.events.has(id))) {
       throw new EsperantoError(
         'already_exists',
@@ -51,10 +59,10 @@ export class Enrolment {
 
   /** Resolves once it is in force. */
   async start(): Promise<this> {
-    const { lane, serve, consumer } = this.#wanted;
+    const { lane, serve } = this.#wanted;
     // The registration goes first, so that a handler for the backlog which closes it finds it there.
     const registered = this.#registrations.add({ lane, serve, subscriptions: this.#subscriptions });
-    for (const { id } of this.#subscriptions) this.#inbox.events.attach(id, consumer);
+    this.#attach();
     try {
       await registered;
     } catch (error) {
@@ -94,5 +102,15 @@ export class Enrolment {
       .filter((id) => isNamed(id) && !this.#inbox.events.has(id));
     for (const id of unsubscribe) this.#inbox.events.delete(id);
     await Promise.all([closed, unsubscribe.length > 0 && this.#registrations.remove({ unsubscribe })]);
+  }
+
+  #attach(): void {
+    const { consumer } = this.#wanted;
+    const ids = this.#subscriptions.map(({ id }) => id);
+    const backlog: Delivery[] = [];
+    // Each id has a backlog of its own. Stamps follow cause and effect, so they merge these in the order of sending.
+    if (ids.length > 1) for (const id of ids) this.#inbox.events.attach(id, { take: (event) => backlog.push(event) });
+    for (const id of ids) this.#inbox.events.attach(id, consumer);
+    for (const event of backlog.sort((a, b) => a.tuple.stamp - b.tuple.stamp)) consumer.take(event);
   }
 }

@@ -4,6 +4,7 @@ import { EsperantoError, quote } from '../../platform/errors.js';
 import { checkName, parseAddress } from '../../tuple/address.js';
 import type { InterfaceDescriptor } from '../../tuple/interface.js';
 import { ANY_SERVER, listenerTopic } from '../../tuple/topics.js';
+import { addressOf, isCallable, type Reference } from '../../tuple/values/references.js';
 import type { DeliveryLayer } from '../delivery/delivery-layer.js';
 import type { Wanted } from '../delivery/enrolment.js';
 import {
@@ -73,9 +74,16 @@ export async function serve<SkelS, StubS>(
   return { address, clients: createServerStub(layer, descriptor, lane), close: () => enrolment.close() };
 }
 
-export function stub<StubC>(layer: DeliveryLayer, descriptor: InterfaceDescriptor<StubC>, to: string): StubC {
+export function stub<StubC>(layer: DeliveryLayer, descriptor: InterfaceDescriptor<StubC>, reference: Reference): StubC {
   checkDescriptor(descriptor, 'stub');
-  if (!isPeer(to) && !to.startsWith('group:')) {
+  if (reference === null)
+    throw invalid(
+      `The reference to a ${descriptor.name} is null (nil), so there is nobody to call. Check for null first.`,
+    );
+  const to = addressOf(reference);
+  if (!isCallable(to)) {
+    // Text that is no address at all gets the rules for writing one.
+    parseAddress(to);
     throw invalid(
       `A stub calls a peer or a group, and ${quote(to)} is neither. Write it like hub@north/dispatch or group:pickers.`,
     );
@@ -99,9 +107,9 @@ export async function listen<SkelC>(
   }
   const concurrency = checkConcurrency(options.concurrency);
   const skeleton = new Skeleton(layer, descriptor, (method) => !isClientsCall(method), handlers, concurrency);
+  const heard = [...descriptor.methods.values()].filter((method) => !isClientsCall(method));
   const check = (where: string): string => {
     const filter = parseFilter(where);
-    const heard = [...descriptor.methods.values()].filter((method) => !isClientsCall(method));
     checkAgainst(
       filter,
       heard.map(({ parameters }) => parameters),
@@ -110,7 +118,8 @@ export async function listen<SkelC>(
     return filter.text;
   };
   const filter = options.where === undefined ? undefined : check(options.where);
-  const topics = [listenerTopic(descriptor.name, server)];
+  const names = new Set([descriptor.name, ...heard.map((method) => method.interfaceName)]);
+  const topics = [...names].map((name) => listenerTopic(name, server));
   return subscriptionOf(
     layer,
     await layer.enrol({ ...checkSubscriptionTerms(layer, options), topics, filter, consumer: skeleton }),

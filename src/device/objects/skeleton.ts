@@ -20,6 +20,8 @@ interface Implementation {
 export class Skeleton implements Consumer {
   readonly #layer: DeliveryLayer;
   readonly #interfaceName: string;
+  /** Its own name, and those under which its inherited methods travel. */
+  readonly #names: ReadonlySet<string>;
   readonly #implementations = new Map<string, Implementation>();
   readonly #runner: Runner;
 
@@ -33,13 +35,15 @@ export class Skeleton implements Consumer {
   ) {
     this.#layer = layer;
     this.#interfaceName = descriptor.name;
+    const methods = [...descriptor.methods.values()];
+    this.#names = new Set([descriptor.name, ...methods.map((method) => method.interfaceName)]);
     this.#runner = new Runner(layer.workshop, concurrency);
     if (typeof handlers !== 'object' || handlers === null) {
       throw invalid(
         `The handlers for ${descriptor.name} are ${quote(handlers)}. Give an object with a function for each method.`,
       );
     }
-    for (const method of [...descriptor.methods.values()].filter(includes)) {
+    for (const method of methods.filter(includes)) {
       const handler: unknown = Reflect.get(handlers, method.name);
       if (typeof handler !== 'function' || handler === Reflect.get(Object.prototype, method.name)) {
         throw invalid(`There is no handler for ${descriptor.name}.${method.name}. Add a function of that name.`);
@@ -54,7 +58,7 @@ export class Skeleton implements Consumer {
   take(delivery: Delivery): void {
     const { route } = delivery.tuple;
     // A group may have members that serve other interfaces.
-    if (route.isEvent && route.interface !== this.#interfaceName) this.#layer.inbox.finish(delivery, 'done');
+    if (route.isEvent && !this.#names.has(route.interface)) this.#layer.inbox.finish(delivery, 'done');
     else this.#runner.push(delivery, this.#run);
   }
 
@@ -65,9 +69,9 @@ export class Skeleton implements Consumer {
 
   readonly #run: Job = (delivery, call) => {
     const { route, body } = delivery.tuple;
-    const implementation =
-      route.interface === this.#interfaceName ? this.#implementations.get(route.method) : undefined;
-    if (implementation === undefined) {
+    const implementation = this.#implementations.get(route.method);
+    // The policy judged the call by this name, so no other in the family may stand in for it.
+    if (implementation?.method.interfaceName !== route.interface) {
       const message = `${route.to || this.#layer.context.id} implements ${this.#interfaceName}, without ${route.interface}.${route.method}. Check the address, or upgrade that device.`;
       return void this.#fail(delivery, call, new EsperantoError('unimplemented', message), call.redelivered);
     }

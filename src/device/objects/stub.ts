@@ -2,6 +2,7 @@ import { quote } from '../../platform/errors.js';
 import { Kind } from '../../tuple/gen/pdu_pb.js';
 import type { InterfaceDescriptor, Method } from '../../tuple/interface.js';
 import type { Tuple } from '../../tuple/tuple.js';
+import { rememberAddress } from '../../tuple/values/references.js';
 import {
   type CallOptions,
   checkCallOptions,
@@ -18,10 +19,16 @@ import { startRollCall } from './roll-call.js';
 type StubMethod = (args: unknown, options?: CallOptions & WriteOptions) => unknown;
 
 export function checkDescriptor(descriptor: InterfaceDescriptor, what: string): void {
-  if (typeof descriptor === 'object' && descriptor !== null && descriptor.methods instanceof Map) return;
-  throw invalid(
-    `The first argument of ${what} is ${quote(descriptor)}. Give an interface from the code that "esperanto compile" wrote.`,
-  );
+  if (typeof descriptor !== 'object' || descriptor === null || !(descriptor.methods instanceof Map)) {
+    throw invalid(
+      `The first argument of ${what} is ${quote(descriptor)}. Give an interface from the code that "esperanto compile" wrote.`,
+    );
+  }
+  if (descriptor.isLocal) {
+    throw invalid(
+      `${what} cannot use ${descriptor.name}: a local interface stays in one process. Remove "local" from its IDL.`,
+    );
+  }
 }
 
 export function isClientsCall({ kind }: Method): boolean {
@@ -31,8 +38,8 @@ export function isClientsCall({ kind }: Method): boolean {
 /** The `reqres` and `oneway` methods of a peer or a group. */
 export function createClientStub<Stub>(layer: DeliveryLayer, descriptor: InterfaceDescriptor<Stub>, to: string): Stub {
   const isGroup = to.startsWith('group:');
-  return assemble<Stub>(descriptor, isClientsCall, (method) => {
-    const target = { to, interface: descriptor.name, method: method.name };
+  const stub = assemble<Stub>(descriptor, isClientsCall, (method) => {
+    const target = { to, interface: method.interfaceName, method: method.name };
     if (method.kind === 'oneway') return oneWay(layer, method, { ...target, kind: isGroup ? Kind.EVENT : Kind.ONEWAY });
     if (!isGroup) return requestResponse(layer, method, { ...target, kind: Kind.REQUEST });
     const remedy = 'Call one peer, or make the method oneway or solres.';
@@ -41,6 +48,8 @@ export function createClientStub<Stub>(layer: DeliveryLayer, descriptor: Interfa
         invalid(`${descriptor.name}.${method.name} is reqres, which has one reply, but ${to} is a group. ${remedy}`),
       );
   });
+  rememberAddress(stub, to);
+  return stub;
 }
 
 /** The `notify` and `solres` methods, which reach whoever listens to the peer `source` of this device. */
@@ -53,7 +62,7 @@ export function createServerStub<Stub>(
     descriptor,
     (method) => !isClientsCall(method),
     (method) => {
-      const target = { to: '', interface: descriptor.name, method: method.name, source };
+      const target = { to: '', interface: method.interfaceName, method: method.name, source };
       if (method.kind === 'notify') return oneWay(layer, method, { ...target, kind: Kind.EVENT });
       return solicitResponse(layer, method, { ...target, kind: Kind.SOLICIT });
     },
@@ -65,7 +74,7 @@ function assemble<Stub>(
   descriptor: InterfaceDescriptor,
   includes: (method: Method) => boolean,
   build: (method: Method) => StubMethod,
-): Stub;
+): Stub & object;
 function assemble(
   descriptor: InterfaceDescriptor,
   includes: (method: Method) => boolean,

@@ -2,7 +2,7 @@
 import { quote } from '../../platform/errors.js';
 import { suggest } from '../../platform/spelling.js';
 import { DOUBLE, LONG_LONG } from '../../tuple/values/format.js';
-import type { WireType } from '../../tuple/values/wire-type.js';
+import { baseOf, type WireType } from '../../tuple/values/wire-type.js';
 import { wire } from '../../tuple/values/wire.js';
 import { familyOf, type Family } from './build.js';
 import type { Filter } from './filter.js';
@@ -20,7 +20,21 @@ const HOW_TO_COMPARE: Readonly<Record<Family | 'other', string>> = {
   other: "Use exists(), a struct's field as in shelf.x, or size() of octets.",
 };
 
-function familyOfType(type: Type): Family | 'other' {
+/** A value of type `any` may turn out to be of every family, and to have any field. */
+function isAny(type: Type): boolean {
+  return baseOf(type) === wire.any;
+}
+
+function fieldsOf(type: Type | undefined): Parameters | undefined {
+  return type && baseOf(type).fields?.types;
+}
+
+function membersOf(type: Type): readonly string[] {
+  return baseOf(type).members ?? [];
+}
+
+function familyOfType(declared: Type): Family | 'other' {
+  const type = baseOf(declared);
   if (type.packing !== undefined) return 'number';
   if (type === wire.string || type === wire.char || type.members !== undefined) return 'string';
   return type === wire.boolean ? 'boolean' : 'other';
@@ -29,18 +43,20 @@ function familyOfType(type: Type): Family | 'other' {
 /** Follows a dotted name as `lookUp` does. */
 function typeAt(parameters: Parameters, name: string): Type | undefined {
   const dot = name.indexOf('.');
-  const fields = dot < 0 ? undefined : parameters.get(name.slice(0, dot))?.fields?.types;
+  const outer = dot < 0 ? undefined : parameters.get(name.slice(0, dot));
+  if (outer !== undefined && isAny(outer)) return outer;
+  const fields = fieldsOf(outer);
   return parameters.get(name) ?? (fields && typeAt(fields, name.slice(dot + 1)));
 }
 
 /** The names at the level where `name` goes astray, each as a whole path. */
 function namesNear(parameters: Parameters, name: string): string[] {
   const [head = '', ...rest] = name.split('.');
-  const fields = rest.length > 0 ? parameters.get(head)?.fields?.types : undefined;
+  const fields = rest.length > 0 ? fieldsOf(parameters.get(head)) : undefined;
   if (fields !== undefined) return namesNear(fields, rest.join('.')).map((path) => `${head}.${path}`);
   return [...parameters].flatMap(([key, type]) => [
     key,
-    ...[...(type.fields?.types.keys() ?? [])].map((field) => `${key}.${field}`),
+    ...[...(fieldsOf(type)?.keys() ?? [])].map((field) => `${key}.${field}`),
   ]);
 }
 
@@ -55,7 +71,9 @@ function holdsNumber(type: Type, value: number | bigint): boolean {
   }
 }
 
-function canEqual(type: Type, literal: Literal): boolean {
+function canEqual(declared: Type, literal: Literal): boolean {
+  const type = baseOf(declared);
+  if (type === wire.any) return true;
   if (literal.type === 'boolean') return type === wire.boolean;
   if (literal.type !== 'string') return holdsNumber(type, literal.value);
   if (type === wire.char) return literal.value.length === 1 && literal.value <= '\xff';
@@ -63,11 +81,11 @@ function canEqual(type: Type, literal: Literal): boolean {
 }
 
 function equalityHint(types: readonly Type[], literal: Literal): string {
-  const members = types.flatMap((type) => type.members ?? []);
+  const members = types.flatMap(membersOf);
   if (members.length > 0) return suggest(String(literal.value), [...new Set(members)]);
   if (literal.type === 'string') return 'Give one character.';
   if (Number.isNaN(literal.value)) return 'Use nan(name).';
-  return types.includes(wire.float) ? 'Test a range with < and >.' : 'Give a whole number in its range.';
+  return types.map(baseOf).includes(wire.float) ? 'Test a range with < and >.' : 'Give a whole number in its range.';
 }
 
 class Checker {
@@ -101,7 +119,7 @@ class Checker {
   #hintForUnknown(name: string): string {
     const types = this.methods.flatMap((parameters) => [...parameters.values()]);
     if (types.length === 0) return 'There are no parameters to filter on.';
-    if (types.some((type) => type.members?.includes(name))) return "Put an enum's member in quotes.";
+    if (types.some((type) => membersOf(type).includes(name))) return "Put an enum's member in quotes.";
     return suggest(name, [...new Set(this.methods.flatMap((parameters) => namesNear(parameters, name)))]);
   }
 
@@ -112,14 +130,15 @@ class Checker {
 
   #expect(term: Term, family: Family | undefined): void {
     if (term.kind !== 'name' || family === undefined) return;
-    const families = this.#typesOf(term).map(familyOfType);
-    if (families.includes(family)) return;
+    const types = this.#typesOf(term);
+    const families = types.map(familyOfType);
+    if (families.includes(family) || types.some(isAny)) return;
     const hint = HOW_TO_COMPARE[families[0] ?? 'other'];
     throw new Mistake(term.offset, `${this.#describe(term)}, but is used as a ${family}. ${hint}`);
   }
 
   #checkSized(term: Term): void {
-    if (term.kind === 'name' && !this.#typesOf(term).includes(wire.octets)) this.#expect(term, 'string');
+    if (term.kind === 'name' && !this.#typesOf(term).map(baseOf).includes(wire.octets)) this.#expect(term, 'string');
   }
 
   #checkEquality(left: Term, right: Term): void {

@@ -15,7 +15,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file value.proto.
  */
 export const file_value: GenFile = /*@__PURE__*/
-  fileDesc("Cgt2YWx1ZS5wcm90bxIMZXNwZXJhbnRvLnYxIi0KBlBhcmFtcxIjCgZwYXJhbXMYASADKAsyEy5lc3BlcmFudG8udjEuVmFsdWUi4wMKBVZhbHVlEgwKBG5hbWUYASABKAkSFwoNYm9vbGVhbl92YWx1ZRgCIAEoCEgAEhUKC29jdGV0X3ZhbHVlGAMgASgNSAASFAoKY2hhcl92YWx1ZRgEIAEoCUgAEhUKC3Nob3J0X3ZhbHVlGAUgASgRSAASHgoUdW5zaWduZWRfc2hvcnRfdmFsdWUYBiABKA1IABIUCgpsb25nX3ZhbHVlGAcgASgRSAASHQoTdW5zaWduZWRfbG9uZ192YWx1ZRgIIAEoDUgAEhkKD2xvbmdfbG9uZ192YWx1ZRgJIAEoEkgAEiIKGHVuc2lnbmVkX2xvbmdfbG9uZ192YWx1ZRgKIAEoBEgAEhUKC2Zsb2F0X3ZhbHVlGAsgASgCSAASFgoMZG91YmxlX3ZhbHVlGAwgASgBSAASFgoMc3RyaW5nX3ZhbHVlGA0gASgJSAASFgoMb2N0ZXRzX3ZhbHVlGA4gASgMSAASLAoMc3RydWN0X3ZhbHVlGA8gASgLMhQuZXNwZXJhbnRvLnYxLlBhcmFtc0gAEjAKDnNlcXVlbmNlX3ZhbHVlGBAgASgLMhYuZXNwZXJhbnRvLnYxLlNlcXVlbmNlSAASFAoKZW51bV92YWx1ZRgRIAEoCUgAQgYKBGtpbmQi4wEKCFNlcXVlbmNlEiUKCGVsZW1lbnRzGAEgAygLMhMuZXNwZXJhbnRvLnYxLlZhbHVlEg4KBm9jdGV0cxgDIAMoDRIOCgZzaG9ydHMYBSADKBESFwoPdW5zaWduZWRfc2hvcnRzGAYgAygNEg0KBWxvbmdzGAcgAygREhYKDnVuc2lnbmVkX2xvbmdzGAggAygNEhIKCmxvbmdfbG9uZ3MYCSADKBISGwoTdW5zaWduZWRfbG9uZ19sb25ncxgKIAMoBBIOCgZmbG9hdHMYCyADKAISDwoHZG91YmxlcxgMIAMoASKAAQoIVGVtcGxhdGUSCgoCdG8YASABKAkSDAoEZnJvbRgCIAEoCRIlCgdhY3R1YWxzGAMgASgLMhQuZXNwZXJhbnRvLnYxLlBhcmFtcxIlCgdmb3JtYWxzGAQgAygLMhQuZXNwZXJhbnRvLnYxLkZvcm1hbBIMCgRvcGVuGAUgASgIIiQKBkZvcm1hbBIMCgRuYW1lGAEgASgJEgwKBHR5cGUYAiABKAliBnByb3RvMw");
+  fileDesc("Cgt2YWx1ZS5wcm90bxIMZXNwZXJhbnRvLnYxIi0KBlBhcmFtcxIjCgZwYXJhbXMYASADKAsyEy5lc3BlcmFudG8udjEuVmFsdWUivQQKBVZhbHVlEgwKBG5hbWUYASABKAkSFwoNYm9vbGVhbl92YWx1ZRgCIAEoCEgAEhUKC29jdGV0X3ZhbHVlGAMgASgNSAASFAoKY2hhcl92YWx1ZRgEIAEoCUgAEhUKC3Nob3J0X3ZhbHVlGAUgASgRSAASHgoUdW5zaWduZWRfc2hvcnRfdmFsdWUYBiABKA1IABIUCgpsb25nX3ZhbHVlGAcgASgRSAASHQoTdW5zaWduZWRfbG9uZ192YWx1ZRgIIAEoDUgAEhkKD2xvbmdfbG9uZ192YWx1ZRgJIAEoEkgAEiIKGHVuc2lnbmVkX2xvbmdfbG9uZ192YWx1ZRgKIAEoBEgAEhUKC2Zsb2F0X3ZhbHVlGAsgASgCSAASFgoMZG91YmxlX3ZhbHVlGAwgASgBSAASFgoMc3RyaW5nX3ZhbHVlGA0gASgJSAASFgoMb2N0ZXRzX3ZhbHVlGA4gASgMSAASLAoMc3RydWN0X3ZhbHVlGA8gASgLMhQuZXNwZXJhbnRvLnYxLlBhcmFtc0gAEjAKDnNlcXVlbmNlX3ZhbHVlGBAgASgLMhYuZXNwZXJhbnRvLnYxLlNlcXVlbmNlSAASFAoKZW51bV92YWx1ZRgRIAEoCUgAEhQKCm51bGxfdmFsdWUYEiABKAhIABIrCgltYXBfdmFsdWUYEyABKAsyFi5lc3BlcmFudG8udjEuU2VxdWVuY2VIABIVCgtmaXhlZF92YWx1ZRgUIAEoCUgAQgYKBGtpbmQi4wEKCFNlcXVlbmNlEiUKCGVsZW1lbnRzGAEgAygLMhMuZXNwZXJhbnRvLnYxLlZhbHVlEg4KBm9jdGV0cxgDIAMoDRIOCgZzaG9ydHMYBSADKBESFwoPdW5zaWduZWRfc2hvcnRzGAYgAygNEg0KBWxvbmdzGAcgAygREhYKDnVuc2lnbmVkX2xvbmdzGAggAygNEhIKCmxvbmdfbG9uZ3MYCSADKBISGwoTdW5zaWduZWRfbG9uZ19sb25ncxgKIAMoBBIOCgZmbG9hdHMYCyADKAISDwoHZG91YmxlcxgMIAMoASKAAQoIVGVtcGxhdGUSCgoCdG8YASABKAkSDAoEZnJvbRgCIAEoCRIlCgdhY3R1YWxzGAMgASgLMhQuZXNwZXJhbnRvLnYxLlBhcmFtcxIlCgdmb3JtYWxzGAQgAygLMhQuZXNwZXJhbnRvLnYxLkZvcm1hbBIMCgRvcGVuGAUgASgIIiQKBkZvcm1hbBIMCgRuYW1lGAEgASgJEgwKBHR5cGUYAiABKAliBnByb3RvMw");
 
 /**
  * A tuple's body, or the fields of a struct. Order means nothing. If a name repeats, the last one counts.
@@ -49,6 +49,8 @@ export type Value = Message<"esperanto.v1.Value"> & {
 
   /**
    * A reader that finds no kind it knows has met a value of a later type, which it can still pass over.
+   * Other IDL types borrow these kinds: int8 is a short; wchar, TypeCode and a reference are strings; an array is a
+   * sequence; a bitmask is a sequence of enums; a union is a struct of "kind", "discriminator" and "value".
    * An integer outside the range of its IDL type is malformed.
    *
    * @generated from oneof esperanto.v1.Value.kind
@@ -155,6 +157,30 @@ export type Value = Message<"esperanto.v1.Value"> & {
      */
     value: string;
     case: "enumValue";
+  } | {
+    /**
+     * An empty value box or a nil reference. Always true.
+     *
+     * @generated from field: bool null_value = 18;
+     */
+    value: boolean;
+    case: "nullValue";
+  } | {
+    /**
+     * Keys and values by turns.
+     *
+     * @generated from field: esperanto.v1.Sequence map_value = 19;
+     */
+    value: Sequence;
+    case: "mapValue";
+  } | {
+    /**
+     * A decimal such as "-12.50", with up to 31 digits on either side of the point.
+     *
+     * @generated from field: string fixed_value = 20;
+     */
+    value: string;
+    case: "fixedValue";
   } | { case: undefined; value?: undefined };
 };
 
@@ -286,7 +312,7 @@ export type Formal = Message<"esperanto.v1.Formal"> & {
   name: string;
 
   /**
-   * As IDL spells it ("unsigned long", "sequence<octet>"), or "sequence", "struct" or "enum".
+   * As IDL spells it ("unsigned long", "sequence<octet>"), or "sequence", "struct", "enum", "map", "fixed" or "null".
    *
    * @generated from field: string type = 2;
    */

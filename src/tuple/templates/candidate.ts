@@ -1,5 +1,7 @@
 import { createHash } from 'node:crypto';
 import { MalformedError } from '../../platform/bytes.js';
+import { readPairs } from '../values/collections.js';
+import { shortestDecimal } from '../values/fixed.js';
 import * as tags from '../values/format.js';
 import { ValueReader } from '../values/value-reader.js';
 
@@ -40,10 +42,18 @@ function keyOf(reader: ValueReader, tag: number, depth: number): string {
     });
     return shorten(`${key}]`);
   }
+  if (tag === tags.MAP) {
+    const inner = reader.deeper(depth);
+    const read = (partTag: number): string => keyOf(reader, partTag, inner);
+    const pairs = readPairs(reader, read, read).map((pair) => pair.join(''));
+    return shorten(`<${pairs.sort().join('')}>`);
+  }
+  if (tag === tags.NULL) return '~';
   if (tag === tags.OCTETS) return `b${digest(reader.bytes())}`;
   if (tag === tags.UNKNOWN) return '?';
   // As text, -0 equals 0 and NaN equals NaN.
-  const text = String(reader.scalar(tag));
+  const printed = String(reader.scalar(tag));
+  const text = tag === tags.FIXED ? shortestDecimal(printed) : printed;
   return shorten(`${tag}:${text.length}:${text}`);
 }
 

@@ -3,7 +3,7 @@ import { quote } from '../../platform/errors.js';
 import { ENTRY, NAME } from './format.js';
 import { Misfit, mismatch, nearMiss, within } from './misfit.js';
 import type { ValueReader } from './value-reader.js';
-import type { WireType } from './wire-type.js';
+import { holdsNull, type WireType } from './wire-type.js';
 
 export type FieldTypes = Readonly<Record<string, WireType<unknown>>>;
 
@@ -22,7 +22,7 @@ export function defineField(target: object, name: string, value: unknown): void 
   Object.defineProperty(target, name, { value, enumerable: true, writable: true, configurable: true });
 }
 
-function isRecord(value: unknown): value is Record<string, unknown> {
+export function isRecord(value: unknown): value is Record<string, unknown> {
   return typeof value === 'object' && value !== null && !Array.isArray(value);
 }
 
@@ -49,8 +49,13 @@ export class Fields {
   write(writer: ByteWriter, record: unknown, depth: number): void {
     if (!isRecord(record)) throw mismatch(record, this.#shape());
     for (const { name, type, header, inherited } of this.#inOrder) {
-      const value = inherited && !Object.hasOwn(record, name) ? undefined : record[name];
-      if (value === undefined) throw this.#missing(name, type, Object.keys(record));
+      let value = inherited && !Object.hasOwn(record, name) ? undefined : record[name];
+      if (value === undefined || (value === null && type.whenAbsent !== undefined && !holdsNull(type))) {
+        if (type.whenAbsent === undefined) throw this.#missing(name, type, Object.keys(record));
+        // A default is sent, so that filters see it and every version of the receiver gets the same.
+        value = type.whenAbsent();
+        if (value === undefined) continue;
+      }
       const begun = writer.byte(ENTRY).begin();
       try {
         type.write(writer.raw(header), value, depth);
@@ -80,8 +85,12 @@ export class Fields {
       reader.position = entryEnd;
     }
     if (expected === this.#inOrder.length) return record;
-    const absent = this.#inOrder.find(({ name }) => !Object.hasOwn(record, name));
-    if (absent !== undefined) throw this.#missing(absent.name, absent.type, strangers ?? []);
+    for (const { name, type } of this.#inOrder) {
+      if (Object.hasOwn(record, name)) continue;
+      if (type.whenAbsent === undefined) throw this.#missing(name, type, strangers ?? []);
+      const value = type.whenAbsent();
+      if (value !== undefined) defineField(record, name, value);
+    }
     return record;
   }
 

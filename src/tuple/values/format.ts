@@ -30,6 +30,10 @@ export const OCTETS = tagOf(14, DELIMITED);
 export const STRUCT = tagOf(15, DELIMITED);
 export const SEQUENCE = tagOf(16, DELIMITED);
 export const ENUM = tagOf(17, DELIMITED);
+export const NULL = tagOf(18, VARINT);
+export const MAP = tagOf(19, DELIMITED);
+export const FIXED = tagOf(20, DELIMITED);
+const LAST_TAG = FIXED;
 
 const KINDS = [
   [BOOLEAN, 'boolean'],
@@ -48,13 +52,16 @@ const KINDS = [
   [STRUCT, 'struct'],
   [SEQUENCE, 'sequence'],
   [ENUM, 'enum'],
+  [NULL, 'null'],
+  [MAP, 'map'],
+  [FIXED, 'fixed'],
 ] as const;
 
 /** The types that a body tells apart. */
 export type KindName = (typeof KINDS)[number][1];
 export const KIND_NAMES: readonly KindName[] = KINDS.map(([, name]) => name);
 
-const NAME_BY_TAG = Array.from({ length: ENUM + 1 }, (_, tag) => KINDS.find(([known]) => known === tag)?.[1]);
+const NAME_BY_TAG = Array.from({ length: LAST_TAG + 1 }, (_, tag) => KINDS.find(([known]) => known === tag)?.[1]);
 
 export function kindOf(tag: number): KindName | undefined {
   return NAME_BY_TAG[tag];
@@ -67,7 +74,7 @@ export function packedTagOf(tag: number): number {
   return tagOf(tag >> 3, DELIMITED);
 }
 
-const NUMERIC_BY_TAG = Array.from({ length: ENUM + 1 }, (_, tag) =>
+const NUMERIC_BY_TAG = Array.from({ length: LAST_TAG + 1 }, (_, tag) =>
   NUMERIC.find((numeric) => numeric === tag || packedTagOf(numeric) === tag),
 );
 
@@ -76,7 +83,10 @@ export function numericTagOf(tag: number): number | undefined {
   return NUMERIC_BY_TAG[tag];
 }
 
-/** How many structs and sequences may lie one inside another in a parameter. */
+/** The text of a fixed-point number: sign, whole part, decimals. IDL allows 31 digits in all. */
+export const DECIMAL = /^(-?)(\d{1,31})(?:\.(\d{1,31}))?$/;
+
+/** How many structs, sequences and maps may lie one inside another in a parameter. */
 export const MAX_DEPTH = 100;
 /** How many parameters an untyped tuple or a template may have. Each one costs the mediator index entries. */
 export const MAX_PARAMETERS = 10_000;

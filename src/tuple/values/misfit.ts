@@ -1,16 +1,20 @@
 import { EsperantoError, quote } from '../../platform/errors.js';
+import { editDistance } from '../../platform/spelling.js';
 import { MAX_DEPTH } from './format.js';
 
 const IDENTIFIER = /^[\p{L}_$][\p{L}\p{N}_$]{0,79}$/u;
 const LONGEST_PATH = 12;
 
+/** A field, an index, or a piece of a path as it is printed. */
+type Step = string | number | { readonly printed: string };
+
 /** A value that does not fit its type. It gathers its path on the way out, so that good values pay for none. */
 export class Misfit extends Error {
-  readonly steps: (string | number)[] = [];
+  readonly steps: Step[] = [];
 }
 
 /** Adds the field or index in which `thrown` arose to its path. */
-export function within(step: string | number, thrown: unknown): unknown {
+export function within(step: Step, thrown: unknown): unknown {
   if (thrown instanceof Misfit) thrown.steps.unshift(step);
   return thrown;
 }
@@ -21,9 +25,10 @@ export function refusal(subject: string, thrown: unknown): unknown {
   return new EsperantoError('invalid_argument', `${subject}: ${pathOf(thrown.steps)} ${thrown.message}.`);
 }
 
-function pathOf(steps: readonly (string | number)[]): string {
+function pathOf(steps: readonly Step[]): string {
   if (steps.length === 0) return 'the value';
   const parts = steps.slice(0, LONGEST_PATH).map((step, index) => {
+    if (typeof step === 'object') return step.printed;
     if (typeof step === 'number' || !IDENTIFIER.test(step)) return `[${quote(step)}]`;
     return index === 0 ? step : `.${step}`;
   });
@@ -70,20 +75,4 @@ export function nearMiss(name: string, candidates: Iterable<string>): string | u
 
 function simplified(name: string): string {
   return name.toLowerCase().replace(/[_\s-]/g, '');
-}
-
-/** Insertions, deletions, substitutions and swaps of neighbours. */
-function editDistance(a: string, b: string): number {
-  let older: number[] = [];
-  let above = Array.from({ length: b.length + 1 }, (_, column) => column);
-  const at = (row: number[], column: number): number => row[column] ?? Infinity;
-  for (let i = 0; i < a.length; i++) {
-    const row = [i + 1];
-    for (let j = 0; j < b.length; j++) {
-      const swap = a[i] === b[j - 1] && a[i - 1] === b[j] ? at(older, j - 1) + 1 : Infinity;
-      row.push(Math.min(at(row, j) + 1, at(above, j + 1) + 1, at(above, j) + (a[i] === b[j] ? 0 : 1), swap));
-    }
-    [older, above] = [above, row];
-  }
-  return at(above, b.length);
 }

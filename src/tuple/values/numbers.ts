@@ -91,6 +91,20 @@ function toFloat(value: unknown): number | undefined {
 
 const floatBytes = Buffer.alloc(4);
 
+/** It travels as a short. */
+export const int8 = integer('int8', tags.SHORT, -0x80, 0x7f);
+
+/** A bit field of up to 32 bits. */
+export function bits(width: number): WireType<number> {
+  return integer(`bitfield<${width}>`, tags.UNSIGNED_LONG, 0, 2 ** width - 1);
+}
+
+/** A bit field of up to 64 bits. */
+export function bigBits(width: number): WireType<bigint> {
+  return integer64(`bitfield<${width}>`, tags.UNSIGNED_LONG_LONG, 0n, 2n ** BigInt(width) - 1n);
+}
+
+/** The types that have tags of their own. */
 export const numbers = {
   octet: integer('octet', tags.OCTET, 0, 0xff),
   short: integer('short', tags.SHORT, -0x8000, 0x7fff),

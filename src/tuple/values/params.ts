@@ -1,16 +1,21 @@
-import { isUint8Array } from 'node:util/types';
+import { isMap, isUint8Array } from 'node:util/types';
 import type { ByteWriter } from '../../platform/bytes.js';
+import { map, octets, readPairs, sequence } from './collections.js';
 import { defineField } from './fields.js';
 import * as tags from './format.js';
 import { deeper, isPlainObject, Misfit, mismatch, refusal, within } from './misfit.js';
+import { writeNull } from './modifiers.js';
+import { numbers } from './numbers.js';
+import { boolean, checkText, string } from './scalars.js';
 import { Typed, typeNamed } from './typed.js';
 import { ValueReader } from './value-reader.js';
-import { checkText, wire, type WireType } from './wire.js';
+import type { WireType } from './wire-type.js';
 
 export { Typed, typed, type TypeName } from './typed.js';
 
-/** What a parameter of an untyped tuple, or an attribute of an event, can be. */
+/** What a parameter of an untyped tuple, an attribute of an event, or an IDL `any` can be. */
 export type Value =
+  | null
   | boolean
   | number
   | bigint
@@ -18,37 +23,42 @@ export type Value =
   | Uint8Array
   | Typed
   | readonly Value[]
+  | ReadonlyMap<Value, Value>
   | { readonly [name: string]: Value | undefined };
 export type Params = Record<string, Value>;
 
-const ANY_VALUE = 'a boolean, number, bigint, string, Uint8Array, array, plain object or typed(…)';
+const ANY_VALUE = 'a boolean, number, bigint, string, Uint8Array, array, plain object, Map, null or typed(…)';
 
-/** Writes each value as the type that it appears to have. */
-const inferred: WireType<Value> = {
+/** Writes each value as the type that it appears to have, and reads it with a `Typed` wherever that would mislead. */
+export const any: WireType<Value> = {
   name: 'any',
+  isNullable: true,
   write: writeValue,
-  read: (reader, tag, depth) => readValue(reader, tag, depth, false),
+  read: (reader, tag, depth) => readValue(reader, tag, depth, true),
 };
-const mixedSequence = wire.sequence(inferred);
+const mixedSequence = sequence(any);
+const mixedMap = map(any, any);
 
 function writeValue(writer: ByteWriter, value: unknown, depth: number): void {
-  if (typeof value === 'string') wire.string.write(writer, value, depth);
-  else if (typeof value === 'number') wire.double.write(writer, value, depth);
-  else if (typeof value === 'boolean') wire.boolean.write(writer, value, depth);
-  else if (typeof value === 'bigint') wire.longLong.write(writer, value, depth);
+  if (typeof value === 'string') string.write(writer, value, depth);
+  else if (typeof value === 'number') numbers.double.write(writer, value, depth);
+  else if (typeof value === 'boolean') boolean.write(writer, value, depth);
+  else if (typeof value === 'bigint') numbers.longLong.write(writer, value, depth);
   else if (value instanceof Typed) typeNamed(value.type).write(writer, value.value, depth);
   else if (Array.isArray(value)) writeArray(writer, value, depth);
-  else if (isUint8Array(value)) wire.octets.write(writer, value, depth);
+  else if (isUint8Array(value)) octets.write(writer, value, depth);
   else if (isPlainObject(value)) {
     const begun = writer.byte(tags.STRUCT).begin();
     writeEntries(writer, value, Object.keys(value), deeper(depth));
     writer.end(begun);
-  } else throw mismatch(value, ANY_VALUE);
+  } else if (value === null) writeNull(writer);
+  else if (isMap(value)) mixedMap.write(writer, value, depth);
+  else throw mismatch(value, ANY_VALUE);
 }
 
 function numericTypeOf(value: unknown): WireType<unknown> | undefined {
-  if (typeof value === 'number') return wire.double;
-  if (typeof value === 'bigint') return wire.longLong;
+  if (typeof value === 'number') return numbers.double;
+  if (typeof value === 'bigint') return numbers.longLong;
   const type = value instanceof Typed ? typeNamed(value.type) : undefined;
   return type?.packing && type;
 }
@@ -58,7 +68,7 @@ function writeArray(writer: ByteWriter, values: unknown[], depth: number): void 
   // Unlike `every`, `findIndex` stops at a hole.
   if (type !== undefined && values.findIndex((value) => numericTypeOf(value) !== type) < 0) {
     const bare = values.map((value) => (value instanceof Typed ? value.value : value));
-    wire.sequence(type).write(writer, bare, depth);
+    sequence(type).write(writer, bare, depth);
   } else {
     mixedSequence.write(writer, values, depth);
   }
@@ -96,7 +106,9 @@ function readValue(reader: ValueReader, tag: number, depth: number, keepTypes: b
   const kind = tags.kindOf(tag);
   if (kind === 'struct') return readEntries(reader, reader.enter(), reader.deeper(depth), keepTypes);
   if (kind === 'sequence') return readElements(reader, reader.deeper(depth), keepTypes);
-  if (kind === 'sequence<octet>') return wire.octets.read(reader, tag, depth);
+  if (kind === 'sequence<octet>') return octets.read(reader, tag, depth);
+  if (kind === 'map') return readMap(reader, reader.deeper(depth), keepTypes);
+  if (kind === 'null') return null;
   const value = reader.scalar(tag);
   if (kind === undefined || value === undefined) throw new Misfit('has a type that this version does not know');
   const isDefault = kind === 'string' || kind === 'double' || kind === 'boolean' || kind === 'long long';
@@ -111,6 +123,11 @@ function readElements(reader: ValueReader, depth: number, keepTypes: boolean): V
     throw within(values.length, thrown);
   }
   return values;
+}
+
+function readMap(reader: ValueReader, depth: number, keepTypes: boolean): Map<Value, Value> {
+  const read = (tag: number): Value => readValue(reader, tag, depth, keepTypes);
+  return new Map(readPairs(reader, read, read));
 }
 
 function readEntries(reader: ValueReader, end: number, depth: number, keepTypes: boolean): Params {

@@ -81,10 +81,11 @@ export class ValueReader extends ByteReader {
     return this.#decode(start, end);
   }
 
-  /** Reads any value that is not a struct or a sequence. Returns undefined, and reads nothing, for other tags. */
+  /** Reads any value that is a boolean, a number or text. Returns undefined, and reads nothing, for other tags. */
   scalar(tag: number): boolean | number | bigint | string | undefined {
     if (tag === tags.STRING || tag === tags.ENUM) return this.text();
     if (tag === tags.BOOLEAN) return this.varint() !== 0;
+    if (tag === tags.FIXED) return this.#decimal();
     if (tag !== tags.CHAR) return this.numeric(tag);
     const text = this.text();
     if (text.length !== 1 || text.charCodeAt(0) > 0xff) throw new MalformedError('a char is out of range');
@@ -119,6 +120,12 @@ export class ValueReader extends ByteReader {
       default:
         return undefined;
     }
+  }
+
+  #decimal(): string {
+    const text = this.text();
+    if (!tags.DECIMAL.test(text)) throw new MalformedError('a fixed-point number is not a decimal');
+    return text;
   }
 
   #open(limit: number): number {
