@@ -32,7 +32,9 @@ function judge(history: History, { event, start }: Receipt, earlier: readonly Re
     (other) => other.event.past.has(event) && (!isRerun || other.start.life === start.life),
   );
   if (overtaker === undefined) {
-    if (!start.late || hasMediatorSuffered(history, start.atMs) || mayBeSentAnew(history, event, start))
+    // A restarted subscriber cannot tell what its earlier process had, so on a possible rerun the mark means "perhaps".
+    const isUnsure = start.redelivered && history.livesOf(start.life.host)[0] !== start.life;
+    if (!start.late || isUnsure || hasMediatorSuffered(history, start.atMs) || mayBeSentAnew(history, event, start))
       return undefined;
     return { rule: 'late for no reason', detail: `${what} as late, though no mediator had met a fault` };
   }
