@@ -1,17 +1,25 @@
-import { resolve } from 'node:path';
 import { EsperantoError, quote } from '../platform/errors.js';
 import { check } from './check/checker.js';
 import { Reporter, type Diagnostic } from './diagnostics.js';
 import { emit, type Output, type Target } from './emit/emitter.js';
 import { layOut } from './emit/layout.js';
-import { fileFailure } from './files.js';
-import { parse } from './parse/parser.js';
-import { Source } from './source.js';
+import type { Model } from './model.js';
+import { SourceFiles, type Input } from './preprocess/source-files.js';
+import { readDefinitions } from './read.js';
 
-/** The path of a file to read, or a text with the path to know it by. */
-export type Input = string | { readonly path: string; readonly text: string };
+export type { Input };
 
-export interface CompileOptions {
+/** `NAME`, or `NAME(a, b)` for a function-like macro. */
+const MACRO_NAME = /^[A-Za-z_]\w*(?:\([\w\s,.]*\))?$/;
+
+export interface SourceOptions {
+  /** The folders where `#include` looks, in order. */
+  readonly includePaths?: readonly string[];
+  /** Macros, each with the text that it stands for. */
+  readonly defines?: Readonly<Record<string, string>>;
+}
+
+export interface CompileOptions extends SourceOptions {
   /** `ts` unless given. */
   readonly target?: Target;
 }
@@ -24,52 +32,73 @@ export interface CompileResult {
   readonly diagnostics: readonly Diagnostic[];
 }
 
-/** Compiles files that share one global scope, in the order given. Writes nothing; mistakes in them are not thrown. */
-export function compile(files: readonly Input[], { target = 'ts' }: CompileOptions = {}): CompileResult {
-  checkArguments(files, target);
-  const reporter = new Reporter();
-  const inputs = new Map(files.map((file) => [resolve(pathOf(file)), file]));
-  const definitions = [...inputs.values()].flatMap((input) => {
-    const source = load(input, reporter);
-    if (!source) return [];
-    const parsed = parse(source, reporter);
-    if (parsed.length === 0 && !reporter.failed) reporter.report(source.path, 'empty-file');
-    return parsed;
-  });
-  const model = check(definitions, reporter);
-  const layout = reporter.failed ? undefined : layOut(model, reporter);
-  const outputs = layout && !reporter.failed ? emit(layout, target) : [];
-  return { ok: !reporter.failed, outputs, diagnostics: reporter.sorted(files.map(pathOf)) };
+export interface Analysis {
+  readonly ok: boolean;
+  /** Absent unless `ok`. */
+  readonly model: Model | undefined;
+  readonly diagnostics: readonly Diagnostic[];
 }
 
-/** Callers in JavaScript have no type checker to tell them. */
-function checkArguments(files: unknown, target: unknown): void {
-  if (!Array.isArray(files) || !files.every(isInput)) {
-    throw new EsperantoError(
-      'invalid_argument',
-      'Cannot compile: pass an array of paths or of { path, text } objects.',
-    );
-  }
+/** Compiles files that share one global scope, in the order given. Writes nothing; mistakes in them are not thrown. */
+export function compile(files: readonly Input[], options: CompileOptions = {}): CompileResult {
+  return compileTracked(files, options).result;
+}
+
+/** Also returns the files that the result depends on. */
+export function compileTracked(
+  files: readonly Input[],
+  { target = 'ts', ...options }: CompileOptions,
+): { result: CompileResult; sources: SourceFiles } {
   if (target !== 'ts' && target !== 'js') {
     throw new EsperantoError('invalid_argument', `Cannot compile to the target ${quote(target)}. Use "ts" or "js".`);
   }
+  const reporter = new Reporter();
+  const { model, sources } = buildModel(files, options, reporter);
+  const layout = model && layOut(model, reporter);
+  const outputs = layout && !reporter.failed ? emit(layout, target) : [];
+  return { result: { ok: !reporter.failed, outputs, diagnostics: reporter.sorted(sources.paths) }, sources };
+}
+
+/** Reads and checks files, and generates nothing. */
+export function analyse(files: readonly Input[], options: SourceOptions = {}): Analysis {
+  const reporter = new Reporter();
+  const { model, sources } = buildModel(files, options, reporter);
+  return { ok: !reporter.failed, model, diagnostics: reporter.sorted(sources.paths) };
+}
+
+function buildModel(
+  files: readonly Input[],
+  { includePaths = [], defines = {} }: SourceOptions,
+  reporter: Reporter,
+): { model: Model | undefined; sources: SourceFiles } {
+  checkArguments(files, includePaths, defines);
+  const sources = new SourceFiles(files, includePaths);
+  const paths = files.map((file) => (typeof file === 'string' ? file : file.path));
+  const definitions = readDefinitions(paths, sources, defines, reporter);
+  const model = definitions && check(definitions, reporter);
+  return { model: reporter.failed ? undefined : model, sources };
+}
+
+/** Callers in JavaScript have no type checker to tell them. */
+function checkArguments(files: unknown, includePaths: unknown, defines: unknown): void {
+  if (!Array.isArray(files) || !files.every(isInput)) refuse('pass an array of paths or of { path, text } objects');
+  if (!Array.isArray(includePaths) || !includePaths.every((path) => typeof path === 'string')) {
+    refuse('includePaths must be an array of folders');
+  }
+  if (typeof defines !== 'object' || defines === null || Array.isArray(defines)) {
+    refuse("defines must be an object, such as { DEBUG: '1' }");
+  }
+  for (const [name, value] of Object.entries(defines)) {
+    if (!MACRO_NAME.test(name)) refuse(`${quote(name)} cannot name a macro. Use letters, digits and '_'`);
+    if (typeof value !== 'string') refuse(`the value of the macro ${name} must be a string`);
+  }
+}
+
+function refuse(reason: string): never {
+  throw new EsperantoError('invalid_argument', `Cannot compile: ${reason}.`);
 }
 
 function isInput(file: unknown): boolean {
   if (typeof file !== 'object' || file === null) return typeof file === 'string';
   return 'path' in file && typeof file.path === 'string' && 'text' in file && typeof file.text === 'string';
-}
-
-function pathOf(input: Input): string {
-  return typeof input === 'string' ? input : input.path;
-}
-
-function load(input: Input, reporter: Reporter): Source | undefined {
-  if (typeof input !== 'string') return new Source(input.path, input.text);
-  try {
-    return Source.read(input);
-  } catch (thrown) {
-    reporter.report(input, 'unreadable-file', fileFailure(thrown));
-    return undefined;
-  }
 }

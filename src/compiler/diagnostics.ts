@@ -2,6 +2,7 @@ import { messages, WARNINGS, type MessageArguments, type MessageCode } from './m
 import type { SourceLocation, Span } from './source.js';
 
 const MAX_ERRORS = 100;
+const MAX_WARNINGS = 1_000;
 const EXCERPT_CHARACTERS = 160;
 
 /** A mistake in the input. */
@@ -21,10 +22,16 @@ const catalogue: { [Code in MessageCode]: (...details: MessageArguments[Code]) =
 export class Reporter {
   readonly #diagnostics: Diagnostic[] = [];
   #errorCount = 0;
+  #warningCount = 0;
   #overflow: Diagnostic | undefined;
+  #warningOverflow: Diagnostic | undefined;
 
   get failed(): boolean {
     return this.#errorCount > 0;
+  }
+
+  get errorCount(): number {
+    return this.#errorCount;
   }
 
   /** Nothing more will be recorded, so a stage may as well stop. */
@@ -41,6 +48,11 @@ export class Reporter {
       this.#overflow = { severity, code: 'too-many-errors', message: messages['too-many-errors'](MAX_ERRORS), file };
       return;
     }
+    if (severity === 'warning' && ++this.#warningCount > MAX_WARNINGS) {
+      const message = messages['too-many-warnings'](MAX_WARNINGS);
+      this.#warningOverflow ??= { severity, code: 'too-many-warnings', message, file };
+      return;
+    }
     const place = typeof at === 'string' ? {} : { location: at.source.locate(at.start, at.end) };
     this.#diagnostics.push({ severity, code, message: catalogue[code](...details), file, ...place });
   }
@@ -53,7 +65,7 @@ export class Reporter {
         (a.location?.line ?? 0) - (b.location?.line ?? 0) ||
         (a.location?.column ?? 0) - (b.location?.column ?? 0),
     );
-    return this.#overflow ? [...sorted, this.#overflow] : sorted;
+    return [...sorted, this.#warningOverflow ?? [], this.#overflow ?? []].flat();
   }
 }
 
@@ -65,7 +77,8 @@ export function formatDiagnostic({ severity, code, message, file, location }: Di
 }
 
 function excerpt({ line, column, length, lineText }: SourceLocation): string {
-  const characters = [...lineText];
+  // A character takes at most two code units, and a generated file may be one very long line.
+  const characters = [...lineText.slice(0, 2 * (column + EXCERPT_CHARACTERS))];
   const from = characters.length > EXCERPT_CHARACTERS ? Math.max(0, column - 1 - EXCERPT_CHARACTERS / 2) : 0;
   const to = from + EXCERPT_CHARACTERS;
   const before = (from > 0 ? '…' : '') + characters.slice(from, column - 1).join('');

@@ -29,7 +29,7 @@ export class Source {
     readonly path: string,
     text: string,
   ) {
-    this.text = text.replace(/\r\n?/g, '\n');
+    this.text = text.replace(/^\uFEFF/, '').replace(/\r\n?/g, '\n');
   }
 
   static read(path: string): Source {
@@ -41,16 +41,25 @@ export class Source {
 
   locate(start: number, end: number): SourceLocation {
     const starts = (this.#lineStarts ??= [0, ...Array.from(this.text.matchAll(/\n/g), (match) => match.index + 1)]);
-    const index = starts.findLastIndex((lineStart) => lineStart <= start);
+    let index = 0;
+    for (let beyond = starts.length; beyond - index > 1;) {
+      const middle = (index + beyond) >>> 1;
+      if ((starts[middle] ?? 0) <= start) index = middle;
+      else beyond = middle;
+    }
     const lineStart = starts[index] ?? 0;
     const lineEnd = (starts[index + 1] ?? this.text.length + 1) - 1;
     return {
       line: index + 1,
-      column: [...this.text.slice(lineStart, start)].length + 1,
-      length: [...this.text.slice(start, Math.min(end, lineEnd))].length,
+      column: countCharacters(this.text.slice(lineStart, start)) + 1,
+      length: countCharacters(this.text.slice(start, Math.min(end, lineEnd))),
       lineText: this.text.slice(lineStart, lineEnd),
     };
   }
+}
+
+function countCharacters(text: string): number {
+  return text.length - (text.match(/[\ud800-\udbff][\udc00-\udfff]/g)?.length ?? 0);
 }
 
 /** `file:line:column`, for a message that points at a second place. */

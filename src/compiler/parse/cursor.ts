@@ -1,10 +1,9 @@
 import type { Reporter } from '../diagnostics.js';
 import type { MessageArguments, MessageCode } from '../messages.js';
-import type { Doc } from '../model.js';
-import type { Source, Span } from '../source.js';
-import type { Token } from './lexer.js';
+import type { Span } from '../source.js';
+import { NO_DOC, type Token } from './lexer.js';
 
-const MAX_NESTING = 64;
+export const MAX_NESTING = 64;
 const LONGEST_QUOTED_TOKEN = 40;
 
 /** Unwinds to the nearest list, which skips the item. The mistake has been reported by then. */
@@ -16,18 +15,25 @@ export class Cursor {
   #index = 0;
   #depth = 0;
   #lastFaultIndex = -1;
+  #quiet = false;
 
+  /**
+   * @param last Whatever comes just before the end, where a complaint about the end points.
+   * @param declared The names declared so far, in any scope. A word that is among them may be no keyword.
+   */
   constructor(
-    source: Source,
     private readonly tokens: readonly Token[],
+    last: Span,
     private readonly reporter: Reporter,
+    private readonly extent: 'file' | 'line',
+    readonly declared = new Set<string>(),
   ) {
-    const end = tokens.at(-1)?.end ?? 0;
-    this.#end = { kind: 'end', text: '', source, start: end, end, docBefore: [], docAfter: [] };
+    const place = { source: last.source, start: last.end, end: last.end, startsLine: true, spaced: true };
+    this.#end = { kind: 'end', text: '', ...place, docBefore: NO_DOC, docAfter: NO_DOC };
   }
 
   get token(): Token {
-    return this.peek(0);
+    return this.tokens[this.#index] ?? this.#end;
   }
 
   peek(distance: number): Token {
@@ -44,19 +50,27 @@ export class Cursor {
     return this.token.text === text;
   }
 
+  /** Whether this token is `first`, and `second` follows with no space between. */
+  atPair(first: string, second: string): boolean {
+    return this.at(first) && this.peek(1).text === second && !this.peek(1).spaced;
+  }
+
   accept(text: string): boolean {
     if (!this.at(text)) return false;
     this.#index++;
     return true;
   }
 
-  expect(text: string, wanted = `'${text}'`): void {
-    if (!this.accept(text)) this.failExpecting(wanted);
+  acceptOneOf<const Word extends string>(words: readonly Word[]): Word | undefined {
+    return words.find((word) => this.accept(word));
+  }
+
+  expect(text: string, wanted?: string): void {
+    if (!this.accept(text)) this.failExpecting(wanted ?? `'${text}'`);
   }
 
   word(wanted: string): Token {
     if (this.token.kind !== 'word') this.failExpecting(wanted);
-    if (this.token.text.startsWith('_')) this.unsupported('escaped identifiers', "Remove the leading '_'");
     return this.next();
   }
 
@@ -64,36 +78,48 @@ export class Cursor {
   semicolon(): void {
     if (this.accept(';')) return;
     const { source, end, text } = this.peek(-1);
-    const ended = text === '}' || this.at('}') || source.text.slice(end, this.token.start).includes('\n');
-    if (!ended) this.failExpecting("';'");
+    if (text !== '}' && !this.at('}') && !this.token.startsLine) this.failExpecting("';'");
     this.#reportExpected("';'", { source, start: end, end });
   }
 
-  /** From `first` to the last token consumed. */
-  spanFrom(first: Span): Span {
+  /** From `first` to the last token consumed, unless `#include` or a macro has put that somewhere else. */
+  spanFrom({ source, start, end }: Span): Span {
     const last = this.peek(-1);
-    return { source: first.source, start: first.start, end: last.source === first.source ? last.end : first.end };
+    return { source, start, end: last.source === source ? Math.max(end, last.end) : end };
   }
 
-  /** The doc comments around an item that began at `first` and has just been consumed, but for a following comma. */
-  docFrom(first: Token): Doc {
-    const lines = [...first.docBefore, ...this.peek(-1).docAfter, ...(this.at(',') ? this.token.docAfter : [])];
-    return lines.slice(lines.findIndex(Boolean), lines.findLastIndex(Boolean) + 1);
+  report<Code extends MessageCode>(at: Span, code: Code, ...details: MessageArguments[Code]): void {
+    if (!this.#quiet) this.reporter.report(at, code, ...details);
   }
 
   fail<Code extends MessageCode>(at: Span, code: Code, ...details: MessageArguments[Code]): never {
-    this.reporter.report(at, code, ...details);
+    this.report(at, code, ...details);
     throw new Abandoned();
   }
 
   failExpecting(wanted: string): never {
-    if (this.at('@')) this.unsupported('annotations');
     this.#reportExpected(wanted, this.token);
     throw new Abandoned();
   }
 
-  unsupported(feature: string, remedy?: string): never {
-    this.fail(this.token, 'unsupported', feature, remedy);
+  /** What `parse` returns; or, if it fails, nothing, with the cursor back where it was. */
+  attempt<T>(parse: () => T): T | undefined {
+    const startIndex = this.#index;
+    try {
+      return parse();
+    } catch (thrown) {
+      if (!(thrown instanceof Abandoned)) throw thrown;
+      this.#index = startIndex;
+      return undefined;
+    }
+  }
+
+  /** An attempt that reports nothing. */
+  attemptQuietly<T>(parse: () => T): T | undefined {
+    this.#quiet = true;
+    const result = this.attempt(parse);
+    this.#quiet = false;
+    return result;
   }
 
   nested<T>(parse: () => T): T {
@@ -113,49 +139,69 @@ export class Cursor {
   }
 
   /** The items between a pair of braces. */
-  block<T>(parse: () => readonly T[]): T[] {
+  block<T>(parse: () => readonly T[], salvage?: (skipped: readonly Token[]) => readonly T[]): T[] {
     return this.nested(() => {
       this.expect('{');
-      const items = this.items(parse, '}');
+      const items = this.items(parse, salvage, '}');
       if (!this.accept('}')) this.#reportExpected("'}'", this.token);
       return items;
     });
   }
 
-  /** Items up to `closer` or the end. One that cannot be parsed is left out. */
-  items<T>(parse: () => readonly T[], closer?: string): T[] {
+  /** Items up to `closer` or the end. In place of one that cannot be parsed stands what `salvage` makes of it. */
+  items<T>(parse: () => readonly T[], salvage?: (skipped: readonly Token[]) => readonly T[], closer?: string): T[] {
     const items: T[] = [];
     while (this.token.kind !== 'end' && this.token.text !== closer && !this.reporter.full) {
       if (this.accept(';')) continue;
-      const startIndex = this.#index;
-      try {
-        for (const item of parse()) items.push(item);
-      } catch (thrown) {
-        if (!(thrown instanceof Abandoned)) throw thrown;
-        this.#skipItem(startIndex);
-      }
+      const parsed = this.attempt(parse);
+      const skipped = parsed ? [] : this.skipItem();
+      for (const item of parsed ?? salvage?.(skipped) ?? []) items.push(item);
     }
     return items;
   }
 
-  /** Starts over from the item's first token, so that the braces it had already opened are counted. */
-  #skipItem(startIndex: number): void {
-    this.#index = startIndex;
+  /** Moves past an item, and returns those of its tokens that are outside braces. */
+  skipItem(): Token[] {
+    const outside: Token[] = [];
     let openBraces = 0;
     do {
-      const { text } = this.next();
-      if (text === '{') openBraces++;
-      else if (text === '}' && openBraces > 0) openBraces--;
-      else if (text === ';' && openBraces === 0) return;
+      const token = this.next();
+      if (openBraces === 0) outside.push(token);
+      if (token.text === '{') openBraces++;
+      else if (token.text === ';' && openBraces === 0) break;
+      // An item whose `;` is missing too must not take the next one with it.
+      else if (token.text === '}' && openBraces > 0 && --openBraces === 0 && this.#atNewItem()) break;
     } while (this.token.kind !== 'end' && !(openBraces === 0 && this.at('}')));
+    return outside;
+  }
+
+  #atNewItem(): boolean {
+    return this.token.startsLine && (this.at('@') || (this.token.kind === 'word' && this.peek(1).kind === 'word'));
   }
 
   #reportExpected(wanted: string, at: Span): void {
+    if (this.#quiet) return;
     const { kind, text } = this.token;
-    // A second complaint about one token, or one about what the lexer refused, is only an echo of the first.
+    // A second complaint about one token, or one about an invalid token, is only an echo of the first.
     const echo = this.#lastFaultIndex === this.#index || kind === 'invalid' || this.peek(-1).kind === 'invalid';
     this.#lastFaultIndex = this.#index;
-    const found = kind === 'end' ? 'the end of the file' : `'${text.slice(0, LONGEST_QUOTED_TOKEN)}'`;
+    const found = kind === 'end' ? `the end of the ${this.extent}` : `'${text.slice(0, LONGEST_QUOTED_TOKEN)}'`;
     if (!echo) this.reporter.report(at, 'expected', wanted, found);
   }
+}
+
+/** Reports the tokens that the lexer could make nothing of. A cursor keeps quiet about them. */
+export function reportInvalid(tokens: readonly Token[], reporter: Reporter): void {
+  for (const token of tokens) {
+    if (token.kind !== 'invalid') continue;
+    const quote = /^L?(["'])/.exec(token.text)?.[1];
+    if (quote) reporter.report(token, 'unterminated-literal', quote);
+    else if (token.text.startsWith('/*')) reporter.report({ ...token, end: token.start + 2 }, 'unterminated-comment');
+    else reporter.report(token, 'invalid-character', describeCharacter(token.text));
+  }
+}
+
+function describeCharacter(text: string): string {
+  const point = text.codePointAt(0) ?? 0;
+  return `'${String.fromCodePoint(point)}' (U+${point.toString(16).toUpperCase().padStart(4, '0')})`;
 }

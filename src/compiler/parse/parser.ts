@@ -1,158 +1,94 @@
 import type { Reporter } from '../diagnostics.js';
-import type { Direction, MethodKind, Named } from '../model.js';
-import type { Source } from '../source.js';
-import { Cursor } from './cursor.js';
-import { tokenize, type Token } from './lexer.js';
-import type { DefinitionNode, FieldNode, MethodNode, ParameterNode, TypeDefinitionNode } from './syntax.js';
-import { KEYWORDS, parseScopedName, parseType } from './types.js';
+import { Cursor, reportInvalid } from './cursor.js';
+import { parseTypeDefinition, skipBlock } from './data-types.js';
+import { finish, parseHead, type Head } from './head.js';
+import { parseInterface, parseValueType } from './interfaces.js';
+import type { Token } from './lexer.js';
+import { parseDeclaredName, parseScopedName } from './names.js';
+import { salvageName, skipped } from './salvage.js';
+import type { DefinitionNode } from './syntax.js';
 
-const METHOD_KINDS: readonly MethodKind[] = ['reqres', 'oneway', 'notify', 'solres'];
-const DIRECTIONS: readonly Direction[] = ['in', 'out', 'inout'];
-
-/** OMG IDL that is recognised by its first word, only to be refused by name. */
-const UNSUPPORTED_DEFINITIONS = new Map([
-  ['const', 'constants'],
-  ['union', 'unions'],
-  ['bitmask', 'bitmasks'],
-  ['bitset', 'bitsets'],
-  ['native', 'native types'],
-  ['attribute', 'attributes'],
-  ['readonly', 'attributes'],
-  ['local', 'local interfaces'],
-  ['abstract', 'abstract interfaces and value types'],
-  ['valuetype', 'value types'],
-  ['custom', 'value types'],
-  ['eventtype', 'event types'],
-  ['component', 'components'],
-  ['home', 'components'],
-  ['import', 'imports'],
-  ['typeid', 'repository ids'],
-  ['typeprefix', 'repository ids'],
+/** What to write for a word that begins a statement of TypeScript. */
+const STATEMENTS = new Map([
+  ['type', "'typedef T Name;'"],
+  ['namespace', "'module'"],
+  ['class', "'struct' for data, or 'interface' for methods"],
+  ['function', "a method inside an 'interface'"],
 ]);
 
-/** The definitions that could be understood. The others have been reported. */
-export function parse(source: Source, reporter: Reporter): DefinitionNode[] {
-  const cursor = new Cursor(source, tokenize(source, reporter), reporter);
-  return cursor.items(() => parseDefinition(cursor));
+/**
+ * The definitions that could be understood. The others have been reported.
+ * @param declared The names that earlier files have declared. Those of this one are added.
+ */
+export function parse(tokens: readonly Token[], declared: Set<string>, reporter: Reporter): DefinitionNode[] {
+  const last = tokens.at(-1);
+  if (!last) return [];
+  reportInvalid(tokens, reporter);
+  const cursor = new Cursor(tokens, last, reporter, 'file', declared);
+  return cursor.items(() => parseDefinition(cursor), salvageName);
 }
 
 function parseDefinition(cursor: Cursor): DefinitionNode[] {
+  const head = parseHead(cursor);
+  if (cursor.at('export'))
+    cursor.report(cursor.next(), 'not-idl', "'export'", 'the declaration alone; all are exported');
   const first = cursor.token;
-  if (cursor.accept('module')) {
+  if (cursor.accept('module')) return [parseModule(cursor, head)];
+  if (cursor.accept('import')) return skipImport(cursor, first);
+
+  const modifier = cursor.acceptOneOf(['local', 'abstract', 'custom']);
+  if (modifier !== 'custom' && cursor.accept('interface')) return [parseInterface(cursor, head, modifier)];
+  if (modifier !== 'local' && cursor.acceptOneOf(['valuetype', 'eventtype'])) {
+    return parseValueType(cursor, head, modifier);
+  }
+  if (modifier) cursor.failExpecting(modifier === 'custom' ? "'valuetype'" : "'interface'");
+
+  if (cursor.acceptOneOf(['component', 'home', 'porttype', 'connector'])) {
     const name = parseDeclaredName(cursor);
-    const body = cursor.block(() => parseDefinition(cursor));
-    return [{ kind: 'module', body, ...finish(cursor, first, name) }];
+    skipDefinition(cursor);
+    cursor.report(name, 'skipped', first.text, 'Serve its interfaces instead');
+    return [skipped(name)];
   }
-  if (cursor.accept('interface')) {
-    const name = parseHeader(cursor);
-    const body = cursor.block<MethodNode | TypeDefinitionNode>(
-      () => parseTypeDefinition(cursor) ?? [parseMethod(cursor)],
-    );
-    return [{ kind: 'interface', body, ...finish(cursor, first, name) }];
-  }
+  const remedy = STATEMENTS.get(first.text);
+  if (remedy) cursor.fail(first, 'not-idl', `'${first.text}'`, remedy);
   return (
-    parseTypeDefinition(cursor) ??
-    cursor.failExpecting("'module', 'interface', 'struct', 'enum', 'typedef' or 'exception'")
+    parseTypeDefinition(cursor, head) ??
+    cursor.failExpecting("a definition, such as 'module', 'interface', 'struct', 'enum', 'typedef' or 'const'")
   );
 }
 
-/** What may be declared both in a module and in an interface; nothing if no such thing starts here. */
-function parseTypeDefinition(cursor: Cursor): TypeDefinitionNode[] | undefined {
+function parseModule(cursor: Cursor, head: Head): DefinitionNode {
   const first = cursor.token;
-  const kind = acceptOneOf(cursor, ['struct', 'exception', 'enum', 'typedef']);
-  switch (kind) {
-    case 'struct':
-    case 'exception': {
-      const name = parseHeader(cursor);
-      const fields = cursor.block(() => parseDeclarators(cursor, cursor.token, () => cursor.word('a field name')));
-      return [{ kind, fields, ...finish(cursor, first, name) }];
-    }
-    case 'enum': {
-      const name = parseDeclaredName(cursor);
-      const members = parseEnumMembers(cursor);
-      return [{ kind, members, ...finish(cursor, first, name) }];
-    }
-    case 'typedef':
-      return parseDeclarators(cursor, first, () => parseDeclaredName(cursor)).map((alias) => ({ kind, ...alias }));
-    case undefined: {
-      const feature = UNSUPPORTED_DEFINITIONS.get(first.text);
-      // These words are free as names: `home::Door open()` and `home find()` are methods.
-      const namesType = cursor.peek(1).text === '::' || cursor.peek(2).text === '(';
-      return feature && !namesType ? cursor.unsupported(feature) : undefined;
-    }
+  if (cursor.at('::') || ['<', '::'].includes(cursor.peek(1).text)) {
+    parseScopedName(cursor, 'a name');
+    if (!cursor.at('<'))
+      cursor.fail(cursor.spanFrom(first), 'not-idl', 'scoped module name', 'one module inside another');
+    // A template declares nothing by itself, so only an instance of it would be missed.
+    const remedy = 'Write the module out for each type';
+    if (skipDefinition(cursor)) cursor.report(first, 'skipped', 'template module', remedy);
+    else cursor.fail(first, 'unsupported', 'template modules', remedy);
+    return skipped(first);
   }
-}
-
-function parseEnumMembers(cursor: Cursor): Named[] {
-  const members: Named[] = [];
-  cursor.expect('{');
-  do {
-    const name = cursor.word('an enum member');
-    members.push({ name: name.text, span: name, doc: cursor.docFrom(name) });
-  } while (cursor.accept(',') && !cursor.at('}'));
-  cursor.expect('}', "',' or '}'");
-  return members;
-}
-
-/** A type and the names that share it: `double x, y;`. */
-function parseDeclarators(cursor: Cursor, first: Token, parseName: () => Token): FieldNode[] {
-  const type = parseType(cursor);
-  const names = cursor.commaSeparated(parseName);
-  if (cursor.at('[')) cursor.unsupported('arrays', 'Use a sequence');
-  cursor.semicolon();
-  const doc = cursor.docFrom(first);
-  return names.map((name) => ({ name: name.text, span: name, doc, type }));
-}
-
-function parseMethod(cursor: Cursor): MethodNode {
-  const first = cursor.token;
-  const methodKind = acceptOneOf(cursor, METHOD_KINDS) ?? 'reqres';
-  if (cursor.peek(1).text === '(' && !KEYWORDS.has(cursor.token.text)) cursor.failExpecting("a return type or 'void'");
-  const returns = cursor.accept('void') ? undefined : parseType(cursor);
-  if (first === cursor.peek(-1) && returns?.kind === 'name' && KEYWORDS.has(cursor.token.text)) {
-    cursor.fail(first, 'expected', "'reqres', 'oneway', 'notify' or 'solres'", `'${first.text}'`);
-  }
-  const name = cursor.word('a method name');
-  cursor.expect('(');
-  const parameters = cursor.at(')') ? [] : cursor.commaSeparated(() => parseParameter(cursor));
-  cursor.expect(')', "',' or ')'");
-
-  const throws = cursor.accept('raises');
-  if (throws) cursor.expect('(');
-  const raises = throws ? cursor.commaSeparated(() => parseScopedName(cursor, 'an exception')) : [];
-  if (throws) cursor.expect(')', "',' or ')'");
-  if (cursor.at('context') && cursor.peek(1).text === '(') cursor.unsupported('context clauses');
-  return { kind: 'method', methodKind, returns, parameters, raises, ...finish(cursor, first, name) };
-}
-
-function parseParameter(cursor: Cursor): ParameterNode {
-  const first = cursor.token;
-  const direction = acceptOneOf(cursor, DIRECTIONS) ?? cursor.failExpecting("'in', 'out' or 'inout'");
-  const type = parseType(cursor);
-  const name = cursor.word('a parameter name');
-  return { name: name.text, span: name, doc: cursor.docFrom(first), direction, directionSpan: first, type };
-}
-
-/** The name of an interface, struct or exception, up to its opening brace. */
-function parseHeader(cursor: Cursor): Token {
   const name = parseDeclaredName(cursor);
-  if (cursor.at(';')) cursor.fail(name, 'unsupported', 'forward declarations');
-  if (cursor.at(':')) cursor.unsupported('inheritance');
-  return name;
+  const body = cursor.block(() => parseDefinition(cursor), salvageName);
+  return { kind: 'module', body, ...finish(cursor, head, name) };
 }
 
-function parseDeclaredName(cursor: Cursor): Token {
-  const name = cursor.word('a name');
-  if (KEYWORDS.has(name.text)) cursor.fail(name, 'reserved-name', name.text, 'it is a keyword of the language');
-  return name;
-}
-
-/** Consumes the closing `;`, after which a trailing doc comment can be seen. */
-function finish(cursor: Cursor, first: Token, name: Token): Named {
+/** An import names a scope in an interface repository, and there is none to ask. */
+function skipImport(cursor: Cursor, keyword: Token): DefinitionNode[] {
+  if (cursor.at('{') || cursor.at('*')) cursor.fail(keyword, 'not-idl', "'import … from'", `'#include "file.eidl"'`);
+  if (cursor.token.kind === 'string') cursor.next();
+  else parseScopedName(cursor, 'a name or a string');
+  cursor.report(cursor.spanFrom(keyword), 'skipped', 'import', 'Use #include, or pass the file that it stands for');
   cursor.semicolon();
-  return { name: name.text, span: name, doc: cursor.docFrom(first) };
+  return [];
 }
 
-function acceptOneOf<const Word extends string>(cursor: Cursor, words: readonly Word[]): Word | undefined {
-  return words.find((word) => cursor.accept(word));
+/** Moves past the rest of a definition, and tells whether it had a body. */
+function skipDefinition(cursor: Cursor): boolean {
+  while (cursor.token.kind !== 'end' && !['{', '}', ';'].includes(cursor.token.text)) cursor.next();
+  const hasBody = cursor.at('{');
+  if (hasBody) skipBlock(cursor);
+  cursor.semicolon();
+  return hasBody;
 }

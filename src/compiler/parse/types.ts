@@ -1,72 +1,150 @@
-import type { Primitive } from '../model.js';
-import type { Cursor } from './cursor.js';
-import type { ScopedNameNode, TypeNode } from './syntax.js';
+import { MAX_NESTING, type Cursor } from './cursor.js';
+import { parseBound, parseExpression } from './expressions.js';
+import { extendHead, named, parseHead, type Head } from './head.js';
+import type { Token } from './lexer.js';
+import { KEYWORDS, parseScopedName } from './names.js';
+import { BUILT_IN_WORDS, type BuiltInWord, type ExpressionNode, type FieldNode } from './syntax.js';
+import type { PrimitiveWord, TypeNode } from './syntax.js';
 
-/** Longer spellings come before those they begin with. */
-const PRIMITIVES: readonly (readonly [words: readonly string[], primitive: Primitive])[] = [
-  [['unsigned', 'long', 'long'], 'unsignedLongLong'],
-  [['unsigned', 'long'], 'unsignedLong'],
-  [['unsigned', 'int'], 'unsignedLong'],
-  [['unsigned', 'short'], 'unsignedShort'],
-  [['long', 'long'], 'longLong'],
-  [['long'], 'long'],
-  [['int'], 'long'],
-  [['short'], 'short'],
-  [['boolean'], 'boolean'],
-  [['octet'], 'octet'],
-  [['char'], 'char'],
-  [['float'], 'float'],
-  [['double'], 'double'],
-  [['string'], 'string'],
-];
-
-const TEMPLATE_TYPES = new Map([
-  ['map', 'maps'],
-  ['fixed', 'fixed-point numbers'],
-  ['wstring', 'wide strings'],
+const BUILT_IN = new Map<string, BuiltInWord>([
+  ...BUILT_IN_WORDS.map((word) => [word, word] as const),
+  ['int', 'int32'],
 ]);
-const CONSTRUCTED_TYPES = new Set(['struct', 'enum', 'union']);
 
-/** Words that mean something where a type is expected, and so cannot name one. */
-export const KEYWORDS: ReadonlySet<string> = new Set([
-  ...PRIMITIVES.flatMap(([words]) => words),
-  ...CONSTRUCTED_TYPES,
-  ...['sequence', 'void', 'module', 'interface', 'exception', 'typedef'],
+/** What to write for a generic type of TypeScript. */
+const GENERICS = new Map([
+  ['Array', "'sequence<T>'"],
+  ['ReadonlyArray', "'sequence<T>'"],
+  ['Set', "'sequence<T>'"],
+  ['Map', "'map<K, V>'"],
+  ['Record', "'map<K, V>'"],
+  ['Promise', 'the type of the result alone; every stub returns a promise'],
 ]);
 
 export function parseType(cursor: Cursor): TypeNode {
   const first = cursor.token;
-  if (cursor.accept('sequence')) {
-    cursor.expect('<');
-    const element = cursor.nested(() => parseType(cursor));
-    if (cursor.at(',')) cursor.unsupported('bounded sequences', 'Remove the bound');
-    cursor.expect('>');
-    return { kind: 'sequence', element, span: cursor.spanFrom(first) };
-  }
-
-  if (cursor.at('long') && cursor.peek(1).text === 'double') cursor.unsupported("'long double'", "Use 'double'");
-  for (const [words, primitive] of PRIMITIVES) {
-    if (!words.every((word, distance) => cursor.peek(distance).text === word)) continue;
-    for (const word of words) cursor.expect(word);
-    if (primitive === 'string' && cursor.at('<')) cursor.unsupported('bounded strings', 'Remove the bound');
-    return { kind: 'primitive', primitive, span: cursor.spanFrom(first) };
-  }
-  if (cursor.accept('unsigned')) cursor.failExpecting("'short' or 'long' after 'unsigned'");
-
-  const template = TEMPLATE_TYPES.get(first.text);
-  if (template && cursor.peek(1).text === '<') cursor.unsupported(template);
-  if (CONSTRUCTED_TYPES.has(first.text)) {
-    cursor.unsupported('types declared in place', 'Declare the type on its own and use its name here');
-  }
-  if (KEYWORDS.has(first.text)) cursor.failExpecting('a type');
-  return parseScopedName(cursor, 'a type');
+  const type = parseBareType(cursor);
+  if (!cursor.at('[') || cursor.peek(1).text !== ']') return type;
+  const { source, start, end } = type.span;
+  const element = source.text.slice(start, end);
+  while (cursor.accept('[')) cursor.expect(']');
+  const span = cursor.spanFrom(first);
+  const shown = /^[\w: ]{1,40}$/.test(element) ? element : 'T';
+  cursor.report(span, 'not-idl', `'${shown}[]'`, `'sequence<${shown}>'`);
+  return { kind: 'sequence', element: type, span };
 }
 
-export function parseScopedName(cursor: Cursor, wanted: string): ScopedNameNode {
+function parseBareType(cursor: Cursor): TypeNode {
   const first = cursor.token;
-  const absolute = cursor.accept('::');
-  const parts = [cursor.word(wanted).text];
-  while (cursor.accept('::')) parts.push(cursor.word("a name after '::'").text);
-  if (cursor.at('.')) cursor.failExpecting("'::' between the parts of a name");
-  return { kind: 'name', absolute, parts, span: cursor.spanFrom(first) };
+  const primitive = parsePrimitive(cursor);
+  if (primitive) return { kind: 'primitive', primitive, span: cursor.spanFrom(first) };
+  if (cursor.at('sequence') || cursor.peek(1).text === '<') return parseTemplate(cursor);
+  if (cursor.accept('string')) return { kind: 'string', wide: false, span: first };
+
+  // As in C, `struct Point at;` is `Point at;`.
+  const tagged = cursor.peek(1).kind === 'word' && cursor.acceptOneOf(['struct', 'union', 'enum']);
+  if (tagged && ['{', 'switch'].includes(cursor.peek(1).text)) {
+    cursor.fail(first, 'expected', 'the name of a type that is declared on its own', `'${tagged}'`);
+  }
+  if (KEYWORDS.has(cursor.token.text)) cursor.failExpecting('a type');
+  const name = parseScopedName(cursor, 'a type');
+  const builtIn = cursor.peek(-1) === first ? BUILT_IN.get(first.text) : undefined;
+  return builtIn ? { ...name, builtIn } : name;
+}
+
+function parsePrimitive(cursor: Cursor): PrimitiveWord | undefined {
+  if (cursor.accept('unsigned')) {
+    if (cursor.accept('short')) return 'unsignedShort';
+    if (cursor.accept('int')) return 'unsignedLong';
+    cursor.expect('long', "'short' or 'long' after 'unsigned'");
+    return cursor.accept('long') ? 'unsignedLongLong' : 'unsignedLong';
+  }
+  if (cursor.accept('long'))
+    return cursor.accept('long') ? 'longLong' : cursor.accept('double') ? 'longDouble' : 'long';
+  // OMG IDL leaves `int` free as a name.
+  if (!cursor.declared.has('int') && cursor.accept('int')) return 'long';
+  return cursor.acceptOneOf(['double', 'boolean', 'octet', 'short', 'float', 'char']);
+}
+
+function parseTemplate(cursor: Cursor): TypeNode {
+  const first = cursor.token;
+  const word = cursor.acceptOneOf(['sequence', 'string', 'wstring', 'map', 'fixed']);
+  if (!word) {
+    const remedy = GENERICS.get(first.text);
+    if (remedy) cursor.fail(first, 'not-idl', `'${first.text}<…>'`, remedy);
+    cursor.failExpecting("'sequence', 'map', 'string', 'wstring' or 'fixed' before '<'");
+  }
+  cursor.expect('<');
+  const close = (): TypeNode['span'] => {
+    cursor.expect('>');
+    return cursor.spanFrom(first);
+  };
+  const optionalBound = (): { bound?: ExpressionNode } => (cursor.accept(',') ? { bound: parseBound(cursor) } : {});
+  switch (word) {
+    case 'string':
+    case 'wstring':
+      return { kind: 'string', wide: word === 'wstring', bound: parseBound(cursor), span: close() };
+    case 'sequence':
+      return { kind: word, element: parseElement(cursor), ...optionalBound(), span: close() };
+    case 'map': {
+      const key = parseElement(cursor);
+      cursor.expect(',');
+      return { kind: word, key, value: parseElement(cursor), ...optionalBound(), span: close() };
+    }
+    case 'fixed': {
+      const digits = parseBound(cursor);
+      cursor.expect(',');
+      return { kind: word, digits, scale: parseBound(cursor), span: close() };
+    }
+  }
+}
+
+/** Annotations here, such as `@external`, say how other languages lay the elements out. */
+function parseElement(cursor: Cursor): TypeNode {
+  return cursor.nested(() => {
+    parseHead(cursor);
+    const type = parseType(cursor);
+    parseHead(cursor);
+    return type;
+  });
+}
+
+/** The names that share a type, and the closing `;`: `x, y[3];`. */
+export function parseDeclarators(cursor: Cursor, head: Head, type: TypeNode, parseName: () => Token): FieldNode[] {
+  const declarators = cursor.commaSeparated(() => {
+    extendHead(cursor, head);
+    const name = parseName();
+    return { name, type: parseDimensions(cursor, name, type) };
+  });
+  if (cursor.at('=')) cursor.fail(cursor.token, 'not-idl', "'=' here", "'@default(value)' before the type");
+  cursor.semicolon();
+  return declarators.map(({ name, type }) => ({ ...named(cursor, head, name), type }));
+}
+
+/** `type`, or an array of it if `[…]` follows the name. */
+export function parseDimensions(cursor: Cursor, name: Token, type: TypeNode): TypeNode {
+  if (cursor.at('@') && !cursor.token.startsLine) parseHead(cursor);
+  const lengths: ExpressionNode[] = [];
+  while (cursor.at('[')) {
+    const opening = cursor.next();
+    if (lengths.length >= MAX_NESTING) cursor.fail(opening, 'too-deep', MAX_NESTING);
+    if (cursor.accept(']')) {
+      cursor.fail(cursor.spanFrom(opening), 'not-idl', 'array without a length', "'sequence<T>', or a length");
+    }
+    lengths.push(parseExpression(cursor));
+    cursor.expect(']');
+  }
+  return lengths.reduceRight<TypeNode>(
+    (element, length) => ({ kind: 'array', element, length, span: cursor.spanFrom(name) }),
+    type,
+  );
+}
+
+/** Refuses `name: type` and `name?: type` where a field or a parameter starts. */
+export function refuseTypeAfterName(cursor: Cursor, prefix = ''): void {
+  const { token } = cursor;
+  const after = cursor.peek(1).text;
+  if (token.kind !== 'word' || (after !== ':' && after !== '?')) return;
+  const remedy = `the type first: '${after === '?' ? '@optional ' : ''}${prefix}string ${token.text}'`;
+  cursor.fail(token, 'not-idl', after === '?' ? "'name?: type'" : "'name: type'", remedy);
 }
