@@ -1,5 +1,7 @@
 #!/usr/bin/env node
 import { Command } from 'commander';
+import { addBreakingCommand } from './breaking.js';
+import { addCheckCommand } from './check.js';
 import { addCompileCommand } from './compile.js';
 import { oneLine, reportFailure, watchOutput } from './failure.js';
 import { addMediatorCommand } from './mediator.js';
@@ -15,6 +17,8 @@ const program = new Command('esperanto')
   .configureOutput({ outputError: (text, write) => write(`${oneLine(text)}\n`) });
 
 addCompileCommand(program);
+addCheckCommand(program);
+addBreakingCommand(program);
 addMediatorCommand(program);
 addRealmCommand(program);
 addSimCommand(program);

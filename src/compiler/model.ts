@@ -55,7 +55,7 @@ export interface ObjectType {
 export interface NamedType {
   readonly kind: 'named';
   readonly declaration: TypeDeclaration;
-  /** The declaration is the one that holds this type, or comes later, so generated code must reach it lazily. */
+  /** The declaration is the one that holds this type, or comes later. */
   readonly forward?: boolean;
 }
 
@@ -83,7 +83,10 @@ export interface Parameter extends Field {
   readonly direction: Direction;
 }
 
-/** The attribute `x` is the method `get_x()` and, unless it is read-only, `set_x(in value)`. */
+/**
+ * The attribute `x` is the method `get_x()` and, unless it is read-only, `set_x(in value)`. Where the interface has a
+ * method of that name, it is `_get_x` or `_set_x`.
+ */
 export interface Method extends Named {
   readonly kind: MethodKind;
   readonly parameters: readonly Parameter[];
@@ -91,6 +94,8 @@ export interface Method extends Named {
   readonly raises: readonly Exception[];
   /** Every interface that inherits a method holds the same object. */
   readonly declaredIn: Interface;
+  /** The name of the attribute that it reads or writes. */
+  readonly attribute?: string;
 }
 
 export interface Scoped extends Named {
@@ -205,37 +210,4 @@ export function underlying(type: Type): Type {
 export function isPrimitive(type: Type, primitive: Primitive): boolean {
   const actual = underlying(type);
   return actual.kind === 'primitive' && actual.primitive === primitive;
-}
-
-/** The earlier declarations that this one names directly. */
-export function dependenciesOf(declaration: Declaration): Declaration[] {
-  switch (declaration.kind) {
-    case 'enum':
-    case 'bitmask':
-      return [];
-    case 'typedef':
-    case 'const':
-      return namedIn(declaration.type);
-    case 'struct':
-    case 'bitset':
-    case 'exception':
-      return declaration.fields.flatMap(({ type }) => namedIn(type));
-    case 'union':
-      return [...namedIn(declaration.discriminator), ...declaration.cases.flatMap(({ type }) => namedIn(type))];
-    case 'interface':
-      return [
-        ...declaration.bases,
-        ...declaration.methods.flatMap(({ parameters, returns, raises }) => [
-          ...parameters.flatMap(({ type }) => namedIn(type)),
-          ...(returns ? namedIn(returns) : []),
-          ...raises,
-        ]),
-      ];
-  }
-}
-
-function namedIn(type: Type): Declaration[] {
-  if ('element' in type) return namedIn(type.element);
-  if (type.kind === 'map') return [...namedIn(type.key), ...namedIn(type.value)];
-  return type.kind === 'named' && !type.forward ? [type.declaration] : [];
 }

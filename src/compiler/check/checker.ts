@@ -1,185 +1,194 @@
 import type { Reporter } from '../diagnostics.js';
-import { underlying } from '../model.js';
-import type { Declaration, Doc, Exception, Field, Method, Model, Scoped, Type } from '../model.js';
-import type { DefinitionNode, FieldNode, MethodNode, ModuleNode, ScopedNameNode, TypeNode } from '../parse/syntax.js';
+import type { Declaration, Doc, Model, Scoped, Type, Typedef } from '../model.js';
+import type { ConstNode, DefinitionNode, ForwardNode, ModuleNode, NamedNode, NativeNode } from '../parse/syntax.js';
+import type { SkippedNode, TypedefNode, ValueBoxNode } from '../parse/syntax.js';
 import { placeOf } from '../source.js';
-import { checkException, checkMemberNames, checkMethod, checkName } from './rules.js';
-import { Scope, type Entry } from './scope.js';
+import { typeName } from '../type-facts.js';
+import { constantOf } from './constants.js';
+import { bitmaskOf, bitsetOf, enumOf } from './enumerations.js';
+import type { Site } from './expressions.js';
+import { inherit } from './inheritance.js';
+import { interfaceOf, LOCAL_INTERFACE, valueTypeOf } from './interfaces.js';
+import { checkThatItEnds, defaultOf, recordOf, seenThrough, unionOf } from './records.js';
+import { Resolver } from './resolver.js';
+import { checkName } from './rules.js';
+import { Scope, type Entry, type EntryKind } from './scope.js';
+import { entryOf, typeOf, unusableTypedef } from './types.js';
 
-/** OMG IDL's other built-in types, with what to use instead. A declaration of the same name takes precedence. */
-const UNSUPPORTED_TYPES = new Map([
-  ['any', undefined],
-  ['Object', undefined],
-  ['ValueBase', undefined],
-  ['CORBA::TypeCode', undefined],
-  ['fixed', undefined],
-  ['wchar', 'string'],
-  ['wstring', 'string'],
-  ['int8', 'short'],
-  ['uint8', 'octet'],
-  ['int16', 'short'],
-  ['uint16', 'unsigned short'],
-  ['int32', 'long'],
-  ['uint32', 'unsigned long'],
-  ['int64', 'long long'],
-  ['uint64', 'unsigned long long'],
-]);
+/** The definitions that have a scope of their own, and whose name is in force inside it. */
+type BodiedNode = Exclude<
+  DefinitionNode,
+  ModuleNode | ForwardNode | SkippedNode | NativeNode | ConstNode | TypedefNode | ValueBoxNode
+>;
 
-/** Stands in for a type that has been reported, so that checking goes on. Such a model is never emitted. */
-const FAULTY_TYPE: Type = { kind: 'primitive', primitive: 'string' };
-
-/** Resolves names and applies the rules. The model is sound only if nothing has been reported. */
+/** Resolves names and applies the rules. The model is sound only if no error has been reported. */
 export function check(definitions: readonly DefinitionNode[], reporter: Reporter): Model {
-  // After a syntax error, a name is most likely missing because its declaration was skipped.
-  const sourcesAreWhole = !reporter.failed;
   const checker = new Checker(reporter);
   checker.defineAll(definitions, new Scope());
-  checker.reportUnresolved(sourcesAreWhole);
+  checker.finish();
   return { declarations: checker.declarations, moduleDocs: checker.moduleDocs };
 }
 
 class Checker {
   readonly declarations: Declaration[] = [];
   readonly moduleDocs = new Map<string, Doc>();
-  readonly #unresolved: { name: ScopedNameNode; scope: Scope }[] = [];
+  readonly #announced: Entry[] = [];
+  readonly #resolver: Resolver;
 
-  constructor(private readonly reporter: Reporter) {}
+  constructor(private readonly reporter: Reporter) {
+    this.#resolver = new Resolver(reporter);
+  }
 
   defineAll(nodes: readonly DefinitionNode[], scope: Scope): void {
     for (const node of nodes) {
       if (this.reporter.full) return;
       checkName(node, this.reporter);
-      if (node.kind === 'module') this.#defineModule(node, scope);
-      else this.#define(node, scope);
+      this.#define(node, { resolver: this.#resolver, scope });
     }
   }
 
-  /** Runs last, when a name that comes too late can be told from one that never comes. */
-  reportUnresolved(sourcesAreWhole: boolean): void {
-    for (const { name, scope } of this.#unresolved) {
-      if (this.reporter.full) return;
-      const text = spelling(name);
-      const later = scope.lookUp(name);
-      if (later) {
-        this.reporter.report(name.span, 'used-before-declared', text, placeOf(later.span));
-      } else if (UNSUPPORTED_TYPES.has(text)) {
-        const substitute = UNSUPPORTED_TYPES.get(text);
-        this.reporter.report(name.span, 'unsupported', `type '${text}'`, substitute && `Use '${substitute}'`);
-      } else if (sourcesAreWhole) {
-        this.reporter.report(name.span, 'unknown-name', text);
+  finish(): void {
+    for (const entry of this.#announced) {
+      // A reference needs nothing from its interface but the name.
+      if (entry.state !== 'announced' || !entry.usedEarly) continue;
+      const reason = 'a type that is announced but never defined';
+      this.reporter.report(entry.span, 'cannot-cross', entry.name, reason);
+      this.#complete(entry, unusableTypedef(entry, reason));
+    }
+    this.#resolver.reportUnresolved();
+  }
+
+  #define(node: DefinitionNode, site: Site): void {
+    const { scope } = site;
+    const earlier = scope.entries.get(node.name);
+    if (node.kind === 'module') return this.#defineModule(node, scope);
+    if (earlier && isSameText(earlier, node)) return;
+    switch (node.kind) {
+      case 'forward':
+        return this.#announce(node, scope);
+      case 'skipped':
+        if (!earlier) this.#enter(node, 'skipped', scope);
+        return;
+      case 'native': {
+        const entry = this.#enter(node, 'typedef', scope);
+        this.reporter.report(node.span, 'cannot-cross', node.name, 'a native type');
+        return this.#complete(entry, unusableTypedef(entry, 'a native type', node.doc));
       }
+      case 'const':
+        return this.#defineConstant(node, site);
+      case 'typedef':
+      case 'valuebox':
+        return this.#defineAlias(node, site);
+      default:
+        return this.#defineWithBody(node, scope);
     }
   }
 
   #defineModule(node: ModuleNode, outer: Scope): void {
     const earlier = outer.entries.get(node.name);
-    const reopened = earlier?.kind === 'module' ? earlier.scope : undefined;
-    const scope = reopened ?? outer.child('module', node.name);
-    if (!reopened) this.#enter(node.name, { kind: 'module', span: node.span, scope }, outer);
-    const key = scope.modules.join('.');
+    const entry = earlier?.kind === 'module' ? earlier : this.#enter(node, 'module', outer);
+    entry.scope ??= outer.child('module', node.name);
+    const key = entry.scope.modules.join('.');
     if (!this.moduleDocs.get(key)?.length) this.moduleDocs.set(key, node.doc);
-    this.defineAll(node.body, scope);
+    this.defineAll(node.body, entry.scope);
   }
 
-  #define(node: Exclude<DefinitionNode, ModuleNode>, outer: Scope): void {
-    const { kind, name, span, doc } = node;
-    const scope = kind === 'interface' ? outer.child(kind, name) : undefined;
-    const entry: Entry = { kind, span, scope };
-    // A typedef's name is not in force until its end: `typedef Time Time;` brings an outer name into a module.
-    if (kind !== 'typedef') this.#enter(name, entry, outer);
-    const scoped: Scoped = { name, span, doc, modules: outer.modules, owners: outer.owners };
-    entry.declaration = this.#declaration(node, scoped, scope ?? outer);
-    if (kind === 'typedef') this.#enter(name, entry, outer);
-    this.declarations.push(entry.declaration);
+  #announce(node: ForwardNode, scope: Scope): void {
+    if (scope.entries.get(node.name)?.kind === node.of) return;
+    const entry = this.#enter(node, node.of, scope);
+    entry.state = 'announced';
+    if (node.modifier === 'local') entry.unusable = LOCAL_INTERFACE;
+    this.#announced.push(entry);
   }
 
-  #enter(name: string, entry: Entry, scope: Scope): void {
-    const first = scope.entries.get(name);
-    if (first) this.reporter.report(entry.span, 'duplicate-name', name, placeOf(first.span));
-    else scope.entries.set(name, entry);
+  #defineConstant(node: ConstNode, site: Site): void {
+    const [constant, operand] = constantOf(node, site.scope.place(node), site) ?? [];
+    if (constant && repeats(constant, site.scope)) return;
+    const entry = this.#enter(node, 'const', site.scope);
+    entry.operand = operand;
+    if (constant) this.#complete(entry, constant);
   }
 
-  #declaration(node: Exclude<DefinitionNode, ModuleNode>, scoped: Scoped, scope: Scope): Declaration {
+  /** The name is not in force until the end, so `typedef Time Time;` brings an outer name into a module. */
+  #defineAlias(node: TypedefNode | ValueBoxNode, site: Site): void {
+    const { scope } = site;
+    const written = typeOf(node.type, site);
+    const type: Type = node.kind === 'valuebox' ? { kind: 'nullable', element: written } : written;
+    const typedef: Typedef = { ...scope.place(node), kind: 'typedef', type, underlying: seenThrough(type) };
+    const target = node.kind === 'typedef' ? entryOf(node.type, scope) : undefined;
+    // C's habit: `typedef struct Point { … } Point;`.
+    if ((target && target === scope.entries.get(node.name) && target.kind !== 'typedef') || repeats(typedef, scope))
+      return;
+    const defaultValue = defaultOf(node, type, site);
+    const entry = this.#enter(node, 'typedef', scope);
+    entry.aliasOf = target?.aliasOf ?? target;
+    entry.defaultValue = defaultValue;
+    this.#complete(entry, typedef);
+  }
+
+  #defineWithBody(node: BodiedNode, outer: Scope): void {
+    const earlier = outer.entries.get(node.name);
+    const wasAnnounced = earlier?.state === 'announced' && earlier.kind === node.kind;
+    const entry = wasAnnounced ? earlier : this.#enter(node, node.kind, outer);
+    entry.span = node.span;
+    entry.state = 'open';
+    entry.scope = outer.child(node.kind, node.name);
+    const site = { resolver: this.#resolver, scope: entry.scope };
+    const declaration = this.#bodyOf(node, outer.place(node), entry, site);
+    this.#complete(entry, declaration);
+    if (entry.usedEarly && declaration.kind === 'struct') checkThatItEnds(declaration, this.reporter);
+  }
+
+  #bodyOf(node: BodiedNode, scoped: Scoped, entry: Entry, site: Site): Declaration {
+    const define = (inner: DefinitionNode): void => this.defineAll([inner], site.scope);
+    const bases = 'base' in node && node.base ? inherit([node.base], node.kind, site) : [];
+    if ('nested' in node) this.defineAll(node.nested, site.scope);
     switch (node.kind) {
       case 'struct':
-      case 'exception': {
-        checkMemberNames(node.fields, this.reporter);
-        const fields = node.fields.map((field) => this.#field(field, scope));
-        if (node.kind === 'exception') checkException(node, fields, this.reporter);
-        return { ...scoped, kind: node.kind, fields };
-      }
+      case 'exception':
+        return recordOf(node, scoped, bases, site);
+      case 'union':
+        return unionOf(node, scoped, site);
       case 'enum':
-        checkMemberNames(node.members, this.reporter);
-        return { ...scoped, kind: 'enum', members: node.members };
-      case 'typedef': {
-        const type = this.#type(node.type, scope);
-        return { ...scoped, kind: 'typedef', type, underlying: underlying(type) };
-      }
-      case 'interface': {
-        const methods: Method[] = [];
-        for (const member of node.body) {
-          if (member.kind === 'method') methods.push(this.#method(member, scope));
-          else this.defineAll([member], scope);
-        }
-        checkMemberNames(methods, this.reporter);
-        return { ...scoped, kind: 'interface', methods };
-      }
+        return enumOf(node, scoped, site);
+      case 'bitmask':
+        return bitmaskOf(node, scoped, site);
+      case 'bitset':
+        return bitsetOf(node, scoped, bases, site);
+      case 'interface':
+        return interfaceOf(node, scoped, entry, site, define);
+      case 'valuetype':
+        return valueTypeOf(node, scoped, entry, site, define);
     }
   }
 
-  #method(node: MethodNode, scope: Scope): Method {
-    checkMethod(node, this.reporter);
-    const { name, span, doc, methodKind: kind } = node;
-    const returns = node.returns && this.#type(node.returns, scope);
-    const parameters = node.parameters.map((each) => ({ ...this.#field(each, scope), direction: each.direction }));
-    return { name, span, doc, kind, returns, parameters, raises: this.#raises(node.raises, scope) };
-  }
-
-  #raises(names: readonly ScopedNameNode[], scope: Scope): Exception[] {
-    const raises = new Set<Exception>();
-    for (const name of names) {
-      const entry = this.#resolve(name, scope);
-      if (!entry) continue;
-      if (entry.declaration?.kind !== 'exception') this.#reportWrongKind(name, entry, 'an exception');
-      else if (raises.has(entry.declaration)) this.reporter.report(name.span, 'duplicate-raises', spelling(name));
-      else raises.add(entry.declaration);
-    }
-    return [...raises];
-  }
-
-  #field({ name, span, doc, type }: FieldNode, scope: Scope): Field {
-    return { name, span, doc, type: this.#type(type, scope) };
-  }
-
-  #type(node: TypeNode, scope: Scope): Type {
-    if (node.kind === 'primitive') return { kind: 'primitive', primitive: node.primitive };
-    if (node.kind === 'sequence') return { kind: 'sequence', element: this.#type(node.element, scope) };
-
-    const entry = this.#resolve(node, scope);
-    if (!entry) return FAULTY_TYPE;
-    const { kind, declaration } = entry;
-    if (declaration && declaration.kind !== 'exception' && declaration.kind !== 'interface') {
-      return { kind: 'named', declaration };
-    }
-    if (kind === 'struct') this.reporter.report(node.span, 'unsupported', 'recursive types');
-    else if (kind === 'interface') {
-      this.reporter.report(node.span, 'unsupported', 'object references', "Pass the object's address as a string");
-    } else this.#reportWrongKind(node, entry, 'a type');
-    return FAULTY_TYPE;
-  }
-
-  #resolve(name: ScopedNameNode, scope: Scope): Entry | undefined {
-    const entry = scope.lookUp(name);
-    // `double x, y;` shares one node between its fields, and deserves one complaint.
-    if (!entry && this.#unresolved.at(-1)?.name !== name) this.#unresolved.push({ name, scope });
+  /** A duplicate gets an entry too, which no name leads to, so that the rest of it is checked. */
+  #enter({ name, span, escaped }: NamedNode, kind: EntryKind, outer: Scope): Entry {
+    const entry: Entry = { kind, name, span, escaped, outer, state: 'defined' };
+    const first = outer.entries.get(name);
+    if (first && first.kind !== 'skipped') this.reporter.report(span, 'duplicate-name', name, placeOf(first.span));
+    else outer.entries.set(name, entry);
     return entry;
   }
 
-  #reportWrongKind(name: ScopedNameNode, { kind }: Entry, wanted: string): void {
-    this.reporter.report(name.span, 'wrong-kind', spelling(name), `${/^[ei]/.test(kind) ? 'an' : 'a'} ${kind}`, wanted);
+  #complete(entry: Entry, declaration: Declaration): void {
+    entry.state = 'defined';
+    entry.declaration = declaration;
+    this.declarations.push(declaration);
   }
 }
 
-function spelling({ absolute, parts }: ScopedNameNode): string {
-  return (absolute ? '::' : '') + parts.join('::');
+/** Each ROS 2 message declares the array typedefs that it needs, so a module may get the same one many times. */
+function repeats(declaration: Declaration, scope: Scope): boolean {
+  const first = scope.entries.get(declaration.name)?.declaration;
+  if (first?.kind === 'typedef' && declaration.kind === 'typedef') {
+    return typeName(first.type) === typeName(declaration.type);
+  }
+  if (first?.kind !== 'const' || declaration.kind !== 'const') return false;
+  return first.value === declaration.value && typeName(first.type) === typeName(declaration.type);
+}
+
+/** A file without an include guard has been read a second time. */
+function isSameText({ span: first }: Entry, { span }: NamedNode): boolean {
+  return first !== span && first.start === span.start && first.source.path === span.source.path;
 }

@@ -8,20 +8,25 @@ const RESERVED_METHODS = new Map([
   ['then', "JavaScript would take the stub for a promise and call it on every 'await'"],
   ['toJSON', 'JavaScript would call it whenever the stub is serialised'],
   ['constructor', 'a JavaScript class cannot have such a method'],
+  ['__proto__', "JavaScript keeps an object's prototype there"],
 ]);
 
 /** An exception is an `Error`. A string field may replace one of its strings, but no field one of its methods. */
 const ERROR_STRINGS = new Set(['message', 'name', 'stack']);
-const ERROR_METHODS = new Set(['constructor', 'toString']);
+const ERROR_METHODS = new Set(['constructor', 'toString', '__proto__']);
 
 export function checkName({ name, span }: Named, reporter: Reporter): void {
   if (name.startsWith('$')) reporter.report(span, 'reserved-name', name, "names starting with '$' are the broker's");
   else if (name.includes('$')) reporter.report(span, 'reserved-name', name, "a name has only letters, digits and '_'");
 }
 
-/** Fields, parameters, methods or enum members that share one list. */
-export function checkMemberNames(members: readonly Named[], reporter: Reporter): void {
-  const seen = new Map<string, Named>();
+/** Fields, parameters, methods or enum members that share one list with those that are `inherited`. */
+export function checkMemberNames(
+  members: readonly Named[],
+  reporter: Reporter,
+  inherited: readonly Named[] = [],
+): void {
+  const seen = new Map(inherited.map((member) => [member.name, member]));
   for (const member of members) {
     if (reporter.full) return;
     checkName(member, reporter);
@@ -35,11 +40,14 @@ export function checkException(exception: Named, fields: readonly Field[], repor
   if (exception.name === 'then') {
     reporter.report(exception.span, 'reserved-name', 'then', 'JavaScript would take the module for a promise');
   }
-  for (const { name, span, type } of fields) {
+  for (const { name, span, type, optional } of fields) {
     if (ERROR_METHODS.has(name)) {
       reporter.report(span, 'reserved-name', name, 'every exception already has a method of that name');
-    } else if (ERROR_STRINGS.has(name) && !isPrimitive(type, 'string')) {
-      reporter.report(span, 'reserved-name', name, "in an exception it must have the type 'string'");
+    } else if (
+      ERROR_STRINGS.has(name) &&
+      (optional || !(isPrimitive(type, 'string') || isPrimitive(type, 'wstring')))
+    ) {
+      reporter.report(span, 'reserved-name', name, "in an exception it must be a 'string' that is always there");
     }
   }
 }
@@ -48,6 +56,7 @@ export function checkMethod(method: MethodNode, reporter: Reporter): void {
   const reason = RESERVED_METHODS.get(method.name);
   if (reason) reporter.report(method.span, 'reserved-name', method.name, reason);
   checkMemberNames(method.parameters, reporter);
+  if (method.context) reporter.report(method.context, 'context-ignored');
 
   const { methodKind: kind, returns, raises } = method;
   const results = method.parameters.filter(({ direction }) => direction !== 'in');

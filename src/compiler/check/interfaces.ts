@@ -1,0 +1,120 @@
+// Interfaces and value types: the declarations that may have methods.
+import type { Exception, Field, Interface, Method, Scoped, Struct, Typedef } from '../model.js';
+import type { AttributeNode, InterfaceNode, MethodNode, ScopedNameNode } from '../parse/syntax.js';
+import type { TypeDefinitionNode, ValueTypeNode } from '../parse/syntax.js';
+import type { Site } from './expressions.js';
+import { inherit, merge } from './inheritance.js';
+import { fieldOf, fieldsOf } from './records.js';
+import { only, spelling } from './resolver.js';
+import { checkMemberNames, checkMethod } from './rules.js';
+import type { Entry } from './scope.js';
+import { typeOf, unusableTypedef } from './types.js';
+
+export const LOCAL_INTERFACE = 'a local interface';
+
+/** Checks a declaration that stands inside another. */
+type Define = (node: TypeDefinitionNode) => void;
+type Signature = Omit<Method, 'declaredIn'>;
+
+export function interfaceOf(node: InterfaceNode, scoped: Scoped, entry: Entry, site: Site, define: Define): Interface {
+  const { reporter } = site.resolver;
+  const bases = inherit(node.bases, 'interface', site).flatMap(({ declaration }) =>
+    declaration?.kind === 'interface' ? [declaration] : [],
+  );
+  const isLocal = node.modifier === 'local' || bases.some(({ unusable }) => unusable);
+  entry.unusable = isLocal ? LOCAL_INTERFACE : undefined;
+  if (isLocal) reporter.report(node.span, 'cannot-cross', node.name, LOCAL_INTERFACE);
+
+  const methods = merge(
+    bases.flatMap((base) => base.methods),
+    node,
+    reporter,
+  );
+  const declaredIn: Interface = { ...scoped, kind: 'interface', bases, methods, unusable: entry.unusable };
+  const written = [
+    ...methods.filter(({ attribute }) => !attribute),
+    ...node.body.filter(({ kind }) => kind === 'method'),
+  ];
+  const methodNames = new Set(written.map(({ name }) => name));
+  const own = node.body.flatMap((member) => {
+    if (member.kind === 'method') return signatureOf(member, site);
+    if (member.kind === 'attribute') return accessorsOf(member, methodNames, site);
+    define(member);
+    return [];
+  });
+  // An attribute that is declared twice deserves one complaint, not one for each accessor.
+  const withoutSetters = own.filter(({ attribute, returns }) => !attribute || returns);
+  checkMemberNames(withoutSetters, reporter, methods);
+  for (const signature of own) methods.push({ ...signature, declaredIn });
+  return declaredIn;
+}
+
+/** A struct if it has only state. A factory is no behaviour: it only says how to make a value. */
+export function valueTypeOf(
+  node: ValueTypeNode,
+  scoped: Scoped,
+  entry: Entry,
+  site: Site,
+  define: Define,
+): Struct | Typedef {
+  const { reporter } = site.resolver;
+  const bases = inherit(node.bases, 'valuetype', site);
+  const supported = inherit(node.supports, 'interface', site);
+  entry.hasBehaviour =
+    node.modifier === 'custom' ||
+    node.body.some(({ kind }) => kind === 'method' || kind === 'attribute') ||
+    bases.some(({ hasBehaviour }) => hasBehaviour) ||
+    supported.some(({ declaration }) => declaration?.kind === 'interface' && declaration.methods.length > 0);
+  if (entry.hasBehaviour) entry.unusable = 'a value type with behaviour';
+  else if (node.modifier === 'abstract') entry.unusable = 'an abstract value type';
+
+  const own: Field[] = [];
+  for (const member of node.body) {
+    if (member.kind === 'state') own.push(fieldOf(member, site));
+    else if (member.kind === 'attribute') accessorsOf(member, new Set(), site);
+    else if (member.kind === 'method' || member.kind === 'factory') {
+      // They generate nothing, but a name in them that is not declared is still a mistake.
+      for (const { type } of member.parameters) typeOf(type, site);
+      if (member.kind === 'method' && member.returns) typeOf(member.returns, site);
+      raisesOf(member.raises, site);
+    } else define(member);
+  }
+  const inherited = merge(bases.flatMap(fieldsOf), node, reporter);
+  checkMemberNames(own, reporter, inherited);
+  if (!entry.unusable) return { ...scoped, kind: 'struct', fields: [...inherited, ...own] };
+  reporter.report(node.span, 'cannot-cross', node.name, entry.unusable);
+  return unusableTypedef(entry, entry.unusable, node.doc);
+}
+
+function signatureOf(node: MethodNode, site: Site): Signature {
+  checkMethod(node, site.resolver.reporter);
+  const { name, span, doc, methodKind: kind } = node;
+  const returns = node.returns && typeOf(node.returns, site);
+  const parameters = node.parameters.map((each) => ({ ...fieldOf(each, site), direction: each.direction }));
+  return { name, span, doc, kind, returns, parameters, raises: raisesOf(node.raises, site) };
+}
+
+function accessorsOf(node: AttributeNode, methodNames: ReadonlySet<string>, site: Site): Signature[] {
+  const { name: attribute, span, doc } = node;
+  const type = typeOf(node.type, site);
+  const common = { span, doc, attribute, kind: 'reqres' } as const;
+  const free = (name: string): string => (methodNames.has(name) ? `_${name}` : name);
+  const getter = { ...common, name: free(`get_${attribute}`), returns: type, parameters: [] };
+  const value = { name: 'value', span, doc: [], type, direction: 'in' } as const;
+  const setter = { ...common, name: free(`set_${attribute}`), returns: undefined, parameters: [value] };
+  return [
+    { ...getter, raises: raisesOf(node.getRaises, site) },
+    ...(node.readonly ? [] : [{ ...setter, raises: raisesOf(node.setRaises, site) }]),
+  ];
+}
+
+function raisesOf(names: readonly ScopedNameNode[], { resolver, scope }: Site): Exception[] {
+  const raises = new Set<Exception>();
+  for (const name of names) {
+    const declaration = resolver.resolveKind(name, scope, only('exception'))?.declaration;
+    if (declaration?.kind !== 'exception') continue;
+    if (raises.has(declaration)) resolver.reporter.report(name.span, 'duplicate-raises', spelling(name));
+    raises.add(declaration);
+  }
+  return [...raises];
+}
