@@ -1,4 +1,4 @@
-import { existsSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { existsSync, mkdirSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { EsperantoError, messageOf, systemCodeOf } from '../platform/errors.js';
 import { decodeText } from '../platform/text-file.js';
@@ -10,6 +10,8 @@ const REASONS = new Map([
   ['ENOTDIR', 'a part of its path is a file, not a folder'],
   ['EEXIST', 'a part of its path is a file, not a folder'],
   ['EACCES', 'permission is denied'],
+  ['ENOSPC', 'the disk is full'],
+  ['ENAMETOOLONG', 'its path is too long'],
 ]);
 
 /** Why a file could not be read or written, as the end of a sentence. */
@@ -33,7 +35,15 @@ export function writeOutputs(outputs: readonly Output[], directory: string): voi
       return present !== text;
     });
   for (const { path } of changed) attempt(path, () => mkdirSync(dirname(path), { recursive: true }));
-  for (const { path, text } of changed) attempt(path, () => writeFileSync(path, text));
+  // All are written before any is replaced, so that a full disk leaves the old set whole and no reader sees half a file.
+  const draftOf = (path: string): string => `${path}.${process.pid}.tmp`;
+  try {
+    for (const { path, text } of changed) attempt(path, () => writeFileSync(draftOf(path), text));
+    for (const { path } of changed) attempt(path, () => renameSync(draftOf(path), path));
+  } catch (thrown) {
+    for (const { path } of changed) if (existsSync(draftOf(path))) rmSync(draftOf(path));
+    throw thrown;
+  }
 }
 
 function attempt<T>(path: string, action: () => T): T {

@@ -1,113 +1,116 @@
 import { posix } from 'node:path';
-import { isPrimitive, type Declaration, type Field, type Primitive, type Type } from '../model.js';
+import type { Declaration } from '../model.js';
 import type { Layout, Unit } from './layout.js';
-import { exportName, exportsOf, localName, RUNTIME_NAMES, type RuntimeName } from './names.js';
-import { braces, documented } from './text.js';
+import { Bindings, exportName, suffixesOf, type Suffix } from './names.js';
+import { braces, quoted } from './text.js';
 
 /** The extension of the file being written: `ts` has types and values, `js` only values, `d.ts` only types. */
 export type Dialect = 'ts' | 'js' | 'd.ts';
 
-const TYPESCRIPT_TYPES: Record<Primitive, string> = {
-  boolean: 'boolean',
-  octet: 'number',
-  char: 'string',
-  short: 'number',
-  unsignedShort: 'number',
-  long: 'number',
-  unsignedLong: 'number',
-  longLong: 'bigint',
-  unsignedLongLong: 'bigint',
-  float: 'number',
-  double: 'number',
-  string: 'string',
-};
+const RUNTIME_VALUES = ['DeclaredException', 'defineInterface', 'wire'] as const;
+const RUNTIME_TYPES = [
+  'Call',
+  'CallOptions',
+  'InterfaceDescriptor',
+  'Reference',
+  'RollCall',
+  'StructType',
+  'TypeCode',
+  'Value',
+  'WireType',
+  'WriteOptions',
+] as const;
+type RuntimeName = (typeof RUNTIME_VALUES)[number] | (typeof RUNTIME_TYPES)[number];
 
-const RUNTIME_VALUES: ReadonlySet<RuntimeName> = new Set(['DeclaredException', 'defineInterface', 'wire']);
 const IMPORT_LIST_COLUMNS = 86;
 
-/** Spells names and types for one file, and imports exactly those that were asked for. */
+/** One entry in the braces of an `import` or an `export`: `from as to`. */
+export interface Link {
+  readonly from: string;
+  readonly to: string;
+  readonly isType: boolean;
+}
+
+/** Spells names for one file, and imports exactly those that were asked for. */
 export class FileContext {
-  readonly #runtime = new Set<RuntimeName>();
-  readonly #imported = new Map<Declaration, string>();
-  readonly #taken: Set<string>;
+  readonly #bindings = new Bindings();
+  readonly #names = new Map<Declaration, Partial<Record<Suffix, string>>>();
+  readonly #runtime = new Map<RuntimeName, string>();
+  /** By the path of the file that they come from. */
+  readonly #imports = new Map<string, Link[]>();
+  readonly #undefinedYet: Set<Declaration>;
 
   constructor(
     readonly dialect: Dialect,
     private readonly unit: Unit,
     private readonly layout: Layout,
   ) {
-    this.#taken = new Set(unit.declarations.flatMap(exportsOf).map(localName));
+    this.#undefinedYet = new Set(unit.declarations);
+    for (const declaration of unit.declarations) {
+      for (const suffix of suffixesOf(declaration)) this.#bind(declaration, suffix);
+    }
   }
 
   runtime(name: RuntimeName): string {
-    this.#runtime.add(name);
-    return name;
+    const local = this.#runtime.get(name) ?? this.#bindings.bind(name);
+    this.#runtime.set(name, local);
+    return local;
   }
 
-  nameOf(declaration: Declaration): string {
-    const exported = exportName(declaration);
-    if (this.layout.unitOf.get(declaration) === this.unit) return localName(exported);
-    let name = this.#imported.get(declaration);
-    if (name === undefined) {
-      name = localName(exported);
-      if (this.#taken.has(name)) name = `${declaration.modules.join('$')}$${exported}`;
-      while (this.#taken.has(name)) name += '$';
-      this.#taken.add(name);
-      this.#imported.set(declaration, name);
-    }
-    return name;
+  nameOf(declaration: Declaration, suffix: Suffix = ''): string {
+    const known = this.#names.get(declaration)?.[suffix];
+    if (known !== undefined) return known;
+    const local = this.#bind(declaration, suffix);
+    const { path } = this.layout.moduleOf.get(declaration) ?? this.unit;
+    const links = this.#imports.get(path) ?? [];
+    links.push({ from: exportName(declaration) + suffix, to: local, isType: suffix !== '' });
+    this.#imports.set(path, links);
+    return local;
   }
 
-  /** The TypeScript type of a value. */
-  typeOf(type: Type): string {
-    if (type.kind === 'primitive') return TYPESCRIPT_TYPES[type.primitive];
-    if (type.kind === 'named') return this.nameOf(type.declaration);
-    return isPrimitive(type.element, 'octet') ? 'Uint8Array' : `${this.typeOf(type.element)}[]`;
+  /** A module's file exports a declaration that goes by another name inside it with a separate statement. */
+  isExportedInPlace(declaration: Declaration): boolean {
+    return this.unit.modules.length > 1 || this.nameOf(declaration) === exportName(declaration);
   }
 
-  /** The expression that describes a type to the runtime. */
-  wireOf(type: Type): string {
-    if (type.kind === 'named') return this.nameOf(type.declaration);
-    const wire = this.runtime('wire');
-    if (type.kind === 'primitive') return `${wire}.${type.primitive}`;
-    return isPrimitive(type.element, 'octet') ? `${wire}.octets` : `${wire}.sequence(${this.wireOf(type.element)})`;
+  /** Whether the declaration's value exists when the code that is being written runs. */
+  isDefined(declaration: Declaration): boolean {
+    return !this.#undefinedYet.has(declaration);
   }
 
-  properties(fields: readonly Omit<Field, 'span'>[], modifiers = ''): string[] {
-    return fields.map(({ name, doc, type }) => documented(doc, `${modifiers}${name}: ${this.typeOf(type)}`));
-  }
-
-  /** `{}` would accept anything, such as options passed in the place of arguments. */
-  objectType(fields: readonly Omit<Field, 'span'>[]): string {
-    return fields.length === 0 ? 'Record<string, never>' : braces(this.properties(fields), ';');
-  }
-
-  wireProperties(fields: readonly Field[]): string[] {
-    return fields.map(({ name, type }) => `${name}: ${this.wireOf(type)}`);
+  markDefined(declaration: Declaration): void {
+    this.#undefinedYet.delete(declaration);
   }
 
   /** Call this after the rest of the file has been written. */
   imports(): string[] {
-    const runtime = RUNTIME_NAMES.filter((name) => this.#runtime.has(name));
-    const lists = new Map<string, string[]>();
-    if (runtime.length > 0) {
-      lists.set(
-        'esperanto-broker',
-        runtime.map((name) => (RUNTIME_VALUES.has(name) ? name : `type ${name}`)),
-      );
-    }
-    for (const [declaration, local] of this.#imported) {
-      const specifier = this.specifierOf(this.layout.unitOf.get(declaration) ?? this.unit);
-      const names = lists.get(specifier) ?? [];
-      const exported = exportName(declaration);
-      names.push(local === exported ? local : `${exported} as ${local}`);
-      lists.set(specifier, names);
-    }
-    return Array.from(lists, ([from, names]) => `import ${braces(names, ',', IMPORT_LIST_COLUMNS)} from '${from}';`);
+    const linksOf = (names: readonly RuntimeName[], isType: boolean): Link[] =>
+      names.filter((from) => this.#runtime.has(from)).map((from) => ({ from, to: this.runtime(from), isType }));
+    const runtime = [...linksOf(RUNTIME_VALUES, false), ...linksOf(RUNTIME_TYPES, true)];
+    return [
+      ...(runtime.length > 0 ? [linkStatement('import', runtime, 'esperanto-broker')] : []),
+      ...Array.from(this.#imports, ([path, links]) => linkStatement('import', links, specifier(this.unit.path, path))),
+    ];
   }
 
-  specifierOf(other: Unit): string {
-    const relative = posix.relative(posix.dirname(`/${this.unit.path}.js`), `/${other.path}.js`);
-    return relative.startsWith('../') ? relative : `./${relative}`;
+  #bind(declaration: Declaration, suffix: Suffix): string {
+    const name = this.#bindings.bind(exportName(declaration) + suffix, declaration.modules);
+    this.#names.set(declaration, { ...this.#names.get(declaration), [suffix]: name });
+    return name;
   }
+}
+
+export function linkStatement(keyword: 'import' | 'export', links: readonly Link[], source: string): string {
+  // `import { type T }` would still load the file, and object references may point in a circle.
+  const onlyTypes = links.every(({ isType }) => isType);
+  const entries = links.map(
+    ({ from, to, isType }) => (isType && !onlyTypes ? 'type ' : '') + (from === to ? from : `${from} as ${to}`),
+  );
+  return `${keyword} ${onlyTypes ? 'type ' : ''}${braces(entries, ',', IMPORT_LIST_COLUMNS)} from ${quoted(source)};`;
+}
+
+/** How the generated file at one path imports that at another. */
+export function specifier(from: string, to: string): string {
+  const relative = posix.relative(posix.dirname(`/${from}.js`), `/${to}.js`);
+  return relative.startsWith('../') ? relative : `./${relative}`;
 }

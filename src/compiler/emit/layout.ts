@@ -1,91 +1,122 @@
-import { parse } from 'node:path';
 import type { Reporter } from '../diagnostics.js';
-import { dependenciesOf, type Declaration, type Doc, type Model } from '../model.js';
+import type { Declaration, Doc, Model, Type } from '../model.js';
 import { placeOf } from '../source.js';
-import { exportsOf } from './names.js';
+import { findCircles } from './circles.js';
+import { exportName, suffixesOf } from './names.js';
+import { Paths, wantedPath } from './paths.js';
 
-/** One generated ES module. */
-export interface Unit {
+/** The file that users import: of an IDL module, or of what stands outside the modules of one source. */
+export interface ModuleFile {
   /** Relative to the output folder, with `/` and without an extension. */
-  path: string;
-  doc: Doc;
-  readonly declarations: Declaration[];
-  readonly imports: Set<Unit>;
-  /** The part of the same IDL module that comes before this one, and that this one exports again. */
-  readonly earlierPart: Unit | undefined;
+  readonly path: string;
+  readonly doc: Doc;
+  readonly declarations: readonly Declaration[];
+}
+
+/** A file that holds code: a module's own, or the one that several modules share and export from. */
+export interface Unit {
+  readonly path: string;
+  readonly modules: readonly ModuleFile[];
+  readonly declarations: readonly Declaration[];
 }
 
 export interface Layout {
   readonly units: readonly Unit[];
-  readonly unitOf: ReadonlyMap<Declaration, Unit>;
+  readonly moduleOf: ReadonlyMap<Declaration, ModuleFile>;
 }
 
 /**
- * Gives each IDL module a file. Modules may use each other in a circle, and ES modules that did so would read
- * constants before they exist. Declarations have no circles, so where the next one would close a circle of files, what
- * its module holds so far is set aside as `name.partN`, and the module's own file starts afresh.
+ * Gives each IDL module a file. ES modules that import each other in a circle read constants before they exist, in one
+ * import order or another, so the code of modules that use each other goes to one file, in the order it was declared.
  */
 export function layOut(model: Model, reporter: Reporter): Layout {
-  const groups = new Map<string, Unit[]>();
-  const unitOf = new Map<Declaration, Unit>();
+  const paths = new Paths(reporter);
+  const modules = moduleFiles(model, paths);
+  const moduleOf = new Map(modules.flatMap((module) => module.declarations.map((each) => [each, module] as const)));
+  for (const module of modules) checkExports(module, reporter);
 
-  for (const declaration of model.declarations) {
-    const path = pathOf(declaration);
-    const parts = groups.get(path) ?? [];
-    groups.set(path, parts);
-    const needed = dependenciesOf(declaration).flatMap((dependency) => unitOf.get(dependency) ?? []);
-    let unit = parts.at(-1);
-    if (!unit || closesCircle(unit, needed)) {
-      const doc = model.moduleDocs.get(declaration.modules.join('.')) ?? [];
-      unit = { path, doc, declarations: [], imports: new Set(unit ? [unit] : []), earlierPart: unit };
-      parts.push(unit);
-    }
-    for (const other of needed) if (other !== unit) unit.imports.add(other);
-    unit.declarations.push(declaration);
-    unitOf.set(declaration, unit);
+  const usedBy = ({ declarations }: ModuleFile): Set<ModuleFile> =>
+    new Set(declarations.flatMap(valuesUsedBy).flatMap((used) => moduleOf.get(used) ?? []));
+  const leaders = findCircles(new Map(modules.map((module) => [module, usedBy(module)])));
+  const circles = grouped(model.declarations, (declaration) => {
+    const module = moduleOf.get(declaration);
+    return module && leaders.get(module);
+  });
+  const units = Array.from(circles.values(), (declarations): Unit => {
+    const members = [...new Set(declarations.flatMap((declaration) => moduleOf.get(declaration) ?? []))];
+    const path = members[0]?.path ?? '';
+    return { path: members.length > 1 ? paths.unused(`${path}.circle`) : path, modules: members, declarations };
+  });
+  return { units, moduleOf };
+}
+
+function moduleFiles({ declarations, moduleDocs }: Model, paths: Paths): ModuleFile[] {
+  const groups = [...grouped(declarations, wantedPath)].map(([wanted, group]) => {
+    const inModule = group.find(({ modules }) => modules.length > 0);
+    return { wanted, group, inModule };
+  });
+  // A module has the first claim to a path, and a file that is only named after its source the second.
+  return groups
+    .sort((a, b) => Number(!a.inModule) - Number(!b.inModule))
+    .map(({ wanted, group, inModule }) => ({
+      path: paths.claim(wanted, group[0].span),
+      doc: (inModule && moduleDocs.get(inModule.modules.join('.'))) ?? [],
+      declarations: group,
+    }));
+}
+
+function grouped<Item, Key>(items: readonly Item[], keyOf: (item: Item) => Key): Map<Key, [Item, ...Item[]]> {
+  const groups = new Map<Key, [Item, ...Item[]]>();
+  for (const item of items) {
+    const key = keyOf(item);
+    const group = groups.get(key);
+    if (group) group.push(item);
+    else groups.set(key, [item]);
   }
+  return groups;
+}
 
-  const taken = claimPaths(groups, reporter);
-  for (const [path, parts] of groups) {
-    checkExports(path, parts, reporter);
-    let number = 0;
-    for (const part of parts.slice(0, -1)) {
-      do part.path = `${path}.part${++number}`;
-      while (taken.has(part.path.toLowerCase()));
-      part.doc = [];
-    }
+/** What the code of a declaration needs at run time, be it declared earlier or later. */
+function valuesUsedBy(declaration: Declaration): Declaration[] {
+  switch (declaration.kind) {
+    case 'enum':
+    case 'bitmask':
+      return [];
+    case 'typedef':
+    case 'const':
+      return namedIn(declaration.type);
+    case 'struct':
+    case 'bitset':
+    case 'exception':
+      return declaration.fields.flatMap(({ type }) => namedIn(type));
+    case 'union':
+      return [declaration.discriminator, ...declaration.cases.map(({ type }) => type)].flatMap(namedIn);
+    case 'interface':
+      return [
+        ...declaration.bases,
+        ...declaration.methods
+          .filter(({ declaredIn }) => declaredIn === declaration)
+          .flatMap(({ parameters, returns, raises }) => [
+            ...parameters.flatMap(({ type }) => namedIn(type)),
+            ...(returns ? namedIn(returns) : []),
+            ...raises,
+          ]),
+      ];
   }
-  return { units: [...groups.values()].flat(), unitOf };
 }
 
-function pathOf({ modules, span }: Declaration): string {
-  if (modules.length > 0) return modules.join('/');
-  // An import is a URL in a string, and TypeScript reads `x.d.ts` as declarations only.
-  return parse(span.source.path).name.replace(/[#?%'\\\p{C}\p{Zl}\p{Zp}]|\.(?=d(?:\.|$))/gu, '_') || '_';
+function namedIn(type: Type): Declaration[] {
+  if ('element' in type) return namedIn(type.element);
+  if (type.kind === 'map') return [...namedIn(type.key), ...namedIn(type.value)];
+  return type.kind === 'named' ? [type.declaration] : [];
 }
 
-function closesCircle(unit: Unit, needed: readonly Unit[]): boolean {
-  const reached = new Set(needed.filter((other) => other !== unit && !unit.imports.has(other)));
-  for (const other of reached) for (const next of other.imports) reached.add(next);
-  return reached.has(unit);
-}
-
-/** The modules' paths, by their lower-case form. */
-function claimPaths(groups: ReadonlyMap<string, readonly Unit[]>, reporter: Reporter): ReadonlyMap<string, string> {
-  const taken = new Map<string, string>();
-  for (const [path, parts] of groups) {
-    const other = taken.get(path.toLowerCase());
-    if (other) reporter.report(parts[0]?.declarations[0]?.span ?? path, 'file-collision', path, other);
-    else taken.set(path.toLowerCase(), path);
-  }
-  return taken;
-}
-
-function checkExports(path: string, parts: readonly Unit[], reporter: Reporter): void {
+function checkExports({ path, declarations }: ModuleFile, reporter: Reporter): void {
   const owners = new Map<string, Declaration>();
-  for (const declaration of parts.flatMap((part) => part.declarations)) {
-    for (const name of exportsOf(declaration)) {
+  for (const declaration of declarations) {
+    for (const suffix of suffixesOf(declaration)) {
       if (reporter.full) return;
+      const name = exportName(declaration) + suffix;
       const other = owners.get(name);
       if (other) {
         reporter.report(declaration.span, 'export-collision', name, path, placeOf(other.span));

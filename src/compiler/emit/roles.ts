@@ -3,6 +3,7 @@ import type { Interface, Method, MethodKind, Parameter } from '../model.js';
 import type { FileContext } from './file-context.js';
 import { exportName, type Role } from './names.js';
 import { block, braces, documented, list } from './text.js';
+import { keyOf, objectType, typeOf, wireOf, wireProperties, type Passage } from './types.js';
 
 const CLIENT_INITIATED: readonly MethodKind[] = ['reqres', 'oneway'];
 const SERVER_INITIATED: readonly MethodKind[] = ['notify', 'solres'];
@@ -24,21 +25,23 @@ const VIEWS: Record<Role, View> = {
 export function roleType(declaration: Interface, role: Role, file: FileContext): string {
   const { summary, kinds, signature } = VIEWS[role];
   const name = exportName(declaration);
-  const members = declaration.methods
+  const members = ownMethods(declaration)
     .filter((method) => kinds.includes(method.kind))
     .map((method) => {
       const throws = method.raises.map((exception) => `@throws {${exportName(exception)}}`);
       return documented([...method.doc, ...throws], signature(method, file));
     });
-  return documented([`${summary} in \`${name}\`.`], `export interface ${name}${role} ${block(members, ';')}`);
+  const bases = declaration.bases.map((base) => file.nameOf(base, role)).join(', ');
+  const head = `export interface ${file.nameOf(declaration, role)}${bases && ` extends ${bases}`}`;
+  return documented([`${summary} in \`${name}\`.`], `${head} ${block(members, ';')}`);
 }
 
-export function methodTable({ methods }: Interface, file: FileContext): string {
-  const entries = methods.map((method) => {
-    const parts = [`kind: '${method.kind}'`, `in: ${braces(file.wireProperties(inputsOf(method)), ',')}`];
+export function methodTable(declaration: Interface, file: FileContext): string {
+  const entries = ownMethods(declaration).map((method) => {
+    const parts = [`kind: '${method.kind}'`, `in: ${braces(wireProperties(inputsOf(method), file), ',')}`];
     const outputs = outputsOf(method);
-    if (outputs.length > 0) parts.push(`out: ${braces(file.wireProperties(outputs), ',')}`);
-    if (method.returns) parts.push(`returns: ${file.wireOf(method.returns)}`);
+    if (outputs.length > 0) parts.push(`out: ${braces(wireProperties(outputs, file), ',')}`);
+    if (method.returns) parts.push(`returns: ${wireOf(method.returns, file)}`);
     if (method.raises.length > 0)
       parts.push(
         list(
@@ -47,22 +50,26 @@ export function methodTable({ methods }: Interface, file: FileContext): string {
           ']',
         ),
       );
-    return `${method.name}: ${braces(parts, ',', METHOD_ENTRY_COLUMNS)}`;
+    return `${keyOf(method.name)}: ${braces(parts, ',', METHOD_ENTRY_COLUMNS)}`;
   });
   return block(entries, ',');
 }
 
 function stubSignature(method: Method, file: FileContext): string {
   const inputs = inputsOf(method);
-  const args = `args${inputs.length === 0 ? '?' : ''}: ${file.objectType(inputs)}`;
+  const args = `args${inputs.length === 0 ? '?' : ''}: ${objectType(inputs, file, 'sent')}`;
   const options = file.runtime(method.kind === 'reqres' || method.kind === 'solres' ? 'CallOptions' : 'WriteOptions');
   const outcome = method.kind === 'solres' ? file.runtime('RollCall') : 'Promise';
-  return signatureOf(method, [args, `options?: ${options}`], `${outcome}<${resultType(method, file) ?? 'void'}>`);
+  return signatureOf(
+    method,
+    [args, `options?: ${options}`],
+    `${outcome}<${resultType(method, file, 'received') ?? 'void'}>`,
+  );
 }
 
 function handlerSignature(method: Method, file: FileContext): string {
-  const parameters = [`args: ${file.objectType(inputsOf(method))}`, `call: ${file.runtime('Call')}`];
-  const result = resultType(method, file);
+  const parameters = [`args: ${objectType(inputsOf(method), file, 'received')}`, `call: ${file.runtime('Call')}`];
+  const result = resultType(method, file, 'sent');
   // `void | Promise<void>` would refuse `(args) => list.push(args)`.
   return signatureOf(method, parameters, result ? `${result} | Promise<${result}>` : 'unknown');
 }
@@ -72,11 +79,15 @@ function signatureOf({ name }: Method, parameters: readonly string[], returns: s
   return list(`${name === 'new' ? "'new'" : name}(`, parameters, `): ${returns}`);
 }
 
-function resultType(method: Method, file: FileContext): string | undefined {
+function resultType(method: Method, file: FileContext, passage: Passage): string | undefined {
   const { returns } = method;
   const outputs = outputsOf(method);
-  if (outputs.length === 0) return returns && file.typeOf(returns);
-  return file.objectType(returns ? [{ name: 'returnValue', doc: [], type: returns }, ...outputs] : outputs);
+  if (outputs.length === 0) return returns && typeOf(returns, file, passage);
+  return objectType(returns ? [{ name: 'returnValue', doc: [], type: returns }, ...outputs] : outputs, file, passage);
+}
+
+function ownMethods(declaration: Interface): Method[] {
+  return declaration.methods.filter(({ declaredIn }) => declaredIn === declaration);
 }
 
 function inputsOf({ parameters }: Method): Parameter[] {

@@ -39,10 +39,26 @@ export function docComment(doc: Doc): string {
     : `/**\n${lines.map((line) => ` * ${line}`.trimEnd()).join('\n')}\n */`;
 }
 
-/** Users' text can neither end the comment or the line that holds it, nor instruct the TypeScript compiler. */
+/** Users' text can neither end the comment or the line that holds it, reorder it, nor instruct a tool that reads it. */
 export function commentText(text: string): string {
   return text
-    .replace(/(?!\t)[\p{Cc}\p{Zl}\p{Zp}]/gu, ' ')
+    .replace(/(?!\t)[\p{Cc}\p{Cs}\p{Zl}\p{Zp}\p{Bidi_Control}]/gu, ' ')
     .replaceAll('*/', '*\\/')
-    .replace(/@(?=ts-)/g, '@\\');
+    .replace(/@(?=ts-|jsx|internal)/gi, '@\\')
+    .replace(/(?<=source(?:Mapping)?URL)=/g, '\\=');
+}
+
+const ESCAPES = new Map([
+  ["'", "\\'"],
+  ['\\', '\\\\'],
+  ['\n', '\\n'],
+  ['\r', '\\r'],
+  ['\t', '\\t'],
+]);
+
+/** A string literal. Unassigned characters stay as they are, because which those are depends on the Node.js version. */
+export function quoted(text: string): string {
+  const escape = (character: string): string =>
+    ESCAPES.get(character) ?? `\\u{${character.codePointAt(0)?.toString(16)}}`;
+  return `'${text.replace(/['\\\p{Cc}\p{Cf}\p{Cs}\p{Zl}\p{Zp}]|(?<=source(?:Mapping)?URL)=/gu, escape)}'`;
 }
