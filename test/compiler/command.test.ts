@@ -1,26 +1,41 @@
-import { mkdtempSync, readdirSync, readFileSync, rmSync, statSync, utimesSync, writeFileSync } from 'node:fs';
+import {
+  mkdirSync,
+  mkdtempSync,
+  readdirSync,
+  readFileSync,
+  rmSync,
+  statSync,
+  utimesSync,
+  writeFileSync,
+} from 'node:fs';
 import { tmpdir } from 'node:os';
-import { join } from 'node:path';
+import { dirname, join } from 'node:path';
 import { Command } from 'commander';
 import { afterEach, beforeEach, expect, test, vi } from 'vitest';
+import { addCheckCommand } from '../../src/cli/check.js';
 import { addCompileCommand } from '../../src/cli/compile.js';
 import { reportFailure } from '../../src/cli/failure.js';
+import { watch } from '../../src/compiler/watch.js';
 
 let folder: string;
 beforeEach(() => void (folder = mkdtempSync(join(tmpdir(), 'eidl-'))));
 afterEach(() => rmSync(folder, { recursive: true }));
 
 function save(name: string, content: string | Uint8Array): string {
+  mkdirSync(dirname(join(folder, name)), { recursive: true });
   writeFileSync(join(folder, name), content);
   return join(folder, name);
 }
 
-async function esperantoCompile(...args: string[]) {
+const esperantoCompile = (...args: string[]) => esperanto('compile', '--out', folder, ...args);
+
+async function esperanto(...args: string[]) {
   const write = vi.spyOn(process.stderr, 'write').mockReturnValue(true);
   try {
     const program = new Command().exitOverride();
     addCompileCommand(program);
-    await program.parseAsync(['compile', '--out', folder, ...args], { from: 'user' }).catch((thrown) => {
+    addCheckCommand(program);
+    await program.parseAsync(args, { from: 'user' }).catch((thrown) => {
       process.exitCode = reportFailure(thrown);
     });
     return { exitCode: process.exitCode ?? 0, stderr: write.mock.calls.map(([text]) => text).join('') };
@@ -77,7 +92,74 @@ test('a path that cannot be used gives one line that says why', async () => {
   }
 });
 
-test.each(['utf8', 'utf16le', 'latin1'] as const)('a file saved as %s keeps its comments', async (encoding) => {
-  await esperantoCompile(save('a.eidl', Buffer.from('/// Größe\r\nstruct A {};', encoding)));
-  expect(readFileSync(join(folder, 'a.ts'), 'utf8')).toContain('/** Größe */');
+const sample = readFileSync(new URL('everything.idl', import.meta.url), 'utf8');
+
+test.each([
+  ['a BOM', Buffer.from(`\uFEFF${sample}`)],
+  ['CRLF', Buffer.from(sample.replaceAll('\n', '\r\n'))],
+  ['UTF-16', Buffer.from(`\uFEFF${sample}`, 'utf16le')],
+  ['big-endian UTF-16 and no BOM', Buffer.from(sample, 'utf16le').swap16()],
+  ['Latin-1', Buffer.from(sample, 'latin1')],
+])('a file saved with %s compiles alike, named or included', async (_, bytes) => {
+  const generated = async (...args: string[]) => {
+    expect((await esperantoCompile(...args)).exitCode).toBe(0);
+    const text = readFileSync(join(folder, 'depot.ts'), 'utf8');
+    rmSync(join(folder, 'depot.ts'));
+    return text;
+  };
+  const plain = await generated(save('a.idl', sample));
+  expect(plain).toContain('Größe, façade and señal.');
+  expect(await generated(save('a.idl', bytes))).toBe(plain);
+  expect(await generated(save('b.idl', '#include "a.idl"'))).toBe(plain);
+});
+
+test('-I and -D reach the preprocessor, and a missing -I is suggested', async () => {
+  save('geo/msg/Point.idl', '#if WIDE\nstruct Point { REAL x; };\n#endif');
+  const pose = save('geo/msg/Pose.idl', '#include "geo/msg/Point.idl"\nstruct Pose { Point at; };');
+  expect(await esperanto('check', pose)).toEqual({ exitCode: 1, stderr: expect.stringContaining(`Add -I ${folder},`) });
+  expect(await esperanto('check', pose, `-I${folder}`, '-DWIDE', '-D', 'REAL=double')).toEqual({
+    exitCode: 0,
+    stderr: '',
+  });
+  expect(await esperanto('check', pose, '-D', 'a b')).toEqual({
+    exitCode: 2,
+    stderr: expect.stringContaining('"a b"'),
+  });
+  expect(readdirSync(folder)).toEqual(['geo']);
+});
+
+test('a file may be both named and included, in either order', async () => {
+  const [a, b] = [save('a.idl', 'struct A {};'), save('b.idl', '#include "a.idl"\nstruct B { A a; };')];
+  expect(await esperanto('check', a, b)).toEqual({ exitCode: 0, stderr: '' });
+  expect(await esperanto('check', b, a)).toEqual({ exitCode: 0, stderr: '' });
+});
+
+test('--json prints one diagnostic a line, on stdout', async () => {
+  const file = save('a.idl', 'struct A { Lost a; };\nstruct B { long; };');
+  const write = vi.spyOn(process.stdout, 'write').mockReturnValue(true);
+  const result = await esperanto('check', file, '--json');
+  const lines = write.mock.calls
+    .map(([text]) => text)
+    .join('')
+    .trimEnd()
+    .split('\n');
+  write.mockRestore();
+  expect(result).toEqual({ exitCode: 1, stderr: '' });
+  expect(lines.map((line) => JSON.parse(line))).toMatchObject([
+    { severity: 'error', code: 'unknown-name', file, location: { line: 1, column: 12 } },
+    { severity: 'error', code: 'expected', file, location: { line: 2, column: 16 } },
+  ]);
+});
+
+test('watching follows an included file as it appears, breaks and is mended', async () => {
+  const main = save('a.idl', '#include "later/b.idl"\nstruct A { B b; };');
+  const results = watch([main], {});
+  const codes = async () => (await results.next()).value.diagnostics.map(({ code }) => code);
+  expect(await codes()).toEqual(['include-not-found']);
+  save('later/b.idl', 'struct B { long; };');
+  expect(await codes()).toEqual(['expected']);
+  save('later/b.idl', 'struct B { long x; };');
+  expect(await codes()).toEqual([]);
+  rmSync(main);
+  expect(await codes()).toEqual(['unreadable-file']);
 });
