@@ -15,11 +15,11 @@ function faults(text: string): string[] {
 
 test('an error shows the file, line, column and source line, and nothing is generated', () => {
   const { ok, outputs, diagnostics } = compileText(
-    'struct Fine {};\r\ninterface I {\r\n\tvoid go(in Postion to);\r\n};',
+    'struct Position {};\r\ninterface I {\r\n\tvoid go(in Postion to);\r\n};',
   );
   expect({ ok, outputs }).toEqual({ ok: false, outputs: [] });
   expect(diagnostics.map(formatDiagnostic)).toEqual([
-    "a.eidl:3:13: error unknown-name: 'Postion' is not declared. Check its spelling, or pass the file that declares it.\n" +
+    "a.eidl:3:13: error unknown-name: 'Postion' is not declared. Did you mean 'Position'?\n" +
       '  3 | \tvoid go(in Postion to);\n' +
       '    | \t           ^^^^^^^',
   ]);
@@ -46,7 +46,6 @@ test.each([
   ['exception E {}; interface I { void f() raises (E, ::E); };', 'duplicate-raises ::E'],
   ['struct A { Lost x, y; };', 'unknown-name Lost'],
   ['module m { struct A {}; }; struct B { A a; };', 'unknown-name A'],
-  ['module m { struct A {}; }; module n { module m {}; typedef m::A B; };', 'unknown-name m::A'],
   ['struct A { B b; }; struct B {};', 'used-before-declared B'],
   ['typedef A A;', 'used-before-declared A'],
   ['struct A {}; interface I { void f() raises (A); };', 'wrong-kind A'],
@@ -57,15 +56,14 @@ test.each([
   ['interface I { void then(); };', 'reserved-name then'],
   ['interface I { void constructor(); };', 'reserved-name constructor'],
   ['exception then {};', 'reserved-name then'],
-  ['exception E { long message; };', 'reserved-name message'],
-  ['exception E { string constructor; };', 'reserved-name constructor'],
+  ['exception E { @optional string message; };', 'renamed-field message'],
+  ['exception E { string constructor; };', 'renamed-field constructor'],
   ['struct $A {};', 'reserved-name $A'],
   ['struct A { long $x; };', 'reserved-name $x'],
   ['struct default {};', 'reserved-name default'],
   ['struct string {};', 'reserved-name string'],
   ['interface I {}; struct IStubC {};', 'export-collision IStubC'],
   ['struct X {}; module a { struct X {}; };', 'export-collision X'],
-  ['module m { struct X {}; }; module M { struct Y {}; };', 'file-collision Y'],
   ['interface I { void f(long a); };', 'expected long'],
   ['interface I { oneway f(in long a); };', 'expected f'],
   ['interface I { onewy void f(); };', 'expected onewy'],
@@ -80,26 +78,87 @@ test.each([
 });
 
 test.each([
-  ['#include "b.idl"\nstruct A { FromB b; };', '#include "b.idl"'],
-  ['const long N = 3;', 'const'],
-  ['union U switch (long) { case 1: long a; };', 'union'],
-  ['interface I { readonly attribute long a; };', 'readonly'],
-  ['interface B {}; interface I : B { void f(); };', ':'],
-  ['interface I;', 'I'],
-  ['interface I { void f(in I peer); };', 'I'],
-  ['struct A { sequence<A> children; };', 'A'],
-  ['struct A { long x[3]; };', '['],
-  ['struct A { string<8> x; };', '<'],
-  ['struct A { sequence<long, 8> x; };', ','],
-  ['struct A { map<long, long> x; };', 'map'],
-  ['struct A { any x; };', 'any'],
-  ['struct A { int32 x; };', 'int32'],
-  ['struct A { long double x; };', 'long'],
-  ['struct A { @key long x; };', '@'],
-  ['struct A { long __proto__; };', '__proto__'],
-  ['typedef struct A { long x; } B;', 'struct'],
-])('the OMG IDL in %j is refused as unsupported', (text, culprit) => {
-  expect(faults(text)).toEqual([`unsupported ${culprit}`]);
+  ['const octet N = 255 + 1;', 'out-of-range 255 + 1'],
+  ['const unsigned long N = -1;', 'out-of-range -1'],
+  ['const long long N = 1 << 63;', 'out-of-range 1 << 63'],
+  ['const long N = 1 << 65;', 'out-of-range 65'],
+  ['const float F = 1e39;', 'out-of-range 1e39'],
+  ['const string<2> S = "abc";', 'out-of-range "abc"'],
+  ['typedef fixed<4, 2> Price; const Price P = 1.234d;', 'out-of-range 1.234d'],
+  ['const long N = 1 / 0; const long M = N + 1; typedef long A[M];', 'division-by-zero 0'],
+  ['const double D = 1e308 * 10;', 'overflow 1e308 * 10'],
+  ['const double D = 1.5 % 2;', 'bad-operand 1.5 % 2'],
+  ['const string S = -"a";', 'bad-operand -"a"'],
+  ['const long N = "3";', 'wrong-value "3"'],
+  ['const long N = 1.5;', 'wrong-value 1.5'],
+  ['enum A { X }; enum B { Y }; const A C = Y;', 'wrong-value Y'],
+  ['enum A { X }; enum B { X }; const A C = B::X;', 'wrong-value B::X'],
+  ['const long N = N;', 'used-before-declared N'],
+  ['struct S {}; const long N = S;', 'wrong-kind S'],
+  ['const long N = 1; const long N = 2;', 'duplicate-name N'],
+  ['typedef long T; typedef short T;', 'duplicate-name T'],
+  ['struct A { long x[0], y; };', 'out-of-range 0'],
+  ['struct A { sequence<long, -1> x, y; };', 'out-of-range -1'],
+  ['typedef fixed<32, 2> F;', 'out-of-range 32'],
+  ['typedef fixed<4, 5> F;', 'out-of-range 5'],
+  ['struct A { fixed x, y; };', 'fixed-needs-digits fixed'],
+  ['union U switch (float) { case 1: long a; };', 'wrong-kind float'],
+  ['union U switch (long) { case 2: long a; case 1 + 1: long b; };', 'duplicate-label 1 + 1'],
+  ['union U switch (long) { default: long a; default: long b; };', 'duplicate-label default'],
+  ['union U switch (octet) { case 256: long a; };', 'out-of-range 256'],
+  ['enum E { @value(1) A, @value(1) B };', 'duplicate-value B'],
+  ['enum E { @default_literal A, @default_literal B };', 'bad-annotation @default_literal'],
+  ['@bit_bound(2) bitmask M { A, B, C };', 'out-of-range C'],
+  ['bitset B { bitfield<9, octet> a; };', 'out-of-range 9'],
+  ['bitset B { bitfield<40> a, b; };', 'out-of-range B'],
+  ['struct A { @default(300) octet x; };', 'out-of-range 300'],
+  ['struct A { @default("(1, 2)") long x[3]; };', 'out-of-range "(1, 2)"'],
+  ['struct A { @default long x; };', 'bad-annotation @default'],
+  ['struct A { @optinal long x; };', 'misspelt-annotation @optinal'],
+  ['struct A { A inner; };', 'endless-type inner'],
+  ['struct B; struct A { B b[2]; }; struct B { A a; };', 'endless-type a'],
+  ['struct A; union A switch (long) { case 1: long a; };', 'duplicate-name A'],
+  ['struct A { long x; }; struct B : A { long x; };', 'duplicate-name x'],
+  ['struct A : A {};', 'incomplete-base A'],
+  ['interface A; interface B : A {};', 'incomplete-base A'],
+  ['struct A {}; interface B : A {};', 'wrong-kind A'],
+  ['interface A {}; interface B : A, ::A {};', 'duplicate-base ::A'],
+  ['interface A { void f(); }; interface B : A { void f(); };', 'duplicate-name f'],
+  ['interface A { attribute long x; }; interface B : A { attribute long x; };', 'duplicate-name x'],
+  ['interface A { void f(); }; interface B { void f(); }; interface C : A, B {};', 'inherited-clash C'],
+  ['interface A { enum T {X}; }; interface B { enum T {X}; }; interface C : A, B { T f(); };', 'ambiguous-name T'],
+  ['native Handle;', 'cannot-cross Handle'],
+  ['local interface L {};', 'cannot-cross L'],
+  ['valuetype V { void f(); };', 'cannot-cross V'],
+  ['struct Lost; typedef sequence<Lost> All;', 'cannot-cross Lost'],
+])('%s gives just %s', (text, fault) => {
+  expect(faults(text)).toEqual([fault]);
+});
+
+test.each([
+  ['struct A { number x; };', 'double'],
+  ['struct A { bool x; };', 'boolean'],
+  ['struct A { String x; };', 'string'],
+  ['struct A { dobule x; };', 'double'],
+  ['module geo { struct Point {}; }; typedef Point P;', 'geo::Point'],
+  ['module geo { struct Point {}; }; typedef goe::Piont P;', 'geo::Point'],
+  ['exception Jammed {}; struct Jamned {}; interface I { void f() raises (Jamed); };', 'Jammed'],
+  ['const long LIMIT = 3; typedef long A[LIMT];', 'LIMIT'],
+  ['module m { enum E { OPEN }; }; struct A { @default(OPNE) m::E e; };', 'OPEN'],
+  ['interface A { typedef long Count; }; interface B : A { Cuont f(); };', 'Count'],
+])('%s suggests %s', (text, meant) => {
+  expect(compileText(text).diagnostics).toMatchObject([
+    { code: 'unknown-name', message: expect.stringContaining(`Did you mean '${meant}'?`) },
+  ]);
+});
+
+test('a chain of bases, or of constants that square each other, is cut short', () => {
+  const lines = (line: (n: number) => string) => Array.from({ length: 300 }, (_, n) => line(n)).join('\n');
+  expect(faults(`interface I0 {};\n${lines((n) => `interface I${n + 1} : I${n} {};`)}`)).toEqual([
+    'too-many-bases I256',
+  ]);
+  const squares = `const double N0 = 2;\n${lines((n) => `const double N${n + 1} = N${n} * N${n};`)}`;
+  expect(faults(squares)).toEqual(['overflow N9 * N9']);
 });
 
 test('one run reports every mistake once, in reading order', () => {

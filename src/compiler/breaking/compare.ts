@@ -16,7 +16,7 @@ export type ChangeDirection =
 
 /** One way in which two versions do not understand each other. */
 export interface BreakingChange {
-  /** A `warning` fails nothing that works today. */
+  /** A `warning` is a change that is usually safe. */
   readonly severity: 'error' | 'warning';
   /** Such as `missing-field`. The set is open. */
   readonly code: string;

@@ -4,7 +4,7 @@ export type Version = 'old' | 'new';
 
 /** Something that one version may send and the other cannot take as it was meant. */
 export interface Fault {
-  /** A `warning` fails nothing that works today. */
+  /** A `warning` is a change that is usually safe. */
   readonly severity: 'error' | 'warning';
   readonly code: string;
   /** Follows the name of the value or the method, and ends with a full stop. */

@@ -67,7 +67,7 @@ const FOREIGN_WORDS_BY_TYPE = {
   string: ['string', 'str', 'text'],
   long: ['int', 'integer', 'i32', 'int32_t'],
   'unsigned long': ['uint', 'ulong', 'u32', 'uint32_t', 'size_t'],
-  'long long': ['bigint', 'i64', 'int64_t', 'longlong'],
+  'long long': ['bigint', 'i64', 'int64_t', 'longlong', 'date'],
   'unsigned long long': ['u64', 'uint64_t', 'ulonglong'],
   short: ['i16', 'int16_t'],
   'unsigned short': ['ushort', 'u16', 'uint16_t'],

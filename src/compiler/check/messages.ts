@@ -1,6 +1,8 @@
 /** What the checker can say. */
 export const checkMessages = {
   'reserved-name': (name: string, reason: string) => `'${name}' cannot be used here: ${reason}. Rename it.`,
+  'renamed-field': (name: string, instead: string) =>
+    `A JavaScript Error has its own '${name}', which this field cannot replace, so the field is called '${instead}'.`,
   'duplicate-name': (name: string, first: string) => `'${name}' is already declared at ${first}. Rename one of them.`,
   'unknown-name': (name: string, suggestion?: string) =>
     `'${name}' is not declared. ` +
@@ -42,6 +44,7 @@ export const checkMessages = {
 };
 
 export const CHECK_WARNINGS: readonly (keyof typeof checkMessages)[] = [
+  'renamed-field',
   'duplicate-value',
   'misspelt-annotation',
   'cannot-cross',

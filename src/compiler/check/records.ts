@@ -8,7 +8,7 @@ import { isFloating, typeName } from '../type-facts.js';
 import { argumentOf, checkAnnotationSpelling, isMarked } from './annotations.js';
 import { FAULTY_TYPE } from './built-ins.js';
 import type { Site } from './expressions.js';
-import { checkException, checkMemberNames } from './rules.js';
+import { checkMemberNames, exceptionFields } from './rules.js';
 import type { Entry } from './scope.js';
 import { entryOf, typeOf } from './types.js';
 import { valueOf } from './values.js';
@@ -39,8 +39,8 @@ export function recordOf(node: RecordNode, scoped: Scoped, bases: readonly Entry
   const inherited = bases.flatMap(fieldsOf);
   checkMemberNames(node.fields, reporter, inherited);
   const own = node.fields.map((field) => fieldOf(field, site));
-  if (node.kind === 'exception') checkException(node, own, reporter);
-  return { ...scoped, kind: node.kind, fields: [...inherited, ...own] };
+  const fields = node.kind === 'exception' ? exceptionFields(node, own, reporter) : own;
+  return { ...scoped, kind: node.kind, fields: [...inherited, ...fields] };
 }
 
 /** Needed only for a struct that was used before it was complete. */

@@ -1,6 +1,6 @@
 // The rules that concern one declaration alone.
 import type { Reporter } from '../diagnostics.js';
-import { isPrimitive, type Field, type Named } from '../model.js';
+import type { Field, Named } from '../model.js';
 import type { MethodNode } from '../parse/syntax.js';
 import { placeOf } from '../source.js';
 
@@ -11,7 +11,7 @@ const RESERVED_METHODS = new Map([
   ['__proto__', "JavaScript keeps an object's prototype there"],
 ]);
 
-/** An exception is an `Error`. A string field may replace one of its strings, but no field one of its methods. */
+/** An exception is an `Error`. A field that is always there may replace one of its strings, but none a method. */
 const ERROR_STRINGS = new Set(['message', 'name', 'stack']);
 const ERROR_METHODS = new Set(['constructor', 'toString', '__proto__']);
 
@@ -36,20 +36,19 @@ export function checkMemberNames(
   }
 }
 
-export function checkException(exception: Named, fields: readonly Field[], reporter: Reporter): void {
+/** A field that an `Error` has no room for gets a `_`, since the file may not be its user's to edit. */
+export function exceptionFields(exception: Named, fields: readonly Field[], reporter: Reporter): Field[] {
   if (exception.name === 'then') {
     reporter.report(exception.span, 'reserved-name', 'then', 'JavaScript would take the module for a promise');
   }
-  for (const { name, span, type, optional } of fields) {
-    if (ERROR_METHODS.has(name)) {
-      reporter.report(span, 'reserved-name', name, 'every exception already has a method of that name');
-    } else if (
-      ERROR_STRINGS.has(name) &&
-      (optional || !(isPrimitive(type, 'string') || isPrimitive(type, 'wstring')))
-    ) {
-      reporter.report(span, 'reserved-name', name, "in an exception it must be a 'string' that is always there");
-    }
-  }
+  const taken = new Set(fields.map(({ name }) => name));
+  return fields.map((field) => {
+    if (!ERROR_METHODS.has(field.name) && !(field.optional && ERROR_STRINGS.has(field.name))) return field;
+    let name = field.name;
+    while (taken.has(name)) name += '_';
+    reporter.report(field.span, 'renamed-field', field.name, name);
+    return { ...field, name };
+  });
 }
 
 export function checkMethod(method: MethodNode, reporter: Reporter): void {
