@@ -69,6 +69,7 @@ export class Application {
     const [history, { device, life }, { concurrency }] = [this.#history, this, this.#plan];
     device.on('status', ({ state, domain, reason }) => {
       history.tell(life.name, `is ${state} ${show({ domain, reason })}`);
+      if (state === 'connected') life.connectedAtMs ??= history.now();
       if (state === 'closed' && life.diedAtMs === undefined)
         history.breach('no recovery', `${life.name} was closed: ${reason}`);
     });

@@ -34,13 +34,13 @@ function judge(history: History, { event, start }: Receipt, earlier: readonly Re
   if (overtaker === undefined) {
     // A restarted subscriber cannot tell what its earlier process had, so on a possible rerun the mark means "perhaps".
     const isUnsure = start.redelivered && history.livesOf(start.life.host)[0] !== start.life;
-    if (!start.late || isUnsure || hasMediatorSuffered(history, start.atMs) || mayBeSentAnew(history, event, start))
+    if (!start.late || isUnsure || hasMediatorSuffered(history, start.atMs) || mayBeSentAnew(event, start))
       return undefined;
     return { rule: 'late for no reason', detail: `${what} as late, though no mediator had met a fault` };
   }
   const after = `${what} after call ${overtaker.event.n}, which it happened before`;
   if (!start.late) return { rule: 'out of order', detail: `${after}, and not as late` };
-  if (canExplainOvertaking(history, event.atMs, start.atMs) || mayBeSentAnew(history, event, start)) return undefined;
+  if (canExplainOvertaking(history, event.atMs, start.atMs) || mayBeSentAnew(event, start)) return undefined;
   return { rule: 'late for no reason', detail: `${after}, and no fault explains so long a delay` };
 }
 

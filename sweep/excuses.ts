@@ -146,9 +146,7 @@ export function canExplainOvertaking({ faults, schedule }: History, fromMs: numb
   return met.reduce((sum, fault) => sum + holdUpOf(fault), 0) >= (schedule.limits.causalWaitMs ?? CAUSAL_WAIT_MS) / 2;
 }
 
-/** A restarted publisher sends what its state file holds, and that also reaches subscriptions made in the meantime. */
-export function mayBeSentAnew(history: History, event: Made, start: Start): boolean {
-  return (
-    history.hasState(event.from) && (event.life.diedAtMs ?? Infinity) <= start.atMs && start.life.bornAtMs > event.atMs
-  );
+/** A publisher sends an event again after a break. It may then reach a subscriber that was not there, or had no room, before. */
+export function mayBeSentAnew(event: Made, { life }: Start): boolean {
+  return (life.connectedAtMs ?? life.bornAtMs) > event.atMs || life.dropped > 0;
 }

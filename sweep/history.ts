@@ -6,6 +6,8 @@ export interface Life {
   /** Such as `ant@north#2`. */
   readonly name: string;
   readonly bornAtMs: number;
+  /** When a device's process first connected, which put its subscriptions in force. */
+  connectedAtMs?: number;
   /** Undefined while it runs. For a device that closes, when it began to. */
   diedAtMs?: number;
   /** How many event copies it was told that it had missed. */

@@ -220,7 +220,7 @@ export class Attachment {
         return outbox.consumed(pdu.value);
       case 'dropped':
         this.#hop?.control({ case: 'dropped', value: { count: pdu.value.count, heard: true } });
-        return context.emit('dropped', { reason: 'overflow', count: pdu.value.count });
+        return inbox.events.dropped(pdu.value.count);
     }
   }
 

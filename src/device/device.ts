@@ -1,5 +1,6 @@
 import type { InterfaceDescriptor } from '../tuple/interface.js';
 import type { Params } from '../tuple/values/params.js';
+import type { Reference } from '../tuple/values/references.js';
 import type { KeptCall } from './delivery/kept-calls.js';
 import type { DeviceEvents, DeviceStatus } from './events.js';
 import type { KeyOptions } from './events/event-keys.js';
@@ -25,7 +26,7 @@ export interface Device {
   ): Promise<Server<StubS>>;
 
   /** Something to call a peer or a group with. Making it sends nothing. */
-  stub<StubC>(descriptor: InterfaceDescriptor<StubC>, address: string): StubC;
+  stub<StubC>(descriptor: InterfaceDescriptor<StubC>, reference: Reference<NoInfer<StubC>>): StubC;
 
   /** Handles a server's `notify` and `solres` calls. `'*'` hears every server of the interface. */
   listen<SkelC>(

@@ -39,6 +39,7 @@ export class EventInbox {
   readonly #deleted = new Set<string>();
   readonly #backlog = new MultiMap<string, Backlogged>();
   readonly #leases: Deadlines<Backlogged>;
+  #droppedAtMs = -Infinity;
 
   constructor(context: Context, inbox: EventInboxOwner, causalClock: CausalClock) {
     this.#context = context;
@@ -46,6 +47,12 @@ export class EventInbox {
     this.#causalClock = causalClock;
     this.#seen = new SeenEvents(context.clock);
     this.#leases = new Deadlines(context.clock, (backlogged) => inbox.finish(this.#remove(backlogged), 'expired'));
+  }
+
+  /** The mediator had no room for some copies. */
+  dropped(count: number): void {
+    this.#droppedAtMs = this.#context.clock.now();
+    this.#context.emit('dropped', { reason: 'overflow', count });
   }
 
   has(id: string): boolean {
@@ -88,8 +95,10 @@ export class EventInbox {
     const note = readNote(arrival.note);
     this.#seen.add(tuple, expiresAtMs);
     const delivery = intake.accept(arrival);
-    // One that an earlier process had may be coming again behind its successors.
-    const doubtful = note.doubtful || (tuple.event.resent && this.#inbox.mayHaveRunBefore(delivery));
+    // One that was dropped, or that an earlier process had, may be coming again behind its successors.
+    const mayHaveBeenDropped = expiresAtMs - tuple.leaseMs <= this.#droppedAtMs;
+    const doubtful =
+      note.doubtful || mayHaveBeenDropped || (tuple.event.resent && this.#inbox.mayHaveRunBefore(delivery));
     // A retained event is older than its subscription by its nature.
     delivery.late =
       (this.#causalClock.receive(tuple, { ahead: note.ahead, doubtful }) || verdict === 'late') &&

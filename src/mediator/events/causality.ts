@@ -74,7 +74,11 @@ export class Causality {
   judge({ event: { past, origin } }: Tuple, resume?: () => void): Standing {
     let standing: Standing = 'ready';
     for (const { domain, count } of past) {
-      if (!this.#sources.has(domain) && !this.#neighbours.knows(domain)) continue;
+      // There is no waiting for a mediator that this one has never heard of, as after losing its disk.
+      if (!this.#sources.has(domain) && !this.#neighbours.knows(domain)) {
+        if (standing === 'ready') standing = 'ahead';
+        continue;
+      }
       const source = this.#sourceOf(domain);
       // What its own mediator counted before it came along the same lane.
       if (source.isSettled && (count <= source.through || domain === origin?.domain)) continue;
