@@ -62,7 +62,13 @@ export class Cursor {
   }
 
   acceptOneOf<const Word extends string>(words: readonly Word[]): Word | undefined {
-    return words.find((word) => this.accept(word));
+    const { text } = this.token;
+    for (const word of words) {
+      if (word !== text) continue;
+      this.#index++;
+      return word;
+    }
+    return undefined;
   }
 
   expect(text: string, wanted?: string): void {

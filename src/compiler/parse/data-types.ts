@@ -150,7 +150,7 @@ function parseCase(cursor: Cursor, nested: TypeDefinitionNode[]): CaseNode[] {
   const [field, extra] = parseFields(cursor, head, nested);
   if (!field) return cursor.fail(cursor.peek(-1), 'expected', 'a field name', "';'");
   if (extra) cursor.report(extra.span, 'expected', 'one field for each case', `'${extra.name}' as well`);
-  return [{ ...field, labels, ...(defaultSpan && { defaultSpan }) }];
+  return [{ labels, ...field, ...(defaultSpan && { defaultSpan }) }];
 }
 
 function parseMembers(cursor: Cursor, kind: 'enum' | 'bitmask'): EnumMemberNode[] {

@@ -114,7 +114,7 @@ function parseParameter(cursor: Cursor): ParameterNode {
   const element = parseType(cursor);
   const name = parseName(cursor, 'a parameter name');
   const type = parseDimensions(cursor, name, element);
-  return { ...named(cursor, head, name), direction, directionSpan, type };
+  return { direction, directionSpan, type, ...named(cursor, head, name) };
 }
 
 function parseRaises(cursor: Cursor, keyword = 'raises'): ScopedNameNode[] {

@@ -40,7 +40,10 @@ export function tokenize(source: Source): Token[] {
   let spaced = false;
 
   for (let start = 0, end; start < text.length; start = end) {
-    if (text[start] === '\n') {
+    if (text[start] === ' ') {
+      end = start + 1;
+      spaced = true;
+    } else if (text[start] === '\n') {
       end = start + 1;
       startsLine = spaced = true;
     } else if ((end = endOf(SPACE, text, start)) > start) {
@@ -56,8 +59,8 @@ export function tokenize(source: Source): Token[] {
       if (trails && previous) previous.docAfter = docAfter;
       for (const line of docLines(comment)) (trails && previous ? docAfter : docBefore).push(line);
     } else {
-      let kind: Token['kind'];
-      [kind, end] = scan(text, start);
+      const { kind, end: tokenEnd } = scan(text, start);
+      end = tokenEnd;
       const written = text.slice(start, end);
       tokens.push({
         kind,
@@ -78,25 +81,25 @@ export function tokenize(source: Source): Token[] {
   return tokens;
 }
 
-function scan(text: string, start: number): [kind: Token['kind'], end: number] {
+function scan(text: string, start: number): Pick<Token, 'kind' | 'end'> {
   const opening = text[start] === 'L' ? start + 1 : start;
   if (text[opening] === '"' || text[opening] === "'") return scanQuoted(text, opening);
-  if (text.startsWith('/*', start)) return ['invalid', text.length];
+  if (text.startsWith('/*', start)) return { kind: 'invalid', end: text.length };
   let end;
-  if ((end = endOf(WORD, text, start)) > start) return ['word', end];
-  if ((end = endOf(NUMBER, text, start)) > start) return ['number', end];
-  if ((end = endOf(SYMBOL, text, start)) > start) return ['symbol', end];
-  return ['invalid', endOf(STRAY, text, start)];
+  if ((end = endOf(WORD, text, start)) > start) return { kind: 'word', end };
+  if ((end = endOf(NUMBER, text, start)) > start) return { kind: 'number', end };
+  if ((end = endOf(SYMBOL, text, start)) > start) return { kind: 'symbol', end };
+  return { kind: 'invalid', end: endOf(STRAY, text, start) };
 }
 
-function scanQuoted(text: string, opening: number): [kind: Token['kind'], end: number] {
+function scanQuoted(text: string, opening: number): Pick<Token, 'kind' | 'end'> {
   const quote = text[opening];
   let index = opening + 1;
   while (index < text.length && text[index] !== '\n') {
-    if (text[index] === quote) return [quote === '"' ? 'string' : 'char', index + 1];
+    if (text[index] === quote) return { kind: quote === '"' ? 'string' : 'char', end: index + 1 };
     index += text[index] === '\\' ? 2 : 1;
   }
-  return ['invalid', Math.min(index, text.length)];
+  return { kind: 'invalid', end: Math.min(index, text.length) };
 }
 
 /** A backslash does not continue a `//` comment, as it does in C: that would silently swallow the next field. */

@@ -118,7 +118,7 @@ export function parseDeclarators(cursor: Cursor, head: Head, type: TypeNode, par
   });
   if (cursor.at('=')) cursor.fail(cursor.token, 'not-idl', "'=' here", "'@default(value)' before the type");
   cursor.semicolon();
-  return declarators.map(({ name, type }) => ({ ...named(cursor, head, name), type }));
+  return declarators.map(({ name, type }) => ({ type, ...named(cursor, head, name) }));
 }
 
 /** `type`, or an array of it if `[…]` follows the name. */

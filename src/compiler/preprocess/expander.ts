@@ -62,12 +62,14 @@ export class Expander {
 
   /** In a condition, the name after `defined` is left alone. */
   expand(tokens: readonly Token[], place: 'text' | 'condition'): readonly Token[] {
-    if (!tokens.some(({ text }) => this.macros.has(text))) return tokens;
-    return this.#rescan(new Input(tokens), place, 0).map(({ token }) => token);
+    if (this.macros.size === 0) return tokens;
+    const output: Token[] = [];
+    this.#rescan(new Input(tokens), place, 0, ({ token }) => output.push(token));
+    return output;
   }
 
-  #rescan(input: Input, place: 'text' | 'condition', argumentDepth: number): Piece[] {
-    const output: Piece[] = [];
+  #rescan(input: Input, place: 'text' | 'condition', argumentDepth: number, take: (piece: Piece) => void): void {
+    let afterDefined = false;
     let orphanedDoc = NO_DOC;
     for (let piece = input.next(); piece; piece = input.next()) {
       // A doc comment outlives a macro that gives nothing, as in `/** A door. */ EXPORTED interface Door`.
@@ -76,9 +78,11 @@ export class Expander {
       const { token, origin } = piece;
       const macro = piece.inert ? undefined : this.macros.get(token.text);
       if (!macro || (macro.parameters && input.peek()?.text !== '(')) {
-        output.push(piece);
-      } else if (comesFrom(origin, token.text) || (place === 'condition' && endsInDefined(output))) {
-        output.push({ token, inert: true });
+        take(piece);
+        afterDefined = place === 'condition' && (token.text === 'defined' || (afterDefined && token.text === '('));
+      } else if (afterDefined || comesFrom(origin, token.text)) {
+        take({ token, inert: true });
+        afterDefined = false;
       } else {
         if (!origin && argumentDepth === 0) [this.#use, this.#spent] = [token, 0];
         const inner = { name: token.text, outer: origin, depth: (origin?.depth ?? 0) + 1 };
@@ -87,14 +91,15 @@ export class Expander {
         const rescan = (value: readonly Piece[]): Piece[] => {
           const argument = new Input([]);
           argument.unshift(value);
-          return this.#rescan(argument, place, argumentDepth + 1);
+          const output: Piece[] = [];
+          this.#rescan(argument, place, argumentDepth + 1, (made) => output.push(made));
+          return output;
         };
         const pieces = values ? this.#substitute(macro, token, values, rescan) : [];
         if (pieces.length === 0) orphanedDoc = token.docBefore;
         input.unshift(pieces.map((made, index) => inPlaceOf(token, made, inner, index, pieces.length)));
       }
     }
-    return output;
   }
 
   #readArguments(input: Input, use: Token, parameters: readonly string[]): Map<string, Piece[]> | undefined {
@@ -170,10 +175,6 @@ export class Expander {
 function comesFrom(origin: Origin | undefined, name: string): boolean {
   for (let link = origin; link; link = link.outer) if (link.name === name) return true;
   return false;
-}
-
-function endsInDefined(output: readonly Piece[]): boolean {
-  return output.at(output.at(-1)?.token.text === '(' ? -2 : -1)?.token.text === 'defined';
 }
 
 /** The pieces at the two ends of an expansion take over what surrounded the macro's name. */
