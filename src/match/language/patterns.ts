@@ -46,6 +46,23 @@ function globToRegex(glob: string, offset: number): string {
   return `(?s)^${body}$`;
 }
 
+/** The earliest place for each part between stars leaves the most room for the rest, so nothing is tried twice. */
+function starredGlob(glob: string): Fits {
+  const [first = '', ...middle] = glob.split('*');
+  const last = middle.pop();
+  if (last === undefined) return (text) => text === first;
+  return (text) => {
+    if (!text.startsWith(first)) return false;
+    let position = first.length;
+    for (const part of middle) {
+      const found = text.indexOf(part, position);
+      if (found < 0) return false;
+      position = found + part.length;
+    }
+    return text.length - position >= last.length && text.endsWith(last);
+  };
+}
+
 function weightOfPiece(piece: string, caseless: boolean): number {
   if (piece.startsWith('\\Q')) return piece.length;
   const unicodeClasses = piece.match(/\\p/gi)?.length ?? 0;
@@ -106,6 +123,8 @@ export class PatternCompiler {
         `the filter's patterns weigh more than ${MAX_PATTERN_WEIGHT}. Use fewer patterns, or smaller counts in {…}.`,
       );
     }
+    // Most globs have only stars, and an engine for each would be most of their memory.
+    if (test === 'wildcard' && !/[?[\\]/.test(pattern) && pattern.isWellFormed()) return starredGlob(pattern);
     const { RE2JS, RE2JSSyntaxException } = load('re2js');
     try {
       const engine = RE2JS.compile(regex);
