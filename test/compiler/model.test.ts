@@ -110,10 +110,10 @@ test('the habits of real files are accepted', () => {
     module geo { module msg { typedef double double__9[9]; struct geo { geo::msg::Point at; }; }; };
     typedef struct Pair { long a; } Pair;
     interface I {}; interface I;
-    exception Unknown { sequence<string> name; long constructor; };`);
+    exception Unknown { sequence<string> name; string message; };`);
   expect(typesOf(all['geo.msg.geo'].fields)).toEqual(['geo::msg::Point at']);
   expect(all.Pair.kind).toBe('struct');
-  expect(all.Unknown.fields.map(({ name }) => name)).toEqual(['name', 'constructor_']);
+  expect(all.Unknown.fields.map(({ name }) => name)).toEqual(['name_', 'message']);
 });
 
 test('state crosses the wire and behaviour does not', () => {

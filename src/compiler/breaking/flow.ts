@@ -39,7 +39,7 @@ export class Flow {
     return faults;
   }
 
-  /** Leaves out the records and unions that have been compared since the last `compare`. */
+  /** Leaves out the declarations that have been compared since the last `compare`. */
   compareOnce(sent: readonly Slot[], read: readonly Slot[]): PlacedFault[] {
     [this.#seen, this.#steps, this.#faults] = [[], [], []];
     this.#fields(sent, read, '');
@@ -74,6 +74,8 @@ export class Flow {
   }
 
   #step(step: Step): void {
+    const [sentAlias, readAlias] = [typedefOf(step.sent.type), typedefOf(step.read.type)];
+    if (sentAlias && readAlias && !this.#isNew(sentAlias, readAlias)) return;
     const [from, to] = [unwrap(step.sent.type, this.reached), unwrap(step.read.type)];
     const sent = { type: from.type, bits: step.sent.bits };
     const read = { type: to.type, bits: step.read.bits };
@@ -135,6 +137,10 @@ export class Flow {
 /** A sender writes a default in, so only a reader does without such a field. */
 function mayBeLeftOut({ optional, defaultValue }: Slot): boolean {
   return optional === true || defaultValue !== undefined;
+}
+
+function typedefOf(type: Type): TypeDeclaration | undefined {
+  return type.kind === 'named' && type.declaration.kind === 'typedef' ? type.declaration : undefined;
 }
 
 type Collection = Extract<Type, { kind: 'sequence' | 'array' | 'map' }>;

@@ -1,4 +1,5 @@
 import type { Reporter } from '../diagnostics.js';
+import { scopedName } from '../model.js';
 import type { Declaration, Doc, Model, Scoped, Type, Typedef } from '../model.js';
 import type { ConstNode, DefinitionNode, ForwardNode, ModuleNode, NamedNode, NativeNode } from '../parse/syntax.js';
 import type { SkippedNode, TypedefNode, ValueBoxNode } from '../parse/syntax.js';
@@ -9,7 +10,7 @@ import { bitmaskOf, bitsetOf, enumOf } from './enumerations.js';
 import type { Site } from './expressions.js';
 import { inherit } from './inheritance.js';
 import { interfaceOf, LOCAL_INTERFACE, valueTypeOf } from './interfaces.js';
-import { checkThatItEnds, defaultOf, recordOf, seenThrough, unionOf } from './records.js';
+import { checkThatItEnds, defaultOf, heldEarlyBy, recordOf, seenThrough, unionOf } from './records.js';
 import { Resolver } from './resolver.js';
 import { checkName } from './rules.js';
 import { Scope, type Entry, type EntryKind } from './scope.js';
@@ -33,6 +34,7 @@ class Checker {
   readonly declarations: Declaration[] = [];
   readonly moduleDocs = new Map<string, Doc>();
   readonly #announced: Entry[] = [];
+  readonly #heldEarly = new Set<string>();
   readonly #resolver: Resolver;
 
   constructor(private readonly reporter: Reporter) {
@@ -114,7 +116,7 @@ class Checker {
     const { scope } = site;
     const written = typeOf(node.type, site);
     const type: Type = node.kind === 'valuebox' ? { kind: 'nullable', element: written } : written;
-    const typedef: Typedef = { ...scope.place(node), kind: 'typedef', type, underlying: seenThrough(type) };
+    const typedef: Typedef = { kind: 'typedef', type, underlying: seenThrough(type), ...scope.place(node) };
     const target = node.kind === 'typedef' ? entryOf(node.type, scope) : undefined;
     // C's habit: `typedef struct Point { … } Point;`.
     if ((target && target === scope.entries.get(node.name) && target.kind !== 'typedef') || repeats(typedef, scope))
@@ -136,7 +138,9 @@ class Checker {
     const site = { resolver: this.#resolver, scope: entry.scope };
     const declaration = this.#bodyOf(node, outer.place(node), entry, site);
     this.#complete(entry, declaration);
-    if (entry.usedEarly && declaration.kind === 'struct') checkThatItEnds(declaration, this.reporter);
+    if (declaration.kind !== 'struct') return;
+    for (const name of heldEarlyBy(declaration)) this.#heldEarly.add(name);
+    if (entry.usedEarly && this.#heldEarly.has(scopedName(declaration))) checkThatItEnds(declaration, this.reporter);
   }
 
   #bodyOf(node: BodiedNode, scoped: Scoped, entry: Entry, site: Site): Declaration {

@@ -15,7 +15,7 @@ export function constantOf(node: ConstNode, scoped: Scoped, site: Site): [Consta
   const type = written === BARE_FIXED ? fixedTypeFor(operand) : written;
   const value = fit(operand, type, node.value.span, site.resolver.reporter);
   if (value === undefined) return undefined;
-  const constant: Constant = { ...scoped, kind: 'const', type, value };
+  const constant: Constant = { kind: 'const', type, value, ...scoped };
   return [constant, asItsType(constant) ?? operand];
 }
 

@@ -55,7 +55,7 @@ export function bitmaskOf(node: BitmaskNode, scoped: Scoped, site: Site): Bitmas
     claimNumber(numbers, position, member, reporter);
     return { name, span, doc, position };
   });
-  const declaration: Bitmask = { ...scoped, kind: 'bitmask', bits, flags };
+  const declaration: Bitmask = { kind: 'bitmask', bits, flags, ...scoped };
   publishMembers(declaration, flags, site.scope);
   return declaration;
 }
@@ -89,7 +89,7 @@ export function bitsetOf(node: BitsetNode, scoped: Scoped, bases: readonly Entry
   const total = fields.reduce((sum, { bits }) => sum + bits, 0);
   if (total > MAX_BITS)
     reporter.report(node.span, 'out-of-range', `A total of ${total} bits`, 'a bitset', `${MAX_BITS}`);
-  return { ...scoped, kind: 'bitset', fields };
+  return { kind: 'bitset', fields, ...scoped };
 }
 
 function bitfieldsOf(node: BitfieldNode, site: Site): Bitfield[] {

@@ -30,7 +30,7 @@ export function interfaceOf(node: InterfaceNode, scoped: Scoped, entry: Entry, s
     node,
     reporter,
   );
-  const declaredIn: Interface = { ...scoped, kind: 'interface', bases, methods, unusable: entry.unusable };
+  const declaredIn: Interface = { kind: 'interface', bases, methods, unusable: entry.unusable, ...scoped };
   const written = [
     ...methods.filter(({ attribute }) => !attribute),
     ...node.body.filter(({ kind }) => kind === 'method'),
@@ -45,7 +45,7 @@ export function interfaceOf(node: InterfaceNode, scoped: Scoped, entry: Entry, s
   // An attribute that is declared twice deserves one complaint, not one for each accessor.
   const withoutSetters = own.filter(({ attribute, returns }) => !attribute || returns);
   checkMemberNames(withoutSetters, reporter, methods);
-  for (const signature of own) methods.push({ ...signature, declaredIn });
+  for (const signature of own) methods.push({ declaredIn, ...signature });
   return declaredIn;
 }
 
@@ -81,7 +81,7 @@ export function valueTypeOf(
   }
   const inherited = merge(bases.flatMap(fieldsOf), node, reporter);
   checkMemberNames(own, reporter, inherited);
-  if (!entry.unusable) return { ...scoped, kind: 'struct', fields: [...inherited, ...own] };
+  if (!entry.unusable) return { kind: 'struct', fields: [...inherited, ...own], ...scoped };
   reporter.report(node.span, 'cannot-cross', node.name, entry.unusable);
   return unusableTypedef(entry, entry.unusable, node.doc);
 }
@@ -90,7 +90,7 @@ function signatureOf(node: MethodNode, site: Site): Signature {
   checkMethod(node, site.resolver.reporter);
   const { name, span, doc, methodKind: kind } = node;
   const returns = node.returns && typeOf(node.returns, site);
-  const parameters = node.parameters.map((each) => ({ ...fieldOf(each, site), direction: each.direction }));
+  const parameters = node.parameters.map((each) => ({ direction: each.direction, ...fieldOf(each, site) }));
   return { name, span, doc, kind, returns, parameters, raises: raisesOf(node.raises, site) };
 }
 
@@ -103,8 +103,8 @@ function accessorsOf(node: AttributeNode, methodNames: ReadonlySet<string>, site
   const value = { name: 'value', span, doc: [], type, direction: 'in' } as const;
   const setter = { ...common, name: free(`set_${attribute}`), returns: undefined, parameters: [value] };
   return [
-    { ...getter, raises: raisesOf(node.getRaises, site) },
-    ...(node.readonly ? [] : [{ ...setter, raises: raisesOf(node.setRaises, site) }]),
+    { raises: raisesOf(node.getRaises, site), ...getter },
+    ...(node.readonly ? [] : [{ raises: raisesOf(node.setRaises, site), ...setter }]),
   ];
 }
 

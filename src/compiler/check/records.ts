@@ -1,6 +1,6 @@
 // Fields, and the declarations that are made of them.
 import type { Reporter } from '../diagnostics.js';
-import { underlying } from '../model.js';
+import { scopedName, underlying } from '../model.js';
 import type { Exception, Field, Scoped, Struct, Type, Union, UnionCase, Value } from '../model.js';
 import type { FieldNode, RecordNode, UnionNode } from '../parse/syntax.js';
 import { placeOf, type Span } from '../source.js';
@@ -40,10 +40,18 @@ export function recordOf(node: RecordNode, scoped: Scoped, bases: readonly Entry
   checkMemberNames(node.fields, reporter, inherited);
   const own = node.fields.map((field) => fieldOf(field, site));
   const fields = node.kind === 'exception' ? exceptionFields(node, own, reporter) : own;
-  return { ...scoped, kind: node.kind, fields: [...inherited, ...fields] };
+  return { kind: node.kind, fields: [...inherited, ...fields], ...scoped };
 }
 
-/** Needed only for a struct that was used before it was complete. */
+/** The scoped names of the types that a struct holds directly, and that were not complete where it named them. */
+export function heldEarlyBy({ fields }: Struct): string[] {
+  return fields.flatMap(({ type, optional }) => {
+    const held = withoutArrays(type);
+    return !optional && held.kind === 'named' && held.forward ? [scopedName(held.declaration)] : [];
+  });
+}
+
+/** Walks all that the struct holds, so it is kept for those that were held early: no other can close a circle. */
 export function checkThatItEnds(struct: Struct, reporter: Reporter): void {
   const seen = new Set<Struct>();
   for (const field of struct.fields) {
@@ -100,7 +108,7 @@ export function unionOf(node: UnionNode, scoped: Scoped, site: Site): Union {
     if (defaultSpan) claim('default', defaultSpan);
     return { name, span, doc, type: typeOf(type, site), labels, isDefault: defaultSpan !== undefined };
   });
-  return { ...scoped, kind: 'union', discriminator, cases };
+  return { kind: 'union', discriminator, cases, ...scoped };
 }
 
 function discriminatorOf({ discriminator: node }: UnionNode, site: Site): Type {

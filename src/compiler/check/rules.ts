@@ -1,6 +1,6 @@
 // The rules that concern one declaration alone.
 import type { Reporter } from '../diagnostics.js';
-import type { Field, Named } from '../model.js';
+import { isPrimitive, type Field, type Named } from '../model.js';
 import type { MethodNode } from '../parse/syntax.js';
 import { placeOf } from '../source.js';
 
@@ -11,7 +11,7 @@ const RESERVED_METHODS = new Map([
   ['__proto__', "JavaScript keeps an object's prototype there"],
 ]);
 
-/** An exception is an `Error`. A field that is always there may replace one of its strings, but none a method. */
+/** An exception is an `Error`. A string field may replace one of its strings, but no field one of its methods. */
 const ERROR_STRINGS = new Set(['message', 'name', 'stack']);
 const ERROR_METHODS = new Set(['constructor', 'toString', '__proto__']);
 
@@ -43,7 +43,8 @@ export function exceptionFields(exception: Named, fields: readonly Field[], repo
   }
   const taken = new Set(fields.map(({ name }) => name));
   return fields.map((field) => {
-    if (!ERROR_METHODS.has(field.name) && !(field.optional && ERROR_STRINGS.has(field.name))) return field;
+    const isString = !field.optional && (isPrimitive(field.type, 'string') || isPrimitive(field.type, 'wstring'));
+    if (!ERROR_METHODS.has(field.name) && (isString || !ERROR_STRINGS.has(field.name))) return field;
     let name = field.name;
     while (taken.has(name)) name += '_';
     reporter.report(field.span, 'renamed-field', field.name, name);
