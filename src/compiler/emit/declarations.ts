@@ -1,5 +1,6 @@
 import { isPrimitive, scopedName } from '../model.js';
-import type { Bitfield, Constant, Declaration, Exception, Interface, Named, TypeDeclaration } from '../model.js';
+import type { Bitfield, Constant, Declaration, Interface, Named, TypeDeclaration } from '../model.js';
+import { exceptionCode } from './exceptions.js';
 import type { FileContext } from './file-context.js';
 import { exportName, ROLES } from './names.js';
 import { methodTable, roleType } from './roles.js';
@@ -8,8 +9,6 @@ import { keyOf, literal, objectType, properties, typeOf, wireOf, wireProperties 
 import { caseTable, unionType } from './unions.js';
 
 const INLINE_UNION_COLUMNS = 80;
-/** Every `Error` has these, so an exception has them even where its field of that name is optional. */
-const ERROR_PROPERTIES = ['name', 'message'];
 
 /** The code for one declaration. Pieces are computed only in dialects that print them, since each may add an import. */
 export function emitDeclaration(declaration: Declaration, file: FileContext): string {
@@ -21,7 +20,7 @@ export function emitDeclaration(declaration: Declaration, file: FileContext): st
 
 function codeOf(declaration: Declaration, file: FileContext): string {
   if (declaration.kind === 'const') return documented(declaration.doc, constantCode(declaration, file));
-  if (declaration.kind === 'exception') return exceptionClass(declaration, file);
+  if (declaration.kind === 'exception') return exceptionCode(declaration, file);
   if (declaration.kind === 'interface') return interfaceCode(declaration, file);
 
   const value = binding(declaration, file, {
@@ -29,7 +28,7 @@ function codeOf(declaration: Declaration, file: FileContext): string {
     value: () => wireValue(declaration, file),
   });
   if (file.dialect === 'js') return documented(declaration.doc, value);
-  return `${documented(declaration.doc, exportKeyword(declaration, file) + dataType(declaration, file))}\n${value}`;
+  return `${documented(declaration.doc, file.exportKeyword(declaration) + dataType(declaration, file))}\n${value}`;
 }
 
 function constantCode(declaration: Constant, file: FileContext): string {
@@ -37,7 +36,7 @@ function constantCode(declaration: Constant, file: FileContext): string {
   const text = literal(value, type);
   const hasLiteralType = typeof value === 'number' ? Number.isFinite(value) : typeof value !== 'object';
   // Left to infer it, TypeScript lets a constant stand for a union's label.
-  if (hasLiteralType) return `${valueKeywords(declaration, file)}const ${file.nameOf(declaration)} = ${text};`;
+  if (hasLiteralType) return `${file.valueKeywords(declaration)}const ${file.nameOf(declaration)} = ${text};`;
   return binding(declaration, file, { type: () => typeOf(type, file), value: () => text });
 }
 
@@ -99,39 +98,6 @@ function bitfieldWire({ type, bits }: Bitfield): string {
   return isPrimitive(type, 'longLong') || isPrimitive(type, 'unsignedLongLong') ? `bigBits(${bits})` : `bits(${bits})`;
 }
 
-function exceptionClass(declaration: Exception, file: FileContext): string {
-  const { dialect } = file;
-  const { fields } = declaration;
-  const name = file.nameOf(declaration);
-  const needsNothing = fields.every(({ optional, defaultValue }) => optional || defaultValue !== undefined);
-  const undocumented = fields.map((field) => ({ ...field, doc: [] }));
-  const shape = dialect === 'js' ? '' : objectType(undocumented, file, 'sent');
-  const declared = (modifiers: string): string[] => {
-    const held = fields.map((field) => (ERROR_PROPERTIES.includes(field.name) ? { ...field, optional: false } : field));
-    return properties(held, file, 'held', modifiers).map((property) => `${property};`);
-  };
-  const typeMember = dialect === 'js' ? 'static type' : `static readonly type: ${file.runtime('StructType')}<${shape}>`;
-  const members: string[] = [];
-
-  if (dialect === 'd.ts') {
-    members.push(
-      `${typeMember};`,
-      ...declared('readonly '),
-      `constructor(fields${needsNothing ? '?' : ''}: ${shape});`,
-    );
-  } else {
-    const table = braces(wireProperties(fields, file), ',');
-    members.push(`${typeMember} = ${file.runtime('wire')}.struct(${quoted(scopedName(declaration))}, ${table});`);
-    // Without `declare`, a class field would reset what the base class has assigned.
-    if (dialect === 'ts') members.push(...declared('declare readonly '));
-    const parameter = name === 'fields' ? 'fields$' : 'fields';
-    const body = block([`super(${name}.type, ${parameter})`], ';');
-    members.push('', `constructor(${parameter}${shape && `: ${shape}`}${needsNothing ? ' = {}' : ''}) ${body}`);
-  }
-  const head = `${valueKeywords(declaration, file)}class ${name} extends ${file.runtime('DeclaredException')}`;
-  return documented(declaration.doc, `${head} ${block(members, '')}`);
-}
-
 function interfaceCode(declaration: Interface, file: FileContext): string {
   const roles = `<${ROLES.map((role) => file.nameOf(declaration, role)).join(', ')}>`;
   const descriptor = binding(declaration, file, {
@@ -171,13 +137,5 @@ function binding(
 ): string {
   const type = parts.type && file.dialect !== 'js' ? `: ${parts.type()}` : '';
   const value = file.dialect === 'd.ts' ? '' : ` = ${parts.value()}`;
-  return `${valueKeywords(declaration, file)}const ${file.nameOf(declaration)}${type}${value};`;
-}
-
-function valueKeywords(declaration: Declaration, file: FileContext): string {
-  return exportKeyword(declaration, file) + (file.dialect === 'd.ts' ? 'declare ' : '');
-}
-
-function exportKeyword(declaration: Declaration, file: FileContext): string {
-  return file.isExportedInPlace(declaration) ? 'export ' : '';
+  return `${file.valueKeywords(declaration)}const ${file.nameOf(declaration)}${type}${value};`;
 }

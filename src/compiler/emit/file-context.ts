@@ -73,6 +73,15 @@ export class FileContext {
     return this.unit.modules.length > 1 || this.nameOf(declaration) === exportName(declaration);
   }
 
+  exportKeyword(declaration: Declaration): string {
+    return this.isExportedInPlace(declaration) ? 'export ' : '';
+  }
+
+  /** What stands before the `const` or `class` of a declaration. */
+  valueKeywords(declaration: Declaration): string {
+    return this.exportKeyword(declaration) + (this.dialect === 'd.ts' ? 'declare ' : '');
+  }
+
   /** Whether the declaration's value exists when the code that is being written runs. */
   isDefined(declaration: Declaration): boolean {
     return !this.#undefinedYet.has(declaration);

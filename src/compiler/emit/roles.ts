@@ -38,7 +38,9 @@ export function roleType(declaration: Interface, role: Role, file: FileContext):
 
 export function methodTable(declaration: Interface, file: FileContext): string {
   const entries = ownMethods(declaration).map((method) => {
-    const parts = [`kind: '${method.kind}'`, `in: ${braces(wireProperties(inputsOf(method), file), ',')}`];
+    // TypeScript expects `toString` to be that of every object, and so would widen its kind to `string`.
+    const narrowing = file.dialect === 'ts' && method.name in Object.prototype ? ' as const' : '';
+    const parts = [`kind: '${method.kind}'${narrowing}`, `in: ${braces(wireProperties(inputsOf(method), file), ',')}`];
     const outputs = outputsOf(method);
     if (outputs.length > 0) parts.push(`out: ${braces(wireProperties(outputs, file), ',')}`);
     if (method.returns) parts.push(`returns: ${wireOf(method.returns, file)}`);
