@@ -1,3 +1,5 @@
+// TypeScript 6 loads no `@types` package unless it is asked to, and the declarations mention `Buffer`.
+/// <reference types="node" preserve="true" />
 export { connect } from './device/connect.js';
 export type { Call } from './device/delivery/call.js';
 export type { CallOptions, WriteOptions } from './device/delivery/call-options.js';

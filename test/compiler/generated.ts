@@ -36,7 +36,8 @@ export function typeErrors(paths: readonly string[], resolution = RESOLUTIONS.no
     ...resolution,
     target: ts.ScriptTarget.ES2023,
     lib: ['lib.es2023.d.ts'],
-    types: ['node'],
+    // The package's own entry point must ask for Node's types.
+    types: [],
     paths: { 'esperanto-broker': [here('../../src/index.ts')] },
     strict: true,
     exactOptionalPropertyTypes: true,
