@@ -1,3 +1,4 @@
+import { availableParallelism } from 'node:os';
 import { fileURLToPath } from 'node:url';
 import { defineConfig } from 'vitest/config';
 
@@ -15,6 +16,8 @@ export default defineConfig({
     // Generous, because a timeout is here to end a hang and not to judge speed on a busy machine.
     testTimeout: 60_000,
     hookTimeout: 60_000,
+    // Many tests wait on real sockets and processes, so even two cores are best shared by three.
+    maxWorkers: Math.max(3, availableParallelism() - 1),
     projects: [
       {
         extends: true,

@@ -41,6 +41,7 @@ const flow = (style, sender, receivers) => ({
 export const plan = {
   graceMs: 5_000,
   outages: [],
+  faults: [],
   devices: Object.entries(ROUTES).map(([id, route]) => ({ id, stays: staysOf(route) })),
   flows: [
     ...robots.flatMap((robot) => [flow('reqres', robot, [HUB]), flow('oneway', robot, [HUB])]),

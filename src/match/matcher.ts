@@ -45,10 +45,10 @@ export class Matcher<Id = number | string> {
 
   /** The ids whose filters are true of the attributes, each once, in no particular order. */
   match(attributes: Attributes): Id[] {
-    if (!isStruct(attributes)) {
+    if (!isStruct(attributes) || attributes instanceof Map) {
       throw new EsperantoError(
         'invalid_argument',
-        `Cannot match ${quote(attributes)}. Pass an object of attributes, such as { temp: -2 }.`,
+        `Cannot match ${quote(attributes)}. Pass a plain object of attributes, such as { temp: -2 }.`,
       );
     }
     const found: Id[] = [];

@@ -40,6 +40,11 @@ export type EventHandler = (event: PublishedEvent, call: Call) => unknown;
 
 export function publish({ calls, context }: DeliveryLayer, attributes: Params, options: PublishOptions): Promise<void> {
   return calls.write(() => {
+    if (typeof attributes === 'string') {
+      throw invalid(
+        `publish was given ${quote(attributes)}, but events have no topic. Give only attributes, like { unit: 'shelf' }.`,
+      );
+    }
     const body = encodeBody((writer) => writeParams(writer, attributes));
     const reserved = Object.keys(attributes).find((name) => name.startsWith('$'));
     if (reserved !== undefined)

@@ -1,7 +1,7 @@
 import { create } from '@bufbuild/protobuf';
 import { type Filter, parseFilter } from '../../match/language/filter.js';
 import { wantedOf } from '../../match/language/interest.js';
-import { EsperantoError, quote } from '../../platform/errors.js';
+import { EsperantoError } from '../../platform/errors.js';
 import { type Interest as InterestPdu, QuenchSchema } from '../../tuple/gen/pdu_pb.js';
 import type { Params } from '../../tuple/values/params.js';
 import type { DeliveryLayer } from '../delivery/delivery-layer.js';
@@ -50,9 +50,7 @@ export async function quench(
     attributes.length > MOST_ATTRIBUTES ||
     !attributes.every((name) => typeof name === 'string')
   ) {
-    throw invalid(
-      `quench takes 1 to ${MOST_ATTRIBUTES} attribute names, like ['id', 'x', 'y'], not ${quote(attributes)}.`,
-    );
+    throw invalid(`quench takes 1 to ${MOST_ATTRIBUTES} attribute names in an array, like ['id', 'x', 'y'].`);
   }
   checkHandler(handler, 'quench');
   checkOptionNames(options, KEY_OPTIONS, 'quench');

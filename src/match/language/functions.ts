@@ -104,9 +104,15 @@ const FUNCTIONS: ReadonlyMap<string, Build> = new Map([
   })),
 ]);
 
+const MISTAKEN_FUNCTIONS = new Map([
+  ['not', 'Use ! to negate.'],
+  ['startswith', 'Use begins-with.'],
+  ['includes', 'Use contains.'],
+]);
+
 export function functionNamed(name: string, offset: number): Build {
   const build = FUNCTIONS.get(name);
   if (build !== undefined) return build;
-  const hint = name.toLowerCase() === 'not' ? 'Use ! to negate.' : suggest(name, [...FUNCTIONS.keys()]);
+  const hint = MISTAKEN_FUNCTIONS.get(name.toLowerCase()) ?? suggest(name, [...FUNCTIONS.keys()]);
   throw new Mistake(offset, `there is no function ${quote(name)}. ${hint}`);
 }

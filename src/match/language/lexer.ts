@@ -7,7 +7,7 @@ export const NAME_PART = String.raw`\p{L}\p{M}\p{N}_.:\-`;
 const NAME = new RegExp(String.raw`(?:[${NAME_START}]|\\.)(?:[${NAME_PART}]|\\.)*`, 'suy');
 /** Takes in whatever is stuck to a number, so that `12px` is one bad number rather than two good tokens. */
 const NUMBER = /0[xX][\p{L}\p{N}_.]*|(?:[eE][+-]|[\p{L}\p{N}_.])+/uy;
-const OPERATOR = /\|\|?|\^\^?|&&?|[=!]==|[=!<>]=|<[<>]?|>{1,3}|[-+*/%~!=(),]/y;
+const OPERATOR = /\|\|?|\^\^?|&&?|[=!]==|=~|[=!<>]=|<[<>]?|>{1,3}|[-+*/%~!=(),]/y;
 const SPACE = /\s/;
 const STRING_ESCAPE = /\\(u[0-9a-fA-F]{4}|.)/gs;
 const ESCAPED: Readonly<Record<string, string>> = { n: '\n', t: '\t', r: '\r', '\\': '\\', '"': '"', "'": "'" };
@@ -18,6 +18,7 @@ const MISTAKEN_OPERATORS: ReadonlyMap<string, string> = new Map([
   ['===', '=='],
   ['!==', '!='],
   ['<>', '!='],
+  ['=~', 'regex(name, "pattern")'],
 ]);
 
 export type TokenKind = 'name' | 'boolean' | 'number' | 'string' | 'operator' | 'end';
