@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { formatDiagnostic } from '../compiler/diagnostics.js';
+import { formatDiagnostic, type Diagnostic } from '../compiler/diagnostics.js';
 import type { BreakingChange } from '../compiler/index.js';
 import { addSourceOptions, printDiagnostics, sourceOptions, type SourceFlags } from './compile.js';
 
@@ -27,9 +27,10 @@ async function run(given: string[], flags: BreakingFlags, command: Command): Pro
   const { findBreakingChanges } = await import('../compiler/index.js');
   const { ok, changes, diagnostics } = findBreakingChanges(files, { against, ...sourceOptions(flags) });
   if (!ok) process.exitCode = 1;
-  if (diagnostics.length > 0) return printDiagnostics(diagnostics, flags);
+  printDiagnostics(diagnostics, flags);
+  if (diagnostics.some(({ severity }) => severity === 'error')) return;
   for (const change of changes) process.stdout.write(`${flags.json ? JSON.stringify(change) : format(change)}\n`);
-  if (!flags.json) process.stderr.write(`${summary(changes)}\n`);
+  if (!flags.json) process.stderr.write(`${summary([...diagnostics, ...changes])}\n`);
 }
 
 function format(change: BreakingChange): string {
@@ -38,8 +39,12 @@ function format(change: BreakingChange): string {
   return formatDiagnostic({ ...change, message: `${where}: ${message}` });
 }
 
-function summary(changes: readonly BreakingChange[]): string {
-  const count = changes.filter(({ severity }) => severity === 'error').length;
-  if (count === 0) return 'Nothing breaks.';
-  return count === 1 ? '1 breaking change.' : `${count} breaking changes.`;
+function summary(findings: readonly Diagnostic[]): string {
+  const errors = findings.filter(({ severity }) => severity === 'error').length;
+  const counts = [counted(errors, 'breaking change'), counted(findings.length - errors, 'warning')].flat();
+  return counts.length > 0 ? `${counts.join(', ')}.` : 'Nothing breaks.';
+}
+
+function counted(count: number, noun: string): string[] {
+  return count === 0 ? [] : [`${count} ${noun}${count === 1 ? '' : 's'}`];
 }

@@ -36,6 +36,8 @@ export interface Analysis {
   readonly ok: boolean;
   /** Absent unless `ok`. */
   readonly model: Model | undefined;
+  /** Of every file read, named or included. */
+  readonly paths: readonly string[];
   readonly diagnostics: readonly Diagnostic[];
 }
 
@@ -63,7 +65,7 @@ export function compileTracked(
 export function analyse(files: readonly Input[], options: SourceOptions = {}): Analysis {
   const reporter = new Reporter();
   const { model, sources } = buildModel(files, options, reporter);
-  return { ok: !reporter.failed, model, diagnostics: reporter.sorted(sources.paths) };
+  return { ok: !reporter.failed, model, paths: sources.paths, diagnostics: reporter.sorted(sources.paths) };
 }
 
 function buildModel(

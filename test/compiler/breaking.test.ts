@@ -214,6 +214,41 @@ describe('esperanto breaking', () => {
     });
   });
 
+  test.each([
+    'ros/nav/msg/Path.idl --against ros0/nav/msg/Path.idl -I ros',
+    'ros/nav --against ros0/nav -I ros',
+    'ros/nav/msg/Path.idl --against ros0 -I ros',
+    'ros/nav/msg/Path.idl --against checkout/ros/nav/msg/Path.idl -I ros',
+  ])('%s finds the include folder in the old tree', async (line) => {
+    for (const tree of ['ros', 'ros0', 'checkout/ros']) {
+      save(`${tree}/geo/msg/Point.idl`, `struct Point { double x; ${tree === 'ros' ? 'double z;' : ''} };`);
+      save(`${tree}/nav/msg/Path.idl`, '#include "geo/msg/Point.idl"\nstruct Path { Point end; };');
+    }
+    const outcome = await esperantoBreaking(line);
+    expect(outcome).toEqual({
+      stdout: expect.stringContaining('Point.z'),
+      stderr: '1 breaking change.\n',
+      exitCode: 1,
+    });
+  });
+
+  test('an old version that has to read a new include gives no all-clear', async () => {
+    rmSync(join(folder, 'old/inc'), { recursive: true });
+    const { stderr } = await esperantoBreaking('new/shop.eidl --against old/shop.eidl -I new/inc');
+    expect(stderr).toMatch(/items\.idl: warning shared-include: .*\n1 warning\.\n$/);
+  });
+
+  test('a type with no counterpart is told of, unless it was compared through another', async () => {
+    save('a.idl', 'struct Gone { long x; }; struct Inner { long x; }; struct Outer { Inner i; };');
+    save('b.idl', 'struct Renamed { long x; }; struct Outer { Renamed i; };');
+    const outcome = await esperantoBreaking('b.idl --against a.idl');
+    expect(outcome).toEqual({
+      stdout: expect.stringContaining('warning removed-type: Gone'),
+      stderr: '1 warning.\n',
+      exitCode: 0,
+    });
+  });
+
   test('two folders are compared whole', async () => {
     const { stdout, stderr } = await esperantoBreaking('new --against old -I new/inc');
     expect(stdout).toContain('error removed-interface: Other, old caller to new server, and queued tuples:');

@@ -2,7 +2,7 @@ import { EsperantoError } from '../../platform/errors.js';
 import { analyse, type Input, type SourceOptions } from '../compile.js';
 import type { Diagnostic } from '../diagnostics.js';
 import { compareModels, type BreakingChange } from './compare.js';
-import { expand, oldFiles, oldIncludePaths } from './versions.js';
+import { expand, oldFiles, oldIncludePaths, sharedIncludes } from './versions.js';
 
 export type { BreakingChange };
 
@@ -15,7 +15,7 @@ export interface BreakingResult {
   /** Both versions compile, and every change is a mere warning. */
   readonly ok: boolean;
   readonly changes: readonly BreakingChange[];
-  /** The errors of either version. With any, nothing is compared. */
+  /** The errors of either version, with any of which nothing is compared; and warnings of what may have been missed. */
   readonly diagnostics: readonly Diagnostic[];
 }
 
@@ -29,13 +29,15 @@ export function findBreakingChanges(files: readonly Input[], options: BreakingOp
   }
   const { against, includePaths = [], defines = {} } = options;
   const latest = analyse(expand(files), { includePaths, defines });
-  const old = analyse(oldFiles(against, files), { includePaths: oldIncludePaths(against, includePaths), defines });
+  const oldInputs = oldFiles(against, files);
+  const old = analyse(oldInputs, { includePaths: oldIncludePaths(against, files, includePaths), defines });
   if (!latest.model || !old.model) {
     const diagnostics = [...latest.diagnostics, ...old.diagnostics].filter(({ severity }) => severity === 'error');
     return { ok: false, changes: [], diagnostics };
   }
   const changes = compareModels({ old: old.model, new: latest.model });
-  return { ok: changes.every(({ severity }) => severity === 'warning'), changes, diagnostics: [] };
+  const diagnostics = sharedIncludes(oldInputs, old.paths, latest.paths);
+  return { ok: changes.every(({ severity }) => severity === 'warning'), changes, diagnostics };
 }
 
 /** Callers in JavaScript have no type checker to tell them. */

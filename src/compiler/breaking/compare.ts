@@ -69,6 +69,9 @@ class Comparison {
     for (const old of interfaces) this.#interface(old);
     // Where there are no methods to go by, the types themselves are the contract.
     for (const old of declarations.filter(isType)) this.#looseType(old, interfaces.length === 0);
+    // Last, since a renamed type that another holds has been compared through that one by now.
+    const filesWithMethods = new Set(interfaces.map(({ span }) => span.source));
+    for (const old of declarations.filter(isType)) if (!filesWithMethods.has(old.span.source)) this.#lostType(old);
     return this.#changes;
   }
 
@@ -138,6 +141,16 @@ class Comparison {
         this.#add(exchange, `'${fault.path}'`, isContract ? fault : { ...fault, severity: 'warning' });
       }
     }
+  }
+
+  /** Only a warning, because a type's name does not travel. */
+  #lostType(old: TypeDeclaration): void {
+    const subject = scopedName(old);
+    const latest = this.#latest.get(subject);
+    if ((latest && isType(latest)) || this.#flows.old.reached.has(old)) return;
+    const problem = 'has no counterpart in the new version, so it is not compared. It was removed or renamed.';
+    const exchange = { subject, direction: DIRECTIONS.data.old, sender: 'old' } as const;
+    this.#addWhole(exchange, warning('removed-type', problem), old.span);
   }
 
   #send(exchange: Exchange, what: string, sent: readonly Slot[], read: readonly Slot[]): void {

@@ -85,7 +85,8 @@ function stampOf(path: string): string {
   }
 }
 
-function identityOf(path: string): string {
+/** The same for every path that leads to one file. */
+export function identityOf(path: string): string {
   try {
     return realpathSync.native(path);
   } catch {
