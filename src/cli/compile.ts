@@ -18,7 +18,7 @@ interface CompileFlags extends SourceFlags {
   readonly watch?: boolean;
 }
 
-export const FILES_HELP = '.eidl or .idl files; one that declares a name comes before those that use it';
+export const FILES_HELP = '.eidl or .idl files, or folders; a file that declares a name comes before those that use it';
 
 export function addCompileCommand(program: Command): void {
   const command = program
@@ -63,7 +63,7 @@ async function compileOnce(files: string[], flags: CompileFlags): Promise<void> 
   const { compile, writeOutputs } = await import('../compiler/index.js');
   const { ok, outputs, diagnostics } = compile(files, { target: flags.target, ...sourceOptions(flags) });
   printDiagnostics(diagnostics, flags);
-  if (ok) writeOutputs(outputs, flags.out);
+  if (ok) printDiagnostics(writeOutputs(outputs, flags.out), flags);
   else process.exitCode = 1;
 }
 
@@ -74,7 +74,7 @@ async function compileOnChange(files: string[], flags: CompileFlags): Promise<vo
     printDiagnostics(diagnostics, flags);
     let outcome = ok ? 'Compiled' : 'Failed; the output is as it was';
     try {
-      if (ok) writeOutputs(outputs, flags.out);
+      if (ok) printDiagnostics(writeOutputs(outputs, flags.out), flags);
     } catch (thrown) {
       if (!(thrown instanceof EsperantoError)) throw thrown;
       reportFailure(thrown);

@@ -3,6 +3,7 @@ import { check } from './check/checker.js';
 import { Reporter, type Diagnostic } from './diagnostics.js';
 import { emit, type Output, type Target } from './emit/emitter.js';
 import { layOut } from './emit/layout.js';
+import { expand } from './folders.js';
 import type { Model } from './model.js';
 import { SourceFiles, type Input } from './preprocess/source-files.js';
 import { readDefinitions } from './read.js';
@@ -74,8 +75,9 @@ function buildModel(
   reporter: Reporter,
 ): { model: Model | undefined; sources: SourceFiles } {
   checkArguments(files, includePaths, defines);
-  const sources = new SourceFiles(files, includePaths);
-  const paths = files.map((file) => (typeof file === 'string' ? file : file.path));
+  const inputs = expand(files);
+  const sources = new SourceFiles(inputs, includePaths);
+  const paths = inputs.map((file) => (typeof file === 'string' ? file : file.path));
   const definitions = readDefinitions(paths, sources, defines, reporter);
   const model = definitions && check(definitions, reporter);
   return { model: reporter.failed ? undefined : model, sources };

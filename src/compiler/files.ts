@@ -2,7 +2,8 @@ import { existsSync, mkdirSync, readFileSync, renameSync, rmSync, writeFileSync 
 import { dirname, join } from 'node:path';
 import { EsperantoError, messageOf, systemCodeOf } from '../platform/errors.js';
 import { decodeText } from '../platform/text-file.js';
-import { GENERATED_MARK, type Output } from './emit/emitter.js';
+import type { Diagnostic } from './diagnostics.js';
+import { GENERATED_MARK, sourcesOf, type Output } from './emit/emitter.js';
 
 const REASONS = new Map([
   ['ENOENT', 'it does not exist'],
@@ -22,8 +23,10 @@ export function fileFailure(thrown: unknown): string {
 /**
  * Writes what `compile` returned. A file that is up to date is left alone, so that watchers stay quiet. If an output
  * would replace a file that the compiler did not generate, this throws `already_exists` and writes nothing.
+ * Returns a warning for each replaced file that came from a source which its replacement lacks.
  */
-export function writeOutputs(outputs: readonly Output[], directory: string): void {
+export function writeOutputs(outputs: readonly Output[], directory: string): Diagnostic[] {
+  const warnings: Diagnostic[] = [];
   const changed = outputs
     .map(({ path, text }) => ({ path: join(directory, path), text }))
     .filter(({ path, text }) => {
@@ -32,6 +35,8 @@ export function writeOutputs(outputs: readonly Output[], directory: string): voi
         const remedy = 'Move it, or choose another output folder.';
         throw new EsperantoError('already_exists', `Cannot write ${path}: it is not a generated file. ${remedy}`);
       }
+      // A `.d.ts` would only repeat the warning of its `.js`.
+      if (!path.endsWith('.d.ts')) warnings.push(...droppedSources(path, present, text));
       return present !== text;
     });
   for (const { path } of changed) attempt(path, () => mkdirSync(dirname(path), { recursive: true }));
@@ -44,6 +49,15 @@ export function writeOutputs(outputs: readonly Output[], directory: string): voi
     for (const { path } of changed) if (existsSync(draftOf(path))) rmSync(draftOf(path));
     throw thrown;
   }
+  return warnings;
+}
+
+function droppedSources(file: string, present: string, replacement: string): Diagnostic[] {
+  const kept = new Set(sourcesOf(replacement));
+  const dropped = sourcesOf(present).filter((name) => !kept.has(name));
+  if (dropped.length === 0) return [];
+  const message = `This file no longer holds what came from ${dropped.join(', ')}. To keep that, compile all the files of a module in one command, or their folder.`;
+  return [{ severity: 'warning', code: 'dropped-source', message, file }];
 }
 
 function attempt<T>(path: string, action: () => T): T {

@@ -85,7 +85,6 @@ test('a path that cannot be used gives one line that says why', async () => {
   const source = save('a.eidl', 'struct A {};');
   for (const [args, reason] of [
     [[join(folder, 'lost.eidl')], /^.*lost\.eidl: .*it does not exist\.\n$/],
-    [[folder], /^.*it is a folder\.\n$/],
     [[source, '--out', source], /^error: Cannot write .*is a file, not a folder\.\n$/],
   ] as const) {
     expect(await esperantoCompile(...args)).toEqual({ exitCode: 1, stderr: expect.stringMatching(reason) });
@@ -162,4 +161,35 @@ test('watching follows an included file as it appears, breaks and is mended', as
   expect(await codes()).toEqual([]);
   rmSync(main);
   expect(await codes()).toEqual(['unreadable-file']);
+});
+
+test('a folder stands for the files under it, and compiling one of them alone warns of what is dropped', async () => {
+  const point = save('ros/geo/Point.idl', 'module geo { struct Point { double x; }; };');
+  save('ros/geo/Size.idl', 'module geo { struct Size { double x; }; };');
+  const quiet = { exitCode: 0, stderr: '' };
+  expect(await esperanto('check', join(folder, 'ros'))).toEqual(quiet);
+  expect(await esperantoCompile(point, '--target', 'js')).toEqual(quiet);
+  expect(await esperantoCompile(join(folder, 'ros'), '--target', 'js')).toEqual(quiet);
+  expect(readFileSync(join(folder, 'geo.js'), 'utf8')).toContain('export const Size');
+  expect(await esperantoCompile(point, '--target', 'js')).toEqual({
+    exitCode: 0,
+    stderr: expect.stringMatching(/^.*geo\.js: warning dropped-source: .* from Size\.idl\. .*\n$/),
+  });
+});
+
+test('a folder without sources is refused', async () => {
+  expect((await esperanto('check', folder)).stderr).toContain('has no .eidl or .idl file');
+});
+
+test('watching a folder notices a new file, and outlasts its being empty', async () => {
+  const first = save('a.idl', 'struct A {};');
+  const results = watch([folder], {});
+  const paths = async () => (await results.next()).value.outputs.map(({ path }) => path);
+  expect(await paths()).toEqual(['a.ts']);
+  const second = save('b.idl', 'struct B {};');
+  expect(await paths()).toEqual(['a.ts', 'b.ts']);
+  for (const file of [first, second]) rmSync(file);
+  expect(await paths()).toEqual([]);
+  save('c.idl', 'struct C {};');
+  expect(await paths()).toEqual(['c.ts']);
 });

@@ -2,7 +2,7 @@ import { EsperantoError } from '../../platform/errors.js';
 import { analyse, type Input, type SourceOptions } from '../compile.js';
 import type { Diagnostic } from '../diagnostics.js';
 import { compareModels, type BreakingChange } from './compare.js';
-import { expand, oldFiles, oldIncludePaths, sharedIncludes } from './versions.js';
+import { oldFiles, oldIncludePaths, sharedIncludes } from './versions.js';
 
 export type { BreakingChange };
 
@@ -28,7 +28,7 @@ export function findBreakingChanges(files: readonly Input[], options: BreakingOp
     );
   }
   const { against, includePaths = [], defines = {} } = options;
-  const latest = analyse(expand(files), { includePaths, defines });
+  const latest = analyse(files, { includePaths, defines });
   const oldInputs = oldFiles(against, files);
   const old = analyse(oldInputs, { includePaths: oldIncludePaths(against, files, includePaths), defines });
   if (!latest.model || !old.model) {

@@ -1,16 +1,9 @@
 // Finds the files of each version, and keeps the old one from reading those of the new.
-import { readdirSync, statSync } from 'node:fs';
 import { basename, dirname, join, relative, resolve, sep } from 'node:path';
-import { EsperantoError } from '../../platform/errors.js';
 import type { Input } from '../compile.js';
 import type { Diagnostic } from '../diagnostics.js';
-import { fileFailure } from '../files.js';
+import { expand, isFolder, kindAt } from '../folders.js';
 import { identityOf } from '../preprocess/source-files.js';
-
-/** A folder stands for all the IDL files under it, in the order of their paths. */
-export function expand(inputs: readonly Input[]): Input[] {
-  return inputs.flatMap((input): Input[] => (isFolder(input) ? idlFilesIn(input) : [input]));
-}
 
 /**
  * An old folder may hold more than is being compared, and would then seem to have lost interfaces. So where the new
@@ -22,7 +15,7 @@ export function oldFiles(against: readonly Input[], files: readonly Input[]): In
     if (!isFolder(old)) return [old];
     const paths = files.map(pathOf);
     const namesakes = paths.flatMap((path) => namesakeIn(old, path) ?? []);
-    return namesakes.length > 0 ? namesakes : idlFilesIn(old);
+    return namesakes.length > 0 ? namesakes : expand([old]);
   });
 }
 
@@ -76,33 +69,9 @@ function pathOf(input: Input): string {
   return typeof input === 'string' ? input : input.path;
 }
 
-function isFolder(input: Input): input is string {
-  return typeof input === 'string' && kindAt(input) === 'folder';
-}
-
 /** What has the longest ending of `path` under `folder`. */
 function namesakeIn(folder: string, path: string): string | undefined {
   const parts = resolve(path).split(sep);
   const candidates = parts.map((_, index) => join(folder, ...parts.slice(index)));
   return candidates.find((candidate) => kindAt(candidate) !== undefined && resolve(candidate) !== resolve(path));
-}
-
-function kindAt(path: string): 'folder' | 'file' | undefined {
-  try {
-    return statSync(path).isDirectory() ? 'folder' : 'file';
-  } catch {
-    // Reading it will say what is wrong.
-    return undefined;
-  }
-}
-
-function idlFilesIn(folder: string): string[] {
-  let names: string[];
-  try {
-    names = readdirSync(folder, { recursive: true, encoding: 'utf8' }).filter((name) => /\.e?idl$/i.test(name));
-  } catch (thrown) {
-    throw new EsperantoError('invalid_argument', `Cannot read the folder ${folder}: ${fileFailure(thrown)}.`);
-  }
-  if (names.length > 0) return names.sort().map((name) => join(folder, name));
-  throw new EsperantoError('invalid_argument', `The folder ${folder} has no .eidl or .idl file. Check the path.`);
 }
