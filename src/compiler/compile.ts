@@ -3,7 +3,7 @@ import { check } from './check/checker.js';
 import { Reporter, type Diagnostic } from './diagnostics.js';
 import { emit, type Output, type Target } from './emit/emitter.js';
 import { layOut } from './emit/layout.js';
-import { expand } from './folders.js';
+import { expand, isFolder } from './folders.js';
 import type { Model } from './model.js';
 import { SourceFiles, type Input } from './preprocess/source-files.js';
 import { readDefinitions } from './read.js';
@@ -77,6 +77,9 @@ function buildModel(
   checkArguments(files, includePaths, defines);
   const inputs = expand(files);
   const sources = new SourceFiles(inputs, includePaths);
+  for (const folder of new Set(includePaths)) {
+    if (!isFolder(folder) && !sources.hasTextIn(folder)) reporter.report(folder, 'no-include-folder');
+  }
   const paths = inputs.map((file) => (typeof file === 'string' ? file : file.path));
   const definitions = readDefinitions(paths, sources, defines, reporter);
   const model = definitions && check(definitions, reporter);

@@ -7,10 +7,12 @@ import type { Input } from './preprocess/source-files.js';
 
 /** A folder stands for all the IDL files under it, in the order of their paths. */
 export function expand(inputs: readonly Input[]): Input[] {
-  return inputs.flatMap((input): Input[] => (isFolder(input) ? idlFilesIn(input) : [input]));
+  return inputs.flatMap((input): Input[] =>
+    typeof input === 'string' && isFolder(input) ? idlFilesIn(input) : [input],
+  );
 }
 
-export function isFolder(input: Input): input is string {
+export function isFolder(input: Input): boolean {
   return typeof input === 'string' && kindAt(input) === 'folder';
 }
 

@@ -225,3 +225,20 @@ test('however a file is mangled, it compiles or gets a located error', () => {
   });
   fc.assert(property, { seed: 1, numRuns: 500 });
 });
+
+test('@optional or @default on a method is said to have no effect', () => {
+  const { ok, diagnostics } = compileText('interface I { @optional long f(); @default(1) long g(); };');
+  expect(ok).toBe(true);
+  expect(diagnostics.map(({ code }) => code)).toEqual(['misplaced-annotation', 'misplaced-annotation']);
+});
+
+test('a type may be called optional', () => {
+  expect(faults('typedef long optional; struct A { optional a; };')).toEqual([]);
+});
+
+test('an include folder that does not exist is named, unless texts stand in it', () => {
+  const { diagnostics } = compile([{ path: 'texts/a.eidl', text: 'struct A {};' }], {
+    includePaths: ['lost', 'texts'],
+  });
+  expect(diagnostics).toMatchObject([{ severity: 'warning', code: 'no-include-folder', file: 'lost' }]);
+});

@@ -31,12 +31,13 @@ export function findBreakingChanges(files: readonly Input[], options: BreakingOp
   const latest = analyse(files, { includePaths, defines });
   const oldInputs = oldFiles(against, files);
   const old = analyse(oldInputs, { includePaths: oldIncludePaths(against, files, includePaths), defines });
+  const lostFolders = latest.diagnostics.filter(({ code }) => code === 'no-include-folder');
   if (!latest.model || !old.model) {
-    const diagnostics = [...latest.diagnostics, ...old.diagnostics].filter(({ severity }) => severity === 'error');
-    return { ok: false, changes: [], diagnostics };
+    const errors = [...latest.diagnostics, ...old.diagnostics].filter(({ severity }) => severity === 'error');
+    return { ok: false, changes: [], diagnostics: [...lostFolders, ...errors] };
   }
   const changes = compareModels({ old: old.model, new: latest.model });
-  const diagnostics = sharedIncludes(oldInputs, old.paths, latest.paths);
+  const diagnostics = [...lostFolders, ...sharedIncludes(oldInputs, old.paths, latest.paths)];
   return { ok: changes.every(({ severity }) => severity === 'warning'), changes, diagnostics };
 }
 

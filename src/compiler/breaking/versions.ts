@@ -12,7 +12,7 @@ import { identityOf } from '../preprocess/source-files.js';
 export function oldFiles(against: readonly Input[], files: readonly Input[]): Input[] {
   if (files.some(isFolder)) return expand(against);
   return against.flatMap((old): Input[] => {
-    if (!isFolder(old)) return [old];
+    if (typeof old !== 'string' || !isFolder(old)) return [old];
     const paths = files.map(pathOf);
     const namesakes = paths.flatMap((path) => namesakeIn(old, path) ?? []);
     return namesakes.length > 0 ? namesakes : expand([old]);

@@ -35,6 +35,8 @@ export const checkMessages = {
   'duplicate-label': (label: string, first: string) => `The label ${label} is already used at ${first}. Remove one.`,
   'duplicate-value': (value: number, other: string) => `The number ${value} is also that of '${other}'.`,
   'bad-annotation': (name: string, fault: string) => `@${name} ${fault}.`,
+  'misplaced-annotation': (name: string) =>
+    `@${name} has no effect on a method or its return value. Put it on an 'in' or 'out' parameter.`,
   'misspelt-annotation': (name: string, suggestion: string) =>
     `@${name} is unknown, so it has no effect. Did you mean @${suggestion}?`,
 
@@ -46,6 +48,7 @@ export const checkMessages = {
 export const CHECK_WARNINGS: readonly (keyof typeof checkMessages)[] = [
   'renamed-field',
   'duplicate-value',
+  'misplaced-annotation',
   'misspelt-annotation',
   'cannot-cross',
   'context-ignored',

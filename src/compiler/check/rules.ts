@@ -3,6 +3,7 @@ import type { Reporter } from '../diagnostics.js';
 import { isPrimitive, type Field, type Named } from '../model.js';
 import type { MethodNode } from '../parse/syntax.js';
 import { placeOf } from '../source.js';
+import { annotation } from './annotations.js';
 
 const RESERVED_METHODS = new Map([
   ['then', "JavaScript would take the stub for a promise and call it on every 'await'"],
@@ -57,6 +58,10 @@ export function checkMethod(method: MethodNode, reporter: Reporter): void {
   if (reason) reporter.report(method.span, 'reserved-name', method.name, reason);
   checkMemberNames(method.parameters, reporter);
   if (method.context) reporter.report(method.context, 'context-ignored');
+  for (const name of ['optional', 'default']) {
+    const found = annotation(method, name);
+    if (found) reporter.report(found.span, 'misplaced-annotation', name);
+  }
 
   const { methodKind: kind, returns, raises } = method;
   const results = method.parameters.filter(({ direction }) => direction !== 'in');

@@ -7,7 +7,7 @@ import type { Token } from './lexer.js';
 import { nameOf, parseDeclaredName, parseName, parseScopedName } from './names.js';
 import type { BitfieldNode, CaseNode, EnumMemberNode, ExpressionNode, FieldNode, NamedNode } from './syntax.js';
 import type { ScopedNameNode, TypeDefinitionNode, TypeNode } from './syntax.js';
-import { parseDeclarators, parseType, refuseTypeAfterName } from './types.js';
+import { parseDeclarators, parseType, refuseTypeAfterName, skipBareOptional } from './types.js';
 
 const CONSTRUCTED = ['struct', 'union', 'enum', 'bitmask', 'bitset'] as const;
 
@@ -128,6 +128,7 @@ function parseBase(cursor: Cursor): { base?: ScopedNameNode } {
 
 /** One declaration of fields, such as `double x, y;`. */
 export function parseFields(cursor: Cursor, head: Head, nested: TypeDefinitionNode[]): FieldNode[] {
+  skipBareOptional(cursor);
   refuseTypeAfterName(cursor);
   const type = parseTypeOrDefinition(cursor, head, nested);
   if (cursor.peek(-1).text === '}' && cursor.accept(';')) return [];

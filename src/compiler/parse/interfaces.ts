@@ -7,7 +7,7 @@ import { KEYWORDS, parseDeclaredName, parseName, parseScopedName, startsReturnTy
 import { salvageName } from './salvage.js';
 import type { AttributeNode, DefinitionNode, ExportNode, InterfaceNode, MethodNode, ParameterNode } from './syntax.js';
 import type { ScopedNameNode, TypeDefinitionNode, ValueTypeNode } from './syntax.js';
-import { parseDimensions, parseType, refuseTypeAfterName } from './types.js';
+import { parseDimensions, parseType, refuseTypeAfterName, skipBareOptional } from './types.js';
 
 const METHOD_KINDS = ['reqres', 'oneway', 'notify', 'solres'] as const;
 
@@ -106,10 +106,12 @@ function parseParameters(cursor: Cursor): ParameterNode[] {
 
 function parseParameter(cursor: Cursor): ParameterNode {
   const head = parseHead(cursor);
+  skipBareOptional(cursor);
   const directionSpan = cursor.token;
   refuseTypeAfterName(cursor, 'in ');
   const direction = cursor.acceptOneOf(['in', 'out', 'inout']) ?? cursor.failExpecting("'in', 'out' or 'inout'");
   extendHead(cursor, head);
+  skipBareOptional(cursor);
   refuseTypeAfterName(cursor, `${direction} `);
   const element = parseType(cursor);
   const name = parseName(cursor, 'a parameter name');

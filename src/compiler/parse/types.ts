@@ -1,3 +1,4 @@
+import type { Span } from '../source.js';
 import { MAX_NESTING, type Cursor } from './cursor.js';
 import { parseBound, parseExpression } from './expressions.js';
 import { extendHead, named, parseHead, type Head } from './head.js';
@@ -24,14 +25,33 @@ const GENERICS = new Map([
 export function parseType(cursor: Cursor): TypeNode {
   const first = cursor.token;
   const type = parseBareType(cursor);
-  if (!cursor.at('[') || cursor.peek(1).text !== ']') return type;
-  const { source, start, end } = type.span;
-  const element = source.text.slice(start, end);
+  if (!cursor.at('[')) return type;
+  const shown = shownOr('T', type.span);
+  if (cursor.peek(1).text !== ']') return parseMisplacedDimensions(cursor, type, shown);
   while (cursor.accept('[')) cursor.expect(']');
   const span = cursor.spanFrom(first);
-  const shown = /^[\w: ]{1,40}$/.test(element) ? element : 'T';
   cursor.report(span, 'not-idl', `'${shown}[]'`, `'sequence<${shown}>'`);
   return { kind: 'sequence', element: type, span };
+}
+
+/** `long[3] a`, as in Java and in the messages of ROS. */
+function parseMisplacedDimensions(cursor: Cursor, element: TypeNode, shown: string): TypeNode {
+  const opening = cursor.token;
+  const type = parseDimensions(cursor, opening, element);
+  const span = cursor.spanFrom(opening);
+  const lengths = shownOr('[N]', span);
+  const isDeclarator = cursor.token.kind === 'word' && cursor.peek(1).text !== '(';
+  const remedy = isDeclarator
+    ? `the length after the name: '${shown} ${shownOr('name', cursor.token)}${lengths}'`
+    : `'typedef ${shown} Name${lengths};' first, and use that name`;
+  cursor.report(span, 'not-idl', `'${shown}${lengths}'`, remedy);
+  return type;
+}
+
+/** The text of `span`, if it is short and plain enough to quote. */
+function shownOr(standIn: string, { source, start, end }: Span): string {
+  const text = source.text.slice(start, end);
+  return /^[\w: [\]]{1,40}$/.test(text) ? text : standIn;
 }
 
 function parseBareType(cursor: Cursor): TypeNode {
@@ -147,4 +167,10 @@ export function refuseTypeAfterName(cursor: Cursor, prefix = ''): void {
   if (token.kind !== 'word' || (after !== ':' && after !== '?')) return;
   const remedy = `the type first: '${after === '?' ? '@optional ' : ''}${prefix}string ${token.text}'`;
   cursor.fail(token, 'not-idl', after === '?' ? "'name?: type'" : "'name: type'", remedy);
+}
+
+/** `optional long a`, as in Protocol Buffers. The word is free as the name of a type. */
+export function skipBareOptional(cursor: Cursor): void {
+  if (!cursor.at('optional') || cursor.declared.has('optional') || cursor.peek(1).kind !== 'word') return;
+  cursor.report(cursor.next(), 'not-idl', "keyword 'optional'", "'@optional'");
 }

@@ -2,6 +2,7 @@
 export const preprocessMessages = {
   'include-not-found': (name: string, folder?: string) =>
     `Cannot find '${name}'. ${folder ? `Add -I ${folder}, where it is` : 'Check its spelling, or add its folder with -I'}.`,
+  'no-include-folder': () => 'There is no such folder to look for includes in. Check the path given with -I.',
   'orb-not-found': (name: string) =>
     `Cannot find '${name}', so it is left out. CORBA::TypeCode is built in; for the rest of CORBA, add its folder with -I.`,
   'include-cycle': (chain: string) =>
@@ -19,6 +20,7 @@ export const preprocessMessages = {
 };
 
 export const PREPROCESS_WARNINGS: readonly (keyof typeof preprocessMessages)[] = [
+  'no-include-folder',
   'orb-not-found',
   'warning-directive',
   'macro-redefined',

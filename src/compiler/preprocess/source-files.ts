@@ -1,5 +1,5 @@
 import { realpathSync, statSync } from 'node:fs';
-import { dirname, isAbsolute, join, resolve } from 'node:path';
+import { dirname, isAbsolute, join, resolve, sep } from 'node:path';
 import { tokenize, type Token } from '../parse/lexer.js';
 import { Source } from '../source.js';
 
@@ -29,6 +29,11 @@ export class SourceFiles {
   /** Of the files read, in the order of their first reading. */
   get paths(): string[] {
     return [...this.#files.values()].map(({ source }) => source.path);
+  }
+
+  /** Whether an input that is given as text lies under `folder`, which then need not exist. */
+  hasTextIn(folder: string): boolean {
+    return [...this.#texts.keys()].some((path) => path.startsWith(join(resolve(folder), sep)));
   }
 
   /** Whether compiling again could give another result. */
