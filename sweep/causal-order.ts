@@ -1,6 +1,6 @@
 // Causal order, judged from what the applications saw. One event happened before another if the process that published
 // the second had published or received the first, or one that the first happened before.
-import { canExplainOvertaking, hasMediatorSuffered, mayBeSentAnew } from './excuses.js';
+import { canExplainOvertaking, hasMediatorSuffered, leaseEndOf, mayBeSentAnew } from './excuses.js';
 import { nameOf, type Breach, type History, type Made, type Start } from './history.js';
 import { isEvent } from './schedule.js';
 
@@ -34,7 +34,9 @@ function judge(history: History, { event, start }: Receipt, earlier: readonly Re
   if (overtaker === undefined) {
     // A restarted subscriber cannot tell what its earlier process had, so on a possible rerun the mark means "perhaps".
     const isUnsure = start.redelivered && history.livesOf(start.life.host)[0] !== start.life;
-    if (!start.late || isUnsure || hasMediatorSuffered(history, start.atMs) || mayBeSentAnew(event, start))
+    // A publisher that restarts with its clock set back cannot say how old its events are.
+    const isAgeless = event.life.diedAtMs !== undefined && leaseEndOf(history, event) > event.atMs + event.leaseMs;
+    if (!start.late || isUnsure || isAgeless || hasMediatorSuffered(history, start.atMs) || mayBeSentAnew(event, start))
       return undefined;
     return { rule: 'late for no reason', detail: `${what} as late, though no mediator had met a fault` };
   }

@@ -21,6 +21,14 @@ test('200 random fault schedules keep every promise', { timeout: PATIENCE_MS }, 
   expect(await run('main.ts', '--schedules', '200')).toMatch(/^200 of 200 schedules kept every promise/);
 });
 
+test.each([
+  [9650, 'a mailbox full of successors still takes the tuple that they wait for'],
+  [2134, 'a wiped host flags events whose past it cannot wait for'],
+  [722, 'a resent event does not run again at a named subscription'],
+])('schedule %i: %s', async (seed) => {
+  expect(await run('main.ts', '--seed', `${seed}`)).toContain('Every promise held.');
+});
+
 test('a seed replays its schedule exactly', async () => {
   const { story } = await play(drawSchedule(3));
   expect(story.join('\n')).toMatch(/FAULT[^]*STARTS/);

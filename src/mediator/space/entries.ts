@@ -13,6 +13,7 @@ const PATIENCE_MS = 50;
 /** The next mediator does the storing, unless it falls silent. */
 const LINK_PATIENCE_MS = 500;
 const PATIENT_ROUND_TRIPS = 4;
+const REMEMBERED_STREAMS = 100_000;
 
 export interface EntryCommons extends Context {
   readonly memory: MemoryBudget;
@@ -28,6 +29,8 @@ export class Entries {
   readonly #owner: EntryOwner;
   readonly #rows: LaneRows;
   readonly #byId = new Map<string, Entry>();
+  /** The highest seq of each ordered stream that has had to wait in the store. */
+  readonly #storedThrough = new Map<string, number>();
 
   constructor(commons: EntryCommons, owner: EntryOwner, rows: LaneRows) {
     this.#commons = commons;
@@ -91,6 +94,14 @@ export class Entries {
   markStored(entry: Entry): void {
     if (!entry.isStored) this.#uncount(entry);
     entry.isStored = entry.hasRow = true;
+    if (!entry.route.isOrdered || this.isOvertaken(entry)) return;
+    if (this.#storedThrough.size >= REMEMBERED_STREAMS) this.#storedThrough.clear();
+    this.#storedThrough.set(entry.route.streamKey, entry.seq);
+  }
+
+  /** Whether a later tuple of its stream has been stored. */
+  isOvertaken({ route, seq }: Pick<Tuple, 'route' | 'seq'>): boolean {
+    return seq < (this.#storedThrough.get(route.streamKey) ?? 0);
   }
 
   releaseBytes(entry: Entry): void {

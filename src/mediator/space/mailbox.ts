@@ -86,6 +86,13 @@ export class Mailbox implements LaneOwner {
     return Math.max(count / mailboxTuples, bytes / mailboxBytes);
   }
 
+  /** Whether the tuple is the next in its stream, and later ones that are here may be waiting for it. */
+  isAwaited(lane: Lane, tuple: Tuple, expiresAtMs: number): boolean {
+    if (!lane.entries.isOvertaken(tuple)) return false;
+    const [consumedSeq, nowMs] = [this.marks.highestOf(tuple.route.streamKey), this.#commons.clock.now()];
+    return tuple.after.every(({ seq, outlivesMs }) => seq <= consumedSeq || expiresAtMs + outlivesMs <= nowMs);
+  }
+
   /** Follows the owner to wherever it is now. */
   reroute(): void {
     const [before, now] = [this.#destination, this.#router.destinationOf(this.name)];

@@ -48,6 +48,10 @@ export class Marks {
     return this.#streams.get(streamKey)?.consumed.has(seq) === true;
   }
 
+  highestOf(streamKey: string): number {
+    return this.#streams.get(streamKey)?.consumed.highest ?? 0;
+  }
+
   add(streamKey: string, first: number, last: number, expiresAtMs: number): void {
     let mark = this.#streams.get(streamKey);
     if (mark === undefined) {
@@ -65,7 +69,7 @@ export class Marks {
   merge(marks: readonly Mark[]): string[] {
     const latestMs = this.#context.clock.now() + 2 * this.#context.limits.leaseMs;
     return marks.flatMap(({ stream, runs, expiresAt }) => {
-      const highest = this.#streams.get(stream)?.consumed.highest ?? 0;
+      const highest = this.highestOf(stream);
       const consumed = new RangeSet(runs);
       for (const [first, last] of consumed) this.add(stream, first, last, Math.min(expiresAt || 0, latestMs));
       return consumed.highest > highest ? stream : [];

@@ -18,6 +18,8 @@ const SWEEPS_PER_TIDYING = 10;
 const EXPIRED_PER_STEP = 4096;
 /** Past a limit there is as much again for tuples that can go on at once, so a full queue cannot lock out its cure. */
 const RESERVE_LOAD = 2;
+/** Those may all turn out to wait for a predecessor, so there is further room that only a predecessor can have. */
+const AWAITED_LOAD = 4;
 
 /** The mailboxes of one mediator: what may go in, and the upkeep of what is there. */
 export class TupleManager {
@@ -105,7 +107,9 @@ export class TupleManager {
     const mailbox = this.mailbox(name);
     const { isFlowing } = lane;
     const allowedLoad = isFlowing || tuple.revision > 0 ? RESERVE_LOAD : 1;
-    if (mailbox.loadFor(lane) >= allowedLoad && !lane.entries.has(tuple.id)) {
+    const load = mailbox.loadFor(lane);
+    const isFull = load >= allowedLoad && !(load < AWAITED_LOAD && mailbox.isAwaited(lane, tuple, expiresAtMs));
+    if (isFull && !lane.entries.has(tuple.id)) {
       if (!route.isEvent) {
         const remedy = 'Retry once it has caught up, or raise limits.mailboxTuples or limits.mailboxBytes';
         return this.#refuseAsFull(upstream, `the mailbox of ${name} is full. ${remedy}`);
