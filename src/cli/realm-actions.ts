@@ -1,7 +1,7 @@
 import { mkdirSync, readFileSync, statSync } from 'node:fs';
 import { dirname } from 'node:path';
 import { parseDuration } from '../platform/duration.js';
-import { EsperantoError, messageOf, quote, systemCodeOf } from '../platform/errors.js';
+import { EsperantoError, invalid, messageOf, quote, systemCodeOf } from '../platform/errors.js';
 import { parseCredentials } from '../platform/identity/credentials.js';
 import type { Identity } from '../platform/identity/identity.js';
 import { initRealm, issueCredentials, revoke as revokeInRealm } from '../platform/identity/issue.js';
@@ -172,8 +172,4 @@ function dateOf({ expiresAtMs }: Pick<Identity, 'expiresAtMs'>): string {
 function print({ json }: RealmFlags, result: object, lines: readonly string[]): void {
   const indented = (line: string): string => `${line.startsWith('  ') ? '  ' : ''}${oneLine(line)}`;
   process.stdout.write(`${json ? JSON.stringify(result) : lines.map(indented).join('\n')}\n`);
-}
-
-function invalid(message: string): EsperantoError {
-  return new EsperantoError('invalid_argument', message);
 }

@@ -1,6 +1,6 @@
-import { messageOf, quote } from '../platform/errors.js';
+import { invalid, messageOf, quote } from '../platform/errors.js';
 import type { DeviceEvents } from './events.js';
-import { checkHandler, invalid } from './option-checks.js';
+import { checkHandler } from './option-checks.js';
 
 export type DeviceListener<Name extends keyof DeviceEvents> = (event: DeviceEvents[Name]) => unknown;
 

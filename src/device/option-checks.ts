@@ -1,13 +1,9 @@
 import { formatDuration } from '../platform/duration.js';
-import { EsperantoError, quote } from '../platform/errors.js';
+import { EsperantoError, invalid, quote } from '../platform/errors.js';
 import { nearMiss } from '../tuple/values/misfit.js';
 import { WINDOW_TUPLES } from '../tuple/window.js';
 
 const DEFAULT_CONCURRENCY = 256;
-
-export function invalid(message: string): EsperantoError {
-  return new EsperantoError('invalid_argument', message);
-}
 
 /** A misspelt option would otherwise be a silent default. */
 export function checkOptionNames(options: unknown, known: readonly string[], what: string): void {

@@ -1,11 +1,11 @@
 import { type Endpoint, parseEndpoint } from '../platform/endpoint.js';
-import { EsperantoError, quote } from '../platform/errors.js';
+import { EsperantoError, invalid, quote } from '../platform/errors.js';
 import type { Credentials, Identity } from '../platform/identity/identity.js';
 import { withLimits } from '../platform/limits.js';
 import { checkDeviceId } from '../tuple/address.js';
 import { Takeover } from '../tuple/gen/pdu_pb.js';
 import { DEFAULT_LIMITS, type DeviceLimits } from './limits.js';
-import { checkChoice, checkOptionNames, checkTime, invalid } from './option-checks.js';
+import { checkChoice, checkOptionNames, checkTime } from './option-checks.js';
 
 export interface ConnectOptions {
   /** `name@domain`, where the domain is the device's home. With credentials it may be left out. */

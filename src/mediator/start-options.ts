@@ -1,10 +1,11 @@
 import { isIPv6 } from 'node:net';
 import { formatEndpoint, isLoopback, parseEndpoint, type Endpoint } from '../platform/endpoint.js';
-import { EsperantoError, quote } from '../platform/errors.js';
+import { EsperantoError, invalid, quote } from '../platform/errors.js';
 import { openCredentials } from '../platform/identity/credentials.js';
 import type { Credentials } from '../platform/identity/identity.js';
 import { silentLogger, type Logger } from '../platform/log.js';
 import { checkName } from '../tuple/address.js';
+import { isRecord } from '../tuple/values/fields.js';
 import type { AdminAccess } from './admin/guard.js';
 import type { MediatorLimits } from './limits.js';
 import { checkDialable, resolveHost } from './sockets.js';
@@ -204,12 +205,4 @@ async function joinable(text: unknown, anyAddress: boolean): Promise<string> {
 async function checkPeerAddress(endpoint: Endpoint, what: string, anyAddress: boolean): Promise<void> {
   if (anyAddress) checkDialable(endpoint, what);
   else await resolveHost(endpoint, what, false);
-}
-
-function isRecord(value: unknown): boolean {
-  return typeof value === 'object' && value !== null && !Array.isArray(value);
-}
-
-function invalid(message: string): EsperantoError {
-  return new EsperantoError('invalid_argument', message);
 }

@@ -58,3 +58,7 @@ export function quote(value: unknown): string {
   if (typeof value === 'object' && value !== null) return Array.isArray(value) ? 'an array' : 'an object';
   return String(value);
 }
+
+export function invalid(message: string): EsperantoError {
+  return new EsperantoError('invalid_argument', message);
+}

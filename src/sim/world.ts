@@ -1,8 +1,7 @@
 import type { Device } from '../device/device.js';
-import { invalid } from '../device/option-checks.js';
 import type { ConnectOptions } from '../device/options.js';
 import type { Mediator } from '../mediator/mediator.js';
-import { EsperantoError, quote } from '../platform/errors.js';
+import { EsperantoError, invalid, quote } from '../platform/errors.js';
 import { silentLogger, type Logger } from '../platform/log.js';
 import { checkDeviceId, checkName, homeOf } from '../tuple/address.js';
 import { DEFAULT_ACCESS, DEFAULT_BACKBONE } from './link-quality.js';

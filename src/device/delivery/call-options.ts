@@ -1,6 +1,6 @@
-import { quote } from '../../platform/errors.js';
+import { invalid, quote } from '../../platform/errors.js';
 import type { EventHeader } from '../../tuple/gen/pdu_pb.js';
-import { checkChoice, checkOptionNames, checkSignal, checkTime, invalid } from '../option-checks.js';
+import { checkChoice, checkOptionNames, checkSignal, checkTime } from '../option-checks.js';
 
 export const DEFAULT_TIMEOUT_MS = 30_000;
 const DEFAULT_LEASE_MS = 3_600_000;

@@ -1,12 +1,11 @@
 import { create, fromBinary, toBinary } from '@bufbuild/protobuf';
 import { Deadlines, type Scheduled } from '../../platform/deadlines.js';
 import { formatDuration } from '../../platform/duration.js';
-import { EsperantoError, quote } from '../../platform/errors.js';
+import { EsperantoError, invalid, quote } from '../../platform/errors.js';
 import { FailureSchema } from '../../tuple/gen/pdu_pb.js';
 import { type CallRecord, CallRecordSchema } from '../../tuple/gen/records_pb.js';
 import { publicId, Tuple } from '../../tuple/tuple.js';
 import type { Context } from '../context.js';
-import { invalid } from '../option-checks.js';
 import type { Addressing } from './flows.js';
 import { describe, type Operation } from './operation.js';
 import { errorOf, type Settlers } from './request.js';

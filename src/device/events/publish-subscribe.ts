@@ -1,5 +1,5 @@
 import { parseFilter } from '../../match/language/filter.js';
-import { quote } from '../../platform/errors.js';
+import { invalid, quote } from '../../platform/errors.js';
 import { LONGEST_RETAIN_KEY, NO_HEADER } from '../../tuple/event-header.js';
 import { Kind } from '../../tuple/gen/pdu_pb.js';
 import type { Delivery } from '../../tuple/intake.js';
@@ -11,7 +11,7 @@ import { checkWriteOptions, type WriteOptions } from '../delivery/call-options.j
 import { type DeliveryLayer, encodeBody } from '../delivery/delivery-layer.js';
 import type { Addressing } from '../delivery/flows.js';
 import { invoke, type Job, Runner } from '../delivery/runner.js';
-import { checkConcurrency, checkHandler, checkOptionNames, invalid } from '../option-checks.js';
+import { checkConcurrency, checkHandler, checkOptionNames } from '../option-checks.js';
 import { checkKeys, KEY_OPTIONS, type KeyOptions } from './event-keys.js';
 import {
   checkSubscriptionTerms,

@@ -1,8 +1,9 @@
 import { parseFilter } from '../../match/language/filter.js';
+import { invalid } from '../../platform/errors.js';
 import { checkName } from '../../tuple/address.js';
 import type { DeliveryLayer } from '../delivery/delivery-layer.js';
 import type { Enrolment, SubscriptionTerms } from '../delivery/enrolment.js';
-import { checkTime, invalid } from '../option-checks.js';
+import { checkTime } from '../option-checks.js';
 import { checkKeys, KEY_OPTIONS, type KeyOptions } from './event-keys.js';
 
 const DEFAULT_NAMED_LEASE_MS = 24 * 3_600_000;

@@ -1,4 +1,4 @@
-import { EsperantoError, messageOf, quote } from '../../platform/errors.js';
+import { EsperantoError, invalid, messageOf, quote } from '../../platform/errors.js';
 import { Kind } from '../../tuple/gen/pdu_pb.js';
 import type { Delivery } from '../../tuple/intake.js';
 import type { InterfaceDescriptor, Method } from '../../tuple/interface.js';
@@ -7,7 +7,6 @@ import type { Call } from '../delivery/call.js';
 import { type DeliveryLayer, encodeBody } from '../delivery/delivery-layer.js';
 import type { Consumer } from '../delivery/event-inbox.js';
 import { invoke, type Job, Runner } from '../delivery/runner.js';
-import { invalid } from '../option-checks.js';
 
 const LONGEST_MESSAGE = 4096;
 

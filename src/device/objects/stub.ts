@@ -1,4 +1,4 @@
-import { quote } from '../../platform/errors.js';
+import { invalid, quote } from '../../platform/errors.js';
 import { Kind } from '../../tuple/gen/pdu_pb.js';
 import type { InterfaceDescriptor, Method } from '../../tuple/interface.js';
 import type { Tuple } from '../../tuple/tuple.js';
@@ -13,7 +13,6 @@ import {
 import { type DeliveryLayer, encodeBody } from '../delivery/delivery-layer.js';
 import type { Addressing } from '../delivery/flows.js';
 import { errorOf, unreadable } from '../delivery/request.js';
-import { invalid } from '../option-checks.js';
 import { startRollCall } from './roll-call.js';
 
 type StubMethod = (args: unknown, options?: CallOptions & WriteOptions) => unknown;

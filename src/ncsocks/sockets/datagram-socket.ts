@@ -2,12 +2,12 @@ import { EventEmitter } from 'node:events';
 import { MalformedError } from '../../platform/bytes.js';
 import { formatDuration } from '../../platform/duration.js';
 import { formatEndpoint } from '../../platform/endpoint.js';
-import { EsperantoError, quote } from '../../platform/errors.js';
+import { EsperantoError, invalid, quote } from '../../platform/errors.js';
 import { systemClock } from '../../platform/system-clock.js';
 import type { Connection } from '../connection.js';
 import { Dialler, requireDialler } from './dialler.js';
 import { beginMessage, LARGEST_PACKET_BYTES, MISMATCH, PACKET, readMessages } from './messages.js';
-import { checkNames, checkOptions, checkTime, invalid, parseAddresses, type SocketOptions } from './options.js';
+import { checkNames, checkOptions, checkTime, parseAddresses, type SocketOptions } from './options.js';
 import { Port } from './port.js';
 import { LinkStatus, type SocketStatus } from './status.js';
 

@@ -1,6 +1,6 @@
 import { isIP } from 'node:net';
 import { type Endpoint, formatEndpoint, parseEndpoint } from '../../platform/endpoint.js';
-import type { EsperantoError } from '../../platform/errors.js';
+import { type EsperantoError, invalid } from '../../platform/errors.js';
 import { systemRandom as random } from '../../platform/random.js';
 import { systemClock as clock } from '../../platform/system-clock.js';
 import type { Carrier } from '../carrier.js';
@@ -8,7 +8,7 @@ import { ConnectionManager } from '../connection-manager.js';
 import type { Connection } from '../connection.js';
 import { udpNetwork } from '../udp.js';
 import { LARGEST_MESSAGE_BYTES } from './messages.js';
-import { invalid, refusalOf, type Settings } from './options.js';
+import { refusalOf, type Settings } from './options.js';
 import type { LinkStatus } from './status.js';
 
 export interface DiallerOwner {

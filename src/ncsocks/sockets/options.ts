@@ -1,5 +1,5 @@
 import { type Endpoint, isLoopback, parseEndpoint } from '../../platform/endpoint.js';
-import { EsperantoError, quote } from '../../platform/errors.js';
+import { EsperantoError, invalid, quote } from '../../platform/errors.js';
 
 const DEFAULT_TIMEOUT_MS = 10_000;
 const DEFAULT_LINGER_MS = 60_000;
@@ -18,10 +18,6 @@ export interface Settings {
   readonly timeoutMs: number;
   readonly lingerMs: number;
   readonly insecure: boolean;
-}
-
-export function invalid(message: string): EsperantoError {
-  return new EsperantoError('invalid_argument', message);
 }
 
 export function checkNames(options: unknown, known: readonly string[]): void {

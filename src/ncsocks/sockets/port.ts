@@ -1,6 +1,6 @@
 import { isIP } from 'node:net';
 import { formatEndpoint, parseEndpoint } from '../../platform/endpoint.js';
-import { EsperantoError, quote } from '../../platform/errors.js';
+import { EsperantoError, invalid, quote } from '../../platform/errors.js';
 import { systemRandom as random } from '../../platform/random.js';
 import { systemClock as clock } from '../../platform/system-clock.js';
 import type { Carrier } from '../carrier.js';
@@ -8,7 +8,7 @@ import type { Connection } from '../connection.js';
 import { Listener } from '../listener.js';
 import { bindUdp, udpNetwork } from '../udp.js';
 import { LARGEST_MESSAGE_BYTES } from './messages.js';
-import { invalid, refusalOf, type Settings } from './options.js';
+import { refusalOf, type Settings } from './options.js';
 
 export const MOST_PEERS = 10_000;
 

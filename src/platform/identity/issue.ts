@@ -3,7 +3,7 @@ import 'reflect-metadata';
 import * as x509 from '@peculiar/x509';
 import { generateKeyPairSync, randomBytes, webcrypto, X509Certificate, type KeyObject } from 'node:crypto';
 import { appendFileSync, mkdirSync } from 'node:fs';
-import { EsperantoError, quote, systemCodeOf } from '../errors.js';
+import { EsperantoError, invalid, quote, systemCodeOf } from '../errors.js';
 import { MAX_CERTIFICATE_BYTES, verifyCertificate } from './certificate.js';
 import type { Identity, Revocation } from './identity.js';
 import { formatKeyFile, writeKeyFile } from './key-file.js';
@@ -143,8 +143,4 @@ async function certify(
     signingKey: await webcrypto.subtle.importKey('pkcs8', pkcs8, 'Ed25519', false, ['sign']),
   });
   return new X509Certificate(Buffer.from(certificate.rawData));
-}
-
-function invalid(message: string): EsperantoError {
-  return new EsperantoError('invalid_argument', message);
 }

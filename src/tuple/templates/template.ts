@@ -1,5 +1,5 @@
 import { ByteWriter, MalformedError } from '../../platform/bytes.js';
-import { EsperantoError, quote } from '../../platform/errors.js';
+import { invalid, quote } from '../../platform/errors.js';
 import { checkDeviceId, isDeviceId, parseAddress, tryParseAddress } from '../address.js';
 import { DELIMITED, KIND_NAMES, MAX_PARAMETERS, tagOf, VARINT, type KindName } from '../values/format.js';
 import { isPlainObject, nearMiss } from '../values/misfit.js';
@@ -53,10 +53,6 @@ const FORMAL_NAME = tagOf(1, DELIMITED);
 const FORMAL_TYPE = tagOf(2, DELIMITED);
 
 const scratch = new ByteWriter();
-
-function invalid(message: string): EsperantoError {
-  return new EsperantoError('invalid_argument', message);
-}
 
 export function compileTemplate(template: unknown): Pattern {
   if (!isPlainObject(template)) throw invalid(`A template is an object like { to, params }, not ${quote(template)}.`);
