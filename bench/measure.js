@@ -7,7 +7,8 @@ export function percentile(values, percent) {
   return values.toSorted((a, b) => a - b)[Math.ceil((values.length * percent) / 100) - 1];
 }
 
-async function measureRoundTrip(call, durationMs) {
+/** One call at a time. */
+export async function measureRoundTrip(call, durationMs) {
   const timesUs = [];
   const endMs = performance.now() + durationMs;
   do {
@@ -18,7 +19,8 @@ async function measureRoundTrip(call, durationMs) {
   return { p50Us: percentile(timesUs, 50), p99Us: percentile(timesUs, 99) };
 }
 
-async function measureThroughput(call, durationMs) {
+/** Each call that ends is replaced at once. */
+export async function measureThroughput(call, durationMs, inFlight = IN_FLIGHT) {
   let calls = 0;
   const startMs = performance.now();
   async function keepCalling() {
@@ -27,11 +29,6 @@ async function measureThroughput(call, durationMs) {
       calls++;
     } while (performance.now() - startMs < durationMs);
   }
-  await Promise.all(Array.from({ length: IN_FLIGHT }, keepCalling));
-  return { callsPerSecond: calls / ((performance.now() - startMs) / 1_000) };
-}
-
-/** One call at a time for `durationMs`, then `IN_FLIGHT` at a time for as long again. */
-export async function measureRound(call, durationMs) {
-  return { ...(await measureRoundTrip(call, durationMs)), ...(await measureThroughput(call, durationMs)) };
+  await Promise.all(Array.from({ length: inFlight }, keepCalling));
+  return { calls, callsPerSecond: calls / ((performance.now() - startMs) / 1_000) };
 }

@@ -2,7 +2,6 @@
 
 export const ARGUMENT_BYTES = 64;
 const DIGITS = 9;
-const PADDING = 'x'.repeat(ARGUMENT_BYTES - DIGITS);
 const LOWEST = 10 ** (DIGITS - 1);
 const DISTINCT = 9 * LOWEST;
 
@@ -12,11 +11,12 @@ export function foo(op) {
 }
 
 /** The client's side: makes each call with a new argument, and throws if the answer is wrong. */
-export function checkedCaller(call) {
+export function checkedCaller(call, bytes = ARGUMENT_BYTES) {
+  const padding = 'x'.repeat(bytes - DIGITS);
   let calls = 0;
   return async () => {
     const number = LOWEST + (calls++ % DISTINCT);
-    const answer = await call(PADDING + number);
-    if (answer !== number + ARGUMENT_BYTES) throw new Error(`Call ${number} got the wrong answer, ${answer}.`);
+    const answer = await call(padding + number);
+    if (answer !== number + bytes) throw new Error(`Call ${number} got the wrong answer, ${answer}.`);
   };
 }

@@ -1,21 +1,18 @@
 // A driver says how one system carries the call, and measures nothing.
-import { join } from 'node:path';
-import { fileURLToPath } from 'node:url';
 import { connect } from 'esperanto-broker';
 import { Measure } from '../gen/measure.js';
+import { startMediator } from '../servers.js';
 
-const COMMAND = fileURLToPath(new URL('../../dist/cli/main.js', import.meta.url));
 const SERVER_ID = 'server@north';
 
-/** Starts the brokers, and returns the settings that `serve` and `connectClient` are given in their own processes. */
-export async function startBrokers({ domains }, processes, dataFolder) {
-  function startMediator(domain, ...more) {
-    const flags = ['--domain', domain, '--listen', '127.0.0.1:0', '--data', join(dataFolder, domain), '--json'];
-    return processes.start(process.execPath, [COMMAND, 'mediator', ...flags, ...more]).receive();
+export async function startBrokers({ domains = 1 }, processes, folder) {
+  const north = await startMediator(processes, folder);
+  const brokers = [north];
+  if (domains === 2) {
+    brokers.push(await startMediator(processes, folder, { domain: 'south', flags: ['--join', north.federation] }));
   }
-  const serverSide = await startMediator('north');
-  const clientSide = domains === 1 ? serverSide : await startMediator('south', '--join', serverSide.federation);
-  return { serverSide, clientSide };
+  const { domain, address } = brokers.at(-1);
+  return { brokers, settings: { serverSide: { address: north.address }, clientSide: { domain, address } } };
 }
 
 export async function serve({ serverSide }, foo) {

@@ -4,13 +4,13 @@ import { ARGUMENT_BYTES, checkedCaller, foo } from '../../bench/workload.js';
 import { startNode } from '../support/processes.js';
 
 test('the benchmark measures one domain and two, and exits', async () => {
-  const bench = startNode('bench/main.js', '--rounds', '1', '--ms', '20', '--json');
+  const bench = startNode('bench/main.js', 'calls', '--only', 'esperanto', '--rounds', '1', '--ms', '20', '--json');
   expect(await bench.exited).toMatchObject({ code: 0, stderr: '' });
 
-  const figures = { p50Us: expect.any(Number), p99Us: expect.any(Number), callsPerSecond: expect.any(Number) };
-  expect(bench.lines().map((line) => JSON.parse(line))).toMatchObject([
-    { setup: 'Esperanto, one domain', ...figures },
-    { setup: 'Esperanto, two domains', ...figures },
+  const figures = { 'Calls/s': { median: expect.any(Number) } };
+  expect(JSON.parse(bench.lines()[1]).rows).toMatchObject([
+    { setup: 'Esperanto, one domain', figures },
+    { setup: 'Esperanto, two domains', figures },
   ]);
 });
 

@@ -1,0 +1,41 @@
+// The brokers, the server and the client of one setup, each in a process of its own.
+import { fileURLToPath } from 'node:url';
+import { IN_FLIGHT } from './measure.js';
+import { cpuMicroseconds } from './processes.js';
+import { ARGUMENT_BYTES } from './workload.js';
+
+const PEER = fileURLToPath(new URL('./peer.js', import.meta.url));
+
+/** `driver` names a file in drivers/, and `options` go to its `startBrokers`. */
+export async function startRig({ driver, ...options }, { processes, folder, ms }) {
+  const driverUrl = new URL(`./drivers/${driver}.js`, import.meta.url).href;
+  const { startBrokers } = await import(driverUrl);
+  const { brokers, settings } = await startBrokers(options, processes, folder);
+  async function startPeer(role) {
+    const child = processes.start(process.execPath, [PEER, driverUrl, role, JSON.stringify(settings)]);
+    await child.receive();
+    return child;
+  }
+  const server = await startPeer('server');
+  const client = await startPeer('client');
+  // The server says no more, unless by dying, which must end the run and not leave the client waiting.
+  const serverDied = server.receive();
+  serverDied.catch(() => {});
+
+  function ask(request) {
+    client.send({ ms, ...request });
+    return Promise.race([client.receive(), serverDied]);
+  }
+  const cpuTimes = () =>
+    [brokers, [server], [client]].map((children) => children.reduce((sum, { pid }) => sum + cpuMicroseconds(pid), 0));
+
+  return {
+    roundTrip: (bytes = ARGUMENT_BYTES) => ask({ bytes, inFlight: 1 }),
+    async throughput(bytes = ARGUMENT_BYTES, inFlight = IN_FLIGHT) {
+      const before = cpuTimes();
+      const { calls, callsPerSecond } = await ask({ bytes, inFlight });
+      const [brokersUs, serverUs, clientUs] = cpuTimes().map((after, index) => (after - before[index]) / calls);
+      return { callsPerSecond, brokersUs, serverUs, clientUs };
+    },
+  };
+}
