@@ -1,7 +1,7 @@
 // What the npm scripts share. It imports only Node's own modules, because it runs before anything is installed.
 import { spawnSync } from 'node:child_process';
 import { chmodSync, existsSync, readdirSync, readFileSync, rmSync } from 'node:fs';
-import { join } from 'node:path';
+import { dirname, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 
 const root = fileURLToPath(new URL('..', import.meta.url));
@@ -55,7 +55,7 @@ function reconcileDist() {
   if (!existsSync(inRoot('dist'))) return;
   const sources = modulesIn('src', '.ts');
   const outputs = modulesIn('dist', '.js');
-  for (const orphan of [...outputs].filter((name) => !sources.has(name))) {
+  for (const orphan of [...outputs].filter((name) => !sources.has(name) && dirname(name) !== 'bundle')) {
     for (const suffix of ['.js', '.d.ts']) rmSync(inRoot('dist', orphan + suffix), { force: true });
   }
   if ([...sources].some((name) => !outputs.has(name))) rmSync(inRoot(BUILD_INFO), { force: true });
@@ -64,6 +64,7 @@ function reconcileDist() {
 export function build() {
   reconcileDist();
   runNodeAside('node_modules/typescript/bin/tsc', '--incremental', '--tsBuildInfoFile', BUILD_INFO);
+  runNodeAside('scripts/bundle.js');
   chmodSync(inRoot(COMMAND), 0o755);
 }
 

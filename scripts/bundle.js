@@ -1,0 +1,36 @@
+// Joins the compiled modules behind the package's exports into a few files, because Node spends far longer finding and
+// linking a device's modules than running them. All exports are joined together, so that they share one of each class.
+import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { basename, join, resolve } from 'node:path';
+import { build } from 'esbuild';
+
+const FOLDER = 'dist/bundle';
+/** Threads and processes, which the code that starts them looks for beside itself. */
+const PROGRAMS = [
+  'dist/mediator/store/sqlite-worker.js',
+  'dist/sim/live/mediator-child.js',
+  'dist/sim/live/devices-child.js',
+];
+
+const exported = Object.values(JSON.parse(readFileSync('package.json', 'utf8')).exports).filter(({ types }) => types);
+const { outputFiles } = await build({
+  entryPoints: [
+    ...exported.map((entry) => ({ in: entry.types.replace(/\.d\.ts$/, '.js'), out: basename(entry.default, '.js') })),
+    ...PROGRAMS.map((path) => ({ in: path, out: basename(path, '.js') })),
+  ],
+  outdir: FOLDER,
+  bundle: true,
+  splitting: true,
+  format: 'esm',
+  platform: 'node',
+  packages: 'external',
+  write: false,
+});
+
+// A file that has not changed is left alone, so a build does not disturb a program that is starting.
+mkdirSync(FOLDER, { recursive: true });
+for (const { path, text } of outputFiles) {
+  if (!existsSync(path) || readFileSync(path, 'utf8') !== text) writeFileSync(path, text);
+}
+const current = new Set(outputFiles.map(({ path }) => path));
+for (const name of readdirSync(FOLDER)) if (!current.has(resolve(FOLDER, name))) rmSync(join(FOLDER, name));
