@@ -6,11 +6,29 @@ import { ARGUMENT_BYTES } from './workload.js';
 
 const PEER = fileURLToPath(new URL('./peer.js', import.meta.url));
 
-/** `driver` names a file in drivers/, and `options` go to its `startBrokers`. */
-export async function startRig({ driver, ...options }, { processes, folder, ms }) {
-  const driverUrl = new URL(`./drivers/${driver}.js`, import.meta.url).href;
+// `driver` names a file in drivers/, whose `startBrokers` is given the whole setup.
+export const ESPERANTO = { name: 'Esperanto, one domain', driver: 'esperanto' };
+export const TWO_DOMAINS = { name: 'Esperanto, two domains', driver: 'esperanto', domains: 2 };
+export const NATS_REQUEST = { name: 'NATS core request()', driver: 'nats-request' };
+export const GRPC = { name: 'Direct gRPC', driver: 'grpc' };
+
+/** Makes setups for `interleave`, whose rounds are `round(rig)`. */
+export function callSetups(setups, round, context) {
+  return setups.map((setup) => ({
+    name: setup.name,
+    async start() {
+      const rig = await startRig(setup, context);
+      // One discarded round is too short for the compiler to finish with any of the JavaScript processes.
+      await round(rig);
+      return { round: () => round(rig) };
+    },
+  }));
+}
+
+async function startRig(setup, { processes, folder, ms }) {
+  const driverUrl = new URL(`./drivers/${setup.driver}.js`, import.meta.url).href;
   const { startBrokers } = await import(driverUrl);
-  const { brokers, settings } = await startBrokers(options, processes, folder);
+  const { brokers, settings } = await startBrokers(setup, processes, folder);
   async function startPeer(role) {
     const child = processes.start(process.execPath, [PEER, driverUrl, role, JSON.stringify(settings)]);
     await child.receive();
@@ -27,7 +45,9 @@ export async function startRig({ driver, ...options }, { processes, folder, ms }
     return Promise.race([client.receive(), serverDied]);
   }
   const cpuTimes = () =>
-    [brokers, [server], [client]].map((children) => children.reduce((sum, { pid }) => sum + cpuMicroseconds(pid), 0));
+    [brokers, [server], [client]].map((children) =>
+      children.length === 0 ? NaN : children.reduce((sum, { pid }) => sum + cpuMicroseconds(pid), 0),
+    );
 
   return {
     roundTrip: (bytes = ARGUMENT_BYTES) => ask({ bytes, inFlight: 1 }),

@@ -1,39 +1,48 @@
-import { startRig } from '../call-rig.js';
+import { callSetups, ESPERANTO, GRPC, NATS_REQUEST, TWO_DOMAINS } from '../call-rig.js';
+import { IN_FLIGHT } from '../measure.js';
 import { interleave, ratio } from '../rounds.js';
+import { ARGUMENT_BYTES } from '../workload.js';
 
-export const title = 'Calls with 64 bytes';
+export const title = `Calls with ${ARGUMENT_BYTES} bytes: ${IN_FLIGHT} in flight, and one at a time`;
 
-const [ONE_DOMAIN, TWO_DOMAINS] = ['Esperanto, one domain', 'Esperanto, two domains'];
-const SETUPS = {
-  [ONE_DOMAIN]: { driver: 'esperanto' },
-  [TWO_DOMAINS]: { driver: 'esperanto', domains: 2 },
-};
+const NATS_PUBLISH = { name: 'NATS core, plain publish', driver: 'nats-publish' };
+const JETSTREAM = { name: 'NATS JetStream both ways', driver: 'jetstream' };
+const [QOS_1, QOS_2] = [1, 2].map((qos) => ({ name: `Mosquitto QoS ${qos}`, driver: 'mosquitto', qos }));
+const SETUPS = [ESPERANTO, TWO_DOMAINS, NATS_REQUEST, NATS_PUBLISH, JETSTREAM, QOS_1, QOS_2, GRPC];
 const UNITS = {
   'Calls/s': 'calls/s',
-  p50: 'µs',
+  'Round trip p50': 'µs',
   p99: 'µs',
   'Broker CPU': 'µs',
   'Server CPU': 'µs',
   'Client CPU': 'µs',
 };
 
+async function round(rig) {
+  const { p50Us, p99Us } = await rig.roundTrip();
+  const { callsPerSecond, brokersUs, serverUs, clientUs } = await rig.throughput();
+  const cpu = { 'Broker CPU': brokersUs, 'Server CPU': serverUs, 'Client CPU': clientUs };
+  return { 'Calls/s': callsPerSecond, 'Round trip p50': p50Us, p99: p99Us, ...cpu };
+}
+
 export async function run(context) {
-  const setups = Object.entries(SETUPS).map(([name, options]) => ({
-    name,
-    async start() {
-      const rig = await startRig(options, context);
-      async function round() {
-        const { p50Us, p99Us } = await rig.roundTrip();
-        const { callsPerSecond, brokersUs, serverUs, clientUs } = await rig.throughput();
-        const cpu = { 'Broker CPU': brokersUs, 'Server CPU': serverUs, 'Client CPU': clientUs };
-        return { 'Calls/s': callsPerSecond, p50: p50Us, p99: p99Us, ...cpu };
-      }
-      return { round };
-    },
-  }));
-  const rows = await interleave(setups, UNITS, context);
+  const rows = await interleave(callSetups(SETUPS, round, context), UNITS, context);
+  const against = (label, { name }, goal) => ({
+    measure: `${label} against ${name}`,
+    ...goal,
+    ...ratio(rows, label, ESPERANTO.name, name),
+  });
   const targets = [
-    { measure: 'Calls/s, two domains against one', atLeast: 0.5, ...ratio(rows, 'Calls/s', TWO_DOMAINS, ONE_DOMAIN) },
+    against('Calls/s', NATS_REQUEST, { atLeast: 2 }),
+    against('Calls/s', JETSTREAM, { atLeast: 5 }),
+    against('Calls/s', QOS_2, { atLeast: 10 }),
+    against('Calls/s', NATS_PUBLISH),
+    against('Round trip p50', NATS_REQUEST, { atMost: 1.2 }),
+    {
+      measure: 'Calls/s in two domains against one',
+      atLeast: 0.5,
+      ...ratio(rows, 'Calls/s', TWO_DOMAINS.name, ESPERANTO.name),
+    },
   ];
   return { rows, targets };
 }
