@@ -120,8 +120,8 @@ export const PLANTS = {
   },
   'no limit on the outbox': {
     file: 'device/options.ts',
-    find: 'withLimits(DEFAULT_LIMITS, limits)',
-    put: '{ ...withLimits(DEFAULT_LIMITS, limits), outboxTuples: Infinity }',
+    find: 'withLimits(DEFAULT_LIMITS, limits, LEAST_LIMITS)',
+    put: '{ ...withLimits(DEFAULT_LIMITS, limits, LEAST_LIMITS), outboxTuples: Infinity }',
   },
 };
 

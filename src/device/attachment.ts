@@ -77,6 +77,7 @@ export class Attachment {
       random,
       network,
       mediators: settings.mediators,
+      maxDatagramBytes: settings.limits.datagramBytes,
       credentials: settings.credentials,
       vet: (identity) => this.#trust.vet(identity),
       admit: (address) => (isGuarded || settings.insecure || isLoopback(address) ? undefined : notLoopback(address)),

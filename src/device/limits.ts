@@ -1,3 +1,5 @@
+import { BASE_DATAGRAM_BYTES, LARGEST_DATAGRAM_BYTES } from '../ncsocks/datagram.js';
+
 const MIB = 1024 * 1024;
 
 /** docs/limits.md says what happens at each. */
@@ -17,6 +19,8 @@ export interface DeviceLimits {
   keptBytes: number;
   /** How long the outcome of a call with a key is kept. */
   keptMs: number;
+  /** The largest datagram that this side sends. */
+  datagramBytes: number;
 }
 
 export const DEFAULT_LIMITS: DeviceLimits = {
@@ -29,4 +33,7 @@ export const DEFAULT_LIMITS: DeviceLimits = {
   keptCalls: 1_000_000,
   keptBytes: 256 * MIB,
   keptMs: 7 * 24 * 3_600_000,
+  datagramBytes: LARGEST_DATAGRAM_BYTES,
 };
+
+export const LEAST_LIMITS: Partial<DeviceLimits> = { datagramBytes: BASE_DATAGRAM_BYTES };

@@ -4,7 +4,7 @@ import type { Credentials, Identity } from '../platform/identity/identity.js';
 import { withLimits } from '../platform/limits.js';
 import { checkDeviceId } from '../tuple/address.js';
 import { Takeover } from '../tuple/gen/pdu_pb.js';
-import { DEFAULT_LIMITS, type DeviceLimits } from './limits.js';
+import { DEFAULT_LIMITS, type DeviceLimits, LEAST_LIMITS } from './limits.js';
 import { checkChoice, checkOptionNames, checkTime } from './option-checks.js';
 
 export interface ConnectOptions {
@@ -70,7 +70,7 @@ export async function checkConnectOptions(
     wait,
     timeoutMs: timeout === undefined ? undefined : checkTime(timeout, 'timeout', Infinity),
     takeover: TAKEOVERS[checkChoice(takeover, 'takeover', ['replace', 'wait', 'fail'])],
-    limits: withLimits(DEFAULT_LIMITS, limits),
+    limits: withLimits(DEFAULT_LIMITS, limits, LEAST_LIMITS),
   };
 }
 

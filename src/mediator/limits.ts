@@ -1,3 +1,5 @@
+import { BASE_DATAGRAM_BYTES, LARGEST_DATAGRAM_BYTES } from '../ncsocks/datagram.js';
+
 const MIB = 1024 * 1024;
 
 /** docs/limits.md says what happens at each. */
@@ -29,6 +31,8 @@ export interface MediatorLimits {
   handshakesPerSecond: number;
   /** How long an event waits for one that came before it. May be `Infinity`. */
   causalWaitMs: number;
+  /** The largest datagram that this side sends. */
+  datagramBytes: number;
 }
 
 export const DEFAULT_LIMITS: MediatorLimits = {
@@ -48,4 +52,7 @@ export const DEFAULT_LIMITS: MediatorLimits = {
   connections: 50_000,
   handshakesPerSecond: 2_000,
   causalWaitMs: 2_000,
+  datagramBytes: LARGEST_DATAGRAM_BYTES,
 };
+
+export const LEAST_LIMITS: Partial<MediatorLimits> = { datagramBytes: BASE_DATAGRAM_BYTES };

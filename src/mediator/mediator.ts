@@ -16,7 +16,7 @@ import { Dispatcher } from './dispatcher/dispatcher.js';
 import { NeighbourSession } from './dispatcher/neighbour-session.js';
 import type { LinkCarrier, Links } from './federation/links.js';
 import { type Member, Mesh } from './federation/mesh.js';
-import { DEFAULT_LIMITS, type MediatorLimits } from './limits.js';
+import { DEFAULT_LIMITS, LEAST_LIMITS, type MediatorLimits } from './limits.js';
 import { Journal } from './store/journal.js';
 import type { Store } from './store/store.js';
 
@@ -53,7 +53,7 @@ export class Mediator {
 
   static async open(setup: MediatorSetup): Promise<Mediator> {
     const { domain, clock, log, store } = setup;
-    const limits = withLimits(DEFAULT_LIMITS, setup.limits);
+    const limits = withLimits(DEFAULT_LIMITS, setup.limits, LEAST_LIMITS);
     const members = await readMembers(store, domain);
     const journal = await Journal.open(store, clock, log);
     const context: Context = { domain, clock, log, limits, journal, counts: new Counts() };
@@ -97,6 +97,7 @@ export class Mediator {
       maxConnections: context.limits.connections,
       handshakesPerSecond: context.limits.handshakesPerSecond,
       maxMessageBytes: context.limits.tupleBytes + MESSAGE_SLACK_BYTES,
+      maxDatagramBytes: context.limits.datagramBytes,
       credentials,
       vet: (identity) => gatekeeper.vet(identity),
       rejected: (cause, remote) => gatekeeper.noteRejection(cause, remote),

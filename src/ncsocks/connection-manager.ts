@@ -31,6 +31,7 @@ export interface ConnectionManagerOptions {
   readonly network: Network;
   readonly mediators: readonly Endpoint[];
   readonly maxMessageBytes?: number | undefined;
+  readonly maxDatagramBytes?: number | undefined;
   /** Vets each resolved IP address before anything is sent to it. */
   readonly admit?: ((address: string) => EsperantoError | undefined) | undefined;
   /** Called for each handshake. With credentials, only a mediator of the same realm is believed. */
@@ -77,13 +78,14 @@ export class ConnectionManager {
   #state: 'in' | 'out' | 'closed' = 'in';
 
   constructor(options: ConnectionManagerOptions) {
-    const { clock, random, network, maxMessageBytes, credentials, vet } = options;
+    const { clock, random, network, maxMessageBytes, maxDatagramBytes, credentials, vet } = options;
     this.#options = options;
     this.#dialOptions = {
       clock,
       random,
       network,
       maxMessageBytes,
+      maxDatagramBytes,
       credentials,
       vet,
       counters: this.counters,

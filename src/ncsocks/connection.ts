@@ -45,6 +45,7 @@ export interface ConnectionOptions {
   /** The last handshake message, on the side that dialled. */
   readonly finish?: Buffer;
   readonly maxMessageBytes: number | undefined;
+  readonly maxDatagramBytes: number | undefined;
   /** Called after the reader's `closed`, with the datagram that told the peer if this side closed. */
   readonly ended: (cause: EsperantoError | undefined, farewell: Buffer | undefined) => void;
 }
@@ -77,7 +78,7 @@ export class Connection implements Pipe {
   #alarmRang = false;
 
   constructor(options: ConnectionOptions) {
-    const { clock, carrier, cipher, handshakeRttMs, finish } = options;
+    const { clock, carrier, cipher, handshakeRttMs, maxDatagramBytes, finish } = options;
     this.peer = options.peer;
     this.#counters = options.counters;
     this.#clock = clock;
@@ -90,7 +91,16 @@ export class Connection implements Pipe {
       options.maxMessageBytes ?? PIPE_MESSAGE_BYTES,
       (bytes, channel) => this.#arrived.push({ bytes, channel }),
     ));
-    this.#transmitter = new Transmitter({ carrier, cipher, path, received: this.#received, incoming, handshakeRttMs });
+    const received = this.#received;
+    this.#transmitter = new Transmitter({
+      carrier,
+      cipher,
+      path,
+      received,
+      incoming,
+      handshakeRttMs,
+      maxDatagramBytes,
+    });
     this.#transmitter.finish = finish;
     const keepaliveMs = this.#dialled ? DIALLER_KEEPALIVE_MS : LISTENER_KEEPALIVE_MS;
     this.#liveness = new Liveness(this.#transmitter.recovery, keepaliveMs, clock.now());

@@ -16,6 +16,7 @@ const AFTER_BLACK_HOLE_MS = 1_000;
 /** Finds out how large a datagram a path carries, in the manner of RFC 8899. */
 export class DatagramSize {
   bytes = BASE_DATAGRAM_BYTES;
+  readonly #mostBytes: number;
   #sizes: readonly number[] = NETWORK_SIZES;
   #lostProbes = 0;
   #probeBytes = 0;
@@ -23,7 +24,8 @@ export class DatagramSize {
   #lossyRounds = 0;
   #lastLossAtMs = -Infinity;
 
-  constructor(host: string) {
+  constructor(host: string, mostBytes = LARGEST_DATAGRAM_BYTES) {
+    this.#mostBytes = Math.floor(mostBytes);
     this.restart(host);
   }
 
@@ -37,7 +39,7 @@ export class DatagramSize {
   /** The size of a probe that the caller must now send, or 0. */
   takeProbe(nowMs: number): number {
     if (this.#probeBytes > 0 || nowMs < this.#probeAtMs) return 0;
-    const size = this.#sizes[Math.floor(this.#lostProbes / PROBES_PER_SIZE)] ?? 0;
+    const size = Math.min(this.#sizes[Math.floor(this.#lostProbes / PROBES_PER_SIZE)] ?? 0, this.#mostBytes);
     if (size > this.bytes) return (this.#probeBytes = size);
     this.#searchAgainAt(nowMs + SEARCH_AGAIN_MS);
     return 0;

@@ -48,6 +48,7 @@ export interface DialOptions {
   readonly vet: Vet | undefined;
   readonly counters: PacketCounters;
   readonly maxMessageBytes: number | undefined;
+  readonly maxDatagramBytes: number | undefined;
   /** Called when a connection that a dial made has closed, after its reader has been told. */
   readonly ended: (connection: Connection, cause: EsperantoError | undefined) => void;
 }
@@ -159,7 +160,7 @@ export class Dial {
 }
 
 function openConnection(
-  { clock, random, counters, maxMessageBytes, ended }: DialOptions,
+  { clock, random, counters, maxMessageBytes, maxDatagramBytes, ended }: DialOptions,
   carrier: Carrier,
   established: Pick<ConnectionOptions, 'cipher' | 'remote' | 'handshakeRttMs' | 'peerMs' | 'peer' | 'finish'>,
 ): Connection {
@@ -170,6 +171,7 @@ function openConnection(
     carrier,
     counters,
     maxMessageBytes,
+    maxDatagramBytes,
     ended: (cause) => {
       release(carrier);
       ended(connection, cause);

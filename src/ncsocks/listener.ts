@@ -54,6 +54,7 @@ export interface ListenerOptions {
   /** Hellos beyond this rate are refused as busy, and their diallers back off. */
   readonly handshakesPerSecond?: number | undefined;
   readonly maxMessageBytes?: number | undefined;
+  readonly maxDatagramBytes?: number | undefined;
 }
 
 interface Remembered {
@@ -224,7 +225,7 @@ export class Listener {
   }
 
   #open(cipher: PacketCipher, { remote, sinceMs }: Remembered, peerMs: number, peer: Identity | undefined): Connection {
-    const { clock, random, carrier, maxMessageBytes } = this.#options;
+    const { clock, random, carrier, maxMessageBytes, maxDatagramBytes } = this.#options;
     const id = cipher.connectionId;
     const connection: Connection = new Connection({
       clock,
@@ -236,6 +237,7 @@ export class Listener {
       peer,
       peerMs,
       maxMessageBytes,
+      maxDatagramBytes,
       handshakeRttMs: clock.now() - sinceMs,
       ended: (_cause, farewell) => {
         this.#connections.delete(id);

@@ -33,6 +33,7 @@ export interface TransmitterParts {
   readonly received: ReceivedPackets;
   readonly incoming: ReceiveStreams;
   readonly handshakeRttMs: number;
+  readonly maxDatagramBytes: number | undefined;
 }
 
 /** Decides what goes into each of a connection's packets, and sends as many as the path allows. */
@@ -52,7 +53,7 @@ export class Transmitter {
 
   constructor(parts: TransmitterParts) {
     this.#parts = parts;
-    this.size = new DatagramSize(parts.path.remote.host);
+    this.size = new DatagramSize(parts.path.remote.host, parts.maxDatagramBytes);
     this.recovery = new Recovery(this.streams, this.size, parts.handshakeRttMs);
   }
 

@@ -1,7 +1,11 @@
 import { EsperantoError, quote } from './errors.js';
 
-/** Lays a user's limits over the defaults, refusing unknown names and values that are not positive numbers. */
-export function withLimits<Limits extends Record<keyof Limits, number>>(defaults: Limits, given: unknown): Limits {
+/** Lays a user's limits over the defaults, refusing unknown names and values below 1, or below those in `least`. */
+export function withLimits<Limits extends Record<keyof Limits, number>>(
+  defaults: Limits,
+  given: unknown,
+  least: Partial<Record<string, number>> = {},
+): Limits {
   if (given === undefined) return defaults;
   if (typeof given !== 'object' || given === null) {
     throw new EsperantoError(
@@ -17,8 +21,12 @@ export function withLimits<Limits extends Record<keyof Limits, number>>(defaults
       throw new EsperantoError('invalid_argument', `There is no limit called ${quote(name)}. The limits are ${known}.`);
     }
     if (value === undefined) continue;
-    if (typeof value !== 'number' || !(value >= 1)) {
-      throw new EsperantoError('invalid_argument', `limits.${name} is ${quote(value)}. Give a number, 1 or more.`);
+    const lowest = least[name] ?? 1;
+    if (typeof value !== 'number' || !(value >= lowest)) {
+      throw new EsperantoError(
+        'invalid_argument',
+        `limits.${name} is ${quote(value)}. Give a number, ${lowest} or more.`,
+      );
     }
     Object.assign(limits, { [name]: value });
   }
