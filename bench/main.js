@@ -10,6 +10,9 @@ import { findProgram, Missing } from './servers.js';
 /** Each is a file in suites/. They run in this order. */
 const SUITES = [
   'calls', //
+  'durable',
+  'sizes',
+  'paper',
 ];
 
 function wholeNumber(text) {

@@ -1,4 +1,5 @@
 // Timing and statistics. Nothing here knows which system it measures.
+import { createInterface } from 'node:readline';
 
 export const IN_FLIGHT = 256;
 
@@ -16,7 +17,7 @@ export async function measureRoundTrip(call, durationMs) {
     await call();
     timesUs.push((performance.now() - startMs) * 1_000);
   } while (performance.now() < endMs);
-  return { p50Us: percentile(timesUs, 50), p99Us: percentile(timesUs, 99) };
+  return { calls: timesUs.length, p50Us: percentile(timesUs, 50), p99Us: percentile(timesUs, 99) };
 }
 
 /** Each call that ends is replaced at once. */
@@ -31,4 +32,16 @@ export async function measureThroughput(call, durationMs, inFlight = IN_FLIGHT) 
   }
   await Promise.all(Array.from({ length: inFlight }, keepCalling));
   return { calls, callsPerSecond: calls / ((performance.now() - startMs) / 1_000) };
+}
+
+/** The life of a child process: says that it is ready, then measures `callerFor(bytes)` for each line on stdin. */
+export async function answerRequests(callerFor) {
+  console.log(JSON.stringify({ ready: true }));
+  for await (const line of createInterface({ input: process.stdin })) {
+    const { bytes, inFlight, ms } = JSON.parse(line);
+    const measure = inFlight === 1 ? measureRoundTrip : measureThroughput;
+    console.log(JSON.stringify(await measure(callerFor(bytes), ms, inFlight)));
+  }
+  // Stdin has closed, so the run is over, however it ended.
+  process.exit();
 }

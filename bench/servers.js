@@ -1,6 +1,7 @@
 // Starts the brokers. Each function resolves once its broker takes connections, and every one takes these options:
 //   host, port   where to listen; by default on loopback, at a free port
 //   prefix       a command to run the broker under, such as ['nsenter', '--net=...']
+// NATS and the mediator also take `data`, the folder of an earlier process whose store they are to open.
 import { spawnSync } from 'node:child_process';
 import { once } from 'node:events';
 import { accessSync, constants, mkdtempSync, writeFileSync } from 'node:fs';
@@ -9,6 +10,7 @@ import { delimiter, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 
 const COMMAND = fileURLToPath(new URL('../dist/cli/main.js', import.meta.url));
+const LIMITED_MEDIATOR = fileURLToPath(new URL('./limited-mediator.js', import.meta.url));
 const LOOPBACK = '127.0.0.1';
 /** Debian puts both peers here, which is not on an ordinary user's PATH. */
 const SYSTEM_FOLDER = '/usr/sbin';
@@ -68,12 +70,12 @@ export async function startNats(processes, folder, options = {}) {
   if (syncAlways && version.localeCompare('2.10', 'en', { numeric: true }) < 0) {
     throw new Missing(`sync_interval needs nats-server 2.10, and ${path} is ${version}. See docs/performance.md.`);
   }
-  const home = mkdtempSync(join(folder, 'nats-'));
-  const store = [`store_dir: ${JSON.stringify(home)}`, ...(syncAlways ? ['sync_interval: always'] : [])];
+  const { data = mkdtempSync(join(folder, 'nats-')) } = options;
+  const store = [`store_dir: ${JSON.stringify(data)}`, ...(syncAlways ? ['sync_interval: always'] : [])];
   const lines = [`listen: "${host}:${port}"`, ...(jetStream ? ['jetstream {', ...store, '}'] : []), ...config];
-  const child = launch(processes, prefix, path, '--config', writeConfiguration(home, lines));
+  const child = launch(processes, prefix, path, '--config', writeConfiguration(data, lines));
   await child.logged(/Server is ready/);
-  return { ...child, host, port, address: `${host}:${port}` };
+  return { ...child, host, port, address: `${host}:${port}`, data };
 }
 
 /** In memory, with Nagle's algorithm off and no limit on messages in flight or queued. `config` is more lines. */
@@ -102,5 +104,11 @@ export async function startMediator(processes, folder, options = {}) {
   const { data = mkdtempSync(join(folder, `${domain}-`)) } = options;
   const settings = ['--domain', domain, '--listen', `${host}:${port}`, '--data', data, '--json', ...flags];
   const child = launch(processes, prefix, process.execPath, COMMAND, 'mediator', ...settings);
+  return { ...child, ...(await child.receive()), data };
+}
+
+/** A mediator on loopback with other `limits` than the defaults, for which the command has no flag. */
+export async function startLimitedMediator(processes, folder, { limits, data = mkdtempSync(join(folder, 'north-')) }) {
+  const child = processes.start(process.execPath, [LIMITED_MEDIATOR, JSON.stringify({ data, limits })]);
   return { ...child, ...(await child.receive()), data };
 }

@@ -5,6 +5,7 @@ const INTERFACES = [
   ['idl/my-service.eidl', 'test/e2e/gen'],
   ['examples/warehouse/warehouse.eidl', 'examples/warehouse/gen'],
   ['idl/measure.eidl', 'bench/gen'],
+  ['bench/journal.eidl', 'bench/gen'],
 ];
 
 /** Global setup: the end-to-end tests call through code that the built command has just generated. */
