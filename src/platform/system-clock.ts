@@ -1,26 +1,23 @@
 import { uptime } from 'node:os';
+import { performance } from 'node:perf_hooks';
 import type { Clock, Timer } from './clock.js';
 
 /** `setTimeout` fires at once when given more than this. */
 const LONGEST_TIMEOUT_MS = 2 ** 31 - 1;
 /** Smaller disagreements between the clocks are slewing, or the coarseness of `uptime`. */
 const JUMP_MS = 1_500;
+/** Reading the wall clock doubles the cost of `now`. A suspend is noticed within this much running time. */
+const SUSPEND_CHECK_MS = 0.1;
 
 class SystemClock implements Clock {
   #suspendedMs = 0;
+  #checkedAtMs = -Infinity;
   #wallAheadMs = Date.now() - performance.now();
   readonly #bootAheadMs = uptime() * 1000 - performance.now();
 
   now(): number {
     const runningMs = performance.now();
-    const wallAheadMs = Date.now() - runningMs;
-    // The monotonic clock stops during suspend, which would lengthen every lease. A jump of the wall clock is
-    // the cheap hint; the uptime, too slow to read every time, tells a suspend from someone setting the date.
-    if (Math.abs(wallAheadMs - this.#wallAheadMs) > JUMP_MS) {
-      this.#wallAheadMs = wallAheadMs;
-      const suspendedMs = uptime() * 1000 - runningMs - this.#bootAheadMs;
-      if (suspendedMs - this.#suspendedMs > JUMP_MS) this.#suspendedMs = suspendedMs;
-    }
+    if (runningMs - this.#checkedAtMs >= SUSPEND_CHECK_MS) this.#noticeSuspend(runningMs);
     return runningMs + this.#suspendedMs;
   }
 
@@ -42,6 +39,19 @@ class SystemClock implements Clock {
 
   soon(callback: () => void): void {
     setImmediate(callback);
+  }
+
+  /**
+   * The monotonic clock stops during suspend, which would lengthen every lease. A jump of the wall clock is
+   * the cheap hint; the uptime, too slow to read every time, tells a suspend from someone setting the date.
+   */
+  #noticeSuspend(runningMs: number): void {
+    this.#checkedAtMs = runningMs;
+    const wallAheadMs = Date.now() - runningMs;
+    if (Math.abs(wallAheadMs - this.#wallAheadMs) <= JUMP_MS) return;
+    this.#wallAheadMs = wallAheadMs;
+    const suspendedMs = uptime() * 1000 - runningMs - this.#bootAheadMs;
+    if (suspendedMs - this.#suspendedMs > JUMP_MS) this.#suspendedMs = suspendedMs;
   }
 }
 

@@ -101,11 +101,18 @@ export function readBatch(bytes: Uint8Array, visitor: BatchVisitor): void {
 
 function readTransfer(reader: ByteReader, previous: Tuple | undefined): Transfer<Tuple> {
   let tuple = previous;
-  let [expiresAtMs, number, restart, mailbox, note] = [0, 0, false, '', NO_BYTES];
+  let expiresAtMs = 0;
+  let number = 0;
+  let restart = false;
+  let mailbox = '';
+  let note = NO_BYTES;
   for (const end = reader.enter(); reader.position < end;) {
     const tag = reader.varint();
-    if (tag === TRANSFER.tuple) tuple = new Tuple(reader.bytes());
-    else if (tag === TRANSFER.expiresAt) expiresAtMs = reader.double();
+    if (tag === TRANSFER.tuple) {
+      const tupleEnd = reader.enter();
+      tuple = new Tuple(reader.buffer, reader.position, tupleEnd);
+      reader.position = tupleEnd;
+    } else if (tag === TRANSFER.expiresAt) expiresAtMs = reader.double();
     else if (tag === TRANSFER.number) number = reader.varint();
     else if (tag === TRANSFER.restart) restart = reader.varint() !== 0;
     else if (tag === TRANSFER.mailbox) mailbox = reader.string();

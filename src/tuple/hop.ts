@@ -3,6 +3,7 @@ import type { Clock, Timer } from '../platform/clock.js';
 import { EsperantoError } from '../platform/errors.js';
 import type { Identity } from '../platform/identity/identity.js';
 import type { Pipe } from '../platform/pipe.js';
+import { SeqMap } from '../platform/seq-map.js';
 import {
   type BatchVisitor,
   type ControlInit,
@@ -65,12 +66,12 @@ const writer = new ByteWriter();
  * Both directions of one pipe: numbers the tuples sent, pairs receipts with them, and packs all that is due into few
  * messages. A receipt names a transfer and not a tuple, so a late one can never be taken for news of a later copy.
  */
-export class Hop<Item> implements Sink<Item> {
+export class Hop<Item extends object> implements Sink<Item> {
   readonly #pipe: Pipe;
   readonly #clock: Clock;
   readonly #owner: HopOwner<Item>;
   readonly #inOneOrder: boolean;
-  readonly #outstanding = new Map<number, Item>();
+  readonly #outstanding = new SeqMap<Item>();
   /** By channel. */
   #due: (Transfer<Uint8Array> | Uint8Array)[][] = [];
   #dueBytes = 0;
@@ -144,8 +145,11 @@ export class Hop<Item> implements Sink<Item> {
   /** Hands everything that is due to the pipe. Receipts go last, so they never overtake what they follow from. */
   flush(): void {
     if (this.#due.length === 0 && this.#receipts.length === 0) return;
-    const [due, receipts] = [this.#due, this.#receipts];
-    [this.#due, this.#receipts, this.#dueBytes] = [[], [], 0];
+    const due = this.#due;
+    const receipts = this.#receipts;
+    this.#due = [];
+    this.#receipts = [];
+    this.#dueBytes = 0;
     for (let channel = 0; channel < Math.max(1, due.length); channel++) {
       this.#write(due[channel] ?? [], channel);
       if (channel === 0) for (const group of receipts) writeReceipts(writer, group);
@@ -205,8 +209,9 @@ export class Hop<Item> implements Sink<Item> {
       const [first = 1, last = 0] = [runs[index], runs[index + 1]];
       // A run that names far more than is outstanding must not cost more than what is.
       if (last - first > this.#outstanding.size) {
-        const named = [...this.#outstanding.keys()].filter((number) => number >= first && number <= last);
-        for (const number of named) this.#settleOne(number, outcome, remark);
+        for (const [number] of this.#outstanding.entries()) {
+          if (number >= first && number <= last) this.#settleOne(number, outcome, remark);
+        }
       } else for (let number = first; number <= last; number++) this.#settleOne(number, outcome, remark);
     }
   }
@@ -234,9 +239,9 @@ class HopArrival implements Arrival {
   readonly restart: boolean;
   readonly mailbox: string;
   readonly note: Uint8Array;
-  readonly #hop: Pick<Hop<unknown>, 'acknowledge'>;
+  readonly #hop: Pick<Hop<object>, 'acknowledge'>;
 
-  constructor(hop: Pick<Hop<unknown>, 'acknowledge'>, transfer: Transfer<Tuple>, nowMs: number) {
+  constructor(hop: Pick<Hop<object>, 'acknowledge'>, transfer: Transfer<Tuple>, nowMs: number) {
     this.#hop = hop;
     this.tuple = transfer.tuple;
     this.expiresAtMs = Math.min(transfer.expiresAtMs, nowMs + transfer.tuple.leaseMs);

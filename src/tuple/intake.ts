@@ -5,6 +5,7 @@ import type { Arrival, Upstream } from './hop.js';
 import { readNote } from './note.js';
 import type { RecordJournal } from './record-journal.js';
 import type { StoredRecord } from './record-store.js';
+import { StreamMap } from './stream-map.js';
 import { StreamOrder } from './stream-order.js';
 import { decodeStreamState, encodeStreamState } from './stream-record.js';
 import type { Tuple } from './tuple.js';
@@ -60,7 +61,7 @@ export interface IntakeOptions {
 export class Intake {
   readonly order: StreamOrder<Delivery>;
   readonly #options: IntakeOptions;
-  readonly #inHand = new Map<string, Delivery>();
+  readonly #inHand = new StreamMap<Delivery>();
   readonly #shelfLife: Deadlines<Delivery>;
   #setAsideTuples = 0;
   #setAsideBytes = 0;
@@ -110,7 +111,7 @@ export class Intake {
   /** Deals with a further copy of a tuple that is in hand. Returns false if the tuple is not. */
   absorb(arrival: Arrival): boolean {
     const { tuple } = arrival;
-    const delivery = this.#inHand.get(tuple.id);
+    const delivery = this.#inHand.get(tuple.route.streamKey, tuple.seq);
     if (delivery === undefined) return false;
     delivery.upstream = arrival;
     if (delivery.isSetAside) arrival.answer(Outcome.HELD);
@@ -130,7 +131,7 @@ export class Intake {
   /** Takes a new tuple in hand. */
   accept(arrival: Arrival): Delivery {
     const delivery = new Delivery(arrival);
-    this.#inHand.set(arrival.tuple.id, delivery);
+    this.#inHand.set(arrival.tuple.route.streamKey, arrival.tuple.seq, delivery);
     return delivery;
   }
 
@@ -183,7 +184,7 @@ export class Intake {
   }
 
   #finish(delivery: Delivery, outcome: Outcome): void {
-    this.#inHand.delete(delivery.tuple.id);
+    this.#inHand.delete(delivery.tuple.route.streamKey, delivery.tuple.seq);
     this.#giveBackRoom(delivery);
     delivery.upstream.answer(outcome);
   }

@@ -64,10 +64,13 @@ export class Route implements RouteFields {
 }
 
 const cache = new Map<string, Route>();
+/** A batch is mostly of one route, and comparing bytes costs far less than making a key of them. */
+let latest: Route | undefined;
 
 /** Parses the route at `start` to `end`, unless it has been seen lately. */
 export function decodeRoute(bytes: Uint8Array, start = 0, end = bytes.length): Route {
   if (end - start > ROUTE_BYTES) throw new MalformedError('a route is too long');
+  if (latest !== undefined && isAt(latest.bytes, bytes, start, end)) return latest;
   const key = asBuffer(bytes).toString('latin1', start, end);
   let route = cache.get(key);
   if (route === undefined) {
@@ -75,7 +78,13 @@ export function decodeRoute(bytes: Uint8Array, start = 0, end = bytes.length): R
     if (cache.size >= CACHED_ROUTES) cache.clear();
     cache.set(key, route);
   }
-  return route;
+  return (latest = route);
+}
+
+function isAt(part: Uint8Array, bytes: Uint8Array, start: number, end: number): boolean {
+  if (part.length !== end - start) return false;
+  for (let index = 0; index < part.length; index++) if (part[index] !== bytes[start + index]) return false;
+  return true;
 }
 
 function parse(bytes: Uint8Array): Route {

@@ -38,6 +38,12 @@ export interface TupleFields {
 
 export const NO_PREDECESSORS: readonly Predecessor[] = [];
 
+/** Nearly every tuple names one predecessor, and pushing onto an empty array would make room for 17. */
+export function withPredecessor(named: Predecessor[] | undefined, next: Predecessor): Predecessor[] {
+  named?.push(next);
+  return named ?? [next];
+}
+
 const TAG = {
   route: (1 << 3) | 2,
   seq: 2 << 3,
@@ -55,7 +61,6 @@ const FAILURE_TAG = { code: (1 << 3) | 2, message: (2 << 3) | 2, exception: (3 <
 
 /** A tuple as it arrived: its header parsed, its body untouched. */
 export class Tuple implements TupleFields {
-  readonly bytes: Uint8Array;
   readonly route: Route;
   readonly seq: number = 0;
   readonly leaseMs: number = 0;
@@ -66,21 +71,24 @@ export class Tuple implements TupleFields {
   readonly timeoutMs: number = 0;
   readonly failure: Failure | undefined = undefined;
   readonly event: EventHeader = NO_HEADER;
-  /** Unique among all tuples, and the same in every copy. */
-  readonly id: string;
+  /** A view costs as much as parsing the header, and a device wants only `body`, a mediator only `bytes`. */
+  readonly #buffer: Uint8Array;
+  readonly #start: number;
+  readonly #end: number;
+  #bytes: Uint8Array | undefined;
   readonly #bodyStart: number = 0;
   readonly #bodyEnd: number = 0;
 
-  /** Throws a `MalformedError`. Keeps `bytes`. */
-  constructor(bytes: Uint8Array) {
-    const reader = new ByteReader(bytes);
+  /** Throws a `MalformedError`. Keeps `buffer`. */
+  constructor(buffer: Uint8Array, start = 0, end = buffer.length) {
+    const reader = new ByteReader(buffer);
     let route: Route | undefined;
-    while (!reader.done) {
+    for (reader.position = start; reader.position < end;) {
       const tag = reader.varint();
       if (tag === TAG.route) {
-        const end = reader.enter();
-        route = decodeRoute(reader.buffer, reader.position, end);
-        reader.position = end;
+        const routeEnd = reader.enter();
+        route = decodeRoute(reader.buffer, reader.position, routeEnd);
+        reader.position = routeEnd;
       } else if (tag === TAG.body) {
         this.#bodyEnd = reader.enter();
         this.#bodyStart = reader.position;
@@ -97,14 +105,25 @@ export class Tuple implements TupleFields {
       else if (tag === TAG.event) this.event = decodeEventHeader(reader.bytes());
       else reader.skip(tag);
     }
+    if (reader.position > end) throw new MalformedError('the message is cut short');
     if (route === undefined || this.seq === 0) throw new MalformedError('a tuple has no identity');
-    this.bytes = bytes;
     this.route = route;
-    this.id = route.streamKey + this.seq;
+    this.#buffer = buffer;
+    this.#start = start;
+    this.#end = end;
+    if (end - start === buffer.length) this.#bytes = buffer;
+  }
+
+  get id(): string {
+    return tupleId(this);
+  }
+
+  get bytes(): Uint8Array {
+    return (this.#bytes ??= this.#buffer.subarray(this.#start, this.#end));
   }
 
   get body(): Uint8Array {
-    return this.bytes.subarray(this.#bodyStart, this.#bodyEnd);
+    return this.#buffer.subarray(this.#bodyStart, this.#bodyEnd);
   }
 
   get bodyLength(): number {
@@ -123,6 +142,16 @@ export class Tuple implements TupleFields {
   detach(): Tuple {
     return new Tuple(new Uint8Array(this.bytes));
   }
+}
+
+/** Unique among all tuples, and the same in every copy. */
+export function tupleId({ route, seq }: Pick<TupleFields, 'route' | 'seq'>): string {
+  return route.streamKey + seq;
+}
+
+export function splitTupleId(id: string): { streamKey: string; seq: number } {
+  const seqStart = id.lastIndexOf('#') + 1;
+  return { streamKey: id.slice(0, seqStart), seq: Number(id.slice(seqStart)) };
 }
 
 /** The id that applications see. */
@@ -194,14 +223,14 @@ function readFailure(reader: ByteReader): Failure {
   return failure;
 }
 
-function readPredecessors(reader: ByteReader, ownSeq: number): Predecessor[] {
-  const after: Predecessor[] = [];
+function readPredecessors(reader: ByteReader, ownSeq: number): readonly Predecessor[] {
+  let after: Predecessor[] | undefined;
   for (const end = reader.enter(); reader.position < end;) {
     const seq = ownSeq - unzigzag(reader.varint());
-    if (seq < 1 || seq >= (after.at(-1)?.seq ?? ownSeq)) throw new MalformedError('a predecessor is out of order');
-    after.push({ seq, outlivesMs: unzigzag(reader.varint()) });
+    if (seq < 1 || seq >= (after?.at(-1)?.seq ?? ownSeq)) throw new MalformedError('a predecessor is out of order');
+    after = withPredecessor(after, { seq, outlivesMs: unzigzag(reader.varint()) });
   }
-  return after;
+  return after ?? NO_PREDECESSORS;
 }
 
 function zigzag(value: number): number {

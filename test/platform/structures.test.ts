@@ -5,6 +5,7 @@ import { Deadlines } from '../../src/platform/deadlines.js';
 import { formatDuration, parseDuration } from '../../src/platform/duration.js';
 import { PeerClock } from '../../src/platform/peer-clock.js';
 import { RangeSet } from '../../src/platform/range-set.js';
+import { StreamMap } from '../../src/tuple/stream-map.js';
 
 test('a range set holds what a plain set holds, in the fewest runs', () => {
   const steps = fc.array(fc.tuple(fc.boolean(), fc.nat(40), fc.nat(5)), { size: 'medium' });
@@ -23,29 +24,62 @@ test('a range set holds what a plain set holds, in the fewest runs', () => {
   fc.assert(fc.property(steps, agree), { seed: 1 });
 });
 
-test('deadlines come due in order, however they were moved and removed', () => {
-  const steps = fc.array(fc.tuple(fc.nat(20), fc.option(fc.nat(1000))), { size: 'large' });
-  const ringInOrder = (changes: [number, number | null][]) => {
-    let ring = () => {};
+test('deadlines come due in order, however they were moved and removed while time passed', () => {
+  const steps = fc.array(fc.tuple(fc.nat(20), fc.option(fc.nat(1000)), fc.nat(30)), { size: 'large' });
+  const ringInOrder = (changes: [number, number | null, number][]) => {
+    const timers = new Set<{ atMs: number; ring: () => void }>();
+    let nowMs = 0;
     const clock: Clock = {
-      now: () => 2000,
+      now: () => nowMs,
       wall: () => 0,
       soon: () => {},
-      after: (_, callback) => ((ring = callback), { cancel() {} }),
+      after(delayMs, ring) {
+        const timer = { atMs: nowMs + delayMs, ring };
+        timers.add(timer);
+        return { cancel: () => void timers.delete(timer) };
+      },
     };
     const items = Array.from({ length: 21 }, () => ({ dueAtMs: 0, heapIndex: -1 }));
-    const [rung, expected] = [[] as number[], new Map<number, number>()];
+    const [waiting, rung] = [new Map<number, number>(), [] as number[]];
     const deadlines = new Deadlines(clock, (item) => rung.push(item.dueAtMs));
-    for (const [index, dueAtMs] of changes) {
-      if (dueAtMs === null) deadlines.delete(items[index]);
-      else deadlines.set(items[index], dueAtMs);
-      if (dueAtMs === null) expected.delete(index);
-      else expected.set(index, dueAtMs);
+    const pass = (ms: number) => {
+      nowMs += ms;
+      for (const timer of timers) if (timer.atMs <= nowMs && timers.delete(timer)) timer.ring();
+      const due = [...waiting].filter(([index, dueAtMs]) => dueAtMs <= nowMs && waiting.delete(index));
+      expect(rung.splice(0)).toEqual(due.map(([, dueAtMs]) => dueAtMs).sort((a, b) => a - b));
+    };
+    for (const [index, inMs, thenMs] of changes) {
+      if (inMs === null) deadlines.delete(items[index]);
+      else deadlines.set(items[index], nowMs + inMs);
+      if (inMs === null) waiting.delete(index);
+      else waiting.set(index, nowMs + inMs);
+      pass(thenMs);
     }
-    ring();
-    expect(rung).toEqual([...expected.values()].sort((a, b) => a - b));
+    pass(1000);
   };
   fc.assert(fc.property(steps, ringInOrder), { seed: 2 });
+});
+
+test('a map by stream and seq holds what a plain map holds, however far apart the seqs are', () => {
+  const seqs = fc.oneof(
+    fc.nat(40),
+    fc.nat(8).map((turns) => turns * 2 ** 32 + 1),
+  );
+  const steps = fc.array(fc.tuple(fc.boolean(), fc.constantFrom('a', 'b', 'c'), seqs), { size: 'large' });
+  const agree = (changes: [boolean, string, number][]) => {
+    const [map, plain] = [new StreamMap<object>(), new Map<string, object>()];
+    for (const [step, [isAdding, stream, seq]] of changes.entries()) {
+      expect(map.get(stream, seq)).toBe(plain.get(stream + seq));
+      if (isAdding) map.set(stream, seq, plain.set(stream + seq, { step }).get(stream + seq)!);
+      else {
+        map.delete(stream, seq);
+        plain.delete(stream + seq);
+      }
+      expect(map.size).toBe(plain.size);
+    }
+    expect(new Set(map.values())).toEqual(new Set(plain.values()));
+  };
+  fc.assert(fc.property(steps, agree), { seed: 3 });
 });
 
 test("a deadline on a peer's clock is never late, however long the readings took to arrive", () => {

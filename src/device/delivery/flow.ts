@@ -1,11 +1,18 @@
 import type { Scheduled } from '../../platform/deadlines.js';
 import type { EsperantoError } from '../../platform/errors.js';
+import { SeqMap } from '../../platform/seq-map.js';
 import type { Remark } from '../../tuple/batch.js';
 import { NO_HEADER } from '../../tuple/event-header.js';
 import { Withdrawal } from '../../tuple/gen/pdu_pb.js';
 import type { Route } from '../../tuple/route.js';
 import { Window } from '../../tuple/window.js';
-import { type Failure, NO_PREDECESSORS, type Predecessor, type TupleFields } from '../../tuple/tuple.js';
+import {
+  type Failure,
+  NO_PREDECESSORS,
+  type Predecessor,
+  type TupleFields,
+  withPredecessor,
+} from '../../tuple/tuple.js';
 
 /** Whoever waits to hear what became of a tuple. */
 export interface Fate {
@@ -98,7 +105,7 @@ export class Flow {
   /** Every tuple before this one has been reported stored. */
   firstUnreported: Outgoing | undefined;
   /** The tuples about which a receipt may come by address. */
-  readonly safeBySeq = new Map<number, Outgoing>();
+  readonly safeBySeq = new SeqMap<Outgoing>();
   lastSeq = 0;
   /** Counts the times that the whole flow has been sent again. */
   round = 0;
@@ -147,7 +154,7 @@ export class Flow {
    */
   predecessorsOf(tuple: Outgoing): readonly Predecessor[] {
     if (tuple.previous === undefined || !tuple.route.isOrdered) return NO_PREDECESSORS;
-    const named: Predecessor[] = [];
+    let named: Predecessor[] | undefined;
     for (
       let earlier: Outgoing | undefined = tuple.previous;
       earlier !== undefined;
@@ -155,11 +162,11 @@ export class Flow {
     ) {
       const outlivesMs = Math.ceil(earlier.expiresAtMs - tuple.expiresAtMs);
       // Waiting for a predecessor that outlives the tuple ends with the tuple's own lease, so no earlier one matters.
-      const isLast = outlivesMs >= 0 || named.length === MOST_PREDECESSORS - 1;
-      named.push({ seq: earlier.seq, outlivesMs: isLast ? Math.max(0, outlivesMs) : outlivesMs });
+      const isLast = outlivesMs >= 0 || named?.length === MOST_PREDECESSORS - 1;
+      named = withPredecessor(named, { seq: earlier.seq, outlivesMs: isLast ? Math.max(0, outlivesMs) : outlivesMs });
       if (isLast) break;
     }
-    return named;
+    return named ?? NO_PREDECESSORS;
   }
 
   /** The later tuples whose copies may name this one. */

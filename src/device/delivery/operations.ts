@@ -2,6 +2,7 @@ import { Deadlines } from '../../platform/deadlines.js';
 import { EsperantoError } from '../../platform/errors.js';
 import { type Audience, Kind } from '../../tuple/gen/pdu_pb.js';
 import type { Arrival } from '../../tuple/hop.js';
+import { StreamMap } from '../../tuple/stream-map.js';
 import type { Context } from '../context.js';
 import type { CallTerms, WriteTerms } from './call-options.js';
 import type { Outgoing } from './flow.js';
@@ -21,8 +22,7 @@ export class Operations implements OperationHost {
   /** Called whenever the last operation ends. */
   onIdle: (() => void) | undefined;
   lost: OperationHost['lost'] = () => undefined;
-  readonly #byStream = new Map<string, Map<number, Operation>>();
-  #count = 0;
+  readonly #byStream = new StreamMap<Operation>();
   #closedBecause: EsperantoError | undefined;
 
   constructor(context: Context, outbox: Outbox, offlineReason: () => string | undefined) {
@@ -33,7 +33,7 @@ export class Operations implements OperationHost {
   }
 
   get isIdle(): boolean {
-    return this.#count === 0;
+    return this.#byStream.size === 0;
   }
 
   /** This and the next two throw if the tuple cannot be written, and otherwise settle once. */
@@ -80,7 +80,7 @@ export class Operations implements OperationHost {
   }
 
   replied({ tuple: reply, expiresAtMs }: Arrival): void {
-    const operation = this.#byStream.get(reply.route.answeredStream)?.get(reply.seq);
+    const operation = this.#byStream.get(reply.route.answeredStream, reply.seq);
     // Only the device that was called can answer.
     if (operation instanceof Request && reply.route.from === operation.tuple.route.mailbox)
       operation.answered(reply, expiresAtMs);
@@ -88,22 +88,18 @@ export class Operations implements OperationHost {
   }
 
   audience(audience: Audience): void {
-    const operation = this.#byStream.get(audience.stream)?.get(audience.seq);
+    const operation = this.#byStream.get(audience.stream, audience.seq);
     if (operation instanceof Solicitation) operation.audience(audience);
   }
 
   began(operation: Operation): void {
     const { route, seq } = operation.tuple;
-    const bySeq = this.#byStream.get(route.stream);
-    if (bySeq === undefined) this.#byStream.set(route.stream, new Map([[seq, operation]]));
-    else bySeq.set(seq, operation);
-    this.#count++;
+    this.#byStream.set(route.stream, seq, operation);
   }
 
   ended({ tuple: { route, seq } }: Operation): void {
-    const bySeq = this.#byStream.get(route.stream);
-    if (bySeq?.delete(seq) === true && bySeq.size === 0) this.#byStream.delete(route.stream);
-    if (--this.#count === 0) this.onIdle?.();
+    this.#byStream.delete(route.stream, seq);
+    if (this.isIdle) this.onIdle?.();
   }
 
   checkOpen(): void {
@@ -112,7 +108,7 @@ export class Operations implements OperationHost {
 
   close(cause: EsperantoError): void {
     this.#closedBecause = cause;
-    const awaited = [...this.#byStream.values()].flatMap((bySeq) => [...bySeq.values()]);
+    const awaited = this.#byStream.values();
     // A write that resolved when it was queued is no longer awaited, and would otherwise vanish in silence.
     for (const fate of new Set([...awaited, ...this.outbox.unsafeFates()])) fate.abandoned(cause);
     this.deadlines.clear();
@@ -127,11 +123,11 @@ export class Operations implements OperationHost {
     this.checkOpen();
     if (signal?.aborted === true) throw cancelled(addressing, false, signal.reason);
     // A call can outlast its tuple, so the outbox alone does not bound them.
-    if (this.#count >= this.context.limits.outboxTuples) {
+    if (this.#byStream.size >= this.context.limits.outboxTuples) {
       const remedy = 'Retry when some have ended, or raise limits.outboxTuples.';
       throw new EsperantoError(
         'resource_exhausted',
-        `The outbox is full: ${this.#count} calls are waiting already. ${remedy}`,
+        `The outbox is full: ${this.#byStream.size} calls are waiting already. ${remedy}`,
       );
     }
     return this.outbox.write({ addressing, body, leaseMs, timeoutMs, event });

@@ -57,7 +57,12 @@ export class Runner {
   }
 
   push(delivery: Delivery, job: Job): void {
-    this.#queue.push([delivery, job]);
+    if (this.#isStarting || this.#nextInQueue < this.#queue.length || !this.#hasRoom) this.#queue.push([delivery, job]);
+    else {
+      this.#isStarting = true;
+      this.#recordAndStart(delivery, job);
+      this.#isStarting = false;
+    }
     this.#startNext();
   }
 
@@ -66,11 +71,15 @@ export class Runner {
     return this.#queue.splice(this.#nextInQueue).map(([delivery]) => delivery);
   }
 
+  get #hasRoom(): boolean {
+    return this.#runningCount < this.#concurrency && !this.#workshop.isStopped;
+  }
+
   #startNext(): void {
     // A handler that causes a delivery must not have it start inside itself.
-    if (this.#isStarting) return;
+    if (this.#isStarting || this.#queue.length === 0) return;
     this.#isStarting = true;
-    while (this.#runningCount < this.#concurrency && !this.#workshop.isStopped) {
+    while (this.#hasRoom) {
       const next = this.#queue[this.#nextInQueue];
       if (next === undefined) break;
       this.#nextInQueue++;

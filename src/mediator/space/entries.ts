@@ -1,7 +1,8 @@
 import type { Deadlines } from '../../platform/deadlines.js';
 import { Outcome } from '../../tuple/gen/pdu_pb.js';
 import { AGE_UNKNOWN, mergeNotes } from '../../tuple/note.js';
-import { Tuple } from '../../tuple/tuple.js';
+import { StreamMap } from '../../tuple/stream-map.js';
+import { splitTupleId, Tuple } from '../../tuple/tuple.js';
 import type { Context } from '../context.js';
 import type { TupleRow } from '../store/store.js';
 import { Entry, type EntryOwner } from './entry.js';
@@ -28,7 +29,7 @@ export class Entries {
   readonly #commons: EntryCommons;
   readonly #owner: EntryOwner;
   readonly #rows: LaneRows;
-  readonly #byId = new Map<string, Entry>();
+  readonly #byId = new StreamMap<Entry>();
   /** The highest seq of each ordered stream that has had to wait in the store. */
   readonly #storedThrough = new Map<string, number>();
 
@@ -42,12 +43,13 @@ export class Entries {
     return this.#byId.size;
   }
 
-  has(id: string): boolean {
-    return this.#byId.has(id);
+  of({ route, seq }: Tuple): Entry | undefined {
+    return this.#byId.get(route.streamKey, seq);
   }
 
-  get(id: string): Entry | undefined {
-    return this.#byId.get(id);
+  withId(id: string): Entry | undefined {
+    const { streamKey, seq } = splitTupleId(id);
+    return this.#byId.get(streamKey, seq);
   }
 
   values(): Iterable<Entry> {
@@ -56,7 +58,7 @@ export class Entries {
 
   add(tuple: Tuple, expiresAtMs: number, rank: number, note: Uint8Array): Entry {
     const entry = new Entry(this.#owner, tuple, expiresAtMs, rank, note);
-    this.#byId.set(entry.id, entry);
+    this.#byId.set(entry.route.streamKey, entry.seq, entry);
     this.#commons.memory.hold(tuple);
     this.unstoredCount++;
     this.unstoredBytes += entry.size;
@@ -77,7 +79,7 @@ export class Entries {
 
   /** The entry for a row that was read back, which may be in memory already. */
   recover(row: TupleRow): Entry {
-    const known = this.#byId.get(row.id);
+    const known = this.withId(row.id);
     if (known !== undefined) known.hasRow = true;
     if (known !== undefined && (known.revision >= row.revision || known.state !== 'waiting')) return known;
     // A stale copy must not take the place of the stored withdrawal or correction.
@@ -113,7 +115,7 @@ export class Entries {
   drop(entry: Entry): void {
     if (entry.state === 'gone') return;
     entry.state = 'gone';
-    this.#byId.delete(entry.id);
+    this.#byId.delete(entry.route.streamKey, entry.seq);
     this.#commons.storeTimes.delete(entry);
     this.#rows.cancelPut(entry);
     if (!entry.isStored) this.#uncount(entry);

@@ -3,7 +3,7 @@ import type { Remark } from '../../tuple/batch.js';
 import type { Outcome, Withdrawal } from '../../tuple/gen/pdu_pb.js';
 import type { Upstream } from '../../tuple/hop.js';
 import type { Route } from '../../tuple/route.js';
-import type { Tuple } from '../../tuple/tuple.js';
+import { type Tuple, tupleId } from '../../tuple/tuple.js';
 import type { Position } from '../store/store.js';
 
 /** The lane, as its entries' timers and receipts know it. */
@@ -28,7 +28,6 @@ export class Entry implements Scheduled, Position {
   dueAtMs = 0;
   heapIndex = -1;
   state: EntryState = 'waiting';
-  readonly id: string;
   readonly route: Route;
   readonly seq: number;
   readonly revision: number;
@@ -55,12 +54,15 @@ export class Entry implements Scheduled, Position {
     readonly note: Uint8Array,
   ) {
     this.tuple = tuple;
-    this.id = tuple.id;
     this.route = tuple.route;
     this.seq = tuple.seq;
     this.revision = tuple.revision;
     this.withdrawal = tuple.withdrawal;
     this.size = tuple.bytes.length;
+  }
+
+  get id(): string {
+    return tupleId(this);
   }
 
   /** Returns false if nobody was waiting to hear. */

@@ -62,6 +62,15 @@ export class Lane implements EntryOwner, RowsOwner, BackloggedLane {
     return this.entries.size === 0 && this.rows.isEmpty && this.#watch.isEmpty;
   }
 
+  /** Of its tuples, in memory or stored. */
+  get count(): number {
+    return this.rows.count + this.entries.unstoredCount;
+  }
+
+  get bytes(): number {
+    return this.rows.bytes + this.entries.unstoredBytes;
+  }
+
   get mailboxName(): string {
     return this.#mailbox.name;
   }
@@ -72,7 +81,7 @@ export class Lane implements EntryOwner, RowsOwner, BackloggedLane {
   }
 
   add(tuple: Tuple, expiresAtMs: number, note: Uint8Array, upstream: Upstream): void {
-    const known = this.entries.get(tuple.id);
+    const known = this.entries.of(tuple);
     if (known !== undefined) return this.#merge(known, tuple, expiresAtMs, upstream);
     const rank = tuple.route.isEvent ? tuple.stamp : this.#commons.nextRank();
     const entry = this.entries.add(tuple, expiresAtMs, rank, note);

@@ -77,11 +77,13 @@ export class Mailbox implements LaneOwner {
   /** How full the lane's share of the mailbox is; 1 at the limit. Replies, events and the rest each have a share. */
   loadFor(lane: Lane): number {
     const { mailboxTuples, mailboxBytes } = this.#commons.limits;
-    let [count, bytes] = [0, 0];
-    for (const other of hasOwnShare(lane) ? [lane] : this.lanes.values()) {
-      if (other !== lane && hasOwnShare(other)) continue;
-      count += other.rows.count + other.entries.unstoredCount;
-      bytes += other.rows.bytes + other.entries.unstoredBytes;
+    let { count, bytes } = lane;
+    if (!hasOwnShare(lane)) {
+      for (const other of this.lanes.values()) {
+        if (other === lane || hasOwnShare(other)) continue;
+        count += other.count;
+        bytes += other.bytes;
+      }
     }
     return Math.max(count / mailboxTuples, bytes / mailboxBytes);
   }

@@ -103,13 +103,13 @@ export class TupleManager {
         `it keeps ${limits.queues} queues already. Retry later, or raise its limits.queues`,
       );
     }
-    const lane = this.lane(name, route.lane);
     const mailbox = this.mailbox(name);
+    const lane = mailbox.lanes.get(route.lane) ?? this.lane(name, route.lane);
     const { isFlowing } = lane;
     const allowedLoad = isFlowing || tuple.revision > 0 ? RESERVE_LOAD : 1;
     const load = mailbox.loadFor(lane);
     const isFull = load >= allowedLoad && !(load < AWAITED_LOAD && mailbox.isAwaited(lane, tuple, expiresAtMs));
-    if (isFull && !lane.entries.has(tuple.id)) {
+    if (isFull && lane.entries.of(tuple) === undefined) {
       if (!route.isEvent) {
         const remedy = 'Retry once it has caught up, or raise limits.mailboxTuples or limits.mailboxBytes';
         return this.#refuseAsFull(upstream, `the mailbox of ${name} is full. ${remedy}`);
@@ -121,7 +121,7 @@ export class TupleManager {
     }
     if (!route.isEvent) {
       if (memory.load >= allowedLoad) return upstream.answer(Outcome.BUSY);
-      if (journal.failure !== undefined && !isFlowing && !lane.entries.has(tuple.id))
+      if (journal.failure !== undefined && !isFlowing && lane.entries.of(tuple) === undefined)
         return this.refuse(upstream, journal.failure);
     }
     lane.add(tuple, expiresAtMs, note, upstream);
@@ -179,7 +179,7 @@ export class TupleManager {
     for (const key of removed) {
       const lane = this.lane(key.mailbox, key.lane);
       // One that is in memory is with its receiver, which may have started it in time.
-      if (!lane.entries.has(key.id) && !lane.rows.isDoomed(key)) this.#commons.counts.expired++;
+      if (lane.entries.withId(key.id) === undefined && !lane.rows.isDoomed(key)) this.#commons.counts.expired++;
     }
     this.#noteTotals(totals);
   }
