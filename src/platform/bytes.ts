@@ -24,6 +24,8 @@ export function asBuffer(bytes: Uint8Array): Buffer {
  */
 export class ByteWriter {
   #buffer = Buffer.allocUnsafeSlow(0);
+  /** The free end of the slab, set aside while a large message has memory of its own. */
+  #spare: Buffer<ArrayBuffer> | undefined;
   #start = 0;
   #position = 0;
 
@@ -93,9 +95,9 @@ export class ByteWriter {
   finish(): Buffer {
     const message = this.#buffer.subarray(this.#start, this.#position);
     this.#start = this.#position;
-    // A slab that grew for one huge message should not outlive it.
-    if (this.#buffer.length > SLAB_BYTES) {
-      this.#buffer = Buffer.allocUnsafeSlow(0);
+    if (this.#spare !== undefined) {
+      this.#buffer = this.#spare;
+      this.#spare = undefined;
       this.#start = this.#position = 0;
     }
     return message;
@@ -131,9 +133,14 @@ export class ByteWriter {
   }
 
   #reserve(bytes: number): void {
-    if (this.#position + bytes <= this.#buffer.length) return;
+    if (this.#position + bytes > this.#buffer.length) this.#grow(bytes);
+  }
+
+  #grow(bytes: number): void {
     const { length } = this;
-    const slab = Buffer.allocUnsafeSlow(Math.max(SLAB_BYTES, 2 * length + bytes + 64));
+    const wantedBytes = 2 * length + bytes + 64;
+    if (wantedBytes > SLAB_BYTES) this.#spare ??= this.#buffer.subarray(this.#start);
+    const slab = Buffer.allocUnsafeSlow(Math.max(SLAB_BYTES, wantedBytes));
     this.#buffer.copy(slab, 0, this.#start, this.#position);
     this.#buffer = slab;
     this.#start = 0;
