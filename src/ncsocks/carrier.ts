@@ -12,6 +12,8 @@ export interface Carrier {
   receive: ((datagram: Uint8Array, from: Peer) => void) | undefined;
   /** Told when the network itself says that the other end is not there, as ICMP does. A hint, not a verdict. */
   unreachable: ((cause: string) => void) | undefined;
+  /** Memory that the carrier can use again, for a datagram that must be sent or dropped before the next is made. */
+  allocate?(bytes: number, to: Peer): Buffer | undefined;
   /** The carrier owns the datagram afterwards. Never throws. */
   send(datagram: Uint8Array, to: Peer): void;
   /** Lets datagrams already given to `send` leave first. */

@@ -109,9 +109,8 @@ export class PacketCipher {
     return this.#nextNumber;
   }
 
-  seal(frames: Bytes): Buffer {
+  seal(frames: Bytes, packet: Buffer = Buffer.allocUnsafe(frames.length + PACKET_OVERHEAD_BYTES)): Buffer {
     const number = this.#nextNumber++;
-    const packet = Buffer.allocUnsafe(frames.length + PACKET_OVERHEAD_BYTES);
     packet[0] = PACKET;
     packet.writeUIntLE(this.connectionId, 1, ID_BYTES);
     packet.writeUInt32LE(number >>> 0, PREFIX_BYTES);

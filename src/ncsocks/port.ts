@@ -74,6 +74,10 @@ class DualPort implements Port {
     );
   }
 
+  allocate(bytes: number, to: Peer): Buffer | undefined {
+    return to.overStream === true ? undefined : this.#udp.allocate?.(bytes, to);
+  }
+
   send(datagram: Uint8Array, to: Peer): void {
     if (to.overStream !== true) return this.#udp.send(datagram, to);
     const stream = this.#streams.get(formatEndpoint(to));

@@ -87,7 +87,7 @@ export class Transmitter {
   /** Returns the datagram, for anyone who has to repeat it. */
   sendClose(cause: EsperantoError | undefined): Buffer {
     writeClose(writer, cause, BASE_DATAGRAM_BYTES - PACKET_OVERHEAD_BYTES - (this.finish?.length ?? 0));
-    const datagram = this.#seal();
+    const datagram = Buffer.from(this.#seal());
     for (let copy = 0; copy < CLOSE_COPIES; copy++) this.#send(Buffer.from(datagram));
     return datagram;
   }
@@ -140,8 +140,11 @@ export class Transmitter {
     this.#send(this.#seal());
   }
 
+  /** The datagram is good until the next is sealed. */
   #seal(): Buffer {
-    const packet = this.#parts.cipher.seal(writer.finish());
+    const { carrier, cipher, path } = this.#parts;
+    const frames = writer.finish();
+    const packet = cipher.seal(frames, carrier.allocate?.(frames.length + PACKET_OVERHEAD_BYTES, path.remote));
     return this.finish === undefined ? packet : Buffer.concat([this.finish, packet]);
   }
 

@@ -6,6 +6,7 @@ import { type Endpoint, formatEndpoint } from '../platform/endpoint.js';
 import { EsperantoError, messageOf, systemCodeOf } from '../platform/errors.js';
 import { systemClock } from '../platform/system-clock.js';
 import type { Carrier, Network } from './carrier.js';
+import { SendMemory } from './send-memory.js';
 
 /** The system's default drops much of a burst. It may grant less than this. */
 const SOCKET_BUFFER_BYTES = 4 * 1024 * 1024;
@@ -30,6 +31,8 @@ const BIND_FAILURES = new Map([
   ['ENOTFOUND', 'name not found. Check the spelling, or use an IP address.'],
   ['EAI_AGAIN', 'name not found. Check the spelling, or use an IP address.'],
 ]);
+
+const sendMemory = new SendMemory();
 
 /** Makes a socket, and runs `start`, which must lead to the event `ready` or to an error. */
 async function openSocket(host: string, ready: string, start: (socket: Socket) => void): Promise<Socket> {
@@ -85,9 +88,14 @@ class BoundCarrier implements Carrier {
     socket.on('error', () => {});
   }
 
+  allocate(bytes: number): Buffer {
+    return sendMemory.take(bytes);
+  }
+
   send(datagram: Uint8Array, { host, port }: Endpoint): void {
     try {
       this.#socket?.send(datagram, port, host);
+      sendMemory.handleSent(this.#socket);
     } catch {
       // A datagram can claim to come from port 0, which cannot be answered.
     }
@@ -118,8 +126,13 @@ class ConnectedCarrier implements Carrier {
     this.#adopt(socket);
   }
 
+  allocate(bytes: number): Buffer {
+    return sendMemory.take(bytes);
+  }
+
   send(datagram: Uint8Array): void {
     this.#socket?.send(datagram);
+    sendMemory.handleSent(this.#socket);
     if (++this.#unanswered < UNANSWERED_DATAGRAMS) return;
     const nowMs = systemClock.now();
     const due = this.#unanswered > UNANSWERED_DATAGRAMS && nowMs >= this.#checkRouteAtMs;
