@@ -13,6 +13,8 @@ const SUITES = [
   'durable',
   'sizes',
   'paper',
+  'loss',
+  'handover',
 ];
 
 function wholeNumber(text) {

@@ -3,7 +3,7 @@ import { ByteReader, ByteWriter } from '../../src/platform/bytes.js';
 
 test('large messages spoil no others, and small ones go on sharing their slab', () => {
   const writer = new ByteWriter();
-  const bodies = [10, 70_000, 20, 200_000, 65_500, 30].map((length, index) => Buffer.alloc(length, index + 1));
+  const bodies = [10, 70_000, 20, 200_000, 65_530, 30].map((length, index) => Buffer.alloc(length, index + 1));
   const messages = bodies.map((body) => {
     const begun = writer.begin();
     return writer.raw(body).end(begun).finish();
