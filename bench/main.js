@@ -1,8 +1,9 @@
 // npm run bench -- [SUITE...]. docs/performance.md has the method, and what a suite exports.
-import { mkdtempSync, readFileSync, rmSync } from 'node:fs';
+import { accessSync, constants, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { availableParallelism, cpus, loadavg, tmpdir, totalmem, type } from 'node:os';
-import { join } from 'node:path';
+import { dirname, join, resolve } from 'node:path';
 import { Argument, Command, InvalidArgumentError } from 'commander';
+import { drawChart } from './chart.js';
 import { Processes } from './processes.js';
 import { formatSuite, summarize } from './report.js';
 import { findProgram, Missing } from './servers.js';
@@ -28,6 +29,19 @@ function words(text) {
   return list;
 }
 
+/** Checked now, and not after minutes of measuring. */
+function chartPath(text) {
+  // npm runs its scripts in the project's folder, and keeps the user's in INIT_CWD.
+  const path = resolve(process.env.INIT_CWD ?? '', text);
+  if (!path.endsWith('.svg')) throw new InvalidArgumentError('Give a name that ends in .svg.');
+  try {
+    accessSync(dirname(path), constants.W_OK);
+  } catch {
+    throw new InvalidArgumentError(`Cannot write in ${dirname(path)}. Create the folder, or choose another.`);
+  }
+  return path;
+}
+
 function describeMachine() {
   const versions = { Node: process.versions.node };
   for (const name of ['nats-server', 'mosquitto']) {
@@ -49,7 +63,7 @@ function describeMachine() {
 
 /** Each suite has its own processes and folder, which end with it, however it ends. */
 async function runSuite(name, { rounds, ms, only }) {
-  const { title, run } = await import(`./suites/${name}.js`);
+  const { title, charted, run } = await import(`./suites/${name}.js`);
   const folder = mkdtempSync(join(tmpdir(), 'esperanto-bench-'));
   const processes = new Processes();
   async function cleanUp() {
@@ -60,7 +74,7 @@ async function runSuite(name, { rounds, ms, only }) {
   const interrupt = (signal) => (interrupted = cleanUp().then(() => process.kill(process.pid, signal)));
   process.once('SIGINT', interrupt).once('SIGTERM', interrupt);
   try {
-    return { suite: name, title, ...summarize(await run({ rounds, ms, only, processes, folder })) };
+    return { suite: name, title, charted, ...summarize(await run({ rounds, ms, only, processes, folder })) };
   } finally {
     await (interrupted ?? cleanUp());
     process.off('SIGINT', interrupt).off('SIGTERM', interrupt);
@@ -72,18 +86,27 @@ const command = new Command('npm run bench --')
   .option('--rounds <count>', 'rounds to take the median of', wholeNumber, 5)
   .option('--ms <time>', 'milliseconds for each measurement in a round', wholeNumber, 500)
   .option('--only <words>', 'run the setups whose names hold one of these, as in esperanto,nats', words)
+  .option('--chart <file>', 'also draw the results, as SVG', chartPath)
   .option('--json', 'print one object a line: the machine, then each suite')
   .parse();
 const flags = command.opts();
 
 const machine = describeMachine();
-if (flags.json) console.log(JSON.stringify(machine));
-else {
-  const versions = Object.entries(machine.versions).map((entry) => entry.join(' '));
-  console.log(`${machine.hardware}; load ${machine.load.toFixed(1)} before the run.\n${versions.join(', ')}.`);
-  console.log(`Each figure is the median of ${flags.rounds} rounds, with the lowest and the highest in brackets.`);
-}
+const versions = Object.entries(machine.versions).map((entry) => entry.join(' '));
+const notes = [
+  `${machine.hardware}; load ${machine.load.toFixed(1)} before the run.`,
+  `${versions.join(', ')}.`,
+  `Medians, with the lowest and the highest round. Rounds: ${flags.rounds}, with ${flags.ms} ms a measurement.`,
+];
+console.log(flags.json ? JSON.stringify(machine) : notes.join('\n'));
+
+const results = [];
 for (const name of command.args.length > 0 ? command.args : SUITES) {
   const result = await runSuite(name, flags);
+  results.push(result);
   console.log(flags.json ? JSON.stringify(result) : `\n${formatSuite(result)}`);
 }
+if (results.every(({ rows }) => rows.length === 0)) {
+  command.error(`error: no setup's name holds "${flags.only}". Try esperanto, nats, mosquitto or grpc.`);
+}
+if (flags.chart) writeFileSync(flags.chart, drawChart(results, notes));

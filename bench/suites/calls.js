@@ -4,6 +4,7 @@ import { interleave, ratio } from '../rounds.js';
 import { ARGUMENT_BYTES } from '../workload.js';
 
 export const title = `Calls with ${ARGUMENT_BYTES} bytes: ${IN_FLIGHT} in flight, and one at a time`;
+export const charted = ['Calls/s', 'Round trip p50'];
 
 const NATS_PUBLISH = { name: 'NATS core, plain publish', driver: 'nats-publish' };
 const JETSTREAM = { name: 'NATS JetStream both ways', driver: 'jetstream' };

@@ -5,6 +5,7 @@ import { interleave, ratio } from '../rounds.js';
 import { ARGUMENT_BYTES } from '../workload.js';
 
 export const title = `Stored for an absent receiver, ${ARGUMENT_BYTES} bytes: ${IN_FLIGHT} in flight, and one at a time`;
+export const charted = ['Writes/s', 'One write p50'];
 
 const PEER = fileURLToPath(new URL('../durable-peer.js', import.meta.url));
 const ESPERANTO = { name: 'Esperanto oneway, fsynced', driver: 'esperanto-durable' };

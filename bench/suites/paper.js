@@ -3,6 +3,7 @@ import { callSetups, ESPERANTO, GRPC, TWO_DOMAINS } from '../call-rig.js';
 import { interleave, ratio } from '../rounds.js';
 
 export const title = 'Round trip by argument size, p50, and its ratio K to direct gRPC';
+export const charted = ['16 B', '64 KiB'];
 
 const SIZES = { '16 B': 16, '256 B': 256, '1 KiB': 1_024, '4 KiB': 4_096, '16 KiB': 16_384, '64 KiB': 65_536 };
 const UNITS = Object.fromEntries(Object.keys(SIZES).map((label) => [label, 'µs']));

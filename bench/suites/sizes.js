@@ -12,6 +12,8 @@ const UNITS = Object.fromEntries([
   ...SIZES.map(({ cpu }) => [cpu, 'µs']),
 ]);
 
+export const charted = SIZES.map(({ rate }) => rate);
+
 async function round(rig) {
   const figures = {};
   for (const { kib, rate, cpu } of SIZES) {
