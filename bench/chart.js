@@ -3,8 +3,8 @@ import { formatNumber } from './report.js';
 
 const COLUMNS = 2;
 const MARGIN = 20;
-const PANEL_WIDTH = 480;
-const NAME_WIDTH = 225;
+const PANEL_WIDTH = 510;
+const NAME_WIDTH = 245;
 const BAR_WIDTH = 185;
 const BAR_HEIGHT = 14;
 const LINE_HEIGHT = 20;

@@ -1,6 +1,6 @@
 // npm run bench -- [SUITE...]. docs/performance.md has the method, and what a suite exports.
 import { accessSync, constants, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
-import { availableParallelism, cpus, loadavg, tmpdir, totalmem, type } from 'node:os';
+import { availableParallelism, constants as system, cpus, loadavg, tmpdir, totalmem, type } from 'node:os';
 import { dirname, join, resolve } from 'node:path';
 import { Argument, Command, InvalidArgumentError } from 'commander';
 import { drawChart } from './chart.js';
@@ -9,14 +9,8 @@ import { formatSuite, summarize } from './report.js';
 import { findProgram, Missing } from './servers.js';
 
 /** Each is a file in suites/. They run in this order. */
-const SUITES = [
-  'calls', //
-  'durable',
-  'sizes',
-  'paper',
-  'loss',
-  'handover',
-];
+const SUITES = ['calls', 'durable', 'sizes', 'paper', 'loss', 'handover'];
+const STOP_SIGNALS = ['SIGINT', 'SIGTERM', 'SIGHUP'];
 
 function wholeNumber(text) {
   if (!/^[1-9]\d*$/.test(text)) throw new InvalidArgumentError('Give a whole number above 0.');
@@ -70,14 +64,15 @@ async function runSuite(name, { rounds, ms, only }) {
     await processes.stopAll();
     rmSync(folder, { recursive: true, force: true });
   }
+  // npm passes on a Ctrl-C that the terminal has already delivered, so a second signal must not cut the first short.
   let interrupted;
-  const interrupt = (signal) => (interrupted = cleanUp().then(() => process.kill(process.pid, signal)));
-  process.once('SIGINT', interrupt).once('SIGTERM', interrupt);
+  const interrupt = (signal) => (interrupted ??= cleanUp().then(() => process.exit(128 + system.signals[signal])));
+  for (const signal of STOP_SIGNALS) process.on(signal, interrupt);
   try {
     return { suite: name, title, charted, ...summarize(await run({ rounds, ms, only, processes, folder })) };
   } finally {
     await (interrupted ?? cleanUp());
-    process.off('SIGINT', interrupt).off('SIGTERM', interrupt);
+    for (const signal of STOP_SIGNALS) process.off(signal, interrupt);
   }
 }
 

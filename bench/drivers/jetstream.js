@@ -1,5 +1,5 @@
 // At least once both ways: requests and replies each pass through a stream, and are acknowledged in and out.
-import { AckPolicy, RetentionPolicy, StorageType } from 'nats';
+import { AckPolicy, StorageType } from 'nats';
 import { startNats } from '../servers.js';
 import { connectTo, TIMEOUT_MS } from './nats-client.js';
 import { asBuffer, callsOver, replyTo } from './own-ids.js';
@@ -7,6 +7,9 @@ import { asBuffer, callsOver, replyTo } from './own-ids.js';
 const CONSUMER = 'reader';
 /** Far more than are in flight, so that no message waits for the next pull. */
 const PULL_MESSAGES = 4_096;
+const KEPT_MESSAGES = 100_000;
+/** An acknowledgement covers all messages before it, which spares the broker a third of its work. */
+const ACK_EVERY = 128;
 
 export async function startBrokers(_options, processes, folder) {
   const nats = await startNats(processes, folder, { jetStream: true });
@@ -14,20 +17,19 @@ export async function startBrokers(_options, processes, folder) {
   const connection = await connectTo(settings);
   const { streams, consumers } = await connection.jetstreamManager();
   for (const name of ['foo', 're']) {
-    // Memory is JetStream's faster store, and a mediator does not write calls to disk either.
-    await streams.add({
-      name,
-      subjects: [name],
-      storage: StorageType.Memory,
-      retention: RetentionPolicy.Workqueue,
-    });
-    await consumers.add(name, { durable_name: CONSUMER, ack_policy: AckPolicy.Explicit, max_ack_pending: -1 });
+    // A log in memory is faster than one on file or a work queue, and a mediator does not write calls to disk either.
+    await streams.add({ name, subjects: [name], storage: StorageType.Memory, max_msgs: KEPT_MESSAGES });
+    await consumers.add(name, { durable_name: CONSUMER, ack_policy: AckPolicy.All, max_ack_pending: -1 });
   }
   await connection.close();
   return { brokers: [nats], settings };
 }
 
 const connectJetStream = async (settings) => (await connectTo(settings)).jetstream({ timeout: TIMEOUT_MS });
+
+function acknowledge(message) {
+  if (message.seq % ACK_EVERY === 0) message.ack();
+}
 
 async function consume(jetStream, stream, callback) {
   const consumer = await jetStream.consumers.get(stream, CONSUMER);
@@ -37,7 +39,7 @@ async function consume(jetStream, stream, callback) {
 export async function serve(settings, foo) {
   const jetStream = await connectJetStream(settings);
   await consume(jetStream, 'foo', (message) => {
-    jetStream.publish('re', replyTo(asBuffer(message.data), foo)).then(() => message.ack());
+    jetStream.publish('re', replyTo(asBuffer(message.data), foo)).then(() => acknowledge(message));
   });
 }
 
@@ -47,7 +49,7 @@ export async function connectClient(settings) {
   const { call, handleReply } = callsOver((request) => jetStream.publish('foo', request));
   await consume(jetStream, 're', (message) => {
     handleReply(asBuffer(message.data));
-    message.ack();
+    acknowledge(message);
   });
   return call;
 }
