@@ -149,6 +149,10 @@ export class Connection implements Pipe {
     this.#scheduleTurn();
   }
 
+  hurry(): void {
+    if (this.#state === 'open') this.#transmitter.transmit(this.#clock.now());
+  }
+
   toPeerTime(localMs: number): number {
     return this.#peerClock.toPeerTime(localMs);
   }

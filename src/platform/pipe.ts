@@ -35,6 +35,8 @@ export interface Pipe {
   send(bytes: Uint8Array, channel: number): void;
   /** Asks for a send, and so for `beforeSend`, once the input at hand is handled. */
   flushSoon(): void;
+  /** Sends what is queued without waiting for the turn to end, and without `beforeSend`. Calls nothing back. */
+  hurry?(): void;
   /** Our `clock.now()` time on the peer's `clock.now()`, never late. See `PeerClock`. */
   toPeerTime(localMs: number): number;
   /** Closes at once, telling the peer the cause if there is one. Queued messages may be lost. */

@@ -22,6 +22,11 @@ import type { Tuple } from './tuple.js';
 
 /** A message is cut here, so that the reader can start on it while the rest is still on its way. */
 const BATCH_BYTES = 16 * 1024;
+/**
+ * So many tuples leave at once. If all waited for the turn to end, a caller's whole window would travel as one lump,
+ * and caller, mediator and server would take turns where they could work side by side.
+ */
+const HURRIED_TUPLES = 64;
 /** How long a receipt that nobody is waiting for looks for a ride. */
 const RIDE_WAIT_MS = 10;
 
@@ -75,6 +80,7 @@ export class Hop<Item extends object> implements Sink<Item> {
   /** By channel. */
   #due: (Transfer<Uint8Array> | Uint8Array)[][] = [];
   #dueBytes = 0;
+  #dueTuples = 0;
   #receipts: Receipts[] = [];
   #rideTimer: Timer | undefined;
   #lastNumber = 0;
@@ -115,6 +121,10 @@ export class Hop<Item extends object> implements Sink<Item> {
     this.#outstanding.set(number, item);
     this.#dueBytes += tuple.length;
     this.#queue({ tuple, expiresAtMs: this.#pipe.toPeerTime(expiresAtMs), number, restart, mailbox, note }, channel);
+    if (++this.#dueTuples >= HURRIED_TUPLES && this.#pipe.hurry !== undefined) {
+      this.#handOver([]);
+      this.#pipe.hurry();
+    }
     return number;
   }
 
@@ -145,20 +155,24 @@ export class Hop<Item extends object> implements Sink<Item> {
   /** Hands everything that is due to the pipe. Receipts go last, so they never overtake what they follow from. */
   flush(): void {
     if (this.#due.length === 0 && this.#receipts.length === 0) return;
-    const due = this.#due;
     const receipts = this.#receipts;
-    this.#due = [];
     this.#receipts = [];
-    this.#dueBytes = 0;
+    this.#handOver(receipts);
+  }
+
+  close(cause?: EsperantoError): void {
+    this.#pipe.close(cause);
+  }
+
+  #handOver(receipts: readonly Receipts[]): void {
+    const due = this.#due;
+    this.#due = [];
+    this.#dueBytes = this.#dueTuples = 0;
     for (let channel = 0; channel < Math.max(1, due.length); channel++) {
       this.#write(due[channel] ?? [], channel);
       if (channel === 0) for (const group of receipts) writeReceipts(writer, group);
       if (writer.length > 0) this.#pipe.send(writer.finish(), channel);
     }
-  }
-
-  close(cause?: EsperantoError): void {
-    this.#pipe.close(cause);
   }
 
   #queue(part: Transfer<Uint8Array> | Uint8Array, channel: number): void {
