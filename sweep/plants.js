@@ -49,7 +49,7 @@ export const PLANTS = {
   },
   'no resend on reconnecting': {
     file: 'device/delivery/sender.ts',
-    find: 'for (const flow of this.#flows.all()) this.#recallAll(flow);',
+    find: 'for (const flow of this.#flows.all()) this.#recallFrom(flow, flow.head);',
     put: '',
   },
   "a consumption receipt before the state file's commit": {

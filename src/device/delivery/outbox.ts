@@ -164,7 +164,7 @@ export class Outbox {
       // What has been promised, or has nobody to tell, waits for room.
       const canFail =
         outcome === Outcome.REFUSED || (outcome === Outcome.FULL && tuple.fate?.isOver === false && !tuple.isSafe);
-      return canFail && remark !== undefined ? this.#refuse(tuple, remark) : this.#sender.backOff(flow);
+      return canFail && remark !== undefined ? this.#refuse(tuple, remark) : this.#sender.backOff(tuple);
     }
     flow.pauses = 0;
     if (outcome === Outcome.CONSUMED || outcome === Outcome.STORED) tuple.safeInRound = flow.round;

@@ -38,7 +38,7 @@ export class Sender {
 
   /** Whatever the last mediator said, the next gets every tuple that is not consumed: the last may be cut off. */
   connect(sink: Sink<Outgoing> | undefined): void {
-    for (const flow of this.#flows.all()) this.#recallAll(flow);
+    for (const flow of this.#flows.all()) this.#recallFrom(flow, flow.head);
     this.#sink = sink;
     this.#paused.clear();
     for (const flow of this.#flows.all()) {
@@ -100,10 +100,12 @@ export class Sender {
     tuple.number = 0;
   }
 
-  /** The mediator cannot take the flow's tuples just now. */
-  backOff(flow: Flow): void {
-    // The mediator turns down every event behind one that it turned down, so all go again.
-    if (flow === this.#flows.events) this.#recallAll(flow);
+  /** The mediator cannot take the tuple just now, nor the rest of its flow. */
+  backOff(turnedDown: Outgoing): void {
+    const { flow } = turnedDown;
+    // The mediator turns down every event behind one that it turned down, so those go again. The ones before it must
+    // not: their copies would use up the room again, and the same event would be turned down for ever.
+    if (flow === this.#flows.events) this.#recallFrom(flow, turnedDown);
     flow.cursor = flow.head;
     if (flow.pausedUntilMs === 0) this.#pause(flow, Math.min(PAUSE_MS.first * 2 ** flow.pauses++, PAUSE_MS.longest));
   }
@@ -114,9 +116,9 @@ export class Sender {
     this.#checkAlarm.cancel();
   }
 
-  #recallAll(flow: Flow): void {
+  #recallFrom(flow: Flow, first: Outgoing | undefined): void {
     flow.isRestarting = true;
-    for (let tuple = flow.head; tuple !== undefined && flow.window.tuples > 0; tuple = tuple.next) this.recall(tuple);
+    for (let tuple = first; tuple !== undefined && flow.window.tuples > 0; tuple = tuple.next) this.recall(tuple);
   }
 
   #pause(flow: Flow, delayMs: number): void {
