@@ -32,6 +32,8 @@ const RIDE_WAIT_MS = 10;
 
 /** Whoever passed a tuple on, and keeps its own copy until it hears what became of this one. */
 export interface Upstream {
+  /** For an event that was copied to many: how many of the copies are neither consumed nor stored. */
+  readonly unsafeCopies?: number;
   answer(outcome: Outcome, remark?: Remark): void;
 }
 

@@ -3,13 +3,13 @@ import type { Upstream } from '../../tuple/hop.js';
 
 /** Answers the publisher once every copy of its event is safe, or has been given up. */
 export class FanOut implements Upstream {
+  unsafeCopies: number;
   readonly #publisher: Upstream;
-  #unsafeCopies: number;
   #outcome = Outcome.CONSUMED;
 
   constructor(publisher: Upstream, copies: number) {
     this.#publisher = publisher;
-    this.#unsafeCopies = copies;
+    this.unsafeCopies = copies;
     if (copies === 0) publisher.answer(this.#outcome);
   }
 
@@ -17,6 +17,6 @@ export class FanOut implements Upstream {
     if (outcome !== Outcome.CONSUMED && this.#outcome !== Outcome.EXPIRED) {
       this.#outcome = outcome === Outcome.EXPIRED ? outcome : Outcome.STORED;
     }
-    if (--this.#unsafeCopies === 0) this.#publisher.answer(this.#outcome);
+    if (--this.unsafeCopies === 0) this.#publisher.answer(this.#outcome);
   }
 }

@@ -12,6 +12,7 @@ import type { Lane } from './lane.js';
 import { DROPPED_TABLE, Mailbox, type Router } from './mailbox.js';
 import { Marks, MARKS_TABLE } from './marks.js';
 import { MemoryBudget } from './memory-budget.js';
+import { Reprieves } from './reprieves.js';
 
 const SWEEP_MS = 1_000;
 const SWEEPS_PER_TIDYING = 10;
@@ -26,6 +27,7 @@ export class TupleManager {
   readonly backloggedEventLanes = new Set<BackloggedLane>();
   readonly #commons: LaneCommons;
   readonly #router: Router;
+  readonly #reprieves: Reprieves;
   readonly #mailboxes = new Map<string, Mailbox>();
   #laneCount = 0;
   #storedCount = 0;
@@ -36,10 +38,11 @@ export class TupleManager {
 
   constructor(context: Context, router: Router) {
     this.#router = router;
+    this.#reprieves = new Reprieves(context.clock);
     this.#commons = {
       ...context,
       memory: new MemoryBudget(context.limits.memoryBytes),
-      storeTimes: new Deadlines<Entry>(context.clock, (entry) => entry.lane.store(entry)),
+      storeTimes: new Deadlines<Entry>(context.clock, (entry) => this.#reprieves.overdue(entry)),
       backloggedEventLanes: this.backloggedEventLanes,
       nextRank: () => ++this.#lastRank,
     };
@@ -136,6 +139,7 @@ export class TupleManager {
     this.#isClosed = true;
     this.#sweepTimer?.cancel();
     this.#commons.storeTimes.clear();
+    this.#reprieves.clear();
     for (const mailbox of this.#mailboxes.values()) {
       for (const lane of mailbox.lanes.values()) lane.close();
       mailbox.persistMarks();
