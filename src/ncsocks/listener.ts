@@ -28,6 +28,7 @@ import {
 import { HandshakeBudget } from './handshake-budget.js';
 import { generateKeyPair, Handshake, type KeyPair } from './handshake.js';
 import { isSameEndpoint } from './path.js';
+import { PatientClock } from './patient-clock.js';
 import { sealClose } from './transmitter.js';
 
 const DEFAULT_MAX_CONNECTIONS = 100_000;
@@ -95,12 +96,14 @@ export class Listener {
   readonly #forgetting: Alarm;
   readonly #budget: HandshakeBudget;
   readonly #cookies: Cookies;
+  readonly #connectionsClock: Clock;
   #closed = false;
 
   constructor(options: ListenerOptions) {
     this.#options = options;
     this.#budget = new HandshakeBudget(options.handshakesPerSecond ?? DEFAULT_HANDSHAKES_PER_SECOND);
     this.#cookies = new Cookies(options.random);
+    this.#connectionsClock = new PatientClock(options.clock);
     this.#keys = generateKeyPair(options.random);
     this.#forgetting = new Alarm(options.clock, () => {
       this.#forgetOld(this.#halfOpen);
@@ -228,7 +231,7 @@ export class Listener {
     const { clock, random, carrier, maxMessageBytes, maxDatagramBytes } = this.#options;
     const id = cipher.connectionId;
     const connection: Connection = new Connection({
-      clock,
+      clock: this.#connectionsClock,
       random,
       carrier,
       cipher,

@@ -28,6 +28,8 @@ export class Recovery {
   rttMs: number;
   /** Since when packets have been out with none acknowledged. */
   unansweredSinceMs = Infinity;
+  /** Probe timeouts since the last acknowledgement. */
+  timeouts = 0;
   readonly #streams: SendStreams;
   readonly #size: DatagramSize;
   #rttVariationMs: number;
@@ -38,7 +40,6 @@ export class Recovery {
   #largestAcked = -1;
   #lossAtMs = Infinity;
   #probeFromMs = 0;
-  #timeouts = 0;
   #reorderedPackets = 3;
   #reorderedRtts = 9 / 8;
   #lastLost = -1;
@@ -58,7 +59,7 @@ export class Recovery {
     if (this.#oldest === undefined) return Infinity;
     if (this.#lossAtMs < Infinity) return this.#lossAtMs;
     const timeoutMs = this.probeTimeoutMs;
-    return this.#probeFromMs + Math.max(timeoutMs, Math.min(timeoutMs * 2 ** this.#timeouts, LONGEST_PROBE_BACKOFF_MS));
+    return this.#probeFromMs + Math.max(timeoutMs, Math.min(timeoutMs * 2 ** this.timeouts, LONGEST_PROBE_BACKOFF_MS));
   }
 
   handleSent(number: number, bytes: number, segments: Segment[] | undefined, probesSize: boolean, nowMs: number): void {
@@ -90,8 +91,8 @@ export class Recovery {
     }
     const lostAny = this.#detectLoss(nowMs);
     if (!progressed) return;
-    if (lostAny && this.#timeouts >= PERSISTENT_LOSS_TIMEOUTS) this.congestion.handlePersistentLoss();
-    this.#timeouts = 0;
+    if (lostAny && this.timeouts >= PERSISTENT_LOSS_TIMEOUTS) this.congestion.handlePersistentLoss();
+    this.timeouts = 0;
     this.unansweredSinceMs = this.#oldest === undefined ? Infinity : nowMs;
   }
 
@@ -101,7 +102,7 @@ export class Recovery {
       this.#detectLoss(nowMs);
       return false;
     }
-    this.#timeouts++;
+    this.timeouts++;
     this.#probeFromMs = nowMs;
     // The probes carry the oldest data still missing, which saves a round trip if it was lost.
     let packet = this.#oldest;
@@ -113,7 +114,7 @@ export class Recovery {
   restart(nowMs: number): void {
     this.congestion.restart(nowMs);
     this.#hasRttSample = false;
-    this.#timeouts = 0;
+    this.timeouts = 0;
   }
 
   clear(): void {

@@ -13,7 +13,8 @@ import { SendStreams } from './send-streams.js';
 /** Every one of the first packets carries a clock reading, so that a slow handshake is soon made up for. */
 const EARLY_CLOCK_PACKETS = 8;
 const CLOCK_INTERVAL_MS = 250;
-const PROBES_PER_TIMEOUT = 2;
+/** Later timeouts send one: a silent peer may be overloaded, and a whole fleet may be probing it. */
+const FIRST_PROBES = 2;
 /** Nothing acknowledges a close, so it is repeated. */
 const CLOSE_COPIES = 2;
 
@@ -63,7 +64,7 @@ export class Transmitter {
   }
 
   probe(): void {
-    this.#pingsOwed = PROBES_PER_TIMEOUT;
+    this.#pingsOwed = this.recovery.timeouts > 1 ? 1 : FIRST_PROBES;
   }
 
   transmit(nowMs: number): void {
