@@ -1,6 +1,13 @@
 import { create, fromBinary, toBinary } from '@bufbuild/protobuf';
-import { MalformedError } from '../platform/bytes.js';
-import { type EventHeader, EventHeaderSchema } from './gen/pdu_pb.js';
+import { ByteReader, MalformedError } from '../platform/bytes.js';
+import {
+  type EventHeader,
+  EventHeaderSchema,
+  type Keys,
+  KeysSchema,
+  type Position,
+  PositionSchema,
+} from './gen/pdu_pb.js';
 import { MOST_KEYS } from './keys.js';
 
 /** Leaves room to count on from any number that a peer may claim. */
@@ -8,18 +15,43 @@ const HIGHEST_COUNT = 2 ** 52;
 const MOST_POSITIONS = 1024;
 export const LONGEST_RETAIN_KEY = 1024;
 
+const TAG = {
+  past: (1 << 3) | 2,
+  origin: (2 << 3) | 2,
+  resent: 3 << 3,
+  keys: (4 << 3) | 2,
+  retain: (5 << 3) | 2,
+  retainedId: (6 << 3) | 2,
+} as const;
+const POSITION_TAG = { domain: (1 << 3) | 2, count: (2 << 3) | 1 } as const;
+const NO_POSITION: Position = create(PositionSchema);
+
 export const NO_HEADER: EventHeader = create(EventHeaderSchema);
 
 export function encodeEventHeader(header: EventHeader): Uint8Array {
   return toBinary(EventHeaderSchema, header);
 }
 
+/** By hand, because every subscriber does this for every event. */
 export function decodeEventHeader(bytes: Uint8Array): EventHeader {
-  let header: EventHeader;
-  try {
-    header = fromBinary(EventHeaderSchema, bytes);
-  } catch {
-    throw new MalformedError("an event's header does not parse");
+  const header: EventHeader = {
+    $typeName: NO_HEADER.$typeName,
+    past: [],
+    origin: undefined,
+    resent: false,
+    keys: undefined,
+    retain: '',
+    retainedId: '',
+  };
+  for (const reader = new ByteReader(bytes); !reader.done;) {
+    const tag = reader.varint();
+    if (tag === TAG.past) header.past.push(readPosition(reader));
+    else if (tag === TAG.origin) header.origin = readPosition(reader);
+    else if (tag === TAG.resent) header.resent = reader.varint() !== 0;
+    else if (tag === TAG.keys) header.keys = decodeKeys(reader.bytes());
+    else if (tag === TAG.retain) header.retain = reader.string();
+    else if (tag === TAG.retainedId) header.retainedId = reader.string();
+    else reader.skip(tag);
   }
   const { past, origin, keys, retain } = header;
   const isSound =
@@ -30,6 +62,27 @@ export function decodeEventHeader(bytes: Uint8Array): EventHeader {
     retain.length <= LONGEST_RETAIN_KEY;
   if (isSound) return header;
   throw new MalformedError("an event's header is out of bounds");
+}
+
+function readPosition(reader: ByteReader): Position {
+  const position = { $typeName: NO_POSITION.$typeName, domain: '', count: 0 };
+  const end = reader.enter();
+  while (reader.position < end) {
+    const tag = reader.varint();
+    if (tag === POSITION_TAG.domain) position.domain = reader.string();
+    else if (tag === POSITION_TAG.count) position.count = reader.double();
+    else reader.skip(tag);
+  }
+  if (reader.position > end) throw new MalformedError("a position in an event's header is cut short");
+  return position;
+}
+
+function decodeKeys(bytes: Uint8Array): Keys {
+  try {
+    return fromBinary(KeysSchema, bytes);
+  } catch {
+    throw new MalformedError("an event's keys do not parse");
+  }
 }
 
 export function isCount(value: number): boolean {
