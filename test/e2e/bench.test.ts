@@ -100,3 +100,13 @@ test('percentiles go by nearest rank', () => {
   const countdown = Array.from({ length: 200 }, (_, index) => 200 - index);
   expect([percentile(countdown, 50), percentile(countdown, 99), percentile([7], 99)]).toEqual([100, 198, 7]);
 });
+
+test('a small crowd gets its events, and a small fleet makes calls and outlives its mediator', async () => {
+  const sizes = { BENCH_SUBSCRIBERS: '5', BENCH_DEVICES: '5' };
+  const { stdout, ...end } = await bench(sizes, 'fan-out', 'fleet', '--only', 'esperanto', '--json');
+  expect(end).toMatchObject({ code: 0, stderr: '' });
+  expect(suitesIn(stdout).map(({ rows }) => rows)).toMatchObject([
+    [measured('Esperanto', 'Deliveries/s')],
+    [measured('Esperanto', 'All back')],
+  ]);
+});

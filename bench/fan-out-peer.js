@@ -1,0 +1,92 @@
+// One end of the fan-out suite. Usage: node fan-out-peer.js esperanto|mqtt publisher|subscribers BROKER SUBSCRIBERS
+import { createInterface } from 'node:readline';
+import { startMany } from './crowd.js';
+import { IN_FLIGHT } from './measure.js';
+import { ARGUMENT_BYTES } from './workload.js';
+
+/** A round in which nothing arrives for this long has lost something. */
+const STALL_MS = 30_000;
+const CONNECTING_AT_ONCE = 50;
+const TOPIC = 'news';
+
+const [system, role, broker, count] = process.argv.slice(2);
+const payloads = [];
+const payloadOf = (number) => (payloads[number] ??= `${number}`.padStart(ARGUMENT_BYTES, 'x'));
+
+const CLIENTS = {
+  async esperanto(name) {
+    const { connect } = await import('esperanto-broker');
+    const device = await connect({ id: `${name}@north`, mediators: [broker] });
+    return {
+      publish: (text) => device.publish({ topic: TOPIC, text }),
+      subscribe: (handler) => device.subscribe(`topic == "${TOPIC}"`, ({ attributes }) => handler(attributes.text)),
+    };
+  },
+  async mqtt(name) {
+    const { connectAsync } = await import('mqtt');
+    // The client's own debug logging costs time even when it is off.
+    const client = await connectAsync(`mqtt://${broker}`, { clientId: name, reconnectPeriod: 0, log: () => {} });
+    client.stream.setNoDelay(true);
+    return {
+      publish: (text) => client.publishAsync(TOPIC, text, { qos: 1 }),
+      subscribe(handler) {
+        client.on('message', (_topic, payload) => handler(payload.toString()));
+        return client.subscribeAsync(TOPIC, { qos: 1 });
+      },
+    };
+  },
+};
+
+function fail(message) {
+  console.error(message);
+  process.exit(1);
+}
+
+async function startPublisher() {
+  const { publish } = await CLIENTS[system]('publisher');
+  let next = 0;
+  return (upTo) => {
+    const keepPublishing = async () => {
+      while (next < upTo) await publish(payloadOf(next++));
+    };
+    return Promise.all(Array.from({ length: Math.min(IN_FLIGHT, upTo - next) }, keepPublishing));
+  };
+}
+
+/** Each subscriber has a connection of its own, and must get every event unchanged, once and in order. */
+async function startSubscribers() {
+  let deliveries = 0;
+  let onDelivery = () => {};
+  await startMany(Number(count), CONNECTING_AT_ONCE, async (number) => {
+    const { subscribe } = await CLIENTS[system](`subscriber-${number}`);
+    let due = 0;
+    await subscribe((text) => {
+      if (text !== payloadOf(due)) fail(`Subscriber ${number} was due event ${due}, and got ${text}.`);
+      due++;
+      deliveries++;
+      onDelivery();
+    });
+  });
+  return async (upTo) => {
+    const owed = upTo * Number(count);
+    let before = deliveries;
+    const watchdog = setInterval(() => {
+      if (deliveries === before) fail(`${owed - deliveries} deliveries are missing.`);
+      before = deliveries;
+    }, STALL_MS);
+    await new Promise((resolve) => {
+      onDelivery = () => deliveries >= owed && resolve();
+      onDelivery();
+    });
+    clearInterval(watchdog);
+  };
+}
+
+const play = await (role === 'publisher' ? startPublisher() : startSubscribers());
+console.log('{}');
+for await (const line of createInterface({ input: process.stdin })) {
+  await play(JSON.parse(line).upTo);
+  console.log('{}');
+}
+// Stdin has closed, so the run is over, however it ended.
+process.exit();

@@ -1,0 +1,65 @@
+// Many devices in one process, each with a socket of its own. Usage: node fleet-devices.js MEDIATOR NAME COUNT
+import { createInterface } from 'node:readline';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { connect } from 'esperanto-broker';
+import { startMany } from './crowd.js';
+import { Measure } from './gen/measure.js';
+import { checkedCaller, foo } from './workload.js';
+
+const CONNECTING_AT_ONCE = 50;
+const POLL_MS = 50;
+const SERVER = 'server@north';
+
+const [mediator, name, count] = process.argv.slice(2);
+const switchOn = (id) => connect({ id, mediators: [mediator] });
+
+let devices = [];
+let losses = 0;
+/** Those that have been welcomed since they were last counted. */
+const returned = new Set();
+
+const COMMANDS = {
+  async serve() {
+    const server = await switchOn(SERVER);
+    await server.serve(Measure, 'measure', { foo: ({ op }) => foo(op) });
+  },
+  async connect() {
+    devices = await startMany(Number(count), CONNECTING_AT_ONCE, async (number) => {
+      const device = await switchOn(`${name}-${number}@north`);
+      return device.on('status', ({ state }) => (state === 'connected' ? returned.add(device) : losses++));
+    });
+  },
+  /** Each device replaces its call as soon as it is answered. */
+  async call({ ms }) {
+    const endMs = performance.now() + ms;
+    let calls = 0;
+    async function keepCalling(device) {
+      const stub = device.stub(Measure, `${SERVER}/measure`);
+      const call = checkedCaller((op) => stub.foo({ op }));
+      do {
+        await call();
+        calls++;
+      } while (performance.now() < endMs);
+    }
+    await Promise.all(devices.map(keepCalling));
+    return { calls };
+  },
+  roll() {
+    returned.clear();
+    return { losses };
+  },
+  async return({ ms }) {
+    const countBack = () => [...returned].filter(({ status }) => status.state === 'connected').length;
+    for (const endMs = performance.now() + ms; countBack() < devices.length;) {
+      if (performance.now() > endMs) throw new Error(`Only ${countBack()} of ${devices.length} devices are back.`);
+      await sleep(POLL_MS);
+    }
+  },
+};
+
+for await (const line of createInterface({ input: process.stdin })) {
+  const request = JSON.parse(line);
+  console.log(JSON.stringify((await COMMANDS[request.command](request)) ?? {}));
+}
+// Stdin has closed, so the run is over, however it ended.
+process.exit();
