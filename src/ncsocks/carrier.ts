@@ -8,7 +8,7 @@ export interface Peer extends Endpoint {
 /** Something that carries datagrams and may lose, repeat, reorder or damage them. Hosts are IP addresses. */
 export interface Carrier {
   readonly local: Endpoint;
-  /** The receiver owns each datagram, and may decrypt it in place. */
+  /** The receiver owns each datagram, and may decrypt it in place or free it. */
   receive: ((datagram: Uint8Array, from: Peer) => void) | undefined;
   /** Told when the network itself says that the other end is not there, as ICMP does. A hint, not a verdict. */
   unreachable: ((cause: string) => void) | undefined;

@@ -1,35 +1,12 @@
-import { createRequire } from 'node:module';
+import { decrypt, encrypt, TAG_BYTES } from './aead.js';
 import { ID_BYTES, PACKET, PREFIX_BYTES } from './datagram.js';
 
 type Bytes = Uint8Array;
-
-interface Sodium {
-  crypto_aead_chacha20poly1305_ietf_encrypt(
-    to: Bytes,
-    from: Bytes,
-    ad: null,
-    nsec: null,
-    nonce: Bytes,
-    key: Bytes,
-  ): number;
-  crypto_aead_chacha20poly1305_ietf_decrypt(
-    to: Bytes,
-    nsec: null,
-    from: Bytes,
-    ad: null,
-    nonce: Bytes,
-    key: Bytes,
-  ): number;
-}
-
-const require: (name: 'sodium-native') => Sodium = createRequire(import.meta.url);
-const sodium = require('sodium-native');
 
 /** The packet number in seven bytes, and the key's generation in the last. */
 const NUMBER_BYTES = 8;
 const GENERATION_AT = PREFIX_BYTES + NUMBER_BYTES - 1;
 const HEADER_BYTES = PREFIX_BYTES + NUMBER_BYTES;
-const TAG_BYTES = 16;
 /** What sealing adds to a packet's frames. */
 export const PACKET_OVERHEAD_BYTES = HEADER_BYTES + TAG_BYTES;
 
@@ -62,7 +39,7 @@ export function packetNumberOf(packet: Buffer): number {
 /** REKEY, from section 4.2 of the Noise specification. The old key cannot be worked out from the new. */
 function rekey(key: Bytes): Bytes {
   const sealed = Buffer.alloc(KEY_BYTES + TAG_BYTES);
-  sodium.crypto_aead_chacha20poly1305_ietf_encrypt(sealed, Buffer.alloc(KEY_BYTES), null, null, REKEY_NONCE, key);
+  encrypt(sealed, Buffer.alloc(KEY_BYTES), REKEY_NONCE, key);
   return sealed.fill(0, KEY_BYTES).subarray(0, KEY_BYTES);
 }
 
@@ -116,8 +93,7 @@ export class PacketCipher {
     packet.writeUInt32LE(number >>> 0, PREFIX_BYTES);
     packet.writeUInt32LE(Math.floor(number / 2 ** 32), PREFIX_BYTES + 4);
     packet[GENERATION_AT] = this.#sendGeneration & 255;
-    const sealed = packet.subarray(HEADER_BYTES);
-    sodium.crypto_aead_chacha20poly1305_ietf_encrypt(sealed, frames, null, null, nonceOf(packet), this.#sendKey);
+    encrypt(packet.subarray(HEADER_BYTES), frames, nonceOf(packet), this.#sendKey);
     return packet;
   }
 
@@ -145,14 +121,8 @@ export class PacketCipher {
     const age = this.#ageOf(packet);
     const key = age === 0 ? this.#receiveKey : age === -1 ? this.#nextReceiveKey : age === 1 && this.#oldReceiveKey;
     if (!key) return undefined;
-    const sealed = packet.subarray(HEADER_BYTES);
-    const frames = packet.subarray(HEADER_BYTES, packet.length - TAG_BYTES);
-    try {
-      sodium.crypto_aead_chacha20poly1305_ietf_decrypt(frames, null, sealed, null, nonceOf(packet), key);
-    } catch {
-      return undefined;
-    }
-    if (age === -1) this.#followPeer(nowMs);
+    const frames = decrypt(packet.subarray(HEADER_BYTES), nonceOf(packet), key);
+    if (frames !== undefined && age === -1) this.#followPeer(nowMs);
     return frames;
   }
 

@@ -3,6 +3,7 @@ import { ByteReader, MalformedError } from '../platform/bytes.js';
 import type { Clock } from '../platform/clock.js';
 import { type Endpoint, formatEndpoint } from '../platform/endpoint.js';
 import { EsperantoError } from '../platform/errors.js';
+import { free } from '../platform/free.js';
 import type { Identity } from '../platform/identity/identity.js';
 import { PeerClock } from '../platform/peer-clock.js';
 import { type Pipe, PIPE_CHANNELS, PIPE_MESSAGE_BYTES, type PipeReader } from '../platform/pipe.js';
@@ -22,6 +23,8 @@ const FROZEN_MS = 1_000;
 const TIMER_SLACK_MS = 0.001;
 /** An owner may be holding back while this much is queued, so it gets a `beforeSend` when some of it clears. */
 const BACKLOG_BYTES = 16 * 1024;
+/** A packet this large is worth freeing without waiting for the collector. */
+const FREED_PACKET_BYTES = 16 * 1024;
 
 const SILENCE = 'it stopped answering';
 
@@ -190,6 +193,7 @@ export class Connection implements Pipe {
     } catch (error) {
       return this.close(this.#violation(error));
     }
+    if (packet.length >= FREED_PACKET_BYTES) this.#freeUnlessNeeded(packet);
     if (this.#state !== 'new' || closing !== undefined) this.#deliver();
     if (closing !== undefined) this.#end(closing.cause, undefined);
     else if (this.#received.ackDueAtMs <= nowMs || this.#transmitter.streams.canSend) this.flushSoon();
@@ -269,6 +273,11 @@ export class Connection implements Pipe {
       'internal',
       `A packet broke the NCSOCKS protocol: ${error.message}. Check that both sides run the same release.`,
     );
+  }
+
+  /** A message that came whole in the packet is a view of it. Parts of longer ones have been copied out. */
+  #freeUnlessNeeded(packet: Buffer): void {
+    if (!this.#arrived.some(({ bytes }) => bytes.buffer === packet.buffer)) free(packet);
   }
 
   #deliver(): void {
