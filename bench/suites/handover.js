@@ -8,7 +8,10 @@ import { checkedCaller, foo } from '../workload.js';
 
 const ROUND_TRIP_MS = 50;
 const CALL_EVERY_MS = 5;
-const UNITS = { Outgoing: 'round trips', Incoming: 'round trips' };
+const UNIT = 'round trips';
+/** Takes one round trip in theory. The rest is the machine's, and the other figures have it too. */
+const CONTROL = 'A call before the move';
+const UNITS = { Outgoing: UNIT, Incoming: UNIT, [CONTROL]: UNIT };
 
 export const title = `Handover between domains, with ${ROUND_TRIP_MS} ms to the mediator and back`;
 
@@ -58,7 +61,10 @@ async function roundTripsUntilFlowing(call, startMs) {
 
 async function move({ hub, robot, links }, leave) {
   const [oldLink, newLink] = links;
-  await Promise.all([robot.call(), hub.call()]);
+  await hub.call();
+  const calledAtMs = performance.now();
+  await robot.call();
+  const control = (performance.now() - calledAtMs) / ROUND_TRIP_MS;
   await leave({ oldLink, robot: robot.device });
   await sleep(ROUND_TRIP_MS);
   const startMs = performance.now();
@@ -70,7 +76,7 @@ async function move({ hub, robot, links }, leave) {
   if (robot.device.status.domain !== newLink.domain) throw new Error(`The robot did not reach ${newLink.domain}.`);
   oldLink.restore();
   links.reverse();
-  return { Outgoing, Incoming };
+  return { Outgoing, Incoming, [CONTROL]: control };
 }
 
 function slowest(rows, label) {
@@ -90,10 +96,10 @@ export async function run(context) {
   }));
   try {
     const rows = await interleave(setups, UNITS, context);
-    const targets = Object.entries(UNITS).map(([label, unit]) => ({
+    const targets = ['Outgoing', 'Incoming'].map((label) => ({
       measure: `${label} calls flow again after moveIn, in the slowest kind of move`,
       atMost: 3,
-      unit,
+      unit: UNIT,
       ...slowest(rows, label),
     }));
     return { rows, targets };

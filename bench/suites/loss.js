@@ -23,6 +23,7 @@ const MOSQUITTO = { name: 'Mosquitto QoS 1', system: 'mosquitto', startBroker: s
 const IN_TURN = 'p99 one at a time';
 const STEADY = `p99 at ${1_000 / STEADY_EVERY_MS} calls/s`;
 const UNITS = { [IN_TURN]: 'ms', [STEADY]: 'ms', 'p50 one at a time': 'ms', 'Packets a call': '', Dropped: '%' };
+export const charted = [IN_TURN, STEADY];
 
 async function start({ system, startBroker }, { processes, folder, ms }) {
   const link = await createLossyLink(processes, LOSS_PERCENT);
