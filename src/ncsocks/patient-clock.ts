@@ -1,17 +1,19 @@
 import type { Clock, Timer } from '../platform/clock.js';
 
-/** Node reads at most 32 datagrams from a socket in one turn of its loop. Timers must get much less of a turn. */
-const TIMERS_PER_TURN = 8;
+/** Node reads at most 32 datagrams from a socket in one turn of its loop, and a send costs more than a read. */
+const SENDERS_PER_TURN = 8;
+/** Long waits end on a grid, so that an idle fleet's timers wake the process a few times a second. */
+const LONG_WAIT_MS = 1_000;
+const GRID_MS = 250;
 
 /**
- * The clock of connections that share a socket: it rings only a few timers between two reads. Otherwise a listener that
- * has fallen behind would probe thousands of peers whose answers are waiting in its socket, and so fall further behind.
+ * The clock of connections that share a socket. Only a few of them get to send between two reads, and the rest queue.
+ * Otherwise a listener that has fallen behind would answer and probe thousands of peers while its socket overflowed.
  */
 export class PatientClock implements Clock {
   readonly #clock: Clock;
-  /** Timers that are due, in order. */
-  readonly #due = new Set<() => void>();
-  #rungThisTurn = 0;
+  readonly #queue: (() => void)[] = [];
+  #scheduled = 0;
 
   constructor(clock: Clock) {
     this.#clock = clock;
@@ -25,31 +27,20 @@ export class PatientClock implements Clock {
     return this.#clock.wall();
   }
 
-  soon(callback: () => void): void {
-    this.#clock.soon(callback);
-  }
-
+  /** A long timer may ring early. A connection then looks at what is due, and waits for the rest. */
   after(delayMs: number, callback: () => void): Timer {
-    const ring = (): void => {
-      if (this.#rungThisTurn >= TIMERS_PER_TURN) return void this.#due.add(ring);
-      if (this.#rungThisTurn++ === 0) this.#clock.soon(this.#nextTurn);
-      callback();
-    };
-    const timer = this.#clock.after(delayMs, ring);
-    return {
-      cancel: () => {
-        timer.cancel();
-        this.#due.delete(ring);
-      },
-    };
+    const earlyMs = delayMs > LONG_WAIT_MS ? (this.now() + delayMs) % GRID_MS : 0;
+    return this.#clock.after(delayMs - earlyMs, callback);
   }
 
-  readonly #nextTurn = (): void => {
-    this.#rungThisTurn = 0;
-    for (const ring of this.#due) {
-      if (this.#rungThisTurn >= TIMERS_PER_TURN) return;
-      this.#due.delete(ring);
-      ring();
-    }
-  };
+  soon(callback: () => void): void {
+    if (this.#scheduled >= SENDERS_PER_TURN) return void this.#queue.push(callback);
+    this.#scheduled++;
+    this.#clock.soon(() => {
+      this.#scheduled--;
+      const next = this.#queue.shift();
+      if (next !== undefined) this.soon(next);
+      callback();
+    });
+  }
 }
