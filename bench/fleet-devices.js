@@ -7,11 +7,12 @@ import { Measure } from './gen/measure.js';
 import { checkedCaller, foo } from './workload.js';
 
 const CONNECTING_AT_ONCE = 50;
+const CONNECT_MS = 60_000;
 const POLL_MS = 50;
 const SERVER = 'server@north';
 
 const [mediator, name, count] = process.argv.slice(2);
-const switchOn = (id) => connect({ id, mediators: [mediator] });
+const switchOn = (id) => connect({ id, mediators: [mediator], timeout: CONNECT_MS });
 
 let devices = [];
 let losses = 0;
@@ -45,8 +46,10 @@ const COMMANDS = {
     return { calls };
   },
   roll() {
+    const result = { losses };
+    losses = 0;
     returned.clear();
-    return { losses };
+    return result;
   },
   async return({ ms }) {
     const countBack = () => [...returned].filter(({ status }) => status.state === 'connected').length;

@@ -12,6 +12,7 @@ createInterface({ input: process.stdin })
     const residentBytes = process.memoryUsage.rss();
     globalThis.gc();
     const { heapUsed, external } = process.memoryUsage();
-    console.log(JSON.stringify({ residentBytes, liveBytes: heapUsed + external }));
+    const webSockets = process.getActiveResourcesInfo().filter((name) => name === 'TCPSocketWrap').length;
+    console.log(JSON.stringify({ residentBytes, liveBytes: heapUsed + external, webSockets }));
   })
   .on('close', () => process.exit());

@@ -12,8 +12,10 @@ export const title = `${DEVICES.toLocaleString('en')} devices on one mediator`;
 const MEDIATOR = fileURLToPath(new URL('../fleet-mediator.js', import.meta.url));
 const CROWD = fileURLToPath(new URL('../fleet-devices.js', import.meta.url));
 const DEVICES_PER_PROCESS = 5_000;
-/** With the usual `--ms` a measurement lasts 3 s, in which each idle device pings once. */
-const LONGER = 6;
+/** With the usual `--ms` a spell lasts 3 s, in which each idle device pings once. */
+const SPELL_IN_MEASUREMENTS = 6;
+/** A call waits behind one from every other device, so calling takes long to settle and is measured once. */
+const CALLING_SPELLS = 3;
 const LONGEST_RETURN_MS = 120_000;
 
 const sum = (numbers) => numbers.reduce((total, number) => total + number, 0);
@@ -38,7 +40,7 @@ async function timed({ pid }, work) {
 
 export async function run(context) {
   const { processes, rounds } = context;
-  const ms = LONGER * context.ms;
+  const ms = SPELL_IN_MEASUREMENTS * context.ms;
   const mediator = await startMediator(context, '127.0.0.1:0');
   const startCrowd = (name, count) => processes.start(process.execPath, [CROWD, mediator.address, name, `${count}`]);
   const crowds = [];
@@ -53,28 +55,27 @@ export async function run(context) {
   await ask(startCrowd('server', 0), 'serve');
   const empty = await ask(mediator, 'memory');
   await askAll('connect');
+  await countLosses();
   for (let round = 0; round < rounds; round++) {
     record('Idle CPU', '%', (await timed(mediator, () => sleep(ms))).corePercent);
   }
   const full = await ask(mediator, 'memory');
   record('Resident, each', 'KB', (full.residentBytes - empty.residentBytes) / DEVICES / 1_000);
   record('Live, each', 'KB', (full.liveBytes - empty.liveBytes) / DEVICES / 1_000);
-  if ((await countLosses()) > 0) throw new Error('Some idle devices lost their connections, which voids the figures.');
+  const lostIdle = await countLosses();
 
-  // Round 0 warms up.
-  for (let round = 0; round <= rounds; round++) {
-    const { result, seconds } = await timed(mediator, () => askAll('call', { ms }));
-    if (round > 0) record('Calls/s', 'calls/s', sum(result.map(({ calls }) => calls)) / seconds);
-  }
-  const lostUnderLoad = await countLosses();
+  const { result, seconds } = await timed(mediator, () => askAll('call', { ms: CALLING_SPELLS * ms }));
+  record('Calls/s', 'calls/s', sum(result.map(({ calls }) => calls)) / seconds);
+  const lostCalling = await countLosses();
 
   const killedAtMs = performance.now();
   await mediator.kill();
-  await startMediator(context, mediator.address);
+  const restarted = await startMediator(context, mediator.address);
   await askAll('return', { ms: LONGEST_RETURN_MS });
   record('All back', 's', (performance.now() - killedAtMs) / 1_000);
   // Being back means being served: one more call from each.
   await askAll('call', { ms: 0 });
+  const { webSockets } = await ask(restarted, 'memory');
 
   function target(measure, label, bounds) {
     const { unit, values } = figures[label];
@@ -88,7 +89,10 @@ export async function run(context) {
       target("The mediator's share of a core while the devices are idle", 'Idle CPU', { atMost: 15 }),
       target('From killing the mediator until all are back', 'All back', { atMost: 30 }),
       target('Calls/s with one in flight from each device', 'Calls/s'),
-      { measure: 'Connections lost during those calls', unit: '', value: lostUnderLoad },
+      { measure: 'Connections lost while idle', unit: '', value: lostIdle, atMost: 0 },
+      { measure: 'Connections lost when all began to call at once', unit: '', value: lostCalling },
+      { measure: 'Devices that fell back to a WebSocket, at first', unit: '', value: full.webSockets },
+      { measure: 'Devices that fell back to a WebSocket, after the restart', unit: '', value: webSockets },
     ],
   };
 }
