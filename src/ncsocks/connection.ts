@@ -134,16 +134,17 @@ export class Connection implements Pipe {
     return this.#state === 'closed';
   }
 
-  send(bytes: Uint8Array, channel: number): void {
+  send(bytes: Uint8Array, channel: number, tail?: Uint8Array): void {
     if (this.closed) return;
-    if (!(channel >= 0 && channel < PIPE_CHANNELS && Number.isInteger(channel)) || bytes.length > PIPE_MESSAGE_BYTES) {
+    const length = bytes.length + (tail?.length ?? 0);
+    if (!(channel >= 0 && channel < PIPE_CHANNELS && Number.isInteger(channel)) || length > PIPE_MESSAGE_BYTES) {
       throw new EsperantoError(
         'invalid_argument',
-        `Cannot send ${bytes.length} bytes on channel ${channel}. ` +
+        `Cannot send ${length} bytes on channel ${channel}. ` +
           `Use a channel from 0 to ${PIPE_CHANNELS - 1} and at most ${PIPE_MESSAGE_BYTES} bytes.`,
       );
     }
-    this.#transmitter.streams.push(bytes, channel);
+    this.#transmitter.streams.push(bytes, channel, tail);
     if (!this.#inBeforeSend) this.flushSoon();
   }
 

@@ -9,6 +9,9 @@ const SMALLEST_STREAM_FRAME_BYTES = STREAM_HEADER_BYTES + 16;
 /** Messages link forwards only, so one is freed as soon as no segment starts at or before it. */
 interface Message {
   readonly bytes: Uint8Array;
+  readonly tail: Uint8Array | undefined;
+  /** Of the bytes and the tail together. */
+  readonly length: number;
   /** Where its length prefix starts in the channel's stream, and where its bytes end. */
   readonly start: number;
   readonly end: number;
@@ -51,10 +54,11 @@ export class SendStreams {
     return this.#resends.length > 0 || (this.#turns.length > 0 && this.#sentBytes < this.#allowedBytes);
   }
 
-  push(bytes: Uint8Array, channel: number): void {
+  push(bytes: Uint8Array, channel: number, tail?: Uint8Array): void {
+    const length = bytes.length + (tail?.length ?? 0);
     const start = this.#streamEnds[channel] ?? 0;
-    const end = start + varintLength(bytes.length) + bytes.length;
-    const message: Message = { bytes, start, end, next: undefined };
+    const end = start + varintLength(length) + length;
+    const message: Message = { bytes, tail, length, start, end, next: undefined };
     this.#streamEnds[channel] = end;
     this.queuedBytes += end - start;
     const backlog = this.#backlogs[channel];
@@ -142,7 +146,7 @@ export class SendStreams {
 }
 
 function isBulk(message: Message): boolean {
-  return message.bytes.length > BULK_MESSAGE_BYTES;
+  return message.length > BULK_MESSAGE_BYTES;
 }
 
 function writeSegment(writer: FrameWriter, segment: Segment): void {
@@ -151,17 +155,19 @@ function writeSegment(writer: FrameWriter, segment: Segment): void {
   let at = segment.offset;
   for (let message = segment.message; message !== undefined && at < end; message = message.next) {
     if (message.end <= at) continue;
-    const { bytes } = message;
-    if (at === message.start && message.end <= end) writer.varint(bytes.length).raw(bytes);
+    const { bytes, tail } = message;
+    if (at === message.start && message.end <= end && tail === undefined) writer.varint(bytes.length).raw(bytes);
     else writePart(writer, message, at, Math.min(end, message.end));
     at = message.end;
   }
 }
 
-function writePart(writer: FrameWriter, { bytes, start, end }: Message, from: number, to: number): void {
-  const bytesStart = end - bytes.length;
+function writePart(writer: FrameWriter, { bytes, tail, length, start, end }: Message, from: number, to: number): void {
+  const bytesStart = end - length;
+  const tailStart = bytesStart + bytes.length;
   for (let at = from; at < Math.min(to, bytesStart); at++) {
-    writer.byte(((bytes.length >>> (7 * (at - start))) & 127) | (at + 1 < bytesStart ? 128 : 0));
+    writer.byte(((length >>> (7 * (at - start))) & 127) | (at + 1 < bytesStart ? 128 : 0));
   }
-  if (to > bytesStart) writer.raw(bytes.subarray(Math.max(0, from - bytesStart), to - bytesStart));
+  if (to > bytesStart && from < tailStart) writer.raw(bytes.subarray(Math.max(0, from - bytesStart), to - bytesStart));
+  if (to > tailStart && tail !== undefined) writer.raw(tail.subarray(Math.max(0, from - tailStart), to - tailStart));
 }

@@ -18,6 +18,10 @@ export function asBuffer(bytes: Uint8Array): Buffer {
   return Buffer.isBuffer(bytes) ? bytes : Buffer.from(bytes.buffer, bytes.byteOffset, bytes.byteLength);
 }
 
+export function joined(head: Uint8Array, tail: Uint8Array | undefined): Uint8Array {
+  return tail === undefined ? head : Buffer.concat([head, tail]);
+}
+
 /**
  * Writes the primitives of the Protocol Buffers encoding, one message after another into a shared slab.
  * The hot paths use this, and not the generated codecs, because those reflect on a schema for every field.
@@ -79,8 +83,9 @@ export class ByteWriter {
     return this.byte(0).length;
   }
 
-  end(begun: number): this {
-    const length = this.length - begun;
+  /** `tailBytes` more of the part will follow this message. */
+  end(begun: number, tailBytes = 0): this {
+    const length = this.length - begun + tailBytes;
     const extra = varintLength(length) - 1;
     if (extra > 0) {
       this.#reserve(extra);

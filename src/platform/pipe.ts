@@ -31,8 +31,11 @@ export interface Pipe {
   readonly rttMs: number;
   /** Bytes given to `send` that the peer is not yet known to have. */
   readonly queuedBytes: number;
-  /** Queues a message, which the caller must not change afterwards. Does nothing once closed. */
-  send(bytes: Uint8Array, channel: number): void;
+  /**
+   * Queues a message, which the caller must not change afterwards. Does nothing once closed.
+   * `tail` is the end of the same message, which a caller keeps apart so as not to copy it.
+   */
+  send(bytes: Uint8Array, channel: number, tail?: Uint8Array): void;
   /** Asks for a send, and so for `beforeSend`, once the input at hand is handled. */
   flushSoon(): void;
   /** Sends what is queued without waiting for the turn to end, and without `beforeSend`. Calls nothing back. */

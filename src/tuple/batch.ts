@@ -55,14 +55,30 @@ const OUTCOMES = Object.values(Outcome).filter((outcome) => typeof outcome === '
 
 /** With `repeated`, the tuple is left out because it is that of the transfer before. */
 export function writeTransfer(writer: ByteWriter, transfer: Transfer<Uint8Array>, repeated: boolean): void {
-  const { tuple, mailbox, note } = transfer;
+  const begun = beginTransfer(writer, transfer);
+  if (!repeated) writer.byte(TRANSFER.tuple).bytes(transfer.tuple);
+  writer.end(begun);
+}
+
+/** Writes all but the tuple's last `tailBytes`, which must follow the batch at once. `transfer.tuple` is its start. */
+export function writeTransferHead(writer: ByteWriter, transfer: Transfer<Uint8Array>, tailBytes: number): void {
+  const begun = beginTransfer(writer, transfer);
+  const { tuple } = transfer;
+  writer
+    .byte(TRANSFER.tuple)
+    .varint(tuple.length + tailBytes)
+    .raw(tuple)
+    .end(begun, tailBytes);
+}
+
+function beginTransfer(writer: ByteWriter, transfer: Transfer<Uint8Array>): number {
+  const { mailbox, note } = transfer;
   const begun = writer.byte(BATCH.transfer).begin();
-  if (!repeated) writer.byte(TRANSFER.tuple).bytes(tuple);
   writer.byte(TRANSFER.expiresAt).double(transfer.expiresAtMs).byte(TRANSFER.number).varint(transfer.number);
   if (transfer.restart) writer.byte(TRANSFER.restart).byte(1);
   if (mailbox !== '') writer.byte(TRANSFER.mailbox).string(mailbox);
   if (note.length > 0) writer.byte(TRANSFER.note).bytes(note);
-  writer.end(begun);
+  return begun;
 }
 
 export function writeReceipts(writer: ByteWriter, { outcome, runs, remark }: Receipts): void {

@@ -16,12 +16,15 @@ import {
   writeControl,
   writeReceipts,
   writeTransfer,
+  writeTransferHead,
 } from './batch.js';
 import { Kind, Outcome } from './gen/pdu_pb.js';
-import type { Tuple } from './tuple.js';
+import { NO_BYTES, type Tuple } from './tuple.js';
 
 /** A message is cut here, so that the reader can start on it while the rest is still on its way. */
 const BATCH_BYTES = 16 * 1024;
+/** From this size on, a tuple ends its message and is not copied into it. */
+export const UNCOPIED_BYTES = BATCH_BYTES;
 /**
  * So many tuples leave at once. If all waited for the turn to end, a caller's whole window would travel as one lump,
  * and caller, mediator and server would take turns where they could work side by side.
@@ -40,8 +43,13 @@ export interface Upstream {
 /** A tuple that came over a hop. */
 export interface Arrival extends Upstream, Transfer<Tuple> {}
 
+interface Departure extends Transfer<Uint8Array> {
+  /** The end of a large tuple, if `tuple` is only its start. */
+  readonly tail?: Uint8Array | undefined;
+}
+
 /** A tuple to send. `expiresAtMs` is on our own clock. */
-export type Cargo = Omit<Transfer<Uint8Array>, 'number'> & { readonly channel: number };
+export type Cargo = Omit<Departure, 'number'> & { readonly channel: number };
 
 /** Where a queue sends its tuples. */
 export interface Sink<Item> {
@@ -80,7 +88,7 @@ export class Hop<Item extends object> implements Sink<Item> {
   readonly #inOneOrder: boolean;
   readonly #outstanding = new SeqMap<Item>();
   /** By channel. */
-  #due: (Transfer<Uint8Array> | Uint8Array)[][] = [];
+  #due: (Departure | Uint8Array)[][] = [];
   #dueBytes = 0;
   #dueTuples = 0;
   #receipts: Receipts[] = [];
@@ -118,11 +126,14 @@ export class Hop<Item extends object> implements Sink<Item> {
     return this.#pipe.toPeerTime(localMs);
   }
 
-  send(item: Item, { tuple, expiresAtMs, restart, mailbox, note, channel }: Cargo): number {
+  send(item: Item, { tuple, tail, expiresAtMs, restart, mailbox, note, channel }: Cargo): number {
     const number = ++this.#lastNumber;
     this.#outstanding.set(number, item);
-    this.#dueBytes += tuple.length;
-    this.#queue({ tuple, expiresAtMs: this.#pipe.toPeerTime(expiresAtMs), number, restart, mailbox, note }, channel);
+    this.#dueBytes += tuple.length + (tail?.length ?? 0);
+    this.#queue(
+      { tuple, tail, expiresAtMs: this.#pipe.toPeerTime(expiresAtMs), number, restart, mailbox, note },
+      channel,
+    );
     if (++this.#dueTuples >= HURRIED_TUPLES && this.#pipe.hurry !== undefined) {
       this.#handOver([]);
       this.#pipe.hurry();
@@ -177,28 +188,38 @@ export class Hop<Item extends object> implements Sink<Item> {
     }
   }
 
-  #queue(part: Transfer<Uint8Array> | Uint8Array, channel: number): void {
+  #queue(part: Departure | Uint8Array, channel: number): void {
     if (!this.#open) return;
     (this.#due[this.#inOneOrder ? 0 : channel] ??= []).push(part);
     this.#pipe.flushSoon();
   }
 
-  #write(parts: readonly (Transfer<Uint8Array> | Uint8Array)[], channel: number): void {
+  #write(parts: readonly (Departure | Uint8Array)[], channel: number): void {
     let previous: Uint8Array | undefined;
     for (const part of parts) {
       const isControl = part instanceof Uint8Array;
       const repeated = !isControl && part.tuple === previous;
-      const isLarge = (isControl ? part : part.tuple).length >= BATCH_BYTES;
+      const isLarge = isControl
+        ? part.length >= BATCH_BYTES
+        : part.tuple.length >= BATCH_BYTES || part.tail !== undefined;
       if (!repeated && writer.length >= (isLarge ? 1 : BATCH_BYTES)) {
         this.#pipe.send(writer.finish(), channel);
         previous = undefined;
       }
       if (isControl) writeControl(writer, part);
+      // A tuple that names its mailbox is a copy of an event, and the next copies can only refer to it within one message.
+      else if (isLarge && !repeated && part.mailbox === '') this.#sendUncopied(part, channel);
       else {
         writeTransfer(writer, part, repeated);
         previous = part.tuple;
       }
     }
+  }
+
+  #sendUncopied(departure: Departure, channel: number): void {
+    const { tuple, tail = tuple } = departure;
+    writeTransferHead(writer, tail === tuple ? { ...departure, tuple: NO_BYTES } : departure, tail.length);
+    this.#pipe.send(writer.finish(), channel, tail);
   }
 
   #read(bytes: Uint8Array): void {

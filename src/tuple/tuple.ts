@@ -162,6 +162,15 @@ export function publicId({ route, seq, event }: TupleFields): string {
 const writer = new ByteWriter();
 
 export function encodeTuple(tuple: TupleFields): Uint8Array {
+  return writeHeader(tuple).raw(tuple.body).finish();
+}
+
+/** All that comes before the bytes of the body. */
+export function encodeHeader(tuple: TupleFields): Uint8Array {
+  return writeHeader(tuple).finish();
+}
+
+function writeHeader(tuple: TupleFields): ByteWriter {
   writer.byte(TAG.route).bytes(tuple.route.bytes);
   writer.byte(TAG.seq).varint(tuple.seq);
   writer.byte(TAG.leaseMs).varint(tuple.leaseMs);
@@ -176,7 +185,7 @@ export function encodeTuple(tuple: TupleFields): Uint8Array {
   if (tuple.timeoutMs > 0) writer.byte(TAG.timeoutMs).varint(tuple.timeoutMs);
   if (tuple.failure !== undefined) writeFailure(tuple.failure);
   if (tuple.event !== NO_HEADER) writer.byte(TAG.event).bytes(encodeEventHeader(tuple.event));
-  return writer.byte(TAG.body).bytes(tuple.body).finish();
+  return writer.byte(TAG.body).varint(tuple.body.length);
 }
 
 /** A reply has the seq of its request, and no place in any order. */

@@ -17,17 +17,17 @@ export async function capture() {
   const real = { fromDevice: [], toDevice: [], link: [] };
   const [sendOnConnection, sendOnLink] = [Connection.prototype.send, LinkPipe.prototype.send];
   let robotHost;
-  Connection.prototype.send = function (bytes, channel) {
+  Connection.prototype.send = function (bytes, ...rest) {
     if (bytes && Buffer.from(bytes).includes('robot@north') && this.remote.port === 7400) ofRobot.add(this);
     if (ofRobot.has(this)) real.fromDevice.push(Buffer.from(bytes));
     if (this.remote.port !== 7400 && this.remote.host === (robotHost ??= this.remote.host))
       real.toDevice.push(Buffer.from(bytes));
-    sendOnConnection.call(this, bytes, channel);
+    sendOnConnection.call(this, bytes, ...rest);
   };
   const ofRobot = { first: undefined, add: (one) => (ofRobot.first ??= one), has: (one) => ofRobot.first === one };
-  LinkPipe.prototype.send = function (bytes, channel) {
+  LinkPipe.prototype.send = function (bytes, ...rest) {
     real.link.push(Buffer.from(bytes));
-    sendOnLink.call(this, bytes, channel);
+    sendOnLink.call(this, bytes, ...rest);
   };
   const world = createWorld();
   await world.mediator('north');

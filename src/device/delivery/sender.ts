@@ -1,9 +1,9 @@
 import { Alarm } from '../../platform/alarm.js';
 import type { Clock } from '../../platform/clock.js';
-import type { Sink } from '../../tuple/hop.js';
+import { type Sink, UNCOPIED_BYTES } from '../../tuple/hop.js';
 import { AGE_UNKNOWN } from '../../tuple/note.js';
 import type { StoreClock } from '../../tuple/store-clock.js';
-import { encodeTuple, NO_BYTES } from '../../tuple/tuple.js';
+import { encodeHeader, encodeTuple, NO_BYTES } from '../../tuple/tuple.js';
 import type { Context } from '../context.js';
 import type { CausalClock } from './causal-clock.js';
 import type { Flow, Outgoing, Standstill } from './flow.js';
@@ -59,7 +59,7 @@ export class Sender {
     if (sink === undefined || flow.pausedUntilMs !== 0) return;
     for (let tuple = flow.cursor; tuple !== undefined && !flow.window.isFull; tuple = flow.cursor) {
       if (tuple.isUnsaved) return;
-      if (flow.window.shouldYield(sink.queuedBytes)) return this.#pause(flow, PAUSE_MS.forPipe);
+      if (flow.window.shouldYield(sink.queuedBytes)) return this.#awaitPipe(flow);
       flow.cursor = tuple.next;
       // Sending again what this mediator has taken would use up the room that the rest is waiting for.
       const isTaken = tuple.isEvicted || (tuple.isSafe && tuple.safeInRound === flow.round);
@@ -75,13 +75,15 @@ export class Sender {
     tuple.after = flow === this.#flows.signals ? [] : flow.predecessorsOf(tuple);
     // Its past is taken now: only since it was written may the counts of its forerunners have become known.
     if (route.isEvent) tuple.event = { ...tuple.event, past: this.#causalClock.past, resent: tuple.copies > 0 };
-    const bytes = encodeTuple(tuple);
-    const channel = flow.window.enter(route, bytes.length);
-    tuple.sentBytes = bytes.length;
+    const tail = tuple.body.length >= UNCOPIED_BYTES ? tuple.body : undefined;
+    const bytes = tail === undefined ? encodeTuple(tuple) : encodeHeader(tuple);
+    tuple.sentBytes = bytes.length + (tail?.length ?? 0);
+    const channel = flow.window.enter(route, tuple.sentBytes);
     tuple.copies++;
     tuple.wasSent = true;
     tuple.number = this.#sink.send(tuple, {
       tuple: bytes,
+      tail,
       expiresAtMs,
       restart: flow.isRestarting,
       mailbox: '',
@@ -119,6 +121,12 @@ export class Sender {
   #recallFrom(flow: Flow, first: Outgoing | undefined): void {
     flow.isRestarting = true;
     for (let tuple = first; tuple !== undefined && flow.window.tuples > 0; tuple = tuple.next) this.recall(tuple);
+  }
+
+  /** The flow's next receipt ends the wait. The alarm is for when it has none to come. */
+  #awaitPipe(flow: Flow): void {
+    this.#paused.add(flow);
+    this.#resumeAlarm.ringBy(this.#clock.now() + PAUSE_MS.forPipe);
   }
 
   #pause(flow: Flow, delayMs: number): void {

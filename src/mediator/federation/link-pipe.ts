@@ -1,5 +1,5 @@
 import { Alarm } from '../../platform/alarm.js';
-import { ByteReader, MalformedError } from '../../platform/bytes.js';
+import { ByteReader, joined, MalformedError } from '../../platform/bytes.js';
 import type { Clock } from '../../platform/clock.js';
 import { EsperantoError } from '../../platform/errors.js';
 import type { Identity } from '../../platform/identity/identity.js';
@@ -81,8 +81,9 @@ export class LinkPipe implements Pipe {
     return this.#receiver.receivedBytes - this.#acknowledgedBytes;
   }
 
-  send(bytes: Uint8Array, channel: number): void {
+  send(head: Uint8Array, channel: number, tail?: Uint8Array): void {
     if (this.#closed) return;
+    const bytes = joined(head, tail);
     if (bytes.length > PIPE_MESSAGE_BYTES || !(channel >= 0 && channel < PIPE_CHANNELS)) {
       throw new EsperantoError('internal', `A link cannot carry ${bytes.length} bytes on channel ${channel}.`);
     }

@@ -1,3 +1,4 @@
+import { joined } from '../../platform/bytes.js';
 import type { Clock } from '../../platform/clock.js';
 import type { Pipe, PipeReader } from '../../platform/pipe.js';
 
@@ -23,8 +24,8 @@ export class LocalPipe implements Pipe {
     this.#clock = clock;
   }
 
-  send(bytes: Uint8Array): void {
-    this.#messages.push(bytes);
+  send(bytes: Uint8Array, _channel: number, tail?: Uint8Array): void {
+    this.#messages.push(joined(bytes, tail));
     this.flushSoon();
   }
 
