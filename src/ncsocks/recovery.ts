@@ -7,6 +7,8 @@ import type { Segment, SendStreams } from './send-streams.js';
 const TIMER_GRANULARITY_MS = 1;
 /** Backing off further would leave too few probes before the link is given up. */
 const LONGEST_PROBE_BACKOFF_MS = 500;
+/** A peer that has missed this many is more likely swamped than unlucky, and is probed half as often. */
+const UNLUCKY_TIMEOUTS = 7;
 const PERSISTENT_LOSS_TIMEOUTS = 3;
 const MOST_REORDERED_PACKETS = 96;
 const MOST_REORDERED_RTTS = 2;
@@ -59,7 +61,8 @@ export class Recovery {
     if (this.#oldest === undefined) return Infinity;
     if (this.#lossAtMs < Infinity) return this.#lossAtMs;
     const timeoutMs = this.probeTimeoutMs;
-    return this.#probeFromMs + Math.max(timeoutMs, Math.min(timeoutMs * 2 ** this.timeouts, LONGEST_PROBE_BACKOFF_MS));
+    const longestMs = LONGEST_PROBE_BACKOFF_MS * (this.timeouts < UNLUCKY_TIMEOUTS ? 1 : 2);
+    return this.#probeFromMs + Math.max(timeoutMs, Math.min(timeoutMs * 2 ** this.timeouts, longestMs));
   }
 
   handleSent(number: number, bytes: number, segments: Segment[] | undefined, probesSize: boolean, nowMs: number): void {
