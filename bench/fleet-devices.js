@@ -14,6 +14,11 @@ const SERVER = 'server@north';
 const [mediator, name, count] = process.argv.slice(2);
 const switchOn = (id) => connect({ id, mediators: [mediator], timeout: CONNECT_MS });
 
+function callerOf(device) {
+  const stub = device.stub(Measure, `${SERVER}/measure`);
+  return checkedCaller((op) => stub.foo({ op }));
+}
+
 let devices = [];
 let losses = 0;
 /** Those that have been welcomed since they were last counted. */
@@ -30,20 +35,28 @@ const COMMANDS = {
       return device.on('status', ({ state }) => (state === 'connected' ? returned.add(device) : losses++));
     });
   },
+  async callOnce() {
+    await startMany(devices.length, CONNECTING_AT_ONCE, (number) => callerOf(devices[number])());
+  },
   /** Each device replaces its call as soon as it is answered. */
   async call({ ms }) {
     const endMs = performance.now() + ms;
     let calls = 0;
+    let timeouts = 0;
     async function keepCalling(device) {
-      const stub = device.stub(Measure, `${SERVER}/measure`);
-      const call = checkedCaller((op) => stub.foo({ op }));
+      const call = callerOf(device);
       do {
-        await call();
-        calls++;
+        try {
+          await call();
+          calls++;
+        } catch (error) {
+          if (error.code !== 'deadline_exceeded') throw error;
+          timeouts++;
+        }
       } while (performance.now() < endMs);
     }
     await Promise.all(devices.map(keepCalling));
-    return { calls };
+    return { calls, timeouts };
   },
   roll() {
     const result = { losses };

@@ -64,18 +64,20 @@ export async function run(context) {
   record('Live, each', 'KB', (full.liveBytes - empty.liveBytes) / DEVICES / 1_000);
   const lostIdle = await countLosses();
 
-  const { result, seconds } = await timed(mediator, () => askAll('call', { ms: CALLING_SPELLS * ms }));
-  record('Calls/s', 'calls/s', sum(result.map(({ calls }) => calls)) / seconds);
-  const lostCalling = await countLosses();
-
   const killedAtMs = performance.now();
   await mediator.kill();
   const restarted = await startMediator(context, mediator.address);
   await askAll('return', { ms: LONGEST_RETURN_MS });
   record('All back', 's', (performance.now() - killedAtMs) / 1_000);
-  // Being back means being served: one more call from each.
-  await askAll('call', { ms: 0 });
+  // Being back means being served: one call from each.
+  await askAll('callOnce');
   const { webSockets } = await ask(restarted, 'memory');
+
+  await countLosses();
+  const { result, seconds } = await timed(restarted, () => askAll('call', { ms: CALLING_SPELLS * ms }));
+  record('Calls/s', 'calls/s', sum(result.map(({ calls }) => calls)) / seconds);
+  const lostCalling = await countLosses();
+  const timeouts = sum(result.map((crowd) => crowd.timeouts));
 
   function target(measure, label, bounds) {
     const { unit, values } = figures[label];
@@ -89,6 +91,7 @@ export async function run(context) {
       target("The mediator's share of a core while the devices are idle", 'Idle CPU', { atMost: 15 }),
       target('From killing the mediator until all are back', 'All back', { atMost: 30 }),
       target('Calls/s with one in flight from each device', 'Calls/s'),
+      { measure: 'Calls that timed out', unit: '', value: timeouts, atMost: 0 },
       { measure: 'Connections lost while idle', unit: '', value: lostIdle, atMost: 0 },
       { measure: 'Connections lost when all began to call at once', unit: '', value: lostCalling },
       { measure: 'Devices that fell back to a WebSocket, at first', unit: '', value: full.webSockets },
