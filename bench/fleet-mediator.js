@@ -3,8 +3,10 @@ import { createInterface } from 'node:readline';
 import { startMediator } from 'esperanto-broker/mediator';
 
 const [listen, data] = process.argv.slice(2);
-const { address, admin } = await startMediator({ domain: 'north', listen, data });
-console.log(JSON.stringify({ address, admin }));
+// After a restart at a given port these would default to the next two, which may be taken.
+const otherPorts = { federation: '127.0.0.1:0', admin: '127.0.0.1:0' };
+const { address } = await startMediator({ domain: 'north', listen, data, ...otherPorts });
+console.log(JSON.stringify({ address }));
 
 createInterface({ input: process.stdin })
   .on('line', () => {
