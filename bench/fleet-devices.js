@@ -21,7 +21,7 @@ function callerOf(device) {
 
 let devices = [];
 let losses = 0;
-/** Those that have been welcomed since they were last counted. */
+/** Those that have been welcomed since they were last counted, and are still connected. */
 const returned = new Set();
 
 const COMMANDS = {
@@ -32,7 +32,11 @@ const COMMANDS = {
   async connect() {
     devices = await startMany(Number(count), CONNECTING_AT_ONCE, async (number) => {
       const device = await switchOn(`${name}-${number}@north`);
-      return device.on('status', ({ state }) => (state === 'connected' ? returned.add(device) : losses++));
+      return device.on('status', ({ state }) => {
+        if (state === 'connected') return returned.add(device);
+        returned.delete(device);
+        losses++;
+      });
     });
   },
   async callOnce() {
@@ -65,9 +69,8 @@ const COMMANDS = {
     return result;
   },
   async return({ ms }) {
-    const countBack = () => [...returned].filter(({ status }) => status.state === 'connected').length;
-    for (const endMs = performance.now() + ms; countBack() < devices.length;) {
-      if (performance.now() > endMs) throw new Error(`Only ${countBack()} of ${devices.length} devices are back.`);
+    for (const endMs = performance.now() + ms; returned.size < devices.length;) {
+      if (performance.now() > endMs) throw new Error(`Only ${returned.size} of ${devices.length} devices are back.`);
       await sleep(POLL_MS);
     }
   },

@@ -97,11 +97,13 @@ console.log(flags.json ? JSON.stringify(machine) : notes.join('\n'));
 
 const results = [];
 for (const name of command.args.length > 0 ? command.args : SUITES) {
+  if (process.stderr.isTTY) console.error(`\nMeasuring ${name}…`);
   const result = await runSuite(name, flags);
+  if (result.rows.length === 0) continue;
   results.push(result);
   console.log(flags.json ? JSON.stringify(result) : `\n${formatSuite(result)}`);
 }
-if (results.every(({ rows }) => rows.length === 0)) {
-  command.error(`error: no setup's name holds "${flags.only}". Try esperanto, nats, mosquitto or grpc.`);
+if (results.length === 0) {
+  command.error(`error: no setup's name holds "${flags.only}" in these suites. Leave out --only to see their setups.`);
 }
 if (flags.chart) writeFileSync(flags.chart, drawChart(results, notes));

@@ -1,3 +1,5 @@
+import { once } from 'node:events';
+import { createServer } from 'node:net';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
@@ -17,12 +19,28 @@ const SPELL_IN_MEASUREMENTS = 6;
 /** A call waits behind one from every other device, so calling takes long to settle and is measured once. */
 const CALLING_SPELLS = 3;
 const LONGEST_RETURN_MS = 120_000;
+/** Below the range from which systems pick. */
+const FIRST_FIXED_PORT = 27_400;
 
 const sum = (numbers) => numbers.reduce((total, number) => total + number, 0);
 
 function ask(child, command, more) {
   child.send({ command, ...more });
   return child.receive();
+}
+
+/** While the mediator is down, one of the redialling devices would soon be given a port that the system had picked. */
+async function freeFixedAddress() {
+  for (let port = FIRST_FIXED_PORT; ; port++) {
+    const server = createServer().listen(port, '127.0.0.1');
+    try {
+      await once(server, 'listening');
+      await once(server.close(), 'close');
+      return `127.0.0.1:${port}`;
+    } catch (error) {
+      if (error.code !== 'EADDRINUSE') throw error;
+    }
+  }
 }
 
 async function startMediator({ processes, folder }, listen) {
@@ -41,7 +59,7 @@ async function timed({ pid }, work) {
 export async function run(context) {
   const { processes, rounds } = context;
   const ms = SPELL_IN_MEASUREMENTS * context.ms;
-  const mediator = await startMediator(context, '127.0.0.1:0');
+  const mediator = await startMediator(context, await freeFixedAddress());
   const startCrowd = (name, count) => processes.start(process.execPath, [CROWD, mediator.address, name, `${count}`]);
   const crowds = [];
   for (let first = 0; first < DEVICES; first += DEVICES_PER_PROCESS) {
