@@ -44,12 +44,16 @@ export async function startMediator(options: MediatorOptions): Promise<RunningMe
     const store = keep(await openSqliteStore(places.data));
     const carrier = keep(await bindPort(places.listen));
     const linkCarrier = keep(await GrpcCarrier.listen(places.federation, { advertise, anyAddress, credentials }));
-    const revoke = (signed: readonly Uint8Array[]): number => {
-      if (core === undefined)
+    const subject = {
+      domain,
+      get isOpen() {
+        return core !== undefined;
+      },
+      mediator: (): Mediator => {
+        if (core !== undefined) return core;
         throw new EsperantoError('unavailable', 'The mediator is starting or stopping. Try again.');
-      return core.revoke(signed);
+      },
     };
-    const subject = { domain, counters: () => core?.counters() ?? {}, revoke };
     const admin = keep(await serveAdmin(places.admin, places.adminAccess, subject));
     const world = { clock: systemClock, random: systemRandom, log, store, carrier, linkCarrier };
     const opened = await Mediator.open({

@@ -1,10 +1,11 @@
-import { createServer, type IncomingMessage, type ServerResponse } from 'node:http';
+import { createServer, type IncomingMessage } from 'node:http';
 import type { Endpoint } from '../../platform/endpoint.js';
 import { EsperantoError, messageOf } from '../../platform/errors.js';
 import { listenOn } from '../sockets.js';
 import { bearsToken, NEEDS_TOKEN, refuseOtherSites, type AdminAccess } from './guard.js';
-import { failure, type Reply } from './reply.js';
-import { ROUTES, type AdminSubject } from './routes.js';
+import { failure, send, type Reply } from './reply.js';
+import type { AdminSubject } from './route.js';
+import { ROUTES } from './routes.js';
 
 const MOST_CONNECTIONS = 256;
 const TIMEOUTS = { headersTimeout: 10_000, requestTimeout: 30_000, connectionsCheckingInterval: 1_000 };
@@ -23,7 +24,8 @@ export async function serveAdmin(endpoint: Endpoint, access: AdminAccess, subjec
   const server = createServer(TIMEOUTS, (request, response) => {
     void answer(request, access, subject)
       .catch(explain)
-      .then((reply) => send(response, reply));
+      .then((reply) => send(response, reply))
+      .catch(() => response.destroy());
   });
   server.maxConnections = MOST_CONNECTIONS;
   return {
@@ -40,28 +42,18 @@ async function answer(request: IncomingMessage, access: AdminAccess, subject: Ad
   const { method, url = '', headers } = request;
   const refusal = refuseOtherSites(headers, access);
   if (refusal !== undefined) return refusal;
-  const [path] = url.split('?', 1);
+  const [path = ''] = url.split('?', 1);
+  const query = new URLSearchParams(url.slice(path.length));
   const route = ROUTES.get(`${method === 'HEAD' ? 'GET' : method} ${path}`);
   if (access.token !== undefined && !bearsToken(headers, access.token)) {
-    return (headers.authorization === undefined ? route?.anonymous : undefined) ?? NEEDS_TOKEN;
+    const anonymous = headers.authorization === undefined ? route?.anonymous : undefined;
+    return anonymous?.(subject, request, query) ?? NEEDS_TOKEN;
   }
   if (route === undefined) return failure(404, 'not_found', `Nothing is here. Try ${[...ROUTES.keys()].join(', ')}.`);
-  return route.answer(subject, request);
+  return route.answer(subject, request, query);
 }
 
 function explain(error: unknown): Reply {
   if (!(error instanceof EsperantoError)) return failure(500, 'internal', messageOf(error));
   return failure(STATUS_OF_CODE.get(error.code) ?? 400, error.code, error.message);
-}
-
-function send(response: ServerResponse, { status, headers, body }: Reply): void {
-  response.writeHead(status, {
-    'content-type': 'application/json; charset=utf-8',
-    'cache-control': 'no-store',
-    'x-content-type-options': 'nosniff',
-    'cross-origin-resource-policy': 'same-origin',
-    'content-security-policy': "default-src 'none'; frame-ancestors 'none'",
-    ...headers,
-  });
-  response.end(`${JSON.stringify(body)}\n`);
 }

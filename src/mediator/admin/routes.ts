@@ -1,54 +1,10 @@
-import type { IncomingMessage } from 'node:http';
-import { parseRevocationFile } from '../../platform/identity/revocations.js';
-import { decodeText } from '../../platform/text-file.js';
-import { LARGEST_FILE_BYTES } from '../watched-file.js';
-import { failure, type Reply } from './reply.js';
+import { HEALTH_ROUTES } from './health.js';
+import { REVOCATION_ROUTES } from './revocations.js';
+import type { Route } from './route.js';
 
-/** What the admin port shows of a mediator, and does to it. */
-export interface AdminSubject {
-  readonly domain: string;
-  counters(): Record<string, number>;
-  revoke(signed: readonly Uint8Array[]): number;
-}
-
-export interface Route {
-  /** May throw an `EsperantoError`, which becomes the reply. */
-  answer(subject: AdminSubject, request: IncomingMessage): Reply | Promise<Reply>;
-  /** The reply to a request that brings no token where one is set. Without this, it is refused. */
-  readonly anonymous?: Reply;
-}
-
-/** By method and path. `GET` serves `HEAD` too. */
-export const ROUTES: ReadonlyMap<string, Route> = new Map<string, Route>([
-  ['GET /healthz', { answer: showHealth, anonymous: { status: 200, body: { status: 'ok' } } }],
-  ['POST /revocations', { answer: addRevocations }],
-]);
-
-function showHealth(subject: AdminSubject): Reply {
-  return { status: 200, body: { status: 'ok', domain: subject.domain, counters: subject.counters() } };
-}
-
-async function addRevocations(subject: AdminSubject, request: IncomingMessage): Promise<Reply> {
-  if (!/^text\/plain\s*(?:;|$)/i.test(request.headers['content-type'] ?? '')) {
-    return failure(415, 'invalid_argument', 'Send the revocations file with "Content-Type: text/plain".');
-  }
-  const body = await readBody(request, LARGEST_FILE_BYTES);
-  if (body === undefined) {
-    return failure(413, 'resource_exhausted', `The body is over ${LARGEST_FILE_BYTES} bytes. Send it in parts.`);
-  }
-  return { status: 200, body: { added: subject.revoke(parseRevocationFile(decodeText(body))) } };
-}
-
-/** Undefined as soon as it is too long. The rest is thrown away, so that the sender gets to read the reply. */
-function readBody(request: IncomingMessage, mostBytes: number): Promise<Buffer | undefined> {
-  return new Promise((resolve, reject) => {
-    const chunks: Buffer[] = [];
-    let bytes = 0;
-    request.on('data', (chunk: Buffer) => {
-      bytes += chunk.length;
-      if (bytes <= mostBytes) chunks.push(chunk);
-      else resolve(undefined);
-    });
-    request.on('end', () => resolve(Buffer.concat(chunks))).on('error', reject);
-  });
-}
+export const ROUTES: ReadonlyMap<string, Route> = new Map(
+  Object.entries({
+    ...HEALTH_ROUTES,
+    ...REVOCATION_ROUTES,
+  }),
+);
