@@ -1,18 +1,29 @@
 import { availableParallelism } from 'node:os';
+import { dirname, join, resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import { defineConfig } from 'vitest/config';
+import { defineConfig, type Plugin } from 'vitest/config';
 
-const src = fileURLToPath(new URL('./src/', import.meta.url));
+const [src, dist] = ['./src/', './dist/'].map((folder) => fileURLToPath(new URL(folder, import.meta.url)));
+
+/** Tests name the source and run its build, which Node loads by itself: Vitest's own loader slows every call. */
+const built: Plugin = {
+  name: 'built',
+  enforce: 'pre',
+  resolveId(name, importer = '') {
+    // Generated code imports the package by name, and must share its classes with the modules under test.
+    const [isPackage, entry = ''] = /^esperanto-broker(?:\/(\w+))?$/.exec(name) ?? [];
+    if (isPackage) return join(dist, entry, 'index.js');
+    const path = resolve(dirname(importer), name);
+    return name.startsWith('.') && path.startsWith(src) ? join(dist, path.slice(src.length)) : undefined;
+  },
+};
 
 export default defineConfig({
-  resolve: {
-    // Generated code imports the package by name, and must share its classes with the source under test.
-    alias: [
-      { find: /^esperanto-broker$/, replacement: `${src}index.ts` },
-      { find: /^esperanto-broker\/(\w+)$/, replacement: `${src}$1/index.ts` },
-    ],
-  },
+  plugins: [built],
   test: {
+    server: { deps: { external: [/\/dist\//] } },
+    // Node parses these at every start of a process, and no test needs them.
+    env: { NODE_EXTRA_CA_CERTS: '' },
     // Generous, because a timeout is here to end a hang and not to judge speed on a busy machine.
     testTimeout: 60_000,
     hookTimeout: 60_000,

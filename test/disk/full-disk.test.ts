@@ -5,6 +5,7 @@ import { openSqliteStore } from '../../src/mediator/store/sqlite-store.js';
 import { recorder, Shop } from '../device/site.js';
 import { batch, row } from '../store/store-suite.js';
 import { connectDevice } from '../support/devices.js';
+import { COMMAND } from '../support/paths.js';
 import { startProgram } from '../support/processes.js';
 import { scratchFolder } from '../support/scratch.js';
 import { backlogOf, fillDisk, FULL, PATIENTLY, reader, smallDisk, start, upTo, writeUntilFull } from './site.js';
@@ -13,7 +14,7 @@ const ABSENT = 'robot@north';
 
 /** `limit` is in the blocks of the shell's `ulimit -f`: 512 or 1024 bytes. */
 async function startProcess(data: string, limit = 'unlimited') {
-  const command = ['--import=tsx', 'src/cli/main.ts', 'mediator', '--domain=north', '--listen=127.0.0.1:0', '--json'];
+  const command = [COMMAND, 'mediator', '--domain=north', '--listen=127.0.0.1:0', '--json'];
   const args = ['-c', `ulimit -f ${limit} && exec "$@"`, 'sh', process.execPath, ...command, '--data', data];
   const running = startProgram('sh', args);
   return { ...running, ...JSON.parse(await running.firstLine()) };

@@ -1,8 +1,8 @@
 // Run by rejections.test.ts. It handles every promise that it is given, so any unhandled rejection is the library's.
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { connect, defineInterface } from '../../src/index.js';
-import { startMediator } from '../../src/mediator/index.js';
+import { connect, defineInterface } from 'esperanto-broker';
+import { startMediator } from 'esperanto-broker/mediator';
 
 const Bell = defineInterface('Bell', { ring: { kind: 'reqres' }, tap: { kind: 'oneway' }, who: { kind: 'solres' } });
 const folder = process.argv[2];

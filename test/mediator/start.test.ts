@@ -5,6 +5,7 @@ import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { EsperantoError, startMediator } from '../../src/mediator/index.js';
 import { settle } from '../../src/mediator/start-options.js';
+import { COMMAND } from '../support/paths.js';
 import { startProgram } from '../support/processes.js';
 import { scratchFolder, silentSocket } from '../support/scratch.js';
 
@@ -119,7 +120,7 @@ test('the command takes its settings from the environment, lets a flag win, and 
     ADMIN: '',
   };
   const variables = Object.entries(settings).map(([name, value]) => `ESPERANTO_${name}=${value}`);
-  const command = [process.execPath, '--import=tsx', 'src/cli/main.ts', 'mediator', '--domain', 'south'];
+  const command = [process.execPath, COMMAND, 'mediator', '--domain', 'south'];
   const south = startProgram('env', [...variables, ...command]);
   let log = '';
   south.child.stderr.on('data', (text) => (log += text));

@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { connect } from '../../src/index.js';
 import { startMediator } from '../../src/mediator/index.js';
+import { COMMAND } from '../support/paths.js';
 import { startProgram } from '../support/processes.js';
 import { testRealm } from '../support/realm.js';
 import { scratchFolder } from '../support/scratch.js';
@@ -82,14 +83,7 @@ test('the command takes its domain from its credentials, and reloads on SIGHUP',
     `--policy=${setPolicy(SERVE_ONLY)}`,
     '--json',
   ];
-  const north = startProgram('env', [
-    ...variables,
-    process.execPath,
-    '--import=tsx',
-    'src/cli/main.ts',
-    'mediator',
-    ...flags,
-  ]);
+  const north = startProgram('env', [...variables, process.execPath, COMMAND, 'mediator', ...flags]);
   let log = '';
   north.child.stderr.on('data', (text) => (log += text));
   const { domain, admin } = JSON.parse(await north.firstLine());

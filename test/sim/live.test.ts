@@ -1,8 +1,10 @@
+import type { ChildProcess } from 'node:child_process';
 import { createSocket } from 'node:dgram';
+import { subscribe } from 'node:diagnostics_channel';
 import { once } from 'node:events';
 import { connect, createServer } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { expect, onTestFinished, test, vi } from 'vitest';
+import { expect, onTestFinished, test } from 'vitest';
 import { parseEndpoint } from '../../src/platform/endpoint.js';
 import { DEFAULT_BACKBONE } from '../../src/sim/link-quality.js';
 import { runLive } from '../../src/sim/live/run-live.js';
@@ -11,11 +13,8 @@ import { startUdpRelay } from '../../src/sim/live/udp-relay.js';
 import { parseScenario } from '../../src/sim/scenario/load.js';
 import { seededRandom } from '../../src/sim/seeded-random.js';
 
-const children = vi.hoisted((): import('node:child_process').ChildProcess[] => []);
-vi.mock('node:child_process', async (original) => {
-  const real = await original<typeof import('node:child_process')>();
-  return { ...real, fork: (...args: Parameters<typeof real.fork>) => children[children.push(real.fork(...args)) - 1] };
-});
+const children: ChildProcess[] = [];
+subscribe('child_process', (started) => children.push((started as { process: ChildProcess }).process));
 const survivors = () => children.filter((child) => child.exitCode === null && child.signalCode === null);
 const PATIENT = { timeout: 20_000 };
 

@@ -32,11 +32,11 @@ test('a batch that fails part of the way changes nothing, and the store carries 
 
 test('a folder serves one process at a time, and a killed one leaves its commits and no lock', async () => {
   const folder = scratchFolder();
-  const program = `import { openSqliteStore } from './src/mediator/store/sqlite-store.ts';
+  const program = `import { openSqliteStore } from './dist/mediator/store/sqlite-store.js';
     const store = await openSqliteStore(process.argv[1]);
     await store.commit({ deletes: [], puts: [], records: [{ table: 't', key: 'kept', value: Buffer.alloc(1) }] });
     console.log('committed');`;
-  const first = startNode('--import=tsx', '--input-type=module', '--eval', program, folder);
+  const first = startNode('--input-type=module', '--eval', program, folder);
   await first.firstLine();
   await expect(open(folder)).rejects.toMatchObject(refusal('failed_precondition', 'Another mediator'));
 

@@ -33,9 +33,8 @@ export async function openSqliteStore(dataDir: string): Promise<Store> {
 }
 
 function startWorker(): Worker {
-  const entry = import.meta.url.endsWith('.ts') ? 'sqlite-source-worker.js' : 'sqlite-worker.js';
   // The host program's flags, such as --input-type or --import, are not meant for this thread.
-  return new Worker(new URL(entry, import.meta.url), { execArgv: [], resourceLimits: THREAD_LIMITS });
+  return new Worker(new URL('sqlite-worker.js', import.meta.url), { execArgv: [], resourceLimits: THREAD_LIMITS });
 }
 
 /** Each waiter knows which result its own request has; the queue of them does not. */

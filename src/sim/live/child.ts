@@ -1,7 +1,5 @@
 import { fork, type ChildProcess } from 'node:child_process';
-import { createRequire } from 'node:module';
-import { extname } from 'node:path';
-import { fileURLToPath, pathToFileURL } from 'node:url';
+import { fileURLToPath } from 'node:url';
 import { EsperantoError } from '../../platform/errors.js';
 import type { Observation } from '../check/trace.js';
 import type { Order, Ports, Report } from './messages.js';
@@ -20,11 +18,8 @@ export class Child {
 
   /** `what` names it in errors. */
   constructor(program: 'mediator-child' | 'devices-child', what: string, observer: ChildObserver) {
-    const extension = extname(fileURLToPath(import.meta.url));
-    const execArgv =
-      extension === '.ts' ? ['--import', pathToFileURL(createRequire(import.meta.url).resolve('tsx')).href] : [];
-    this.#process = fork(fileURLToPath(new URL(`./${program}${extension}`, import.meta.url)), {
-      execArgv,
+    this.#process = fork(fileURLToPath(new URL(`./${program}.js`, import.meta.url)), {
+      execArgv: [],
       serialization: 'advanced',
       stdio: ['ignore', 'ignore', 'inherit', 'ipc'],
     });
