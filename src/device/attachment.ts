@@ -8,7 +8,7 @@ import { REVOKED } from '../platform/identity/identity.js';
 import type { Pipe } from '../platform/pipe.js';
 import { type ControlPdu, PDU_VERSION, SUPERSEDED } from '../tuple/batch.js';
 import type { Sightings, Welcome } from '../tuple/gen/pdu_pb.js';
-import { type Arrival, Hop } from '../tuple/hop.js';
+import { type Arrival, Hop, type HopOwner } from '../tuple/hop.js';
 import type { DeliveryLayer } from './delivery/delivery-layer.js';
 import type { Outgoing } from './delivery/flow.js';
 import type { DeviceStatus } from './events.js';
@@ -163,12 +163,14 @@ export class Attachment {
 
   #greet(connection: Pipe): void {
     const { context, inbox, outbox, registrations } = this.#layer;
-    const hop = new Hop<Outgoing>(connection, context.clock, {
+    const owner: HopOwner<Outgoing> = {
       arrived: (arrival) => (this.#generation === 0 ? void this.#early.push(arrival) : inbox.arrived(arrival)),
       receipt: (tuple, outcome, remark) => outbox.receipt(tuple, outcome, remark),
       control: (pdu) => this.#control(pdu),
       closed: (cause) => this.#hopClosed(cause),
-    });
+    };
+    const tap = context.tap?.hop(() => (this.#isWelcome ? this.#status.domain : undefined));
+    const hop = new Hop<Outgoing>(connection, context.clock, owner, { tap });
     this.#hop = hop;
     this.#shownSerial = this.#settings.credentials?.().identity.serial;
     if (this.#shownSerial !== undefined) this.#watchForRenewal();

@@ -1,5 +1,6 @@
 import type { Clock } from '../platform/clock.js';
 import type { Random } from '../platform/random.js';
+import type { Tap } from '../tuple/tap.js';
 import type { DeviceEvents } from './events.js';
 import type { DeviceLimits } from './limits.js';
 import type { StateFile } from './state/state-file.js';
@@ -13,5 +14,6 @@ export interface Context {
   readonly random: Random;
   readonly limits: DeviceLimits;
   readonly state: StateFile | undefined;
+  readonly tap?: Tap | undefined;
   emit<Name extends keyof DeviceEvents>(name: Name, event: DeviceEvents[Name]): void;
 }

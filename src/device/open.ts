@@ -6,6 +6,7 @@ import type { Credentials } from '../platform/identity/identity.js';
 import { type Random, randomName } from '../platform/random.js';
 import { Takeover } from '../tuple/gen/pdu_pb.js';
 import type { RecordStore } from '../tuple/record-store.js';
+import type { Tap } from '../tuple/tap.js';
 import { Attachment, forApplication } from './attachment.js';
 import type { Context } from './context.js';
 import { DeliveryLayer } from './delivery/delivery-layer.js';
@@ -28,6 +29,7 @@ export interface DeviceEnvironment {
   readonly clock: Clock;
   readonly random: Random;
   readonly network: Network;
+  readonly tap?: Tap | undefined;
   /** Fails with `already_exists` while another process has the file. */
   openState?(path: string): Promise<RecordStore>;
   openCredentials?(path: string): Promise<Credentials>;
@@ -50,6 +52,7 @@ export async function openDevice(options: ConnectOptions, environment: DeviceEnv
     random,
     limits,
     state,
+    tap: environment.tap,
     emit: (name, event) => emitter.emit(name, event),
   };
   const layer: DeliveryLayer = new DeliveryLayer(context, () => attachment.offlineReason);

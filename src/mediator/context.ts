@@ -1,5 +1,6 @@
 import type { Clock } from '../platform/clock.js';
 import type { Logger } from '../platform/log.js';
+import type { Tap } from '../tuple/tap.js';
 import type { MediatorLimits } from './limits.js';
 import type { Journal } from './store/journal.js';
 
@@ -36,4 +37,5 @@ export interface Context {
   readonly limits: MediatorLimits;
   readonly counts: Counts;
   readonly journal: Journal;
+  readonly tap?: Tap | undefined;
 }

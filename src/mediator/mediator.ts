@@ -8,6 +8,7 @@ import { withLimits } from '../platform/limits.js';
 import type { Logger } from '../platform/log.js';
 import type { Random } from '../platform/random.js';
 import { FederationRecordSchema } from '../tuple/gen/records_pb.js';
+import type { Tap } from '../tuple/tap.js';
 import { Gatekeeper } from './access/gatekeeper.js';
 import type { Policy } from './access/policy.js';
 import { Bridge } from './bridge/bridge.js';
@@ -41,6 +42,7 @@ export interface MediatorSetup {
   readonly store: Store;
   readonly carrier: Carrier;
   readonly linkCarrier: LinkCarrier;
+  readonly tap?: Tap | undefined;
 }
 
 /** One domain's mediator. It owns no socket, timer or database. */
@@ -56,7 +58,7 @@ export class Mediator {
     const limits = withLimits(DEFAULT_LIMITS, setup.limits, LEAST_LIMITS);
     const members = await readMembers(store, domain);
     const journal = await Journal.open(store, clock, log);
-    const context: Context = { domain, clock, log, limits, journal, counts: new Counts() };
+    const context: Context = { domain, clock, log, limits, journal, counts: new Counts(), tap: setup.tap };
     const remember = (known: readonly Member[]): void => {
       const record = create(FederationRecordSchema, { domain, members: known.map((member) => ({ ...member })) });
       journal.record(FEDERATION_TABLE, 'self', () => toBinary(FederationRecordSchema, record));

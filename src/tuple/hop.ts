@@ -19,6 +19,7 @@ import {
   writeTransferHead,
 } from './batch.js';
 import { Kind, Outcome } from './gen/pdu_pb.js';
+import type { HopTap } from './tap.js';
 import { NO_BYTES, type Tuple } from './tuple.js';
 
 /** A message is cut here, so that the reader can start on it while the rest is still on its way. */
@@ -72,6 +73,12 @@ export interface HopOwner<Item> {
   closed(cause: EsperantoError | undefined): void;
 }
 
+interface HopOptions<Item> {
+  /** Everything goes on channel 0. */
+  readonly inOneOrder?: boolean;
+  readonly tap?: HopTap<Item> | undefined;
+}
+
 /** The code with which a hop closes when the peer does not keep to the protocol. */
 export const MALFORMED = 'malformed';
 
@@ -86,6 +93,7 @@ export class Hop<Item extends object> implements Sink<Item> {
   readonly #clock: Clock;
   readonly #owner: HopOwner<Item>;
   readonly #inOneOrder: boolean;
+  readonly #tap: HopTap<Item> | undefined;
   readonly #outstanding = new SeqMap<Item>();
   /** By channel. */
   #due: (Departure | Uint8Array)[][] = [];
@@ -96,12 +104,12 @@ export class Hop<Item extends object> implements Sink<Item> {
   #lastNumber = 0;
   #open = true;
 
-  /** With `inOneOrder`, everything goes on channel 0. */
-  constructor(pipe: Pipe, clock: Clock, owner: HopOwner<Item>, { inOneOrder = false } = {}) {
+  constructor(pipe: Pipe, clock: Clock, owner: HopOwner<Item>, { inOneOrder = false, tap }: HopOptions<Item> = {}) {
     this.#pipe = pipe;
     this.#clock = clock;
     this.#owner = owner;
     this.#inOneOrder = inOneOrder;
+    this.#tap = tap;
     pipe.beforeSend = () => this.flush();
     pipe.reader = { message: (bytes) => this.#read(bytes), closed: (cause) => this.#closed(cause) };
   }
@@ -129,6 +137,7 @@ export class Hop<Item extends object> implements Sink<Item> {
   send(item: Item, { tuple, tail, expiresAtMs, restart, mailbox, note, channel }: Cargo): number {
     const number = ++this.#lastNumber;
     this.#outstanding.set(number, item);
+    this.#tap?.sent(item, number);
     this.#dueBytes += tuple.length + (tail?.length ?? 0);
     this.#queue(
       { tuple, tail, expiresAtMs: this.#pipe.toPeerTime(expiresAtMs), number, restart, mailbox, note },
@@ -226,7 +235,9 @@ export class Hop<Item extends object> implements Sink<Item> {
     const nowMs = this.#clock.now();
     const visitor: BatchVisitor = {
       transfer: (transfer) => {
-        if (this.#open) this.#owner.arrived(new HopArrival(this, transfer, nowMs));
+        if (!this.#open) return;
+        this.#tap?.arrived(transfer.tuple, transfer.number);
+        this.#owner.arrived(new HopArrival(this, transfer, nowMs));
       },
       receipts: (receipts) => this.#settle(receipts),
       control: (pdu) => {
@@ -257,6 +268,7 @@ export class Hop<Item extends object> implements Sink<Item> {
     const item = this.#outstanding.get(number);
     if (item === undefined || outcome === Outcome.UNSPECIFIED) return;
     if (outcome !== Outcome.HELD) this.#outstanding.delete(number);
+    this.#tap?.receipt(item, number, outcome, remark);
     this.#owner.receipt(item, outcome, remark);
   }
 

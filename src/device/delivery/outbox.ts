@@ -51,6 +51,7 @@ export class Outbox {
       this.remove(tuple);
       tuple.fate?.expired();
     });
+    context.tap?.outbox(() => this.#count);
   }
 
   get size(): number {
@@ -203,7 +204,8 @@ export class Outbox {
   }
 
   #add(tuple: Outgoing): void {
-    const { state } = this.#context;
+    const { state, tap } = this.#context;
+    tap?.written(tuple);
     tuple.isUnsaved = state !== undefined;
     this.#enter(tuple);
     state?.save(tuple);

@@ -36,7 +36,8 @@ export class Bridge implements HopOwner<Entry>, Guest {
     this.#gatekeeper = gatekeeper;
     this.#context = context;
     this.#dispatcher = dispatcher;
-    this.#hop = new Hop(connection, context.clock, this);
+    const tap = context.tap?.hop(() => this.#session?.greeting.device);
+    this.#hop = new Hop<Entry>(connection, context.clock, this, { tap });
     this.#greetingTimer = context.clock.after(GREETING_WAIT_MS, () =>
       this.#hop.close(new EsperantoError('deadline_exceeded', 'The device did not greet the mediator in time.')),
     );

@@ -35,7 +35,7 @@ export class NeighbourSession implements HopOwner<Entry>, Guest {
     this.#context = context;
     this.#dispatcher = dispatcher;
     this.#domain = domain;
-    this.#hop = new Hop(pipe, context.clock, this, { inOneOrder: true });
+    this.#hop = new Hop<Entry>(pipe, context.clock, this, { inOneOrder: true, tap: context.tap?.hop(() => domain) });
     const { directory, neighbours } = dispatcher;
     neighbours.add(domain, this.#hop);
     gatekeeper.enter(this);

@@ -3,7 +3,7 @@ import { isPublished, type Plan } from '../plan.js';
 import { describeCall, Judge, seconds } from './judge.js';
 import { Arrived, CallLedger, Channel, DeliveryLedger, NEVER, Told } from './ledger.js';
 import type { Observation } from './trace.js';
-import { Tally, type Verdict } from './verdict.js';
+import { Tally, type Breach, type BreachListener, type Verdict } from './verdict.js';
 
 type Of<Kind extends Observation['kind']> = Extract<Observation, { kind: Kind }>;
 
@@ -19,16 +19,17 @@ export class Checker {
   readonly #channels = new Map<string, Channel>();
   readonly #readyAtMs = new Map<string, number>();
   readonly #domains = new Map<string, string>();
-  readonly #tally = new Tally();
+  readonly #tally: Tally;
   readonly #digest = createHash('sha256');
   #callsToEnd = 0;
   #startsToCome = 0;
   #lastProgressAtMs = 0;
 
-  constructor(plan: Plan) {
+  constructor(plan: Plan, onBreach?: BreachListener) {
+    this.#tally = new Tally(onBreach);
     this.#plan = plan;
-    this.#calls = plan.flows.map((flow) => {
-      const calls = new CallLedger(flow);
+    this.#calls = plan.flows.map((flow, index) => {
+      const calls = new CallLedger(flow, index);
       const subscribed = isPublished(flow.style) || flow.address.startsWith('group:');
       for (const receiver of flow.receivers) {
         const key = `${flow.sender} ${flow.address} ${receiver}`;
@@ -100,11 +101,11 @@ export class Checker {
   #started(calls: CallLedger, { n, atMs, device, from, order, checksum, late, answer }: Of<'started'>): void {
     const ledger = calls.deliveries.get(device);
     if (ledger === undefined || from !== calls.flow.sender) {
-      return this.#tally.breach('wrongResults', `${describeCall(calls.flow, n)} started at ${device}, as from ${from}`);
+      return this.#breach('wrongResults', calls, n, `started at ${device}, as from ${from}`, device);
     }
     if (ledger.startedAtMs.get(n) !== NEVER) {
       const when = `at ${seconds(ledger.startedAtMs.get(n))} and again at ${seconds(atMs)}`;
-      return this.#tally.breach('repeated', `${describeCall(calls.flow, n)} started at ${device} ${when}`);
+      return this.#breach('repeated', calls, n, `started at ${device} ${when}`, device);
     }
     this.#tally.counts.ran++;
     this.#startsToCome--;
@@ -123,9 +124,9 @@ export class Checker {
   #answered(calls: CallLedger, { n, atMs, from, answer }: Of<'answered'>): void {
     const ledger = calls.deliveries.get(from);
     if (ledger === undefined) {
-      this.#tally.breach('wrongResults', `${describeCall(calls.flow, n)} was answered by ${from}, who was not asked`);
+      this.#breach('wrongResults', calls, n, `was answered by ${from}, who was not asked`, from);
     } else if (ledger.answeredAtMs.get(n) !== NEVER) {
-      this.#tally.breach('repeated', `${describeCall(calls.flow, n)} was answered twice by ${from}`);
+      this.#breach('repeated', calls, n, `was answered twice by ${from}`, from);
     } else {
       ledger.answeredAtMs.set(n, atMs);
       ledger.answerHeard.set(n, answer);
@@ -140,6 +141,10 @@ export class Checker {
     const isRefused = ending.code === 'resource_exhausted';
     calls.told.set(n, (ending.mayHaveRun ? 0 : Told.neverRan) | (isRefused ? Told.refused : 0));
     if (ending.code !== undefined) this.#tally.counts.failed++;
-    else this.#tally.breach('wrongResults', `${describeCall(calls.flow, n)} failed without a code: ${ending.message}`);
+    else this.#breach('wrongResults', calls, n, `failed without a code: ${ending.message}`);
+  }
+
+  #breach(breach: Breach, calls: CallLedger, n: number, what: string, receiver?: string): void {
+    this.#tally.breach(breach, `${describeCall(calls.flow, n)} ${what}`, calls.idOf(n), receiver);
   }
 }

@@ -42,13 +42,21 @@ export class Judge {
       const hasRun = deliveries.some(({ startedAtMs }) => startedAtMs.get(n) !== NEVER);
       const deadlineMs = calls.sentAtMs.get(n) + calls.flow.leaseMs;
       if (deadlineMs === NEVER && hasRun) {
-        tally.breach('wrongResults', `${describeCall(calls.flow, n)} ran, but was never sent`);
+        tally.breach('wrongResults', `${describeCall(calls.flow, n)} ran, but was never sent`, calls.idOf(n));
       }
       if (Math.min(calls.endedAtMs.get(n), endMs) > this.#firstChanceMs(calls.flow.sender, deadlineMs) + toleranceMs) {
-        tally.breach('unanswered', `${describeCall(calls.flow, n)} had not ended by ${seconds(deadlineMs)}`);
+        tally.breach(
+          'unanswered',
+          `${describeCall(calls.flow, n)} had not ended by ${seconds(deadlineMs)}`,
+          calls.idOf(n),
+        );
       }
       if (calls.told.get(n) & Told.neverRan && hasRun) {
-        tally.breach('wrongMayHaveRun', `${describeCall(calls.flow, n)} failed with mayHaveRun false, but ran`);
+        tally.breach(
+          'wrongMayHaveRun',
+          `${describeCall(calls.flow, n)} failed with mayHaveRun false, but ran`,
+          calls.idOf(n),
+        );
       }
     }
   }
@@ -174,6 +182,11 @@ export class Judge {
 
   #breach(breach: Breach, { calls, channel }: DeliveryLedger, n: number, what: string): void {
     const sent = `sent at ${seconds(calls.sentAtMs.get(n))} for ${channel.receiver}`;
-    this.#hearing.tally.breach(breach, `${describeCall(calls.flow, n)}, ${sent}, ${what}`);
+    this.#hearing.tally.breach(
+      breach,
+      `${describeCall(calls.flow, n)}, ${sent}, ${what}`,
+      calls.idOf(n),
+      channel.receiver,
+    );
   }
 }

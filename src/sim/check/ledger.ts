@@ -1,4 +1,5 @@
 import type { Flow } from '../plan.js';
+import type { CallId } from './trace.js';
 
 /** One number for each call of a flow. Columns keep a million calls in tens of megabytes. */
 export class Column {
@@ -38,14 +39,21 @@ export class CallLedger {
   readonly checksum: Column;
   readonly told: Column;
   readonly deliveries = new Map<string, DeliveryLedger>();
+  readonly #index: number;
 
-  constructor(flow: Flow) {
+  /** `index` is the flow's place in the plan. */
+  constructor(flow: Flow, index: number) {
+    this.#index = index;
     this.flow = flow;
     this.sentAtMs = times(flow.count);
     this.endedAtMs = times(flow.count);
     this.order = integers(flow.count);
     this.checksum = integers(flow.count);
     this.told = flags(flow.count);
+  }
+
+  idOf(n: number): CallId {
+    return { flow: this.#index, n };
   }
 }
 

@@ -1,3 +1,5 @@
+import type { CallId } from './trace.js';
+
 /** The ways in which a promise can break. */
 export const BREACHES = [
   'lost',
@@ -11,7 +13,10 @@ export const BREACHES = [
 ] as const;
 export type Breach = (typeof BREACHES)[number];
 
-const PROMISES: readonly { readonly name: string; readonly breaches: readonly Breach[] }[] = [
+/** Hears of every breach, with the call and the receiver that it is about, if any. */
+export type BreachListener = (breach: Breach, text: string, call?: CallId, receiver?: string) => void;
+
+export const PROMISES: readonly { readonly name: string; readonly breaches: readonly Breach[] }[] = [
   { name: 'Once', breaches: ['lost', 'repeated'] },
   { name: 'In order', breaches: ['outOfOrder'] },
   { name: 'Never silent', breaches: ['startedAfterLease', 'unanswered', 'wrongMayHaveRun', 'wrongResults'] },
@@ -71,8 +76,14 @@ export class Tally {
   };
   readonly #examples: { breach: Breach; text: string }[] = [];
   readonly #latenciesMs: number[] = [];
+  readonly #onBreach: BreachListener | undefined;
 
-  breach(breach: Breach, text: string): void {
+  constructor(onBreach?: BreachListener) {
+    this.#onBreach = onBreach;
+  }
+
+  breach(breach: Breach, text: string, call?: CallId, receiver?: string): void {
+    this.#onBreach?.(breach, text, call, receiver);
     if (this.counts[breach]++ < EXAMPLES_PER_BREACH) this.#examples.push({ breach, text });
   }
 

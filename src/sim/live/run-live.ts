@@ -31,7 +31,7 @@ const LINGER_MS = 500;
 /** Plays a plan in real time, on loopback. Everything that it starts has ended by the time it settles. */
 export async function runLive(
   plan: Plan,
-  { onObservation, signal }: RunOptions & { readonly signal?: AbortSignal } = {},
+  { signal, ...options }: RunOptions & { readonly signal?: AbortSignal } = {},
 ): Promise<Verdict> {
   if (plan.domains.length > MOST_DOMAINS || plan.devices.length > MOST_DEVICES) {
     throw new EsperantoError(
@@ -45,7 +45,7 @@ export async function runLive(
       'A live run has only delay, jitter, loss, duplicates and plain outages. Remove the other faults, or leave out --live.',
     );
   }
-  const run = new LiveRun(plan, onObservation);
+  const run = new LiveRun(plan, options);
   const cancel = (): void => run.fail(new EsperantoError('cancelled', 'The run was interrupted.'));
   signal?.addEventListener('abort', cancel);
   const data = await mkdtemp(join(tmpdir(), 'esperanto-sim-'));
@@ -78,10 +78,10 @@ class LiveRun implements Stage, ChildObserver {
   #failure: { readonly cause: unknown } | undefined;
   #beganAtMs = Infinity;
 
-  constructor(plan: Plan, onObservation: RunOptions['onObservation']) {
+  constructor(plan: Plan, { onObservation, onBreach }: RunOptions) {
     this.#plan = plan;
     this.#onObservation = onObservation;
-    this.#checker = new Checker(plan);
+    this.#checker = new Checker(plan, onBreach);
   }
 
   async play(data: string): Promise<Verdict> {

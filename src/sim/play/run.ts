@@ -1,9 +1,11 @@
 import type { Observation } from '../check/trace.js';
+import type { BreachListener } from '../check/verdict.js';
 import type { Plan } from '../plan.js';
 
 export interface RunOptions {
   /** Sees all that the checker sees. */
   readonly onObservation?: (observation: Observation) => void;
+  readonly onBreach?: BreachListener;
 }
 
 /** How long mediators are given to find each other before devices register with them. */

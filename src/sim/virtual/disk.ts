@@ -35,13 +35,24 @@ function copyRow({ mailbox, lane, id, rank, revision, expiresAt, tuple, note }: 
   return { mailbox, lane, id, rank, revision, expiresAt, tuple: copy(tuple), note: copy(note) };
 }
 
+export interface DiskWatcher {
+  stored(key: TupleKey): void;
+  expired(key: TupleKey): void;
+}
+
 /** What one store or state file has made durable. The methods are those of `Store`, without the waiting. */
 export class Disk {
+  watcher: DiskWatcher | undefined;
   readonly #lanes = new Map<string, Lane>();
   readonly #byExpiry = new SortedList<Entry, Entry>((a, b) => a.expiresAt - b.expiresAt || a.serial - b.serial);
   readonly #tables = new Map<string, Map<string, Uint8Array>>();
   #highestRank = 0;
   #written = 0;
+  #tupleCount = 0;
+
+  get tupleCount(): number {
+    return this.#tupleCount;
+  }
 
   commit({ deletes, puts, records }: Batch): LaneTotals[] {
     for (const key of deletes) this.#delete(key);
@@ -84,7 +95,10 @@ export class Disk {
       if (expiresAt > now || removed.length >= limit) break;
       removed.push({ mailbox, lane, id });
     }
-    for (const key of removed) this.#delete(key);
+    for (const key of removed) {
+      this.#delete(key);
+      this.watcher?.expired(key);
+    }
     return { removed, totals: this.#totals(removed) };
   }
 
@@ -118,6 +132,8 @@ export class Disk {
     lane.bytes += entry.tuple.length;
     this.#byExpiry.add(entry);
     this.#highestRank = Math.max(this.#highestRank, entry.rank);
+    this.#tupleCount++;
+    this.watcher?.stored(row);
   }
 
   #delete(key: TupleKey): void {
@@ -129,6 +145,7 @@ export class Disk {
     lane.inOrder.delete(entry);
     lane.bytes -= entry.tuple.length;
     this.#byExpiry.delete(entry);
+    this.#tupleCount--;
     if (lane.byId.size === 0) this.#lanes.delete(name);
   }
 

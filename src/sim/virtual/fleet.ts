@@ -16,6 +16,7 @@ import { VirtualStore } from './store.js';
 import { StreamNetwork } from './streams.js';
 import { Timeline } from './timeline.js';
 import { Topology } from './topology.js';
+import type { FleetWatcher } from './watcher.js';
 import { WebSockets } from './websockets.js';
 
 export type MediatorLimits = Parameters<typeof Mediator.open>[0]['limits'];
@@ -24,6 +25,7 @@ export interface FleetOptions {
   readonly seed: number;
   readonly quality: (from: string, to: string) => LinkQuality;
   readonly logFor: (domain: string) => Logger;
+  readonly watcher?: FleetWatcher | undefined;
 }
 
 interface Machine extends Host {
@@ -68,6 +70,7 @@ export class Fleet {
   /** `join` names domains. The mediator finds its disk as its last process left it. */
   startMediator(domain: string, join: readonly string[], limits?: MediatorLimits): Promise<Mediator> {
     const process = this.#spawn(domain);
+    this.storeOf(domain).watcher = this.#options.watcher?.diskOf(domain);
     return Mediator.open({
       domain,
       join: join.map((other) => this.#federationAddressOf(other)),
@@ -78,6 +81,7 @@ export class Fleet {
       store: new VirtualStore(this.#file(domain, MEDIATOR_STORE), process),
       carrier: this.#webSockets.serve(process, this.#datagrams.bind(process, DEVICE_PORT)),
       linkCarrier: this.#streams.listen(process, this.#federationAddressOf(domain)),
+      tap: this.#options.watcher?.tapOn(domain),
     });
   }
 
@@ -89,7 +93,8 @@ export class Fleet {
       ...this.#datagrams.viewFrom(process),
       openStream: (to, signal) => this.#webSockets.open(process, to, signal),
     };
-    return openDevice(options, { clock, random, network, openState });
+    const tap = this.#options.watcher?.tapOn(process.host.name);
+    return openDevice(options, { clock, random, network, openState, tap });
   }
 
   /** The latest process started on a host, unless it has died. */

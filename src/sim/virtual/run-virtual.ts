@@ -8,15 +8,21 @@ import { partsOf } from '../play/part.js';
 import { meshingMs, seedsOf, type RunOptions } from '../play/run.js';
 import { Fleet } from './fleet.js';
 import { hinder } from './hinder.js';
+import type { RunWatcher } from './watcher.js';
 
 /** Virtual timers, like real ones, are rounded up to whole milliseconds. */
 const TOLERANCE_MS = 2;
 const SETUP_LIMIT_MS = 3_600_000;
 
+interface VirtualOptions extends RunOptions {
+  readonly logFor?: (domain: string) => Logger;
+  readonly watcher?: RunWatcher;
+}
+
 /** Plays a plan in virtual time. The same plan always gives the same verdict. */
 export async function runVirtual(
   plan: Plan,
-  { onObservation, logFor = () => silentLogger }: RunOptions & { readonly logFor?: (domain: string) => Logger } = {},
+  { onObservation, onBreach, logFor = () => silentLogger, watcher }: VirtualOptions = {},
 ): Promise<Verdict> {
   const access = new Map(plan.domains.map((domain) => [domain.name, domain.access]));
   const fleet = new Fleet({
@@ -24,9 +30,10 @@ export async function runVirtual(
     quality: (from, to) =>
       (access.has(from) && access.has(to) ? undefined : (access.get(from) ?? access.get(to))) ?? plan.backbone,
     logFor,
+    watcher,
   });
   const { timeline, topology } = fleet;
-  const checker = new Checker(plan);
+  const checker = new Checker(plan, onBreach);
   let beganAtMs = Infinity;
   const now = (): number => Math.max(0, timeline.nowMs - beganAtMs);
   const fail = (cause: unknown): void => timeline.stop(cause);
@@ -62,6 +69,7 @@ export async function runVirtual(
   const actors = partsOf(plan).map((part) => new Actor(part, wings));
   await timeline.run(Promise.all(actors.map((actor) => actor.prepare())), SETUP_LIMIT_MS);
   beganAtMs = timeline.nowMs;
+  watcher?.began({ ...wings, storedAt: (domain) => fleet.storeOf(domain).tupleCount });
   for (const actor of actors) actor.begin();
   for (const { host, hindrance, fromMs, toMs } of plan.faults) {
     timeline.after(fromMs, () => {
