@@ -13,14 +13,14 @@ export function oneLine(text: string): string {
 }
 
 /** Tells the user why a command failed, and returns the exit code. */
-export function reportFailure(thrown: unknown): number {
+export function reportFailure(thrown: unknown, stderr: NodeJS.WritableStream = process.stderr): number {
   // Commander has printed its own message, or the help or version that was asked for.
   if (thrown instanceof CommanderError) return thrown.exitCode === 0 ? 0 : EXIT_BAD_INPUT;
 
   const isExpected = thrown instanceof EsperantoError || systemCodeOf(thrown) !== undefined;
   // Anything else is our own bug, and whoever reports it needs the stack.
   const stack = !isExpected && thrown instanceof Error ? thrown.stack : undefined;
-  process.stderr.write(`error: ${stack ?? oneLine(messageOf(thrown))}\n`);
+  stderr.write(`error: ${stack ?? oneLine(messageOf(thrown))}\n`);
   return thrown instanceof EsperantoError && BAD_INPUT_CODES.has(thrown.code) ? EXIT_BAD_INPUT : EXIT_FAILED;
 }
 

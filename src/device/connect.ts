@@ -4,18 +4,20 @@ import { systemRandom } from '../platform/random.js';
 import { systemClock } from '../platform/system-clock.js';
 import type { RecordStore } from '../tuple/record-store.js';
 import type { Device } from './device.js';
-import { openDevice } from './open.js';
+import { type DeviceEnvironment, openDevice } from './open.js';
 import type { ConnectOptions } from './options.js';
+
+export const SYSTEM: DeviceEnvironment = {
+  clock: systemClock,
+  random: systemRandom,
+  network: systemNetwork,
+  openState,
+  openCredentials,
+};
 
 /** Joins the fleet as a device. Resolves when a mediator has welcomed it, or at once with `wait: false`. */
 export function connect(options: ConnectOptions): Promise<Device> {
-  return openDevice(options, {
-    clock: systemClock,
-    random: systemRandom,
-    network: systemNetwork,
-    openState,
-    openCredentials,
-  });
+  return openDevice(options, SYSTEM);
 }
 
 /** Only a device with a state file loads SQLite. */

@@ -1,6 +1,7 @@
 import type { Clock } from '../platform/clock.js';
 import type { Random } from '../platform/random.js';
 import type { Tap } from '../tuple/tap.js';
+import type { Params } from '../tuple/values/params.js';
 import type { DeviceEvents } from './events.js';
 import type { DeviceLimits } from './limits.js';
 import type { StateFile } from './state/state-file.js';
@@ -15,5 +16,6 @@ export interface Context {
   readonly limits: DeviceLimits;
   readonly state: StateFile | undefined;
   readonly tap?: Tap | undefined;
+  readonly readParams: (body: Uint8Array) => Params;
   emit<Name extends keyof DeviceEvents>(name: Name, event: DeviceEvents[Name]): void;
 }

@@ -7,6 +7,7 @@ import { type Random, randomName } from '../platform/random.js';
 import { Takeover } from '../tuple/gen/pdu_pb.js';
 import type { RecordStore } from '../tuple/record-store.js';
 import type { Tap } from '../tuple/tap.js';
+import { readParams } from '../tuple/values/params.js';
 import { Attachment, forApplication } from './attachment.js';
 import type { Context } from './context.js';
 import { DeliveryLayer } from './delivery/delivery-layer.js';
@@ -33,6 +34,10 @@ export interface DeviceEnvironment {
   /** Fails with `already_exists` while another process has the file. */
   openState?(path: string): Promise<RecordStore>;
   openCredentials?(path: string): Promise<Credentials>;
+  /** Reads the values of plain tuples and events, in place of `readParams`. */
+  readonly readParams?: Context['readParams'];
+  /** For the shell tools, which do a few things that `Device` does not offer. */
+  assembled?(layer: DeliveryLayer): void;
 }
 
 /** Puts a device together. It owns no socket, timer or database. */
@@ -53,9 +58,11 @@ export async function openDevice(options: ConnectOptions, environment: DeviceEnv
     limits,
     state,
     tap: environment.tap,
+    readParams: environment.readParams ?? readParams,
     emit: (name, event) => emitter.emit(name, event),
   };
   const layer: DeliveryLayer = new DeliveryLayer(context, () => attachment.offlineReason);
+  environment.assembled?.(layer);
   const presence = new PresenceWatch(layer.registrations);
   const [space, endSearches] = createTupleSpace(layer);
   const attachment: Attachment = new Attachment(layer, settings, network, {

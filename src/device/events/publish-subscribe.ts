@@ -5,7 +5,7 @@ import { Kind } from '../../tuple/gen/pdu_pb.js';
 import type { Delivery } from '../../tuple/intake.js';
 import { PUBLISHED } from '../../tuple/topics.js';
 import type { Tuple } from '../../tuple/tuple.js';
-import { type Params, readParams, writeParams } from '../../tuple/values/params.js';
+import { type Params, writeParams } from '../../tuple/values/params.js';
 import type { Call } from '../delivery/call.js';
 import { checkWriteOptions, type WriteOptions } from '../delivery/call-options.js';
 import { type DeliveryLayer, encodeBody } from '../delivery/delivery-layer.js';
@@ -82,7 +82,14 @@ export async function subscribe(
     return invoke(
       () =>
         handler(
-          { attributes: readParams(tuple.body), id, from, late, redelivered, retained: tuple.event.retainedId !== '' },
+          {
+            attributes: layer.context.readParams(tuple.body),
+            id,
+            from,
+            late,
+            redelivered,
+            retained: tuple.event.retainedId !== '',
+          },
           call,
         ),
       () => {},

@@ -7,6 +7,7 @@ import { Candidate, type Pattern } from '../../tuple/templates/template.js';
 import { TupleIndex } from '../../tuple/templates/tuple-index.js';
 import { publicId } from '../../tuple/tuple.js';
 import { readParams } from '../../tuple/values/params.js';
+import type { Context } from '../context.js';
 import type { DeliveryLayer } from '../delivery/delivery-layer.js';
 import type { Enrolment } from '../delivery/enrolment.js';
 import type { Consumer } from '../delivery/event-inbox.js';
@@ -59,7 +60,7 @@ export class OwnTuples implements Consumer {
         new EsperantoError('cancelled', `The search of ${pattern.to} was cancelled.`);
       if (signal?.aborted === true) throw cancelled();
       const hand = (delivery: Delivery): void => {
-        const tuple = spaceTupleOf(delivery);
+        const tuple = spaceTupleOf(delivery, this.#layer.context);
         if (consumes) inbox.finish(delivery, 'done');
         resolve(tuple);
       };
@@ -100,7 +101,7 @@ export class OwnTuples implements Consumer {
       give: (delivery) =>
         runner.push(delivery, (_, call) =>
           invoke(
-            () => handler(spaceTupleOf(delivery), call),
+            () => handler(spaceTupleOf(delivery, this.#layer.context), call),
             () => {},
             (error) => context.emit('handlerError', { id: call.id, from: call.from, method: '', error }),
           ),
@@ -164,8 +165,8 @@ function laneOf(to: string): string {
   return to.startsWith('group:') ? EVENT_LANE : (to.split('/')[1] ?? '');
 }
 
-function spaceTupleOf({ tuple }: Delivery): SpaceTuple {
-  return { id: publicId(tuple), from: tuple.route.from, to: tuple.route.to, params: readParams(tuple.body) };
+function spaceTupleOf({ tuple }: Delivery, context: Context): SpaceTuple {
+  return { id: publicId(tuple), from: tuple.route.from, to: tuple.route.to, params: context.readParams(tuple.body) };
 }
 
 function tryCandidate({ tuple: { route, body } }: Delivery): Candidate | undefined {

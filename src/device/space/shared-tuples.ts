@@ -5,7 +5,7 @@ import { Kind, type SpaceAnswer, SpaceAnswerSchema, SpaceRequestSchema } from '.
 import type { SpaceOperation } from '../../tuple/space-operations.js';
 import { encodePattern, type Pattern } from '../../tuple/templates/template.js';
 import { publicId, type Tuple } from '../../tuple/tuple.js';
-import { readParams } from '../../tuple/values/params.js';
+import type { Context } from '../context.js';
 import { DEFAULT_TIMEOUT_MS } from '../delivery/call-options.js';
 import type { DeliveryLayer } from '../delivery/delivery-layer.js';
 import { errorOf } from '../delivery/request.js';
@@ -20,6 +20,11 @@ const RETRY_MS = 1_000;
 const FOR_THE_PROCESS = 0;
 
 type RequestFields = Exclude<MessageInitShape<typeof SpaceRequestSchema>, { $typeName: string }>;
+
+export interface ScannedTuple extends SpaceTuple {
+  /** What is left of its lease. */
+  readonly leaseMs: number;
+}
 
 interface Asked {
   readonly answer: SpaceAnswer;
@@ -40,13 +45,13 @@ export class SharedTuples {
 
   async search(pattern: Pattern, terms: SearchTerms, consumes: boolean): Promise<SpaceTuple | undefined> {
     const { answer } = await this.#seek(consumes ? '$take' : '$read', pattern, terms, {});
-    return tupleOf(answer, pattern.to);
+    return tupleOf(answer, pattern.to, this.#layer.context);
   }
 
   async claim(pattern: Pattern, terms: SearchTerms, holdMs: number): Promise<Claim | undefined> {
     const { to } = pattern;
     const { answer, ticket } = await this.#seek('$claim', pattern, terms, { holdMs: Math.max(1, holdMs) });
-    const tuple = tupleOf(answer, to);
+    const tuple = tupleOf(answer, to, this.#layer.context);
     const settle = async (operation: SpaceOperation, fields: RequestFields = {}): Promise<void> => {
       await this.#ask(to, operation, { ticket, ...fields });
     };
@@ -61,6 +66,19 @@ export class SharedTuples {
         extend,
       }
     );
+  }
+
+  /** Pages of the matches that are in the space from the scan's start until their turn, claimed or not. Consumes none. */
+  async *scan(pattern: Pattern, signal: AbortSignal): AsyncGenerator<ScannedTuple[]> {
+    let cursor = '';
+    do {
+      const { answer } = await this.#seek('$scan', pattern, { waitMs: 0, signal }, { cursor });
+      yield answer.page.flatMap((found) => {
+        const tuple = tupleOf(found, pattern.to, this.#layer.context);
+        return tuple === undefined ? [] : [{ ...tuple, leaseMs: found.leaseMs }];
+      });
+      cursor = answer.cursor;
+    } while (cursor !== '');
   }
 
   /** Claims and finishes one tuple after another, so a tuple is offered again if the process dies in its handler. */
@@ -106,7 +124,7 @@ export class SharedTuples {
     signal: AbortSignal,
   ): Promise<void> {
     const { context } = this.#layer;
-    const tuple = tupleOf(answer, to);
+    const tuple = tupleOf(answer, to, context);
     if (tuple === undefined) return;
     if (handler === undefined || context.clock.now() >= answeredAtMs + answer.leaseMs)
       return this.#tell(to, '$release', ticket);
@@ -180,7 +198,7 @@ export class SharedTuples {
         if (request.mayHaveRun && request.tuple.whereabouts?.code !== 'not_found') return;
         request.giveUp(request.overdue('timeout', request.mayHaveRun, waitMs));
       };
-      const patience = fields.pattern && context.clock.after(waitMs, giveUpIfHopeless);
+      const patience = fields.pattern && !fields.cursor ? context.clock.after(waitMs, giveUpIfHopeless) : undefined;
     });
   }
 
@@ -216,6 +234,6 @@ export class SharedTuples {
   }
 }
 
-function tupleOf({ id, from, body }: SpaceAnswer, to: string): SpaceTuple | undefined {
+function tupleOf({ id, from, body }: SpaceAnswer, to: string, { readParams }: Context): SpaceTuple | undefined {
   return id === '' ? undefined : { id, from, to, params: readParams(body) };
 }

@@ -2,6 +2,7 @@ import { create, fromBinary, toBinary } from '@bufbuild/protobuf';
 import { Deadlines, type Scheduled } from '../../platform/deadlines.js';
 import { MultiMap } from '../../platform/multi-map.js';
 import { SpaceRecordSchema } from '../../tuple/gen/records_pb.js';
+import { type Entry, PostingList } from '../../tuple/templates/postings.js';
 import { Candidate, type Pattern } from '../../tuple/templates/template.js';
 import { TupleIndex } from '../../tuple/templates/tuple-index.js';
 import { Tuple } from '../../tuple/tuple.js';
@@ -23,6 +24,8 @@ export interface Claim {
 /** A tuple in the space. Its deadline is the end of its claim if it has one, and otherwise of its lease. */
 export interface Item extends Scheduled {
   readonly key: string;
+  /** Its place in the order written, which a claim does not change. */
+  readonly place: Entry<Item>;
   readonly tuple: Tuple;
   readonly candidate: Candidate;
   readonly expiresAtMs: number;
@@ -43,6 +46,7 @@ export class SpaceContents {
   readonly #context: Context;
   readonly #onOffer: (item: Item) => void;
   readonly #offered = new TupleIndex<Item>();
+  readonly #written = new PostingList<Item>();
   readonly #byTicket = new Map<string, Item>();
   readonly #claimedBy = new MultiMap<string, Item>();
   readonly #deadlines: Deadlines<Item>;
@@ -83,6 +87,20 @@ export class SpaceContents {
     }
   }
 
+  /** The number of the latest tuple. */
+  get lastNumber(): number {
+    return this.#lastKey;
+  }
+
+  /** Every tuple after the one with that number, claimed or not, in the order written. */
+  *after(number: number): Generator<Item> {
+    const { entries } = this.#written;
+    for (let position = this.#written.seek(number + 1); position < entries.length; position++) {
+      const item = entries[position]?.content;
+      if (item !== undefined) yield item;
+    }
+  }
+
   withTicket(ticket: string): Item | undefined {
     return this.#byTicket.get(ticket);
   }
@@ -114,6 +132,8 @@ export class SpaceContents {
     this.#forgetTicket(item);
     this.#offered.delete(item);
     this.#deadlines.delete(item);
+    item.place.content = undefined;
+    this.#written.noteRemoval();
     this.count--;
     this.bytes -= item.tuple.bytes.length;
     this.#context.journal.record(TABLE, item.key, () => undefined);
@@ -127,8 +147,9 @@ export class SpaceContents {
     this.count++;
     this.bytes += tuple.bytes.length;
     const candidate = candidateOf(tuple);
-    return {
+    const item: Item = {
       key,
+      place: { order: Number(key), content: undefined, lists: [] },
       tuple,
       candidate,
       expiresAtMs,
@@ -138,6 +159,9 @@ export class SpaceContents {
       dueAtMs: 0,
       heapIndex: -1,
     };
+    item.place.content = item;
+    this.#written.add(item.place);
+    return item;
   }
 
   #offer(item: Item): void {

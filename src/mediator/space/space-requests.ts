@@ -9,6 +9,7 @@ import { decodePattern, type Pattern } from '../../tuple/templates/template.js';
 import { type Failure, NO_BYTES, publicId } from '../../tuple/tuple.js';
 import type { Context } from '../context.js';
 import { type Item, SpaceContents } from './space-contents.js';
+import { scanPage } from './space-scan.js';
 
 /** Whether a process is connected somewhere, merely away, or known to have ended. */
 export type Liveness = (device: string, process: string) => 'online' | 'away' | 'ended';
@@ -22,7 +23,7 @@ interface Search extends Scheduled {
   readonly pattern: Pattern;
 }
 
-/** Carries out reads, takes and claims on a shared space, and keeps those that wait for a match. */
+/** Carries out reads, takes, claims and scans on a shared space, and keeps those that wait for a match. */
 export class SpaceRequests {
   readonly contents: SpaceContents;
   readonly #context: Context;
@@ -49,7 +50,7 @@ export class SpaceRequests {
     let pattern: Pattern | undefined;
     try {
       request = fromBinary(SpaceRequestSchema, body);
-      if (isSearch) pattern = decodePattern(request.pattern);
+      if (isSearch || route.method === '$scan') pattern = decodePattern(request.pattern);
     } catch (error) {
       return this.#fail(
         delivery,
@@ -57,7 +58,9 @@ export class SpaceRequests {
         `The request to ${route.to} does not parse: ${messageOf(error)}.`,
       );
     }
-    if (pattern !== undefined) this.#search({ delivery, request, pattern, dueAtMs: 0, heapIndex: -1 });
+    if (pattern !== undefined && !isSearch)
+      this.#respond(delivery, scanPage(this.#context, this.contents, pattern, request.cursor));
+    else if (pattern !== undefined) this.#search({ delivery, request, pattern, dueAtMs: 0, heapIndex: -1 });
     else if (['$done', '$release', '$extend'].includes(route.method)) this.#settleClaim(delivery, request);
     else this.#fail(delivery, 'unimplemented', `${route.to} is a shared space, which has no methods. Call a peer.`);
   }
