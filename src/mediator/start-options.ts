@@ -8,6 +8,7 @@ import { checkName } from '../tuple/address.js';
 import { isRecord } from '../tuple/values/fields.js';
 import type { AdminAccess } from './admin/guard.js';
 import type { MediatorLimits } from './limits.js';
+import { SETTINGS } from './settings.js';
 import { checkDialable, resolveHost } from './sockets.js';
 
 const DEFAULT_LISTEN = '127.0.0.1:7400';
@@ -65,22 +66,7 @@ export interface Settings {
   readonly log: Logger;
 }
 
-const OPTION_NAMES = [
-  'domain',
-  'listen',
-  'data',
-  'join',
-  'advertise',
-  'federation',
-  'admin',
-  'adminToken',
-  'credentials',
-  'policy',
-  'revocations',
-  'insecure',
-  'limits',
-  'log',
-];
+const OPTION_NAMES = [...Object.keys(SETTINGS), 'limits', 'log'];
 
 export async function settle(options: MediatorOptions): Promise<Settings> {
   if (!isRecord(options)) {

@@ -1,0 +1,49 @@
+import type { MediatorOptions } from './start-options.js';
+
+/** How a value of this type may be written. A `path` in a file is relative to that file. */
+type KindOf<Value> = [Value] extends [boolean]
+  ? 'switch'
+  : [Value] extends [string]
+    ? 'text' | 'path' | 'address' | readonly string[]
+    : 'addresses';
+
+/** A list as `kind` holds the choices. */
+export interface Setting<Kind = KindOf<boolean> | KindOf<string> | KindOf<string[]>> {
+  readonly kind: Kind;
+  /** What follows the flag in the help. */
+  readonly value?: string;
+  readonly help: string;
+}
+
+export type SettingsOf<Options> = { readonly [Name in keyof Options]-?: Setting<KindOf<NonNullable<Options[Name]>>> };
+
+/**
+ * A row makes an option of `startMediator`, a flag, a variable and a key of the configuration file:
+ * `adminToken`, `--admin-token`, `ESPERANTO_ADMIN_TOKEN` and `adminToken:`.
+ */
+export const SETTINGS: SettingsOf<Omit<MediatorOptions, 'limits' | 'log'>> = {
+  domain: { kind: 'text', value: 'name', help: 'the domain to serve (required without --credentials)' },
+  data: { kind: 'path', value: 'dir', help: 'the folder for stored tuples (required)' },
+  listen: {
+    kind: 'address',
+    value: 'host:port',
+    help: 'where devices connect, over UDP or TCP (default: 127.0.0.1:7400)',
+  },
+  join: { kind: 'addresses', value: 'host:port', help: "another mediator's federation address; repeatable" },
+  advertise: { kind: 'text', value: 'host[:port]', help: 'where others dial this mediator (default: --federation)' },
+  federation: {
+    kind: 'address',
+    value: 'host:port',
+    help: 'where mediators connect, over gRPC (default: the next port)',
+  },
+  admin: {
+    kind: 'address',
+    value: 'host:port',
+    help: 'where admin HTTP is served (default: the port after that, on loopback)',
+  },
+  adminToken: { kind: 'text', value: 'token', help: 'the bearer token of the admin port (required beyond loopback)' },
+  credentials: { kind: 'path', value: 'file', help: 'from "esperanto realm issue"; lets in only members of the realm' },
+  policy: { kind: 'path', value: 'file', help: 'what each role may do; reloaded on change and on SIGHUP' },
+  revocations: { kind: 'path', value: 'file', help: 'from "esperanto realm revoke"; reloaded on change and on SIGHUP' },
+  insecure: { kind: 'switch', help: 'allow addresses beyond loopback, with nobody authenticated' },
+};
