@@ -1,5 +1,6 @@
 #!/usr/bin/env node
 import { Command } from 'commander';
+import { addBackupCommands } from './backup.js';
 import { addBreakingCommand } from './breaking.js';
 import { addCheckCommand } from './check.js';
 import { addCompileCommand } from './compile.js';
@@ -20,6 +21,7 @@ addCompileCommand(program);
 addCheckCommand(program);
 addBreakingCommand(program);
 addMediatorCommand(program);
+addBackupCommands(program);
 addRealmCommand(program);
 addSimCommand(program);
 

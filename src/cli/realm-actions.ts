@@ -9,8 +9,9 @@ import { MAX_KEY_FILE_BYTES, writeKeyFile } from '../platform/identity/key-file.
 import { RealmFolder, realmFiles } from '../platform/identity/realm-folder.js';
 import { decodeText } from '../platform/text-file.js';
 import { checkDeviceId, checkName } from '../tuple/address.js';
+import { checkAdminToken, parseAdminUrl } from './admin-client.js';
 import { oneLine } from './failure.js';
-import { checkAdminToken, parseAdminUrl, tellMediator } from './realm-admin.js';
+import { tellMediator } from './realm-admin.js';
 import type { RealmFlags } from './realm.js';
 
 type Member = Pick<Identity, 'kind' | 'name'>;

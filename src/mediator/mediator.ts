@@ -19,9 +19,8 @@ import type { LinkCarrier, Links } from './federation/links.js';
 import { type Member, Mesh } from './federation/mesh.js';
 import { DEFAULT_LIMITS, LEAST_LIMITS, type MediatorLimits } from './limits.js';
 import { Journal } from './store/journal.js';
-import type { Store } from './store/store.js';
+import { FEDERATION_TABLE, type Store } from './store/store.js';
 
-const FEDERATION_TABLE = 'federation';
 /** Devices are let in once the known mediators are linked, so that a first subscription reaches them, or after this. */
 const LINKING_WAIT_MS = 1_500;
 /** What a message from a device may hold besides one tuple. */
@@ -117,11 +116,21 @@ export class Mediator {
       storeFailures: this.#context.journal.failures,
       devices: devices.attachedCount,
       links: neighbours.reachable.length,
+      linksDown: neighbours.unreachable.length,
       subscriptions: events.subscribers.size,
       retained: events.retained.size,
       backlog: tuples.storedCount,
       spaceTuples: space.size,
     };
+  }
+
+  get storeHealth(): Pick<Journal, 'isFailing' | 'commitTimes'> {
+    return this.#context.journal;
+  }
+
+  /** Resolves once the changes that were waiting for a commit have had it, or the store has failed. */
+  flush(): Promise<void> {
+    return new Promise((resolve) => this.#context.journal.afterAttempt(resolve));
   }
 
   /** Applies to the devices that are connected too. */

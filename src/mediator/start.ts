@@ -1,15 +1,20 @@
 import { bindPort } from '../ncsocks/port.js';
+import { Alarm } from '../platform/alarm.js';
 import { formatEndpoint } from '../platform/endpoint.js';
-import { EsperantoError } from '../platform/errors.js';
 import { systemRandom } from '../platform/random.js';
 import { systemClock } from '../platform/system-clock.js';
 import { serveAdmin } from './admin/admin-server.js';
+import { AdminSubject } from './admin/subject.js';
 import { GrpcCarrier } from './federation/grpc-carrier.js';
+import type { GrpcServices } from './federation/grpc-services.js';
 import { Mediator } from './mediator.js';
 import { RealmFiles } from './realm-files.js';
 import { isWildcard } from './sockets.js';
 import { settle, type MediatorOptions } from './start-options.js';
 import { openSqliteStore } from './store/sqlite-store.js';
+
+/** How soon gRPC's health follows the store's. */
+const READINESS_INTERVAL_MS = 1_000;
 
 export interface RunningMediator {
   /** The `HOST:PORT` to which devices connect. */
@@ -39,22 +44,13 @@ export async function startMediator(options: MediatorOptions): Promise<RunningMe
     return part;
   };
   try {
-    // The core comes last, so that a mediator that cannot start has not yet made itself known to any other.
-    let core: Mediator | undefined = undefined;
+    // The admin port comes first, to tell probes of a long start. The core comes last, so that a mediator that cannot
+    // start has not yet made itself known to any other.
+    const subject = new AdminSubject(settings);
+    const admin = keep(await serveAdmin(places.admin, places.adminAccess, subject));
     const store = keep(await openSqliteStore(places.data));
     const carrier = keep(await bindPort(places.listen));
     const linkCarrier = keep(await GrpcCarrier.listen(places.federation, { advertise, anyAddress, credentials }));
-    const subject = {
-      domain,
-      get isOpen() {
-        return core !== undefined;
-      },
-      mediator: (): Mediator => {
-        if (core !== undefined) return core;
-        throw new EsperantoError('unavailable', 'The mediator is starting or stopping. Try again.');
-      },
-    };
-    const admin = keep(await serveAdmin(places.admin, places.adminAccess, subject));
     const world = { clock: systemClock, random: systemRandom, log, store, carrier, linkCarrier };
     const opened = await Mediator.open({
       domain,
@@ -65,14 +61,11 @@ export async function startMediator(options: MediatorOptions): Promise<RunningMe
       revocations: files.revocations,
       ...world,
     });
-    core = opened;
-    keep({
-      close: () => {
-        // The admin port outlives the core, and must not accept a revocation that can no longer be stored.
-        core = undefined;
-        return opened.close();
-      },
-    });
+    keep(opened);
+    subject.opened({ mediator: opened, store });
+    keep(mirrorReadiness(subject, linkCarrier.services));
+    // The admin port outlives the core, and must not accept a revocation that can no longer be stored.
+    keep({ close: () => subject.stopping() });
     keep(files).follow(opened);
     const addresses = {
       address: formatEndpoint(carrier.local),
@@ -95,6 +88,21 @@ export async function startMediator(options: MediatorOptions): Promise<RunningMe
     await closeAll(parts).catch(() => {});
     throw error;
   }
+}
+
+function mirrorReadiness(subject: AdminSubject, services: GrpcServices): Part {
+  const look = (): void => {
+    services.setServing(subject.readiness === 'ready');
+    alarm.ringBy(systemClock.now() + READINESS_INTERVAL_MS);
+  };
+  const alarm = new Alarm(systemClock, look);
+  look();
+  return {
+    close: () => {
+      alarm.cancel();
+      services.setServing(false);
+    },
+  };
 }
 
 /** Closes the newest first, and all of them even if one fails. */

@@ -57,6 +57,28 @@ export function openDatabase(path: string, format: FileFormat): Database.Databas
   }
 }
 
+/** Checks a file that has no log and no other user, and lets `read` look at it. The file stays as it is. */
+export function readDatabase<Result>(
+  path: string,
+  format: FileFormat,
+  read: (database: Database.Database) => Result,
+): Result {
+  let database: Database.Database | undefined;
+  try {
+    // A read-only connection would leave a log and its index behind.
+    database = new Database(path, { fileMustExist: true });
+    database.pragma('locking_mode = EXCLUSIVE');
+    const version = versionOf(database, path, format);
+    if (version === 0) throw damaged(path, format);
+    checkContents(database, version, path, format);
+    return read(database);
+  } catch (error) {
+    throw explainSqliteError(error, path, format);
+  } finally {
+    database?.close();
+  }
+}
+
 /** Whether a write failed for a full disk, a quota, or a limit on the size of files. */
 export function isOutOfRoom(error: unknown): boolean {
   return OUT_OF_ROOM.has(systemCodeOf(error) ?? '');

@@ -3,9 +3,14 @@ import type { AdminSubject, Routes } from './route.js';
 
 export const HEALTH_ROUTES: Routes = {
   'GET /healthz': { answer: showHealth, anonymous: () => ({ status: 200, body: { status: 'ok' } }) },
+  'GET /readyz': { answer: showReadiness, anonymous: showReadiness },
 };
 
 function showHealth(subject: AdminSubject): Reply {
   const counters = subject.isOpen ? subject.mediator().counters() : {};
   return { status: 200, body: { status: 'ok', domain: subject.domain, counters } };
+}
+
+function showReadiness({ readiness }: AdminSubject): Reply {
+  return { status: readiness === 'ready' ? 200 : 503, body: { status: readiness } };
 }

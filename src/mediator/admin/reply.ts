@@ -39,7 +39,7 @@ export async function send(response: ServerResponse, reply: Reply): Promise<void
   });
   if (!(content instanceof Readable)) {
     response.end(content);
-  } else if (response.req.method === 'HEAD') {
+  } else if (response.req.method === 'HEAD' || response.destroyed) {
     content.destroy();
     response.end();
   } else {

@@ -1,15 +1,8 @@
 import type { IncomingMessage } from 'node:http';
-import type { Mediator } from '../mediator.js';
 import type { Reply } from './reply.js';
+import type { AdminSubject } from './subject.js';
 
-/** What the admin port shows, and acts on. */
-export interface AdminSubject {
-  readonly domain: string;
-  /** The admin port opens before the mediator, and closes after it. */
-  readonly isOpen: boolean;
-  /** Throws `unavailable` unless it is open. */
-  mediator(): Mediator;
-}
+export type { AdminSubject };
 
 /** May throw an `EsperantoError`, which becomes the reply. */
 export type Answer = (

@@ -1,10 +1,14 @@
+import { BACKUP_ROUTES } from './backup.js';
 import { HEALTH_ROUTES } from './health.js';
+import { METRICS_ROUTES } from './metrics.js';
 import { REVOCATION_ROUTES } from './revocations.js';
 import type { Route } from './route.js';
 
 export const ROUTES: ReadonlyMap<string, Route> = new Map(
   Object.entries({
     ...HEALTH_ROUTES,
+    ...METRICS_ROUTES,
+    ...BACKUP_ROUTES,
     ...REVOCATION_ROUTES,
   }),
 );

@@ -15,6 +15,7 @@ import type { Credentials, Membership } from '../../platform/identity/identity.j
 import { Federation } from '../../tuple/gen/federation_pb.js';
 import { checkDialable, listenOn, resolveHost } from '../sockets.js';
 import { Doorway } from './doorway.js';
+import { GrpcServices } from './grpc-services.js';
 import { GrpcStream } from './grpc-stream.js';
 import { DiallingCredentials, lacksCredentials, type Verdict } from './link-tls.js';
 import { LINK_FRAME_BYTES, type LinkCarrier, type LinkStream } from './links.js';
@@ -57,6 +58,7 @@ export interface GrpcCarrierOptions {
 /** Carries each link as one gRPC stream on a connection of its own, under mutual TLS if it has credentials. */
 export class GrpcCarrier implements LinkCarrier {
   accept: ((stream: LinkStream) => void) | undefined;
+  readonly services = new GrpcServices();
   // Ours, because gRPC's own listener reports a port in use on the console and cannot drop its connections.
   readonly #listener = createServer({ noDelay: true });
   readonly #sockets = new Set<Socket>();
@@ -142,6 +144,7 @@ export class GrpcCarrier implements LinkCarrier {
     const server = new Server(SERVER_OPTIONS);
     const serve = (call: ServerDuplexStream<Buffer, Uint8Array>): void => this.#serve(call, verdict);
     server.register(LINK_PATH, serve, asBuffer, unchanged, 'bidi');
+    this.services.addTo(server, { isStranger: verdict instanceof EsperantoError });
     // Any TLS is already under the socket.
     server.createConnectionInjector(ServerCredentials.createInsecure()).injectConnection(socket);
     socket.once('close', () => server.forceShutdown());

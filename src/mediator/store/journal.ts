@@ -3,10 +3,13 @@ import { type EsperantoError, messageOf, systemCodeOf } from '../../platform/err
 import type { Logger } from '../../platform/log.js';
 import { type Attempt, openStoreClock, RecordJournal } from '../../tuple/record-journal.js';
 import type { StoreClock } from '../../tuple/store-clock.js';
+import { Durations } from './durations.js';
 import type { LaneTotals, Store, TupleKey, TupleRow } from './store.js';
 
 /** A nearly full disk fails and recovers by turns, which should not fill the log too. */
 const COMPLAINT_INTERVAL_MS = 60_000;
+/** On a full disk the commits that only delete still succeed, so one success does not show that all is well. */
+const FAILING_FOR_MS = 10_000;
 
 export interface Draft {
   readonly deletes: TupleKey[];
@@ -25,9 +28,12 @@ export class Journal extends RecordJournal<readonly LaneTotals[]> {
   /** Told of each commit before its writers are. */
   onTotals: ((totals: readonly LaneTotals[]) => void) | undefined;
   failures = 0;
+  /** How long each successful commit took, with its wait for the store's thread. */
+  readonly commitTimes = new Durations();
   readonly #writers = new Set<RowWriter>();
   readonly #complainedAtMs = new Map<string, number>();
   #hasComplained = false;
+  #failedAtMs = -Infinity;
 
   static async open(store: Store, clock: Clock, log: Logger): Promise<Journal> {
     return new Journal(store, clock, log, await openStoreClock(store, clock));
@@ -40,6 +46,10 @@ export class Journal extends RecordJournal<readonly LaneTotals[]> {
     time: StoreClock,
   ) {
     super(clock, time, () => this.#attempt());
+  }
+
+  get isFailing(): boolean {
+    return this.failure !== undefined || this.clock.now() - this.#failedAtMs < FAILING_FOR_MS;
   }
 
   enlist(writer: RowWriter, urgency: { urgent: boolean }): void {
@@ -62,15 +72,18 @@ export class Journal extends RecordJournal<readonly LaneTotals[]> {
     const settlers = [...this.#writers].map((writer) => writer.collect(draft));
     this.#writers.clear();
     const { deletes, puts = [] } = draft;
+    const startedAtMs = this.clock.now();
     return {
       commit: (records) => this.store.commit({ deletes, puts, records }),
       succeeded: (totals) => {
+        this.commitTimes.add(this.clock.now() - startedAtMs);
         if (this.#hasComplained && puts.length > 0) this.log.info({}, 'The store takes tuples again.');
         if (puts.length > 0) this.#hasComplained = false;
         this.onTotals?.(totals);
         for (const settle of settlers) settle(undefined);
       },
       failed: (failure) => {
+        this.#failedAtMs = this.clock.now();
         this.complain(failure, 'The store cannot commit. Tuples that need it are refused.');
         for (const settle of settlers) settle(failure);
       },

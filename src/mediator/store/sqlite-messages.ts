@@ -25,6 +25,9 @@ export type Request =
   | { readonly kind: 'expire'; readonly now: number; readonly limit: number }
   | { readonly kind: 'survey' }
   | { readonly kind: 'records'; readonly table: string }
+  | { readonly kind: 'beginSnapshot' }
+  | { readonly kind: 'readSnapshot' }
+  | { readonly kind: 'endSnapshot' }
   | { readonly kind: 'close' };
 
 export interface Results {
@@ -35,6 +38,11 @@ export interface Results {
   expire: Expiry;
   survey: { readonly lanes: readonly LaneTotals[]; readonly highestRank: number };
   records: readonly StoredRecord[];
+  /** Its size in bytes. */
+  beginSnapshot: number;
+  /** The next piece, which is empty at the end. */
+  readSnapshot: Uint8Array;
+  endSnapshot: undefined;
   close: undefined;
 }
 

@@ -1,4 +1,4 @@
-import { appendFileSync, closeSync, constants, fstatSync, ftruncateSync, openSync, writeSync } from 'node:fs';
+import { appendFileSync, closeSync, constants, fstatSync, ftruncateSync, openSync, readSync, writeSync } from 'node:fs';
 import { systemCodeOf } from '../../platform/errors.js';
 import { type Database, isOutOfRoom, type Statement } from '../../platform/sqlite.js';
 
@@ -16,6 +16,8 @@ const ZERO = new Uint8Array(1);
  * file before it commits, and a reserve file holds room for the log of those that add no tuples.
  */
 export class Room {
+  /** How often the log was folded into the database file to make room. */
+  checkpoints = 0;
   readonly #database: Database;
   readonly #path: string;
   readonly #file: number;
@@ -51,9 +53,15 @@ export class Room {
         return this.#transact(change);
       } catch (error) {
         if (!isOutOfRoom(error) || (isLogEmpty && !this.#spendReserve())) throw error;
-        this.#database.pragma('wal_checkpoint(RESTART)');
+        this.#checkpoint('RESTART');
       }
     }
+  }
+
+  /** Part of the database file. Nothing else in the process may open that file: see `close`. */
+  read(position: number, length: number): Uint8Array<ArrayBuffer> {
+    const bytes = new Uint8Array(length);
+    return bytes.subarray(0, readSync(this.#file, bytes, 0, length, position));
   }
 
   /** Call it after the database is closed: closing any descriptor of a file ends the process's locks on it. */
@@ -76,6 +84,11 @@ export class Room {
     }
   }
 
+  #checkpoint(mode: 'RESTART' | 'TRUNCATE'): void {
+    this.checkpoints++;
+    this.#database.pragma(`wal_checkpoint(${mode})`);
+  }
+
   #claimPages(): void {
     const { size } = fstatSync(this.#file);
     try {
@@ -92,7 +105,7 @@ export class Room {
     for (let step = 0; step < SHRINK.mostSteps && hasFreePages(); step++) {
       this.tidying(() => this.#database.exec(`PRAGMA incremental_vacuum(${SHRINK.pagesPerStep})`));
     }
-    this.#database.pragma('wal_checkpoint(TRUNCATE)');
+    this.#checkpoint('TRUNCATE');
   }
 
   #openReserve(): number {

@@ -1,16 +1,29 @@
 import { mkdir } from 'node:fs/promises';
 import { resolve } from 'node:path';
+import { Readable } from 'node:stream';
 import { Worker } from 'node:worker_threads';
 import { EsperantoError, messageOf, systemCodeOf } from '../../platform/errors.js';
 import { packBatch, unpackBatch, type Answer, type Request, type Results } from './sqlite-messages.js';
-import type { Batch, Expiry, LaneKey, LaneTotals, Page, PageLimits, Position, Store, StoredRecord } from './store.js';
+import type {
+  Batch,
+  Expiry,
+  LaneKey,
+  LaneTotals,
+  Page,
+  PageLimits,
+  Position,
+  Snapshot,
+  SnapshotSource,
+  Store,
+  StoredRecord,
+} from './store.js';
 
-const STORE_FILE = 'mediator.db';
+export const STORE_FILE = 'mediator.db';
 /** Rows are garbage at once, and their buffers are freed only when the young generation fills. */
 const THREAD_LIMITS = { maxYoungGenerationSizeMb: 3 };
 
 /** Opens the store in a data folder, creating both if need be. It is refused while another has it open. */
-export async function openSqliteStore(dataDir: string): Promise<Store> {
+export async function openSqliteStore(dataDir: string): Promise<Store & SnapshotSource> {
   try {
     await mkdir(dataDir, { recursive: true, mode: 0o700 });
   } catch (error) {
@@ -42,7 +55,7 @@ interface Waiter {
   settle(answer: Answer<Results[keyof Results]>): void;
 }
 
-class SqliteStore implements Store {
+class SqliteStore implements Store, SnapshotSource {
   readonly #worker = startWorker();
   readonly #waiters: Waiter[] = [];
   readonly #exited: Promise<void>;
@@ -92,6 +105,23 @@ class SqliteStore implements Store {
 
   records(table: string): Promise<readonly StoredRecord[]> {
     return this.#ask({ kind: 'records', table }, (records) => records);
+  }
+
+  async snapshot(): Promise<Snapshot> {
+    const bytes = await this.#ask({ kind: 'beginSnapshot' }, (size) => size);
+    const content: Readable = new Readable({
+      read: () => {
+        this.#ask({ kind: 'readSnapshot' }, (piece) => content.push(piece.length > 0 ? piece : null)).catch(
+          (error: Error) => content.destroy(error),
+        );
+      },
+      destroy: (error, destroyed) => {
+        // A store that has closed holds no snapshot.
+        const done = (): void => destroyed(error);
+        this.#ask({ kind: 'endSnapshot' }, done).catch(done);
+      },
+    });
+    return { bytes, content };
   }
 
   close(): Promise<void> {

@@ -10,6 +10,7 @@ import {
   soundRow,
 } from './sqlite-checks.js';
 import { Room } from './sqlite-room.js';
+import { Snapshots } from './sqlite-snapshots.js';
 import type {
   Batch,
   Expiry,
@@ -61,6 +62,7 @@ type Tallies = Map<string, Map<string, Tally>>;
 
 /** The store's operations in SQL. They block, so they run in the worker. */
 export class SqliteTables {
+  readonly snapshots: Snapshots;
   readonly #database: Database;
   readonly #room: Room;
   readonly #findLane: Statement<[string, string], { number: number; count: number; bytes: number }>;
@@ -99,6 +101,7 @@ export class SqliteTables {
     this.#find.raw();
     this.#following.raw();
     this.#room = new Room(database, database.name);
+    this.snapshots = new Snapshots(database, this.#room);
   }
 
   commit(batch: Batch): LaneTotals[] {

@@ -36,6 +36,16 @@ function perform(request: Request, transfer: ArrayBuffer[]): Results[keyof Resul
       return tables.survey();
     case 'records':
       return tables.records(request.table);
+    case 'beginSnapshot':
+      return tables.snapshots.begin();
+    case 'readSnapshot': {
+      const piece = tables.snapshots.read();
+      transfer.push(piece.buffer);
+      return piece;
+    }
+    case 'endSnapshot':
+      tables.snapshots.end();
+      return undefined;
   }
 }
 

@@ -1,6 +1,10 @@
+import type { Readable } from 'node:stream';
 import type { RecordChange, StoredRecord } from '../../tuple/record-store.js';
 
 export type { RecordChange, StoredRecord };
+
+/** Its one record names the domain that the store belongs to, and the other mediators. */
+export const FEDERATION_TABLE = 'federation';
 
 /**
  * A tuple that waits in a mailbox. Times in a store are on its own timeline, which the journal keeps running across
@@ -81,4 +85,16 @@ export interface Store {
   records(table: string): Promise<readonly StoredRecord[]>;
   /** Finishes what was accepted, then lets go of the files. */
   close(): Promise<void>;
+}
+
+/** A whole store as one file, as it was at one moment. */
+export interface Snapshot {
+  readonly bytes: number;
+  /** Read it to its end, or destroy it: until then there can be no other. */
+  readonly content: Readable;
+}
+
+export interface SnapshotSource {
+  /** Holds every commit that was asked for before this call. Later ones go on meanwhile. */
+  snapshot(): Promise<Snapshot>;
 }

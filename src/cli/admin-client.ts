@@ -1,0 +1,102 @@
+import { z } from 'zod';
+import { EsperantoError, messageOf, quote } from '../platform/errors.js';
+import type { AdminFlags } from './admin-flags.js';
+import { adminTokenOf, given } from './settings.js';
+
+const DEFAULT_ADMIN = 'http://127.0.0.1:7402';
+const TIMEOUT_MS = 30_000;
+const LONGEST_MESSAGE = 400;
+const CHECK_ADDRESS = 'Check that the mediator runs, and that --admin names its admin port.';
+
+const refusal = z.object({ code: z.string().default('unknown'), message: z.string() });
+
+export class AdminError extends EsperantoError {
+  /** The message, without the address and the remedy. */
+  readonly reason: string;
+
+  constructor(code: string, reason: string, message: string) {
+    super(code, message);
+    this.reason = reason;
+  }
+}
+
+/** Also takes the bare `host:port` that a mediator prints. */
+export function parseAdminUrl(text: string): string {
+  const full = text.includes('://') ? text : `http://${text}`;
+  const url = URL.canParse(full) ? new URL(full) : undefined;
+  if (url?.username || url?.password) {
+    throw new EsperantoError('invalid_argument', '--admin holds a user name or password. Use --admin-token.');
+  }
+  if (url?.protocol === 'http:' || url?.protocol === 'https:') return url.origin + url.pathname.replace(/\/$/, '');
+  throw new EsperantoError(
+    'invalid_argument',
+    `--admin is ${quote(text)}. Give a mediator's admin address, like http://127.0.0.1:7402.`,
+  );
+}
+
+/** Checked here because `fetch` would print the token in its own complaint. */
+export function checkAdminToken(text: string | undefined): string | undefined {
+  const token = text?.trim() || undefined;
+  if (token === undefined || /^[ -~]+$/.test(token)) return token;
+  throw new EsperantoError(
+    'invalid_argument',
+    '--admin-token is not printable ASCII. Copy it from the mediator again.',
+  );
+}
+
+/** Speaks to one mediator's admin port. Every failure is an `AdminError`. */
+export class AdminClient {
+  readonly url: string;
+  readonly #token: string | undefined;
+
+  static for(flags: AdminFlags): AdminClient {
+    return new AdminClient(parseAdminUrl(given(flags.admin) ?? DEFAULT_ADMIN), checkAdminToken(adminTokenOf(flags)));
+  }
+
+  constructor(url: string, token: string | undefined) {
+    this.url = url;
+    this.#token = token;
+  }
+
+  /** With `text` it is a POST. */
+  async json<Answer>(path: string, shape: z.ZodType<Answer>, text?: string): Promise<Answer> {
+    const response = await this.request(path, AbortSignal.timeout(TIMEOUT_MS), text);
+    const answer = shape.safeParse(await response.json().catch(() => undefined));
+    if (answer.success) return answer.data;
+    throw this.strange(response);
+  }
+
+  /** Resolves to a response that says yes, with its body still to be read. */
+  async request(path: string, signal: AbortSignal, text?: string): Promise<Response> {
+    const response = await fetch(this.url + path, {
+      method: text === undefined ? 'GET' : 'POST',
+      headers: {
+        ...(text !== undefined && { 'content-type': 'text/plain; charset=utf-8' }),
+        ...(this.#token && { authorization: `Bearer ${this.#token}` }),
+      },
+      body: text,
+      // The token is for this address alone.
+      redirect: 'manual',
+      signal,
+    }).catch((thrown: unknown) => {
+      const reason = causeOf(thrown);
+      throw new AdminError('unavailable', reason, `Cannot reach ${this.url}: ${reason}. ${CHECK_ADDRESS}`);
+    });
+    if (response.ok) return response;
+    const refused = refusal.safeParse(await response.json().catch(() => undefined)).data;
+    if (refused === undefined) throw this.strange(response);
+    const reason = refused.message.slice(0, LONGEST_MESSAGE);
+    throw new AdminError(refused.code, reason, `${this.url} refused: ${reason}`);
+  }
+
+  strange({ status }: Response): AdminError {
+    const reason = `it answered HTTP ${status}, not as a mediator's admin port does`;
+    return new AdminError('unavailable', reason, `Cannot use ${this.url}: ${reason}. ${CHECK_ADDRESS}`);
+  }
+}
+
+/** All that `fetch` itself says is that it failed. */
+export function causeOf(thrown: unknown): string {
+  const cause = thrown instanceof Error && thrown.cause !== undefined ? thrown.cause : thrown;
+  return messageOf(cause instanceof AggregateError ? cause.errors[0] : cause);
+}
