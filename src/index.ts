@@ -10,6 +10,16 @@ export { type EventKey, type KeyOptions, publicKey } from './device/events/event
 export type { PublishedEvent, PublishOptions } from './device/events/publish-subscribe.js';
 export type { Interest, Quench, WantedRange } from './device/events/quench.js';
 export type { SubscribeOptions, Subscription } from './device/events/subscription.js';
+export type {
+  CallDescription,
+  CallObserver,
+  CallOutcome,
+  CallStyle,
+  HandlerObserver,
+  IncomingCall,
+  Interceptor,
+  OutgoingCall,
+} from './device/interceptors/types.js';
 export type { DeviceLimits } from './device/limits.js';
 export type { ListenOptions, ServeOptions, Server } from './device/objects/roles.js';
 export type { Answer, RollCall, RollCallSummary } from './device/objects/roll-call.js';
@@ -19,6 +29,7 @@ export type { TupleSpace } from './device/space/tuple-space.js';
 export type { Claim, ClaimOptions, SearchOptions, SpaceTuple, TupleSubscription } from './device/space/tuple-types.js';
 export { filter } from './match/language/filter.js';
 export { type ErrorCode, EsperantoError } from './platform/errors.js';
+export type { Metadata } from './tuple/metadata.js';
 export { formal, type Template } from './tuple/templates/template.js';
 export { type Params, Typed, typed, type Value } from './tuple/values/params.js';
 

@@ -3,6 +3,7 @@ import type { Random } from '../platform/random.js';
 import type { Tap } from '../tuple/tap.js';
 import type { Params } from '../tuple/values/params.js';
 import type { DeviceEvents } from './events.js';
+import type { Interceptors } from './interceptors/interceptors.js';
 import type { DeviceLimits } from './limits.js';
 import type { StateFile } from './state/state-file.js';
 
@@ -17,5 +18,6 @@ export interface Context {
   readonly state: StateFile | undefined;
   readonly tap?: Tap | undefined;
   readonly readParams: (body: Uint8Array) => Params;
+  readonly interceptors: Interceptors | undefined;
   emit<Name extends keyof DeviceEvents>(name: Name, event: DeviceEvents[Name]): void;
 }

@@ -47,7 +47,7 @@ export class Emitter {
   }
 }
 
-function warn(what: string, error: unknown): void {
+export function warn(what: string, error: unknown): void {
   process.emitWarning(`${what}: ${quote(messageOf(error))}`, {
     type: 'EsperantoWarning',
     // The message may hold what a caller sent, so it stands quoted above and only the frames here.

@@ -15,6 +15,7 @@ import type { Device } from './device.js';
 import { Emitter } from './emitter.js';
 import { publish, subscribe } from './events/publish-subscribe.js';
 import { quench } from './events/quench.js';
+import { Interceptors } from './interceptors/interceptors.js';
 import { listen, serve, stub } from './objects/roles.js';
 import { checkOptionNames, checkSignal, checkTime } from './option-checks.js';
 import { checkConnectOptions, type ConnectOptions, type Settings } from './options.js';
@@ -59,6 +60,7 @@ export async function openDevice(options: ConnectOptions, environment: DeviceEnv
     state,
     tap: environment.tap,
     readParams: environment.readParams ?? readParams,
+    interceptors: settings.interceptors.length === 0 ? undefined : new Interceptors(id, settings.interceptors),
     emit: (name, event) => emitter.emit(name, event),
   };
   const layer: DeliveryLayer = new DeliveryLayer(context, () => attachment.offlineReason);

@@ -4,6 +4,8 @@ import type { Credentials, Identity } from '../platform/identity/identity.js';
 import { withLimits } from '../platform/limits.js';
 import { checkDeviceId } from '../tuple/address.js';
 import { Takeover } from '../tuple/gen/pdu_pb.js';
+import { checkInterceptors } from './interceptors/check.js';
+import type { Interceptor } from './interceptors/types.js';
 import { DEFAULT_LIMITS, type DeviceLimits, LEAST_LIMITS } from './limits.js';
 import { checkChoice, checkOptionNames, checkTime } from './option-checks.js';
 
@@ -25,6 +27,8 @@ export interface ConnectOptions {
   /** What to do if a live process has the id: close it for good (the default), stand by until it is gone, or fail. */
   takeover?: 'replace' | 'wait' | 'fail';
   limits?: Partial<DeviceLimits>;
+  /** See every call that the device makes or handles, in this order. */
+  interceptors?: readonly Interceptor[];
 }
 
 export interface Settings {
@@ -38,9 +42,21 @@ export interface Settings {
   readonly timeoutMs: number | undefined;
   readonly takeover: Takeover;
   readonly limits: DeviceLimits;
+  readonly interceptors: readonly Interceptor[];
 }
 
-const OPTIONS = ['id', 'mediators', 'state', 'credentials', 'insecure', 'wait', 'timeout', 'takeover', 'limits'];
+const OPTIONS = [
+  'id',
+  'mediators',
+  'state',
+  'credentials',
+  'insecure',
+  'wait',
+  'timeout',
+  'takeover',
+  'limits',
+  'interceptors',
+];
 const TAKEOVERS = { replace: Takeover.REPLACE, wait: Takeover.WAIT, fail: Takeover.FAIL };
 const MOST_MEDIATORS = 1024;
 
@@ -71,6 +87,7 @@ export async function checkConnectOptions(
     timeoutMs: timeout === undefined ? undefined : checkTime(timeout, 'timeout', Infinity),
     takeover: TAKEOVERS[checkChoice(takeover, 'takeover', ['replace', 'wait', 'fail'])],
     limits: withLimits(DEFAULT_LIMITS, limits, LEAST_LIMITS),
+    interceptors: checkInterceptors(options.interceptors),
   };
 }
 

@@ -33,6 +33,7 @@ export interface TupleFields {
   readonly timeoutMs: number;
   readonly failure: Failure | undefined;
   readonly event: EventHeader;
+  readonly metadata: Uint8Array;
   readonly body: Uint8Array;
 }
 
@@ -55,6 +56,7 @@ const TAG = {
   timeoutMs: 8 << 3,
   failure: (9 << 3) | 2,
   event: (10 << 3) | 2,
+  metadata: (11 << 3) | 2,
   body: (15 << 3) | 2,
 } as const;
 const FAILURE_TAG = { code: (1 << 3) | 2, message: (2 << 3) | 2, exception: (3 << 3) | 2, mayHaveRun: 4 << 3 } as const;
@@ -71,6 +73,7 @@ export class Tuple implements TupleFields {
   readonly timeoutMs: number = 0;
   readonly failure: Failure | undefined = undefined;
   readonly event: EventHeader = NO_HEADER;
+  readonly metadata: Uint8Array = NO_BYTES;
   /** A view costs as much as parsing the header, and a device wants only `body`, a mediator only `bytes`. */
   readonly #buffer: Uint8Array;
   readonly #start: number;
@@ -103,6 +106,7 @@ export class Tuple implements TupleFields {
         this.withdrawal = reader.varint() === 1 ? Withdrawal.IN_PLACE : Withdrawal.SIGNAL;
       else if (tag === TAG.failure) this.failure = readFailure(new ByteReader(reader.bytes()));
       else if (tag === TAG.event) this.event = decodeEventHeader(reader.bytes());
+      else if (tag === TAG.metadata) this.metadata = reader.bytes();
       else reader.skip(tag);
     }
     if (reader.position > end) throw new MalformedError('the message is cut short');
@@ -185,6 +189,7 @@ function writeHeader(tuple: TupleFields): ByteWriter {
   if (tuple.timeoutMs > 0) writer.byte(TAG.timeoutMs).varint(tuple.timeoutMs);
   if (tuple.failure !== undefined) writeFailure(tuple.failure);
   if (tuple.event !== NO_HEADER) writer.byte(TAG.event).bytes(encodeEventHeader(tuple.event));
+  if (tuple.metadata.length > 0) writer.byte(TAG.metadata).bytes(tuple.metadata);
   return writer.byte(TAG.body).varint(tuple.body.length);
 }
 
@@ -208,6 +213,7 @@ export function replyFields(
     timeoutMs: 0,
     failure,
     event: NO_HEADER,
+    metadata: NO_BYTES,
     body,
   };
 }

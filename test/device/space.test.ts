@@ -17,7 +17,7 @@ describe.each(['hub@north', 'hub@north/tray', 'group:pickers', 'space:north', 's
     const { space, write } = await scene();
     for (const n of [1, 2]) await write({ n });
     const seen = await space.read(job);
-    expect(seen).toEqual({ id: expect.any(String), from: 'robot@south', to, params: { n: 1 } });
+    expect(seen).toEqual({ id: expect.any(String), from: 'robot@south', to, params: { n: 1 }, metadata: {} });
     expect(await space.take(job)).toEqual(seen);
     expect((await space.take(job)).params).toEqual({ n: 2 });
     expect(await space.take(job)).toBeUndefined();

@@ -14,7 +14,15 @@ test('an event reaches the subscriptions that it matches, in any domain, with it
   await sensor.publish(attributes, CONSUMED);
   expect([near.heard, far.heard, other.heard]).toEqual([[123], [7, 123], []]);
   expect(near.events).toEqual([
-    { attributes, from: 'sensor@north', id: far.events[1].id, late: false, redelivered: false, retained: false },
+    {
+      attributes,
+      from: 'sensor@north',
+      id: far.events[1].id,
+      metadata: {},
+      late: false,
+      redelivered: false,
+      retained: false,
+    },
   ]);
 });
 

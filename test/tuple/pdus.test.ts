@@ -37,6 +37,7 @@ const tuples: fc.Arbitrary<TupleFields> = fc
       }),
       { nil: undefined },
     ),
+    metadata: fc.uint8Array({ maxLength: 200 }),
     body: fc.uint8Array({ maxLength: 400, size: 'max' }),
   })
   .map(({ outlives, ...fields }) => ({
@@ -54,9 +55,10 @@ test('a tuple coded by hand is the one that idl/pdu.proto describes, in both dir
       fields.after.flatMap(({ seq, outlivesMs }) => [fields.seq - seq, outlivesMs].map(BigInt)),
     );
     const tuple = new Tuple(toBinary(TupleSchema, generated));
-    const { body, failure, ...header } = fields;
+    const { body, metadata, failure, ...header } = fields;
     expect(tuple).toMatchObject(header);
     expect(tuple.failure).toEqual(failure && { ...failure });
+    expect([...tuple.metadata]).toEqual([...metadata]);
     expect([...tuple.body]).toEqual([...body]);
   };
   fc.assert(fc.property(tuples, agree), { seed: 1 });

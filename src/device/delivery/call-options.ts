@@ -1,5 +1,6 @@
 import { invalid, quote } from '../../platform/errors.js';
 import type { EventHeader } from '../../tuple/gen/pdu_pb.js';
+import { encodeMetadata } from '../../tuple/metadata.js';
 import { checkChoice, checkOptionNames, checkSignal, checkTime } from '../option-checks.js';
 
 export const DEFAULT_TIMEOUT_MS = 30_000;
@@ -15,6 +16,8 @@ export interface CallOptions {
   signal?: AbortSignal;
   /** Names the call. Using the key again, also after a restart with a state file, attaches to this call's outcome. */
   key?: string;
+  /** Travels with the call, for its handler to read as `call.metadata`. At most 64 entries and 16 KiB. */
+  metadata?: Readonly<Record<string, string | undefined>>;
 }
 
 /** For `oneway`, `notify` and plain tuples. */
@@ -29,10 +32,13 @@ export interface WriteOptions {
   until?: 'queued' | 'stored' | 'consumed';
   /** Names the call. Using the key again, also after a restart with a state file, attaches to this call's outcome. */
   key?: string;
+  /** Travels with the call, for its handler to read as `call.metadata`. At most 64 entries and 16 KiB. */
+  metadata?: Readonly<Record<string, string | undefined>>;
 }
 
 export interface CallTerms {
   readonly event?: EventHeader | undefined;
+  readonly metadata?: Uint8Array | undefined;
   readonly timeoutMs: number;
   readonly leaseMs: number;
   readonly signal: AbortSignal | undefined;
@@ -41,6 +47,7 @@ export interface CallTerms {
 
 export interface WriteTerms {
   readonly event?: EventHeader | undefined;
+  readonly metadata?: Uint8Array | undefined;
   readonly timeoutMs: number | undefined;
   readonly leaseMs: number;
   readonly signal: AbortSignal | undefined;
@@ -49,7 +56,7 @@ export interface WriteTerms {
 }
 
 const LONGEST_KEY = 1024;
-const CALL_OPTIONS = ['timeout', 'lease', 'signal', 'key'];
+const CALL_OPTIONS = ['timeout', 'lease', 'signal', 'key', 'metadata'];
 export const WRITE_OPTIONS = [...CALL_OPTIONS, 'until'];
 const UNTILS = ['queued', 'stored', 'consumed'] as const;
 
@@ -61,6 +68,7 @@ export function checkCallOptions(options: CallOptions = {}, what: string, longes
     leaseMs: checkTime(lease, 'lease', longestMs),
     signal: checkSignal(options.signal),
     key: checkKey(options.key),
+    metadata: encodeMetadata(options.metadata),
   };
 }
 
@@ -77,6 +85,7 @@ export function checkWriteOptions(
     leaseMs: checkTime(lease, 'lease', longestMs),
     signal: checkSignal(options.signal),
     key: checkKey(options.key),
+    metadata: encodeMetadata(options.metadata),
     until: checkChoice(until, 'until', UNTILS),
   };
 }

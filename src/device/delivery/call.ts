@@ -1,6 +1,7 @@
 import type { Clock, Timer } from '../../platform/clock.js';
 import { EsperantoError } from '../../platform/errors.js';
 import type { Delivery } from '../../tuple/intake.js';
+import { decodeMetadata, type Metadata } from '../../tuple/metadata.js';
 import { publicId } from '../../tuple/tuple.js';
 import type { Inbox } from './inbox.js';
 
@@ -10,6 +11,8 @@ export interface Call {
   readonly id: string;
   /** The calling device's id. */
   readonly from: string;
+  /** What the caller and its interceptors attached. Empty if nothing. */
+  readonly metadata: Metadata;
   /** Fires when the caller cancels or stops waiting, or this device closes. Losing the network does not fire it. */
   readonly signal: AbortSignal;
   /** An earlier process of this device may have started this call. */
@@ -18,7 +21,7 @@ export interface Call {
   readonly late: boolean;
 }
 
-/** Most handlers never look at the id or the signal, so both are made on demand. */
+/** Most handlers never look at the id, the metadata or the signal, so these are made on demand. */
 export class RunningCall implements Call {
   readonly from: string;
   readonly redelivered: boolean;
@@ -26,6 +29,7 @@ export class RunningCall implements Call {
   readonly #delivery: Delivery;
   readonly #inbox: Inbox;
   readonly #clock: Clock;
+  #metadata: Metadata | undefined;
   #controller: AbortController | undefined;
   #deadlineTimer: Timer | undefined;
   #isOver = false;
@@ -41,6 +45,10 @@ export class RunningCall implements Call {
 
   get id(): string {
     return publicId(this.#delivery.tuple);
+  }
+
+  get metadata(): Metadata {
+    return (this.#metadata ??= decodeMetadata(this.#delivery.tuple.metadata));
   }
 
   get signal(): AbortSignal {

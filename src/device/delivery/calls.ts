@@ -1,9 +1,12 @@
 import { Kind, Withdrawal } from '../../tuple/gen/pdu_pb.js';
 import { NO_BYTES, publicId, Tuple } from '../../tuple/tuple.js';
+import type { Interceptors, Subject } from '../interceptors/interceptors.js';
+import type { CallStyle } from '../interceptors/types.js';
 import type { CallTerms, WriteTerms } from './call-options.js';
 import type { Outgoing } from './flow.js';
 import type { Addressing } from './flows.js';
 import { KeptCalls } from './kept-calls.js';
+import type { Operation } from './operation.js';
 import type { Operations } from './operations.js';
 import { Request, type Settlers } from './request.js';
 import { Write } from './write.js';
@@ -47,32 +50,96 @@ export class Calls {
   /** `prepare` checks the arguments and options. What it throws rejects the promise. */
   request(
     addressing: Addressing,
+    args: unknown,
     read: (reply: Tuple) => unknown,
     prepare: () => [Uint8Array, CallTerms],
   ): Promise<unknown> {
     return new Promise((resolve, reject) => {
       const [body, terms] = prepare();
-      const { key } = terms;
-      if (key === undefined) return void this.#operations.request(addressing, body, terms, read, { resolve, reject });
-      const reply = new Promise<Uint8Array>((resolveReply, rejectReply) => {
-        this.#operations.checkOpen();
-        this.kept.call(addressing, { ...terms, key }, { resolve: resolveReply, reject: rejectReply }, (settlers) =>
-          this.#operations.request(addressing, body, terms, bytesOf, settlers),
-        );
-      });
-      resolve(reply.then((bytes) => read(new Tuple(bytes))));
+      const { interceptors } = this.#operations.context;
+      if (interceptors === undefined) return void this.#request(addressing, body, terms, read, { resolve, reject });
+      this.#intercept(
+        interceptors,
+        { style: 'reqres', addressing, args },
+        terms,
+        { resolve, reject },
+        (passed, settlers) => this.#request(addressing, body, passed, read, settlers),
+      );
     });
   }
 
-  write(prepare: () => [Addressing, Uint8Array, WriteTerms]): Promise<void> {
+  /** `prepare` gives the arguments last, for the interceptors. */
+  write(style: CallStyle, prepare: () => [Addressing, Uint8Array, WriteTerms, unknown]): Promise<void> {
     return new Promise((resolve, reject) => {
-      const [addressing, body, terms] = prepare();
-      const { key } = terms;
-      if (key === undefined) return void this.#operations.write(addressing, body, terms, { resolve, reject });
-      this.#operations.checkOpen();
-      this.kept.call(addressing, { ...terms, key }, { resolve: () => resolve(), reject }, (settlers) =>
-        this.#operations.write(addressing, body, terms, withoutReply(settlers)),
+      const [addressing, body, terms, args] = prepare();
+      const { interceptors } = this.#operations.context;
+      if (interceptors === undefined) return void this.#write(addressing, body, terms, { resolve, reject });
+      this.#intercept<WriteTerms, void>(
+        interceptors,
+        { style, addressing, args },
+        terms,
+        { resolve, reject },
+        (passed, settlers) => this.#write(addressing, body, passed, settlers),
       );
+    });
+  }
+
+  /** This and the next return the operation of a call that has no key. */
+  #request(
+    addressing: Addressing,
+    body: Uint8Array,
+    terms: CallTerms,
+    read: (reply: Tuple) => unknown,
+    caller: Settlers<unknown>,
+  ): Operation | undefined {
+    const { key } = terms;
+    if (key === undefined) return this.#operations.request(addressing, body, terms, read, caller);
+    const reply = new Promise<Uint8Array>((resolve, reject) => {
+      this.#operations.checkOpen();
+      this.kept.call(addressing, { ...terms, key }, { resolve, reject }, (settlers) =>
+        this.#operations.request(addressing, body, terms, bytesOf, settlers),
+      );
+    });
+    return void reply
+      .then((bytes) => read(new Tuple(bytes)))
+      .then(
+        (result) => caller.resolve(result),
+        (error: unknown) => caller.reject(error),
+      );
+  }
+
+  #write(addressing: Addressing, body: Uint8Array, terms: WriteTerms, caller: Settlers<void>): Operation | undefined {
+    const { key } = terms;
+    if (key === undefined) return this.#operations.write(addressing, body, terms, caller);
+    this.#operations.checkOpen();
+    return void this.kept.call(
+      addressing,
+      { ...terms, key },
+      { ...caller, resolve: () => caller.resolve() },
+      (settlers) => this.#operations.write(addressing, body, terms, withoutReply(settlers)),
+    );
+  }
+
+  #intercept<Terms extends CallTerms | WriteTerms, Result>(
+    interceptors: Interceptors,
+    subject: Subject,
+    terms: Terms,
+    caller: Settlers<Result>,
+    start: (terms: Terms, settlers: Settlers<Result>) => Operation | undefined,
+  ): void {
+    interceptors.outgoing(subject, terms, this.kept.idOf(terms.key), (departure) => {
+      const settlers: Settlers<Result> = {
+        resolve(value) {
+          departure.end({ ok: true, value });
+          caller.resolve(value);
+        },
+        reject(error) {
+          departure.end({ ok: false, error });
+          caller.reject(error);
+        },
+      };
+      const operation = start({ ...terms, metadata: departure.metadata }, settlers);
+      departure.written(operation === undefined ? this.kept.idOf(terms.key) : publicId(operation.tuple));
     });
   }
 }

@@ -8,6 +8,7 @@ import type { Route } from '../../tuple/route.js';
 import { Window } from '../../tuple/window.js';
 import {
   type Failure,
+  NO_BYTES,
   NO_PREDECESSORS,
   type Predecessor,
   type TupleFields,
@@ -42,6 +43,7 @@ export class Outgoing implements Scheduled, TupleFields {
   timeoutMs = 0;
   failure: Failure | undefined = undefined;
   event = NO_HEADER;
+  metadata = NO_BYTES;
   fate: Fate | undefined = undefined;
 
   /** Its neighbours in its flow. `previous` stays when it leaves, for the sake of others' `longer`. */
@@ -81,6 +83,15 @@ export class Outgoing implements Scheduled, TupleFields {
     readonly leaseMs: number,
     readonly expiresAtMs: number,
   ) {}
+
+  /** What it counts for in the outbox's limit. */
+  get contentBytes(): number {
+    return this.body.length + this.metadata.length;
+  }
+
+  dropContent(): void {
+    this.body = this.metadata = NO_BYTES;
+  }
 }
 
 /** The last one named stands for all before it, so the receiver may wait longer than it must, but never too little. */

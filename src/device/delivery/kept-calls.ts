@@ -96,6 +96,10 @@ export class KeptCalls {
     });
   }
 
+  idOf(key: string | undefined): string | undefined {
+    return key === undefined ? undefined : this.#calls.get(key)?.record.id;
+  }
+
   call(addressing: Addressing, terms: KeyTerms, settlers: Settlers<Uint8Array>, start: Start): void {
     const { keptCalls, keptBytes } = this.#context.limits;
     const { to, interface: name = '', method = '' } = addressing;

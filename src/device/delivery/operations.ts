@@ -61,11 +61,11 @@ export class Operations implements OperationHost {
       return new Write(this, this.#post(addressing, body, terms, 0), terms, settlers);
     }
     // A publisher does not otherwise hear from its subscribers, so they are asked to answer.
-    const { leaseMs, timeoutMs = leaseMs, signal, event } = terms;
+    const { leaseMs, timeoutMs = leaseMs, signal, event, metadata } = terms;
     const solicitation: Solicitation = this.solicit(
       { ...addressing, kind: Kind.SOLICIT },
       body,
-      { leaseMs, timeoutMs, signal, event },
+      { leaseMs, timeoutMs, signal, event, metadata },
       {
         answer: () => {},
         finish: (timeout) => {
@@ -117,7 +117,7 @@ export class Operations implements OperationHost {
   #post(
     addressing: Addressing,
     body: Uint8Array,
-    { leaseMs, signal, event }: Pick<CallTerms, 'leaseMs' | 'signal' | 'event'>,
+    { leaseMs, signal, event, metadata }: Omit<CallTerms, 'timeoutMs' | 'key'>,
     timeoutMs: number,
   ): Outgoing {
     this.checkOpen();
@@ -130,6 +130,6 @@ export class Operations implements OperationHost {
         `The outbox is full: ${this.#byStream.size} calls are waiting already. ${remedy}`,
       );
     }
-    return this.outbox.write({ addressing, body, leaseMs, timeoutMs, event });
+    return this.outbox.write({ addressing, body, leaseMs, timeoutMs, event, metadata });
   }
 }

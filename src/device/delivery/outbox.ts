@@ -22,6 +22,7 @@ export interface Letter {
   /** How long the sender waits for a reply, or 0. */
   readonly timeoutMs: number;
   readonly event?: EventHeader | undefined;
+  readonly metadata?: Uint8Array | undefined;
 }
 
 /** The sender's half of "once, in order": gives each tuple its identity, and keeps it until it is consumed. */
@@ -77,7 +78,7 @@ export class Outbox {
   }
 
   /** Throws `resource_exhausted` if the tuple is too large or there is no room. */
-  write({ addressing, body, leaseMs, timeoutMs, event = NO_HEADER }: Letter): Outgoing {
+  write({ addressing, body, leaseMs, timeoutMs, event = NO_HEADER, metadata = NO_BYTES }: Letter): Outgoing {
     const { clock, state } = this.#context;
     if (state?.journal.failure !== undefined)
       throw new EsperantoError(state.journal.failure.code, state.journal.failure.message);
@@ -86,6 +87,7 @@ export class Outbox {
     const { flow, route } = this.flows.pathFor(addressing);
     const tuple = new Outgoing(flow, route, ++flow.lastSeq, body, leaseMs, clock.now() + leaseMs);
     tuple.timeoutMs = timeoutMs;
+    tuple.metadata = metadata;
     if (route.isOrdered) state?.written.raise(route.stream, tuple.seq, tuple.expiresAtMs);
     if (route.isEvent) {
       tuple.stamp = this.causalClock.nextStamp();
@@ -98,7 +100,7 @@ export class Outbox {
   /** Takes over what an earlier process left in the state file. Any of it may have been sent. */
   restore(state: StateFile): Outgoing[] {
     return state.loadOutbox().map(({ savedAs, tuple: saved, expiresAtMs, isEvicted }) => {
-      const { route, seq, body, leaseMs, revision, withdrawal, stamp, timeoutMs, failure, event } = saved;
+      const { route, seq, body, leaseMs, revision, withdrawal, stamp, timeoutMs, failure, event, metadata } = saved;
       const flow =
         withdrawal === Withdrawal.SIGNAL && !route.isEvent ? this.flows.signals : this.flows.adopt(route).flow;
       const tuple = new Outgoing(flow, route, seq, body, leaseMs, expiresAtMs);
@@ -109,6 +111,7 @@ export class Outbox {
         timeoutMs,
         failure,
         event,
+        metadata,
         savedAs,
         copies: 1,
         wasSent: true,
@@ -149,7 +152,8 @@ export class Outbox {
     if (tuple.copies === 0) return this.#abandon(tuple);
     if (tuple.hasLeft || !tuple.route.isOrdered) return this.#signal(tuple, untilMs);
     this.#sender.recall(tuple);
-    this.#setBody(tuple, NO_BYTES);
+    this.#bytes -= tuple.contentBytes;
+    tuple.dropContent();
     this.#markUnsafe(tuple);
     tuple.withdrawal = Withdrawal.IN_PLACE;
     tuple.revision++;
@@ -231,7 +235,7 @@ export class Outbox {
   #enter(tuple: Outgoing): void {
     this.#count++;
     this.#unsafeCount++;
-    this.#bytes += tuple.body.length;
+    this.#bytes += tuple.contentBytes;
     tuple.flow.append(tuple);
     this.#leases.set(tuple, tuple.expiresAtMs);
     this.#sender.pump(tuple.flow);
@@ -350,7 +354,7 @@ export class Outbox {
     if (!tuple.route.isOrdered) return this.remove(tuple);
     this.#uncount(tuple);
     tuple.isEvicted = true;
-    tuple.body = NO_BYTES;
+    tuple.dropContent();
     tuple.fate = undefined;
     this.#context.state?.save(tuple);
     // Its stored copy names those before it, so successors need only name it.
@@ -358,13 +362,8 @@ export class Outbox {
       this.remove(tuple.previous);
   }
 
-  #setBody(tuple: Outgoing, body: Uint8Array): void {
-    this.#bytes += body.length - tuple.body.length;
-    tuple.body = body;
-  }
-
   #uncount(tuple: Outgoing): void {
     this.#count--;
-    this.#bytes -= tuple.body.length;
+    this.#bytes -= tuple.contentBytes;
   }
 }

@@ -182,7 +182,7 @@ export class Sender {
     // A large backlog waits in proportion, so that sending it again takes a small share of any link.
     let paceMs = 0;
     for (let tuple = flow.head; tuple !== undefined; tuple = tuple.next) {
-      paceMs += RESEND_MS.perTuple + (RESEND_MS.perKilobyte * tuple.body.length) / 1024;
+      paceMs += RESEND_MS.perTuple + (RESEND_MS.perKilobyte * tuple.contentBytes) / 1024;
     }
     if (nowMs - watched.sinceMs < paceMs) watched.waitMs = paceMs;
     else {

@@ -10,7 +10,8 @@ import type { Call } from '../delivery/call.js';
 import { checkWriteOptions, type WriteOptions } from '../delivery/call-options.js';
 import { type DeliveryLayer, encodeBody } from '../delivery/delivery-layer.js';
 import type { Addressing } from '../delivery/flows.js';
-import { invoke, type Job, Runner } from '../delivery/runner.js';
+import { invokePlain } from '../delivery/plain-handler.js';
+import { type Job, Runner } from '../delivery/runner.js';
 import { checkConcurrency, checkHandler, checkOptionNames } from '../option-checks.js';
 import { checkKeys, KEY_OPTIONS, type KeyOptions } from './event-keys.js';
 import {
@@ -39,7 +40,7 @@ export interface PublishedEvent extends Omit<Call, 'signal'> {
 export type EventHandler = (event: PublishedEvent, call: Call) => unknown;
 
 export function publish({ calls, context }: DeliveryLayer, attributes: Params, options: PublishOptions): Promise<void> {
-  return calls.write(() => {
+  return calls.write('event', () => {
     if (typeof attributes === 'string') {
       throw invalid(
         `publish was given ${quote(attributes)}, but events have no topic. Give only attributes, like { unit: 'shelf' }.`,
@@ -61,6 +62,7 @@ export function publish({ calls, context }: DeliveryLayer, attributes: Params, o
       EVERYONE,
       body,
       { ...terms, event: { ...NO_HEADER, retain: retain ?? '', keys: checkKeys(options, 'producer') } },
+      attributes,
     ];
   });
 }
@@ -78,23 +80,11 @@ export async function subscribe(
   const isNews = retentionFilter();
   const job: Job = ({ tuple }, call) => {
     if (!isNews(tuple, call.id)) return undefined;
-    const { id, from, late, redelivered } = call;
-    return invoke(
-      () =>
-        handler(
-          {
-            attributes: layer.context.readParams(tuple.body),
-            id,
-            from,
-            late,
-            redelivered,
-            retained: tuple.event.retainedId !== '',
-          },
-          call,
-        ),
-      () => {},
-      (error) => layer.context.emit('handlerError', { id, from, method: '', error }),
-    );
+    const { id, from, metadata, late, redelivered } = call;
+    const retained = tuple.event.retainedId !== '';
+    const handle = (attributes: Params): unknown =>
+      handler({ attributes, id, from, metadata, late, redelivered, retained }, call);
+    return invokePlain(layer.context, 'event', '', call, () => layer.context.readParams(tuple.body), handle);
   };
   const consumer = { take: (delivery: Delivery) => runner.push(delivery, job), stop: () => runner.stop() };
   return subscriptionOf(

@@ -1,7 +1,8 @@
 import type { EsperantoError } from '../../platform/errors.js';
-import type { Tuple } from '../../tuple/tuple.js';
+import { publicId, type Tuple } from '../../tuple/tuple.js';
 import { AsyncQueue } from '../async-queue.js';
 import type { Solicitation, SolicitationListener } from '../delivery/solicitation.js';
+import type { Departure } from '../interceptors/interceptors.js';
 
 export type Answer<Value> =
   | { readonly from: string; readonly ok: true; readonly value: Value }
@@ -25,27 +26,50 @@ export interface RollCall<Value> extends AsyncIterable<Answer<Value>> {
 export function startRollCall(
   read: (reply: Tuple) => unknown,
   solicit: (listener: SolicitationListener) => Solicitation,
+  departure: Departure | undefined,
 ): RollCall<unknown> {
-  const answers = new AsyncQueue<Answer<unknown>>(() => solicitation.stop());
+  const observed: Answer<unknown>[] = [];
+  const tellObservers = (): void =>
+    departure?.end({ ok: true, value: { answers: observed, ...summaryOf(solicitation) } });
+  const answers = new AsyncQueue<Answer<unknown>>(() => {
+    if (!solicitation.isOver) tellObservers();
+    solicitation.stop();
+  });
   const solicitation = solicit({
     answer(reply) {
-      const { from } = reply.route;
-      try {
-        answers.push({ from, ok: true, value: read(reply) });
-      } catch (error) {
-        if (!(error instanceof Error)) throw error;
-        answers.push({ from, ok: false, error });
-      }
+      const answer = answerOf(reply, read);
+      if (departure !== undefined) observed.push(answer);
+      answers.push(answer);
     },
-    finish: () => answers.end(),
-    fail: (error: EsperantoError) => answers.end(error),
+    finish() {
+      tellObservers();
+      answers.end();
+    },
+    fail(error: EsperantoError) {
+      departure?.end({ ok: false, error });
+      answers.end(error);
+    },
   });
+  departure?.written(publicId(solicitation.tuple));
   return {
     [Symbol.asyncIterator]: () => answers,
     get summary() {
-      const { hasAudience, missing, unreachableDomains } = solicitation;
-      const complete = hasAudience && missing.size === 0 && unreachableDomains.length === 0;
-      return { complete, missing: [...missing], unreachableDomains: [...unreachableDomains] };
+      return summaryOf(solicitation);
     },
   };
+}
+
+function answerOf(reply: Tuple, read: (reply: Tuple) => unknown): Answer<unknown> {
+  const { from } = reply.route;
+  try {
+    return { from, ok: true, value: read(reply) };
+  } catch (error) {
+    if (!(error instanceof Error)) throw error;
+    return { from, ok: false, error };
+  }
+}
+
+function summaryOf({ hasAudience, missing, unreachableDomains }: Solicitation): RollCallSummary {
+  const complete = hasAudience && missing.size === 0 && unreachableDomains.length === 0;
+  return { complete, missing: [...missing], unreachableDomains: [...unreachableDomains] };
 }

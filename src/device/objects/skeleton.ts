@@ -86,22 +86,34 @@ export class Skeleton implements Consumer {
         call.redelivered,
       );
     }
-    return invoke(
-      () => handle(args, call),
-      (result) => this.#returned(delivery, call, method, result),
-      (thrown) => this.#threw(delivery, call, method, thrown),
-    );
+    const handler = (): unknown => handle(args, call);
+    const returned = (result: unknown): EsperantoError | undefined => this.#returned(delivery, call, method, result);
+    const threw = (thrown: unknown): void => this.#threw(delivery, call, method, thrown);
+    const { interceptors } = this.#layer.context;
+    if (interceptors === undefined) return invoke(handler, returned, threw);
+    // A device gives one answer for all its listeners, and another of them may be let through.
+    const mayHaveRun = call.redelivered || delivery.note.subscriptions.length > 1;
+    const refused = (error: EsperantoError): void => {
+      // Anything else that an interceptor throws is its own bug, whose stack can show only here.
+      if (wantsReply(delivery) && !(error.cause instanceof EsperantoError)) this.#report(delivery, call, error.cause);
+      this.#fail(delivery, call, error, mayHaveRun);
+    };
+    const subject = { style: method.kind, addressing: route, args };
+    return interceptors.incoming(subject, call, mayHaveRun, handler, { returned, threw, refused });
   };
 
-  #returned(delivery: Delivery, call: Call, method: Method, result: unknown): void {
+  /** Returns the error that was sent instead, if the result could not be. */
+  #returned(delivery: Delivery, call: Call, method: Method, result: unknown): EsperantoError | undefined {
     const { inbox, outbox } = this.#layer;
-    if (!wantsReply(delivery)) return;
+    if (!wantsReply(delivery)) return undefined;
     try {
       const body = encodeBody((writer) => method.writeResult(writer, result));
       outbox.checkSize(body);
-      inbox.reply(delivery, body);
+      return void inbox.reply(delivery, body);
     } catch (error) {
-      this.#fail(delivery, call, asOurFault(error), true);
+      const fault = asOurFault(error);
+      this.#fail(delivery, call, fault, true);
+      return fault;
     }
   }
 
@@ -142,6 +154,7 @@ function asOurFault(error: unknown): EsperantoError {
   return new EsperantoError(
     codeOf(error) === 'resource_exhausted' ? 'resource_exhausted' : 'internal',
     messageOf(error),
+    { mayHaveRun: true },
   );
 }
 

@@ -13,7 +13,8 @@ import {
 import { type DeliveryLayer, encodeBody } from '../delivery/delivery-layer.js';
 import type { Addressing } from '../delivery/flows.js';
 import { errorOf, unreadable } from '../delivery/request.js';
-import { startRollCall } from './roll-call.js';
+import type { Departure } from '../interceptors/interceptors.js';
+import { type RollCall, startRollCall } from './roll-call.js';
 
 type StubMethod = (args: unknown, options?: CallOptions & WriteOptions) => unknown;
 
@@ -87,7 +88,7 @@ function requestResponse({ context, calls }: DeliveryLayer, method: Method, addr
   const read = replyReader(method, addressing);
   const defaults = checkCallOptions({}, method.name, context.limits.leaseMs);
   return (args, options) =>
-    calls.request(addressing, read, () => [
+    calls.request(addressing, args, read, () => [
       encodeArguments(method, args),
       options === undefined ? defaults : checkCallOptions(options, method.name, context.limits.leaseMs),
     ]);
@@ -95,10 +96,11 @@ function requestResponse({ context, calls }: DeliveryLayer, method: Method, addr
 
 function oneWay({ context, calls }: DeliveryLayer, method: Method, addressing: Addressing): StubMethod {
   return (args, options) =>
-    calls.write(() => [
+    calls.write(method.kind, () => [
       addressing,
       encodeArguments(method, args),
       checkWriteOptions(options, method.name, context.limits.leaseMs),
+      args,
     ]);
 }
 
@@ -109,7 +111,11 @@ function solicitResponse({ context, operations }: DeliveryLayer, method: Method,
     const terms = checkCallOptions(options, method.name, context.limits.leaseMs);
     if (terms.key !== undefined)
       throw invalid(`${method.name} is solres, whose answers are not kept. Leave out the key.`);
-    return startRollCall(read, (listener) => operations.solicit(addressing, body, terms, listener));
+    const start = (departure?: Departure): RollCall<unknown> => {
+      const passed = departure === undefined ? terms : { ...terms, metadata: departure.metadata };
+      return startRollCall(read, (listener) => operations.solicit(addressing, body, passed, listener), departure);
+    };
+    return context.interceptors?.outgoing({ style: 'solres', addressing, args }, terms, undefined, start) ?? start();
   };
 }
 

@@ -1,6 +1,7 @@
 import { MalformedError } from '../../platform/bytes.js';
 import { EsperantoError } from '../../platform/errors.js';
 import type { Delivery } from '../../tuple/intake.js';
+import { decodeMetadata } from '../../tuple/metadata.js';
 import { EVENT_LANE } from '../../tuple/route.js';
 import { PatternIndex } from '../../tuple/templates/pattern-index.js';
 import { Candidate, type Pattern } from '../../tuple/templates/template.js';
@@ -11,7 +12,8 @@ import type { Context } from '../context.js';
 import type { DeliveryLayer } from '../delivery/delivery-layer.js';
 import type { Enrolment } from '../delivery/enrolment.js';
 import type { Consumer } from '../delivery/event-inbox.js';
-import { invoke, Runner } from '../delivery/runner.js';
+import { Runner } from '../delivery/runner.js';
+import { invokeTupleHandler } from './tuple-handler.js';
 import type { SearchTerms, SpaceTuple, TupleHandler, TupleSubscription } from './tuple-types.js';
 
 /** A read, take or subscription that waits for tuples. */
@@ -99,13 +101,7 @@ export class OwnTuples implements Consumer {
     const seeker: Seeker = {
       consumes: true,
       give: (delivery) =>
-        runner.push(delivery, (_, call) =>
-          invoke(
-            () => handler(spaceTupleOf(delivery, this.#layer.context), call),
-            () => {},
-            (error) => context.emit('handlerError', { id: call.id, from: call.from, method: '', error }),
-          ),
-        ),
+        runner.push(delivery, (_, call) => invokeTupleHandler(context, handler, spaceTupleOf(delivery, context), call)),
     };
     const enrolment = await this.#open(pattern.to);
     this.#seekers.add(pattern, seeker);
@@ -166,7 +162,14 @@ function laneOf(to: string): string {
 }
 
 function spaceTupleOf({ tuple }: Delivery, context: Context): SpaceTuple {
-  return { id: publicId(tuple), from: tuple.route.from, to: tuple.route.to, params: context.readParams(tuple.body) };
+  const { from, to } = tuple.route;
+  return {
+    id: publicId(tuple),
+    from,
+    to,
+    params: context.readParams(tuple.body),
+    metadata: decodeMetadata(tuple.metadata),
+  };
 }
 
 function tryCandidate({ tuple: { route, body } }: Delivery): Candidate | undefined {

@@ -2,6 +2,7 @@ import { create, fromBinary, type MessageInitShape, toBinary } from '@bufbuild/p
 import { setMaxListeners } from 'node:events';
 import { EsperantoError } from '../../platform/errors.js';
 import { Kind, type SpaceAnswer, SpaceAnswerSchema, SpaceRequestSchema } from '../../tuple/gen/pdu_pb.js';
+import { decodeMetadata } from '../../tuple/metadata.js';
 import type { SpaceOperation } from '../../tuple/space-operations.js';
 import { encodePattern, type Pattern } from '../../tuple/templates/template.js';
 import { publicId, type Tuple } from '../../tuple/tuple.js';
@@ -10,6 +11,7 @@ import { DEFAULT_TIMEOUT_MS } from '../delivery/call-options.js';
 import type { DeliveryLayer } from '../delivery/delivery-layer.js';
 import { errorOf } from '../delivery/request.js';
 import { checkTime } from '../option-checks.js';
+import { invokeTupleHandler } from './tuple-handler.js';
 import type { Claim, SearchTerms, SpaceTuple, TupleHandler, TupleSubscription } from './tuple-types.js';
 
 /** How long each of a subscription's claims waits for a match before it asks again. */
@@ -128,12 +130,9 @@ export class SharedTuples {
     if (tuple === undefined) return;
     if (handler === undefined || context.clock.now() >= answeredAtMs + answer.leaseMs)
       return this.#tell(to, '$release', ticket);
-    const { id, from } = tuple;
-    try {
-      await handler(tuple, { id, from, signal, redelivered: answer.attempt > 1, late: false });
-    } catch (error) {
-      context.emit('handlerError', { id, from, method: '', error });
-    }
+    const { id, from, metadata } = tuple;
+    const call = { id, from, metadata, signal, redelivered: answer.attempt > 1, late: false };
+    await invokeTupleHandler(context, handler, tuple, call);
     this.#tell(to, '$done', ticket);
   }
 
@@ -234,6 +233,10 @@ export class SharedTuples {
   }
 }
 
-function tupleOf({ id, from, body }: SpaceAnswer, to: string, { readParams }: Context): SpaceTuple | undefined {
-  return id === '' ? undefined : { id, from, to, params: readParams(body) };
+function tupleOf(
+  { id, from, body, metadata }: SpaceAnswer,
+  to: string,
+  { readParams }: Context,
+): SpaceTuple | undefined {
+  return id === '' ? undefined : { id, from, to, params: readParams(body), metadata: decodeMetadata(metadata) };
 }

@@ -58,7 +58,7 @@ export function createTupleSpace(layer: DeliveryLayer): [TupleSpace, () => void]
 
   const space: TupleSpace = {
     write: (tuple, options) =>
-      calls.write(() => {
+      calls.write('tuple', () => {
         if (typeof tuple !== 'object' || tuple === null)
           throw invalid(`A tuple is an object like { to, params }, not ${quote(tuple)}.`);
         checkOptionNames(tuple, ['to', 'params'], 'A tuple');
@@ -66,7 +66,7 @@ export function createTupleSpace(layer: DeliveryLayer): [TupleSpace, () => void]
         const kind = parseAddress(to).kind === 'group' ? Kind.EVENT : Kind.ONEWAY;
         const terms = checkWriteOptions(options, 'write', leaseMs);
         const body = encodeBody((writer) => writeParams(writer, params));
-        return [{ kind, to }, body, terms];
+        return [{ kind, to }, body, terms, params];
       }),
     read: search('read'),
     take: search('take'),

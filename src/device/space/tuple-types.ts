@@ -1,3 +1,4 @@
+import type { Metadata } from '../../tuple/metadata.js';
 import type { Params } from '../../tuple/values/params.js';
 import type { Call } from '../delivery/call.js';
 
@@ -8,6 +9,7 @@ export interface SpaceTuple {
   readonly from: string;
   readonly to: string;
   readonly params: Params;
+  readonly metadata: Metadata;
 }
 
 export type TupleHandler = (tuple: SpaceTuple, call: Call) => unknown;

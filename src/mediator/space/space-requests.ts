@@ -118,6 +118,7 @@ export class SpaceRequests {
       id: publicId(tuple),
       from: tuple.route.from,
       body: tuple.body,
+      metadata: tuple.metadata,
     };
     if (route.method === '$take') this.contents.remove(item);
     else if (route.method === '$claim') {

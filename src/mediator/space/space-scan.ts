@@ -34,8 +34,9 @@ export function scanPage(
       next = `${place.order - 1}-${last}`;
       break;
     }
-    if (isMatch)
-      page.push({ id: publicId(tuple), from: tuple.route.from, body: tuple.body, leaseMs: expiresAtMs - nowMs });
+    if (!isMatch) continue;
+    const { route, body, metadata } = tuple;
+    page.push({ id: publicId(tuple), from: route.from, body, metadata, leaseMs: expiresAtMs - nowMs });
   }
   return toBinary(SpaceAnswerSchema, create(SpaceAnswerSchema, { page, cursor: next }));
 }

@@ -13,7 +13,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file pdu.proto.
  */
 export const file_pdu: GenFile = /*@__PURE__*/
-  fileDesc("CglwZHUucHJvdG8SDGVzcGVyYW50by52MSKFAQoFQmF0Y2gSKQoJdHJhbnNmZXJzGAEgAygLMhYuZXNwZXJhbnRvLnYxLlRyYW5zZmVyEigKCHJlY2VpcHRzGAIgAygLMhYuZXNwZXJhbnRvLnYxLlJlY2VpcHRzEicKCGNvbnRyb2xzGAMgAygLMhUuZXNwZXJhbnRvLnYxLkNvbnRyb2wibQoIVHJhbnNmZXISDQoFdHVwbGUYASABKAwSEgoKZXhwaXJlc19hdBgCIAEoARIOCgZudW1iZXIYAyABKAQSDwoHcmVzdGFydBgEIAEoCBIPCgdtYWlsYm94GAUgASgJEgwKBG5vdGUYBiABKAwiUwoETm90ZRIVCg1zdWJzY3JpcHRpb25zGAEgAygJEhMKC2FnZV91bmtub3duGAIgASgIEg0KBWFoZWFkGAMgASgIEhAKCGRvdWJ0ZnVsGAQgASgIIl8KCFJlY2VpcHRzEiYKB291dGNvbWUYASABKA4yFS5lc3BlcmFudG8udjEuT3V0Y29tZRIMCgRydW5zGAIgAygEEgwKBGNvZGUYAyABKAkSDwoHbWVzc2FnZRgEIAEoCSKGAQoFUm91dGUSIAoEa2luZBgBIAEoDjISLmVzcGVyYW50by52MS5LaW5kEg4KBnN0cmVhbRgCIAEoCRIMCgRmcm9tGAMgASgJEgoKAnRvGAQgASgJEhEKCWludGVyZmFjZRgFIAEoCRIOCgZtZXRob2QYBiABKAkSDgoGc291cmNlGAcgASgJIocCCgVUdXBsZRINCgVyb3V0ZRgBIAEoDBILCgNzZXEYAiABKAQSEAoIbGVhc2VfbXMYAyABKAQSDQoFYWZ0ZXIYBCADKBISEAoIcmV2aXNpb24YBSABKA0SLAoKd2l0aGRyYXdhbBgGIAEoDjIYLmVzcGVyYW50by52MS5XaXRoZHJhd2FsEg0KBXN0YW1wGAcgASgEEhIKCnRpbWVvdXRfbXMYCCABKAQSJgoHZmFpbHVyZRgJIAEoCzIVLmVzcGVyYW50by52MS5GYWlsdXJlEigKBWV2ZW50GAogASgLMhkuZXNwZXJhbnRvLnYxLkV2ZW50SGVhZGVyEgwKBGJvZHkYDyABKAwiKQoIUG9zaXRpb24SDgoGZG9tYWluGAEgASgJEg0KBWNvdW50GAIgASgBIikKA0tleRIQCghwcm9kdWNlchgBIAEoDBIQCghjb25zdW1lchgCIAEoDCI/CgRLZXlzEh8KBGtleXMYASADKAsyES5lc3BlcmFudG8udjEuS2V5EhYKDmFsbG93X2luc2VjdXJlGAIgASgIIrIBCgtFdmVudEhlYWRlchIkCgRwYXN0GAEgAygLMhYuZXNwZXJhbnRvLnYxLlBvc2l0aW9uEiYKBm9yaWdpbhgCIAEoCzIWLmVzcGVyYW50by52MS5Qb3NpdGlvbhIOCgZyZXNlbnQYAyABKAgSIAoEa2V5cxgEIAEoCzISLmVzcGVyYW50by52MS5LZXlzEg4KBnJldGFpbhgFIAEoCRITCgtyZXRhaW5lZF9pZBgGIAEoCSJRCgdGYWlsdXJlEgwKBGNvZGUYASABKAkSDwoHbWVzc2FnZRgCIAEoCRIRCglleGNlcHRpb24YAyABKAkSFAoMbWF5X2hhdmVfcnVuGAQgASgIIsgHCgdDb250cm9sEioKCGdyZWV0aW5nGAEgASgLMhYuZXNwZXJhbnRvLnYxLkdyZWV0aW5nSAASKgoIcmVnaXN0ZXIYAiABKAsyFi5lc3BlcmFudG8udjEuUmVnaXN0ZXJIABIqCghmYXJld2VsbBgDIAEoCzIWLmVzcGVyYW50by52MS5GYXJld2VsbEgAEigKB3dlbGNvbWUYBCABKAsyFS5lc3BlcmFudG8udjEuV2VsY29tZUgAEigKB3N0YW5kYnkYBSABKAsyFS5lc3BlcmFudG8udjEuU3RhbmRieUgAEi4KCnJlZ2lzdGVyZWQYBiABKAsyGC5lc3BlcmFudG8udjEuUmVnaXN0ZXJlZEgAEioKCGF1ZGllbmNlGAcgASgLMhYuZXNwZXJhbnRvLnYxLkF1ZGllbmNlSAASLAoJc2lnaHRpbmdzGAggASgLMhcuZXNwZXJhbnRvLnYxLlNpZ2h0aW5nc0gAEiQKBW1hcmtzGAkgASgLMhMuZXNwZXJhbnRvLnYxLk1hcmtzSAASKgoIY29uc3VtZWQYCiABKAsyFi5lc3BlcmFudG8udjEuQ29uc3VtZWRIABIoCgdkcm9wcGVkGAsgASgLMhUuZXNwZXJhbnRvLnYxLkRyb3BwZWRIABIqCghhbm5vdW5jZRgMIAEoCzIWLmVzcGVyYW50by52MS5Bbm5vdW5jZUgAEiAKA2FzaxgNIAEoCzIRLmVzcGVyYW50by52MS5Bc2tIABIiCgR0b2xkGA4gASgLMhIuZXNwZXJhbnRvLnYxLlRvbGRIABImCgZoYW5kZWQYDyABKAsyFC5lc3BlcmFudG8udjEuSGFuZGVkSAASMAoLcmV2b2NhdGlvbnMYECABKAsyGS5lc3BlcmFudG8udjEuUmV2b2NhdGlvbnNIABImCgZkZW5pZWQYESABKAsyFC5lc3BlcmFudG8udjEuRGVuaWVkSAASKwoJcHVibGlzaGVkGBIgASgLMhYuZXNwZXJhbnRvLnYxLlBvc2l0aW9uSAASKgoIaW50ZXJlc3QYEyABKAsyFi5lc3BlcmFudG8udjEuSW50ZXJlc3RIABIxCgxhc2tfcHJvZ3Jlc3MYFCABKAsyGS5lc3BlcmFudG8udjEuQXNrUHJvZ3Jlc3NIABIqCghwcm9ncmVzcxgVIAEoCzIWLmVzcGVyYW50by52MS5Qcm9ncmVzc0gAEiwKCXJldGVudGlvbhgWIAEoCzIXLmVzcGVyYW50by52MS5SZXRlbnRpb25IAEIFCgNwZHUibQoMU3Vic2NyaXB0aW9uEgoKAmlkGAEgASgJEg0KBXRvcGljGAIgASgJEg4KBmZpbHRlchgDIAEoCRIgCgRrZXlzGAQgASgLMhIuZXNwZXJhbnRvLnYxLktleXMSEAoIbGVhc2VfbXMYBSABKAEiSgoGUXVlbmNoEgoKAmlkGAEgASgJEhIKCmF0dHJpYnV0ZXMYAiADKAkSIAoEa2V5cxgDIAEoCzISLmVzcGVyYW50by52MS5LZXlzIlcKCEludGVyZXN0Eg4KBnF1ZW5jaBgBIAEoCRINCgVmcmVzaBgCIAEoCBINCgVhZGRlZBgDIAMoCRIPCgdyZW1vdmVkGAQgAygJEgwKBG1vcmUYBSABKAgiHAoLQXNrUHJvZ3Jlc3MSDQoFY291bnQYASABKAEiLAoIUHJvZ3Jlc3MSDwoHdGhyb3VnaBgBIAEoARIPCgdzZXR0bGVkGAIgASgIIloKCVJldGVudGlvbhILCgNrZXkYASABKAkSDwoHdmVyc2lvbhgCIAEoARIOCgZzdHJlYW0YAyABKAkSCwoDc2VxGAQgASgBEhIKCmV4cGlyZXNfYXQYBSABKAEi0AEKCEdyZWV0aW5nEg8KB3ZlcnNpb24YASABKA0SDgoGZGV2aWNlGAIgASgJEg8KB3Byb2Nlc3MYAyABKAkSEgoKZ2VuZXJhdGlvbhgEIAEoARISCgphdHRhY2htZW50GAUgASgBEigKCHRha2VvdmVyGAcgASgOMhYuZXNwZXJhbnRvLnYxLlRha2VvdmVyEg0KBWxhbmVzGAggAygJEjEKDXN1YnNjcmlwdGlvbnMYCSADKAsyGi5lc3BlcmFudG8udjEuU3Vic2NyaXB0aW9uIr0BCgdXZWxjb21lEg4KBmRvbWFpbhgBIAEoCRISCgpnZW5lcmF0aW9uGAIgASgBEh8KEmVhcmxpZXJfcHJvY2Vzc19tcxgDIAEoAUgAiAEBEhEKCWZvcmdvdHRlbhgEIAEoCBITCgt0dXBsZV9ieXRlcxgFIAEoARIXCg9lYXJsaWVyX3Byb2Nlc3MYBiABKAkSFQoNdW5rbm93bl9uYW1lcxgHIAMoCUIVChNfZWFybGllcl9wcm9jZXNzX21zIgkKB1N0YW5kYnkiCgoIRmFyZXdlbGwigwIKCFJlZ2lzdGVyEg8KB3JlcXVlc3QYASABKAESDAoEb3BlbhgCIAMoCRINCgVjbG9zZRgDIAMoCRItCglzdWJzY3JpYmUYBCADKAsyGi5lc3BlcmFudG8udjEuU3Vic2NyaXB0aW9uEhMKC3Vuc3Vic2NyaWJlGAUgAygJEhAKCGNhdGNoX3VwGAYgASgIEhIKBXdhdGNoGAcgASgISACIAQESDQoFc2VydmUYCCABKAkSDgoGZGV0YWNoGAkgAygJEiQKBnF1ZW5jaBgKIAEoCzIULmVzcGVyYW50by52MS5RdWVuY2gSEAoIdW5xdWVuY2gYCyABKAlCCAoGX3dhdGNoIlQKClJlZ2lzdGVyZWQSDwoHcmVxdWVzdBgBIAEoARINCgVwYXJ0cxgCIAEoDRImCgdmYWlsdXJlGAMgASgLMhUuZXNwZXJhbnRvLnYxLkZhaWx1cmUiPwoGRGVuaWVkEiYKB2ZhaWx1cmUYASABKAsyFS5lc3BlcmFudG8udjEuRmFpbHVyZRINCgV3YXRjaBgCIAEoCCIdCgtSZXZvY2F0aW9ucxIOCgZzaWduZWQYASADKAwiVQoIQXVkaWVuY2USCwoDc2VxGAEgASgBEg8KB2RldmljZXMYAiADKAkSGwoTdW5yZWFjaGFibGVfZG9tYWlucxgDIAMoCRIOCgZzdHJlYW0YBCABKAkiOgoIU2lnaHRpbmcSDgoGZGV2aWNlGAEgASgJEg4KBmRvbWFpbhgCIAEoCRIOCgZvbmxpbmUYAyABKAgiNgoJU2lnaHRpbmdzEikKCXNpZ2h0aW5ncxgBIAMoCzIWLmVzcGVyYW50by52MS5TaWdodGluZyI4CgRNYXJrEg4KBnN0cmVhbRgBIAEoCRIMCgRydW5zGAIgAygBEhIKCmV4cGlyZXNfYXQYAyABKAEiOwoFTWFya3MSDwoHbWFpbGJveBgBIAEoCRIhCgVtYXJrcxgCIAMoCzISLmVzcGVyYW50by52MS5NYXJrIkkKCENvbnN1bWVkEg4KBnNlbmRlchgBIAEoCRIPCgdtYWlsYm94GAIgASgJEg4KBnN0cmVhbRgDIAEoCRIMCgRzZXFzGAQgAygBIjgKB0Ryb3BwZWQSDwoHbWFpbGJveBgBIAEoCRINCgVjb3VudBgCIAEoARINCgVoZWFyZBgDIAEoCCLhAQoIUHJlc2VuY2USDgoGZGV2aWNlGAEgASgJEg8KB3Byb2Nlc3MYAiABKAkSEgoKZ2VuZXJhdGlvbhgDIAEoARISCgphdHRhY2htZW50GAQgASgBEhAKCHJldmlzaW9uGAUgASgBEgwKBGhvc3QYBiABKAkSDgoGb25saW5lGAcgASgIEg0KBWVuZGVkGAggASgIEhAKCHJlcGxhY2VkGAkgAygJEg8KB2lkbGVfbXMYCiABKAESGQoMdW5vZmZlcmVkX21zGAsgASgBSACIAQFCDwoNX3Vub2ZmZXJlZF9tcyKHAQoIQW5ub3VuY2USKAoIcHJlc2VuY2UYASABKAsyFi5lc3BlcmFudG8udjEuUHJlc2VuY2USDQoFd2hvbGUYAiABKAgSLQoJc3Vic2NyaWJlGAMgAygLMhouZXNwZXJhbnRvLnYxLlN1YnNjcmlwdGlvbhITCgt1bnN1YnNjcmliZRgEIAMoCSImCgNBc2sSDwoHcmVxdWVzdBgBIAEoARIOCgZkZXZpY2UYAiABKAkiFwoEVG9sZBIPCgdyZXF1ZXN0GAEgASgBIkAKBkhhbmRlZBIOCgZkZXZpY2UYASABKAkSEgoKZ2VuZXJhdGlvbhgCIAEoARISCgphdHRhY2htZW50GAMgASgBInIKDFNwYWNlUmVxdWVzdBIPCgdwcm9jZXNzGAEgASgJEg8KB3BhdHRlcm4YAiABKAwSDwoHd2FpdF9tcxgDIAEoARIPCgdob2xkX21zGAQgASgBEg4KBnRpY2tldBgFIAEoCRIOCgZjdXJzb3IYBiABKAkikQEKC1NwYWNlQW5zd2VyEgoKAmlkGAEgASgJEgwKBGZyb20YAiABKAkSDAoEYm9keRgDIAEoDBIPCgdhdHRlbXB0GAQgASgNEhAKCGxlYXNlX21zGAUgASgBEicKBHBhZ2UYBiADKAsyGS5lc3BlcmFudG8udjEuU3BhY2VBbnN3ZXISDgoGY3Vyc29yGAcgASgJKtYBCgdPdXRjb21lEhcKE09VVENPTUVfVU5TUEVDSUZJRUQQABISCg5PVVRDT01FX1NUT1JFRBABEhQKEE9VVENPTUVfQ09OU1VNRUQQAhITCg9PVVRDT01FX0VYUElSRUQQAxISCg5PVVRDT01FX1BBU1NFRBAEEhAKDE9VVENPTUVfSEVMRBAFEhQKEE9VVENPTUVfREVGRVJSRUQQBhIQCgxPVVRDT01FX0JVU1kQBxITCg9PVVRDT01FX1JFRlVTRUQQCBIQCgxPVVRDT01FX0ZVTEwQCSpxCgRLaW5kEhQKEEtJTkRfVU5TUEVDSUZJRUQQABIQCgxLSU5EX1JFUVVFU1QQARIPCgtLSU5EX09ORVdBWRACEg4KCktJTkRfUkVQTFkQAxIOCgpLSU5EX0VWRU5UEAQSEAoMS0lORF9TT0xJQ0lUEAUqWAoKV2l0aGRyYXdhbBIaChZXSVRIRFJBV0FMX1VOU1BFQ0lGSUVEEAASFwoTV0lUSERSQVdBTF9JTl9QTEFDRRABEhUKEVdJVEhEUkFXQUxfU0lHTkFMEAIqYAoIVGFrZW92ZXISGAoUVEFLRU9WRVJfVU5TUEVDSUZJRUQQABIUChBUQUtFT1ZFUl9SRVBMQUNFEAESEQoNVEFLRU9WRVJfV0FJVBACEhEKDVRBS0VPVkVSX0ZBSUwQA2IGcHJvdG8z");
+  fileDesc("CglwZHUucHJvdG8SDGVzcGVyYW50by52MSKFAQoFQmF0Y2gSKQoJdHJhbnNmZXJzGAEgAygLMhYuZXNwZXJhbnRvLnYxLlRyYW5zZmVyEigKCHJlY2VpcHRzGAIgAygLMhYuZXNwZXJhbnRvLnYxLlJlY2VpcHRzEicKCGNvbnRyb2xzGAMgAygLMhUuZXNwZXJhbnRvLnYxLkNvbnRyb2wibQoIVHJhbnNmZXISDQoFdHVwbGUYASABKAwSEgoKZXhwaXJlc19hdBgCIAEoARIOCgZudW1iZXIYAyABKAQSDwoHcmVzdGFydBgEIAEoCBIPCgdtYWlsYm94GAUgASgJEgwKBG5vdGUYBiABKAwiUwoETm90ZRIVCg1zdWJzY3JpcHRpb25zGAEgAygJEhMKC2FnZV91bmtub3duGAIgASgIEg0KBWFoZWFkGAMgASgIEhAKCGRvdWJ0ZnVsGAQgASgIIl8KCFJlY2VpcHRzEiYKB291dGNvbWUYASABKA4yFS5lc3BlcmFudG8udjEuT3V0Y29tZRIMCgRydW5zGAIgAygEEgwKBGNvZGUYAyABKAkSDwoHbWVzc2FnZRgEIAEoCSKGAQoFUm91dGUSIAoEa2luZBgBIAEoDjISLmVzcGVyYW50by52MS5LaW5kEg4KBnN0cmVhbRgCIAEoCRIMCgRmcm9tGAMgASgJEgoKAnRvGAQgASgJEhEKCWludGVyZmFjZRgFIAEoCRIOCgZtZXRob2QYBiABKAkSDgoGc291cmNlGAcgASgJIpkCCgVUdXBsZRINCgVyb3V0ZRgBIAEoDBILCgNzZXEYAiABKAQSEAoIbGVhc2VfbXMYAyABKAQSDQoFYWZ0ZXIYBCADKBISEAoIcmV2aXNpb24YBSABKA0SLAoKd2l0aGRyYXdhbBgGIAEoDjIYLmVzcGVyYW50by52MS5XaXRoZHJhd2FsEg0KBXN0YW1wGAcgASgEEhIKCnRpbWVvdXRfbXMYCCABKAQSJgoHZmFpbHVyZRgJIAEoCzIVLmVzcGVyYW50by52MS5GYWlsdXJlEigKBWV2ZW50GAogASgLMhkuZXNwZXJhbnRvLnYxLkV2ZW50SGVhZGVyEhAKCG1ldGFkYXRhGAsgASgMEgwKBGJvZHkYDyABKAwicAoITWV0YWRhdGESNAoHZW50cmllcxgBIAMoCzIjLmVzcGVyYW50by52MS5NZXRhZGF0YS5FbnRyaWVzRW50cnkaLgoMRW50cmllc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEiKQoIUG9zaXRpb24SDgoGZG9tYWluGAEgASgJEg0KBWNvdW50GAIgASgBIikKA0tleRIQCghwcm9kdWNlchgBIAEoDBIQCghjb25zdW1lchgCIAEoDCI/CgRLZXlzEh8KBGtleXMYASADKAsyES5lc3BlcmFudG8udjEuS2V5EhYKDmFsbG93X2luc2VjdXJlGAIgASgIIrIBCgtFdmVudEhlYWRlchIkCgRwYXN0GAEgAygLMhYuZXNwZXJhbnRvLnYxLlBvc2l0aW9uEiYKBm9yaWdpbhgCIAEoCzIWLmVzcGVyYW50by52MS5Qb3NpdGlvbhIOCgZyZXNlbnQYAyABKAgSIAoEa2V5cxgEIAEoCzISLmVzcGVyYW50by52MS5LZXlzEg4KBnJldGFpbhgFIAEoCRITCgtyZXRhaW5lZF9pZBgGIAEoCSJRCgdGYWlsdXJlEgwKBGNvZGUYASABKAkSDwoHbWVzc2FnZRgCIAEoCRIRCglleGNlcHRpb24YAyABKAkSFAoMbWF5X2hhdmVfcnVuGAQgASgIIsgHCgdDb250cm9sEioKCGdyZWV0aW5nGAEgASgLMhYuZXNwZXJhbnRvLnYxLkdyZWV0aW5nSAASKgoIcmVnaXN0ZXIYAiABKAsyFi5lc3BlcmFudG8udjEuUmVnaXN0ZXJIABIqCghmYXJld2VsbBgDIAEoCzIWLmVzcGVyYW50by52MS5GYXJld2VsbEgAEigKB3dlbGNvbWUYBCABKAsyFS5lc3BlcmFudG8udjEuV2VsY29tZUgAEigKB3N0YW5kYnkYBSABKAsyFS5lc3BlcmFudG8udjEuU3RhbmRieUgAEi4KCnJlZ2lzdGVyZWQYBiABKAsyGC5lc3BlcmFudG8udjEuUmVnaXN0ZXJlZEgAEioKCGF1ZGllbmNlGAcgASgLMhYuZXNwZXJhbnRvLnYxLkF1ZGllbmNlSAASLAoJc2lnaHRpbmdzGAggASgLMhcuZXNwZXJhbnRvLnYxLlNpZ2h0aW5nc0gAEiQKBW1hcmtzGAkgASgLMhMuZXNwZXJhbnRvLnYxLk1hcmtzSAASKgoIY29uc3VtZWQYCiABKAsyFi5lc3BlcmFudG8udjEuQ29uc3VtZWRIABIoCgdkcm9wcGVkGAsgASgLMhUuZXNwZXJhbnRvLnYxLkRyb3BwZWRIABIqCghhbm5vdW5jZRgMIAEoCzIWLmVzcGVyYW50by52MS5Bbm5vdW5jZUgAEiAKA2FzaxgNIAEoCzIRLmVzcGVyYW50by52MS5Bc2tIABIiCgR0b2xkGA4gASgLMhIuZXNwZXJhbnRvLnYxLlRvbGRIABImCgZoYW5kZWQYDyABKAsyFC5lc3BlcmFudG8udjEuSGFuZGVkSAASMAoLcmV2b2NhdGlvbnMYECABKAsyGS5lc3BlcmFudG8udjEuUmV2b2NhdGlvbnNIABImCgZkZW5pZWQYESABKAsyFC5lc3BlcmFudG8udjEuRGVuaWVkSAASKwoJcHVibGlzaGVkGBIgASgLMhYuZXNwZXJhbnRvLnYxLlBvc2l0aW9uSAASKgoIaW50ZXJlc3QYEyABKAsyFi5lc3BlcmFudG8udjEuSW50ZXJlc3RIABIxCgxhc2tfcHJvZ3Jlc3MYFCABKAsyGS5lc3BlcmFudG8udjEuQXNrUHJvZ3Jlc3NIABIqCghwcm9ncmVzcxgVIAEoCzIWLmVzcGVyYW50by52MS5Qcm9ncmVzc0gAEiwKCXJldGVudGlvbhgWIAEoCzIXLmVzcGVyYW50by52MS5SZXRlbnRpb25IAEIFCgNwZHUibQoMU3Vic2NyaXB0aW9uEgoKAmlkGAEgASgJEg0KBXRvcGljGAIgASgJEg4KBmZpbHRlchgDIAEoCRIgCgRrZXlzGAQgASgLMhIuZXNwZXJhbnRvLnYxLktleXMSEAoIbGVhc2VfbXMYBSABKAEiSgoGUXVlbmNoEgoKAmlkGAEgASgJEhIKCmF0dHJpYnV0ZXMYAiADKAkSIAoEa2V5cxgDIAEoCzISLmVzcGVyYW50by52MS5LZXlzIlcKCEludGVyZXN0Eg4KBnF1ZW5jaBgBIAEoCRINCgVmcmVzaBgCIAEoCBINCgVhZGRlZBgDIAMoCRIPCgdyZW1vdmVkGAQgAygJEgwKBG1vcmUYBSABKAgiHAoLQXNrUHJvZ3Jlc3MSDQoFY291bnQYASABKAEiLAoIUHJvZ3Jlc3MSDwoHdGhyb3VnaBgBIAEoARIPCgdzZXR0bGVkGAIgASgIIloKCVJldGVudGlvbhILCgNrZXkYASABKAkSDwoHdmVyc2lvbhgCIAEoARIOCgZzdHJlYW0YAyABKAkSCwoDc2VxGAQgASgBEhIKCmV4cGlyZXNfYXQYBSABKAEi0AEKCEdyZWV0aW5nEg8KB3ZlcnNpb24YASABKA0SDgoGZGV2aWNlGAIgASgJEg8KB3Byb2Nlc3MYAyABKAkSEgoKZ2VuZXJhdGlvbhgEIAEoARISCgphdHRhY2htZW50GAUgASgBEigKCHRha2VvdmVyGAcgASgOMhYuZXNwZXJhbnRvLnYxLlRha2VvdmVyEg0KBWxhbmVzGAggAygJEjEKDXN1YnNjcmlwdGlvbnMYCSADKAsyGi5lc3BlcmFudG8udjEuU3Vic2NyaXB0aW9uIr0BCgdXZWxjb21lEg4KBmRvbWFpbhgBIAEoCRISCgpnZW5lcmF0aW9uGAIgASgBEh8KEmVhcmxpZXJfcHJvY2Vzc19tcxgDIAEoAUgAiAEBEhEKCWZvcmdvdHRlbhgEIAEoCBITCgt0dXBsZV9ieXRlcxgFIAEoARIXCg9lYXJsaWVyX3Byb2Nlc3MYBiABKAkSFQoNdW5rbm93bl9uYW1lcxgHIAMoCUIVChNfZWFybGllcl9wcm9jZXNzX21zIgkKB1N0YW5kYnkiCgoIRmFyZXdlbGwigwIKCFJlZ2lzdGVyEg8KB3JlcXVlc3QYASABKAESDAoEb3BlbhgCIAMoCRINCgVjbG9zZRgDIAMoCRItCglzdWJzY3JpYmUYBCADKAsyGi5lc3BlcmFudG8udjEuU3Vic2NyaXB0aW9uEhMKC3Vuc3Vic2NyaWJlGAUgAygJEhAKCGNhdGNoX3VwGAYgASgIEhIKBXdhdGNoGAcgASgISACIAQESDQoFc2VydmUYCCABKAkSDgoGZGV0YWNoGAkgAygJEiQKBnF1ZW5jaBgKIAEoCzIULmVzcGVyYW50by52MS5RdWVuY2gSEAoIdW5xdWVuY2gYCyABKAlCCAoGX3dhdGNoIlQKClJlZ2lzdGVyZWQSDwoHcmVxdWVzdBgBIAEoARINCgVwYXJ0cxgCIAEoDRImCgdmYWlsdXJlGAMgASgLMhUuZXNwZXJhbnRvLnYxLkZhaWx1cmUiPwoGRGVuaWVkEiYKB2ZhaWx1cmUYASABKAsyFS5lc3BlcmFudG8udjEuRmFpbHVyZRINCgV3YXRjaBgCIAEoCCIdCgtSZXZvY2F0aW9ucxIOCgZzaWduZWQYASADKAwiVQoIQXVkaWVuY2USCwoDc2VxGAEgASgBEg8KB2RldmljZXMYAiADKAkSGwoTdW5yZWFjaGFibGVfZG9tYWlucxgDIAMoCRIOCgZzdHJlYW0YBCABKAkiOgoIU2lnaHRpbmcSDgoGZGV2aWNlGAEgASgJEg4KBmRvbWFpbhgCIAEoCRIOCgZvbmxpbmUYAyABKAgiNgoJU2lnaHRpbmdzEikKCXNpZ2h0aW5ncxgBIAMoCzIWLmVzcGVyYW50by52MS5TaWdodGluZyI4CgRNYXJrEg4KBnN0cmVhbRgBIAEoCRIMCgRydW5zGAIgAygBEhIKCmV4cGlyZXNfYXQYAyABKAEiOwoFTWFya3MSDwoHbWFpbGJveBgBIAEoCRIhCgVtYXJrcxgCIAMoCzISLmVzcGVyYW50by52MS5NYXJrIkkKCENvbnN1bWVkEg4KBnNlbmRlchgBIAEoCRIPCgdtYWlsYm94GAIgASgJEg4KBnN0cmVhbRgDIAEoCRIMCgRzZXFzGAQgAygBIjgKB0Ryb3BwZWQSDwoHbWFpbGJveBgBIAEoCRINCgVjb3VudBgCIAEoARINCgVoZWFyZBgDIAEoCCLhAQoIUHJlc2VuY2USDgoGZGV2aWNlGAEgASgJEg8KB3Byb2Nlc3MYAiABKAkSEgoKZ2VuZXJhdGlvbhgDIAEoARISCgphdHRhY2htZW50GAQgASgBEhAKCHJldmlzaW9uGAUgASgBEgwKBGhvc3QYBiABKAkSDgoGb25saW5lGAcgASgIEg0KBWVuZGVkGAggASgIEhAKCHJlcGxhY2VkGAkgAygJEg8KB2lkbGVfbXMYCiABKAESGQoMdW5vZmZlcmVkX21zGAsgASgBSACIAQFCDwoNX3Vub2ZmZXJlZF9tcyKHAQoIQW5ub3VuY2USKAoIcHJlc2VuY2UYASABKAsyFi5lc3BlcmFudG8udjEuUHJlc2VuY2USDQoFd2hvbGUYAiABKAgSLQoJc3Vic2NyaWJlGAMgAygLMhouZXNwZXJhbnRvLnYxLlN1YnNjcmlwdGlvbhITCgt1bnN1YnNjcmliZRgEIAMoCSImCgNBc2sSDwoHcmVxdWVzdBgBIAEoARIOCgZkZXZpY2UYAiABKAkiFwoEVG9sZBIPCgdyZXF1ZXN0GAEgASgBIkAKBkhhbmRlZBIOCgZkZXZpY2UYASABKAkSEgoKZ2VuZXJhdGlvbhgCIAEoARISCgphdHRhY2htZW50GAMgASgBInIKDFNwYWNlUmVxdWVzdBIPCgdwcm9jZXNzGAEgASgJEg8KB3BhdHRlcm4YAiABKAwSDwoHd2FpdF9tcxgDIAEoARIPCgdob2xkX21zGAQgASgBEg4KBnRpY2tldBgFIAEoCRIOCgZjdXJzb3IYBiABKAkiowEKC1NwYWNlQW5zd2VyEgoKAmlkGAEgASgJEgwKBGZyb20YAiABKAkSDAoEYm9keRgDIAEoDBIPCgdhdHRlbXB0GAQgASgNEhAKCGxlYXNlX21zGAUgASgBEicKBHBhZ2UYBiADKAsyGS5lc3BlcmFudG8udjEuU3BhY2VBbnN3ZXISDgoGY3Vyc29yGAcgASgJEhAKCG1ldGFkYXRhGAggASgMKtYBCgdPdXRjb21lEhcKE09VVENPTUVfVU5TUEVDSUZJRUQQABISCg5PVVRDT01FX1NUT1JFRBABEhQKEE9VVENPTUVfQ09OU1VNRUQQAhITCg9PVVRDT01FX0VYUElSRUQQAxISCg5PVVRDT01FX1BBU1NFRBAEEhAKDE9VVENPTUVfSEVMRBAFEhQKEE9VVENPTUVfREVGRVJSRUQQBhIQCgxPVVRDT01FX0JVU1kQBxITCg9PVVRDT01FX1JFRlVTRUQQCBIQCgxPVVRDT01FX0ZVTEwQCSpxCgRLaW5kEhQKEEtJTkRfVU5TUEVDSUZJRUQQABIQCgxLSU5EX1JFUVVFU1QQARIPCgtLSU5EX09ORVdBWRACEg4KCktJTkRfUkVQTFkQAxIOCgpLSU5EX0VWRU5UEAQSEAoMS0lORF9TT0xJQ0lUEAUqWAoKV2l0aGRyYXdhbBIaChZXSVRIRFJBV0FMX1VOU1BFQ0lGSUVEEAASFwoTV0lUSERSQVdBTF9JTl9QTEFDRRABEhUKEVdJVEhEUkFXQUxfU0lHTkFMEAIqYAoIVGFrZW92ZXISGAoUVEFLRU9WRVJfVU5TUEVDSUZJRUQQABIUChBUQUtFT1ZFUl9SRVBMQUNFEAESEQoNVEFLRU9WRVJfV0FJVBACEhEKDVRBS0VPVkVSX0ZBSUwQA2IGcHJvdG8z");
 
 /**
  * One message on a pipe. Its fields are handled in the order in which they appear.
@@ -309,6 +309,13 @@ export type Tuple = Message<"esperanto.v1.Tuple"> & {
   event?: EventHeader | undefined;
 
   /**
+   * A Metadata. Only the receiver looks inside.
+   *
+   * @generated from field: bytes metadata = 11;
+   */
+  metadata: Uint8Array;
+
+  /**
    * Params (value.proto), or for an operation on a shared space a SpaceRequest or SpaceAnswer.
    *
    * @generated from field: bytes body = 15;
@@ -322,6 +329,23 @@ export type Tuple = Message<"esperanto.v1.Tuple"> & {
  */
 export const TupleSchema: GenMessage<Tuple> = /*@__PURE__*/
   messageDesc(file_pdu, 5);
+
+/**
+ * @generated from message esperanto.v1.Metadata
+ */
+export type Metadata = Message<"esperanto.v1.Metadata"> & {
+  /**
+   * @generated from field: map<string, string> entries = 1;
+   */
+  entries: { [key: string]: string };
+};
+
+/**
+ * Describes the message esperanto.v1.Metadata.
+ * Use `create(MetadataSchema)` to create a new message.
+ */
+export const MetadataSchema: GenMessage<Metadata> = /*@__PURE__*/
+  messageDesc(file_pdu, 6);
 
 /**
  * A place in the count of the events published at one mediator.
@@ -345,7 +369,7 @@ export type Position = Message<"esperanto.v1.Position"> & {
  * Use `create(PositionSchema)` to create a new message.
  */
 export const PositionSchema: GenMessage<Position> = /*@__PURE__*/
-  messageDesc(file_pdu, 6);
+  messageDesc(file_pdu, 7);
 
 /**
  * One of Elvin's keys. With both parts it is a dual key.
@@ -369,7 +393,7 @@ export type Key = Message<"esperanto.v1.Key"> & {
  * Use `create(KeySchema)` to create a new message.
  */
 export const KeySchema: GenMessage<Key> = /*@__PURE__*/
-  messageDesc(file_pdu, 7);
+  messageDesc(file_pdu, 8);
 
 /**
  * A device gives the secrets of its own side and the SHA-256 of the other's. Its mediator hashes the secrets.
@@ -393,7 +417,7 @@ export type Keys = Message<"esperanto.v1.Keys"> & {
  * Use `create(KeysSchema)` to create a new message.
  */
 export const KeysSchema: GenMessage<Keys> = /*@__PURE__*/
-  messageDesc(file_pdu, 8);
+  messageDesc(file_pdu, 9);
 
 /**
  * @generated from message esperanto.v1.EventHeader
@@ -445,7 +469,7 @@ export type EventHeader = Message<"esperanto.v1.EventHeader"> & {
  * Use `create(EventHeaderSchema)` to create a new message.
  */
 export const EventHeaderSchema: GenMessage<EventHeader> = /*@__PURE__*/
-  messageDesc(file_pdu, 9);
+  messageDesc(file_pdu, 10);
 
 /**
  * @generated from message esperanto.v1.Failure
@@ -479,7 +503,7 @@ export type Failure = Message<"esperanto.v1.Failure"> & {
  * Use `create(FailureSchema)` to create a new message.
  */
 export const FailureSchema: GenMessage<Failure> = /*@__PURE__*/
-  messageDesc(file_pdu, 10);
+  messageDesc(file_pdu, 11);
 
 /**
  * @generated from message esperanto.v1.Control
@@ -644,7 +668,7 @@ export type Control = Message<"esperanto.v1.Control"> & {
  * Use `create(ControlSchema)` to create a new message.
  */
 export const ControlSchema: GenMessage<Control> = /*@__PURE__*/
-  messageDesc(file_pdu, 11);
+  messageDesc(file_pdu, 12);
 
 /**
  * @generated from message esperanto.v1.Subscription
@@ -689,7 +713,7 @@ export type Subscription = Message<"esperanto.v1.Subscription"> & {
  * Use `create(SubscriptionSchema)` to create a new message.
  */
 export const SubscriptionSchema: GenMessage<Subscription> = /*@__PURE__*/
-  messageDesc(file_pdu, 12);
+  messageDesc(file_pdu, 13);
 
 /**
  * @generated from message esperanto.v1.Quench
@@ -716,7 +740,7 @@ export type Quench = Message<"esperanto.v1.Quench"> & {
  * Use `create(QuenchSchema)` to create a new message.
  */
 export const QuenchSchema: GenMessage<Quench> = /*@__PURE__*/
-  messageDesc(file_pdu, 13);
+  messageDesc(file_pdu, 14);
 
 /**
  * A change in the set of filters that concern a quench.
@@ -759,7 +783,7 @@ export type Interest = Message<"esperanto.v1.Interest"> & {
  * Use `create(InterestSchema)` to create a new message.
  */
 export const InterestSchema: GenMessage<Interest> = /*@__PURE__*/
-  messageDesc(file_pdu, 14);
+  messageDesc(file_pdu, 15);
 
 /**
  * Answered by Progress, once every event that the reader has counted so far has been sent to the asker.
@@ -778,7 +802,7 @@ export type AskProgress = Message<"esperanto.v1.AskProgress"> & {
  * Use `create(AskProgressSchema)` to create a new message.
  */
 export const AskProgressSchema: GenMessage<AskProgress> = /*@__PURE__*/
-  messageDesc(file_pdu, 15);
+  messageDesc(file_pdu, 16);
 
 /**
  * @generated from message esperanto.v1.Progress
@@ -804,7 +828,7 @@ export type Progress = Message<"esperanto.v1.Progress"> & {
  * Use `create(ProgressSchema)` to create a new message.
  */
 export const ProgressSchema: GenMessage<Progress> = /*@__PURE__*/
-  messageDesc(file_pdu, 16);
+  messageDesc(file_pdu, 17);
 
 /**
  * The sender holds the latest event under a retain key.
@@ -847,7 +871,7 @@ export type Retention = Message<"esperanto.v1.Retention"> & {
  * Use `create(RetentionSchema)` to create a new message.
  */
 export const RetentionSchema: GenMessage<Retention> = /*@__PURE__*/
-  messageDesc(file_pdu, 17);
+  messageDesc(file_pdu, 18);
 
 /**
  * The first message on every connection.
@@ -909,7 +933,7 @@ export type Greeting = Message<"esperanto.v1.Greeting"> & {
  * Use `create(GreetingSchema)` to create a new message.
  */
 export const GreetingSchema: GenMessage<Greeting> = /*@__PURE__*/
-  messageDesc(file_pdu, 18);
+  messageDesc(file_pdu, 19);
 
 /**
  * @generated from message esperanto.v1.Welcome
@@ -964,7 +988,7 @@ export type Welcome = Message<"esperanto.v1.Welcome"> & {
  * Use `create(WelcomeSchema)` to create a new message.
  */
 export const WelcomeSchema: GenMessage<Welcome> = /*@__PURE__*/
-  messageDesc(file_pdu, 19);
+  messageDesc(file_pdu, 20);
 
 /**
  * Another process has the id. A Welcome follows when it is gone.
@@ -979,7 +1003,7 @@ export type Standby = Message<"esperanto.v1.Standby"> & {
  * Use `create(StandbySchema)` to create a new message.
  */
 export const StandbySchema: GenMessage<Standby> = /*@__PURE__*/
-  messageDesc(file_pdu, 20);
+  messageDesc(file_pdu, 21);
 
 /**
  * The process is ending, and its subscriptions with it.
@@ -994,7 +1018,7 @@ export type Farewell = Message<"esperanto.v1.Farewell"> & {
  * Use `create(FarewellSchema)` to create a new message.
  */
 export const FarewellSchema: GenMessage<Farewell> = /*@__PURE__*/
-  messageDesc(file_pdu, 21);
+  messageDesc(file_pdu, 22);
 
 /**
  * @generated from message esperanto.v1.Register
@@ -1073,7 +1097,7 @@ export type Register = Message<"esperanto.v1.Register"> & {
  * Use `create(RegisterSchema)` to create a new message.
  */
 export const RegisterSchema: GenMessage<Register> = /*@__PURE__*/
-  messageDesc(file_pdu, 22);
+  messageDesc(file_pdu, 23);
 
 /**
  * @generated from message esperanto.v1.Registered
@@ -1102,7 +1126,7 @@ export type Registered = Message<"esperanto.v1.Registered"> & {
  * Use `create(RegisteredSchema)` to create a new message.
  */
 export const RegisteredSchema: GenMessage<Registered> = /*@__PURE__*/
-  messageDesc(file_pdu, 23);
+  messageDesc(file_pdu, 24);
 
 /**
  * The policy has suspended a subscription, or ended the watching of devices.
@@ -1126,7 +1150,7 @@ export type Denied = Message<"esperanto.v1.Denied"> & {
  * Use `create(DeniedSchema)` to create a new message.
  */
 export const DeniedSchema: GenMessage<Denied> = /*@__PURE__*/
-  messageDesc(file_pdu, 24);
+  messageDesc(file_pdu, 25);
 
 /**
  * Statements signed by the realm.
@@ -1145,7 +1169,7 @@ export type Revocations = Message<"esperanto.v1.Revocations"> & {
  * Use `create(RevocationsSchema)` to create a new message.
  */
 export const RevocationsSchema: GenMessage<Revocations> = /*@__PURE__*/
-  messageDesc(file_pdu, 25);
+  messageDesc(file_pdu, 26);
 
 /**
  * Whom a solicitation matched.
@@ -1179,7 +1203,7 @@ export type Audience = Message<"esperanto.v1.Audience"> & {
  * Use `create(AudienceSchema)` to create a new message.
  */
 export const AudienceSchema: GenMessage<Audience> = /*@__PURE__*/
-  messageDesc(file_pdu, 26);
+  messageDesc(file_pdu, 27);
 
 /**
  * @generated from message esperanto.v1.Sighting
@@ -1206,7 +1230,7 @@ export type Sighting = Message<"esperanto.v1.Sighting"> & {
  * Use `create(SightingSchema)` to create a new message.
  */
 export const SightingSchema: GenMessage<Sighting> = /*@__PURE__*/
-  messageDesc(file_pdu, 27);
+  messageDesc(file_pdu, 28);
 
 /**
  * @generated from message esperanto.v1.Sightings
@@ -1223,7 +1247,7 @@ export type Sightings = Message<"esperanto.v1.Sightings"> & {
  * Use `create(SightingsSchema)` to create a new message.
  */
 export const SightingsSchema: GenMessage<Sightings> = /*@__PURE__*/
-  messageDesc(file_pdu, 28);
+  messageDesc(file_pdu, 29);
 
 /**
  * What is known to be consumed of one stream.
@@ -1258,7 +1282,7 @@ export type Mark = Message<"esperanto.v1.Mark"> & {
  * Use `create(MarkSchema)` to create a new message.
  */
 export const MarkSchema: GenMessage<Mark> = /*@__PURE__*/
-  messageDesc(file_pdu, 29);
+  messageDesc(file_pdu, 30);
 
 /**
  * @generated from message esperanto.v1.Marks
@@ -1280,7 +1304,7 @@ export type Marks = Message<"esperanto.v1.Marks"> & {
  * Use `create(MarksSchema)` to create a new message.
  */
 export const MarksSchema: GenMessage<Marks> = /*@__PURE__*/
-  messageDesc(file_pdu, 30);
+  messageDesc(file_pdu, 31);
 
 /**
  * Tells a sender about tuples for which it last heard "stored".
@@ -1314,7 +1338,7 @@ export type Consumed = Message<"esperanto.v1.Consumed"> & {
  * Use `create(ConsumedSchema)` to create a new message.
  */
 export const ConsumedSchema: GenMessage<Consumed> = /*@__PURE__*/
-  messageDesc(file_pdu, 31);
+  messageDesc(file_pdu, 32);
 
 /**
  * Event copies for which a mailbox had no room. Said again after a break until it comes back as `heard`.
@@ -1343,7 +1367,7 @@ export type Dropped = Message<"esperanto.v1.Dropped"> & {
  * Use `create(DroppedSchema)` to create a new message.
  */
 export const DroppedSchema: GenMessage<Dropped> = /*@__PURE__*/
-  messageDesc(file_pdu, 32);
+  messageDesc(file_pdu, 33);
 
 /**
  * Where a device is. Of two, the higher (generation, attachment, revision) is the newer.
@@ -1420,7 +1444,7 @@ export type Presence = Message<"esperanto.v1.Presence"> & {
  * Use `create(PresenceSchema)` to create a new message.
  */
 export const PresenceSchema: GenMessage<Presence> = /*@__PURE__*/
-  messageDesc(file_pdu, 33);
+  messageDesc(file_pdu, 34);
 
 /**
  * @generated from message esperanto.v1.Announce
@@ -1454,7 +1478,7 @@ export type Announce = Message<"esperanto.v1.Announce"> & {
  * Use `create(AnnounceSchema)` to create a new message.
  */
 export const AnnounceSchema: GenMessage<Announce> = /*@__PURE__*/
-  messageDesc(file_pdu, 34);
+  messageDesc(file_pdu, 35);
 
 /**
  * Answered by an Announce of the device, if it is named and known, and then by Told. A device is asked to
@@ -1479,7 +1503,7 @@ export type Ask = Message<"esperanto.v1.Ask"> & {
  * Use `create(AskSchema)` to create a new message.
  */
 export const AskSchema: GenMessage<Ask> = /*@__PURE__*/
-  messageDesc(file_pdu, 35);
+  messageDesc(file_pdu, 36);
 
 /**
  * @generated from message esperanto.v1.Told
@@ -1496,7 +1520,7 @@ export type Told = Message<"esperanto.v1.Told"> & {
  * Use `create(ToldSchema)` to create a new message.
  */
 export const ToldSchema: GenMessage<Told> = /*@__PURE__*/
-  messageDesc(file_pdu, 36);
+  messageDesc(file_pdu, 37);
 
 /**
  * Every event that the sender held for the device, when it learned of this attachment, has been sent.
@@ -1525,7 +1549,7 @@ export type Handed = Message<"esperanto.v1.Handed"> & {
  * Use `create(HandedSchema)` to create a new message.
  */
 export const HandedSchema: GenMessage<Handed> = /*@__PURE__*/
-  messageDesc(file_pdu, 37);
+  messageDesc(file_pdu, 38);
 
 /**
  * The body of a request to a shared space. The route's method is the operation.
@@ -1581,7 +1605,7 @@ export type SpaceRequest = Message<"esperanto.v1.SpaceRequest"> & {
  * Use `create(SpaceRequestSchema)` to create a new message.
  */
 export const SpaceRequestSchema: GenMessage<SpaceRequest> = /*@__PURE__*/
-  messageDesc(file_pdu, 38);
+  messageDesc(file_pdu, 39);
 
 /**
  * `id` is empty when nothing matched.
@@ -1629,6 +1653,13 @@ export type SpaceAnswer = Message<"esperanto.v1.SpaceAnswer"> & {
    * @generated from field: string cursor = 7;
    */
   cursor: string;
+
+  /**
+   * The tuple's Metadata.
+   *
+   * @generated from field: bytes metadata = 8;
+   */
+  metadata: Uint8Array;
 };
 
 /**
@@ -1636,7 +1667,7 @@ export type SpaceAnswer = Message<"esperanto.v1.SpaceAnswer"> & {
  * Use `create(SpaceAnswerSchema)` to create a new message.
  */
 export const SpaceAnswerSchema: GenMessage<SpaceAnswer> = /*@__PURE__*/
-  messageDesc(file_pdu, 39);
+  messageDesc(file_pdu, 40);
 
 /**
  * @generated from enum esperanto.v1.Outcome

@@ -1,0 +1,34 @@
+import { types } from 'node:util';
+import { invalid, quote } from '../../platform/errors.js';
+import type { Interceptor } from './types.js';
+
+const MOST_INTERCEPTORS = 64;
+
+export const MUST_NOT_WAIT =
+  'A hook that waited would let later calls overtake. Do the waiting in the caller or handler.';
+
+export function checkInterceptors(interceptors: readonly Interceptor[] = []): readonly Interceptor[] {
+  const given: unknown = interceptors;
+  if (!Array.isArray(given) || given.length > MOST_INTERCEPTORS) {
+    throw invalid(`interceptors is ${quote(given)}. Give an array of at most ${MOST_INTERCEPTORS}.`);
+  }
+  return Array.from(interceptors, (interceptor, index) => {
+    checkHooks(interceptor, `interceptors[${index}]`);
+    return interceptor;
+  });
+}
+
+function checkHooks(interceptor: unknown, what: string): void {
+  const names = ['outgoing', 'incoming'];
+  const hookOf = (name: string): unknown =>
+    typeof interceptor === 'object' && interceptor !== null ? Reflect.get(interceptor, name) : undefined;
+  if (names.every((name) => hookOf(name) === undefined)) {
+    throw invalid(`${what} is ${quote(interceptor)} with no hook. Give an object with "outgoing", "incoming" or both.`);
+  }
+  for (const name of names) {
+    const hook = hookOf(name);
+    if (types.isAsyncFunction(hook)) throw invalid(`${what}.${name} is async. ${MUST_NOT_WAIT}`);
+    if (hook !== undefined && typeof hook !== 'function')
+      throw invalid(`${what}.${name} is ${quote(hook)}. Give a function.`);
+  }
+}
