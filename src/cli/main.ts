@@ -7,6 +7,7 @@ import { addCompileCommand } from './compile.js';
 import { oneLine, reportFailure, watchOutput } from './failure.js';
 import { addMediatorCommand } from './mediator.js';
 import { addRealmCommand } from './realm.js';
+import { addShellCommands } from './shell/commands.js';
 import { addSimCommand } from './sim.js';
 import { packageVersion } from './version.js';
 
@@ -24,6 +25,7 @@ addMediatorCommand(program);
 addBackupCommands(program);
 addRealmCommand(program);
 addSimCommand(program);
+addShellCommands(program);
 
 watchOutput();
 try {

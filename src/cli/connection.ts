@@ -1,0 +1,113 @@
+// The settings with which a command joins the fleet as a device.
+import assert from 'node:assert';
+import { Option, type Command } from 'commander';
+import type { DeliveryLayer } from '../device/delivery/delivery-layer.js';
+import type { Device } from '../device/device.js';
+import type { ConnectOptions } from '../device/options.js';
+import { parseDuration } from '../platform/duration.js';
+import { invalid, quote } from '../platform/errors.js';
+import type { Terminal } from './terminal.js';
+
+const DEFAULT_MEDIATOR = '127.0.0.1:7400';
+const DEFAULT_CONNECT_TIMEOUT = '5s';
+
+export interface ConnectionFlags {
+  readonly mediator?: readonly string[];
+  readonly id?: string;
+  readonly credentials?: string;
+  readonly insecure?: boolean;
+  readonly takeover?: ConnectOptions['takeover'];
+  readonly connectTimeout?: string;
+}
+
+export interface Connection {
+  /** Its tuples and events arrive with their types, as `typed` gives them. */
+  readonly device: Device;
+  readonly layer: DeliveryLayer;
+}
+
+export function addConnectionOptions(command: Command): Command {
+  const collect = (value: string, earlier: readonly string[] = []): string[] => [...earlier, value];
+  return command
+    .optionsGroup('Connection:')
+    .option(
+      '-m, --mediator <host:port>',
+      `may be repeated (env: ESPERANTO_MEDIATOR; default: ${DEFAULT_MEDIATOR})`,
+      collect,
+    )
+    .option('--id <name@domain>', 'the device to be (env: ESPERANTO_ID; default: from --credentials, else a new one)')
+    .option('--credentials <file>', 'a device\'s, from "esperanto realm issue" (env: ESPERANTO_CREDENTIALS)')
+    .option('--insecure', 'allow a mediator beyond loopback, with nobody authenticated (env: ESPERANTO_INSECURE)')
+    .addOption(
+      new Option('--takeover <how>', 'if a live process has the id (default: fail)').choices([
+        'fail',
+        'wait',
+        'replace',
+      ]),
+    )
+    .option(
+      '--connect-timeout <time>',
+      `how long to look for a mediator (env: ESPERANTO_CONNECT_TIMEOUT; default: ${DEFAULT_CONNECT_TIMEOUT})`,
+    )
+    .optionsGroup('Options:');
+}
+
+/** Each setting from its flag, else from its variable. The id stays unset if the user chose none. */
+export function connectionSettings(flags: ConnectionFlags, env: Terminal['env']): ConnectOptions {
+  const listed = flags.mediator?.join(',') ?? given(env.ESPERANTO_MEDIATOR) ?? DEFAULT_MEDIATOR;
+  const timeout = flags.connectTimeout ?? given(env.ESPERANTO_CONNECT_TIMEOUT) ?? DEFAULT_CONNECT_TIMEOUT;
+  return {
+    mediators: listed.split(/[\s,]+/).filter((address) => address !== ''),
+    id: given(flags.id ?? env.ESPERANTO_ID),
+    credentials: given(flags.credentials ?? env.ESPERANTO_CREDENTIALS),
+    insecure: flags.insecure ?? isSwitchedOn('ESPERANTO_INSECURE', env),
+    // The library's default would let a mistyped id close a device that is at work.
+    takeover: flags.takeover ?? 'fail',
+    timeout: parseDuration(timeout, '--connect-timeout'),
+  };
+}
+
+/** Connects, and leaves nothing behind if the signal fires first. */
+export async function openConnection(settings: ConnectOptions, signal: AbortSignal): Promise<Connection> {
+  const [{ SYSTEM }, { openDevice }, { randomName }, { readTypedParams }] = await Promise.all([
+    import('../device/connect.js'),
+    import('../device/open.js'),
+    import('../platform/random.js'),
+    import('../tuple/values/params.js'),
+  ]);
+  signal.throwIfAborted();
+  const id =
+    settings.id ?? (settings.credentials === undefined ? `shell-${randomName(SYSTEM.random)}@shell` : undefined);
+  const layers: DeliveryLayer[] = [];
+  const device = await openDevice(
+    { ...settings, id, wait: false },
+    { ...SYSTEM, readParams: readTypedParams, assembled: (layer) => layers.push(layer) },
+  );
+  const giveUp = (): Promise<void> => device.close({ timeout: 0 });
+  const onAbort = (): void => void giveUp();
+  signal.addEventListener('abort', onAbort);
+  try {
+    signal.throwIfAborted();
+    await device.moveIn(undefined, { timeout: settings.timeout });
+    const [layer] = layers;
+    assert(layer !== undefined);
+    return { device, layer };
+  } catch (thrown) {
+    await giveUp();
+    throw thrown;
+  } finally {
+    signal.removeEventListener('abort', onAbort);
+  }
+}
+
+/** Environment files leave stray spaces behind, and empty values for what they mean to leave unset. */
+function given(text: string | undefined): string | undefined {
+  return text?.trim() || undefined;
+}
+
+function isSwitchedOn(variable: string, env: Terminal['env']): boolean {
+  const value = given(env[variable])?.toLowerCase() ?? 'false';
+  if (['1', 'true', 'yes', 'on'].includes(value)) return true;
+  if (['0', 'false', 'no', 'off'].includes(value)) return false;
+  throw invalid(`${variable} is ${quote(value)}. Set it to true or false.`);
+}

@@ -1,0 +1,182 @@
+// The shell tools' flags and help. What they do is loaded when one of them runs.
+import { Option, type Command } from 'commander';
+import { addSourceOptions } from '../compile.js';
+import { addConnectionOptions } from '../connection.js';
+import type { Terminal } from '../terminal.js';
+import type { ShellFlags } from './flags.js';
+import type { Run } from './run.js';
+
+const JSON_SOURCES = 'JSON, @FILE, or - for stdin';
+const JSON_HELP = 'print to stdout, one JSON object a line';
+const RECORDS_HELP = "the input is another command's --json output: send the values of each line";
+const LEASE_HELP = 'how long it may wait for its receiver (default: 1h)';
+const WRITE_TIMEOUT_HELP = 'give up and withdraw it (default: 30s; with --until consumed, the lease)';
+const VALUES_HELP = `Values are JSON, in which a number is a double. Other types are tagged:
+  {"$long": 3}  {"$long long": "9007199254740993"}  {"$double": "NaN"}
+  {"$bytes": "AAE="}  {"$enum": "RED"}  {"$map": [[1, "one"]]}`;
+const EXIT_HELP = `Exit codes: 0 success, 1 failure, 2 bad input, 3 timed out, 4 no match,
+  5 declared exception, 130 interrupted.`;
+
+export function addShellCommands(program: Command, terminal: Terminal = process): void {
+  const perform = async (flags: ShellFlags, work: (run: Run) => Promise<void>): Promise<void> =>
+    (await import('./run.js')).perform(terminal, flags, work);
+  addCall(program, perform);
+  addEventCommands(program, perform);
+  const space = program.command('space').description('write, read, take, export and import tuples');
+  addTupleCommands(space, perform);
+  addTransferCommands(space, perform);
+}
+
+type Perform = (flags: ShellFlags, work: (run: Run) => Promise<void>) => Promise<void>;
+
+function addCall(program: Command, perform: Perform): void {
+  const command = program
+    .command('call')
+    .description('call a method of an .eidl file, with no generated code')
+    .argument('<file>', 'an .eidl or .idl file, or a folder')
+    .argument('<address>', 'a peer or a group; for notify and solres, the server to speak as')
+    .argument('<method>', 'like reserve, or warehouse.Dispatch.reserve')
+    .argument('[arguments]', JSON_SOURCES)
+    .option('--timeout <time>', 'how long to wait (default: 30s; with --until consumed, the lease)')
+    .option('--lease <time>', 'how long it may wait to start (default: the timeout; oneway and notify 1h)')
+    .addOption(untilOption());
+  finish(addSourceOptions(command), [
+    `call warehouse.eidl hub@north/dispatch reserve '{"sku": "bolt", "count": 2}'`,
+    'call warehouse.eidl group:pickers report @report.json',
+    `call warehouse.eidl hub@north/dispatch alarm '{"zone": "A", "level": 3}' --id hub@north`,
+    `call warehouse.eidl dispatch locate '{"zone": "A"}' --timeout 2s`,
+  ]).action((file: string, address: string, method: string, input: string | undefined, flags: ShellFlags) =>
+    perform(flags, async (run) => (await import('../call/call.js')).call(run, { file, address, method, input })),
+  );
+}
+
+function addEventCommands(program: Command, perform: Perform): void {
+  const publish = program
+    .command('publish')
+    .description('publish an event')
+    .argument('<attributes>', JSON_SOURCES)
+    .option('--retain <key>', 'the latest event under this key also reaches later subscribers');
+  finish(addWriteOptions(publish), [
+    `publish '{"unit": "shelf", "id": 123}'`,
+    `publish '{"temp": -15}' --retain cold-store-4 --lease 10m`,
+    'publish @recorded.jsonl --records',
+  ]).action((input: string, flags: ShellFlags) =>
+    perform(flags, async (run) => (await import('./events.js')).publish(run, input)),
+  );
+
+  const subscribe = program
+    .command('subscribe')
+    .description('print the events that match a filter')
+    .argument('[filter]', 'like \'unit == "shelf" && id > 100\' (default: every event)')
+    .option('--count <n>', 'end after this many events')
+    .option('--timeout <time>', 'end after this long; exit 3 if --count was not reached')
+    .option('--name <name>', 'keep collecting between runs, under this name; needs --id or --credentials')
+    .option('--lease <time>', 'how long a named subscription lasts between runs (default: 1d)')
+    .addOption(
+      new Option('--unsubscribe', 'end the named subscription and drop its backlog').conflicts([
+        'count',
+        'timeout',
+        'lease',
+      ]),
+    )
+    .option('--json', JSON_HELP);
+  finish(subscribe, [
+    `subscribe 'unit == "shelf" && id > 100'`,
+    `subscribe 'temp > -5' --count 1 --timeout 30s --json`,
+    `subscribe 'level >= 3' --name alarms --id logger@north --timeout 5s`,
+  ]).action((filter: string | undefined, flags: ShellFlags) =>
+    perform(flags, async (run) => (await import('./events.js')).subscribe(run, filter)),
+  );
+}
+
+function addTupleCommands(space: Command, perform: Perform): void {
+  const write = space
+    .command('write')
+    .description('write a tuple')
+    .argument('<address>', 'a shared space like space:north, a device, a peer or a group')
+    .argument('<params>', JSON_SOURCES);
+  finish(addWriteOptions(write), [
+    `space write space:north '{"kind": "job", "n": 3}' --lease 10m`,
+    'space take space:north --json | esperanto space write space:south - --records',
+  ]).action((to: string, input: string, flags: ShellFlags) =>
+    perform(flags, async (run) => (await import('./tuples.js')).write(run, to, input)),
+  );
+
+  for (const [verb, effect] of [
+    ['read', 'leave it in place'],
+    ['take', 'remove it'],
+  ] as const) {
+    const search = space
+      .command(verb)
+      .description(`print the oldest matching tuple and ${effect}`)
+      .argument('<address>', "a shared space like space:north, or the device's own address or group")
+      .option('--timeout <time>', 'wait this long for a match (default: no wait)')
+      .option('--json', JSON_HELP);
+    finish(addTemplate(search), [
+      `space ${verb} space:north`,
+      `space ${verb} space:north '{"kind": "job", "n": {"$formal": "double"}}' --timeout 5s`,
+      `space ${verb} space:north '{"kind": "job"}' --open --json`,
+    ]).action((to: string, input: string | undefined, flags: ShellFlags) =>
+      perform(flags, async (run) => (await import('./tuples.js'))[verb](run, to, input)),
+    );
+  }
+}
+
+function addTransferCommands(space: Command, perform: Perform): void {
+  const exporting = space
+    .command('export')
+    .description("copy a shared space's tuples to XML, and leave them in place")
+    .argument('<address>', 'a shared space like space:north')
+    .option('-o, --out <file>', 'write to this file, which appears only when complete (default: stdout)')
+    .option('--json', 'one JSON object a line, in place of XML');
+  finish(addTemplate(exporting), [
+    'space export space:north --out north.xml',
+    `space export space:north '{"kind": "job"}' --open > jobs.xml`,
+  ]).action((to: string, input: string | undefined, flags: ShellFlags) =>
+    perform(flags, async (run) => (await import('./export.js')).exportSpace(run, to, input)),
+  );
+
+  const importing = space
+    .command('import')
+    .description('check a file of XML tuples, then write them')
+    .argument('<file>', 'from "space export", or - for stdin')
+    .option('--to <address>', 'write them here (default: to the receiver that each names)')
+    .option('--lease <time>', 'give each this lease (default: its timeToExpiration, from now)')
+    .option('--dry-run', 'check the file, and connect to nothing')
+    .option('--json', JSON_HELP);
+  finish(importing, ['space import north.xml', 'space import north.xml --to space:south --lease 7d'], []).action(
+    (file: string, flags: ShellFlags) =>
+      perform(flags, async (run) => (await import('./import.js')).importTuples(run, file)),
+  );
+}
+
+function untilOption(): Option {
+  return new Option('--until <stage>', 'how far a one-way send must get (default: stored)').choices([
+    'stored',
+    'consumed',
+  ]);
+}
+
+function addWriteOptions(command: Command): Command {
+  return command
+    .option('--lease <time>', LEASE_HELP)
+    .addOption(untilOption())
+    .option('--timeout <time>', WRITE_TIMEOUT_HELP)
+    .option('--records', RECORDS_HELP)
+    .option('--json', JSON_HELP);
+}
+
+function addTemplate(command: Command): Command {
+  return command
+    .argument('[template]', `${JSON_SOURCES} (default: any tuple)`)
+    .option('--open', 'also match tuples with further parameters')
+    .option('--from <device>', 'match only what this device wrote');
+}
+
+function finish(command: Command, examples: readonly string[], notes = [VALUES_HELP]): Command {
+  const shown = examples.map((example) => `  esperanto ${example}`).join('\n');
+  return addConnectionOptions(command).addHelpText(
+    'after',
+    [`\nExamples:\n${shown}`, ...notes, EXIT_HELP].join('\n\n'),
+  );
+}

@@ -1,0 +1,81 @@
+import type { Device } from '../../device/device.js';
+import type { PublishedEvent } from '../../device/events/publish-subscribe.js';
+import { parseFilter } from '../../match/language/filter.js';
+import { EsperantoError, invalid, messageOf, quote } from '../../platform/errors.js';
+import { systemClock } from '../../platform/system-clock.js';
+import { toJson } from '../values/json-form.js';
+import { timeOf, writeOptions } from './flags.js';
+import { EXIT, type Run } from './run.js';
+import { counted, sendInput } from './send.js';
+
+export async function publish(run: Run, input: string): Promise<void> {
+  const options = { ...writeOptions(run.flags, run.signal), retain: run.flags.retain };
+  await sendInput(run, input, (device, { params }) => device.publish(params, options));
+}
+
+export async function subscribe(run: Run, filter = 'true'): Promise<void> {
+  const { flags, settings } = run;
+  const { name } = flags;
+  const count = countOf(flags.count);
+  const [timeoutMs, lease] = [timeOf(flags.timeout, '--timeout'), timeOf(flags.lease, '--lease')];
+  parseFilter(filter);
+  if (name === undefined && (flags.unsubscribe || lease !== undefined))
+    throw invalid(`--${flags.unsubscribe ? 'unsubscribe' : 'lease'} is for a named subscription. Give its --name.`);
+  if (name !== undefined && settings.id === undefined && settings.credentials === undefined)
+    throw invalid('A named subscription belongs to one device. Give the same --id each time, like --id logger@north.');
+
+  const { device } = await run.connect();
+  if (flags.unsubscribe) return (await device.subscribe(filter, () => {}, { name })).unsubscribe();
+
+  let printed = 0;
+  let end: (failure?: EsperantoError) => void = () => {};
+  const ended = new Promise<EsperantoError | undefined>((resolve) => (end = resolve));
+  const handle = async ({ id, from, attributes, retained, late, redelivered }: PublishedEvent): Promise<void> => {
+    const values = toJson(attributes);
+    const record = { id, from, attributes: values, retained, late, redelivered };
+    if (!(await run.print(record, () => `${from} ${JSON.stringify(values)}`))) {
+      // Nobody saw this event. A handler that never ends leaves it to a named subscription's next run.
+      void device.close({ timeout: 0 });
+      return new Promise(() => {});
+    }
+    // Closing before this handler ends keeps the next from starting, so no event is consumed unprinted.
+    if (++printed === count) void run.close();
+  };
+  watch(run, device, end);
+  await Promise.race([ended, device.subscribe(filter, handle, { name, lease, concurrency: 1 }).catch(unlessClosed)]);
+  if (device.status.state !== 'closed') run.note(`Subscribed as ${device.id}.`);
+  const timer = timeoutMs === undefined ? undefined : systemClock.after(timeoutMs, () => void run.close());
+  const failure = await ended;
+  timer?.cancel();
+  if (failure !== undefined) throw failure;
+  if (count === undefined || printed === count || run.isOutputClosed) return;
+  run.note(`Got ${printed} of ${counted(count, 'event')} within ${flags.timeout}.`);
+  run.exitCode = EXIT.timedOut;
+}
+
+/** A backlog can reach the count before the subscription is in force everywhere. */
+function unlessClosed(thrown: unknown): void {
+  if (!(thrown instanceof EsperantoError && thrown.code === 'cancelled')) throw thrown;
+}
+
+/** Tells the user of whatever makes the output incomplete, and calls `end` when no more can come. */
+function watch(run: Run, device: Device, end: (failure?: EsperantoError) => void): void {
+  let wasOffline = false;
+  device.on('status', ({ state, domain, reason }) => {
+    if (state === 'closed')
+      end(reason === 'closed' ? undefined : new EsperantoError('aborted', `${device.id} was closed: ${reason}.`));
+    else if (state === 'offline' && !wasOffline) run.note(`Offline, and trying to reconnect: ${reason}`);
+    else if (state === 'connected' && wasOffline) run.note(`Connected again, in ${domain}.`);
+    if (state !== 'connecting') wasOffline = state === 'offline';
+  });
+  device.on('denied', end);
+  device.on('dropped', ({ reason, count }) => run.note(`Lost ${count ?? 'some'} of the events (${reason}).`));
+  device.on('handlerError', ({ from, error }) => run.note(`Cannot show an event from ${from}: ${messageOf(error)}`));
+  run.signal.addEventListener('abort', () => end(new EsperantoError('cancelled', 'Interrupted.')));
+}
+
+function countOf(text: string | undefined): number | undefined {
+  if (text === undefined) return undefined;
+  if (/^[1-9]\d{0,14}$/.test(text.trim())) return Number(text);
+  throw invalid(`--count is ${quote(text)}. Give a whole number from 1 up.`);
+}

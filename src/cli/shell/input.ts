@@ -1,0 +1,90 @@
+// Where a tool's input comes from: the command line, a file or stdin.
+import { createReadStream } from 'node:fs';
+import { addAbortSignal } from 'node:stream';
+import { EsperantoError, invalid, messageOf, systemCodeOf } from '../../platform/errors.js';
+import { decodeText } from '../../platform/text-file.js';
+import { type Json, parseJson } from '../values/json-text.js';
+import type { Run } from './run.js';
+
+const MIB = 1024 * 1024;
+/** Room for the largest tuple, in base64 or as a long list of numbers. */
+const MOST_JSON_BYTES = 128 * MIB;
+const NEWLINE = 0x0a;
+const FILE_PROBLEMS = new Map([
+  ['ENOENT', 'there is no such file'],
+  ['EISDIR', 'it is a folder'],
+]);
+
+/** `path` may be `-`. */
+export function nameOf(path: string): string {
+  return path === '-' ? 'stdin' : path;
+}
+
+async function* chunksOf({ terminal, inputSignal }: Run, path: string): AsyncGenerator<Buffer> {
+  try {
+    for await (const chunk of addAbortSignal(inputSignal, path === '-' ? terminal.stdin : createReadStream(path))) {
+      if (Buffer.isBuffer(chunk)) yield chunk;
+    }
+  } catch (thrown) {
+    throw invalid(
+      `Cannot read ${nameOf(path)}: ${FILE_PROBLEMS.get(systemCodeOf(thrown) ?? '') ?? messageOf(thrown)}.`,
+    );
+  }
+}
+
+function tooLarge(what: string, mostBytes: number): EsperantoError {
+  return new EsperantoError('out_of_range', `${what} is larger than ${mostBytes / MIB} MiB. Split it.`);
+}
+
+export async function readBytes(run: Run, path: string, mostBytes: number): Promise<Buffer> {
+  const chunks: Buffer[] = [];
+  let size = 0;
+  for await (const chunk of chunksOf(run, path)) {
+    if ((size += chunk.length) > mostBytes) throw tooLarge(nameOf(path), mostBytes);
+    chunks.push(chunk);
+  }
+  return Buffer.concat(chunks);
+}
+
+function pathIn(argument: string): string | undefined {
+  if (argument === '-') return argument;
+  return argument.startsWith('@') ? argument.slice(1) : undefined;
+}
+
+/** An argument that is JSON, `@FILE` or `-`. Left out, it is `{}`. */
+export async function readJson(run: Run, argument = '{}'): Promise<Json> {
+  const path = pathIn(argument);
+  if (path === undefined) return parseJson(argument);
+  return parseJson(decodeText(await readBytes(run, path, MOST_JSON_BYTES)), nameOf(path));
+}
+
+/** The same with one value a line, each given as soon as it has arrived. */
+export async function* readJsonLines(run: Run, argument: string): AsyncGenerator<{ json: Json; where: string }> {
+  const path = pathIn(argument);
+  const file = path === undefined ? 'input' : nameOf(path);
+  let line = 0;
+  for await (const block of path === undefined ? [argument] : wholeLinesOf(run, path)) {
+    for (const text of block.replace(/\n$/, '').split('\n')) {
+      line++;
+      if (text.trim() !== '') yield { json: parseJson(text, file, line), where: `${file}:${line}` };
+    }
+  }
+}
+
+async function* wholeLinesOf(run: Run, path: string): AsyncGenerator<string> {
+  let held: Buffer[] = [];
+  let size = 0;
+  let isUtf16: boolean | undefined;
+  for await (const chunk of chunksOf(run, path)) {
+    // In UTF-16 the byte of a line end also occurs within characters, so that is decoded in one piece.
+    isUtf16 ??= chunk.subarray(0, 4).includes(0);
+    const end = isUtf16 ? 0 : chunk.lastIndexOf(NEWLINE) + 1;
+    if (end > 0) {
+      yield decodeText(Buffer.concat([...held, chunk.subarray(0, end)]));
+      [held, size] = [[], 0];
+    }
+    held.push(chunk.subarray(end));
+    if ((size += chunk.length - end) > MOST_JSON_BYTES) throw tooLarge(`A line of ${nameOf(path)}`, MOST_JSON_BYTES);
+  }
+  yield decodeText(Buffer.concat(held));
+}

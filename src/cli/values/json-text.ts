@@ -1,0 +1,61 @@
+// JSON as it was written. `JSON.parse` would round big integers, and keep only the last of two equal names.
+import { printParseErrorCode, visit } from 'jsonc-parser';
+import { invalid, quote } from '../../platform/errors.js';
+import { MAX_DEPTH } from '../../tuple/values/format.js';
+
+/** A map takes three levels of JSON, and a record and a tag one more each. */
+const DEEPEST = 3 * MAX_DEPTH + 4;
+const QUOTING_HINT = ' If the shell removes or keeps quotes, put the JSON in a file and give @FILE.';
+
+export class JsonNumber {
+  constructor(readonly text: string) {}
+}
+
+export type Json = null | boolean | string | JsonNumber | Json[] | Map<string, Json>;
+
+/** Comments and trailing commas are allowed. Without `file`, the text comes from the command line. */
+export function parseJson(text: string, file?: string, firstLine = 1): Json {
+  const top: Json[] = [];
+  const open: (Json[] | Map<string, Json>)[] = [top];
+  let name = '';
+  function refuse(problem: string, line: number, column: number, hint = ''): never {
+    if (file === undefined) throw invalid(`Bad JSON at column ${column + 1}: ${problem}.${hint}`);
+    throw invalid(`${file}:${firstLine + line}:${column + 1}: Bad JSON: ${problem}.`);
+  }
+  function add(value: Json): void {
+    const parent = open.at(-1);
+    if (parent instanceof Map) parent.set(name, value);
+    else parent?.push(value);
+  }
+  function begin(value: Json[] | Map<string, Json>, line: number, column: number): void {
+    add(value);
+    if (open.push(value) > DEEPEST) refuse(`values are nested more than ${MAX_DEPTH} deep`, line, column);
+  }
+  visit(
+    text,
+    {
+      onObjectBegin: (_offset, _length, line, column) => begin(new Map(), line, column),
+      onArrayBegin: (_offset, _length, line, column) => begin([], line, column),
+      onObjectEnd: () => void open.pop(),
+      onArrayEnd: () => void open.pop(),
+      onObjectProperty(property, _offset, _length, line, column) {
+        const parent = open.at(-1);
+        if (parent instanceof Map && parent.has(property)) refuse(`${quote(property)} is given twice`, line, column);
+        name = property;
+      },
+      onLiteralValue(value: string | number | boolean | null, offset, length) {
+        add(typeof value === 'number' ? new JsonNumber(text.slice(offset, offset + length)) : value);
+      },
+      onError(code, offset, length, line, column) {
+        if (text.trim() === '') refuse('there is nothing in it. Give an object, like {"n": 3}', line, column);
+        const problem = printParseErrorCode(code)
+          .replace(/(?<=.)[A-Z]/g, ' $&')
+          .toLowerCase();
+        const found = length === 0 ? 'the end' : quote(text.slice(offset, offset + length));
+        refuse(`${problem} at ${found}`, line, column, QUOTING_HINT);
+      },
+    },
+    { allowTrailingComma: true },
+  );
+  return top[0] ?? null;
+}

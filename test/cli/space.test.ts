@@ -1,0 +1,73 @@
+import { readdirSync, readFileSync } from 'node:fs';
+import { dirname } from 'node:path';
+import { expect, test } from 'vitest';
+import { formal, typed } from '../../src/index.js';
+import { eventually, fileOf, recordsIn, shell } from './shell.js';
+
+const to = 'space:north';
+
+test('a tuple is written, read by template, taken once, and keeps its types through a pipe', async () => {
+  const { run, pipe, device } = await shell();
+  const params = { kind: 'job', n: { $long: 3 }, big: { '$long long': '9007199254740993' } };
+  expect(await run('space', 'write', to, JSON.stringify(params))).toEqual({ code: 0, stdout: '', stderr: '' });
+  expect(await run('space', 'read', to, '{"kind": "job"}')).toMatchObject({
+    code: 4,
+    stderr: expect.stringContaining('--open'),
+  });
+  expect(recordsIn(await run('space', 'read', to, '{"n": {"$formal": "long"}}', '--open'))).toEqual([params]);
+
+  const taken = await run('space', 'take', to, '--json');
+  expect(recordsIn(taken)).toEqual([{ id: expect.any(String), from: expect.stringMatching(/@shell$/), to, params }]);
+  expect((await run('space', 'take', to)).code).toBe(4);
+
+  const hub = await device('hub@north');
+  await pipe(Buffer.from(`\ufeff${taken.stdout}`, 'utf16le'), 'space', 'write', hub.id, '-', '--records');
+  const template = { to: hub.id, params: { kind: 'job', n: typed('long', 3), big: 9007199254740993n } };
+  expect(await hub.space.take(template, { timeout: 30_000 })).toBeDefined();
+});
+
+test('a take that nobody reads leaves the tuple in the space', async () => {
+  const { run, start } = await shell();
+  await run('space', 'write', to, '{"n": 1}');
+  expect((await start(['space', 'take', to], { pipeTakes: 0 }).exited).code).toBe(1);
+  expect((await run('space', 'take', to)).stdout).toBe('{"n":1}\n');
+});
+
+test('an export has every tuple of many pages, claimed ones too, consumes none, and imports elsewhere', async () => {
+  const [here, there] = [await shell(), await shell({ domain: 'south' })];
+  const hub = await here.device('hub@north');
+  const sent = Array.from({ length: 300 }, (_, n) => ({ n: typed('long', n), pad: `\0\r ${'x'.repeat(2_000)}` }));
+  await Promise.all(sent.map((params) => hub.space.write({ to, params }, { lease: 600_000, until: 'consumed' })));
+  await hub.space.claim({ to }, { hold: 600_000 });
+
+  const file = fileOf('north.xml', 'the last export');
+  expect(await here.run('space', 'export', to, '--out', file)).toMatchObject({ code: 0, stdout: '' });
+  expect(readdirSync(dirname(file))).toEqual(['north.xml']);
+  const imported = await there.run('space', 'import', file, '--to', 'space:south', '--json');
+  expect(recordsIn(imported)).toEqual([{ ok: true, count: 300, expired: 0 }]);
+
+  const original = recordsIn(await here.run('space', 'export', to, '--json'));
+  const copy = recordsIn(await there.run('space', 'export', 'space:south', '--json'));
+  expect(original.map(({ params }) => params.n.$long)).toEqual(sent.map((_, n) => n));
+  expect(copy.map(({ params }) => params)).toEqual(original.map(({ params }) => params));
+  expect(copy.every(({ lease }) => lease > 480_000 && lease <= 600_000)).toBe(true);
+  expect(recordsIn(await here.run('space', 'export', to, '{"n": {"$long": 299}}', '--open', '--json'))).toHaveLength(1);
+});
+
+test('an import with a mistake in its last tuple writes nothing', async () => {
+  const { pipe, device } = await shell();
+  const tuple = (n) =>
+    `<tuple><receiver>${to}</receiver><parameters><parameter><name>n</name><type>octet</type><value>${n}</value></parameter></parameters></tuple>`;
+  const { code, stderr } = await pipe(`<tuples>\n${tuple(1)}\n${tuple(256)}\n</tuples>`, 'space', 'import', '-');
+  expect([code, stderr]).toEqual([2, expect.stringContaining('stdin:3: Bad tuple: n is 256')]);
+  expect(await (await device('hub@north')).space.read({ to, params: { n: formal('octet') } })).toBeUndefined();
+});
+
+test('an export that is interrupted leaves the previous file as it was', async () => {
+  const { start } = await shell();
+  const file = fileOf('north.xml', 'the last export');
+  const exporting = start(['space', 'export', 'space:nowhere', '--out', file]);
+  await eventually(() => expect(readdirSync(dirname(file))).toHaveLength(2));
+  expect(await exporting.interrupt()).toEqual({ code: 130, stdout: '', stderr: '' });
+  expect([readdirSync(dirname(file)), readFileSync(file, 'utf8')]).toEqual([['north.xml'], 'the last export']);
+});
