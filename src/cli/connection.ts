@@ -6,6 +6,7 @@ import type { Device } from '../device/device.js';
 import type { ConnectOptions } from '../device/options.js';
 import { parseDuration } from '../platform/duration.js';
 import { invalid, quote } from '../platform/errors.js';
+import { given, readSwitch, splitList } from './settings.js';
 import type { Terminal } from './terminal.js';
 
 const DEFAULT_MEDIATOR = '127.0.0.1:7400';
@@ -57,7 +58,7 @@ export function connectionSettings(flags: ConnectionFlags, env: Terminal['env'])
   const listed = flags.mediator?.join(',') ?? given(env.ESPERANTO_MEDIATOR) ?? DEFAULT_MEDIATOR;
   const timeout = flags.connectTimeout ?? given(env.ESPERANTO_CONNECT_TIMEOUT) ?? DEFAULT_CONNECT_TIMEOUT;
   return {
-    mediators: listed.split(/[\s,]+/).filter((address) => address !== ''),
+    mediators: splitList(listed),
     id: given(flags.id ?? env.ESPERANTO_ID),
     credentials: given(flags.credentials ?? env.ESPERANTO_CREDENTIALS),
     insecure: flags.insecure ?? isSwitchedOn('ESPERANTO_INSECURE', env),
@@ -100,14 +101,8 @@ export async function openConnection(settings: ConnectOptions, signal: AbortSign
   }
 }
 
-/** Environment files leave stray spaces behind, and empty values for what they mean to leave unset. */
-function given(text: string | undefined): string | undefined {
-  return text?.trim() || undefined;
-}
-
 function isSwitchedOn(variable: string, env: Terminal['env']): boolean {
-  const value = given(env[variable])?.toLowerCase() ?? 'false';
-  if (['1', 'true', 'yes', 'on'].includes(value)) return true;
-  if (['0', 'false', 'no', 'off'].includes(value)) return false;
-  throw invalid(`${variable} is ${quote(value)}. Set it to true or false.`);
+  const isOn = readSwitch(given(env[variable]) ?? 'false');
+  if (isOn !== undefined) return isOn;
+  throw invalid(`${variable} is ${quote(env[variable])}. Set it to true or false.`);
 }
