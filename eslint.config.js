@@ -5,7 +5,15 @@ import globals from 'globals';
 import tseslint from 'typescript-eslint';
 
 /** A folder may import the rows below its own, and nothing beside or above it. */
-const LAYERS = [['cli'], ['sim'], ['mediator', 'device', 'compiler'], ['ncsocks'], ['match'], ['tuple'], ['platform']];
+const LAYERS = [
+  ['cli'],
+  ['sim', 'otel'],
+  ['mediator', 'device', 'compiler'],
+  ['ncsocks'],
+  ['match'],
+  ['tuple'],
+  ['platform'],
+];
 
 /** The simulator replays these folders from a seed, which works only while time and chance are handed to them. */
 const PROTOCOL_FOLDERS = ['mediator', 'device', 'ncsocks', 'match', 'tuple'];

@@ -89,3 +89,15 @@ export function presenceSeenBy(device) {
     return changes;
   };
 }
+
+/** Two domains, with `hub@north` and `robot@south` both connected with these options. Nothing is served yet. */
+export async function smallSite(options = {}) {
+  const world = createWorld({ seed: 3 });
+  onTestFinished(() => world.close());
+  const north = await world.mediator('north');
+  await world.mediator('south');
+  const hub = await world.connect({ id: 'hub@north', ...options });
+  const robot = await world.connect({ id: 'robot@south', ...options });
+  await world.advance(1_000);
+  return { world, north, hub, robot, shop: robot.stub(Shop, 'hub@north/shop') };
+}
