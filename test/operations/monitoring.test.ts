@@ -112,6 +112,11 @@ test('a gRPC client checks health, and finds the federation service by reflectio
   const { fileDescriptorResponse } = await reflect(north, { fileContainingSymbol: 'esperanto.v1.Federation' });
   const file = fromBinary(FileDescriptorProtoSchema, fileDescriptorResponse.fileDescriptorProto[0]);
   expect(file.service).toMatchObject([{ method: [{ name: 'Link', clientStreaming: true, serverStreaming: true }] }]);
+
+  // Go's clients insist on this name.
+  const health = (await reflect(north, { fileContainingSymbol: 'grpc.health.v1.Health' })).fileDescriptorResponse;
+  const { messageType } = fromBinary(FileDescriptorProtoSchema, health.fileDescriptorProto[0]);
+  expect(messageType.flatMap(({ nestedType }) => nestedType)).toMatchObject([{ name: 'StatusesEntry' }]);
 });
 
 test('in a realm, a probe with no certificate and no token learns only whether the mediator is ready', async () => {
