@@ -9,6 +9,7 @@ const LONGEST_MESSAGE = 400;
 const CHECK_ADDRESS = 'Check that the mediator runs, and that --admin names its admin port.';
 
 const refusal = z.object({ code: z.string().default('unknown'), message: z.string() });
+const probe = z.object({ status: z.string() });
 
 export class AdminError extends EsperantoError {
   /** The message, without the address and the remedy. */
@@ -68,7 +69,29 @@ export class AdminClient {
 
   /** Resolves to a response that says yes, with its body still to be read. */
   async request(path: string, signal: AbortSignal, text?: string): Promise<Response> {
-    const response = await fetch(this.url + path, {
+    const response = await this.#fetch(path, signal, text);
+    if (response.ok) return response;
+    const refused = refusal.safeParse(await response.json().catch(() => undefined)).data;
+    if (refused === undefined) throw this.strange(response);
+    const reason = refused.message.slice(0, LONGEST_MESSAGE);
+    throw new AdminError(refused.code, reason, `${this.url} refused: ${reason}`);
+  }
+
+  /** `ready`, or why not. */
+  async readiness(): Promise<string> {
+    const response = await this.#fetch('/readyz', AbortSignal.timeout(TIMEOUT_MS));
+    const answer = probe.safeParse(await response.json().catch(() => undefined));
+    if (answer.success) return answer.data.status;
+    throw this.strange(response);
+  }
+
+  strange({ status }: Response): AdminError {
+    const reason = `it answered HTTP ${status}, not as a mediator's admin port does`;
+    return new AdminError('unavailable', reason, `Cannot use ${this.url}: ${reason}. ${CHECK_ADDRESS}`);
+  }
+
+  #fetch(path: string, signal: AbortSignal, text?: string): Promise<Response> {
+    return fetch(this.url + path, {
       method: text === undefined ? 'GET' : 'POST',
       headers: {
         ...(text !== undefined && { 'content-type': 'text/plain; charset=utf-8' }),
@@ -82,16 +105,6 @@ export class AdminClient {
       const reason = causeOf(thrown);
       throw new AdminError('unavailable', reason, `Cannot reach ${this.url}: ${reason}. ${CHECK_ADDRESS}`);
     });
-    if (response.ok) return response;
-    const refused = refusal.safeParse(await response.json().catch(() => undefined)).data;
-    if (refused === undefined) throw this.strange(response);
-    const reason = refused.message.slice(0, LONGEST_MESSAGE);
-    throw new AdminError(refused.code, reason, `${this.url} refused: ${reason}`);
-  }
-
-  strange({ status }: Response): AdminError {
-    const reason = `it answered HTTP ${status}, not as a mediator's admin port does`;
-    return new AdminError('unavailable', reason, `Cannot use ${this.url}: ${reason}. ${CHECK_ADDRESS}`);
   }
 }
 

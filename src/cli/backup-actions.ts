@@ -15,8 +15,8 @@ const STALLED_MS = 30_000;
 export async function backup(file: string, flags: BackupFlags): Promise<void> {
   const client = AdminClient.for(flags);
   const replace = flags.force ?? false;
-  checkDestination(file, replace);
   await makeFolder(dirname(file));
+  checkDestination(file, replace);
   const stall = new AbortController();
   const watchdog = setTimeout(() => stall.abort(new Error('nothing came for 30s')), STALLED_MS);
   try {
