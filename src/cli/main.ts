@@ -9,7 +9,7 @@ import { addMediatorCommand } from './mediator.js';
 import { addRealmCommand } from './realm.js';
 import { addShellCommands } from './shell/commands.js';
 import { addSimCommand } from './sim.js';
-import { packageVersion } from './version.js';
+import { packageVersion } from '../platform/package.js';
 
 // Subcommands copy these settings when they are made, so the settings come first.
 const program = new Command('esperanto')

@@ -1,6 +1,7 @@
 import type { Clock } from '../platform/clock.js';
 import type { Logger } from '../platform/log.js';
 import type { Tap } from '../tuple/tap.js';
+import type { History } from './inspect/history.js';
 import type { MediatorLimits } from './limits.js';
 import type { Journal } from './store/journal.js';
 
@@ -36,6 +37,7 @@ export interface Context {
   readonly log: Logger;
   readonly limits: MediatorLimits;
   readonly counts: Counts;
+  readonly history: History;
   readonly journal: Journal;
   readonly tap?: Tap | undefined;
 }

@@ -17,6 +17,8 @@ import { Dispatcher } from './dispatcher/dispatcher.js';
 import { NeighbourSession } from './dispatcher/neighbour-session.js';
 import type { LinkCarrier, Links } from './federation/links.js';
 import { type Member, Mesh } from './federation/mesh.js';
+import { History } from './inspect/history.js';
+import { Inspector } from './inspect/inspector.js';
 import { DEFAULT_LIMITS, LEAST_LIMITS, type MediatorLimits } from './limits.js';
 import { Journal } from './store/journal.js';
 import { FEDERATION_TABLE, type Store } from './store/store.js';
@@ -35,6 +37,8 @@ export interface MediatorSetup {
   readonly policy?: Policy | undefined;
   /** In force before any link or connection is made. */
   readonly revocations?: readonly Uint8Array[];
+  /** Whether the inspector may show what tuples carry. */
+  readonly showsValues?: boolean;
   readonly clock: Clock;
   readonly random: Random;
   readonly log: Logger;
@@ -46,6 +50,7 @@ export interface MediatorSetup {
 
 /** One domain's mediator. It owns no socket, timer or database. */
 export class Mediator {
+  readonly inspector: Inspector;
   readonly #context: Context;
   readonly #links: Links;
   readonly #dispatcher: Dispatcher;
@@ -57,7 +62,8 @@ export class Mediator {
     const limits = withLimits(DEFAULT_LIMITS, setup.limits, LEAST_LIMITS);
     const members = await readMembers(store, domain);
     const journal = await Journal.open(store, clock, log);
-    const context: Context = { domain, clock, log, limits, journal, counts: new Counts(), tap: setup.tap };
+    const history = new History(clock);
+    const context: Context = { domain, clock, log, limits, journal, history, counts: new Counts(), tap: setup.tap };
     const remember = (known: readonly Member[]): void => {
       const record = create(FederationRecordSchema, { domain, members: known.map((member) => ({ ...member })) });
       journal.record(FEDERATION_TABLE, 'self', () => toBinary(FederationRecordSchema, record));
@@ -81,7 +87,7 @@ export class Mediator {
   }
 
   private constructor(
-    { clock, random, carrier, credentials }: MediatorSetup,
+    { clock, random, carrier, credentials, showsValues = false }: MediatorSetup,
     context: Context,
     links: Links,
     dispatcher: Dispatcher,
@@ -91,6 +97,7 @@ export class Mediator {
     this.#context = context;
     this.#links = links;
     this.#dispatcher = dispatcher;
+    this.inspector = new Inspector(context, { dispatcher, links, showsValues, counters: () => this.counters() });
     this.#listener = new Listener({
       clock,
       random,

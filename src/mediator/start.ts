@@ -59,6 +59,8 @@ export async function startMediator(options: MediatorOptions): Promise<RunningMe
       credentials,
       policy: files.policy,
       revocations: files.revocations,
+      // A realm keeps values from whoever merely has an account on this machine.
+      showsValues: credentials === undefined || places.adminAccess.token !== undefined,
       ...world,
     });
     keep(opened);

@@ -1,4 +1,5 @@
 import { BACKUP_ROUTES } from './backup.js';
+import { API_ROUTES } from './console/api.js';
 import { HEALTH_ROUTES } from './health.js';
 import { METRICS_ROUTES } from './metrics.js';
 import { REVOCATION_ROUTES } from './revocations.js';
@@ -10,5 +11,6 @@ export const ROUTES: ReadonlyMap<string, Route> = new Map(
     ...METRICS_ROUTES,
     ...BACKUP_ROUTES,
     ...REVOCATION_ROUTES,
+    ...API_ROUTES,
   }),
 );

@@ -124,7 +124,7 @@ export class Session implements Visitor {
     if (route.from !== this.greeting.device) throw new MalformedError('a tuple names another device as its sender');
     this.#context.counts.written++;
     const refusal = this.#refusalOf(arrival);
-    if (refusal !== undefined) tuples.refuse(arrival, refusal, Outcome.REFUSED);
+    if (refusal !== undefined) tuples.refuse(arrival.tuple, arrival, refusal, Outcome.REFUSED);
     else if (route.isEvent) return this.#dispatcher.events.publish(arrival, this);
     else this.#dispatcher.write(arrival);
     return true;

@@ -217,6 +217,6 @@ function locationOf(presence: Presence, nowMs: number): Location {
   };
 }
 
-function compareText(a: string, b: string): number {
+export function compareText(a: string, b: string): number {
   return a < b ? -1 : a > b ? 1 : 0;
 }

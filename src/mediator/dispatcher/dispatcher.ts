@@ -140,6 +140,10 @@ export class Dispatcher {
 
   #located(device: string, now: Location | undefined, before: Location | undefined): void {
     if (now !== undefined) this.#reviewNamed(now);
+    if (now !== undefined && before !== undefined && now.host !== before.host) {
+      const backlog = this.tuples.find(device)?.count ?? 0;
+      this.#context.history.noteHandover({ device, from: before.host, to: now.host, backlog });
+    }
     const isNewAttachment =
       now === undefined || before === undefined || compareEpochs(now, before) !== 0 || now.host !== before.host;
     if (isNewAttachment) {

@@ -5,6 +5,7 @@ import type { Sink } from '../../tuple/hop.js';
 import { EVENT_LANE, REPLY_LANE } from '../../tuple/route.js';
 import type { Tuple } from '../../tuple/tuple.js';
 import type { Context } from '../context.js';
+import type { WaitCause } from '../inspect/views.js';
 import type { Entry } from '../space/entry.js';
 import type { Standing } from '../space/lane-owner.js';
 import type { Destination, Router } from '../space/mailbox.js';
@@ -24,6 +25,16 @@ export interface RoutesParts {
   standingOf(device: string, event: Tuple, resume?: () => void): Standing;
   handOver(device: string): void;
 }
+
+const WHEREABOUTS: Record<WaitCause, (mailbox: string, lane: string, host: string) => string> = {
+  offline: (mailbox) => `${mailbox} is offline`,
+  never_seen: (mailbox) => `${mailbox} has never connected; check the address`,
+  not_served: (mailbox, lane) => `${mailbox} is connected but serves no peer called ${lane}; check the address`,
+  busy: (mailbox) => `${mailbox} has not finished with it`,
+  forwarding: (_mailbox, _lane, host) => `the mediator of ${host} has not taken it yet`,
+  link_down: (_mailbox, _lane, host) => `the mediator of ${host} cannot be reached`,
+  unknown_domain: (_mailbox, _lane, host) => `no mediator of a domain called ${host} has joined; check the address`,
+};
 
 const wantsAll = (): boolean => true;
 
@@ -67,11 +78,22 @@ export class Routes implements Router {
 
   /** Why a tuple for the lane has to wait. Callers put it in their error if they give up. */
   whereabouts(mailbox: string, lane: string): Remark {
+    const cause = this.causeOfWait(mailbox, lane);
+    const message = WHEREABOUTS[cause](mailbox, lane, this.hostOf(mailbox));
+    return { code: cause === 'unknown_domain' ? 'not_found' : 'unavailable', message };
+  }
+
+  causeOfWait(mailbox: string, lane: string): WaitCause {
+    const { directory, neighbours } = this.#parts;
     const host = this.hostOf(mailbox);
-    if (host !== this.#context.domain && !this.#parts.neighbours.knows(host)) {
-      return { code: 'not_found', message: `no mediator of a domain called ${host} has joined; check the address` };
+    if (host !== this.#context.domain) {
+      if (!neighbours.knows(host)) return 'unknown_domain';
+      return neighbours.hopTo(host) === undefined ? 'link_down' : 'forwarding';
     }
-    return { code: 'unavailable', message: this.#explainWait(mailbox, lane) };
+    const visitor = this.#parts.visitorOf(mailbox);
+    if (visitor === undefined && !mailbox.startsWith('space:'))
+      return directory.find(mailbox) === undefined ? 'never_seen' : 'offline';
+    return lane === '' || lane.startsWith('$') || visitor?.lanes.has(lane) === true ? 'busy' : 'not_served';
   }
 
   handOver(mailbox: string): void {
@@ -95,22 +117,5 @@ export class Routes implements Router {
   #sendNotices(): void {
     for (const notice of this.#notices.values()) this.passOn(notice, { mayForward: true });
     this.#notices.clear();
-  }
-
-  #explainWait(mailbox: string, lane: string): string {
-    const { directory, neighbours } = this.#parts;
-    const host = this.hostOf(mailbox);
-    if (host !== this.#context.domain) {
-      return `the mediator of ${host} ${neighbours.hopTo(host) === undefined ? 'cannot be reached' : 'has not taken it yet'}`;
-    }
-    const visitor = this.#parts.visitorOf(mailbox);
-    if (visitor === undefined && !mailbox.startsWith('space:')) {
-      return directory.find(mailbox) === undefined
-        ? `${mailbox} has never connected; check the address`
-        : `${mailbox} is offline`;
-    }
-    if (lane === '' || lane.startsWith('$') || visitor?.lanes.has(lane) === true)
-      return `${mailbox} has not finished with it`;
-    return `${mailbox} is connected but serves no peer called ${lane}; check the address`;
   }
 }

@@ -56,7 +56,7 @@ export class EventService {
       [...audience.keys()].some((device) => !tuples.lane(device, EVENT_LANE).isFlowing);
     const lackOfRoom = needsStore ? journal.failure : isRetained ? this.retained.lackOfRoom(written) : undefined;
     if (lackOfRoom !== undefined) {
-      tuples.refuse(arrival, lackOfRoom);
+      tuples.refuse(written, arrival, lackOfRoom);
       return false;
     }
     counts.published++;

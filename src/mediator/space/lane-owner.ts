@@ -1,4 +1,5 @@
 import type { Remark } from '../../tuple/batch.js';
+import type { Outcome } from '../../tuple/gen/pdu_pb.js';
 import type { Route } from '../../tuple/route.js';
 import type { Tuple } from '../../tuple/tuple.js';
 import type { Patience } from './drain-watch.js';
@@ -28,6 +29,8 @@ export interface LaneOwner {
   whereabouts(lane: string): Remark;
   /** `announced` says that the receipt went back along the tuple's own path. */
   consumed(entry: Entry, announced: boolean): void;
+  /** Keeps what became of the tuple for the inspector. */
+  noteOutcome(entry: Entry, outcome: Outcome, remark?: Remark): void;
   isConsumed(tuple: Tuple): boolean;
   /** Why the sink may not be given tuples of this route, if it may not. */
   denialOf(route: Route): Remark | undefined;

@@ -135,6 +135,7 @@ export class Lane implements EntryOwner, RowsOwner, BackloggedLane {
     if (outcome === Outcome.REFUSED) this.#deny(entry, remark);
     else if (outcome === Outcome.CONSUMED) {
       this.#mailbox.consumed(entry, entry.answer(outcome));
+      if (entry.hasRow) this.#mailbox.noteOutcome(entry, outcome);
       if (this.rows.count > 0) this.#mailbox.persistMarks();
       this.#discard(entry);
     } else if (outcome === Outcome.BUSY || outcome === Outcome.FULL) this.#turnedDown(entry, outcome, remark);
@@ -142,7 +143,7 @@ export class Lane implements EntryOwner, RowsOwner, BackloggedLane {
     else if (outcome !== Outcome.HELD) {
       if (outcome === Outcome.EXPIRED && this.#mailbox.isLocal) this.#commons.counts.expired++;
       entry.answer(outcome, remark);
-      this.#discard(entry);
+      this.#letGo(entry, outcome, remark);
     }
     if (this.#waiting.length > 0 || this.#hasUnread) this.#pumpSoon();
   }
@@ -176,7 +177,7 @@ export class Lane implements EntryOwner, RowsOwner, BackloggedLane {
       const isRefusable = failure.code === 'resource_exhausted' && entry.route.isOrdered && entry.copies === 0;
       if (isRefusable && entry.revision === 0 && entry.answer(Outcome.FULL, failure)) {
         this.#commons.counts.refused++;
-        this.#discard(entry);
+        this.#letGo(entry, Outcome.FULL, failure);
       } else if (entry.expiresAtMs <= nowMs) this.#expireUnlessSent(entry);
     }
     this.#waiting = this.#waiting.filter(({ state }) => state === 'waiting');
@@ -329,7 +330,7 @@ export class Lane implements EntryOwner, RowsOwner, BackloggedLane {
   #turnedDown(entry: Entry, outcome: Outcome, remark: Remark | undefined): void {
     // Once this mediator has said "stored", the tuple is its own to deliver, and it can only try again.
     const mayRefuse = outcome === Outcome.FULL && !entry.hasRow && entry.copies === 0;
-    if (mayRefuse && entry.answer(outcome, remark)) return this.#discard(entry);
+    if (mayRefuse && entry.answer(outcome, remark)) return this.#letGo(entry, outcome, remark);
     this.#leaveToStore(entry);
     // Events are ordered by their path alone, so those behind this one were turned down too.
     if (this.name === EVENT_LANE) this.#recallAll();
@@ -343,7 +344,7 @@ export class Lane implements EntryOwner, RowsOwner, BackloggedLane {
 
   #deny(entry: Entry, denial: Remark | undefined): void {
     entry.answer(entry.copies === 0 ? Outcome.REFUSED : Outcome.PASSED, denial);
-    this.#discard(entry);
+    this.#letGo(entry, Outcome.REFUSED, denial);
   }
 
   #recallAll(): void {
@@ -381,6 +382,11 @@ export class Lane implements EntryOwner, RowsOwner, BackloggedLane {
     entry.answer(Outcome.EXPIRED);
     if (entry.state === 'sent' || entry.state === 'held') return this.entries.releaseBytes(entry);
     this.#commons.counts.expired++;
+    this.#letGo(entry, Outcome.EXPIRED);
+  }
+
+  #letGo(entry: Entry, outcome: Outcome, remark?: Remark): void {
+    this.#mailbox.noteOutcome(entry, outcome, remark);
     this.#discard(entry);
   }
 

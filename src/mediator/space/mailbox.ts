@@ -1,9 +1,12 @@
 import type { Remark } from '../../tuple/batch.js';
-import { Kind, type Mark, Withdrawal } from '../../tuple/gen/pdu_pb.js';
+import { Kind, type Mark, Outcome, Withdrawal } from '../../tuple/gen/pdu_pb.js';
 import type { Sink } from '../../tuple/hop.js';
 import { EVENT_LANE, REPLY_LANE, type Route } from '../../tuple/route.js';
 import { MARK_GRACE_MS } from '../../tuple/stream-order.js';
 import type { Tuple } from '../../tuple/tuple.js';
+import type { Fate } from '../inspect/history.js';
+import type { WaitCause } from '../inspect/views.js';
+import type { Situation } from '../inspect/wording.js';
 import type { Entry } from './entry.js';
 import type { LaneCommons, LaneOwner, Standing } from './lane-owner.js';
 import { Lane } from './lane.js';
@@ -11,6 +14,13 @@ import { Marks } from './marks.js';
 
 export const DROPPED_TABLE = 'dropped';
 const MARKS_PER_PDU = 256;
+const FATES = new Map<Outcome, Fate>([
+  [Outcome.CONSUMED, 'done'],
+  [Outcome.STORED, 'forwarded'],
+  [Outcome.EXPIRED, 'expired'],
+  [Outcome.REFUSED, 'refused'],
+  [Outcome.FULL, 'refused'],
+]);
 
 /** Where a mailbox's tuples go now. */
 export interface Destination {
@@ -29,6 +39,8 @@ export interface Destination {
 /** What mailboxes ask of the dispatcher. */
 export interface Router {
   destinationOf(mailbox: string): Destination;
+  hostOf(mailbox: string): string;
+  causeOfWait(mailbox: string, lane: string): WaitCause;
   whereabouts(mailbox: string, lane: string): Remark;
   /** Tells the mailbox's host once its events have been sent. */
   handOver(mailbox: string): void;
@@ -65,6 +77,13 @@ export class Mailbox implements LaneOwner {
 
   get isEmpty(): boolean {
     return this.lanes.size === 0 && this.marks.isEmpty && this.dropped === 0;
+  }
+
+  /** Of its tuples, in all lanes. */
+  get count(): number {
+    let count = 0;
+    for (const lane of this.lanes.values()) count += lane.count;
+    return count;
   }
 
   createLane(name: string): Lane {
@@ -147,6 +166,16 @@ export class Mailbox implements LaneOwner {
       this.#router.tellSender(this.name, entry);
   }
 
+  noteOutcome({ route, seq, withdrawal }: Entry, outcome: Outcome, remark?: Remark): void {
+    const fate = FATES.get(outcome);
+    // The copies of events that arrive late are many, and nobody asks after them.
+    if (fate === undefined || (route.isEvent && (fate === 'done' || fate === 'forwarded'))) return;
+    const isWithdrawn = fate === 'done' && withdrawal !== Withdrawal.UNSPECIFIED;
+    const { lane, streamKey } = route;
+    const happening = { ...situationOf(this.#router, this.name, lane), streamKey, route, remark };
+    this.#commons.history.note({ ...happening, fate: isWithdrawn ? 'withdrawn' : fate }, seq);
+  }
+
   /** A request is never held back this way: its copy may mean that the reply was lost with the server. */
   isConsumed({ route, seq }: Tuple): boolean {
     return route.kind === Kind.ONEWAY && this.marks.has(route.streamKey, seq);
@@ -183,6 +212,10 @@ export class Mailbox implements LaneOwner {
       sink.control({ case: 'marks', value: { mailbox: this.name, marks: marks.slice(start, start + MARKS_PER_PDU) } });
     }
   }
+}
+
+export function situationOf(router: Router, mailbox: string, lane: string): Situation {
+  return { mailbox, lane, host: router.hostOf(mailbox), cause: router.causeOfWait(mailbox, lane) };
 }
 
 function hasOwnShare({ name }: Lane): boolean {

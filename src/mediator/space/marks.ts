@@ -38,6 +38,10 @@ export class Marks {
     return this.#streams.size === 0;
   }
 
+  get streamKeys(): Iterable<string> {
+    return this.#streams.keys();
+  }
+
   restore({ value }: StoredRecord): void {
     const { stream, runs, expiresAt } = fromBinary(MarkSchema, value);
     const expiresAtMs = this.#context.journal.time.fromStoreTimeAtLatest(expiresAt);

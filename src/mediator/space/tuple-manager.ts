@@ -3,13 +3,14 @@ import { Deadlines } from '../../platform/deadlines.js';
 import type { Remark } from '../../tuple/batch.js';
 import { Outcome } from '../../tuple/gen/pdu_pb.js';
 import type { Upstream } from '../../tuple/hop.js';
-import type { Tuple } from '../../tuple/tuple.js';
+import { splitTupleId, type Tuple } from '../../tuple/tuple.js';
 import type { Context } from '../context.js';
+import type { Loss } from '../inspect/views.js';
 import type { Expiry, LaneTotals } from '../store/store.js';
 import type { Entry } from './entry.js';
 import type { BackloggedLane, LaneCommons } from './lane-owner.js';
 import type { Lane } from './lane.js';
-import { DROPPED_TABLE, Mailbox, type Router } from './mailbox.js';
+import { DROPPED_TABLE, Mailbox, type Router, situationOf } from './mailbox.js';
 import { Marks, MARKS_TABLE } from './marks.js';
 import { MemoryBudget } from './memory-budget.js';
 import { Reprieves } from './reprieves.js';
@@ -102,6 +103,7 @@ export class TupleManager {
     const { route } = tuple;
     if (this.#laneCount >= limits.queues && this.find(name)?.lanes.has(route.lane) !== true && !route.isEvent) {
       return this.#refuseAsFull(
+        tuple,
         upstream,
         `it keeps ${limits.queues} queues already. Retry later, or raise its limits.queues`,
       );
@@ -115,9 +117,10 @@ export class TupleManager {
     if (isFull && lane.entries.of(tuple) === undefined) {
       if (!route.isEvent) {
         const remedy = 'Retry once it has caught up, or raise limits.mailboxTuples or limits.mailboxBytes';
-        return this.#refuseAsFull(upstream, `the mailbox of ${name} is full. ${remedy}`);
+        return this.#refuseAsFull(tuple, upstream, `the mailbox of ${name} is full. ${remedy}`);
       }
       counts.dropped++;
+      this.#noteLoss('dropped', name, tuple, undefined);
       mailbox.addDropped(1);
       // The count is all that is left of the copy, so the copy is not let go of before the count is safe.
       return journal.afterAttempt(() => upstream.answer(Outcome.PASSED));
@@ -125,13 +128,15 @@ export class TupleManager {
     if (!route.isEvent) {
       if (memory.load >= allowedLoad) return upstream.answer(Outcome.BUSY);
       if (journal.failure !== undefined && !isFlowing && lane.entries.of(tuple) === undefined)
-        return this.refuse(upstream, journal.failure);
+        return this.refuse(tuple, upstream, journal.failure);
     }
     lane.add(tuple, expiresAtMs, note, upstream);
   }
 
-  refuse(upstream: Upstream, reason: Remark, outcome = Outcome.FULL): void {
+  refuse(tuple: Tuple, upstream: Upstream, reason: Remark, outcome = Outcome.FULL): void {
+    const { mailbox, to } = tuple.route;
     this.#commons.counts.refused++;
+    this.#noteLoss('refused', mailbox || to, tuple, reason);
     upstream.answer(outcome, reason);
   }
 
@@ -146,9 +151,14 @@ export class TupleManager {
     }
   }
 
-  #refuseAsFull(upstream: Upstream, reason: string): void {
+  #refuseAsFull(tuple: Tuple, upstream: Upstream, reason: string): void {
     const message = `The mediator of ${this.#commons.domain} refused the tuple: ${reason}.`;
-    this.refuse(upstream, { code: 'resource_exhausted', message });
+    this.refuse(tuple, upstream, { code: 'resource_exhausted', message });
+  }
+
+  #noteLoss(fate: Loss, mailbox: string, { route, seq }: Tuple, remark: Remark | undefined): void {
+    const situation = situationOf(this.#router, mailbox, route.lane);
+    this.#commons.history.note({ ...situation, fate, streamKey: route.streamKey, route, remark }, seq);
   }
 
   #noteTotals(allTotals: readonly LaneTotals[]): void {
@@ -183,7 +193,14 @@ export class TupleManager {
     for (const key of removed) {
       const lane = this.lane(key.mailbox, key.lane);
       // One that is in memory is with its receiver, which may have started it in time.
-      if (lane.entries.withId(key.id) === undefined && !lane.rows.isDoomed(key)) this.#commons.counts.expired++;
+      if (lane.entries.withId(key.id) !== undefined || lane.rows.isDoomed(key)) continue;
+      const { streamKey, seq } = splitTupleId(key.id);
+      const situation = situationOf(this.#router, key.mailbox, key.lane);
+      this.#commons.counts.expired++;
+      this.#commons.history.note(
+        { ...situation, fate: 'expired', streamKey, route: undefined, remark: undefined },
+        seq,
+      );
     }
     this.#noteTotals(totals);
   }

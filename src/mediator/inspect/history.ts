@@ -1,0 +1,82 @@
+import type { Clock } from '../../platform/clock.js';
+import { RangeSet } from '../../platform/range-set.js';
+import type { Remark } from '../../tuple/batch.js';
+import type { Route } from '../../tuple/route.js';
+import { type HandoverView, type Loss, LOSSES, type WaitCause } from './views.js';
+
+export const REMEMBERED = 1_000;
+/** Tuples that share a fate within this time share a record, so one long backlog cannot push out all else. */
+const BURST_MS = 10_000;
+const RUNS_PER_BURST = 64;
+
+export type Fate = Loss | 'forwarded' | 'done' | 'withdrawn';
+
+/** What became of some tuples of one stream. */
+export interface Happening {
+  readonly fate: Fate;
+  readonly mailbox: string;
+  readonly lane: string;
+  readonly streamKey: string;
+  /** Unknown for a tuple that expired in the store, which is not read back. */
+  readonly route: Route | undefined;
+  /** Where the receiver was, and what kept tuples from it. */
+  readonly host: string;
+  readonly cause: WaitCause;
+  readonly remark: Remark | undefined;
+}
+
+export interface Burst<Of extends Fate = Fate> extends Happening {
+  readonly fate: Of;
+  readonly number: number;
+  readonly key: string;
+  readonly beganAtMs: number;
+  readonly seqs: RangeSet;
+  count: number;
+  wallMs: number;
+}
+
+/** What has lately happened here that is out of the ordinary. A call that never has to wait leaves nothing in it. */
+export class History {
+  /** Each oldest first. */
+  readonly handovers: (Omit<HandoverView, 'at'> & { readonly wallMs: number })[] = [];
+  readonly losses: Burst<Loss>[] = [];
+  /** Tuples that left after a wait, or that wait at another mediator. */
+  readonly departures: Burst[] = [];
+  readonly #clock: Clock;
+  readonly #latest = new Map<string, Burst>();
+  #burstCount = 0;
+
+  constructor(clock: Clock) {
+    this.#clock = clock;
+  }
+
+  noteHandover(handover: Omit<HandoverView, 'number' | 'at'>): void {
+    const number = (this.handovers.at(-1)?.number ?? 0) + 1;
+    if (this.handovers.push({ number, ...handover, wallMs: this.#clock.wall() }) > REMEMBERED) this.handovers.shift();
+  }
+
+  note(happening: Happening, seq: number): void {
+    const { fate, mailbox, streamKey, host, cause, remark } = happening;
+    const key = `${fate} ${mailbox} ${streamKey} ${host} ${cause} ${remark?.code ?? ''}`;
+    const latest = this.#latest.get(key);
+    const burst = latest && this.#clock.now() - latest.beganAtMs < BURST_MS ? latest : this.#begin(key, happening);
+    if (!burst.seqs.has(seq)) burst.count++;
+    burst.seqs.add(seq, seq);
+    burst.seqs.keepHighest(RUNS_PER_BURST);
+    burst.wallMs = this.#clock.wall();
+  }
+
+  #begin(key: string, happening: Happening): Burst {
+    const [number, beganAtMs] = [++this.#burstCount, this.#clock.now()];
+    const burst: Burst = { ...happening, number, key, beganAtMs, seqs: new RangeSet(), count: 0, wallMs: 0 };
+    const log: Burst[] = isLoss(burst.fate) ? this.losses : this.departures;
+    const forgotten = log.push(burst) > REMEMBERED ? log.shift() : undefined;
+    if (forgotten !== undefined && this.#latest.get(forgotten.key) === forgotten) this.#latest.delete(forgotten.key);
+    this.#latest.set(key, burst);
+    return burst;
+  }
+}
+
+function isLoss(fate: Fate): boolean {
+  return LOSSES.some((loss) => loss === fate);
+}

@@ -1,0 +1,154 @@
+// The JSON of the routes under /api/, which docs/console.md explains. The console's page imports these types too.
+
+export interface DomainView {
+  readonly domain: string;
+  /** As seen from this mediator, which is `self`. */
+  readonly link: 'self' | 'up' | 'down';
+  readonly rttMs: number | null;
+  readonly downForMs: number | null;
+  /** Those last seen there, and how many of them are known to be connected. */
+  readonly devices: number;
+  readonly online: number;
+  /** Tuples that this mediator holds for receivers there. */
+  readonly backlog: number;
+}
+
+export interface StatusView {
+  readonly domain: string;
+  readonly version: string;
+  readonly uptimeMs: number;
+  /** False while a mediator given to `--join` has never answered. */
+  readonly joined: boolean;
+  readonly counters: Readonly<Record<string, number>>;
+  readonly domains: readonly DomainView[];
+}
+
+export interface Listing<Item> {
+  /** How many match, on all pages. */
+  readonly total: number;
+  readonly offset: number;
+  readonly items: readonly Item[];
+}
+
+/** `unreachable` was connected to a mediator to which the link is now down. */
+export const DEVICE_STATES = ['online', 'offline', 'unreachable'] as const;
+export type DeviceState = (typeof DEVICE_STATES)[number];
+
+export interface DeviceView {
+  readonly device: string;
+  /** Where it is, or was last. */
+  readonly domain: string;
+  readonly state: DeviceState;
+  readonly offlineForMs: number | null;
+  /** These two are known only of a device that is connected here. */
+  readonly rttMs: number | null;
+  readonly peers: readonly string[] | null;
+  readonly subscriptions: number;
+  /** Tuples that this mediator holds for it. */
+  readonly backlog: number;
+}
+
+/** Why a tuple has not reached its end. */
+export type WaitCause =
+  'offline' | 'never_seen' | 'not_served' | 'busy' | 'forwarding' | 'link_down' | 'unknown_domain';
+
+export interface TupleView {
+  readonly id: string;
+  readonly kind: 'request' | 'oneway' | 'reply' | 'event' | 'solicit';
+  readonly from: string;
+  readonly to: string;
+  /** `Interface.method`, or empty. */
+  readonly operation: string;
+  readonly bytes: number;
+  readonly ageMs: number | null;
+  readonly expiresInMs: number;
+  readonly withdrawn: boolean;
+  /** The start of its values, for people to read. */
+  readonly preview: string | null;
+}
+
+export interface LaneView {
+  readonly lane: string;
+  readonly tuples: number;
+  readonly bytes: number;
+  readonly cause: WaitCause;
+  readonly reason: string;
+  readonly oldest: TupleView | null;
+}
+
+export interface MailboxView {
+  readonly mailbox: string;
+  readonly domain: string;
+  readonly tuples: number;
+  readonly bytes: number;
+  /** The fullest of them. */
+  readonly lanes: readonly LaneView[];
+  readonly laneCount: number;
+}
+
+export interface SubscriptionView {
+  readonly device: string;
+  readonly id: string;
+  readonly topic: string;
+  readonly filter: string;
+  readonly named: boolean;
+  readonly keyed: boolean;
+}
+
+export interface HandoverView {
+  /** Rises by one with each. */
+  readonly number: number;
+  readonly at: string;
+  readonly device: string;
+  readonly from: string;
+  readonly to: string;
+  /** Tuples that this mediator held for it then. */
+  readonly backlog: number;
+}
+
+export const LOSSES = ['expired', 'refused', 'dropped'] as const;
+export type Loss = (typeof LOSSES)[number];
+
+/** Tuples of one sender and receiver that were lost at about the same time, for the same cause. */
+export interface LossView {
+  readonly number: number;
+  readonly at: string;
+  readonly fate: Loss;
+  readonly count: number;
+  /** Of the latest of them. */
+  readonly id: string;
+  readonly from: string;
+  readonly to: string;
+  readonly operation: string;
+  /** A `WaitCause` for what expired, and otherwise an error code. */
+  readonly cause: string;
+  readonly reason: string;
+  readonly advice: string;
+}
+
+export type CallState = 'waiting' | 'running' | 'forwarded' | 'done' | 'withdrawn' | Loss;
+
+export interface CallView {
+  readonly id: string;
+  readonly from: string;
+  readonly to: string;
+  readonly operation: string;
+  /** What follows is about the call's reply, which travels from `to` to `from`. */
+  readonly reply: boolean;
+  readonly state: CallState;
+  /** Where its receiver is, or is expected. */
+  readonly domain: string;
+  readonly explanation: string;
+  readonly advice: string;
+  /** When that happened, if it is past and the time is known. */
+  readonly at: string | null;
+  /** While this mediator holds it. */
+  readonly tuple: TupleView | null;
+}
+
+export interface CallsView {
+  readonly summary: string;
+  /** False if the search stopped before it had looked everywhere. */
+  readonly complete: boolean;
+  readonly calls: readonly CallView[];
+}
