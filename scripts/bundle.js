@@ -27,6 +27,22 @@ const { outputFiles } = await build({
   write: false,
 });
 
+const page = await build({
+  entryPoints: ['main.tsx', 'console.css', 'console.html', 'console.svg'].map((name) => ({
+    in: `src/mediator/admin/console/page/${name}`,
+    out: 'console',
+  })),
+  loader: { '.html': 'copy', '.svg': 'copy' },
+  outdir: FOLDER,
+  bundle: true,
+  minify: true,
+  format: 'esm',
+  target: ['chrome116', 'firefox124', 'safari17.4'],
+  banner: { js: `/*! Includes Preact.\n${readFileSync('node_modules/preact/LICENSE', 'utf8')}*/` },
+  write: false,
+});
+outputFiles.push(...page.outputFiles);
+
 // A file that has not changed is left alone, so a build does not disturb a program that is starting.
 mkdirSync(FOLDER, { recursive: true });
 for (const { path, text } of outputFiles) {

@@ -1,7 +1,7 @@
 // What the npm scripts share. It imports only Node's own modules, because it runs before anything is installed.
 import { spawnSync } from 'node:child_process';
 import { chmodSync, existsSync, readdirSync, readFileSync, rmSync } from 'node:fs';
-import { dirname, join } from 'node:path';
+import { basename, dirname, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 
 const root = fileURLToPath(new URL('..', import.meta.url));
@@ -53,7 +53,8 @@ const modulesIn = (folder, suffix) =>
 /** An incremental tsc neither deletes the output of a deleted source, nor notices that an output is missing. */
 function reconcileDist() {
   if (!existsSync(inRoot('dist'))) return;
-  const sources = modulesIn('src', '.ts');
+  // What runs in a browser is only bundled.
+  const sources = new Set([...modulesIn('src', '.ts')].filter((name) => basename(dirname(name)) !== 'page'));
   const outputs = modulesIn('dist', '.js');
   for (const orphan of [...outputs].filter((name) => !sources.has(name) && dirname(name) !== 'bundle')) {
     for (const suffix of ['.js', '.d.ts']) rmSync(inRoot('dist', orphan + suffix), { force: true });

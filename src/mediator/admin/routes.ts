@@ -1,5 +1,6 @@
 import { BACKUP_ROUTES } from './backup.js';
 import { API_ROUTES } from './console/api.js';
+import { CONSOLE_ROUTES } from './console/assets.js';
 import { HEALTH_ROUTES } from './health.js';
 import { METRICS_ROUTES } from './metrics.js';
 import { REVOCATION_ROUTES } from './revocations.js';
@@ -12,5 +13,6 @@ export const ROUTES: ReadonlyMap<string, Route> = new Map(
     ...BACKUP_ROUTES,
     ...REVOCATION_ROUTES,
     ...API_ROUTES,
+    ...CONSOLE_ROUTES,
   }),
 );

@@ -1,0 +1,161 @@
+import type { VNode } from 'preact';
+import type { HandoverView, LaneView, LossView, MailboxView, SubscriptionView } from '../../../inspect/views.js';
+import { useLive } from './api.js';
+import { count, counted, size, timeOfDay } from './format.js';
+import { Badge, Browser, CallLink, type Column, PAGE_ROWS, Table, TupleFacts, type ViewProps } from './parts.js';
+import { linkTo } from './place.js';
+
+const MAILBOXES_PER_PAGE = 20;
+const LANE_NAMES = new Map([
+  ['', 'plain tuples'],
+  ['$replies', 'replies'],
+  ['$events', 'events'],
+]);
+
+const LANE_COLUMNS: readonly Column<LaneView & { box: MailboxView }>[] = [
+  {
+    title: 'Mailbox',
+    cell: ({ box: { mailbox, lanes, laneCount }, lane }) => (
+      <div>
+        <a href={linkTo('calls', { to: mailbox })}>{mailbox}</a>
+        <div class="quiet">
+          {LANE_NAMES.get(lane) ?? `calls to ${lane}`}
+          {lane === lanes.at(-1)?.lane &&
+            laneCount > lanes.length &&
+            `; ${counted(laneCount - lanes.length, 'more lane')}`}
+        </div>
+      </div>
+    ),
+  },
+  {
+    title: 'Tuples',
+    kind: 'number',
+    cell: ({ tuples, bytes }) => (
+      <div>
+        {count(tuples)}
+        <div class="quiet">{size(bytes)}</div>
+      </div>
+    ),
+  },
+  { title: 'Why', kind: 'prose', cell: ({ reason }) => reason },
+  {
+    title: 'Oldest',
+    kind: 'prose',
+    cell: ({ oldest }) =>
+      oldest && (
+        <div>
+          <CallLink id={oldest.id}>{`${oldest.operation || oldest.kind} from ${oldest.from}`}</CallLink>
+          <TupleFacts tuple={oldest} />
+        </div>
+      ),
+  },
+];
+
+export function Mailboxes({ query }: ViewProps): VNode {
+  const live = useLive('mailboxes', { ...query, limit: `${MAILBOXES_PER_PAGE}` });
+  return (
+    <Browser
+      title="Mailboxes"
+      about="What this mediator holds, lane by lane. The fullest mailbox is first."
+      searchBy="receiver"
+      whenEmpty="Nothing waits here."
+      pageRows={MAILBOXES_PER_PAGE}
+      {...{ live, query }}
+    >
+      {(boxes) => (
+        <Table
+          columns={LANE_COLUMNS}
+          rows={boxes.flatMap((box) => box.lanes.map((lane) => ({ ...lane, box })))}
+          keyOf={({ box, lane }) => `${box.mailbox}/${lane}`}
+        />
+      )}
+    </Browser>
+  );
+}
+
+const SUBSCRIPTION_COLUMNS: readonly Column<SubscriptionView>[] = [
+  { title: 'Device', cell: ({ device }) => <a href={linkTo('devices', { search: device })}>{device}</a> },
+  {
+    title: 'To',
+    cell: ({ topic }) => topic.replace(/ \*$/, ' any server').replace(' ', ' from ') || 'published events',
+  },
+  { title: 'Filter', kind: 'prose', cell: ({ filter }) => (filter === '' ? null : <code>{filter}</code>) },
+  { title: 'Name', cell: ({ id, named }) => (named ? id.slice(id.indexOf(':') + 1) : null) },
+  { title: 'Keys', cell: ({ keyed }) => (keyed ? 'yes' : null) },
+];
+
+export function Subscriptions({ query }: ViewProps): VNode {
+  const live = useLive('subscriptions', { ...query, limit: `${PAGE_ROWS}` });
+  return (
+    <Browser
+      title="Subscriptions"
+      about="Subscribers, listeners and members of groups, in every domain."
+      searchBy="device, topic or filter"
+      whenEmpty="No device subscribes to anything."
+      {...{ live, query }}
+    >
+      {(rows) => <Table columns={SUBSCRIPTION_COLUMNS} rows={rows} keyOf={({ device, id }) => `${device} ${id}`} />}
+    </Browser>
+  );
+}
+
+const HANDOVER_COLUMNS: readonly Column<HandoverView>[] = [
+  { title: 'Device', cell: ({ device }) => <a href={linkTo('devices', { search: device })}>{device}</a> },
+  { title: 'Moved', cell: ({ from, to }) => `${from} → ${to}` },
+  { title: 'At', cell: ({ at }) => <time>{timeOfDay(at)}</time> },
+  { title: 'Waited here', kind: 'number', cell: ({ backlog }) => (backlog === 0 ? null : count(backlog)) },
+];
+
+export function Handovers({ query }: ViewProps): VNode {
+  const live = useLive('handovers', { ...query, limit: `${PAGE_ROWS}` });
+  return (
+    <Browser
+      title="Handovers"
+      about="The latest moves between any two domains."
+      searchBy="device or domain"
+      whenEmpty="No device has changed domain yet."
+      {...{ live, query }}
+    >
+      {(rows) => <Table columns={HANDOVER_COLUMNS} rows={rows} keyOf={({ number }) => number} />}
+    </Browser>
+  );
+}
+
+const LOSS_COLUMNS: readonly Column<LossView>[] = [
+  {
+    title: 'Tuples',
+    cell: ({ id, count: tuples, operation, from, to }) => (
+      <div>
+        <CallLink id={id}>{`${from} → ${to || 'subscribers'}`}</CallLink>
+        <div class="quiet">{[counted(tuples, 'tuple'), operation].filter(Boolean).join(' · ')}</div>
+      </div>
+    ),
+  },
+  { title: 'Fate', cell: ({ fate }) => <Badge state={fate} /> },
+  { title: 'At', cell: ({ at }) => <time>{timeOfDay(at)}</time> },
+  {
+    title: 'Why',
+    kind: 'prose',
+    cell: ({ reason, advice }) => (
+      <div>
+        {reason}
+        <div class="quiet">{advice}</div>
+      </div>
+    ),
+  },
+];
+
+export function Losses({ query }: ViewProps): VNode {
+  const live = useLive('losses', { ...query, limit: `${PAGE_ROWS}` });
+  return (
+    <Browser
+      title="Undelivered"
+      about="What has lately expired here, or been refused or dropped, and why."
+      searchBy="sender, receiver or fate"
+      whenEmpty="Nothing has expired, or been refused or dropped."
+      {...{ live, query }}
+    >
+      {(rows) => <Table columns={LOSS_COLUMNS} rows={rows} keyOf={({ number }) => number} />}
+    </Browser>
+  );
+}

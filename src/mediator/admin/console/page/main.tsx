@@ -1,0 +1,122 @@
+import { render, type VNode } from 'preact';
+import { useEffect, useState } from 'preact/hooks';
+import type { StatusView } from '../../../inspect/views.js';
+import { token, useLive } from './api.js';
+import { Calls } from './calls.js';
+import { Devices } from './devices.js';
+import { span, timeOfDay } from './format.js';
+import { Handovers, Losses, Mailboxes, Subscriptions } from './lists.js';
+import { Overview } from './overview.js';
+import type { ViewProps } from './parts.js';
+import { linkTo, usePlace } from './place.js';
+
+interface View {
+  readonly name: string;
+  readonly title: string;
+  readonly Body: (props: ViewProps & { status: StatusView }) => VNode;
+}
+
+const VIEWS: readonly [View, ...View[]] = [
+  { name: 'overview', title: 'Overview', Body: Overview },
+  { name: 'devices', title: 'Devices', Body: Devices },
+  { name: 'handovers', title: 'Handovers', Body: Handovers },
+  { name: 'mailboxes', title: 'Mailboxes', Body: Mailboxes },
+  { name: 'subscriptions', title: 'Subscriptions', Body: Subscriptions },
+  { name: 'losses', title: 'Undelivered', Body: Losses },
+  { name: 'calls', title: 'Find a call', Body: Calls },
+];
+
+/** Starts the console afresh whenever the token changes. */
+function App(): VNode {
+  const [attempt, setAttempt] = useState(0);
+  return <Console key={attempt} restart={() => setAttempt(attempt + 1)} />;
+}
+
+function Console({ restart }: { restart: () => void }): VNode {
+  const { answer: status, answeredAt, trouble } = useLive('status');
+  const { view: name, query } = usePlace();
+  const view = VIEWS.find((candidate) => candidate.name === name) ?? VIEWS[0];
+  const title = [status && view.title, status?.domain, 'Esperanto Broker'].filter(Boolean).join(' · ');
+  useEffect(() => void (document.title = title), [title]);
+  if (trouble?.kind === 'token') return <TokenForm restart={restart} />;
+  const lock = (): void => {
+    token.forget();
+    restart();
+  };
+  return (
+    <>
+      <header>
+        <div class="masthead">
+          <img src="console.svg" alt="" width="26" height="26" />
+          <strong>{status?.domain}</strong>
+          <span class="quiet">Esperanto Broker {status?.version}</span>
+          {(status ?? trouble) && (
+            <span class={`badge ${trouble ? 'bad' : 'good'}`}>
+              {status && !trouble ? `up ${span(status.uptimeMs)}` : 'no contact'}
+            </span>
+          )}
+          {token.get() !== null && <button onClick={lock}>Lock</button>}
+        </div>
+        <nav aria-label="Views">
+          {VIEWS.map((each) => (
+            <a href={linkTo(each.name)} aria-current={each === view ? 'page' : undefined}>
+              {each.title}
+            </a>
+          ))}
+        </nav>
+      </header>
+      <main class={trouble && 'stale'}>
+        {trouble && (
+          <p class="notice" role="alert">
+            {`${trouble.message} Still trying.`}
+            {answeredAt && ` What you see is from ${timeOfDay(answeredAt)}.`}
+          </p>
+        )}
+        {status && <view.Body query={query} status={status} />}
+      </main>
+    </>
+  );
+}
+
+function TokenForm({ restart }: { restart: () => void }): VNode {
+  const [typed, setTyped] = useState('');
+  const submit = (event: Event): void => {
+    event.preventDefault();
+    token.set(typed.trim());
+    restart();
+  };
+  return (
+    <main>
+      <form class="card gate" onSubmit={submit}>
+        <img src="console.svg" alt="" width="40" height="40" />
+        <h1>This mediator asks for its token</h1>
+        <p class="quiet">It is the value of --admin-token or ESPERANTO_ADMIN_TOKEN. Only this tab keeps it.</p>
+        {token.get() !== null && (
+          <p class="notice" role="alert">
+            The mediator does not accept that token.
+          </p>
+        )}
+        <label>
+          Admin token
+          <input
+            type="password"
+            autocomplete="current-password"
+            required
+            pattern="\s*[!-~]+\s*"
+            title="A token has only ASCII letters, digits and punctuation."
+            ref={takeFocus}
+            value={typed}
+            onInput={({ currentTarget }) => setTyped(currentTarget.value)}
+          />
+        </label>
+        <button class="primary">Open the console</button>
+      </form>
+    </main>
+  );
+}
+
+function takeFocus(input: HTMLInputElement | null): void {
+  input?.focus();
+}
+
+render(<App />, document.body.appendChild(document.createElement('div')));

@@ -1,0 +1,127 @@
+import type { ComponentChildren, VNode } from 'preact';
+import type { DomainView, StatusView } from '../../../inspect/views.js';
+import { useLive } from './api.js';
+import { count, counted, roundTrip, span, timeOfDay } from './format.js';
+import { DomainMap } from './map.js';
+import { Badge, CallLink, type Column, Table } from './parts.js';
+import { linkTo } from './place.js';
+
+const HANDOVERS_SHOWN = 7;
+const LOSSES_SHOWN = 3;
+const MOVES_DRAWN = 3;
+
+const DOMAIN_COLUMNS: readonly Column<DomainView>[] = [
+  { title: 'Domain', cell: ({ domain }) => <a href={linkTo('devices', { domain })}>{domain}</a> },
+  {
+    title: 'Link',
+    cell: ({ link, rttMs, downForMs }) => (
+      <span>
+        <Badge state={link === 'self' ? 'here' : link} />{' '}
+        <span class="quiet">{rttMs === null ? downForMs !== null && `for ${span(downForMs)}` : roundTrip(rttMs)}</span>
+      </span>
+    ),
+  },
+  {
+    title: 'Online',
+    kind: 'number',
+    cell: ({ online, devices, link }) => `${link === 'down' ? '?' : count(online)} of ${count(devices)}`,
+  },
+  { title: 'Waiting', kind: 'number', cell: ({ backlog }) => count(backlog) },
+];
+
+export function Overview({ status: { domains, counters, joined } }: { status: StatusView }): VNode {
+  const handovers = useLive('handovers', { limit: `${HANDOVERS_SHOWN}` }).answer?.items;
+  const losses = useLive('losses', { limit: `${LOSSES_SHOWN}` }).answer?.items;
+  const sum = (field: 'online' | 'devices' | 'backlog'): number =>
+    domains.reduce((total, domain) => total + domain[field], 0);
+  const { expired = 0, refused = 0, dropped = 0, delivered = 0, forwarded = 0 } = counters;
+  return (
+    <section class="overview">
+      <h1 class="unseen">Overview</h1>
+      {!joined && <p class="notice">A mediator given to --join has never answered, so domains may be missing.</p>}
+      <div class="tiles">
+        <Tile
+          view="devices"
+          title="Devices online"
+          value={sum('online')}
+          note={`of ${count(sum('devices'))} in ${counted(domains.length, 'domain')}`}
+        />
+        <Tile view="calls" title="Delivered here" value={delivered} note={`${count(forwarded)} sent on`} />
+        <Tile view="mailboxes" title="Waiting here" value={sum('backlog')} note="tuples in mailboxes" />
+        <Tile
+          view="losses"
+          title="Expired here"
+          value={expired}
+          note={`${count(refused)} refused, ${count(dropped)} dropped`}
+        />
+      </div>
+      <Panel title="Domains" view="devices" more="Who is where">
+        <DomainMap domains={domains} moves={handovers?.slice(0, MOVES_DRAWN) ?? []} />
+        <div class="domains">
+          <Table columns={DOMAIN_COLUMNS} rows={domains} keyOf={({ domain }) => domain} />
+        </div>
+      </Panel>
+      <div class="column">
+        <Panel title="Handovers" view="handovers" more="All handovers">
+          {handovers?.length === 0 && <p class="empty">No device has changed domain yet.</p>}
+          <ul class="feed">
+            {handovers?.map(({ number, at, device, from, to }) => (
+              <li key={number}>
+                <time class="quiet">{timeOfDay(at)}</time>
+                <a href={linkTo('devices', { search: device })}>{device}</a>
+                <span>{`${from} → ${to}`}</span>
+              </li>
+            ))}
+          </ul>
+        </Panel>
+        <Panel title="Undelivered" view="losses" more="All undelivered">
+          {losses?.length === 0 && <p class="empty">Nothing has expired, or been refused or dropped.</p>}
+          <ul class="feed">
+            {losses?.map((loss) => (
+              <li key={loss.number}>
+                <time class="quiet">{timeOfDay(loss.at)}</time>
+                <div>
+                  <CallLink id={loss.id}>{`${counted(loss.count, 'tuple')} from ${loss.from}`}</CallLink>
+                  <div class="quiet">{loss.reason}</div>
+                </div>
+                <Badge state={loss.fate} />
+              </li>
+            ))}
+          </ul>
+        </Panel>
+      </div>
+    </section>
+  );
+}
+
+function Tile({ view, title, value, note }: { view: string; title: string; value: number; note: string }): VNode {
+  return (
+    <a class="card tile" href={linkTo(view)}>
+      <span>{title}</span>
+      <strong>{count(value)}</strong>
+      <span class="quiet">{note}</span>
+    </a>
+  );
+}
+
+function Panel({
+  title,
+  view,
+  more,
+  children,
+}: {
+  title: string;
+  view: string;
+  more: string;
+  children: ComponentChildren;
+}): VNode {
+  return (
+    <div class="card">
+      <div class="heading">
+        <h2>{title}</h2>
+        <a href={linkTo(view)}>{more}</a>
+      </div>
+      {children}
+    </div>
+  );
+}
