@@ -8,7 +8,7 @@ import { EsperantoError, invalid, messageOf, quote } from '../../platform/errors
 import { isName, parseAddress } from '../../tuple/address.js';
 import { isCallable } from '../../tuple/values/references.js';
 import { sourceOptions } from '../compile.js';
-import { timeOf, writeOptions } from '../shell/flags.js';
+import { metadataOf, timeOf, writeOptions } from '../shell/flags.js';
 import { readJson } from '../shell/input.js';
 import { EXIT, type Run } from '../shell/run.js';
 import { counted } from '../shell/send.js';
@@ -66,7 +66,12 @@ function loadMethod(run: Run, { file, method }: CallRequest): Method {
 function optionsOf({ flags, signal }: Run, { name, kind }: Method): object {
   if (kind === 'oneway' || kind === 'notify') return writeOptions(flags, signal);
   if (flags.until !== undefined) throw invalid(`${name} is ${kind}, which waits for an answer. Leave out --until.`);
-  return { timeout: timeOf(flags.timeout, '--timeout'), lease: timeOf(flags.lease, '--lease'), signal };
+  return {
+    timeout: timeOf(flags.timeout, '--timeout'),
+    lease: timeOf(flags.lease, '--lease'),
+    signal,
+    metadata: metadataOf(flags.metadata),
+  };
 }
 
 /** The peer to speak as. Taking a device's id ends its absent process, so the address alone is not enough for that. */

@@ -39,7 +39,8 @@ function addCall(program: Command, perform: Perform): void {
     .argument('[arguments]', JSON_SOURCES)
     .option('--timeout <time>', 'how long to wait (default: 30s; with --until consumed, the lease)')
     .option('--lease <time>', 'how long it may wait to start (default: the timeout; oneway and notify 1h)')
-    .addOption(untilOption());
+    .addOption(untilOption())
+    .addOption(metadataOption());
   finish(addSourceOptions(command), [
     `call warehouse.eidl hub@north/dispatch reserve '{"sku": "bolt", "count": 2}'`,
     'call warehouse.eidl group:pickers report @report.json',
@@ -157,11 +158,18 @@ function untilOption(): Option {
   ]);
 }
 
+function metadataOption(): Option {
+  return new Option('--metadata <key=value>', 'text to send beside the values; may be repeated').argParser(
+    (pair: string, earlier: readonly string[] = []) => [...earlier, pair],
+  );
+}
+
 function addWriteOptions(command: Command): Command {
   return command
     .option('--lease <time>', LEASE_HELP)
     .addOption(untilOption())
     .option('--timeout <time>', WRITE_TIMEOUT_HELP)
+    .addOption(metadataOption())
     .option('--records', RECORDS_HELP)
     .option('--json', JSON_HELP);
 }

@@ -4,7 +4,7 @@ import { parseFilter } from '../../match/language/filter.js';
 import { EsperantoError, invalid, messageOf, quote } from '../../platform/errors.js';
 import { systemClock } from '../../platform/system-clock.js';
 import { toJson } from '../values/json-form.js';
-import { timeOf, writeOptions } from './flags.js';
+import { shownMetadata, timeOf, writeOptions } from './flags.js';
 import { EXIT, type Run } from './run.js';
 import { counted, sendInput } from './send.js';
 
@@ -30,9 +30,10 @@ export async function subscribe(run: Run, filter = 'true'): Promise<void> {
   let printed = 0;
   let end: (failure?: EsperantoError) => void = () => {};
   const ended = new Promise<EsperantoError | undefined>((resolve) => (end = resolve));
-  const handle = async ({ id, from, attributes, retained, late, redelivered }: PublishedEvent): Promise<void> => {
+  const handle = async (event: PublishedEvent): Promise<void> => {
+    const { id, from, attributes, metadata, retained, late, redelivered } = event;
     const values = toJson(attributes);
-    const record = { id, from, attributes: values, retained, late, redelivered };
+    const record = { id, from, attributes: values, metadata: shownMetadata(metadata), retained, late, redelivered };
     if (!(await run.print(record, () => `${from} ${JSON.stringify(values)}`))) {
       // Nobody saw this event. A handler that never ends leaves it to a named subscription's next run.
       void device.close({ timeout: 0 });

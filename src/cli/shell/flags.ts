@@ -1,7 +1,8 @@
 import type { WriteOptions } from '../../device/delivery/call-options.js';
 import { DEFAULT_LIMITS } from '../../device/limits.js';
 import { formatDuration, parseDuration } from '../../platform/duration.js';
-import { invalid } from '../../platform/errors.js';
+import { invalid, quote } from '../../platform/errors.js';
+import { encodeMetadata, type Metadata } from '../../tuple/metadata.js';
 import type { SourceFlags } from '../compile.js';
 import type { ConnectionFlags } from '../connection.js';
 
@@ -12,6 +13,7 @@ export interface ShellFlags extends ConnectionFlags, SourceFlags {
   readonly timeout?: string;
   readonly lease?: string;
   readonly until?: 'stored' | 'consumed';
+  readonly metadata?: readonly string[];
   readonly records?: boolean;
   readonly retain?: string;
   readonly count?: string;
@@ -32,8 +34,37 @@ export function timeOf(text: string | undefined, what: string): number | undefin
   throw invalid(`${what} is ${text}, but may be at most ${formatDuration(DEFAULT_LIMITS.leaseMs)}.`);
 }
 
+/** Checked here, so that a mistake is named without waiting for a mediator. */
+export function metadataOf(pairs: readonly string[] = []): Metadata {
+  const entries = new Map<string, string>();
+  for (const pair of pairs) {
+    const split = pair.indexOf('=');
+    if (split < 0) throw invalid('A --metadata has no "=". Write it like --metadata tenant=acme.');
+    const key = pair.slice(0, split).trim();
+    if (entries.has(key)) throw invalid(`--metadata gives ${quote(key)} twice. A key has one value.`);
+    entries.set(key, pair.slice(split + 1));
+  }
+  const metadata = Object.fromEntries(entries);
+  encodeMetadata(metadata);
+  return metadata;
+}
+
+/** For a --json record, which names metadata only if there is some. */
+export function shownMetadata(metadata: Metadata): Metadata | undefined {
+  return Object.keys(metadata).length === 0 ? undefined : metadata;
+}
+
 /** A program's write outwaits an outage. Someone at a shell would rather hear of it. */
-export function writeOptions({ timeout, lease, until = 'stored' }: ShellFlags, signal: AbortSignal): WriteOptions {
+export function writeOptions(
+  { timeout, lease, until = 'stored', metadata }: ShellFlags,
+  signal: AbortSignal,
+): WriteOptions {
   const patienceMs = until === 'stored' ? PATIENCE_MS : undefined;
-  return { timeout: timeOf(timeout, '--timeout') ?? patienceMs, lease: timeOf(lease, '--lease'), until, signal };
+  return {
+    timeout: timeOf(timeout, '--timeout') ?? patienceMs,
+    lease: timeOf(lease, '--lease'),
+    until,
+    signal,
+    metadata: metadataOf(metadata),
+  };
 }

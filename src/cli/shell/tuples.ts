@@ -4,7 +4,7 @@ import { EsperantoError } from '../../platform/errors.js';
 import { parseAddress } from '../../tuple/address.js';
 import { compileTemplate, type Template } from '../../tuple/templates/template.js';
 import { templateFromJson, toJson } from '../values/json-form.js';
-import { timeOf, writeOptions } from './flags.js';
+import { shownMetadata, timeOf, writeOptions } from './flags.js';
 import { readJson } from './input.js';
 import { EXIT, type Run } from './run.js';
 import { sendInput } from './send.js';
@@ -40,8 +40,8 @@ export async function readTemplate(run: Run, to: string, input: string | undefin
   return template;
 }
 
-export function recordOf({ id, from, to, params }: SpaceTuple): object {
-  return { id, from, to, params: toJson(params) };
+export function recordOf({ id, from, to, params, metadata }: SpaceTuple): object {
+  return { id, from, to, params: toJson(params), metadata: shownMetadata(metadata) };
 }
 
 async function prepare(
