@@ -30,12 +30,13 @@ export class Mistake extends Error {
 
 /**
  * Checks YAML text against a schema, and hands its contents to `build`, which may throw a `Mistake` too. Each error is
- * one line that names the file, the line and the key. `noun` says what the file holds.
+ * one line that names the file, the line and the key. `noun` says what the file holds. Every scalar is text; `typedAt`
+ * reads a key again with YAML's own numbers and booleans, for values that have no schema.
  */
 export function parseYaml<Contents, Result>(
   text: string,
   { file, noun, schema }: { file: string; noun: string; schema: z.ZodType<Contents> },
-  build: (contents: Contents) => Result,
+  build: (contents: Contents, typedAt: (path: KeyPath) => unknown) => Result,
 ): Result {
   const lineCounter = new LineCounter();
   const errorAt = (offset: number, message: string): EsperantoError => {
@@ -59,8 +60,15 @@ export function parseYaml<Contents, Result>(
   if (stray !== undefined) {
     throw errorAt(stray.range?.[0] ?? 0, `${quote(`*${stray.source}`)} names no anchor. ${QUOTE_STARS}`);
   }
+  let typed: unknown;
+  const typedAt = (path: KeyPath): unknown =>
+    path.reduce(
+      // A list of one may be written without its brackets.
+      (value, key) => (typeof key === 'number' && !Array.isArray(value) ? value : Reflect.get(Object(value), key)),
+      (typed ??= contentsOf(parseDocument(plain, { merge: true, logLevel: 'silent' }))),
+    );
   try {
-    return build(validate(contentsOf(document), schema));
+    return build(validate(contentsOf(document), schema), typedAt);
   } catch (thrown) {
     if (!(thrown instanceof Mistake)) throw thrown;
     throw errorAt(offsetOf(document, thrown.path), `${nameOf(thrown.path) || `The ${noun}`} ${thrown.message}`);

@@ -1,3 +1,4 @@
+export type { App, AppContext } from './apps/context.js';
 export { createWorld } from './world.js';
 export type { World, WorldConnectOptions, WorldMediator, WorldMediatorOptions, WorldOptions } from './world.js';
 export type { WorldDisk, WorldLink } from './world-options.js';

@@ -14,11 +14,20 @@ export interface Stay extends Span {
   readonly domain: string;
 }
 
+/** A user's module that runs on a device. */
+export interface AppPlan {
+  /** As the scenario gives it. */
+  readonly name: string;
+  readonly path: string;
+  readonly settings: Record<string, unknown>;
+}
+
 export interface DevicePlan {
   readonly id: string;
   readonly groups: readonly string[];
   /** In order, and never empty. The first is when the device is switched on; the last never ends. */
   readonly stays: readonly Stay[];
+  readonly app?: AppPlan;
 }
 
 /** From the mildest to the worst. */
@@ -55,6 +64,15 @@ export interface Flow {
   readonly leaseMs: number;
   /** How long a handler takes. */
   readonly workMs: number;
+  /** Only for the calls of an app, which no plan holds: a `flow` observation brings them, with a `count` of 0. */
+  readonly app?: {
+    /** `publish` for an event that has no interface. */
+    readonly method: string;
+    /** How long the sender waits. */
+    readonly timeoutMs: number;
+    /** For each receiver, the peer or subscription that the calls are for. */
+    readonly roles: readonly string[];
+  };
 }
 
 /** A scenario with every choice made: all that will be done to a fleet and asked of it. Plain data. */

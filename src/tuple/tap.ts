@@ -19,5 +19,5 @@ export interface Tap {
   /** A device has opened its outbox, of which `size` tells how many tuples it holds. */
   outbox(size: () => number): void;
   /** A device has put a tuple in its outbox. */
-  written(tuple: TupleName): void;
+  written(tuple: TupleFields): void;
 }

@@ -1,5 +1,6 @@
 import { createHash } from 'node:crypto';
-import { isPublished, type Plan } from '../plan.js';
+import { isPublished, type Flow, type Plan } from '../plan.js';
+import { AppStates } from './app-states.js';
 import { describeCall, Judge, seconds } from './judge.js';
 import { Arrived, CallLedger, Channel, DeliveryLedger, NEVER, Told } from './ledger.js';
 import type { Observation } from './trace.js';
@@ -14,8 +15,9 @@ const DIGEST_DIGITS = 16;
  * mistake of theirs cannot excuse itself here.
  */
 export class Checker {
+  readonly apps = new AppStates();
   readonly #plan: Plan;
-  readonly #calls: readonly CallLedger[];
+  readonly #calls: CallLedger[] = [];
   readonly #channels = new Map<string, Channel>();
   readonly #readyAtMs = new Map<string, number>();
   readonly #domains = new Map<string, string>();
@@ -24,28 +26,15 @@ export class Checker {
   #callsToEnd = 0;
   #startsToCome = 0;
   #lastProgressAtMs = 0;
+  #longestWaitMs = 0;
 
   constructor(plan: Plan, onBreach?: BreachListener) {
     this.#tally = new Tally(onBreach);
     this.#plan = plan;
-    this.#calls = plan.flows.map((flow, index) => {
-      const calls = new CallLedger(flow, index);
-      const subscribed = isPublished(flow.style) || flow.address.startsWith('group:');
-      for (const receiver of flow.receivers) {
-        const key = `${flow.sender} ${flow.address} ${receiver}`;
-        const channel = this.#channels.get(key) ?? new Channel(flow.sender, receiver, subscribed);
-        this.#channels.set(key, channel);
-        const ledger = new DeliveryLedger(calls, channel);
-        channel.ledgers.push(ledger);
-        calls.deliveries.set(receiver, ledger);
-      }
-      this.#callsToEnd += flow.count;
-      this.#startsToCome += flow.count * flow.receivers.length;
-      return calls;
-    });
+    for (const flow of plan.flows) this.#open(flow);
   }
 
-  /** How many of the planned calls have not ended yet. */
+  /** How many calls, planned or made by apps, have not ended yet. */
   get callsToEnd(): number {
     return this.#callsToEnd;
   }
@@ -60,12 +49,30 @@ export class Checker {
     return this.#lastProgressAtMs;
   }
 
+  /** The longest that any sender waits for a call to end. */
+  get longestWaitMs(): number {
+    return this.#longestWaitMs;
+  }
+
+  /** Whether a device's app has a call that it made in time, and that has not ended. */
+  isWaiting(device: string): boolean {
+    return this.#calls.some((calls) => {
+      const isOpen = (n: number): boolean => calls.endedAtMs.get(n) === NEVER && !this.#isOvertime(calls, n);
+      return calls.flow.sender === device && Array.from({ length: calls.count }).some((_, n) => isOpen(n));
+    });
+  }
+
   observe(seen: Observation): void {
     this.#digest.update(JSON.stringify(seen));
     if (seen.kind === 'ready') return void this.#readyAtMs.set(seen.device, seen.atMs);
     if (seen.kind === 'status') return this.#status(seen);
+    if (seen.kind === 'app') return void this.apps.running[seen.isRunning ? 'add' : 'delete'](seen.device);
+    if (seen.kind === 'away') return this.apps.setAway(seen.device, seen.atMs, seen.isAway);
+    if (seen.kind === 'role') return this.apps.setOpen(seen.device, seen.role, seen.atMs, seen.isOpen);
+    if (seen.kind === 'flow') return this.#open(seen.calls);
     const calls = this.#calls[seen.flow];
-    if (calls === undefined || !(Number.isInteger(seen.n) && seen.n >= 0 && seen.n < calls.flow.count)) {
+    if (calls?.flow.app !== undefined && seen.kind === 'sent') this.#expect(calls, 1);
+    if (calls === undefined || !(Number.isInteger(seen.n) && seen.n >= 0 && seen.n < calls.count)) {
       return this.#tally.breach(
         'wrongResults',
         `${seen.device} saw a call that nobody makes, at ${seconds(seen.atMs)}`,
@@ -73,16 +80,56 @@ export class Checker {
     }
     if (seen.kind === 'sent') this.#sent(calls, seen);
     else if (seen.kind === 'started') this.#started(calls, seen);
+    else if (seen.kind === 'finished')
+      calls.deliveries.get(keyOf(seen.device, seen.role))?.finishedAtMs.set(seen.n, seen.atMs);
     else if (seen.kind === 'answered') this.#answered(calls, seen);
     else this.#ended(calls, seen);
   }
 
   /** Call once, when observation stops at `endMs`. `toleranceMs` is how late a timer may ring. */
   verdict(endMs: number, toleranceMs: number): Verdict {
-    const judge = new Judge({ plan: this.#plan, tally: this.#tally, endMs, toleranceMs, readyAtMs: this.#readyAtMs });
+    const plan = { ...this.#plan, outages: [...this.#plan.outages, ...this.apps.absences()] };
+    const judge = new Judge({ plan, tally: this.#tally, endMs, toleranceMs, readyAtMs: this.#readyAtMs });
     for (const calls of this.#calls) judge.judgeCalls(calls);
     for (const channel of this.#channels.values()) judge.judgeChannel(channel);
     return this.#tally.verdict(this.#digest.digest('hex').slice(0, DIGEST_DIGITS));
+  }
+
+  #open(flow: Flow): void {
+    const calls = new CallLedger(flow, this.#calls.length);
+    this.#calls.push(calls);
+    for (const [index, receiver] of flow.receivers.entries())
+      this.#addReceiver(calls, receiver, flow.app?.roles[index], true);
+    this.#expect(calls, flow.count);
+    this.#longestWaitMs = Math.max(this.#longestWaitMs, flow.app?.timeoutMs ?? flow.leaseMs);
+  }
+
+  #expect(calls: CallLedger, count: number): void {
+    calls.count += count;
+    this.#callsToEnd += count;
+    this.#startsToCome += count * calls.flow.receivers.length;
+  }
+
+  #addReceiver(calls: CallLedger, receiver: string, role: string | undefined, isExpected: boolean): DeliveryLedger {
+    const { sender, address } = calls.flow;
+    const key = `${sender} ${address} ${keyOf(receiver, role)}`;
+    const openTimes = role === undefined ? undefined : this.apps.openTimesOf(receiver, role);
+    const channel = this.#channels.get(key) ?? new Channel(sender, receiver, isSubscribed(calls.flow), openTimes);
+    this.#channels.set(key, channel);
+    const ledger = new DeliveryLedger(calls, channel, isExpected);
+    channel.ledgers.push(ledger);
+    calls.deliveries.set(keyOf(receiver, role), ledger);
+    if (role !== undefined) calls.byReceiver.set(receiver, [...(calls.byReceiver.get(receiver) ?? []), ledger]);
+    return ledger;
+  }
+
+  /** Apps that keep each other calling must not keep the run from ending. */
+  #isOvertime(calls: CallLedger, n: number): boolean {
+    return calls.flow.app !== undefined && calls.sentAtMs.get(n) > this.#plan.durationMs + this.#plan.graceMs;
+  }
+
+  #progress(calls: CallLedger, n: number, atMs: number): void {
+    if (!this.#isOvertime(calls, n)) this.#lastProgressAtMs = Math.max(this.#lastProgressAtMs, atMs);
   }
 
   #status({ device, state, domain }: Of<'status'>): void {
@@ -98,8 +145,11 @@ export class Checker {
     calls.checksum.set(n, checksum);
   }
 
-  #started(calls: CallLedger, { n, atMs, device, from, order, checksum, late, answer }: Of<'started'>): void {
-    const ledger = calls.deliveries.get(device);
+  #started(calls: CallLedger, { n, atMs, device, role, from, order, checksum, late, answer }: Of<'started'>): void {
+    const mayJoin = role !== undefined && isSubscribed(calls.flow);
+    const ledger =
+      calls.deliveries.get(keyOf(device, role)) ??
+      (mayJoin ? this.#addReceiver(calls, device, role, false) : undefined);
     if (ledger === undefined || from !== calls.flow.sender) {
       return this.#breach('wrongResults', calls, n, `started at ${device}, as from ${from}`, device);
     }
@@ -108,8 +158,8 @@ export class Checker {
       return this.#breach('repeated', calls, n, `started at ${device} ${when}`, device);
     }
     this.#tally.counts.ran++;
-    this.#startsToCome--;
-    this.#lastProgressAtMs = Math.max(this.#lastProgressAtMs, atMs);
+    if (ledger.isExpected) this.#startsToCome--;
+    this.#progress(calls, n, atMs);
     const { channel } = ledger;
     ledger.startedAtMs.set(n, atMs);
     ledger.checksum.set(n, checksum);
@@ -122,6 +172,7 @@ export class Checker {
   }
 
   #answered(calls: CallLedger, { n, atMs, from, answer }: Of<'answered'>): void {
+    if (calls.flow.app !== undefined) return this.#appAnswered(calls, n, from, atMs);
     const ledger = calls.deliveries.get(from);
     if (ledger === undefined) {
       this.#breach('wrongResults', calls, n, `was answered by ${from}, who was not asked`, from);
@@ -133,13 +184,27 @@ export class Checker {
     }
   }
 
+  /** A device answers once, however many of its listeners ran. In a live run, their start may not be known yet. */
+  #appAnswered(calls: CallLedger, n: number, from: string, atMs: number): void {
+    for (const ledger of calls.byReceiver.get(from) ?? []) {
+      if (ledger.answeredAtMs.get(n) !== NEVER)
+        return this.#breach('repeated', calls, n, `was answered twice by ${from}`, from);
+      if (ledger.concerns(n)) ledger.answeredAtMs.set(n, atMs);
+    }
+  }
+
   #ended(calls: CallLedger, { n, atMs, ending }: Of<'ended'>): void {
     this.#callsToEnd--;
-    this.#lastProgressAtMs = Math.max(this.#lastProgressAtMs, atMs);
+    this.#progress(calls, n, atMs);
     calls.endedAtMs.set(n, atMs);
-    if (ending.ok) return calls.told.set(n, Told.success | (ending.complete === true ? Told.complete : 0));
+    const waived = ending.waived === true ? Told.waived : 0;
+    if (ending.ok)
+      return calls.told.set(
+        n,
+        waived | (ending.queued === true ? 0 : Told.success) | (ending.complete === true ? Told.complete : 0),
+      );
     const isRefused = ending.code === 'resource_exhausted';
-    calls.told.set(n, (ending.mayHaveRun ? 0 : Told.neverRan) | (isRefused ? Told.refused : 0));
+    calls.told.set(n, Told.failure | waived | (ending.mayHaveRun ? 0 : Told.neverRan) | (isRefused ? Told.refused : 0));
     if (ending.code !== undefined) this.#tally.counts.failed++;
     else this.#breach('wrongResults', calls, n, `failed without a code: ${ending.message}`);
   }
@@ -147,4 +212,12 @@ export class Checker {
   #breach(breach: Breach, calls: CallLedger, n: number, what: string, receiver?: string): void {
     this.#tally.breach(breach, `${describeCall(calls.flow, n)} ${what}`, calls.idOf(n), receiver);
   }
+}
+
+function keyOf(receiver: string, role: string | undefined): string {
+  return role === undefined ? receiver : `${receiver} ${role}`;
+}
+
+function isSubscribed({ style, address }: Flow): boolean {
+  return isPublished(style) || address.startsWith('group:');
 }

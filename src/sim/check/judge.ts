@@ -1,4 +1,4 @@
-import { isAnswered, type Flow, type Plan } from '../plan.js';
+import { isAnswered, type Flow, type Plan, type Span } from '../plan.js';
 import { firstEndingAfter } from '../spans.js';
 import { Arrived, NEVER, Told, type CallLedger, type Channel, type DeliveryLedger } from './ledger.js';
 import { Reachability, type Paths } from './reachability.js';
@@ -14,12 +14,14 @@ export interface Hearing {
   readonly readyAtMs: ReadonlyMap<string, number>;
 }
 
+const ALWAYS: Span = { fromMs: -Infinity, toMs: Infinity };
+
 export function seconds(ms: number): string {
   return `${(ms / 1000).toFixed(3)}s`;
 }
 
-export function describeCall({ style, sender, address }: Flow, n: number): string {
-  return `${style} ${n} from ${sender} (${address})`;
+export function describeCall({ style, sender, address, app }: Flow, n: number): string {
+  return `${app?.method ?? style} ${n} from ${sender} (${address})`;
 }
 
 /** Applies the promises to complete ledgers. */
@@ -38,9 +40,9 @@ export class Judge {
   judgeCalls(calls: CallLedger): void {
     const { tally, endMs, toleranceMs } = this.#hearing;
     const deliveries = [...calls.deliveries.values()];
-    for (let n = 0; n < calls.flow.count; n++) {
+    for (let n = 0; n < calls.count; n++) {
       const hasRun = deliveries.some(({ startedAtMs }) => startedAtMs.get(n) !== NEVER);
-      const deadlineMs = calls.sentAtMs.get(n) + calls.flow.leaseMs;
+      const deadlineMs = calls.sentAtMs.get(n) + (calls.flow.app?.timeoutMs ?? calls.flow.leaseMs);
       if (deadlineMs === NEVER && hasRun) {
         tally.breach('wrongResults', `${describeCall(calls.flow, n)} ran, but was never sent`, calls.idOf(n));
       }
@@ -83,15 +85,17 @@ export class Judge {
       const startedAtMs = ledger.startedAtMs.get(n);
       const answeredAtMs = ledger.answeredAtMs.get(n);
       const storedAtMs = told.get(n) & Told.success && !isAnswered(flow.style) ? ledger.calls.endedAtMs.get(n) : NEVER;
-      const expiresAtMs = Math.min(sentAtMs + flow.leaseMs, endMs);
-      const isOwed = sentAtMs >= owedFromMs && !(told.get(n) & Told.refused);
-      const readyMs = Math.max(sentAtMs, turnAtMs);
+      const open = this.#openTimeFor(channel, paths, sentAtMs, Math.max(sentAtMs, turnAtMs));
+      const expiresAtMs = Math.min(sentAtMs + flow.leaseMs, endMs, open?.toMs ?? Infinity);
+      const mayBlock = sentAtMs >= owedFromMs && !(told.get(n) & Told.refused);
+      const isOwed = mayBlock && open !== undefined && !(told.get(n) & Told.waived);
+      const readyMs = Math.max(sentAtMs, turnAtMs, open?.fromMs ?? sentAtMs);
       this.#judgeContents(ledger, n, isOwed);
 
       if (startedAtMs === NEVER) {
         const fromStoreAtMs = paths.fromStores.dueAtMs(Math.max(storedAtMs, readyMs, unstoredAheadUntilMs));
         const dueAtMs = Math.min(fromSender.dueAtMs(readyMs), fromStoreAtMs);
-        if (isOwed && storedAtMs === NEVER) unstoredAheadUntilMs = Math.max(unstoredAheadUntilMs, expiresAtMs);
+        if (mayBlock && storedAtMs === NEVER) unstoredAheadUntilMs = Math.max(unstoredAheadUntilMs, expiresAtMs);
         if (isOwed && dueAtMs <= expiresAtMs)
           this.#breach('lost', ledger, n, `never started; due by ${seconds(dueAtMs)}`);
         else tally.counts.undeliverable++;
@@ -100,18 +104,28 @@ export class Judge {
         turnAtMs = Math.max(turnAtMs, startedAtMs);
         if (answeredAtMs !== NEVER) lastAnswerAtMs = Math.max(lastAnswerAtMs, answeredAtMs);
         else if (isAnswered(flow.style) && isOwed) {
-          const dueAtMs = fromSender.dueAtMs(Math.max(startedAtMs + flow.workMs, lastAnswerAtMs));
-          if (dueAtMs <= expiresAtMs)
+          const finishedAtMs = flow.app === undefined ? startedAtMs + flow.workMs : ledger.finishedAtMs.get(n);
+          const dueAtMs = fromSender.dueAtMs(Math.max(finishedAtMs, lastAnswerAtMs));
+          if (dueAtMs <= Math.min(expiresAtMs, sentAtMs + (flow.app?.timeoutMs ?? Infinity)))
             this.#breach('lost', ledger, n, `ran, but its answer, due by ${seconds(dueAtMs)}, never came`);
         }
       }
 
-      if (isOwed && !channel.subscribed) this.#judgeLocality(ledger, n, paths, readyMs, storedAhead);
+      if (isOwed && !channel.subscribed)
+        this.#judgeLocality(ledger, n, paths, { fromMs: readyMs, toMs: expiresAtMs }, storedAhead);
       if (storedAtMs !== NEVER && Math.min(startedAtMs, expiresAtMs) > storedAhead.untilMs) {
         const sinceMs = storedAhead.untilMs >= storedAtMs ? Math.min(storedAhead.sinceMs, storedAtMs) : storedAtMs;
         storedAhead = { sinceMs, untilMs: Math.min(startedAtMs, expiresAtMs) };
       }
     });
+  }
+
+  /** The stretch of time in which the receiver should start a call, if there is one. */
+  #openTimeFor({ openTimes, subscribed }: Channel, paths: Paths, sentAtMs: number, readyMs: number): Span | undefined {
+    if (openTimes === undefined) return ALWAYS;
+    if (!subscribed) return firstEndingAfter(openTimes, readyMs + this.#hearing.plan.graceMs);
+    const open = firstEndingAfter(openTimes, sentAtMs);
+    return open !== undefined && paths.fromStores.dueAtMs(open.fromMs) <= sentAtMs ? open : undefined;
   }
 
   /** When a timer that is due at `dueAtMs` can ring, on a device that may be suspended or throttled. */
@@ -143,6 +157,8 @@ export class Judge {
   }
 
   #judgeContents(ledger: DeliveryLedger, n: number, isOwed: boolean): void {
+    // Two versions of an interface may rightly see different arguments, so an app's are not compared.
+    if (ledger.calls.flow.app !== undefined) return;
     const hasRun = ledger.startedAtMs.get(n) !== NEVER;
     if (hasRun && ledger.checksum.get(n) !== ledger.calls.checksum.get(n)) {
       this.#breach('wrongResults', ledger, n, 'arrived with another payload');
@@ -160,13 +176,12 @@ export class Judge {
     ledger: DeliveryLedger,
     n: number,
     { localOnly }: Paths,
-    readyMs: number,
+    { fromMs: readyMs, toMs: expiresAtMs }: Span,
     storedAhead: { readonly sinceMs: number; readonly untilMs: number },
   ): void {
     const dueAtMs = localOnly.dueAtMs(readyMs);
     const window = firstEndingAfter(localOnly.spans, dueAtMs);
-    const { flow, sentAtMs } = ledger.calls;
-    if (window === undefined || dueAtMs > Math.min(sentAtMs.get(n) + flow.leaseMs, this.#hearing.endMs)) return;
+    if (window === undefined || dueAtMs > expiresAtMs) return;
     const startedAtMs = ledger.startedAtMs.get(n);
     if (startedAtMs < window.fromMs) return;
     // What was stored before the window opened may survive only at a mediator that is now out of reach.

@@ -1,12 +1,16 @@
-import type { Flow } from '../plan.js';
+import type { Flow, Span } from '../plan.js';
 import type { CallId } from './trace.js';
+
+type Numbers = Float64Array | Int32Array | Uint8Array;
 
 /** One number for each call of a flow. Columns keep a million calls in tens of megabytes. */
 export class Column {
-  readonly #values: Float64Array | Int32Array | Uint8Array;
+  readonly #allocate: (count: number) => Numbers;
+  #values: Numbers;
 
-  constructor(values: Float64Array | Int32Array | Uint8Array) {
-    this.#values = values;
+  constructor(allocate: (count: number) => Numbers, count: number) {
+    this.#allocate = allocate;
+    this.#values = allocate(count);
   }
 
   get(n: number): number {
@@ -14,6 +18,11 @@ export class Column {
   }
 
   set(n: number, value: number): void {
+    if (n >= this.#values.length) {
+      const before = this.#values;
+      this.#values = this.#allocate(2 * n + 1);
+      this.#values.set(before);
+    }
     this.#values[n] = value;
   }
 }
@@ -21,12 +30,15 @@ export class Column {
 /** The time of what did not happen. */
 export const NEVER = Infinity;
 
-const times = (count: number): Column => new Column(new Float64Array(count).fill(NEVER));
-const integers = (count: number): Column => new Column(new Int32Array(count));
-const flags = (count: number): Column => new Column(new Uint8Array(count));
+const allocateTimes = (count: number): Numbers => new Float64Array(count).fill(NEVER);
+const allocateIntegers = (count: number): Numbers => new Int32Array(count);
+const allocateFlags = (count: number): Numbers => new Uint8Array(count);
+const times = (count: number): Column => new Column(allocateTimes, count);
+const integers = (count: number): Column => new Column(allocateIntegers, count);
+const flags = (count: number): Column => new Column(allocateFlags, count);
 
 /** Flags for what the caller was told. */
-export const Told = { success: 1, complete: 2, neverRan: 4, refused: 8 } as const;
+export const Told = { success: 1, complete: 2, neverRan: 4, refused: 8, waived: 16, failure: 32 } as const;
 /** Flags for how a call arrived. */
 export const Arrived = { overtaken: 1, markedLate: 2 } as const;
 
@@ -38,7 +50,12 @@ export class CallLedger {
   readonly order: Column;
   readonly checksum: Column;
   readonly told: Column;
+  /** As planned or, for an app's flow, so far. */
+  count = 0;
+  /** By receiver, followed for an app's flow by the role. */
   readonly deliveries = new Map<string, DeliveryLedger>();
+  /** For an app's flow, those of all the roles of each receiver. */
+  readonly byReceiver = new Map<string, DeliveryLedger[]>();
   readonly #index: number;
 
   /** `index` is the flow's place in the plan. */
@@ -62,13 +79,18 @@ export class DeliveryLedger {
   readonly calls: CallLedger;
   readonly channel: Channel;
   readonly startedAtMs: Column;
+  /** Only for an app's handlers. */
+  readonly finishedAtMs = times(0);
   readonly answeredAtMs: Column;
   readonly checksum: Column;
   readonly answerGiven: Column;
   readonly answerHeard: Column;
   readonly arrived: Column;
+  /** False for a subscription that turned out to get some of the calls, as one made while they were on their way. */
+  readonly isExpected: boolean;
 
-  constructor(calls: CallLedger, channel: Channel) {
+  constructor(calls: CallLedger, channel: Channel, isExpected: boolean) {
+    this.isExpected = isExpected;
     const { count } = calls.flow;
     this.calls = calls;
     this.channel = channel;
@@ -79,6 +101,11 @@ export class DeliveryLedger {
     this.answerHeard = integers(count);
     this.arrived = flags(count);
   }
+
+  /** Whether the call was sent, and was for this receiver. */
+  concerns(n: number): boolean {
+    return this.calls.sentAtMs.get(n) !== NEVER && (this.isExpected || this.startedAtMs.get(n) !== NEVER);
+  }
 }
 
 /** The flows among which order holds: those of one sender, under one address, at one receiver. */
@@ -87,10 +114,13 @@ export class Channel {
   readonly receiver: string;
   /** True for group calls and events, which reach a receiver through a subscription. */
   readonly subscribed: boolean;
+  /** When an app's receiver could start a handler. A workload's always can. */
+  readonly openTimes: readonly Span[] | undefined;
   readonly ledgers: DeliveryLedger[] = [];
   highestOrderStarted = -1;
 
-  constructor(sender: string, receiver: string, subscribed: boolean) {
+  constructor(sender: string, receiver: string, subscribed: boolean, openTimes?: readonly Span[]) {
+    this.openTimes = openTimes;
     this.sender = sender;
     this.receiver = receiver;
     this.subscribed = subscribed;
@@ -98,16 +128,10 @@ export class Channel {
 
   /** Visits every call that was sent, in the order written. */
   forEachSent(visit: (ledger: DeliveryLedger, n: number) => void): void {
-    const cursors = this.ledgers.map((ledger) => ({ ledger, n: 0 }));
-    for (;;) {
-      let next: (typeof cursors)[number] | undefined;
-      for (const cursor of cursors) {
-        const { sentAtMs, order } = cursor.ledger.calls;
-        if (sentAtMs.get(cursor.n) === NEVER) continue;
-        if (next === undefined || order.get(cursor.n) < next.ledger.calls.order.get(next.n)) next = cursor;
-      }
-      if (next === undefined) return;
-      visit(next.ledger, next.n++);
-    }
+    const sent = this.ledgers.flatMap((ledger) =>
+      Array.from({ length: ledger.calls.count }, (_, n) => ({ ledger, n })).filter(({ n }) => ledger.concerns(n)),
+    );
+    if (this.ledgers.length > 1) sent.sort((a, b) => a.ledger.calls.order.get(a.n) - b.ledger.calls.order.get(b.n));
+    for (const { ledger, n } of sent) visit(ledger, n);
   }
 }

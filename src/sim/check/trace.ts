@@ -1,15 +1,19 @@
-/** Names a call: its flow's place in the plan, and its number in that flow. */
+import type { Flow } from '../plan.js';
+
+/** Names a call: its flow's place in the plan, or after those for an app's, and its number in that flow. */
 export interface CallId {
   readonly flow: number;
   readonly n: number;
 }
 
-/** How a call ended for its caller. */
-export type Ending =
-  /** For `solres`, `complete` is the claim that every listener has answered. */
-  | { readonly ok: true; readonly complete?: boolean }
-  /** `code` is missing if what was thrown was not a coded error. */
-  | { readonly ok: false; readonly code?: string; readonly mayHaveRun: boolean; readonly message: string };
+/** How a call ended for its caller. Once it is `waived`, as by cancelling, neither a start nor an answer is owed. */
+export type Ending = { readonly waived?: boolean } &
+  /** `complete` is the claim that every listener has answered a `solres`. A `queued` write has not been stored. */
+  (
+    | { readonly ok: true; readonly complete?: boolean; readonly queued?: boolean }
+    /** `code` is missing if what was thrown was not a coded error. */
+    | { readonly ok: false; readonly code?: string; readonly mayHaveRun: boolean; readonly message: string }
+  );
 
 /** Something that an application saw. Those of one device come in order; those of different devices need not. */
 export type Observation = { readonly atMs: number; readonly device: string } & Sighting;
@@ -18,12 +22,23 @@ export type Sighting =
   /** Its servers and listeners are registered. */
   | { readonly kind: 'ready' }
   | { readonly kind: 'status'; readonly state: string; readonly domain: string | undefined }
+  /** An app's function was called, or has returned. */
+  | { readonly kind: 'app'; readonly isRunning: boolean }
+  /** An app has taken its device off the network, or brought it back. */
+  | { readonly kind: 'away'; readonly isAway: boolean }
+  /** Whether an app's peer or subscription is registered, and has room for one more handler. */
+  | { readonly kind: 'role'; readonly role: string; readonly isOpen: boolean }
+  /** An app is about to make the first call of a new flow. */
+  | { readonly kind: 'flow'; readonly flow: number; readonly calls: Flow }
+  /** An app's handler has an answer. */
+  | (CallId & { readonly kind: 'finished'; readonly role: string })
   /** `order` counts all the calls of this device. `checksum` is of the payload. */
   | (CallId & { readonly kind: 'sent'; readonly order: number; readonly checksum: number })
   /** A handler began, with these arguments, and will return `answer` if its style has one. */
   | (CallId & {
       readonly kind: 'started';
       readonly from: string;
+      readonly role?: string;
       readonly order: number;
       readonly checksum: number;
       readonly late: boolean;

@@ -1,11 +1,11 @@
 import { fork, type ChildProcess } from 'node:child_process';
 import { fileURLToPath } from 'node:url';
 import { EsperantoError } from '../../platform/errors.js';
-import type { Observation } from '../check/trace.js';
+import type { Witnessed } from '../apps/translator.js';
 import type { Order, Ports, Report } from './messages.js';
 
 export interface ChildObserver {
-  observe(observation: Observation): void;
+  observe(seen: Witnessed): void;
   fail(cause: unknown): void;
 }
 
@@ -29,8 +29,11 @@ export class Child {
     this.#process.on('error', (error) => fail(`cannot run: ${error.message}`));
     this.#process.on('message', (report: Report) => {
       if (report.kind === 'done') this.#done?.(report.ports);
-      else if (report.kind === 'failed') fail(`failed: ${report.message}`);
-      else for (const observation of report.observations) observer.observe(observation);
+      else if (report.kind === 'observed') for (const seen of report.observations) observer.observe(seen);
+      // Devices share a process, so what one of them says of itself is passed on as it is.
+      else if (program === 'devices-child' && report.code)
+        observer.fail(new EsperantoError(report.code, report.message));
+      else fail(`failed: ${report.message}`);
     });
     this.#exited = new Promise((resolve) => {
       this.#process.on('close', (code, signal) => {

@@ -1,6 +1,6 @@
 import type { Endpoint } from '../../platform/endpoint.js';
 import { EsperantoError, messageOf } from '../../platform/errors.js';
-import type { Observation } from '../check/trace.js';
+import type { Witnessed } from '../apps/translator.js';
 import type { Part } from '../play/part.js';
 
 /** Where a mediator listens: for devices, and for other mediators. */
@@ -23,8 +23,8 @@ export type Routes = ReadonlyMap<string, string>;
 /** From a child to the parent. Each order is answered by one `done`. */
 export type Report =
   | { readonly kind: 'done'; readonly ports?: Ports }
-  | { readonly kind: 'observed'; readonly observations: readonly Observation[] }
-  | { readonly kind: 'failed'; readonly message: string };
+  | { readonly kind: 'observed'; readonly observations: readonly Witnessed[] }
+  | { readonly kind: 'failed'; readonly message: string; readonly code?: string };
 
 /** A monotonic time on which all processes of this machine agree. */
 export function machineNowMs(): number {
@@ -37,8 +37,8 @@ export function report(message: Report): void {
 }
 
 export function reportFailure(cause: unknown): void {
-  const stack = cause instanceof Error && !(cause instanceof EsperantoError) ? cause.stack : undefined;
-  report({ kind: 'failed', message: stack ?? messageOf(cause) });
+  if (cause instanceof EsperantoError) report({ kind: 'failed', message: cause.message, code: cause.code });
+  else report({ kind: 'failed', message: (cause instanceof Error ? cause.stack : undefined) ?? messageOf(cause) });
 }
 
 /** Makes this process a child that follows orders, and dies with its parent however that ends. */

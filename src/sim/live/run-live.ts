@@ -4,14 +4,14 @@ import { join } from 'node:path';
 import { formatEndpoint } from '../../platform/endpoint.js';
 import { EsperantoError } from '../../platform/errors.js';
 import { systemClock } from '../../platform/system-clock.js';
+import type { Witnessed } from '../apps/translator.js';
 import { Checker } from '../check/checker.js';
-import type { Observation } from '../check/trace.js';
 import type { Verdict } from '../check/verdict.js';
 import { DEFAULT_ACCESS } from '../link-quality.js';
 import type { Plan } from '../plan.js';
 import { direct, type Stage } from '../play/director.js';
 import { partsOf, type Part } from '../play/part.js';
-import { meshingMs, seedsOf, type RunOptions } from '../play/run.js';
+import { meshingMs, seedsOf, witnessFor, type RunOptions } from '../play/run.js';
 import { seededRandom } from '../seeded-random.js';
 import { Child, type ChildObserver } from './child.js';
 import { machineNowMs, type Routes } from './messages.js';
@@ -68,7 +68,7 @@ function needsVirtualTime({ faults, outages, domains }: Plan): boolean {
 
 class LiveRun implements Stage, ChildObserver {
   readonly #plan: Plan;
-  readonly #onObservation: RunOptions['onObservation'];
+  readonly #witness: (seen: Witnessed) => void;
   readonly #checker: Checker;
   readonly #sites = new Map<string, Site>();
   readonly #troupes: Child[] = [];
@@ -78,10 +78,10 @@ class LiveRun implements Stage, ChildObserver {
   #failure: { readonly cause: unknown } | undefined;
   #beganAtMs = Infinity;
 
-  constructor(plan: Plan, { onObservation, onBreach }: RunOptions) {
+  constructor(plan: Plan, options: RunOptions) {
     this.#plan = plan;
-    this.#onObservation = onObservation;
-    this.#checker = new Checker(plan, onBreach);
+    this.#checker = new Checker(plan, options.onBreach);
+    this.#witness = witnessFor(plan, this.#checker, options);
   }
 
   async play(data: string): Promise<Verdict> {
@@ -104,10 +104,8 @@ class LiveRun implements Stage, ChildObserver {
     await Promise.all([...this.#relays.values()].map((relay) => relay.close()));
   }
 
-  observe(observation: Observation): void {
-    if (this.#failure !== undefined) return;
-    this.#checker.observe(observation);
-    this.#onObservation?.(observation);
+  observe(seen: Witnessed): void {
+    if (this.#failure === undefined) this.#witness(seen);
   }
 
   fail(cause: unknown): void {

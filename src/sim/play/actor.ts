@@ -1,31 +1,42 @@
 import { crc32 } from 'node:zlib';
 import type { Device } from '../../device/device.js';
 import type { ConnectOptions } from '../../device/options.js';
-import { EsperantoError, messageOf } from '../../platform/errors.js';
-import type { CallId, Ending, Observation, Sighting } from '../check/trace.js';
+import type { TupleFields } from '../../tuple/tuple.js';
+import type { App } from '../apps/context.js';
+import { runApp } from '../apps/run-app.js';
+import type { AppSighting } from '../apps/sightings.js';
+import type { Witnessed } from '../apps/translator.js';
+import { WatchedCalls } from '../apps/watched-calls.js';
+import { watchDevice } from '../apps/watched-device.js';
+import type { CallId, Ending, Sighting } from '../check/trace.js';
 import { isPublished, SERVED_PEER, type Flow } from '../plan.js';
+import { endingOf } from './ending.js';
 import type { Part } from './part.js';
 import { Probe, type ProbeAnswer, type ProbeArguments, type ProbeCall, type ProbeStubS } from './probe.js';
 
 /** What an actor needs of its surroundings, virtual or real. */
 export interface Wings {
+  /** By path. */
+  readonly apps: ReadonlyMap<string, App>;
   /** The plan's time, which stays at 0 until the run begins. */
   now(): number;
   after(delayMs: number, callback: () => void): void;
-  connect(options: ConnectOptions): Promise<Device>;
+  /** `onWritten` hears of each tuple that the device puts in its outbox. */
+  connect(options: ConnectOptions, onWritten?: (tuple: TupleFields) => void): Promise<Device>;
   addressOf(domain: string): string;
-  observe(observation: Observation): void;
+  observe(seen: Witnessed): void;
   /** The run cannot go on. */
   fail(cause: unknown): void;
 }
 
 type Caller = (args: ProbeArguments) => Promise<Ending>;
 
-/** The application on one device of a scenario. It uses only the public interface, and reports what it sees. */
+/** Moves one device of a scenario, makes its workload's calls, starts its app, and reports what they see. */
 export class Actor {
   readonly #part: Part;
   readonly #wings: Wings;
   readonly #callers = new Map<number, Caller>();
+  readonly #appCalls = new WatchedCalls((sighting) => this.#report(sighting));
   #device: Device | undefined;
   #callsMade = 0;
   #handlersStarted = 0;
@@ -51,9 +62,12 @@ export class Actor {
   }
 
   async #switchOn(wait: boolean): Promise<Device> {
-    const { id, groups, stays, feeds, sends } = this.#part;
+    const { id, groups, stays, feeds, sends, app } = this.#part;
     const mediators = stays.slice(0, 1).map(({ domain }) => this.#wings.addressOf(domain));
-    const device = await this.#wings.connect({ id, mediators, wait });
+    const device = await this.#wings.connect(
+      { id, mediators, wait },
+      app && ((tuple) => this.#appCalls.written(tuple)),
+    );
     const reportStatus = ({ state, domain }: Device['status']): void => this.#report({ kind: 'status', state, domain });
     reportStatus(device.status);
     device.on('status', reportStatus);
@@ -82,6 +96,10 @@ export class Actor {
   #act(device: Device): void {
     this.#leave(device, 0);
     for (const [index, flow] of this.#part.sends) this.#send(index, flow, 0);
+    const { app } = this.#part;
+    const report = this.#report.bind(this);
+    if (app !== undefined)
+      void runApp(app, this.#part, watchDevice(device, this.#appCalls, report), this.#wings, report);
   }
 
   /** Follows the itinerary from the end of one stay on. */
@@ -157,15 +175,9 @@ export class Actor {
     this.#wings.after(atMs - this.#wings.now(), callback);
   }
 
-  #report(sighting: Sighting): void {
+  #report(sighting: Sighting | AppSighting): void {
     this.#wings.observe({ atMs: this.#wings.now(), device: this.#part.id, ...sighting });
   }
-}
-
-function endingOf(thrown: unknown): Ending {
-  const message = messageOf(thrown);
-  if (thrown instanceof EsperantoError) return { ok: false, code: thrown.code, mayHaveRun: thrown.mayHaveRun, message };
-  return { ok: false, mayHaveRun: true, message };
 }
 
 function checksumOf(bytes: Uint8Array): number {

@@ -1,3 +1,4 @@
+import { invalid } from '../../platform/errors.js';
 import type { Checker } from '../check/checker.js';
 import type { MediatorDeath, Plan, Span } from '../plan.js';
 import { complement, intersection, union } from '../spans.js';
@@ -35,11 +36,18 @@ export async function direct(plan: Plan, stage: Stage, checker: Checker): Promis
   }
   await stage.until(plan.durationMs);
 
-  const longestLeaseMs = plan.flows.reduce((longest, { leaseMs }) => Math.max(longest, leaseMs), 0);
-  while (checker.callsToEnd + checker.startsToCome > 0) {
-    const patienceMs = plan.graceMs + (checker.callsToEnd > 0 ? Math.min(longestLeaseMs, LONGEST_PATIENCE_MS) : 0);
+  while (checker.callsToEnd + checker.startsToCome + checker.apps.running.size > 0) {
+    const patienceMs =
+      plan.graceMs + (checker.callsToEnd > 0 ? Math.min(checker.longestWaitMs, LONGEST_PATIENCE_MS) : 0);
     if (stage.now() > Math.max(plan.durationMs, checker.lastProgressAtMs) + patienceMs) break;
     await stage.until(stage.now() + POLL_MS);
+  }
+  const stuck = plan.devices.find(({ id }) => checker.apps.running.has(id) && !checker.isWaiting(id));
+  if (stuck !== undefined) {
+    throw invalid(
+      `The app ${stuck.app?.name} on ${stuck.id} has not returned, long after the run ended. Return once context.signal ` +
+        'aborts, and await only the device and context.sleep: virtual time does not wait for timers, files or sockets.',
+    );
   }
 }
 

@@ -5,6 +5,7 @@ import { Mistake, type KeyPath } from '../../platform/yaml-file.js';
 import { homeOf, isDeviceId } from '../../tuple/address.js';
 import type { DevicePlan, Stay } from '../plan.js';
 import { seededRandom } from '../seeded-random.js';
+import { appOf, type Source } from './apps.js';
 import { SCENARIO_LIMITS as LIMITS } from './limits.js';
 import type { Scenario } from './schema.js';
 
@@ -20,13 +21,13 @@ export class Cast {
   readonly #meanings = new Map<string, string[]>();
   #moves = 0;
 
-  constructor(scenario: Scenario) {
+  constructor(scenario: Scenario, source: Source) {
     this.#scenario = scenario;
     for (const [index, { name }] of scenario.domains.entries()) {
       if (this.domains.includes(name)) throw new Mistake(['domains', index], `repeats ${quote(name)}. Name it once.`);
       this.domains.push(name);
     }
-    for (const [index, entry] of scenario.devices.entries()) this.#add(entry, ['devices', index]);
+    for (const [index, entry] of scenario.devices.entries()) this.#add(entry, ['devices', index], source);
   }
 
   domain(name: string, path: KeyPath): string {
@@ -59,7 +60,8 @@ export class Cast {
     );
   }
 
-  #add(entry: DeviceEntry, path: KeyPath): void {
+  #add(entry: DeviceEntry, path: KeyPath, source: Source): void {
+    const app = appOf(entry, path, source);
     const home = this.domain(homeOf(entry.id), [...path, 'id']);
     if (this.devices.length + (entry.count ?? 1) > LIMITS.devices) {
       throw new Mistake([...path, 'count'], `takes the fleet past ${LIMITS.devices} devices. Use fewer.`);
@@ -73,7 +75,7 @@ export class Cast {
     for (const id of ids) {
       this.#define(id, [id], path);
       const moves = [...this.#timetable(entry, path), ...this.#roaming(id, start, entry, path)];
-      this.devices.push({ id, groups, stays: staysOf(start, entry.joins, moves, this.#scenario.duration) });
+      this.devices.push({ id, groups, app, stays: staysOf(start, entry.joins, moves, this.#scenario.duration) });
     }
     for (const group of groups) {
       this.#meanings.set(`group:${group}`, [...(this.#meanings.get(`group:${group}`) ?? []), ...ids]);

@@ -3,6 +3,7 @@ import { DEFAULT_ACCESS, DEFAULT_BACKBONE, type LinkQuality } from '../link-qual
 import { isAnswered, isPublished, MEDIATOR_DEATHS, SERVED_PEER, type Flow, type Outage, type Plan } from '../plan.js';
 import { seededRandom } from '../seeded-random.js';
 import { union } from '../spans.js';
+import type { Source } from './apps.js';
 import { Cast } from './cast.js';
 import { changesOf, faultsOf } from './faults.js';
 import { SCENARIO_LIMITS as LIMITS } from './limits.js';
@@ -19,8 +20,11 @@ const BASE_GRACE_MS = 15_000;
 const GRACE_CROSSINGS = 40;
 
 /** Makes every choice that a scenario leaves open. Throws a `Mistake` where its parts do not fit together. */
-export function expandScenario(scenario: Scenario): Plan {
-  const cast = new Cast(scenario);
+export function expandScenario(scenario: Scenario, source: Source): Plan {
+  const cast = new Cast(scenario, source);
+  if (scenario.workload.length === 0 && cast.devices.every(({ app }) => app === undefined)) {
+    throw new Mistake(['workload'], 'is missing, and no device has an app. Give one or the other.');
+  }
   const access = qualityOf(scenario.links?.access, DEFAULT_ACCESS);
   const backbone = qualityOf(scenario.links?.backbone, DEFAULT_BACKBONE);
   const domains = scenario.domains.map((domain) => ({ name: domain.name, access: qualityOf(domain.access, access) }));

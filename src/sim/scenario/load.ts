@@ -28,8 +28,8 @@ export async function loadScenario(file: string, seed?: number): Promise<Plan> {
 
 /** `file` names the text in errors. */
 export function parseScenario(text: string, file: string, seed?: number): Plan {
-  return parseYaml(text, { file, noun: 'scenario', schema: scenarioSchema }, (scenario) =>
-    expandScenario({ ...scenario, seed: seed ?? scenario.seed }),
+  return parseYaml(text, { file, noun: 'scenario', schema: scenarioSchema }, (scenario, typedAt) =>
+    expandScenario({ ...scenario, seed: seed ?? scenario.seed }, { file, typedAt }),
   );
 }
 

@@ -1,5 +1,5 @@
-import type { z } from 'zod';
-import { list, mapping, oneOf, scalar, shortFor } from '../../platform/yaml-fields.js';
+import { z } from 'zod';
+import { describe, list, mapping, oneOf, scalar, shortFor } from '../../platform/yaml-fields.js';
 import { isDeviceId, isName, tryParseAddress } from '../../tuple/address.js';
 import { MEDIATOR_DEATHS } from '../plan.js';
 import { rate, share, size, time, whole } from './fields.js';
@@ -34,6 +34,10 @@ const device = mapping({
   id: deviceId,
   count: whole(1, LIMITS.devices).optional(),
   groups: list(name, 0, LIMITS.entries).default([]),
+  app: scalar("a module's path, like ./robot.js", (text) => text || undefined).optional(),
+  settings: z
+    .record(z.string(), z.unknown(), { error: ({ input }) => `${describe(input)}. Give a mapping, like { speed: 2 }.` })
+    .optional(),
   in: name.optional(),
   joins: moment.default(0),
   moves: list(mapping({ at: moment, to: name, gap: moment.default(0) }), 0, LIMITS.entries).default([]),
@@ -99,7 +103,7 @@ export const scenarioSchema = mapping({
   devices: list(shortFor('id', device), 1, LIMITS.entries),
   outages: list(outage, 0, LIMITS.entries).default([]),
   faults: list(fault, 0, LIMITS.entries).default([]),
-  workload: list(workload, 1, LIMITS.entries),
+  workload: list(workload, 0, LIMITS.entries).default([]),
 });
 
 /** A scenario as written, with times in milliseconds and `rate` as the time between calls. */

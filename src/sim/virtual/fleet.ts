@@ -7,6 +7,8 @@ import { EsperantoError, quote } from '../../platform/errors.js';
 import type { Logger } from '../../platform/log.js';
 import { checkDeviceId } from '../../tuple/address.js';
 import type { RecordStore } from '../../tuple/record-store.js';
+import type { Tap } from '../../tuple/tap.js';
+import { tapWrites } from '../apps/tap.js';
 import type { LinkQuality } from '../link-quality.js';
 import { seededRandom } from '../seeded-random.js';
 import { DatagramNetwork } from './datagrams.js';
@@ -85,7 +87,7 @@ export class Fleet {
     });
   }
 
-  startDevice(options: ConnectOptions): Promise<Device> {
+  startDevice(options: ConnectOptions, onWritten?: Tap['written']): Promise<Device> {
     const process = this.#spawn(checkDeviceId(options.id));
     const { clock, random } = process;
     const openState = async (path: string): Promise<RecordStore> => this.#openState(process, path);
@@ -93,7 +95,7 @@ export class Fleet {
       ...this.#datagrams.viewFrom(process),
       openStream: (to, signal) => this.#webSockets.open(process, to, signal),
     };
-    const tap = this.#options.watcher?.tapOn(process.host.name);
+    const tap = tapWrites(onWritten, this.#options.watcher?.tapOn(process.host.name));
     return openDevice(options, { clock, random, network, openState, tap });
   }
 

@@ -1,11 +1,14 @@
+import { setImmediate } from 'node:timers/promises';
 import { silentLogger, type Logger } from '../../platform/log.js';
+import { catchRejections, forbidRealTimers } from '../apps/failures.js';
+import { loadApps } from '../apps/load.js';
 import { Checker } from '../check/checker.js';
 import type { Verdict } from '../check/verdict.js';
 import type { Plan } from '../plan.js';
 import { Actor, type Wings } from '../play/actor.js';
 import { direct, type Stage } from '../play/director.js';
 import { partsOf } from '../play/part.js';
-import { meshingMs, seedsOf, type RunOptions } from '../play/run.js';
+import { meshingMs, seedsOf, witnessFor, type RunOptions } from '../play/run.js';
 import { Fleet } from './fleet.js';
 import { hinder } from './hinder.js';
 import type { RunWatcher } from './watcher.js';
@@ -22,7 +25,7 @@ interface VirtualOptions extends RunOptions {
 /** Plays a plan in virtual time. The same plan always gives the same verdict. */
 export async function runVirtual(
   plan: Plan,
-  { onObservation, onBreach, logFor = () => silentLogger, watcher }: VirtualOptions = {},
+  { logFor = () => silentLogger, watcher, ...options }: VirtualOptions = {},
 ): Promise<Verdict> {
   const access = new Map(plan.domains.map((domain) => [domain.name, domain.access]));
   const fleet = new Fleet({
@@ -33,7 +36,7 @@ export async function runVirtual(
     watcher,
   });
   const { timeline, topology } = fleet;
-  const checker = new Checker(plan, onBreach);
+  const checker = new Checker(plan, options.onBreach);
   let beganAtMs = Infinity;
   const now = (): number => Math.max(0, timeline.nowMs - beganAtMs);
   const fail = (cause: unknown): void => timeline.stop(cause);
@@ -41,14 +44,12 @@ export async function runVirtual(
   const setLink = (a: string, b: string, works: boolean): void => (works ? topology.heal(a, b) : topology.cut(a, b));
 
   const wings: Wings = {
+    apps: await loadApps(plan.devices),
     now,
     after: (delayMs, callback) => void timeline.after(delayMs, callback),
-    connect: (options) => fleet.startDevice(options),
+    connect: (...args) => fleet.startDevice(...args),
     addressOf: (domain) => fleet.addressOf(domain),
-    observe(observation) {
-      checker.observe(observation);
-      onObservation?.(observation);
-    },
+    observe: witnessFor(plan, checker, options),
     fail,
   };
   const stage: Stage = {
@@ -70,6 +71,8 @@ export async function runVirtual(
   await timeline.run(Promise.all(actors.map((actor) => actor.prepare())), SETUP_LIMIT_MS);
   beganAtMs = timeline.nowMs;
   watcher?.began({ ...wings, storedAt: (domain) => fleet.storeOf(domain).tupleCount });
+  const apps = [...new Set(plan.devices.flatMap(({ app }) => app ?? []))];
+  const guards = [catchRejections(apps, fail), forbidRealTimers(apps, fail)];
   for (const actor of actors) actor.begin();
   for (const { host, hindrance, fromMs, toMs } of plan.faults) {
     timeline.after(fromMs, () => {
@@ -77,8 +80,16 @@ export async function runVirtual(
       if (end !== undefined) timeline.after(toMs - fromMs, end);
     });
   }
-  await direct(plan, stage, checker);
-  // Stray copies may still be about, and must not start anything.
-  await timeline.advance(plan.graceMs);
+  try {
+    await direct(plan, stage, checker);
+    // Stray copies may still be about, and must not start anything.
+    await timeline.advance(plan.graceMs);
+    // Node reports an unhandled rejection only on a turn of its event loop. Time then refuses to move.
+    await setImmediate();
+    await timeline.advance(0);
+  } finally {
+    await setImmediate();
+    for (const stop of guards) stop();
+  }
   return checker.verdict(now(), TOLERANCE_MS);
 }
