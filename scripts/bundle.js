@@ -11,6 +11,15 @@ const PROGRAMS = [
   'dist/sim/live/mediator-child.js',
   'dist/sim/live/devices-child.js',
 ];
+/** What runs in a browser. */
+const PAGES = [
+  {
+    out: 'console',
+    folder: 'src/mediator/admin/console/page',
+    files: ['main.tsx', 'console.css', 'console.html', 'console.svg'],
+  },
+  { out: 'report', folder: 'src/sim/report/page', files: ['main.tsx', 'report.css'] },
+];
 
 const exported = Object.values(JSON.parse(readFileSync('package.json', 'utf8')).exports).filter(({ types }) => types);
 const { outputFiles } = await build({
@@ -27,11 +36,8 @@ const { outputFiles } = await build({
   write: false,
 });
 
-const page = await build({
-  entryPoints: ['main.tsx', 'console.css', 'console.html', 'console.svg'].map((name) => ({
-    in: `src/mediator/admin/console/page/${name}`,
-    out: 'console',
-  })),
+const pages = await build({
+  entryPoints: PAGES.flatMap(({ out, folder, files }) => files.map((name) => ({ in: `${folder}/${name}`, out }))),
   loader: { '.html': 'copy', '.svg': 'copy' },
   outdir: FOLDER,
   bundle: true,
@@ -41,7 +47,7 @@ const page = await build({
   banner: { js: `/*! Includes Preact.\n${readFileSync('node_modules/preact/LICENSE', 'utf8')}*/` },
   write: false,
 });
-outputFiles.push(...page.outputFiles);
+outputFiles.push(...pages.outputFiles);
 
 // A file that has not changed is left alone, so a build does not disturb a program that is starting.
 mkdirSync(FOLDER, { recursive: true });

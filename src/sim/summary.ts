@@ -2,7 +2,7 @@ import { formatDuration } from '../platform/duration.js';
 import type { Counts, Verdict } from './check/verdict.js';
 import type { Plan } from './plan.js';
 
-const LABELS: readonly (readonly [keyof Counts, string])[] = [
+export const LABELS: readonly (readonly [keyof Counts, string])[] = [
   ['sent', 'calls sent'],
   ['ran', 'handlers ran'],
   ['undeliverable', 'could not be delivered within the lease'],

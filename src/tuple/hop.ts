@@ -137,7 +137,7 @@ export class Hop<Item extends object> implements Sink<Item> {
   send(item: Item, { tuple, tail, expiresAtMs, restart, mailbox, note, channel }: Cargo): number {
     const number = ++this.#lastNumber;
     this.#outstanding.set(number, item);
-    this.#tap?.sent(item, number);
+    this.#tap?.sent(item, number, mailbox);
     this.#dueBytes += tuple.length + (tail?.length ?? 0);
     this.#queue(
       { tuple, tail, expiresAtMs: this.#pipe.toPeerTime(expiresAtMs), number, restart, mailbox, note },
@@ -236,7 +236,7 @@ export class Hop<Item extends object> implements Sink<Item> {
     const visitor: BatchVisitor = {
       transfer: (transfer) => {
         if (!this.#open) return;
-        this.#tap?.arrived(transfer.tuple, transfer.number);
+        this.#tap?.arrived(transfer.tuple, transfer.number, transfer.mailbox);
         this.#owner.arrived(new HopArrival(this, transfer, nowMs));
       },
       receipts: (receipts) => this.#settle(receipts),

@@ -48,7 +48,7 @@ export class Route implements RouteFields {
     ({ kind: this.kind, stream: this.stream, from: this.from, to: this.to } = message);
     ({ interface: this.interface, method: this.method, source: this.source } = message);
     this.bytes = toBinary(RouteSchema, message);
-    this.streamKey = `${encodeURIComponent(this.from)}#${this.stream}#`;
+    this.streamKey = streamKeyOf(this.from, this.stream);
     this.isEvent = this.kind === Kind.EVENT || this.kind === Kind.SOLICIT;
     this.isOrdered = this.kind === Kind.REQUEST || this.kind === Kind.ONEWAY;
     const [mailbox = '', peer = ''] = this.to.split('/');
@@ -61,6 +61,10 @@ export class Route implements RouteFields {
   replyFrom(from: string): Route {
     return new Route({ kind: Kind.REPLY, stream: `~${this.stream}`, from, to: this.from });
   }
+}
+
+export function streamKeyOf(from: string, stream: string): string {
+  return `${encodeURIComponent(from)}#${stream}#`;
 }
 
 const cache = new Map<string, Route>();

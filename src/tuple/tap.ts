@@ -5,10 +5,10 @@ import type { TupleFields } from './tuple.js';
 /** What tells one tuple, in one revision, from all others. */
 export type TupleName = Pick<TupleFields, 'route' | 'seq' | 'withdrawal'>;
 
-/** Watches one end of a hop. `number` is the transfer's, and is the same at both ends. */
+/** Watches one end of a hop. `number` and `mailbox` are the transfer's, and are the same at both ends. */
 export interface HopTap<Item = TupleName> {
-  sent(tuple: Item, number: number): void;
-  arrived(tuple: TupleName, number: number): void;
+  sent(tuple: Item, number: number, mailbox: string): void;
+  arrived(tuple: TupleName, number: number, mailbox: string): void;
   receipt(tuple: Item, number: number, outcome: Outcome, remark: Remark | undefined): void;
 }
 

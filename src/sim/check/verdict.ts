@@ -55,6 +55,12 @@ export interface Verdict {
 
 const EXAMPLES_PER_BREACH = 3;
 
+export function spreadOf(latenciesMs: readonly number[]): Verdict['latencyMs'] {
+  const sorted = Float64Array.from(latenciesMs).sort();
+  const at = (share: number): number => Math.round(10 * (sorted[Math.ceil(share * sorted.length) - 1] ?? 0)) / 10;
+  return sorted.length === 0 ? undefined : { median: at(0.5), p99: at(0.99), max: at(1) };
+}
+
 /** The running score. */
 export class Tally {
   readonly counts: Counts = {
@@ -96,14 +102,12 @@ export class Tally {
       name,
       held: breaches.every((breach) => this.counts[breach] === 0),
     }));
-    const sorted = Float64Array.from(this.#latenciesMs).sort();
-    const at = (share: number): number => Math.round(10 * (sorted[Math.ceil(share * sorted.length) - 1] ?? 0)) / 10;
     return {
       ok: promises.every(({ held }) => held),
       promises,
       counts: this.counts,
       examples: this.#examples,
-      latencyMs: sorted.length === 0 ? undefined : { median: at(0.5), p99: at(0.99), max: at(1) },
+      latencyMs: spreadOf(this.#latenciesMs),
       digest,
     };
   }

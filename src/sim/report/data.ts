@@ -1,0 +1,145 @@
+// What the recorder hands to the page, as JSON. Times are milliseconds of the plan's time.
+
+export interface Report {
+  /** The name of the scenario's file. */
+  readonly scenario: string;
+  readonly seed: number;
+  readonly live: boolean;
+  readonly digest: string;
+  readonly durationMs: number;
+  /** When the last call started or ended, or else the duration. */
+  readonly endMs: number;
+  readonly graceMs: number;
+  readonly domains: readonly string[];
+  readonly deviceCount: number;
+  readonly promises: readonly PromiseResult[];
+  readonly expectations: readonly { readonly description: string; readonly measured: string; readonly met: boolean }[];
+  readonly totals: Totals;
+  readonly latency: Spread | null;
+  /** What befell each domain's mediator. */
+  readonly sites: readonly { readonly domain: string; readonly troubles: readonly Trouble[] }[];
+  readonly tracks: readonly Track[];
+  readonly periodMs: number;
+  /** Of the calls made in each period. */
+  readonly latencies: readonly (Spread | null)[];
+  readonly backlog: Backlog | null;
+  readonly workloads: readonly WorkloadFigures[];
+  readonly calls: readonly CallStory[];
+}
+
+export interface PromiseResult {
+  readonly name: string;
+  readonly held: boolean;
+  readonly breaches: readonly { readonly label: string; readonly count: number }[];
+  readonly examples: readonly string[];
+}
+
+export interface Totals {
+  readonly sent: number;
+  readonly ran: number;
+  readonly failed: number;
+  readonly undeliverable: number;
+  readonly handovers: number;
+  /** Calls whose sender or receiver changed domain while they were under way. */
+  readonly crossed: number;
+}
+
+export interface Spread {
+  readonly median: number;
+  readonly p99: number;
+  readonly max: number;
+}
+
+export interface Period {
+  readonly fromMs: number;
+  readonly toMs: number;
+}
+
+export interface Trouble extends Period {
+  /** `gap` is a dead spot between two stays. */
+  readonly kind: 'gap' | 'outage' | 'fault';
+  readonly label: string;
+}
+
+export interface Connection extends Period {
+  readonly domain: string;
+}
+
+/** One device's way. */
+export interface Track {
+  readonly device: string;
+  /** As the device reported them. */
+  readonly connections: readonly Connection[];
+  /** Where the scenario put it, if it has coverage areas. */
+  readonly areas: readonly (Period & { readonly area: string })[];
+  readonly troubles: readonly Trouble[];
+  /** Where it was cut short, if it was too long to show. */
+  readonly cutAtMs: number | null;
+}
+
+export interface Backlog {
+  readonly periodMs: number;
+  /** The tuples in all devices' outboxes, and in the fullest one. */
+  readonly outboxes: readonly number[];
+  readonly fullestOutbox: readonly number[];
+  readonly peak: { readonly device: string; readonly tuples: number };
+  /** The tuples on each domain's disk, in the order of the domains. */
+  readonly mediators: readonly (readonly number[])[];
+}
+
+export interface WorkloadFigures {
+  readonly name: string;
+  readonly style: string;
+  readonly sent: number;
+  readonly ran: number;
+  readonly failed: number;
+  readonly toHandler: Spread | null;
+  readonly toAnswer: Spread | null;
+}
+
+export type Mark = 'broke' | 'failed' | 'crossed';
+
+export interface CallStory {
+  /** The name of its workload. */
+  readonly workload: string;
+  readonly style: string;
+  readonly n: number;
+  readonly sender: string;
+  readonly address: string;
+  readonly sentAtMs: number;
+  /** Until its last handler started, if any did. */
+  readonly latencyMs: number | null;
+  readonly marks: readonly Mark[];
+  readonly outcome: string;
+  readonly breaches: readonly string[];
+  readonly receiverCount: number;
+  readonly hasHops: boolean;
+  /** One for each receiver that is shown. */
+  readonly ways: readonly Way[];
+}
+
+export interface Way {
+  readonly receiver: string;
+  /** In order of time. */
+  readonly steps: readonly Step[];
+}
+
+export type Step = Arrow | Note;
+
+export interface Arrow {
+  readonly kind: 'call' | 'reply' | 'receipt';
+  readonly atMs: number;
+  readonly from: string;
+  /** Null if the sender had not yet learnt whom it had reached, and nobody got it. */
+  readonly to: string | null;
+  readonly label: string;
+  /** Null if it never arrived. A receipt has only the time at which it did. */
+  readonly tookMs?: number | null;
+}
+
+export interface Note {
+  readonly kind: 'application' | 'disk' | 'move' | 'trouble' | 'omission';
+  readonly atMs: number;
+  readonly at: string;
+  readonly label: string;
+}

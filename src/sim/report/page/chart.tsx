@@ -1,0 +1,133 @@
+import type { JSX } from 'preact';
+import { useState } from 'preact/hooks';
+import type { Period } from '../data.js';
+import { moment, timeTicks } from './format.js';
+import { useWidth } from './use-width.js';
+
+const HEIGHT = 190;
+const MARGIN = { left: 52, right: 14, top: 10, bottom: 22 };
+const TICK_PIXELS = 70;
+
+export interface Line {
+  readonly name: string;
+  readonly hue: string;
+  /** One for each period. */
+  readonly values: readonly (number | null)[];
+}
+
+interface ChartProps {
+  readonly title: string;
+  readonly note: string;
+  readonly lines: readonly Line[];
+  readonly periodMs: number;
+  readonly endMs: number;
+  readonly shaded: readonly Period[];
+  readonly format: (value: number) => string;
+  readonly isLogarithmic?: boolean;
+}
+
+interface Scale {
+  readonly ticks: readonly number[];
+  /** From 0 at the bottom to 1 at the top. */
+  share(value: number): number;
+}
+
+export function Chart({ title, note, lines, periodMs, endMs, shaded, format, isLogarithmic }: ChartProps): JSX.Element {
+  const [ref, width] = useWidth();
+  const [pointedAt, setPointedAt] = useState<number>();
+  const values = lines.flatMap((line) => line.values.filter((value) => value !== null));
+  const scale = isLogarithmic === true ? logarithmic(values) : linear(values);
+  const [plotWidth, bottom] = [Math.max(1, width - MARGIN.left - MARGIN.right), HEIGHT - MARGIN.bottom];
+  const x = (atMs: number): number => MARGIN.left + plotWidth * Math.min(1, atMs / endMs);
+  const y = (value: number): number => bottom - (bottom - MARGIN.top) * scale.share(value);
+  const pathOf = ({ values: points }: Line): string =>
+    points
+      .map((value, index) => {
+        if (value === null) return '';
+        const point = `${x((index + 0.5) * periodMs).toFixed(1)} ${y(value).toFixed(1)}`;
+        // The step of no length makes a dot of a point that has no neighbour.
+        return typeof points[index - 1] === 'number' ? `L${point}` : `M${point}h0`;
+      })
+      .join('');
+  const point = ({ offsetX }: PointerEvent): void => {
+    const share = (offsetX - MARGIN.left) / plotWidth;
+    setPointedAt(share < 0 || share >= 1 ? undefined : Math.floor((share * endMs) / periodMs));
+  };
+  return (
+    <figure class="card chart">
+      <h2>{title}</h2>
+      <ul class="legend">
+        {lines.map(({ name, hue, values: points }) => {
+          const value = pointedAt === undefined ? undefined : (points[pointedAt] ?? null);
+          return (
+            <li>
+              <i class={`line ${hue}`} />
+              {name} {value !== undefined && <strong>{value === null ? '–' : format(value)}</strong>}
+            </li>
+          );
+        })}
+      </ul>
+      <div ref={ref}>
+        <svg
+          width={width}
+          height={HEIGHT}
+          role="img"
+          aria-label={`${title}. ${note}`}
+          onPointerMove={point}
+          onPointerDown={point}
+          onMouseLeave={() => setPointedAt(undefined)}
+        >
+          {shaded.map(({ fromMs, toMs }) => (
+            <rect class="shade" x={x(fromMs)} width={x(toMs) - x(fromMs)} y={MARGIN.top} height={bottom - MARGIN.top} />
+          ))}
+          {scale.ticks.map((value) => (
+            <>
+              <path class="grid" d={`M${MARGIN.left} ${y(value)}h${plotWidth}`} />
+              <text x={MARGIN.left - 6} y={y(value) + 4} text-anchor="end">
+                {format(value)}
+              </text>
+            </>
+          ))}
+          {timeTicks(endMs, plotWidth / TICK_PIXELS).map(({ atMs, label }) => (
+            <text x={x(atMs)} y={HEIGHT - 5} text-anchor="middle">
+              {label}
+            </text>
+          ))}
+          {lines.map((line) => (
+            <path class={`series ${line.hue}`} d={pathOf(line)} />
+          ))}
+          {pointedAt !== undefined && (
+            <>
+              <path class="cursor" d={`M${x((pointedAt + 0.5) * periodMs)} ${MARGIN.top}V${bottom}`} />
+              <text x={width - MARGIN.right} y={MARGIN.top + 12} text-anchor="end">
+                at {moment(pointedAt * periodMs, 1)}
+              </text>
+            </>
+          )}
+        </svg>
+      </div>
+      <figcaption class="note">{note}</figcaption>
+    </figure>
+  );
+}
+
+function linear(values: readonly number[]): Scale {
+  const most = Math.max(4, ...values);
+  const magnitude = 10 ** Math.floor(Math.log10(most / 4));
+  const step = magnitude * ([1, 2, 5].find((factor) => factor * magnitude >= most / 4) ?? 10);
+  const steps = Math.ceil(most / step);
+  return {
+    ticks: Array.from({ length: steps + 1 }, (_, index) => index * step),
+    share: (value) => value / (steps * step),
+  };
+}
+
+function logarithmic(values: readonly number[]): Scale {
+  const power = (value: number): number => Math.log10(Math.max(0.1, value));
+  const lowest = Math.floor(power(values.length === 0 ? 1 : Math.min(...values)));
+  const decades = Math.max(1, Math.ceil(power(Math.max(0, ...values))) - lowest);
+  return {
+    ticks: Array.from({ length: decades + 1 }, (_, index) => 10 ** (lowest + index)),
+    share: (value) => (power(value) - lowest) / decades,
+  };
+}

@@ -1,0 +1,120 @@
+import type { JSX } from 'preact';
+import type { Arrow, CallStory, Note, Step, Way } from '../data.js';
+import { hue, span } from './format.js';
+import { useWidth } from './use-width.js';
+
+const ROW = 27;
+const GUTTER = 58;
+const NARROWEST_LANE = 64;
+/** The width of a letter of a label, about. */
+const LETTER = 6.2;
+
+interface Layout {
+  x(host: string): number;
+  /** Where to centre a label that should be at `x`, so that it stays in the picture. */
+  centre(x: number, text: string): number;
+}
+
+const isArrow = (step: Step): step is Arrow => 'from' in step;
+
+export function Sequence({
+  call,
+  way,
+  domains,
+}: {
+  call: CallStory;
+  way: Way;
+  domains: readonly string[];
+}): JSX.Element {
+  const [ref, room] = useWidth();
+  const { steps, receiver } = way;
+  const between = steps
+    .filter(isArrow)
+    .flatMap(({ from, to }) => [from, to ?? from])
+    .filter((host) => host !== receiver);
+  const hosts = [...new Set([call.sender, ...between, receiver])];
+  const lane = Math.max(NARROWEST_LANE, Math.floor((room - GUTTER) / hosts.length));
+  const [width, height] = [GUTTER + lane * hosts.length, ROW * steps.length + 12];
+  const layout: Layout = {
+    x: (host) => GUTTER + lane * (hosts.indexOf(host) + 0.5),
+    centre: (x, text) => Math.max(GUTTER + halfWidth(text), Math.min(width - halfWidth(text) - 1, x)),
+  };
+  return (
+    <div class="sequence" ref={ref} tabIndex={0} role="group" aria-label="Sequence diagram">
+      <div class="parties" style={{ width: `${width}px`, paddingLeft: `${GUTTER}px` }}>
+        {hosts.map((host) => {
+          const [name, home] = host.split('@');
+          return (
+            <div class={home === undefined ? `connected ${hue(domains.indexOf(host))}` : 'unconnected'} title={host}>
+              <strong>{name}</strong>
+              <span>{home === undefined ? 'mediator' : `@${home}`}</span>
+            </div>
+          );
+        })}
+      </div>
+      <svg width={width} height={height} role="list">
+        {hosts.map((host) => (
+          <path class="lifeline" d={`M${layout.x(host)} 0V${height}`} />
+        ))}
+        {steps.map((step, index) => {
+          const after = span(step.atMs - call.sentAtMs);
+          const isLater = index === 0 || after !== span((steps[index - 1]?.atMs ?? 0) - call.sentAtMs);
+          const words = isArrow(step)
+            ? `${step.from} to ${step.to ?? 'a mediator'}: ${labelOf(step)}`
+            : `${step.at}: ${step.label}`;
+          return (
+            <g transform={`translate(0 ${ROW * index + 22})`} role="listitem" aria-label={`After ${after}, ${words}`}>
+              {isLater && (
+                <text x={GUTTER - 6} y={4} text-anchor="end">
+                  +{after}
+                </text>
+              )}
+              {isArrow(step) ? (
+                <ArrowRow arrow={step} layout={layout} lane={lane} />
+              ) : (
+                <NoteRow note={step} layout={layout} />
+              )}
+            </g>
+          );
+        })}
+      </svg>
+    </div>
+  );
+}
+
+function halfWidth(text: string): number {
+  return (LETTER * text.length) / 2 + 7;
+}
+
+function labelOf({ label, tookMs }: Arrow): string {
+  return tookMs === undefined ? label : `${label} · ${tookMs === null ? 'never arrives' : span(tookMs)}`;
+}
+
+function ArrowRow({ arrow, layout, lane }: { arrow: Arrow; layout: Layout; lane: number }): JSX.Element {
+  const from = layout.x(arrow.from);
+  const to = arrow.to === null ? from + (arrow.kind === 'reply' ? -lane : lane) / 2 : layout.x(arrow.to);
+  const [isLost, direction, label] = [arrow.tookMs === null, Math.sign(to - from), labelOf(arrow)];
+  const end = isLost ? to - direction * 14 : to;
+  const head = isLost ? 'm-4 -4l8 8m0 -8l-8 8' : `m${-7 * direction} -4L${end} 4l${-7 * direction} 4`;
+  return (
+    <g class={`arrow ${arrow.kind} ${isLost ? 'lost' : ''}`}>
+      <path class="shaft" d={`M${from} 4H${end}`} />
+      <path d={`M${end} 4${head}`} />
+      <text x={layout.centre((from + to) / 2, label)} y={-3} text-anchor="middle">
+        {label}
+      </text>
+    </g>
+  );
+}
+
+function NoteRow({ note: { kind, at, label }, layout }: { note: Note; layout: Layout }): JSX.Element {
+  const x = layout.centre(layout.x(at), label);
+  return (
+    <g class={`happening ${kind}`}>
+      <rect x={x - halfWidth(label)} y={-11} width={2 * halfWidth(label)} height={20} rx={10} />
+      <text x={x} y={3} text-anchor="middle">
+        {label}
+      </text>
+    </g>
+  );
+}

@@ -1,0 +1,130 @@
+import { MultiMap } from '../../platform/multi-map.js';
+import { formatDuration } from '../../platform/duration.js';
+import type { Hindrance } from '../hindrance.js';
+import type { DevicePlan, Outage, Plan } from '../plan.js';
+import type { Connection, Period, Track, Trouble } from './data.js';
+import { REPORT_LIMITS } from './limits.js';
+
+const DEATHS = { crash: 'crashed', 'power-cut': 'lost power', wipe: 'crashed and lost its disk' } as const;
+
+/** Where each device was connected, as it reported, and what the scenario did to each host. */
+export class Whereabouts {
+  readonly #plan: Plan;
+  /** The last of a device's may not have ended. */
+  readonly #connections = new Map<string, { fromMs: number; toMs: number; domain: string }[]>();
+  readonly #handedOverAtMs = new Map<string, number>();
+  readonly #troubles = new MultiMap<string, Trouble>();
+
+  constructor(plan: Plan) {
+    this.#plan = plan;
+    for (const outage of plan.outages) {
+      const { fromMs, toMs } = outage;
+      for (const [host, label] of victimsOf(outage)) {
+        this.#troubles.add(host, { fromMs, toMs, label, kind: outage.kind === 'partition' ? 'fault' : 'outage' });
+      }
+    }
+    for (const { host, hindrance, fromMs, toMs } of plan.faults) {
+      this.#troubles.add(host, { fromMs, toMs, kind: 'fault', label: describe(hindrance) });
+    }
+    for (const { id, stays } of plan.devices) {
+      for (const [index, { toMs: fromMs }] of stays.entries()) {
+        const toMs = stays[index + 1]?.fromMs ?? Infinity;
+        if (toMs > fromMs) this.#troubles.add(id, { fromMs, toMs, kind: 'gap', label: 'out of coverage' });
+      }
+    }
+  }
+
+  /** `domain` is undefined when the device is not connected. */
+  status(device: string, domain: string | undefined, atMs: number): void {
+    const connections = this.#connections.get(device) ?? [];
+    this.#connections.set(device, connections);
+    const last = connections.at(-1);
+    if (last?.toMs === Infinity) {
+      if (last.domain === domain) return;
+      last.toMs = atMs;
+    }
+    if (domain === undefined) return;
+    if (last !== undefined && last.domain !== domain) this.#handedOverAtMs.set(device, atMs);
+    connections.push({ fromMs: atMs, toMs: Infinity, domain });
+  }
+
+  hasChangedDomain(device: string, sinceMs: number): boolean {
+    return (this.#handedOverAtMs.get(device) ?? -Infinity) > sinceMs;
+  }
+
+  connectionsOf(device: string): readonly Connection[] {
+    return this.#connections.get(device) ?? [];
+  }
+
+  troublesOf(host: string): Trouble[] {
+    return [...this.#troubles.get(host)].sort((a, b) => a.fromMs - b.fromMs);
+  }
+
+  /** As many as fit, spread evenly over the fleet. */
+  tracks(endMs: number): Track[] {
+    const { devices } = this.#plan;
+    const spans = devices.reduce(
+      (sum, { id }) =>
+        sum + Math.min(REPORT_LIMITS.spansOfTrack, this.connectionsOf(id).length + this.#troubles.get(id).size),
+      0,
+    );
+    const share = Math.min(1, REPORT_LIMITS.tracks / devices.length, REPORT_LIMITS.spans / spans);
+    return devices
+      .filter((_, index) => Math.ceil((index + 1) * share - 1e-9) > Math.ceil(index * share - 1e-9))
+      .map((device) => this.#track(device, endMs));
+  }
+
+  #track({ id }: DevicePlan, endMs: number): Track {
+    const [connections, troubles] = [this.connectionsOf(id), this.troublesOf(id)];
+    const starts = [...connections, ...troubles].map(({ fromMs }) => fromMs).sort((a, b) => a - b);
+    const cutAtMs = starts[REPORT_LIMITS.spansOfTrack] ?? null;
+    const untilMs = cutAtMs ?? endMs;
+    return {
+      device: id,
+      connections: clip(connections, untilMs),
+      areas: [],
+      troubles: clip(troubles, untilMs),
+      cutAtMs,
+    };
+  }
+}
+
+export function clip<Item extends Period>(periods: readonly Item[], endMs: number): Item[] {
+  return periods
+    .filter(({ fromMs }) => fromMs < endMs)
+    .map((period) => ({ ...period, toMs: Math.min(period.toMs, endMs) }));
+}
+
+function victimsOf(outage: Outage): [host: string, label: string][] {
+  if (outage.kind === 'device') return [[outage.device, 'lost the network']];
+  if (outage.kind === 'mediator') return [[outage.domain, DEATHS[outage.by ?? 'crash']]];
+  return [
+    [outage.domain, `cut off from ${outage.other}`],
+    [outage.other, `cut off from ${outage.domain}`],
+  ];
+}
+
+function describe(hindrance: Hindrance): string {
+  switch (hindrance.kind) {
+    case 'degrade':
+      return 'link changed';
+    case 'partition':
+      return 'cut off';
+    case 'block to':
+      return 'cannot send';
+    case 'block from':
+      return 'cannot receive';
+    case 'readdress':
+      return 'got another address';
+    case 'rebind':
+      return 'got other ports';
+    case 'suspend':
+      return 'suspended';
+    case 'disk':
+      return `disk ${hindrance.drive.isFailing ? 'failing' : hindrance.drive.isFull ? 'full' : 'slow'}`;
+    case 'step clock':
+      return `clock set ${hindrance.byMs < 0 ? 'back' : 'ahead'} by ${formatDuration(Math.abs(hindrance.byMs))}`;
+    case 'throttle':
+      return 'timers throttled';
+  }
+}
