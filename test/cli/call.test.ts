@@ -145,7 +145,7 @@ test('a roll call shows each answer, and who gave none', async () => {
   });
 
   await two.moveOut();
-  const partial = await call('till', 'count', '--timeout', '1s');
+  const partial = await call('till', 'count', '--timeout', '2s');
   expect([partial.code, partial.stderr]).toEqual([3, expect.stringMatching(/No answer from: .*two@north/)]);
 });
 

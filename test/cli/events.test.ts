@@ -69,9 +69,11 @@ test('in a realm the credentials name the tool, and a flag outranks its variable
   const fleet = await realmFleet();
   const north = await fleet.mediator('north');
   const env = { ESPERANTO_CREDENTIALS: await fleet.realm.device('ops@north'), ESPERANTO_MEDIATOR: 'nonsense' };
-  const { stderr } = await startTool(['subscribe', '--timeout', '0', '-m', north.address], { env }).exited;
+  const { stderr } = await startTool(['subscribe', '--timeout', '0', '-m', north.address, '--connect-timeout', '30s'], {
+    env,
+  }).exited;
   expect(stderr).toBe('Subscribed as ops@north.\n');
-  const stranger = await startTool(['publish', '{}', '-m', north.address]).exited;
+  const stranger = await startTool(['publish', '{}', '-m', north.address, '--connect-timeout', '30s']).exited;
   expect([stranger.code, stranger.stderr]).toEqual([1, expect.stringContaining('credentials')]);
 });
 

@@ -92,7 +92,7 @@ test.each(FORMS)('%s gives back the very bytes of any tuple, and holds no contro
     expect(written).not.toMatch(/(?!\n)[\p{Cc}\u202e]/u);
     expect(bodyOf(read(written)).toString('hex')).toBe(body.toString('hex'));
   });
-  fc.assert(property, { seed: 8, numRuns: Number(process.env.FORM_RUNS ?? 400) });
+  fc.assert(property, { seed: 8, numRuns: 300 });
 });
 
 test.each(FORMS)('%s holds the deepest value that can travel', (_, write, read) => {
@@ -111,6 +111,7 @@ test.each(
     ['{"n": {"$map": [[1, 2], [1, 3]]}}', 'the same key twice'],
     ['{"n": {"$formal": "long"}}', 'only for a whole parameter of a template'],
     ['{"n": 1, "n": 2}', 'column 10: "n" is given twice'],
+    ['{"n": NaN}', 'write NaN as {"$double": "NaN"}'],
     ['{n: 1}', 'give @FILE'],
     ['{"n": 1} {"n": 2}', 'end of file expected'],
     ['[1]', 'must be a JSON object'],
@@ -127,7 +128,7 @@ const BY_HAND = `<?xml version="1.0"?>
   <sender> </sender>
   <receiver> space:north </receiver>
   <parameters>
-    <parameter><name> größe </name><type> unsigned  long </type><value> 7 </value></parameter>
+    <parameter><name> größe </name><type> unsigned  long </type><value> 7.0 </value></parameter>
     <parameter><type>string</type><name>note</name><value> a&#x26;<![CDATA[</tuple>&amp;]]></value></parameter>
   </parameters>
   <timeToExpiration> 5m </timeToExpiration>

@@ -1,7 +1,10 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import { dirname } from 'node:path';
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test } from 'vitest';
+import { openConnection } from '../../src/cli/connection.js';
+import { SharedTuples } from '../../src/device/space/shared-tuples.js';
 import { formal, typed } from '../../src/index.js';
+import { compileTemplate } from '../../src/tuple/templates/template.js';
 import { eventually, fileOf, recordsIn, shell } from './shell.js';
 
 const to = 'space:north';
@@ -36,7 +39,7 @@ test('a take that nobody reads leaves the tuple in the space', async () => {
 test('an export has every tuple of many pages, claimed ones too, consumes none, and imports elsewhere', async () => {
   const [here, there] = [await shell(), await shell({ domain: 'south' })];
   const hub = await here.device('hub@north');
-  const sent = Array.from({ length: 300 }, (_, n) => ({ n: typed('long', n), pad: `\0\r ${'x'.repeat(2_000)}` }));
+  const sent = Array.from({ length: 100 }, (_, n) => ({ n: typed('long', n), pad: `\0\r ${'x'.repeat(6_000)}` }));
   await Promise.all(sent.map((params) => hub.space.write({ to, params }, { lease: 600_000, until: 'consumed' })));
   await hub.space.claim({ to }, { hold: 600_000 });
 
@@ -44,14 +47,14 @@ test('an export has every tuple of many pages, claimed ones too, consumes none, 
   expect(await here.run('space', 'export', to, '--out', file)).toMatchObject({ code: 0, stdout: '' });
   expect(readdirSync(dirname(file))).toEqual(['north.xml']);
   const imported = await there.run('space', 'import', file, '--to', 'space:south', '--json');
-  expect(recordsIn(imported)).toEqual([{ ok: true, count: 300, expired: 0 }]);
+  expect(recordsIn(imported)).toEqual([{ ok: true, count: 100, expired: 0 }]);
 
   const original = recordsIn(await here.run('space', 'export', to, '--json'));
   const copy = recordsIn(await there.run('space', 'export', 'space:south', '--json'));
   expect(original.map(({ params }) => params.n.$long)).toEqual(sent.map((_, n) => n));
   expect(copy.map(({ params }) => params)).toEqual(original.map(({ params }) => params));
   expect(copy.every(({ lease }) => lease > 480_000 && lease <= 600_000)).toBe(true);
-  expect(recordsIn(await here.run('space', 'export', to, '{"n": {"$long": 299}}', '--open', '--json'))).toHaveLength(1);
+  expect(recordsIn(await here.run('space', 'export', to, '{"n": {"$long": 99}}', '--open', '--json'))).toHaveLength(1);
 });
 
 test('an import with a mistake in its last tuple writes nothing', async () => {
@@ -70,4 +73,33 @@ test('an export that is interrupted leaves the previous file as it was', async (
   await eventually(() => expect(readdirSync(dirname(file))).toHaveLength(2));
   expect(await exporting.interrupt()).toEqual({ code: 130, stdout: '', stderr: '' });
   expect([readdirSync(dirname(file)), readFileSync(file, 'utf8')]).toEqual([['north.xml'], 'the last export']);
+});
+
+test('a scan of a busy space skips what is taken before its turn, and ends with what was there at its start', async () => {
+  const { signal } = new AbortController();
+  const { device, layer } = await openConnection({ mediators: [(await shell()).mediator.address] }, signal);
+  onTestFinished(() => device.close());
+  const write = (n: number) => device.space.write({ to, params: { n, pageFiller: new Uint8Array(140_000) } });
+  for (const n of [0, 1, 2]) await write(n);
+  const seen = [];
+  for await (const page of new SharedTuples(layer).scan(compileTemplate({ to }), signal)) {
+    seen.push(page.map(({ params }) => params.n));
+    for (const n of [0, 1]) await device.space.take({ to, params: { n }, open: true });
+    await write(3);
+  }
+  expect(seen).toEqual([[0], [2]]);
+});
+
+test('an import that fills the space says how far it got', async () => {
+  const { pipe, run } = await shell({ limits: { spaceTuples: 2 } });
+  const { code, stderr } = await pipe(
+    `<tuples>${'<tuple></tuple>'.repeat(3)}</tuples>`,
+    'space',
+    'import',
+    '-',
+    '--to',
+    to,
+  );
+  expect([code, stderr]).toEqual([1, expect.stringMatching(/Sent 2 of 3 before stopping.\nerror: .* is full/)]);
+  expect(recordsIn(await run('space', 'export', to, '--json'))).toHaveLength(2);
 });

@@ -4,7 +4,7 @@ import { Misfit } from '../../tuple/values/misfit.js';
 import { Typed } from '../../tuple/values/params.js';
 import { advice, fieldsOf, fromJson, inside, mapOf, tagged, textOf } from '../values/json-form.js';
 import { type Json, JsonNumber } from '../values/json-text.js';
-import { scalarOf } from '../values/scalars.js';
+import { digitsOf, scalarOf } from '../values/scalars.js';
 
 type Slot = Pick<Field, 'name' | 'type'>;
 
@@ -77,8 +77,9 @@ function primitiveOf(json: Json, primitive: string): unknown {
     return isNarrow ? Number(value) : value;
   }
   if (REALS.includes(primitive)) return scalarOf('double', text);
-  if (!/^-?\d{1,40}$/.test(text)) return untagged(json);
-  return primitive.endsWith('ongLong') ? BigInt(text) : Number(text);
+  const digits = digitsOf(text);
+  if (digits === undefined) return untagged(json);
+  return primitive.endsWith('ongLong') ? BigInt(digits) : Number(digits);
 }
 
 /** The names of a JSON object are strings, whatever the map's keys are. */

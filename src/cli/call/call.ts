@@ -44,6 +44,7 @@ export async function call(run: Run, request: CallRequest): Promise<void> {
     // Serving the peer would draw the calls that wait for the real server.
     const stub =
       source === undefined ? device.stub(descriptor, request.address) : createServerStub(layer, descriptor, source);
+    run.hasActed = true;
     const outcome: unknown = await stub[name]?.(args, options);
     if (isRollCall(outcome, method)) return await showAnswers(run, outcome);
     const value = toJson(outcome);

@@ -17,6 +17,8 @@ const PROGRESS_EVERY_MS = { terminal: 200, log: 2_000 };
 export class Run {
   exitCode = 0;
   isOutputClosed = false;
+  /** It has sent something that changes the fleet, as a search does not. */
+  hasActed = false;
   readonly settings: ConnectOptions;
   #connection: Promise<Connection> | undefined;
   #device: Device | undefined;
@@ -113,7 +115,7 @@ export async function perform(terminal: Terminal, flags: ShellFlags, work: (run:
     await work(run);
   } catch (thrown) {
     run.endProgress();
-    if (interruptedWith === undefined) run.exitCode = report(thrown, terminal);
+    if (interruptedWith === undefined) run.exitCode = report(thrown, run);
   }
   await run.close();
   for (const remove of listeners) remove();
@@ -121,10 +123,10 @@ export async function perform(terminal: Terminal, flags: ShellFlags, work: (run:
   terminal.exitCode = interruptedWith ?? (run.exitCode || terminal.exitCode);
 }
 
-function report(thrown: unknown, { stderr }: Terminal): number {
+function report(thrown: unknown, { terminal: { stderr }, hasActed }: Run): number {
   if (!(thrown instanceof EsperantoError)) return reportFailure(thrown, stderr);
   const { code, message, mayHaveRun } = thrown;
-  const warning = mayHaveRun && code === 'deadline_exceeded' ? ' It may have taken effect.' : '';
+  const warning = hasActed && mayHaveRun && code === 'deadline_exceeded' ? ' It may have taken effect.' : '';
   const exitCode = reportFailure(new EsperantoError(code, printable(message) + warning), stderr);
   return code === 'deadline_exceeded' ? EXIT.timedOut : exitCode;
 }

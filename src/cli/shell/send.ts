@@ -61,6 +61,7 @@ export async function sendAll<Item extends Checked>(
     for await (const item of items) {
       const { device } = await run.connect();
       if (failures.length > 0) break;
+      run.hasActed = true;
       window.push({ settled: send(device, item).then(succeeded, failed), bytes: item.bytes });
       bytes += item.bytes;
       while (window.length >= WINDOW.tuples || bytes > WINDOW.bytes) {

@@ -28,6 +28,7 @@ export async function take(run: Run, to: string, input: string | undefined): Pro
   }
   // A claim, so that Ctrl-C or a closed pipe cannot remove a tuple that nobody has seen.
   const claim = await space.claim(template, options);
+  run.hasActed = true;
   if (await show(run, template, claim?.tuple)) return claim?.done();
   await claim?.release();
   throw new EsperantoError('cancelled', `Nothing reads stdout, so the tuple stays in ${to}.`);

@@ -48,10 +48,12 @@ export function parseJson(text: string, file?: string, firstLine = 1): Json {
       },
       onError(code, offset, length, line, column) {
         if (text.trim() === '') refuse('there is nothing in it. Give an object, like {"n": 3}', line, column);
+        const token = text.slice(offset, offset + length);
+        if (token === 'NaN' || token === 'Infinity') refuse(`write ${token} as {"$double": "${token}"}`, line, column);
         const problem = printParseErrorCode(code)
           .replace(/(?<=.)[A-Z]/g, ' $&')
           .toLowerCase();
-        const found = length === 0 ? 'the end' : quote(text.slice(offset, offset + length));
+        const found = length === 0 ? 'the end' : quote(token);
         refuse(`${problem} at ${found}`, line, column, QUOTING_HINT);
       },
     },

@@ -11,7 +11,8 @@ export const BYTES = 'sequence<octet>';
 export const TEXT_TYPES: readonly string[] = ['string', 'char', 'enum'];
 const COMPOUND_TYPES: readonly string[] = ['struct', 'sequence', 'map', 'null'];
 const NATIVE_TYPES: readonly string[] = ['boolean', 'double', 'long long', 'string', BYTES];
-const INTEGER = /^[+-]?\d{1,40}$/;
+/** Spreadsheets and Python write whole numbers with a point. */
+const INTEGER = /^([+-]?\d{1,40})(?:\.0+)?$/;
 const REAL = /^[+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:e[+-]?\d+)?$/i;
 const NOT_FINITE = /^(?:NaN|[+-]?Infinity)$/;
 
@@ -45,8 +46,14 @@ function plainOf(type: ScalarType, text: string): TypedValue {
     if (NOT_FINITE.test(text) || (REAL.test(text) && Number.isFinite(Number(text)))) return Number(text);
     throw mismatch(text, `a number that a ${type} can hold, like -1.5, or NaN, Infinity or -Infinity`);
   }
-  if (!INTEGER.test(text)) throw mismatch(text, `a whole number in digits (${type})`);
-  return type.endsWith('long long') ? BigInt(text) : Number(text);
+  const digits = digitsOf(text);
+  if (digits === undefined) throw mismatch(text, `a whole number in digits (${type})`);
+  return type.endsWith('long long') ? BigInt(digits) : Number(digits);
+}
+
+/** Undefined unless the text is a whole number. */
+export function digitsOf(text: string): string | undefined {
+  return INTEGER.exec(text)?.[1];
 }
 
 /** Node's decoder passes over whatever is not base64, so the result is checked by encoding it again. */
