@@ -47,7 +47,7 @@ export class SimProgress {
 
   #message(): string {
     const { durationMs, devices } = this.#plan;
-    const calls = `${this.#sent.toLocaleString('en-US')} calls made`;
+    const calls = `${this.#sent.toLocaleString('en-US')} call${this.#sent === 1 ? '' : 's'} made`;
     if (this.#atMs === 0) return `Connecting: ${this.#ready} of ${devices.length} devices`;
     if (this.#atMs >= durationMs) return `Waiting for the last calls: ${calls}`;
     return `Simulating: ${Math.floor((100 * this.#atMs) / durationMs)}%, ${calls}`;

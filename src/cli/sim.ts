@@ -77,6 +77,7 @@ async function writeReport(path: string, report: Report, summary: string): Promi
 }
 
 async function play(plan: Plan, live: boolean, recorder: Recorder | undefined): Promise<Verdict> {
+  const { printLog } = await import('../sim/play/run.js');
   const progress = new SimProgress(plan, process.stderr);
   const options: RunOptions = {
     onObservation(observation) {
@@ -84,6 +85,10 @@ async function play(plan: Plan, live: boolean, recorder: Recorder | undefined): 
       recorder?.observe(observation);
     },
     onBreach: recorder?.onBreach,
+    onLog(line) {
+      progress.clearLine();
+      printLog(line);
+    },
   };
   try {
     return await (live ? playLive(plan, options) : playVirtual(plan, options, recorder?.watcher));

@@ -27,7 +27,7 @@ export function witnessFor(
   return (seen) => translator.witness(seen);
 }
 
-const printLog: LogListener = ({ atMs, device, text }) => {
+export const printLog: LogListener = ({ atMs, device, text }) => {
   process.stderr.write(`${seconds(atMs).padStart(10)}  ${device}  ${text.replace(/\p{Cc}+/gu, ' ')}\n`);
 };
 

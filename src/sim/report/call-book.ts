@@ -23,7 +23,7 @@ export class CallBook {
   readonly #figures: Figures;
   readonly #whereabouts: Whereabouts;
   readonly #hops: HopLog;
-  readonly #series: Series[];
+  readonly #series: Series[] = [];
   /** In a live run, a receiver's news of a call can overtake its sender's. */
   readonly #early = new Map<string, OfCall[]>();
   /** How many calls that had been let go of have come back, for each kind of breach. */
@@ -36,13 +36,16 @@ export class CallBook {
     this.#figures = figures;
     this.#whereabouts = whereabouts;
     this.#hops = hops;
-    this.#series = plan.flows.map((flow) => ({
-      ...flow,
-      workload: figures.workload(workloadOf(flow), flow.style),
-      sentAtMs: [],
-      kept: new Map(),
-      highestStarted: new Map(),
-    }));
+    for (const [index, flow] of plan.flows.entries()) this.open(index, flow);
+  }
+
+  /** An app's flows become known only as it makes calls. */
+  open(index: number, flow: Flow): void {
+    const { style, sender, address, receivers, leaseMs, app } = flow;
+    const method = app?.method ?? style;
+    const workload = this.#figures.workload(workloadOf(flow), method);
+    const [kept, highestStarted] = [new Map<number, Call>(), new Map<string, number>()];
+    this.#series[index] = { workload, method, sender, address, receivers, leaseMs, sentAtMs: [], kept, highestStarted };
   }
 
   observe(seen: OfCall): void {
@@ -61,7 +64,7 @@ export class CallBook {
       series.workload.toAnswerMs.push(atMs - sentAtMs);
       call?.answers.push({ receiver: seen.from, atMs });
       if (call !== undefined) this.#noteCrossing(call, seen.from);
-    } else {
+    } else if (seen.kind === 'started') {
       this.#figures.started(series.workload, sentAtMs, atMs);
       if (call !== undefined) this.#started(call, seen.device, atMs);
     }
@@ -144,8 +147,10 @@ function keyOf({ flow, n }: CallId): string {
 }
 
 /** Devices that a scenario made with `count` go by the one name that it gave them. */
-function workloadOf({ style, sender, address, receivers }: Flow): string {
+function workloadOf({ style, sender, address, receivers, app }: Flow): string {
   const family = (id: string): string => id.replace(/-\d+@/, '@');
+  // Who has subscribed to an app's events changes as it runs.
+  if (app !== undefined) return `${family(sender)} → ${isPublished(style) ? 'subscribers' : family(address)}`;
   const targets = isPublished(style) ? receivers : [address.replace(`/${SERVED_PEER}`, '')];
   const names = [...new Set(targets.map(family))];
   return `${family(sender)} → ${names.slice(0, 3).join(', ')}${names.length > 3 ? ', …' : ''}`;

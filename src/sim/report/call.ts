@@ -9,7 +9,8 @@ const GOLDEN_RATIO = (Math.sqrt(5) - 1) / 2;
 /** What the calls of one flow have in common. */
 export interface Series {
   readonly workload: Workload;
-  readonly style: string;
+  /** Or, for a workload, its style. */
+  readonly method: string;
   readonly sender: string;
   readonly address: string;
   /** Those that should start each call, as far as that is known beforehand. */

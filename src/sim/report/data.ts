@@ -59,6 +59,8 @@ export interface Trouble extends Period {
   /** `gap` is a dead spot between two stays. */
   readonly kind: 'gap' | 'outage' | 'fault';
   readonly label: string;
+  /** What to say when it ends. */
+  readonly relief: string;
 }
 
 export interface Connection extends Period {
@@ -89,7 +91,7 @@ export interface Backlog {
 
 export interface WorkloadFigures {
   readonly name: string;
-  readonly style: string;
+  readonly method: string;
   readonly sent: number;
   readonly ran: number;
   readonly failed: number;
@@ -102,7 +104,7 @@ export type Mark = 'broke' | 'failed' | 'crossed';
 export interface CallStory {
   /** The name of its workload. */
   readonly workload: string;
-  readonly style: string;
+  readonly method: string;
   readonly n: number;
   readonly sender: string;
   readonly address: string;

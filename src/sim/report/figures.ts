@@ -14,7 +14,7 @@ export class Workload {
 
   constructor(
     readonly name: string,
-    readonly style: string,
+    readonly method: string,
   ) {}
 }
 
@@ -28,12 +28,12 @@ export class Figures {
     this.periodMs = Math.max(1, durationMs / PERIODS);
   }
 
-  workload(name: string, style: string): Workload {
-    const key = `${style} ${name}`;
+  workload(name: string, method: string): Workload {
+    const key = `${method} ${name}`;
     const known = this.#workloads.get(key);
     if (known !== undefined) return known;
     if (this.#workloads.size >= REPORT_LIMITS.workloads && name !== OTHERS) return this.workload(OTHERS, '');
-    const workload = new Workload(name, style);
+    const workload = new Workload(name, method);
     this.#workloads.set(key, workload);
     return workload;
   }
@@ -48,9 +48,9 @@ export class Figures {
   }
 
   workloads(): WorkloadFigures[] {
-    return [...this.#workloads.values()].map(({ name, style, sent, failed, toHandlerMs, toAnswerMs }) => ({
+    return [...this.#workloads.values()].map(({ name, method, sent, failed, toHandlerMs, toAnswerMs }) => ({
       name,
-      style,
+      method,
       sent,
       ran: toHandlerMs.length,
       failed,

@@ -46,6 +46,7 @@ export class Recorder {
   observe(seen: Observation): void {
     if (seen.kind === 'status')
       this.#whereabouts.status(seen.device, seen.state === 'connected' ? seen.domain : undefined, seen.atMs);
+    else if (seen.kind === 'flow') this.#calls.open(seen.flow, seen.calls);
     else if ('flow' in seen) this.#calls.observe(seen);
   }
 

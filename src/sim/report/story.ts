@@ -32,7 +32,7 @@ export function tell(call: Call, whereabouts: Whereabouts): CallStory {
   const receivers = receiversOf(call);
   return {
     workload: series.workload.name,
-    style: series.style,
+    method: series.method,
     n,
     sender: series.sender,
     address: series.address,
@@ -61,7 +61,7 @@ function outcomeOf(call: Call): string {
   if (!ended.ending.ok) return `${ended.ending.code ?? 'error'}: ${ended.ending.message.slice(0, MESSAGE_CHARACTERS)}`;
   if (!call.hasStartedEverywhere && series.receivers.length > 1)
     return `It ran at ${starts.length} of ${series.receivers.length} receivers.`;
-  if (starts.length === 0) return 'It never ran.';
+  if (starts.length === 0) return series.receivers.length === 0 ? 'Nobody had subscribed to it.' : 'It never ran.';
   if (starts.length > 1) return `It started ${starts.length} handlers.`;
   return call.answers.length > 0 ? 'It ran once, and was answered.' : 'It ran once.';
 }
@@ -74,11 +74,13 @@ function wayTo(receiver: string, call: Call, whereabouts: Whereabouts): Way {
   const here = ({ receiver: other }: { receiver: string }): boolean => other === receiver;
   const { ended } = call;
   const ending = ended?.ending.ok === false ? `fails: ${ended.ending.code ?? 'error'}` : 'call returns';
+  // A call to one returns with its answer.
+  const answers = call.answers.filter((answer) => here(answer) && answer.atMs !== ended?.atMs);
   // Among steps of one instant, the application's come first: an arrow is placed by when it leaves.
   const own: Step[] = [
     application(sender, call.sentAtMs, 'makes the call'),
     ...call.starts.filter(here).map(({ atMs }) => application(receiver, atMs, 'handler starts')),
-    ...call.answers.filter(here).map(({ atMs }) => application(sender, atMs, 'has the answer')),
+    ...answers.map(({ atMs }) => application(sender, atMs, 'has the answer')),
     ...happenings.map((happening, index) =>
       stepOf(happening, happenings.slice(0, index), sender, receiver, whereabouts),
     ),
@@ -144,12 +146,10 @@ function settingOf(at: string, fromMs: number, toMs: number, whereabouts: Wherea
       ? []
       : [{ kind: 'move' as const, at, atMs: period.toMs, label: `disconnects from ${domain}` }]),
   ]);
-  const troubles = whereabouts.troublesOf(at).flatMap(({ label, ...period }): Note[] => {
+  const troubles = whereabouts.troublesOf(at).flatMap(({ label, relief, ...period }): Note[] => {
     if (period.toMs < fromMs || period.fromMs > toMs) return [];
     const begins: Note = { kind: 'trouble', at, atMs: Math.max(fromMs, period.fromMs), label };
-    return period.toMs > period.fromMs
-      ? [begins, { kind: 'move', at, atMs: period.toMs, label: `over: ${label}` }]
-      : [begins];
+    return period.toMs > period.fromMs ? [begins, { kind: 'move', at, atMs: period.toMs, label: relief }] : [begins];
   });
   return [...troubles.filter(isDuring).slice(0, NOTES_OF_HOST), ...moves.filter(isDuring).slice(0, NOTES_OF_HOST)];
 }

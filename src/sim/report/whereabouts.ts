@@ -1,11 +1,11 @@
 import { MultiMap } from '../../platform/multi-map.js';
 import { formatDuration } from '../../platform/duration.js';
 import type { Hindrance } from '../hindrance.js';
-import type { DevicePlan, Outage, Plan } from '../plan.js';
+import type { DevicePlan, Plan } from '../plan.js';
 import type { Connection, Period, Track, Trouble } from './data.js';
 import { REPORT_LIMITS } from './limits.js';
 
-const DEATHS = { crash: 'crashed', 'power-cut': 'lost power', wipe: 'crashed and lost its disk' } as const;
+const DEATHS = { crash: 'crashed', 'power-cut': 'power cut', wipe: 'disk wiped' } as const;
 
 /** Where each device was connected, as it reported, and what the scenario did to each host. */
 export class Whereabouts {
@@ -17,19 +17,15 @@ export class Whereabouts {
 
   constructor(plan: Plan) {
     this.#plan = plan;
-    for (const outage of plan.outages) {
-      const { fromMs, toMs } = outage;
-      for (const [host, label] of victimsOf(outage)) {
-        this.#troubles.add(host, { fromMs, toMs, label, kind: outage.kind === 'partition' ? 'fault' : 'outage' });
-      }
-    }
+    for (const [host, trouble] of outagesOf(plan)) this.#troubles.add(host, trouble);
     for (const { host, hindrance, fromMs, toMs } of plan.faults) {
-      this.#troubles.add(host, { fromMs, toMs, kind: 'fault', label: describe(hindrance) });
+      this.#troubles.add(host, { fromMs, toMs, kind: 'fault', label: describe(hindrance), relief: 'fault ends' });
     }
     for (const { id, stays } of plan.devices) {
       for (const [index, { toMs: fromMs }] of stays.entries()) {
         const toMs = stays[index + 1]?.fromMs ?? Infinity;
-        if (toMs > fromMs) this.#troubles.add(id, { fromMs, toMs, kind: 'gap', label: 'out of coverage' });
+        if (toMs > fromMs)
+          this.#troubles.add(id, { fromMs, toMs, kind: 'gap', label: 'out of coverage', relief: 'back in coverage' });
       }
     }
   }
@@ -95,13 +91,30 @@ export function clip<Item extends Period>(periods: readonly Item[], endMs: numbe
     .map((period) => ({ ...period, toMs: Math.min(period.toMs, endMs) }));
 }
 
-function victimsOf(outage: Outage): [host: string, label: string][] {
-  if (outage.kind === 'device') return [[outage.device, 'lost the network']];
-  if (outage.kind === 'mediator') return [[outage.domain, DEATHS[outage.by ?? 'crash']]];
-  return [
-    [outage.domain, `cut off from ${outage.other}`],
-    [outage.other, `cut off from ${outage.domain}`],
-  ];
+/** By host. A mediator that is cut off from several others at once has one trouble. */
+function* outagesOf({ outages, domains }: Plan): Generator<[string, Trouble]> {
+  const partitions = new Map<string, Period & { domain: string; others: string[] }>();
+  for (const outage of outages) {
+    const { fromMs, toMs } = outage;
+    if (outage.kind === 'device') {
+      yield [outage.device, { fromMs, toMs, kind: 'outage', label: 'network down', relief: 'network is back' }];
+    } else if (outage.kind === 'mediator') {
+      yield [outage.domain, { fromMs, toMs, kind: 'outage', label: DEATHS[outage.by ?? 'crash'], relief: 'restarts' }];
+    } else {
+      for (const [domain, other] of [
+        [outage.domain, outage.other],
+        [outage.other, outage.domain],
+      ] as const) {
+        const key = `${domain} ${fromMs} ${toMs}`;
+        partitions.set(key, { domain, fromMs, toMs, others: [...(partitions.get(key)?.others ?? []), other] });
+      }
+    }
+  }
+  for (const { domain, others, ...period } of partitions.values()) {
+    const whom =
+      others.length === 1 ? others.join() : others.length === domains.length - 1 ? 'all' : `${others.length} others`;
+    yield [domain, { ...period, kind: 'fault', label: `cut off from ${whom}`, relief: 'linked again' }];
+  }
 }
 
 function describe(hindrance: Hindrance): string {

@@ -11,9 +11,9 @@ export function About({ report: { live, seed, digest, graceMs, totals, backlog }
           : `The real device and mediator code ran on a virtual clock, network and disk, so times show the links and the protocol's waits, and not a machine's speed. Seed ${seed} replays this run, with trace digest ${digest}.`}
       </p>
       <p>
-        A call counts as lost if a path to its receiver lasted {span(graceMs)} within its lease and it still did not
-        arrive. Deliveries that had no such chance, or were refused, break no promise: there were{' '}
-        {count(totals.undeliverable)}.
+        A call that cannot get through in time must say so, and its error breaks no promise. It counts as lost if a path
+        to its receiver lasted {span(graceMs)} within its lease and it still did not arrive. Deliveries that had no such
+        chance, or were refused, break no promise: there were {count(totals.undeliverable)}.
       </p>
       <p>
         The verdict, the totals, the latency chart and the table count every call.{' '}

@@ -26,10 +26,10 @@ function inView(calls: readonly CallStory[], view: View): readonly CallStory[] {
   return calls.filter(({ latencyMs }) => latencyMs !== null).sort((a, b) => (b.latencyMs ?? 0) - (a.latencyMs ?? 0));
 }
 
-function textOf({ workload, style, n, sender, address, outcome, breaches, ways }: CallStory): string {
+function textOf({ workload, method, n, sender, address, outcome, breaches, ways }: CallStory): string {
   return [
     workload,
-    style,
+    method,
     `#${n}`,
     sender,
     address,
@@ -88,7 +88,7 @@ export function Calls({ report: { calls, totals, domains, live } }: { report: Re
                     {call.latencyMs !== null ? span(call.latencyMs) : call.marks.includes('failed') ? 'never ran' : '–'}
                   </strong>
                   <span class="muted">
-                    {call.style} #{call.n}
+                    {call.method} #{call.n}
                   </span>
                   <span class="muted">at {moment(call.sentAtMs, 1)}</span>
                 </button>
@@ -120,7 +120,7 @@ function Story({ call, domains, live }: { call: CallStory; domains: readonly str
     <article class="story">
       <h3>
         <span>
-          {call.style} #{call.n}: {call.workload}
+          {call.method} #{call.n}: {call.workload}
         </span>
         {call.marks.map((mark) => (
           <span class={mark === 'crossed' ? 'badge' : 'badge bad'}>{MARKS[mark]}</span>

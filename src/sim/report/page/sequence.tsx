@@ -1,11 +1,11 @@
 import type { JSX } from 'preact';
 import type { Arrow, CallStory, Note, Step, Way } from '../data.js';
-import { hue, span } from './format.js';
+import { hue, moment, span } from './format.js';
 import { useWidth } from './use-width.js';
 
 const ROW = 27;
-const GUTTER = 58;
-const NARROWEST_LANE = 64;
+const GUTTER = 70;
+const NARROWEST_LANE = 52;
 /** The width of a letter of a label, about. */
 const LETTER = 6.2;
 
@@ -57,8 +57,8 @@ export function Sequence({
           <path class="lifeline" d={`M${layout.x(host)} 0V${height}`} />
         ))}
         {steps.map((step, index) => {
-          const after = span(step.atMs - call.sentAtMs);
-          const isLater = index === 0 || after !== span((steps[index - 1]?.atMs ?? 0) - call.sentAtMs);
+          const after = elapsed(step.atMs - call.sentAtMs);
+          const isLater = index === 0 || after !== elapsed((steps[index - 1]?.atMs ?? 0) - call.sentAtMs);
           const words = isArrow(step)
             ? `${step.from} to ${step.to ?? 'a mediator'}: ${labelOf(step)}`
             : `${step.at}: ${step.label}`;
@@ -80,6 +80,11 @@ export function Sequence({
       </svg>
     </div>
   );
+}
+
+/** After a long wait, the hops that follow are still milliseconds apart. */
+function elapsed(ms: number): string {
+  return ms < 1_000 ? span(ms) : ms < 100_000 ? `${(ms / 1_000).toFixed(3)} s` : moment(ms, 2);
 }
 
 function halfWidth(text: string): number {

@@ -28,10 +28,10 @@ export function Workloads({ report }: { report: Report }): JSX.Element {
             </tr>
           </thead>
           <tbody>
-            {report.workloads.map(({ name, style, sent, ran, failed, toHandler, toAnswer }) => (
+            {report.workloads.map(({ name, method, sent, ran, failed, toHandler, toAnswer }) => (
               <tr>
                 <th scope="row">
-                  {style !== '' && <span class="badge">{style}</span>} {name}
+                  {method !== '' && <span class="badge">{method}</span>} {name}
                 </th>
                 <td>{count(sent)}</td>
                 <td>{count(ran)}</td>
