@@ -9,6 +9,7 @@ import { addMediatorCommand } from './mediator.js';
 import { addRealmCommand } from './realm.js';
 import { addShellCommands } from './shell/commands.js';
 import { addSimCommand } from './sim.js';
+import { addStatusCommands } from './status.js';
 import { packageVersion } from '../platform/package.js';
 
 // Subcommands copy these settings when they are made, so the settings come first.
@@ -22,6 +23,7 @@ addCompileCommand(program);
 addCheckCommand(program);
 addBreakingCommand(program);
 addMediatorCommand(program);
+addStatusCommands(program);
 addBackupCommands(program);
 addRealmCommand(program);
 addSimCommand(program);

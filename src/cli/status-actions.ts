@@ -1,0 +1,130 @@
+import { z } from 'zod';
+import { EsperantoError } from '../platform/errors.js';
+import { AdminClient } from './admin-client.js';
+import type { AdminFlags } from './admin-flags.js';
+import type { DevicesFlags } from './status.js';
+import { printable } from './terminal.js';
+
+const PAGE = 1_000;
+const TIME_UNITS = [
+  ['d', 86_400_000],
+  ['h', 3_600_000],
+  ['m', 60_000],
+  ['s', 1_000],
+] as const;
+
+// Loose, so that `--json` passes on whatever a newer mediator adds.
+const time = z.number().nullable();
+const domainShape = z.looseObject({
+  domain: z.string(),
+  link: z.string(),
+  rttMs: time,
+  downForMs: time,
+  devices: z.number(),
+  online: z.number(),
+  backlog: z.number(),
+});
+const statusShape = z.looseObject({
+  domain: z.string(),
+  version: z.string(),
+  uptimeMs: z.number(),
+  joined: z.boolean(),
+  counters: z.record(z.string(), z.number()),
+  domains: z.array(domainShape),
+});
+const deviceShape = z.looseObject({
+  device: z.string(),
+  domain: z.string(),
+  state: z.string(),
+  offlineForMs: time,
+  rttMs: time,
+  peers: z.array(z.string()).nullable(),
+  subscriptions: z.number(),
+  backlog: z.number(),
+});
+const pageShape = z.object({ total: z.number(), items: z.array(deviceShape) });
+
+export async function status(flags: AdminFlags): Promise<void> {
+  const client = AdminClient.for(flags);
+  const shown = await client.json('/api/status', statusShape);
+  const readiness = await client.readiness();
+  print(flags.json ? [JSON.stringify({ ...shown, readiness })] : describeStatus(shown, readiness));
+  if (readiness !== 'ready') {
+    throw new EsperantoError('unavailable', `The mediator is not ready (${readiness}). Its log has the cause.`);
+  }
+}
+
+export async function devices(search: string | undefined, flags: DevicesFlags): Promise<void> {
+  const client = AdminClient.for(flags);
+  const { domain = '', state = '', sort = '' } = flags;
+  const filters = { search: search ?? '', domain, state, sort };
+  // By id, because a device can change pages between two requests.
+  const found = new Map<string, z.infer<typeof deviceShape>>();
+  for (let offset = 0; ; offset += PAGE) {
+    const query = new URLSearchParams({ ...filters, offset: `${offset}`, limit: `${PAGE}` });
+    const { items, total } = await client.json(`/api/devices?${query.toString()}`, pageShape);
+    for (const item of items) found.set(item.device, item);
+    if (items.length === 0 || offset + PAGE >= total) break;
+  }
+  if (flags.json) return print([...found.values()].map((device) => JSON.stringify(device)));
+  if (found.size === 0) {
+    process.stderr.write(search || domain || state ? 'No device matches.\n' : 'No device has connected yet.\n');
+    return;
+  }
+  const rows = [...found.values()].map((device) => [
+    device.device,
+    device.domain,
+    lasting(device.state, device.offlineForMs),
+    roundTrip(device.rttMs),
+    count(device.backlog),
+    count(device.subscriptions),
+    device.peers?.join(',') || '-',
+  ]);
+  print(table([['DEVICE', 'DOMAIN', 'STATE', 'RTT', 'BACKLOG', 'SUBSCRIPTIONS', 'SERVES'], ...rows]));
+}
+
+function describeStatus(shown: z.infer<typeof statusShape>, readiness: string): string[] {
+  const { domain, version, uptimeMs, joined, counters, domains } = shown;
+  const totals = (...names: string[]): string =>
+    names.map((name) => `${count(counters[name] ?? 0)} ${name}`).join(', ');
+  const rows = domains.map((other) => [
+    other.domain,
+    lasting(other.link, other.downForMs),
+    roundTrip(other.rttMs),
+    count(other.devices),
+    count(other.online),
+    count(other.backlog),
+  ]);
+  return [
+    `Mediator ${domain}: ${readiness}, version ${version}, up for ${roughly(uptimeMs)}`,
+    `Tuples since then: ${totals('written', 'delivered', 'forwarded', 'stored', 'expired', 'refused', 'dropped')}`,
+    ...(joined ? [] : ['A mediator named in --join has not answered yet.']),
+    '',
+    ...table([['DOMAIN', 'LINK', 'RTT', 'DEVICES', 'ONLINE', 'BACKLOG'], ...rows]),
+  ];
+}
+
+const count = (number: number): string => number.toLocaleString('en');
+const roundTrip = (ms: number | null): string => (ms === null ? '-' : `${ms.toFixed(ms < 10 ? 1 : 0)}ms`);
+const lasting = (state: string, ms: number | null): string => (ms === null ? state : `${state} for ${roughly(ms)}`);
+
+function roughly(ms: number): string {
+  const [unit, unitMs] = TIME_UNITS.find(([, size]) => ms >= 2 * size) ?? ['s', 1_000];
+  return `${Math.floor(ms / unitMs)}${unit}`;
+}
+
+function table(rows: readonly string[][]): string[] {
+  const cells = rows.map((row) => row.map(printable));
+  const widths: number[] = [];
+  for (const row of cells) row.forEach((cell, column) => (widths[column] = Math.max(widths[column] ?? 0, cell.length)));
+  return cells.map((row) =>
+    row
+      .map((cell, column) => cell.padEnd(widths[column] ?? 0))
+      .join('  ')
+      .trimEnd(),
+  );
+}
+
+function print(lines: readonly string[]): void {
+  process.stdout.write(lines.map((line) => `${printable(line)}\n`).join(''));
+}
