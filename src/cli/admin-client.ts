@@ -51,7 +51,9 @@ export class AdminClient {
   readonly #token: string | undefined;
 
   static for(flags: AdminFlags): AdminClient {
-    return new AdminClient(parseAdminUrl(given(flags.admin) ?? DEFAULT_ADMIN), checkAdminToken(adminTokenOf(flags)));
+    // The variable may say where the mediator beside us listens, which can be every address.
+    const admin = given(flags.admin)?.replace(/^(?:0\.0\.0\.0|\[::\]):/, '127.0.0.1:') ?? DEFAULT_ADMIN;
+    return new AdminClient(parseAdminUrl(admin), checkAdminToken(adminTokenOf(flags)));
   }
 
   constructor(url: string, token: string | undefined) {

@@ -90,6 +90,9 @@ test.runIf(process.platform === 'linux')('the commands of the compose file run a
     await expect.poll(() => fleet.lines().join('\n')).toMatch(new RegExp(`got reservation \\d+ in ${domain}`));
   }
 
+  const page = await fetch(`http://${hostOf('north')}:7402/`);
+  expect([page.status, page.headers.get('content-type')]).toEqual([200, expect.stringContaining('text/html')]);
+
   expect(await fleet.stop()).toMatchObject({ code: 0, stderr: '' });
   for (const { code } of await Promise.all(mediators.map((mediator) => mediator.stop()))) expect(code).toBe(0);
 });

@@ -32,12 +32,12 @@ test('the federation and admin ports follow the listening port unless they are g
   expect(await ports({ listen: ' [::1]:9000 ', federation: '127.0.0.1:80' })).toBe('::1 9000,127.0.0.1 80,::1 9002');
 });
 
-test('the admin port answers /healthz and nothing else', async () => {
+test('the admin port answers /healthz, and knows what it does not serve', async () => {
   const { admin } = await start();
   const health = await fetch(`http://${admin}/healthz?probe=1`);
   expect(health.status).toBe(200);
   expect(await health.json()).toEqual({ status: 'ok', domain: 'north', counters: expect.any(Object) });
-  expect((await fetch(`http://${admin}/`)).status).toBe(404);
+  expect((await fetch(`http://${admin}/nowhere`)).status).toBe(404);
   expect((await fetch(`http://${admin}/healthz`, { method: 'POST' })).status).toBe(404);
 });
 

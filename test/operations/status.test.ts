@@ -28,7 +28,7 @@ async function impostor(answer: (url: URL) => unknown) {
 test('an operator sees the links, who is where, and what waits', async () => {
   const north = await start('north', scratchFolder(), { adminToken: 'sesame' });
   const south = await start('south', scratchFolder(), { join: north.federation });
-  const flags = { admin: north.admin, adminToken: 'sesame' };
+  const flags = { admin: north.admin.replace('127.0.0.1', '0.0.0.0'), adminToken: 'sesame' };
   const hub = await connectDevice('hub@north', north.address);
   await connectDevice('robot-1@north', south.address);
   await (await connectDevice('robot-2@north', north.address)).moveOut();
