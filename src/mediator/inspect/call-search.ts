@@ -58,12 +58,12 @@ export class CallSearch {
       for (const entry of lane.entries.values())
         this.#considerHeld(lane, entry.id, () => this.#tupleViews.ofEntry(entry));
     });
-    const heldCount = this.#found.size;
+    const held = this.#isComplete ? `${this.#found.size || 'none'}` : `at least ${this.#found.size}`;
     this.#room = MOST_FOUND;
     const past: Burst[] = [...history.losses, ...history.departures];
     for (const burst of past.sort((a, b) => b.number - a.number)) this.#considerPast(burst);
     await walk(clock, this.#mailboxes(), (mailbox) => this.#searchMarks(mailbox));
-    return { summary: this.#summarise(heldCount), complete: this.#isComplete, calls: [...this.#found.values()] };
+    return { summary: this.#summarise(held), complete: this.#isComplete, calls: [...this.#found.values()] };
   }
 
   /** A call waits in its receiver's mailbox, and its reply in its sender's. */
@@ -179,19 +179,17 @@ export class CallSearch {
     this.#found.set(key, { id: `${stream}.${seq}`, from: caller, to: address, reply: isReply, ...judge() });
   }
 
-  #summarise(heldCount: number): string {
+  #summarise(held: string): string {
     const { domain } = this.#context;
     const { id, from, to, peer = '' } = this.#query;
     const [first] = this.#found.values();
     const narrow = this.#isComplete ? '' : ' The search stopped early: give more of id, sender and receiver.';
     if (first !== undefined && id !== undefined)
       return (first.reply ? 'The call has been answered, and this is about its reply. ' : '') + first.explanation;
-    if (first !== undefined) {
-      const held = heldCount === 0 ? 'none' : `${this.#isComplete ? '' : 'at least '}${heldCount}`;
-      return `The mediator of ${domain} holds ${held} now.${narrow}`;
-    }
+    if (first !== undefined) return `The mediator of ${domain} holds ${held} of these calls now.${narrow}`;
+    if (!this.#isComplete) return `The mediator of ${domain} has not found it so far.${narrow}`;
     return [
-      `The mediator of ${domain} holds no such call, and remembers none.${narrow}`,
+      `The mediator of ${domain} holds no such call, and remembers none.`,
       from === undefined ? 'Name its sender to learn where else to look.' : this.#aboutSender(from),
       ...(to === undefined ? [] : [this.#aboutReceiver(to, peer)]),
     ].join(' ');

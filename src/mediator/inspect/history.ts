@@ -4,7 +4,7 @@ import type { Remark } from '../../tuple/batch.js';
 import type { Route } from '../../tuple/route.js';
 import { type HandoverView, type Loss, LOSSES, type WaitCause } from './views.js';
 
-export const REMEMBERED = 1_000;
+const REMEMBERED = 1_000;
 /** Tuples that share a fate within this time share a record, so one long backlog cannot push out all else. */
 const BURST_MS = 10_000;
 const RUNS_PER_BURST = 64;

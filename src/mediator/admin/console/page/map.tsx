@@ -50,7 +50,7 @@ export function DomainMap({
         <g key={domain} class={link} transform={`translate(${x} ${y})`}>
           <circle r={RADIUS} />
           <text class="tally">{link === 'down' ? '?' : count(online)}</text>
-          <text y={(y < HEIGHT / 2 ? -1 : 1) * (RADIUS + 13)}>
+          <text y={(y <= HEIGHT / 2 ? -1 : 1) * (RADIUS + 13)}>
             {domain.length > LONGEST_LABEL ? `${domain.slice(0, LONGEST_LABEL - 1)}…` : domain}
           </text>
         </g>
@@ -62,14 +62,17 @@ export function DomainMap({
   );
 }
 
-/** Up to three domains share a ring. With more, this one is in its middle. */
+/** A few neighbours stand in a row below this domain, and more in a ring around it. */
 function layOut(neighbours: number): [Point, ...Point[]] {
   const onRing = (turns: number): Point => ({
     x: WIDTH / 2 + 160 * Math.sin(2 * Math.PI * turns),
     y: HEIGHT / 2 - 92 * Math.cos(2 * Math.PI * turns),
   });
   if (neighbours === 1) return [onRing(3 / 4), onRing(1 / 4)];
-  if (neighbours === 2) return [onRing(0), onRing(0.36), onRing(0.64)];
+  if (neighbours > 1 && neighbours <= 4) {
+    const row = Array.from({ length: neighbours }, (_, index) => (WIDTH * (index + 0.5)) / neighbours);
+    return [onRing(0), ...row.map((x) => ({ x, y: 0.76 * HEIGHT }))];
+  }
   const ring = Array.from({ length: neighbours }, (_, index) => onRing((index + 0.5) / neighbours));
   return [{ x: WIDTH / 2, y: HEIGHT / 2 }, ...ring];
 }

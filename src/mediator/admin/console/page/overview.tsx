@@ -6,7 +6,7 @@ import { DomainMap } from './map.js';
 import { Badge, CallLink, type Column, Table } from './parts.js';
 import { linkTo } from './place.js';
 
-const HANDOVERS_SHOWN = 7;
+const HANDOVERS_SHOWN = 6;
 const LOSSES_SHOWN = 3;
 const MOVES_DRAWN = 3;
 
@@ -52,7 +52,7 @@ export function Overview({ status: { domains, counters, joined } }: { status: St
           view="losses"
           title="Expired here"
           value={expired}
-          note={`${count(refused)} refused, ${count(dropped)} dropped`}
+          note={`${count(refused)}\u00a0refused, ${count(dropped)}\u00a0dropped`}
         />
       </div>
       <Panel title="Domains" view="devices" more="Who is where">
@@ -80,11 +80,9 @@ export function Overview({ status: { domains, counters, joined } }: { status: St
             {losses?.map((loss) => (
               <li key={loss.number}>
                 <time class="quiet">{timeOfDay(loss.at)}</time>
-                <div>
-                  <CallLink id={loss.id}>{`${counted(loss.count, 'tuple')} from ${loss.from}`}</CallLink>
-                  <div class="quiet">{loss.reason}</div>
-                </div>
+                <CallLink id={loss.id}>{`${counted(loss.count, 'tuple')} from ${loss.from}`}</CallLink>
                 <Badge state={loss.fate} />
+                <p class="quiet">{loss.reason}</p>
               </li>
             ))}
           </ul>
