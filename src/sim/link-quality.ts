@@ -20,7 +20,20 @@ export interface LinkQuality {
   readonly bytesPerSecond?: number;
 }
 
+/** A router drops what would wait longer than this for a narrow link. */
+export const LONGEST_QUEUE_MS = 100;
+
 /** Between a device and a mediator, unless told otherwise. */
 export const DEFAULT_ACCESS: LinkQuality = { delayMs: 2, jitterMs: 0, loss: 0, duplicate: 0 };
 /** Between two mediators, unless told otherwise. */
 export const DEFAULT_BACKBONE: LinkQuality = { delayMs: 10, jitterMs: 0, loss: 0, duplicate: 0 };
+
+export const PROFILE_NAMES = ['wifi', 'bluetooth', 'lte', 'satellite'] as const;
+
+/** Assumptions for a first plan, and not measurements. */
+export const LINK_PROFILES: Record<(typeof PROFILE_NAMES)[number], Partial<LinkQuality>> = {
+  wifi: { delayMs: 3, jitterMs: 5, loss: 0.005, bytesPerSecond: 5_000_000 },
+  bluetooth: { delayMs: 15, jitterMs: 15, loss: 0.01, bytesPerSecond: 80_000 },
+  lte: { delayMs: 25, jitterMs: 20, loss: 0.005, bytesPerSecond: 1_000_000 },
+  satellite: { delayMs: 300, jitterMs: 40, loss: 0.01, bytesPerSecond: 125_000 },
+};

@@ -12,6 +12,15 @@ export type Style = 'reqres' | 'oneway' | 'notify' | 'solres';
 /** A time in one domain's coverage. Between stays the device has moved out. */
 export interface Stay extends Span {
   readonly domain: string;
+  /** That of the area, if it is not the domain's. */
+  readonly link?: LinkQuality | undefined;
+}
+
+/** A time in a coverage area. */
+export interface Place extends Span {
+  readonly area: string;
+  /** Missing for a dead zone, in which the device also has an outage. */
+  readonly domain: string | undefined;
 }
 
 /** A user's module that runs on a device. */
@@ -27,6 +36,8 @@ export interface DevicePlan {
   readonly groups: readonly string[];
   /** In order, and never empty. The first is when the device is switched on; the last never ends. */
   readonly stays: readonly Stay[];
+  /** In order. Empty for a device that enters no area. */
+  readonly places: readonly Place[];
   readonly app?: AppPlan;
 }
 
@@ -75,6 +86,22 @@ export interface Flow {
   };
 }
 
+export const MEASURES = ['latency', 'delivered', 'failed', 'backlog'] as const;
+export type Measure = (typeof MEASURES)[number];
+
+/** A bound on the calls that all the given lists select. */
+export interface Expectation {
+  readonly description: string;
+  readonly measure: Measure;
+  /** Milliseconds, a share or a count. */
+  readonly bound: number;
+  readonly percentile: number;
+  readonly senders: readonly string[] | undefined;
+  readonly receivers: readonly string[] | undefined;
+  readonly methods: readonly string[] | undefined;
+  readonly styles: readonly Style[] | undefined;
+}
+
 /** A scenario with every choice made: all that will be done to a fleet and asked of it. Plain data. */
 export interface Plan {
   readonly seed: number;
@@ -88,6 +115,7 @@ export interface Plan {
   readonly outages: readonly Outage[];
   readonly faults: readonly PlannedFault[];
   readonly flows: readonly Flow[];
+  readonly expectations: readonly Expectation[];
 }
 
 /** The peer at which every device of a scenario serves calls. */

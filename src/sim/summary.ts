@@ -33,10 +33,19 @@ export function summarize(plan: Plan, verdict: Verdict, live: boolean): string {
     ...(live ? [] : [`Trace digest: ${verdict.digest}`]),
     '',
     ...verdict.promises.map(({ name, held }, index) => `${index + 1}. ${name}: ${held ? 'held' : 'BROKEN'}`),
-    ...(verdict.ok ? [] : ['', ...verdict.examples.map(({ text }) => `- ${text}`)]),
+    ...paragraph(verdict.examples.map(({ text }) => `- ${text}`)),
+    ...paragraph(
+      verdict.expectations.map(
+        ({ description, measured, met }) => `${met ? 'met   ' : 'MISSED'}  ${description}; measured: ${measured}`,
+      ),
+    ),
   ].join('\n');
 }
 
 function some(count: number, noun: string): string {
   return `${count} ${noun}${count === 1 ? '' : 's'}`;
+}
+
+function paragraph(lines: string[]): string[] {
+  return lines.length === 0 ? [] : ['', ...lines];
 }

@@ -99,6 +99,8 @@ test('a file that is missing, a folder or huge is refused by name', async () => 
   await expect(loadScenario(join(folder, 'huge.yaml'))).rejects.toThrow(/huge\.yaml is over 1048576 bytes/);
 });
 
-test.each(readdirSync(join(ROOT, 'examples/scenarios')))('the example %s loads', async (name) => {
+const examples = readdirSync(join(ROOT, 'examples/scenarios')).filter((name) => name.endsWith('.yaml'));
+
+test.each(examples)('the example %s loads', async (name) => {
   expect((await loadScenario(join(ROOT, 'examples/scenarios', name))).flows).not.toEqual([]);
 });

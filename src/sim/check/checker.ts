@@ -1,6 +1,7 @@
 import { createHash } from 'node:crypto';
 import { isPublished, type Flow, type Plan } from '../plan.js';
 import { AppStates } from './app-states.js';
+import { judgeExpectation } from './expectations.js';
 import { describeCall, Judge, seconds } from './judge.js';
 import { Arrived, CallLedger, Channel, DeliveryLedger, NEVER, Told } from './ledger.js';
 import type { Observation } from './trace.js';
@@ -92,7 +93,8 @@ export class Checker {
     const judge = new Judge({ plan, tally: this.#tally, endMs, toleranceMs, readyAtMs: this.#readyAtMs });
     for (const calls of this.#calls) judge.judgeCalls(calls);
     for (const channel of this.#channels.values()) judge.judgeChannel(channel);
-    return this.#tally.verdict(this.#digest.digest('hex').slice(0, DIGEST_DIGITS));
+    const expectations = plan.expectations.map((expectation) => judgeExpectation(expectation, this.#calls));
+    return this.#tally.verdict(this.#digest.digest('hex').slice(0, DIGEST_DIGITS), expectations);
   }
 
   #open(flow: Flow): void {

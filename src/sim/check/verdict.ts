@@ -40,10 +40,18 @@ export interface Counts extends Record<Breach, number> {
   handovers: number;
 }
 
+export interface ExpectationResult {
+  readonly description: string;
+  /** In words, with its unit. */
+  readonly measured: string;
+  readonly met: boolean;
+}
+
 export interface Verdict {
-  /** Whether every promise held. */
+  /** Whether every promise held and every expectation was met. */
   readonly ok: boolean;
   readonly promises: readonly { readonly name: string; readonly held: boolean }[];
+  readonly expectations: readonly ExpectationResult[];
   readonly counts: Readonly<Counts>;
   /** The first few breaches of each kind, in words. */
   readonly examples: readonly { readonly breach: Breach; readonly text: string }[];
@@ -97,14 +105,15 @@ export class Tally {
     this.#latenciesMs.push(ms);
   }
 
-  verdict(digest: string): Verdict {
+  verdict(digest: string, expectations: readonly ExpectationResult[]): Verdict {
     const promises = PROMISES.map(({ name, breaches }) => ({
       name,
       held: breaches.every((breach) => this.counts[breach] === 0),
     }));
     return {
-      ok: promises.every(({ held }) => held),
+      ok: promises.every(({ held }) => held) && expectations.every(({ met }) => met),
       promises,
+      expectations,
       counts: this.counts,
       examples: this.#examples,
       latencyMs: spreadOf(this.#latenciesMs),

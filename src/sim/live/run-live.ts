@@ -7,9 +7,9 @@ import { systemClock } from '../../platform/system-clock.js';
 import type { Witnessed } from '../apps/translator.js';
 import { Checker } from '../check/checker.js';
 import type { Verdict } from '../check/verdict.js';
-import { DEFAULT_ACCESS } from '../link-quality.js';
+import { DEFAULT_ACCESS, type LinkQuality } from '../link-quality.js';
 import type { Plan } from '../plan.js';
-import { direct, type Stage } from '../play/director.js';
+import { direct, setFirstLinks, type Stage } from '../play/director.js';
 import { partsOf, type Part } from '../play/part.js';
 import { meshingMs, seedsOf, witnessFor, type RunOptions } from '../play/run.js';
 import { seededRandom } from '../seeded-random.js';
@@ -42,7 +42,7 @@ export async function runLive(
   if (needsVirtualTime(plan)) {
     throw new EsperantoError(
       'invalid_argument',
-      'A live run has only delay, jitter, loss, duplicates and plain outages. Remove the other faults, or leave out --live.',
+      'A live run has only delay, jitter, loss, duplicates, bandwidth and plain outages. Remove the other faults, or leave out --live.',
     );
   }
   const run = new LiveRun(plan, options);
@@ -58,11 +58,15 @@ export async function runLive(
   }
 }
 
-function needsVirtualTime({ faults, outages, domains }: Plan): boolean {
+function needsVirtualTime({ faults, outages, domains, devices }: Plan): boolean {
+  const links = [
+    ...domains.map(({ access }) => access),
+    ...devices.flatMap(({ stays }) => stays.flatMap(({ link }) => link ?? [])),
+  ];
   return (
     faults.length > 0 ||
     outages.some((outage) => outage.kind === 'mediator' && (outage.by ?? 'crash') !== 'crash') ||
-    domains.some(({ access }) => Object.keys(access).some((key) => !(key in DEFAULT_ACCESS)))
+    links.some((link) => Object.keys(link).some((key) => !(key in DEFAULT_ACCESS) && key !== 'bytesPerSecond'))
   );
 }
 
@@ -125,6 +129,12 @@ class LiveRun implements Stage, ChildObserver {
     this.#relays.get(`${from} ${to}`)?.[works ? 'restore' : 'cut']();
   }
 
+  setLink(device: string, domain: string, link: LinkQuality | undefined): void {
+    const relay = this.#relays.get(`${device} ${domain}`);
+    const usual = this.#plan.domains.find(({ name }) => name === domain)?.access;
+    if (relay !== undefined && 'change' in relay) relay.change(link ?? usual ?? {});
+  }
+
   setBackbone(domain: string, other: string, works: boolean): void {
     this.setAccess(domain, other, works);
     this.setAccess(other, domain, works);
@@ -160,6 +170,7 @@ class LiveRun implements Stage, ChildObserver {
   async #startDevices(): Promise<void> {
     const cast: { part: Part; routes: Routes }[] = [];
     for (const part of partsOf(this.#plan)) cast.push({ part, routes: await this.#startAccessRelays(part) });
+    setFirstLinks(this.#plan, this);
     const prepared = cast.slice(0, DEVICE_PROCESSES).map(({ part }, place) => {
       const troupe = new Child('devices-child', `the device ${part.id}`, this);
       this.#troupes.push(troupe);

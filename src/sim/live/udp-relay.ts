@@ -2,12 +2,11 @@ import { createSocket, type RemoteInfo, type Socket } from 'node:dgram';
 import { once } from 'node:events';
 import { formatEndpoint, isLoopback, parseEndpoint } from '../../platform/endpoint.js';
 import { EsperantoError, quote } from '../../platform/errors.js';
+import { LONGEST_QUEUE_MS } from '../link-quality.js';
 import { seededRandom } from '../seeded-random.js';
 
 /** Faults apply in each direction. Shares run from 0 to 1. */
-export interface UdpRelayOptions {
-  /** `HOST:PORT` on IPv4 loopback. */
-  readonly target: string;
+export interface RelayFaults {
   readonly loss?: number;
   readonly duplicate?: number;
   /** The share of datagrams held back for long enough that others overtake them. */
@@ -15,6 +14,12 @@ export interface UdpRelayOptions {
   readonly delayMs?: number;
   /** Up to this much is added to each delay at random. */
   readonly jitterMs?: number;
+  readonly bytesPerSecond?: number;
+}
+
+export interface UdpRelayOptions extends RelayFaults {
+  /** `HOST:PORT` on IPv4 loopback. */
+  readonly target: string;
   readonly seed?: number;
 }
 
@@ -24,6 +29,8 @@ export interface UdpRelay {
   /** Drops everything, silently, until `restore`. */
   cut(): void;
   restore(): void;
+  /** Replaces all the faults. */
+  change(faults: RelayFaults): void;
   close(): Promise<void>;
 }
 
@@ -35,23 +42,30 @@ const RECEIVE_BUFFER_BYTES = 4 * 1024 * 1024;
 
 /** A bad network in front of a UDP port on this machine. The target sees each client at an address of its own. */
 export async function startUdpRelay(options: UdpRelayOptions): Promise<UdpRelay> {
-  const { loss = 0, duplicate = 0, reorder = 0, delayMs = 0, jitterMs = 0, seed = 1 } = options;
   const target = parseEndpoint(options.target, "The relay's target");
   if (!isLoopback(target.host) || target.host.includes(':')) {
     throw new EsperantoError('invalid_argument', `A relay cannot reach ${quote(options.target)}. Use ${LOOPBACK}.`);
   }
-  const random = seededRandom(seed, 'udp relay');
+  const random = seededRandom(options.seed ?? 1, 'udp relay');
   const delayed = new Set<NodeJS.Timeout>();
   /** Each client's socket towards the target, the most recently used last. */
   const upstreams = new Map<string, Socket>();
+  let faults: RelayFaults = options;
+  /** When the last byte so far will have left, in each direction. */
+  const idleAtMs = { up: 0, down: 0 };
   let isCut = false;
   let closed: Promise<void> | undefined;
 
-  function pass(send: () => void): void {
-    if (isCut || random.fraction() < loss) return;
+  function pass(direction: 'up' | 'down', bytes: number, send: () => void): void {
+    const { loss = 0, duplicate = 0, reorder = 0, delayMs = 0, jitterMs = 0, bytesPerSecond = Infinity } = faults;
+    const nowMs = performance.now();
+    const aheadMs = Math.max(0, idleAtMs[direction] - nowMs);
+    if (isCut || random.fraction() < loss || aheadMs > LONGEST_QUEUE_MS) return;
+    const queueMs = aheadMs + (1_000 * bytes) / bytesPerSecond;
+    idleAtMs[direction] = nowMs + queueMs;
     for (let copies = random.fraction() < duplicate ? 2 : 1; copies > 0; copies--) {
       const holdMs = random.fraction() < reorder ? 1 + LONGEST_HOLD_MS * random.fraction() : 0;
-      const waitMs = Math.round(delayMs + jitterMs * random.fraction() + holdMs);
+      const waitMs = Math.round(queueMs + delayMs + jitterMs * random.fraction() + holdMs);
       if (waitMs === 0) send();
       else {
         const timer = setTimeout(() => {
@@ -67,7 +81,9 @@ export async function startUdpRelay(options: UdpRelayOptions): Promise<UdpRelay>
     const key = `${client.address}:${client.port}`;
     const upstream =
       upstreams.get(key) ??
-      openSocket((datagram) => pass(() => front.send(datagram, client.port, client.address))).on('error', () => {});
+      openSocket((datagram) =>
+        pass('down', datagram.length, () => front.send(datagram, client.port, client.address)),
+      ).on('error', () => {});
     upstreams.delete(key);
     upstreams.set(key, upstream);
     for (const [oldest, socket] of upstreams) {
@@ -80,7 +96,7 @@ export async function startUdpRelay(options: UdpRelayOptions): Promise<UdpRelay>
 
   const front = openSocket((datagram, client) => {
     const key = admit(client);
-    pass(() => upstreams.get(key)?.send(datagram, target.port, target.host));
+    pass('up', datagram.length, () => upstreams.get(key)?.send(datagram, target.port, target.host));
   });
   await once(front, 'listening');
   // A datagram that cannot be sent is one more lost datagram.
@@ -97,6 +113,7 @@ export async function startUdpRelay(options: UdpRelayOptions): Promise<UdpRelay>
     address: formatEndpoint({ host: LOOPBACK, port: front.address().port }),
     cut: () => void (isCut = true),
     restore: () => void (isCut = false),
+    change: (changed) => void (faults = changed),
     close: () => (closed ??= close()),
   };
 }

@@ -1,5 +1,6 @@
 import { invalid } from '../../platform/errors.js';
 import type { Checker } from '../check/checker.js';
+import type { LinkQuality } from '../link-quality.js';
 import type { MediatorDeath, Plan, Span } from '../plan.js';
 import { complement, intersection, union } from '../spans.js';
 
@@ -9,6 +10,8 @@ export interface Stage {
   now(): number;
   until(atMs: number): Promise<void>;
   setAccess(device: string, domain: string, works: boolean): void;
+  /** Without `link`, it is the domain's again. */
+  setLink(device: string, domain: string, link: LinkQuality | undefined): void;
   setBackbone(domain: string, other: string, works: boolean): void;
   /** Crashes a mediator, or starts it again on its disk. */
   setMediator(domain: string, works: boolean, by?: MediatorDeath): void;
@@ -26,9 +29,17 @@ const POLL_MS = 100;
 /** The longest wait for the deadlines of calls that show no sign of ending. */
 const LONGEST_PATIENCE_MS = 120_000;
 
+/** Gives each device the link of the area that it starts in. */
+export function setFirstLinks({ devices }: Plan, stage: Stage): void {
+  for (const { id, stays } of devices)
+    if (stays[0]?.link !== undefined) stage.setLink(id, stays[0].domain, stays[0].link);
+}
+
 /** Runs the plan's outages and coverage from time 0, then waits until nothing more will happen. */
 export async function direct(plan: Plan, stage: Stage, checker: Checker): Promise<void> {
-  const cues = [...coverageCues(plan, stage), ...outageCues(plan, stage)].sort((a, b) => a.atMs - b.atMs);
+  const cues = [...coverageCues(plan, stage), ...linkCues(plan, stage), ...outageCues(plan, stage)].sort(
+    (a, b) => a.atMs - b.atMs,
+  );
   for (const { atMs, give } of cues) {
     if (atMs > plan.durationMs) break;
     if (atMs > stage.now()) await stage.until(atMs);
@@ -71,6 +82,15 @@ function coverageCues({ devices, outages }: Plan, stage: Stage): Cue[] {
       return complement(covered).flatMap((gap) => cuesFor(gap, (works) => stage.setAccess(id, domain, works)));
     }),
   );
+}
+
+/** A link changes just before its device arrives, so that the handshake crosses the new one. */
+function linkCues({ devices }: Plan, stage: Stage): Cue[] {
+  return devices
+    .filter(({ stays }) => stays.some(({ link }) => link !== undefined))
+    .flatMap(({ id, stays }) =>
+      stays.map(({ domain, link, fromMs }) => ({ atMs: fromMs - 1, give: () => stage.setLink(id, domain, link) })),
+    );
 }
 
 function outageCues({ outages }: Plan, stage: Stage): Cue[] {

@@ -1,15 +1,25 @@
 import { Mistake, type KeyPath } from '../../platform/yaml-file.js';
-import { DEFAULT_ACCESS, DEFAULT_BACKBONE, type LinkQuality } from '../link-quality.js';
-import { isAnswered, isPublished, MEDIATOR_DEATHS, SERVED_PEER, type Flow, type Outage, type Plan } from '../plan.js';
+import { DEFAULT_BACKBONE, type LinkQuality } from '../link-quality.js';
+import {
+  isAnswered,
+  isPublished,
+  MEDIATOR_DEATHS,
+  SERVED_PEER,
+  type Flow,
+  type Outage,
+  type Plan,
+  type Span,
+} from '../plan.js';
 import { seededRandom } from '../seeded-random.js';
-import { union } from '../spans.js';
+import { intersection, union } from '../spans.js';
 import type { Source } from './apps.js';
 import { Cast } from './cast.js';
-import { changesOf, faultsOf } from './faults.js';
+import { expectationsOf } from './expectations.js';
+import { faultsOf } from './faults.js';
 import { SCENARIO_LIMITS as LIMITS } from './limits.js';
+import { qualityOf } from './links.js';
 import type { Scenario } from './schema.js';
 
-type LinkEntry = Scenario['domains'][number]['access'];
 type WorkloadEntry = Scenario['workload'][number];
 
 /** The defaults of the device's own `timeout` and `lease` options. */
@@ -25,24 +35,21 @@ export function expandScenario(scenario: Scenario, source: Source): Plan {
   if (scenario.workload.length === 0 && cast.devices.every(({ app }) => app === undefined)) {
     throw new Mistake(['workload'], 'is missing, and no device has an app. Give one or the other.');
   }
-  const access = qualityOf(scenario.links?.access, DEFAULT_ACCESS);
   const backbone = qualityOf(scenario.links?.backbone, DEFAULT_BACKBONE);
-  const domains = scenario.domains.map((domain) => ({ name: domain.name, access: qualityOf(domain.access, access) }));
+  const { domains, areas } = cast.geography;
+  const links = [...domains.map(({ access }) => access), ...areas.flatMap(({ link }) => link ?? [])];
   return {
     seed: scenario.seed,
     durationMs: scenario.duration,
-    graceMs: scenario.grace ?? Math.max(...domains.map((domain) => graceFor(domain.access, backbone))),
+    graceMs: scenario.grace ?? Math.max(...links.map((link) => graceFor(link, backbone))),
     domains,
     backbone,
     devices: cast.devices,
     outages: outagesOf(scenario, cast),
     faults: faultsOf(scenario, cast),
     flows: flowsOf(scenario, cast),
+    expectations: expectationsOf(scenario, cast),
   };
-}
-
-function qualityOf(link: LinkEntry, usual: LinkQuality): LinkQuality {
-  return { ...usual, ...changesOf(link) };
 }
 
 function graceFor(access: LinkQuality, backbone: LinkQuality): number {
@@ -54,11 +61,17 @@ function graceFor(access: LinkQuality, backbone: LinkQuality): number {
 
 function outagesOf(scenario: Scenario, cast: Cast): Outage[] {
   const bySubject = new Map<string, Outage[]>();
+  const note = (subject: string, outage: Outage): void => {
+    const same = bySubject.get(subject) ?? [];
+    bySubject.set(subject, same);
+    same.push(outage);
+  };
+  const darkAreas = new Map<string, Span[]>(cast.geography.areas.map(({ name }) => [name, []]));
   let count = 0;
-  for (const [index, { device, mediator, partition, at, for: length, by }] of scenario.outages.entries()) {
+  for (const [index, { device, mediator, partition, area, at, for: length, by }] of scenario.outages.entries()) {
     const path = ['outages', index];
-    if ([device, mediator, partition].filter((subject) => subject !== undefined).length !== 1) {
-      throw new Mistake(path, 'must say what is out. Give exactly one of device, mediator and partition.');
+    if ([device, mediator, partition, area].filter((subject) => subject !== undefined).length !== 1) {
+      throw new Mistake(path, 'must say what is out. Give exactly one of device, mediator, partition and area.');
     }
     if (by !== undefined && mediator === undefined) {
       throw new Mistake([...path, 'by'], 'says how a mediator dies, and this outage has none. Leave it out.');
@@ -66,16 +79,17 @@ function outagesOf(scenario: Scenario, cast: Cast): Outage[] {
     const span = { fromMs: cast.moment(at, [...path, 'at']), toMs: Math.min(at + length, scenario.duration) };
     const add = (subject: string, outage: Outage): void => {
       if (++count > LIMITS.outages) throw new Mistake(path, `takes the run past ${LIMITS.outages} outages. Use fewer.`);
-      const same = bySubject.get(subject) ?? [];
-      bySubject.set(subject, same);
-      same.push(outage);
+      note(subject, outage);
     };
+    for (const [place, name] of (area ?? []).entries()) {
+      darkAreas.get(cast.geography.area(name, [...path, 'area', place]).name)?.push(span);
+    }
     const domainsAt = (key: string, names: readonly string[] = []): string[] =>
-      names.map((name, place) => cast.domain(name, [...path, key, place]));
+      names.map((name, place) => cast.geography.domain(name, [...path, key, place]));
     for (const id of cast.members(device ?? [], [...path, 'device'])) add(id, { kind: 'device', device: id, ...span });
     for (const domain of domainsAt('mediator', mediator)) add(domain, { kind: 'mediator', domain, by, ...span });
     const inside = domainsAt('partition', partition);
-    const outside = cast.domains.filter((domain) => !inside.includes(domain));
+    const outside = cast.geography.domains.map(({ name }) => name).filter((domain) => !inside.includes(domain));
     if (outside.length === 0) {
       throw new Mistake(
         [...path, 'partition'],
@@ -86,11 +100,20 @@ function outagesOf(scenario: Scenario, cast: Cast): Outage[] {
       for (const other of outside) add([domain, other].sort().join(' '), { kind: 'partition', domain, other, ...span });
     }
   }
+  for (const [area, spans] of darkAreas) darkAreas.set(area, union(spans));
+  const wholeRun = [{ fromMs: 0, toMs: scenario.duration }];
+  for (const { id, places } of cast.devices) {
+    for (const place of places) {
+      const dark = place.domain === undefined ? wholeRun : (darkAreas.get(place.area) ?? []);
+      for (const span of intersection([place], dark)) note(id, { kind: 'device', device: id, ...span });
+    }
+  }
   // Outages that overlap become one, as bad as the worst of them.
   const harm = (outage: Outage): number =>
     outage.kind === 'mediator' ? MEDIATOR_DEATHS.indexOf(outage.by ?? 'crash') : 0;
-  return [...bySubject.values()].flatMap((same) =>
-    union(same).map((span) => {
+  return [...bySubject].flatMap(([subject, same]) =>
+    union(same).map((span): Outage => {
+      if (same[0]?.kind === 'device') return { kind: 'device', device: subject, ...span };
       const parts = same.filter(({ fromMs }) => fromMs >= span.fromMs && fromMs <= span.toMs);
       return { ...parts.reduce((worst, part) => (harm(part) > harm(worst) ? part : worst)), ...span };
     }),

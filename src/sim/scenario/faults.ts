@@ -1,23 +1,16 @@
 import { Mistake, type KeyPath } from '../../platform/yaml-file.js';
 import type { Hindrance } from '../hindrance.js';
-import type { LinkQuality } from '../link-quality.js';
 import type { PlannedFault } from '../plan.js';
 import { EVERYONE } from '../virtual/topology.js';
 import type { Cast } from './cast.js';
 import { SCENARIO_LIMITS as LIMITS } from './limits.js';
+import { changesOf } from './links.js';
 import type { Scenario } from './schema.js';
 
 type FaultEntry = Scenario['faults'][number];
 
 const INSTANT: readonly FaultEntry['kind'][] = ['readdress', 'rebind', 'clock-ahead', 'clock-back'];
 const MEASURED: readonly FaultEntry['kind'][] = ['throttle', 'disk-slow', 'clock-ahead', 'clock-back'];
-
-/** Holds only what the entry gives. */
-export function changesOf(link: FaultEntry['link']): Partial<LinkQuality> {
-  const { delay, jitter, mtu, udp, bandwidth, ...shares } = link ?? {};
-  const named = { delayMs: delay, jitterMs: jitter, mtuBytes: mtu, udp, bytesPerSecond: bandwidth, ...shares };
-  return Object.fromEntries(Object.entries(named).filter(([, value]) => value !== undefined));
-}
 
 export function faultsOf(scenario: Scenario, cast: Cast): PlannedFault[] {
   const faults: PlannedFault[] = [];
@@ -27,7 +20,9 @@ export function faultsOf(scenario: Scenario, cast: Cast): PlannedFault[] {
     const fromMs = cast.moment(entry.at, [...path, 'at']);
     const span = { fromMs, toMs: Math.min(fromMs + (entry.for ?? 1), scenario.duration) };
     const devices = cast.members(entry.device ?? [], [...path, 'device']);
-    const domains = (entry.mediator ?? []).map((name, place) => cast.domain(name, [...path, 'mediator', place]));
+    const domains = (entry.mediator ?? []).map((name, place) =>
+      cast.geography.domain(name, [...path, 'mediator', place]),
+    );
     for (const host of [...devices, ...domains]) faults.push({ host, hindrance: hindranceOf(entry), ...span });
     if (faults.length > LIMITS.outages)
       throw new Mistake(path, `takes the run past ${LIMITS.outages} faults. Use fewer.`);

@@ -62,3 +62,24 @@ export function rate(mostPerSecond: number): Field<number> {
     return within(everyMs, 1000 / mostPerSecond, Number.MAX_SAFE_INTEGER);
   });
 }
+
+export interface TimeRange {
+  readonly leastMs: number;
+  readonly mostMs: number;
+}
+
+/** Reads `30s` or `20s to 1m`. */
+export function timeRange(least: number, most: number): Field<TimeRange> {
+  const range = `from ${formatDuration(least)} to ${formatDuration(most)}`;
+  return scalar(`a time like 30s, or a range like 20s to 1m with the shorter first, ${range}`, (text) => {
+    const times = text.split(/\s+to\s+/i).map(millisecondsIn);
+    const [leastMs = NaN, mostMs = leastMs] = times;
+    return times.length <= 2 && least <= leastMs && leastMs <= mostMs && mostMs <= most
+      ? { leastMs, mostMs }
+      : undefined;
+  });
+}
+
+export const percentile: Field<number> = scalar('a percentile like 50, 99 or 99.9, above 0 and up to 100', (text) =>
+  within(Number(new RegExp(`^p?${NUMBER}$`, 'i').exec(text)?.[1]), 0.001, 100),
+);

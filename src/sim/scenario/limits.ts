@@ -11,6 +11,8 @@ export const SCENARIO_LIMITS = {
   bandwidthMiB: 10_000,
   clockStepMs: 36_500 * 24 * 3_600_000,
   domains: 100,
+  areas: 1_000,
+  expectations: 1_000,
   devices: 100_000,
   /** In any one list. */
   entries: 10_000,

@@ -1,8 +1,9 @@
 import { z } from 'zod';
 import { describe, list, mapping, oneOf, scalar, shortFor } from '../../platform/yaml-fields.js';
 import { isDeviceId, isName, tryParseAddress } from '../../tuple/address.js';
+import { PROFILE_NAMES } from '../link-quality.js';
 import { MEDIATOR_DEATHS } from '../plan.js';
-import { rate, share, size, time, whole } from './fields.js';
+import { percentile, rate, share, size, time, timeRange, whole } from './fields.js';
 import { SCENARIO_LIMITS as LIMITS } from './limits.js';
 
 const name = scalar('a name of letters, digits, "_", "." and "-"', (text) => (isName(text) ? text : undefined));
@@ -14,7 +15,8 @@ const moment = time(0, LIMITS.durationMs);
 const period = time(1, LIMITS.durationMs);
 
 const backbone = mapping({ delay: time(0, LIMITS.delayMs).optional(), jitter: time(0, LIMITS.delayMs).optional() });
-const access = mapping({
+const link = mapping({
+  profile: oneOf(...PROFILE_NAMES).optional(),
   ...backbone.shape,
   loss: share(LIMITS.loss).optional(),
   burst: whole(1, LIMITS.burst).optional(),
@@ -30,6 +32,16 @@ const access = mapping({
     .optional(),
 });
 
+const access = shortFor('profile', link);
+
+const area = mapping({
+  name,
+  domain: name.optional(),
+  link: access.optional(),
+  neighbours: list(name, 0, LIMITS.areas).default([]),
+  dwell: timeRange(1, LIMITS.durationMs).optional(),
+});
+
 const device = mapping({
   id: deviceId,
   count: whole(1, LIMITS.devices).optional(),
@@ -43,15 +55,21 @@ const device = mapping({
   moves: list(mapping({ at: moment, to: name, gap: moment.default(0) }), 0, LIMITS.entries).default([]),
   roam: mapping({
     every: period,
-    among: list(name, 1, LIMITS.domains).optional(),
+    among: list(name, 1, LIMITS.entries).optional(),
     order: oneOf('cycle', 'random').default('cycle'),
     gap: moment.default(0),
+  }).optional(),
+  wander: mapping({
+    dwell: timeRange(1, LIMITS.durationMs),
+    travel: timeRange(0, LIMITS.durationMs).default({ leastMs: 0, mostMs: 0 }),
+    among: list(name, 1, LIMITS.entries).optional(),
   }).optional(),
 });
 
 const outage = mapping({
   device: list(deviceId, 1, LIMITS.entries).optional(),
   mediator: list(name, 1, LIMITS.domains).optional(),
+  area: list(name, 1, LIMITS.areas).optional(),
   partition: list(name, 1, LIMITS.domains).optional(),
   at: moment,
   for: period,
@@ -81,8 +99,22 @@ const fault = mapping({
   link: access.optional(),
 });
 
+const style = oneOf('reqres', 'oneway', 'notify', 'solres');
+
+const expectation = mapping({
+  latency: moment.optional(),
+  percentile: percentile.optional(),
+  delivered: share(1).optional(),
+  failed: share(1).optional(),
+  backlog: whole(0, LIMITS.deliveries).optional(),
+  from: list(receiver, 1, LIMITS.entries).optional(),
+  to: list(receiver, 1, LIMITS.entries).optional(),
+  method: list(name, 1, LIMITS.entries).optional(),
+  style: list(style, 1, LIMITS.entries).optional(),
+});
+
 const workload = mapping({
-  style: oneOf('reqres', 'oneway', 'notify', 'solres'),
+  style,
   from: list(deviceId, 1, LIMITS.entries),
   to: list(receiver, 1, LIMITS.entries),
   rate: rate(LIMITS.callsPerSecond),
@@ -100,10 +132,12 @@ export const scenarioSchema = mapping({
   grace: period.optional(),
   links: mapping({ access: access.optional(), backbone: backbone.optional() }).optional(),
   domains: list(shortFor('name', mapping({ name, access: access.optional() })), 1, LIMITS.domains),
+  areas: list(area, 0, LIMITS.areas).default([]),
   devices: list(shortFor('id', device), 1, LIMITS.entries),
   outages: list(outage, 0, LIMITS.entries).default([]),
   faults: list(fault, 0, LIMITS.entries).default([]),
   workload: list(workload, 0, LIMITS.entries).default([]),
+  expect: list(expectation, 0, LIMITS.expectations).default([]),
 });
 
 /** A scenario as written, with times in milliseconds and `rate` as the time between calls. */

@@ -3,7 +3,7 @@ import type { Carrier, Network } from '../../ncsocks/carrier.js';
 import { formatEndpoint, type Endpoint } from '../../platform/endpoint.js';
 import { EsperantoError, quote } from '../../platform/errors.js';
 import type { Random } from '../../platform/random.js';
-import type { LinkQuality } from '../link-quality.js';
+import { LONGEST_QUEUE_MS, type LinkQuality } from '../link-quality.js';
 import type { Host, VirtualProcess } from './process.js';
 import type { Timeline } from './timeline.js';
 import type { Topology } from './topology.js';
@@ -14,8 +14,6 @@ const FIRST_EPHEMERAL_PORT = 32_768;
 const EPHEMERAL_PORTS = 28_000;
 /** How many datagrams wait for a suspended process. */
 const SOCKET_BUFFER_DATAGRAMS = 256;
-/** A router drops what would wait longer than this for a narrow link. */
-const LONGEST_QUEUE_MS = 100;
 const LONGEST_HOLD_MS = 200;
 
 interface Socket {

@@ -4,9 +4,10 @@ import { catchRejections, forbidRealTimers } from '../apps/failures.js';
 import { loadApps } from '../apps/load.js';
 import { Checker } from '../check/checker.js';
 import type { Verdict } from '../check/verdict.js';
+import type { LinkQuality } from '../link-quality.js';
 import type { Plan } from '../plan.js';
 import { Actor, type Wings } from '../play/actor.js';
-import { direct, type Stage } from '../play/director.js';
+import { direct, setFirstLinks, type Stage } from '../play/director.js';
 import { partsOf } from '../play/part.js';
 import { meshingMs, seedsOf, witnessFor, type RunOptions } from '../play/run.js';
 import { Fleet } from './fleet.js';
@@ -28,10 +29,15 @@ export async function runVirtual(
   { logFor = () => silentLogger, watcher, ...options }: VirtualOptions = {},
 ): Promise<Verdict> {
   const access = new Map(plan.domains.map((domain) => [domain.name, domain.access]));
+  /** By device and domain. */
+  const areaLinks = new Map<string, Map<string, LinkQuality | undefined>>();
   const fleet = new Fleet({
     seed: plan.seed,
-    quality: (from, to) =>
-      (access.has(from) && access.has(to) ? undefined : (access.get(from) ?? access.get(to))) ?? plan.backbone,
+    quality(from, to) {
+      const [device, domain] = access.has(from) ? [to, from] : [from, to];
+      if (access.has(device)) return plan.backbone;
+      return areaLinks.get(device)?.get(domain) ?? access.get(domain) ?? plan.backbone;
+    },
     logFor,
     watcher,
   });
@@ -41,7 +47,7 @@ export async function runVirtual(
   const now = (): number => Math.max(0, timeline.nowMs - beganAtMs);
   const fail = (cause: unknown): void => timeline.stop(cause);
   const startMediator = (domain: string): Promise<unknown> => fleet.startMediator(domain, seedsOf(plan, domain));
-  const setLink = (a: string, b: string, works: boolean): void => (works ? topology.heal(a, b) : topology.cut(a, b));
+  const setPath = (a: string, b: string, works: boolean): void => (works ? topology.heal(a, b) : topology.cut(a, b));
 
   const wings: Wings = {
     apps: await loadApps(plan.devices),
@@ -55,8 +61,10 @@ export async function runVirtual(
   const stage: Stage = {
     now,
     until: (atMs) => timeline.advance(Math.max(0, atMs - now())),
-    setAccess: setLink,
-    setBackbone: setLink,
+    setAccess: setPath,
+    setBackbone: setPath,
+    setLink: (device, domain, link) =>
+      void areaLinks.set(device, (areaLinks.get(device) ?? new Map()).set(domain, link)),
     setMediator(domain, works, by) {
       if (works) startMediator(domain).catch(fail);
       else if (by === 'wipe') fleet.wipe(domain);
@@ -67,6 +75,7 @@ export async function runVirtual(
 
   await timeline.run(Promise.all(plan.domains.map(({ name }) => startMediator(name))), SETUP_LIMIT_MS);
   await timeline.advance(meshingMs(plan));
+  setFirstLinks(plan, stage);
   const actors = partsOf(plan).map((part) => new Actor(part, wings));
   await timeline.run(Promise.all(actors.map((actor) => actor.prepare())), SETUP_LIMIT_MS);
   beganAtMs = timeline.nowMs;
