@@ -34,9 +34,10 @@ export async function runVirtual(
   const fleet = new Fleet({
     seed: plan.seed,
     quality(from, to) {
-      const [device, domain] = access.has(from) ? [to, from] : [from, to];
-      if (access.has(device)) return plan.backbone;
-      return areaLinks.get(device)?.get(domain) ?? access.get(domain) ?? plan.backbone;
+      const down = access.get(from);
+      const up = access.get(to);
+      if (down === undefined) return areaLinks.get(from)?.get(to) ?? up ?? plan.backbone;
+      return up === undefined ? (areaLinks.get(to)?.get(from) ?? down) : plan.backbone;
     },
     logFor,
     watcher,

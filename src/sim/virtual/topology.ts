@@ -30,6 +30,8 @@ interface Trouble {
   changes: Partial<LinkQuality>;
 }
 
+const NO_TROUBLES: readonly Trouble[] = [];
+
 const keyOf = (from: string, to: string): string => `${from} ${to}`;
 
 /** Who can reach whom, and how well. Hosts go by name. */
@@ -117,9 +119,11 @@ export class Topology {
   }
 
   /** From the most general to the most particular. */
-  #troublesOf(from: string, to: string): Trouble[] {
-    if (this.#troubles.size === 0) return [];
-    const [any, own] = [this.#troubles.get(EVERYONE), this.#troubles.get(from)];
+  #troublesOf(from: string, to: string): readonly Trouble[] {
+    const any = this.#troubles.get(EVERYONE);
+    const own = this.#troubles.get(from);
+    // This is asked four times for each datagram, and most ways have no trouble.
+    if (any === undefined && (own === undefined || !(own.has(to) || own.has(EVERYONE)))) return NO_TROUBLES;
     return [any?.get(EVERYONE), any?.get(to), own?.get(EVERYONE), own?.get(to)].filter((found) => found !== undefined);
   }
 
