@@ -248,7 +248,7 @@ describe.skipIf(BROWSER_OBSTACLE)('in a browser', () => {
     expect(await page.locator('.names div').allInnerTexts()).toEqual(['van@north']);
   });
 
-  test("an app's calls appear by method with their hops, and markup in names and errors stays text", async () => {
+  test("an app's calls, its areas and the expectations appear, and markup in names and errors stays text", async () => {
     const app = `
 import { defineInterface, EsperantoError, wire } from 'esperanto-broker';
 const markup = ${JSON.stringify(MARKUP)};
@@ -261,10 +261,16 @@ export default async (device, { sleep }) => {
     const scenario = `
 duration: 1s
 domains: north
-devices: { id: a@north, app: app.mjs }
+areas: [{ name: hall, domain: north }, { name: tunnel }]
+devices: { id: a@north, app: app.mjs, in: hall, moves: [{ at: 400ms, to: tunnel }, { at: 700ms, to: hall }] }
+expect: [{ method: unlock, latency: 1s }, { method: unlock, latency: 1ms }]
 `;
     const name = '<img src=x onerror=alert(1)>&amp;.yaml';
     const page = await open((await sim(scenario, [], { 'app.mjs': app }, name)).path);
+    expect(await page.innerText('h1')).toBe('Every promise held, but 1 expectation was missed');
+    expect(await page.locator('.expectations .badge').allInnerTexts()).toEqual(['Met', 'Missed']);
+    expect(await page.locator('.track span').allInnerTexts()).toEqual(['hall', 'hall', 'tunnel']);
+    expect(await page.locator('.track .outage').count()).toBe(0);
     expect(await page.title()).toContain(name);
     expect(await page.innerText('.lead')).toContain(name);
     expect(await page.innerText('tbody')).toMatch(/unlock\s+a@north → a@north\/door\s+1\s+1\s+1/);

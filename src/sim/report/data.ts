@@ -59,6 +59,8 @@ export interface Trouble extends Period {
   /** `gap` is a dead spot between two stays. */
   readonly kind: 'gap' | 'outage' | 'fault';
   readonly label: string;
+  /** The dead zone that it is, if the scenario names one. */
+  readonly area?: string;
   /** What to say when it ends. */
   readonly relief: string;
 }

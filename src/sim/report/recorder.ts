@@ -72,7 +72,7 @@ export class Recorder {
       domains: this.#domains,
       deviceCount: devices.length,
       promises: promisesOf(verdict),
-      expectations: [],
+      expectations: verdict.expectations,
       totals: { sent, ran, failed, undeliverable, handovers, crossed: this.#calls.crossedCount },
       latency: verdict.latencyMs ?? null,
       sites: this.#domains.map((domain) => ({ domain, troubles: clip(this.#whereabouts.troublesOf(domain), endMs) })),

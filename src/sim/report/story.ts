@@ -58,7 +58,8 @@ function outcomeOf(call: Call): string {
   const { ended, starts, series } = call;
   if (!call.isWhole) return 'Only the breach was kept of this call.';
   if (ended === undefined) return 'It had not ended when the run did.';
-  if (!ended.ending.ok) return `${ended.ending.code ?? 'error'}: ${ended.ending.message.slice(0, MESSAGE_CHARACTERS)}`;
+  if (!ended.ending.ok)
+    return `It failed with ${ended.ending.code ?? 'an error'}: ${ended.ending.message.slice(0, MESSAGE_CHARACTERS)}`;
   if (!call.hasStartedEverywhere && series.receivers.length > 1)
     return `It ran at ${starts.length} of ${series.receivers.length} receivers.`;
   if (starts.length === 0) return series.receivers.length === 0 ? 'Nobody had subscribed to it.' : 'It never ran.';
@@ -139,7 +140,7 @@ function wasHost(domain: string, addressee: string, earlier: readonly Happening[
 /** What befell a host while the call was under way. */
 function settingOf(at: string, fromMs: number, toMs: number, whereabouts: Whereabouts): Note[] {
   const isDuring = ({ atMs }: Note): boolean => atMs >= fromMs && atMs <= toMs;
-  const connections = whereabouts.connectionsOf(at);
+  const connections = whereabouts.connectionsOf(at).filter((period) => period.toMs >= fromMs && period.fromMs <= toMs);
   const moves = connections.flatMap(({ domain, ...period }, index): Note[] => [
     ...(period.fromMs > 0 ? [{ kind: 'move' as const, at, atMs: period.fromMs, label: `connects in ${domain}` }] : []),
     ...(connections[index + 1]?.fromMs === period.toMs

@@ -1,7 +1,8 @@
 import { MultiMap } from '../../platform/multi-map.js';
 import { formatDuration } from '../../platform/duration.js';
 import type { Hindrance } from '../hindrance.js';
-import type { DevicePlan, Plan } from '../plan.js';
+import type { DevicePlan, Place, Plan } from '../plan.js';
+import { firstEndingAfter, union } from '../spans.js';
 import type { Connection, Period, Track, Trouble } from './data.js';
 import { REPORT_LIMITS } from './limits.js';
 
@@ -21,7 +22,17 @@ export class Whereabouts {
     for (const { host, hindrance, fromMs, toMs } of plan.faults) {
       this.#troubles.add(host, { fromMs, toMs, kind: 'fault', label: describe(hindrance), relief: 'fault ends' });
     }
-    for (const { id, stays } of plan.devices) {
+    for (const { id, stays, places } of plan.devices) {
+      for (const { area, fromMs, toMs } of places.filter(isDeadZone)) {
+        this.#troubles.add(id, {
+          fromMs,
+          toMs,
+          kind: 'gap',
+          area,
+          label: `no signal in ${area}`,
+          relief: `leaves ${area}`,
+        });
+      }
       for (const [index, { toMs: fromMs }] of stays.entries()) {
         const toMs = stays[index + 1]?.fromMs ?? Infinity;
         if (toMs > fromMs)
@@ -60,8 +71,12 @@ export class Whereabouts {
   tracks(endMs: number): Track[] {
     const { devices } = this.#plan;
     const spans = devices.reduce(
-      (sum, { id }) =>
-        sum + Math.min(REPORT_LIMITS.spansOfTrack, this.connectionsOf(id).length + this.#troubles.get(id).size),
+      (sum, { id, places }) =>
+        sum +
+        Math.min(
+          REPORT_LIMITS.spansOfTrack,
+          this.connectionsOf(id).length + places.length + this.#troubles.get(id).size,
+        ),
       0,
     );
     const share = Math.min(1, REPORT_LIMITS.tracks / devices.length, REPORT_LIMITS.spans / spans);
@@ -70,15 +85,18 @@ export class Whereabouts {
       .map((device) => this.#track(device, endMs));
   }
 
-  #track({ id }: DevicePlan, endMs: number): Track {
+  #track({ id, places }: DevicePlan, endMs: number): Track {
     const [connections, troubles] = [this.connectionsOf(id), this.troublesOf(id)];
-    const starts = [...connections, ...troubles].map(({ fromMs }) => fromMs).sort((a, b) => a - b);
+    const areas = places
+      .filter((place) => !isDeadZone(place))
+      .map(({ area, fromMs, toMs }) => ({ area, fromMs, toMs }));
+    const starts = [...connections, ...areas, ...troubles].map(({ fromMs }) => fromMs).sort((a, b) => a - b);
     const cutAtMs = starts[REPORT_LIMITS.spansOfTrack] ?? null;
     const untilMs = cutAtMs ?? endMs;
     return {
       device: id,
       connections: clip(connections, untilMs),
-      areas: [],
+      areas: clip(areas, untilMs),
       troubles: clip(troubles, untilMs),
       cutAtMs,
     };
@@ -91,12 +109,20 @@ export function clip<Item extends Period>(periods: readonly Item[], endMs: numbe
     .map((period) => ({ ...period, toMs: Math.min(period.toMs, endMs) }));
 }
 
+function isDeadZone({ domain }: Place): boolean {
+  return domain === undefined;
+}
+
 /** By host. A mediator that is cut off from several others at once has one trouble. */
-function* outagesOf({ outages, domains }: Plan): Generator<[string, Trouble]> {
+function* outagesOf({ outages, domains, devices }: Plan): Generator<[string, Trouble]> {
   const partitions = new Map<string, Period & { domain: string; others: string[] }>();
+  const deadZones = new Map(devices.map(({ id, places }) => [id, union(places.filter(isDeadZone))]));
   for (const outage of outages) {
     const { fromMs, toMs } = outage;
     if (outage.kind === 'device') {
+      // The outage that comes with a dead zone is shown as that zone.
+      const zone = firstEndingAfter(deadZones.get(outage.device) ?? [], fromMs);
+      if (zone !== undefined && zone.fromMs <= fromMs && zone.toMs >= toMs) continue;
       yield [outage.device, { fromMs, toMs, kind: 'outage', label: 'network down', relief: 'network is back' }];
     } else if (outage.kind === 'mediator') {
       yield [outage.domain, { fromMs, toMs, kind: 'outage', label: DEATHS[outage.by ?? 'crash'], relief: 'restarts' }];

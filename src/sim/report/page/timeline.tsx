@@ -9,7 +9,7 @@ const ZOOMS = [1, 4, 16, 64];
 const LEGEND_DOMAINS = 8;
 const TICK_PIXELS = 90;
 /** A bar is labelled if it has this much room for each letter. */
-const LETTER_PIXELS = 7;
+const LETTER_PIXELS = 6.2;
 
 interface Bar extends Period {
   readonly class: string;
@@ -111,7 +111,7 @@ export function Timeline({ report }: { report: Report }): JSX.Element {
                       title={words}
                       onPointerEnter={() => setPointedAt(words)}
                     >
-                      {fits && text}
+                      {fits && text !== '' && <span>{text}</span>}
                     </div>
                   );
                 })}
@@ -141,12 +141,12 @@ export function Timeline({ report }: { report: Report }): JSX.Element {
   );
 }
 
-function barOf({ kind, label, fromMs, toMs }: Trouble, height: 'whole' | 'strip'): Bar {
+function barOf({ kind, label, area = '', fromMs, toMs }: Trouble, height: 'whole' | 'strip'): Bar {
   return {
     fromMs,
     toMs,
     class: `${kind} ${height}`,
-    text: height === 'whole' && kind !== 'gap' ? label : '',
+    text: height === 'whole' && kind !== 'gap' ? label : area,
     title: label,
   };
 }
