@@ -152,5 +152,11 @@ function settingOf(at: string, fromMs: number, toMs: number, whereabouts: Wherea
     const begins: Note = { kind: 'trouble', at, atMs: Math.max(fromMs, period.fromMs), label };
     return period.toMs > period.fromMs ? [begins, { kind: 'move', at, atMs: period.toMs, label: relief }] : [begins];
   });
-  return [...troubles.filter(isDuring).slice(0, NOTES_OF_HOST), ...moves.filter(isDuring).slice(0, NOTES_OF_HOST)];
+  const wasAway = isDevice(at) && !connections.some((period) => period.fromMs <= fromMs);
+  const away: Note[] = wasAway ? [{ kind: 'move', at, atMs: fromMs, label: 'not connected' }] : [];
+  return [
+    ...troubles.filter(isDuring).slice(0, NOTES_OF_HOST),
+    ...away,
+    ...moves.filter(isDuring).slice(0, NOTES_OF_HOST),
+  ];
 }

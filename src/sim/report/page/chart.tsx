@@ -40,15 +40,13 @@ export function Chart({ title, note, lines, periodMs, endMs, shaded, format, isL
   const [plotWidth, bottom] = [Math.max(1, width - MARGIN.left - MARGIN.right), HEIGHT - MARGIN.bottom];
   const x = (atMs: number): number => MARGIN.left + plotWidth * Math.min(1, atMs / endMs);
   const y = (value: number): number => bottom - (bottom - MARGIN.top) * scale.share(value);
-  const pathOf = ({ values: points }: Line): string =>
-    points
-      .map((value, index) => {
-        if (value === null) return '';
-        const point = `${x((index + 0.5) * periodMs).toFixed(1)} ${y(value).toFixed(1)}`;
-        // The step of no length makes a dot of a point that has no neighbour.
-        return typeof points[index - 1] === 'number' ? `L${point}` : `M${point}h0`;
-      })
-      .join('');
+  const pathOf = (line: Line): string => {
+    const points = line.values.flatMap((value, index) =>
+      value === null ? [] : [`${x((index + 0.5) * periodMs).toFixed(1)} ${y(value).toFixed(1)}`],
+    );
+    // The step of no length makes a dot of a line that has one point.
+    return points.length === 0 ? '' : `M${points.join('L')}h0`;
+  };
   const point = ({ offsetX }: PointerEvent): void => {
     const share = (offsetX - MARGIN.left) / plotWidth;
     setPointedAt(share < 0 || share >= 1 ? undefined : Math.floor((share * endMs) / periodMs));
