@@ -47,10 +47,11 @@ export function catchRejections(apps: readonly AppPlan[], fail: (cause: unknown)
 export function forbidRealTimers(apps: readonly AppPlan[], fail: (cause: unknown) => void): () => void {
   if (apps.length === 0) return () => {};
   const originals = REAL_TIMERS.map(([owner, name]) => {
-    const original: (...args: unknown[]) => unknown = Reflect.get(owner, name);
+    const original: unknown = Reflect.get(owner, name);
+    if (typeof original !== 'function') throw new EsperantoError('internal', `Node has no ${name}.`);
     const apply = (_: unknown, self: unknown, args: unknown[]): unknown => {
       const place = placeIn(new Error(), apps);
-      if (place === undefined) return original.apply(self, args);
+      if (place === undefined) return Reflect.apply(original, self, args);
       const what = owner === AbortSignal ? 'AbortSignal.timeout' : name;
       const remedy = "Use context.sleep(ms), or a call's timeout option.";
       const error = invalid(

@@ -17,14 +17,14 @@ export async function loadApps(devices: readonly { readonly app?: AppPlan }[]): 
 
 async function load({ path, name }: AppPlan): Promise<App> {
   redirectPackage();
-  const exported: { default?: unknown } = await import(pathToFileURL(path).href).catch((thrown: unknown) => {
+  const exported: unknown = await import(pathToFileURL(path).href).catch((thrown: unknown) => {
     throw invalid(
       `The app ${name} cannot be loaded: ${messageOf(thrown).replace(/\.$/, '')}. ${remedyFor(thrown, name)}`,
     );
   });
-  const app = exported.default;
+  const app = typeof exported === 'object' && exported !== null && 'default' in exported ? exported.default : undefined;
   if (typeof app !== 'function') throw invalid(`The app ${name} has no function as its default export. Write: ${FORM}`);
-  return (device, context) => app(device, context);
+  return (device, context): unknown => Reflect.apply(app, undefined, [device, context]);
 }
 
 function remedyFor(thrown: unknown, name: string): string {

@@ -13,6 +13,9 @@ import type { AppSighting } from './sightings.js';
 
 type Options = (WriteOptions & KeyOptions) | undefined;
 
+/** Its method's style decides which of the two it returns. */
+type StubMethod = (args: unknown, options: Options) => Promise<unknown> & RollCall<unknown>;
+
 interface Outgoing {
   readonly style: Style;
   readonly address: string;
@@ -42,7 +45,7 @@ export class WatchedCalls {
     if (typeof stub !== 'object' || stub === null) return;
     for (const { name: method, kind: style } of descriptor.methods.values()) {
       const original: unknown = Object.hasOwn(stub, method) ? Reflect.get(stub, method) : undefined;
-      if (typeof original !== 'function') continue;
+      if (!isStubMethod(original)) continue;
       Reflect.set(stub, method, (args: unknown, options: Options) => {
         const call = { style, address, method, options };
         if (style === 'solres') return this.#rollCall(call, () => original(args, options));
@@ -145,6 +148,10 @@ export class WatchedCalls {
   #ended({ order }: Outgoing, ending: Ending): void {
     if (order !== undefined) this.#report({ kind: 'app ended', order, ending });
   }
+}
+
+function isStubMethod(member: unknown): member is StubMethod {
+  return typeof member === 'function';
 }
 
 function hadStarted(error: Error): boolean {

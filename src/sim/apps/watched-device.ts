@@ -12,7 +12,11 @@ export function watchDevice(device: Device, calls: WatchedCalls, report: Report)
   const newSubscriber = (concurrency: number | undefined): WatchedRole =>
     new WatchedRole(`#${++subscriptions}`, concurrency, report);
 
-  const watched: Partial<Device> = {
+  const watched: Device = {
+    ...device,
+    get status() {
+      return device.status;
+    },
     stub(descriptor, reference) {
       const stub = device.stub(descriptor, reference);
       calls.watchStub(descriptor, stub, String(addressOf(reference)));
@@ -68,7 +72,7 @@ export function watchDevice(device: Device, calls: WatchedCalls, report: Report)
       return device.close(options);
     },
   };
-  return Object.setPrototypeOf(watched, device);
+  return watched;
 }
 
 function isDescriptor(descriptor: { readonly methods: unknown } | undefined): boolean {

@@ -39,7 +39,7 @@ export class WatchedRole {
   /** What is no handler is left as it is, for the device to refuse. */
   watchHandlers<Handlers>(descriptor: InterfaceDescriptor, handlers: Handlers): Handlers {
     if (typeof handlers !== 'object' || handlers === null) return handlers;
-    const watched: Handlers & object = Object.create(handlers);
+    const watched = { ...handlers };
     for (const { name, kind } of descriptor.methods.values()) {
       const handler: unknown = Reflect.get(handlers, name);
       if (typeof handler !== 'function' || handler === Reflect.get(Object.prototype, name)) continue;

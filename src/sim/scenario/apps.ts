@@ -29,7 +29,8 @@ export function appOf(
     const remedy = "Give a module's path from the scenario's folder, with its ending.";
     throw new Mistake([...path, 'app'], `names ${quote(app)}, but there is no file ${file}. ${remedy}`);
   }
-  return { name: app, path: file, settings: { ...Object(settings && source.typedAt([...path, 'settings'])) } };
+  const typed = settings && source.typedAt([...path, 'settings']);
+  return { name: app, path: file, settings: typeof typed === 'object' ? { ...typed } : {} };
 }
 
 function isFile(path: string): boolean {

@@ -65,7 +65,10 @@ export async function runVirtual(
     setAccess: setPath,
     setBackbone: setPath,
     setLink: (device, domain, link) =>
-      void areaLinks.set(device, (areaLinks.get(device) ?? new Map()).set(domain, link)),
+      void areaLinks.set(
+        device,
+        (areaLinks.get(device) ?? new Map<string, LinkQuality | undefined>()).set(domain, link),
+      ),
     setMediator(domain, works, by) {
       if (works) startMediator(domain).catch(fail);
       else if (by === 'wipe') fleet.wipe(domain);
