@@ -1,16 +1,17 @@
 #!/usr/bin/env node
 import { Command } from 'commander';
+import { packageVersion } from '../platform/package.js';
 import { addBackupCommands } from './backup.js';
 import { addBreakingCommand } from './breaking.js';
 import { addCheckCommand } from './check.js';
 import { addCompileCommand } from './compile.js';
 import { oneLine, reportFailure, watchOutput } from './failure.js';
+import { addInitCommand } from './init/command.js';
 import { addMediatorCommand } from './mediator.js';
 import { addRealmCommand } from './realm.js';
 import { addShellCommands } from './shell/commands.js';
 import { addSimCommand } from './sim.js';
 import { addStatusCommands } from './status.js';
-import { packageVersion } from '../platform/package.js';
 
 // Subcommands copy these settings when they are made, so the settings come first.
 const program = new Command('esperanto')
@@ -19,6 +20,7 @@ const program = new Command('esperanto')
   .exitOverride()
   .configureOutput({ outputError: (text, write) => write(`${oneLine(text)}\n`) });
 
+addInitCommand(program);
 addCompileCommand(program);
 addCheckCommand(program);
 addBreakingCommand(program);

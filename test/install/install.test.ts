@@ -2,6 +2,8 @@ import { copyFileSync, readdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { expect, test } from 'vitest';
+import { followPage } from '../support/manual.js';
+import { namespaceObstacle } from '../support/namespaces.js';
 import { ROOT } from '../support/paths.js';
 import { startProgram } from '../support/processes.js';
 import { scratchFolder } from '../support/scratch.js';
@@ -61,10 +63,21 @@ async function installAndUse(source: string) {
   expect(await run(app, process.execPath, 'js/app.js')).toBe('41 8 invalid_argument true true\n');
 }
 
-test('the command and the library work when installed from npm pack', async () => {
+async function pack() {
   const folder = scratchFolder();
   await run(ROOT, 'npm', 'pack', '--pack-destination', folder);
-  await installAndUse(join(folder, readdirSync(folder)[0]));
+  return join(folder, readdirSync(folder)[0]);
+}
+
+test('the command and the library work when installed from npm pack', async () => {
+  await installAndUse(await pack());
+});
+
+test('the tutorial works from the packed package in an empty folder', async ({ skip }) => {
+  const obstacle = namespaceObstacle();
+  if (obstacle) skip(obstacle);
+  const [packed, folder] = [await pack(), scratchFolder()];
+  await followPage('docs/tutorial.md', folder, () => run(folder, 'npm', 'install', packed));
 });
 
 test('the command and the library work when installed from a git URL, which takes the last commit', async () => {

@@ -18,7 +18,7 @@ export function namespaceObstacle() {
 }
 
 /** It has no name and lasts as long as its processes, so it goes with the test, even one that is killed. */
-async function createNamespace(atEnd: AtEnd) {
+export async function createNamespace(atEnd: AtEnd) {
   const holder = startProgram('unshare', ['--net', 'sh', '-c', 'echo inside && exec cat'], ROOT, atEnd);
   // Until it has spoken, entering this process's namespace would mean entering the machine's own.
   await holder.firstLine();
@@ -28,6 +28,8 @@ async function createNamespace(atEnd: AtEnd) {
     execFileSync('nsenter', [...enter, ...command], { input, encoding: 'utf8' });
   return {
     pid,
+    /** The arguments that make `nsenter` run a program in it. */
+    enter,
     ip: (...commands: string[]) => run(`${commands.join('\n')}\n`, 'ip', '-batch', '-'),
     nft: (rules: string) => run(`${rules}\n`, 'nft', '-f', '-'),
     startNode: (...args: string[]) => startProgram('nsenter', [...enter, process.execPath, ...args], ROOT, atEnd),
