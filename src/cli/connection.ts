@@ -6,6 +6,7 @@ import type { Device } from '../device/device.js';
 import type { ConnectOptions } from '../device/options.js';
 import { parseDuration } from '../platform/duration.js';
 import { invalid, quote } from '../platform/errors.js';
+import { throwawayId } from '../tuple/address.js';
 import { given, readSwitch, splitList } from './settings.js';
 import type { Terminal } from './terminal.js';
 
@@ -77,8 +78,7 @@ export async function openConnection(settings: ConnectOptions, signal: AbortSign
     import('../tuple/values/params.js'),
   ]);
   signal.throwIfAborted();
-  const id =
-    settings.id ?? (settings.credentials === undefined ? `shell-${randomName(SYSTEM.random)}@shell` : undefined);
+  const id = settings.id ?? (settings.credentials === undefined ? throwawayId(randomName(SYSTEM.random)) : undefined);
   const layers: DeliveryLayer[] = [];
   const device = await openDevice(
     { ...settings, id, wait: false },

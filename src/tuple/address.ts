@@ -12,6 +12,15 @@ const NAME_RULE = 'A name has up to 128 letters, digits, "_", "." and "-", and s
 const WHOLE_NAME = new RegExp(`^${NAME}$`, 'u');
 const ADDRESS = new RegExp(`^(?:group:(${NAME})|space:(${NAME})|(${NAME}@(${NAME}))(?:/(${NAME}))?)$`, 'u');
 
+/** An id for one run of a shell tool. It never returns, so mediators soon forget it. */
+export function throwawayId(randomName: string): string {
+  return `shell-${randomName}@shell`;
+}
+
+export function isThrowawayId(id: string): boolean {
+  return /^shell-[\w-]{12}@shell$/.test(id);
+}
+
 export function isName(text: unknown): text is string {
   return typeof text === 'string' && WHOLE_NAME.test(text);
 }

@@ -1,4 +1,5 @@
 import type { Timer } from '../../platform/clock.js';
+import { isThrowawayId } from '../../tuple/address.js';
 import { type Arrival, Hop } from '../../tuple/hop.js';
 import { writersNote } from '../../tuple/note.js';
 import type { Context } from '../context.js';
@@ -18,6 +19,7 @@ import { Routes } from './routes.js';
 import { Watchers } from './watchers.js';
 
 const FORGETTING_INTERVAL_MS = 60_000;
+const THROWAWAY_KEPT_MS = 10 * 60_000;
 
 /** Puts each tuple in its receivers' mailboxes, and keeps the mailboxes pointing at where the receivers are. */
 export class Dispatcher {
@@ -169,9 +171,10 @@ export class Dispatcher {
 
   #forgetIdleDevices(): void {
     const { clock, limits } = this.#context;
-    const oldestMs = clock.now() - limits.leaseMs;
-    for (const location of this.directory.all()) {
-      if (!location.online && location.seenAtMs < oldestMs) this.directory.forget(location.device);
+    for (const { device, online, seenAtMs } of this.directory.all()) {
+      if (online) continue;
+      const keptMs = isThrowawayId(device) ? THROWAWAY_KEPT_MS : limits.leaseMs;
+      if (seenAtMs < clock.now() - keptMs) this.directory.forget(device);
     }
     this.#forgettingTimer = clock.after(FORGETTING_INTERVAL_MS, () => this.#forgetIdleDevices());
   }
