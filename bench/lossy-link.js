@@ -22,8 +22,12 @@ async function createNamespace(processes) {
   // Until it has spoken, entering this process's namespace would mean entering the machine's own.
   await holder.receive();
   const enter = ['--target', String(holder.pid), '--net'];
-  const run = (command, lines = []) =>
-    execFileSync('nsenter', [...enter, ...command.split(' ')], { input: `${lines.join('\n')}\n`, encoding: 'utf8' });
+  // A command that reads nothing must be given nothing: it may exit first, and the write would then fail.
+  const run = (command, lines) =>
+    execFileSync('nsenter', [...enter, ...command.split(' ')], {
+      input: lines && `${lines.join('\n')}\n`,
+      encoding: 'utf8',
+    });
   return { pid: holder.pid, prefix: ['nsenter', ...enter], run };
 }
 

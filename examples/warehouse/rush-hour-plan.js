@@ -42,6 +42,7 @@ export const plan = {
   graceMs: 5_000,
   outages: [],
   faults: [],
+  expectations: [],
   devices: Object.entries(ROUTES).map(([id, route]) => ({ id, stays: staysOf(route) })),
   flows: [
     ...robots.flatMap((robot) => [flow('reqres', robot, [HUB]), flow('oneway', robot, [HUB])]),
