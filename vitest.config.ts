@@ -29,6 +29,10 @@ export default defineConfig({
     hookTimeout: 60_000,
     // Many tests wait on real sockets and processes, so even two cores are best shared by three.
     maxWorkers: Math.max(3, availableParallelism() - 1),
+    // A worker keeps its modules, and their optimised code, from one file to the next. So tests undo what they change.
+    isolate: false,
+    restoreMocks: true,
+    unstubEnvs: true,
     projects: [
       {
         extends: true,
