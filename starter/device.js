@@ -12,6 +12,7 @@ export default async function van(device, { log, random, signal, sleep }) {
 
   for (let number = 1; !signal.aborted; number++) {
     const parcel = `P${number}`;
+    // A request waits 30 s unless told otherwise, which is less than a van spends out of reach.
     const street = await depot.destination({ parcel }, { timeout: 600_000 });
     log(`taking ${parcel} to ${street}`);
     await sleep(1_000 + random() * 4_000);

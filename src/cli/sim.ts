@@ -18,6 +18,7 @@ interface SimFlags {
   seed?: string;
   json?: boolean;
   live?: boolean;
+  quiet?: boolean;
   report?: string;
 }
 
@@ -28,6 +29,7 @@ export function addSimCommand(program: Command): void {
     .argument('<scenario>', 'a YAML file of domains, devices, movement, outages and workload')
     .option('--seed <n>', "the seed of every random choice (default: the scenario's)")
     .option('--json', 'print the verdict as one JSON object')
+    .option('--quiet', "leave out the apps' log lines")
     .option('--live', 'run in real time, on real sockets and processes')
     .option('--report <file.html>', 'also write a page with the verdict, a timeline, charts and the path of calls')
     .addHelpText(
@@ -47,11 +49,14 @@ Exit codes:
     .action(runSim);
 }
 
-async function runSim(file: string, { seed, json = false, live = false, report }: SimFlags): Promise<void> {
+async function runSim(
+  file: string,
+  { seed, json = false, live = false, quiet = false, report }: SimFlags,
+): Promise<void> {
   const { loadScenario } = await import('../sim/scenario/load.js');
   const plan = await loadScenario(file, seed === undefined ? undefined : parseSeed(seed));
   const recorder = report === undefined ? undefined : await prepareReport(report, plan);
-  const verdict = await play(plan, live, recorder);
+  const verdict = await play(plan, { live, quiet }, recorder);
   const { summarize } = await import('../sim/summary.js');
   const facts = { seed: plan.seed, live, durationMs: plan.durationMs, graceMs: plan.graceMs };
   process.stdout.write(`${json ? JSON.stringify({ ...facts, ...verdict }) : summarize(plan, verdict, live)}\n`);
@@ -76,7 +81,7 @@ async function writeReport(path: string, report: Report, summary: string): Promi
   process.stderr.write(`Wrote the report to ${printable(path)}\n`);
 }
 
-async function play(plan: Plan, live: boolean, recorder: Recorder | undefined): Promise<Verdict> {
+async function play(plan: Plan, { live, quiet }: SimFlags, recorder: Recorder | undefined): Promise<Verdict> {
   const { printLog } = await import('../sim/play/run.js');
   const progress = new SimProgress(plan, process.stderr);
   const options: RunOptions = {
@@ -86,6 +91,7 @@ async function play(plan: Plan, live: boolean, recorder: Recorder | undefined): 
     },
     onBreach: recorder?.onBreach,
     onLog(line) {
+      if (quiet) return;
       progress.clearLine();
       printLog(line);
     },

@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { EsperantoError } from '../platform/errors.js';
+import { isThrowawayId } from '../tuple/address.js';
 import { AdminClient } from './admin-client.js';
 import type { AdminFlags } from './admin-flags.js';
 import type { DevicesFlags } from './status.js';
@@ -63,7 +64,7 @@ export async function devices(search: string | undefined, flags: DevicesFlags): 
   for (let offset = 0; ; offset += PAGE) {
     const query = new URLSearchParams({ ...filters, offset: `${offset}`, limit: `${PAGE}` });
     const { items, total } = await client.json(`/api/devices?${query.toString()}`, pageShape);
-    for (const item of items) found.set(item.device, item);
+    for (const item of items) if (search || !isSpent(item)) found.set(item.device, item);
     if (items.length === 0 || offset + PAGE >= total) break;
   }
   if (flags.json) return print([...found.values()].map((device) => JSON.stringify(device)));
@@ -81,6 +82,11 @@ export async function devices(search: string | undefined, flags: DevicesFlags): 
     device.peers?.join(',') || '-',
   ]);
   print(table([['DEVICE', 'DOMAIN', 'STATE', 'RTT', 'BACKLOG', 'SUBSCRIPTIONS', 'SERVES'], ...rows]));
+}
+
+/** Each run of a shell tool leaves one of these, which would bury the fleet. */
+function isSpent({ device, state }: z.infer<typeof deviceShape>): boolean {
+  return state === 'offline' && isThrowawayId(device);
 }
 
 function describeStatus(shown: z.infer<typeof statusShape>, readiness: string): string[] {

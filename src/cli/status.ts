@@ -26,7 +26,7 @@ Examples:
 
   addAdminFlags(program.command('devices'))
     .description('list the devices that a running mediator knows of, and where they are')
-    .argument('[text]', 'only devices whose id contains this')
+    .argument('[text]', 'only devices whose id contains this; without it, finished shell tools are left out')
     .option('--domain <name>', 'only those that are, or were last, in this domain')
     .option('--state <state>', 'only those that are online, offline or unreachable')
     .option('--sort <order>', 'name, or backlog for the largest first (default: name)')

@@ -175,6 +175,7 @@ describe('an interceptor', () => {
       [null],
       [() => {}],
       [{ outgoin() {} }],
+      [{ outgoing() {}, incomming() {} }],
       [{ incoming: 1 }],
       [{ async outgoing() {} }],
     ])

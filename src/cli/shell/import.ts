@@ -25,7 +25,13 @@ export async function importTuples(run: Run, path: string): Promise<void> {
   const { signal } = run;
   // A write to a domain that nobody knows would wait there in silence. A search says so, or that the policy forbids it.
   for (const to of new Set(tuples.map((tuple) => tuple.to).filter(isSpace))) {
-    await (await run.connect()).device.space.read({ to }, { signal });
+    await (await run.connect()).device.space.read({ to }, { signal }).catch((cause: unknown) => {
+      if (!(cause instanceof EsperantoError)) throw cause;
+      throw new EsperantoError(
+        cause.code,
+        `Nothing was imported, because ${to} could not be searched: ${cause.message}`,
+      );
+    });
   }
   const send = async (device: Device, { to, params, leaseMs }: Imported): Promise<void> => {
     const until = isSpace(to) ? 'consumed' : 'stored';

@@ -177,7 +177,7 @@ export class DeviceManager {
       this.#standbys.add(device, visitor);
       return visitor.control({ case: 'standby', value: {} });
     }
-    const message = `Another process is connected as ${device}, in domain ${host}. Stop it, or connect with takeover 'replace' or 'wait'.`;
+    const message = `Another process is connected as ${device}, in domain ${host}. Stop it, or set the option or flag "takeover" to replace or wait.`;
     visitor.close(new EsperantoError('already_exists', message));
   }
 

@@ -1,3 +1,4 @@
+import { suggest } from '../../platform/spelling.js';
 import type { Expectation, Measure } from '../plan.js';
 import { NEVER, Told, type CallLedger, type DeliveryLedger } from './ledger.js';
 import type { ExpectationResult } from './verdict.js';
@@ -15,9 +16,15 @@ type Finding = Omit<ExpectationResult, 'description'>;
 export function judgeExpectation(expectation: Expectation, ledgers: readonly CallLedger[]): ExpectationResult {
   const isEmpty = select(expectation, ledgers).next().done;
   const finding = isEmpty
-    ? { measured: 'no call matches', met: false }
+    ? { measured: `no call matches${methodHint(expectation, ledgers)}`, met: false }
     : MEASURE[expectation.measure](select(expectation, ledgers), expectation);
   return { description: expectation.description, ...finding };
+}
+
+function methodHint({ methods = [] }: Expectation, ledgers: readonly CallLedger[]): string {
+  const called = [...new Set(ledgers.flatMap(({ flow }) => flow.app?.method ?? []))];
+  const unknown = methods.find((method) => !called.includes(method));
+  return unknown === undefined || called.length === 0 ? '' : `. ${suggest(unknown, called)}`;
 }
 
 function* select(expectation: Expectation, ledgers: readonly CallLedger[]): Generator<Selected> {
