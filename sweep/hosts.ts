@@ -141,7 +141,7 @@ export class Hosts {
     const { domains, limits } = this.#schedule;
     this.mediators.set(
       domain,
-      await this.fleet.startMediator(domain, domains.slice(0, domains.indexOf(domain)), limits),
+      await this.fleet.startMediator(domain, { join: domains.slice(0, domains.indexOf(domain)), limits }),
     );
   }
 

@@ -1,3 +1,4 @@
+import type { TiedDomain } from './graph.js';
 import type { Hindrance } from './hindrance.js';
 import type { LinkQuality } from './link-quality.js';
 
@@ -109,7 +110,7 @@ export interface Plan {
   readonly durationMs: number;
   /** How long a path must last before a tuple that did not take it counts as lost. */
   readonly graceMs: number;
-  readonly domains: readonly { readonly name: string; readonly access: LinkQuality }[];
+  readonly domains: readonly (TiedDomain & { readonly access: LinkQuality })[];
   readonly backbone: LinkQuality;
   readonly devices: readonly DevicePlan[];
   readonly outages: readonly Outage[];

@@ -51,7 +51,7 @@ function between(least: number, most: number, wanted: string): Check {
 export const checkTime = between(0, LONGEST_TIME_MS, 'milliseconds, from 0 up');
 const checkShare = between(0, 1, 'a share from 0 to 1');
 
-function checkFlag(value: unknown, what: string): boolean {
+export function checkFlag(value: unknown, what: string): boolean {
   if (typeof value === 'boolean') return value;
   throw invalid(`${what} is ${quote(value)}. Give true or false.`);
 }

@@ -8,7 +8,15 @@ import { DEFAULT_ACCESS, DEFAULT_BACKBONE } from './link-quality.js';
 import { DrivingPromise, selfDriving, type Drive } from './self-driving.js';
 import { Fleet, type MediatorLimits } from './virtual/fleet.js';
 import { EVERYONE } from './virtual/topology.js';
-import { checkDisk, checkLink, checkStep, checkTime, type WorldDisk, type WorldLink } from './world-options.js';
+import {
+  checkDisk,
+  checkFlag,
+  checkLink,
+  checkStep,
+  checkTime,
+  type WorldDisk,
+  type WorldLink,
+} from './world-options.js';
 
 export interface WorldOptions {
   /** The same seed and the same steps give the same run. 1 unless given. */
@@ -25,8 +33,12 @@ export interface WorldOptions {
 
 export interface WorldMediatorOptions {
   readonly domain: string;
-  /** The domains to join. All the earlier ones unless given. */
+  /** The domains to join. All the earlier ones that are not behind a NAT, unless given. */
   readonly join?: readonly string[];
+  /** With false, it links only to those that it joins and those that join it, as with `--no-mesh`. */
+  readonly mesh?: boolean;
+  /** With true, it can dial other mediators, and they cannot dial it. Devices still reach it. */
+  readonly nat?: boolean;
   readonly limits?: MediatorLimits;
 }
 
@@ -51,6 +63,7 @@ export class World {
   readonly #fleet: Fleet;
   readonly #limitMs: number;
   readonly #domains: string[] = [];
+  readonly #dialable: string[] = [];
   /** How to start each mediator and device again. */
   readonly #starters = new Map<string, () => Promise<WorldMediator | Device>>();
   readonly #drive: Drive = (promise) => this.#fleet.timeline.run(promise, this.#limitMs);
@@ -76,7 +89,8 @@ export class World {
   /** Starts a domain's mediator. */
   mediator(options: string | WorldMediatorOptions): Promise<WorldMediator> {
     return this.#awaitable(async () => {
-      const { domain, join = [...this.#domains], limits } = typeof options === 'object' ? options : { domain: options };
+      const given = typeof options === 'object' ? options : { domain: options };
+      const { domain, join = [...this.#dialable], mesh = true, nat = false, limits } = given;
       if (this.#starters.has(checkName(domain, 'The domain'))) {
         throw new EsperantoError(
           'already_exists',
@@ -84,13 +98,15 @@ export class World {
         );
       }
       for (const other of join) checkName(other, 'A domain to join');
+      const setup = { join, mesh: checkFlag(mesh, 'mesh'), nat: checkFlag(nat, 'nat'), limits };
       let latest: Mediator;
       const handle = { domain, address: this.#fleet.addressOf(domain), counters: () => latest.counters() };
       const start = async (): Promise<WorldMediator> => {
-        latest = await this.#fleet.startMediator(domain, join, limits);
+        latest = await this.#fleet.startMediator(domain, setup);
         return handle;
       };
       this.#domains.push(domain);
+      if (!nat) this.#dialable.push(domain);
       this.#starters.set(domain, start);
       return start();
     });

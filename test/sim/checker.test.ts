@@ -8,11 +8,18 @@ import { ROOT } from '../support/paths.js';
 
 // Each story is a trace written out in full, in seconds. The grace period is 10 s and the lease 30 s.
 
-function story({ style = 'oneway', outages = '', receiver = '{ id: b@south }', lease = '30s' } = {}) {
+function story({
+  style = 'oneway',
+  outages = '',
+  faults = '',
+  receiver = '{ id: b@south }',
+  lease = '30s',
+  domains = 'north, south, east',
+} = {}) {
   const checker = new Checker(
     parseScenario(
-      `{ duration: 5m, grace: 10s, domains: [north, south, east], devices: [a@north, ${receiver}], outages: [${outages}],
-         workload: { style: ${style}, from: a@north, to: b@south, rate: 1/s, lease: ${lease} } }`,
+      `{ duration: 5m, grace: 10s, domains: [${domains}], devices: [a@north, ${receiver}], outages: [${outages}],
+         faults: [${faults}], workload: { style: ${style}, from: a@north, to: b@south, rate: 1/s, lease: ${lease} } }`,
       'story.yaml',
     ),
   );
@@ -75,6 +82,48 @@ test.each([
   ['only a bystander was cut off', '{ partition: east, at: 0, for: 40s }', { lost: 1 }],
 ])('a call that never starts, when %s', (_, outages, breaches) => {
   expect(story({ outages }).sent(0, 0).failed(0, 30).breaches()).toEqual(breaches);
+});
+
+const MESH = 'north, south, east';
+const LINE = 'north, { name: east, mesh: false }, { name: south, join: east }';
+const NATS = '{ name: north, nat: true }, { name: south, nat: true }, east';
+const cut = (a, b, at = 0) => `{ link: [${a}, ${b}], at: ${at}s, for: 40s }`;
+
+test.each([
+  ['a way round the broken link', MESH, cut('north', 'south'), { lost: 1 }],
+  ['both ways broken', MESH, `${cut('north', 'south')}, ${cut('east', 'south')}`, {}],
+  ['a way round for long enough', MESH, `${cut('north', 'south')}, ${cut('east', 'south', 15)}`, { lost: 1 }],
+  [
+    'a way round only through a dead mediator',
+    MESH,
+    `${cut('north', 'south')}, { mediator: east, at: 0, for: 1m }`,
+    {},
+  ],
+  ['a whole line', LINE, '', { lost: 1 }],
+  ['a broken line', LINE, cut('north', 'east'), {}],
+  ['a relay between two NATs', NATS, '', { lost: 1 }],
+  ['a dead relay between two NATs', NATS, '{ mediator: east, at: 0, for: 40s }', {}],
+])('a call that never starts, with %s', (_, domains, outages, breaches) => {
+  expect(story({ domains, outages }).sent(0, 0).failed(0, 30).breaches()).toEqual(breaches);
+});
+
+test('an event is owed while a broken link parts nobody', () => {
+  const missed = (domains) =>
+    story({ style: 'notify', domains, outages: cut('north', 'east') })
+      .sent(0, 0)
+      .succeeded(0, 1);
+  expect(missed(MESH).breaches()).toEqual({ lost: 1 });
+  expect(missed(LINE).breaches()).toEqual({});
+});
+
+test('a slow mediator may hold up what is relayed, and nothing else', () => {
+  const faults = '{ kind: throttle, mediator: east, at: 0, for: 40s, by: 1m }';
+  const missed = (outages) =>
+    story({ domains: `${MESH}, west`, faults, outages })
+      .sent(0, 0)
+      .failed(0, 30);
+  expect(missed('').breaches()).toEqual({ lost: 1 });
+  expect(missed(cut('north', 'south')).breaches()).toEqual({});
 });
 
 test('a stored call is owed even though its sender has gone', () => {
@@ -161,8 +210,8 @@ test('neighbours must not wait for a distant mediator, unless it holds an earlie
 
 test('the checker imports nothing that it checks', () => {
   const folder = join(ROOT, 'src/sim/check');
-  const files = [...readdirSync(folder), '../plan.ts', '../spans.ts', '../link-quality.ts'];
+  const files = [...readdirSync(folder), '../plan.ts', '../spans.ts', '../graph.ts', '../link-quality.ts'];
   const imports = files.flatMap((name) => readFileSync(join(folder, name), 'utf8').match(/(?<=from ')[^']+/g) ?? []);
   expect(imports).toContain('../plan.js');
-  expect(imports.filter((path) => !/^(node:|\.\/[\w-]+\.js$|\.\.\/(plan|spans)\.js$)/.test(path))).toEqual([]);
+  expect(imports.filter((path) => !/^(node:|\.\/[\w-]+\.js$|\.\.\/(plan|spans|graph)\.js$)/.test(path))).toEqual([]);
 });

@@ -1,5 +1,6 @@
-import type { Outage, Plan, Span, Stay } from '../plan.js';
+import type { Plan, Span, Stay } from '../plan.js';
 import { complement, firstEndingAfter, intersection, overlaps, union } from '../spans.js';
+import { Connectivity, type Break } from './connectivity.js';
 
 /** A stay shorter than this share of the grace period may be over before the handshake is. */
 const SHORTEST_USEFUL_STAY = 1 / 20;
@@ -22,11 +23,11 @@ export class Windows {
 }
 
 export interface Paths {
-  /** Both devices are on the network, and their mediators are up and can talk. */
+  /** Both devices are on the network, and a path of working links joins their mediators. */
   readonly direct: Windows;
-  /** Both devices are on the network, and nothing is wrong with any mediator. */
+  /** Both devices are on the network, and every mediator works and reaches every other. */
   readonly calm: Windows;
-  /** The receiver is on the network, and nothing is wrong with any mediator. */
+  /** The receiver is on the network, and every mediator works and reaches every other. */
   readonly fromStores: Windows;
   /** Both devices are in one domain that works, while something is wrong with the others. */
   readonly localOnly: Windows;
@@ -37,28 +38,29 @@ export class Reachability {
   readonly #graceMs: number;
   /** Where each device is while it is on the network. */
   readonly #online = new Map<string, readonly Stay[]>();
-  readonly #federationOutages: readonly Exclude<Outage, { kind: 'device' }>[];
+  readonly #connectivity: Connectivity;
   readonly #troubled: readonly Span[];
   readonly #recovering: readonly Span[];
-  readonly #untroubled: readonly Span[];
-  readonly #routes = new Map<string, readonly Span[]>();
+  readonly #whole: readonly Span[];
 
-  constructor({ devices, outages: planned, faults, graceMs }: Plan) {
-    // A host with a fault is not counted on, just as if it were out.
-    const outages = planned.concat(
-      faults.map(({ host, fromMs, toMs }): Outage =>
-        host.includes('@')
-          ? { kind: 'device', device: host, fromMs, toMs }
-          : { kind: 'mediator', domain: host, fromMs, toMs },
-      ),
-    );
-    this.#graceMs = graceMs;
-    this.#federationOutages = outages.filter((outage) => outage.kind !== 'device');
-    this.#troubled = union(this.#federationOutages);
-    this.#recovering = union(this.#troubled.map(({ fromMs, toMs }) => ({ fromMs, toMs: toMs + graceMs })));
-    this.#untroubled = complement(this.#troubled);
+  constructor({ domains, devices, outages, faults, graceMs }: Plan) {
     const dark = new Map<string, Span[]>(devices.map(({ id }) => [id, []]));
-    for (const outage of outages) if (outage.kind === 'device') dark.get(outage.device)?.push(outage);
+    const breaks: Break[] = [];
+    for (const outage of outages) {
+      if (outage.kind === 'device') dark.get(outage.device)?.push(outage);
+      else breaks.push(outage);
+    }
+    // A host with a fault is not counted on, just as if it were out.
+    for (const { host, hindrance, fromMs, toMs } of faults) {
+      const isOnlySlow = hindrance.kind === 'degrade' || hindrance.kind === 'throttle';
+      if (host.includes('@')) dark.get(host)?.push({ fromMs, toMs });
+      else breaks.push({ domain: host, fromMs, toMs, isOnlySlow });
+    }
+    this.#graceMs = graceMs;
+    this.#connectivity = new Connectivity(domains, breaks);
+    this.#troubled = union(breaks);
+    this.#recovering = union(this.#troubled.map(({ fromMs, toMs }) => ({ fromMs, toMs: toMs + graceMs })));
+    this.#whole = this.#connectivity.whole();
     for (const { id, stays } of devices) {
       const useful = stays.filter(({ fromMs, toMs }) => toMs - fromMs >= graceMs * SHORTEST_USEFUL_STAY);
       const lit = [...overlaps(useful, complement(dark.get(id) ?? []))];
@@ -74,7 +76,7 @@ export class Reachability {
     const direct: Span[] = [];
     const local: Span[] = [];
     for (const [span, { domain: here }, { domain: there }] of overlaps(from, to)) {
-      for (const [open] of overlaps([span], this.#route(here, there))) {
+      for (const [open] of overlaps([span], this.#connectivity.between(here, there))) {
         direct.push(open);
         if (here === there) local.push(open);
       }
@@ -82,8 +84,8 @@ export class Reachability {
     const windows = (spans: readonly Span[]): Windows => new Windows(spans, this.#graceMs);
     return {
       direct: windows(direct),
-      calm: windows(intersection(direct, this.#untroubled)),
-      fromStores: windows(intersection(to, this.#untroubled)),
+      calm: windows(intersection(direct, this.#whole)),
+      fromStores: windows(intersection(to, this.#whole)),
       localOnly: windows(intersection(local, this.#troubled)),
     };
   }
@@ -91,20 +93,5 @@ export class Reachability {
   /** Whether a partition or a mediator's outage, or the recovery from one, falls between two times. */
   wasTroubled(fromMs: number, toMs: number): boolean {
     return (firstEndingAfter(this.#recovering, fromMs)?.fromMs ?? Infinity) <= toMs;
-  }
-
-  /** When both mediators are up and not partitioned from each other. */
-  #route(here: string, there: string): readonly Span[] {
-    const key = `${here} ${there}`;
-    const isEnd = (domain: string): boolean => domain === here || domain === there;
-    const route =
-      this.#routes.get(key) ??
-      complement(
-        this.#federationOutages.filter(
-          (outage) => isEnd(outage.domain) && (outage.kind === 'mediator' || isEnd(outage.other)),
-        ),
-      );
-    this.#routes.set(key, route);
-    return route;
   }
 }

@@ -35,11 +35,21 @@ obey(async (order) => {
     return { devices: parts.carrier.local, links: parts.grpc.local };
   }
   if (order.kind === 'mediate' && parts !== undefined) {
-    const { domain, join, routes } = order;
+    const { domain, ties, routes } = order;
     const { store, carrier, grpc } = parts;
     const linkCarrier = routed(grpc, domain, routes);
     const [clock, random, log] = [systemClock, systemRandom, silentLogger];
-    await Mediator.open({ domain, join, clock, random, log, store, carrier, linkCarrier });
+    await Mediator.open({
+      domain,
+      join: ties.join,
+      ...{ mesh: ties.mesh },
+      clock,
+      random,
+      log,
+      store,
+      carrier,
+      linkCarrier,
+    });
   }
   return undefined;
 });

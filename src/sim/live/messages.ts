@@ -1,6 +1,7 @@
 import type { Endpoint } from '../../platform/endpoint.js';
 import { EsperantoError, messageOf } from '../../platform/errors.js';
 import type { Witnessed } from '../apps/translator.js';
+import type { Ties } from '../graph.js';
 import type { Part } from '../play/part.js';
 
 /** Where a mediator listens: for devices, and for other mediators. */
@@ -13,7 +14,7 @@ export interface Ports {
 export type Order =
   | { readonly kind: 'listen'; readonly data: string; readonly ports: Ports }
   /** `routes` gives the relay through which to dial each domain. */
-  | { readonly kind: 'mediate'; readonly domain: string; readonly join: string[]; readonly routes: Routes }
+  | { readonly kind: 'mediate'; readonly domain: string; readonly ties: Ties; readonly routes: Routes }
   | { readonly kind: 'prepare'; readonly parts: readonly { readonly part: Part; readonly routes: Routes }[] }
   | { readonly kind: 'begin'; readonly beganAtMs: number }
   | { readonly kind: 'flush' };

@@ -11,7 +11,7 @@ import { DEFAULT_ACCESS, type LinkQuality } from '../link-quality.js';
 import type { Plan } from '../plan.js';
 import { direct, setFirstLinks, type Stage } from '../play/director.js';
 import { partsOf, type Part } from '../play/part.js';
-import { meshingMs, seedsOf, witnessFor, type RunOptions } from '../play/run.js';
+import { meshingMs, witnessFor, type RunOptions } from '../play/run.js';
 import { seededRandom } from '../seeded-random.js';
 import { Child, type ChildObserver } from './child.js';
 import { machineNowMs, type Routes } from './messages.js';
@@ -150,16 +150,16 @@ class LiveRun implements Stage, ChildObserver {
   async #startMediators(data: string): Promise<void> {
     const plan = this.#plan;
     // Folders are numbered, because two names may be one to the file system.
-    const sites = plan.domains.map(
-      ({ name }, index) => new Site(name, seedsOf(plan, name), join(data, `${index}`), this),
-    );
+    const sites = plan.domains.map((domain, index) => new Site(domain, join(data, `${index}`), this));
     for (const site of sites) this.#sites.set(site.domain, site);
     await this.#all(sites.map((site) => site.listen()));
     for (const from of sites) {
       for (const to of sites.filter((site) => site !== from)) {
         const key = `${from.domain} ${to.domain}`;
         const relay = await startTcpRelay(to.ports.links, plan.backbone, seededRandom(plan.seed, key));
-        this.#relays.set(key, relay);
+        // The way in through a NAT is cut for good, under a name that no outage's end restores.
+        this.#relays.set(to.ties.nat ? `${key} nat` : key, relay);
+        if (to.ties.nat) relay.cut();
         from.routes.set(to.domain, relay.address);
       }
     }

@@ -1,3 +1,4 @@
+import type { TiedDomain, Ties } from '../graph.js';
 import { Child, type ChildObserver } from './child.js';
 import type { Ports } from './messages.js';
 
@@ -6,19 +7,19 @@ const ANY_PORT = { host: '127.0.0.1', port: 0 };
 /** A domain's mediator as a real process, which comes back on the same ports and data after each crash. */
 export class Site {
   readonly domain: string;
+  readonly ties: Ties;
   /** The relay through which it dials each other domain. Filled in between `listen` and `mediate`. */
   readonly routes = new Map<string, string>();
   ports: Ports = { devices: ANY_PORT, links: ANY_PORT };
-  readonly #join: string[];
   readonly #data: string;
   readonly #observer: ChildObserver;
   #child: Child | undefined;
   #gone = Promise.resolve();
   #crashes = 0;
 
-  constructor(domain: string, join: string[], data: string, observer: ChildObserver) {
-    this.domain = domain;
-    this.#join = join;
+  constructor({ name, join, mesh, nat }: TiedDomain, data: string, observer: ChildObserver) {
+    this.domain = name;
+    this.ties = { join, mesh, nat };
     this.#data = data;
     this.#observer = observer;
   }
@@ -29,7 +30,7 @@ export class Site {
   }
 
   async mediate(): Promise<void> {
-    await this.#child?.order({ kind: 'mediate', domain: this.domain, join: this.#join, routes: this.routes });
+    await this.#child?.order({ kind: 'mediate', domain: this.domain, ties: this.ties, routes: this.routes });
   }
 
   crash(): Promise<void> {

@@ -3,6 +3,7 @@ import type { Checker } from '../check/checker.js';
 import { seconds } from '../check/judge.js';
 import type { Observation } from '../check/trace.js';
 import type { BreachListener } from '../check/verdict.js';
+import { diameterOf } from '../graph.js';
 import type { Plan } from '../plan.js';
 
 export interface RunOptions {
@@ -32,14 +33,6 @@ export const printLog: LogListener = ({ atMs, device, text }) => {
 };
 
 /** How long mediators are given to find each other before devices register with them. */
-export function meshingMs({ backbone }: Plan): number {
-  return 1_000 + 10 * (backbone.delayMs + backbone.jitterMs);
-}
-
-/** The domains that a mediator is told to join. It learns of the rest from them. */
-export function seedsOf({ domains }: Plan, domain: string): string[] {
-  return domains
-    .slice(0, 1)
-    .map(({ name }) => name)
-    .filter((name) => name !== domain);
+export function meshingMs({ backbone, domains }: Plan): number {
+  return 1_000 + 10 * (backbone.delayMs + backbone.jitterMs) * diameterOf(domains);
 }

@@ -1,4 +1,5 @@
 import { Mistake, type KeyPath } from '../../platform/yaml-file.js';
+import { diameterOf } from '../graph.js';
 import { DEFAULT_BACKBONE, type LinkQuality } from '../link-quality.js';
 import {
   isAnswered,
@@ -19,6 +20,7 @@ import { faultsOf } from './faults.js';
 import { SCENARIO_LIMITS as LIMITS } from './limits.js';
 import { qualityOf } from './links.js';
 import type { Scenario } from './schema.js';
+import { checkTies, linkFinder } from './ties.js';
 
 type WorkloadEntry = Scenario['workload'][number];
 
@@ -35,13 +37,15 @@ export function expandScenario(scenario: Scenario, source: Source): Plan {
   if (scenario.workload.length === 0 && cast.devices.every(({ app }) => app === undefined)) {
     throw new Mistake(['workload'], 'is missing, and no device has an app. Give one or the other.');
   }
+  checkTies(cast.geography);
   const backbone = qualityOf(scenario.links?.backbone, DEFAULT_BACKBONE);
   const { domains, areas } = cast.geography;
   const links = [...domains.map(({ access }) => access), ...areas.flatMap(({ link }) => link ?? [])];
+  const hops = diameterOf(domains);
   return {
     seed: scenario.seed,
     durationMs: scenario.duration,
-    graceMs: scenario.grace ?? Math.max(...links.map((link) => graceFor(link, backbone))),
+    graceMs: scenario.grace ?? Math.max(...links.map((link) => graceFor(link, backbone, hops))),
     domains,
     backbone,
     devices: cast.devices,
@@ -52,8 +56,8 @@ export function expandScenario(scenario: Scenario, source: Source): Plan {
   };
 }
 
-function graceFor(access: LinkQuality, backbone: LinkQuality): number {
-  const crossingMs = access.delayMs + access.jitterMs + backbone.delayMs + backbone.jitterMs;
+function graceFor(access: LinkQuality, backbone: LinkQuality, hops: number): number {
+  const crossingMs = access.delayMs + access.jitterMs + hops * (backbone.delayMs + backbone.jitterMs);
   // A call and its answer cross access links four times.
   const intact = (1 - access.loss) * (1 - (access.corrupt ?? 0));
   return 1000 * Math.ceil((BASE_GRACE_MS + GRACE_CROSSINGS * crossingMs) / intact ** 4 / 1000);
@@ -67,11 +71,12 @@ function outagesOf(scenario: Scenario, cast: Cast): Outage[] {
     same.push(outage);
   };
   const darkAreas = new Map<string, Span[]>(cast.geography.areas.map(({ name }) => [name, []]));
+  const findLink = linkFinder(cast.geography.domains);
   let count = 0;
-  for (const [index, { device, mediator, partition, area, at, for: length, by }] of scenario.outages.entries()) {
+  for (const [index, { device, mediator, partition, link, area, at, for: length, by }] of scenario.outages.entries()) {
     const path = ['outages', index];
-    if ([device, mediator, partition, area].filter((subject) => subject !== undefined).length !== 1) {
-      throw new Mistake(path, 'must say what is out. Give exactly one of device, mediator, partition and area.');
+    if ([device, mediator, partition, link, area].filter((subject) => subject !== undefined).length !== 1) {
+      throw new Mistake(path, 'must say what is out. Give exactly one of device, mediator, partition, link and area.');
     }
     if (by !== undefined && mediator === undefined) {
       throw new Mistake([...path, 'by'], 'says how a mediator dies, and this outage has none. Leave it out.');
@@ -88,6 +93,9 @@ function outagesOf(scenario: Scenario, cast: Cast): Outage[] {
       names.map((name, place) => cast.geography.domain(name, [...path, key, place]));
     for (const id of cast.members(device ?? [], [...path, 'device'])) add(id, { kind: 'device', device: id, ...span });
     for (const domain of domainsAt('mediator', mediator)) add(domain, { kind: 'mediator', domain, by, ...span });
+    const cut = (domain: string, other: string): void =>
+      add([domain, other].sort().join(' '), { kind: 'partition', domain, other, ...span });
+    if (link !== undefined) cut(...findLink(domainsAt('link', link), [...path, 'link']));
     const inside = domainsAt('partition', partition);
     const outside = cast.geography.domains.map(({ name }) => name).filter((domain) => !inside.includes(domain));
     if (outside.length === 0) {
@@ -96,9 +104,7 @@ function outagesOf(scenario: Scenario, cast: Cast): Outage[] {
         'leaves no domain on the other side. List only the domains of one side.',
       );
     }
-    for (const domain of inside) {
-      for (const other of outside) add([domain, other].sort().join(' '), { kind: 'partition', domain, other, ...span });
-    }
+    for (const domain of inside) for (const other of outside) cut(domain, other);
   }
   for (const [area, spans] of darkAreas) darkAreas.set(area, union(spans));
   const wholeRun = [{ fromMs: 0, toMs: scenario.duration }];

@@ -27,9 +27,11 @@ export class Geography {
 
   constructor({ domains, areas, links }: Scenario) {
     const usual = qualityOf(links?.access, DEFAULT_ACCESS);
-    this.domains = domains.map(({ name, access }, index) => {
+    const founder = domains.find(({ nat }) => !nat)?.name;
+    this.domains = domains.map(({ name, access, join, mesh, nat }, index) => {
       this.#define({ name, domain: name, isArea: false, neighbours: new Set() }, ['domains', index]);
-      return { name, access: qualityOf(access, usual) };
+      const usualJoin = founder === undefined || founder === name ? [] : [founder];
+      return { name, access: qualityOf(access, usual), join: join ?? usualJoin, mesh, nat };
     });
     this.areas = areas.map(({ name, domain, link, dwell }, index) => {
       const path = ['areas', index];

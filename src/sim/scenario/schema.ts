@@ -34,6 +34,16 @@ const link = mapping({
 
 const access = shortFor('profile', link);
 
+const flag = oneOf('true', 'false').transform((word) => word === 'true');
+
+const domain = mapping({
+  name,
+  access: access.optional(),
+  join: list(name, 0, LIMITS.domains).optional(),
+  mesh: flag.default(true),
+  nat: flag.default(false),
+});
+
 const area = mapping({
   name,
   domain: name.optional(),
@@ -71,6 +81,7 @@ const outage = mapping({
   mediator: list(name, 1, LIMITS.domains).optional(),
   area: list(name, 1, LIMITS.areas).optional(),
   partition: list(name, 1, LIMITS.domains).optional(),
+  link: list(name, 1, LIMITS.domains).optional(),
   at: moment,
   for: period,
   by: oneOf(...MEDIATOR_DEATHS).optional(),
@@ -131,7 +142,7 @@ export const scenarioSchema = mapping({
   duration: period,
   grace: period.optional(),
   links: mapping({ access: access.optional(), backbone: backbone.optional() }).optional(),
-  domains: list(shortFor('name', mapping({ name, access: access.optional() })), 1, LIMITS.domains),
+  domains: list(shortFor('name', domain), 1, LIMITS.domains),
   areas: list(area, 0, LIMITS.areas).default([]),
   devices: list(shortFor('id', device), 1, LIMITS.entries),
   outages: list(outage, 0, LIMITS.entries).default([]),

@@ -9,6 +9,7 @@ import { checkDeviceId } from '../../tuple/address.js';
 import type { RecordStore } from '../../tuple/record-store.js';
 import type { Tap } from '../../tuple/tap.js';
 import { tapWrites } from '../apps/tap.js';
+import type { Ties } from '../graph.js';
 import type { LinkQuality } from '../link-quality.js';
 import { seededRandom } from '../seeded-random.js';
 import { DatagramNetwork } from './datagrams.js';
@@ -22,6 +23,10 @@ import type { FleetWatcher } from './watcher.js';
 import { WebSockets } from './websockets.js';
 
 export type MediatorLimits = Parameters<typeof Mediator.open>[0]['limits'];
+
+export interface FleetMediatorOptions extends Partial<Ties> {
+  readonly limits?: MediatorLimits;
+}
 
 export interface FleetOptions {
   readonly seed: number;
@@ -69,20 +74,21 @@ export class Fleet {
     return `${this.#machine(domain).ip}:${DEVICE_PORT}`;
   }
 
-  /** `join` names domains. The mediator finds its disk as its last process left it. */
-  startMediator(domain: string, join: readonly string[], limits?: MediatorLimits): Promise<Mediator> {
+  /** The mediator finds its disk as its last process left it. */
+  startMediator(domain: string, { join = [], mesh, nat, limits }: FleetMediatorOptions = {}): Promise<Mediator> {
     const process = this.#spawn(domain);
     this.storeOf(domain).watcher = this.#options.watcher?.diskOf(domain);
     return Mediator.open({
       domain,
       join: join.map((other) => this.#federationAddressOf(other)),
+      ...{ mesh },
       limits,
       clock: process.clock,
       random: process.random,
       log: this.#options.logFor(domain),
       store: new VirtualStore(this.#file(domain, MEDIATOR_STORE), process),
       carrier: this.#webSockets.serve(process, this.#datagrams.bind(process, DEVICE_PORT)),
-      linkCarrier: this.#streams.listen(process, this.#federationAddressOf(domain)),
+      linkCarrier: this.#streams.listen(process, this.#federationAddressOf(domain), nat),
       tap: this.#options.watcher?.tapOn(domain),
     });
   }

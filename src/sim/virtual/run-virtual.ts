@@ -9,7 +9,7 @@ import type { Plan } from '../plan.js';
 import { Actor, type Wings } from '../play/actor.js';
 import { direct, setFirstLinks, type Stage } from '../play/director.js';
 import { partsOf } from '../play/part.js';
-import { meshingMs, seedsOf, witnessFor, type RunOptions } from '../play/run.js';
+import { meshingMs, witnessFor, type RunOptions } from '../play/run.js';
 import { Fleet } from './fleet.js';
 import { hinder } from './hinder.js';
 import type { RunWatcher } from './watcher.js';
@@ -47,7 +47,8 @@ export async function runVirtual(
   let beganAtMs = Infinity;
   const now = (): number => Math.max(0, timeline.nowMs - beganAtMs);
   const fail = (cause: unknown): void => timeline.stop(cause);
-  const startMediator = (domain: string): Promise<unknown> => fleet.startMediator(domain, seedsOf(plan, domain));
+  const ties = new Map(plan.domains.map((domain) => [domain.name, domain]));
+  const startMediator = (domain: string): Promise<unknown> => fleet.startMediator(domain, ties.get(domain));
   const setPath = (a: string, b: string, works: boolean): void => (works ? topology.heal(a, b) : topology.cut(a, b));
 
   const wings: Wings = {

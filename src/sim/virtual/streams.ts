@@ -17,6 +17,12 @@ interface Medium {
   readonly random: Random;
 }
 
+interface Listener {
+  readonly process: VirtualProcess;
+  readonly carrier: LinkCarrier;
+  readonly isBehindNat: boolean;
+}
+
 /** What each loss of a segment costs. */
 const RETRANSMISSION_MS = 200;
 
@@ -128,15 +134,16 @@ class StreamEnd implements LinkStream {
 export class StreamNetwork {
   readonly #medium: Medium;
   /** The latest process to listen at each address. It may have died. */
-  readonly #listeners = new Map<string, { readonly process: VirtualProcess; readonly carrier: LinkCarrier }>();
+  readonly #listeners = new Map<string, Listener>();
 
   constructor(timeline: Timeline, topology: Topology, random: Random) {
     this.#medium = { timeline, topology, random };
   }
 
-  listen(process: VirtualProcess, address: string): LinkCarrier {
+  /** Behind a NAT, the carrier can dial, and whoever dials it hears nothing. */
+  listen(process: VirtualProcess, address: string, isBehindNat = false): LinkCarrier {
     const carrier: LinkCarrier = { address, accept: undefined, dial: (to) => this.dial(process, to) };
-    this.#listeners.set(address, { process, carrier });
+    this.#listeners.set(address, { process, carrier, isBehindNat });
     return carrier;
   }
 
@@ -148,6 +155,7 @@ export class StreamNetwork {
     if (!process.alive) return near;
     out.carry(() => {
       const listener = this.#listeners.get(address);
+      if (listener?.isBehindNat === true) return;
       if (listener?.carrier.accept === undefined || !listener.process.alive) {
         return back.carry(() => near.closedByPeer(new EsperantoError('unavailable', `Nothing listens at ${address}.`)));
       }
