@@ -213,5 +213,11 @@ test('the checker imports nothing that it checks', () => {
   const files = [...readdirSync(folder), '../plan.ts', '../spans.ts', '../graph.ts', '../link-quality.ts'];
   const imports = files.flatMap((name) => readFileSync(join(folder, name), 'utf8').match(/(?<=from ')[^']+/g) ?? []);
   expect(imports).toContain('../plan.js');
-  expect(imports.filter((path) => !/^(node:|\.\/[\w-]+\.js$|\.\.\/(plan|spans|graph)\.js$)/.test(path))).toEqual([]);
+  // Spelling only words a hint.
+  expect(
+    imports.filter(
+      (path) =>
+        !/^(node:|\.\.\/\.\.\/platform\/spelling\.js$|\.\/[\w-]+\.js$|\.\.\/(plan|spans|graph)\.js$)/.test(path),
+    ),
+  ).toEqual([]);
 });
