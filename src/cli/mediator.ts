@@ -1,6 +1,14 @@
 import type { Command } from 'commander';
 import { invalid } from '../platform/errors.js';
-import { adminTokenOf, given, MEDIATOR_SETTINGS, optionFor, settingsIn, type MediatorSettings } from './settings.js';
+import {
+  adminTokenOf,
+  given,
+  MEDIATOR_SETTINGS,
+  optionFor,
+  optionsFor,
+  settingsIn,
+  type MediatorSettings,
+} from './settings.js';
 
 const STOP_SIGNALS = ['SIGTERM', 'SIGINT'];
 
@@ -14,7 +22,7 @@ export function addMediatorCommand(program: Command): void {
     .command('mediator')
     .description("run a domain's mediator until SIGTERM or SIGINT")
     .addOption(optionFor('config', { kind: 'path', value: 'file', help: 'a YAML file of these settings, and limits' }));
-  for (const [name, setting] of MEDIATOR_SETTINGS) command.addOption(optionFor(name, setting));
+  for (const option of MEDIATOR_SETTINGS.flatMap((entry) => optionsFor(...entry))) command.addOption(option);
   command
     .option('--json', 'print the addresses as one JSON object')
     .addHelpText(

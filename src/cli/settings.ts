@@ -36,6 +36,12 @@ export function optionFor(name: string, { kind, value, help }: Setting): Option 
   return kind === 'addresses' ? option.argParser(collect) : option;
 }
 
+/** With both flags declared, Commander leaves the setting unset unless one is given. */
+export function optionsFor(name: string, setting: Setting): Option[] {
+  const off = setting.helpOff === undefined ? [] : [new Option(`--no-${flagOf(name).slice(2)}`, setting.helpOff)];
+  return [optionFor(name, setting), ...off];
+}
+
 /** What flags and variables set. A setting that neither gives is left out, so that the file's value stands. */
 export function settingsIn(flags: Readonly<Record<string, unknown>>): MediatorSettings {
   const entries = MEDIATOR_SETTINGS.map(([name, setting]) => [name, valueOf(name, setting, flags[name])] as const);

@@ -32,6 +32,9 @@ const MESSAGE_SLACK_BYTES = 8 * 1024 * 1024;
 export interface MediatorSetup {
   readonly domain: string;
   readonly join: readonly string[];
+  readonly mesh?: boolean | undefined;
+  /** See `MeshOptions`. */
+  readonly term?: number | undefined;
   readonly limits?: Partial<MediatorLimits>;
   readonly credentials?: Credentials | undefined;
   readonly policy?: Policy | undefined;
@@ -65,7 +68,10 @@ export class Mediator {
     const history = new History(clock);
     const context: Context = { domain, clock, log, limits, journal, history, counts: new Counts(), tap: setup.tap };
     const remember = (known: readonly Member[]): void => {
-      const record = create(FederationRecordSchema, { domain, members: known.map((member) => ({ ...member })) });
+      const record = create(FederationRecordSchema, {
+        domain,
+        members: known.map((member) => ({ ...member, alternates: [...(member.alternates ?? [])] })),
+      });
       journal.record(FEDERATION_TABLE, 'self', () => toBinary(FederationRecordSchema, record));
     };
     remember(members);
@@ -166,8 +172,7 @@ async function readMembers(store: Store, domain: string): Promise<readonly Membe
   const [stored] = await store.records(FEDERATION_TABLE);
   if (stored === undefined) return [];
   const record = fromBinary(FederationRecordSchema, stored.value);
-  if (record.domain === domain)
-    return record.members.map((member) => ({ domain: member.domain, address: member.address }));
+  if (record.domain === domain) return record.members;
   throw new EsperantoError(
     'failed_precondition',
     `The data belongs to domain ${record.domain}, not ${domain}. Start it as ${record.domain}, or give each domain a folder of its own.`,

@@ -13,6 +13,8 @@ export interface Setting<Kind = KindOf<boolean> | KindOf<string> | KindOf<string
   /** What follows the flag in the help. */
   readonly value?: string;
   readonly help: string;
+  /** For a switch that is on by default: the help of its `--no-` flag. */
+  readonly helpOff?: string;
 }
 
 export type SettingsOf<Options> = { readonly [Name in keyof Options]-?: Setting<KindOf<NonNullable<Options[Name]>>> };
@@ -30,6 +32,11 @@ export const SETTINGS: SettingsOf<Omit<MediatorOptions, 'limits' | 'log'>> = {
     help: 'where devices connect, over UDP or TCP (default: 127.0.0.1:7400)',
   },
   join: { kind: 'addresses', value: 'host:port', help: "another mediator's federation address; repeatable" },
+  mesh: {
+    kind: 'switch',
+    help: 'link to every other mediator (default)',
+    helpOff: 'link only along --join, and relay to the rest',
+  },
   advertise: { kind: 'text', value: 'host[:port]', help: 'where others dial this mediator (default: --federation)' },
   federation: {
     kind: 'address',

@@ -25,6 +25,8 @@ export interface MediatorOptions {
   readonly data: string;
   /** The `federation` address of any mediator of the federation to join, or of several. */
   readonly join?: string | readonly string[];
+  /** `false` links only to those in `join` and those that join this one, and reaches the rest through them. */
+  readonly mesh?: boolean;
   /** The `HOST` or `HOST:PORT` under which other mediators dial this one. Default: the `federation` address. */
   readonly advertise?: string;
   /** Where other mediators connect, over gRPC. Default: the port after `listen`. */
@@ -56,6 +58,7 @@ export interface Settings {
   /** Port 0 stands for the federation port. */
   readonly advertise: Endpoint | undefined;
   readonly join: readonly string[];
+  readonly mesh: boolean;
   /** Whether addresses may be beyond loopback. */
   readonly anyAddress: boolean;
   readonly adminAccess: AdminAccess;
@@ -78,10 +81,11 @@ export async function settle(options: MediatorOptions): Promise<Settings> {
   if (unknown !== undefined) {
     throw invalid(`${quote(unknown)} is not an option of startMediator. The options are ${OPTION_NAMES.join(', ')}.`);
   }
-  const { data, limits, insecure = false, log = silentLogger } = options;
+  const { data, limits, mesh = true, insecure = false, log = silentLogger } = options;
   if (typeof data !== 'string' || data.trim() === '') {
     throw invalid(`data is ${quote(data)}. Give the path of a folder in which the mediator can keep its tuples.`);
   }
+  if (typeof mesh !== 'boolean') throw invalid(`mesh is ${quote(mesh)}. Give true or false.`);
   if (typeof insecure !== 'boolean') throw invalid(`insecure is ${quote(insecure)}. Give true or false.`);
   if (limits !== undefined && !isRecord(limits)) throw invalid(`limits is ${quote(limits)}. Give an object.`);
   if (!isRecord(log) || [log.debug, log.info, log.warn, log.error].some((method) => typeof method !== 'function')) {
@@ -97,7 +101,7 @@ export async function settle(options: MediatorOptions): Promise<Settings> {
   const advertise = options.advertise === undefined ? undefined : await advertised(options.advertise, anyAddress);
   const join = await Promise.all([options.join ?? []].flat().map((text) => joinable(text, anyAddress)));
   const adminAccess = { token, hostNames: [named, advertise ?? []].flat().map(({ host }) => host.toLowerCase()) };
-  return { ...realm, data, listen, federation, admin, adminAccess, advertise, join, anyAddress, limits, log };
+  return { ...realm, data, listen, federation, admin, adminAccess, advertise, join, mesh, anyAddress, limits, log };
 }
 
 function settleRealm(

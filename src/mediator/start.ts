@@ -55,6 +55,7 @@ export async function startMediator(options: MediatorOptions): Promise<RunningMe
     const opened = await Mediator.open({
       domain,
       join,
+      mesh: settings.mesh,
       limits,
       credentials,
       policy: files.policy,
@@ -77,7 +78,7 @@ export async function startMediator(options: MediatorOptions): Promise<RunningMe
     log.info({ ...addresses, data: places.data }, 'The mediator is ready.');
     if (anyAddress && credentials === undefined)
       log.warn({}, 'Insecure: anyone who can reach this mediator can act as any device or mediator.');
-    if (isWildcard(places.federation.host) && advertise === undefined) {
+    if (settings.mesh && isWildcard(places.federation.host) && advertise === undefined) {
       log.warn(
         { federation: addresses.federation },
         'Mediators that learn of this one from others cannot dial it. In a federation, set --advertise HOST.',

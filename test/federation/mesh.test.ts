@@ -11,7 +11,7 @@ test('a newcomer names any one mediator, and all link to all', () => {
   expect([north, south, east].map((node) => node.linked().join())).toEqual(['east,south', 'east,north', 'north,south']);
   expect(east.mesh.joined).toBe(true);
   expect([...east.mesh.domains].sort()).toEqual(['north', 'south']);
-  expect(north.members).toContainEqual({ domain: 'east', address: east.address });
+  expect(north.members).toContainEqual(expect.objectContaining({ domain: 'east', address: east.address }));
   expect([north, south, east].flatMap((node) => node.complaints())).toEqual([]);
 });
 
@@ -86,7 +86,7 @@ test('two mediators that both come back at new addresses find each other through
   backbone.advance(12_000);
 
   expect(newSouth.linked()).toEqual(['east', 'north']);
-  expect(newEast.members).toContainEqual({ domain: 'south', address: 'south:2' });
+  expect(newEast.members).toContainEqual(expect.objectContaining({ domain: 'south', address: 'south:2' }));
   expect(north.members.map(({ address }) => address).sort()).toEqual(['east:2', 'south:2']);
 });
 

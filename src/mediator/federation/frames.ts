@@ -1,14 +1,23 @@
 import { create, fromBinary, toBinary, type MessageInitShape } from '@bufbuild/protobuf';
 import { ByteReader, MalformedError } from '../../platform/bytes.js';
 import { EsperantoError, messageOf } from '../../platform/errors.js';
+import { isName } from '../../tuple/address.js';
 import { LinkFrameSchema, type LinkClose, type LinkFrame } from '../../tuple/gen/federation_pb.js';
-import { LINK_FRAME_BYTES } from './links.js';
+import { LINK_FILTER_BYTES, LINK_FRAME_BYTES } from './links.js';
 
 export const LINK_VERSION = 1;
 /** The tag of `LinkFrame.data`. */
 export const DATA_TAG = 0x0a;
+const LONGEST_INCARNATION = 64;
 const LONGEST_CODE = 64;
 const LONGEST_CAUSE = 2_000;
+
+/** One run of a domain's mediator. */
+export interface Process {
+  readonly domain: string;
+  readonly incarnation: string;
+  readonly term: number;
+}
 
 export type Frame = LinkFrame['kind'];
 export type FrameInit = NonNullable<MessageInitShape<typeof LinkFrameSchema>['kind']>;
@@ -44,4 +53,15 @@ export function causeOf({ code, message }: LinkClose): EsperantoError | undefine
 export function checkClock(clockMs: number): number {
   if (!Number.isFinite(clockMs)) throw new MalformedError('a clock reading is not a number');
   return clockMs;
+}
+
+export function checkFilters(texts: readonly string[]): void {
+  if (texts.some((text) => Buffer.byteLength(text) > LINK_FILTER_BYTES))
+    throw new MalformedError('a filter is too long');
+}
+
+export function isProcess({ domain, incarnation, term }: Process): boolean {
+  return (
+    isName(domain) && incarnation !== '' && incarnation.length <= LONGEST_INCARNATION && Number.isSafeInteger(term)
+  );
 }

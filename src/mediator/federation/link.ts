@@ -5,23 +5,35 @@ import type { Identity } from '../../platform/identity/identity.js';
 import { PeerClock } from '../../platform/peer-clock.js';
 import type { LinkHello, LinkMember } from '../../tuple/gen/federation_pb.js';
 import { isMember, type Rumour } from './directory.js';
-import { causeOf, checkClock, decodeFrame, encodeClose, encodeFrame, LINK_VERSION, type Frame } from './frames.js';
+import {
+  causeOf,
+  checkClock,
+  checkFilters,
+  decodeFrame,
+  encodeClose,
+  encodeFrame,
+  isProcess,
+  LINK_VERSION,
+  type Frame,
+} from './frames.js';
 import { LinkPipe } from './link-pipe.js';
-import type { LinkStream } from './links.js';
+import type { LinkFilters, LinkStream, Passage } from './links.js';
 
 const HELLO_WITHIN_MS = 5_000;
 /** Long enough for either end to find out that an older link to the same domain is dead. */
 const READY_WITHIN_MS = 15_000;
-const LONGEST_INCARNATION = 64;
 
-export type Greeting = Pick<LinkHello, 'domain' | 'address' | 'incarnation' | 'expectedDomain'>;
+export type Greeting = Pick<
+  LinkHello,
+  'domain' | 'address' | 'incarnation' | 'expectedDomain' | 'term' | 'noMesh' | 'joins'
+>;
 
 export interface LinkEvents {
   /** In a realm, before this end has said anything. */
   identified(link: Link): void;
   hello(link: Link, peer: Greeting): void;
   ready(link: Link, peer: Greeting, members: readonly LinkMember[]): void;
-  members(members: readonly LinkMember[]): void;
+  members(link: Link, members: readonly LinkMember[]): void;
   /** Called once, whichever end closed, and before the pipe's reader hears of it. */
   ended(link: Link, cause: EsperantoError | undefined): void;
 }
@@ -37,8 +49,8 @@ export class Link {
   #handshakeMs = 0;
   #peer: Greeting | undefined;
   #pipe: LinkPipe | undefined;
-  #sentReady = false;
-  #heardReady = false;
+  #ownFilters: LinkFilters | undefined;
+  #peerFilters: LinkFilters | undefined;
   #ended = false;
 
   constructor(clock: Clock, stream: LinkStream, own: Greeting, events: LinkEvents) {
@@ -73,17 +85,24 @@ export class Link {
   }
 
   get sentReady(): boolean {
-    return this.#sentReady;
+    return this.#ownFilters !== undefined;
+  }
+
+  get passage(): Passage {
+    const [own, peer] = [this.#ownFilters, this.#peerFilters];
+    return { via: [], outbound: texts(own?.export, peer?.import), inbound: texts(peer?.export, own?.import) };
   }
 
   get ended(): boolean {
     return this.#ended;
   }
 
-  sendReady(members: readonly Rumour[]): void {
-    this.#sentReady = true;
+  sendReady(members: readonly Rumour[], filters: LinkFilters): void {
+    this.#ownFilters = filters;
     this.#spokeAtMs = this.#clock.now();
-    this.#stream.send(encodeFrame({ case: 'ready', value: { clockMs: this.#spokeAtMs, members: [...members] } }));
+    const { import: importFilter, export: exportFilter } = filters;
+    const value = { clockMs: this.#spokeAtMs, members: [...members], importFilter, exportFilter };
+    this.#stream.send(encodeFrame({ case: 'ready', value }));
   }
 
   open(domain: string): LinkPipe {
@@ -95,7 +114,7 @@ export class Link {
       peer: this.identity,
       peerClock: this.#peerClock,
       handshakeMs: this.#handshakeMs,
-      members: (members) => this.#events.members(members),
+      members: (members) => this.#events.members(this, members),
     });
     return this.#pipe;
   }
@@ -124,11 +143,13 @@ export class Link {
 
   #shakeHands(frame: Frame): void {
     if (frame.case === 'hello' && this.#peer === undefined) return this.#handleHello(frame.value);
-    if (frame.case !== 'ready' || this.#peer === undefined || this.#heardReady) {
+    if (frame.case !== 'ready' || this.#peer === undefined || this.#peerFilters !== undefined) {
       throw new MalformedError('the handshake is out of order');
     }
     const nowMs = this.#clock.now();
-    this.#heardReady = true;
+    const { importFilter, exportFilter } = frame.value;
+    checkFilters([importFilter, exportFilter]);
+    this.#peerFilters = { import: importFilter, export: exportFilter };
     this.#handshakeMs = nowMs - this.#spokeAtMs;
     this.#peerClock.sample(checkClock(frame.value.clockMs), nowMs);
     this.#events.ready(this, this.#peer, frame.value.members);
@@ -139,7 +160,7 @@ export class Link {
       const versions = `One mediator speaks version ${LINK_VERSION} of the link protocol and the other ${hello.version}.`;
       return this.close(new EsperantoError('failed_precondition', `${versions} Upgrade the older one.`));
     }
-    if (!isMember(hello) || hello.incarnation === '' || hello.incarnation.length > LONGEST_INCARNATION) {
+    if (!isMember(hello) || !isProcess(hello)) {
       throw new MalformedError('a hello does not name a mediator');
     }
     this.#peer = hello;
@@ -161,4 +182,8 @@ export class Link {
     this.#events.ended(this, cause);
     this.#pipe?.ended(cause);
   }
+}
+
+function texts(...filters: (string | undefined)[]): string[] {
+  return [...new Set(filters)].flatMap((text) => (text ? [text] : []));
 }

@@ -34,9 +34,28 @@ export interface LinkCarrier {
   dial(address: string): LinkStream;
 }
 
+/** The longest text of one filter, in UTF-8. */
+export const LINK_FILTER_BYTES = 8 * 1024;
+
+/** What one mediator lets in from a link, and out to it. An empty text lets everything pass. */
+export interface LinkFilters {
+  readonly import: string;
+  readonly export: string;
+}
+
+/** The way that a pipe takes, which is the same for as long as it is open. */
+export interface Passage {
+  /** The mediators that relay it, the nearest first. None on a direct link. */
+  readonly via: readonly string[];
+  /** Every filter on the way that an event from us must satisfy. */
+  readonly outbound: readonly string[];
+  /** Every filter on the way that an event for us must satisfy. */
+  readonly inbound: readonly string[];
+}
+
 export interface LinksObserver {
   /** A domain became reachable. At most one pipe to a domain is open at a time; its closing says the opposite. */
-  linked(domain: string, pipe: Pipe): void;
+  linked(domain: string, pipe: Pipe, passage: Passage): void;
 }
 
 /** What the layers above see of the federation: a pipe to any domain that can be reached. */
@@ -46,5 +65,9 @@ export interface Links {
   /** False while a mediator that we were told to join has never answered, so that `domains` may be incomplete. */
   readonly joined: boolean;
   start(observer: LinksObserver): void;
+  /** Closes the pipe to a retired domain and stops dialling it. Only `MeshOptions.refuses` keeps it from returning. */
+  forget(domain: string): void;
+  /** Tells the others where our standbys would take links, so that they dial there too when we are lost. */
+  setAlternates(addresses: readonly string[]): void;
   close(): void;
 }

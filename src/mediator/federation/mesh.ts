@@ -5,10 +5,10 @@ import type { Identity } from '../../platform/identity/identity.js';
 import type { Logger } from '../../platform/log.js';
 import { randomName, type Random } from '../../platform/random.js';
 import { checkMediator } from './admission.js';
-import { Directory, MOST_MEMBERS, type Member, type Rumour } from './directory.js';
+import { type Dial, Dialler } from './dialler.js';
+import { Directory, fitAlternates, MOST_MEMBERS, type Member, type Rumour } from './directory.js';
 import { Link, type Greeting } from './link.js';
-import type { LinkCarrier, Links, LinksObserver, LinkStream } from './links.js';
-import { Redial } from './redial.js';
+import type { LinkCarrier, LinkFilters, Links, LinksObserver, LinkStream } from './links.js';
 
 export type { Member } from './directory.js';
 
@@ -30,22 +30,14 @@ export interface MeshOptions {
   remember(members: readonly Member[]): void;
   /** Why a mediator whose certificate is authentic may nevertheless not link: it has expired or been revoked. */
   vet?(identity: Identity): EsperantoError | undefined;
-}
-
-/** An address from `join`. */
-interface Seed {
-  readonly address: string;
-  /** Who was there the last time. */
-  domain: string | undefined;
-  answered: boolean;
-}
-
-interface Dial {
-  readonly address: string;
-  readonly expectedDomain: string;
-  readonly seed: Seed | undefined;
-  readonly isFirstAttempt: boolean;
-  done(): void;
+  /** False links only to those in `join` and those that join us. Default true. */
+  readonly mesh?: boolean | undefined;
+  /** Higher than that of every process that served this domain before. Default 0, where there is only one. */
+  readonly term?: number | undefined;
+  /** Asked as each link opens. A text holds at most `LINK_FILTER_BYTES`. */
+  filtersFor?(peer: string): LinkFilters;
+  /** Why a domain may not be linked, relayed or even known. */
+  refuses?(domain: string): EsperantoError | undefined;
 }
 
 /**
@@ -56,19 +48,26 @@ export class Mesh implements Links {
   readonly #options: MeshOptions;
   readonly #incarnation: string;
   readonly #directory: Directory;
-  readonly #seeds = new Map<Seed, Redial>();
-  readonly #redials = new Map<string, Redial>();
+  readonly #dialler: Dialler;
   readonly #handshakes = new Set<Link>();
   readonly #open = new Map<string, Link>();
   readonly #refusalsLogged = new Set<string>();
   #observer: LinksObserver | undefined;
+  #alternates: string[] = [];
   #closed = false;
 
   constructor(options: MeshOptions) {
     this.#options = options;
     this.#incarnation = randomName(options.random);
-    this.#directory = new Directory(options.domain, options.members);
-    for (const address of new Set(options.join)) this.#addSeed(address);
+    const { clock, random, domain, join, members, mesh = true, term = 0 } = options;
+    const directory = new Directory(members, (other) => other !== domain && options.refuses?.(other) === undefined);
+    this.#directory = directory;
+    this.#dialler = new Dialler({
+      ...{ clock, random, directory, join, mesh },
+      hasTakenOver: term > 0,
+      isLinked: (other) => this.#open.has(other),
+      dial: (dial) => this.#greet(options.carrier.dial(dial.address), dial),
+    });
   }
 
   get domains(): readonly string[] {
@@ -76,8 +75,7 @@ export class Mesh implements Links {
   }
 
   get joined(): boolean {
-    for (const seed of this.#seeds.keys()) if (!seed.answered) return false;
-    return true;
+    return this.#dialler.joined;
   }
 
   start(observer: LinksObserver): void {
@@ -86,63 +84,49 @@ export class Mesh implements Links {
       if (this.#handshakes.size < MOST_HANDSHAKES) this.#greet(stream, undefined);
       else stream.close();
     };
-    for (const redial of this.#seeds.values()) redial.restart();
-    for (const domain of this.domains) this.#seek(domain);
+    this.#dialler.start();
+  }
+
+  forget(domain: string): void {
+    this.#directory.delete(domain);
+    this.#dialler.forget(domain);
+    this.#options.remember(this.#directory.members);
+    this.#open.get(domain)?.close(this.#options.refuses?.(domain));
+  }
+
+  setAlternates(addresses: readonly string[]): void {
+    const alternates = fitAlternates(addresses.filter((address) => address !== this.#options.carrier.address));
+    if (alternates.join() === this.#alternates.join()) return;
+    this.#alternates = alternates;
+    this.#tell([this.#self]);
   }
 
   close(): void {
     if (this.#closed) return;
     this.#closed = true;
     this.#options.carrier.accept = undefined;
-    for (const redial of [...this.#seeds.values(), ...this.#redials.values()]) redial.cancel();
+    this.#dialler.close();
     for (const link of [...this.#handshakes]) link.close();
     for (const link of [...this.#open.values()]) link.pipe?.close();
   }
 
-  #addSeed(address: string): void {
-    const domain = this.#options.members.find((member) => member.address === address)?.domain;
-    const seed: Seed = { address, domain, answered: domain !== undefined };
-    const redial = new Redial(this.#options.clock, this.#options.random, {
-      wanted: () => this.#seeds.has(seed) && this.#lacks(seed.domain),
-      dial: (done, isFirstAttempt) => this.#dial({ address, expectedDomain: '', seed, isFirstAttempt, done }),
-    });
-    this.#seeds.set(seed, redial);
-  }
-
-  #lacks(domain: string | undefined): boolean {
-    return !this.#closed && (domain === undefined || !this.#open.has(domain));
-  }
-
-  /** Dials a domain, by every address that we have for it, until it is linked. */
-  #seek(domain: string): void {
-    const redial =
-      this.#redials.get(domain) ??
-      new Redial(this.#options.clock, this.#options.random, {
-        wanted: () => this.#lacks(domain),
-        dial: (done, isFirstAttempt) => {
-          const address = this.#directory.addressOf(domain) ?? '';
-          this.#dial({ address, expectedDomain: domain, seed: undefined, isFirstAttempt, done });
-        },
-      });
-    this.#redials.set(domain, redial);
-    redial.restart();
-    for (const [seed, seedRedial] of this.#seeds) if (seed.domain === domain) seedRedial.restart();
-  }
-
-  #dial(dial: Dial): void {
-    this.#greet(this.#options.carrier.dial(dial.address), dial);
+  get #self(): Rumour {
+    const { domain, carrier, mesh = true } = this.#options;
+    return { domain, address: carrier.address, noMesh: !mesh, alternates: this.#alternates, linked: true };
   }
 
   #greet(stream: LinkStream, dial: Dial | undefined): void {
-    const { clock, domain, carrier } = this.#options;
+    const { clock, term = 0 } = this.#options;
+    const { domain, address, noMesh } = this.#self;
     const expectedDomain = dial?.expectedDomain ?? '';
-    const own = { domain, address: carrier.address, incarnation: this.#incarnation, expectedDomain };
+    const joins = (dial?.seed ?? this.#dialler.seedOf(expectedDomain)) !== undefined;
+    const own = { domain, address, incarnation: this.#incarnation, expectedDomain, term, noMesh, joins };
     this.#handshakes.add(
       new Link(clock, stream, own, {
         identified: (link) => void this.#turnsAway(link),
         hello: (link, peer) => this.#handleHello(link, peer, dial),
         ready: (link, peer, members) => this.#handleReady(link, peer, members),
-        members: (members) => this.#spread(this.#believe(members)),
+        members: (link, members) => this.#spread(this.#believe(members, link), link),
         ended: (link, cause) => this.#handleEnd(link, cause, dial),
       }),
     );
@@ -151,19 +135,25 @@ export class Mesh implements Links {
   /** Asked at each step of a handshake, since a revocation may come between any two. */
   #turnsAway(link: Link): boolean {
     const { identity, peer } = link;
-    const refusal = identity && (checkMediator(identity, peer?.domain) ?? this.#options.vet?.(identity));
+    const refusal =
+      (identity && (checkMediator(identity, peer?.domain) ?? this.#options.vet?.(identity))) ??
+      (peer && this.#options.refuses?.(peer.domain));
     if (refusal !== undefined) link.close(refusal);
     return refusal !== undefined;
   }
 
   #handleHello(link: Link, peer: Greeting, dial: Dial | undefined): void {
-    if (this.#turnsAway(link)) return;
-    const { domain, log } = this.#options;
+    const { domain, log, mesh = true } = this.#options;
+    if (this.#turnsAway(link)) {
+      // A retired mediator that still answers must not keep us from counting as joined.
+      if (dial?.seed !== undefined && this.#options.refuses?.(peer.domain)) dial.seed.answered = true;
+      return;
+    }
     if (!isExpected(domain, peer.expectedDomain) || !isExpected(peer.domain, dial?.expectedDomain ?? '')) {
       return link.close();
     }
     if (peer.incarnation === this.#incarnation) {
-      if (dial?.seed !== undefined && this.#seeds.delete(dial.seed)) {
+      if (dial?.seed !== undefined && this.#dialler.giveUp(dial.seed)) {
         log.warn({ address: dial.address }, "A mediator cannot join itself. Give --join another mediator's address.");
       }
       return link.close();
@@ -177,18 +167,32 @@ export class Mesh implements Links {
       dial.seed.domain = peer.domain;
       dial.seed.answered ||= this.#open.has(peer.domain);
     }
-    if (!this.#picks(peer)) this.#whenVacant(link, peer, () => link.sendReady(this.#rumours(this.#directory.members)));
+    // Only the end that was dialled knows both reasons that there may be for a link.
+    const isWanted = (mesh && !peer.noMesh) || peer.joins || this.#dialler.seedOf(peer.domain) !== undefined;
+    if (dial === undefined && !isWanted) return link.close();
+    if (dial !== undefined && peer.noMesh && this.#directory.get(peer.domain)?.noMesh === false) {
+      // It has left the mesh since we last heard of it, and is dialled no further unless we join it.
+      this.#directory.set({ domain: peer.domain, address: peer.address, noMesh: true });
+      this.#spread([peer.domain], link);
+    }
+    if (!this.#picks(peer)) this.#whenVacant(link, peer, () => this.#sendReady(link, peer));
+  }
+
+  #sendReady(link: Link, { domain }: Greeting): void {
+    const filters = this.#options.filtersFor?.(domain) ?? { import: '', export: '' };
+    link.sendReady([this.#self, ...this.#rumours(this.#directory.domains)], filters);
   }
 
   #handleReady(link: Link, peer: Greeting, members: readonly Rumour[]): void {
     if (this.#turnsAway(link)) return;
     if (this.#picks(peer)) {
       return this.#whenVacant(link, peer, () => {
-        link.sendReady(this.#rumours(this.#directory.members));
+        this.#sendReady(link, peer);
         this.#adopt(link, peer, members);
       });
     }
     if (!link.sentReady) throw new MalformedError('the handshake is out of order');
+    if ((this.#open.get(peer.domain)?.peer?.term ?? 0) > peer.term) return link.close(superseded(peer.domain));
     this.#open.get(peer.domain)?.close(new EsperantoError('unavailable', 'A newer link replaces this one.'));
     if (!link.ended) this.#adopt(link, peer, members);
   }
@@ -202,6 +206,10 @@ export class Mesh implements Links {
     const { pipe, peer: holder } = this.#open.get(peer.domain) ?? {};
     if (pipe === undefined || holder === undefined) return proceed();
     if (holder.incarnation === peer.incarnation) return this.#picks(peer) ? link.close() : proceed();
+    if (peer.term > holder.term) {
+      pipe.close(superseded(peer.domain));
+      return proceed();
+    }
 
     // A restart and a second mediator for the domain look the same until the old link is asked.
     let patience: Timer | undefined;
@@ -213,42 +221,58 @@ export class Mesh implements Links {
     pipe.probe((alive) => {
       patience?.cancel();
       if (link.ended || this.#turnsAway(link)) return;
-      if (alive) link.close(claimedTwice(peer.domain, holder.address, peer.address));
-      else this.#whenVacant(link, peer, proceed);
+      if (!alive) this.#whenVacant(link, peer, proceed);
+      else if (peer.term < holder.term) link.close(superseded(peer.domain));
+      else link.close(claimedTwice(peer.domain, holder.address, peer.address));
     });
   }
 
   #adopt(link: Link, peer: Greeting, members: readonly Rumour[]): void {
-    const { domain, address } = peer;
+    const { domain, address, noMesh } = peer;
     this.#handshakes.delete(link);
     const pipe = link.open(domain);
     this.#open.set(domain, link);
-    this.#spread([...(this.#directory.set(peer) ? [{ domain, address }] : []), ...this.#believe(members)]);
-    for (const seed of this.#seeds.keys()) seed.answered ||= seed.domain === domain;
+    const joinedAt = this.#dialler.seedOf(domain)?.address ?? '';
+    const isNews = this.#directory.set({ domain, address, noMesh, joinedAt, wasLinked: true });
+    this.#options.remember(this.#directory.members);
+    this.#spread([...(isNews ? [domain] : []), ...this.#believe(members, link)], link);
+    this.#dialler.linked(domain);
     this.#options.log.info({ peer: domain, address }, 'Linked to a mediator.');
-    this.#observer?.linked(domain, pipe);
+    this.#observer?.linked(domain, pipe, link.passage);
   }
 
-  /** Returns what was news. A known address gives way only to a live one, and never while it works for us. */
-  #believe(rumours: readonly Rumour[]): Member[] {
-    const news: Member[] = [];
-    for (const { domain, address, linked } of rumours) {
-      const credible = this.#directory.addressOf(domain) === undefined || (linked && !this.#open.has(domain));
-      if (credible && this.#directory.set({ domain, address })) news.push({ domain, address });
+  /** Returns of whom there was news. What is known gives way only to a witness, and never to another while we are one. */
+  #believe(rumours: readonly Rumour[], teller: Link): string[] {
+    const news: string[] = [];
+    for (const { domain, address, noMesh, alternates, linked } of rumours) {
+      const credible =
+        domain === teller.peer?.domain ||
+        this.#directory.get(domain) === undefined ||
+        (linked && !this.#open.has(domain));
+      if (credible && this.#directory.set({ domain, address, noMesh, alternates })) news.push(domain);
     }
     return news;
   }
 
-  #spread(news: readonly Member[]): void {
+  #spread(news: readonly string[], teller: Link): void {
     if (news.length === 0) return;
     this.#options.remember(this.#directory.members);
-    for (const { domain } of news) this.#seek(domain);
-    const members = this.#rumours(news);
-    for (const link of this.#open.values()) link.pipe?.control({ case: 'members', value: { members } });
+    for (const domain of news) this.#dialler.seek(domain);
+    this.#tell(this.#rumours([...new Set(news)]), teller);
   }
 
-  #rumours(members: readonly Member[]): Rumour[] {
-    return members.map((member) => ({ ...member, linked: this.#open.has(member.domain) }));
+  #tell(members: Rumour[], except?: Link): void {
+    for (const link of this.#open.values()) {
+      if (link !== except) link.pipe?.control({ case: 'members', value: { members } });
+    }
+  }
+
+  #rumours(domains: readonly string[]): Rumour[] {
+    return domains
+      .flatMap((domain) => this.#directory.get(domain) ?? [])
+      .map(({ domain, address, noMesh, alternates }) => {
+        return { domain, address, noMesh, alternates: [...alternates], linked: this.#open.has(domain) };
+      });
   }
 
   #handleEnd(link: Link, cause: EsperantoError | undefined, dial: Dial | undefined): void {
@@ -259,7 +283,7 @@ export class Mesh implements Links {
       this.#open.delete(peer.domain);
       if (cause === undefined) this.#options.log.info({ peer: peer.domain }, 'A link to a mediator closed.');
       else this.#options.log.warn({ peer: peer.domain, cause: cause.message }, 'Lost the link to a mediator.');
-      this.#seek(peer.domain);
+      this.#dialler.seek(peer.domain);
     }
     dial?.done();
   }
@@ -269,9 +293,7 @@ export class Mesh implements Links {
     const domain = identity?.name ?? peer?.domain ?? (dial?.expectedDomain || undefined);
     const fields = { peer: domain, address: peer?.address ?? dial?.address, code: cause.code, cause: cause.message };
     if (cause.code === 'unavailable') {
-      // Once a seed's domain is known, the dial for that domain reports the outage.
-      const isNews = dial?.isFirstAttempt && dial.seed?.domain === undefined;
-      return log[isNews ? 'warn' : 'debug'](fields, 'Cannot reach a mediator. Still trying.');
+      return log[dial?.isNews ? 'warn' : 'debug'](fields, 'Cannot reach a mediator. Still trying.');
     }
     const key = `${domain ?? fields.address} ${cause.code} ${cause.message}`;
     if (this.#refusalsLogged.has(key)) return;
@@ -291,4 +313,8 @@ function claimedTwice(domain: string, oneAddress: string, otherAddress: string):
     `The mediators at ${oneAddress} and ${otherAddress} both claim the domain ${domain}. ` +
       'Stop one, or give it another --domain.',
   );
+}
+
+function superseded(domain: string): EsperantoError {
+  return new EsperantoError('unavailable', `Another process has taken over the domain ${domain}.`);
 }

@@ -12,7 +12,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file federation.proto.
  */
 export const file_federation: GenFile = /*@__PURE__*/
-  fileDesc("ChBmZWRlcmF0aW9uLnByb3RvEgxlc3BlcmFudG8udjEinwIKCUxpbmtGcmFtZRIOCgRkYXRhGAEgASgMSAASKAoFaGVsbG8YAiABKAsyFy5lc3BlcmFudG8udjEuTGlua0hlbGxvSAASKAoFcmVhZHkYAyABKAsyFy5lc3BlcmFudG8udjEuTGlua1JlYWR5SAASLAoHbWVtYmVycxgEIAEoCzIZLmVzcGVyYW50by52MS5MaW5rTWVtYmVyc0gAEiYKBHBpbmcYBSABKAsyFi5lc3BlcmFudG8udjEuTGlua1BpbmdIABImCgRwb25nGAYgASgLMhYuZXNwZXJhbnRvLnYxLkxpbmtQb25nSAASKAoFY2xvc2UYByABKAsyFy5lc3BlcmFudG8udjEuTGlua0Nsb3NlSABCBgoEa2luZCJrCglMaW5rSGVsbG8SDwoHdmVyc2lvbhgBIAEoDRIOCgZkb21haW4YAiABKAkSDwoHYWRkcmVzcxgDIAEoCRITCgtpbmNhcm5hdGlvbhgEIAEoCRIXCg9leHBlY3RlZF9kb21haW4YBSABKAkiSAoJTGlua1JlYWR5EhAKCGNsb2NrX21zGAEgASgBEikKB21lbWJlcnMYAiADKAsyGC5lc3BlcmFudG8udjEuTGlua01lbWJlciI4CgtMaW5rTWVtYmVycxIpCgdtZW1iZXJzGAEgAygLMhguZXNwZXJhbnRvLnYxLkxpbmtNZW1iZXIiPQoKTGlua01lbWJlchIOCgZkb21haW4YASABKAkSDwoHYWRkcmVzcxgCIAEoCRIOCgZsaW5rZWQYAyABKAgiHAoITGlua1BpbmcSEAoIY2xvY2tfbXMYASABKAEiLQoITGlua1BvbmcSEAoIY2xvY2tfbXMYASABKAESDwoHcGluZ19tcxgCIAEoASIqCglMaW5rQ2xvc2USDAoEY29kZRgBIAEoCRIPCgdtZXNzYWdlGAIgASgJMkoKCkZlZGVyYXRpb24SPAoETGluaxIXLmVzcGVyYW50by52MS5MaW5rRnJhbWUaFy5lc3BlcmFudG8udjEuTGlua0ZyYW1lKAEwAWIGcHJvdG8z");
+  fileDesc("ChBmZWRlcmF0aW9uLnByb3RvEgxlc3BlcmFudG8udjEinwIKCUxpbmtGcmFtZRIOCgRkYXRhGAEgASgMSAASKAoFaGVsbG8YAiABKAsyFy5lc3BlcmFudG8udjEuTGlua0hlbGxvSAASKAoFcmVhZHkYAyABKAsyFy5lc3BlcmFudG8udjEuTGlua1JlYWR5SAASLAoHbWVtYmVycxgEIAEoCzIZLmVzcGVyYW50by52MS5MaW5rTWVtYmVyc0gAEiYKBHBpbmcYBSABKAsyFi5lc3BlcmFudG8udjEuTGlua1BpbmdIABImCgRwb25nGAYgASgLMhYuZXNwZXJhbnRvLnYxLkxpbmtQb25nSAASKAoFY2xvc2UYByABKAsyFy5lc3BlcmFudG8udjEuTGlua0Nsb3NlSABCBgoEa2luZCKZAQoJTGlua0hlbGxvEg8KB3ZlcnNpb24YASABKA0SDgoGZG9tYWluGAIgASgJEg8KB2FkZHJlc3MYAyABKAkSEwoLaW5jYXJuYXRpb24YBCABKAkSFwoPZXhwZWN0ZWRfZG9tYWluGAUgASgJEgwKBHRlcm0YBiABKAESDwoHbm9fbWVzaBgHIAEoCBINCgVqb2lucxgIIAEoCCJ2CglMaW5rUmVhZHkSEAoIY2xvY2tfbXMYASABKAESKQoHbWVtYmVycxgCIAMoCzIYLmVzcGVyYW50by52MS5MaW5rTWVtYmVyEhUKDWltcG9ydF9maWx0ZXIYAyABKAkSFQoNZXhwb3J0X2ZpbHRlchgEIAEoCSI4CgtMaW5rTWVtYmVycxIpCgdtZW1iZXJzGAEgAygLMhguZXNwZXJhbnRvLnYxLkxpbmtNZW1iZXIiYgoKTGlua01lbWJlchIOCgZkb21haW4YASABKAkSDwoHYWRkcmVzcxgCIAEoCRIOCgZsaW5rZWQYAyABKAgSDwoHbm9fbWVzaBgEIAEoCBISCgphbHRlcm5hdGVzGAUgAygJIhwKCExpbmtQaW5nEhAKCGNsb2NrX21zGAEgASgBIi0KCExpbmtQb25nEhAKCGNsb2NrX21zGAEgASgBEg8KB3BpbmdfbXMYAiABKAEiKgoJTGlua0Nsb3NlEgwKBGNvZGUYASABKAkSDwoHbWVzc2FnZRgCIAEoCTJKCgpGZWRlcmF0aW9uEjwKBExpbmsSFy5lc3BlcmFudG8udjEuTGlua0ZyYW1lGhcuZXNwZXJhbnRvLnYxLkxpbmtGcmFtZSgBMAFiBnByb3RvMw");
 
 /**
  * At most 1 MiB. On an open link, a frame of an unknown kind is ignored.
@@ -115,6 +115,27 @@ export type LinkHello = Message<"esperanto.v1.LinkHello"> & {
    * @generated from field: string expected_domain = 5;
    */
   expectedDomain: string;
+
+  /**
+   * Rises each time another process takes the domain over. 0 where only one process can serve it.
+   *
+   * @generated from field: double term = 6;
+   */
+  term: number;
+
+  /**
+   * The sender links only to those that it joins and those that join it.
+   *
+   * @generated from field: bool no_mesh = 7;
+   */
+  noMesh: boolean;
+
+  /**
+   * The sender dialled because it was told to join the receiver.
+   *
+   * @generated from field: bool joins = 8;
+   */
+  joins: boolean;
 };
 
 /**
@@ -141,6 +162,18 @@ export type LinkReady = Message<"esperanto.v1.LinkReady"> & {
    * @generated from field: repeated esperanto.v1.LinkMember members = 2;
    */
   members: LinkMember[];
+
+  /**
+   * What the sender lets in from this link, and out to it. Empty lets everything pass.
+   *
+   * @generated from field: string import_filter = 3;
+   */
+  importFilter: string;
+
+  /**
+   * @generated from field: string export_filter = 4;
+   */
+  exportFilter: string;
 };
 
 /**
@@ -151,7 +184,7 @@ export const LinkReadySchema: GenMessage<LinkReady> = /*@__PURE__*/
   messageDesc(file_federation, 2);
 
 /**
- * Mediators that are new to the sender, or have moved.
+ * Mediators that are new to the sender, or have moved. An entry for the sender itself gives its standbys.
  *
  * @generated from message esperanto.v1.LinkMembers
  */
@@ -189,6 +222,18 @@ export type LinkMember = Message<"esperanto.v1.LinkMember"> & {
    * @generated from field: bool linked = 3;
    */
   linked: boolean;
+
+  /**
+   * @generated from field: bool no_mesh = 4;
+   */
+  noMesh: boolean;
+
+  /**
+   * Where its standbys would take links.
+   *
+   * @generated from field: repeated string alternates = 5;
+   */
+  alternates: string[];
 };
 
 /**
