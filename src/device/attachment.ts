@@ -12,6 +12,7 @@ import { type Arrival, Hop, type HopOwner } from '../tuple/hop.js';
 import type { DeliveryLayer } from './delivery/delivery-layer.js';
 import type { Outgoing } from './delivery/flow.js';
 import type { DeviceStatus } from './events.js';
+import { LearntMediators } from './learnt-mediators.js';
 import type { Settings } from './options.js';
 import { Trust } from './trust.js';
 
@@ -50,6 +51,7 @@ export class Attachment {
   readonly #owner: AttachmentOwner;
   readonly #manager: ConnectionManager;
   readonly #trust: Trust;
+  readonly #learnt: LearntMediators;
   /** Of the credentials shown on the latest connection. */
   #shownSerial: string | undefined;
   #renewalTimer: Timer | undefined;
@@ -71,18 +73,20 @@ export class Attachment {
     this.#settings = settings;
     this.#owner = owner;
     this.#trust = new Trust(settings.credentials, layer.context.state);
+    this.#learnt = new LearntMediators(settings, layer.context.state);
     const isGuarded = settings.credentials !== undefined;
     this.#manager = new ConnectionManager({
       clock,
       random,
       network,
       mediators: settings.mediators,
+      alternatives: this.#learnt.saved,
       maxDatagramBytes: settings.limits.datagramBytes,
       credentials: settings.credentials,
       vet: (identity) => this.#trust.vet(identity),
       admit: (address) => (isGuarded || settings.insecure || isLoopback(address) ? undefined : notLoopback(address)),
       refused: (cause) => this.#refused(cause),
-      connected: (connection) => this.#greet(connection),
+      connected: (connection, mediator) => this.#greet(connection, mediator),
       disconnected: (cause) => {
         if (this.#status.state !== 'connected') return;
         this.#setStatus(
@@ -106,7 +110,10 @@ export class Attachment {
   get offlineReason(): string | undefined {
     if (this.#status.state === 'connected') return undefined;
     if (this.#isMovedOut) return 'this device has moved out';
-    const refusal = this.#lastRefusal?.code === 'unauthenticated' ? ` (${this.#lastRefusal.message})` : '';
+    const refusal =
+      this.#lastRefusal?.code === 'unauthenticated' || this.#lastRefusal?.code === 'resource_exhausted'
+        ? ` (${this.#lastRefusal.message})`
+        : '';
     return `this device has no connection to a mediator${refusal}`;
   }
 
@@ -161,12 +168,12 @@ export class Attachment {
     this.#settleWaiters(cause);
   }
 
-  #greet(connection: Pipe): void {
+  #greet(connection: Pipe, mediator: Endpoint): void {
     const { context, inbox, outbox, registrations } = this.#layer;
     const owner: HopOwner<Outgoing> = {
       arrived: (arrival) => (this.#generation === 0 ? void this.#early.push(arrival) : inbox.arrived(arrival)),
       receipt: (tuple, outcome, remark) => outbox.receipt(tuple, outcome, remark),
-      control: (pdu) => this.#control(pdu),
+      control: (pdu) => this.#control(pdu, mediator),
       closed: (cause) => this.#hopClosed(cause),
     };
     const tap = context.tap?.hop(() => (this.#isWelcome ? this.#status.domain : undefined));
@@ -191,7 +198,7 @@ export class Attachment {
     });
   }
 
-  #control(pdu: ControlPdu): void {
+  #control(pdu: ControlPdu, mediator: Endpoint): void {
     const { context, inbox, operations, outbox, registrations } = this.#layer;
     switch (pdu.case) {
       case 'welcome':
@@ -199,6 +206,12 @@ export class Attachment {
       case 'standby':
         for (const { timer, hasOwnTimeout } of this.#waiters) if (!hasOwnTimeout) timer.cancel();
         return this.#setStatus('connecting', undefined, 'standby');
+      case 'alternatives':
+        return this.#manager.learn(this.#learnt.heard(pdu.value, mediator));
+      case 'redirect':
+        return this.#manager.redirect(this.#learnt.usable(pdu.value.addresses, mediator), () =>
+          this.#hop?.control({ case: 'stuck', value: {} }),
+        );
       case 'registered':
         return registrations.registered(pdu.value);
       case 'audience':
@@ -245,6 +258,7 @@ export class Attachment {
       inbox.earlierProcessUntilMs = context.state?.welcomed(context.process, earlierProcess, untilMs) ?? untilMs;
       outbox.connect(this.#hop);
     }
+    this.#manager.welcomed();
     this.#settleWaiters(undefined);
     this.#setStatus('connected', domain, undefined);
     for (const arrival of this.#early.splice(0)) inbox.arrived(arrival);
@@ -264,6 +278,8 @@ export class Attachment {
       this.#onHopClosed();
     } else if (cause !== undefined && this.#isFinal(cause)) this.#owner.dismissed(cause);
     else if (cause?.code === 'unauthenticated' && this.#status.state !== 'connected') this.#refused(cause);
+    else if (cause?.code === 'resource_exhausted' && this.#status.state !== 'connected')
+      this.#setStatus(this.#status.state, undefined, cause.message);
   }
 
   /** Whether trying again is pointless. Expired credentials may yet be renewed, and revoked ones already have been. */
@@ -295,7 +311,8 @@ export class Attachment {
     const addresses = this.#settings.mediators.map(formatEndpoint).join(', ');
     const cause =
       failure?.message ?? `No answer came from ${addresses}. Check the address, and that a mediator runs there.`;
-    return new EsperantoError('unavailable', `Not connected after ${waited}. ${cause}`, { cause: failure });
+    const code = this.#lastRefusal?.code === 'resource_exhausted' ? 'resource_exhausted' : 'unavailable';
+    return new EsperantoError(code, `Not connected after ${waited}. ${cause}`, { cause: failure });
   }
 
   #settleWaiters(error: EsperantoError | undefined): void {

@@ -14,6 +14,8 @@ export interface ConnectOptions {
   id?: string;
   /** The `HOST:PORT` of each mediator that the device may use, in order of preference. */
   mediators: readonly string[];
+  /** With false, the device dials no standby or neighbour that a mediator tells it of. */
+  learnMediators?: boolean;
   /** A file that keeps the outbox, what has been consumed, and calls with keys across restarts. */
   state?: string;
   /** The file that `esperanto realm issue` wrote for this device. It is read again when it changes. */
@@ -34,6 +36,7 @@ export interface ConnectOptions {
 export interface Settings {
   readonly id: string;
   readonly mediators: readonly Endpoint[];
+  readonly learnMediators: boolean;
   readonly state: string | undefined;
   readonly credentials: Credentials | undefined;
   readonly insecure: boolean;
@@ -48,6 +51,7 @@ export interface Settings {
 const OPTIONS = [
   'id',
   'mediators',
+  'learnMediators',
   'state',
   'credentials',
   'insecure',
@@ -66,10 +70,11 @@ export async function checkConnectOptions(
 ): Promise<Settings> {
   checkOptionNames(options, OPTIONS, 'connect');
   const { id, mediators, state, insecure = false, wait = true, timeout, takeover = 'replace', limits } = options;
+  const { learnMediators = true } = options;
   if (!Array.isArray(mediators) || mediators.length === 0 || mediators.length > MOST_MEDIATORS) {
     throw invalid(`mediators is ${quote(mediators)}. Give 1 to ${MOST_MEDIATORS} addresses, like ['127.0.0.1:7400'].`);
   }
-  for (const [name, value] of Object.entries({ wait, insecure })) {
+  for (const [name, value] of Object.entries({ wait, insecure, learnMediators })) {
     if (typeof value !== 'boolean') throw invalid(`${name} is ${quote(value)}. Give true or false.`);
   }
   for (const [name, path] of Object.entries({ state, credentials: options.credentials })) {
@@ -81,6 +86,7 @@ export async function checkConnectOptions(
     id: credentials === undefined ? checkDeviceId(id) : idIn(credentials().identity, id),
     credentials,
     mediators: mediators.map((address) => parseEndpoint(address, "A mediator's address")),
+    learnMediators,
     state,
     insecure,
     wait,

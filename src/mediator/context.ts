@@ -26,6 +26,8 @@ export class Counts {
   dropped = 0;
   /** Devices that came here from another domain. */
   handovers = 0;
+  /** Times that a device was asked to go to another mediator. */
+  redirected = 0;
   /** Connections and links closed for breaking the protocol. */
   malformedPdus = 0;
 }

@@ -27,6 +27,8 @@ export interface MediatorLimits {
   /** Retained events that were published here. */
   retainedEvents: number;
   retainedBytes: number;
+  /** Newcomers beyond these are sent to other mediators. That takes a connection, so keep it below `connections`. */
+  devices: number;
   connections: number;
   handshakesPerSecond: number;
   /** How long an event waits for one that came before it. May be `Infinity`. */
@@ -49,6 +51,7 @@ export const DEFAULT_LIMITS: MediatorLimits = {
   quenches: 256,
   retainedEvents: 100_000,
   retainedBytes: 128 * MIB,
+  devices: 45_000,
   connections: 50_000,
   handshakesPerSecond: 2_000,
   causalWaitMs: 2_000,

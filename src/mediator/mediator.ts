@@ -35,6 +35,8 @@ export interface MediatorSetup {
   readonly mesh?: boolean | undefined;
   /** See `MeshOptions`. */
   readonly term?: number | undefined;
+  /** The `HOST:PORT` under which devices can dial this mediator, for other mediators to tell theirs. */
+  readonly deviceAddress?: string | undefined;
   readonly limits?: Partial<MediatorLimits>;
   readonly credentials?: Credentials | undefined;
   readonly policy?: Policy | undefined;
@@ -78,7 +80,10 @@ export class Mediator {
     const gatekeeper = new Gatekeeper(context, setup.credentials, setup.policy);
     const vet = (identity: Identity): EsperantoError | undefined => gatekeeper.vet(identity);
     const links = new Mesh({ ...setup, carrier: setup.linkCarrier, members, remember, vet });
-    const dispatcher = new Dispatcher(context, links);
+    const dispatcher = new Dispatcher(context, links, {
+      devices: setup.deviceAddress,
+      links: setup.linkCarrier.address,
+    });
     try {
       await gatekeeper.restore(setup.revocations ?? []);
       await dispatcher.restore();
@@ -144,6 +149,11 @@ export class Mediator {
   /** Resolves once the changes that were waiting for a commit have had it, or the store has failed. */
   flush(): Promise<void> {
     return new Promise((resolve) => this.#context.journal.afterAttempt(resolve));
+  }
+
+  /** Where devices would find the processes that may take over this domain. Devices and other mediators are told. */
+  setStandbys(deviceAddresses: readonly string[]): void {
+    this.#dispatcher.desk.setStandbys(deviceAddresses);
   }
 
   /** Applies to the devices that are connected too. */

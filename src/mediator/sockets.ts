@@ -9,6 +9,12 @@ export function isWildcard(address: string): boolean {
   return /^[0.:]+$/.test(address);
 }
 
+/** Where others can tell devices to find a mediator that listens at `listen`. Unknown for every address and no name. */
+export function deviceAddressOf(listen: Endpoint, advertise: Endpoint | undefined): string | undefined {
+  const host = isLoopback(listen.host) ? listen.host : (advertise?.host ?? listen.host);
+  return isWildcard(host) ? undefined : formatEndpoint({ host, port: listen.port });
+}
+
 /** Looks a host up anew. Unless `anyAddress`, it must be this machine. `what` names the setting in the error. */
 export async function resolveHost(endpoint: Endpoint, what: string, anyAddress: boolean): Promise<Endpoint> {
   const subject = `${what} is ${quote(formatEndpoint(endpoint))}`;

@@ -9,7 +9,7 @@ import { GrpcCarrier } from './federation/grpc-carrier.js';
 import type { GrpcServices } from './federation/grpc-services.js';
 import { Mediator } from './mediator.js';
 import { RealmFiles } from './realm-files.js';
-import { isWildcard } from './sockets.js';
+import { deviceAddressOf, isWildcard } from './sockets.js';
 import { settle, type MediatorOptions } from './start-options.js';
 import { openSqliteStore } from './store/sqlite-store.js';
 
@@ -56,6 +56,7 @@ export async function startMediator(options: MediatorOptions): Promise<RunningMe
       domain,
       join,
       mesh: settings.mesh,
+      deviceAddress: deviceAddressOf(carrier.local, advertise),
       limits,
       credentials,
       policy: files.policy,

@@ -9,9 +9,9 @@ import { PacketCounters } from './cipher.js';
 import { type Connection, fellSilent } from './connection.js';
 import type { DialOptions, Failure } from './dial.js';
 import { generateKeyPair } from './handshake.js';
-import { isSameEndpoint } from './path.js';
+import { type Alternatives, type KnownMediator, KnownMediators, unique } from './known-mediators.js';
 import { type Cancel, type Entrant, race } from './race.js';
-import { type Reached, Route } from './route.js';
+import type { Reached } from './route.js';
 
 const MEDIATOR_HEAD_START_MS = 500;
 const ADDRESS_HEAD_START_MS = 250;
@@ -22,14 +22,20 @@ const FIRST_BACKOFF_MS = 100;
 const LONGEST_BACKOFF_MS = 5_000;
 /** A connection that ends sooner than this counts as a failure to connect. */
 const STEADY_MS = 3_000;
-/** Beyond those given at the start, this many mediators named in `moveIn` are remembered. */
-const LEARNED_MEDIATORS = 32;
+/** How long a mediator has to come back, or its standby to take over, before other domains are tried. */
+const FALLBACK_AFTER_MS = 2_000;
+const STANDBY_RETRY_MS = 500;
+/** For this long after losing a mediator that has standbys, a device does not back off beyond twice that. */
+const TAKEOVER_MS = 30_000;
+/** Until it is welcomed somewhere, a device follows no redirect to a mediator that sent it away this recently. */
+const SHUN_MS = 10_000;
 
 export interface ConnectionManagerOptions {
   readonly clock: Clock;
   readonly random: Random;
   readonly network: Network;
   readonly mediators: readonly Endpoint[];
+  readonly alternatives?: Alternatives | undefined;
   readonly maxMessageBytes?: number | undefined;
   readonly maxDatagramBytes?: number | undefined;
   /** Vets each resolved IP address before anything is sent to it. */
@@ -46,15 +52,8 @@ export interface ConnectionManagerOptions {
   disconnected(cause: EsperantoError | undefined): void;
 }
 
-interface Mediator {
-  readonly endpoint: Endpoint;
-  readonly learned: boolean;
-  readonly route: Route;
-  failure: Failure | undefined;
-}
-
 interface Link extends Reached {
-  readonly mediator: Mediator;
+  readonly mediator: KnownMediator;
   readonly sinceMs: number;
 }
 
@@ -67,9 +66,11 @@ export class ConnectionManager {
   readonly counters = new PacketCounters();
   readonly #options: ConnectionManagerOptions;
   readonly #dialOptions: DialOptions;
-  /** In the order in which they are tried. */
-  #mediators: Mediator[] = [];
-  #preferred: Mediator | undefined;
+  readonly #known: KnownMediators;
+  /** When each address last sent the device away. */
+  readonly #sentAwayAtMs = new Map<string, number>();
+  #searchingSinceMs: number;
+  #preferred: KnownMediator | undefined;
   #preferredOnlyUntilMs = -Infinity;
   #link: Link | undefined;
   /** Stops the round of dialling, or the wait for the next. */
@@ -92,14 +93,19 @@ export class ConnectionManager {
       keys: generateKeyPair(random),
       ended: (connection, cause) => this.#handleEnded(connection, cause),
     };
-    for (const endpoint of options.mediators) this.#know(endpoint, false);
+    this.#known = new KnownMediators(this.#dialOptions, options.mediators);
+    if (options.alternatives !== undefined) this.learn(options.alternatives);
+    this.#searchingSinceMs = clock.now();
     this.#dial();
   }
 
   /** Why each mediator could not be reached. Unset until one has failed, and again after connecting. */
   get lastFailure(): EsperantoError | undefined {
-    if (this.#mediators.every(({ failure }) => failure === undefined)) return undefined;
-    const candidates = this.#candidates();
+    if (this.#known.all.every(({ failure }) => failure === undefined)) return undefined;
+    const { own } = this.#known;
+    const candidates = this.#candidates().filter(
+      (mediator) => own.includes(mediator) || mediator.failure !== undefined,
+    );
     const failures = candidates.map(({ failure }) => failure);
     if (failures.every(isDistrust)) {
       return new EsperantoError('unauthenticated', failures.map(({ message }) => message).join(' '));
@@ -114,6 +120,48 @@ export class ConnectionManager {
     );
   }
 
+  get #isConnected(): boolean {
+    return this.#link?.connection.closed === false;
+  }
+
+  get #fallbackAtMs(): number {
+    // A mediator that has sent the device away is not waited for.
+    const waitMs = this.#sentAwayAtMs.size > 0 ? 0 : FALLBACK_AFTER_MS;
+    return Math.max(this.#searchingSinceMs + waitMs, this.#preferredOnlyUntilMs);
+  }
+
+  /** Replaces what was learnt before. */
+  learn(alternatives: Alternatives): void {
+    this.#known.learn(alternatives);
+  }
+
+  /** Tries `endpoints` and then the device's own mediators, once. The connection stays until another is up. */
+  redirect(endpoints: readonly Endpoint[], stuck: () => void): void {
+    const { clock } = this.#options;
+    // The application's own move goes first, and so does an earlier redirect.
+    if (this.#link === undefined || this.#cancelDialling !== undefined) return stuck();
+    for (const [address, atMs] of this.#sentAwayAtMs)
+      if (atMs < clock.now() - SHUN_MS) this.#sentAwayAtMs.delete(address);
+    this.#sentAwayAtMs.set(formatEndpoint(this.#link.mediator.endpoint), clock.now());
+    const entrants = unique([...endpoints.map((endpoint) => this.#known.at(endpoint)), ...this.#known.own])
+      .filter(({ endpoint }) => !this.#sentAwayAtMs.has(formatEndpoint(endpoint)))
+      .map((mediator) => this.#reach(mediator));
+    if (entrants.length === 0) return stuck();
+    const start = race(clock, MEDIATOR_HEAD_START_MS, entrants);
+    this.#cancelDialling = start(
+      (link) => this.#handleConnected(link),
+      () => {
+        this.#cancelDialling = undefined;
+        stuck();
+      },
+    );
+  }
+
+  /** The mediator has let the device in, which ends any chain of redirects. */
+  welcomed(): void {
+    this.#sentAwayAtMs.clear();
+  }
+
   /** Closes the connection cleanly and stops dialling. */
   moveOut(): void {
     if (this.#state === 'in') this.#leave('out');
@@ -125,8 +173,9 @@ export class ConnectionManager {
    */
   moveIn(endpoint?: Endpoint): boolean {
     if (this.#state === 'closed') return false;
+    if (this.#state === 'out') this.#searchingSinceMs = this.#options.clock.now();
     this.#state = 'in';
-    if (endpoint !== undefined) this.#preferred = this.#know(endpoint, true);
+    if (endpoint !== undefined) this.#preferred = this.#known.name(endpoint);
     if (this.#link !== undefined && !this.#link.connection.closed) {
       if (endpoint === undefined) return false;
       if (this.#link.mediator === this.#preferred) {
@@ -150,25 +199,14 @@ export class ConnectionManager {
     this.#link?.connection.close();
   }
 
-  #know(endpoint: Endpoint, learned: boolean): Mediator {
-    const known = this.#mediators.find((mediator) => isSameEndpoint(mediator.endpoint, endpoint));
-    if (known !== undefined) return known;
-    const stalest = this.#mediators.filter((mediator) => mediator.learned)[LEARNED_MEDIATORS - 1];
-    const mediator: Mediator = { endpoint, learned, route: new Route(this.#dialOptions), failure: undefined };
-    this.#mediators = [...this.#others(stalest), mediator];
-    return mediator;
-  }
-
-  #others(mediator: Mediator | undefined): Mediator[] {
-    return this.#mediators.filter((other) => other !== mediator);
-  }
-
-  #candidates(): Mediator[] {
+  #candidates(): KnownMediator[] {
     const preferred = this.#preferred;
-    if (preferred === undefined) return this.#mediators;
+    const nowMs = this.#options.clock.now();
+    const others = nowMs < this.#fallbackAtMs ? this.#known.first : this.#known.all;
+    if (preferred === undefined) return others;
     // A working connection is given up only for the mediator that was asked for.
-    const alone = this.#link?.connection.closed === false || this.#options.clock.now() < this.#preferredOnlyUntilMs;
-    return alone ? [preferred] : [preferred, ...this.#others(preferred)];
+    const alone = this.#isConnected || nowMs < this.#preferredOnlyUntilMs;
+    return alone ? [preferred] : unique([preferred, ...others]);
   }
 
   #stopDialling(): void {
@@ -178,17 +216,44 @@ export class ConnectionManager {
 
   #dial(): void {
     this.#stopDialling();
-    const entrants = this.#candidates().map((mediator) => this.#reach(mediator));
-    if (entrants.length === 0) return;
-    const start = race(this.#options.clock, MEDIATOR_HEAD_START_MS, entrants);
-    this.#cancelDialling = start(
-      (link) => this.#handleConnected(link),
-      () => this.#handleRoundFailed(),
-    );
+    const { clock } = this.#options;
+    const cancels = new Set<Cancel>();
+    const cancelAll = (): void => cancels.forEach((cancel) => cancel());
+    const won = (link: Link): void => {
+      cancelAll();
+      this.#handleConnected(link);
+    };
+    const later = (waitMs: number, entrant: Entrant<Link>): void => {
+      const timer = clock.after(waitMs, () => cancels.add(entrant(won, () => {})));
+      cancels.add(() => timer.cancel());
+    };
+    // A frozen mediator holds a round up for seconds, in which its standby may come to life.
+    const entrantFor = (mediator: KnownMediator): Entrant<Link> => {
+      const reach = this.#reach(mediator);
+      if (!this.#known.standbys.includes(mediator)) return reach;
+      return (reached, failed) =>
+        reach(reached, () => {
+          later(STANDBY_RETRY_MS, entrantFor(mediator));
+          failed();
+        });
+    };
+    const raceOf = (mediators: readonly KnownMediator[]): Entrant<Link> =>
+      race(clock, MEDIATOR_HEAD_START_MS, mediators.map(entrantFor));
+
+    const candidates = this.#candidates();
+    if (candidates.length === 0) return;
+    const fallbacks = this.#known.fallbacks.filter((mediator) => !candidates.includes(mediator));
+    if (fallbacks.length > 0 && !this.#isConnected) later(this.#fallbackAtMs - clock.now(), raceOf(fallbacks));
+    this.#cancelDialling = cancelAll;
+    const failed = (): void => {
+      cancelAll();
+      this.#handleRoundFailed();
+    };
+    cancels.add(raceOf(candidates)(won, failed));
   }
 
   /** Looks the mediator's name up, and races its addresses. */
-  #reach(mediator: Mediator): Entrant<Link> {
+  #reach(mediator: KnownMediator): Entrant<Link> {
     const { clock, network, admit } = this.#options;
     return (won, failed) => {
       let resolving = true;
@@ -219,7 +284,7 @@ export class ConnectionManager {
     };
   }
 
-  #dialAddress(mediator: Mediator, host: string): Entrant<Link> {
+  #dialAddress(mediator: KnownMediator, host: string): Entrant<Link> {
     const start = mediator.route.dial({ host, port: mediator.endpoint.port }, (reason) => (mediator.failure = reason));
     return (won, failed) =>
       start((reached) => won({ ...reached, mediator, sinceMs: this.#options.clock.now() }), failed);
@@ -227,7 +292,7 @@ export class ConnectionManager {
 
   #handleRoundFailed(): void {
     this.#backOff();
-    const failures = this.#mediators.map(({ failure }) => failure);
+    const failures = this.#known.own.map(({ failure }) => failure);
     if (failures.every((failure) => failure instanceof EsperantoError) && failures[0] !== undefined) {
       this.#options.refused?.(failures[0]);
     }
@@ -235,11 +300,13 @@ export class ConnectionManager {
 
   #backOff(): void {
     const { clock, random } = this.#options;
-    const ceilingMs = Math.min(LONGEST_BACKOFF_MS, FIRST_BACKOFF_MS * 2 ** this.#failedRounds++);
-    const preferenceLeftMs = this.#preferredOnlyUntilMs - clock.now();
+    const expectsTakeover = this.#known.standbys.length > 0 && clock.now() < this.#searchingSinceMs + TAKEOVER_MS;
+    const longestMs = expectsTakeover ? 2 * STANDBY_RETRY_MS : LONGEST_BACKOFF_MS;
+    const ceilingMs = Math.min(longestMs, FIRST_BACKOFF_MS * 2 ** this.#failedRounds++);
+    const widensAtMs = [this.#preferredOnlyUntilMs, this.#known.fallbacks.length > 0 ? this.#fallbackAtMs : -Infinity];
     const waitMs = Math.min(
       (ceilingMs * (1 + random.fraction())) / 2,
-      preferenceLeftMs > 0 ? preferenceLeftMs + 1 : Infinity,
+      ...widensAtMs.map((atMs) => (atMs > clock.now() ? atMs - clock.now() + 1 : Infinity)),
     );
     const dueAtMs = clock.now() + waitMs;
     const timer = clock.after(waitMs, () => {
@@ -254,8 +321,8 @@ export class ConnectionManager {
     const { connection, mediator } = link;
     this.#cancelDialling = undefined;
     this.#preferredOnlyUntilMs = -Infinity;
-    this.#mediators = [mediator, ...this.#others(mediator)];
-    for (const known of this.#mediators) known.failure = undefined;
+    this.#known.promote(mediator);
+    for (const known of this.#known.all) known.failure = undefined;
     const previous = this.#link;
     this.#link = link;
     previous?.connection.close();
@@ -267,6 +334,7 @@ export class ConnectionManager {
     const link = this.#link;
     if (link?.connection !== connection) return;
     this.#link = undefined;
+    this.#searchingSinceMs = this.#options.clock.now();
     link.mediator.route.handleEnded(link.overStream, this.#options.clock.now() - link.sinceMs, fellSilent(cause));
     if (this.#state === 'in' && this.#cancelDialling === undefined) this.#redial(link, cause);
     else if (this.#state === 'in' && this.#options.clock.now() >= this.#preferredOnlyUntilMs) this.#dial();
@@ -279,7 +347,7 @@ export class ConnectionManager {
       return this.#dial();
     }
     // It answers quickly and so would win every race, though it keeps no connection.
-    this.#mediators = [...this.#others(mediator), mediator];
+    this.#known.demote(mediator);
     if (this.#preferred === mediator && this.#failedRounds > 1) this.#preferred = undefined;
     mediator.failure = cause?.message ?? 'it closed the connection';
     this.#backOff();

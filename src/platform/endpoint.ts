@@ -11,21 +11,31 @@ const HOST_AND_PORT = /^(?:\[([^\]\s]+)\]|([\w.-]{1,253})):(\d{1,5})$/;
 
 /** Reads `host:port` or `[ipv6]:port`. `what` names the setting in the error. Port 0 is for listening only. */
 export function parseEndpoint(text: unknown, what: string, { anyPort = false } = {}): Endpoint {
-  const [, ipv6, name, digits] = (typeof text === 'string' ? HOST_AND_PORT.exec(text.trim()) : null) ?? [];
-  const host = ipv6 !== undefined && isIP(ipv6) === 6 ? ipv6 : name;
-  const port = Number(digits);
-  if (host === undefined || port > 65_535 || (port === 0 && !anyPort)) {
+  const endpoint = tryParseEndpoint(text, { anyPort });
+  if (endpoint === undefined) {
     throw new EsperantoError(
       'invalid_argument',
       `${what} is ${quote(text)}, which is not HOST:PORT with a port from ${anyPort ? 0 : 1} to 65535. ` +
         'Write it like 127.0.0.1:7400 or [::1]:7400.',
     );
   }
-  return { host, port };
+  return endpoint;
+}
+
+export function tryParseEndpoint(text: unknown, { anyPort = false } = {}): Endpoint | undefined {
+  const [, ipv6, name, digits] = (typeof text === 'string' ? HOST_AND_PORT.exec(text.trim()) : null) ?? [];
+  const host = ipv6 !== undefined && isIP(ipv6) === 6 ? ipv6 : name;
+  const port = Number(digits);
+  return host === undefined || port > 65_535 || (port === 0 && !anyPort) ? undefined : { host, port };
 }
 
 export function formatEndpoint({ host, port }: Endpoint): string {
   return host.includes(':') ? `[${host}]:${port}` : `${host}:${port}`;
+}
+
+/** Whether a host, by the look of it, means whichever machine it is used on. */
+export function isThisMachine(host: string): boolean {
+  return isLoopback(host) || host.toLowerCase() === 'localhost';
 }
 
 /** Whether an IP address belongs to this machine alone. Resolve a name first. */

@@ -18,6 +18,7 @@ const TABLES = [
   'events',
   'calls',
   'revocations',
+  'mediators',
 ] as const;
 /** Outbox keys are numbers of this many digits, so that the table reads back in the order written. */
 const KEY_DIGITS = 16;

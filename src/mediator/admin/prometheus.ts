@@ -25,6 +25,7 @@ const COUNTERS: Readonly<Record<string, readonly [name: string, help: string]>> 
   dropped: ['events_dropped_total', 'Event copies for which a mailbox had no room.'],
   denied: ['requests_denied_total', 'Requests that the policy did not grant.'],
   handovers: ['handovers_total', 'Devices that came here from another domain.'],
+  redirected: ['redirects_total', 'Times that a device was asked to go to another mediator.'],
   malformedPdus: ['protocol_errors_total', 'Connections and links closed for breaking the protocol.'],
   storeFailures: ['store_failures_total', 'Operations on the data folder that failed.'],
   devices: ['devices', 'Attached devices.'],

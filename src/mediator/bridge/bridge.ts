@@ -83,6 +83,7 @@ export class Bridge implements HopOwner<Entry>, Guest {
       this.#greet(pdu.value);
     } else if (pdu.case === 'register') this.#session.register(pdu.value);
     else if (pdu.case === 'told') this.#session.heard();
+    else if (pdu.case === 'stuck') this.#dispatcher.desk.stuck(this.#session);
     else if (pdu.case === 'dropped')
       this.#dispatcher.tuples.find(this.#session.greeting.device)?.droppedHeard(pdu.value.count, this.#session);
     else if (pdu.case === 'farewell') {
@@ -102,6 +103,7 @@ export class Bridge implements HopOwner<Entry>, Guest {
       );
     }
     if (this.#session === undefined) return;
+    this.#dispatcher.desk.leave(this.#session);
     this.#dispatcher.watchers.delete(this.#session);
     this.#dispatcher.events.quenchers.delete(this.#session);
     this.#dispatcher.devices.leave(this.#session, { ended: false });
@@ -128,6 +130,6 @@ export class Bridge implements HopOwner<Entry>, Guest {
     if (refusal !== undefined) return this.#hop.close(refusal);
     this.#session = session;
     this.policyChanged();
-    this.#dispatcher.devices.greet(session);
+    this.#dispatcher.desk.greet(session);
   }
 }

@@ -2,6 +2,7 @@ import type { Timer } from '../../platform/clock.js';
 import { isThrowawayId } from '../../tuple/address.js';
 import { type Arrival, Hop } from '../../tuple/hop.js';
 import { writersNote } from '../../tuple/note.js';
+import { FrontDesk, type OwnAddresses } from '../bridge/front-desk.js';
 import type { Context } from '../context.js';
 import { EventService } from '../events/event-service.js';
 import type { Links } from '../federation/links.js';
@@ -29,6 +30,7 @@ export class Dispatcher {
   readonly tuples: TupleManager;
   readonly handover: Handover;
   readonly devices: DeviceManager;
+  readonly desk: FrontDesk;
   readonly watchers: Watchers;
   readonly space: SharedSpace;
   readonly events: EventService;
@@ -37,7 +39,7 @@ export class Dispatcher {
   #forgettingTimer: Timer | undefined;
   #isRestored = false;
 
-  constructor(context: Context, links: Links) {
+  constructor(context: Context, links: Links, addresses: OwnAddresses) {
     const [toSpace, fromSpace] = LocalPipe.pair(context.clock);
     this.#context = context;
     this.neighbours = new Neighbours(context, links);
@@ -90,6 +92,7 @@ export class Dispatcher {
       named: this.#named,
       reroute,
     });
+    this.desk = new FrontDesk(context, neighbours, this.devices, addresses);
     this.watchers = new Watchers(context.clock, directory, (location) => this.devices.isOnline(location));
     const rewindSpace = (): void => this.tuples.lane(this.space.address, '').rewind();
     this.space = new SharedSpace(context, fromSpace, this.#liveness, rewindSpace);
@@ -118,6 +121,7 @@ export class Dispatcher {
 
   /** The link to a domain came up or went down. */
   reachabilityChanged(domain: string): void {
+    this.desk.reviewAlternatives();
     this.events.causality.relinked(domain);
     for (const mailbox of this.tuples.all()) if (this.routes.hostOf(mailbox.name) === domain) mailbox.reroute();
     const hosted = [...this.directory.all()].filter(({ host, online }) => host === domain && online);
@@ -132,6 +136,7 @@ export class Dispatcher {
   close(): void {
     this.#forgettingTimer?.cancel();
     this.neighbours.close();
+    this.desk.close();
     this.handover.close();
     this.watchers.close();
     this.events.close();

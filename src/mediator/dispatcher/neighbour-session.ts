@@ -44,6 +44,7 @@ export class NeighbourSession implements HopOwner<Entry>, Guest {
       if (host === domain || neighbours.hopTo(host) === undefined) this.#announce(device);
     }
     this.#hop.control({ case: 'progress', value: { settled: dispatcher.events.causality.isSettled } });
+    this.#hop.control(dispatcher.desk.reception);
     dispatcher.events.retained.tellAll(this.#hop);
     dispatcher.reachabilityChanged(domain);
   }
@@ -111,6 +112,8 @@ export class NeighbourSession implements HopOwner<Entry>, Guest {
         );
       case 'progress':
         return events.causality.progress(this.#domain, pdu.value);
+      case 'reception':
+        return this.#dispatcher.desk.heard(this.#domain, pdu.value);
       case 'retention':
         return events.retained.heard(pdu.value, this.#hop);
       case 'consumed':

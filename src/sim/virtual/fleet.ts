@@ -82,6 +82,7 @@ export class Fleet {
       domain,
       join: join.map((other) => this.#federationAddressOf(other)),
       ...{ mesh },
+      deviceAddress: this.addressOf(domain),
       limits,
       clock: process.clock,
       random: process.random,
@@ -102,7 +103,8 @@ export class Fleet {
       openStream: (to, signal) => this.#webSockets.open(process, to, signal),
     };
     const tap = tapWrites(onWritten, this.#options.watcher?.tapOn(process.host.name));
-    return openDevice(options, { clock, random, network, openState, tap });
+    // Faults are aimed at a device's own mediators, so it has no others unless it asks for them.
+    return openDevice({ learnMediators: false, ...options }, { clock, random, network, openState, tap });
   }
 
   /** The latest process started on a host, unless it has died. */

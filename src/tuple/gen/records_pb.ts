@@ -14,7 +14,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file records.proto.
  */
 export const file_records: GenFile = /*@__PURE__*/
-  fileDesc("Cg1yZWNvcmRzLnByb3RvEgxlc3BlcmFudG8udjEiXAoLQ2xvY2tSZWNvcmQSEgoKc3RvcmVfdGltZRgBIAEoARIRCgl3YWxsX3RpbWUYAiABKAESFwoKc2xpcHBlZF9hdBgDIAEoAUgAiAEBQg0KC19zbGlwcGVkX2F0ItEBChBGZWRlcmF0aW9uUmVjb3JkEg4KBmRvbWFpbhgBIAEoCRI2CgdtZW1iZXJzGAIgAygLMiUuZXNwZXJhbnRvLnYxLkZlZGVyYXRpb25SZWNvcmQuTWVtYmVyGnUKBk1lbWJlchIOCgZkb21haW4YASABKAkSDwoHYWRkcmVzcxgCIAEoCRIPCgdub19tZXNoGAMgASgIEhIKCmFsdGVybmF0ZXMYBCADKAkSEQoJam9pbmVkX2F0GAUgASgJEhIKCndhc19saW5rZWQYBiABKAgiTAoMRGV2aWNlUmVjb3JkEigKCHByZXNlbmNlGAEgASgLMhYuZXNwZXJhbnRvLnYxLlByZXNlbmNlEhIKCndyaXR0ZW5fYXQYAiABKAEiPgoMU3RyZWFtUmVjb3JkEgwKBG1hcmsYASABKAESDAoEb3BlbhgCIAMoARISCgpleHBpcmVzX2F0GAMgASgBImwKC1NwYWNlUmVjb3JkEg0KBXR1cGxlGAEgASgMEhIKCmV4cGlyZXNfYXQYAiABKAESEAoIYXR0ZW1wdHMYAyABKA0SKAoFY2xhaW0YBCABKAsyGS5lc3BlcmFudG8udjEuQ2xhaW1SZWNvcmQiXAoLQ2xhaW1SZWNvcmQSDgoGdGlja2V0GAEgASgJEg4KBmRldmljZRgCIAEoCRIPCgdwcm9jZXNzGAMgASgJEhIKBXVudGlsGAQgASgBSACIAQFCCAoGX3VudGlsIjEKDEFuc3dlclJlY29yZBINCgV0dXBsZRgBIAEoDBISCgpleHBpcmVzX2F0GAIgASgBIm0KDlJldGFpbmVkUmVjb3JkEioKCXJldGVudGlvbhgBIAEoCzIXLmVzcGVyYW50by52MS5SZXRlbnRpb24SDQoFdHVwbGUYAiABKAwSIAoEa2V5cxgDIAEoCzISLmVzcGVyYW50by52MS5LZXlzImIKC093bmVyUmVjb3JkEg4KBmRldmljZRgBIAEoCRIPCgdwcm9jZXNzGAIgASgJEh0KEHVucmVjb3JkZWRfdW50aWwYAyABKAFIAIgBAUITChFfdW5yZWNvcmRlZF91bnRpbCJECg5PdXRnb2luZ1JlY29yZBINCgV0dXBsZRgBIAEoDBISCgpleHBpcmVzX2F0GAIgASgBEg8KB2V2aWN0ZWQYAyABKAgiLAoJU2VxUmVjb3JkEgsKA3NlcRgBIAEoARISCgpleHBpcmVzX2F0GAIgASgBIrABCgpDYWxsUmVjb3JkEgoKAmlkGAEgASgJEgoKAnRvGAIgASgJEhEKCWludGVyZmFjZRgDIAEoCRIOCgZtZXRob2QYBCABKAkSEgoKZXhwaXJlc19hdBgFIAEoARINCgV1bnRpbBgGIAEoCRIPCgVyZXBseRgHIAEoDEgAEigKB2ZhaWx1cmUYCCABKAsyFS5lc3BlcmFudG8udjEuRmFpbHVyZUgAQgkKB291dGNvbWViBnByb3RvMw", [file_pdu]);
+  fileDesc("Cg1yZWNvcmRzLnByb3RvEgxlc3BlcmFudG8udjEiXAoLQ2xvY2tSZWNvcmQSEgoKc3RvcmVfdGltZRgBIAEoARIRCgl3YWxsX3RpbWUYAiABKAESFwoKc2xpcHBlZF9hdBgDIAEoAUgAiAEBQg0KC19zbGlwcGVkX2F0ItEBChBGZWRlcmF0aW9uUmVjb3JkEg4KBmRvbWFpbhgBIAEoCRI2CgdtZW1iZXJzGAIgAygLMiUuZXNwZXJhbnRvLnYxLkZlZGVyYXRpb25SZWNvcmQuTWVtYmVyGnUKBk1lbWJlchIOCgZkb21haW4YASABKAkSDwoHYWRkcmVzcxgCIAEoCRIPCgdub19tZXNoGAMgASgIEhIKCmFsdGVybmF0ZXMYBCADKAkSEQoJam9pbmVkX2F0GAUgASgJEhIKCndhc19saW5rZWQYBiABKAgiTAoMRGV2aWNlUmVjb3JkEigKCHByZXNlbmNlGAEgASgLMhYuZXNwZXJhbnRvLnYxLlByZXNlbmNlEhIKCndyaXR0ZW5fYXQYAiABKAEiPgoMU3RyZWFtUmVjb3JkEgwKBG1hcmsYASABKAESDAoEb3BlbhgCIAMoARISCgpleHBpcmVzX2F0GAMgASgBImwKC1NwYWNlUmVjb3JkEg0KBXR1cGxlGAEgASgMEhIKCmV4cGlyZXNfYXQYAiABKAESEAoIYXR0ZW1wdHMYAyABKA0SKAoFY2xhaW0YBCABKAsyGS5lc3BlcmFudG8udjEuQ2xhaW1SZWNvcmQiXAoLQ2xhaW1SZWNvcmQSDgoGdGlja2V0GAEgASgJEg4KBmRldmljZRgCIAEoCRIPCgdwcm9jZXNzGAMgASgJEhIKBXVudGlsGAQgASgBSACIAQFCCAoGX3VudGlsIjEKDEFuc3dlclJlY29yZBINCgV0dXBsZRgBIAEoDBISCgpleHBpcmVzX2F0GAIgASgBIm0KDlJldGFpbmVkUmVjb3JkEioKCXJldGVudGlvbhgBIAEoCzIXLmVzcGVyYW50by52MS5SZXRlbnRpb24SDQoFdHVwbGUYAiABKAwSIAoEa2V5cxgDIAEoCzISLmVzcGVyYW50by52MS5LZXlzImIKC093bmVyUmVjb3JkEg4KBmRldmljZRgBIAEoCRIPCgdwcm9jZXNzGAIgASgJEh0KEHVucmVjb3JkZWRfdW50aWwYAyABKAFIAIgBAUITChFfdW5yZWNvcmRlZF91bnRpbCJGCg9NZWRpYXRvcnNSZWNvcmQSDQoFZ2l2ZW4YASADKAkSEAoIc3RhbmRieXMYAiADKAkSEgoKbmVpZ2hib3VycxgDIAMoCSJECg5PdXRnb2luZ1JlY29yZBINCgV0dXBsZRgBIAEoDBISCgpleHBpcmVzX2F0GAIgASgBEg8KB2V2aWN0ZWQYAyABKAgiLAoJU2VxUmVjb3JkEgsKA3NlcRgBIAEoARISCgpleHBpcmVzX2F0GAIgASgBIrABCgpDYWxsUmVjb3JkEgoKAmlkGAEgASgJEgoKAnRvGAIgASgJEhEKCWludGVyZmFjZRgDIAEoCRIOCgZtZXRob2QYBCABKAkSEgoKZXhwaXJlc19hdBgFIAEoARINCgV1bnRpbBgGIAEoCRIPCgVyZXBseRgHIAEoDEgAEigKB2ZhaWx1cmUYCCABKAsyFS5lc3BlcmFudG8udjEuRmFpbHVyZUgAQgkKB291dGNvbWViBnByb3RvMw", [file_pdu]);
 
 /**
  * Ties the store's timeline to the wall clock, so that time spent stopped counts against leases.
@@ -325,6 +325,37 @@ export const OwnerRecordSchema: GenMessage<OwnerRecord> = /*@__PURE__*/
   messageDesc(file_records, 8);
 
 /**
+ * The addresses that a device last heard of.
+ *
+ * @generated from message esperanto.v1.MediatorsRecord
+ */
+export type MediatorsRecord = Message<"esperanto.v1.MediatorsRecord"> & {
+  /**
+   * Those that it had been given then.
+   *
+   * @generated from field: repeated string given = 1;
+   */
+  given: string[];
+
+  /**
+   * @generated from field: repeated string standbys = 2;
+   */
+  standbys: string[];
+
+  /**
+   * @generated from field: repeated string neighbours = 3;
+   */
+  neighbours: string[];
+};
+
+/**
+ * Describes the message esperanto.v1.MediatorsRecord.
+ * Use `create(MediatorsRecordSchema)` to create a new message.
+ */
+export const MediatorsRecordSchema: GenMessage<MediatorsRecord> = /*@__PURE__*/
+  messageDesc(file_records, 9);
+
+/**
  * A tuple in a device's outbox.
  *
  * @generated from message esperanto.v1.OutgoingRecord
@@ -353,7 +384,7 @@ export type OutgoingRecord = Message<"esperanto.v1.OutgoingRecord"> & {
  * Use `create(OutgoingRecordSchema)` to create a new message.
  */
 export const OutgoingRecordSchema: GenMessage<OutgoingRecord> = /*@__PURE__*/
-  messageDesc(file_records, 9);
+  messageDesc(file_records, 10);
 
 /**
  * A number that matters until some time: the last seq given out in a stream, or the last started.
@@ -377,7 +408,7 @@ export type SeqRecord = Message<"esperanto.v1.SeqRecord"> & {
  * Use `create(SeqRecordSchema)` to create a new message.
  */
 export const SeqRecordSchema: GenMessage<SeqRecord> = /*@__PURE__*/
-  messageDesc(file_records, 10);
+  messageDesc(file_records, 11);
 
 /**
  * A call that was given a key.
@@ -444,5 +475,5 @@ export type CallRecord = Message<"esperanto.v1.CallRecord"> & {
  * Use `create(CallRecordSchema)` to create a new message.
  */
 export const CallRecordSchema: GenMessage<CallRecord> = /*@__PURE__*/
-  messageDesc(file_records, 11);
+  messageDesc(file_records, 12);
 

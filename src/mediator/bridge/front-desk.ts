@@ -1,0 +1,197 @@
+import { Alarm } from '../../platform/alarm.js';
+import type { Timer } from '../../platform/clock.js';
+import { isThisMachine, tryParseEndpoint } from '../../platform/endpoint.js';
+import { EsperantoError } from '../../platform/errors.js';
+import { type ControlInit, MOST_ALTERNATIVES } from '../../tuple/batch.js';
+import type { Reception } from '../../tuple/gen/pdu_pb.js';
+import type { Context } from '../context.js';
+import type { DeviceManager } from '../dispatcher/device-manager.js';
+import type { Neighbours } from '../dispatcher/neighbours.js';
+import type { Visitor } from '../dispatcher/visitor.js';
+import { Neighbourhood } from './neighbourhood.js';
+
+/** Changes come in bursts, as when a federation starts, and devices hear only how one ends. */
+const NEWS_DELAY_MS = 200;
+const NEWS_STEP = { devices: 500, ms: 50 } as const;
+/** How long a newcomer may look for another mediator before it is taken to have found none. */
+const REDIRECT_WAIT_MS = 5_000;
+
+export interface OwnAddresses {
+  /** Where devices dial this mediator, if it knows. */
+  readonly devices: string | undefined;
+  readonly links: string;
+}
+
+/** Decides which devices come in and which are sent on, and tells devices and mediators where else a device can go. */
+export class FrontDesk {
+  readonly neighbourhood: Neighbourhood;
+  readonly #context: Context;
+  readonly #neighbours: Neighbours;
+  readonly #devices: DeviceManager;
+  readonly #own: OwnAddresses;
+  readonly #admitted = new Set<Visitor>();
+  /** Newcomers that are looking for another mediator. */
+  readonly #redirected = new Map<Visitor, Timer>();
+  /** Those that looked, and found none. */
+  readonly #stuck = new Set<Visitor>();
+  readonly #newsAlarm: Alarm;
+  #standbys: string[] = [];
+  #alternatives: { standbys: string[]; neighbours: string[] } = { standbys: [], neighbours: [] };
+  /** Those that have yet to hear the latest alternatives. */
+  #untold: Visitor[] = [];
+  #announcedRoom: number;
+  #draining: { readonly to: string | undefined } | undefined;
+  #isClosed = false;
+
+  constructor(context: Context, neighbours: Neighbours, devices: DeviceManager, own: OwnAddresses) {
+    this.neighbourhood = new Neighbourhood(context, neighbours);
+    this.#context = context;
+    this.#neighbours = neighbours;
+    this.#devices = devices;
+    this.#own = own;
+    this.#announcedRoom = this.#room;
+    this.#newsAlarm = new Alarm(context.clock, () => this.#spreadNews());
+  }
+
+  get admitted(): ReadonlySet<Visitor> {
+    return this.#admitted;
+  }
+
+  get redirectedCount(): number {
+    return this.#redirected.size;
+  }
+
+  get standbys(): readonly string[] {
+    return this.#standbys;
+  }
+
+  /** What other mediators are told. */
+  get reception(): ControlInit {
+    const isLocal = (address: string): boolean => isThisMachine(tryParseEndpoint(address)?.host ?? '');
+    // On another machine, a loopback address would name something else.
+    const travels = (address: string): boolean => !isLocal(address) || isLocal(this.#own.links);
+    const { devices = '' } = this.#own;
+    const address = travels(devices) ? devices : '';
+    const draining = this.#draining !== undefined;
+    return {
+      case: 'reception',
+      value: { address, standbys: this.#standbys.filter(travels), room: this.#room, draining },
+    };
+  }
+
+  get #room(): number {
+    return Math.max(0, this.#context.limits.devices - this.#admitted.size);
+  }
+
+  setStandbys(addresses: readonly string[]): void {
+    const others = [...new Set(addresses)].filter((text) => text !== this.#own.devices && tryParseEndpoint(text));
+    const standbys = others.slice(0, MOST_ALTERNATIVES);
+    if (isSameSet(standbys, this.#standbys)) return;
+    this.#standbys = standbys;
+    this.#announce();
+    this.reviewAlternatives();
+  }
+
+  setDraining(draining: { readonly to: string | undefined } | undefined): void {
+    this.#draining = draining;
+    this.#stuck.clear();
+    this.#announce();
+  }
+
+  heard(domain: string, reception: Reception): void {
+    this.neighbourhood.heard(domain, reception);
+    this.reviewAlternatives();
+  }
+
+  reviewAlternatives(): void {
+    if (!this.#isClosed) this.#newsAlarm.ringBy(this.#context.clock.now() + NEWS_DELAY_MS);
+  }
+
+  greet(visitor: Visitor): void {
+    if (this.#draining === undefined && this.#hasRoomFor(visitor)) return this.#admit(visitor);
+    // Even with no place to suggest, the device may know of one.
+    this.redirect(visitor);
+    this.#redirected.set(
+      visitor,
+      this.#context.clock.after(REDIRECT_WAIT_MS, () => this.stuck(visitor)),
+    );
+  }
+
+  /** Asks the device to go elsewhere. It keeps this connection until it has another. */
+  redirect(visitor: Visitor): void {
+    this.#context.counts.redirected++;
+    visitor.control({ case: 'redirect', value: { addresses: this.neighbourhood.placesForOne(this.#draining?.to) } });
+  }
+
+  /** The device found no other mediator. A drain must not strand it, so only a lack of room keeps it out. */
+  stuck(visitor: Visitor): void {
+    if (this.#draining !== undefined) this.#stuck.add(visitor);
+    if (!this.#stopWaiting(visitor)) return;
+    if (this.#hasRoomFor(visitor)) return this.#admit(visitor);
+    const { domain, limits } = this.#context;
+    const message = `The mediator of ${domain} has its ${limits.devices} devices, and this one reached no other with room. Add a mediator, or raise its limits.devices.`;
+    visitor.close(new EsperantoError('resource_exhausted', message));
+  }
+
+  isStuck(visitor: Visitor): boolean {
+    return this.#stuck.has(visitor);
+  }
+
+  leave(visitor: Visitor): void {
+    this.#stopWaiting(visitor);
+    this.#stuck.delete(visitor);
+    if (this.#admitted.delete(visitor)) this.#reviewRoom();
+  }
+
+  close(): void {
+    this.#isClosed = true;
+    this.#newsAlarm.cancel();
+    for (const visitor of [...this.#redirected.keys()]) this.#stopWaiting(visitor);
+  }
+
+  /** A device that connects again takes the place of its old connection. */
+  #hasRoomFor({ greeting }: Visitor): boolean {
+    return this.#room > 0 || this.#devices.visitorOf(greeting.device) !== undefined;
+  }
+
+  #admit(visitor: Visitor): void {
+    this.#admitted.add(visitor);
+    this.#reviewRoom();
+    // Also when there are none, which makes the device forget those of the mediator before.
+    this.#tell(visitor);
+    this.#devices.greet(visitor);
+  }
+
+  #stopWaiting(visitor: Visitor): boolean {
+    this.#redirected.get(visitor)?.cancel();
+    return this.#redirected.delete(visitor);
+  }
+
+  /** Only a halving or doubling is news, so that devices coming and going cost the links next to nothing. */
+  #reviewRoom(): void {
+    const [room, announced] = [this.#room, this.#announcedRoom];
+    if (room !== announced && (room <= announced / 2 || room >= 2 * announced)) this.#announce();
+  }
+
+  #announce(): void {
+    this.#announcedRoom = this.#room;
+    this.#neighbours.broadcast(this.reception);
+  }
+
+  #spreadNews(): void {
+    const [told, neighbours] = [this.#alternatives, this.neighbourhood.addresses()];
+    const isNews = !isSameSet(neighbours, told.neighbours) || !isSameSet(this.#standbys, told.standbys);
+    this.#alternatives = { standbys: this.#standbys, neighbours };
+    if (isNews) this.#untold = [...this.#admitted];
+    for (const visitor of this.#untold.splice(-NEWS_STEP.devices)) if (visitor.isOpen) this.#tell(visitor);
+    if (this.#untold.length > 0) this.#newsAlarm.ringBy(this.#context.clock.now() + NEWS_STEP.ms);
+  }
+
+  #tell(visitor: Visitor): void {
+    visitor.control({ case: 'alternatives', value: this.#alternatives });
+  }
+}
+
+function isSameSet(some: readonly string[], others: readonly string[]): boolean {
+  return some.length === others.length && some.every((one) => others.includes(one));
+}

@@ -1,0 +1,95 @@
+import { MalformedError } from '../../platform/bytes.js';
+import { tryParseEndpoint } from '../../platform/endpoint.js';
+import { MOST_ALTERNATIVES } from '../../tuple/batch.js';
+import type { Reception } from '../../tuple/gen/pdu_pb.js';
+import type { Context } from '../context.js';
+import type { Neighbours } from '../dispatcher/neighbours.js';
+
+/** By then a device that was sent somewhere has arrived and is counted there, or is not coming. */
+const EXPECTED_MS = 2_000;
+/** Domains whose round trips differ by less than this, or by less than half, are equally near. */
+const NEAR_MS = 10;
+
+interface Neighbour {
+  readonly domain: string;
+  readonly reception: Reception;
+  /** Devices that were sent there lately. */
+  expected: number;
+  expectedUntilMs: number;
+}
+
+/** Where the other domains take devices, and how many more each has room for. */
+export class Neighbourhood {
+  readonly #context: Context;
+  readonly #neighbours: Neighbours;
+  readonly #known = new Map<string, Neighbour>();
+  #turn = 0;
+
+  constructor(context: Context, neighbours: Neighbours) {
+    this.#context = context;
+    this.#neighbours = neighbours;
+  }
+
+  heard(domain: string, reception: Reception): void {
+    const { address, standbys, room } = reception;
+    const isSound =
+      room >= 0 &&
+      standbys.length <= MOST_ALTERNATIVES &&
+      [...standbys, ...(address === '' ? [] : [address])].every((text) => tryParseEndpoint(text) !== undefined);
+    if (!isSound) throw new MalformedError('a mediator does not say where it takes devices');
+    this.#known.set(domain, { domain, reception, expected: 0, expectedUntilMs: 0 });
+  }
+
+  /** Nearest first. One that cannot be reached from here comes last, and stays: a device may yet reach it. */
+  addresses(): string[] {
+    const receptions = this.#byDistance().map(({ reception }) => reception);
+    const all = [...receptions.map(({ address }) => address), ...receptions.flatMap(({ standbys }) => standbys)];
+    return [...new Set(all)].filter((address) => address !== '').slice(0, MOST_ALTERNATIVES);
+  }
+
+  /** Where to send one device, best first. The nearest domains with room take turns. */
+  placesForOne(only?: string): string[] {
+    const nowMs = this.#context.clock.now();
+    const places = this.#open(only).filter((neighbour) => {
+      if (neighbour.expectedUntilMs <= nowMs)
+        [neighbour.expected, neighbour.expectedUntilMs] = [0, nowMs + EXPECTED_MS];
+      return neighbour.reception.address !== '' && neighbour.reception.room > neighbour.expected;
+    });
+    const chosen = this.#nextOf(places);
+    if (chosen === undefined) return [];
+    chosen.expected++;
+    return [...new Set([chosen, ...places])].slice(0, MOST_ALTERNATIVES).map(({ reception }) => reception.address);
+  }
+
+  /** A domain that can keep an absent device's tuples: the preferred one if it can. That takes no room. */
+  keeper(preferred: string, only?: string): string | undefined {
+    const open = this.#open(only);
+    return (open.find(({ domain }) => domain === preferred) ?? this.#nextOf(open))?.domain;
+  }
+
+  /** The domains that can be reached and are not draining. */
+  openDomains(only?: string): string[] {
+    return this.#open(only).map(({ domain }) => domain);
+  }
+
+  #open(only: string | undefined): Neighbour[] {
+    return this.#byDistance().filter(
+      ({ domain, reception }) => (only ?? domain) === domain && !reception.draining && this.#rttMsTo(domain) < Infinity,
+    );
+  }
+
+  #nextOf(byDistance: readonly Neighbour[]): Neighbour | undefined {
+    const nearestMs = this.#rttMsTo(byDistance[0]?.domain ?? '');
+    const nearest = byDistance.filter(({ domain }) => this.#rttMsTo(domain) <= 2 * nearestMs + NEAR_MS);
+    return nearest[this.#turn++ % nearest.length];
+  }
+
+  #byDistance(): Neighbour[] {
+    const known = [...this.#known.values()].filter(({ domain }) => this.#neighbours.knows(domain));
+    return known.sort((a, b) => this.#rttMsTo(a.domain) - this.#rttMsTo(b.domain) || 0);
+  }
+
+  #rttMsTo(domain: string): number {
+    return this.#neighbours.hopTo(domain)?.rttMs ?? Infinity;
+  }
+}
