@@ -10,26 +10,34 @@ import { WatchedFile } from './watched-file.js';
 
 /** Keeps a mediator in step with its policy file and its revocations file. */
 export class RealmFiles {
-  /** As at the start. */
-  readonly policy: Policy | undefined;
-  /** As at the start. */
-  readonly revocations: readonly Uint8Array[];
+  /** As last read without a fault. */
+  policy: Policy | undefined;
+  /** As last read without a fault. */
+  revocations: readonly Uint8Array[];
   readonly #policyFile: WatchedFile | undefined;
   readonly #revocationsFile: WatchedFile | undefined;
   readonly #log: Logger;
+  readonly #credentials: Credentials | undefined;
   #core: Mediator | undefined;
+  #isWatching = false;
 
   /** Throws if either file is bad. */
   constructor({ policy, revocations, credentials, log }: Settings) {
     this.#log = log;
+    this.#credentials = credentials;
     this.#policyFile = policy === undefined ? undefined : new WatchedFile(policy, 'policy');
     this.#revocationsFile = revocations === undefined ? undefined : new WatchedFile(revocations, 'revocations');
     this.policy = this.#policyFile && readPolicy(this.#policyFile);
     this.revocations = this.#revocationsFile ? readSigned(this.#revocationsFile, credentials) : [];
   }
 
-  follow(core: Mediator): void {
+  /** A standby has no core, and keeps what it reads for the next. */
+  follow(core: Mediator | undefined): void {
     this.#core = core;
+  }
+
+  watch(): void {
+    this.#isWatching = true;
     this.#policyFile?.watch(() => this.#reloadPolicy());
     this.#revocationsFile?.watch(() => this.#reloadRevocations());
   }
@@ -40,16 +48,17 @@ export class RealmFiles {
   }
 
   close(): void {
-    this.#core = undefined;
+    this.#isWatching = false;
     this.#policyFile?.close();
     this.#revocationsFile?.close();
   }
 
   #reloadPolicy(): void {
     const file = this.#policyFile;
-    if (file === undefined || this.#core === undefined) return;
+    if (file === undefined || !this.#isWatching) return;
     try {
-      this.#core.setPolicy(readPolicy(file));
+      this.policy = readPolicy(file);
+      this.#core?.setPolicy(this.policy);
       this.#log.info({ file: file.path }, 'Reloaded the policy.');
     } catch (error) {
       this.#log.error({ file: file.path, cause: messageOf(error) }, 'The earlier policy stays in force.');
@@ -58,9 +67,11 @@ export class RealmFiles {
 
   #reloadRevocations(): void {
     const file = this.#revocationsFile;
-    if (file === undefined || this.#core === undefined) return;
+    if (file === undefined || !this.#isWatching) return;
     try {
-      const added = this.#core.revoke(readRevocations(file));
+      const signed = this.#core === undefined ? readSigned(file, this.#credentials) : readRevocations(file);
+      const added = this.#core?.revoke(signed);
+      this.revocations = signed;
       this.#log.info({ file: file.path, added }, 'Reloaded the revocations.');
     } catch (error) {
       this.#log.error({ file: file.path, cause: messageOf(error) }, 'No revocation was added.');

@@ -1,6 +1,5 @@
-import { isIPv6 } from 'node:net';
-import { formatEndpoint, isLoopback, parseEndpoint, type Endpoint } from '../platform/endpoint.js';
-import { EsperantoError, invalid, quote } from '../platform/errors.js';
+import { parseEndpoint, type Endpoint } from '../platform/endpoint.js';
+import { invalid, quote } from '../platform/errors.js';
 import { openCredentials } from '../platform/identity/credentials.js';
 import type { Credentials } from '../platform/identity/identity.js';
 import { silentLogger, type Logger } from '../platform/log.js';
@@ -9,10 +8,9 @@ import { isRecord } from '../tuple/values/fields.js';
 import type { AdminAccess } from './admin/guard.js';
 import type { MediatorLimits } from './limits.js';
 import { SETTINGS } from './settings.js';
-import { checkDialable, resolveHost } from './sockets.js';
+import { adminEndpoint, advertised, bindable, joinable, onLoopback, portAfter } from './start-addresses.js';
 
 const DEFAULT_LISTEN = '127.0.0.1:7400';
-const HIGHEST_PORT = 65_535;
 const TOKEN = /^[!-~]{1,1024}$/;
 
 /** Addresses are `HOST:PORT`, on loopback unless `credentials` or `insecure` is set. */
@@ -149,50 +147,4 @@ function adminToken(token: unknown): string | undefined {
   if (token === undefined) return undefined;
   if (typeof token === 'string' && TOKEN.test(token.trim())) return token.trim();
   throw invalid('adminToken must be 1 to 1024 ASCII characters, without spaces. Make one with "openssl rand -hex 32".');
-}
-
-async function adminEndpoint(named: Endpoint, token: string | undefined): Promise<Endpoint> {
-  const endpoint = await resolveHost(named, 'admin', true);
-  if (token !== undefined || isLoopback(endpoint.host)) return endpoint;
-  throw new EsperantoError(
-    'permission_denied',
-    `admin is ${quote(formatEndpoint(named))}, but without a token the admin port serves loopback only. ` +
-      'Use 127.0.0.1 or [::1], or set ESPERANTO_ADMIN_TOKEN or --admin-token.',
-  );
-}
-
-function bindable(text: unknown, what: string, anyAddress: boolean): Promise<Endpoint> {
-  return resolveHost(parseEndpoint(text, what, { anyPort: true }), what, anyAddress);
-}
-
-function onLoopback({ host, port }: Endpoint): Endpoint {
-  return { host: isLoopback(host) ? host : '127.0.0.1', port };
-}
-
-function portAfter({ host, port }: Endpoint, offset: number, what: string): string {
-  if (port + offset > HIGHEST_PORT) {
-    throw invalid(`listen has port ${port}, which leaves none for ${what}. Choose a lower port, or set --${what}.`);
-  }
-  return formatEndpoint({ host, port: port === 0 ? 0 : port + offset });
-}
-
-/** Names stay names here and in `joinable`, so that each dial looks them up anew. */
-async function advertised(text: unknown, anyAddress: boolean): Promise<Endpoint> {
-  const host = typeof text === 'string' ? text.trim().replace(/^\[(.*)\]$/, '$1') : '';
-  const isHostAlone = isIPv6(host) || /^[\w.-]{1,253}$/.test(host);
-  const endpoint = isHostAlone ? { host, port: 0 } : parseEndpoint(text, 'advertise');
-  await checkPeerAddress(endpoint, 'advertise', anyAddress);
-  return endpoint;
-}
-
-async function joinable(text: unknown, anyAddress: boolean): Promise<string> {
-  const endpoint = parseEndpoint(text, 'join');
-  await checkPeerAddress(endpoint, 'join', anyAddress);
-  return formatEndpoint(endpoint);
-}
-
-/** Beyond loopback, a name may come to exist only later, as when containers start in any order. */
-async function checkPeerAddress(endpoint: Endpoint, what: string, anyAddress: boolean): Promise<void> {
-  if (anyAddress) checkDialable(endpoint, what);
-  else await resolveHost(endpoint, what, false);
 }

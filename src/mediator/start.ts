@@ -1,15 +1,15 @@
 import { bindPort } from '../ncsocks/port.js';
 import { Alarm } from '../platform/alarm.js';
 import { formatEndpoint } from '../platform/endpoint.js';
-import { systemRandom } from '../platform/random.js';
 import { systemClock } from '../platform/system-clock.js';
 import { serveAdmin } from './admin/admin-server.js';
 import { AdminSubject } from './admin/subject.js';
 import { GrpcCarrier } from './federation/grpc-carrier.js';
 import type { GrpcServices } from './federation/grpc-services.js';
-import { Mediator } from './mediator.js';
+import { gatherParts, type Part } from './parts.js';
 import { RealmFiles } from './realm-files.js';
-import { deviceAddressOf, isWildcard } from './sockets.js';
+import { isWildcard } from './sockets.js';
+import { openCore } from './start-core.js';
 import { settle, type MediatorOptions } from './start-options.js';
 import { openSqliteStore } from './store/sqlite-store.js';
 
@@ -29,20 +29,12 @@ export interface RunningMediator {
   close(): Promise<void>;
 }
 
-interface Part {
-  close(): Promise<void> | void;
-}
-
 /** Runs a domain's mediator in this process. Resolves once it serves devices; it joins others in the background. */
 export async function startMediator(options: MediatorOptions): Promise<RunningMediator> {
   const settings = await settle(options);
-  const { domain, join, credentials, advertise, anyAddress, limits, log, ...places } = settings;
+  const { credentials, advertise, anyAddress, log, ...places } = settings;
   const files = new RealmFiles(settings);
-  const parts: Part[] = [];
-  const keep = <Kept extends Part>(part: Kept): Kept => {
-    parts.push(part);
-    return part;
-  };
+  const { keep, close } = gatherParts();
   try {
     // The admin port comes first, to tell probes of a long start. The core comes last, so that a mediator that cannot
     // start has not yet made itself known to any other.
@@ -51,26 +43,9 @@ export async function startMediator(options: MediatorOptions): Promise<RunningMe
     const store = keep(await openSqliteStore(places.data));
     const carrier = keep(await bindPort(places.listen));
     const linkCarrier = keep(await GrpcCarrier.listen(places.federation, { advertise, anyAddress, credentials }));
-    const world = { clock: systemClock, random: systemRandom, log, store, carrier, linkCarrier };
-    const opened = await Mediator.open({
-      domain,
-      join,
-      mesh: settings.mesh,
-      deviceAddress: deviceAddressOf(carrier.local, advertise),
-      limits,
-      credentials,
-      policy: files.policy,
-      revocations: files.revocations,
-      // A realm keeps values from whoever merely has an account on this machine.
-      showsValues: credentials === undefined || places.adminAccess.token !== undefined,
-      ...world,
-    });
-    keep(opened);
-    subject.opened({ mediator: opened, store });
     keep(mirrorReadiness(subject, linkCarrier.services));
-    // The admin port outlives the core, and must not accept a revocation that can no longer be stored.
-    keep({ close: () => subject.stopping() });
-    keep(files).follow(opened);
+    keep(files).watch();
+    keep(await openCore({ settings, files, subject }, { store, carrier, linkCarrier }));
     const addresses = {
       address: formatEndpoint(carrier.local),
       federation: formatEndpoint(linkCarrier.local),
@@ -85,11 +60,10 @@ export async function startMediator(options: MediatorOptions): Promise<RunningMe
         'Mediators that learn of this one from others cannot dial it. In a federation, set --advertise HOST.',
       );
     }
-    let closing: Promise<void> | undefined;
-    return { ...addresses, reload: () => files.reload(), close: () => (closing ??= closeAll(parts)) };
+    return { ...addresses, reload: () => files.reload(), close };
   } catch (error) {
     // Why it could not start matters more than anything that goes wrong in tidying up.
-    await closeAll(parts).catch(() => {});
+    await close().catch(() => {});
     throw error;
   }
 }
@@ -100,20 +74,13 @@ function mirrorReadiness(subject: AdminSubject, services: GrpcServices): Part {
     alarm.ringBy(systemClock.now() + READINESS_INTERVAL_MS);
   };
   const alarm = new Alarm(systemClock, look);
+  subject.onChange = look;
   look();
   return {
     close: () => {
+      subject.onChange = undefined;
       alarm.cancel();
       services.setServing(false);
     },
   };
-}
-
-/** Closes the newest first, and all of them even if one fails. */
-async function closeAll(parts: Part[]): Promise<void> {
-  try {
-    await parts.pop()?.close();
-  } finally {
-    if (parts.length > 0) await closeAll(parts);
-  }
 }

@@ -17,6 +17,7 @@ export class AdminSubject {
   readonly log: Logger;
   readonly isInRealm: boolean;
   readonly hasToken: boolean;
+  onChange: (() => void) | undefined;
   #state: Open | 'starting' | 'stopping' = 'starting';
 
   constructor({ domain, log, credentials, adminAccess }: Settings) {
@@ -47,10 +48,12 @@ export class AdminSubject {
 
   opened(open: Open): void {
     this.#state = open;
+    this.onChange?.();
   }
 
   stopping(): void {
     this.#state = 'stopping';
+    this.onChange?.();
   }
 
   #open(): Open {

@@ -1,0 +1,60 @@
+import type { Carrier } from '../ncsocks/carrier.js';
+import { systemRandom } from '../platform/random.js';
+import { systemClock } from '../platform/system-clock.js';
+import type { AdminSubject } from './admin/subject.js';
+import type { LinkCarrier } from './federation/links.js';
+import { Mediator } from './mediator.js';
+import { gatherParts, type Part } from './parts.js';
+import type { RealmFiles } from './realm-files.js';
+import { deviceAddressOf } from './sockets.js';
+import type { Settings } from './start-options.js';
+import type { SnapshotSource, Store } from './store/store.js';
+
+/** What lasts as long as the process. */
+export interface Site {
+  readonly settings: Settings;
+  readonly files: RealmFiles;
+  readonly subject: AdminSubject;
+}
+
+/** What a core is lent. */
+export interface Seat {
+  readonly store: Store & SnapshotSource;
+  readonly carrier: Carrier;
+  readonly linkCarrier: LinkCarrier;
+}
+
+export interface Core extends Part {
+  readonly mediator: Mediator;
+}
+
+/** Serves the domain: once on a data folder, and on PostgreSQL each time that this process becomes the active one. */
+export async function openCore({ settings, files, subject }: Site, seat: Seat): Promise<Core> {
+  const { domain, join, limits, credentials, log } = settings;
+  const { keep, close } = gatherParts();
+  const { policy, revocations } = files;
+  const mediator = await Mediator.open({
+    domain,
+    join,
+    mesh: settings.mesh,
+    deviceAddress: deviceAddressOf(seat.carrier.local, settings.advertise),
+    limits,
+    credentials,
+    policy,
+    revocations,
+    // A realm keeps values from whoever merely has an account on this machine.
+    showsValues: credentials === undefined || settings.adminAccess.token !== undefined,
+    clock: systemClock,
+    random: systemRandom,
+    log,
+    ...seat,
+  });
+  keep(mediator);
+  subject.opened({ mediator, store: seat.store });
+  // The admin port outlives the core, and must not accept a revocation that can no longer be stored.
+  keep({ close: () => subject.stopping() });
+  files.follow(mediator);
+  keep({ close: () => files.follow(undefined) });
+  if (files.policy !== policy || files.revocations !== revocations) files.reload();
+  return { mediator, close };
+}
