@@ -228,6 +228,8 @@ export class Attachment {
       }
       case 'published':
         return outbox.causalClock.reach(pdu.value);
+      case 'retirements':
+        return outbox.causalClock.shed(pdu.value.retirements.map(({ domain }) => domain));
       case 'interest':
         return registrations.interest(pdu.value);
       case 'marks':

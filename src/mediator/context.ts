@@ -3,6 +3,7 @@ import type { Logger } from '../platform/log.js';
 import type { Tap } from '../tuple/tap.js';
 import type { History } from './inspect/history.js';
 import type { MediatorLimits } from './limits.js';
+import type { Retirements } from './retirement/retirements.js';
 import type { Journal } from './store/journal.js';
 
 /** Totals since the mediator started. */
@@ -41,5 +42,6 @@ export interface Context {
   readonly counts: Counts;
   readonly history: History;
   readonly journal: Journal;
+  readonly retirements: Retirements;
   readonly tap?: Tap | undefined;
 }

@@ -20,6 +20,8 @@ import { type Member, Mesh } from './federation/mesh.js';
 import { History } from './inspect/history.js';
 import { Inspector } from './inspect/inspector.js';
 import { DEFAULT_LIMITS, LEAST_LIMITS, type MediatorLimits } from './limits.js';
+import { Retirements } from './retirement/retirements.js';
+import { Retiring } from './retirement/retiring.js';
 import { Journal } from './store/journal.js';
 import { FEDERATION_TABLE, type Store } from './store/store.js';
 
@@ -56,6 +58,7 @@ export interface MediatorSetup {
 /** One domain's mediator. It owns no socket, timer or database. */
 export class Mediator {
   readonly inspector: Inspector;
+  readonly retiring: Retiring;
   readonly #context: Context;
   readonly #links: Links;
   readonly #dispatcher: Dispatcher;
@@ -68,24 +71,48 @@ export class Mediator {
     const members = await readMembers(store, domain);
     const journal = await Journal.open(store, clock, log);
     const history = new History(clock);
-    const context: Context = { domain, clock, log, limits, journal, history, counts: new Counts(), tap: setup.tap };
+    const retirements = new Retirements({ domain, journal, log });
+    const context: Context = {
+      domain,
+      clock,
+      log,
+      limits,
+      journal,
+      history,
+      retirements,
+      counts: new Counts(),
+      tap: setup.tap,
+    };
+    let remembered = members;
     const remember = (known: readonly Member[]): void => {
+      // The retired stay on record, so that after a restart an address in `join` is still known to be theirs.
+      const isRetired = (member: Member): boolean => retirements.has(member.domain);
+      remembered = [...known.filter((member) => !isRetired(member)), ...remembered.filter(isRetired)];
       const record = create(FederationRecordSchema, {
         domain,
-        members: known.map((member) => ({ ...member, alternates: [...(member.alternates ?? [])] })),
+        members: remembered.map((member) => ({ ...member, alternates: [...(member.alternates ?? [])] })),
       });
       journal.record(FEDERATION_TABLE, 'self', () => toBinary(FederationRecordSchema, record));
     };
     remember(members);
     const gatekeeper = new Gatekeeper(context, setup.credentials, setup.policy);
     const vet = (identity: Identity): EsperantoError | undefined => gatekeeper.vet(identity);
-    const links = new Mesh({ ...setup, carrier: setup.linkCarrier, members, remember, vet });
+    const links = new Mesh({
+      ...setup,
+      carrier: setup.linkCarrier,
+      members,
+      remember,
+      vet,
+      refuses: (other) => retirements.refusalOf(other),
+      turnedAway: (cause) => retirements.refusedWith(cause),
+    });
     const dispatcher = new Dispatcher(context, links, {
       devices: setup.deviceAddress,
       links: setup.linkCarrier.address,
     });
     try {
       await gatekeeper.restore(setup.revocations ?? []);
+      await retirements.restore();
       await dispatcher.restore();
     } catch (error) {
       gatekeeper.close();
@@ -94,7 +121,11 @@ export class Mediator {
       throw error;
     }
     await link(context, links, dispatcher, gatekeeper);
-    return new Mediator(setup, context, links, dispatcher, gatekeeper);
+    const mediator = new Mediator(setup, context, links, dispatcher, gatekeeper);
+    const { dismissal } = retirements;
+    if (dismissal === undefined) return mediator;
+    await mediator.close();
+    throw dismissal;
   }
 
   private constructor(
@@ -122,6 +153,12 @@ export class Mediator {
       rejected: (cause, remote) => gatekeeper.noteRejection(cause, remote),
       accept: (connection) => new Bridge(context, dispatcher, gatekeeper, connection),
     });
+    this.retiring = new Retiring(context, dispatcher);
+    context.retirements.onDismissal = (cause) => {
+      context.log.error({ cause: cause.message }, 'This domain is retired, so its mediator serves nobody.');
+      this.#listener.close(cause);
+      links.close();
+    };
   }
 
   /** Totals since the start, then what is held now. */
@@ -140,6 +177,10 @@ export class Mediator {
       backlog: tuples.storedCount,
       spaceTuples: space.size,
     };
+  }
+
+  get isRetired(): boolean {
+    return this.#context.retirements.dismissal !== undefined;
   }
 
   get storeHealth(): Pick<Journal, 'isFailing' | 'commitTimes'> {
@@ -173,6 +214,7 @@ export class Mediator {
     this.#listener.close(new EsperantoError('unavailable', `The mediator of ${domain} is stopping.`));
     this.#links.close();
     this.#gatekeeper.close();
+    this.#context.retirements.close();
     this.#dispatcher.close();
     await journal.close();
   }

@@ -11,7 +11,7 @@ import {
 import { MOST_KEYS } from './keys.js';
 
 /** Leaves room to count on from any number that a peer may claim. */
-const HIGHEST_COUNT = 2 ** 52;
+export const HIGHEST_COUNT = 2 ** 52;
 const MOST_POSITIONS = 1024;
 export const LONGEST_RETAIN_KEY = 1024;
 

@@ -8,6 +8,7 @@ import type { TupleFields } from '../../tuple/tuple.js';
 const HIGHEST_STAMP_HINT = 2 ** 52;
 const HIGHEST_STAMP_BELIEVED = 2 ** 52 + 2 ** 51;
 const MOST_DOMAINS = 1024;
+const MOST_RETIRED = 4096;
 
 type Event = Pick<TupleFields, 'stamp' | 'event'>;
 
@@ -15,6 +16,8 @@ type Event = Pick<TupleFields, 'stamp' | 'event'>;
 export class CausalClock {
   readonly #clock: Clock;
   readonly #counts = new Map<string, number>();
+  /** Remembered, because events that name them go on arriving for as long as their leases last. */
+  readonly #retired = new Set<string>();
   #past: Position[] | undefined;
   #lastStamp = 0;
   #highestReceived = 0;
@@ -37,8 +40,17 @@ export class CausalClock {
   reach({ domain, count }: Position): void {
     const known = this.#counts.get(domain);
     if (!isCount(count) || count <= (known ?? 0) || (known === undefined && this.#counts.size >= MOST_DOMAINS)) return;
+    if (known === undefined && this.#retired.has(domain)) return;
     this.#counts.set(domain, count);
     this.#past = undefined;
+  }
+
+  /** Nobody waits for a retired domain, so events need not name it. */
+  shed(domains: readonly string[]): void {
+    for (const domain of domains) {
+      if (this.#retired.size < MOST_RETIRED) this.#retired.add(domain);
+      if (this.#counts.delete(domain)) this.#past = undefined;
+    }
   }
 
   observe({ stamp, event: { past, origin } }: Event): void {

@@ -3,6 +3,7 @@ import { API_ROUTES } from './console/api.js';
 import { CONSOLE_ROUTES } from './console/assets.js';
 import { HEALTH_ROUTES } from './health.js';
 import { METRICS_ROUTES } from './metrics.js';
+import { RETIREMENT_ROUTES } from './retirements.js';
 import { REVOCATION_ROUTES } from './revocations.js';
 import type { Route } from './route.js';
 
@@ -12,6 +13,7 @@ export const ROUTES: ReadonlyMap<string, Route> = new Map(
     ...METRICS_ROUTES,
     ...BACKUP_ROUTES,
     ...REVOCATION_ROUTES,
+    ...RETIREMENT_ROUTES,
     ...API_ROUTES,
     ...CONSOLE_ROUTES,
   }),

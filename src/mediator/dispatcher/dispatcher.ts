@@ -6,6 +6,7 @@ import { FrontDesk, type OwnAddresses } from '../bridge/front-desk.js';
 import type { Context } from '../context.js';
 import { EventService } from '../events/event-service.js';
 import type { Links } from '../federation/links.js';
+import { Aftermath } from '../retirement/aftermath.js';
 import type { Entry } from '../space/entry.js';
 import { LocalPipe } from '../space/local-pipe.js';
 import { SharedSpace } from '../space/shared-space.js';
@@ -34,6 +35,8 @@ export class Dispatcher {
   readonly watchers: Watchers;
   readonly space: SharedSpace;
   readonly events: EventService;
+  readonly isDrained: boolean = false;
+  readonly #aftermath: Aftermath;
   readonly #named: NamedSubscriptions;
   readonly #context: Context;
   #forgettingTimer: Timer | undefined;
@@ -96,6 +99,7 @@ export class Dispatcher {
     this.watchers = new Watchers(context.clock, directory, (location) => this.devices.isOnline(location));
     const rewindSpace = (): void => this.tuples.lane(this.space.address, '').rewind();
     this.space = new SharedSpace(context, fromSpace, this.#liveness, rewindSpace);
+    this.#aftermath = new Aftermath(context, this, (location) => this.#reviewNamed(location));
   }
 
   async restore(): Promise<void> {
@@ -104,6 +108,7 @@ export class Dispatcher {
     await this.tuples.restore();
     await this.events.retained.restore();
     this.#isRestored = true;
+    this.#aftermath.start();
     for (const location of [...this.directory.all()]) {
       if (location.online && location.host === this.#context.domain) this.events.causality.awaitResending();
       this.#reviewNamed(location);
@@ -147,6 +152,7 @@ export class Dispatcher {
 
   #located(device: string, now: Location | undefined, before: Location | undefined): void {
     if (now !== undefined) this.#reviewNamed(now);
+    if (now !== undefined) this.#aftermath.located(now, before);
     if (now !== undefined && before !== undefined && now.host !== before.host) {
       const backlog = this.tuples.find(device)?.count ?? 0;
       this.#context.history.noteHandover({ device, from: before.host, to: now.host, backlog });
@@ -162,7 +168,8 @@ export class Dispatcher {
     this.space.reconsider(device);
   }
 
-  #reviewNamed({ device, host, online, seenAtMs }: Location): void {
+  #reviewNamed({ device, online, seenAtMs }: Location): void {
+    const host = this.routes.hostOf(device);
     const isHeld = (id: string): boolean =>
       host !== this.#context.domain || this.devices.visitorOf(device)?.subscriptions.has(id) === true;
     this.#named.review(device, online ? this.#context.clock.now() : seenAtMs, isHeld);

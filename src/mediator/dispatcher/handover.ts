@@ -86,6 +86,11 @@ export class Handover {
     else lane.whenDrained(report, { orBlocked: false, orMoved: false });
   }
 
+  /** The domain is retired, and will hand nothing over. */
+  excuse(domain: string): void {
+    for (const [device, gate] of [...this.#gates]) if (gate.awaited.delete(domain)) this.#review(device, gate);
+  }
+
   abandon(device: string): void {
     this.#gates.get(device)?.timer?.cancel();
     this.#gates.delete(device);

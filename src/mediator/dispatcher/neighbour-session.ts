@@ -39,6 +39,8 @@ export class NeighbourSession implements HopOwner<Entry>, Guest {
     const { directory, neighbours } = dispatcher;
     neighbours.add(domain, this.#hop);
     gatekeeper.enter(this);
+    const retirements = context.retirements.all;
+    if (retirements.length > 0) this.#hop.control({ case: 'retirements', value: { retirements } });
     // Each host speaks for its own devices. We add the neighbour's, in case it lost its disk, and those of the silent.
     for (const { device, host } of directory.all()) {
       if (host === domain || neighbours.hopTo(host) === undefined) this.#announce(device);
@@ -95,8 +97,12 @@ export class NeighbourSession implements HopOwner<Entry>, Guest {
         return this.#merge(pdu.value);
       case 'ask':
         this.#announce(pdu.value.device);
-        return this.#hop.control({ case: 'told', value: { request: pdu.value.request } });
+        return this.#hop.control({
+          case: 'told',
+          value: { request: pdu.value.request, drained: this.#dispatcher.isDrained },
+        });
       case 'told':
+        neighbours.noteDrained(this.#domain, pdu.value.drained);
         return neighbours.told(this.#domain, pdu.value.request);
       case 'handed': {
         const turnedDown = this.#turnedDown.get(pdu.value.device);
@@ -120,6 +126,8 @@ export class NeighbourSession implements HopOwner<Entry>, Guest {
         return routes.passOn(pdu.value, { mayForward: false });
       case 'revocations':
         return this.#revoke(pdu.value.signed);
+      case 'retirements':
+        return this.#context.retirements.learn(pdu.value.retirements);
       case 'marks':
         return tuples.mailbox(checkMailbox(pdu.value.mailbox)).mergeMarks(pdu.value.marks);
       case 'dropped':

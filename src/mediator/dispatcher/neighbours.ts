@@ -22,6 +22,7 @@ export class Neighbours {
   readonly #links: Links;
   readonly #hops = new Map<string, Hop<Entry>>();
   readonly #questions = new Map<number, Question>();
+  readonly #drained = new Set<string>();
   readonly #lostAtMs = new Map<string, number>();
   readonly #startedAtMs: number;
   #changedAtMs: number;
@@ -61,6 +62,23 @@ export class Neighbours {
     return this.#links.domains.includes(domain);
   }
 
+  /** As of its last answer to a question. */
+  isDrained(domain: string): boolean {
+    return this.#drained.has(domain);
+  }
+
+  noteDrained(domain: string, isDrained: boolean): void {
+    if (isDrained) this.#drained.add(domain);
+    else this.#drained.delete(domain);
+  }
+
+  /** The domain is retired. The federation may be whole from now on, but it was not until now. */
+  forget(domain: string): void {
+    this.#hops.get(domain)?.flush();
+    this.#links.forget(domain);
+    this.#changedAtMs = this.#context.clock.now();
+  }
+
   hopTo(domain: string): Hop<Entry> | undefined {
     return this.#hops.get(domain);
   }
@@ -72,6 +90,7 @@ export class Neighbours {
 
   remove(domain: string): void {
     this.#hops.delete(domain);
+    this.#drained.delete(domain);
     this.#lostAtMs.set(domain, this.#context.clock.now());
     for (const [request, question] of [...this.#questions]) {
       if (question.unanswered.has(domain)) question.isComplete = false;

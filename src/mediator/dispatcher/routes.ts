@@ -6,6 +6,7 @@ import { EVENT_LANE, REPLY_LANE } from '../../tuple/route.js';
 import type { Tuple } from '../../tuple/tuple.js';
 import type { Context } from '../context.js';
 import type { WaitCause } from '../inspect/views.js';
+import { retiredSpace } from '../retirement/retired-space.js';
 import type { Entry } from '../space/entry.js';
 import type { Standing } from '../space/lane-owner.js';
 import type { Destination, Router } from '../space/mailbox.js';
@@ -49,9 +50,13 @@ export class Routes implements Router {
     this.#parts = parts;
   }
 
-  /** A device that nobody has seen is expected at its home. */
+  /**
+   * A device that nobody has seen is expected at its home. Where that or its host is retired, each mediator keeps what
+   * it has for the device until it turns up, so none has to agree on an heir, or depends on one.
+   */
   hostOf(mailbox: string): string {
-    return this.#parts.directory.find(mailbox)?.host ?? homeOf(mailbox);
+    const host = this.#parts.directory.find(mailbox)?.host ?? homeOf(mailbox);
+    return this.#context.retirements.has(host) ? this.#context.domain : host;
   }
 
   destinationOf(mailbox: string): Destination {
@@ -60,7 +65,11 @@ export class Routes implements Router {
     const host = this.hostOf(mailbox);
     if (host !== this.#context.domain)
       return { sink: this.#parts.neighbours.hopTo(host), isLocal: false, epoch, wants: wantsAll };
-    if (mailbox.startsWith('space:')) return { sink: this.#parts.spaceSink, isLocal: true, epoch, wants: wantsAll };
+    if (mailbox.startsWith('space:')) {
+      const retirement = this.#context.retirements.find(homeOf(mailbox));
+      if (retirement !== undefined) return retiredSpace(retirement);
+      return { sink: this.#parts.spaceSink, isLocal: true, epoch, wants: wantsAll };
+    }
     const visitor = this.#parts.visitorOf(mailbox);
     if (visitor?.isWelcome !== true) return { sink: undefined, isLocal: true, epoch, wants: wantsAll };
     const wants = (lane: string): boolean =>

@@ -38,6 +38,8 @@ export interface MeshOptions {
   filtersFor?(peer: string): LinkFilters;
   /** Why a domain may not be linked, relayed or even known. */
   refuses?(domain: string): EsperantoError | undefined;
+  /** A mediator that we dialled, and would link to, ended the handshake. */
+  turnedAway?(cause: EsperantoError): void;
 }
 
 /**
@@ -279,6 +281,8 @@ export class Mesh implements Links {
     const { peer } = link;
     if (this.#handshakes.delete(link)) {
       if (cause !== undefined) this.#logFailure(link, cause, dial);
+      const isMeant = peer !== undefined && dial !== undefined && isExpected(peer.domain, dial.expectedDomain);
+      if (cause && isMeant && !this.#options.refuses?.(peer.domain)) this.#options.turnedAway?.(cause);
     } else if (peer !== undefined) {
       this.#open.delete(peer.domain);
       if (cause === undefined) this.#options.log.info({ peer: peer.domain }, 'A link to a mediator closed.');

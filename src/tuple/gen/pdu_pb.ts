@@ -13,7 +13,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file pdu.proto.
  */
 export const file_pdu: GenFile = /*@__PURE__*/
-  fileDesc("CglwZHUucHJvdG8SDGVzcGVyYW50by52MSKFAQoFQmF0Y2gSKQoJdHJhbnNmZXJzGAEgAygLMhYuZXNwZXJhbnRvLnYxLlRyYW5zZmVyEigKCHJlY2VpcHRzGAIgAygLMhYuZXNwZXJhbnRvLnYxLlJlY2VpcHRzEicKCGNvbnRyb2xzGAMgAygLMhUuZXNwZXJhbnRvLnYxLkNvbnRyb2wibQoIVHJhbnNmZXISDQoFdHVwbGUYASABKAwSEgoKZXhwaXJlc19hdBgCIAEoARIOCgZudW1iZXIYAyABKAQSDwoHcmVzdGFydBgEIAEoCBIPCgdtYWlsYm94GAUgASgJEgwKBG5vdGUYBiABKAwiUwoETm90ZRIVCg1zdWJzY3JpcHRpb25zGAEgAygJEhMKC2FnZV91bmtub3duGAIgASgIEg0KBWFoZWFkGAMgASgIEhAKCGRvdWJ0ZnVsGAQgASgIIl8KCFJlY2VpcHRzEiYKB291dGNvbWUYASABKA4yFS5lc3BlcmFudG8udjEuT3V0Y29tZRIMCgRydW5zGAIgAygEEgwKBGNvZGUYAyABKAkSDwoHbWVzc2FnZRgEIAEoCSKGAQoFUm91dGUSIAoEa2luZBgBIAEoDjISLmVzcGVyYW50by52MS5LaW5kEg4KBnN0cmVhbRgCIAEoCRIMCgRmcm9tGAMgASgJEgoKAnRvGAQgASgJEhEKCWludGVyZmFjZRgFIAEoCRIOCgZtZXRob2QYBiABKAkSDgoGc291cmNlGAcgASgJIpkCCgVUdXBsZRINCgVyb3V0ZRgBIAEoDBILCgNzZXEYAiABKAQSEAoIbGVhc2VfbXMYAyABKAQSDQoFYWZ0ZXIYBCADKBISEAoIcmV2aXNpb24YBSABKA0SLAoKd2l0aGRyYXdhbBgGIAEoDjIYLmVzcGVyYW50by52MS5XaXRoZHJhd2FsEg0KBXN0YW1wGAcgASgEEhIKCnRpbWVvdXRfbXMYCCABKAQSJgoHZmFpbHVyZRgJIAEoCzIVLmVzcGVyYW50by52MS5GYWlsdXJlEigKBWV2ZW50GAogASgLMhkuZXNwZXJhbnRvLnYxLkV2ZW50SGVhZGVyEhAKCG1ldGFkYXRhGAsgASgMEgwKBGJvZHkYDyABKAwicAoITWV0YWRhdGESNAoHZW50cmllcxgBIAMoCzIjLmVzcGVyYW50by52MS5NZXRhZGF0YS5FbnRyaWVzRW50cnkaLgoMRW50cmllc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEiKQoIUG9zaXRpb24SDgoGZG9tYWluGAEgASgJEg0KBWNvdW50GAIgASgBIikKA0tleRIQCghwcm9kdWNlchgBIAEoDBIQCghjb25zdW1lchgCIAEoDCI/CgRLZXlzEh8KBGtleXMYASADKAsyES5lc3BlcmFudG8udjEuS2V5EhYKDmFsbG93X2luc2VjdXJlGAIgASgIIrIBCgtFdmVudEhlYWRlchIkCgRwYXN0GAEgAygLMhYuZXNwZXJhbnRvLnYxLlBvc2l0aW9uEiYKBm9yaWdpbhgCIAEoCzIWLmVzcGVyYW50by52MS5Qb3NpdGlvbhIOCgZyZXNlbnQYAyABKAgSIAoEa2V5cxgEIAEoCzISLmVzcGVyYW50by52MS5LZXlzEg4KBnJldGFpbhgFIAEoCRITCgtyZXRhaW5lZF9pZBgGIAEoCSJRCgdGYWlsdXJlEgwKBGNvZGUYASABKAkSDwoHbWVzc2FnZRgCIAEoCRIRCglleGNlcHRpb24YAyABKAkSFAoMbWF5X2hhdmVfcnVuGAQgASgIIvwICgdDb250cm9sEioKCGdyZWV0aW5nGAEgASgLMhYuZXNwZXJhbnRvLnYxLkdyZWV0aW5nSAASKgoIcmVnaXN0ZXIYAiABKAsyFi5lc3BlcmFudG8udjEuUmVnaXN0ZXJIABIqCghmYXJld2VsbBgDIAEoCzIWLmVzcGVyYW50by52MS5GYXJld2VsbEgAEigKB3dlbGNvbWUYBCABKAsyFS5lc3BlcmFudG8udjEuV2VsY29tZUgAEigKB3N0YW5kYnkYBSABKAsyFS5lc3BlcmFudG8udjEuU3RhbmRieUgAEi4KCnJlZ2lzdGVyZWQYBiABKAsyGC5lc3BlcmFudG8udjEuUmVnaXN0ZXJlZEgAEioKCGF1ZGllbmNlGAcgASgLMhYuZXNwZXJhbnRvLnYxLkF1ZGllbmNlSAASLAoJc2lnaHRpbmdzGAggASgLMhcuZXNwZXJhbnRvLnYxLlNpZ2h0aW5nc0gAEiQKBW1hcmtzGAkgASgLMhMuZXNwZXJhbnRvLnYxLk1hcmtzSAASKgoIY29uc3VtZWQYCiABKAsyFi5lc3BlcmFudG8udjEuQ29uc3VtZWRIABIoCgdkcm9wcGVkGAsgASgLMhUuZXNwZXJhbnRvLnYxLkRyb3BwZWRIABIqCghhbm5vdW5jZRgMIAEoCzIWLmVzcGVyYW50by52MS5Bbm5vdW5jZUgAEiAKA2FzaxgNIAEoCzIRLmVzcGVyYW50by52MS5Bc2tIABIiCgR0b2xkGA4gASgLMhIuZXNwZXJhbnRvLnYxLlRvbGRIABImCgZoYW5kZWQYDyABKAsyFC5lc3BlcmFudG8udjEuSGFuZGVkSAASMAoLcmV2b2NhdGlvbnMYECABKAsyGS5lc3BlcmFudG8udjEuUmV2b2NhdGlvbnNIABImCgZkZW5pZWQYESABKAsyFC5lc3BlcmFudG8udjEuRGVuaWVkSAASKwoJcHVibGlzaGVkGBIgASgLMhYuZXNwZXJhbnRvLnYxLlBvc2l0aW9uSAASKgoIaW50ZXJlc3QYEyABKAsyFi5lc3BlcmFudG8udjEuSW50ZXJlc3RIABIxCgxhc2tfcHJvZ3Jlc3MYFCABKAsyGS5lc3BlcmFudG8udjEuQXNrUHJvZ3Jlc3NIABIqCghwcm9ncmVzcxgVIAEoCzIWLmVzcGVyYW50by52MS5Qcm9ncmVzc0gAEiwKCXJldGVudGlvbhgWIAEoCzIXLmVzcGVyYW50by52MS5SZXRlbnRpb25IABIsCglyZWNlcHRpb24YHiABKAsyFy5lc3BlcmFudG8udjEuUmVjZXB0aW9uSAASMgoMYWx0ZXJuYXRpdmVzGB8gASgLMhouZXNwZXJhbnRvLnYxLkFsdGVybmF0aXZlc0gAEioKCHJlZGlyZWN0GCAgASgLMhYuZXNwZXJhbnRvLnYxLlJlZGlyZWN0SAASJAoFc3R1Y2sYISABKAsyEy5lc3BlcmFudG8udjEuU3R1Y2tIAEIFCgNwZHUibQoMU3Vic2NyaXB0aW9uEgoKAmlkGAEgASgJEg0KBXRvcGljGAIgASgJEg4KBmZpbHRlchgDIAEoCRIgCgRrZXlzGAQgASgLMhIuZXNwZXJhbnRvLnYxLktleXMSEAoIbGVhc2VfbXMYBSABKAEiSgoGUXVlbmNoEgoKAmlkGAEgASgJEhIKCmF0dHJpYnV0ZXMYAiADKAkSIAoEa2V5cxgDIAEoCzISLmVzcGVyYW50by52MS5LZXlzIlcKCEludGVyZXN0Eg4KBnF1ZW5jaBgBIAEoCRINCgVmcmVzaBgCIAEoCBINCgVhZGRlZBgDIAMoCRIPCgdyZW1vdmVkGAQgAygJEgwKBG1vcmUYBSABKAgiHAoLQXNrUHJvZ3Jlc3MSDQoFY291bnQYASABKAEiLAoIUHJvZ3Jlc3MSDwoHdGhyb3VnaBgBIAEoARIPCgdzZXR0bGVkGAIgASgIIloKCVJldGVudGlvbhILCgNrZXkYASABKAkSDwoHdmVyc2lvbhgCIAEoARIOCgZzdHJlYW0YAyABKAkSCwoDc2VxGAQgASgBEhIKCmV4cGlyZXNfYXQYBSABKAEi0AEKCEdyZWV0aW5nEg8KB3ZlcnNpb24YASABKA0SDgoGZGV2aWNlGAIgASgJEg8KB3Byb2Nlc3MYAyABKAkSEgoKZ2VuZXJhdGlvbhgEIAEoARISCgphdHRhY2htZW50GAUgASgBEigKCHRha2VvdmVyGAcgASgOMhYuZXNwZXJhbnRvLnYxLlRha2VvdmVyEg0KBWxhbmVzGAggAygJEjEKDXN1YnNjcmlwdGlvbnMYCSADKAsyGi5lc3BlcmFudG8udjEuU3Vic2NyaXB0aW9uIr0BCgdXZWxjb21lEg4KBmRvbWFpbhgBIAEoCRISCgpnZW5lcmF0aW9uGAIgASgBEh8KEmVhcmxpZXJfcHJvY2Vzc19tcxgDIAEoAUgAiAEBEhEKCWZvcmdvdHRlbhgEIAEoCBITCgt0dXBsZV9ieXRlcxgFIAEoARIXCg9lYXJsaWVyX3Byb2Nlc3MYBiABKAkSFQoNdW5rbm93bl9uYW1lcxgHIAMoCUIVChNfZWFybGllcl9wcm9jZXNzX21zIgkKB1N0YW5kYnkiTgoJUmVjZXB0aW9uEg8KB2FkZHJlc3MYASABKAkSEAoIc3RhbmRieXMYAiADKAkSDAoEcm9vbRgDIAEoARIQCghkcmFpbmluZxgEIAEoCCI0CgxBbHRlcm5hdGl2ZXMSEAoIc3RhbmRieXMYASADKAkSEgoKbmVpZ2hib3VycxgCIAMoCSIdCghSZWRpcmVjdBIRCglhZGRyZXNzZXMYASADKAkiBwoFU3R1Y2siCgoIRmFyZXdlbGwigwIKCFJlZ2lzdGVyEg8KB3JlcXVlc3QYASABKAESDAoEb3BlbhgCIAMoCRINCgVjbG9zZRgDIAMoCRItCglzdWJzY3JpYmUYBCADKAsyGi5lc3BlcmFudG8udjEuU3Vic2NyaXB0aW9uEhMKC3Vuc3Vic2NyaWJlGAUgAygJEhAKCGNhdGNoX3VwGAYgASgIEhIKBXdhdGNoGAcgASgISACIAQESDQoFc2VydmUYCCABKAkSDgoGZGV0YWNoGAkgAygJEiQKBnF1ZW5jaBgKIAEoCzIULmVzcGVyYW50by52MS5RdWVuY2gSEAoIdW5xdWVuY2gYCyABKAlCCAoGX3dhdGNoIlQKClJlZ2lzdGVyZWQSDwoHcmVxdWVzdBgBIAEoARINCgVwYXJ0cxgCIAEoDRImCgdmYWlsdXJlGAMgASgLMhUuZXNwZXJhbnRvLnYxLkZhaWx1cmUiPwoGRGVuaWVkEiYKB2ZhaWx1cmUYASABKAsyFS5lc3BlcmFudG8udjEuRmFpbHVyZRINCgV3YXRjaBgCIAEoCCIdCgtSZXZvY2F0aW9ucxIOCgZzaWduZWQYASADKAwiVQoIQXVkaWVuY2USCwoDc2VxGAEgASgBEg8KB2RldmljZXMYAiADKAkSGwoTdW5yZWFjaGFibGVfZG9tYWlucxgDIAMoCRIOCgZzdHJlYW0YBCABKAkiOgoIU2lnaHRpbmcSDgoGZGV2aWNlGAEgASgJEg4KBmRvbWFpbhgCIAEoCRIOCgZvbmxpbmUYAyABKAgiNgoJU2lnaHRpbmdzEikKCXNpZ2h0aW5ncxgBIAMoCzIWLmVzcGVyYW50by52MS5TaWdodGluZyI4CgRNYXJrEg4KBnN0cmVhbRgBIAEoCRIMCgRydW5zGAIgAygBEhIKCmV4cGlyZXNfYXQYAyABKAEiOwoFTWFya3MSDwoHbWFpbGJveBgBIAEoCRIhCgVtYXJrcxgCIAMoCzISLmVzcGVyYW50by52MS5NYXJrIkkKCENvbnN1bWVkEg4KBnNlbmRlchgBIAEoCRIPCgdtYWlsYm94GAIgASgJEg4KBnN0cmVhbRgDIAEoCRIMCgRzZXFzGAQgAygBIjgKB0Ryb3BwZWQSDwoHbWFpbGJveBgBIAEoCRINCgVjb3VudBgCIAEoARINCgVoZWFyZBgDIAEoCCL1AQoIUHJlc2VuY2USDgoGZGV2aWNlGAEgASgJEg8KB3Byb2Nlc3MYAiABKAkSEgoKZ2VuZXJhdGlvbhgDIAEoARISCgphdHRhY2htZW50GAQgASgBEhAKCHJldmlzaW9uGAUgASgBEgwKBGhvc3QYBiABKAkSDgoGb25saW5lGAcgASgIEg0KBWVuZGVkGAggASgIEhAKCHJlcGxhY2VkGAkgAygJEg8KB2lkbGVfbXMYCiABKAESGQoMdW5vZmZlcmVkX21zGAsgASgBSACIAQESEgoKcmVob3N0aW5ncxgMIAEoAUIPCg1fdW5vZmZlcmVkX21zIocBCghBbm5vdW5jZRIoCghwcmVzZW5jZRgBIAEoCzIWLmVzcGVyYW50by52MS5QcmVzZW5jZRINCgV3aG9sZRgCIAEoCBItCglzdWJzY3JpYmUYAyADKAsyGi5lc3BlcmFudG8udjEuU3Vic2NyaXB0aW9uEhMKC3Vuc3Vic2NyaWJlGAQgAygJIiYKA0FzaxIPCgdyZXF1ZXN0GAEgASgBEg4KBmRldmljZRgCIAEoCSIXCgRUb2xkEg8KB3JlcXVlc3QYASABKAEiQAoGSGFuZGVkEg4KBmRldmljZRgBIAEoCRISCgpnZW5lcmF0aW9uGAIgASgBEhIKCmF0dGFjaG1lbnQYAyABKAEicgoMU3BhY2VSZXF1ZXN0Eg8KB3Byb2Nlc3MYASABKAkSDwoHcGF0dGVybhgCIAEoDBIPCgd3YWl0X21zGAMgASgBEg8KB2hvbGRfbXMYBCABKAESDgoGdGlja2V0GAUgASgJEg4KBmN1cnNvchgGIAEoCSKjAQoLU3BhY2VBbnN3ZXISCgoCaWQYASABKAkSDAoEZnJvbRgCIAEoCRIMCgRib2R5GAMgASgMEg8KB2F0dGVtcHQYBCABKA0SEAoIbGVhc2VfbXMYBSABKAESJwoEcGFnZRgGIAMoCzIZLmVzcGVyYW50by52MS5TcGFjZUFuc3dlchIOCgZjdXJzb3IYByABKAkSEAoIbWV0YWRhdGEYCCABKAwq1gEKB091dGNvbWUSFwoTT1VUQ09NRV9VTlNQRUNJRklFRBAAEhIKDk9VVENPTUVfU1RPUkVEEAESFAoQT1VUQ09NRV9DT05TVU1FRBACEhMKD09VVENPTUVfRVhQSVJFRBADEhIKDk9VVENPTUVfUEFTU0VEEAQSEAoMT1VUQ09NRV9IRUxEEAUSFAoQT1VUQ09NRV9ERUZFUlJFRBAGEhAKDE9VVENPTUVfQlVTWRAHEhMKD09VVENPTUVfUkVGVVNFRBAIEhAKDE9VVENPTUVfRlVMTBAJKnEKBEtpbmQSFAoQS0lORF9VTlNQRUNJRklFRBAAEhAKDEtJTkRfUkVRVUVTVBABEg8KC0tJTkRfT05FV0FZEAISDgoKS0lORF9SRVBMWRADEg4KCktJTkRfRVZFTlQQBBIQCgxLSU5EX1NPTElDSVQQBSpYCgpXaXRoZHJhd2FsEhoKFldJVEhEUkFXQUxfVU5TUEVDSUZJRUQQABIXChNXSVRIRFJBV0FMX0lOX1BMQUNFEAESFQoRV0lUSERSQVdBTF9TSUdOQUwQAipgCghUYWtlb3ZlchIYChRUQUtFT1ZFUl9VTlNQRUNJRklFRBAAEhQKEFRBS0VPVkVSX1JFUExBQ0UQARIRCg1UQUtFT1ZFUl9XQUlUEAISEQoNVEFLRU9WRVJfRkFJTBADYgZwcm90bzM");
+  fileDesc("CglwZHUucHJvdG8SDGVzcGVyYW50by52MSKFAQoFQmF0Y2gSKQoJdHJhbnNmZXJzGAEgAygLMhYuZXNwZXJhbnRvLnYxLlRyYW5zZmVyEigKCHJlY2VpcHRzGAIgAygLMhYuZXNwZXJhbnRvLnYxLlJlY2VpcHRzEicKCGNvbnRyb2xzGAMgAygLMhUuZXNwZXJhbnRvLnYxLkNvbnRyb2wibQoIVHJhbnNmZXISDQoFdHVwbGUYASABKAwSEgoKZXhwaXJlc19hdBgCIAEoARIOCgZudW1iZXIYAyABKAQSDwoHcmVzdGFydBgEIAEoCBIPCgdtYWlsYm94GAUgASgJEgwKBG5vdGUYBiABKAwiUwoETm90ZRIVCg1zdWJzY3JpcHRpb25zGAEgAygJEhMKC2FnZV91bmtub3duGAIgASgIEg0KBWFoZWFkGAMgASgIEhAKCGRvdWJ0ZnVsGAQgASgIIl8KCFJlY2VpcHRzEiYKB291dGNvbWUYASABKA4yFS5lc3BlcmFudG8udjEuT3V0Y29tZRIMCgRydW5zGAIgAygEEgwKBGNvZGUYAyABKAkSDwoHbWVzc2FnZRgEIAEoCSKGAQoFUm91dGUSIAoEa2luZBgBIAEoDjISLmVzcGVyYW50by52MS5LaW5kEg4KBnN0cmVhbRgCIAEoCRIMCgRmcm9tGAMgASgJEgoKAnRvGAQgASgJEhEKCWludGVyZmFjZRgFIAEoCRIOCgZtZXRob2QYBiABKAkSDgoGc291cmNlGAcgASgJIpkCCgVUdXBsZRINCgVyb3V0ZRgBIAEoDBILCgNzZXEYAiABKAQSEAoIbGVhc2VfbXMYAyABKAQSDQoFYWZ0ZXIYBCADKBISEAoIcmV2aXNpb24YBSABKA0SLAoKd2l0aGRyYXdhbBgGIAEoDjIYLmVzcGVyYW50by52MS5XaXRoZHJhd2FsEg0KBXN0YW1wGAcgASgEEhIKCnRpbWVvdXRfbXMYCCABKAQSJgoHZmFpbHVyZRgJIAEoCzIVLmVzcGVyYW50by52MS5GYWlsdXJlEigKBWV2ZW50GAogASgLMhkuZXNwZXJhbnRvLnYxLkV2ZW50SGVhZGVyEhAKCG1ldGFkYXRhGAsgASgMEgwKBGJvZHkYDyABKAwicAoITWV0YWRhdGESNAoHZW50cmllcxgBIAMoCzIjLmVzcGVyYW50by52MS5NZXRhZGF0YS5FbnRyaWVzRW50cnkaLgoMRW50cmllc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEiKQoIUG9zaXRpb24SDgoGZG9tYWluGAEgASgJEg0KBWNvdW50GAIgASgBIikKA0tleRIQCghwcm9kdWNlchgBIAEoDBIQCghjb25zdW1lchgCIAEoDCI/CgRLZXlzEh8KBGtleXMYASADKAsyES5lc3BlcmFudG8udjEuS2V5EhYKDmFsbG93X2luc2VjdXJlGAIgASgIIrIBCgtFdmVudEhlYWRlchIkCgRwYXN0GAEgAygLMhYuZXNwZXJhbnRvLnYxLlBvc2l0aW9uEiYKBm9yaWdpbhgCIAEoCzIWLmVzcGVyYW50by52MS5Qb3NpdGlvbhIOCgZyZXNlbnQYAyABKAgSIAoEa2V5cxgEIAEoCzISLmVzcGVyYW50by52MS5LZXlzEg4KBnJldGFpbhgFIAEoCRITCgtyZXRhaW5lZF9pZBgGIAEoCSJRCgdGYWlsdXJlEgwKBGNvZGUYASABKAkSDwoHbWVzc2FnZRgCIAEoCRIRCglleGNlcHRpb24YAyABKAkSFAoMbWF5X2hhdmVfcnVuGAQgASgIIq4JCgdDb250cm9sEioKCGdyZWV0aW5nGAEgASgLMhYuZXNwZXJhbnRvLnYxLkdyZWV0aW5nSAASKgoIcmVnaXN0ZXIYAiABKAsyFi5lc3BlcmFudG8udjEuUmVnaXN0ZXJIABIqCghmYXJld2VsbBgDIAEoCzIWLmVzcGVyYW50by52MS5GYXJld2VsbEgAEigKB3dlbGNvbWUYBCABKAsyFS5lc3BlcmFudG8udjEuV2VsY29tZUgAEigKB3N0YW5kYnkYBSABKAsyFS5lc3BlcmFudG8udjEuU3RhbmRieUgAEi4KCnJlZ2lzdGVyZWQYBiABKAsyGC5lc3BlcmFudG8udjEuUmVnaXN0ZXJlZEgAEioKCGF1ZGllbmNlGAcgASgLMhYuZXNwZXJhbnRvLnYxLkF1ZGllbmNlSAASLAoJc2lnaHRpbmdzGAggASgLMhcuZXNwZXJhbnRvLnYxLlNpZ2h0aW5nc0gAEiQKBW1hcmtzGAkgASgLMhMuZXNwZXJhbnRvLnYxLk1hcmtzSAASKgoIY29uc3VtZWQYCiABKAsyFi5lc3BlcmFudG8udjEuQ29uc3VtZWRIABIoCgdkcm9wcGVkGAsgASgLMhUuZXNwZXJhbnRvLnYxLkRyb3BwZWRIABIqCghhbm5vdW5jZRgMIAEoCzIWLmVzcGVyYW50by52MS5Bbm5vdW5jZUgAEiAKA2FzaxgNIAEoCzIRLmVzcGVyYW50by52MS5Bc2tIABIiCgR0b2xkGA4gASgLMhIuZXNwZXJhbnRvLnYxLlRvbGRIABImCgZoYW5kZWQYDyABKAsyFC5lc3BlcmFudG8udjEuSGFuZGVkSAASMAoLcmV2b2NhdGlvbnMYECABKAsyGS5lc3BlcmFudG8udjEuUmV2b2NhdGlvbnNIABIwCgtyZXRpcmVtZW50cxgoIAEoCzIZLmVzcGVyYW50by52MS5SZXRpcmVtZW50c0gAEiYKBmRlbmllZBgRIAEoCzIULmVzcGVyYW50by52MS5EZW5pZWRIABIrCglwdWJsaXNoZWQYEiABKAsyFi5lc3BlcmFudG8udjEuUG9zaXRpb25IABIqCghpbnRlcmVzdBgTIAEoCzIWLmVzcGVyYW50by52MS5JbnRlcmVzdEgAEjEKDGFza19wcm9ncmVzcxgUIAEoCzIZLmVzcGVyYW50by52MS5Bc2tQcm9ncmVzc0gAEioKCHByb2dyZXNzGBUgASgLMhYuZXNwZXJhbnRvLnYxLlByb2dyZXNzSAASLAoJcmV0ZW50aW9uGBYgASgLMhcuZXNwZXJhbnRvLnYxLlJldGVudGlvbkgAEiwKCXJlY2VwdGlvbhgeIAEoCzIXLmVzcGVyYW50by52MS5SZWNlcHRpb25IABIyCgxhbHRlcm5hdGl2ZXMYHyABKAsyGi5lc3BlcmFudG8udjEuQWx0ZXJuYXRpdmVzSAASKgoIcmVkaXJlY3QYICABKAsyFi5lc3BlcmFudG8udjEuUmVkaXJlY3RIABIkCgVzdHVjaxghIAEoCzITLmVzcGVyYW50by52MS5TdHVja0gAQgUKA3BkdSJtCgxTdWJzY3JpcHRpb24SCgoCaWQYASABKAkSDQoFdG9waWMYAiABKAkSDgoGZmlsdGVyGAMgASgJEiAKBGtleXMYBCABKAsyEi5lc3BlcmFudG8udjEuS2V5cxIQCghsZWFzZV9tcxgFIAEoASJKCgZRdWVuY2gSCgoCaWQYASABKAkSEgoKYXR0cmlidXRlcxgCIAMoCRIgCgRrZXlzGAMgASgLMhIuZXNwZXJhbnRvLnYxLktleXMiVwoISW50ZXJlc3QSDgoGcXVlbmNoGAEgASgJEg0KBWZyZXNoGAIgASgIEg0KBWFkZGVkGAMgAygJEg8KB3JlbW92ZWQYBCADKAkSDAoEbW9yZRgFIAEoCCIcCgtBc2tQcm9ncmVzcxINCgVjb3VudBgBIAEoASIsCghQcm9ncmVzcxIPCgd0aHJvdWdoGAEgASgBEg8KB3NldHRsZWQYAiABKAgiWgoJUmV0ZW50aW9uEgsKA2tleRgBIAEoCRIPCgd2ZXJzaW9uGAIgASgBEg4KBnN0cmVhbRgDIAEoCRILCgNzZXEYBCABKAESEgoKZXhwaXJlc19hdBgFIAEoASLQAQoIR3JlZXRpbmcSDwoHdmVyc2lvbhgBIAEoDRIOCgZkZXZpY2UYAiABKAkSDwoHcHJvY2VzcxgDIAEoCRISCgpnZW5lcmF0aW9uGAQgASgBEhIKCmF0dGFjaG1lbnQYBSABKAESKAoIdGFrZW92ZXIYByABKA4yFi5lc3BlcmFudG8udjEuVGFrZW92ZXISDQoFbGFuZXMYCCADKAkSMQoNc3Vic2NyaXB0aW9ucxgJIAMoCzIaLmVzcGVyYW50by52MS5TdWJzY3JpcHRpb24ivQEKB1dlbGNvbWUSDgoGZG9tYWluGAEgASgJEhIKCmdlbmVyYXRpb24YAiABKAESHwoSZWFybGllcl9wcm9jZXNzX21zGAMgASgBSACIAQESEQoJZm9yZ290dGVuGAQgASgIEhMKC3R1cGxlX2J5dGVzGAUgASgBEhcKD2VhcmxpZXJfcHJvY2VzcxgGIAEoCRIVCg11bmtub3duX25hbWVzGAcgAygJQhUKE19lYXJsaWVyX3Byb2Nlc3NfbXMiCQoHU3RhbmRieSJOCglSZWNlcHRpb24SDwoHYWRkcmVzcxgBIAEoCRIQCghzdGFuZGJ5cxgCIAMoCRIMCgRyb29tGAMgASgBEhAKCGRyYWluaW5nGAQgASgIIjQKDEFsdGVybmF0aXZlcxIQCghzdGFuZGJ5cxgBIAMoCRISCgpuZWlnaGJvdXJzGAIgAygJIh0KCFJlZGlyZWN0EhEKCWFkZHJlc3NlcxgBIAMoCSIHCgVTdHVjayIKCghGYXJld2VsbCKDAgoIUmVnaXN0ZXISDwoHcmVxdWVzdBgBIAEoARIMCgRvcGVuGAIgAygJEg0KBWNsb3NlGAMgAygJEi0KCXN1YnNjcmliZRgEIAMoCzIaLmVzcGVyYW50by52MS5TdWJzY3JpcHRpb24SEwoLdW5zdWJzY3JpYmUYBSADKAkSEAoIY2F0Y2hfdXAYBiABKAgSEgoFd2F0Y2gYByABKAhIAIgBARINCgVzZXJ2ZRgIIAEoCRIOCgZkZXRhY2gYCSADKAkSJAoGcXVlbmNoGAogASgLMhQuZXNwZXJhbnRvLnYxLlF1ZW5jaBIQCgh1bnF1ZW5jaBgLIAEoCUIICgZfd2F0Y2giVAoKUmVnaXN0ZXJlZBIPCgdyZXF1ZXN0GAEgASgBEg0KBXBhcnRzGAIgASgNEiYKB2ZhaWx1cmUYAyABKAsyFS5lc3BlcmFudG8udjEuRmFpbHVyZSI/CgZEZW5pZWQSJgoHZmFpbHVyZRgBIAEoCzIVLmVzcGVyYW50by52MS5GYWlsdXJlEg0KBXdhdGNoGAIgASgIIh0KC1Jldm9jYXRpb25zEg4KBnNpZ25lZBgBIAMoDCI7CgpSZXRpcmVtZW50Eg4KBmRvbWFpbhgBIAEoCRIKCgJieRgCIAEoCRIRCgl3YWxsX3RpbWUYAyABKAEiPAoLUmV0aXJlbWVudHMSLQoLcmV0aXJlbWVudHMYASADKAsyGC5lc3BlcmFudG8udjEuUmV0aXJlbWVudCJVCghBdWRpZW5jZRILCgNzZXEYASABKAESDwoHZGV2aWNlcxgCIAMoCRIbChN1bnJlYWNoYWJsZV9kb21haW5zGAMgAygJEg4KBnN0cmVhbRgEIAEoCSI6CghTaWdodGluZxIOCgZkZXZpY2UYASABKAkSDgoGZG9tYWluGAIgASgJEg4KBm9ubGluZRgDIAEoCCI2CglTaWdodGluZ3MSKQoJc2lnaHRpbmdzGAEgAygLMhYuZXNwZXJhbnRvLnYxLlNpZ2h0aW5nIjgKBE1hcmsSDgoGc3RyZWFtGAEgASgJEgwKBHJ1bnMYAiADKAESEgoKZXhwaXJlc19hdBgDIAEoASI7CgVNYXJrcxIPCgdtYWlsYm94GAEgASgJEiEKBW1hcmtzGAIgAygLMhIuZXNwZXJhbnRvLnYxLk1hcmsiSQoIQ29uc3VtZWQSDgoGc2VuZGVyGAEgASgJEg8KB21haWxib3gYAiABKAkSDgoGc3RyZWFtGAMgASgJEgwKBHNlcXMYBCADKAEiOAoHRHJvcHBlZBIPCgdtYWlsYm94GAEgASgJEg0KBWNvdW50GAIgASgBEg0KBWhlYXJkGAMgASgIIvUBCghQcmVzZW5jZRIOCgZkZXZpY2UYASABKAkSDwoHcHJvY2VzcxgCIAEoCRISCgpnZW5lcmF0aW9uGAMgASgBEhIKCmF0dGFjaG1lbnQYBCABKAESEAoIcmV2aXNpb24YBSABKAESDAoEaG9zdBgGIAEoCRIOCgZvbmxpbmUYByABKAgSDQoFZW5kZWQYCCABKAgSEAoIcmVwbGFjZWQYCSADKAkSDwoHaWRsZV9tcxgKIAEoARIZCgx1bm9mZmVyZWRfbXMYCyABKAFIAIgBARISCgpyZWhvc3RpbmdzGAwgASgBQg8KDV91bm9mZmVyZWRfbXMihwEKCEFubm91bmNlEigKCHByZXNlbmNlGAEgASgLMhYuZXNwZXJhbnRvLnYxLlByZXNlbmNlEg0KBXdob2xlGAIgASgIEi0KCXN1YnNjcmliZRgDIAMoCzIaLmVzcGVyYW50by52MS5TdWJzY3JpcHRpb24SEwoLdW5zdWJzY3JpYmUYBCADKAkiJgoDQXNrEg8KB3JlcXVlc3QYASABKAESDgoGZGV2aWNlGAIgASgJIigKBFRvbGQSDwoHcmVxdWVzdBgBIAEoARIPCgdkcmFpbmVkGAIgASgIIkAKBkhhbmRlZBIOCgZkZXZpY2UYASABKAkSEgoKZ2VuZXJhdGlvbhgCIAEoARISCgphdHRhY2htZW50GAMgASgBInIKDFNwYWNlUmVxdWVzdBIPCgdwcm9jZXNzGAEgASgJEg8KB3BhdHRlcm4YAiABKAwSDwoHd2FpdF9tcxgDIAEoARIPCgdob2xkX21zGAQgASgBEg4KBnRpY2tldBgFIAEoCRIOCgZjdXJzb3IYBiABKAkiowEKC1NwYWNlQW5zd2VyEgoKAmlkGAEgASgJEgwKBGZyb20YAiABKAkSDAoEYm9keRgDIAEoDBIPCgdhdHRlbXB0GAQgASgNEhAKCGxlYXNlX21zGAUgASgBEicKBHBhZ2UYBiADKAsyGS5lc3BlcmFudG8udjEuU3BhY2VBbnN3ZXISDgoGY3Vyc29yGAcgASgJEhAKCG1ldGFkYXRhGAggASgMKtYBCgdPdXRjb21lEhcKE09VVENPTUVfVU5TUEVDSUZJRUQQABISCg5PVVRDT01FX1NUT1JFRBABEhQKEE9VVENPTUVfQ09OU1VNRUQQAhITCg9PVVRDT01FX0VYUElSRUQQAxISCg5PVVRDT01FX1BBU1NFRBAEEhAKDE9VVENPTUVfSEVMRBAFEhQKEE9VVENPTUVfREVGRVJSRUQQBhIQCgxPVVRDT01FX0JVU1kQBxITCg9PVVRDT01FX1JFRlVTRUQQCBIQCgxPVVRDT01FX0ZVTEwQCSpxCgRLaW5kEhQKEEtJTkRfVU5TUEVDSUZJRUQQABIQCgxLSU5EX1JFUVVFU1QQARIPCgtLSU5EX09ORVdBWRACEg4KCktJTkRfUkVQTFkQAxIOCgpLSU5EX0VWRU5UEAQSEAoMS0lORF9TT0xJQ0lUEAUqWAoKV2l0aGRyYXdhbBIaChZXSVRIRFJBV0FMX1VOU1BFQ0lGSUVEEAASFwoTV0lUSERSQVdBTF9JTl9QTEFDRRABEhUKEVdJVEhEUkFXQUxfU0lHTkFMEAIqYAoIVGFrZW92ZXISGAoUVEFLRU9WRVJfVU5TUEVDSUZJRUQQABIUChBUQUtFT1ZFUl9SRVBMQUNFEAESEQoNVEFLRU9WRVJfV0FJVBACEhEKDVRBS0VPVkVSX0ZBSUwQA2IGcHJvdG8z");
 
 /**
  * One message on a pipe. Its fields are handled in the order in which they appear.
@@ -618,6 +618,12 @@ export type Control = Message<"esperanto.v1.Control"> & {
      */
     value: Revocations;
     case: "revocations";
+  } | {
+    /**
+     * @generated from field: esperanto.v1.Retirements retirements = 40;
+     */
+    value: Retirements;
+    case: "retirements";
   } | {
     /**
      * To a device.
@@ -1300,6 +1306,54 @@ export const RevocationsSchema: GenMessage<Revocations> = /*@__PURE__*/
   messageDesc(file_pdu, 30);
 
 /**
+ * A domain that is gone for good. Also the record of that in a store.
+ *
+ * @generated from message esperanto.v1.Retirement
+ */
+export type Retirement = Message<"esperanto.v1.Retirement"> & {
+  /**
+   * @generated from field: string domain = 1;
+   */
+  domain: string;
+
+  /**
+   * The domain whose mediator the operator asked, and that mediator's wall clock then. Devices are told neither.
+   *
+   * @generated from field: string by = 2;
+   */
+  by: string;
+
+  /**
+   * @generated from field: double wall_time = 3;
+   */
+  wallTime: number;
+};
+
+/**
+ * Describes the message esperanto.v1.Retirement.
+ * Use `create(RetirementSchema)` to create a new message.
+ */
+export const RetirementSchema: GenMessage<Retirement> = /*@__PURE__*/
+  messageDesc(file_pdu, 31);
+
+/**
+ * @generated from message esperanto.v1.Retirements
+ */
+export type Retirements = Message<"esperanto.v1.Retirements"> & {
+  /**
+   * @generated from field: repeated esperanto.v1.Retirement retirements = 1;
+   */
+  retirements: Retirement[];
+};
+
+/**
+ * Describes the message esperanto.v1.Retirements.
+ * Use `create(RetirementsSchema)` to create a new message.
+ */
+export const RetirementsSchema: GenMessage<Retirements> = /*@__PURE__*/
+  messageDesc(file_pdu, 32);
+
+/**
  * Whom a solicitation matched.
  *
  * @generated from message esperanto.v1.Audience
@@ -1331,7 +1385,7 @@ export type Audience = Message<"esperanto.v1.Audience"> & {
  * Use `create(AudienceSchema)` to create a new message.
  */
 export const AudienceSchema: GenMessage<Audience> = /*@__PURE__*/
-  messageDesc(file_pdu, 31);
+  messageDesc(file_pdu, 33);
 
 /**
  * @generated from message esperanto.v1.Sighting
@@ -1358,7 +1412,7 @@ export type Sighting = Message<"esperanto.v1.Sighting"> & {
  * Use `create(SightingSchema)` to create a new message.
  */
 export const SightingSchema: GenMessage<Sighting> = /*@__PURE__*/
-  messageDesc(file_pdu, 32);
+  messageDesc(file_pdu, 34);
 
 /**
  * @generated from message esperanto.v1.Sightings
@@ -1375,7 +1429,7 @@ export type Sightings = Message<"esperanto.v1.Sightings"> & {
  * Use `create(SightingsSchema)` to create a new message.
  */
 export const SightingsSchema: GenMessage<Sightings> = /*@__PURE__*/
-  messageDesc(file_pdu, 33);
+  messageDesc(file_pdu, 35);
 
 /**
  * What is known to be consumed of one stream.
@@ -1410,7 +1464,7 @@ export type Mark = Message<"esperanto.v1.Mark"> & {
  * Use `create(MarkSchema)` to create a new message.
  */
 export const MarkSchema: GenMessage<Mark> = /*@__PURE__*/
-  messageDesc(file_pdu, 34);
+  messageDesc(file_pdu, 36);
 
 /**
  * @generated from message esperanto.v1.Marks
@@ -1432,7 +1486,7 @@ export type Marks = Message<"esperanto.v1.Marks"> & {
  * Use `create(MarksSchema)` to create a new message.
  */
 export const MarksSchema: GenMessage<Marks> = /*@__PURE__*/
-  messageDesc(file_pdu, 35);
+  messageDesc(file_pdu, 37);
 
 /**
  * Tells a sender about tuples for which it last heard "stored".
@@ -1466,7 +1520,7 @@ export type Consumed = Message<"esperanto.v1.Consumed"> & {
  * Use `create(ConsumedSchema)` to create a new message.
  */
 export const ConsumedSchema: GenMessage<Consumed> = /*@__PURE__*/
-  messageDesc(file_pdu, 36);
+  messageDesc(file_pdu, 38);
 
 /**
  * Event copies for which a mailbox had no room. Said again after a break until it comes back as `heard`.
@@ -1495,7 +1549,7 @@ export type Dropped = Message<"esperanto.v1.Dropped"> & {
  * Use `create(DroppedSchema)` to create a new message.
  */
 export const DroppedSchema: GenMessage<Dropped> = /*@__PURE__*/
-  messageDesc(file_pdu, 37);
+  messageDesc(file_pdu, 39);
 
 /**
  * Where a device is. Of two, the higher (generation, attachment, revision, rehostings, host) is the newer.
@@ -1579,7 +1633,7 @@ export type Presence = Message<"esperanto.v1.Presence"> & {
  * Use `create(PresenceSchema)` to create a new message.
  */
 export const PresenceSchema: GenMessage<Presence> = /*@__PURE__*/
-  messageDesc(file_pdu, 38);
+  messageDesc(file_pdu, 40);
 
 /**
  * @generated from message esperanto.v1.Announce
@@ -1613,7 +1667,7 @@ export type Announce = Message<"esperanto.v1.Announce"> & {
  * Use `create(AnnounceSchema)` to create a new message.
  */
 export const AnnounceSchema: GenMessage<Announce> = /*@__PURE__*/
-  messageDesc(file_pdu, 39);
+  messageDesc(file_pdu, 41);
 
 /**
  * Answered by an Announce of the device, if it is named and known, and then by Told. A device is asked to
@@ -1638,7 +1692,7 @@ export type Ask = Message<"esperanto.v1.Ask"> & {
  * Use `create(AskSchema)` to create a new message.
  */
 export const AskSchema: GenMessage<Ask> = /*@__PURE__*/
-  messageDesc(file_pdu, 40);
+  messageDesc(file_pdu, 42);
 
 /**
  * @generated from message esperanto.v1.Told
@@ -1648,6 +1702,13 @@ export type Told = Message<"esperanto.v1.Told"> & {
    * @generated from field: double request = 1;
    */
   request: number;
+
+  /**
+   * The sender has been drained, so its domain may be retired.
+   *
+   * @generated from field: bool drained = 2;
+   */
+  drained: boolean;
 };
 
 /**
@@ -1655,7 +1716,7 @@ export type Told = Message<"esperanto.v1.Told"> & {
  * Use `create(ToldSchema)` to create a new message.
  */
 export const ToldSchema: GenMessage<Told> = /*@__PURE__*/
-  messageDesc(file_pdu, 41);
+  messageDesc(file_pdu, 43);
 
 /**
  * Every event that the sender held for the device, when it learned of this attachment, has been sent.
@@ -1684,7 +1745,7 @@ export type Handed = Message<"esperanto.v1.Handed"> & {
  * Use `create(HandedSchema)` to create a new message.
  */
 export const HandedSchema: GenMessage<Handed> = /*@__PURE__*/
-  messageDesc(file_pdu, 42);
+  messageDesc(file_pdu, 44);
 
 /**
  * The body of a request to a shared space. The route's method is the operation.
@@ -1740,7 +1801,7 @@ export type SpaceRequest = Message<"esperanto.v1.SpaceRequest"> & {
  * Use `create(SpaceRequestSchema)` to create a new message.
  */
 export const SpaceRequestSchema: GenMessage<SpaceRequest> = /*@__PURE__*/
-  messageDesc(file_pdu, 43);
+  messageDesc(file_pdu, 45);
 
 /**
  * `id` is empty when nothing matched.
@@ -1802,7 +1863,7 @@ export type SpaceAnswer = Message<"esperanto.v1.SpaceAnswer"> & {
  * Use `create(SpaceAnswerSchema)` to create a new message.
  */
 export const SpaceAnswerSchema: GenMessage<SpaceAnswer> = /*@__PURE__*/
-  messageDesc(file_pdu, 44);
+  messageDesc(file_pdu, 46);
 
 /**
  * @generated from enum esperanto.v1.Outcome
