@@ -1,11 +1,13 @@
 import { dirname, resolve } from 'node:path';
 import { z } from 'zod';
 import { DEFAULT_LIMITS, LEAST_LIMITS } from '../mediator/limits.js';
+import { EVERY_OTHER, faultOfLinkFilter, type LinkTable } from '../mediator/link-filters.js';
 import type { Setting } from '../mediator/settings.js';
 import { parseDuration } from '../platform/duration.js';
 import { formatEndpoint, parseEndpoint } from '../platform/endpoint.js';
-import { list, mapping, oneOf, scalar, type Field } from '../platform/yaml-fields.js';
+import { describe, list, mapping, oneOf, scalar, type Field } from '../platform/yaml-fields.js';
 import { parseYaml } from '../platform/yaml-file.js';
+import { isName } from '../tuple/address.js';
 import { MEDIATOR_SETTINGS, readSettingFile, readSwitch, splitList, type MediatorSettings } from './settings.js';
 
 const MOST_ADDRESSES = 1_024;
@@ -19,7 +21,11 @@ export function readConfigFile(file: string): MediatorSettings {
   );
   const limits = Object.keys(DEFAULT_LIMITS).map((name) => [name, limitField(name).optional()] as const);
   const schema = mayBeEmpty(
-    mapping({ ...Object.fromEntries(settings), limits: mayBeEmpty(mapping(Object.fromEntries(limits))).optional() }),
+    mapping({
+      ...Object.fromEntries(settings),
+      links: linksField().optional(),
+      limits: mayBeEmpty(mapping(Object.fromEntries(limits))).optional(),
+    }),
   );
   const noun = 'configuration';
   return parseYaml(readSettingFile(file, noun), { file, noun, schema }, (contents) => contents);
@@ -54,6 +60,21 @@ function address(ports: { anyPort: boolean }): Field<string> {
   return scalar('HOST:PORT, like 10.0.0.1:7400 or "[::1]:7400"', (text) =>
     unlessRefused(() => formatEndpoint(parseEndpoint(text, 'address', ports))),
   );
+}
+
+function linksField(): Field<LinkTable> {
+  const filter = z.unknown().transform((input, context) => {
+    const fault =
+      typeof input === 'string' ? faultOfLinkFilter(input) : `${describe(input)}. Give a filter, in single quotes.`;
+    if (fault !== undefined) context.addIssue({ code: 'custom', message: fault });
+    return String(input).trim();
+  });
+  const neighbour = z.string().refine((name) => name === EVERY_OTHER || isName(name));
+  const error = ({ code, input }: { code: string; input?: unknown }): string =>
+    code === 'invalid_key'
+      ? "is not a domain's name. Give one neighbour, or '*' for all others."
+      : `${describe(input)}. Give a mapping from neighbours to their export and import filters.`;
+  return mayBeEmpty(z.record(neighbour, mapping({ export: filter.optional(), import: filter.optional() }), { error }));
 }
 
 /** A limit's name ends in its unit. */

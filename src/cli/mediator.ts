@@ -11,6 +11,10 @@ import {
 } from './settings.js';
 
 const STOP_SIGNALS = ['SIGTERM', 'SIGINT'];
+const LINK_FLAGS = {
+  export: 'the events that may leave for a neighbour, or with * for any other; repeatable',
+  import: 'the events that may come from a neighbour, or with * from any other; repeatable',
+};
 
 interface MediatorFlags extends Record<string, unknown> {
   config?: string;
@@ -23,6 +27,10 @@ export function addMediatorCommand(program: Command): void {
     .description("run a domain's mediator until SIGTERM or SIGINT")
     .addOption(optionFor('config', { kind: 'path', value: 'file', help: 'a YAML file of these settings, and limits' }));
   for (const option of MEDIATOR_SETTINGS.flatMap((entry) => optionsFor(...entry))) command.addOption(option);
+  for (const [name, help] of Object.entries(LINK_FLAGS)) {
+    const option = optionFor(name, { kind: 'text', value: 'domain=filter', help });
+    command.addOption(option.argParser((text, earlier: string[] | undefined) => [...(earlier ?? []), text]));
+  }
   command
     .option('--json', 'print the addresses as one JSON object')
     .addHelpText(
@@ -43,8 +51,9 @@ async function settingsOf(flags: MediatorFlags): Promise<MediatorSettings> {
   const config = given(flags.config);
   const inFile = config === undefined ? {} : (await import('./config-file.js')).readConfigFile(config);
   const above = settingsIn(flags);
+  const links = (await import('./link-flags.js')).linksIn(flags, inFile.links);
   // These are two ways to give one setting.
-  return { ...inFile, ...(above.adminTokenFile !== undefined && { adminToken: undefined }), ...above };
+  return { ...inFile, ...(above.adminTokenFile !== undefined && { adminToken: undefined }), ...above, links };
 }
 
 function required(value: string | undefined, name: string, example: string): string {

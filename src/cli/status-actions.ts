@@ -24,6 +24,9 @@ const domainShape = z.looseObject({
   devices: z.number(),
   online: z.number(),
   backlog: z.number(),
+  outbound: z.array(z.string()).default([]),
+  inbound: z.array(z.string()).default([]),
+  keptBack: z.number().default(0),
 });
 const statusShape = z.looseObject({
   domain: z.string(),
@@ -32,6 +35,7 @@ const statusShape = z.looseObject({
   joined: z.boolean(),
   counters: z.record(z.string(), z.number()),
   domains: z.array(domainShape),
+  links: z.record(z.string(), z.record(z.string(), z.string())).default({}),
 });
 const deviceShape = z.looseObject({
   device: z.string(),
@@ -107,6 +111,26 @@ function describeStatus(shown: z.infer<typeof statusShape>, readiness: string): 
     ...(joined ? [] : ['A mediator named in --join has not answered yet.']),
     '',
     ...table([['DOMAIN', 'LINK', 'RTT', 'DEVICES', 'ONLINE', 'BACKLOG'], ...rows]),
+    ...describeFilters(shown),
+  ];
+}
+
+function describeFilters({ domains, links }: z.infer<typeof statusShape>): string[] {
+  const inOneLine = (filter: string): string => filter.replace(/\s*\n\s*/g, ' ');
+  const all = (filters: string[]): string =>
+    inOneLine(filters.map((filter) => (filters.length > 1 ? `(${filter})` : filter)).join(' && ')) || '-';
+  const own = Object.entries(links).map(([name, filters]) => [
+    // A misspelt name would leave its link open, and nothing else would show it.
+    name === '*' || domains.some(({ domain }) => domain === name) ? name : `${name} (unknown)`,
+    inOneLine(filters.export ?? '-'),
+    inOneLine(filters.import ?? '-'),
+  ]);
+  const paths = domains
+    .filter(({ outbound, inbound, keptBack }) => outbound.length + inbound.length + keptBack > 0)
+    .map(({ domain, outbound, inbound, keptBack }) => [domain, count(keptBack), all(outbound), all(inbound)]);
+  return [
+    ...(own.length === 0 ? [] : ['', ...table([['NEIGHBOUR', 'EXPORT', 'IMPORT'], ...own])]),
+    ...(paths.length === 0 ? [] : ['', ...table([['PATH TO', 'KEPT BACK', 'OUTBOUND', 'INBOUND'], ...paths])]),
   ];
 }
 

@@ -25,6 +25,8 @@ export class Counts {
   denied = 0;
   /** Event copies for which a mailbox had no room. */
   dropped = 0;
+  /** Event copies that a link filter did not let out, or in. */
+  keptBack = 0;
   /** Devices that came here from another domain. */
   handovers = 0;
   /** Times that a device was asked to go to another mediator. */

@@ -20,6 +20,7 @@ import { type Member, Mesh } from './federation/mesh.js';
 import { History } from './inspect/history.js';
 import { Inspector } from './inspect/inspector.js';
 import { DEFAULT_LIMITS, LEAST_LIMITS, type MediatorLimits } from './limits.js';
+import { filtersFor, type LinkTable } from './link-filters.js';
 import { Retirements } from './retirement/retirements.js';
 import { Retiring } from './retirement/retiring.js';
 import { Journal } from './store/journal.js';
@@ -39,6 +40,7 @@ export interface MediatorSetup {
   readonly term?: number | undefined;
   /** The `HOST:PORT` under which devices can dial this mediator, for other mediators to tell theirs. */
   readonly deviceAddress?: string | undefined;
+  readonly links?: LinkTable | undefined;
   readonly limits?: Partial<MediatorLimits>;
   readonly credentials?: Credentials | undefined;
   readonly policy?: Policy | undefined;
@@ -105,6 +107,7 @@ export class Mediator {
       vet,
       refuses: (other) => retirements.refusalOf(other),
       turnedAway: (cause) => retirements.refusedWith(cause),
+      filtersFor: (peer) => filtersFor(setup.links ?? {}, peer),
     });
     const dispatcher = new Dispatcher(context, links, {
       devices: setup.deviceAddress,
@@ -129,7 +132,7 @@ export class Mediator {
   }
 
   private constructor(
-    { clock, random, carrier, credentials, showsValues = false }: MediatorSetup,
+    { clock, random, carrier, credentials, links: filters = {}, showsValues = false }: MediatorSetup,
     context: Context,
     links: Links,
     dispatcher: Dispatcher,
@@ -139,7 +142,13 @@ export class Mediator {
     this.#context = context;
     this.#links = links;
     this.#dispatcher = dispatcher;
-    this.inspector = new Inspector(context, { dispatcher, links, showsValues, counters: () => this.counters() });
+    this.inspector = new Inspector(context, {
+      dispatcher,
+      links,
+      filters,
+      showsValues,
+      counters: () => this.counters(),
+    });
     this.#listener = new Listener({
       clock,
       random,
@@ -246,8 +255,8 @@ function link(context: Context, links: Links, dispatcher: Dispatcher, gatekeeper
       if (isLinking && neighbours.isWhole) neighbours.ask({ impatient: true }, () => neighbours.isWhole && finish());
     };
     links.start({
-      linked: (domain, pipe) => {
-        new NeighbourSession(context, dispatcher, gatekeeper, domain, pipe);
+      linked: (domain, pipe, passage) => {
+        new NeighbourSession(context, dispatcher, gatekeeper, domain, pipe, passage);
         context.clock.soon(finishIfWhole);
       },
     });

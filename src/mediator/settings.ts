@@ -23,7 +23,7 @@ export type SettingsOf<Options> = { readonly [Name in keyof Options]-?: Setting<
  * A row makes an option of `startMediator`, a flag, a variable and a key of the configuration file:
  * `adminToken`, `--admin-token`, `ESPERANTO_ADMIN_TOKEN` and `adminToken:`.
  */
-export const SETTINGS: SettingsOf<Omit<MediatorOptions, 'limits' | 'log'>> = {
+export const SETTINGS: SettingsOf<Omit<MediatorOptions, 'limits' | 'links' | 'log'>> = {
   domain: { kind: 'text', value: 'name', help: 'the domain to serve (required without --credentials)' },
   data: { kind: 'path', value: 'dir', help: 'the folder for stored tuples (required)' },
   listen: {

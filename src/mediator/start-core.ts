@@ -38,6 +38,7 @@ export async function openCore({ settings, files, subject }: Site, seat: Seat): 
     join,
     mesh: settings.mesh,
     deviceAddress: deviceAddressOf(seat.carrier.local, settings.advertise),
+    links: settings.links,
     limits,
     credentials,
     policy,

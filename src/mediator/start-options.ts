@@ -7,6 +7,7 @@ import { checkName } from '../tuple/address.js';
 import { isRecord } from '../tuple/values/fields.js';
 import type { AdminAccess } from './admin/guard.js';
 import type { MediatorLimits } from './limits.js';
+import { checkLinks, type LinkTable } from './link-filters.js';
 import { SETTINGS } from './settings.js';
 import { adminEndpoint, advertised, bindable, joinable, onLoopback, portAfter } from './start-addresses.js';
 
@@ -41,6 +42,8 @@ export interface MediatorOptions {
   readonly revocations?: string;
   /** Allows addresses beyond loopback without `credentials`. Anyone there can then act as any device or mediator. */
   readonly insecure?: boolean;
+  /** The events that may cross each link, by the neighbour's domain or `'*'`: `{ south: { export: 'level > 2' } }`. */
+  readonly links?: LinkTable;
   readonly limits?: Partial<MediatorLimits>;
   /** A pino logger, or anything with its four methods. Without one, nothing is logged. */
   readonly log?: Logger;
@@ -63,11 +66,12 @@ export interface Settings {
   readonly credentials: Credentials | undefined;
   readonly policy: string | undefined;
   readonly revocations: string | undefined;
+  readonly links: LinkTable;
   readonly limits: Partial<MediatorLimits> | undefined;
   readonly log: Logger;
 }
 
-const OPTION_NAMES = [...Object.keys(SETTINGS), 'limits', 'log'];
+const OPTION_NAMES = [...Object.keys(SETTINGS), 'links', 'limits', 'log'];
 
 export async function settle(options: MediatorOptions): Promise<Settings> {
   if (!isRecord(options)) {
@@ -89,6 +93,7 @@ export async function settle(options: MediatorOptions): Promise<Settings> {
   if (!isRecord(log) || [log.debug, log.info, log.warn, log.error].some((method) => typeof method !== 'function')) {
     throw invalid(`log is ${quote(log)}, which is not a logger. It needs the methods debug, info, warn and error.`);
   }
+  const links = checkLinks(options.links);
   const realm = settleRealm(options, log);
   const anyAddress = insecure || realm.credentials !== undefined;
   const token = adminToken(options.adminToken);
@@ -99,7 +104,21 @@ export async function settle(options: MediatorOptions): Promise<Settings> {
   const advertise = options.advertise === undefined ? undefined : await advertised(options.advertise, anyAddress);
   const join = await Promise.all([options.join ?? []].flat().map((text) => joinable(text, anyAddress)));
   const adminAccess = { token, hostNames: [named, advertise ?? []].flat().map(({ host }) => host.toLowerCase()) };
-  return { ...realm, data, listen, federation, admin, adminAccess, advertise, join, mesh, anyAddress, limits, log };
+  return {
+    ...realm,
+    data,
+    listen,
+    federation,
+    admin,
+    adminAccess,
+    advertise,
+    join,
+    mesh,
+    anyAddress,
+    links,
+    limits,
+    log,
+  };
 }
 
 function settleRealm(

@@ -15,6 +15,7 @@ import type { z } from 'zod';
 import { EsperantoError, messageOf, quote } from './errors.js';
 
 const QUOTE_STARS = 'Check the anchors and aliases, and put quotes around text that starts with "*".';
+const QUOTE_BANGS = 'YAML takes a "!" at the start of a value for a tag. Put single quotes around the whole value.';
 
 export type KeyPath = readonly PropertyKey[];
 
@@ -55,11 +56,15 @@ export function parseYaml<Contents, Result>(
   // Errors quote the text, and would put the key of a file given to the wrong flag in a log.
   if (plain.includes('PRIVATE KEY-----')) throw errorAt(0, `This file holds a private key. Give a ${noun} in YAML.`);
   const [syntax] = document.errors;
-  if (syntax !== undefined) throw errorAt(syntax.pos[0], adviceOn(syntax, noun));
   const stray = strayAliasIn(document);
+  // An unquoted "*" as a key also breaks the syntax of what follows it.
+  if (syntax !== undefined && syntax.pos[0] <= (stray?.range?.[0] ?? Infinity))
+    throw errorAt(syntax.pos[0], adviceOn(syntax, noun));
   if (stray !== undefined) {
     throw errorAt(stray.range?.[0] ?? 0, `${quote(`*${stray.source}`)} names no anchor. ${QUOTE_STARS}`);
   }
+  const tagged = taggedIn(document);
+  if (tagged !== undefined) throw errorAt(tagged, QUOTE_BANGS);
   let typed: unknown;
   const typedAt = (path: KeyPath): unknown =>
     path.reduce(
@@ -94,6 +99,17 @@ function strayAliasIn(document: Document): Alias | undefined {
     },
   });
   return stray;
+}
+
+/** Where an unquoted filter starts with "!". YAML reads `! open` as `open`, and `!open && n > 1` as `n > 1`. */
+function taggedIn(document: Document): number | undefined {
+  let offset: number | undefined;
+  visit(document, {
+    Scalar(_, { tag, range }) {
+      if (tag?.startsWith('!') === true) offset ??= range?.[0] ?? 0;
+    },
+  });
+  return offset;
 }
 
 function contentsOf(document: Document): unknown {

@@ -1,5 +1,6 @@
 import type { Device } from '../device/device.js';
 import type { ConnectOptions } from '../device/options.js';
+import { checkLinks, type LinkTable } from '../mediator/link-filters.js';
 import type { Mediator } from '../mediator/mediator.js';
 import { EsperantoError, invalid, quote } from '../platform/errors.js';
 import { silentLogger, type Logger } from '../platform/log.js';
@@ -39,6 +40,8 @@ export interface WorldMediatorOptions {
   readonly mesh?: boolean;
   /** With true, it can dial other mediators, and they cannot dial it. Devices still reach it. */
   readonly nat?: boolean;
+  /** The events that may cross its links, as for `startMediator`. */
+  readonly links?: LinkTable;
   readonly limits?: MediatorLimits;
 }
 
@@ -98,7 +101,13 @@ export class World {
         );
       }
       for (const other of join) checkName(other, 'A domain to join');
-      const setup = { join, mesh: checkFlag(mesh, 'mesh'), nat: checkFlag(nat, 'nat'), limits };
+      const setup = {
+        join,
+        mesh: checkFlag(mesh, 'mesh'),
+        nat: checkFlag(nat, 'nat'),
+        links: checkLinks(given.links),
+        limits,
+      };
       let latest: Mediator;
       const handle = { domain, address: this.#fleet.addressOf(domain), counters: () => latest.counters() };
       const start = async (): Promise<WorldMediator> => {

@@ -9,6 +9,8 @@ import { NO_BYTES, Tuple } from './tuple.js';
 export const PDU_VERSION = 1;
 /** The code with which a mediator closes the connection of a process that another has replaced. */
 export const SUPERSEDED = 'superseded';
+/** The code for an event that a link filter stops. As a reply, it takes the device out of the roll call. */
+export const KEPT_BACK = 'kept_back';
 /** Of the addresses in one list of standbys, neighbours or places to go to. */
 export const MOST_ALTERNATIVES = 8;
 

@@ -1,4 +1,5 @@
 import type { EsperantoError } from '../../platform/errors.js';
+import { KEPT_BACK } from '../../tuple/batch.js';
 import type { Audience } from '../../tuple/gen/pdu_pb.js';
 import type { Tuple } from '../../tuple/tuple.js';
 import type { Outgoing } from './flow.js';
@@ -43,7 +44,7 @@ export class Solicitation extends Operation {
     if (this.missing.delete(from)) {
       this.#answered.add(from);
       this.#unvouched.delete(from);
-      this.#listener.answer(reply);
+      if (reply.failure?.code !== KEPT_BACK) this.#listener.answer(reply);
       this.#finishIfComplete();
     } else if (!this.#answered.has(from) && this.#unvouched.size < MOST_UNVOUCHED_ANSWERS)
       this.#unvouched.set(from, reply);

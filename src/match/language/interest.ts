@@ -159,7 +159,7 @@ function admitted(tree: Predicate, name: string, outcome: boolean): Admitted {
 }
 
 /** The values of an attribute for which the filter can be true. It may name too many, but never too few. */
-export function wantedOf(filter: Filter, name: string): Wanted {
+export function wantedOf(filter: Pick<Filter, 'tree'>, name: string): Wanted {
   const wanted = admitted(filter.tree, name, true);
   return wanted.values.includes(NaN) ? ANY : wanted;
 }

@@ -23,6 +23,7 @@ const COUNTERS: Readonly<Record<string, readonly [name: string, help: string]>> 
   published: ['events_published_total', 'Events from devices here.'],
   eventsFromLinks: ['events_from_links_total', 'Events from other mediators.'],
   dropped: ['events_dropped_total', 'Event copies for which a mailbox had no room.'],
+  keptBack: ['events_kept_back_total', 'Event copies that a link filter kept back.'],
   denied: ['requests_denied_total', 'Requests that the policy did not grant.'],
   handovers: ['handovers_total', 'Devices that came here from another domain.'],
   redirected: ['redirects_total', 'Times that a device was asked to go to another mediator.'],

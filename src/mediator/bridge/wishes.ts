@@ -56,7 +56,8 @@ export class Wishes {
     for (const lane of lanes) this.lanes.add(lane);
     for (const subscription of subscriptions) {
       this.#suspended.delete(subscription.id);
-      this.granted.set(subscription.id, { ...subscription, keys: hashSecrets(subscription.keys, 'consumer') });
+      const keys = hashSecrets(subscription.keys, 'consumer');
+      this.granted.set(subscription.id, { ...subscription, keys, withheld: false });
     }
     return undefined;
   }

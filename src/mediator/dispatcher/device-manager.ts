@@ -82,11 +82,10 @@ export class DeviceManager {
     if (location !== undefined && this.#attached.get(location.device) === visitor) this.#revise(location, {}, change);
   }
 
-  /** A named subscription's lease ran out. */
-  lapse(device: string, id: string): void {
+  /** Changes named subscriptions that no process holds: a lease ran out, or a text that was withheld has come. */
+  amend(device: string, change: Partial<SubscriptionChange>): void {
     const location = this.#parts.directory.find(device);
-    if (location !== undefined)
-      this.#revise(location, { seenAtMs: location.seenAtMs }, { ...UNCHANGED, unsubscribe: [id] });
+    if (location !== undefined) this.#revise(location, { seenAtMs: location.seenAtMs }, { ...UNCHANGED, ...change });
   }
 
   /** The directory says something of the device that this mediator did not put there in this run. */
@@ -252,7 +251,7 @@ export class DeviceManager {
 
   #publish(location: Location, change: SubscriptionChange): void {
     const { directory, neighbours } = this.#parts;
-    neighbours.broadcast({ case: 'announce', value: directory.announcement(location, change) });
+    neighbours.announce(directory.announcement(location, change));
     directory.update(location, change);
   }
 

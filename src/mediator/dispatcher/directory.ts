@@ -9,6 +9,7 @@ import {
 } from '../../tuple/gen/pdu_pb.js';
 import { DeviceRecordSchema } from '../../tuple/gen/records_pb.js';
 import type { Context } from '../context.js';
+import { isWithheld } from './withholding.js';
 
 const DEVICES_TABLE = 'devices';
 const SUBSCRIPTIONS_TABLE = 'subscriptions';
@@ -106,6 +107,10 @@ export class Directory {
     return [...(this.#listings.get(device)?.subscriptions.values() ?? [])];
   }
 
+  subscription(device: string, id: string): Subscription | undefined {
+    return this.#listings.get(device)?.subscriptions.get(id);
+  }
+
   hasSubscriptions(device: string): boolean {
     return (this.#listings.get(device)?.subscriptions.size ?? 0) > 0;
   }
@@ -118,7 +123,9 @@ export class Directory {
       unsubscribe: [],
     };
     const presence = presenceOf(location, this.#context.clock.now());
-    return create(AnnounceSchema, { presence, whole, subscribe: [...subscribe], unsubscribe: [...unsubscribe] });
+    const lacking = subscribe.filter(isWithheld).map(({ id }) => id);
+    const lists = { subscribe: [...subscribe], unsubscribe: [...unsubscribe], lacking };
+    return create(AnnounceSchema, { presence, whole, ...lists });
   }
 
   /** Takes in another mediator's news, unless it is stale. 'gap' asks for the whole announcement. */

@@ -46,8 +46,11 @@ export class Dispatcher {
     const [toSpace, fromSpace] = LocalPipe.pair(context.clock);
     this.#context = context;
     this.neighbours = new Neighbours(context, links);
-    this.events = new EventService(context, this.neighbours, () => this.tuples);
-    this.#named = new NamedSubscriptions(context, (device, id) => this.devices.lapse(device, id));
+    this.events = new EventService(context, this.neighbours, {
+      tuples: () => this.tuples,
+      hostOf: (device) => this.routes.hostOf(device),
+    });
+    this.#named = new NamedSubscriptions(context, (device, id) => this.devices.amend(device, { unsubscribe: [id] }));
     this.directory = new Directory(context, {
       located: (device, now, before) => this.#located(device, now, before),
       subscribed: (device, subscription) => {
@@ -56,7 +59,7 @@ export class Dispatcher {
       },
       unsubscribed: (device, subscription) => {
         this.#named.delete(device, subscription);
-        this.events.unsubscribed(subscription);
+        this.events.unsubscribed(device, subscription);
       },
     });
     const { directory, neighbours } = this;
@@ -80,6 +83,7 @@ export class Dispatcher {
         const standing = this.events.causality.judge(event, resume);
         return standing === 'ready' && this.handover.isIncomplete(device) ? 'ahead' : standing;
       },
+      keepBack: (event, device, domain) => this.events.keepBack(event, device, domain),
       handOver: (device) => {
         const location = directory.find(device);
         if (location !== undefined) this.handover.handOver(location);
@@ -129,7 +133,9 @@ export class Dispatcher {
     this.desk.reviewAlternatives();
     this.events.causality.relinked(domain);
     for (const mailbox of this.tuples.all()) if (this.routes.hostOf(mailbox.name) === domain) mailbox.reroute();
-    const hosted = [...this.directory.all()].filter(({ host, online }) => host === domain && online);
+    const listed = [...this.directory.all()].filter(({ host }) => host === domain);
+    for (const { device, host } of listed) this.#narrowInterest(device, host);
+    const hosted = listed.filter(({ online }) => online);
     this.watchers.sighted(hosted);
     for (const location of hosted) {
       if (this.directory.hasSubscriptions(location.device)) this.handover.handOver(location);
@@ -152,6 +158,7 @@ export class Dispatcher {
 
   #located(device: string, now: Location | undefined, before: Location | undefined): void {
     if (now !== undefined) this.#reviewNamed(now);
+    this.#narrowInterest(device, now?.host);
     if (now !== undefined) this.#aftermath.located(now, before);
     if (now !== undefined && before !== undefined && now.host !== before.host) {
       const backlog = this.tuples.find(device)?.count ?? 0;
@@ -166,6 +173,11 @@ export class Dispatcher {
     if (now !== undefined) this.watchers.sighted([now]);
     this.devices.wakeStandbys(device);
     this.space.reconsider(device);
+  }
+
+  #narrowInterest(device: string, host: string | undefined): void {
+    const sieve = host === undefined ? undefined : this.neighbours.borders.outbound(host);
+    this.events.quenchers.setSieve(device, sieve, () => this.directory.subscriptionsOf(device));
   }
 
   #reviewNamed({ device, online, seenAtMs }: Location): void {

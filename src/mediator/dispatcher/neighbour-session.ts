@@ -10,9 +10,11 @@ import type { Tuple } from '../../tuple/tuple.js';
 import type { Gatekeeper, Guest } from '../access/gatekeeper.js';
 import type { Context } from '../context.js';
 import { EventPath } from '../events/event-path.js';
+import type { Passage } from '../federation/links.js';
 import type { Entry } from '../space/entry.js';
 import { compareEpochs, type Epoch } from './directory.js';
 import type { Dispatcher } from './dispatcher.js';
+import { WithheldTexts } from './withheld-texts.js';
 
 /** This mediator's side of the conversation with one other, for as long as their link lasts. */
 export class NeighbourSession implements HopOwner<Entry>, Guest {
@@ -22,6 +24,7 @@ export class NeighbourSession implements HopOwner<Entry>, Guest {
   readonly #dispatcher: Dispatcher;
   readonly #domain: string;
   readonly #hop: Hop<Entry>;
+  readonly #texts: WithheldTexts;
   readonly #eventPath = new EventPath();
   /** The mailbox about which the neighbour was last put right, so that a burst for it costs one correction. */
   #lastCorrected = '';
@@ -29,15 +32,23 @@ export class NeighbourSession implements HopOwner<Entry>, Guest {
   readonly #turnedDown = new Map<string, Epoch>();
   #lastEvent: Tuple | undefined;
 
-  constructor(context: Context, dispatcher: Dispatcher, gatekeeper: Gatekeeper, domain: string, pipe: Pipe) {
+  constructor(
+    context: Context,
+    dispatcher: Dispatcher,
+    gatekeeper: Gatekeeper,
+    domain: string,
+    pipe: Pipe,
+    passage: Passage,
+  ) {
     this.identity = pipe.peer;
     this.#gatekeeper = gatekeeper;
     this.#context = context;
     this.#dispatcher = dispatcher;
     this.#domain = domain;
     this.#hop = new Hop<Entry>(pipe, context.clock, this, { inOneOrder: true, tap: context.tap?.hop(() => domain) });
-    const { directory, neighbours } = dispatcher;
-    neighbours.add(domain, this.#hop);
+    const { directory, neighbours, devices } = dispatcher;
+    this.#texts = new WithheldTexts(context.domain, { domain, hop: this.#hop }, directory, devices);
+    neighbours.add(domain, this.#hop, passage);
     gatekeeper.enter(this);
     const retirements = context.retirements.all;
     if (retirements.length > 0) this.#hop.control({ case: 'retirements', value: { retirements } });
@@ -47,7 +58,7 @@ export class NeighbourSession implements HopOwner<Entry>, Guest {
     }
     this.#hop.control({ case: 'progress', value: { settled: dispatcher.events.causality.isSettled } });
     this.#hop.control(dispatcher.desk.reception);
-    dispatcher.events.retained.tellAll(this.#hop);
+    dispatcher.events.retained.tellAll(domain);
     dispatcher.reachabilityChanged(domain);
   }
 
@@ -60,7 +71,7 @@ export class NeighbourSession implements HopOwner<Entry>, Guest {
   }
 
   arrived(arrival: Arrival): void {
-    const { devices, directory, routes, tuples, handover } = this.#dispatcher;
+    const { devices, directory, events, neighbours, routes, tuples, handover } = this.#dispatcher;
     const { tuple, expiresAtMs, note } = arrival;
     const { isEvent } = tuple.route;
     const mailbox = isEvent ? arrival.mailbox : tuple.route.mailbox;
@@ -78,6 +89,8 @@ export class NeighbourSession implements HopOwner<Entry>, Guest {
     if (arrival.restart) this.#turnedDown.delete(mailbox);
     if (this.#eventPath.admits(arrival, { canTake: isHost && !tuples.isBusy })) {
       handover.progress(mailbox, this.#domain);
+      if (neighbours.borders.inbound(this.#domain)?.passes(tuple) === false)
+        return tuples.refuse(tuple, arrival, events.keepBack(tuple, mailbox, this.#domain), Outcome.REFUSED);
       return tuples.deposit(mailbox, tuple, expiresAtMs, note, arrival);
     }
     const location = devices.visitorOf(mailbox) && directory.find(mailbox);
@@ -121,7 +134,7 @@ export class NeighbourSession implements HopOwner<Entry>, Guest {
       case 'reception':
         return this.#dispatcher.desk.heard(this.#domain, pdu.value);
       case 'retention':
-        return events.retained.heard(pdu.value, this.#hop);
+        return events.retained.heard(pdu.value, this.#domain);
       case 'consumed':
         return routes.passOn(pdu.value, { mayForward: false });
       case 'revocations':
@@ -161,9 +174,9 @@ export class NeighbourSession implements HopOwner<Entry>, Guest {
   }
 
   #announce(device: string): void {
-    const { directory } = this.#dispatcher;
+    const { directory, neighbours } = this.#dispatcher;
     const location = directory.find(device);
-    if (location !== undefined) this.#hop.control({ case: 'announce', value: directory.announcement(location) });
+    if (location !== undefined) neighbours.announce(directory.announcement(location), this.#domain);
   }
 
   #merge(announce: Announce): void {
@@ -175,7 +188,7 @@ export class NeighbourSession implements HopOwner<Entry>, Guest {
       isName(presence.host) &&
       [presence.generation, presence.attachment, presence.revision].every(Number.isSafeInteger);
     if (!isSound) throw new MalformedError('an announcement does not say who is where');
-    const verdict = directory.merge(presence, announce);
+    const verdict = this.#texts.merge(presence, announce);
     const location = directory.find(presence.device);
     if (verdict === 'gap') this.#hop.control({ case: 'ask', value: { device: presence.device } });
     else if (verdict === 'news' && location !== undefined) devices.reconcile(location);

@@ -1,9 +1,12 @@
 import type { Timer } from '../../platform/clock.js';
 import type { ControlInit } from '../../tuple/batch.js';
+import type { Announce } from '../../tuple/gen/pdu_pb.js';
 import type { Hop } from '../../tuple/hop.js';
 import type { Context } from '../context.js';
-import type { Links } from '../federation/links.js';
+import { Borders } from '../events/borders.js';
+import type { Links, Passage } from '../federation/links.js';
 import type { Entry } from '../space/entry.js';
+import { withhold } from './withholding.js';
 
 /** A device should not wait long to attach because some link has just fallen silent. */
 const IMPATIENCE_MS = 1_000;
@@ -18,6 +21,7 @@ interface Question {
 
 /** The other mediators that can be reached now, and questions put to all of them. */
 export class Neighbours {
+  readonly borders: Borders;
   readonly #context: Context;
   readonly #links: Links;
   readonly #hops = new Map<string, Hop<Entry>>();
@@ -31,6 +35,7 @@ export class Neighbours {
   constructor(context: Context, links: Links) {
     this.#context = context;
     this.#links = links;
+    this.borders = new Borders(context.counts);
     this.#startedAtMs = this.#changedAtMs = context.clock.now();
   }
 
@@ -83,7 +88,8 @@ export class Neighbours {
     return this.#hops.get(domain);
   }
 
-  add(domain: string, hop: Hop<Entry>): void {
+  add(domain: string, hop: Hop<Entry>, passage: Passage): void {
+    this.borders.open(domain, passage);
     this.#hops.set(domain, hop);
     this.#changedAtMs = this.#context.clock.now();
   }
@@ -91,11 +97,18 @@ export class Neighbours {
   remove(domain: string): void {
     this.#hops.delete(domain);
     this.#drained.delete(domain);
+    this.borders.close(domain);
     this.#lostAtMs.set(domain, this.#context.clock.now());
     for (const [request, question] of [...this.#questions]) {
       if (question.unanswered.has(domain)) question.isComplete = false;
       this.told(domain, request);
     }
+  }
+
+  /** Tells one domain of a device, or all of them. Each hears only the subscriptions that its events can match. */
+  announce(announce: Announce, to?: string): void {
+    for (const domain of to === undefined ? this.#hops.keys() : [to])
+      this.#hops.get(domain)?.control({ case: 'announce', value: withhold(announce, this.borders.inbound(domain)) });
   }
 
   broadcast(pdu: ControlInit): void {

@@ -25,6 +25,8 @@ export interface RoutesParts {
   isHoldingEvents(device: string): boolean;
   standingOf(device: string, event: Tuple, resume?: () => void): Standing;
   handOver(device: string): void;
+  /** Settles the device's copy of an event that may not cross to `domain`, and says why not. */
+  keepBack(event: Tuple, device: string, domain: string): Remark;
 }
 
 const WHEREABOUTS: Record<WaitCause, (mailbox: string, lane: string, host: string) => string> = {
@@ -63,8 +65,7 @@ export class Routes implements Router {
     const location = this.#parts.directory.find(mailbox);
     const epoch = location === undefined ? '' : `${location.generation} ${location.attachment}`;
     const host = this.hostOf(mailbox);
-    if (host !== this.#context.domain)
-      return { sink: this.#parts.neighbours.hopTo(host), isLocal: false, epoch, wants: wantsAll };
+    if (host !== this.#context.domain) return this.#linkTo(host, mailbox, epoch);
     if (mailbox.startsWith('space:')) {
       const retirement = this.#context.retirements.find(homeOf(mailbox));
       if (retirement !== undefined) return retiredSpace(retirement);
@@ -80,7 +81,7 @@ export class Routes implements Router {
       epoch,
       process: visitor.greeting.process,
       wants,
-      denialOf: (route) => visitor.denialOf(route),
+      denialOf: ({ route }) => visitor.denialOf(route),
       standingOf: (event, resume) => this.#parts.standingOf(mailbox, event, resume),
     };
   }
@@ -121,6 +122,17 @@ export class Routes implements Router {
   passOn(notice: ConsumedNotice, { mayForward }: { mayForward: boolean }): void {
     const { sink, isLocal } = this.destinationOf(notice.sender);
     if (isLocal || mayForward) sink?.control({ case: 'consumed', value: notice });
+  }
+
+  /** Every event for another domain leaves through here, be it live, stored, retained or handed over. */
+  #linkTo(host: string, mailbox: string, epoch: string): Destination {
+    const { neighbours } = this.#parts;
+    const destination = { sink: neighbours.hopTo(host), isLocal: false, epoch, wants: wantsAll };
+    const sieve = neighbours.borders.outbound(host);
+    if (sieve === undefined) return destination;
+    const denialOf = (tuple: Tuple): Remark | undefined =>
+      !tuple.route.isEvent || sieve.passes(tuple) ? undefined : this.#parts.keepBack(tuple, mailbox, host);
+    return { ...destination, denialOf };
   }
 
   #sendNotices(): void {

@@ -1,11 +1,12 @@
 import { create } from '@bufbuild/protobuf';
 import { MalformedError } from '../../platform/bytes.js';
+import { KEPT_BACK, type Remark } from '../../tuple/batch.js';
 import { Kind, Outcome, PositionSchema, type Subscription } from '../../tuple/gen/pdu_pb.js';
 import type { Arrival, Sink, Upstream } from '../../tuple/hop.js';
 import { hashSecrets } from '../../tuple/keys.js';
 import { DOUBTFUL, mergeNotes, readNote, subscriptionNote, writersNote } from '../../tuple/note.js';
 import { EVENT_LANE } from '../../tuple/route.js';
-import type { Tuple } from '../../tuple/tuple.js';
+import { encodeTuple, NO_BYTES, replyFields, Tuple } from '../../tuple/tuple.js';
 import type { Context } from '../context.js';
 import type { Neighbours } from '../dispatcher/neighbours.js';
 import type { TupleManager } from '../space/tuple-manager.js';
@@ -16,6 +17,12 @@ import { RetainedEvents } from './retained.js';
 import { Subscribers } from './subscribers.js';
 
 type Publisher = Pick<Sink<never>, 'control'>;
+
+/** Functions, because these parts are made after this one. */
+interface EventServiceParts {
+  readonly tuples: () => TupleManager;
+  readonly hostOf: (device: string) => string;
+}
 
 const NOBODY: Upstream = { answer: () => {} };
 
@@ -28,13 +35,15 @@ export class EventService {
   readonly #context: Context;
   readonly #neighbours: Neighbours;
   readonly #tuples: () => TupleManager;
+  readonly #hostOf: (device: string) => string;
   /** The count of each publisher's latest event, until it has been told. */
   readonly #untold = new Map<Publisher, number>();
 
-  constructor(context: Context, neighbours: Neighbours, tuples: () => TupleManager) {
+  constructor(context: Context, neighbours: Neighbours, { tuples, hostOf }: EventServiceParts) {
     this.#context = context;
     this.#neighbours = neighbours;
     this.#tuples = tuples;
+    this.#hostOf = hostOf;
     this.causality = new Causality(context, neighbours);
     this.retained = new RetainedEvents(context, neighbours);
     this.quenchers = new Quenchers(context.clock, this.subscribers);
@@ -50,6 +59,7 @@ export class EventService {
     const given = writersNote(arrival.note);
     const writtenAtMs = readNote(given).ageUnknown ? -Infinity : expiresAtMs - written.leaseMs;
     const audience = this.subscribers.match(written, keys, written.event.resent ? writtenAtMs : Infinity);
+    if (this.#neighbours.borders.hasOutbound) this.#sift(written, audience);
     const isRetained = written.event.retain !== '' && !written.isWithdrawn;
     const needsStore =
       journal.failure !== undefined &&
@@ -85,16 +95,34 @@ export class EventService {
 
   /** A subscription that was in the store has had its retained events. */
   subscribed(device: string, subscription: Subscription, { isNew }: { isNew: boolean }): void {
+    if (subscription.withheld) return;
     this.subscribers.add(device, subscription, this.#context.clock.now());
-    this.quenchers.subscriptionChanged(subscription, 1);
+    this.quenchers.subscriptionChanged(device, subscription, 1);
     for (const { tuple, expiresAtMs } of isNew ? this.retained.copiesFor(subscription) : []) {
       this.#tuples().deposit(device, tuple, expiresAtMs, subscriptionNote(subscription.id), NOBODY);
     }
   }
 
-  unsubscribed(subscription: Subscription): void {
+  unsubscribed(device: string, subscription: Subscription): void {
     this.subscribers.delete(subscription);
-    this.quenchers.subscriptionChanged(subscription, -1);
+    this.quenchers.subscriptionChanged(device, subscription, -1);
+  }
+
+  /**
+   * A link filter stops a copy that had been counted on. If it asks for answers, its publisher is waiting for this
+   * device, and is told in the device's name, since a reply finds its way whatever fails or moves meanwhile.
+   */
+  keepBack(event: Tuple, device: string, domain: string): Remark {
+    const { clock, domain: here } = this.#context;
+    const { route, seq, leaseMs, timeoutMs } = event;
+    const remark = { code: KEPT_BACK, message: `A link filter between ${here} and ${domain} keeps the event back.` };
+    this.#neighbours.borders.countKeptBack(domain);
+    if (route.kind !== Kind.SOLICIT || event.isWithdrawn) return remark;
+    const waitMs = timeoutMs || leaseMs;
+    const failure = { ...remark, exception: '', mayHaveRun: false };
+    const excuse = new Tuple(encodeTuple(replyFields(route.replyFrom(device), seq, waitMs, NO_BYTES, failure)));
+    this.#tuples().deposit(route.from, excuse, clock.now() + waitMs, NO_BYTES, NOBODY);
+    return remark;
   }
 
   /** Calls back with the present count, once every event counted so far has been sent to a domain. */
@@ -110,6 +138,17 @@ export class EventService {
   close(): void {
     this.causality.close();
     this.retained.close();
+  }
+
+  /** Leaves out whom the event may not reach. The copy for a host that has no path now is judged when it leaves. */
+  #sift(event: Tuple, audience: Map<string, Uint8Array>): void {
+    const { borders } = this.#neighbours;
+    for (const device of audience.keys()) {
+      const host = this.#hostOf(device);
+      if (borders.outbound(host)?.passes(event) !== false) continue;
+      audience.delete(device);
+      borders.countKeptBack(host);
+    }
   }
 
   /** Gives the event its place among those published here, and takes the publisher's secrets off it. */

@@ -4,6 +4,7 @@ import type { Quench, Subscription } from '../../tuple/gen/pdu_pb.js';
 import type { Sink } from '../../tuple/hop.js';
 import { hashSecrets, keysAgree } from '../../tuple/keys.js';
 import { PUBLISHED } from '../../tuple/topics.js';
+import type { Sieve } from './sieve.js';
 import { filterOf, type Subscribers } from './subscribers.js';
 
 const FILTER_CHARACTERS_PER_PDU = 64 * 1024;
@@ -26,6 +27,8 @@ export class Quenchers {
   readonly #subscribers: Subscribers;
   readonly #byProducer = new Map<Producer, Map<string, Quencher>>();
   readonly #due = new Set<Quencher>();
+  /** What each device's subscriptions were narrowed by when they were counted. */
+  readonly #sieves = new Map<string, Sieve>();
 
   constructor(clock: Clock, subscribers: Subscribers) {
     this.#clock = clock;
@@ -49,7 +52,7 @@ export class Quenchers {
       producer,
       (this.#byProducer.get(producer) ?? new Map<string, Quencher>()).set(quench.id, quencher),
     );
-    for (const subscription of this.#subscribers.all()) this.#count([quencher], subscription, 1);
+    for (const [subscription, { device }] of this.#subscribers.all()) this.#count([quencher], device, subscription, 1);
     this.#tell(quencher);
   }
 
@@ -59,27 +62,40 @@ export class Quenchers {
     if (ids === undefined || this.countOf(producer) === 0) this.#byProducer.delete(producer);
   }
 
-  subscriptionChanged(subscription: Subscription, by: 1 | -1): void {
+  /** The link filters between here and a device change when it moves, and when the path to its host does. */
+  setSieve(device: string, sieve: Sieve | undefined, subscriptionsOf: () => readonly Subscription[]): void {
+    if (sieve === this.#sieves.get(device)) return;
+    const subscriptions = subscriptionsOf();
+    for (const subscription of subscriptions) this.subscriptionChanged(device, subscription, -1);
+    if (sieve === undefined) this.#sieves.delete(device);
+    else this.#sieves.set(device, sieve);
+    for (const subscription of subscriptions) this.subscriptionChanged(device, subscription, 1);
+  }
+
+  subscriptionChanged(device: string, subscription: Subscription, by: 1 | -1): void {
     if (this.#byProducer.size === 0) return;
     this.#count(
       [...this.#byProducer.values()].flatMap((quenchers) => [...quenchers.values()]),
+      device,
       subscription,
       by,
     );
   }
 
-  #count(quenchers: readonly Quencher[], subscription: Subscription, by: 1 | -1): void {
-    const filter = subscription.topic === PUBLISHED ? filterOf(subscription) : undefined;
-    if (filter === undefined) return;
+  #count(quenchers: readonly Quencher[], device: string, subscription: Subscription, by: 1 | -1): void {
+    const filter = subscription.topic === PUBLISHED && !subscription.withheld ? filterOf(subscription) : undefined;
+    const sieve = this.#sieves.get(device);
+    if (filter === undefined || sieve?.excludes(filter) === true) return;
+    const { text } = sieve?.narrow(filter) ?? filter;
     for (const quencher of quenchers) {
       const { quench, filters, changed } = quencher;
       if (!keysAgree(quench.keys, subscription.keys) || !concerns(filter, quench.attributes)) continue;
-      const count = (filters.get(filter.text) ?? 0) + by;
-      if (count > 0) filters.set(filter.text, count);
-      else filters.delete(filter.text);
+      const count = (filters.get(text) ?? 0) + by;
+      if (count > 0) filters.set(text, count);
+      else filters.delete(text);
       if (count !== (by > 0 ? 1 : 0)) continue;
       // A filter that goes and comes back within one turn is no news.
-      if (!changed.delete(filter.text)) changed.add(filter.text);
+      if (!changed.delete(text)) changed.add(text);
       if (this.#due.size === 0) this.#clock.soon(() => [...this.#due].forEach((due) => this.#tell(due)));
       this.#due.add(quencher);
     }

@@ -3,7 +3,6 @@ import { Deadlines, type Scheduled } from '../../platform/deadlines.js';
 import type { Remark } from '../../tuple/batch.js';
 import { Kind, type Keys, type Retention, RetentionSchema, type Subscription } from '../../tuple/gen/pdu_pb.js';
 import { RetainedRecordSchema } from '../../tuple/gen/records_pb.js';
-import type { Sink } from '../../tuple/hop.js';
 import { keysAgree, sha256 } from '../../tuple/keys.js';
 import { Route } from '../../tuple/route.js';
 import { topicsOf } from '../../tuple/topics.js';
@@ -13,8 +12,6 @@ import type { Neighbours } from '../dispatcher/neighbours.js';
 import { attributesOf, filterOf } from './subscribers.js';
 
 const TABLE = 'retained';
-
-type Neighbour = Pick<Sink<never>, 'control' | 'toPeerTime'>;
 
 /** The latest event under one key. Its deadline is the end of that event's lease. */
 interface Latest extends Scheduled {
@@ -81,20 +78,20 @@ export class RetainedEvents {
       create(RetainedRecordSchema, { retention, tuple: tuple.bytes, keys }),
     );
     journal.record(TABLE, retention.key, () => record);
-    for (const domain of this.#neighbours.reachable) tell(this.#neighbours.hopTo(domain), latest);
+    for (const domain of this.#neighbours.reachable) this.#tell(domain, latest);
   }
 
-  tellAll(neighbour: Neighbour): void {
-    for (const latest of this.#latest.values()) if (latest.held !== undefined) tell(neighbour, latest);
+  tellAll(domain: string): void {
+    for (const latest of this.#latest.values()) this.#tell(domain, latest);
   }
 
   /** Another mediator holds an event under the key. Whichever is the older gives way. */
-  heard(retention: Retention, neighbour: Neighbour): void {
+  heard(retention: Retention, domain: string): void {
     const { clock, limits } = this.#context;
     const known = this.#latest.get(retention.key);
     if (known === undefined || isNewer(retention, known.retention)) {
       this.#set(retention, Math.min(retention.expiresAt || 0, clock.now() + limits.leaseMs), undefined);
-    } else if (known.held !== undefined && isNewer(known.retention, retention)) tell(neighbour, known);
+    } else if (isNewer(known.retention, retention)) this.#tell(domain, known);
   }
 
   /** The events held here that a new subscription gets, each as a tuple of its own so that it is no duplicate. */
@@ -117,6 +114,13 @@ export class RetainedEvents {
     this.#leases.clear();
   }
 
+  /** The key and the publisher are part of the event, so they cross no link that it may not. */
+  #tell(domain: string, { retention, held, dueAtMs }: Latest): void {
+    if (held === undefined || this.#neighbours.borders.outbound(domain)?.passes(held.tuple) === false) return;
+    const hop = this.#neighbours.hopTo(domain);
+    hop?.control({ case: 'retention', value: { ...retention, expiresAt: hop.toPeerTime(dueAtMs) } });
+  }
+
   #set(retention: Retention, expiresAtMs: number, held: Latest['held']): Latest {
     const before = this.#latest.get(retention.key);
     if (before !== undefined) this.#remove(before);
@@ -136,10 +140,6 @@ export class RetainedEvents {
     this.#heldBytes -= latest.held.tuple.bytes.length;
     this.#context.journal.record(TABLE, latest.retention.key, () => undefined);
   }
-}
-
-function tell(neighbour: Neighbour | undefined, { retention, dueAtMs }: Latest): void {
-  neighbour?.control({ case: 'retention', value: { ...retention, expiresAt: neighbour.toPeerTime(dueAtMs) } });
 }
 
 function isNewer(a: Retention, b: Retention): boolean {

@@ -30,8 +30,8 @@ export class Subscribers {
     return this.#bySubscription.size;
   }
 
-  all(): Iterable<Subscription> {
-    return this.#bySubscription.keys();
+  all(): Iterable<[Subscription, Pick<Subscriber, 'device'>]> {
+    return this.#bySubscription;
   }
 
   add(device: string, subscription: Subscription, sinceMs: number): void {
@@ -78,7 +78,7 @@ export class Subscribers {
 }
 
 /** Undefined for a filter that only a newer mediator understands, which matches nothing here. */
-export function filterOf({ filter }: Subscription): Filter | undefined {
+export function filterOf({ filter }: Pick<Subscription, 'filter'>): Filter | undefined {
   return unlessRefused(() => parseFilter(filter || 'true'));
 }
 

@@ -5,6 +5,7 @@ import type { Context } from '../context.js';
 import type { Location } from '../dispatcher/directory.js';
 import type { Dispatcher } from '../dispatcher/dispatcher.js';
 import type { Links } from '../federation/links.js';
+import type { LinkTable } from '../link-filters.js';
 import { comparePositions } from '../space/entry.js';
 import type { Lane } from '../space/lane.js';
 import type { Mailbox } from '../space/mailbox.js';
@@ -27,6 +28,7 @@ export interface DeviceQuery extends PageQuery {
 export interface InspectorParts {
   readonly dispatcher: Dispatcher;
   readonly links: Links;
+  readonly filters: LinkTable;
   readonly showsValues: boolean;
   counters(): Record<string, number>;
 }
@@ -72,7 +74,13 @@ export class Inspector {
       uptimeMs: this.#since(this.#startedAtMs),
       joined: links.joined,
       counters: this.#parts.counters(),
-      domains: Array.from(tallies, ([name, tally]) => ({ domain: name, ...this.#linkTo(name), ...tally })),
+      domains: Array.from(tallies, ([name, tally]) => ({
+        domain: name,
+        ...this.#linkTo(name),
+        ...tally,
+        ...this.#borderWith(name),
+      })),
+      links: this.#parts.filters,
     };
   }
 
@@ -116,8 +124,8 @@ export class Inspector {
     }
     const items: views.SubscriptionView[] = [];
     let total = 0;
-    await walk(this.#context.clock, all(), ([device, { id, topic, filter, keys }]) => {
-      if (!matches(device, id, topic, filter) || total++ < offset || items.length === limit) return;
+    await walk(this.#context.clock, all(), ([device, { id, topic, filter, keys, withheld }]) => {
+      if (withheld || !matches(device, id, topic, filter) || total++ < offset || items.length === limit) return;
       items.push({ device, id, topic, filter, named: isNamed(id), keyed: (keys?.keys.length ?? 0) > 0 });
     });
     return { total, offset, items };
@@ -167,6 +175,12 @@ export class Inspector {
     const hop = neighbours.hopTo(domain);
     if (hop !== undefined) return { link: 'up', rttMs: toHundredths(hop.rttMs), downForMs: null };
     return { link: 'down', rttMs: null, downForMs: this.#since(neighbours.unreachableSince(domain)) };
+  }
+
+  #borderWith(domain: string): Pick<views.DomainView, 'outbound' | 'inbound' | 'keptBack'> {
+    const { borders } = this.#dispatcher.neighbours;
+    const [outbound, inbound] = [borders.outbound(domain)?.texts ?? [], borders.inbound(domain)?.texts ?? []];
+    return { outbound, inbound, keptBack: borders.keptBack(domain) };
   }
 
   #stateOf(location: Location): views.DeviceState {

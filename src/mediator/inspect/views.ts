@@ -11,6 +11,11 @@ export interface DomainView {
   readonly online: number;
   /** Tuples that this mediator holds for receivers there. */
   readonly backlog: number;
+  /** The link filters of every mediator on the present path, for events to it and from it. */
+  readonly outbound: readonly string[];
+  readonly inbound: readonly string[];
+  /** Event copies for it, or from it, that those kept back here. */
+  readonly keptBack: number;
 }
 
 export interface StatusView {
@@ -21,6 +26,8 @@ export interface StatusView {
   readonly joined: boolean;
   readonly counters: Readonly<Record<string, number>>;
   readonly domains: readonly DomainView[];
+  /** This mediator's own link filters, by the neighbour's domain or `*`. */
+  readonly links: Readonly<Record<string, { readonly export?: string; readonly import?: string }>>;
 }
 
 export interface Listing<Item> {

@@ -1,3 +1,4 @@
+import { KEPT_BACK } from '../../tuple/batch.js';
 import { EVENT_LANE, REPLY_LANE } from '../../tuple/route.js';
 import type { Happening } from './history.js';
 
@@ -50,6 +51,8 @@ export function explainFate(happening: Happening): Words {
     case 'expired':
       return explainExpiry(happening);
     case 'refused':
+      if (remark?.code === KEPT_BACK)
+        return { reason: remark.message, advice: 'If it should cross, widen the filter.' };
       return { reason: remark?.message ?? 'No cause was given.', advice: 'Send it again once that is put right.' };
     case 'dropped':
       return {

@@ -1,6 +1,5 @@
 import type { Remark } from '../../tuple/batch.js';
 import type { Outcome } from '../../tuple/gen/pdu_pb.js';
-import type { Route } from '../../tuple/route.js';
 import type { Tuple } from '../../tuple/tuple.js';
 import type { Patience } from './drain-watch.js';
 import type { EntryCommons } from './entries.js';
@@ -32,8 +31,8 @@ export interface LaneOwner {
   /** Keeps what became of the tuple for the inspector. */
   noteOutcome(entry: Entry, outcome: Outcome, remark?: Remark): void;
   isConsumed(tuple: Tuple): boolean;
-  /** Why the sink may not be given tuples of this route, if it may not. */
-  denialOf(route: Route): Remark | undefined;
+  /** Why the sink may not be given the tuple, if it may not. The lane then lets go of it. */
+  denialOf(tuple: Tuple): Remark | undefined;
   /** On 'wait', `resume` is called when that may have changed. */
   standingOf(event: Tuple, resume?: () => void): Standing;
   /** The next mediator turned events down, and has to be told again when it has them all. */

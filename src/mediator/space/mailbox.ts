@@ -1,7 +1,7 @@
 import type { Remark } from '../../tuple/batch.js';
 import { Kind, type Mark, Outcome, Withdrawal } from '../../tuple/gen/pdu_pb.js';
 import type { Sink } from '../../tuple/hop.js';
-import { EVENT_LANE, REPLY_LANE, type Route } from '../../tuple/route.js';
+import { EVENT_LANE, REPLY_LANE } from '../../tuple/route.js';
 import { MARK_GRACE_MS } from '../../tuple/stream-order.js';
 import type { Tuple } from '../../tuple/tuple.js';
 import type { Fate } from '../inspect/history.js';
@@ -32,7 +32,7 @@ export interface Destination {
   /** The owner's process, when the sink is its connection. */
   readonly process?: string;
   wants(lane: string): boolean;
-  denialOf?(route: Route): Remark | undefined;
+  denialOf?(tuple: Tuple): Remark | undefined;
   standingOf?(event: Tuple, resume?: () => void): Standing;
 }
 
@@ -181,8 +181,8 @@ export class Mailbox implements LaneOwner {
     return route.kind === Kind.ONEWAY && this.marks.has(route.streamKey, seq);
   }
 
-  denialOf(route: Route): Remark | undefined {
-    return this.#destination.denialOf?.(route);
+  denialOf(tuple: Tuple): Remark | undefined {
+    return this.#destination.denialOf?.(tuple);
   }
 
   standingOf(event: Tuple, resume?: () => void): Standing {

@@ -1,6 +1,7 @@
 import type { Device } from '../../device/device.js';
 import { openDevice } from '../../device/open.js';
 import type { ConnectOptions } from '../../device/options.js';
+import type { LinkTable } from '../../mediator/link-filters.js';
 import { Mediator } from '../../mediator/mediator.js';
 import type { Network } from '../../ncsocks/carrier.js';
 import { EsperantoError, quote } from '../../platform/errors.js';
@@ -26,6 +27,7 @@ export type MediatorLimits = Parameters<typeof Mediator.open>[0]['limits'];
 
 export interface FleetMediatorOptions extends Partial<Ties> {
   readonly limits?: MediatorLimits;
+  readonly links?: LinkTable;
 }
 
 export interface FleetOptions {
@@ -75,7 +77,7 @@ export class Fleet {
   }
 
   /** The mediator finds its disk as its last process left it. */
-  startMediator(domain: string, { join = [], mesh, nat, limits }: FleetMediatorOptions = {}): Promise<Mediator> {
+  startMediator(domain: string, { join = [], mesh, nat, links, limits }: FleetMediatorOptions = {}): Promise<Mediator> {
     const process = this.#spawn(domain);
     this.storeOf(domain).watcher = this.#options.watcher?.diskOf(domain);
     return Mediator.open({
@@ -83,6 +85,7 @@ export class Fleet {
       join: join.map((other) => this.#federationAddressOf(other)),
       ...{ mesh },
       deviceAddress: this.addressOf(domain),
+      links,
       limits,
       clock: process.clock,
       random: process.random,

@@ -1,0 +1,50 @@
+import { excludes } from '../../match/language/exclusion.js';
+import type { Filter } from '../../match/language/filter.js';
+import type { Tuple } from '../../tuple/tuple.js';
+import { attributesOf, filterOf } from './subscribers.js';
+
+/** All the link filters that events meet on their way in one direction between this mediator and another. */
+export class Sieve {
+  readonly texts: readonly string[];
+  /** Undefined if nothing passes: one of them is `false`, or only a newer mediator understands it. */
+  readonly #filters: readonly Filter[] | undefined;
+  /** The copies of an event come one after another. */
+  #latest: { readonly event: Tuple; readonly passes: boolean } | undefined;
+
+  /** Without filters there is no sieve, and nothing to pay for. */
+  static of(texts: readonly string[]): Sieve | undefined {
+    return texts.length === 0 ? undefined : new Sieve([...new Set(texts)]);
+  }
+
+  private constructor(texts: readonly string[]) {
+    const filters = texts.flatMap((filter) => filterOf({ filter }) ?? []);
+    this.texts = texts;
+    this.#filters = filters.length === texts.length ? filters : undefined;
+  }
+
+  passes(event: Tuple): boolean {
+    if (this.#latest?.event !== event) {
+      const attributes = attributesOf(event);
+      this.#latest = { event, passes: this.#filters?.every((filter) => filter.test(attributes)) ?? false };
+    }
+    return this.#latest.passes;
+  }
+
+  /** Whether it is certain that no event which passes matches the filter. */
+  excludes(filter: Filter): boolean {
+    return this.#filters === undefined || excludes(this.#filters, filter);
+  }
+
+  /** The filter for the events that match and also pass. One that would be over the language's limits is left wider. */
+  narrow(filter: Filter): Filter {
+    let narrowed = filter;
+    const parts = filter.tree.kind === 'constant' ? [] : [filter.text];
+    for (const text of this.texts) {
+      const all = filterOf({ filter: [...parts, text].map((part) => `(${part})`).join(' && ') });
+      if (all === undefined) continue;
+      parts.push(text);
+      narrowed = all;
+    }
+    return narrowed;
+  }
+}

@@ -1,0 +1,76 @@
+import { parseFilter } from '../match/language/filter.js';
+import { invalid, messageOf, quote } from '../platform/errors.js';
+import { suggest } from '../platform/spelling.js';
+import { checkName } from '../tuple/address.js';
+import { isRecord } from '../tuple/values/fields.js';
+import { LINK_FILTER_BYTES, type LinkFilters } from './federation/links.js';
+
+export const EVERY_OTHER = '*';
+export const DIRECTIONS = ['export', 'import'] as const;
+
+/** The events that may cross one link, as filters. `'true'` lets all pass, and `'false'` none. */
+export interface LinkOptions {
+  /** What may leave for the neighbour. */
+  readonly export?: string;
+  /** What may come from it. */
+  readonly import?: string;
+}
+
+/** By the neighbour's domain. `'*'` stands in for each filter that a neighbour is not given. */
+export type LinkTable = Readonly<Record<string, LinkOptions>>;
+
+export function filtersFor(links: LinkTable, neighbour: string): LinkFilters {
+  const own = Object.hasOwn(links, neighbour) ? links[neighbour] : undefined;
+  const textOf = (direction: keyof LinkOptions): string => {
+    const text = own?.[direction] ?? links[EVERY_OTHER]?.[direction] ?? 'true';
+    return text === 'true' ? '' : text;
+  };
+  return { export: textOf('export'), import: textOf('import') };
+}
+
+/** Returns a copy, with the filters trimmed. */
+export function checkLinks(links: unknown = {}): LinkTable {
+  if (!isPlainRecord(links)) {
+    throw invalid(`links is ${quote(links)}. Give an object, like { south: { export: 'level > 2' } }.`);
+  }
+  return Object.fromEntries(Object.entries(links).map(([name, link]) => [name, checkLink(name, link)]));
+}
+
+function checkLink(name: string, link: unknown): LinkOptions {
+  if (name !== EVERY_OTHER) checkName(name, 'A key of links');
+  if (!isPlainRecord(link)) {
+    throw invalid(`links.${name} is ${quote(link)}. Give an object, like { export: 'level > 2' }.`);
+  }
+  const given = Object.entries(link).filter(([, text]) => text !== undefined);
+  return Object.fromEntries(
+    given.map(([key, text]) => {
+      const what = `links.${name}.${key}`;
+      if (!DIRECTIONS.some((known) => known === key))
+        throw invalid(`${what} is not known. ${suggest(key, DIRECTIONS)}`);
+      const fault = faultOfLinkFilter(text);
+      if (fault !== undefined) throw invalid(`${what} ${fault}`);
+      return [key, String(text).trim()];
+    }),
+  );
+}
+
+/** A Map would pass for an object without keys, and leave every link open. */
+function isPlainRecord(value: unknown): value is Record<string, unknown> {
+  return isRecord(value) && !(value instanceof Map);
+}
+
+/** What is wrong with a filter, to continue a sentence that starts with its name. */
+export function faultOfLinkFilter(text: unknown): string | undefined {
+  if (typeof text !== 'string') return `is ${quote(text)}. Give a filter as text, like 'level > 2'.`;
+  // An unset variable in a script must not open a link.
+  if (text.trim() === '') return 'is empty. Give a filter, or true to let every event pass, or false for none.';
+  if (Buffer.byteLength(text.trim()) > LINK_FILTER_BYTES)
+    return `is longer than ${LINK_FILTER_BYTES} bytes. Shorten it.`;
+  try {
+    // The language refuses `false`, which is of no use in a subscription.
+    if (text.trim() !== 'false') parseFilter(text.trim());
+    return undefined;
+  } catch (error) {
+    return `is refused. ${messageOf(error)}`;
+  }
+}
