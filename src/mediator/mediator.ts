@@ -15,6 +15,7 @@ import { Bridge } from './bridge/bridge.js';
 import { type Context, Counts } from './context.js';
 import { Dispatcher } from './dispatcher/dispatcher.js';
 import { NeighbourSession } from './dispatcher/neighbour-session.js';
+import { Drain } from './drain/drain.js';
 import type { LinkCarrier, Links } from './federation/links.js';
 import { type Member, Mesh } from './federation/mesh.js';
 import { History } from './inspect/history.js';
@@ -61,6 +62,7 @@ export interface MediatorSetup {
 export class Mediator {
   readonly inspector: Inspector;
   readonly retiring: Retiring;
+  readonly drain: Drain;
   readonly #context: Context;
   readonly #links: Links;
   readonly #dispatcher: Dispatcher;
@@ -149,6 +151,7 @@ export class Mediator {
       showsValues,
       counters: () => this.counters(),
     });
+    this.drain = new Drain(context, dispatcher);
     this.#listener = new Listener({
       clock,
       random,
@@ -219,6 +222,7 @@ export class Mediator {
   /** Leaves the store and the carriers open. */
   async close(): Promise<void> {
     const { domain, journal } = this.#context;
+    this.drain.close();
     this.#dispatcher.neighbours.close();
     this.#listener.close(new EsperantoError('unavailable', `The mediator of ${domain} is stopping.`));
     this.#links.close();

@@ -4,6 +4,7 @@ import { formatEndpoint } from '../platform/endpoint.js';
 import { systemClock } from '../platform/system-clock.js';
 import { serveAdmin } from './admin/admin-server.js';
 import { AdminSubject } from './admin/subject.js';
+import type { DrainOptions, DrainReport } from './drain/report.js';
 import { GrpcCarrier } from './federation/grpc-carrier.js';
 import type { GrpcServices } from './federation/grpc-services.js';
 import { gatherParts, type Part } from './parts.js';
@@ -25,6 +26,10 @@ export interface RunningMediator {
   readonly admin: string;
   /** Reads the policy and revocations files now. A bad one is logged, and changes nothing. */
   reload(): void;
+  /** Hands devices and their tuples to other mediators. Resolves when that is done or blocked, or the time is up. */
+  drain(options?: DrainOptions): Promise<DrainReport>;
+  /** Takes devices again. Those that have left stay where they are. */
+  cancelDrain(): void;
   /** Finishes accepted writes, tells devices and other mediators, and frees the ports and the data folder. */
   close(): Promise<void>;
 }
@@ -60,7 +65,7 @@ export async function startMediator(options: MediatorOptions): Promise<RunningMe
         'Mediators that learn of this one from others cannot dial it. In a federation, set --advertise HOST.',
       );
     }
-    return { ...addresses, reload: () => files.reload(), close };
+    return { ...addresses, reload: () => files.reload(), drain: async (drainOptions) => subject.mediator().drain.run(drainOptions), cancelDrain: () => subject.mediator().drain.cancel(), close };
   } catch (error) {
     // Why it could not start matters more than anything that goes wrong in tidying up.
     await close().catch(() => {});

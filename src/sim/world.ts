@@ -1,6 +1,7 @@
 import type { Device } from '../device/device.js';
 import type { ConnectOptions } from '../device/options.js';
 import { checkLinks, type LinkTable } from '../mediator/link-filters.js';
+import type { DrainOptions, DrainReport } from '../mediator/drain/report.js';
 import type { Mediator } from '../mediator/mediator.js';
 import { EsperantoError, invalid, quote } from '../platform/errors.js';
 import { silentLogger, type Logger } from '../platform/log.js';
@@ -52,9 +53,12 @@ export interface WorldMediator {
   readonly address: string;
   /** The counters of its latest process. */
   counters(): ReturnType<Mediator['counters']>;
+  /** Hands its devices and their tuples to other mediators. Awaiting it moves virtual time. */
+  drain(options?: DrainOptions): Promise<DrainReport>;
+  cancelDrain(): void;
 }
 
-/** As for `connect`, but `mediators` defaults to the device's home. */
+/** As for `connect`, but `mediators` defaults to the device's home and `learnMediators` to false. */
 export type WorldConnectOptions = Omit<ConnectOptions, 'mediators' | 'credentials'> &
   Partial<Pick<ConnectOptions, 'mediators'>> & { id: string };
 
@@ -109,7 +113,8 @@ export class World {
         limits,
       };
       let latest: Mediator;
-      const handle = { domain, address: this.#fleet.addressOf(domain), counters: () => latest.counters() };
+      const handle = { domain, address: this.#fleet.addressOf(domain), counters: () => latest.counters(),
+ drain: (drainOptions?: DrainOptions) => this.#awaitable(() => latest.drain.run(drainOptions)), cancelDrain: () => latest.drain.cancel() };
       const start = async (): Promise<WorldMediator> => {
         latest = await this.#fleet.startMediator(domain, setup);
         return handle;

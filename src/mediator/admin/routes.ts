@@ -1,6 +1,7 @@
 import { BACKUP_ROUTES } from './backup.js';
 import { API_ROUTES } from './console/api.js';
 import { CONSOLE_ROUTES } from './console/assets.js';
+import { DRAIN_ROUTES } from './drain.js';
 import { HEALTH_ROUTES } from './health.js';
 import { METRICS_ROUTES } from './metrics.js';
 import { RETIREMENT_ROUTES } from './retirements.js';
@@ -14,6 +15,7 @@ export const ROUTES: ReadonlyMap<string, Route> = new Map(
     ...BACKUP_ROUTES,
     ...REVOCATION_ROUTES,
     ...RETIREMENT_ROUTES,
+    ...DRAIN_ROUTES,
     ...API_ROUTES,
     ...CONSOLE_ROUTES,
   }),

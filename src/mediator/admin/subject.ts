@@ -4,7 +4,7 @@ import type { Mediator } from '../mediator.js';
 import type { Settings } from '../start-options.js';
 import type { Snapshot, SnapshotSource } from '../store/store.js';
 
-export type Readiness = 'ready' | 'starting' | 'stopping' | 'store_failing' | 'retired';
+export type Readiness = 'ready' | 'starting' | 'stopping' | 'draining' | 'store_failing' | 'retired';
 
 interface Open {
   readonly mediator: Mediator;
@@ -34,6 +34,7 @@ export class AdminSubject {
   get readiness(): Readiness {
     if (typeof this.#state === 'string') return this.#state;
     if (this.#state.mediator.isRetired) return 'retired';
+    if (this.#state.mediator.drain.isActive) return 'draining';
     return this.#state.mediator.storeHealth.isFailing ? 'store_failing' : 'ready';
   }
 

@@ -119,6 +119,7 @@ export class FrontDesk {
 
   /** Asks the device to go elsewhere. It keeps this connection until it has another. */
   redirect(visitor: Visitor): void {
+    this.#stuck.delete(visitor);
     this.#context.counts.redirected++;
     visitor.control({ case: 'redirect', value: { addresses: this.neighbourhood.placesForOne(this.#draining?.to) } });
   }

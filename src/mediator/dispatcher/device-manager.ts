@@ -19,6 +19,18 @@ const STANDBY_GRACE_MS = 2_000;
 const FRESH_GREETING_MS = 100;
 const REMEMBERED_PROCESSES = 8;
 const UNCHANGED: SubscriptionChange = { whole: false, subscribe: [], unsubscribe: [] };
+const NEVER_SEEN: Omit<Location, 'device' | 'seenAtMs'> = {
+  process: '',
+  generation: 0,
+  attachment: 0,
+  revision: 0,
+  rehostings: 0,
+  host: '',
+  online: false,
+  ended: true,
+  replaced: [],
+  offeredAtMs: undefined,
+};
 
 export interface DeviceManagerParts {
   readonly directory: Directory;
@@ -99,6 +111,19 @@ export class DeviceManager {
       else visitor.close();
     } else if (location.host === this.#context.domain && location.online)
       this.#revise(location, { online: false }, UNCHANGED);
+    // The mediator that made us its host may not reach all that we do, the former host among them.
+    else if (location.host === this.#context.domain && location.rehostings > 0) this.#publish(location, this.#whole(location));
+  }
+
+  /**
+   * Makes another domain the one where an absent device's tuples wait. The revision stays, so that whatever a former
+   * host has said unheard still wins; and a device that nobody has seen gets the epoch that every attachment beats.
+   */
+  rehost(device: string, host: string): void {
+    const nowMs = this.#context.clock.now();
+    const known = this.#parts.directory.find(device) ?? { ...NEVER_SEEN, device, seenAtMs: nowMs };
+    const seenAtMs = known.online ? nowMs : known.seenAtMs;
+    this.#publish({ ...known, host, online: false, seenAtMs, rehostings: known.rehostings + 1 }, this.#whole(known));
   }
 
   /** The device may have gone offline, which its standbys and rivals wait for. */
@@ -155,7 +180,7 @@ export class DeviceManager {
       return this.#later(visitor, RIVAL_WAIT_MS, () => this.#readmit(visitor, true));
     }
     const generation = isOutranked ? known.generation + 1 : ownGeneration;
-    const forgotten = known === undefined && this.#parts.neighbours.isWhole;
+    const forgotten = (known?.generation ?? 0) === 0 && this.#parts.neighbours.isWhole;
     const inForce = new Set(this.#parts.named.of(device).map(({ id }) => id));
     const unknownNames = [...visitor.subscriptions.keys()].filter((id) => isNamed(id) && !inForce.has(id));
     this.#attach(visitor, generation, known?.offeredAtMs);
@@ -200,7 +225,7 @@ export class DeviceManager {
     const earlier =
       known === undefined ? [] : known.process === process ? known.replaced : [known.process, ...known.replaced];
     const replaced = earlier.slice(0, REMEMBERED_PROCESSES);
-    const epoch = { generation, attachment, revision: 1 };
+    const epoch = { generation, attachment, revision: 1, rehostings: 0 };
     this.#publish(
       {
         device,
@@ -240,6 +265,10 @@ export class DeviceManager {
     this.#attached.delete(device);
     this.#parts.handover.abandon(device);
     this.#parts.reroute(device);
+  }
+
+  #whole({ device }: Location): SubscriptionChange {
+    return { whole: true, subscribe: this.#parts.directory.subscriptionsOf(device), unsubscribe: [] };
   }
 
   #revise(location: Location, changes: Partial<Location>, subscriptions: SubscriptionChange): void {

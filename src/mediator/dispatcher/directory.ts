@@ -25,6 +25,7 @@ export interface Location extends Epoch {
   readonly device: string;
   readonly process: string;
   readonly revision: number;
+  readonly rehostings: number;
   readonly host: string;
   readonly online: boolean;
   readonly ended: boolean;
@@ -134,7 +135,8 @@ export class Directory {
     const epochOrder =
       known === undefined ? 1 : compareEpochs(presence, known) || compareText(presence.process, known.process);
     const revisions = presence.revision - (known?.revision ?? 0);
-    if ((epochOrder || revisions) <= 0) return 'stale';
+    const hostOrder = presence.rehostings - (known?.rehostings ?? 0) || compareText(presence.host, known?.host ?? '');
+    if ((epochOrder || revisions || hostOrder) <= 0) return 'stale';
     if (!change.whole && (epochOrder !== 0 || revisions !== 1)) return 'gap';
     this.update(locationOf(presence, this.#context.clock.now()), change);
     return 'news';
@@ -215,6 +217,7 @@ function locationOf(presence: Presence, nowMs: number): Location {
     generation,
     attachment,
     revision,
+    rehostings: presence.rehostings,
     host,
     online,
     ended,

@@ -186,7 +186,7 @@ export class NeighbourSession implements HopOwner<Entry>, Guest {
       presence !== undefined &&
       isDeviceId(presence.device) &&
       isName(presence.host) &&
-      [presence.generation, presence.attachment, presence.revision].every(Number.isSafeInteger);
+      [presence.generation, presence.attachment, presence.revision, presence.rehostings].every(Number.isSafeInteger);
     if (!isSound) throw new MalformedError('an announcement does not say who is where');
     const verdict = this.#texts.merge(presence, announce);
     const location = directory.find(presence.device);

@@ -102,7 +102,7 @@ export class Routes implements Router {
     }
     const visitor = this.#parts.visitorOf(mailbox);
     if (visitor === undefined && !mailbox.startsWith('space:'))
-      return directory.find(mailbox) === undefined ? 'never_seen' : 'offline';
+      return (directory.find(mailbox)?.generation ?? 0) === 0 ? 'never_seen' : 'offline';
     return lane === '' || lane.startsWith('$') || visitor?.lanes.has(lane) === true ? 'busy' : 'not_served';
   }
 

@@ -65,6 +65,8 @@ export class Watchers {
     for (let start = 0; start < locations.length; start += SIGHTINGS_PER_PDU) {
       const sightings = locations
         .slice(start, start + SIGHTINGS_PER_PDU)
+        // A drain also lists devices that have mail but were never seen.
+        .filter(({ generation }) => generation > 0)
         .map((location) => ({ device: location.device, domain: location.host, online: this.#isOnline(location) }));
       for (const watcher of watchers) watcher.control({ case: 'sightings', value: { sightings } });
     }

@@ -1,0 +1,27 @@
+import { expect, onTestFinished, test } from 'vitest';
+import { startMediator } from '../../src/mediator/index.js';
+import { connectDevice } from '../support/devices.js';
+import { esperanto } from '../support/processes.js';
+import { scratchFolder } from '../support/scratch.js';
+
+test('a drain that cannot finish says why, fails, and can be cancelled', async () => {
+  const north = await startMediator({ domain: 'north', listen: '127.0.0.1:0', data: scratchFolder() });
+  onTestFinished(() => north.close());
+  await connectDevice('robot@north', north.address);
+  const readiness = async () => (await (await fetch(`http://${north.admin}/readyz`)).json()).status;
+  expect((await fetch(`http://${north.admin}/drain?to=west`, { method: 'POST' })).status).toBe(400);
+  expect(await readiness()).toBe('ready');
+
+  const { code, stdout, stderr } = await esperanto('drain', '--admin', north.admin, '--timeout', '1500ms');
+  expect(code).toBe(1);
+  expect(stdout).toContain('north still has 1 connected device, 0 absent devices and 0 tuples.');
+  expect(stdout).toContain('robot@north: No other mediator can be reached');
+  expect(stderr).toContain('goes on draining');
+  expect(await readiness()).toBe('draining');
+  expect((await esperanto('drain', '--admin', north.admin, '--cancel')).code).toBe(0);
+  expect(await readiness()).toBe('ready');
+
+  const cancelled = north.drain();
+  north.cancelDrain();
+  expect((await cancelled).state).toBe('serving');
+});

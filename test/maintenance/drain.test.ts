@@ -1,0 +1,147 @@
+import { expect, test } from 'vitest';
+import { seededRandom } from '../../src/sim/seeded-random.js';
+import { eventsOf, outcomeOf, recorder, Shop, upTo } from '../device/site.js';
+import { pairUp } from './load.js';
+import { threeDomains } from './site.js';
+
+const NOTHING = { devices: 0, absentDevices: 0, tuples: 0 };
+
+test('devices are shared among the neighbours without going offline, and newcomers follow', async () => {
+  const { north, south, east, join } = await threeDomains();
+  const robots = [];
+  for (const n of upTo(6)) robots.push(await join(`robot-${n}@north`));
+  const statuses = robots.map((robot) => eventsOf(robot, 'status'));
+  expect(await north.drain()).toMatchObject({ state: 'drained', left: NOTHING, obstacles: [] });
+  expect([north, south, east].map((mediator) => mediator.counters().devices)).toEqual([0, 3, 3]);
+  expect(statuses.flat().filter(({ state }) => state !== 'connected')).toEqual([]);
+  expect((await join('late@north')).status.domain).not.toBe('north');
+  north.cancelDrain();
+  expect((await join('later@north')).status.domain).toBe('north');
+});
+
+test('what waited for an offline device, and for one never seen, is delivered while the mediator is down', async () => {
+  const { world, north, south, east, join } = await threeDomains();
+  const [hub, robot] = [await join('hub@south'), await join('robot@north')];
+  const [calls, firstCalls, events] = [recorder(), recorder(), []];
+  await robot.serve(Shop, 'shop', calls.handlers);
+  await robot.subscribe('n >= 0', (event) => void events.push(event.attributes.n));
+  await robot.moveOut();
+  await world.advance(100);
+  for (const n of upTo(50)) {
+    await hub.stub(Shop, 'robot@north/shop').tell({ n });
+    await hub.stub(Shop, 'unseen@north/shop').tell({ n });
+    await hub.publish({ n });
+  }
+  // Its sender would otherwise make up for a loss.
+  world.crash('hub@south');
+  expect(await north.drain({ to: 'east' })).toMatchObject({ state: 'drained', left: NOTHING });
+  expect([north, south, east].map((mediator) => mediator.counters().backlog)).toEqual([0, 0, 150]);
+  world.powerCut('north');
+
+  await robot.moveIn();
+  await (await join('unseen@north', { mediators: [south.address] })).serve(Shop, 'shop', firstCalls.handlers);
+  await world.advance(10_000);
+  await world.restart('north');
+  await world.advance(10_000);
+  expect([calls.ran, firstCalls.ran, events]).toEqual([upTo(50), upTo(50), upTo(50)]);
+});
+
+test.each(['crashed', 'cut off'])('what it holds for a domain that is %s leaves too', async (trouble) => {
+  const { world, north, join } = await threeDomains();
+  const [hub, robot] = [await join('hub@north'), await join('robot@east', { learnMediators: false })];
+  const calls = recorder();
+  await robot.serve(Shop, 'shop', calls.handlers);
+  if (trouble === 'crashed') world.crash('east');
+  else world.isolate('east');
+  await world.advance(15_000);
+  for (const n of upTo(20)) await hub.stub(Shop, 'robot@east/shop').tell({ n });
+  world.crash('hub@north');
+  expect(await north.drain()).toMatchObject({ state: 'drained' });
+  world.powerCut('north');
+  if (trouble === 'crashed') await world.restart('east');
+  else world.heal();
+  await world.advance(30_000);
+  expect(calls.ran).toEqual(upTo(20));
+  expect(robot.status).toMatchObject({ state: 'connected', domain: 'east' });
+});
+
+test('a device that reaches no other mediator is still served, is named, and leaves when it can', async () => {
+  const { world, north, join } = await threeDomains();
+  const [hub, robot] = [await join('hub@north'), await join('robot@north')];
+  await robot.serve(Shop, 'shop', recorder().handlers);
+  for (const domain of ['south', 'east']) world.partition('robot@north', domain);
+  expect(await north.drain()).toMatchObject({
+    state: 'blocked',
+    left: { devices: 1 },
+    obstacles: [{ cause: 'device_stuck', count: 1, names: ['robot@north'] }],
+  });
+  expect(await hub.stub(Shop, 'robot@north/shop').ask({ n: 4 })).toBe(8);
+  expect((await join('homely@north', { learnMediators: false })).status.domain).toBe('north');
+  world.heal();
+  await world.advance(40_000);
+  expect(robot.status.domain).not.toBe('north');
+});
+
+test('the report says what cannot leave', async () => {
+  const { world, north, join } = await threeDomains();
+  const hub = await join('hub@north');
+  await hub.space.write('space:north', { job: 1 });
+  await hub.stub(Shop, 'robot@nowhere/shop').tell({ n: 1 });
+  world.crash('south');
+  world.crash('east');
+  expect(await north.drain({ timeout: 200 })).toMatchObject({ state: 'draining' });
+  expect(await north.drain()).toMatchObject({
+    state: 'blocked',
+    left: { devices: 1, tuples: 1 },
+    stays: { spaceTuples: 1 },
+    obstacles: [
+      { cause: 'no_neighbour', names: ['hub@north'] },
+      { cause: 'host_unreachable', names: ['robot@nowhere'] },
+    ],
+  });
+  await expect(north.drain({ to: 'west' })).rejects.toMatchObject({ code: 'not_found' });
+  for (const options of [null, { timeout: -1 }, { target: 'east' }, { to: 7 }])
+    await expect(world.run(outcomeOf(north.drain(options)))).resolves.toMatchObject({ code: 'invalid_argument' });
+});
+
+const SEEDS = Number(process.env.DRAIN_SEEDS ?? 3);
+
+test.each(upTo(SEEDS))('drains under loss and crashes lose, repeat and reorder nothing (seed %i)', async (seed) => {
+  const access = { delay: 10, jitter: 10, loss: 0.1, duplicate: 0.02, reorder: 0.05 };
+  // With a bounded wait, events that a crash holds up may come late, as promised.
+  const { world, join, north, south, east } = await threeDomains({ seed, access, limits: { causalWaitMs: Infinity } });
+  const random = seededRandom(seed, 'faults');
+  const pick = (list) => list[Math.floor(random.fraction() * list.length)];
+  const [a, b, c, d] = [await join('a@north'), await join('b@south'), await join('c@east'), await join('d@north')];
+  const pairs = [await world.run(pairUp(a, b)), await world.run(pairUp(c, d))];
+  const work = async (steps) => {
+    for (const _ of upTo(steps)) {
+      for (const pair of pairs) pair.round({ timeout: 600_000 });
+      await world.advance(pick([5, 50, 400]));
+    }
+  };
+  for (const mediator of [north, south, east, pick([north, south, east])]) {
+    const absent = pick([a, b, c, d]);
+    await absent.moveOut();
+    await work(4);
+    let isOver = false;
+    mediator.drain().finally(() => (isOver = true));
+    await work(pick([1, 4, 8]));
+    const victim = pick([undefined, 'north', 'south', 'east']);
+    if (victim !== undefined) {
+      world[pick(['crash', 'powerCut'])](victim);
+      await work(pick([1, 25]));
+      await world.restart(victim);
+    }
+    if (victim !== mediator.domain) {
+      while (!isOver) await world.advance(500);
+      world.crash(mediator.domain);
+    }
+    await absent.moveIn(undefined, { timeout: 120_000 });
+    await work(3);
+    await world.restart(mediator.domain);
+  }
+  await world.advance(120_000);
+  for (const pair of pairs) pair.expectAllOnceInOrder();
+  expect([north, south, east].map((mediator) => mediator.counters().backlog)).toEqual([0, 0, 0]);
+});
