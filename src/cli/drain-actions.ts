@@ -33,7 +33,7 @@ export async function drain(flags: DrainFlags): Promise<void> {
   const query = flags.to === undefined ? '' : `?${new URLSearchParams({ to: flags.to.trim() }).toString()}`;
   let report = await client.json(`/drain${query}`, reportShape, '');
   const untilMs = performance.now() + timeoutMs;
-  for (let shown = { text: '', atMs: -Infinity }; report.state === 'draining' && performance.now() < untilMs; ) {
+  for (let shown = { text: '', atMs: -Infinity }; report.state === 'draining' && performance.now() < untilMs;) {
     const text = `Draining ${report.domain}: ${describeLeft(report)} left.`;
     if (flags.json !== true && text !== shown.text && performance.now() >= shown.atMs + PROGRESS_MS) {
       process.stderr.write(`${printable(text)}\n`);

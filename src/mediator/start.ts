@@ -65,7 +65,13 @@ export async function startMediator(options: MediatorOptions): Promise<RunningMe
         'Mediators that learn of this one from others cannot dial it. In a federation, set --advertise HOST.',
       );
     }
-    return { ...addresses, reload: () => files.reload(), drain: async (drainOptions) => subject.mediator().drain.run(drainOptions), cancelDrain: () => subject.mediator().drain.cancel(), close };
+    return {
+      ...addresses,
+      reload: () => files.reload(),
+      drain: async (drainOptions) => subject.mediator().drain.run(drainOptions),
+      cancelDrain: () => subject.mediator().drain.cancel(),
+      close,
+    };
   } catch (error) {
     // Why it could not start matters more than anything that goes wrong in tidying up.
     await close().catch(() => {});

@@ -113,8 +113,13 @@ export class World {
         limits,
       };
       let latest: Mediator;
-      const handle = { domain, address: this.#fleet.addressOf(domain), counters: () => latest.counters(),
- drain: (drainOptions?: DrainOptions) => this.#awaitable(() => latest.drain.run(drainOptions)), cancelDrain: () => latest.drain.cancel() };
+      const handle = {
+        domain,
+        address: this.#fleet.addressOf(domain),
+        counters: () => latest.counters(),
+        drain: (drainOptions?: DrainOptions) => this.#awaitable(() => latest.drain.run(drainOptions)),
+        cancelDrain: () => latest.drain.cancel(),
+      };
       const start = async (): Promise<WorldMediator> => {
         latest = await this.#fleet.startMediator(domain, setup);
         return handle;

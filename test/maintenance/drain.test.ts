@@ -85,7 +85,7 @@ test('a device that reaches no other mediator is still served, is named, and lea
 test('the report says what cannot leave', async () => {
   const { world, north, join } = await threeDomains();
   const hub = await join('hub@north');
-  await hub.space.write('space:north', { job: 1 });
+  await hub.space.write({ to: 'space:north', params: { job: 1 } });
   await hub.stub(Shop, 'robot@nowhere/shop').tell({ n: 1 });
   world.crash('south');
   world.crash('east');

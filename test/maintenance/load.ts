@@ -23,12 +23,12 @@ export async function pairUp(server, client) {
       const ask = async () => expect(await stub.ask({ n }, options)).toBe(2 * n);
       const poll = async () => {
         const answers = [];
-        for await (const answer of shop.poll({ n }, options)) answers.push(answer);
+        for await (const answer of shop.clients.poll({ n }, options)) answers.push(answer);
         expect(answers).toMatchObject([{ value: { answer: 3 * n } }]);
       };
       check(`ask ${n}`, ask());
       check(`tell ${n}`, stub.tell({ n }));
-      check(`announce ${n}`, shop.announce({ n }));
+      check(`announce ${n}`, shop.clients.announce({ n }));
       check(`poll ${n}`, poll());
     },
     isSettled: () => pending === 0 && Object.values(ran).every((list) => list.length >= rounds),

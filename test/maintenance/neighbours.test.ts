@@ -40,14 +40,14 @@ test.each([
   const fleet = new Fleet({ seed: 1, quality: () => DEFAULT_ACCESS, logFor: () => silentLogger });
   onTestFinished(() => ['active', 'spare', 'robot@active'].forEach((name) => fleet.crash(name)));
   const run = (promise) => fleet.timeline.run(promise, 60_000);
-  const active = await run(fleet.startMediator('active', []));
+  const active = await run(fleet.startMediator('active', { join: [] }));
   const options = { id: 'robot@active', mediators: [fleet.addressOf('active')], learnMediators: true };
   const robot = await run(fleet.startDevice(options));
   active.setStandbys([fleet.addressOf('spare')]);
   await fleet.timeline.advance(5_000);
   fleet[fault]('active');
   await fleet.timeline.advance(takeoverMs);
-  await run(fleet.startMediator('spare', []));
+  await run(fleet.startMediator('spare', { join: [] }));
   await fleet.timeline.advance(1_500);
   expect(robot.status).toMatchObject({ state: 'connected', domain: 'spare' });
 });

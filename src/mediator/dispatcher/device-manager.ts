@@ -112,7 +112,8 @@ export class DeviceManager {
     } else if (location.host === this.#context.domain && location.online)
       this.#revise(location, { online: false }, UNCHANGED);
     // The mediator that made us its host may not reach all that we do, the former host among them.
-    else if (location.host === this.#context.domain && location.rehostings > 0) this.#publish(location, this.#whole(location));
+    else if (location.host === this.#context.domain && location.rehostings > 0)
+      this.#publish(location, this.#whole(location));
   }
 
   /**
