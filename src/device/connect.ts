@@ -1,5 +1,6 @@
 import { systemNetwork } from '../ncsocks/websocket.js';
-import type { Credentials } from '../platform/identity/identity.js';
+import type { Endpoint } from '../platform/endpoint.js';
+import type { Credentials, Membership } from '../platform/identity/identity.js';
 import { systemRandom } from '../platform/random.js';
 import { systemClock } from '../platform/system-clock.js';
 import type { RecordStore } from '../tuple/record-store.js';
@@ -10,7 +11,7 @@ import type { ConnectOptions } from './options.js';
 export const SYSTEM: DeviceEnvironment = {
   clock: systemClock,
   random: systemRandom,
-  network: systemNetwork,
+  network: { ...systemNetwork, discover },
   openState,
   openCredentials,
 };
@@ -18,6 +19,12 @@ export const SYSTEM: DeviceEnvironment = {
 /** Joins the fleet as a device. Resolves when a mediator has welcomed it, or at once with `wait: false`. */
 export function connect(options: ConnectOptions): Promise<Device> {
   return openDevice(options, SYSTEM);
+}
+
+/** Only a device that asks for mDNS loads it. */
+async function discover(membership: Membership | undefined, signal: AbortSignal): Promise<readonly Endpoint[]> {
+  const { browse } = await import('../ncsocks/mdns/browse.js');
+  return browse(systemClock, membership, signal);
 }
 
 /** Only a device with a state file loads SQLite. */

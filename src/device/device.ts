@@ -59,8 +59,8 @@ export interface Device {
   moveOut(): Promise<void>;
 
   /**
-   * Comes back through the mediator at `HOST:PORT`, or through any known one. While connected it is a handover.
-   * Rejects with `unavailable` after the timeout (10 s), though the device goes on trying.
+   * Comes back through the mediator at `HOST:PORT`, through one found by `'mdns'`, or through any known one.
+   * While connected it is a handover. Rejects with `unavailable` after the timeout (10 s), though the device goes on trying.
    */
   moveIn(mediator?: string, options?: { timeout?: number }): Promise<void>;
 

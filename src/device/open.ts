@@ -1,6 +1,6 @@
 import type { Network } from '../ncsocks/carrier.js';
 import type { Clock } from '../platform/clock.js';
-import { parseEndpoint } from '../platform/endpoint.js';
+import { parseMediatorAddress } from '../platform/endpoint.js';
 import { EsperantoError } from '../platform/errors.js';
 import type { Credentials } from '../platform/identity/identity.js';
 import { type Random, randomName } from '../platform/random.js';
@@ -102,7 +102,7 @@ export async function openDevice(options: ConnectOptions, environment: DeviceEnv
     },
     async moveIn(mediator, moveOptions) {
       layer.operations.checkOpen();
-      const endpoint = mediator === undefined ? undefined : parseEndpoint(mediator, "The mediator's address");
+      const endpoint = mediator === undefined ? undefined : parseMediatorAddress(mediator, "The mediator's address");
       return attachment.moveIn(endpoint, timeoutOf(moveOptions, 'moveIn'));
     },
     on(name, listener) {

@@ -1,4 +1,4 @@
-import { type Endpoint, parseEndpoint } from '../platform/endpoint.js';
+import { type Endpoint, parseMediatorAddress } from '../platform/endpoint.js';
 import { EsperantoError, invalid, quote } from '../platform/errors.js';
 import type { Credentials, Identity } from '../platform/identity/identity.js';
 import { withLimits } from '../platform/limits.js';
@@ -12,7 +12,7 @@ import { checkChoice, checkOptionNames, checkTime } from './option-checks.js';
 export interface ConnectOptions {
   /** `name@domain`, where the domain is the device's home. With credentials it may be left out. */
   id?: string;
-  /** The `HOST:PORT` of each mediator that the device may use, in order of preference. */
+  /** The `HOST:PORT` of each mediator that the device may use, in order of preference. `'mdns'` looks for them. */
   mediators: readonly string[];
   /** With false, the device dials no standby or neighbour that a mediator tells it of. */
   learnMediators?: boolean;
@@ -85,7 +85,7 @@ export async function checkConnectOptions(
   return {
     id: credentials === undefined ? checkDeviceId(id) : idIn(credentials().identity, id),
     credentials,
-    mediators: mediators.map((address) => parseEndpoint(address, "A mediator's address")),
+    mediators: mediators.map((address) => parseMediatorAddress(address, "A mediator's address")),
     learnMediators,
     state,
     insecure,

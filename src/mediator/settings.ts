@@ -52,5 +52,6 @@ export const SETTINGS: SettingsOf<Omit<MediatorOptions, 'limits' | 'links' | 'lo
   credentials: { kind: 'path', value: 'file', help: 'from "esperanto realm issue"; lets in only members of the realm' },
   policy: { kind: 'path', value: 'file', help: 'what each role may do; reloaded on change and on SIGHUP' },
   revocations: { kind: 'path', value: 'file', help: 'from "esperanto realm revoke"; reloaded on change and on SIGHUP' },
+  mdns: { kind: 'switch', help: 'announce this mediator on the local network, so that devices need no address' },
   insecure: { kind: 'switch', help: 'allow addresses beyond loopback, with nobody authenticated' },
 };

@@ -2,6 +2,7 @@ import type { Carrier } from '../ncsocks/carrier.js';
 import { systemRandom } from '../platform/random.js';
 import { systemClock } from '../platform/system-clock.js';
 import type { AdminSubject } from './admin/subject.js';
+import { announce } from './announce.js';
 import type { LinkCarrier } from './federation/links.js';
 import { Mediator } from './mediator.js';
 import { gatherParts, type Part } from './parts.js';
@@ -57,5 +58,6 @@ export async function openCore({ settings, files, subject }: Site, seat: Seat): 
   files.follow(mediator);
   keep({ close: () => files.follow(undefined) });
   if (files.policy !== policy || files.revocations !== revocations) files.reload();
+  if (settings.mdns) keep(await announce(settings, seat.carrier.local, () => subject.readiness === 'ready'));
   return { mediator, close };
 }

@@ -6,6 +6,7 @@ import { silentLogger, type Logger } from '../platform/log.js';
 import { checkName } from '../tuple/address.js';
 import { isRecord } from '../tuple/values/fields.js';
 import type { AdminAccess } from './admin/guard.js';
+import { checkMdns } from './announce.js';
 import type { MediatorLimits } from './limits.js';
 import { checkLinks, type LinkTable } from './link-filters.js';
 import { SETTINGS } from './settings.js';
@@ -44,6 +45,8 @@ export interface MediatorOptions {
   readonly insecure?: boolean;
   /** The events that may cross each link, by the neighbour's domain or `'*'`: `{ south: { export: 'level > 2' } }`. */
   readonly links?: LinkTable;
+  /** Announces the `listen` address by multicast DNS, for devices that are given `'mdns'` in place of an address. */
+  readonly mdns?: boolean;
   readonly limits?: Partial<MediatorLimits>;
   /** A pino logger, or anything with its four methods. Without one, nothing is logged. */
   readonly log?: Logger;
@@ -60,6 +63,7 @@ export interface Settings {
   readonly advertise: Endpoint | undefined;
   readonly join: readonly string[];
   readonly mesh: boolean;
+  readonly mdns: boolean;
   /** Whether addresses may be beyond loopback. */
   readonly anyAddress: boolean;
   readonly adminAccess: AdminAccess;
@@ -104,8 +108,10 @@ export async function settle(options: MediatorOptions): Promise<Settings> {
   const advertise = options.advertise === undefined ? undefined : await advertised(options.advertise, anyAddress);
   const join = await Promise.all([options.join ?? []].flat().map((text) => joinable(text, anyAddress)));
   const adminAccess = { token, hostNames: [named, advertise ?? []].flat().map(({ host }) => host.toLowerCase()) };
+  const mdns = checkMdns(options.mdns ?? false, listen);
   return {
     ...realm,
+    mdns,
     data,
     listen,
     federation,

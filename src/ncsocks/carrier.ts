@@ -1,4 +1,5 @@
 import type { Endpoint } from '../platform/endpoint.js';
+import type { Membership } from '../platform/identity/identity.js';
 
 /** Where a datagram came from. A TCP port and the UDP port of the same number are different places. */
 export interface Peer extends Endpoint {
@@ -24,6 +25,8 @@ export interface Carrier {
 export interface Network {
   /** The IP addresses of a host name or address, looked up anew. */
   resolve(host: string): Promise<readonly string[]>;
+  /** Where the mediators of this member's realm, or those of none, say that they are now. Nothing vouches for it. */
+  discover?(membership: Membership | undefined, signal: AbortSignal): Promise<readonly Endpoint[]>;
   /** A carrier of its own for talking to one IP address and port. */
   open(to: Endpoint): Promise<Carrier>;
   /**

@@ -1,5 +1,5 @@
 import type { Clock, Timer } from '../platform/clock.js';
-import { type Endpoint, formatEndpoint } from '../platform/endpoint.js';
+import { type Endpoint, formatEndpoint, MDNS } from '../platform/endpoint.js';
 import { EsperantoError } from '../platform/errors.js';
 import { type Credentials, REVOKED } from '../platform/identity/identity.js';
 import type { Random } from '../platform/random.js';
@@ -8,6 +8,7 @@ import type { Network } from './carrier.js';
 import { PacketCounters } from './cipher.js';
 import { type Connection, fellSilent } from './connection.js';
 import type { DialOptions, Failure } from './dial.js';
+import { discover } from './discovery.js';
 import { generateKeyPair } from './handshake.js';
 import { type Alternatives, type KnownMediator, KnownMediators, unique } from './known-mediators.js';
 import { type Cancel, type Entrant, race } from './race.js';
@@ -252,8 +253,31 @@ export class ConnectionManager {
     cancels.add(raceOf(candidates)(won, failed));
   }
 
+  #discover(entry: KnownMediator): Entrant<Link> {
+    const { clock } = this.#options;
+    return discover(this.#dialOptions, entry, {
+      choose: (announced) => {
+        const sentAwayAtMs = (endpoint: Endpoint): number =>
+          this.#sentAwayAtMs.get(formatEndpoint(endpoint)) ?? -Infinity;
+        const usable = announced.filter(
+          (endpoint) => !this.#isConnected || sentAwayAtMs(endpoint) < clock.now() - SHUN_MS,
+        );
+        // They take turns at being first, or the quickest would win every race though it keeps no connection.
+        const turn = this.#failedRounds % usable.length;
+        return [...usable.slice(turn), ...usable.slice(0, turn)].map((endpoint) => this.#known.at(endpoint));
+      },
+      raceOf: (mediators) =>
+        race(
+          clock,
+          ADDRESS_HEAD_START_MS,
+          mediators.map((mediator) => this.#reach(mediator)),
+        ),
+    });
+  }
+
   /** Looks the mediator's name up, and races its addresses. */
   #reach(mediator: KnownMediator): Entrant<Link> {
+    if (mediator.endpoint === MDNS) return this.#discover(mediator);
     const { clock, network, admit } = this.#options;
     return (won, failed) => {
       let resolving = true;

@@ -7,6 +7,9 @@ export interface Endpoint {
   readonly port: number;
 }
 
+/** Stands for whichever mediators announce themselves on the network. No address to dial has port 0. */
+export const MDNS: Endpoint = { host: 'mdns', port: 0 };
+
 const HOST_AND_PORT = /^(?:\[([^\]\s]+)\]|([\w.-]{1,253})):(\d{1,5})$/;
 
 /** Reads `host:port` or `[ipv6]:port`. `what` names the setting in the error. Port 0 is for listening only. */
@@ -22,6 +25,11 @@ export function parseEndpoint(text: unknown, what: string, { anyPort = false } =
   return endpoint;
 }
 
+/** Like `parseEndpoint`, for where a device is told of a mediator. */
+export function parseMediatorAddress(text: unknown, what: string): Endpoint {
+  return typeof text === 'string' && text.trim().toLowerCase() === MDNS.host ? MDNS : parseEndpoint(text, what);
+}
+
 export function tryParseEndpoint(text: unknown, { anyPort = false } = {}): Endpoint | undefined {
   const [, ipv6, name, digits] = (typeof text === 'string' ? HOST_AND_PORT.exec(text.trim()) : null) ?? [];
   const host = ipv6 !== undefined && isIP(ipv6) === 6 ? ipv6 : name;
@@ -29,7 +37,9 @@ export function tryParseEndpoint(text: unknown, { anyPort = false } = {}): Endpo
   return host === undefined || port > 65_535 || (port === 0 && !anyPort) ? undefined : { host, port };
 }
 
-export function formatEndpoint({ host, port }: Endpoint): string {
+export function formatEndpoint(endpoint: Endpoint): string {
+  const { host, port } = endpoint;
+  if (endpoint === MDNS) return host;
   return host.includes(':') ? `[${host}]:${port}` : `${host}:${port}`;
 }
 

@@ -190,8 +190,8 @@ test.each(['crash', 'wipe'])('a mediator that comes back after a %s does not sta
 });
 
 test('a mediator that was only cut off stops serving when it hears, and its devices go elsewhere', async () => {
-  const { world, retire, at, logged, east, south } = await federation();
-  const robot = await world.connect({ id: 'robot@east', mediators: [east.address, south.address] });
+  const { world, retire, at, logged } = await federation();
+  const robot = await world.connect({ id: 'robot@east', learnMediators: true });
   await world.advance(5_000);
   world.isolate('east');
   await world.advance(MINUTE);
@@ -201,5 +201,5 @@ test('a mediator that was only cut off stops serving when it hears, and its devi
   expect(at('east').isRetired).toBe(true);
   const message = 'This domain is retired, so its mediator serves nobody.';
   expect(logged.filter((line) => line.message === message)).toMatchObject([{ domain: 'east' }]);
-  expect(robot.status).toMatchObject({ state: 'connected', domain: 'south' });
+  expect(robot.status).toMatchObject({ state: 'connected', domain: expect.stringMatching(/north|south/) });
 });

@@ -1,0 +1,32 @@
+import { isIPv4 } from 'node:net';
+import { type Endpoint, formatEndpoint } from '../platform/endpoint.js';
+import { invalid, quote } from '../platform/errors.js';
+import { systemRandom } from '../platform/random.js';
+import { systemClock } from '../platform/system-clock.js';
+import type { Part } from './parts.js';
+import { isWildcard } from './sockets.js';
+import type { Settings } from './start-options.js';
+
+export function checkMdns(mdns: unknown, listen: Endpoint): boolean {
+  if (typeof mdns !== 'boolean') throw invalid(`mdns is ${quote(mdns)}. Give true or false.`);
+  if (!mdns || isIPv4(listen.host) || isWildcard(listen.host)) return mdns;
+  throw invalid(
+    `mdns announces IPv4 addresses only, but listen is ${quote(formatEndpoint(listen))}. ` +
+      'Listen on an IPv4 address or on 0.0.0.0, or leave mdns out.',
+  );
+}
+
+/** Only a mediator that announces itself loads the library. */
+export async function announce(settings: Settings, { host, port }: Endpoint, isReady: () => boolean): Promise<Part> {
+  const { Announcer } = await import('../ncsocks/mdns/announcer.js');
+  const { domain, log, credentials } = settings;
+  return new Announcer({
+    clock: systemClock,
+    random: systemRandom,
+    log,
+    domain,
+    listen: isWildcard(host) ? { port } : { host, port },
+    membership: credentials?.(),
+    isReady,
+  });
+}
