@@ -42,6 +42,7 @@ Examples:
   esperanto mediator --domain north --data data/north
   esperanto mediator --domain south --data data/south --listen 127.0.0.1:7410 --join 127.0.0.1:7401
   esperanto mediator --credentials north.pem --data data/north --listen 10.0.0.1:7400 --policy policy.yaml
+  esperanto mediator --domain north --store postgres://esperanto@db.example.com/fleet
   esperanto mediator --config north.yaml --log-level debug`,
     )
     .action(runMediator);
@@ -76,7 +77,7 @@ async function runMediator(flags: MediatorFlags): Promise<void> {
     credentials === undefined
       ? required(options.domain, 'domain', 'north')
       : (options.domain ?? (await holderOf(credentials)));
-  const data = required(options.data, 'data', 'data/north');
+  if (options.store === undefined) required(options.data, 'data', 'data/north');
   const adminToken = adminTokenOf({ adminToken: options.adminToken, adminTokenFile });
 
   // Listening from the start, and to the end: npm passes on a Ctrl-C that the terminal has already delivered.
@@ -99,13 +100,13 @@ async function runMediator(flags: MediatorFlags): Promise<void> {
     },
     process.stderr,
   );
-  const mediator = await startMediator({ ...options, domain, data, adminToken, log });
+  const mediator = await startMediator({ ...options, domain, adminToken, log });
   reload = () => mediator.reload();
   const { address, federation, admin } = mediator;
   process.stdout.write(
     flags.json
       ? `${JSON.stringify({ domain, address, federation, admin })}\n`
-      : `Mediator ${domain} is ready: devices ${address}, federation ${federation}, admin ${admin}\n`,
+      : `Mediator ${domain} is ${mediator.active ? 'ready' : 'a standby'}: devices ${address}, federation ${federation}, admin ${admin}\n`,
   );
 
   log.info({ signal: await stopSignal }, 'Stopping.');

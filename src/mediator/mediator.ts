@@ -209,6 +209,11 @@ export class Mediator {
     this.#dispatcher.desk.setStandbys(deviceAddresses);
   }
 
+  /** Where other mediators would find those processes. */
+  setAlternates(federationAddresses: readonly string[]): void {
+    this.#links.setAlternates(federationAddresses);
+  }
+
   /** Applies to the devices that are connected too. */
   setPolicy(policy: Policy | undefined): void {
     this.#gatekeeper.setPolicy(policy);

@@ -25,7 +25,13 @@ export type SettingsOf<Options> = { readonly [Name in keyof Options]-?: Setting<
  */
 export const SETTINGS: SettingsOf<Omit<MediatorOptions, 'limits' | 'links' | 'log'>> = {
   domain: { kind: 'text', value: 'name', help: 'the domain to serve (required without --credentials)' },
-  data: { kind: 'path', value: 'dir', help: 'the folder for stored tuples (required)' },
+  data: { kind: 'path', value: 'dir', help: 'the folder for stored tuples (required without --store)' },
+  store: { kind: 'text', value: 'url', help: 'a postgres:// database for them instead, which allows standbys' },
+  failoverAfter: {
+    kind: 'text',
+    value: 'time',
+    help: 'with --store: the silence that a standby waits out (default: 4s)',
+  },
   listen: {
     kind: 'address',
     value: 'host:port',

@@ -23,6 +23,8 @@ export interface Seat {
   readonly store: Store & SnapshotSource;
   readonly carrier: Carrier;
   readonly linkCarrier: LinkCarrier;
+  /** Only where other processes can take over. */
+  readonly tenure?: { readonly holds: boolean; readonly token: { readonly term: number } };
 }
 
 export interface Core extends Part {
@@ -32,13 +34,14 @@ export interface Core extends Part {
 /** Serves the domain: once on a data folder, and on PostgreSQL each time that this process becomes the active one. */
 export async function openCore({ settings, files, subject }: Site, seat: Seat): Promise<Core> {
   const { domain, join, limits, credentials, log } = settings;
+  const { store, carrier, linkCarrier, tenure } = seat;
   const { keep, close } = gatherParts();
   const { policy, revocations } = files;
   const mediator = await Mediator.open({
     domain,
     join,
     mesh: settings.mesh,
-    deviceAddress: deviceAddressOf(seat.carrier.local, settings.advertise),
+    deviceAddress: deviceAddressOf(carrier.local, settings.advertise),
     links: settings.links,
     limits,
     credentials,
@@ -49,12 +52,15 @@ export async function openCore({ settings, files, subject }: Site, seat: Seat): 
     clock: systemClock,
     random: systemRandom,
     log,
-    ...seat,
+    store,
+    carrier,
+    linkCarrier,
+    term: tenure?.token.term,
   });
   keep(mediator);
-  subject.opened({ mediator, store: seat.store });
+  subject.enter({ mediator, store, holds: () => tenure?.holds ?? true });
   // The admin port outlives the core, and must not accept a revocation that can no longer be stored.
-  keep({ close: () => subject.stopping() });
+  keep({ close: () => subject.enter(tenure === undefined ? 'stopping' : 'standby') });
   files.follow(mediator);
   keep({ close: () => files.follow(undefined) });
   if (files.policy !== policy || files.revocations !== revocations) files.reload();

@@ -2,15 +2,17 @@ import { parseEndpoint, type Endpoint } from '../platform/endpoint.js';
 import { invalid, quote } from '../platform/errors.js';
 import { openCredentials } from '../platform/identity/credentials.js';
 import type { Credentials } from '../platform/identity/identity.js';
+import { withLimits } from '../platform/limits.js';
 import { silentLogger, type Logger } from '../platform/log.js';
 import { checkName } from '../tuple/address.js';
 import { isRecord } from '../tuple/values/fields.js';
 import type { AdminAccess } from './admin/guard.js';
 import { checkMdns } from './announce.js';
-import type { MediatorLimits } from './limits.js';
+import { DEFAULT_LIMITS, LEAST_LIMITS, type MediatorLimits } from './limits.js';
 import { checkLinks, type LinkTable } from './link-filters.js';
 import { SETTINGS } from './settings.js';
 import { adminEndpoint, advertised, bindable, joinable, onLoopback, portAfter } from './start-addresses.js';
+import { settleStorage, type Storage } from './start-storage.js';
 
 const DEFAULT_LISTEN = '127.0.0.1:7400';
 const TOKEN = /^[!-~]{1,1024}$/;
@@ -21,8 +23,12 @@ export interface MediatorOptions {
   readonly domain?: string;
   /** Where devices connect, over UDP or TCP. Port 0 picks free ports for all three addresses. Default `127.0.0.1:7400`. */
   readonly listen?: string;
-  /** The folder for stored tuples, created if need be. One mediator at a time can use it. */
-  readonly data: string;
+  /** The folder for stored tuples, created if need be. One mediator at a time can use it. Required without `store`. */
+  readonly data?: string;
+  /** A `postgres://` URL, to store tuples there. Of the mediators that share it and a domain, one is active. */
+  readonly store?: string;
+  /** With `store`: how long this mediator may be silent before a standby takes over. `500ms` to `10m`, default `4s`. */
+  readonly failoverAfter?: string;
   /** The `federation` address of any mediator of the federation to join, or of several. */
   readonly join?: string | readonly string[];
   /** `false` links only to those in `join` and those that join this one, and reaches the rest through them. */
@@ -55,7 +61,7 @@ export interface MediatorOptions {
 /** The options, checked, with defaults filled in and the hosts to listen on resolved. */
 export interface Settings {
   readonly domain: string;
-  readonly data: string;
+  readonly storage: Storage;
   readonly listen: Endpoint;
   readonly federation: Endpoint;
   readonly admin: Endpoint;
@@ -78,7 +84,8 @@ export interface Settings {
 const OPTION_NAMES = [...Object.keys(SETTINGS), 'links', 'limits', 'log'];
 
 export async function settle(options: MediatorOptions): Promise<Settings> {
-  if (!isRecord(options)) {
+  const given: unknown = options;
+  if (!isRecord(given)) {
     throw invalid(
       `startMediator was given ${quote(options)}. Give it options, like { domain: 'north', data: 'data' }.`,
     );
@@ -87,13 +94,13 @@ export async function settle(options: MediatorOptions): Promise<Settings> {
   if (unknown !== undefined) {
     throw invalid(`${quote(unknown)} is not an option of startMediator. The options are ${OPTION_NAMES.join(', ')}.`);
   }
-  const { data, limits, mesh = true, insecure = false, log = silentLogger } = options;
-  if (typeof data !== 'string' || data.trim() === '') {
-    throw invalid(`data is ${quote(data)}. Give the path of a folder in which the mediator can keep its tuples.`);
-  }
+  const { limits, mesh = true, insecure = false, log = silentLogger } = options;
+  const storage = settleStorage(options);
   if (typeof mesh !== 'boolean') throw invalid(`mesh is ${quote(mesh)}. Give true or false.`);
   if (typeof insecure !== 'boolean') throw invalid(`insecure is ${quote(insecure)}. Give true or false.`);
   if (limits !== undefined && !isRecord(limits)) throw invalid(`limits is ${quote(limits)}. Give an object.`);
+  // A standby would otherwise find out when it is needed.
+  withLimits(DEFAULT_LIMITS, limits, LEAST_LIMITS);
   if (!isRecord(log) || [log.debug, log.info, log.warn, log.error].some((method) => typeof method !== 'function')) {
     throw invalid(`log is ${quote(log)}, which is not a logger. It needs the methods debug, info, warn and error.`);
   }
@@ -112,7 +119,7 @@ export async function settle(options: MediatorOptions): Promise<Settings> {
   return {
     ...realm,
     mdns,
-    data,
+    storage,
     listen,
     federation,
     admin,

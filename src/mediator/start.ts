@@ -24,6 +24,8 @@ export interface RunningMediator {
   readonly federation: string;
   /** The `HOST:PORT` of the admin HTTP server. */
   readonly admin: string;
+  /** Whether it serves the domain now. False for a standby, and after `close`. */
+  readonly active: boolean;
   /** Reads the policy and revocations files now. A bad one is logged, and changes nothing. */
   reload(): void;
   /** Hands devices and their tuples to other mediators. Resolves when that is done or blocked, or the time is up. */
@@ -34,10 +36,13 @@ export interface RunningMediator {
   close(): Promise<void>;
 }
 
-/** Runs a domain's mediator in this process. Resolves once it serves devices; it joins others in the background. */
+/**
+ * Runs a domain's mediator in this process. Resolves once it serves devices, or stands by for the one that does. It
+ * joins others in the background.
+ */
 export async function startMediator(options: MediatorOptions): Promise<RunningMediator> {
   const settings = await settle(options);
-  const { credentials, advertise, anyAddress, log, ...places } = settings;
+  const { storage, credentials, advertise, anyAddress, log, ...places } = settings;
   const files = new RealmFiles(settings);
   const { keep, close } = gatherParts();
   try {
@@ -45,18 +50,23 @@ export async function startMediator(options: MediatorOptions): Promise<RunningMe
     // start has not yet made itself known to any other.
     const subject = new AdminSubject(settings);
     const admin = keep(await serveAdmin(places.admin, places.adminAccess, subject));
-    const store = keep(await openSqliteStore(places.data));
+    const store = 'folder' in storage ? keep(await openSqliteStore(storage.folder)) : storage;
     const carrier = keep(await bindPort(places.listen));
     const linkCarrier = keep(await GrpcCarrier.listen(places.federation, { advertise, anyAddress, credentials }));
     keep(mirrorReadiness(subject, linkCarrier.services));
     keep(files).watch();
-    keep(await openCore({ settings, files, subject }, { store, carrier, linkCarrier }));
+    const site = { settings, files, subject };
+    if ('target' in store) {
+      const { Candidacy } = await import('./failover/candidacy.js');
+      keep(await Candidacy.begin(site, store, { carrier, linkCarrier }));
+    } else keep(await openCore(site, { store, carrier, linkCarrier }));
     const addresses = {
       address: formatEndpoint(carrier.local),
       federation: formatEndpoint(linkCarrier.local),
       admin: formatEndpoint(admin.local),
     };
-    log.info({ ...addresses, data: places.data }, 'The mediator is ready.');
+    const where = 'folder' in storage ? { data: storage.folder } : { store: storage.target.label };
+    log.info({ ...addresses, ...where }, subject.isOpen ? 'The mediator is ready.' : 'The mediator is a standby.');
     if (anyAddress && credentials === undefined)
       log.warn({}, 'Insecure: anyone who can reach this mediator can act as any device or mediator.');
     if (settings.mesh && isWildcard(places.federation.host) && advertise === undefined) {
@@ -67,6 +77,9 @@ export async function startMediator(options: MediatorOptions): Promise<RunningMe
     }
     return {
       ...addresses,
+      get active() {
+        return subject.isOpen;
+      },
       reload: () => files.reload(),
       drain: async (drainOptions) => subject.mediator().drain.run(drainOptions),
       cancelDrain: () => subject.mediator().drain.cancel(),

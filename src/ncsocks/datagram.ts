@@ -13,6 +13,7 @@ export const OTHER_VERSION = 1;
 export const FULL = 2;
 export const UNKNOWN_CONNECTION = 3;
 export const BUSY = 4;
+export const STANDING_BY = 5;
 
 export const ID_BYTES = 6;
 export const PREFIX_BYTES = 1 + ID_BYTES;

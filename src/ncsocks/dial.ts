@@ -21,6 +21,7 @@ import {
   PREFIX_BYTES,
   PROTOCOL_VERSION,
   RETRY,
+  STANDING_BY,
   WELCOME,
 } from './datagram.js';
 import { Handshake, type KeyPair } from './handshake.js';
@@ -197,6 +198,7 @@ function release(carrier: Carrier): void {
 
 function describeRefusal({ reason, version }: { reason: number; version: number }): string {
   if (reason === OTHER_VERSION) return `other protocol version: it speaks ${version}, this side ${PROTOCOL_VERSION}`;
+  if (reason === STANDING_BY) return 'it is a standby';
   if (reason === BUSY) return 'it is busy with other handshakes';
   return reason === FULL ? 'it has no room for more connections' : 'it no longer knows this connection';
 }

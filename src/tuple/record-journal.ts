@@ -2,14 +2,14 @@ import { Alarm } from '../platform/alarm.js';
 import type { Clock } from '../platform/clock.js';
 import { EsperantoError, messageOf } from '../platform/errors.js';
 import type { RecordChange, RecordStore } from './record-store.js';
-import { StoreClock } from './store-clock.js';
+import { type Readings, StoreClock } from './store-clock.js';
 
 /** How long a change that nobody waits for looks for a commit to share. */
 const LAZY_MS = 200;
 const RETRY_MS = 1_000;
 /** While a store holds leases: how soon a step of the wall clock is noticed, and how old its anchor may get. */
 const ANCHOR_MS = { check: 1_000, renew: 10_000 } as const;
-const CLOCK_TABLE = 'clock';
+export const CLOCK_TABLE = 'clock';
 
 /** One try at a commit, which may hold more than the records. */
 export interface Attempt<Result> {
@@ -24,7 +24,7 @@ interface DirtyRecord {
   readonly encode: () => Uint8Array | undefined;
 }
 
-export async function openStoreClock(store: Pick<RecordStore, 'records'>, clock: Clock): Promise<StoreClock> {
+export async function openStoreClock(store: Pick<RecordStore, 'records'>, clock: Readings): Promise<StoreClock> {
   const [anchor] = await store.records(CLOCK_TABLE);
   return new StoreClock(clock, anchor?.value);
 }

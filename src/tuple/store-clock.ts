@@ -5,19 +5,21 @@ import { ClockRecordSchema } from './gen/records_pb.js';
 /** More than slewing would explain. */
 const STEP_MS = 1_000;
 
+export type Readings = Pick<Clock, 'now' | 'wall'>;
+
 /**
  * The timeline of stored expiries. It runs with the monotonic clock, so setting the date expires nothing, and an
  * anchor to the wall clock carries it over a restart. A wall clock that went backwards counts as no time passed.
  */
 export class StoreClock {
-  readonly #clock: Clock;
+  readonly #clock: Readings;
   readonly #aheadMs: number;
   readonly #stoppedMs: number;
   readonly #slippedAt: number | undefined;
   #anchoredWallAheadMs = NaN;
 
   /** `anchor` is what `anchor()` last returned before the restart. */
-  constructor(clock: Clock, anchor: Uint8Array | undefined) {
+  constructor(clock: Readings, anchor: Uint8Array | undefined) {
     const { storeTime, wallTime, slippedAt } = fromBinary(ClockRecordSchema, anchor ?? new Uint8Array(0));
     this.#clock = clock;
     this.#stoppedMs = Math.max(0, clock.wall() - wallTime);

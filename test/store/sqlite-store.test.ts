@@ -6,7 +6,7 @@ import { openSqliteStore } from '../../src/mediator/store/sqlite-store.js';
 import { explainSqliteError, openDatabase } from '../../src/platform/sqlite.js';
 import { startNode } from '../support/processes.js';
 import { scratchFolder } from '../support/scratch.js';
-import { ALL, batch, LANE, row, testStore } from './store-suite.js';
+import { testStore } from './store-suite.js';
 
 testStore(() => {
   const folder = join(scratchFolder(), 'made', 'on demand');
@@ -20,15 +20,6 @@ async function open(folder: string) {
 }
 
 const refusal = (code: string, cause: string) => ({ code, message: expect.stringContaining(cause) });
-
-test('a batch that fails part of the way changes nothing, and the store carries on', async () => {
-  const store = await open(scratchFolder());
-  await store.commit(batch({ puts: [row('kept')] }));
-  const broken = batch({ deletes: [row('kept')], puts: [row('new', { lane: 'leg' }), row('bad', { rank: 0.5 })] });
-  await expect(store.commit(broken)).rejects.toMatchObject({ code: 'unavailable' });
-  expect((await store.survey()).lanes).toEqual([{ ...LANE, count: 1, bytes: 4 }]);
-  expect((await store.page(LANE, undefined, ALL)).rows).toMatchObject([{ id: 'kept' }]);
-});
 
 test('a folder serves one process at a time, and a killed one leaves its commits and no lock', async () => {
   const folder = scratchFolder();

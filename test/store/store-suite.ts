@@ -1,3 +1,4 @@
+import { randomBytes } from 'node:crypto';
 import fc from 'fast-check';
 import { expect, onTestFinished, test } from 'vitest';
 import type { Batch, Store, TupleRow } from '../../src/mediator/store/store.js';
@@ -126,6 +127,22 @@ export function testStore(factory: StoreFactory) {
     await store.commit(batch({ records: [set('a', '5'), set('b'), set('absent'), set('a', '6', 'other')] }));
     const records = await store.records('t');
     expect(records.map(({ key, value }) => key + text(value))).toEqual(['a5', '\uff5e2', '\u{10000}1']);
+  });
+
+  test("a record's key may be long, and hold any character", async () => {
+    const store = await open();
+    const key = `\0\\x${randomBytes(8_000).toString('base64')}`;
+    await store.commit(batch({ records: [{ table: 't', key, value: Buffer.from('v') }] }));
+    expect(await store.records('t')).toMatchObject([{ key }]);
+  });
+
+  test('a batch that fails part of the way changes nothing, and the store carries on', async () => {
+    const store = await open();
+    await store.commit(batch({ puts: [row('kept')] }));
+    const broken = batch({ deletes: [row('kept')], puts: [row('new', { lane: 'leg' }), row('bad', { rank: 0.5 })] });
+    await expect(store.commit(broken)).rejects.toMatchObject({ code: 'unavailable' });
+    expect((await store.survey()).lanes).toEqual([{ ...LANE, count: 1, bytes: 4 }]);
+    expect((await store.page(LANE, undefined, ALL)).rows).toMatchObject([{ id: 'kept' }]);
   });
 
   test('operations take effect and settle in the order of their calls', async () => {

@@ -4,12 +4,16 @@ import type { Mediator } from '../mediator.js';
 import type { Settings } from '../start-options.js';
 import type { Snapshot, SnapshotSource } from '../store/store.js';
 
-export type Readiness = 'ready' | 'starting' | 'stopping' | 'draining' | 'store_failing' | 'retired';
+export type Readiness = 'ready' | 'starting' | 'standby' | 'stopping' | 'draining' | 'store_failing' | 'retired';
 
 interface Open {
   readonly mediator: Mediator;
   readonly store: SnapshotSource;
+  /** False while another process may have taken over. */
+  readonly holds: () => boolean;
 }
+
+type State = Open | 'starting' | 'standby' | 'stopping';
 
 /** What the admin port shows, and acts on. The port opens before the mediator, and closes after it. */
 export class AdminSubject {
@@ -18,7 +22,7 @@ export class AdminSubject {
   readonly isInRealm: boolean;
   readonly hasToken: boolean;
   onChange: (() => void) | undefined;
-  #state: Open | 'starting' | 'stopping' = 'starting';
+  #latest: State = 'starting';
 
   constructor({ domain, log, credentials, adminAccess }: Settings) {
     this.domain = domain;
@@ -27,15 +31,20 @@ export class AdminSubject {
     this.hasToken = adminAccess.token !== undefined;
   }
 
+  get #state(): State {
+    return typeof this.#latest === 'string' || this.#latest.holds() ? this.#latest : 'standby';
+  }
+
   get isOpen(): boolean {
     return typeof this.#state !== 'string';
   }
 
   get readiness(): Readiness {
-    if (typeof this.#state === 'string') return this.#state;
-    if (this.#state.mediator.isRetired) return 'retired';
-    if (this.#state.mediator.drain.isActive) return 'draining';
-    return this.#state.mediator.storeHealth.isFailing ? 'store_failing' : 'ready';
+    const state = this.#state;
+    if (typeof state === 'string') return state;
+    if (state.mediator.isRetired) return 'retired';
+    if (state.mediator.drain.isActive) return 'draining';
+    return state.mediator.storeHealth.isFailing ? 'store_failing' : 'ready';
   }
 
   /** Throws `unavailable` unless it is open. */
@@ -48,18 +57,19 @@ export class AdminSubject {
     return this.#open().store.snapshot();
   }
 
-  opened(open: Open): void {
-    this.#state = open;
-    this.onChange?.();
-  }
-
-  stopping(): void {
-    this.#state = 'stopping';
+  /** Nothing follows `stopping`. */
+  enter(state: State): void {
+    if (this.#latest !== 'stopping') this.#latest = state;
     this.onChange?.();
   }
 
   #open(): Open {
-    if (typeof this.#state !== 'string') return this.#state;
-    throw new EsperantoError('unavailable', `The mediator is ${this.#state}. Try again.`);
+    const state = this.#state;
+    if (typeof state !== 'string') return state;
+    const message =
+      state === 'standby'
+        ? 'This mediator is a standby. Ask the active one, whose /readyz answers 200.'
+        : `The mediator is ${state}. Try again.`;
+    throw new EsperantoError('unavailable', message);
   }
 }

@@ -36,7 +36,8 @@ export class Journal extends RecordJournal<readonly LaneTotals[]> {
   #failedAtMs = -Infinity;
 
   static async open(store: Store, clock: Clock, log: Logger): Promise<Journal> {
-    return new Journal(store, clock, log, await openStoreClock(store, clock));
+    const anchoring = { now: () => clock.now(), wall: () => store.wall?.() ?? clock.wall() };
+    return new Journal(store, clock, log, await openStoreClock(store, anchoring));
   }
 
   private constructor(

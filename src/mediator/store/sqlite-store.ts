@@ -3,6 +3,7 @@ import { resolve } from 'node:path';
 import { Readable } from 'node:stream';
 import { Worker } from 'node:worker_threads';
 import { EsperantoError, messageOf, systemCodeOf } from '../../platform/errors.js';
+import { refuseIfMoved } from './moved-note.js';
 import { packBatch, unpackBatch, type Answer, type Request, type Results } from './sqlite-messages.js';
 import type {
   Batch,
@@ -38,6 +39,8 @@ export async function openSqliteStore(dataDir: string): Promise<Store & Snapshot
   const store = new SqliteStore();
   try {
     await store.open(resolve(dataDir, STORE_FILE));
+    // Asked under the lock, which a move holds from before it leaves its note.
+    refuseIfMoved(dataDir);
     return store;
   } catch (error) {
     await store.close();

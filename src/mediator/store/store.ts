@@ -73,6 +73,8 @@ export interface Expiry {
  * Failures are `EsperantoError`s: `resource_exhausted` for a full disk, `data_loss` for damage, else `unavailable`.
  */
 export interface Store {
+  /** The wall clock that anchors the timeline, for a store that machines with different dates take turns at. */
+  wall?(): number;
   /** Resolves once the batch would survive a power cut, to the totals of every lane that it names. */
   commit(batch: Batch): Promise<readonly LaneTotals[]>;
   /** The rows of a lane that follow `after`, or its first rows. */

@@ -1,0 +1,176 @@
+import { EsperantoError, systemCodeOf } from '../../../platform/errors.js';
+import { randomName, systemRandom } from '../../../platform/random.js';
+import { systemClock } from '../../../platform/system-clock.js';
+import { DatabaseClock, NOW_MS } from './database-clock.js';
+import { explainPostgresError, LOCK_TIMEOUT } from './errors.js';
+import { addDomain, checkFormat, prepareSchema } from './schema.js';
+import { Session } from './session.js';
+import type { Token } from './tables.js';
+import type { PostgresTarget } from './target.js';
+
+const FIRST_PATIENCE_MS = 10_000;
+const MOST_CANDIDATES = 8;
+/** A candidate that is down for maintenance is still worth knowing of. */
+const REMEMBERED = "interval '1 day'";
+
+/** Where devices and other mediators reach a process, should it become the active one. */
+export interface Candidate {
+  readonly address: string;
+  readonly federation: string;
+}
+
+export interface Lease {
+  readonly holder: string | null;
+  /** Changes with every claim, renewal and release. */
+  readonly beat: number;
+  readonly lengthMs: number;
+}
+
+const RENEW = {
+  name: 'renew',
+  text: `UPDATE esperanto.leases SET beat = beat + 1 WHERE domain = $1 AND term = $2 AND holder = $3
+         RETURNING ${NOW_MS} AS "nowMs"`,
+};
+const READ = {
+  name: 'read',
+  text: `SELECT holder, beat, length_ms AS "lengthMs", (SELECT version FROM esperanto.format)
+         FROM esperanto.leases WHERE domain = $1`,
+};
+
+/** A process's dealings with its domain's lease, on a connection that no large commit holds up. One at a time. */
+export class Ballot {
+  readonly holder = randomName(systemRandom);
+  readonly clock = new DatabaseClock(systemClock);
+  #session: Session | undefined;
+
+  /** Makes the schema and the domain if need be. */
+  static async open(target: PostgresTarget, name: string, leaseMs: number): Promise<Ballot> {
+    let session: Session | undefined;
+    try {
+      session = await Session.open(target, `esperanto ${name} lease`, FIRST_PATIENCE_MS);
+      await prepareSchema(session, target);
+      // Looking first spares the wait for a frozen commit that holds the row. Looking again finds a rival's new row.
+      const domain =
+        (await findDomain(session, name)) ?? (await addDomain(session, name)) ?? (await findDomain(session, name));
+      if (domain === undefined) throw deleted(target, name);
+      return new Ballot(target, name, domain, leaseMs, await tuned(session, leaseMs));
+    } catch (error) {
+      session?.drop();
+      throw explainPostgresError(error, target);
+    }
+  }
+
+  private constructor(
+    readonly target: PostgresTarget,
+    readonly name: string,
+    private readonly domain: number,
+    readonly leaseMs: number,
+    session: Session,
+  ) {
+    this.#session = session;
+  }
+
+  read(): Promise<Lease> {
+    return this.#use(async (session) => {
+      const [lease] = await session.rows<Lease & { version: number }>(READ, [this.domain]);
+      if (lease === undefined) throw deleted(this.target, this.name);
+      checkFormat(lease.version, this.target);
+      return lease;
+    });
+  }
+
+  /** Begins the next term, unless the lease has changed since it was read. */
+  claim({ beat }: Lease): Promise<Token | undefined> {
+    const { domain, holder, leaseMs } = this;
+    return this.#use(async (session) => {
+      const sentAtMs = systemClock.now();
+      try {
+        const [won] = await session.rows<{ term: number; nowMs: number }>(
+          `UPDATE esperanto.leases SET term = term + 1, holder = $3, beat = beat + 1, length_ms = $4
+           WHERE domain = $1 AND beat = $2 RETURNING term, ${NOW_MS} AS "nowMs"`,
+          [domain, beat, holder, leaseMs],
+        );
+        if (won !== undefined) this.clock.note(won.nowMs, sentAtMs);
+        return won && { domain, term: won.term, holder };
+      } catch (error) {
+        if (systemCodeOf(error) !== LOCK_TIMEOUT) throw error;
+        // Someone froze in the midst of changing the row.
+        await session.rows(
+          `SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+           WHERE backend_xid = (SELECT xmax FROM esperanto.leases WHERE domain = $1 AND beat = $2)`,
+          [domain, beat],
+        );
+        return undefined;
+      }
+    });
+  }
+
+  /** False if the term is over. */
+  renew({ domain, term, holder }: Token): Promise<boolean> {
+    return this.#use(async (session) => {
+      const sentAtMs = systemClock.now();
+      const [renewed] = await session.rows<{ nowMs: number }>(RENEW, [domain, term, holder]);
+      if (renewed !== undefined) this.clock.note(renewed.nowMs, sentAtMs);
+      return renewed !== undefined;
+    });
+  }
+
+  async release({ domain, term, holder }: Token): Promise<void> {
+    const query = `UPDATE esperanto.leases SET holder = NULL, beat = beat + 1
+                   WHERE domain = $1 AND term = $2 AND holder = $3`;
+    await this.#use((session) => session.rows(query, [domain, term, holder]));
+  }
+
+  async register({ address, federation }: Candidate): Promise<void> {
+    const query = `WITH forgotten AS (
+                     DELETE FROM esperanto.candidates WHERE domain = $1 AND address <> $2 AND seen_at < now() - ${REMEMBERED}
+                   )
+                   INSERT INTO esperanto.candidates VALUES ($1, $2, $3, now())
+                   ON CONFLICT (domain, address) DO UPDATE SET federation = $3, seen_at = now()`;
+    await this.#use((session) => session.rows(query, [this.domain, address, federation]));
+  }
+
+  /** Those that were seen last, in order of address. */
+  candidates(): Promise<Candidate[]> {
+    const text = `SELECT address, federation FROM (
+                    SELECT * FROM esperanto.candidates WHERE domain = $1 ORDER BY seen_at DESC LIMIT ${MOST_CANDIDATES}
+                  ) AS latest ORDER BY address`;
+    return this.#use((session) => session.rows<Candidate>({ name: 'candidates', text }, [this.domain]));
+  }
+
+  async close(): Promise<void> {
+    await this.#session?.close();
+  }
+
+  async #use<Result>(work: (session: Session) => Promise<Result>): Promise<Result> {
+    const { target, name, leaseMs } = this;
+    try {
+      if (this.#session === undefined) {
+        this.#session = await Session.open(target, `esperanto ${name} lease`, leaseMs / 2);
+        await tuned(this.#session, leaseMs);
+      }
+      return await work(this.#session);
+    } catch (error) {
+      this.#session?.drop();
+      this.#session = undefined;
+      throw explainPostgresError(error, target);
+    }
+  }
+}
+
+async function findDomain(session: Session, name: string): Promise<number | undefined> {
+  const query = 'SELECT number FROM esperanto.domains WHERE name = $1';
+  return (await session.rows<{ number: number }>(query, [name]))[0]?.number;
+}
+
+/** Leaves time for a second try, on a new connection, before the lease runs out. */
+async function tuned(session: Session, leaseMs: number): Promise<Session> {
+  await session.run(`SET lock_timeout = ${Math.ceil(leaseMs / 4)}`);
+  session.patienceMs = leaseMs / 2;
+  return session;
+}
+
+function deleted(target: PostgresTarget, name: string): EsperantoError {
+  const message = `The domain ${name} was deleted from ${target.label}. Restart the mediator.`;
+  return new EsperantoError('failed_precondition', message);
+}

@@ -1,0 +1,108 @@
+import type { LaneKey, LaneTotals, Page, PageLimits, Position, StoredRecord, TupleKey } from '../store.js';
+import type { PackedBatch } from './batches.js';
+import type { Session } from './session.js';
+
+/** The fencing token. A commit is refused unless the domain's lease still says the same. */
+export interface Token {
+  readonly domain: number;
+  readonly term: number;
+  readonly holder: string;
+}
+
+const COMMIT = {
+  name: 'commit',
+  text: `SELECT lane_count AS count, lane_bytes AS bytes
+         FROM esperanto.commit_batch(${Array.from({ length: 18 }, (_, index) => `$${index + 1}`).join()})`,
+};
+const PAGE = {
+  name: 'page',
+  text: `SELECT id, rank, revision, expires_at AS "expiresAt", note, tuple, is_last AS "isLast" FROM (
+           SELECT *, sum(length(tuple)) OVER ranked - length(tuple) AS bytes_before,
+                  lead(rank) OVER ranked IS NULL AS is_last
+           FROM esperanto.tuples
+           WHERE lane = (SELECT number FROM esperanto.lanes WHERE domain = $1 AND mailbox = $2 AND lane = $3)
+             AND rank >= 0 AND (rank, id) > ($4, $5)
+           WINDOW ranked AS (ORDER BY rank, id ROWS UNBOUNDED PRECEDING) ORDER BY rank, id LIMIT $6
+         ) AS following WHERE bytes_before < $7`,
+};
+const DUE = {
+  name: 'due',
+  text: `SELECT mailbox, lanes.lane, id FROM (
+           SELECT lane, id, expires_at FROM esperanto.tuples
+           WHERE domain = $1 AND expires_at <= $2 ORDER BY expires_at LIMIT $3
+         ) AS due JOIN esperanto.lanes ON lanes.number = due.lane ORDER BY expires_at`,
+};
+
+type InBytes<Row, Names extends keyof Row> = Omit<Row, Names> & Record<Names, Buffer>;
+
+interface PageRow {
+  readonly id: Buffer;
+  readonly rank: number;
+  readonly revision: number;
+  readonly expiresAt: number;
+  readonly note: Buffer;
+  readonly tuple: Buffer;
+  readonly isLast: boolean;
+}
+
+const whole = (limit: number): number => Math.min(Math.ceil(limit), Number.MAX_SAFE_INTEGER);
+
+/** One domain's operations in SQL. Each is one statement, and so one round trip. */
+export class PostgresTables {
+  readonly session: Session;
+  readonly #token: Token;
+
+  constructor(session: Session, token: Token) {
+    this.session = session;
+    this.#token = token;
+  }
+
+  /** Commits are numbered from 1. Sending the latest again changes nothing, and gives the same totals. */
+  async commit(number: number, { lanes, values }: PackedBatch): Promise<LaneTotals[]> {
+    const { domain, term, holder } = this.#token;
+    const rows = await this.session.rows<Omit<LaneTotals, keyof LaneKey>>(COMMIT, [
+      ...[domain, term, holder, number],
+      ...values,
+    ]);
+    return lanes.map((lane, index) => ({ ...lane, count: 0, bytes: 0, ...rows[index] }));
+  }
+
+  async page({ mailbox, lane }: LaneKey, after: Position | undefined, { count, bytes }: PageLimits): Promise<Page> {
+    const found = await this.session.rows<PageRow>(PAGE, [
+      ...[this.#token.domain, Buffer.from(mailbox), Buffer.from(lane)],
+      ...[after?.rank ?? -1, Buffer.from(after?.id ?? ''), whole(Math.max(1, count)), whole(Math.max(1, bytes))],
+    ]);
+    const rows = found.slice(0, count).map(({ id, rank, revision, expiresAt, tuple, note }) => {
+      return { mailbox, lane, id: id.toString(), rank, revision, expiresAt, tuple, note };
+    });
+    return { rows, last: rows.length === found.length && (found.at(-1)?.isLast ?? true) };
+  }
+
+  async due(now: number, limit: number): Promise<TupleKey[]> {
+    const rows = await this.session.rows<Record<keyof TupleKey, Buffer>>(DUE, [this.#token.domain, now, whole(limit)]);
+    return rows.map(({ mailbox, lane, id }) => ({ mailbox: String(mailbox), lane: String(lane), id: String(id) }));
+  }
+
+  async survey(): Promise<{ lanes: LaneTotals[]; highestRank: number }> {
+    const lanes = await this.session.rows<InBytes<LaneTotals, keyof LaneKey>>(
+      'SELECT mailbox, lane, count, bytes FROM esperanto.lanes WHERE domain = $1 ORDER BY mailbox, lane',
+      [this.#token.domain],
+    );
+    const [marks] = await this.session.rows<{ rank: number }>(
+      'SELECT highest_rank AS rank FROM esperanto.domains WHERE number = $1',
+      [this.#token.domain],
+    );
+    return {
+      lanes: lanes.map((totals) => ({ ...totals, mailbox: String(totals.mailbox), lane: String(totals.lane) })),
+      highestRank: marks?.rank ?? 0,
+    };
+  }
+
+  async records(table: string): Promise<StoredRecord[]> {
+    const rows = await this.session.rows<InBytes<StoredRecord, 'key'>>(
+      'SELECT key, value FROM esperanto.records WHERE domain = $1 AND "table" = $2 ORDER BY key',
+      [this.#token.domain, Buffer.from(table)],
+    );
+    return rows.map(({ key, value }) => ({ key: String(key), value }));
+  }
+}

@@ -1,0 +1,137 @@
+import { execFile, spawn, spawnSync } from 'node:child_process';
+import { randomInt } from 'node:crypto';
+import { once } from 'node:events';
+import { chownSync, existsSync, mkdtempSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { delimiter, join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { promisify } from 'node:util';
+import pg from 'pg';
+import { afterAll, beforeAll, describe, test } from 'vitest';
+
+export const PASSWORD = 'hunter2/?#@';
+/** Below the ports that systems hand out, so that no other test is given this one while the server is down. */
+const PORTS = { from: 10_000, to: 32_000 };
+const DEBIAN = '/usr/lib/postgresql';
+
+const versions = existsSync(DEBIAN) ? readdirSync(DEBIAN).sort((a, b) => Number(b) - Number(a)) : [];
+const programs = [...(process.env.PATH ?? '').split(delimiter), ...versions.map((v) => join(DEBIAN, v, 'bin'))].find(
+  (folder) => ['initdb', 'postgres'].every((name) => existsSync(join(folder, name))),
+);
+
+/** PostgreSQL refuses to run as root. */
+function account() {
+  if (process.getuid?.() !== 0) return {};
+  const idOf = (flag: string, user: string) => Number(spawnSync('id', [flag, user], { encoding: 'utf8' }).stdout);
+  const user = idOf('-u', 'postgres') ? 'postgres' : 'nobody';
+  return { uid: idOf('-u', user), gid: idOf('-g', user) };
+}
+
+export async function query(url: string, text: string) {
+  const client = new pg.Client(url).on('error', () => {});
+  await client.connect();
+  try {
+    return (await client.query(text)).rows;
+  } finally {
+    await client.end();
+  }
+}
+
+/** A server of the test file's own, in a temporary folder and on loopback. */
+export class Cluster {
+  port = 0;
+  #folder = '';
+  #server: ReturnType<typeof spawn> | undefined;
+  #databases = 0;
+
+  url(database: string, user = 'mediator') {
+    return `postgres://${user}:${encodeURIComponent(PASSWORD)}@127.0.0.1:${this.port}/${database}`;
+  }
+
+  asAdministrator(text: string, database = 'postgres') {
+    return query(this.url(database, 'admin'), text);
+  }
+
+  /** Its owner is an ordinary user. Returns the URL. */
+  async createDatabase(options = '') {
+    const name = `fleet${++this.#databases}`;
+    await this.asAdministrator(`CREATE DATABASE ${name} OWNER mediator ${options}`);
+    return this.url(name);
+  }
+
+  async create() {
+    const owner = account();
+    this.#folder = mkdtempSync(join(tmpdir(), 'esperanto-postgres-'));
+    if (owner.uid !== undefined) chownSync(this.#folder, owner.uid, owner.gid);
+    writeFileSync(join(this.#folder, 'password'), PASSWORD, { mode: 0o644 });
+    const flags = [
+      '-D',
+      'data',
+      '-U',
+      'admin',
+      '--pwfile=password',
+      '-A',
+      'md5',
+      '--no-sync',
+      '--no-locale',
+      '-E',
+      'UTF8',
+    ];
+    await promisify(execFile)(join(programs!, 'initdb'), flags, { ...owner, cwd: this.#folder });
+    for (let attempt = 1; ; attempt++) {
+      this.port = randomInt(PORTS.from, PORTS.to);
+      try {
+        await this.start();
+        break;
+      } catch (error) {
+        if (attempt === 5 || !/in use/.test(String(error))) throw error;
+      }
+    }
+    await this.asAdministrator(`CREATE USER mediator PASSWORD '${PASSWORD}'`);
+  }
+
+  async start(...settings: string[]) {
+    const all = [`port=${this.port}`, 'listen_addresses=127.0.0.1', 'unix_socket_directories=', ...settings];
+    const flags = ['-D', 'data', ...all.flatMap((setting) => ['-c', setting])];
+    const server = spawn(join(programs!, 'postgres'), flags, { ...account(), cwd: this.#folder });
+    this.#server = server;
+    let log = '';
+    server.stderr.on('data', (text) => (log = (log + text).slice(-20_000)));
+    while (!/ready to accept/.test(log)) {
+      if (server.exitCode !== null && server.stderr.readableEnded) throw new Error(`PostgreSQL did not start:\n${log}`);
+      await sleep(10);
+    }
+  }
+
+  /** A crash skips the checkpoint, so the next start has to recover. */
+  async stop(how: 'cleanly' | 'crash') {
+    const server = this.#server;
+    if (server === undefined || server.exitCode !== null) return;
+    server.kill(how === 'crash' ? 'SIGQUIT' : 'SIGINT');
+    await once(server, 'exit');
+  }
+
+  /** From its next start on. */
+  becomeReplica() {
+    writeFileSync(join(this.#folder, 'data', 'standby.signal'), '', { mode: 0o644 });
+  }
+
+  async remove() {
+    await this.stop('crash');
+    rmSync(this.#folder, { recursive: true, force: true });
+  }
+}
+
+/** Tests that share one server. Without PostgreSQL they are skipped, and the run says so. */
+export function withPostgres(title: string, define: (cluster: Cluster) => void) {
+  if (programs === undefined) {
+    process.stderr.write(`Skipped, because PostgreSQL's initdb is not installed: ${title}.\n`);
+    return test.skip(`${title} (needs PostgreSQL)`);
+  }
+  describe(title, () => {
+    const cluster = new Cluster();
+    beforeAll(() => cluster.create());
+    afterAll(() => cluster.remove());
+    define(cluster);
+  });
+}
