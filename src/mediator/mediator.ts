@@ -152,6 +152,7 @@ export class Mediator {
       counters: () => this.counters(),
     });
     this.drain = new Drain(context, dispatcher);
+    dispatcher.isDrained = () => this.drain.isActive && this.drain.report().state === 'drained';
     this.#listener = new Listener({
       clock,
       random,

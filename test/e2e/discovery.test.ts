@@ -127,7 +127,7 @@ test.concurrent('an announcement is made only when asked for, and is a hint', as
     { type: 'TXT' },
     { type: 'A', data: '10.77.0.1' },
   ]);
-  await site.run(({ kept }) => kept.north.close());
+  await site.run(({ kept }) => kept.north.drain());
   await expect.poll(async () => northIn(await heard())?.[0].ttl).toBe(0);
 
   // Something else now gives north's answer, with the port of a mediator that is in no realm.

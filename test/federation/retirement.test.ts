@@ -203,3 +203,43 @@ test('a mediator that was only cut off stops serving when it hears, and its devi
   expect(logged.filter((line) => line.message === message)).toMatchObject([{ domain: 'east' }]);
   expect(robot.status).toMatchObject({ state: 'connected', domain: expect.stringMatching(/north|south/) });
 });
+
+test.each(['north', 'east'])('a drained domain is retired through %s, and nothing is lost', async (through) => {
+  const { world, sensor, retire, at, south } = await federation();
+  const robot = await world.connect({ id: 'robot@east' });
+  const { ran, handlers } = recorder();
+  await robot.serve(Shop, 'shop', handlers);
+  await robot.moveOut();
+  await sensor.stub(Shop, 'robot@east/shop').tell({ n: 1 });
+  await sensor.close();
+  at('east').drain.start('south');
+  await expect(retire('east', through)).rejects.toThrow('has not been drained');
+  await world.advance(5_000);
+  expect(await retire('east', through)).toMatchObject({ domain: 'east', by: through, unreachableDomains: [] });
+  await world.advance(1_000);
+  expect([at('east').isRetired, south.counters().linksDown]).toEqual([true, 0]);
+  await robot.moveIn(south.address);
+  await world.advance(1_000);
+  expect(ran).toEqual([1]);
+
+  world.isolate('east');
+  await expect(world.restart('east')).rejects.toThrow('east was retired for good');
+});
+
+test("a mediator that keeps tuples for a retired domain's devices can be drained", async () => {
+  const { world, sensor, retire, lose, at, south } = await federation();
+  const robot = await world.connect({ id: 'robot@east' });
+  const { ran, handlers } = recorder();
+  await robot.serve(Shop, 'shop', handlers);
+  await robot.moveOut();
+  await lose('east');
+  await retire('east');
+  for (const id of ['robot', 'unseen']) await sensor.stub(Shop, `${id}@east/shop`).tell({ n: 1 });
+  await sensor.close();
+  expect(await world.run(at('north').drain.run())).toMatchObject({ state: 'drained' });
+  await lose('north');
+  expect(south.counters().backlog).toBe(2);
+  await robot.moveIn(south.address);
+  await world.advance(1_000);
+  expect(ran).toEqual([1]);
+});

@@ -35,7 +35,8 @@ export class Dispatcher {
   readonly watchers: Watchers;
   readonly space: SharedSpace;
   readonly events: EventService;
-  readonly isDrained: boolean = false;
+  /** Set by whoever runs the drain. Other mediators ask before they retire this one. */
+  isDrained: () => boolean = () => false;
   readonly #aftermath: Aftermath;
   readonly #named: NamedSubscriptions;
   readonly #context: Context;

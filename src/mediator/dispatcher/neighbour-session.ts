@@ -112,7 +112,7 @@ export class NeighbourSession implements HopOwner<Entry>, Guest {
         this.#announce(pdu.value.device);
         return this.#hop.control({
           case: 'told',
-          value: { request: pdu.value.request, drained: this.#dispatcher.isDrained },
+          value: { request: pdu.value.request, drained: this.#dispatcher.isDrained() },
         });
       case 'told':
         neighbours.noteDrained(this.#domain, pdu.value.drained);

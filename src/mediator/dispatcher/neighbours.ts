@@ -79,7 +79,6 @@ export class Neighbours {
 
   /** The domain is retired. The federation may be whole from now on, but it was not until now. */
   forget(domain: string): void {
-    this.#hops.get(domain)?.flush();
     this.#links.forget(domain);
     this.#changedAtMs = this.#context.clock.now();
   }

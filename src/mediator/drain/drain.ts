@@ -209,7 +209,8 @@ export class Drain {
       left.tuples += count;
       const host = routes.hostOf(name);
       if (host === domain) {
-        if (directory.find(name) === undefined) rehost(name, true);
+        // One that nobody has seen, or that was last seen in a domain which is now retired.
+        if (isDeviceId(name) && directory.find(name)?.host !== domain) rehost(name, true);
       } else if (neighbours.hopTo(host) !== undefined) isMoving = true;
       else if (!isDeviceId(name) || !neighbours.knows(host)) hold('host_unreachable', name);
       else rehost(name, neighbours.unreachableSince(host) <= clock.now() - LINK_WAIT_MS);

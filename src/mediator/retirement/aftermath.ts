@@ -43,7 +43,9 @@ export class Aftermath {
     if (this.#context.retirements.has(this.#context.domain)) return;
     const pdu = forDevices(news);
     for (const { device } of directory.all()) devices.visitorOf(device)?.control(pdu);
-    this.#shed(news);
+    // Closing a link drops what is queued on it, so one that can be reached first gets time to hear of its own end.
+    if (news.every(({ domain }) => neighbours.hopTo(domain) === undefined)) this.#shed(news);
+    else neighbours.ask({ impatient: true }, () => this.#shed(news));
   }
 
   #shed(retired: readonly Retirement[]): void {

@@ -101,7 +101,7 @@ export class Retiring {
       throw new EsperantoError('resource_exhausted', message);
     }
     if (domain !== own && neighbours.hopTo(domain) === undefined) return 'unreachable';
-    if (!(domain === own ? this.#dispatcher.isDrained : neighbours.isDrained(domain))) {
+    if (!(domain === own ? this.#dispatcher.isDrained() : neighbours.isDrained(domain))) {
       throw new EsperantoError(
         'failed_precondition',
         `The mediator of ${domain} is running and has not been drained, so what it holds would be lost. ` +
