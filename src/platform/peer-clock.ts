@@ -12,9 +12,14 @@ export class PeerClock {
 
   /** Notes that the peer's clock read `peerMs` at some moment before our `nowMs`. */
   sample(peerMs: number, nowMs: number): void {
-    const aged = this.#aheadMs - (nowMs - this.#sampledAtMs) * DRIFT;
+    const aged = this.#aheadMs - this.driftBy(nowMs);
     this.#aheadMs = Math.max(aged, peerMs - nowMs);
     this.#sampledAtMs = nowMs;
+  }
+
+  /** How far the peer's clock may have fallen behind since the last reading. */
+  driftBy(nowMs: number): number {
+    return (nowMs - this.#sampledAtMs) * DRIFT;
   }
 
   toPeerTime(localMs: number): number {

@@ -119,6 +119,33 @@ export function readBatch(bytes: Uint8Array, visitor: BatchVisitor): void {
   }
 }
 
+/** Where in a batch the events lie, as start and end. Of bytes that are no batch, it reports what it can. */
+export function eventRanges(reader: ByteReader): [number, number][] {
+  const ranges: [number, number][] = [];
+  try {
+    while (!reader.done) {
+      const tag = reader.varint();
+      if (tag !== BATCH.transfer) reader.skip(tag);
+      else {
+        // Only the copy of an event names its mailbox, and `writeTransfer` puts that first.
+        let isEvent = false;
+        for (const end = reader.enter(); reader.position < end;) {
+          const field = reader.varint();
+          isEvent ||= field === TRANSFER.mailbox;
+          if (field === TRANSFER.tuple && isEvent) {
+            const tupleEnd = reader.enter();
+            ranges.push([reader.position, tupleEnd]);
+            reader.position = tupleEnd;
+          } else reader.skip(field);
+        }
+      }
+    }
+  } catch (error) {
+    if (!(error instanceof MalformedError)) throw error;
+  }
+  return ranges;
+}
+
 function readTransfer(reader: ByteReader, previous: Tuple | undefined): Transfer<Tuple> {
   let tuple = previous;
   let expiresAtMs = 0;

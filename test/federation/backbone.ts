@@ -1,4 +1,9 @@
-import { LINK_FRAME_BYTES, type LinkCarrier, type LinkStream } from '../../src/mediator/federation/links.js';
+import {
+  LINK_FRAME_BYTES,
+  type LinkCarrier,
+  type LinkStream,
+  type Passage,
+} from '../../src/mediator/federation/links.js';
 import { Mesh, type Member, type MeshOptions } from '../../src/mediator/federation/mesh.js';
 import { EsperantoError } from '../../src/platform/errors.js';
 import type { Pipe } from '../../src/platform/pipe.js';
@@ -13,6 +18,8 @@ export function watchMesh(options: Omit<MeshOptions, 'log' | 'remember'>) {
     logs,
     complaints: () => logs.filter(({ level }) => level === 'warn' || level === 'error'),
     pipes: new Map<string, Pipe>(),
+    passages: new Map<string, Passage>(),
+    via: (domain: string) => (node.pipes.has(domain) ? node.passages.get(domain)!.via.join(' ') : 'down'),
     linked: () => [...node.pipes.keys()].sort(),
     history: [] as string[],
     causes: [] as (EsperantoError | undefined)[],
@@ -25,9 +32,10 @@ export function watchMesh(options: Omit<MeshOptions, 'log' | 'remember'>) {
     remember: (members) => (node.members = members),
   });
   mesh.start({
-    linked(domain, pipe) {
+    linked(domain, pipe, passage) {
       if (node.pipes.has(domain)) throw new Error(`${options.domain} has two pipes to ${domain}`);
       node.pipes.set(domain, pipe);
+      node.passages.set(domain, passage);
       node.history.push(`linked ${domain}`);
       pipe.reader = {
         message: (bytes, channel) => node.inbox.push({ bytes: Buffer.from(bytes), channel }),
@@ -54,6 +62,10 @@ export class Backbone {
   jitterMs = 0;
   /** `from>to` for each direction that has gone silent. A stream that loses a frame stays silent. */
   readonly cuts = new Set<string>();
+  /** Addresses that can dial, and cannot be dialled. */
+  readonly hidden = new Set<string>();
+  /** Bytes sent, by `from>to`. */
+  readonly bytes = new Map<string, number>();
   readonly dials: { to: string; atMs: number }[] = [];
   readonly events: { atMs: number; run: () => void; isTimer: boolean }[] = [];
   readonly #hosts = new Map<string, Host>();
@@ -73,16 +85,20 @@ export class Backbone {
     this.nowMs = endMs;
   }
 
-  start(domain: string, { address = `${domain}:1`, join = [] as string[], members = [] as readonly Member[] } = {}) {
+  start(
+    domain: string,
+    { address = `${domain}:1`, join = [] as string[], members = [] as readonly Member[], rate = 1, ...options } = {},
+  ) {
     const host = this.host(address);
     const originMs = Math.floor(this.#random.fraction() * 1e6);
     const clock = {
-      now: () => originMs + this.nowMs,
+      now: () => originMs + this.nowMs * rate,
       wall: () => this.nowMs,
-      after: (delayMs: number, run: () => void) => this.#at(this.nowMs + delayMs, () => host.alive && run(), true),
+      after: (delayMs: number, run: () => void) =>
+        this.#at(this.nowMs + delayMs / rate, () => host.alive && run(), true),
       soon: (run: () => void) => void this.#at(this.nowMs, () => host.alive && run()),
     };
-    const node = watchMesh({ clock, random: this.#random, carrier: host.carrier, domain, join, members });
+    const node = watchMesh({ clock, random: this.#random, carrier: host.carrier, domain, join, members, ...options });
     return Object.assign(node, { address, powerOff: () => (host.alive = false) });
   }
 
@@ -98,7 +114,7 @@ export class Backbone {
     const near = this.#end(from, to, () => far);
     const far = this.#end(to, from, () => near);
     near.carry(() => {
-      if (to.carrier.accept) to.carrier.accept(far);
+      if (to.carrier.accept && !this.hidden.has(address)) to.carrier.accept(far);
       else far.close(new EsperantoError('unavailable', `Nothing listens at ${address}.`));
     });
     return near;
@@ -113,7 +129,9 @@ export class Backbone {
         lastMs = Math.max(lastMs, this.nowMs + this.delayMs + Math.floor(this.jitterMs * this.#random.fraction()));
         if (!broken) this.#at(lastMs, () => to.alive && arrive());
       },
-      send(frame: Uint8Array) {
+      send: (frame: Uint8Array) => {
+        const direction = `${from.carrier.address}>${to.carrier.address}`;
+        this.bytes.set(direction, (this.bytes.get(direction) ?? 0) + frame.length);
         if (frame.length > LINK_FRAME_BYTES) throw new Error('a frame is too long');
         end.carry(() => other().reader?.frame(frame));
       },

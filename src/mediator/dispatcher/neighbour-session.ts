@@ -11,6 +11,7 @@ import type { Gatekeeper, Guest } from '../access/gatekeeper.js';
 import type { Context } from '../context.js';
 import { EventPath } from '../events/event-path.js';
 import type { Passage } from '../federation/links.js';
+import { REROUTED } from '../federation/links.js';
 import type { Entry } from '../space/entry.js';
 import { compareEpochs, type Epoch } from './directory.js';
 import type { Dispatcher } from './dispatcher.js';
@@ -60,6 +61,7 @@ export class NeighbourSession implements HopOwner<Entry>, Guest {
     this.#hop.control(dispatcher.desk.reception);
     dispatcher.events.retained.tellAll(domain);
     dispatcher.reachabilityChanged(domain);
+    neighbours.askAgain(domain);
   }
 
   close(cause: EsperantoError): void {
@@ -151,6 +153,8 @@ export class NeighbourSession implements HopOwner<Entry>, Guest {
   closed(cause: EsperantoError | undefined): void {
     if (cause?.code === MALFORMED) this.#context.counts.malformedPdus++;
     this.#gatekeeper.leave(this);
+    // The next session takes over in this turn, and nobody need think that the domain was away.
+    if (cause?.code === REROUTED) return;
     this.#dispatcher.neighbours.remove(this.#domain);
     this.#dispatcher.reachabilityChanged(this.#domain);
   }

@@ -13,6 +13,7 @@ const IMPATIENCE_MS = 1_000;
 const IMPATIENT_ROUND_TRIPS = 4;
 
 interface Question {
+  readonly device: string;
   readonly unanswered: Set<string>;
   readonly done: (everyoneAnswered: boolean) => void;
   isComplete: boolean;
@@ -128,8 +129,21 @@ export class Neighbours {
           done(false);
         })
       : undefined;
-    this.#questions.set(request, { unanswered: new Set(this.#hops.keys()), done, isComplete: this.isWhole, timer });
+    this.#questions.set(request, {
+      device,
+      unanswered: new Set(this.#hops.keys()),
+      done,
+      isComplete: this.isWhole,
+      timer,
+    });
     this.broadcast({ case: 'ask', value: { request, device } });
+  }
+
+  /** After a reroute: the questions, or their answers, may have been lost with the old path. */
+  askAgain(domain: string): void {
+    for (const [request, { device, unanswered }] of this.#questions) {
+      if (unanswered.has(domain)) this.#hops.get(domain)?.control({ case: 'ask', value: { request, device } });
+    }
   }
 
   told(domain: string, request: number): void {

@@ -3,7 +3,7 @@ import { ByteReader, MalformedError } from '../../platform/bytes.js';
 import { EsperantoError, messageOf } from '../../platform/errors.js';
 import { isName } from '../../tuple/address.js';
 import { LinkFrameSchema, type LinkClose, type LinkFrame } from '../../tuple/gen/federation_pb.js';
-import { LINK_FILTER_BYTES, LINK_FRAME_BYTES } from './links.js';
+import { LINK_FILTER_BYTES, LINK_FRAME_BYTES, REROUTED } from './links.js';
 
 export const LINK_VERSION = 1;
 /** The tag of `LinkFrame.data`. */
@@ -42,11 +42,21 @@ export function decodeFrame(bytes: Uint8Array): Frame {
 }
 
 export function encodeClose(cause: EsperantoError | undefined): Uint8Array {
-  return encodeFrame({ case: 'close', value: { code: cause?.code, message: cause?.message.slice(0, LONGEST_CAUSE) } });
+  return encodeFrame({ case: 'close', value: closeOf(cause) });
 }
 
+export function closeOf(cause: EsperantoError | undefined): Pick<LinkClose, 'code' | 'message'> {
+  return { code: cause?.code ?? '', message: cause?.message.slice(0, LONGEST_CAUSE) ?? '' };
+}
+
+/** That a successor follows is for this end to say, never for the other. */
 export function causeOf({ code, message }: LinkClose): EsperantoError | undefined {
-  return code === '' ? undefined : new EsperantoError(code.slice(0, LONGEST_CODE), message.slice(0, LONGEST_CAUSE));
+  return code === ''
+    ? undefined
+    : new EsperantoError(
+        code === REROUTED ? 'unavailable' : code.slice(0, LONGEST_CODE),
+        message.slice(0, LONGEST_CAUSE),
+      );
 }
 
 /** One reading that is not a number would spoil every deadline translated afterwards. */

@@ -7,7 +7,7 @@ import type { PeerClock } from '../../platform/peer-clock.js';
 import { PIPE_CHANNELS, PIPE_MESSAGE_BYTES, type Pipe, type PipeReader } from '../../platform/pipe.js';
 import type { LinkMember, LinkPong } from '../../tuple/gen/federation_pb.js';
 import { checkClock, encodeFrame, type Frame, type FrameInit } from './frames.js';
-import { PIECE_BYTES, PieceReceiver, PieceSender } from './pieces.js';
+import { CELL_CHANNEL, PIECE_BYTES, PieceReceiver, PieceSender } from './pieces.js';
 
 const PING_EVERY_MS = 1_000;
 /** Pings are counted, not time, so that a pause of our own process is not blamed on the peer. */
@@ -41,6 +41,12 @@ interface Probe {
 export class LinkPipe implements Pipe {
   reader: PipeReader | undefined;
   beforeSend: (() => void) | undefined;
+  /** Called when the owner closes it. */
+  dismissed: (() => void) | undefined;
+  /** Returns whether it has sent the message in cells instead. */
+  divert: ((message: Uint8Array, channel: number) => boolean) | undefined;
+  readCell: ((cell: Uint8Array) => void) | undefined;
+  readRouting: ((frame: Frame) => void) | undefined;
   readonly #options: LinkPipeOptions;
   readonly #clock: Clock;
   readonly #sender = new PieceSender();
@@ -83,12 +89,16 @@ export class LinkPipe implements Pipe {
 
   send(head: Uint8Array, channel: number, tail?: Uint8Array): void {
     if (this.#closed) return;
-    const bytes = joined(head, tail);
-    if (bytes.length > PIPE_MESSAGE_BYTES || !(channel >= 0 && channel < PIPE_CHANNELS)) {
-      throw new EsperantoError('internal', `A link cannot carry ${bytes.length} bytes on channel ${channel}.`);
-    }
-    this.#sender.push(bytes, channel);
-    if (!this.#flushing) this.flushSoon();
+    const bytes = checkMessage(joined(head, tail), channel);
+    if (this.divert?.(bytes, channel) !== true) this.#push(bytes, channel);
+  }
+
+  sendCell(cell: Uint8Array): void {
+    if (!this.#closed) this.#push(cell, CELL_CHANNEL);
+  }
+
+  deliver(message: Uint8Array, channel: number): void {
+    if (!this.#closed) this.reader?.message(message, channel);
   }
 
   flushSoon(): void {
@@ -106,12 +116,17 @@ export class LinkPipe implements Pipe {
   close(cause?: EsperantoError): void {
     if (cause === undefined) this.#transmit();
     this.#options.wire.close(cause);
+    this.dismissed?.();
   }
 
   /** Sends a frame of the link's own, and with it whatever the owner has batched. */
   control(frame: FrameInit): void {
+    this.sendFrame(encodeFrame(frame));
+  }
+
+  sendFrame(frame: Uint8Array): void {
     if (this.#closed) return;
-    this.#options.wire.send(encodeFrame(frame));
+    this.#options.wire.send(frame);
     this.flushSoon();
   }
 
@@ -137,23 +152,30 @@ export class LinkPipe implements Pipe {
       case 'ready':
         throw new MalformedError('a handshake began on an open link');
       default:
-        return;
+        return this.readRouting?.(frame);
     }
   }
 
-  ended(cause: EsperantoError | undefined): void {
+  /** `announce` tells whoever needs to know before those who wait for a probe. */
+  ended(announce: () => void): void {
     this.#closed = true;
     this.#pingAlarm.cancel();
     this.#acknowledgeAlarm.cancel();
-    this.reader?.closed(cause);
+    announce();
     this.#settleProbes(Infinity, false);
+  }
+
+  #push(bytes: Uint8Array, channel: number): void {
+    this.#sender.push(bytes, channel);
+    if (!this.#flushing) this.flushSoon();
   }
 
   #handleData(data: ByteReader): void {
     const queuedBefore = this.queuedBytes;
     this.#sender.acknowledge(data.varint());
     this.#receiver.read(data, (message, channel) => {
-      if (!this.#closed) this.reader?.message(message, channel);
+      if (channel !== CELL_CHANNEL) this.deliver(message, channel);
+      else if (!this.#closed) this.readCell?.(message);
     });
     if (this.#closed) return;
     // An owner that held back because of `queuedBytes` learns in `beforeSend` that there is room again.
@@ -184,7 +206,7 @@ export class LinkPipe implements Pipe {
       return;
     }
     const silence = `Nothing came from the mediator of ${this.#options.domain} for ${SILENT_PINGS} pings in a row.`;
-    this.close(new EsperantoError('unavailable', silence));
+    this.#options.wire.close(new EsperantoError('unavailable', silence));
   }
 
   #ping(): number {
@@ -212,4 +234,9 @@ export class LinkPipe implements Pipe {
       this.#options.wire.send(this.#sender.frame(this.#acknowledgedBytes));
     }
   }
+}
+
+export function checkMessage(bytes: Uint8Array, channel: number): Uint8Array {
+  if (bytes.length <= PIPE_MESSAGE_BYTES && channel >= 0 && channel < PIPE_CHANNELS) return bytes;
+  throw new EsperantoError('internal', `A link cannot carry ${bytes.length} bytes on channel ${channel}.`);
 }

@@ -34,7 +34,7 @@ export interface LinkEvents {
   hello(link: Link, peer: Greeting): void;
   ready(link: Link, peer: Greeting, members: readonly LinkMember[]): void;
   members(link: Link, members: readonly LinkMember[]): void;
-  /** Called once, whichever end closed, and before the pipe's reader hears of it. */
+  /** Called once, whichever end closed. */
   ended(link: Link, cause: EsperantoError | undefined): void;
 }
 
@@ -51,6 +51,8 @@ export class Link {
   #pipe: LinkPipe | undefined;
   #ownFilters: LinkFilters | undefined;
   #peerFilters: LinkFilters | undefined;
+  /** News of members since our Ready, which waits for the pipe. */
+  readonly #untold = new Map<string, Rumour>();
   #ended = false;
 
   constructor(clock: Clock, stream: LinkStream, own: Greeting, events: LinkEvents) {
@@ -116,7 +118,14 @@ export class Link {
       handshakeMs: this.#handshakeMs,
       members: (members) => this.#events.members(this, members),
     });
+    if (this.#untold.size > 0) this.tell([...this.#untold.values()]);
+    this.#untold.clear();
     return this.#pipe;
+  }
+
+  tell(members: Rumour[]): void {
+    if (this.#pipe !== undefined) this.#pipe.control({ case: 'members', value: { members } });
+    else if (this.sentReady) for (const member of members) this.#untold.set(member.domain, member);
   }
 
   close(cause?: EsperantoError): void {
@@ -179,8 +188,8 @@ export class Link {
     if (this.#ended) return;
     this.#ended = true;
     this.#timer.cancel();
-    this.#events.ended(this, cause);
-    this.#pipe?.ended(cause);
+    if (this.#pipe === undefined) this.#events.ended(this, cause);
+    else this.#pipe.ended(() => this.#events.ended(this, cause));
   }
 }
 

@@ -53,6 +53,9 @@ export interface Passage {
   readonly inbound: readonly string[];
 }
 
+/** The code with which a pipe closes when another to the same process follows in the same turn. */
+export const REROUTED = 'rerouted';
+
 export interface LinksObserver {
   /** A domain became reachable. At most one pipe to a domain is open at a time; its closing says the opposite. */
   linked(domain: string, pipe: Pipe, passage: Passage): void;

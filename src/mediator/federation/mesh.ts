@@ -1,5 +1,5 @@
 import { MalformedError } from '../../platform/bytes.js';
-import type { Clock, Timer } from '../../platform/clock.js';
+import type { Clock } from '../../platform/clock.js';
 import { EsperantoError } from '../../platform/errors.js';
 import type { Identity } from '../../platform/identity/identity.js';
 import type { Logger } from '../../platform/log.js';
@@ -9,11 +9,11 @@ import { type Dial, Dialler } from './dialler.js';
 import { Directory, fitAlternates, MOST_MEMBERS, type Member, type Rumour } from './directory.js';
 import { Link, type Greeting } from './link.js';
 import type { LinkCarrier, LinkFilters, Links, LinksObserver, LinkStream } from './links.js';
+import { claimedTwice, Reach, superseded, type Way } from './reach.js';
+import { Router } from './router.js';
 
 export type { Member } from './directory.js';
 
-/** How long, besides two round trips, an old link may take to answer when its address has a new process. */
-const RESTART_PATIENCE_MS = 250;
 const MOST_HANDSHAKES = 4 * MOST_MEMBERS;
 const MOST_REFUSALS_REMEMBERED = 1_024;
 
@@ -43,7 +43,7 @@ export interface MeshOptions {
 }
 
 /**
- * Links a mediator to every other. Either end of a pair may dial, so there may be several streams between them; the
+ * Links a mediator to others, and has the router reach the rest. Either end of a pair may dial, so there may be several streams between them; the
  * end whose domain sorts first picks the one that becomes their pipe.
  */
 export class Mesh implements Links {
@@ -52,9 +52,10 @@ export class Mesh implements Links {
   readonly #directory: Directory;
   readonly #dialler: Dialler;
   readonly #handshakes = new Set<Link>();
-  readonly #open = new Map<string, Link>();
+  readonly #open = new Map<string, { readonly link: Link; readonly way: Way }>();
+  readonly #reach: Reach;
+  readonly #router: Router;
   readonly #refusalsLogged = new Set<string>();
-  #observer: LinksObserver | undefined;
   #alternates: string[] = [];
   #closed = false;
 
@@ -70,6 +71,21 @@ export class Mesh implements Links {
       isLinked: (other) => this.#open.has(other),
       dial: (dial) => this.#greet(options.carrier.dial(dial.address), dial),
     });
+    this.#reach = new Reach(clock);
+    this.#router = new Router({
+      clock,
+      random,
+      log: options.log,
+      reach: this.#reach,
+      self: { domain, incarnation: this.#incarnation, term, address: options.carrier.address, noMesh: !mesh },
+      domains: () => directory.domains,
+      refuses: (other) => options.refuses?.(other),
+      vet: (other, identity) => this.#refusalOf(other, identity),
+      met: ({ domain: other, address, noMesh }) => {
+        if (directory.set({ domain: other, address, noMesh })) this.#spread([other]);
+      },
+      refused: (peer, { code, message }) => this.#logRefusal({ peer, code, cause: message }),
+    });
   }
 
   get domains(): readonly string[] {
@@ -81,19 +97,20 @@ export class Mesh implements Links {
   }
 
   start(observer: LinksObserver): void {
-    this.#observer = observer;
+    this.#reach.observer = observer;
     this.#options.carrier.accept = (stream) => {
       if (this.#handshakes.size < MOST_HANDSHAKES) this.#greet(stream, undefined);
       else stream.close();
     };
     this.#dialler.start();
+    for (const domain of this.domains) this.#router.heardOf(domain, { isDialled: this.#dialler.seeks(domain) });
   }
 
   forget(domain: string): void {
     this.#directory.delete(domain);
     this.#dialler.forget(domain);
     this.#options.remember(this.#directory.members);
-    this.#open.get(domain)?.close(this.#options.refuses?.(domain));
+    this.#router.forget(domain);
   }
 
   setAlternates(addresses: readonly string[]): void {
@@ -108,8 +125,9 @@ export class Mesh implements Links {
     this.#closed = true;
     this.#options.carrier.accept = undefined;
     this.#dialler.close();
+    this.#router.close();
     for (const link of [...this.#handshakes]) link.close();
-    for (const link of [...this.#open.values()]) link.pipe?.close();
+    for (const { link } of [...this.#open.values()]) link.pipe?.close();
   }
 
   get #self(): Rumour {
@@ -144,6 +162,11 @@ export class Mesh implements Links {
     return refusal !== undefined;
   }
 
+  #refusalOf(domain: string, identity: Identity | undefined): EsperantoError | undefined {
+    if (!this.#directory.hasRoomFor(domain)) return tooMany();
+    return (identity && this.#options.vet?.(identity)) ?? this.#options.refuses?.(domain);
+  }
+
   #handleHello(link: Link, peer: Greeting, dial: Dial | undefined): void {
     const { domain, log, mesh = true } = this.#options;
     if (this.#turnsAway(link)) {
@@ -161,10 +184,7 @@ export class Mesh implements Links {
       return link.close();
     }
     if (peer.domain === domain) return link.close(claimedTwice(domain, this.#options.carrier.address, peer.address));
-    if (!this.#directory.hasRoomFor(peer.domain)) {
-      const limit = `A mediator knows at most ${MOST_MEMBERS} others. Split the federation.`;
-      return link.close(new EsperantoError('resource_exhausted', limit));
-    }
+    if (!this.#directory.hasRoomFor(peer.domain)) return link.close(tooMany());
     if (dial?.seed !== undefined) {
       dial.seed.domain = peer.domain;
       dial.seed.answered ||= this.#open.has(peer.domain);
@@ -194,9 +214,8 @@ export class Mesh implements Links {
       });
     }
     if (!link.sentReady) throw new MalformedError('the handshake is out of order');
-    if ((this.#open.get(peer.domain)?.peer?.term ?? 0) > peer.term) return link.close(superseded(peer.domain));
-    this.#open.get(peer.domain)?.close(new EsperantoError('unavailable', 'A newer link replaces this one.'));
-    if (!link.ended) this.#adopt(link, peer, members);
+    if ((this.#reach.wayTo(peer.domain)?.peer.term ?? 0) > peer.term) return link.close(superseded(peer.domain));
+    this.#adopt(link, peer, members);
   }
 
   #picks(peer: Greeting): boolean {
@@ -205,42 +224,29 @@ export class Mesh implements Links {
 
   /** Goes on with a handshake unless its domain has a link that is alive. */
   #whenVacant(link: Link, peer: Greeting, proceed: () => void): void {
-    const { pipe, peer: holder } = this.#open.get(peer.domain) ?? {};
-    if (pipe === undefined || holder === undefined) return proceed();
-    if (holder.incarnation === peer.incarnation) return this.#picks(peer) ? link.close() : proceed();
-    if (peer.term > holder.term) {
-      pipe.close(superseded(peer.domain));
-      return proceed();
+    if (this.#open.get(peer.domain)?.link.peer?.incarnation === peer.incarnation) {
+      return this.#picks(peer) ? link.close() : proceed();
     }
-
-    // A restart and a second mediator for the domain look the same until the old link is asked.
-    let patience: Timer | undefined;
-    if (holder.address === peer.address) {
-      patience = this.#options.clock.after(RESTART_PATIENCE_MS + 2 * pipe.rttMs, () =>
-        pipe.close(new EsperantoError('unavailable', `The mediator of ${peer.domain} has restarted.`)),
-      );
-    }
-    pipe.probe((alive) => {
-      patience?.cancel();
-      if (link.ended || this.#turnsAway(link)) return;
-      if (!alive) this.#whenVacant(link, peer, proceed);
-      else if (peer.term < holder.term) link.close(superseded(peer.domain));
-      else link.close(claimedTwice(peer.domain, holder.address, peer.address));
-    });
+    const isOver = (): boolean => link.ended || this.#turnsAway(link);
+    this.#reach.whenVacant({ peer, isOver, proceed, refuse: (cause) => link.close(cause) });
   }
 
   #adopt(link: Link, peer: Greeting, members: readonly Rumour[]): void {
     const { domain, address, noMesh } = peer;
+    // Only a link need go first. A circuit goes as this one is added, when it can be told from a loss.
+    if (this.#open.has(domain)) this.#reach.vacate(peer);
+    if (link.ended) return;
     this.#handshakes.delete(link);
     const pipe = link.open(domain);
-    this.#open.set(domain, link);
+    const way: Way = { peer, pipe, passage: link.passage, drop: (cause) => link.close(cause) };
+    this.#open.set(domain, { link, way });
     const joinedAt = this.#dialler.seedOf(domain)?.address ?? '';
     const isNews = this.#directory.set({ domain, address, noMesh, joinedAt, wasLinked: true });
     this.#options.remember(this.#directory.members);
     this.#spread([...(isNews ? [domain] : []), ...this.#believe(members, link)], link);
     this.#dialler.linked(domain);
     this.#options.log.info({ peer: domain, address }, 'Linked to a mediator.');
-    this.#observer?.linked(domain, pipe, link.passage);
+    this.#router.linked(way, pipe);
   }
 
   /** Returns of whom there was news. What is known gives way only to a witness, and never to another while we are one. */
@@ -256,17 +262,19 @@ export class Mesh implements Links {
     return news;
   }
 
-  #spread(news: readonly string[], teller: Link): void {
+  #spread(news: readonly string[], teller?: Link): void {
     if (news.length === 0) return;
     this.#options.remember(this.#directory.members);
-    for (const domain of news) this.#dialler.seek(domain);
+    for (const domain of news) {
+      this.#dialler.seek(domain);
+      this.#router.heardOf(domain, { isDialled: this.#dialler.seeks(domain) });
+    }
     this.#tell(this.#rumours([...new Set(news)]), teller);
   }
 
   #tell(members: Rumour[], except?: Link): void {
-    for (const link of this.#open.values()) {
-      if (link !== except) link.pipe?.control({ case: 'members', value: { members } });
-    }
+    for (const link of this.#handshakes) link.tell(members);
+    for (const { link } of this.#open.values()) if (link !== except) link.tell(members);
   }
 
   #rumours(domains: readonly string[]): Rumour[] {
@@ -284,10 +292,12 @@ export class Mesh implements Links {
       const isMeant = peer !== undefined && dial !== undefined && isExpected(peer.domain, dial.expectedDomain);
       if (cause && isMeant && !this.#options.refuses?.(peer.domain)) this.#options.turnedAway?.(cause);
     } else if (peer !== undefined) {
+      const way = this.#open.get(peer.domain)?.way;
       this.#open.delete(peer.domain);
       if (cause === undefined) this.#options.log.info({ peer: peer.domain }, 'A link to a mediator closed.');
       else this.#options.log.warn({ peer: peer.domain, cause: cause.message }, 'Lost the link to a mediator.');
       this.#dialler.seek(peer.domain);
+      if (way !== undefined) this.#router.unlinked(way, cause);
     }
     dial?.done();
   }
@@ -299,11 +309,15 @@ export class Mesh implements Links {
     if (cause.code === 'unavailable') {
       return log[dial?.isNews ? 'warn' : 'debug'](fields, 'Cannot reach a mediator. Still trying.');
     }
-    const key = `${domain ?? fields.address} ${cause.code} ${cause.message}`;
+    this.#logRefusal(fields);
+  }
+
+  #logRefusal(fields: { peer: string | undefined; address?: string | undefined; code: string; cause: string }): void {
+    const key = `${fields.peer ?? fields.address} ${fields.code} ${fields.cause}`;
     if (this.#refusalsLogged.has(key)) return;
     if (this.#refusalsLogged.size >= MOST_REFUSALS_REMEMBERED) this.#refusalsLogged.clear();
     this.#refusalsLogged.add(key);
-    log.error(fields, 'A link between mediators was refused.');
+    this.#options.log.error(fields, 'A link between mediators was refused.');
   }
 }
 
@@ -311,14 +325,9 @@ function isExpected(domain: string, expectedDomain: string): boolean {
   return expectedDomain === '' || expectedDomain === domain;
 }
 
-function claimedTwice(domain: string, oneAddress: string, otherAddress: string): EsperantoError {
+function tooMany(): EsperantoError {
   return new EsperantoError(
-    'already_exists',
-    `The mediators at ${oneAddress} and ${otherAddress} both claim the domain ${domain}. ` +
-      'Stop one, or give it another --domain.',
+    'resource_exhausted',
+    `A mediator knows at most ${MOST_MEMBERS} others. Split the federation.`,
   );
-}
-
-function superseded(domain: string): EsperantoError {
-  return new EsperantoError('unavailable', `Another process has taken over the domain ${domain}.`);
 }

@@ -8,6 +8,8 @@ const SHORTEST_INNER_PIECE_BYTES = 1024;
 /** Bytes in flight. The rest waits here, where pings can pass it, and not in the carrier, where they cannot. */
 export const WINDOW_BYTES = 4 * 1024 * 1024;
 const CONTINUES = 128;
+/** After those of the link's own pipe. */
+export const CELL_CHANNEL = PIPE_CHANNELS;
 
 const writer = new ByteWriter();
 
@@ -83,7 +85,7 @@ export class PieceReceiver {
     while (!reader.done) {
       const header = reader.byte();
       const channel = header & ~CONTINUES;
-      if (channel >= PIPE_CHANNELS) throw new MalformedError('a channel is out of range');
+      if (channel > CELL_CHANNEL) throw new MalformedError('a channel is out of range');
       const piece = reader.bytes();
       this.#receivedBytes += piece.length;
       if (header !== channel) {

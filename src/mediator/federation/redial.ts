@@ -36,6 +36,11 @@ export class Redial {
     this.#schedule();
   }
 
+  /** Goes on where it left off, if the target is wanted again. */
+  resume(): void {
+    this.#schedule();
+  }
+
   cancel(): void {
     this.#alarm.cancel();
   }

@@ -12,7 +12,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file federation.proto.
  */
 export const file_federation: GenFile = /*@__PURE__*/
-  fileDesc("ChBmZWRlcmF0aW9uLnByb3RvEgxlc3BlcmFudG8udjEinwIKCUxpbmtGcmFtZRIOCgRkYXRhGAEgASgMSAASKAoFaGVsbG8YAiABKAsyFy5lc3BlcmFudG8udjEuTGlua0hlbGxvSAASKAoFcmVhZHkYAyABKAsyFy5lc3BlcmFudG8udjEuTGlua1JlYWR5SAASLAoHbWVtYmVycxgEIAEoCzIZLmVzcGVyYW50by52MS5MaW5rTWVtYmVyc0gAEiYKBHBpbmcYBSABKAsyFi5lc3BlcmFudG8udjEuTGlua1BpbmdIABImCgRwb25nGAYgASgLMhYuZXNwZXJhbnRvLnYxLkxpbmtQb25nSAASKAoFY2xvc2UYByABKAsyFy5lc3BlcmFudG8udjEuTGlua0Nsb3NlSABCBgoEa2luZCKZAQoJTGlua0hlbGxvEg8KB3ZlcnNpb24YASABKA0SDgoGZG9tYWluGAIgASgJEg8KB2FkZHJlc3MYAyABKAkSEwoLaW5jYXJuYXRpb24YBCABKAkSFwoPZXhwZWN0ZWRfZG9tYWluGAUgASgJEgwKBHRlcm0YBiABKAESDwoHbm9fbWVzaBgHIAEoCBINCgVqb2lucxgIIAEoCCJ2CglMaW5rUmVhZHkSEAoIY2xvY2tfbXMYASABKAESKQoHbWVtYmVycxgCIAMoCzIYLmVzcGVyYW50by52MS5MaW5rTWVtYmVyEhUKDWltcG9ydF9maWx0ZXIYAyABKAkSFQoNZXhwb3J0X2ZpbHRlchgEIAEoCSI4CgtMaW5rTWVtYmVycxIpCgdtZW1iZXJzGAEgAygLMhguZXNwZXJhbnRvLnYxLkxpbmtNZW1iZXIiYgoKTGlua01lbWJlchIOCgZkb21haW4YASABKAkSDwoHYWRkcmVzcxgCIAEoCRIOCgZsaW5rZWQYAyABKAgSDwoHbm9fbWVzaBgEIAEoCBISCgphbHRlcm5hdGVzGAUgAygJIhwKCExpbmtQaW5nEhAKCGNsb2NrX21zGAEgASgBIi0KCExpbmtQb25nEhAKCGNsb2NrX21zGAEgASgBEg8KB3BpbmdfbXMYAiABKAEiKgoJTGlua0Nsb3NlEgwKBGNvZGUYASABKAkSDwoHbWVzc2FnZRgCIAEoCTJKCgpGZWRlcmF0aW9uEjwKBExpbmsSFy5lc3BlcmFudG8udjEuTGlua0ZyYW1lGhcuZXNwZXJhbnRvLnYxLkxpbmtGcmFtZSgBMAFiBnByb3RvMw");
+  fileDesc("ChBmZWRlcmF0aW9uLnByb3RvEgxlc3BlcmFudG8udjEi+wIKCUxpbmtGcmFtZRIOCgRkYXRhGAEgASgMSAASKAoFaGVsbG8YAiABKAsyFy5lc3BlcmFudG8udjEuTGlua0hlbGxvSAASKAoFcmVhZHkYAyABKAsyFy5lc3BlcmFudG8udjEuTGlua1JlYWR5SAASLAoHbWVtYmVycxgEIAEoCzIZLmVzcGVyYW50by52MS5MaW5rTWVtYmVyc0gAEiYKBHBpbmcYBSABKAsyFi5lc3BlcmFudG8udjEuTGlua1BpbmdIABImCgRwb25nGAYgASgLMhYuZXNwZXJhbnRvLnYxLkxpbmtQb25nSAASKAoFY2xvc2UYByABKAsyFy5lc3BlcmFudG8udjEuTGlua0Nsb3NlSAASLgoIaW50ZXJlc3QYCCABKAsyGi5lc3BlcmFudG8udjEuTGlua0ludGVyZXN0SAASKgoGYWR2ZXJ0GAkgASgLMhguZXNwZXJhbnRvLnYxLkxpbmtBZHZlcnRIAEIGCgRraW5kIpkBCglMaW5rSGVsbG8SDwoHdmVyc2lvbhgBIAEoDRIOCgZkb21haW4YAiABKAkSDwoHYWRkcmVzcxgDIAEoCRITCgtpbmNhcm5hdGlvbhgEIAEoCRIXCg9leHBlY3RlZF9kb21haW4YBSABKAkSDAoEdGVybRgGIAEoARIPCgdub19tZXNoGAcgASgIEg0KBWpvaW5zGAggASgIInYKCUxpbmtSZWFkeRIQCghjbG9ja19tcxgBIAEoARIpCgdtZW1iZXJzGAIgAygLMhguZXNwZXJhbnRvLnYxLkxpbmtNZW1iZXISFQoNaW1wb3J0X2ZpbHRlchgDIAEoCRIVCg1leHBvcnRfZmlsdGVyGAQgASgJIjgKC0xpbmtNZW1iZXJzEikKB21lbWJlcnMYASADKAsyGC5lc3BlcmFudG8udjEuTGlua01lbWJlciJiCgpMaW5rTWVtYmVyEg4KBmRvbWFpbhgBIAEoCRIPCgdhZGRyZXNzGAIgASgJEg4KBmxpbmtlZBgDIAEoCBIPCgdub19tZXNoGAQgASgIEhIKCmFsdGVybmF0ZXMYBSADKAkiHAoITGlua1BpbmcSEAoIY2xvY2tfbXMYASABKAEiLQoITGlua1BvbmcSEAoIY2xvY2tfbXMYASABKAESDwoHcGluZ19tcxgCIAEoASIqCglMaW5rQ2xvc2USDAoEY29kZRgBIAEoCRIPCgdtZXNzYWdlGAIgASgJIiUKDExpbmtJbnRlcmVzdBIVCg13YW50c19hZHZlcnRzGAEgASgIInMKCkxpbmtBZHZlcnQSKQoGb3JpZ2luGAEgASgLMhkuZXNwZXJhbnRvLnYxLkxpbmtQcm9jZXNzEhAKCHNlcXVlbmNlGAIgASgBEigKBWxpbmtzGAMgAygLMhkuZXNwZXJhbnRvLnYxLkxpbmtQcm9jZXNzIkAKC0xpbmtQcm9jZXNzEg4KBmRvbWFpbhgBIAEoCRITCgtpbmNhcm5hdGlvbhgCIAEoCRIMCgR0ZXJtGAMgASgBIoYCCg1DaXJjdWl0U2lnbmFsEg8KB2NpcmN1aXQYASABKAESKQoEb3BlbhgCIAEoCzIZLmVzcGVyYW50by52MS5DaXJjdWl0T3BlbkgAEi0KBmFjY2VwdBgDIAEoCzIbLmVzcGVyYW50by52MS5DaXJjdWl0QWNjZXB0SAASKAoFY2xvc2UYBCABKAsyFy5lc3BlcmFudG8udjEuTGlua0Nsb3NlSAASKwoFcHJvYmUYBSABKAsyGi5lc3BlcmFudG8udjEuQ2lyY3VpdFByb2JlSAASKwoFY2xvY2sYBiABKAsyGi5lc3BlcmFudG8udjEuQ2lyY3VpdENsb2NrSABCBgoEa2luZCJ9CgtDaXJjdWl0T3BlbhIMCgRwYXRoGAEgAygJEigKBm9wZW5lchgCIAEoCzIYLmVzcGVyYW50by52MS5DaXJjdWl0RW5kEhMKC2luY2FybmF0aW9uGAMgASgJEhAKCG91dGJvdW5kGAQgAygJEg8KB2luYm91bmQYBSADKAkiXgoNQ2lyY3VpdEFjY2VwdBIqCghhY2NlcHRvchgBIAEoCzIYLmVzcGVyYW50by52MS5DaXJjdWl0RW5kEhAKCG91dGJvdW5kGAIgAygJEg8KB2luYm91bmQYAyADKAkiqgEKCkNpcmN1aXRFbmQSDgoGZG9tYWluGAEgASgJEhMKC2luY2FybmF0aW9uGAIgASgJEgwKBHRlcm0YAyABKAESDwoHYWRkcmVzcxgEIAEoCRIPCgdub19tZXNoGAUgASgIEhAKCGNsb2NrX21zGAYgASgBEg4KBnJ0dF9tcxgHIAEoARIOCgZzZXJpYWwYCCABKAkSFQoNZXhwaXJlc19hdF9tcxgJIAEoASIxCgxDaXJjdWl0UHJvYmUSDgoGbnVtYmVyGAEgASgBEhEKCWlzX2Fuc3dlchgCIAEoCCJCCgxDaXJjdWl0Q2xvY2sSEAoIY2lyY3VpdHMYASADKAQSEAoIY2xvY2tfbXMYAiABKAESDgoGcnR0X21zGAMgASgBMkoKCkZlZGVyYXRpb24SPAoETGluaxIXLmVzcGVyYW50by52MS5MaW5rRnJhbWUaFy5lc3BlcmFudG8udjEuTGlua0ZyYW1lKAEwAWIGcHJvdG8z");
 
 /**
  * At most 1 MiB. On an open link, a frame of an unknown kind is ignored.
@@ -27,7 +27,7 @@ export type LinkFrame = Message<"esperanto.v1.LinkFrame"> & {
     /**
      * The bytes of messages received so far, as a varint, then any number of pieces. A piece is one byte (the channel,
      * plus 128 if the message goes on in the next piece), a varint length, and that many bytes. Every piece but a
-     * message's last holds at least 1 KiB.
+     * message's last holds at least 1 KiB. Messages on channel 32 are the cells of circuits.
      *
      * @generated from field: bytes data = 1;
      */
@@ -69,6 +69,18 @@ export type LinkFrame = Message<"esperanto.v1.LinkFrame"> & {
      */
     value: LinkClose;
     case: "close";
+  } | {
+    /**
+     * @generated from field: esperanto.v1.LinkInterest interest = 8;
+     */
+    value: LinkInterest;
+    case: "interest";
+  } | {
+    /**
+     * @generated from field: esperanto.v1.LinkAdvert advert = 9;
+     */
+    value: LinkAdvert;
+    case: "advert";
   } | { case: undefined; value?: undefined };
 };
 
@@ -309,6 +321,329 @@ export type LinkClose = Message<"esperanto.v1.LinkClose"> & {
  */
 export const LinkCloseSchema: GenMessage<LinkClose> = /*@__PURE__*/
   messageDesc(file_federation, 7);
+
+/**
+ * Whether the sender lacks a link to some mediator that it knows of, and so needs adverts. At first it does not.
+ *
+ * @generated from message esperanto.v1.LinkInterest
+ */
+export type LinkInterest = Message<"esperanto.v1.LinkInterest"> & {
+  /**
+   * @generated from field: bool wants_adverts = 1;
+   */
+  wantsAdverts: boolean;
+};
+
+/**
+ * Describes the message esperanto.v1.LinkInterest.
+ * Use `create(LinkInterestSchema)` to create a new message.
+ */
+export const LinkInterestSchema: GenMessage<LinkInterest> = /*@__PURE__*/
+  messageDesc(file_federation, 8);
+
+/**
+ * The links that one run of a mediator has now. Passed on unchanged; the highest sequence wins.
+ *
+ * @generated from message esperanto.v1.LinkAdvert
+ */
+export type LinkAdvert = Message<"esperanto.v1.LinkAdvert"> & {
+  /**
+   * @generated from field: esperanto.v1.LinkProcess origin = 1;
+   */
+  origin?: LinkProcess | undefined;
+
+  /**
+   * @generated from field: double sequence = 2;
+   */
+  sequence: number;
+
+  /**
+   * Sorted by domain.
+   *
+   * @generated from field: repeated esperanto.v1.LinkProcess links = 3;
+   */
+  links: LinkProcess[];
+};
+
+/**
+ * Describes the message esperanto.v1.LinkAdvert.
+ * Use `create(LinkAdvertSchema)` to create a new message.
+ */
+export const LinkAdvertSchema: GenMessage<LinkAdvert> = /*@__PURE__*/
+  messageDesc(file_federation, 9);
+
+/**
+ * @generated from message esperanto.v1.LinkProcess
+ */
+export type LinkProcess = Message<"esperanto.v1.LinkProcess"> & {
+  /**
+   * @generated from field: string domain = 1;
+   */
+  domain: string;
+
+  /**
+   * @generated from field: string incarnation = 2;
+   */
+  incarnation: string;
+
+  /**
+   * @generated from field: double term = 3;
+   */
+  term: number;
+};
+
+/**
+ * Describes the message esperanto.v1.LinkProcess.
+ * Use `create(LinkProcessSchema)` to create a new message.
+ */
+export const LinkProcessSchema: GenMessage<LinkProcess> = /*@__PURE__*/
+  messageDesc(file_federation, 10);
+
+/**
+ * About a circuit: a pipe between two mediators along a fixed path of links. It travels in order with the circuit's data.
+ *
+ * @generated from message esperanto.v1.CircuitSignal
+ */
+export type CircuitSignal = Message<"esperanto.v1.CircuitSignal"> & {
+  /**
+   * Numbers are per link and never reused. The end whose domain sorts first gives out the odd ones.
+   *
+   * @generated from field: double circuit = 1;
+   */
+  circuit: number;
+
+  /**
+   * @generated from oneof esperanto.v1.CircuitSignal.kind
+   */
+  kind: {
+    /**
+     * @generated from field: esperanto.v1.CircuitOpen open = 2;
+     */
+    value: CircuitOpen;
+    case: "open";
+  } | {
+    /**
+     * @generated from field: esperanto.v1.CircuitAccept accept = 3;
+     */
+    value: CircuitAccept;
+    case: "accept";
+  } | {
+    /**
+     * @generated from field: esperanto.v1.LinkClose close = 4;
+     */
+    value: LinkClose;
+    case: "close";
+  } | {
+    /**
+     * @generated from field: esperanto.v1.CircuitProbe probe = 5;
+     */
+    value: CircuitProbe;
+    case: "probe";
+  } | {
+    /**
+     * @generated from field: esperanto.v1.CircuitClock clock = 6;
+     */
+    value: CircuitClock;
+    case: "clock";
+  } | { case: undefined; value?: undefined };
+};
+
+/**
+ * Describes the message esperanto.v1.CircuitSignal.
+ * Use `create(CircuitSignalSchema)` to create a new message.
+ */
+export const CircuitSignalSchema: GenMessage<CircuitSignal> = /*@__PURE__*/
+  messageDesc(file_federation, 11);
+
+/**
+ * Sent by the end whose domain sorts first.
+ *
+ * @generated from message esperanto.v1.CircuitOpen
+ */
+export type CircuitOpen = Message<"esperanto.v1.CircuitOpen"> & {
+  /**
+   * Every domain from the opener to the acceptor.
+   *
+   * @generated from field: repeated string path = 1;
+   */
+  path: string[];
+
+  /**
+   * @generated from field: esperanto.v1.CircuitEnd opener = 2;
+   */
+  opener?: CircuitEnd | undefined;
+
+  /**
+   * Of the acceptor.
+   *
+   * @generated from field: string incarnation = 3;
+   */
+  incarnation: string;
+
+  /**
+   * The filters on the links so far, for events from the opener and to it. Each receiver adds those of its link.
+   *
+   * @generated from field: repeated string outbound = 4;
+   */
+  outbound: string[];
+
+  /**
+   * @generated from field: repeated string inbound = 5;
+   */
+  inbound: string[];
+};
+
+/**
+ * Describes the message esperanto.v1.CircuitOpen.
+ * Use `create(CircuitOpenSchema)` to create a new message.
+ */
+export const CircuitOpenSchema: GenMessage<CircuitOpen> = /*@__PURE__*/
+  messageDesc(file_federation, 12);
+
+/**
+ * @generated from message esperanto.v1.CircuitAccept
+ */
+export type CircuitAccept = Message<"esperanto.v1.CircuitAccept"> & {
+  /**
+   * @generated from field: esperanto.v1.CircuitEnd acceptor = 1;
+   */
+  acceptor?: CircuitEnd | undefined;
+
+  /**
+   * Of the whole path, as in CircuitOpen.
+   *
+   * @generated from field: repeated string outbound = 2;
+   */
+  outbound: string[];
+
+  /**
+   * @generated from field: repeated string inbound = 3;
+   */
+  inbound: string[];
+};
+
+/**
+ * Describes the message esperanto.v1.CircuitAccept.
+ * Use `create(CircuitAcceptSchema)` to create a new message.
+ */
+export const CircuitAcceptSchema: GenMessage<CircuitAccept> = /*@__PURE__*/
+  messageDesc(file_federation, 13);
+
+/**
+ * @generated from message esperanto.v1.CircuitEnd
+ */
+export type CircuitEnd = Message<"esperanto.v1.CircuitEnd"> & {
+  /**
+   * @generated from field: string domain = 1;
+   */
+  domain: string;
+
+  /**
+   * @generated from field: string incarnation = 2;
+   */
+  incarnation: string;
+
+  /**
+   * @generated from field: double term = 3;
+   */
+  term: number;
+
+  /**
+   * @generated from field: string address = 4;
+   */
+  address: string;
+
+  /**
+   * @generated from field: bool no_mesh = 5;
+   */
+  noMesh: boolean;
+
+  /**
+   * @generated from field: double clock_ms = 6;
+   */
+  clockMs: number;
+
+  /**
+   * Each receiver adds the round trip of its link.
+   *
+   * @generated from field: double rtt_ms = 7;
+   */
+  rttMs: number;
+
+  /**
+   * In a realm, filled in by the first relay from the certificate that this end showed it.
+   *
+   * @generated from field: string serial = 8;
+   */
+  serial: string;
+
+  /**
+   * @generated from field: double expires_at_ms = 9;
+   */
+  expiresAtMs: number;
+};
+
+/**
+ * Describes the message esperanto.v1.CircuitEnd.
+ * Use `create(CircuitEndSchema)` to create a new message.
+ */
+export const CircuitEndSchema: GenMessage<CircuitEnd> = /*@__PURE__*/
+  messageDesc(file_federation, 14);
+
+/**
+ * Asks whether the other end is there, or says so.
+ *
+ * @generated from message esperanto.v1.CircuitProbe
+ */
+export type CircuitProbe = Message<"esperanto.v1.CircuitProbe"> & {
+  /**
+   * @generated from field: double number = 1;
+   */
+  number: number;
+
+  /**
+   * @generated from field: bool is_answer = 2;
+   */
+  isAnswer: boolean;
+};
+
+/**
+ * Describes the message esperanto.v1.CircuitProbe.
+ * Use `create(CircuitProbeSchema)` to create a new message.
+ */
+export const CircuitProbeSchema: GenMessage<CircuitProbe> = /*@__PURE__*/
+  messageDesc(file_federation, 15);
+
+/**
+ * One reading of a mediator's clock for all its circuits on a link. It forks where they do.
+ *
+ * @generated from message esperanto.v1.CircuitClock
+ */
+export type CircuitClock = Message<"esperanto.v1.CircuitClock"> & {
+  /**
+   * @generated from field: repeated uint64 circuits = 1;
+   */
+  circuits: bigint[];
+
+  /**
+   * @generated from field: double clock_ms = 2;
+   */
+  clockMs: number;
+
+  /**
+   * Each receiver adds the round trip of its link.
+   *
+   * @generated from field: double rtt_ms = 3;
+   */
+  rttMs: number;
+};
+
+/**
+ * Describes the message esperanto.v1.CircuitClock.
+ * Use `create(CircuitClockSchema)` to create a new message.
+ */
+export const CircuitClockSchema: GenMessage<CircuitClock> = /*@__PURE__*/
+  messageDesc(file_federation, 16);
 
 /**
  * @generated from service esperanto.v1.Federation
