@@ -19,6 +19,7 @@ const time = z.number().nullable();
 const domainShape = z.looseObject({
   domain: z.string(),
   link: z.string(),
+  via: z.array(z.string()).default([]),
   rttMs: time,
   downForMs: time,
   devices: z.number(),
@@ -99,7 +100,7 @@ function describeStatus(shown: z.infer<typeof statusShape>, readiness: string): 
     names.map((name) => `${count(counters[name] ?? 0)} ${name}`).join(', ');
   const rows = domains.map((other) => [
     other.domain,
-    lasting(other.link, other.downForMs),
+    other.via.length > 0 ? `${other.link} via ${other.via.join(', ')}` : lasting(other.link, other.downForMs),
     roundTrip(other.rttMs),
     count(other.devices),
     count(other.online),

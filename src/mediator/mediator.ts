@@ -184,6 +184,7 @@ export class Mediator {
       storeFailures: this.#context.journal.failures,
       devices: devices.attachedCount,
       links: neighbours.reachable.length,
+      linksRelayed: neighbours.reachable.filter((domain) => neighbours.via(domain).length > 0).length,
       linksDown: neighbours.unreachable.length,
       subscriptions: events.subscribers.size,
       retained: events.retained.size,

@@ -17,7 +17,7 @@ test('a domain that is cut off takes its devices offline, and brings them back',
   const { world, hub } = await site();
   const readUpTo = presenceSeenBy(hub);
   await readUpTo('robot@south online in south');
-  world.partition('north', 'south');
+  world.isolate('south');
   expect(await readUpTo('robot@south offline in south')).toHaveLength(1);
   world.heal();
   expect(await readUpTo('robot@south online in south')).toHaveLength(1);

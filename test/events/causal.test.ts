@@ -94,6 +94,9 @@ test('with a causalWaitMs of Infinity the effect waits as long as the partition 
   const { world, sensor, watcher, lateness } = await triangle({ causalWaitMs: Infinity });
   world.partition('north', 'east');
   void sensor.publish({ n: 1 });
+  await world.advance(1_000);
+  // Before the cause finds its way round through the south.
+  world.isolate('north');
   await world.advance(600_000);
   expect(watcher.heard).toEqual([]);
   world.heal();

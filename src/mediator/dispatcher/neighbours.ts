@@ -26,6 +26,7 @@ export class Neighbours {
   readonly #context: Context;
   readonly #links: Links;
   readonly #hops = new Map<string, Hop<Entry>>();
+  readonly #relays = new Map<string, readonly string[]>();
   readonly #questions = new Map<number, Question>();
   readonly #drained = new Set<string>();
   readonly #lostAtMs = new Map<string, number>();
@@ -84,18 +85,27 @@ export class Neighbours {
     this.#changedAtMs = this.#context.clock.now();
   }
 
+  /** The mediators that relay to it, the nearest first. */
+  via(domain: string): readonly string[] {
+    return this.#relays.get(domain) ?? [];
+  }
+
   hopTo(domain: string): Hop<Entry> | undefined {
     return this.#hops.get(domain);
   }
 
   add(domain: string, hop: Hop<Entry>, passage: Passage): void {
+    // After a reroute, the filters of the old path are still there.
+    this.borders.close(domain);
     this.borders.open(domain, passage);
+    this.#relays.set(domain, passage.via);
     this.#hops.set(domain, hop);
     this.#changedAtMs = this.#context.clock.now();
   }
 
   remove(domain: string): void {
     this.#hops.delete(domain);
+    this.#relays.delete(domain);
     this.#drained.delete(domain);
     this.borders.close(domain);
     this.#lostAtMs.set(domain, this.#context.clock.now());

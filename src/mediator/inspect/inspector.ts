@@ -169,12 +169,13 @@ export class Inspector {
     return Math.round(this.#context.clock.now() - atMs);
   }
 
-  #linkTo(domain: string): Pick<views.DomainView, 'link' | 'rttMs' | 'downForMs'> {
+  #linkTo(domain: string): Pick<views.DomainView, 'link' | 'via' | 'rttMs' | 'downForMs'> {
     const { neighbours } = this.#dispatcher;
-    if (domain === this.#context.domain) return { link: 'self', rttMs: null, downForMs: null };
+    if (domain === this.#context.domain) return { link: 'self', via: [], rttMs: null, downForMs: null };
     const hop = neighbours.hopTo(domain);
-    if (hop !== undefined) return { link: 'up', rttMs: toHundredths(hop.rttMs), downForMs: null };
-    return { link: 'down', rttMs: null, downForMs: this.#since(neighbours.unreachableSince(domain)) };
+    if (hop !== undefined)
+      return { link: 'up', via: neighbours.via(domain), rttMs: toHundredths(hop.rttMs), downForMs: null };
+    return { link: 'down', via: [], rttMs: null, downForMs: this.#since(neighbours.unreachableSince(domain)) };
   }
 
   #borderWith(domain: string): Pick<views.DomainView, 'outbound' | 'inbound' | 'keptBack'> {

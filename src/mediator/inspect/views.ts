@@ -4,6 +4,8 @@ export interface DomainView {
   readonly domain: string;
   /** As seen from this mediator, which is `self`. */
   readonly link: 'self' | 'up' | 'down';
+  /** The mediators that relay to it, the nearest first. None on a direct link. */
+  readonly via: readonly string[];
   readonly rttMs: number | null;
   readonly downForMs: number | null;
   /** Those last seen there, and how many of them are known to be connected. */

@@ -14,10 +14,11 @@ const DOMAIN_COLUMNS: readonly Column<DomainView>[] = [
   { title: 'Domain', cell: ({ domain }) => <a href={linkTo('devices', { domain })}>{domain}</a> },
   {
     title: 'Link',
-    cell: ({ link, rttMs, downForMs }) => (
+    cell: ({ link, via, rttMs, downForMs }) => (
       <span>
         <Badge state={link === 'self' ? 'here' : link} />{' '}
         <span class="quiet">{rttMs === null ? downForMs !== null && `for ${span(downForMs)}` : roundTrip(rttMs)}</span>
+        {via.length > 0 && <span class="quiet"> via {via.join(', ')}</span>}
       </span>
     ),
   },
