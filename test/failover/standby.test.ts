@@ -1,0 +1,138 @@
+import { beforeAll, expect, onTestFinished, test, vi } from 'vitest';
+import { connect } from '../../src/index.js';
+import { backup } from '../../src/cli/backup-actions.js';
+import { GatedCarrier, GatedLinkCarrier } from '../../src/mediator/failover/gates.js';
+import { startMediator } from '../../src/mediator/index.js';
+import { encodeHello, encodeRefusal, STANDING_BY } from '../../src/ncsocks/datagram.js';
+import { systemClock } from '../../src/platform/system-clock.js';
+import { PATIENTLY, reader, upTo } from '../disk/site.js';
+import { connectDevice } from '../support/devices.js';
+import { query, withPostgres } from '../support/postgres.js';
+import { scratchFolder } from '../support/scratch.js';
+
+async function start(domain: string, options: object) {
+  const lines: string[] = [];
+  const note = (fields: object, message: string) => void lines.push(`${message} ${JSON.stringify(fields)}`);
+  const log = { debug: note, info: note, warn: note, error: note };
+  const mediator = await startMediator({ domain, listen: '127.0.0.1:0', log, ...options });
+  onTestFinished(() => mediator.close());
+  const get = async (path: string) => {
+    const response = await fetch(`http://${mediator.admin}${path}`);
+    return [response.status, await response.json()];
+  };
+  return Object.assign(mediator, { get, log: () => lines.join('\n') });
+}
+
+test('once its lease may have run out, a core hears nothing and says nothing', async () => {
+  const tenure = { holds: true };
+  const [from, hello] = [{ host: '127.0.0.1', port: 1 }, encodeHello(7, Buffer.alloc(32))];
+  const port: any = { send: vi.fn() };
+  const carrier = Object.assign(new GatedCarrier(port, tenure), { receive: vi.fn() });
+  const wire: any = { send: vi.fn(), close: vi.fn() };
+  const link = new GatedLinkCarrier({ address: '', accept: undefined, dial: () => wire }, tenure).dial('south');
+  const heard = (link.reader = { frame: vi.fn(), closed: vi.fn() });
+  const exchange = () => {
+    port.receive(hello, from);
+    carrier.send(Buffer.from('stored'), from);
+    wire.reader.frame(Buffer.from('tuple'));
+    link.send(Buffer.from('stored'));
+  };
+
+  exchange();
+  tenure.holds = false;
+  exchange();
+  for (const passed of [carrier.receive, heard.frame, wire.send]) expect(passed).toHaveBeenCalledOnce();
+  expect(port.send.mock.calls.map(([bytes]) => bytes)).toEqual([Buffer.from('stored'), encodeRefusal(7, STANDING_BY)]);
+  await expect.poll(() => heard.closed).toHaveBeenCalledOnce();
+});
+
+test.each([
+  [{ data: 'postgres://me:secret@db/fleet' }, 'Give it as --store'],
+  [{ data: 'data', failoverAfter: '4s' }, 'needs store'],
+  [{ store: 'postgres://127.0.0.1/fleet', failoverAfter: '4' }, 'not a time'],
+  [{ store: 'postgres://127.0.0.1/fleet', failoverAfter: '1ms' }, 'from 500ms to 10m'],
+])('%j is refused', async (options, remedy) => {
+  await expect(startMediator({ domain: 'north', ...options })).rejects.toThrow(remedy);
+});
+
+withPostgres('standbys', (cluster) => {
+  let store = '';
+  beforeAll(async () => void (store = await cluster.createDatabase()));
+
+  test('of several that start together one is active, and the others are alive but not ready', async () => {
+    const all = await Promise.all(upTo(3).map(() => start('north', { store })));
+    const [active, standby] = all.sort((a, b) => Number(b.active) - Number(a.active));
+    expect(all.map((mediator) => mediator.active)).toEqual([true, false, false]);
+    expect(await active.get('/readyz')).toEqual([200, { status: 'ready' }]);
+    expect(await standby.get('/readyz')).toEqual([503, { status: 'standby' }]);
+    expect(await standby.get('/healthz')).toMatchObject([200, { status: 'ok' }]);
+    const dial = () => connect({ id: 'robot@north', mediators: [standby.address], timeout: 200 }).catch(String);
+    await expect.poll(dial, PATIENTLY).toContain('it is a standby');
+
+    await expect(backup(`${scratchFolder()}/north.db`, { admin: active.admin })).rejects.toThrow(
+      /pg_dump --schema esperanto postgres:\/\/mediator@127/,
+    );
+    expect(active.log()).toContain('postgres://mediator@127');
+    expect(active.log() + standby.log()).not.toContain('hunter');
+    await expect(start('north', { store, limits: { queues: -1 } })).rejects.toThrow('queues');
+  });
+
+  test('a device that was given only the first address follows to the standby, which has what was stored', async () => {
+    const first = await start('east', { store });
+    const second = await start('east', { store });
+    const [clerk, robot] = await Promise.all(
+      ['clerk', 'robot'].map((id) => connectDevice(`${id}@east`, first.address)),
+    );
+    await Promise.all(upTo(20).map((n) => clerk.space.write({ to: 'till@east', params: { n } })));
+    await clerk.close();
+    // The active one learns of standbys as it renews its lease, and has told its devices by the renewal after that.
+    const beat = async () => Number((await query(store, 'SELECT sum(beat) FROM esperanto.leases'))[0].sum);
+    const before = await beat();
+    await expect.poll(beat, PATIENTLY).toBeGreaterThan(before + 1);
+
+    await first.close();
+    await robot.space.write({ to: 'till@east', params: { n: 20 } });
+    expect([first.active, second.active]).toEqual([false, true]);
+    const atTill = await reader('till@east', second.address);
+    await expect.poll(() => atTill, PATIENTLY).toEqual(upTo(21));
+  });
+
+  test('another mediator and the successor find each other', async () => {
+    const first = await start('west', { store });
+    const second = await start('west', { store });
+    const south = await start('south', { data: scratchFolder(), join: first.federation });
+    const atTill = await reader('till@south', south.address);
+    await first.close();
+
+    const clerk = await connectDevice('clerk@west', second.address);
+    await clerk.space.write({ to: 'till@south', params: { n: 1 } }, { until: 'consumed' });
+    expect(atTill).toEqual([1]);
+  });
+
+  test('a mediator that stood still for its lease is silent until it has renewed it, and stays if nobody took over', async () => {
+    const lone = await start('lone', { store });
+    const now = systemClock.now.bind(systemClock);
+    const ahead = vi.spyOn(systemClock, 'now').mockImplementation(() => now() + 4_000);
+    expect(lone.active).toBe(false);
+    await expect.poll(() => lone.active, PATIENTLY).toBe(true);
+    ahead.mockRestore();
+    expect(lone.log()).not.toContain('now a standby');
+  });
+
+  test('without its database the active one steps down, and it returns with the database', async () => {
+    const mediator = await start('outage', { store, failoverAfter: '1s' });
+    const clerk = await connectDevice('clerk@outage', mediator.address);
+    await cluster.stop('crash');
+    let isStored = false;
+    const written = clerk.space.write({ to: 'till@outage', params: { n: 1 } }).then(() => (isStored = true));
+    await expect.poll(mediator.log, PATIENTLY).toContain('cannot take over');
+    expect([isStored, await mediator.get('/readyz')]).toEqual([false, [503, { status: 'standby' }]]);
+
+    await cluster.start();
+    await written;
+    await clerk.close();
+    const atTill = await reader('till@outage', mediator.address);
+    await expect.poll(() => atTill, PATIENTLY).toEqual([1]);
+    expect(mediator.log()).not.toContain('hunter');
+  });
+});
