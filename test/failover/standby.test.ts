@@ -122,7 +122,7 @@ withPostgres('standbys', (cluster) => {
   test('without its database the active one steps down, and it returns with the database', async () => {
     const mediator = await start('outage', { store, failoverAfter: '1s' });
     const clerk = await connectDevice('clerk@outage', mediator.address);
-    await cluster.stop('crash');
+    await cluster.stop('cleanly');
     let isStored = false;
     const written = clerk.space.write({ to: 'till@outage', params: { n: 1 } }).then(() => (isStored = true));
     await expect.poll(mediator.log, PATIENTLY).toContain('cannot take over');

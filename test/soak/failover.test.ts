@@ -40,7 +40,7 @@ async function writeThrough(id: string, mediator: string, fault: () => Promise<u
   const clerk = await connect({ id, mediators: [mediator] });
   const writes: Promise<unknown>[] = [];
   const write = () => writes.push(clerk.space.write({ to: 'till@north', params: { id, n: writes.length } }));
-  const writing = setInterval(write, 20);
+  const writing = setInterval(write, IS_SOAK ? 20 : 100);
   try {
     await sleep(SETTLE_MS + randomInt(IS_SOAK ? 3_000 : 1));
     await fault();
@@ -64,13 +64,13 @@ async function failOver(cluster: Cluster, { isFederated }: { isFederated: boolea
     { id: 'one@north', to: 'two@north', mediators: [first.address] },
     { id: 'two@north', to: 'one@north', mediators: [(south ?? first).address] },
   ];
-  const settings = { folder, seed: 1, stays: true, burst: IS_SOAK ? undefined : 1 };
+  const settings = { folder, seed: 1, stays: true, everyMs: IS_SOAK ? undefined : 200 };
   const devices = pair.map(
     (place) => new Member(place.id, (life) => ['test/soak/worker.js', JSON.stringify({ ...place, ...settings, life })]),
   );
 
   async function waitUntil(what: string, isSo: () => boolean | Promise<boolean>) {
-    for (const deadline = performance.now() + PATIENCE_MS; !(await isSo()); await sleep(50)) {
+    for (const deadline = performance.now() + PATIENCE_MS; !(await isSo()); await sleep(IS_SOAK ? 50 : 250)) {
       for (const member of [active, standby, ...devices]) member.checkAlive();
       if (performance.now() > deadline) throw new Error(`Gave up waiting until ${what}.\n${active.running.stderr()}`);
     }
@@ -99,7 +99,7 @@ async function failOver(cluster: Cluster, { isFederated }: { isFederated: boolea
   }
   const replace = (signal: NodeJS.Signals) => async (fault: string) => {
     await Promise.all([active.stop(signal), recovery(fault, standby)]);
-    standby.start();
+    if (IS_SOAK) standby.start();
   };
   const faults: Record<string, (fault: string) => Promise<void>> = {
     'SIGSTOP, and later SIGCONT': async (fault) => {

@@ -15,7 +15,7 @@ const MOST_PENDING = 500;
 const ANSWERS_ASKED_AGAIN = 10;
 const LEASE_MS = 3_600_000;
 
-const { id, to, mediators, folder, life, seed, stays = false, burst = BURST } = JSON.parse(process.argv[2]);
+const { id, to, mediators, folder, life, seed, stays = false, everyMs = BURST_EVERY_MS } = JSON.parse(process.argv[2]);
 const random = seededRandom(seed, `${id} ${life}`);
 const below = (limit) => Math.floor(random.fraction() * limit);
 
@@ -89,8 +89,8 @@ resumeKeyedCalls();
 const roaming = stays || roam();
 let last = earlier.reduce((highest, { n = 0 }) => Math.max(highest, n), 0);
 while (!isOver()) {
-  for (let count = 0; count < burst && pending.size < MOST_PENDING; count++) send(++last, KINDS[below(KINDS.length)]);
-  await sleep(BURST_EVERY_MS);
+  for (let count = 0; count < BURST && pending.size < MOST_PENDING; count++) send(++last, KINDS[below(KINDS.length)]);
+  await sleep(everyMs);
 }
 // Nothing overtakes, so once this one is consumed all that will ever start has started.
 send(++last, 'consumed');

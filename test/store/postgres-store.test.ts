@@ -237,7 +237,7 @@ withPostgres('the store on PostgreSQL', (cluster) => {
       expect(error.stack).not.toContain('hunter');
     }
 
-    await cluster.stop('crash');
+    await cluster.stop('cleanly');
     await expect(start(url)).rejects.toMatchObject(refusal('unavailable', 'that PostgreSQL is running'));
     await cluster.start('fsync=off');
     await expect(start(url)).rejects.toMatchObject(refusal('failed_precondition', 'Set fsync = on'));

@@ -12,6 +12,7 @@ const FIRST_PATIENCE_MS = 10_000;
 const MOST_CANDIDATES = 8;
 /** A candidate that is down for maintenance is still worth knowing of. */
 const REMEMBERED = "interval '1 day'";
+const PRESENT = "interval '30 seconds'";
 
 /** Where devices and other mediators reach a process, should it become the active one. */
 export interface Candidate {
@@ -130,11 +131,11 @@ export class Ballot {
     await this.#use((session) => session.rows(query, [this.domain, address, federation]));
   }
 
-  /** Those that were seen last, in order of address. */
+  /** Those that were seen last. The order is steady, with those that are still there first. */
   candidates(): Promise<Candidate[]> {
     const text = `SELECT address, federation FROM (
                     SELECT * FROM esperanto.candidates WHERE domain = $1 ORDER BY seen_at DESC LIMIT ${MOST_CANDIDATES}
-                  ) AS latest ORDER BY address`;
+                  ) AS latest ORDER BY seen_at < now() - ${PRESENT}, address`;
     return this.#use((session) => session.rows<Candidate>({ name: 'candidates', text }, [this.domain]));
   }
 
