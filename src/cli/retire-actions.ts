@@ -34,7 +34,7 @@ async function confirm(domain: string, plan: z.infer<typeof planShape>): Promise
   const lines = [
     downForMs === null
       ? `${domain} is drained. Its shared space and its retained events will be lost.`
-      : `${domain} has been out of reach for ${formatDuration(Math.ceil(downForMs / 1000) * 1000)}. Its shared space, its retained events and the tuples that only it holds, will be lost.`,
+      : `${domain} has been out of reach for ${formatDuration(Math.ceil(downForMs / 1000) * 1000)}. Its shared space, its retained events and the tuples that only it holds will be lost.`,
     `Devices last seen there: ${devices}. They keep their ids, and can connect to any other mediator.`,
     `No mediator can ever be called ${domain} again. This cannot be undone.`,
   ];

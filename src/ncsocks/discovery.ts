@@ -4,7 +4,7 @@ import type { DialOptions, Failure } from './dial.js';
 import type { KnownMediator } from './known-mediators.js';
 import type { Cancel, Entrant } from './race.js';
 
-const NONE_FOUND = 'none announces itself on this network; start one with --mdns';
+const NONE_FOUND = 'none without a realm announces itself on this network; start one with --mdns, or give credentials';
 const NONE_OF_REALM = "none of this device's realm announces itself on this network; start one with --mdns";
 
 export interface Discovery<Result> {
