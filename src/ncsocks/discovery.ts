@@ -9,8 +9,8 @@ const NONE_OF_REALM = "none of this device's realm announces itself on this netw
 
 export interface Discovery<Result> {
   /** Which of those announced to try, in order. */
-  choose(announced: readonly Endpoint[]): readonly KnownMediator[];
-  raceOf(mediators: readonly KnownMediator[]): Entrant<Result>;
+  readonly choose: (announced: readonly Endpoint[]) => readonly KnownMediator[];
+  readonly raceOf: (mediators: readonly KnownMediator[]) => Entrant<Result>;
 }
 
 /** Asks the network who is there now, and dials them as if they had been given. `entry` is told why that failed. */

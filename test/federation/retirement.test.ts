@@ -243,3 +243,19 @@ test("a mediator that keeps tuples for a retired domain's devices can be drained
   await world.advance(1_000);
   expect(ran).toEqual([1]);
 });
+
+test.each(['dead', 'drained'])('without a mesh, a %s domain is retired from several links away', async (state) => {
+  const { world, retire, lose, at } = await federation();
+  const chain = ['north', 'a', 'b', 'c'];
+  for (const [index, domain] of chain.slice(1).entries())
+    await world.mediator({ domain, join: [chain[index]], mesh: false });
+  await world.advance(5_000);
+  await expect(retire('c', 'south')).rejects.toThrow('has not been drained');
+  await (state === 'dead' ? lose('c') : world.run(at('c').drain.run()));
+  await retire('c', 'south');
+  await world.restart('b');
+  await world.advance(10_000);
+  for (const domain of ['north', 'south', 'a', 'b'])
+    expect(at(domain).counters(), domain).toMatchObject({ links: 4, linksDown: 0 });
+  await expect(world.restart('c')).rejects.toThrow('c was retired for good');
+});
