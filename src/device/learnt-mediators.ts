@@ -30,7 +30,10 @@ export class LearntMediators {
   }
 
   heard(pdu: AlternativesPdu, teller: Endpoint): Alternatives {
-    const [standbys, neighbours] = [this.usable(pdu.standbys, teller), this.usable(pdu.neighbours, teller)];
+    const standbys = this.usable(pdu.standbys, teller);
+    const earlier = pdu.partial ? (this.saved?.neighbours ?? []) : [];
+    const addresses = new Set([teller, ...this.usable(pdu.neighbours, teller), ...earlier].map(formatEndpoint));
+    const neighbours = parseAll([...addresses].slice(1, 1 + MOST_ALTERNATIVES));
     const record = create(MediatorsRecordSchema, {
       given: this.#given,
       standbys: standbys.map(formatEndpoint),

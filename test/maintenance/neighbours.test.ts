@@ -33,6 +33,20 @@ test('a connected device hears of a domain that joins later, and its next proces
   expect((await world.restart('robot@north')).status.domain).toBe('west');
 });
 
+test('a mediator that restarts out of touch with the others does not make its devices forget them', async () => {
+  const { world, join } = await threeDomains();
+  const robot = await join('robot@north');
+  for (const domain of ['south', 'east']) world.partition('robot@north', domain);
+  world.isolate('north');
+  await world.restart('north');
+  await world.advance(10_000);
+  expect(robot.status.domain).toBe('north');
+  world.crash('north');
+  world.heal();
+  await world.advance(10_000);
+  expect(robot.status.state).toBe('connected');
+});
+
 test.each([
   ['crash', 3_000],
   ['suspend', 7_000],

@@ -3,7 +3,7 @@ import type { Timer } from '../../platform/clock.js';
 import { isThisMachine, tryParseEndpoint } from '../../platform/endpoint.js';
 import { EsperantoError } from '../../platform/errors.js';
 import { type ControlInit, MOST_ALTERNATIVES } from '../../tuple/batch.js';
-import type { Reception } from '../../tuple/gen/pdu_pb.js';
+import type { Alternatives, Reception } from '../../tuple/gen/pdu_pb.js';
 import type { Context } from '../context.js';
 import type { DeviceManager } from '../dispatcher/device-manager.js';
 import type { Neighbours } from '../dispatcher/neighbours.js';
@@ -14,7 +14,7 @@ import { Neighbourhood } from './neighbourhood.js';
 const NEWS_DELAY_MS = 200;
 const NEWS_STEP = { devices: 500, ms: 50 } as const;
 /** How long a newcomer may look for another mediator before it is taken to have found none. */
-const REDIRECT_WAIT_MS = 5_000;
+const REDIRECT_WAIT_MS = 3_000;
 
 export interface OwnAddresses {
   /** Where devices dial this mediator, if it knows. */
@@ -36,7 +36,12 @@ export class FrontDesk {
   readonly #stuck = new Set<Visitor>();
   readonly #newsAlarm: Alarm;
   #standbys: string[] = [];
-  #alternatives: { standbys: string[]; neighbours: string[] } = { standbys: [], neighbours: [] };
+  #alternatives: Pick<Alternatives, 'standbys' | 'neighbours' | 'partial'> = {
+    standbys: [],
+    neighbours: [],
+    partial: true,
+  };
+  #areAlternativesStale = true;
   /** Those that have yet to hear the latest alternatives. */
   #untold: Visitor[] = [];
   #announcedRoom: number;
@@ -104,6 +109,7 @@ export class FrontDesk {
   }
 
   reviewAlternatives(): void {
+    this.#areAlternativesStale = true;
     if (!this.#isClosed) this.#newsAlarm.ringBy(this.#context.clock.now() + NEWS_DELAY_MS);
   }
 
@@ -156,6 +162,7 @@ export class FrontDesk {
   }
 
   #admit(visitor: Visitor): void {
+    this.#refreshAlternatives();
     this.#admitted.add(visitor);
     this.#reviewRoom();
     // Also when there are none, which makes the device forget those of the mediator before.
@@ -179,11 +186,17 @@ export class FrontDesk {
     this.#neighbours.broadcast(this.reception);
   }
 
-  #spreadNews(): void {
+  #refreshAlternatives(): void {
+    if (!this.#areAlternativesStale) return;
+    this.#areAlternativesStale = false;
     const [told, neighbours] = [this.#alternatives, this.neighbourhood.addresses()];
     const isNews = !isSameSet(neighbours, told.neighbours) || !isSameSet(this.#standbys, told.standbys);
-    this.#alternatives = { standbys: this.#standbys, neighbours };
+    this.#alternatives = { standbys: this.#standbys, neighbours, partial: this.neighbourhood.isPartial };
     if (isNews) this.#untold = [...this.#admitted];
+  }
+
+  #spreadNews(): void {
+    this.#refreshAlternatives();
     for (const visitor of this.#untold.splice(-NEWS_STEP.devices)) if (visitor.isOpen) this.#tell(visitor);
     if (this.#untold.length > 0) this.#newsAlarm.ringBy(this.#context.clock.now() + NEWS_STEP.ms);
   }

@@ -30,6 +30,12 @@ export class Neighbourhood {
     this.#neighbours = neighbours;
   }
 
+  /** Whether some domain has not said where it takes devices, as just after a start. */
+  get isPartial(): boolean {
+    const { reachable, unreachable } = this.#neighbours;
+    return [...reachable, ...unreachable].some((domain) => !this.#known.has(domain));
+  }
+
   heard(domain: string, reception: Reception): void {
     const { address, standbys, room } = reception;
     const isSound =
