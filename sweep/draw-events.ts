@@ -1,6 +1,8 @@
 // Adds published events to a schedule, and the things that put them out of order: detours, moves and restarts.
+import { linksOf, neighboursOf } from '../src/sim/graph.js';
 import { EVERYONE } from '../src/sim/virtual/topology.js';
 import type { Dice } from './dice.js';
+import { perLink } from './draw-topology.js';
 import {
   isEvent,
   LONG_MS,
@@ -19,7 +21,7 @@ const LARGEST_SIZE = 9;
 const LONGEST_DETOUR_MS = 200;
 
 export function withEvents(dice: Dice, basis: Schedule): Schedule {
-  const { domains, haven, calmAtMs } = basis;
+  const { domains, topology, haven, calmAtMs } = basis;
   const isRoamingOnly = dice.chance(0.45);
   const namedShare = dice.pick([0, 0.5]);
   const devices = basis.devices.map((device, index): DevicePlan => {
@@ -34,21 +36,24 @@ export function withEvents(dice: Dice, basis: Schedule): Schedule {
     };
   });
   const exposed = devices.filter(({ id }) => !haven.includes(id));
+  const neighbours = neighboursOf(linksOf(topology));
   const stormMs = Math.min(calmAtMs, 8_000);
   const faults = [
     ...drawRoaming(dice, exposed, domains, stormMs),
     ...(isRoamingOnly
       ? []
-      : [...basis.faults, ...drawRestarts(dice, exposed, stormMs), ...drawCuts(dice, domains, stormMs)]),
+      : [...basis.faults, ...drawRestarts(dice, exposed, stormMs), ...drawCuts(dice, neighbours, stormMs)]),
   ].sort((a, b) => a.atMs - b.atMs);
   const calls = isRoamingOnly
     ? basis.calls.filter(isEvent).map((call) => ({ ...call, ambush: undefined }))
     : basis.calls;
-  const ways = domains.flatMap((from) => domains.filter((to) => to !== from).map((to) => `${from}>${to}`));
+  const ways = domains.flatMap((from) => (neighbours.get(from) ?? []).map((to) => `${from}>${to}`));
   return {
     ...basis,
     devices,
-    detoursMs: Object.fromEntries(dice.some(ways, 0.35).map((way) => [way, dice.between(20, LONGEST_DETOUR_MS)])),
+    detoursMs: Object.fromEntries(
+      dice.some(ways, 0.35).map((way) => [way, perLink(dice.between(20, LONGEST_DETOUR_MS), topology)]),
+    ),
     limits: { ...(isRoamingOnly ? {} : basis.limits), ...(dice.chance(0.3) ? { causalWaitMs: Infinity } : {}) },
     calmAtMs: Math.max(...faults.map(({ atMs, forMs }) => atMs + forMs)) + 1,
     calls: [...calls, ...drawChains(dice, devices, faults, basis.calls.length + 1)].sort((a, b) => a.atMs - b.atMs),
@@ -91,10 +96,10 @@ function drawRestarts(dice: Dice, devices: readonly DevicePlan[], stormMs: numbe
 }
 
 /** An event may get round a broken link by way of a reaction to it, and so outwait `causalWaitMs`. */
-function drawCuts(dice: Dice, domains: readonly string[], stormMs: number): Fault[] {
+function drawCuts(dice: Dice, neighbours: ReadonlyMap<string, readonly string[]>, stormMs: number): Fault[] {
   if (dice.chance(0.5)) return [];
-  const host = dice.pick(domains);
-  const other = dice.pick(domains.filter((domain) => domain !== host));
+  const host = dice.pick([...neighbours.keys()]);
+  const other = dice.pick(neighbours.get(host) ?? []);
   return [
     {
       kind: dice.pick(['partition', 'block to']),

@@ -1,8 +1,10 @@
+import { linksOf, neighboursOf, type TiedDomain } from '../src/sim/graph.js';
 import type { LinkQuality } from '../src/sim/link-quality.js';
 import { SOUND_DRIVE, type Drive } from '../src/sim/virtual/process.js';
 import { EVERYONE } from '../src/sim/virtual/topology.js';
 import { Dice } from './dice.js';
 import { withEvents } from './draw-events.js';
+import { DOMAINS, drawLinkFailures, drawTopology, perLink, plainMesh } from './draw-topology.js';
 import {
   LONG_MS,
   type Ambush,
@@ -14,7 +16,6 @@ import {
   type Style,
 } from './schedule.js';
 
-const DOMAINS = ['north', 'south', 'west'];
 const NAMES = ['ant', 'bee', 'cat', 'dog'];
 const STYLES: readonly Style[] = ['reqres', 'reqres', 'oneway', 'oneway', 'oneway', 'group', 'notify', 'solres', 'put'];
 const HOUR_MS = 3_600_000;
@@ -84,8 +85,13 @@ export function drawSchedule(seed: number): Schedule {
 /** Swarm testing: each schedule has only some kinds of fault and call, so those few meet each other often. */
 function drawBasis(seed: number, fewestDomains: number): Schedule {
   const dice = new Dice(seed, 'schedule');
-  const domains = DOMAINS.slice(0, dice.between(fewestDomains, 3));
-  const hasHaven = dice.chance(0.12);
+  const mesh = plainMesh(DOMAINS.slice(0, dice.between(fewestDomains, 3)));
+  // An even seed keeps the small mesh, in which the faults of a few hosts meet most often.
+  const topologyDice = seed % 2 === 1 ? new Dice(seed, 'topology') : undefined;
+  const topology = topologyDice === undefined ? mesh : drawTopology(topologyDice);
+  const domains = topology.map(({ name }) => name);
+  const hasHaven = dice.chance(topologyDice === undefined ? 0.12 : 0.3);
+  const shelters = [0, 1].map(() => topologyDice?.pick(domains) ?? domains[0] ?? '');
   const isCramped = !hasHaven && dice.chance(0.2);
   const tiny = (name: string): Record<string, number> =>
     isCramped && dice.chance(0.5) ? { [name]: dice.between(1, 5) } : {};
@@ -95,7 +101,9 @@ function drawBasis(seed: number, fewestDomains: number): Schedule {
     const first = dice.pick(domains);
     return {
       id: `${name}@${dice.pick(domains)}`,
-      domains: isSheltered ? domains.slice(0, 1) : [first, ...domains.filter((domain) => domain !== first)],
+      domains: isSheltered
+        ? shelters.slice(index, index + 1)
+        : [first, ...domains.filter((domain) => domain !== first)],
       hasState: dice.chance(stateShare),
       concurrency: isSheltered ? 256 : dice.pick([1, 2, 256, 256]),
       limits: { ...tiny('outboxTuples'), ...tiny('inboxTuples') },
@@ -103,20 +111,24 @@ function drawBasis(seed: number, fewestDomains: number): Schedule {
     };
   });
   const ids = devices.map(({ id }) => id);
-  const haven = hasHaven ? [...domains.slice(0, 1), ...ids.slice(0, 2)] : [];
+  const haven = hasHaven ? [...new Set(shelters), ...ids.slice(0, 2)] : [];
   const stormMs = dice.scale(1_500, 12_000);
-  const faults = drawFaults(dice, { domains, ids, haven, stormMs });
+  const setting = { topology, domains, ids, haven, stormMs };
+  const faults = drawFaults(dice, setting);
+  if (topologyDice !== undefined) faults.push(...drawLinkFailures(topologyDice, topology, faults, stormMs));
+  faults.sort((a, b) => a.atMs - b.atMs);
   return {
     seed,
     domains,
+    topology,
     devices,
     access: { delayMs: dice.scale(1, 20), jitterMs: dice.pick([0, 2, 10]), loss: 0, duplicate: 0 },
-    backbone: { delayMs: dice.scale(1, 80), jitterMs: dice.pick([0, 5]), loss: 0, duplicate: 0 },
+    backbone: { delayMs: perLink(dice.scale(1, 80), topology), jitterMs: dice.pick([0, 5]), loss: 0, duplicate: 0 },
     detoursMs: {},
     limits: tiny('mailboxTuples'),
     haven,
     calmAtMs: Math.max(stormMs, ...faults.map(({ atMs, forMs }) => atMs + forMs)) + 1,
-    calls: drawCalls(dice, { domains, ids, haven, stormMs }, faults),
+    calls: drawCalls(dice, setting, faults),
     faults,
     // Long enough for an acknowledgement to reach its device while the commit is under way.
     commitLagMs: dice.pick([0, 0, 30, 120]),
@@ -124,21 +136,23 @@ function drawBasis(seed: number, fewestDomains: number): Schedule {
 }
 
 interface Setting {
+  readonly topology: readonly TiedDomain[];
   readonly domains: readonly string[];
   readonly ids: readonly string[];
   readonly haven: readonly string[];
   readonly stormMs: number;
 }
 
-function drawFaults(dice: Dice, { domains, ids, haven, stormMs }: Setting): Fault[] {
+function drawFaults(dice: Dice, { topology, domains, ids, haven, stormMs }: Setting): Fault[] {
   const recipes = dice.some(RECIPES, dice.pick([0.08, 0.15, 0.4]));
   const exposed = (hosts: readonly string[]): string[] => hosts.filter((host) => !haven.includes(host));
   const victims = { device: dice.some(exposed(ids), 0.7), mediator: exposed(domains), link: domains };
+  const neighbours = neighboursOf(linksOf(topology));
   const faults: Fault[] = [];
   for (let left = dice.between(2, 12); left > 0; left--) {
     const [victim, make] = dice.pick(recipes);
     const host = dice.pick(victims[victim]);
-    const mishap = make(dice, dice.pick(domains.filter((domain) => domain !== host)), domains);
+    const mishap = make(dice, dice.pick(neighbours.get(host) ?? domains), domains);
     // Most bugs need a second fault while the first is still being dealt with.
     const earlier = faults.length > 0 && dice.chance(0.5) ? dice.pick(faults) : undefined;
     const nearMs = earlier && earlier.atMs + dice.pick([0, earlier.forMs]) + dice.scale(1, 500);
@@ -146,7 +160,7 @@ function drawFaults(dice: Dice, { domains, ids, haven, stormMs }: Setting): Faul
     const forMs = mishap.kind === 'move' ? mishap.through.length * mishap.stayMs : dice.scale(20, 12_000);
     faults.push({ atMs, forMs, host, ...mishap });
   }
-  return faults.sort((a, b) => a.atMs - b.atMs);
+  return faults;
 }
 
 function drawCalls(dice: Dice, { domains, ids, haven, stormMs }: Setting, faults: readonly Fault[]): CallPlan[] {
@@ -160,7 +174,7 @@ function drawCalls(dice: Dice, { domains, ids, haven, stormMs }: Setting, faults
     key: sometimes(0.3),
   };
   const routes = Array.from({ length: dice.between(1, 4) }, (): readonly string[] => [dice.pick(ids), dice.pick(ids)]);
-  if (haven.length > 0) routes.push(haven.slice(1));
+  if (haven.length > 0) routes.push(haven.slice(-2));
   const space = dice.pick(domains);
   const time = (): number => (dice.chance(shares.short) ? dice.scale(20, 8_000) : LONG_MS);
 

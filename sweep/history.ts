@@ -68,6 +68,7 @@ export type Rule =
   | 'wrong result'
   | 'two takers'
   | 'stalled locally'
+  | 'stalled on a path'
   | 'over limit'
   | 'no recovery'
   | 'exception';

@@ -1,6 +1,7 @@
 import type { Mediator } from '../src/mediator/mediator.js';
 import { EsperantoError, messageOf } from '../src/platform/errors.js';
 import type { Logger } from '../src/platform/log.js';
+import type { Edge } from '../src/sim/graph.js';
 import { Fleet } from '../src/sim/virtual/fleet.js';
 import { hinder } from '../src/sim/virtual/hinder.js';
 import { Application } from './application.js';
@@ -21,6 +22,7 @@ export class Hosts {
   readonly #schedule: Schedule;
   /** For each host, how many faults are keeping it down. */
   readonly #outages = new Map<string, number>();
+  readonly #severed: Edge[] = [];
 
   constructor(schedule: Schedule) {
     const { seed, access, backbone, detoursMs } = schedule;
@@ -36,7 +38,7 @@ export class Hosts {
     this.history = new History(schedule, () => this.fleet.timeline.nowMs - this.originMs);
   }
 
-  /** Every device is connected, and every mediator linked to every other. */
+  /** Every device is connected, and every mediator reaches every other. */
   get areWell(): boolean {
     const { devices, domains } = this.#schedule;
     return (
@@ -69,6 +71,7 @@ export class Hosts {
     this.fleet.timeline.after(forMs, () => {
       this.history.tell(host, `fault ends: ${kind}`);
       undo();
+      for (const link of this.#severed) this.fleet.topology.cut(...link);
     });
   }
 
@@ -80,6 +83,9 @@ export class Hosts {
         const ends = others.map((other) => hinder(fleet, host, { kind: 'partition', other }));
         return () => ends.forEach((end) => end?.());
       }
+      case 'sever':
+        this.#severed.push([host, fault.other]);
+        return void fleet.topology.cut(host, fault.other);
       case 'move out':
         this.#act(host, ({ device }) => device.moveOut());
         return () => this.#act(host, ({ device }) => device.moveIn());
@@ -138,11 +144,9 @@ export class Hosts {
   }
 
   async #startMediator(domain: string): Promise<void> {
-    const { domains, limits } = this.#schedule;
-    this.mediators.set(
-      domain,
-      await this.fleet.startMediator(domain, { join: domains.slice(0, domains.indexOf(domain)), limits }),
-    );
+    const { topology, limits } = this.#schedule;
+    const ties = topology.find(({ name }) => name === domain);
+    this.mediators.set(domain, await this.fleet.startMediator(domain, { ...ties, limits }));
   }
 
   async #startDevice(plan: DevicePlan, life: Life): Promise<void> {

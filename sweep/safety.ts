@@ -8,6 +8,7 @@ import {
   mayBeRefused,
 } from './excuses.js';
 import { nameOf, type Breach, type History, type Made, type Outcome, type Start } from './history.js';
+import { crossingDueAtMs } from './paths.js';
 import { isDirect, LONG_MS } from './schedule.js';
 
 /** Leases are whole milliseconds. */
@@ -148,14 +149,17 @@ const oneTaker: Check = function* (history, made) {
   }
 };
 
-const localFirst: Check = function* ({ schedule: { haven } }, made) {
-  const isPatient = Math.min(made.leaseMs, made.timeoutMs ?? Infinity) > HAVEN_MS && !made.isCancelled;
-  if (!isDirect(made) || !isPatient || !haven.includes(made.from) || !haven.includes(made.to)) return;
-  if (made.starts.some(({ atMs }) => atMs <= made.atMs + HAVEN_MS)) return;
-  yield {
-    rule: 'stalled locally',
-    detail: `${nameOf(made)} did not start within ${HAVEN_MS} ms, though its domain was well`,
-  };
+const whileOthersSuffer: Check = function* (history, made) {
+  const { haven, devices } = history.schedule;
+  if (!isDirect(made) || made.isCancelled || !haven.includes(made.from) || !haven.includes(made.to)) return;
+  const [from = '', to = ''] = [made.from, made.to].map((id) => devices.find((one) => one.id === id)?.domains[0]);
+  const dueAtMs = from === to ? made.atMs + HAVEN_MS : crossingDueAtMs(history, from, to, made.atMs);
+  const isPatient = made.atMs + Math.min(made.leaseMs, made.timeoutMs ?? Infinity) > dueAtMs;
+  if (!isPatient || made.starts.some(({ atMs }) => atMs <= dueAtMs)) return;
+  const what = `${nameOf(made)} did not start within ${(dueAtMs - made.atMs).toFixed(0)} ms`;
+  yield from === to
+    ? { rule: 'stalled locally', detail: `${what}, though its domain was well` }
+    : { rule: 'stalled on a path', detail: `${what}, though a path led from ${from} to ${to}` };
 };
 
 const inOrder: Check = function* (history, made) {
@@ -186,7 +190,7 @@ const CHECKS = [
   truthfulResults,
   keptKeys,
   oneTaker,
-  localFirst,
+  whileOthersSuffer,
 ];
 
 export function safetyBreaches(history: History): Breach[] {

@@ -1,5 +1,6 @@
 import type { DeviceLimits } from '../src/device/limits.js';
 import type { MediatorLimits } from '../src/mediator/limits.js';
+import type { TiedDomain } from '../src/sim/graph.js';
 import type { Hindrance } from '../src/sim/hindrance.js';
 import type { LinkQuality } from '../src/sim/link-quality.js';
 
@@ -7,6 +8,10 @@ import type { LinkQuality } from '../src/sim/link-quality.js';
 export const RECOVERY_MS = 90_000;
 /** A lease or timeout that outlasts the faults and the recovery. */
 export const LONG_MS = 150_000;
+/** A link that has fallen silent is given up within this. */
+export const NOTICING_MS = 6_000;
+/** A call must cross a path that lasts this long. It is the grace period of a scenario. */
+export const REROUTING_MS = 15_000;
 
 /** What a published event says, besides its number. */
 export interface Content {
@@ -67,6 +72,8 @@ export interface CallPlan {
 export type Mishap =
   | Hindrance
   | { readonly kind: 'isolate' | 'move out' | 'crash' | 'power cut' | 'wipe' | 'close' | 'reboot into 1970' }
+  /** A link breaks for good, and leaves a way round. The fault is over once that has been noticed. */
+  | { readonly kind: 'sever'; readonly other: string }
   | { readonly kind: 'move'; readonly through: readonly string[]; readonly stayMs: number };
 
 export type Fault = Mishap & { readonly host: string; readonly atMs: number; readonly forMs: number };
@@ -75,6 +82,7 @@ export type Fault = Mishap & { readonly host: string; readonly atMs: number; rea
 export interface Schedule {
   readonly seed: number;
   readonly domains: readonly string[];
+  readonly topology: readonly TiedDomain[];
   readonly devices: readonly DevicePlan[];
   readonly access: LinkQuality;
   readonly backbone: LinkQuality;
@@ -83,7 +91,7 @@ export interface Schedule {
   readonly limits: Partial<MediatorLimits>;
   /** How much longer than usual the mediators' commits take, until a disk fault of their own. */
   readonly commitLagMs: number;
-  /** Two devices and their mediator, which no fault touches: they must reach each other whatever else happens. */
+  /** Two devices and their one or two mediators, which only the faults of links touch. They must reach each other over any path. */
   readonly haven: readonly string[];
   /** When every fault has ended. */
   readonly calmAtMs: number;
