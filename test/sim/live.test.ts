@@ -61,10 +61,10 @@ const plan = parseScenario(
   `
 duration: 3s
 links: { access: { loss: 5%, duplicate: 5%, jitter: 3ms } }
-domains: [north, south]
+domains: [relay, { name: north, nat: true }, { name: south, mesh: false }]
 devices: [hub@north, { id: robot@south, moves: { at: 2s, to: north, gap: 200ms } }]
 outages:
-  - { partition: north, at: 300ms, for: 400ms }
+  - { link: [north, relay], at: 300ms, for: 400ms }
   - { mediator: south, at: 1s, for: 200ms }
 workload:
   - { style: reqres, from: robot@south, to: hub@north, rate: 20/s }
@@ -73,9 +73,9 @@ workload:
   'live.yaml',
 );
 
-test('a live run keeps the promises through a SIGKILL, and leaves no process behind', async () => {
+test('a live run keeps the promises over a relay and through a SIGKILL, and leaves no process behind', async () => {
   expect(await runLive(plan)).toMatchObject({ examples: [], ok: true, counts: { sent: 120, ran: 120 } });
-  expect(children).toHaveLength(5);
+  expect(children).toHaveLength(6);
   expect(survivors()).toEqual([]);
 });
 

@@ -52,6 +52,10 @@ test('a bad day of radio, disk, clock and power faults breaks no promise', async
   expect(await play('bad-day.yaml')).toMatchObject({ examples: [], ok: true });
 });
 
+test('a ring routes round a failed link and a dead mediator', async () => {
+  expect(await play('ring.yaml')).toMatchObject({ examples: [], ok: true, counts: { failed: 0, undeliverable: 0 } });
+});
+
 test('visitors reach each other while their homes are down', async () => {
   const verdict = await play('local-first.yaml');
   expect(verdict).toMatchObject({ examples: [], ok: true });

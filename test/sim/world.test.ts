@@ -35,6 +35,36 @@ test('awaiting a call moves time, and starting one does not', async () => {
   expect(world.now - before).toBeGreaterThanOrEqual(2 * (2 + 10 + 2));
 });
 
+test('two mediators behind NATs talk through a third, and only through it', async () => {
+  const world = createWorld();
+  onTestFinished(() => world.close());
+  await world.mediator('shore');
+  for (const domain of ['north', 'south']) await world.mediator({ domain, nat: true });
+  const [door, phone] = [await world.connect({ id: 'door@north' }), await world.connect({ id: 'phone@south' })];
+  await door.serve(Door, 'front', { unlock: () => true, knock: () => {} });
+  const unlock = () => phone.stub(Door, 'door@north/front').unlock({ code: 1 }, { timeout: 20_000 });
+  expect(await unlock()).toBe(true);
+
+  world.partition('shore', 'north');
+  await expect(unlock()).rejects.toMatchObject({ code: 'deadline_exceeded' });
+  world.heal('shore', 'north');
+  expect(await unlock()).toBe(true);
+});
+
+test('without a mesh, a call crosses every link of a line', async () => {
+  const world = createWorld({ backbone: { delay: 100 } });
+  onTestFinished(() => world.close());
+  const line = ['north', 'east', 'west', 'south'];
+  for (const [place, domain] of line.entries())
+    await world.mediator({ domain, mesh: false, join: line.slice(0, place).slice(-1) });
+  const [door, phone] = [await world.connect({ id: 'door@north' }), await world.connect({ id: 'phone@south' })];
+  await door.serve(Door, 'front', { unlock: () => true, knock: () => {} });
+  await world.advance(5_000);
+  const before = world.now;
+  await phone.stub(Door, 'door@north/front').unlock({ code: 1 });
+  expect(Math.floor((world.now - before) / 100)).toBe(6);
+});
+
 test('a roll call can be iterated with no more ado', async () => {
   const { phone, server } = await home();
   await phone.listen(Door, 'door@north/front', { whoIsIn: () => ({ name: 'phone' }) });

@@ -42,7 +42,7 @@ obey(async (order) => {
     await Mediator.open({
       domain,
       join: ties.join,
-      ...{ mesh: ties.mesh },
+      mesh: ties.mesh,
       clock,
       random,
       log,

@@ -83,9 +83,9 @@ export class Fleet {
     return Mediator.open({
       domain,
       join: join.map((other) => this.#federationAddressOf(other)),
-      ...{ mesh },
       deviceAddress: this.addressOf(domain),
       links,
+      mesh,
       limits,
       clock: process.clock,
       random: process.random,
