@@ -236,7 +236,7 @@ function witness({ peer, pipe }: Trunk, end: CircuitEnd | undefined): CircuitEnd
     end.serial = pipe.peer?.serial ?? '';
     end.expiresAtMs = pipe.peer?.expiresAtMs ?? 0;
   }
-  checkClock(end.expiresAtMs);
+  if (Number.isNaN(new Date(end.expiresAtMs).getTime())) throw new MalformedError('an expiry is not a date');
   return end;
 }
 
