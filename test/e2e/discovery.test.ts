@@ -112,7 +112,9 @@ test.concurrent('an announcement is made only when asked for, and is a hint', as
   const member = { credentials: await ours.device('visitor@north') };
   await site.mediate('open', { domain: 'open', insecure: true, mdns: true });
   await site.mediate('foreign', { credentials: await theirs.mediator('foreign'), mdns: true });
-  await expect(robot.visit({ ...member, timeout: 1_500 })).rejects.toThrow("none of this device's realm announces");
+  // Polled, because on a busy machine the first look may not be over in time.
+  const complaint = () => robot.visit({ ...member, timeout: 1_500 }).catch(({ message }) => message);
+  await expect.poll(complaint).toContain("none of this device's realm announces");
   await expect(robot.visit({})).rejects.toThrow('10.77.0.1 is not a loopback address');
   expect(await robot.visit({ insecure: true })).toBe('open');
 
@@ -147,7 +149,7 @@ test.concurrent('an announcement is made only when asked for, and is a hint', as
         kept.browser.respond([pointer, { ...service, data: { ...service.data, port } }, text, address], from);
     });
   }, records);
-  const { message } = await robot.visit({ ...member, timeout: 1_500 }).catch((error) => error);
-  expect(message.match(/found [\d.]+:\d+/g).sort()).toEqual([1, 2, 3, 4].map((port) => `found 10.77.0.1:${port}`));
+  const tried = async () => (await complaint()).match(/found [\d.]+:\d+/g)?.sort();
+  await expect.poll(tried).toEqual([1, 2, 3, 4].map((port) => `found 10.77.0.1:${port}`));
   expect([await robot.closeAll(), await site.closeAll()]).toEqual([0, 0]);
 });

@@ -5,6 +5,8 @@ import { answersOf, outcomeOf, recorder, Shop } from '../device/site.js';
 import { fleet, subscriber } from '../events/fleet.js';
 
 const MINUTE = 60_000;
+/** Longer than it takes to notice a silent link, or to dial again. */
+const A_WHILE = 20_000;
 
 /** North, south and east, which wait for each other's events for ever, and an operator's way to each. */
 async function federation() {
@@ -17,7 +19,7 @@ async function federation() {
   const latest = (domain: string) => open.mock.calls.findLastIndex(([setup]) => setup.domain === domain);
   const at = (domain: string): Mediator => open.mock.settledResults[latest(domain)].value;
   const retire = (domain: string, through = 'north') => scene.world.run(at(through).retiring.retire(domain));
-  const lose = (domain: string) => (scene.world.powerCut(domain), scene.world.advance(MINUTE));
+  const lose = (domain: string) => (scene.world.powerCut(domain), scene.world.advance(A_WHILE));
   const carrierOf = (domain: string) => open.mock.calls[latest(domain)][0].linkCarrier;
   return { ...scene, at, retire, lose, carrierOf, logged };
 }
@@ -70,7 +72,7 @@ test('nobody dials a retired domain or counts it as missing, not even one that w
   for (let restarts = 0; restarts < 2; restarts++) {
     await world.restart('south');
     dials.push(vi.spyOn(carrierOf('south'), 'dial'));
-    await world.advance(MINUTE);
+    await world.advance(A_WHILE);
   }
   for (const dial of dials) expect(dial).not.toHaveBeenCalledWith(carrierOf('north').address);
   expect(south.counters()).toMatchObject({ links: 1, linksDown: 0 });
@@ -107,7 +109,7 @@ test('a subscriber that attached during the outage gets its events, and so does 
   await early.device.moveOut();
   await early.device.moveIn();
   await sensor.publish({ n: 1 });
-  await world.advance(MINUTE);
+  await world.advance(A_WHILE);
   expect(early.heard).toEqual([]);
   await retire('east');
   const late = await subscriber(world, 'late@south');
@@ -150,14 +152,14 @@ test('tuples for its devices, seen or unseen, are delivered wherever those turn 
 
 test('a named subscription that was hosted there lapses with its lease', async () => {
   const { world, retire, lose, north, south } = await federation();
-  await subscriber(world, 'watcher@east', 'true', { name: 'all', lease: 10 * MINUTE });
+  await subscriber(world, 'watcher@east', 'true', { name: 'all', lease: MINUTE });
   world.crash('watcher@east');
   await lose('east');
   await retire('east');
   const subscriptions = () => [north, south].map((mediator) => mediator.counters().subscriptions);
-  await world.advance(9 * MINUTE);
+  await world.advance(MINUTE - 5_000);
   expect(subscriptions()).toEqual([1, 1]);
-  await world.advance(2 * MINUTE);
+  await world.advance(10_000);
   expect(subscriptions()).toEqual([0, 0]);
 });
 
@@ -183,7 +185,7 @@ test('calls to its shared space fail with the cause, also those that were alread
 test.each(['crash', 'wipe'])('a mediator that comes back after a %s does not start, and says why', async (fault) => {
   const { world, retire, north } = await federation();
   world[fault]('east');
-  await world.advance(MINUTE);
+  await world.advance(A_WHILE);
   await retire('east');
   await expect(world.restart('east')).rejects.toThrow(/east was retired for good .* north\. Start .* another --domain/);
   expect(north.counters()).toMatchObject({ links: 1, linksDown: 0 });
@@ -194,10 +196,10 @@ test('a mediator that was only cut off stops serving when it hears, and its devi
   const robot = await world.connect({ id: 'robot@east', learnMediators: true });
   await world.advance(5_000);
   world.isolate('east');
-  await world.advance(MINUTE);
+  await world.advance(A_WHILE);
   await retire('east');
   world.heal();
-  await world.advance(MINUTE);
+  await world.advance(A_WHILE);
   expect(at('east').isRetired).toBe(true);
   const message = 'This domain is retired, so its mediator serves nobody.';
   expect(logged.filter((line) => line.message === message)).toMatchObject([{ domain: 'east' }]);

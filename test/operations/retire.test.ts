@@ -15,7 +15,8 @@ test('esperanto retire removes a dead domain from every mediator, once it is con
   const east = await startInspected('east', eastOptions);
   await eventually(async () => expect(await domainsOf(south)).toContain('east'));
   const retire = (...args: string[]) => esperanto('retire', ...args, '--admin', north.admin);
-  expect(await retire('east', '--yes')).toMatchObject({ code: 1, stderr: expect.stringContaining('esperanto drain') });
+  const refusal = await fetch(`${north.url}retirements?domain=east`, { method: 'POST' });
+  expect([refusal.status, await refusal.text()]).toEqual([409, expect.stringContaining('esperanto drain')]);
 
   await east.close();
   expect(await retire('east')).toMatchObject({ code: 2, stderr: expect.stringContaining('Add --yes') });
