@@ -70,9 +70,10 @@ test.each([
   'postgres://me:secret@db:99999/fleet',
   'postgres://me:secret@one,two/fleet',
   'postgres://me:secret/fleet',
+  'postgres://me:secret%E0%A4@127.0.0.1/fleet',
   'host=db password=secret',
 ])('%s is refused without being shown', async (store) => {
-  const error = await startMediator({ domain: 'north', store }).catch((thrown) => thrown);
+  const error = await startMediator({ domain: 'north', store, listen: '127.0.0.1:0' }).catch((thrown) => thrown);
   expect(error.code).toBe('invalid_argument');
   expect(error.message).not.toContain('secret');
 });

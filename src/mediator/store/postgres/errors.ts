@@ -1,4 +1,4 @@
-import { EsperantoError, messageOf, systemCodeOf } from '../../../platform/errors.js';
+import { EsperantoError, invalid, messageOf, systemCodeOf } from '../../../platform/errors.js';
 import type { PostgresTarget } from './target.js';
 
 /** SQLSTATEs that the schema's own function raises. */
@@ -29,6 +29,7 @@ const ADVICE = new Map<string, readonly [code: string, remedy: string]>([
 /** The original is not kept as the cause, since nobody vouches for what the client puts in its errors. */
 export function explainPostgresError(error: unknown, target: PostgresTarget): EsperantoError {
   if (error instanceof EsperantoError) return error;
+  if (error instanceof URIError) return invalid('store has a stray % in its URL. Write it as %25.');
   const said = (messageOf(error) || (systemCodeOf(error) ?? 'it failed')).replace(/\.$/, '');
   // The client says this, and gives no code, when the server asks for a password and it has none.
   const lacksPassword = /password must be a/.test(said);
