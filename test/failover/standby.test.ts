@@ -26,9 +26,9 @@ async function start(domain: string, options: object) {
 test('once its lease may have run out, a core hears nothing and says nothing', async () => {
   const tenure = { holds: true };
   const [from, hello] = [{ host: '127.0.0.1', port: 1 }, encodeHello(7, Buffer.alloc(32))];
-  const port: any = { send: vi.fn() };
+  const port = { send: vi.fn() };
   const carrier = Object.assign(new GatedCarrier(port, tenure), { receive: vi.fn() });
-  const wire: any = { send: vi.fn(), close: vi.fn() };
+  const wire = { send: vi.fn(), close: vi.fn() };
   const link = new GatedLinkCarrier({ address: '', accept: undefined, dial: () => wire }, tenure).dial('south');
   const heard = (link.reader = { frame: vi.fn(), closed: vi.fn() });
   const exchange = () => {

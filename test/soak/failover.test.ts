@@ -142,7 +142,7 @@ async function failOver(cluster: Cluster, { isFederated }: { isFederated: boolea
   const till = await connectDevice('till@north', (await active.addresses()).address);
   const read: Record<string, number> = {};
   const strays: unknown[] = [];
-  await till.space.subscribe({ to: 'till@north' }, ({ params }: any) => {
+  await till.space.subscribe({ to: 'till@north' }, ({ params }) => {
     if (params.n !== (read[params.id] ?? 0)) strays.push(params);
     read[params.id] = params.n + 1;
   });

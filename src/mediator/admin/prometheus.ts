@@ -28,7 +28,7 @@ const COUNTERS: Readonly<Record<string, readonly [name: string, help: string]>> 
   handovers: ['handovers_total', 'Devices that came here from another domain.'],
   redirected: ['redirects_total', 'Times that a device was asked to go to another mediator.'],
   malformedPdus: ['protocol_errors_total', 'Connections and links closed for breaking the protocol.'],
-  storeFailures: ['store_failures_total', 'Operations on the data folder that failed.'],
+  storeFailures: ['store_failures_total', 'Operations on the store that failed.'],
   devices: ['devices', 'Attached devices.'],
   links: ['links', 'Mediators that can be reached, directly or by relay.'],
   linksRelayed: ['links_relayed', 'Mediators that are reached through others.'],
