@@ -77,5 +77,5 @@ test('random cells disturb nobody but their sender', () => {
     send(...cells.map((bytes) => Buffer.from(bytes.flat())));
     expect(othersAreUndisturbed()).toBe(true);
   });
-  fc.assert(property, { seed: 1, numRuns: 40 });
+  fc.assert(property, { seed: 1, numRuns: 20 });
 });

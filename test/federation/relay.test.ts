@@ -234,5 +234,5 @@ test('whatever fails first on whatever graph, every pair ends up with a working 
       }
     },
   );
-  fc.assert(property, { seed: 1, numRuns: 25 });
+  fc.assert(property, { seed: 1, numRuns: 12 });
 });

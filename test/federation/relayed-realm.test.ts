@@ -28,24 +28,28 @@ async function mediator(credentials: string, join: string[] = []) {
 }
 
 /** Relays, but takes no part in what goes over pipes, and so never hears of a revocation. */
-async function bareRelay(domain: string, path: string) {
-  const carrier = await GrpcCarrier.listen({ host: '127.0.0.1', port: 0 }, { credentials: openCredentials(path) });
-  const { mesh } = watchMesh({
-    clock: systemClock,
-    random: systemRandom,
-    carrier,
-    domain,
-    join: [],
-    members: [],
-    mesh: false,
-  });
-  onTestFinished(() => (mesh.close(), carrier.close()));
-  return carrier.address;
+async function bareMesh(domain: string, path: string, join: string[] = []) {
+  const credentials = openCredentials(path);
+  const carrier = await GrpcCarrier.listen({ host: '127.0.0.1', port: 0 }, { credentials });
+  const node = watchMesh({ clock: systemClock, random: systemRandom, carrier, domain, join, members: [], mesh: false });
+  onTestFinished(() => (node.mesh.close(), carrier.close()));
+  return { ...node, address: carrier.address, identity: credentials().identity };
 }
+
+test("each end of a relayed pipe knows the serial and expiry of the other's certificate", async () => {
+  const realm = await testRealm();
+  const hub = await bareMesh('hub', await realm.mediator('hub'));
+  const north = await bareMesh('north', await realm.mediator('north', { validMs: 3_600_000 }), [hub.address]);
+  const south = await bareMesh('south', await realm.mediator('south'), [hub.address]);
+  await eventually(() => [north.pipes.get('south')?.peer, south.pipes.get('north')?.peer]).toEqual([
+    south.identity,
+    north.identity,
+  ]);
+});
 
 test('a revocation spreads through a relay, and cuts its holder off even though the relay still trusts it', async () => {
   const realm = await testRealm();
-  const hub = await bareRelay('hub', await realm.mediator('hub'));
+  const { address: hub } = await bareMesh('hub', await realm.mediator('hub'));
   const [east, north, south] = await Promise.all(
     ['east', 'north', 'south'].map(async (domain) => mediator(await realm.mediator(domain), [hub])),
   );

@@ -5,6 +5,7 @@ import { EsperantoError } from '../../platform/errors.js';
 import type { Identity } from '../../platform/identity/identity.js';
 import { PeerClock } from '../../platform/peer-clock.js';
 import type { Pipe, PipeReader } from '../../platform/pipe.js';
+import { Flusher } from './flusher.js';
 import { checkMessage } from './link-pipe.js';
 import { type Part, PartJoiner, partsOf, weightOf } from './parts.js';
 import { PIECE_BYTES } from './pieces.js';
@@ -35,6 +36,7 @@ export class Circuit implements Pipe {
   readonly #peerClock = new PeerClock();
   readonly #joiner = new PartJoiner();
   readonly #acknowledgeAlarm: Alarm;
+  readonly #flusher: Flusher;
   #probes: { readonly number: number; settle(alive: boolean): void }[] = [];
   #lastProbe = 0;
   #waiting: Part[] = [];
@@ -43,16 +45,15 @@ export class Circuit implements Pipe {
   #deliveredBytes = 0;
   #receivedBytes = 0;
   #acknowledgedBytes = 0;
-  #flushDue = false;
-  #flushing = false;
   #closed = false;
 
   constructor(clock: Clock, wire: CircuitWire, peer: Identity | undefined) {
     this.#clock = clock;
     this.#wire = wire;
     this.peer = peer;
+    this.#flusher = new Flusher(clock, { gather: () => this.beforeSend?.(), transmit: () => this.#transmit() });
     this.#acknowledgeAlarm = new Alarm(clock, () => {
-      if (this.#receivedBytes > this.#acknowledgedBytes) this.#flush();
+      if (this.#receivedBytes > this.#acknowledgedBytes) this.#flusher.now();
     });
   }
 
@@ -66,15 +67,11 @@ export class Circuit implements Pipe {
       this.#waiting.push(part);
       this.#acceptedBytes += weightOf(part);
     }
-    if (!this.#flushing) this.flushSoon();
+    this.#flusher.queued();
   }
 
   flushSoon(): void {
-    if (this.#flushDue || this.#closed) return;
-    this.#flushDue = true;
-    this.#clock.soon(() => {
-      if (this.#flushDue) this.#flush();
-    });
+    this.#flusher.soon();
   }
 
   /** Readings are rare here, so the drift since the last one counts too. */
@@ -116,6 +113,7 @@ export class Circuit implements Pipe {
 
   ended(): void {
     this.#closed = true;
+    this.#flusher.close();
     this.#waiting = [];
     this.#acknowledgeAlarm.cancel();
   }
@@ -143,19 +141,6 @@ export class Circuit implements Pipe {
     const owedBytes = this.#receivedBytes - this.#acknowledgedBytes;
     if (madeRoom || owedBytes >= PIECE_BYTES) this.flushSoon();
     else if (owedBytes > 0) this.#acknowledgeAlarm.ringBy(this.#clock.now() + ACKNOWLEDGE_WITHIN_MS);
-  }
-
-  #flush(): void {
-    if (this.#closed) return;
-    // Cleared first, so that the owner can ask for another turn from within `beforeSend`.
-    this.#flushDue = false;
-    this.#flushing = true;
-    try {
-      this.beforeSend?.();
-    } finally {
-      this.#flushing = false;
-    }
-    this.#transmit();
   }
 
   #transmit(): void {

@@ -6,6 +6,7 @@ import type { Identity } from '../../platform/identity/identity.js';
 import type { PeerClock } from '../../platform/peer-clock.js';
 import { PIPE_CHANNELS, PIPE_MESSAGE_BYTES, type Pipe, type PipeReader } from '../../platform/pipe.js';
 import type { LinkMember, LinkPong } from '../../tuple/gen/federation_pb.js';
+import { Flusher } from './flusher.js';
 import { checkClock, encodeFrame, type Frame, type FrameInit } from './frames.js';
 import { CELL_CHANNEL, PIECE_BYTES, PieceReceiver, PieceSender } from './pieces.js';
 
@@ -53,19 +54,19 @@ export class LinkPipe implements Pipe {
   readonly #receiver = new PieceReceiver();
   readonly #pingAlarm: Alarm;
   readonly #acknowledgeAlarm: Alarm;
+  readonly #flusher: Flusher;
   readonly #probes = new Set<Probe>();
   #measuredRttMs: number | undefined;
   #acknowledgedBytes = 0;
   #silentPings = 0;
-  #flushDue = false;
-  #flushing = false;
   #closed = false;
 
   constructor(options: LinkPipeOptions) {
     this.#options = options;
     this.#clock = options.clock;
+    this.#flusher = new Flusher(this.#clock, { gather: () => this.beforeSend?.(), transmit: () => this.#transmit() });
     this.#acknowledgeAlarm = new Alarm(this.#clock, () => {
-      if (this.#unacknowledgedBytes > 0) this.#flush();
+      if (this.#unacknowledgedBytes > 0) this.#flusher.now();
     });
     this.#pingAlarm = new Alarm(this.#clock, () => this.#tick());
     this.#pingAlarm.ringBy(this.#clock.now());
@@ -102,11 +103,7 @@ export class LinkPipe implements Pipe {
   }
 
   flushSoon(): void {
-    if (this.#flushDue || this.#closed) return;
-    this.#flushDue = true;
-    this.#clock.soon(() => {
-      if (this.#flushDue) this.#flush();
-    });
+    this.#flusher.soon();
   }
 
   toPeerTime(localMs: number): number {
@@ -159,6 +156,7 @@ export class LinkPipe implements Pipe {
   /** `announce` tells whoever needs to know before those who wait for a probe. */
   ended(announce: () => void): void {
     this.#closed = true;
+    this.#flusher.close();
     this.#pingAlarm.cancel();
     this.#acknowledgeAlarm.cancel();
     announce();
@@ -167,7 +165,7 @@ export class LinkPipe implements Pipe {
 
   #push(bytes: Uint8Array, channel: number): void {
     this.#sender.push(bytes, channel);
-    if (!this.#flushing) this.flushSoon();
+    this.#flusher.queued();
   }
 
   #handleData(data: ByteReader): void {
@@ -213,19 +211,6 @@ export class LinkPipe implements Pipe {
     const clockMs = this.#clock.now();
     this.control({ case: 'ping', value: { clockMs } });
     return clockMs;
-  }
-
-  #flush(): void {
-    if (this.#closed) return;
-    // Cleared first, so that the owner can ask for another turn from within `beforeSend`.
-    this.#flushDue = false;
-    this.#flushing = true;
-    try {
-      this.beforeSend?.();
-    } finally {
-      this.#flushing = false;
-    }
-    this.#transmit();
   }
 
   #transmit(): void {
