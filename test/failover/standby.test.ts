@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { beforeAll, expect, onTestFinished, test, vi } from 'vitest';
 import { connect } from '../../src/index.js';
 import { backup } from '../../src/cli/backup-actions.js';
@@ -6,8 +7,9 @@ import { startMediator } from '../../src/mediator/index.js';
 import { encodeHello, encodeRefusal, STANDING_BY } from '../../src/ncsocks/datagram.js';
 import { systemClock } from '../../src/platform/system-clock.js';
 import { PATIENTLY, reader, upTo } from '../disk/site.js';
+import { Door, doorman, realmFleet } from '../realm/fleet.js';
 import { connectDevice } from '../support/devices.js';
-import { query, withPostgres } from '../support/postgres.js';
+import { query, relayTo, withPostgres } from '../support/postgres.js';
 import { scratchFolder } from '../support/scratch.js';
 
 async function start(domain: string, options: object) {
@@ -97,16 +99,39 @@ withPostgres('standbys', (cluster) => {
     await expect.poll(() => atTill, PATIENTLY).toEqual(upTo(21));
   });
 
-  test('another mediator and the successor find each other', async () => {
-    const first = await start('west', { store });
-    const second = await start('west', { store });
-    const south = await start('south', { data: scratchFolder(), join: first.federation });
-    const atTill = await reader('till@south', south.address);
+  test('in a realm a successor links to the others, under the policy that it read as a standby', async () => {
+    const fleet = await realmFleet();
+    const policy = fleet.setPolicy('roles:\n  "*": { serve: home.Door }\n');
+    const first = await fleet.mediator('west', { store, policy });
+    const second = await fleet.mediator('west', { store, policy });
+    const south = await fleet.mediator('south', { join: first.federation });
+    await (await fleet.device('door@south', south)).serve(Door, 'door', doorman());
+    fleet.setPolicy('roles:\n  "*": { call: home.Door }\n');
+    second.reload();
+    fleet.setPolicy('roles: [');
     await first.close();
 
-    const clerk = await connectDevice('clerk@west', second.address);
-    await clerk.space.write({ to: 'till@south', params: { n: 1 } }, { until: 'consumed' });
-    expect(atTill).toEqual([1]);
+    const door = (await fleet.device('phone@west', second)).stub(Door, 'door@south/door');
+    expect(await door.open({ text: 'open' })).toBe('open for phone@west');
+  });
+
+  test('a mediator that is cut off from the database falls silent before its standby takes over', async () => {
+    const relay = await relayTo(store);
+    const first = await start('cut', { store: relay.url, failoverAfter: '2s' });
+    await expect.poll(() => first.active, PATIENTLY).toBe(true);
+    const clerk = await connect({ id: 'clerk@cut', mediators: [first.address] });
+    onTestFinished(() => clerk.close({ timeout: 0 }));
+    relay.isCut = true;
+    const written = clerk.space.write({ to: 'till@cut', params: { n: 1 } });
+    const second = await start('cut', { store });
+    for (; !second.active; await sleep(1)) expect(await Promise.race([written, 'waiting'])).toBe('waiting');
+    expect(first.active).toBe(false);
+
+    relay.isCut = false;
+    await clerk.moveIn(second.address);
+    await written;
+    await expect.poll(first.log, PATIENTLY).toContain('now a standby');
+    expect([first.active, second.active]).toEqual([false, true]);
   });
 
   test('a mediator that stood still for its lease is silent until it has renewed it, and stays if nobody took over', async () => {
@@ -120,7 +145,7 @@ withPostgres('standbys', (cluster) => {
   });
 
   test('without its database the active one steps down, and it returns with the database', async () => {
-    const mediator = await start('outage', { store, failoverAfter: '1s' });
+    const mediator = await start('outage', { store, failoverAfter: '2s' });
     const clerk = await connectDevice('clerk@outage', mediator.address);
     await cluster.stop('cleanly');
     let isStored = false;

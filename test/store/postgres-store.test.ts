@@ -1,5 +1,3 @@
-import { once } from 'node:events';
-import { connect, createServer, type AddressInfo, type Socket } from 'node:net';
 import pg from 'pg';
 import { beforeAll, expect, onTestFinished, test, vi } from 'vitest';
 import { Election } from '../../src/mediator/failover/election.js';
@@ -12,7 +10,7 @@ import { PostgresTarget } from '../../src/mediator/store/postgres/target.js';
 import { Journal } from '../../src/mediator/store/journal.js';
 import { silentLogger } from '../../src/platform/log.js';
 import { systemClock } from '../../src/platform/system-clock.js';
-import { query, withPostgres } from '../support/postgres.js';
+import { query, relayTo, withPostgres } from '../support/postgres.js';
 import { testMoves } from './move-suite.js';
 import { ALL, batch, LANE, row, testStore } from './store-suite.js';
 
@@ -31,34 +29,6 @@ async function open(url: string, domain: string) {
   store.close = () => (closing ??= closeStore().then(() => tenure.close().then(() => ballot.close())));
   onTestFinished(() => store.close());
   return Object.assign(store, { tenure });
-}
-
-/** Stands between a store and its server, counts what the store sends, and can break its connection once. */
-async function relayTo(url: string) {
-  const relay = { url: '', writes: 0, breakAt: undefined as 'request' | 'answer' | undefined };
-  const sockets: Socket[] = [];
-  const server = createServer((near) => {
-    const far = connect(Number(new URL(url).port), '127.0.0.1');
-    const pass = (from: Socket, to: Socket, what: string) => {
-      sockets.push(from.setNoDelay());
-      from.on('error', () => {}).on('close', () => to.destroy());
-      from.on('data', (bytes) => {
-        if (what === 'request') relay.writes++;
-        if (relay.breakAt !== what) return void to.write(bytes);
-        relay.breakAt = undefined;
-        from.destroy();
-      });
-    };
-    pass(near, far, 'request');
-    pass(far, near, 'answer');
-  }).listen(0, '127.0.0.1');
-  await once(server, 'listening');
-  onTestFinished(() => {
-    server.close();
-    for (const socket of sockets) socket.destroy();
-  });
-  relay.url = url.replace(/:\d+\//, `:${(server.address() as AddressInfo).port}/`);
-  return relay;
 }
 
 test.each([
@@ -163,7 +133,7 @@ withPostgres('the store on PostgreSQL', (cluster) => {
       UPDATE esperanto.leases SET beat = beat + 1 WHERE domain = ${number};
       UPDATE esperanto.domains SET highest_rank = 99 WHERE number = ${number}`);
 
-    const successor = await startMediator({ domain, store: url, listen: '127.0.0.1:0', failoverAfter: '1s' });
+    const successor = await startMediator({ domain, store: url, listen: '127.0.0.1:0', failoverAfter: '2s' });
     onTestFinished(() => successor.close());
     await expect.poll(() => successor.active, { timeout: 30_000 }).toBe(true);
     await expect(frozen.query('COMMIT')).rejects.toThrow();

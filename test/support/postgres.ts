@@ -2,12 +2,13 @@ import { execFile, spawn, spawnSync } from 'node:child_process';
 import { randomInt } from 'node:crypto';
 import { once } from 'node:events';
 import { chownSync, existsSync, mkdtempSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
+import { type AddressInfo, connect, createServer, type Socket } from 'node:net';
 import { tmpdir } from 'node:os';
 import { delimiter, join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { promisify } from 'node:util';
 import pg from 'pg';
-import { afterAll, beforeAll, describe, test } from 'vitest';
+import { afterAll, beforeAll, describe, onTestFinished, test } from 'vitest';
 
 export const PASSWORD = 'hunter2/?#@';
 /** Below the ports that systems hand out, so that no other test is given this one while the server is down. */
@@ -120,6 +121,35 @@ export class Cluster {
     await this.stop('crash');
     rmSync(this.#folder, { recursive: true, force: true });
   }
+}
+
+/** Stands before a server and counts what is sent there. It can break a connection once, or swallow everything. */
+export async function relayTo(url: string) {
+  const relay = { url: '', writes: 0, isCut: false, breakAt: undefined as 'request' | 'answer' | undefined };
+  const sockets: Socket[] = [];
+  const server = createServer((near) => {
+    const far = connect(Number(new URL(url).port), '127.0.0.1');
+    const pass = (from: Socket, to: Socket, what: string) => {
+      sockets.push(from.setNoDelay());
+      from.on('error', () => {}).on('close', () => relay.isCut || to.destroy());
+      from.on('data', (bytes) => {
+        if (relay.isCut) return;
+        if (what === 'request') relay.writes++;
+        if (relay.breakAt !== what) return void to.write(bytes);
+        relay.breakAt = undefined;
+        from.destroy();
+      });
+    };
+    pass(near, far, 'request');
+    pass(far, near, 'answer');
+  }).listen(0, '127.0.0.1');
+  await once(server, 'listening');
+  onTestFinished(() => {
+    server.close();
+    for (const socket of sockets) socket.destroy();
+  });
+  relay.url = url.replace(/:\d+\//, `:${(server.address() as AddressInfo).port}/`);
+  return relay;
 }
 
 /** Tests that share one server. Without PostgreSQL they are skipped, and the run says so. */
