@@ -34,15 +34,17 @@ export class Rig {
     this.#shape = SHAPES[shape];
   }
 
-  async addMediator() {
-    const place = this.mediators.length;
-    const [domain, join] = [nameOf(place), place === 0 ? [] : this.#shape.joins(place).map(nameOf)];
+  /** Starts them all at once. */
+  async addMediators(count) {
     const { open } = Mediator;
     Mediator.open = (setup) => open.call(Mediator, { ...setup, linkCarrier: this.#metered(setup) });
-    const starting = this.world.mediator({ domain, join, mesh: this.#shape.mesh });
+    const starting = Array.from({ length: count }, async (_, index) => {
+      const place = this.mediators.length + index;
+      const join = place === 0 ? [] : this.#shape.joins(place).map(nameOf);
+      return { ...(await this.world.mediator({ domain: nameOf(place), join, mesh: this.#shape.mesh })), join };
+    });
     Mediator.open = open;
-    this.mediators.push({ ...(await starting), join });
-    return this.mediators.at(-1);
+    this.mediators.push(...(await this.world.run(Promise.all(starting))));
   }
 
   /** What all mediators sent each other during `work`, and for `thenMs` after it. */

@@ -31,9 +31,7 @@ function assertWhole({ mediators }) {
 
 async function start(shape, count) {
   const rig = new Rig(shape);
-  const traffic = await rig.measure(async () => {
-    while (rig.mediators.length < count) await rig.addMediator();
-  }, 5_000);
+  const traffic = await rig.measure(() => rig.addMediators(count), 5_000);
   assertWhole(rig);
   return { rig, traffic };
 }
@@ -108,7 +106,7 @@ async function run(shape, count) {
   assertWhole(rig);
   await assertReaches(first, residents[1]);
 
-  const join = await costOf(() => rig.addMediator(), 3_000);
+  const join = await costOf(() => rig.addMediators(1), 3_000);
   assertWhole(rig);
   await assertReaches(await settle(rig, mediators.at(-1)), first);
 
