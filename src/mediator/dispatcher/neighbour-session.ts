@@ -1,4 +1,5 @@
 import { MalformedError } from '../../platform/bytes.js';
+import type { Timer } from '../../platform/clock.js';
 import { EsperantoError } from '../../platform/errors.js';
 import type { Identity } from '../../platform/identity/identity.js';
 import type { Pipe } from '../../platform/pipe.js';
@@ -17,6 +18,9 @@ import { compareEpochs, type Epoch } from './directory.js';
 import type { Dispatcher } from './dispatcher.js';
 import { WithheldTexts } from './withheld-texts.js';
 
+/** Besides four round trips, for the other paths that open together with a relayed one. */
+const PATHS_OPEN_WITHIN_MS = 1_000;
+
 /** This mediator's side of the conversation with one other, for as long as their link lasts. */
 export class NeighbourSession implements HopOwner<Entry>, Guest {
   readonly identity: Identity | undefined;
@@ -32,6 +36,8 @@ export class NeighbourSession implements HopOwner<Entry>, Guest {
   /** Attachments for which events were turned down, so that a `Handed` already on its way is untrue. */
   readonly #turnedDown = new Map<string, Epoch>();
   #lastEvent: Tuple | undefined;
+  /** Set while the neighbour has yet to hear of the devices whose hosts we cannot reach. */
+  #silentTimer: Timer | undefined;
 
   constructor(
     context: Context,
@@ -54,9 +60,11 @@ export class NeighbourSession implements HopOwner<Entry>, Guest {
     const retirements = context.retirements.all;
     if (retirements.length > 0) this.#hop.control({ case: 'retirements', value: { retirements } });
     // Each host speaks for its own devices. We add the neighbour's, in case it lost its disk, and those of the silent.
-    for (const { device, host } of directory.all()) {
-      if (host === domain || neighbours.hopTo(host) === undefined) this.#announce(device);
-    }
+    for (const { device, host } of directory.all())
+      if (host === domain || host === context.domain) this.#announce(device);
+    // When a bridge heals, each pair across it would repeat all the hosts that are only a moment from answering.
+    if (passage.via.length === 0) this.#announceSilent();
+    else this.#silentTimer = context.clock.after(PATHS_OPEN_WITHIN_MS + 4 * pipe.rttMs, () => this.#announceSilent());
     this.#hop.control({ case: 'progress', value: { settled: dispatcher.events.causality.isSettled } });
     this.#hop.control(dispatcher.desk.reception);
     dispatcher.events.retained.tellAll(domain);
@@ -111,6 +119,8 @@ export class NeighbourSession implements HopOwner<Entry>, Guest {
       case 'announce':
         return this.#merge(pdu.value);
       case 'ask':
+        // An answer says that the asker has all that we know.
+        if (this.#silentTimer !== undefined) this.#announceSilent();
         this.#announce(pdu.value.device);
         return this.#hop.control({
           case: 'told',
@@ -153,6 +163,7 @@ export class NeighbourSession implements HopOwner<Entry>, Guest {
   closed(cause: EsperantoError | undefined): void {
     if (cause?.code === MALFORMED) this.#context.counts.malformedPdus++;
     this.#gatekeeper.leave(this);
+    this.#silentTimer?.cancel();
     // The next session takes over in this turn, and nobody need think that the domain was away.
     if (cause?.code === REROUTED) return;
     this.#dispatcher.neighbours.remove(this.#domain);
@@ -174,6 +185,15 @@ export class NeighbourSession implements HopOwner<Entry>, Guest {
       this.#gatekeeper.revoke(signed);
     } catch (error) {
       throw error instanceof EsperantoError ? new MalformedError("a revocation is not the realm's") : error;
+    }
+  }
+
+  #announceSilent(): void {
+    const { directory, neighbours } = this.#dispatcher;
+    this.#silentTimer?.cancel();
+    this.#silentTimer = undefined;
+    for (const { device, host } of directory.all()) {
+      if (host !== this.#context.domain && neighbours.hopTo(host) === undefined) this.#announce(device);
     }
   }
 
