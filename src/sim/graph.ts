@@ -25,13 +25,7 @@ export function joinsOf(domains: readonly TiedDomain[]): Edge[] {
 
 /** Every link that there should be while nothing is wrong. It is worked out apart from the mediators' own code. */
 export function linksOf(domains: readonly TiedDomain[]): Edge[] {
-  const meshing = domains.filter(({ mesh }) => mesh);
-  const meshes = islandsOf(
-    meshing.map(({ name }) => name),
-    joinsOf(meshing),
-  );
-  const isMeshed = (a: TiedDomain, b: TiedDomain): boolean =>
-    a.mesh && meshes.get(a.name) === meshes.get(b.name) && !(a.nat && b.nat);
+  const isMeshed = (a: TiedDomain, b: TiedDomain): boolean => a.mesh && b.mesh && !(a.nat && b.nat);
   return pairsOf(domains, (a, b) => canJoin(a, b) || canJoin(b, a) || isMeshed(a, b));
 }
 

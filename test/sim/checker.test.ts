@@ -85,7 +85,7 @@ test.each([
 });
 
 const MESH = 'north, south, east';
-const LINE = 'north, { name: east, mesh: false }, { name: south, join: east }';
+const LINE = 'north, { name: east, mesh: false }, { name: south, join: east, mesh: false }';
 const NATS = '{ name: north, nat: true }, { name: south, nat: true }, east';
 const cut = (a, b, at = 0) => `{ link: [${a}, ${b}], at: ${at}s, for: 40s }`;
 
