@@ -118,6 +118,21 @@ export const PLANTS = {
     find: 'return isLate;',
     put: 'return false;',
   },
+  'relaying: a mesh that seeks no way round': {
+    file: 'mediator/federation/router.ts',
+    find: 'this.#topology.want(lacked.size > 0);',
+    put: 'this.#topology.want(lacked.size > 0 && self.noMesh);',
+  },
+  'relaying: a lost link that nobody is told of': {
+    file: 'mediator/federation/topology.ts',
+    find: 'this.#neighbours.delete(domain);\n    this.#linksChanged();',
+    put: 'this.#neighbours.delete(domain);\n    this.updateSoon();',
+  },
+  'relaying: deadlines not put into the clock of the far end': {
+    file: 'mediator/federation/circuit.ts',
+    find: 'this.#peerClock.toPeerTime(localMs) - ',
+    put: 'localMs - ',
+  },
   'no limit on the outbox': {
     file: 'device/options.ts',
     find: 'withLimits(DEFAULT_LIMITS, limits, LEAST_LIMITS)',
