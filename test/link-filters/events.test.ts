@@ -218,3 +218,22 @@ test.each([
   expect(heard.toSorted()).toEqual([-1, 0, 1]);
   expect(south.counters().subscriptions).toBe(1);
 });
+
+test.each([
+  ['stricter', 'true', 'n > 2', [3]],
+  ['looser', 'n > 2', 'true', [1, 3]],
+])('a backlog is judged by the path that it finally takes, which is %s', async (_, direct, detour, expected) => {
+  const { world, crossed } = await site({
+    north: { links: { south: { export: direct } } },
+    south: {},
+    east: { links: { south: { export: detour } } },
+  });
+  const [sensor, { heard }] = [await world.connect({ id: 'a@north' }), await subscriber(world, 'b@south')];
+  world.isolate('south');
+  await world.advance(20_000);
+  for (const n of [1, 3]) await sensor.publish(marked(n));
+  world.heal('south', 'east');
+  await world.advance(20_000);
+  expect(heard).toEqual(expected);
+  expect([1, 3].filter((n) => crossed(`mark-${n}.`, 'north', 'east'))).toEqual(expected);
+});
