@@ -63,7 +63,9 @@ function address(ports: { anyPort: boolean }): Field<string> {
 }
 
 function linksField(): Field<LinkTable> {
-  const filter = z.unknown().transform((input, context) => {
+  const filter = z.unknown().transform((written, context) => {
+    // YAML has `False` and `FALSE` too, which the filter language would take for names.
+    const input = typeof written === 'string' && /^(?:true|false)$/i.test(written) ? written.toLowerCase() : written;
     const fault =
       typeof input === 'string' ? faultOfLinkFilter(input) : `${describe(input)}. Give a filter, in single quotes.`;
     if (fault !== undefined) context.addIssue({ code: 'custom', message: fault });

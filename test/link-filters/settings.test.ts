@@ -35,7 +35,7 @@ test.each([
 
 test('a flag replaces one filter of the file, and a variable has a line for each neighbour', () => {
   const { links } = readConfigFile(
-    saved("links:\n  south: { export: a > 1, import: false }\n  '*': { export: b > 1 }"),
+    saved("links:\n  south: { export: a > 1, import: False }\n  '*': { export: b > 1 }"),
   );
   expect(linksIn({ export: [' south = c == 1 ||\n d == 2\r\neast=e >= 1\n'], import: [''] }, links)).toEqual({
     south: { export: 'c == 1 ||\n d == 2', import: 'false' },
