@@ -127,3 +127,16 @@ test('misuse is named', async () => {
   world.close();
   await expect(world.advance(1)).rejects.toThrow('closed');
 });
+
+test('a partition cuts a link that was dialled before its other end existed', async () => {
+  // With this delay, a dial is on its way when north gives up waiting and starts.
+  const world = createWorld({ seed: 2, backbone: { delay: 350, jitter: 0 } });
+  onTestFinished(() => world.close());
+  const north = await world.mediator({ domain: 'north', join: ['south'] });
+  await world.mediator({ domain: 'south', join: [] });
+  await world.advance(5_000);
+  expect(north.counters().links).toBe(1);
+  world.partition('north', 'south');
+  await world.advance(10_000);
+  expect(north.counters().links).toBe(0);
+});

@@ -149,12 +149,14 @@ export class StreamNetwork {
 
   dial(process: VirtualProcess, address: string): LinkStream {
     const here = process.host.name;
+    const wasKnown = this.#listeners.has(address);
     const there = this.#listeners.get(address)?.process.host.name ?? here;
     const [out, back] = [new Wire(this.#medium, here, there), new Wire(this.#medium, there, here)];
     const near = new StreamEnd(process, out);
     if (!process.alive) return near;
     out.carry(() => {
-      const listener = this.#listeners.get(address);
+      // A host that first came up after the dial is not at the end of these wires, so no partition would cut them.
+      const listener = wasKnown ? this.#listeners.get(address) : undefined;
       if (listener?.isBehindNat === true) return;
       if (listener?.carrier.accept === undefined || !listener.process.alive) {
         return back.carry(() => near.closedByPeer(new EsperantoError('unavailable', `Nothing listens at ${address}.`)));
