@@ -237,3 +237,17 @@ test.each([
   expect(heard).toEqual(expected);
   expect([1, 3].filter((n) => crossed(`mark-${n}.`, 'north', 'east'))).toEqual(expected);
 });
+
+test('a withheld subscription comes into force on a looser path, and goes out of it again', async () => {
+  const { world } = await site({ ...ABOVE_TWO, east: {} });
+  const sensor = await world.connect({ id: 'a@north' });
+  const [quench, { heard }] = [await sensor.quench(['n'], () => {}), await subscriber(world, 'b@south', 'n < 2')];
+  const wanted = [];
+  for (const [n, change] of [() => {}, () => world.partition('north', 'south'), () => world.heal()].entries()) {
+    change();
+    await world.advance(15_000);
+    wanted.push(quench.interest.wanted);
+    await sensor.publish({ n: n - 1 }, CONSUMED);
+  }
+  expect([wanted, heard]).toEqual([[false, true, false], [0]]);
+});

@@ -61,7 +61,7 @@ test.each(cases)(
       return [domain, { mesh: false, join, links: model.links[domain] }];
     };
     const { world, mediators, bytes } = await site(Object.fromEntries(DOMAINS.map(optionsOf)), seed);
-    await world.advance(10_000);
+    await world.advance(3_000);
 
     const [publishers, readers, published] = [[], [], []];
     for (const domain of DOMAINS) {
@@ -86,7 +86,7 @@ test.each(cases)(
         if (shape === 'line') await world.restart(pick(DOMAINS));
         else if (model.cut === undefined) world.partition(...(model.cut = pick(edges)));
         else [model.cut] = [undefined, world.heal()];
-        await world.advance(20_000);
+        await world.advance(12_000);
       },
     ];
 

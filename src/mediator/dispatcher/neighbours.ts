@@ -95,8 +95,6 @@ export class Neighbours {
   }
 
   add(domain: string, hop: Hop<Entry>, passage: Passage): void {
-    // After a reroute, the filters of the old path are still there.
-    this.borders.close(domain);
     this.borders.open(domain, passage);
     this.#relays.set(domain, passage.via);
     this.#hops.set(domain, hop);

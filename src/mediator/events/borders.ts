@@ -26,7 +26,9 @@ export class Borders {
     return this.#inbound.get(domain);
   }
 
+  /** After a reroute, this replaces the filters of the old path. */
   open(domain: string, passage: Passage): void {
+    this.close(domain);
     const [outbound, inbound] = [Sieve.of(passage.outbound), Sieve.of(passage.inbound)];
     if (outbound !== undefined) this.#outbound.set(domain, outbound);
     if (inbound !== undefined) this.#inbound.set(domain, inbound);
