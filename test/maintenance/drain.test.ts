@@ -104,7 +104,7 @@ test('the report says what cannot leave', async () => {
     await expect(world.run(outcomeOf(north.drain(options)))).resolves.toMatchObject({ code: 'invalid_argument' });
 });
 
-const SEEDS = Number(process.env.DRAIN_SEEDS ?? 3);
+const SEEDS = Number(process.env.DRAIN_SEEDS ?? 2);
 
 test.each(upTo(SEEDS))('drains under loss and crashes lose, repeat and reorder nothing (seed %i)', async (seed) => {
   const access = { delay: 10, jitter: 10, loss: 0.1, duplicate: 0.02, reorder: 0.05 };

@@ -118,7 +118,7 @@ export class Drain {
   close(): void {
     this.#isClosed = true;
     this.#reset('serving');
-    for (const { reject } of this.#waiters) reject(stopped(this.#context.domain));
+    for (const waiter of this.#waiters) waiter.reject(stopped(this.#context.domain));
     this.#waiters.clear();
   }
 
