@@ -38,6 +38,7 @@ const statusShape = z.looseObject({
   domains: z.array(domainShape),
   links: z.record(z.string(), z.record(z.string(), z.string())).default({}),
 });
+const retirementsShape = z.object({ retirements: z.array(z.looseObject({ domain: z.string() })) });
 const deviceShape = z.looseObject({
   device: z.string(),
   domain: z.string(),
@@ -54,7 +55,11 @@ export async function status(flags: AdminFlags): Promise<void> {
   const client = AdminClient.for(flags);
   const shown = await client.json('/api/status', statusShape);
   const readiness = await client.readiness();
-  print(flags.json ? [JSON.stringify({ ...shown, readiness })] : describeStatus(shown, readiness));
+  const { retirements } = await client.json('/retirements', retirementsShape);
+  const retired = retirements.map(({ domain }) => domain);
+  print(
+    flags.json ? [JSON.stringify({ ...shown, readiness, retirements })] : describeStatus(shown, readiness, retired),
+  );
   if (readiness !== 'ready') {
     throw new EsperantoError('unavailable', `The mediator is not ready (${readiness}). Its log has the cause.`);
   }
@@ -94,7 +99,7 @@ function isSpent({ device, state }: z.infer<typeof deviceShape>): boolean {
   return state === 'offline' && isThrowawayId(device);
 }
 
-function describeStatus(shown: z.infer<typeof statusShape>, readiness: string): string[] {
+function describeStatus(shown: z.infer<typeof statusShape>, readiness: string, retired: readonly string[]): string[] {
   const { domain, version, uptimeMs, joined, counters, domains } = shown;
   const totals = (...names: string[]): string =>
     names.map((name) => `${count(counters[name] ?? 0)} ${name}`).join(', ');
@@ -110,6 +115,7 @@ function describeStatus(shown: z.infer<typeof statusShape>, readiness: string): 
     `Mediator ${domain}: ${readiness}, version ${version}, up for ${roughly(uptimeMs)}`,
     `Tuples since then: ${totals('written', 'delivered', 'forwarded', 'stored', 'expired', 'refused', 'dropped')}`,
     ...(joined ? [] : ['A mediator named in --join has not answered yet.']),
+    ...(retired.length === 0 ? [] : [`Retired domains: ${retired.join(', ')}`]),
     '',
     ...table([['DOMAIN', 'LINK', 'RTT', 'DEVICES', 'ONLINE', 'BACKLOG'], ...rows]),
     ...describeFilters(shown),

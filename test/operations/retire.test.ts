@@ -25,6 +25,7 @@ test('esperanto retire removes a dead domain from every mediator, once it is con
   await eventually(async () => expect(await domainsOf(south)).toEqual(['south', 'north']));
   const listed = await (await fetch(`${south.url}retirements`)).json();
   expect(listed).toMatchObject({ retirements: [{ domain: 'east', by: 'north' }] });
+  expect((await esperanto('status', '--admin', south.admin)).stdout).toContain('\nRetired domains: east\n');
 
   const robot = await connectDevice('robot@east', south.address);
   await expect(robot.space.write({ to: 'space:east', params: {} })).rejects.toThrow('east was retired for good');
