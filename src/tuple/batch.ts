@@ -45,8 +45,8 @@ export interface BatchVisitor {
   control(pdu: ControlPdu): void;
 }
 
-const BATCH = { transfer: (1 << 3) | 2, receipts: (2 << 3) | 2, control: (3 << 3) | 2 } as const;
-const TRANSFER = {
+export const BATCH = { transfer: (1 << 3) | 2, receipts: (2 << 3) | 2, control: (3 << 3) | 2 } as const;
+export const TRANSFER = {
   tuple: (1 << 3) | 2,
   expiresAt: (2 << 3) | 1,
   number: 3 << 3,
@@ -117,33 +117,6 @@ export function readBatch(bytes: Uint8Array, visitor: BatchVisitor): void {
     else if (tag === BATCH.control) visitor.control(decodeControl(reader.bytes()));
     else reader.skip(tag);
   }
-}
-
-/** Where in a batch the events lie, as start and end. Of bytes that are no batch, it reports what it can. */
-export function eventRanges(reader: ByteReader): [number, number][] {
-  const ranges: [number, number][] = [];
-  try {
-    while (!reader.done) {
-      const tag = reader.varint();
-      if (tag !== BATCH.transfer) reader.skip(tag);
-      else {
-        // Only the copy of an event names its mailbox, and `writeTransfer` puts that first.
-        let isEvent = false;
-        for (const end = reader.enter(); reader.position < end;) {
-          const field = reader.varint();
-          isEvent ||= field === TRANSFER.mailbox;
-          if (field === TRANSFER.tuple && isEvent) {
-            const tupleEnd = reader.enter();
-            ranges.push([reader.position, tupleEnd]);
-            reader.position = tupleEnd;
-          } else reader.skip(field);
-        }
-      }
-    }
-  } catch (error) {
-    if (!(error instanceof MalformedError)) throw error;
-  }
-  return ranges;
 }
 
 function readTransfer(reader: ByteReader, previous: Tuple | undefined): Transfer<Tuple> {

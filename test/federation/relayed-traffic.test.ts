@@ -1,11 +1,11 @@
-import { expect, onTestFinished, test, vi } from 'vitest';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { Mediator } from '../../src/mediator/mediator.js';
 import { createWorld } from '../../src/sim/index.js';
 import { presenceSeenBy, recorder, Shop, upTo } from '../device/site.js';
-import { subscriber } from '../events/fleet.js';
+import { hear, subscriber } from '../events/fleet.js';
 
 /** Mediators outside the mesh, each with the domains that it joins. `sent` counts the bytes on links that one dials. */
-async function federation(joins: Record<string, string[]>) {
+async function federation(joins: Record<string, string[]>, options = {}) {
   const world = createWorld({ seed: 9 });
   onTestFinished(() => world.close());
   const sent: Record<string, number> = {};
@@ -23,34 +23,89 @@ async function federation(joins: Record<string, string[]>) {
   onTestFinished(() => spy.mockRestore());
   const mediators = {};
   for (const [domain, join] of Object.entries(joins))
-    mediators[domain] = await world.mediator({ domain, join, mesh: false });
+    mediators[domain] = await world.mediator({ domain, join, mesh: false, ...options[domain] });
   await world.advance(3_000);
   return { world, mediators, sent };
 }
 
-test('an event for subscribers in 12 domains crosses each link on the way once', async () => {
-  const leaves = upTo(10).map((n) => `leaf${n}`);
-  const { world, sent } = await federation({
+/** `source`, `gate` and `hub` in a line, and six leaves on `hub`. */
+async function broom(options = {}) {
+  const leaves = upTo(6).map((n) => `leaf${n}`);
+  const joins = {
     hub: [],
     gate: ['hub'],
     source: ['gate'],
     ...Object.fromEntries(leaves.map((leaf) => [leaf, ['hub']])),
-  });
-  const subscribers = [];
-  for (const domain of ['gate', 'hub', ...leaves]) subscribers.push(await subscriber(world, `watcher@${domain}`));
+  };
+  const { world, sent } = await federation(joins, options);
   const sensor = await world.connect({ id: 'sensor@source' });
-  await world.advance(1_000);
+  /** Each of the two links from `source` to `hub` carries `once` bytes meanwhile, and little more. */
+  const expectOneCopy = async (once: number, act: () => unknown) => {
+    await world.advance(1_000);
+    sent.source = sent.gate = 0;
+    await act();
+    await world.advance(4_000);
+    for (const bytes of [sent.source, sent.gate]) {
+      expect(bytes).toBeGreaterThan(once);
+      expect(bytes).toBeLessThan(1.1 * once);
+    }
+  };
+  return { world, sensor, domains: ['gate', 'hub', ...leaves], expectOneCopy };
+}
 
-  const sizes = [20_000, 150_000, ...Array(20).fill(4_000)];
-  sent.source = sent.gate = 0;
-  for (const [n, size] of sizes.entries()) void sensor.publish({ n, text: `${n}`.padEnd(size, '.') });
-  await world.advance(2_000);
-  for (const { events } of subscribers) expect(events.map(({ attributes }) => attributes.text.length)).toEqual(sizes);
-  const once = sizes.reduce((sum, size) => sum + size);
-  for (const bytes of [sent.source, sent.gate]) {
-    expect(bytes).toBeGreaterThan(once);
-    expect(bytes).toBeLessThan(1.1 * once);
-  }
+const SIZES = [20_000, 150_000, ...Array(20).fill(4_000)];
+const TEXTS = SIZES.map((size, n) => `${n}`.padEnd(size, '.'));
+const ALL_BYTES = SIZES.reduce((sum, size) => sum + size);
+const lengthsOf = ({ events }) => events.map(({ attributes }) => attributes.text.length);
+
+describe('for eight domains, each link on the way carries one copy', () => {
+  test('of events, also of those that were stored during an outage', async () => {
+    const { world, sensor, domains, expectOneCopy } = await broom();
+    const subscribers = [];
+    for (const domain of domains) subscribers.push(await subscriber(world, `watcher@${domain}`));
+    const publish = () => Promise.all(TEXTS.map((text) => sensor.publish({ text })));
+    await expectOneCopy(ALL_BYTES, publish);
+
+    world.partition('source', 'gate');
+    await world.advance(8_000);
+    await publish();
+    await expectOneCopy(ALL_BYTES, () => world.heal());
+    for (const each of subscribers) expect(lengthsOf(each)).toEqual([...SIZES, ...SIZES]);
+  });
+
+  test('of retained events for new subscriptions, and of group calls', async () => {
+    const { world, sensor, domains, expectOneCopy } = await broom();
+    await Promise.all(TEXTS.map((text, n) => sensor.publish({ text }, { retain: `key${n}` })));
+    const subscribers = [];
+    await expectOneCopy(ALL_BYTES, async () => {
+      for (const domain of domains) subscribers.push(await subscriber(world, `watcher@${domain}`));
+    });
+    for (const each of subscribers) expect(lengthsOf(each)).toEqual(SIZES);
+
+    const { ran, handlers } = recorder();
+    for (const { device } of subscribers) await device.serve(Shop, 'shop', handlers, { groups: ['pickers'] });
+    const metadata = { note: '.'.repeat(7_000) };
+    const pickers = sensor.stub(Shop, 'group:pickers');
+    await expectOneCopy(10 * 7_000, () => Promise.all(upTo(10).map((n) => pickers.tell({ n }, { metadata }))));
+    expect(ran).toHaveLength(10 * domains.length);
+  });
+
+  test('of subscriptions, also when they are told again, and none of one that a link filter withholds', async () => {
+    const { world, sensor, expectOneCopy } = await broom({ source: { links: { gate: { import: 'n > 0' } } } });
+    const filter = (n: number) => `n == ${n} && text != "${`${n}`.padEnd(7_000, '.')}"`;
+    const listeners = [];
+    await expectOneCopy(20 * 7_000, async () => {
+      for (const n of upTo(20)) listeners.push(await hear(sensor, filter(n + 1)));
+      for (const n of upTo(3)) listeners.push(await hear(sensor, filter(-n)));
+    });
+    world.partition('source', 'gate');
+    await world.advance(8_000);
+    await expectOneCopy(20 * 7_000, () => world.heal());
+
+    const far = await world.connect({ id: 'far@leaf3' });
+    for (const n of [5, -1]) await far.publish({ n, text: '' }, { until: 'consumed' });
+    expect(listeners.flatMap(({ heard }) => heard)).toEqual([5]);
+  });
 });
 
 test('calls run once and in order while a ring loses a link and then a relay, and nobody seems to be away', async () => {

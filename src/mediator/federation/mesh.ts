@@ -246,7 +246,7 @@ export class Mesh implements Links {
     this.#spread([...(isNews ? [domain] : []), ...this.#believe(members, link)], link);
     this.#dialler.linked(domain);
     this.#options.log.info({ peer: domain, address }, 'Linked to a mediator.');
-    this.#router.linked(way, pipe);
+    this.#router.linked(way, pipe, peer);
   }
 
   /** Returns of whom there was news. What is known gives way only to a witness, and never to another while we are one. */

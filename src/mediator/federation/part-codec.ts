@@ -4,7 +4,7 @@ import { PIPE_CHANNELS } from '../../platform/pipe.js';
 import type { Part } from './parts.js';
 import { PIECE_BYTES } from './pieces.js';
 
-/** How much of the latest events both ends of a link remember, in each direction. Part of the protocol. */
+/** How much of the latest shared parts both ends of a link remember, in each direction. Part of the protocol. */
 export const SHARED_BYTES = 16 * 1024 * 1024;
 /** What a remembered part counts for besides its bytes. */
 const ENTRY_BYTES = 256;

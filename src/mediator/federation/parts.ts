@@ -1,17 +1,15 @@
-import { ByteReader, MalformedError } from '../../platform/bytes.js';
+import { MalformedError } from '../../platform/bytes.js';
 import { PIPE_MESSAGE_BYTES } from '../../platform/pipe.js';
-import { eventRanges } from '../../tuple/batch.js';
 import { PIECE_BYTES } from './pieces.js';
+import { sharedRanges } from './shared-ranges.js';
 
-/** A shorter event costs less to repeat than to remember. */
-const SHORTEST_SHARED_BYTES = 24;
 const MOST_SHARED_A_MESSAGE = 4_096;
 const MOST_PARTS_A_MESSAGE = 4 * MOST_SHARED_A_MESSAGE + PIPE_MESSAGE_BYTES / PIECE_BYTES;
 
 /** A stretch of a message, which a relay passes on without waiting for the rest. */
 export interface Part {
   readonly bytes: Uint8Array;
-  /** Of an event, so that the same bytes may be on their way to other domains. */
+  /** Of an event or an announcement, so that the same bytes may be on their way to other domains. */
   readonly isShared: boolean;
   /** The message's channel, on its last part. */
   readonly ends: number | undefined;
@@ -22,7 +20,7 @@ export function weightOf({ bytes }: Part): number {
   return bytes.length + 1;
 }
 
-/** Cuts a message so that an event makes the same parts in whichever message it is. */
+/** Cuts a message so that what is shared makes the same parts in whichever message it is. */
 export function partsOf(message: Uint8Array, channel: number): Part[] {
   const parts: Part[] = [];
   let position = 0;
@@ -32,8 +30,7 @@ export function partsOf(message: Uint8Array, channel: number): Part[] {
       parts.push({ bytes, isShared, ends: position === message.length ? channel : undefined });
     }
   };
-  for (const [start, end] of eventRanges(new ByteReader(message)).slice(0, MOST_SHARED_A_MESSAGE)) {
-    if (end - start < SHORTEST_SHARED_BYTES) continue;
+  for (const [start, end] of sharedRanges(message).slice(0, MOST_SHARED_A_MESSAGE)) {
     cutUpTo(start, false);
     cutUpTo(end, true);
   }

@@ -33,7 +33,7 @@ export interface Claim {
 interface Lingering {
   readonly way: Way;
   readonly cause: EsperantoError | undefined;
-  readonly timer: Timer | undefined;
+  readonly timer: Timer;
 }
 
 /**
@@ -94,7 +94,7 @@ export class Reach {
     const lingering = this.#lingering.get(domain);
     if (lingering === undefined) return;
     this.#lingering.delete(domain);
-    lingering.timer?.cancel();
+    lingering.timer.cancel();
     lingering.way.pipe.reader?.closed(cause ?? lingering.cause);
   }
 

@@ -63,11 +63,16 @@ export class Router {
     this.#ends = new CircuitEnds({ ...options, switchboard: this.#switchboard, lost });
   }
 
-  linked(way: Way, pipe: LinkPipe): void {
+  linked(way: Way, pipe: LinkPipe, { noMesh }: { noMesh: boolean }): void {
     const { peer, passage } = way;
-    const { clock, reach } = this.#options;
+    const { clock, reach, self } = this.#options;
     this.#graceUntilMs.delete(peer.domain);
-    this.#switchboard.attach(new Trunk(clock, { pipe, peer, passage }, this.#switchboard));
+    const trunk = new Trunk(clock, { pipe, peer, passage }, this.#switchboard);
+    this.#switchboard.attach(trunk);
+    // In a mesh, those that we lack are about to have links of their own.
+    const isOutsideMesh = noMesh || self.noMesh;
+    if (isOutsideMesh && this.#options.domains().some((domain) => !this.#switchboard.has(domain)))
+      trunk.expectCircuits();
     this.#topology.linked(peer, (frame) => pipe.sendFrame(frame));
     pipe.readRouting = (frame) => {
       if (frame.case === 'advert') this.#topology.handleAdvert(peer.domain, frame.value);

@@ -1,7 +1,7 @@
 import { create, fromBinary, type MessageInitShape, toBinary } from '@bufbuild/protobuf';
 import { Alarm } from '../../platform/alarm.js';
 import { ByteReader, ByteWriter, MalformedError } from '../../platform/bytes.js';
-import type { Clock } from '../../platform/clock.js';
+import type { Clock, Timer } from '../../platform/clock.js';
 import { messageOf } from '../../platform/errors.js';
 import { type CircuitSignal, CircuitSignalSchema } from '../../tuple/gen/federation_pb.js';
 import type { Process } from './frames.js';
@@ -12,10 +12,12 @@ import { type Part, PartJoiner, partsOf } from './parts.js';
 import { PIECE_BYTES } from './pieces.js';
 
 const CELL = { signal: 0, data: 1, forget: 2 } as const;
-/** The number under which the link's own messages travel when they may share an event with a circuit. */
+/** The number under which the link's own messages travel when they may share a part with a circuit. */
 const DIRECT = 0;
-/** Both ends free the remembered events once none has crossed for about this long. */
+/** Both ends free the remembered parts once none has crossed for about this long. */
 const FORGET_AFTER_MS = 10_000;
+/** How long after a link the circuits over it can be expected to open. */
+const CIRCUITS_WITHIN_MS = 5_000;
 const LONGEST_SIGNAL_BYTES = 8 * 1024 * 1024;
 
 export type Signal = CircuitSignal['kind'];
@@ -28,7 +30,7 @@ export interface TrunkReader {
 
 const writer = new ByteWriter();
 
-/** A link as the carrier of circuits: their signals and data as cells, in one order, with each event crossing once. */
+/** A link as the carrier of circuits: their signals and data as cells, in one order, with each shared part crossing once. */
 export class Trunk {
   readonly pipe: LinkPipe;
   readonly peer: Process;
@@ -39,6 +41,7 @@ export class Trunk {
   readonly #direct = new PartJoiner();
   #encoder: PartEncoder | undefined;
   #decoder: PartDecoder | undefined;
+  #expecting: Timer | undefined;
   #sharedAtMs = 0;
   #ownCircuits = 0;
   #closed = false;
@@ -53,10 +56,16 @@ export class Trunk {
     this.pipe.readCell = (cell) => this.#read(new ByteReader(cell));
   }
 
-  /** Only where circuits of ours begin can the link's own messages hold an event that crosses it again. */
+  /** Only where circuits of ours begin can the link's own messages hold a part that crosses it again. */
   countOwnCircuits(change: number): void {
     this.#ownCircuits += change;
     this.pipe.divert = this.#ownCircuits > 0 ? (message, channel) => this.#divert(message, channel) : undefined;
+  }
+
+  /** What waited for the neighbour leaves at once, and is remembered for the domains behind it, whose circuits follow. */
+  expectCircuits(): void {
+    this.countOwnCircuits(1);
+    this.#expecting = this.#clock.after(CIRCUITS_WITHIN_MS, () => this.countOwnCircuits(-1));
   }
 
   signal(circuit: number, kind: SignalInit): void {
@@ -84,6 +93,7 @@ export class Trunk {
 
   close(): void {
     this.#closed = true;
+    this.#expecting?.cancel();
     this.#forgetAlarm.cancel();
   }
 
