@@ -67,7 +67,15 @@ test('a large fleet is listed whole, and no name can drive the terminal', async 
 });
 
 test('status fails when the mediator is not ready', async () => {
-  const shown = { domain: 'north', version: '1', uptimeMs: 1, joined: true, counters: {}, domains: [] };
+  const shown = {
+    domain: 'north',
+    version: '1',
+    uptimeMs: 1,
+    joined: true,
+    counters: {},
+    domains: [],
+    retirements: [],
+  };
   const admin = await impostor(({ pathname }) => (pathname === '/readyz' ? { status: 'store_failing' } : shown));
   await expect(printedBy(() => status({ admin }))).rejects.toThrow('not ready (store_failing)');
 });
