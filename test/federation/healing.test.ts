@@ -25,8 +25,8 @@ test('when a bridge heals, a relayed pair tells only of its own two hosts', asyn
   onTestFinished(() => announce.mockRestore());
   world.heal();
   await world.advance(12_000);
-  const toldToA = announce.mock.calls.filter(([, to]) => to === 'a').map(([{ presence }]) => presence.device);
-  expect(toldToA.sort()).toEqual(['unit@a', 'unit@a', 'unit@a', 'unit@d', 'unit@e', 'unit@f']);
+  const toldToB = announce.mock.calls.filter(([, to]) => to === 'b').map(([{ presence }]) => presence.device);
+  expect(toldToB.sort()).toEqual(['unit@b', 'unit@b', 'unit@b', 'unit@d', 'unit@e', 'unit@f']);
 });
 
 test.each([
