@@ -4,7 +4,7 @@ import type { Fault } from './schedule.js';
 
 /** A step of the wall clock is noticed and written down within this, if the host is well. */
 const ANCHORING_MS = 2_000;
-/** The first mediator joins nobody, so after a wipe it is alone until another dials it. */
+/** A mediator that joins nobody is alone after a wipe, until another dials it. */
 const RELINKING_MS = 3_000;
 /** Timers are rounded up, and an outcome may wait for two commits of a state file. */
 const DEADLINE_TOLERANCE_MS = 12;
@@ -45,8 +45,9 @@ export function hasAnyMediatorForgotten(history: History, sinceMs: number): bool
 /** Whether, at some time, no disk could tell of a device's process: none was left, or a wiped mediator knew of no other. */
 export function isLifeForgotten(history: History, { host, bornAtMs }: Life, atMs: number): boolean {
   const witnesses = [...history.schedule.domains, ...(history.hasState(host) ? [host] : [])];
-  const [founder = ''] = history.schedule.domains;
-  const isFounderAlone = hasForgotten(history, founder, Math.max(bornAtMs, atMs - RELINKING_MS), atMs);
+  const isFounderAlone = history.schedule.topology.some(
+    ({ name, join }) => join.length === 0 && hasForgotten(history, name, Math.max(bornAtMs, atMs - RELINKING_MS), atMs),
+  );
   return (
     (isFounderAlone && !history.hasState(host)) ||
     witnesses.every((witness) => hasForgotten(history, witness, bornAtMs, atMs))

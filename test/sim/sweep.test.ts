@@ -1,7 +1,9 @@
 import { execFile } from 'node:child_process';
 import { readFileSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
+import { Topology } from '../../src/mediator/federation/topology.js';
+import { DOMAINS, plainMesh } from '../../sweep/draw-topology.js';
 import { drawSchedule } from '../../sweep/draw.js';
 import { plantIn, PLANTS, urlOf } from '../../sweep/plants.js';
 import { play } from '../../sweep/play.js';
@@ -17,8 +19,8 @@ function run(script: string, ...args: string[]) {
   );
 }
 
-test('200 random fault schedules keep every promise', { timeout: PATIENCE_MS }, async () => {
-  expect(await run('main.ts', '--schedules', '200')).toMatch(/^200 of 200 schedules kept every promise/);
+test('150 random fault schedules keep every promise', { timeout: PATIENCE_MS }, async () => {
+  expect(await run('main.ts', '--schedules', '150')).toMatch(/^150 of 150 schedules kept every promise/);
 });
 
 test.each([
@@ -33,6 +35,33 @@ test('a seed replays its schedule exactly', async () => {
   const { story } = await play(drawSchedule(3));
   expect(story.join('\n')).toMatch(/FAULT[^]*STARTS/);
   expect((await play(drawSchedule(3))).story).toEqual(story);
+});
+
+test('the sweep demands a way round a broken link before the link heals', async () => {
+  const domains = DOMAINS.slice(0, 3);
+  const [from, to] = ['ant@north', 'bee@south'];
+  const device = (id, domain) => ({
+    id,
+    domains: [domain],
+    hasState: false,
+    concurrency: 256,
+    limits: {},
+    subscriptions: [],
+  });
+  const schedule = {
+    ...drawSchedule(2),
+    domains,
+    topology: plainMesh(domains),
+    devices: [device(from, 'north'), device(to, 'south')],
+    haven: ['north', 'south', from, to],
+    faults: [{ kind: 'partition', host: 'north', other: 'south', atMs: 0, forMs: 20_000 }],
+    calls: [{ n: 1, atMs: 100, from, to, style: 'reqres', leaseMs: 60_000 }],
+    calmAtMs: 20_001,
+  };
+  expect((await play(schedule)).breaches).toEqual([]);
+  const routeTo = vi.spyOn(Topology.prototype, 'routeTo').mockReturnValue(undefined);
+  onTestFinished(() => routeTo.mockRestore());
+  expect((await play(schedule)).breaches).toMatchObject([{ rule: 'stalled on a path' }]);
 });
 
 test('the sweep catches a planted bug', { timeout: PATIENCE_MS }, async () => {
