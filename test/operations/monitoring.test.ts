@@ -88,7 +88,7 @@ test('a mediator that is starting or stopping is alive, but not ready', async ()
   expect(await ask(port, '/readyz')).toEqual([503, 'starting']);
   expect(await scrape(port)).toMatchObject({ esperanto_ready: 0 });
   expect((await ask(port, '/backup'))[0]).toBe(503);
-  subject.stopping();
+  subject.enter('stopping');
   expect(await ask(port, '/readyz')).toEqual([503, 'stopping']);
 });
 
