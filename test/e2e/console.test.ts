@@ -48,6 +48,17 @@ describe.skipIf(BROWSER_OBSTACLE)('the console', () => {
     await expect.poll(() => page.getByRole('alert').count()).toBe(0);
   });
 
+  test('does not draw a relayed domain as if it were linked', async () => {
+    const north = await startInspected('north', { mesh: false });
+    const gate = await startInspected('gate', { mesh: false, join: north.federation });
+    await startInspected('south', { mesh: false, join: gate.federation });
+    const { page } = await open(north.url);
+    await expect.poll(() => page.textContent('.map')).toContain('relayed');
+    expect([await page.locator('.map line.up').count(), await page.locator('.map line.relayed').count()]).toEqual([
+      1, 1,
+    ]);
+  });
+
   test("shows markup as text, and fits a phone's dark screen", async () => {
     const north = await startInspected('north');
     const robot = await connectDevice(`${'long'.repeat(30)}@north`, north.address);
