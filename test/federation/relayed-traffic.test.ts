@@ -1,6 +1,8 @@
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
+import { Trunk } from '../../src/mediator/federation/trunk.js';
 import { Mediator } from '../../src/mediator/mediator.js';
 import { createWorld } from '../../src/sim/index.js';
+import { Hop } from '../../src/tuple/hop.js';
 import { presenceSeenBy, recorder, Shop, upTo } from '../device/site.js';
 import { hear, subscriber } from '../events/fleet.js';
 
@@ -40,14 +42,14 @@ async function broom(options = {}) {
   const { world, sent } = await federation(joins, options);
   const sensor = await world.connect({ id: 'sensor@source' });
   /** Each of the two links from `source` to `hub` carries `once` bytes meanwhile, and little more. */
-  const expectOneCopy = async (once: number, act: () => unknown) => {
+  const expectOneCopy = async (once: number, act: () => unknown, most = 1.1) => {
     await world.advance(1_000);
     sent.source = sent.gate = 0;
     await act();
     await world.advance(4_000);
     for (const bytes of [sent.source, sent.gate]) {
       expect(bytes).toBeGreaterThan(once);
-      expect(bytes).toBeLessThan(1.1 * once);
+      expect(bytes).toBeLessThan(most * once);
     }
   };
   return { world, sensor, domains: ['gate', 'hub', ...leaves], expectOneCopy };
@@ -75,9 +77,11 @@ describe('for eight domains, each link on the way carries one copy', () => {
 
   test('of retained events for new subscriptions, and of group calls', async () => {
     const { world, sensor, domains, expectOneCopy } = await broom();
-    await Promise.all(TEXTS.map((text, n) => sensor.publish({ text }, { retain: `key${n}` })));
+    // With no subscribers yet, only the keys cross.
+    const retain = (text: string, n: number) => sensor.publish({ text }, { retain: `${n}`.padEnd(1_000, '.') });
+    await expectOneCopy(1_000 * TEXTS.length, () => Promise.all(TEXTS.map(retain)), 1.4);
     const subscribers = [];
-    await expectOneCopy(ALL_BYTES, async () => {
+    await expectOneCopy(ALL_BYTES + 1_000 * TEXTS.length, async () => {
       for (const domain of domains) subscribers.push(await subscriber(world, `watcher@${domain}`));
     });
     for (const each of subscribers) expect(lengthsOf(each)).toEqual(SIZES);
@@ -106,6 +110,23 @@ describe('for eight domains, each link on the way carries one copy', () => {
     for (const n of [5, -1]) await far.publish({ n, text: '' }, { until: 'consumed' });
     expect(listeners.flatMap(({ heard }) => heard)).toEqual([5]);
   });
+});
+
+test("a mediator keeps its own link's filters on a path, even if the others leave them out of their answer", async () => {
+  const signal = Trunk.prototype.signal;
+  const spy = vi.spyOn(Trunk.prototype, 'signal').mockImplementation(function (circuit, kind) {
+    if (kind.case === 'accept') Object.assign(kind.value, { outbound: [], inbound: [] });
+    signal.call(this, circuit, kind);
+  });
+  onTestFinished(() => spy.mockRestore());
+  const { world } = await federation({ a: [], b: ['a'], c: ['b'] }, { a: { links: { b: { export: 'n > 1' } } } });
+  const hops = vi.spyOn(Hop.prototype, 'send');
+  onTestFinished(() => hops.mockRestore());
+  const { heard } = await subscriber(world, 'watcher@c');
+  const sensor = await world.connect({ id: 'sensor@a' });
+  for (const n of [1, 2]) await sensor.publish({ n }, { until: 'consumed' });
+  const copiesOnLinks = hops.mock.calls.filter(([, { mailbox }]) => mailbox === 'watcher@c');
+  expect([heard, copiesOnLinks.length]).toEqual([[2], 1]);
 });
 
 test('calls run once and in order while a ring loses a link and then a relay, and nobody seems to be away', async () => {

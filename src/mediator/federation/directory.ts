@@ -3,7 +3,7 @@ import { isName } from '../../tuple/address.js';
 /** The whole directory has to fit in one frame. */
 export const MOST_MEMBERS = 1_024;
 const LONGEST_ADDRESS_BYTES = 300;
-export const MOST_ALTERNATES = 8;
+const MOST_ALTERNATES = 8;
 /** For all of one domain's alternates together. */
 const ALTERNATES_BYTES = 560;
 

@@ -5,6 +5,7 @@ import { isName } from '../../tuple/address.js';
 import { CIRCUIT_WINDOW_BYTES } from './circuit.js';
 import { isMember, MOST_MEMBERS } from './directory.js';
 import { causeOf, checkClock, checkFilters, closeOf, isProcess } from './frames.js';
+import type { Passage } from './links.js';
 import { type Part, weightOf } from './parts.js';
 import { PIECE_BYTES } from './pieces.js';
 import type { Signal, Trunk, TrunkReader } from './trunk.js';
@@ -14,6 +15,8 @@ const MOST_CIRCUITS_A_LINK = (MOST_MEMBERS / 2 + 1) ** 2;
 /** Different texts, in one direction of one path. */
 const MOST_FILTERS = 256;
 const LONGEST_SERIAL = 128;
+
+type PathFilters = Pick<CircuitOpen, 'outbound' | 'inbound'>;
 
 /** What is at the end of a circuit that ends here. */
 export interface Terminal {
@@ -124,6 +127,8 @@ export class Switchboard implements TrunkReader {
     if (signal.case === 'accept') {
       witness(trunk, signal.value.acceptor);
       checkPathFilters(signal.value);
+      // Our own filters must not depend on those beyond them repeating what they were told.
+      addFilters(signal.value, trunk.passage);
     }
     if (leg.onward === undefined) leg.terminal?.signal(signal);
     else leg.onward.trunk.signal(leg.onward.number, signal);
@@ -143,8 +148,7 @@ export class Switchboard implements TrunkReader {
     const isTheirs = Number.isSafeInteger(circuit) && circuit > 0 && (circuit + port.nextNumber) % 2 === 1;
     if (!isTheirs || port.legs.has(circuit)) throw new MalformedError('a circuit has a number that is not free');
     checkPathFilters(open);
-    open.outbound = [...new Set([...open.outbound, ...trunk.passage.inbound])];
-    open.inbound = [...new Set([...open.inbound, ...trunk.passage.outbound])];
+    addFilters(open, { outbound: trunk.passage.inbound, inbound: trunk.passage.outbound });
 
     const leg = addLeg(port, circuit);
     const refusal = this.#refusalOf(port, open);
@@ -245,7 +249,12 @@ function checkRoundTrip(rttMs: number): number {
   return rttMs;
 }
 
-function checkPathFilters({ outbound, inbound }: Pick<CircuitOpen, 'outbound' | 'inbound'>): void {
+function addFilters(path: PathFilters, { outbound, inbound }: Omit<Passage, 'via'>): void {
+  path.outbound = [...new Set([...path.outbound, ...outbound])];
+  path.inbound = [...new Set([...path.inbound, ...inbound])];
+}
+
+function checkPathFilters({ outbound, inbound }: PathFilters): void {
   if (Math.max(outbound.length, inbound.length) > MOST_FILTERS) throw new MalformedError('a path has too many filters');
   checkFilters([...outbound, ...inbound]);
 }
