@@ -11,6 +11,7 @@ const MOST_CONNECTIONS = 256;
 const TIMEOUTS = { headersTimeout: 10_000, requestTimeout: 30_000, connectionsCheckingInterval: 1_000 };
 /** Any other `EsperantoError` is the request's fault. */
 const STATUS_OF_CODE = new Map([
+  ['permission_denied', 403],
   ['failed_precondition', 409],
   ['unavailable', 503],
 ]);

@@ -1,5 +1,5 @@
 import type { Drain } from '../drain/drain.js';
-import { failure } from './reply.js';
+import { requireTokenInRealm } from './guard.js';
 import type { Answer, Routes } from './route.js';
 
 export const DRAIN_ROUTES: Routes = {
@@ -10,11 +10,7 @@ export const DRAIN_ROUTES: Routes = {
 
 function ordering(order: (drain: Drain, query: URLSearchParams) => void): Answer {
   return (subject, _request, query) => {
-    // A realm does not obey whoever merely has an account on this machine.
-    if (subject.isInRealm && !subject.hasToken) {
-      const remedy = 'Start the mediator with --admin-token-file, and give the command the same.';
-      return failure(403, 'permission_denied', `In a realm, draining needs an admin token. ${remedy}`);
-    }
+    requireTokenInRealm(subject, 'draining');
     const { drain } = subject.mediator();
     order(drain, query);
     return { status: 200, body: drain.report() };

@@ -1,8 +1,9 @@
 import { createHash, timingSafeEqual } from 'node:crypto';
 import type { IncomingHttpHeaders } from 'node:http';
 import { isIP } from 'node:net';
-import { quote } from '../../platform/errors.js';
+import { EsperantoError, quote } from '../../platform/errors.js';
 import { failure, type Reply } from './reply.js';
+import type { AdminSubject } from './subject.js';
 
 const HOST_HEADER = /^(?:\[([\da-f:.]+)\]|([\w.-]+))(?::\d{1,5})?$/;
 
@@ -21,6 +22,13 @@ export function bearsToken({ authorization = '' }: IncomingHttpHeaders, token: s
   const [, given] = /^Bearer +(\S+)$/i.exec(authorization) ?? [];
   // Digests are of one length, so the time taken says nothing of the token's.
   return token !== undefined && given !== undefined && timingSafeEqual(digest(given), digest(token));
+}
+
+/** A realm does not obey whoever merely has an account on this machine. */
+export function requireTokenInRealm({ isInRealm, hasToken }: AdminSubject, action: string): void {
+  if (!isInRealm || hasToken) return;
+  const remedy = 'Start the mediator with --admin-token-file, and give the command the same.';
+  throw new EsperantoError('permission_denied', `In a realm, ${action} needs an admin token. ${remedy}`);
 }
 
 /** Refuses what a browser sends on behalf of another site's page. */
