@@ -52,7 +52,7 @@ test('a retirement reaches a mediator that was down, by way of another, and outl
   expect(south.counters()).toMatchObject({ links: 1, linksDown: 1 });
 });
 
-test('nobody dials a retired domain or counts it as missing, not even one that was told to join it', async () => {
+test('nobody misses a retired domain, and those that joined it join whoever comes to its address', async () => {
   const { world, retire, lose, at, carrierOf, south } = await federation();
   const hub = await world.connect({ id: 'hub@south' });
   const server = await hub.serve(Shop, 'shop', recorder().handlers);
@@ -61,23 +61,21 @@ test('nobody dials a retired domain or counts it as missing, not even one that w
     await answersOf(call);
     return call.summary;
   };
-  const dials = [vi.spyOn(carrierOf('east'), 'dial')];
   await lose('north');
   expect(await rollCall()).toMatchObject({ complete: false, unreachableDomains: ['north'] });
-  expect(dials[0]).toHaveBeenCalledWith(carrierOf('north').address);
   await retire('north', 'east');
   expect(await rollCall()).toEqual({ complete: true, missing: [], unreachableDomains: [] });
 
-  dials[0].mockClear();
-  for (let restarts = 0; restarts < 2; restarts++) {
-    await world.restart('south');
-    dials.push(vi.spyOn(carrierOf('south'), 'dial'));
-    await world.advance(A_WHILE);
-  }
-  for (const dial of dials) expect(dial).not.toHaveBeenCalledWith(carrierOf('north').address);
+  for (let restarts = 0; restarts < 2; restarts++) await world.restart('south');
   expect(south.counters()).toMatchObject({ links: 1, linksDown: 0 });
   const status = await world.run(at('south').inspector.status());
   expect(status).toMatchObject({ joined: true, domains: [{ domain: 'south' }, { domain: 'east' }] });
+
+  await world.mediator({ domain: 'heir', join: [] });
+  const [carrier, dial] = [carrierOf('south'), carrierOf('south').dial];
+  carrier.dial = (to) => dial.call(carrier, to === carrierOf('north').address ? carrierOf('heir').address : to);
+  await world.advance(10_000);
+  expect(south.counters()).toMatchObject({ links: 2, linksDown: 0 });
 });
 
 test('an event that waits for its cause from the dead domain goes out, and later ones no longer name it', async () => {

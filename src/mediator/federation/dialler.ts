@@ -40,6 +40,7 @@ export class Dialler {
   readonly #seeds = new Map<Seed, Redial>();
   /** For each domain: of its address, then of each alternate, side by side since a frozen process never refuses. */
   readonly #redials = new Map<string, Redial[]>();
+  #isStarted = false;
   #closed = false;
 
   constructor(options: DiallerOptions) {
@@ -53,6 +54,7 @@ export class Dialler {
   }
 
   start(): void {
+    this.#isStarted = true;
     for (const redial of this.#seeds.values()) redial.restart();
     for (const domain of this.#options.directory.domains) this.seek(domain);
   }
@@ -88,10 +90,15 @@ export class Dialler {
     return this.#seeds.delete(seed);
   }
 
+  /** An address in `join` at which it answered is dialled on, since a new domain may take its place. */
   forget(domain: string): void {
     for (const redial of this.#redials.get(domain) ?? []) redial.cancel();
     this.#redials.delete(domain);
-    for (const seed of this.#seeds.keys()) if (seed.domain === domain) this.giveUp(seed);
+    for (const [seed, redial] of this.#seeds) {
+      if (seed.domain !== domain) continue;
+      [seed.domain, seed.answered] = [undefined, true];
+      if (this.#isStarted) redial.restart();
+    }
   }
 
   close(): void {
@@ -107,8 +114,10 @@ export class Dialler {
     const redial = new Redial(clock, random, {
       wanted: () => this.#seeds.has(seed) && this.#lacks(seed.domain),
       // Once a seed's domain is known, the dial for that domain reports the outage.
-      dial: (done, isFirst) =>
-        this.#options.dial({ address, expectedDomain: '', seed, isNews: isFirst && seed.domain === undefined, done }),
+      dial: (done, isFirst) => {
+        const isNews = isFirst && seed.domain === undefined && !seed.answered;
+        this.#options.dial({ address, expectedDomain: '', seed, isNews, done });
+      },
     });
     this.#seeds.set(seed, redial);
   }
