@@ -3,6 +3,7 @@ import type { ConnectOptions } from '../device/options.js';
 import { checkLinks, type LinkTable } from '../mediator/link-filters.js';
 import type { DrainOptions, DrainReport } from '../mediator/drain/report.js';
 import type { Mediator } from '../mediator/mediator.js';
+import type { RetirementResult } from '../mediator/retirement/retiring.js';
 import { EsperantoError, invalid, quote } from '../platform/errors.js';
 import { silentLogger, type Logger } from '../platform/log.js';
 import { checkDeviceId, checkName, homeOf } from '../tuple/address.js';
@@ -56,6 +57,8 @@ export interface WorldMediator {
   /** Hands its devices and their tuples to other mediators. Awaiting it moves virtual time. */
   drain(options?: DrainOptions): Promise<DrainReport>;
   cancelDrain(): void;
+  /** Retires a domain for good, as `esperanto retire` would through this mediator. Awaiting it moves virtual time. */
+  retire(domain: string): Promise<RetirementResult>;
 }
 
 /** As for `connect`, but `mediators` defaults to the device's home and `learnMediators` to false. */
@@ -119,6 +122,7 @@ export class World {
         counters: () => latest.counters(),
         drain: (drainOptions?: DrainOptions) => this.#awaitable(() => latest.drain.run(drainOptions)),
         cancelDrain: () => latest.drain.cancel(),
+        retire: (other: string) => this.#awaitable(() => latest.retiring.retire(other)),
       };
       const start = async (): Promise<WorldMediator> => {
         latest = await this.#fleet.startMediator(domain, setup);

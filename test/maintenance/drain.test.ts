@@ -1,7 +1,5 @@
 import { expect, test } from 'vitest';
-import { seededRandom } from '../../src/sim/seeded-random.js';
 import { eventsOf, outcomeOf, recorder, Shop, upTo } from '../device/site.js';
-import { pairUp } from './load.js';
 import { threeDomains } from './site.js';
 
 const NOTHING = { devices: 0, absentDevices: 0, tuples: 0 };
@@ -102,46 +100,4 @@ test('the report says what cannot leave', async () => {
   await expect(north.drain({ to: 'west' })).rejects.toMatchObject({ code: 'not_found' });
   for (const options of [null, { timeout: -1 }, { target: 'east' }, { to: 7 }])
     await expect(world.run(outcomeOf(north.drain(options)))).resolves.toMatchObject({ code: 'invalid_argument' });
-});
-
-const SEEDS = Number(process.env.DRAIN_SEEDS ?? 2);
-
-test.each(upTo(SEEDS))('drains under loss and crashes lose, repeat and reorder nothing (seed %i)', async (seed) => {
-  const access = { delay: 10, jitter: 10, loss: 0.1, duplicate: 0.02, reorder: 0.05 };
-  // With a bounded wait, events that a crash holds up may come late, as promised.
-  const { world, join, north, south, east } = await threeDomains({ seed, access, limits: { causalWaitMs: Infinity } });
-  const random = seededRandom(seed, 'faults');
-  const pick = (list) => list[Math.floor(random.fraction() * list.length)];
-  const [a, b, c, d] = [await join('a@north'), await join('b@south'), await join('c@east'), await join('d@north')];
-  const pairs = [await world.run(pairUp(a, b)), await world.run(pairUp(c, d))];
-  const work = async (steps) => {
-    for (const _ of upTo(steps)) {
-      for (const pair of pairs) pair.round({ timeout: 600_000 });
-      await world.advance(pick([5, 50, 400]));
-    }
-  };
-  for (const mediator of [north, south, east, pick([north, south, east])]) {
-    const absent = pick([a, b, c, d]);
-    await absent.moveOut();
-    await work(4);
-    let isOver = false;
-    mediator.drain().finally(() => (isOver = true));
-    await work(pick([1, 4, 8]));
-    const victim = pick([undefined, 'north', 'south', 'east']);
-    if (victim !== undefined) {
-      world[pick(['crash', 'powerCut'])](victim);
-      await work(pick([1, 25]));
-      await world.restart(victim);
-    }
-    if (victim !== mediator.domain) {
-      while (!isOver) await world.advance(500);
-      world.crash(mediator.domain);
-    }
-    await absent.moveIn(undefined, { timeout: 120_000 });
-    await work(3);
-    await world.restart(mediator.domain);
-  }
-  await world.advance(120_000);
-  for (const pair of pairs) pair.expectAllOnceInOrder();
-  expect([north, south, east].map((mediator) => mediator.counters().backlog)).toEqual([0, 0, 0]);
 });

@@ -28,6 +28,8 @@ export interface RetirementPlan {
   readonly unreachableDomains: readonly string[];
 }
 
+export type RetirementResult = RetirementView & Pick<RetirementPlan, 'unreachableDomains'>;
+
 /** An operator's request to retire a domain: whether it may be granted, and granting it. */
 export class Retiring {
   readonly #context: Context;
@@ -59,7 +61,7 @@ export class Retiring {
   }
 
   /** Resolves once the retirement is stored, and on its way to every mediator that can be reached. */
-  async retire(name: unknown): Promise<RetirementView & Pick<RetirementPlan, 'unreachableDomains'>> {
+  async retire(name: unknown): Promise<RetirementResult> {
     const { clock, journal, retirements, domain: by } = this.#context;
     const { neighbours } = this.#dispatcher;
     const { domain, state, unreachableDomains } = await this.plan(name);
