@@ -18,6 +18,7 @@ const reportShape = z.object({
   obstacles: z.array(
     z.object({ cause: z.string(), count: z.number(), names: z.array(z.string()), message: z.string() }),
   ),
+  separates: z.array(z.array(z.string())),
   standbys: z.number(),
 });
 
@@ -52,7 +53,7 @@ export async function drain(flags: DrainFlags): Promise<void> {
 }
 
 function describe(report: Report): string[] {
-  const { domain, state, stays, obstacles, standbys } = report;
+  const { domain, state, stays, obstacles, separates, standbys } = report;
   const lines = [
     state === 'drained' ? `${domain} is drained, and can be stopped.` : `${domain} still has ${describeLeft(report)}.`,
     ...obstacles.map(({ count, names, message }) => {
@@ -63,6 +64,10 @@ function describe(report: Report): string[] {
   if (stays.spaceTuples + stays.retainedEvents > 0) {
     const kept = `${counted(stays.spaceTuples, 'tuple')} in its shared space and ${counted(stays.retainedEvents, 'retained event')}`;
     lines.push(`${kept} stay with the domain, and are out of reach while no mediator serves it.`);
+  }
+  if (separates.length > 0) {
+    const groups = separates.map((group) => group.join(', ')).join(' | ');
+    lines.push(`These reach each other only through ${domain}, and are apart while no mediator serves it: ${groups}`);
   }
   if (standbys > 0) lines.push('When it stops, a standby takes over the domain with all that is left.');
   return lines;

@@ -22,6 +22,11 @@ export interface OwnAddresses {
   readonly links: string;
 }
 
+interface Draining {
+  readonly to: string | undefined;
+  mustStay(device: string): boolean;
+}
+
 /** Decides which devices come in and which are sent on, and tells devices and mediators where else a device can go. */
 export class FrontDesk {
   readonly neighbourhood: Neighbourhood;
@@ -45,7 +50,7 @@ export class FrontDesk {
   /** Those that have yet to hear the latest alternatives. */
   #untold: Visitor[] = [];
   #announcedRoom: number;
-  #draining: { readonly to: string | undefined } | undefined;
+  #draining: Draining | undefined;
   #isClosed = false;
 
   constructor(context: Context, neighbours: Neighbours, devices: DeviceManager, own: OwnAddresses) {
@@ -97,7 +102,7 @@ export class FrontDesk {
     this.reviewAlternatives();
   }
 
-  setDraining(draining: { readonly to: string | undefined } | undefined): void {
+  setDraining(draining: Draining | undefined): void {
     this.#draining = draining;
     this.#stuck.clear();
     this.#announce();
@@ -114,7 +119,8 @@ export class FrontDesk {
   }
 
   greet(visitor: Visitor): void {
-    if (this.#draining === undefined && this.#hasRoomFor(visitor)) return this.#admit(visitor);
+    const mayStay = this.#draining?.mustStay(visitor.greeting.device) ?? true;
+    if (mayStay && this.#hasRoomFor(visitor)) return this.#admit(visitor);
     // Even with no place to suggest, the device may know of one.
     this.redirect(visitor);
     this.#redirected.set(

@@ -13,12 +13,17 @@ const NEAR_MS = 10;
 interface Neighbour {
   readonly domain: string;
   readonly reception: Reception;
+  /** Whether the latest path to it had a link filter, either way. Each new path brings a new reception. */
+  readonly isFiltered: boolean;
   /** Devices that were sent there lately. */
   expected: number;
   expectedUntilMs: number;
 }
 
-/** Where the other domains take devices, and how many more each has room for. */
+/**
+ * Where the other domains take devices, and how many more each has room for. A device that goes beyond a link filter
+ * publishes past it and loses events to it, so such a domain is suggested only when an operator names it.
+ */
 export class Neighbourhood {
   readonly #context: Context;
   readonly #neighbours: Neighbours;
@@ -43,12 +48,14 @@ export class Neighbourhood {
       standbys.length <= MOST_ALTERNATIVES &&
       [...standbys, ...(address === '' ? [] : [address])].every((text) => tryParseEndpoint(text) !== undefined);
     if (!isSound) throw new MalformedError('a mediator does not say where it takes devices');
-    this.#known.set(domain, { domain, reception, expected: 0, expectedUntilMs: 0 });
+    const { borders } = this.#neighbours;
+    const isFiltered = (borders.outbound(domain) ?? borders.inbound(domain)) !== undefined;
+    this.#known.set(domain, { domain, reception, isFiltered, expected: 0, expectedUntilMs: 0 });
   }
 
   /** Nearest first. One that cannot be reached from here comes last, and stays: a device may yet reach it. */
   addresses(): string[] {
-    const receptions = this.#byDistance().map(({ reception }) => reception);
+    const receptions = this.#byDistance().flatMap(({ reception, isFiltered }) => (isFiltered ? [] : [reception]));
     const all = [...receptions.map(({ address }) => address), ...receptions.flatMap(({ standbys }) => standbys)];
     return [...new Set(all)].filter((address) => address !== '').slice(0, MOST_ALTERNATIVES);
   }
@@ -78,7 +85,17 @@ export class Neighbourhood {
     return this.#open(only).map(({ domain }) => domain);
   }
 
+  /** Whether there are such domains, but only beyond link filters. */
+  isFencedIn(only?: string): boolean {
+    const willing = this.#willing(only);
+    return willing.length > 0 && willing.every(({ isFiltered }) => isFiltered);
+  }
+
   #open(only: string | undefined): Neighbour[] {
+    return this.#willing(only).filter(({ isFiltered }) => only !== undefined || !isFiltered);
+  }
+
+  #willing(only: string | undefined): Neighbour[] {
     return this.#byDistance().filter(
       ({ domain, reception }) => (only ?? domain) === domain && !reception.draining && this.#rttMsTo(domain) < Infinity,
     );

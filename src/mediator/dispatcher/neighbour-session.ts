@@ -124,10 +124,15 @@ export class NeighbourSession implements HopOwner<Entry>, Guest {
         this.#announce(pdu.value.device);
         return this.#hop.control({
           case: 'told',
-          value: { request: pdu.value.request, drained: this.#dispatcher.isDrained() },
+          value: {
+            request: pdu.value.request,
+            drained: this.#dispatcher.isDrained(),
+            links: pdu.value.wantsLinks ? neighbours.linked : [],
+          },
         });
       case 'told':
         neighbours.noteDrained(this.#domain, pdu.value.drained);
+        neighbours.noteLinks(this.#domain, pdu.value.links);
         return neighbours.told(this.#domain, pdu.value.request);
       case 'handed': {
         const turnedDown = this.#turnedDown.get(pdu.value.device);

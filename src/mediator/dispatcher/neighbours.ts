@@ -12,8 +12,15 @@ import { withhold } from './withholding.js';
 const IMPATIENCE_MS = 1_000;
 const IMPATIENT_ROUND_TRIPS = 4;
 
+interface Asked {
+  readonly device?: string;
+  readonly wantsLinks?: boolean;
+  readonly impatient: boolean;
+}
+
 interface Question {
   readonly device: string;
+  readonly wantsLinks: boolean;
   readonly unanswered: Set<string>;
   readonly done: (everyoneAnswered: boolean) => void;
   isComplete: boolean;
@@ -29,6 +36,7 @@ export class Neighbours {
   readonly #relays = new Map<string, readonly string[]>();
   readonly #questions = new Map<number, Question>();
   readonly #drained = new Set<string>();
+  readonly #linksOf = new Map<string, readonly string[]>();
   readonly #lostAtMs = new Map<string, number>();
   readonly #startedAtMs: number;
   #changedAtMs: number;
@@ -43,6 +51,11 @@ export class Neighbours {
 
   get reachable(): readonly string[] {
     return [...this.#hops.keys()];
+  }
+
+  /** Those that are reached without a relay. */
+  get linked(): string[] {
+    return this.reachable.filter((domain) => this.via(domain).length === 0);
   }
 
   get unreachable(): readonly string[] {
@@ -79,6 +92,16 @@ export class Neighbours {
     else this.#drained.delete(domain);
   }
 
+  /** As of its last answer to a question that wanted them. */
+  linksOf(domain: string): readonly string[] | undefined {
+    return this.#linksOf.get(domain);
+  }
+
+  /** One that answers has a link, so none means that they were not asked for. */
+  noteLinks(domain: string, links: readonly string[]): void {
+    if (links.length > 0) this.#linksOf.set(domain, links);
+  }
+
   /** The domain is retired. The federation may be whole from now on, but it was not until now. */
   forget(domain: string): void {
     this.#links.forget(domain);
@@ -105,6 +128,7 @@ export class Neighbours {
     this.#hops.delete(domain);
     this.#relays.delete(domain);
     this.#drained.delete(domain);
+    this.#linksOf.delete(domain);
     this.borders.close(domain);
     this.#lostAtMs.set(domain, this.#context.clock.now());
     for (const [request, question] of [...this.#questions]) {
@@ -127,7 +151,7 @@ export class Neighbours {
    * Calls back once every reachable mediator has handled all that we sent it before, and has announced what it knows
    * of `device`, if one is named. An impatient question stops waiting for those that are slow.
    */
-  ask({ device = '', impatient }: { device?: string; impatient: boolean }, done: Question['done']): void {
+  ask({ device = '', wantsLinks = false, impatient }: Asked, done: Question['done']): void {
     if (this.#hops.size === 0) return done(this.isWhole);
     const request = ++this.#lastQuestion;
     const slowestMs = Math.max(...[...this.#hops.values()].map(({ rttMs }) => rttMs));
@@ -139,18 +163,20 @@ export class Neighbours {
       : undefined;
     this.#questions.set(request, {
       device,
+      wantsLinks,
       unanswered: new Set(this.#hops.keys()),
       done,
       isComplete: this.isWhole,
       timer,
     });
-    this.broadcast({ case: 'ask', value: { request, device } });
+    this.broadcast({ case: 'ask', value: { request, device, wantsLinks } });
   }
 
   /** After a reroute: the questions, or their answers, may have been lost with the old path. */
   askAgain(domain: string): void {
-    for (const [request, { device, unanswered }] of this.#questions) {
-      if (unanswered.has(domain)) this.#hops.get(domain)?.control({ case: 'ask', value: { request, device } });
+    for (const [request, { device, wantsLinks, unanswered }] of this.#questions) {
+      if (unanswered.has(domain))
+        this.#hops.get(domain)?.control({ case: 'ask', value: { request, device, wantsLinks } });
     }
   }
 

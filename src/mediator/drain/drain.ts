@@ -1,11 +1,13 @@
 import type { Timer } from '../../platform/clock.js';
 import { EsperantoError, invalid, quote } from '../../platform/errors.js';
 import { checkName, homeOf, isDeviceId } from '../../tuple/address.js';
+import { EVENT_LANE } from '../../tuple/route.js';
 import { isRecord } from '../../tuple/values/fields.js';
 import type { Context } from '../context.js';
 import type { Dispatcher } from '../dispatcher/dispatcher.js';
 import type { Visitor } from '../dispatcher/visitor.js';
 import { type DrainCause, type DrainOptions, type DrainReport, type DrainState, obstacleOf } from './report.js';
+import { separatedGroups } from './separation.js';
 
 const DEFAULT_TIMEOUT_MS = 300_000;
 const STEP_MS = 100;
@@ -79,7 +81,9 @@ export class Drain {
     }
     this.#reset('draining');
     [this.#to, this.#movedAtMs] = [to, clock.now()];
-    desk.setDraining({ to });
+    desk.setDraining({ to, mustStay: (device) => this.#fence()(device) });
+    // A drain that is blocked never gets to ask again.
+    neighbours.ask({ wantsLinks: true, impatient: true }, () => undefined);
     log.info({ to }, 'The mediator is draining.');
     this.#step();
   }
@@ -102,7 +106,7 @@ export class Drain {
   }
 
   report(): DrainReport {
-    const { desk, events, space } = this.#dispatcher;
+    const { desk, events, neighbours, space } = this.#dispatcher;
     const survey = this.#survey();
     const hasRefilled = this.#state === 'drained' && !isEmpty(survey);
     return {
@@ -111,6 +115,7 @@ export class Drain {
       left: survey.left,
       stays: { spaceTuples: space.size, retainedEvents: events.retained.size },
       obstacles: [...survey.held].map(([cause, names]) => obstacleOf(cause, names, this.#to)),
+      separates: this.isActive ? separatedGroups(neighbours) : [],
       standbys: desk.standbys.length,
     };
   }
@@ -152,18 +157,27 @@ export class Drain {
     if (this.#emptiness !== undefined) return;
     const emptiness = (this.#emptiness = {});
     this.#state = 'draining';
-    this.#dispatcher.neighbours.ask({ impatient: false }, () => {
+    this.#dispatcher.neighbours.ask({ wantsLinks: true, impatient: false }, () => {
       if (this.#emptiness !== emptiness) return;
       this.#state = 'drained';
       this.#context.log.info({}, 'The mediator is drained.');
     });
   }
 
+  /** Tells which devices link filters keep here: all, or with a target beyond them, those whose events they might discard. */
+  #fence(): (device: string) => boolean {
+    const { desk, tuples } = this.#dispatcher;
+    if (!desk.neighbourhood.isFencedIn(this.#to)) return () => false;
+    return (device) => this.#to === undefined || (tuples.find(device)?.lanes.get(EVENT_LANE)?.count ?? 0) > 0;
+  }
+
   #askDevices(): void {
     const { desk } = this.#dispatcher;
     const nowMs = this.#context.clock.now();
+    const mustStay = this.#fence();
     let asked = 0;
     for (const visitor of desk.admitted) {
+      if (mustStay(visitor.greeting.device)) continue;
       const asking = this.#askings.get(processOf(visitor)) ?? { asked: undefined, failures: 0, nextAtMs: nowMs };
       // It has answered that it found no other mediator, or has come back from one that had no room.
       if (asking.asked !== undefined && (asking.asked !== visitor || desk.isStuck(visitor))) {
@@ -185,18 +199,21 @@ export class Drain {
     const hasKeeper = desk.neighbourhood.openDomains(this.#to).length > 0;
     const left = { devices: desk.admitted.size, absentDevices: 0, tuples: 0 };
     const [toRehost, held] = [new Array<string>(), new Map<DrainCause, Set<string>>()];
+    const mustStay = this.#fence();
     let isMoving = false;
     const hold = (cause: DrainCause, name: string): void => {
       if (this.isActive) held.set(cause, (held.get(cause) ?? new Set<string>()).add(name));
     };
     const rehost = (device: string, isDue: boolean): void => {
+      if (mustStay(device)) return hold('link_filter', device);
       if (!hasKeeper) return hold('no_neighbour', device);
       isMoving = true;
       if (isDue) toRehost.push(device);
     };
 
     for (const visitor of desk.admitted) {
-      if ((this.#askings.get(processOf(visitor))?.failures ?? 0) < TRIES_BEFORE_STUCK) isMoving = true;
+      if (mustStay(visitor.greeting.device)) hold('link_filter', visitor.greeting.device);
+      else if ((this.#askings.get(processOf(visitor))?.failures ?? 0) < TRIES_BEFORE_STUCK) isMoving = true;
       else hold(hasKeeper ? 'device_stuck' : 'no_neighbour', visitor.greeting.device);
     }
     for (const { device, host, seenAtMs } of directory.all()) {

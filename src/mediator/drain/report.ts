@@ -1,7 +1,7 @@
 /** `blocked` says that something is left which cannot leave as things stand. The mediator goes on trying. */
 export type DrainState = 'serving' | 'draining' | 'drained' | 'blocked';
 
-export type DrainCause = 'no_neighbour' | 'device_stuck' | 'host_unreachable';
+export type DrainCause = 'no_neighbour' | 'device_stuck' | 'host_unreachable' | 'link_filter';
 
 export interface DrainObstacle {
   readonly cause: DrainCause;
@@ -19,6 +19,8 @@ export interface DrainReport {
   /** What belongs to the domain, and is out of reach while no mediator serves it. */
   readonly stays: { readonly spaceTuples: number; readonly retainedEvents: number };
   readonly obstacles: readonly DrainObstacle[];
+  /** Groups of domains that reach each other only through this one. Empty if the rest stay connected without it. */
+  readonly separates: readonly (readonly string[])[];
   /** Processes that may take over the domain, with all that is left, when this one stops. */
   readonly standbys: number;
 }
@@ -42,6 +44,12 @@ const EXPLANATIONS: Record<DrainCause, (to: string | undefined) => string> = {
     "learnMediators option, and the other mediators' --advertise and limits.devices.",
   host_unreachable: () =>
     'Tuples for these wait for a domain that cannot be reached or does not exist. They are kept on disk.',
+  link_filter: (to) =>
+    to === undefined
+      ? 'Every mediator that could take these lies beyond a link filter, which changes what they hear and who hears ' +
+        'them. Name one with --to to accept that, or stop this mediator with them still here.'
+      : `Events wait for these, which a link filter on the way to ${to} might discard. They leave once they have ` +
+        'had them, and the events are kept on disk until then.',
 };
 
 export function obstacleOf(cause: DrainCause, names: ReadonlySet<string>, to: string | undefined): DrainObstacle {
