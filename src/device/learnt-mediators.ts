@@ -32,18 +32,19 @@ export class LearntMediators {
   heard(pdu: AlternativesPdu, teller: Endpoint): Alternatives {
     const standbys = this.usable(pdu.standbys, teller);
     const earlier = pdu.partial ? (this.saved?.neighbours ?? []) : [];
+    // The teller stays on the list: the next mediator may send the device on, or die, before it has told of any.
     const addresses = new Set([teller, ...this.usable(pdu.neighbours, teller), ...earlier].map(formatEndpoint));
-    const neighbours = parseAll([...addresses].slice(1, 1 + MOST_ALTERNATIVES));
+    const neighbours = parseAll([...addresses].slice(0, 1 + MOST_ALTERNATIVES));
     const record = create(MediatorsRecordSchema, {
       given: this.#given,
       standbys: standbys.map(formatEndpoint),
-      neighbours: [teller, ...neighbours].map(formatEndpoint),
+      neighbours: neighbours.map(formatEndpoint),
     });
     if (this.#isLearning && !equals(MediatorsRecordSchema, record, this.#record)) {
       this.#record = record;
       this.#state?.journal.record('mediators', 'self', () => toBinary(MediatorsRecordSchema, record));
     }
-    return { standbys, neighbours };
+    return { standbys, neighbours: this.#isLearning ? neighbours : [] };
   }
 
   /** A loopback address from another machine would lead to something else on this one. */

@@ -16,7 +16,7 @@ export interface KnownMediator {
 export interface Alternatives {
   /** Processes that may take over its domain. */
   readonly standbys: readonly Endpoint[];
-  /** The mediators of other domains, nearest first. */
+  /** That mediator itself, then those of other domains, nearest first. */
   readonly neighbours: readonly Endpoint[];
 }
 
@@ -27,7 +27,7 @@ export class KnownMediators {
   #own: KnownMediator[] = [];
   #standbys: readonly KnownMediator[] = [];
   #neighbours: readonly KnownMediator[] = [];
-  /** The one last connected to, which no longer is among the alternatives once it has told its own. */
+  /** The one last connected to. */
   #latest: KnownMediator | undefined;
 
   constructor(dialOptions: DialOptions, given: readonly Endpoint[]) {

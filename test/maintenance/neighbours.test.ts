@@ -47,6 +47,20 @@ test('a mediator that restarts out of touch with the others does not make its de
   expect(robot.status.state).toBe('connected');
 });
 
+test('a device that is being sent on does not forget the mediator that it came from', async () => {
+  const { world, north, east, join } = await threeDomains();
+  const robot = await join('robot@north');
+  await north.drain({ to: 'south' });
+  world.powerCut('north');
+  await east.drain({ to: 'north', timeout: 0 });
+  await robot.moveOut();
+  void robot.moveIn(east.address);
+  await world.advance(200);
+  world.crash('east');
+  await world.advance(10_000);
+  expect(robot.status).toMatchObject({ state: 'connected', domain: 'south' });
+});
+
 test.each([
   ['crash', 3_000],
   ['suspend', 7_000],
