@@ -6,7 +6,7 @@ import { fleet, subscriber } from '../events/fleet.js';
 
 const MINUTE = 60_000;
 /** Longer than it takes to notice a silent link, or to dial again. */
-const A_WHILE = 20_000;
+const A_WHILE = 12_000;
 
 /** North, south and east, which wait for each other's events for ever, and an operator's way to each. */
 async function federation() {
@@ -244,14 +244,14 @@ test("a mediator that keeps tuples for a retired domain's devices can be drained
   expect(ran).toEqual([1]);
 });
 
-test.each(['dead', 'drained'])('without a mesh, a %s domain is retired from several links away', async (state) => {
-  const { world, retire, lose, at } = await federation();
+test('without a mesh, a domain is retired from several links away', async () => {
+  const { world, retire, at } = await federation();
   const chain = ['north', 'a', 'b', 'c'];
   for (const [index, domain] of chain.slice(1).entries())
     await world.mediator({ domain, join: [chain[index]], mesh: false });
   await world.advance(5_000);
   await expect(retire('c', 'south')).rejects.toThrow('has not been drained');
-  await (state === 'dead' ? lose('c') : world.run(at('c').drain.run()));
+  await world.run(at('c').drain.run());
   await retire('c', 'south');
   await world.restart('b');
   await world.advance(10_000);

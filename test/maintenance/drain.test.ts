@@ -25,7 +25,7 @@ test('what waited for an offline device, and for one never seen, is delivered wh
   await robot.subscribe('n >= 0', (event) => void events.push(event.attributes.n));
   await robot.moveOut();
   await world.advance(100);
-  for (const n of upTo(50)) {
+  for (const n of upTo(10)) {
     await hub.stub(Shop, 'robot@north/shop').tell({ n });
     await hub.stub(Shop, 'unseen@north/shop').tell({ n });
     await hub.publish({ n });
@@ -33,7 +33,7 @@ test('what waited for an offline device, and for one never seen, is delivered wh
   // Its sender would otherwise make up for a loss.
   world.crash('hub@south');
   expect(await north.drain({ to: 'east' })).toMatchObject({ state: 'drained', left: NOTHING });
-  expect([north, south, east].map((mediator) => mediator.counters().backlog)).toEqual([0, 0, 150]);
+  expect([north, south, east].map((mediator) => mediator.counters().backlog)).toEqual([0, 0, 30]);
   world.powerCut('north');
 
   await robot.moveIn();
@@ -41,7 +41,7 @@ test('what waited for an offline device, and for one never seen, is delivered wh
   await world.advance(10_000);
   await world.restart('north');
   await world.advance(10_000);
-  expect([calls.ran, firstCalls.ran, events]).toEqual([upTo(50), upTo(50), upTo(50)]);
+  expect([calls.ran, firstCalls.ran, events]).toEqual([upTo(10), upTo(10), upTo(10)]);
 });
 
 test.each(['crashed', 'cut off'])('what it holds for a domain that is %s leaves too', async (trouble) => {

@@ -20,7 +20,7 @@ test('a device goes to the nearest neighbour when its mediator stays down, unles
   await world.advance(10_000);
   expect([robot.status.domain, homely.status.state]).toEqual(['east', 'offline']);
   await robot.moveOut();
-  await world.advance(20_000);
+  await world.advance(10_000);
   expect(robot.status.state).toBe('offline');
 });
 

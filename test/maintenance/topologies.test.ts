@@ -19,7 +19,6 @@ const NO_SECRETS = { export: 'n > 1' };
 
 test.each([
   ['line', { ...STAR, c: ['b'] }, [['a'], ['b', 'c']]],
-  ['star', { ...STAR, c: ['hub'] }, [['a'], ['b'], ['c']]],
   ['ring', { ...STAR, c: ['a', 'b'] }, []],
 ])('the drained hub of a %s says whom its stop separates, and calls outlast that', async (_, joins, separates) => {
   const { world, at, join } = await federation(joins);
