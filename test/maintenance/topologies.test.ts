@@ -73,3 +73,16 @@ test('a mediator that filters fence in keeps its devices, and with a target thos
   await world.advance(1_000);
   expect([heard, at.hub.counters().keptBack]).toEqual([[1], 0]);
 });
+
+test('events for a domain that is down do not get round its link filter by way of a third', async () => {
+  const { world, at, join } = await federation({ ...STAR, b: ['hub', 'a'] }, { a: NO_SECRETS });
+  const [sensor, spy] = [await join('sensor@hub'), await subscriber(world, 'spy@a')];
+  world.crash('a');
+  await world.advance(4_000);
+  for (const n of [1, 2]) await sensor.publish({ n });
+  const report = await at.hub.drain();
+  await world.restart('a');
+  await world.advance(8_000);
+  expect(spy.heard).toEqual([2]);
+  expect(report).toMatchObject({ state: 'blocked', obstacles: [{ cause: 'host_unreachable', names: ['spy@a'] }] });
+});

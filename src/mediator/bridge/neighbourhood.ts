@@ -91,6 +91,11 @@ export class Neighbourhood {
     return willing.length > 0 && willing.every(({ isFiltered }) => isFiltered);
   }
 
+  /** As of the latest path, also if the domain cannot be reached now. */
+  isFiltered(domain: string): boolean {
+    return this.#known.get(domain)?.isFiltered === true;
+  }
+
   #open(only: string | undefined): Neighbour[] {
     return this.#willing(only).filter(({ isFiltered }) => only !== undefined || !isFiltered);
   }

@@ -230,6 +230,8 @@ export class Drain {
         if (isDeviceId(name) && directory.find(name)?.host !== domain) rehost(name, true);
       } else if (neighbours.hopTo(host) !== undefined) isMoving = true;
       else if (!isDeviceId(name) || !neighbours.knows(host)) hold('host_unreachable', name);
+      // From another domain, its events would get round the filter.
+      else if (desk.neighbourhood.isFiltered(host)) hold('host_unreachable', name);
       else rehost(name, neighbours.unreachableSince(host) <= clock.now() - LINK_WAIT_MS);
     }
     return { left, toRehost, held, isMoving };
