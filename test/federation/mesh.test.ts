@@ -126,6 +126,16 @@ test.each([
   expect(second.linked()).toEqual(domain === through ? [] : [through]);
 });
 
+test('a second mediator that gives the address of the first, as behind another NAT, is told so when it keeps on', () => {
+  const { backbone, north, south } = linkedPair();
+  const second = backbone.start('south', { address: south.address, join: [north.address] });
+  backbone.advance(1_000);
+  expect(north.complaints()).toEqual([]);
+  backbone.advance(6_000);
+  expect(north.complaints()).toMatchObject([{ code: 'already_exists' }]);
+  expect(second.history).toEqual([]);
+});
+
 test.each([[['north:1>south:1']], [['south:1>north:1']], [['north:1>south:1', 'south:1>north:1']]])(
   'both ends notice in about 5 s when %s is silent, and link again when it heals',
   (cuts) => {

@@ -8,6 +8,8 @@ import { type LinksObserver, type Passage, REROUTED } from './links.js';
 const PATIENCE_MS = 250;
 /** The two ends of a silent link give it up as much as a second apart, and a way round may need both to. */
 const LINGER_MS = 1_500;
+/** The handshakes that a process left on their way when it died arrive within this of each other. */
+const LAST_WORDS_MS = 2_000;
 
 export interface Claimant extends Process {
   readonly address: string;
@@ -45,6 +47,7 @@ export class Reach {
   readonly #clock: Clock;
   readonly #ways = new Map<string, Way>();
   readonly #lingering = new Map<string, Lingering>();
+  readonly #rivalledSinceMs = new WeakMap<Way, number>();
 
   constructor(clock: Clock) {
     this.#clock = clock;
@@ -124,8 +127,16 @@ export class Reach {
       if (!alive) this.whenVacant(claim);
       else if (isSame) claim.refuse(replaced());
       else if (peer.term < holder.peer.term) claim.refuse(superseded(peer.domain));
-      else claim.refuse(claimedTwice(peer.domain, holder.peer.address, peer.address));
+      else claim.refuse(this.#refusalOfRival(holder, peer));
     });
+  }
+
+  /** At the holder's own address, a claim may be the last words of its predecessor. Only a rival that lives keeps on. */
+  #refusalOfRival(holder: Way, { domain, address }: Claimant): EsperantoError {
+    const sinceMs = this.#rivalledSinceMs.get(holder) ?? this.#clock.now();
+    this.#rivalledSinceMs.set(holder, sinceMs);
+    const mayBeDead = address === holder.peer.address && this.#clock.now() < sinceMs + LAST_WORDS_MS;
+    return mayBeDead ? replaced() : claimedTwice(domain, holder.peer.address, address);
   }
 }
 
