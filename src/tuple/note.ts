@@ -8,6 +8,7 @@ import { NO_BYTES } from './tuple.js';
 export const AGE_UNKNOWN: Uint8Array = toBinary(NoteSchema, create(NoteSchema, { ageUnknown: true }));
 export const AHEAD: Uint8Array = toBinary(NoteSchema, create(NoteSchema, { ahead: true }));
 export const DOUBTFUL: Uint8Array = toBinary(NoteSchema, create(NoteSchema, { doubtful: true }));
+export const HELD_UP: Uint8Array = toBinary(NoteSchema, create(NoteSchema, { heldUp: true }));
 
 const EMPTY = create(NoteSchema);
 /** Most events match what the one before matched. */

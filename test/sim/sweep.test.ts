@@ -27,14 +27,17 @@ test.each([
   [9650, 'a mailbox full of successors still takes the tuple that they wait for'],
   [2134, 'a wiped host flags events whose past it cannot wait for'],
   [722, 'a resent event does not run again at a named subscription'],
+  [2567, 'a named subscription is told that an event is late, though its earlier process got the successor'],
+  [2893, 'so it is after its host has lost power too'],
+  [2005, "a dead process's last handshake is not taken for a second mediator"],
 ])('schedule %i: %s', async (seed) => {
-  expect(await run('main.ts', '--seed', `${seed}`)).toContain('Every promise held.');
+  expect((await play(drawSchedule(seed))).breaches).toEqual([]);
 });
 
 test('a seed replays its schedule exactly', async () => {
-  const { story } = await play(drawSchedule(3));
-  expect(story.join('\n')).toMatch(/FAULT[^]*STARTS/);
-  expect((await play(drawSchedule(3))).story).toEqual(story);
+  const story = (await play(drawSchedule(3))).story.join('\n');
+  expect(story).toMatch(/FAULT[^]*STARTS/);
+  expect(await run('main.ts', '--seed', '3')).toContain(`${story}\n\nEvery promise held.`);
 });
 
 test('the sweep demands a way round a broken link before the link heals', async () => {

@@ -39,11 +39,13 @@ export class EventInbox {
   readonly #deleted = new Set<string>();
   readonly #backlog = new MultiMap<string, Backlogged>();
   readonly #leases: Deadlines<Backlogged>;
+  readonly #startedAtMs: number;
   #droppedAtMs = -Infinity;
 
   constructor(context: Context, inbox: EventInboxOwner, causalClock: CausalClock) {
     this.#context = context;
     this.#inbox = inbox;
+    this.#startedAtMs = context.clock.now();
     this.#causalClock = causalClock;
     this.#seen = new SeenEvents(context.clock);
     this.#leases = new Deadlines(context.clock, (backlogged) => inbox.finish(this.#remove(backlogged), 'expired'));
@@ -96,12 +98,15 @@ export class EventInbox {
     this.#seen.add(tuple, expiresAtMs);
     const delivery = intake.accept(arrival);
     // One that was dropped, or that an earlier process had, may be coming again behind its successors.
-    const mayHaveBeenDropped = expiresAtMs - tuple.leaseMs <= this.#droppedAtMs;
+    const writtenAtMs = expiresAtMs - tuple.leaseMs;
+    const mayHaveBeenDropped = writtenAtMs <= this.#droppedAtMs;
     const doubtful =
       note.doubtful || mayHaveBeenDropped || (tuple.event.resent && this.#inbox.mayHaveRunBefore(delivery));
+    // A named subscription outlives the process that knew what had gone ahead.
+    const mayBeLateForName = note.heldUp && writtenAtMs < this.#startedAtMs && note.subscriptions.some(isNamed);
     // A retained event is older than its subscription by its nature.
     delivery.late =
-      (this.#causalClock.receive(tuple, { ahead: note.ahead, doubtful }) || verdict === 'late') &&
+      (this.#causalClock.receive(tuple, { ahead: note.ahead, doubtful }) || verdict === 'late' || mayBeLateForName) &&
       tuple.event.retainedId === '';
 
     // Whatever made the device a member of a group, the group's plain tuples are there for its `take`.

@@ -7,6 +7,7 @@ import { isDeviceId, isName, tryParseAddress } from '../../tuple/address.js';
 import type { ControlPdu, Remark } from '../../tuple/batch.js';
 import { type Announce, type Dropped, Outcome } from '../../tuple/gen/pdu_pb.js';
 import { type Arrival, Hop, type HopOwner, MALFORMED } from '../../tuple/hop.js';
+import { HELD_UP, mergeNotes } from '../../tuple/note.js';
 import type { Tuple } from '../../tuple/tuple.js';
 import type { Gatekeeper, Guest } from '../access/gatekeeper.js';
 import type { Context } from '../context.js';
@@ -28,6 +29,7 @@ export class NeighbourSession implements HopOwner<Entry>, Guest {
   readonly #context: Context;
   readonly #dispatcher: Dispatcher;
   readonly #domain: string;
+  readonly #linkedAtMs: number;
   readonly #hop: Hop<Entry>;
   readonly #texts: WithheldTexts;
   readonly #eventPath = new EventPath();
@@ -52,6 +54,7 @@ export class NeighbourSession implements HopOwner<Entry>, Guest {
     this.#context = context;
     this.#dispatcher = dispatcher;
     this.#domain = domain;
+    this.#linkedAtMs = context.clock.now();
     this.#hop = new Hop<Entry>(pipe, context.clock, this, { inOneOrder: true, tap: context.tap?.hop(() => domain) });
     const { directory, neighbours, devices } = dispatcher;
     this.#texts = new WithheldTexts(context.domain, { domain, hop: this.#hop }, directory, devices);
@@ -101,7 +104,8 @@ export class NeighbourSession implements HopOwner<Entry>, Guest {
       handover.progress(mailbox, this.#domain);
       if (neighbours.borders.inbound(this.#domain)?.passes(tuple) === false)
         return tuples.refuse(tuple, arrival, events.keepBack(tuple, mailbox, this.#domain), Outcome.REFUSED);
-      return tuples.deposit(mailbox, tuple, expiresAtMs, note, arrival);
+      const isHeldUp = events.causality.wasHeldUp(tuple, expiresAtMs, this.#linkedAtMs);
+      return tuples.deposit(mailbox, tuple, expiresAtMs, isHeldUp ? mergeNotes(note, HELD_UP) : note, arrival);
     }
     const location = devices.visitorOf(mailbox) && directory.find(mailbox);
     if (location === undefined) return;

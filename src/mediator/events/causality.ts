@@ -90,6 +90,16 @@ export class Causality {
     return standing;
   }
 
+  /** Whether an event that comes now, over a pipe that opened at `linkedAtMs`, may have been overtaken on its way. */
+  wasHeldUp({ event: { origin }, leaseMs }: Tuple, expiresAtMs: number, linkedAtMs: number): boolean {
+    const { clock, limits } = this.#context;
+    const writtenAtMs = expiresAtMs - leaseMs;
+    if (writtenAtMs < linkedAtMs) return true;
+    if (origin !== undefined && origin.count <= (this.#sources.get(origin.domain)?.assumed ?? -1)) return true;
+    // Its subscriber may have come from a host that gave up waiting.
+    return clock.now() - writtenAtMs > limits.causalWaitMs && this.#neighbours.hadTroubleSince(writtenAtMs);
+  }
+
   progress(domain: string, { through, settled }: Progress): void {
     const source = this.#sourceOf(domain);
     source.isSettled = settled;
