@@ -173,9 +173,9 @@ class Performance {
     if (limits.mailboxTuples === undefined) return;
     for (const domain of domains) {
       for (const { mailbox, lane, count } of fleet.storeOf(domain).survey().lanes) {
-        // A tuple that can be delivered at once has as much room again.
-        if (count <= 2 * limits.mailboxTuples) continue;
         const kind = lane === EVENT_LANE ? 'events' : lane === REPLY_LANE ? 'replies' : 'calls';
+        // A tuple that can be delivered at once has as much room again, and a call that stored ones wait for twice that.
+        if (count <= (kind === 'calls' ? 4 : 2) * limits.mailboxTuples) continue;
         history.breach(
           'over limit',
           `${domain} stores ${count} ${kind} for ${mailbox} in a mailbox for ${limits.mailboxTuples}`,

@@ -29,6 +29,7 @@ test.each([
   [722, 'a resent event does not run again at a named subscription'],
   [2567, 'a named subscription is told that an event is late, though its earlier process got the successor'],
   [2893, 'so it is after its host has lost power too'],
+  [4879, 'a call that a stored one waits for may take a mailbox past twice its limit'],
   [2005, "a dead process's last handshake is not taken for a second mediator"],
 ])('schedule %i: %s', async (seed) => {
   expect((await play(drawSchedule(seed))).breaches).toEqual([]);
