@@ -22,7 +22,8 @@ interface Advert {
   readonly origin: Vertex;
   readonly sequence: number;
   readonly links: readonly Vertex[];
-  readonly teller: string;
+  /** Who sent it, for as long as that neighbour is sure to have it still. */
+  teller: string | undefined;
   /** Whether it has been passed on since it came, or since its origin was last out of reach. */
   isSpread: boolean;
   neededAtMs: number;
@@ -107,7 +108,10 @@ export class Topology {
     neighbour.wantsAdverts = wantsAdverts;
     if (!wantsAdverts) return;
     neighbour.send(this.#encodeOwnAdvert());
-    for (const advert of this.#adverts.values()) if (advert.isSpread) spread(advert, [neighbour]);
+    for (const advert of this.#adverts.values()) {
+      if (advert.teller === domain) advert.teller = undefined;
+      if (advert.isSpread) spread(advert, [neighbour]);
+    }
   }
 
   handleAdvert(domain: string, { origin, sequence, links }: LinkAdvert): void {
@@ -184,6 +188,7 @@ export class Topology {
       else if (nowMs - advert.neededAtMs > KEEP_UNREACHED_MS) this.#adverts.delete(key);
       if (isReached && !advert.isSpread) spread(advert, askers);
       advert.isSpread = isReached;
+      advert.teller = undefined;
     }
     this.#options.changed();
   }
@@ -226,7 +231,7 @@ function spread(advert: Advert, askers: readonly Neighbour[]): void {
   let frame: Uint8Array | undefined;
   for (const asker of askers) {
     const { key, domain } = asker.vertex;
-    if (informed.has(key) || (domain === advert.teller && !advert.isSpread)) continue;
+    if (informed.has(key) || domain === advert.teller) continue;
     asker.send((frame ??= encodeAdvert(advert)));
   }
 }
