@@ -31,6 +31,7 @@ test.each([
   [2893, 'so it is after its host has lost power too'],
   [4879, 'a call that a stored one waits for may take a mailbox past twice its limit'],
   [6181, 'a restarted mediator is sent the adverts that its earlier process had passed on'],
+  [6239, 'the connection of a dead process does not supersede its successor, which is away'],
   [2005, "a dead process's last handshake is not taken for a second mediator"],
 ])('schedule %i: %s', async (seed) => {
   expect((await play(drawSchedule(seed))).breaches).toEqual([]);

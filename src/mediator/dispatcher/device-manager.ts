@@ -107,8 +107,9 @@ export class DeviceManager {
       // A process that has not been welcomed has no generation to defend, so it starts over.
       const { isWelcome } = visitor;
       this.#detach(visitor);
-      if (isWelcome) this.#readmit(visitor, false);
-      else visitor.close();
+      if (!isWelcome) visitor.close();
+      else if (location.process === visitor.greeting.process) this.#readmit(visitor, false);
+      else this.#readmitIfAlive(visitor);
     } else if (location.host === this.#context.domain && location.online)
       this.#revise(location, { online: false }, UNCHANGED);
     // The mediator that made us its host may not reach all that we do, the former host among them.
@@ -134,7 +135,7 @@ export class DeviceManager {
     for (const visitor of this.#standbys.get(device)) {
       this.#later(visitor, location?.ended === true ? 0 : STANDBY_GRACE_MS, () => this.#admitNewProcess(visitor));
     }
-    for (const visitor of this.#rivals.get(device)) this.#later(visitor, 0, () => this.#readmit(visitor, false));
+    for (const visitor of this.#rivals.get(device)) this.#later(visitor, 0, () => this.#readmitIfAlive(visitor));
   }
 
   #admitNewProcess(visitor: Visitor): void {
@@ -167,6 +168,13 @@ export class DeviceManager {
           this.#welcome(visitor, generation, isCertain ? known?.offeredAtMs : clock.now());
       }),
     );
+  }
+
+  /** A connection outlives its process for a while, and must not take the id from a process that is only away. */
+  #readmitIfAlive(visitor: Visitor): void {
+    visitor.whenHeard(() => {
+      if (visitor.isOpen) this.#readmit(visitor, false);
+    });
   }
 
   #readmit(visitor: Visitor, hasWaited: boolean): void {
