@@ -209,8 +209,10 @@ export class Attachment {
       case 'alternatives':
         return this.#manager.learn(this.#learnt.heard(pdu.value, mediator));
       case 'redirect':
-        return this.#manager.redirect(this.#learnt.usable(pdu.value.addresses, mediator), () =>
-          this.#hop?.control({ case: 'stuck', value: {} }),
+        return this.#manager.redirect(
+          this.#learnt.usable(pdu.value.addresses, mediator),
+          () => this.#hop?.control({ case: 'stuck', value: {} }),
+          pdu.value.full,
         );
       case 'registered':
         return registrations.registered(pdu.value);

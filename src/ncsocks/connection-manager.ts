@@ -70,6 +70,8 @@ export class ConnectionManager {
   readonly #known: KnownMediators;
   /** When each address last sent the device away. */
   readonly #sentAwayAtMs = new Map<string, number>();
+  /** The mediator that last let the device in. */
+  #host: KnownMediator | undefined;
   #searchingSinceMs: number;
   #preferred: KnownMediator | undefined;
   #preferredOnlyUntilMs = -Infinity;
@@ -136,8 +138,8 @@ export class ConnectionManager {
     this.#known.learn(alternatives);
   }
 
-  /** Tries `endpoints` and then the device's own mediators, once. The connection stays until another is up. */
-  redirect(endpoints: readonly Endpoint[], stuck: () => void): void {
+  /** Tries `endpoints` and then the device's own mediators but the `full`, once. The connection stays until another is up. */
+  redirect(endpoints: readonly Endpoint[], stuck: () => void, full: readonly string[] = []): void {
     const { clock } = this.#options;
     // The application's own move goes first, and so does an earlier redirect.
     if (this.#link === undefined || this.#cancelDialling !== undefined) return stuck();
@@ -146,6 +148,7 @@ export class ConnectionManager {
     this.#sentAwayAtMs.set(formatEndpoint(this.#link.mediator.endpoint), clock.now());
     const entrants = unique([...endpoints.map((endpoint) => this.#known.at(endpoint)), ...this.#known.own])
       .filter(({ endpoint }) => !this.#sentAwayAtMs.has(formatEndpoint(endpoint)))
+      .filter(({ endpoint }) => !full.includes(formatEndpoint(endpoint)))
       .map((mediator) => this.#reach(mediator));
     if (entrants.length === 0) return stuck();
     const start = race(clock, MEDIATOR_HEAD_START_MS, entrants);
@@ -161,6 +164,7 @@ export class ConnectionManager {
   /** The mediator has let the device in, which ends any chain of redirects. */
   welcomed(): void {
     this.#sentAwayAtMs.clear();
+    this.#host = this.#link?.mediator;
   }
 
   /** Closes the connection cleanly and stops dialling. */
@@ -215,7 +219,7 @@ export class ConnectionManager {
     this.#cancelDialling = undefined;
   }
 
-  #dial(): void {
+  #dial(first?: KnownMediator): void {
     this.#stopDialling();
     const { clock } = this.#options;
     const cancels = new Set<Cancel>();
@@ -241,10 +245,11 @@ export class ConnectionManager {
     const raceOf = (mediators: readonly KnownMediator[]): Entrant<Link> =>
       race(clock, MEDIATOR_HEAD_START_MS, mediators.map(entrantFor));
 
-    const candidates = this.#candidates();
+    const candidates = first === undefined ? this.#candidates() : unique([first, ...this.#candidates()]);
     if (candidates.length === 0) return;
     const fallbacks = this.#known.fallbacks.filter((mediator) => !candidates.includes(mediator));
-    if (fallbacks.length > 0 && !this.#isConnected) later(this.#fallbackAtMs - clock.now(), raceOf(fallbacks));
+    const waitMs = Math.max(this.#fallbackAtMs - clock.now(), first === undefined ? 0 : MEDIATOR_HEAD_START_MS);
+    if (fallbacks.length > 0 && !this.#isConnected) later(waitMs, raceOf(fallbacks));
     this.#cancelDialling = cancelAll;
     const failed = (): void => {
       cancelAll();
@@ -374,6 +379,10 @@ export class ConnectionManager {
     this.#known.demote(mediator);
     if (this.#preferred === mediator && this.#failedRounds > 1) this.#preferred = undefined;
     mediator.failure = cause?.message ?? 'it closed the connection';
-    this.#backOff();
+    const host = this.#host;
+    if (host === undefined || host === mediator || this.#sentAwayAtMs.size === 0) return this.#backOff();
+    // A redirect has led nowhere. A draining mediator takes the device back, and must see it before it says drained.
+    this.#host = undefined;
+    this.#dial(host);
   }
 }

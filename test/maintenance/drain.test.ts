@@ -1,4 +1,6 @@
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
+import { Neighbourhood } from '../../src/mediator/bridge/neighbourhood.js';
+import { createWorld } from '../../src/sim/index.js';
 import { eventsOf, outcomeOf, recorder, Shop, upTo } from '../device/site.js';
 import { threeDomains } from './site.js';
 
@@ -100,4 +102,35 @@ test('the report says what cannot leave', async () => {
   await expect(north.drain({ to: 'west' })).rejects.toMatchObject({ code: 'not_found' });
   for (const options of [null, { timeout: -1 }, { target: 'east' }, { to: 7 }])
     await expect(world.run(outcomeOf(north.drain(options)))).resolves.toMatchObject({ code: 'invalid_argument' });
+});
+
+test.each([
+  ['knows', true],
+  ['does not know', false],
+])('a device whose only address is a mediator that the drained one %s to be full stays served', async (_, isKnown) => {
+  const world = createWorld({ seed: 5 });
+  onTestFinished(() => world.close());
+  await world.mediator({ domain: 'p', limits: { devices: 1 } });
+  const q = await world.mediator({ domain: 'q' });
+  await world.advance(1_000);
+  const one = await world.connect({ id: 'one@p' });
+  const two = await world.connect({ id: 'two@p', learnMediators: true });
+  await two.serve(Shop, 'shop', recorder().handlers);
+  expect(two.status.domain).toBe('q');
+  // As when the device knows that mediator by another name.
+  const unsaid = vi.spyOn(Neighbourhood.prototype, 'fullPlaces');
+  onTestFinished(() => unsaid.mockRestore());
+  if (!isKnown) unsaid.mockReturnValue([]);
+  const states = new Set();
+  two.on('status', ({ state }) => states.add(state));
+
+  const blocked = { state: 'blocked', obstacles: [{ cause: 'device_stuck', names: ['two@p'] }] };
+  expect(await q.drain()).toMatchObject(blocked);
+  await world.advance(100_000);
+  expect(two.status).toMatchObject({ state: 'connected', domain: 'q' });
+  expect(await one.stub(Shop, 'two@p/shop').ask({ n: 4 })).toBe(8);
+  expect(states.size > 0).toBe(!isKnown);
+  await one.close();
+  await world.advance(40_000);
+  expect(two.status).toMatchObject({ state: 'connected', domain: 'p' });
 });

@@ -133,7 +133,8 @@ export class FrontDesk {
   redirect(visitor: Visitor): void {
     this.#stuck.delete(visitor);
     this.#context.counts.redirected++;
-    visitor.control({ case: 'redirect', value: { addresses: this.neighbourhood.placesForOne(this.#draining?.to) } });
+    const addresses = this.neighbourhood.placesForOne(this.#draining?.to);
+    visitor.control({ case: 'redirect', value: { addresses, full: this.neighbourhood.fullPlaces() } });
   }
 
   /** The device found no other mediator. A drain must not strand it, so only a lack of room keeps it out. */

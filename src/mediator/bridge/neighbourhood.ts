@@ -74,6 +74,13 @@ export class Neighbourhood {
     return [...new Set([chosen, ...places])].slice(0, MOST_ALTERNATIVES).map(({ reception }) => reception.address);
   }
 
+  /** Those for which a device should not give up its connection, even if it was given their addresses. */
+  fullPlaces(): string[] {
+    const receptions = this.#willing(undefined).map(({ reception }) => reception);
+    const full = receptions.filter(({ address, room }) => address !== '' && room === 0);
+    return full.slice(0, MOST_ALTERNATIVES).map(({ address }) => address);
+  }
+
   /** A domain that can keep an absent device's tuples: the preferred one if it can. That takes no room. */
   keeper(preferred: string, only?: string): string | undefined {
     const open = this.#open(only);
