@@ -25,6 +25,7 @@ const LINK_PATH = `/${Federation.typeName}/${Federation.method.link.name}`;
 const MOST_CONNECTIONS = 4_096;
 /** What OpenSSL says of an answer that is not TLS. */
 const NOT_TLS = /wrong version number|packet length too long/;
+const WHICH_PORT = 'A mediator takes links on the port after its --listen port.';
 
 const COMMON_OPTIONS: ChannelOptions = {
   'grpc.max_receive_message_length': LINK_FRAME_BYTES,
@@ -197,7 +198,9 @@ function call(endpoint: Endpoint, stream: GrpcStream, membership: Membership | u
 function explain(error: ServiceError, address: string): EsperantoError {
   if (NOT_TLS.test(error.message)) return lacksCredentials(address);
   const message = error.message.includes('ECONNREFUSED')
-    ? `Nothing listens on TCP ${address}. A mediator takes links on the port after its --listen port.`
-    : `The connection to ${address} failed: ${error.message.replace(/\s+/g, ' ')}`;
+    ? `Nothing listens on TCP ${address}. ${WHICH_PORT}`
+    : error.message.includes('Protocol error')
+      ? `What listens on TCP ${address} does not speak gRPC, and may be a port for devices or admin. ${WHICH_PORT}`
+      : `The connection to ${address} failed: ${error.message.replace(/\s+/g, ' ')}`;
   return new EsperantoError('unavailable', message, { cause: error });
 }
