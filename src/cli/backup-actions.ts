@@ -1,6 +1,7 @@
 import { createReadStream, existsSync, statSync } from 'node:fs';
 import { mkdir } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
+import { buffer } from 'node:stream/consumers';
 import { verifyBackup, type BackupContents } from '../mediator/store/backup-file.js';
 import { STORE_FILE } from '../mediator/store/sqlite-store.js';
 import { EsperantoError, invalid, messageOf } from '../platform/errors.js';
@@ -33,9 +34,10 @@ export async function backup(file: string, flags: BackupFlags): Promise<void> {
 }
 
 export async function restore(file: string, flags: RestoreFlags): Promise<void> {
+  const stats = statSync(file, { throwIfNoEntry: false });
+  if (stats?.isFile() === true) await refuseDump(file);
   const data = given(flags.data);
   if (data === undefined) throw invalid('Give --data DIR, the data folder to make.');
-  const stats = statSync(file, { throwIfNoEntry: false });
   if (stats?.isFile() !== true) throw invalid(`There is no file ${file}. Give one from "esperanto backup".`);
   if (existsSync(`${file}-wal`)) {
     throw invalid(`${file} has a log beside it, so it is a store and not a backup. Use "esperanto backup".`);
@@ -49,6 +51,18 @@ export async function restore(file: string, flags: RestoreFlags): Promise<void> 
   const source = { pieces: createReadStream(file), bytes: stats.size };
   const result = await writeVerified(source, store, { replace: false, verify: verifier(file) });
   print(flags, { ...result, data }, `Restored ${describe(result)} into ${data}. Start its mediator with that --data.`);
+}
+
+async function refuseDump(file: string): Promise<void> {
+  // A file that cannot be read is reported by the copy.
+  const head = await buffer(createReadStream(file, { end: 255 })).catch(() => Buffer.alloc(0));
+  // Without its zero bytes, the UTF-16 that PowerShell's `>` writes reads the same.
+  const text = head.toString('latin1').replaceAll('\0', '');
+  const isScript = /^\W*PostgreSQL database (?:cluster )?dump/.test(text);
+  if (!isScript && !text.startsWith('PGDMP')) return;
+  throw invalid(
+    `${file} is a PostgreSQL dump, and this command restores data folders. Stop the database's mediators, drop its schema "esperanto", and load the file with ${isScript ? 'psql' : 'pg_restore'}: see docs/storage.md.`,
+  );
 }
 
 function checkDestination(file: string, replace: boolean): void {

@@ -1,7 +1,7 @@
 import { dirname, resolve } from 'node:path';
 import { z } from 'zod';
 import { DEFAULT_LIMITS, LEAST_LIMITS } from '../mediator/limits.js';
-import { EVERY_OTHER, faultOfLinkFilter, type LinkTable } from '../mediator/link-filters.js';
+import { DIRECTIONS, EVERY_OTHER, faultOfLinkFilter, type LinkTable } from '../mediator/link-filters.js';
 import type { Setting } from '../mediator/settings.js';
 import { parseDuration } from '../platform/duration.js';
 import { formatEndpoint, parseEndpoint } from '../platform/endpoint.js';
@@ -21,11 +21,16 @@ export function readConfigFile(file: string): MediatorSettings {
   );
   const limits = Object.keys(DEFAULT_LIMITS).map((name) => [name, limitField(name).optional()] as const);
   const schema = mayBeEmpty(
-    mapping({
-      ...Object.fromEntries(settings),
-      links: linksField().optional(),
-      limits: mayBeEmpty(mapping(Object.fromEntries(limits))).optional(),
-    }),
+    mapping(
+      {
+        ...Object.fromEntries(settings),
+        links: linksField().optional(),
+        limits: mayBeEmpty(mapping(Object.fromEntries(limits))).optional(),
+      },
+      new Map(
+        DIRECTIONS.map((key) => [key, `Filters go under links, as in links: { south: { ${key}: 'level > 2' } }.`]),
+      ),
+    ),
   );
   const noun = 'configuration';
   return parseYaml(readSettingFile(file, noun), { file, noun, schema }, (contents) => contents);

@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { describeBypass } from '../mediator/bypassed-filters.js';
 import { EsperantoError } from '../platform/errors.js';
 import { isThrowawayId } from '../tuple/address.js';
 import { AdminClient } from './admin-client.js';
@@ -13,6 +14,12 @@ const TIME_UNITS = [
   ['m', 60_000],
   ['s', 1_000],
 ] as const;
+const ADVICE = new Map([
+  ['standby', "For the domain's status, give --admin of the active one, whose /readyz answers 200."],
+  ['draining', '"esperanto drain" shows what is left.'],
+  ['drain blocked', '"esperanto drain" shows what cannot leave.'],
+  ['drained', 'It can be stopped, or serve again after "esperanto drain --cancel".'],
+]);
 
 // Loose, so that `--json` passes on whatever a newer mediator adds.
 const time = z.number().nullable();
@@ -39,6 +46,8 @@ const statusShape = z.looseObject({
   links: z.record(z.string(), z.record(z.string(), z.string())).default({}),
 });
 const retirementsShape = z.object({ retirements: z.array(z.looseObject({ domain: z.string() })) });
+const drainShape = z.looseObject({ state: z.string() });
+const standbyShape = z.object({ domain: z.string().optional(), active: z.string().optional() });
 const deviceShape = z.looseObject({
   device: z.string(),
   domain: z.string(),
@@ -53,16 +62,32 @@ const pageShape = z.object({ total: z.number(), items: z.array(deviceShape) });
 
 export async function status(flags: AdminFlags): Promise<void> {
   const client = AdminClient.for(flags);
-  const shown = await client.json('/api/status', statusShape);
   const readiness = await client.readiness();
+  if (readiness === 'standby') return statusOfStandby(client, flags);
+  const shown = await client.json('/api/status', statusShape);
+  const drain = readiness === 'draining' ? await client.json('/drain', drainShape) : undefined;
+  const state = drain?.state === 'blocked' ? 'drain blocked' : drain?.state === 'drained' ? 'drained' : readiness;
   const { retirements } = await client.json('/retirements', retirementsShape);
   const retired = retirements.map(({ domain }) => domain);
   print(
-    flags.json ? [JSON.stringify({ ...shown, readiness, retirements })] : describeStatus(shown, readiness, retired),
+    flags.json ? [JSON.stringify({ ...shown, readiness, drain, retirements })] : describeStatus(shown, state, retired),
   );
-  if (readiness !== 'ready') {
-    throw new EsperantoError('unavailable', `The mediator is not ready (${readiness}). Its log has the cause.`);
-  }
+  if (readiness !== 'ready') throw notReady(state);
+}
+
+async function statusOfStandby(client: AdminClient, { json }: AdminFlags): Promise<void> {
+  const { domain, active } = await client.json('/healthz', standbyShape);
+  const lines = [
+    `Mediator${domain === undefined ? '' : ` ${domain}`}: standby`,
+    ...(active === undefined ? [] : [`The active mediator takes devices at ${active}.`]),
+  ];
+  print(json ? [JSON.stringify({ domain, readiness: 'standby', active })] : lines);
+  throw notReady('standby');
+}
+
+function notReady(state: string): EsperantoError {
+  const advice = ADVICE.get(state) ?? 'Its log has the cause.';
+  return new EsperantoError('unavailable', `The mediator is not ready (${state}). ${advice}`);
 }
 
 export async function devices(search: string | undefined, flags: DevicesFlags): Promise<void> {
@@ -126,9 +151,12 @@ function describeFilters({ domains, links }: z.infer<typeof statusShape>): strin
   const inOneLine = (filter: string): string => filter.replace(/\s*\n\s*/g, ' ');
   const all = (filters: string[]): string =>
     inOneLine(filters.map((filter) => (filters.length > 1 ? `(${filter})` : filter)).join(' && ')) || '-';
+  const relayed = domains.filter(({ domain, via }) => via.length > 0 && Object.hasOwn(links, domain));
+  const mark = (name: string): string =>
+    relayed.some(({ domain }) => domain === name) ? `${name} (not in force)` : name;
   const own = Object.entries(links).map(([name, filters]) => [
     // A misspelt name would leave its link open, and nothing else would show it.
-    name === '*' || domains.some(({ domain }) => domain === name) ? name : `${name} (unknown)`,
+    name === '*' || domains.some(({ domain }) => domain === name) ? mark(name) : `${name} (unknown)`,
     inOneLine(filters.export ?? '-'),
     inOneLine(filters.import ?? '-'),
   ]);
@@ -137,6 +165,7 @@ function describeFilters({ domains, links }: z.infer<typeof statusShape>): strin
     .map(({ domain, outbound, inbound, keptBack }) => [domain, count(keptBack), all(outbound), all(inbound)]);
   return [
     ...(own.length === 0 ? [] : ['', ...table([['NEIGHBOUR', 'EXPORT', 'IMPORT'], ...own])]),
+    ...relayed.map(({ domain, via }) => describeBypass(domain, via)),
     ...(paths.length === 0 ? [] : ['', ...table([['PATH TO', 'KEPT BACK', 'OUTBOUND', 'INBOUND'], ...paths])]),
   ];
 }

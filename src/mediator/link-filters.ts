@@ -36,6 +36,13 @@ export function checkLinks(links: unknown = {}): LinkTable {
   return Object.fromEntries(Object.entries(links).map(([name, link]) => [name, checkLink(name, link)]));
 }
 
+export function refuseOwnDomain(links: LinkTable, domain: string): void {
+  if (!Object.hasOwn(links, domain)) return;
+  throw invalid(
+    `A link filter names ${domain}, which is this mediator's own domain. Name the neighbour at the other end of the link, or '*' for all.`,
+  );
+}
+
 function checkLink(name: string, link: unknown): LinkOptions {
   if (name !== EVERY_OTHER) checkName(name, 'A key of links');
   if (!isPlainRecord(link)) {

@@ -12,6 +12,7 @@ import type { Tap } from '../tuple/tap.js';
 import { Gatekeeper } from './access/gatekeeper.js';
 import type { Policy } from './access/policy.js';
 import { Bridge } from './bridge/bridge.js';
+import { BypassedFilters } from './bypassed-filters.js';
 import { type Context, Counts } from './context.js';
 import { Dispatcher } from './dispatcher/dispatcher.js';
 import { NeighbourSession } from './dispatcher/neighbour-session.js';
@@ -21,7 +22,7 @@ import { type Member, Mesh } from './federation/mesh.js';
 import { History } from './inspect/history.js';
 import { Inspector } from './inspect/inspector.js';
 import { DEFAULT_LIMITS, LEAST_LIMITS, type MediatorLimits } from './limits.js';
-import { filtersFor, type LinkTable } from './link-filters.js';
+import { filtersFor, refuseOwnDomain, type LinkTable } from './link-filters.js';
 import { Retirements } from './retirement/retirements.js';
 import { Retiring } from './retirement/retiring.js';
 import { Journal } from './store/journal.js';
@@ -67,11 +68,13 @@ export class Mediator {
   readonly #links: Links;
   readonly #dispatcher: Dispatcher;
   readonly #gatekeeper: Gatekeeper;
+  readonly #bypassed: BypassedFilters;
   readonly #listener: Listener;
 
   static async open(setup: MediatorSetup): Promise<Mediator> {
     const { domain, clock, log, store } = setup;
     const limits = withLimits(DEFAULT_LIMITS, setup.limits, LEAST_LIMITS);
+    refuseOwnDomain(setup.links ?? {}, domain);
     const members = await readMembers(store, domain);
     const journal = await Journal.open(store, clock, log);
     const history = new History(clock);
@@ -125,8 +128,9 @@ export class Mediator {
       await journal.close();
       throw error;
     }
-    await link(context, links, dispatcher, gatekeeper);
-    const mediator = new Mediator(setup, context, links, dispatcher, gatekeeper);
+    const bypassed = new BypassedFilters(context, setup.links ?? {});
+    await link(context, links, dispatcher, gatekeeper, bypassed);
+    const mediator = new Mediator(setup, context, links, dispatcher, gatekeeper, bypassed);
     const { dismissal } = retirements;
     if (dismissal === undefined) return mediator;
     await mediator.close();
@@ -139,7 +143,9 @@ export class Mediator {
     links: Links,
     dispatcher: Dispatcher,
     gatekeeper: Gatekeeper,
+    bypassed: BypassedFilters,
   ) {
+    this.#bypassed = bypassed;
     this.#gatekeeper = gatekeeper;
     this.#context = context;
     this.#links = links;
@@ -233,6 +239,7 @@ export class Mediator {
     this.#dispatcher.neighbours.close();
     this.#listener.close(new EsperantoError('unavailable', `The mediator of ${domain} is stopping.`));
     this.#links.close();
+    this.#bypassed.close();
     this.#gatekeeper.close();
     this.#context.retirements.close();
     this.#dispatcher.close();
@@ -251,7 +258,13 @@ async function readMembers(store: Store, domain: string): Promise<readonly Membe
   );
 }
 
-function link(context: Context, links: Links, dispatcher: Dispatcher, gatekeeper: Gatekeeper): Promise<void> {
+function link(
+  context: Context,
+  links: Links,
+  dispatcher: Dispatcher,
+  gatekeeper: Gatekeeper,
+  bypassed: BypassedFilters,
+): Promise<void> {
   const { neighbours } = dispatcher;
   return new Promise((resolve) => {
     let isLinking = true;
@@ -268,6 +281,7 @@ function link(context: Context, links: Links, dispatcher: Dispatcher, gatekeeper
     links.start({
       linked: (domain, pipe, passage) => {
         new NeighbourSession(context, dispatcher, gatekeeper, domain, pipe, passage);
+        bypassed.linked(domain, passage.via);
         context.clock.soon(finishIfWhole);
       },
     });

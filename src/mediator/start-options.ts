@@ -9,7 +9,7 @@ import { isRecord } from '../tuple/values/fields.js';
 import type { AdminAccess } from './admin/guard.js';
 import { checkMdns } from './announce.js';
 import { DEFAULT_LIMITS, LEAST_LIMITS, type MediatorLimits } from './limits.js';
-import { checkLinks, type LinkTable } from './link-filters.js';
+import { checkLinks, refuseOwnDomain, type LinkTable } from './link-filters.js';
 import { SETTINGS } from './settings.js';
 import { adminEndpoint, advertised, bindable, joinable, onLoopback, portAfter } from './start-addresses.js';
 import { settleStorage, type Storage } from './start-storage.js';
@@ -106,6 +106,7 @@ export async function settle(options: MediatorOptions): Promise<Settings> {
   }
   const links = checkLinks(options.links);
   const realm = settleRealm(options, log);
+  refuseOwnDomain(links, realm.domain);
   const anyAddress = insecure || realm.credentials !== undefined;
   const token = adminToken(options.adminToken);
   const listen = await bindable(options.listen ?? DEFAULT_LISTEN, 'listen', anyAddress);

@@ -40,12 +40,15 @@ export function list<T>(item: Field<T>, least: number, most: number): Field<T[]>
   );
 }
 
-export function mapping<Shape extends z.core.$ZodLooseShape>(shape: Shape): z.ZodObject<Shape, z.core.$strict> {
+export function mapping<Shape extends z.core.$ZodLooseShape>(
+  shape: Shape,
+  adviceByWrongKey?: ReadonlyMap<string, string>,
+): z.ZodObject<Shape, z.core.$strict> {
   const keys = Object.keys(shape);
   return z.strictObject(shape, {
     error: (issue) =>
       issue.code === 'unrecognized_keys'
-        ? `is not a known key. ${suggest(issue.keys[0] ?? '', keys)}`
+        ? `is not a known key. ${adviceByWrongKey?.get(issue.keys[0] ?? '') ?? suggest(issue.keys[0] ?? '', keys)}`
         : `${describe(issue.input)}. Give a mapping with keys from ${keys.join(', ')}.`,
   });
 }

@@ -1,7 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { beforeAll, expect, onTestFinished, test, vi } from 'vitest';
 import { connect } from '../../src/index.js';
-import { backup } from '../../src/cli/backup-actions.js';
+import { status } from '../../src/cli/status-actions.js';
+import { backup, restore } from '../../src/cli/backup-actions.js';
 import { GatedCarrier, GatedLinkCarrier } from '../../src/mediator/failover/gates.js';
 import { startMediator } from '../../src/mediator/index.js';
 import { encodeHello, encodeRefusal, STANDING_BY } from '../../src/ncsocks/datagram.js';
@@ -68,6 +69,13 @@ withPostgres('standbys', (cluster) => {
     expect(await active.get('/readyz')).toEqual([200, { status: 'ready' }]);
     expect(await standby.get('/readyz')).toEqual([503, { status: 'standby' }]);
     expect(await standby.get('/healthz')).toMatchObject([200, { status: 'ok' }]);
+    const write = vi.spyOn(process.stdout, 'write').mockReturnValue(true);
+    onTestFinished(() => write.mockRestore());
+    await expect.poll(() => standby.get('/healthz'), PATIENTLY).toMatchObject([200, { active: active.address }]);
+    await expect(status({ admin: standby.admin })).rejects.toThrow('not ready (standby)');
+    expect(write).toHaveBeenCalledWith(
+      `Mediator north: standby\nThe active mediator takes devices at ${active.address}.\n`,
+    );
     const dial = () => connect({ id: 'robot@north', mediators: [standby.address], timeout: 200 }).catch(String);
     await expect.poll(dial, PATIENTLY).toContain('it is a standby');
 
@@ -77,6 +85,24 @@ withPostgres('standbys', (cluster) => {
     expect(active.log()).toContain('postgres://mediator@127');
     expect(active.log() + standby.log()).not.toContain('hunter');
     await expect(start('north', { store, limits: { queues: -1 } })).rejects.toThrow('queues');
+  });
+
+  test('a dump restored over the store is refused, and the documented commands bring it back', async () => {
+    const [url, dump] = [await cluster.createDatabase(), `${scratchFolder()}/fleet.sql`];
+    const first = await start('west', { store: url });
+    const clerk = await connectDevice('clerk@west', first.address);
+    await clerk.space.write({ to: 'till@west', params: { n: 1 } });
+    await clerk.close();
+    await first.close();
+    await cluster.run('pg_dump', '--schema', 'esperanto', '--file', dump, url);
+    await expect(restore(dump, {})).rejects.toThrow(/is a PostgreSQL dump.+with psql/);
+
+    await cluster.run('psql', '--file', dump, url);
+    await expect(start('west', { store: url })).rejects.toThrow(/restored over its store.+DROP SCHEMA/);
+    const drop = ['--command', 'DROP SCHEMA IF EXISTS esperanto CASCADE'];
+    await cluster.run('psql', '--single-transaction', '--set', 'ON_ERROR_STOP=1', ...drop, '--file', dump, url);
+    const second = await start('west', { store: url });
+    expect(await second.get('/healthz')).toMatchObject([200, { counters: { backlog: 1 } }]);
   });
 
   test('a device that was given only the first address follows to the standby, which has what was stored', async () => {

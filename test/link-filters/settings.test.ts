@@ -1,6 +1,7 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { expect, test, vi } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
+import { createWorld } from '../../src/sim/index.js';
 import { readConfigFile } from '../../src/cli/config-file.js';
 import { linksIn } from '../../src/cli/link-flags.js';
 import { status } from '../../src/cli/status-actions.js';
@@ -93,4 +94,33 @@ test('filters from a file, a flag and an option hold on a gRPC link, and status 
   });
   expect(printed).toMatch(/\nsuoth \(unknown\) +- +false\nsouth +n > 2 +-\n\* +false +-\n/);
   expect(printed).toMatch(/\nsouth +2 +\(n > 2\) && \(n != 4\) +-\n/);
+});
+
+test('a filter for the mediator itself, or outside links, is refused', async () => {
+  const own = start('north', scratchFolder(), { links: { north: { export: 'false' } } });
+  await expect(own).rejects.toThrow("names north, which is this mediator's own domain");
+  for (const key of ['export', 'import'])
+    expect(() => readConfigFile(saved(`${key}: south=false`))).toThrow(`under links, as in links: { south: { ${key}:`);
+});
+
+test('a filter for a domain that is relayed gets one warning', async () => {
+  const warnings = [];
+  const log = { debug() {}, info() {}, error() {}, warn: (_, message) => warnings.push(message) };
+  const world = createWorld({ seed: 5, log });
+  onTestFinished(() => world.close());
+  await world.mediator({ domain: 'b', mesh: false, join: [] });
+  await world.mediator({ domain: 'c', mesh: false, join: ['b'] });
+  await world.mediator({
+    domain: 'a',
+    mesh: false,
+    join: ['b'],
+    links: { b: { import: 'n > 1' }, c: { export: 'false' } },
+  });
+  await world.advance(6_000);
+  world.crash('c');
+  await world.restart('c');
+  await world.advance(20_000);
+  expect(warnings.filter((text) => text.includes('filters'))).toEqual([
+    expect.stringMatching(/for c are not in force.+Set them on b/),
+  ]);
 });

@@ -1,5 +1,7 @@
+import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { createServer } from 'node:http';
+import { fileURLToPath } from 'node:url';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { devices, status } from '../../src/cli/status-actions.js';
 import { PATIENTLY, start, upTo } from '../disk/site.js';
@@ -78,4 +80,39 @@ test('status fails when the mediator is not ready', async () => {
   };
   const admin = await impostor(({ pathname }) => (pathname === '/readyz' ? { status: 'store_failing' } : shown));
   await expect(printedBy(() => status({ admin }))).rejects.toThrow('not ready (store_failing)');
+});
+
+test('status marks a filter that is not in force, and says when a drain is done', async () => {
+  const b = await start('b', scratchFolder(), { mesh: false });
+  await start('c', scratchFolder(), { mesh: false, join: b.federation });
+  const { admin } = await start('a', scratchFolder(), {
+    mesh: false,
+    join: b.federation,
+    links: { c: { export: 'false' } },
+  });
+  await expect
+    .poll(() => printedBy(() => status({ admin })), PATIENTLY)
+    .toMatch(/\nc \(not in force\) +false +-\nThe filters for c .+ Set them on b/);
+  await fetch(`http://${admin}/drain`, { method: 'POST' });
+  await expect
+    .poll(() => printedBy(() => status({ admin })).catch(String), PATIENTLY)
+    .toContain('(drained). It can be stopped');
+});
+
+test('a mediator told to join a port for devices says which port to give', async () => {
+  const [north, warn] = [await start('north', scratchFolder()), vi.fn()];
+  await start('south', scratchFolder(), { join: north.address, log: { debug() {}, info() {}, error() {}, warn } });
+  await expect
+    .poll(() => JSON.stringify(warn.mock.calls), PATIENTLY)
+    .toMatch(/not speak gRPC.+port after its --listen/);
+});
+
+test.each([
+  ['standby', 0],
+  ['draining', 0],
+  ['starting', 1],
+])("the image's health check answers %s with %i", async (state, code) => {
+  const env = { ESPERANTO_ADMIN: await impostor(() => ({ status: state })) };
+  const script = fileURLToPath(new URL('../../docker/healthcheck.js', import.meta.url));
+  expect(await once(spawn(process.execPath, [script], { env }), 'exit')).toEqual([code, null]);
 });

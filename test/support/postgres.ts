@@ -1,10 +1,10 @@
 import { execFile, spawn, spawnSync } from 'node:child_process';
 import { randomInt } from 'node:crypto';
 import { once } from 'node:events';
-import { chownSync, existsSync, mkdtempSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
+import { chownSync, existsSync, mkdtempSync, readdirSync, realpathSync, rmSync, writeFileSync } from 'node:fs';
 import { type AddressInfo, connect, createServer, type Socket } from 'node:net';
 import { tmpdir } from 'node:os';
-import { delimiter, join } from 'node:path';
+import { delimiter, dirname, join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { promisify } from 'node:util';
 import pg from 'pg';
@@ -51,6 +51,11 @@ export class Cluster {
 
   asAdministrator(text: string, database = 'postgres') {
     return query(this.url(database, 'admin'), text);
+  }
+
+  /** Runs one of PostgreSQL's own programs. */
+  run(program: string, ...flags: string[]) {
+    return promisify(execFile)(join(dirname(realpathSync(join(programs!, 'initdb'))), program), flags);
   }
 
   /** Its owner is an ordinary user. Returns the URL. */

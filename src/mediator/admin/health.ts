@@ -8,7 +8,7 @@ export const HEALTH_ROUTES: Routes = {
 
 function showHealth(subject: AdminSubject): Reply {
   const counters = subject.isOpen ? subject.mediator().counters() : {};
-  return { status: 200, body: { status: 'ok', domain: subject.domain, counters } };
+  return { status: 200, body: { status: 'ok', domain: subject.domain, counters, active: subject.activeAddress } };
 }
 
 function showReadiness({ readiness }: AdminSubject): Reply {

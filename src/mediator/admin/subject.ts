@@ -22,6 +22,8 @@ export class AdminSubject {
   readonly isInRealm: boolean;
   readonly hasToken: boolean;
   onChange: (() => void) | undefined;
+  /** On a standby: where the active mediator takes devices, if that is known. */
+  activeAddress: string | undefined;
   #latest: State = 'starting';
 
   constructor({ domain, log, credentials, adminAccess }: Settings) {
@@ -66,9 +68,11 @@ export class AdminSubject {
   #open(): Open {
     const state = this.#state;
     if (typeof state !== 'string') return state;
+    const which =
+      this.activeAddress === undefined ? 'whose /readyz answers 200' : `which takes devices at ${this.activeAddress}`;
     const message =
       state === 'standby'
-        ? 'This mediator is a standby. Ask the active one, whose /readyz answers 200.'
+        ? `This mediator is a standby. Ask the active one, ${which}.`
         : `The mediator is ${state}. Try again.`;
     throw new EsperantoError('unavailable', message);
   }

@@ -94,6 +94,7 @@ export class Candidacy {
         this.#complaint = undefined;
       } catch (error) {
         if (this.#site.subject.readiness === 'starting') waitMs = REST_MS;
+        this.#site.subject.activeAddress = undefined;
         this.#site.subject.enter('standby');
         this.#complain(error);
       }
@@ -105,6 +106,7 @@ export class Candidacy {
     await this.#register();
     this.#rivals = await this.#readRivals();
     const tenure = await this.#election.stand(() => this.#keepInTouch());
+    subject.activeAddress = tenure === undefined ? await this.#ballot.activeAddress() : undefined;
     if (tenure === undefined) return subject.enter('standby');
     subject.enter('starting');
     const { keep, close } = gatherParts();

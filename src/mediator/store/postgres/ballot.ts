@@ -34,8 +34,7 @@ const RENEW = {
 };
 const READ = {
   name: 'read',
-  text: `SELECT holder, beat, length_ms AS "lengthMs", (SELECT version FROM esperanto.format)
-         FROM esperanto.leases WHERE domain = $1`,
+  text: `SELECT holder, beat, length_ms AS "lengthMs", version FROM esperanto.leases, esperanto.format WHERE domain = $1`,
 };
 
 /** A process's dealings with its domain's lease, on a connection that no large commit holds up. One at a time. */
@@ -73,9 +72,10 @@ export class Ballot {
 
   read(): Promise<Lease> {
     return this.#use(async (session) => {
-      const [lease] = await session.rows<Lease & { version: number }>(READ, [this.domain]);
+      const rows = await session.rows<Lease & { version: number }>(READ, [this.domain]);
+      const [lease] = rows;
       if (lease === undefined) throw deleted(this.target, this.name);
-      checkFormat(lease.version, this.target);
+      checkFormat(rows, this.target);
       return lease;
     });
   }
@@ -126,9 +126,9 @@ export class Ballot {
     const query = `WITH forgotten AS (
                      DELETE FROM esperanto.candidates WHERE domain = $1 AND address <> $2 AND seen_at < now() - ${REMEMBERED}
                    )
-                   INSERT INTO esperanto.candidates VALUES ($1, $2, $3, now())
-                   ON CONFLICT (domain, address) DO UPDATE SET federation = $3, seen_at = now()`;
-    await this.#use((session) => session.rows(query, [this.domain, address, federation]));
+                   INSERT INTO esperanto.candidates VALUES ($1, $2, $3, now(), $4)
+                   ON CONFLICT (domain, address) DO UPDATE SET federation = $3, seen_at = now(), holder = $4`;
+    await this.#use((session) => session.rows(query, [this.domain, address, federation, this.holder]));
   }
 
   /** Those that were seen last. The order is steady, with those that are still there first. */
@@ -137,6 +137,15 @@ export class Ballot {
                     SELECT * FROM esperanto.candidates WHERE domain = $1 ORDER BY seen_at DESC LIMIT ${MOST_CANDIDATES}
                   ) AS latest ORDER BY seen_at < now() - ${PRESENT}, address`;
     return this.#use((session) => session.rows<Candidate>({ name: 'candidates', text }, [this.domain]));
+  }
+
+  /** Where the process that holds the lease takes devices, if it has said. */
+  async activeAddress(): Promise<string | undefined> {
+    const text = `SELECT address FROM esperanto.candidates JOIN esperanto.leases USING (domain, holder)
+                  WHERE domain = $1 AND holder <> $2`;
+    const query = { name: 'active', text };
+    const [active] = await this.#use((session) => session.rows<{ address: string }>(query, [this.domain, this.holder]));
+    return active?.address;
   }
 
   async close(): Promise<void> {

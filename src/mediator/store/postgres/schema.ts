@@ -27,7 +27,8 @@ export const MIGRATIONS: readonly string[] = [
    );
    CREATE TABLE esperanto.candidates (
      domain integer NOT NULL REFERENCES esperanto.domains ON DELETE CASCADE,
-     address text NOT NULL, federation text NOT NULL, seen_at timestamptz NOT NULL, PRIMARY KEY (domain, address)
+     address text NOT NULL, federation text NOT NULL, seen_at timestamptz NOT NULL, holder text,
+     PRIMARY KEY (domain, address)
    );
    CREATE TABLE esperanto.lanes (
      number bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
@@ -143,17 +144,29 @@ async function formatOf(session: Session, target: PostgresTarget, newest: number
   );
   if (schema === undefined) return undefined;
   if (schema.isOurs === null) return 0;
-  const [row] = schema.isOurs ? await session.rows<{ version: number }>('SELECT version FROM esperanto.format') : [];
-  if (row === undefined) {
+  const rows = schema.isOurs ? await session.rows<{ version: number }>('SELECT version FROM esperanto.format') : [];
+  if (rows.length === 0) {
     throw new EsperantoError(
       'failed_precondition',
       `${target.label} has a schema 'esperanto' that is not a mediator's store. Choose another database.`,
     );
   }
-  return checkFormat(row.version, target, newest);
+  return checkFormat(rows, target, newest);
 }
 
-export function checkFormat(format: number, target: PostgresTarget, newest = MIGRATIONS.length): number {
+/** No constraint forbids a second row: it is the only sure sign that a dump was mixed into the other tables. */
+export function checkFormat(
+  rows: readonly { version: number }[],
+  target: PostgresTarget,
+  newest = MIGRATIONS.length,
+): number {
+  if (rows.length > 1) {
+    throw new EsperantoError(
+      'failed_precondition',
+      `${target.label} had a dump restored over its store, and holds a mixture of the two. Stop its mediators, run "DROP SCHEMA esperanto CASCADE", and restore the dump again.`,
+    );
+  }
+  const format = rows[0]?.version ?? 0;
   if (format <= newest) return format;
   throw new EsperantoError(
     'failed_precondition',
