@@ -40,6 +40,7 @@ const flow = (style, sender, receivers) => ({
 
 export const plan = {
   graceMs: 5_000,
+  domains: ['north', 'south', 'east'].map((name) => ({ name, join: ['north'], mesh: true, nat: false })),
   outages: [],
   faults: [],
   expectations: [],

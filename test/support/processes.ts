@@ -4,6 +4,9 @@ import { onTestFinished } from 'vitest';
 import { COMMAND, ROOT } from './paths.js';
 import { scratchFolder } from './scratch.js';
 
+/** Whether a simulation lasts long enough to print these depends on the machine. */
+const SIM_PROGRESS = /^(?:Connecting|Simulating|Waiting for the last calls): \d.*\n/gm;
+
 /**
  * Starts a program, collects what it prints, and kills it if it outlives the test.
  * A concurrent test passes its own `atEnd`.
@@ -19,7 +22,7 @@ export function startProgram(program: string, args: string[], cwd = ROOT, atEnd 
   let hasExited = false;
   const exited = once(child, 'close').then(([code, signal]) => {
     hasExited = true;
-    return { code, signal, ...output };
+    return { code, signal, ...output, stderr: output.stderr.replace(SIM_PROGRESS, '') };
   });
   atEnd(async () => {
     child.kill('SIGKILL');

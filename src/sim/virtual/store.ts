@@ -47,6 +47,8 @@ export class VirtualStore implements Store {
       if (this.#process.host.drive.isFull && this.#disk.wouldGrow(batch)) {
         throw new EsperantoError('resource_exhausted', 'The disk is full. Free some space.');
       }
+      if (!batch.puts.every(({ rank }) => Number.isSafeInteger(rank)))
+        throw new EsperantoError('unavailable', 'A rank is not a whole number, which a real store refuses too.');
       return this.#disk.commit(batch);
     });
   }
