@@ -1,8 +1,8 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { printable } from '../../src/cli/terminal.js';
-import { paramsFromJson, toJson } from '../../src/cli/values/json-form.js';
-import { parseJson } from '../../src/cli/values/json-text.js';
+import { paramsFromJson, toJson } from '../../src/tuple/json/json-form.js';
+import { parseJson } from '../../src/tuple/json/json-text.js';
 import { readTuples } from '../../src/cli/xml/read-tuples.js';
 import { tupleXml, XML_HEAD, XML_TAIL } from '../../src/cli/xml/write-tuples.js';
 import { encodeBody } from '../../src/device/delivery/delivery-layer.js';

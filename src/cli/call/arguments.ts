@@ -2,9 +2,9 @@
 import { type Field, isPrimitive, type Type, underlying, type Union } from '../../compiler/model.js';
 import { Misfit } from '../../tuple/values/misfit.js';
 import { Typed } from '../../tuple/values/params.js';
-import { advice, fieldsOf, fromJson, inside, mapOf, tagged, textOf } from '../values/json-form.js';
-import { type Json, JsonNumber } from '../values/json-text.js';
-import { digitsOf, scalarOf } from '../values/scalars.js';
+import { advice, fieldsOf, fromJson, inside, mapOf, tagged, textOf } from '../../tuple/json/json-form.js';
+import { type Json, JsonNumber } from '../../tuple/json/json-text.js';
+import { digitsOf, scalarOf } from '../../tuple/json/scalars.js';
 
 type Slot = Pick<Field, 'name' | 'type'>;
 

@@ -12,7 +12,7 @@ import { metadataOf, timeOf, writeOptions } from '../shell/flags.js';
 import { readJson } from '../shell/input.js';
 import { EXIT, type Run } from '../shell/run.js';
 import { counted } from '../shell/send.js';
-import { reading, toJson } from '../values/json-form.js';
+import { reading, toJson } from '../../tuple/json/json-form.js';
 import { argumentsFromJson } from './arguments.js';
 import { descriptorOf, inputsOf, Raised } from './descriptor.js';
 import { findMethod } from './find-method.js';

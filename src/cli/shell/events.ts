@@ -3,7 +3,7 @@ import type { PublishedEvent } from '../../device/events/publish-subscribe.js';
 import { parseFilter } from '../../match/language/filter.js';
 import { EsperantoError, invalid, messageOf, quote } from '../../platform/errors.js';
 import { systemClock } from '../../platform/system-clock.js';
-import { toJson } from '../values/json-form.js';
+import { toJson } from '../../tuple/json/json-form.js';
 import { shownMetadata, timeOf, writeOptions } from './flags.js';
 import { EXIT, type Run } from './run.js';
 import { counted, sendInput } from './send.js';

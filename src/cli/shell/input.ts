@@ -3,7 +3,7 @@ import { createReadStream } from 'node:fs';
 import { addAbortSignal } from 'node:stream';
 import { EsperantoError, invalid, messageOf, systemCodeOf } from '../../platform/errors.js';
 import { decodeText } from '../../platform/text-file.js';
-import { type Json, parseJson } from '../values/json-text.js';
+import { type Json, parseJson } from '../../tuple/json/json-text.js';
 import type { Run } from './run.js';
 
 const MIB = 1024 * 1024;

@@ -4,8 +4,8 @@ import type { Device } from '../../device/device.js';
 import { DEFAULT_LIMITS } from '../../device/limits.js';
 import { EsperantoError, invalid } from '../../platform/errors.js';
 import { type Params, writeParams } from '../../tuple/values/params.js';
-import { paramsFromJson } from '../values/json-form.js';
-import type { Json } from '../values/json-text.js';
+import { paramsFromJson } from '../../tuple/json/json-form.js';
+import type { Json } from '../../tuple/json/json-text.js';
 import { readJson, readJsonLines } from './input.js';
 import type { Run } from './run.js';
 

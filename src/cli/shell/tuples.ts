@@ -3,7 +3,7 @@ import type { SearchOptions, SpaceTuple } from '../../device/space/tuple-types.j
 import { EsperantoError } from '../../platform/errors.js';
 import { parseAddress } from '../../tuple/address.js';
 import { compileTemplate, type Template } from '../../tuple/templates/template.js';
-import { templateFromJson, toJson } from '../values/json-form.js';
+import { templateFromJson, toJson } from '../../tuple/json/json-form.js';
 import { shownMetadata, timeOf, writeOptions } from './flags.js';
 import { readJson } from './input.js';
 import { EXIT, type Run } from './run.js';

@@ -6,8 +6,8 @@ import { Misfit } from '../../tuple/values/misfit.js';
 import type { Params, Value } from '../../tuple/values/params.js';
 import { timeOf } from '../shell/flags.js';
 import { at } from '../shell/send.js';
-import { advice, inside, reading, uniqueMap } from '../values/json-form.js';
-import { fromBase64, isScalarType, scalarOf, TEXT_TYPES } from '../values/scalars.js';
+import { advice, inside, reading, uniqueMap } from '../../tuple/json/json-form.js';
+import { fromBase64, isScalarType, scalarOf, TEXT_TYPES } from '../../tuple/json/scalars.js';
 import { checkWellFormed, childrenOf, decodeXml, type Element, parseElements, partsOf, resolve } from './elements.js';
 import { XML_VERSION } from './write-tuples.js';
 

@@ -1,7 +1,7 @@
 // Tuples in the XML descriptor of the Esperanto paper's figure 6, which docs/commands.md describes. The text is put
 // together here because fast-xml-parser's builder writes NUL and CR raw, and no parser gives those back.
 import type { ScannedTuple } from '../../device/space/shared-tuples.js';
-import { spell } from '../values/scalars.js';
+import { spell } from '../../tuple/json/scalars.js';
 import { UNPRINTABLE } from '../terminal.js';
 
 export const XML_VERSION = '1';

@@ -1,9 +1,9 @@
 // Values with no parts, as a type and a text. JSON's tags and XML's <type> and <value> both spell them this way.
-import { KIND_NAMES, type KindName } from '../../tuple/values/format.js';
-import { mismatch } from '../../tuple/values/misfit.js';
-import { Typed, type Value } from '../../tuple/values/params.js';
-import { type TypedValue, typeNamed } from '../../tuple/values/typed.js';
-import { copyOf } from '../../tuple/values/wire-type.js';
+import { KIND_NAMES, type KindName } from '../values/format.js';
+import { mismatch } from '../values/misfit.js';
+import { Typed, type Value } from '../values/params.js';
+import { type TypedValue, typeNamed } from '../values/typed.js';
+import { copyOf } from '../values/wire-type.js';
 
 export type ScalarType = Exclude<KindName, 'struct' | 'sequence' | 'map' | 'null'>;
 

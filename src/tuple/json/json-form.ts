@@ -1,10 +1,10 @@
 // The JSON form of values, which docs/commands.md describes.
 import { quote } from '../../platform/errors.js';
 import { suggest } from '../../platform/spelling.js';
-import { type Formal, formal } from '../../tuple/templates/template.js';
-import { KIND_NAMES } from '../../tuple/values/format.js';
-import { Misfit, refusal, within } from '../../tuple/values/misfit.js';
-import type { Params, Value } from '../../tuple/values/params.js';
+import { type Formal, formal } from '../templates/template.js';
+import { KIND_NAMES } from '../values/format.js';
+import { Misfit, refusal, within } from '../values/misfit.js';
+import type { Params, Value } from '../values/params.js';
 import { type Json, JsonNumber } from './json-text.js';
 import { BYTES, isScalarType, scalarOf, spell } from './scalars.js';
 

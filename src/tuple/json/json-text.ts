@@ -1,7 +1,7 @@
 // JSON as it was written. `JSON.parse` would round big integers, and keep only the last of two equal names.
 import { printParseErrorCode, visit } from 'jsonc-parser';
 import { invalid, quote } from '../../platform/errors.js';
-import { MAX_DEPTH } from '../../tuple/values/format.js';
+import { MAX_DEPTH } from '../values/format.js';
 
 /** A map takes three levels of JSON, and a record and a tag one more each. */
 const DEEPEST = 3 * MAX_DEPTH + 4;
