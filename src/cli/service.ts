@@ -1,0 +1,103 @@
+// What the commands share that join the fleet as a device, and run until they are stopped.
+import { Option, type Command } from 'commander';
+import type { Device } from '../device/device.js';
+import type { ConnectOptions } from '../device/options.js';
+import { EsperantoError, invalid } from '../platform/errors.js';
+import type { Logger } from '../platform/log.js';
+import { addConnectionOptions, type ConnectionFlags, connectionSettings, openConnection } from './connection.js';
+
+const STOP_SIGNALS = ['SIGTERM', 'SIGINT'];
+const LOG_LEVELS = ['debug', 'info', 'warn', 'error', 'silent'];
+
+export interface ServiceFlags extends ConnectionFlags {
+  readonly logLevel: string;
+}
+
+export interface ServiceHost {
+  /** Writes JSON lines to stderr. */
+  readonly log: Logger;
+  /** Fires at SIGTERM or SIGINT, and at a failure. */
+  readonly signal: AbortSignal;
+  /**
+   * Joins the fleet under a lasting id, with `more` settings than the flags give. Values arrive with their types.
+   * Outages are logged, and the command fails if the device is closed from outside or denied a subscription.
+   */
+  connect(more?: Partial<ConnectOptions>): Promise<Device>;
+  /** Adds a step to the shutdown. The last one added runs first, and `connect` adds the closing of its device. */
+  atEnd(step: () => unknown): void;
+  /** Shuts down, and ends the command with this error. */
+  fail(error: unknown): void;
+}
+
+export function addServiceOptions(command: Command): Command {
+  const level = new Option('--log-level <level>', 'of the log on stderr').env('ESPERANTO_LOG_LEVEL');
+  return addConnectionOptions(command).addOption(level.choices(LOG_LEVELS).default('info'));
+}
+
+/** Calls `start`, waits for a signal or a failure, and shuts down. A signal is a clean end, also during the start. */
+export async function runService(flags: ServiceFlags, start: (host: ServiceHost) => Promise<void>): Promise<void> {
+  const settings = connectionSettings(flags, process.env);
+  const ending = new AbortController();
+  const { signal } = ending;
+  let outcome: { signal: string } | { error: unknown } | undefined;
+  const end = (how: NonNullable<typeof outcome>): void => {
+    outcome ??= how;
+    ending.abort(new EsperantoError('cancelled', 'The command is stopping.'));
+  };
+  const ended = new Promise((resolve) => signal.addEventListener('abort', resolve));
+  // Listening from the start, and to the end: npm passes on a Ctrl-C that the terminal has already delivered.
+  for (const name of STOP_SIGNALS) process.on(name, () => end({ signal: name }));
+
+  const steps: (() => unknown)[] = [];
+  const host: ServiceHost = {
+    log: await openLog(flags.logLevel, {}),
+    signal,
+    connect: (more) => join({ ...settings, ...more }, host),
+    atEnd: (step) => void steps.push(step),
+    fail: (error) => end({ error }),
+  };
+  const starting = start(host).catch((error: unknown) => host.fail(error));
+  await ended;
+  if (outcome !== undefined && 'signal' in outcome) host.log.info(outcome, 'Stopping.');
+  const shutDown = async (): Promise<void> => {
+    for (let step = steps.pop(); step !== undefined; step = steps.pop()) await step();
+  };
+  // Closing the device ends whatever a start still waits for, and that start may have opened more by then.
+  await shutDown();
+  await starting;
+  await shutDown();
+  if (outcome !== undefined && 'error' in outcome) throw outcome.error;
+  host.log.info({}, 'Stopped.');
+}
+
+/** A log of JSON lines on stderr, each with the fields of `base`. */
+export async function openLog(level: string, base: Record<string, unknown>): Promise<Logger> {
+  const { pino, stdTimeFunctions } = (await import('pino')).default;
+  const formatters = { level: (label: string) => ({ level: label }) };
+  const log = pino(
+    { level, base: { ...base, pid: process.pid }, timestamp: stdTimeFunctions.isoTime, formatters },
+    process.stderr,
+  );
+  return log;
+}
+
+async function join(settings: ConnectOptions, host: ServiceHost): Promise<Device> {
+  if (settings.id === undefined && settings.credentials === undefined) {
+    throw invalid(
+      'Events wait for one device while this command is down. ' +
+        'Give the same --id each time, like --id service@north, or --credentials.',
+    );
+  }
+  const { device } = await openConnection(settings, host.signal);
+  host.atEnd(() => device.close());
+  let wasOffline = false;
+  device.on('status', ({ state, domain, reason }) => {
+    if (state === 'closed' && reason !== 'closed')
+      host.fail(new EsperantoError('aborted', `${device.id} was closed: ${reason}.`));
+    else if (state === 'offline' && !wasOffline) host.log.warn({ reason }, 'Offline, and trying to reconnect.');
+    else if (state === 'connected' && wasOffline) host.log.info({ domain }, 'Connected again.');
+    if (state !== 'connecting') wasOffline = state === 'offline';
+  });
+  device.on('denied', (error) => host.fail(error));
+  return device;
+}
