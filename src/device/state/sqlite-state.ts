@@ -5,16 +5,17 @@ import { EsperantoError, systemCodeOf } from '../../platform/errors.js';
 import { damaged, explainSqliteError, type FileFormat, openDatabase } from '../../platform/sqlite.js';
 import type { RecordChange, RecordStore, StoredRecord } from '../../tuple/record-store.js';
 
+/** The first migration of every file of records. */
+export const CREATE_RECORDS = `CREATE TABLE records (
+       "table" TEXT NOT NULL, key TEXT NOT NULL, value BLOB NOT NULL, checksum INTEGER NOT NULL,
+       UNIQUE ("table", key)
+     ) STRICT`;
+
 const FORMAT: FileFormat = {
   what: "a device's state file",
   applicationId: 0x45_73_70_44, // "EspD"
   whenInUse: "Stop the other process, give this one a state file of its own, or connect with takeover 'wait'.",
-  migrations: [
-    `CREATE TABLE records (
-       "table" TEXT NOT NULL, key TEXT NOT NULL, value BLOB NOT NULL, checksum INTEGER NOT NULL,
-       UNIQUE ("table", key)
-     ) STRICT`,
-  ],
+  migrations: [CREATE_RECORDS],
 };
 
 /** SQLite does not notice a changed bit in a value. */
@@ -23,19 +24,19 @@ function checksumOf(table: string, key: string, value: Uint8Array): number {
 }
 
 /** Opens or creates a state file. One that another process has open is `already_exists`. */
-export function openSqliteState(path: string): RecordStore {
+export function openSqliteState(path: string, format = FORMAT): RecordStore {
   const guarded = <Result>(work: () => Result): Result => {
     try {
       return work();
     } catch (error) {
-      const explained = explainSqliteError(error, path, FORMAT);
+      const explained = explainSqliteError(error, path, format);
       const isInUse = systemCodeOf(explained.cause)?.startsWith('SQLITE_BUSY') === true;
       throw isInUse ? new EsperantoError('already_exists', explained.message) : explained;
     }
   };
   const database = guarded(() => {
     mkdirSync(dirname(path), { recursive: true });
-    return openDatabase(path, FORMAT);
+    return openDatabase(path, format);
   });
   const put = database.prepare('INSERT OR REPLACE INTO records VALUES (?, ?, ?, ?)');
   const remove = database.prepare('DELETE FROM records WHERE "table" = ? AND key = ?');
@@ -53,7 +54,7 @@ export function openSqliteState(path: string): RecordStore {
     async records(table) {
       const rows = guarded(() => select.all(table));
       if (rows.every(({ key, value, checksum }) => checksum === checksumOf(table, key, value))) return rows;
-      throw damaged(path, FORMAT);
+      throw damaged(path, format);
     },
     close: async () => void database.close(),
   };
