@@ -22,6 +22,7 @@ test('an event reaches the subscriptions that it matches, in any domain, with it
       late: false,
       redelivered: false,
       retained: false,
+      age: expect.any(Number),
     },
   ]);
 });

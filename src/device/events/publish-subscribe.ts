@@ -35,6 +35,8 @@ export interface PublishedEvent extends Omit<Call, 'signal'> {
   readonly attributes: Params;
   /** It was published before the subscription was made. */
   readonly retained: boolean;
+  /** Milliseconds from its publishing to the start of this handler. Errs high by about the delay of each hop. */
+  readonly age: number;
 }
 
 export type EventHandler = (event: PublishedEvent, call: Call) => unknown;
@@ -78,12 +80,13 @@ export async function subscribe(
   checkOptionNames(options, SUBSCRIBE_OPTIONS, 'subscribe');
   const runner = new Runner(layer.workshop, checkConcurrency(options.concurrency));
   const isNews = retentionFilter();
-  const job: Job = ({ tuple }, call) => {
+  const job: Job = ({ tuple, expiresAtMs }, call) => {
     if (!isNews(tuple, call.id)) return undefined;
     const { id, from, metadata, late, redelivered } = call;
     const retained = tuple.event.retainedId !== '';
+    const age = Math.max(0, layer.context.clock.now() - (expiresAtMs - tuple.leaseMs));
     const handle = (attributes: Params): unknown =>
-      handler({ attributes, id, from, metadata, late, redelivered, retained }, call);
+      handler({ attributes, id, from, metadata, late, redelivered, retained, age }, call);
     return invokePlain(layer.context, 'event', '', call, () => layer.context.readParams(tuple.body), handle);
   };
   const consumer = { take: (delivery: Delivery) => runner.push(delivery, job), stop: () => runner.stop() };
