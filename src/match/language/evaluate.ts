@@ -1,6 +1,7 @@
 import { lookUp, operandOf, type Attributes, type Operand } from './attributes.js';
 import { applySign, calculate, compare, sizeOf, transformText } from './operations.js';
 import { textTestOf } from './patterns.js';
+import { compileSome } from './some.js';
 import type { Predicate, Term, TypeTest } from './syntax.js';
 
 type Truth = boolean | undefined;
@@ -112,6 +113,8 @@ function compilePredicate(tree: Predicate): Decide {
       return equalsAny(compileTerm(tree.subject), tree.candidates.map(compileTerm));
     case 'exists':
       return (attributes) => lookUp(attributes, tree.subject.name) !== undefined;
+    case 'some':
+      return compileSome(tree.subject.name, compilePredicate(tree.condition));
     case 'require':
       return (attributes) => (lookUp(attributes, tree.subject.name) === undefined ? undefined : true);
     case 'type': {

@@ -6,6 +6,7 @@ import { MAX_ARITHMETIC_OPERATORS, MAX_FILTER_DEPTH } from './limits.js';
 import { numberLiteral } from './literals.js';
 import { Mistake } from './mistake.js';
 import { PatternCompiler } from './patterns.js';
+import { SomeReader } from './some.js';
 import type { Arithmetic, Comparison, Predicate } from './syntax.js';
 
 /** Loosest first, as are the levels below. */
@@ -31,6 +32,7 @@ const WORD_HINTS: ReadonlyMap<string, string> = new Map([
 class Parser {
   readonly #tokens: Lexer;
   readonly #patterns = new PatternCompiler();
+  #some: SomeReader | undefined;
   #depth = 0;
   #operators = 0;
   /** The latest `&`, `|` or `^` of this comparison, which is the likely cause if the comparison then goes wrong. */
@@ -165,6 +167,9 @@ class Parser {
     if (kind === 'string') return { kind: 'literal', type: 'string', value, offset };
     if (kind === 'boolean') return { kind: 'literal', type: 'boolean', value: value === 'true', offset };
     if (!tokens.isAt('(')) return { kind: 'name', name: value, offset };
+    if (value === 'some') {
+      return this.#parenthesised(() => (this.#some ??= new SomeReader()).read(tokens, () => this.#junction(0)));
+    }
     const build = functionNamed(value, offset);
     const args = this.#parenthesised(() => this.#arguments(value));
     return build({ name: value, offset, args, patterns: this.#patterns });

@@ -47,6 +47,8 @@ export type Predicate =
   | { readonly kind: 'equals'; readonly subject: Term; readonly candidates: readonly Term[] }
   /** For an absent attribute `exists` is false and `require` undefined. */
   | { readonly kind: 'exists' | 'require'; readonly subject: Name }
+  /** The names in `condition` are an item's and not the event's, so `walk` does not enter it. */
+  | { readonly kind: 'some'; readonly subject: Name; readonly condition: Predicate }
   /** Undefined for an absent attribute. */
   | { readonly kind: 'type'; readonly test: TypeTest; readonly subject: Name }
   /** True if any pattern fits; undefined unless the subject is a string. */

@@ -137,6 +137,8 @@ function clausesWhen(predicate: Predicate, wanted: boolean, depth: number, xorLe
       const parts = predicate.patterns.map((each) => [textClause(predicate.subject, predicate.test, each, wanted)]);
       return disjunction(parts, depth);
     }
+    case 'some':
+      return wanted ? inexact(presenceClauses({ kind: 'exists', subject: predicate.subject }, true)) : [UNDECIDED];
     case 'exists':
     case 'require':
     case 'type':
