@@ -28,6 +28,7 @@ export type { DevicePresence } from './device/presence.js';
 export type { TupleSpace } from './device/space/tuple-space.js';
 export type { Claim, ClaimOptions, SearchOptions, SpaceTuple, TupleSubscription } from './device/space/tuple-types.js';
 export { filter } from './match/language/filter.js';
+export { type Interval, interval } from './match/language/interval.js';
 export { type ErrorCode, EsperantoError } from './platform/errors.js';
 export type { Metadata } from './tuple/metadata.js';
 export { formal, type Template } from './tuple/templates/template.js';

@@ -6,8 +6,9 @@ import { baseOf, type WireType } from '../../tuple/values/wire-type.js';
 import { wire } from '../../tuple/values/wire.js';
 import { familyOf, type Family } from './build.js';
 import type { Filter } from './filter.js';
+import { subjectCount } from './graded.js';
 import { locating, Mistake } from './mistake.js';
-import type { Literal, Name, Term } from './syntax.js';
+import type { Graded, Literal, Name, Term } from './syntax.js';
 import { walk, type Node } from './walk.js';
 
 type Type = WireType<unknown>;
@@ -71,6 +72,11 @@ function holdsNumber(type: Type, value: number | bigint): boolean {
   }
 }
 
+function canBeInterval(type: Type): boolean {
+  const ends = ['low', 'high'].map((name) => fieldsOf(type)?.get(name));
+  return ends.every((end) => end !== undefined && (isAny(end) || familyOfType(end) === 'number'));
+}
+
 function canEqual(declared: Type, literal: Literal): boolean {
   const type = baseOf(declared);
   if (type === wire.any) return true;
@@ -99,6 +105,7 @@ class Checker {
     else if (node.kind === 'text') this.#expect(node.subject, 'string');
     else if (node.kind === 'transform') this.#expect(node.operand, 'string');
     else if (node.kind === 'sign') this.#expect(node.operand, 'number');
+    else if (node.kind === 'graded') this.#checkGraded(node);
     else if (node.kind === 'size') this.#checkSized(node.operand);
     else if (node.kind === 'equals') for (const term of node.candidates) this.#checkEquality(node.subject, term);
     else if (node.kind === 'compare' && (node.operator === '==' || node.operator === '!=')) {
@@ -135,6 +142,13 @@ class Checker {
     if (families.includes(family) || types.some(isAny)) return;
     const hint = HOW_TO_COMPARE[families[0] ?? 'other'];
     throw new Mistake(term.offset, `${this.#describe(term)}, but is used as a ${family}. ${hint}`);
+  }
+
+  #checkGraded({ test, operands }: Graded): void {
+    for (const [index, term] of operands.entries()) {
+      const isInterval = index < subjectCount(test) && term.kind === 'name' && this.#typesOf(term).some(canBeInterval);
+      if (!isInterval) this.#expect(term, 'number');
+    }
   }
 
   #checkSized(term: Term): void {

@@ -16,7 +16,7 @@ const TESTED_TYPES: Readonly<Record<Exclude<TypeTest, 'nan'>, Operand['type']>> 
   opaque: 'opaque',
 };
 
-function compileTerm(term: Term): Compute {
+export function compileTerm(term: Term): Compute {
   switch (term.kind) {
     case 'literal':
       return () => term;
@@ -89,8 +89,11 @@ function hasType(test: TypeTest, operand: Operand | undefined): Truth {
   return operand && operand.type === TESTED_TYPES[test];
 }
 
-function compilePredicate(tree: Predicate): Decide {
+/** For a tree with no graded part. degree.ts takes the others. */
+export function compilePredicate(tree: Predicate): Decide {
   switch (tree.kind) {
+    case 'graded':
+      throw new Error('A graded predicate has no crisp value.');
     case 'constant':
       return () => tree.value;
     case 'and':
@@ -129,17 +132,4 @@ function compilePredicate(tree: Predicate): Decide {
       };
     }
   }
-}
-
-/** Whether a filter's tree, or any predicate in it, is true (not false or undefined) of an event. Never throws. */
-export function compileTest(tree: Predicate): (attributes: Attributes) => boolean {
-  const decide = compilePredicate(tree);
-  return (attributes) => {
-    try {
-      return decide(attributes) === true;
-    } catch {
-      // A getter that throws must not stop an event on its way to other subscribers.
-      return false;
-    }
-  };
 }

@@ -1,5 +1,6 @@
 /** Proofs that no event satisfies two filters at once. A proof may be missed, but one that is found holds. */
-import { compileTest, type Filter } from './filter.js';
+import { compileDegree } from './degree.js';
+import type { Filter } from './filter.js';
 import { type WantedValue, wantedOf } from './interest.js';
 import type { Predicate, Term } from './syntax.js';
 import { walk } from './walk.js';
@@ -27,12 +28,12 @@ export function excludes(others: readonly Filter[], { tree }: Filter): boolean {
 }
 
 function hasNoFittingValue(tree: Predicate, name: string): boolean {
-  const { any, values, ranges } = wantedOf({ tree }, name);
+  const { any, values, ranges } = wantedOf({ tree, threshold: 0 }, name);
   if (any || ranges.length > 0 || values.length > MOST_CANDIDATES) return false;
   return ![undefined, ...values].some((value) => canBe(tree, true, { name, value }));
 }
 
-/** Whether the predicate can come out as `outcome`, whatever the other attributes are. */
+/** Whether the predicate can come out as `outcome` to any degree, whatever the other attributes are. */
 function canBe(tree: Predicate, outcome: boolean, supposed: Supposition): boolean {
   switch (tree.kind) {
     case 'not':
@@ -44,7 +45,7 @@ function canBe(tree: Predicate, outcome: boolean, supposed: Supposition): boolea
     }
     default: {
       if (!isDecidedBy(tree, supposed)) return true;
-      return compileTest(outcome ? tree : { kind: 'not', operand: tree })({ [supposed.name]: supposed.value });
+      return compileDegree(outcome ? tree : { kind: 'not', operand: tree })({ [supposed.name]: supposed.value }) > 0;
     }
   }
 }

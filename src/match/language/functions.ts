@@ -2,6 +2,7 @@
 import { quote } from '../../platform/errors.js';
 import { suggest } from '../../platform/spelling.js';
 import { checkComparable, familyOf, type Expression } from './build.js';
+import { graded } from './graded.js';
 import { literalOf } from './literals.js';
 import { Mistake } from './mistake.js';
 import { compare, sizeOf, transformText } from './operations.js';
@@ -96,6 +97,7 @@ const FUNCTIONS: ReadonlyMap<string, Build> = new Map([
   ['equals', equals],
   ['size', size],
   ...family(['begins-with', 'ends-with', 'contains', 'wildcard', 'regex'], textTest),
+  ...family(['about', 'at-most', 'at-least', 'near'], graded),
   ...family(['fold-case', 'decompose', 'decompose-compat'], transformed),
   ...family(['int32', 'int64', 'real64', 'string', 'opaque', 'nan'], (test, call) => ({
     kind: 'type',

@@ -1,6 +1,8 @@
 /** What a filter tells a producer about the events that are worth sending. */
 import type { Filter } from './filter.js';
-import type { Comparison, Literal, Predicate, Term } from './syntax.js';
+import { demandsOf } from './graded.js';
+import type { Interval } from './interval.js';
+import type { Comparison, Graded, Literal, Predicate, Term } from './syntax.js';
 
 export type WantedValue = string | number | bigint | boolean;
 
@@ -21,11 +23,14 @@ export interface Wanted {
 }
 
 /** NaN is in `values` here when `!(n < 5)` admits it, so that `&& n < 9` can still narrow the result. */
-type Admitted = Wanted;
+interface Admitted extends Wanted {
+  /** An interval may satisfy `&&` of ranges that have no number in common, so it is accounted for apart. */
+  readonly intervals: boolean;
+}
 type Ordering = Exclude<Comparison, '==' | '!='>;
 
-const ANY: Wanted = { any: true, values: [], ranges: [] };
-const NONE: Wanted = { any: false, values: [], ranges: [] };
+const ANY: Admitted = { any: true, values: [], ranges: [], intervals: true };
+const NONE: Admitted = { any: false, values: [], ranges: [], intervals: false };
 const OPPOSITE: Readonly<Record<Ordering, Ordering>> = { '<': '>=', '<=': '>', '>': '<=', '>=': '<' };
 
 /** The same for a number and a bigint of equal value. */
@@ -85,7 +90,8 @@ function union(parts: readonly Admitted[]): Admitted {
   if (parts.some((part) => part.any)) return ANY;
   const ranges = merged(parts.flatMap((part) => part.ranges));
   const distinct = new Map(parts.flatMap((part) => part.values).map((value) => [keyOf(value), value]));
-  return { any: false, values: [...distinct.values()].filter((value) => !inRanges(value, ranges)), ranges };
+  const values = [...distinct.values()].filter((value) => !inRanges(value, ranges));
+  return { any: false, values, ranges, intervals: parts.some((part) => part.intervals) };
 }
 
 function intersection(a: Admitted, b: Admitted): Admitted {
@@ -95,7 +101,7 @@ function intersection(a: Admitted, b: Admitted): Admitted {
     ...a.values.filter((value) => inRanges(value, b.ranges) || keys.has(keyOf(value))),
     ...b.values.filter((value) => inRanges(value, a.ranges)),
   ];
-  return { any: false, values, ranges: overlaps(a.ranges, b.ranges) };
+  return { any: false, values, ranges: overlaps(a.ranges, b.ranges), intervals: a.intervals && b.intervals };
 }
 
 /** Past 2^53 a comparison may round a `long long`, by no more than this. */
@@ -128,22 +134,33 @@ function admittedByComparison(operator: Comparison, literal: Literal, outcome: b
   return Number.isNaN(bound) ? ANY : { ...orderedAgainst(OPPOSITE[operator], bound), values: [NaN] };
 }
 
+function admittedByGraded(call: Graded, name: string, outcome: boolean, threshold: number): Admitted {
+  const within = ({ low, high }: Interval): Admitted =>
+    intersection(orderedAgainst('>=', low), orderedAgainst('<=', high));
+  return demandsOf(call, outcome, threshold)
+    .filter((demand) => demand.name === name)
+    .map(({ ranges }): Admitted => ({ ...union(ranges.map(within)), intervals: true }))
+    .reduce(intersection, ANY);
+}
+
 function isNamed(term: Term, name: string): boolean {
   return term.kind === 'name' && term.name === name;
 }
 
 /** Every value of the attribute for which the predicate can come out as `outcome`, and perhaps others. */
-function admitted(tree: Predicate, name: string, outcome: boolean): Admitted {
+function admitted(tree: Predicate, name: string, outcome: boolean, threshold: number): Admitted {
   switch (tree.kind) {
+    case 'graded':
+      return admittedByGraded(tree, name, outcome, threshold);
     case 'not':
-      return admitted(tree.operand, name, !outcome);
+      return admitted(tree.operand, name, !outcome, threshold);
     case 'and':
     case 'or': {
-      const parts = tree.operands.map((operand) => admitted(operand, name, outcome));
+      const parts = tree.operands.map((operand) => admitted(operand, name, outcome, threshold));
       return outcome === (tree.kind === 'and') ? parts.reduce(intersection) : union(parts);
     }
     case 'xor':
-      return outcome ? union(tree.operands.map((operand) => admitted(operand, name, true))) : ANY;
+      return outcome ? union(tree.operands.map((operand) => admitted(operand, name, true, threshold))) : ANY;
     case 'compare':
       if (!isNamed(tree.left, name) || tree.right.kind !== 'literal') return ANY;
       return admittedByComparison(tree.operator, tree.right, outcome);
@@ -158,10 +175,11 @@ function admitted(tree: Predicate, name: string, outcome: boolean): Admitted {
   }
 }
 
-/** The values of an attribute for which the filter can be true. It may name too many, but never too few. */
-export function wantedOf(filter: Pick<Filter, 'tree'>, name: string): Wanted {
-  const wanted = admitted(filter.tree, name, true);
-  return wanted.values.includes(NaN) ? ANY : wanted;
+/** The exact values of an attribute for which the filter can match. It may name too many, but never too few. */
+export function wantedOf(filter: Pick<Filter, 'tree' | 'threshold'>, name: string): Wanted {
+  const { any, values, ranges, intervals } = admitted(filter.tree, name, true, filter.threshold);
+  const isBeyondLists = values.includes(NaN) || (intervals && ranges.length === 0);
+  return isBeyondLists ? { any: true, values: [], ranges: [] } : { any, values, ranges };
 }
 
 function overlap(a: string, b: string): boolean {

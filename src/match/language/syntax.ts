@@ -21,6 +21,7 @@ export type Sign = '+' | '-' | '~';
 export type Transform = 'fold-case' | 'decompose' | 'decompose-compat';
 export type TypeTest = 'int32' | 'int64' | 'real64' | 'string' | 'opaque' | 'nan';
 export type TextTest = 'begins-with' | 'ends-with' | 'contains' | 'wildcard' | 'regex';
+export type GradedTest = 'about' | 'at-most' | 'at-least' | 'near';
 
 /** `offset` is where the term begins in the filter's text, for error messages. */
 export type Name = { readonly kind: 'name'; readonly name: string; readonly offset: number };
@@ -35,8 +36,12 @@ export type Term =
   | { readonly kind: 'size'; readonly operand: Term }
   | { readonly kind: 'transform'; readonly transform: Transform; readonly operand: Term };
 
-/** Is true, false or undefined. */
+/** Holds to a degree. The operands are the call's arguments, and not all are literals. */
+export type Graded = { readonly kind: 'graded'; readonly test: GradedTest; readonly operands: readonly Term[] };
+
+/** Is true, false or undefined, unless it has a graded part. */
 export type Predicate =
+  | Graded
   | { readonly kind: 'constant'; readonly value: boolean }
   /** Two or more operands, none of the same kind as their parent. */
   | { readonly kind: 'and' | 'or' | 'xor'; readonly operands: readonly Predicate[] }

@@ -1,4 +1,5 @@
-import type { Comparison, Literal, Predicate, Term, TextTest } from '../language/syntax.js';
+import { demandsOf } from '../language/graded.js';
+import type { Comparison, Graded, Literal, Predicate, Term, TextTest } from '../language/syntax.js';
 import { nextDown, nextUp } from './doubles.js';
 
 /** A prefix or suffix is indexed by this many UTF-16 units at most, since an event is cut once for each length. */
@@ -6,8 +7,11 @@ const LONGEST_AFFIX = 128;
 /** A name of more parts than this is left to the evaluator. */
 const MOST_NAME_PARTS = 16;
 
-/** One way to read an attribute as a number. Strings, whole or cut, are numbered by a table. */
-export type Facet = 'presence' | 'number' | 'boolean' | 'string' | 'prefix' | 'suffix';
+/**
+ * One way to read an attribute as a number. Strings, whole or cut, are numbered by a table. `extent` and `longitude`
+ * read intervals too, and are inside a range when they overlap it.
+ */
+export type Facet = 'presence' | 'number' | 'boolean' | 'string' | 'prefix' | 'suffix' | 'extent' | 'longitude';
 
 /** How a reading must relate to a range. Only `ABSENT` holds when there is no reading. */
 export const INSIDE = 0;
@@ -94,6 +98,17 @@ export function comparisonClause(left: Term, operator: Comparison, right: Term, 
   }
   const ordered = right.type !== 'string' && right.type !== 'boolean' && Number.isFinite(Number(right.value));
   return ordered ? ordering(left.name, operator, right, wanted) : needsAttribute(left);
+}
+
+/** Lists of alternatives, each of which must hold for a graded call, or its negation, to reach the threshold. */
+export function gradedFactors(call: Graded, wanted: boolean, threshold: number): Clause[][] {
+  const demands = demandsOf(call, wanted, threshold);
+  if (demands.length === 0) return call.operands.map((operand) => [needsAttribute(operand)]);
+  return demands.map(({ name, isLongitude, ranges }) =>
+    ranges.map(({ low, high }) =>
+      clauseOf(onRange(name, isLongitude ? 'longitude' : 'extent', INSIDE, low, high), false),
+    ),
+  );
 }
 
 /** The literal text that every match of the pattern begins and ends with. */

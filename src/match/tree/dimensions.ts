@@ -1,5 +1,7 @@
 import { isStruct, lookUp, operandOf } from '../language/attributes.js';
 import type { Attributes, Operand } from '../language/attributes.js';
+import { MOST_LONGITUDE } from '../language/globe.js';
+import { intervalOf } from '../language/interval.js';
 import type { Condition, Facet } from './conditions.js';
 import type { Check } from './node.js';
 import { ALWAYS, Reading } from './reading.js';
@@ -83,12 +85,22 @@ export class Dimensions {
   }
 
   #readAttribute(event: Attributes, { name, dimensions }: Attribute): void {
-    const operand = operandOf(lookUp(event, name));
+    const value = lookUp(event, name);
+    const operand = operandOf(value);
     if (!operand) return;
     for (const dimension of dimensions) {
       const key = this.#keyOf(operand, dimension);
       if (key !== undefined) this.#reading.set(dimension.id, key);
+      else if (dimension.facet === 'extent' || dimension.facet === 'longitude') this.#readInterval(value, dimension);
     }
+  }
+
+  #readInterval(value: unknown, { id, facet }: Dimension): void {
+    const read = intervalOf(value);
+    if (!read) return;
+    const crossesDateLine = facet === 'longitude' && Math.max(-read.low, read.high) > MOST_LONGITUDE;
+    if (crossesDateLine) this.#reading.set(id, -MOST_LONGITUDE, MOST_LONGITUDE);
+    else this.#reading.set(id, read.low, read.high);
   }
 
   #keyOf(operand: Operand, { facet, length }: Dimension): number | undefined {

@@ -13,8 +13,10 @@ export interface Check {
 
 export interface Subscription<Id> {
   readonly id: Id;
-  /** Kept only when some clause is not exact. */
-  readonly test: ((event: Attributes) => boolean) | undefined;
+  /** 0 for no match. Kept only when some clause is not exact. */
+  readonly degreeOf: ((event: Attributes) => number) | undefined;
+  /** Orders equal degrees. */
+  readonly place: number;
   /** The node of each clause. Most filters have one, and an array would double their size. */
   homes: Node<Id> | Node<Id>[] | undefined;
   /** The last match that settled it, so that several clauses give one result. */
@@ -41,24 +43,29 @@ export interface Partition<Id> {
   /** The child for an accepted check, made if need be. */
   childFor(check: Check): Node<Id>;
   drop(cell: number): void;
-  /** Adds every child that may hold a match for this key. */
-  visit(key: number, queue: Node<Id>[]): void;
+  /** Adds every child that may hold a match for a key from `key` up to `top`. */
+  visit(key: number, top: number, queue: Node<Id>[]): void;
 }
 
-export interface Search<Id> {
+export interface Matches<Id> {
+  readonly found: Id[];
+  /** Of those found whose degree is below 1. */
+  degrees: Map<Id, number> | undefined;
+}
+
+export interface Search<Id> extends Matches<Id> {
   readonly event: Attributes;
   readonly reading: Reading;
   readonly serial: number;
-  readonly found: Id[];
 }
 
 /** Up to this many partitions are tried in turn. More are looked up by dimension. */
 const FEW_PARTITIONS = 16;
 const CHECK_LENGTH = 3;
 
-function holds(code: number, low: number, high: number, { keys, isPresent }: Reading): boolean {
+function holds(code: number, low: number, high: number, { keys, tops, isPresent }: Reading): boolean {
   const key = keys[code >> 2] ?? NaN;
-  const inside = key >= low && key <= high;
+  const inside = key <= high && (tops[code >> 2] ?? NaN) >= low;
   const mode = code & 3;
   if (mode === INSIDE) return inside;
   if (isPresent[code >> 2] !== 1) return mode === ABSENT;
@@ -157,22 +164,25 @@ export class Node<Id> {
   }
 
   /** Adds the children that the event leads to. */
-  descend({ keys, isPresent, dimensions, count }: Reading, queue: Node<Id>[]): void {
+  descend({ keys, tops, isPresent, dimensions, count }: Reading, queue: Node<Id>[]): void {
     if (!this.#partitions) return;
     if (this.#byDimension && count < this.#partitions.length) {
       for (const dimension of dimensions.subarray(0, count)) {
-        for (const partition of this.#byDimension.get(dimension) ?? []) partition.visit(keys[dimension] ?? NaN, queue);
+        for (const partition of this.#byDimension.get(dimension) ?? []) {
+          partition.visit(keys[dimension] ?? NaN, tops[dimension] ?? NaN, queue);
+        }
       }
       return;
     }
     for (const partition of this.#partitions) {
       const { dimension } = partition;
-      if (isPresent[dimension] === 1) partition.visit(keys[dimension] ?? NaN, queue);
+      if (isPresent[dimension] === 1) partition.visit(keys[dimension] ?? NaN, tops[dimension] ?? NaN, queue);
     }
   }
 
   /** Adds the matches among its own rows. */
-  scan({ event, reading, serial, found }: Search<Id>): void {
+  scan(search: Search<Id>): void {
+    const { event, reading, serial, found } = search;
     const packed = this.#packed;
     for (let start = 0, row = 0; start < packed.length; row++) {
       const header = packed[start] ?? 0;
@@ -183,7 +193,10 @@ export class Node<Id> {
       const owner = at < start ? undefined : this.#owners[row];
       if (!owner || owner.settledIn === serial) continue;
       owner.settledIn = serial;
-      if ((header & 1) === 1 || owner.test?.(event)) found.push(owner.id);
+      const degree = (header & 1) === 1 ? 1 : (owner.degreeOf?.(event) ?? 0);
+      if (degree === 0) continue;
+      found.push(owner.id);
+      if (degree < 1) (search.degrees ??= new Map()).set(owner.id, degree);
     }
   }
 

@@ -1,5 +1,12 @@
 import type { Predicate } from '../language/syntax.js';
-import { INSIDE_OR_NAN, UNDECIDED, comparisonClause, presenceClauses, textClause } from './conditions.js';
+import {
+  INSIDE_OR_NAN,
+  UNDECIDED,
+  comparisonClause,
+  gradedFactors,
+  presenceClauses,
+  textClause,
+} from './conditions.js';
 import type { Clause, Condition } from './conditions.js';
 
 /** Multiplying out `&&` over `||` stops at this many clauses. The factors left over go to the evaluator. */
@@ -43,7 +50,9 @@ function narrow(conditions: Condition[], added: Condition): boolean {
   const low = Math.max(held.low, added.low);
   const high = Math.min(held.high, added.high);
   conditions[at] = { name: held.name, facet: held.facet, mode, low, high, text: held.text };
-  return held.text === added.text && (low <= high || mode === INSIDE_OR_NAN);
+  // An interval can overlap two ranges that are apart, by reaching below the lower `high` and above the higher `low`.
+  const mayBeEmpty = mode === INSIDE_OR_NAN || held.facet === 'extent' || held.facet === 'longitude';
+  return held.text === added.text && (low <= high || mayBeEmpty);
 }
 
 /** The one clause that holds when all of these do, or none if they contradict each other. */
@@ -104,29 +113,44 @@ function anyOf(alternatives: readonly Clause[][]): Clause[] {
   return clauses;
 }
 
-function xorClauses(operands: readonly Predicate[], wanted: boolean, depth: number, xorLevels: number): Clause[] {
+function xorClauses(
+  operands: readonly Predicate[],
+  wanted: boolean,
+  depth: number,
+  xorLevels: number,
+  threshold: number,
+): Clause[] {
   const [first, second, ...others] = operands;
   if (!first || !second || xorLevels === MOST_XOR_LEVELS) return [UNDECIDED];
   const rest: Predicate = others.length === 0 ? second : { kind: 'xor', operands: [second, ...others] };
-  const of = (operand: Predicate, value: boolean): Clause[] => clausesWhen(operand, value, depth + 1, xorLevels + 1);
+  const of = (operand: Predicate, value: boolean): Clause[] =>
+    clausesWhen(operand, value, depth + 1, xorLevels + 1, threshold);
   return anyOf([true, false].map((value) => allOf([of(first, value), of(rest, value !== wanted)], depth)));
 }
 
-/** De Morgan's laws hold in three values too, so negation sinks to the leaves as `wanted`. */
-function clausesWhen(predicate: Predicate, wanted: boolean, depth: number, xorLevels: number): Clause[] {
+/** De Morgan's laws hold in three values and in degrees too, so negation sinks to the leaves as `wanted`. */
+function clausesWhen(
+  predicate: Predicate,
+  wanted: boolean,
+  depth: number,
+  xorLevels: number,
+  threshold: number,
+): Clause[] {
   const disjunction = wanted ? anyOf : allOf;
   switch (predicate.kind) {
     case 'constant':
       return predicate.value === wanted ? [{ conditions: [], exact: true }] : [];
+    case 'graded':
+      return allOf(gradedFactors(predicate, wanted, threshold), depth);
     case 'not':
-      return clausesWhen(predicate.operand, !wanted, depth, xorLevels);
+      return clausesWhen(predicate.operand, !wanted, depth, xorLevels, threshold);
     case 'and':
     case 'or': {
-      const parts = predicate.operands.map((operand) => clausesWhen(operand, wanted, depth + 1, xorLevels));
+      const parts = predicate.operands.map((operand) => clausesWhen(operand, wanted, depth + 1, xorLevels, threshold));
       return (predicate.kind === 'and') === wanted ? allOf(parts, depth) : anyOf(parts);
     }
     case 'xor':
-      return xorClauses(predicate.operands, wanted, depth, xorLevels);
+      return xorClauses(predicate.operands, wanted, depth, xorLevels, threshold);
     case 'compare':
       return [comparisonClause(predicate.left, predicate.operator, predicate.right, wanted)];
     case 'equals': {
@@ -146,7 +170,7 @@ function clausesWhen(predicate: Predicate, wanted: boolean, depth: number, xorLe
   }
 }
 
-/** Clauses of which at least one holds whenever the filter is true. Their number is linear in the filter's length. */
-export function clausesOf(filter: Predicate): Clause[] {
-  return clausesWhen(filter, true, 0, 0);
+/** Clauses of which at least one holds whenever the filter matches. Their number is linear in the filter's length. */
+export function clausesOf(filter: Predicate, threshold: number): Clause[] {
+  return clausesWhen(filter, true, 0, 0, threshold);
 }

@@ -33,6 +33,11 @@ abstract class Hashed<Id> {
     const child = this.children.get(cell);
     if (child) queue.push(child);
   }
+
+  /** Looks at every child, which is for when the cells between cannot be counted, or outnumber the children. */
+  protected visitBetween(first: number, last: number, queue: Node<Id>[]): void {
+    for (const child of this.children.values()) if (child.cell >= first && child.cell <= last) queue.push(child);
+  }
 }
 
 export function isPoint({ mode, low, high }: Check): boolean {
@@ -51,8 +56,9 @@ export class ByValue<Id> extends Hashed<Id> implements Partition<Id> {
     return this.childAt(this, low);
   }
 
-  visit(key: number, queue: Node<Id>[]): void {
-    this.visitCell(key, queue);
+  visit(key: number, top: number, queue: Node<Id>[]): void {
+    if (top > key) this.visitBetween(key, top, queue);
+    else this.visitCell(key, queue);
   }
 }
 
@@ -69,7 +75,7 @@ export function cellWidthFor(check: Check): number | undefined {
   return fitsGrid(check, cellWidth) ? cellWidth : undefined;
 }
 
-/** Ranges about as wide as a cell, by the cell they begin in. An event visits its own cell and the one before. */
+/** Ranges about as wide as a cell, by the cell they begin in. An event visits its own cells and the one before. */
 export class ByGrid<Id> extends Hashed<Id> implements Partition<Id> {
   readonly preference = 3;
 
@@ -89,10 +95,14 @@ export class ByGrid<Id> extends Hashed<Id> implements Partition<Id> {
     return this.childAt(this, Math.floor(low / this.cellWidth));
   }
 
-  visit(key: number, queue: Node<Id>[]): void {
+  visit(key: number, top: number, queue: Node<Id>[]): void {
     const cell = Math.floor(key / this.cellWidth);
     this.visitCell(cell, queue);
     this.visitCell(cell - 1, queue);
+    if (!(top > key)) return;
+    const last = Math.floor(top / this.cellWidth);
+    if (last - cell >= this.children.size) return this.visitBetween(cell + 1, last, queue);
+    for (let step = 1; step <= last - cell; step++) this.visitCell(cell + step, queue);
   }
 }
 
@@ -120,7 +130,7 @@ export class ByExclusion<Id> extends Hashed<Id> implements Partition<Id> {
     return this.childAt(this, 0);
   }
 
-  visit(key: number, queue: Node<Id>[]): void {
+  visit(key: number, _top: number, queue: Node<Id>[]): void {
     if (key !== this.excluded) this.visitCell(0, queue);
   }
 }
@@ -142,7 +152,7 @@ export class Pile<Id> extends Hashed<Id> implements Partition<Id> {
     return this.childAt(this, this.#nextCell++);
   }
 
-  visit(_key: number, queue: Node<Id>[]): void {
+  visit(_key: number, _top: number, queue: Node<Id>[]): void {
     for (const child of this.children.values()) queue.push(child);
   }
 }
@@ -205,9 +215,10 @@ export class ByBound<Id> implements Partition<Id> {
     this.#children[cell] = undefined;
   }
 
-  visit(key: number, queue: Node<Id>[]): void {
+  visit(key: number, top: number, queue: Node<Id>[]): void {
+    const furthest = this.side === 1 ? top : -key;
     // NaN passes the negation of every bound.
-    const passed = Number.isNaN(key) ? RADIX : Math.floor((rankOf(key * this.side) - this.#base) / this.step) + 1;
+    const passed = Number.isNaN(key) ? RADIX : Math.floor((rankOf(furthest) - this.#base) / this.step) + 1;
     for (let cell = 0; cell < passed && cell < RADIX; cell++) {
       const child = this.#children[cell];
       if (child) queue.push(child);

@@ -5,6 +5,8 @@ export const ALWAYS = 0;
 export class Reading {
   /** By dimension. NaN where the event has no value, so that no range holds it. */
   keys = new Float64Array(0);
+  /** By dimension. The upper end of an interval whose lower end is the key, and otherwise the key again. */
+  tops = new Float64Array(0);
   /** By dimension. Tells a value of NaN from none. */
   isPresent = new Uint8Array(0);
   /** The first `count` are the dimensions present. */
@@ -15,6 +17,7 @@ export class Reading {
   reset(limit: number): void {
     if (limit > this.keys.length || limit * 8 < this.keys.length) {
       this.keys = new Float64Array(limit * 2).fill(NaN);
+      this.tops = new Float64Array(limit * 2);
       this.isPresent = new Uint8Array(limit * 2);
       this.dimensions = new Int32Array(limit * 2);
     } else {
@@ -28,9 +31,10 @@ export class Reading {
     this.set(ALWAYS, 0);
   }
 
-  set(dimension: number, key: number): void {
+  set(dimension: number, key: number, top = key): void {
     if (this.isPresent[dimension] === 1) return;
     this.keys[dimension] = key;
+    this.tops[dimension] = top;
     this.isPresent[dimension] = 1;
     this.dimensions[this.count++] = dimension;
   }
