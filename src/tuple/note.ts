@@ -14,8 +14,14 @@ const EMPTY = create(NoteSchema);
 /** Most events match what the one before matched. */
 let last: { readonly bytes: Uint8Array; readonly note: Note } = { bytes: NO_BYTES, note: EMPTY };
 
-export function subscriptionNote(id: string): Uint8Array {
-  return toBinary(NoteSchema, create(NoteSchema, { subscriptions: [id] }));
+export function subscriptionNote(id: string, degree = 1): Uint8Array {
+  const degrees = degree < 1 ? [{ subscription: id, degree }] : [];
+  return toBinary(NoteSchema, create(NoteSchema, { subscriptions: [id], degrees }));
+}
+
+/** The degree to which the event matched these subscriptions, which share a filter. */
+export function degreeIn({ degrees }: Note, ids: readonly string[]): number {
+  return degrees.find(({ subscription }) => ids.includes(subscription))?.degree ?? 1;
 }
 
 export function mergeNotes(a: Uint8Array | undefined, b: Uint8Array): Uint8Array {

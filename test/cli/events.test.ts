@@ -112,3 +112,13 @@ test('the built command ends in silence at Ctrl-C and at a closed pipe', async (
   await run('publish', '{"n": 1}');
   expect(await cut.exited).toMatchObject({ code: 0, stderr });
 });
+
+test('a subscriber with a threshold prints each degree, and an interval is plain JSON', async () => {
+  const { run } = await shell();
+  await run('publish', '{"n": 3}', '--retain', 'far');
+  await run('publish', '{"n": {"low": 1, "high": 5}}', '--retain', 'close', '--id', 'agency@north');
+  const subscribe = ['subscribe', 'about(n, 0, 4)', '--count', '1', '--threshold'];
+  expect((await run(...subscribe, '.5')).stdout).toBe('agency@north 0.75 {"n":{"low":1,"high":5}}\n');
+  expect(recordsIn(await run(...subscribe, '0.5', '--json'))).toMatchObject([{ degree: 0.75 }]);
+  expect((await run(...subscribe, '50%')).stderr).toContain('Give a number from 0 to 1');
+});

@@ -34,6 +34,10 @@ test('each reading of the cold store reaches those whom it concerns', async () =
   ]);
 });
 
+test('the flat hunter is offered what suits her where she is, best first', async () => {
+  expect(await linesOf('examples/flat-search/flat-search.js')).toEqual([]);
+});
+
 test('the benchmark finds every delivery right, in both layouts', async () => {
   const lines = await linesOf('bench/events.js', '--events', '205', '--rounds', '1', '--json');
   expect(lines.map((line) => JSON.parse(line))).toMatchObject(

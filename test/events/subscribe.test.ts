@@ -21,6 +21,7 @@ test('an event reaches the subscriptions that it matches, in any domain, with it
       metadata: {},
       late: false,
       redelivered: false,
+      degree: 1,
       retained: false,
       age: expect.any(Number),
     },

@@ -69,12 +69,14 @@ function addEventCommands(program: Command, perform: Perform): void {
     .command('subscribe')
     .description('print the events that match a filter')
     .argument('[filter]', 'like \'unit == "shelf" && id > 100\' (default: every event)')
+    .option('--threshold <degree>', 'the least degree that matches, from 0 to 1 (default: any above 0)')
     .option('--count <n>', 'end after this many events')
     .option('--timeout <time>', 'end after this long; exit 3 if --count was not reached')
     .option('--name <name>', 'keep collecting between runs, under this name; needs --id or --credentials')
     .option('--lease <time>', 'how long a named subscription lasts between runs (default: 1d)')
     .addOption(
       new Option('--unsubscribe', 'end the named subscription and drop its backlog').conflicts([
+        'threshold',
         'count',
         'timeout',
         'lease',
@@ -84,6 +86,7 @@ function addEventCommands(program: Command, perform: Perform): void {
   finish(subscribe, [
     `subscribe 'unit == "shelf" && id > 100'`,
     `subscribe 'temp > -5' --count 1 --timeout 30s --json`,
+    `subscribe 'about(size, 75, 20)' --threshold 0.5`,
     `subscribe 'level >= 3' --name alarms --id logger@north --timeout 5s`,
   ]).action((filter: string | undefined, flags: ShellFlags) =>
     perform(flags, async (run) => (await import('./events.js')).subscribe(run, filter)),

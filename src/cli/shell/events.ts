@@ -1,5 +1,6 @@
 import type { Device } from '../../device/device.js';
 import type { PublishedEvent } from '../../device/events/publish-subscribe.js';
+import { isGraded } from '../../match/language/degree.js';
 import { parseFilter } from '../../match/language/filter.js';
 import { EsperantoError, invalid, messageOf, quote } from '../../platform/errors.js';
 import { systemClock } from '../../platform/system-clock.js';
@@ -18,7 +19,8 @@ export async function subscribe(run: Run, filter = 'true'): Promise<void> {
   const { name } = flags;
   const count = countOf(flags.count);
   const [timeoutMs, lease] = [timeOf(flags.timeout, '--timeout'), timeOf(flags.lease, '--lease')];
-  parseFilter(filter);
+  const threshold = thresholdOf(flags.threshold);
+  const showsDegree = isGraded(parseFilter(filter).tree);
   if (name === undefined && (flags.unsubscribe || lease !== undefined))
     throw invalid(`--${flags.unsubscribe ? 'unsubscribe' : 'lease'} is for a named subscription. Give its --name.`);
   if (name !== undefined && settings.id === undefined && settings.credentials === undefined)
@@ -31,10 +33,24 @@ export async function subscribe(run: Run, filter = 'true'): Promise<void> {
   let end: (failure?: EsperantoError) => void = () => {};
   const ended = new Promise<EsperantoError | undefined>((resolve) => (end = resolve));
   const handle = async (event: PublishedEvent): Promise<void> => {
-    const { id, from, attributes, metadata, retained, late, redelivered } = event;
+    const { id, from, attributes, metadata, retained, late, redelivered, degree } = event;
     const values = toJson(attributes);
-    const record = { id, from, attributes: values, metadata: shownMetadata(metadata), retained, late, redelivered };
-    if (!(await run.print(record, () => `${from} ${JSON.stringify(values)}`))) {
+    const record = {
+      id,
+      from,
+      attributes: values,
+      degree,
+      metadata: shownMetadata(metadata),
+      retained,
+      late,
+      redelivered,
+    };
+    if (
+      !(await run.print(
+        record,
+        () => `${from} ${showsDegree ? `${Number(degree.toPrecision(3))} ` : ''}${JSON.stringify(values)}`,
+      ))
+    ) {
       // Nobody saw this event. A handler that never ends leaves it to a named subscription's next run.
       void device.close({ timeout: 0 });
       return new Promise(() => {});
@@ -43,7 +59,10 @@ export async function subscribe(run: Run, filter = 'true'): Promise<void> {
     if (++printed === count) void run.close();
   };
   watch(run, device, end);
-  await Promise.race([ended, device.subscribe(filter, handle, { name, lease, concurrency: 1 }).catch(unlessClosed)]);
+  await Promise.race([
+    ended,
+    device.subscribe(filter, handle, { name, lease, threshold, concurrency: 1 }).catch(unlessClosed),
+  ]);
   if (device.status.state !== 'closed') run.note(`Subscribed as ${device.id}.`);
   const timer = timeoutMs === undefined ? undefined : systemClock.after(timeoutMs, () => void run.close());
   const failure = await ended;
@@ -73,6 +92,12 @@ function watch(run: Run, device: Device, end: (failure?: EsperantoError) => void
   device.on('dropped', ({ reason, count }) => run.note(`Lost ${count ?? 'some'} of the events (${reason}).`));
   device.on('handlerError', ({ from, error }) => run.note(`Cannot show an event from ${from}: ${messageOf(error)}`));
   run.signal.addEventListener('abort', () => end(new EsperantoError('cancelled', 'Interrupted.')));
+}
+
+function thresholdOf(text: string | undefined): number | undefined {
+  if (text === undefined) return undefined;
+  if (/^(?:\d+\.?\d*|\.\d+)(?:e-?\d+)?$/i.test(text.trim()) && Number(text) <= 1) return Number(text);
+  throw invalid(`--threshold is ${quote(text)}. Give a number from 0 to 1, like 0.5.`);
 }
 
 function countOf(text: string | undefined): number | undefined {

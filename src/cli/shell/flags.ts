@@ -16,6 +16,7 @@ export interface ShellFlags extends ConnectionFlags, SourceFlags {
   readonly metadata?: readonly string[];
   readonly records?: boolean;
   readonly retain?: string;
+  readonly threshold?: string;
   readonly count?: string;
   readonly name?: string;
   readonly unsubscribe?: boolean;

@@ -19,6 +19,8 @@ export interface Call {
   readonly redelivered: boolean;
   /** An event that was delayed so long that one which came after it went ahead. */
   readonly late: boolean;
+  /** How well an event matched its subscription's filter, above 0 and up to 1. For anything else it is 1. */
+  readonly degree: number;
 }
 
 /** Most handlers never look at the id, the metadata or the signal, so these are made on demand. */
@@ -26,6 +28,7 @@ export class RunningCall implements Call {
   readonly from: string;
   readonly redelivered: boolean;
   readonly late: boolean;
+  readonly degree: number;
   readonly #delivery: Delivery;
   readonly #inbox: Inbox;
   readonly #clock: Clock;
@@ -34,10 +37,11 @@ export class RunningCall implements Call {
   #deadlineTimer: Timer | undefined;
   #isOver = false;
 
-  constructor(delivery: Delivery, inbox: Inbox, clock: Clock) {
+  constructor(delivery: Delivery, inbox: Inbox, clock: Clock, degree: number) {
     this.from = delivery.tuple.route.from;
     this.redelivered = inbox.mayHaveRunBefore(delivery);
     this.late = delivery.late;
+    this.degree = degree;
     this.#delivery = delivery;
     this.#inbox = inbox;
     this.#clock = clock;

@@ -3,6 +3,7 @@ import { create } from '@bufbuild/protobuf';
 import { EsperantoError, quote } from '../../platform/errors.js';
 import { type Keys, type Subscription, SubscriptionSchema } from '../../tuple/gen/pdu_pb.js';
 import type { Delivery } from '../../tuple/intake.js';
+import { degreeIn } from '../../tuple/note.js';
 import { isNamed, namedId } from '../../tuple/topics.js';
 import type { Consumer } from './event-inbox.js';
 import type { Inbox } from './inbox.js';
@@ -11,6 +12,7 @@ import type { Registrations } from './registrations.js';
 /** What all of an enrolment's subscriptions have in common. */
 export interface SubscriptionTerms {
   readonly filter?: string;
+  readonly threshold?: number;
   readonly keys?: Keys | undefined;
   /** With a name, the subscription to each topic outlives the process by `leaseMs`. */
   readonly name?: string | undefined;
@@ -23,7 +25,7 @@ export interface Wanted extends SubscriptionTerms {
   readonly serve?: string;
   readonly topics: readonly string[];
   /** `stop` gives back the events that have not started. */
-  readonly consumer: Consumer & { stop?(): Delivery[] };
+  readonly consumer: { take(delivery: Delivery, degree: number): void; stop?(): Delivery[] };
 }
 
 /** A topic cannot stand in an id as it is: mediators take only short ids without spaces. */
@@ -40,14 +42,14 @@ export class Enrolment {
   #closing: Promise<void> | undefined;
 
   constructor(inbox: Inbox, registrations: Registrations, wanted: Wanted, newId: () => string) {
-    const { topics, name, filter, keys, leaseMs } = wanted;
+    const { topics, name, filter, threshold, keys, leaseMs } = wanted;
     this.#inbox = inbox;
     this.#registrations = registrations;
     this.#wanted = wanted;
     this.#subscriptions = topics.map((topic, index) => {
       // The first topic goes by the bare name, so that its backlog survives a version that adds or drops others.
       const id = name === undefined ? newId() : namedId(index === 0 ? name : `${name}/${digestOf(topic)}`);
-      return create(SubscriptionSchema, { id, topic, filter, keys, leaseMs });
+      return create(SubscriptionSchema, { id, topic, filter, threshold, keys, leaseMs });
     });
     if (this.#subscriptions.some(({ id }) => inbox.events.has(id))) {
       throw new EsperantoError(
@@ -105,8 +107,8 @@ export class Enrolment {
   }
 
   #attach(): void {
-    const { consumer } = this.#wanted;
     const ids = this.#subscriptions.map(({ id }) => id);
+    const consumer: Consumer = { take: (event) => this.#wanted.consumer.take(event, degreeIn(event.note, ids)) };
     const backlog: Delivery[] = [];
     // Each id has a backlog of its own. Stamps follow cause and effect, so they merge these in the order of sending.
     if (ids.length > 1) for (const id of ids) this.#inbox.events.attach(id, { take: (event) => backlog.push(event) });

@@ -46,7 +46,7 @@ export class Workshop {
 export class Runner {
   readonly #workshop: Workshop;
   readonly #concurrency: number;
-  #queue: [Delivery, Job][] = [];
+  #queue: [Delivery, Job, degree: number][] = [];
   #nextInQueue = 0;
   #runningCount = 0;
   #isStarting = false;
@@ -56,11 +56,12 @@ export class Runner {
     this.#concurrency = concurrency;
   }
 
-  push(delivery: Delivery, job: Job): void {
-    if (this.#isStarting || this.#nextInQueue < this.#queue.length || !this.#hasRoom) this.#queue.push([delivery, job]);
+  push(delivery: Delivery, job: Job, degree = 1): void {
+    if (this.#isStarting || this.#nextInQueue < this.#queue.length || !this.#hasRoom)
+      this.#queue.push([delivery, job, degree]);
     else {
       this.#isStarting = true;
-      this.#recordAndStart(delivery, job);
+      this.#recordAndStart(delivery, job, degree);
       this.#isStarting = false;
     }
     this.#startNext();
@@ -93,23 +94,23 @@ export class Runner {
   }
 
   /** With a state file, the start is on record before it happens, which is what makes `redelivered` exact. */
-  #recordAndStart(delivery: Delivery, job: Job): void {
+  #recordAndStart(delivery: Delivery, job: Job, degree: number): void {
     const { state } = this.#workshop.context;
-    if (state === undefined) return this.#start(delivery, job);
+    if (state === undefined) return this.#start(delivery, job, degree);
     this.#runningCount++;
     state.started.raise(delivery.tuple.route.streamKey, delivery.tuple.seq, delivery.expiresAtMs);
     state.journal.afterCommit(() => {
       this.#runningCount--;
-      if (!this.#workshop.isStopped) this.#start(delivery, job);
+      if (!this.#workshop.isStopped) this.#start(delivery, job, degree);
       this.#startNext();
     });
   }
 
-  #start(delivery: Delivery, job: Job): void {
+  #start(delivery: Delivery, job: Job, degree: number): void {
     const { context, inbox, running } = this.#workshop;
     if (delivery.withdrawn) return inbox.finish(delivery, 'done');
     if (delivery.expiresAtMs <= context.clock.now()) return inbox.finish(delivery, 'expired');
-    const call = new RunningCall(delivery, inbox, context.clock);
+    const call = new RunningCall(delivery, inbox, context.clock, degree);
     const pending = job(delivery, call);
     if (pending === undefined) {
       call.end();

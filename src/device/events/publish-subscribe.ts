@@ -82,14 +82,17 @@ export async function subscribe(
   const isNews = retentionFilter();
   const job: Job = ({ tuple, expiresAtMs }, call) => {
     if (!isNews(tuple, call.id)) return undefined;
-    const { id, from, metadata, late, redelivered } = call;
+    const { id, from, metadata, late, redelivered, degree } = call;
     const retained = tuple.event.retainedId !== '';
     const age = Math.max(0, layer.context.clock.now() - (expiresAtMs - tuple.leaseMs));
     const handle = (attributes: Params): unknown =>
-      handler({ attributes, id, from, metadata, late, redelivered, retained, age }, call);
+      handler({ attributes, id, from, metadata, late, redelivered, degree, retained, age }, call);
     return invokePlain(layer.context, 'event', '', call, () => layer.context.readParams(tuple.body), handle);
   };
-  const consumer = { take: (delivery: Delivery) => runner.push(delivery, job), stop: () => runner.stop() };
+  const consumer = {
+    take: (delivery: Delivery, degree: number) => runner.push(delivery, job, degree),
+    stop: () => runner.stop(),
+  };
   return subscriptionOf(
     layer,
     await layer.enrol({ ...checkSubscriptionTerms(layer, options), topics: [PUBLISHED], filter: text, consumer }),

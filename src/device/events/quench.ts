@@ -1,6 +1,7 @@
 import { create } from '@bufbuild/protobuf';
 import { type Filter, parseFilter } from '../../match/language/filter.js';
 import { wantedOf } from '../../match/language/interest.js';
+import { parseWithThreshold } from '../../match/language/threshold.js';
 import { EsperantoError, invalid } from '../../platform/errors.js';
 import { type Interest as InterestPdu, QuenchSchema } from '../../tuple/gen/pdu_pb.js';
 import type { Params } from '../../tuple/values/params.js';
@@ -93,7 +94,7 @@ export async function quench(
 /** A filter that only a newer device understands might want anything. */
 function parseOrAssume(text: string): Filter {
   try {
-    return parseFilter(text);
+    return parseWithThreshold(text);
   } catch (error) {
     if (error instanceof EsperantoError) return parseFilter('true');
     throw error;

@@ -1,4 +1,5 @@
 import { parseFilter } from '../../match/language/filter.js';
+import { checkThreshold } from '../../match/language/threshold.js';
 import { invalid } from '../../platform/errors.js';
 import { checkName } from '../../tuple/address.js';
 import type { DeliveryLayer } from '../delivery/delivery-layer.js';
@@ -15,10 +16,12 @@ export interface SubscribeOptions extends KeyOptions {
   lease?: number;
   /** How many handlers may run side by side. 256. */
   concurrency?: number;
+  /** The least degree that matches, from 0 to 1. By default any degree above 0 does. */
+  threshold?: number;
 }
 
 export interface Subscription {
-  /** Changes the filter. Each event is matched by the old one or by the new. */
+  /** Changes the filter, and keeps the threshold. Each event is matched by the old one or by the new. */
   replace(filter: string): Promise<void>;
   /** Stops the handler. A named subscription goes on collecting events; any other ends. */
   close(): Promise<void>;
@@ -26,7 +29,7 @@ export interface Subscription {
   unsubscribe(): Promise<void>;
 }
 
-export const SUBSCRIBE_OPTIONS = ['name', 'lease', 'concurrency', ...KEY_OPTIONS];
+export const SUBSCRIBE_OPTIONS = ['name', 'lease', 'concurrency', 'threshold', ...KEY_OPTIONS];
 
 export function checkSubscriptionTerms(
   { context: { limits } }: DeliveryLayer,
@@ -34,11 +37,12 @@ export function checkSubscriptionTerms(
 ): SubscriptionTerms {
   const { name, lease } = options;
   const keys = checkKeys(options, 'consumer');
+  const threshold = checkThreshold(options.threshold);
   if (name === undefined && lease !== undefined)
     throw invalid('Only a named subscription has a lease. Give a name too, or neither.');
-  if (name === undefined) return { keys };
+  if (name === undefined) return { keys, threshold };
   const leaseMs = checkTime(lease ?? Math.min(DEFAULT_NAMED_LEASE_MS, limits.leaseMs), 'lease', limits.leaseMs);
-  return { keys, name: checkName(name, "The subscription's name"), leaseMs };
+  return { keys, threshold, name: checkName(name, "The subscription's name"), leaseMs };
 }
 
 /** `check` throws if a filter will not do, and otherwise returns its text. */

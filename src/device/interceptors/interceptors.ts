@@ -90,12 +90,13 @@ export class Interceptors {
     endings: Endings,
   ): Promise<void> | undefined {
     const observers = new Observers();
-    const { id, from, late, redelivered, metadata } = call;
+    const { id, from, late, redelivered, degree, metadata } = call;
     const incoming: IncomingCall = {
       ...this.#describe(subject, from),
       id,
       late,
       redelivered,
+      degree,
       metadata,
       get signal() {
         return call.signal;

@@ -33,7 +33,7 @@ export interface Server<StubS> {
   close(): Promise<void>;
 }
 
-export interface ListenOptions extends Pick<SubscribeOptions, 'name' | 'lease' | 'concurrency'> {
+export interface ListenOptions extends Pick<SubscribeOptions, 'name' | 'lease' | 'concurrency' | 'threshold'> {
   /** A filter on the calls' parameters, such as `zone == "A"`. Other calls are not sent to this device. */
   where?: string;
 }
@@ -99,7 +99,7 @@ export async function listen<SkelC>(
   options: ListenOptions,
 ): Promise<Subscription> {
   checkDescriptor(descriptor, 'listen');
-  checkOptionNames(options, ['where', 'name', 'lease', 'concurrency'], 'listen');
+  checkOptionNames(options, ['where', 'threshold', 'name', 'lease', 'concurrency'], 'listen');
   if (server !== ANY_SERVER && !isPeer(server)) {
     throw invalid(
       `listen hears a peer, and ${quote(server)} is none. Write it like hub@north/dispatch, or "*" for every server.`,

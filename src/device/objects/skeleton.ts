@@ -54,11 +54,11 @@ export class Skeleton implements Consumer {
     }
   }
 
-  take(delivery: Delivery): void {
+  take(delivery: Delivery, degree = 1): void {
     const { route } = delivery.tuple;
     // A group may have members that serve other interfaces.
     if (route.isEvent && !this.#names.has(route.interface)) this.#layer.inbox.finish(delivery, 'done');
-    else this.#runner.push(delivery, this.#run);
+    else this.#runner.push(delivery, this.#run, degree);
   }
 
   /** Gives back the deliveries that have not started. */

@@ -131,7 +131,7 @@ export class SharedTuples {
     if (handler === undefined || context.clock.now() >= answeredAtMs + answer.leaseMs)
       return this.#tell(to, '$release', ticket);
     const { id, from, metadata } = tuple;
-    const call = { id, from, metadata, signal, redelivered: answer.attempt > 1, late: false };
+    const call = { id, from, metadata, signal, redelivered: answer.attempt > 1, late: false, degree: 1 };
     await invokeTupleHandler(context, handler, tuple, call);
     this.#tell(to, '$done', ticket);
   }

@@ -1,4 +1,5 @@
 import { parseFilter } from '../../match/language/filter.js';
+import { checkThreshold } from '../../match/language/threshold.js';
 import { MalformedError } from '../../platform/bytes.js';
 import { EsperantoError } from '../../platform/errors.js';
 import { isName } from '../../tuple/address.js';
@@ -48,7 +49,7 @@ export class Wishes {
       return new EsperantoError('resource_exhausted', message);
     }
     try {
-      for (const { filter } of subscriptions) if (filter !== '') parseFilter(filter);
+      for (const { filter, threshold } of subscriptions) parseFilter(filter || 'true', checkThreshold(threshold));
     } catch (error) {
       if (error instanceof EsperantoError) return error;
       throw error;

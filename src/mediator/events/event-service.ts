@@ -98,8 +98,8 @@ export class EventService {
     if (subscription.withheld) return;
     this.subscribers.add(device, subscription, this.#context.clock.now());
     this.quenchers.subscriptionChanged(device, subscription, 1);
-    for (const { tuple, expiresAtMs } of isNew ? this.retained.copiesFor(subscription) : []) {
-      this.#tuples().deposit(device, tuple, expiresAtMs, subscriptionNote(subscription.id), NOBODY);
+    for (const { tuple, expiresAtMs, degree } of isNew ? this.retained.copiesFor(subscription) : []) {
+      this.#tuples().deposit(device, tuple, expiresAtMs, subscriptionNote(subscription.id, degree), NOBODY);
     }
   }
 

@@ -1,4 +1,5 @@
 import { concerns } from '../../match/language/interest.js';
+import { writeWithThreshold } from '../../match/language/threshold.js';
 import type { Clock } from '../../platform/clock.js';
 import type { Quench, Subscription } from '../../tuple/gen/pdu_pb.js';
 import type { Sink } from '../../tuple/hop.js';
@@ -86,7 +87,7 @@ export class Quenchers {
     const filter = subscription.topic === PUBLISHED && !subscription.withheld ? filterOf(subscription) : undefined;
     const sieve = this.#sieves.get(device);
     if (filter === undefined || sieve?.excludes(filter) === true) return;
-    const { text } = sieve?.narrow(filter) ?? filter;
+    const text = writeWithThreshold(sieve?.narrow(filter) ?? filter);
     for (const quencher of quenchers) {
       const { quench, filters, changed } = quencher;
       if (!keysAgree(quench.keys, subscription.keys) || !concerns(filter, quench.attributes)) continue;

@@ -95,18 +95,19 @@ export class RetainedEvents {
   }
 
   /** The events held here that a new subscription gets, each as a tuple of its own so that it is no duplicate. */
-  *copiesFor(subscription: Subscription): Generator<{ tuple: Tuple; expiresAtMs: number }> {
+  *copiesFor(subscription: Subscription): Generator<{ tuple: Tuple; expiresAtMs: number; degree: number }> {
     const filter = this.#heldCount === 0 ? undefined : filterOf(subscription);
     if (filter === undefined) return;
     for (const { held, dueAtMs } of this.#latest.values()) {
       if (held === undefined || !topicsOf(held.tuple.route).includes(subscription.topic)) continue;
       const { tuple, keys } = held;
-      if (!keysAgree(keys, subscription.keys) || !filter.test(attributesOf(tuple))) continue;
+      const degree = keysAgree(keys, subscription.keys) ? filter.degreeOf(attributesOf(tuple)) : 0;
+      if (degree === 0) continue;
       const digest = sha256(Buffer.from(`${tuple.id} ${subscription.id} ${this.#context.clock.now()}`));
       const stream = Buffer.from(digest).toString('base64url', 0, 12);
       const route = new Route({ ...tuple.route, kind: Kind.EVENT, stream });
       const event = { ...tuple.event, past: [], retainedId: publicId(tuple) };
-      yield { tuple: tuple.with({ route, event }), expiresAtMs: dueAtMs };
+      yield { tuple: tuple.with({ route, event }), expiresAtMs: dueAtMs, degree };
     }
   }
 

@@ -1,3 +1,4 @@
+import { isGraded } from '../../match/language/degree.js';
 import { excludes } from '../../match/language/exclusion.js';
 import type { Filter } from '../../match/language/filter.js';
 import type { Tuple } from '../../tuple/tuple.js';
@@ -35,12 +36,17 @@ export class Sieve {
     return this.#filters === undefined || excludes(this.#filters, filter);
   }
 
-  /** The filter for the events that match and also pass. One that would be over the language's limits is left wider. */
+  /**
+   * The filter for the events that match and also pass. It is left wider where it would be over the language's
+   * limits, or would hold a graded link filter to the subscription's threshold.
+   */
   narrow(filter: Filter): Filter {
     let narrowed = filter;
     const parts = filter.tree.kind === 'constant' ? [] : [filter.text];
-    for (const text of this.texts) {
-      const all = filterOf({ filter: [...parts, text].map((part) => `(${part})`).join(' && ') });
+    const { threshold } = filter;
+    for (const { text, tree } of this.#filters ?? []) {
+      if (threshold > 0 && isGraded(tree)) continue;
+      const all = filterOf({ filter: [...parts, text].map((part) => `(${part})`).join(' && '), threshold });
       if (all === undefined) continue;
       parts.push(text);
       narrowed = all;

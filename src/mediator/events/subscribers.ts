@@ -1,5 +1,5 @@
 import { type Filter, parseFilter } from '../../match/language/filter.js';
-import { Matcher } from '../../match/matcher.js';
+import { FilterIndex } from '../../match/tree/filter-index.js';
 import { MalformedError } from '../../platform/bytes.js';
 import { EsperantoError } from '../../platform/errors.js';
 import type { Keys, Subscription } from '../../tuple/gen/pdu_pb.js';
@@ -11,6 +11,8 @@ import { type Params, readTypedParams } from '../../tuple/values/params.js';
 
 interface Subscriber {
   readonly device: string;
+  readonly id: string;
+  /** For a match of degree 1. */
   readonly note: Uint8Array;
   readonly keys: Keys | undefined;
   readonly sinceMs: number;
@@ -18,7 +20,7 @@ interface Subscriber {
 
 interface Topic {
   readonly unfiltered: Set<Subscriber>;
-  filtered: Matcher<Subscriber> | undefined;
+  filtered: FilterIndex<Subscriber> | undefined;
 }
 
 /** The subscriptions of every device in every domain. An event is matched once, where it is published. */
@@ -35,13 +37,13 @@ export class Subscribers {
   }
 
   add(device: string, subscription: Subscription, sinceMs: number): void {
-    const { id, filter, keys } = subscription;
-    const subscriber = { device, note: subscriptionNote(id), keys, sinceMs };
+    const { id, filter, threshold, keys } = subscription;
+    const subscriber = { device, id, note: subscriptionNote(id), keys, sinceMs };
     const topic = this.#topics.get(subscription.topic) ?? { unfiltered: new Set<Subscriber>(), filtered: undefined };
     this.#topics.set(subscription.topic, topic);
     this.#bySubscription.set(subscription, subscriber);
     if (filter === '') topic.unfiltered.add(subscriber);
-    else unlessRefused(() => (topic.filtered ??= new Matcher()).add(subscriber, filter));
+    else unlessRefused(() => (topic.filtered ??= new FilterIndex()).add(subscriber, parseFilter(filter, threshold)));
   }
 
   delete(subscription: Subscription): void {
@@ -58,9 +60,12 @@ export class Subscribers {
    */
   match(tuple: Tuple, keys: Keys | undefined, firstSentAtMs: number): Map<string, Uint8Array> {
     const audience = new Map<string, Uint8Array>();
-    const include = (subscribers: Iterable<Subscriber>): void => {
-      for (const { device, note, keys: theirs, sinceMs } of subscribers) {
+    const include = (subscribers: Iterable<Subscriber>, degrees?: ReadonlyMap<Subscriber, number>): void => {
+      for (const subscriber of subscribers) {
+        const { device, id, keys: theirs, sinceMs } = subscriber;
         if (!keysAgree(keys, theirs)) continue;
+        const degree = degrees?.get(subscriber);
+        const note = degree === undefined ? subscriber.note : subscriptionNote(id, degree);
         audience.set(
           device,
           mergeNotes(audience.get(device), sinceMs >= firstSentAtMs ? mergeNotes(note, DOUBTFUL) : note),
@@ -71,15 +76,16 @@ export class Subscribers {
     for (const name of topicsOf(tuple.route)) {
       const topic = this.#topics.get(name);
       include(topic?.unfiltered ?? []);
-      if (topic?.filtered !== undefined) include(topic.filtered.match((attributes ??= attributesOf(tuple))));
+      const matches = topic?.filtered?.search((attributes ??= attributesOf(tuple)));
+      if (matches !== undefined) include(matches.found, matches.degrees);
     }
     return audience;
   }
 }
 
 /** Undefined for a filter that only a newer mediator understands, which matches nothing here. */
-export function filterOf({ filter }: Pick<Subscription, 'filter'>): Filter | undefined {
-  return unlessRefused(() => parseFilter(filter || 'true'));
+export function filterOf({ filter, threshold }: { filter: string; threshold?: number }): Filter | undefined {
+  return unlessRefused(() => parseFilter(filter || 'true', threshold));
 }
 
 /** A body that does not parse has no attributes. */

@@ -124,9 +124,17 @@ export class Inspector {
     }
     const items: views.SubscriptionView[] = [];
     let total = 0;
-    await walk(this.#context.clock, all(), ([device, { id, topic, filter, keys, withheld }]) => {
+    await walk(this.#context.clock, all(), ([device, { id, topic, filter, threshold, keys, withheld }]) => {
       if (withheld || !matches(device, id, topic, filter) || total++ < offset || items.length === limit) return;
-      items.push({ device, id, topic, filter, named: isNamed(id), keyed: (keys?.keys.length ?? 0) > 0 });
+      items.push({
+        device,
+        id,
+        topic,
+        filter,
+        ...(threshold > 0 && { threshold }),
+        named: isNamed(id),
+        keyed: (keys?.keys.length ?? 0) > 0,
+      });
     });
     return { total, offset, items };
   }

@@ -100,6 +100,8 @@ export interface SubscriptionView {
   readonly id: string;
   readonly topic: string;
   readonly filter: string;
+  /** Absent if any degree above 0 matches. */
+  readonly threshold?: number;
   readonly named: boolean;
   readonly keyed: boolean;
 }

@@ -11,6 +11,7 @@ export type AppSighting =
       readonly role: string;
       readonly topics: readonly string[];
       readonly filter: string | undefined;
+      readonly threshold?: number | undefined;
     }
   | {
       readonly kind: 'app called';

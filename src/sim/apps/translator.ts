@@ -69,10 +69,15 @@ export class AppTranslator {
   }
 
   /** Replaces what the role had subscribed to. */
-  #subscribe({ device, role, topics, filter }: Of<'app role'>): void {
+  #subscribe({ device, role, topics, filter, threshold }: Of<'app role'>): void {
     const before = this.#subscribers.get(`${device} ${role}`);
     if (before !== undefined) for (const topic of before.topics) this.#byTopic.get(topic)?.delete(before);
-    const subscriber = { device, role, topics, filter: filter === undefined ? undefined : parseFilter(filter) };
+    const subscriber = {
+      device,
+      role,
+      topics,
+      filter: filter === undefined ? undefined : parseFilter(filter, threshold),
+    };
     this.#subscribers.set(`${device} ${role}`, subscriber);
     for (const topic of topics) this.#byTopic.set(topic, (this.#byTopic.get(topic) ?? new Set()).add(subscriber));
   }

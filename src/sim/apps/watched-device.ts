@@ -42,6 +42,7 @@ export function watchDevice(device: Device, calls: WatchedCalls, report: Report)
       role.registered(
         interfacesOf(descriptor).map((name) => listenerTopic(name, server)),
         options?.where,
+        options?.threshold,
       );
       return role.watchSubscription(subscription);
     },
@@ -56,7 +57,7 @@ export function watchDevice(device: Device, calls: WatchedCalls, report: Report)
         event.retained ? handler(event, call) : role.run(call, false, () => handler(event, call));
       const isHandler = typeof handler === 'function';
       const subscription = await device.subscribe(filter, isHandler ? watchedHandler : handler, options);
-      role.registered(options?.keys === undefined ? [PUBLISHED] : [], filter);
+      role.registered(options?.keys === undefined ? [PUBLISHED] : [], filter, options?.threshold);
       return role.watchSubscription(subscription);
     },
     moveOut() {

@@ -14,6 +14,7 @@ export class WatchedRole {
   readonly #report: Report;
   readonly #concurrency: number;
   #topics: readonly string[] = [];
+  #threshold: number | undefined;
   #isRegistered = false;
   #isOpen = false;
   #running = 0;
@@ -24,9 +25,9 @@ export class WatchedRole {
     this.#report = report;
   }
 
-  registered(topics: readonly string[], filter?: string): void {
-    [this.#topics, this.#isRegistered] = [topics, true];
-    this.#report({ kind: 'app role', role: this.#role, topics, filter });
+  registered(topics: readonly string[], filter?: string, threshold?: number): void {
+    [this.#topics, this.#threshold, this.#isRegistered] = [topics, threshold, true];
+    this.#report({ kind: 'app role', role: this.#role, topics, filter, threshold });
     this.#update();
   }
 
@@ -59,7 +60,7 @@ export class WatchedRole {
       replace: async (filter) => {
         this.closed();
         await subscription.replace(filter);
-        this.registered(this.#topics, filter);
+        this.registered(this.#topics, filter, this.#threshold);
       },
       close: afterClosing(() => subscription.close()),
       unsubscribe: afterClosing(() => subscription.unsubscribe()),

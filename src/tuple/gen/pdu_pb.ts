@@ -13,7 +13,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file pdu.proto.
  */
 export const file_pdu: GenFile = /*@__PURE__*/
-  fileDesc("CglwZHUucHJvdG8SDGVzcGVyYW50by52MSKFAQoFQmF0Y2gSKQoJdHJhbnNmZXJzGAEgAygLMhYuZXNwZXJhbnRvLnYxLlRyYW5zZmVyEigKCHJlY2VpcHRzGAIgAygLMhYuZXNwZXJhbnRvLnYxLlJlY2VpcHRzEicKCGNvbnRyb2xzGAMgAygLMhUuZXNwZXJhbnRvLnYxLkNvbnRyb2wibQoIVHJhbnNmZXISDQoFdHVwbGUYASABKAwSEgoKZXhwaXJlc19hdBgCIAEoARIOCgZudW1iZXIYAyABKAQSDwoHcmVzdGFydBgEIAEoCBIPCgdtYWlsYm94GAUgASgJEgwKBG5vdGUYBiABKAwiZAoETm90ZRIVCg1zdWJzY3JpcHRpb25zGAEgAygJEhMKC2FnZV91bmtub3duGAIgASgIEg0KBWFoZWFkGAMgASgIEhAKCGRvdWJ0ZnVsGAQgASgIEg8KB2hlbGRfdXAYBSABKAgiXwoIUmVjZWlwdHMSJgoHb3V0Y29tZRgBIAEoDjIVLmVzcGVyYW50by52MS5PdXRjb21lEgwKBHJ1bnMYAiADKAQSDAoEY29kZRgDIAEoCRIPCgdtZXNzYWdlGAQgASgJIoYBCgVSb3V0ZRIgCgRraW5kGAEgASgOMhIuZXNwZXJhbnRvLnYxLktpbmQSDgoGc3RyZWFtGAIgASgJEgwKBGZyb20YAyABKAkSCgoCdG8YBCABKAkSEQoJaW50ZXJmYWNlGAUgASgJEg4KBm1ldGhvZBgGIAEoCRIOCgZzb3VyY2UYByABKAkimQIKBVR1cGxlEg0KBXJvdXRlGAEgASgMEgsKA3NlcRgCIAEoBBIQCghsZWFzZV9tcxgDIAEoBBINCgVhZnRlchgEIAMoEhIQCghyZXZpc2lvbhgFIAEoDRIsCgp3aXRoZHJhd2FsGAYgASgOMhguZXNwZXJhbnRvLnYxLldpdGhkcmF3YWwSDQoFc3RhbXAYByABKAQSEgoKdGltZW91dF9tcxgIIAEoBBImCgdmYWlsdXJlGAkgASgLMhUuZXNwZXJhbnRvLnYxLkZhaWx1cmUSKAoFZXZlbnQYCiABKAsyGS5lc3BlcmFudG8udjEuRXZlbnRIZWFkZXISEAoIbWV0YWRhdGEYCyABKAwSDAoEYm9keRgPIAEoDCJwCghNZXRhZGF0YRI0CgdlbnRyaWVzGAEgAygLMiMuZXNwZXJhbnRvLnYxLk1ldGFkYXRhLkVudHJpZXNFbnRyeRouCgxFbnRyaWVzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4ASIpCghQb3NpdGlvbhIOCgZkb21haW4YASABKAkSDQoFY291bnQYAiABKAEiKQoDS2V5EhAKCHByb2R1Y2VyGAEgASgMEhAKCGNvbnN1bWVyGAIgASgMIj8KBEtleXMSHwoEa2V5cxgBIAMoCzIRLmVzcGVyYW50by52MS5LZXkSFgoOYWxsb3dfaW5zZWN1cmUYAiABKAgisgEKC0V2ZW50SGVhZGVyEiQKBHBhc3QYASADKAsyFi5lc3BlcmFudG8udjEuUG9zaXRpb24SJgoGb3JpZ2luGAIgASgLMhYuZXNwZXJhbnRvLnYxLlBvc2l0aW9uEg4KBnJlc2VudBgDIAEoCBIgCgRrZXlzGAQgASgLMhIuZXNwZXJhbnRvLnYxLktleXMSDgoGcmV0YWluGAUgASgJEhMKC3JldGFpbmVkX2lkGAYgASgJIlEKB0ZhaWx1cmUSDAoEY29kZRgBIAEoCRIPCgdtZXNzYWdlGAIgASgJEhEKCWV4Y2VwdGlvbhgDIAEoCRIUCgxtYXlfaGF2ZV9ydW4YBCABKAgikgoKB0NvbnRyb2wSKgoIZ3JlZXRpbmcYASABKAsyFi5lc3BlcmFudG8udjEuR3JlZXRpbmdIABIqCghyZWdpc3RlchgCIAEoCzIWLmVzcGVyYW50by52MS5SZWdpc3RlckgAEioKCGZhcmV3ZWxsGAMgASgLMhYuZXNwZXJhbnRvLnYxLkZhcmV3ZWxsSAASKAoHd2VsY29tZRgEIAEoCzIVLmVzcGVyYW50by52MS5XZWxjb21lSAASKAoHc3RhbmRieRgFIAEoCzIVLmVzcGVyYW50by52MS5TdGFuZGJ5SAASLgoKcmVnaXN0ZXJlZBgGIAEoCzIYLmVzcGVyYW50by52MS5SZWdpc3RlcmVkSAASKgoIYXVkaWVuY2UYByABKAsyFi5lc3BlcmFudG8udjEuQXVkaWVuY2VIABIsCglzaWdodGluZ3MYCCABKAsyFy5lc3BlcmFudG8udjEuU2lnaHRpbmdzSAASJAoFbWFya3MYCSABKAsyEy5lc3BlcmFudG8udjEuTWFya3NIABIqCghjb25zdW1lZBgKIAEoCzIWLmVzcGVyYW50by52MS5Db25zdW1lZEgAEigKB2Ryb3BwZWQYCyABKAsyFS5lc3BlcmFudG8udjEuRHJvcHBlZEgAEioKCGFubm91bmNlGAwgASgLMhYuZXNwZXJhbnRvLnYxLkFubm91bmNlSAASIAoDYXNrGA0gASgLMhEuZXNwZXJhbnRvLnYxLkFza0gAEiIKBHRvbGQYDiABKAsyEi5lc3BlcmFudG8udjEuVG9sZEgAEiYKBmhhbmRlZBgPIAEoCzIULmVzcGVyYW50by52MS5IYW5kZWRIABIwCgtyZXZvY2F0aW9ucxgQIAEoCzIZLmVzcGVyYW50by52MS5SZXZvY2F0aW9uc0gAEjAKC3JldGlyZW1lbnRzGCggASgLMhkuZXNwZXJhbnRvLnYxLlJldGlyZW1lbnRzSAASJgoGZGVuaWVkGBEgASgLMhQuZXNwZXJhbnRvLnYxLkRlbmllZEgAEisKCXB1Ymxpc2hlZBgSIAEoCzIWLmVzcGVyYW50by52MS5Qb3NpdGlvbkgAEioKCGludGVyZXN0GBMgASgLMhYuZXNwZXJhbnRvLnYxLkludGVyZXN0SAASMQoMYXNrX3Byb2dyZXNzGBQgASgLMhkuZXNwZXJhbnRvLnYxLkFza1Byb2dyZXNzSAASKgoIcHJvZ3Jlc3MYFSABKAsyFi5lc3BlcmFudG8udjEuUHJvZ3Jlc3NIABIsCglyZXRlbnRpb24YFiABKAsyFy5lc3BlcmFudG8udjEuUmV0ZW50aW9uSAASLAoJcmVjZXB0aW9uGB4gASgLMhcuZXNwZXJhbnRvLnYxLlJlY2VwdGlvbkgAEi8KC3VzYWdlX2NsYWltGDIgASgLMhguZXNwZXJhbnRvLnYxLlVzYWdlQ2xhaW1IABIxCg11c2FnZV92ZXJkaWN0GDMgASgLMhguZXNwZXJhbnRvLnYxLlVzYWdlQ2xhaW1IABIyCgxhbHRlcm5hdGl2ZXMYHyABKAsyGi5lc3BlcmFudG8udjEuQWx0ZXJuYXRpdmVzSAASKgoIcmVkaXJlY3QYICABKAsyFi5lc3BlcmFudG8udjEuUmVkaXJlY3RIABIkCgVzdHVjaxghIAEoCzITLmVzcGVyYW50by52MS5TdHVja0gAQgUKA3BkdSJ/CgxTdWJzY3JpcHRpb24SCgoCaWQYASABKAkSDQoFdG9waWMYAiABKAkSDgoGZmlsdGVyGAMgASgJEiAKBGtleXMYBCABKAsyEi5lc3BlcmFudG8udjEuS2V5cxIQCghsZWFzZV9tcxgFIAEoARIQCgh3aXRoaGVsZBgGIAEoCCJKCgZRdWVuY2gSCgoCaWQYASABKAkSEgoKYXR0cmlidXRlcxgCIAMoCRIgCgRrZXlzGAMgASgLMhIuZXNwZXJhbnRvLnYxLktleXMiVwoISW50ZXJlc3QSDgoGcXVlbmNoGAEgASgJEg0KBWZyZXNoGAIgASgIEg0KBWFkZGVkGAMgAygJEg8KB3JlbW92ZWQYBCADKAkSDAoEbW9yZRgFIAEoCCIcCgtBc2tQcm9ncmVzcxINCgVjb3VudBgBIAEoASIsCghQcm9ncmVzcxIPCgd0aHJvdWdoGAEgASgBEg8KB3NldHRsZWQYAiABKAgiWgoJUmV0ZW50aW9uEgsKA2tleRgBIAEoCRIPCgd2ZXJzaW9uGAIgASgBEg4KBnN0cmVhbRgDIAEoCRILCgNzZXEYBCABKAESEgoKZXhwaXJlc19hdBgFIAEoASLQAQoIR3JlZXRpbmcSDwoHdmVyc2lvbhgBIAEoDRIOCgZkZXZpY2UYAiABKAkSDwoHcHJvY2VzcxgDIAEoCRISCgpnZW5lcmF0aW9uGAQgASgBEhIKCmF0dGFjaG1lbnQYBSABKAESKAoIdGFrZW92ZXIYByABKA4yFi5lc3BlcmFudG8udjEuVGFrZW92ZXISDQoFbGFuZXMYCCADKAkSMQoNc3Vic2NyaXB0aW9ucxgJIAMoCzIaLmVzcGVyYW50by52MS5TdWJzY3JpcHRpb24ivQEKB1dlbGNvbWUSDgoGZG9tYWluGAEgASgJEhIKCmdlbmVyYXRpb24YAiABKAESHwoSZWFybGllcl9wcm9jZXNzX21zGAMgASgBSACIAQESEQoJZm9yZ290dGVuGAQgASgIEhMKC3R1cGxlX2J5dGVzGAUgASgBEhcKD2VhcmxpZXJfcHJvY2VzcxgGIAEoCRIVCg11bmtub3duX25hbWVzGAcgAygJQhUKE19lYXJsaWVyX3Byb2Nlc3NfbXMiCQoHU3RhbmRieSJOCglSZWNlcHRpb24SDwoHYWRkcmVzcxgBIAEoCRIQCghzdGFuZGJ5cxgCIAMoCRIMCgRyb29tGAMgASgBEhAKCGRyYWluaW5nGAQgASgIIkUKDEFsdGVybmF0aXZlcxIQCghzdGFuZGJ5cxgBIAMoCRISCgpuZWlnaGJvdXJzGAIgAygJEg8KB3BhcnRpYWwYAyABKAgiKwoIUmVkaXJlY3QSEQoJYWRkcmVzc2VzGAEgAygJEgwKBGZ1bGwYAiADKAkiBwoFU3R1Y2siCgoIRmFyZXdlbGwigwIKCFJlZ2lzdGVyEg8KB3JlcXVlc3QYASABKAESDAoEb3BlbhgCIAMoCRINCgVjbG9zZRgDIAMoCRItCglzdWJzY3JpYmUYBCADKAsyGi5lc3BlcmFudG8udjEuU3Vic2NyaXB0aW9uEhMKC3Vuc3Vic2NyaWJlGAUgAygJEhAKCGNhdGNoX3VwGAYgASgIEhIKBXdhdGNoGAcgASgISACIAQESDQoFc2VydmUYCCABKAkSDgoGZGV0YWNoGAkgAygJEiQKBnF1ZW5jaBgKIAEoCzIULmVzcGVyYW50by52MS5RdWVuY2gSEAoIdW5xdWVuY2gYCyABKAlCCAoGX3dhdGNoIlQKClJlZ2lzdGVyZWQSDwoHcmVxdWVzdBgBIAEoARINCgVwYXJ0cxgCIAEoDRImCgdmYWlsdXJlGAMgASgLMhUuZXNwZXJhbnRvLnYxLkZhaWx1cmUiPwoGRGVuaWVkEiYKB2ZhaWx1cmUYASABKAsyFS5lc3BlcmFudG8udjEuRmFpbHVyZRINCgV3YXRjaBgCIAEoCCIdCgtSZXZvY2F0aW9ucxIOCgZzaWduZWQYASADKAwiOwoKUmV0aXJlbWVudBIOCgZkb21haW4YASABKAkSCgoCYnkYAiABKAkSEQoJd2FsbF90aW1lGAMgASgBIjwKC1JldGlyZW1lbnRzEi0KC3JldGlyZW1lbnRzGAEgAygLMhguZXNwZXJhbnRvLnYxLlJldGlyZW1lbnQiVQoIQXVkaWVuY2USCwoDc2VxGAEgASgBEg8KB2RldmljZXMYAiADKAkSGwoTdW5yZWFjaGFibGVfZG9tYWlucxgDIAMoCRIOCgZzdHJlYW0YBCABKAkiOgoIU2lnaHRpbmcSDgoGZGV2aWNlGAEgASgJEg4KBmRvbWFpbhgCIAEoCRIOCgZvbmxpbmUYAyABKAgiNgoJU2lnaHRpbmdzEikKCXNpZ2h0aW5ncxgBIAMoCzIWLmVzcGVyYW50by52MS5TaWdodGluZyI4CgRNYXJrEg4KBnN0cmVhbRgBIAEoCRIMCgRydW5zGAIgAygBEhIKCmV4cGlyZXNfYXQYAyABKAEiOwoFTWFya3MSDwoHbWFpbGJveBgBIAEoCRIhCgVtYXJrcxgCIAMoCzISLmVzcGVyYW50by52MS5NYXJrIkkKCENvbnN1bWVkEg4KBnNlbmRlchgBIAEoCRIPCgdtYWlsYm94GAIgASgJEg4KBnN0cmVhbRgDIAEoCRIMCgRzZXFzGAQgAygBIjgKB0Ryb3BwZWQSDwoHbWFpbGJveBgBIAEoCRINCgVjb3VudBgCIAEoARINCgVoZWFyZBgDIAEoCCL1AQoIUHJlc2VuY2USDgoGZGV2aWNlGAEgASgJEg8KB3Byb2Nlc3MYAiABKAkSEgoKZ2VuZXJhdGlvbhgDIAEoARISCgphdHRhY2htZW50GAQgASgBEhAKCHJldmlzaW9uGAUgASgBEgwKBGhvc3QYBiABKAkSDgoGb25saW5lGAcgASgIEg0KBWVuZGVkGAggASgIEhAKCHJlcGxhY2VkGAkgAygJEg8KB2lkbGVfbXMYCiABKAESGQoMdW5vZmZlcmVkX21zGAsgASgBSACIAQESEgoKcmVob3N0aW5ncxgMIAEoAUIPCg1fdW5vZmZlcmVkX21zIpgBCghBbm5vdW5jZRIoCghwcmVzZW5jZRgBIAEoCzIWLmVzcGVyYW50by52MS5QcmVzZW5jZRINCgV3aG9sZRgCIAEoCBItCglzdWJzY3JpYmUYAyADKAsyGi5lc3BlcmFudG8udjEuU3Vic2NyaXB0aW9uEhMKC3Vuc3Vic2NyaWJlGAQgAygJEg8KB2xhY2tpbmcYBSADKAkiOwoDQXNrEg8KB3JlcXVlc3QYASABKAESDgoGZGV2aWNlGAIgASgJEhMKC3dhbnRzX2xpbmtzGAMgASgIIjcKBFRvbGQSDwoHcmVxdWVzdBgBIAEoARIPCgdkcmFpbmVkGAIgASgIEg0KBWxpbmtzGAMgAygJIkAKBkhhbmRlZBIOCgZkZXZpY2UYASABKAkSEgoKZ2VuZXJhdGlvbhgCIAEoARISCgphdHRhY2htZW50GAMgASgBInQKClVzYWdlQ2xhaW0SDwoHcmVxdWVzdBgBIAEoARIwCgdzdHJlYW1zGAIgAygLMh8uZXNwZXJhbnRvLnYxLlVzYWdlQ2xhaW0uU3RyZWFtGiMKBlN0cmVhbRILCgNrZXkYASABKAkSDAoEcnVucxgCIAMoASJyCgxTcGFjZVJlcXVlc3QSDwoHcHJvY2VzcxgBIAEoCRIPCgdwYXR0ZXJuGAIgASgMEg8KB3dhaXRfbXMYAyABKAESDwoHaG9sZF9tcxgEIAEoARIOCgZ0aWNrZXQYBSABKAkSDgoGY3Vyc29yGAYgASgJIqMBCgtTcGFjZUFuc3dlchIKCgJpZBgBIAEoCRIMCgRmcm9tGAIgASgJEgwKBGJvZHkYAyABKAwSDwoHYXR0ZW1wdBgEIAEoDRIQCghsZWFzZV9tcxgFIAEoARInCgRwYWdlGAYgAygLMhkuZXNwZXJhbnRvLnYxLlNwYWNlQW5zd2VyEg4KBmN1cnNvchgHIAEoCRIQCghtZXRhZGF0YRgIIAEoDCrWAQoHT3V0Y29tZRIXChNPVVRDT01FX1VOU1BFQ0lGSUVEEAASEgoOT1VUQ09NRV9TVE9SRUQQARIUChBPVVRDT01FX0NPTlNVTUVEEAISEwoPT1VUQ09NRV9FWFBJUkVEEAMSEgoOT1VUQ09NRV9QQVNTRUQQBBIQCgxPVVRDT01FX0hFTEQQBRIUChBPVVRDT01FX0RFRkVSUkVEEAYSEAoMT1VUQ09NRV9CVVNZEAcSEwoPT1VUQ09NRV9SRUZVU0VEEAgSEAoMT1VUQ09NRV9GVUxMEAkqcQoES2luZBIUChBLSU5EX1VOU1BFQ0lGSUVEEAASEAoMS0lORF9SRVFVRVNUEAESDwoLS0lORF9PTkVXQVkQAhIOCgpLSU5EX1JFUExZEAMSDgoKS0lORF9FVkVOVBAEEhAKDEtJTkRfU09MSUNJVBAFKlgKCldpdGhkcmF3YWwSGgoWV0lUSERSQVdBTF9VTlNQRUNJRklFRBAAEhcKE1dJVEhEUkFXQUxfSU5fUExBQ0UQARIVChFXSVRIRFJBV0FMX1NJR05BTBACKmAKCFRha2VvdmVyEhgKFFRBS0VPVkVSX1VOU1BFQ0lGSUVEEAASFAoQVEFLRU9WRVJfUkVQTEFDRRABEhEKDVRBS0VPVkVSX1dBSVQQAhIRCg1UQUtFT1ZFUl9GQUlMEANiBnByb3RvMw");
+  fileDesc("CglwZHUucHJvdG8SDGVzcGVyYW50by52MSKFAQoFQmF0Y2gSKQoJdHJhbnNmZXJzGAEgAygLMhYuZXNwZXJhbnRvLnYxLlRyYW5zZmVyEigKCHJlY2VpcHRzGAIgAygLMhYuZXNwZXJhbnRvLnYxLlJlY2VpcHRzEicKCGNvbnRyb2xzGAMgAygLMhUuZXNwZXJhbnRvLnYxLkNvbnRyb2wibQoIVHJhbnNmZXISDQoFdHVwbGUYASABKAwSEgoKZXhwaXJlc19hdBgCIAEoARIOCgZudW1iZXIYAyABKAQSDwoHcmVzdGFydBgEIAEoCBIPCgdtYWlsYm94GAUgASgJEgwKBG5vdGUYBiABKAwiiwEKBE5vdGUSFQoNc3Vic2NyaXB0aW9ucxgBIAMoCRITCgthZ2VfdW5rbm93bhgCIAEoCBINCgVhaGVhZBgDIAEoCBIQCghkb3VidGZ1bBgEIAEoCBIPCgdoZWxkX3VwGAUgASgIEiUKB2RlZ3JlZXMYBiADKAsyFC5lc3BlcmFudG8udjEuRGVncmVlIi4KBkRlZ3JlZRIUCgxzdWJzY3JpcHRpb24YASABKAkSDgoGZGVncmVlGAIgASgBIl8KCFJlY2VpcHRzEiYKB291dGNvbWUYASABKA4yFS5lc3BlcmFudG8udjEuT3V0Y29tZRIMCgRydW5zGAIgAygEEgwKBGNvZGUYAyABKAkSDwoHbWVzc2FnZRgEIAEoCSKGAQoFUm91dGUSIAoEa2luZBgBIAEoDjISLmVzcGVyYW50by52MS5LaW5kEg4KBnN0cmVhbRgCIAEoCRIMCgRmcm9tGAMgASgJEgoKAnRvGAQgASgJEhEKCWludGVyZmFjZRgFIAEoCRIOCgZtZXRob2QYBiABKAkSDgoGc291cmNlGAcgASgJIpkCCgVUdXBsZRINCgVyb3V0ZRgBIAEoDBILCgNzZXEYAiABKAQSEAoIbGVhc2VfbXMYAyABKAQSDQoFYWZ0ZXIYBCADKBISEAoIcmV2aXNpb24YBSABKA0SLAoKd2l0aGRyYXdhbBgGIAEoDjIYLmVzcGVyYW50by52MS5XaXRoZHJhd2FsEg0KBXN0YW1wGAcgASgEEhIKCnRpbWVvdXRfbXMYCCABKAQSJgoHZmFpbHVyZRgJIAEoCzIVLmVzcGVyYW50by52MS5GYWlsdXJlEigKBWV2ZW50GAogASgLMhkuZXNwZXJhbnRvLnYxLkV2ZW50SGVhZGVyEhAKCG1ldGFkYXRhGAsgASgMEgwKBGJvZHkYDyABKAwicAoITWV0YWRhdGESNAoHZW50cmllcxgBIAMoCzIjLmVzcGVyYW50by52MS5NZXRhZGF0YS5FbnRyaWVzRW50cnkaLgoMRW50cmllc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEiKQoIUG9zaXRpb24SDgoGZG9tYWluGAEgASgJEg0KBWNvdW50GAIgASgBIikKA0tleRIQCghwcm9kdWNlchgBIAEoDBIQCghjb25zdW1lchgCIAEoDCI/CgRLZXlzEh8KBGtleXMYASADKAsyES5lc3BlcmFudG8udjEuS2V5EhYKDmFsbG93X2luc2VjdXJlGAIgASgIIrIBCgtFdmVudEhlYWRlchIkCgRwYXN0GAEgAygLMhYuZXNwZXJhbnRvLnYxLlBvc2l0aW9uEiYKBm9yaWdpbhgCIAEoCzIWLmVzcGVyYW50by52MS5Qb3NpdGlvbhIOCgZyZXNlbnQYAyABKAgSIAoEa2V5cxgEIAEoCzISLmVzcGVyYW50by52MS5LZXlzEg4KBnJldGFpbhgFIAEoCRITCgtyZXRhaW5lZF9pZBgGIAEoCSJRCgdGYWlsdXJlEgwKBGNvZGUYASABKAkSDwoHbWVzc2FnZRgCIAEoCRIRCglleGNlcHRpb24YAyABKAkSFAoMbWF5X2hhdmVfcnVuGAQgASgIIpIKCgdDb250cm9sEioKCGdyZWV0aW5nGAEgASgLMhYuZXNwZXJhbnRvLnYxLkdyZWV0aW5nSAASKgoIcmVnaXN0ZXIYAiABKAsyFi5lc3BlcmFudG8udjEuUmVnaXN0ZXJIABIqCghmYXJld2VsbBgDIAEoCzIWLmVzcGVyYW50by52MS5GYXJld2VsbEgAEigKB3dlbGNvbWUYBCABKAsyFS5lc3BlcmFudG8udjEuV2VsY29tZUgAEigKB3N0YW5kYnkYBSABKAsyFS5lc3BlcmFudG8udjEuU3RhbmRieUgAEi4KCnJlZ2lzdGVyZWQYBiABKAsyGC5lc3BlcmFudG8udjEuUmVnaXN0ZXJlZEgAEioKCGF1ZGllbmNlGAcgASgLMhYuZXNwZXJhbnRvLnYxLkF1ZGllbmNlSAASLAoJc2lnaHRpbmdzGAggASgLMhcuZXNwZXJhbnRvLnYxLlNpZ2h0aW5nc0gAEiQKBW1hcmtzGAkgASgLMhMuZXNwZXJhbnRvLnYxLk1hcmtzSAASKgoIY29uc3VtZWQYCiABKAsyFi5lc3BlcmFudG8udjEuQ29uc3VtZWRIABIoCgdkcm9wcGVkGAsgASgLMhUuZXNwZXJhbnRvLnYxLkRyb3BwZWRIABIqCghhbm5vdW5jZRgMIAEoCzIWLmVzcGVyYW50by52MS5Bbm5vdW5jZUgAEiAKA2FzaxgNIAEoCzIRLmVzcGVyYW50by52MS5Bc2tIABIiCgR0b2xkGA4gASgLMhIuZXNwZXJhbnRvLnYxLlRvbGRIABImCgZoYW5kZWQYDyABKAsyFC5lc3BlcmFudG8udjEuSGFuZGVkSAASMAoLcmV2b2NhdGlvbnMYECABKAsyGS5lc3BlcmFudG8udjEuUmV2b2NhdGlvbnNIABIwCgtyZXRpcmVtZW50cxgoIAEoCzIZLmVzcGVyYW50by52MS5SZXRpcmVtZW50c0gAEiYKBmRlbmllZBgRIAEoCzIULmVzcGVyYW50by52MS5EZW5pZWRIABIrCglwdWJsaXNoZWQYEiABKAsyFi5lc3BlcmFudG8udjEuUG9zaXRpb25IABIqCghpbnRlcmVzdBgTIAEoCzIWLmVzcGVyYW50by52MS5JbnRlcmVzdEgAEjEKDGFza19wcm9ncmVzcxgUIAEoCzIZLmVzcGVyYW50by52MS5Bc2tQcm9ncmVzc0gAEioKCHByb2dyZXNzGBUgASgLMhYuZXNwZXJhbnRvLnYxLlByb2dyZXNzSAASLAoJcmV0ZW50aW9uGBYgASgLMhcuZXNwZXJhbnRvLnYxLlJldGVudGlvbkgAEiwKCXJlY2VwdGlvbhgeIAEoCzIXLmVzcGVyYW50by52MS5SZWNlcHRpb25IABIvCgt1c2FnZV9jbGFpbRgyIAEoCzIYLmVzcGVyYW50by52MS5Vc2FnZUNsYWltSAASMQoNdXNhZ2VfdmVyZGljdBgzIAEoCzIYLmVzcGVyYW50by52MS5Vc2FnZUNsYWltSAASMgoMYWx0ZXJuYXRpdmVzGB8gASgLMhouZXNwZXJhbnRvLnYxLkFsdGVybmF0aXZlc0gAEioKCHJlZGlyZWN0GCAgASgLMhYuZXNwZXJhbnRvLnYxLlJlZGlyZWN0SAASJAoFc3R1Y2sYISABKAsyEy5lc3BlcmFudG8udjEuU3R1Y2tIAEIFCgNwZHUikgEKDFN1YnNjcmlwdGlvbhIKCgJpZBgBIAEoCRINCgV0b3BpYxgCIAEoCRIOCgZmaWx0ZXIYAyABKAkSIAoEa2V5cxgEIAEoCzISLmVzcGVyYW50by52MS5LZXlzEhAKCGxlYXNlX21zGAUgASgBEhAKCHdpdGhoZWxkGAYgASgIEhEKCXRocmVzaG9sZBgHIAEoASJKCgZRdWVuY2gSCgoCaWQYASABKAkSEgoKYXR0cmlidXRlcxgCIAMoCRIgCgRrZXlzGAMgASgLMhIuZXNwZXJhbnRvLnYxLktleXMiVwoISW50ZXJlc3QSDgoGcXVlbmNoGAEgASgJEg0KBWZyZXNoGAIgASgIEg0KBWFkZGVkGAMgAygJEg8KB3JlbW92ZWQYBCADKAkSDAoEbW9yZRgFIAEoCCIcCgtBc2tQcm9ncmVzcxINCgVjb3VudBgBIAEoASIsCghQcm9ncmVzcxIPCgd0aHJvdWdoGAEgASgBEg8KB3NldHRsZWQYAiABKAgiWgoJUmV0ZW50aW9uEgsKA2tleRgBIAEoCRIPCgd2ZXJzaW9uGAIgASgBEg4KBnN0cmVhbRgDIAEoCRILCgNzZXEYBCABKAESEgoKZXhwaXJlc19hdBgFIAEoASLQAQoIR3JlZXRpbmcSDwoHdmVyc2lvbhgBIAEoDRIOCgZkZXZpY2UYAiABKAkSDwoHcHJvY2VzcxgDIAEoCRISCgpnZW5lcmF0aW9uGAQgASgBEhIKCmF0dGFjaG1lbnQYBSABKAESKAoIdGFrZW92ZXIYByABKA4yFi5lc3BlcmFudG8udjEuVGFrZW92ZXISDQoFbGFuZXMYCCADKAkSMQoNc3Vic2NyaXB0aW9ucxgJIAMoCzIaLmVzcGVyYW50by52MS5TdWJzY3JpcHRpb24ivQEKB1dlbGNvbWUSDgoGZG9tYWluGAEgASgJEhIKCmdlbmVyYXRpb24YAiABKAESHwoSZWFybGllcl9wcm9jZXNzX21zGAMgASgBSACIAQESEQoJZm9yZ290dGVuGAQgASgIEhMKC3R1cGxlX2J5dGVzGAUgASgBEhcKD2VhcmxpZXJfcHJvY2VzcxgGIAEoCRIVCg11bmtub3duX25hbWVzGAcgAygJQhUKE19lYXJsaWVyX3Byb2Nlc3NfbXMiCQoHU3RhbmRieSJOCglSZWNlcHRpb24SDwoHYWRkcmVzcxgBIAEoCRIQCghzdGFuZGJ5cxgCIAMoCRIMCgRyb29tGAMgASgBEhAKCGRyYWluaW5nGAQgASgIIkUKDEFsdGVybmF0aXZlcxIQCghzdGFuZGJ5cxgBIAMoCRISCgpuZWlnaGJvdXJzGAIgAygJEg8KB3BhcnRpYWwYAyABKAgiKwoIUmVkaXJlY3QSEQoJYWRkcmVzc2VzGAEgAygJEgwKBGZ1bGwYAiADKAkiBwoFU3R1Y2siCgoIRmFyZXdlbGwigwIKCFJlZ2lzdGVyEg8KB3JlcXVlc3QYASABKAESDAoEb3BlbhgCIAMoCRINCgVjbG9zZRgDIAMoCRItCglzdWJzY3JpYmUYBCADKAsyGi5lc3BlcmFudG8udjEuU3Vic2NyaXB0aW9uEhMKC3Vuc3Vic2NyaWJlGAUgAygJEhAKCGNhdGNoX3VwGAYgASgIEhIKBXdhdGNoGAcgASgISACIAQESDQoFc2VydmUYCCABKAkSDgoGZGV0YWNoGAkgAygJEiQKBnF1ZW5jaBgKIAEoCzIULmVzcGVyYW50by52MS5RdWVuY2gSEAoIdW5xdWVuY2gYCyABKAlCCAoGX3dhdGNoIlQKClJlZ2lzdGVyZWQSDwoHcmVxdWVzdBgBIAEoARINCgVwYXJ0cxgCIAEoDRImCgdmYWlsdXJlGAMgASgLMhUuZXNwZXJhbnRvLnYxLkZhaWx1cmUiPwoGRGVuaWVkEiYKB2ZhaWx1cmUYASABKAsyFS5lc3BlcmFudG8udjEuRmFpbHVyZRINCgV3YXRjaBgCIAEoCCIdCgtSZXZvY2F0aW9ucxIOCgZzaWduZWQYASADKAwiOwoKUmV0aXJlbWVudBIOCgZkb21haW4YASABKAkSCgoCYnkYAiABKAkSEQoJd2FsbF90aW1lGAMgASgBIjwKC1JldGlyZW1lbnRzEi0KC3JldGlyZW1lbnRzGAEgAygLMhguZXNwZXJhbnRvLnYxLlJldGlyZW1lbnQiVQoIQXVkaWVuY2USCwoDc2VxGAEgASgBEg8KB2RldmljZXMYAiADKAkSGwoTdW5yZWFjaGFibGVfZG9tYWlucxgDIAMoCRIOCgZzdHJlYW0YBCABKAkiOgoIU2lnaHRpbmcSDgoGZGV2aWNlGAEgASgJEg4KBmRvbWFpbhgCIAEoCRIOCgZvbmxpbmUYAyABKAgiNgoJU2lnaHRpbmdzEikKCXNpZ2h0aW5ncxgBIAMoCzIWLmVzcGVyYW50by52MS5TaWdodGluZyI4CgRNYXJrEg4KBnN0cmVhbRgBIAEoCRIMCgRydW5zGAIgAygBEhIKCmV4cGlyZXNfYXQYAyABKAEiOwoFTWFya3MSDwoHbWFpbGJveBgBIAEoCRIhCgVtYXJrcxgCIAMoCzISLmVzcGVyYW50by52MS5NYXJrIkkKCENvbnN1bWVkEg4KBnNlbmRlchgBIAEoCRIPCgdtYWlsYm94GAIgASgJEg4KBnN0cmVhbRgDIAEoCRIMCgRzZXFzGAQgAygBIjgKB0Ryb3BwZWQSDwoHbWFpbGJveBgBIAEoCRINCgVjb3VudBgCIAEoARINCgVoZWFyZBgDIAEoCCL1AQoIUHJlc2VuY2USDgoGZGV2aWNlGAEgASgJEg8KB3Byb2Nlc3MYAiABKAkSEgoKZ2VuZXJhdGlvbhgDIAEoARISCgphdHRhY2htZW50GAQgASgBEhAKCHJldmlzaW9uGAUgASgBEgwKBGhvc3QYBiABKAkSDgoGb25saW5lGAcgASgIEg0KBWVuZGVkGAggASgIEhAKCHJlcGxhY2VkGAkgAygJEg8KB2lkbGVfbXMYCiABKAESGQoMdW5vZmZlcmVkX21zGAsgASgBSACIAQESEgoKcmVob3N0aW5ncxgMIAEoAUIPCg1fdW5vZmZlcmVkX21zIpgBCghBbm5vdW5jZRIoCghwcmVzZW5jZRgBIAEoCzIWLmVzcGVyYW50by52MS5QcmVzZW5jZRINCgV3aG9sZRgCIAEoCBItCglzdWJzY3JpYmUYAyADKAsyGi5lc3BlcmFudG8udjEuU3Vic2NyaXB0aW9uEhMKC3Vuc3Vic2NyaWJlGAQgAygJEg8KB2xhY2tpbmcYBSADKAkiOwoDQXNrEg8KB3JlcXVlc3QYASABKAESDgoGZGV2aWNlGAIgASgJEhMKC3dhbnRzX2xpbmtzGAMgASgIIjcKBFRvbGQSDwoHcmVxdWVzdBgBIAEoARIPCgdkcmFpbmVkGAIgASgIEg0KBWxpbmtzGAMgAygJIkAKBkhhbmRlZBIOCgZkZXZpY2UYASABKAkSEgoKZ2VuZXJhdGlvbhgCIAEoARISCgphdHRhY2htZW50GAMgASgBInQKClVzYWdlQ2xhaW0SDwoHcmVxdWVzdBgBIAEoARIwCgdzdHJlYW1zGAIgAygLMh8uZXNwZXJhbnRvLnYxLlVzYWdlQ2xhaW0uU3RyZWFtGiMKBlN0cmVhbRILCgNrZXkYASABKAkSDAoEcnVucxgCIAMoASJyCgxTcGFjZVJlcXVlc3QSDwoHcHJvY2VzcxgBIAEoCRIPCgdwYXR0ZXJuGAIgASgMEg8KB3dhaXRfbXMYAyABKAESDwoHaG9sZF9tcxgEIAEoARIOCgZ0aWNrZXQYBSABKAkSDgoGY3Vyc29yGAYgASgJIqMBCgtTcGFjZUFuc3dlchIKCgJpZBgBIAEoCRIMCgRmcm9tGAIgASgJEgwKBGJvZHkYAyABKAwSDwoHYXR0ZW1wdBgEIAEoDRIQCghsZWFzZV9tcxgFIAEoARInCgRwYWdlGAYgAygLMhkuZXNwZXJhbnRvLnYxLlNwYWNlQW5zd2VyEg4KBmN1cnNvchgHIAEoCRIQCghtZXRhZGF0YRgIIAEoDCrWAQoHT3V0Y29tZRIXChNPVVRDT01FX1VOU1BFQ0lGSUVEEAASEgoOT1VUQ09NRV9TVE9SRUQQARIUChBPVVRDT01FX0NPTlNVTUVEEAISEwoPT1VUQ09NRV9FWFBJUkVEEAMSEgoOT1VUQ09NRV9QQVNTRUQQBBIQCgxPVVRDT01FX0hFTEQQBRIUChBPVVRDT01FX0RFRkVSUkVEEAYSEAoMT1VUQ09NRV9CVVNZEAcSEwoPT1VUQ09NRV9SRUZVU0VEEAgSEAoMT1VUQ09NRV9GVUxMEAkqcQoES2luZBIUChBLSU5EX1VOU1BFQ0lGSUVEEAASEAoMS0lORF9SRVFVRVNUEAESDwoLS0lORF9PTkVXQVkQAhIOCgpLSU5EX1JFUExZEAMSDgoKS0lORF9FVkVOVBAEEhAKDEtJTkRfU09MSUNJVBAFKlgKCldpdGhkcmF3YWwSGgoWV0lUSERSQVdBTF9VTlNQRUNJRklFRBAAEhcKE1dJVEhEUkFXQUxfSU5fUExBQ0UQARIVChFXSVRIRFJBV0FMX1NJR05BTBACKmAKCFRha2VvdmVyEhgKFFRBS0VPVkVSX1VOU1BFQ0lGSUVEEAASFAoQVEFLRU9WRVJfUkVQTEFDRRABEhEKDVRBS0VPVkVSX1dBSVQQAhIRCg1UQUtFT1ZFUl9GQUlMEANiBnByb3RvMw");
 
 /**
  * One message on a pipe. Its fields are handled in the order in which they appear.
@@ -138,6 +138,13 @@ export type Note = Message<"esperanto.v1.Note"> & {
    * @generated from field: bool held_up = 5;
    */
   heldUp: boolean;
+
+  /**
+   * For those of `subscriptions` that the event matched to a degree below 1.
+   *
+   * @generated from field: repeated esperanto.v1.Degree degrees = 6;
+   */
+  degrees: Degree[];
 };
 
 /**
@@ -146,6 +153,28 @@ export type Note = Message<"esperanto.v1.Note"> & {
  */
 export const NoteSchema: GenMessage<Note> = /*@__PURE__*/
   messageDesc(file_pdu, 2);
+
+/**
+ * @generated from message esperanto.v1.Degree
+ */
+export type Degree = Message<"esperanto.v1.Degree"> & {
+  /**
+   * @generated from field: string subscription = 1;
+   */
+  subscription: string;
+
+  /**
+   * @generated from field: double degree = 2;
+   */
+  degree: number;
+};
+
+/**
+ * Describes the message esperanto.v1.Degree.
+ * Use `create(DegreeSchema)` to create a new message.
+ */
+export const DegreeSchema: GenMessage<Degree> = /*@__PURE__*/
+  messageDesc(file_pdu, 3);
 
 /**
  * @generated from message esperanto.v1.Receipts
@@ -181,7 +210,7 @@ export type Receipts = Message<"esperanto.v1.Receipts"> & {
  * Use `create(ReceiptsSchema)` to create a new message.
  */
 export const ReceiptsSchema: GenMessage<Receipts> = /*@__PURE__*/
-  messageDesc(file_pdu, 3);
+  messageDesc(file_pdu, 4);
 
 /**
  * What many tuples have in common. Equal routes have equal bytes, so a reader parses each once.
@@ -238,7 +267,7 @@ export type Route = Message<"esperanto.v1.Route"> & {
  * Use `create(RouteSchema)` to create a new message.
  */
 export const RouteSchema: GenMessage<Route> = /*@__PURE__*/
-  messageDesc(file_pdu, 4);
+  messageDesc(file_pdu, 5);
 
 /**
  * Mediators store and forward these bytes as they are.
@@ -335,7 +364,7 @@ export type Tuple = Message<"esperanto.v1.Tuple"> & {
  * Use `create(TupleSchema)` to create a new message.
  */
 export const TupleSchema: GenMessage<Tuple> = /*@__PURE__*/
-  messageDesc(file_pdu, 5);
+  messageDesc(file_pdu, 6);
 
 /**
  * @generated from message esperanto.v1.Metadata
@@ -352,7 +381,7 @@ export type Metadata = Message<"esperanto.v1.Metadata"> & {
  * Use `create(MetadataSchema)` to create a new message.
  */
 export const MetadataSchema: GenMessage<Metadata> = /*@__PURE__*/
-  messageDesc(file_pdu, 6);
+  messageDesc(file_pdu, 7);
 
 /**
  * A place in the count of the events published at one mediator.
@@ -376,7 +405,7 @@ export type Position = Message<"esperanto.v1.Position"> & {
  * Use `create(PositionSchema)` to create a new message.
  */
 export const PositionSchema: GenMessage<Position> = /*@__PURE__*/
-  messageDesc(file_pdu, 7);
+  messageDesc(file_pdu, 8);
 
 /**
  * One of Elvin's keys. With both parts it is a dual key.
@@ -400,7 +429,7 @@ export type Key = Message<"esperanto.v1.Key"> & {
  * Use `create(KeySchema)` to create a new message.
  */
 export const KeySchema: GenMessage<Key> = /*@__PURE__*/
-  messageDesc(file_pdu, 8);
+  messageDesc(file_pdu, 9);
 
 /**
  * A device gives the secrets of its own side and the SHA-256 of the other's. Its mediator hashes the secrets.
@@ -424,7 +453,7 @@ export type Keys = Message<"esperanto.v1.Keys"> & {
  * Use `create(KeysSchema)` to create a new message.
  */
 export const KeysSchema: GenMessage<Keys> = /*@__PURE__*/
-  messageDesc(file_pdu, 9);
+  messageDesc(file_pdu, 10);
 
 /**
  * @generated from message esperanto.v1.EventHeader
@@ -476,7 +505,7 @@ export type EventHeader = Message<"esperanto.v1.EventHeader"> & {
  * Use `create(EventHeaderSchema)` to create a new message.
  */
 export const EventHeaderSchema: GenMessage<EventHeader> = /*@__PURE__*/
-  messageDesc(file_pdu, 10);
+  messageDesc(file_pdu, 11);
 
 /**
  * @generated from message esperanto.v1.Failure
@@ -510,7 +539,7 @@ export type Failure = Message<"esperanto.v1.Failure"> & {
  * Use `create(FailureSchema)` to create a new message.
  */
 export const FailureSchema: GenMessage<Failure> = /*@__PURE__*/
-  messageDesc(file_pdu, 11);
+  messageDesc(file_pdu, 12);
 
 /**
  * @generated from message esperanto.v1.Control
@@ -721,7 +750,7 @@ export type Control = Message<"esperanto.v1.Control"> & {
  * Use `create(ControlSchema)` to create a new message.
  */
 export const ControlSchema: GenMessage<Control> = /*@__PURE__*/
-  messageDesc(file_pdu, 12);
+  messageDesc(file_pdu, 13);
 
 /**
  * @generated from message esperanto.v1.Subscription
@@ -766,6 +795,13 @@ export type Subscription = Message<"esperanto.v1.Subscription"> & {
    * @generated from field: bool withheld = 6;
    */
   withheld: boolean;
+
+  /**
+   * The least degree that matches, up to 1. At 0, any degree above 0 does.
+   *
+   * @generated from field: double threshold = 7;
+   */
+  threshold: number;
 };
 
 /**
@@ -773,7 +809,7 @@ export type Subscription = Message<"esperanto.v1.Subscription"> & {
  * Use `create(SubscriptionSchema)` to create a new message.
  */
 export const SubscriptionSchema: GenMessage<Subscription> = /*@__PURE__*/
-  messageDesc(file_pdu, 13);
+  messageDesc(file_pdu, 14);
 
 /**
  * @generated from message esperanto.v1.Quench
@@ -800,10 +836,10 @@ export type Quench = Message<"esperanto.v1.Quench"> & {
  * Use `create(QuenchSchema)` to create a new message.
  */
 export const QuenchSchema: GenMessage<Quench> = /*@__PURE__*/
-  messageDesc(file_pdu, 14);
+  messageDesc(file_pdu, 15);
 
 /**
- * A change in the set of filters that concern a quench.
+ * A change in the set of filters that concern a quench. A threshold goes before its filter, as in "@0.5 about(n, 3, 2)".
  *
  * @generated from message esperanto.v1.Interest
  */
@@ -843,7 +879,7 @@ export type Interest = Message<"esperanto.v1.Interest"> & {
  * Use `create(InterestSchema)` to create a new message.
  */
 export const InterestSchema: GenMessage<Interest> = /*@__PURE__*/
-  messageDesc(file_pdu, 15);
+  messageDesc(file_pdu, 16);
 
 /**
  * Answered by Progress, once every event that the reader has counted so far has been sent to the asker.
@@ -862,7 +898,7 @@ export type AskProgress = Message<"esperanto.v1.AskProgress"> & {
  * Use `create(AskProgressSchema)` to create a new message.
  */
 export const AskProgressSchema: GenMessage<AskProgress> = /*@__PURE__*/
-  messageDesc(file_pdu, 16);
+  messageDesc(file_pdu, 17);
 
 /**
  * @generated from message esperanto.v1.Progress
@@ -888,7 +924,7 @@ export type Progress = Message<"esperanto.v1.Progress"> & {
  * Use `create(ProgressSchema)` to create a new message.
  */
 export const ProgressSchema: GenMessage<Progress> = /*@__PURE__*/
-  messageDesc(file_pdu, 17);
+  messageDesc(file_pdu, 18);
 
 /**
  * The sender holds the latest event under a retain key.
@@ -931,7 +967,7 @@ export type Retention = Message<"esperanto.v1.Retention"> & {
  * Use `create(RetentionSchema)` to create a new message.
  */
 export const RetentionSchema: GenMessage<Retention> = /*@__PURE__*/
-  messageDesc(file_pdu, 18);
+  messageDesc(file_pdu, 19);
 
 /**
  * The first message on every connection.
@@ -993,7 +1029,7 @@ export type Greeting = Message<"esperanto.v1.Greeting"> & {
  * Use `create(GreetingSchema)` to create a new message.
  */
 export const GreetingSchema: GenMessage<Greeting> = /*@__PURE__*/
-  messageDesc(file_pdu, 19);
+  messageDesc(file_pdu, 20);
 
 /**
  * @generated from message esperanto.v1.Welcome
@@ -1048,7 +1084,7 @@ export type Welcome = Message<"esperanto.v1.Welcome"> & {
  * Use `create(WelcomeSchema)` to create a new message.
  */
 export const WelcomeSchema: GenMessage<Welcome> = /*@__PURE__*/
-  messageDesc(file_pdu, 20);
+  messageDesc(file_pdu, 21);
 
 /**
  * Another process has the id. A Welcome follows when it is gone.
@@ -1063,7 +1099,7 @@ export type Standby = Message<"esperanto.v1.Standby"> & {
  * Use `create(StandbySchema)` to create a new message.
  */
 export const StandbySchema: GenMessage<Standby> = /*@__PURE__*/
-  messageDesc(file_pdu, 21);
+  messageDesc(file_pdu, 22);
 
 /**
  * Where the sender takes devices. Addresses are HOST:PORT.
@@ -1103,7 +1139,7 @@ export type Reception = Message<"esperanto.v1.Reception"> & {
  * Use `create(ReceptionSchema)` to create a new message.
  */
 export const ReceptionSchema: GenMessage<Reception> = /*@__PURE__*/
-  messageDesc(file_pdu, 22);
+  messageDesc(file_pdu, 23);
 
 /**
  * Where a device can go if its mediator fails. Replaces what it heard before.
@@ -1136,7 +1172,7 @@ export type Alternatives = Message<"esperanto.v1.Alternatives"> & {
  * Use `create(AlternativesSchema)` to create a new message.
  */
 export const AlternativesSchema: GenMessage<Alternatives> = /*@__PURE__*/
-  messageDesc(file_pdu, 23);
+  messageDesc(file_pdu, 24);
 
 /**
  * Connect to one of these, or to any other mediator, and only then leave this one.
@@ -1162,7 +1198,7 @@ export type Redirect = Message<"esperanto.v1.Redirect"> & {
  * Use `create(RedirectSchema)` to create a new message.
  */
 export const RedirectSchema: GenMessage<Redirect> = /*@__PURE__*/
-  messageDesc(file_pdu, 24);
+  messageDesc(file_pdu, 25);
 
 /**
  * Answers a Redirect: no other mediator was reached.
@@ -1177,7 +1213,7 @@ export type Stuck = Message<"esperanto.v1.Stuck"> & {
  * Use `create(StuckSchema)` to create a new message.
  */
 export const StuckSchema: GenMessage<Stuck> = /*@__PURE__*/
-  messageDesc(file_pdu, 25);
+  messageDesc(file_pdu, 26);
 
 /**
  * The process is ending, and its subscriptions with it.
@@ -1192,7 +1228,7 @@ export type Farewell = Message<"esperanto.v1.Farewell"> & {
  * Use `create(FarewellSchema)` to create a new message.
  */
 export const FarewellSchema: GenMessage<Farewell> = /*@__PURE__*/
-  messageDesc(file_pdu, 26);
+  messageDesc(file_pdu, 27);
 
 /**
  * @generated from message esperanto.v1.Register
@@ -1271,7 +1307,7 @@ export type Register = Message<"esperanto.v1.Register"> & {
  * Use `create(RegisterSchema)` to create a new message.
  */
 export const RegisterSchema: GenMessage<Register> = /*@__PURE__*/
-  messageDesc(file_pdu, 27);
+  messageDesc(file_pdu, 28);
 
 /**
  * @generated from message esperanto.v1.Registered
@@ -1300,7 +1336,7 @@ export type Registered = Message<"esperanto.v1.Registered"> & {
  * Use `create(RegisteredSchema)` to create a new message.
  */
 export const RegisteredSchema: GenMessage<Registered> = /*@__PURE__*/
-  messageDesc(file_pdu, 28);
+  messageDesc(file_pdu, 29);
 
 /**
  * The policy has suspended a subscription, or ended the watching of devices.
@@ -1324,7 +1360,7 @@ export type Denied = Message<"esperanto.v1.Denied"> & {
  * Use `create(DeniedSchema)` to create a new message.
  */
 export const DeniedSchema: GenMessage<Denied> = /*@__PURE__*/
-  messageDesc(file_pdu, 29);
+  messageDesc(file_pdu, 30);
 
 /**
  * Statements signed by the realm.
@@ -1343,7 +1379,7 @@ export type Revocations = Message<"esperanto.v1.Revocations"> & {
  * Use `create(RevocationsSchema)` to create a new message.
  */
 export const RevocationsSchema: GenMessage<Revocations> = /*@__PURE__*/
-  messageDesc(file_pdu, 30);
+  messageDesc(file_pdu, 31);
 
 /**
  * A domain that is gone for good. Also the record of that in a store.
@@ -1374,7 +1410,7 @@ export type Retirement = Message<"esperanto.v1.Retirement"> & {
  * Use `create(RetirementSchema)` to create a new message.
  */
 export const RetirementSchema: GenMessage<Retirement> = /*@__PURE__*/
-  messageDesc(file_pdu, 31);
+  messageDesc(file_pdu, 32);
 
 /**
  * @generated from message esperanto.v1.Retirements
@@ -1391,7 +1427,7 @@ export type Retirements = Message<"esperanto.v1.Retirements"> & {
  * Use `create(RetirementsSchema)` to create a new message.
  */
 export const RetirementsSchema: GenMessage<Retirements> = /*@__PURE__*/
-  messageDesc(file_pdu, 32);
+  messageDesc(file_pdu, 33);
 
 /**
  * Whom a solicitation matched.
@@ -1425,7 +1461,7 @@ export type Audience = Message<"esperanto.v1.Audience"> & {
  * Use `create(AudienceSchema)` to create a new message.
  */
 export const AudienceSchema: GenMessage<Audience> = /*@__PURE__*/
-  messageDesc(file_pdu, 33);
+  messageDesc(file_pdu, 34);
 
 /**
  * @generated from message esperanto.v1.Sighting
@@ -1452,7 +1488,7 @@ export type Sighting = Message<"esperanto.v1.Sighting"> & {
  * Use `create(SightingSchema)` to create a new message.
  */
 export const SightingSchema: GenMessage<Sighting> = /*@__PURE__*/
-  messageDesc(file_pdu, 34);
+  messageDesc(file_pdu, 35);
 
 /**
  * @generated from message esperanto.v1.Sightings
@@ -1469,7 +1505,7 @@ export type Sightings = Message<"esperanto.v1.Sightings"> & {
  * Use `create(SightingsSchema)` to create a new message.
  */
 export const SightingsSchema: GenMessage<Sightings> = /*@__PURE__*/
-  messageDesc(file_pdu, 35);
+  messageDesc(file_pdu, 36);
 
 /**
  * What is known to be consumed of one stream.
@@ -1504,7 +1540,7 @@ export type Mark = Message<"esperanto.v1.Mark"> & {
  * Use `create(MarkSchema)` to create a new message.
  */
 export const MarkSchema: GenMessage<Mark> = /*@__PURE__*/
-  messageDesc(file_pdu, 36);
+  messageDesc(file_pdu, 37);
 
 /**
  * @generated from message esperanto.v1.Marks
@@ -1526,7 +1562,7 @@ export type Marks = Message<"esperanto.v1.Marks"> & {
  * Use `create(MarksSchema)` to create a new message.
  */
 export const MarksSchema: GenMessage<Marks> = /*@__PURE__*/
-  messageDesc(file_pdu, 37);
+  messageDesc(file_pdu, 38);
 
 /**
  * Tells a sender about tuples for which it last heard "stored".
@@ -1560,7 +1596,7 @@ export type Consumed = Message<"esperanto.v1.Consumed"> & {
  * Use `create(ConsumedSchema)` to create a new message.
  */
 export const ConsumedSchema: GenMessage<Consumed> = /*@__PURE__*/
-  messageDesc(file_pdu, 38);
+  messageDesc(file_pdu, 39);
 
 /**
  * Event copies for which a mailbox had no room. Said again after a break until it comes back as `heard`.
@@ -1589,7 +1625,7 @@ export type Dropped = Message<"esperanto.v1.Dropped"> & {
  * Use `create(DroppedSchema)` to create a new message.
  */
 export const DroppedSchema: GenMessage<Dropped> = /*@__PURE__*/
-  messageDesc(file_pdu, 39);
+  messageDesc(file_pdu, 40);
 
 /**
  * Where a device is. Of two, the higher (generation, attachment, revision, rehostings, host) is the newer.
@@ -1673,7 +1709,7 @@ export type Presence = Message<"esperanto.v1.Presence"> & {
  * Use `create(PresenceSchema)` to create a new message.
  */
 export const PresenceSchema: GenMessage<Presence> = /*@__PURE__*/
-  messageDesc(file_pdu, 40);
+  messageDesc(file_pdu, 41);
 
 /**
  * @generated from message esperanto.v1.Announce
@@ -1714,7 +1750,7 @@ export type Announce = Message<"esperanto.v1.Announce"> & {
  * Use `create(AnnounceSchema)` to create a new message.
  */
 export const AnnounceSchema: GenMessage<Announce> = /*@__PURE__*/
-  messageDesc(file_pdu, 41);
+  messageDesc(file_pdu, 42);
 
 /**
  * Answered by an Announce of the device, if it is named and known, and then by Told. A device is asked to
@@ -1746,7 +1782,7 @@ export type Ask = Message<"esperanto.v1.Ask"> & {
  * Use `create(AskSchema)` to create a new message.
  */
 export const AskSchema: GenMessage<Ask> = /*@__PURE__*/
-  messageDesc(file_pdu, 42);
+  messageDesc(file_pdu, 43);
 
 /**
  * @generated from message esperanto.v1.Told
@@ -1777,7 +1813,7 @@ export type Told = Message<"esperanto.v1.Told"> & {
  * Use `create(ToldSchema)` to create a new message.
  */
 export const ToldSchema: GenMessage<Told> = /*@__PURE__*/
-  messageDesc(file_pdu, 43);
+  messageDesc(file_pdu, 44);
 
 /**
  * Every event that the sender held for the device, when it learned of this attachment, has been sent.
@@ -1806,7 +1842,7 @@ export type Handed = Message<"esperanto.v1.Handed"> & {
  * Use `create(HandedSchema)` to create a new message.
  */
 export const HandedSchema: GenMessage<Handed> = /*@__PURE__*/
-  messageDesc(file_pdu, 44);
+  messageDesc(file_pdu, 45);
 
 /**
  * As a claim: tuples that the sender will count, unless another mediator does. As its verdict: those that the sender counts.
@@ -1830,7 +1866,7 @@ export type UsageClaim = Message<"esperanto.v1.UsageClaim"> & {
  * Use `create(UsageClaimSchema)` to create a new message.
  */
 export const UsageClaimSchema: GenMessage<UsageClaim> = /*@__PURE__*/
-  messageDesc(file_pdu, 45);
+  messageDesc(file_pdu, 46);
 
 /**
  * @generated from message esperanto.v1.UsageClaim.Stream
@@ -1856,7 +1892,7 @@ export type UsageClaim_Stream = Message<"esperanto.v1.UsageClaim.Stream"> & {
  * Use `create(UsageClaim_StreamSchema)` to create a new message.
  */
 export const UsageClaim_StreamSchema: GenMessage<UsageClaim_Stream> = /*@__PURE__*/
-  messageDesc(file_pdu, 45, 0);
+  messageDesc(file_pdu, 46, 0);
 
 /**
  * The body of a request to a shared space. The route's method is the operation.
@@ -1912,7 +1948,7 @@ export type SpaceRequest = Message<"esperanto.v1.SpaceRequest"> & {
  * Use `create(SpaceRequestSchema)` to create a new message.
  */
 export const SpaceRequestSchema: GenMessage<SpaceRequest> = /*@__PURE__*/
-  messageDesc(file_pdu, 46);
+  messageDesc(file_pdu, 47);
 
 /**
  * `id` is empty when nothing matched.
@@ -1974,7 +2010,7 @@ export type SpaceAnswer = Message<"esperanto.v1.SpaceAnswer"> & {
  * Use `create(SpaceAnswerSchema)` to create a new message.
  */
 export const SpaceAnswerSchema: GenMessage<SpaceAnswer> = /*@__PURE__*/
-  messageDesc(file_pdu, 47);
+  messageDesc(file_pdu, 48);
 
 /**
  * @generated from enum esperanto.v1.Outcome
