@@ -131,7 +131,52 @@ function alerts(count) {
   };
 }
 
-export const WORKLOADS = { listings, alerts };
+const METRES_PER_DEGREE = (6_371_008.8 * Math.PI) / 180;
+
+/** Flat hunters on the equator, on both sides of the date line. `vague` events give the place and the rent as intervals. */
+function hunters(count, vague) {
+  const side = Math.ceil(Math.sqrt(count) * 500);
+  const degrees = (below) => (below(side) - side / 2) / METRES_PER_DEGREE;
+  const place = (below) => [degrees(below), ((degrees(below) + 360) % 360) - 180];
+  const blurred = (value, by) => (vague ? { low: value - by, high: value + by } : value);
+  const closest = (value, wish) => (vague ? Math.min(Math.max(wish, value.low), value.high) : value);
+  const radians = (angle) => (angle * Math.PI) / 180;
+
+  function metresFrom(event, lat0, lon0) {
+    const turn = Math.round(((vague ? event.lon.low : event.lon) - lon0) / 360) * 360;
+    const [lat, lon] = [closest(event.lat, lat0), closest(event.lon, lon0 + turn)];
+    const across = Math.cos(radians(lat)) * Math.cos(radians(lat0)) * Math.sin(radians(lon - lon0) / 2) ** 2;
+    return 2 * 6_371_008.8 * Math.asin(Math.sqrt(Math.sin(radians(lat - lat0) / 2) ** 2 + across));
+  }
+  return {
+    subscription(id, below) {
+      const [[lat, lon], metres, size, rent] = [place(below), 1000 + below(3000), 30 + below(90), 600 + below(1400)];
+      const threshold = id % 2 ? 0.5 : 0;
+      const reaches = (degree) => degree > 0 && degree >= threshold;
+      return {
+        text: `near(lat, lon, ${lat}, ${lon}, ${metres}) && about(size, ${size}, 20) && at-most(rent, ${rent}, 200)`,
+        options: { threshold },
+        conditions: (e) =>
+          reaches(1 - Math.abs(e.size - size) / 20) &&
+          reaches(1 - (closest(e.rent, rent) - rent) / 200) &&
+          reaches(1 - metresFrom(e, lat, lon) / metres),
+      };
+    },
+    event(below) {
+      const [lat, lon] = place(below).map((angle) => blurred(angle, 500 / METRES_PER_DEGREE));
+      return { lat, lon, size: 30 + below(90), rent: blurred(600 + below(1400), 100) };
+    },
+    holds: (conditions, event) => conditions(event),
+    isRanked: true,
+  };
+}
+
+export const WORKLOADS = {
+  listings,
+  alerts,
+  nearby: (count) => hunters(count, false),
+  intervals: (count) => hunters(count, true),
+};
 
 export function* subscriptionsOf(workload, count) {
   const below = dice(1);

@@ -1,4 +1,4 @@
-// npm run bench:match -- [--workload listings|alerts] [--count 1000000]
+// npm run bench:match -- [--workload listings|alerts|nearby|intervals] [--count 1000000]
 import assert from 'node:assert/strict';
 import { cpus } from 'node:os';
 import { parseArgs } from 'node:util';
@@ -7,7 +7,7 @@ import { Matcher } from '../dist/match/index.js';
 import { WORKLOADS, eventsOf, subscriptionsOf } from './match-workloads.js';
 
 /** A million alerts, with their compiled globs, would not fit Node's default heap. */
-const DEFAULT_COUNTS = { listings: 1_000_000, alerts: 100_000 };
+const DEFAULT_COUNTS = { listings: 1_000_000, alerts: 100_000, nearby: 100_000, intervals: 100_000 };
 const EVENTS = 100_000;
 const CHECKED_EVENTS = 20;
 const ROUNDS = 5;
@@ -80,8 +80,8 @@ function timeChanges(label, inputs, change) {
   );
 }
 
-function* textsOf(workload, count) {
-  for (const { text } of subscriptionsOf(workload, count)) yield text;
+function* filtersOf(workload, count) {
+  for (const { text, options } of subscriptionsOf(workload, count)) yield { text, options };
 }
 
 function* scatteredIds(count) {
@@ -104,17 +104,18 @@ function check(matcher, workload, count, events) {
 function timeMatching(matcher, workload, count, events) {
   const all = count > MOST_SCANNED ? undefined : Array.from(subscriptionsOf(workload, count), (s) => s.conditions);
   const [index, scan] = [new Stopwatch(), new Stopwatch()];
+  const find = workload.isRanked ? (event) => matcher.rank(event) : (event) => matcher.match(event);
   let matches = 0;
   globalThis.gc();
   for (let round = 0; round < ROUNDS; round++) {
-    index.time(events.length, () => events.forEach((event) => (matches += matcher.match(event).length)));
+    index.time(events.length, () => events.forEach((event) => (matches += find(event).length)));
     for (const event of all ? events.slice(round * 4, round * 4 + 4) : []) {
       let found;
       scan.time(1, () => (found = all.filter((conditions) => workload.holds(conditions, event))));
       assert.equal(found.length, matcher.match(event).length);
     }
   }
-  report('match', `${index}, ${shown(matches / index.operations, 1)} matches an event`);
+  report(workload.isRanked ? 'rank' : 'match', `${index}, ${shown(matches / index.operations, 1)} matches an event`);
   if (!all) return;
   const ratio = (clock) => shown(index.rate(clock) / scan.rate(clock));
   report('scan', `${scan}; the index is ${ratio('wallMs')} times as fast (${ratio('cpuMs')} by CPU time)`);
@@ -125,7 +126,7 @@ function measure(name, count) {
   const workload = WORKLOADS[name](count);
   const emptyBytes = usedBytes();
   const matcher = new Matcher();
-  timeChanges('add', textsOf(workload, count), (text, id) => matcher.add(id, text));
+  timeChanges('add', filtersOf(workload, count), ({ text, options }, id) => matcher.add(id, text, options));
   report('memory', `${shown((usedBytes() - emptyBytes) / count)} bytes a subscription`);
   check(matcher, workload, count, eventsOf(workload, CHECKED_EVENTS));
   timeMatching(matcher, workload, count, eventsOf(workload, EVENTS));

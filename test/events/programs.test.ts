@@ -35,7 +35,13 @@ test('each reading of the cold store reaches those whom it concerns', async () =
 });
 
 test('the flat hunter is offered what suits her where she is, best first', async () => {
-  expect(await linesOf('examples/flat-search/flat-search.js')).toEqual([]);
+  expect(await linesOf('examples/flat-search/flat-search.js')).toEqual([
+    'Downtown:',
+    '  0.78 Queen Street',
+    '  0.60 King Street',
+    'High Park:',
+    '  0.74 off Roncesvalles',
+  ]);
 });
 
 test('the benchmark finds every delivery right, in both layouts', async () => {

@@ -89,11 +89,11 @@ function hasType(test: TypeTest, operand: Operand | undefined): Truth {
   return operand && operand.type === TESTED_TYPES[test];
 }
 
-/** For a tree with no graded part. degree.ts takes the others. */
+/** A graded part has no crisp value: trees that have one are for degree.ts. */
 export function compilePredicate(tree: Predicate): Decide {
   switch (tree.kind) {
     case 'graded':
-      throw new Error('A graded predicate has no crisp value.');
+      return () => undefined;
     case 'constant':
       return () => tree.value;
     case 'and':
