@@ -16,7 +16,7 @@ COPY --from=build /app/dist dist
 COPY package.json ./
 COPY docker/healthcheck.js docker/
 # A new volume takes its owner from the folder that it covers.
-RUN ln -s /app/dist/cli/main.js /usr/local/bin/esperanto && install -d -o node -g node -m 700 /data
+RUN ln -s /app/dist/bundle/esperanto.js /usr/local/bin/esperanto && install -d -o node -g node -m 700 /data
 ENV NODE_ENV=production ESPERANTO_DATA=/data ESPERANTO_LISTEN=0.0.0.0:7400
 # By number, so that Kubernetes can tell that it is not root.
 USER 1000:1000

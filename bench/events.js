@@ -9,7 +9,7 @@ import { MATCHES_PER_EVENT, SUBSCRIPTIONS } from './events-workload.js';
 import { IN_FLIGHT, percentile } from './measure.js';
 import { Processes } from './processes.js';
 
-const COMMAND = fileURLToPath(new URL('../dist/cli/main.js', import.meta.url));
+const COMMAND = fileURLToPath(new URL('../dist/bundle/esperanto.js', import.meta.url));
 const PEER = fileURLToPath(new URL('./events-peer.js', import.meta.url));
 /** On one device an event crosses one link. With a device for each subscription it crosses five. */
 const SUBSCRIBING_DEVICES = [1, SUBSCRIPTIONS];

@@ -9,7 +9,7 @@ import { createServer } from 'node:net';
 import { delimiter, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 
-const COMMAND = fileURLToPath(new URL('../dist/cli/main.js', import.meta.url));
+const COMMAND = fileURLToPath(new URL('../dist/bundle/esperanto.js', import.meta.url));
 const LIMITED_MEDIATOR = fileURLToPath(new URL('./limited-mediator.js', import.meta.url));
 const LOOPBACK = '127.0.0.1';
 /** Debian puts both peers here, which is not on an ordinary user's PATH. */

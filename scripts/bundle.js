@@ -1,6 +1,6 @@
-// Joins the compiled modules behind the package's exports into a few files, because Node spends far longer finding and
-// linking a device's modules than running them. All exports are joined together, so that they share one of each class.
-import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+// Joins the compiled modules behind the package's exports and its command into fewer files, because Node spends far
+// longer finding and linking modules than running them. All are joined together, so that they share one of each class.
+import { chmodSync, existsSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { basename, join, resolve } from 'node:path';
 import { build } from 'esbuild';
 
@@ -25,6 +25,7 @@ const exported = Object.values(JSON.parse(readFileSync('package.json', 'utf8')).
 const { outputFiles } = await build({
   entryPoints: [
     ...exported.map((entry) => ({ in: entry.types.replace(/\.d\.ts$/, '.js'), out: basename(entry.default, '.js') })),
+    { in: 'dist/cli/main.js', out: 'esperanto' },
     ...PROGRAMS.map((path) => ({ in: path, out: basename(path, '.js') })),
   ],
   outdir: FOLDER,
@@ -54,5 +55,6 @@ mkdirSync(FOLDER, { recursive: true });
 for (const { path, text } of outputFiles) {
   if (!existsSync(path) || readFileSync(path, 'utf8') !== text) writeFileSync(path, text);
 }
+chmodSync(join(FOLDER, 'esperanto.js'), 0o755);
 const current = new Set(outputFiles.map(({ path }) => path));
 for (const name of readdirSync(FOLDER)) if (!current.has(resolve(FOLDER, name))) rmSync(join(FOLDER, name));

@@ -1,11 +1,11 @@
 // What the npm scripts share. It imports only Node's own modules, because it runs before anything is installed.
 import { spawnSync } from 'node:child_process';
-import { chmodSync, existsSync, readdirSync, readFileSync, rmSync } from 'node:fs';
+import { existsSync, readdirSync, readFileSync, rmSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 
 const root = fileURLToPath(new URL('..', import.meta.url));
-const COMMAND = 'dist/cli/main.js';
+const COMMAND = 'dist/bundle/esperanto.js';
 const BUILD_INFO = 'dist/tsconfig.tsbuildinfo';
 
 const inRoot = (...parts) => join(root, ...parts);
@@ -66,7 +66,6 @@ export function build() {
   reconcileDist();
   runNodeAside('node_modules/typescript/bin/tsc', '--incremental', '--tsBuildInfoFile', BUILD_INFO);
   runNodeAside('scripts/bundle.js');
-  chmodSync(inRoot(COMMAND), 0o755);
 }
 
 /** Brings a fresh or stale clone to where dist/ is current. */
