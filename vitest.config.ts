@@ -31,6 +31,8 @@ export default defineConfig({
     maxWorkers: Math.max(3, availableParallelism() - 1),
     // A worker keeps its modules, and their optimised code, from one file to the next. So tests undo what they change.
     isolate: false,
+    // No test runs for long enough to earn back what V8 spends on inlining.
+    execArgv: ['--no-turbo-inlining'],
     restoreMocks: true,
     unstubEnvs: true,
     projects: [

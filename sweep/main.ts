@@ -1,9 +1,6 @@
 import { availableParallelism } from 'node:os';
 import { Command } from 'commander';
-import { account, shrink } from './account.js';
-import { drawSchedule } from './draw.js';
 import { wholeNumber } from './options.js';
-import { play } from './play.js';
 import { playAll } from './pool.js';
 
 const PROGRESS_EVERY = 1_000;
@@ -14,17 +11,6 @@ interface Options {
   readonly workers: number;
   readonly seed?: number;
   readonly whole?: boolean;
-}
-
-/** Returns whether every promise held. */
-async function replay(seed: number, isWhole: boolean): Promise<boolean> {
-  const whole = drawSchedule(seed);
-  const [breach] = (await play(whole)).breaches;
-  const schedule = breach === undefined || isWhole ? whole : await shrink(whole, breach.rule);
-  console.log(account(schedule, await play(schedule)));
-  if (schedule !== whole)
-    console.log('\nFaults and calls that the breach does not need are left out. --whole keeps them.');
-  return breach === undefined;
 }
 
 async function sweep({ schedules, from, workers }: Options): Promise<boolean> {
@@ -65,5 +51,8 @@ const options = new Command('npm run sweep --')
   .option('--whole', 'with --seed, keep the faults and calls that a breach does not need')
   .parse()
   .opts<Options>();
-const hasHeld = await (options.seed === undefined ? sweep(options) : replay(options.seed, options.whole === true));
+// Only a replay loads the broker into this process, where its stack traces name the lines of the source.
+const hasHeld = await (options.seed === undefined
+  ? sweep(options)
+  : (await import('./replay.js')).replay(options.seed, options.whole === true));
 process.exitCode = hasHeld ? 0 : 1;

@@ -1,8 +1,11 @@
 import { fork } from 'node:child_process';
+import { withBundle } from './bundle.js';
 import type { Result } from './play.js';
 
 /** A schedule takes a fraction of a second, so one that takes this long is in a loop that never waits. */
 const HUNG_MS = 120_000;
+/** A run of no more schedules is over before V8 has earned back what it spends on inlining. */
+const SHORT_RUN = 200;
 
 export interface Report extends Omit<Result, 'story'> {
   readonly seed: number;
@@ -21,17 +24,9 @@ export interface PoolOptions {
 /** Plays a range of seeds in worker processes. Rejects if a worker dies or hangs. */
 export async function playAll({ from, schedules, workers, plant, report }: PoolOptions): Promise<void> {
   let [next, end] = [from, from + schedules];
-  // The planting hook comes first, so that it changes the source before tsx compiles it.
-  const hooks = [
-    ...(plant === undefined ? [] : [new URL('plant.js', import.meta.url).href]),
-    import.meta.resolve('tsx'),
-  ];
-  const work = (): Promise<void> =>
+  const work = (file: string): Promise<void> =>
     new Promise((resolve, reject) => {
-      const worker = fork(new URL('worker.ts', import.meta.url), {
-        execArgv: hooks.flatMap((hook) => ['--import', hook]),
-        env: { ...process.env, SWEEP_PLANT: plant },
-      });
+      const worker = fork(file, { execArgv: schedules <= SHORT_RUN ? ['--no-turbo-inlining'] : [] });
       const watchdog = setTimeout(() => worker.kill('SIGKILL'), HUNG_MS);
       let seed: number | undefined;
       worker.on('message', (message: Report | 'ready') => {
@@ -47,5 +42,7 @@ export async function playAll({ from, schedules, workers, plant, report }: PoolO
         reject(new Error(seed === undefined ? 'A worker could not start.' : `A worker died or hung on seed ${seed}.`));
       });
     });
-  await Promise.all(Array.from({ length: Math.min(workers, schedules) }, work));
+  const workAll = (file: string): Promise<unknown> =>
+    Promise.all(Array.from({ length: Math.min(workers, schedules) }, () => work(file)));
+  await withBundle(new URL('worker.ts', import.meta.url), workAll, plant);
 }

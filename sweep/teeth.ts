@@ -1,36 +1,42 @@
 import { readFileSync } from 'node:fs';
 import { availableParallelism } from 'node:os';
 import { Command } from 'commander';
-import { drawSchedule } from './draw.js';
 import { wholeNumber } from './options.js';
 import { plantIn, PLANTS, urlOf } from './plants.js';
-import { play } from './play.js';
 import { playAll, type Report } from './pool.js';
 
 const command = new Command('npm run sweep:teeth --')
   .description('Plants bugs one at a time, and shows that the sweep catches each.')
   .argument('[words...]', 'plant only the bugs whose names contain one of these')
   .option('--schedules <count>', 'how many to try for each bug', wholeNumber(1), 10_000)
+  .option('--from <seed>', 'the first seed', wholeNumber(0), 1)
   .option('--workers <count>', 'how many processes play them', wholeNumber(1), availableParallelism())
   .parse();
-const { schedules, workers } = command.opts<{ schedules: number; workers: number }>();
+const { from: first, schedules, workers } = command.opts<{ from: number; schedules: number; workers: number }>();
 const words = command.args;
 const names = Object.keys(PLANTS).filter((name) => words.length === 0 || words.some((word) => name.includes(word)));
 if (names.length === 0) command.error(`error: no bug has such a name. They are: ${Object.keys(PLANTS).join('; ')}.`);
 for (const name of names) plantIn(readFileSync(urlOf(name), 'utf8'), name);
 
+async function passesUnplanted(seed: number): Promise<boolean> {
+  let hasPassed = false;
+  await playAll({ from: seed, schedules: 1, workers, report: ({ breaches }) => (hasPassed = breaches.length === 0) });
+  return hasPassed;
+}
+
 /** The first schedule that fails with the bug, and passes without it. */
 async function firstCatch(plant: string): Promise<Report | undefined> {
-  for (let from = 1; from <= schedules;) {
+  const end = first + schedules;
+  for (let from = first; from < end;) {
     const failures: Report[] = [];
     const report = (played: Report): boolean => {
       from = Math.max(from, played.seed + 1);
       if (played.breaches.length > 0) failures.push(played);
       return failures.length === 0;
     };
-    await playAll({ from, schedules: schedules - from + 1, workers, plant, report });
+    await playAll({ from, schedules: end - from, workers, plant, report });
     for (const failure of failures.sort((a, b) => a.seed - b.seed)) {
-      if ((await play(drawSchedule(failure.seed))).breaches.length === 0) return failure;
+      if (await passesUnplanted(failure.seed)) return failure;
     }
   }
   return undefined;

@@ -30,15 +30,32 @@ export const RESOLUTIONS = {
   bundler: { module: ts.ModuleKind.ESNext, moduleResolution: ts.ModuleResolutionKind.Bundler },
 };
 
+const parsed = new Map<string, ts.SourceFile | undefined>();
+
+/** Parses the declarations of installed packages once, and skips their comments. */
+function hostFor(options: ts.CompilerOptions): ts.CompilerHost {
+  const host = ts.createCompilerHost(options);
+  return {
+    ...host,
+    jsDocParsingMode: ts.JSDocParsingMode.ParseForTypeErrors,
+    getSourceFile(path, how) {
+      if (!path.includes('/node_modules/')) return host.getSourceFile(path, how);
+      const key = `${path} ${typeof how === 'object' && how.impliedNodeFormat}`;
+      if (!parsed.has(key)) parsed.set(key, host.getSourceFile(path, how));
+      return parsed.get(key);
+    },
+  };
+}
+
 /** What the strictest TypeScript has against these files. */
 export function typeErrors(paths: readonly string[], resolution = RESOLUTIONS.nodenext) {
-  const program = ts.createProgram(paths, {
+  const options = {
     ...resolution,
     target: ts.ScriptTarget.ES2023,
     lib: ['lib.es2023.d.ts'],
     // The package's own entry point must ask for Node's types.
     types: [],
-    paths: { 'esperanto-broker': [here('../../src/index.ts')] },
+    paths: { 'esperanto-broker': [here('../../dist/index.d.ts')] },
     strict: true,
     exactOptionalPropertyTypes: true,
     noUncheckedIndexedAccess: true,
@@ -49,7 +66,8 @@ export function typeErrors(paths: readonly string[], resolution = RESOLUTIONS.no
     noUnusedParameters: true,
     noImplicitOverride: true,
     noEmit: true,
-  });
+  };
+  const program = ts.createProgram(paths, options, hostFor(options));
   return paths.flatMap((path) => {
     const file = program.getSourceFile(path);
     return [...program.getSyntacticDiagnostics(file), ...program.getSemanticDiagnostics(file)].map(

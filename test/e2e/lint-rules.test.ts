@@ -2,9 +2,14 @@ import { ESLint } from 'eslint';
 import { expect, test } from 'vitest';
 import { ROOT } from '../support/paths.js';
 
-// With CI set, typescript-eslint assumes that it lints once, and reads each file from disk instead of from us.
-const overrideConfig = { languageOptions: { parserOptions: { disallowAutomaticSingleRunInference: true } } };
-const eslint = new ESLint({ cwd: ROOT, overrideConfig });
+const parserOptions = {
+  // With CI set, typescript-eslint assumes that it lints once, and reads each file from disk instead of from us.
+  disallowAutomaticSingleRunInference: true,
+  // A project of the files named here, which spares TypeScript reading all the others and their packages.
+  projectService: false,
+  project: 'test/e2e/lint-rules.tsconfig.json',
+};
+const eslint = new ESLint({ cwd: ROOT, overrideConfig: { languageOptions: { parserOptions } } });
 
 /** Lints `code` as though it were the text of a source file. Nothing is written. */
 async function rulesBrokenBy(filePath: string, code: string) {
@@ -18,8 +23,8 @@ test('an import may point down', async () => {
 
 test.each([
   ['up', 'src/tuple/address.ts', "export * from '../ncsocks/carrier.js';", 'import-x/no-restricted-paths'],
-  ['sideways', 'src/compiler/index.ts', "export * from '../mediator/index.js';", 'import-x/no-restricted-paths'],
-  ['up lazily', 'src/tuple/address.ts', "await import('../sim/index.js');", 'import-x/no-restricted-paths'],
+  ['sideways', 'src/compiler/index.ts', "export * from '../mediator/settings.js';", 'import-x/no-restricted-paths'],
+  ['up lazily', 'src/tuple/address.ts', "await import('../sim/plan.js');", 'import-x/no-restricted-paths'],
   ['in a circle', 'src/platform/errors.ts', "export { parseDuration } from './duration.js';", 'import-x/no-cycle'],
   ['from a device to gRPC', 'src/tuple/address.ts', "export * from '@grpc/grpc-js';", 'no-restricted-imports'],
 ])('an import may not point %s', async (_, file, code, rule) => {

@@ -5,8 +5,8 @@ import { startNode } from '../support/processes.js';
 import { scratchFolder } from '../support/scratch.js';
 
 test('closing a busy device in any state rejects only promises that its caller holds, and lets Node exit', async () => {
-  const program = join(ROOT, 'test/field/close-in-every-state.ts');
-  const ended = await startNode('--unhandled-rejections=strict', '--import', 'tsx', program, scratchFolder()).exited;
+  const program = join(ROOT, 'test/field/close-in-every-state.js');
+  const ended = await startNode('--unhandled-rejections=strict', program, scratchFolder()).exited;
   expect(ended).toMatchObject({ code: 0, stderr: '' });
   const states = ['connecting', 'connected', 'handing over', 'moved out', 'standing by', 'superseded', 'cut off'];
   expect(ended.stdout.trim().split('\n')).toEqual(states.map((state) => `${state}: all settled`));

@@ -50,7 +50,8 @@ export function startProgram(program: string, args: string[], cwd = ROOT, atEnd 
   };
 }
 
-export const startNode = (...args: string[]) => startProgram(process.execPath, args);
+/** The flag saves a short-lived process much compiling, as it does Vitest's workers. */
+export const startNode = (...args: string[]) => startProgram(process.execPath, ['--no-turbo-inlining', ...args]);
 
 /** Runs the `esperanto` command to its end. */
 export const esperanto = (...args: string[]) => startNode(COMMAND, ...args).exited;

@@ -18,7 +18,7 @@ async function exhaust(iterable) {
 }
 
 /** Starts one of everything that can be pending, disturbs the device, and closes it. */
-async function closeWhile(state, options, disturb = (_device): unknown => undefined) {
+async function closeWhile(state, options, disturb = () => undefined) {
   const device = await open(options);
   device.on('handlerError', () => {});
   const [bell, absent] = [device.stub(Bell, 'robot@north/bell'), device.stub(Bell, 'ghost@north/bell')];
