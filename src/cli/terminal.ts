@@ -3,7 +3,7 @@ import type { Readable, Writable } from 'node:stream';
 /** What a command uses of its process. Tests hand in their own. */
 export interface Terminal {
   readonly stdin: Readable;
-  readonly stdout: Writable;
+  readonly stdout: Writable & { readonly isTTY?: boolean };
   readonly stderr: Writable & { readonly isTTY?: boolean };
   readonly env: Readonly<Record<string, string | undefined>>;
   exitCode?: number | string | null | undefined;

@@ -55,13 +55,21 @@ function addEventCommands(program: Command, perform: Perform): void {
   const publish = program
     .command('publish')
     .description('publish an event')
-    .argument('<attributes>', JSON_SOURCES)
+    .argument('[attributes]', JSON_SOURCES)
+    .addOption(new Option('--xml <file>', 'publish this XML document, or - for stdin').conflicts('records'))
+    .addOption(
+      new Option('--document <file>', 'publish this JSON or XML document, or - for stdin').conflicts([
+        'records',
+        'xml',
+      ]),
+    )
     .option('--retain <key>', 'the latest event under this key also reaches later subscribers');
   finish(addWriteOptions(publish), [
     `publish '{"unit": "shelf", "id": 123}'`,
     `publish '{"temp": -15}' --retain cold-store-4 --lease 10m`,
     'publish @recorded.jsonl --records',
-  ]).action((input: string, flags: ShellFlags) =>
+    'publish --xml order.xml',
+  ]).action((input: string | undefined, flags: ShellFlags) =>
     perform(flags, async (run) => (await import('./events.js')).publish(run, input)),
   );
 
@@ -70,6 +78,9 @@ function addEventCommands(program: Command, perform: Perform): void {
     .description('print the events that match a filter')
     .argument('[filter]', 'like \'unit == "shelf" && id > 100\' (default: every event)')
     .option('--threshold <degree>', 'the least degree that matches, from 0 to 1 (default: any above 0)')
+    .option('--xpath <xpath>', 'only documents that this XPath matches')
+    .addOption(repeatedOption('--xmlns <prefix=uri>', 'a namespace for --xpath'))
+    .option('--documents', 'print each document as it was published, in place of its attributes')
     .option('--count <n>', 'end after this many events')
     .option('--timeout <time>', 'end after this long; exit 3 if --count was not reached')
     .option('--name <name>', 'keep collecting between runs, under this name; needs --id or --credentials')
@@ -87,6 +98,7 @@ function addEventCommands(program: Command, perform: Perform): void {
     `subscribe 'unit == "shelf" && id > 100'`,
     `subscribe 'temp > -5' --count 1 --timeout 30s --json`,
     `subscribe 'about(size, 75, 20)' --threshold 0.5`,
+    `subscribe --xpath '/order/item[@sku="a" and qty>2]' --documents`,
     `subscribe 'level >= 3' --name alarms --id logger@north --timeout 5s`,
   ]).action((filter: string | undefined, flags: ShellFlags) =>
     perform(flags, async (run) => (await import('./events.js')).subscribe(run, filter)),
@@ -162,9 +174,14 @@ function untilOption(): Option {
 }
 
 function metadataOption(): Option {
-  return new Option('--metadata <key=value>', 'text to send beside the values; may be repeated').argParser(
-    (pair: string, earlier: readonly string[] = []) => [...earlier, pair],
-  );
+  return repeatedOption('--metadata <key=value>', 'text to send beside the values');
+}
+
+function repeatedOption(flags: string, help: string): Option {
+  return new Option(flags, `${help}; may be repeated`).argParser((pair: string, earlier: readonly string[] = []) => [
+    ...earlier,
+    pair,
+  ]);
 }
 
 function addWriteOptions(command: Command): Command {

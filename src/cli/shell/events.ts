@@ -7,18 +7,28 @@ import { systemClock } from '../../platform/system-clock.js';
 import { toJson } from '../../tuple/json/json-form.js';
 import { shownMetadata, timeOf, writeOptions } from './flags.js';
 import { EXIT, type Run } from './run.js';
-import { counted, sendInput } from './send.js';
+import { type Checked, counted, sendAll, sendInput } from './send.js';
 
-export async function publish(run: Run, input: string): Promise<void> {
+export async function publish(run: Run, input: string | undefined): Promise<void> {
   const options = { ...writeOptions(run.flags, run.signal), retain: run.flags.retain };
-  await sendInput(run, input, (device, { params }) => device.publish(params, options));
+  const send = (device: Device, { params }: Checked): Promise<void> => device.publish(params, options);
+  const path = run.flags.xml ?? run.flags.document;
+  if (input !== undefined && path === undefined) return sendInput(run, input, send);
+  if (input !== undefined || path === undefined)
+    throw invalid(`Give one thing to publish: attributes like '{"id": 123}', --xml FILE or --document FILE.`);
+  const { readDocument } = await import('./documents.js');
+  await run.print({ ok: true, count: await sendAll(run, [await readDocument(run, path)], send) });
 }
 
-export async function subscribe(run: Run, filter = 'true'): Promise<void> {
+export async function subscribe(run: Run, given?: string): Promise<void> {
   const { flags, settings } = run;
   const { name } = flags;
   const count = countOf(flags.count);
   const [timeoutMs, lease] = [timeOf(flags.timeout, '--timeout'), timeOf(flags.lease, '--lease')];
+  if (given !== undefined) parseFilter(given);
+  const documents =
+    flags.xpath !== undefined || flags.xmlns || flags.documents ? await import('./documents.js') : undefined;
+  const filter = documents?.documentFilter(flags, given) ?? given ?? 'true';
   const threshold = thresholdOf(flags.threshold);
   const showsDegree = isGraded(parseFilter(filter).tree);
   if (name === undefined && (flags.unsubscribe || lease !== undefined))
@@ -45,12 +55,9 @@ export async function subscribe(run: Run, filter = 'true'): Promise<void> {
       late,
       redelivered,
     };
-    if (
-      !(await run.print(
-        record,
-        () => `${from} ${showsDegree ? `${Number(degree.toPrecision(3))} ` : ''}${JSON.stringify(values)}`,
-      ))
-    ) {
+    const line = (): string =>
+      `${from} ${showsDegree ? `${Number(degree.toPrecision(3))} ` : ''}${JSON.stringify(values)}`;
+    if (!(await (flags.documents ? documents?.printDocument(run, event, record) : run.print(record, line)))) {
       // Nobody saw this event. A handler that never ends leaves it to a named subscription's next run.
       void device.close({ timeout: 0 });
       return new Promise(() => {});

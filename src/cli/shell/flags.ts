@@ -17,6 +17,11 @@ export interface ShellFlags extends ConnectionFlags, SourceFlags {
   readonly records?: boolean;
   readonly retain?: string;
   readonly threshold?: string;
+  readonly xml?: string;
+  readonly document?: string;
+  readonly xpath?: string;
+  readonly xmlns?: readonly string[];
+  readonly documents?: boolean;
   readonly count?: string;
   readonly name?: string;
   readonly unsubscribe?: boolean;

@@ -1,4 +1,5 @@
 import { isUtf8 } from 'node:buffer';
+import { checkWellFormed, decodeXml, type Element, parseElements, resolve } from '../../documents/xml-text.js';
 import { invalid, quote } from '../../platform/errors.js';
 import { parseAddress } from '../../tuple/address.js';
 import { KIND_NAMES } from '../../tuple/values/format.js';
@@ -8,7 +9,7 @@ import { timeOf } from '../shell/flags.js';
 import { at } from '../shell/send.js';
 import { advice, inside, reading, uniqueMap } from '../../tuple/json/json-form.js';
 import { fromBase64, isScalarType, scalarOf, TEXT_TYPES } from '../../tuple/json/scalars.js';
-import { checkWellFormed, childrenOf, decodeXml, type Element, parseElements, partsOf, resolve } from './elements.js';
+import { childrenOf, partsOf } from './elements.js';
 import { XML_VERSION } from './write-tuples.js';
 
 export interface XmlTuple {

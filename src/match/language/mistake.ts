@@ -11,7 +11,7 @@ export class Mistake extends Error {
 }
 
 /** Columns count characters from 1. The line is named only after the first. */
-function placeOf(text: string, offset: number): string {
+export function placeOf(text: string, offset: number): string {
   const lines = text.slice(0, offset).split('\n');
   const column = `column ${[...(lines.at(-1) ?? '')].length + 1}`;
   return lines.length > 1 ? `line ${lines.length}, ${column}` : column;
