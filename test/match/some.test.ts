@@ -47,5 +47,6 @@ test('past its allowance of items, some is neither true nor false, and starts af
 
 test('a malformed or oversized some is refused', () => {
   expect(() => parseFilter('some(items)')).toThrow('column 6: some takes the name of a sequence and a condition');
+  expect(() => parseFilter('some(a, about(n, 1, 2))')).toThrow('cannot hold about()');
   expect(() => parseFilter(Array(400).fill('some(a, n > 1)').join(' || '))).toThrow('more than 1024 terms');
 });

@@ -30,7 +30,11 @@ export class SomeReader {
     }
     const { offset } = tokens;
     const condition = asPredicate(readExpression(), offset);
-    walk(condition, (node) => (this.#terms += node.kind === 'text' ? node.patterns.length : 1));
+    walk(condition, (node) => {
+      if (node.kind === 'graded')
+        throw new Mistake(offset, `some() is true or false, so it cannot hold ${node.test}(). Use < and > in it.`);
+      this.#terms += node.kind === 'text' ? node.patterns.length : 1;
+    });
     if (this.#terms > MAX_QUANTIFIED_TERMS) {
       const problem = `the conditions of some() have more than ${MAX_QUANTIFIED_TERMS} terms`;
       throw new Mistake(offset, `${problem}. Split the filter into several subscriptions.`);
