@@ -69,8 +69,12 @@ export function connectionSettings(flags: ConnectionFlags, env: Terminal['env'])
   };
 }
 
-/** Connects, and leaves nothing behind if the signal fires first. */
-export async function openConnection(settings: ConnectOptions, signal: AbortSignal): Promise<Connection> {
+/** Connects, and leaves nothing behind if the signal fires first. `prepare` can listen for what a welcome brings. */
+export async function openConnection(
+  settings: ConnectOptions,
+  signal: AbortSignal,
+  prepare?: (device: Device) => unknown,
+): Promise<Connection> {
   const [{ SYSTEM }, { openDevice }, { randomName }, { readTypedParams }] = await Promise.all([
     import('../device/connect.js'),
     import('../device/open.js'),
@@ -89,6 +93,7 @@ export async function openConnection(settings: ConnectOptions, signal: AbortSign
   signal.addEventListener('abort', onAbort);
   try {
     signal.throwIfAborted();
+    await prepare?.(device);
     await device.moveIn(undefined, { timeout: settings.timeout });
     const [layer] = layers;
     assert(layer !== undefined);

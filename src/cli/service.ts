@@ -21,8 +21,9 @@ export interface ServiceHost {
   /**
    * Joins the fleet under a lasting id, with `more` settings than the flags give. Values arrive with their types.
    * Outages are logged, and the command fails if the device is closed from outside or denied a subscription.
+   * `dropped` may come with the welcome, so listen for it in `prepare`, which runs before that.
    */
-  connect(more?: Partial<ConnectOptions>): Promise<Device>;
+  connect(more?: Partial<ConnectOptions>, prepare?: (device: Device) => unknown): Promise<Device>;
   /** Adds a step to the shutdown. The last one added runs first, and `connect` adds the closing of its device. */
   atEnd(step: () => unknown): void;
   /** Shuts down, and ends the command with this error. */
@@ -52,7 +53,7 @@ export async function runService(flags: ServiceFlags, start: (host: ServiceHost)
   const host: ServiceHost = {
     log: await openLog(flags.logLevel, {}),
     signal,
-    connect: (more) => join({ ...settings, ...more }, host),
+    connect: (more, prepare) => join({ ...settings, ...more }, host, prepare),
     atEnd: (step) => void steps.push(step),
     fail: (error) => end({ error }),
   };
@@ -81,14 +82,18 @@ export async function openLog(level: string, base: Record<string, unknown>): Pro
   return log;
 }
 
-async function join(settings: ConnectOptions, host: ServiceHost): Promise<Device> {
+async function join(
+  settings: ConnectOptions,
+  host: ServiceHost,
+  prepare?: (device: Device) => unknown,
+): Promise<Device> {
   if (settings.id === undefined && settings.credentials === undefined) {
     throw invalid(
       'Events wait for one device while this command is down. ' +
         'Give the same --id each time, like --id service@north, or --credentials.',
     );
   }
-  const { device } = await openConnection(settings, host.signal);
+  const { device } = await openConnection(settings, host.signal, prepare);
   host.atEnd(() => device.close());
   let wasOffline = false;
   device.on('status', ({ state, domain, reason }) => {

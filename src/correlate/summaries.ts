@@ -1,0 +1,113 @@
+import type { Device } from '../device/device.js';
+import type { PublishedEvent } from '../device/events/publish-subscribe.js';
+import { Alarm } from '../platform/alarm.js';
+import type { Clock } from '../platform/clock.js';
+import { type Params, readTypedParams } from '../tuple/values/params.js';
+import type { Row, State, Stored } from './state.js';
+
+const RETRY_MS = 5_000;
+const MOST_IN_FLIGHT = 256;
+const METADATA = { id: 'correlate-id', chain: 'correlate-chain', unsure: 'correlate-unsure' } as const;
+
+export interface PublishedSummary {
+  readonly id: string;
+  readonly rule: string;
+  readonly attributes: Params;
+  readonly unsure: boolean;
+}
+
+export interface OutboxParts {
+  readonly device: Device;
+  readonly clock: Clock;
+  readonly state: State;
+  readonly published: (summary: PublishedSummary) => void;
+  readonly failed: (error: unknown) => void;
+}
+
+/** What makes an event the same as another, and the rules that led to it if it is another correlator's summary. */
+export function originOf({ id, from, metadata }: PublishedEvent): Pick<Row<'held'>, 'id' | 'chain'> {
+  const summaryId = metadata[METADATA.id];
+  if (summaryId === undefined) return { id, chain: [] };
+  return { id: `${from} ${summaryId.slice(0, 64)}`, chain: metadata[METADATA.chain]?.split(' ') ?? [] };
+}
+
+/** Publishes each summary after the commit that made it, and forgets it once a mediator has stored it. */
+export class Outbox {
+  readonly #parts: OutboxParts;
+  readonly #retry: Alarm;
+  /** Committed, and not on their way. */
+  #waiting: Stored<'summaries'>[] = [];
+  #size = 0;
+  #inFlight = 0;
+  #isPaused = true;
+  #isClosed = false;
+
+  constructor(parts: OutboxParts) {
+    this.#parts = parts;
+    this.#retry = new Alarm(parts.clock, () => this.start());
+  }
+
+  async load(): Promise<void> {
+    this.#waiting = await this.#parts.state.read('summaries');
+    this.#size = this.#waiting.length;
+  }
+
+  get size(): number {
+    return this.#size;
+  }
+
+  start(): void {
+    this.#isPaused = false;
+    this.#waiting.sort((a, b) => Number(a.key) - Number(b.key));
+    this.#send();
+  }
+
+  add(summary: Row<'summaries'>): void {
+    const { state } = this.#parts;
+    const stored = state.add('summaries', summary);
+    this.#size++;
+    state.journal.afterCommit(() => {
+      this.#waiting.push(stored);
+      this.#send();
+    });
+  }
+
+  /** Sends no more. What is on its way is still struck off if it arrives. */
+  close(): void {
+    this.#isClosed = true;
+    this.#retry.cancel();
+  }
+
+  #send(): void {
+    if (this.#isPaused || this.#isClosed) return;
+    for (const summary of this.#waiting.splice(0, MOST_IN_FLIGHT - this.#inFlight)) void this.#publish(summary);
+  }
+
+  async #publish(summary: Stored<'summaries'>): Promise<void> {
+    const { device, clock, state, published, failed } = this.#parts;
+    const { id, rule, chain, leaseMs, isUnsure } = summary.row;
+    const attributes = readTypedParams(summary.row.attributes);
+    const metadata = {
+      [METADATA.id]: id,
+      [METADATA.chain]: chain.join(' '),
+      [METADATA.unsure]: isUnsure ? 'true' : undefined,
+    };
+    this.#inFlight++;
+    try {
+      await device.publish(attributes, { lease: leaseMs, metadata });
+    } catch (error) {
+      if (this.#isClosed) return;
+      this.#waiting.push(summary);
+      this.#isPaused = true;
+      this.#retry.ringBy(clock.now() + RETRY_MS);
+      return failed(error);
+    } finally {
+      this.#inFlight--;
+    }
+    this.#size--;
+    state.delete('summaries', summary.key);
+    // Until this commit, a crash would publish the summary again.
+    state.journal.afterCommit(() => published({ id, rule, attributes, unsure: isUnsure }));
+    this.#send();
+  }
+}
