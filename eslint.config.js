@@ -7,7 +7,7 @@ import tseslint from 'typescript-eslint';
 /** A folder may import the rows below its own, and nothing beside or above it. */
 const LAYERS = [
   ['cli'],
-  ['sim', 'otel', 'documents'],
+  ['sim', 'otel', 'correlate', 'documents'],
   ['mediator', 'device', 'compiler'],
   ['ncsocks'],
   ['match'],
@@ -16,7 +16,7 @@ const LAYERS = [
 ];
 
 /** The simulator replays these folders from a seed, which works only while time and chance are handed to them. */
-const PROTOCOL_FOLDERS = ['mediator', 'device', 'ncsocks', 'match', 'tuple'];
+const PROTOCOL_FOLDERS = ['correlate', 'mediator', 'device', 'ncsocks', 'match', 'tuple'];
 const USE_INJECTED = 'Protocol logic takes time and chance from the Clock and Random that it is handed.';
 
 const layerZones = LAYERS.flatMap((row, depth) =>

@@ -5,6 +5,7 @@ import { addBackupCommands } from './backup.js';
 import { addBreakingCommand } from './breaking.js';
 import { addCheckCommand } from './check.js';
 import { addCompileCommand } from './compile.js';
+import { addCorrelateCommand } from './correlate.js';
 import { addDrainCommand } from './drain.js';
 import { oneLine, reportFailure, watchOutput } from './failure.js';
 import { addInitCommand } from './init/command.js';
@@ -35,6 +36,7 @@ addRetireCommand(program);
 addDrainCommand(program);
 addRealmCommand(program);
 addSimCommand(program);
+addCorrelateCommand(program);
 addShellCommands(program);
 
 watchOutput();
