@@ -7,7 +7,7 @@ import tseslint from 'typescript-eslint';
 /** A folder may import the rows below its own, and nothing beside or above it. */
 const LAYERS = [
   ['cli'],
-  ['sim', 'otel', 'correlate', 'documents'],
+  ['sim', 'otel', 'correlate', 'forward', 'documents'],
   ['mediator', 'device', 'compiler'],
   ['ncsocks'],
   ['match'],

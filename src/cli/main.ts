@@ -8,6 +8,7 @@ import { addCompileCommand } from './compile.js';
 import { addCorrelateCommand } from './correlate.js';
 import { addDrainCommand } from './drain.js';
 import { oneLine, reportFailure, watchOutput } from './failure.js';
+import { addForwardCommand } from './forward.js';
 import { addInitCommand } from './init/command.js';
 import { addMediatorCommand } from './mediator.js';
 import { addMigrateCommand } from './migrate.js';
@@ -38,6 +39,7 @@ addRealmCommand(program);
 addSimCommand(program);
 addCorrelateCommand(program);
 addShellCommands(program);
+addForwardCommand(program);
 
 watchOutput();
 try {

@@ -1,0 +1,18 @@
+/**
+ * - `unavailable`: nothing could be delivered now, so the event waits for as long as that lasts.
+ * - `failed`: the fault may be this event's, so it is retried for a while.
+ * - `rejected`: this event will never be accepted.
+ */
+export type FailureKind = 'unavailable' | 'failed' | 'rejected';
+
+/** Why one attempt at a delivery came to nothing. */
+export class Failure extends Error {
+  constructor(
+    readonly kind: FailureKind,
+    message: string,
+    /** The pause that the target asked for. */
+    readonly retryAfterMs = 0,
+  ) {
+    super(message);
+  }
+}
