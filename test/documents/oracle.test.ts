@@ -54,7 +54,10 @@ function condition(depth) {
 test('the index and the oracle agree on which XPaths match which documents', { timeout: 20_000 * ROUNDS }, () => {
   let [matched, pairs] = [0, 0];
   for (let seed = 1; seed <= ROUNDS; seed++) {
-    const xpaths = fc.sample(glued(oneOf('/r[', '/r/a[', '/*/*['), condition(1), ']'), { seed, numRuns: 100 });
+    const xpaths = fc.sample(glued(oneOf('/r[', '/r/a[', '/*/*['), condition(1), ']'), { seed, numRuns: 70 });
+    // These are what the index narrows by, and the grammar above seldom gives one alone.
+    const indexed = glued(oneOf('/r/a/@k', '/r/a/a', '/r/a/b', '/r/b/@n:m'), operator, value);
+    xpaths.push(...fc.sample(indexed, { seed, numRuns: 30 }));
     const matcher = new Matcher<string>();
     for (const each of xpaths) matcher.add(each, compileXPath(each, { namespaces }));
     const parsed = xpaths.map((each) => oracle.parse(each));
