@@ -5,8 +5,10 @@ import { startLimitedMediator, startMediator } from '../servers.js';
 
 const SERVER_ID = 'server@north';
 
-export async function startBrokers({ domains = 1, limits }, processes, folder) {
-  const north = await (limits ? startLimitedMediator(processes, folder, { limits }) : startMediator(processes, folder));
+export async function startBrokers({ domains = 1, limits, flags }, processes, folder) {
+  const north = await (limits
+    ? startLimitedMediator(processes, folder, { limits })
+    : startMediator(processes, folder, { flags }));
   const brokers = [north];
   if (domains === 2) {
     brokers.push(await startMediator(processes, folder, { domain: 'south', flags: ['--join', north.federation] }));

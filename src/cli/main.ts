@@ -17,6 +17,7 @@ import { addRetireCommand } from './retire.js';
 import { addShellCommands } from './shell/commands.js';
 import { addSimCommand } from './sim.js';
 import { addStatusCommands } from './status.js';
+import { addUsageCommand } from './usage.js';
 
 // Subcommands copy these settings when they are made, so the settings come first.
 const program = new Command('esperanto')
@@ -31,6 +32,7 @@ addCheckCommand(program);
 addBreakingCommand(program);
 addMediatorCommand(program);
 addStatusCommands(program);
+addUsageCommand(program);
 addBackupCommands(program);
 addMigrateCommand(program);
 addRetireCommand(program);

@@ -5,6 +5,7 @@ import type { History } from './inspect/history.js';
 import type { MediatorLimits } from './limits.js';
 import type { Retirements } from './retirement/retirements.js';
 import type { Journal } from './store/journal.js';
+import type { Usage } from './usage/usage.js';
 
 /** Totals since the mediator started. */
 export class Counts {
@@ -45,5 +46,7 @@ export interface Context {
   readonly history: History;
   readonly journal: Journal;
   readonly retirements: Retirements;
+  /** Undefined when accounting is off. */
+  readonly usage: Usage | undefined;
   readonly tap?: Tap | undefined;
 }

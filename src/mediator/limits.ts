@@ -27,6 +27,10 @@ export interface MediatorLimits {
   /** Retained events that were published here. */
   retainedEvents: number;
   retainedBytes: number;
+  /** Stored usage totals: one for each device and period. */
+  usageRows: number;
+  /** Streams of which accounting remembers what it has counted. */
+  usageStreams: number;
   /** Newcomers beyond these are sent to other mediators. That takes a connection, so keep it below `connections`. */
   devices: number;
   connections: number;
@@ -51,6 +55,8 @@ export const DEFAULT_LIMITS: MediatorLimits = {
   quenches: 256,
   retainedEvents: 100_000,
   retainedBytes: 128 * MIB,
+  usageRows: 5_000_000,
+  usageStreams: 250_000,
   devices: 45_000,
   connections: 50_000,
   handshakesPerSecond: 2_000,

@@ -16,6 +16,7 @@ import { BypassedFilters } from './bypassed-filters.js';
 import { type Context, Counts } from './context.js';
 import { Dispatcher } from './dispatcher/dispatcher.js';
 import { NeighbourSession } from './dispatcher/neighbour-session.js';
+import type { Neighbours } from './dispatcher/neighbours.js';
 import { Drain } from './drain/drain.js';
 import type { LinkCarrier, Links } from './federation/links.js';
 import { type Member, Mesh } from './federation/mesh.js';
@@ -27,6 +28,9 @@ import { Retirements } from './retirement/retirements.js';
 import { Retiring } from './retirement/retiring.js';
 import { Journal } from './store/journal.js';
 import { FEDERATION_TABLE, type Store } from './store/store.js';
+import type { UsageQuery, UsageRow } from './usage/export.js';
+import type { UsageTerms } from './usage/terms.js';
+import { Usage } from './usage/usage.js';
 
 /** Devices are let in once the known mediators are linked, so that a first subscription reaches them, or after this. */
 const LINKING_WAIT_MS = 1_500;
@@ -43,6 +47,8 @@ export interface MediatorSetup {
   /** The `HOST:PORT` under which devices can dial this mediator, for other mediators to tell theirs. */
   readonly deviceAddress?: string | undefined;
   readonly links?: LinkTable | undefined;
+  /** Without them there is no accounting. */
+  readonly usage?: UsageTerms | undefined;
   readonly limits?: Partial<MediatorLimits>;
   readonly credentials?: Credentials | undefined;
   readonly policy?: Policy | undefined;
@@ -79,6 +85,7 @@ export class Mediator {
     const journal = await Journal.open(store, clock, log);
     const history = new History(clock);
     const retirements = new Retirements({ domain, journal, log });
+    const usage = setup.usage && new Usage({ domain, clock, log, limits, journal }, setup.usage, () => neighbours);
     const context: Context = {
       domain,
       clock,
@@ -87,6 +94,7 @@ export class Mediator {
       journal,
       history,
       retirements,
+      usage,
       counts: new Counts(),
       tap: setup.tap,
     };
@@ -118,13 +126,16 @@ export class Mediator {
       devices: setup.deviceAddress,
       links: setup.linkCarrier.address,
     });
+    const neighbours: Neighbours = dispatcher.neighbours;
     try {
       await gatekeeper.restore(setup.revocations ?? []);
       await retirements.restore();
+      await usage?.restore();
       await dispatcher.restore();
     } catch (error) {
       gatekeeper.close();
       dispatcher.close();
+      usage?.close();
       await journal.close();
       throw error;
     }
@@ -199,6 +210,16 @@ export class Mediator {
     };
   }
 
+  /** The rows of one period after another, with all that has been counted so far. */
+  async usage(query: UsageQuery): Promise<AsyncIterable<UsageRow[]>> {
+    const { domain, usage } = this.#context;
+    if (usage !== undefined) return usage.read(query);
+    throw new EsperantoError(
+      'failed_precondition',
+      `Accounting is off at ${domain}. Start its mediator with usage on.`,
+    );
+  }
+
   get isRetired(): boolean {
     return this.#context.retirements.dismissal !== undefined;
   }
@@ -209,6 +230,7 @@ export class Mediator {
 
   /** Resolves once the changes that were waiting for a commit have had it, or the store has failed. */
   flush(): Promise<void> {
+    this.#context.usage?.save();
     return new Promise((resolve) => this.#context.journal.afterAttempt(resolve));
   }
 
@@ -243,6 +265,7 @@ export class Mediator {
     this.#gatekeeper.close();
     this.#context.retirements.close();
     this.#dispatcher.close();
+    this.#context.usage?.close();
     await journal.close();
   }
 }

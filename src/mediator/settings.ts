@@ -58,6 +58,9 @@ export const SETTINGS: SettingsOf<Omit<MediatorOptions, 'limits' | 'links' | 'lo
   credentials: { kind: 'path', value: 'file', help: 'from "esperanto realm issue"; lets in only members of the realm' },
   policy: { kind: 'path', value: 'file', help: 'what each role may do; reloaded on change and on SIGHUP' },
   revocations: { kind: 'path', value: 'file', help: 'from "esperanto realm revoke"; reloaded on change and on SIGHUP' },
+  usage: { kind: 'switch', help: 'keep totals for "esperanto usage" (default)', helpOff: 'keep no usage totals' },
+  usagePeriod: { kind: 'text', value: 'time', help: 'the length of a period of usage totals (default: 1h)' },
+  usageRetention: { kind: 'text', value: 'time', help: 'how long usage totals are kept (default: 90d)' },
   mdns: { kind: 'switch', help: 'announce this mediator on the local network, so that devices need no address' },
   insecure: { kind: 'switch', help: 'allow addresses beyond loopback, with nobody authenticated' },
 };

@@ -43,6 +43,7 @@ export async function openCore({ settings, files, subject }: Site, seat: Seat): 
     mesh: settings.mesh,
     deviceAddress: deviceAddressOf(carrier.local, settings.advertise),
     links: settings.links,
+    usage: settings.usage,
     limits,
     credentials,
     policy,

@@ -13,12 +13,13 @@ import { checkLinks, refuseOwnDomain, type LinkTable } from './link-filters.js';
 import { SETTINGS } from './settings.js';
 import { adminEndpoint, advertised, bindable, joinable, onLoopback, portAfter } from './start-addresses.js';
 import { settleStorage, type Storage } from './start-storage.js';
+import { settleUsage, type UsageOptions, type UsageTerms } from './usage/terms.js';
 
 const DEFAULT_LISTEN = '127.0.0.1:7400';
 const TOKEN = /^[!-~]{1,1024}$/;
 
 /** Addresses are `HOST:PORT`, on loopback unless `credentials` or `insecure` is set. */
-export interface MediatorOptions {
+export interface MediatorOptions extends UsageOptions {
   /** The name of the domain that this mediator serves: `north` in `robot-7@north`. Required without `credentials`. */
   readonly domain?: string;
   /** Where devices connect, over UDP or TCP. Port 0 picks free ports for all three addresses. Default `127.0.0.1:7400`. */
@@ -77,6 +78,7 @@ export interface Settings {
   readonly policy: string | undefined;
   readonly revocations: string | undefined;
   readonly links: LinkTable;
+  readonly usage: UsageTerms | undefined;
   readonly limits: Partial<MediatorLimits> | undefined;
   readonly log: Logger;
 }
@@ -105,6 +107,7 @@ export async function settle(options: MediatorOptions): Promise<Settings> {
     throw invalid(`log is ${quote(log)}, which is not a logger. It needs the methods debug, info, warn and error.`);
   }
   const links = checkLinks(options.links);
+  const usage = settleUsage(options);
   const realm = settleRealm(options, log);
   refuseOwnDomain(links, realm.domain);
   const anyAddress = insecure || realm.credentials !== undefined;
@@ -130,6 +133,7 @@ export async function settle(options: MediatorOptions): Promise<Settings> {
     mesh,
     anyAddress,
     links,
+    usage,
     limits,
     log,
   };

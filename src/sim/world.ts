@@ -4,6 +4,8 @@ import { checkLinks, type LinkTable } from '../mediator/link-filters.js';
 import type { DrainOptions, DrainReport } from '../mediator/drain/report.js';
 import type { Mediator } from '../mediator/mediator.js';
 import type { RetirementResult } from '../mediator/retirement/retiring.js';
+import { parseUsageQuery, type UsageRow } from '../mediator/usage/export.js';
+import { settleUsage, type UsageOptions } from '../mediator/usage/terms.js';
 import { EsperantoError, invalid, quote } from '../platform/errors.js';
 import { silentLogger, type Logger } from '../platform/log.js';
 import { checkDeviceId, checkName, homeOf } from '../tuple/address.js';
@@ -34,7 +36,8 @@ export interface WorldOptions {
   readonly log?: Logger;
 }
 
-export interface WorldMediatorOptions {
+/** Accounting is off unless `usage` is true. */
+export interface WorldMediatorOptions extends UsageOptions {
   readonly domain: string;
   /** The domains to join. All the earlier ones that are not behind a NAT, unless given. */
   readonly join?: readonly string[];
@@ -54,6 +57,8 @@ export interface WorldMediator {
   readonly address: string;
   /** The counters of its latest process. */
   counters(): ReturnType<Mediator['counters']>;
+  /** What `esperanto usage` would export. Awaiting it moves virtual time. */
+  usage(): Promise<UsageRow[]>;
   /** Hands its devices and their tuples to other mediators. Awaiting it moves virtual time. */
   drain(options?: DrainOptions): Promise<DrainReport>;
   cancelDrain(): void;
@@ -114,12 +119,14 @@ export class World {
         nat: checkFlag(nat, 'nat'),
         links: checkLinks(given.links),
         limits,
+        usage: settleUsage({ ...given, usage: given.usage ?? false }),
       };
       let latest: Mediator;
       const handle = {
         domain,
         address: this.#fleet.addressOf(domain),
         counters: () => latest.counters(),
+        usage: () => this.#awaitable(() => usageOf(latest)),
         drain: (drainOptions?: DrainOptions) => this.#awaitable(() => latest.drain.run(drainOptions)),
         cancelDrain: () => latest.drain.cancel(),
         retire: (other: string) => this.#awaitable(() => latest.retiring.retire(other)),
@@ -291,6 +298,12 @@ export class World {
 /** Makes an empty world, in which the real device and mediator code runs on a virtual clock, network and disk. */
 export function createWorld(options: WorldOptions = {}): World {
   return new World(options);
+}
+
+async function usageOf(mediator: Mediator): Promise<UsageRow[]> {
+  const periods: UsageRow[][] = [];
+  for await (const rows of await mediator.usage(parseUsageQuery(undefined, undefined, []))) periods.push(rows);
+  return periods.flat();
 }
 
 function stamped(log: Logger, stamp: () => Record<string, unknown>): Logger {

@@ -134,6 +134,11 @@ export class Tuple implements TupleFields {
     return this.#bodyEnd - this.#bodyStart;
   }
 
+  /** Of what the application gave, which is the same in every copy. */
+  get contentBytes(): number {
+    return this.bodyLength + this.metadata.length;
+  }
+
   get isWithdrawn(): boolean {
     return this.withdrawal !== Withdrawal.UNSPECIFIED;
   }

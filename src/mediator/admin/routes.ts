@@ -7,6 +7,7 @@ import { METRICS_ROUTES } from './metrics.js';
 import { RETIREMENT_ROUTES } from './retirements.js';
 import { REVOCATION_ROUTES } from './revocations.js';
 import type { Route } from './route.js';
+import { USAGE_ROUTES } from './usage.js';
 
 export const ROUTES: ReadonlyMap<string, Route> = new Map(
   Object.entries({
@@ -16,6 +17,7 @@ export const ROUTES: ReadonlyMap<string, Route> = new Map(
     ...REVOCATION_ROUTES,
     ...RETIREMENT_ROUTES,
     ...DRAIN_ROUTES,
+    ...USAGE_ROUTES,
     ...API_ROUTES,
     ...CONSOLE_ROUTES,
   }),

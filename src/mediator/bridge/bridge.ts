@@ -74,6 +74,7 @@ export class Bridge implements HopOwner<Entry>, Guest {
   receipt(entry: Entry, outcome: Outcome, remark: Remark | undefined): void {
     // Only a mediator's word counts for "stored".
     if (outcome === Outcome.STORED) throw new MalformedError('a device claims to have stored a tuple');
+    if (outcome === Outcome.CONSUMED) this.#session?.meter?.consumed(entry);
     entry.lane.receipt(entry, outcome, remark);
   }
 

@@ -11,6 +11,7 @@ import type { Context } from '../context.js';
 import type { Dispatcher } from '../dispatcher/dispatcher.js';
 import type { Visitor } from '../dispatcher/visitor.js';
 import type { Entry } from '../space/entry.js';
+import type { Meter } from '../usage/meter.js';
 import { Wishes } from './wishes.js';
 
 /** Room for a tuple's header, however many predecessors it names. */
@@ -19,6 +20,7 @@ const HEADER_BYTES = 1024 * 1024;
 /** One connection of one device, from its greeting on: turns its PDUs into the dispatcher's operations. */
 export class Session implements Visitor {
   readonly greeting: Greeting;
+  readonly meter: Meter | undefined;
   isWelcome = false;
   offeredAtMs: number | undefined;
   readonly #context: Context;
@@ -38,6 +40,7 @@ export class Session implements Visitor {
     this.#hop = hop;
     this.#wishes = new Wishes(context);
     this.greeting = { ...greeting, lanes: [], subscriptions: [] };
+    this.meter = context.usage?.meterFor(greeting.device);
     if (greeting.generation > 0) this.offeredAtMs = context.clock.now();
   }
 
@@ -126,7 +129,10 @@ export class Session implements Visitor {
     const refusal = this.#refusalOf(arrival);
     if (refusal !== undefined) tuples.refuse(arrival.tuple, arrival, refusal, Outcome.REFUSED);
     else if (route.isEvent) return this.#dispatcher.events.publish(arrival, this);
-    else this.#dispatcher.write(arrival);
+    else {
+      this.meter?.produced(arrival);
+      this.#dispatcher.write(arrival);
+    }
     return true;
   }
 

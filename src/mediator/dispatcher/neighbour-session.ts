@@ -73,6 +73,7 @@ export class NeighbourSession implements HopOwner<Entry>, Guest {
     dispatcher.events.retained.tellAll(domain);
     dispatcher.reachabilityChanged(domain);
     neighbours.askAgain(domain);
+    context.usage?.claims.linked(domain);
   }
 
   close(cause: EsperantoError): void {
@@ -156,6 +157,13 @@ export class NeighbourSession implements HopOwner<Entry>, Guest {
         return this.#dispatcher.desk.heard(this.#domain, pdu.value);
       case 'retention':
         return events.retained.heard(pdu.value, this.#domain);
+      case 'usageClaim': {
+        // With accounting off, nothing is counted here, and the claimant must still hear that.
+        const streams = this.#context.usage?.claims.judge(this.#domain, pdu.value);
+        return this.#hop.control({ case: 'usageVerdict', value: { request: pdu.value.request, streams } });
+      }
+      case 'usageVerdict':
+        return this.#context.usage?.claims.heard(this.#domain, pdu.value);
       case 'consumed':
         return routes.passOn(pdu.value, { mayForward: false });
       case 'revocations':

@@ -10,13 +10,14 @@ import { encodeTuple, NO_BYTES, replyFields, Tuple } from '../../tuple/tuple.js'
 import type { Context } from '../context.js';
 import type { Neighbours } from '../dispatcher/neighbours.js';
 import type { TupleManager } from '../space/tuple-manager.js';
+import type { Meter } from '../usage/meter.js';
 import { Causality } from './causality.js';
 import { FanOut } from './fan-out.js';
 import { Quenchers } from './quenchers.js';
 import { RetainedEvents } from './retained.js';
 import { Subscribers } from './subscribers.js';
 
-type Publisher = Pick<Sink<never>, 'control'>;
+type Publisher = Pick<Sink<never>, 'control'> & { readonly meter: Meter | undefined };
 
 /** Functions, because these parts are made after this one. */
 interface EventServiceParts {
@@ -70,6 +71,7 @@ export class EventService {
       return false;
     }
     counts.published++;
+    publisher.meter?.produced(arrival, audience);
     if (written.route.kind === Kind.SOLICIT) {
       const value = {
         stream: written.route.stream,

@@ -130,6 +130,7 @@ export class RetainedEvents {
     this.#leases.set(latest, expiresAtMs);
     this.#heldCount += held === undefined ? 0 : 1;
     this.#heldBytes += held?.tuple.bytes.length ?? 0;
+    if (held !== undefined) this.#context.usage?.held(held.tuple.route.from, 'producer', 1, held.tuple.bytes.length);
     return latest;
   }
 
@@ -138,7 +139,9 @@ export class RetainedEvents {
     this.#leases.delete(latest);
     if (latest.held === undefined) return;
     this.#heldCount--;
-    this.#heldBytes -= latest.held.tuple.bytes.length;
+    const { route, bytes } = latest.held.tuple;
+    this.#heldBytes -= bytes.length;
+    this.#context.usage?.held(route.from, 'producer', -1, -bytes.length);
     this.#context.journal.record(TABLE, latest.retention.key, () => undefined);
   }
 }

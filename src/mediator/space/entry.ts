@@ -33,6 +33,8 @@ export class Entry implements Scheduled, Position {
   readonly revision: number;
   readonly withdrawal: Withdrawal;
   readonly size: number;
+  readonly contentBytes: number;
+  readonly leaseMs: number;
   /** Let go of once it is both sent and stored. */
   tuple: Tuple | undefined;
   /** Whoever has not yet been told that this is safe. */
@@ -59,6 +61,8 @@ export class Entry implements Scheduled, Position {
     this.revision = tuple.revision;
     this.withdrawal = tuple.withdrawal;
     this.size = tuple.bytes.length;
+    this.contentBytes = tuple.contentBytes;
+    this.leaseMs = tuple.leaseMs;
   }
 
   get id(): string {

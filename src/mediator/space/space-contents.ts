@@ -136,6 +136,7 @@ export class SpaceContents {
     this.#written.noteRemoval();
     this.count--;
     this.bytes -= item.tuple.bytes.length;
+    this.#context.usage?.held(item.tuple.route.from, 'producer', -1, -item.tuple.bytes.length);
     this.#context.journal.record(TABLE, item.key, () => undefined);
   }
 
@@ -146,6 +147,7 @@ export class SpaceContents {
   #create(key: string, tuple: Tuple, expiresAtMs: number): Item {
     this.count++;
     this.bytes += tuple.bytes.length;
+    this.#context.usage?.held(tuple.route.from, 'producer', 1, tuple.bytes.length);
     const candidate = candidateOf(tuple);
     const item: Item = {
       key,

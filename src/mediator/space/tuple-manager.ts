@@ -165,6 +165,7 @@ export class TupleManager {
     for (const totals of allTotals) {
       const { rows } = this.lane(totals.mailbox, totals.lane);
       this.#storedCount += totals.count - rows.count;
+      this.#commons.usage?.held(totals.mailbox, 'consumer', totals.count - rows.count, totals.bytes - rows.bytes);
       rows.setTotals(totals);
     }
   }

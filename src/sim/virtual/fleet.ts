@@ -3,6 +3,7 @@ import { openDevice } from '../../device/open.js';
 import type { ConnectOptions } from '../../device/options.js';
 import type { LinkTable } from '../../mediator/link-filters.js';
 import { Mediator } from '../../mediator/mediator.js';
+import type { UsageTerms } from '../../mediator/usage/terms.js';
 import type { Network } from '../../ncsocks/carrier.js';
 import { EsperantoError, quote } from '../../platform/errors.js';
 import type { Logger } from '../../platform/log.js';
@@ -28,6 +29,7 @@ export type MediatorLimits = Parameters<typeof Mediator.open>[0]['limits'];
 export interface FleetMediatorOptions extends Partial<Ties> {
   readonly limits?: MediatorLimits;
   readonly links?: LinkTable;
+  readonly usage?: UsageTerms | undefined;
 }
 
 export interface FleetOptions {
@@ -77,7 +79,8 @@ export class Fleet {
   }
 
   /** The mediator finds its disk as its last process left it. */
-  startMediator(domain: string, { join = [], mesh, nat, links, limits }: FleetMediatorOptions = {}): Promise<Mediator> {
+  startMediator(domain: string, options: FleetMediatorOptions = {}): Promise<Mediator> {
+    const { join = [], mesh, nat, links, limits, usage } = options;
     const process = this.#spawn(domain);
     this.storeOf(domain).watcher = this.#options.watcher?.diskOf(domain);
     return Mediator.open({
@@ -87,6 +90,7 @@ export class Fleet {
       links,
       mesh,
       limits,
+      usage,
       clock: process.clock,
       random: process.random,
       log: this.#options.logFor(domain),
