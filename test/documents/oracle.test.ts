@@ -23,6 +23,9 @@ function element(depth, names = oneOf('a', 'a', 'b', 'p:c')) {
   );
 }
 
+/** Many values at each path. */
+const list = glued('<r>', ...Array(4).fill(glued('<a k="', text, '"><b>', text, '</b><a>', text, '</a></a>')), '</r>');
+
 const operator = oneOf(' = ', ' = ', ' != ', ' < ', ' <= ', ' > ', ' >= ');
 const string = oneOf('"2"', '"x"', '""', '"2.0"', '"x y"', '"<"', '" 2 "');
 const value = oneof(string, oneOf('0', '1', '2', '-1', '.5', '10'));
@@ -61,7 +64,7 @@ test('the index and the oracle agree on which XPaths match which documents', { t
     const matcher = new Matcher<string>();
     for (const each of xpaths) matcher.add(each, compileXPath(each, { namespaces }));
     const parsed = xpaths.map((each) => oracle.parse(each));
-    for (const xml of fc.sample(element(2, oneOf('r')), { seed, numRuns: 20 })) {
+    for (const xml of [element(2, oneOf('r')), list].flatMap((xml) => fc.sample(xml, { seed, numRuns: 12 }))) {
       const node = new DOMParser().parseFromString(xml, 'text/xml');
       // XPath has no attribute nodes for declarations, but this oracle does.
       node.documentElement.removeAttribute('xmlns:p');
