@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import { connect } from 'node:net';
 import { createTransport, type NodemailerError, type SendMailOptions } from 'nodemailer';
 import { encodeWord } from 'nodemailer/lib/mime-funcs';
-import type { PublishedEvent } from '../index.js';
+import type { PublishedEvent } from '../device/events/publish-subscribe.js';
 import { messageOf, systemCodeOf } from '../platform/errors.js';
 import type { EmailSettings } from './email-settings.js';
 import { Failure, type FailureKind } from './failure.js';

@@ -1,6 +1,8 @@
 import assert from 'node:assert';
 import { createHash } from 'node:crypto';
-import type { Device, PublishedEvent } from '../index.js';
+import { setMaxListeners } from 'node:events';
+import type { Device } from '../device/device.js';
+import type { PublishedEvent } from '../device/events/publish-subscribe.js';
 import { messageOf } from '../platform/errors.js';
 import type { Logger } from '../platform/log.js';
 import { toJson } from '../tuple/json/json-form.js';
@@ -31,6 +33,8 @@ interface RunningRoute {
 export async function startRoutes({ routes, secrets, rejected: path }: Config, host: Host): Promise<void> {
   const { log } = host;
   const rejected = await RejectedFile.open(path);
+  // Every route listens to it while it connects.
+  setMaxListeners(0, host.signal);
   const opening = routes.map(async (route) => {
     const device = await host.connect(route);
     const courier = new Courier({

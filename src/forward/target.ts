@@ -1,4 +1,4 @@
-import type { PublishedEvent } from '../index.js';
+import type { PublishedEvent } from '../device/events/publish-subscribe.js';
 
 /** Resolves once the other side has accepted the event, and otherwise throws a `Failure`. The signal cuts it short. */
 export type Attempt = (signal: AbortSignal) => Promise<void>;

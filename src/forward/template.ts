@@ -1,5 +1,5 @@
 // Text with {placeholders} for an event's attributes.
-import type { PublishedEvent } from '../index.js';
+import type { PublishedEvent } from '../device/events/publish-subscribe.js';
 import { invalid, quote } from '../platform/errors.js';
 import { suggest } from '../platform/spelling.js';
 import { toJson } from '../tuple/json/json-form.js';

@@ -38,7 +38,7 @@ export function webhookField(secrets: Secrets): Field<WebhookSettings> {
   const settings = mapping({
     url: checked((input) => urlOf(secrets.read(input))),
     // A key that is left empty must not turn the signature off.
-    secret: z.preprocess((input) => (Array.isArray(input) ? input : [input]), list(key, 1, MOST_KEYS)).optional(),
+    secret: z.preprocess((input) => [input].flat(), list(key, 1, MOST_KEYS)).optional(),
     type: template.optional(),
     headers: named(HEADER_NAME, HEADER_RULE, header, 'a value under the name of each header').optional(),
   });

@@ -2,7 +2,7 @@
 import { createHmac } from 'node:crypto';
 import http, { type IncomingMessage, type OutgoingHttpHeaders } from 'node:http';
 import https from 'node:https';
-import type { PublishedEvent } from '../index.js';
+import type { PublishedEvent } from '../device/events/publish-subscribe.js';
 import { messageOf, quote, systemCodeOf } from '../platform/errors.js';
 import { toJson } from '../tuple/json/json-form.js';
 import { Failure } from './failure.js';

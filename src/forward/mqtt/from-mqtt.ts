@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { IPublishPacket } from 'mqtt';
-import { type Device, EsperantoError } from '../../index.js';
-import { messageOf } from '../../platform/errors.js';
+import type { Device } from '../../device/device.js';
+import { EsperantoError, messageOf } from '../../platform/errors.js';
 import { toJson } from '../../tuple/json/json-form.js';
 import type { Courier } from '../courier.js';
 import { Failure } from '../failure.js';

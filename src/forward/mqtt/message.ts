@@ -1,5 +1,5 @@
 // A broker's message as an event's attributes.
-import type { Params, Value } from '../../index.js';
+import type { Params, Value } from '../../tuple/values/params.js';
 import { messageOf, quote } from '../../platform/errors.js';
 import { paramsFromJson } from '../../tuple/json/json-form.js';
 import { parseJson } from '../../tuple/json/json-text.js';

@@ -1,5 +1,5 @@
 import { ErrorWithReasonCode } from 'mqtt';
-import type { PublishedEvent } from '../../index.js';
+import type { PublishedEvent } from '../../device/events/publish-subscribe.js';
 import { Failure, type FailureKind } from '../failure.js';
 import type { Attempt, Target } from '../target.js';
 import { parseTemplate, render } from '../template.js';

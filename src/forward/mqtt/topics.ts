@@ -1,5 +1,5 @@
 // Topic levels to attributes, and back.
-import type { PublishedEvent } from '../../index.js';
+import type { PublishedEvent } from '../../device/events/publish-subscribe.js';
 import { invalid } from '../../platform/errors.js';
 import { Failure } from '../failure.js';
 import { parseTemplate, render, type Template } from '../template.js';
