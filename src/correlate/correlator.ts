@@ -70,6 +70,7 @@ export class Correlator {
     this.#engine = new Engine({ id: device.id, state, coverage, limits, tally, emit: (one) => this.#outbox.add(one) });
     const secret = randomName(random) + randomName(random);
     this.#probes = new Probes({ device, clock, state, secret, failed, returned: (time) => this.#catchUp(time) });
+    device.on('handlerError', ({ error }) => tally.warn('unreadable', { reason: messageOf(error) }));
     device.on('dropped', ({ reason, count }) => {
       coverage.lose();
       tally.warn('dropped', { reason }, count);

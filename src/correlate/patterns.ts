@@ -33,6 +33,7 @@ export function fits({ steps }: Candidate, step: number): boolean {
 
 /** The events for each step, oldest first, if `events` hold a match. Each fills one place, and later ones are preferred. */
 export function findMatch<Event extends Candidate>(rule: Rule, events: readonly Event[]): Event[][] | undefined {
+  if (events.length < eventsPerMatch(rule.steps)) return undefined;
   const hasEnough = rule.steps.every(
     ({ count }, step) => events.reduce((sum, event) => sum + Number(fits(event, step)), 0) >= count,
   );

@@ -103,6 +103,7 @@ export function parseRules(source: string, file: string): RuleSet {
 function patternOf(rule: WrittenRule, path: KeyPath): Omit<Rule, 'constants'> {
   const { name, join = [], lease: leaseMs = HOUR_MS } = rule;
   const written = stepsOf(rule, path);
+  for (const joinName of join) checkSummaryName(joinName, [...path, 'join']);
   const conditionOf = (part: { when: string; join?: string[] | undefined }, at: KeyPath): Condition => {
     if (part.join !== undefined && part.join.length !== join.length) {
       const advice = `The rule's own join names ${join.length}, and this must stand in for them one by one.`;
@@ -179,6 +180,7 @@ function copiesOf(
 }
 
 function checkSummaryName(name: string, path: KeyPath): void {
+  if (!name.isWellFormed()) throw new Mistake(path, 'holds half of a surrogate pair. Write the whole character.');
   if (name === '' || name.startsWith('$') || name === PROBE_ATTRIBUTE)
     throw new Mistake(path, 'is a reserved name. Choose another, which does not start with "$".');
 }

@@ -3,9 +3,12 @@ import type { PublishedEvent } from '../device/events/publish-subscribe.js';
 import { Alarm } from '../platform/alarm.js';
 import type { Clock } from '../platform/clock.js';
 import { type Params, readTypedParams } from '../tuple/values/params.js';
+import { digestOf } from './patterns.js';
+import { LIMITS } from './rules.js';
 import type { Row, State, Stored } from './state.js';
 
 const RETRY_MS = 5_000;
+const LONGEST_LINK = 512;
 const MOST_IN_FLIGHT = 256;
 const METADATA = { id: 'correlate-id', chain: 'correlate-chain', unsure: 'correlate-unsure' } as const;
 
@@ -28,7 +31,12 @@ export interface OutboxParts {
 export function originOf({ id, from, metadata }: PublishedEvent): Pick<Row<'held'>, 'id' | 'chain'> {
   const summaryId = metadata[METADATA.id];
   if (summaryId === undefined) return { id, chain: [] };
-  return { id: `${from} ${summaryId.slice(0, 64)}`, chain: metadata[METADATA.chain]?.split(' ') ?? [] };
+  // Any publisher can write these, and the chain has to fit in the metadata of the next summary.
+  const links = metadata[METADATA.chain]?.split(' ', LIMITS.chain) ?? [];
+  return {
+    id: digestOf([from, summaryId]),
+    chain: links.map((link) => (link.length > LONGEST_LINK ? digestOf([link]) : link)),
+  };
 }
 
 /** Publishes each summary after the commit that made it, and forgets it once a mediator has stored it. */

@@ -8,6 +8,7 @@ const WARNINGS = {
   full: 'A rule keeps as much as it may, and left out an event. Shorten its window, or narrow its filters.',
   oversized: 'The values to copy from an event are too large, and were left out. Copy smaller attributes.',
   unjoined: 'An event matches a filter but has no value to join on, and was left out. Check the join.',
+  unreadable: 'An event could not be read, and was left out.',
   late: 'An event arrived after later ones had been judged. Raise "grace".',
   hurried: 'The backlog is too large to sort, so an event was judged before all earlier ones had arrived.',
   unsure: 'An absence falls in a time from which events may be missing.',

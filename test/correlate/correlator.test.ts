@@ -205,6 +205,14 @@ test('rules that feed each other stop when a summary comes back to its origin', 
   expect(home.counts().looped).toBe(2);
 });
 
+test("another correlator's summary counts once, however long a chain it claims", async () => {
+  const home = await kitchen(rules(rule('when: exists(n), publish: { summary: 1 }')));
+  const metadata = { 'correlate-id': 'x', 'correlate-chain': 'y'.repeat(16_330) };
+  for (const n of [1, 1]) await home.run(home.sensor.publish({ n }, { metadata }));
+  await home.pass(SETTLE);
+  expect(home.summaries()).toEqual([{ summary: 1 }]);
+});
+
 test('a rule at its limit leaves events out, says so once and then with a count, and recovers', async () => {
   const home = await kitchen(rules(rule(WARM)), { limits: { keptEvents: 2 } });
   await home.play(...[1, 2, 3, 4, 5].map(opened), 25 * SECOND, opened(6), 40 * SECOND);
