@@ -27,6 +27,7 @@ export default defineConfig({
     // Generous, because a timeout is here to end a hang and not to judge speed on a busy machine.
     testTimeout: 60_000,
     hookTimeout: 60_000,
+    expect: { poll: { timeout: 30_000 } },
     // Many tests wait on real sockets and processes, so even two cores are best shared by three.
     maxWorkers: Math.max(3, availableParallelism() - 1),
     // A worker keeps its modules, and their optimised code, from one file to the next. So tests undo what they change.
@@ -50,7 +51,6 @@ export default defineConfig({
           name: 'e2e',
           include: ['test/{e2e,soak}/**/*.test.ts'],
           globalSetup: ['test/support/compile-interfaces.ts'],
-          expect: { poll: { timeout: 30_000 } },
         },
       },
     ],

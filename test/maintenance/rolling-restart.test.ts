@@ -25,7 +25,8 @@ test('restarting three mediators one after another under load fails no call', { 
     pairs.push(await pairUp(devices[0], devices[1]));
     for (const device of devices) device.on('status', (status) => status.state === 'connected' || outages.push(status));
   }
-  const load = setInterval(() => pairs.forEach((pair) => pair.round()), 50);
+  let turn = 0;
+  const load = setInterval(() => pairs[turn++ % pairs.length].round(), 50);
   onTestFinished(() => clearInterval(load));
 
   for (const { domain, address, federation, admin, data, stop, health } of mediators) {

@@ -7,6 +7,9 @@ import { scratchFolder } from './scratch.js';
 /** Whether a simulation lasts long enough to print these depends on the machine. */
 const SIM_PROGRESS = /^(?:Connecting|Simulating|Waiting for the last calls): \d.*\n/gm;
 
+/** A test's process ends before V8 has earned back what it spends on inlining. */
+const BRIEF_NODE = [process.execPath, '--no-turbo-inlining'];
+
 /**
  * Starts a program, collects what it prints, and kills it if it outlives the test.
  * A concurrent test passes its own `atEnd`.
@@ -14,7 +17,8 @@ const SIM_PROGRESS = /^(?:Connecting|Simulating|Waiting for the last calls): \d.
 export function startProgram(program: string, args: string[], cwd = ROOT, atEnd = onTestFinished) {
   // The developer's own settings must not reach the command under test.
   const env = Object.fromEntries(Object.entries(process.env).filter(([name]) => !name.startsWith('ESPERANTO_')));
-  const child = spawn(program, args, { cwd, env });
+  const [first, ...rest] = [program, ...args].flatMap((word) => (word === process.execPath ? BRIEF_NODE : word));
+  const child = spawn(first, rest, { cwd, env });
   const output = { stdout: '', stderr: '' };
   child.stdout.setEncoding('utf8').on('data', (text) => (output.stdout += text));
   child.stderr.setEncoding('utf8').on('data', (text) => (output.stderr += text));
@@ -50,8 +54,7 @@ export function startProgram(program: string, args: string[], cwd = ROOT, atEnd 
   };
 }
 
-/** The flag saves a short-lived process much compiling, as it does Vitest's workers. */
-export const startNode = (...args: string[]) => startProgram(process.execPath, ['--no-turbo-inlining', ...args]);
+export const startNode = (...args: string[]) => startProgram(process.execPath, args);
 
 /** Runs the `esperanto` command to its end. */
 export const esperanto = (...args: string[]) => startNode(COMMAND, ...args).exited;
