@@ -2,11 +2,15 @@ import { EsperantoError, messageOf } from '../platform/errors.js';
 import type { Credentials } from '../platform/identity/identity.js';
 import { parseRevocationFile } from '../platform/identity/revocations.js';
 import type { Logger } from '../platform/log.js';
-import { parsePolicy } from './access/policy-file.js';
 import type { Policy } from './access/policy.js';
 import type { Mediator } from './mediator.js';
 import type { Settings } from './start-options.js';
 import { WatchedFile } from './watched-file.js';
+
+interface PolicySource {
+  readonly file: WatchedFile;
+  read(): Policy;
+}
 
 /** Keeps a mediator in step with its policy file and its revocations file. */
 export class RealmFiles {
@@ -14,20 +18,24 @@ export class RealmFiles {
   policy: Policy | undefined;
   /** As last read without a fault. */
   revocations: readonly Uint8Array[];
-  readonly #policyFile: WatchedFile | undefined;
+  readonly #policySource: PolicySource | undefined;
   readonly #revocationsFile: WatchedFile | undefined;
   readonly #log: Logger;
   readonly #credentials: Credentials | undefined;
   #core: Mediator | undefined;
   #isWatching = false;
 
-  /** Throws if either file is bad. */
-  constructor({ policy, revocations, credentials, log }: Settings) {
+  /** Rejects if either file is bad. */
+  static async open(settings: Settings): Promise<RealmFiles> {
+    return new RealmFiles(settings, settings.policy === undefined ? undefined : await policySource(settings.policy));
+  }
+
+  private constructor({ revocations, credentials, log }: Settings, policy: PolicySource | undefined) {
     this.#log = log;
     this.#credentials = credentials;
-    this.#policyFile = policy === undefined ? undefined : new WatchedFile(policy, 'policy');
+    this.#policySource = policy;
     this.#revocationsFile = revocations === undefined ? undefined : new WatchedFile(revocations, 'revocations');
-    this.policy = this.#policyFile && readPolicy(this.#policyFile);
+    this.policy = policy?.read();
     this.revocations = this.#revocationsFile ? readSigned(this.#revocationsFile, credentials) : [];
   }
 
@@ -38,7 +46,7 @@ export class RealmFiles {
 
   watch(): void {
     this.#isWatching = true;
-    this.#policyFile?.watch(() => this.#reloadPolicy());
+    this.#policySource?.file.watch(() => this.#reloadPolicy());
     this.#revocationsFile?.watch(() => this.#reloadRevocations());
   }
 
@@ -49,15 +57,15 @@ export class RealmFiles {
 
   close(): void {
     this.#isWatching = false;
-    this.#policyFile?.close();
+    this.#policySource?.file.close();
     this.#revocationsFile?.close();
   }
 
   #reloadPolicy(): void {
-    const file = this.#policyFile;
-    if (file === undefined || !this.#isWatching) return;
+    if (this.#policySource === undefined || !this.#isWatching) return;
+    const { file } = this.#policySource;
     try {
-      this.policy = readPolicy(file);
+      this.policy = this.#policySource.read();
       this.#core?.setPolicy(this.policy);
       this.#log.info({ file: file.path }, 'Reloaded the policy.');
     } catch (error) {
@@ -79,8 +87,11 @@ export class RealmFiles {
   }
 }
 
-function readPolicy(file: WatchedFile): Policy {
-  return parsePolicy(file.read(), file.path);
+/** The parser's packages are slow to load, so a mediator with no policy starts without them. */
+async function policySource(path: string): Promise<PolicySource> {
+  const { parsePolicy } = await import('./access/policy-file.js');
+  const file = new WatchedFile(path, 'policy');
+  return { file, read: () => parsePolicy(file.read(), file.path) };
 }
 
 /** The file comes to exist only with a realm's first revocation. */

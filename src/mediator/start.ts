@@ -43,7 +43,7 @@ export interface RunningMediator {
 export async function startMediator(options: MediatorOptions): Promise<RunningMediator> {
   const settings = await settle(options);
   const { storage, credentials, advertise, anyAddress, log, ...places } = settings;
-  const files = new RealmFiles(settings);
+  const files = await RealmFiles.open(settings);
   const { keep, close } = gatherParts();
   try {
     // The admin port comes first, to tell probes of a long start. The core comes last, so that a mediator that cannot
