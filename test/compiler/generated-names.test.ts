@@ -30,12 +30,12 @@ type Use = keyof typeof USES;
 const BYSTANDERS = `bitmask Flags { UP }; const Flags RAISED = UP; struct Empty {}; exception Oops {};
   interface Bystander { any f(in map<long, Flags> a, in sequence<octet> b, in Bystander c) raises (Oops); };`;
 
-function moduleOf(use: Use, words: readonly string[]) {
+function moduleOf(use: Use, words: readonly string[], bystanders = '') {
   const body = words.map((word) => USES[use](word, WORDS.indexOf(word))).join('\n');
   const inInterface = use === 'methods' || use === 'parameters';
   return {
     path: `${use}.eidl`,
-    text: `module ${use} { ${inInterface ? `interface I { ${body} };` : body} ${BYSTANDERS} };`,
+    text: `module ${use} { ${inInterface ? `interface I { ${body} };` : body} ${bystanders} };`,
   };
 }
 
@@ -56,7 +56,7 @@ beforeAll(() => {
   }
   typed = generateBoth(
     'names',
-    uses.map((use) => moduleOf(use, accepted[use])),
+    uses.map((use) => moduleOf(use, accepted[use], BYSTANDERS)),
   );
 });
 

@@ -1,8 +1,11 @@
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { startUdpRelay } from '../../src/sim/live/udp-relay.js';
 import { connectDevice } from '../support/devices.js';
 import { numbers, runsOf } from '../support/numbers.js';
-import { startFederation } from '../support/processes.js';
+import { startFederationWith } from '../support/processes.js';
+import { scratchFolder } from '../support/scratch.js';
 import { MyService } from './gen/my-service.js';
 
 const LEGS = 20;
@@ -10,7 +13,10 @@ const CALLS_PER_LEG = 500;
 const PATIENCE_MS = 180_000;
 
 async function startLossySites() {
-  const mediators = await startFederation('north', 'south', 'east');
+  // By default an event goes ahead of one that is 2 s overdue, and a busy machine can hold a mediator up for that long.
+  const config = join(scratchFolder(), 'mediator.yaml');
+  writeFileSync(config, 'limits:\n  causalWaitMs: Infinity\n');
+  const mediators = await startFederationWith({ config }, 'north', 'south', 'east');
   return Promise.all(
     mediators.map(async ({ domain, address }, seed) => {
       const relay = await startUdpRelay({

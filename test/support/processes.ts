@@ -60,8 +60,9 @@ export const startNode = (...args: string[]) => startProgram(process.execPath, a
 export const esperanto = (...args: string[]) => startNode(COMMAND, ...args).exited;
 
 /** Runs `esperanto mediator` on loopback, and resolves when it is ready. */
-export async function startMediatorProcess(domain: string, { join = '', data = scratchFolder() } = {}) {
+export async function startMediatorProcess(domain: string, { join = '', config = '', data = scratchFolder() } = {}) {
   const flags = ['--domain', domain, '--listen', '127.0.0.1:0', '--data', data, '--json'];
+  if (config) flags.push('--config', config);
   const running = startNode(COMMAND, 'mediator', ...flags, ...(join ? ['--join', join] : []));
   const ready: { domain: string; address: string; federation: string; admin: string } = JSON.parse(
     await running.firstLine(),
@@ -70,8 +71,10 @@ export async function startMediatorProcess(domain: string, { join = '', data = s
 }
 
 /** One mediator process for each domain, all joined through the first. */
-export async function startFederation(firstDomain: string, ...otherDomains: string[]) {
-  const first = await startMediatorProcess(firstDomain);
-  const others = otherDomains.map((domain) => startMediatorProcess(domain, { join: first.federation }));
+export async function startFederationWith({ config = '' }, firstDomain: string, ...otherDomains: string[]) {
+  const first = await startMediatorProcess(firstDomain, { config });
+  const others = otherDomains.map((domain) => startMediatorProcess(domain, { join: first.federation, config }));
   return [first, ...(await Promise.all(others))];
 }
+
+export const startFederation = (first: string, ...others: string[]) => startFederationWith({}, first, ...others);
