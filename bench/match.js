@@ -9,6 +9,7 @@ import { WORKLOADS, eventsOf, subscriptionsOf } from './match-workloads.js';
 /** A million alerts, with their compiled globs, would not fit Node's default heap. */
 const DEFAULT_COUNTS = { listings: 1_000_000, alerts: 100_000, nearby: 100_000, intervals: 100_000 };
 const EVENTS = 100_000;
+const RANKED_EVENTS = 4000;
 const CHECKED_EVENTS = 20;
 const ROUNDS = 5;
 const BATCH = 1000;
@@ -129,7 +130,7 @@ function measure(name, count) {
   timeChanges('add', filtersOf(workload, count), ({ text, options }, id) => matcher.add(id, text, options));
   report('memory', `${shown((usedBytes() - emptyBytes) / count)} bytes a subscription`);
   check(matcher, workload, count, eventsOf(workload, CHECKED_EVENTS));
-  timeMatching(matcher, workload, count, eventsOf(workload, EVENTS));
+  timeMatching(matcher, workload, count, eventsOf(workload, workload.isRanked ? RANKED_EVENTS : EVENTS));
   if (count > MOST_SCANNED) report('peak', `${shown((process.resourceUsage().maxRSS * 1024) / 1e9, 2)} GB resident`);
   globalThis.gc();
   timeChanges('remove', scatteredIds(count), (id) => matcher.remove(id));

@@ -1,7 +1,7 @@
 import type { Device } from '../../device/device.js';
 import type { PublishedEvent } from '../../device/events/publish-subscribe.js';
-import { isGraded } from '../../match/language/degree.js';
 import { parseFilter } from '../../match/language/filter.js';
+import { isGraded } from '../../match/language/graded.js';
 import { EsperantoError, invalid, messageOf, quote } from '../../platform/errors.js';
 import { systemClock } from '../../platform/system-clock.js';
 import { toJson } from '../../tuple/json/json-form.js';

@@ -2,11 +2,10 @@
 import { type Attributes, lookUp } from './attributes.js';
 import { compilePredicate, compileTerm } from './evaluate.js';
 import { metresBetween } from './globe.js';
-import { subjectCount } from './graded.js';
+import { isGraded, subjectCount } from './graded.js';
 import { type Interval, intervalOf } from './interval.js';
 import { isNumber } from './operations.js';
 import type { Graded, Predicate, Term } from './syntax.js';
-import { walk } from './walk.js';
 
 /** The degrees of a predicate and of its negation. They add up to 1, or to less if something is undefined. */
 interface Grade {
@@ -29,8 +28,14 @@ const JOIN: Readonly<Record<'and' | 'or' | 'xor', (a: Grade, b: Grade) => Grade>
   }),
 };
 
+/** Apart from its caller, so that the closure holds the number and not the tree. */
+function constantly(value: number): () => number {
+  return () => value;
+}
+
 /** NaN unless the term is a number. */
 function compileNumber(term: Term | undefined): (attributes: Attributes) => number {
+  if (term?.kind === 'literal') return constantly(Number(term.value));
   const compute = term && compileTerm(term);
   return (attributes) => {
     const operand = compute?.(attributes);
@@ -96,12 +101,6 @@ function compileJudge(tree: Predicate): Judge {
       };
     }
   }
-}
-
-export function isGraded(tree: Predicate): boolean {
-  let found = false;
-  walk(tree, ({ kind }) => (found ||= kind === 'graded'));
-  return found;
 }
 
 /** The degree to which an event matches, or 0 if that is below the threshold. Never throws. */

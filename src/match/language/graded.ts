@@ -4,7 +4,8 @@ import type { Call } from './functions.js';
 import { boxAround, MOST_LATITUDE, MOST_LONGITUDE } from './globe.js';
 import type { Interval } from './interval.js';
 import { Mistake } from './mistake.js';
-import type { Graded, GradedTest, Term } from './syntax.js';
+import type { Graded, GradedTest, Predicate, Term } from './syntax.js';
+import { walk } from './walk.js';
 
 const PARAMETERS: Readonly<Record<GradedTest, readonly string[]>> = {
   about: ['x', 'centre', 'spread'],
@@ -43,6 +44,12 @@ export function graded(test: GradedTest, { offset, args }: Call): Graded {
     throw new Mistake(offset, `${test} has only constants. Start with the name of an attribute, as in ${form}.`);
   }
   return { kind: 'graded', test, operands: args.map(({ term }) => term) };
+}
+
+export function isGraded(tree: Predicate): boolean {
+  let found = false;
+  walk(tree, ({ kind }) => (found ||= kind === 'graded'));
+  return found;
 }
 
 /** How many of the first arguments are measured, and so may be intervals. The others say what is wished for. */

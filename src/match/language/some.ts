@@ -5,6 +5,7 @@
 import { Typed } from '../../tuple/values/typed.js';
 import { isStruct, lookUp, type Attributes } from './attributes.js';
 import { asPredicate, type Expression } from './build.js';
+import { isGraded } from './graded.js';
 import type { Lexer } from './lexer.js';
 import { Mistake } from './mistake.js';
 import type { Predicate } from './syntax.js';
@@ -30,6 +31,9 @@ export class SomeReader {
     }
     const { offset } = tokens;
     const condition = asPredicate(readExpression(), offset);
+    if (isGraded(condition)) {
+      throw new Mistake(offset, 'some takes a condition that is true or false, not a degree. Use < and > inside it.');
+    }
     walk(condition, (node) => {
       if (node.kind === 'graded')
         throw new Mistake(offset, `some() is true or false, so it cannot hold ${node.test}(). Use < and > in it.`);

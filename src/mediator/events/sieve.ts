@@ -1,6 +1,6 @@
-import { isGraded } from '../../match/language/degree.js';
 import { excludes } from '../../match/language/exclusion.js';
 import type { Filter } from '../../match/language/filter.js';
+import { isGraded } from '../../match/language/graded.js';
 import type { Tuple } from '../../tuple/tuple.js';
 import { attributesOf, filterOf } from './subscribers.js';
 
