@@ -1,4 +1,5 @@
 import { readFileSync, statSync } from 'node:fs';
+import { countCharacters } from '../platform/characters.js';
 import { EsperantoError } from '../platform/errors.js';
 import { decodeText } from '../platform/text-file.js';
 
@@ -56,10 +57,6 @@ export class Source {
       lineText: this.text.slice(lineStart, lineEnd),
     };
   }
-}
-
-function countCharacters(text: string): number {
-  return text.length - (text.match(/[\ud800-\udbff][\udc00-\udfff]/g)?.length ?? 0);
 }
 
 /** `file:line:column`, for a message that points at a second place. */

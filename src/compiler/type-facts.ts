@@ -11,7 +11,7 @@ export function rangeOfBits(bits: number, signed: boolean): Range {
   return signed ? { min: -count / 2n, max: count / 2n - 1n } : { min: 0n, max: count - 1n };
 }
 
-export const INTEGER_RANGES: Readonly<Partial<Record<Primitive, Range>>> = {
+const INTEGER_RANGES: Readonly<Partial<Record<Primitive, Range>>> = {
   int8: rangeOfBits(8, true),
   octet: rangeOfBits(8, false),
   short: rangeOfBits(16, true),

@@ -1,6 +1,5 @@
 import { BASE_DATAGRAM_BYTES, LARGEST_DATAGRAM_BYTES } from '../ncsocks/datagram.js';
-
-const MIB = 1024 * 1024;
+import { DEFAULT_TUPLE_LIMITS, MIB } from '../platform/limits.js';
 
 /** docs/limits.md says what happens at each. */
 export interface DeviceLimits {
@@ -24,8 +23,7 @@ export interface DeviceLimits {
 }
 
 export const DEFAULT_LIMITS: DeviceLimits = {
-  tupleBytes: 16 * MIB,
-  leaseMs: 30 * 24 * 3_600_000,
+  ...DEFAULT_TUPLE_LIMITS,
   outboxTuples: 250_000,
   outboxBytes: 256 * MIB,
   inboxTuples: 100_000,

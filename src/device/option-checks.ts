@@ -1,22 +1,8 @@
 import { formatDuration } from '../platform/duration.js';
 import { EsperantoError, invalid, quote } from '../platform/errors.js';
-import { nearMiss } from '../tuple/values/misfit.js';
 import { WINDOW_TUPLES } from '../tuple/window.js';
 
 const DEFAULT_CONCURRENCY = 256;
-
-/** A misspelt option would otherwise be a silent default. */
-export function checkOptionNames(options: unknown, known: readonly string[], what: string): void {
-  if (typeof options !== 'object' || options === null) {
-    throw invalid(`The options of ${what} are ${quote(options)}. Give an object with any of ${known.join(', ')}.`);
-  }
-  for (const name in options) {
-    if (known.includes(name)) continue;
-    const near = nearMiss(name, known);
-    const remedy = near === undefined ? `Its options are ${known.join(', ')}.` : `Did you mean "${near}"?`;
-    throw invalid(`${what} has no option ${quote(name)}. ${remedy}`);
-  }
-}
 
 /** Whole milliseconds. `Infinity` is the longest time allowed. */
 export function checkTime(value: unknown, name: string, longestMs: number): number {

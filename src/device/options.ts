@@ -2,12 +2,13 @@ import { type Endpoint, parseMediatorAddress } from '../platform/endpoint.js';
 import { EsperantoError, invalid, quote } from '../platform/errors.js';
 import type { Credentials, Identity } from '../platform/identity/identity.js';
 import { withLimits } from '../platform/limits.js';
+import { checkOptionNames } from '../platform/option-names.js';
 import { checkDeviceId } from '../tuple/address.js';
 import { Takeover } from '../tuple/gen/pdu_pb.js';
 import { checkInterceptors } from './interceptors/check.js';
 import type { Interceptor } from './interceptors/types.js';
 import { DEFAULT_LIMITS, type DeviceLimits, LEAST_LIMITS } from './limits.js';
-import { checkChoice, checkOptionNames, checkTime } from './option-checks.js';
+import { checkChoice, checkTime } from './option-checks.js';
 
 export interface ConnectOptions {
   /** `name@domain`, where the domain is the device's home. With credentials it may be left out. */

@@ -4,12 +4,12 @@ import type { StateFile } from './state/state-file.js';
 
 /** Which mediators a device believes: those of its realm, but for the ones that it has heard are revoked. */
 export class Trust {
-  readonly credentials: Credentials | undefined;
+  readonly #credentials: Credentials | undefined;
   readonly #state: StateFile | undefined;
   readonly #revoked = new Set<string>();
 
   constructor(credentials: Credentials | undefined, state: StateFile | undefined) {
-    this.credentials = credentials;
+    this.#credentials = credentials;
     this.#state = state;
     for (const { key } of state?.load('revocations') ?? []) this.#revoked.add(key);
   }
@@ -24,7 +24,7 @@ export class Trust {
 
   /** Each carries the realm's signature, so no mediator can talk a device out of trusting another. */
   learn(revocations: readonly Uint8Array[]): void {
-    const membership = this.credentials?.();
+    const membership = this.#credentials?.();
     for (const bytes of revocations) {
       try {
         const serial = membership?.verifyRevocation(bytes).serial;

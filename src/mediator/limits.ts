@@ -1,6 +1,5 @@
 import { BASE_DATAGRAM_BYTES, LARGEST_DATAGRAM_BYTES } from '../ncsocks/datagram.js';
-
-const MIB = 1024 * 1024;
+import { DEFAULT_TUPLE_LIMITS, MIB } from '../platform/limits.js';
 
 /** docs/limits.md says what happens at each. */
 export interface MediatorLimits {
@@ -42,8 +41,7 @@ export interface MediatorLimits {
 }
 
 export const DEFAULT_LIMITS: MediatorLimits = {
-  tupleBytes: 16 * MIB,
-  leaseMs: 30 * 24 * 3_600_000,
+  ...DEFAULT_TUPLE_LIMITS,
   mailboxTuples: 1_000_000,
   mailboxBytes: 1024 * MIB,
   queues: 200_000,

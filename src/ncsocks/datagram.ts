@@ -5,7 +5,7 @@ export const HELLO = 0xe1;
 export const WELCOME = 0xe2;
 export const FINISH = 0xe3;
 export const PACKET = 0xe4;
-export const REFUSAL = 0xe5;
+const REFUSAL = 0xe5;
 export const RETRY = 0xe6;
 
 /** Why a listener sent a refusal. */
@@ -17,7 +17,7 @@ export const STANDING_BY = 5;
 
 export const ID_BYTES = 6;
 export const PREFIX_BYTES = 1 + ID_BYTES;
-export const REFUSAL_BYTES = PREFIX_BYTES + 2;
+const REFUSAL_BYTES = PREFIX_BYTES + 2;
 export const COOKIE_BYTES = 16;
 const HELLO_NOISE_AT = PREFIX_BYTES + 1;
 const HELLO_COOKIE_AT = HELLO_NOISE_AT + 32;

@@ -11,8 +11,8 @@ import {
   type TracerProvider,
 } from '@opentelemetry/api';
 import type { CallDescription, Interceptor, OutgoingCall } from '../device/interceptors/types.js';
-import { checkOptionNames } from '../device/option-checks.js';
 import { invalid, messageOf, quote } from '../platform/errors.js';
+import { checkOptionNames } from '../platform/option-names.js';
 import { endSpan, startSpan } from './spans.js';
 
 export interface OpenTelemetryOptions {

@@ -1,5 +1,10 @@
 import { EsperantoError, quote } from './errors.js';
 
+export const MIB = 1024 * 1024;
+
+/** A device and a mediator start from the same, so that by default neither refuses what the other allows. */
+export const DEFAULT_TUPLE_LIMITS = { tupleBytes: 16 * MIB, leaseMs: 30 * 24 * 3_600_000 } as const;
+
 /** Lays a user's limits over the defaults, refusing unknown names and values below 1, or below those in `least`. */
 export function withLimits<Limits extends Record<keyof Limits, number>>(
   defaults: Limits,

@@ -15,6 +15,24 @@ export function suggest(written: string, choices: readonly string[]): string {
   return `Use one of ${choices.slice(0, MOST_CHOICES_SHOWN).join(', ')}${more}`;
 }
 
+/** The identifier that is most likely a misspelling of `name`, or the other way round. Stricter than `suggest`. */
+export function nearMiss(name: string, candidates: Iterable<string>): string | undefined {
+  const wanted = simplified(name);
+  let best: string | undefined;
+  let bestDistance = wanted.length < 3 ? 1 : wanted.length < 6 ? 2 : 3;
+  for (const candidate of candidates) {
+    const offered = simplified(candidate);
+    if (Math.abs(offered.length - wanted.length) >= bestDistance) continue;
+    const distance = editDistance(wanted, offered);
+    if (distance < bestDistance) [best, bestDistance] = [candidate, distance];
+  }
+  return best;
+}
+
+function simplified(name: string): string {
+  return name.toLowerCase().replace(/[_\s-]/g, '');
+}
+
 /** Insertions, deletions, substitutions and swaps of neighbours. */
 export function editDistance(a: string, b: string): number {
   let older: number[] = [];

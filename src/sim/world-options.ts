@@ -1,5 +1,5 @@
-import { checkOptionNames } from '../device/option-checks.js';
 import { invalid, quote } from '../platform/errors.js';
+import { checkOptionNames } from '../platform/option-names.js';
 import type { LinkQuality } from './link-quality.js';
 import type { Drive } from './virtual/process.js';
 

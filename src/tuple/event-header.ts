@@ -12,7 +12,7 @@ import { MOST_KEYS } from './keys.js';
 
 /** Leaves room to count on from any number that a peer may claim. */
 export const HIGHEST_COUNT = 2 ** 52;
-const MOST_POSITIONS = 1024;
+export const MOST_POSITIONS = 1024;
 export const LONGEST_RETAIN_KEY = 1024;
 
 const TAG = {

@@ -149,6 +149,7 @@ test('mistakes are named', async () => {
     expect(await codeOf(open(outside))).toBe('permission_denied');
     expect(await codeOf(open('nowhere'))).toBe('invalid_argument');
     expect(await codeOf(open(server.address, { timeout: NaN }))).toBe('invalid_argument');
+    await expect(open(server.address, { timeuot: 1 })).rejects.toThrow('Did you mean "timeout"?');
   }
   expect(await codeOf(Socket.connect(bound.status.local))).toBe('failed_precondition');
   expect(await codeOf(bound.send({ data: Buffer.alloc(65_537) }))).toBe('invalid_argument');

@@ -1,5 +1,5 @@
 // The few annotations that mean something to the broker. All others are accepted, and their arguments never evaluated.
-import { nearMiss } from '../../tuple/values/misfit.js';
+import { nearMiss } from '../../platform/spelling.js';
 import type { Reporter } from '../diagnostics.js';
 import type { Type } from '../model.js';
 import type { AnnotationNode, ExpressionNode, NamedNode } from '../parse/syntax.js';

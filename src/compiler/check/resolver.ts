@@ -2,7 +2,7 @@ import type { Reporter } from '../diagnostics.js';
 import type { ScopedNameNode } from '../parse/syntax.js';
 import { placeOf } from '../source.js';
 import type { Entry, EntryKind, Scope } from './scope.js';
-import { suggest, type Wanted } from './suggestions.js';
+import { suggestName, type Wanted } from './suggestions.js';
 
 const KIND_NAMES: Readonly<Record<EntryKind, string>> = {
   module: 'a module',
@@ -55,7 +55,7 @@ export class Resolver {
       if (this.reporter.full) return;
       const [later] = scope.lookUp(name, wanted.kinds.includes('member'));
       if (later) this.reporter.report(name.span, 'used-before-declared', spelling(name), placeOf(later.span));
-      else this.reporter.report(name.span, 'unknown-name', spelling(name), suggest(name, scope, wanted));
+      else this.reporter.report(name.span, 'unknown-name', spelling(name), suggestName(name, scope, wanted));
     }
   }
 }

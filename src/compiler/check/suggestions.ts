@@ -1,5 +1,5 @@
 // What the writer of an unknown name most likely meant.
-import { nearMiss } from '../../tuple/values/misfit.js';
+import { nearMiss } from '../../platform/spelling.js';
 import type { ScopedNameNode } from '../parse/syntax.js';
 import { pathOf, type Entry, type EntryKind, type Scope } from './scope.js';
 
@@ -16,7 +16,7 @@ export interface Wanted {
   readonly foreignWords?: ReadonlyMap<string, string>;
 }
 
-export function suggest(name: ScopedNameNode, scope: Scope, wanted: Wanted): string | undefined {
+export function suggestName(name: ScopedNameNode, scope: Scope, wanted: Wanted): string | undefined {
   const { parts } = name;
   if (parts.some((part) => part.length > MAX_NAME_LENGTH)) return undefined;
   const last = parts.at(-1) ?? '';

@@ -50,7 +50,7 @@ function parseValueElement(cursor: Cursor): ValueTypeNode['body'] {
   if (!visibility) return parseExport(cursor, head);
   const inPlace: TypeDefinitionNode[] = [];
   const fields = parseFields(cursor, head, inPlace);
-  return [...inPlace, ...fields.map((field) => ({ kind: 'state' as const, visibility, ...field }))];
+  return [...inPlace, ...fields.map((field) => ({ kind: 'state' as const, ...field }))];
 }
 
 function parseExport(cursor: Cursor, head: Head): ExportNode[] {

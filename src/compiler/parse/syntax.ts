@@ -160,7 +160,6 @@ export interface InterfaceNode extends NamedNode {
 
 export interface StateMemberNode extends FieldNode {
   readonly kind: 'state';
-  readonly visibility: 'public' | 'private';
 }
 
 export interface FactoryNode extends NamedNode {

@@ -1,5 +1,6 @@
-import { realpathSync, statSync } from 'node:fs';
+import { realpathSync } from 'node:fs';
 import { dirname, isAbsolute, join, resolve, sep } from 'node:path';
+import { NO_FILE, stampOf } from '../../platform/file-stamp.js';
 import { tokenize, type Token } from '../parse/lexer.js';
 import { Source } from '../source.js';
 
@@ -75,18 +76,6 @@ export class SourceFiles {
     const stamp = this.#stamps.get(path) ?? stampOf(path);
     this.#stamps.set(path, stamp);
     return stamp;
-  }
-}
-
-/** Also for a device or a pipe, which an `#include` could wait on for ever. */
-const NO_FILE = '';
-
-function stampOf(path: string): string {
-  try {
-    const stats = statSync(path, { throwIfNoEntry: false });
-    return stats?.isFile() ? `${stats.ino} ${stats.size} ${stats.mtimeMs} ${stats.ctimeMs}` : NO_FILE;
-  } catch {
-    return NO_FILE;
   }
 }
 

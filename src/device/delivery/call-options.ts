@@ -1,7 +1,8 @@
 import { invalid, quote } from '../../platform/errors.js';
+import { checkOptionNames } from '../../platform/option-names.js';
 import type { EventHeader } from '../../tuple/gen/pdu_pb.js';
 import { encodeMetadata } from '../../tuple/metadata.js';
-import { checkChoice, checkOptionNames, checkSignal, checkTime } from '../option-checks.js';
+import { checkChoice, checkSignal, checkTime } from '../option-checks.js';
 
 export const DEFAULT_TIMEOUT_MS = 30_000;
 const DEFAULT_LEASE_MS = 3_600_000;

@@ -1,13 +1,12 @@
 import { create } from '@bufbuild/protobuf';
 import type { Clock } from '../../platform/clock.js';
-import { isCount } from '../../tuple/event-header.js';
+import { isCount, MOST_POSITIONS } from '../../tuple/event-header.js';
 import { type Note, type Position, PositionSchema } from '../../tuple/gen/pdu_pb.js';
 import type { TupleFields } from '../../tuple/tuple.js';
 
 /** Stamps start from the wall clock, so that backlogs merge roughly by time. These keep a wrong date harmless. */
 const HIGHEST_STAMP_HINT = 2 ** 52;
 const HIGHEST_STAMP_BELIEVED = 2 ** 52 + 2 ** 51;
-const MOST_DOMAINS = 1024;
 const MOST_RETIRED = 4096;
 
 type Event = Pick<TupleFields, 'stamp' | 'event'>;
@@ -39,7 +38,8 @@ export class CausalClock {
 
   reach({ domain, count }: Position): void {
     const known = this.#counts.get(domain);
-    if (!isCount(count) || count <= (known ?? 0) || (known === undefined && this.#counts.size >= MOST_DOMAINS)) return;
+    if (!isCount(count) || count <= (known ?? 0) || (known === undefined && this.#counts.size >= MOST_POSITIONS))
+      return;
     if (known === undefined && this.#retired.has(domain)) return;
     this.#counts.set(domain, count);
     this.#past = undefined;

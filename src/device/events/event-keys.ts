@@ -1,9 +1,9 @@
 import { create } from '@bufbuild/protobuf';
 import { invalid, quote } from '../../platform/errors.js';
+import { checkOptionNames } from '../../platform/option-names.js';
 import { type Keys, KeysSchema } from '../../tuple/gen/pdu_pb.js';
 import { MOST_KEYS, sha256 } from '../../tuple/keys.js';
 import { NO_BYTES } from '../../tuple/tuple.js';
-import { checkOptionNames } from '../option-checks.js';
 
 const LONGEST_SECRET = 1024;
 const PUBLIC_KEY = /^sha256:([0-9a-f]{64})$/;

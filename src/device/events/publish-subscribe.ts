@@ -1,5 +1,6 @@
 import { parseFilter } from '../../match/language/filter.js';
 import { invalid, quote } from '../../platform/errors.js';
+import { checkOptionNames } from '../../platform/option-names.js';
 import { LONGEST_RETAIN_KEY, NO_HEADER } from '../../tuple/event-header.js';
 import { Kind } from '../../tuple/gen/pdu_pb.js';
 import type { Delivery } from '../../tuple/intake.js';
@@ -12,7 +13,7 @@ import { type DeliveryLayer, encodeBody } from '../delivery/delivery-layer.js';
 import type { Addressing } from '../delivery/flows.js';
 import { invokePlain } from '../delivery/plain-handler.js';
 import { type Job, Runner } from '../delivery/runner.js';
-import { checkConcurrency, checkHandler, checkOptionNames } from '../option-checks.js';
+import { checkConcurrency, checkHandler } from '../option-checks.js';
 import { checkKeys, KEY_OPTIONS, type KeyOptions } from './event-keys.js';
 import {
   checkSubscriptionTerms,

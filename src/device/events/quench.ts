@@ -3,10 +3,11 @@ import { type Filter, parseFilter } from '../../match/language/filter.js';
 import { wantedOf } from '../../match/language/interest.js';
 import { parseWithThreshold } from '../../match/language/threshold.js';
 import { EsperantoError, invalid } from '../../platform/errors.js';
+import { checkOptionNames } from '../../platform/option-names.js';
 import { type Interest as InterestPdu, QuenchSchema } from '../../tuple/gen/pdu_pb.js';
 import type { Params } from '../../tuple/values/params.js';
 import type { DeliveryLayer } from '../delivery/delivery-layer.js';
-import { checkHandler, checkOptionNames } from '../option-checks.js';
+import { checkHandler } from '../option-checks.js';
 import { checkKeys, KEY_OPTIONS, type KeyOptions } from './event-keys.js';
 
 const MOST_ATTRIBUTES = 256;

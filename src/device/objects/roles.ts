@@ -1,6 +1,7 @@
 import { checkAgainst } from '../../match/language/check-names.js';
 import { parseFilter } from '../../match/language/filter.js';
 import { EsperantoError, invalid, quote } from '../../platform/errors.js';
+import { checkOptionNames } from '../../platform/option-names.js';
 import { checkName, parseAddress } from '../../tuple/address.js';
 import type { InterfaceDescriptor } from '../../tuple/interface.js';
 import { ANY_SERVER, listenerTopic } from '../../tuple/topics.js';
@@ -13,7 +14,7 @@ import {
   type Subscription,
   subscriptionOf,
 } from '../events/subscription.js';
-import { checkConcurrency, checkOptionNames } from '../option-checks.js';
+import { checkConcurrency } from '../option-checks.js';
 import { Skeleton } from './skeleton.js';
 import { checkDescriptor, createClientStub, createServerStub, isClientsCall } from './stub.js';
 

@@ -1,11 +1,12 @@
 import { EsperantoError, invalid, quote } from '../../platform/errors.js';
+import { checkOptionNames } from '../../platform/option-names.js';
 import { parseAddress } from '../../tuple/address.js';
 import { Kind } from '../../tuple/gen/pdu_pb.js';
 import { compileTemplate, type Pattern, type Template } from '../../tuple/templates/template.js';
 import { type Params, writeParams } from '../../tuple/values/params.js';
 import { checkWriteOptions, DEFAULT_TIMEOUT_MS, type WriteOptions } from '../delivery/call-options.js';
 import { type DeliveryLayer, encodeBody } from '../delivery/delivery-layer.js';
-import { checkConcurrency, checkHandler, checkOptionNames, checkSignal, checkTime } from '../option-checks.js';
+import { checkConcurrency, checkHandler, checkSignal, checkTime } from '../option-checks.js';
 import { OwnTuples } from './own-tuples.js';
 import { SharedTuples } from './shared-tuples.js';
 import type {

@@ -3,11 +3,12 @@ import { MalformedError } from '../../platform/bytes.js';
 import { formatDuration } from '../../platform/duration.js';
 import { formatEndpoint } from '../../platform/endpoint.js';
 import { EsperantoError, invalid, quote } from '../../platform/errors.js';
+import { checkOptionNames } from '../../platform/option-names.js';
 import { systemClock } from '../../platform/system-clock.js';
 import type { Connection } from '../connection.js';
 import { Dialler, requireDialler } from './dialler.js';
 import { beginMessage, LARGEST_PACKET_BYTES, MISMATCH, PACKET, readMessages } from './messages.js';
-import { checkNames, checkOptions, checkTime, parseAddresses, type SocketOptions } from './options.js';
+import { checkOptions, checkTime, parseAddresses, type SocketOptions } from './options.js';
 import { Port } from './port.js';
 import { LinkStatus, type SocketStatus } from './status.js';
 
@@ -42,7 +43,7 @@ export class DatagramSocket extends EventEmitter<{ status: [SocketStatus] }> {
 
   /** Takes packets from any socket that connects to `address`, and can answer them. */
   static async listen(address: string, options: Omit<SocketOptions, 'linger'> = {}): Promise<DatagramSocket> {
-    const settings = checkOptions(options);
+    const settings = checkOptions(options, 'DatagramSocket.listen');
     const socket = new DatagramSocket(settings.timeoutMs);
     const port = (socket.#port = await Port.open(address, settings));
     port.accept = (connection) => socket.#adopt(connection);
@@ -55,7 +56,7 @@ export class DatagramSocket extends EventEmitter<{ status: [SocketStatus] }> {
     address: string | readonly string[],
     options: Omit<SocketOptions, 'linger'> = {},
   ): Promise<DatagramSocket> {
-    const [endpoints, settings] = [parseAddresses(address), checkOptions(options)];
+    const [endpoints, settings] = [parseAddresses(address), checkOptions(options, 'DatagramSocket.connect')];
     const socket = new DatagramSocket(settings.timeoutMs);
     socket.#dialler = new Dialler(endpoints, settings, socket.#status, {
       connected(connection, local) {
@@ -103,7 +104,7 @@ export class DatagramSocket extends EventEmitter<{ status: [SocketStatus] }> {
   /** The next packet. Fails when the link is down, unless `timeout` gives it time to come back. */
   receive(options: { readonly timeout?: number } = {}): Promise<Received> {
     return new Promise((resolve, reject) => {
-      checkNames(options, ['timeout']);
+      checkOptionNames(options, ['timeout'], 'receive');
       const awaitsReconnection = options.timeout !== undefined;
       const timeoutMs = checkTime(options.timeout ?? Infinity, 'timeout');
       const queued = this.#queue.shift();

@@ -1,5 +1,6 @@
 import { type Endpoint, isLoopback, parseEndpoint } from '../../platform/endpoint.js';
 import { EsperantoError, invalid, quote } from '../../platform/errors.js';
+import { checkOptionNames } from '../../platform/option-names.js';
 
 const DEFAULT_TIMEOUT_MS = 10_000;
 const DEFAULT_LINGER_MS = 60_000;
@@ -20,20 +21,13 @@ export interface Settings {
   readonly insecure: boolean;
 }
 
-export function checkNames(options: unknown, known: readonly string[]): void {
-  if (typeof options !== 'object' || options === null)
-    throw invalid(`The options are ${quote(options)}. Give an object with any of: ${known.join(', ')}.`);
-  const unknown = Object.keys(options).find((name) => !known.includes(name));
-  if (unknown !== undefined) throw invalid(`There is no option ${quote(unknown)}. Use any of: ${known.join(', ')}.`);
-}
-
 export function checkTime(value: unknown, what: string): number {
   if (typeof value === 'number' && value >= 0) return value;
   throw invalid(`${what} is ${quote(value)}. Give milliseconds, from 0 up.`);
 }
 
-export function checkOptions(options: SocketOptions): Settings {
-  checkNames(options, ['timeout', 'linger', 'insecure']);
+export function checkOptions(options: SocketOptions, what: string): Settings {
+  checkOptionNames(options, ['timeout', 'linger', 'insecure'], what);
   const { timeout = DEFAULT_TIMEOUT_MS, linger = DEFAULT_LINGER_MS, insecure = false } = options;
   if (typeof insecure !== 'boolean') throw invalid(`insecure is ${quote(insecure)}. Give true or false.`);
   return { timeoutMs: checkTime(timeout, 'timeout'), lingerMs: checkTime(linger, 'linger'), insecure };

@@ -30,7 +30,7 @@ export class ServerSocket extends EventEmitter<{ connection: [Socket]; close: []
 
   /** With port 0 the system picks one. */
   static async listen(address: string, options: SocketOptions = {}): Promise<ServerSocket> {
-    const settings = checkOptions(options);
+    const settings = checkOptions(options, 'ServerSocket.listen');
     return new ServerSocket(await Port.open(address, settings), settings);
   }
 

@@ -22,7 +22,7 @@ export class Socket extends Duplex {
 
   /** Connects to a `ServerSocket`. Several addresses are several ways to the same one. */
   static async connect(address: string | readonly string[], options: SocketOptions = {}): Promise<Socket> {
-    const [endpoints, settings] = [parseAddresses(address), checkOptions(options)];
+    const [endpoints, settings] = [parseAddresses(address), checkOptions(options, 'Socket.connect')];
     const session = new Session(systemClock, settings.lingerMs);
     const id = randomName(systemRandom) + randomName(systemRandom);
     let attempt = 0;

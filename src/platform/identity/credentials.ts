@@ -1,5 +1,5 @@
-import { statSync } from 'node:fs';
 import { EsperantoError, messageOf } from '../errors.js';
+import { stampOf } from '../file-stamp.js';
 import { noiseSecretKeyOf, verifyCertificate } from './certificate.js';
 import type { Credentials, Membership } from './identity.js';
 import { parseKeyFile, readKeyFile, unusable, type KeyFileRole } from './key-file.js';
@@ -83,14 +83,4 @@ function checkRenewal(earlier: Membership, renewed: Membership, path: string): M
     throw unusable(roleOf(path), cause, 'Restart the program to change names.');
   }
   return renewed;
-}
-
-/** Changes whenever the file is written, replaced, or given other permissions. */
-function stampOf(path: string): string {
-  try {
-    const { ino, size, mode, mtimeMs, ctimeMs } = statSync(path);
-    return [ino, size, mode, mtimeMs, ctimeMs].join();
-  } catch {
-    return 'unreadable';
-  }
 }

@@ -1,8 +1,9 @@
 import { ByteWriter, MalformedError } from '../../platform/bytes.js';
 import { invalid, quote } from '../../platform/errors.js';
+import { nearMiss } from '../../platform/spelling.js';
 import { checkDeviceId, isDeviceId, parseAddress, tryParseAddress } from '../address.js';
 import { DELIMITED, KIND_NAMES, MAX_PARAMETERS, tagOf, VARINT, type KindName } from '../values/format.js';
-import { isPlainObject, nearMiss } from '../values/misfit.js';
+import { isPlainObject } from '../values/misfit.js';
 import { writeParams, type Value } from '../values/params.js';
 import { ValueReader } from '../values/value-reader.js';
 import { readParameters, type Candidate, type Parameter, type Parameters } from './candidate.js';

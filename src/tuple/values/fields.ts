@@ -1,7 +1,8 @@
 import { ByteWriter } from '../../platform/bytes.js';
 import { quote } from '../../platform/errors.js';
+import { nearMiss } from '../../platform/spelling.js';
 import { ENTRY, NAME } from './format.js';
-import { Misfit, mismatch, nearMiss, within } from './misfit.js';
+import { Misfit, mismatch, within } from './misfit.js';
 import type { ValueReader } from './value-reader.js';
 import { holdsNull, type WireType } from './wire-type.js';
 

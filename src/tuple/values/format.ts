@@ -1,8 +1,8 @@
 /** The Protocol Buffers tags of idl/value.proto: a field number, then a wire type. */
 export const VARINT = 0;
-export const FIXED64 = 1;
+const FIXED64 = 1;
 export const DELIMITED = 2;
-export const FIXED32 = 5;
+const FIXED32 = 5;
 
 export function tagOf(field: number, wireType: number): number {
   return (field << 3) | wireType;

@@ -1,5 +1,4 @@
 import { EsperantoError, quote } from '../../platform/errors.js';
-import { editDistance } from '../../platform/spelling.js';
 import { MAX_DEPTH } from './format.js';
 
 const IDENTIFIER = /^[\p{L}_$][\p{L}\p{N}_$]{0,79}$/u;
@@ -57,22 +56,4 @@ export function mismatch(value: unknown, expected: string): Misfit {
 export function deeper(depth: number): number {
   if (depth < MAX_DEPTH) return depth + 1;
   throw new Misfit(`is nested more than ${MAX_DEPTH} deep. Flatten it, or see whether it contains itself`);
-}
-
-/** The candidate that is most likely a misspelling of `name`, or the other way round. */
-export function nearMiss(name: string, candidates: Iterable<string>): string | undefined {
-  const wanted = simplified(name);
-  let best: string | undefined;
-  let bestDistance = wanted.length < 3 ? 1 : wanted.length < 6 ? 2 : 3;
-  for (const candidate of candidates) {
-    const offered = simplified(candidate);
-    if (Math.abs(offered.length - wanted.length) >= bestDistance) continue;
-    const distance = editDistance(wanted, offered);
-    if (distance < bestDistance) [best, bestDistance] = [candidate, distance];
-  }
-  return best;
-}
-
-function simplified(name: string): string {
-  return name.toLowerCase().replace(/[_\s-]/g, '');
 }

@@ -1,4 +1,5 @@
 /// <reference lib="es2024.string" />
+import { countCharacters } from '../../platform/characters.js';
 import * as tags from './format.js';
 import { isRecord } from './fields.js';
 import { Misfit, mismatch } from './misfit.js';
@@ -58,12 +59,6 @@ export function textOf(name: string, check: (value: unknown) => string): WireTyp
     write: (writer, value, depth) => string.write(writer, check(value), depth),
     read: (reader, tag) => check(readText(reader, tag, name)),
   };
-}
-
-function countCharacters(text: string): number {
-  let count = 0;
-  for (let index = 0; index < text.length; count++) index += (text.codePointAt(index) ?? 0) > 0xffff ? 2 : 1;
-  return count;
 }
 
 export const wchar = textOf('wchar', (value) => {
