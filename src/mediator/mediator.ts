@@ -4,7 +4,7 @@ import { Listener } from '../ncsocks/listener.js';
 import type { Clock } from '../platform/clock.js';
 import { EsperantoError } from '../platform/errors.js';
 import type { Credentials, Identity } from '../platform/identity/identity.js';
-import { withLimits } from '../platform/limits.js';
+import { MESSAGE_SLACK_BYTES, withLimits } from '../platform/limits.js';
 import type { Logger } from '../platform/log.js';
 import type { Random } from '../platform/random.js';
 import { FederationRecordSchema } from '../tuple/gen/records_pb.js';
@@ -34,8 +34,6 @@ import { Usage } from './usage/usage.js';
 
 /** Devices are let in once the known mediators are linked, so that a first subscription reaches them, or after this. */
 const LINKING_WAIT_MS = 1_500;
-/** What a message from a device may hold besides one tuple. */
-const MESSAGE_SLACK_BYTES = 8 * 1024 * 1024;
 
 /** The mediator's settings, and the world that it runs in: the real one, or the simulator's. */
 export interface MediatorSetup {

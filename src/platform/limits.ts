@@ -1,11 +1,20 @@
 import { EsperantoError, quote } from './errors.js';
+import { PIPE_MESSAGE_BYTES } from './pipe.js';
 
 export const MIB = 1024 * 1024;
 
 /** A device and a mediator start from the same, so that by default neither refuses what the other allows. */
 export const DEFAULT_TUPLE_LIMITS = { tupleBytes: 16 * MIB, leaseMs: 30 * 24 * 3_600_000 } as const;
 
-/** Lays a user's limits over the defaults, refusing unknown names and values below 1, or below those in `least`. */
+/** What a message may hold besides one tuple's body. */
+export const MESSAGE_SLACK_BYTES = 8 * MIB;
+/** No pipe could carry a larger body. */
+export const LARGEST_TUPLE_BYTES = PIPE_MESSAGE_BYTES - MESSAGE_SLACK_BYTES;
+
+/**
+ * Lays a user's limits over the defaults, refusing unknown names and values below 1, or below those in `least`.
+ * A `tupleBytes` beyond the largest, such as `Infinity`, stands for the largest.
+ */
 export function withLimits<Limits extends Record<keyof Limits, number>>(
   defaults: Limits,
   given: unknown,
@@ -33,7 +42,7 @@ export function withLimits<Limits extends Record<keyof Limits, number>>(
         `limits.${name} is ${quote(value)}. Give a number, ${lowest} or more.`,
       );
     }
-    Object.assign(limits, { [name]: value });
+    Object.assign(limits, { [name]: name === 'tupleBytes' ? Math.min(value, LARGEST_TUPLE_BYTES) : value });
   }
   return limits;
 }

@@ -54,6 +54,15 @@ describe.each(['device', 'mediator'])("at the %s's", (side) => {
 });
 
 describe('a device', () => {
+  test('refuses a tuple that no connection could carry, however high tupleBytes is', async () => {
+    const limits = { tupleBytes: Infinity };
+    const { hub, robot, write } = await limited({ mediator: limits, device: limits });
+    const error = await outcomeOf(robot.space.write({ to: hub.id, params: { pad: new Uint8Array(2 ** 28) } }));
+    expect(error).toMatchObject({ ...EXHAUSTED, message: expect.stringMatching(/Send less at a time\.$/) });
+    await write(hub.id, 1);
+    expect(await drain(hub, hub.id)).toEqual([1]);
+  });
+
   test.each([{ outboxTuples: 5 }, { outboxBytes: 5_000 }])('refuses writes while offline at %o', async (device) => {
     const { hub, robot, write } = await limited({ device });
     await robot.moveOut();

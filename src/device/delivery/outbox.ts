@@ -1,5 +1,6 @@
 import { Deadlines } from '../../platform/deadlines.js';
 import { EsperantoError } from '../../platform/errors.js';
+import { LARGEST_TUPLE_BYTES } from '../../platform/limits.js';
 import type { Remark } from '../../tuple/batch.js';
 import { NO_HEADER } from '../../tuple/event-header.js';
 import { type Consumed, type EventHeader, Kind, Outcome, Withdrawal } from '../../tuple/gen/pdu_pb.js';
@@ -139,10 +140,11 @@ export class Outbox {
 
   checkSize(body: Uint8Array): void {
     if (body.length <= this.tupleBytes) return;
+    const remedy =
+      body.length > LARGEST_TUPLE_BYTES ? '' : ', or raise limits.tupleBytes on the devices and their mediators';
     throw new EsperantoError(
       'resource_exhausted',
-      `The tuple has ${body.length} bytes, over the limit of ${this.tupleBytes}. ` +
-        'Send less at a time, or raise limits.tupleBytes on the devices and their mediators.',
+      `The tuple has ${body.length} bytes, over the limit of ${this.tupleBytes}. Send less at a time${remedy}.`,
     );
   }
 
