@@ -138,7 +138,7 @@ export class ConnectionManager {
     this.#known.learn(alternatives);
   }
 
-  /** Tries `endpoints` and then the device's own mediators but the `full`, once. The connection stays until another is up. */
+  /** Tries `endpoints`, then its own mediators, once, and none that is `full`. The connection stays until another is up. */
   redirect(endpoints: readonly Endpoint[], stuck: () => void, full: readonly string[] = []): void {
     const { clock } = this.#options;
     // The application's own move goes first, and so does an earlier redirect.
