@@ -10,23 +10,22 @@ import { site, upTo, withoutRepeats } from './site.js';
 const EXAMPLE = join(ROOT, 'examples/forward');
 
 function start(file: string, mediator: string) {
-  const flags = ['-m', mediator, '--id', 'forward@north', '--takeover', 'replace', '--connect-timeout', '30s'];
+  const flags = ['-m', mediator, '--id', 'forward@north', '--connect-timeout', '30s'];
   return startNode(COMMAND, 'forward', file, ...flags);
 }
 
-test('a forwarder that is killed in mid-request repeats that event under its key, loses none, and ends cleanly', async () => {
+test('a forwarder that is killed in mid-request repeats that event under its key, and loses none', async () => {
   const web = await webServer((_, response) => (web.posts.length === 4 ? first.child.kill('SIGKILL') : response.end()));
-  const { file, mediator, publish } = await site({ hook: { filter: 'true', webhook: web.url } });
+  const { file, forward, mediator, publish } = await site({ hook: { filter: 'true', webhook: web.url } });
   const first = start(file, mediator.address);
   expect(await first.firstLine()).toBe('Forwarding: hook');
   await publish(...upTo(8).map((n) => ({ n })));
   await first.exited;
   await publish({ n: 8 });
-  const second = start(file, mediator.address);
+  await forward();
   await eventually(() => expect(withoutRepeats(web.posts.map(({ data }) => data.n))).toEqual(upTo(9)));
   expect(web.posts.filter(({ data }) => data.n === 3)).toHaveLength(2);
   expect(withoutRepeats(web.posts.map(({ headers, body }) => headers['webhook-id'] + body))).toHaveLength(9);
-  expect(await second.stop()).toMatchObject({ code: 0, stderr: expect.stringContaining('Stopped.') });
 });
 
 test.skipIf(MOSQUITTO === undefined)(
@@ -53,6 +52,6 @@ test.skipIf(MOSQUITTO === undefined)(
     await eventually(() => expect(receiver.lines()[1]).toBe('/freezers/dock-4 {"temp":-9,"unit":"dock-4"}'));
     await eventually(() => expect(smtp.mails[0].header('Subject')).toBe('dock-4 is at -9 degrees'));
     await eventually(() => expect(freezer.messages).toMatchObject([{ topic: 'freezers/dock-4/set', text: '-20' }]));
-    expect(await forwarder.stop()).toMatchObject({ code: 0 });
+    expect(await forwarder.stop()).toMatchObject({ code: 0, stderr: expect.stringContaining('Stopped.') });
   },
 );

@@ -44,7 +44,9 @@ describe.skipIf(MOSQUITTO === undefined)('with Mosquitto', () => {
 
   test('a message is acknowledged only once a mediator has it, and is published once if the broker repeats it', async () => {
     const broker = await mosquitto();
-    const { forward, hear, logged, devices } = await site({ in: { fromMqtt: { broker: broker.url, topic: 'n' } } });
+    const { forward, hear, logged, logs, devices } = await site({
+      in: { fromMqtt: { broker: broker.url, topic: 'n' } },
+    });
     const [old, heard] = [await broker.client('old'), await hear()];
     async function sendWhileCutOff(payload: string) {
       await devices.in.moveOut();
@@ -60,11 +62,13 @@ describe.skipIf(MOSQUITTO === undefined)('with Mosquitto', () => {
     await old.send('n', '2');
     await forward();
     await eventually(() => expect(heard).toEqual([{ value: 1 }, { value: 2 }]));
+    // A subscriber can hear an event before its publisher knows that it is safe.
+    await eventually(() => expect(logs.filter(({ message }) => message === 'Delivered.')).toHaveLength(2));
 
     await sendWhileCutOff('3');
     await broker.stop();
     await broker.start();
-    await eventually(() => expect(broker.log()).toContain('as in@north'));
+    await eventually(() => expect(broker.log()).toContain('as forward.in@north'));
     await old.send('n', '4');
     await devices.in.moveIn();
     await eventually(() => expect(heard.map(({ value }) => value)).toEqual([1, 2, 3, 4]));

@@ -40,7 +40,7 @@ export async function site(routes: object, env: Record<string, string> = {}) {
       log: { debug: note, info: note, warn: note, error: note },
       signal,
       connect: async ({ name }) =>
-        (devices[name] = (await openConnection({ ...settings, id: `${name}@north` }, signal)).device),
+        (devices[name] = (await openConnection({ ...settings, id: `forward.${name}@north` }, signal)).device),
       atEnd: (step) => steps.push(step),
     });
     return { stop };
