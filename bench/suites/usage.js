@@ -14,7 +14,13 @@ const UNITS = { 'Calls/s': 'calls/s', 'Broker CPU': 'µs' };
 /** The difference is far smaller than the machine's drift, so turns are short and many. */
 const TURNS_PER_ROUND = 10;
 
+/** A mediator whose compiler is still at work would decide the result. */
+const WARM_UP_TURNS = 20;
+const warm = new WeakSet();
+
 async function round(rig) {
+  if (!warm.has(rig)) for (let turn = 0; turn < WARM_UP_TURNS; turn++) await rig.throughput();
+  warm.add(rig);
   const { callsPerSecond, brokersUs } = await rig.throughput();
   return { 'Calls/s': callsPerSecond, 'Broker CPU': brokersUs };
 }
@@ -28,7 +34,7 @@ function againstOff(rows, label, { name }) {
 }
 
 export async function run(context) {
-  const turns = { ...context, rounds: context.rounds * TURNS_PER_ROUND, ms: Math.ceil(context.ms / 5) };
+  const turns = { ...context, rounds: context.rounds * TURNS_PER_ROUND, ms: Math.ceil(context.ms / 2) };
   const rows = await interleave(callSetups([ON, OFF, CONTROL], round, turns), UNITS, turns);
   const targets = [
     { measure: 'Calls/s with accounting against without', atLeast: 0.97, ...againstOff(rows, 'Calls/s', ON) },

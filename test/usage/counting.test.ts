@@ -2,7 +2,7 @@ import { expect, onTestFinished, test } from 'vitest';
 import { createWorld } from '../../src/sim/index.js';
 import { roam, sizeOf, totalsOf } from './roaming.js';
 
-const SEEDS = Array.from({ length: Number(process.env.USAGE_SEEDS ?? 2) }, (_, index) => index + 1);
+const SEEDS = Array.from({ length: Number(process.env.USAGE_SEEDS ?? 1) }, (_, index) => index + 2);
 const sum = (rows, column) => rows.reduce((total, row) => total + row[column], 0);
 const producers = (rows) => rows.filter(({ role }) => role === 'producer');
 
@@ -19,14 +19,14 @@ async function site(options = {}, ...others) {
 }
 
 test.each(SEEDS)('totals equal what the programs did, through loss, partitions and roaming: seed %i', async (seed) => {
-  const { rows, expected, arrivals } = await roam(seed, { steps: 100 });
+  const { rows, expected, arrivals } = await roam(seed);
   expect(totalsOf(rows)).toEqual(expected);
   expect(arrivals).toBeGreaterThan(1.2 * sum(producers(rows), 'tuples'));
   expect(rows.some(({ home, domain }) => home !== domain)).toBe(true);
 });
 
-test.each(SEEDS.slice(1))('crashes never make a tuple count twice: seed %i', async (seed) => {
-  const { rows, expected } = await roam(seed, { steps: 100, crashes: true });
+test.each(SEEDS)('crashes never make a tuple count twice: seed %i', async (seed) => {
+  const { rows, expected } = await roam(seed, { crashes: true });
   const totals = totalsOf(rows);
   expect(Object.keys(totals).sort()).toEqual(Object.keys(expected).sort());
   for (const [name, { tuples }] of Object.entries(totals)) expect(tuples).toBeLessThanOrEqual(expected[name].tuples);

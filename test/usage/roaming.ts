@@ -8,6 +8,7 @@ const text = { text: wire.string };
 const Echo = defineInterface('Echo', { echo: { kind: 'reqres', in: text, out: text } });
 const DOMAINS = ['north', 'south', 'west'];
 const IDS = ['ann@north', 'bob@south', 'cat@west', 'dan@north'];
+const STEPS = 100;
 const PATIENTLY = { timeout: 600_000 };
 
 export const sizeOf = (params) => encodeBody((writer) => writeParams(writer, params)).length;
@@ -25,7 +26,7 @@ export function totalsOf(rows) {
 }
 
 /** Four devices call, write and publish while they roam over bad links. `did` is what their programs saw. */
-export async function roam(seed: number, { steps = 150, crashes = false } = {}) {
+export async function roam(seed: number, { crashes = false } = {}) {
   const random = seededRandom(seed, 'roaming');
   const pick = (items) => items[Math.floor(random.fraction() * items.length)];
   const world = createWorld({ seed, access: { delay: 20, jitter: 20, loss: 0.1, duplicate: 0.1, reorder: 0.05 } });
@@ -56,7 +57,7 @@ export async function roam(seed: number, { steps = 150, crashes = false } = {}) 
   await world.advance(5_000);
 
   const pending = [];
-  for (let step = 0; step < steps; step++) {
+  for (let step = 0; step < STEPS; step++) {
     const [device, other, level] = [pick(devices), pick(IDS), pick([0, 1, 2])];
     const params = { text: 'x'.repeat(step) };
     note(device.id, 'producer', params);

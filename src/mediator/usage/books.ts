@@ -79,18 +79,22 @@ export class Books {
     for (const account of this.#accounts.values()) if (account.isHolding) this.#dirtyTalliesOf(account);
   }
 
-  /** A device's totals go into one commit with its tallies, so that a crash forgets a tuple in both or in neither. */
-  save(mostRecords = Infinity): void {
+  /**
+   * Returns how many records that took. A device's totals go into one commit with all its tallies, so that a crash
+   * forgets a tuple in both or in neither.
+   */
+  save(mostRecords = Infinity): number {
     const nowMs = this.#commons.clock.now();
     let records = 0;
     for (const [account, tallies] of this.#dirty) {
-      if (records >= mostRecords) return;
+      if (records >= mostRecords) break;
       records += 1 + tallies.length;
       this.#dirty.delete(account);
       for (const role of ROLES) account[role].accrue(nowMs);
       if (!account.producer.isBlank || !account.consumer.isBlank) this.#sheets.write(account);
       for (const tally of tallies) this.#saveTally(tally, nowMs);
     }
+    return records;
   }
 
   /** Saves everything, and starts the accounts again from nothing. */

@@ -13,8 +13,8 @@ import type { UsageTerms } from './terms.js';
 const TICK_MS = 1_000;
 const SAVE_MS = 5_000;
 const TIDY_MS = 60_000;
-/** A large fleet is saved a slice at a time, so that stored tuples never wait long for a commit. */
-const RECORDS_PER_TICK = 5_000;
+/** A large fleet is saved a slice at a time, which bounds both the cost and the wait of other commits. */
+const RECORDS_PER_TICK = 1_500;
 /** How long a tally outlives its tuples, for claims that are on their way. */
 const TALLY_GRACE_MS = 60_000;
 
@@ -109,8 +109,8 @@ export class Usage {
     if (journal.isFailing) return this.#alarm.ringBy(nowMs + TICK_MS);
     this.#turnIfOver();
     if (nowMs >= this.#saveAtMs) {
-      this.#books.save(RECORDS_PER_TICK);
-      if (this.#books.isSaved) this.#saveAtMs = nowMs + SAVE_MS - TICK_MS / 2;
+      const paceMs = (this.#books.save(RECORDS_PER_TICK) / RECORDS_PER_TICK) * TICK_MS;
+      this.#saveAtMs = nowMs + Math.max(paceMs, this.#books.isSaved ? SAVE_MS : 0) - TICK_MS / 2;
     }
     this.#sheets.prune();
     this.#alarm.ringBy(nowMs + Math.max(1, Math.min(TICK_MS, this.#sheets.remainingMs)));
