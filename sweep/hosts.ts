@@ -1,4 +1,5 @@
 import type { Mediator } from '../src/mediator/mediator.js';
+import { settleUsage } from '../src/mediator/usage/terms.js';
 import { EsperantoError, messageOf } from '../src/platform/errors.js';
 import type { Logger } from '../src/platform/log.js';
 import type { Edge } from '../src/sim/graph.js';
@@ -10,6 +11,8 @@ import type { DevicePlan, Fault, Schedule } from './schedule.js';
 
 /** How soon a supervisor tries again to start a process that could not start. */
 const RESTART_MS = 1_000;
+/** Accounting adds commits and questions between mediators, so both ways need sweeping. */
+const ACCOUNTING_EVERY = 3;
 
 /** A schedule's mediators and devices, and the faults that befall them. */
 export class Hosts {
@@ -144,9 +147,10 @@ export class Hosts {
   }
 
   async #startMediator(domain: string): Promise<void> {
-    const { topology, limits } = this.#schedule;
+    const { topology, limits, seed } = this.#schedule;
+    const usage = settleUsage({ usage: seed % ACCOUNTING_EVERY === 0 });
     const ties = topology.find(({ name }) => name === domain);
-    this.mediators.set(domain, await this.fleet.startMediator(domain, { ...ties, limits }));
+    this.mediators.set(domain, await this.fleet.startMediator(domain, { ...ties, limits, usage }));
   }
 
   async #startDevice(plan: DevicePlan, life: Life): Promise<void> {
