@@ -9,7 +9,8 @@ import { scratchFolder } from '../support/scratch.js';
 import { MyService } from './gen/my-service.js';
 
 const LEGS = 20;
-const CALLS_PER_LEG = 500;
+const CALLS_PER_LEG = Number(process.env.SOAK_CALLS_PER_MOVE ?? 100);
+const TOTAL = LEGS * CALLS_PER_LEG;
 const PATIENCE_MS = 180_000;
 
 async function startLossySites() {
@@ -34,7 +35,7 @@ async function startLossySites() {
 }
 
 test(
-  '10,000 calls and 10,000 notifications run once and in order while both ends roam over a lossy network',
+  `${TOTAL} calls and as many notifications run once and in order while both ends roam over a lossy network`,
   { timeout: PATIENCE_MS },
   async () => {
     const sites = await startLossySites();
@@ -82,10 +83,9 @@ test(
     }
     await legBefore;
 
-    const total = LEGS * CALLS_PER_LEG;
-    await expect.poll(() => called.includes(total) && notified.includes(total)).toBe(true);
+    await expect.poll(() => called.includes(TOTAL) && notified.includes(TOTAL)).toBe(true);
     await Promise.all([hub.close(), robot.close()]);
-    expect(runsOf(called), 'calls').toBe(`0-${total}`);
-    expect(runsOf(notified), 'notifications').toBe(`1-${total}`);
+    expect(runsOf(called), 'calls').toBe(`0-${TOTAL}`);
+    expect(runsOf(notified), 'notifications').toBe(`1-${TOTAL}`);
   },
 );

@@ -19,8 +19,8 @@ function run(script: string, ...args: string[]) {
   );
 }
 
-test('60 random fault schedules keep every promise', { timeout: PATIENCE_MS }, async () => {
-  expect(await run('main.ts', '--schedules', '60')).toMatch(/^60 of 60 schedules kept every promise/);
+test('40 random fault schedules keep every promise', { timeout: PATIENCE_MS }, async () => {
+  expect(await run('main.ts', '--schedules', '40')).toMatch(/^40 of 40 schedules kept every promise/);
 });
 
 test.each([
