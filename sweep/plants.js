@@ -29,8 +29,8 @@ export const PLANTS = {
   },
   'waiting handlers started last first': {
     file: 'device/delivery/runner.ts',
-    find: 'this.#queue.push([delivery, job]);',
-    put: 'this.#queue.splice(this.#nextInQueue, 0, [delivery, job]);',
+    find: 'this.#queue.push([delivery, job, degree]);',
+    put: 'this.#queue.splice(this.#nextInQueue, 0, [delivery, job, degree]);',
   },
   'no marks for a restarted receiver': {
     file: 'device/delivery/inbox.ts',

@@ -14,7 +14,7 @@ const open = (options = {}) => connect({ id: 'robot@north', mediators: [north.ad
 const never = () => new Promise(() => {});
 
 async function exhaust(iterable) {
-  for await (const _ of iterable);
+  for await (const item of iterable) void item;
 }
 
 /** Starts one of everything that can be pending, disturbs the device, and closes it. */
