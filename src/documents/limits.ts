@@ -1,4 +1,4 @@
-import { MAX_QUANTIFIED_ITEMS } from '../match/language/some.js';
+import { MAX_QUANTIFIED_ITEMS } from '../match/language/limits.js';
 
 export const MAX_DOCUMENT_BYTES = 2 * 1024 * 1024;
 /** Each level takes two of the hundred that a tuple has. */

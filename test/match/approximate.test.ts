@@ -75,7 +75,7 @@ test.each([
   ['about(x, 0.0 / 0, 1)', 'Give a finite number'],
   ['near(lat, lon, 151.2, -33.9, 500)', 'column 16: lat0 in near(lat, lon, lat0, lon0, metres) is out of range'],
   ['about(1, 2, 3)', 'only constants'],
-  ['some(rooms, about(size, 9, 2))', 'column 13: some takes a condition that is true or false'],
+  ['some(rooms, about(size, 9, 2))', 'column 13: some() is true or false, so it cannot hold about()'],
   ['at_most(x, 1, 1)', 'at-most'],
 ])('%s is refused', (text, message) => {
   expect(() => parseFilter(text)).toThrow(message);

@@ -8,3 +8,7 @@ export const MAX_ARITHMETIC_OPERATORS = 256;
 export const MAX_PATTERN_LENGTH = 1024;
 /** The weight of all regular expressions and globs in one filter: see `weightOf` in patterns.ts. */
 export const MAX_PATTERN_WEIGHT = 10_000;
+/** Names, literals, operators and calls inside all the `some`s of a filter. */
+export const MAX_QUANTIFIED_TERMS = 1024;
+/** Items of one event that one `some` looks at. */
+export const MAX_QUANTIFIED_ITEMS = 50_000;

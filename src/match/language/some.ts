@@ -5,16 +5,11 @@
 import { Typed } from '../../tuple/values/typed.js';
 import { isStruct, lookUp, type Attributes } from './attributes.js';
 import { asPredicate, type Expression } from './build.js';
-import { isGraded } from './graded.js';
 import type { Lexer } from './lexer.js';
+import { MAX_QUANTIFIED_ITEMS, MAX_QUANTIFIED_TERMS } from './limits.js';
 import { Mistake } from './mistake.js';
 import type { Predicate } from './syntax.js';
 import { walk } from './walk.js';
-
-/** Names, literals, operators and calls inside all the `some`s of a filter. */
-export const MAX_QUANTIFIED_TERMS = 1024;
-/** Items of one event that one `some` looks at. */
-export const MAX_QUANTIFIED_ITEMS = 50_000;
 
 type Decide = (attributes: Attributes) => boolean | undefined;
 
@@ -31,9 +26,6 @@ export class SomeReader {
     }
     const { offset } = tokens;
     const condition = asPredicate(readExpression(), offset);
-    if (isGraded(condition)) {
-      throw new Mistake(offset, 'some takes a condition that is true or false, not a degree. Use < and > inside it.');
-    }
     walk(condition, (node) => {
       if (node.kind === 'graded')
         throw new Mistake(offset, `some() is true or false, so it cannot hold ${node.test}(). Use < and > in it.`);
