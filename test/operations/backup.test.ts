@@ -136,5 +136,7 @@ test('nothing is overwritten by accident, and nothing damaged is kept', async ()
 
 test('in a realm, a backup needs a token even on loopback', async () => {
   const { admin } = await start('north', scratchFolder(), { credentials: await (await testRealm()).mediator('north') });
-  await expect(backup(join(scratchFolder(), 'north.db'), { admin })).rejects.toThrow(/needs a token.+--admin-token/);
+  await expect(backup(join(scratchFolder(), 'north.db'), { admin })).rejects.toThrow(
+    /needs an admin token.+--admin-token/,
+  );
 });

@@ -1,6 +1,7 @@
 import type { IncomingMessage } from 'node:http';
 import { EsperantoError } from '../../platform/errors.js';
-import { failure, type Reply } from './reply.js';
+import { requireTokenInRealm } from './guard.js';
+import type { Reply } from './reply.js';
 import type { AdminSubject, Routes } from './route.js';
 
 /** The store's log grows for as long as a snapshot is held. */
@@ -9,12 +10,7 @@ const STALLED_MS = 30_000;
 export const BACKUP_ROUTES: Routes = { 'GET /backup': { answer: sendBackup } };
 
 async function sendBackup(subject: AdminSubject, request: IncomingMessage): Promise<Reply> {
-  // Any user of this machine can reach loopback, and a realm promises that only members read its tuples.
-  if (subject.isInRealm && !subject.hasToken) {
-    const message =
-      'A backup holds every tuple, so in a realm it needs a token. Start the mediator with --admin-token.';
-    return failure(403, 'permission_denied', message);
-  }
+  requireTokenInRealm(subject, 'a backup');
   const { bytes, content } = await subject.snapshot();
   content.on('error', (error) => {
     if (error instanceof EsperantoError) subject.log.warn({ cause: error.message }, 'A backup was cut short.');

@@ -24,7 +24,7 @@ export function bearsToken({ authorization = '' }: IncomingHttpHeaders, token: s
   return token !== undefined && given !== undefined && timingSafeEqual(digest(given), digest(token));
 }
 
-/** A realm does not obey whoever merely has an account on this machine. */
+/** A realm neither obeys, nor shows its tuples to, whoever merely has an account on this machine. */
 export function requireTokenInRealm({ isInRealm, hasToken }: AdminSubject, action: string): void {
   if (!isInRealm || hasToken) return;
   const remedy = 'Start the mediator with --admin-token-file, and give the command the same.';
