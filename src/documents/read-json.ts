@@ -45,13 +45,6 @@ function nodeOf(name: string, json: Exclude<Json, null>, depth: number, allowanc
   }
   const text = json instanceof JsonNumber ? json.text : wellFormed(String(json));
   const number = json instanceof JsonNumber ? Number(text) : numberOf(text);
-  const value = json instanceof JsonNumber ? exactly(text) : typeof json === 'string' ? text : json;
+  const value = json instanceof JsonNumber ? json.closest : typeof json === 'string' ? text : json;
   return { name, text, number, value, attributes: [], children: [], texts: text === '' ? [] : [text] };
-}
-
-/** An integer that a double would round is a `long long` if it fits one. */
-function exactly(text: string): number | bigint {
-  if (!/^-?\d{16,19}$/.test(text) || Number.isSafeInteger(Number(text))) return Number(text);
-  const integer = BigInt(text);
-  return BigInt.asIntN(64, integer) === integer ? integer : Number(text);
 }

@@ -138,3 +138,7 @@ test.each([
   expect(matches('/a = "é\n"', attributes)).toBe(true);
   expect(documentOf({ attributes })).toEqual({ format: 'xml', bytes, text: expect.stringContaining('<a>é\n</a>') });
 });
+
+test('an XPath given as a filter is told where it belongs', () => {
+  expect(() => parseFilter('/order/item')).toThrow('--xpath');
+});

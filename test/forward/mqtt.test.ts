@@ -113,9 +113,14 @@ describe.skipIf(MOSQUITTO === undefined)('with Mosquitto', () => {
     await logged('in', SUBSCRIBED);
     await publish({ up: 'x'.repeat(200) }, { up: 'small' });
     await eventually(() => expect(old.messages).toMatchObject([{ text: 'small' }]));
-    for (const payload of ['ON', Buffer.of(0xff), '{"$$a": 1}', '{"n": {"$long long": "7"}}'])
+    for (const payload of [
+      'ON',
+      Buffer.of(0xff),
+      '{"$$a": 1}',
+      '{"n": {"$long long": "7"}, "at": [1735142400123456789]}',
+    ])
       await old.send('json/a/b', payload);
-    await eventually(() => expect(heard).toEqual([{ path: 'a/b', n: 7n }]));
+    await eventually(() => expect(heard).toEqual([{ path: 'a/b', n: 7n, at: [1735142400123456789n] }]));
     expect(rejected()).toMatchObject([
       { route: 'out', reason: expect.stringContaining('too large') },
       { route: 'in', topic: 'json/a/b', payload: { $bytes: btoa('ON') }, reason: expect.stringContaining('format') },

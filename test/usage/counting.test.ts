@@ -133,3 +133,14 @@ test('nothing is lost while the disk is full, or past the limit on streams', asy
     { device: robot.id, tuples: 1 },
   ]);
 });
+
+test('confirming an event to a publisher that waits for it is an empty reply', async () => {
+  const { world, north, hub } = await site();
+  const robot = await world.connect({ id: 'robot@north' });
+  await robot.subscribe('true', () => {});
+  await hub.publish({ n: 1 }, { until: 'consumed' });
+  expect(producers(await north.usage())).toMatchObject([
+    { device: 'hub@north', tuples: 1, bytes: sizeOf({ n: 1 }) },
+    { device: 'robot@north', tuples: 1, bytes: 0 },
+  ]);
+});

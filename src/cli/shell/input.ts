@@ -54,8 +54,10 @@ function pathIn(argument: string): string | undefined {
 /** An argument that is JSON, `@FILE` or `-`. Left out, it is `{}`. */
 export async function readJson(run: Run, argument = '{}'): Promise<Json> {
   const path = pathIn(argument);
-  if (path === undefined) return parseJson(argument);
-  return parseJson(decodeText(await readBytes(run, path, MOST_JSON_BYTES)), nameOf(path));
+  const text = path === undefined ? argument : decodeText(await readBytes(run, path, MOST_JSON_BYTES));
+  if (/^\s*</.test(text))
+    throw invalid('This is XML, where JSON belongs. "publish --xml" and "space import" take XML.');
+  return parseJson(text, path === undefined ? undefined : nameOf(path));
 }
 
 /** The same with one value a line, each given as soon as it has arrived. */

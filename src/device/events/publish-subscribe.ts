@@ -45,9 +45,10 @@ export type EventHandler = (event: PublishedEvent, call: Call) => unknown;
 export function publish({ calls, context }: DeliveryLayer, attributes: Params, options: PublishOptions): Promise<void> {
   return calls.write('event', () => {
     if (typeof attributes === 'string') {
-      throw invalid(
-        `publish was given ${quote(attributes)}, but events have no topic. Give only attributes, like { unit: 'shelf' }.`,
-      );
+      const remedy = /^\s*[<{[]/.test(attributes)
+        ? "Make attributes of a document with fromXml or fromJson, from 'esperanto-broker/documents'."
+        : "Events have no topic. Give only attributes, like { unit: 'shelf' }.";
+      throw invalid(`publish was given the text ${quote(attributes)}. ${remedy}`);
     }
     const body = encodeBody((writer) => writeParams(writer, attributes));
     const reserved = Object.keys(attributes).find((name) => name.startsWith('$'));

@@ -198,7 +198,7 @@ function normalisesTo(value: string): string {
 function ofFirst({ name, args: [path = HERE], offset }: Call, context: Context, { ofNode, ofNothing }: Test): string {
   const [step, further] = path.kind === 'path' ? path.steps : [];
   if (path.kind !== 'path' || further !== undefined || (step && (!isCounted(step) || step.predicates.length > 0))) {
-    const hint = `Give it ".", text(), or one name without a prefix, as in item[${name}(note …)].`;
+    const hint = `Give it ".", text(), or one name without a prefix, and put the other steps before the predicate: /a[${name}(b …) …] for ${name}(/a/b …).`;
     throw unsupported(offset, `${name}() of anything but one plain step`, hint);
   }
   const located = { ...path, offset };

@@ -1,7 +1,7 @@
 // A broker's message as an event's attributes.
 import type { Params, Value } from '../../tuple/values/params.js';
 import { messageOf, quote } from '../../platform/errors.js';
-import { paramsFromJson } from '../../tuple/json/json-form.js';
+import { paramsFromForeignJson } from '../../tuple/json/json-form.js';
 import { parseJson } from '../../tuple/json/json-text.js';
 import { Failure } from '../failure.js';
 import type { FromMqttSettings } from './settings.js';
@@ -36,7 +36,7 @@ function contentOf(payload: Buffer, format: FromMqttSettings['format']): Params 
     const text = new TextDecoder('utf-8', { fatal: true }).decode(payload);
     if (format === 'text') return { value: text };
     const json = parseJson(text, 'payload');
-    return paramsFromJson(json instanceof Map ? json : new Map([['value', json]]));
+    return paramsFromForeignJson(json instanceof Map ? json : new Map([['value', json]]));
   } catch (thrown) {
     throw new Failure('rejected', `The payload is not ${format}, so set the route's format. ${messageOf(thrown)}`);
   }

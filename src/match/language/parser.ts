@@ -161,6 +161,8 @@ class Parser {
     if (kind === 'number') return this.#number(false, offset);
     if (tokens.isAt('(')) return this.#parenthesised(() => this.#junction(0));
     if (kind === 'operator' || kind === 'end') {
+      if (offset === 0 && tokens.isAt('/'))
+        throw this.#unexpected('a value', "For an XPath, use --xpath, or xpath from 'esperanto-broker/documents'.");
       throw this.#unexpected('a value', 'Put a name, a number or a quoted string here.');
     }
     tokens.advance();

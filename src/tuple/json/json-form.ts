@@ -43,6 +43,11 @@ export function paramsFromJson(json: Json): Params {
   return reading('Bad values', () => fieldsOf(json, fromJson));
 }
 
+/** For JSON from programs that know nothing of tags, and so cannot be asked to spell a large integer with one. */
+export function paramsFromForeignJson(json: Json): Params {
+  return reading('Bad values', () => fieldsOf(json, (part) => valueOf(part, (number) => number.closest)));
+}
+
 export function templateFromJson(json: Json): Record<string, Value | Formal> {
   return reading('Bad template', () =>
     fieldsOf(json, (part) => {
@@ -127,12 +132,17 @@ export function textOf(json: Json): string | undefined {
 
 /** Throws a `Misfit`. */
 export function fromJson(json: Json): Value {
-  if (json instanceof JsonNumber) return doubleOf(json.text);
-  if (Array.isArray(json)) return json.map((part, index) => inside(index, () => fromJson(part)));
+  return valueOf(json, ({ text }) => doubleOf(text));
+}
+
+function valueOf(json: Json, readNumber: (number: JsonNumber) => Value): Value {
+  if (json instanceof JsonNumber) return readNumber(json);
+  const read = (part: Json): Value => valueOf(part, readNumber);
+  if (Array.isArray(json)) return json.map((part, index) => inside(index, () => read(part)));
   if (!(json instanceof Map)) return json;
   const [tag, content = null] = tagged(json) ?? [];
-  if (tag === undefined) return fieldsOf(json, fromJson);
-  if (tag === '$map') return mapOf(content, fromJson, fromJson);
+  if (tag === undefined) return fieldsOf(json, read);
+  if (tag === '$map') return mapOf(content, read, read);
   if (tag === '$formal') throw new Misfit('is a formal, which stands only for a whole parameter of a template');
   const type = tag === '$bytes' ? BYTES : tag.slice(1);
   if (!isScalarType(type))

@@ -9,6 +9,14 @@ const QUOTING_HINT = ' If the shell removes or keeps quotes, put the JSON in a f
 
 export class JsonNumber {
   constructor(readonly text: string) {}
+
+  /** An integer that a double would round is a `long long` if it fits one. */
+  get closest(): number | bigint {
+    const { text } = this;
+    if (!/^-?\d{16,19}$/.test(text) || Number.isSafeInteger(Number(text))) return Number(text);
+    const integer = BigInt(text);
+    return BigInt.asIntN(64, integer) === integer ? integer : Number(text);
+  }
 }
 
 export type Json = null | boolean | string | JsonNumber | Json[] | Map<string, Json>;
