@@ -9,7 +9,7 @@ export function percentile(values, percent) {
 }
 
 /** One call at a time. */
-export async function measureRoundTrip(call, durationMs) {
+async function measureRoundTrip(call, durationMs) {
   const timesUs = [];
   const endMs = performance.now() + durationMs;
   do {
@@ -21,7 +21,7 @@ export async function measureRoundTrip(call, durationMs) {
 }
 
 /** Each call that ends is replaced at once. */
-export async function measureThroughput(call, durationMs, inFlight = IN_FLIGHT) {
+async function measureThroughput(call, durationMs, inFlight = IN_FLIGHT) {
   let calls = 0;
   const startMs = performance.now();
   async function keepCalling() {

@@ -24,9 +24,9 @@ export function summarize({ rows, targets }) {
 /** Three significant digits, which is already more than two runs agree on. */
 export const formatNumber = (value) => value.toLocaleString('en', { maximumSignificantDigits: 3 });
 
-export const withUnit = (value, unit) => formatNumber(value) + (['×', '%', ''].includes(unit) ? unit : ` ${unit}`);
+const withUnit = (value, unit) => formatNumber(value) + (['×', '%', ''].includes(unit) ? unit : ` ${unit}`);
 
-export function formatGoal({ atLeast, atMost, unit }) {
+function formatGoal({ atLeast, atMost, unit }) {
   const bounds = Object.entries({ 'at least': atLeast, 'at most': atMost }).filter(([, bound]) => bound !== undefined);
   return bounds.map(([words, bound]) => `${words} ${withUnit(bound, unit)}`).join(', ');
 }

@@ -2,6 +2,7 @@ import type { Command } from 'commander';
 import { formatDiagnostic, type Diagnostic } from '../compiler/diagnostics.js';
 import type { BreakingChange } from '../compiler/index.js';
 import { addSourceOptions, printDiagnostics, sourceOptions, type SourceFlags } from './compile.js';
+import { counted } from './terminal.js';
 
 interface BreakingFlags extends SourceFlags {
   readonly against: readonly string[];
@@ -41,10 +42,10 @@ function format(change: BreakingChange): string {
 
 function summary(findings: readonly Diagnostic[]): string {
   const errors = findings.filter(({ severity }) => severity === 'error').length;
-  const counts = [counted(errors, 'breaking change'), counted(findings.length - errors, 'warning')].flat();
+  const counts = [unlessNone(errors, 'breaking change'), unlessNone(findings.length - errors, 'warning')].flat();
   return counts.length > 0 ? `${counts.join(', ')}.` : 'Nothing breaks.';
 }
 
-function counted(count: number, noun: string): string[] {
-  return count === 0 ? [] : [`${count} ${noun}${count === 1 ? '' : 's'}`];
+function unlessNone(count: number, noun: string): string[] {
+  return count === 0 ? [] : [counted(count, noun)];
 }

@@ -4,7 +4,7 @@ import { formatDuration, parseDuration } from '../platform/duration.js';
 import { EsperantoError } from '../platform/errors.js';
 import { AdminClient } from './admin-client.js';
 import type { DrainFlags } from './drain.js';
-import { printable } from './terminal.js';
+import { counted, printable } from './terminal.js';
 
 const POLL_MS = 100;
 const PROGRESS_MS = 1_000;
@@ -75,10 +75,6 @@ function describe(report: Report): string[] {
 
 function describeLeft({ left: { devices, absentDevices, tuples } }: Report): string {
   return `${counted(devices, 'connected device')}, ${counted(absentDevices, 'absent device')} and ${counted(tuples, 'tuple')}`;
-}
-
-function counted(count: number, noun: string): string {
-  return `${count.toLocaleString('en')} ${noun}${count === 1 ? '' : 's'}`;
 }
 
 function print({ json }: DrainFlags, report: Report, lines: readonly string[]): void {

@@ -30,7 +30,7 @@ docs/forward.md has every key, with those of email and toMqtt.`;
 export function addForwardCommand(program: Command): void {
   const command = program
     .command('forward')
-    .description('Deliver events to webhooks and by e-mail, and bridge them to and from MQTT.')
+    .description('deliver events to webhooks and by e-mail, and bridge them to and from MQTT')
     .argument('<config>', 'a YAML file of routes')
     .option('--check', 'only check the file and its secrets, and list the routes');
   addServiceOptions(command).addHelpText('after', HELP).action(forward);
@@ -48,7 +48,7 @@ async function forward(file: string, flags: ForwardFlags): Promise<void> {
   const identities = new Map(routes.map((route) => [route, identityOf(route, routes, settings)]));
   await runService(flags, async (host) => {
     const { startRoutes } = await import('../forward/routes.js');
-    await startRoutes(config, { ...host, connect: (route) => host.connect(identities.get(route)) });
+    await startRoutes(config, { ...host, connect: (route, prepare) => host.connect(identities.get(route), prepare) });
     process.stdout.write(`Forwarding: ${routes.map(({ name }) => name).join(', ')}\n`);
   });
 }

@@ -40,8 +40,8 @@ addDrainCommand(program);
 addRealmCommand(program);
 addSimCommand(program);
 addCorrelateCommand(program);
-addShellCommands(program);
 addForwardCommand(program);
+addShellCommands(program);
 
 watchOutput();
 try {

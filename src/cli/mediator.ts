@@ -1,5 +1,6 @@
 import type { Command } from 'commander';
 import { invalid } from '../platform/errors.js';
+import { onStopSignal, openLog } from './service.js';
 import {
   adminTokenOf,
   given,
@@ -10,7 +11,6 @@ import {
   type MediatorSettings,
 } from './settings.js';
 
-const STOP_SIGNALS = ['SIGTERM', 'SIGINT'];
 const LINK_FLAGS = {
   export: 'the events that may leave for a neighbour, or with * for any other; repeatable',
   import: 'the events that may come from a neighbour, or with * from any other; repeatable',
@@ -80,26 +80,11 @@ async function runMediator(flags: MediatorFlags): Promise<void> {
   if (options.store === undefined) required(options.data, 'data', 'data/north');
   const adminToken = adminTokenOf({ adminToken: options.adminToken, adminTokenFile });
 
-  // Listening from the start, and to the end: npm passes on a Ctrl-C that the terminal has already delivered.
-  const stopSignal = new Promise<string>((resolve) => {
-    for (const signal of STOP_SIGNALS) process.on(signal, () => resolve(signal));
-  });
+  const stopSignal = new Promise<string>((resolve) => onStopSignal(resolve));
   // Outside a realm there is nothing to reload, and a hang-up keeps its usual meaning.
   let reload = (): void => {};
   if (credentials !== undefined) process.on('SIGHUP', () => reload());
-  const [{ pino, stdTimeFunctions }, { startMediator }] = await Promise.all([
-    import('pino').then((module) => module.default),
-    import('../mediator/index.js'),
-  ]);
-  const log = pino(
-    {
-      level,
-      base: { domain, pid: process.pid },
-      timestamp: stdTimeFunctions.isoTime,
-      formatters: { level: (label) => ({ level: label }) },
-    },
-    process.stderr,
-  );
+  const [log, { startMediator }] = await Promise.all([openLog(level, { domain }), import('../mediator/index.js')]);
   const mediator = await startMediator({ ...options, domain, adminToken, log });
   reload = () => mediator.reload();
   const { address, federation, admin } = mediator;

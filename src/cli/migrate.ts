@@ -2,6 +2,7 @@ import type { Command } from 'commander';
 import { invalid } from '../platform/errors.js';
 import { oneLine } from './failure.js';
 import { given, optionFor } from './settings.js';
+import { counted } from './terminal.js';
 
 const PROGRESS_EVERY_MS = 1_000;
 
@@ -45,14 +46,10 @@ async function migrate(flags: MigrateFlags): Promise<void> {
   const moved = await moveToPostgres(checkFolder(data), target, (phase, done, total) => {
     if (done < total && performance.now() - shownAtMs < PROGRESS_EVERY_MS) return;
     shownAtMs = performance.now();
-    process.stderr.write(`${phase}: ${done.toLocaleString('en')} of ${count(total, 'row')}\n`);
+    process.stderr.write(`${phase}: ${done.toLocaleString('en')} of ${counted(total, 'row')}\n`);
   });
   const line =
-    `Moved ${moved.domain} (${count(moved.tuples, 'stored tuple')}, ${count(moved.records, 'record')}) to ` +
+    `Moved ${moved.domain} (${counted(moved.tuples, 'stored tuple')}, ${counted(moved.records, 'record')}) to ` +
     `${target.label}, and verified it. Start its mediators with that --store.`;
   process.stdout.write(`${flags.json ? JSON.stringify({ ...moved, store: target.label }) : oneLine(line)}\n`);
-}
-
-function count(amount: number, noun: string): string {
-  return `${amount.toLocaleString('en')} ${noun}${amount === 1 ? '' : 's'}`;
 }

@@ -5,8 +5,8 @@ import type { ConnectOptions } from '../device/options.js';
 import { EsperantoError, invalid } from '../platform/errors.js';
 import type { Logger } from '../platform/log.js';
 import { addConnectionOptions, type ConnectionFlags, connectionSettings, openConnection } from './connection.js';
+import { STOP_SIGNALS } from './terminal.js';
 
-const STOP_SIGNALS = ['SIGTERM', 'SIGINT'];
 const LOG_LEVELS = ['debug', 'info', 'warn', 'error', 'silent'];
 
 export interface ServiceFlags extends ConnectionFlags {
@@ -46,8 +46,7 @@ export async function runService(flags: ServiceFlags, start: (host: ServiceHost)
     ending.abort(new EsperantoError('cancelled', 'The command is stopping.'));
   };
   const ended = new Promise((resolve) => signal.addEventListener('abort', resolve));
-  // Listening from the start, and to the end: npm passes on a Ctrl-C that the terminal has already delivered.
-  for (const name of STOP_SIGNALS) process.on(name, () => end({ signal: name }));
+  onStopSignal((name) => end({ signal: name }));
 
   const steps: (() => unknown)[] = [];
   const host: ServiceHost = {
@@ -71,11 +70,16 @@ export async function runService(flags: ServiceFlags, start: (host: ServiceHost)
   host.log.info({}, 'Stopped.');
 }
 
+/** Listens to the end of the process: npm passes on a Ctrl-C that the terminal has already delivered. */
+export function onStopSignal(listener: (name: string) => void): void {
+  for (const name of STOP_SIGNALS) process.on(name, () => listener(name));
+}
+
 /** A log of JSON lines on stderr, each with the fields of `base`. */
 export async function openLog(level: string, base: Record<string, unknown>): Promise<Logger> {
   const { pino, stdTimeFunctions } = (await import('pino')).default;
   const formatters = { level: (label: string) => ({ level: label }) };
-  const log = pino(
+  const log: Logger = pino(
     { level, base: { ...base, pid: process.pid }, timestamp: stdTimeFunctions.isoTime, formatters },
     process.stderr,
   );
@@ -94,7 +98,8 @@ async function join(
     );
   }
   const { device } = await openConnection(settings, host.signal, prepare);
-  host.atEnd(() => device.close());
+  // Offline, a close would wait out its timeout for sends that cannot leave. A service sends them again in its next run.
+  host.atEnd(() => device.close(device.status.state === 'connected' ? {} : { timeout: 0 }));
   let wasOffline = false;
   device.on('status', ({ state, domain, reason }) => {
     if (state === 'closed' && reason !== 'closed')

@@ -3,9 +3,9 @@ import { closeSync, existsSync, fsyncSync, openSync, renameSync, rmSync } from '
 import { open } from 'node:fs/promises';
 import { dirname } from 'node:path';
 import { EsperantoError, messageOf, systemCodeOf } from '../platform/errors.js';
+import { STOP_SIGNALS } from './terminal.js';
 
 const PROGRESS_INTERVAL_MS = 1_000;
-const STOP_SIGNALS = ['SIGINT', 'SIGTERM'];
 const MIB = 1024 * 1024;
 
 export interface Source {

@@ -19,8 +19,9 @@ export interface Host {
   /**
    * Each route is a device of its own. A device's events share one window, and are consumed only when all its
    * handlers have ended, so on a shared device one dead target would stall the others and make them repeat.
+   * `prepare` runs before the welcome, which may bring word of dropped events.
    */
-  connect(route: Route): Promise<Device>;
+  connect(route: Route, prepare: (device: Device) => unknown): Promise<Device>;
   atEnd(step: () => unknown): void;
 }
 
@@ -36,7 +37,6 @@ export async function startRoutes({ routes, secrets, rejected: path }: Config, h
   // Every route listens to it while it connects.
   setMaxListeners(0, host.signal);
   const opening = routes.map(async (route) => {
-    const device = await host.connect(route);
     const courier = new Courier({
       route: route.name,
       retry: route.retry,
@@ -45,6 +45,7 @@ export async function startRoutes({ routes, secrets, rejected: path }: Config, h
       secrets,
       log,
     });
+    const device = await host.connect(route, (device) => logLosses(device, courier.log));
     return { device, courier, running: await openRoute(route, device, courier) };
   });
   // After a failure, no device may be left to connect behind the shutdown.
@@ -60,6 +61,11 @@ export async function startRoutes({ routes, secrets, rejected: path }: Config, h
     ),
   );
   await Promise.all(opened.map(({ running }) => running.start()));
+}
+
+function logLosses(device: Device, log: Logger): void {
+  device.on('dropped', ({ reason, count }) => log.error({ reason, count }, 'Events were lost on their way here.'));
+  device.on('handlerError', ({ id, error }) => log.error({ id, reason: messageOf(error) }, 'Cannot read an event.'));
 }
 
 async function openRoute(route: Route, device: Device, courier: Courier): Promise<RunningRoute> {
@@ -87,9 +93,6 @@ function subscribe(
   target: Target,
 ): Promise<unknown> {
   assert(filter !== undefined);
-  const { log } = courier;
-  device.on('dropped', ({ reason, count }) => log.error({ reason, count }, 'Events were lost on their way here.'));
-  device.on('handlerError', ({ id, error }) => log.error({ id, reason: messageOf(error) }, 'Cannot read an event.'));
   const handle = async (event: PublishedEvent): Promise<void> => {
     const { id, from, attributes } = event;
     const key = createHash('sha256').update(`${device.id} ${from} ${id}`).digest('hex').slice(0, 32);

@@ -11,7 +11,7 @@ import { sourceOptions } from '../compile.js';
 import { metadataOf, timeOf, writeOptions } from '../shell/flags.js';
 import { readJson } from '../shell/input.js';
 import { EXIT, type Run } from '../shell/run.js';
-import { counted } from '../shell/send.js';
+import { counted } from '../terminal.js';
 import { reading, toJson } from '../../tuple/json/json-form.js';
 import { argumentsFromJson } from './arguments.js';
 import { descriptorOf, inputsOf, Raised } from './descriptor.js';

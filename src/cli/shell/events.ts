@@ -5,9 +5,10 @@ import { isGraded } from '../../match/language/graded.js';
 import { EsperantoError, invalid, messageOf, quote } from '../../platform/errors.js';
 import { systemClock } from '../../platform/system-clock.js';
 import { toJson } from '../../tuple/json/json-form.js';
+import { counted } from '../terminal.js';
 import { shownMetadata, timeOf, writeOptions } from './flags.js';
 import { EXIT, type Run } from './run.js';
-import { type Checked, counted, sendAll, sendInput } from './send.js';
+import { type Checked, sendAll, sendInput } from './send.js';
 
 export async function publish(run: Run, input: string | undefined): Promise<void> {
   const options = { ...writeOptions(run.flags, run.signal), retain: run.flags.retain };
@@ -36,7 +37,10 @@ export async function subscribe(run: Run, given?: string): Promise<void> {
   if (name !== undefined && settings.id === undefined && settings.credentials === undefined)
     throw invalid('A named subscription belongs to one device. Give the same --id each time, like --id logger@north.');
 
-  const { device } = await run.connect();
+  // Word of what was dropped between runs comes with the welcome.
+  const { device } = await run.connect((device) =>
+    device.on('dropped', ({ reason, count }) => run.note(`Lost ${count ?? 'some'} of the events (${reason}).`)),
+  );
   if (flags.unsubscribe) return (await device.subscribe(filter, () => {}, { name })).unsubscribe();
 
   let printed = 0;
@@ -85,7 +89,7 @@ function unlessClosed(thrown: unknown): void {
   if (!(thrown instanceof EsperantoError && thrown.code === 'cancelled')) throw thrown;
 }
 
-/** Tells the user of whatever makes the output incomplete, and calls `end` when no more can come. */
+/** Tells the user of outages and unreadable events, and calls `end` when no more can come. */
 function watch(run: Run, device: Device, end: (failure?: EsperantoError) => void): void {
   let wasOffline = false;
   device.on('status', ({ state, domain, reason }) => {
@@ -96,7 +100,6 @@ function watch(run: Run, device: Device, end: (failure?: EsperantoError) => void
     if (state !== 'connecting') wasOffline = state === 'offline';
   });
   device.on('denied', end);
-  device.on('dropped', ({ reason, count }) => run.note(`Lost ${count ?? 'some'} of the events (${reason}).`));
   device.on('handlerError', ({ from, error }) => run.note(`Cannot show an event from ${from}: ${messageOf(error)}`));
   run.signal.addEventListener('abort', () => end(new EsperantoError('cancelled', 'Interrupted.')));
 }

@@ -3,10 +3,9 @@ import { type ScannedTuple, SharedTuples } from '../../device/space/shared-tuple
 import { invalid, messageOf, quote } from '../../platform/errors.js';
 import { parseAddress } from '../../tuple/address.js';
 import { compileTemplate } from '../../tuple/templates/template.js';
-import { printable } from '../terminal.js';
+import { counted, printable } from '../terminal.js';
 import { MOST_XML_BYTES, tupleXml, XML_HEAD, XML_TAIL } from '../xml/write-tuples.js';
 import type { Run } from './run.js';
-import { counted } from './send.js';
 import { readTemplate, recordOf } from './tuples.js';
 
 /** Resolves to false if nobody reads any more. */

@@ -2,12 +2,13 @@ import { setImmediate } from 'node:timers/promises';
 import type { Device } from '../../device/device.js';
 import { EsperantoError } from '../../platform/errors.js';
 import { parseAddress } from '../../tuple/address.js';
+import { counted } from '../terminal.js';
 import { readTuples } from '../xml/read-tuples.js';
 import { MOST_XML_BYTES } from '../xml/write-tuples.js';
 import { PATIENCE_MS, timeOf } from './flags.js';
 import { nameOf, readBytes } from './input.js';
 import type { Run } from './run.js';
-import { at, type Checked, checked, counted, sendAll } from './send.js';
+import { at, type Checked, checked, sendAll } from './send.js';
 
 const TUPLES_BETWEEN_PAUSES = 500;
 

@@ -4,11 +4,10 @@ import type { ConnectOptions } from '../../device/options.js';
 import { EsperantoError } from '../../platform/errors.js';
 import { type Connection, connectionSettings, openConnection } from '../connection.js';
 import { reportFailure } from '../failure.js';
-import { printable, type Terminal } from '../terminal.js';
+import { printable, ProgressLine, STOP_SIGNALS, type Terminal } from '../terminal.js';
 import type { ShellFlags } from './flags.js';
 
 export const EXIT = { failed: 1, timedOut: 3, noMatch: 4, raised: 5, SIGINT: 130, SIGTERM: 143 } as const;
-const STOP_SIGNALS = ['SIGINT', 'SIGTERM'] as const;
 /** Long enough for a withdrawal to reach the mediator. */
 const CLOSE_TIMEOUT_MS = 1_000;
 const PROGRESS_EVERY_MS = { terminal: 200, log: 2_000 };
@@ -23,7 +22,7 @@ export class Run {
   #connection: Promise<Connection> | undefined;
   #device: Device | undefined;
   #progressAtMs = performance.now();
-  #hasOpenLine = false;
+  readonly #progress: ProgressLine;
   readonly #reading = new AbortController();
 
   /** `signal` fires at Ctrl-C. */
@@ -33,6 +32,7 @@ export class Run {
     readonly signal: AbortSignal,
   ) {
     this.settings = connectionSettings(flags, terminal.env);
+    this.#progress = new ProgressLine(terminal.stderr);
     signal.addEventListener('abort', () => this.stopInput());
   }
 
@@ -45,8 +45,9 @@ export class Run {
     this.#reading.abort();
   }
 
-  connect(): Promise<Connection> {
-    return (this.#connection ??= openConnection(this.settings, this.signal).then((connection) => {
+  /** The first call's `prepare` runs before the welcome. */
+  connect(prepare?: (device: Device) => unknown): Promise<Connection> {
+    return (this.#connection ??= openConnection(this.settings, this.signal, prepare).then((connection) => {
       this.#device = connection.device;
       return connection;
     }));
@@ -73,19 +74,16 @@ export class Run {
     this.terminal.stderr.write(`${printable(message)}\n`);
   }
 
-  /** May be called often. A terminal gets one line that changes, and a log a line now and then. */
+  /** May be called often: only some of the messages are shown. */
   progress(message: string): void {
-    const { stderr } = this.terminal;
     const nowMs = performance.now();
-    if (nowMs - this.#progressAtMs < PROGRESS_EVERY_MS[stderr.isTTY ? 'terminal' : 'log']) return;
+    if (nowMs - this.#progressAtMs < PROGRESS_EVERY_MS[this.#progress.medium]) return;
     this.#progressAtMs = nowMs;
-    this.#hasOpenLine = stderr.isTTY === true;
-    stderr.write(this.#hasOpenLine ? `\r${message}\x1b[K` : `${message}\n`);
+    this.#progress.show(message);
   }
 
   endProgress(): void {
-    if (this.#hasOpenLine) this.terminal.stderr.write('\r\x1b[K');
-    this.#hasOpenLine = false;
+    this.#progress.clear();
   }
 
   /** No handler starts once this has been called. */

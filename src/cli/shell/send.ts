@@ -34,10 +34,6 @@ export function at<Result>(where: () => string, read: () => Result): Result {
   }
 }
 
-export function counted(count: number, noun: string): string {
-  return `${count.toLocaleString('en')} ${noun}${count === 1 ? '' : 's'}`;
-}
-
 /** Stops at the first failure, and says how far it had got. Resolves to the number sent. */
 export async function sendAll<Item extends Checked>(
   run: Run,

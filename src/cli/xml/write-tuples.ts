@@ -30,7 +30,7 @@ export function tupleXml({ from, to, params, leaseMs }: Omit<ScannedTuple, 'id'>
 }
 
 /** Also spells out the spaces at either end, which readers and formatters tend to drop. */
-export function escapeXml(text: string): string {
+function escapeXml(text: string): string {
   const reference = (character: string): string => `&#${character.charCodeAt(0)};`;
   return text
     .replace(/[&<>]/g, (character) => ENTITIES.get(character) ?? character)

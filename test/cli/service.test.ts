@@ -1,0 +1,30 @@
+import { expect, test, vi } from 'vitest';
+import { runService } from '../../src/cli/service.js';
+import { eventually, shell } from './shell.js';
+
+test('a service that ends while offline does not wait for what it cannot send', async () => {
+  const { mediator } = await shell();
+  // A service listens for signals until its process ends.
+  vi.spyOn(process, 'on').mockReturnThis();
+  const flags = { mediator: [mediator.address], id: 'service@north', connectTimeout: '30s', logLevel: 'silent' };
+  let close, unsent;
+  const running = runService(flags, async (host) => {
+    const device = await host.connect();
+    close = vi.spyOn(device, 'close');
+    await mediator.close();
+    await eventually(() => expect(device.status.state).not.toBe('connected'));
+    unsent = device.publish({ n: 1 }).catch(({ code }) => code);
+    host.fail(new Error('Enough.'));
+  });
+  await expect(running).rejects.toThrow('Enough.');
+  expect(close).toHaveBeenCalledExactlyOnceWith({ timeout: 0 });
+  expect(await unsent).toBe('cancelled');
+});
+
+test('subscribe says how many events overflowed between its runs', async () => {
+  const { run } = await shell({ limits: { mailboxTuples: 2 } });
+  const named = ['subscribe', '--id', 'logger@north', '--name', 'all'];
+  await run(...named, '--timeout', '1ms');
+  for (const n of [1, 2, 3, 4, 5]) await run('publish', `{"n": ${n}}`);
+  expect((await run(...named, '--count', '2')).stderr).toContain('Lost 3 of the events (overflow).');
+});
