@@ -1,4 +1,4 @@
-// npm run build && node bench/compile.js
+// npm run bench:compile
 // Times compile() on files of two sizes, from reading to generated text. Each run has a fresh process, as a user's has.
 import assert from 'node:assert/strict';
 import { execFileSync } from 'node:child_process';

@@ -9,7 +9,7 @@ export const SCENARIO_LIMITS = {
   loss: 0.5,
   burst: 1_000,
   bandwidthMiB: 10_000,
-  clockStepMs: 36_500 * 24 * 3_600_000,
+  clockStepMs: 36_500 * DAY_MS,
   domains: 100,
   areas: 1_000,
   expectations: 1_000,
