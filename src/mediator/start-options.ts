@@ -4,6 +4,7 @@ import { openCredentials } from '../platform/identity/credentials.js';
 import type { Credentials } from '../platform/identity/identity.js';
 import { withLimits } from '../platform/limits.js';
 import { silentLogger, type Logger } from '../platform/log.js';
+import { checkOptionNames } from '../platform/option-names.js';
 import { checkName } from '../tuple/address.js';
 import { isRecord } from '../tuple/values/fields.js';
 import type { AdminAccess } from './admin/guard.js';
@@ -92,10 +93,7 @@ export async function settle(options: MediatorOptions): Promise<Settings> {
       `startMediator was given ${quote(options)}. Give it options, like { domain: 'north', data: 'data' }.`,
     );
   }
-  const unknown = Object.keys(options).find((name) => !OPTION_NAMES.includes(name));
-  if (unknown !== undefined) {
-    throw invalid(`${quote(unknown)} is not an option of startMediator. The options are ${OPTION_NAMES.join(', ')}.`);
-  }
+  checkOptionNames(options, OPTION_NAMES, 'startMediator');
   const { limits, mesh = true, insecure = false, log = silentLogger } = options;
   const storage = settleStorage(options);
   if (typeof mesh !== 'boolean') throw invalid(`mesh is ${quote(mesh)}. Give true or false.`);

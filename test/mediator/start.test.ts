@@ -51,7 +51,7 @@ test('a mediator joins another, and is known by the host that it advertises', as
 });
 
 test.each([
-  [{ lisen: '127.0.0.1:0' }, '"lisen" is not an option'],
+  [{ lisen: '127.0.0.1:0' }, 'no option "lisen". Did you mean "listen"?'],
   [{ domain: 'far north' }, 'domain is "far north"'],
   [{ data: undefined }, 'data is undefined'],
   [{ listen: 7400 }, 'listen is 7400'],

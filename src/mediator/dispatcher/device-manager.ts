@@ -5,7 +5,7 @@ import { SUPERSEDED } from '../../tuple/batch.js';
 import { Takeover, type Welcome } from '../../tuple/gen/pdu_pb.js';
 import { isNamed } from '../../tuple/topics.js';
 import type { Context } from '../context.js';
-import { compareEpochs, type Directory, type Location, type SubscriptionChange } from './directory.js';
+import { compareEpochs, type Directory, type Location, type SubscriptionChange, UNCHANGED } from './directory.js';
 import type { Handover } from './handover.js';
 import type { NamedSubscriptions } from './named-subscriptions.js';
 import type { Neighbours } from './neighbours.js';
@@ -18,7 +18,6 @@ const STANDBY_GRACE_MS = 2_000;
 /** A greeting older than this may be from a process that has died since, and been followed by another. */
 const FRESH_GREETING_MS = 100;
 const REMEMBERED_PROCESSES = 8;
-const UNCHANGED: SubscriptionChange = { whole: false, subscribe: [], unsubscribe: [] };
 const NEVER_SEEN: Omit<Location, 'device' | 'seenAtMs'> = {
   process: '',
   generation: 0,

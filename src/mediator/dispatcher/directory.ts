@@ -1,4 +1,5 @@
 import { create, fromBinary, toBinary } from '@bufbuild/protobuf';
+import { compareText } from '../../platform/compare-text.js';
 import {
   type Announce,
   AnnounceSchema,
@@ -40,6 +41,8 @@ export interface SubscriptionChange {
   readonly subscribe: readonly Subscription[];
   readonly unsubscribe: readonly string[];
 }
+
+export const UNCHANGED: SubscriptionChange = { whole: false, subscribe: [], unsubscribe: [] };
 
 export interface DirectoryObserver {
   /** `now` is undefined when the device is forgotten. */
@@ -225,8 +228,4 @@ function locationOf(presence: Presence, nowMs: number): Location {
     seenAtMs: nowMs - (idleMs || 0),
     offeredAtMs,
   };
-}
-
-export function compareText(a: string, b: string): number {
-  return a < b ? -1 : a > b ? 1 : 0;
 }

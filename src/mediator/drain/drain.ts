@@ -1,5 +1,6 @@
 import type { Timer } from '../../platform/clock.js';
 import { EsperantoError, invalid, quote } from '../../platform/errors.js';
+import { checkOptionNames } from '../../platform/option-names.js';
 import { checkName, homeOf, isDeviceId } from '../../tuple/address.js';
 import { EVENT_LANE } from '../../tuple/route.js';
 import { isRecord } from '../../tuple/values/fields.js';
@@ -262,8 +263,7 @@ function stopped(domain: string): EsperantoError {
 function checkOptions(options: DrainOptions): DrainOptions {
   const { to, timeout } = options ?? {};
   if (!isRecord(options)) throw invalid(`drain was given ${quote(options)}. Give it options, like { to: 'south' }.`);
-  const unknown = Object.keys(options).find((name) => name !== 'to' && name !== 'timeout');
-  if (unknown !== undefined) throw invalid(`${quote(unknown)} is not an option of drain. The options are to, timeout.`);
+  checkOptionNames(options, ['to', 'timeout'], 'drain');
   if (timeout === undefined || (typeof timeout === 'number' && timeout >= 0)) return { to, timeout };
   throw invalid(`timeout is ${quote(timeout)}. Give milliseconds, from 0 up.`);
 }

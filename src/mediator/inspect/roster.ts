@@ -1,5 +1,6 @@
 import type { Clock } from '../../platform/clock.js';
-import { compareText, type Directory } from '../dispatcher/directory.js';
+import { compareText } from '../../platform/compare-text.js';
+import type { Directory } from '../dispatcher/directory.js';
 import { walk } from './paging.js';
 
 const PADDED_DIGITS = 12;

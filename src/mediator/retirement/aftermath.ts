@@ -3,7 +3,7 @@ import type { ControlInit } from '../../tuple/batch.js';
 import { HIGHEST_COUNT } from '../../tuple/event-header.js';
 import { ProgressSchema, type Retirement } from '../../tuple/gen/pdu_pb.js';
 import type { Context } from '../context.js';
-import { compareEpochs, type Location } from '../dispatcher/directory.js';
+import { compareEpochs, type Location, UNCHANGED } from '../dispatcher/directory.js';
 import type { Dispatcher } from '../dispatcher/dispatcher.js';
 
 /** A retired mediator has sent all the events that it ever will. */
@@ -66,8 +66,7 @@ export class Aftermath {
     const location = directory.find(device);
     if (location === undefined || !retirements.has(location.host)) return;
     if (!location.online) return this.#reviewNamed(location);
-    const unchanged = { whole: false, subscribe: [], unsubscribe: [] };
-    directory.update({ ...location, online: false, seenAtMs: clock.now() }, unchanged);
+    directory.update({ ...location, online: false, seenAtMs: clock.now() }, UNCHANGED);
   }
 }
 

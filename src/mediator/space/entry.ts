@@ -1,3 +1,4 @@
+import { compareText } from '../../platform/compare-text.js';
 import type { Scheduled } from '../../platform/deadlines.js';
 import type { Remark } from '../../tuple/batch.js';
 import type { Outcome, Withdrawal } from '../../tuple/gen/pdu_pb.js';
@@ -94,5 +95,5 @@ class Upstreams implements Upstream {
 }
 
 export function comparePositions(a: Position, b: Position): number {
-  return a.rank - b.rank || (a.id < b.id ? -1 : a.id > b.id ? 1 : 0);
+  return a.rank - b.rank || compareText(a.id, b.id);
 }

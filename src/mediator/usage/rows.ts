@@ -1,4 +1,5 @@
 import { fromBinary } from '@bufbuild/protobuf';
+import { compareText } from '../../platform/compare-text.js';
 import { homeOf } from '../../tuple/address.js';
 import { UsageRecordSchema } from '../../tuple/gen/usage_pb.js';
 import type { StoredRecord } from '../store/store.js';
@@ -9,7 +10,7 @@ import type { Period } from './sheets.js';
 /** Adds up a period's sheets, in order of device. */
 export function rowsOf({ start, end }: Period, domain: string, records: readonly StoredRecord[]): UsageRow[] {
   const byDevice = new Map<string, { producer: Side; consumer: Side }>();
-  for (const { key, value } of records.toSorted((a, b) => Number(a.key > b.key) - Number(a.key < b.key))) {
+  for (const { key, value } of records.toSorted((a, b) => compareText(a.key, b.key))) {
     const record = fromBinary(UsageRecordSchema, value);
     const sums = byDevice.get(key) ?? { producer: new Side(), consumer: new Side() };
     byDevice.set(key, sums);
