@@ -4,6 +4,7 @@ import { formatDiagnostic, type Diagnostic } from '../compiler/diagnostics.js';
 import type { Target } from '../compiler/index.js';
 import { EsperantoError } from '../platform/errors.js';
 import { reportFailure } from './failure.js';
+import { repeated } from './settings.js';
 
 /** The flags of every command that reads IDL. */
 export interface SourceFlags {
@@ -36,10 +37,9 @@ export function addCompileCommand(program: Command): void {
 }
 
 export function addSourceOptions(command: Command): Command {
-  const collect = (value: string, earlier: readonly string[] = []): string[] => [...earlier, value];
   return command
-    .option('-I, --include <dir>', 'folder where #include looks; may be repeated', collect)
-    .option('-D, --define <name[=value]>', 'define a macro, as 1 unless a value is given; may be repeated', collect)
+    .option('-I, --include <dir>', 'folder where #include looks; may be repeated', repeated)
+    .option('-D, --define <name[=value]>', 'define a macro, as 1 unless a value is given; may be repeated', repeated)
     .option('--json', 'print to stdout, one JSON object a line');
 }
 

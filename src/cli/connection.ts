@@ -5,9 +5,8 @@ import type { DeliveryLayer } from '../device/delivery/delivery-layer.js';
 import type { Device } from '../device/device.js';
 import type { ConnectOptions } from '../device/options.js';
 import { parseDuration } from '../platform/duration.js';
-import { invalid, quote } from '../platform/errors.js';
 import { throwawayId } from '../tuple/address.js';
-import { given, readSwitch, splitList } from './settings.js';
+import { given, repeated, splitList, switchIn } from './settings.js';
 import type { Terminal } from './terminal.js';
 
 const DEFAULT_MEDIATOR = '127.0.0.1:7400';
@@ -29,13 +28,12 @@ export interface Connection {
 }
 
 export function addConnectionOptions(command: Command): Command {
-  const collect = (value: string, earlier: readonly string[] = []): string[] => [...earlier, value];
   return command
     .optionsGroup('Connection:')
     .option(
       '-m, --mediator <host:port>',
       `or "mdns" to look for one; may be repeated (env: ESPERANTO_MEDIATOR; default: ${DEFAULT_MEDIATOR})`,
-      collect,
+      repeated,
     )
     .option('--id <name@domain>', 'the device to be (env: ESPERANTO_ID; default: from --credentials, else a new one)')
     .option('--credentials <file>', 'a device\'s, from "esperanto realm issue" (env: ESPERANTO_CREDENTIALS)')
@@ -62,7 +60,7 @@ export function connectionSettings(flags: ConnectionFlags, env: Terminal['env'])
     mediators: splitList(listed),
     id: given(flags.id ?? env.ESPERANTO_ID),
     credentials: given(flags.credentials ?? env.ESPERANTO_CREDENTIALS),
-    insecure: flags.insecure ?? isSwitchedOn('ESPERANTO_INSECURE', env),
+    insecure: flags.insecure ?? switchIn('ESPERANTO_INSECURE', env) ?? false,
     // The library's default would let a mistyped id close a device that is at work.
     takeover: flags.takeover ?? 'fail',
     timeout: parseDuration(timeout, '--connect-timeout'),
@@ -104,10 +102,4 @@ export async function openConnection(
   } finally {
     signal.removeEventListener('abort', onAbort);
   }
-}
-
-function isSwitchedOn(variable: string, env: Terminal['env']): boolean {
-  const isOn = readSwitch(given(env[variable]) ?? 'false');
-  if (isOn !== undefined) return isOn;
-  throw invalid(`${variable} is ${quote(env[variable])}. Set it to true or false.`);
 }

@@ -7,6 +7,7 @@ import {
   MEDIATOR_SETTINGS,
   optionFor,
   optionsFor,
+  repeated,
   settingsIn,
   type MediatorSettings,
 } from './settings.js';
@@ -29,7 +30,7 @@ export function addMediatorCommand(program: Command): void {
   for (const option of MEDIATOR_SETTINGS.flatMap((entry) => optionsFor(...entry))) command.addOption(option);
   for (const [name, help] of Object.entries(LINK_FLAGS)) {
     const option = optionFor(name, { kind: 'text', value: 'domain=filter', help });
-    command.addOption(option.argParser((text, earlier: string[] | undefined) => [...(earlier ?? []), text]));
+    command.addOption(option.argParser(repeated));
   }
   command
     .option('--json', 'print the addresses as one JSON object')

@@ -1,16 +1,15 @@
 // What the commands share that join the fleet as a device, and run until they are stopped.
-import { Option, type Command } from 'commander';
+import type { Command } from 'commander';
 import type { Device } from '../device/device.js';
 import type { ConnectOptions } from '../device/options.js';
 import { EsperantoError, invalid } from '../platform/errors.js';
 import type { Logger } from '../platform/log.js';
 import { addConnectionOptions, type ConnectionFlags, connectionSettings, openConnection } from './connection.js';
+import { COMMAND_SETTINGS, logLevelIn, optionFor } from './settings.js';
 import { STOP_SIGNALS } from './terminal.js';
 
-const LOG_LEVELS = ['debug', 'info', 'warn', 'error', 'silent'];
-
 export interface ServiceFlags extends ConnectionFlags {
-  readonly logLevel: string;
+  readonly logLevel?: string;
 }
 
 export interface ServiceHost {
@@ -31,13 +30,13 @@ export interface ServiceHost {
 }
 
 export function addServiceOptions(command: Command): Command {
-  const level = new Option('--log-level <level>', 'of the log on stderr').env('ESPERANTO_LOG_LEVEL');
-  return addConnectionOptions(command).addOption(level.choices(LOG_LEVELS).default('info'));
+  return addConnectionOptions(command).addOption(optionFor('logLevel', COMMAND_SETTINGS.logLevel));
 }
 
 /** Calls `start`, waits for a signal or a failure, and shuts down. A signal is a clean end, also during the start. */
 export async function runService(flags: ServiceFlags, start: (host: ServiceHost) => Promise<void>): Promise<void> {
   const settings = connectionSettings(flags, process.env);
+  const level = logLevelIn(flags.logLevel);
   const ending = new AbortController();
   const { signal } = ending;
   let outcome: { signal: string } | { error: unknown } | undefined;
@@ -50,7 +49,7 @@ export async function runService(flags: ServiceFlags, start: (host: ServiceHost)
 
   const steps: (() => unknown)[] = [];
   const host: ServiceHost = {
-    log: await openLog(flags.logLevel, {}),
+    log: await openLog(level, {}),
     signal,
     connect: (more, prepare) => join({ ...settings, ...more }, host, prepare),
     atEnd: (step) => void steps.push(step),

@@ -4,6 +4,7 @@ import { SETTINGS, type Setting, type SettingsOf } from '../mediator/settings.js
 import type { MediatorOptions } from '../mediator/start-options.js';
 import { invalid, messageOf, quote, systemCodeOf } from '../platform/errors.js';
 import { decodeText } from '../platform/text-file.js';
+import type { Terminal } from './terminal.js';
 
 const LARGEST_FILE_BYTES = 1024 * 1024;
 
@@ -48,13 +49,24 @@ export function settingsIn(flags: Readonly<Record<string, unknown>>): MediatorSe
   return Object.fromEntries(entries.filter(([, value]) => value !== undefined));
 }
 
+/** From the value of `--log-level` or its variable. */
+export function logLevelIn(flag: string | undefined): string {
+  const level = valueOf('logLevel', COMMAND_SETTINGS.logLevel, flag);
+  return typeof level === 'string' ? level : 'info';
+}
+
 function valueOf(name: string, { kind }: Setting, flag: unknown): unknown {
-  if (kind === 'switch') return flag ?? switchIn(variableOf(name));
+  if (kind === 'switch') return flag ?? switchIn(variableOf(name), process.env);
   if (Array.isArray(flag)) return flag.length > 0 ? flag : undefined;
   const text = typeof flag === 'string' ? given(flag) : undefined;
   if (text === undefined || typeof kind === 'string') return text;
   if (kind.includes(text.toLowerCase())) return text.toLowerCase();
   throw invalid(`${flagOf(name)} is ${quote(text)}. Choose from ${kind.join(', ')}.`);
+}
+
+/** The parser of a flag that may be repeated. */
+export function repeated(text: string, earlier: readonly string[] = []): string[] {
+  return [...earlier, text];
 }
 
 /** A variable cannot be repeated, so it lists addresses with commas. */
@@ -76,8 +88,8 @@ export function readSwitch(text: string): boolean | undefined {
   return /^(?:0|false|no|off)$/i.test(text) ? false : undefined;
 }
 
-function switchIn(variable: string): boolean | undefined {
-  const text = given(process.env[variable]);
+export function switchIn(variable: string, env: Terminal['env']): boolean | undefined {
+  const text = given(env[variable]);
   if (text === undefined) return undefined;
   const isOn = readSwitch(text);
   if (isOn !== undefined) return isOn;

@@ -1,5 +1,6 @@
 import { expect, test, vi } from 'vitest';
 import { runService } from '../../src/cli/service.js';
+import { logLevelIn } from '../../src/cli/settings.js';
 import { eventually, shell } from './shell.js';
 
 test('a service that ends while offline does not wait for what it cannot send', async () => {
@@ -27,4 +28,9 @@ test('subscribe says how many events overflowed between its runs', async () => {
   await run(...named, '--timeout', '1ms');
   for (const n of [1, 2, 3, 4, 5]) await run('publish', `{"n": ${n}}`);
   expect((await run(...named, '--count', '2')).stderr).toContain('Lost 3 of the events (overflow).');
+});
+
+test('a service reads its log level as a mediator does: in any case, and blank for the default', () => {
+  expect([' WARN ', '', undefined].map(logLevelIn)).toEqual(['warn', 'info', 'info']);
+  expect(() => logLevelIn('loud')).toThrow('--log-level is "loud". Choose from debug,');
 });

@@ -2,6 +2,7 @@
 import { Option, type Command } from 'commander';
 import { addSourceOptions } from '../compile.js';
 import { addConnectionOptions } from '../connection.js';
+import { repeated } from '../settings.js';
 import type { Terminal } from '../terminal.js';
 import type { ShellFlags } from './flags.js';
 import type { Run } from './run.js';
@@ -178,10 +179,7 @@ function metadataOption(): Option {
 }
 
 function repeatedOption(flags: string, help: string): Option {
-  return new Option(flags, `${help}; may be repeated`).argParser((pair: string, earlier: readonly string[] = []) => [
-    ...earlier,
-    pair,
-  ]);
+  return new Option(flags, `${help}; may be repeated`).argParser(repeated);
 }
 
 function addWriteOptions(command: Command): Command {
