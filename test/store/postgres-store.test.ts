@@ -106,6 +106,38 @@ withPostgres('the store on PostgreSQL', (cluster) => {
     expect(await store.commit(batch({ deletes: [row('newer')] }))).toEqual([{ ...LANE, count: 0, bytes: 0 }]);
   });
 
+  /** The next commit goes in, its answer is lost, and the disk is full for so many of its repeats. */
+  async function withRefusedRepeats(refusals: number) {
+    const [relay, domain] = [await relayTo(url), newDomain()];
+    const store = await open(relay.url, domain);
+    await store.commit(batch({}));
+    const name = `refuse_${refusals}`;
+    await query(
+      url,
+      `CREATE SEQUENCE ${name};
+       CREATE FUNCTION ${name}() RETURNS trigger LANGUAGE plpgsql AS $$
+         BEGIN IF nextval('${name}') <= ${refusals} THEN RAISE disk_full; END IF; RETURN NEW; END $$;
+       CREATE TRIGGER ${name} BEFORE UPDATE ON esperanto.domains FOR EACH ROW
+         WHEN (NEW.name = '${domain}' AND NEW.commits = OLD.commits) EXECUTE FUNCTION ${name}()`,
+    );
+    relay.breakAt = 'answer';
+    return store;
+  }
+
+  test('a commit that is in does not fail because its repeat is refused, nor lend its number to the next', async () => {
+    const store = await withRefusedRepeats(1);
+    const first = await store.commit(batch({ puts: [row('a')] })).catch((thrown) => thrown);
+    await store.commit(batch({ puts: [row('b')] }));
+    expect((await store.page(LANE, undefined, ALL)).rows).toMatchObject([{ id: 'a' }, { id: 'b' }]);
+    expect(first).toMatchObject([{ count: 1 }]);
+  });
+
+  test('a commit that is in, but can never be confirmed, ends the term', async () => {
+    const store = await withRefusedRepeats(1_000);
+    await expect(store.commit(batch({ puts: [row('a')] }))).rejects.toMatchObject({ code: 'resource_exhausted' });
+    expect(store.tenure.holds).toBe(false);
+  });
+
   test('a commit of a term that is over is refused, though its mediator has not noticed', async () => {
     const domain = newDomain();
     const former = await open(url, domain);

@@ -52,6 +52,11 @@ export class PostgresStore implements Store, SnapshotSource {
   #tables: PostgresTables | undefined;
   /** The number of the last commit that is known to be in. */
   #commits: number | undefined;
+  /**
+   * Whether the next is in too, though its answer was lost. A refusal of its repeat is then no outcome: the commit after
+   * it would get the same number, and be taken for one more repeat.
+   */
+  #isUnconfirmed = false;
   #last: Promise<unknown> = Promise.resolve();
   #closing: Promise<void> | undefined;
 
@@ -112,7 +117,7 @@ export class PostgresStore implements Store, SnapshotSource {
     const work = async (tables: PostgresTables): Promise<LaneTotals[]> => {
       const number = (this.#commits ?? 0) + 1;
       const totals = await tables.commit(number, batch);
-      this.#commits = number;
+      [this.#commits, this.#isUnconfirmed] = [number, false];
       return totals;
     };
     return this.#persist(work, PATIENCE.leastMs + batch.bytes / PATIENCE.bytesPerMs);
@@ -131,7 +136,7 @@ export class PostgresStore implements Store, SnapshotSource {
         const [code, failure] = [systemCodeOf(error), explainPostgresError(error, this.#ballot.target)];
         if (code === FENCED) this.#mandate.end(superseded());
         else if (code === REWOUND) this.#mandate.end(this.#rewound());
-        else if (await tables.session.wasRefused(error)) throw asStoreFailure(failure);
+        else if (!this.#isUnconfirmed && (await tables.session.wasRefused(error))) throw asStoreFailure(failure);
         else if (tries === MOST_TRIES) this.#mandate.end(failure);
         if (code === 'ETIMEDOUT') patienceMs *= 2;
         this.#disconnect();
@@ -170,6 +175,7 @@ export class PostgresStore implements Store, SnapshotSource {
     const [state] = await session.rows<{ commits: number }>(COMMITS, values);
     if (state === undefined) return this.#mandate.end(superseded());
     this.#commits ??= state.commits;
+    this.#isUnconfirmed = state.commits > this.#commits;
     if (state.commits < this.#commits) this.#mandate.end(this.#rewound());
   }
 
