@@ -11,8 +11,11 @@ export interface AdminFlags {
 /** The variables are the mediator's own, so that a command run beside it finds it. */
 export function addAdminFlags(command: Command): Command {
   const help = "the mediator's admin address (default: http://127.0.0.1:7402)";
+  return addAdminTokenFlags(command.addOption(optionFor('admin', { kind: 'text', value: 'url', help })));
+}
+
+export function addAdminTokenFlags(command: Command): Command {
   return command
-    .addOption(optionFor('admin', { kind: 'text', value: 'url', help }))
     .addOption(optionFor('adminToken', { kind: 'text', value: 'token', help: "that mediator's admin token" }))
     .addOption(optionFor('adminTokenFile', COMMAND_SETTINGS.adminTokenFile));
 }

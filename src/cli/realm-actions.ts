@@ -13,6 +13,7 @@ import { checkAdminToken, parseAdminUrl } from './admin-client.js';
 import { oneLine } from './failure.js';
 import { tellMediator } from './realm-admin.js';
 import type { RealmFlags } from './realm.js';
+import { adminTokenOf } from './settings.js';
 
 type Member = Pick<Identity, 'kind' | 'name'>;
 
@@ -63,7 +64,7 @@ export async function issue(dir: string, flags: RealmFlags): Promise<void> {
 export async function revoke(dir: string, flags: RealmFlags): Promise<void> {
   const target = targetIn(flags);
   const urls = (flags.admin ?? []).map(parseAdminUrl);
-  const token = checkAdminToken(flags.adminToken);
+  const token = urls.length > 0 ? checkAdminToken(adminTokenOf(flags)) : undefined;
   const revoked = revokeInRealm(dir, target);
   const folder = new RealmFolder(dir);
   const file = folder.files.revocations;

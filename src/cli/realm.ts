@@ -1,4 +1,5 @@
-import { Option, type Command } from 'commander';
+import type { Command } from 'commander';
+import { addAdminTokenFlags } from './admin-flags.js';
 
 const load = (): Promise<typeof import('./realm-actions.js')> => import('./realm-actions.js');
 
@@ -12,6 +13,7 @@ export interface RealmFlags {
   force?: boolean;
   admin?: string[];
   adminToken?: string;
+  adminTokenFile?: string;
   json?: boolean;
 }
 
@@ -26,7 +28,7 @@ Examples:
   esperanto realm init realm
   esperanto realm issue realm --mediator north --out north.pem
   esperanto realm issue realm --device robot-7@north --role robot --out robot-7.pem
-  esperanto realm revoke realm --device robot-7@north --admin http://127.0.0.1:7402`,
+  esperanto realm revoke realm --device robot-7@north --admin http://127.0.0.1:7402 --admin-token-file token`,
     );
 
   function subcommand(name: 'init' | 'issue' | 'revoke' | 'list', description: string): Command {
@@ -46,12 +48,12 @@ Examples:
     .option('--role <name>', "one of a device's roles in the policy; repeatable", collect)
     .option('--valid <time>', 'how long the credentials last (default: 365d)')
     .option('--force', "replace a file that holds anything other than this member's credentials");
-  subcommand('revoke', 'revoke all credentials issued so far to one name, or one certificate')
+  const revoke = subcommand('revoke', 'revoke all credentials issued so far to one name, or one certificate')
     .option('--device <id>', 'the device to shut out')
     .option('--mediator <domain>', 'the domain whose mediator to shut out')
     .option('--serial <hex>', 'one certificate, as "realm list" shows it')
-    .option('--admin <url>', 'the admin address of a mediator to tell, which tells the others; repeatable', collect)
-    .addOption(new Option('--admin-token <token>', "that mediator's admin token").env('ESPERANTO_ADMIN_TOKEN'));
+    .option('--admin <url>', 'the admin address of a mediator to tell, which tells the others; repeatable', collect);
+  addAdminTokenFlags(revoke);
   subcommand('list', 'show every certificate that the realm has issued');
 }
 

@@ -113,6 +113,19 @@ test('revoke sends the whole file to each mediator, and fails if one did not tak
   expect(JSON.parse(await revoke('--admin', `${admin}/`, '--json')).mediators).toEqual([{ admin, added: 1 }]);
 });
 
+test('revoke takes the token from a file, and reads it before it revokes', async () => {
+  const { folder, dir, statuses } = await realmWithRobot();
+  const { address, requests } = await adminPort(200, '{"added":1}');
+  const file = join(folder, 'token');
+  const revoke = () => realm('revoke', dir, '--device', 'robot@north', '--admin', address, '--admin-token-file', file);
+  await expect(revoke()).rejects.toThrow(/token file/);
+  expect(await statuses()).toEqual(['valid']);
+
+  writeFileSync(file, '\ufeffT\r\n');
+  await revoke();
+  expect(requests).toMatchObject([{ authorization: 'Bearer T' }]);
+});
+
 test('mistakes are named, and change nothing', async () => {
   const { folder, dir, out, issue, statuses } = await realmWithRobot();
   const robot = ['--device', 'robot@north'];
