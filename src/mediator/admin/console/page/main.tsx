@@ -90,7 +90,7 @@ function TokenForm({ restart }: { restart: () => void }): VNode {
       <form class="card gate" onSubmit={submit}>
         <img src="console.svg" alt="" width="40" height="40" />
         <h1>This mediator asks for its token</h1>
-        <p class="quiet">It is the value of --admin-token or ESPERANTO_ADMIN_TOKEN. Only this tab keeps it.</p>
+        <p class="quiet">It is the value of --admin-token, or what --admin-token-file holds. Only this tab keeps it.</p>
         {token.get() !== null && (
           <p class="notice" role="alert">
             The mediator does not accept that token.
