@@ -80,7 +80,10 @@ const SUBSCRIPTION_COLUMNS: readonly Column<SubscriptionView>[] = [
     cell: ({ topic }) => topic.replace(/ \*$/, ' any server').replace(' ', ' from ') || 'published events',
   },
   { title: 'Filter', kind: 'prose', cell: ({ filter }) => (filter === '' ? null : <code>{filter}</code>) },
-  { title: 'Threshold', cell: ({ threshold }) => threshold?.toString() ?? null },
+  {
+    title: 'Threshold',
+    cell: ({ threshold }) => threshold?.toLocaleString('en', { maximumSignificantDigits: 4 }) ?? null,
+  },
   { title: 'Name', cell: ({ id, named }) => (named ? id.slice(id.indexOf(':') + 1) : null) },
   { title: 'Keys', cell: ({ keyed }) => (keyed ? 'yes' : null) },
 ];
