@@ -13,8 +13,8 @@ export const upTo = (count: number) => Array.from({ length: count }, (_, n) => n
 export const withoutRepeats = <T>(items: T[]) => [...new Set(items)];
 
 /** A real mediator, a device that publishes and hears, and a forwarder's file with these routes. */
-export async function site(routes: object, env: Record<string, string> = {}) {
-  const { mediator, device } = await shell();
+export async function site(routes: object, env: Record<string, string> = {}, limits = {}) {
+  const { mediator, device } = await shell({ limits });
   const folder = scratchFolder();
   const file = join(folder, 'forward.yaml');
   writeFileSync(file, stringify({ retry: { first: '10ms', longest: '40ms' }, routes }));
@@ -39,8 +39,8 @@ export async function site(routes: object, env: Record<string, string> = {}) {
     await startRoutes(config, {
       log: { debug: note, info: note, warn: note, error: note },
       signal,
-      connect: async ({ name }) =>
-        (devices[name] = (await openConnection({ ...settings, id: `forward.${name}@north` }, signal)).device),
+      connect: async ({ name }, prepare) =>
+        (devices[name] = (await openConnection({ ...settings, id: `forward.${name}@north` }, signal, prepare)).device),
       atEnd: (step) => steps.push(step),
     });
     return { stop };

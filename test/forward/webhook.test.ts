@@ -164,3 +164,17 @@ test('event text stays text in the path, the query and headers', async () => {
   expect(web.posts[0].headers['x-unit']).toBe('is ../a?b#c&d%0D%0AX-Evil:%20%C3%A9');
   expect(rejected()).toHaveLength(4);
 });
+
+test('events that overflowed while the forwarder was away are logged when it returns', async () => {
+  const web = await webServer((_, response) => response.end());
+  const { forward, publish, logs } = await site(
+    { hook: { filter: 'true', webhook: web.url } },
+    {},
+    { mailboxTuples: 2 },
+  );
+  await (await forward()).stop();
+  for (const n of upTo(5)) await publish({ n });
+  await forward();
+  await eventually(() => expect(web.posts).toHaveLength(2));
+  expect(logs).toContainEqual(expect.objectContaining({ route: 'hook', reason: 'overflow', count: 3 }));
+});
