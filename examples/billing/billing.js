@@ -9,7 +9,7 @@ import { connect } from 'esperanto-broker';
 import { startMediator } from 'esperanto-broker/mediator';
 
 const CENTS = { tuple: 1, match: 1, roamingFactor: 2 };
-const ESPERANTO = fileURLToPath(new URL('../../dist/cli/main.js', import.meta.url));
+const ESPERANTO = fileURLToPath(new URL('../../dist/bundle/esperanto.js', import.meta.url));
 
 const folder = mkdtempSync(join(tmpdir(), 'esperanto-billing-'));
 process.on('exit', () => rmSync(folder, { recursive: true, force: true }));

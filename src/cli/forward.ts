@@ -41,11 +41,11 @@ async function forward(file: string, flags: ForwardFlags): Promise<void> {
   const surroundings = { env: process.env, readFile: (path: string) => readSettingFile(path, 'secret') };
   const config = parseConfig(readSettingFile(file, 'configuration'), file, surroundings);
   const { routes } = config;
+  const settings = connectionSettings(flags, process.env);
+  const identities = new Map(routes.map((route) => [route, identityOf(route, routes, settings)]));
   if (flags.check)
     return void process.stdout.write(routes.map(({ name, channel }) => `${name}: ${channel}\n`).join(''));
 
-  const settings = connectionSettings(flags, process.env);
-  const identities = new Map(routes.map((route) => [route, identityOf(route, routes, settings)]));
   await runService(flags, async (host) => {
     const { startRoutes } = await import('../forward/routes.js');
     await startRoutes(config, { ...host, connect: (route, prepare) => host.connect(identities.get(route), prepare) });
