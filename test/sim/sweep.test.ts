@@ -32,6 +32,7 @@ test.each([
   [4879, 'a call that a stored one waits for may take a mailbox past twice its limit'],
   [6181, 'a restarted mediator is sent the adverts that its earlier process had passed on'],
   [6239, 'the connection of a dead process does not supersede its successor, which is away'],
+  [8950, 'a host does not wait for events that it turned down, and that went to another host meanwhile'],
   [2005, "a dead process's last handshake is not taken for a second mediator"],
 ])('schedule %i: %s', async (seed) => {
   expect((await play(drawSchedule(seed))).breaches).toEqual([]);

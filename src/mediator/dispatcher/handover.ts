@@ -77,10 +77,10 @@ export class Handover {
   }
 
   /** A subscriber attached elsewhere: tells its host once our events for it have been sent. */
-  handOver({ device, host, generation, attachment }: Location): void {
+  handOver({ device, host, generation, attachment }: Location, request = 0): void {
     const hop = this.#neighbours.hopTo(host);
     if (hop === undefined) return;
-    const report = (): void => hop.control({ case: 'handed', value: { device, generation, attachment } });
+    const report = (): void => hop.control({ case: 'handed', value: { device, generation, attachment, request } });
     const lane = this.#tuples.find(device)?.lanes.get(EVENT_LANE);
     if (lane === undefined) report();
     else lane.whenDrained(report, { orBlocked: false, orMoved: false });

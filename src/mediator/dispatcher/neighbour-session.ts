@@ -5,7 +5,7 @@ import type { Identity } from '../../platform/identity/identity.js';
 import type { Pipe } from '../../platform/pipe.js';
 import { isDeviceId, isName, tryParseAddress } from '../../tuple/address.js';
 import type { ControlPdu, Remark } from '../../tuple/batch.js';
-import { type Announce, type Dropped, Outcome } from '../../tuple/gen/pdu_pb.js';
+import { type Announce, type Dropped, type Handed, Outcome } from '../../tuple/gen/pdu_pb.js';
 import { type Arrival, Hop, type HopOwner, MALFORMED } from '../../tuple/hop.js';
 import { HELD_UP, mergeNotes } from '../../tuple/note.js';
 import type { Tuple } from '../../tuple/tuple.js';
@@ -36,7 +36,8 @@ export class NeighbourSession implements HopOwner<Entry>, Guest {
   /** The mailbox about which the neighbour was last put right, so that a burst for it costs one correction. */
   #lastCorrected = '';
   /** Attachments for which events were turned down, so that a `Handed` already on its way is untrue. */
-  readonly #turnedDown = new Map<string, Epoch>();
+  readonly #turnedDown = new Map<string, { readonly epoch: Epoch; request?: number }>();
+  #lastRequest = 0;
   #lastEvent: Tuple | undefined;
   /** Set while the neighbour has yet to hear of the devices whose hosts we cannot reach. */
   #silentTimer: Timer | undefined;
@@ -110,7 +111,7 @@ export class NeighbourSession implements HopOwner<Entry>, Guest {
     }
     const location = devices.visitorOf(mailbox) && directory.find(mailbox);
     if (location === undefined) return;
-    this.#turnedDown.set(mailbox, location);
+    this.#turnedDown.set(mailbox, { epoch: location });
     handover.await(mailbox, location, this.#domain);
   }
 
@@ -139,10 +140,11 @@ export class NeighbourSession implements HopOwner<Entry>, Guest {
         neighbours.noteDrained(this.#domain, pdu.value.drained);
         neighbours.noteLinks(this.#domain, pdu.value.links);
         return neighbours.told(this.#domain, pdu.value.request);
-      case 'handed': {
-        const turnedDown = this.#turnedDown.get(pdu.value.device);
-        if (turnedDown === undefined || compareEpochs(turnedDown, pdu.value) !== 0)
-          handover.handed(this.#domain, pdu.value);
+      case 'handed':
+        return this.#handed(pdu.value);
+      case 'askHanded': {
+        const location = this.#dispatcher.directory.find(pdu.value.device);
+        if (location?.host === this.#domain) handover.handOver(location, pdu.value.request);
         return;
       }
       case 'askProgress':
@@ -185,6 +187,22 @@ export class NeighbourSession implements HopOwner<Entry>, Guest {
     if (cause?.code === REROUTED) return;
     this.#dispatcher.neighbours.remove(this.#domain);
     this.#dispatcher.reachabilityChanged(this.#domain);
+  }
+
+  /**
+   * Events that were turned down usually come again, with a true `Handed` behind them. But they may have expired, or gone
+   * to another host meanwhile. So we ask: the question follows our refusals, and its answer takes them into account.
+   */
+  #handed(handed: Handed): void {
+    const { device, request } = handed;
+    const turnedDown = this.#turnedDown.get(device);
+    if (turnedDown?.request === request) this.#turnedDown.delete(device);
+    else if (turnedDown !== undefined && compareEpochs(turnedDown.epoch, handed) === 0) {
+      if (turnedDown.request !== undefined) return;
+      turnedDown.request = ++this.#lastRequest;
+      return this.#hop.control({ case: 'askHanded', value: { device, request: turnedDown.request } });
+    }
+    this.#dispatcher.handover.handed(this.#domain, handed);
   }
 
   #dropped({ mailbox, count, heard }: Dropped): void {
