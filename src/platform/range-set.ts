@@ -49,6 +49,14 @@ export class RangeSet {
     }
   }
 
+  /** Adds the value only if it follows the highest, and returns whether it did. */
+  extend(value: number): boolean {
+    const last = this.#bounds.length - 1;
+    if (last < 0 || this.#bounds[last] !== value - 1) return false;
+    this.#bounds[last] = value;
+    return true;
+  }
+
   /** Returns whether the value was there. */
   delete(value: number): boolean {
     if (!this.has(value)) return false;

@@ -23,6 +23,12 @@ export class Side implements Totals {
     return this.tuples === 0 && this.storedTupleMs === 0;
   }
 
+  add(bytes: number, matches: number): void {
+    this.tuples++;
+    this.bytes += bytes;
+    this.matches += matches;
+  }
+
   /** The store has so much more of it, or less, from now on. */
   hold(tuples: number, bytes: number, nowMs: number): void {
     this.accrue(nowMs);

@@ -71,6 +71,10 @@ class Dial {
     let tally = this.#tallies.get(streamKey);
     if (tally === undefined || tally.isGone) tally = this.#lookUp(streamKey);
     if (expiresAtMs > tally.expiresAtMs) tally.expiresAtMs = expiresAtMs;
+    if (!(isFresh && tally.countIfNext(seq, bytes, matches))) this.#addInFull(tally, seq, bytes, matches, isFresh);
+  }
+
+  #addInFull(tally: Tally, seq: number, bytes: number, matches: number, isFresh: boolean): void {
     if (!tally.isNew(seq)) return;
     if (isFresh) tally.count(seq, bytes, matches);
     else {
@@ -94,7 +98,11 @@ class Dial {
 
 /** Parsing each copy's note in full would cost more than delivering it. */
 function fields(note: Uint8Array, wanted: number): number {
-  if (note.length === 0) return 0;
+  // Most notes are empty, and this much gets inlined.
+  return note.length === 0 ? 0 : countFields(note, wanted);
+}
+
+function countFields(note: Uint8Array, wanted: number): number {
   let count = 0;
   for (const reader = new ByteReader(note); !reader.done;) {
     const tag = reader.varint();

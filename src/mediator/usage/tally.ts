@@ -42,15 +42,22 @@ export class Tally {
     return !this.isCounted(seq) && this.doubts?.has(seq) !== true && this.#ceded?.has(seq) !== true;
   }
 
+  /** The common case, in few enough steps to be inlined: the stream's next tuple, with a save already due. */
+  countIfNext(seq: number, bytes: number, matches: number): boolean {
+    const { owner } = this;
+    const isPlain = this.isDirty && this.doubts === undefined && this.#ceded === undefined;
+    if (!isPlain || owner === undefined || !this.counted.extend(seq)) return false;
+    owner.side.add(bytes, matches);
+    return true;
+  }
+
   count(seq: number, bytes: number, matches: number): void {
     const { counted, owner } = this;
     if (owner === undefined) return;
     counted.add(seq);
     // Halving at once keeps the cost of forgetting constant for each tuple.
     if (counted.runs >= 2 * KEPT_RUNS) this.forgottenSeq = Math.max(this.forgottenSeq, counted.keepHighest(KEPT_RUNS));
-    owner.side.tuples++;
-    owner.side.bytes += bytes;
-    owner.side.matches += matches;
+    owner.side.add(bytes, matches);
   }
 
   cede(seq: number): void {
