@@ -1,10 +1,9 @@
 import { createHash } from 'node:crypto';
 import { z } from 'zod';
 import { type Filter, parseFilter } from '../match/language/filter.js';
-import { parseDuration } from '../platform/duration.js';
 import { EsperantoError, quote } from '../platform/errors.js';
 import { suggest } from '../platform/spelling.js';
-import { describe, type Field, list, mapping, oneOf, scalar, shortFor } from '../platform/yaml-fields.js';
+import { describe, type Field, list, mapping, oneOf, scalar, shortFor, wholeTime } from '../platform/yaml-fields.js';
 import { type KeyPath, Mistake, parseYaml } from '../platform/yaml-file.js';
 import { isName } from '../tuple/address.js';
 import { fromJson, reading } from '../tuple/json/json-form.js';
@@ -18,14 +17,7 @@ const JSON_NUMBER = /^-?(?:0|[1-9]\d*)(?:\.\d+)?(?:e[+-]?\d+)?$/i;
 const FORMS = ['when', 'sequence', 'all'] as const;
 
 const text = (wanted: string): Field<string> => scalar(wanted, (written) => written || undefined);
-const time = scalar('a time from 100ms to 30d, like 30s or 2h', (written) => {
-  try {
-    const ms = Math.round(parseDuration(written, 'The time'));
-    return ms >= 100 && ms <= LONGEST_MS ? ms : undefined;
-  } catch {
-    return undefined;
-  }
-});
+const time = wholeTime(100, LONGEST_MS);
 const count = scalar(`a whole number from 1 to ${RULE_LIMITS.events}`, (written) =>
   /^[1-9]\d*$/.test(written) && Number(written) <= RULE_LIMITS.events ? Number(written) : undefined,
 );

@@ -3,10 +3,10 @@ import { basename, dirname, extname, resolve } from 'node:path';
 import type { z } from 'zod';
 import { parseFilter } from '../match/language/filter.js';
 import { invalid, messageOf } from '../platform/errors.js';
-import { type Field, mapping, scalar } from '../platform/yaml-fields.js';
+import { type Field, mapping, scalar, wholeTime } from '../platform/yaml-fields.js';
 import { Mistake, parseYaml } from '../platform/yaml-file.js';
 import { emailField, type EmailSettings } from './email-settings.js';
-import { checked, DAY_MS, LONGEST_LEASE_MS, named, text, textOf, time } from './fields.js';
+import { checked, DAY_MS, LONGEST_LEASE_MS, named, text, textOf } from './fields.js';
 import { fromMqttField, type FromMqttSettings, toMqttField, type ToMqttSettings } from './mqtt/settings.js';
 import { Secrets, type Surroundings } from './secrets.js';
 import { webhookField, type WebhookSettings } from './webhook-settings.js';
@@ -55,9 +55,9 @@ const ROUTE_NAME = /^[\p{L}\p{N}][\p{L}\p{M}\p{N}_-]{0,63}$/u;
 const ROUTE_NAME_RULE = 'is not a name for a route. Use up to 64 letters, digits, "_" and "-".';
 
 const retry = mapping({
-  first: time(DAY_MS).optional(),
-  longest: time(DAY_MS).optional(),
-  giveUpAfter: time(LONGEST_LEASE_MS).optional(),
+  first: wholeTime(1, DAY_MS).optional(),
+  longest: wholeTime(1, DAY_MS).optional(),
+  giveUpAfter: wholeTime(1, LONGEST_LEASE_MS).optional(),
 }).optional();
 
 const filter = checked((input) => {
@@ -98,8 +98,8 @@ function routeField(secrets: Secrets, path: z.ZodOptional<Field<string>>): Field
     {
       filter: filter.optional(),
       threshold: threshold.optional(),
-      lease: time(LONGEST_LEASE_MS).optional(),
-      timeout: time(DAY_MS).optional(),
+      lease: wholeTime(1, LONGEST_LEASE_MS).optional(),
+      timeout: wholeTime(1, DAY_MS).optional(),
       retry,
       credentials: path,
       webhook: webhookField(secrets).optional(),

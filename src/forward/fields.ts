@@ -1,9 +1,8 @@
 // The kinds of value that several targets have in their settings.
 import { z } from 'zod';
-import { formatDuration, parseDuration } from '../platform/duration.js';
 import { EsperantoError, invalid } from '../platform/errors.js';
 import { isThisMachine } from '../platform/endpoint.js';
-import { describe, type Field, oneOf, scalar } from '../platform/yaml-fields.js';
+import { describe, type Field, oneOf } from '../platform/yaml-fields.js';
 import type { Secrets } from './secrets.js';
 import { parseTemplate, type Template } from './template.js';
 
@@ -31,17 +30,6 @@ export function textOf(input: unknown): string {
 export const text = checked(textOf);
 export const template: Field<Template> = checked((input) => parseTemplate(textOf(input)));
 export const flag = oneOf('true', 'false', 'yes', 'no').transform((word) => word === 'true' || word === 'yes');
-
-export function time(longestMs: number): Field<number> {
-  return scalar(`a time from 1ms to ${formatDuration(longestMs)}, like 30s or 5m`, (written) => {
-    try {
-      const ms = Math.round(parseDuration(written, 'time'));
-      return ms >= 1 && ms <= longestMs ? ms : undefined;
-    } catch {
-      return undefined;
-    }
-  });
-}
 
 /** A mapping whose keys the operator chooses. */
 export function named<T>(key: RegExp, keyRule: string, value: Field<T>, wanted: string): Field<Record<string, T>> {

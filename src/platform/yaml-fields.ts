@@ -1,5 +1,6 @@
 import { z } from 'zod';
-import { quote } from './errors.js';
+import { formatDuration, parseDuration } from './duration.js';
+import { EsperantoError, quote } from './errors.js';
 import { suggest } from './spelling.js';
 
 // Every scalar reaches these as text, so that a domain called "no" or "007" stays what was written.
@@ -26,6 +27,28 @@ export function scalar<T>(wanted: string, read: (text: string) => T | undefined)
 
 export function oneOf<const Word extends string>(...words: Word[]): Field<Word> {
   return scalar(`one of ${words.join(', ')}`, (text) => words.find((word) => word === text.toLowerCase()));
+}
+
+/** NaN if the text is not a time. */
+export function millisecondsIn(text: string): number {
+  try {
+    return parseDuration(text, 'The time');
+  } catch (thrown) {
+    if (thrown instanceof EsperantoError) return NaN;
+    throw thrown;
+  }
+}
+
+export function time(leastMs: number, mostMs: number): Field<number> {
+  const range = `from ${formatDuration(leastMs)} to ${formatDuration(mostMs)}`;
+  return scalar(`a time with its unit, like 500ms or 2s, ${range}`, (text) => {
+    const ms = millisecondsIn(text);
+    return ms >= leastMs && ms <= mostMs ? ms : undefined;
+  });
+}
+
+export function wholeTime(leastMs: number, mostMs: number): Field<number> {
+  return time(leastMs, mostMs).transform((ms) => Math.round(ms));
 }
 
 /** A list. A single item may stand without brackets. */

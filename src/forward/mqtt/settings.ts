@@ -1,4 +1,4 @@
-import { type Field, list, mapping, oneOf } from '../../platform/yaml-fields.js';
+import { type Field, list, mapping, oneOf, wholeTime } from '../../platform/yaml-fields.js';
 import {
   checked,
   flag,
@@ -9,7 +9,6 @@ import {
   template,
   text,
   textOf,
-  time,
 } from '../fields.js';
 import type { Secrets } from '../secrets.js';
 import type { Template } from '../template.js';
@@ -58,7 +57,7 @@ export function fromMqttField(secrets: Secrets): Field<FromMqttSettings> {
     topic: checked((input) => parseTopicPattern(textOf(input))),
     format: oneOf('json', 'text', 'bytes').optional(),
     numbers: list(text, 0, MOST_NUMBERS).optional(),
-    eventLease: time(LONGEST_LEASE_MS).optional(),
+    eventLease: wholeTime(1, LONGEST_LEASE_MS).optional(),
   }).refine(({ topic, numbers = [] }) => numbers.every((wanted) => topic.levels.some(({ name }) => name === wanted)), {
     path: ['numbers'],
     error: 'names something that is not a level of the topic. List only names that the topic has in braces.',

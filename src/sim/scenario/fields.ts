@@ -1,6 +1,5 @@
-import { formatDuration, parseDuration } from '../../platform/duration.js';
-import { EsperantoError } from '../../platform/errors.js';
-import { scalar, type Field } from '../../platform/yaml-fields.js';
+import { formatDuration } from '../../platform/duration.js';
+import { millisecondsIn, scalar, type Field } from '../../platform/yaml-fields.js';
 
 const UNIT_BYTES = new Map([
   ['', 1],
@@ -14,22 +13,6 @@ const NUMBER = String.raw`(\d+(?:\.\d+)?|\.\d+)`;
 
 function within(value: number, least: number, most: number): number | undefined {
   return value >= least && value <= most ? value : undefined;
-}
-
-function millisecondsIn(text: string): number {
-  try {
-    return parseDuration(text, 'The time');
-  } catch (thrown) {
-    if (thrown instanceof EsperantoError) return NaN;
-    throw thrown;
-  }
-}
-
-export function time(leastMs: number, mostMs: number): Field<number> {
-  const range = `from ${formatDuration(leastMs)} to ${formatDuration(mostMs)}`;
-  return scalar(`a time with its unit, like 500ms or 2s, ${range}`, (text) =>
-    within(millisecondsIn(text), leastMs, mostMs),
-  );
 }
 
 export function whole(least: number, most: number): Field<number> {

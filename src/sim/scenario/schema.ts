@@ -1,9 +1,9 @@
 import { z } from 'zod';
-import { describe, list, mapping, oneOf, scalar, shortFor } from '../../platform/yaml-fields.js';
+import { describe, list, mapping, oneOf, scalar, shortFor, time } from '../../platform/yaml-fields.js';
 import { isDeviceId, isName, tryParseAddress } from '../../tuple/address.js';
 import { PROFILE_NAMES } from '../link-quality.js';
 import { MEDIATOR_DEATHS } from '../plan.js';
-import { percentile, rate, share, size, time, timeRange, whole } from './fields.js';
+import { percentile, rate, share, size, timeRange, whole } from './fields.js';
 import { SCENARIO_LIMITS as LIMITS } from './limits.js';
 
 const name = scalar('a name of letters, digits, "_", "." and "-"', (text) => (isName(text) ? text : undefined));
