@@ -2,12 +2,13 @@
 import { z } from 'zod';
 import { EsperantoError, invalid } from '../platform/errors.js';
 import { isThisMachine } from '../platform/endpoint.js';
+import { DEFAULT_TUPLE_LIMITS } from '../platform/limits.js';
 import { describe, type Field, oneOf } from '../platform/yaml-fields.js';
 import type { Secrets } from './secrets.js';
 import { parseTemplate, type Template } from './template.js';
 
 export const DAY_MS = 86_400_000;
-export const LONGEST_LEASE_MS = 30 * DAY_MS;
+export const LONGEST_LEASE_MS = DEFAULT_TUPLE_LIMITS.leaseMs;
 
 /** A field whose reader words its own refusal, and throws it. */
 export function checked<T>(read: (input: unknown) => T): Field<T> {
