@@ -92,6 +92,8 @@ export interface Method extends Named {
   readonly parameters: readonly Parameter[];
   readonly returns: Type | undefined;
   readonly raises: readonly Exception[];
+  /** From `@lease`. */
+  readonly leaseMs: number | undefined;
   /** Every interface that inherits a method holds the same object. */
   readonly declaredIn: Interface;
   /** The name of the attribute that it reads or writes. */

@@ -8,19 +8,23 @@ const UNIT_MS = new Map([
   ['d', 86_400_000],
 ]);
 
-/** Reads a time as flags and files write it (`500ms`, `30s`, `5m`, `2h`, `7d`) into milliseconds. */
-export function parseDuration(text: unknown, what: string): number {
+/** A time as flags and files write it (`500ms`, `30s`, `5m`, `2h`, `7d`) in milliseconds. Undefined if it is none. */
+export function durationOf(text: unknown): number | undefined {
   if (text === 0 || text === '0') return 0;
   const [, amount, unit = ''] =
     (typeof text === 'string' ? /^(\d+(?:\.\d+)?)\s*([a-z]+)$/i.exec(text.trim()) : null) ?? [];
   const unitMs = UNIT_MS.get(unit.toLowerCase());
-  if (unitMs === undefined) {
-    throw new EsperantoError(
-      'invalid_argument',
-      `${what} is ${quote(text)}, which is not a time. Give a number and a unit, like 500ms, 30s, 5m or 2h.`,
-    );
-  }
-  return Number(amount) * unitMs;
+  return unitMs === undefined ? undefined : Number(amount) * unitMs;
+}
+
+/** As `durationOf`, but it refuses what is no time. */
+export function parseDuration(text: unknown, what: string): number {
+  const ms = durationOf(text);
+  if (ms !== undefined) return ms;
+  throw new EsperantoError(
+    'invalid_argument',
+    `${what} is ${quote(text)}, which is not a time. Give a number and a unit, like 500ms, 30s, 5m or 2h.`,
+  );
 }
 
 /** The inverse of `parseDuration`, for messages: the largest unit that divides the time. */

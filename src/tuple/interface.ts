@@ -45,6 +45,8 @@ export interface MethodDefinition {
   readonly out?: FieldTypes;
   readonly returns?: WireType<unknown>;
   readonly raises?: readonly ExceptionClass[];
+  /** From `@lease`. */
+  readonly leaseMs?: number | undefined;
 }
 
 /**
@@ -56,6 +58,8 @@ export interface Method {
   /** The interface that declares it, under whose name it travels, whichever derived interface is in use. */
   readonly interfaceName: string;
   readonly kind: MethodKind;
+  /** How long a call may wait to start unless its `lease` option says otherwise. Undefined without `@lease`. */
+  readonly leaseMs: number | undefined;
   /** The `in` and `inout` parameters. */
   readonly parameters: ReadonlyMap<string, WireType<unknown>>;
   writeArguments(writer: ByteWriter, args: unknown): void;
@@ -101,7 +105,7 @@ function readBody(fields: Fields, subject: string, body: Uint8Array): Record<str
 }
 
 function defineMethod(interfaceName: string, name: string, definition: MethodDefinition): Method {
-  const { kind, out = {}, returns, raises = [] } = definition;
+  const { kind, out = {}, returns, raises = [], leaseMs } = definition;
   const fullName = `${interfaceName}.${name}`;
   if (returns !== undefined && Object.hasOwn(out, RETURN_VALUE)) {
     throw new EsperantoError(
@@ -119,6 +123,7 @@ function defineMethod(interfaceName: string, name: string, definition: MethodDef
     name,
     interfaceName,
     kind,
+    leaseMs,
     parameters: inputs.types,
     writeArguments(writer, args) {
       writeBody(inputs, badArguments, writer, args === undefined && !needsArguments ? {} : args);

@@ -49,6 +49,12 @@ describe.each(TARGETS)('the %s target', (target) => {
     expect(fooB.readResult(written((writer) => fooB.writeResult(writer, result)))).toEqual(result);
   });
 
+  test('gives a method the lease that it declares, also where it is inherited', async () => {
+    const { Desk } = await load('depot');
+    const leases = ['ring', 'get_count', 'set_count', 'weigh'].map((name) => Desk.methods.get(name).leaseMs);
+    expect(leases).toEqual([30_000, 1_100, 1_100, undefined]);
+  });
+
   test('carries an inout parameter both ways, and checks it', async () => {
     const shorten = (await load('warehouse')).Dispatch.methods.get('shorten');
     const value = { route: [{ x: 1.5, y: 2 }] };

@@ -19,13 +19,14 @@ export class Raised extends Error {
 
 /** An interface with this one method, under the name that the method travels with. */
 export function descriptorOf(method: Method): InterfaceDescriptor<Stub, unknown, Stub> {
-  const { name, kind, parameters, returns, raises, declaredIn } = method;
+  const { name, kind, parameters, returns, raises, leaseMs, declaredIn } = method;
   const definition = {
     kind,
     in: fieldTypes(inputsOf(method)),
     out: fieldTypes(parameters.filter(({ direction }) => direction !== 'in')),
     returns: returns && wireOf(returns),
     raises: raises.map(exceptionClass),
+    leaseMs,
   };
   return defineInterface(scopedName(declaredIn), { [name]: definition });
 }

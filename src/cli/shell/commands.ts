@@ -10,7 +10,7 @@ import type { Run } from './run.js';
 const JSON_SOURCES = 'JSON, @FILE, or - for stdin';
 const JSON_HELP = 'print to stdout, one JSON object a line';
 const RECORDS_HELP = "the input is another command's --json output: send the values of each line";
-const LEASE_HELP = 'how long it may wait for its receiver (default: 1h)';
+const LEASE_HELP = 'how long it may wait for its receiver (default: 7d)';
 const WRITE_TIMEOUT_HELP = 'give up and withdraw it (default: 30s; with --until consumed, the lease)';
 const VALUES_HELP = `Values are JSON, in which a number is a double. Other types are tagged:
   {"$long": 3}  {"$long long": "9007199254740993"}  {"$double": "NaN"}
@@ -39,7 +39,7 @@ function addCall(program: Command, perform: Perform): void {
     .argument('<method>', 'like reserve, or warehouse.Dispatch.reserve')
     .argument('[arguments]', JSON_SOURCES)
     .option('--timeout <time>', 'how long to wait (default: 30s; with --until consumed, the lease)')
-    .option('--lease <time>', 'how long it may wait to start (default: the timeout; oneway and notify 1h)')
+    .option('--lease <time>', 'how long it may wait to start (default: its @lease, else the timeout; one-way 7d)')
     .addOption(untilOption())
     .addOption(metadataOption());
   finish(addSourceOptions(command), [

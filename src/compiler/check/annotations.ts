@@ -1,13 +1,14 @@
 // The few annotations that mean something to the broker. All others are accepted, and their arguments never evaluated.
+import { durationOf } from '../../platform/duration.js';
 import { nearMiss } from '../../platform/spelling.js';
 import type { Reporter } from '../diagnostics.js';
 import type { Type } from '../model.js';
 import type { AnnotationNode, ExpressionNode, NamedNode } from '../parse/syntax.js';
-import type { Site } from './expressions.js';
+import { evaluate, type Site } from './expressions.js';
 import { valueOf } from './values.js';
 
-/** Misspelling one of these shows only when two versions meet in the field. */
-const VERSION_ANNOTATIONS = ['optional', 'default', 'default_literal'];
+/** Misspelling one of these shows only in the field, when two versions meet or a call comes late. */
+const CRITICAL_ANNOTATIONS = ['optional', 'default', 'default_literal', 'lease'];
 const BOOLEAN: Type = { kind: 'primitive', primitive: 'boolean' };
 
 /** Older DDS files write `@Optional`. */
@@ -30,9 +31,22 @@ export function argumentOf(node: NamedNode, name: string, reporter: Reporter): E
   return value;
 }
 
-export function checkAnnotationSpelling({ annotations }: NamedNode, reporter: Reporter): void {
-  for (const { name, span } of annotations) {
-    const near = nearMiss(name, VERSION_ANNOTATIONS);
-    if (near && near !== name.toLowerCase()) reporter.report(span, 'misspelt-annotation', name, near);
-  }
+/** From `@lease("30s")`, in milliseconds. */
+export function leaseOf(node: NamedNode, site: Site): number | undefined {
+  const found = annotation(node, 'lease');
+  if (!found) return undefined;
+  const [argument, extra] = found.arguments;
+  const given = argument?.name === 'value' && !extra ? argument.value : undefined;
+  const operand = given && evaluate(given, undefined, site);
+  if (given && !operand) return undefined;
+  const ms = Math.round((operand?.kind === 'string' ? durationOf(operand.value) : undefined) ?? 0);
+  if (ms > 0 && Number.isSafeInteger(ms)) return ms;
+  const fault = 'needs a time of 1ms or more, in quotes and with its unit (ms, s, m, h or d), as in @lease("30s")';
+  site.resolver.reporter.report((given ?? found).span, 'bad-annotation', found.name, fault);
+  return undefined;
+}
+
+export function checkAnnotationSpelling({ name, span }: AnnotationNode, reporter: Reporter): void {
+  const near = nearMiss(name, CRITICAL_ANNOTATIONS);
+  if (near && near !== name.toLowerCase()) reporter.report(span, 'misspelt-annotation', name, near);
 }

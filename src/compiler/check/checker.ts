@@ -10,6 +10,7 @@ import { bitmaskOf, bitsetOf, enumOf } from './enumerations.js';
 import type { Site } from './expressions.js';
 import { inherit } from './inheritance.js';
 import { interfaceOf, LOCAL_INTERFACE, valueTypeOf } from './interfaces.js';
+import { checkPlacement } from './placement.js';
 import { checkThatItEnds, defaultOf, heldEarlyBy, recordOf, seenThrough, unionOf } from './records.js';
 import { Resolver } from './resolver.js';
 import { checkName } from './rules.js';
@@ -24,6 +25,7 @@ type BodiedNode = Exclude<
 
 /** Resolves names and applies the rules. The model is sound only if no error has been reported. */
 export function check(definitions: readonly DefinitionNode[], reporter: Reporter): Model {
+  checkPlacement(definitions, reporter);
   const checker = new Checker(reporter);
   checker.defineAll(definitions, new Scope());
   checker.finish();

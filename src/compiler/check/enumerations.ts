@@ -4,7 +4,7 @@ import { isPrimitive, underlying } from '../model.js';
 import type { Bitfield, Bitmask, Bitset, Enum, Named, Primitive, Scoped, Type } from '../model.js';
 import type { BitfieldNode, BitmaskNode, BitsetNode, EnumNode } from '../parse/syntax.js';
 import { integerRange, typeName } from '../type-facts.js';
-import { annotation, argumentOf, checkAnnotationSpelling, isMarked } from './annotations.js';
+import { annotation, argumentOf, isMarked } from './annotations.js';
 import { FAULTY_TYPE } from './built-ins.js';
 import { evaluateCount, membersOf, type Site } from './expressions.js';
 import type { Operand } from './operand.js';
@@ -23,7 +23,6 @@ export function enumOf(node: EnumNode, scoped: Scoped, site: Site): Enum {
   let value = -1;
   const members = node.members.map((member) => {
     const { name, span, doc } = member;
-    checkAnnotationSpelling(member, reporter);
     const given = member.value ?? argumentOf(member, 'value', reporter);
     value = (given && evaluateCount(given, 'an enum member', ENUM_VALUES, site)) ?? value + 1;
     claimNumber(numbers, value, member, reporter);

@@ -2,6 +2,7 @@
 import type { Exception, Field, Interface, Method, Scoped, Struct, Typedef } from '../model.js';
 import type { AttributeNode, InterfaceNode, MethodNode, ScopedNameNode } from '../parse/syntax.js';
 import type { TypeDefinitionNode, ValueTypeNode } from '../parse/syntax.js';
+import { leaseOf } from './annotations.js';
 import type { Site } from './expressions.js';
 import { inherit, merge } from './inheritance.js';
 import { fieldOf, fieldsOf } from './records.js';
@@ -91,13 +92,14 @@ function signatureOf(node: MethodNode, site: Site): Signature {
   const { name, span, doc, methodKind: kind } = node;
   const returns = node.returns && typeOf(node.returns, site);
   const parameters = node.parameters.map((each) => ({ direction: each.direction, ...fieldOf(each, site) }));
-  return { name, span, doc, kind, returns, parameters, raises: raisesOf(node.raises, site) };
+  const raises = raisesOf(node.raises, site);
+  return { name, span, doc, kind, returns, parameters, raises, leaseMs: leaseOf(node, site) };
 }
 
 function accessorsOf(node: AttributeNode, methodNames: ReadonlySet<string>, site: Site): Signature[] {
   const { name: attribute, span, doc } = node;
   const type = typeOf(node.type, site);
-  const common = { span, doc, attribute, kind: 'reqres' } as const;
+  const common = { span, doc, attribute, kind: 'reqres', leaseMs: leaseOf(node, site) } as const;
   const free = (name: string): string => (methodNames.has(name) ? `_${name}` : name);
   const getter = { ...common, name: free(`get_${attribute}`), returns: type, parameters: [] };
   const value = { name: 'value', span, doc: [], type, direction: 'in' } as const;

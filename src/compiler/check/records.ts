@@ -5,7 +5,7 @@ import type { Exception, Field, Scoped, Struct, Type, Union, UnionCase, Value } 
 import type { FieldNode, RecordNode, UnionNode } from '../parse/syntax.js';
 import { placeOf, type Span } from '../source.js';
 import { isFloating, typeName } from '../type-facts.js';
-import { argumentOf, checkAnnotationSpelling, isMarked } from './annotations.js';
+import { argumentOf, isMarked } from './annotations.js';
 import { FAULTY_TYPE } from './built-ins.js';
 import type { Site } from './expressions.js';
 import { checkMemberNames, exceptionFields } from './rules.js';
@@ -16,7 +16,6 @@ import { valueOf } from './values.js';
 export function fieldOf(node: FieldNode, site: Site): Field {
   const { name, span, doc } = node;
   const type = typeOf(node.type, site);
-  checkAnnotationSpelling(node, site.resolver.reporter);
   const defaultValue = defaultOf(node, type, site);
   if (defaultValue !== undefined) return { name, span, doc, type, defaultValue };
   // DDS lets a type hold itself through an @external field, which must be left out somewhere for the value to end.

@@ -1,4 +1,5 @@
 // The four TypeScript views of an interface, and the table that describes its methods to the runtime.
+import { formatDuration } from '../../platform/duration.js';
 import type { Interface, Method, MethodKind, Parameter } from '../model.js';
 import type { FileContext } from './file-context.js';
 import { exportName, type Role } from './names.js';
@@ -29,7 +30,9 @@ export function roleType(declaration: Interface, role: Role, file: FileContext):
     .filter((method) => kinds.includes(method.kind))
     .map((method) => {
       const throws = method.raises.map((exception) => `@throws {${exportName(exception)}}`);
-      return documented([...method.doc, ...throws], signature(method, file));
+      const { leaseMs } = method;
+      const lease = leaseMs === undefined ? [] : [`By default a call may wait ${formatDuration(leaseMs)} to start.`];
+      return documented([...method.doc, ...lease, ...throws], signature(method, file));
     });
   const bases = declaration.bases.map((base) => file.nameOf(base, role)).join(', ');
   const head = `export interface ${file.nameOf(declaration, role)}${bases && ` extends ${bases}`}`;
@@ -52,6 +55,7 @@ export function methodTable(declaration: Interface, file: FileContext): string {
           ']',
         ),
       );
+    if (method.leaseMs !== undefined) parts.push(`leaseMs: ${method.leaseMs}`);
     return `${keyOf(method.name)}: ${braces(parts, ',', METHOD_ENTRY_COLUMNS)}`;
   });
   return block(entries, ',');
