@@ -144,7 +144,7 @@ function checkDestination(out: string, folder: RealmFolder, member: Member, forc
       throw invalid(`${out} is part of the realm. Give another --out.`);
   }
   const held =
-    stats.size > MAX_KEY_FILE_BYTES ? undefined : attempt(() => parseCredentials(decodeText(readFileSync(out))));
+    stats.size > MAX_KEY_FILE_BYTES ? undefined : attempt(() => parseCredentials(decodeText(readFileSync(out), out)));
   const isOurs = held?.tls.realmPem === folder.authority.realm.toString();
   if (isOurs && held.identity.kind === member.kind && held.identity.name === member.name) return held.identity;
   if (force) return undefined;

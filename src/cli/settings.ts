@@ -108,7 +108,7 @@ export function readSettingFile(path: string, noun: string): string {
     throw refuse(systemCodeOf(thrown) === 'ENOENT' ? 'there is no such file. Check the path' : messageOf(thrown));
   }
   if (bytes === undefined) throw refuse('it is not a file of at most 1 MiB. Check the path');
-  return decodeText(bytes);
+  return decodeText(bytes, path);
 }
 
 export function adminTokenOf(settings: Pick<MediatorSettings, 'adminToken' | 'adminTokenFile'>): string | undefined {

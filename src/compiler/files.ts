@@ -1,7 +1,7 @@
 import { existsSync, mkdirSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { EsperantoError, messageOf, systemCodeOf } from '../platform/errors.js';
-import { decodeText } from '../platform/text-file.js';
+import { decodeLoosely } from '../platform/text-file.js';
 import type { Diagnostic } from './diagnostics.js';
 import { GENERATED_MARK, sourcesOf, type Output } from './emit/emitter.js';
 
@@ -30,7 +30,7 @@ export function writeOutputs(outputs: readonly Output[], directory: string): Dia
   const changed = outputs
     .map(({ path, text }) => ({ path: join(directory, path), text }))
     .filter(({ path, text }) => {
-      const present = existsSync(path) ? attempt(path, () => decodeText(readFileSync(path))) : '';
+      const present = existsSync(path) ? attempt(path, () => decodeLoosely(readFileSync(path))) : '';
       if (present.trim() !== '' && !present.includes(GENERATED_MARK)) {
         const remedy = 'Move it, or choose another output folder.';
         throw new EsperantoError('already_exists', `Cannot write ${path}: it is not a generated file. ${remedy}`);

@@ -6,6 +6,7 @@ import { PREPROCESS_WARNINGS, preprocessMessages } from './preprocess/messages.j
 /** Everything the compiler can say. A key is the diagnostic's code, which tools may rely on; the wording may change. */
 export const messages = {
   'unreadable-file': (reason: string) => `Cannot read this file: ${reason}.`,
+  'not-utf-8': () => 'This file is not UTF-8 text. Save it as UTF-8.',
   'too-many-errors': (limit: number) => `Stopped after ${limit} errors. Fix those and compile again.`,
   'too-many-warnings': (limit: number) => `Only the first ${limit} warnings are shown.`,
   'empty-file': () => 'This file declares nothing, so it generates nothing.',

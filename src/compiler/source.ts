@@ -1,7 +1,8 @@
+import { isUtf8 } from 'node:buffer';
 import { readFileSync, statSync } from 'node:fs';
 import { countCharacters } from '../platform/characters.js';
 import { EsperantoError } from '../platform/errors.js';
-import { decodeText } from '../platform/text-file.js';
+import { decodeLoosely, plainText } from '../platform/text-file.js';
 
 const MAX_SOURCE_BYTES = 16 * 1024 * 1024;
 
@@ -29,15 +30,18 @@ export class Source {
   constructor(
     readonly path: string,
     text: string,
+    /** What stands in the text for bytes that were none. They are harmless in a comment. */
+    readonly stray = /\0/,
   ) {
-    this.text = text.replace(/^\uFEFF/, '').replace(/\r\n?/g, '\n');
+    this.text = plainText(text);
   }
 
   static read(path: string): Source {
     if (statSync(path).size > MAX_SOURCE_BYTES) {
       throw new EsperantoError('resource_exhausted', `it is larger than ${MAX_SOURCE_BYTES / 2 ** 20} MiB; split it`);
     }
-    return new Source(path, decodeText(readFileSync(path)));
+    const bytes = readFileSync(path);
+    return new Source(path, decodeLoosely(bytes), isUtf8(bytes) ? undefined : /[\0\uFFFD]/);
   }
 
   locate(start: number, end: number): SourceLocation {

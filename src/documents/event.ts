@@ -1,8 +1,7 @@
 // From a document to an event's attributes, and back.
-import { isUtf8 } from 'node:buffer';
 import { isUint8Array } from 'node:util/types';
 import { invalid, messageOf, quote } from '../platform/errors.js';
-import { decodeText } from '../platform/text-file.js';
+import { decodeText, plainText } from '../platform/text-file.js';
 import { isRecord } from '../tuple/values/fields.js';
 import { isPlainObject } from '../tuple/values/misfit.js';
 import type { Params } from '../tuple/values/params.js';
@@ -22,17 +21,20 @@ export interface PublishedDocument {
   readonly text: string;
 }
 
+/** A string is text already, whatever encoding it declares. */
+type Source = string | Buffer;
+
 const UNNAMED = 'The document';
 
 /** The attributes to publish for an XML document, given as text or as the bytes of a file. */
 export function fromXml(document: string | Uint8Array): Params {
-  return flatten('xml', bytesOf(document, 'Give XML as a string or as bytes.'), UNNAMED);
+  return flatten('xml', sourceOf(document, 'Give XML as a string or as bytes.'), UNNAMED);
 }
 
 /** The attributes to publish for a JSON document, given as text, as the bytes of a file, or as an object or array. */
 export function fromJson(document: string | Uint8Array | object): Params {
   const source = isPlainObject(document) || Array.isArray(document) ? stringified(document) : document;
-  return flatten('json', bytesOf(source, 'Give JSON as a string, as bytes, or as a plain object or array.'), UNNAMED);
+  return flatten('json', sourceOf(source, 'Give JSON as a string, as bytes, or as a plain object or array.'), UNNAMED);
 }
 
 /** The document in an event. Throws `invalid_argument` if it has none. */
@@ -41,28 +43,29 @@ export function documentOf(event: { readonly attributes: Readonly<Params> }): Pu
   const format = attributes[FORMAT];
   const hint = `Pass an event whose attributes came from fromXml or fromJson, as exists(${SOURCE}) tests.`;
   if (format !== 'xml' && format !== 'json') throw invalid(`This event holds no document. ${hint}`);
-  const bytes = bytesOf(attributes[SOURCE], hint);
-  return { format, bytes, text: decode(format, bytes, UNNAMED) };
+  const source = sourceOf(attributes[SOURCE], hint);
+  return { format, bytes: Buffer.from(source), text: textOf(format, source, UNNAMED) };
 }
 
 /** `file` names the document in errors. */
-export function flatten(format: PublishedDocument['format'], bytes: Buffer, file: string): Params {
+export function flatten(format: PublishedDocument['format'], source: Source, file: string): Params {
   const allowance = new Allowance(file);
-  if (bytes.length > MAX_DOCUMENT_BYTES) allowance.refuse(`has more than ${MAX_DOCUMENT_BYTES} bytes`);
-  const text = decode(format, bytes, file);
+  if (Buffer.byteLength(source) > MAX_DOCUMENT_BYTES) allowance.refuse(`has more than ${MAX_DOCUMENT_BYTES} bytes`);
+  const text = textOf(format, source, file);
   if (text.trim() === '') throw invalid(`${file} is empty. Give a document.`);
   const top = (format === 'xml' ? readXml : readJson)(text, allowance);
-  // UTF-16 without a BOM can pass for UTF-8, but for its NULs.
-  const source = isUtf8(bytes) && !bytes.includes(0) ? bytes.toString() : bytes;
-  return { ...attributesOf(top, allowance), [FORMAT]: format, [SOURCE]: source };
+  // UTF-8 travels as a string, which filters and people can read.
+  const asUtf8 = source.toString();
+  return { ...attributesOf(top, allowance), [FORMAT]: format, [SOURCE]: plainText(asUtf8) === text ? asUtf8 : source };
 }
 
-function decode(format: PublishedDocument['format'], bytes: Buffer, file: string): string {
-  return format === 'xml' ? decodeXml(bytes, file) : decodeText(bytes);
+function textOf(format: PublishedDocument['format'], source: Source, file: string): string {
+  if (typeof source === 'string') return plainText(source);
+  return format === 'xml' ? decodeXml(source, file) : decodeText(source, file);
 }
 
-function bytesOf(document: unknown, hint: string): Buffer {
-  if (typeof document === 'string') return Buffer.from(document);
+function sourceOf(document: unknown, hint: string): Source {
+  if (typeof document === 'string') return document.toWellFormed();
   if (isUint8Array(document)) return Buffer.from(document);
   throw invalid(`The document is ${quote(document)}. ${hint}`);
 }

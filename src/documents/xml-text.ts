@@ -1,5 +1,6 @@
 // XML text as elements, by way of fast-xml-parser with all its guesses turned off.
-import { isUtf8 } from 'node:buffer';
+// Node 20's own decoder reads Windows-1252 as Latin-1, and so loses the euro sign.
+import { normalizeEncoding, TextDecoder } from '@exodus/bytes/encoding.js';
 import { XMLParser, XMLValidator } from 'fast-xml-parser';
 import { invalid, messageOf, quote } from '../platform/errors.js';
 import { decodeText } from '../platform/text-file.js';
@@ -17,6 +18,8 @@ export interface Element {
 }
 
 const ENTITIES = new Map(Object.entries({ amp: '&', lt: '<', gt: '>', quot: '"', apos: "'" }));
+const DECLARED_ENCODING = /^\s*<\?xml\s[^>]*encoding\s*=\s*["']([^"']*)/;
+const LONGEST_DECLARATION = 1024;
 const LAST_CODE_POINT = 0x10ffff;
 const LONGEST_PROBLEM = 200;
 /** Goes before every name, because the parser refuses or alters names like "constructor" and "toString". */
@@ -39,15 +42,15 @@ const parser = new XMLParser({
   jPath: false,
 });
 
-/** As `decodeText`, except that bytes which are not UTF-8 are in the encoding that the declaration names. */
+/** As `decodeText`, except that a file without a byte-order mark is in the encoding that it declares. */
 export function decodeXml(bytes: Buffer, file: string): string {
-  const [, label] = /^\s*<\?xml[^>]*encoding\s*=\s*["']([\w.:-]+)/.exec(bytes.toString('latin1', 0, 200)) ?? [];
-  if (label === undefined || /^utf/i.test(label) || isUtf8(bytes)) return decodeText(bytes);
-  try {
-    return decodeText(Buffer.from(new TextDecoder(label, { fatal: true }).decode(bytes)));
-  } catch {
-    throw invalid(`${file} cannot be read as ${label}, the encoding that it declares. Save it as UTF-8.`);
-  }
+  const [, label] = DECLARED_ENCODING.exec(bytes.toString('latin1', 0, LONGEST_DECLARATION)) ?? [];
+  // A declaration that reads as ASCII is not in UTF-16, whatever it says. The decoder takes ASCII for Windows-1252.
+  if (label === undefined || /^(?:utf|(?:us-)?ascii$)/i.test(label)) return decodeText(bytes, file);
+  const encoding = normalizeEncoding(label);
+  if (encoding === null || encoding === 'replacement')
+    throw invalid(`${file} declares the unknown encoding ${quote(label)}. Save it as UTF-8, and declare that.`);
+  return decodeText(bytes, file, new TextDecoder(encoding, { fatal: true }));
 }
 
 /** The parser takes a file that was cut short for a whole one, so this comes first. */

@@ -23,11 +23,15 @@ export class WatchedFile {
   read(): string {
     // Stamped first, so that a change during the read is noticed.
     this.#readStamp = this.#stamp();
+    return decodeText(this.#bytes(), this.path);
+  }
+
+  #bytes(): Buffer {
     try {
       const stats = statSync(this.path);
       if (!stats.isFile()) throw new Error('it is not a file');
       if (stats.size > LARGEST_FILE_BYTES) throw new Error(`it is larger than ${LARGEST_FILE_BYTES} bytes`);
-      return decodeText(readFileSync(this.path));
+      return readFileSync(this.path);
     } catch (error) {
       const code = systemCodeOf(error);
       const cause = code === 'ENOENT' ? 'it does not exist' : (code ?? messageOf(error));

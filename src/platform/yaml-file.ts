@@ -44,8 +44,7 @@ export function parseYaml<Contents, Result>(
     const line = Math.max(1, lineCounter.linePos(offset).line);
     return new EsperantoError('invalid_argument', `${file}:${line}: ${message}`.replace(/\p{Cc}+/gu, ' '));
   };
-  // No-break spaces come with text copied from a web page, and mean nothing else in our files.
-  const plain = text.replaceAll('\u00a0', ' ');
+  const plain = withPlainLayout(text);
   const document = parseDocument(plain, {
     lineCounter,
     schema: 'failsafe',
@@ -78,6 +77,21 @@ export function parseYaml<Contents, Result>(
     if (!(thrown instanceof Mistake)) throw thrown;
     throw errorAt(offsetOf(document, thrown.path), `${nameOf(thrown.path) || `The ${noun}`} ${thrown.message}`);
   }
+}
+
+/** Text copied from a web page is laid out with no-break spaces. Those inside a value belong to it. */
+function withPlainLayout(text: string): string {
+  const spaced = text.replaceAll('\u00a0', ' ');
+  if (spaced === text) return text;
+  let [plain, done] = ['', 0];
+  visit(parseDocument(spaced, { schema: 'failsafe', logLevel: 'silent' }), {
+    Scalar(_, { range }) {
+      const [start, end] = range ?? [done, done];
+      plain += spaced.slice(done, start) + text.slice(start, end);
+      done = end;
+    },
+  });
+  return plain + spaced.slice(done);
 }
 
 function adviceOn({ code, message }: YAMLError, noun: string): string {

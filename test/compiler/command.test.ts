@@ -97,8 +97,8 @@ test.each([
   ['a BOM', Buffer.from(`\uFEFF${sample}`)],
   ['CRLF', Buffer.from(sample.replaceAll('\n', '\r\n'))],
   ['UTF-16', Buffer.from(`\uFEFF${sample}`, 'utf16le')],
-  ['big-endian UTF-16 and no BOM', Buffer.from(sample, 'utf16le').swap16()],
-  ['Latin-1', Buffer.from(sample, 'latin1')],
+  ['big-endian UTF-16', Buffer.from(`\uFEFF${sample}`, 'utf16le').swap16()],
+  ['a stray byte in a comment', Buffer.concat([Buffer.from('// caf\xe9\n', 'latin1'), Buffer.from(sample)])],
 ])('a file saved with %s compiles alike, named or included', async (_, bytes) => {
   const generated = async (...args: string[]) => {
     expect((await esperantoCompile(...args)).exitCode).toBe(0);
@@ -110,6 +110,20 @@ test.each([
   expect(plain).toContain('Größe, façade and señal.');
   expect(await generated(save('a.idl', bytes))).toBe(plain);
   expect(await generated(save('b.idl', '#include "a.idl"'))).toBe(plain);
+});
+
+test.each([
+  ['a string in Windows-1252', Buffer.from('// caf\xe9\nconst string SIGN = "\x80";', 'latin1'), '2:21'],
+  ['UTF-16 without a BOM', Buffer.from('struct A {};', 'utf16le'), '1:2'],
+])('a file with %s is refused at that place, named or included', async (_, bytes, place) => {
+  const path = save('a.idl', bytes);
+  for (const input of [path, save('b.idl', '#include "a.idl"')]) {
+    const { exitCode, stderr } = await esperanto('check', input);
+    expect(exitCode).toBe(1);
+    expect(stderr.match(/^.* error .*$/gm)).toEqual([
+      `${path}:${place}: error not-utf-8: This file is not UTF-8 text. Save it as UTF-8.`,
+    ]);
+  }
 });
 
 test('-I and -D reach the preprocessor, and a missing -I is suggested', async () => {

@@ -139,6 +139,29 @@ test.each([
   expect(documentOf({ attributes })).toEqual({ format: 'xml', bytes, text: expect.stringContaining('<a>é\n</a>') });
 });
 
+const declaring = (encoding: string, text: string) => `<?xml version="1.0" encoding="${encoding}"?><a>${text}</a>`;
+
+test.each([
+  ['Windows-1252', Buffer.from(declaring('windows-1252', '\x80 \x96'), 'latin1'), '€ –'],
+  ['Windows-1252 that would pass for UTF-8', Buffer.from(declaring('windows-1252', '\xc3\xa9'), 'latin1'), 'Ã©'],
+  ['Shift_JIS', Buffer.from(declaring('Shift_JIS', '\x93\xfa'), 'latin1'), '日'],
+  ['UTF-8 whose BOM outranks its declaration', Buffer.from(`\ufeff${declaring('ISO-8859-1', 'é')}`), 'é'],
+  ['a string, whatever it declares', declaring('ISO-8859-1', 'é'), 'é'],
+])('publisher and subscriber read the same text from %s', (_, document, text) => {
+  const attributes = sent(fromXml(document));
+  expect(matches(`/a = "${text}"`, attributes)).toBe(true);
+  expect(documentOf({ attributes }).text).toContain(`<a>${text}</a>`);
+});
+
+test.each([
+  ['no declaration', '<a>\xe9</a>'],
+  ['a declaration of ASCII', declaring('US-ASCII', '\xe9')],
+  ['an unknown encoding', declaring('EBCDIC-CP-US', 'a')],
+  ['a byte that its encoding lacks', declaring('Shift_JIS', '\x93')],
+])('XML that is not UTF-8 and has %s is refused', (_, xml) => {
+  expect(() => fromXml(Buffer.from(xml, 'latin1'))).toThrow('Save it as UTF-8');
+});
+
 test('an XPath given as a filter is told where it belongs', () => {
   expect(() => parseFilter('/order/item')).toThrow('--xpath');
 });

@@ -33,7 +33,7 @@ test('a file means the same however it was saved, and its paths start beside it'
   const folder = scratchFolder();
   const windows = FULL.replaceAll('\n', '  \r\n');
   const utf16 = Buffer.from(`\ufeff${windows}`, 'utf16le');
-  for (const contents of [FULL, `\ufeff${windows}`, utf16, Buffer.from(utf16).swap16(), Buffer.from(FULL, 'latin1')]) {
+  for (const contents of [FULL, `\ufeff${windows}`, utf16, Buffer.from(utf16).swap16()]) {
     expect(readConfigFile(saved(contents, folder))).toEqual({
       domain: 'no',
       data: join(folder, 'data/north'),

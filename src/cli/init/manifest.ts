@@ -1,7 +1,7 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { basename, dirname, join, relative, resolve, sep } from 'node:path';
 import { z } from 'zod';
-import { invalid, messageOf } from '../../platform/errors.js';
+import { EsperantoError, invalid, messageOf } from '../../platform/errors.js';
 import { packagePath, packageVersion } from '../../platform/package.js';
 import { decodeText } from '../../platform/text-file.js';
 
@@ -42,8 +42,9 @@ function readManifest(folder: string): z.infer<typeof MANIFEST> {
   const path = join(folder, 'package.json');
   if (!existsSync(path)) return {};
   try {
-    return MANIFEST.parse(JSON.parse(decodeText(readFileSync(path))));
+    return MANIFEST.parse(JSON.parse(decodeText(readFileSync(path), path)));
   } catch (error) {
+    if (error instanceof EsperantoError) throw error;
     const cause = error instanceof z.ZodError ? 'it is not the manifest of a package' : messageOf(error);
     throw invalid(`Cannot read ${path}: ${cause}. Mend it, or name a new folder.`);
   }

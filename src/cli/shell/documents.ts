@@ -5,7 +5,7 @@ import { MAX_DOCUMENT_BYTES } from '../../documents/limits.js';
 import { SOURCE } from '../../documents/names.js';
 import { compileXPath } from '../../documents/xpath/xpath.js';
 import { invalid, quote } from '../../platform/errors.js';
-import { decodeText } from '../../platform/text-file.js';
+import { decodeLoosely } from '../../platform/text-file.js';
 import { printable } from '../terminal.js';
 import type { ShellFlags } from './flags.js';
 import { nameOf, readBytes } from './input.js';
@@ -15,7 +15,7 @@ import { type Checked, checked } from './send.js';
 export async function readDocument(run: Run, argument: string): Promise<Checked> {
   const path = argument.replace(/^@/, '');
   const bytes = await readBytes(run, path, MAX_DOCUMENT_BYTES);
-  const isXml = run.flags.xml !== undefined || decodeText(bytes).trimStart().startsWith('<');
+  const isXml = run.flags.xml !== undefined || decodeLoosely(bytes).trimStart().startsWith('<');
   return checked(flatten(isXml ? 'xml' : 'json', bytes, nameOf(path)));
 }
 

@@ -2,14 +2,13 @@
 import { createReadStream } from 'node:fs';
 import { addAbortSignal } from 'node:stream';
 import { EsperantoError, invalid, messageOf, systemCodeOf } from '../../platform/errors.js';
-import { decodeText } from '../../platform/text-file.js';
+import { decodeChunks, decodeText } from '../../platform/text-file.js';
 import { type Json, parseJson } from '../../tuple/json/json-text.js';
 import type { Run } from './run.js';
 
 const MIB = 1024 * 1024;
 /** Room for the largest tuple, in base64 or as a long list of numbers. */
 const MOST_JSON_BYTES = 128 * MIB;
-const NEWLINE = 0x0a;
 const FILE_PROBLEMS = new Map([
   ['ENOENT', 'there is no such file'],
   ['EISDIR', 'it is a folder'],
@@ -54,7 +53,7 @@ function pathIn(argument: string): string | undefined {
 /** An argument that is JSON, `@FILE` or `-`. Left out, it is `{}`. */
 export async function readJson(run: Run, argument = '{}'): Promise<Json> {
   const path = pathIn(argument);
-  const text = path === undefined ? argument : decodeText(await readBytes(run, path, MOST_JSON_BYTES));
+  const text = path === undefined ? argument : decodeText(await readBytes(run, path, MOST_JSON_BYTES), nameOf(path));
   if (/^\s*</.test(text))
     throw invalid('This is XML, where JSON belongs. "publish --xml" and "space import" take XML.');
   return parseJson(text, path === undefined ? undefined : nameOf(path));
@@ -74,19 +73,15 @@ export async function* readJsonLines(run: Run, argument: string): AsyncGenerator
 }
 
 async function* wholeLinesOf(run: Run, path: string): AsyncGenerator<string> {
-  let held: Buffer[] = [];
-  let size = 0;
-  let isUtf16: boolean | undefined;
-  for await (const chunk of chunksOf(run, path)) {
-    // In UTF-16 the byte of a line end also occurs within characters, so that is decoded in one piece.
-    isUtf16 ??= chunk.subarray(0, 4).includes(0);
-    const end = isUtf16 ? 0 : chunk.lastIndexOf(NEWLINE) + 1;
+  let held = '';
+  for await (const text of decodeChunks(chunksOf(run, path), nameOf(path))) {
+    const end = text.lastIndexOf('\n') + 1;
     if (end > 0) {
-      yield decodeText(Buffer.concat([...held, chunk.subarray(0, end)]));
-      [held, size] = [[], 0];
+      yield held + text.slice(0, end);
+      held = '';
     }
-    held.push(chunk.subarray(end));
-    if ((size += chunk.length - end) > MOST_JSON_BYTES) throw tooLarge(`A line of ${nameOf(path)}`, MOST_JSON_BYTES);
+    held += text.slice(end);
+    if (held.length > MOST_JSON_BYTES) throw tooLarge(`A line of ${nameOf(path)}`, MOST_JSON_BYTES);
   }
-  yield decodeText(Buffer.concat(held));
+  yield held;
 }

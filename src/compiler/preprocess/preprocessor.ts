@@ -181,11 +181,15 @@ export class Preprocessor {
 
 export function readFile(files: SourceFiles, path: string, reporter: Reporter): SourceFile | undefined {
   try {
-    return files.read(path);
+    const file = files.read(path);
+    const { text, stray } = file.source;
+    const damaged = stray.test(text) ? file.tokens.find((token) => stray.test(token.text)) : undefined;
+    if (!damaged) return file;
+    reporter.report(damaged, 'not-utf-8');
   } catch (thrown) {
     reporter.report(path, 'unreadable-file', fileFailure(thrown));
-    return undefined;
   }
+  return undefined;
 }
 
 function startsDirective(token: Token | undefined): boolean {

@@ -15,7 +15,8 @@ async function addRevocations(subject: AdminSubject, request: IncomingMessage): 
   if (body === undefined) {
     return failure(413, 'resource_exhausted', `The body is over ${LARGEST_FILE_BYTES} bytes. Send it in parts.`);
   }
-  return { status: 200, body: { added: subject.mediator().revoke(parseRevocationFile(decodeText(body))) } };
+  const revocations = parseRevocationFile(decodeText(body, 'The revocations file'));
+  return { status: 200, body: { added: subject.mediator().revoke(revocations) } };
 }
 
 /** Undefined as soon as it is too long. The rest is thrown away, so that the sender gets to read the reply. */

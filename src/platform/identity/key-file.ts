@@ -89,7 +89,7 @@ export function readKeyFile(role: KeyFileRole): string {
       const mode = (stats.mode & 0o777).toString(8);
       throw unusable(role, `it is open to other users (mode ${mode})`, `Run: chmod 600 ${path}`);
     }
-    return decodeText(readFileSync(path));
+    return decodeText(readFileSync(path), path);
   } catch (thrown) {
     if (thrown instanceof EsperantoError) throw thrown;
     const code = systemCodeOf(thrown);

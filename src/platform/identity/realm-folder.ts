@@ -86,7 +86,7 @@ function parseEntry(line: string, place: string): Identity {
 
 function readList(path: string): string {
   try {
-    return decodeText(readFileSync(path));
+    return decodeText(readFileSync(path), path);
   } catch (thrown) {
     if (systemCodeOf(thrown) !== 'ENOENT') throw thrown;
     throw new EsperantoError('data_loss', `${path} is missing. Restore it from a backup, or create it empty.`);

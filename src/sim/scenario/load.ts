@@ -23,7 +23,7 @@ export async function loadScenario(file: string, seed?: number): Promise<Plan> {
   if (bytes.length > LIMITS.fileBytes) {
     throw invalid(`${file} is over ${LIMITS.fileBytes} bytes. Describe similar devices once, with count.`);
   }
-  return parseScenario(decodeText(bytes), file, seed);
+  return parseScenario(decodeText(bytes, file), file, seed);
 }
 
 /** `file` names the text in errors. */
