@@ -5,7 +5,7 @@ import { adminTokenOf, given } from './settings.js';
 
 const DEFAULT_ADMIN = 'http://127.0.0.1:7402';
 const TIMEOUT_MS = 30_000;
-const LONGEST_MESSAGE = 400;
+const LONGEST_MESSAGE = 1_000;
 const CHECK_ADDRESS = 'Check that the mediator runs, and that --admin names its admin port.';
 
 const refusal = z.object({ code: z.string().default('unknown'), message: z.string() });

@@ -5,12 +5,13 @@ import { EsperantoError, invalid } from '../platform/errors.js';
 import { checkName } from '../tuple/address.js';
 import { AdminClient } from './admin-client.js';
 import type { RetireFlags } from './retire.js';
-import { printable } from './terminal.js';
+import { counted, printable } from './terminal.js';
 
 const planShape = z.object({
   state: z.string(),
   downForMs: z.number().nullable(),
   devices: z.number(),
+  discards: z.object({ spaceTuples: z.number(), retainedEvents: z.number() }),
   unreachableDomains: z.array(z.string()),
 });
 const resultShape = z.looseObject({ at: z.string(), unreachableDomains: z.array(z.string()) });
@@ -18,7 +19,7 @@ const resultShape = z.looseObject({ at: z.string(), unreachableDomains: z.array(
 export async function retire(name: string, flags: RetireFlags): Promise<void> {
   const domain = checkName(name.trim(), 'The domain');
   const client = AdminClient.for(flags);
-  const query = new URLSearchParams({ domain }).toString();
+  const query = new URLSearchParams({ domain, discard: String(flags.discard === true) }).toString();
   const plan = await client.json(`/retirements/plan?${query}`, planShape);
   if (plan.state !== 'retired' && flags.yes !== true) await confirm(domain, plan);
   const result = await client.json(`/retirements?${query}`, resultShape, '');
@@ -29,11 +30,11 @@ export async function retire(name: string, flags: RetireFlags): Promise<void> {
 }
 
 async function confirm(domain: string, plan: z.infer<typeof planShape>): Promise<void> {
-  const { downForMs, devices, unreachableDomains } = plan;
+  const { downForMs, devices, discards, unreachableDomains } = plan;
   if (!process.stdin.isTTY) throw invalid(`Retiring ${domain} cannot be undone. Add --yes, or run this in a terminal.`);
   const lines = [
     downForMs === null
-      ? `${domain} is drained. Its shared space and its retained events will be lost.`
+      ? `${domain} is drained. It loses ${counted(discards.spaceTuples, 'tuple')} in its shared space and ${counted(discards.retainedEvents, 'retained event')}.`
       : `${domain} has been out of reach for ${formatDuration(Math.ceil(downForMs / 1000) * 1000)}. Its shared space, its retained events and the tuples that only it holds will be lost.`,
     `Devices last seen there: ${devices}. They keep their ids, and can connect to any other mediator.`,
     `No mediator can ever be called ${domain} again. This cannot be undone.`,

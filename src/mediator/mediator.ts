@@ -128,6 +128,7 @@ export class Mediator {
     try {
       await gatekeeper.restore(setup.revocations ?? []);
       await retirements.restore();
+      await neighbours.holdings.restore();
       await usage?.restore();
       await dispatcher.restore();
     } catch (error) {

@@ -9,6 +9,7 @@ import { GrpcCarrier } from './federation/grpc-carrier.js';
 import type { GrpcServices } from './federation/grpc-services.js';
 import { gatherParts, type Part } from './parts.js';
 import { RealmFiles } from './realm-files.js';
+import type { RetirementResult, RetireOptions } from './retirement/retiring.js';
 import { isWildcard } from './sockets.js';
 import { openCore } from './start-core.js';
 import { settle, type MediatorOptions } from './start-options.js';
@@ -32,6 +33,8 @@ export interface RunningMediator {
   drain(options?: DrainOptions): Promise<DrainReport>;
   /** Takes devices again. Those that have left stay where they are. */
   cancelDrain(): void;
+  /** Retires a dead or drained domain for good, as `esperanto retire` would through this mediator. */
+  retire(domain: string, options?: RetireOptions): Promise<RetirementResult>;
   /** Finishes accepted writes, tells devices and other mediators, and frees the ports and the data folder. */
   close(): Promise<void>;
 }
@@ -83,6 +86,7 @@ export async function startMediator(options: MediatorOptions): Promise<RunningMe
       reload: () => files.reload(),
       drain: async (drainOptions) => subject.mediator().drain.run(drainOptions),
       cancelDrain: () => subject.mediator().drain.cancel(),
+      retire: async (domain, retireOptions) => subject.mediator().retiring.retire(domain, retireOptions),
       close,
     };
   } catch (error) {

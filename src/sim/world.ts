@@ -3,7 +3,7 @@ import type { ConnectOptions } from '../device/options.js';
 import { checkLinks, type LinkTable } from '../mediator/link-filters.js';
 import type { DrainOptions, DrainReport } from '../mediator/drain/report.js';
 import type { Mediator } from '../mediator/mediator.js';
-import type { RetirementResult } from '../mediator/retirement/retiring.js';
+import type { RetirementResult, RetireOptions } from '../mediator/retirement/retiring.js';
 import { parseUsageQuery, type UsageRow } from '../mediator/usage/export.js';
 import { settleUsage, type UsageOptions } from '../mediator/usage/terms.js';
 import { EsperantoError, invalid, quote } from '../platform/errors.js';
@@ -63,7 +63,7 @@ export interface WorldMediator {
   drain(options?: DrainOptions): Promise<DrainReport>;
   cancelDrain(): void;
   /** Retires a domain for good, as `esperanto retire` would through this mediator. Awaiting it moves virtual time. */
-  retire(domain: string): Promise<RetirementResult>;
+  retire(domain: string, options?: RetireOptions): Promise<RetirementResult>;
 }
 
 /** As for `connect`, but `mediators` defaults to the device's home and `learnMediators` to false. */
@@ -129,7 +129,7 @@ export class World {
         usage: () => this.#awaitable(() => usageOf(latest)),
         drain: (drainOptions?: DrainOptions) => this.#awaitable(() => latest.drain.run(drainOptions)),
         cancelDrain: () => latest.drain.cancel(),
-        retire: (other: string) => this.#awaitable(() => latest.retiring.retire(other)),
+        retire: (other: string, how?: RetireOptions) => this.#awaitable(() => latest.retiring.retire(other, how)),
       };
       const start = async (): Promise<WorldMediator> => {
         latest = await this.#fleet.startMediator(domain, setup);

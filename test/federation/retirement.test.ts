@@ -259,3 +259,55 @@ test('without a mesh, a domain is retired from several links away', async () => 
     expect(at(domain).counters(), domain).toMatchObject({ links: 4, linksDown: 0 });
   await expect(world.restart('c')).rejects.toThrow('c was retired for good');
 });
+
+/** East has two tuples in its shared space and retains one event, and has been drained. */
+async function drainedWithHoldings() {
+  const scene = await federation();
+  const clerk = await scene.world.connect({ id: 'clerk@east' });
+  for (const n of [1, 2]) await clerk.space.write({ to: 'space:east', params: { n } });
+  await clerk.publish({ door: 'open' }, { retain: 'door', until: 'stored' });
+  await clerk.close();
+  expect(await scene.world.run(scene.at('east').drain.run())).toMatchObject({ state: 'drained' });
+  return scene;
+}
+
+test.each(['north', 'east'])(
+  'what a drained domain holds is given up through %s only with discard',
+  async (through) => {
+    const { world, retire, at } = await drainedWithHoldings();
+    await expect(retire('east', through)).rejects.toMatchObject({
+      code: 'failed_precondition',
+      message: expect.stringMatching(
+        /2 tuples in its shared space and 1 retained event.*space export space:east.*--discard/,
+      ),
+    });
+    expect(at('north').retiring.list()).toEqual([]);
+    expect(at('east').counters()).toMatchObject({ spaceTuples: 2, retained: 1 });
+    await world.run(at(through).retiring.retire('east', { discard: true }));
+    expect(await retire('east')).toMatchObject({ domain: 'east', by: through });
+  },
+);
+
+test('a drained domain that has been emptied since needs no discard', async () => {
+  const { world, retire, sensor } = await drainedWithHoldings();
+  for (const n of [1, 2]) await sensor.space.take({ to: 'space:east', params: { n } });
+  await world.advance(1_000);
+  await expect(retire('east')).rejects.toThrow('east still holds 1 retained event, which');
+  await sensor.publish({ door: 'open' }, { retain: 'door', until: 'stored' });
+  await world.advance(1_000);
+  expect(await retire('east')).toMatchObject({ domain: 'east' });
+});
+
+test('what a domain held when it was drained and stopped is remembered, by a latecomer too and across a restart', async () => {
+  const { world, lose, south } = await drainedWithHoldings();
+  const west = await world.mediator('west');
+  await world.advance(1_000);
+  await lose('east');
+  await world.restart('south');
+  for (const mediator of [south, west])
+    await expect(mediator.retire('east')).rejects.toThrow(
+      /east was drained and stopped with 2 tuples.*start its mediator/,
+    );
+  await expect(south.retire('east', { discard: 'no' } as never)).rejects.toMatchObject({ code: 'invalid_argument' });
+  expect(await south.retire('east', { discard: true })).toMatchObject({ domain: 'east' });
+});

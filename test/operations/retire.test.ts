@@ -35,6 +35,23 @@ test('esperanto retire removes a dead domain from every mediator, once it is con
   else await eventually(async () => expect(await (await fetch(`${outcome.url}readyz`)).text()).toContain('retired'));
 });
 
+test('neither --yes, the admin port nor a program discards a shared space unless it says so', async () => {
+  const north = await startInspected('north');
+  const east = await startInspected('east', { join: north.federation });
+  const clerk = await connectDevice('clerk@north', north.address);
+  await clerk.space.write({ to: 'space:east', params: { n: 1 } });
+  expect(await east.drain()).toMatchObject({ state: 'drained' });
+  const retire = (...args: string[]) => esperanto('retire', 'east', '--yes', '--admin', north.admin, ...args);
+  const refusal = /1 tuple in its shared space.*"esperanto space export space:east --out FILE".*--discard/;
+  expect(await retire()).toMatchObject({ code: 1, stderr: expect.stringMatching(refusal) });
+  await expect(north.retire('east')).rejects.toThrow(refusal);
+  const post = async (query: string) => (await fetch(`${north.url}retirements?${query}`, { method: 'POST' })).status;
+  expect([await post('domain=east'), await post('domain=east&discard=no')]).toEqual([409, 400]);
+  const plan = await fetch(`${north.url}retirements/plan?domain=east&discard=true`);
+  expect(await plan.json()).toMatchObject({ state: 'drained', discards: { spaceTuples: 1, retainedEvents: 0 } });
+  expect(await retire('--discard')).toMatchObject({ code: 0, stdout: 'Retired east.\n' });
+});
+
 test('in a realm, an account on the machine is not enough to retire a domain', async () => {
   const north = await startInspected('north', { credentials: await (await testRealm()).mediator('north') });
   const response = await fetch(`${north.url}retirements?domain=east`, { method: 'POST' });

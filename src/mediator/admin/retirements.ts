@@ -1,4 +1,5 @@
-import type { Retiring } from '../retirement/retiring.js';
+import { invalid, quote } from '../../platform/errors.js';
+import type { RetireOptions, Retiring } from '../retirement/retiring.js';
 import { requireTokenInRealm } from './guard.js';
 import type { Answer, Routes } from './route.js';
 
@@ -6,13 +7,16 @@ export const RETIREMENT_ROUTES: Routes = {
   'GET /retirements': {
     answer: (subject) => ({ status: 200, body: { retirements: subject.mediator().retiring.list() } }),
   },
-  'GET /retirements/plan': { answer: forDomain((retiring, domain) => retiring.plan(domain)) },
-  'POST /retirements': { answer: forDomain((retiring, domain) => retiring.retire(domain)) },
+  'GET /retirements/plan': { answer: forDomain((retiring, ...request) => retiring.plan(...request)) },
+  'POST /retirements': { answer: forDomain((retiring, ...request) => retiring.retire(...request)) },
 };
 
-function forDomain(act: (retiring: Retiring, domain: string) => Promise<object>): Answer {
+function forDomain(act: (retiring: Retiring, domain: string, options: RetireOptions) => Promise<object>): Answer {
   return async (subject, _request, query) => {
     requireTokenInRealm(subject, 'retiring a domain');
-    return { status: 200, body: await act(subject.mediator().retiring, query.get('domain') ?? '') };
+    const discard = query.get('discard') ?? 'false';
+    if (discard !== 'true' && discard !== 'false') throw invalid(`discard is ${quote(discard)}. Give true or false.`);
+    const options = { discard: discard === 'true' };
+    return { status: 200, body: await act(subject.mediator().retiring, query.get('domain') ?? '', options) };
   };
 }

@@ -5,7 +5,7 @@ import type { Identity } from '../../platform/identity/identity.js';
 import type { Pipe } from '../../platform/pipe.js';
 import { isDeviceId, isName, tryParseAddress } from '../../tuple/address.js';
 import type { ControlPdu, Remark } from '../../tuple/batch.js';
-import { type Announce, type Dropped, type Handed, Outcome } from '../../tuple/gen/pdu_pb.js';
+import { type Announce, type Ask, type Dropped, type Handed, Outcome } from '../../tuple/gen/pdu_pb.js';
 import { type Arrival, Hop, type HopOwner, MALFORMED } from '../../tuple/hop.js';
 import { HELD_UP, mergeNotes } from '../../tuple/note.js';
 import type { Tuple } from '../../tuple/tuple.js';
@@ -14,6 +14,7 @@ import type { Context } from '../context.js';
 import { EventPath } from '../events/event-path.js';
 import type { Passage } from '../federation/links.js';
 import { REROUTED } from '../federation/links.js';
+import { areSame, NO_HOLDINGS } from '../retirement/holdings.js';
 import type { Entry } from '../space/entry.js';
 import { compareEpochs, type Epoch } from './directory.js';
 import type { Dispatcher } from './dispatcher.js';
@@ -71,6 +72,7 @@ export class NeighbourSession implements HopOwner<Entry>, Guest {
     else this.#silentTimer = context.clock.after(PATHS_OPEN_WITHIN_MS + 4 * pipe.rttMs, () => this.#announceSilent());
     this.#hop.control({ case: 'progress', value: { settled: dispatcher.events.causality.isSettled } });
     this.#hop.control(dispatcher.desk.reception);
+    if (!areSame(neighbours.holdings.own(), NO_HOLDINGS)) this.#tell({ request: 0, wantsLinks: false });
     dispatcher.events.retained.tellAll(domain);
     dispatcher.reachabilityChanged(domain);
     neighbours.askAgain(domain);
@@ -128,16 +130,10 @@ export class NeighbourSession implements HopOwner<Entry>, Guest {
         // An answer says that the asker has all that we know.
         if (this.#silentTimer !== undefined) this.#announceSilent();
         this.#announce(pdu.value.device);
-        return this.#hop.control({
-          case: 'told',
-          value: {
-            request: pdu.value.request,
-            drained: this.#dispatcher.isDrained(),
-            links: pdu.value.wantsLinks ? neighbours.linked : [],
-          },
-        });
+        return this.#tell(pdu.value);
       case 'told':
         neighbours.noteDrained(this.#domain, pdu.value.drained);
+        neighbours.holdings.note(this.#domain, pdu.value);
         neighbours.noteLinks(this.#domain, pdu.value.links);
         return neighbours.told(this.#domain, pdu.value.request);
       case 'handed':
@@ -187,6 +183,12 @@ export class NeighbourSession implements HopOwner<Entry>, Guest {
     if (cause?.code === REROUTED) return;
     this.#dispatcher.neighbours.remove(this.#domain);
     this.#dispatcher.reachabilityChanged(this.#domain);
+  }
+
+  #tell({ request, wantsLinks }: Pick<Ask, 'request' | 'wantsLinks'>): void {
+    const { neighbours } = this.#dispatcher;
+    const [drained, links] = [this.#dispatcher.isDrained(), wantsLinks ? neighbours.linked : []];
+    this.#hop.control({ case: 'told', value: { request, drained, links, ...neighbours.holdings.own() } });
   }
 
   /**

@@ -5,6 +5,7 @@ import type { Hop } from '../../tuple/hop.js';
 import type { Context } from '../context.js';
 import { Borders } from '../events/borders.js';
 import type { Links, Passage } from '../federation/links.js';
+import { KnownHoldings, NO_HOLDINGS } from '../retirement/holdings.js';
 import type { Entry } from '../space/entry.js';
 import { withhold } from './withholding.js';
 
@@ -30,6 +31,7 @@ interface Question {
 /** The other mediators that can be reached now, and questions put to all of them. */
 export class Neighbours {
   readonly borders: Borders;
+  readonly holdings: KnownHoldings;
   readonly #context: Context;
   readonly #links: Links;
   readonly #hops = new Map<string, Hop<Entry>>();
@@ -46,6 +48,7 @@ export class Neighbours {
     this.#context = context;
     this.#links = links;
     this.borders = new Borders(context.counts);
+    this.holdings = new KnownHoldings(context.journal);
     this.#startedAtMs = this.#changedAtMs = context.clock.now();
   }
 
@@ -105,6 +108,7 @@ export class Neighbours {
   /** The domain is retired. The federation may be whole from now on, but it was not until now. */
   forget(domain: string): void {
     this.#links.forget(domain);
+    this.holdings.note(domain, NO_HOLDINGS);
     this.#changedAtMs = this.#context.clock.now();
   }
 

@@ -7,6 +7,7 @@ import { isRecord } from '../../tuple/values/fields.js';
 import type { Context } from '../context.js';
 import type { Dispatcher } from '../dispatcher/dispatcher.js';
 import type { Visitor } from '../dispatcher/visitor.js';
+import { areSame, type Holdings, NO_HOLDINGS } from '../retirement/holdings.js';
 import { type DrainCause, type DrainOptions, type DrainReport, type DrainState, obstacleOf } from './report.js';
 import { separatedGroups } from './separation.js';
 
@@ -59,11 +60,13 @@ export class Drain {
   #movedAtMs = 0;
   /** Stands for the time since the mediator was last found empty. */
   #emptiness: object | undefined;
+  #toldHoldings = NO_HOLDINGS;
   #isClosed = false;
 
   constructor(context: Context, dispatcher: Dispatcher) {
     this.#context = context;
     this.#dispatcher = dispatcher;
+    dispatcher.neighbours.holdings.own = () => (this.isActive ? this.#stays() : NO_HOLDINGS);
   }
 
   get isActive(): boolean {
@@ -102,19 +105,20 @@ export class Drain {
     this.#reset('serving');
     this.#to = undefined;
     this.#dispatcher.desk.setDraining(undefined);
+    this.#tellHoldings();
     this.#context.log.info({}, 'The drain is cancelled.');
     this.#tellWaiters();
   }
 
   report(): DrainReport {
-    const { desk, events, neighbours, space } = this.#dispatcher;
+    const { desk, neighbours } = this.#dispatcher;
     const survey = this.#survey();
     const hasRefilled = this.#state === 'drained' && !isEmpty(survey);
     return {
       domain: this.#context.domain,
       state: hasRefilled ? 'draining' : this.#state,
       left: survey.left,
-      stays: { spaceTuples: space.size, retainedEvents: events.retained.size },
+      stays: this.#stays(),
       obstacles: [...survey.held].map(([cause, names]) => obstacleOf(cause, names, this.#to)),
       separates: this.isActive ? separatedGroups(neighbours) : [],
       standbys: desk.standbys.length,
@@ -137,6 +141,7 @@ export class Drain {
   #step(): void {
     const { clock } = this.#context;
     const { desk, devices } = this.#dispatcher;
+    this.#tellHoldings();
     this.#askDevices();
     const survey = this.#survey();
     for (const device of survey.toRehost.slice(0, ABSENT_DEVICES_PER_STEP)) {
@@ -151,6 +156,20 @@ export class Drain {
     }
     this.#timer = clock.after(STEP_MS, () => this.#step());
     this.#tellWaiters();
+  }
+
+  #stays(): Holdings {
+    const { events, space } = this.#dispatcher;
+    return { spaceTuples: space.size, retainedEvents: events.retained.size };
+  }
+
+  /** The others cannot ask once this mediator has stopped, and that may be when they are told to retire it. */
+  #tellHoldings(): void {
+    const { neighbours } = this.#dispatcher;
+    const holdings = neighbours.holdings.own();
+    if (areSame(holdings, this.#toldHoldings)) return;
+    this.#toldHoldings = holdings;
+    neighbours.broadcast({ case: 'told', value: { drained: this.#dispatcher.isDrained(), ...holdings } });
   }
 
   /** Announcements and marks have no receipts, so the others are asked whether they have had them. */

@@ -1,3 +1,5 @@
+import type { Holdings } from '../retirement/holdings.js';
+
 /** `blocked` says that something is left which cannot leave as things stand. The mediator goes on trying. */
 export type DrainState = 'serving' | 'draining' | 'drained' | 'blocked';
 
@@ -17,7 +19,7 @@ export interface DrainReport {
   /** What has yet to leave. Absent devices are those whose tuples wait here while they are offline. */
   readonly left: { readonly devices: number; readonly absentDevices: number; readonly tuples: number };
   /** What belongs to the domain, and is out of reach while no mediator serves it. */
-  readonly stays: { readonly spaceTuples: number; readonly retainedEvents: number };
+  readonly stays: Holdings;
   readonly obstacles: readonly DrainObstacle[];
   /** Groups of domains that reach each other only through this one. Empty if the rest stay connected without it. */
   readonly separates: readonly (readonly string[])[];

@@ -1,14 +1,22 @@
 import { create } from '@bufbuild/protobuf';
-import { EsperantoError, quote } from '../../platform/errors.js';
+import { EsperantoError, invalid, quote } from '../../platform/errors.js';
+import { checkOptionNames } from '../../platform/option-names.js';
 import { suggest } from '../../platform/spelling.js';
 import { checkName } from '../../tuple/address.js';
 import { type Retirement, RetirementSchema } from '../../tuple/gen/pdu_pb.js';
+import { isRecord } from '../../tuple/values/fields.js';
 import type { Context } from '../context.js';
 import type { Dispatcher } from '../dispatcher/dispatcher.js';
+import { areSame, type Holdings, NO_HOLDINGS } from './holdings.js';
 import { MOST_RETIREMENTS } from './retirements.js';
 
 /** How long a mediator that retires itself waits to hear the news back from another. */
 const ECHO_WAIT = { stepMs: 50, steps: 200 } as const;
+
+export interface RetireOptions {
+  /** Retires a drained domain although its shared space holds tuples, or it retains events. They are lost. */
+  readonly discard?: boolean | undefined;
+}
 
 export interface RetirementView {
   readonly domain: string;
@@ -24,6 +32,8 @@ export interface RetirementPlan {
   readonly downForMs: number | null;
   /** Those that were last seen there. */
   readonly devices: number;
+  /** What it holds, or held when it was last heard. Known only of a domain that was being drained. */
+  readonly discards: Holdings;
   /** The others that will hear of it only when they are back. */
   readonly unreachableDomains: readonly string[];
 }
@@ -45,26 +55,31 @@ export class Retiring {
   }
 
   /** Changes nothing. Throws what `retire` would. */
-  async plan(name: unknown): Promise<RetirementPlan> {
+  async plan(name: unknown, options: RetireOptions = {}): Promise<RetirementPlan> {
     const domain = checkName(name, 'The domain');
+    const mayDiscard = checkDiscard(options);
     const { directory, neighbours } = this.#dispatcher;
     await this.#hearFromAll();
     const state = this.#stateOf(domain);
+    const holdings = domain === this.#context.domain ? neighbours.holdings.own() : neighbours.holdings.of(domain);
+    const discards = state === 'retired' ? NO_HOLDINGS : holdings;
+    if (!mayDiscard && !areSame(discards, NO_HOLDINGS)) throw wouldLose(domain, state, discards);
     const downForMs = this.#context.clock.now() - neighbours.unreachableSince(domain);
     return {
       domain,
       state,
       downForMs: state === 'unreachable' ? Math.round(downForMs) : null,
       devices: [...directory.all()].filter(({ host }) => host === domain).length,
+      discards,
       unreachableDomains: neighbours.unreachable.filter((other) => other !== domain),
     };
   }
 
   /** Resolves once the retirement is stored, and on its way to every mediator that can be reached. */
-  async retire(name: unknown): Promise<RetirementResult> {
+  async retire(name: unknown, options?: RetireOptions): Promise<RetirementResult> {
     const { clock, journal, retirements, domain: by } = this.#context;
     const { neighbours } = this.#dispatcher;
-    const { domain, state, unreachableDomains } = await this.plan(name);
+    const { domain, state, unreachableDomains } = await this.plan(name, options);
     if (state !== 'retired') {
       const retirement = create(RetirementSchema, { domain, by, wallTime: clock.wall() });
       // One that hears of its own retirement stops at once. So the others must have it first, and they send it back.
@@ -114,6 +129,33 @@ export class Retiring {
     const message = `The mediator of ${own} can reach no other. Retire ${own} with --admin naming one that stays.`;
     throw new EsperantoError('failed_precondition', message);
   }
+}
+
+function checkDiscard(options: RetireOptions): boolean {
+  if (!isRecord(options)) throw invalid(`retire was given ${quote(options)}. Give it options, like { discard: true }.`);
+  checkOptionNames(options, ['discard'], 'retire');
+  const { discard = false } = options;
+  if (typeof discard === 'boolean') return discard;
+  throw invalid(`discard is ${quote(discard)}. Give true or false.`);
+}
+
+function wouldLose(domain: string, state: RetirementPlan['state'], holdings: Holdings): EsperantoError {
+  const { spaceTuples, retainedEvents } = holdings;
+  const [held, steps] = [new Array<string>(), state === 'unreachable' ? ['start its mediator'] : []];
+  if (spaceTuples > 0) {
+    held.push(`${spaceTuples} ${spaceTuples === 1 ? 'tuple' : 'tuples'} in its shared space`);
+    steps.push(`save the space with "esperanto space export space:${domain} --out FILE"`);
+  }
+  if (retainedEvents > 0) {
+    held.push(`${retainedEvents} retained ${retainedEvents === 1 ? 'event' : 'events'}`);
+    steps.push('publish what is retained again in another domain');
+  }
+  const verb = state === 'unreachable' ? 'was drained and stopped with' : 'still holds';
+  return new EsperantoError(
+    'failed_precondition',
+    `${domain} ${verb} ${held.join(' and ')}, which would be lost. First ${steps.join(', and ')}. ` +
+      'Then retire it with --discard.',
+  );
 }
 
 function viewOf({ domain, by, wallTime }: Retirement): RetirementView {
