@@ -6,13 +6,14 @@ import type { Random } from '../platform/random.js';
 import type { Vet } from './authenticate.js';
 import type { Network } from './carrier.js';
 import { PacketCounters } from './cipher.js';
-import { type Connection, fellSilent } from './connection.js';
+import type { Connection } from './connection.js';
 import type { DialOptions, Failure } from './dial.js';
 import { discover } from './discovery.js';
 import { generateKeyPair } from './handshake.js';
 import { type Alternatives, type KnownMediator, KnownMediators, unique } from './known-mediators.js';
 import { type Cancel, type Entrant, race } from './race.js';
 import type { Reached } from './route.js';
+import { SilenceError } from './silence.js';
 
 const MEDIATOR_HEAD_START_MS = 500;
 const ADDRESS_HEAD_START_MS = 250;
@@ -364,7 +365,8 @@ export class ConnectionManager {
     if (link?.connection !== connection) return;
     this.#link = undefined;
     this.#searchingSinceMs = this.#options.clock.now();
-    link.mediator.route.handleEnded(link.overStream, this.#options.clock.now() - link.sinceMs, fellSilent(cause));
+    const livedMs = this.#options.clock.now() - link.sinceMs;
+    link.mediator.route.handleEnded(link.overStream, livedMs, cause instanceof SilenceError);
     if (this.#state === 'in' && this.#cancelDialling === undefined) this.#redial(link, cause);
     else if (this.#state === 'in' && this.#options.clock.now() >= this.#preferredOnlyUntilMs) this.#dial();
     this.#options.disconnected(cause);

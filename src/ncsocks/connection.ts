@@ -15,6 +15,7 @@ import { ACK, CHALLENGE, CLOCK, CLOSE, PADDING, PING, readClose, RESPONSE, STREA
 import { DIALLER_KEEPALIVE_MS, LISTENER_KEEPALIVE_MS, Liveness } from './liveness.js';
 import { isSameEndpoint, Path } from './path.js';
 import { ReceiveStreams } from './receive-streams.js';
+import { SilenceError } from './silence.js';
 import { Transmitter } from './transmitter.js';
 
 /** A timer this late means that the process was stopped or the machine asleep. */
@@ -25,13 +26,6 @@ const TIMER_SLACK_MS = 0.001;
 const BACKLOG_BYTES = 16 * 1024;
 /** A packet this large is worth freeing without waiting for the collector. */
 const FREED_PACKET_BYTES = 16 * 1024;
-
-const SILENCE = 'it stopped answering';
-
-/** Whether a connection ended because one side, either of them, heard no answers. */
-export function fellSilent(cause: EsperantoError | undefined): boolean {
-  return cause?.message.endsWith(`: ${SILENCE}.`) === true;
-}
 
 export interface ConnectionOptions {
   readonly clock: Clock;
@@ -331,10 +325,9 @@ export class Connection implements Pipe {
     const transmitter = this.#transmitter;
     if (nowMs - wakeAtMs > FROZEN_MS) this.#liveness.handleThaw(nowMs);
     if (nowMs >= this.#liveness.deadAtMs) {
-      const reason = this.#liveness.hint ?? SILENCE;
-      return this.close(
-        new EsperantoError('unavailable', `Lost the connection to ${formatEndpoint(this.remote)}: ${reason}.`),
-      );
+      const { hint } = this.#liveness;
+      const message = `Lost the connection to ${formatEndpoint(this.remote)}: ${hint ?? 'it stopped answering'}.`;
+      return this.close(hint === undefined ? new SilenceError(message) : new EsperantoError('unavailable', message));
     }
     if (nowMs >= this.#liveness.pingAtMs) transmitter.ping();
     if (nowMs >= transmitter.recovery.wakeAtMs && transmitter.recovery.handleTimeout(nowMs)) transmitter.probe();

@@ -1,6 +1,7 @@
 import type { ByteReader } from '../platform/bytes.js';
 import { EsperantoError } from '../platform/errors.js';
 import { LARGEST_DATAGRAM_BYTES } from './datagram.js';
+import { SilenceError } from './silence.js';
 
 /** The first byte of a frame. */
 export const PADDING = 0;
@@ -18,6 +19,11 @@ export const FLOW_WINDOW_BYTES = 4 * 1024 * 1024;
 export const BULK_MESSAGE_BYTES = 1024 * 1024;
 /** The longest that an acknowledgement waits for a packet to ride in. */
 export const ACK_DELAY_MS = 5;
+
+/** The second byte of a close. Any but the first is followed by a code and a message. */
+const CLOSED_CLEANLY = 0;
+const CLOSED_FOR_CAUSE = 1;
+const CLOSED_FOR_SILENCE = 2;
 
 const CLOSE_CODE_BYTES = 64;
 const CLOSE_MESSAGE_BYTES = 700;
@@ -72,13 +78,17 @@ export class FrameWriter {
 
 /** The message is cut so that the frame fits in `roomBytes`. */
 export function writeClose(writer: FrameWriter, cause: EsperantoError | undefined, roomBytes = Infinity): void {
-  writer.byte(CLOSE).byte(cause === undefined ? 0 : 1);
-  if (cause === undefined) return;
+  writer.byte(CLOSE);
+  if (cause === undefined) return void writer.byte(CLOSED_CLEANLY);
+  writer.byte(cause instanceof SilenceError ? CLOSED_FOR_SILENCE : CLOSED_FOR_CAUSE);
   writer.string(cause.code, CLOSE_CODE_BYTES);
   const lengthBytes = 2;
   writer.string(cause.message, Math.max(0, Math.min(CLOSE_MESSAGE_BYTES, roomBytes - writer.length - lengthBytes)));
 }
 
 export function readClose(reader: ByteReader): EsperantoError | undefined {
-  return reader.byte() === 0 ? undefined : new EsperantoError(reader.string(), reader.string());
+  const manner = reader.byte();
+  if (manner === CLOSED_CLEANLY) return undefined;
+  const [code, message] = [reader.string(), reader.string()];
+  return manner === CLOSED_FOR_SILENCE ? new SilenceError(message) : new EsperantoError(code, message);
 }

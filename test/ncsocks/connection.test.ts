@@ -1,5 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import { expect, test } from 'vitest';
+import { SilenceError } from '../../src/ncsocks/silence.js';
 import { EsperantoError } from '../../src/platform/errors.js';
 import { texts, World } from './world.js';
 
@@ -214,4 +215,17 @@ test('a process that was frozen probes its peer before giving up on it', async (
   world.nowMs += 3_600_000;
   await world.run(10_000);
   expect([near.closes, far.closes]).toEqual([[], []]);
+});
+
+test('the peer knows a close for silence by its kind, whatever the words', async () => {
+  const heardOf = async (cause: EsperantoError) => {
+    const world = new World();
+    const { near, far } = await world.connect('10.0.0.1');
+    far.connection.close(cause);
+    await world.until(() => near.closes.length > 0);
+    return [near.closes[0].code, near.closes[0] instanceof SilenceError];
+  };
+  expect(await heardOf(new SilenceError('Neniu respondas.'))).toEqual(['unavailable', true]);
+  const lookalike = new EsperantoError('unavailable', 'Cannot use the database: it stopped answering.');
+  expect(await heardOf(lookalike)).toEqual(['unavailable', false]);
 });
