@@ -1,10 +1,9 @@
 import { isIPv4 } from 'node:net';
-import { type Endpoint, formatEndpoint } from '../platform/endpoint.js';
+import { isWildcard, type Endpoint, formatEndpoint } from '../platform/endpoint.js';
 import { invalid, quote } from '../platform/errors.js';
 import { systemRandom } from '../platform/random.js';
 import { systemClock } from '../platform/system-clock.js';
 import type { Part } from './parts.js';
-import { isWildcard } from './sockets.js';
 import type { Settings } from './start-options.js';
 
 export function checkMdns(mdns: unknown, listen: Endpoint): boolean {

@@ -1,13 +1,9 @@
 import { lookup } from 'node:dns/promises';
 import { once } from 'node:events';
 import type { Server } from 'node:net';
-import { formatEndpoint, isLoopback, type Endpoint } from '../platform/endpoint.js';
+import { compareText } from '../platform/compare-text.js';
+import { formatEndpoint, isLoopback, isWildcard, type Endpoint } from '../platform/endpoint.js';
 import { EsperantoError, messageOf, quote, systemCodeOf } from '../platform/errors.js';
-
-/** Whether listening on this IP address means listening on all of them. */
-export function isWildcard(address: string): boolean {
-  return /^[0.:]+$/.test(address);
-}
 
 /** Where others can tell devices to find a mediator that listens at `listen`. Unknown for every address and no name. */
 export function deviceAddressOf(listen: Endpoint, advertise: Endpoint | undefined): string | undefined {
@@ -15,8 +11,17 @@ export function deviceAddressOf(listen: Endpoint, advertise: Endpoint | undefine
   return isWildcard(host) ? undefined : formatEndpoint({ host, port: listen.port });
 }
 
-/** Looks a host up anew. Unless `anyAddress`, it must be this machine. `what` names the setting in the error. */
+/** The one of a host's addresses to listen on. */
 export async function resolveHost(endpoint: Endpoint, what: string, anyAddress: boolean): Promise<Endpoint> {
+  return (await resolveAll(endpoint, what, anyAddress))[0];
+}
+
+/** Looks a host up anew. Unless `anyAddress`, it must be this machine. `what` names the setting in the error. */
+export async function resolveAll(
+  endpoint: Endpoint,
+  what: string,
+  anyAddress: boolean,
+): Promise<[Endpoint, ...Endpoint[]]> {
   const subject = `${what} is ${quote(formatEndpoint(endpoint))}`;
   const found = await lookup(endpoint.host, { all: true }).catch((error: unknown) => {
     throw new EsperantoError('unavailable', `${subject}, whose host cannot be found. Check its spelling.`, {
@@ -24,9 +29,10 @@ export async function resolveHost(endpoint: Endpoint, what: string, anyAddress: 
     });
   });
   const allowed = found.filter(({ address }) => anyAddress || isLoopback(address));
-  // Listeners and diallers must agree on one of the two addresses that `localhost` has.
-  const host = (allowed.find(({ family }) => family === 4) ?? allowed[0])?.address;
-  if (host !== undefined) return { host, port: endpoint.port };
+  // Name servers shuffle their answers, and mediators that all join one name must meet at one of its addresses.
+  allowed.sort((one, other) => one.family - other.family || compareText(one.address, other.address));
+  const [first, ...rest] = [...new Set(allowed.map(({ address }) => address))].map((host) => ({ ...endpoint, host }));
+  if (first !== undefined) return [first, ...rest];
   throw new EsperantoError(
     'permission_denied',
     `${subject}, which is not a loopback address. Without credentials a mediator authenticates nobody, so it ` +

@@ -1,6 +1,6 @@
 import { bindPort } from '../ncsocks/port.js';
 import { Alarm } from '../platform/alarm.js';
-import { formatEndpoint } from '../platform/endpoint.js';
+import { formatEndpoint, isWildcard } from '../platform/endpoint.js';
 import { systemClock } from '../platform/system-clock.js';
 import { serveAdmin } from './admin/admin-server.js';
 import { AdminSubject } from './admin/subject.js';
@@ -10,7 +10,6 @@ import type { GrpcServices } from './federation/grpc-services.js';
 import { gatherParts, type Part } from './parts.js';
 import { RealmFiles } from './realm-files.js';
 import type { RetirementResult, RetireOptions } from './retirement/retiring.js';
-import { isWildcard } from './sockets.js';
 import { openCore } from './start-core.js';
 import { settle, type MediatorOptions } from './start-options.js';
 import { openSqliteStore } from './store/sqlite-store.js';

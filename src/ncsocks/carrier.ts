@@ -4,6 +4,8 @@ import type { Membership } from '../platform/identity/identity.js';
 /** Where a datagram came from. A TCP port and the UDP port of the same number are different places. */
 export interface Peer extends Endpoint {
   readonly overStream?: boolean;
+  /** Which of our addresses it was sent to, where a carrier has several. The answer must come from that one. */
+  readonly via?: string;
 }
 
 /** Something that carries datagrams and may lose, repeat, reorder or damage them. Hosts are IP addresses. */
@@ -13,6 +15,8 @@ export interface Carrier {
   receive: ((datagram: Uint8Array, from: Peer) => void) | undefined;
   /** Told when the network itself says that the other end is not there, as ICMP does. A hint, not a verdict. */
   unreachable: ((cause: string) => void) | undefined;
+  /** Told of an address of this machine that a peer has used. A machine can have more than its interfaces list. */
+  reachedAt?(address: string): void;
   /** Memory that the carrier can use again, for a datagram that must be sent or dropped before the next is made. */
   allocate?(bytes: number, to: Peer): Buffer | undefined;
   /** The carrier owns the datagram afterwards. Never throws. */

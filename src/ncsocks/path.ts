@@ -6,7 +6,9 @@ const AMPLIFICATION_FACTOR = 3;
 const CHALLENGE_BYTES = 6;
 
 export function isSameEndpoint(one: Peer, other: Peer): boolean {
-  return one.port === other.port && one.host === other.host && one.overStream === other.overStream;
+  return (
+    one.port === other.port && one.host === other.host && one.overStream === other.overStream && one.via === other.via
+  );
 }
 
 /** Where the peer is, and whether it has proved that it can be reached there (RFC 9000, section 8). */

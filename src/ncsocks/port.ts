@@ -65,7 +65,11 @@ class DualPort implements Port {
     this.#server = server;
     this.local = udp.local;
     udp.receive = (datagram, from) => this.receive?.(datagram, from);
-    server.on('connection', (socket) => this.#watch(socket));
+    server.on('connection', (socket) => {
+      this.#watch(socket);
+      // Once its stream is open a dialler gives UDP another try, which then finds a socket there.
+      if (socket.localAddress !== undefined) udp.reachedAt?.(socket.localAddress);
+    });
     server.on('upgrade', (request, socket, head) => this.#upgrade(request, socket, head));
     server.on('request', (_request, response) =>
       response

@@ -2,10 +2,11 @@ import { createSocket, type RemoteInfo, type Socket, type SocketOptions } from '
 import { lookup } from 'node:dns/promises';
 import { once } from 'node:events';
 import { isIP } from 'node:net';
-import { type Endpoint, formatEndpoint } from '../platform/endpoint.js';
+import { type Endpoint, formatEndpoint, isWildcard } from '../platform/endpoint.js';
 import { EsperantoError, messageOf, systemCodeOf } from '../platform/errors.js';
 import { systemClock } from '../platform/system-clock.js';
 import type { Carrier, Network } from './carrier.js';
+import { EveryAddress } from './every-address.js';
 import { SendMemory } from './send-memory.js';
 
 /** The system's default drops much of a burst. It may grant less than this. */
@@ -59,6 +60,10 @@ async function openSocket(host: string, ready: string, start: (socket: Socket) =
 
 function connectSocket({ host, port }: Endpoint): Promise<Socket> {
   return openSocket(host, 'connect', (socket) => socket.connect(port, host));
+}
+
+function bindSocket({ host, port }: Endpoint): Promise<Socket> {
+  return openSocket(host, 'listening', (socket) => socket.bind({ address: host, port, exclusive: true }));
 }
 
 function localOf(socket: Socket): Endpoint {
@@ -191,11 +196,12 @@ export async function bindUdp(listen: Endpoint): Promise<Carrier> {
   try {
     const addresses = await resolve(listen.host);
     const host = addresses.find((address) => isIP(address) === 4) ?? addresses[0] ?? listen.host;
-    return new BoundCarrier(
-      await openSocket(host, 'listening', (socket) =>
-        socket.bind({ address: host, port: listen.port, exclusive: true }),
-      ),
-    );
+    const socket = await bindSocket({ host, port: listen.port });
+    if (!isWildcard(host)) return new BoundCarrier(socket);
+    // The wildcard has served to find a port that is free on every address.
+    const local = localOf(socket);
+    await once(socket.close(), 'close');
+    return await EveryAddress.open(local, async (endpoint) => new BoundCarrier(await bindSocket(endpoint)));
   } catch (error) {
     const code = systemCodeOf(error) ?? '';
     const reason = BIND_FAILURES.get(code) ?? `${messageOf(error)}. Check the address and the port.`;

@@ -52,3 +52,8 @@ export function isThisMachine(host: string): boolean {
 export function isLoopback(address: string): boolean {
   return isIP(address) !== 0 && (address === '::1' || /^(?:::ffff:)?127\./i.test(address));
 }
+
+/** Whether listening on this IP address means listening on all of them. */
+export function isWildcard(address: string): boolean {
+  return /^[0.:]+$/.test(address);
+}

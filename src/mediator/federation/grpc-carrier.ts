@@ -1,52 +1,21 @@
-import { createServer, isIPv6, type Socket } from 'node:net';
-import {
-  Client,
-  credentials as grpcCredentials,
-  Server,
-  ServerCredentials,
-  type ChannelOptions,
-  type ServerDuplexStream,
-  type ServiceError,
-} from '@grpc/grpc-js';
+import { createServer, type Socket } from 'node:net';
+import { Server, ServerCredentials, type ChannelOptions, type ServerDuplexStream } from '@grpc/grpc-js';
+import { ownAddresses } from '../../ncsocks/every-address.js';
 import { asBuffer } from '../../platform/bytes.js';
-import { formatEndpoint, parseEndpoint, type Endpoint } from '../../platform/endpoint.js';
+import { formatEndpoint, isWildcard, parseEndpoint, type Endpoint } from '../../platform/endpoint.js';
 import { EsperantoError, messageOf } from '../../platform/errors.js';
-import type { Credentials, Membership } from '../../platform/identity/identity.js';
-import { Federation } from '../../tuple/gen/federation_pb.js';
-import { checkDialable, listenOn, resolveHost } from '../sockets.js';
+import type { Credentials } from '../../platform/identity/identity.js';
+import { checkDialable, listenOn, resolveAll } from '../sockets.js';
 import { Doorway } from './doorway.js';
+import { dial } from './grpc-dial.js';
+import { CHANNEL_OPTIONS, LINK_PATH, unchanged } from './grpc-method.js';
 import { GrpcServices } from './grpc-services.js';
 import { GrpcStream } from './grpc-stream.js';
-import { DiallingCredentials, lacksCredentials, type Verdict } from './link-tls.js';
-import { LINK_FRAME_BYTES, type LinkCarrier, type LinkStream } from './links.js';
-import { WINDOW_BYTES } from './pieces.js';
+import type { Verdict } from './link-tls.js';
+import type { LinkCarrier, LinkStream } from './links.js';
 
-const LINK_PATH = `/${Federation.typeName}/${Federation.method.link.name}`;
 const MOST_CONNECTIONS = 4_096;
-/** What OpenSSL says of an answer that is not TLS. */
-const NOT_TLS = /wrong version number|packet length too long/;
-const WHICH_PORT = 'A mediator takes links on the port after its --listen port.';
-
-const COMMON_OPTIONS: ChannelOptions = {
-  'grpc.max_receive_message_length': LINK_FRAME_BYTES,
-  'grpc-node.flow_control_window': WINDOW_BYTES,
-  'grpc.enable_channelz': 0,
-  // Links have faster pings of their own. These clear away connections that no link watches any more.
-  'grpc.keepalive_time_ms': 30_000,
-  'grpc.keepalive_timeout_ms': 60_000,
-};
-const SERVER_OPTIONS: ChannelOptions = { ...COMMON_OPTIONS, 'grpc.max_connection_idle_ms': 30_000 };
-// Each dial has its own channel, to an IP address, so gRPC's reconnect backoff and name cache never come into play.
-const CLIENT_OPTIONS: ChannelOptions = {
-  ...COMMON_OPTIONS,
-  // Channels otherwise share connections, and a redial would land on the one that has just gone silent.
-  'grpc.use_local_subchannel_pool': 1,
-  'grpc.enable_http_proxy': 0,
-  'grpc.enable_retries': 0,
-};
-
-/** Frames are already in their wire form. */
-const unchanged = (frame: Buffer): Buffer => frame;
+const SERVER_OPTIONS: ChannelOptions = { ...CHANNEL_OPTIONS, 'grpc.max_connection_idle_ms': 30_000 };
 
 export interface GrpcCarrierOptions {
   /** Where others find us, if that is not where we listen. Its port 0 stands for ours. */
@@ -111,10 +80,12 @@ export class GrpcCarrier implements LinkCarrier {
     const stream = this.#track(() => hangUp?.());
     const connect = async (): Promise<void> => {
       const what = "A mediator's address";
-      const endpoint = await resolveHost(parseEndpoint(address, what), what, this.#options.anyAddress ?? false);
-      checkDialable(endpoint, what);
+      const all = await resolveAll(parseEndpoint(address, what), what, this.#options.anyAddress ?? false);
+      for (const endpoint of all) checkDialable(endpoint, what);
+      // A name for a whole federation includes this mediator, which would be the quickest to answer.
+      const others = all.filter((endpoint) => !this.#listensAt(endpoint));
       if (this.#closing !== undefined) throw new EsperantoError('unavailable', 'This mediator is stopping.');
-      if (!stream.released) hangUp = call(endpoint, stream, this.#options.credentials?.());
+      if (!stream.released) hangUp = dial(others.length > 0 ? others : all, stream, this.#options.credentials?.());
     };
     connect().catch((error: unknown) =>
       stream.release(error instanceof EsperantoError ? error : new EsperantoError('unavailable', messageOf(error))),
@@ -125,6 +96,11 @@ export class GrpcCarrier implements LinkCarrier {
   /** Lets the last frames leave, then frees the port and every connection. */
   close(): Promise<void> {
     return (this.#closing ??= this.#shutDown());
+  }
+
+  #listensAt({ host, port }: Endpoint): boolean {
+    const local = this.#local;
+    return port === local.port && (isWildcard(local.host) ? ownAddresses().includes(host) : host === local.host);
   }
 
   async #shutDown(): Promise<void> {
@@ -172,35 +148,4 @@ export class GrpcCarrier implements LinkCarrier {
     this.#streams.add(stream);
     return stream;
   }
-}
-
-/** Opens a connection for a stream, and returns the way to drop it. */
-function call(endpoint: Endpoint, stream: GrpcStream, membership: Membership | undefined): () => void {
-  const address = formatEndpoint(endpoint);
-  const target = `${isIPv6(endpoint.host) ? 'ipv6' : 'ipv4'}:${address}`;
-  const tls = membership && new DiallingCredentials(membership, address);
-  const client = new Client(target, tls ?? grpcCredentials.createInsecure(), CLIENT_OPTIONS);
-  const duplex = client.makeBidiStreamRequest(LINK_PATH, asBuffer, unchanged);
-  // The headers of the answer come before its first frame.
-  if (tls !== undefined) duplex.once('metadata', () => stream.settle(tls.verdict));
-  let cause: EsperantoError | undefined;
-  // The error overtakes frames that have arrived but are not yet read; `end` follows them.
-  duplex.on('error', (error: ServiceError) => (cause = explain(error, address)));
-  duplex.on('end', () => stream.release(cause));
-  stream.attach(duplex);
-  return () => {
-    duplex.cancel();
-    client.close();
-    tls?.abandon();
-  };
-}
-
-function explain(error: ServiceError, address: string): EsperantoError {
-  if (NOT_TLS.test(error.message)) return lacksCredentials(address);
-  const message = error.message.includes('ECONNREFUSED')
-    ? `Nothing listens on TCP ${address}. ${WHICH_PORT}`
-    : error.message.includes('Protocol error')
-      ? `What listens on TCP ${address} does not speak gRPC, and may be a port for devices or admin. ${WHICH_PORT}`
-      : `The connection to ${address} failed: ${error.message.replace(/\s+/g, ' ')}`;
-  return new EsperantoError('unavailable', message, { cause: error });
 }

@@ -20,13 +20,18 @@ export function contextOptionsOf({ tls }: Membership): SecureContextOptions {
  * sent or read. Were OpenSSL to decide, it would drop the connection with neither end able to say why.
  */
 export class DiallingCredentials extends ChannelCredentials {
-  readonly #membership: Membership;
+  /** Set once TCP has connected. */
+  socket: Socket | undefined;
+  /** Why the TLS handshake failed. gRPC keeps only the text. */
+  tlsFailure: unknown;
+  /** Without one, the connection stays plain. */
+  readonly #membership: Membership | undefined;
   readonly #address: string;
   #verdict: Verdict | undefined;
   #handshaking: Socket | undefined;
   #used = false;
 
-  constructor(membership: Membership, address: string) {
+  constructor(membership: Membership | undefined, address: string) {
     super();
     this.#membership = membership;
     this.#address = address;
@@ -37,14 +42,15 @@ export class DiallingCredentials extends ChannelCredentials {
     return this.#verdict ?? lacksCredentials(this.#address);
   }
 
-  /** gRPC cannot drop a connection that it has not yet been handed, and a silent peer would keep it for good. */
+  /** gRPC cannot drop a connection until its peer has spoken HTTP/2, and a silent peer would keep it for good. */
   abandon(): void {
     this.#used = true;
     this.#handshaking?.destroy(new Error('The dial was given up.'));
+    if (this.socket?.bytesRead === 0) this.socket.destroy();
   }
 
   _isSecure(): boolean {
-    return true;
+    return this.#membership !== undefined;
   }
 
   _equals(other: ChannelCredentials): boolean {
@@ -64,11 +70,15 @@ export class DiallingCredentials extends ChannelCredentials {
     // If gRPC could connect again, the verdict on one connection might pass for that on another.
     if (this.#used) throw new Error('The connection broke.');
     this.#used = true;
+    this.socket = plain;
+    if (this.#membership === undefined) return { socket: plain, secure: false };
     const options = { ...contextOptionsOf(this.#membership), rejectUnauthorized: false, ALPNProtocols: ['h2'] };
     const socket = connect({ ...options, socket: plain });
     socket.on('error', () => socket.destroy());
     this.#handshaking = socket;
-    await once(socket, 'secureConnect');
+    await once(socket, 'secureConnect').catch((error: unknown) => {
+      throw (this.tlsFailure = error);
+    });
     this.#handshaking = undefined;
     this.#verdict = judge(this.#membership, socket.getPeerCertificate().raw, this.#address);
     return { socket, secure: true };
