@@ -1,8 +1,9 @@
 import { createHash, randomUUID } from 'node:crypto';
-import { closeSync, existsSync, fsyncSync, openSync, renameSync, rmSync } from 'node:fs';
+import { existsSync, renameSync, rmSync } from 'node:fs';
 import { open } from 'node:fs/promises';
 import { dirname } from 'node:path';
 import { EsperantoError, messageOf, systemCodeOf } from '../platform/errors.js';
+import { syncFolder } from '../platform/sync-folder.js';
 import { STOP_SIGNALS } from './terminal.js';
 
 const PROGRESS_INTERVAL_MS = 1_000;
@@ -72,15 +73,4 @@ async function write(source: Source, path: string): Promise<{ bytes: number; sha
   }
   if (isLong || bytes > 16 * MIB) process.stderr.write(`Verifying ${formatBytes(bytes)}.\n`);
   return { bytes, sha256: hash.digest('hex') };
-}
-
-/** A new name is durable only once its folder is. Windows cannot open a folder. */
-function syncFolder(folder: string): void {
-  if (process.platform === 'win32') return;
-  const descriptor = openSync(folder, 'r');
-  try {
-    fsyncSync(descriptor);
-  } finally {
-    closeSync(descriptor);
-  }
 }

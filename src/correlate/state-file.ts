@@ -1,10 +1,10 @@
 import { CREATE_RECORDS, openSqliteState } from '../device/state/sqlite-state.js';
-import type { FileFormat } from '../platform/sqlite.js';
+import { APPLICATION_IDS, type FileFormat } from '../platform/sqlite.js';
 import type { RecordStore } from '../tuple/record-store.js';
 
 const FORMAT: FileFormat = {
   what: "a correlator's state file",
-  applicationId: 0x45_73_70_43, // "EspC"
+  applicationId: APPLICATION_IDS.correlator,
   whenInUse: 'Stop the other correlator, or give this one a --state file of its own.',
   migrations: [CREATE_RECORDS],
 };

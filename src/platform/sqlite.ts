@@ -1,9 +1,13 @@
-import { existsSync } from 'node:fs';
+import { closeSync, existsSync, openSync, readSync, realpathSync, rmSync, statSync, writeFileSync } from 'node:fs';
+import { dirname } from 'node:path';
 import Database from 'better-sqlite3';
 import { EsperantoError, messageOf, systemCodeOf } from './errors.js';
+import { checkContents, damaged, type FileFormat, migrate } from './sqlite-format.js';
 import { isLogDamaged } from './sqlite-log.js';
+import { syncFolder } from './sync-folder.js';
 
 export type { Database, Statement } from 'better-sqlite3';
+export { APPLICATION_IDS, damaged, type FileFormat } from './sqlite-format.js';
 
 /** Outlasts another process that is just letting go of the file. */
 const LOCK_WAIT_MS = 250;
@@ -11,20 +15,10 @@ const CACHE_KIB = 8 * 1024;
 /** What the write-ahead log shrinks back to after a large transaction. */
 const WAL_BYTES = 64 * 1024 * 1024;
 const OUT_OF_ROOM = new Set(['SQLITE_FULL', 'SQLITE_IOERR_SHMSIZE', 'ENOSPC', 'EDQUOT', 'EFBIG']);
-
-/** A kind of SQLite file. */
-export interface FileFormat {
-  /** Names the kind in errors, as in "a mediator's store". */
-  readonly what: string;
-  /** SQLite's `application_id`, which tells our files from everyone else's. */
-  readonly applicationId: number;
-  /** Script n takes a file from version n to n + 1. Add to the end; never edit one that was released. */
-  readonly migrations: readonly string[];
-  /** The remedy when another process has the file. */
-  readonly whenInUse: string;
-  /** Checks the rows of a file of the newest version before anything is written. With it, the schema is checked too. */
-  readonly isSound?: (database: Database.Database) => boolean;
-}
+/** SQLite takes a file of no bytes, or of one, for a new database. */
+const MOST_BLANK_BYTES = 1;
+/** The header's byte that makes SQLite treat a file as read-only, and its value in ours. */
+const WRITE_VERSION = { at: 18, most: 2 } as const;
 
 /**
  * Opens or creates a file for this connection alone, durable at every commit, and brings it up to date.
@@ -33,14 +27,22 @@ export interface FileFormat {
 export function openDatabase(path: string, format: FileFormat): Database.Database {
   let database: Database.Database | undefined;
   try {
-    // Closing a writable connection folds a leftover log into the file, which we may turn out to have no right to.
-    const isChecked = existsSync(`${path}-wal`) && existsSync(path) && inspect(path, format);
+    checkBinary();
+    // Tells a file whose making was interrupted from one that has lost its contents.
+    const newMark = `${path}-new`;
+    const checkedVersion = checkWithLog(path, format);
+    if (!existsSync(path)) {
+      writeFileSync(newMark, '');
+      syncFolder(dirname(path));
+    }
     database = new Database(path, { timeout: LOCK_WAIT_MS });
-    database.pragma('locking_mode = EXCLUSIVE');
-    database.exec('BEGIN EXCLUSIVE');
-    const version = versionOf(database, path, format);
-    database.exec('ROLLBACK');
-    if (!isChecked) checkContents(database, version, path, format);
+    lock(database, path, format);
+    if (sizeOf(path) <= MOST_BLANK_BYTES && !existsSync(newMark)) throw emptied(path, format);
+    // Another process may have brought the file up to date since it was checked.
+    const isChecked = checkedVersion === format.migrations.length;
+    const version = isChecked ? checkedVersion : checkContents(database, path, format);
+    // On macOS a plain fsync stops at the drive's cache. This holds for checkpoints too.
+    database.pragma('fullfsync = ON');
     // Lets a file give its free pages back. The lock has fixed the layout, so it takes a rebuild of the empty file.
     if (version === 0) database.exec('PRAGMA auto_vacuum = INCREMENTAL; VACUUM');
     database.pragma('journal_mode = WAL');
@@ -50,6 +52,7 @@ export function openDatabase(path: string, format: FileFormat): Database.Databas
     database.pragma(`journal_size_limit = ${WAL_BYTES}`);
     if (version < format.migrations.length) migrate(database, version, format);
     emptyLog(database);
+    rmSync(newMark, { force: true });
     return database;
   } catch (error) {
     database?.close();
@@ -65,12 +68,11 @@ export function readDatabase<Result>(
 ): Result {
   let database: Database.Database | undefined;
   try {
+    checkBinary();
     // A read-only connection would leave a log and its index behind.
     database = new Database(path, { fileMustExist: true });
-    database.pragma('locking_mode = EXCLUSIVE');
-    const version = versionOf(database, path, format);
-    if (version === 0) throw damaged(path, format);
-    checkContents(database, version, path, format);
+    lock(database, path, format);
+    if (checkContents(database, path, format) === 0) throw damaged(path, format);
     return read(database);
   } catch (error) {
     throw explainSqliteError(error, path, format);
@@ -84,11 +86,6 @@ export function isOutOfRoom(error: unknown): boolean {
   return OUT_OF_ROOM.has(systemCodeOf(error) ?? '');
 }
 
-export function damaged(path: string, { what }: FileFormat, cause?: unknown): EsperantoError {
-  const message = `${JSON.stringify(path)} is damaged, or is not ${what}. Restore it from a backup, or move it away.`;
-  return new EsperantoError('data_loss', message, { cause });
-}
-
 export function explainSqliteError(error: unknown, path: string, format: FileFormat): EsperantoError {
   if (error instanceof EsperantoError) return error;
   const file = JSON.stringify(path);
@@ -97,7 +94,7 @@ export function explainSqliteError(error: unknown, path: string, format: FileFor
   if (isOutOfRoom(error)) {
     return explain('resource_exhausted', `The disk that holds ${file} is full. Free some space, or raise the quota.`);
   }
-  switch (systemCodeOf(error)?.split('_', 2)[1]) {
+  switch (systemCodeOf(error)?.replace(/^SQLITE_([^_]+).*/, '$1')) {
     case 'BUSY':
       return explain('failed_precondition', `${file} is in use. ${format.whenInUse}`);
     case 'CORRUPT':
@@ -106,81 +103,110 @@ export function explainSqliteError(error: unknown, path: string, format: FileFor
     case 'CANTOPEN':
     case 'READONLY':
     case 'PERM':
+    case 'EACCES':
+    case 'EPERM':
+    case 'EROFS':
       return explain('unavailable', `Cannot write to ${file}. Check that this user may write to it and its folder.`);
     default:
       return explain('unavailable', `Cannot use ${file}: ${messageOf(error)}.`);
   }
 }
 
-/** Checks a file and its log without writing to either. Returns false if the disk has no room to index the log. */
-function inspect(path: string, format: FileFormat): boolean {
-  const database = new Database(path, { readonly: true, timeout: LOCK_WAIT_MS });
-  let version: number | undefined;
+/** better-sqlite3 loads its binary with the first database, and its error is a list of paths. */
+function checkBinary(): void {
   try {
-    try {
-      version = versionOf(database, path, format);
-    } catch (error) {
-      if (!isOutOfRoom(error) && systemCodeOf(error) !== 'SQLITE_IOERR_SHMOPEN') throw error;
-    }
-    if (isLogDamaged(`${path}-wal`)) throw damaged(`${path}-wal`, format);
-    if (version !== undefined) checkContents(database, version, path, format);
-    return version !== undefined;
+    new Database(':memory:').close();
+  } catch (error) {
+    throw new EsperantoError(
+      'failed_precondition',
+      `Cannot load SQLite: the binary of better-sqlite3 is missing, or is not for Node ${process.version} on ` +
+        `${process.platform} ${process.arch}. Run "npm rebuild better-sqlite3 --ignore-scripts=false" where ` +
+        'esperanto-broker is installed, or with pnpm "pnpm approve-builds".',
+      { cause: error },
+    );
+  }
+}
+
+function lock(database: Database.Database, path: string, format: FileFormat): void {
+  database.pragma('locking_mode = EXCLUSIVE');
+  try {
+    database.exec('BEGIN EXCLUSIVE; ROLLBACK');
+  } catch (error) {
+    if (systemCodeOf(error) === 'SQLITE_READONLY') checkWriteVersion(path, format);
+    throw error;
+  }
+}
+
+/**
+ * Checks a file that has a log without writing to either: closing a writable connection would fold the one into the
+ * other. Returns the version, or undefined if there is no log or the disk has no room to index it.
+ */
+function checkWithLog(path: string, format: FileFormat): number | undefined {
+  // SQLite keeps these beside the target of a symbolic link.
+  const target = existsSync(path) ? realpathSync(path) : path;
+  const [log, index] = [`${target}-wal`, `${target}-shm`];
+  if (sizeOf(log) === 0) return undefined;
+  // SQLite would delete the log.
+  if (sizeOf(path) <= MOST_BLANK_BYTES) throw emptied(path, format);
+  const hadIndex = existsSync(index);
+  const database = new Database(path, { readonly: true, timeout: LOCK_WAIT_MS });
+  try {
+    const isIndexed = indexLog(database);
+    if (isLogDamaged(log)) throw damaged(log, format);
+    if (!isIndexed) return undefined;
+    const version = checkContents(database, path, format);
+    checkWriteVersion(path, format);
+    return version;
   } finally {
     database.close();
+    if (!hadIndex) rmSync(index, { force: true });
   }
 }
 
-function checkContents(database: Database.Database, version: number, path: string, format: FileFormat): void {
-  if (version < format.migrations.length || format.isSound === undefined) return;
-  const model = new Database(':memory:');
+/** Returns false if there is no room for that. */
+function indexLog(database: Database.Database): boolean {
   try {
-    migrate(model, 0, format);
-    if (schemaOf(database) !== schemaOf(model) || !format.isSound(database)) throw damaged(path, format);
-  } finally {
-    model.close();
+    database.pragma('user_version');
+    return true;
+  } catch (error) {
+    if (isOutOfRoom(error) || systemCodeOf(error) === 'SQLITE_IOERR_SHMOPEN') return false;
+    throw error;
   }
 }
 
-function schemaOf(database: Database.Database): string {
-  const query = "SELECT name, sql FROM sqlite_schema WHERE name NOT LIKE 'sqlite_stat%' ORDER BY name";
-  return JSON.stringify(database.prepare(query).all());
+/** Only for a connection that has read the file and is about to close: this ends all of the process's locks on it. */
+function checkWriteVersion(path: string, format: FileFormat): void {
+  const [file, byte] = [openSync(path, 'r'), Buffer.alloc(1)];
+  try {
+    readSync(file, byte, 0, 1, WRITE_VERSION.at);
+  } finally {
+    closeSync(file);
+  }
+  if (byte.readUInt8() > WRITE_VERSION.most) throw damaged(path, format);
+}
+
+function sizeOf(path: string): number {
+  return statSync(path, { throwIfNoEntry: false })?.size ?? 0;
+}
+
+function emptied(path: string, { what }: FileFormat): EsperantoError {
+  const log = `${path}-wal`;
+  const remedy = sizeOf(log) > 0 ? `move ${JSON.stringify(log)} away with it` : 'delete it';
+  return new EsperantoError(
+    'data_loss',
+    `${JSON.stringify(path)} is damaged: it should be ${what}, and is ${existsSync(path) ? 'empty' : 'missing'}. ` +
+      `Restore it from a backup, or ${remedy} to start afresh.`,
+  );
 }
 
 /** What is left of a torn tail would, behind the next one, look like damage. */
 function emptyLog(database: Database.Database): void {
   try {
+    // A file that has only just been given a log opens it with the next read, and refuses a checkpoint before.
+    database.pragma('user_version');
     database.pragma('wal_checkpoint(RESTART)');
   } catch (error) {
     // A file on a full disk can still be read.
     if (!isOutOfRoom(error)) throw error;
   }
-}
-
-function versionOf(database: Database.Database, path: string, format: FileFormat): number {
-  const applicationId = Number(database.pragma('application_id', { simple: true }));
-  const version = Number(database.pragma('user_version', { simple: true }));
-  const isEmpty = database.prepare('SELECT 1 FROM sqlite_schema').get() === undefined;
-  if (isEmpty && applicationId === 0 && version === 0) return 0;
-  if (applicationId !== format.applicationId || version < 1) {
-    throw new EsperantoError(
-      'failed_precondition',
-      `${JSON.stringify(path)} is a database, but not ${format.what}. Move it away, or choose another place.`,
-    );
-  }
-  if (version > format.migrations.length) {
-    throw new EsperantoError(
-      'failed_precondition',
-      `${JSON.stringify(path)} has format ${version}, and this release reads up to ${format.migrations.length}. ` +
-        'Upgrade esperanto-broker.',
-    );
-  }
-  return version;
-}
-
-function migrate(database: Database.Database, from: number, { applicationId, migrations }: FileFormat): void {
-  database.transaction(() => {
-    for (const script of migrations.slice(from)) database.exec(script);
-    database.pragma(`application_id = ${applicationId}`);
-    database.pragma(`user_version = ${migrations.length}`);
-  })();
 }

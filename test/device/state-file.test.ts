@@ -84,7 +84,7 @@ describe('a file that cannot be used is named and left untouched', () => {
 
   test('from a newer release', async () => {
     const state = await usedFile();
-    runSql(state, 'PRAGMA user_version = 99');
+    runSql(state, 'CREATE VIEW format AS SELECT 99 AS version; PRAGMA user_version = 99');
     await expectRefusedUntouched(state, 'failed_precondition', /format 99.*Upgrade/);
   });
 

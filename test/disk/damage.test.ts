@@ -124,8 +124,7 @@ test('whichever bit is flipped, the store is refused untouched or reads as befor
       contents = read();
     } catch (error) {
       refusals++;
-      // A bit of the version or of the application id makes it a newer or a foreign file.
-      expect(`${error.code}: ${error.message}`).toMatch(/^(data_loss|failed_precondition)/);
+      expect(`${error.code}: ${error.message}`).toMatch(/^data_loss/);
       expect(readFileSync(path).equals(before)).toBe(true);
     }
     expect(contents).toEqual(expected);

@@ -1,7 +1,8 @@
-import { copyFileSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { copyFileSync, readdirSync, readFileSync, truncateSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import Database from 'better-sqlite3';
 import { expect, onTestFinished, test } from 'vitest';
+import { Room } from '../../src/mediator/store/sqlite-room.js';
 import { openSqliteStore } from '../../src/mediator/store/sqlite-store.js';
 import { explainSqliteError, openDatabase } from '../../src/platform/sqlite.js';
 import { startNode } from '../support/processes.js';
@@ -77,8 +78,32 @@ test('an older file is migrated whole or not at all, and every open is fully syn
   const database = openDatabase(path, withMigration('ALTER TABLE items ADD count DEFAULT 1'));
   onTestFinished(() => void database.close());
   expect(database.prepare('SELECT * FROM items').all()).toEqual([{ name: 'milk', count: 1 }]);
-  const settings = ['user_version', 'journal_mode', 'synchronous'];
-  expect(settings.map((name) => database.pragma(name, { simple: true }))).toEqual([2, 'wal', 2]);
+  const settings = ['user_version', 'journal_mode', 'synchronous', 'fullfsync'];
+  expect(settings.map((name) => database.pragma(name, { simple: true }))).toEqual([2, 'wal', 2, 1]);
+});
+
+test('a backup does not read the bytes at 1 GiB that SQLite locks, which Windows forbids', () => {
+  const path = join(scratchFolder(), 'list.db');
+  const database = openDatabase(path, FORMAT);
+  const room = new Room(database, path);
+  onTestFinished(() => room.close());
+  database.close();
+  const from = 2 ** 30 - 100;
+  truncateSync(path, from);
+  writeFileSync(path, Buffer.alloc(1_000, 1), { flag: 'a' });
+
+  let copy = Buffer.alloc(0);
+  while (copy.length < 1_000) copy = Buffer.concat([copy, room.read(from + copy.length, 1_000 - copy.length)]);
+  expect(copy).toEqual(Buffer.alloc(1_000, 1).fill(0, 100, 612));
+});
+
+test('a binary of SQLite that cannot be loaded is named with its remedy, and no file is made', async () => {
+  const folder = scratchFolder();
+  const program = `import { openSqliteState } from './dist/device/state/sqlite-state.js';
+    try { openSqliteState(process.argv[1]); } catch ({ code, message }) { console.log(code, message); }`;
+  const { stdout } = await startNode('--no-addons', '--input-type=module', '-e', program, join(folder, 'a.db')).exited;
+  expect(stdout).toMatch(/^failed_precondition Cannot load SQLite.*npm rebuild better-sqlite3.*\n$/);
+  expect(readdirSync(folder)).toEqual([]);
 });
 
 test('running out of room is resource_exhausted', async () => {

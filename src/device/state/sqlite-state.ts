@@ -2,7 +2,15 @@ import { mkdirSync } from 'node:fs';
 import { dirname } from 'node:path';
 import { crc32 } from 'node:zlib';
 import { EsperantoError, systemCodeOf } from '../../platform/errors.js';
-import { damaged, explainSqliteError, type FileFormat, openDatabase } from '../../platform/sqlite.js';
+import {
+  APPLICATION_IDS,
+  damaged,
+  type Database,
+  explainSqliteError,
+  type FileFormat,
+  openDatabase,
+} from '../../platform/sqlite.js';
+import { Shrinker } from '../../platform/sqlite-shrinker.js';
 import type { RecordChange, RecordStore, StoredRecord } from '../../tuple/record-store.js';
 
 /** The first migration of every file of records. */
@@ -13,14 +21,25 @@ export const CREATE_RECORDS = `CREATE TABLE records (
 
 const FORMAT: FileFormat = {
   what: "a device's state file",
-  applicationId: 0x45_73_70_44, // "EspD"
+  applicationId: APPLICATION_IDS.device,
   whenInUse: "Stop the other process, give this one a state file of its own, or connect with takeover 'wait'.",
   migrations: [CREATE_RECORDS],
 };
 
+type Row = StoredRecord & { readonly table: string; readonly checksum: number };
+
 /** SQLite does not notice a changed bit in a value. */
 function checksumOf(table: string, key: string, value: Uint8Array): number {
   return crc32(Buffer.concat([Buffer.from(`${table} ${key} `), value]));
+}
+
+function isSoundRow({ table, key, value, checksum }: Row): boolean {
+  return value instanceof Uint8Array && checksum === checksumOf(table, key, value);
+}
+
+function isSound(database: Database): boolean {
+  for (const row of database.prepare<[], Row>('SELECT * FROM records').iterate()) if (!isSoundRow(row)) return false;
+  return true;
 }
 
 /** Opens or creates a state file. One that another process has open is `already_exists`. */
@@ -36,13 +55,12 @@ export function openSqliteState(path: string, format = FORMAT): RecordStore {
   };
   const database = guarded(() => {
     mkdirSync(dirname(path), { recursive: true });
-    return openDatabase(path, format);
+    return openDatabase(path, { ...format, isSound });
   });
+  const shrinker = new Shrinker(database);
   const put = database.prepare('INSERT OR REPLACE INTO records VALUES (?, ?, ?, ?)');
   const remove = database.prepare('DELETE FROM records WHERE "table" = ? AND key = ?');
-  const select = database.prepare<[string], StoredRecord & { checksum: number }>(
-    'SELECT key, value, checksum FROM records WHERE "table" = ? ORDER BY key',
-  );
+  const select = database.prepare<[string], Row>('SELECT * FROM records WHERE "table" = ? ORDER BY key');
   const commit = database.transaction((records: readonly RecordChange[]) => {
     for (const { table, key, value } of records) {
       if (value === undefined) remove.run(table, key);
@@ -50,12 +68,18 @@ export function openSqliteState(path: string, format = FORMAT): RecordStore {
     }
   });
   return {
-    commit: async (records) => guarded(() => commit(records)),
+    async commit(records) {
+      guarded(() => commit(records));
+      shrinker.lookSoon();
+    },
     async records(table) {
       const rows = guarded(() => select.all(table));
-      if (rows.every(({ key, value, checksum }) => checksum === checksumOf(table, key, value))) return rows;
+      if (rows.every(isSoundRow)) return rows.map(({ key, value }) => ({ key, value }));
       throw damaged(path, format);
     },
-    close: async () => void database.close(),
+    async close() {
+      shrinker.close();
+      database.close();
+    },
   };
 }

@@ -1,7 +1,8 @@
 // A folder whose domain has moved to PostgreSQL still holds its tuples, and a mediator on it would deliver them again.
-import { closeSync, existsSync, fsyncSync, openSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
+import { existsSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { EsperantoError } from '../../platform/errors.js';
+import { syncFolder } from '../../platform/sync-folder.js';
 
 const NOTE_FILE = 'mediator.moved';
 const NOTE = /^esperanto move 1\s+(begun|done)\s+(\S+)\s+(\S.*)/m;
@@ -25,14 +26,7 @@ export function writeMovedNote(folder: string, { isDone, move, label }: MovedNot
   const path = join(folder, NOTE_FILE);
   writeFileSync(`${path}.new`, `esperanto move 1\n${isDone ? 'done' : 'begun'}\n${move}\n${label}\n`, { flush: true });
   renameSync(`${path}.new`, path);
-  // Windows cannot open a folder to sync it.
-  if (process.platform === 'win32') return;
-  const entries = openSync(folder, 'r');
-  try {
-    fsyncSync(entries);
-  } finally {
-    closeSync(entries);
-  }
+  syncFolder(folder);
 }
 
 export function removeMovedNote(folder: string): void {

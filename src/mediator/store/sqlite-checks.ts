@@ -35,9 +35,8 @@ export function isSoundRecord({ table, key, value, checksum }: CheckedRecord): b
   return value instanceof Uint8Array && recordChecksum(table, key, value) === checksum;
 }
 
-/** Reads the whole store: its trees and indexes, every checksum, and the totals. */
+/** Checks every checksum, and the totals. */
 export function isSoundStore(database: Database): boolean {
-  if (database.pragma('integrity_check(1)', { simple: true }) !== 'ok') return false;
   for (const record of database.prepare<[], CheckedRecord>('SELECT * FROM records').iterate()) {
     if (!isSoundRecord(record)) return false;
   }

@@ -8,6 +8,8 @@ const RESERVE_STEP_BYTES = 256 * 1024;
 const BLOCK_BYTES = 4096;
 /** Moving a page rewrites a few others, and all of that has to fit in the log. */
 const SHRINK = { pagesPerStep: 32, mostSteps: 256 } as const;
+/** SQLite keeps no data here, and locks these bytes. On Windows that bars our own descriptor from reading them. */
+const LOCKED = { from: 2 ** 30, to: 2 ** 30 + 512 } as const;
 const ZERO = new Uint8Array(1);
 
 /**
@@ -58,10 +60,12 @@ export class Room {
     }
   }
 
-  /** Part of the database file. Nothing else in the process may open that file: see `close`. */
+  /** Up to `length` bytes of the database file. Nothing else in the process may open that file: see `close`. */
   read(position: number, length: number): Uint8Array<ArrayBuffer> {
     const bytes = new Uint8Array(length);
-    return bytes.subarray(0, readSync(this.#file, bytes, 0, length, position));
+    if (position >= LOCKED.from && position < LOCKED.to) return bytes.subarray(0, LOCKED.to - position);
+    const wanted = position < LOCKED.from ? Math.min(length, LOCKED.from - position) : length;
+    return bytes.subarray(0, readSync(this.#file, bytes, 0, wanted, position));
   }
 
   /** Call it after the database is closed: closing any descriptor of a file ends the process's locks on it. */

@@ -28,6 +28,10 @@ export class Snapshots {
     this.#room = room;
   }
 
+  get isUnderWay(): boolean {
+    return this.#reading !== undefined;
+  }
+
   /** Returns the size in bytes. */
   begin(): number {
     if (this.#reading !== undefined) {

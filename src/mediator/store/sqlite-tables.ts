@@ -1,4 +1,12 @@
-import { damaged, type Database, type FileFormat, isOutOfRoom, type Statement } from '../../platform/sqlite.js';
+import {
+  APPLICATION_IDS,
+  damaged,
+  type Database,
+  type FileFormat,
+  isOutOfRoom,
+  type Statement,
+} from '../../platform/sqlite.js';
+import { Shrinker } from '../../platform/sqlite-shrinker.js';
 import {
   type CheckedRecord,
   isSoundRecord,
@@ -26,7 +34,7 @@ import type {
 
 export const STORE_FORMAT: FileFormat = {
   what: "a mediator's store",
-  applicationId: 0x4553504d, // "ESPM"
+  applicationId: APPLICATION_IDS.store,
   whenInUse: 'Another mediator has this data folder: stop it, or give this one its own --data.',
   isSound: isSoundStore,
   migrations: [
@@ -65,6 +73,7 @@ export class SqliteTables {
   readonly snapshots: Snapshots;
   readonly #database: Database;
   readonly #room: Room;
+  readonly #shrinker: Shrinker;
   readonly #findLane: Statement<[string, string], { number: number; count: number; bytes: number }>;
   readonly #addLane: Statement<[string, string]>;
   readonly #updateLane: Statement<[number, number, number]>;
@@ -102,10 +111,15 @@ export class SqliteTables {
     this.#following.raw();
     this.#room = new Room(database, database.name);
     this.snapshots = new Snapshots(database, this.#room);
+    this.#shrinker = new Shrinker(database, {
+      isFrozen: () => this.snapshots.isUnderWay,
+      transact: (change) => this.#room.tidying(change),
+    });
   }
 
   commit(batch: Batch): LaneTotals[] {
     const { deletes, puts, records } = batch;
+    this.#shrinker.lookSoon();
     if (puts.length > 0) return this.#room.adding(() => this.#apply(batch));
     try {
       return this.#room.tidying(() => this.#apply(batch));
@@ -162,6 +176,7 @@ export class SqliteTables {
   }
 
   close(): void {
+    this.#shrinker.close();
     this.#database.close();
     this.#room.close();
   }
