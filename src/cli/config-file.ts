@@ -5,6 +5,7 @@ import { DIRECTIONS, EVERY_OTHER, faultOfLinkFilter, type LinkTable } from '../m
 import type { Setting } from '../mediator/settings.js';
 import { parseDuration } from '../platform/duration.js';
 import { formatEndpoint, parseEndpoint } from '../platform/endpoint.js';
+import { isCredentialsText } from '../platform/identity/credentials-text.js';
 import { describe, list, mapping, oneOf, scalar, type Field } from '../platform/yaml-fields.js';
 import { parseYaml } from '../platform/yaml-file.js';
 import { isName } from '../tuple/address.js';
@@ -47,6 +48,10 @@ function fieldOf(kind: Setting['kind'], folder: string): Field<unknown> {
       return scalar('a value, or leave the key out', (text) => text || undefined);
     case 'path':
       return scalar('a path, or leave the key out', (text) => (text ? resolve(folder, text) : undefined));
+    case 'credentials':
+      return scalar("a path or the file's text, or leave the key out", (text) =>
+        isCredentialsText(text) ? text : text ? resolve(folder, text) : undefined,
+      );
     case 'switch':
       return scalar('true or false', readSwitch);
     case 'address':

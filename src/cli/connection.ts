@@ -36,7 +36,10 @@ export function addConnectionOptions(command: Command): Command {
       repeated,
     )
     .option('--id <name@domain>', 'the device to be (env: ESPERANTO_ID; default: from --credentials, else a new one)')
-    .option('--credentials <file>', 'a device\'s, from "esperanto realm issue" (env: ESPERANTO_CREDENTIALS)')
+    .option(
+      '--credentials <file>',
+      'a device\'s, from "esperanto realm issue", or its text (env: ESPERANTO_CREDENTIALS)',
+    )
     .option('--insecure', 'allow a mediator beyond loopback, with nobody authenticated (env: ESPERANTO_INSECURE)')
     .addOption(
       new Option('--takeover <how>', 'if a live process has the id (default: fail)').choices([

@@ -1,5 +1,5 @@
 import { CommanderError } from 'commander';
-import { EsperantoError, messageOf, systemCodeOf } from '../platform/errors.js';
+import { EsperantoError, messageOf, systemCodeOf, withoutPrivateKeys } from '../platform/errors.js';
 
 const EXIT_FAILED = 1;
 const EXIT_BAD_INPUT = 2;
@@ -7,9 +7,11 @@ const EXIT_BAD_INPUT = 2;
 /** The codes that mean the command line, or a file that it names, must change before a retry can work. */
 const BAD_INPUT_CODES: ReadonlySet<string> = new Set(['invalid_argument', 'not_found', 'out_of_range']);
 
-/** Messages quote users' text, whose line breaks and terminal escapes must not reach the screen. */
+/** Messages quote users' text, whose line breaks, terminal escapes and private keys must not reach the screen. */
 export function oneLine(text: string): string {
-  return text.replace(/\p{Cc}+/gu, ' ').trim();
+  return withoutPrivateKeys(text)
+    .replace(/\p{Cc}+/gu, ' ')
+    .trim();
 }
 
 /** Tells the user why a command failed, and returns the exit code. */

@@ -19,7 +19,7 @@ export interface ConnectOptions {
   learnMediators?: boolean;
   /** A file that keeps the outbox, what has been consumed, and calls with keys across restarts. */
   state?: string;
-  /** The file that `esperanto realm issue` wrote for this device. It is read again when it changes. */
+  /** The file that `esperanto realm issue` wrote for this device, or its text. A file is read again when it changes. */
   credentials?: string;
   /** Without credentials, allows mediators that are not on this machine, although nobody is authenticated. */
   insecure?: boolean;

@@ -3,6 +3,7 @@ import { basename, dirname, extname, resolve } from 'node:path';
 import type { z } from 'zod';
 import { parseFilter } from '../match/language/filter.js';
 import { invalid, messageOf } from '../platform/errors.js';
+import { isCredentialsText } from '../platform/identity/credentials-text.js';
 import { type Field, mapping, scalar, wholeTime } from '../platform/yaml-fields.js';
 import { Mistake, parseYaml } from '../platform/yaml-file.js';
 import { emailField, type EmailSettings } from './email-settings.js';
@@ -78,8 +79,9 @@ export function parseConfig(contents: string, file: string, surroundings: Omit<S
   const folder = dirname(file);
   const secrets = new Secrets({ ...surroundings, folder });
   const path = text.transform((written) => resolve(folder, written)).optional();
+  const credentials = text.transform((written) => (isCredentialsText(written) ? written : resolve(folder, written)));
   const schema = mapping({
-    routes: named(ROUTE_NAME, ROUTE_NAME_RULE, routeField(secrets, path), 'each route under its name'),
+    routes: named(ROUTE_NAME, ROUTE_NAME_RULE, routeField(secrets, credentials), 'each route under its name'),
     retry,
     rejected: path,
   });
@@ -93,7 +95,7 @@ export function parseConfig(contents: string, file: string, surroundings: Omit<S
   });
 }
 
-function routeField(secrets: Secrets, path: z.ZodOptional<Field<string>>): Field<WrittenRoute> {
+function routeField(secrets: Secrets, credentials: Field<string>): Field<WrittenRoute> {
   return mapping(
     {
       filter: filter.optional(),
@@ -101,7 +103,7 @@ function routeField(secrets: Secrets, path: z.ZodOptional<Field<string>>): Field
       lease: wholeTime(1, LONGEST_LEASE_MS).optional(),
       timeout: wholeTime(1, DAY_MS).optional(),
       retry,
-      credentials: path,
+      credentials: credentials.optional(),
       webhook: webhookField(secrets).optional(),
       email: emailField(secrets).optional(),
       toMqtt: toMqttField(secrets).optional(),

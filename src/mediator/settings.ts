@@ -1,10 +1,10 @@
 import type { MediatorOptions } from './start-options.js';
 
-/** How a value of this type may be written. A `path` in a file is relative to that file. */
+/** How a value of this type may be written. A `path` in a file is relative to that file, as is that of `credentials`. */
 type KindOf<Value> = [Value] extends [boolean]
   ? 'switch'
   : [Value] extends [string]
-    ? 'text' | 'path' | 'address' | readonly string[]
+    ? 'text' | 'path' | 'credentials' | 'address' | readonly string[]
     : 'addresses';
 
 /** A list as `kind` holds the choices. */
@@ -55,7 +55,11 @@ export const SETTINGS: SettingsOf<Omit<MediatorOptions, 'limits' | 'links' | 'lo
     help: 'where admin HTTP is served (default: the port after that, on loopback)',
   },
   adminToken: { kind: 'text', value: 'token', help: 'the bearer token of the admin port (required beyond loopback)' },
-  credentials: { kind: 'path', value: 'file', help: 'from "esperanto realm issue"; lets in only members of the realm' },
+  credentials: {
+    kind: 'credentials',
+    value: 'file',
+    help: 'from "esperanto realm issue", or its text; lets in only members of the realm',
+  },
   policy: { kind: 'path', value: 'file', help: 'what each role may do; reloaded on change and on SIGHUP' },
   revocations: { kind: 'path', value: 'file', help: 'from "esperanto realm revoke"; reloaded on change and on SIGHUP' },
   usage: { kind: 'switch', help: 'keep totals for "esperanto usage" (default)', helpOff: 'keep no usage totals' },

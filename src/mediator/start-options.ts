@@ -1,6 +1,7 @@
 import { parseEndpoint, type Endpoint } from '../platform/endpoint.js';
 import { invalid, quote } from '../platform/errors.js';
 import { openCredentials } from '../platform/identity/credentials.js';
+import { isCredentialsText, nameOfCredentials } from '../platform/identity/credentials-text.js';
 import type { Credentials } from '../platform/identity/identity.js';
 import { withLimits } from '../platform/limits.js';
 import { silentLogger, type Logger } from '../platform/log.js';
@@ -43,7 +44,7 @@ export interface MediatorOptions extends UsageOptions {
   readonly admin?: string;
   /** What requests to the admin port must send as `Authorization: Bearer`. */
   readonly adminToken?: string;
-  /** The path of this mediator's file from `esperanto realm issue`. Only members of its realm are then let in. */
+  /** The path of this mediator's file from `esperanto realm issue`, or its text. Only members of its realm are then let in. */
   readonly credentials?: string;
   /** The path of a policy file, which is reloaded when it changes. Needs `credentials`. */
   readonly policy?: string;
@@ -141,11 +142,14 @@ function settleRealm(
   options: MediatorOptions,
   log: Logger,
 ): Pick<Settings, 'domain' | 'credentials' | 'policy' | 'revocations'> {
-  const path = optionalPath(options.credentials, 'credentials');
+  const source = optionalPath(options.credentials, 'credentials');
   const policy = optionalPath(options.policy, 'policy');
   const revocations = optionalPath(options.revocations, 'revocations');
+  for (const [what, path = ''] of Object.entries({ policy, revocations })) {
+    if (isCredentialsText(path)) throw invalid(`${what} holds the text of a file. Give its path.`);
+  }
   const issue = '"esperanto realm issue DIR --mediator DOMAIN --out FILE"';
-  if (path === undefined) {
+  if (source === undefined) {
     if (policy !== undefined || revocations !== undefined) {
       throw invalid(
         `${policy === undefined ? 'revocations' : 'policy'} needs credentials, without which nobody is known. ` +
@@ -154,18 +158,17 @@ function settleRealm(
     }
     return { domain: checkName(options.domain, 'domain'), credentials: undefined, policy, revocations };
   }
-  const credentials = openCredentials(path, ({ message }) =>
-    log.error({ file: path, cause: message }, 'Cannot renew the credentials.'),
+  const file = nameOfCredentials(source);
+  const credentials = openCredentials(source, ({ message }) =>
+    log.error({ file, cause: message }, 'Cannot renew the credentials.'),
   );
   const { kind, name } = credentials().identity;
   if (kind !== 'mediator') {
-    throw invalid(
-      `The credentials in ${quote(path)} are a device's, those of ${name}. Issue a mediator's with ${issue}.`,
-    );
+    throw invalid(`The credentials in ${file} are a device's, those of ${name}. Issue a mediator's with ${issue}.`);
   }
   if (options.domain !== undefined && checkName(options.domain, 'domain') !== name) {
     throw invalid(
-      `domain is ${quote(options.domain)}, but the credentials in ${quote(path)} are those of ${name}. ` +
+      `domain is ${quote(options.domain)}, but the credentials in ${file} are those of ${name}. ` +
         "Leave domain out, or give that domain's credentials.",
     );
   }

@@ -46,12 +46,18 @@ export function systemCodeOf(thrown: unknown): string | undefined {
   return thrown instanceof Error && 'code' in thrown && typeof thrown.code === 'string' ? thrown.code : undefined;
 }
 
+/** For text that a user gave in the wrong place, and that is about to be shown. */
+export function withoutPrivateKeys(text: string): string {
+  return text.replace(/(BEGIN[A-Z\s]{1,20}PRIVATE\sKEY-----)[^-]+/g, '$1…');
+}
+
 const LONGEST_QUOTE = 80;
 
 /** Shows a user's value in a message, on one line and at a readable length. */
 export function quote(value: unknown): string {
   if (typeof value === 'string') {
-    return JSON.stringify(value.length > LONGEST_QUOTE ? `${value.slice(0, LONGEST_QUOTE)}…` : value);
+    const shown = withoutPrivateKeys(value.slice(0, LONGEST_QUOTE));
+    return JSON.stringify(value.length > LONGEST_QUOTE && !shown.endsWith('…') ? `${shown}…` : shown);
   }
   if (typeof value === 'bigint') return `${value}n`;
   if (typeof value === 'function') return 'a function';

@@ -14,6 +14,7 @@ import {
 import type { z } from 'zod';
 import { EsperantoError, messageOf, quote } from './errors.js';
 
+const PRIVATE_KEY = 'PRIVATE KEY-----';
 const QUOTE_STARS = 'Check the anchors and aliases, and put quotes around text that starts with "*".';
 const QUOTE_BANGS = 'YAML takes a "!" at the start of a value for a tag. Put single quotes around the whole value.';
 
@@ -53,8 +54,12 @@ export function parseYaml<Contents, Result>(
     logLevel: 'error',
   });
   // Errors quote the text, and would put the key of a file given to the wrong flag in a log.
-  if (plain.includes('PRIVATE KEY-----')) throw errorAt(0, `This file holds a private key. Give a ${noun} in YAML.`);
+  const holdsKey = plain.includes(PRIVATE_KEY);
+  if (holdsKey && outsideCredentials(plain, document).includes(PRIVATE_KEY))
+    throw errorAt(0, `This file holds a private key. Give a ${noun} in YAML.`);
   const [syntax] = document.errors;
+  if (holdsKey && syntax !== undefined)
+    throw errorAt(syntax.pos[0], 'This is not valid YAML. Check the indentation, brackets and quotes.');
   const stray = strayAliasIn(document);
   // An unquoted "*" as a key also breaks the syntax of what follows it.
   if (syntax !== undefined && syntax.pos[0] <= (stray?.range?.[0] ?? Infinity))
@@ -92,6 +97,19 @@ function withPlainLayout(text: string): string {
     },
   });
   return plain + spaced.slice(done);
+}
+
+/** The text without the values of its `credentials` keys, which may be the text of a credentials file. */
+function outsideCredentials(text: string, document: Document): string {
+  let [rest, from] = ['', 0];
+  visit(document, {
+    Pair(_, { key, value }) {
+      if (!isScalar(key) || key.value !== 'credentials' || !isScalar(value) || !value.range) return;
+      rest += text.slice(from, value.range[0]);
+      from = value.range[1];
+    },
+  });
+  return rest + text.slice(from);
 }
 
 function adviceOn({ code, message }: YAMLError, noun: string): string {

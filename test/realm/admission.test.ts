@@ -1,4 +1,4 @@
-import { copyFileSync, readFileSync } from 'node:fs';
+import { copyFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { connect } from '../../src/index.js';
@@ -162,12 +162,6 @@ test('without credentials a device keeps to loopback, and says how to make a rea
   );
   await expect(attempt).rejects.toThrow(/not a loopback address.*esperanto realm init/);
   expect(network.open).not.toHaveBeenCalled();
-});
-
-test('the text of a credentials file, given in place of its path, does not end up in the error', async () => {
-  const credentials = readFileSync(await (await testRealm()).device('robot@north'), 'utf8');
-  const error = await connect({ credentials, mediators: ['127.0.0.1:9'] }).catch((thrown) => thrown);
-  expect(error.message).toBe('credentials holds the text of a credentials file. Give the path of the file.');
 });
 
 test('a connected device takes up the roles of renewed credentials by itself', async () => {

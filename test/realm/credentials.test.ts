@@ -1,6 +1,6 @@
 import { X509Certificate } from 'node:crypto';
 import { once } from 'node:events';
-import { chmodSync, copyFileSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { chmodSync, chownSync, copyFileSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { join } from 'node:path';
 import { connect, createServer } from 'node:tls';
@@ -120,9 +120,26 @@ test('a file that cannot be used is named, with the cause and the remedy', async
 
 test.skipIf(process.platform === 'win32')('credentials that others can read are refused', async () => {
   const path = await (await testRealm()).device('robot@north');
+  if (process.getuid() === 0) chownSync(path, 1000, 1000);
   chmodSync(path, 0o640);
   expect(() => open(path)).toThrow(`chmod 600 ${path}`);
 });
+
+test.runIf(process.getuid?.() === 0)(
+  'root may let a group read credentials, as in a Kubernetes Secret, and no more',
+  async () => {
+    const path = await (await testRealm()).device('robot@north');
+    chownSync(path, 0, 1000);
+    for (const mode of [0o440, 0o640]) {
+      chmodSync(path, mode);
+      expect(open(path).identity.name).toBe('robot@north');
+    }
+    for (const mode of [0o644, 0o444, 0o660, 0o650]) {
+      chmodSync(path, mode);
+      expect(() => open(path)).toThrow(/open to other users.*defaultMode: 0440/);
+    }
+  },
+);
 
 test('a renewed file comes into use, and a bad replacement leaves the last good one in force', async () => {
   const realm = await testRealm();

@@ -1,6 +1,7 @@
 import { EsperantoError, messageOf } from '../errors.js';
 import { stampOf } from '../file-stamp.js';
 import { noiseSecretKeyOf, verifyCertificate } from './certificate.js';
+import { isCredentialsText, nameOfCredentials } from './credentials-text.js';
 import type { Credentials, Membership } from './identity.js';
 import { parseKeyFile, readKeyFile, unusable, type KeyFileRole } from './key-file.js';
 import { verifyRevocation } from './revocations.js';
@@ -36,17 +37,17 @@ export function parseCredentials(text: string, file = 'the given text'): Members
 }
 
 /**
- * Reads a credentials file, and follows its renewals. A replacement that cannot be used leaves the last good
- * credentials in force, and `onProblem` hears of it once.
+ * Takes the text of a credentials file, or its path. A file is followed through its renewals: a replacement that cannot
+ * be used leaves the last good credentials in force, and `onProblem` hears of it once.
  */
-export function openCredentials(path: string, onProblem?: (problem: EsperantoError) => void): Credentials {
-  // Every other error names the path, which would put the private key in a log.
-  if (/[\r\n]|-----BEGIN/.test(path)) {
-    throw new EsperantoError(
-      'invalid_argument',
-      'credentials holds the text of a credentials file. Give the path of the file.',
-    );
-  }
+export function openCredentials(source: string, onProblem?: (problem: EsperantoError) => void): Credentials {
+  if (!isCredentialsText(source)) return followFile(source, onProblem);
+  // An environment file has no way to break a line.
+  const membership = parseCredentials(source.replace(/(?:\\r)?\\n/g, '\n'), nameOfCredentials(source));
+  return () => membership;
+}
+
+function followFile(path: string, onProblem: ((problem: EsperantoError) => void) | undefined): Credentials {
   const read = (): Membership => parseCredentials(readKeyFile(roleOf(path)), path);
   // Stamped before it is read, so that a change in between is noticed next time.
   let goodStamp = stampOf(path);

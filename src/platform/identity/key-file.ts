@@ -9,7 +9,8 @@ import { decodeText } from '../text-file.js';
 const VERSION = 1;
 export const MAX_KEY_FILE_BYTES = 64 * 1024;
 const ACCESS_BY_OTHERS = 0o077;
-const HEADER = /^\s*Esperanto\s+(credentials|realm key),\s+version\s+(\d{1,9})\s*$/im;
+const READING_BY_GROUP = 0o040;
+const HEADER = /^\s*Esperanto\s+(credentials|realm key),\s+version\s+(\d{1,9})(?!\S)/im;
 const PEM_BLOCK = /-----BEGIN\s(CERTIFICATE|PRIVATE\sKEY)-----([^-]*)-----END\s\1-----/g;
 
 type Kind = 'credentials' | 'realm key';
@@ -78,16 +79,22 @@ function readBlocks(text: string, certificateCount: number): KeyFile | undefined
   }
 }
 
-/** Reads a file that only its owner may have access to. */
+/**
+ * Reads a file that only its owner may have access to. Root may also let a group read one: that is how it hands a key to
+ * a program that must not change it, and how Kubernetes mounts a Secret.
+ */
 export function readKeyFile(role: KeyFileRole): string {
   const { path } = role;
   try {
     const stats = statSync(path);
     if (!stats.isFile()) throw unusable(role, stats.isDirectory() ? 'it is a folder' : 'it is not a regular file');
     if (stats.size > MAX_KEY_FILE_BYTES) throw unusable(role, `it is over ${MAX_KEY_FILE_BYTES} bytes`);
-    if (process.platform !== 'win32' && (stats.mode & ACCESS_BY_OTHERS) !== 0) {
+    const forbidden = stats.uid === 0 ? ACCESS_BY_OTHERS & ~READING_BY_GROUP : ACCESS_BY_OTHERS;
+    if (process.platform !== 'win32' && (stats.mode & forbidden) !== 0) {
       const mode = (stats.mode & 0o777).toString(8);
-      throw unusable(role, `it is open to other users (mode ${mode})`, `Run: chmod 600 ${path}`);
+      const run =
+        stats.uid === 0 ? 'For a Kubernetes Secret, set defaultMode: 0440 and an fsGroup. Otherwise run' : 'Run';
+      throw unusable(role, `it is open to other users (mode ${mode})`, `${run}: chmod 600 ${path}`);
     }
     return decodeText(readFileSync(path), path);
   } catch (thrown) {
