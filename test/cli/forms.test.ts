@@ -79,7 +79,8 @@ const { struct } = fc.letrec((tie) => ({
 
 const bodyOf = (params) => Buffer.from(encodeBody((writer) => writeParams(writer, params)));
 const fromXml = (xml: string | Buffer) => [...readTuples(Buffer.from(xml), 'in.xml')];
-const asXml = (params) => XML_HEAD + tupleXml({ from: 'a@b', to: 'space:b', params, leaseMs: 5 }) + XML_TAIL;
+const asXml = (params, metadata = {}) =>
+  XML_HEAD + tupleXml({ from: 'a@b', to: 'space:b', params, metadata, leaseMs: 5 }) + XML_TAIL;
 const FORMS = [
   ['JSON', (params) => printable(JSON.stringify(toJson(params))), (json) => paramsFromJson(parseJson(json))],
   ['XML', asXml, (xml) => fromXml(xml)[0].params],
@@ -93,6 +94,13 @@ test.each(FORMS)('%s gives back the very bytes of any tuple, and holds no contro
     expect(bodyOf(read(written)).toString('hex')).toBe(body.toString('hex'));
   });
   fc.assert(property, { seed: 8, numRuns: 300 });
+});
+
+test('XML gives back any metadata', () => {
+  const property = fc.property(text, text, (constructor, note) => {
+    expect(fromXml(asXml({}, { constructor, note }))[0].metadata).toEqual({ constructor, note });
+  });
+  fc.assert(property, { seed: 8, numRuns: 100 });
 });
 
 test.each(FORMS)('%s holds the deepest value that can travel', (_, write, read) => {
@@ -142,7 +150,9 @@ test.each([
   ['after a blank line', Buffer.from(`\n${BY_HAND}`)],
 ])("the paper's descriptor is read %s", (_, bytes) => {
   const params = { größe: typed('unsigned long', 7), note: ' a&</tuple>&amp;' };
-  expect(fromXml(bytes)).toEqual([{ to: 'space:north', params, leaseMs: 300_000, line: expect.any(Number) }]);
+  expect(fromXml(bytes)).toEqual([
+    { to: 'space:north', params, metadata: {}, leaseMs: 300_000, line: expect.any(Number) },
+  ]);
 });
 
 test.each([
@@ -156,8 +166,10 @@ test.each([
   [/tuple>/g, 'tupel>', 'Did you mean "tuple"?'],
   ['<value>job</value>', '', 'kind has no <value>'],
   [/<parameter>.*/, '$&$&', 'kind is given twice'],
+  ['<value>acme</value>', '', 'needs both a <key> and a <value>'],
+  [/<entry>.*/, '$&$&', 'gives "tenant" twice'],
   ['>5<', '>31d<', 'at most 30d'],
   ['</tuples>', '<tuple/></tuples>', 'is empty'],
 ])('XML with %s changed to %s is refused', (good, bad, message) => {
-  expect(() => fromXml(asXml({ kind: 'job' }).replace(good, bad))).toThrow(message);
+  expect(() => fromXml(asXml({ kind: 'job' }, { tenant: 'acme' }).replace(good, bad))).toThrow(message);
 });

@@ -1,5 +1,6 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import { dirname } from 'node:path';
+import { fileURLToPath } from 'node:url';
 import { expect, onTestFinished, test } from 'vitest';
 import { openConnection } from '../../src/cli/connection.js';
 import { SharedTuples } from '../../src/device/space/shared-tuples.js';
@@ -8,6 +9,10 @@ import { compileTemplate } from '../../src/tuple/templates/template.js';
 import { eventually, fileOf, recordsIn, shell } from './shell.js';
 
 const to = 'space:north';
+const DAY_MS = 86_400_000;
+
+const contentsOf = (exported) =>
+  recordsIn(exported).map(({ params, metadata, lease }) => ({ params, metadata, days: Math.round(lease / DAY_MS) }));
 
 test('a tuple is written, read by template, taken once, and keeps its types through a pipe', async () => {
   const { run, pipe, device } = await shell();
@@ -55,6 +60,59 @@ test('an export has every tuple of many pages, claimed ones too, consumes none, 
   expect(copy.map(({ params }) => params)).toEqual(original.map(({ params }) => params));
   expect(copy.every(({ lease }) => lease > 480_000 && lease <= 600_000)).toBe(true);
   expect(recordsIn(await here.run('space', 'export', to, '{"n": {"$long": 99}}', '--open', '--json'))).toHaveLength(1);
+});
+
+test.each([
+  ['XML', [], ['import', '-']],
+  ['JSON lines', ['--json'], ['write', to, '-', '--records', '--until', 'consumed']],
+])('a space that moves as %s keeps the metadata and lease of each tuple', async (_, exporting, importing) => {
+  const [here, there] = [await shell(), await shell()];
+  const hub = await here.device('hub@north');
+  const metadata = { tenant: ' a<b>\r\n', empty: '', raw: '\0' };
+  await hub.space.write({ to, params: { n: 1 } }, { lease: 20 * DAY_MS, metadata });
+  await hub.space.write({ to, params: { n: 2 } }, { lease: DAY_MS, until: 'consumed' });
+  const { stdout } = await here.run('space', 'export', to, ...exporting);
+  expect((await there.pipe(stdout, 'space', ...importing)).code).toBe(0);
+  expect(contentsOf(await there.run('space', 'export', to, '--json'))).toEqual([
+    { params: { n: 1 }, metadata, days: 20 },
+    { params: { n: 2 }, days: 1 },
+  ]);
+});
+
+test("flags outrank a record's lease and metadata, and a bad record is named", async () => {
+  const { pipe, run } = await shell();
+  const flags = ['--records', '--lease', '2d', '--metadata', 'a=flag'];
+  const write = (line: string) => pipe(line, 'space', 'write', to, '-', ...flags);
+  await write('{"params": {}, "metadata": {"a": "line", "b": "line"}, "lease": 5}');
+  for (const bad of ['"metadata": {"a": 1}', '"metadata": {"a b": ""}', '"lease": -1'])
+    expect(await write(`{"params": {}, ${bad}}`)).toMatchObject({
+      code: 2,
+      stderr: expect.stringContaining('stdin:1:'),
+    });
+  expect(contentsOf(await run('space', 'export', to, '--json'))).toEqual([
+    { params: {}, metadata: { a: 'flag', b: 'line' }, days: 2 },
+  ]);
+});
+
+test('a record whose lease ends on the way is counted, and does not stop the rest', async () => {
+  const { pipe, device } = await shell();
+  const lines = '{"params": {"n": 1}, "lease": 1}\n{"params": {"n": 2}, "lease": 1}';
+  const { id } = await device('busy@north');
+  const sent = await pipe(lines, 'space', 'write', id, '-', '--records', '--until', 'consumed', '--json');
+  expect([sent.code, recordsIn(sent)]).toEqual([0, [{ ok: true, count: 0, expired: 2 }]]);
+});
+
+test('a file that version 0.1.0 exported imports whole', async () => {
+  const { run } = await shell();
+  await run('space', 'import', fileURLToPath(new URL('exported-by-0.1.0.xml', import.meta.url)));
+  const params = {
+    ...{ kind: 'Größe €\0', n: { $long: 3 }, price: { $fixed: '12.50' }, at: { x: 1.5, tags: [' a', null] } },
+    stock: { $map: [[{ $enum: 'RED' }, { $bytes: 'AAE=' }]] },
+  };
+  expect(contentsOf(await run('space', 'export', to, '--json'))).toEqual([
+    { params, days: 20 },
+    { params: {}, days: 0 },
+  ]);
 });
 
 test('an import with a mistake in its last tuple writes nothing', async () => {

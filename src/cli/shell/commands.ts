@@ -9,7 +9,7 @@ import type { Run } from './run.js';
 
 const JSON_SOURCES = 'JSON, @FILE, or - for stdin';
 const JSON_HELP = 'print to stdout, one JSON object a line';
-const RECORDS_HELP = "the input is another command's --json output: send the values of each line";
+const RECORDS_HELP = "the input is another command's --json output: send each line's values, metadata and lease";
 const LEASE_HELP = 'how long it may wait for its receiver (default: 7d)';
 const WRITE_TIMEOUT_HELP = 'give up and withdraw it (default: 30s; with --until consumed, the lease)';
 const VALUES_HELP = `Values are JSON, in which a number is a double. Other types are tagged:

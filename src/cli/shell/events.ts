@@ -1,3 +1,4 @@
+import type { WriteOptions } from '../../device/delivery/call-options.js';
 import type { Device } from '../../device/device.js';
 import type { PublishedEvent } from '../../device/events/publish-subscribe.js';
 import { parseFilter } from '../../match/language/filter.js';
@@ -11,14 +12,16 @@ import { EXIT, type Run } from './run.js';
 import { type Checked, sendAll, sendInput } from './send.js';
 
 export async function publish(run: Run, input: string | undefined): Promise<void> {
-  const options = { ...writeOptions(run.flags, run.signal), retain: run.flags.retain };
-  const send = (device: Device, { params }: Checked): Promise<void> => device.publish(params, options);
+  const send = (device: Device, { params }: Checked, options: WriteOptions): Promise<void> =>
+    device.publish(params, { ...options, retain: run.flags.retain });
   const path = run.flags.xml ?? run.flags.document;
   if (input !== undefined && path === undefined) return sendInput(run, input, send);
   if (input !== undefined || path === undefined)
     throw invalid(`Give one thing to publish: attributes like '{"id": 123}', --xml FILE or --document FILE.`);
   const { readDocument } = await import('./documents.js');
-  await run.print({ ok: true, count: await sendAll(run, [await readDocument(run, path)], send) });
+  const options = writeOptions(run.flags, run.signal);
+  const { count } = await sendAll(run, [await readDocument(run, path)], options, send);
+  await run.print({ ok: true, count });
 }
 
 export async function subscribe(run: Run, given?: string): Promise<void> {

@@ -1,5 +1,4 @@
 import { setImmediate } from 'node:timers/promises';
-import type { Device } from '../../device/device.js';
 import { EsperantoError } from '../../platform/errors.js';
 import { parseAddress } from '../../tuple/address.js';
 import { counted } from '../terminal.js';
@@ -14,14 +13,14 @@ const TUPLES_BETWEEN_PAUSES = 500;
 
 interface Imported extends Checked {
   readonly to: string;
-  readonly leaseMs: number | undefined;
 }
 
 export async function importTuples(run: Run, path: string): Promise<void> {
   const tuples = await checkFile(run, path);
-  const summary = { ok: true, count: tuples.length, expired: 0 };
-  if (run.flags.dryRun)
+  if (run.flags.dryRun) {
+    const summary = { ok: true, count: tuples.length, expired: 0 };
     return void (await run.print(summary, () => `${counted(tuples.length, 'tuple')} would be written.`));
+  }
 
   const { signal } = run;
   // A write to a domain that nobody knows would wait there in silence. A search says so, or that the policy forbids it.
@@ -34,21 +33,17 @@ export async function importTuples(run: Run, path: string): Promise<void> {
       );
     });
   }
-  const send = async (device: Device, { to, params, leaseMs }: Imported): Promise<void> => {
-    const until = isSpace(to) ? 'consumed' : 'stored';
-    try {
-      await device.space.write({ to, params }, { lease: leaseMs, timeout: PATIENCE_MS, until, signal });
-    } catch (thrown) {
-      const isOverdue = thrown instanceof EsperantoError && thrown.code === 'deadline_exceeded';
-      if (!isOverdue || leaseMs === undefined || leaseMs >= PATIENCE_MS) throw thrown;
-      summary.expired++;
-    }
-  };
-  await sendAll(run, tuples, send, tuples.length);
-  summary.count -= summary.expired;
-  const lapsed = summary.expired === 0 ? '' : ` The leases of ${summary.expired} more ended on the way.`;
-  run.note(`Imported ${counted(summary.count, 'tuple')}.${lapsed}`);
-  await run.print(summary);
+  const { count, expired } = await sendAll(
+    run,
+    tuples,
+    { timeout: PATIENCE_MS, signal },
+    (device, { to, params }, options) =>
+      device.space.write({ to, params }, { ...options, until: isSpace(to) ? 'consumed' : 'stored' }),
+    tuples.length,
+  );
+  const lapsed = expired === 0 ? '' : ` The leases of ${expired} more ended on the way.`;
+  run.note(`Imported ${counted(count, 'tuple')}.${lapsed}`);
+  await run.print({ ok: true, count, expired });
 }
 
 async function checkFile(run: Run, path: string): Promise<Imported[]> {
@@ -58,7 +53,7 @@ async function checkFile(run: Run, path: string): Promise<Imported[]> {
   const tuples: Imported[] = [];
   for (const tuple of readTuples(await readBytes(run, path, MOST_XML_BYTES), nameOf(path), to)) {
     const where = (): string => `${nameOf(path)}:${tuple.line}`;
-    tuples.push({ ...at(where, () => checked(tuple.params)), to: tuple.to, leaseMs: leaseMs ?? tuple.leaseMs });
+    tuples.push({ ...at(where, () => checked(tuple.params, tuple.metadata, leaseMs ?? tuple.leaseMs)), to: tuple.to });
     if (tuples.length % TUPLES_BETWEEN_PAUSES > 0) continue;
     run.progress(`Checked ${counted(tuples.length, 'tuple')}…`);
     // Gives Ctrl-C its turn.

@@ -4,15 +4,14 @@ import { EsperantoError } from '../../platform/errors.js';
 import { parseAddress } from '../../tuple/address.js';
 import { compileTemplate, type Template } from '../../tuple/templates/template.js';
 import { templateFromJson, toJson } from '../../tuple/json/json-form.js';
-import { shownMetadata, timeOf, writeOptions } from './flags.js';
+import { shownMetadata, timeOf } from './flags.js';
 import { readJson } from './input.js';
 import { EXIT, type Run } from './run.js';
 import { sendInput } from './send.js';
 
 export async function write(run: Run, to: string, input: string): Promise<void> {
   parseAddress(to);
-  const options = writeOptions(run.flags, run.signal);
-  await sendInput(run, input, (device, { params }) => device.space.write({ to, params }, options));
+  await sendInput(run, input, (device, { params }, options) => device.space.write({ to, params }, options));
 }
 
 export async function read(run: Run, to: string, input: string | undefined): Promise<void> {

@@ -2,6 +2,7 @@ import { isUtf8 } from 'node:buffer';
 import { checkWellFormed, decodeXml, type Element, parseElements, resolve } from '../../documents/xml-text.js';
 import { invalid, quote } from '../../platform/errors.js';
 import { parseAddress } from '../../tuple/address.js';
+import type { Metadata } from '../../tuple/metadata.js';
 import { KIND_NAMES } from '../../tuple/values/format.js';
 import { Misfit } from '../../tuple/values/misfit.js';
 import type { Params, Value } from '../../tuple/values/params.js';
@@ -15,11 +16,13 @@ import { XML_VERSION } from './write-tuples.js';
 export interface XmlTuple {
   readonly to: string;
   readonly params: Params;
+  readonly metadata: Metadata;
   readonly leaseMs: number | undefined;
   /** Where it starts in the file. */
   readonly line: number;
 }
 
+const TUPLE_PARTS = ['sender', 'receiver', 'parameters', 'metadata', 'timeToExpiration'];
 /** What starts or ends a tuple, a declaration, or text in which tags mean nothing. */
 const LANDMARK = /<!--|<!\[CDATA\[|<\?|<!|<tuple(?:\s[^<>]*)?(?<!\/)>|<\/tuple\s*>/g;
 const OPAQUE_UNTIL = new Map([
@@ -106,15 +109,32 @@ function checkFrame(top: Element): void {
 }
 
 function tupleOf(element: Element, givenTo: string | undefined): Omit<XmlTuple, 'line'> {
-  const [, receiver, parameters, lease] = partsOf(element, ['sender', 'receiver', 'parameters', 'timeToExpiration']);
+  const [, receiver, parameters, metadata, lease] = partsOf(element, TUPLE_PARTS);
   return reading('Bad tuple', () => {
     const to = givenTo ?? wordIn(receiver);
     if (to === '') throw invalid('The tuple has no <receiver>. Add one, or give --to.');
     parseAddress(to);
     const time = wordIn(lease);
     const leaseMs = time === '' ? undefined : timeOf(/^[\d.]+$/.test(time) ? `${time}ms` : time, '<timeToExpiration>');
-    return { to, params: parameters === undefined ? {} : fieldsOf(parameters), leaseMs };
+    const params = parameters === undefined ? {} : fieldsOf(parameters);
+    return { to, params, metadata: metadata === undefined ? {} : metadataOf(metadata), leaseMs };
   });
+}
+
+function metadataOf(parent: Element): Metadata {
+  const entries = new Map<string, string>();
+  for (const entry of childrenOf(parent, ['entry'])) {
+    const [keyElement, value] = partsOf(entry, ['key', 'value']);
+    if (keyElement === undefined || value === undefined)
+      throw invalid('An <entry> of <metadata> needs both a <key> and a <value>.');
+    const key = wordIn(keyElement);
+    if (entries.has(key)) throw invalid(`<metadata> gives ${quote(key)} twice. A key has one value.`);
+    entries.set(
+      key,
+      inside(key, () => textIn(value, value.raw)),
+    );
+  }
+  return Object.fromEntries(entries);
 }
 
 function fieldsOf(parent: Element): Params {

@@ -18,12 +18,16 @@ const ENTITIES = new Map([
   ['>', '&gt;'],
 ]);
 
-export function tupleXml({ from, to, params, leaseMs }: Omit<ScannedTuple, 'id'>): string {
+export function tupleXml({ from, to, params, metadata, leaseMs }: Omit<ScannedTuple, 'id'>): string {
   const indent = '\n    ';
+  const entries = Object.entries(metadata).map(
+    ([key, text]) => `<entry>${leaf('key', key)}${leaf('value', text)}</entry>`,
+  );
   const parts = [
     leaf('sender', from),
     leaf('receiver', to),
     branch('parameters', parameters(params, `${indent}  `), indent),
+    ...(entries.length > 0 ? [branch('metadata', entries, indent)] : []),
     leaf('timeToExpiration', String(leaseMs)),
   ];
   return `  ${branch('tuple', parts, '\n  ')}\n`;
