@@ -1,7 +1,9 @@
 // Finds a rule's steps among the events of one window.
 import { createHash } from 'node:crypto';
 import { lookUp, operandOf } from '../match/language/attributes.js';
-import type { Params } from '../tuple/values/params.js';
+import { compare } from '../match/language/operations.js';
+import { shortestDecimal } from '../tuple/values/fixed.js';
+import { type Params, Typed } from '../tuple/values/params.js';
 import type { Rule } from './rules.js';
 
 export interface Candidate {
@@ -12,8 +14,14 @@ export interface Candidate {
 /** The same for two events whose attributes a filter would call equal. Undefined if one is missing or has no equal. */
 export function joinValueOf(attributes: Params, names: readonly string[]): string | undefined {
   const parts = names.map((name) => {
-    const operand = operandOf(lookUp(attributes, name));
+    const found = lookUp(attributes, name);
+    const operand = operandOf(found);
     if (operand === undefined || operand.type === 'other') return undefined;
+    if (found instanceof Typed && operand.type === 'fixed') {
+      const digits = shortestDecimal(String(found.value));
+      const isDouble = compare('==', operand, { type: 'double', value: operand.value });
+      if (!isDouble || !digits.includes('.')) return `number ${digits}`;
+    }
     const { value } = operand;
     if (typeof value === 'object') return `bytes ${Buffer.from(value).toString('base64')}`;
     if (typeof value === 'string' || typeof value === 'boolean') return `${typeof value} ${value}`;

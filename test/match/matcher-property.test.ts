@@ -59,6 +59,7 @@ function anything({ below, oneOf, some }: Dice, names: string[]): Workload {
     oneOf<unknown>(
       ...[small(), small() / 2, BigInt(small()), typed('long', small()), big(), oneOf(...ODD_DOUBLES)],
       ...[word(), word(), word(), below(2) === 0],
+      typed('fixed', String(oneOf(small() / 2, big(), `${small()}.00000000000000000001`))),
       oneOf<unknown>(null, undefined, new Uint8Array(2), [1], {}, 10n ** 400n, typed('long long', big())),
     );
   return {
@@ -90,6 +91,20 @@ function ranges({ below, oneOf, some }: Dice, unit: number): Workload {
     },
     event: () => ({ x: at(), y: below(10) === 0 ? NaN : at(), z: below(10) === 0 ? undefined : at() }),
   };
+}
+
+/** Decimals on, between and beside neighbouring doubles, in literals and in `fixed` values. */
+function decimals({ oneOf, some }: Dice): Workload {
+  const near = [
+    ['9.999999999999998', '9.9999999999999999', '10.0', '10.00000000000000000001', '10.000000000000001'],
+    ['10.0000000000000019', '10.000000000000002', '10.0000000000000021', '10.000000000000004', '0.1', '0.0'],
+    ['9007199254740992.0', '9007199254740992.5', '9007199254740993', '9007199254740994', '10'],
+  ].flat();
+  const number = () => oneOf('', '', '-') + oneOf(...near);
+  const leaf = () =>
+    `${oneOf('', '', '!')}(${oneOf('x', 'x', 'y')} ${oneOf('<', '<=', '>', '>=', '==', '!=')} ${number()})`;
+  const value = () => oneOf<unknown>(typed('fixed', number()), typed('fixed', number()), Number(number()));
+  return { filter: () => some(3, leaf).join(oneOf(' && ', ' && ', ' || ')), event: () => ({ x: value(), y: value() }) };
 }
 
 /** Grows, churns and drains a matcher, comparing it with the evaluator all the way. */
@@ -144,4 +159,9 @@ test.each([
 test.each([1, 0.1, 1e-300, 1e290])('the index agrees with the evaluator on ranges in units of %d', (unit) => {
   const random = dice(FIRST_SEED);
   expectAgreement(random, ranges(random, unit), 2000);
+});
+
+test('the index agrees with the evaluator on decimals that are finer than doubles', () => {
+  const random = dice(FIRST_SEED);
+  expectAgreement(random, decimals(random), 2000);
 });

@@ -1,4 +1,6 @@
 import { isUint8Array } from 'node:util/types';
+import { fractionOf } from '../../platform/fraction.js';
+import { DECIMAL } from '../../tuple/values/format.js';
 import { Typed } from '../../tuple/values/typed.js';
 import type { Scalar } from './syntax.js';
 
@@ -47,9 +49,20 @@ export function operandOf(value: unknown): Operand | undefined {
   if (value === undefined || value === null) return undefined;
   if (!(value instanceof Typed)) return isUint8Array(value) ? { type: 'opaque', value } : OTHER;
   const inner = value.value;
+  if (typeof inner === 'string' && value.type === 'fixed' && DECIMAL.test(inner)) {
+    return { type: 'fixed', value: Number(inner), exact: fractionOf(inner) };
+  }
   if (typeof inner === 'number' && FITS_LONG.has(value.type)) return { type: 'long', value: inner };
   if (typeof inner === 'number' && Number.isInteger(inner) && NEEDS_LONG_LONG.has(value.type)) {
     return { type: 'long long', value: BigInt(inner) };
   }
   return operandOf(inner);
+}
+
+/** Undefined unless the value is a sequence. */
+export function itemsOf(value: unknown): readonly unknown[] | undefined {
+  if (!(value instanceof Typed)) return Array.isArray(value) ? value : undefined;
+  // Bare, these would be taken for strings.
+  const isFixed = value.type === 'sequence<fixed>';
+  return itemsOf(value.value)?.map((item) => (isFixed ? new Typed('fixed', String(item)) : item));
 }

@@ -36,7 +36,7 @@ function membersOf(type: Type): readonly string[] {
 
 function familyOfType(declared: Type): Family | 'other' {
   const type = baseOf(declared);
-  if (type.packing !== undefined) return 'number';
+  if (type.packing !== undefined || type.isDecimal) return 'number';
   if (type === wire.string || type === wire.char || type.members !== undefined) return 'string';
   return type === wire.boolean ? 'boolean' : 'other';
 }
@@ -81,7 +81,8 @@ function canEqual(declared: Type, literal: Literal): boolean {
   const type = baseOf(declared);
   if (type === wire.any) return true;
   if (literal.type === 'boolean') return type === wire.boolean;
-  if (literal.type !== 'string') return holdsNumber(type, literal.value);
+  if (literal.type !== 'string')
+    return type.isDecimal ? Number.isFinite(Number(literal.value)) : holdsNumber(type, literal.value);
   if (type === wire.char) return literal.value.length === 1 && literal.value <= '\xff';
   return type === wire.string || (type.members?.includes(literal.value) ?? false);
 }

@@ -2,6 +2,7 @@
 import { compileDegree } from './degree.js';
 import type { Filter } from './filter.js';
 import { type WantedValue, wantedOf } from './interest.js';
+import { isFinerThanDouble } from './literals.js';
 import type { Predicate, Term } from './syntax.js';
 import { walk } from './walk.js';
 
@@ -53,9 +54,10 @@ function canBe(tree: Predicate, outcome: boolean, supposed: Supposition): boolea
 function isDecidedBy(tree: Predicate, { name, value }: Supposition): boolean {
   if ([...namesIn(tree)].some((mentioned) => mentioned !== name)) return false;
   if (typeof value !== 'number' && typeof value !== 'bigint') return true;
-  // A number stands for that value in every type. Types differ in arithmetic and past 2^53, but compare alike.
+  // A number stands for that value in every type. Types differ in arithmetic and past a double's digits, but compare alike.
   if (Math.abs(Number(value)) > Number.MAX_SAFE_INTEGER) return false;
-  const isPlain = ({ kind }: Term): boolean => kind === 'name' || kind === 'literal';
+  const isPlain = (term: Term): boolean =>
+    term.kind === 'name' || (term.kind === 'literal' && !isFinerThanDouble(term));
   if (tree.kind === 'compare') return isPlain(tree.left) && isPlain(tree.right);
   if (tree.kind === 'equals') return isPlain(tree.subject) && tree.candidates.every(isPlain);
   return tree.kind === 'exists' || tree.kind === 'require';

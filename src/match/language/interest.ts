@@ -2,6 +2,7 @@
 import type { Filter } from './filter.js';
 import { demandsOf } from './graded.js';
 import type { Interval } from './interval.js';
+import { isFinerThanDouble } from './literals.js';
 import type { Comparison, Graded, Literal, Predicate, Term } from './syntax.js';
 
 export type WantedValue = string | number | bigint | boolean;
@@ -104,22 +105,25 @@ function intersection(a: Admitted, b: Admitted): Admitted {
   return { any: false, values, ranges: overlaps(a.ranges, b.ranges), intervals: a.intervals && b.intervals };
 }
 
-/** Past 2^53 a comparison may round a `long long`, by no more than this. */
-function roundingAt(bound: number): number {
-  return Number.isFinite(bound) && Math.abs(bound) > Number.MAX_SAFE_INTEGER ? Math.abs(bound) * Number.EPSILON : 0;
+/** How far a bound can be from what is compared: past 2^53 a `long long` is rounded, and a `fixed` sees finer digits. */
+function roundingAt(bound: number, isFiner = false): number {
+  return Number.isFinite(bound) && (isFiner || Math.abs(bound) > Number.MAX_SAFE_INTEGER)
+    ? Math.abs(bound) * Number.EPSILON
+    : 0;
 }
 
 function equalTo(literal: Literal): Admitted {
   const { value } = literal;
   if (typeof value === 'bigint') return union([{ ...NONE, values: [Number(value), value] }]);
   if (Number.isNaN(value)) return NONE;
-  if (typeof value !== 'number' || roundingAt(value) === 0) return { ...NONE, values: [value] };
-  return intersection(orderedAgainst('>=', value), orderedAgainst('<=', value));
+  const isFiner = isFinerThanDouble(literal);
+  if (typeof value !== 'number' || roundingAt(value, isFiner) === 0) return { ...NONE, values: [value] };
+  return intersection(orderedAgainst('>=', value, isFiner), orderedAgainst('<=', value, isFiner));
 }
 
-function orderedAgainst(operator: Ordering, bound: number): Admitted {
+function orderedAgainst(operator: Ordering, bound: number, isFiner = false): Admitted {
   if (Number.isNaN(bound)) return NONE;
-  const rounding = roundingAt(bound);
+  const rounding = roundingAt(bound, isFiner);
   const inclusive = operator.endsWith('=') || rounding > 0;
   const range = operator.startsWith('<')
     ? { min: -Infinity, max: bound + rounding, minInclusive: true, maxInclusive: inclusive }
@@ -129,9 +133,9 @@ function orderedAgainst(operator: Ordering, bound: number): Admitted {
 
 function admittedByComparison(operator: Comparison, literal: Literal, outcome: boolean): Admitted {
   if (operator === '==' || operator === '!=') return outcome === (operator === '==') ? equalTo(literal) : ANY;
-  const bound = Number(literal.value);
-  if (outcome) return orderedAgainst(operator, bound);
-  return Number.isNaN(bound) ? ANY : { ...orderedAgainst(OPPOSITE[operator], bound), values: [NaN] };
+  const [bound, isFiner] = [Number(literal.value), isFinerThanDouble(literal)];
+  if (outcome) return orderedAgainst(operator, bound, isFiner);
+  return Number.isNaN(bound) ? ANY : { ...orderedAgainst(OPPOSITE[operator], bound, isFiner), values: [NaN] };
 }
 
 function admittedByGraded(call: Graded, name: string, outcome: boolean, threshold: number): Admitted {

@@ -1,10 +1,15 @@
 import { quote } from '../../platform/errors.js';
+import { fractionOf, order } from '../../platform/fraction.js';
 import { Mistake } from './mistake.js';
 import type { Literal, Scalar } from './syntax.js';
 
 const SHORT_DECIMAL = /^(?:0|[1-9]\d{0,8})$/;
 const INTEGER = /^(\d+|0[xX][\da-fA-F]+)([lL])?$/;
 const DOUBLE = /^(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d+)?$/;
+/** A double keeps any decimal of this many characters. */
+const ALWAYS_KEPT = 15;
+/** Room for any `fixed`. A longer literal is only a double. */
+const LONGEST_EXACT = 100;
 
 export function literalOf(scalar: Scalar, offset: number): Literal {
   return { kind: 'literal', ...scalar, offset };
@@ -33,5 +38,14 @@ export function numberLiteral(written: string, negative: boolean, offset: number
   }
   const value = Number(written);
   if (value === Infinity) throw new Mistake(offset, `${quote(written)} does not fit a double. Stay below 1.8e308.`);
-  return { kind: 'literal', type: 'double', value: negative ? -value : value, offset };
+  const literal = { kind: 'literal', type: 'double', value: negative ? -value : value, offset } as const;
+  if (written.length <= ALWAYS_KEPT || written.length > LONGEST_EXACT || value === 0 || String(value) === written)
+    return literal;
+  const exact = fractionOf(negative ? `-${written}` : written);
+  return order(exact, fractionOf(literal.value)) === 0n ? literal : { ...literal, exact };
+}
+
+/** Whether it was written with digits that its double lacks. */
+export function isFinerThanDouble(literal: Literal): boolean {
+  return 'exact' in literal;
 }

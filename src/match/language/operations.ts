@@ -1,14 +1,28 @@
 /** What the operators and functions do to values. Constant folding and evaluation share it, so they cannot differ. */
 import { Buffer } from 'node:buffer';
+import { type Fraction, fractionOf, negated, order, product, quotient, sum } from '../../platform/fraction.js';
 import type { Operand } from './attributes.js';
 import type { Arithmetic, Comparison, NumberValue, Sign, Transform } from './syntax.js';
 
 const LONG_LONG_BOUND = 2 ** 63;
+/** A result with a larger numerator or denominator goes on as a double, or each product would cost more than the last. */
+const EXACT_BOUND = 10n ** 200n;
 
 export function isNumber(operand: Operand | undefined): operand is NumberValue {
-  return (
-    operand !== undefined && (operand.type === 'double' || operand.type === 'long' || operand.type === 'long long')
-  );
+  const type = operand?.type;
+  return type === 'double' || type === 'long' || type === 'long long' || type === 'fixed';
+}
+
+/** Both as fractions, if one is a `fixed` and the other is finite. */
+function exactPair(left: NumberValue, right: NumberValue): [Fraction, Fraction] | undefined {
+  if (left.type !== 'fixed' && right.type !== 'fixed') return undefined;
+  const [a, b] = [exactOf(left), exactOf(right)];
+  return a && b && [a, b];
+}
+
+function exactOf(number: NumberValue): Fraction | undefined {
+  if ('exact' in number) return number.exact;
+  return typeof number.value === 'bigint' || Number.isFinite(number.value) ? fractionOf(number.value) : undefined;
 }
 
 export function needsIntegers(operator: Arithmetic | Sign): boolean {
@@ -34,6 +48,8 @@ function holds(operator: Comparison, left: number | bigint, right: number | bigi
 
 export function compare(operator: Comparison, left?: Operand, right?: Operand): boolean | undefined {
   if (isNumber(left) && isNumber(right)) {
+    const pair = exactPair(left, right);
+    if (pair) return holds(operator, order(...pair), 0n);
     return left.type === 'double' || right.type === 'double'
       ? holds(operator, Number(left.value), Number(right.value))
       : holds(operator, left.value, right.value);
@@ -77,8 +93,23 @@ function onDoubles(operator: Arithmetic, left: number, right: number): number {
   return operator === '*' ? left * right : left / right;
 }
 
-/** A whole double counts as a `long long` whatever its size, so that `n >> 32` does not depend on how large n is. */
-function wholeOf({ value }: NumberValue): bigint | undefined {
+function onFractions(operator: Arithmetic, left: Fraction, right: Fraction): Fraction | undefined {
+  if (operator === '+' || operator === '-') return sum(left, operator === '+' ? right : negated(right));
+  return operator === '*' ? product(left, right) : quotient(left, right);
+}
+
+function isWithinBound({ numerator, denominator }: Fraction): boolean {
+  return denominator < EXACT_BOUND && numerator < EXACT_BOUND && numerator > -EXACT_BOUND;
+}
+
+/** A whole double or `fixed` counts as a `long long` whatever its size, so that `n >> 32` does not depend on how large n is. */
+function wholeOf(number: NumberValue): bigint | undefined {
+  if (number.type === 'fixed') {
+    const { numerator, denominator } = number.exact;
+    const whole = numerator / denominator;
+    return whole * denominator === numerator && BigInt.asIntN(64, whole) === whole ? whole : undefined;
+  }
+  const { value } = number;
   if (typeof value === 'bigint') return value;
   return Number.isInteger(value) && value >= -LONG_LONG_BOUND && value < LONG_LONG_BOUND ? BigInt(value) : undefined;
 }
@@ -89,7 +120,14 @@ function longLong(value: bigint): NumberValue {
 
 export function calculate(operator: Arithmetic, left?: Operand, right?: Operand): NumberValue | undefined {
   if (!isNumber(left) || !isNumber(right)) return undefined;
-  if ((left.type === 'double' || right.type === 'double') && !needsIntegers(operator)) {
+  const pair = needsIntegers(operator) ? undefined : exactPair(left, right);
+  if (pair) {
+    const exact = onFractions(operator, ...pair);
+    if (!exact) return undefined;
+    if (isWithinBound(exact))
+      return { type: 'fixed', value: Number(exact.numerator) / Number(exact.denominator), exact };
+  }
+  if ((pair || left.type === 'double' || right.type === 'double') && !needsIntegers(operator)) {
     return { type: 'double', value: onDoubles(operator, Number(left.value), Number(right.value)) };
   }
   if ((operator === '/' || operator === '%') && Number(right.value) === 0) return undefined;
@@ -106,7 +144,9 @@ export function applySign(operator: Sign, operand?: Operand): NumberValue | unde
   if (operator === '+') return operand;
   if (operator === '~') return calculate('^', operand, { type: 'long', value: -1 });
   if (operand.type === 'long long') return longLong(-operand.value);
-  return { type: operand.type, value: operand.type === 'long' ? -operand.value | 0 : -operand.value };
+  if (operand.type === 'long') return { type: 'long', value: -operand.value | 0 };
+  const value = -operand.value;
+  return operand.exact ? { type: operand.type, value, exact: negated(operand.exact) } : { type: 'double', value };
 }
 
 export function sizeOf(operand?: Operand): NumberValue | undefined {

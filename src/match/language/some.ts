@@ -2,8 +2,7 @@
  * `some(sequence, condition)`. The condition sees one item and nothing around it, so each `some` looks at an item at most
  * once however they nest, and the work is at most the size of the conditions times the number of items.
  */
-import { Typed } from '../../tuple/values/typed.js';
-import { isStruct, lookUp, type Attributes } from './attributes.js';
+import { isStruct, itemsOf, lookUp, type Attributes } from './attributes.js';
 import { asPredicate, type Expression } from './build.js';
 import type { Lexer } from './lexer.js';
 import { MAX_QUANTIFIED_ITEMS, MAX_QUANTIFIED_TERMS } from './limits.js';
@@ -49,9 +48,8 @@ let isCutShort = false;
 export function compileSome(name: string, condition: Decide): Decide {
   let [ownRound, allowance] = [0, 0];
   return (attributes) => {
-    const found = lookUp(attributes, name);
-    const items: unknown = found instanceof Typed ? found.value : found;
-    if (!Array.isArray(items)) return false;
+    const items = itemsOf(lookUp(attributes, name));
+    if (items === undefined) return false;
     if (nesting++ === 0) [round, isCutShort] = [round + 1, false];
     if (ownRound !== round) [ownRound, allowance] = [round, MAX_QUANTIFIED_ITEMS];
     try {

@@ -3,12 +3,19 @@
  * and `true` or `false` as a predicate is only ever the whole tree.
  */
 
+import type { Fraction } from '../../platform/fraction.js';
+
 export type NumberValue =
-  { readonly type: 'long' | 'double'; readonly value: number } | { readonly type: 'long long'; readonly value: bigint };
+  | { readonly type: 'long'; readonly value: number }
+  /** `exact` is what was written, where that has more digits than the double keeps. Only a `fixed` sees them. */
+  | { readonly type: 'double'; readonly value: number; readonly exact?: Fraction }
+  | { readonly type: 'long long'; readonly value: bigint }
+  /** It has no literal. `value` is a double near it, and for an attribute the nearest. */
+  | { readonly type: 'fixed'; readonly value: number; readonly exact: Fraction };
 
 /**
  * What `==` can compare: numbers with numbers, strings with strings, booleans with booleans. Two integers compare
- * exactly; a `long long` that meets a `double` is first rounded to one, so `Number(value)` is a sound index key.
+ * exactly; a `long long` that meets a `double` is first rounded to one, so `Number(value)` is a sound index key for both.
  */
 export type Scalar =
   | NumberValue

@@ -1,6 +1,7 @@
 import { EsperantoError, quote } from '../../platform/errors.js';
+import { shortestDecimal } from '../../tuple/values/fixed.js';
 import { Typed } from '../../tuple/values/typed.js';
-import { operandOf } from './attributes.js';
+import { itemsOf, operandOf } from './attributes.js';
 import { NAME_PART, NAME_START } from './lexer.js';
 
 type Single = string | number | bigint | boolean | Typed;
@@ -29,7 +30,10 @@ function writeDouble(value: number): string {
   // These three have no literal, but the divisions fold into one.
   if (Number.isNaN(value)) return '(0.0 / 0.0)';
   if (!Number.isFinite(value)) return `(${Math.sign(value)}.0 / 0.0)`;
-  const written = Object.is(value, -0) ? '-0' : String(value);
+  return withPoint(Object.is(value, -0) ? '-0' : String(value));
+}
+
+function withPoint(written: string): string {
   return /[.e]/.test(written) ? written : `${written}.0`;
 }
 
@@ -37,6 +41,7 @@ function writeSingle(value: unknown, index: number): string {
   // Written as a person would write it, so that it also suits the bit operators.
   if (Number.isSafeInteger(value) && !Object.is(value, -0)) return String(value);
   const operand = operandOf(value);
+  if (value instanceof Typed && operand?.type === 'fixed') return withPoint(shortestDecimal(String(value.value)));
   switch (operand?.type) {
     case 'string':
       return `"${operand.value.replace(NEEDS_ESCAPE, escapeCharacter)}"`;
@@ -54,8 +59,8 @@ function writeSingle(value: unknown, index: number): string {
 }
 
 function write(value: unknown, before: string, index: number): string {
-  const list: unknown = value instanceof Typed ? value.value : value;
-  if (!Array.isArray(list)) return writeSingle(value, index);
+  const list = itemsOf(value);
+  if (list === undefined) return writeSingle(value, index);
   if (!before.trimEnd().endsWith(',')) throw refusal(index, 'is a list. Use it as in equals(name, ${list}).');
   if (list.length === 0) throw refusal(index, 'is an empty list, which nothing equals. Give at least one value.');
   return Array.from(list, (element) => writeSingle(element, index)).join(', ');

@@ -1,4 +1,5 @@
 import { demandsOf } from '../language/graded.js';
+import { isFinerThanDouble } from '../language/literals.js';
 import type { Comparison, Graded, Literal, Predicate, Term, TextTest } from '../language/syntax.js';
 import { nextDown, nextUp } from './doubles.js';
 
@@ -19,6 +20,14 @@ export const INSIDE_OR_NAN = 1;
 export const OUTSIDE = 2;
 export const ABSENT = 3;
 
+/**
+ * Which ends of a range take a reading that only overlaps them. A `fixed` between two doubles is read as the interval
+ * from one to the other. It passes `n > 1`, whose range starts at the double after 1, but not `n >=` that double.
+ */
+export const LOOSE_LOW = 1;
+export const LOOSE_HIGH = 2;
+const LOOSE_ENDS = LOOSE_LOW | LOOSE_HIGH;
+
 export interface Condition {
   readonly name: string;
   readonly facet: Facet;
@@ -26,6 +35,7 @@ export interface Condition {
   /** Inclusive. */
   readonly low: number;
   readonly high: number;
+  readonly loose: number;
   /** For the facets of a string, stands in for the range. */
   readonly text: string | undefined;
 }
@@ -38,12 +48,12 @@ export interface Clause {
 
 export const UNDECIDED: Clause = { conditions: [], exact: false };
 
-function onRange(name: string, facet: Facet, mode: number, low: number, high = low): Condition {
-  return { name, facet, mode, low, high, text: undefined };
+function onRange(name: string, facet: Facet, mode: number, low: number, high = low, loose = 0): Condition {
+  return { name, facet, mode, low, high, loose, text: undefined };
 }
 
 function onText(name: string, facet: Facet, mode: number, text: string): Condition {
-  return { name, facet, mode, low: 0, high: 0, text };
+  return { name, facet, mode, low: 0, high: 0, loose: 0, text };
 }
 
 function clauseOf(condition: Condition, exact: boolean): Clause {
@@ -66,16 +76,22 @@ function needsAttribute(term: Term): Clause {
 
 const OPPOSITE = { '<': '>=', '<=': '>', '>': '<=', '>=': '<' } as const;
 
+/** Whether its double stands for it in a comparison with any number. */
+function isExactDouble(literal: Literal): boolean {
+  return literal.type === 'double' ? !isFinerThanDouble(literal) : Number.isSafeInteger(Number(literal.value));
+}
+
 function ordering(name: string, operator: keyof typeof OPPOSITE, literal: Literal, wanted: boolean): Clause {
   const bound = Number(literal.value);
-  const exact = literal.type === 'double' || Number.isSafeInteger(bound);
+  const exact = isExactDouble(literal);
   const effective = wanted ? operator : OPPOSITE[operator];
-  // Integers that round to one double may still differ, so an inexact bound stays inclusive.
+  // Numbers that round to one double may still differ, so an inexact bound stays inclusive.
   const strict = exact && (effective === '<' || effective === '>');
   const mode = wanted ? INSIDE : INSIDE_OR_NAN;
+  const loose = strict || !exact ? LOOSE_ENDS : 0;
   return effective === '<' || effective === '<='
-    ? clauseOf(onRange(name, 'number', mode, -Infinity, strict ? nextDown(bound) : bound), exact)
-    : clauseOf(onRange(name, 'number', mode, strict ? nextUp(bound) : bound, Infinity), exact);
+    ? clauseOf(onRange(name, 'number', mode, -Infinity, strict ? nextDown(bound) : bound, loose), exact)
+    : clauseOf(onRange(name, 'number', mode, strict ? nextUp(bound) : bound, Infinity, loose), exact);
 }
 
 function equality(name: string, literal: Literal, equal: boolean): Clause | undefined {
@@ -86,8 +102,10 @@ function equality(name: string, literal: Literal, equal: boolean): Clause | unde
   }
   const value = Number(literal.value);
   if (Number.isNaN(value)) return undefined;
-  const exact = literal.type === 'double' || Number.isSafeInteger(value);
-  return exact || equal ? clauseOf(onRange(name, 'number', mode, value), exact) : undefined;
+  const exact = isExactDouble(literal);
+  return exact || equal
+    ? clauseOf(onRange(name, 'number', mode, value, value, exact ? 0 : LOOSE_ENDS), exact)
+    : undefined;
 }
 
 /** What must hold for a comparison to be true or, when not `wanted`, to be false. Undefined is neither. */
@@ -106,7 +124,7 @@ export function gradedFactors(call: Graded, wanted: boolean, threshold: number):
   if (demands.length === 0) return call.operands.map((operand) => [needsAttribute(operand)]);
   return demands.map(({ name, isLongitude, ranges }) =>
     ranges.map(({ low, high }) =>
-      clauseOf(onRange(name, isLongitude ? 'longitude' : 'extent', INSIDE, low, high), false),
+      clauseOf(onRange(name, isLongitude ? 'longitude' : 'extent', INSIDE, low, high, LOOSE_ENDS), false),
     ),
   );
 }

@@ -1,8 +1,10 @@
+import { fractionOf, order } from '../../platform/fraction.js';
 import { isStruct, lookUp, operandOf } from '../language/attributes.js';
 import type { Attributes, Operand } from '../language/attributes.js';
 import { MOST_LONGITUDE } from '../language/globe.js';
 import { intervalOf } from '../language/interval.js';
 import type { Condition, Facet } from './conditions.js';
+import { nextDown, nextUp } from './doubles.js';
 import type { Check } from './node.js';
 import { ALWAYS, Reading } from './reading.js';
 import { ShardedMap } from './sharded-map.js';
@@ -43,14 +45,14 @@ export class Dimensions {
   readonly #reading = new Reading();
 
   /** Puts a condition into numbers, which keep their meaning until the check is released. */
-  acquire({ name, facet, mode, low, high, text }: Condition): Check {
+  acquire({ name, facet, mode, low, high, loose, text }: Condition): Check {
     const length = facet === 'string' ? 0 : (text?.length ?? 0);
     const attribute = this.#attributes.get(name) ?? this.#addAttribute(detached(name));
     const dimension = this.#dimensionFor(attribute, facet, length);
     dimension.uses++;
-    if (text === undefined) return { dimension: dimension.id, mode, low, high };
+    if (text === undefined) return { dimension: dimension.id, mode, low, high, loose };
     const key = this.#strings.acquire(text);
-    return { dimension: dimension.id, mode, low: key, high: key };
+    return { dimension: dimension.id, mode, low: key, high: key, loose };
   }
 
   release(check: Check): void {
@@ -90,9 +92,15 @@ export class Dimensions {
     if (!operand) return;
     for (const dimension of dimensions) {
       const key = this.#keyOf(operand, dimension);
-      if (key !== undefined) this.#reading.set(dimension.id, key);
+      if (operand.type === 'fixed' && dimension.facet === 'number') this.#readFixed(operand, dimension);
+      else if (key !== undefined) this.#reading.set(dimension.id, key);
       else if (dimension.facet === 'extent' || dimension.facet === 'longitude') this.#readInterval(value, dimension);
     }
+  }
+
+  #readFixed({ value, exact }: Extract<Operand, { type: 'fixed' }>, { id }: Dimension): void {
+    const side = order(exact, fractionOf(value));
+    this.#reading.set(id, side < 0n ? nextDown(value) : value, side > 0n ? nextUp(value) : value);
   }
 
   #readInterval(value: unknown, { id, facet }: Dimension): void {

@@ -1,5 +1,5 @@
 import type { Attributes } from '../language/attributes.js';
-import { ABSENT, INSIDE, INSIDE_OR_NAN } from './conditions.js';
+import { ABSENT, INSIDE, INSIDE_OR_NAN, LOOSE_HIGH, LOOSE_LOW } from './conditions.js';
 import type { Reading } from './reading.js';
 import { ShardedMap } from './sharded-map.js';
 
@@ -9,6 +9,7 @@ export interface Check {
   readonly mode: number;
   readonly low: number;
   readonly high: number;
+  readonly loose: number;
 }
 
 export interface Subscription<Id> {
@@ -64,11 +65,14 @@ const FEW_PARTITIONS = 16;
 const CHECK_LENGTH = 3;
 
 function holds(code: number, low: number, high: number, { keys, tops, isPresent }: Reading): boolean {
-  const key = keys[code >> 2] ?? NaN;
-  const inside = key <= high && (tops[code >> 2] ?? NaN) >= low;
+  const key = keys[code >> 4] ?? NaN;
+  const top = tops[code >> 4] ?? NaN;
+  const loose = code >> 2;
+  const inside =
+    key <= high && top >= low && (key >= low || (loose & LOOSE_LOW) > 0) && (top <= high || (loose & LOOSE_HIGH) > 0);
   const mode = code & 3;
   if (mode === INSIDE) return inside;
-  if (isPresent[code >> 2] !== 1) return mode === ABSENT;
+  if (isPresent[code >> 4] !== 1) return mode === ABSENT;
   return mode === INSIDE_OR_NAN ? inside || Number.isNaN(key) : mode !== ABSENT && !inside;
 }
 
@@ -76,7 +80,7 @@ function holds(code: number, low: number, high: number, { keys, tops, isPresent 
 export class Node<Id> {
   /**
    * The rows end to end, so that a scan follows no pointers. Each is a header (twice its length, plus one if it is
-   * exact) and then for each check: dimension × 4 + mode, low, high.
+   * exact) and then for each check: dimension × 16 + loose × 4 + mode, low, high.
    */
   #packed: number[] = [];
   #owners: Subscription<Id>[] = [];
@@ -100,9 +104,9 @@ export class Node<Id> {
     const packed = this.#packed;
     const first = packed.length === 0;
     packed.push((1 + checks.length * CHECK_LENGTH) * 2 + Number(exact));
-    for (const { dimension, mode, low, high } of checks) {
+    for (const { dimension, mode, low, high, loose } of checks) {
       // V8 inlines a push of one value onto an array of doubles, and boxes the values of any other.
-      packed.push(dimension * 4 + mode);
+      packed.push(dimension * 16 + loose * 4 + mode);
       packed.push(low);
       packed.push(high);
     }
@@ -209,7 +213,8 @@ export class Node<Id> {
     const checks: Check[] = [];
     for (let at = start + 1, end = start + this.#lengthAt(start); at < end; at += CHECK_LENGTH) {
       const code = packed[at] ?? 0;
-      checks.push({ dimension: code >> 2, mode: code & 3, low: packed[at + 1] ?? 0, high: packed[at + 2] ?? 0 });
+      const [low, high] = [packed[at + 1] ?? 0, packed[at + 2] ?? 0];
+      checks.push({ dimension: code >> 4, mode: code & 3, low, high, loose: (code >> 2) & 3 });
     }
     return checks;
   }

@@ -1,6 +1,8 @@
 import type { Predicate } from '../language/syntax.js';
 import {
   INSIDE_OR_NAN,
+  LOOSE_HIGH,
+  LOOSE_LOW,
   UNDECIDED,
   comparisonClause,
   gradedFactors,
@@ -8,6 +10,7 @@ import {
   textClause,
 } from './conditions.js';
 import type { Clause, Condition } from './conditions.js';
+import { nextUp } from './doubles.js';
 
 /** Multiplying out `&&` over `||` stops at this many clauses. The factors left over go to the evaluator. */
 const MOST_PRODUCTS = 16;
@@ -38,6 +41,11 @@ function rangeTheSameReading(a: Condition, b: Condition): boolean {
   return a.facet === b.facet && a.name === b.name && a.text?.length === b.text?.length;
 }
 
+/** The ends of a narrower range that the condition lets be loose: those that are not its own, or are loose in it. */
+function looseEnds(condition: Condition, low: number, high: number): number {
+  return condition.loose | (condition.low < low ? LOOSE_LOW : 0) | (condition.high > high ? LOOSE_HIGH : 0);
+}
+
 /** Adds a condition, keeping one range for each reading. False if they can no longer all hold. */
 function narrow(conditions: Condition[], added: Condition): boolean {
   const at = conditions.findIndex((held) => rangeTheSameReading(held, added));
@@ -49,10 +57,12 @@ function narrow(conditions: Condition[], added: Condition): boolean {
   const mode = Math.min(held.mode, added.mode);
   const low = Math.max(held.low, added.low);
   const high = Math.min(held.high, added.high);
-  conditions[at] = { name: held.name, facet: held.facet, mode, low, high, text: held.text };
+  const loose = looseEnds(held, low, high) & looseEnds(added, low, high);
+  conditions[at] = { name: held.name, facet: held.facet, mode, low, high, loose, text: held.text };
   // An interval can overlap two ranges that are apart, by reaching below the lower `high` and above the higher `low`.
   const mayBeEmpty = mode === INSIDE_OR_NAN || held.facet === 'extent' || held.facet === 'longitude';
-  return held.text === added.text && (low <= high || mayBeEmpty);
+  const hasRoom = low <= high || (loose === (LOOSE_LOW | LOOSE_HIGH) && low === nextUp(high));
+  return held.text === added.text && (hasRoom || mayBeEmpty);
 }
 
 /** The one clause that holds when all of these do, or none if they contradict each other. */

@@ -1,5 +1,5 @@
 import { INSIDE, INSIDE_OR_NAN, OUTSIDE } from './conditions.js';
-import { rankOf } from './doubles.js';
+import { nextUp, rankOf } from './doubles.js';
 import { Node } from './node.js';
 import type { Check, Partition } from './node.js';
 import { ALWAYS } from './reading.js';
@@ -57,8 +57,9 @@ export class ByValue<Id> extends Hashed<Id> implements Partition<Id> {
   }
 
   visit(key: number, top: number, queue: Node<Id>[]): void {
-    if (top > key) this.visitBetween(key, top, queue);
-    else this.visitCell(key, queue);
+    if (top > key && top > nextUp(key)) return this.visitBetween(key, top, queue);
+    this.visitCell(key, queue);
+    if (top > key) this.visitCell(top, queue);
   }
 }
 
@@ -130,8 +131,8 @@ export class ByExclusion<Id> extends Hashed<Id> implements Partition<Id> {
     return this.childAt(this, 0);
   }
 
-  visit(key: number, _top: number, queue: Node<Id>[]): void {
-    if (key !== this.excluded) this.visitCell(0, queue);
+  visit(key: number, top: number, queue: Node<Id>[]): void {
+    if (key !== this.excluded || top > key) this.visitCell(0, queue);
   }
 }
 

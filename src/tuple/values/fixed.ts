@@ -1,6 +1,5 @@
 import * as tags from './format.js';
 import { mismatch } from './misfit.js';
-import { string } from './scalars.js';
 import { sentAs, type WireType } from './wire-type.js';
 
 interface Decimal {
@@ -32,7 +31,7 @@ export function shortestDecimal(text: string): string {
 function decimalType(name: string, check: (value: unknown) => string): WireType<string> {
   return {
     name,
-    base: () => string,
+    isDecimal: true,
     write: (writer, value) => void writer.varint(tags.FIXED).string(check(value)),
     read(reader, tag) {
       const sent = tag === tags.FIXED || tag === tags.STRING ? reader.scalar(tag) : reader.numeric(tag);

@@ -9,6 +9,8 @@ export interface WireType<T> {
   readonly name: string;
   /** How a sequence packs this type, if it is numeric. */
   readonly packing?: Packing<T>;
+  /** Whether it is a `fixed`: a string to a program, and a number to a filter. */
+  readonly isDecimal?: boolean;
   /** An enum's members. */
   readonly members?: readonly string[];
   /** A struct's fields. */
