@@ -1,14 +1,20 @@
 import { z } from 'zod';
 import { EsperantoError, messageOf, quote } from '../platform/errors.js';
 import type { AdminFlags } from './admin-flags.js';
+import { type Access, findOwnToken } from './admin-token.js';
 import { adminTokenOf, given } from './settings.js';
 
 const DEFAULT_ADMIN = 'http://127.0.0.1:7402';
 const TIMEOUT_MS = 30_000;
 const LONGEST_MESSAGE = 1_000;
 const CHECK_ADDRESS = 'Check that the mediator runs, and that --admin names its admin port.';
+const GET_TOKEN = "Run this command there as the mediator's user, or give that token in ESPERANTO_ADMIN_TOKEN.";
 
-const refusal = z.object({ code: z.string().default('unknown'), message: z.string() });
+const refusal = z.object({
+  code: z.string().default('unknown'),
+  message: z.string(),
+  tokenFile: z.string().optional(),
+});
 const probe = z.object({ status: z.string() });
 
 export class AdminError extends EsperantoError {
@@ -48,7 +54,7 @@ export function checkAdminToken(text: string | undefined): string | undefined {
 /** Speaks to one mediator's admin port. Every failure is an `AdminError`. */
 export class AdminClient {
   readonly url: string;
-  readonly #token: string | undefined;
+  #access: Access;
 
   static for(flags: AdminFlags): AdminClient {
     // The variable may say where the mediator beside us listens, which can be every address.
@@ -58,7 +64,7 @@ export class AdminClient {
 
   constructor(url: string, token: string | undefined) {
     this.url = url;
-    this.#token = token;
+    this.#access = { url, token };
   }
 
   /** With `text` it is a POST. */
@@ -75,7 +81,13 @@ export class AdminClient {
     if (response.ok) return response;
     const refused = refusal.safeParse(await response.json().catch(() => undefined)).data;
     if (refused === undefined) throw this.strange(response);
-    const reason = refused.message.slice(0, LONGEST_MESSAGE);
+    const { tokenFile } = refused;
+    const found = tokenFile && this.#access.token === undefined && (await findOwnToken(this.url, tokenFile));
+    if (found) {
+      this.#access = found;
+      return this.request(path, signal, text);
+    }
+    const reason = `${refused.message.slice(0, LONGEST_MESSAGE)}${tokenFile === undefined ? '' : ` ${GET_TOKEN}`}`;
     throw new AdminError(refused.code, reason, `${this.url} refused: ${reason}`);
   }
 
@@ -93,11 +105,12 @@ export class AdminClient {
   }
 
   #fetch(path: string, signal: AbortSignal, text?: string): Promise<Response> {
-    return fetch(this.url + path, {
+    const { url, token } = this.#access;
+    return fetch(url + path, {
       method: text === undefined ? 'GET' : 'POST',
       headers: {
         ...(text !== undefined && { 'content-type': 'text/plain; charset=utf-8' }),
-        ...(this.#token && { authorization: `Bearer ${this.#token}` }),
+        ...(token && { authorization: `Bearer ${token}` }),
       },
       body: text,
       // The token is for this address alone.

@@ -16,6 +16,12 @@ export function addAdminFlags(command: Command): Command {
 
 export function addAdminTokenFlags(command: Command): Command {
   return command
-    .addOption(optionFor('adminToken', { kind: 'text', value: 'token', help: "that mediator's admin token" }))
+    .addOption(
+      optionFor('adminToken', {
+        kind: 'text',
+        value: 'token',
+        help: "that mediator's admin token (default: the one that it made, if you may read it)",
+      }),
+    )
     .addOption(optionFor('adminTokenFile', COMMAND_SETTINGS.adminTokenFile));
 }

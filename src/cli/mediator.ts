@@ -88,12 +88,13 @@ async function runMediator(flags: MediatorFlags): Promise<void> {
   const [log, { startMediator }] = await Promise.all([openLog(level, { domain }), import('../mediator/index.js')]);
   const mediator = await startMediator({ ...options, domain, adminToken, log });
   reload = () => mediator.reload();
-  const { address, federation, admin } = mediator;
+  const { address, federation, admin, adminTokenFile: tokenFile } = mediator;
   process.stdout.write(
     flags.json
-      ? `${JSON.stringify({ domain, address, federation, admin })}\n`
+      ? `${JSON.stringify({ domain, address, federation, admin, adminTokenFile: tokenFile })}\n`
       : `Mediator ${domain} is ${mediator.active ? 'ready' : 'a standby'}: devices ${address}, federation ${federation}, admin ${admin}\n`,
   );
+  if (tokenFile !== undefined && !flags.json) process.stdout.write(`Its admin token is in ${tokenFile}\n`);
 
   log.info({ signal: await stopSignal }, 'Stopping.');
   await mediator.close();

@@ -52,8 +52,6 @@ export interface MediatorSetup {
   readonly policy?: Policy | undefined;
   /** In force before any link or connection is made. */
   readonly revocations?: readonly Uint8Array[];
-  /** Whether the inspector may show what tuples carry. */
-  readonly showsValues?: boolean;
   readonly clock: Clock;
   readonly random: Random;
   readonly log: Logger;
@@ -148,7 +146,7 @@ export class Mediator {
   }
 
   private constructor(
-    { clock, random, carrier, credentials, links: filters = {}, showsValues = false }: MediatorSetup,
+    { clock, random, carrier, credentials, links: filters = {} }: MediatorSetup,
     context: Context,
     links: Links,
     dispatcher: Dispatcher,
@@ -164,7 +162,6 @@ export class Mediator {
       dispatcher,
       links,
       filters,
-      showsValues,
       counters: () => this.counters(),
     });
     this.drain = new Drain(context, dispatcher);

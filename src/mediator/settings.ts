@@ -54,7 +54,11 @@ export const SETTINGS: SettingsOf<Omit<MediatorOptions, 'limits' | 'links' | 'lo
     value: 'host:port',
     help: 'where admin HTTP is served (default: the port after that, on loopback)',
   },
-  adminToken: { kind: 'text', value: 'token', help: 'the bearer token of the admin port (required beyond loopback)' },
+  adminToken: {
+    kind: 'text',
+    value: 'token',
+    help: 'the bearer token of the admin port (required beyond loopback; a realm makes one)',
+  },
   credentials: {
     kind: 'credentials',
     value: 'file',

@@ -48,8 +48,6 @@ export async function openCore({ settings, files, subject }: Site, seat: Seat): 
     credentials,
     policy,
     revocations,
-    // A realm keeps values from whoever merely has an account on this machine.
-    showsValues: credentials === undefined || settings.adminAccess.token !== undefined,
     clock: systemClock,
     random: systemRandom,
     log,

@@ -9,6 +9,7 @@ import { checkOptionNames } from '../platform/option-names.js';
 import { checkName } from '../tuple/address.js';
 import { isRecord } from '../tuple/values/fields.js';
 import type { AdminAccess } from './admin/guard.js';
+import type { TokenPlace } from './admin/token-file.js';
 import { checkMdns } from './announce.js';
 import { DEFAULT_LIMITS, LEAST_LIMITS, type MediatorLimits } from './limits.js';
 import { checkLinks, refuseOwnDomain, type LinkTable } from './link-filters.js';
@@ -42,7 +43,7 @@ export interface MediatorOptions extends UsageOptions {
   readonly federation?: string;
   /** Where the admin HTTP server listens. Default: two ports after `listen`, on loopback. Elsewhere it needs a token. */
   readonly admin?: string;
-  /** What requests to the admin port must send as `Authorization: Bearer`. */
+  /** What requests to the admin port must send as `Authorization: Bearer`. In a realm, one is made if none is given. */
   readonly adminToken?: string;
   /** The path of this mediator's file from `esperanto realm issue`, or its text. Only members of its realm are then let in. */
   readonly credentials?: string;
@@ -76,6 +77,8 @@ export interface Settings {
   /** Whether addresses may be beyond loopback. */
   readonly anyAddress: boolean;
   readonly adminAccess: AdminAccess;
+  /** Set if the mediator is to make its own admin token: a realm shows nothing to a mere account on this machine. */
+  readonly tokenPlace: TokenPlace | undefined;
   readonly credentials: Credentials | undefined;
   readonly policy: string | undefined;
   readonly revocations: string | undefined;
@@ -118,6 +121,8 @@ export async function settle(options: MediatorOptions): Promise<Settings> {
   const advertise = options.advertise === undefined ? undefined : await advertised(options.advertise, anyAddress);
   const join = await Promise.all([options.join ?? []].flat().map((text) => joinable(text, anyAddress)));
   const adminAccess = { token, hostNames: [named, advertise ?? []].flat().map(({ host }) => host.toLowerCase()) };
+  const makesToken = realm.credentials !== undefined && token === undefined;
+  const tokenPlace = makesToken ? { data: options.data, isShared: 'target' in storage } : undefined;
   const mdns = checkMdns(options.mdns ?? false, listen);
   return {
     ...realm,
@@ -127,6 +132,7 @@ export async function settle(options: MediatorOptions): Promise<Settings> {
     federation,
     admin,
     adminAccess,
+    tokenPlace,
     advertise,
     join,
     mesh,

@@ -24,6 +24,8 @@ export interface RunningMediator {
   readonly federation: string;
   /** The `HOST:PORT` of the admin HTTP server. */
   readonly admin: string;
+  /** The file that holds the admin token, if the mediator made its own: in a realm, with no `adminToken`. */
+  readonly adminTokenFile: string | undefined;
   /** Whether it serves the domain now. False for a standby, and after `close`. */
   readonly active: boolean;
   /** Reads the policy and revocations files now. A bad one is logged, and changes nothing. */
@@ -51,8 +53,9 @@ export async function startMediator(options: MediatorOptions): Promise<RunningMe
     // The admin port comes first, to tell probes of a long start. The core comes last, so that a mediator that cannot
     // start has not yet made itself known to any other.
     const subject = new AdminSubject(settings);
-    const admin = keep(await serveAdmin(places.admin, places.adminAccess, subject));
+    const admin = keep(await serveAdmin(places.admin, places.adminAccess, subject, places.tokenPlace));
     const store = 'folder' in storage ? keep(await openSqliteStore(storage.folder)) : storage;
+    if (admin.tokenFile !== undefined) keep(admin.tokenFile).write(log);
     const carrier = keep(await bindPort(places.listen));
     const linkCarrier = keep(await GrpcCarrier.listen(places.federation, { advertise, anyAddress, credentials }));
     keep(mirrorReadiness(subject, linkCarrier.services));
@@ -79,6 +82,7 @@ export async function startMediator(options: MediatorOptions): Promise<RunningMe
     }
     return {
       ...addresses,
+      adminTokenFile: admin.tokenFile?.path,
       get active() {
         return subject.isOpen;
       },

@@ -1,3 +1,4 @@
+import { readFileSync } from 'node:fs';
 import { create, toBinary } from '@bufbuild/protobuf';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { openSqliteStore } from '../../src/mediator/store/sqlite-store.js';
@@ -5,6 +6,7 @@ import { DeviceRecordSchema } from '../../src/tuple/gen/records_pb.js';
 import { BROWSER_OBSTACLE, launchBrowser } from '../support/browser.js';
 import { connectDevice } from '../support/devices.js';
 import { startInspected } from '../support/inspected.js';
+import { testRealm } from '../support/realm.js';
 import { scratchFolder } from '../support/scratch.js';
 
 const MARKUP = '<img src=x onerror=alert(1)><b>bold</b>';
@@ -82,6 +84,15 @@ describe.skipIf(BROWSER_OBSTACLE)('the console', () => {
     }
     expect(await page.evaluate('getComputedStyle(document.body).backgroundColor')).toBe('rgb(17, 21, 19)');
     await robot.close({ timeout: 0 });
+  });
+
+  test('in a realm, says where the mediator has put its token, and opens with it', async () => {
+    const north = await startInspected('north', { credentials: await (await testRealm()).mediator('north') });
+    const { page, shows } = await open(north.url);
+    await shows(`It is in ${north.adminTokenFile}`);
+    await page.keyboard.insertText(readFileSync(north.adminTokenFile, 'utf8').trim());
+    await page.keyboard.press('Enter');
+    await shows('Find a call');
   });
 
   test('asks for the token, keeps it out of addresses, and finds a call by keyboard', async () => {

@@ -1,3 +1,4 @@
+import { readFileSync } from 'node:fs';
 import { connect } from 'esperanto-broker';
 import { expect, onTestFinished, test } from 'vitest';
 import { connectDevice } from '../support/devices.js';
@@ -127,16 +128,15 @@ test('a call is found deep in a backlog, and a search that stops early says so',
 
 test('in a realm, values are shown only behind a token', async () => {
   const realm = await testRealm();
-  for (const [adminToken, preview] of [
-    [undefined, null],
-    ['correct-horse-battery', '{ pin: 1234 }'],
-  ]) {
+  for (const adminToken of [undefined, 'correct-horse-battery']) {
     const north = await startInspected('north', { credentials: await realm.mediator('north'), adminToken });
     const robot = await connect({ credentials: await realm.device('robot@north'), mediators: [north.address] });
     onTestFinished(() => robot.close({ timeout: 0 }));
     await robot.space.write({ to: 'safe@north', params: { pin: 1234 } });
-    const { items } = await north.ask('mailboxes', {}, { authorization: `Bearer ${adminToken}` });
-    expect(items[0].lanes[0].oldest.preview).toBe(preview);
+    expect(await north.ask('mailboxes')).toMatchObject({ code: 'unauthenticated' });
+    const token = adminToken ?? readFileSync(north.adminTokenFile, 'utf8').trim();
+    const { items } = await north.ask('mailboxes', {}, { authorization: `Bearer ${token}` });
+    expect(items[0].lanes[0].oldest.preview).toBe('{ pin: 1234 }');
   }
 });
 

@@ -134,9 +134,10 @@ test('nothing is overwritten by accident, and nothing damaged is kept', async ()
   expect(readdirSync(folder)).toEqual(['north.db']);
 });
 
-test('in a realm, a backup needs a token even on loopback', async () => {
+test('in a realm, a backup needs a token even on loopback, and the command finds it', async () => {
   const { admin } = await start('north', scratchFolder(), { credentials: await (await testRealm()).mediator('north') });
-  await expect(backup(join(scratchFolder(), 'north.db'), { admin })).rejects.toThrow(
-    /needs an admin token.+--admin-token/,
-  );
+  expect((await fetch(`http://${admin}/backup`)).status).toBe(401);
+  const file = join(scratchFolder(), 'north.db');
+  await backup(file, { admin });
+  expect(readFileSync(file).toString('latin1')).toMatch(/^SQLite format 3/);
 });

@@ -55,5 +55,5 @@ test('neither --yes, the admin port nor a program discards a shared space unless
 test('in a realm, an account on the machine is not enough to retire a domain', async () => {
   const north = await startInspected('north', { credentials: await (await testRealm()).mediator('north') });
   const response = await fetch(`${north.url}retirements?domain=east`, { method: 'POST' });
-  expect([response.status, (await response.json()).message]).toEqual([403, expect.stringContaining('admin token')]);
+  expect([response.status, (await response.json()).message]).toEqual([401, expect.stringContaining('admin token')]);
 });

@@ -1,6 +1,5 @@
 import type { IncomingMessage } from 'node:http';
 import { EsperantoError } from '../../platform/errors.js';
-import { requireTokenInRealm } from './guard.js';
 import type { Reply } from './reply.js';
 import type { AdminSubject, Routes } from './route.js';
 
@@ -10,7 +9,6 @@ const STALLED_MS = 30_000;
 export const BACKUP_ROUTES: Routes = { 'GET /backup': { answer: sendBackup } };
 
 async function sendBackup(subject: AdminSubject, request: IncomingMessage): Promise<Reply> {
-  requireTokenInRealm(subject, 'a backup');
   const { bytes, content } = await subject.snapshot();
   content.on('error', (error) => {
     if (error instanceof EsperantoError) subject.log.warn({ cause: error.message }, 'A backup was cut short.');

@@ -1,5 +1,4 @@
 import type { Drain } from '../drain/drain.js';
-import { requireTokenInRealm } from './guard.js';
 import type { Answer, Routes } from './route.js';
 
 export const DRAIN_ROUTES: Routes = {
@@ -10,7 +9,6 @@ export const DRAIN_ROUTES: Routes = {
 
 function ordering(order: (drain: Drain, query: URLSearchParams) => void): Answer {
   return (subject, _request, query) => {
-    requireTokenInRealm(subject, 'draining');
     const { drain } = subject.mediator();
     order(drain, query);
     return { status: 200, body: drain.report() };

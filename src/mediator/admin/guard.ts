@@ -1,9 +1,8 @@
 import { createHash, timingSafeEqual } from 'node:crypto';
 import type { IncomingHttpHeaders } from 'node:http';
 import { isIP } from 'node:net';
-import { EsperantoError, quote } from '../../platform/errors.js';
+import { quote } from '../../platform/errors.js';
 import { failure, type Reply } from './reply.js';
-import type { AdminSubject } from './subject.js';
 
 const HOST_HEADER = /^(?:\[([\da-f:.]+)\]|([\w.-]+))(?::\d{1,5})?$/;
 
@@ -13,22 +12,19 @@ export interface AdminAccess {
   readonly hostNames: readonly string[];
 }
 
-export const NEEDS_TOKEN: Reply = {
-  ...failure(401, 'unauthenticated', 'The token is missing or wrong. Send --admin-token as "Authorization: Bearer".'),
-  headers: { 'www-authenticate': 'Bearer' },
-};
+/** `tokenFile` tells a command where to look. */
+export function needsToken(message: string, tokenFile?: string): Reply {
+  return {
+    status: 401,
+    headers: { 'www-authenticate': 'Bearer' },
+    body: { code: 'unauthenticated', message, tokenFile },
+  };
+}
 
 export function bearsToken({ authorization = '' }: IncomingHttpHeaders, token: string | undefined): boolean {
   const [, given] = /^Bearer +(\S+)$/i.exec(authorization) ?? [];
   // Digests are of one length, so the time taken says nothing of the token's.
   return token !== undefined && given !== undefined && timingSafeEqual(digest(given), digest(token));
-}
-
-/** A realm neither obeys, nor shows its tuples to, whoever merely has an account on this machine. */
-export function requireTokenInRealm({ isInRealm, hasToken }: AdminSubject, action: string): void {
-  if (!isInRealm || hasToken) return;
-  const remedy = 'Start the mediator with --admin-token-file, and give the command the same.';
-  throw new EsperantoError('permission_denied', `In a realm, ${action} needs an admin token. ${remedy}`);
 }
 
 /** Refuses what a browser sends on behalf of another site's page. */

@@ -2,8 +2,8 @@ import type { Reply } from './reply.js';
 import type { AdminSubject, Routes } from './route.js';
 
 export const HEALTH_ROUTES: Routes = {
-  'GET /healthz': { answer: showHealth, anonymous: () => ({ status: 200, body: { status: 'ok' } }) },
-  'GET /readyz': { answer: showReadiness, anonymous: showReadiness },
+  'GET /healthz': { answer: showHealth, isHarmless: true, anonymous: () => ({ status: 200, body: { status: 'ok' } }) },
+  'GET /readyz': { answer: showReadiness, isHarmless: true, anonymous: showReadiness },
 };
 
 function showHealth(subject: AdminSubject): Reply {

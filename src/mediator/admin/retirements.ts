@@ -1,6 +1,5 @@
 import { invalid, quote } from '../../platform/errors.js';
 import type { RetireOptions, Retiring } from '../retirement/retiring.js';
-import { requireTokenInRealm } from './guard.js';
 import type { Answer, Routes } from './route.js';
 
 export const RETIREMENT_ROUTES: Routes = {
@@ -13,7 +12,6 @@ export const RETIREMENT_ROUTES: Routes = {
 
 function forDomain(act: (retiring: Retiring, domain: string, options: RetireOptions) => Promise<object>): Answer {
   return async (subject, _request, query) => {
-    requireTokenInRealm(subject, 'retiring a domain');
     const discard = query.get('discard') ?? 'false';
     if (discard !== 'true' && discard !== 'false') throw invalid(`discard is ${quote(discard)}. Give true or false.`);
     const options = { discard: discard === 'true' };

@@ -5,7 +5,7 @@ import { LARGEST_FILE_BYTES } from '../watched-file.js';
 import { failure, type Reply } from './reply.js';
 import type { AdminSubject, Routes } from './route.js';
 
-export const REVOCATION_ROUTES: Routes = { 'POST /revocations': { answer: addRevocations } };
+export const REVOCATION_ROUTES: Routes = { 'POST /revocations': { answer: addRevocations, isHarmless: true } };
 
 async function addRevocations(subject: AdminSubject, request: IncomingMessage): Promise<Reply> {
   if (!/^text\/plain\s*(?:;|$)/i.test(request.headers['content-type'] ?? '')) {

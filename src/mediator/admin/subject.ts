@@ -19,18 +19,14 @@ type State = Open | 'starting' | 'standby' | 'stopping';
 export class AdminSubject {
   readonly domain: string;
   readonly log: Logger;
-  readonly isInRealm: boolean;
-  readonly hasToken: boolean;
   onChange: (() => void) | undefined;
   /** On a standby: where the active mediator takes devices, if that is known. */
   activeAddress: string | undefined;
   #latest: State = 'starting';
 
-  constructor({ domain, log, credentials, adminAccess }: Settings) {
+  constructor({ domain, log }: Settings) {
     this.domain = domain;
     this.log = log;
-    this.isInRealm = credentials !== undefined;
-    this.hasToken = adminAccess.token !== undefined;
   }
 
   get #state(): State {

@@ -29,7 +29,6 @@ export interface InspectorParts {
   readonly dispatcher: Dispatcher;
   readonly links: Links;
   readonly filters: LinkTable;
-  readonly showsValues: boolean;
   counters(): Record<string, number>;
 }
 
@@ -47,7 +46,7 @@ export class Inspector {
     this.#parts = parts;
     this.#dispatcher = parts.dispatcher;
     this.#roster = new Roster(context.clock, parts.dispatcher.directory);
-    this.#tupleViews = new TupleViews(context, parts);
+    this.#tupleViews = new TupleViews(context);
     this.#startedAtMs = context.clock.now();
   }
 

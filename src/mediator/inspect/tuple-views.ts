@@ -24,11 +24,9 @@ type Held = Pick<Entry, 'route' | 'seq' | 'size' | 'withdrawal' | 'expiresAtMs' 
 /** Describes tuples, whether they are in memory or in the store. */
 export class TupleViews {
   readonly #context: Context;
-  readonly #showsValues: boolean;
 
-  constructor(context: Context, { showsValues }: { showsValues: boolean }) {
+  constructor(context: Context) {
     this.#context = context;
-    this.#showsValues = showsValues;
   }
 
   ofRow(row: TupleRow): TupleView {
@@ -50,7 +48,7 @@ export class TupleViews {
       ageMs: tuple === undefined ? null : Math.max(0, tuple.leaseMs - expiresInMs),
       expiresInMs: Math.max(0, expiresInMs),
       withdrawn: withdrawal !== Withdrawal.UNSPECIFIED,
-      preview: this.#showsValues && tuple !== undefined ? previewOf(tuple) : null,
+      preview: tuple === undefined ? null : previewOf(tuple),
     };
   }
 }

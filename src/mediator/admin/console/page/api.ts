@@ -22,6 +22,8 @@ export type Query = Readonly<Record<string, string>>;
 export interface Trouble {
   readonly kind: 'token' | 'refused' | 'lost';
   readonly message: string;
+  /** Where a mediator keeps the token that it made for itself. */
+  readonly tokenFile?: string | undefined;
 }
 
 export interface Live<Answer> {
@@ -71,11 +73,11 @@ async function ask<Answer>(url: string, leaving: AbortSignal): Promise<Live<Answ
       signal: AbortSignal.any([leaving, AbortSignal.timeout(PATIENCE_MS)]),
     });
     // The mediator that serves this page also writes the answers, from the same types.
-    const body: { json(): Promise<Answer & { message: string }> } = response;
+    const body: { json(): Promise<Answer & Omit<Trouble, 'kind'>> } = response;
     const answer = await body.json();
     if (response.ok) return { answer, answeredAt: new Date() };
     const kind = response.status === 401 ? 'token' : response.status === 503 ? 'lost' : 'refused';
-    return { trouble: { kind, message: answer.message } };
+    return { trouble: { kind, message: answer.message, tokenFile: answer.tokenFile } };
   } catch {
     return { trouble: { kind: 'lost', message: 'The mediator does not answer.' } };
   }

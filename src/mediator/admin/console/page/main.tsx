@@ -38,7 +38,7 @@ function Console({ restart }: { restart: () => void }): VNode {
   const view = VIEWS.find((candidate) => candidate.name === name) ?? VIEWS[0];
   const title = [status && view.title, status?.domain, 'Esperanto Broker'].filter(Boolean).join(' · ');
   useEffect(() => void (document.title = title), [title]);
-  if (trouble?.kind === 'token') return <TokenForm restart={restart} />;
+  if (trouble?.kind === 'token') return <TokenForm file={trouble.tokenFile} restart={restart} />;
   const lock = (): void => {
     token.forget();
     restart();
@@ -78,7 +78,7 @@ function Console({ restart }: { restart: () => void }): VNode {
   );
 }
 
-function TokenForm({ restart }: { restart: () => void }): VNode {
+function TokenForm({ file, restart }: { file: string | undefined; restart: () => void }): VNode {
   const [typed, setTyped] = useState('');
   const submit = (event: Event): void => {
     event.preventDefault();
@@ -90,7 +90,16 @@ function TokenForm({ restart }: { restart: () => void }): VNode {
       <form class="card gate" onSubmit={submit}>
         <img src="console.svg" alt="" width="40" height="40" />
         <h1>This mediator asks for its token</h1>
-        <p class="quiet">It is the value of --admin-token, or what --admin-token-file holds. Only this tab keeps it.</p>
+        <p class="quiet">
+          {file === undefined ? (
+            'It is the value of --admin-token, or what --admin-token-file holds.'
+          ) : (
+            <>
+              It is in <code>{file}</code>, and is new each time the mediator starts.
+            </>
+          )}{' '}
+          Only this tab keeps it.
+        </p>
         {token.get() !== null && (
           <p class="notice" role="alert">
             The mediator does not accept that token.
