@@ -17,12 +17,19 @@ export class DeclaredException extends Error {
         `${type.name} was given ${quote(fields)}. It takes one object: { ${names} }.`,
       );
     }
+    const absent: string[] = [];
     const entries = [...type.fields.types].flatMap(([name, { whenAbsent }]): [string, unknown][] => {
       const isInherited = name in Object.prototype && !Object.hasOwn(fields, name);
       const given: unknown = isInherited ? undefined : Reflect.get(fields, name);
+      if (given === undefined) absent.push(name);
       const value = given === undefined ? whenAbsent?.() : given;
       return value === undefined ? [] : [[name, value]];
     });
+    try {
+      type.fields.checkSpelling(fields, absent);
+    } catch (thrown) {
+      throw refusal(`Bad ${type.name}`, thrown);
+    }
     const details = entries.map(([name, value]) => `${name}: ${quote(value)}`).join(', ');
     super(details === '' ? type.name : `${type.name} (${details})`);
     const name = type.name.slice(type.name.lastIndexOf('.') + 1);

@@ -67,9 +67,7 @@ export function reading<Result>(subject: string, read: () => Result): Result {
   try {
     return read();
   } catch (thrown) {
-    const error = refusal(subject, thrown);
-    if (error instanceof Error) error.message = error.message.replace(/([?…])\.$/, '$1');
-    throw error;
+    throw refusal(subject, thrown);
   }
 }
 

@@ -27,6 +27,9 @@ export function isRecord(value: unknown): value is Record<string, unknown> {
   return typeof value === 'object' && value !== null && !Array.isArray(value);
 }
 
+/** Programs send the same extra properties again and again, and comparing spellings costs more than a call. */
+const REMEMBERED = { names: 256, characters: 128 };
+
 const headerWriter = new ByteWriter();
 
 /** Writes and reads a `Params` message of known names and types: a struct, or a method's arguments or results. */
@@ -34,6 +37,8 @@ export class Fields {
   readonly types: ReadonlyMap<string, WireType<unknown>>;
   readonly #inOrder: readonly Field[];
   readonly #byName: ReadonlyMap<string, Field>;
+  /** For a name that is no field, the fields that it may be a misspelling of. */
+  readonly #lookalikes = new Map<string, readonly string[]>();
 
   constructor(types: FieldTypes) {
     this.types = new Map(Object.entries(types));
@@ -49,10 +54,12 @@ export class Fields {
 
   write(writer: ByteWriter, record: unknown, depth: number): void {
     if (!isRecord(record)) throw mismatch(record, this.#shape());
+    let absent: string[] | undefined;
     for (const { name, type, header, inherited } of this.#inOrder) {
       let value = inherited && !Object.hasOwn(record, name) ? undefined : record[name];
       if (value === undefined || (value === null && type.whenAbsent !== undefined && !holdsNull(type))) {
         if (type.whenAbsent === undefined) throw this.#missing(name, type, Object.keys(record));
+        (absent ??= []).push(name);
         // A default is sent, so that filters see it and every version of the receiver gets the same.
         value = type.whenAbsent();
         if (value === undefined) continue;
@@ -65,6 +72,29 @@ export class Fields {
       }
       writer.end(begun);
     }
+    if (absent !== undefined) this.checkSpelling(record, absent);
+  }
+
+  /**
+   * Other properties are ignored, but not one that was probably meant for a field which is `absent`. That is for senders
+   * only: to a receiver, such a name may be another version's field. Throws a `Misfit`.
+   */
+  checkSpelling(record: object, absent: readonly string[]): void {
+    for (const written of Object.keys(record)) {
+      if (this.#byName.has(written)) continue;
+      const meant = this.#lookalikesOf(written).find((name) => absent.includes(name));
+      if (meant === undefined || Reflect.get(record, written) === undefined) continue;
+      throw within(written, new Misfit(`is unknown. Did you mean ${quote(meant)}?`));
+    }
+  }
+
+  #lookalikesOf(written: string): readonly string[] {
+    let names = this.#lookalikes.get(written);
+    if (names !== undefined) return names;
+    names = [...this.types.keys()].filter((name) => nearMiss(name, [written]) !== undefined);
+    if (this.#lookalikes.size >= REMEMBERED.names) this.#lookalikes.clear();
+    if (written.length <= REMEMBERED.characters) this.#lookalikes.set(written, names);
+    return names;
   }
 
   read(reader: ValueReader, end: number, depth: number): Record<string, unknown> {

@@ -21,7 +21,8 @@ export function within(step: Step, thrown: unknown): unknown {
 /** Turns a misfit into the error that users see. `subject` is what was at fault: "Bad arguments for a.B.c". */
 export function refusal(subject: string, thrown: unknown): unknown {
   if (!(thrown instanceof Misfit)) return thrown;
-  return new EsperantoError('invalid_argument', `${subject}: ${pathOf(thrown.steps)} ${thrown.message}.`);
+  const stop = /[?…]$/.test(thrown.message) ? '' : '.';
+  return new EsperantoError('invalid_argument', `${subject}: ${pathOf(thrown.steps)} ${thrown.message}${stop}`);
 }
 
 function pathOf(steps: readonly Step[]): string {

@@ -62,15 +62,17 @@ export function union(
     return within('discriminator', new Misfit(problem + remedy));
   }
 
+  const { fields } = struct(name, { kind: enumeration(name, kinds), discriminator, value: any });
   return {
     name,
-    fields: struct(name, { kind: enumeration(name, kinds), discriminator, value: any }).fields,
+    fields,
     write(writer, given, depth) {
       if (!isRecord(given)) throw mismatch(given, `an object like { kind, discriminator, value } (${name})`);
       const { kind, value } = given;
       const member = byKind.get(kind);
       if (member === undefined && kind !== null)
         throw within('kind', mismatch(kind, `one of ${listed(kinds)} (${name})`));
+      if (given.discriminator === undefined) fields.checkSpelling(given, ['discriminator']);
       const label = given.discriminator ?? member?.labels[0];
       (member?.whole ?? memberless).write(writer, { kind, discriminator: label, value }, depth);
       if (select(label) !== member) throw disagreement(label, kind);
