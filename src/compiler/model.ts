@@ -1,4 +1,5 @@
 // What the checker hands to the emitters: every name is resolved and every rule holds.
+import type { Limits } from '../tuple/values/range.js';
 import type { Span } from './source.js';
 
 /** Spelt as the members of the runtime's `wire`. `uint8` is `octet`, `int32` is `long`, and so on. */
@@ -27,13 +28,13 @@ export type Direction = 'in' | 'out' | 'inout';
 export type Doc = readonly string[];
 
 export type Type =
-  /** Only a `string` or a `wstring` has a bound. */
-  | { readonly kind: 'primitive'; readonly primitive: Primitive; readonly bound?: number }
+  /** Only a `string` or a `wstring` has a bound, and only a number has limits. */
+  | { readonly kind: 'primitive'; readonly primitive: Primitive; readonly bound?: number; readonly limits?: Limits }
   | { readonly kind: 'sequence'; readonly element: Type; readonly bound?: number }
   /** `long a[2][3]` is an array of two arrays of three. */
   | { readonly kind: 'array'; readonly element: Type; readonly length: number }
   | { readonly kind: 'map'; readonly key: Type; readonly value: Type; readonly bound?: number }
-  | { readonly kind: 'fixed'; readonly digits: number; readonly scale: number }
+  | { readonly kind: 'fixed'; readonly digits: number; readonly scale: number; readonly limits?: Limits }
   /** The type of a value box, and of each use of a value type that has only state. */
   | { readonly kind: 'nullable'; readonly element: Type }
   | { readonly kind: 'any' }
@@ -212,4 +213,16 @@ export function underlying(type: Type): Type {
 export function isPrimitive(type: Type, primitive: Primitive): boolean {
   const actual = underlying(type);
   return actual.kind === 'primitive' && actual.primitive === primitive;
+}
+
+/** What `@range`, `@min` and `@max` allow of a number. */
+export function limitsOf(type: Type): Limits | undefined {
+  const actual = underlying(type);
+  return 'limits' in actual ? actual.limits : undefined;
+}
+
+/** The limits that the runtime's description of this very type enforces. Octets are checked as a whole. */
+export function ownLimitsOf(type: Type): Limits | undefined {
+  if (type.kind !== 'sequence' && type.kind !== 'array') return 'limits' in type ? type.limits : undefined;
+  return isPrimitive(type.element, 'octet') ? limitsOf(type.element) : undefined;
 }

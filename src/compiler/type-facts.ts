@@ -33,6 +33,13 @@ export function isFloating(type: Type): boolean {
 
 /** As IDL spells it. */
 export function typeName(type: Type): string {
+  if (!('limits' in type) || !type.limits) return bareName(type);
+  const { min, max } = type.limits;
+  if (min === undefined) return `@max(${max}) ${bareName(type)}`;
+  return `${max === undefined ? `@min(${min})` : `@range(min=${min}, max=${max})`} ${bareName(type)}`;
+}
+
+function bareName(type: Type): string {
   const bound = 'bound' in type && type.bound !== undefined ? `, ${type.bound}` : '';
   switch (type.kind) {
     case 'primitive':

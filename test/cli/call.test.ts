@@ -21,7 +21,7 @@ const IDL = `module shop {
   interface Base { reqres All echo(in All all); };
   interface Till : Base {
     reqres long ring(in long count, @optional in string coupon, out string receipt) raises (Refused);
-    oneway void report(in double level);
+    oneway void report(@min(0) in double level);
     notify void alarm(in string zone);
     solres long count() raises (Refused);
   };
@@ -157,6 +157,7 @@ test('mistakes are named, with what was probably meant', async () => {
     [[TILL, 'ring', '{"count": 1, "cuopon": "x"}'], 'cuopon is not a parameter. Did you mean "coupon"?\n'],
     [[TILL, 'echo', '{"all": {"tree": {"childern": []}}}'], 'all.tree.childern is not a field of Tree. Did you mean'],
     [[TILL, 'ring', '{"count": 1.5}'], 'count is 1.5, but must be a whole number'],
+    [[TILL, 'Till.report', '{"level": -1}'], 'level is -1, but must be at least 0'],
     [[TILL, 'ring'], 'count is missing'],
     [[TILL, 'alarm', '{"zone": "A"}'], 'add --id hub@north'],
     [['hub@north', 'ring', '{"count": 1}'], 'is no peer or group'],

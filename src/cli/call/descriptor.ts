@@ -1,5 +1,5 @@
 // Makes from the compiler's model what generated code would define. test/cli/call.test.ts holds the two together.
-import { isPrimitive, scopedName, underlying } from '../../compiler/model.js';
+import { isPrimitive, ownLimitsOf, scopedName, underlying } from '../../compiler/model.js';
 import type { Bitfield, Exception, Field, Method, Type, TypeDeclaration, Value } from '../../compiler/model.js';
 import { defineInterface, type ExceptionClass, type InterfaceDescriptor } from '../../tuple/interface.js';
 import type { FieldTypes } from '../../tuple/values/fields.js';
@@ -65,6 +65,15 @@ function constantOf(value: Value, type: Type): unknown {
 }
 
 function wireOf(type: Type): WireType<unknown> {
+  return limited(unlimitedWireOf(type), type);
+}
+
+function limited(described: WireType<unknown>, type: Type): WireType<unknown> {
+  const limits = ownLimitsOf(type);
+  return limits ? wire.range(described, limits) : described;
+}
+
+function unlimitedWireOf(type: Type): WireType<unknown> {
   switch (type.kind) {
     case 'primitive':
       if (type.bound !== undefined) return wire.boundedString(type.bound);
@@ -124,7 +133,7 @@ function define(declaration: TypeDeclaration): WireType<unknown> {
     case 'bitset':
       return wire.struct(
         name,
-        Object.fromEntries(declaration.fields.map((field) => [field.name, bitfieldType(field)])),
+        Object.fromEntries(declaration.fields.map((field) => [field.name, limited(bitfieldType(field), field.type)])),
       );
     case 'union': {
       const { discriminator, cases } = declaration;

@@ -1,5 +1,6 @@
 // Whether every value of one type without parts can be read as another. Mirrors the readers in tuple/values.
-import { scopedName, type Bitmask, type Enum, type Interface, type ObjectType, type Type } from '../model.js';
+import { asFloats, intersection, isWithin, type Limit, type Limits } from '../../tuple/values/range.js';
+import { limitsOf, scopedName, type Bitmask, type Enum, type Interface, type ObjectType, type Type } from '../model.js';
 import { integerRange, isFloating, rangeOfBits, typeName, type Range } from '../type-facts.js';
 import { breaking, listed, warning, otherThan, type Fault, type Version } from './fault.js';
 
@@ -9,6 +10,7 @@ export interface Scalar {
   readonly bits?: number | undefined;
 }
 
+const FINITE_FLOATS = { min: -3.4028234663852886e38, max: 3.4028234663852886e38 };
 const EXACT_IN_FLOAT = 2n ** 24n;
 const EXACT_IN_DOUBLE = 2n ** 53n;
 
@@ -36,7 +38,8 @@ export function mayNotFit(sent: Scalar, read: Scalar, sender: Version): Fault {
 }
 
 export function contrast(sent: Scalar, read: Scalar, sender: Version): string {
-  const name = ({ type, bits }: Scalar): string => `'${bits ? `bitfield<${bits}>` : typeName(type)}'`;
+  const name = ({ type, bits }: Scalar): string =>
+    `'${bits ? `bitfield<${bits}, ${typeName(type)}>` : typeName(type)}'`;
   return `is sent as the ${sender} ${name(sent)} and read as the ${otherThan(sender)} ${name(read)}`;
 }
 
@@ -49,12 +52,29 @@ function familyOf(type: Type): 'boolean' | 'number' | 'text' | undefined {
 
 function numbersFit(sent: Scalar, read: Scalar): boolean {
   const [from, to] = [sent.type, read.type];
-  if (from.kind === 'fixed') {
-    return to.kind === 'fixed' && to.scale >= from.scale && to.digits - to.scale >= from.digits - from.scale;
-  }
-  if (isFloating(from)) return isFloating(to) && (isSingle(from) || !isSingle(to));
-  const [given, taken] = [wholeNumbersOf(sent), wholeNumbersOf(read)];
-  return given.min >= taken.min && given.max <= taken.max;
+  const given = intersection(extentOf(sent), roundedFor(from, limitsOf(from) ?? {}));
+  if (!covers(roundedFor(to, limitsOf(to) ?? {}), roundedFor(to, given))) return false;
+  if (from.kind === 'fixed') return to.kind === 'fixed' && to.scale >= from.scale && covers(extentOf(read), given);
+  if (!isFloating(from)) return covers(wholeNumbersOf(read), given);
+  return isFloating(to) && (isSingle(from) || !isSingle(to) || covers(FINITE_FLOATS, given));
+}
+
+function covers(outer: Limits, { min, max }: Limits): boolean {
+  const isInside = (end: Limit | undefined, limit: Limit | undefined): boolean =>
+    end === undefined ? limit === undefined : isWithin(end, outer);
+  return isInside(min, outer.min) && isInside(max, outer.max);
+}
+
+function roundedFor(type: Type, limits: Limits): Limits {
+  return isSingle(type) ? asFloats(limits) : limits;
+}
+
+/** What a type holds before any annotation narrows it. */
+function extentOf(scalar: Scalar): Limits {
+  const { type } = scalar;
+  if (type.kind !== 'fixed') return isFloating(type) ? {} : wholeNumbersOf(scalar);
+  const max = `${'9'.repeat(type.digits)}e-${type.scale}`;
+  return { min: `-${max}`, max };
 }
 
 /** The run of integers that a numeric type holds exactly. */

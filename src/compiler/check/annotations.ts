@@ -5,10 +5,11 @@ import type { Reporter } from '../diagnostics.js';
 import type { Type } from '../model.js';
 import type { AnnotationNode, ExpressionNode, NamedNode } from '../parse/syntax.js';
 import { evaluate, type Site } from './expressions.js';
+import { RANGE_ANNOTATIONS } from './ranges.js';
 import { valueOf } from './values.js';
 
-/** Misspelling one of these shows only in the field, when two versions meet or a call comes late. */
-const CRITICAL_ANNOTATIONS = ['optional', 'default', 'default_literal', 'lease'];
+/** Misspelling one of these shows only in the field, when two versions meet or a call is late or wrong. */
+const CRITICAL_ANNOTATIONS = ['optional', 'default', 'default_literal', 'lease', ...RANGE_ANNOTATIONS];
 const BOOLEAN: Type = { kind: 'primitive', primitive: 'boolean' };
 
 /** Older DDS files write `@Optional`. */

@@ -15,7 +15,7 @@ import { checkThatItEnds, defaultOf, heldEarlyBy, recordOf, seenThrough, unionOf
 import { Resolver } from './resolver.js';
 import { checkName } from './rules.js';
 import { Scope, type Entry, type EntryKind } from './scope.js';
-import { entryOf, typeOf, unusableTypedef } from './types.js';
+import { declaredTypeOf, entryOf, unusableTypedef } from './types.js';
 
 /** The definitions that have a scope of their own, and whose name is in force inside it. */
 type BodiedNode = Exclude<
@@ -116,7 +116,7 @@ class Checker {
   /** The name is not in force until the end, so `typedef Time Time;` brings an outer name into a module. */
   #defineAlias(node: TypedefNode | ValueBoxNode, site: Site): void {
     const { scope } = site;
-    const written = typeOf(node.type, site);
+    const written = declaredTypeOf(node, site);
     const type: Type = node.kind === 'valuebox' ? { kind: 'nullable', element: written } : written;
     const typedef: Typedef = { kind: 'typedef', type, underlying: seenThrough(type), ...scope.place(node) };
     const target = node.kind === 'typedef' ? entryOf(node.type, scope) : undefined;

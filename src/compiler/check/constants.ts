@@ -4,6 +4,7 @@ import { integerRange, isFloating } from '../type-facts.js';
 import { BARE_FIXED, FAULTY_TYPE } from './built-ins.js';
 import { evaluate, type Site } from './expressions.js';
 import { asDecimal, digitsOf, MAX_FIXED_DIGITS, parseDecimal, type Operand } from './operand.js';
+import { narrowed } from './ranges.js';
 import { constantTypeOf } from './types.js';
 import { fit } from './values.js';
 
@@ -13,10 +14,20 @@ export function constantOf(node: ConstNode, scoped: Scoped, site: Site): [Consta
   const operand = underlying(written) === FAULTY_TYPE ? undefined : evaluate(node.value, written, site);
   if (!operand) return undefined;
   const type = written === BARE_FIXED ? fixedTypeFor(operand) : written;
-  const value = fit(operand, type, node.value.span, site.resolver.reporter);
+  const value = fit(
+    operand,
+    narrowed(written === BARE_FIXED ? widest(type) : type, node, site),
+    node.value.span,
+    site.resolver.reporter,
+  );
   if (value === undefined) return undefined;
   const constant: Constant = { kind: 'const', type, value, ...scoped };
   return [constant, asItsType(constant) ?? operand];
+}
+
+/** A bare `fixed` has just the digits of its value, and its limits may have more. */
+function widest(type: Type): Type {
+  return type.kind === 'fixed' ? { ...type, digits: MAX_FIXED_DIGITS } : type;
 }
 
 function fixedTypeFor(operand: Operand): Type {

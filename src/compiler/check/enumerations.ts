@@ -8,6 +8,7 @@ import { annotation, argumentOf, isMarked } from './annotations.js';
 import { FAULTY_TYPE } from './built-ins.js';
 import { evaluateCount, membersOf, type Site } from './expressions.js';
 import type { Operand } from './operand.js';
+import { narrowed } from './ranges.js';
 import { checkMemberNames } from './rules.js';
 import type { Entry, Scope } from './scope.js';
 import { typeOf } from './types.js';
@@ -104,7 +105,13 @@ function bitfieldsOf(node: BitfieldNode, site: Site): Bitfield[] {
   const bits = evaluateCount(node.width, given ? `a bitfield of '${typeName(given)}'` : 'a bitfield', [1, room], site);
   if (bits === undefined) return [];
   const type: Type = given ?? { kind: 'primitive', primitive: smallestHolding(bits) };
-  return node.names.map(({ name, span, doc }) => ({ name, span, doc, type, bits }));
+  return node.names.map((each) => ({
+    name: each.name,
+    span: each.span,
+    doc: each.doc,
+    type: narrowed(type, each, site),
+    bits,
+  }));
 }
 
 function smallestHolding(bits: number): Primitive {

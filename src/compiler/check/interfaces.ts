@@ -5,11 +5,12 @@ import type { TypeDefinitionNode, ValueTypeNode } from '../parse/syntax.js';
 import { leaseOf } from './annotations.js';
 import type { Site } from './expressions.js';
 import { inherit, merge } from './inheritance.js';
+import { narrowed } from './ranges.js';
 import { fieldOf, fieldsOf } from './records.js';
 import { only, spelling } from './resolver.js';
 import { checkMemberNames, checkMethod } from './rules.js';
 import type { Entry } from './scope.js';
-import { typeOf, unusableTypedef } from './types.js';
+import { declaredTypeOf, typeOf, unusableTypedef } from './types.js';
 
 export const LOCAL_INTERFACE = 'a local interface';
 
@@ -90,7 +91,7 @@ export function valueTypeOf(
 function signatureOf(node: MethodNode, site: Site): Signature {
   checkMethod(node, site.resolver.reporter);
   const { name, span, doc, methodKind: kind } = node;
-  const returns = node.returns && typeOf(node.returns, site);
+  const returns = node.returns && narrowed(typeOf(node.returns, site), node, site);
   const parameters = node.parameters.map((each) => ({ direction: each.direction, ...fieldOf(each, site) }));
   const raises = raisesOf(node.raises, site);
   return { name, span, doc, kind, returns, parameters, raises, leaseMs: leaseOf(node, site) };
@@ -98,7 +99,7 @@ function signatureOf(node: MethodNode, site: Site): Signature {
 
 function accessorsOf(node: AttributeNode, methodNames: ReadonlySet<string>, site: Site): Signature[] {
   const { name: attribute, span, doc } = node;
-  const type = typeOf(node.type, site);
+  const type = declaredTypeOf(node, site);
   const common = { span, doc, attribute, kind: 'reqres', leaseMs: leaseOf(node, site) } as const;
   const free = (name: string): string => (methodNames.has(name) ? `_${name}` : name);
   const getter = { ...common, name: free(`get_${attribute}`), returns: type, parameters: [] };

@@ -1,44 +1,81 @@
 // An annotation that guards calls is an error where it would guard nothing, since its author relies on it.
 import type { Reporter } from '../diagnostics.js';
-import type { AnnotationNode, DefinitionNode, NamedNode, ValueTypeNode } from '../parse/syntax.js';
+import type { AnnotationNode, DefinitionNode, NamedNode, TypeNode, ValueTypeNode } from '../parse/syntax.js';
 import { checkAnnotationSpelling } from './annotations.js';
+import { RANGE_ANNOTATIONS } from './ranges.js';
 
-/** What an annotation stands on: a method or an attribute, which is `callable`, or anything else. */
-type Place = 'callable' | 'other';
+type Annotated =
+  | DefinitionNode
+  | ValueTypeNode['body'][number]
+  | TypeNode
+  | (NamedNode & { readonly kind: 'bitfield' })
+  /** A field, a parameter or a member. */
+  | (NamedNode & { readonly kind?: undefined; readonly type?: TypeNode });
 
-type Item = DefinitionNode | ValueTypeNode['body'][number];
+interface Rule {
+  readonly suits: (node: Annotated) => boolean;
+  readonly remedy: string;
+}
 
-const PLACES = new Map<string, { readonly places: readonly Place[]; readonly remedy: string }>([
-  ['lease', { places: ['callable'], remedy: 'Put it on each method or attribute whose calls go stale' }],
-]);
+const ON_CALLS: Rule = {
+  suits: ({ kind }) => kind === 'method' || kind === 'attribute',
+  remedy: 'Put it on each method or attribute whose calls go stale',
+};
+const ON_VALUES: Rule = {
+  suits: (node) => node.kind === 'bitfield' || typeIn(node) !== undefined,
+  remedy: 'Put it on a field, a parameter or a typedef, or on a method that returns a number',
+};
+const RULES = new Map([['lease', ON_CALLS], ...RANGE_ANNOTATIONS.map((name) => [name, ON_VALUES] as const)]);
 
 export function checkPlacement(definitions: readonly DefinitionNode[], reporter: Reporter): void {
   // The names of one declaration share its annotations, which deserve one complaint.
   const seen = new Set<AnnotationNode>();
-  function visit({ annotations }: Pick<NamedNode, 'annotations'>, place: Place): void {
-    for (const annotation of annotations) {
+  function walk(node: Annotated): void {
+    for (const annotation of 'annotations' in node ? node.annotations : []) {
       if (seen.has(annotation)) continue;
       seen.add(annotation);
       checkAnnotationSpelling(annotation, reporter);
       const { name, span } = annotation;
-      const rule = PLACES.get(name.toLowerCase());
-      if (rule && !rule.places.includes(place)) {
+      const rule = RULES.get(name.toLowerCase());
+      if (rule && !rule.suits(node))
         reporter.report(span, 'bad-annotation', name, `means nothing here. ${rule.remedy}`);
-      }
     }
-  }
-  function walk(item: Item): void {
-    visit(item, item.kind === 'method' || item.kind === 'attribute' ? 'callable' : 'other');
-    for (const member of membersOf(item)) visit(member, 'other');
-    for (const inner of 'body' in item ? item.body : 'nested' in item ? item.nested : []) walk(inner);
+    const type = typeIn(node);
+    if (type) walk(type);
+    partsOf(node).forEach(walk);
   }
   definitions.forEach(walk);
 }
 
-function membersOf(item: Item): readonly NamedNode[] {
-  if ('parameters' in item) return item.parameters;
-  if ('fields' in item) return item.fields;
-  if ('cases' in item) return item.cases;
-  if ('members' in item) return item.members;
-  return 'bitfields' in item ? item.bitfields.flatMap(({ names }) => names) : [];
+/** The type of the value that it stands for, if it stands for one. */
+function typeIn(node: Annotated): TypeNode | undefined {
+  if ('element' in node) return node.element;
+  if (node.kind === 'method') return node.returns;
+  return 'type' in node ? node.type : undefined;
+}
+
+function partsOf(node: Annotated): readonly Annotated[] {
+  switch (node.kind) {
+    case 'module':
+    case 'interface':
+    case 'valuetype':
+      return node.body;
+    case 'method':
+    case 'factory':
+      return node.parameters;
+    case 'struct':
+    case 'exception':
+      return [...node.nested, ...node.fields];
+    case 'union':
+      return [...node.nested, node.discriminator, ...node.cases];
+    case 'enum':
+    case 'bitmask':
+      return node.members;
+    case 'bitset':
+      return node.bitfields.flatMap(({ names }) => names.map((name) => ({ kind: 'bitfield', ...name })));
+    case 'map':
+      return [node.key, node.value];
+    default:
+      return [];
+  }
 }

@@ -10,12 +10,12 @@ import { FAULTY_TYPE } from './built-ins.js';
 import type { Site } from './expressions.js';
 import { checkMemberNames, exceptionFields } from './rules.js';
 import type { Entry } from './scope.js';
-import { entryOf, typeOf } from './types.js';
-import { valueOf } from './values.js';
+import { declaredTypeOf, entryOf, typeOf } from './types.js';
+import { valueOf, withinLimits } from './values.js';
 
 export function fieldOf(node: FieldNode, site: Site): Field {
   const { name, span, doc } = node;
-  const type = typeOf(node.type, site);
+  const type = declaredTypeOf(node, site);
   const defaultValue = defaultOf(node, type, site);
   if (defaultValue !== undefined) return { name, span, doc, type, defaultValue };
   // DDS lets a type hold itself through an @external field, which must be left out somewhere for the value to end.
@@ -26,7 +26,9 @@ export function fieldOf(node: FieldNode, site: Site): Field {
 /** A field's or a typedef's own `@default`, or else that of the typedef it names. */
 export function defaultOf(node: FieldNode, type: Type, site: Site): Value | undefined {
   const given = argumentOf(node, 'default', site.resolver.reporter);
-  return given ? valueOf(given, type, site) : entryOf(node.type, site.scope)?.defaultValue;
+  if (given) return valueOf(given, type, site);
+  const inherited = entryOf(node.type, site.scope)?.defaultValue;
+  return inherited === undefined ? undefined : withinLimits(inherited, type, node.span, site.resolver.reporter);
 }
 
 export function fieldsOf({ declaration }: Entry): readonly Field[] {
@@ -96,7 +98,8 @@ export function unionOf(node: UnionNode, scoped: Scoped, site: Site): Union {
     if (first) reporter.report(span, 'duplicate-label', label, placeOf(first));
     else used.set(label, span);
   }
-  const cases = node.cases.map(({ name, span, doc, type, labels: labelNodes, defaultSpan }): UnionCase => {
+  const cases = node.cases.map((member): UnionCase => {
+    const { name, span, doc, labels: labelNodes, defaultSpan } = member;
     const labels: Value[] = [];
     for (const labelNode of labelNodes) {
       const label = valueOf(labelNode, discriminator, site);
@@ -105,7 +108,7 @@ export function unionOf(node: UnionNode, scoped: Scoped, site: Site): Union {
       labels.push(label);
     }
     if (defaultSpan) claim('default', defaultSpan);
-    return { name, span, doc, type: typeOf(type, site), labels, isDefault: defaultSpan !== undefined };
+    return { name, span, doc, type: declaredTypeOf(member, site), labels, isDefault: defaultSpan !== undefined };
   });
   return { kind: 'union', discriminator, cases, ...scoped };
 }

@@ -1,9 +1,10 @@
 // Turns the types that were written into those of the model.
 import type { Interface, Type, TypeDeclaration, Typedef } from '../model.js';
-import type { ExpressionNode, ScopedNameNode, TypeNode } from '../parse/syntax.js';
+import type { ExpressionNode, FieldNode, ScopedNameNode, TypeNode } from '../parse/syntax.js';
 import { BARE_FIXED, BUILT_IN_TYPES, CORBA_TYPES, FAULTY_TYPE, FOREIGN_TYPE_WORDS, TYPE_WORDS } from './built-ins.js';
 import { evaluateCount, type Site } from './expressions.js';
 import { MAX_FIXED_DIGITS } from './operand.js';
+import { narrowed } from './ranges.js';
 import { pathOf, type Entry, type Scope } from './scope.js';
 import type { Wanted } from './suggestions.js';
 
@@ -28,6 +29,11 @@ export function typeOf(node: TypeNode, site: Site): Type {
   }
   resolved.set(node, type);
   return type;
+}
+
+/** The type of a field, or the like, as its annotations narrow it. */
+export function declaredTypeOf(node: FieldNode, site: Site): Type {
+  return narrowed(typeOf(node.type, site), node, site);
 }
 
 /** As `typeOf`, but it may be `BARE_FIXED`. */
@@ -56,6 +62,8 @@ export function constantTypeOf(node: TypeNode, site: Site): Type {
       const scale = evaluateCount(node.scale, 'the scale', [0, digits ?? MAX_FIXED_DIGITS], site);
       return digits === undefined || scale === undefined ? FAULTY_TYPE : { kind: 'fixed', digits, scale };
     }
+    case 'annotated':
+      return narrowed(typeOf(node.element, site), node, site);
     case 'name':
       return namedType(node, site);
   }
@@ -63,6 +71,7 @@ export function constantTypeOf(node: TypeNode, site: Site): Type {
 
 /** The entry that a type's name stands for, unless the type is built in or is no name. */
 export function entryOf(node: TypeNode, scope: Scope): Entry | undefined {
+  if (node.kind === 'annotated') return entryOf(node.element, scope);
   if (node.kind !== 'name') return undefined;
   const [entry] = scope.lookUp(node);
   return builtIn(node, entry, scope) ? undefined : entry;

@@ -1,6 +1,7 @@
 // Fits the result of an expression to a type. Each function gives undefined for a fault that it has reported.
+import { describeLimits, isLimit, isWithin } from '../../tuple/values/range.js';
 import type { Reporter } from '../diagnostics.js';
-import { underlying, type Bitmask, type Enum, type Type, type Value } from '../model.js';
+import { limitsOf, underlying, type Bitmask, type Enum, type Type, type Value } from '../model.js';
 import type { ExpressionNode } from '../parse/syntax.js';
 import type { Span } from '../source.js';
 import { integerRange, isFloating, typeName, type Range } from '../type-facts.js';
@@ -27,10 +28,28 @@ export function valueOf(node: ExpressionNode, type: Type, site: Site): Value | u
 
 export function fit(operand: Operand, type: Type, span: Span, reporter: Reporter): Value | undefined {
   const value = convert(operand, type);
-  if (!(value instanceof Unfit)) return value;
+  if (!(value instanceof Unfit)) return withinLimits(value, type, span, reporter);
   const name = `'${typeName(type)}'`;
   if (value.shown && value.range) reporter.report(span, 'out-of-range', value.shown, name, value.range);
   else reporter.report(span, 'wrong-value', value.shown ?? describe(operand), `a value of ${name}`);
+  return undefined;
+}
+
+/** The value, unless it or one of its items is outside what `@range`, `@min` or `@max` allow. */
+export function withinLimits(value: Value, declared: Type, span: Span, reporter: Reporter): Value | undefined {
+  let type = underlying(declared);
+  while ('element' in type) type = underlying(type.element);
+  const limits = limitsOf(type);
+  const items: readonly Value[] = typeof value === 'object' ? value : [value];
+  const outside = limits && items.filter(isLimit).find((item) => !isWithin(item, limits));
+  if (!limits || outside === undefined) return value;
+  reporter.report(
+    span,
+    'out-of-range',
+    `${outside}`,
+    'its range',
+    `values ${describeLimits(limits).replace(/^at/, 'of at')}`,
+  );
   return undefined;
 }
 

@@ -5,7 +5,7 @@ import type { FileContext } from './file-context.js';
 import { exportName, ROLES } from './names.js';
 import { methodTable, roleType } from './roles.js';
 import { block, braces, documented, indent, list, quoted } from './text.js';
-import { keyOf, literal, objectType, properties, typeOf, wireOf, wireProperties } from './types.js';
+import { keyOf, limited, literal, objectType, properties, typeOf, wireOf, wireProperties } from './types.js';
 import { caseTable, unionType } from './unions.js';
 
 const INLINE_UNION_COLUMNS = 80;
@@ -85,7 +85,9 @@ function wireValue(declaration: TypeDeclaration, file: FileContext): string {
     case 'struct':
       return `${wire}.struct${typeArgument}(${id}, ${block(wireProperties(declaration.fields, file), ',')})`;
     case 'bitset': {
-      const fields = declaration.fields.map((field) => `${keyOf(field.name)}: ${wire}.${bitfieldWire(field)}`);
+      const fields = declaration.fields.map(
+        (field) => `${keyOf(field.name)}: ${limited(`${wire}.${bitfieldWire(field)}`, field.type, file)}`,
+      );
       return `${wire}.struct${typeArgument}(${id}, ${block(fields, ',')})`;
     }
     case 'union':

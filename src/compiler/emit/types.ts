@@ -1,5 +1,6 @@
 // IDL types and values, as TypeScript and as the expressions that describe them to the runtime.
-import { isPrimitive, scopedName, underlying } from '../model.js';
+import { isLimit } from '../../tuple/values/range.js';
+import { isPrimitive, ownLimitsOf, scopedName, underlying } from '../model.js';
 import type { Field, ObjectType, Primitive, Type, Value } from '../model.js';
 import type { FileContext } from './file-context.js';
 import { braces, documented, quoted } from './text.js';
@@ -63,6 +64,18 @@ function referenceType({ declaration }: ObjectType, file: FileContext): string {
 }
 
 export function wireOf(type: Type, file: FileContext): string {
+  return limited(unlimitedWireOf(type, file), type, file);
+}
+
+/** Narrows the expression for `type` to the limits that it has itself, and not through a name. */
+export function limited(expression: string, type: Type, file: FileContext): string {
+  const ends = Object.entries(ownLimitsOf(type) ?? {}).flatMap(([end, limit]) =>
+    isLimit(limit) ? `${end}: ${literal(limit, type)}` : [],
+  );
+  return ends.length === 0 ? expression : `${file.runtime('wire')}.range(${expression}, { ${ends.join(', ')} })`;
+}
+
+function unlimitedWireOf(type: Type, file: FileContext): string {
   if (type.kind === 'named' && file.isDefined(type.declaration)) return file.nameOf(type.declaration);
   const wire = file.runtime('wire');
   const call = (name: string, ...args: (string | number | undefined)[]): string =>

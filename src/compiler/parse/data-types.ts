@@ -7,7 +7,7 @@ import type { Token } from './lexer.js';
 import { nameOf, parseDeclaredName, parseName, parseScopedName } from './names.js';
 import type { BitfieldNode, CaseNode, EnumMemberNode, ExpressionNode, FieldNode, NamedNode } from './syntax.js';
 import type { ScopedNameNode, TypeDefinitionNode, TypeNode } from './syntax.js';
-import { parseDeclarators, parseType, refuseTypeAfterName, skipBareOptional } from './types.js';
+import { annotated, parseDeclarators, parseType, refuseTypeAfterName, skipBareOptional } from './types.js';
 
 const CONSTRUCTED = ['struct', 'union', 'enum', 'bitmask', 'bitset'] as const;
 
@@ -104,7 +104,10 @@ function parseBody(cursor: Cursor, kind: (typeof CONSTRUCTED)[number] | 'excepti
       const nested: TypeDefinitionNode[] = [];
       cursor.expect('switch');
       cursor.expect('(');
-      const discriminator = cursor.nested(() => parseTypeOrDefinition(cursor, parseHead(cursor), nested));
+      const discriminator = cursor.nested(() => {
+        const head = parseHead(cursor);
+        return annotated(parseTypeOrDefinition(cursor, head, nested), head);
+      });
       cursor.expect(')');
       const cases = cursor.block(() => parseCase(cursor, nested));
       return (name) => ({ kind, discriminator, nested, cases, ...name });

@@ -94,6 +94,13 @@ export type TypeNode =
     }
   /** From a declarator: `long a[2][3]` is an array of 2 arrays of 3. */
   | { readonly kind: 'array'; readonly element: TypeNode; readonly length: ExpressionNode; readonly span: Span }
+  /** An element, an array's element or a discriminator that has annotations: `sequence<@max(9) long>`. */
+  | {
+      readonly kind: 'annotated';
+      readonly annotations: readonly AnnotationNode[];
+      readonly element: TypeNode;
+      readonly span: Span;
+    }
   | ScopedNameNode;
 
 /** `@key`, `@default(1)` or `@range(min = 0, max = 9)`. */

@@ -119,31 +119,36 @@ function parseTemplate(cursor: Cursor): TypeNode {
   }
 }
 
-/** Annotations here, such as `@external`, say how other languages lay the elements out. */
 function parseElement(cursor: Cursor): TypeNode {
   return cursor.nested(() => {
-    parseHead(cursor);
+    const head = parseHead(cursor);
     const type = parseType(cursor);
-    parseHead(cursor);
-    return type;
+    extendHead(cursor, head);
+    return annotated(type, head);
   });
+}
+
+export function annotated(element: TypeNode, { annotations }: Head): TypeNode {
+  return annotations.length === 0 ? element : { kind: 'annotated', annotations, element, span: element.span };
 }
 
 /** The names that share a type, and the closing `;`: `x, y[3];`. */
 export function parseDeclarators(cursor: Cursor, head: Head, type: TypeNode, parseName: () => Token): FieldNode[] {
   const declarators = cursor.commaSeparated(() => {
-    extendHead(cursor, head);
+    // In `long x, @max(9) y;` the annotation is not x's.
+    const own = cursor.at('@') ? { doc: [...head.doc], annotations: [...head.annotations] } : head;
+    extendHead(cursor, own);
     const name = parseName();
-    return { name, type: parseDimensions(cursor, name, type) };
+    return { own, name, type: parseDimensions(cursor, name, type) };
   });
   if (cursor.at('=')) cursor.fail(cursor.token, 'not-idl', "'=' here", "'@default(value)' before the type");
   cursor.semicolon();
-  return declarators.map(({ name, type }) => ({ type, ...named(cursor, head, name) }));
+  return declarators.map(({ own, name, type }) => ({ type, ...named(cursor, own, name) }));
 }
 
 /** `type`, or an array of it if `[…]` follows the name. */
 export function parseDimensions(cursor: Cursor, name: Token, type: TypeNode): TypeNode {
-  if (cursor.at('@') && !cursor.token.startsLine) parseHead(cursor);
+  const innermost = cursor.at('@') && !cursor.token.startsLine ? annotated(type, parseHead(cursor)) : type;
   const lengths: ExpressionNode[] = [];
   while (cursor.at('[')) {
     const opening = cursor.next();
@@ -156,7 +161,7 @@ export function parseDimensions(cursor: Cursor, name: Token, type: TypeNode): Ty
   }
   return lengths.reduceRight<TypeNode>(
     (element, length) => ({ kind: 'array', element, length, span: cursor.spanFrom(name) }),
-    type,
+    innermost,
   );
 }
 

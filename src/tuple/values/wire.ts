@@ -4,6 +4,7 @@ import { fixed } from './fixed.js';
 import { lazy, nullable, optional, unsupported, withDefault } from './modifiers.js';
 import { bigBits, bits, int8, numbers } from './numbers.js';
 import { any } from './params.js';
+import { range } from './range.js';
 import { reference } from './references.js';
 import { boolean, boundedString, char, string, typeCode, wchar } from './scalars.js';
 import { struct } from './struct.js';
@@ -25,6 +26,7 @@ export const wire = {
   bits,
   bigBits,
   fixed,
+  range,
   string,
   boundedString,
   octets,
