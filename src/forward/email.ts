@@ -1,11 +1,13 @@
 import { once } from 'node:events';
-import { connect } from 'node:net';
+import { connect, isIPv6, type Socket } from 'node:net';
+import { hostname } from 'node:os';
 import { createTransport, type NodemailerError, type SendMailOptions } from 'nodemailer';
 import { encodeWord } from 'nodemailer/lib/mime-funcs';
 import type { PublishedEvent } from '../device/events/publish-subscribe.js';
 import { messageOf, systemCodeOf } from '../platform/errors.js';
-import type { EmailSettings } from './email-settings.js';
+import { type EmailSettings, isFullName } from './email-settings.js';
 import { Failure, type FailureKind } from './failure.js';
+import { kindOfMailError, kindOfRecipientError } from './smtp-replies.js';
 import type { Attempt, Target } from './target.js';
 import { parseTemplate, render } from './template.js';
 
@@ -14,8 +16,6 @@ const DEFAULT_TEXT = parseTemplate('{$json}');
 const LONGEST_SUBJECT = 250;
 /** So that an encoded word, with its markers, stays within the 75 characters of RFC 2047. */
 const ENCODED_WORD = 52;
-const SHUTTING_DOWN = 421;
-const LOGIN_NEEDED = 530;
 
 export class Email implements Target {
   constructor(private readonly settings: EmailSettings) {}
@@ -33,10 +33,13 @@ export class Email implements Target {
       headers: { 'Auto-Submitted': 'auto-generated' },
     };
     // A server answers for each recipient. Those who have the mail must not get it again for the sake of the others.
-    let waiting = to.map(({ address }) => address);
+    let waiting = [...new Set(to.map(({ address }) => address.replace(/@.*/, (domain) => domain.toLowerCase())))];
     const refusals: string[] = [];
+    let hasTakenAny = false;
     return async (signal) => {
       const errors = await this.#send({ ...mail, envelope: { from: from.address, to: waiting } }, signal);
+      hasTakenAny ||= errors.length < waiting.length;
+      const kindOf = (error: NodemailerError): FailureKind => kindOfRecipientError(error, hasTakenAny);
       const describe = ({ recipient, response }: NodemailerError): string => `${recipient}: ${response}`;
       refusals.push(...errors.filter((error) => kindOf(error) === 'rejected').map(describe));
       const deferred = errors.filter((error) => kindOf(error) !== 'rejected');
@@ -44,7 +47,7 @@ export class Email implements Target {
       if (refusals.length + deferred.length === 0) return;
       const reasons = [...refusals, ...deferred.map(describe)].join('; ');
       throw new Failure(
-        deferred[0] ? kindOf(deferred[0]) : 'rejected',
+        (['unavailable', 'failed'] as const).find((kind) => deferred.map(kindOf).includes(kind)) ?? 'rejected',
         `The mail server did not take it for ${reasons}`,
       );
     };
@@ -55,7 +58,7 @@ export class Email implements Target {
 
   /** Resolves to the errors of the recipients who did not get it. */
   async #send(mail: SendMailOptions, signal: AbortSignal): Promise<readonly NodemailerError[]> {
-    const { server, user, password, insecure = server.isLocal } = this.settings;
+    const { server, user, password, ehlo, insecure = server.isLocal } = this.settings;
     const { host, port, isSecure } = server;
     // Nodemailer takes no signal, so it is handed a socket that does.
     const connection = connect({ host, port, signal, noDelay: true }).on('error', () => {});
@@ -64,6 +67,7 @@ export class Email implements Target {
       await once(connection, 'connect');
       const transport = createTransport({
         connection,
+        name: ehlo ?? ownName(connection),
         host,
         port,
         secure: isSecure,
@@ -87,7 +91,7 @@ export class Email implements Target {
       const detail = error.code === 'EAUTH' ? `it refused the login (${error.responseCode})` : error.message;
       const cause = signal.aborted ? messageOf(signal.reason) : detail || systemCodeOf(error);
       const isCutShort = isSending && error.command === 'CONN' && error.responseCode === undefined;
-      throw new Failure(isCutShort ? 'failed' : kindOf(error), `The mail server did not take it: ${cause}.`);
+      throw new Failure(isCutShort ? 'failed' : kindOfMailError(error), `The mail server did not take it: ${cause}.`);
     } finally {
       // Nodemailer ends it in good order, but a server that never closes its side must not keep the process alive.
       connection.destroySoon();
@@ -95,11 +99,11 @@ export class Email implements Target {
   }
 }
 
-/** Only what is said of the recipients or the content can be the event's fault. */
-function kindOf({ code, command, responseCode }: NodemailerError): FailureKind {
-  const isAboutMail = code === 'EMESSAGE' || command === 'RCPT TO' || command === 'DATA';
-  if (!isAboutMail || responseCode === SHUTTING_DOWN || responseCode === LOGIN_NEEDED) return 'unavailable';
-  return responseCode !== undefined && responseCode < 500 ? 'failed' : 'rejected';
+/** RFC 5321 asks for the machine's full name, or failing that for its address. */
+function ownName({ localAddress = '' }: Socket): string {
+  const name = hostname();
+  if (isFullName(name)) return name;
+  return isIPv6(localAddress) ? `[IPv6:${localAddress.replace(/%.*/, '')}]` : `[${localAddress}]`;
 }
 
 function subjectOf(text: string): string {

@@ -70,7 +70,7 @@ function logLosses(device: Device, log: Logger): void {
 
 async function openRoute(route: Route, device: Device, courier: Courier): Promise<RunningRoute> {
   if (route.fromMqtt === undefined) {
-    const target = await openTarget(route, device.id);
+    const target = await openTarget(route, device.id, courier.log);
     return { start: () => subscribe(route, device, courier, target), close: () => target.close() };
   }
   const { FromMqtt } = await import('./mqtt/from-mqtt.js');
@@ -79,11 +79,11 @@ async function openRoute(route: Route, device: Device, courier: Courier): Promis
 }
 
 /** A library is loaded only if a route needs it. */
-async function openTarget({ webhook, email, toMqtt }: Route, deviceId: string): Promise<Target> {
+async function openTarget({ webhook, email, toMqtt }: Route, deviceId: string, log: Logger): Promise<Target> {
   if (webhook !== undefined) return new (await import('./webhook.js')).Webhook(webhook);
   if (email !== undefined) return new (await import('./email.js')).Email(email);
   assert(toMqtt !== undefined);
-  return new (await import('./mqtt/to-mqtt.js')).ToMqtt(toMqtt, deviceId);
+  return new (await import('./mqtt/to-mqtt.js')).ToMqtt(toMqtt, deviceId, log);
 }
 
 function subscribe(

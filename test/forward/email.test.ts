@@ -1,3 +1,4 @@
+import { hostname } from 'node:os';
 import { expect, test } from 'vitest';
 import { eventually } from '../cli/shell.js';
 import { mailServer } from './servers.js';
@@ -85,4 +86,47 @@ test('a mail on which the server always hangs up is set aside, and the next goes
   await publish({ n: 'bad' }, { n: 'good' });
   await eventually(() => expect(smtp.mails.map(({ header }) => header('Subject'))).toEqual(['bad', 'bad', 'good']));
   expect(rejected()).toMatchObject([{ attributes: { n: 'bad' } }]);
+});
+
+test.each([
+  [554, '5.7.1 <broker@localhost>: Sender address rejected: Access denied'],
+  [550, '5.1.0 <broker@localhost>: Sender address rejected: User unknown in local recipient table'],
+  [450, '4.1.8 <broker@localhost>: Sender address rejected: Domain not found'],
+  [504, '5.5.2 <gateway>: Helo command rejected: need fully-qualified hostname'],
+  [550, 'Sender verify failed'],
+])('a sender that is refused at RCPT TO with %i %s loses no event', async (code, text) => {
+  let refusals = 6;
+  const smtp = await mailServer({ onRcptTo: (_, __, done) => done(refusals-- > 0 ? refusal(code, text) : undefined) });
+  const { mail } = route(smtp.url, { to: ['ops@localhost', 'desk@localhost', 'ops@LOCALHOST'] });
+  const { forward, publish, rejected } = await site({ mail: { ...mail, retry: { giveUpAfter: '1ms' } } });
+  await forward();
+  await publish({ n: 1 }, { n: 2 });
+  await eventually(() => expect(smtp.mails.map(({ header }) => header('Subject'))).toEqual(['1', '2']));
+  expect([smtp.mails[0].to, rejected()]).toEqual([['ops@localhost', 'desk@localhost'], []]);
+});
+
+test('an only recipient whom the server does not know is put on record', async () => {
+  const smtp = await mailServer({ onRcptTo: (_, __, done) => done(refusal(550, '5.1.1 User unknown')) });
+  const { forward, publish, rejected } = await site(route(smtp.url));
+  await forward();
+  await publish({ n: 1 });
+  await eventually(() => expect(rejected()).toMatchObject([{ reason: expect.stringContaining('550 5.1.1') }]));
+});
+
+test('EHLO gives the name that is set, or else a full host name or the address of the connection', async () => {
+  const names = new Set<string>();
+  const smtp = await mailServer({
+    onMailFrom: (_, { hostNameAppearsAs }, done) => (names.add(hostNameAppearsAs), done()),
+  });
+  const { forward, publish } = await site({
+    named: route(smtp.url, { ehlo: 'gateway.example.com' }).mail,
+    numbered: route(smtp.url, { ehlo: '2001:db8::7' }).mail,
+    unset: route(smtp.url).mail,
+  });
+  await forward();
+  await publish({ n: 1 });
+  const own = hostname().includes('.') ? hostname().toLowerCase() : '[127.0.0.1]';
+  await eventually(() => expect(names).toEqual(new Set(['gateway.example.com', '[ipv6:2001:db8::7]', own])));
+  const injected = await site(route(smtp.url, { ehlo: 'a\r\nRSET' }));
+  await expect(injected.forward()).rejects.toThrow(/ehlo .* Give a host name/);
 });

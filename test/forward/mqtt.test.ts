@@ -129,6 +129,59 @@ describe.skipIf(MOSQUITTO === undefined)('with Mosquitto', () => {
     ]);
   });
 
+  test.each(['max_packet_size 150', 'message_size_limit 80'])(
+    'around the limit of %s, each event is sent or set aside at once',
+    async (limit) => {
+      const broker = await mosquitto(limit);
+      const { forward, publish, logs, rejected } = await site({
+        out: { filter: 'true', toMqtt: { broker: broker.url, topic: 'up', payload: '{up}' } },
+      });
+      const old = await broker.client('old', 'up');
+      await forward();
+      const sizes = upTo(30).map((n) => 100 - n);
+      await publish(...sizes.map((size) => ({ up: 'x'.repeat(size) })));
+      await eventually(() => expect(old.messages.at(-1)?.text).toHaveLength(sizes.at(-1)));
+      const setAside = rejected().map(({ attributes }) => attributes.up.length);
+      expect([...setAside, ...old.messages.map(({ text }) => text.length)]).toEqual(sizes);
+      expect(setAside.length).toBe(limit.startsWith('max') ? 10 : 20);
+      expect(logs.filter(({ message }) => message === 'Will try again.')).toEqual([]);
+    },
+  );
+
+  test.each([
+    ['retain_available false', 'The broker retains nothing, so messages reach only its present subscribers.'],
+    ['max_qos 0', 'The broker has no QoS 1, so messages go at QoS 0.'],
+  ])('a broker with %s still gets every event, and the log says what it lacks', async (setting, warning) => {
+    const broker = await mosquitto(setting);
+    const { forward, publish, logged, rejected } = await site({
+      out: { filter: 'true', toMqtt: { broker: broker.url, topic: 'up', payload: '{n}', retain: true } },
+    });
+    const old = await broker.client('old', 'up');
+    await forward();
+    await publish(...upTo(5).map((n) => ({ n })));
+    await eventually(() => expect(old.messages.map(({ text }) => Number(text))).toEqual(upTo(5)));
+    await logged('out', warning);
+    expect(rejected()).toEqual([]);
+  });
+
+  test('at QoS 0, an event that a frozen broker never read is sent again', async () => {
+    const broker = await mosquitto('max_qos 0');
+    const { forward, publish, logged, logs } = await site({
+      out: { filter: 'true', timeout: '1s', toMqtt: { broker: broker.url, topic: 'up', payload: '{n}', retain: true } },
+    });
+    await forward();
+    await publish({ n: 1 });
+    await logged('out', 'Delivered.');
+    broker.signal('SIGSTOP');
+    await publish({ n: 2 });
+    await logged('out', 'Will try again.');
+    await broker.stop('SIGKILL');
+    await broker.start();
+    await eventually(() => expect(logs.filter(({ message }) => message === 'Delivered.')).toHaveLength(2));
+    const late = await broker.client('late', 'up');
+    await eventually(() => expect(late.messages).toMatchObject([{ text: '2' }]));
+  });
+
   test('with retain, latecomers on either side get the last value', async () => {
     const broker = await mosquitto();
     const { forward, sensor, hear } = await site({

@@ -127,5 +127,12 @@ export async function mosquitto(...more: string[]) {
       client.publishAsync(topic, payload, { qos: 1, retain });
     return { messages, send };
   }
-  return { url, start, stop: () => running.stop(), log: () => running.stderr(), client };
+  return {
+    url,
+    start,
+    stop: (signal?: NodeJS.Signals) => running.stop(signal),
+    signal: (signal: NodeJS.Signals) => running.child.kill(signal),
+    log: () => running.stderr(),
+    client,
+  };
 }

@@ -12,14 +12,24 @@ export function brokerName({ broker }: BrokerSettings): string {
   return formatEndpoint(broker.isLocal ? { host: 'localhost', port: broker.port } : broker);
 }
 
+/** What a broker announces of itself on connecting. */
+export interface Abilities {
+  readonly largestPacketBytes: number;
+  /** False if it has only QoS 0. */
+  readonly acknowledges: boolean;
+  readonly retains: boolean;
+}
+
 /** One connection to a broker. MQTT.js would reconnect and resend by itself, beside the route's own retries. */
 export class Session {
   readonly client: MqttClient;
-  /** As the broker announced it. */
-  largestPacketBytes = Infinity;
   readonly #connected: Promise<IConnackPacket>;
   readonly #waiting = new Set<(cause: Error) => void>();
+  /** The broker answers pings in order, MQTT.js's own among them. */
+  #unansweredPings = 0;
+  #whenAnswered: (() => void) | undefined;
   #cause: Error | undefined;
+  #abilities: Abilities = { largestPacketBytes: Infinity, acknowledges: true, retains: true };
 
   constructor(settings: BrokerSettings, deviceId: string, options: IClientOptions) {
     const { broker, user, password, clientId = deviceId } = settings;
@@ -40,6 +50,10 @@ export class Session {
     this.client.on('disconnect', ({ reasonCode = 0 }) =>
       this.end(new ErrorWithReasonCode(`it disconnected with reason code ${reasonCode}`, reasonCode)),
     );
+    this.client.on('packetsend', ({ cmd }) => cmd === 'pingreq' && this.#unansweredPings++);
+    this.client.on('packetreceive', ({ cmd }) => {
+      if (cmd === 'pingresp' && --this.#unansweredPings <= 0) this.#whenAnswered?.();
+    });
     // MQTT.js reports a refused login just after it has closed the connection.
     this.client.on('close', () => setImmediate(() => this.end()));
   }
@@ -48,9 +62,24 @@ export class Session {
     return this.#cause !== undefined;
   }
 
+  get abilities(): Abilities {
+    return this.#abilities;
+  }
+
   async open(signal?: AbortSignal): Promise<void> {
     const { properties } = await this.during(this.#connected, signal);
-    this.largestPacketBytes = properties?.maximumPacketSize ?? Infinity;
+    this.#abilities = {
+      largestPacketBytes: properties?.maximumPacketSize ?? Infinity,
+      acknowledges: properties?.maximumQoS !== 0,
+      retains: properties?.retainAvailable !== false,
+    };
+  }
+
+  /** Resolves once the broker has read all that was sent before. */
+  ping(signal: AbortSignal): Promise<void> {
+    const answered = new Promise<void>((resolve) => (this.#whenAnswered = resolve));
+    this.client.sendPing();
+    return this.during(answered, signal);
   }
 
   /** Waits for `work`, but rejects if the connection ends first. The signal ends the connection. */

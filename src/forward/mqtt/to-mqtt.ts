@@ -1,5 +1,7 @@
 import { ErrorWithReasonCode } from 'mqtt';
+import { generate, type IPublishPacket } from 'mqtt-packet';
 import type { PublishedEvent } from '../../device/events/publish-subscribe.js';
+import type { Logger } from '../../platform/log.js';
 import { Failure, type FailureKind } from '../failure.js';
 import type { Attempt, Target } from '../target.js';
 import { parseTemplate, render } from '../template.js';
@@ -8,8 +10,10 @@ import type { ToMqttSettings } from './settings.js';
 import { topicFor } from './topics.js';
 
 const DEFAULT_PAYLOAD = parseTemplate('{$json}');
+const PUBACK = 0x40;
+const TOO_LARGE = 0x95;
 /** MQTT 5's reason codes: not authorised, a bad topic, too large, a bad payload. */
-const ABOUT_THE_EVENT = [0x87, 0x90, 0x95, 0x99];
+const ABOUT_THE_EVENT = [0x87, 0x90, TOO_LARGE, 0x99];
 /** Busy, shutting down, the rate is too high, over quota. */
 const BUSY = [0x89, 0x8b, 0x96, 0x97];
 
@@ -19,6 +23,7 @@ export class ToMqtt implements Target {
   constructor(
     private readonly settings: ToMqttSettings,
     private readonly deviceId: string,
+    private readonly log: Logger,
   ) {}
 
   prepare(event: PublishedEvent, key: string): Attempt {
@@ -32,15 +37,15 @@ export class ToMqtt implements Target {
     };
     return async (signal) => {
       const session = await this.#connected(signal);
+      const { largestPacketBytes, acknowledges, retains } = session.abilities;
+      const options = { qos: acknowledges ? 1 : 0, retain: retains && settings.retain === true, properties } as const;
       // A broker may just hang up on such a packet, which would look like any other failure.
-      if (Buffer.byteLength(topic) + Buffer.byteLength(payload) > session.largestPacketBytes)
-        throw new Failure(
-          'rejected',
-          `It is too large for the broker, which takes ${session.largestPacketBytes} bytes.`,
-        );
+      if (largestPacketBytes < Infinity && sizeOf({ topic, payload, ...options }) > largestPacketBytes)
+        throw new Failure('rejected', `It is too large for the broker, which takes ${largestPacketBytes} bytes.`);
       try {
-        const options = { qos: 1, retain: settings.retain ?? false, properties } as const;
         await session.during(session.client.publishAsync(topic, payload, options), signal);
+        // At QoS 0 nothing answers a message, and one that is still in a buffer is lost with the connection.
+        if (!acknowledges) await session.ping(signal);
       } catch (thrown) {
         throw new Failure(kindOf(thrown), `The broker did not take it: ${describeFault(thrown)}.`);
       }
@@ -57,11 +62,31 @@ export class ToMqtt implements Target {
     const session = (this.#session = new Session(this.settings, this.deviceId, { clean: true }));
     try {
       await session.open(signal);
-      return session;
     } catch (thrown) {
       throw new Failure('unavailable', `No connection to the broker: ${describeFault(thrown)}.`);
     }
+    heedSizeRefusals(session);
+    const { acknowledges, retains } = session.abilities;
+    if (!acknowledges) this.log.warn({}, 'The broker has no QoS 1, so messages go at QoS 0.');
+    if (!retains && this.settings.retain === true)
+      this.log.warn({}, 'The broker retains nothing, so messages reach only its present subscribers.');
+    return session;
   }
+}
+
+/**
+ * Mosquitto does not announce its `message_size_limit`, and refuses with a code that a PUBACK may not have. MQTT.js takes
+ * that for a broken connection, and drops the code. With one message in flight, the answer is a chunk of its own.
+ */
+function heedSizeRefusals(session: Session): void {
+  session.client.stream.prependListener('data', ([type, , , , reasonCode]: Buffer) => {
+    if (type === PUBACK && reasonCode === TOO_LARGE) session.end(new ErrorWithReasonCode('it is too large', TOO_LARGE));
+  });
+}
+
+/** The broker's limit counts the header and the properties too. */
+function sizeOf(message: Omit<IPublishPacket, 'cmd' | 'dup'>): number {
+  return generate({ ...message, cmd: 'publish', dup: false, messageId: 1 }, { protocolVersion: 5 }).length;
 }
 
 function kindOf(thrown: unknown): FailureKind {
