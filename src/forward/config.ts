@@ -1,6 +1,5 @@
 // The file of `esperanto forward`, which docs/forward.md describes.
 import { basename, dirname, extname, resolve } from 'node:path';
-import type { z } from 'zod';
 import { parseFilter } from '../match/language/filter.js';
 import { invalid, messageOf } from '../platform/errors.js';
 import { isCredentialsText } from '../platform/identity/credentials-text.js';

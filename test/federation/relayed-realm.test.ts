@@ -1,3 +1,4 @@
+import { readFileSync } from 'node:fs';
 import { expect, onTestFinished, test } from 'vitest';
 import { startMediator } from '../../src/mediator/index.js';
 import { watchMesh } from './backbone.js';
@@ -17,8 +18,9 @@ async function mediator(credentials: string, join: string[] = []) {
   const options = { credentials, join, mesh: false, listen: '127.0.0.1:0', data: scratchFolder(), log };
   const running = await startMediator(options);
   onTestFinished(() => running.close());
+  const headers = { authorization: `Bearer ${readFileSync(running.adminTokenFile, 'utf8').trim()}` };
   const linkTo = async (other: string) => {
-    const { domains } = await (await fetch(`http://${running.admin}/api/status`)).json();
+    const { domains } = await (await fetch(`http://${running.admin}/api/status`, { headers })).json();
     const { link, via = [] } = domains.find(({ domain }) => domain === other) ?? {};
     return [link, ...via].join(' ');
   };

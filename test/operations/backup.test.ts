@@ -138,6 +138,7 @@ test('in a realm, a backup needs a token even on loopback, and the command finds
   const { admin } = await start('north', scratchFolder(), { credentials: await (await testRealm()).mediator('north') });
   expect((await fetch(`http://${admin}/backup`)).status).toBe(401);
   const file = join(scratchFolder(), 'north.db');
+  silence();
   await backup(file, { admin });
   expect(readFileSync(file).toString('latin1')).toMatch(/^SQLite format 3/);
 });
