@@ -5,9 +5,9 @@ const SPARE = { bytes: 1024 * 1024, share: 0.25 } as const;
 /** Lets a drain go on for a while first: pages that it is about to free are not worth moving. */
 const DELAY_MS = 1_000;
 /** Whoever shares the thread waits for one step, and has the pause to itself. */
-const STEP = { pages: 256, pauseMs: 5 } as const;
+const STEP = { pages: 64, pauseMs: 2 } as const;
 /** Cutting much off a file at once takes long too. */
-const STEPS_PER_CUT = 4;
+const STEPS_PER_CUT = 8;
 /** So that the file of a program that never runs for long shrinks as well. */
 const CLOSING_MS = 250;
 
