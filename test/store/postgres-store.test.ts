@@ -12,6 +12,7 @@ import { silentLogger } from '../../src/platform/log.js';
 import { systemClock } from '../../src/platform/system-clock.js';
 import { query, relayTo, withPostgres } from '../support/postgres.js';
 import { testMoves } from './move-suite.js';
+import { expectReleasedStoreWhole, RELEASED_STORE } from './released-suite.js';
 import { ALL, batch, LANE, row, testStore } from './store-suite.js';
 
 const LONG_LEASE_MS = 60_000;
@@ -72,6 +73,12 @@ withPostgres('the store on PostgreSQL', (cluster) => {
   });
 
   testMoves(cluster, open);
+
+  test('a dump of format 1 opens whole', async () => {
+    const store = await cluster.createDatabase();
+    await cluster.run('psql', '--set', 'ON_ERROR_STOP=1', '--file', RELEASED_STORE.dump, store);
+    await expectReleasedStoreWhole({ store });
+  });
 
   test('commits are synchronous whatever the database says, and take one round trip', async () => {
     const session = await Session.open(new PostgresTarget(url), 'test', 30_000);

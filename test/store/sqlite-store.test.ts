@@ -7,11 +7,18 @@ import { openSqliteStore } from '../../src/mediator/store/sqlite-store.js';
 import { explainSqliteError, openDatabase } from '../../src/platform/sqlite.js';
 import { startNode } from '../support/processes.js';
 import { scratchFolder } from '../support/scratch.js';
+import { expectReleasedStoreWhole, RELEASED_STORE } from './released-suite.js';
 import { testStore } from './store-suite.js';
 
 testStore(() => {
   const folder = join(scratchFolder(), 'made', 'on demand');
   return () => openSqliteStore(folder);
+});
+
+test('a store of format 1 opens whole', async () => {
+  const data = scratchFolder();
+  copyFileSync(RELEASED_STORE.sqlite, join(data, 'mediator.db'));
+  await expectReleasedStoreWhole({ data });
 });
 
 async function open(folder: string) {
