@@ -12,6 +12,8 @@ export interface MediatorLimits {
   mailboxBytes: number;
   /** Queues that hold something, over all mailboxes. Each peer of each device has its own. */
   queues: number;
+  /** All that the store holds. In a data folder it also leaves the disk a tenth of the room that there is for it. */
+  storeBytes: number;
   /** Tuples held in memory because they are neither consumed nor stored yet. */
   memoryBytes: number;
   /** What the domain's shared space holds. */
@@ -45,6 +47,7 @@ export const DEFAULT_LIMITS: MediatorLimits = {
   mailboxTuples: 1_000_000,
   mailboxBytes: 1024 * MIB,
   queues: 200_000,
+  storeBytes: Infinity,
   memoryBytes: 64 * MIB,
   spaceTuples: 200_000,
   spaceBytes: 256 * MIB,
@@ -62,4 +65,4 @@ export const DEFAULT_LIMITS: MediatorLimits = {
   datagramBytes: LARGEST_DATAGRAM_BYTES,
 };
 
-export const LEAST_LIMITS: Partial<MediatorLimits> = { datagramBytes: BASE_DATAGRAM_BYTES };
+export const LEAST_LIMITS: Partial<MediatorLimits> = { datagramBytes: BASE_DATAGRAM_BYTES, storeBytes: MIB };

@@ -78,6 +78,7 @@ export class Mediator {
     const limits = withLimits(DEFAULT_LIMITS, setup.limits, LEAST_LIMITS);
     refuseOwnDomain(setup.links ?? {}, domain);
     const members = await readMembers(store, domain);
+    await store.limitTo(limits.storeBytes);
     const journal = await Journal.open(store, clock, log);
     const history = new History(clock);
     const retirements = new Retirements({ domain, journal, log });

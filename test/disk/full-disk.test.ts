@@ -1,4 +1,4 @@
-import { rmSync, statSync } from 'node:fs';
+import { rmSync, statfsSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { openSqliteStore } from '../../src/mediator/store/sqlite-store.js';
@@ -64,6 +64,35 @@ test.for(['SIGKILL', 'SIGTERM'])(
     await expectToStoreAgain(await connectDevice('till@north', second.address));
   },
 );
+
+test('by default a store leaves some of its disk to other programs', async (context) => {
+  const disk = smallDisk(context, 100);
+  const store = await openSqliteStore(disk);
+  onTestFinished(() => store.close());
+  let stored = 0;
+  async function fill() {
+    for (; ; stored++) await store.commit(batch({ puts: [row(`${stored}`, { tuple: Buffer.alloc(2 ** 20) })] }));
+  }
+  await expect(fill()).rejects.toMatchObject(FULL);
+  const { bavail, bsize } = statfsSync(disk);
+  expect(bavail * bsize).toBeGreaterThan(5 * 2 ** 20);
+  expect(stored).toBeGreaterThan(80);
+});
+
+test('a mediator at limits.storeBytes refuses calls and retained events, and takes them again once drained', async () => {
+  const { address, errors } = await start('north', scratchFolder(), { limits: { storeBytes: 2 ** 20 } });
+  const hub = await connectDevice('hub@north', address);
+  const full = { code: 'resource_exhausted', message: expect.stringContaining('limits.storeBytes') };
+  const write = (n: number) => hub.space.write({ to: ABSENT, params: { n, load: new Uint8Array(400_000) } });
+  for (const n of upTo(3)) await write(n);
+  await expect(hub.publish({ level: 1 }, { retain: 'tank' })).rejects.toMatchObject(full);
+  await expect(write(3)).rejects.toMatchObject(full);
+  expect(errors).toMatchObject([{ code: 'resource_exhausted' }]);
+
+  const received = await reader(ABSENT, address);
+  await expect.poll(() => received, PATIENTLY).toEqual(upTo(3));
+  await expectToStoreAgain(hub);
+});
 
 test.skipIf(process.platform === 'win32')('a limit on the size of files counts as a full disk', async () => {
   const mediator = await startProcess(scratchFolder(), '10240');

@@ -12,19 +12,7 @@ import { Door, doorman, realmFleet } from '../realm/fleet.js';
 import { connectDevice } from '../support/devices.js';
 import { query, relayTo, withPostgres } from '../support/postgres.js';
 import { scratchFolder } from '../support/scratch.js';
-
-async function start(domain: string, options: object) {
-  const lines: string[] = [];
-  const note = (fields: object, message: string) => void lines.push(`${message} ${JSON.stringify(fields)}`);
-  const log = { debug: note, info: note, warn: note, error: note };
-  const mediator = await startMediator({ domain, listen: '127.0.0.1:0', log, ...options });
-  onTestFinished(() => mediator.close());
-  const get = async (path: string) => {
-    const response = await fetch(`http://${mediator.admin}${path}`);
-    return [response.status, await response.json()];
-  };
-  return Object.assign(mediator, { get, log: () => lines.join('\n') });
-}
+import { start } from './site.js';
 
 test('once its lease may have run out, a core hears nothing and says nothing', async () => {
   const tenure = { holds: true };

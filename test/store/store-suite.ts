@@ -33,6 +33,27 @@ export function testStore(factory: StoreFactory) {
     return store;
   }
 
+  test('at its limit a store takes no tuples, but does all else, and takes them again once it has room', async () => {
+    const opener = factory();
+    const first = await open(opener);
+    await first.limitTo(1_000_000);
+    const [tuple, value] = [randomBytes(600_000), randomBytes(600_000)];
+    await first.commit(batch({ puts: [row('large', { tuple })] }));
+    expect(first.lackOfRoom).toBeUndefined();
+    await first.commit(batch({ records: [{ table: 't', key: 'k', value }] }));
+    const full = { code: 'resource_exhausted', message: expect.stringContaining('limits.storeBytes') };
+    expect(first.lackOfRoom).toMatchObject(full);
+    await first.close();
+
+    const store = await open(opener);
+    await store.limitTo(1_000_000);
+    await expect(store.commit(batch({ puts: [row('more')] }))).rejects.toMatchObject(full);
+    await store.commit(batch({ records: [{ table: 't', key: 'small', value: Buffer.from('v') }] }));
+    expect(ids((await store.expire(1_000, 10)).removed)).toEqual(['large']);
+    expect(store.lackOfRoom).toBeUndefined();
+    expect(await store.commit(batch({ puts: [row('more')] }))).toMatchObject([{ count: 1 }]);
+  });
+
   test('a new store is empty', async () => {
     const store = await open();
     expect(await store.survey()).toEqual({ lanes: [], highestRank: 0 });

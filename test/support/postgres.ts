@@ -8,7 +8,7 @@ import { delimiter, dirname, join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { promisify } from 'node:util';
 import pg from 'pg';
-import { afterAll, beforeAll, describe, onTestFinished, test } from 'vitest';
+import { afterAll, beforeAll, describe, onTestFinished, test, type TestContext } from 'vitest';
 
 export const PASSWORD = 'hunter2/?#@';
 /** Below the ports that systems hand out, so that no other test is given this one while the server is down. */
@@ -20,6 +20,10 @@ const programs = [...(process.env.PATH ?? '').split(delimiter), ...versions.map(
   (folder) => ['initdb', 'postgres'].every((name) => existsSync(join(folder, name))),
 );
 
+const pgbouncer = [...(process.env.PATH ?? '').split(delimiter), '/usr/sbin']
+  .map((folder) => join(folder, 'pgbouncer'))
+  .find(existsSync);
+
 /** PostgreSQL refuses to run as root. */
 function account() {
   if (process.getuid?.() !== 0) return {};
@@ -27,6 +31,38 @@ function account() {
   const user = idOf('-u', 'postgres') ? 'postgres' : 'nobody';
   return { uid: idOf('-u', user), gid: idOf('-g', user) };
 }
+
+const pathOf = (program: string) => join(dirname(realpathSync(join(programs!, 'initdb'))), program);
+
+function ownFolder() {
+  const [folder, { uid, gid }] = [mkdtempSync(join(tmpdir(), 'esperanto-postgres-')), account()];
+  if (uid !== undefined) chownSync(folder, uid, gid);
+  return folder;
+}
+
+async function onFreePort(start: (port: number) => Promise<void>) {
+  for (let attempt = 1; ; attempt++) {
+    const port = randomInt(PORTS.from, PORTS.to);
+    try {
+      await start(port);
+      return port;
+    } catch (error) {
+      if (attempt === 5 || !/in use/.test(String(error))) throw error;
+    }
+  }
+}
+
+async function logs(server: ReturnType<typeof spawn>, line: RegExp) {
+  let log = '';
+  server.stderr.on('data', (text) => (log = (log + text).slice(-20_000)));
+  while (!line.test(log)) {
+    if (server.exitCode !== null && server.stderr.readableEnded)
+      throw new Error(`${server.spawnfile} did not start:\n${log}`);
+    await sleep(10);
+  }
+}
+
+const atPort = (url: string, port: number) => url.replace(/:\d+\//, `:${port}/`);
 
 export async function query(url: string, text: string) {
   const client = new pg.Client(url).on('error', () => {});
@@ -55,7 +91,7 @@ export class Cluster {
 
   /** Runs one of PostgreSQL's own programs. */
   run(program: string, ...flags: string[]) {
-    return promisify(execFile)(join(dirname(realpathSync(join(programs!, 'initdb'))), program), flags);
+    return promisify(execFile)(pathOf(program), flags);
   }
 
   /** Its owner is an ordinary user. Returns the URL. */
@@ -67,8 +103,7 @@ export class Cluster {
 
   async create() {
     const owner = account();
-    this.#folder = mkdtempSync(join(tmpdir(), 'esperanto-postgres-'));
-    if (owner.uid !== undefined) chownSync(this.#folder, owner.uid, owner.gid);
+    this.#folder = ownFolder();
     writeFileSync(join(this.#folder, 'password'), PASSWORD, { mode: 0o644 });
     const flags = [
       '-D',
@@ -84,16 +119,36 @@ export class Cluster {
       'UTF8',
     ];
     await promisify(execFile)(join(programs!, 'initdb'), flags, { ...owner, cwd: this.#folder });
-    for (let attempt = 1; ; attempt++) {
-      this.port = randomInt(PORTS.from, PORTS.to);
-      try {
-        await this.start();
-        break;
-      } catch (error) {
-        if (attempt === 5 || !/in use/.test(String(error))) throw error;
-      }
-    }
+    await onFreePort((port) => ((this.port = port), this.start()));
     await this.asAdministrator(`CREATE USER mediator PASSWORD '${PASSWORD}'`);
+  }
+
+  /** A streaming replica, which goes when the test ends. */
+  async replicate() {
+    const replica = new Cluster();
+    replica.#folder = ownFolder();
+    onTestFinished(() => replica.remove());
+    const flags = ['-d', this.url('postgres', 'admin'), '-D', 'data', '-R', '--checkpoint=fast', '--no-sync'];
+    await promisify(execFile)(pathOf('pg_basebackup'), flags, { ...account(), cwd: replica.#folder });
+    await onFreePort((port) => ((replica.port = port), replica.start()));
+    return replica;
+  }
+
+  async configure(setting: string) {
+    await this.asAdministrator(`ALTER SYSTEM SET ${setting}`);
+    await this.asAdministrator('SELECT pg_reload_conf()');
+  }
+
+  /** Turns TLS on with a self-signed certificate for `localhost`, and returns that file. */
+  async useTls() {
+    const [key, certificate] = ['server.key', 'server.crt'].map((name) => join(this.#folder, 'data', name));
+    const request = 'req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=localhost'.split(' ');
+    await promisify(execFile)('openssl', [...request, '-keyout', key, '-out', certificate], {
+      ...account(),
+      cwd: this.#folder,
+    });
+    await this.configure('ssl = on');
+    return certificate;
   }
 
   async start(...settings: string[]) {
@@ -101,12 +156,7 @@ export class Cluster {
     const flags = ['-D', 'data', ...all.flatMap((setting) => ['-c', setting])];
     const server = spawn(join(programs!, 'postgres'), flags, { ...account(), cwd: this.#folder });
     this.#server = server;
-    let log = '';
-    server.stderr.on('data', (text) => (log = (log + text).slice(-20_000)));
-    while (!/ready to accept/.test(log)) {
-      if (server.exitCode !== null && server.stderr.readableEnded) throw new Error(`PostgreSQL did not start:\n${log}`);
-      await sleep(10);
-    }
+    await logs(server, /ready to accept/);
   }
 
   /** A crash skips the checkpoint, so the next start has to recover. */
@@ -128,12 +178,33 @@ export class Cluster {
   }
 }
 
-/** Stands before a server and counts what is sent there. It can break a connection once, or swallow everything. */
+/** Puts PgBouncer before a database, and returns the URL that leads through it. Skips the test without the program. */
+export async function poolerFor({ skip }: TestContext, url: string, ...settings: string[]) {
+  if (pgbouncer === undefined) skip('PgBouncer is not installed.');
+  const folder = ownFolder();
+  onTestFinished(() => rmSync(folder, { recursive: true, force: true }));
+  writeFileSync(join(folder, 'users'), `"mediator" "${PASSWORD}"\n`, { mode: 0o644 });
+  const port = await onFreePort((port) => {
+    const own = ['listen_addr = 127.0.0.1', `listen_port = ${port}`, 'unix_socket_dir =', 'auth_file = users'];
+    const lines = ['[databases]', `* = host=127.0.0.1 port=${new URL(url).port}`, '[pgbouncer]', ...own, ...settings];
+    writeFileSync(join(folder, 'pooler.ini'), `${lines.join('\n')}\n`, { mode: 0o644 });
+    const pooler = spawn(pgbouncer, ['pooler.ini'], { ...account(), cwd: folder });
+    onTestFinished(() => void pooler.kill('SIGKILL'));
+    return logs(pooler, /process up/);
+  });
+  return atPort(url, port);
+}
+
+/**
+ * Stands before a server and counts what is sent there. It can break a connection once, swallow everything, or lead new
+ * connections to another port, as a name does that has been moved.
+ */
 export async function relayTo(url: string) {
-  const relay = { url: '', writes: 0, isCut: false, breakAt: undefined as 'request' | 'answer' | undefined };
+  const port = Number(new URL(url).port);
+  const relay = { url: '', port, writes: 0, isCut: false, breakAt: undefined as 'request' | 'answer' | undefined };
   const sockets: Socket[] = [];
   const server = createServer((near) => {
-    const far = connect(Number(new URL(url).port), '127.0.0.1');
+    const far = connect(relay.port, '127.0.0.1');
     const pass = (from: Socket, to: Socket, what: string) => {
       sockets.push(from.setNoDelay());
       from.on('error', () => {}).on('close', () => relay.isCut || to.destroy());
@@ -153,7 +224,7 @@ export async function relayTo(url: string) {
     server.close();
     for (const socket of sockets) socket.destroy();
   });
-  relay.url = url.replace(/:\d+\//, `:${(server.address() as AddressInfo).port}/`);
+  relay.url = atPort(url, (server.address() as AddressInfo).port);
   return relay;
 }
 

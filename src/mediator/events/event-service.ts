@@ -63,9 +63,9 @@ export class EventService {
     if (this.#neighbours.borders.hasOutbound) this.#sift(written, audience);
     const isRetained = written.event.retain !== '' && !written.isWithdrawn;
     const needsStore =
-      journal.failure !== undefined &&
+      journal.lackOfRoom !== undefined &&
       [...audience.keys()].some((device) => !tuples.lane(device, EVENT_LANE).isFlowing);
-    const lackOfRoom = needsStore ? journal.failure : isRetained ? this.retained.lackOfRoom(written) : undefined;
+    const lackOfRoom = needsStore ? journal.lackOfRoom : isRetained ? this.retained.lackOfRoom(written) : undefined;
     if (lackOfRoom !== undefined) {
       tuples.refuse(written, arrival, lackOfRoom);
       return false;

@@ -54,7 +54,7 @@ export class RetainedEvents {
     const isFull =
       this.#heldBytes - (replacedBytes ?? 0) >= limits.retainedBytes ||
       (replacedBytes === undefined && this.#heldCount >= limits.retainedEvents);
-    if (!isFull) return journal.failure;
+    if (!isFull) return journal.lackOfRoom;
     const remedy = 'Use fewer keys or shorter leases, or raise its limits.retainedEvents or limits.retainedBytes.';
     return {
       code: 'resource_exhausted',

@@ -168,6 +168,9 @@ export class Candidacy {
     const [cause, atMs] = [messageOf(error), systemClock.now()];
     if (this.#complaint?.cause === cause && atMs - this.#complaint.atMs < COMPLAINT_INTERVAL_MS) return;
     this.#complaint = { cause, atMs };
-    this.#site.settings.log.error({ code: systemCodeOf(error), cause }, 'This standby cannot take over. Still trying.');
+    const code = systemCodeOf(error);
+    const message =
+      code === 'data_loss' ? 'The database has lost data.' : 'This standby cannot take over. Still trying.';
+    this.#site.settings.log.error({ code, cause }, message);
   }
 }

@@ -1,3 +1,4 @@
+import { Alarm } from '../../platform/alarm.js';
 import type { Clock } from '../../platform/clock.js';
 import { type EsperantoError, messageOf, systemCodeOf } from '../../platform/errors.js';
 import type { Logger } from '../../platform/log.js';
@@ -10,6 +11,9 @@ import type { LaneTotals, Store, TupleKey, TupleRow } from './store.js';
 const COMPLAINT_INTERVAL_MS = 60_000;
 /** On a full disk the commits that only delete still succeed, so one success does not show that all is well. */
 const FAILING_FOR_MS = 10_000;
+/** Another program may free the disk, and a store finds that out when it commits. */
+const LOOK_FOR_ROOM_MS = 1_000;
+const REFUSING = 'The store cannot commit. Tuples that need it are refused.';
 
 export interface Draft {
   readonly deletes: TupleKey[];
@@ -32,6 +36,7 @@ export class Journal extends RecordJournal<readonly LaneTotals[]> {
   readonly commitTimes = new Durations();
   readonly #writers = new Set<RowWriter>();
   readonly #complainedAtMs = new Map<string, number>();
+  readonly #roomAlarm: Alarm;
   #hasComplained = false;
   #failedAtMs = -Infinity;
 
@@ -47,6 +52,12 @@ export class Journal extends RecordJournal<readonly LaneTotals[]> {
     time: StoreClock,
   ) {
     super(clock, time, () => this.#attempt());
+    this.#roomAlarm = new Alarm(clock, () => this.schedule({ urgent: true }));
+  }
+
+  /** Why nothing more should be taken into the store's care. */
+  get lackOfRoom(): EsperantoError | undefined {
+    return this.failure ?? this.store.lackOfRoom;
   }
 
   get isFailing(): boolean {
@@ -60,8 +71,17 @@ export class Journal extends RecordJournal<readonly LaneTotals[]> {
 
   /** Counts a failure of the store, and logs it unless the like was logged a moment ago. */
   complain(error: unknown, consequence: string): void {
-    const nowMs = this.clock.now();
     this.failures++;
+    this.#logOnce(error, consequence);
+  }
+
+  override async close(): Promise<void> {
+    await super.close();
+    this.#roomAlarm.cancel();
+  }
+
+  #logOnce(error: unknown, consequence: string): void {
+    const nowMs = this.clock.now();
     if (nowMs - (this.#complainedAtMs.get(consequence) ?? -Infinity) < COMPLAINT_INTERVAL_MS) return;
     this.#complainedAtMs.set(consequence, nowMs);
     this.#hasComplained = true;
@@ -80,12 +100,16 @@ export class Journal extends RecordJournal<readonly LaneTotals[]> {
         this.commitTimes.add(this.clock.now() - startedAtMs);
         if (this.#hasComplained && puts.length > 0) this.log.info({}, 'The store takes tuples again.');
         if (puts.length > 0) this.#hasComplained = false;
+        if (this.store.lackOfRoom !== undefined) {
+          this.#logOnce(this.store.lackOfRoom, REFUSING);
+          this.#roomAlarm.ringBy(this.clock.now() + LOOK_FOR_ROOM_MS);
+        }
         this.onTotals?.(totals);
         for (const settle of settlers) settle(undefined);
       },
       failed: (failure) => {
         this.#failedAtMs = this.clock.now();
-        this.complain(failure, 'The store cannot commit. Tuples that need it are refused.');
+        this.complain(failure, REFUSING);
         for (const settle of settlers) settle(failure);
       },
     };

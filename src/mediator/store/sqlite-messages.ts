@@ -20,6 +20,7 @@ export type PackedBatch = Uint8Array<ArrayBuffer>;
 
 export type Request =
   | { readonly kind: 'open'; readonly path: string }
+  | { readonly kind: 'limit'; readonly bytes: number }
   | { readonly kind: 'commit'; readonly batch: PackedBatch }
   | { readonly kind: 'page'; readonly lane: LaneKey; readonly after: Position | undefined; readonly limits: PageLimits }
   | { readonly kind: 'expire'; readonly now: number; readonly limit: number }
@@ -32,6 +33,7 @@ export type Request =
 
 export interface Results {
   open: undefined;
+  limit: undefined;
   commit: readonly LaneTotals[];
   /** The rows are the puts of the batch. */
   page: { readonly rows: PackedBatch; readonly last: boolean };
@@ -47,7 +49,10 @@ export interface Results {
 }
 
 /** The worker answers every request, in order. */
-export type Answer<Result> = { readonly result: Result } | { readonly code: string; readonly message: string };
+export type Answer<Result> = ({ readonly result: Result } | { readonly code: string; readonly message: string }) & {
+  /** Why the store now takes no tuples. */
+  readonly lackOfRoom?: string | undefined;
+};
 
 const writer = new ByteWriter();
 

@@ -59,6 +59,7 @@ interface Waiter {
 }
 
 class SqliteStore implements Store, SnapshotSource {
+  lackOfRoom: EsperantoError | undefined;
   readonly #worker = startWorker();
   readonly #waiters: Waiter[] = [];
   readonly #exited: Promise<void>;
@@ -67,7 +68,11 @@ class SqliteStore implements Store, SnapshotSource {
   #closing: Promise<void> | undefined;
 
   constructor() {
-    this.#worker.on('message', (answer: Answer<Results[keyof Results]>) => this.#waiters.shift()?.settle(answer));
+    this.#worker.on('message', (answer: Answer<Results[keyof Results]>) => {
+      const { lackOfRoom } = answer;
+      this.lackOfRoom = lackOfRoom === undefined ? undefined : new EsperantoError('resource_exhausted', lackOfRoom);
+      this.#waiters.shift()?.settle(answer);
+    });
     this.#worker.on('error', (error) => {
       this.#refusal = `The store's thread failed: ${messageOf(error).split('\n', 1).join('')}`;
     });
@@ -82,6 +87,10 @@ class SqliteStore implements Store, SnapshotSource {
 
   open(path: string): Promise<void> {
     return this.#ask({ kind: 'open', path }, () => {});
+  }
+
+  limitTo(bytes: number): Promise<void> {
+    return this.#ask({ kind: 'limit', bytes }, () => {});
   }
 
   commit(batch: Batch): Promise<readonly LaneTotals[]> {

@@ -17,6 +17,7 @@ import {
   type RowColumns,
   soundRow,
 } from './sqlite-checks.js';
+import { Quota } from './sqlite-quota.js';
 import { Room } from './sqlite-room.js';
 import { Snapshots } from './sqlite-snapshots.js';
 import type {
@@ -71,6 +72,7 @@ type Tallies = Map<string, Map<string, Tally>>;
 /** The store's operations in SQL. They block, so they run in the worker. */
 export class SqliteTables {
   readonly snapshots: Snapshots;
+  readonly quota: Quota;
   readonly #database: Database;
   readonly #room: Room;
   readonly #shrinker: Shrinker;
@@ -111,6 +113,7 @@ export class SqliteTables {
     this.#following.raw();
     this.#room = new Room(database, database.name);
     this.snapshots = new Snapshots(database, this.#room);
+    this.quota = new Quota(database);
     this.#shrinker = new Shrinker(database, {
       isFrozen: () => this.snapshots.isUnderWay,
       transact: (change) => this.#room.tidying(change),
@@ -120,7 +123,11 @@ export class SqliteTables {
   commit(batch: Batch): LaneTotals[] {
     const { deletes, puts, records } = batch;
     this.#shrinker.lookSoon();
-    if (puts.length > 0) return this.#room.adding(() => this.#apply(batch));
+    if (puts.length > 0) {
+      const lackOfRoom = this.quota.lackOfRoom(puts.reduce((sum, { tuple }) => sum + tuple.length, 0));
+      if (lackOfRoom !== undefined) throw lackOfRoom;
+      return this.#room.adding(() => this.#apply(batch));
+    }
     try {
       return this.#room.tidying(() => this.#apply(batch));
     } catch (error) {

@@ -5,9 +5,12 @@ import { explainSqliteError, openDatabase, type Database } from '../../platform/
 import { packBatch, unpackBatch, type Answer, type Request, type Results } from './sqlite-messages.js';
 import { SqliteTables, STORE_FORMAT } from './sqlite-tables.js';
 
+const CHANGES_ROOM = new Set<Request['kind']>(['limit', 'commit', 'expire']);
+
 let path = '';
 let database: Database | undefined;
 let tables: SqliteTables | undefined;
+let lackOfRoom: string | undefined;
 
 function perform(request: Request, transfer: ArrayBuffer[]): Results[keyof Results] {
   if (request.kind === 'open') {
@@ -22,6 +25,9 @@ function perform(request: Request, transfer: ArrayBuffer[]): Results[keyof Resul
   }
   if (tables === undefined) throw new EsperantoError('unavailable', 'The store is not open.');
   switch (request.kind) {
+    case 'limit':
+      tables.quota.mostBytes = request.bytes;
+      return undefined;
     case 'commit':
       return tables.commit(unpackBatch(request.batch));
     case 'page': {
@@ -58,6 +64,7 @@ parentPort?.on('message', (request: Request) => {
     const { code, message } = explainSqliteError(error, path, STORE_FORMAT);
     answer = { code, message };
   }
-  parentPort?.postMessage(answer, transfer);
+  if (CHANGES_ROOM.has(request.kind)) lackOfRoom = tables?.quota.lackOfRoom()?.message;
+  parentPort?.postMessage({ ...answer, lackOfRoom }, transfer);
   if (request.kind === 'close') parentPort?.close();
 });

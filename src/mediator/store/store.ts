@@ -1,4 +1,5 @@
 import type { Readable } from 'node:stream';
+import type { EsperantoError } from '../../platform/errors.js';
 import type { RecordChange, StoredRecord } from '../../tuple/record-store.js';
 
 export type { RecordChange, StoredRecord };
@@ -75,6 +76,10 @@ export interface Expiry {
 export interface Store {
   /** The wall clock that anchors the timeline, for a store that machines with different dates take turns at. */
   wall?(): number;
+  /** Why a batch with puts would fail, as of the last change. One without puts is taken all the same. */
+  readonly lackOfRoom: EsperantoError | undefined;
+  /** From now on the store lacks room while it holds this many bytes, records included. */
+  limitTo(bytes: number): Promise<void>;
   /** Resolves once the batch would survive a power cut, to the totals of every lane that it names. */
   commit(batch: Batch): Promise<readonly LaneTotals[]>;
   /** The rows of a lane that follow `after`, or its first rows. */

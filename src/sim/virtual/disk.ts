@@ -49,9 +49,15 @@ export class Disk {
   #highestRank = 0;
   #written = 0;
   #tupleCount = 0;
+  #bytes = 0;
 
   get tupleCount(): number {
     return this.#tupleCount;
+  }
+
+  /** Of tuples and of records' values. */
+  get bytes(): number {
+    return this.#bytes;
   }
 
   commit({ deletes, puts, records }: Batch): LaneTotals[] {
@@ -60,6 +66,7 @@ export class Disk {
     for (const { table, key, value } of records) {
       const values = this.#tables.get(table) ?? new Map<string, Uint8Array>();
       this.#tables.set(table, values);
+      this.#bytes += (value?.length ?? 0) - (values.get(key)?.length ?? 0);
       if (value === undefined) values.delete(key);
       else values.set(key, copy(value));
     }
@@ -133,6 +140,7 @@ export class Disk {
     this.#byExpiry.add(entry);
     this.#highestRank = Math.max(this.#highestRank, entry.rank);
     this.#tupleCount++;
+    this.#bytes += entry.tuple.length;
     this.watcher?.stored(row);
   }
 
@@ -146,6 +154,7 @@ export class Disk {
     lane.bytes -= entry.tuple.length;
     this.#byExpiry.delete(entry);
     this.#tupleCount--;
+    this.#bytes -= entry.tuple.length;
     if (lane.byId.size === 0) this.#lanes.delete(name);
   }
 

@@ -9,6 +9,7 @@ import type {
   Store,
   StoredRecord,
 } from '../../mediator/store/store.js';
+import { lackOfRoomAt } from '../../mediator/store/store-limit.js';
 import { EsperantoError } from '../../platform/errors.js';
 import type { Disk } from './disk.js';
 import type { VirtualProcess } from './process.js';
@@ -29,6 +30,7 @@ export class VirtualStore implements Store {
   readonly #process: VirtualProcess;
   /** The first is under way. */
   readonly #queue: Operation[] = [];
+  #mostBytes = Infinity;
   #closed: Promise<void> | undefined;
 
   constructor(disk: Disk, process: VirtualProcess) {
@@ -41,12 +43,21 @@ export class VirtualStore implements Store {
     });
   }
 
+  get lackOfRoom(): EsperantoError | undefined {
+    return lackOfRoomAt(this.#disk.bytes, this.#mostBytes);
+  }
+
+  async limitTo(bytes: number): Promise<void> {
+    this.#mostBytes = bytes;
+  }
+
   commit(batch: Batch): Promise<readonly LaneTotals[]> {
     return this.#enqueue(this.#writeMs(), () => {
       this.#checkWritable();
       if (this.#process.host.drive.isFull && this.#disk.wouldGrow(batch)) {
         throw new EsperantoError('resource_exhausted', 'The disk is full. Free some space.');
       }
+      if (batch.puts.length > 0 && this.lackOfRoom !== undefined) throw this.lackOfRoom;
       if (!batch.puts.every(({ rank }) => Number.isSafeInteger(rank)))
         throw new EsperantoError('unavailable', 'A rank is not a whole number, which a real store refuses too.');
       return this.#disk.commit(batch);

@@ -34,14 +34,19 @@ const RENEW = {
 };
 const READ = {
   name: 'read',
-  text: `SELECT holder, beat, length_ms AS "lengthMs", version FROM esperanto.leases, esperanto.format WHERE domain = $1`,
+  text: `SELECT holder, beat, length_ms AS "lengthMs", commits, version
+         FROM esperanto.leases JOIN esperanto.domains ON number = domain, esperanto.format WHERE domain = $1`,
 };
 
 /** A process's dealings with its domain's lease, on a connection that no large commit holds up. One at a time. */
 export class Ballot {
   readonly holder = randomName(systemRandom);
   readonly clock = new DatabaseClock(systemClock);
+  /** The number of the last commit that this process has seen confirmed, in any term and as a standby too. */
+  #confirmedCommits = 0;
   #session: Session | undefined;
+  /** Where the newest connection led. */
+  #server: string;
 
   /** Makes the schema and the domain if need be. */
   static async open(target: PostgresTarget, name: string, leaseMs: number): Promise<Ballot> {
@@ -68,12 +73,38 @@ export class Ballot {
     session: Session,
   ) {
     this.#session = session;
+    this.#server = session.server;
+  }
+
+  async connect(purpose: 'lease' | 'store'): Promise<Session> {
+    const session = await Session.open(this.target, `esperanto ${this.name} ${purpose}`, this.leaseMs / 2);
+    this.#server = session.server;
+    return session;
+  }
+
+  /** Whether the name has since led to another server. A lease on one server must not vouch for commits on another. */
+  isLeftBehind(session: Session): boolean {
+    return session.server !== this.#server;
+  }
+
+  /** Takes note of the database's count of commits. Returns the loss if that has gone back, and so only once. */
+  noteCommits(commits: number): EsperantoError | undefined {
+    const lost = this.#confirmedCommits - commits;
+    this.#confirmedCommits = commits;
+    if (lost <= 0) return undefined;
+    return new EsperantoError(
+      'data_loss',
+      `${this.target.label} has lost ${lost} or more of the commits that it confirmed, as when a replica that lagged ` +
+        'is promoted. Replicate synchronously.',
+    );
   }
 
   read(): Promise<Lease> {
     return this.#use(async (session) => {
-      const rows = await session.rows<Lease & { version: number }>(READ, [this.domain]);
+      const rows = await session.rows<Lease & { commits: number; version: number }>(READ, [this.domain]);
       const [lease] = rows;
+      const loss = this.noteCommits(lease?.commits ?? 0);
+      if (loss !== undefined) throw loss;
       if (lease === undefined) throw deleted(this.target, this.name);
       checkFormat(rows, this.target);
       return lease;
@@ -153,17 +184,17 @@ export class Ballot {
   }
 
   async #use<Result>(work: (session: Session) => Promise<Result>): Promise<Result> {
-    const { target, name, leaseMs } = this;
     try {
-      if (this.#session === undefined) {
-        this.#session = await Session.open(target, `esperanto ${name} lease`, leaseMs / 2);
-        await tuned(this.#session, leaseMs);
+      if (this.#session === undefined || this.isLeftBehind(this.#session)) {
+        this.#session?.drop();
+        this.#session = await this.connect('lease');
+        await tuned(this.#session, this.leaseMs);
       }
       return await work(this.#session);
     } catch (error) {
       this.#session?.drop();
       this.#session = undefined;
-      throw explainPostgresError(error, target);
+      throw explainPostgresError(error, this.target);
     }
   }
 }

@@ -5,10 +5,26 @@ import type { PostgresTarget } from './target.js';
 export const FENCED = 'ES001';
 export const REWOUND = 'ES002';
 export const LOCK_TIMEOUT = '55P03';
+/**
+ * Refusals that concern the session and not the statement, so that another may fare better: its server has become
+ * read-only, or a pooler has begun to share it and mixes up prepared statements.
+ */
+export const WRONG_SESSION = new Set(['25006', '26000', '42P05']);
 
 const PASSWORD = 'Check the user and the password in --store, or PGPASSWORD';
 const ADDRESS = 'Check the host and the port in --store, and that PostgreSQL is running';
 const RESTORE = 'Restore the database from a backup';
+const TRUST =
+  'Every sslmode verifies the certificate: add &sslrootcert=FILE to --store, with the certificate of the server or of ' +
+  'its authority. To encrypt without verifying, give sslmode=no-verify';
+const UNTRUSTED = [
+  'DEPTH_ZERO_SELF_SIGNED_CERT',
+  'SELF_SIGNED_CERT_IN_CHAIN',
+  'UNABLE_TO_VERIFY_LEAF_SIGNATURE',
+  'UNABLE_TO_GET_ISSUER_CERT',
+  'UNABLE_TO_GET_ISSUER_CERT_LOCALLY',
+];
+const DATES = "Renew the server's certificate, or correct this machine's date";
 
 /** By SQLSTATE, or by Node's code. */
 const ADVICE = new Map<string, readonly [code: string, remedy: string]>([
@@ -24,16 +40,25 @@ const ADVICE = new Map<string, readonly [code: string, remedy: string]>([
   ['ECONNREFUSED', ['unavailable', ADDRESS]],
   ['ENOTFOUND', ['unavailable', ADDRESS]],
   ['ETIMEDOUT', ['unavailable', ADDRESS]],
+  ...UNTRUSTED.map((code) => [code, ['unavailable', TRUST]] as const),
+  ['ERR_TLS_CERT_ALTNAME_INVALID', ['unavailable', "Give --store a host that the server's certificate names"]],
+  ['CERT_HAS_EXPIRED', ['unavailable', DATES]],
+  ['CERT_NOT_YET_VALID', ['unavailable', DATES]],
+  ['ENOENT', ['unavailable', 'Check the paths in --store']],
 ]);
+const NO_TLS = ['unavailable', 'Set ssl = on at the server, or take sslmode out of --store'] as const;
 
 /** The original is not kept as the cause, since nobody vouches for what the client puts in its errors. */
 export function explainPostgresError(error: unknown, target: PostgresTarget): EsperantoError {
   if (error instanceof EsperantoError) return error;
   if (error instanceof URIError) return invalid('store has a stray % in its URL. Write it as %25.');
   const said = (messageOf(error) || (systemCodeOf(error) ?? 'it failed')).replace(/\.$/, '');
-  // The client says this, and gives no code, when the server asks for a password and it has none.
+  // The client gives no code when it lacks the password that the server asks for, or the server lacks TLS.
   const lacksPassword = /password must be a/.test(said);
-  const [code = 'unavailable', remedy] = ADVICE.get(lacksPassword ? '28P01' : (systemCodeOf(error) ?? '')) ?? [];
+  const advice = /does not support SSL/.test(said)
+    ? NO_TLS
+    : ADVICE.get(lacksPassword ? '28P01' : (systemCodeOf(error) ?? ''));
+  const [code = 'unavailable', remedy] = advice ?? [];
   const cause = lacksPassword ? 'it asks for a password' : said;
   return new EsperantoError(code, `Cannot use ${target.label}: ${cause}.${remedy === undefined ? '' : ` ${remedy}.`}`);
 }

@@ -13,11 +13,11 @@ import type {
   Store,
   StoredRecord,
 } from '../store.js';
+import { lackOfRoomAt } from '../store-limit.js';
 import type { Ballot } from './ballot.js';
 import { packBatch, type PackedBatch } from './batches.js';
-import { explainPostgresError, FENCED, REWOUND } from './errors.js';
+import { explainPostgresError, FENCED, REWOUND, WRONG_SESSION } from './errors.js';
 import { LOCK_CLASS } from './schema.js';
-import { Session } from './session.js';
 import { PostgresTables, type Token } from './tables.js';
 
 /** An answer may take this long, and more for a large batch. Each try that runs out of time doubles it. */
@@ -57,6 +57,9 @@ export class PostgresStore implements Store, SnapshotSource {
    * it would get the same number, and be taken for one more repeat.
    */
   #isUnconfirmed = false;
+  #mostBytes = Infinity;
+  /** No less than the store holds. Counting takes long, so that is done only when this reaches the limit. */
+  #bytes = 0;
   #last: Promise<unknown> = Promise.resolve();
   #closing: Promise<void> | undefined;
 
@@ -70,9 +73,23 @@ export class PostgresStore implements Store, SnapshotSource {
     return this.#ballot.clock.wall();
   }
 
+  get lackOfRoom(): EsperantoError | undefined {
+    return lackOfRoomAt(this.#bytes, this.#mostBytes);
+  }
+
+  limitTo(bytes: number): Promise<void> {
+    return this.#inTurn(async () => {
+      this.#mostBytes = bytes;
+      if (bytes < Infinity) await this.#countBytes();
+    });
+  }
+
   commit(batch: Batch): Promise<readonly LaneTotals[]> {
-    const packed = packBatch(batch);
-    return this.#inTurn(() => this.#commit(packed));
+    const [packed, hasPuts] = [packBatch(batch), batch.puts.length > 0];
+    return this.#inTurn(() => {
+      if (hasPuts && this.lackOfRoom !== undefined) throw this.lackOfRoom;
+      return this.#commit(packed);
+    });
   }
 
   page({ mailbox, lane }: LaneKey, after: Position | undefined, limits: PageLimits): Promise<Page> {
@@ -113,14 +130,23 @@ export class PostgresStore implements Store, SnapshotSource {
     return result;
   }
 
-  #commit(batch: PackedBatch): Promise<readonly LaneTotals[]> {
+  async #commit(batch: PackedBatch): Promise<readonly LaneTotals[]> {
     const work = async (tables: PostgresTables): Promise<LaneTotals[]> => {
       const number = (this.#commits ?? 0) + 1;
       const totals = await tables.commit(number, batch);
       [this.#commits, this.#isUnconfirmed] = [number, false];
+      this.#ballot.noteCommits(number);
       return totals;
     };
-    return this.#persist(work, PATIENCE.leastMs + batch.bytes / PATIENCE.bytesPerMs);
+    const totals = await this.#persist(work, PATIENCE.leastMs + batch.bytes / PATIENCE.bytesPerMs);
+    this.#bytes += batch.bytes;
+    // The batch is in, whether or not the count succeeds. The next commit counts again.
+    if (this.#bytes >= this.#mostBytes) await this.#countBytes().catch(() => {});
+    return totals;
+  }
+
+  async #countBytes(): Promise<void> {
+    this.#bytes = await this.#persist((tables) => tables.bytes(), PATIENCE.wholeTableMs);
   }
 
   async #persist<Result>(
@@ -134,9 +160,10 @@ export class PostgresStore implements Store, SnapshotSource {
         return await work(tables);
       } catch (error) {
         const [code, failure] = [systemCodeOf(error), explainPostgresError(error, this.#ballot.target)];
+        // The next connection finds out how far the count has gone back, or gets away from the wrong server.
+        const needsNewSession = this.#isUnconfirmed || code === REWOUND || WRONG_SESSION.has(code ?? '');
         if (code === FENCED) this.#mandate.end(superseded());
-        else if (code === REWOUND) this.#mandate.end(this.#rewound());
-        else if (!this.#isUnconfirmed && (await tables.session.wasRefused(error))) throw asStoreFailure(failure);
+        else if (!needsNewSession && (await tables.session.wasRefused(error))) throw asStoreFailure(failure);
         else if (tries === MOST_TRIES) this.#mandate.end(failure);
         if (code === 'ETIMEDOUT') patienceMs *= 2;
         this.#disconnect();
@@ -149,7 +176,8 @@ export class PostgresStore implements Store, SnapshotSource {
     const { target, leaseMs } = this.#ballot;
     const giveUpAtMs = systemClock.now() + leaseMs;
     while (this.#mandate.cause === undefined) {
-      if (this.#tables !== undefined) return this.#tables;
+      if (this.#tables !== undefined && !this.#ballot.isLeftBehind(this.#tables.session)) return this.#tables;
+      this.#disconnect();
       try {
         await this.#connect();
       } catch (error) {
@@ -163,9 +191,9 @@ export class PostgresStore implements Store, SnapshotSource {
   }
 
   async #connect(): Promise<void> {
-    const { target, name, leaseMs } = this.#ballot;
+    const { leaseMs } = this.#ballot;
     const { token } = this.#mandate;
-    const session = await Session.open(target, `esperanto ${name} store`, leaseMs / 2);
+    const session = await this.#ballot.connect('store');
     this.#tables = new PostgresTables(session, token);
     const values = [token.domain, token.term, token.holder];
     if ((await session.rows(COMMITS, values)).length === 0) return this.#mandate.end(superseded());
@@ -176,20 +204,14 @@ export class PostgresStore implements Store, SnapshotSource {
     if (state === undefined) return this.#mandate.end(superseded());
     this.#commits ??= state.commits;
     this.#isUnconfirmed = state.commits > this.#commits;
-    if (state.commits < this.#commits) this.#mandate.end(this.#rewound());
+    // A loss is told once, and a term that has ended meanwhile could not tell of it.
+    const loss = this.#mandate.cause === undefined ? this.#ballot.noteCommits(state.commits) : undefined;
+    if (loss !== undefined) this.#mandate.end(loss);
   }
 
   #disconnect(): void {
     this.#tables?.session.drop();
     this.#tables = undefined;
-  }
-
-  #rewound(): EsperantoError {
-    return new EsperantoError(
-      'data_loss',
-      `${this.#ballot.target.label} no longer has all the commits that it confirmed, as when a replica that lagged ` +
-        'is promoted. Replicate synchronously.',
-    );
   }
 }
 

@@ -3,6 +3,7 @@ import pg from 'pg';
 import { formatDuration } from '../../../platform/duration.js';
 import { EsperantoError } from '../../../platform/errors.js';
 import { systemClock } from '../../../platform/system-clock.js';
+import { isShared } from './pooler.js';
 import type { PostgresTarget } from './target.js';
 
 const OLDEST_SERVER = 12;
@@ -29,7 +30,12 @@ const SET_UP = `
 
 const INSPECT = `
   SELECT current_setting('server_version_num')::integer / 10000 AS version, current_setting('fsync')::boolean AS syncs,
-         pg_is_in_recovery() OR current_setting('transaction_read_only')::boolean AS "isReadOnly"`;
+         pg_is_in_recovery() OR current_setting('transaction_read_only')::boolean AS "isReadOnly",
+         pg_backend_pid() AS backend, extract(epoch FROM pg_postmaster_start_time())::text AS "startedAt"`;
+
+const SHARED =
+  'is a pooler that shares sessions between clients, as PgBouncer does in transaction or statement mode. ' +
+  'A mediator needs sessions of its own: set pool_mode = session for this database, or point --store at PostgreSQL itself.';
 
 /** With a name, the server parses and plans it once. */
 export type Query = string | { readonly name: string; readonly text: string };
@@ -38,6 +44,8 @@ export type Query = string | { readonly name: string; readonly text: string };
 export class Session {
   /** How long an answer may take. After that the connection is dropped. */
   patienceMs: number;
+  /** Tells one run of a server from any other, and so from whatever else the same name may lead to. */
+  server = '';
   readonly #socket = new Socket();
   readonly #client: pg.Client;
 
@@ -47,7 +55,9 @@ export class Session {
     try {
       await session.#inTime(session.#client.connect());
       const [server] = await session.rows<Server>(INSPECT);
-      const fault = server && faultOf(server);
+      session.server = server?.startedAt ?? '';
+      // Our settings would reach a pooler's other clients, so none is made before this.
+      const fault = server && (faultOf(server) ?? ((await session.#isShared(target, server)) ? SHARED : undefined));
       if (fault !== undefined) throw new EsperantoError('failed_precondition', `${target.label} ${fault}`);
       await session.run(SET_UP);
       return session;
@@ -99,6 +109,19 @@ export class Session {
     this.drop();
   }
 
+  async #isShared(target: PostgresTarget, { backend }: Server): Promise<boolean> {
+    // A server greets its client with the session's process id. A pooler makes one up.
+    if (Reflect.get(this.#client, 'processID') === backend) return false;
+    const other = new Session(target, 'esperanto pooler check', this.patienceMs);
+    try {
+      await other.#inTime(other.#client.connect());
+      other.patienceMs /= 4;
+      return await isShared(this, backend, other);
+    } finally {
+      await other.close();
+    }
+  }
+
   #inTime<Result>(answer: Promise<Result>): Promise<Result> {
     const { patienceMs } = this;
     return new Promise((resolve, reject) => {
@@ -124,6 +147,8 @@ interface Server {
   readonly version: number;
   readonly syncs: boolean;
   readonly isReadOnly: boolean;
+  readonly backend: number;
+  readonly startedAt: string;
 }
 
 function faultOf({ version, syncs, isReadOnly }: Server): string | undefined {

@@ -98,6 +98,16 @@ export class PostgresTables {
     };
   }
 
+  /** Of tuples and records. The tables' files would not do: other domains share them, and they keep dead rows. */
+  async bytes(): Promise<number> {
+    const [held] = await this.session.rows<{ bytes: number }>(
+      `SELECT (SELECT coalesce(sum(bytes), 0) FROM esperanto.lanes WHERE domain = $1) +
+              (SELECT coalesce(sum(length(key) + length(value)), 0) FROM esperanto.records WHERE domain = $1) AS bytes`,
+      [this.#token.domain],
+    );
+    return held?.bytes ?? 0;
+  }
+
   async records(table: string): Promise<StoredRecord[]> {
     const rows = await this.session.rows<InBytes<StoredRecord, 'key'>>(
       'SELECT key, value FROM esperanto.records WHERE domain = $1 AND "table" = $2 ORDER BY key',
