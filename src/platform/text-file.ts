@@ -16,8 +16,8 @@ function strictDecoderFor(head: Uint8Array): Decoder {
 }
 
 function decodeWith(decoder: Decoder, bytes: Uint8Array, file: string, stream = false): string {
-  const refusal = (): EsperantoError =>
-    invalid(`${file} is not ${decoder.encoding.toUpperCase()} text. Save it as UTF-8.`);
+  const refusal = (detail = ''): EsperantoError =>
+    invalid(`${file} is not ${decoder.encoding.toUpperCase()} text. Save it as UTF-8${detail}.`);
   let text: string;
   try {
     text = decoder.decode(bytes, { stream });
@@ -25,7 +25,7 @@ function decodeWith(decoder: Decoder, bytes: Uint8Array, file: string, stream = 
     throw refusal();
   }
   // None of our formats has a NUL, and but for its NULs, UTF-16 without a mark can pass for UTF-8.
-  if (text.includes('\0')) throw refusal();
+  if (text.includes('\0')) throw refusal(', without NUL characters');
   return text;
 }
 

@@ -57,6 +57,7 @@ export function parseYaml<Contents, Result>(
   const holdsKey = plain.includes(PRIVATE_KEY);
   if (holdsKey && outsideCredentials(plain, document).includes(PRIVATE_KEY))
     throw errorAt(0, `This file holds a private key. Give a ${noun} in YAML.`);
+  if (/^\s*```/.test(plain)) throw errorAt(0, 'This file starts with a Markdown fence. Remove the lines with "```".');
   const [syntax] = document.errors;
   if (holdsKey && syntax !== undefined)
     throw errorAt(syntax.pos[0], 'This is not valid YAML. Check the indentation, brackets and quotes.');

@@ -159,6 +159,7 @@ test.each([
   ['<tuples', '<!DOCTYPE t [<!ENTITY e "x">]><tuples', 'in.xml:2: A DOCTYPE'],
   ['>job<', '>&nbsp;<', 'in.xml:3: The entity "&nbsp;"'],
   ['</tuples>', '', 'cut short'],
+  [/.*/s, '', 'in.xml is empty'],
   ['version="1">', 'version="2">', 'version "2" of the format'],
   ['>string<', '>strnig<', 'kind has the unknown type "strnig". Did you mean "string"?'],
   ['>string<', '>long<', 'kind is "job", but must be a whole number'],

@@ -94,6 +94,14 @@ test("flags outrank a record's lease and metadata, and a bad record is named", a
   ]);
 });
 
+test('records may have lines of comment and a lease in quotes, but not several lines each', async () => {
+  const { pipe, run } = await shell();
+  const write = (lines: string) => pipe(lines, 'space', 'write', to, '-', '--records');
+  await write(`// from Monday\n{"params": {}, "lease": "${3 * DAY_MS}"}`);
+  expect(contentsOf(await run('space', 'export', to, '--json'))).toEqual([{ params: {}, days: 3 }]);
+  expect((await write(JSON.stringify([{ params: {} }], null, 2))).stderr).toContain('Give each record one line');
+});
+
 test('a record whose lease ends on the way is counted, and does not stop the rest', async () => {
   const { pipe, device } = await shell();
   const lines = '{"params": {"n": 1}, "lease": 1}\n{"params": {"n": 2}, "lease": 1}';

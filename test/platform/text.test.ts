@@ -33,7 +33,7 @@ test.each(Object.entries(READERS))('%s in an encoding that nothing names is refu
   for (const bytes of [Buffer.from(text, 'latin1'), Buffer.from('{}\n', 'utf16le'), oneBadByte]) {
     const path = fileOf('saved.txt', bytes);
     chmodSync(path, 0o600);
-    await expect(async () => read(path)).rejects.toThrow(`${path} is not UTF-8 text. Save it as UTF-8.`);
+    await expect(async () => read(path)).rejects.toThrow(`${path} is not UTF-8 text. Save it as UTF-8`);
   }
 });
 
@@ -63,4 +63,11 @@ test('no-break spaces may lay YAML out, and stay as they are inside its values',
     a: { quoted: '\xa05\xa0kg', list: ['5\xa0kg', '5\xa0kg'] },
     block: 'Prix\xa0: 5\xa0€\n',
   });
+});
+
+test('YAML that was pasted with its Markdown fence is told so', () => {
+  const form = { file: 'a.yaml', noun: 'file', schema: z.unknown() };
+  expect(() => parseYaml('```yaml\na: 1\n```\n', form, () => {})).toThrow(
+    'a.yaml:1: This file starts with a Markdown fence',
+  );
 });

@@ -40,6 +40,11 @@ export function timeOf(text: string | undefined, what: string): number | undefin
   throw invalid(`${what} is ${text}, but may be at most ${formatDuration(DEFAULT_LIMITS.leaseMs)}.`);
 }
 
+/** In an export a bare number is milliseconds. */
+export function exportedLeaseOf(text: string, what: string): number | undefined {
+  return text === '' ? undefined : timeOf(/^[\d.]+$/.test(text) ? `${text}ms` : text, what);
+}
+
 /** Checked here, so that a mistake is named without waiting for a mediator. */
 export function metadataOf(pairs: readonly string[] = []): Metadata {
   const entries = new Map<string, string>();

@@ -3,7 +3,7 @@ import { createReadStream } from 'node:fs';
 import { addAbortSignal } from 'node:stream';
 import { EsperantoError, invalid, messageOf, systemCodeOf } from '../../platform/errors.js';
 import { decodeChunks, decodeText } from '../../platform/text-file.js';
-import { type Json, parseJson } from '../../tuple/json/json-text.js';
+import { isBlank, type Json, parseJson } from '../../tuple/json/json-text.js';
 import type { Run } from './run.js';
 
 const MIB = 1024 * 1024;
@@ -67,7 +67,10 @@ export async function* readJsonLines(run: Run, argument: string): AsyncGenerator
   for await (const block of path === undefined ? [argument] : wholeLinesOf(run, path)) {
     for (const text of block.replace(/\n$/, '').split('\n')) {
       line++;
-      if (text.trim() !== '') yield { json: parseJson(text, file, line), where: `${file}:${line}` };
+      const where = `${file}:${line}`;
+      if (/^\s*[[{]\s*$/.test(text))
+        throw invalid(`${where}: This JSON goes on in the next line. Give each record one line, as "jq -c" does.`);
+      if (!isBlank(text)) yield { json: parseJson(text, file, line), where };
     }
   }
 }

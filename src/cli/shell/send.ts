@@ -8,7 +8,7 @@ import { encodeMetadata, type Metadata } from '../../tuple/metadata.js';
 import { type Params, writeParams } from '../../tuple/values/params.js';
 import { paramsFromJson } from '../../tuple/json/json-form.js';
 import { type Json, JsonNumber } from '../../tuple/json/json-text.js';
-import { PATIENCE_MS, timeOf, writeOptions } from './flags.js';
+import { exportedLeaseOf, PATIENCE_MS, writeOptions } from './flags.js';
 import { readJson, readJsonLines } from './input.js';
 import type { Run } from './run.js';
 
@@ -133,8 +133,8 @@ function metadataIn(json: Json = new Map()): Metadata {
   return Object.fromEntries(entries);
 }
 
-function leaseIn(json: Json | undefined): number | undefined {
-  if (json === undefined || typeof json === 'string') return timeOf(json, '"lease"');
-  if (json instanceof JsonNumber) return timeOf(`${Number(json.text)}ms`, '"lease"');
+function leaseIn(json: Json = ''): number | undefined {
+  const text = json instanceof JsonNumber ? String(Number(json.text)) : json;
+  if (typeof text === 'string') return exportedLeaseOf(text, '"lease"');
   throw invalid('"lease" must be milliseconds, or a time like "5m".');
 }

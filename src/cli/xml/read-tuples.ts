@@ -6,7 +6,7 @@ import type { Metadata } from '../../tuple/metadata.js';
 import { KIND_NAMES } from '../../tuple/values/format.js';
 import { Misfit } from '../../tuple/values/misfit.js';
 import type { Params, Value } from '../../tuple/values/params.js';
-import { timeOf } from '../shell/flags.js';
+import { exportedLeaseOf } from '../shell/flags.js';
 import { at } from '../shell/send.js';
 import { advice, inside, reading, uniqueMap } from '../../tuple/json/json-form.js';
 import { fromBase64, isScalarType, scalarOf, TEXT_TYPES } from '../../tuple/json/scalars.js';
@@ -37,6 +37,7 @@ const OPAQUE_UNTIL = new Map([
  */
 export function* readTuples(bytes: Buffer, file: string, to?: string): Generator<XmlTuple> {
   const text = decodeXml(bytes, file);
+  if (text.trim() === '') throw invalid(`${file} is empty. See whether the export that wrote it failed.`);
   const { tuples, frame } = split(text, file);
   checkWellFormed(text, file);
   at(
@@ -114,8 +115,7 @@ function tupleOf(element: Element, givenTo: string | undefined): Omit<XmlTuple, 
     const to = givenTo ?? wordIn(receiver);
     if (to === '') throw invalid('The tuple has no <receiver>. Add one, or give --to.');
     parseAddress(to);
-    const time = wordIn(lease);
-    const leaseMs = time === '' ? undefined : timeOf(/^[\d.]+$/.test(time) ? `${time}ms` : time, '<timeToExpiration>');
+    const leaseMs = exportedLeaseOf(wordIn(lease), '<timeToExpiration>');
     const params = parameters === undefined ? {} : fieldsOf(parameters);
     return { to, params, metadata: metadata === undefined ? {} : metadataOf(metadata), leaseMs };
   });

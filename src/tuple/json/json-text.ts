@@ -1,5 +1,5 @@
 // JSON as it was written. `JSON.parse` would round big integers, and keep only the last of two equal names.
-import { printParseErrorCode, visit } from 'jsonc-parser';
+import { printParseErrorCode, stripComments, visit } from 'jsonc-parser';
 import { invalid, quote } from '../../platform/errors.js';
 import { MAX_DEPTH } from '../values/format.js';
 
@@ -20,6 +20,12 @@ export class JsonNumber {
 }
 
 export type Json = null | boolean | string | JsonNumber | Json[] | Map<string, Json>;
+
+/** Whether it has nothing but spaces and comments. */
+export function isBlank(text: string): boolean {
+  const trimmed = text.trim();
+  return trimmed === '' || (trimmed.startsWith('/') && stripComments(trimmed).trim() === '');
+}
 
 /** Comments and trailing commas are allowed. Without `file`, the text comes from the command line. */
 export function parseJson(text: string, file?: string, firstLine = 1): Json {
@@ -55,7 +61,7 @@ export function parseJson(text: string, file?: string, firstLine = 1): Json {
         add(typeof value === 'number' ? new JsonNumber(text.slice(offset, offset + length)) : value);
       },
       onError(code, offset, length, line, column) {
-        if (text.trim() === '') refuse('there is nothing in it. Give an object, like {"n": 3}', line, column);
+        if (isBlank(text)) refuse('there is nothing in it. Give an object, like {"n": 3}', line, column);
         const token = text.slice(offset, offset + length);
         if (token === 'NaN' || token === 'Infinity') refuse(`write ${token} as {"$double": "${token}"}`, line, column);
         const problem = printParseErrorCode(code)
