@@ -11,6 +11,10 @@ export const PDU_VERSION = 1;
 export const SUPERSEDED = 'superseded';
 /** The code for an event that a link filter stops. As a reply, it takes the device out of the roll call. */
 export const KEPT_BACK = 'kept_back';
+/** With `PASSED`: the receiver could not run this one-way call, and a reply tells its sender why. */
+export const UNHANDLED: Remark = { code: 'unhandled', message: 'Its receiver could not run it.' };
+/** With `PASSED`: the event was for a process that has ended. */
+export const UNCLAIMED: Remark = { code: 'unclaimed', message: 'The process that had subscribed to it has ended.' };
 /** Of the addresses in one list of standbys, neighbours or places to go to. */
 export const MOST_ALTERNATIVES = 8;
 
@@ -21,6 +25,8 @@ export type ControlInit = NonNullable<MessageInitShape<typeof ControlSchema>['pd
 export interface Remark {
   readonly code: string;
   readonly message: string;
+  /** The refusal is by the sender's mediator, and does not touch a copy that another has. */
+  readonly atEntry?: boolean;
 }
 
 export interface Transfer<Payload> {
@@ -54,7 +60,13 @@ export const TRANSFER = {
   mailbox: (5 << 3) | 2,
   note: (6 << 3) | 2,
 } as const;
-const RECEIPTS = { outcome: 1 << 3, runs: (2 << 3) | 2, code: (3 << 3) | 2, message: (4 << 3) | 2 } as const;
+const RECEIPTS = {
+  outcome: 1 << 3,
+  runs: (2 << 3) | 2,
+  code: (3 << 3) | 2,
+  message: (4 << 3) | 2,
+  atEntry: 5 << 3,
+} as const;
 const OUTCOMES = Object.values(Outcome).filter((outcome) => typeof outcome === 'number');
 
 /** With `repeated`, the tuple is left out because it is that of the transfer before. */
@@ -92,6 +104,7 @@ export function writeReceipts(writer: ByteWriter, { outcome, runs, remark }: Rec
   writer.end(runsBegun);
   if (remark !== undefined)
     writer.byte(RECEIPTS.code).string(remark.code).byte(RECEIPTS.message).string(remark.message);
+  if (remark?.atEntry === true) writer.byte(RECEIPTS.atEntry).byte(1);
   writer.end(begun);
 }
 
@@ -145,7 +158,7 @@ function readTransfer(reader: ByteReader, previous: Tuple | undefined): Transfer
 
 function readReceipts(reader: ByteReader): Receipts {
   let outcome = Outcome.UNSPECIFIED;
-  let [code, message] = ['', ''];
+  let [code, message, atEntry] = ['', '', false];
   const runs: number[] = [];
   for (const end = reader.enter(); reader.position < end;) {
     const tag = reader.varint();
@@ -154,9 +167,10 @@ function readReceipts(reader: ByteReader): Receipts {
       for (const last = reader.enter(); reader.position < last;) runs.push(reader.varint());
     else if (tag === RECEIPTS.code) code = reader.string();
     else if (tag === RECEIPTS.message) message = reader.string();
+    else if (tag === RECEIPTS.atEntry) atEntry = reader.varint() !== 0;
     else reader.skip(tag);
   }
-  return { outcome, runs, remark: code === '' ? undefined : { code, message } };
+  return { outcome, runs, remark: code === '' ? undefined : { code, message, ...(atEntry && { atEntry }) } };
 }
 
 function decodeControl(bytes: Uint8Array): ControlPdu {

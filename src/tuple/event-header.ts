@@ -1,13 +1,6 @@
-import { create, fromBinary, toBinary } from '@bufbuild/protobuf';
+import { create, type DescMessage, fromBinary, type MessageShape, toBinary } from '@bufbuild/protobuf';
 import { ByteReader, MalformedError } from '../platform/bytes.js';
-import {
-  type EventHeader,
-  EventHeaderSchema,
-  type Keys,
-  KeysSchema,
-  type Position,
-  PositionSchema,
-} from './gen/pdu_pb.js';
+import { type EventHeader, EventHeaderSchema, KeysSchema, type Position, PositionSchema } from './gen/pdu_pb.js';
 import { MOST_KEYS } from './keys.js';
 
 /** Leaves room to count on from any number that a peer may claim. */
@@ -32,27 +25,8 @@ export function encodeEventHeader(header: EventHeader): Uint8Array {
   return toBinary(EventHeaderSchema, header);
 }
 
-/** By hand, because every subscriber does this for every event. */
 export function decodeEventHeader(bytes: Uint8Array): EventHeader {
-  const header: EventHeader = {
-    $typeName: NO_HEADER.$typeName,
-    past: [],
-    origin: undefined,
-    resent: false,
-    keys: undefined,
-    retain: '',
-    retainedId: '',
-  };
-  for (const reader = new ByteReader(bytes); !reader.done;) {
-    const tag = reader.varint();
-    if (tag === TAG.past) header.past.push(readPosition(reader));
-    else if (tag === TAG.origin) header.origin = readPosition(reader);
-    else if (tag === TAG.resent) header.resent = reader.varint() !== 0;
-    else if (tag === TAG.keys) header.keys = decodeKeys(reader.bytes());
-    else if (tag === TAG.retain) header.retain = reader.string();
-    else if (tag === TAG.retainedId) header.retainedId = reader.string();
-    else reader.skip(tag);
-  }
+  const header = readKnownFields(bytes) ?? parse(EventHeaderSchema, bytes);
   const { past, origin, keys, retain } = header;
   const isSound =
     past.length <= MOST_POSITIONS &&
@@ -64,24 +38,54 @@ export function decodeEventHeader(bytes: Uint8Array): EventHeader {
   throw new MalformedError("an event's header is out of bounds");
 }
 
-function readPosition(reader: ByteReader): Position {
+/**
+ * By hand, because every subscriber does this for every event. Gives up at a field of a later version, which the
+ * generated codec keeps for when the header is written again.
+ */
+function readKnownFields(bytes: Uint8Array): EventHeader | undefined {
+  const header: EventHeader = {
+    $typeName: NO_HEADER.$typeName,
+    past: [],
+    origin: undefined,
+    resent: false,
+    keys: undefined,
+    retain: '',
+    retainedId: '',
+  };
+  for (const reader = new ByteReader(bytes); !reader.done;) {
+    const tag = reader.varint();
+    if (tag === TAG.past || tag === TAG.origin) {
+      const position = readPosition(reader);
+      if (position === undefined) return undefined;
+      if (tag === TAG.past) header.past.push(position);
+      else header.origin = position;
+    } else if (tag === TAG.resent) header.resent = reader.varint() !== 0;
+    else if (tag === TAG.keys) header.keys = parse(KeysSchema, reader.bytes());
+    else if (tag === TAG.retain) header.retain = reader.string();
+    else if (tag === TAG.retainedId) header.retainedId = reader.string();
+    else return undefined;
+  }
+  return header;
+}
+
+function readPosition(reader: ByteReader): Position | undefined {
   const position = { $typeName: NO_POSITION.$typeName, domain: '', count: 0 };
   const end = reader.enter();
   while (reader.position < end) {
     const tag = reader.varint();
     if (tag === POSITION_TAG.domain) position.domain = reader.string();
     else if (tag === POSITION_TAG.count) position.count = reader.double();
-    else reader.skip(tag);
+    else return undefined;
   }
   if (reader.position > end) throw new MalformedError("a position in an event's header is cut short");
   return position;
 }
 
-function decodeKeys(bytes: Uint8Array): Keys {
+function parse<Schema extends DescMessage>(schema: Schema, bytes: Uint8Array): MessageShape<Schema> {
   try {
-    return fromBinary(KeysSchema, bytes);
+    return fromBinary(schema, bytes);
   } catch {
-    throw new MalformedError("an event's keys do not parse");
+    throw new MalformedError("an event's header does not parse");
   }
 }
 

@@ -66,7 +66,7 @@ export interface Sink<Item> {
 
 export interface HopOwner<Item> {
   arrived(arrival: Arrival): void;
-  /** Every outcome but `HELD` is the last for its transfer. */
+  /** Every outcome but `HELD` and `STARTED` is the last for its transfer. */
   receipt(item: Item, outcome: Outcome, remark: Remark | undefined): void;
   /** May throw a `MalformedError`, which ends the hop. */
   control(pdu: ControlPdu): void;
@@ -267,7 +267,7 @@ export class Hop<Item extends object> implements Sink<Item> {
   #settleOne(number: number, outcome: Outcome, remark: Remark | undefined): void {
     const item = this.#outstanding.get(number);
     if (item === undefined || outcome === Outcome.UNSPECIFIED) return;
-    if (outcome !== Outcome.HELD) this.#outstanding.delete(number);
+    if (outcome !== Outcome.HELD && outcome !== Outcome.STARTED) this.#outstanding.delete(number);
     this.#tap?.receipt(item, number, outcome, remark);
     this.#owner.receipt(item, outcome, remark);
   }

@@ -9,6 +9,7 @@ export const AGE_UNKNOWN: Uint8Array = toBinary(NoteSchema, create(NoteSchema, {
 export const AHEAD: Uint8Array = toBinary(NoteSchema, create(NoteSchema, { ahead: true }));
 export const DOUBTFUL: Uint8Array = toBinary(NoteSchema, create(NoteSchema, { doubtful: true }));
 export const HELD_UP: Uint8Array = toBinary(NoteSchema, create(NoteSchema, { heldUp: true }));
+export const RESTORED: Uint8Array = toBinary(NoteSchema, create(NoteSchema, { restored: true }));
 
 const EMPTY = create(NoteSchema);
 /** Most events match what the one before matched. */
@@ -41,5 +42,6 @@ export function readNote(bytes: Uint8Array): Note {
 
 /** The part of a writer's note that is passed on. Which subscriptions match is not for the writer to say. */
 export function writersNote(bytes: Uint8Array): Uint8Array {
-  return readNote(bytes).ageUnknown ? AGE_UNKNOWN : NO_BYTES;
+  const { ageUnknown, restored } = readNote(bytes);
+  return mergeNotes(ageUnknown ? AGE_UNKNOWN : NO_BYTES, restored ? RESTORED : NO_BYTES);
 }

@@ -1,8 +1,8 @@
 import { Alarm } from '../platform/alarm.js';
 import type { Clock } from '../platform/clock.js';
 import { EsperantoError, messageOf } from '../platform/errors.js';
-import type { RecordChange, RecordStore } from './record-store.js';
-import { type Readings, StoreClock } from './store-clock.js';
+import type { RecordChange, RecordStore, StoredRecord } from './record-store.js';
+import { type Readings, restoredAnchor, StoreClock } from './store-clock.js';
 
 /** How long a change that nobody waits for looks for a commit to share. */
 const LAZY_MS = 200;
@@ -27,6 +27,11 @@ interface DirtyRecord {
 export async function openStoreClock(store: Pick<RecordStore, 'records'>, clock: Readings): Promise<StoreClock> {
   const [anchor] = await store.records(CLOCK_TABLE);
   return new StoreClock(clock, anchor?.value);
+}
+
+/** Given its clock's table, the changes that tell a store that it has been put back from a backup. */
+export function changesForRestore(clockTable: readonly StoredRecord[]): RecordChange[] {
+  return clockTable.map(({ key, value }) => ({ table: CLOCK_TABLE, key, value: restoredAnchor(value) }));
 }
 
 /** Gathers every change into one commit at a time, so that one fsync serves all that came up during the last. */

@@ -63,6 +63,10 @@ export class Route implements RouteFields {
   }
 }
 
+export function isStream(text: string): boolean {
+  return STREAM.test(text);
+}
+
 export function streamKeyOf(from: string, stream: string): string {
   return `${encodeURIComponent(from)}#${stream}#`;
 }
@@ -106,7 +110,7 @@ function isWellFormed(route: Route): boolean {
   const from = tryParseAddress(route.from);
   const to = tryParseAddress(route.to);
   const fromDevice = from?.kind === 'device' && from.peer === '';
-  if (!STREAM.test(route.stream) || route.stream.startsWith('~') !== (route.kind === Kind.REPLY)) return false;
+  if (!isStream(route.stream) || route.stream.startsWith('~') !== (route.kind === Kind.REPLY)) return false;
   if (route.kind === Kind.REPLY)
     return (fromDevice || from?.kind === 'space') && to?.kind === 'device' && to.peer === '';
   if (route.isOrdered) return fromDevice && (to?.kind === 'device' || to?.kind === 'space');

@@ -1,12 +1,14 @@
 import { ByteReader, ByteWriter, MalformedError } from '../platform/bytes.js';
 import { decodeEventHeader, encodeEventHeader, NO_HEADER } from './event-header.js';
 import { type EventHeader, Withdrawal } from './gen/pdu_pb.js';
-import { decodeRoute, type Route } from './route.js';
+import { decodeRoute, isStream, type Route, streamKeyOf } from './route.js';
 
 export const NO_BYTES: Uint8Array = new Uint8Array(0);
 
 /** A tuple that must have been admitted, or have expired, before the one that names it may start. */
 export interface Predecessor {
+  /** Set if an earlier process of the sender wrote it, in a stream of its own. */
+  readonly stream?: string | undefined;
   readonly seq: number;
   /** Its expiry less that of the tuple that names it. */
   readonly outlivesMs: number;
@@ -19,6 +21,8 @@ export interface Failure {
   /** The scoped name of the declared exception in the body, or empty. */
   readonly exception: string;
   readonly mayHaveRun: boolean;
+  /** The receiver turned the call away before its handler. */
+  readonly unhandled?: boolean;
 }
 
 /** `message Tuple` of idl/pdu.proto, which explains the fields. */
@@ -34,10 +38,19 @@ export interface TupleFields {
   readonly failure: Failure | undefined;
   readonly event: EventHeader;
   readonly metadata: Uint8Array;
+  readonly defaultLease?: boolean;
+  readonly key?: string;
   readonly body: Uint8Array;
 }
 
 export const NO_PREDECESSORS: readonly Predecessor[] = [];
+/** The last one named stands for all before it, so the receiver may wait longer than it must, but never too little. */
+export const MOST_PREDECESSORS = 32;
+
+/** The stream of a predecessor that a tuple of this route names. */
+export function streamKeyOfPredecessor(route: Route, { stream }: Predecessor): string {
+  return stream === undefined ? route.streamKey : streamKeyOf(route.from, stream);
+}
 
 /** Nearly every tuple names one predecessor, and pushing onto an empty array would make room for 17. */
 export function withPredecessor(named: Predecessor[] | undefined, next: Predecessor): Predecessor[] {
@@ -57,9 +70,22 @@ const TAG = {
   failure: (9 << 3) | 2,
   event: (10 << 3) | 2,
   metadata: (11 << 3) | 2,
+  afterEarlier: (12 << 3) | 2,
+  defaultLease: 13 << 3,
+  key: (14 << 3) | 2,
   body: (15 << 3) | 2,
 } as const;
-const FAILURE_TAG = { code: (1 << 3) | 2, message: (2 << 3) | 2, exception: (3 << 3) | 2, mayHaveRun: 4 << 3 } as const;
+const KNOWN_TAGS: ReadonlySet<number> = new Set(Object.values(TAG));
+const EARLIER_TAG = { stream: (1 << 3) | 2, seq: 2 << 3, outlivesMs: 3 << 3 } as const;
+const FAILURE_TAG = {
+  code: (1 << 3) | 2,
+  message: (2 << 3) | 2,
+  exception: (3 << 3) | 2,
+  mayHaveRun: 4 << 3,
+  unhandled: 5 << 3,
+} as const;
+/** By their number on the wire. A later version's kind of withdrawal must not run either. */
+const WITHDRAWALS = [Withdrawal.UNSPECIFIED, Withdrawal.IN_PLACE, Withdrawal.SIGNAL];
 
 /** A tuple as it arrived: its header parsed, its body untouched. */
 export class Tuple implements TupleFields {
@@ -74,6 +100,8 @@ export class Tuple implements TupleFields {
   readonly failure: Failure | undefined = undefined;
   readonly event: EventHeader = NO_HEADER;
   readonly metadata: Uint8Array = NO_BYTES;
+  readonly defaultLease: boolean = false;
+  readonly key: string = '';
   /** A view costs as much as parsing the header, and a device wants only `body`, a mediator only `bytes`. */
   readonly #buffer: Uint8Array;
   readonly #start: number;
@@ -102,11 +130,13 @@ export class Tuple implements TupleFields {
       else if (tag === TAG.timeoutMs) this.timeoutMs = reader.varint();
       else if (tag === TAG.stamp) this.stamp = reader.varint();
       else if (tag === TAG.revision) this.revision = Math.min(reader.varint(), 2 ** 31 - 1);
-      else if (tag === TAG.withdrawal)
-        this.withdrawal = reader.varint() === 1 ? Withdrawal.IN_PLACE : Withdrawal.SIGNAL;
+      else if (tag === TAG.defaultLease) this.defaultLease = reader.varint() !== 0;
+      else if (tag === TAG.withdrawal) this.withdrawal = WITHDRAWALS[reader.varint()] ?? Withdrawal.SIGNAL;
       else if (tag === TAG.failure) this.failure = readFailure(new ByteReader(reader.bytes()));
       else if (tag === TAG.event) this.event = decodeEventHeader(reader.bytes());
       else if (tag === TAG.metadata) this.metadata = reader.bytes();
+      else if (tag === TAG.key) this.key = reader.string();
+      else if (tag === TAG.afterEarlier) this.after = withEarlier(this.after, new ByteReader(reader.bytes()));
       else reader.skip(tag);
     }
     if (reader.position > end) throw new MalformedError('the message is cut short');
@@ -143,8 +173,16 @@ export class Tuple implements TupleFields {
     return this.withdrawal !== Withdrawal.UNSPECIFIED;
   }
 
+  /** Fields of a later version stay, for a receiver that knows them. */
   with(changes: Partial<TupleFields>): Tuple {
-    return new Tuple(encodeTuple({ ...this, body: this.body, ...changes }));
+    const fields = { ...this, body: this.body, ...changes };
+    writeHeader(fields).raw(fields.body);
+    for (const reader = new ByteReader(this.bytes); !reader.done;) {
+      const [start, tag] = [reader.position, reader.varint()];
+      reader.skip(tag);
+      if (!KNOWN_TAGS.has(tag)) writer.raw(reader.buffer.subarray(start, reader.position));
+    }
+    return new Tuple(writer.finish());
   }
 
   /** The same tuple in memory of its own, so that keeping it does not keep the whole batch that it came in. */
@@ -183,9 +221,12 @@ function writeHeader(tuple: TupleFields): ByteWriter {
   writer.byte(TAG.route).bytes(tuple.route.bytes);
   writer.byte(TAG.seq).varint(tuple.seq);
   writer.byte(TAG.leaseMs).varint(tuple.leaseMs);
-  if (tuple.after.length > 0) {
+  const { after } = tuple;
+  if (after.length > 0 && after[0]?.stream === undefined) {
     const begun = writer.byte(TAG.after).begin();
-    for (const { seq, outlivesMs } of tuple.after) writer.varint(zigzag(tuple.seq - seq)).varint(zigzag(outlivesMs));
+    for (const { stream, seq, outlivesMs } of after) {
+      if (stream === undefined) writer.varint(zigzag(tuple.seq - seq)).varint(zigzag(outlivesMs));
+    }
     writer.end(begun);
   }
   if (tuple.revision > 0) writer.byte(TAG.revision).varint(tuple.revision);
@@ -195,6 +236,9 @@ function writeHeader(tuple: TupleFields): ByteWriter {
   if (tuple.failure !== undefined) writeFailure(tuple.failure);
   if (tuple.event !== NO_HEADER) writer.byte(TAG.event).bytes(encodeEventHeader(tuple.event));
   if (tuple.metadata.length > 0) writer.byte(TAG.metadata).bytes(tuple.metadata);
+  for (const predecessor of after) writeIfEarlier(predecessor);
+  if (tuple.defaultLease === true) writer.byte(TAG.defaultLease).byte(1);
+  if (tuple.key) writer.byte(TAG.key).string(tuple.key);
   return writer.byte(TAG.body).varint(tuple.body.length);
 }
 
@@ -223,24 +267,52 @@ export function replyFields(
   };
 }
 
-function writeFailure({ code, message, exception, mayHaveRun }: Failure): void {
+function writeFailure({ code, message, exception, mayHaveRun, unhandled }: Failure): void {
   const begun = writer.byte(TAG.failure).begin();
   writer.byte(FAILURE_TAG.code).string(code).byte(FAILURE_TAG.message).string(message);
   writer.byte(FAILURE_TAG.exception).string(exception);
-  writer.byte(FAILURE_TAG.mayHaveRun).varint(Number(mayHaveRun)).end(begun);
+  writer.byte(FAILURE_TAG.mayHaveRun).varint(Number(mayHaveRun));
+  if (unhandled === true) writer.byte(FAILURE_TAG.unhandled).byte(1);
+  writer.end(begun);
 }
 
 function readFailure(reader: ByteReader): Failure {
-  const failure = { code: 'unknown', message: '', exception: '', mayHaveRun: false };
+  const failure: { -readonly [Name in keyof Failure]: Failure[Name] } = {
+    code: 'unknown',
+    message: '',
+    exception: '',
+    mayHaveRun: false,
+  };
   while (!reader.done) {
     const tag = reader.varint();
     if (tag === FAILURE_TAG.code) failure.code = reader.string();
     else if (tag === FAILURE_TAG.message) failure.message = reader.string();
     else if (tag === FAILURE_TAG.exception) failure.exception = reader.string();
     else if (tag === FAILURE_TAG.mayHaveRun) failure.mayHaveRun = reader.varint() !== 0;
+    else if (tag === FAILURE_TAG.unhandled) failure.unhandled = reader.varint() !== 0;
     else reader.skip(tag);
   }
   return failure;
+}
+
+function writeIfEarlier({ stream, seq, outlivesMs }: Predecessor): void {
+  if (stream === undefined) return;
+  const begun = writer.byte(TAG.afterEarlier).begin();
+  writer.byte(EARLIER_TAG.stream).string(stream).byte(EARLIER_TAG.seq).varint(seq);
+  writer.byte(EARLIER_TAG.outlivesMs).varint(zigzag(outlivesMs)).end(begun);
+}
+
+function withEarlier(after: readonly Predecessor[], reader: ByteReader): readonly Predecessor[] {
+  const earlier = { stream: '', seq: 0, outlivesMs: 0 };
+  while (!reader.done) {
+    const tag = reader.varint();
+    if (tag === EARLIER_TAG.stream) earlier.stream = reader.string();
+    else if (tag === EARLIER_TAG.seq) earlier.seq = reader.varint();
+    else if (tag === EARLIER_TAG.outlivesMs) earlier.outlivesMs = unzigzag(reader.varint());
+    else reader.skip(tag);
+  }
+  if (isStream(earlier.stream) && earlier.seq > 0 && after.length < MOST_PREDECESSORS) return [...after, earlier];
+  throw new MalformedError("a predecessor in an earlier process's stream is out of bounds");
 }
 
 function readPredecessors(reader: ByteReader, ownSeq: number): readonly Predecessor[] {

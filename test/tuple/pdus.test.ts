@@ -4,7 +4,7 @@ import { expect, test } from 'vitest';
 import { ByteWriter, MalformedError } from '../../src/platform/bytes.js';
 import { readBatch, writeReceipts, writeTransfer } from '../../src/tuple/batch.js';
 import { NO_HEADER } from '../../src/tuple/event-header.js';
-import { BatchSchema, Kind, Outcome, TupleSchema, Withdrawal } from '../../src/tuple/gen/pdu_pb.js';
+import { BatchSchema, EventHeaderSchema, Kind, Outcome, TupleSchema, Withdrawal } from '../../src/tuple/gen/pdu_pb.js';
 import { Route } from '../../src/tuple/route.js';
 import { encodeTuple, Tuple, type TupleFields } from '../../src/tuple/tuple.js';
 
@@ -24,6 +24,9 @@ const tuples: fc.Arbitrary<TupleFields> = fc
     seq: count.map((seq) => seq + 10),
     leaseMs: count,
     outlives: fc.array(fc.integer({ min: -(2 ** 40), max: 2 ** 40 }), { maxLength: 3 }),
+    earlier: fc.array(fc.record({ stream: fc.constant('s0'), seq: count, outlivesMs: fc.integer() }), { maxLength: 2 }),
+    defaultLease: fc.boolean(),
+    key: fc.string({ unit: 'grapheme' }),
     revision: fc.nat(),
     withdrawal: fc.constantFrom(Withdrawal.UNSPECIFIED, Withdrawal.IN_PLACE, Withdrawal.SIGNAL),
     stamp: fc.maxSafeNat(),
@@ -40,9 +43,9 @@ const tuples: fc.Arbitrary<TupleFields> = fc
     metadata: fc.uint8Array({ maxLength: 200 }),
     body: fc.uint8Array({ maxLength: 400, size: 'max' }),
   })
-  .map(({ outlives, ...fields }) => ({
+  .map(({ outlives, earlier, ...fields }) => ({
     ...fields,
-    after: outlives.map((outlivesMs, index) => ({ seq: fields.seq - 1 - index, outlivesMs })),
+    after: [...outlives.map((outlivesMs, index) => ({ seq: fields.seq - 1 - index, outlivesMs })), ...earlier],
   }));
 
 test('a tuple coded by hand is the one that idl/pdu.proto describes, in both directions', () => {
@@ -52,7 +55,12 @@ test('a tuple coded by hand is the one that idl/pdu.proto describes, in both dir
       [fields.seq, fields.leaseMs, fields.stamp].map(BigInt),
     );
     expect(generated.after).toEqual(
-      fields.after.flatMap(({ seq, outlivesMs }) => [fields.seq - seq, outlivesMs].map(BigInt)),
+      fields.after.flatMap(({ stream, seq, outlivesMs }) => (stream ? [] : [fields.seq - seq, outlivesMs].map(BigInt))),
+    );
+    expect(generated.afterEarlier.map(({ stream, seq, outlivesMs }) => [stream, seq, outlivesMs])).toEqual(
+      fields.after.flatMap(({ stream, seq, outlivesMs }) =>
+        stream ? [[stream, BigInt(seq), BigInt(outlivesMs)]] : [],
+      ),
     );
     const tuple = new Tuple(toBinary(TupleSchema, generated));
     const { body, metadata, failure, ...header } = fields;
@@ -104,4 +112,25 @@ test('a tuple whose route does not fit its kind is malformed', () => {
     );
     expect(() => new Tuple(bytes)).toThrow(MalformedError);
   }
+});
+
+test('a withdrawal of 0, written out as other encoders may, is no withdrawal', () => {
+  const bytes = toBinary(TupleSchema, create(TupleSchema, { route: route.bytes, seq: 1n }));
+  expect(new Tuple(Uint8Array.of(...bytes, 6 << 3, 0)).isWithdrawn).toBe(false);
+  expect(new Tuple(Uint8Array.of(...bytes, 6 << 3, 7)).isWithdrawn).toBe(true);
+});
+
+test("a mediator's rewriting of an event keeps the fields of a later version, at every depth", () => {
+  const later = (no: number) => ({ $unknown: [{ no, wireType: 0, data: Uint8Array.of(no) }] });
+  const event = create(EventHeaderSchema, { retain: 'door', past: [{ domain: 'north', count: 3 }] });
+  Object.assign(event, later(41));
+  Object.assign(event.past[0], later(42));
+  const written = Object.assign(create(TupleSchema, { route: route.bytes, seq: 1n, event }), later(40));
+
+  const arrived = new Tuple(toBinary(TupleSchema, written));
+  const passedOn = fromBinary(
+    TupleSchema,
+    new Uint8Array(arrived.with({ event: { ...arrived.event, resent: true } }).bytes),
+  );
+  expect(passedOn).toMatchObject({ ...later(40), event: { ...later(41), resent: true, past: [later(42)] } });
 });

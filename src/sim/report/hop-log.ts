@@ -134,7 +134,7 @@ export class HopLog {
       },
       receipt: (tuple, number, outcome) => {
         const receiver = receivers.get(number) ?? COMMON_LEG;
-        if (outcome !== Outcome.HELD) receivers.delete(number);
+        if (outcome !== Outcome.HELD && outcome !== Outcome.STARTED) receivers.delete(number);
         const followed = isNoteworthy(tuple, outcome) ? this.#followed.get(tupleId(tuple)) : undefined;
         if (followed !== undefined) this.#add(followed, receiver, 'receipt', host, peerOf(), number, false, outcome);
       },
@@ -164,8 +164,9 @@ export class HopLog {
   }
 }
 
-/** That a request or a reply was consumed shows in the diagram without its receipt. */
+/** That a handler started, or that a request or a reply was consumed, shows in the diagram without its receipt. */
 function isNoteworthy({ route: { kind } }: TupleName, outcome: Outcome): boolean {
+  if (outcome === Outcome.STARTED) return false;
   return outcome !== Outcome.CONSUMED || kind === Kind.ONEWAY || kind === Kind.EVENT;
 }
 

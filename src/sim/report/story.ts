@@ -16,6 +16,7 @@ const RECEIPTS: Readonly<Record<Outcome, string>> = {
   [Outcome.BUSY]: 'try again later',
   [Outcome.REFUSED]: 'refused',
   [Outcome.FULL]: 'no room',
+  [Outcome.STARTED]: 'starting',
 };
 const MESSAGE_CHARACTERS = 500;
 /** Of moves and of troubles, for each party to a call. */

@@ -13,7 +13,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file pdu.proto.
  */
 export const file_pdu: GenFile = /*@__PURE__*/
-  fileDesc("CglwZHUucHJvdG8SDGVzcGVyYW50by52MSKFAQoFQmF0Y2gSKQoJdHJhbnNmZXJzGAEgAygLMhYuZXNwZXJhbnRvLnYxLlRyYW5zZmVyEigKCHJlY2VpcHRzGAIgAygLMhYuZXNwZXJhbnRvLnYxLlJlY2VpcHRzEicKCGNvbnRyb2xzGAMgAygLMhUuZXNwZXJhbnRvLnYxLkNvbnRyb2wibQoIVHJhbnNmZXISDQoFdHVwbGUYASABKAwSEgoKZXhwaXJlc19hdBgCIAEoARIOCgZudW1iZXIYAyABKAQSDwoHcmVzdGFydBgEIAEoCBIPCgdtYWlsYm94GAUgASgJEgwKBG5vdGUYBiABKAwiiwEKBE5vdGUSFQoNc3Vic2NyaXB0aW9ucxgBIAMoCRITCgthZ2VfdW5rbm93bhgCIAEoCBINCgVhaGVhZBgDIAEoCBIQCghkb3VidGZ1bBgEIAEoCBIPCgdoZWxkX3VwGAUgASgIEiUKB2RlZ3JlZXMYBiADKAsyFC5lc3BlcmFudG8udjEuRGVncmVlIi4KBkRlZ3JlZRIUCgxzdWJzY3JpcHRpb24YASABKAkSDgoGZGVncmVlGAIgASgBIl8KCFJlY2VpcHRzEiYKB291dGNvbWUYASABKA4yFS5lc3BlcmFudG8udjEuT3V0Y29tZRIMCgRydW5zGAIgAygEEgwKBGNvZGUYAyABKAkSDwoHbWVzc2FnZRgEIAEoCSKGAQoFUm91dGUSIAoEa2luZBgBIAEoDjISLmVzcGVyYW50by52MS5LaW5kEg4KBnN0cmVhbRgCIAEoCRIMCgRmcm9tGAMgASgJEgoKAnRvGAQgASgJEhEKCWludGVyZmFjZRgFIAEoCRIOCgZtZXRob2QYBiABKAkSDgoGc291cmNlGAcgASgJIpkCCgVUdXBsZRINCgVyb3V0ZRgBIAEoDBILCgNzZXEYAiABKAQSEAoIbGVhc2VfbXMYAyABKAQSDQoFYWZ0ZXIYBCADKBISEAoIcmV2aXNpb24YBSABKA0SLAoKd2l0aGRyYXdhbBgGIAEoDjIYLmVzcGVyYW50by52MS5XaXRoZHJhd2FsEg0KBXN0YW1wGAcgASgEEhIKCnRpbWVvdXRfbXMYCCABKAQSJgoHZmFpbHVyZRgJIAEoCzIVLmVzcGVyYW50by52MS5GYWlsdXJlEigKBWV2ZW50GAogASgLMhkuZXNwZXJhbnRvLnYxLkV2ZW50SGVhZGVyEhAKCG1ldGFkYXRhGAsgASgMEgwKBGJvZHkYDyABKAwicAoITWV0YWRhdGESNAoHZW50cmllcxgBIAMoCzIjLmVzcGVyYW50by52MS5NZXRhZGF0YS5FbnRyaWVzRW50cnkaLgoMRW50cmllc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEiKQoIUG9zaXRpb24SDgoGZG9tYWluGAEgASgJEg0KBWNvdW50GAIgASgBIikKA0tleRIQCghwcm9kdWNlchgBIAEoDBIQCghjb25zdW1lchgCIAEoDCI/CgRLZXlzEh8KBGtleXMYASADKAsyES5lc3BlcmFudG8udjEuS2V5EhYKDmFsbG93X2luc2VjdXJlGAIgASgIIrIBCgtFdmVudEhlYWRlchIkCgRwYXN0GAEgAygLMhYuZXNwZXJhbnRvLnYxLlBvc2l0aW9uEiYKBm9yaWdpbhgCIAEoCzIWLmVzcGVyYW50by52MS5Qb3NpdGlvbhIOCgZyZXNlbnQYAyABKAgSIAoEa2V5cxgEIAEoCzISLmVzcGVyYW50by52MS5LZXlzEg4KBnJldGFpbhgFIAEoCRITCgtyZXRhaW5lZF9pZBgGIAEoCSJRCgdGYWlsdXJlEgwKBGNvZGUYASABKAkSDwoHbWVzc2FnZRgCIAEoCRIRCglleGNlcHRpb24YAyABKAkSFAoMbWF5X2hhdmVfcnVuGAQgASgIIsEKCgdDb250cm9sEioKCGdyZWV0aW5nGAEgASgLMhYuZXNwZXJhbnRvLnYxLkdyZWV0aW5nSAASKgoIcmVnaXN0ZXIYAiABKAsyFi5lc3BlcmFudG8udjEuUmVnaXN0ZXJIABIqCghmYXJld2VsbBgDIAEoCzIWLmVzcGVyYW50by52MS5GYXJld2VsbEgAEigKB3dlbGNvbWUYBCABKAsyFS5lc3BlcmFudG8udjEuV2VsY29tZUgAEigKB3N0YW5kYnkYBSABKAsyFS5lc3BlcmFudG8udjEuU3RhbmRieUgAEi4KCnJlZ2lzdGVyZWQYBiABKAsyGC5lc3BlcmFudG8udjEuUmVnaXN0ZXJlZEgAEioKCGF1ZGllbmNlGAcgASgLMhYuZXNwZXJhbnRvLnYxLkF1ZGllbmNlSAASLAoJc2lnaHRpbmdzGAggASgLMhcuZXNwZXJhbnRvLnYxLlNpZ2h0aW5nc0gAEiQKBW1hcmtzGAkgASgLMhMuZXNwZXJhbnRvLnYxLk1hcmtzSAASKgoIY29uc3VtZWQYCiABKAsyFi5lc3BlcmFudG8udjEuQ29uc3VtZWRIABIoCgdkcm9wcGVkGAsgASgLMhUuZXNwZXJhbnRvLnYxLkRyb3BwZWRIABIqCghhbm5vdW5jZRgMIAEoCzIWLmVzcGVyYW50by52MS5Bbm5vdW5jZUgAEiAKA2FzaxgNIAEoCzIRLmVzcGVyYW50by52MS5Bc2tIABIiCgR0b2xkGA4gASgLMhIuZXNwZXJhbnRvLnYxLlRvbGRIABImCgZoYW5kZWQYDyABKAsyFC5lc3BlcmFudG8udjEuSGFuZGVkSAASMAoLcmV2b2NhdGlvbnMYECABKAsyGS5lc3BlcmFudG8udjEuUmV2b2NhdGlvbnNIABIwCgtyZXRpcmVtZW50cxgoIAEoCzIZLmVzcGVyYW50by52MS5SZXRpcmVtZW50c0gAEiYKBmRlbmllZBgRIAEoCzIULmVzcGVyYW50by52MS5EZW5pZWRIABIrCglwdWJsaXNoZWQYEiABKAsyFi5lc3BlcmFudG8udjEuUG9zaXRpb25IABIqCghpbnRlcmVzdBgTIAEoCzIWLmVzcGVyYW50by52MS5JbnRlcmVzdEgAEjEKDGFza19wcm9ncmVzcxgUIAEoCzIZLmVzcGVyYW50by52MS5Bc2tQcm9ncmVzc0gAEioKCHByb2dyZXNzGBUgASgLMhYuZXNwZXJhbnRvLnYxLlByb2dyZXNzSAASLAoJcmV0ZW50aW9uGBYgASgLMhcuZXNwZXJhbnRvLnYxLlJldGVudGlvbkgAEi0KCmFza19oYW5kZWQYFyABKAsyFy5lc3BlcmFudG8udjEuQXNrSGFuZGVkSAASLAoJcmVjZXB0aW9uGB4gASgLMhcuZXNwZXJhbnRvLnYxLlJlY2VwdGlvbkgAEi8KC3VzYWdlX2NsYWltGDIgASgLMhguZXNwZXJhbnRvLnYxLlVzYWdlQ2xhaW1IABIxCg11c2FnZV92ZXJkaWN0GDMgASgLMhguZXNwZXJhbnRvLnYxLlVzYWdlQ2xhaW1IABIyCgxhbHRlcm5hdGl2ZXMYHyABKAsyGi5lc3BlcmFudG8udjEuQWx0ZXJuYXRpdmVzSAASKgoIcmVkaXJlY3QYICABKAsyFi5lc3BlcmFudG8udjEuUmVkaXJlY3RIABIkCgVzdHVjaxghIAEoCzITLmVzcGVyYW50by52MS5TdHVja0gAQgUKA3BkdSKSAQoMU3Vic2NyaXB0aW9uEgoKAmlkGAEgASgJEg0KBXRvcGljGAIgASgJEg4KBmZpbHRlchgDIAEoCRIgCgRrZXlzGAQgASgLMhIuZXNwZXJhbnRvLnYxLktleXMSEAoIbGVhc2VfbXMYBSABKAESEAoId2l0aGhlbGQYBiABKAgSEQoJdGhyZXNob2xkGAcgASgBIkoKBlF1ZW5jaBIKCgJpZBgBIAEoCRISCgphdHRyaWJ1dGVzGAIgAygJEiAKBGtleXMYAyABKAsyEi5lc3BlcmFudG8udjEuS2V5cyJXCghJbnRlcmVzdBIOCgZxdWVuY2gYASABKAkSDQoFZnJlc2gYAiABKAgSDQoFYWRkZWQYAyADKAkSDwoHcmVtb3ZlZBgEIAMoCRIMCgRtb3JlGAUgASgIIhwKC0Fza1Byb2dyZXNzEg0KBWNvdW50GAEgASgBIiwKCFByb2dyZXNzEg8KB3Rocm91Z2gYASABKAESDwoHc2V0dGxlZBgCIAEoCCJaCglSZXRlbnRpb24SCwoDa2V5GAEgASgJEg8KB3ZlcnNpb24YAiABKAESDgoGc3RyZWFtGAMgASgJEgsKA3NlcRgEIAEoARISCgpleHBpcmVzX2F0GAUgASgBItABCghHcmVldGluZxIPCgd2ZXJzaW9uGAEgASgNEg4KBmRldmljZRgCIAEoCRIPCgdwcm9jZXNzGAMgASgJEhIKCmdlbmVyYXRpb24YBCABKAESEgoKYXR0YWNobWVudBgFIAEoARIoCgh0YWtlb3ZlchgHIAEoDjIWLmVzcGVyYW50by52MS5UYWtlb3ZlchINCgVsYW5lcxgIIAMoCRIxCg1zdWJzY3JpcHRpb25zGAkgAygLMhouZXNwZXJhbnRvLnYxLlN1YnNjcmlwdGlvbiK9AQoHV2VsY29tZRIOCgZkb21haW4YASABKAkSEgoKZ2VuZXJhdGlvbhgCIAEoARIfChJlYXJsaWVyX3Byb2Nlc3NfbXMYAyABKAFIAIgBARIRCglmb3Jnb3R0ZW4YBCABKAgSEwoLdHVwbGVfYnl0ZXMYBSABKAESFwoPZWFybGllcl9wcm9jZXNzGAYgASgJEhUKDXVua25vd25fbmFtZXMYByADKAlCFQoTX2VhcmxpZXJfcHJvY2Vzc19tcyIJCgdTdGFuZGJ5Ik4KCVJlY2VwdGlvbhIPCgdhZGRyZXNzGAEgASgJEhAKCHN0YW5kYnlzGAIgAygJEgwKBHJvb20YAyABKAESEAoIZHJhaW5pbmcYBCABKAgiRQoMQWx0ZXJuYXRpdmVzEhAKCHN0YW5kYnlzGAEgAygJEhIKCm5laWdoYm91cnMYAiADKAkSDwoHcGFydGlhbBgDIAEoCCIrCghSZWRpcmVjdBIRCglhZGRyZXNzZXMYASADKAkSDAoEZnVsbBgCIAMoCSIHCgVTdHVjayIKCghGYXJld2VsbCKDAgoIUmVnaXN0ZXISDwoHcmVxdWVzdBgBIAEoARIMCgRvcGVuGAIgAygJEg0KBWNsb3NlGAMgAygJEi0KCXN1YnNjcmliZRgEIAMoCzIaLmVzcGVyYW50by52MS5TdWJzY3JpcHRpb24SEwoLdW5zdWJzY3JpYmUYBSADKAkSEAoIY2F0Y2hfdXAYBiABKAgSEgoFd2F0Y2gYByABKAhIAIgBARINCgVzZXJ2ZRgIIAEoCRIOCgZkZXRhY2gYCSADKAkSJAoGcXVlbmNoGAogASgLMhQuZXNwZXJhbnRvLnYxLlF1ZW5jaBIQCgh1bnF1ZW5jaBgLIAEoCUIICgZfd2F0Y2giVAoKUmVnaXN0ZXJlZBIPCgdyZXF1ZXN0GAEgASgBEg0KBXBhcnRzGAIgASgNEiYKB2ZhaWx1cmUYAyABKAsyFS5lc3BlcmFudG8udjEuRmFpbHVyZSI/CgZEZW5pZWQSJgoHZmFpbHVyZRgBIAEoCzIVLmVzcGVyYW50by52MS5GYWlsdXJlEg0KBXdhdGNoGAIgASgIIh0KC1Jldm9jYXRpb25zEg4KBnNpZ25lZBgBIAMoDCI7CgpSZXRpcmVtZW50Eg4KBmRvbWFpbhgBIAEoCRIKCgJieRgCIAEoCRIRCgl3YWxsX3RpbWUYAyABKAEiPAoLUmV0aXJlbWVudHMSLQoLcmV0aXJlbWVudHMYASADKAsyGC5lc3BlcmFudG8udjEuUmV0aXJlbWVudCJVCghBdWRpZW5jZRILCgNzZXEYASABKAESDwoHZGV2aWNlcxgCIAMoCRIbChN1bnJlYWNoYWJsZV9kb21haW5zGAMgAygJEg4KBnN0cmVhbRgEIAEoCSI6CghTaWdodGluZxIOCgZkZXZpY2UYASABKAkSDgoGZG9tYWluGAIgASgJEg4KBm9ubGluZRgDIAEoCCI2CglTaWdodGluZ3MSKQoJc2lnaHRpbmdzGAEgAygLMhYuZXNwZXJhbnRvLnYxLlNpZ2h0aW5nIjgKBE1hcmsSDgoGc3RyZWFtGAEgASgJEgwKBHJ1bnMYAiADKAESEgoKZXhwaXJlc19hdBgDIAEoASI7CgVNYXJrcxIPCgdtYWlsYm94GAEgASgJEiEKBW1hcmtzGAIgAygLMhIuZXNwZXJhbnRvLnYxLk1hcmsiSQoIQ29uc3VtZWQSDgoGc2VuZGVyGAEgASgJEg8KB21haWxib3gYAiABKAkSDgoGc3RyZWFtGAMgASgJEgwKBHNlcXMYBCADKAEiOAoHRHJvcHBlZBIPCgdtYWlsYm94GAEgASgJEg0KBWNvdW50GAIgASgBEg0KBWhlYXJkGAMgASgIIvUBCghQcmVzZW5jZRIOCgZkZXZpY2UYASABKAkSDwoHcHJvY2VzcxgCIAEoCRISCgpnZW5lcmF0aW9uGAMgASgBEhIKCmF0dGFjaG1lbnQYBCABKAESEAoIcmV2aXNpb24YBSABKAESDAoEaG9zdBgGIAEoCRIOCgZvbmxpbmUYByABKAgSDQoFZW5kZWQYCCABKAgSEAoIcmVwbGFjZWQYCSADKAkSDwoHaWRsZV9tcxgKIAEoARIZCgx1bm9mZmVyZWRfbXMYCyABKAFIAIgBARISCgpyZWhvc3RpbmdzGAwgASgBQg8KDV91bm9mZmVyZWRfbXMimAEKCEFubm91bmNlEigKCHByZXNlbmNlGAEgASgLMhYuZXNwZXJhbnRvLnYxLlByZXNlbmNlEg0KBXdob2xlGAIgASgIEi0KCXN1YnNjcmliZRgDIAMoCzIaLmVzcGVyYW50by52MS5TdWJzY3JpcHRpb24SEwoLdW5zdWJzY3JpYmUYBCADKAkSDwoHbGFja2luZxgFIAMoCSI7CgNBc2sSDwoHcmVxdWVzdBgBIAEoARIOCgZkZXZpY2UYAiABKAkSEwoLd2FudHNfbGlua3MYAyABKAgiZgoEVG9sZBIPCgdyZXF1ZXN0GAEgASgBEg8KB2RyYWluZWQYAiABKAgSDQoFbGlua3MYAyADKAkSFAoMc3BhY2VfdHVwbGVzGBQgASgBEhcKD3JldGFpbmVkX2V2ZW50cxgVIAEoASJRCgZIYW5kZWQSDgoGZGV2aWNlGAEgASgJEhIKCmdlbmVyYXRpb24YAiABKAESEgoKYXR0YWNobWVudBgDIAEoARIPCgdyZXF1ZXN0GAQgASgBIiwKCUFza0hhbmRlZBIOCgZkZXZpY2UYASABKAkSDwoHcmVxdWVzdBgCIAEoASJ0CgpVc2FnZUNsYWltEg8KB3JlcXVlc3QYASABKAESMAoHc3RyZWFtcxgCIAMoCzIfLmVzcGVyYW50by52MS5Vc2FnZUNsYWltLlN0cmVhbRojCgZTdHJlYW0SCwoDa2V5GAEgASgJEgwKBHJ1bnMYAiADKAEicgoMU3BhY2VSZXF1ZXN0Eg8KB3Byb2Nlc3MYASABKAkSDwoHcGF0dGVybhgCIAEoDBIPCgd3YWl0X21zGAMgASgBEg8KB2hvbGRfbXMYBCABKAESDgoGdGlja2V0GAUgASgJEg4KBmN1cnNvchgGIAEoCSKjAQoLU3BhY2VBbnN3ZXISCgoCaWQYASABKAkSDAoEZnJvbRgCIAEoCRIMCgRib2R5GAMgASgMEg8KB2F0dGVtcHQYBCABKA0SEAoIbGVhc2VfbXMYBSABKAESJwoEcGFnZRgGIAMoCzIZLmVzcGVyYW50by52MS5TcGFjZUFuc3dlchIOCgZjdXJzb3IYByABKAkSEAoIbWV0YWRhdGEYCCABKAwq1gEKB091dGNvbWUSFwoTT1VUQ09NRV9VTlNQRUNJRklFRBAAEhIKDk9VVENPTUVfU1RPUkVEEAESFAoQT1VUQ09NRV9DT05TVU1FRBACEhMKD09VVENPTUVfRVhQSVJFRBADEhIKDk9VVENPTUVfUEFTU0VEEAQSEAoMT1VUQ09NRV9IRUxEEAUSFAoQT1VUQ09NRV9ERUZFUlJFRBAGEhAKDE9VVENPTUVfQlVTWRAHEhMKD09VVENPTUVfUkVGVVNFRBAIEhAKDE9VVENPTUVfRlVMTBAJKnEKBEtpbmQSFAoQS0lORF9VTlNQRUNJRklFRBAAEhAKDEtJTkRfUkVRVUVTVBABEg8KC0tJTkRfT05FV0FZEAISDgoKS0lORF9SRVBMWRADEg4KCktJTkRfRVZFTlQQBBIQCgxLSU5EX1NPTElDSVQQBSpYCgpXaXRoZHJhd2FsEhoKFldJVEhEUkFXQUxfVU5TUEVDSUZJRUQQABIXChNXSVRIRFJBV0FMX0lOX1BMQUNFEAESFQoRV0lUSERSQVdBTF9TSUdOQUwQAipgCghUYWtlb3ZlchIYChRUQUtFT1ZFUl9VTlNQRUNJRklFRBAAEhQKEFRBS0VPVkVSX1JFUExBQ0UQARIRCg1UQUtFT1ZFUl9XQUlUEAISEQoNVEFLRU9WRVJfRkFJTBADYgZwcm90bzM");
+  fileDesc("CglwZHUucHJvdG8SDGVzcGVyYW50by52MSKFAQoFQmF0Y2gSKQoJdHJhbnNmZXJzGAEgAygLMhYuZXNwZXJhbnRvLnYxLlRyYW5zZmVyEigKCHJlY2VpcHRzGAIgAygLMhYuZXNwZXJhbnRvLnYxLlJlY2VpcHRzEicKCGNvbnRyb2xzGAMgAygLMhUuZXNwZXJhbnRvLnYxLkNvbnRyb2wibQoIVHJhbnNmZXISDQoFdHVwbGUYASABKAwSEgoKZXhwaXJlc19hdBgCIAEoARIOCgZudW1iZXIYAyABKAQSDwoHcmVzdGFydBgEIAEoCBIPCgdtYWlsYm94GAUgASgJEgwKBG5vdGUYBiABKAwinQEKBE5vdGUSFQoNc3Vic2NyaXB0aW9ucxgBIAMoCRITCgthZ2VfdW5rbm93bhgCIAEoCBINCgVhaGVhZBgDIAEoCBIQCghkb3VidGZ1bBgEIAEoCBIPCgdoZWxkX3VwGAUgASgIEiUKB2RlZ3JlZXMYBiADKAsyFC5lc3BlcmFudG8udjEuRGVncmVlEhAKCHJlc3RvcmVkGAcgASgIIi4KBkRlZ3JlZRIUCgxzdWJzY3JpcHRpb24YASABKAkSDgoGZGVncmVlGAIgASgBInEKCFJlY2VpcHRzEiYKB291dGNvbWUYASABKA4yFS5lc3BlcmFudG8udjEuT3V0Y29tZRIMCgRydW5zGAIgAygEEgwKBGNvZGUYAyABKAkSDwoHbWVzc2FnZRgEIAEoCRIQCghhdF9lbnRyeRgFIAEoCCKGAQoFUm91dGUSIAoEa2luZBgBIAEoDjISLmVzcGVyYW50by52MS5LaW5kEg4KBnN0cmVhbRgCIAEoCRIMCgRmcm9tGAMgASgJEgoKAnRvGAQgASgJEhEKCWludGVyZmFjZRgFIAEoCRIOCgZtZXRob2QYBiABKAkSDgoGc291cmNlGAcgASgJIvYCCgVUdXBsZRINCgVyb3V0ZRgBIAEoDBILCgNzZXEYAiABKAQSEAoIbGVhc2VfbXMYAyABKAQSDQoFYWZ0ZXIYBCADKBISEAoIcmV2aXNpb24YBSABKA0SLAoKd2l0aGRyYXdhbBgGIAEoDjIYLmVzcGVyYW50by52MS5XaXRoZHJhd2FsEg0KBXN0YW1wGAcgASgEEhIKCnRpbWVvdXRfbXMYCCABKAQSJgoHZmFpbHVyZRgJIAEoCzIVLmVzcGVyYW50by52MS5GYWlsdXJlEigKBWV2ZW50GAogASgLMhkuZXNwZXJhbnRvLnYxLkV2ZW50SGVhZGVyEhAKCG1ldGFkYXRhGAsgASgMEjcKDWFmdGVyX2VhcmxpZXIYDCADKAsyIC5lc3BlcmFudG8udjEuRWFybGllclByZWRlY2Vzc29yEhUKDWRlZmF1bHRfbGVhc2UYDSABKAgSCwoDa2V5GA4gASgJEgwKBGJvZHkYDyABKAwiRgoSRWFybGllclByZWRlY2Vzc29yEg4KBnN0cmVhbRgBIAEoCRILCgNzZXEYAiABKAQSEwoLb3V0bGl2ZXNfbXMYAyABKBIicAoITWV0YWRhdGESNAoHZW50cmllcxgBIAMoCzIjLmVzcGVyYW50by52MS5NZXRhZGF0YS5FbnRyaWVzRW50cnkaLgoMRW50cmllc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEiKQoIUG9zaXRpb24SDgoGZG9tYWluGAEgASgJEg0KBWNvdW50GAIgASgBIikKA0tleRIQCghwcm9kdWNlchgBIAEoDBIQCghjb25zdW1lchgCIAEoDCI/CgRLZXlzEh8KBGtleXMYASADKAsyES5lc3BlcmFudG8udjEuS2V5EhYKDmFsbG93X2luc2VjdXJlGAIgASgIIrIBCgtFdmVudEhlYWRlchIkCgRwYXN0GAEgAygLMhYuZXNwZXJhbnRvLnYxLlBvc2l0aW9uEiYKBm9yaWdpbhgCIAEoCzIWLmVzcGVyYW50by52MS5Qb3NpdGlvbhIOCgZyZXNlbnQYAyABKAgSIAoEa2V5cxgEIAEoCzISLmVzcGVyYW50by52MS5LZXlzEg4KBnJldGFpbhgFIAEoCRITCgtyZXRhaW5lZF9pZBgGIAEoCSJkCgdGYWlsdXJlEgwKBGNvZGUYASABKAkSDwoHbWVzc2FnZRgCIAEoCRIRCglleGNlcHRpb24YAyABKAkSFAoMbWF5X2hhdmVfcnVuGAQgASgIEhEKCXVuaGFuZGxlZBgFIAEoCCLBCgoHQ29udHJvbBIqCghncmVldGluZxgBIAEoCzIWLmVzcGVyYW50by52MS5HcmVldGluZ0gAEioKCHJlZ2lzdGVyGAIgASgLMhYuZXNwZXJhbnRvLnYxLlJlZ2lzdGVySAASKgoIZmFyZXdlbGwYAyABKAsyFi5lc3BlcmFudG8udjEuRmFyZXdlbGxIABIoCgd3ZWxjb21lGAQgASgLMhUuZXNwZXJhbnRvLnYxLldlbGNvbWVIABIoCgdzdGFuZGJ5GAUgASgLMhUuZXNwZXJhbnRvLnYxLlN0YW5kYnlIABIuCgpyZWdpc3RlcmVkGAYgASgLMhguZXNwZXJhbnRvLnYxLlJlZ2lzdGVyZWRIABIqCghhdWRpZW5jZRgHIAEoCzIWLmVzcGVyYW50by52MS5BdWRpZW5jZUgAEiwKCXNpZ2h0aW5ncxgIIAEoCzIXLmVzcGVyYW50by52MS5TaWdodGluZ3NIABIkCgVtYXJrcxgJIAEoCzITLmVzcGVyYW50by52MS5NYXJrc0gAEioKCGNvbnN1bWVkGAogASgLMhYuZXNwZXJhbnRvLnYxLkNvbnN1bWVkSAASKAoHZHJvcHBlZBgLIAEoCzIVLmVzcGVyYW50by52MS5Ecm9wcGVkSAASKgoIYW5ub3VuY2UYDCABKAsyFi5lc3BlcmFudG8udjEuQW5ub3VuY2VIABIgCgNhc2sYDSABKAsyES5lc3BlcmFudG8udjEuQXNrSAASIgoEdG9sZBgOIAEoCzISLmVzcGVyYW50by52MS5Ub2xkSAASJgoGaGFuZGVkGA8gASgLMhQuZXNwZXJhbnRvLnYxLkhhbmRlZEgAEjAKC3Jldm9jYXRpb25zGBAgASgLMhkuZXNwZXJhbnRvLnYxLlJldm9jYXRpb25zSAASMAoLcmV0aXJlbWVudHMYKCABKAsyGS5lc3BlcmFudG8udjEuUmV0aXJlbWVudHNIABImCgZkZW5pZWQYESABKAsyFC5lc3BlcmFudG8udjEuRGVuaWVkSAASKwoJcHVibGlzaGVkGBIgASgLMhYuZXNwZXJhbnRvLnYxLlBvc2l0aW9uSAASKgoIaW50ZXJlc3QYEyABKAsyFi5lc3BlcmFudG8udjEuSW50ZXJlc3RIABIxCgxhc2tfcHJvZ3Jlc3MYFCABKAsyGS5lc3BlcmFudG8udjEuQXNrUHJvZ3Jlc3NIABIqCghwcm9ncmVzcxgVIAEoCzIWLmVzcGVyYW50by52MS5Qcm9ncmVzc0gAEiwKCXJldGVudGlvbhgWIAEoCzIXLmVzcGVyYW50by52MS5SZXRlbnRpb25IABItCgphc2tfaGFuZGVkGBcgASgLMhcuZXNwZXJhbnRvLnYxLkFza0hhbmRlZEgAEiwKCXJlY2VwdGlvbhgeIAEoCzIXLmVzcGVyYW50by52MS5SZWNlcHRpb25IABIvCgt1c2FnZV9jbGFpbRgyIAEoCzIYLmVzcGVyYW50by52MS5Vc2FnZUNsYWltSAASMQoNdXNhZ2VfdmVyZGljdBgzIAEoCzIYLmVzcGVyYW50by52MS5Vc2FnZUNsYWltSAASMgoMYWx0ZXJuYXRpdmVzGB8gASgLMhouZXNwZXJhbnRvLnYxLkFsdGVybmF0aXZlc0gAEioKCHJlZGlyZWN0GCAgASgLMhYuZXNwZXJhbnRvLnYxLlJlZGlyZWN0SAASJAoFc3R1Y2sYISABKAsyEy5lc3BlcmFudG8udjEuU3R1Y2tIAEIFCgNwZHUikgEKDFN1YnNjcmlwdGlvbhIKCgJpZBgBIAEoCRINCgV0b3BpYxgCIAEoCRIOCgZmaWx0ZXIYAyABKAkSIAoEa2V5cxgEIAEoCzISLmVzcGVyYW50by52MS5LZXlzEhAKCGxlYXNlX21zGAUgASgBEhAKCHdpdGhoZWxkGAYgASgIEhEKCXRocmVzaG9sZBgHIAEoASJKCgZRdWVuY2gSCgoCaWQYASABKAkSEgoKYXR0cmlidXRlcxgCIAMoCRIgCgRrZXlzGAMgASgLMhIuZXNwZXJhbnRvLnYxLktleXMiVwoISW50ZXJlc3QSDgoGcXVlbmNoGAEgASgJEg0KBWZyZXNoGAIgASgIEg0KBWFkZGVkGAMgAygJEg8KB3JlbW92ZWQYBCADKAkSDAoEbW9yZRgFIAEoCCIcCgtBc2tQcm9ncmVzcxINCgVjb3VudBgBIAEoASIsCghQcm9ncmVzcxIPCgd0aHJvdWdoGAEgASgBEg8KB3NldHRsZWQYAiABKAgiWgoJUmV0ZW50aW9uEgsKA2tleRgBIAEoCRIPCgd2ZXJzaW9uGAIgASgBEg4KBnN0cmVhbRgDIAEoCRILCgNzZXEYBCABKAESEgoKZXhwaXJlc19hdBgFIAEoASLQAQoIR3JlZXRpbmcSDwoHdmVyc2lvbhgBIAEoDRIOCgZkZXZpY2UYAiABKAkSDwoHcHJvY2VzcxgDIAEoCRISCgpnZW5lcmF0aW9uGAQgASgBEhIKCmF0dGFjaG1lbnQYBSABKAESKAoIdGFrZW92ZXIYByABKA4yFi5lc3BlcmFudG8udjEuVGFrZW92ZXISDQoFbGFuZXMYCCADKAkSMQoNc3Vic2NyaXB0aW9ucxgJIAMoCzIaLmVzcGVyYW50by52MS5TdWJzY3JpcHRpb24izwEKB1dlbGNvbWUSDgoGZG9tYWluGAEgASgJEhIKCmdlbmVyYXRpb24YAiABKAESHwoSZWFybGllcl9wcm9jZXNzX21zGAMgASgBSACIAQESEQoJZm9yZ290dGVuGAQgASgIEhMKC3R1cGxlX2J5dGVzGAUgASgBEhcKD2VhcmxpZXJfcHJvY2VzcxgGIAEoCRIVCg11bmtub3duX25hbWVzGAcgAygJEhAKCGxlYXNlX21zGAggASgBQhUKE19lYXJsaWVyX3Byb2Nlc3NfbXMiCQoHU3RhbmRieSJOCglSZWNlcHRpb24SDwoHYWRkcmVzcxgBIAEoCRIQCghzdGFuZGJ5cxgCIAMoCRIMCgRyb29tGAMgASgBEhAKCGRyYWluaW5nGAQgASgIIkUKDEFsdGVybmF0aXZlcxIQCghzdGFuZGJ5cxgBIAMoCRISCgpuZWlnaGJvdXJzGAIgAygJEg8KB3BhcnRpYWwYAyABKAgiKwoIUmVkaXJlY3QSEQoJYWRkcmVzc2VzGAEgAygJEgwKBGZ1bGwYAiADKAkiBwoFU3R1Y2siCgoIRmFyZXdlbGwiowIKCFJlZ2lzdGVyEg8KB3JlcXVlc3QYASABKAESDAoEb3BlbhgCIAMoCRINCgVjbG9zZRgDIAMoCRItCglzdWJzY3JpYmUYBCADKAsyGi5lc3BlcmFudG8udjEuU3Vic2NyaXB0aW9uEhMKC3Vuc3Vic2NyaWJlGAUgAygJEhAKCGNhdGNoX3VwGAYgASgIEhIKBXdhdGNoGAcgASgISACIAQESDQoFc2VydmUYCCABKAkSDgoGZGV0YWNoGAkgAygJEiQKBnF1ZW5jaBgKIAEoCzIULmVzcGVyYW50by52MS5RdWVuY2gSEAoIdW5xdWVuY2gYCyABKAkSDAoEYnVzeRgMIAMoCRIQCghub3RfYnVzeRgNIAMoCUIICgZfd2F0Y2giVAoKUmVnaXN0ZXJlZBIPCgdyZXF1ZXN0GAEgASgBEg0KBXBhcnRzGAIgASgNEiYKB2ZhaWx1cmUYAyABKAsyFS5lc3BlcmFudG8udjEuRmFpbHVyZSI/CgZEZW5pZWQSJgoHZmFpbHVyZRgBIAEoCzIVLmVzcGVyYW50by52MS5GYWlsdXJlEg0KBXdhdGNoGAIgASgIIh0KC1Jldm9jYXRpb25zEg4KBnNpZ25lZBgBIAMoDCI7CgpSZXRpcmVtZW50Eg4KBmRvbWFpbhgBIAEoCRIKCgJieRgCIAEoCRIRCgl3YWxsX3RpbWUYAyABKAEiPAoLUmV0aXJlbWVudHMSLQoLcmV0aXJlbWVudHMYASADKAsyGC5lc3BlcmFudG8udjEuUmV0aXJlbWVudCJVCghBdWRpZW5jZRILCgNzZXEYASABKAESDwoHZGV2aWNlcxgCIAMoCRIbChN1bnJlYWNoYWJsZV9kb21haW5zGAMgAygJEg4KBnN0cmVhbRgEIAEoCSI6CghTaWdodGluZxIOCgZkZXZpY2UYASABKAkSDgoGZG9tYWluGAIgASgJEg4KBm9ubGluZRgDIAEoCCI2CglTaWdodGluZ3MSKQoJc2lnaHRpbmdzGAEgAygLMhYuZXNwZXJhbnRvLnYxLlNpZ2h0aW5nIlwKBE1hcmsSDgoGc3RyZWFtGAEgASgJEgwKBHJ1bnMYAiADKAESEgoKZXhwaXJlc19hdBgDIAEoARIPCgdzdGFydGVkGAQgASgBEhEKCXVuaGFuZGxlZBgFIAEoASI7CgVNYXJrcxIPCgdtYWlsYm94GAEgASgJEiEKBW1hcmtzGAIgAygLMhIuZXNwZXJhbnRvLnYxLk1hcmsiSQoIQ29uc3VtZWQSDgoGc2VuZGVyGAEgASgJEg8KB21haWxib3gYAiABKAkSDgoGc3RyZWFtGAMgASgJEgwKBHNlcXMYBCADKAEiOAoHRHJvcHBlZBIPCgdtYWlsYm94GAEgASgJEg0KBWNvdW50GAIgASgBEg0KBWhlYXJkGAMgASgIIvUBCghQcmVzZW5jZRIOCgZkZXZpY2UYASABKAkSDwoHcHJvY2VzcxgCIAEoCRISCgpnZW5lcmF0aW9uGAMgASgBEhIKCmF0dGFjaG1lbnQYBCABKAESEAoIcmV2aXNpb24YBSABKAESDAoEaG9zdBgGIAEoCRIOCgZvbmxpbmUYByABKAgSDQoFZW5kZWQYCCABKAgSEAoIcmVwbGFjZWQYCSADKAkSDwoHaWRsZV9tcxgKIAEoARIZCgx1bm9mZmVyZWRfbXMYCyABKAFIAIgBARISCgpyZWhvc3RpbmdzGAwgASgBQg8KDV91bm9mZmVyZWRfbXMimAEKCEFubm91bmNlEigKCHByZXNlbmNlGAEgASgLMhYuZXNwZXJhbnRvLnYxLlByZXNlbmNlEg0KBXdob2xlGAIgASgIEi0KCXN1YnNjcmliZRgDIAMoCzIaLmVzcGVyYW50by52MS5TdWJzY3JpcHRpb24SEwoLdW5zdWJzY3JpYmUYBCADKAkSDwoHbGFja2luZxgFIAMoCSI7CgNBc2sSDwoHcmVxdWVzdBgBIAEoARIOCgZkZXZpY2UYAiABKAkSEwoLd2FudHNfbGlua3MYAyABKAgiZgoEVG9sZBIPCgdyZXF1ZXN0GAEgASgBEg8KB2RyYWluZWQYAiABKAgSDQoFbGlua3MYAyADKAkSFAoMc3BhY2VfdHVwbGVzGBQgASgBEhcKD3JldGFpbmVkX2V2ZW50cxgVIAEoASJRCgZIYW5kZWQSDgoGZGV2aWNlGAEgASgJEhIKCmdlbmVyYXRpb24YAiABKAESEgoKYXR0YWNobWVudBgDIAEoARIPCgdyZXF1ZXN0GAQgASgBIiwKCUFza0hhbmRlZBIOCgZkZXZpY2UYASABKAkSDwoHcmVxdWVzdBgCIAEoASJ0CgpVc2FnZUNsYWltEg8KB3JlcXVlc3QYASABKAESMAoHc3RyZWFtcxgCIAMoCzIfLmVzcGVyYW50by52MS5Vc2FnZUNsYWltLlN0cmVhbRojCgZTdHJlYW0SCwoDa2V5GAEgASgJEgwKBHJ1bnMYAiADKAEicgoMU3BhY2VSZXF1ZXN0Eg8KB3Byb2Nlc3MYASABKAkSDwoHcGF0dGVybhgCIAEoDBIPCgd3YWl0X21zGAMgASgBEg8KB2hvbGRfbXMYBCABKAESDgoGdGlja2V0GAUgASgJEg4KBmN1cnNvchgGIAEoCSLSAQoLU3BhY2VBbnN3ZXISCgoCaWQYASABKAkSDAoEZnJvbRgCIAEoCRIMCgRib2R5GAMgASgMEg8KB2F0dGVtcHQYBCABKA0SEAoIbGVhc2VfbXMYBSABKAESJwoEcGFnZRgGIAMoCzIZLmVzcGVyYW50by52MS5TcGFjZUFuc3dlchIOCgZjdXJzb3IYByABKAkSEAoIbWV0YWRhdGEYCCABKAwSEAoIcmVzZXJ2ZWQYCSABKAgSCwoDa2V5GAogASgJEg4KBmFnZV9tcxgLIAEoASrrAQoHT3V0Y29tZRIXChNPVVRDT01FX1VOU1BFQ0lGSUVEEAASEgoOT1VUQ09NRV9TVE9SRUQQARIUChBPVVRDT01FX0NPTlNVTUVEEAISEwoPT1VUQ09NRV9FWFBJUkVEEAMSEgoOT1VUQ09NRV9QQVNTRUQQBBIQCgxPVVRDT01FX0hFTEQQBRIUChBPVVRDT01FX0RFRkVSUkVEEAYSEAoMT1VUQ09NRV9CVVNZEAcSEwoPT1VUQ09NRV9SRUZVU0VEEAgSEAoMT1VUQ09NRV9GVUxMEAkSEwoPT1VUQ09NRV9TVEFSVEVEEAoqcQoES2luZBIUChBLSU5EX1VOU1BFQ0lGSUVEEAASEAoMS0lORF9SRVFVRVNUEAESDwoLS0lORF9PTkVXQVkQAhIOCgpLSU5EX1JFUExZEAMSDgoKS0lORF9FVkVOVBAEEhAKDEtJTkRfU09MSUNJVBAFKlgKCldpdGhkcmF3YWwSGgoWV0lUSERSQVdBTF9VTlNQRUNJRklFRBAAEhcKE1dJVEhEUkFXQUxfSU5fUExBQ0UQARIVChFXSVRIRFJBV0FMX1NJR05BTBACKmAKCFRha2VvdmVyEhgKFFRBS0VPVkVSX1VOU1BFQ0lGSUVEEAASFAoQVEFLRU9WRVJfUkVQTEFDRRABEhEKDVRBS0VPVkVSX1dBSVQQAhIRCg1UQUtFT1ZFUl9GQUlMEANiBnByb3RvMw");
 
 /**
  * One message on a pipe. Its fields are handled in the order in which they appear.
@@ -145,6 +145,13 @@ export type Note = Message<"esperanto.v1.Note"> & {
    * @generated from field: repeated esperanto.v1.Degree degrees = 6;
    */
   degrees: Degree[];
+
+  /**
+   * It was written before a mediator that held it was restored from a backup, so it may have run already.
+   *
+   * @generated from field: bool restored = 7;
+   */
+  restored: boolean;
 };
 
 /**
@@ -203,6 +210,13 @@ export type Receipts = Message<"esperanto.v1.Receipts"> & {
    * @generated from field: string message = 4;
    */
   message: string;
+
+  /**
+   * The refusal is by the limits or the policy of the sender's mediator, and does not touch a copy that another has.
+   *
+   * @generated from field: bool at_entry = 5;
+   */
+  atEntry: boolean;
 };
 
 /**
@@ -352,6 +366,27 @@ export type Tuple = Message<"esperanto.v1.Tuple"> & {
   metadata: Uint8Array;
 
   /**
+   * The predecessors that an earlier process of the sender wrote. They come behind those of `after`.
+   *
+   * @generated from field: repeated esperanto.v1.EarlierPredecessor after_earlier = 12;
+   */
+  afterEarlier: EarlierPredecessor[];
+
+  /**
+   * The application chose no lease, and the sender may not have known the limit of the mediator that it would reach.
+   *
+   * @generated from field: bool default_lease = 13;
+   */
+  defaultLease: boolean;
+
+  /**
+   * The `key` that the application gave the call.
+   *
+   * @generated from field: string key = 14;
+   */
+  key: string;
+
+  /**
    * Params (value.proto), or for an operation on a shared space a SpaceRequest or SpaceAnswer.
    *
    * @generated from field: bytes body = 15;
@@ -365,6 +400,33 @@ export type Tuple = Message<"esperanto.v1.Tuple"> & {
  */
 export const TupleSchema: GenMessage<Tuple> = /*@__PURE__*/
   messageDesc(file_pdu, 6);
+
+/**
+ * @generated from message esperanto.v1.EarlierPredecessor
+ */
+export type EarlierPredecessor = Message<"esperanto.v1.EarlierPredecessor"> & {
+  /**
+   * @generated from field: string stream = 1;
+   */
+  stream: string;
+
+  /**
+   * @generated from field: uint64 seq = 2;
+   */
+  seq: bigint;
+
+  /**
+   * @generated from field: sint64 outlives_ms = 3;
+   */
+  outlivesMs: bigint;
+};
+
+/**
+ * Describes the message esperanto.v1.EarlierPredecessor.
+ * Use `create(EarlierPredecessorSchema)` to create a new message.
+ */
+export const EarlierPredecessorSchema: GenMessage<EarlierPredecessor> = /*@__PURE__*/
+  messageDesc(file_pdu, 7);
 
 /**
  * @generated from message esperanto.v1.Metadata
@@ -381,7 +443,7 @@ export type Metadata = Message<"esperanto.v1.Metadata"> & {
  * Use `create(MetadataSchema)` to create a new message.
  */
 export const MetadataSchema: GenMessage<Metadata> = /*@__PURE__*/
-  messageDesc(file_pdu, 7);
+  messageDesc(file_pdu, 8);
 
 /**
  * A place in the count of the events published at one mediator.
@@ -405,7 +467,7 @@ export type Position = Message<"esperanto.v1.Position"> & {
  * Use `create(PositionSchema)` to create a new message.
  */
 export const PositionSchema: GenMessage<Position> = /*@__PURE__*/
-  messageDesc(file_pdu, 8);
+  messageDesc(file_pdu, 9);
 
 /**
  * One of Elvin's keys. With both parts it is a dual key.
@@ -429,7 +491,7 @@ export type Key = Message<"esperanto.v1.Key"> & {
  * Use `create(KeySchema)` to create a new message.
  */
 export const KeySchema: GenMessage<Key> = /*@__PURE__*/
-  messageDesc(file_pdu, 9);
+  messageDesc(file_pdu, 10);
 
 /**
  * A device gives the secrets of its own side and the SHA-256 of the other's. Its mediator hashes the secrets.
@@ -453,7 +515,7 @@ export type Keys = Message<"esperanto.v1.Keys"> & {
  * Use `create(KeysSchema)` to create a new message.
  */
 export const KeysSchema: GenMessage<Keys> = /*@__PURE__*/
-  messageDesc(file_pdu, 10);
+  messageDesc(file_pdu, 11);
 
 /**
  * @generated from message esperanto.v1.EventHeader
@@ -505,7 +567,7 @@ export type EventHeader = Message<"esperanto.v1.EventHeader"> & {
  * Use `create(EventHeaderSchema)` to create a new message.
  */
 export const EventHeaderSchema: GenMessage<EventHeader> = /*@__PURE__*/
-  messageDesc(file_pdu, 11);
+  messageDesc(file_pdu, 12);
 
 /**
  * @generated from message esperanto.v1.Failure
@@ -532,6 +594,13 @@ export type Failure = Message<"esperanto.v1.Failure"> & {
    * @generated from field: bool may_have_run = 4;
    */
   mayHaveRun: boolean;
+
+  /**
+   * The receiver turned the call away before its handler: it lacks the method, cannot decode it, or would not run it.
+   *
+   * @generated from field: bool unhandled = 5;
+   */
+  unhandled: boolean;
 };
 
 /**
@@ -539,7 +608,7 @@ export type Failure = Message<"esperanto.v1.Failure"> & {
  * Use `create(FailureSchema)` to create a new message.
  */
 export const FailureSchema: GenMessage<Failure> = /*@__PURE__*/
-  messageDesc(file_pdu, 12);
+  messageDesc(file_pdu, 13);
 
 /**
  * @generated from message esperanto.v1.Control
@@ -756,7 +825,7 @@ export type Control = Message<"esperanto.v1.Control"> & {
  * Use `create(ControlSchema)` to create a new message.
  */
 export const ControlSchema: GenMessage<Control> = /*@__PURE__*/
-  messageDesc(file_pdu, 13);
+  messageDesc(file_pdu, 14);
 
 /**
  * @generated from message esperanto.v1.Subscription
@@ -815,7 +884,7 @@ export type Subscription = Message<"esperanto.v1.Subscription"> & {
  * Use `create(SubscriptionSchema)` to create a new message.
  */
 export const SubscriptionSchema: GenMessage<Subscription> = /*@__PURE__*/
-  messageDesc(file_pdu, 14);
+  messageDesc(file_pdu, 15);
 
 /**
  * @generated from message esperanto.v1.Quench
@@ -842,7 +911,7 @@ export type Quench = Message<"esperanto.v1.Quench"> & {
  * Use `create(QuenchSchema)` to create a new message.
  */
 export const QuenchSchema: GenMessage<Quench> = /*@__PURE__*/
-  messageDesc(file_pdu, 15);
+  messageDesc(file_pdu, 16);
 
 /**
  * A change in the set of filters that concern a quench. A threshold goes before its filter, as in "@0.5 about(n, 3, 2)".
@@ -885,7 +954,7 @@ export type Interest = Message<"esperanto.v1.Interest"> & {
  * Use `create(InterestSchema)` to create a new message.
  */
 export const InterestSchema: GenMessage<Interest> = /*@__PURE__*/
-  messageDesc(file_pdu, 16);
+  messageDesc(file_pdu, 17);
 
 /**
  * Answered by Progress, once every event that the reader has counted so far has been sent to the asker.
@@ -904,7 +973,7 @@ export type AskProgress = Message<"esperanto.v1.AskProgress"> & {
  * Use `create(AskProgressSchema)` to create a new message.
  */
 export const AskProgressSchema: GenMessage<AskProgress> = /*@__PURE__*/
-  messageDesc(file_pdu, 17);
+  messageDesc(file_pdu, 18);
 
 /**
  * @generated from message esperanto.v1.Progress
@@ -930,7 +999,7 @@ export type Progress = Message<"esperanto.v1.Progress"> & {
  * Use `create(ProgressSchema)` to create a new message.
  */
 export const ProgressSchema: GenMessage<Progress> = /*@__PURE__*/
-  messageDesc(file_pdu, 18);
+  messageDesc(file_pdu, 19);
 
 /**
  * The sender holds the latest event under a retain key.
@@ -973,7 +1042,7 @@ export type Retention = Message<"esperanto.v1.Retention"> & {
  * Use `create(RetentionSchema)` to create a new message.
  */
 export const RetentionSchema: GenMessage<Retention> = /*@__PURE__*/
-  messageDesc(file_pdu, 19);
+  messageDesc(file_pdu, 20);
 
 /**
  * The first message on every connection.
@@ -1035,7 +1104,7 @@ export type Greeting = Message<"esperanto.v1.Greeting"> & {
  * Use `create(GreetingSchema)` to create a new message.
  */
 export const GreetingSchema: GenMessage<Greeting> = /*@__PURE__*/
-  messageDesc(file_pdu, 20);
+  messageDesc(file_pdu, 21);
 
 /**
  * @generated from message esperanto.v1.Welcome
@@ -1083,6 +1152,13 @@ export type Welcome = Message<"esperanto.v1.Welcome"> & {
    * @generated from field: repeated string unknown_names = 7;
    */
   unknownNames: string[];
+
+  /**
+   * The longest lease that the mediator takes.
+   *
+   * @generated from field: double lease_ms = 8;
+   */
+  leaseMs: number;
 };
 
 /**
@@ -1090,7 +1166,7 @@ export type Welcome = Message<"esperanto.v1.Welcome"> & {
  * Use `create(WelcomeSchema)` to create a new message.
  */
 export const WelcomeSchema: GenMessage<Welcome> = /*@__PURE__*/
-  messageDesc(file_pdu, 21);
+  messageDesc(file_pdu, 22);
 
 /**
  * Another process has the id. A Welcome follows when it is gone.
@@ -1105,7 +1181,7 @@ export type Standby = Message<"esperanto.v1.Standby"> & {
  * Use `create(StandbySchema)` to create a new message.
  */
 export const StandbySchema: GenMessage<Standby> = /*@__PURE__*/
-  messageDesc(file_pdu, 22);
+  messageDesc(file_pdu, 23);
 
 /**
  * Where the sender takes devices. Addresses are HOST:PORT.
@@ -1145,7 +1221,7 @@ export type Reception = Message<"esperanto.v1.Reception"> & {
  * Use `create(ReceptionSchema)` to create a new message.
  */
 export const ReceptionSchema: GenMessage<Reception> = /*@__PURE__*/
-  messageDesc(file_pdu, 23);
+  messageDesc(file_pdu, 24);
 
 /**
  * Where a device can go if its mediator fails. Replaces what it heard before, unless `partial`.
@@ -1178,7 +1254,7 @@ export type Alternatives = Message<"esperanto.v1.Alternatives"> & {
  * Use `create(AlternativesSchema)` to create a new message.
  */
 export const AlternativesSchema: GenMessage<Alternatives> = /*@__PURE__*/
-  messageDesc(file_pdu, 24);
+  messageDesc(file_pdu, 25);
 
 /**
  * Connect to one of these, or to any other mediator, and only then leave this one.
@@ -1204,7 +1280,7 @@ export type Redirect = Message<"esperanto.v1.Redirect"> & {
  * Use `create(RedirectSchema)` to create a new message.
  */
 export const RedirectSchema: GenMessage<Redirect> = /*@__PURE__*/
-  messageDesc(file_pdu, 25);
+  messageDesc(file_pdu, 26);
 
 /**
  * Answers a Redirect: no other mediator was reached.
@@ -1219,7 +1295,7 @@ export type Stuck = Message<"esperanto.v1.Stuck"> & {
  * Use `create(StuckSchema)` to create a new message.
  */
 export const StuckSchema: GenMessage<Stuck> = /*@__PURE__*/
-  messageDesc(file_pdu, 26);
+  messageDesc(file_pdu, 27);
 
 /**
  * The process is ending, and its subscriptions with it.
@@ -1234,7 +1310,7 @@ export type Farewell = Message<"esperanto.v1.Farewell"> & {
  * Use `create(FarewellSchema)` to create a new message.
  */
 export const FarewellSchema: GenMessage<Farewell> = /*@__PURE__*/
-  messageDesc(file_pdu, 27);
+  messageDesc(file_pdu, 28);
 
 /**
  * @generated from message esperanto.v1.Register
@@ -1306,6 +1382,18 @@ export type Register = Message<"esperanto.v1.Register"> & {
    * @generated from field: string unquench = 11;
    */
   unquench: string;
+
+  /**
+   * Peers whose calls have begun, or have ceased, to wait because all their handlers are busy.
+   *
+   * @generated from field: repeated string busy = 12;
+   */
+  busy: string[];
+
+  /**
+   * @generated from field: repeated string not_busy = 13;
+   */
+  notBusy: string[];
 };
 
 /**
@@ -1313,7 +1401,7 @@ export type Register = Message<"esperanto.v1.Register"> & {
  * Use `create(RegisterSchema)` to create a new message.
  */
 export const RegisterSchema: GenMessage<Register> = /*@__PURE__*/
-  messageDesc(file_pdu, 28);
+  messageDesc(file_pdu, 29);
 
 /**
  * @generated from message esperanto.v1.Registered
@@ -1342,7 +1430,7 @@ export type Registered = Message<"esperanto.v1.Registered"> & {
  * Use `create(RegisteredSchema)` to create a new message.
  */
 export const RegisteredSchema: GenMessage<Registered> = /*@__PURE__*/
-  messageDesc(file_pdu, 29);
+  messageDesc(file_pdu, 30);
 
 /**
  * The policy has suspended a subscription, or ended the watching of devices.
@@ -1366,7 +1454,7 @@ export type Denied = Message<"esperanto.v1.Denied"> & {
  * Use `create(DeniedSchema)` to create a new message.
  */
 export const DeniedSchema: GenMessage<Denied> = /*@__PURE__*/
-  messageDesc(file_pdu, 30);
+  messageDesc(file_pdu, 31);
 
 /**
  * Statements signed by the realm.
@@ -1385,7 +1473,7 @@ export type Revocations = Message<"esperanto.v1.Revocations"> & {
  * Use `create(RevocationsSchema)` to create a new message.
  */
 export const RevocationsSchema: GenMessage<Revocations> = /*@__PURE__*/
-  messageDesc(file_pdu, 31);
+  messageDesc(file_pdu, 32);
 
 /**
  * A domain that is gone for good. Also the record of that in a store.
@@ -1416,7 +1504,7 @@ export type Retirement = Message<"esperanto.v1.Retirement"> & {
  * Use `create(RetirementSchema)` to create a new message.
  */
 export const RetirementSchema: GenMessage<Retirement> = /*@__PURE__*/
-  messageDesc(file_pdu, 32);
+  messageDesc(file_pdu, 33);
 
 /**
  * @generated from message esperanto.v1.Retirements
@@ -1433,7 +1521,7 @@ export type Retirements = Message<"esperanto.v1.Retirements"> & {
  * Use `create(RetirementsSchema)` to create a new message.
  */
 export const RetirementsSchema: GenMessage<Retirements> = /*@__PURE__*/
-  messageDesc(file_pdu, 33);
+  messageDesc(file_pdu, 34);
 
 /**
  * Whom a solicitation matched.
@@ -1467,7 +1555,7 @@ export type Audience = Message<"esperanto.v1.Audience"> & {
  * Use `create(AudienceSchema)` to create a new message.
  */
 export const AudienceSchema: GenMessage<Audience> = /*@__PURE__*/
-  messageDesc(file_pdu, 34);
+  messageDesc(file_pdu, 35);
 
 /**
  * @generated from message esperanto.v1.Sighting
@@ -1494,7 +1582,7 @@ export type Sighting = Message<"esperanto.v1.Sighting"> & {
  * Use `create(SightingSchema)` to create a new message.
  */
 export const SightingSchema: GenMessage<Sighting> = /*@__PURE__*/
-  messageDesc(file_pdu, 35);
+  messageDesc(file_pdu, 36);
 
 /**
  * @generated from message esperanto.v1.Sightings
@@ -1511,10 +1599,10 @@ export type Sightings = Message<"esperanto.v1.Sightings"> & {
  * Use `create(SightingsSchema)` to create a new message.
  */
 export const SightingsSchema: GenMessage<Sightings> = /*@__PURE__*/
-  messageDesc(file_pdu, 36);
+  messageDesc(file_pdu, 37);
 
 /**
- * What is known to be consumed of one stream.
+ * How far a receiver is known to have got in one stream.
  *
  * @generated from message esperanto.v1.Mark
  */
@@ -1527,7 +1615,7 @@ export type Mark = Message<"esperanto.v1.Mark"> & {
   stream: string;
 
   /**
-   * The first and last seq of each run.
+   * The first and last seq of each run that is consumed.
    *
    * @generated from field: repeated double runs = 2;
    */
@@ -1539,6 +1627,20 @@ export type Mark = Message<"esperanto.v1.Mark"> & {
    * @generated from field: double expires_at = 3;
    */
   expiresAt: number;
+
+  /**
+   * The highest seq for which it answered STARTED.
+   *
+   * @generated from field: double started = 4;
+   */
+  started: number;
+
+  /**
+   * The highest seq for which it answered PASSED with the code "unhandled".
+   *
+   * @generated from field: double unhandled = 5;
+   */
+  unhandled: number;
 };
 
 /**
@@ -1546,7 +1648,7 @@ export type Mark = Message<"esperanto.v1.Mark"> & {
  * Use `create(MarkSchema)` to create a new message.
  */
 export const MarkSchema: GenMessage<Mark> = /*@__PURE__*/
-  messageDesc(file_pdu, 37);
+  messageDesc(file_pdu, 38);
 
 /**
  * @generated from message esperanto.v1.Marks
@@ -1568,7 +1670,7 @@ export type Marks = Message<"esperanto.v1.Marks"> & {
  * Use `create(MarksSchema)` to create a new message.
  */
 export const MarksSchema: GenMessage<Marks> = /*@__PURE__*/
-  messageDesc(file_pdu, 38);
+  messageDesc(file_pdu, 39);
 
 /**
  * Tells a sender about tuples for which it last heard "stored".
@@ -1602,7 +1704,7 @@ export type Consumed = Message<"esperanto.v1.Consumed"> & {
  * Use `create(ConsumedSchema)` to create a new message.
  */
 export const ConsumedSchema: GenMessage<Consumed> = /*@__PURE__*/
-  messageDesc(file_pdu, 39);
+  messageDesc(file_pdu, 40);
 
 /**
  * Event copies for which a mailbox had no room. Said again after a break until it comes back as `heard`.
@@ -1631,7 +1733,7 @@ export type Dropped = Message<"esperanto.v1.Dropped"> & {
  * Use `create(DroppedSchema)` to create a new message.
  */
 export const DroppedSchema: GenMessage<Dropped> = /*@__PURE__*/
-  messageDesc(file_pdu, 40);
+  messageDesc(file_pdu, 41);
 
 /**
  * Where a device is. Of two, the higher (generation, attachment, revision, rehostings, host) is the newer.
@@ -1715,7 +1817,7 @@ export type Presence = Message<"esperanto.v1.Presence"> & {
  * Use `create(PresenceSchema)` to create a new message.
  */
 export const PresenceSchema: GenMessage<Presence> = /*@__PURE__*/
-  messageDesc(file_pdu, 41);
+  messageDesc(file_pdu, 42);
 
 /**
  * @generated from message esperanto.v1.Announce
@@ -1756,7 +1858,7 @@ export type Announce = Message<"esperanto.v1.Announce"> & {
  * Use `create(AnnounceSchema)` to create a new message.
  */
 export const AnnounceSchema: GenMessage<Announce> = /*@__PURE__*/
-  messageDesc(file_pdu, 42);
+  messageDesc(file_pdu, 43);
 
 /**
  * Answered by an Announce of the device, if it is named and known, and then by Told. A device is asked to
@@ -1788,7 +1890,7 @@ export type Ask = Message<"esperanto.v1.Ask"> & {
  * Use `create(AskSchema)` to create a new message.
  */
 export const AskSchema: GenMessage<Ask> = /*@__PURE__*/
-  messageDesc(file_pdu, 43);
+  messageDesc(file_pdu, 44);
 
 /**
  * @generated from message esperanto.v1.Told
@@ -1831,7 +1933,7 @@ export type Told = Message<"esperanto.v1.Told"> & {
  * Use `create(ToldSchema)` to create a new message.
  */
 export const ToldSchema: GenMessage<Told> = /*@__PURE__*/
-  messageDesc(file_pdu, 44);
+  messageDesc(file_pdu, 45);
 
 /**
  * Every event that the sender held for the device, when it learned of this attachment, has been sent.
@@ -1867,7 +1969,7 @@ export type Handed = Message<"esperanto.v1.Handed"> & {
  * Use `create(HandedSchema)` to create a new message.
  */
 export const HandedSchema: GenMessage<Handed> = /*@__PURE__*/
-  messageDesc(file_pdu, 45);
+  messageDesc(file_pdu, 46);
 
 /**
  * The sender has turned events down, and so could not believe a Handed. Answered by another.
@@ -1891,7 +1993,7 @@ export type AskHanded = Message<"esperanto.v1.AskHanded"> & {
  * Use `create(AskHandedSchema)` to create a new message.
  */
 export const AskHandedSchema: GenMessage<AskHanded> = /*@__PURE__*/
-  messageDesc(file_pdu, 46);
+  messageDesc(file_pdu, 47);
 
 /**
  * As a claim: tuples that the sender will count, unless another mediator does. As its verdict: those that the sender counts.
@@ -1915,7 +2017,7 @@ export type UsageClaim = Message<"esperanto.v1.UsageClaim"> & {
  * Use `create(UsageClaimSchema)` to create a new message.
  */
 export const UsageClaimSchema: GenMessage<UsageClaim> = /*@__PURE__*/
-  messageDesc(file_pdu, 47);
+  messageDesc(file_pdu, 48);
 
 /**
  * @generated from message esperanto.v1.UsageClaim.Stream
@@ -1941,7 +2043,7 @@ export type UsageClaim_Stream = Message<"esperanto.v1.UsageClaim.Stream"> & {
  * Use `create(UsageClaim_StreamSchema)` to create a new message.
  */
 export const UsageClaim_StreamSchema: GenMessage<UsageClaim_Stream> = /*@__PURE__*/
-  messageDesc(file_pdu, 47, 0);
+  messageDesc(file_pdu, 48, 0);
 
 /**
  * The body of a request to a shared space. The route's method is the operation.
@@ -1971,14 +2073,15 @@ export type SpaceRequest = Message<"esperanto.v1.SpaceRequest"> & {
   waitMs: number;
 
   /**
-   * How long a claim lasts. 0 is for as long as the process.
+   * How long a claim lasts. 0 is for as long as the process. With a take, how long a reservation lasts; at 0 the
+   * tuple is removed at once, and cannot be put back.
    *
    * @generated from field: double hold_ms = 4;
    */
   holdMs: number;
 
   /**
-   * The claim to finish, release or extend.
+   * The claim or take to finish, release or extend, or the reservation to take.
    *
    * @generated from field: string ticket = 5;
    */
@@ -1997,7 +2100,7 @@ export type SpaceRequest = Message<"esperanto.v1.SpaceRequest"> & {
  * Use `create(SpaceRequestSchema)` to create a new message.
  */
 export const SpaceRequestSchema: GenMessage<SpaceRequest> = /*@__PURE__*/
-  messageDesc(file_pdu, 48);
+  messageDesc(file_pdu, 49);
 
 /**
  * `id` is empty when nothing matched.
@@ -2052,6 +2155,25 @@ export type SpaceAnswer = Message<"esperanto.v1.SpaceAnswer"> & {
    * @generated from field: bytes metadata = 8;
    */
   metadata: Uint8Array;
+
+  /**
+   * The tuple is only kept for the taker, which has to ask for it again by its ticket.
+   *
+   * @generated from field: bool reserved = 9;
+   */
+  reserved: boolean;
+
+  /**
+   * A claimed tuple's key, and how long before this answer it was written.
+   *
+   * @generated from field: string key = 10;
+   */
+  key: string;
+
+  /**
+   * @generated from field: double age_ms = 11;
+   */
+  ageMs: number;
 };
 
 /**
@@ -2059,7 +2181,7 @@ export type SpaceAnswer = Message<"esperanto.v1.SpaceAnswer"> & {
  * Use `create(SpaceAnswerSchema)` to create a new message.
  */
 export const SpaceAnswerSchema: GenMessage<SpaceAnswer> = /*@__PURE__*/
-  messageDesc(file_pdu, 49);
+  messageDesc(file_pdu, 50);
 
 /**
  * @generated from enum esperanto.v1.Outcome
@@ -2092,7 +2214,7 @@ export enum Outcome {
   EXPIRED = 3,
 
   /**
-   * The receiver has passed it, on its sender's word, and will never start it.
+   * The receiver will never start it: it has gone on without it, cannot run it, or has no use for it.
    *
    * @generated from enum value: OUTCOME_PASSED = 4;
    */
@@ -2132,6 +2254,13 @@ export enum Outcome {
    * @generated from enum value: OUTCOME_FULL = 9;
    */
   FULL = 9,
+
+  /**
+   * A receiver with a state file is about to start it. Another receipt follows.
+   *
+   * @generated from enum value: OUTCOME_STARTED = 10;
+   */
+  STARTED = 10,
 }
 
 /**

@@ -14,7 +14,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file records.proto.
  */
 export const file_records: GenFile = /*@__PURE__*/
-  fileDesc("Cg1yZWNvcmRzLnByb3RvEgxlc3BlcmFudG8udjEiXAoLQ2xvY2tSZWNvcmQSEgoKc3RvcmVfdGltZRgBIAEoARIRCgl3YWxsX3RpbWUYAiABKAESFwoKc2xpcHBlZF9hdBgDIAEoAUgAiAEBQg0KC19zbGlwcGVkX2F0ItEBChBGZWRlcmF0aW9uUmVjb3JkEg4KBmRvbWFpbhgBIAEoCRI2CgdtZW1iZXJzGAIgAygLMiUuZXNwZXJhbnRvLnYxLkZlZGVyYXRpb25SZWNvcmQuTWVtYmVyGnUKBk1lbWJlchIOCgZkb21haW4YASABKAkSDwoHYWRkcmVzcxgCIAEoCRIPCgdub19tZXNoGAMgASgIEhIKCmFsdGVybmF0ZXMYBCADKAkSEQoJam9pbmVkX2F0GAUgASgJEhIKCndhc19saW5rZWQYBiABKAgiTAoMRGV2aWNlUmVjb3JkEigKCHByZXNlbmNlGAEgASgLMhYuZXNwZXJhbnRvLnYxLlByZXNlbmNlEhIKCndyaXR0ZW5fYXQYAiABKAEiPgoMU3RyZWFtUmVjb3JkEgwKBG1hcmsYASABKAESDAoEb3BlbhgCIAMoARISCgpleHBpcmVzX2F0GAMgASgBImwKC1NwYWNlUmVjb3JkEg0KBXR1cGxlGAEgASgMEhIKCmV4cGlyZXNfYXQYAiABKAESEAoIYXR0ZW1wdHMYAyABKA0SKAoFY2xhaW0YBCABKAsyGS5lc3BlcmFudG8udjEuQ2xhaW1SZWNvcmQiXAoLQ2xhaW1SZWNvcmQSDgoGdGlja2V0GAEgASgJEg4KBmRldmljZRgCIAEoCRIPCgdwcm9jZXNzGAMgASgJEhIKBXVudGlsGAQgASgBSACIAQFCCAoGX3VudGlsIjEKDEFuc3dlclJlY29yZBINCgV0dXBsZRgBIAEoDBISCgpleHBpcmVzX2F0GAIgASgBIm0KDlJldGFpbmVkUmVjb3JkEioKCXJldGVudGlvbhgBIAEoCzIXLmVzcGVyYW50by52MS5SZXRlbnRpb24SDQoFdHVwbGUYAiABKAwSIAoEa2V5cxgDIAEoCzISLmVzcGVyYW50by52MS5LZXlzImIKC093bmVyUmVjb3JkEg4KBmRldmljZRgBIAEoCRIPCgdwcm9jZXNzGAIgASgJEh0KEHVucmVjb3JkZWRfdW50aWwYAyABKAFIAIgBAUITChFfdW5yZWNvcmRlZF91bnRpbCJGCg9NZWRpYXRvcnNSZWNvcmQSDQoFZ2l2ZW4YASADKAkSEAoIc3RhbmRieXMYAiADKAkSEgoKbmVpZ2hib3VycxgDIAMoCSJECg5PdXRnb2luZ1JlY29yZBINCgV0dXBsZRgBIAEoDBISCgpleHBpcmVzX2F0GAIgASgBEg8KB2V2aWN0ZWQYAyABKAgiLAoJU2VxUmVjb3JkEgsKA3NlcRgBIAEoARISCgpleHBpcmVzX2F0GAIgASgBIrABCgpDYWxsUmVjb3JkEgoKAmlkGAEgASgJEgoKAnRvGAIgASgJEhEKCWludGVyZmFjZRgDIAEoCRIOCgZtZXRob2QYBCABKAkSEgoKZXhwaXJlc19hdBgFIAEoARINCgV1bnRpbBgGIAEoCRIPCgVyZXBseRgHIAEoDEgAEigKB2ZhaWx1cmUYCCABKAsyFS5lc3BlcmFudG8udjEuRmFpbHVyZUgAQgkKB291dGNvbWViBnByb3RvMw", [file_pdu]);
+  fileDesc("Cg1yZWNvcmRzLnByb3RvEgxlc3BlcmFudG8udjEizQEKC0Nsb2NrUmVjb3JkEhIKCnN0b3JlX3RpbWUYASABKAESEQoJd2FsbF90aW1lGAIgASgBEhcKCnNsaXBwZWRfYXQYAyABKAFIAIgBARIZChFoaWdoZXN0X3dhbGxfdGltZRgEIAEoARIZCgxiZWhpbmRfc2luY2UYBSABKAFIAYgBARIYCgtyZXN0b3JlZF9hdBgGIAEoAUgCiAEBQg0KC19zbGlwcGVkX2F0Qg8KDV9iZWhpbmRfc2luY2VCDgoMX3Jlc3RvcmVkX2F0ItEBChBGZWRlcmF0aW9uUmVjb3JkEg4KBmRvbWFpbhgBIAEoCRI2CgdtZW1iZXJzGAIgAygLMiUuZXNwZXJhbnRvLnYxLkZlZGVyYXRpb25SZWNvcmQuTWVtYmVyGnUKBk1lbWJlchIOCgZkb21haW4YASABKAkSDwoHYWRkcmVzcxgCIAEoCRIPCgdub19tZXNoGAMgASgIEhIKCmFsdGVybmF0ZXMYBCADKAkSEQoJam9pbmVkX2F0GAUgASgJEhIKCndhc19saW5rZWQYBiABKAgiTAoMRGV2aWNlUmVjb3JkEigKCHByZXNlbmNlGAEgASgLMhYuZXNwZXJhbnRvLnYxLlByZXNlbmNlEhIKCndyaXR0ZW5fYXQYAiABKAEiUQoMU3RyZWFtUmVjb3JkEgwKBG1hcmsYASABKAESDAoEb3BlbhgCIAMoARISCgpleHBpcmVzX2F0GAMgASgBEhEKCXVuaGFuZGxlZBgEIAMoASJsCgtTcGFjZVJlY29yZBINCgV0dXBsZRgBIAEoDBISCgpleHBpcmVzX2F0GAIgASgBEhAKCGF0dGVtcHRzGAMgASgNEigKBWNsYWltGAQgASgLMhkuZXNwZXJhbnRvLnYxLkNsYWltUmVjb3JkImsKC0NsYWltUmVjb3JkEg4KBnRpY2tldBgBIAEoCRIOCgZkZXZpY2UYAiABKAkSDwoHcHJvY2VzcxgDIAEoCRISCgV1bnRpbBgEIAEoAUgAiAEBEg0KBXRha2VuGAUgASgIQggKBl91bnRpbCIxCgxBbnN3ZXJSZWNvcmQSDQoFdHVwbGUYASABKAwSEgoKZXhwaXJlc19hdBgCIAEoASJtCg5SZXRhaW5lZFJlY29yZBIqCglyZXRlbnRpb24YASABKAsyFy5lc3BlcmFudG8udjEuUmV0ZW50aW9uEg0KBXR1cGxlGAIgASgMEiAKBGtleXMYAyABKAsyEi5lc3BlcmFudG8udjEuS2V5cyJiCgtPd25lclJlY29yZBIOCgZkZXZpY2UYASABKAkSDwoHcHJvY2VzcxgCIAEoCRIdChB1bnJlY29yZGVkX3VudGlsGAMgASgBSACIAQFCEwoRX3VucmVjb3JkZWRfdW50aWwiRgoPTWVkaWF0b3JzUmVjb3JkEg0KBWdpdmVuGAEgAygJEhAKCHN0YW5kYnlzGAIgAygJEhIKCm5laWdoYm91cnMYAyADKAkiRAoOT3V0Z29pbmdSZWNvcmQSDQoFdHVwbGUYASABKAwSEgoKZXhwaXJlc19hdBgCIAEoARIPCgdldmljdGVkGAMgASgIIiwKCVNlcVJlY29yZBILCgNzZXEYASABKAESEgoKZXhwaXJlc19hdBgCIAEoASLAAQoKQ2FsbFJlY29yZBIKCgJpZBgBIAEoCRIKCgJ0bxgCIAEoCRIRCglpbnRlcmZhY2UYAyABKAkSDgoGbWV0aG9kGAQgASgJEhIKCmV4cGlyZXNfYXQYBSABKAESDQoFdW50aWwYBiABKAkSDwoFcmVwbHkYByABKAxIABIoCgdmYWlsdXJlGAggASgLMhUuZXNwZXJhbnRvLnYxLkZhaWx1cmVIABIOCgZkaWdlc3QYCSABKAxCCQoHb3V0Y29tZWIGcHJvdG8z", [file_pdu]);
 
 /**
  * Ties the store's timeline to the wall clock, so that time spent stopped counts against leases.
@@ -33,11 +33,32 @@ export type ClockRecord = Message<"esperanto.v1.ClockRecord"> & {
   wallTime: number;
 
   /**
-   * When the wall clock was last found to have gone backwards over a restart.
+   * When the store was last stopped for a time that the wall clock could not tell.
    *
    * @generated from field: optional double slipped_at = 3;
    */
   slippedAt?: number | undefined;
+
+  /**
+   * The highest reading of the wall clock that is still believed.
+   *
+   * @generated from field: double highest_wall_time = 4;
+   */
+  highestWallTime: number;
+
+  /**
+   * Set while the wall clock is behind that reading: since when.
+   *
+   * @generated from field: optional double behind_since = 5;
+   */
+  behindSince?: number | undefined;
+
+  /**
+   * When the store was last opened after being restored from a backup.
+   *
+   * @generated from field: optional double restored_at = 6;
+   */
+  restoredAt?: number | undefined;
 };
 
 /**
@@ -161,6 +182,13 @@ export type StreamRecord = Message<"esperanto.v1.StreamRecord"> & {
    * @generated from field: double expires_at = 3;
    */
   expiresAt: number;
+
+  /**
+   * The first and last seq of each run of one-way calls that could not be run.
+   *
+   * @generated from field: repeated double unhandled = 4;
+   */
+  unhandled: number[];
 };
 
 /**
@@ -231,6 +259,13 @@ export type ClaimRecord = Message<"esperanto.v1.ClaimRecord"> & {
    * @generated from field: optional double until = 4;
    */
   until?: number | undefined;
+
+  /**
+   * A take has the tuple. Only its taker can put it back.
+   *
+   * @generated from field: bool taken = 5;
+   */
+  taken: boolean;
 };
 
 /**
@@ -387,7 +422,7 @@ export const OutgoingRecordSchema: GenMessage<OutgoingRecord> = /*@__PURE__*/
   messageDesc(file_records, 10);
 
 /**
- * A number that matters until some time: the last seq given out in a stream, or the last started.
+ * A number that matters until some time: the last seq of a stream that is stored, or that was started.
  *
  * @generated from message esperanto.v1.SeqRecord
  */
@@ -468,6 +503,13 @@ export type CallRecord = Message<"esperanto.v1.CallRecord"> & {
     value: Failure;
     case: "failure";
   } | { case: undefined; value?: undefined };
+
+  /**
+   * The SHA-256 of its arguments. Empty in a file of format 1.
+   *
+   * @generated from field: bytes digest = 9;
+   */
+  digest: Uint8Array;
 };
 
 /**
