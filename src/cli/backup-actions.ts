@@ -2,7 +2,7 @@ import { createReadStream, existsSync, statSync } from 'node:fs';
 import { mkdir } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { buffer } from 'node:stream/consumers';
-import { verifyBackup, type BackupContents } from '../mediator/store/backup-file.js';
+import { markRestored, verifyBackup, type BackupContents } from '../mediator/store/backup-file.js';
 import { STORE_FILE } from '../mediator/store/sqlite-store.js';
 import { EsperantoError, invalid, messageOf } from '../platform/errors.js';
 import { AdminClient, causeOf } from './admin-client.js';
@@ -49,7 +49,12 @@ export async function restore(file: string, flags: RestoreFlags): Promise<void> 
   }
   await makeFolder(data);
   const source = { pieces: createReadStream(file), bytes: stats.size };
-  const result = await writeVerified(source, store, { replace: false, verify: verifier(file) });
+  const verify = (copy: string): BackupContents => {
+    const contents = verifier(file)(copy);
+    markRestored(copy);
+    return contents;
+  };
+  const result = await writeVerified(source, store, { replace: false, verify });
   print(flags, { ...result, data }, `Restored ${describe(result)} into ${data}. Start its mediator with that --data.`);
 }
 

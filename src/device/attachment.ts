@@ -252,11 +252,12 @@ export class Attachment {
     forgotten,
     unknownNames,
     tupleBytes,
+    leaseMs,
   }: Welcome): void {
     const { context, inbox, outbox } = this.#layer;
     const isFirst = this.#generation === 0;
     [this.#generation, this.#lastRefusal, this.#isWelcome] = [generation, undefined, true];
-    outbox.tupleBytes = Math.min(context.limits.tupleBytes, tupleBytes);
+    outbox.adaptTo({ tupleBytes, leaseMs });
     if (isFirst) {
       const untilMs = context.clock.now() - (earlierProcessMs ?? Infinity);
       inbox.earlierProcessUntilMs = context.state?.welcomed(context.process, earlierProcess, untilMs) ?? untilMs;

@@ -12,6 +12,8 @@ export interface Context {
   readonly id: string;
   /** Random, and new for each process. */
   readonly process: string;
+  /** It has credentials, so its callers need not be its author's own programs. */
+  readonly isInRealm: boolean;
   readonly clock: Clock;
   readonly random: Random;
   readonly limits: DeviceLimits;

@@ -11,7 +11,7 @@ export interface DeviceStatus {
   readonly reason: string | undefined;
 }
 
-/** A tuple of this device's that is not known to have been consumed within its lease, or stored before the close. */
+/** A tuple of this device's that could not be run, or is not known to have been consumed within its lease or stored before the close. */
 export interface ExpiredTuple {
   readonly id: string;
   readonly key: string | undefined;
@@ -24,8 +24,11 @@ export interface ExpiredTuple {
 
 /** Events that were meant for this device and will never reach it. */
 export interface DroppedEvents {
-  /** `overflow`: its mailbox was full. `forgotten`: it was away so long that its subscriptions had lapsed. */
-  readonly reason: 'overflow' | 'forgotten' | (string & {});
+  /**
+   * `overflow`: its mailbox was full. `restarted`: they were for subscriptions that ended with an earlier process.
+   * `forgotten`: it was away so long that its subscriptions had lapsed.
+   */
+  readonly reason: 'overflow' | 'restarted' | 'forgotten' | (string & {});
   /** How many, if that is known. */
   readonly count: number | undefined;
 }

@@ -55,6 +55,7 @@ export async function openDevice(options: ConnectOptions, environment: DeviceEnv
   const context: Context = {
     id,
     process: randomName(random),
+    isInRealm: settings.credentials !== undefined,
     clock,
     random,
     limits,
@@ -67,15 +68,18 @@ export async function openDevice(options: ConnectOptions, environment: DeviceEnv
   const layer: DeliveryLayer = new DeliveryLayer(context, () => attachment.offlineReason);
   environment.assembled?.(layer);
   const presence = new PresenceWatch(layer.registrations);
-  const [space, endSearches] = createTupleSpace(layer);
+  const [space, searches] = createTupleSpace(layer);
   const attachment: Attachment = new Attachment(layer, settings, network, {
     sighted: (sightings) => presence.sighted(sightings),
     watchDenied: (denial) => presence.close(denial),
     dismissed: (cause) => void shutdown.now(cause.code, forApplication(cause)),
   });
-  const shutdown = new Shutdown(layer, attachment, () => {
-    endSearches();
-    presence.close();
+  const shutdown = new Shutdown(layer, attachment, {
+    ...searches,
+    endWaiting() {
+      searches.endWaiting();
+      presence.close();
+    },
   });
 
   const device: Device = {

@@ -2,8 +2,6 @@ import { formatDuration } from '../platform/duration.js';
 import { EsperantoError, invalid, quote } from '../platform/errors.js';
 import { WINDOW_TUPLES } from '../tuple/window.js';
 
-const DEFAULT_CONCURRENCY = 256;
-
 /** Whole milliseconds. `Infinity` is the longest time allowed. */
 export function checkTime(value: unknown, name: string, longestMs: number): number {
   if (typeof value !== 'number' || !(value >= 0)) {
@@ -27,7 +25,8 @@ export function checkSignal(signal: unknown): AbortSignal | undefined {
   throw invalid(`signal is ${quote(signal)}. Give an AbortSignal, such as controller.signal.`);
 }
 
-export function checkConcurrency(value: unknown = DEFAULT_CONCURRENCY): number {
+export function checkConcurrency(value: unknown): number | undefined {
+  if (value === undefined) return undefined;
   if (typeof value === 'number' && (value === Infinity || (Number.isInteger(value) && value >= 1))) {
     return Math.min(value, WINDOW_TUPLES);
   }

@@ -1,6 +1,7 @@
 import { EsperantoError } from '../platform/errors.js';
 import type { Attachment } from './attachment.js';
 import type { DeliveryLayer } from './delivery/delivery-layer.js';
+import type { Searches } from './space/tuple-space.js';
 
 const DRAIN_TIMEOUT_MS = 5_000;
 
@@ -8,16 +9,16 @@ const DRAIN_TIMEOUT_MS = 5_000;
 export class Shutdown {
   readonly #layer: DeliveryLayer;
   readonly #attachment: Attachment;
-  readonly #endWaiting: () => void;
+  readonly #searches: Searches;
   #closing: Promise<void> | undefined;
   #stopDraining: (() => void) | undefined;
   #over: Promise<void> | undefined;
 
-  /** `endWaiting` ends the searches and watches that could otherwise wait for ever. */
-  constructor(layer: DeliveryLayer, attachment: Attachment, endWaiting: () => void) {
+  /** Watches count among `searches`, since they too could wait for ever. */
+  constructor(layer: DeliveryLayer, attachment: Attachment, searches: Searches) {
     this.#layer = layer;
     this.#attachment = attachment;
-    this.#endWaiting = endWaiting;
+    this.#searches = searches;
   }
 
   gracefully(timeoutMs = DRAIN_TIMEOUT_MS): Promise<void> {
@@ -31,11 +32,12 @@ export class Shutdown {
 
   async #end(reason: string, cause: EsperantoError): Promise<void> {
     const { calls, context, inbox, operations, outbox, workshop } = this.#layer;
+    this.#searches.abandon();
     calls.kept.close();
     this.#attachment.close(reason, cause);
     operations.close(cause);
     workshop.abortAll(cause);
-    this.#endWaiting();
+    this.#searches.endWaiting();
     this.#stopDraining?.();
     outbox.close();
     inbox.close();
@@ -47,8 +49,9 @@ export class Shutdown {
     const { context, registrations, workshop } = this.#layer;
     workshop.isStopped = true;
     registrations.closeLanes();
-    this.#endWaiting();
+    this.#searches.endWaiting();
     await this.#drain(timeoutMs);
+    this.#searches.abandon();
     // The receipts for what was consumed last leave only after this commit.
     await new Promise<void>((resolve) =>
       context.state && !this.#over ? context.state.journal.afterAttempt(resolve) : resolve(),

@@ -6,6 +6,9 @@ export const MIB = 1024 * 1024;
 /** A device and a mediator start from the same, so that by default neither refuses what the other allows. */
 export const DEFAULT_TUPLE_LIMITS = { tupleBytes: 16 * MIB, leaseMs: 30 * 24 * 3_600_000 } as const;
 
+/** Of a one-way call, a write or an event whose sender chose none: long enough for a device that is off for a holiday. */
+export const DEFAULT_LEASE_MS = 7 * 24 * 3_600_000;
+
 /** What a message may hold besides one tuple's body. */
 export const MESSAGE_SLACK_BYTES = 8 * MIB;
 /** No pipe could carry a larger body. */

@@ -1,4 +1,11 @@
 export type { App, AppContext } from './apps/context.js';
 export { createWorld } from './world.js';
-export type { World, WorldConnectOptions, WorldMediator, WorldMediatorOptions, WorldOptions } from './world.js';
+export type {
+  World,
+  WorldConnectOptions,
+  WorldMediator,
+  WorldMediatorOptions,
+  WorldOptions,
+  WorldSnapshot,
+} from './world.js';
 export type { WorldDisk, WorldLink } from './world-options.js';

@@ -66,11 +66,18 @@ export interface WorldMediator {
   retire(domain: string, options?: RetireOptions): Promise<RetirementResult>;
 }
 
+/** Stands for a copy of one host's disk. */
+export interface WorldSnapshot {
+  readonly name: string;
+  /** The virtual time at which it was taken. */
+  readonly at: number;
+}
+
 /** As for `connect`, but `mediators` defaults to the device's home and `learnMediators` to false. */
 export type WorldConnectOptions = Omit<ConnectOptions, 'mediators' | 'credentials'> &
   Partial<Pick<ConnectOptions, 'mediators'>> & { id: string };
 
-/** Twice the default lease, so that any call with default options ends by itself first. */
+/** Far beyond any default timeout, and short enough that a wait for what never comes ends soon. */
 const DEFAULT_LIMIT_MS = 2 * 3_600_000;
 
 /** A fleet in virtual time. Mediators go by their domain's name and devices by their id. */
@@ -81,6 +88,7 @@ export class World {
   readonly #dialable: string[] = [];
   /** How to start each mediator and device again. */
   readonly #starters = new Map<string, () => Promise<WorldMediator | Device>>();
+  readonly #snapshots = new WeakMap<WorldSnapshot, ReturnType<Fleet['snapshot']>>();
   readonly #drive: Drive = (promise) => this.#fleet.timeline.run(promise, this.#limitMs);
   readonly #wrap = selfDriving(this.#drive);
 
@@ -221,6 +229,21 @@ export class World {
   /** Crashes a mediator or device, and empties its disk. */
   wipe(name: string): void {
     this.#fleet.wipe(this.#known(name));
+  }
+
+  /** Copies the disk of a mediator or device as it is now, whether or not that is running. */
+  snapshot(name: string): WorldSnapshot {
+    const snapshot = { name: this.#known(name), at: this.now };
+    this.#snapshots.set(snapshot, this.#fleet.snapshot(name));
+    return snapshot;
+  }
+
+  /** Crashes a mediator or device, and puts its disk back as it was in a snapshot. */
+  restore(name: string, snapshot: WorldSnapshot): void {
+    const files = this.#snapshots.get(snapshot);
+    if (files === undefined || snapshot.name !== name)
+      throw invalid(`This is no snapshot of ${quote(name)}. Give what this world's snapshot(${quote(name)}) returned.`);
+    this.#fleet.restore(name, files);
   }
 
   /** Says how a host's disk behaves from now on, also after a restart. With no faults it is sound again. */

@@ -1,7 +1,7 @@
 import type { Clock } from '../platform/clock.js';
 import { Deadlines, type Scheduled } from '../platform/deadlines.js';
 import { RangeSet } from '../platform/range-set.js';
-import type { Tuple } from './tuple.js';
+import { streamKeyOfPredecessor, type Tuple } from './tuple.js';
 
 /** Copies of one tuple disagree a little about its expiry, so what is known of a stream outlives the last by this. */
 export const MARK_GRACE_MS = 60_000;
@@ -24,14 +24,20 @@ export interface Receiver<Item extends Offer> {
   expired(item: Item): void;
   /** A successor has started already, so this never may. */
   passed(item: Item): void;
+  /** It has had its turn, and could not be run. */
+  unhandled(item: Item): void;
 }
+
+/** How an admitted tuple's turn ended. */
+export type Settlement = 'consumed' | 'unhandled' | 'expired';
 
 /** What a durable receiver stores of a stream. */
 export interface StreamState {
-  /** The highest seq consumed. */
+  /** The highest seq that was consumed, or could not be run. */
   readonly mark: number;
-  /** The runs below the mark that are not consumed. */
+  /** The runs below the mark that are neither. */
   readonly open: readonly number[];
+  readonly unhandled: readonly number[];
   readonly expiresAtMs: number;
 }
 
@@ -45,9 +51,10 @@ class Stream<Item> implements Scheduled {
   /** Below the mark, but on an earlier process's account: still to be admitted here if a copy turns up. */
   inherited = new RangeSet();
   readonly passed = new RangeSet();
+  unhandled: RangeSet | undefined;
   /** Admitted and not settled. Kept for durable receivers only. */
   readonly open = new RangeSet();
-  /** Ordered by the seq waited for, then by their own. */
+  /** Those that wait for a tuple of this stream. Ordered by the seq waited for, then by their own. */
   readonly parked: Parked<Item>[] = [];
   /** Stands in for the earliest tuple that the receiver declined to park. */
   declined: Parked<Item> | undefined;
@@ -57,6 +64,8 @@ class Stream<Item> implements Scheduled {
 
 interface Parked<Item> extends Scheduled {
   readonly stream: Stream<Item>;
+  /** Another than its own, if it waits for what an earlier process of its sender wrote. */
+  readonly awaited: Stream<Item>;
   readonly item: Item | undefined;
   readonly lane: string;
   readonly seq: number;
@@ -101,14 +110,17 @@ export class StreamOrder<Item extends Offer> {
     return parked !== undefined;
   }
 
-  /** Notes that an admitted tuple was consumed, or else that it never will be. */
-  settle({ route, seq }: Tuple, consumed: boolean): void {
-    if (consumed && this.#changed === undefined) return;
+  settle({ route, seq }: Tuple, how: Settlement): void {
+    if (how === 'consumed' && this.#changed === undefined) return;
     const stream = this.#streams.get(route.streamKey);
     if (stream === undefined) return;
     stream.open.delete(seq);
-    if (consumed) stream.highestConsumed = Math.max(stream.highestConsumed, seq);
-    else this.#pass(stream, seq, seq);
+    if (how === 'expired') this.#pass(stream, seq, seq);
+    else stream.highestConsumed = Math.max(stream.highestConsumed, seq);
+    if (how === 'unhandled') {
+      (stream.unhandled ??= new RangeSet()).add(seq);
+      stream.unhandled.keepHighest(PASSED_RUNS);
+    }
     this.#changed?.(stream.key);
   }
 
@@ -131,13 +143,15 @@ export class StreamOrder<Item extends Offer> {
     for (const [first, last] of [...stream.open, ...stream.inherited]) {
       if (first <= stream.highestConsumed) open.add(first, Math.min(last, stream.highestConsumed));
     }
-    return { mark: stream.highestConsumed, open: open.bounds, expiresAtMs: stream.expiresAtMs };
+    const { highestConsumed: mark, unhandled, expiresAtMs } = stream;
+    return { mark, open: open.bounds, unhandled: unhandled?.bounds ?? [], expiresAtMs };
   }
 
-  restore(streamKey: string, { mark, open, expiresAtMs }: StreamState): void {
+  restore(streamKey: string, { mark, open, unhandled, expiresAtMs }: StreamState): void {
     const stream = this.#stream(streamKey, expiresAtMs);
     stream.mark = stream.highestConsumed = mark;
     stream.inherited = new RangeSet(open);
+    if (unhandled.length > 0) stream.unhandled = new RangeSet(unhandled);
     this.#changed?.(streamKey);
   }
 
@@ -147,50 +161,54 @@ export class StreamOrder<Item extends Offer> {
   }
 
   #judge(stream: Stream<Item>, item: Item): void {
-    const { seq, after } = item.tuple;
+    const { route, seq, after } = item.tuple;
     const nowMs = this.#clock.now();
     if (seq <= stream.mark && !stream.inherited.has(seq)) {
+      if (stream.unhandled?.has(seq) === true) return this.#receiver.unhandled(item);
       return stream.passed.has(seq) ? this.#receiver.passed(item) : this.#receiver.duplicate(item);
     }
     if (item.expiresAtMs <= nowMs) return this.#receiver.expired(item);
+    let overtaken: [Stream<Item>, seq: number][] | undefined;
     for (const predecessor of after) {
-      if (predecessor.seq <= stream.mark) break;
-      const untilMs = item.expiresAtMs + predecessor.outlivesMs;
-      if (untilMs > nowMs) return this.#park(stream, item, predecessor.seq, Math.min(untilMs, item.expiresAtMs));
+      const awaited =
+        predecessor.stream === undefined
+          ? stream
+          : this.#stream(streamKeyOfPredecessor(route, predecessor), item.expiresAtMs + MARK_GRACE_MS);
+      if (predecessor.seq <= awaited.mark) break;
+      const untilMs = Math.min(item.expiresAtMs + predecessor.outlivesMs, item.expiresAtMs);
+      if (untilMs > nowMs) return this.#park(item, { stream, awaited, awaitedSeq: predecessor.seq }, untilMs);
+      if (awaited !== stream) (overtaken ??= []).push([awaited, predecessor.seq]);
     }
+    // Copies disagree about an expiry, so one that seems to be over here might otherwise still start, out of turn.
+    if (overtaken !== undefined) for (const [earlier, last] of overtaken) this.#passUpTo(earlier, last);
     const inherited = seq <= stream.mark && stream.inherited.delete(seq);
-    if (seq > stream.mark + 1) this.#pass(stream, stream.mark + 1, seq - 1);
+    this.#passUpTo(stream, seq - 1);
     stream.mark = Math.max(stream.mark, seq);
     if (this.#changed !== undefined) stream.open.add(seq);
     this.#receiver.admit(item, inherited);
+    if (overtaken !== undefined) for (const [earlier] of overtaken) this.#release(earlier);
   }
 
-  #park(stream: Stream<Item>, item: Item, awaitedSeq: number, untilMs: number): void {
+  #park(item: Item, wait: Pick<Parked<Item>, 'stream' | 'awaited' | 'awaitedSeq'>, untilMs: number): void {
     const { seq, route } = item.tuple;
+    const { stream, awaited, awaitedSeq } = wait;
     const kept = this.#receiver.park(item);
     if (!kept && stream.declined !== undefined) {
       if (stream.declined.seq <= seq) return;
       this.#remove(stream.declined);
     }
-    const parked = {
-      stream,
-      item: kept ? item : undefined,
-      lane: route.lane,
-      seq,
-      awaitedSeq,
-      dueAtMs: 0,
-      heapIndex: -1,
-    };
+    const parked = { ...wait, item: kept ? item : undefined, lane: route.lane, seq, dueAtMs: 0, heapIndex: -1 };
     if (kept) this.#parked.set(item, parked);
     else stream.declined = parked;
-    const before = stream.parked.findLastIndex((other) => (other.awaitedSeq - awaitedSeq || other.seq - seq) <= 0);
-    stream.parked.splice(before + 1, 0, parked);
+    const before = awaited.parked.findLastIndex((other) => (other.awaitedSeq - awaitedSeq || other.seq - seq) <= 0);
+    awaited.parked.splice(before + 1, 0, parked);
     this.#waits.set(parked, untilMs);
   }
 
   #release(stream: Stream<Item>): void {
     for (let next = stream.parked[0]; next !== undefined && next.awaitedSeq <= stream.mark; next = stream.parked[0]) {
       this.#resume(next);
+      if (next.stream !== stream) this.#release(next.stream);
     }
   }
 
@@ -201,12 +219,18 @@ export class StreamOrder<Item extends Offer> {
   }
 
   #remove(parked: Parked<Item>): void {
-    const { stream, item } = parked;
-    if (stream.parked[0] === parked) stream.parked.shift();
-    else stream.parked.splice(stream.parked.indexOf(parked), 1);
+    const { stream, awaited, item } = parked;
+    if (awaited.parked[0] === parked) awaited.parked.shift();
+    else awaited.parked.splice(awaited.parked.indexOf(parked), 1);
     this.#waits.delete(parked);
     if (item === undefined) stream.declined = undefined;
     else this.#parked.delete(item);
+  }
+
+  #passUpTo(stream: Stream<Item>, last: number): void {
+    if (last <= stream.mark) return;
+    this.#pass(stream, stream.mark + 1, last);
+    stream.mark = last;
   }
 
   #pass(stream: Stream<Item>, first: number, last: number): void {

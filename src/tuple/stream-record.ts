@@ -5,11 +5,12 @@ import type { StreamState } from './stream-order.js';
 
 export function encodeStreamState(state: StreamState | undefined, time: StoreClock): Uint8Array | undefined {
   if (state === undefined) return undefined;
-  const record = { mark: state.mark, open: [...state.open], expiresAt: time.toStoreTime(state.expiresAtMs) };
+  const { mark, open, unhandled, expiresAtMs } = state;
+  const record = { mark, open: [...open], unhandled: [...unhandled], expiresAt: time.toStoreTime(expiresAtMs) };
   return toBinary(StreamRecordSchema, create(StreamRecordSchema, record));
 }
 
 export function decodeStreamState(bytes: Uint8Array, time: StoreClock): StreamState {
-  const { mark, open, expiresAt } = fromBinary(StreamRecordSchema, bytes);
-  return { mark, open, expiresAtMs: time.fromStoreTimeAtLatest(expiresAt) };
+  const { mark, open, unhandled, expiresAt } = fromBinary(StreamRecordSchema, bytes);
+  return { mark, open, unhandled, expiresAtMs: time.fromStoreTimeAtLatest(expiresAt) };
 }

@@ -7,12 +7,24 @@ export const ANY_SERVER = '*';
 export const PUBLISHED = '';
 
 const NAMED = 'name:';
+/** No name that a program gives starts with "$". */
+const LASTING = `${NAMED}$`;
 
 /** The id of a subscription that outlives its process. */
 export function namedId(name: string): string {
   return NAMED + name;
 }
 
+/** Likewise, for one that the program did not name: a membership or listener of a device with a state file. */
+export function lastingId(digest: string): string {
+  return LASTING + digest;
+}
+
+export function isLasting(id: string): boolean {
+  return id.startsWith(LASTING);
+}
+
+/** Whether it outlives its process, be it lasting or named by the program. */
 export function isNamed(id: string): boolean {
   return id.startsWith(NAMED);
 }

@@ -3,7 +3,7 @@ import type { Route } from './route.js';
 
 /** How much of one queue may be on its way, or in the receiver's hands, without a receipt. */
 export const WINDOW_TUPLES = 4096;
-const WINDOW_BYTES = 32 * 1024 * 1024;
+export const WINDOW_BYTES = 32 * 1024 * 1024;
 /** A queue with less than this in flight is small talk: it shares channel 0 and never waits for a full pipe. */
 const SMALL_BYTES = 64 * 1024;
 const LARGE_TUPLE_BYTES = 8 * 1024;

@@ -107,7 +107,7 @@ describe('a device', () => {
     await hub.serve(Shop, 'shop', recorder().handlers);
     await shop.ask({ n: 1 }, { key: 'a' });
     expect(await outcomeOf(shop.ask({ n: 2 }, { key: 'b' }))).toMatchObject(EXHAUSTED);
-    expect([await shop.ask({ n: 3 }, { key: 'a' }), await shop.ask({ n: 4 })]).toEqual([2, 8]);
+    expect([await shop.ask({ n: 1 }, { key: 'a' }), await shop.ask({ n: 4 })]).toEqual([2, 8]);
     await world.advance(61_000);
     expect(robot.calls()).toEqual([]);
     expect(await shop.ask({ n: 5 }, { key: 'a' })).toBe(10);
@@ -134,6 +134,19 @@ describe('a mediator', () => {
     await hub.moveIn();
     expect(await drain(hub, to)).toEqual(upTo(accepted));
     await write(to, 99);
+    expect(await drain(hub, to)).toEqual([99]);
+  });
+
+  test.each(['hub@north', 'space:north'])('refuses writes to %s at storeBytes, until it is drained', async (to) => {
+    const { world, hub, robot } = await limited({ mediator: { storeBytes: 2 ** 20 } });
+    const write = (n) => robot.space.write({ to, params: { n, pad: new Uint8Array(200_000) } });
+    await hub.moveOut();
+    await world.advance(10_000);
+    const error = { ...EXHAUSTED, message: expect.stringContaining('limits.storeBytes') };
+    expect(await fill(write)).toMatchObject({ accepted: 6, error });
+    await hub.moveIn();
+    expect(await drain(hub, to)).toEqual(upTo(6));
+    await write(99);
     expect(await drain(hub, to)).toEqual([99]);
   });
 

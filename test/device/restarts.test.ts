@@ -80,11 +80,28 @@ describe('a sender with a state file', () => {
 });
 
 describe('a key', () => {
+  test('is refused with other arguments, also after a restart, but not with the same in another order', async () => {
+    const { cart, ran, reboot } = await withCart();
+    const write = (device, params) => device.space.write({ to: 'hub@north', params }, { key: 'b' });
+    const stock = (...pairs) => new Map(pairs.map((pair) => [pair[0], pair[1]]));
+    await shopOf(cart).ask({ n: 1 }, { key: 'a' });
+    await write(cart, { at: { x: 1, y: 2 }, stock: stock('a1', 'b2'), list: [1, 2] });
+    const again = await reboot();
+    const refusal = { code: 'invalid_argument', message: expect.stringContaining('with other arguments') };
+    await expect(shopOf(again).ask({ n: 2 }, { key: 'a' })).rejects.toMatchObject(refusal);
+    await write(again, { list: [1, 2], stock: stock('b2', 'a1'), at: { y: 2, x: 1 } });
+    for (const other of [{ list: [2, 1] }, { stock: stock('a2', 'b1') }, { at: { x: '1', y: 2 } }]) {
+      const params = { at: { x: 1, y: 2 }, stock: stock('a1', 'b2'), list: [1, 2], ...other };
+      await expect(write(again, params)).rejects.toMatchObject(refusal);
+    }
+    expect(ran).toEqual([1]);
+  });
+
   test('attaches to the pending call and then to its outcome, even with no state file', async () => {
     const { robot, shop, ran } = await openShop();
-    const twins = [1, 2].map((n) => shop.ask({ n }, { key: 'a' }));
+    const twins = [1, 1].map((n) => shop.ask({ n }, { key: 'a' }));
     expect(robot.calls()).toMatchObject([{ key: 'a', to: 'hub@north/shop', method: 'ask', state: 'pending' }]);
-    expect([...(await Promise.all(twins)), await shop.ask({ n: 3 }, { key: 'a' }), ran]).toEqual([2, 2, 2, [1]]);
+    expect([...(await Promise.all(twins)), await shop.ask({ n: 1 }, { key: 'a' }), ran]).toEqual([2, 2, 2, [1]]);
     await expect(shop.tell({ n: 1 }, { key: 'a' })).rejects.toThrow(/already names another call/);
     await expect(shop.ask({ n: 1 }, { key: '' })).rejects.toMatchObject({ code: 'invalid_argument' });
   });

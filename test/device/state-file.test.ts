@@ -1,4 +1,4 @@
-import { readFileSync, writeFileSync } from 'node:fs';
+import { copyFileSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import Database from 'better-sqlite3';
 import { describe, expect, onTestFinished, test } from 'vitest';
@@ -84,7 +84,7 @@ describe('a file that cannot be used is named and left untouched', () => {
 
   test('from a newer release', async () => {
     const state = await usedFile();
-    runSql(state, 'CREATE VIEW format AS SELECT 99 AS version; PRAGMA user_version = 99');
+    runSql(state, 'DROP VIEW format; CREATE VIEW format AS SELECT 99 AS version; PRAGMA user_version = 99');
     await expectRefusedUntouched(state, 'failed_precondition', /format 99.*Upgrade/);
   });
 
@@ -130,4 +130,35 @@ test('a connect that fails lets go of the file', async () => {
   const state = await usedFile();
   await expect(open(state, { wait: true, timeout: 50 })).rejects.toMatchObject({ code: 'unavailable' });
   expect((await open(state)).status.state).toBe('connecting');
+});
+
+test('a file of format 1 opens whole: its calls go once and in order, and its keys keep their outcomes', async () => {
+  // Written by release 0.1.0 with leases of a century: three one-way calls, a request, an event and an answered key.
+  const state = join(scratchFolder(), 'robot.db');
+  copyFileSync(new URL('fixtures/state-file-1.db', import.meta.url), state);
+  const limits = { leaseMs: Infinity };
+  const north = await startMediator({ domain: 'north', listen: '127.0.0.1:0', data: scratchFolder(), limits });
+  onTestFinished(() => north.close());
+  const [hub, seen] = [await connectDevice('hub@north', north.address), []];
+  const { ran, handlers } = recorder(({ n }, { metadata }) => (seen.push(metadata.trip), 2 * n));
+  await hub.serve(Shop, 'shop', handlers);
+  await hub.subscribe('true', ({ attributes }) => ran.push(`event ${attributes.n}`));
+
+  const robot = await open(state, { mediators: [north.address] });
+  const shop = robot.stub(Shop, 'hub@north/shop');
+  const answers = [
+    shop.ask({ n: 21 }, { key: 'answered' }),
+    shop.ask({ n: 4 }, { key: 'pending' }),
+    shop.ask({ n: 6 }),
+  ];
+  expect(await Promise.all(answers)).toEqual([42, 8, 12]);
+  await expect.poll(() => ran).toContain('event 5');
+  expect([ran.filter(Number), seen.filter(Boolean)]).toEqual([
+    [1, 2, 3, 4, 6],
+    ['t1', 't2', 't3'],
+  ]);
+  await robot.close();
+  const database = new Database(state);
+  onTestFinished(() => void database.close());
+  expect(database.prepare(`SELECT count(*) FROM records WHERE "table" = 'written'`).pluck().get()).toBe(0);
 });

@@ -64,6 +64,34 @@ test('a restored mediator delivers what it held, and a receiver that kept runnin
   expect(await picker.space.take(job)).toBeDefined();
 });
 
+test('a call that ran after the backup runs again only as redelivered, and a new call does not', async () => {
+  const folder = scratchFolder();
+  const [file, data, starts] = [join(folder, 'north.db'), join(folder, 'restored'), []];
+  const work = async ({ address }) => {
+    const till = await connectDevice('till@north', address);
+    await till.space.subscribe({ to: till.id }, ({ params }, call) => starts.push([params.n, call.redelivered]));
+    return till;
+  };
+  const north = await start('north', scratchFolder(), { adminToken: 'sesame' });
+  await (await connectDevice('hub@north', north.address)).space.write({ to: 'till@north', params: { n: 1 } });
+  await esperanto('backup', file, '--admin', north.admin, '--admin-token', 'sesame');
+  const till = await work(north);
+  await expect.poll(() => starts, PATIENTLY).toEqual([[1, false]]);
+  await till.close();
+  await north.close();
+
+  await esperanto('restore', file, '--data', data);
+  expect(readdirSync(data)).toEqual(['mediator.db']);
+  const again = await work(await start('north', data));
+  await again.space.write({ to: again.id, params: { n: 2 } }, { until: 'consumed' });
+  await expect
+    .poll(() => starts.slice(1).sort(), PATIENTLY)
+    .toEqual([
+      [1, true],
+      [2, false],
+    ]);
+});
+
 test('a snapshot stays as it began, while commits go on that would have rewritten it', async () => {
   const [folder, copy] = [scratchFolder(), scratchFolder()];
   const store = await open(folder);

@@ -5,13 +5,12 @@ import { encodeMetadata } from '../../tuple/metadata.js';
 import { checkChoice, checkSignal, checkTime } from '../option-checks.js';
 
 export const DEFAULT_TIMEOUT_MS = 30_000;
-const DEFAULT_LEASE_MS = 3_600_000;
 
 /** For `reqres` and `solres`. */
 export interface CallOptions {
   /** How long the caller waits, in milliseconds. 30 s. */
   timeout?: number;
-  /** How long the call may wait to start. The timeout, unless given. */
+  /** How long the call may wait to start. Unless given, the method's `@lease`, or else the timeout. */
   lease?: number;
   /** Rejects the call with `cancelled`, withdraws it if it has not started, and otherwise fires its handler's signal. */
   signal?: AbortSignal;
@@ -25,7 +24,7 @@ export interface CallOptions {
 export interface WriteOptions {
   /** Withdraws the write if it has not got as far as `until` within this many milliseconds. */
   timeout?: number;
-  /** How long the tuple may wait to start. 1 h. */
+  /** How long the tuple may wait to start. Unless given, the method's `@lease`, or else 7 days. */
   lease?: number;
   /** Withdraws the write, until it has resolved. */
   signal?: AbortSignal;
@@ -41,16 +40,18 @@ export interface CallTerms {
   readonly event?: EventHeader | undefined;
   readonly metadata?: Uint8Array | undefined;
   readonly timeoutMs: number;
-  readonly leaseMs: number;
+  /** Undefined for the default of writes. */
+  readonly leaseMs: number | undefined;
   readonly signal: AbortSignal | undefined;
-  readonly key: string | undefined;
+  readonly key?: string | undefined;
 }
 
 export interface WriteTerms {
   readonly event?: EventHeader | undefined;
   readonly metadata?: Uint8Array | undefined;
   readonly timeoutMs: number | undefined;
-  readonly leaseMs: number;
+  /** Undefined if neither the call nor its method has one. */
+  readonly leaseMs: number | undefined;
   readonly signal: AbortSignal | undefined;
   readonly key: string | undefined;
   readonly until: NonNullable<WriteOptions['until']>;
@@ -61,9 +62,15 @@ const CALL_OPTIONS = ['timeout', 'lease', 'signal', 'key', 'metadata'];
 export const WRITE_OPTIONS = [...CALL_OPTIONS, 'until'];
 const UNTILS = ['queued', 'stored', 'consumed'] as const;
 
-export function checkCallOptions(options: CallOptions = {}, what: string, longestMs: number): CallTerms {
-  checkOptionNames(options, CALL_OPTIONS, what);
-  const { timeout = Math.min(DEFAULT_TIMEOUT_MS, longestMs), lease = timeout } = options;
+/** What the options are for. */
+interface Subject {
+  readonly name: string;
+  readonly leaseMs?: number | undefined;
+}
+
+export function checkCallOptions(options: CallOptions = {}, subject: Subject, longestMs: number): CallTerms {
+  checkOptionNames(options, CALL_OPTIONS, subject.name);
+  const { timeout = Math.min(DEFAULT_TIMEOUT_MS, longestMs), lease = subject.leaseMs ?? timeout } = options;
   return {
     timeoutMs: checkTime(timeout, 'timeout', longestMs),
     leaseMs: checkTime(lease, 'lease', longestMs),
@@ -75,15 +82,15 @@ export function checkCallOptions(options: CallOptions = {}, what: string, longes
 
 export function checkWriteOptions(
   options: WriteOptions = {},
-  what: string,
+  subject: Subject,
   longestMs: number,
   further: readonly string[] = [],
 ): WriteTerms {
-  checkOptionNames(options, [...WRITE_OPTIONS, ...further], what);
-  const { timeout, lease = Math.min(DEFAULT_LEASE_MS, longestMs), until = 'stored' } = options;
+  checkOptionNames(options, [...WRITE_OPTIONS, ...further], subject.name);
+  const { timeout, lease = subject.leaseMs, until = 'stored' } = options;
   return {
     timeoutMs: timeout === undefined ? undefined : checkTime(timeout, 'timeout', longestMs),
-    leaseMs: checkTime(lease, 'lease', longestMs),
+    leaseMs: lease === undefined ? undefined : checkTime(lease, 'lease', longestMs),
     signal: checkSignal(options.signal),
     key: checkKey(options.key),
     metadata: encodeMetadata(options.metadata),

@@ -11,6 +11,10 @@ export interface Call {
   readonly id: string;
   /** The calling device's id. */
   readonly from: string;
+  /** The `key` that the caller gave the call, if any. */
+  readonly key: string | undefined;
+  /** Milliseconds from the making of the call to the start of this handler. Errs high by about the delay of each hop. */
+  readonly age: number;
   /** What the caller and its interceptors attached. Empty if nothing. */
   readonly metadata: Metadata;
   /** Fires when the caller cancels or stops waiting, or this device closes. Losing the network does not fire it. */
@@ -26,6 +30,8 @@ export interface Call {
 /** Most handlers never look at the id, the metadata or the signal, so these are made on demand. */
 export class RunningCall implements Call {
   readonly from: string;
+  readonly key: string | undefined;
+  readonly age: number;
   readonly redelivered: boolean;
   readonly late: boolean;
   readonly degree: number;
@@ -37,8 +43,11 @@ export class RunningCall implements Call {
   #deadlineTimer: Timer | undefined;
   #isOver = false;
 
-  constructor(delivery: Delivery, inbox: Inbox, clock: Clock, degree: number) {
-    this.from = delivery.tuple.route.from;
+  constructor(delivery: Delivery, inbox: Inbox, clock: Clock, nowMs: number, degree: number) {
+    const { tuple, expiresAtMs } = delivery;
+    this.from = tuple.route.from;
+    this.key = tuple.key === '' ? undefined : tuple.key;
+    this.age = Math.max(0, nowMs - (expiresAtMs - tuple.leaseMs));
     this.redelivered = inbox.mayHaveRunBefore(delivery);
     this.late = delivery.late;
     this.degree = degree;

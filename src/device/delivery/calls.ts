@@ -2,6 +2,7 @@ import { Kind, Withdrawal } from '../../tuple/gen/pdu_pb.js';
 import { NO_BYTES, publicId, Tuple } from '../../tuple/tuple.js';
 import type { Interceptors, Subject } from '../interceptors/interceptors.js';
 import type { CallStyle } from '../interceptors/types.js';
+import { asCallError } from './call-errors.js';
 import type { CallTerms, WriteTerms } from './call-options.js';
 import type { Outgoing } from './flow.js';
 import type { Addressing } from './flows.js';
@@ -54,32 +55,24 @@ export class Calls {
     read: (reply: Tuple) => unknown,
     prepare: () => [Uint8Array, CallTerms],
   ): Promise<unknown> {
-    return new Promise((resolve, reject) => {
+    return promised((caller) => {
       const [body, terms] = prepare();
       const { interceptors } = this.#operations.context;
-      if (interceptors === undefined) return void this.#request(addressing, body, terms, read, { resolve, reject });
-      this.#intercept(
-        interceptors,
-        { style: 'reqres', addressing, args },
-        terms,
-        { resolve, reject },
-        (passed, settlers) => this.#request(addressing, body, passed, read, settlers),
+      if (interceptors === undefined) return void this.#request(addressing, body, terms, read, caller);
+      this.#intercept(interceptors, { style: 'reqres', addressing, args }, terms, caller, (passed, settlers) =>
+        this.#request(addressing, body, passed, read, settlers),
       );
     });
   }
 
   /** `prepare` gives the arguments last, for the interceptors. */
   write(style: CallStyle, prepare: () => [Addressing, Uint8Array, WriteTerms, unknown]): Promise<void> {
-    return new Promise((resolve, reject) => {
+    return promised((caller) => {
       const [addressing, body, terms, args] = prepare();
       const { interceptors } = this.#operations.context;
-      if (interceptors === undefined) return void this.#write(addressing, body, terms, { resolve, reject });
-      this.#intercept<WriteTerms, void>(
-        interceptors,
-        { style, addressing, args },
-        terms,
-        { resolve, reject },
-        (passed, settlers) => this.#write(addressing, body, passed, settlers),
+      if (interceptors === undefined) return void this.#write(addressing, body, terms, caller);
+      this.#intercept<WriteTerms, void>(interceptors, { style, addressing, args }, terms, caller, (passed, settlers) =>
+        this.#write(addressing, body, passed, settlers),
       );
     });
   }
@@ -96,7 +89,7 @@ export class Calls {
     if (key === undefined) return this.#operations.request(addressing, body, terms, read, caller);
     const reply = new Promise<Uint8Array>((resolve, reject) => {
       this.#operations.checkOpen();
-      this.kept.call(addressing, { ...terms, key }, { resolve, reject }, (settlers) =>
+      this.kept.call(addressing, { ...terms, key, body }, { resolve, reject }, (settlers) =>
         this.#operations.request(addressing, body, terms, bytesOf, settlers),
       );
     });
@@ -114,7 +107,7 @@ export class Calls {
     this.#operations.checkOpen();
     return void this.kept.call(
       addressing,
-      { ...terms, key },
+      { ...terms, key, body },
       { ...caller, resolve: () => caller.resolve() },
       (settlers) => this.#operations.write(addressing, body, terms, withoutReply(settlers)),
     );
@@ -142,6 +135,17 @@ export class Calls {
       departure.written(operation === undefined ? this.kept.idOf(terms.key) : publicId(operation.tuple));
     });
   }
+}
+
+function promised<Result>(start: (caller: Settlers<Result>) => void): Promise<Result> {
+  return new Promise((resolve, reject) => {
+    const caller = { resolve, reject: (error: unknown) => reject(asCallError(error)) };
+    try {
+      start(caller);
+    } catch (error) {
+      caller.reject(error);
+    }
+  });
 }
 
 function withoutReply(settlers: Settlers<Uint8Array>): Settlers<void> {

@@ -39,7 +39,7 @@ export class DeliveryLayer {
     this.outbox = new Outbox(context);
     this.operations = new Operations(context, this.outbox, offlineReason);
     this.inbox = new Inbox(context, this.operations, (lane) => this.registrations.reopen(lane));
-    this.workshop = new Workshop(context, this.inbox);
+    this.workshop = new Workshop(context, this.inbox, () => this.operations.size);
     this.calls = new Calls(this.operations);
     const { state } = context;
     if (state !== undefined) this.calls.resume(this.outbox.restore(state));
@@ -54,6 +54,6 @@ export class DeliveryLayer {
   /** Resolves once it is in force. */
   async enrol(wanted: Wanted): Promise<Enrolment> {
     this.operations.checkOpen();
-    return new Enrolment(this.inbox, this.registrations, wanted, () => this.newId()).start();
+    return new Enrolment(this, wanted).start();
   }
 }

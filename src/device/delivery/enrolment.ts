@@ -1,10 +1,12 @@
 import { createHash } from 'node:crypto';
 import { create } from '@bufbuild/protobuf';
 import { EsperantoError, quote } from '../../platform/errors.js';
+import { DEFAULT_LEASE_MS } from '../../platform/limits.js';
 import { type Keys, type Subscription, SubscriptionSchema } from '../../tuple/gen/pdu_pb.js';
 import type { Delivery } from '../../tuple/intake.js';
 import { degreeIn } from '../../tuple/note.js';
-import { isNamed, namedId } from '../../tuple/topics.js';
+import { lastingId, namedId } from '../../tuple/topics.js';
+import type { Context } from '../context.js';
 import type { Consumer } from './event-inbox.js';
 import type { Inbox } from './inbox.js';
 import type { Registrations } from './registrations.js';
@@ -23,6 +25,8 @@ export interface Wanted extends SubscriptionTerms {
   readonly lane?: string;
   /** The interface served on the lane. */
   readonly serve?: string;
+  /** What the program wants the topics for. With a state file, it finds them again by this after a restart. */
+  readonly role?: string;
   readonly topics: readonly string[];
   /** `stop` gives back the events that have not started. */
   readonly consumer: { take(delivery: Delivery, degree: number): void; stop?(): Delivery[] };
@@ -33,6 +37,21 @@ function digestOf(topic: string): string {
   return createHash('sha256').update(topic).digest().toString('base64url', 0, 16);
 }
 
+interface EnrolmentHost {
+  readonly context: Context;
+  readonly inbox: Inbox;
+  readonly registrations: Registrations;
+  newId(): string;
+}
+
+/** One for each subscription that the program gave no name. The same program gets the same ids in every process. */
+function freeLastingId(inbox: Inbox, { role, filter, threshold }: Wanted, topic: string): string {
+  const stem = lastingId(digestOf(JSON.stringify([role, topic, filter, threshold])));
+  let twins = 0;
+  while (inbox.events.has(`${stem}.${twins}`)) twins++;
+  return `${stem}.${twins}`;
+}
+
 /** A lane whose tuples are delivered, and topics whose events are, until it is closed. */
 export class Enrolment {
   readonly #inbox: Inbox;
@@ -41,16 +60,22 @@ export class Enrolment {
   #subscriptions: readonly Subscription[];
   #closing: Promise<void> | undefined;
 
-  constructor(inbox: Inbox, registrations: Registrations, wanted: Wanted, newId: () => string) {
-    const { topics, name, filter, threshold, keys, leaseMs } = wanted;
+  constructor(host: EnrolmentHost, wanted: Wanted) {
+    const { context, inbox, registrations } = host;
+    const { role, topics, name, filter, threshold, keys } = wanted;
+    const isLasting = name === undefined && role !== undefined && context.state !== undefined;
+    const leaseMs = isLasting ? DEFAULT_LEASE_MS : wanted.leaseMs;
+    const idOf = (topic: string, index: number): string => {
+      if (name === undefined) return isLasting ? freeLastingId(inbox, wanted, topic) : host.newId();
+      // The first topic goes by the bare name, so that its backlog survives a version that adds or drops others.
+      return namedId(index === 0 ? name : `${name}/${digestOf(topic)}`);
+    };
     this.#inbox = inbox;
     this.#registrations = registrations;
     this.#wanted = wanted;
-    this.#subscriptions = topics.map((topic, index) => {
-      // The first topic goes by the bare name, so that its backlog survives a version that adds or drops others.
-      const id = name === undefined ? newId() : namedId(index === 0 ? name : `${name}/${digestOf(topic)}`);
-      return create(SubscriptionSchema, { id, topic, filter, threshold, keys, leaseMs });
-    });
+    this.#subscriptions = topics.map((topic, index) =>
+      create(SubscriptionSchema, { id: idOf(topic, index), topic, filter, threshold, keys, leaseMs }),
+    );
     if (this.#subscriptions.some(({ id }) => inbox.events.has(id))) {
       throw new EsperantoError(
         'already_exists',
@@ -87,21 +112,21 @@ export class Enrolment {
     if (this.#closing !== undefined) return this.#closing;
     const { events } = this.#inbox;
     const ids = this.#subscriptions.map(({ id }) => id);
-    for (const id of ids) events.detach(id);
+    const [detach, unsubscribe] = this.#wanted.name === undefined ? [[], ids] : [ids, []];
+    for (const id of detach) events.detach(id);
+    for (const id of unsubscribe) events.delete(id);
     for (const delivery of this.#wanted.consumer.stop?.() ?? []) {
       if (delivery.tuple.route.isEvent) events.keepFor(ids[0] ?? '', delivery);
       else this.#inbox.dispatch(delivery);
     }
-    const [detach, unsubscribe] = [ids.filter(isNamed), ids.filter((id) => !isNamed(id))];
     return (this.#closing = this.#registrations.remove({ lane: this.#wanted.lane, unsubscribe, detach }));
   }
 
   async unsubscribe(): Promise<void> {
     const closed = this.close();
+    if (this.#wanted.name === undefined) return closed;
     // The name may have been taken up again since this was closed.
-    const unsubscribe = this.#subscriptions
-      .map(({ id }) => id)
-      .filter((id) => isNamed(id) && !this.#inbox.events.has(id));
+    const unsubscribe = this.#subscriptions.map(({ id }) => id).filter((id) => !this.#inbox.events.has(id));
     for (const id of unsubscribe) this.#inbox.events.delete(id);
     await Promise.all([closed, unsubscribe.length > 0 && this.#registrations.remove({ unsubscribe })]);
   }

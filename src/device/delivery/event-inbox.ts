@@ -1,13 +1,18 @@
 import { Deadlines, type Scheduled } from '../../platform/deadlines.js';
 import { MultiMap } from '../../platform/multi-map.js';
+import { UNCLAIMED } from '../../tuple/batch.js';
 import { Outcome } from '../../tuple/gen/pdu_pb.js';
 import type { Arrival } from '../../tuple/hop.js';
 import type { Delivery, Intake } from '../../tuple/intake.js';
 import { readNote } from '../../tuple/note.js';
-import { isNamed } from '../../tuple/topics.js';
+import { isLasting, isNamed } from '../../tuple/topics.js';
 import type { Context } from '../context.js';
+import type { DroppedEvents } from '../events.js';
 import type { CausalClock } from './causal-clock.js';
 import { SeenEvents } from './seen-events.js';
+
+/** A program that has not served or listened again by then has probably changed, and never will. */
+const CLAIM_WITHIN_MS = 60_000;
 
 /** Takes deliveries from the inbox, and calls its `finish` once for each. */
 export interface Consumer {
@@ -41,6 +46,8 @@ export class EventInbox {
   readonly #leases: Deadlines<Backlogged>;
   readonly #startedAtMs: number;
   #droppedAtMs = -Infinity;
+  #firstArrivalAtMs: number | undefined;
+  readonly #untoldDiscards = new Map<string, number>();
 
   constructor(context: Context, inbox: EventInboxOwner, causalClock: CausalClock) {
     this.#context = context;
@@ -48,7 +55,12 @@ export class EventInbox {
     this.#startedAtMs = context.clock.now();
     this.#causalClock = causalClock;
     this.#seen = new SeenEvents(context.clock);
-    this.#leases = new Deadlines(context.clock, (backlogged) => inbox.finish(this.#remove(backlogged), 'expired'));
+    this.#leases = new Deadlines(context.clock, (backlogged) => {
+      const delivery = this.#remove(backlogged);
+      const isExpired = delivery.expiresAtMs <= context.clock.now();
+      if (!isExpired) this.#discarded('overflow');
+      inbox.finish(delivery, isExpired ? 'expired' : 'done');
+    });
   }
 
   /** The mediator had no room for some copies. */
@@ -80,16 +92,21 @@ export class EventInbox {
 
   /** Takes an event that the subscription is not there to handle. */
   keepFor(id: string, delivery: Delivery): void {
-    if (!isNamed(id) || this.#deleted.has(id)) return this.#inbox.finish(delivery, 'done');
+    if (!this.#isInForce(id)) return this.#inbox.finish(delivery, 'done');
     const backlogged = { id, delivery, dueAtMs: 0, heapIndex: -1 };
     this.#backlog.add(id, backlogged);
-    this.#leases.set(backlogged, delivery.expiresAtMs);
-    this.#inbox.intake.setAside(delivery);
+    // Nobody can unsubscribe what has no name, so such a backlog must not be what holds up the device's other events.
+    const { intake } = this.#inbox;
+    const isSurplus = isLasting(id) && intake.load >= 1 / 2;
+    const untilMs = isSurplus ? (this.#firstArrivalAtMs ?? 0) + CLAIM_WITHIN_MS : Infinity;
+    this.#leases.set(backlogged, Math.min(untilMs, delivery.expiresAtMs));
+    intake.setAside(delivery);
   }
 
   arrived(arrival: Arrival): void {
     const { tuple, expiresAtMs } = arrival;
     const { intake, plainTuples } = this.#inbox;
+    this.#firstArrivalAtMs ??= this.#context.clock.now();
     if (intake.absorb(arrival)) return;
     const verdict = this.#context.state?.events.has(tuple) === true ? 'duplicate' : this.#seen.judge(tuple);
     if (verdict === 'unknown') this.#context.emit('dropped', { reason: 'overflow', count: 1 });
@@ -109,20 +126,20 @@ export class EventInbox {
       (this.#causalClock.receive(tuple, { ahead: note.ahead, doubtful }) || verdict === 'late' || mayBeLateForName) &&
       tuple.event.retainedId === '';
 
+    this.#countIfUnclaimed(delivery);
     // Whatever made the device a member of a group, the group's plain tuples are there for its `take`.
     const isPlain = tuple.route.to !== '' && tuple.route.method === '';
-    const takers = new Set<Consumer>();
+    const takers: Consumer[] = [];
     for (const id of note.subscriptions) {
-      const consumer = this.#consumers.get(id);
-      if (consumer !== undefined) takers.add((isPlain ? plainTuples : undefined) ?? consumer);
-      else {
-        delivery.holders++;
-        this.keepFor(id, delivery);
-      }
-    }
-    for (const consumer of takers) {
+      // Looked up only now: a handler that has had the event may have closed this subscription.
+      const consumer = isPlain && this.#isInForce(id) ? plainTuples : this.#consumers.get(id);
+      if (consumer !== undefined && takers.includes(consumer)) continue;
       delivery.holders++;
-      consumer.take(delivery);
+      if (consumer === undefined) this.keepFor(id, delivery);
+      else {
+        takers.push(consumer);
+        consumer.take(delivery);
+      }
     }
     this.#inbox.finish(delivery, expiresAtMs > this.#context.clock.now() ? 'done' : 'expired');
   }
@@ -130,6 +147,30 @@ export class EventInbox {
   close(): void {
     this.#seen.close();
     this.#leases.clear();
+  }
+
+  #isInForce(id: string): boolean {
+    return this.#consumers.has(id) || (isNamed(id) && !this.#deleted.has(id));
+  }
+
+  /** A subscription that ended with an earlier process leaves its events to nobody. */
+  #countIfUnclaimed(delivery: Delivery): void {
+    const { process } = this.#context;
+    const isUnclaimed = (id: string): boolean => !isNamed(id) && !id.startsWith(process);
+    const { subscriptions } = delivery.note;
+    if (delivery.withdrawn || !subscriptions.some(isUnclaimed)) return;
+    if (subscriptions.every(isUnclaimed)) delivery.passedBecause = UNCLAIMED;
+    this.#discarded('restarted');
+  }
+
+  #discarded(reason: DroppedEvents['reason']): void {
+    const untold = this.#untoldDiscards;
+    untold.set(reason, (untold.get(reason) ?? 0) + 1);
+    if (untold.get(reason) !== 1) return;
+    this.#context.clock.soon(() => {
+      this.#context.emit('dropped', { reason, count: untold.get(reason) });
+      untold.delete(reason);
+    });
   }
 
   #remove(backlogged: Backlogged): Delivery {

@@ -1,13 +1,14 @@
 import type { Scheduled } from '../../platform/deadlines.js';
 import type { EsperantoError } from '../../platform/errors.js';
-import { SeqMap } from '../../platform/seq-map.js';
 import type { Remark } from '../../tuple/batch.js';
 import { NO_HEADER } from '../../tuple/event-header.js';
 import { Withdrawal } from '../../tuple/gen/pdu_pb.js';
 import type { Route } from '../../tuple/route.js';
+import { StreamMap } from '../../tuple/stream-map.js';
 import { Window } from '../../tuple/window.js';
 import {
   type Failure,
+  MOST_PREDECESSORS,
   NO_BYTES,
   NO_PREDECESSORS,
   type Predecessor,
@@ -44,6 +45,8 @@ export class Outgoing implements Scheduled, TupleFields {
   failure: Failure | undefined = undefined;
   event = NO_HEADER;
   metadata = NO_BYTES;
+  defaultLease = false;
+  key = '';
   fate: Fate | undefined = undefined;
 
   /** Its neighbours in its flow. `previous` stays when it leaves, for the sake of others' `longer`. */
@@ -62,6 +65,8 @@ export class Outgoing implements Scheduled, TupleFields {
   /** A mediator has stored it, or, for a request that still waits for its reply, it was consumed. */
   isSafe = false;
   isConsumed = false;
+  /** It and all before it have been safe, so its sender may have been told that it is stored. */
+  isPromised = false;
   /** The flow's round in which a mediator last said so. */
   safeInRound = -1;
   /** The copies out there name a predecessor that will never come. */
@@ -72,7 +77,7 @@ export class Outgoing implements Scheduled, TupleFields {
   whereabouts: Remark | undefined = undefined;
   /** Its key in the state file. */
   savedAs: string | undefined = undefined;
-  /** It may not be sent yet: after a crash its seq would be given to another. */
+  /** It may not be sent yet: after a crash the state file would not know that it had been. */
   isUnsaved = false;
 
   constructor(
@@ -91,11 +96,9 @@ export class Outgoing implements Scheduled, TupleFields {
 
   dropContent(): void {
     this.body = this.metadata = NO_BYTES;
+    this.key = '';
   }
 }
-
-/** The last one named stands for all before it, so the receiver may wait longer than it must, but never too little. */
-const MOST_PREDECESSORS = 32;
 
 /** How the last check found a flow, and since when it has been so. */
 export interface Standstill {
@@ -107,7 +110,7 @@ export interface Standstill {
   resends: number;
 }
 
-/** The outbox's queue for one stream, oldest first. */
+/** The outbox's queue for one stream, oldest first. What earlier processes left comes ahead, in their own streams. */
 export class Flow {
   readonly window: Window;
   head: Outgoing | undefined;
@@ -116,7 +119,9 @@ export class Flow {
   /** Every tuple before this one has been reported stored. */
   firstUnreported: Outgoing | undefined;
   /** The tuples about which a receipt may come by address. */
-  readonly safeBySeq = new SeqMap<Outgoing>();
+  readonly safe = new StreamMap<Outgoing>();
+  /** Those under which `Flows` finds it. */
+  readonly keys: string[] = [];
   lastSeq = 0;
   /** Counts the times that the whole flow has been sent again. */
   round = 0;
@@ -128,7 +133,6 @@ export class Flow {
   #tail: Outgoing | undefined;
 
   constructor(
-    readonly key: string,
     readonly stream: string,
     readonly queueName: string,
   ) {
@@ -154,7 +158,7 @@ export class Flow {
     else next.previous = previous;
     if (this.cursor === tuple) this.cursor = next;
     if (this.firstUnreported === tuple) this.firstUnreported = next;
-    if (tuple.isSafe) this.safeBySeq.delete(tuple.seq);
+    if (tuple.isSafe) this.safe.delete(tuple.route.stream, tuple.seq);
     tuple.hasLeft = true;
     tuple.next = tuple.longer = undefined;
   }
@@ -174,16 +178,28 @@ export class Flow {
       const outlivesMs = Math.ceil(earlier.expiresAtMs - tuple.expiresAtMs);
       // Waiting for a predecessor that outlives the tuple ends with the tuple's own lease, so no earlier one matters.
       const isLast = outlivesMs >= 0 || named?.length === MOST_PREDECESSORS - 1;
-      named = withPredecessor(named, { seq: earlier.seq, outlivesMs: isLast ? Math.max(0, outlivesMs) : outlivesMs });
+      named = withPredecessor(named, {
+        stream: earlier.route.stream === tuple.route.stream ? undefined : earlier.route.stream,
+        seq: earlier.seq,
+        outlivesMs: isLast ? Math.max(0, outlivesMs) : outlivesMs,
+      });
       if (isLast) break;
     }
     return named ?? NO_PREDECESSORS;
   }
 
-  /** The later tuples whose copies may name this one. */
+  /** For the rare tuple that is looked for without being safe. Those that are answered are near the head. */
+  find(stream: string, seq: number): Outgoing | undefined {
+    for (let tuple = this.head; tuple !== undefined; tuple = tuple.next) {
+      if (tuple.route.stream === stream && tuple.seq >= seq) return tuple.seq === seq ? tuple : undefined;
+    }
+    return undefined;
+  }
+
+  /** The later tuples whose copies may name this one, and that can be sent again. An evicted one has no body to send. */
   *successorsOf(tuple: Outgoing): Generator<Outgoing> {
     for (let later = tuple.next; later !== undefined && later.wasSent; later = later.next) {
-      if (later.copies > 0) yield later;
+      if (later.copies > 0 && !later.isEvicted) yield later;
       if (later.expiresAtMs >= tuple.expiresAtMs) return;
     }
   }

@@ -5,6 +5,7 @@ import type { Context } from '../context.js';
 import { Flow } from './flow.js';
 
 const CACHED_ROUTES = 10_000;
+const REMEMBERED_IDLE_STREAMS = 50_000;
 
 /** A route, but for the sender and stream that the outbox gives it. */
 export interface Addressing {
@@ -25,20 +26,23 @@ export class Flows {
   /** Events keep one order whatever their kind, so they share a stream. */
   readonly events: Flow;
   /** For withdrawals of tuples that have left their own flows. */
-  readonly signals = new Flow('signals', '', '');
+  readonly signals = new Flow('', '');
   readonly #context: Context;
+  readonly #flows = new Set<Flow>();
   readonly #byKey = new Map<string, Flow>();
   readonly #byPeer = new Map<string, Flow>();
+  /** By peer, longest idle first. A receiver remembers each stream for a whole lease, so a rare caller keeps to one. */
+  readonly #idleStreams = new Map<string, Pick<Flow, 'stream' | 'lastSeq'>>();
   readonly #pathsByObject = new WeakMap<Addressing, Path>();
   readonly #pathsByText = new Map<string, Path>();
 
   constructor(context: Context) {
     this.#context = context;
-    this.events = new Flow('events', randomName(context.random), EVENT_LANE);
+    this.events = new Flow(randomName(context.random), EVENT_LANE);
   }
 
   *all(): Generator<Flow> {
-    yield* this.#byKey.values();
+    yield* this.#flows;
     yield this.events;
     yield this.signals;
   }
@@ -56,7 +60,7 @@ export class Flows {
     let path = this.#pathsByText.get(text);
     if (path === undefined || path.flow.isRetired) {
       const isEvent = kind === Kind.EVENT || kind === Kind.SOLICIT;
-      const stream = (isEvent ? this.events : this.#byPeer.get(to))?.stream ?? randomName(this.#context.random);
+      const { stream } = isEvent ? this.events : this.#flowTo(to);
       path = this.adopt(new Route({ kind, to, interface: name, method, source, from: this.#context.id, stream }));
       if (this.#pathsByText.size >= CACHED_ROUTES) this.#pathsByText.clear();
       this.#pathsByText.set(text, path);
@@ -73,20 +77,45 @@ export class Flows {
     return path;
   }
 
-  /** The path of a route, in a new flow if its stream has none. An earlier process's events keep their own stream. */
+  /** The path of a route, which may be an earlier process's. */
   adopt(route: Route): Path {
     if (route.isEvent) return { flow: this.events, route };
     const key = `${route.mailbox} ${route.stream}`;
-    const flow = this.#byKey.get(key) ?? new Flow(key, route.stream, route.to);
-    this.#byKey.set(key, flow);
-    if (route.isOrdered) this.#byPeer.set(route.to, flow);
+    let flow = this.#byKey.get(key);
+    if (flow === undefined) {
+      flow = route.isOrdered ? this.#flowTo(route.to) : new Flow(route.stream, route.to);
+      flow.keys.push(key);
+      this.#byKey.set(key, flow);
+      this.#flows.add(flow);
+    }
     return { flow, route };
   }
 
-  /** Forgets an empty flow. The next tuple for its peer begins a new stream. */
+  /** Forgets an empty flow. */
   retire(flow: Flow): void {
-    if (!this.#byKey.delete(flow.key)) return;
+    if (!this.#flows.delete(flow)) return;
     flow.isRetired = true;
-    if (this.#byPeer.get(flow.queueName) === flow) this.#byPeer.delete(flow.queueName);
+    for (const key of flow.keys) this.#byKey.delete(key);
+    if (this.#byPeer.get(flow.queueName) !== flow) return;
+    this.#byPeer.delete(flow.queueName);
+    this.#idleStreams.set(flow.queueName, { stream: flow.stream, lastSeq: flow.lastSeq });
+    const [longestIdle = ''] = this.#idleStreams.keys();
+    if (this.#idleStreams.size > REMEMBERED_IDLE_STREAMS) this.#idleStreams.delete(longestIdle);
+  }
+
+  /**
+   * A process never writes on in a stream from its state file. The file may be an old copy, or one of many, and a
+   * receiver would take a number that another copy has used for a duplicate.
+   */
+  #flowTo(peer: string): Flow {
+    let flow = this.#byPeer.get(peer);
+    if (flow === undefined) {
+      const idle = this.#idleStreams.get(peer);
+      this.#idleStreams.delete(peer);
+      flow = new Flow(idle?.stream ?? randomName(this.#context.random), peer);
+      flow.lastSeq = idle?.lastSeq ?? 0;
+      this.#byPeer.set(peer, flow);
+    }
+    return flow;
   }
 }

@@ -1,11 +1,17 @@
+import { EsperantoError, messageOf } from '../../platform/errors.js';
 import { MultiMap } from '../../platform/multi-map.js';
+import { UNHANDLED } from '../../tuple/batch.js';
 import { Kind, type Marks, Outcome } from '../../tuple/gen/pdu_pb.js';
 import type { Arrival } from '../../tuple/hop.js';
 import { type Delivery, Intake } from '../../tuple/intake.js';
-import { type Failure, NO_BYTES } from '../../tuple/tuple.js';
+import { MARK_GRACE_MS } from '../../tuple/stream-order.js';
+import { type Failure, NO_BYTES, publicId } from '../../tuple/tuple.js';
 import type { Context } from '../context.js';
+import type { Call } from './call.js';
 import { type Consumer, EventInbox } from './event-inbox.js';
 import type { Operations } from './operations.js';
+
+const LONGEST_MESSAGE = 4096;
 
 /** The receiver's half of "once, in order": admits what arrives, and hands it to whoever wants it. */
 export class Inbox {
@@ -45,7 +51,12 @@ export class Inbox {
   }
 
   marks({ marks }: Marks): void {
-    for (const { stream, runs, expiresAt } of marks) this.intake.order.inherit(stream, runs.at(-1) ?? 0, expiresAt);
+    for (const { stream, runs, started, unhandled, expiresAt } of marks) {
+      const lastSettled = Math.max(runs.at(-1) ?? 0, unhandled);
+      if (lastSettled > 0) this.intake.order.inherit(stream, lastSettled, expiresAt);
+      // The state file may be a copy from before these starts.
+      this.#context.state?.started.inherit(stream, started, expiresAt - MARK_GRACE_MS);
+    }
   }
 
   isServed(peer: string): boolean {
@@ -74,19 +85,40 @@ export class Inbox {
   mayHaveRunBefore({ inherited, expiresAtMs, note, tuple }: Delivery): boolean {
     const startedSeq = this.#context.state?.started.atOpening(tuple.route.streamKey) ?? 0;
     const writtenAtMs = note.ageUnknown ? -Infinity : expiresAtMs - tuple.leaseMs;
-    return inherited || tuple.seq <= startedSeq || writtenAtMs < this.earlierProcessUntilMs;
+    return inherited || note.restored || tuple.seq <= startedSeq || writtenAtMs < this.earlierProcessUntilMs;
   }
 
   /** When its sender stops waiting for the reply. */
   deadlineOf({ expiresAtMs, tuple }: Delivery): number {
-    return expiresAtMs - tuple.leaseMs + tuple.timeoutMs;
+    return tuple.route.kind === Kind.ONEWAY ? expiresAtMs : expiresAtMs - tuple.leaseMs + tuple.timeoutMs;
   }
 
   /** A device gives one answer, however many of its listeners were asked. */
   reply(delivery: Delivery, body: Uint8Array, failure?: Failure): void {
     if (delivery.isAnswered || delivery.withdrawn) return;
     delivery.isAnswered = true;
-    this.#operations.outbox.reply(delivery.tuple, this.deadlineOf(delivery), body, failure);
+    const clipped = failure && { ...failure, message: clip(failure.message) };
+    this.#operations.outbox.reply(delivery.tuple, this.deadlineOf(delivery), body, clipped);
+  }
+
+  /** No handler will have the tuple. Its sender is told why, unless it is an event that asks for no answers. */
+  turnAway(delivery: Delivery, error: EsperantoError, { redelivered }: Call): void {
+    const { kind } = delivery.tuple.route;
+    if (kind === Kind.EVENT) return;
+    // "Consumed" could overtake the reply, and would resolve the call.
+    if (kind === Kind.ONEWAY) delivery.passedBecause = UNHANDLED;
+    // A device gives one answer for all its listeners, and another of them may be let through.
+    const mayHaveRun = redelivered || delivery.note.subscriptions.length > 1;
+    const isBug = error.code === 'internal' && !(error.cause instanceof EsperantoError);
+    const message = isBug ? this.disclose(delivery, error) : error.message;
+    this.reply(delivery, NO_BYTES, { code: error.code, message, exception: '', mayHaveRun, unhandled: true });
+  }
+
+  /** What a caller may read of an error that was not written for it. Such texts hold addresses, queries and passwords. */
+  disclose({ tuple }: Delivery, thrown: unknown): string {
+    const { id, isInRealm } = this.#context;
+    if (!isInRealm) return messageOf(thrown);
+    return `Call ${publicId(tuple)} failed on ${id}. That device's "handlerError" event has the cause, under this id.`;
   }
 
   finish(delivery: Delivery, how: 'done' | 'expired'): void {
@@ -109,4 +141,8 @@ export class Inbox {
     this.intake.close();
     this.events.close();
   }
+}
+
+function clip(message: string): string {
+  return message.length > LONGEST_MESSAGE ? `${message.slice(0, LONGEST_MESSAGE)}…` : message;
 }

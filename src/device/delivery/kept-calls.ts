@@ -6,6 +6,7 @@ import { FailureSchema } from '../../tuple/gen/pdu_pb.js';
 import { type CallRecord, CallRecordSchema } from '../../tuple/gen/records_pb.js';
 import { publicId, Tuple } from '../../tuple/tuple.js';
 import type { Context } from '../context.js';
+import { digestOfArguments } from './arguments-digest.js';
 import type { Addressing } from './flows.js';
 import { describe, type Operation } from './operation.js';
 import { errorOf, type Settlers } from './request.js';
@@ -27,6 +28,7 @@ export type Start = (settlers: Settlers<Uint8Array>) => Operation;
 
 export interface KeyTerms {
   readonly key: string;
+  readonly body: Uint8Array;
   readonly timeoutMs: number | undefined;
   readonly signal: AbortSignal | undefined;
   readonly until?: string;
@@ -103,20 +105,27 @@ export class KeptCalls {
   call(addressing: Addressing, terms: KeyTerms, settlers: Settlers<Uint8Array>, start: Start): void {
     const { keptCalls, keptBytes } = this.#context.limits;
     const { to, interface: name = '', method = '' } = addressing;
+    const digest = digestOfArguments(terms.body);
     const known = this.#calls.get(terms.key);
     if (known !== undefined) {
       const { record } = known;
-      if (record.to === to && record.interface === name && record.method === method)
+      const isSameTarget = record.to === to && record.interface === name && record.method === method;
+      // A state file of format 1 has no digests.
+      if (isSameTarget && (record.digest.length === 0 || Buffer.compare(record.digest, digest) === 0))
         return this.#attach(known, addressing, terms, settlers);
+      const other = `${describe(record)}${isSameTarget ? ', with other arguments' : ''}`;
       throw invalid(
-        `The key ${quote(terms.key)} already names another call: ${describe(record)}. Give each call a key of its own.`,
+        `The key ${quote(terms.key)} already names another call: ${other}. Give each call a key of its own.`,
       );
     }
     if (this.#calls.size >= keptCalls || this.#bytes >= keptBytes) {
       const remedy = 'Raise limits.keptCalls or limits.keptBytes, or shorten limits.keptMs.';
       throw new EsperantoError('resource_exhausted', `${this.#calls.size} calls with keys are kept already. ${remedy}`);
     }
-    const kept = this.#keep(terms.key, create(CallRecordSchema, { to, interface: name, method, until: terms.until }));
+    const kept = this.#keep(
+      terms.key,
+      create(CallRecordSchema, { to, interface: name, method, until: terms.until, digest }),
+    );
     kept.waiters?.add(settlers);
     try {
       kept.operation = start(this.#settlersFor(kept));

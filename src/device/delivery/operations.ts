@@ -3,13 +3,14 @@ import { EsperantoError } from '../../platform/errors.js';
 import { type Audience, Kind } from '../../tuple/gen/pdu_pb.js';
 import type { Arrival } from '../../tuple/hop.js';
 import { StreamMap } from '../../tuple/stream-map.js';
+import type { Failure } from '../../tuple/tuple.js';
 import type { Context } from '../context.js';
 import type { CallTerms, WriteTerms } from './call-options.js';
 import type { Outgoing } from './flow.js';
 import type { Addressing } from './flows.js';
 import { cancelled, type Operation, type OperationHost } from './operation.js';
 import type { Outbox } from './outbox.js';
-import { type ReplyReader, Request, type Settlers } from './request.js';
+import { errorOf, type ReplyReader, Request, type Settlers } from './request.js';
 import { Solicitation, type SolicitationListener } from './solicitation.js';
 import { Write } from './write.js';
 
@@ -32,6 +33,10 @@ export class Operations implements OperationHost {
     this.deadlines = new Deadlines(context.clock, (operation) => operation.timedOut());
   }
 
+  get size(): number {
+    return this.#byStream.size;
+  }
+
   get isIdle(): boolean {
     return this.#byStream.size === 0;
   }
@@ -40,43 +45,43 @@ export class Operations implements OperationHost {
   request<Result>(
     addressing: Addressing,
     body: Uint8Array,
-    terms: Omit<CallTerms, 'key'>,
+    terms: CallTerms,
     read: ReplyReader<Result>,
     settlers: Settlers<Result>,
   ): Request<Result> {
     return new Request(this, this.#post(addressing, body, terms, terms.timeoutMs), terms.signal, read, settlers);
   }
 
-  solicit(
-    addressing: Addressing,
-    body: Uint8Array,
-    terms: Omit<CallTerms, 'key'>,
-    listener: SolicitationListener,
-  ): Solicitation {
+  solicit(addressing: Addressing, body: Uint8Array, terms: CallTerms, listener: SolicitationListener): Solicitation {
     return new Solicitation(this, this.#post(addressing, body, terms, terms.timeoutMs), terms.signal, listener);
   }
 
-  write(addressing: Addressing, body: Uint8Array, terms: Omit<WriteTerms, 'key'>, settlers: Settlers<void>): Operation {
+  write(addressing: Addressing, body: Uint8Array, terms: WriteTerms, settlers: Settlers<void>): Operation {
     if (addressing.kind !== Kind.EVENT || terms.until !== 'consumed') {
       return new Write(this, this.#post(addressing, body, terms, 0), terms, settlers);
     }
     // A publisher does not otherwise hear from its subscribers, so they are asked to answer.
-    const { leaseMs, timeoutMs = leaseMs, signal, event, metadata } = terms;
-    const solicitation: Solicitation = this.solicit(
-      { ...addressing, kind: Kind.SOLICIT },
-      body,
-      { leaseMs, timeoutMs, signal, event, metadata },
-      {
-        answer: () => {},
-        finish: (timeout) => {
-          if (timeout === undefined) return settlers.resolve();
-          this.outbox.withdraw(solicitation.tuple, solicitation.tuple.expiresAtMs);
-          settlers.reject(timeout);
-        },
-        fail: (error) => settlers.reject(error),
+    const timeoutMs = terms.timeoutMs ?? terms.leaseMs ?? this.outbox.defaultLeaseMs;
+    const tuple = this.#post({ ...addressing, kind: Kind.SOLICIT }, body, terms, timeoutMs);
+    let refusal: Failure | undefined;
+    let mayHaveRun = false;
+    return new Solicitation(this, tuple, terms.signal, {
+      answer({ failure }) {
+        if (failure?.unhandled === true) refusal ??= failure;
+        mayHaveRun ||= failure?.unhandled !== true || failure.mayHaveRun;
       },
-    );
-    return solicitation;
+      finish: (timeout) => {
+        if (timeout !== undefined) {
+          this.outbox.withdraw(tuple, tuple.expiresAtMs);
+          return settlers.reject(timeout);
+        }
+        if (refusal === undefined) return settlers.resolve();
+        // Sent again, it could reach a member that has joined since.
+        this.outbox.remove(tuple);
+        settlers.reject(errorOf({ ...refusal, mayHaveRun }));
+      },
+      fail: (error) => settlers.reject(error),
+    });
   }
 
   replied({ tuple: reply, expiresAtMs }: Arrival): void {
@@ -85,6 +90,7 @@ export class Operations implements OperationHost {
     if (operation instanceof Request && reply.route.from === operation.tuple.route.mailbox)
       operation.answered(reply, expiresAtMs);
     else if (operation instanceof Solicitation) operation.answered(reply);
+    else this.outbox.unhandled(reply);
   }
 
   audience(audience: Audience): void {
@@ -117,7 +123,7 @@ export class Operations implements OperationHost {
   #post(
     addressing: Addressing,
     body: Uint8Array,
-    { leaseMs, signal, event, metadata }: Omit<CallTerms, 'timeoutMs' | 'key'>,
+    { leaseMs, signal, event, metadata, key }: CallTerms | WriteTerms,
     timeoutMs: number,
   ): Outgoing {
     this.checkOpen();
@@ -130,6 +136,6 @@ export class Operations implements OperationHost {
         `The outbox is full: ${this.#byStream.size} calls are waiting already. ${remedy}`,
       );
     }
-    return this.outbox.write({ addressing, body, leaseMs, timeoutMs, event, metadata });
+    return this.outbox.write({ addressing, body, leaseMs, timeoutMs, event, metadata, key });
   }
 }

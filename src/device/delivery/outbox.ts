@@ -1,6 +1,6 @@
 import { Deadlines } from '../../platform/deadlines.js';
 import { EsperantoError } from '../../platform/errors.js';
-import { LARGEST_TUPLE_BYTES } from '../../platform/limits.js';
+import { DEFAULT_LEASE_MS, LARGEST_TUPLE_BYTES } from '../../platform/limits.js';
 import type { Remark } from '../../tuple/batch.js';
 import { NO_HEADER } from '../../tuple/event-header.js';
 import { type Consumed, type EventHeader, Kind, Outcome, Withdrawal } from '../../tuple/gen/pdu_pb.js';
@@ -16,27 +16,31 @@ import { Sender } from './sender.js';
 /** The share of a full outbox that one eviction tries to free. */
 const EVICTED_SHARE = 1 / 8;
 
+type TupleLimits = Pick<Context['limits'], 'tupleBytes' | 'leaseMs'>;
+
 export interface Letter {
   readonly addressing: Addressing;
   readonly body: Uint8Array;
-  readonly leaseMs: number;
+  /** The default, unless given. */
+  readonly leaseMs: number | undefined;
   /** How long the sender waits for a reply, or 0. */
   readonly timeoutMs: number;
   readonly event?: EventHeader | undefined;
   readonly metadata?: Uint8Array | undefined;
+  readonly key?: string | undefined;
 }
 
 /** The sender's half of "once, in order": gives each tuple its identity, and keeps it until it is consumed. */
 export class Outbox {
   readonly flows: Flows;
   readonly causalClock: CausalClock;
-  /** The smaller of the device's limit and its mediator's. */
-  tupleBytes: number;
   /** Called whenever the last tuple that is not safe anywhere else becomes so. */
   onAllSafe: (() => void) | undefined;
   readonly #context: Context;
   readonly #sender: Sender;
   readonly #leases: Deadlines<Outgoing>;
+  /** The smaller of the device's limits and its mediator's. */
+  #limits: TupleLimits;
   #count = 0;
   #bytes = 0;
   #unsafeCount = 0;
@@ -45,7 +49,7 @@ export class Outbox {
 
   constructor(context: Context) {
     this.#context = context;
-    this.tupleBytes = context.limits.tupleBytes;
+    this.#limits = context.limits;
     this.flows = new Flows(context);
     this.causalClock = new CausalClock(context.clock);
     this.#sender = new Sender(context, this.flows, this.causalClock);
@@ -58,6 +62,10 @@ export class Outbox {
 
   get size(): number {
     return this.#count;
+  }
+
+  get defaultLeaseMs(): number {
+    return Math.floor(Math.min(DEFAULT_LEASE_MS, this.#limits.leaseMs));
   }
 
   get isAllSafe(): boolean {
@@ -78,8 +86,18 @@ export class Outbox {
     this.#sender.connect(sink);
   }
 
+  /** A limit that a mediator leaves at 0 is one that it does not tell. */
+  adaptTo(mediator: TupleLimits): void {
+    const { tupleBytes, leaseMs } = this.#context.limits;
+    this.#limits = {
+      tupleBytes: Math.min(tupleBytes, mediator.tupleBytes),
+      leaseMs: Math.min(leaseMs, mediator.leaseMs || Infinity),
+    };
+  }
+
   /** Throws `resource_exhausted` if the tuple is too large or there is no room. */
-  write({ addressing, body, leaseMs, timeoutMs, event = NO_HEADER, metadata = NO_BYTES }: Letter): Outgoing {
+  write(letter: Letter): Outgoing {
+    const { addressing, body, leaseMs = this.defaultLeaseMs, timeoutMs, event = NO_HEADER } = letter;
     const { clock, state } = this.#context;
     if (state?.journal.failure !== undefined)
       throw new EsperantoError(state.journal.failure.code, state.journal.failure.message);
@@ -88,8 +106,9 @@ export class Outbox {
     const { flow, route } = this.flows.pathFor(addressing);
     const tuple = new Outgoing(flow, route, ++flow.lastSeq, body, leaseMs, clock.now() + leaseMs);
     tuple.timeoutMs = timeoutMs;
-    tuple.metadata = metadata;
-    if (route.isOrdered) state?.written.raise(route.stream, tuple.seq, tuple.expiresAtMs);
+    tuple.metadata = letter.metadata ?? NO_BYTES;
+    tuple.key = letter.key ?? '';
+    tuple.defaultLease = letter.leaseMs === undefined;
     if (route.isEvent) {
       tuple.stamp = this.causalClock.nextStamp();
       tuple.event = { ...event, past: this.causalClock.past };
@@ -113,11 +132,12 @@ export class Outbox {
         failure,
         event,
         metadata,
+        defaultLease: saved.defaultLease,
+        key: saved.key,
         savedAs,
         copies: 1,
         wasSent: true,
       });
-      if (route.isOrdered) flow.lastSeq = state.written.atOpening(route.stream);
       this.causalClock.observe(saved);
       this.#enter(tuple);
       if (isEvicted || (revision === 0 && seq <= state.stored.atOpening(route.stream))) this.#markSafe(tuple);
@@ -139,12 +159,13 @@ export class Outbox {
   }
 
   checkSize(body: Uint8Array): void {
-    if (body.length <= this.tupleBytes) return;
+    const { tupleBytes } = this.#limits;
+    if (body.length <= tupleBytes) return;
     const remedy =
       body.length > LARGEST_TUPLE_BYTES ? '' : ', or raise limits.tupleBytes on the devices and their mediators';
     throw new EsperantoError(
       'resource_exhausted',
-      `The tuple has ${body.length} bytes, over the limit of ${this.tupleBytes}. Send less at a time${remedy}.`,
+      `The tuple has ${body.length} bytes, over the limit of ${tupleBytes}. Send less at a time${remedy}.`,
     );
   }
 
@@ -168,6 +189,11 @@ export class Outbox {
     this.#sender.recall(tuple);
     if (outcome === Outcome.BUSY || outcome === Outcome.FULL || outcome === Outcome.REFUSED) {
       tuple.copies--;
+      // A stricter mediator, met on a move, cannot take back what another has accepted. That copy will still arrive.
+      if (remark?.atEntry === true && (tuple.isSafe || tuple.isPromised)) {
+        tuple.safeInRound = flow.round;
+        return this.#sender.pump(flow);
+      }
       // What has been promised, or has nobody to tell, waits for room.
       const canFail =
         outcome === Outcome.REFUSED || (outcome === Outcome.FULL && tuple.fate?.isOver === false && !tuple.isSafe);
@@ -185,9 +211,19 @@ export class Outbox {
   consumed({ mailbox, stream, seqs }: Consumed): void {
     const flow = this.flows.find(mailbox, stream);
     for (const seq of seqs) {
-      const tuple = flow?.safeBySeq.get(seq);
+      const tuple = flow?.safe.get(stream, seq);
       if (tuple !== undefined) this.#consumed(tuple);
     }
+  }
+
+  /** A reply that nobody waits for may say that a one-way call could not be run. */
+  unhandled({ route, seq, failure }: Tuple): void {
+    if (failure?.unhandled !== true) return;
+    const tuple = this.flows.find(route.from, route.answeredStream)?.find(route.answeredStream, seq);
+    if (tuple?.route.kind !== Kind.ONEWAY) return;
+    if (!failure.mayHaveRun) tuple.copies = 0;
+    this.remove(tuple);
+    tuple.fate?.refused(failure);
   }
 
   remove(tuple: Outgoing): void {
@@ -297,7 +333,7 @@ export class Outbox {
   #markSafe(tuple: Outgoing): void {
     if (tuple.isSafe) return;
     tuple.isSafe = true;
-    tuple.flow.safeBySeq.set(tuple.seq, tuple);
+    tuple.flow.safe.set(tuple.route.stream, tuple.seq, tuple);
     this.#oneLessUnsafe();
     this.#reportStored(tuple.flow);
   }
@@ -305,7 +341,7 @@ export class Outbox {
   #markUnsafe(tuple: Outgoing): void {
     if (!tuple.isSafe) return;
     tuple.isSafe = false;
-    tuple.flow.safeBySeq.delete(tuple.seq);
+    tuple.flow.safe.delete(tuple.route.stream, tuple.seq);
     this.#unsafeCount++;
   }
 
@@ -317,8 +353,8 @@ export class Outbox {
   #reportStored(flow: Flow): void {
     for (let tuple = flow.firstUnreported; tuple?.isSafe === true; tuple = flow.firstUnreported) {
       flow.firstUnreported = tuple.next;
-      this.#hasEvictable = true;
-      if (tuple.route.isOrdered) this.#context.state?.stored.raise(flow.stream, tuple.seq, tuple.expiresAtMs);
+      this.#hasEvictable = tuple.isPromised = true;
+      if (tuple.route.isOrdered) this.#context.state?.stored.raise(tuple.route.stream, tuple.seq, tuple.expiresAtMs);
       tuple.fate?.stored();
     }
   }

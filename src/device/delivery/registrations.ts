@@ -25,6 +25,7 @@ export class Registrations {
   /** Named subscriptions that were deleted, which no mediator has confirmed. A greeting's silence would keep them. */
   readonly #deleting = new Set<string>();
   readonly #quenches = new Map<string, { readonly quench: Quench; hear(interest: Interest): void }>();
+  readonly #busyLanes = new Set<string>();
   readonly #pending = new Map<number, Pending>();
   #mediator: Mediator | undefined;
   #isWatching = false;
@@ -39,6 +40,7 @@ export class Registrations {
   /** What a greeting cannot say. */
   greeted(): void {
     if (this.#isWatching) this.#tell({ watch: true });
+    if (this.#busyLanes.size > 0) this.#tell({ busy: [...this.#busyLanes] });
     for (const { quench } of this.#quenches.values()) this.#tell({ quench });
     if (this.#deleting.size > 0) this.#ask({ unsubscribe: [...this.#deleting] }).catch(() => {});
   }
@@ -120,6 +122,13 @@ export class Registrations {
   /** Asks again for the tuples that were deferred. */
   reopen(lane: string): void {
     if (this.#lanes.has(lane)) this.#tell({ open: [lane] });
+  }
+
+  /** Lets the mediator tell callers that their calls wait for the peer's handlers. */
+  setBusy(lane: string, isBusy: boolean): void {
+    if (isBusy) this.#busyLanes.add(lane);
+    else this.#busyLanes.delete(lane);
+    this.#tell(isBusy ? { busy: [lane] } : { notBusy: [lane] });
   }
 
   /** Starting again makes the mediator list everyone again. */

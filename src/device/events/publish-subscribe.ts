@@ -36,8 +36,6 @@ export interface PublishedEvent extends Omit<Call, 'signal'> {
   readonly attributes: Params;
   /** It was published before the subscription was made. */
   readonly retained: boolean;
-  /** Milliseconds from its publishing to the start of this handler. Errs high by about the delay of each hop. */
-  readonly age: number;
 }
 
 export type EventHandler = (event: PublishedEvent, call: Call) => unknown;
@@ -54,7 +52,7 @@ export function publish({ calls, context }: DeliveryLayer, attributes: Params, o
     const reserved = Object.keys(attributes).find((name) => name.startsWith('$'));
     if (reserved !== undefined)
       throw invalid(`The attribute ${quote(reserved)} starts with "$", which is reserved. Rename it.`);
-    const terms = checkWriteOptions(options, 'publish', context.limits.leaseMs, ['retain', ...KEY_OPTIONS]);
+    const terms = checkWriteOptions(options, { name: 'publish' }, context.limits.leaseMs, ['retain', ...KEY_OPTIONS]);
     const { retain } = options;
     if (
       retain !== undefined &&
@@ -82,14 +80,17 @@ export async function subscribe(
   checkOptionNames(options, SUBSCRIBE_OPTIONS, 'subscribe');
   const runner = new Runner(layer.workshop, checkConcurrency(options.concurrency));
   const isNews = retentionFilter();
-  const job: Job = ({ tuple, expiresAtMs }, call) => {
+  const job: Job = (delivery, call) => {
+    const { tuple } = delivery;
     if (!isNews(tuple, call.id)) return undefined;
-    const { id, from, metadata, late, redelivered, degree } = call;
+    const { id, from, key, age, metadata, late, redelivered, degree } = call;
     const retained = tuple.event.retainedId !== '';
-    const age = Math.max(0, layer.context.clock.now() - (expiresAtMs - tuple.leaseMs));
-    const handle = (attributes: Params): unknown =>
-      handler({ attributes, id, from, metadata, late, redelivered, degree, retained, age }, call);
-    return invokePlain(layer.context, 'event', '', call, () => layer.context.readParams(tuple.body), handle);
+    return invokePlain(
+      layer,
+      { style: 'event', to: '', call, delivery },
+      () => layer.context.readParams(tuple.body),
+      (attributes) => handler({ attributes, id, from, key, metadata, late, redelivered, degree, retained, age }, call),
+    );
   };
   const consumer = {
     take: (delivery: Delivery, degree: number) => runner.push(delivery, job, degree),

@@ -65,6 +65,7 @@ export async function quench(
   const texts = new Set<string>();
   let filters: ReadonlyMap<string, Filter> | undefined;
   let interest = interestOf([]);
+  let isClosed = false;
 
   const hear = ({ fresh, added, removed, more }: InterestPdu): void => {
     if (fresh) texts.clear();
@@ -76,10 +77,13 @@ export async function quench(
     filters = new Map([...texts].map((text) => [text, before?.get(text) ?? parseOrAssume(text)]));
     const latest = (interest = interestOf([...filters.values()]));
     Promise.resolve()
-      .then(() => handler(latest))
+      .then(() => (isClosed ? undefined : handler(latest)))
       .catch((error: unknown) => context.emit('handlerError', { id: '', from: context.id, method: '', error }));
   };
-  const close = (): Promise<void> => registrations.removeQuench(request.id);
+  const close = (): Promise<void> => {
+    isClosed = true;
+    return registrations.removeQuench(request.id);
+  };
   await registrations.addQuench(request, hear).catch(async (error: unknown) => {
     await close();
     throw error;

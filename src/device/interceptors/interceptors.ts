@@ -90,10 +90,12 @@ export class Interceptors {
     endings: Endings,
   ): Promise<void> | undefined {
     const observers = new Observers();
-    const { id, from, late, redelivered, degree, metadata } = call;
+    const { id, from, key, age, late, redelivered, degree, metadata } = call;
     const incoming: IncomingCall = {
       ...this.#describe(subject, from),
       id,
+      key,
+      age,
       late,
       redelivered,
       degree,

@@ -8,6 +8,7 @@ import { ANY_SERVER, listenerTopic } from '../../tuple/topics.js';
 import { addressOf, isCallable, type Reference } from '../../tuple/values/references.js';
 import type { DeliveryLayer } from '../delivery/delivery-layer.js';
 import type { Wanted } from '../delivery/enrolment.js';
+import { Runner } from '../delivery/runner.js';
 import {
   checkSubscriptionTerms,
   type SubscribeOptions,
@@ -21,7 +22,7 @@ import { checkDescriptor, createClientStub, createServerStub, isClientsCall } fr
 export interface ServeOptions {
   /** Groups whose one-way calls the peer also gets, such as `pickers` for `group:pickers`. */
   groups?: readonly string[];
-  /** How many handlers may run side by side. 256. */
+  /** How many handlers may run side by side. Unless given 256, not counting those that wait for calls of their own. */
   concurrency?: number;
 }
 
@@ -54,7 +55,10 @@ export async function serve<SkelS, StubS>(
   const { groups = [] } = options;
   if (!Array.isArray(groups)) throw invalid(`groups is ${quote(groups)}. Give an array of names, like ['pickers'].`);
   const topics = [...new Set(groups.map(groupAddress))];
-  const skeleton = new Skeleton(layer, descriptor, isClientsCall, handlers, checkConcurrency(options.concurrency));
+  const runner = new Runner(layer.workshop, checkConcurrency(options.concurrency), (isBusy) =>
+    layer.registrations.setBusy(lane, isBusy),
+  );
+  const skeleton = new Skeleton(layer, descriptor, isClientsCall, handlers, runner);
   layer.operations.checkOpen();
   if (inbox.isServed(lane)) {
     throw new EsperantoError(
@@ -71,7 +75,7 @@ export async function serve<SkelS, StubS>(
       return skeleton.stop();
     },
   };
-  const enrolment = await layer.enrol({ lane, serve: descriptor.name, topics, consumer });
+  const enrolment = await layer.enrol({ lane, serve: descriptor.name, role: `serve ${lane}`, topics, consumer });
   return { address, clients: createServerStub(layer, descriptor, lane), close: () => enrolment.close() };
 }
 
@@ -106,8 +110,8 @@ export async function listen<SkelC>(
       `listen hears a peer, and ${quote(server)} is none. Write it like hub@north/dispatch, or "*" for every server.`,
     );
   }
-  const concurrency = checkConcurrency(options.concurrency);
-  const skeleton = new Skeleton(layer, descriptor, (method) => !isClientsCall(method), handlers, concurrency);
+  const runner = new Runner(layer.workshop, checkConcurrency(options.concurrency));
+  const skeleton = new Skeleton(layer, descriptor, (method) => !isClientsCall(method), handlers, runner);
   const heard = [...descriptor.methods.values()].filter((method) => !isClientsCall(method));
   const check = (where: string): string => {
     const filter = parseFilter(where);
@@ -123,7 +127,13 @@ export async function listen<SkelC>(
   const topics = [...names].map((name) => listenerTopic(name, server));
   return subscriptionOf(
     layer,
-    await layer.enrol({ ...checkSubscriptionTerms(layer, options), topics, filter, consumer: skeleton }),
+    await layer.enrol({
+      ...checkSubscriptionTerms(layer, options),
+      role: `listen ${descriptor.name}`,
+      topics,
+      filter,
+      consumer: skeleton,
+    }),
     check,
   );
 }

@@ -1,6 +1,7 @@
 import type { EsperantoError } from '../../platform/errors.js';
 import { publicId, type Tuple } from '../../tuple/tuple.js';
 import { AsyncQueue } from '../async-queue.js';
+import { asCallError } from '../delivery/call-errors.js';
 import type { Solicitation, SolicitationListener } from '../delivery/solicitation.js';
 import type { Departure } from '../interceptors/interceptors.js';
 
@@ -47,7 +48,7 @@ export function startRollCall(
     },
     fail(error: EsperantoError) {
       departure?.end({ ok: false, error });
-      answers.end(error);
+      answers.end(asCallError(error));
     },
   });
   departure?.written(publicId(solicitation.tuple));
@@ -65,7 +66,7 @@ function answerOf(reply: Tuple, read: (reply: Tuple) => unknown): Answer<unknown
     return { from, ok: true, value: read(reply) };
   } catch (error) {
     if (!(error instanceof Error)) throw error;
-    return { from, ok: false, error };
+    return { from, ok: false, error: asCallError(error) };
   }
 }
 

@@ -4,11 +4,11 @@ import type { Delivery } from '../../tuple/intake.js';
 import type { InterfaceDescriptor, Method } from '../../tuple/interface.js';
 import { NO_BYTES } from '../../tuple/tuple.js';
 import type { Call } from '../delivery/call.js';
+import { isHandlersOwn } from '../delivery/call-errors.js';
 import { type DeliveryLayer, encodeBody } from '../delivery/delivery-layer.js';
 import type { Consumer } from '../delivery/event-inbox.js';
-import { invoke, type Job, Runner } from '../delivery/runner.js';
-
-const LONGEST_MESSAGE = 4096;
+import { unreadableArguments } from '../delivery/plain-handler.js';
+import { invoke, type Job, type Runner } from '../delivery/runner.js';
 
 interface Implementation {
   readonly method: Method;
@@ -30,13 +30,13 @@ export class Skeleton implements Consumer {
     descriptor: InterfaceDescriptor,
     includes: (method: Method) => boolean,
     handlers: unknown,
-    concurrency: number,
+    runner: Runner,
   ) {
     this.#layer = layer;
     this.#interfaceName = descriptor.name;
     const methods = [...descriptor.methods.values()];
     this.#names = new Set([descriptor.name, ...methods.map((method) => method.interfaceName)]);
-    this.#runner = new Runner(layer.workshop, concurrency);
+    this.#runner = runner;
     if (typeof handlers !== 'object' || handlers === null) {
       throw invalid(
         `The handlers for ${descriptor.name} are ${quote(handlers)}. Give an object with a function for each method.`,
@@ -71,32 +71,26 @@ export class Skeleton implements Consumer {
     const implementation = this.#implementations.get(route.method);
     // The policy judged the call by this name, so no other in the family may stand in for it.
     if (implementation?.method.interfaceName !== route.interface) {
-      const message = `${route.to || this.#layer.context.id} implements ${this.#interfaceName}, without ${route.interface}.${route.method}. Check the address, or upgrade that device.`;
-      return void this.#fail(delivery, call, new EsperantoError('unimplemented', message), call.redelivered);
+      const message = `${route.isEvent ? this.#layer.context.id : route.to} implements ${this.#interfaceName}, without ${route.interface}.${route.method}. Check the address, or upgrade that device.`;
+      return void this.#turnAway(delivery, call, new EsperantoError('unimplemented', message));
     }
     const { method, handle } = implementation;
     let args: unknown;
     try {
       args = method.readArguments(body);
     } catch (error) {
-      return void this.#fail(
-        delivery,
-        call,
-        new EsperantoError('invalid_argument', messageOf(error)),
-        call.redelivered,
-      );
+      return void this.#turnAway(delivery, call, unreadableArguments(error));
     }
     const handler = (): unknown => handle(args, call);
     const returned = (result: unknown): EsperantoError | undefined => this.#returned(delivery, call, method, result);
     const threw = (thrown: unknown): void => this.#threw(delivery, call, method, thrown);
     const { interceptors } = this.#layer.context;
     if (interceptors === undefined) return invoke(handler, returned, threw);
-    // A device gives one answer for all its listeners, and another of them may be let through.
     const mayHaveRun = call.redelivered || delivery.note.subscriptions.length > 1;
     const refused = (error: EsperantoError): void => {
       // Anything else that an interceptor throws is its own bug, whose stack can show only here.
       if (wantsReply(delivery) && !(error.cause instanceof EsperantoError)) this.#report(delivery, call, error.cause);
-      this.#fail(delivery, call, error, mayHaveRun);
+      this.#turnAway(delivery, call, error);
     };
     const subject = { style: method.kind, addressing: route, args };
     return interceptors.incoming(subject, call, mayHaveRun, handler, { returned, threw, refused });
@@ -111,33 +105,47 @@ export class Skeleton implements Consumer {
       outbox.checkSize(body);
       return void inbox.reply(delivery, body);
     } catch (error) {
-      const fault = asOurFault(error);
-      this.#fail(delivery, call, fault, true);
-      return fault;
+      return this.#couldNotAnswer(delivery, call, error);
     }
   }
 
   #threw(delivery: Delivery, call: Call, method: Method, thrown: unknown): void {
     const { inbox, outbox } = this.#layer;
+    if (!wantsReply(delivery)) return this.#report(delivery, call, thrown);
     try {
       let exception: string | undefined;
       const body = encodeBody((writer) => (exception = method.writeException(writer, thrown)));
       if (exception === undefined) {
         // The caller gets no stack, so this is the only place where one can show.
-        if (wantsReply(delivery)) this.#report(delivery, call, thrown);
-        return this.#fail(delivery, call, thrown, true, 'unknown');
+        this.#report(delivery, call, thrown);
+        if (isHandlersOwn(thrown)) return this.#fail(delivery, String(thrown.code), messageOf(thrown));
+        return this.#fail(delivery, 'unknown', inbox.disclose(delivery, thrown));
       }
       outbox.checkSize(body);
       // A caller with an older interface, which lacks the exception, gets the code and message.
-      inbox.reply(delivery, body, { code: 'unknown', message: clip(messageOf(thrown)), exception, mayHaveRun: true });
+      inbox.reply(delivery, body, { code: 'unknown', message: messageOf(thrown), exception, mayHaveRun: true });
     } catch (error) {
-      this.#fail(delivery, call, asOurFault(error), true);
+      this.#couldNotAnswer(delivery, call, error);
     }
   }
 
-  #fail(delivery: Delivery, call: Call, error: unknown, mayHaveRun: boolean, code = codeOf(error)): void {
-    if (!wantsReply(delivery)) return this.#report(delivery, call, error);
-    this.#layer.inbox.reply(delivery, NO_BYTES, { code, message: clip(messageOf(error)), exception: '', mayHaveRun });
+  /** A result that does not fit is the handler's mistake, not the caller's. Its message may quote the result. */
+  #couldNotAnswer(delivery: Delivery, call: Call, error: unknown): EsperantoError {
+    const { context, inbox } = this.#layer;
+    const isTooLarge = error instanceof EsperantoError && error.code === 'resource_exhausted';
+    const fault = new EsperantoError(isTooLarge ? error.code : 'internal', messageOf(error), { mayHaveRun: true });
+    if (context.isInRealm && !isTooLarge) this.#report(delivery, call, error);
+    this.#fail(delivery, fault.code, isTooLarge ? fault.message : inbox.disclose(delivery, fault));
+    return fault;
+  }
+
+  #fail(delivery: Delivery, code: string, message: string): void {
+    this.#layer.inbox.reply(delivery, NO_BYTES, { code, message, exception: '', mayHaveRun: true });
+  }
+
+  #turnAway(delivery: Delivery, call: Call, error: EsperantoError): void {
+    if (!wantsReply(delivery)) this.#report(delivery, call, error);
+    this.#layer.inbox.turnAway(delivery, error, call);
   }
 
   #report({ tuple }: Delivery, { id, from }: Call, error: unknown): void {
@@ -147,21 +155,4 @@ export class Skeleton implements Consumer {
 
 function wantsReply({ tuple: { route } }: Delivery): boolean {
   return route.kind === Kind.REQUEST || route.kind === Kind.SOLICIT;
-}
-
-/** A result that does not fit is the handler's mistake, not the caller's. */
-function asOurFault(error: unknown): EsperantoError {
-  return new EsperantoError(
-    codeOf(error) === 'resource_exhausted' ? 'resource_exhausted' : 'internal',
-    messageOf(error),
-    { mayHaveRun: true },
-  );
-}
-
-function codeOf(error: unknown): string {
-  return error instanceof EsperantoError ? error.code : 'unknown';
-}
-
-function clip(message: string): string {
-  return message.length > LONGEST_MESSAGE ? `${message.slice(0, LONGEST_MESSAGE)}…` : message;
 }

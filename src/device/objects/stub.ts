@@ -5,6 +5,7 @@ import type { Tuple } from '../../tuple/tuple.js';
 import { rememberAddress } from '../../tuple/values/references.js';
 import {
   type CallOptions,
+  type CallTerms,
   checkCallOptions,
   checkWriteOptions,
   WRITE_OPTIONS,
@@ -86,11 +87,12 @@ function assemble(
 
 function requestResponse({ context, calls }: DeliveryLayer, method: Method, addressing: Addressing): StubMethod {
   const read = replyReader(method, addressing);
-  const defaults = checkCallOptions({}, method.name, context.limits.leaseMs);
+  const termsOf = (options?: CallOptions): CallTerms => checkCallOptions(options, method, context.limits.leaseMs);
+  let defaults: CallTerms | undefined;
   return (args, options) =>
     calls.request(addressing, args, read, () => [
       encodeArguments(method, args),
-      options === undefined ? defaults : checkCallOptions(options, method.name, context.limits.leaseMs),
+      options === undefined ? (defaults ??= termsOf()) : termsOf(options),
     ]);
 }
 
@@ -99,7 +101,7 @@ function oneWay({ context, calls }: DeliveryLayer, method: Method, addressing: A
     calls.write(method.kind, () => [
       addressing,
       encodeArguments(method, args),
-      checkWriteOptions(options, method.name, context.limits.leaseMs),
+      checkWriteOptions(options, method, context.limits.leaseMs),
       args,
     ]);
 }
@@ -108,7 +110,7 @@ function solicitResponse({ context, operations }: DeliveryLayer, method: Method,
   const read = replyReader(method, addressing);
   return (args, options) => {
     const body = encodeArguments(method, args);
-    const terms = checkCallOptions(options, method.name, context.limits.leaseMs);
+    const terms = checkCallOptions(options, method, context.limits.leaseMs);
     if (terms.key !== undefined)
       throw invalid(`${method.name} is solres, whose answers are not kept. Leave out the key.`);
     const start = (departure?: Departure): RollCall<unknown> => {

@@ -95,13 +95,19 @@ export class OwnTuples implements Consumer {
     });
   }
 
-  async subscribe(pattern: Pattern, handler: TupleHandler, concurrency: number): Promise<TupleSubscription> {
+  async subscribe(
+    pattern: Pattern,
+    handler: TupleHandler,
+    concurrency: number | undefined,
+  ): Promise<TupleSubscription> {
     const { context, workshop } = this.#layer;
     const runner = new Runner(workshop, concurrency);
     const seeker: Seeker = {
       consumes: true,
       give: (delivery) =>
-        runner.push(delivery, (_, call) => invokeTupleHandler(context, handler, spaceTupleOf(delivery, context), call)),
+        runner.push(delivery, (_, call) =>
+          invokeTupleHandler(this.#layer, handler, spaceTupleOf(delivery, context), call, delivery),
+        ),
     };
     const enrolment = await this.#open(pattern.to);
     this.#seekers.add(pattern, seeker);
@@ -153,7 +159,9 @@ export class OwnTuples implements Consumer {
     const lane = laneOf(to);
     // Calls to the group are not for this member, and the inbox brings its plain tuples here by itself.
     const consumer: Consumer = { take: (call) => this.#layer.inbox.finish(call, 'done') };
-    return this.#layer.enrol(lane === EVENT_LANE ? { topics: [to], consumer } : { lane, topics: [], consumer });
+    return this.#layer.enrol(
+      lane === EVENT_LANE ? { role: 'space', topics: [to], consumer } : { lane, topics: [], consumer },
+    );
   }
 }
 

@@ -7,9 +7,12 @@ import type { SpaceOperation } from '../../tuple/space-operations.js';
 import { encodePattern, type Pattern } from '../../tuple/templates/template.js';
 import { publicId, type Tuple } from '../../tuple/tuple.js';
 import type { Context } from '../context.js';
+import { asCallError } from '../delivery/call-errors.js';
 import { DEFAULT_TIMEOUT_MS } from '../delivery/call-options.js';
 import type { DeliveryLayer } from '../delivery/delivery-layer.js';
-import { errorOf } from '../delivery/request.js';
+import { cancelled } from '../delivery/operation.js';
+import { errorOf, type Request } from '../delivery/request.js';
+import { DEFAULT_CONCURRENCY } from '../delivery/runner.js';
 import { checkTime } from '../option-checks.js';
 import { invokeTupleHandler } from './tuple-handler.js';
 import type { Claim, SearchTerms, SpaceTuple, TupleHandler, TupleSubscription } from './tuple-types.js';
@@ -20,6 +23,8 @@ const LEAST_PATIENCE_MS = 2_000;
 const RETRY_MS = 1_000;
 /** A claim with this hold lasts as long as the process. */
 const FOR_THE_PROCESS = 0;
+/** How long a space keeps a tuple for a taker that may have gone meanwhile. */
+const RESERVATION_MS = 10_000;
 
 type RequestFields = Exclude<MessageInitShape<typeof SpaceRequestSchema>, { $typeName: string }>;
 
@@ -35,10 +40,19 @@ interface Asked {
   readonly answeredAtMs: number;
 }
 
+interface AskOptions {
+  readonly signal?: AbortSignal | undefined;
+  /** 30 s longer than the request waits for a match, unless given. 'default lease' is for as long as any write. */
+  readonly timeoutMs?: number | 'default lease';
+  written?(request: Request<Asked>): void;
+}
+
 /** Operations on domains' shared spaces. Each is a call to the space, and so runs once and in order like any other. */
 export class SharedTuples {
   readonly #layer: DeliveryLayer;
   readonly #closing = new AbortController();
+  /** For each take that has not ended, what puts back the tuple that it may have got. */
+  readonly #takes = new Set<() => void>();
 
   constructor(layer: DeliveryLayer) {
     this.#layer = layer;
@@ -46,7 +60,8 @@ export class SharedTuples {
   }
 
   async search(pattern: Pattern, terms: SearchTerms, consumes: boolean): Promise<SpaceTuple | undefined> {
-    const { answer } = await this.#seek(consumes ? '$take' : '$read', pattern, terms, {});
+    if (consumes) return this.#take(pattern, terms);
+    const { answer } = await this.#seek('$read', pattern, terms, {});
     return tupleOf(answer, pattern.to, this.#layer.context);
   }
 
@@ -84,7 +99,11 @@ export class SharedTuples {
   }
 
   /** Claims and finishes one tuple after another, so a tuple is offered again if the process dies in its handler. */
-  async subscribe(pattern: Pattern, handler: TupleHandler, concurrency: number): Promise<TupleSubscription> {
+  async subscribe(
+    pattern: Pattern,
+    handler: TupleHandler,
+    concurrency = DEFAULT_CONCURRENCY,
+  ): Promise<TupleSubscription> {
     const { context, operations, workshop } = this.#layer;
     // The loop below has nobody to tell that it may not use the space, so a connected device finds out first.
     if (operations.offlineReason() === undefined) await this.#checkAccess(pattern.to);
@@ -119,6 +138,53 @@ export class SharedTuples {
     this.#closing.abort();
   }
 
+  /** The device is about to lose its connection for good, so no take that is under way may hand a tuple over. */
+  abandonTakes(): void {
+    for (const putBack of this.#takes) putBack();
+  }
+
+  /**
+   * The space hides the tuple, and hears afterwards whether it was handed over. For a take that has had to wait, it
+   * first only reserves it: this device may have lost the network long before, and could then not put it back.
+   */
+  async #take(pattern: Pattern, { waitMs, signal }: SearchTerms): Promise<SpaceTuple | undefined> {
+    const [{ context }, { to }] = [this.#layer, pattern];
+    const untilMs = context.clock.now() + waitMs;
+    let search: Request<Asked> | undefined;
+    const written = (request: Request<Asked>): void => void (search = request);
+    const putBack = (): void => {
+      if (search?.mayHaveRun === true) this.#tell(to, '$release', publicId(search.tuple));
+      search = undefined;
+    };
+    this.#takes.add(putBack);
+    try {
+      for (let leftMs = waitMs; ; leftMs = Math.ceil(untilMs - context.clock.now())) {
+        if (leftMs < 0) return undefined;
+        const terms = { waitMs: leftMs, signal };
+        const { answer, ticket } = await this.#seek('$take', pattern, terms, { holdMs: RESERVATION_MS }, written);
+        const tuple = tupleOf(answer, to, context);
+        if (tuple === undefined) return undefined;
+        const isOurs = !answer.reserved || (await this.#takeReserved(to, ticket, untilMs, signal));
+        if (search === undefined) throw cancelled({ kind: Kind.REQUEST, to, method: '$take' }, true, undefined);
+        if (!isOurs) continue;
+        this.#tell(to, '$done', ticket);
+        return tuple;
+      }
+    } catch (error) {
+      putBack();
+      throw asCallError(error);
+    } finally {
+      this.#takes.delete(putBack);
+    }
+  }
+
+  /** Resolves to false if the reservation has lapsed, and the tuple has gone to another. */
+  async #takeReserved(to: string, ticket: string, untilMs: number, signal: AbortSignal | undefined): Promise<boolean> {
+    const timeoutMs = Math.max(0, Math.floor(untilMs + DEFAULT_TIMEOUT_MS - this.#layer.context.clock.now()));
+    const { answer } = await this.#ask(to, '$take', { ticket }, { signal, timeoutMs });
+    return answer.id !== '';
+  }
+
   async #handle(
     { answer, ticket, answeredAtMs }: Asked,
     to: string,
@@ -131,8 +197,9 @@ export class SharedTuples {
     if (handler === undefined || context.clock.now() >= answeredAtMs + answer.leaseMs)
       return this.#tell(to, '$release', ticket);
     const { id, from, metadata } = tuple;
-    const call = { id, from, metadata, signal, redelivered: answer.attempt > 1, late: false, degree: 1 };
-    await invokeTupleHandler(context, handler, tuple, call);
+    const [key, age] = [answer.key || undefined, answer.ageMs + context.clock.now() - answeredAtMs];
+    const call = { id, from, key, age, metadata, signal, redelivered: answer.attempt > 1, late: false, degree: 1 };
+    await invokeTupleHandler(this.#layer, handler, tuple, call);
     this.#tell(to, '$done', ticket);
   }
 
@@ -142,6 +209,7 @@ export class SharedTuples {
     pattern: Pattern,
     { waitMs, signal }: SearchTerms,
     fields: RequestFields,
+    written?: AskOptions['written'],
   ): Promise<Asked> {
     const either = new AbortController();
     const abort = (): void => either.abort(signal?.reason);
@@ -155,24 +223,18 @@ export class SharedTuples {
         pattern.to,
         operation,
         { pattern: encodePattern(pattern), waitMs, ...fields },
-        either.signal,
+        { signal: either.signal, written },
       );
     } finally {
       for (const source of signals) source?.removeEventListener('abort', abort);
     }
   }
 
-  #ask(
-    to: string,
-    method: SpaceOperation,
-    fields: RequestFields,
-    signal?: AbortSignal,
-    waitsForever = false,
-  ): Promise<Asked> {
-    const { context, operations } = this.#layer;
-    const { leaseMs } = context.limits;
+  #ask(to: string, method: SpaceOperation, fields: RequestFields, options: AskOptions = {}): Promise<Asked> {
+    const { context, operations, outbox } = this.#layer;
+    const { signal, timeoutMs: given = (fields.waitMs ?? 0) + DEFAULT_TIMEOUT_MS } = options;
+    const leaseMs = given === 'default lease' ? undefined : Math.min(given, context.limits.leaseMs);
     const body = toBinary(SpaceRequestSchema, create(SpaceRequestSchema, { process: context.process, ...fields }));
-    const timeoutMs = waitsForever ? leaseMs : Math.min((fields.waitMs ?? 0) + DEFAULT_TIMEOUT_MS, leaseMs);
     return new Promise((resolve, reject) => {
       const read = (reply: Tuple, answeredAtMs: number): Asked => {
         patience?.cancel();
@@ -183,14 +245,15 @@ export class SharedTuples {
         patience?.cancel();
         // The claim may have been granted with its answer still on the way.
         if (method === '$claim' && request.mayHaveRun) this.#tell(to, '$release', ticket);
-        reject(error);
+        reject(asCallError(error));
       };
-      const terms = { timeoutMs, leaseMs: timeoutMs, signal };
-      const request = operations.request({ kind: Kind.REQUEST, to, method }, body, terms, read, {
+      const terms = { timeoutMs: leaseMs ?? outbox.defaultLeaseMs, leaseMs, signal };
+      const request = operations.request<Asked>({ kind: Kind.REQUEST, to, method }, body, terms, read, {
         resolve,
         reject: failed,
       });
       const ticket = publicId(request.tuple);
+      options.written?.(request);
       // A search is given longer than its timeout only because it may have taken a tuple. One that cannot have is not.
       const waitMs = Math.max(fields.waitMs ?? 0, LEAST_PATIENCE_MS);
       const giveUpIfHopeless = (): void => {
@@ -206,7 +269,7 @@ export class SharedTuples {
     const probe = new AbortController();
     const timer = this.#layer.context.clock.after(LEAST_PATIENCE_MS, () => probe.abort());
     try {
-      await this.#ask(to, '$release', {}, probe.signal);
+      await this.#ask(to, '$release', {}, { signal: probe.signal });
     } catch (error) {
       if (error instanceof EsperantoError && error.code === 'permission_denied') throw error;
     } finally {
@@ -214,9 +277,15 @@ export class SharedTuples {
     }
   }
 
-  /** If this fails the device is closing, and the end of its process ends its claims. */
+  /** Nobody else would say it, so it is said again for as long as an outbox, a mailbox or a disk has no room. */
   #tell(to: string, operation: SpaceOperation, ticket: string): void {
-    this.#ask(to, operation, { ticket }, undefined, true).catch(() => {});
+    const { signal } = this.#closing;
+    this.#ask(to, operation, { ticket }, { timeoutMs: 'default lease' }).catch(async (error: unknown) => {
+      const isPassing = error instanceof EsperantoError && ['resource_exhausted', 'unavailable'].includes(error.code);
+      if (!isPassing || signal.aborted) return;
+      await this.#pause(signal);
+      this.#tell(to, operation, ticket);
+    });
   }
 
   #pause(signal: AbortSignal): Promise<void> {

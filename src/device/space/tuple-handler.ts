@@ -1,19 +1,19 @@
-import type { Context } from '../context.js';
+import type { Delivery } from '../../tuple/intake.js';
 import type { Call } from '../delivery/call.js';
+import type { DeliveryLayer } from '../delivery/delivery-layer.js';
 import { invokePlain } from '../delivery/plain-handler.js';
 import type { SpaceTuple, TupleHandler } from './tuple-types.js';
 
 export function invokeTupleHandler(
-  context: Context,
+  layer: DeliveryLayer,
   handler: TupleHandler,
   tuple: SpaceTuple,
   call: Call,
+  delivery?: Delivery,
 ): Promise<void> | undefined {
   return invokePlain(
-    context,
-    'tuple',
-    tuple.to,
-    call,
+    layer,
+    { style: 'tuple', to: tuple.to, call, delivery },
     () => tuple.params,
     () => handler(tuple, call),
   );

@@ -32,8 +32,15 @@ export interface TupleSpace {
   subscribe(template: Template, handler: TupleHandler, options?: { concurrency?: number }): Promise<TupleSubscription>;
 }
 
-/** Returns the space, and what ends its waiting searches. */
-export function createTupleSpace(layer: DeliveryLayer): [TupleSpace, () => void] {
+/** What a closing device does about its searches. */
+export interface Searches {
+  /** Ends those that wait for a match. */
+  endWaiting(): void;
+  /** Puts back whatever the takes that are still under way may get. */
+  abandon(): void;
+}
+
+export function createTupleSpace(layer: DeliveryLayer): [TupleSpace, Searches] {
   const { calls, context, operations } = layer;
   const { leaseMs } = context.limits;
   const [own, shared] = [new OwnTuples(layer), new SharedTuples(layer)];
@@ -65,7 +72,7 @@ export function createTupleSpace(layer: DeliveryLayer): [TupleSpace, () => void]
         checkOptionNames(tuple, ['to', 'params'], 'A tuple');
         const { to, params = {} } = tuple;
         const kind = parseAddress(to).kind === 'group' ? Kind.EVENT : Kind.ONEWAY;
-        const terms = checkWriteOptions(options, 'write', leaseMs);
+        const terms = checkWriteOptions(options, { name: 'write' }, leaseMs);
         const body = encodeBody((writer) => writeParams(writer, params));
         return [{ kind, to }, body, terms, params];
       }),
@@ -85,9 +92,9 @@ export function createTupleSpace(layer: DeliveryLayer): [TupleSpace, () => void]
       return holderOf(pattern).subscribe(pattern, handler, checkConcurrency(options.concurrency));
     },
   };
-  const close = (): void => {
+  const endWaiting = (): void => {
     own.close();
     shared.close();
   };
-  return [space, close];
+  return [space, { endWaiting, abandon: () => shared.abandonTakes() }];
 }

@@ -8,7 +8,7 @@ import { MARK_GRACE_MS } from '../../tuple/stream-order.js';
 
 interface Row extends Scheduled {
   readonly stream: string;
-  readonly seqAtOpening: number;
+  seqAtOpening: number;
   seq: number;
 }
 
@@ -36,6 +36,14 @@ export class SeqTable {
   /** Where earlier processes left the stream, or 0. */
   atOpening(stream: string): number {
     return this.#rows.get(stream)?.seqAtOpening ?? 0;
+  }
+
+  /** Learns that some process got this far. Unless that was this one, it was an earlier one that the file missed. */
+  inherit(stream: string, seq: number, expiresAtMs: number): void {
+    const row = this.#rows.get(stream);
+    if (!(seq > (row?.seq ?? 0))) return;
+    (row ?? this.#create(stream, 0)).seqAtOpening = seq;
+    this.raise(stream, seq, expiresAtMs);
   }
 
   raise(stream: string, seq: number, expiresAtMs: number): void {

@@ -23,7 +23,8 @@ const FORMAT: FileFormat = {
   what: "a device's state file",
   applicationId: APPLICATION_IDS.device,
   whenInUse: "Stop the other process, give this one a state file of its own, or connect with takeover 'wait'.",
-  migrations: [CREATE_RECORDS],
+  // Format 1 kept the last number given out in each stream. Each process now has streams of its own.
+  migrations: [CREATE_RECORDS, `DELETE FROM records WHERE "table" = 'written'`],
 };
 
 type Row = StoredRecord & { readonly table: string; readonly checksum: number };

@@ -11,7 +11,6 @@ import { SeqTable } from './seq-table.js';
 const TABLES = [
   'owner',
   'outbox',
-  'written',
   'stored',
   'streams',
   'started',
@@ -44,9 +43,7 @@ export interface SavedTuple {
 /** What a device keeps across restarts: its outbox, how far it got in each stream, and the calls that have keys. */
 export class StateFile {
   readonly journal: RecordJournal;
-  /** The last seq given out in each of the device's own streams, so that none is given out twice. */
-  readonly written: SeqTable;
-  /** The seq up to which each of them is stored by a mediator. */
+  /** The seq up to which each of the device's own streams is stored by a mediator. */
   readonly stored: SeqTable;
   /** The last seq in each incoming stream whose handler may have started. */
   readonly started: SeqTable;
@@ -93,7 +90,6 @@ export class StateFile {
     this.#store = store;
     this.#loaded = loaded;
     this.#owner = owner;
-    this.written = new SeqTable('written', clock, journal, this.load('written'));
     this.stored = new SeqTable('stored', clock, journal, this.load('stored'));
     this.started = new SeqTable('started', clock, journal, this.load('started'));
     this.events = new ConsumedEvents(clock, journal, this.load('events'));
@@ -166,7 +162,7 @@ export class StateFile {
   }
 
   async close(): Promise<void> {
-    for (const table of [this.written, this.stored, this.started, this.events]) table.close();
+    for (const table of [this.stored, this.started, this.events]) table.close();
     await this.journal.close();
     await this.#store.close();
   }

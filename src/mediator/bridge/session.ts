@@ -1,6 +1,7 @@
 import { MalformedError } from '../../platform/bytes.js';
 import { formatDuration } from '../../platform/duration.js';
 import { EsperantoError } from '../../platform/errors.js';
+import { DEFAULT_LEASE_MS, DEFAULT_TUPLE_LIMITS } from '../../platform/limits.js';
 import type { ControlInit, Remark } from '../../tuple/batch.js';
 import { type Greeting, Kind, Outcome, type Quench, type Register, type Subscription } from '../../tuple/gen/pdu_pb.js';
 import type { Arrival, Cargo, Hop } from '../../tuple/hop.js';
@@ -21,6 +22,7 @@ const HEADER_BYTES = 1024 * 1024;
 export class Session implements Visitor {
   readonly greeting: Greeting;
   readonly meter: Meter | undefined;
+  readonly busyLanes = new Set<string>();
   isWelcome = false;
   offeredAtMs: number | undefined;
   readonly #context: Context;
@@ -127,7 +129,13 @@ export class Session implements Visitor {
     if (route.from !== this.greeting.device) throw new MalformedError('a tuple names another device as its sender');
     this.#context.counts.written++;
     const refusal = this.#refusalOf(arrival);
-    if (refusal !== undefined) tuples.refuse(arrival.tuple, arrival, refusal, Outcome.REFUSED);
+    if (refusal !== undefined)
+      tuples.refuse(
+        arrival.tuple,
+        arrival,
+        { code: refusal.code, message: refusal.message, atEntry: true },
+        Outcome.REFUSED,
+      );
     else if (route.isEvent) return this.#dispatcher.events.publish(arrival, this);
     else {
       this.meter?.produced(arrival);
@@ -148,6 +156,8 @@ export class Session implements Visitor {
     serve,
     quench,
     unquench,
+    busy,
+    notBusy,
   }: Register): void {
     const { devices, events, neighbours, tuples } = this.#dispatcher;
     const answer = (parts: number, channel: number, refusal?: Remark): void => {
@@ -158,6 +168,8 @@ export class Session implements Visitor {
     let refusal = serve === '' ? undefined : this.#permit?.to('serve', serve);
     for (const subscription of subscribe) refusal ??= this.#permit?.toSubscribe(subscription);
     refusal ??= this.#wishes.add(open, subscribe);
+    for (const lane of [...close, ...notBusy]) this.busyLanes.delete(lane);
+    for (const lane of busy) if (this.lanes.has(lane)) this.busyLanes.add(lane);
     if (watch !== undefined) this.#setWatching(watch);
     if (this.#quenches.delete(unquench)) events.quenchers.delete(this, [unquench]);
     if (quench !== undefined) refusal ??= this.#addQuench(quench);
@@ -220,7 +232,10 @@ export class Session implements Visitor {
       const message = `The tuple has ${tuple.bodyLength} bytes, but the mediator of ${domain} takes ${limits.tupleBytes}. Send less, or raise its limits.tupleBytes.`;
       return { code: 'resource_exhausted', message };
     }
-    if (tuple.leaseMs <= limits.leaseMs) return undefined;
+    if (tuple.leaseMs <= limits.leaseMs || (tuple.defaultLease && tuple.leaseMs <= DEFAULT_LEASE_MS)) return undefined;
+    // These have the lease of a call that another mediator may have accepted.
+    const isSequel = tuple.route.kind === Kind.REPLY || tuple.isWithdrawn;
+    if (isSequel && tuple.leaseMs <= DEFAULT_TUPLE_LIMITS.leaseMs) return undefined;
     const message = `The lease is ${formatDuration(tuple.leaseMs)}, but the mediator of ${domain} allows ${formatDuration(limits.leaseMs)}. Shorten it, or raise its limits.leaseMs.`;
     return { code: 'resource_exhausted', message };
   }

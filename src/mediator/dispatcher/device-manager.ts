@@ -259,12 +259,15 @@ export class DeviceManager {
     const { clock, domain, limits } = this.#context;
     const [earlierProcess] = this.#parts.directory.find(visitor.greeting.device)?.replaced ?? [];
     const earlierProcessMs = offeredAtMs === undefined ? undefined : clock.now() - offeredAtMs;
+    const { tupleBytes, leaseMs } = limits;
+    visitor.isWelcome = true;
+    // This sends the marks at once and the tuples a moment later. The device starts nothing before its welcome, so on
+    // whichever channel a tuple comes, the marks have come first.
+    this.#parts.reroute(visitor.greeting.device);
     visitor.control({
       case: 'welcome',
-      value: { domain, generation, earlierProcess, earlierProcessMs, ...losses, tupleBytes: limits.tupleBytes },
+      value: { domain, generation, earlierProcess, earlierProcessMs, ...losses, tupleBytes, leaseMs },
     });
-    visitor.isWelcome = true;
-    this.#parts.reroute(visitor.greeting.device);
   }
 
   #detach(visitor: Visitor): void {

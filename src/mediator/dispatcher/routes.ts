@@ -89,7 +89,10 @@ export class Routes implements Router {
   /** Why a tuple for the lane has to wait. Callers put it in their error if they give up. */
   whereabouts(mailbox: string, lane: string): Remark {
     const cause = this.causeOfWait(mailbox, lane);
-    const message = WHEREABOUTS[cause](mailbox, lane, this.hostOf(mailbox));
+    const message =
+      cause === 'busy' && this.#parts.visitorOf(mailbox)?.busyLanes.has(lane) === true
+        ? `all the handlers of ${mailbox}/${lane} were busy; raise its concurrency, above all if they call one another`
+        : WHEREABOUTS[cause](mailbox, lane, this.hostOf(mailbox));
     return { code: cause === 'unknown_domain' ? 'not_found' : 'unavailable', message };
   }
 

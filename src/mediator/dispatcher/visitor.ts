@@ -9,6 +9,8 @@ import type { Entry } from '../space/entry.js';
 export interface Visitor extends Sink<Entry> {
   readonly greeting: Greeting;
   readonly lanes: ReadonlySet<string>;
+  /** Those whose calls wait because all their handlers are busy. */
+  readonly busyLanes: ReadonlySet<string>;
   readonly subscriptions: ReadonlyMap<string, Subscription>;
   readonly isOpen: boolean;
   /** Until when it may have been offered a tuple to start, on this connection or an earlier one. */

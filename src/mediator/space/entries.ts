@@ -1,8 +1,8 @@
 import type { Deadlines } from '../../platform/deadlines.js';
 import { Outcome } from '../../tuple/gen/pdu_pb.js';
-import { AGE_UNKNOWN, mergeNotes } from '../../tuple/note.js';
+import { AGE_UNKNOWN, mergeNotes, RESTORED } from '../../tuple/note.js';
 import { StreamMap } from '../../tuple/stream-map.js';
-import { splitTupleId, Tuple } from '../../tuple/tuple.js';
+import { splitTupleId, streamKeyOfPredecessor, Tuple } from '../../tuple/tuple.js';
 import type { Context } from '../context.js';
 import type { TupleRow } from '../store/store.js';
 import { Entry, type EntryOwner } from './entry.js';
@@ -30,8 +30,8 @@ export class Entries {
   readonly #owner: EntryOwner;
   readonly #rows: LaneRows;
   readonly #byId = new StreamMap<Entry>();
-  /** The highest seq of each ordered stream that has had to wait in the store. */
-  readonly #storedThrough = new Map<string, number>();
+  /** The highest seq of each ordered stream with a successor that has had to wait in the store. */
+  readonly #storedBehind = new Map<string, number>();
 
   constructor(commons: EntryCommons, owner: EntryOwner, rows: LaneRows) {
     this.#commons = commons;
@@ -57,7 +57,8 @@ export class Entries {
   }
 
   add(tuple: Tuple, expiresAtMs: number, rank: number, note: Uint8Array): Entry {
-    const entry = new Entry(this.#owner, tuple, expiresAtMs, rank, note);
+    const isRestored = this.#commons.journal.time.isBeforeRestore(expiresAtMs - tuple.leaseMs);
+    const entry = new Entry(this.#owner, tuple, expiresAtMs, rank, isRestored ? mergeNotes(note, RESTORED) : note);
     this.#byId.set(entry.route.streamKey, entry.seq, entry);
     this.#commons.memory.hold(tuple);
     this.unstoredCount++;
@@ -96,14 +97,18 @@ export class Entries {
   markStored(entry: Entry): void {
     if (!entry.isStored) this.#uncount(entry);
     entry.isStored = entry.hasRow = true;
-    if (!entry.route.isOrdered || this.isOvertaken(entry)) return;
-    if (this.#storedThrough.size >= REMEMBERED_STREAMS) this.#storedThrough.clear();
-    this.#storedThrough.set(entry.route.streamKey, entry.seq);
+    const { route, seq, tuple } = entry;
+    if (!route.isOrdered) return;
+    this.#noteStoredBehind(route.streamKey, seq - 1);
+    for (const predecessor of tuple?.after ?? []) {
+      if (predecessor.stream !== undefined)
+        this.#noteStoredBehind(streamKeyOfPredecessor(route, predecessor), predecessor.seq);
+    }
   }
 
-  /** Whether a later tuple of its stream has been stored. */
+  /** Whether a tuple that its sender wrote later has been stored. */
   isOvertaken({ route, seq }: Pick<Tuple, 'route' | 'seq'>): boolean {
-    return seq < (this.#storedThrough.get(route.streamKey) ?? 0);
+    return seq <= (this.#storedBehind.get(route.streamKey) ?? 0);
   }
 
   releaseBytes(entry: Entry): void {
@@ -120,6 +125,12 @@ export class Entries {
     this.#rows.cancelPut(entry);
     if (!entry.isStored) this.#uncount(entry);
     this.releaseBytes(entry);
+  }
+
+  #noteStoredBehind(streamKey: string, seq: number): void {
+    if (seq <= (this.#storedBehind.get(streamKey) ?? 0)) return;
+    if (this.#storedBehind.size >= REMEMBERED_STREAMS) this.#storedBehind.clear();
+    this.#storedBehind.set(streamKey, seq);
   }
 
   #uncount({ size }: Entry): void {

@@ -28,6 +28,8 @@ export interface LaneOwner {
   whereabouts(lane: string): Remark;
   /** `announced` says that the receipt went back along the tuple's own path. */
   consumed(entry: Entry, announced: boolean): void;
+  /** The receiver is starting the tuple, or has passed it for the reason given. */
+  reached(entry: Entry, outcome: Outcome, remark: Remark | undefined): void;
   /** Keeps what became of the tuple for the inspector. */
   noteOutcome(entry: Entry, outcome: Outcome, remark?: Remark): void;
   isConsumed(tuple: Tuple): boolean;

@@ -129,6 +129,11 @@ export class Lane implements EntryOwner, RowsOwner, BackloggedLane {
   }
 
   receipt(entry: Entry, outcome: Outcome, remark: Remark | undefined): void {
+    if (outcome === Outcome.STARTED || outcome === Outcome.PASSED) {
+      this.#mailbox.reached(entry, outcome, remark);
+      if (this.rows.count > 0) this.#mailbox.persistMarks();
+      if (outcome === Outcome.STARTED) return;
+    }
     if (entry.state === 'sent') this.window.leave(entry.size);
     entry.state = outcome === Outcome.HELD ? 'held' : 'deferred';
     if (outcome === Outcome.BUSY || outcome === Outcome.FULL || outcome === Outcome.REFUSED) entry.copies--;

@@ -1,9 +1,9 @@
-import type { Remark } from '../../tuple/batch.js';
+import { type Remark, UNCLAIMED, UNHANDLED } from '../../tuple/batch.js';
 import { Kind, type Mark, Outcome, Withdrawal } from '../../tuple/gen/pdu_pb.js';
 import type { Sink } from '../../tuple/hop.js';
 import { EVENT_LANE, REPLY_LANE } from '../../tuple/route.js';
 import { MARK_GRACE_MS } from '../../tuple/stream-order.js';
-import type { Tuple } from '../../tuple/tuple.js';
+import { streamKeyOfPredecessor, type Tuple } from '../../tuple/tuple.js';
 import type { Fate } from '../inspect/history.js';
 import type { WaitCause } from '../inspect/views.js';
 import type { Situation } from '../inspect/wording.js';
@@ -20,6 +20,10 @@ const FATES = new Map<Outcome, Fate>([
   [Outcome.EXPIRED, 'expired'],
   [Outcome.REFUSED, 'refused'],
   [Outcome.FULL, 'refused'],
+]);
+const PASSED_FATES = new Map<string | undefined, Fate>([
+  [UNHANDLED.code, 'refused'],
+  [UNCLAIMED.code, 'dropped'],
 ]);
 
 /** Where a mailbox's tuples go now. */
@@ -110,8 +114,12 @@ export class Mailbox implements LaneOwner {
   /** Whether the tuple is the next in its stream, and later ones that are here may be waiting for it. */
   isAwaited(lane: Lane, tuple: Tuple, expiresAtMs: number): boolean {
     if (!lane.entries.isOvertaken(tuple)) return false;
-    const [consumedSeq, nowMs] = [this.marks.highestOf(tuple.route.streamKey), this.#commons.clock.now()];
-    return tuple.after.every(({ seq, outlivesMs }) => seq <= consumedSeq || expiresAtMs + outlivesMs <= nowMs);
+    const nowMs = this.#commons.clock.now();
+    return tuple.after.every(
+      (predecessor) =>
+        predecessor.seq <= this.marks.highestOf(streamKeyOfPredecessor(tuple.route, predecessor)) ||
+        expiresAtMs + predecessor.outlivesMs <= nowMs,
+    );
   }
 
   /** Follows the owner to wherever it is now. */
@@ -166,8 +174,15 @@ export class Mailbox implements LaneOwner {
       this.#router.tellSender(this.name, entry);
   }
 
+  reached({ route, seq, expiresAtMs }: Entry, outcome: Outcome, remark: Remark | undefined): void {
+    const keepUntilMs = expiresAtMs + MARK_GRACE_MS;
+    if (outcome === Outcome.STARTED) this.marks.raise(route.streamKey, 'started', seq, keepUntilMs);
+    else if (remark?.code === UNHANDLED.code) this.marks.raise(route.streamKey, 'unhandled', seq, keepUntilMs);
+    else if (remark?.code === UNCLAIMED.code && this.isLocal) this.#commons.counts.dropped++;
+  }
+
   noteOutcome({ route, seq, withdrawal }: Entry, outcome: Outcome, remark?: Remark): void {
-    const fate = FATES.get(outcome);
+    const fate = outcome === Outcome.PASSED && this.isLocal ? PASSED_FATES.get(remark?.code) : FATES.get(outcome);
     // The copies of events that arrive late are many, and nobody asks after them.
     if (fate === undefined || (route.isEvent && (fate === 'done' || fate === 'forwarded'))) return;
     const isWithdrawn = fate === 'done' && withdrawal !== Withdrawal.UNSPECIFIED;

@@ -1,4 +1,5 @@
 import { create, fromBinary, toBinary } from '@bufbuild/protobuf';
+import { DEFAULT_LEASE_MS } from '../../platform/limits.js';
 import { RangeSet } from '../../platform/range-set.js';
 import { type Mark, MarkSchema } from '../../tuple/gen/pdu_pb.js';
 import type { Context } from '../context.js';
@@ -10,6 +11,9 @@ const KEPT_RUNS = 32;
 
 interface StreamMark {
   readonly consumed: RangeSet;
+  /** The highest seq that the owner has said so of. */
+  started: number;
+  unhandled: number;
   expiresAtMs: number;
   isDirty: boolean;
   isStored: boolean;
@@ -17,7 +21,8 @@ interface StreamMark {
 
 /**
  * What a mailbox's owner is known to have consumed. A stored tuple names predecessors that may since have been consumed
- * and deleted; without these marks, a restarted receiver would wait for them until its own lease ran out.
+ * and deleted; without these marks, a restarted receiver would wait for them until its own lease ran out. What it has
+ * started is kept too, for a receiver whose state file is put back from an older copy.
  */
 export class Marks {
   readonly #context: Context;
@@ -43,40 +48,50 @@ export class Marks {
   }
 
   restore({ value }: StoredRecord): void {
-    const { stream, runs, expiresAt } = fromBinary(MarkSchema, value);
+    const { stream, runs, started, unhandled, expiresAt } = fromBinary(MarkSchema, value);
     const expiresAtMs = this.#context.journal.time.fromStoreTimeAtLatest(expiresAt);
-    this.#streams.set(stream, { consumed: new RangeSet(runs), expiresAtMs, isDirty: false, isStored: true });
+    this.#streams.set(stream, {
+      consumed: new RangeSet(runs),
+      started,
+      unhandled,
+      expiresAtMs,
+      isDirty: false,
+      isStored: true,
+    });
   }
 
   has(streamKey: string, seq: number): boolean {
     return this.#streams.get(streamKey)?.consumed.has(seq) === true;
   }
 
+  /** Every tuple up to this one has had its turn. */
   highestOf(streamKey: string): number {
-    return this.#streams.get(streamKey)?.consumed.highest ?? 0;
+    const mark = this.#streams.get(streamKey);
+    return mark === undefined ? 0 : Math.max(mark.consumed.highest, mark.unhandled);
   }
 
   add(streamKey: string, first: number, last: number, expiresAtMs: number): void {
-    let mark = this.#streams.get(streamKey);
-    if (mark === undefined) {
-      mark = { consumed: new RangeSet(), expiresAtMs, isDirty: false, isStored: false };
-      this.#streams.set(streamKey, mark);
-    }
-    mark.consumed.add(first, last);
-    mark.consumed.keepHighest(KEPT_RUNS);
-    if (expiresAtMs > mark.expiresAtMs) mark.expiresAtMs = expiresAtMs;
-    if (!mark.isDirty) this.#dirty.add(streamKey);
-    mark.isDirty = true;
+    const { consumed } = this.#touch(streamKey, expiresAtMs);
+    consumed.add(first, last);
+    consumed.keepHighest(KEPT_RUNS);
+  }
+
+  /** Returns whether that is news. */
+  raise(streamKey: string, what: 'started' | 'unhandled', seq: number, expiresAtMs: number): boolean {
+    if (!Number.isSafeInteger(seq) || seq <= (this.#streams.get(streamKey)?.[what] ?? 0)) return false;
+    this.#touch(streamKey, expiresAtMs)[what] = seq;
+    return true;
   }
 
   /** Returns the streams of which the marks told something new. */
   merge(marks: readonly Mark[]): string[] {
-    const latestMs = this.#context.clock.now() + 2 * this.#context.limits.leaseMs;
-    return marks.flatMap(({ stream, runs, expiresAt }) => {
-      const highest = this.highestOf(stream);
-      const consumed = new RangeSet(runs);
-      for (const [first, last] of consumed) this.add(stream, first, last, Math.min(expiresAt || 0, latestMs));
-      return consumed.highest > highest ? stream : [];
+    const { clock, limits } = this.#context;
+    const latestMs = clock.now() + 2 * Math.max(limits.leaseMs, DEFAULT_LEASE_MS);
+    return marks.flatMap(({ stream, runs, started, unhandled, expiresAt }) => {
+      const [highest, expiresAtMs] = [this.highestOf(stream), Math.min(expiresAt || 0, latestMs)];
+      for (const [first, last] of new RangeSet(runs)) this.add(stream, first, last, expiresAtMs);
+      this.raise(stream, 'unhandled', unhandled, expiresAtMs);
+      return this.raise(stream, 'started', started, expiresAtMs) || this.highestOf(stream) > highest ? stream : [];
     });
   }
 
@@ -85,7 +100,9 @@ export class Marks {
     return [...streams].flatMap((stream) => {
       const mark = this.#streams.get(stream);
       if (mark === undefined) return [];
-      return create(MarkSchema, { stream, runs: [...mark.consumed.bounds], expiresAt: translate(mark.expiresAtMs) });
+      const { consumed, started, unhandled, expiresAtMs } = mark;
+      const runs = [...consumed.bounds];
+      return create(MarkSchema, { stream, runs, started, unhandled, expiresAt: translate(expiresAtMs) });
     });
   }
 
@@ -107,6 +124,18 @@ export class Marks {
       this.#dirty.delete(streamKey);
       if (isStored) this.#record(streamKey);
     }
+  }
+
+  #touch(streamKey: string, expiresAtMs: number): StreamMark {
+    let mark = this.#streams.get(streamKey);
+    if (mark === undefined) {
+      mark = { consumed: new RangeSet(), started: 0, unhandled: 0, expiresAtMs, isDirty: false, isStored: false };
+      this.#streams.set(streamKey, mark);
+    }
+    if (expiresAtMs > mark.expiresAtMs) mark.expiresAtMs = expiresAtMs;
+    if (!mark.isDirty) this.#dirty.add(streamKey);
+    mark.isDirty = true;
+    return mark;
   }
 
   #record(streamKey: string): void {

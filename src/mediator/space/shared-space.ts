@@ -60,7 +60,7 @@ export class SharedSpace {
   }
 
   get size(): number {
-    return this.#requests.contents.count;
+    return this.#requests.contents.present.count;
   }
 
   async restore(): Promise<void> {
@@ -89,7 +89,10 @@ export class SharedSpace {
     if (this.#intake.absorb(arrival)) return;
     const { tuple } = arrival;
     const isWrite = tuple.route.kind === Kind.ONEWAY;
-    const lackOfRoom = this.#context.journal.failure ?? (isWrite ? this.#lackOfRoom() : undefined);
+    const { journal } = this.#context;
+    // A take makes room, and a store that is merely at its limit still commits it.
+    const failure = journal.store.lackOfRoom === undefined ? journal.failure : undefined;
+    const lackOfRoom = isWrite ? (journal.lackOfRoom ?? this.#lackOfRoom()) : failure;
     const refusal = tuple.isWithdrawn ? undefined : (lackOfRoom ?? (isWrite ? this.#flawOf(tuple) : undefined));
     if (refusal === undefined) return this.#intake.offer(arrival);
     this.#context.counts.refused++;
@@ -97,7 +100,9 @@ export class SharedSpace {
   }
 
   #lackOfRoom(): Remark | undefined {
-    const { count, bytes } = this.#requests.contents;
+    const { present, taken } = this.#requests.contents;
+    // What is taken has room of its own, so that a take makes room at once.
+    const [count, bytes] = [Math.max(present.count, taken.count), Math.max(present.bytes, taken.bytes)];
     const { spaceTuples, spaceBytes } = this.#context.limits;
     if (count < spaceTuples && bytes < spaceBytes) return undefined;
     const remedy = "Take some out, or raise its mediator's limits.spaceTuples or limits.spaceBytes.";

@@ -19,6 +19,8 @@ export interface Claim {
   readonly process: string;
   /** Infinity when it lasts as long as the process. */
   readonly untilMs: number;
+  /** A take has the tuple, which is kept only in case the take was never handed over. It does not lapse. */
+  readonly taken: boolean;
 }
 
 /** A tuple in the space. Its deadline is the end of its claim if it has one, and otherwise of its lease. */
@@ -41,8 +43,9 @@ export function candidateOf({ route, body }: Tuple): Candidate {
 
 /** The tuples of a shared space and the claims on them: indexed in memory, and each change in the journal. */
 export class SpaceContents {
-  count = 0;
-  bytes = 0;
+  /** Of the tuples that are not taken, and of those that are. */
+  readonly present = { count: 0, bytes: 0 };
+  readonly taken = { count: 0, bytes: 0 };
   readonly #context: Context;
   readonly #onOffer: (item: Item) => void;
   readonly #offered = new TupleIndex<Item>();
@@ -65,7 +68,7 @@ export class SpaceContents {
       const { tuple, expiresAt, attempts, claim } = fromBinary(SpaceRecordSchema, value);
       const item = this.#create(key, new Tuple(tuple), time.fromStoreTime(expiresAt));
       this.#lastKey = Number(key);
-      item.attempts = attempts;
+      item.attempts = Math.max(item.attempts, attempts);
       if (claim === undefined) this.#offer(item);
       else this.#hold(item, { ...claim, untilMs: time.fromStoreTime(claim.until ?? Infinity) });
     }
@@ -92,12 +95,12 @@ export class SpaceContents {
     return this.#lastKey;
   }
 
-  /** Every tuple after the one with that number, claimed or not, in the order written. */
+  /** Every tuple after the one with that number, claimed or not, in the order written. What is taken is left out. */
   *after(number: number): Generator<Item> {
     const { entries } = this.#written;
     for (let position = this.#written.seek(number + 1); position < entries.length; position++) {
       const item = entries[position]?.content;
-      if (item !== undefined) yield item;
+      if (item !== undefined && item.claim?.taken !== true) yield item;
     }
   }
 
@@ -110,8 +113,7 @@ export class SpaceContents {
   }
 
   /** Hides the tuple until the claim ends. A claim with the same ticket extends the one before. */
-  claim(item: Item, claim: Claim): void {
-    if (claim.ticket !== item.ticket) item.attempts++;
+  hold(item: Item, claim: Claim): void {
     this.#hold(item, claim);
     this.#persist(item);
   }
@@ -119,7 +121,7 @@ export class SpaceContents {
   /** Ends any claim, and offers the tuple again if its lease allows. */
   release(item: Item): void {
     if (item.expiresAtMs <= this.#context.clock.now()) {
-      this.#context.counts.expired++;
+      if (item.claim?.taken !== true) this.#context.counts.expired++;
       return this.remove(item);
     }
     this.#unclaim(item);
@@ -134,9 +136,7 @@ export class SpaceContents {
     this.#deadlines.delete(item);
     item.place.content = undefined;
     this.#written.noteRemoval();
-    this.count--;
-    this.bytes -= item.tuple.bytes.length;
-    this.#context.usage?.held(item.tuple.route.from, 'producer', -1, -item.tuple.bytes.length);
+    this.#tally(item, -1);
     this.#context.journal.record(TABLE, item.key, () => undefined);
   }
 
@@ -145,9 +145,6 @@ export class SpaceContents {
   }
 
   #create(key: string, tuple: Tuple, expiresAtMs: number): Item {
-    this.count++;
-    this.bytes += tuple.bytes.length;
-    this.#context.usage?.held(tuple.route.from, 'producer', 1, tuple.bytes.length);
     const candidate = candidateOf(tuple);
     const item: Item = {
       key,
@@ -155,7 +152,8 @@ export class SpaceContents {
       tuple,
       candidate,
       expiresAtMs,
-      attempts: 0,
+      // After a restore, someone may have had it already.
+      attempts: Number(this.#context.journal.time.isBeforeRestore(expiresAtMs - tuple.leaseMs)),
       claim: undefined,
       ticket: undefined,
       dueAtMs: 0,
@@ -163,6 +161,7 @@ export class SpaceContents {
     };
     item.place.content = item;
     this.#written.add(item.place);
+    this.#tally(item, 1);
     return item;
   }
 
@@ -176,7 +175,8 @@ export class SpaceContents {
     this.#unclaim(item);
     this.#forgetTicket(item);
     this.#offered.delete(item);
-    [item.claim, item.ticket] = [claim, claim.ticket];
+    this.#setClaim(item, claim);
+    item.ticket = claim.ticket;
     this.#byTicket.set(claim.ticket, item);
     this.#claimedBy.add(claim.device, item);
     this.#deadlines.set(item, claim.untilMs === Infinity ? item.expiresAtMs : claim.untilMs);
@@ -184,7 +184,21 @@ export class SpaceContents {
 
   #unclaim(item: Item): void {
     if (item.claim !== undefined) this.#claimedBy.delete(item.claim.device, item);
-    item.claim = undefined;
+    this.#setClaim(item, undefined);
+  }
+
+  #setClaim(item: Item, claim: Claim | undefined): void {
+    const isMoving = (item.claim?.taken ?? false) !== (claim?.taken ?? false);
+    if (isMoving) this.#tally(item, -1);
+    item.claim = claim;
+    if (isMoving) this.#tally(item, 1);
+  }
+
+  #tally({ tuple, claim }: Item, sign: 1 | -1): void {
+    const [totals, bytes] = [claim?.taken === true ? this.taken : this.present, sign * tuple.bytes.length];
+    totals.count += sign;
+    totals.bytes += bytes;
+    if (totals === this.present) this.#context.usage?.held(tuple.route.from, 'producer', sign, bytes);
   }
 
   #forgetTicket({ ticket }: Item): void {
@@ -200,7 +214,13 @@ export class SpaceContents {
         tuple: tuple.bytes,
         expiresAt: journal.time.toStoreTime(item.expiresAtMs),
         attempts,
-        claim: claim && { ticket: claim.ticket, device: claim.device, process: claim.process, until },
+        claim: claim && {
+          ticket: claim.ticket,
+          device: claim.device,
+          process: claim.process,
+          until,
+          taken: claim.taken,
+        },
       });
       return toBinary(SpaceRecordSchema, record);
     });

@@ -8,8 +8,11 @@ import { PatternIndex } from '../../tuple/templates/pattern-index.js';
 import { decodePattern, type Pattern } from '../../tuple/templates/template.js';
 import { type Failure, NO_BYTES, publicId } from '../../tuple/tuple.js';
 import type { Context } from '../context.js';
-import { type Item, SpaceContents } from './space-contents.js';
+import { type Claim, type Item, SpaceContents } from './space-contents.js';
 import { scanPage } from './space-scan.js';
+
+/** A take that is older than this may be from a device that has lost the network since. */
+const FRESH_TAKE_MS = 2_000;
 
 /** Whether a process is connected somewhere, merely away, or known to have ended. */
 export type Liveness = (device: string, process: string) => 'online' | 'away' | 'ended';
@@ -50,7 +53,7 @@ export class SpaceRequests {
     let pattern: Pattern | undefined;
     try {
       request = fromBinary(SpaceRequestSchema, body);
-      if (isSearch || route.method === '$scan') pattern = decodePattern(request.pattern);
+      if ((isSearch || route.method === '$scan') && request.ticket === '') pattern = decodePattern(request.pattern);
     } catch (error) {
       return this.#fail(
         delivery,
@@ -61,6 +64,7 @@ export class SpaceRequests {
     if (pattern !== undefined && !isSearch)
       this.#respond(delivery, scanPage(this.#context, this.contents, pattern, request.cursor));
     else if (pattern !== undefined) this.#search({ delivery, request, pattern, dueAtMs: 0, heapIndex: -1 });
+    else if (route.method === '$take') this.#takeReserved(delivery, request);
     else if (['$done', '$release', '$extend'].includes(route.method)) this.#settleClaim(delivery, request);
     else this.#fail(delivery, 'unimplemented', `${route.to} is a shared space, which has no methods. Call a peer.`);
   }
@@ -68,7 +72,8 @@ export class SpaceRequests {
   /** A device came back, or one of its processes ended. */
   reconsider(device: string): void {
     for (const item of this.contents.claimedBy(device)) {
-      if (item.claim !== undefined && this.#liveness(device, item.claim.process) === 'ended')
+      // A process that ended may have handed over what it took.
+      if (item.claim?.taken === false && this.#liveness(device, item.claim.process) === 'ended')
         this.contents.release(item);
     }
     for (const search of [...this.#searchesBy.get(device)]) {
@@ -88,7 +93,8 @@ export class SpaceRequests {
     const { delivery, request, pattern } = search;
     if (this.#livenessOf(search) === 'ended') return this.#respond(delivery, NO_BYTES);
     const item = this.contents.first(pattern);
-    if (item !== undefined) return this.#grant(search, item);
+    const isFresh = this.#context.clock.now() - writtenAt(delivery) < FRESH_TAKE_MS;
+    if (item !== undefined) return this.#grant(search, item, isFresh ? 'take' : 'reserve');
     const untilMs = writtenAt(delivery) + request.waitMs;
     if (!(untilMs > this.#context.clock.now())) return this.#respond(delivery, NO_BYTES);
     const device = delivery.tuple.route.from;
@@ -104,14 +110,15 @@ export class SpaceRequests {
 
   #offer(item: Item): void {
     for (const search of this.#searches.matching(item.candidate)) {
-      // A taker that is away may never come back, and the tuple would be lost with it.
+      // A taker that is away would keep the tuple from one that is here.
       if (this.#livenessOf(search) !== 'online') continue;
       this.#grant(search, item);
       if (search.delivery.tuple.route.method !== '$read') return;
     }
   }
 
-  #grant({ delivery, request }: Search, item: Item): void {
+  /** `forTake` is what a take may do with the tuple. */
+  #grant({ delivery, request }: Search, item: Item, forTake: 'take' | 'reserve' = 'reserve'): void {
     const { route } = delivery.tuple;
     const { tuple } = item;
     const answer: MessageInitShape<typeof SpaceAnswerSchema> = {
@@ -120,13 +127,29 @@ export class SpaceRequests {
       body: tuple.body,
       metadata: tuple.metadata,
     };
-    if (route.method === '$take') this.contents.remove(item);
-    else if (route.method === '$claim') {
-      this.#claim(item, route.from, publicId(delivery.tuple), request);
-      answer.attempt = item.attempts;
+    const ticket = publicId(delivery.tuple);
+    if (route.method === '$take') {
+      answer.reserved = request.holdMs > 0 && forTake === 'reserve';
+      if (request.holdMs > 0) this.contents.hold(item, this.#claimOf(route.from, ticket, request, !answer.reserved));
+      else this.contents.remove(item);
+    } else if (route.method === '$claim') {
+      answer.attempt = ++item.attempts;
+      this.contents.hold(item, this.#claimOf(route.from, ticket, request));
       answer.leaseMs = item.expiresAtMs - this.#context.clock.now();
+      answer.ageMs = Math.max(0, tuple.leaseMs - answer.leaseMs);
+      answer.key = tuple.key;
     }
     this.#respond(delivery, toBinary(SpaceAnswerSchema, create(SpaceAnswerSchema, answer)));
+  }
+
+  /** Answers with the tuple's id alone, or with none if the reservation is over. */
+  #takeReserved(delivery: Delivery, request: SpaceRequest): void {
+    const { from } = delivery.tuple.route;
+    const item = this.contents.withTicket(`${from} ${request.ticket}`);
+    const isLive = item !== undefined && item.expiresAtMs > this.#context.clock.now();
+    if (!isLive || this.#liveness(from, request.process) === 'ended') return this.#respond(delivery, NO_BYTES);
+    this.contents.hold(item, this.#claimOf(from, request.ticket, request, true));
+    this.#respond(delivery, toBinary(SpaceAnswerSchema, create(SpaceAnswerSchema, { id: publicId(item.tuple) })));
   }
 
   #settleClaim(delivery: Delivery, request: SpaceRequest): void {
@@ -138,15 +161,16 @@ export class SpaceRequests {
       return this.#fail(delivery, 'aborted', message);
     }
     if (item !== undefined && method === '$done') this.contents.remove(item);
-    else if (item !== undefined && method === '$extend') this.#claim(item, from, request.ticket, request);
+    else if (item !== undefined && method === '$extend')
+      this.contents.hold(item, this.#claimOf(from, request.ticket, request));
     else if (item?.claim !== undefined) this.contents.release(item);
     this.#respond(delivery, NO_BYTES);
   }
 
-  #claim(item: Item, device: string, ticket: string, { process, holdMs }: SpaceRequest): void {
+  #claimOf(device: string, ticket: string, { process, holdMs }: SpaceRequest, taken = false): Claim {
     const { clock, limits } = this.#context;
-    const untilMs = holdMs > 0 ? clock.now() + Math.min(holdMs, limits.leaseMs) : Infinity;
-    this.contents.claim(item, { ticket: `${device} ${ticket}`, device, process, untilMs });
+    const untilMs = holdMs > 0 && !taken ? clock.now() + Math.min(holdMs, limits.leaseMs) : Infinity;
+    return { ticket: `${device} ${ticket}`, device, process, untilMs, taken };
   }
 
   #livenessOf({ delivery, request }: Search): ReturnType<Liveness> {

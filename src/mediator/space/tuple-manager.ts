@@ -127,8 +127,8 @@ export class TupleManager {
     }
     if (!route.isEvent) {
       if (memory.load >= allowedLoad) return upstream.answer(Outcome.BUSY);
-      if (journal.failure !== undefined && !isFlowing && lane.entries.of(tuple) === undefined)
-        return this.refuse(tuple, upstream, journal.failure);
+      if (journal.lackOfRoom !== undefined && !isFlowing && lane.entries.of(tuple) === undefined)
+        return this.refuse(tuple, upstream, journal.lackOfRoom);
     }
     lane.add(tuple, expiresAtMs, note, upstream);
   }

@@ -1,7 +1,8 @@
 import { fromBinary } from '@bufbuild/protobuf';
-import { damaged, readDatabase } from '../../platform/sqlite.js';
+import { damaged, explainSqliteError, openDatabase, readDatabase } from '../../platform/sqlite.js';
 import { FederationRecordSchema } from '../../tuple/gen/records_pb.js';
-import { STORE_FORMAT } from './sqlite-tables.js';
+import { changesForRestore, CLOCK_TABLE } from '../../tuple/record-journal.js';
+import { SqliteTables, STORE_FORMAT } from './sqlite-tables.js';
 import { FEDERATION_TABLE } from './store.js';
 
 export interface BackupContents {
@@ -18,4 +19,16 @@ export function verifyBackup(path: string): BackupContents {
     const tuples = Number(database.prepare('SELECT total(count) FROM lanes').pluck().get());
     return { domain: fromBinary(FederationRecordSchema, record).domain, tuples };
   });
+}
+
+/** Lets the mediator that opens this copy of a backup know that what it holds may have been delivered since. */
+export function markRestored(path: string): void {
+  const tables = new SqliteTables(openDatabase(path, STORE_FORMAT));
+  try {
+    tables.commit({ deletes: [], puts: [], records: changesForRestore(tables.records(CLOCK_TABLE)) });
+  } catch (error) {
+    throw explainSqliteError(error, path, STORE_FORMAT);
+  } finally {
+    tables.close();
+  }
 }

@@ -1,4 +1,5 @@
 import type { Call } from '../../device/delivery/call.js';
+import { DEFAULT_CONCURRENCY } from '../../device/delivery/runner.js';
 import type { Subscription } from '../../device/events/subscription.js';
 import { checkConcurrency } from '../../device/option-checks.js';
 import type { InterfaceDescriptor } from '../../tuple/interface.js';
@@ -21,7 +22,7 @@ export class WatchedRole {
 
   constructor(role: string, concurrency: number | undefined, report: Report) {
     this.#role = role;
-    this.#concurrency = checkConcurrency(concurrency);
+    this.#concurrency = checkConcurrency(concurrency) ?? DEFAULT_CONCURRENCY;
     this.#report = report;
   }
 

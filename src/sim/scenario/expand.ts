@@ -1,3 +1,4 @@
+import { DEFAULT_LEASE_MS } from '../../platform/limits.js';
 import { Mistake, type KeyPath } from '../../platform/yaml-file.js';
 import { diameterOf } from '../graph.js';
 import { DEFAULT_BACKBONE, type LinkQuality } from '../link-quality.js';
@@ -26,7 +27,6 @@ type WorkloadEntry = Scenario['workload'][number];
 
 /** The defaults of the device's own `timeout` and `lease` options. */
 const REQUEST_LEASE_MS = 30_000;
-const ONE_WAY_LEASE_MS = 3_600_000;
 /** Long enough, on a good link, to notice a dead connection, wait out a backoff and connect again. */
 const BASE_GRACE_MS = 15_000;
 const GRACE_CROSSINGS = 40;
@@ -169,7 +169,7 @@ function flowsOf(scenario: Scenario, cast: Cast): Flow[] {
           everyMs: entry.rate,
           count,
           payloadBytes: entry.size,
-          leaseMs: entry.lease ?? (isAnswered(entry.style) ? REQUEST_LEASE_MS : ONE_WAY_LEASE_MS),
+          leaseMs: entry.lease ?? (isAnswered(entry.style) ? REQUEST_LEASE_MS : DEFAULT_LEASE_MS),
           workMs: entry.work,
         });
       }

@@ -60,6 +60,15 @@ export class Disk {
     return this.#bytes;
   }
 
+  copy(): Disk {
+    const puts = [...this.#byExpiry.after(undefined)];
+    const records = [...this.#tables.keys()].flatMap((table) => this.records(table).map((one) => ({ table, ...one })));
+    const disk = new Disk();
+    disk.commit({ deletes: [], puts, records });
+    disk.#highestRank = this.#highestRank;
+    return disk;
+  }
+
   commit({ deletes, puts, records }: Batch): LaneTotals[] {
     for (const key of deletes) this.#delete(key);
     for (const row of puts) this.#put(row);

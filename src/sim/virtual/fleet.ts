@@ -1,6 +1,7 @@
 import type { Device } from '../../device/device.js';
 import { openDevice } from '../../device/open.js';
 import type { ConnectOptions } from '../../device/options.js';
+import type { Policy } from '../../mediator/access/policy.js';
 import type { LinkTable } from '../../mediator/link-filters.js';
 import { Mediator } from '../../mediator/mediator.js';
 import type { UsageTerms } from '../../mediator/usage/terms.js';
@@ -8,6 +9,7 @@ import type { Network } from '../../ncsocks/carrier.js';
 import { EsperantoError, quote } from '../../platform/errors.js';
 import type { Logger } from '../../platform/log.js';
 import { checkDeviceId } from '../../tuple/address.js';
+import { changesForRestore, CLOCK_TABLE } from '../../tuple/record-journal.js';
 import type { RecordStore } from '../../tuple/record-store.js';
 import type { Tap } from '../../tuple/tap.js';
 import { tapWrites } from '../apps/tap.js';
@@ -29,6 +31,7 @@ export type MediatorLimits = Parameters<typeof Mediator.open>[0]['limits'];
 export interface FleetMediatorOptions extends Partial<Ties> {
   readonly limits?: MediatorLimits;
   readonly links?: LinkTable;
+  readonly policy?: Policy | undefined;
   readonly usage?: UsageTerms | undefined;
 }
 
@@ -80,7 +83,7 @@ export class Fleet {
 
   /** The mediator finds its disk as its last process left it. */
   startMediator(domain: string, options: FleetMediatorOptions = {}): Promise<Mediator> {
-    const { join = [], mesh, nat, links, limits, usage } = options;
+    const { join = [], mesh, nat, links, policy, limits, usage } = options;
     const process = this.#spawn(domain);
     this.storeOf(domain).watcher = this.#options.watcher?.diskOf(domain);
     return Mediator.open({
@@ -88,6 +91,7 @@ export class Fleet {
       join: join.map((other) => this.#federationAddressOf(other)),
       deviceAddress: this.addressOf(domain),
       links,
+      policy,
       mesh,
       limits,
       usage,
@@ -139,6 +143,20 @@ export class Fleet {
   wipe(name: string): void {
     this.crash(name);
     this.#machine(name).files.clear();
+  }
+
+  /** What a host has made durable so far, by path. */
+  snapshot(name: string): ReadonlyMap<string, Disk> {
+    return new Map([...this.#machine(name).files].map(([path, file]) => [path, file.copy()]));
+  }
+
+  /** Kills a host's processes, and puts its files back as they were. A store is told so, as by `esperanto restore`. */
+  restore(name: string, snapshot: ReadonlyMap<string, Disk>): void {
+    this.wipe(name);
+    const { files } = this.#machine(name);
+    for (const [path, file] of snapshot) files.set(path, file.copy());
+    const store = files.get(MEDIATOR_STORE);
+    store?.commit({ deletes: [], puts: [], records: changesForRestore(store.records(CLOCK_TABLE)) });
   }
 
   setDrive(name: string, drive: Drive): void {
