@@ -25,10 +25,11 @@ export async function shrink(whole: Schedule, rule: Rule): Promise<Schedule> {
 
 /** The setting, what happened in order of time, and what was wrong with it. */
 export function account(schedule: Schedule, { story, breaches, faults, calls }: Result): string {
-  const { seed, domains, topology, devices, access, backbone, detoursMs, limits, commitLagMs, haven } = schedule;
+  const { seed, domains, topology, devices, access, backbone, detoursMs, limits, strict, commitLagMs, haven } =
+    schedule;
   return [
     `Seed ${seed}: ${faults} faults and ${calls} calls in ${domains.join(', ')}. Times are milliseconds.`,
-    `  access ${show(access)}; backbone ${show({ ...backbone, ...detoursMs })}; mediators ${show({ limits, commitLagMs, haven })}`,
+    `  access ${show(access)}; backbone ${show({ ...backbone, ...detoursMs })}; mediators ${show({ limits, strict, commitLagMs, haven })}`,
     ...topology.map(({ name, ...ties }) => `  ${name} ${show(ties)}`),
     ...devices.map(({ id, ...rest }) => `  ${id} ${show(rest)}`),
     '',

@@ -6,8 +6,10 @@ import { EsperantoError } from '../src/platform/errors.js';
 import type { VirtualProcess } from '../src/sim/virtual/process.js';
 import { defineInterface } from '../src/tuple/interface.js';
 import { wire } from '../src/tuple/values/wire.js';
-import { show, type History, type Life, type Made, type Outcome } from './history.js';
+import { mayBeRefused } from './excuses.js';
+import { nameOf, show, type History, type Life, type Made, type Outcome } from './history.js';
 import { isEvent, wants, type CallPlan, type DevicePlan, type SubscriptionPlan } from './schedule.js';
+import type { Trails } from './trail.js';
 
 interface Question {
   readonly n: number;
@@ -16,6 +18,7 @@ interface Question {
 
 type Handler = (question: Question, call: Call) => Answer | Promise<Answer>;
 type Answer = { readonly answer: number };
+type Ask = (question: Question, options: CallOptions) => Promise<Answer>;
 type Tell = (question: Question, options: WriteOptions) => Promise<void>;
 
 interface Clients {
@@ -25,21 +28,22 @@ interface Clients {
 
 const [asked, out] = [{ n: wire.long, payload: wire.octets }, { answer: wire.long }];
 const Subject = defineInterface<
-  { ask(question: Question, options: CallOptions): Promise<Answer>; tell: Tell },
-  { ask: Handler; tell: Handler },
+  Record<'ask' | 'askRestricted', Ask> & Record<'tell' | 'tellRestricted', Tell>,
+  Record<'ask' | 'askRestricted' | 'tell' | 'tellRestricted', Handler>,
   Clients,
   { announce: Handler; poll: Handler }
 >('sweep.Subject', {
   ask: { kind: 'reqres', in: asked, out },
   tell: { kind: 'oneway', in: asked },
+  askRestricted: { kind: 'reqres', in: asked, out },
+  tellRestricted: { kind: 'oneway', in: asked },
   announce: { kind: 'notify', in: asked },
   poll: { kind: 'solres', in: asked, out },
 });
 
 const payloadOf = ({ n, bytes = 4 }: CallPlan): Uint8Array => new Uint8Array(bytes).fill(n);
 
-/** Where a call goes, as the `expired` event names it. */
-export function addressOf({ style, to }: CallPlan): string {
+function addressOf({ style, to }: CallPlan): string {
   if (style === 'put' || style === 'take') return `space:${to}`;
   return style === 'group' ? 'group:all' : to === '' ? '' : `${to}/peer`;
 }
@@ -50,10 +54,18 @@ export class Application {
   readonly life: Life;
   readonly #process: VirtualProcess;
   readonly #history: History;
+  readonly #trails: Trails;
   readonly #plan: DevicePlan;
   #clients: Clients | undefined;
 
-  constructor(history: History, plan: DevicePlan, life: Life, process: VirtualProcess, device: Device) {
+  constructor(
+    { history, trails }: { history: History; trails: Trails },
+    plan: DevicePlan,
+    life: Life,
+    process: VirtualProcess,
+    device: Device,
+  ) {
+    this.#trails = trails;
     this.#history = history;
     this.#plan = plan;
     this.life = life;
@@ -70,22 +82,32 @@ export class Application {
     device.on('status', ({ state, domain, reason }) => {
       history.tell(life.name, `is ${state} ${show({ domain, reason })}`);
       if (state === 'connected') life.connectedAtMs ??= history.now();
+      if (domain !== undefined) life.domains.push(domain);
       if (state === 'closed' && life.diedAtMs === undefined)
         history.breach('no recovery', `${life.name} was closed: ${reason}`);
     });
     device.on('dropped', ({ reason, count }) => {
       history.tell(life.name, `is told of dropped events ${show({ reason, count })}`);
-      life.dropped += count ?? Infinity;
+      life.drops.push({ atMs: history.now(), reason, count: count ?? Infinity });
     });
-    device.on('expired', ({ id, to, error }) => {
+    device.on('expired', ({ id, error }) => {
       history.tell(life.name, `is told that ${id} expired: ${error.message}`);
-      if (error.code === 'resource_exhausted') history.refusals.push({ from: life.host, to });
+      const made = history.byId.get(id);
+      if (made === undefined || error.code === 'deadline_exceeded' || error.code === 'cancelled') return;
+      made.isRefused = true;
+      if (!mayBeRefused(history, made, error.code, history.now()))
+        history.breach('wrong result', `${nameOf(made)} was given up with ${error.code} for no reason`);
     });
     device.on('handlerError', ({ error }) => history.breach('exception', `${life.name} reports ${String(error)}`));
     this.#attachToKeys();
     const [served, heard] = [this.#handler('peer'), this.#handler('listener')];
     const [server] = await Promise.all([
-      device.serve(Subject, 'peer', { ask: served, tell: served }, { groups: ['all'], concurrency }),
+      device.serve(
+        Subject,
+        'peer',
+        { ask: served, tell: served, askRestricted: served, tellRestricted: served },
+        { groups: ['all'], concurrency },
+      ),
       device.listen(Subject, '*', { announce: heard, poll: heard }, { concurrency }),
       ...this.#plan.subscriptions.map((subscription) => this.#subscribe(subscription)),
     ]);
@@ -100,6 +122,9 @@ export class Application {
   call(plan: CallPlan, isEpilogue: boolean): void {
     const [history, { life }] = [this.#history, this];
     if (this.#clients === undefined && (plan.style === 'notify' || plan.style === 'solres')) return;
+    const openCalls = [...history.calls.values()].filter(
+      (other) => other.from === life.host && other.outcome === undefined,
+    );
     const made: Made = {
       ...plan,
       atMs: history.now(),
@@ -107,7 +132,12 @@ export class Application {
       life,
       past: new Set(life.past),
       isEpilogue,
+      id: '',
+      trail: [],
+      outboxLoad: Math.max(openCalls.length, this.#trails.outboxSizeOf(life.host)),
+      domain: life.domains.at(-1),
       isCancelled: false,
+      isRefused: false,
       laterOutcomes: [],
       forgottenBy: [],
       starts: [],
@@ -128,10 +158,12 @@ export class Application {
         controller?.abort();
       });
     }
-    this.#await(made, controller?.signal, (outcome) => {
-      made.outcome = outcome;
-      history.onMoment?.(made, 'outcome');
-    });
+    this.#trails.follow(made, () =>
+      this.#await(made, controller?.signal, (outcome) => {
+        made.outcome = outcome;
+        history.onMoment?.(made, 'outcome');
+      }),
+    );
   }
 
   async #subscribe(plan: SubscriptionPlan): Promise<void> {
@@ -187,10 +219,13 @@ export class Application {
     const options = { lease, timeout, signal, key: made.hasKey === true ? `key ${n}` : undefined };
     switch (style) {
       case 'reqres':
-        return (await this.device.stub(Subject, to).ask(question, options)).answer;
+        return (await this.device.stub(Subject, to)[made.isRestricted ? 'askRestricted' : 'ask'](question, options))
+          .answer;
       case 'oneway':
       case 'group':
-        return void (await this.device.stub(Subject, to).tell(question, { ...options, until }));
+        return void (await this.device
+          .stub(Subject, to)
+          [made.isRestricted ? 'tellRestricted' : 'tell'](question, { ...options, until }));
       case 'notify':
         return void (await this.#clients?.announce(question, { ...options, until }));
       case 'publish':

@@ -1,19 +1,19 @@
-import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { build, type Plugin } from 'esbuild';
-import { plantIn, urlOf } from './plants.js';
+import { plantedSources } from './plants.js';
 
 /** Inside the repository, so that the bundle finds the packages that it imports. */
 const FOLDER = fileURLToPath(new URL('gen', import.meta.url));
 
 function planting(plant: string): Plugin {
-  const file = fileURLToPath(urlOf(plant));
+  const planted = plantedSources(plant);
   return {
     name: 'plant',
     setup: (bundler) =>
       bundler.onLoad({ filter: /\.ts$/ }, ({ path }) =>
-        path === file ? { contents: plantIn(readFileSync(file, 'utf8'), plant), loader: 'ts' } : undefined,
+        planted.has(path) ? { contents: planted.get(path), loader: 'ts' } : undefined,
       ),
   };
 }

@@ -9,7 +9,7 @@ interface Receipt {
   readonly start: Start;
 }
 
-/** What each subscription got, in order. A named one is the same subscription in all the processes of its device. */
+/** What each subscription got, in order. A named or lasting one is the same subscription in all the processes of its device. */
 function receiptsBySubscription(history: History): Receipt[][] {
   const bySubscription = new Map<string, Receipt[]>();
   const receipts = [...history.calls.values()]
@@ -17,8 +17,7 @@ function receiptsBySubscription(history: History): Receipt[][] {
     .flatMap((event) => event.starts.map((start) => ({ event, start })));
   for (const receipt of receipts.sort((a, b) => a.start.serial - b.start.serial)) {
     const { life, handler } = receipt.start;
-    const isNamed = history.subscriptionsOf(life.host).some(({ label, isNamed }) => isNamed && label === handler);
-    const key = `${isNamed ? life.host : life.name} ${handler}`;
+    const key = `${history.outlivesProcess(life.host, handler) ? life.host : life.name} ${handler}`;
     bySubscription.set(key, [...(bySubscription.get(key) ?? []), receipt]);
   }
   return [...bySubscription.values()];
@@ -36,7 +35,13 @@ function judge(history: History, { event, start }: Receipt, earlier: readonly Re
     const isUnsure = start.redelivered && history.livesOf(start.life.host)[0] !== start.life;
     // A publisher that restarts with its clock set back cannot say how old its events are.
     const isAgeless = event.life.diedAtMs !== undefined && leaseEndOf(history, event) > event.atMs + event.leaseMs;
-    if (!start.late || isUnsure || isAgeless || hasMediatorSuffered(history, start.atMs) || mayBeSentAnew(event, start))
+    if (
+      !start.late ||
+      isUnsure ||
+      isAgeless ||
+      hasMediatorSuffered(history, event.atMs, start.atMs) ||
+      mayBeSentAnew(event, start)
+    )
       return undefined;
     return { rule: 'late for no reason', detail: `${what} as late, though no mediator had met a fault` };
   }

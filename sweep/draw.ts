@@ -4,6 +4,7 @@ import { SOUND_DRIVE, type Drive } from '../src/sim/virtual/process.js';
 import { EVERYONE } from '../src/sim/virtual/topology.js';
 import { Dice } from './dice.js';
 import { withEvents } from './draw-events.js';
+import { withFieldTroubles } from './draw-field.js';
 import { DOMAINS, drawLinkFailures, drawTopology, perLink, plainMesh } from './draw-topology.js';
 import {
   LONG_MS,
@@ -79,7 +80,8 @@ const RECIPES: readonly Recipe[] = [
 
 export function drawSchedule(seed: number): Schedule {
   const dice = new Dice(seed, 'events');
-  return dice.chance(0.5) ? withEvents(dice, drawBasis(seed, dice.chance(0.8) ? 3 : 2)) : drawBasis(seed, 2);
+  const basis = dice.chance(0.5) ? withEvents(dice, drawBasis(seed, dice.chance(0.8) ? 3 : 2)) : drawBasis(seed, 2);
+  return withFieldTroubles(basis);
 }
 
 /** Swarm testing: each schedule has only some kinds of fault and call, so those few meet each other often. */

@@ -1,4 +1,4 @@
-import type { Ambush, CallPlan, Fault, Schedule, SubscriptionPlan } from './schedule.js';
+import type { Ambush, CallPlan, DevicePlan, Fault, Schedule, SubscriptionPlan } from './schedule.js';
 
 /** One process of a device or mediator. */
 export interface Life {
@@ -10,8 +10,12 @@ export interface Life {
   connectedAtMs?: number;
   /** Undefined while it runs. For a device that closes, when it began to. */
   diedAtMs?: number;
-  /** How many event copies it was told that it had missed. */
-  dropped: number;
+  /** The mediators that have welcomed a device's process, in order. */
+  readonly domains: string[];
+  /** The ids of the tuples that a mediator's process found in its store. */
+  readonly stored: Set<string>;
+  /** What it was told of event copies that it had missed. */
+  readonly drops: { readonly atMs: number; readonly reason: string; readonly count: number }[];
   /** The events that it has published or received, and all that came before those. */
   readonly past: Set<Made>;
 }
@@ -34,6 +38,25 @@ export interface Start {
   endedAtMs?: number;
 }
 
+/** Something that a host saw of a call's tuple, or of its reply. */
+export interface Step {
+  readonly what: 'arrived' | 'heard refused' | 'heard started';
+  readonly host: string;
+  readonly peer: string | undefined;
+  readonly isReply: boolean;
+  readonly atMs: number;
+}
+
+/** A disk was emptied, or put back as it had been at some time. */
+export interface Wipe {
+  readonly host: string;
+  readonly atMs: number;
+  /** -Infinity if it was emptied. */
+  readonly backToMs: number;
+  /** The ids of the tuples that a mediator's store lost by it. */
+  readonly stored: ReadonlySet<string>;
+}
+
 /** A call that was made, and all that came of it. */
 export interface Made extends CallPlan {
   /** Its place among all calls made. */
@@ -43,7 +66,15 @@ export interface Made extends CallPlan {
   readonly past: ReadonlySet<Made>;
   /** Made once the fleet had recovered. */
   readonly isEpilogue: boolean;
+  /** Of its tuple. Empty if none was written. */
+  id: string;
+  readonly trail: Step[];
+  /** How many tuples and calls its device had on its hands when it was made, and the mediator that had last welcomed it. */
+  readonly outboxLoad: number;
+  readonly domain: string | undefined;
   isCancelled: boolean;
+  /** Its sender was told, after it had resolved, that it was refused. */
+  isRefused: boolean;
   outcome?: Outcome;
   /** What later processes heard when they used its key. */
   readonly laterOutcomes: Outcome[];
@@ -83,8 +114,10 @@ export class History {
   readonly schedule: Schedule;
   readonly lives: Life[] = [];
   readonly calls = new Map<number, Made>();
-  /** The tuples that a device's `expired` event reported as refused. */
-  readonly refusals: { readonly from: string; readonly to: string }[] = [];
+  readonly byId = new Map<string, Made>();
+  readonly wipes: Wipe[] = [];
+  /** Moments at which every device was connected, and every mediator reached every other. */
+  readonly wellAtMs: number[] = [];
   /** Those that can be seen the moment that they happen. */
   readonly breaches: Breach[] = [];
   readonly story: string[] = [];
@@ -111,7 +144,7 @@ export class History {
 
   born(host: string): Life {
     const name = `${host}#${this.livesOf(host).length + 1}`;
-    const life = { host, name, bornAtMs: this.now(), dropped: 0, past: new Set<Made>() };
+    const life: Life = { host, name, bornAtMs: this.now(), domains: [], stored: new Set(), drops: [], past: new Set() };
     this.lives.push(life);
     this.tell(name, 'starts up');
     return life;
@@ -127,6 +160,16 @@ export class History {
 
   subscriptionsOf(id: string): readonly SubscriptionPlan[] {
     return this.schedule.devices.find((device) => device.id === id)?.subscriptions ?? [];
+  }
+
+  limitsOf(id: string): DevicePlan['limits'] {
+    return this.schedule.devices.find((device) => device.id === id)?.limits ?? {};
+  }
+
+  /** Whether the handler is the same subscription in every process of its device. */
+  outlivesProcess(id: string, handler: string): boolean {
+    const subscription = this.subscriptionsOf(id).find(({ label }) => label === handler);
+    return subscription?.isNamed ?? this.hasState(id);
   }
 
   hasState(id: string): boolean {

@@ -1,3 +1,4 @@
+import type { Policy } from '../src/mediator/access/policy.js';
 import type { Mediator } from '../src/mediator/mediator.js';
 import { settleUsage } from '../src/mediator/usage/terms.js';
 import { EsperantoError, messageOf } from '../src/platform/errors.js';
@@ -6,18 +7,22 @@ import type { Edge } from '../src/sim/graph.js';
 import { Fleet } from '../src/sim/virtual/fleet.js';
 import { hinder } from '../src/sim/virtual/hinder.js';
 import { Application } from './application.js';
+import { hadBadDisk } from './excuses.js';
 import { History, show, type Life } from './history.js';
-import type { DevicePlan, Fault, Schedule } from './schedule.js';
+import { STRICT, type DevicePlan, type Fault, type Schedule } from './schedule.js';
+import { idOfRow, Trails } from './trail.js';
 
 /** How soon a supervisor tries again to start a process that could not start. */
 const RESTART_MS = 1_000;
 /** Accounting adds commits and questions between mediators, so both ways need sweeping. */
 const ACCOUNTING_EVERY = 3;
+const NOTHING_RESTRICTED: Policy = { allows: (_roles, _action, subject) => !subject.endsWith('Restricted') };
 
 /** A schedule's mediators and devices, and the faults that befall them. */
 export class Hosts {
   readonly fleet: Fleet;
   readonly history: History;
+  readonly trails = new Trails(() => this.history);
   readonly applications = new Map<string, Application>();
   readonly mediators = new Map<string, Mediator>();
   /** Virtual time at the schedule's time 0. */
@@ -26,6 +31,10 @@ export class Hosts {
   /** For each host, how many faults are keeping it down. */
   readonly #outages = new Map<string, number>();
   readonly #severed: Edge[] = [];
+  /** By host and time. */
+  readonly #images = new Map<string, ReturnType<Fleet['snapshot']>>();
+  /** How far each host's wall clock was ahead of virtual time before anything was done to it. */
+  readonly #rightDatesMs = new Map<string, number>();
 
   constructor(schedule: Schedule) {
     const { seed, access, backbone, detoursMs } = schedule;
@@ -37,6 +46,7 @@ export class Hosts {
           ? access
           : { ...backbone, delayMs: backbone.delayMs + (detoursMs[`${from}>${to}`] ?? 0) },
       logFor: (domain) => this.#logFor(domain),
+      watcher: this.trails,
     });
     this.history = new History(schedule, () => this.fleet.timeline.nowMs - this.originMs);
   }
@@ -54,15 +64,23 @@ export class Hosts {
     if ((this.#outages.get(host) ?? 0) > 0 || this.fleet.processOn(host) !== undefined) return;
     const life = this.history.born(host);
     const plan = this.#schedule.devices.find(({ id }) => id === host);
+    for (const id of this.#storedAt(host)) life.stored.add(id);
+    if (!this.#rightDatesMs.has(host))
+      this.#rightDatesMs.set(host, this.fleet.wallClockOf(host) - this.fleet.timeline.nowMs);
     (plan === undefined ? this.#startMediator(host) : this.#startDevice(plan, life)).catch((error: unknown) => {
       if (life.diedAtMs !== undefined) return;
       const what = `cannot start: ${messageOf(error)}`;
-      if (error instanceof EsperantoError && this.history.faultsOf(host, 'disk').length > 0)
+      if (error instanceof EsperantoError && hadBadDisk(this.history, host, this.history.now()))
         this.history.tell(life.name, what);
       else this.history.breach('exception', `${life.name} ${what}`);
       this.#kill(host, () => this.fleet.crash(host));
       this.fleet.timeline.after(RESTART_MS, () => this.boot(host));
     });
+  }
+
+  takeImage(host: string, atMs: number): void {
+    this.history.tell(host, 'has its disk copied');
+    this.#images.set(`${host} ${atMs}`, this.fleet.snapshot(host));
   }
 
   suffer(fault: Fault): void {
@@ -103,7 +121,19 @@ export class Hosts {
       case 'power cut':
         return this.#outage(host, () => fleet.cutPower(host));
       case 'wipe':
-        return this.#outage(host, () => fleet.wipe(host));
+        return this.#outage(host, () => this.#replaceDisk(host, -Infinity, new Map()));
+      case 'restore': {
+        const image = this.#images.get(`${host} ${fault.imageAtMs}`) ?? new Map();
+        return this.#outage(host, () => this.#replaceDisk(host, image.size === 0 ? -Infinity : fault.imageAtMs, image));
+      }
+      case 'reboot with the date':
+        return this.#outage(host, () => {
+          fleet.cutPower(host);
+          fleet.stepWallClock(
+            host,
+            (this.#rightDatesMs.get(host) ?? 0) + fleet.timeline.nowMs - fleet.wallClockOf(host),
+          );
+        });
       case 'reboot into 1970':
         fleet.stepWallClock(host, -fleet.wallClockOf(host));
         return this.#outage(host, () => fleet.cutPower(host));
@@ -117,6 +147,22 @@ export class Hosts {
       default:
         return hinder(fleet, host, fault);
     }
+  }
+
+  #replaceDisk(host: string, backToMs: number, image: ReturnType<Fleet['snapshot']>): void {
+    this.fleet.crash(host);
+    const before = this.#storedAt(host);
+    this.fleet.restore(host, image);
+    const kept = new Set(this.#storedAt(host));
+    const stored = new Set(before.filter((id) => !kept.has(id)));
+    this.history.wipes.push({ host, atMs: this.history.now(), backToMs, stored });
+  }
+
+  #storedAt(host: string): string[] {
+    if (!this.#schedule.domains.includes(host)) return [];
+    const store = this.fleet.storeOf(host);
+    const all = { count: Infinity, bytes: Infinity };
+    return store.survey().lanes.flatMap((lane) => store.page(lane, undefined, all).rows.map(({ id }) => idOfRow(id)));
   }
 
   /** A move may well fail, and the device then goes on trying. */
@@ -147,10 +193,17 @@ export class Hosts {
   }
 
   async #startMediator(domain: string): Promise<void> {
-    const { topology, limits, seed } = this.#schedule;
+    const { topology, strict, seed } = this.#schedule;
+    const about = strict?.domain === domain ? strict.about : undefined;
+    const limits = {
+      ...this.#schedule.limits,
+      ...(about === 'lease' && { leaseMs: STRICT.leaseMs }),
+      ...(about === 'size' && { tupleBytes: STRICT.tupleBytes }),
+    };
+    const policy = about === 'policy' ? NOTHING_RESTRICTED : undefined;
     const usage = settleUsage({ usage: seed % ACCOUNTING_EVERY === 0 });
     const ties = topology.find(({ name }) => name === domain);
-    this.mediators.set(domain, await this.fleet.startMediator(domain, { ...ties, limits, usage }));
+    this.mediators.set(domain, await this.fleet.startMediator(domain, { ...ties, limits, policy, usage }));
   }
 
   async #startDevice(plan: DevicePlan, life: Life): Promise<void> {
@@ -166,7 +219,7 @@ export class Hosts {
     const process = this.fleet.processOn(id);
     const device = await starting;
     if (process?.alive !== true) return;
-    const application = new Application(this.history, plan, life, process, device);
+    const application = new Application(this, plan, life, process, device);
     this.applications.set(id, application);
     await application.start();
   }
@@ -174,7 +227,7 @@ export class Hosts {
   #logFor(domain: string): Logger {
     const tell: Logger['info'] = (fields, message) => this.history.tell(domain, `logs: ${message} ${show(fields)}`);
     const error: Logger['error'] = (fields, message) =>
-      this.history.faultsOf(domain, 'disk').length > 0 && /disk/.test(String(fields.cause))
+      hadBadDisk(this.history, domain, this.history.now()) && /disk/.test(String(fields.cause))
         ? tell(fields, message)
         : this.history.breach('exception', `${domain} logs an error: ${message} ${show(fields)}`);
     return { debug: () => {}, info: tell, warn: tell, error };

@@ -1,7 +1,7 @@
 import { availableParallelism } from 'node:os';
 import { Command } from 'commander';
 import { wholeNumber } from './options.js';
-import { playAll } from './pool.js';
+import { playAll, seedsFrom } from './pool.js';
 
 const PROGRESS_EVERY = 1_000;
 
@@ -10,6 +10,8 @@ interface Options {
   readonly from: number;
   readonly workers: number;
   readonly seed?: number;
+  readonly replay?: string;
+  readonly save?: string;
   readonly whole?: boolean;
 }
 
@@ -17,10 +19,9 @@ async function sweep({ schedules, from, workers }: Options): Promise<boolean> {
   const totals = { played: 0, failed: 0, faults: 0, calls: 0, starts: 0, recoveryMs: 0, slowestSeed: from };
   const beganAtMs = performance.now();
   await playAll({
-    from,
-    schedules,
+    sources: seedsFrom(from, schedules),
     workers,
-    report({ seed, breaches: [breach], faults, calls, starts, recoveryMs }) {
+    report({ source: seed, breaches: [breach], faults, calls, starts, recoveryMs }) {
       totals.faults += faults;
       totals.calls += calls;
       totals.starts += starts;
@@ -48,11 +49,14 @@ const options = new Command('npm run sweep --')
   .option('--from <seed>', 'the first seed', wholeNumber(0), 1)
   .option('--workers <count>', 'how many processes play them', wholeNumber(1), availableParallelism())
   .option('--seed <seed>', 'replay one schedule, and tell what happened', wholeNumber(0))
-  .option('--whole', 'with --seed, keep the faults and calls that a breach does not need')
+  .option('--replay <file>', 'replay a saved schedule')
+  .option('--save <file>', 'with --seed, save the schedule that is replayed')
+  .option('--whole', 'in a replay, keep the faults and calls that a breach does not need')
   .parse()
   .opts<Options>();
 // Only a replay loads the broker into this process, where its stack traces name the lines of the source.
-const hasHeld = await (options.seed === undefined
+const source = options.replay ?? options.seed;
+const hasHeld = await (source === undefined
   ? sweep(options)
-  : (await import('./replay.js')).replay(options.seed, options.whole === true));
+  : (await import('./replay.js')).replay(source, options.whole === true, options.save));
 process.exitCode = hasHeld ? 0 : 1;

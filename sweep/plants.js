@@ -1,6 +1,11 @@
 // Bugs for the sweep to catch. Each replaces a piece of source text, which must occur exactly once in its file.
+import { readFileSync } from 'node:fs';
+import { fileURLToPath } from 'node:url';
 
-/** @type {Record<string, { file: string, find: string, put: string }>} */
+/**
+ * @typedef {{ file: string, find: string, put: string }} Edit
+ * @type {Record<string, Edit | Edit[]>}
+ */
 export const PLANTS = {
   'acknowledging before the commit': {
     file: 'mediator/space/lane.ts',
@@ -24,13 +29,13 @@ export const PLANTS = {
   },
   'not waiting for predecessors': {
     file: 'tuple/stream-order.ts',
-    find: 'if (predecessor.seq <= stream.mark) break;',
+    find: 'if (predecessor.seq <= awaited.mark) break;',
     put: 'break;',
   },
   'waiting handlers started last first': {
     file: 'device/delivery/runner.ts',
-    find: 'this.#queue.push([delivery, job, degree]);',
-    put: 'this.#queue.splice(this.#nextInQueue, 0, [delivery, job, degree]);',
+    find: 'this.#queue.push(turn);',
+    put: 'this.#queue.splice(this.#nextInQueue, 0, turn);',
   },
   'no marks for a restarted receiver': {
     file: 'device/delivery/inbox.ts',
@@ -39,7 +44,7 @@ export const PLANTS = {
   },
   'no look at the lease before a start': {
     file: 'device/delivery/runner.ts',
-    find: 'delivery.expiresAtMs <= context.clock.now()',
+    find: 'delivery.expiresAtMs <= nowMs',
     put: 'false',
   },
   'a fresh lease with each resend': {
@@ -74,8 +79,62 @@ export const PLANTS = {
   },
   'a take that leaves its tuple': {
     file: 'mediator/space/space-requests.ts',
-    find: "route.method === '$take') this.contents.remove(item);",
-    put: "route.method === '$take') void item;",
+    find: 'if (request.holdMs > 0) this.contents.hold(',
+    put: 'if (request.holdMs > 0) void (',
+  },
+  'a take that rejects and does not put its tuple back': {
+    file: 'device/space/shared-tuples.ts',
+    find: 'if (search?.mayHaveRun === true) this.#tell(',
+    put: 'if (false) this.#tell(',
+  },
+  'an evicted call sent again, empty, after a refusal': [
+    { file: 'device/delivery/flow.ts', find: ' && !later.isEvicted', put: '' },
+    { file: 'device/delivery/outbox.ts', find: 'remark?.atEntry === true', put: 'false' },
+  ],
+  'a stored call given up when a stricter mediator refuses it': {
+    file: 'device/delivery/outbox.ts',
+    find: 'remark?.atEntry === true',
+    put: 'false',
+  },
+  "writing on in a state file's stream": {
+    file: 'device/delivery/outbox.ts',
+    find: 'this.causalClock.observe(saved);',
+    put: 'this.causalClock.observe(saved); if (route.isOrdered && flow !== this.flows.signals) Object.assign(flow, { stream: route.stream, lastSeq: seq });',
+  },
+  'not waiting for what an earlier process wrote': {
+    file: 'tuple/tuple.ts',
+    find: 'for (const predecessor of after) writeIfEarlier(predecessor);',
+    put: '',
+  },
+  'a copy of a state file that is not told of later starts': {
+    file: 'device/delivery/inbox.ts',
+    find: 'this.#context.state?.started.inherit(',
+    put: 'void (',
+  },
+  'a restored store that does not mark what it offers': {
+    file: 'device/delivery/inbox.ts',
+    find: 'note.restored || ',
+    put: '',
+  },
+  'a boot in 1970 that is believed': {
+    file: 'tuple/store-clock.ts',
+    find: 'wallTime >= EARLIEST_DATE_MS && behindSince === undefined',
+    put: 'true',
+  },
+  'memberships that end with a process that has a state file': {
+    file: 'device/delivery/enrolment.ts',
+    find: 'role !== undefined && context.state !== undefined',
+    put: 'false',
+  },
+  'events of an earlier process discarded in silence': {
+    file: 'device/delivery/event-inbox.ts',
+    find: "this.#discarded('restarted');",
+    put: '',
+  },
+  'no answer to an event that its publisher waits for': {
+    file: 'device/delivery/operations.ts',
+    find: 'if (refusal === undefined) return settlers.resolve();',
+    put: 'if (refusal === undefined) return;',
   },
   'dropped events not reported': {
     file: 'mediator/space/tuple-manager.ts',
@@ -140,16 +199,18 @@ export const PLANTS = {
   },
 };
 
-export function urlOf(name) {
-  return new URL(`../src/${PLANTS[name].file}`, import.meta.url);
-}
-
-/** Returns the source of the plant's file with the bug in it. */
-export function plantIn(source, name) {
-  const { file, find, put } = PLANTS[name];
-  const pieces = source.replaceAll('\r\n', '\n').split(find);
-  if (pieces.length === 2) return pieces.join(put);
-  throw new Error(
-    `Cannot plant "${name}": src/${file} has its text ${pieces.length - 1} times. Update sweep/plants.js.`,
-  );
+/** The files that a bug is in, by path, each with the bug in it. */
+export function plantedSources(name, read = (path) => readFileSync(path, 'utf8')) {
+  const sources = new Map();
+  for (const { file, find, put } of [PLANTS[name]].flat()) {
+    const path = fileURLToPath(new URL(`../src/${file}`, import.meta.url));
+    const pieces = (sources.get(path) ?? read(path)).replaceAll('\r\n', '\n').split(find);
+    if (pieces.length !== 2) {
+      throw new Error(
+        `Cannot plant "${name}": src/${file} has its text ${pieces.length - 1} times. Update sweep/plants.js.`,
+      );
+    }
+    sources.set(path, pieces.join(put));
+  }
+  return sources;
 }

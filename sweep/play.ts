@@ -64,7 +64,11 @@ class Performance {
     if (!hosts.areWell) return history.breach('no recovery', 'the fleet did not come up');
     for (const domain of domains) fleet.setDrive(domain, { ...SOUND_DRIVE, delayMs: commitLagMs });
 
-    for (const fault of faults) fleet.timeline.after(fault.atMs, () => hosts.suffer(fault));
+    for (const fault of faults) {
+      if (fault.kind === 'restore')
+        fleet.timeline.after(fault.imageAtMs, () => hosts.takeImage(fault.host, fault.imageAtMs));
+      fleet.timeline.after(fault.atMs, () => hosts.suffer(fault));
+    }
     for (const call of calls)
       if (call.reactsTo === undefined) fleet.timeline.after(call.atMs, () => this.#call(call, false));
     let quietAtMs = Math.max(calmAtMs, calls.at(-1)?.atMs ?? 0);
@@ -113,8 +117,17 @@ class Performance {
         leastSize: size,
       } of this.hosts.history.subscriptionsOf(to))
         this.#call(this.#extra({ from, style: 'publish', to: '', until: 'stored', content: { colour, size } }), true);
+      if (index === 2) this.#call(this.#extra({ from, style: 'solres', to: '', timeoutMs: LONG_MS }), true);
       if (index > 1) continue;
-      this.#call(this.#extra({ from, style: index === 0 ? 'notify' : 'group', to: '', until: 'stored' }), true);
+      this.#call(
+        this.#extra({
+          from,
+          style: index === 0 ? 'notify' : 'group',
+          to: '',
+          until: index === 0 ? 'stored' : 'consumed',
+        }),
+        true,
+      );
     }
   }
 
@@ -151,6 +164,7 @@ class Performance {
     while (!isDone()) {
       if (history.now() >= latestMs) return false;
       await fleet.timeline.advance(LOOK_EVERY_MS);
+      if (this.hosts.areWell) history.wellAtMs.push(history.now());
       if (history.breaches.length === 0) this.#checkMailboxes();
     }
     return true;

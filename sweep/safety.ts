@@ -1,15 +1,19 @@
 // What must never happen, whatever the faults.
 import {
-  hasAnyMediatorForgotten,
+  earliestTimeoutOf,
+  hadBadDisk,
   hasForgotten,
-  isLifeForgotten,
+  hasLost,
   latestEndOf,
   leaseEndOf,
   mayBeRefused,
+  mayBeUnmarked,
+  mayHaveMissedSubscriber,
+  wipesOf,
 } from './excuses.js';
 import { nameOf, type Breach, type History, type Made, type Outcome, type Start } from './history.js';
 import { crossingDueAtMs } from './paths.js';
-import { isDirect, LONG_MS } from './schedule.js';
+import { isDirect } from './schedule.js';
 
 /** Leases are whole milliseconds. */
 const LEASE_TOLERANCE_MS = 1;
@@ -32,7 +36,7 @@ const once: Check = function* (history, made) {
     const what = `${life.name} started ${nameOf(made)}`;
     if (start.id !== made.starts[0]?.id) yield { rule: 'wrong result', detail: `${what} under another id` };
     if (earlier.some((other) => other.life === life)) yield { rule: 'repeated', detail: `${what} twice` };
-    else if (!start.redelivered && earlier.some((other) => !isLifeForgotten(history, other.life, atMs))) {
+    else if (!start.redelivered && earlier.some((other) => !mayBeUnmarked(history, made, other, start))) {
       yield { rule: 'unmarked rerun', detail: `${what} again, and not as redelivered` };
     }
     const isAnswered =
@@ -41,7 +45,7 @@ const once: Check = function* (history, made) {
       isDirect(made) &&
       isAnswered &&
       history.hasState(life.host) &&
-      !hasForgotten(history, life.host, made.atMs, atMs)
+      earlier.some(({ endedAtMs }) => endedAtMs !== undefined && !hasForgotten(history, life.host, endedAtMs, atMs))
     ) {
       yield { rule: 'rerun after answer', detail: `${what}, which its state file should show as consumed` };
     }
@@ -71,7 +75,10 @@ const byDeadline: Check = function* (history, made) {
 const truthfulErrors: Check = function* (history, made) {
   const hasRun = made.starts.length > 0 || (made.style === 'put' && takesOf(history, made).length > 0);
   for (const outcome of [made.outcome, ...made.laterOutcomes]) {
-    if (outcome?.ok === false && !outcome.mayHaveRun && hasRun) {
+    // A copy of the sender's file from before it gave the call up sends it after all.
+    const isRevived =
+      outcome !== undefined && wipesOf(history, made.from, outcome.atMs).some(({ backToMs }) => backToMs >= made.atMs);
+    if (outcome?.ok === false && !outcome.mayHaveRun && hasRun && !isRevived) {
       yield {
         rule: 'wrong mayHaveRun',
         detail: `${nameOf(made)} failed with ${outcome.code} and mayHaveRun false, and ran`,
@@ -80,14 +87,11 @@ const truthfulErrors: Check = function* (history, made) {
   }
   if (made.outcome?.ok !== false) return;
   const { code, atMs } = made.outcome;
-  const isShort = Math.min(made.leaseMs, made.timeoutMs ?? LONG_MS) < LONG_MS;
   const hasCause =
     atMs >= (made.life.diedAtMs ?? Infinity) ||
     (code === 'cancelled' && made.isCancelled) ||
-    (code === 'deadline_exceeded' &&
-      (isShort || atMs > made.atMs + LONG_MS / 2 || hasAnyMediatorForgotten(history, made.atMs))) ||
-    (code === 'resource_exhausted' && mayBeRefused(history)) ||
-    (code === 'unavailable' && history.schedule.faults.some((fault) => fault.kind === 'disk' && fault.drive.isFailing));
+    (code === 'deadline_exceeded' && atMs >= earliestTimeoutOf(made)) ||
+    mayBeRefused(history, made, code, atMs);
   if (!hasCause) yield { rule: 'wrong result', detail: `${nameOf(made)} failed with ${code} for no reason` };
 };
 
@@ -116,27 +120,28 @@ const truthfulResults: Check = function* (history, made) {
     if (value !== undefined && !isAnswerOf(from, value)) yield wrong(`got an answer that ${from} did not give`);
     if (made.answers.findIndex((other) => other.from === from) < index) yield wrong(`got two answers from ${from}`);
   }
-  if (made.isComplete === true && !hasAnyMediatorForgotten(history, -Infinity)) {
+  if (made.isComplete === true) {
     for (const { host, bornAtMs, diedAtMs } of history.lives) {
-      const isListening = host.includes('@') && bornAtMs < 0 && diedAtMs === undefined;
+      const wasThere = (bornAtMs < 0 || made.isEpilogue) && diedAtMs === undefined;
+      const isListening = host.includes('@') && wasThere && !mayHaveMissedSubscriber(history, made);
       if (isListening && !made.answers.some(({ from }) => from === host)) yield wrong(`was complete without ${host}`);
     }
   }
 };
 
 const keptKeys: Check = function* (history, made) {
-  if (hasForgotten(history, made.from, made.atMs)) return;
-  const { outcome } = made;
-  if (made.forgottenBy.length > 0 && (made.starts.length > 0 || outcome?.ok)) {
+  const { from, outcome } = made;
+  // A clock that jumps ahead can end a call's lease, but not yet the week for which its key is kept.
+  const forgetful = made.forgottenBy.filter(({ bornAtMs }) => !hasForgotten(history, from, made.atMs, bornAtMs));
+  if (forgetful.length > 0 && (made.starts.length > 0 || outcome?.ok)) {
     yield { rule: 'repeated', detail: `the key of ${nameOf(made)} was forgotten, so using it again would call again` };
   }
-  if (outcome?.ok !== true || history.faultsOf(made.from, 'disk').length > 0) return;
-  // A write may resolve before it is consumed, and its key turns to failed if it then expires.
+  if (outcome?.ok !== true || hadBadDisk(history, from, outcome.atMs) || hasLost(history, from, made)) return;
+  // A write may resolve before it is consumed, and its key turns to failed if it then expires or is refused.
   const hasExpired = (later: Outcome): boolean =>
     (made.until === 'queued' || made.until === 'stored') &&
     !later.ok &&
-    later.code === 'deadline_exceeded' &&
-    later.atMs >= made.atMs + made.leaseMs;
+    (made.isRefused || (later.code === 'deadline_exceeded' && later.atMs >= made.atMs + made.leaseMs));
   if (made.laterOutcomes.some((later) => (later.ok ? later.value !== outcome.value : !hasExpired(later)))) {
     yield { rule: 'wrong result', detail: `the key of ${nameOf(made)} gave another outcome after a restart` };
   }
@@ -144,7 +149,12 @@ const keptKeys: Check = function* (history, made) {
 
 const oneTaker: Check = function* (history, made) {
   const takes = made.style === 'put' ? takesOf(history, made) : [];
-  if (takes.length > 1 && !hasForgotten(history, made.to, made.atMs)) {
+  const takenAtMs = takes.map(({ outcome }) => outcome?.atMs ?? 0);
+  const isTakeForgotten = history.wipes.some(
+    ({ host, atMs, backToMs }) =>
+      host === made.to && atMs >= made.atMs && backToMs <= Math.min(...takenAtMs) && atMs <= Math.max(...takenAtMs),
+  );
+  if (takes.length > 1 && !isTakeForgotten) {
     yield { rule: 'two takers', detail: `the tuple of ${nameOf(made)} went to ${takes.map(nameOf).join(' and ')}` };
   }
 };
@@ -167,9 +177,7 @@ const inOrder: Check = function* (history, made) {
   for (const later of history.calls.values()) {
     if (later.serial <= made.serial || later.from !== made.from) continue;
     // A state file makes one sender of all the processes that use it.
-    const isOneSender =
-      later.life === made.life ||
-      (history.hasState(made.from) && !hasForgotten(history, made.from, made.atMs, later.atMs));
+    const isOneSender = later.life === made.life || (history.hasState(made.from) && !hasLost(history, made.from, made));
     if (isDirect(made) && isDirect(later) && made.to === later.to && isOneSender) {
       const [first, second] = [firstAt(made, made.to), firstAt(later, made.to)];
       // A receiver that skipped a cancelled call and then crashed may be given a copy from before the cancellation.

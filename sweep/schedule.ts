@@ -13,6 +13,15 @@ export const NOTICING_MS = 6_000;
 /** A call must cross a path that lasts this long. It is the grace period of a scenario. */
 export const REROUTING_MS = 15_000;
 
+/** The limits of a strict mediator. */
+export const STRICT = { leaseMs: 3_600_000, tupleBytes: 700 } as const;
+
+/** One mediator refuses what the others take: a long lease, a large body, or the restricted methods. */
+export interface Strictness {
+  readonly domain: string;
+  readonly about: 'lease' | 'size' | 'policy';
+}
+
 /** What a published event says, besides its number. */
 export interface Content {
   readonly colour: string;
@@ -63,6 +72,7 @@ export interface CallPlan {
   readonly cancelAfterMs?: number;
   readonly workMs?: number;
   readonly bytes?: number;
+  readonly isRestricted?: boolean;
   readonly ambush?: Ambush;
   readonly content?: Content;
   /** It is made not at a set time, but by the first handler on its device that gets the event of this number. */
@@ -71,7 +81,10 @@ export interface CallPlan {
 
 export type Mishap =
   | Hindrance
-  | { readonly kind: 'isolate' | 'move out' | 'crash' | 'power cut' | 'wipe' | 'close' | 'reboot into 1970' }
+  | { readonly kind: 'isolate' | 'move out' | 'crash' | 'power cut' | 'wipe' | 'close' }
+  | { readonly kind: 'reboot into 1970' | 'reboot with the date' }
+  /** The host crashes, and its disk is put back as it was at that time. */
+  | { readonly kind: 'restore'; readonly imageAtMs: number }
   /** A link breaks for good, and leaves a way round. The fault is over once that has been noticed. */
   | { readonly kind: 'sever'; readonly other: string }
   | { readonly kind: 'move'; readonly through: readonly string[]; readonly stayMs: number };
@@ -89,6 +102,7 @@ export interface Schedule {
   /** Added to the backbone's delay in one direction, under keys such as `north>south`. */
   readonly detoursMs: Readonly<Record<string, number>>;
   readonly limits: Partial<MediatorLimits>;
+  readonly strict?: Strictness;
   /** How much longer than usual the mediators' commits take, until a disk fault of their own. */
   readonly commitLagMs: number;
   /** Two devices and their one or two mediators, which only the faults of links touch. They must reach each other over any path. */

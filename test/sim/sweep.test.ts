@@ -1,14 +1,15 @@
 import { execFile } from 'node:child_process';
-import { readFileSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { Topology } from '../../src/mediator/federation/topology.js';
 import { DOMAINS, plainMesh } from '../../sweep/draw-topology.js';
 import { drawSchedule } from '../../sweep/draw.js';
-import { plantIn, PLANTS, urlOf } from '../../sweep/plants.js';
+import { plantedSources, PLANTS } from '../../sweep/plants.js';
 import { play } from '../../sweep/play.js';
+import { scheduleOf } from '../../sweep/saved.js';
 
 const PATIENCE_MS = 300_000;
+const saved = (name: string) => fileURLToPath(new URL(`schedules/${name}.json`, import.meta.url));
 
 function run(script: string, ...args: string[]) {
   const path = fileURLToPath(new URL(`../../sweep/${script}`, import.meta.url));
@@ -24,18 +25,27 @@ test('40 random fault schedules keep every promise', { timeout: PATIENCE_MS }, a
 });
 
 test.each([
-  [9650, 'a mailbox full of successors still takes the tuple that they wait for'],
-  [2134, 'a wiped host flags events whose past it cannot wait for'],
-  [722, 'a resent event does not run again at a named subscription'],
-  [2567, 'a named subscription is told that an event is late, though its earlier process got the successor'],
-  [2893, 'so it is after its host has lost power too'],
-  [4879, 'a call that a stored one waits for may take a mailbox past twice its limit'],
-  [6181, 'a restarted mediator is sent the adverts that its earlier process had passed on'],
-  [6239, 'the connection of a dead process does not supersede its successor, which is away'],
-  [8950, 'a host does not wait for events that it turned down, and that went to another host meanwhile'],
-  [2005, "a dead process's last handshake is not taken for a second mediator"],
-])('schedule %i: %s', async (seed) => {
-  expect((await play(drawSchedule(seed))).breaches).toEqual([]);
+  ['full-mailbox-takes-awaited', 'a mailbox full of successors still takes the tuple that they wait for'],
+  ['wiped-host-flags-events', 'a wiped host flags events whose past it cannot wait for'],
+  ['resent-event-at-named-subscription', 'a resent event does not run again at a named subscription'],
+  [
+    'late-after-restart',
+    'a named subscription is told that an event is late, though its earlier process got the successor',
+  ],
+  ['late-after-host-lost-power', 'so it is after its host has lost power too'],
+  ['awaited-call-past-twice-the-limit', 'a call that a stored one waits for may take a mailbox past twice its limit'],
+  ['adverts-after-restart', 'a restarted mediator is sent the adverts that its earlier process had passed on'],
+  [
+    'dead-process-does-not-supersede',
+    'the connection of a dead process does not supersede its successor, which is away',
+  ],
+  [
+    'turned-down-events-not-awaited',
+    'a host does not wait for events that it turned down, and that went to another host meanwhile',
+  ],
+  ['last-handshake-of-dead-mediator', "a dead process's last handshake is not taken for a second mediator"],
+])('the saved schedule %s: %s', async (name) => {
+  expect((await play(scheduleOf(saved(name)))).breaches).toEqual([]);
 });
 
 test('a seed replays its schedule exactly', async () => {
@@ -56,7 +66,7 @@ test('the sweep demands a way round a broken link before the link heals', async 
     subscriptions: [],
   });
   const schedule = {
-    ...drawSchedule(2),
+    ...scheduleOf(saved('duplicate-calls')),
     domains,
     topology: plainMesh(domains),
     devices: [device(from, 'north'), device(to, 'south')],
@@ -71,16 +81,16 @@ test('the sweep demands a way round a broken link before the link heals', async 
   expect((await play(schedule)).breaches).toMatchObject([{ rule: 'stalled on a path' }]);
 });
 
-// Each search starts at a schedule that is known to catch its bug. It goes on if a change has made that one harmless.
 test.each([
-  ['deduplication of calls', 2],
-  ['the past of an event', 17],
-  ['handover gate', 27],
-])('the sweep catches a planted bug: %s', { timeout: PATIENCE_MS }, async (words, seed) => {
-  expect(await run('teeth.ts', words, '--from', `${seed}`, '--schedules', '200')).toContain('caught 1 of 1');
+  ['deduplication of calls', 'duplicate-calls'],
+  ['the past of an event', 'event-with-a-past'],
+  ['handover gate', 'events-across-a-handover'],
+  ['an evicted call', 'refusal-after-a-move'],
+])('the sweep catches a planted bug: %s', { timeout: PATIENCE_MS }, async (words, name) => {
+  expect(await run('teeth.ts', words, '--replay', saved(name))).toContain('caught 1 of 1');
 });
 
 test.each(Object.keys(PLANTS))('the source still has a place for the bug: %s', (name) => {
-  expect(() => plantIn(readFileSync(urlOf(name), 'utf8'), name)).not.toThrow();
-  expect(() => plantIn('', name)).toThrow('Update sweep/plants.js');
+  expect(() => plantedSources(name)).not.toThrow();
+  expect(() => plantedSources(name, () => '')).toThrow('Update sweep/plants.js');
 });
