@@ -118,7 +118,8 @@ test('a snapshot gives way when the disk fills up, and does not pass for whole',
   await store.commit(batch({ puts: rows('old', 30) }));
   const { content } = await store.snapshot();
   fillDisk(join(disk, 'hog'));
-  await store.commit(batch({ puts: rows('new', 60) })).catch(() => {});
+  // New tuples would be refused before they reach the disk. Records are not, and need more of the log than there is.
+  await store.commit(batch({ records: [{ table: 't', key: 'k', value: new Uint8Array(2_400_000) }] })).catch(() => {});
   await expect(buffer(content)).rejects.toThrow('The disk filled up');
 });
 
