@@ -1,5 +1,5 @@
 import type { Limits } from './rules.js';
-import type { Row, State, Stored } from './state.js';
+import { type Row, sizeOf, type State, type Stored } from './state.js';
 
 /** Events that are consumed, and wait in the state to be judged in the order of their times. */
 export class Backlog {
@@ -33,9 +33,13 @@ export class Backlog {
     return this.#events.length > heldEvents || this.#bytes > heldBytes;
   }
 
+  hasHad(id: string): boolean {
+    return this.#ids.has(id);
+  }
+
   /** Returns false for an event that it has had before. */
   add(event: Row<'held'>, from: string): boolean {
-    if (this.#ids.has(event.id)) return false;
+    if (this.hasHad(event.id)) return false;
     this.#ids.set(event.id, this.#state.add('ids', { id: event.id }).key);
     while (this.#ids.size > this.#limits.rememberedIds) {
       const [id = '', key = ''] = this.#oldestIds.next().value ?? [];
@@ -58,7 +62,7 @@ export class Backlog {
     for (const { key, row } of events) {
       if (!take(row, events.length - taken > 0.9 * heldEvents || this.#bytes > 0.9 * heldBytes)) break;
       taken++;
-      this.#bytes -= row.attributes.length;
+      this.#bytes -= sizeOf(row, row.attributes);
       this.#state.delete('held', key);
     }
     this.#events = events.slice(taken);
@@ -67,7 +71,7 @@ export class Backlog {
 
   #hold(event: Stored<'held'>): void {
     this.#events.push(event);
-    this.#bytes += event.row.attributes.length;
+    this.#bytes += sizeOf(event.row, event.row.attributes);
     this.#earliest = Math.min(this.#earliest, event.row.time);
   }
 }

@@ -39,7 +39,6 @@ export interface CorrelatorOptions {
  */
 export class Correlator {
   readonly #options: CorrelatorOptions;
-  readonly #limits: Limits;
   readonly #coverage: Coverage;
   readonly #backlog: Backlog;
   readonly #engine: Engine;
@@ -47,6 +46,8 @@ export class Correlator {
   readonly #probes: Probes;
   /** Handlers that wait until the backlog has room. */
   readonly #stalled: (() => void)[] = [];
+  /** When the last process stopped, if the wall clock cannot say how long ago that was, until the backlog is in. */
+  #stoppedAt: number | undefined;
   #isReady = false;
   #isBehind = false;
   #isStopped = false;
@@ -60,13 +61,14 @@ export class Correlator {
     const published = (summary: PublishedSummary): void => {
       tally.count('summaries');
       options.published(summary);
-      if (this.#isBehind && this.#outbox.size <= this.#limits.unsentSummaries / 2) this.#judge();
+      if (this.#isBehind && this.#outbox.fullness <= 1 / 2) this.#judge();
     };
     this.#options = options;
-    const limits = (this.#limits = { ...LIMITS, ...options.limits });
+    if (progress !== undefined && state.hasSlippedSince(progress.caughtUp)) this.#stoppedAt = state.now();
+    const limits = { ...LIMITS, ...options.limits };
     const coverage = (this.#coverage = new Coverage(state, rules, progress));
     this.#backlog = new Backlog(state, limits);
-    this.#outbox = new Outbox({ device, clock, state, published, failed });
+    this.#outbox = new Outbox({ device, clock, state, limits, published, failed });
     this.#engine = new Engine({ id: device.id, state, coverage, limits, tally, emit: (one) => this.#outbox.add(one) });
     const secret = randomName(random) + randomName(random);
     this.#probes = new Probes({ device, clock, state, secret, failed, returned: (time) => this.#catchUp(time) });
@@ -112,9 +114,13 @@ export class Correlator {
     if (from === device.id) return this.#probes.hear(attributes);
     // A retained event tells of a time before the subscription, of which the other events are unknown.
     if (event.retained) return;
-    const time = state.now() - Math.round(event.age);
-    this.#probes.saw(time);
-    if (this.#backlog.add({ ...originOf(event), time, attributes: encodeParams(attributes) }, from)) {
+    const [origin, ageMs] = [originOf(event), Math.round(event.age)];
+    // What waited for this process came after the stop, so its age shows how long that lasted at least.
+    const unseenMs = (this.#stoppedAt ?? -Infinity) - (state.now() - ageMs);
+    if (unseenMs > 0 && !this.#backlog.hasHad(origin.id)) state.skip(unseenMs);
+    const time = state.now() - ageMs;
+    this.#probes.saw(ageMs);
+    if (this.#backlog.add({ ...origin, time, attributes: encodeParams(attributes) }, from)) {
       tally.count('events');
       if (time < this.#coverage.judged) tally.warn('late');
       this.#probes.sendBy(time + rules.graceMs + 1);
@@ -128,6 +134,7 @@ export class Correlator {
 
   #catchUp(probedAt: number): void {
     const { state, rules, ready } = this.#options;
+    this.#stoppedAt = undefined;
     this.#coverage.catchUp(probedAt - rules.graceMs);
     if (!this.#isReady) this.#engine.putInForce(probedAt - rules.graceMs);
     this.#judge();
@@ -143,7 +150,7 @@ export class Correlator {
     this.#isBehind = false;
     this.#backlog.release((event, isCrowded) => {
       if (event.time > caughtUp && !(mustHurry && isCrowded)) return false;
-      this.#isBehind = this.#outbox.size >= this.#limits.unsentSummaries;
+      this.#isBehind = this.#outbox.fullness >= 1;
       if (this.#isBehind) return false;
       this.#engine.advance(Math.min(event.time, caughtUp));
       if (event.time > caughtUp) tally.warn('hurried');

@@ -1,6 +1,6 @@
 import type { Scheduled } from '../platform/deadlines.js';
 import type { Limits, Rule } from './rules.js';
-import type { Row, State, Stored } from './state.js';
+import { type Row, sizeOf, type State, type Stored } from './state.js';
 import type { Timeline } from './timeline.js';
 
 type Kind = Row<'kept'>['kind'];
@@ -84,6 +84,6 @@ export class Partials {
   #account(row: Row<'kept'>, sign: 1 | -1): void {
     if (row.kind === 'veto') return void (this.#used.vetoes += sign);
     this.#used.events += sign;
-    this.#used.bytes += sign * row.copies.reduce((sum, { length }) => sum + length, 0);
+    this.#used.bytes += sign * sizeOf(row, ...row.copies);
   }
 }

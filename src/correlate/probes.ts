@@ -34,6 +34,8 @@ export class Probes {
   #sentAt = -Infinity;
   #isAwaited = false;
   #connectedAt: number;
+  /** The same moment on the process's clock, since the state's timeline may skip. */
+  #connectedAtMs: number;
   /** Queues are sorted by stamps that start from wall clocks, so a probe can overtake part of a backlog. */
   #mayHaveOvertaken = true;
 
@@ -42,9 +44,9 @@ export class Probes {
     this.#name = publicKey(parts.secret);
     this.keys = { keys: [{ consumer: parts.secret }], allowInsecure: true };
     this.#alarm = new Alarm(parts.clock, () => this.#send());
-    this.#connectedAt = parts.state.now();
+    [this.#connectedAt, this.#connectedAtMs] = [parts.state.now(), parts.clock.now()];
     parts.device.on('status', ({ state }) => {
-      this.#connectedAt = parts.state.now();
+      [this.#connectedAt, this.#connectedAtMs] = [parts.state.now(), parts.clock.now()];
       this.#mayHaveOvertaken = true;
       if (state === 'connected') this.#send();
     });
@@ -62,9 +64,9 @@ export class Probes {
     this.#alarm.ringBy(clock.now() + Math.max(time, this.#sentAt + PAUSE_MS) - state.now());
   }
 
-  /** Hears of an event that was published at `time`. */
-  saw(time: number): void {
-    if (time < this.#connectedAt) this.#mayHaveOvertaken = true;
+  /** Hears of an event that was published so long ago. */
+  saw(ageMs: number): void {
+    if (this.#parts.clock.now() - ageMs < this.#connectedAtMs) this.#mayHaveOvertaken = true;
   }
 
   /** Hears of an event from the correlator's own id: a probe, a summary, or one of an earlier process. */

@@ -2,6 +2,7 @@ import { createHash } from 'node:crypto';
 import { z } from 'zod';
 import { type Filter, parseFilter } from '../match/language/filter.js';
 import { EsperantoError, quote } from '../platform/errors.js';
+import { DEFAULT_LEASE_MS } from '../platform/limits.js';
 import { suggest } from '../platform/spelling.js';
 import { describe, type Field, list, mapping, oneOf, scalar, shortFor, wholeTime } from '../platform/yaml-fields.js';
 import { type KeyPath, Mistake, parseYaml } from '../platform/yaml-file.js';
@@ -11,7 +12,7 @@ import { parseJson } from '../tuple/json/json-text.js';
 import type { Value } from '../tuple/values/params.js';
 import { type Condition, PROBE_ATTRIBUTE, type Rule, RULE_LIMITS, type RuleSet, type Step } from './rules.js';
 
-const [HOUR_MS, DAY_MS] = [3_600_000, 86_400_000];
+const DAY_MS = 86_400_000;
 const LONGEST_MS = 30 * DAY_MS;
 const JSON_NUMBER = /^-?(?:0|[1-9]\d*)(?:\.\d+)?(?:e[+-]?\d+)?$/i;
 const FORMS = ['when', 'sequence', 'all'] as const;
@@ -87,13 +88,13 @@ export function parseRules(source: string, file: string): RuleSet {
     const wanted = new Set(conditions.map(({ filter }) => `(${filter.text})`));
     const filter = [`exists(${PROBE_ATTRIBUTE})`, ...wanted].join(' || ');
     located(['rules'], 'are too much for one subscription. Split the file.', () => parseFilter(filter));
-    const { grace = 1_000, eventLease = HOUR_MS, subscriptionLease = 7 * DAY_MS } = contents;
+    const { grace = 1_000, eventLease = DEFAULT_LEASE_MS, subscriptionLease = 7 * DAY_MS } = contents;
     return { rules, filter, graceMs: grace, eventLeaseMs: eventLease, subscriptionLeaseMs: subscriptionLease };
   });
 }
 
 function patternOf(rule: WrittenRule, path: KeyPath): Omit<Rule, 'constants'> {
-  const { name, join = [], lease: leaseMs = HOUR_MS } = rule;
+  const { name, join = [], lease: leaseMs } = rule;
   const written = stepsOf(rule, path);
   for (const joinName of join) checkSummaryName(joinName, [...path, 'join']);
   const conditionOf = (part: { when: string; join?: string[] | undefined }, at: KeyPath): Condition => {

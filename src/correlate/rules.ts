@@ -22,7 +22,8 @@ export interface Rule {
   readonly absent: Condition | undefined;
   readonly withinMs: number;
   readonly constants: Params;
-  readonly leaseMs: number;
+  /** Of its summaries. Undefined for the default, which every mediator takes, whatever its limit. */
+  readonly leaseMs: number | undefined;
   /** Whether to report an absence from a time in which events may have been lost. */
   readonly publishesUnsure: boolean;
 }
@@ -52,6 +53,7 @@ export const LIMITS = {
   heldEvents: 100_000,
   heldBytes: 128 * 2 ** 20,
   unsentSummaries: 10_000,
+  unsentBytes: 64 * 2 ** 20,
   rememberedIds: 100_000,
   /** How many rules in a row may feed each other. */
   chain: 8,

@@ -18,6 +18,8 @@ const TABLES = {
   rules: z.object({ name: z.string(), fingerprint: z.string(), since: z.number() }),
   /** All events up to `caughtUp` have arrived, but for the `gaps`, and the rules have got as far as `judged`. */
   progress: z.object({ caughtUp: z.number(), judged: z.number(), gaps: z.array(z.tuple([z.number(), z.number()])) }),
+  /** How far the state's timeline is ahead of the store's, which leaves out a stop that the wall clock cannot measure. */
+  skipped: z.object({ ms: z.number() }),
   ids: z.object({ id: z.string() }),
   held: z.object({ ...event, attributes: bytes }),
   kept: z.discriminatedUnion('kind', [
@@ -28,7 +30,13 @@ const TABLES = {
     // The latest event that was to be absent, for the sake of earlier ones that arrive after it.
     z.object({ kind: z.literal('veto'), ...kept, time: z.number() }),
   ]),
-  summaries: z.object({ ...event, rule: z.string(), attributes: bytes, leaseMs: z.number(), isUnsure: z.boolean() }),
+  summaries: z.object({
+    ...event,
+    rule: z.string(),
+    attributes: bytes,
+    leaseMs: z.number().optional(),
+    isUnsure: z.boolean(),
+  }),
 };
 
 type Table = keyof typeof TABLES;
@@ -40,12 +48,18 @@ export function encodeParams(params: Readonly<Record<string, unknown>>): Uint8Ar
   return new Uint8Array(encodeBody((writer) => writeParams(writer, params)));
 }
 
+/** About how much memory an event takes, given the values that are kept of it. */
+export function sizeOf({ chain }: Pick<Row<'held'>, 'chain'>, ...values: readonly Uint8Array[]): number {
+  return [...chain, ...values].reduce((sum, { length }) => sum + length, 0);
+}
+
 /** The changes made in one turn of the event loop are committed together or not at all. */
 export class State {
   readonly journal: RecordJournal;
   readonly #store: RecordStore;
   readonly #clock: Clock;
   #lastKey = 0;
+  #skippedMs = 0;
 
   private constructor(store: RecordStore, clock: Clock, journal: RecordJournal) {
     this.#store = store;
@@ -56,12 +70,26 @@ export class State {
   /** `onFailure` hears of each commit that fails. Its changes are kept, and tried again. */
   static async open(store: RecordStore, clock: Clock, onFailure: (error: EsperantoError) => void): Promise<State> {
     const attempt = { commit: store.commit.bind(store), failed: onFailure };
-    return new State(store, clock, new RecordJournal(clock, await openStoreClock(store, clock), () => attempt));
+    const state = new State(store, clock, new RecordJournal(clock, await openStoreClock(store, clock), () => attempt));
+    state.#skippedMs = (await state.read('skipped'))[0]?.row.ms ?? 0;
+    return state;
   }
 
   /** Follows the monotonic clock, and the wall clock across a restart. */
   now(): number {
-    return Math.round(this.journal.time.toStoreTime(this.#clock.now()));
+    return Math.round(this.journal.time.toStoreTime(this.#clock.now())) + this.#skippedMs;
+  }
+
+  /** Whether there has been a stop of unknown length since `time`, which so far counts as none. */
+  hasSlippedSince(time: number): boolean {
+    const storeClock = this.journal.time;
+    return storeClock.isAgeUnknown(storeClock.fromStoreTime(time - this.#skippedMs));
+  }
+
+  /** Adds time that is known to have passed, though no clock here saw it. */
+  skip(ms: number): void {
+    this.#skippedMs += ms;
+    this.put('skipped', 'skipped', { ms: this.#skippedMs });
   }
 
   /** A table's rows, oldest first. Read a table before adding to it. */

@@ -4,8 +4,8 @@ import { Alarm } from '../platform/alarm.js';
 import type { Clock } from '../platform/clock.js';
 import { type Params, readTypedParams } from '../tuple/values/params.js';
 import { digestOf } from './patterns.js';
-import { LIMITS } from './rules.js';
-import type { Row, State, Stored } from './state.js';
+import { LIMITS, type Limits } from './rules.js';
+import { type Row, sizeOf, type State, type Stored } from './state.js';
 
 const RETRY_MS = 5_000;
 const LONGEST_LINK = 512;
@@ -23,6 +23,7 @@ export interface OutboxParts {
   readonly device: Device;
   readonly clock: Clock;
   readonly state: State;
+  readonly limits: Limits;
   readonly published: (summary: PublishedSummary) => void;
   readonly failed: (error: unknown) => void;
 }
@@ -35,7 +36,8 @@ export function originOf({ id, from, metadata }: PublishedEvent): Pick<Row<'held
   const links = metadata[METADATA.chain]?.split(' ', LIMITS.chain) ?? [];
   return {
     id: digestOf([from, summaryId]),
-    chain: links.map((link) => (link.length > LONGEST_LINK ? digestOf([link]) : link)),
+    // Copies, since a part of a string keeps the whole of it in memory.
+    chain: links.map((link) => (link.length > LONGEST_LINK ? digestOf([link]) : structuredClone(link))),
   };
 }
 
@@ -46,6 +48,7 @@ export class Outbox {
   /** Committed, and not on their way. */
   #waiting: Stored<'summaries'>[] = [];
   #size = 0;
+  #bytes = 0;
   #inFlight = 0;
   #isPaused = true;
   #isClosed = false;
@@ -57,11 +60,13 @@ export class Outbox {
 
   async load(): Promise<void> {
     this.#waiting = await this.#parts.state.read('summaries');
-    this.#size = this.#waiting.length;
+    for (const { row } of this.#waiting) this.#account(row, 1);
   }
 
-  get size(): number {
-    return this.#size;
+  /** How full it is; 1 at the limit. */
+  get fullness(): number {
+    const { unsentSummaries, unsentBytes } = this.#parts.limits;
+    return Math.max(this.#size / unsentSummaries, this.#bytes / unsentBytes);
   }
 
   start(): void {
@@ -73,7 +78,7 @@ export class Outbox {
   add(summary: Row<'summaries'>): void {
     const { state } = this.#parts;
     const stored = state.add('summaries', summary);
-    this.#size++;
+    this.#account(summary, 1);
     state.journal.afterCommit(() => {
       this.#waiting.push(stored);
       this.#send();
@@ -84,6 +89,11 @@ export class Outbox {
   close(): void {
     this.#isClosed = true;
     this.#retry.cancel();
+  }
+
+  #account(summary: Row<'summaries'>, sign: 1 | -1): void {
+    this.#size += sign;
+    this.#bytes += sign * sizeOf(summary, summary.attributes);
   }
 
   #send(): void {
@@ -112,7 +122,7 @@ export class Outbox {
     } finally {
       this.#inFlight--;
     }
-    this.#size--;
+    this.#account(summary.row, -1);
     state.delete('summaries', summary.key);
     // Until this commit, a crash would publish the summary again.
     state.journal.afterCommit(() => published({ id, rule, attributes, unsure: isUnsure }));

@@ -231,3 +231,64 @@ test('a backlog beyond the limits is judged as it comes, with nothing lost and n
   expect(home.summaries().map(({ n }) => n)).toEqual(numbers);
   expect(home.counts().hurried).toBeGreaterThan(0);
 });
+
+test.each([
+  ['in 1970', 0],
+  ['behind an earlier date', Date.UTC(2027, 0, 1)],
+])('after a boot %s, the backlog is judged behind what was kept, and time goes on from there', async (_, date) => {
+  const home = await kitchen(rules(rule(WARM)));
+  await home.play(opened(1), opened(2), SETTLE);
+  home.kill();
+  await home.play(5 * SECOND, cooled(1), opened(3), opened(4), 10 * SECOND, cooled(3), 15 * SECOND, cooled(4), MINUTE);
+  home.setDate(date);
+  await home.start();
+  await home.play(opened(5), SETTLE);
+  expect(home.summaries()).toEqual([warm(2), warm(4)]);
+
+  home.setDate(Date.UTC(2031, 0, 1));
+  await home.start();
+  await home.play(10 * SECOND);
+  expect(home.summaries()).toHaveLength(2);
+  await home.play(15 * SECOND);
+  expect(home.summaries()).toEqual([warm(2), warm(4), warm(5)]);
+  expect(home.warnings).toEqual([]);
+});
+
+test('an absence is still reported after an outage of hours, since events outlast it by default', async () => {
+  const home = await kitchen(rules(rule(WARM)));
+  await home.play(opened(1), SETTLE);
+  home.kill();
+  await home.pass(2 * HOUR);
+  await home.start();
+  await home.pass(SETTLE);
+  expect(home.summaries()).toEqual([warm(1)]);
+});
+
+test('a summary without a lease is taken by a mediator that allows only short ones', async () => {
+  const home = await kitchen(rules(rule(THRICE)), { mediatorLimits: { leaseMs: 10 * MINUTE } });
+  await home.play({ n: 1 }, { n: 2 }, { n: 3 }, SETTLE);
+  expect(home.summaries()).toEqual([{ summary: 'thrice', last: 3 }]);
+});
+
+test('a summary without a lease waits hours for its subscriber', async () => {
+  const home = await kitchen(rules(rule(THRICE)));
+  const panel = await home.connect('panel@home');
+  const seen = [];
+  await home.run(panel.subscribe('exists(summary)', ({ attributes }) => seen.push(attributes.last)));
+  await home.run(panel.moveOut());
+  await home.play({ n: 1 }, { n: 2 }, { n: 3 }, SETTLE);
+  home.kill();
+  await home.run(home.sensor.close());
+  await home.pass(2 * HOUR);
+  await home.run(panel.moveIn());
+  await home.pass(SETTLE);
+  expect(seen).toEqual([3]);
+});
+
+test("the chain that comes with an event counts towards its rule's bytes", async () => {
+  const home = await kitchen(rules(rule(WARM)), { limits: { keptBytes: 2_000 } });
+  const metadata = (id) => ({ 'correlate-id': id, 'correlate-chain': `${'x'.repeat(500)} ${'y'.repeat(500)}` });
+  for (const can of ['a', 'b', 'c']) await home.run(home.sensor.publish(opened(can), { metadata: metadata(can) }));
+  await home.pass(SETTLE);
+  expect(home.counts().full).toBe(2);
+});

@@ -73,6 +73,7 @@ export async function kitchen(
     summaries: () => heard.map(({ attributes }) => attributes),
     counts: () => tally.counts,
     pass: (ms: number) => fleet.timeline.advance(ms),
+    setDate: (dateMs: number) => fleet.stepWallClock(CORRELATOR, dateMs - fleet.wallClockOf(CORRELATOR)),
     cut: () => fleet.topology.cut(CORRELATOR, EVERYONE),
     heal: () => fleet.topology.heal(undefined, undefined),
     /** Publishes each event, and lets each number of milliseconds pass. */
