@@ -1,15 +1,35 @@
 import { create, fromBinary, toBinary } from '@bufbuild/protobuf';
 import type { Clock } from '../platform/clock.js';
-import { ClockRecordSchema } from './gen/records_pb.js';
+import { type ClockRecord, ClockRecordSchema } from './gen/records_pb.js';
 
 /** More than slewing would explain. */
-const STEP_MS = 1_000;
+export const STEP_MS = 1_000;
 /** This software did not exist yet, so a clock that says less has not been set. */
 const EARLIEST_DATE_MS = Date.UTC(2026, 0, 1);
 /** When a clock has run behind an earlier reading for this long, it is that reading which was wrong. */
 const LONGEST_DOUBT_MS = 30 * 86_400_000;
 
 export type Readings = Pick<Clock, 'now' | 'wall'>;
+
+/** Whether a reading of the wall clock is of a clock that has been set. */
+export function isDate(wallMs: number): boolean {
+  return wallMs >= EARLIEST_DATE_MS;
+}
+
+/** Whether the difference between an anchor and a later reading of its clock is time that has passed. */
+function isMeasurable({ wallTime, behindSince }: ClockRecord, wallMs: number): boolean {
+  return isDate(wallTime) && behindSince === undefined && wallMs >= wallTime;
+}
+
+/** The anchor for a store that moves from one wall clock to another. The two are read at the same moment. */
+export function movedAnchor(anchor: Uint8Array, { fromMs, toMs }: { fromMs: number; toMs: number }): Uint8Array {
+  const record = fromBinary(ClockRecordSchema, anchor);
+  const isKnown = isMeasurable(record, fromMs);
+  const wallTime = toMs - (isKnown ? fromMs - record.wallTime : 0);
+  const slippedAt = isKnown ? record.slippedAt : record.storeTime;
+  const moved = { ...record, wallTime, highestWallTime: wallTime, behindSince: undefined, slippedAt };
+  return toBinary(ClockRecordSchema, moved);
+}
 
 /** The anchor for a store that is being put back from a backup. The moment is filled in when the store is opened. */
 export function restoredAnchor(anchor: Uint8Array): Uint8Array {
@@ -35,9 +55,8 @@ export class StoreClock {
   constructor(clock: Readings, anchor: Uint8Array | undefined) {
     const record = fromBinary(ClockRecordSchema, anchor ?? new Uint8Array(0));
     const { storeTime, wallTime, highestWallTime, behindSince, slippedAt, restoredAt } = record;
-    const wasBelievable = wallTime >= EARLIEST_DATE_MS && behindSince === undefined;
     // A new store begins at the date, so that it counts on from above one that was wiped.
-    const isKnown = anchor === undefined || (wasBelievable && clock.wall() >= wallTime);
+    const isKnown = anchor === undefined || isMeasurable(record, clock.wall());
     this.#clock = clock;
     this.#stoppedMs = isKnown ? Math.max(0, clock.wall() - wallTime) : 0;
     this.#aheadMs = storeTime + this.#stoppedMs - clock.now();
@@ -84,7 +103,7 @@ export class StoreClock {
       wallTime < this.#highestWallTime - STEP_MS && storeTime - (this.#behindSince ?? storeTime) < LONGEST_DOUBT_MS;
     this.#behindSince = isBehind ? (this.#behindSince ?? storeTime) : undefined;
     // A date that is no date must not make the last real one be forgotten, however long it lasts.
-    if (!isBehind && wallTime >= EARLIEST_DATE_MS) this.#highestWallTime = wallTime;
+    if (!isBehind && isDate(wallTime)) this.#highestWallTime = wallTime;
     const record = {
       storeTime,
       wallTime,

@@ -7,6 +7,7 @@ import type { MediatorLimits } from '../limits.js';
 import type { Journal } from '../store/journal.js';
 import type { StoredRecord } from '../store/store.js';
 import type { Account, Totals } from './account.js';
+import { Calendar } from './calendar.js';
 import type { UsageTerms } from './terms.js';
 
 const SHEETS_TABLE = 'usage-sheets';
@@ -38,6 +39,7 @@ const nameOf = ({ start, end }: Pick<Period, 'start' | 'end'>): string => `${sta
 export class Sheets {
   readonly #commons: UsageCommons;
   readonly #terms: UsageTerms;
+  readonly #calendar: Calendar;
   /** In the order in which they began here. */
   readonly #periods = new Map<string, Period>();
   #open: SheetRecord;
@@ -48,15 +50,16 @@ export class Sheets {
   constructor(commons: UsageCommons, terms: UsageTerms) {
     this.#commons = commons;
     this.#terms = terms;
+    this.#calendar = new Calendar(commons.clock, commons.journal.time);
     this.#open = this.#blankSheet();
   }
 
   get isOver(): boolean {
-    return this.remainingMs <= 0 || this.#wallMs < this.#open.start || this.#open.rows >= SHEET_ROWS;
+    return this.remainingMs <= 0 || this.#calendar.now() < this.#open.start || this.#open.rows >= SHEET_ROWS;
   }
 
   get remainingMs(): number {
-    return this.#open.end - this.#wallMs;
+    return this.#open.end - this.#calendar.now();
   }
 
   /** Oldest first. */
@@ -75,7 +78,9 @@ export class Sheets {
       this.#list(Number(key), sheet);
       this.#rows += sheet.rows;
       this.#openNumber = Number(key) + 1;
+      this.#calendar.resume(sheet.end, sheet.endsAt);
     }
+    this.#open = this.#blankSheet();
   }
 
   turn(): void {
@@ -143,15 +148,11 @@ export class Sheets {
 
   #blankSheet(): SheetRecord {
     const { clock, journal } = this.#commons;
-    const wallMs = this.#wallMs;
-    const start = wallMs - (wallMs % this.#terms.periodMs);
+    const dateMs = this.#calendar.now();
+    const start = dateMs - (dateMs % this.#terms.periodMs);
     const end = start + this.#terms.periodMs;
-    const endsAt = journal.time.toStoreTime(clock.now() + end - wallMs);
+    const endsAt = journal.time.toStoreTime(clock.now() + end - dateMs);
     return create(SheetRecordSchema, { format: FORMAT, start, end, endsAt });
-  }
-
-  get #wallMs(): number {
-    return Math.floor(this.#commons.clock.wall());
   }
 }
 

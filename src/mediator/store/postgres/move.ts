@@ -1,12 +1,13 @@
 import { existsSync } from 'node:fs';
 import { resolve } from 'node:path';
-import { fromBinary, toBinary } from '@bufbuild/protobuf';
+import { fromBinary } from '@bufbuild/protobuf';
 import { EsperantoError } from '../../../platform/errors.js';
 import { randomName, systemRandom } from '../../../platform/random.js';
 import { type Database, openDatabase } from '../../../platform/sqlite.js';
 import { systemClock } from '../../../platform/system-clock.js';
-import { ClockRecordSchema, FederationRecordSchema } from '../../../tuple/gen/records_pb.js';
+import { FederationRecordSchema } from '../../../tuple/gen/records_pb.js';
 import { CLOCK_TABLE } from '../../../tuple/record-journal.js';
+import { movedAnchor } from '../../../tuple/store-clock.js';
 import { movedAway, readMovedNote, removeMovedNote, writeMovedNote } from '../moved-note.js';
 import { STORE_FILE } from '../sqlite-store.js';
 import { SqliteTables, STORE_FORMAT } from '../sqlite-tables.js';
@@ -77,7 +78,7 @@ async function moveOnce(source: Source, session: Session, target: PostgresTarget
   if (earlier !== undefined && (earlier.isDone || earlier.label !== target.label)) throw movedAway(folder, earlier);
 
   const [clock] = await session.rows<{ nowMs: number }>(`SELECT ${NOW_MS} AS "nowMs"`);
-  source.databaseAheadMs = clock === undefined ? 0 : clock.nowMs - systemClock.wall();
+  source.clocks = { fromMs: systemClock.wall(), toMs: clock?.nowMs ?? systemClock.wall() };
   await session.rows("UPDATE esperanto.leases SET holder = 'move' WHERE domain = $1", [domain]);
   const copy = new PostgresTables(session, { domain, term: 0, holder: 'move' });
   const total = contents.tuples + contents.records;
@@ -108,7 +109,8 @@ async function moveOnce(source: Source, session: Session, target: PostgresTarget
 class Source {
   readonly contents: Moved;
   readonly recordTables: readonly string[];
-  databaseAheadMs = 0;
+  /** This machine's wall clock and the database's. */
+  clocks = { fromMs: 0, toMs: 0 };
 
   constructor(
     readonly folder: string,
@@ -127,12 +129,9 @@ class Source {
 
   /** As they are, except that the timeline is anchored to the database's clock instead of this machine's. */
   records(table: string): StoredRecord[] {
-    return this.tables.records(table).map(({ key, value }) => {
-      if (table !== CLOCK_TABLE) return { key, value };
-      const anchor = fromBinary(ClockRecordSchema, value);
-      anchor.wallTime += this.databaseAheadMs;
-      return { key, value: toBinary(ClockRecordSchema, anchor) };
-    });
+    return this.tables
+      .records(table)
+      .map(({ key, value }) => ({ key, value: table === CLOCK_TABLE ? movedAnchor(value, this.clocks) : value }));
   }
 
   *pages(): Generator<{ lane: LaneKey; after: Position | undefined; rows: readonly TupleRow[] }> {
