@@ -21,6 +21,8 @@ export interface MediatorLimits {
   spaceBytes: number;
   /** Of one device. */
   subscriptions: number;
+  /** The memory that they take here, by estimate, with their filters parsed and compiled. */
+  subscriptionBytes: number;
   /** Peers that one device serves or reads. */
   peers: number;
   /** Of one device. */
@@ -52,6 +54,7 @@ export const DEFAULT_LIMITS: MediatorLimits = {
   spaceTuples: 200_000,
   spaceBytes: 256 * MIB,
   subscriptions: 20_000,
+  subscriptionBytes: 256 * MIB,
   peers: 20_000,
   quenches: 256,
   retainedEvents: 100_000,

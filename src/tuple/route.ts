@@ -1,5 +1,7 @@
 import { create, fromBinary, toBinary } from '@bufbuild/protobuf';
+import { BoundedMap } from '../platform/bounded-map.js';
 import { asBuffer, MalformedError } from '../platform/bytes.js';
+import { MIB } from '../platform/limits.js';
 import { isName, tryParseAddress } from './address.js';
 import { Kind, RouteSchema } from './gen/pdu_pb.js';
 
@@ -8,7 +10,10 @@ export const REPLY_LANE = '$replies';
 export const EVENT_LANE = '$events';
 
 const ROUTE_BYTES = 4096;
-const CACHED_ROUTES = 50_000;
+/** Room for about 50,000 routes with names of a usual length. */
+const CACHE_BYTES = 56 * MIB;
+/** A route with empty names. */
+const BARE_ROUTE_BYTES = 700;
 const STREAM = /^~?[\w-]{1,32}$/;
 
 export interface RouteFields {
@@ -57,6 +62,11 @@ export class Route implements RouteFields {
     this.answeredStream = this.kind === Kind.REPLY ? this.stream.slice(1) : '';
   }
 
+  /** About how much memory it takes: its bytes, and its names, which may be held at two bytes a character. */
+  get footprint(): number {
+    return BARE_ROUTE_BYTES + 3 * this.bytes.length + this.streamKey.length;
+  }
+
   /** The route on which `from` answers tuples of this one. */
   replyFrom(from: string): Route {
     return new Route({ kind: Kind.REPLY, stream: `~${this.stream}`, from, to: this.from });
@@ -71,7 +81,7 @@ export function streamKeyOf(from: string, stream: string): string {
   return `${encodeURIComponent(from)}#${stream}#`;
 }
 
-const cache = new Map<string, Route>();
+const cache = new BoundedMap<Route>(CACHE_BYTES);
 /** A batch is mostly of one route, and comparing bytes costs far less than making a key of them. */
 let latest: Route | undefined;
 
@@ -83,8 +93,7 @@ export function decodeRoute(bytes: Uint8Array, start = 0, end = bytes.length): R
   let route = cache.get(key);
   if (route === undefined) {
     route = parse(bytes.subarray(start, end));
-    if (cache.size >= CACHED_ROUTES) cache.clear();
-    cache.set(key, route);
+    cache.set(key, route, route.footprint);
   }
   return (latest = route);
 }

@@ -197,6 +197,31 @@ describe('a mediator', () => {
     }
   });
 
+  test('refuses subscriptions whose filters take too much memory, however few and short they are', async () => {
+    const { robot } = await limited({ mediator: { subscriptionBytes: 1_000_000 } });
+    const heavy = () => robot.subscribe('regex(text, "[a-z]{1000}")', () => {});
+    const [first, second] = [await heavy(), await heavy()];
+    await expect(heavy()).rejects.toThrow('raise its limits.subscriptionBytes');
+    await expect(second.replace(`text == "${'x'.repeat(20_000)}"`)).rejects.toThrow('limits.subscriptionBytes');
+    await first.replace('n > 0');
+    await (await heavy()).close();
+    await heavy();
+  });
+
+  test('counts the named subscriptions that are closed, and lets each be taken up again', async () => {
+    const { robot } = await limited({ mediator: { subscriptions: 2 } });
+    const open = (name) => robot.subscribe('true', () => {}, { name });
+    for (const name of ['a', 'b']) await (await open(name)).close();
+    await expect(open('c')).rejects.toThrow('Unsubscribe from some of the 2 that are closed');
+    await (await open('a')).unsubscribe();
+    await open('c');
+  });
+
+  test('refuses a quench with names of no end', async () => {
+    const { robot } = await limited({});
+    await expect(robot.quench(['x'.repeat(70_000)], () => {})).rejects.toMatchObject({ code: 'resource_exhausted' });
+  });
+
   test('turns a device too many away, to its next mediator', async () => {
     const { world, north } = await limited({ mediator: { connections: 2 } });
     const south = await world.mediator('south');

@@ -1,10 +1,12 @@
+import { BoundedMap } from '../../platform/bounded-map.js';
+import { MIB } from '../../platform/limits.js';
 import { randomName } from '../../platform/random.js';
 import { Kind } from '../../tuple/gen/pdu_pb.js';
 import { EVENT_LANE, Route } from '../../tuple/route.js';
 import type { Context } from '../context.js';
 import { Flow } from './flow.js';
 
-const CACHED_ROUTES = 10_000;
+const CACHED_ROUTES_BYTES = 12 * MIB;
 const REMEMBERED_IDLE_STREAMS = 50_000;
 
 /** A route, but for the sender and stream that the outbox gives it. */
@@ -34,7 +36,7 @@ export class Flows {
   /** By peer, longest idle first. A receiver remembers each stream for a whole lease, so a rare caller keeps to one. */
   readonly #idleStreams = new Map<string, Pick<Flow, 'stream' | 'lastSeq'>>();
   readonly #pathsByObject = new WeakMap<Addressing, Path>();
-  readonly #pathsByText = new Map<string, Path>();
+  readonly #pathsByText = new BoundedMap<Path>(CACHED_ROUTES_BYTES);
 
   constructor(context: Context) {
     this.#context = context;
@@ -62,8 +64,7 @@ export class Flows {
       const isEvent = kind === Kind.EVENT || kind === Kind.SOLICIT;
       const { stream } = isEvent ? this.events : this.#flowTo(to);
       path = this.adopt(new Route({ kind, to, interface: name, method, source, from: this.#context.id, stream }));
-      if (this.#pathsByText.size >= CACHED_ROUTES) this.#pathsByText.clear();
-      this.#pathsByText.set(text, path);
+      this.#pathsByText.set(text, path, path.route.footprint);
     }
     this.#pathsByObject.set(addressing, path);
     return path;

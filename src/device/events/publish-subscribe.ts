@@ -4,6 +4,7 @@ import { checkOptionNames } from '../../platform/option-names.js';
 import { LONGEST_RETAIN_KEY, NO_HEADER } from '../../tuple/event-header.js';
 import { Kind } from '../../tuple/gen/pdu_pb.js';
 import type { Delivery } from '../../tuple/intake.js';
+import { shorten } from '../../tuple/templates/candidate.js';
 import { PUBLISHED } from '../../tuple/topics.js';
 import type { Tuple } from '../../tuple/tuple.js';
 import { type Params, writeParams } from '../../tuple/values/params.js';
@@ -107,10 +108,11 @@ function retentionFilter(): (tuple: Tuple, id: string) => boolean {
   const latest = new Map<string, { readonly id: string; readonly stamp: number }>();
   return ({ event: { retain, retainedId }, stamp }, id) => {
     if (retain === '') return true;
-    const known = latest.get(retain);
+    const key = shorten(retain);
+    const known = latest.get(key);
     if (known !== undefined && (known.id === id || (retainedId !== '' && stamp <= known.stamp))) return false;
     if (latest.size >= REMEMBERED_RETAIN_KEYS) latest.clear();
-    latest.set(retain, { id, stamp });
+    latest.set(key, { id, stamp });
     return true;
   };
 }

@@ -1,6 +1,7 @@
 import { createRequire } from 'node:module';
 import type * as Re2 from 're2js';
 import { messageOf, quote } from '../../platform/errors.js';
+import { testWithinBudget } from './automata.js';
 import { MAX_PATTERN_LENGTH, MAX_PATTERN_WEIGHT } from './limits.js';
 import { Mistake } from './mistake.js';
 import type { Predicate, TextTest } from './syntax.js';
@@ -11,6 +12,8 @@ type Fits = (text: string) => boolean;
 const LEAST_WEIGHT = 50;
 const UNICODE_CLASS_WEIGHT = 20;
 const CASELESS_WIDE_RANGE_WEIGHT = 500;
+/** The memory of a compiled pattern. Anchored Unicode classes take the most for their weight. */
+const ENGINE_BYTES = { bare: 4096, perWeight: 420 } as const;
 
 /** Every closing delimiter is optional, so that no alternative fails late and the scan stays linear. */
 const REGEX_PIECE =
@@ -93,7 +96,20 @@ function weightOf(regex: string): number {
     }
     if (total > MAX_PATTERN_WEIGHT) break;
   }
-  return Math.max(LEAST_WEIGHT, total);
+  return total;
+}
+
+/** Most globs have only stars, and an engine for each would be most of their memory. */
+function needsEngine(test: TextTest, pattern: string): boolean {
+  return test === 'regex' || (test === 'wildcard' && (/[?[\\]/.test(pattern) || !pattern.isWellFormed()));
+}
+
+/** About how much memory the compiled patterns of a checked text test take. */
+export function engineBytesOf({ test, patterns }: TextPredicate): number {
+  return patterns
+    .filter((pattern) => needsEngine(test, pattern))
+    .map((pattern) => weightOf(test === 'regex' ? pattern : globToRegex(pattern, 0)))
+    .reduce((sum, weight) => sum + ENGINE_BYTES.bare + ENGINE_BYTES.perWeight * weight, 0);
 }
 
 /** Compiles the patterns of one filter, and refuses them once they weigh too much together. */
@@ -116,19 +132,18 @@ export class PatternCompiler {
       throw new Mistake(offset, `this pattern is longer than ${MAX_PATTERN_LENGTH} characters. Split it into several.`);
     }
     const regex = test === 'regex' ? pattern : globToRegex(pattern, offset);
-    this.#weight += weightOf(regex);
+    this.#weight += Math.max(LEAST_WEIGHT, weightOf(regex));
     if (this.#weight > MAX_PATTERN_WEIGHT) {
       throw new Mistake(
         offset,
         `the filter's patterns weigh more than ${MAX_PATTERN_WEIGHT}. Use fewer patterns, or smaller counts in {…}.`,
       );
     }
-    // Most globs have only stars, and an engine for each would be most of their memory.
-    if (test === 'wildcard' && !/[?[\\]/.test(pattern) && pattern.isWellFormed()) return starredGlob(pattern);
+    if (!needsEngine(test, pattern)) return starredGlob(pattern);
     const { RE2JS, RE2JSSyntaxException } = load('re2js');
     try {
       const engine = RE2JS.compile(regex);
-      return (text) => engine.test(text);
+      return (text) => testWithinBudget(engine, text);
     } catch (thrown) {
       const reason = thrown instanceof RE2JSSyntaxException ? thrown.getDescription() : quote(messageOf(thrown));
       const hint = test === 'regex' ? 'Use RE2 syntax: no backreferences or lookaround.' : 'Use *, ? and [a-z].';

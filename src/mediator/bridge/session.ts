@@ -1,9 +1,18 @@
+import { toBinary } from '@bufbuild/protobuf';
 import { MalformedError } from '../../platform/bytes.js';
 import { formatDuration } from '../../platform/duration.js';
 import { EsperantoError } from '../../platform/errors.js';
 import { DEFAULT_LEASE_MS, DEFAULT_TUPLE_LIMITS } from '../../platform/limits.js';
 import type { ControlInit, Remark } from '../../tuple/batch.js';
-import { type Greeting, Kind, Outcome, type Quench, type Register, type Subscription } from '../../tuple/gen/pdu_pb.js';
+import {
+  type Greeting,
+  Kind,
+  Outcome,
+  type Quench,
+  QuenchSchema,
+  type Register,
+  type Subscription,
+} from '../../tuple/gen/pdu_pb.js';
 import type { Arrival, Cargo, Hop } from '../../tuple/hop.js';
 import { MOST_KEYS } from '../../tuple/keys.js';
 import type { Route } from '../../tuple/route.js';
@@ -17,6 +26,8 @@ import { Wishes } from './wishes.js';
 
 /** Room for a tuple's header, however many predecessors it names. */
 const HEADER_BYTES = 1024 * 1024;
+/** Its id, attribute names and keys. */
+const QUENCH_BYTES = 64 * 1024;
 
 /** One connection of one device, from its greeting on: turns its PDUs into the dispatcher's operations. */
 export class Session implements Visitor {
@@ -40,7 +51,7 @@ export class Session implements Visitor {
     this.#context = context;
     this.#dispatcher = dispatcher;
     this.#hop = hop;
-    this.#wishes = new Wishes(context);
+    this.#wishes = new Wishes(context, () => dispatcher.directory.subscriptionsOf(greeting.device));
     this.greeting = { ...greeting, lanes: [], subscriptions: [] };
     this.meter = context.usage?.meterFor(greeting.device);
     if (greeting.generation > 0) this.offeredAtMs = context.clock.now();
@@ -199,6 +210,10 @@ export class Session implements Visitor {
     const { domain, limits } = this.#context;
     const { quenchers } = this.#dispatcher.events;
     if ((quench.keys?.keys.length ?? 0) > MOST_KEYS) throw new MalformedError('a quench has too many keys');
+    if (toBinary(QuenchSchema, quench).length > QUENCH_BYTES) {
+      const message = `A quench may have ${QUENCH_BYTES} bytes of names and keys. Give fewer, or shorter ones.`;
+      return new EsperantoError('resource_exhausted', message);
+    }
     if (this.#quenches.size >= limits.quenches) {
       const remedy = 'Close some, or raise its limits.quenches.';
       return new EsperantoError(

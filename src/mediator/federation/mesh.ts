@@ -1,3 +1,4 @@
+import { BoundedMap } from '../../platform/bounded-map.js';
 import { MalformedError } from '../../platform/bytes.js';
 import type { Clock } from '../../platform/clock.js';
 import { EsperantoError } from '../../platform/errors.js';
@@ -15,7 +16,7 @@ import { Router } from './router.js';
 export type { Member } from './directory.js';
 
 const MOST_HANDSHAKES = 4 * MOST_MEMBERS;
-const MOST_REFUSALS_REMEMBERED = 1_024;
+const REMEMBERED_REFUSALS_BYTES = 1024 * 1024;
 
 export interface MeshOptions {
   readonly clock: Clock;
@@ -55,7 +56,7 @@ export class Mesh implements Links {
   readonly #open = new Map<string, { readonly link: Link; readonly way: Way }>();
   readonly #reach: Reach;
   readonly #router: Router;
-  readonly #refusalsLogged = new Set<string>();
+  readonly #refusalsLogged = new BoundedMap<true>(REMEMBERED_REFUSALS_BYTES);
   #alternates: string[] = [];
   #closed = false;
 
@@ -314,9 +315,8 @@ export class Mesh implements Links {
 
   #logRefusal(fields: { peer: string | undefined; address?: string | undefined; code: string; cause: string }): void {
     const key = `${fields.peer ?? fields.address} ${fields.code} ${fields.cause}`;
-    if (this.#refusalsLogged.has(key)) return;
-    if (this.#refusalsLogged.size >= MOST_REFUSALS_REMEMBERED) this.#refusalsLogged.clear();
-    this.#refusalsLogged.add(key);
+    if (this.#refusalsLogged.get(key)) return;
+    this.#refusalsLogged.set(key, true);
     this.#options.log.error(fields, 'A link between mediators was refused.');
   }
 }

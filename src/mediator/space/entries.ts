@@ -1,4 +1,6 @@
+import { BoundedMap } from '../../platform/bounded-map.js';
 import type { Deadlines } from '../../platform/deadlines.js';
+import { MIB } from '../../platform/limits.js';
 import { Outcome } from '../../tuple/gen/pdu_pb.js';
 import { AGE_UNKNOWN, mergeNotes, RESTORED } from '../../tuple/note.js';
 import { StreamMap } from '../../tuple/stream-map.js';
@@ -14,7 +16,8 @@ const PATIENCE_MS = 50;
 /** The next mediator does the storing, unless it falls silent. */
 const LINK_PATIENCE_MS = 500;
 const PATIENT_ROUND_TRIPS = 4;
-const REMEMBERED_STREAMS = 100_000;
+/** About 100,000 streams of senders with names of a usual length. */
+const REMEMBERED_STREAMS_BYTES = 16 * MIB;
 
 export interface EntryCommons extends Context {
   readonly memory: MemoryBudget;
@@ -31,7 +34,7 @@ export class Entries {
   readonly #rows: LaneRows;
   readonly #byId = new StreamMap<Entry>();
   /** The highest seq of each ordered stream with a successor that has had to wait in the store. */
-  readonly #storedBehind = new Map<string, number>();
+  readonly #storedBehind = new BoundedMap<number>(REMEMBERED_STREAMS_BYTES);
 
   constructor(commons: EntryCommons, owner: EntryOwner, rows: LaneRows) {
     this.#commons = commons;
@@ -129,7 +132,6 @@ export class Entries {
 
   #noteStoredBehind(streamKey: string, seq: number): void {
     if (seq <= (this.#storedBehind.get(streamKey) ?? 0)) return;
-    if (this.#storedBehind.size >= REMEMBERED_STREAMS) this.#storedBehind.clear();
     this.#storedBehind.set(streamKey, seq);
   }
 
