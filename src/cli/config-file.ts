@@ -1,7 +1,8 @@
 import { dirname, resolve } from 'node:path';
 import { z } from 'zod';
+import { EVERY_OTHER } from '../mediator/federation/filter-table.js';
 import { DEFAULT_LIMITS, LEAST_LIMITS } from '../mediator/limits.js';
-import { DIRECTIONS, EVERY_OTHER, faultOfLinkFilter, type LinkTable } from '../mediator/link-filters.js';
+import { DIRECTIONS, faultOfLinkFilter, type LinkTable } from '../mediator/link-filters.js';
 import type { Setting } from '../mediator/settings.js';
 import { parseDuration } from '../platform/duration.js';
 import { formatEndpoint, parseEndpoint } from '../platform/endpoint.js';

@@ -1,10 +1,5 @@
-import {
-  DIRECTIONS,
-  EVERY_OTHER,
-  faultOfLinkFilter,
-  type LinkOptions,
-  type LinkTable,
-} from '../mediator/link-filters.js';
+import { EVERY_OTHER } from '../mediator/federation/filter-table.js';
+import { DIRECTIONS, faultOfLinkFilter, type LinkOptions, type LinkTable } from '../mediator/link-filters.js';
 import { invalid, quote } from '../platform/errors.js';
 import { isName } from '../tuple/address.js';
 

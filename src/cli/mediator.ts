@@ -13,8 +13,8 @@ import {
 } from './settings.js';
 
 const LINK_FLAGS = {
-  export: 'the events that may leave for a neighbour, or with * for any other; repeatable',
-  import: 'the events that may come from a neighbour, or with * from any other; repeatable',
+  export: 'the events that may reach a domain, or with * for any other; repeatable',
+  import: 'the events that may come from a domain, or with * from any other; repeatable',
 };
 
 interface MediatorFlags extends Record<string, unknown> {

@@ -1,5 +1,4 @@
 import { z } from 'zod';
-import { describeBypass } from '../mediator/bypassed-filters.js';
 import { EsperantoError } from '../platform/errors.js';
 import { isThrowawayId } from '../tuple/address.js';
 import { AdminClient } from './admin-client.js';
@@ -151,12 +150,9 @@ function describeFilters({ domains, links }: z.infer<typeof statusShape>): strin
   const inOneLine = (filter: string): string => filter.replace(/\s*\n\s*/g, ' ');
   const all = (filters: string[]): string =>
     inOneLine(filters.map((filter) => (filters.length > 1 ? `(${filter})` : filter)).join(' && ')) || '-';
-  const relayed = domains.filter(({ domain, via }) => via.length > 0 && Object.hasOwn(links, domain));
-  const mark = (name: string): string =>
-    relayed.some(({ domain }) => domain === name) ? `${name} (not in force)` : name;
   const own = Object.entries(links).map(([name, filters]) => [
     // A misspelt name would leave its link open, and nothing else would show it.
-    name === '*' || domains.some(({ domain }) => domain === name) ? mark(name) : `${name} (unknown)`,
+    name === '*' || domains.some(({ domain }) => domain === name) ? name : `${name} (unknown)`,
     inOneLine(filters.export ?? '-'),
     inOneLine(filters.import ?? '-'),
   ]);
@@ -164,8 +160,7 @@ function describeFilters({ domains, links }: z.infer<typeof statusShape>): strin
     .filter(({ outbound, inbound, keptBack }) => outbound.length + inbound.length + keptBack > 0)
     .map(({ domain, outbound, inbound, keptBack }) => [domain, count(keptBack), all(outbound), all(inbound)]);
   return [
-    ...(own.length === 0 ? [] : ['', ...table([['NEIGHBOUR', 'EXPORT', 'IMPORT'], ...own])]),
-    ...relayed.map(({ domain, via }) => describeBypass(domain, via)),
+    ...(own.length === 0 ? [] : ['', ...table([['FILTERS FOR', 'EXPORT', 'IMPORT'], ...own])]),
     ...(paths.length === 0 ? [] : ['', ...table([['PATH TO', 'KEPT BACK', 'OUTBOUND', 'INBOUND'], ...paths])]),
   ];
 }

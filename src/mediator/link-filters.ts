@@ -1,31 +1,30 @@
+import { create } from '@bufbuild/protobuf';
 import { parseFilter } from '../match/language/filter.js';
 import { invalid, messageOf, quote } from '../platform/errors.js';
 import { suggest } from '../platform/spelling.js';
 import { checkName } from '../tuple/address.js';
+import { type FilterTable, FilterTableSchema } from '../tuple/gen/pdu_pb.js';
 import { isRecord } from '../tuple/values/fields.js';
-import { LINK_FILTER_BYTES, type LinkFilters } from './federation/links.js';
+import { bytesOf, EVERY_OTHER, FILTER_TABLE_BYTES } from './federation/filter-table.js';
+import { LINK_FILTER_BYTES } from './federation/links.js';
 
-export const EVERY_OTHER = '*';
 export const DIRECTIONS = ['export', 'import'] as const;
 
-/** The events that may cross one link, as filters. `'true'` lets all pass, and `'false'` none. */
+/** The events that may pass between this domain and another, by any path, as filters. `'true'` lets all pass, and `'false'` none. */
 export interface LinkOptions {
-  /** What may leave for the neighbour. */
+  /** What may reach the other domain from here. */
   readonly export?: string;
   /** What may come from it. */
   readonly import?: string;
 }
 
-/** By the neighbour's domain. `'*'` stands in for each filter that a neighbour is not given. */
+/** By the other domain. `'*'` stands in for each filter that a domain is not given. */
 export type LinkTable = Readonly<Record<string, LinkOptions>>;
 
-export function filtersFor(links: LinkTable, neighbour: string): LinkFilters {
-  const own = Object.hasOwn(links, neighbour) ? links[neighbour] : undefined;
-  const textOf = (direction: keyof LinkOptions): string => {
-    const text = own?.[direction] ?? links[EVERY_OTHER]?.[direction] ?? 'true';
-    return text === 'true' ? '' : text;
-  };
-  return { export: textOf('export'), import: textOf('import') };
+/** The filters as other mediators are told them. */
+export function tableOf(links: LinkTable, domain: string, version: number): FilterTable {
+  const entries = Object.entries(links).map(([name, filters]) => ({ ...filters, domain: name }));
+  return create(FilterTableSchema, { domain, version, entries });
 }
 
 /** Returns a copy, with the filters trimmed. */
@@ -36,10 +35,16 @@ export function checkLinks(links: unknown = {}): LinkTable {
   return Object.fromEntries(Object.entries(links).map(([name, link]) => [name, checkLink(name, link)]));
 }
 
-export function refuseOwnDomain(links: LinkTable, domain: string): void {
+export function checkLinksOf(links: LinkTable, domain: string): void {
+  const bytes = bytesOf(tableOf(links, domain, 1));
+  if (bytes > FILTER_TABLE_BYTES) {
+    throw invalid(
+      `The link filters take ${bytes} bytes together, and a mediator has at most ${FILTER_TABLE_BYTES}. Shorten them, or give the one that most domains have to '*'.`,
+    );
+  }
   if (!Object.hasOwn(links, domain)) return;
   throw invalid(
-    `A link filter names ${domain}, which is this mediator's own domain. Name the neighbour at the other end of the link, or '*' for all.`,
+    `A link filter names ${domain}, which is this mediator's own domain. Name another domain, or '*' for all.`,
   );
 }
 

@@ -12,7 +12,6 @@ import type { Tap } from '../tuple/tap.js';
 import { Gatekeeper } from './access/gatekeeper.js';
 import type { Policy } from './access/policy.js';
 import { Bridge } from './bridge/bridge.js';
-import { BypassedFilters } from './bypassed-filters.js';
 import { type Context, Counts } from './context.js';
 import { Dispatcher } from './dispatcher/dispatcher.js';
 import { NeighbourSession } from './dispatcher/neighbour-session.js';
@@ -23,7 +22,7 @@ import { type Member, Mesh } from './federation/mesh.js';
 import { History } from './inspect/history.js';
 import { Inspector } from './inspect/inspector.js';
 import { DEFAULT_LIMITS, LEAST_LIMITS, type MediatorLimits } from './limits.js';
-import { filtersFor, refuseOwnDomain, type LinkTable } from './link-filters.js';
+import { checkLinksOf, type LinkTable, tableOf } from './link-filters.js';
 import { Retirements } from './retirement/retirements.js';
 import { Retiring } from './retirement/retiring.js';
 import { Journal } from './store/journal.js';
@@ -70,13 +69,12 @@ export class Mediator {
   readonly #links: Links;
   readonly #dispatcher: Dispatcher;
   readonly #gatekeeper: Gatekeeper;
-  readonly #bypassed: BypassedFilters;
   readonly #listener: Listener;
 
   static async open(setup: MediatorSetup): Promise<Mediator> {
     const { domain, clock, log, store } = setup;
     const limits = withLimits(DEFAULT_LIMITS, setup.limits, LEAST_LIMITS);
-    refuseOwnDomain(setup.links ?? {}, domain);
+    checkLinksOf(setup.links ?? {}, domain);
     const members = await readMembers(store, domain);
     await store.limitTo(limits.storeBytes);
     const journal = await Journal.open(store, clock, log);
@@ -117,7 +115,7 @@ export class Mediator {
       vet,
       refuses: (other) => retirements.refusalOf(other),
       turnedAway: (cause) => retirements.refusedWith(cause),
-      filtersFor: (peer) => filtersFor(setup.links ?? {}, peer),
+      table: tableOf(setup.links ?? {}, domain, journal.time.toStoreTime(clock.now())),
     });
     const dispatcher = new Dispatcher(context, links, {
       devices: setup.deviceAddress,
@@ -128,6 +126,7 @@ export class Mediator {
       await gatekeeper.restore(setup.revocations ?? []);
       await retirements.restore();
       await neighbours.holdings.restore();
+      await neighbours.borders.tables.restore();
       await usage?.restore();
       await dispatcher.restore();
     } catch (error) {
@@ -137,9 +136,8 @@ export class Mediator {
       await journal.close();
       throw error;
     }
-    const bypassed = new BypassedFilters(context, setup.links ?? {});
-    await link(context, links, dispatcher, gatekeeper, bypassed);
-    const mediator = new Mediator(setup, context, links, dispatcher, gatekeeper, bypassed);
+    await link(context, links, dispatcher, gatekeeper);
+    const mediator = new Mediator(setup, context, links, dispatcher, gatekeeper);
     const { dismissal } = retirements;
     if (dismissal === undefined) return mediator;
     await mediator.close();
@@ -152,9 +150,7 @@ export class Mediator {
     links: Links,
     dispatcher: Dispatcher,
     gatekeeper: Gatekeeper,
-    bypassed: BypassedFilters,
   ) {
-    this.#bypassed = bypassed;
     this.#gatekeeper = gatekeeper;
     this.#context = context;
     this.#links = links;
@@ -258,7 +254,6 @@ export class Mediator {
     this.#dispatcher.neighbours.close();
     this.#listener.close(new EsperantoError('unavailable', `The mediator of ${domain} is stopping.`));
     this.#links.close();
-    this.#bypassed.close();
     this.#gatekeeper.close();
     this.#context.retirements.close();
     this.#dispatcher.close();
@@ -278,13 +273,7 @@ async function readMembers(store: Store, domain: string): Promise<readonly Membe
   );
 }
 
-function link(
-  context: Context,
-  links: Links,
-  dispatcher: Dispatcher,
-  gatekeeper: Gatekeeper,
-  bypassed: BypassedFilters,
-): Promise<void> {
+function link(context: Context, links: Links, dispatcher: Dispatcher, gatekeeper: Gatekeeper): Promise<void> {
   const { neighbours } = dispatcher;
   return new Promise((resolve) => {
     let isLinking = true;
@@ -301,7 +290,6 @@ function link(
     links.start({
       linked: (domain, pipe, passage) => {
         new NeighbourSession(context, dispatcher, gatekeeper, domain, pipe, passage);
-        bypassed.linked(domain, passage.via);
         context.clock.soon(finishIfWhole);
       },
     });

@@ -12,7 +12,7 @@ import type { AdminAccess } from './admin/guard.js';
 import type { TokenPlace } from './admin/token-file.js';
 import { checkMdns } from './announce.js';
 import { DEFAULT_LIMITS, LEAST_LIMITS, type MediatorLimits } from './limits.js';
-import { checkLinks, refuseOwnDomain, type LinkTable } from './link-filters.js';
+import { checkLinks, checkLinksOf, type LinkTable } from './link-filters.js';
 import { SETTINGS } from './settings.js';
 import { adminEndpoint, advertised, bindable, joinable, onLoopback, portAfter } from './start-addresses.js';
 import { settleStorage, type Storage } from './start-storage.js';
@@ -53,7 +53,7 @@ export interface MediatorOptions extends UsageOptions {
   readonly revocations?: string;
   /** Allows addresses beyond loopback without `credentials`. Anyone there can then act as any device or mediator. */
   readonly insecure?: boolean;
-  /** The events that may cross each link, by the neighbour's domain or `'*'`: `{ south: { export: 'level > 2' } }`. */
+  /** The events that may reach or come from each other domain, by its name or `'*'`: `{ south: { export: 'level > 2' } }`. */
   readonly links?: LinkTable;
   /** Announces the `listen` address by multicast DNS, for devices that are given `'mdns'` in place of an address. */
   readonly mdns?: boolean;
@@ -111,7 +111,7 @@ export async function settle(options: MediatorOptions): Promise<Settings> {
   const links = checkLinks(options.links);
   const usage = settleUsage(options);
   const realm = settleRealm(options, log);
-  refuseOwnDomain(links, realm.domain);
+  checkLinksOf(links, realm.domain);
   const anyAddress = insecure || realm.credentials !== undefined;
   const token = adminToken(options.adminToken);
   const listen = await bindable(options.listen ?? DEFAULT_LISTEN, 'listen', anyAddress);

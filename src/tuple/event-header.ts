@@ -27,9 +27,10 @@ export function encodeEventHeader(header: EventHeader): Uint8Array {
 
 export function decodeEventHeader(bytes: Uint8Array): EventHeader {
   const header = readKnownFields(bytes) ?? parse(EventHeaderSchema, bytes);
-  const { past, origin, keys, retain } = header;
+  const { past, origin, keys, retain, sentTo } = header;
   const isSound =
     past.length <= MOST_POSITIONS &&
+    sentTo.length <= MOST_POSITIONS &&
     past.every(({ count }) => isCount(count)) &&
     isCount(origin?.count ?? 0) &&
     (keys?.keys.length ?? 0) <= MOST_KEYS &&
@@ -39,8 +40,8 @@ export function decodeEventHeader(bytes: Uint8Array): EventHeader {
 }
 
 /**
- * By hand, because every subscriber does this for every event. Gives up at a field of a later version, which the
- * generated codec keeps for when the header is written again.
+ * By hand, because every subscriber does this for every event. Gives up at a rare field, or one of a later version,
+ * which the generated codec keeps for when the header is written again.
  */
 function readKnownFields(bytes: Uint8Array): EventHeader | undefined {
   const header: EventHeader = {
@@ -51,6 +52,7 @@ function readKnownFields(bytes: Uint8Array): EventHeader | undefined {
     keys: undefined,
     retain: '',
     retainedId: '',
+    sentTo: [],
   };
   for (const reader = new ByteReader(bytes); !reader.done;) {
     const tag = reader.varint();

@@ -20,6 +20,10 @@ export function subscriptionNote(id: string, degree = 1): Uint8Array {
   return toBinary(NoteSchema, create(NoteSchema, { subscriptions: [id], degrees }));
 }
 
+export function passageNote(passed: string[]): Uint8Array {
+  return toBinary(NoteSchema, create(NoteSchema, { passed }));
+}
+
 /** The degree to which the event matched these subscriptions, which share a filter. */
 export function degreeIn({ degrees }: Note, ids: readonly string[]): number {
   return degrees.find(({ subscription }) => ids.includes(subscription))?.degree ?? 1;

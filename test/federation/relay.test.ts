@@ -1,5 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
+import { tableOf } from '../../src/mediator/link-filters.js';
 import { CIRCUIT_WINDOW_BYTES } from '../../src/mediator/federation/circuit.js';
 import { EsperantoError } from '../../src/platform/errors.js';
 import { Backbone } from './backbone.js';
@@ -124,16 +125,18 @@ test('a moment is translated never late and barely early through relays, whose c
   }
 });
 
-test('a passage has the filters of every link on the way, in each direction', () => {
-  const filtersFor = (domain: string) => (peer: string) => ({
-    import: `${domain}<${peer}`,
-    export: `${domain}>${peer}`,
-  });
-  const { nodes } = graph('ba cb', (domain) => ({ filtersFor: filtersFor(domain) }));
+test('a passage has the filters that the mediators on it have for one another, in each direction, and their tables', () => {
+  const tableFor = (domain: string) => {
+    const filters = (peer: string) => [peer, { import: `${domain}<${peer}`, export: `${domain}>${peer}` }];
+    return tableOf(Object.fromEntries([...'abcx'].map(filters)), domain, 1);
+  };
+  const { nodes } = graph('ba cb', (domain) => ({ table: tableFor(domain) }));
   const [there, back] = [
-    ['a>b', 'b<a', 'b>c', 'c<b'],
-    ['a<b', 'b<c', 'b>a', 'c>b'],
+    ['a>b', 'a>c', 'b<a', 'b>c', 'c<a', 'c<b'],
+    ['a<b', 'a<c', 'b<c', 'b>a', 'c>a', 'c>b'],
   ];
+  expect(nodes.a.passages.get('c')!.tables).toEqual([...'cb'].map(tableFor));
+  expect(nodes.c.passages.get('a')!.tables).toEqual([...'ab'].map(tableFor));
   const filtersOf = ({ outbound, inbound }) => [outbound.toSorted(), inbound.toSorted()];
   expect(filtersOf(nodes.a.passages.get('c')!)).toEqual([there, back]);
   expect(filtersOf(nodes.c.passages.get('a')!)).toEqual([back, there]);

@@ -112,22 +112,25 @@ describe('for eight domains, each link on the way carries one copy', () => {
   });
 });
 
-test("a mediator keeps its own link's filters on a path, even if the others leave them out of their answer", async () => {
-  const signal = Trunk.prototype.signal;
-  const spy = vi.spyOn(Trunk.prototype, 'signal').mockImplementation(function (circuit, kind) {
-    if (kind.case === 'accept') Object.assign(kind.value, { outbound: [], inbound: [] });
-    signal.call(this, circuit, kind);
-  });
-  onTestFinished(() => spy.mockRestore());
-  const { world } = await federation({ a: [], b: ['a'], c: ['b'] }, { a: { links: { b: { export: 'n > 1' } } } });
-  const hops = vi.spyOn(Hop.prototype, 'send');
-  onTestFinished(() => hops.mockRestore());
-  const { heard } = await subscriber(world, 'watcher@c');
-  const sensor = await world.connect({ id: 'sensor@a' });
-  for (const n of [1, 2]) await sensor.publish({ n }, { until: 'consumed' });
-  const copiesOnLinks = hops.mock.calls.filter(([, { mailbox }]) => mailbox === 'watcher@c');
-  expect([heard, copiesOnLinks.length]).toEqual([[2], 1]);
-});
+test.each(['b', 'c'])(
+  'a mediator keeps its filter for %s on a path, even if the others leave it out of their answer',
+  async (to) => {
+    const signal = Trunk.prototype.signal;
+    const spy = vi.spyOn(Trunk.prototype, 'signal').mockImplementation(function (circuit, kind) {
+      if (kind.case === 'accept') Object.assign(kind.value, { outbound: [], inbound: [] });
+      signal.call(this, circuit, kind);
+    });
+    onTestFinished(() => spy.mockRestore());
+    const { world } = await federation({ a: [], b: ['a'], c: ['b'] }, { a: { links: { [to]: { export: 'n > 1' } } } });
+    const hops = vi.spyOn(Hop.prototype, 'send');
+    onTestFinished(() => hops.mockRestore());
+    const { heard } = await subscriber(world, 'watcher@c');
+    const sensor = await world.connect({ id: 'sensor@a' });
+    for (const n of [1, 2]) await sensor.publish({ n }, { until: 'consumed' });
+    const copiesOnLinks = hops.mock.calls.filter(([, { mailbox }]) => mailbox === 'watcher@c');
+    expect([heard, copiesOnLinks.length]).toEqual([[2], 1]);
+  },
+);
 
 test('calls run once and in order while a ring loses a link and then a relay, and nobody seems to be away', async () => {
   const ring = { a: [], b: ['a'], c: ['b'], d: ['c'], e: ['d', 'a'] };

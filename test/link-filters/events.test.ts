@@ -43,8 +43,8 @@ test('* stands in for each filter that a neighbour is not given', async () => {
 });
 
 test('the receiving end turns down what a sender lets through', async () => {
-  const outbound = vi.spyOn(Borders.prototype, 'outbound').mockReturnValue(undefined);
-  onTestFinished(() => outbound.mockRestore());
+  const mayLeave = vi.spyOn(Borders.prototype, 'mayLeave').mockReturnValue(true);
+  onTestFinished(() => mayLeave.mockRestore());
   const { world, south, crossed } = await site({ north: {}, south: { links: { north: { import: 'n > 2' } } } });
   const [sensor, { heard }] = [await world.connect({ id: 'a@north' }), await subscriber(world, 'b@south')];
   for (const n of [1, 3]) await sensor.publish(marked(n), CONSUMED);
@@ -219,17 +219,23 @@ test.each([
   expect(south.counters().subscriptions).toBe(1);
 });
 
+/** North reaches south through west, and could through east. Each relay has an export filter for south. */
+async function twoRelays(west: string, east: string) {
+  const relay = (filter: string) => ({ mesh: false, join: ['north'], links: { south: { export: filter } } });
+  const south = { mesh: false, join: ['west', 'east'] };
+  const place = await site({ north: { mesh: false }, west: relay(west), east: relay(east), south });
+  place.world.partition('east', 'south');
+  await place.world.advance(15_000);
+  return place;
+}
+
 test.each([
   ['stricter', 'true', 'n > 2', [3]],
   ['looser', 'n > 2', 'true', [1, 3]],
-])('a backlog is judged by the path that it finally takes, which is %s', async (_, direct, detour, expected) => {
-  const { world, crossed } = await site({
-    north: { links: { south: { export: direct } } },
-    south: {},
-    east: { links: { south: { export: detour } } },
-  });
+])('a backlog is judged by the path that it finally takes, which is %s', async (_, before, after, expected) => {
+  const { world, crossed } = await twoRelays(before, after);
   const [sensor, { heard }] = [await world.connect({ id: 'a@north' }), await subscriber(world, 'b@south')];
-  world.isolate('south');
+  world.partition('west', 'south');
   await world.advance(20_000);
   for (const n of [1, 3]) await sensor.publish(marked(n));
   world.heal('south', 'east');
@@ -239,11 +245,12 @@ test.each([
 });
 
 test('a withheld subscription comes into force on a looser path, and goes out of it again', async () => {
-  const { world } = await site({ ...ABOVE_TWO, east: {} });
+  const { world } = await twoRelays('n > 2', 'true');
   const sensor = await world.connect({ id: 'a@north' });
   const [quench, { heard }] = [await sensor.quench(['n'], () => {}), await subscriber(world, 'b@south', 'n < 2')];
   const wanted = [];
-  for (const [n, change] of [() => {}, () => world.partition('north', 'south'), () => world.heal()].entries()) {
+  const swap = (up: string, down: string) => () => (world.heal(up, 'south'), world.partition(down, 'south'));
+  for (const [n, change] of [() => {}, swap('east', 'west'), swap('west', 'east')].entries()) {
     change();
     await world.advance(15_000);
     wanted.push(quench.interest.wanted);

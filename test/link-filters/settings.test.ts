@@ -1,7 +1,6 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { expect, onTestFinished, test, vi } from 'vitest';
-import { createWorld } from '../../src/sim/index.js';
+import { expect, test, vi } from 'vitest';
 import { readConfigFile } from '../../src/cli/config-file.js';
 import { linksIn } from '../../src/cli/link-flags.js';
 import { status } from '../../src/cli/status-actions.js';
@@ -63,6 +62,10 @@ test.each([
   [{ south: { import: 'n >' } }, 'links.south.import is refused. Bad filter at column 4'],
   [{ south: { import: `s == "${'é'.repeat(5_000)}"` } }, 'longer than 8192 bytes'],
   [{ 'a b': {} }, 'not a name'],
+  [
+    Object.fromEntries([...'abcdefghi'].map((name) => [name, { export: `s == "${'x'.repeat(8_000)}"` }])),
+    'at most 65536',
+  ],
 ])('startMediator refuses bad links, case %#', async (links, message) => {
   await expect(startMediator({ domain: 'north', data: scratchFolder(), links })).rejects.toThrow(message);
 });
@@ -101,26 +104,4 @@ test('a filter for the mediator itself, or outside links, is refused', async () 
   await expect(own).rejects.toThrow("names north, which is this mediator's own domain");
   for (const key of ['export', 'import'])
     expect(() => readConfigFile(saved(`${key}: south=false`))).toThrow(`under links, as in links: { south: { ${key}:`);
-});
-
-test('a filter for a domain that is relayed gets one warning', async () => {
-  const warnings = [];
-  const log = { debug() {}, info() {}, error() {}, warn: (_, message) => warnings.push(message) };
-  const world = createWorld({ seed: 5, log });
-  onTestFinished(() => world.close());
-  await world.mediator({ domain: 'b', mesh: false, join: [] });
-  await world.mediator({ domain: 'c', mesh: false, join: ['b'] });
-  await world.mediator({
-    domain: 'a',
-    mesh: false,
-    join: ['b'],
-    links: { b: { import: 'n > 1' }, c: { export: 'false' } },
-  });
-  await world.advance(6_000);
-  world.crash('c');
-  await world.restart('c');
-  await world.advance(20_000);
-  expect(warnings.filter((text) => text.includes('filters'))).toEqual([
-    expect.stringMatching(/for c are not in force.+Set them on b/),
-  ]);
 });

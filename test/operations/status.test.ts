@@ -82,7 +82,7 @@ test('status fails when the mediator is not ready', async () => {
   await expect(printedBy(() => status({ admin }))).rejects.toThrow('not ready (store_failing)');
 });
 
-test('status marks a filter that is not in force, and says when a drain is done', async () => {
+test('status shows a filter for a domain that is relayed on its path, and says when a drain is done', async () => {
   const b = await start('b', scratchFolder(), { mesh: false });
   await start('c', scratchFolder(), { mesh: false, join: b.federation });
   const { admin } = await start('a', scratchFolder(), {
@@ -92,7 +92,7 @@ test('status marks a filter that is not in force, and says when a drain is done'
   });
   await expect
     .poll(() => printedBy(() => status({ admin })), PATIENTLY)
-    .toMatch(/\nc \(not in force\) +false +-\nThe filters for c .+ Set them on b/);
+    .toMatch(/\nc +false +-\n\nPATH TO .+\nc +0 +false +-/);
   await fetch(`http://${admin}/drain`, { method: 'POST' });
   await expect
     .poll(() => printedBy(() => status({ admin })).catch(String), PATIENTLY)

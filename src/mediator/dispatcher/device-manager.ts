@@ -5,7 +5,14 @@ import { SUPERSEDED } from '../../tuple/batch.js';
 import { Takeover, type Welcome } from '../../tuple/gen/pdu_pb.js';
 import { isNamed } from '../../tuple/topics.js';
 import type { Context } from '../context.js';
-import { compareEpochs, type Directory, type Location, type SubscriptionChange, UNCHANGED } from './directory.js';
+import {
+  compareEpochs,
+  type Directory,
+  type Location,
+  staysAfter,
+  type SubscriptionChange,
+  UNCHANGED,
+} from './directory.js';
 import type { Handover } from './handover.js';
 import type { NamedSubscriptions } from './named-subscriptions.js';
 import type { Neighbours } from './neighbours.js';
@@ -29,6 +36,7 @@ const NEVER_SEEN: Omit<Location, 'device' | 'seenAtMs'> = {
   ended: true,
   replaced: [],
   offeredAtMs: undefined,
+  stays: [],
 };
 
 export interface DeviceManagerParts {
@@ -124,7 +132,8 @@ export class DeviceManager {
     const nowMs = this.#context.clock.now();
     const known = this.#parts.directory.find(device) ?? { ...NEVER_SEEN, device, seenAtMs: nowMs };
     const seenAtMs = known.online ? nowMs : known.seenAtMs;
-    this.#publish({ ...known, host, online: false, seenAtMs, rehostings: known.rehostings + 1 }, this.#whole(known));
+    const [stays, rehostings] = [staysAfter(known, nowMs), known.rehostings + 1];
+    this.#publish({ ...known, host, online: false, seenAtMs, stays, rehostings }, this.#whole(known));
   }
 
   /** The device may have gone offline, which its standbys and rivals wait for. */
@@ -233,6 +242,7 @@ export class DeviceManager {
     const earlier =
       known === undefined ? [] : known.process === process ? known.replaced : [known.process, ...known.replaced];
     const replaced = earlier.slice(0, REMEMBERED_PROCESSES);
+    const stays = (known === undefined ? [] : staysAfter(known, clock.now())).filter((stay) => stay.domain !== domain);
     const epoch = { generation, attachment, revision: 1, rehostings: 0 };
     this.#publish(
       {
@@ -245,6 +255,7 @@ export class DeviceManager {
         replaced,
         seenAtMs: clock.now(),
         offeredAtMs,
+        stays,
       },
       { whole: true, subscribe, unsubscribe: [] },
     );

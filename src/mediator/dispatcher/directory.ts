@@ -14,11 +14,18 @@ import { isWithheld } from './withholding.js';
 
 const DEVICES_TABLE = 'devices';
 const SUBSCRIPTIONS_TABLE = 'subscriptions';
+const MOST_STAYS = 8;
 
 /** Orders a device's attachments: by the process's generation, then by its count of connections. */
 export interface Epoch {
   readonly generation: number;
   readonly attachment: number;
+}
+
+/** A domain in which a device was connected before. */
+export interface Stay {
+  readonly domain: string;
+  readonly endedAtMs: number;
 }
 
 /** `message Presence` of idl/pdu.proto, with its ages as moments on our clock. */
@@ -34,6 +41,7 @@ export interface Location extends Epoch {
   readonly seenAtMs: number;
   /** Until when a process that has ended may have been offered tuples. */
   readonly offeredAtMs: number | undefined;
+  readonly stays: readonly Stay[];
 }
 
 export interface SubscriptionChange {
@@ -58,6 +66,13 @@ interface Listing {
 
 export function compareEpochs(a: Epoch, b: Epoch): number {
   return a.generation - b.generation || a.attachment - b.attachment;
+}
+
+/** The device's stays once it has left where it was. A host that a drain gave it is not one that it was connected to. */
+export function staysAfter({ host, online, seenAtMs, rehostings, stays }: Location, nowMs: number): readonly Stay[] {
+  if (host === '' || rehostings > 0) return stays;
+  const others = stays.filter(({ domain }) => domain !== host);
+  return [{ domain: host, endedAtMs: online ? nowMs : seenAtMs }, ...others].slice(0, MOST_STAYS);
 }
 
 /**
@@ -201,10 +216,11 @@ export class Directory {
   }
 }
 
-function presenceOf({ seenAtMs, offeredAtMs, replaced, ...rest }: Location, nowMs: number): Presence {
+function presenceOf({ seenAtMs, offeredAtMs, replaced, stays, ...rest }: Location, nowMs: number): Presence {
   return create(PresenceSchema, {
     ...rest,
     replaced: [...replaced],
+    stays: stays.map(({ domain, endedAtMs }) => ({ domain, endedMs: nowMs - endedAtMs })),
     idleMs: rest.online ? 0 : nowMs - seenAtMs,
     unofferedMs: offeredAtMs === undefined ? undefined : nowMs - offeredAtMs,
   });
@@ -227,5 +243,8 @@ function locationOf(presence: Presence, nowMs: number): Location {
     replaced,
     seenAtMs: nowMs - (idleMs || 0),
     offeredAtMs,
+    stays: presence.stays
+      .slice(0, MOST_STAYS)
+      .map(({ domain, endedMs }) => ({ domain, endedAtMs: nowMs - (endedMs || 0) })),
   };
 }

@@ -50,6 +50,7 @@ export class Dispatcher {
     this.events = new EventService(context, this.neighbours, {
       tuples: () => this.tuples,
       hostOf: (device) => this.routes.hostOf(device),
+      staysOf: (device) => this.directory.find(device)?.stays ?? [],
     });
     this.#named = new NamedSubscriptions(context, (device, id) => this.devices.amend(device, { unsubscribe: [id] }));
     this.directory = new Directory(context, {

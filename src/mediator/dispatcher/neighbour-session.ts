@@ -12,6 +12,8 @@ import type { Tuple } from '../../tuple/tuple.js';
 import type { Gatekeeper, Guest } from '../access/gatekeeper.js';
 import type { Context } from '../context.js';
 import { EventPath } from '../events/event-path.js';
+import { trailOf, withPassed } from '../events/trail.js';
+import { checkTable } from '../federation/filter-table.js';
 import type { Passage } from '../federation/links.js';
 import { REROUTED } from '../federation/links.js';
 import { areSame, NO_HOLDINGS } from '../retirement/holdings.js';
@@ -30,6 +32,8 @@ export class NeighbourSession implements HopOwner<Entry>, Guest {
   readonly #context: Context;
   readonly #dispatcher: Dispatcher;
   readonly #domain: string;
+  /** The neighbour and the relays to it. */
+  readonly #path: readonly string[];
   readonly #linkedAtMs: number;
   readonly #hop: Hop<Entry>;
   readonly #texts: WithheldTexts;
@@ -56,6 +60,7 @@ export class NeighbourSession implements HopOwner<Entry>, Guest {
     this.#context = context;
     this.#dispatcher = dispatcher;
     this.#domain = domain;
+    this.#path = [domain, ...passage.via];
     this.#linkedAtMs = context.clock.now();
     this.#hop = new Hop<Entry>(pipe, context.clock, this, { inOneOrder: true, tap: context.tap?.hop(() => domain) });
     const { directory, neighbours, devices } = dispatcher;
@@ -89,7 +94,7 @@ export class NeighbourSession implements HopOwner<Entry>, Guest {
 
   arrived(arrival: Arrival): void {
     const { devices, directory, events, neighbours, routes, tuples, handover } = this.#dispatcher;
-    const { tuple, expiresAtMs, note } = arrival;
+    const { tuple, expiresAtMs } = arrival;
     const { isEvent } = tuple.route;
     const mailbox = isEvent ? arrival.mailbox : tuple.route.mailbox;
     if (isEvent && tuples.find(mailbox) === undefined && !isDeviceId(mailbox))
@@ -106,8 +111,10 @@ export class NeighbourSession implements HopOwner<Entry>, Guest {
     if (arrival.restart) this.#turnedDown.delete(mailbox);
     if (this.#eventPath.admits(arrival, { canTake: isHost && !tuples.isBusy })) {
       handover.progress(mailbox, this.#domain);
-      if (neighbours.borders.inbound(this.#domain)?.passes(tuple) === false)
+      const trail = trailOf(tuple, arrival.note);
+      if (!neighbours.borders.mayEnter(tuple, trail, this.#domain))
         return tuples.refuse(tuple, arrival, events.keepBack(tuple, mailbox, this.#domain), Outcome.REFUSED);
+      const note = withPassed(arrival.note, trail, this.#path);
       const isHeldUp = events.causality.wasHeldUp(tuple, expiresAtMs, this.#linkedAtMs);
       return tuples.deposit(mailbox, tuple, expiresAtMs, isHeldUp ? mergeNotes(note, HELD_UP) : note, arrival);
     }
@@ -155,6 +162,8 @@ export class NeighbourSession implements HopOwner<Entry>, Guest {
         return this.#dispatcher.desk.heard(this.#domain, pdu.value);
       case 'retention':
         return events.retained.heard(pdu.value, this.#domain);
+      case 'filterTable':
+        return neighbours.borders.told(this.#domain, checkTable(pdu.value));
       case 'usageClaim': {
         // With accounting off, nothing is counted here, and the claimant must still hear that.
         const streams = this.#context.usage?.claims.judge(this.#domain, pdu.value);

@@ -1,6 +1,6 @@
 import type { Timer } from '../../platform/clock.js';
 import type { ControlInit } from '../../tuple/batch.js';
-import type { Announce } from '../../tuple/gen/pdu_pb.js';
+import type { Announce, FilterTable } from '../../tuple/gen/pdu_pb.js';
 import type { Hop } from '../../tuple/hop.js';
 import type { Context } from '../context.js';
 import { Borders } from '../events/borders.js';
@@ -36,6 +36,8 @@ export class Neighbours {
   readonly #links: Links;
   readonly #hops = new Map<string, Hop<Entry>>();
   readonly #relays = new Map<string, readonly string[]>();
+  /** The tables of filters that have been sent over each hop, by domain. */
+  readonly #introduced = new WeakMap<Hop<Entry>, Map<string, FilterTable>>();
   readonly #questions = new Map<number, Question>();
   readonly #drained = new Set<string>();
   readonly #linksOf = new Map<string, readonly string[]>();
@@ -47,7 +49,7 @@ export class Neighbours {
   constructor(context: Context, links: Links) {
     this.#context = context;
     this.#links = links;
-    this.borders = new Borders(context.counts);
+    this.borders = new Borders(context, links.table);
     this.holdings = new KnownHoldings(context.journal);
     this.#startedAtMs = this.#changedAtMs = context.clock.now();
   }
@@ -125,6 +127,8 @@ export class Neighbours {
     this.borders.open(domain, passage);
     this.#relays.set(domain, passage.via);
     this.#hops.set(domain, hop);
+    // An older relay drops the tables that come with a path, both ways.
+    if (!this.borders.hasWitnessed(domain, domain)) hop.control({ case: 'filterTable', value: this.#links.table });
     this.#changedAtMs = this.#context.clock.now();
   }
 
@@ -143,8 +147,26 @@ export class Neighbours {
 
   /** Tells one domain of a device, or all of them. Each hears only the subscriptions that its events can match. */
   announce(announce: Announce, to?: string): void {
-    for (const domain of to === undefined ? this.#hops.keys() : [to])
-      this.#hops.get(domain)?.control({ case: 'announce', value: withhold(announce, this.borders.inbound(domain)) });
+    const { host = '', stays = [] } = announce.presence ?? {};
+    for (const domain of to === undefined ? this.#hops.keys() : [to]) {
+      this.introduce(domain, [host, ...stays.map((stay) => stay.domain)]);
+      const value = withhold(announce, this.borders.sievesForTelling(domain, host));
+      this.#hops.get(domain)?.control({ case: 'announce', value });
+    }
+  }
+
+  /** Sends the link filters of these domains ahead of something that they bind. The reader may never have met them. */
+  introduce(to: string, domains: readonly string[]): void {
+    const hop = this.#hops.get(to);
+    if (hop === undefined || this.borders.tables.isEmpty) return;
+    const introduced = this.#introduced.get(hop) ?? new Map<string, FilterTable>();
+    this.#introduced.set(hop, introduced);
+    for (const domain of domains) {
+      const table = domain === this.#context.domain || domain === to ? undefined : this.borders.tables.of(domain);
+      if (table === undefined || introduced.get(domain) === table) continue;
+      introduced.set(domain, table);
+      hop.control({ case: 'filterTable', value: table });
+    }
   }
 
   broadcast(pdu: ControlInit): void {

@@ -5,6 +5,7 @@ import type { Sink } from '../../tuple/hop.js';
 import { EVENT_LANE, REPLY_LANE } from '../../tuple/route.js';
 import type { Tuple } from '../../tuple/tuple.js';
 import type { Context } from '../context.js';
+import { trailOf } from '../events/trail.js';
 import type { WaitCause } from '../inspect/views.js';
 import { retiredSpace } from '../retirement/retired-space.js';
 import type { Entry } from '../space/entry.js';
@@ -81,7 +82,7 @@ export class Routes implements Router {
       epoch,
       process: visitor.greeting.process,
       wants,
-      denialOf: ({ route }) => visitor.denialOf(route),
+      denialOf: (tuple) => visitor.denialOf(tuple.route) ?? this.#keepFromHere(tuple, mailbox),
       standingOf: (event, resume) => this.#parts.standingOf(mailbox, event, resume),
     };
   }
@@ -130,12 +131,20 @@ export class Routes implements Router {
   /** Every event for another domain leaves through here, be it live, stored, retained or handed over. */
   #linkTo(host: string, mailbox: string, epoch: string): Destination {
     const { neighbours } = this.#parts;
-    const destination = { sink: neighbours.hopTo(host), isLocal: false, epoch, wants: wantsAll };
-    const sieve = neighbours.borders.outbound(host);
-    if (sieve === undefined) return destination;
-    const denialOf = (tuple: Tuple): Remark | undefined =>
-      !tuple.route.isEvent || sieve.passes(tuple) ? undefined : this.#parts.keepBack(tuple, mailbox, host);
-    return { ...destination, denialOf };
+    const denialOf = (tuple: Tuple, note: Uint8Array): Remark | undefined => {
+      if (!tuple.route.isEvent || !neighbours.borders.hasFilters) return undefined;
+      const trail = trailOf(tuple, note);
+      if (!neighbours.borders.mayLeave(tuple, trail, host)) return this.#parts.keepBack(tuple, mailbox, host);
+      neighbours.introduce(host, trail);
+      return undefined;
+    };
+    return { sink: neighbours.hopTo(host), isLocal: false, epoch, wants: wantsAll, denialOf };
+  }
+
+  /** An event that its publisher brought here has crossed no link, at which it would have been judged. */
+  #keepFromHere(tuple: Tuple, mailbox: string): Remark | undefined {
+    const domain = this.#parts.neighbours.borders.barrierToHere(tuple, tuple.event.sentTo);
+    return domain === undefined ? undefined : this.#parts.keepBack(tuple, mailbox, domain);
   }
 
   #sendNotices(): void {

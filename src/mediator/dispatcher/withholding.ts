@@ -5,12 +5,12 @@ import { type Announce, type Subscription, SubscriptionSchema } from '../../tupl
 import type { Sieve } from '../events/sieve.js';
 import { filterOf } from '../events/subscribers.js';
 
-/** The announcement as a mediator may hear it whose events reach us through `inbound`. */
-export function withhold(announce: Announce, inbound: Sieve | undefined): Announce {
-  if (inbound === undefined) return announce;
+/** The announcement without the subscriptions that any one of the sieves rules out. */
+export function withhold(announce: Announce, sieves: readonly Sieve[]): Announce {
+  if (sieves.length === 0) return announce;
   const subscribe = announce.subscribe.map((subscription) => {
     const filter = filterOf(subscription);
-    if (filter === undefined || !inbound.excludes(filter)) return subscription;
+    if (filter === undefined || !sieves.some((sieve) => sieve.excludes(filter))) return subscription;
     return create(SubscriptionSchema, { id: subscription.id, leaseMs: subscription.leaseMs, withheld: true });
   });
   return { ...announce, subscribe };

@@ -250,7 +250,7 @@ export class Drain {
         if (isDeviceId(name) && directory.find(name)?.host !== domain) rehost(name, true);
       } else if (neighbours.hopTo(host) !== undefined) isMoving = true;
       else if (!isDeviceId(name) || !neighbours.knows(host)) hold('host_unreachable', name);
-      // From another domain, its events would get round the filter.
+      // Another host would have the device's subscriptions in full, on this side of the filter that withholds them.
       else if (desk.neighbourhood.isFiltered(host)) hold('host_unreachable', name);
       else rehost(name, neighbours.unreachableSince(host) <= clock.now() - LINK_WAIT_MS);
     }

@@ -8,6 +8,7 @@ import { DOUBTFUL, mergeNotes, readNote, subscriptionNote, writersNote } from '.
 import { EVENT_LANE } from '../../tuple/route.js';
 import { encodeTuple, NO_BYTES, replyFields, Tuple } from '../../tuple/tuple.js';
 import type { Context } from '../context.js';
+import type { Stay } from '../dispatcher/directory.js';
 import type { Neighbours } from '../dispatcher/neighbours.js';
 import type { TupleManager } from '../space/tuple-manager.js';
 import type { Meter } from '../usage/meter.js';
@@ -23,6 +24,7 @@ type Publisher = Pick<Sink<never>, 'control'> & { readonly meter: Meter | undefi
 interface EventServiceParts {
   readonly tuples: () => TupleManager;
   readonly hostOf: (device: string) => string;
+  readonly staysOf: (device: string) => readonly Stay[];
 }
 
 const NOBODY: Upstream = { answer: () => {} };
@@ -37,14 +39,18 @@ export class EventService {
   readonly #neighbours: Neighbours;
   readonly #tuples: () => TupleManager;
   readonly #hostOf: (device: string) => string;
+  readonly #staysOf: EventServiceParts['staysOf'];
+  /** The first event on each connection that its publisher had not sent before. Nor had it any after that. */
+  readonly #firstNew = new WeakMap<Publisher, { readonly stream: string; readonly seq: number }>();
   /** The count of each publisher's latest event, until it has been told. */
   readonly #untold = new Map<Publisher, number>();
 
-  constructor(context: Context, neighbours: Neighbours, { tuples, hostOf }: EventServiceParts) {
+  constructor(context: Context, neighbours: Neighbours, { tuples, hostOf, staysOf }: EventServiceParts) {
     this.#context = context;
     this.#neighbours = neighbours;
     this.#tuples = tuples;
     this.#hostOf = hostOf;
+    this.#staysOf = staysOf;
     this.causality = new Causality(context, neighbours);
     this.retained = new RetainedEvents(context, neighbours);
     this.quenchers = new Quenchers(context.clock, this.subscribers);
@@ -60,7 +66,8 @@ export class EventService {
     const given = writersNote(arrival.note);
     const writtenAtMs = readNote(given).ageUnknown ? -Infinity : expiresAtMs - written.leaseMs;
     const audience = this.subscribers.match(written, keys, written.event.resent ? writtenAtMs : Infinity);
-    if (this.#neighbours.borders.hasOutbound) this.#sift(written, audience);
+    const sentTo = this.#earlierDomains(written, publisher, writtenAtMs);
+    if (this.#neighbours.borders.hasFilters) this.#sift(written, sentTo, audience);
     const isRetained = written.event.retain !== '' && !written.isWithdrawn;
     const needsStore =
       journal.lackOfRoom !== undefined &&
@@ -86,7 +93,7 @@ export class EventService {
 
     const mayHaveBeenLost = written.event.resent && this.#neighbours.hadTroubleSince(writtenAtMs);
     const shared = mayHaveBeenLost ? mergeNotes(given, DOUBTFUL) : given;
-    const tuple = this.#count(written, publisher);
+    const tuple = this.#count(written, sentTo, publisher);
     if (isRetained) {
       this.retained.keep(tuple, keys, expiresAtMs);
       journal.afterCommit(() => fanOut.answer(Outcome.STORED));
@@ -142,19 +149,38 @@ export class EventService {
     this.retained.close();
   }
 
+  /** Where else the publisher may have sent the event. It was published there first, so a move does not free it. */
+  #earlierDomains({ route, seq, event, isWithdrawn }: Tuple, publisher: Publisher, writtenAtMs: number): string[] {
+    if (!event.resent && !isWithdrawn) {
+      if (!this.#firstNew.has(publisher)) this.#firstNew.set(publisher, { stream: route.stream, seq });
+      return [];
+    }
+    const first = this.#firstNew.get(publisher);
+    if (first?.stream === route.stream && first.seq <= seq) return [];
+    // A withdrawal repeats the event's attributes, and has a lease of its own that does not tell how old they are.
+    const sinceMs = isWithdrawn ? -Infinity : writtenAtMs;
+    return this.#staysOf(route.from).flatMap(({ domain, endedAtMs }) => (endedAtMs >= sinceMs ? [domain] : []));
+  }
+
   /** Leaves out whom the event may not reach. The copy for a host that has no path now is judged when it leaves. */
-  #sift(event: Tuple, audience: Map<string, Uint8Array>): void {
+  #sift(event: Tuple, sentTo: readonly string[], audience: Map<string, Uint8Array>): void {
     const { borders } = this.#neighbours;
     for (const device of audience.keys()) {
       const host = this.#hostOf(device);
-      if (borders.outbound(host)?.passes(event) !== false) continue;
+      const isHere = host === this.#context.domain;
+      const border = isHere
+        ? borders.barrierToHere(event, sentTo)
+        : borders.mayLeave(event, sentTo, host)
+          ? undefined
+          : host;
+      if (border === undefined) continue;
       audience.delete(device);
-      borders.countKeptBack(host);
+      borders.countKeptBack(border);
     }
   }
 
   /** Gives the event its place among those published here, and takes the publisher's secrets off it. */
-  #count(written: Tuple, publisher: Publisher): Tuple {
+  #count(written: Tuple, sentTo: string[], publisher: Publisher): Tuple {
     const { clock, domain } = this.#context;
     const { event } = written;
     for (const position of event.past) if (position.domain === domain) this.causality.catchUpWith(position.count);
@@ -162,7 +188,7 @@ export class EventService {
     if (this.#untold.size === 0) clock.soon(() => this.#tellPublishers());
     this.#untold.set(publisher, count);
     return written.with({
-      event: { ...event, keys: undefined, origin: create(PositionSchema, { domain, count }) },
+      event: { ...event, keys: undefined, sentTo, origin: create(PositionSchema, { domain, count }) },
     });
   }
 

@@ -6,10 +6,11 @@ import { RetainedRecordSchema } from '../../tuple/gen/records_pb.js';
 import { keysAgree, sha256 } from '../../tuple/keys.js';
 import { Route } from '../../tuple/route.js';
 import { topicsOf } from '../../tuple/topics.js';
-import { publicId, Tuple } from '../../tuple/tuple.js';
+import { NO_BYTES, publicId, Tuple } from '../../tuple/tuple.js';
 import type { Context } from '../context.js';
 import type { Neighbours } from '../dispatcher/neighbours.js';
 import { attributesOf, filterOf } from './subscribers.js';
+import { trailOf } from './trail.js';
 
 const TABLE = 'retained';
 
@@ -117,7 +118,8 @@ export class RetainedEvents {
 
   /** The key and the publisher are part of the event, so they cross no link that it may not. */
   #tell(domain: string, { retention, held, dueAtMs }: Latest): void {
-    if (held === undefined || this.#neighbours.borders.outbound(domain)?.passes(held.tuple) === false) return;
+    const { borders } = this.#neighbours;
+    if (held === undefined || !borders.mayLeave(held.tuple, trailOf(held.tuple, NO_BYTES), domain)) return;
     const hop = this.#neighbours.hopTo(domain);
     hop?.control({ case: 'retention', value: { ...retention, expiresAt: hop.toPeerTime(dueAtMs) } });
   }

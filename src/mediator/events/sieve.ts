@@ -4,7 +4,7 @@ import { isGraded } from '../../match/language/graded.js';
 import type { Tuple } from '../../tuple/tuple.js';
 import { attributesOf, filterOf } from './subscribers.js';
 
-/** All the link filters that events meet on their way in one direction between this mediator and another. */
+/** Link filters that an event must satisfy all of, such as those in one direction of a path. */
 export class Sieve {
   readonly texts: readonly string[];
   /** Undefined if nothing passes: one of them is `false`, or only a newer mediator understands it. */
@@ -12,15 +12,20 @@ export class Sieve {
   /** The copies of an event come one after another. */
   #latest: { readonly event: Tuple; readonly passes: boolean } | undefined;
 
-  /** Without filters there is no sieve, and nothing to pay for. */
-  static of(texts: readonly string[]): Sieve | undefined {
-    return texts.length === 0 ? undefined : new Sieve([...new Set(texts)]);
+  static of(texts: readonly string[]): Sieve {
+    const distinct = [...new Set(texts)];
+    const filters = distinct.flatMap((filter) => filterOf({ filter }) ?? []);
+    return new Sieve(distinct, filters.length === distinct.length ? filters : undefined);
   }
 
-  private constructor(texts: readonly string[]) {
-    const filters = texts.flatMap((filter) => filterOf({ filter }) ?? []);
+  private constructor(texts: readonly string[], filters: readonly Filter[] | undefined) {
     this.texts = texts;
-    this.#filters = filters.length === texts.length ? filters : undefined;
+    this.#filters = filters;
+  }
+
+  and(other: Sieve): Sieve {
+    const filters = this.#filters && other.#filters && [...this.#filters, ...other.#filters];
+    return new Sieve([...this.texts, ...other.texts], filters);
   }
 
   passes(event: Tuple): boolean {

@@ -4,6 +4,7 @@ import { EsperantoError } from '../../platform/errors.js';
 import type { Identity } from '../../platform/identity/identity.js';
 import type { Logger } from '../../platform/log.js';
 import type { CircuitEnd, CircuitOpen } from '../../tuple/gen/federation_pb.js';
+import type { FilterTable } from '../../tuple/gen/pdu_pb.js';
 import { Circuit, type CircuitWire } from './circuit.js';
 import type { Passage } from './links.js';
 import { type Claimant, type Reach, replaced, type Way } from './reach.js';
@@ -17,6 +18,7 @@ export interface CircuitEndsOptions {
   readonly clock: Clock;
   readonly log: Logger;
   readonly self: Claimant & { readonly noMesh: boolean };
+  readonly table: FilterTable;
   readonly reach: Reach;
   readonly switchboard: Switchboard;
   /** Why that mediator may not be reached. It has an identity in a realm. */
@@ -41,10 +43,10 @@ export class CircuitEnds {
 
   /** Calls `done` once the circuit is open or has failed. It needs no timeout, since each link under it has one. */
   open(route: Route, done: () => void): Leg | undefined {
-    const { self, switchboard, reach } = this.#options;
+    const { self, table, switchboard, reach } = this.#options;
     const { domain, incarnation } = route.to;
-    const path = pathOf(route);
-    const leg = switchboard.legTo(path[0] ?? domain);
+    const path = [self.domain, ...pathOf(route)];
+    const leg = switchboard.legAlong(path);
     if (leg === undefined) return void done();
     leg.terminal = {
       data: () => {},
@@ -54,23 +56,24 @@ export class CircuitEnds {
       },
       signal: ({ case: kind, value }) => {
         if (kind !== 'accept') return;
-        const { acceptor, outbound, inbound } = value;
+        const { acceptor, outbound, inbound, tables } = value;
         if (acceptor?.domain !== domain || acceptor.incarnation !== incarnation)
           return switchboard.close(leg, gone(domain));
         const refusal = this.#vet(leg, acceptor);
         if (refusal !== undefined) return switchboard.close(leg, refusal);
         if (!improves(route, reach.wayTo(domain))) return switchboard.close(leg, replaced());
-        this.#establish(leg, acceptor, { via: path.slice(0, -1), outbound, inbound });
+        this.#establish(leg, acceptor, { via: path.slice(1, -1), outbound, inbound, tables });
         done();
       },
     };
-    const value = { path: [self.domain, ...path], opener: this.#ownEnd(), incarnation };
+    const [outbound, inbound] = [[...(leg.filters?.outbound ?? [])], [...(leg.filters?.inbound ?? [])]];
+    const value = { path, opener: this.#ownEnd(), incarnation, outbound, inbound, tables: [table] };
     leg.trunk.signal(leg.number, { case: 'open', value });
     return leg;
   }
 
-  accept(leg: Leg, { path, incarnation, outbound, inbound }: CircuitOpen, opener: CircuitEnd): void {
-    const { self, switchboard, reach } = this.#options;
+  accept(leg: Leg, { path, incarnation, outbound, inbound, tables }: CircuitOpen, opener: CircuitEnd): void {
+    const { self, table, switchboard, reach } = this.#options;
     if (incarnation !== self.incarnation) return switchboard.close(leg, gone(self.domain));
     const refuse = (cause: EsperantoError): void => {
       if (cause.code !== 'unavailable') this.#options.refused(opener.domain, cause);
@@ -83,8 +86,9 @@ export class CircuitEnds {
     };
     const proceed = (): void => {
       if (isOver()) return;
-      leg.trunk.signal(leg.number, { case: 'accept', value: { acceptor: this.#ownEnd(), outbound, inbound } });
-      this.#establish(leg, opener, { via: path.slice(1, -1).reverse(), outbound: inbound, inbound: outbound });
+      const value = { acceptor: this.#ownEnd(), outbound, inbound, tables: [table] };
+      leg.trunk.signal(leg.number, { case: 'accept', value });
+      this.#establish(leg, opener, { via: path.slice(1, -1).reverse(), outbound: inbound, inbound: outbound, tables });
     };
     if (!isOver()) reach.whenVacant({ peer: opener, isOver, proceed, refuse });
   }

@@ -4,7 +4,9 @@ import { EsperantoError } from '../../platform/errors.js';
 import type { Identity } from '../../platform/identity/identity.js';
 import { PeerClock } from '../../platform/peer-clock.js';
 import type { LinkHello, LinkMember } from '../../tuple/gen/federation_pb.js';
+import type { FilterTable } from '../../tuple/gen/pdu_pb.js';
 import { isMember, type Rumour } from './directory.js';
+import { checkTable, distinctFilters, filtersFor } from './filter-table.js';
 import {
   causeOf,
   checkClock,
@@ -51,6 +53,7 @@ export class Link {
   #pipe: LinkPipe | undefined;
   #ownFilters: LinkFilters | undefined;
   #peerFilters: LinkFilters | undefined;
+  #peerTable: FilterTable | undefined;
   /** News of members since our Ready, which waits for the pipe. */
   readonly #untold = new Map<string, Rumour>();
   #ended = false;
@@ -92,18 +95,23 @@ export class Link {
 
   get passage(): Passage {
     const [own, peer] = [this.#ownFilters, this.#peerFilters];
-    return { via: [], outbound: texts(own?.export, peer?.import), inbound: texts(peer?.export, own?.import) };
+    return {
+      via: [],
+      outbound: distinctFilters([own?.export, peer?.import]),
+      inbound: distinctFilters([peer?.export, own?.import]),
+      tables: this.#peerTable === undefined ? [] : [this.#peerTable],
+    };
   }
 
   get ended(): boolean {
     return this.#ended;
   }
 
-  sendReady(members: readonly Rumour[], filters: LinkFilters): void {
-    this.#ownFilters = filters;
+  sendReady(domain: string, members: readonly Rumour[], table: FilterTable): void {
+    this.#ownFilters = filtersFor(table, domain);
     this.#spokeAtMs = this.#clock.now();
-    const { import: importFilter, export: exportFilter } = filters;
-    const value = { clockMs: this.#spokeAtMs, members: [...members], importFilter, exportFilter };
+    const { import: importFilter, export: exportFilter } = this.#ownFilters;
+    const value = { clockMs: this.#spokeAtMs, members: [...members], importFilter, exportFilter, table };
     this.#stream.send(encodeFrame({ case: 'ready', value }));
   }
 
@@ -156,8 +164,11 @@ export class Link {
       throw new MalformedError('the handshake is out of order');
     }
     const nowMs = this.#clock.now();
-    const { importFilter, exportFilter } = frame.value;
+    const { importFilter, exportFilter, table } = frame.value;
     checkFilters([importFilter, exportFilter]);
+    if (table !== undefined && checkTable(table).domain !== this.#peer.domain)
+      throw new MalformedError("a mediator gives another's filters as its own");
+    this.#peerTable = table;
     this.#peerFilters = { import: importFilter, export: exportFilter };
     this.#handshakeMs = nowMs - this.#spokeAtMs;
     this.#peerClock.sample(checkClock(frame.value.clockMs), nowMs);
@@ -191,8 +202,4 @@ export class Link {
     if (this.#pipe === undefined) this.#events.ended(this, cause);
     else this.#pipe.ended(() => this.#events.ended(this, cause));
   }
-}
-
-function texts(...filters: (string | undefined)[]): string[] {
-  return [...new Set(filters)].flatMap((text) => (text ? [text] : []));
 }

@@ -1,6 +1,7 @@
 import type { EsperantoError } from '../../platform/errors.js';
 import type { Identity } from '../../platform/identity/identity.js';
 import type { Pipe } from '../../platform/pipe.js';
+import type { FilterTable } from '../../tuple/gen/pdu_pb.js';
 
 export interface LinkReader {
   /** Called once and before any frame, on a stream that `authenticates`. */
@@ -37,20 +38,26 @@ export interface LinkCarrier {
 /** The longest text of one filter, in UTF-8. */
 export const LINK_FILTER_BYTES = 8 * 1024;
 
-/** What one mediator lets in from a link, and out to it. An empty text lets everything pass. */
+/** What one mediator lets in from a domain, and out to it. An empty text lets everything pass. */
 export interface LinkFilters {
   readonly import: string;
   readonly export: string;
 }
 
-/** The way that a pipe takes, which is the same for as long as it is open. */
-export interface Passage {
+/** The filters that the mediators on a path have for one another. */
+export interface PathFilters {
+  /** Every one that an event from its first domain must satisfy. */
+  readonly outbound: readonly string[];
+  /** Every one that an event for its first domain must satisfy. */
+  readonly inbound: readonly string[];
+}
+
+/** The way that a pipe takes from us, which is the same for as long as it is open. */
+export interface Passage extends PathFilters {
   /** The mediators that relay it, the nearest first. None on a direct link. */
   readonly via: readonly string[];
-  /** Every filter on the way that an event from us must satisfy. */
-  readonly outbound: readonly string[];
-  /** Every filter on the way that an event for us must satisfy. */
-  readonly inbound: readonly string[];
+  /** Of the relays and the far end. A mediator of release 0.1.0 gives none, and passes none on. */
+  readonly tables: readonly FilterTable[];
 }
 
 /** The code with which a pipe closes when another to the same process follows in the same turn. */
@@ -65,6 +72,8 @@ export interface LinksObserver {
 export interface Links {
   /** Every other domain ever heard of, reachable or not. */
   readonly domains: readonly string[];
+  /** This mediator's own link filters. */
+  readonly table: FilterTable;
   /** False while a mediator that we were told to join has never answered, so that `domains` may be incomplete. */
   readonly joined: boolean;
   start(observer: LinksObserver): void;

@@ -1,3 +1,4 @@
+import { create } from '@bufbuild/protobuf';
 import { BoundedMap } from '../../platform/bounded-map.js';
 import { MalformedError } from '../../platform/bytes.js';
 import type { Clock } from '../../platform/clock.js';
@@ -5,11 +6,12 @@ import { EsperantoError } from '../../platform/errors.js';
 import type { Identity } from '../../platform/identity/identity.js';
 import type { Logger } from '../../platform/log.js';
 import { randomName, type Random } from '../../platform/random.js';
+import { type FilterTable, FilterTableSchema } from '../../tuple/gen/pdu_pb.js';
 import { checkMediator } from './admission.js';
 import { type Dial, Dialler } from './dialler.js';
 import { Directory, fitAlternates, MOST_MEMBERS, type Member, type Rumour } from './directory.js';
 import { Link, type Greeting } from './link.js';
-import type { LinkCarrier, LinkFilters, Links, LinksObserver, LinkStream } from './links.js';
+import type { LinkCarrier, Links, LinksObserver, LinkStream } from './links.js';
 import { claimedTwice, Reach, superseded, type Way } from './reach.js';
 import { Router } from './router.js';
 
@@ -35,8 +37,8 @@ export interface MeshOptions {
   readonly mesh?: boolean | undefined;
   /** Higher than that of every process that served this domain before. Default 0, where there is only one. */
   readonly term?: number | undefined;
-  /** Asked as each link opens. A text holds at most `LINK_FILTER_BYTES`. */
-  filtersFor?(peer: string): LinkFilters;
+  /** This mediator's link filters. Default none. */
+  readonly table?: FilterTable;
   /** Why a domain may not be linked, relayed or even known. */
   refuses?(domain: string): EsperantoError | undefined;
   /** A mediator that we dialled, and would link to, ended the handshake. */
@@ -48,6 +50,7 @@ export interface MeshOptions {
  * end whose domain sorts first picks the one that becomes their pipe.
  */
 export class Mesh implements Links {
+  readonly table: FilterTable;
   readonly #options: MeshOptions;
   readonly #incarnation: string;
   readonly #directory: Directory;
@@ -64,6 +67,7 @@ export class Mesh implements Links {
     this.#options = options;
     this.#incarnation = randomName(options.random);
     const { clock, random, domain, join, members, mesh = true, term = 0 } = options;
+    this.table = options.table ?? create(FilterTableSchema, { domain });
     const directory = new Directory(members, (other) => other !== domain && options.refuses?.(other) === undefined);
     this.#directory = directory;
     this.#dialler = new Dialler({
@@ -78,6 +82,7 @@ export class Mesh implements Links {
       random,
       log: options.log,
       reach: this.#reach,
+      table: this.table,
       self: { domain, incarnation: this.#incarnation, term, address: options.carrier.address, noMesh: !mesh },
       domains: () => directory.domains,
       refuses: (other) => options.refuses?.(other),
@@ -202,8 +207,7 @@ export class Mesh implements Links {
   }
 
   #sendReady(link: Link, { domain }: Greeting): void {
-    const filters = this.#options.filtersFor?.(domain) ?? { import: '', export: '' };
-    link.sendReady([this.#self, ...this.#rumours(this.#directory.domains)], filters);
+    link.sendReady(domain, [this.#self, ...this.#rumours(this.#directory.domains)], this.table);
   }
 
   #handleReady(link: Link, peer: Greeting, members: readonly Rumour[]): void {

@@ -56,6 +56,7 @@ export class Router {
     });
     this.#switchboard = new Switchboard({
       domain: self.domain,
+      table: options.table,
       refuses: (domain) => options.refuses(domain),
       called: (leg, open, opener) => this.#ends.accept(leg, open, opener),
     });

@@ -1,11 +1,13 @@
 import { MalformedError } from '../../platform/bytes.js';
 import { EsperantoError } from '../../platform/errors.js';
 import type { CircuitClock, CircuitEnd, CircuitOpen } from '../../tuple/gen/federation_pb.js';
+import type { FilterTable } from '../../tuple/gen/pdu_pb.js';
 import { isName } from '../../tuple/address.js';
 import { CIRCUIT_WINDOW_BYTES } from './circuit.js';
 import { isMember, MOST_MEMBERS } from './directory.js';
+import { bytesOf, checkTable, filtersAlong } from './filter-table.js';
 import { causeOf, checkClock, checkFilters, closeOf, isProcess } from './frames.js';
-import type { Passage } from './links.js';
+import type { PathFilters } from './links.js';
 import { type Part, weightOf } from './parts.js';
 import { PIECE_BYTES } from './pieces.js';
 import type { Signal, Trunk, TrunkReader } from './trunk.js';
@@ -14,9 +16,12 @@ import type { Signal, Trunk, TrunkReader } from './trunk.js';
 const MOST_CIRCUITS_A_LINK = (MOST_MEMBERS / 2 + 1) ** 2;
 /** Different texts, in one direction of one path. */
 const MOST_FILTERS = 256;
+/** Of the mediators on one path. With its filters, that stays within the size of a signal. */
+const MOST_TABLE_BYTES = 2 * 1024 * 1024;
 const LONGEST_SERIAL = 128;
 
-type PathFilters = Pick<CircuitOpen, 'outbound' | 'inbound'>;
+/** What an `open` or an `accept` gathers on its way. */
+type Gathered = Pick<CircuitOpen, 'outbound' | 'inbound' | 'tables'>;
 
 /** What is at the end of a circuit that ends here. */
 export interface Terminal {
@@ -29,6 +34,8 @@ export interface Terminal {
 export interface Leg {
   readonly trunk: Trunk;
   readonly number: number;
+  /** On a leg that leads away from the opener: what this mediator asks of the circuit's events. */
+  readonly filters?: PathFilters | undefined;
   onward?: Leg;
   terminal?: Terminal;
   /** What came in on it for `onward`, and the far end has not yet acknowledged. */
@@ -44,6 +51,7 @@ interface Port {
 
 export interface SwitchboardOptions {
   readonly domain: string;
+  readonly table: FilterTable;
   refuses(domain: string): EsperantoError | undefined;
   /** A circuit for us has come as far as this leg. */
   called(leg: Leg, open: CircuitOpen, opener: CircuitEnd): void;
@@ -80,12 +88,13 @@ export class Switchboard implements TrunkReader {
     for (const leg of port.legs.values()) this.#passEnd(leg, cause);
   }
 
-  /** A new leg on the link to a neighbour, if there is one. */
-  legTo(domain: string): Leg | undefined {
-    const port = this.#ports.get(domain);
+  /** A new leg from here along the path, if there is a link to its next domain. */
+  legAlong(path: readonly string[]): Leg | undefined {
+    const { domain, table } = this.#options;
+    const port = this.#ports.get(path[path.indexOf(domain) + 1] ?? '');
     if (port === undefined || port.legs.size >= MOST_CIRCUITS_A_LINK) return undefined;
     port.nextNumber += 2;
-    return addLeg(port, port.nextNumber - 2);
+    return addLeg(port, port.nextNumber - 2, filtersAlong(table, path));
   }
 
   isOpen(leg: Leg): boolean {
@@ -129,13 +138,15 @@ export class Switchboard implements TrunkReader {
       checkPathFilters(signal.value);
       // Our own filters must not depend on those beyond them repeating what they were told.
       addFilters(signal.value, trunk.passage);
+      if (leg.filters !== undefined) addFilters(signal.value, leg.filters);
+      if (leg.onward !== undefined) signal.value.tables.push(this.#options.table);
     }
     if (leg.onward === undefined) leg.terminal?.signal(signal);
     else leg.onward.trunk.signal(leg.onward.number, signal);
   }
 
   #handleOpen(trunk: Trunk, circuit: number, open: CircuitOpen): void {
-    const { domain } = this.#options;
+    const { domain, table } = this.#options;
     const { path } = open;
     const port = this.#ports.get(trunk.peer.domain);
     if (port?.trunk !== trunk) return;
@@ -149,24 +160,30 @@ export class Switchboard implements TrunkReader {
     if (!isTheirs || port.legs.has(circuit)) throw new MalformedError('a circuit has a number that is not free');
     checkPathFilters(open);
     addFilters(open, { outbound: trunk.passage.inbound, inbound: trunk.passage.outbound });
+    addFilters(open, filtersAlong(table, path));
 
     const leg = addLeg(port, circuit);
     const refusal = this.#refusalOf(port, open);
     if (refusal !== undefined) return this.close(leg, refusal);
     const next = path[place + 1];
     if (next === undefined) return this.#options.called(leg, open, opener);
-    const onward = this.legTo(next);
+    const onward = this.legAlong(path);
     if (onward === undefined) return this.close(leg, this.#noLinkTo(next));
     [leg.onward, onward.onward] = [onward, leg];
+    open.tables.push(table);
     onward.trunk.signal(onward.number, { case: 'open', value: open });
   }
 
-  #refusalOf({ legs }: Port, { path, outbound, inbound }: CircuitOpen): EsperantoError | undefined {
+  #refusalOf({ legs }: Port, { path, outbound, inbound, tables }: CircuitOpen): EsperantoError | undefined {
     if (legs.size > MOST_CIRCUITS_A_LINK) {
       return new EsperantoError('resource_exhausted', `A link relays for at most ${MOST_CIRCUITS_A_LINK} pairs.`);
     }
     if (Math.max(outbound.length, inbound.length) > MOST_FILTERS) {
       const limit = `A path has at most ${MOST_FILTERS} different filters each way. Join a nearer mediator.`;
+      return new EsperantoError('resource_exhausted', limit);
+    }
+    if (tables.reduce((bytes, table) => bytes + bytesOf(table), 0) > MOST_TABLE_BYTES) {
+      const limit = `The mediators on a path have at most ${MOST_TABLE_BYTES} bytes of filters. Join a nearer mediator.`;
       return new EsperantoError('resource_exhausted', limit);
     }
     for (const domain of path) {
@@ -208,8 +225,8 @@ export class Switchboard implements TrunkReader {
   }
 }
 
-function addLeg({ trunk, legs }: Port, number: number): Leg {
-  const leg = { trunk, number, receivedBytes: 0, deliveredBytes: 0 };
+function addLeg({ trunk, legs }: Port, number: number, filters?: PathFilters): Leg {
+  const leg = { trunk, number, filters, receivedBytes: 0, deliveredBytes: 0 };
   legs.set(number, leg);
   return leg;
 }
@@ -249,12 +266,13 @@ function checkRoundTrip(rttMs: number): number {
   return rttMs;
 }
 
-function addFilters(path: PathFilters, { outbound, inbound }: Omit<Passage, 'via'>): void {
+function addFilters(path: Gathered, { outbound, inbound }: PathFilters): void {
   path.outbound = [...new Set([...path.outbound, ...outbound])];
   path.inbound = [...new Set([...path.inbound, ...inbound])];
 }
 
-function checkPathFilters({ outbound, inbound }: PathFilters): void {
+function checkPathFilters({ outbound, inbound, tables }: Gathered): void {
   if (Math.max(outbound.length, inbound.length) > MOST_FILTERS) throw new MalformedError('a path has too many filters');
   checkFilters([...outbound, ...inbound]);
+  for (const table of tables) checkTable(table);
 }

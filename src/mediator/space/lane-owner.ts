@@ -34,7 +34,7 @@ export interface LaneOwner {
   noteOutcome(entry: Entry, outcome: Outcome, remark?: Remark): void;
   isConsumed(tuple: Tuple): boolean;
   /** Why the sink may not be given the tuple, if it may not. The lane then lets go of it. */
-  denialOf(tuple: Tuple): Remark | undefined;
+  denialOf(tuple: Tuple, note: Uint8Array): Remark | undefined;
   /** On 'wait', `resume` is called when that may have changed. */
   standingOf(event: Tuple, resume?: () => void): Standing;
   /** The next mediator turned events down, and has to be told again when it has them all. */

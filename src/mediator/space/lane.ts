@@ -238,7 +238,7 @@ export class Lane implements EntryOwner, RowsOwner, BackloggedLane {
   #transmit(entry: Entry): boolean {
     const { tuple, route } = entry;
     if (this.#sink === undefined || tuple === undefined) return false;
-    const denial = this.#mailbox.denialOf(tuple);
+    const denial = this.#mailbox.denialOf(tuple, entry.note);
     const standing = route.isEvent ? this.#mailbox.standingOf(tuple, this.#resume) : 'ready';
     if (denial !== undefined) this.#deny(entry, denial);
     else if (standing === 'wait') this.#isStalled = true;

@@ -36,7 +36,7 @@ export interface Destination {
   /** The owner's process, when the sink is its connection. */
   readonly process?: string;
   wants(lane: string): boolean;
-  denialOf?(tuple: Tuple): Remark | undefined;
+  denialOf?(tuple: Tuple, note: Uint8Array): Remark | undefined;
   standingOf?(event: Tuple, resume?: () => void): Standing;
 }
 
@@ -196,8 +196,8 @@ export class Mailbox implements LaneOwner {
     return route.kind === Kind.ONEWAY && this.marks.has(route.streamKey, seq);
   }
 
-  denialOf(tuple: Tuple): Remark | undefined {
-    return this.#destination.denialOf?.(tuple);
+  denialOf(tuple: Tuple, note: Uint8Array): Remark | undefined {
+    return this.#destination.denialOf?.(tuple, note);
   }
 
   standingOf(event: Tuple, resume?: () => void): Standing {
