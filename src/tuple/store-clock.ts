@@ -76,6 +76,11 @@ export class StoreClock {
     return this.#restoredAt !== undefined && this.toStoreTime(writtenAtMs) <= this.#restoredAt;
   }
 
+  /** Whether a reading of the wall clock is no date, or is behind an earlier one. */
+  doubts(wallMs: number): boolean {
+    return !isDate(wallMs) || wallMs < this.#highestWallTime - STEP_MS;
+  }
+
   /** Whether the wall clock was set since the last anchor, which would then mislead a restart. */
   get hasStepped(): boolean {
     return !(Math.abs(this.#clock.wall() - this.#clock.now() - this.#anchoredWallAheadMs) < STEP_MS);

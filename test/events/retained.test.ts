@@ -152,3 +152,27 @@ test.each([{ retainedEvents: 2 }, { retainedBytes: 2_000 }])('%o refuses a new k
   await publish(5, 'c');
   expect(await newcomerHears(world, 'b@south')).toEqual([5]);
 });
+
+test.each([
+  ['1970-01-01', ['south', 'north']],
+  ['2027-01-01', ['south', 'north']],
+  ['1970-01-01', ['north', 'south']],
+])('after north has booted on %s, the later of the events at %j is retained', async (date, order) => {
+  const { world } = await fleet();
+  world.powerCut('north');
+  world.stepClock('north', new Date(date));
+  for (const other of ['south', 'east']) world.partition('north', other);
+  await world.restart('north');
+  for (const domain of order) {
+    const door = await world.connect({ id: `door@${domain}` });
+    await door.publish({ n: domain }, { retain: 'door' });
+    await world.advance(5_000);
+  }
+  world.heal();
+  await world.advance(20_000);
+  for (const id of ['panel@north', 'panel@south']) {
+    const { heard } = await subscriber(world, id);
+    await world.advance(1_000);
+    expect(heard).toEqual([order[1]]);
+  }
+});

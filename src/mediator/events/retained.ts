@@ -13,12 +13,24 @@ import { attributesOf, filterOf } from './subscribers.js';
 import { trailOf } from './trail.js';
 
 const TABLE = 'retained';
+/** Ages err by the delay of a link, so events that are closer than this are left to their versions. */
+const CLEARLY_OLDER_MS = 1_000;
+
+interface Held {
+  readonly tuple: Tuple;
+  readonly keys: Keys | undefined;
+  /**
+   * Only for an event whose version came from a clock that could not be believed, so that its age has to decide: the
+   * domains whose events it has outranked that way. Once for each keeps two such mediators from outbidding each other.
+   */
+  readonly outranked?: Set<string> | undefined;
+}
 
 /** The latest event under one key. Its deadline is the end of that event's lease. */
 interface Latest extends Scheduled {
   readonly retention: Retention;
   /** Only the mediator at which it was published has the event. The others know just enough to let go of theirs. */
-  readonly held: { readonly tuple: Tuple; readonly keys: Keys | undefined } | undefined;
+  readonly held: Held | undefined;
 }
 
 /** Retained events, which reach the subscriptions that are made after them. */
@@ -72,14 +84,8 @@ export class RetainedEvents {
     const version = Math.max((before?.version ?? 0) + 1, Math.floor(clock.wall()) * 1000);
     const expiresAt = journal.time.toStoreTime(expiresAtMs);
     const retention = create(RetentionSchema, { key: event.retain, version, stream: route.streamKey, seq, expiresAt });
-    const tuple = published.detach();
-    const latest = this.#set(retention, expiresAtMs, { tuple, keys });
-    const record = toBinary(
-      RetainedRecordSchema,
-      create(RetainedRecordSchema, { retention, tuple: tuple.bytes, keys }),
-    );
-    journal.record(TABLE, retention.key, () => record);
-    for (const domain of this.#neighbours.reachable) this.#tell(domain, latest);
+    const outranked = journal.time.doubts(clock.wall()) ? new Set<string>() : undefined;
+    this.#hold(retention, expiresAtMs, { tuple: published.detach(), keys, outranked });
   }
 
   tellAll(domain: string): void {
@@ -90,9 +96,12 @@ export class RetainedEvents {
   heard(retention: Retention, domain: string): void {
     const { clock, limits } = this.#context;
     const known = this.#latest.get(retention.key);
-    if (known === undefined || isNewer(retention, known.retention)) {
-      this.#set(retention, Math.min(retention.expiresAt || 0, clock.now() + limits.leaseMs), undefined);
-    } else if (isNewer(known.retention, retention)) this.#tell(domain, known);
+    if (known !== undefined && !isNewer(retention, known.retention)) {
+      if (isNewer(known.retention, retention)) this.#tell(domain, known);
+    } else if (known?.held?.outranked?.has(domain) === false && isClearlyOlder(retention, known)) {
+      known.held.outranked.add(domain);
+      this.#hold({ ...known.retention, version: retention.version + 1 }, known.dueAtMs, known.held);
+    } else this.#set(retention, Math.min(retention.expiresAt || 0, clock.now() + limits.leaseMs), undefined);
   }
 
   /** The events held here that a new subscription gets, each as a tuple of its own so that it is no duplicate. */
@@ -116,12 +125,23 @@ export class RetainedEvents {
     this.#leases.clear();
   }
 
+  #hold(retention: Retention, expiresAtMs: number, held: Held): void {
+    const latest = this.#set(retention, expiresAtMs, held);
+    const fields = { retention, tuple: held.tuple.bytes, keys: held.keys };
+    const record = toBinary(RetainedRecordSchema, create(RetainedRecordSchema, fields));
+    this.#context.journal.record(TABLE, retention.key, () => record);
+    for (const domain of this.#neighbours.reachable) this.#tell(domain, latest);
+  }
+
   /** The key and the publisher are part of the event, so they cross no link that it may not. */
   #tell(domain: string, { retention, held, dueAtMs }: Latest): void {
     const { borders } = this.#neighbours;
     if (held === undefined || !borders.mayLeave(held.tuple, trailOf(held.tuple, NO_BYTES), domain)) return;
     const hop = this.#neighbours.hopTo(domain);
-    hop?.control({ case: 'retention', value: { ...retention, expiresAt: hop.toPeerTime(dueAtMs) } });
+    hop?.control({
+      case: 'retention',
+      value: { ...retention, expiresAt: hop.toPeerTime(dueAtMs), leaseMs: held.tuple.leaseMs },
+    });
   }
 
   #set(retention: Retention, expiresAtMs: number, held: Latest['held']): Latest {
@@ -146,6 +166,12 @@ export class RetainedEvents {
     this.#context.usage?.held(route.from, 'producer', -1, -bytes.length);
     this.#context.journal.record(TABLE, latest.retention.key, () => undefined);
   }
+}
+
+/** `heard` is on this mediator's clock. A mediator that does not give the lease leaves its event's age unknown. */
+function isClearlyOlder(heard: Retention, { retention, held, dueAtMs }: Latest): boolean {
+  if (held === undefined || heard.leaseMs === 0 || heard.stream === retention.stream) return false;
+  return heard.expiresAt - heard.leaseMs < dueAtMs - held.tuple.leaseMs - CLEARLY_OLDER_MS;
 }
 
 function isNewer(a: Retention, b: Retention): boolean {
