@@ -103,7 +103,7 @@ export async function devices(search: string | undefined, flags: DevicesFlags): 
   }
   if (flags.json) return print([...found.values()].map((device) => JSON.stringify(device)));
   if (found.size === 0) {
-    process.stderr.write(search || domain || state ? 'No device matches.\n' : 'No device has connected yet.\n');
+    process.stderr.write(search || domain || state ? 'No device matches.\n' : 'This mediator knows of no device.\n');
     return;
   }
   const rows = [...found.values()].map((device) => [
@@ -126,7 +126,9 @@ function isSpent({ device, state }: z.infer<typeof deviceShape>): boolean {
 function describeStatus(shown: z.infer<typeof statusShape>, readiness: string, retired: readonly string[]): string[] {
   const { domain, version, uptimeMs, joined, counters, domains } = shown;
   const totals = (...names: string[]): string =>
-    names.map((name) => `${count(counters[name] ?? 0)} ${name}`).join(', ');
+    names
+      .map((name) => `${count(counters[name] ?? 0)} ${name === 'delivered' ? 'sent to receivers' : name}`)
+      .join(', ');
   const rows = domains.map((other) => [
     other.domain,
     other.via.length > 0 ? `${other.link} via ${other.via.join(', ')}` : lasting(other.link, other.downForMs),
@@ -138,6 +140,9 @@ function describeStatus(shown: z.infer<typeof statusShape>, readiness: string, r
   return [
     `Mediator ${domain}: ${readiness}, version ${version}, up for ${roughly(uptimeMs)}`,
     `Tuples since then: ${totals('written', 'delivered', 'forwarded', 'stored', 'expired', 'refused', 'dropped')}`,
+    ...((counters.expired ?? 0) + (counters.refused ?? 0) === 0
+      ? []
+      : ['A call that expired or was refused here may have run all the same. The console says what is known of each.']),
     ...(joined ? [] : ['A mediator named in --join has not answered yet.']),
     ...(retired.length === 0 ? [] : [`Retired domains: ${retired.join(', ')}`]),
     '',

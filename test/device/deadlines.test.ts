@@ -65,7 +65,7 @@ describe('timeouts and leases', () => {
     await world.advance(1_000);
     expect(ran).toEqual([2]);
     expect(expired).toMatchObject([{ to: 'hub@north/shop', method: 'tell' }]);
-    expect(expired[0].error.message).toContain('was not consumed within its lease of 10s');
+    expect(expired[0].error.message).toContain('is not known to have been consumed within its lease of 10s');
   });
 
   test('a stored write that is consumed is not reported as expired', async () => {

@@ -71,7 +71,7 @@ describe('two devices whose handlers call each other', () => {
     const errors = await askEachWay({ calls: 20, serving: { concurrency: 4 } });
     expect(errors).toHaveLength(40);
     for (const { message } of errors)
-      expect(message).toMatch(/timed out after 30s: all the handlers of .*echo were busy/);
+      expect(message).toMatch(/timed out after 30s: the last report was that all the handlers of .*echo were busy/);
   });
 });
 

@@ -113,7 +113,7 @@ describe.skipIf(BROWSER_OBSTACLE)('the console', () => {
     await page.getByRole('link', { name: 'Find a call' }).focus();
     await page.keyboard.press('Tab');
     await enter(robot.id);
-    await shows('It waits here, in north. ghost@north has never connected. Check the address');
+    await shows('It waits here, in north. ghost@north is not known to have connected. No delivery is on record here');
     expect([...requests, page.url()].join()).not.toContain(adminToken);
 
     await page.getByRole('button', { name: 'Lock' }).press('Enter');

@@ -13,7 +13,9 @@ test('a call is followed from its wait, by way of its handler, to its reply', as
   const robot = await connectDevice('robot@north', north.address);
   const find = async (query = { from: robot.id, to: 'hub@north/desk' }) => (await north.ask('calls', query)).calls[0];
   const answer = robot.stub(MyService, 'hub@north/desk').fooB({ op: 20 });
-  await expect.poll(find).toMatchObject({ state: 'waiting', explanation: expect.stringContaining('never connected') });
+  await expect
+    .poll(find)
+    .toMatchObject({ state: 'waiting', explanation: expect.stringContaining('not known to have connected') });
   const { id, tuple } = await find();
   expect(tuple).toMatchObject({ kind: 'request', operation: 'MyService.fooB', preview: '{ op: 20 }' });
 
@@ -110,7 +112,9 @@ test('what expires, is refused or is dropped is listed with its cause, a burst a
       'refused full@north/a resource_exhausted 1',
     ]);
   const [{ id }] = (await north.ask('losses', { search: 'GHOST' })).items;
-  expect((await north.ask('calls', { id })).summary).toBe('Its time ran out and ghost@north had never connected.');
+  expect((await north.ask('calls', { id })).summary).toMatch(
+    /^Its time had run out, and ghost@north was not known to have connected. No delivery is on record here/,
+  );
   await robot.close({ timeout: 0 });
 });
 

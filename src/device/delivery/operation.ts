@@ -56,13 +56,13 @@ export abstract class Operation implements Scheduled, Fate {
   consumed(): void {}
 
   refused({ code, message }: Remark): void {
-    this.die(new EsperantoError(code, message, { mayHaveRun: this.mayHaveRun }));
+    this.die(failureOf(this.tuple.route, code, message, this.mayHaveRun));
   }
 
   abandoned({ code, message }: EsperantoError): void {
     const { tuple } = this;
     const mayHaveRun = this.mayHaveRun || tuple.savedAs !== undefined;
-    this.die(new EsperantoError(code, `${describe(tuple.route)} did not finish. ${message}`, { mayHaveRun }));
+    this.die(failureOf(tuple.route, code, `${describe(tuple.route)} was given up. ${message}`, mayHaveRun));
   }
 
   abstract expired(): void;
@@ -94,7 +94,7 @@ export abstract class Operation implements Scheduled, Fate {
       error.code === 'deadline_exceeded' ? -Infinity : this.tuple.expiresAtMs - this.tuple.leaseMs + this.#timeoutMs;
     state.afterCommitOrBy(deadlineMs, (isCommitted) => {
       const isGone = isCommitted || (this.tuple.isUnsaved && state.journal.failure !== undefined);
-      this.fail(isGone ? error : new EsperantoError(error.code, error.message, { mayHaveRun: true }));
+      this.fail(isGone || error.mayHaveRun ? error : failureOf(this.tuple.route, error.code, error.message, true));
     });
   }
 
@@ -136,15 +136,28 @@ export abstract class Operation implements Scheduled, Fate {
     const { route, leaseMs, whereabouts, isConsumed } = this.tuple;
     const outcome =
       what === 'lease'
-        ? `was not consumed within its lease of ${formatDuration(leaseMs)}`
+        ? `${mayHaveRun ? 'is not known to have been' : 'was not'} consumed within its lease of ${formatDuration(leaseMs)}`
         : `timed out after ${formatDuration(timeoutMs)}`;
-    const cause =
-      this.host.offlineReason() ??
-      (isConsumed ? 'its reply has not arrived' : (whereabouts?.message ?? 'no answer came'));
-    return new EsperantoError('deadline_exceeded', `${describe(route)} ${outcome}: ${cause}.`, { mayHaveRun });
+    // A mediator says why a tuple waits when it stores it, and not when that changes.
+    const lastHeard = whereabouts === undefined ? 'no answer came' : `the last report was that ${whereabouts.message}`;
+    const cause = this.host.offlineReason() ?? (isConsumed ? 'its reply has not arrived' : lastHeard);
+    return failureOf(route, 'deadline_exceeded', `${describe(route)} ${outcome}: ${cause}.`, mayHaveRun);
   }
 }
 
 export function cancelled(addressing: Addressing, mayHaveRun: boolean, cause: unknown): EsperantoError {
-  return new EsperantoError('cancelled', `${describe(addressing)} was cancelled.`, { mayHaveRun, cause });
+  return failureOf(addressing, 'cancelled', `${describe(addressing)} was cancelled.`, mayHaveRun, cause);
+}
+
+/** Whoever reads only the message must not take a failure for proof that nothing happened. */
+function failureOf(
+  { method = '' }: Addressing,
+  code: string,
+  message: string,
+  mayHaveRun: boolean,
+  cause?: unknown,
+): EsperantoError {
+  // A read or a take that fails has handed nothing over, so it is no cause for doubt.
+  const doubt = !mayHaveRun || method.startsWith('$') ? '' : ` It may have ${method === '' ? 'arrived' : 'run'}.`;
+  return new EsperantoError(code, message + doubt, { mayHaveRun, cause });
 }

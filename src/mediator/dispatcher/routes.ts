@@ -32,10 +32,10 @@ export interface RoutesParts {
 
 const WHEREABOUTS: Record<WaitCause, (mailbox: string, lane: string, host: string) => string> = {
   offline: (mailbox) => `${mailbox} is offline`,
-  never_seen: (mailbox) => `${mailbox} has never connected; check the address`,
+  never_seen: (mailbox) => `${mailbox} is not known to have connected; check the address`,
   not_served: (mailbox, lane) => `${mailbox} is connected but serves no peer called ${lane}; check the address`,
-  busy: (mailbox) => `${mailbox} has not finished with it`,
-  forwarding: (_mailbox, _lane, host) => `the mediator of ${host} has not taken it yet`,
+  busy: (mailbox) => `${mailbox} has not confirmed finishing with it`,
+  forwarding: (_mailbox, _lane, host) => `the mediator of ${host} has not confirmed having it`,
   link_down: (_mailbox, _lane, host) => `the mediator of ${host} cannot be reached`,
   unknown_domain: (_mailbox, _lane, host) => `no mediator of a domain called ${host} has joined; check the address`,
 };

@@ -7,9 +7,17 @@ import { type Mailbox, situationOf } from '../space/mailbox.js';
 import type { Position } from '../store/store.js';
 import type { Burst } from './history.js';
 import { walk } from './paging.js';
-import { operationOf, readStreamKey, type TupleViews } from './tuple-views.js';
-import type { CallsView, CallView, TupleView } from './views.js';
-import { addressOf, explainFate, explainWait, type Situation } from './wording.js';
+import { readStreamKey, type TupleViews } from './tuple-views.js';
+import type { CallsView, CallView, Progress, TupleView } from './views.js';
+import {
+  addressOf,
+  explainDone,
+  explainFate,
+  explainProgress,
+  explainWait,
+  type Situation,
+  WITHDRAWN,
+} from './wording.js';
 
 /** Of those that are here, and again of those that have been. */
 const MOST_FOUND = 20;
@@ -25,6 +33,12 @@ export interface CallQuery {
 }
 
 type Place = Pick<Situation, 'mailbox' | 'lane'>;
+interface Whereabouts {
+  readonly streamKey: string;
+  readonly progress: Progress;
+  /** A receipt for it is due. */
+  readonly isOut: boolean;
+}
 type Verdict = Omit<CallView, 'id' | 'from' | 'to' | 'reply'>;
 
 /** One answer to "where is my call?": from the mailboxes, then the history, then what receivers have consumed. */
@@ -103,40 +117,53 @@ export class CallSearch {
   #considerHeld(lane: Lane, tupleId: string, describe: () => TupleView): void {
     const { streamKey, seq } = splitTupleId(tupleId);
     this.#consider({ mailbox: lane.mailboxName, lane: lane.name }, streamKey, seq, () => {
-      const state = lane.entries.withId(tupleId)?.state;
-      return this.#judgeHeld(lane, describe(), state === 'sent' || state === 'held');
+      const entry = lane.entries.withId(tupleId);
+      const progress = this.#dispatcher.tuples.find(lane.mailboxName)?.progressOf(streamKey, seq, entry) ?? 'unknown';
+      const isOut = entry?.state === 'sent' || entry?.state === 'held';
+      return this.#judgeHeld(lane, describe(), { streamKey, progress, isOut });
     });
   }
 
-  #judgeHeld({ mailboxName: mailbox, name: lane }: Lane, tuple: TupleView, isOut: boolean): Verdict {
+  #judgeHeld(
+    { mailboxName: mailbox, name: lane }: Lane,
+    tuple: TupleView,
+    { streamKey, progress, isOut }: Whereabouts,
+  ): Verdict {
     const situation = situationOf(this.#dispatcher.routes, mailbox, lane);
     const { reason, advice } = explainWait(situation);
-    const known = { operation: tuple.operation, domain: situation.host, at: null, tuple };
+    const known = { operation: tuple.operation, progress, domain: situation.host, at: null, tuple };
     if (tuple.withdrawn) {
-      const explanation = `Its sender gave up on it, or cancelled it. Word of that waits here. ${reason}`;
+      const explanation = `${WITHDRAWN} Word of the withdrawal waits here. ${reason}`;
       return { ...known, state: 'withdrawn', explanation, advice: '' };
     }
     if (isOut && situation.cause === 'forwarding')
-      return { ...known, state: 'forwarded', explanation: `It went on to ${situation.host}.`, advice };
+      return { ...known, state: 'forwarded', explanation: `It was sent on to ${situation.host}.`, advice };
     if (isOut && situation.cause === 'busy' && tuple.kind !== 'reply') {
-      const explanation = `It was sent to ${mailbox}, which has not finished with it: it runs, or waits its turn there.`;
+      const explanation =
+        progress === 'started'
+          ? `${mailbox} has reported starting it, and has not reported finishing.`
+          : `It was sent to ${mailbox}, which has not reported finishing. It may wait its turn, be running, or have run.`;
       return { ...known, state: 'running', explanation, advice };
     }
-    return { ...known, state: 'waiting', explanation: `It waits here, in ${this.#context.domain}. ${reason}`, advice };
+    const past = explainProgress({ mailbox, lane, streamKey, progress });
+    const explanation = `It waits here, in ${this.#context.domain}. ${reason} ${past}`;
+    return { ...known, state: 'waiting', explanation, advice };
   }
 
   #considerPast(burst: Burst): void {
     const seq = this.#query.id?.seq ?? burst.seqs.highest;
     if (!burst.seqs.has(seq)) return;
-    // A call that was stored at another mediator may since have been reported as consumed.
-    if (burst.fate === 'forwarded' && this.#dispatcher.tuples.find(burst.mailbox)?.marks.has(burst.streamKey, seq))
-      return;
+    // What happened here was to one copy. Another may since have been reported as consumed.
+    const isConsumed = this.#dispatcher.tuples.find(burst.mailbox)?.marks.has(burst.streamKey, seq) === true;
     this.#consider(burst, burst.streamKey, seq, () => {
+      if (isConsumed && burst.fate !== 'done' && burst.fate !== 'withdrawn')
+        return this.#done(burst.mailbox, burst.operation);
       const { reason, advice } = explainFate(burst);
       const others = this.#query.id === undefined && burst.count > 1 ? ` So it was with ${burst.count} in all.` : '';
       return {
-        operation: operationOf(burst.route),
+        operation: burst.operation,
         state: burst.fate,
+        progress: burst.progress,
         domain: burst.host,
         explanation: reason + others,
         advice,
@@ -152,16 +179,13 @@ export class CallSearch {
     for (const streamKey of marks.streamKeys) {
       const seq = id?.seq ?? marks.highestOf(streamKey);
       if (!marks.has(streamKey, seq) || (id === undefined && peer !== undefined)) continue;
-      this.#consider({ mailbox, lane: peer ?? '' }, streamKey, seq, () => ({
-        operation: '',
-        state: 'done',
-        domain: this.#dispatcher.routes.hostOf(mailbox),
-        explanation: `${mailbox} has finished with it.`,
-        advice: '',
-        at: null,
-        tuple: null,
-      }));
+      this.#consider({ mailbox, lane: peer ?? '' }, streamKey, seq, () => this.#done(mailbox, ''));
     }
+  }
+
+  #done(mailbox: string, operation: string): Verdict {
+    const [domain, explanation] = [this.#dispatcher.routes.hostOf(mailbox), explainDone(mailbox)];
+    return { operation, state: 'done', progress: 'finished', domain, explanation, advice: '', at: null, tuple: null };
   }
 
   #consider(place: Place, streamKey: string, seq: number, judge: () => Verdict): void {
@@ -189,7 +213,7 @@ export class CallSearch {
     if (first !== undefined) return `The mediator of ${domain} holds ${held} of these calls now.${narrow}`;
     if (!this.#isComplete) return `The mediator of ${domain} has not found it so far.${narrow}`;
     return [
-      `The mediator of ${domain} holds no such call, and remembers none.`,
+      `The mediator of ${domain} holds no such call, and remembers none. That does not show that none ran.`,
       from === undefined ? 'Name its sender to learn where else to look.' : this.#aboutSender(from),
       ...(to === undefined ? [] : [this.#aboutReceiver(to, peer)]),
     ].join(' ');
@@ -198,11 +222,12 @@ export class CallSearch {
   #aboutSender(sender: string): string {
     const { devices, directory } = this.#dispatcher;
     const location = directory.find(sender);
-    if (location === undefined) return `${sender} has never connected, so its calls are still in its own outbox.`;
+    if (location === undefined)
+      return `${sender} is not known to have connected, so the call may still be in its own outbox.`;
     if (!location.online) return `${sender} is offline, so the call may still be in its own outbox.`;
     if (location.host !== this.#context.domain || !devices.isOnline(location))
       return `${sender} sends its calls to the mediator of ${location.host}: ask there.`;
-    return `${sender} is connected here, so the call was not made, or ended some time ago.`;
+    return `${sender} is connected here. The call may have ended, gone by way of another mediator, or not have left it.`;
   }
 
   #aboutReceiver(mailbox: string, lane: string): string {

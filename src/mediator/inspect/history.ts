@@ -1,13 +1,19 @@
+import { BoundedMap } from '../../platform/bounded-map.js';
 import type { Clock } from '../../platform/clock.js';
+import { MIB } from '../../platform/limits.js';
 import { RangeSet } from '../../platform/range-set.js';
 import type { Remark } from '../../tuple/batch.js';
 import type { Route } from '../../tuple/route.js';
-import { type HandoverView, type Loss, LOSSES, type WaitCause } from './views.js';
+import { operationOf } from './tuple-views.js';
+import { type HandoverView, type Loss, LOSSES, type Progress, type WaitCause } from './views.js';
 
 const REMEMBERED = 1_000;
 /** Tuples that share a fate within this time share a record, so one long backlog cannot push out all else. */
 const BURST_MS = 10_000;
 const RUNS_PER_BURST = 64;
+/** Of the names and messages that others chose. */
+const LONGEST_TEXT = 1_024;
+const UNANSWERED_BYTES = { all: 8 * MIB, stream: 256 + 16 * RUNS_PER_BURST } as const;
 
 export type Fate = Loss | 'forwarded' | 'done' | 'withdrawn';
 
@@ -23,10 +29,12 @@ export interface Happening {
   readonly host: string;
   readonly cause: WaitCause;
   readonly remark: Remark | undefined;
+  readonly progress: Progress;
 }
 
-export interface Burst<Of extends Fate = Fate> extends Happening {
+export interface Burst<Of extends Fate = Fate> extends Omit<Happening, 'route'> {
   readonly fate: Of;
+  readonly operation: string;
   readonly number: number;
   readonly key: string;
   readonly beganAtMs: number;
@@ -44,6 +52,8 @@ export class History {
   readonly departures: Burst[] = [];
   readonly #clock: Clock;
   readonly #latest = new Map<string, Burst>();
+  /** By progress, mailbox and stream: what was sent on, and then left to the store, whose rows do not say so. */
+  readonly #unanswered = new BoundedMap<RangeSet>(UNANSWERED_BYTES.all);
   #burstCount = 0;
 
   constructor(clock: Clock) {
@@ -55,9 +65,21 @@ export class History {
     if (this.handovers.push({ number, ...handover, wallMs: this.#clock.wall() }) > REMEMBERED) this.handovers.shift();
   }
 
+  noteUnanswered(progress: 'sent' | 'started', mailbox: string, streamKey: string, seq: number): void {
+    const key = `${progress} ${mailbox} ${streamKey}`;
+    const seqs = this.#unanswered.get(key) ?? new RangeSet();
+    seqs.add(seq, seq);
+    seqs.keepHighest(RUNS_PER_BURST);
+    this.#unanswered.set(key, seqs, UNANSWERED_BYTES.stream);
+  }
+
+  wasUnanswered(progress: 'sent' | 'started', mailbox: string, streamKey: string, seq: number): boolean {
+    return this.#unanswered.get(`${progress} ${mailbox} ${streamKey}`)?.has(seq) === true;
+  }
+
   note(happening: Happening, seq: number): void {
-    const { fate, mailbox, streamKey, host, cause, remark } = happening;
-    const key = `${fate} ${mailbox} ${streamKey} ${host} ${cause} ${remark?.code ?? ''}`;
+    const { fate, mailbox, streamKey, host, cause, remark, progress } = happening;
+    const key = `${fate} ${progress} ${mailbox} ${streamKey} ${host} ${cause} ${clip(remark?.code ?? '')}`;
     const latest = this.#latest.get(key);
     const burst = latest && this.#clock.now() - latest.beganAtMs < BURST_MS ? latest : this.#begin(key, happening);
     if (!burst.seqs.has(seq)) burst.count++;
@@ -66,15 +88,24 @@ export class History {
     burst.wallMs = this.#clock.wall();
   }
 
-  #begin(key: string, happening: Happening): Burst {
+  #begin(key: string, { route, remark, ...rest }: Happening): Burst {
     const [number, beganAtMs] = [++this.#burstCount, this.#clock.now()];
-    const burst: Burst = { ...happening, number, key, beganAtMs, seqs: new RangeSet(), count: 0, wallMs: 0 };
+    const texts = {
+      operation: clip(operationOf(route)),
+      remark: remark && { ...remark, code: clip(remark.code), message: clip(remark.message) },
+    };
+    const burst: Burst = { ...rest, ...texts, number, key, beganAtMs, seqs: new RangeSet(), count: 0, wallMs: 0 };
     const log: Burst[] = isLoss(burst.fate) ? this.losses : this.departures;
     const forgotten = log.push(burst) > REMEMBERED ? log.shift() : undefined;
     if (forgotten !== undefined && this.#latest.get(forgotten.key) === forgotten) this.#latest.delete(forgotten.key);
     this.#latest.set(key, burst);
     return burst;
   }
+}
+
+/** A copy, since a part of a string keeps the whole of it in memory. */
+function clip(text: string): string {
+  return text.length > LONGEST_TEXT ? structuredClone(`${text.slice(0, LONGEST_TEXT).toWellFormed()}…`) : text;
 }
 
 function isLoss(fate: Fate): boolean {

@@ -1,6 +1,6 @@
 import { packageVersion } from '../../platform/package.js';
 import type { Subscription } from '../../tuple/gen/pdu_pb.js';
-import { isNamed } from '../../tuple/topics.js';
+import { isLasting, isNamed } from '../../tuple/topics.js';
 import type { Context } from '../context.js';
 import type { Location } from '../dispatcher/directory.js';
 import type { Dispatcher } from '../dispatcher/dispatcher.js';
@@ -12,7 +12,7 @@ import type { Mailbox } from '../space/mailbox.js';
 import { type CallQuery, CallSearch } from './call-search.js';
 import { pageOf, type PageQuery, searchFor, walk } from './paging.js';
 import { Roster } from './roster.js';
-import { operationOf, readStreamKey, TupleViews } from './tuple-views.js';
+import { readStreamKey, TupleViews } from './tuple-views.js';
 import type * as views from './views.js';
 import { addressOf, explainFate, explainWait } from './wording.js';
 
@@ -131,7 +131,8 @@ export class Inspector {
         topic,
         filter,
         ...(threshold > 0 && { threshold }),
-        named: isNamed(id),
+        named: isNamed(id) && !isLasting(id),
+        lasting: isLasting(id),
         keyed: (keys?.keys.length ?? 0) > 0,
       });
     });
@@ -151,7 +152,7 @@ export class Inspector {
       matches(readStreamKey(burst.streamKey).sender, addressOf(burst), burst.fate),
     );
     return pageOf(found.reverse(), query, (burst) => {
-      const { number, fate, count, remark } = burst;
+      const { number, fate, count, operation, remark, progress } = burst;
       const { sender, stream } = readStreamKey(burst.streamKey);
       return {
         number,
@@ -161,8 +162,9 @@ export class Inspector {
         id: `${stream}.${burst.seqs.highest}`,
         from: sender,
         to: addressOf(burst),
-        operation: operationOf(burst.route),
+        operation,
         cause: fate === 'expired' ? burst.cause : (remark?.code ?? 'resource_exhausted'),
+        progress,
         ...explainFate(burst),
       };
     });

@@ -61,6 +61,12 @@ export interface DeviceView {
 export type WaitCause =
   'offline' | 'never_seen' | 'not_served' | 'busy' | 'forwarding' | 'link_down' | 'unknown_domain';
 
+/**
+ * How far a tuple is known to have got. It may have got further: a mediator forgets when it restarts, and another may have
+ * had a copy. So nothing here means that it never ran.
+ */
+export type Progress = 'unknown' | 'sent' | 'started' | 'finished';
+
 export interface TupleView {
   readonly id: string;
   readonly kind: 'request' | 'oneway' | 'reply' | 'event' | 'solicit';
@@ -102,7 +108,9 @@ export interface SubscriptionView {
   readonly filter: string;
   /** Absent if any degree above 0 matches. */
   readonly threshold?: number;
+  /** Both outlive their process: one by the name that a program gave it, the other by its device's state file. */
   readonly named: boolean;
+  readonly lasting: boolean;
   readonly keyed: boolean;
 }
 
@@ -120,7 +128,7 @@ export interface HandoverView {
 export const LOSSES = ['expired', 'refused', 'dropped'] as const;
 export type Loss = (typeof LOSSES)[number];
 
-/** Tuples of one sender and receiver that were lost at about the same time, for the same cause. */
+/** Tuples of one sender and receiver whose copies here were discarded at about the same time, for the same cause. */
 export interface LossView {
   readonly number: number;
   readonly at: string;
@@ -131,8 +139,9 @@ export interface LossView {
   readonly from: string;
   readonly to: string;
   readonly operation: string;
-  /** A `WaitCause` for what expired, and otherwise an error code. */
+  /** A `WaitCause` for what expired, and otherwise an error code, `unhandled` or `unclaimed`. */
   readonly cause: string;
+  readonly progress: Progress;
   readonly reason: string;
   readonly advice: string;
 }
@@ -147,6 +156,7 @@ export interface CallView {
   /** What follows is about the call's reply, which travels from `to` to `from`. */
   readonly reply: boolean;
   readonly state: CallState;
+  readonly progress: Progress;
   /** Where its receiver is, or is expected. */
   readonly domain: string;
   readonly explanation: string;

@@ -72,8 +72,8 @@ export class Entries {
   /** Replaces an entry by a later revision of its tuple, which takes over its place and its debts. */
   revise(entry: Entry, tuple: Tuple, expiresAtMs: number): Entry {
     this.drop(entry);
-    const { upstream, hasRow, copies } = entry;
-    return Object.assign(this.add(tuple, expiresAtMs, entry.rank, entry.note), { upstream, hasRow, copies });
+    const { upstream, hasRow, copies, isStarted } = entry;
+    return Object.assign(this.add(tuple, expiresAtMs, entry.rank, entry.note), { upstream, hasRow, copies, isStarted });
   }
 
   storeUnlessTaken(entry: Entry, rttMs: number, isLocal: boolean): void {

@@ -48,6 +48,8 @@ export class Entry implements Scheduled, Position {
   hasRow = false;
   /** Copies sent on and not turned down. While there is one, nobody may be told that the tuple was refused. */
   copies = 0;
+  /** Its receiver has said that it is starting it. */
+  isStarted = false;
 
   constructor(
     readonly lane: EntryOwner,

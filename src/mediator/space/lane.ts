@@ -1,7 +1,7 @@
 import { Alarm } from '../../platform/alarm.js';
 import type { EsperantoError } from '../../platform/errors.js';
 import type { Remark } from '../../tuple/batch.js';
-import { Outcome } from '../../tuple/gen/pdu_pb.js';
+import { Outcome, Withdrawal } from '../../tuple/gen/pdu_pb.js';
 import type { Sink, Upstream } from '../../tuple/hop.js';
 import { AHEAD, mergeNotes } from '../../tuple/note.js';
 import { EVENT_LANE } from '../../tuple/route.js';
@@ -132,7 +132,7 @@ export class Lane implements EntryOwner, RowsOwner, BackloggedLane {
     if (outcome === Outcome.STARTED || outcome === Outcome.PASSED) {
       this.#mailbox.reached(entry, outcome, remark);
       if (this.rows.count > 0) this.#mailbox.persistMarks();
-      if (outcome === Outcome.STARTED) return;
+      if (outcome === Outcome.STARTED) return void (entry.isStarted = true);
     }
     if (entry.state === 'sent') this.window.leave(entry.size);
     entry.state = outcome === Outcome.HELD ? 'held' : 'deferred';
@@ -371,6 +371,8 @@ export class Lane implements EntryOwner, RowsOwner, BackloggedLane {
   #leaveToStore(entry: Entry): void {
     if (!entry.isStored && entry.tuple !== undefined) return;
     if (entry.state === 'sent' || entry.state === 'held') return this.entries.releaseBytes(entry);
+    // Its row may have expired while it was out, and then nothing else would count it.
+    if (entry.state !== 'gone' && entry.expiresAtMs <= this.#commons.clock.now()) return this.#expireUnlessSent(entry);
     if (entry.state === 'deferred') this.#hasDeferredRows = true;
     else {
       this.#hasUnread = true;
@@ -379,6 +381,9 @@ export class Lane implements EntryOwner, RowsOwner, BackloggedLane {
         this.#reading = undefined;
       }
     }
+    const { route, seq, copies, withdrawal, isStarted } = entry;
+    if (isStarted || (copies > 0 && withdrawal === Withdrawal.UNSPECIFIED))
+      this.#commons.history.noteUnanswered(isStarted ? 'started' : 'sent', this.mailboxName, route.streamKey, seq);
     this.entries.drop(entry);
   }
 

@@ -5,7 +5,7 @@ import { EVENT_LANE, REPLY_LANE } from '../../tuple/route.js';
 import { MARK_GRACE_MS } from '../../tuple/stream-order.js';
 import { streamKeyOfPredecessor, type Tuple } from '../../tuple/tuple.js';
 import type { Fate } from '../inspect/history.js';
-import type { WaitCause } from '../inspect/views.js';
+import type { Progress, WaitCause } from '../inspect/views.js';
 import type { Situation } from '../inspect/wording.js';
 import type { Entry } from './entry.js';
 import type { LaneCommons, LaneOwner, Standing } from './lane-owner.js';
@@ -181,13 +181,27 @@ export class Mailbox implements LaneOwner {
     else if (remark?.code === UNCLAIMED.code && this.isLocal) this.#commons.counts.dropped++;
   }
 
-  noteOutcome({ route, seq, withdrawal }: Entry, outcome: Outcome, remark?: Remark): void {
+  /** For the inspector. `entry` is the tuple's copy in memory, if it has one. */
+  progressOf(streamKey: string, seq: number, entry?: Entry): Progress {
+    const { history } = this.#commons;
+    // A withdrawal is sent and consumed in the tuple's place, which says nothing of the tuple.
+    const isItself = entry === undefined || entry.withdrawal === Withdrawal.UNSPECIFIED;
+    if (isItself && this.marks.has(streamKey, seq)) return 'finished';
+    if (entry?.isStarted === true || history.wasUnanswered('started', this.name, streamKey, seq)) return 'started';
+    const isSent = (isItself && (entry?.copies ?? 0) > 0) || history.wasUnanswered('sent', this.name, streamKey, seq);
+    return isSent ? 'sent' : 'unknown';
+  }
+
+  noteOutcome(entry: Entry, outcome: Outcome, remark?: Remark): void {
+    const { route, seq, withdrawal } = entry;
     const fate = outcome === Outcome.PASSED && this.isLocal ? PASSED_FATES.get(remark?.code) : FATES.get(outcome);
     // The copies of events that arrive late are many, and nobody asks after them.
     if (fate === undefined || (route.isEvent && (fate === 'done' || fate === 'forwarded'))) return;
     const isWithdrawn = fate === 'done' && withdrawal !== Withdrawal.UNSPECIFIED;
     const { lane, streamKey } = route;
-    const happening = { ...situationOf(this.#router, this.name, lane), streamKey, route, remark };
+    // A receiver reports a start before it finds that it has to pass.
+    const progress = outcome === Outcome.PASSED ? 'sent' : this.progressOf(streamKey, seq, entry);
+    const happening = { ...situationOf(this.#router, this.name, lane), streamKey, route, remark, progress };
     this.#commons.history.note({ ...happening, fate: isWithdrawn ? 'withdrawn' : fate }, seq);
   }
 

@@ -158,7 +158,9 @@ export class TupleManager {
 
   #noteLoss(fate: Loss, mailbox: string, { route, seq }: Tuple, remark: Remark | undefined): void {
     const situation = situationOf(this.#router, mailbox, route.lane);
-    this.#commons.history.note({ ...situation, fate, streamKey: route.streamKey, route, remark }, seq);
+    const { streamKey } = route;
+    const progress = this.find(mailbox)?.progressOf(streamKey, seq) ?? 'unknown';
+    this.#commons.history.note({ ...situation, fate, streamKey, route, remark, progress }, seq);
   }
 
   #noteTotals(allTotals: readonly LaneTotals[]): void {
@@ -197,9 +199,10 @@ export class TupleManager {
       if (lane.entries.withId(key.id) !== undefined || lane.rows.isDoomed(key)) continue;
       const { streamKey, seq } = splitTupleId(key.id);
       const situation = situationOf(this.#router, key.mailbox, key.lane);
+      const progress = this.mailbox(key.mailbox).progressOf(streamKey, seq);
       this.#commons.counts.expired++;
       this.#commons.history.note(
-        { ...situation, fate: 'expired', streamKey, route: undefined, remark: undefined },
+        { ...situation, fate: 'expired', streamKey, route: undefined, remark: undefined, progress },
         seq,
       );
     }

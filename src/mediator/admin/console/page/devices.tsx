@@ -54,7 +54,7 @@ export function Devices({ query, status }: ViewProps & { status: StatusView }): 
       title="Devices"
       about="Who is where, in every domain."
       searchBy="name"
-      whenEmpty="No device has connected yet."
+      whenEmpty="This mediator knows of no device."
       {...{ live, query, filters }}
     >
       {(rows) => <Table columns={COLUMNS} rows={rows} keyOf={({ device }) => device} />}

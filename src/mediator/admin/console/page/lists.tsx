@@ -84,7 +84,11 @@ const SUBSCRIPTION_COLUMNS: readonly Column<SubscriptionView>[] = [
     title: 'Threshold',
     cell: ({ threshold }) => threshold?.toLocaleString('en', { maximumSignificantDigits: 4 }) ?? null,
   },
-  { title: 'Name', cell: ({ id, named }) => (named ? id.slice(id.indexOf(':') + 1) : null) },
+  {
+    title: 'Kept',
+    cell: ({ id, named, lasting }) =>
+      lasting ? 'with its state file' : named ? `as ${id.slice(id.indexOf(':') + 1)}` : null,
+  },
   { title: 'Keys', cell: ({ keyed }) => (keyed ? 'yes' : null) },
 ];
 
@@ -153,8 +157,8 @@ export function Losses({ query }: ViewProps): VNode {
   const live = useLive('losses', { ...query, limit: `${PAGE_ROWS}` });
   return (
     <Browser
-      title="Undelivered"
-      about="What has lately expired here, or been refused or dropped, and why."
+      title="Discarded"
+      about="Copies that have lately expired here, or been refused or dropped. A call among them may have run all the same."
       searchBy="sender, receiver or fate"
       whenEmpty="Nothing has expired, or been refused or dropped."
       {...{ live, query }}

@@ -22,7 +22,7 @@ const VIEWS: readonly [View, ...View[]] = [
   { name: 'handovers', title: 'Handovers', Body: Handovers },
   { name: 'mailboxes', title: 'Mailboxes', Body: Mailboxes },
   { name: 'subscriptions', title: 'Subscriptions', Body: Subscriptions },
-  { name: 'losses', title: 'Undelivered', Body: Losses },
+  { name: 'losses', title: 'Discarded', Body: Losses },
   { name: 'calls', title: 'Find a call', Body: Calls },
 ];
 

@@ -47,7 +47,7 @@ export function Overview({ status: { domains, counters, joined } }: { status: St
           value={sum('online')}
           note={`of ${count(sum('devices'))} in ${counted(domains.length, 'domain')}`}
         />
-        <Tile view="calls" title="Delivered here" value={delivered} note={`${count(forwarded)} sent on`} />
+        <Tile view="calls" title="Sent to receivers" value={delivered} note={`${count(forwarded)} sent on`} />
         <Tile view="mailboxes" title="Waiting here" value={sum('backlog')} note="tuples in mailboxes" />
         <Tile
           view="losses"
@@ -75,7 +75,7 @@ export function Overview({ status: { domains, counters, joined } }: { status: St
             ))}
           </ul>
         </Panel>
-        <Panel title="Undelivered" view="losses" more="All undelivered">
+        <Panel title="Discarded" view="losses" more="All discarded">
           {losses?.length === 0 && <p class="empty">Nothing has expired, or been refused or dropped.</p>}
           <ul class="feed">
             {losses?.map((loss) => (
