@@ -18,7 +18,7 @@ export function isDate(wallMs: number): boolean {
 
 /** Whether the difference between an anchor and a later reading of its clock is time that has passed. */
 function isMeasurable({ wallTime, behindSince }: ClockRecord, wallMs: number): boolean {
-  return isDate(wallTime) && behindSince === undefined && wallMs >= wallTime;
+  return wallTime >= EARLIEST_DATE_MS && behindSince === undefined && wallMs >= wallTime;
 }
 
 /** The anchor for a store that moves from one wall clock to another. The two are read at the same moment. */
