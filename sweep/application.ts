@@ -82,6 +82,7 @@ export class Application {
     device.on('status', ({ state, domain, reason }) => {
       history.tell(life.name, `is ${state} ${show({ domain, reason })}`);
       if (state === 'connected') life.connectedAtMs ??= history.now();
+      if (state === 'connected') life.welcomedAtMs = history.now();
       if (domain !== undefined) life.domains.push(domain);
       if (state === 'closed' && life.diedAtMs === undefined)
         history.breach('no recovery', `${life.name} was closed: ${reason}`);

@@ -1,6 +1,7 @@
 // What must happen once the faults have stopped.
 import {
   arrivalsOf,
+  cannotBeSentAgain,
   hasLost,
   hasMediatorLost,
   mayBeUncommitted,
@@ -155,10 +156,12 @@ function mayHaveLostAnswer(history: History, made: Made, device: string): boolea
 function missingOutcomes(history: History, owed: readonly Made[]): string[] {
   const mayStayOpen = (made: Made): boolean => {
     if (isWrite(made) && made.until !== 'consumed') return false;
+    if (cannotBeSentAgain(history, made) && made.style !== 'reqres') return true;
     if (!isEvent(made))
       return isCasualty(history, made) || (made.style === 'reqres' && mayHaveLostAnswer(history, made, made.to));
     return (
       hasMediatorLost(history, made) ||
+      mayHaveMissedSubscriber(history, made) ||
       history.schedule.devices.some(({ id }) => {
         const isDropped = arrivalsOf(made, id).length === 0 && toldOf(history.livesOf(id), 'overflow') > 0;
         return isDropped || mayHaveLostAnswer(history, made, id);

@@ -17,6 +17,8 @@ export function withFieldTroubles(basis: Schedule): Schedule {
   let schedule = withDatesSetRight(dice, basis);
   if (dice.chance(0.15)) schedule = withStrictMediator(dice, schedule);
   if (dice.chance(0.2)) schedule = withImages(dice, schedule);
+  if (dice.chance(0.04)) schedule = withRestartBehindPartition(dice, schedule);
+  if (dice.chance(0.03)) schedule = withFederationRestored(dice, schedule);
   return schedule;
 }
 
@@ -29,6 +31,27 @@ function adding(schedule: Schedule, faults: readonly Fault[], calls: readonly Om
     calls: [...schedule.calls, ...numbered].sort((a, b) => a.atMs - b.atMs),
     faults: [...schedule.faults, ...faults].sort((a, b) => a.atMs - b.atMs),
   };
+}
+
+function drawEpisode(dice: Dice, { devices, calmAtMs }: Schedule) {
+  const sender = dice.pick(devices);
+  const receiver = dice.pick(devices.filter((device) => device !== sender));
+  const beganAtMs = dice.between(0, Math.min(calmAtMs, 6_000));
+  const tellAt = (afterMs: number): Omit<CallPlan, 'n'> => {
+    return {
+      atMs: beganAtMs + afterMs,
+      from: sender.id,
+      to: receiver.id,
+      style: 'oneway',
+      until: 'stored',
+      leaseMs: LONG_MS,
+    };
+  };
+  return { sender, receiver, beganAtMs, tellAt };
+}
+
+function changing(schedule: Schedule, device: DevicePlan, changes: Partial<DevicePlan>): Schedule {
+  return { ...schedule, devices: schedule.devices.map((one) => (one === device ? { ...one, ...changes } : one)) };
 }
 
 function withDatesSetRight(dice: Dice, schedule: Schedule): Schedule {
@@ -49,9 +72,7 @@ function withStrictMediator(dice: Dice, schedule: Schedule): Schedule {
     if (strict.about === 'policy') return { ...call, isRestricted: true };
     return { ...call, leaseMs: 2 * STRICT.leaseMs, timeoutMs: call.timeoutMs ?? LONG_MS };
   };
-  const sender = dice.pick(schedule.devices);
-  const receiver = dice.pick(schedule.devices.filter((device) => device !== sender));
-  const beganAtMs = dice.between(0, Math.min(schedule.calmAtMs, 6_000));
+  const { sender, receiver, beganAtMs } = drawEpisode(dice, schedule);
   const calls = Array.from({ length: dice.between(3, 8) }, (_, index): Omit<CallPlan, 'n'> => {
     const isRestricted = index === 0 || dice.chance(0.15);
     const terms =
@@ -70,14 +91,11 @@ function withStrictMediator(dice: Dice, schedule: Schedule): Schedule {
     { kind: 'move out', host: receiver.id, atMs: beganAtMs, forMs: dice.between(500, 4_000) },
     { kind: 'move', host: sender.id, through: [strict.domain], stayMs: 0, atMs: movesAtMs, forMs: 0 },
   ];
-  const cramp = (device: DevicePlan): DevicePlan =>
-    device === sender && dice.chance(0.6)
-      ? { ...device, limits: { ...device.limits, outboxTuples: dice.between(2, 4) } }
-      : device;
+  const limits = dice.chance(0.6) ? { ...sender.limits, outboxTuples: dice.between(2, 4) } : sender.limits;
   const mayBeRestricted = ({ style, leaseMs }: CallPlan): boolean =>
     (style === 'reqres' || style === 'oneway') && leaseMs === LONG_MS;
   const others = schedule.calls.map((call) => (mayBeRestricted(call) && dice.chance(0.2) ? restrict(call) : call));
-  return adding({ ...schedule, strict, devices: schedule.devices.map(cramp), calls: others }, faults, calls);
+  return adding({ ...changing(schedule, sender, { limits }), strict, calls: others }, faults, calls);
 }
 
 /** An image is taken amid a host's calls, and put back once, or twice as for a second clone. */
@@ -107,4 +125,37 @@ function withImages(dice: Dice, schedule: Schedule): Schedule {
   );
   const devices = schedule.devices.map((device) => (device.id === host ? { ...device, hasState: true } : device));
   return adding({ ...schedule, devices }, faults, calls);
+}
+
+/** A sender leaves calls with a mediator that is cut off, gives up its own copies, restarts, and calls on from elsewhere. */
+function withRestartBehindPartition(dice: Dice, schedule: Schedule): Schedule {
+  const { sender, receiver, beganAtMs, tellAt } = drawEpisode(dice, schedule);
+  const [there = '', here = ''] = [
+    receiver.domains[0],
+    sender.domains.find((domain) => domain !== receiver.domains[0]),
+  ];
+  const faults: Fault[] = [
+    { kind: 'isolate', host: here, atMs: beganAtMs, forMs: dice.between(3_000, 6_000) },
+    { kind: 'move', host: sender.id, through: [here], stayMs: 0, atMs: beganAtMs, forMs: 0 },
+    { kind: dice.pick(['crash', 'close']), host: sender.id, atMs: beganAtMs + 1_900, forMs: dice.scale(20, 200) },
+  ];
+  const limits = { ...sender.limits, outboxTuples: 1 };
+  const changed = changing(schedule, sender, {
+    hasState: true,
+    limits,
+    domains: [there, ...sender.domains.filter((domain) => domain !== there)],
+  });
+  return adding(changed, faults, [tellAt(200), { ...tellAt(1_500), to: sender.id }, tellAt(2_700)]);
+}
+
+/** Every store is put back to when a call waited for a closed device, which has run it and closed again since. */
+function withFederationRestored(dice: Dice, schedule: Schedule): Schedule {
+  const { receiver, beganAtMs, tellAt } = drawEpisode(dice, schedule);
+  const restored = { imageAtMs: beganAtMs + 1_200, atMs: beganAtMs + 3_500, forMs: dice.scale(20, 500) };
+  const faults: Fault[] = [
+    { kind: 'close', host: receiver.id, atMs: beganAtMs, forMs: 1_500 },
+    { kind: 'close', host: receiver.id, atMs: beganAtMs + 3_000, forMs: dice.between(1_500, 4_000) },
+    ...schedule.domains.map((host): Fault => ({ kind: 'restore', host, ...restored })),
+  ];
+  return adding(changing(schedule, receiver, { hasState: false }), faults, [tellAt(400)]);
 }

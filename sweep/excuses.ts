@@ -13,6 +13,8 @@ const DISK_RETRY_MS = 3_000;
 const RELINKING_MS = 3_000;
 /** Timers are rounded up, and an outcome may wait for two commits of a state file. */
 const DEADLINE_TOLERANCE_MS = 12;
+/** An event looks older than it is by the delay of each hop, and this covers those of a path without faults. */
+const AGE_ERROR_MS = 1_000;
 /** The default of `causalWaitMs`, as documented. */
 const CAUSAL_WAIT_MS = 2_000;
 /** After a fault, mediators may take this long to dial each other again, and devices to send their events again. */
@@ -179,7 +181,7 @@ function hasNoCopy(history: History, made: Made): boolean {
   const limit = history.limitsOf(from).outboxTuples ?? Infinity;
   const mayBeEvicted =
     limit < Infinity && (life.diedAtMs !== undefined || (style !== 'reqres' && made.until !== 'consumed'));
-  return isGone || mayBeEvicted || isEvent(made) || made.trail.some((step) => isRefusedAsTooMuch(history, made, step));
+  return isGone || mayBeEvicted || isEvent(made) || cannotBeSentAgain(history, made);
 }
 
 /** Whether a disk that may have held the only copy was lost. */
@@ -215,6 +217,11 @@ export function mayHaveLapsed(history: History, event: Made, device: string): bo
   );
 }
 
+/** A sender hears what became of a stored call by sending it again, which a stricter mediator does not let it. */
+export function cannotBeSentAgain(history: History, made: Made): boolean {
+  return made.trail.some((step) => isRefusedAsTooMuch(history, made, step));
+}
+
 function isRefusedAsTooMuch(history: History, made: Made, { what, peer, isReply }: Step): boolean {
   return what === 'heard refused' && !isReply && peer === history.schedule.strict?.domain && isTooMuch(history, made);
 }
@@ -228,10 +235,11 @@ function isTooMuch({ schedule: { strict } }: History, { leaseMs, bytes = 0, isRe
 function mayHaveFilledMailbox(history: History, made: Made, domain: string, atMs: number): boolean {
   const limit = history.schedule.limits.mailboxTuples ?? Infinity;
   const rivals = [...history.calls.values()].filter(
-    (other) => other !== made && other.to === made.to && arrivalsOf(other, domain).some((step) => step.atMs <= atMs),
+    (other) => other.to === made.to && arrivalsOf(other, domain).some((step) => step.atMs <= atMs),
   );
-  // A take is up to three calls to its space.
-  return rivals.reduce((sum, { style }) => sum + (style === 'take' ? 3 : 1), 0) >= limit;
+  // A take is up to three calls to its space. A copy that is sent again counts beside the stored one for a moment.
+  const copiesOf = (other: Made): number => Math.min(2, arrivalsOf(other, domain).length) - Number(other === made);
+  return rivals.reduce((sum, other) => sum + (other.style === 'take' ? 3 : 1) * copiesOf(other), 0) >= limit;
 }
 
 /** Whether some host had a reason, at the time, to turn this very tuple down with that code. */
@@ -315,10 +323,17 @@ export function canExplainOvertaking({ faults, schedule }: History, fromMs: numb
   return met.reduce((sum, fault) => sum + holdUpOf(fault), 0) >= (schedule.limits.causalWaitMs ?? CAUSAL_WAIT_MS) / 2;
 }
 
-/** A publisher sends an event again after a break. It may then reach a subscriber that was not there, or had no room, before. */
+/**
+ * A publisher sends an event again after a break. It may then reach a subscriber that was not there or had no room before,
+ * or whose first copy ran out of a very short lease on a slower path.
+ */
 export function mayBeSentAnew(event: Made, { life, atMs }: Start): boolean {
   const hasOverflowed = life.drops.some(
-    (drop) => drop.reason === 'overflow' && drop.atMs >= event.atMs && drop.atMs <= atMs,
+    (drop) => drop.reason === 'overflow' && drop.atMs >= event.atMs - AGE_ERROR_MS && drop.atMs <= atMs,
   );
-  return (life.connectedAtMs ?? life.bornAtMs) > event.atMs || hasOverflowed;
+  const isResent =
+    event.trail.filter(({ what, peer, isReply }) => what === 'arrived' && peer === event.from && !isReply).length > 1;
+  return (
+    (life.connectedAtMs ?? life.bornAtMs) > event.atMs || hasOverflowed || (isResent && event.leaseMs < AGE_ERROR_MS)
+  );
 }

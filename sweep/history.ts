@@ -8,6 +8,8 @@ export interface Life {
   readonly bornAtMs: number;
   /** When a device's process first connected, which put its subscriptions in force. */
   connectedAtMs?: number;
+  /** When it last did. */
+  welcomedAtMs?: number;
   /** Undefined while it runs. For a device that closes, when it began to. */
   diedAtMs?: number;
   /** The mediators that have welcomed a device's process, in order. */

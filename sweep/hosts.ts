@@ -55,7 +55,7 @@ export class Hosts {
   get areWell(): boolean {
     const { devices, domains } = this.#schedule;
     return (
-      devices.every(({ id }) => this.applications.get(id)?.isReady) &&
+      devices.every(({ id }) => this.#isConnected(id)) &&
       domains.every((domain) => this.mediators.get(domain)?.counters().links === domains.length - 1)
     );
   }
@@ -147,6 +147,13 @@ export class Hosts {
       default:
         return hinder(fleet, host, fault);
     }
+  }
+
+  /** A device takes a while to notice that the process which welcomed it is gone. */
+  #isConnected(id: string): boolean {
+    const { isReady = false, life } = this.applications.get(id) ?? {};
+    const mediator = this.history.livesOf(life?.domains.at(-1) ?? '').at(-1);
+    return isReady && (mediator?.bornAtMs ?? Infinity) <= (life?.welcomedAtMs ?? -Infinity);
   }
 
   #replaceDisk(host: string, backToMs: number, image: ReturnType<Fleet['snapshot']>): void {

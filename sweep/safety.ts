@@ -108,6 +108,8 @@ const truthfulResults: Check = function* (history, made) {
     if (
       made.style === 'oneway' &&
       made.until === 'consumed' &&
+      // A copy of the sender's file from before it cancelled the call takes the withdrawal's receipt for the call's.
+      !(made.isCancelled && hasLost(history, made.from, made)) &&
       !made.starts.some(({ endedAtMs = Infinity }) => endedAtMs <= outcome.atMs)
     ) {
       yield wrong('was said to be consumed before any handler had ended');

@@ -87,7 +87,8 @@ export class AdminClient {
       this.#access = found;
       return this.request(path, signal, text);
     }
-    const reason = `${refused.message.slice(0, LONGEST_MESSAGE)}${tokenFile === undefined ? '' : ` ${GET_TOKEN}`}`;
+    const remedy = this.#access.token === undefined ? GET_TOKEN : 'The token that was given is not that one.';
+    const reason = `${refused.message.slice(0, LONGEST_MESSAGE)}${tokenFile === undefined ? '' : ` ${remedy}`}`;
     throw new AdminError(refused.code, reason, `${this.url} refused: ${reason}`);
   }
 

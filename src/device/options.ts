@@ -80,7 +80,7 @@ export async function checkConnectOptions(
   }
   for (const [name, path] of Object.entries({ state, credentials: options.credentials })) {
     if (path === undefined || (typeof path === 'string' && path.trim() !== '')) continue;
-    throw invalid(`${name} is ${quote(path)}. Give the path of a file.`);
+    throw invalid(`${name} is ${quote(path)}. Give the path of a file${name === 'state' ? '' : ', or its text'}.`);
   }
   const credentials = options.credentials === undefined ? undefined : await openCredentials(options.credentials);
   return {

@@ -191,7 +191,8 @@ function sizeOf(path: string): number {
 
 function emptied(path: string, { what }: FileFormat): EsperantoError {
   const log = `${path}-wal`;
-  const remedy = sizeOf(log) > 0 ? `move ${JSON.stringify(log)} away with it` : 'delete it';
+  const remedy =
+    sizeOf(log) > 0 ? `move away ${existsSync(path) ? 'both it and ' : ''}${JSON.stringify(log)}` : 'delete it';
   return new EsperantoError(
     'data_loss',
     `${JSON.stringify(path)} is damaged: it should be ${what}, and is ${existsSync(path) ? 'empty' : 'missing'}. ` +

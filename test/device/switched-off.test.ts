@@ -226,6 +226,12 @@ describe('a lease', () => {
     expect(ran).toEqual([2]);
   });
 
+  test('that is shorter than the timeout is named when the call times out', async () => {
+    const { shop } = await site();
+    const { message } = await outcomeOf(shop.ask({ n: 1 }, { lease: 2_000 }));
+    expect(message).toContain('timed out after 30s, and is not known to have started within its lease of 2s');
+  });
+
   test('of a rare caller costs its receiver one stream, not one for each call', async () => {
     const ids = [];
     const { world, shop } = await openShop({ work: (_, call) => ids.push(call.id) });

@@ -10,7 +10,16 @@ const crash = (host) => ({ kind: 'crash', host, atMs: 0, forMs: 5_000 });
 function judge(order, { late = false, faults = [], limits = {} } = {}) {
   const history = new History({ ...drawSchedule(1), devices: [], limits }, () => 0);
   const [publisher, life] = [history.born('ant@north'), history.born('bee@south')];
-  const event = (n, past) => ({ n, style: 'publish', to: '', atMs: 17_000, life: publisher, past, starts: [] });
+  const event = (n, past) => ({
+    n,
+    style: 'publish',
+    to: '',
+    atMs: 17_000,
+    life: publisher,
+    past,
+    starts: [],
+    trail: [],
+  });
   const cause = event(1, new Set());
   const events = { cause, effect: event(2, new Set([cause])), stranger: event(3, new Set()) };
   for (const made of Object.values(events)) history.calls.set(made.n, made);

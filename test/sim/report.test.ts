@@ -229,7 +229,7 @@ describe.skipIf(BROWSER_OBSTACLE)('in a browser', () => {
       const { route, seq } = item.tuple;
       offer.call(this, item);
       if (route.method !== 'tell' || seq !== 2) return;
-      this.restore(route.streamKey, { mark: 1, open: [], expiresAtMs: item.expiresAtMs });
+      this.restore(route.streamKey, { mark: 1, open: [], unhandled: [], expiresAtMs: item.expiresAtMs });
       offer.call(this, item);
     });
     const { path, verdict } = await sim(ROAMING);

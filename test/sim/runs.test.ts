@@ -13,7 +13,12 @@ const { offer } = StreamOrder.prototype;
 
 /** Makes a receiver believe that a tuple is next in line, whatever it has or has not admitted before. */
 function offerBlindly(receiver: Receiver, item: Offer) {
-  receiver.restore(item.tuple.route.streamKey, { mark: item.tuple.seq - 1, open: [], expiresAtMs: item.expiresAtMs });
+  receiver.restore(item.tuple.route.streamKey, {
+    mark: item.tuple.seq - 1,
+    open: [],
+    unhandled: [],
+    expiresAtMs: item.expiresAtMs,
+  });
   offer.call(receiver, item);
 }
 
@@ -85,7 +90,7 @@ test('with ordering broken, the checker fails', async () => {
       if (isCopy || overtaken === undefined) return offer.call(receiver, item);
       held.delete(route.streamKey);
       for (const swapped of [item, overtaken]) offerSwapped(receiver, swapped);
-      receiver.restore(route.streamKey, { mark: seq, open: [], expiresAtMs: item.expiresAtMs });
+      receiver.restore(route.streamKey, { mark: seq, open: [], unhandled: [], expiresAtMs: item.expiresAtMs });
     });
     return play('handover.yaml', 5);
   }

@@ -49,7 +49,7 @@ async function intoFile(path: string, fill: (write: Write) => Promise<void>): Pr
   const existing = await stat(target).catch(() => undefined);
   // A pipe or a device must be written to, never replaced.
   const draft = existing?.isFile() === false ? undefined : `${target}.${process.pid}.partial`;
-  const file = await open(draft ?? target, 'w', existing?.mode).catch((thrown: unknown) => {
+  const file = await open(draft ?? target, 'w', existing?.mode ?? 0o600).catch((thrown: unknown) => {
     throw invalid(`Cannot write ${path}: ${messageOf(thrown)}.`);
   });
   try {

@@ -120,7 +120,8 @@ export class EventInbox {
     const doubtful =
       note.doubtful || mayHaveBeenDropped || (tuple.event.resent && this.#inbox.mayHaveRunBefore(delivery));
     // A named subscription outlives the process that knew what had gone ahead.
-    const mayBeLateForName = note.heldUp && writtenAtMs < this.#startedAtMs && note.subscriptions.some(isNamed);
+    const mayBeLateForName =
+      (note.heldUp || doubtful) && writtenAtMs < this.#startedAtMs && note.subscriptions.some(isNamed);
     // A retained event is older than its subscription by its nature.
     delivery.late =
       (this.#causalClock.receive(tuple, { ahead: note.ahead, doubtful }) || verdict === 'late' || mayBeLateForName) &&

@@ -137,7 +137,7 @@ export abstract class Operation implements Scheduled, Fate {
     const outcome =
       what === 'lease'
         ? `${mayHaveRun ? 'is not known to have been' : 'was not'} consumed within its lease of ${formatDuration(leaseMs)}`
-        : `timed out after ${formatDuration(timeoutMs)}`;
+        : `timed out after ${formatDuration(timeoutMs)}${leaseMs < timeoutMs && !isConsumed ? `, and is not known to have started within its lease of ${formatDuration(leaseMs)}` : ''}`;
     // A mediator says why a tuple waits when it stores it, and not when that changes.
     const lastHeard = whereabouts === undefined ? 'no answer came' : `the last report was that ${whereabouts.message}`;
     const cause = this.host.offlineReason() ?? (isConsumed ? 'its reply has not arrived' : lastHeard);

@@ -180,8 +180,15 @@ export class Outbox {
     this.#markUnsafe(tuple);
     tuple.withdrawal = Withdrawal.IN_PLACE;
     tuple.revision++;
-    this.#context.state?.save(tuple);
-    this.#sender.transmit(tuple);
+    const { state } = this.#context;
+    if (state === undefined) return this.#sender.transmit(tuple);
+    // After a crash the call would be sent in its place, and the receiver's "consumed" be taken to mean that it ran.
+    tuple.isUnsaved = true;
+    state.save(tuple);
+    state.journal.afterAttempt(() => {
+      if (!tuple.hasLeft && tuple.number === 0) this.#sender.transmit(tuple);
+      this.#saved(tuple);
+    });
   }
 
   receipt(tuple: Outgoing, outcome: Outcome, remark: Remark | undefined): void {

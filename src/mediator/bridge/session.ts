@@ -45,7 +45,8 @@ export class Session implements Visitor {
   /** While the device may not publish they are suspended, like its subscriptions. */
   readonly #quenches = new Map<string, Quench>();
   #isWatching = false;
-  #onHeard: (() => void) | undefined;
+  /** One for each question that the device has yet to answer, in order. */
+  readonly #onHeard: (() => void)[] = [];
 
   constructor(context: Context, dispatcher: Dispatcher, hop: Hop<Entry>, greeting: Greeting) {
     this.#context = context;
@@ -119,14 +120,12 @@ export class Session implements Visitor {
   }
 
   whenHeard(callback: () => void): void {
-    this.#onHeard = callback;
+    this.#onHeard.push(callback);
     this.control({ case: 'ask', value: {} });
   }
 
   heard(): void {
-    const callback = this.#onHeard;
-    this.#onHeard = undefined;
-    callback?.();
+    this.#onHeard.shift()?.();
   }
 
   denialOf(route: Route): Remark | undefined {

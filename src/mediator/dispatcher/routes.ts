@@ -81,6 +81,7 @@ export class Routes implements Router {
       isLocal: true,
       epoch,
       process: visitor.greeting.process,
+      whenHeard: (callback) => visitor.whenHeard(callback),
       wants,
       denialOf: (tuple) => visitor.denialOf(tuple.route) ?? this.#keepFromHere(tuple, mailbox),
       standingOf: (event, resume) => this.#parts.standingOf(mailbox, event, resume),
@@ -108,6 +109,10 @@ export class Routes implements Router {
     if (visitor === undefined && !mailbox.startsWith('space:'))
       return (directory.find(mailbox)?.generation ?? 0) === 0 ? 'never_seen' : 'offline';
     return lane === '' || lane.startsWith('$') || visitor?.lanes.has(lane) === true ? 'busy' : 'not_served';
+  }
+
+  hadTroubleSince(atMs: number): boolean {
+    return this.#parts.neighbours.hadTroubleSince(atMs);
   }
 
   handOver(mailbox: string): void {

@@ -37,6 +37,8 @@ export interface LaneOwner {
   denialOf(tuple: Tuple, note: Uint8Array): Remark | undefined;
   /** On 'wait', `resume` is called when that may have changed. */
   standingOf(event: Tuple, resume?: () => void): Standing;
+  /** Whether the event waited here for a host that may have gone on without it, until its subscriber came here. */
+  wasHeldUp(event: Entry): boolean;
   /** The next mediator turned events down, and has to be told again when it has them all. */
   eventsTurnedDown(): void;
   persistMarks(): void;

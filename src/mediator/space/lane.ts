@@ -3,7 +3,7 @@ import type { EsperantoError } from '../../platform/errors.js';
 import type { Remark } from '../../tuple/batch.js';
 import { Outcome, Withdrawal } from '../../tuple/gen/pdu_pb.js';
 import type { Sink, Upstream } from '../../tuple/hop.js';
-import { AHEAD, mergeNotes } from '../../tuple/note.js';
+import { AHEAD, HELD_UP, mergeNotes } from '../../tuple/note.js';
 import { EVENT_LANE } from '../../tuple/route.js';
 import type { Tuple } from '../../tuple/tuple.js';
 import { Window, WINDOW_TUPLES } from '../../tuple/window.js';
@@ -243,7 +243,10 @@ export class Lane implements EntryOwner, RowsOwner, BackloggedLane {
     if (denial !== undefined) this.#deny(entry, denial);
     else if (standing === 'wait') this.#isStalled = true;
     else if (this.#mailbox.isConsumed(tuple)) this.receipt(entry, Outcome.CONSUMED, undefined);
-    else this.#send(this.#sink, entry, tuple, standing === 'ahead' ? mergeNotes(entry.note, AHEAD) : entry.note);
+    else {
+      const note = route.isEvent && this.#mailbox.wasHeldUp(entry) ? mergeNotes(entry.note, HELD_UP) : entry.note;
+      this.#send(this.#sink, entry, tuple, standing === 'ahead' ? mergeNotes(note, AHEAD) : note);
+    }
     return entry.state !== 'waiting';
   }
 

@@ -35,6 +35,8 @@ export interface Destination {
   readonly epoch: string;
   /** The owner's process, when the sink is its connection. */
   readonly process?: string;
+  /** Calls back once that process has had all that was sent before. */
+  whenHeard?(callback: () => void): void;
   wants(lane: string): boolean;
   denialOf?(tuple: Tuple, note: Uint8Array): Remark | undefined;
   standingOf?(event: Tuple, resume?: () => void): Standing;
@@ -44,6 +46,8 @@ export interface Destination {
 export interface Router {
   destinationOf(mailbox: string): Destination;
   hostOf(mailbox: string): string;
+  /** Whether any mediator may have restarted or been cut off since then. */
+  hadTroubleSince(atMs: number): boolean;
   causeOfWait(mailbox: string, lane: string): WaitCause;
   whereabouts(mailbox: string, lane: string): Remark;
   /** Tells the mailbox's host once its events have been sent. */
@@ -64,8 +68,11 @@ export class Mailbox implements LaneOwner {
   readonly #commons: LaneCommons;
   readonly #router: Router;
   #destination: Destination;
-  /** The process that has been sent all marks. */
+  /** The process that is known to have all marks. Having sent them is not enough: a connection may die with them. */
   #markedProcess: string | undefined;
+  #marksSent = 0;
+  /** When the owner last came here from another host. */
+  #cameAtMs = -Infinity;
 
   constructor(commons: LaneCommons, router: Router, name: string) {
     this.name = name;
@@ -127,9 +134,9 @@ export class Mailbox implements LaneOwner {
     const [before, now] = [this.#destination, this.#router.destinationOf(this.name)];
     const hasMoved = now.sink !== before.sink || now.epoch !== before.epoch;
     this.#destination = now;
+    if (now.isLocal && !before.isLocal) this.#cameAtMs = this.#commons.clock.now();
     if (hasMoved && now.sink !== undefined) {
       if (now.process === undefined || now.process !== this.#markedProcess) this.#sendMarks();
-      this.#markedProcess = now.process;
       this.#droppedTold = 0;
       this.#tellDropped();
     }
@@ -143,7 +150,6 @@ export class Mailbox implements LaneOwner {
     const news = this.marks.merge(marks);
     if (news.length === 0) return;
     this.marks.persist();
-    if (this.#destination.sink === undefined) this.#markedProcess = undefined;
     this.#sendMarks(news);
   }
 
@@ -218,6 +224,12 @@ export class Mailbox implements LaneOwner {
     return this.#destination.standingOf?.(event, resume) ?? 'ready';
   }
 
+  wasHeldUp({ expiresAtMs, leaseMs }: Entry): boolean {
+    const writtenAtMs = expiresAtMs - leaseMs;
+    const isOld = this.#cameAtMs - writtenAtMs > this.#commons.limits.causalWaitMs;
+    return isOld && this.isLocal && this.#router.hadTroubleSince(writtenAtMs);
+  }
+
   eventsTurnedDown(): void {
     this.#router.handOver(this.name);
   }
@@ -234,12 +246,19 @@ export class Mailbox implements LaneOwner {
   }
 
   #sendMarks(streams?: readonly string[]): void {
-    const { sink } = this.#destination;
+    const [destination, sending] = [this.#destination, ++this.#marksSent];
+    const { sink } = destination;
+    this.#markedProcess = undefined;
     if (sink === undefined) return;
     const marks = this.marks.export((localMs) => sink.toPeerTime(localMs), streams);
     for (let start = 0; start < marks.length; start += MARKS_PER_PDU) {
       sink.control({ case: 'marks', value: { mailbox: this.name, marks: marks.slice(start, start + MARKS_PER_PDU) } });
     }
+    const confirm = (): void => {
+      if (sending === this.#marksSent) this.#markedProcess = destination.process;
+    };
+    if (marks.length === 0) confirm();
+    else destination.whenHeard?.(confirm);
   }
 }
 
