@@ -3,7 +3,7 @@ inputs:
   - directory: idl
 plugins:
   - local: protoc-gen-es
-    out: src/tuple/gen
+    out: shared/protocol/gen
     opt:
       - target=ts
       - import_extension=js

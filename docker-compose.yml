@@ -25,7 +25,7 @@ x-mediator: &mediator
 services:
   realm:
     <<: *service
-    entrypoint: [node, docker/make-realm.js]
+    entrypoint: [node, tools/docker/make-realm.js]
     command: [/realm, /issued]
     healthcheck: { disable: true }
     network_mode: none
@@ -56,7 +56,7 @@ services:
 
   fleet:
     <<: *service
-    entrypoint: [node, docker/fleet.js]
+    entrypoint: [node, tools/docker/fleet.js]
     command: [/keys, 'north:7400', 'south:7400', 'east:7400']
     healthcheck: { disable: true }
     restart: unless-stopped

@@ -4,30 +4,42 @@ import { createNodeResolver, importX } from 'eslint-plugin-import-x';
 import globals from 'globals';
 import tseslint from 'typescript-eslint';
 
-/** A folder may import the rows below its own, and nothing beside or above it. */
-const LAYERS = [
-  ['cli'],
-  ['sim', 'otel', 'correlate', 'forward', 'documents'],
-  ['mediator', 'device', 'compiler'],
-  ['ncsocks'],
-  ['match'],
-  ['tuple'],
-  ['platform'],
+/** In each list, a folder may import those before it, and no other of the list. */
+const ORDERS = {
+  shared: ['base', 'protocol', 'match', 'transport', 'node'],
+  device: ['core', 'api', 'node'],
+};
+const SOURCE = ['shared', 'compiler', 'device', 'mediator', 'tools'];
+const SIDES = ['compiler', 'device', 'mediator'];
+const TOOLS = ['sim', 'otel', 'correlate', 'forward', 'documents'];
+
+const forbid = (target, from, message) => (from.length === 0 ? [] : [{ target, from, message }]);
+const layerZones = [
+  ...forbid('shared', [...SIDES, 'tools'], 'shared/ imports nothing outside itself.'),
+  ...SIDES.flatMap((side) =>
+    forbid(side, [...SIDES.filter((other) => other !== side), 'tools'], `${side}/ imports only shared/.`),
+  ),
+  ...TOOLS.flatMap((tool) =>
+    forbid(
+      `tools/${tool}`,
+      [...TOOLS.filter((other) => other !== tool), 'cli'].map((other) => `tools/${other}`),
+      'Only tools/cli/ imports another tool.',
+    ),
+  ),
+  ...Object.entries(ORDERS).flatMap(([top, order]) =>
+    order.flatMap((folder, place) =>
+      forbid(
+        `${top}/${folder}`,
+        order.slice(place + 1).map((later) => `${top}/${later}`),
+        `In ${top}/, imports go one way: ${order.toReversed().join(' > ')}.`,
+      ),
+    ),
+  ),
 ];
 
 /** The simulator replays these folders from a seed, which works only while time and chance are handed to them. */
-const PROTOCOL_FOLDERS = ['correlate', 'mediator', 'device', 'ncsocks', 'match', 'tuple'];
+const PROTOCOL_FOLDERS = ['tools/correlate', 'mediator', 'device', 'shared/{transport,match,protocol}'];
 const USE_INJECTED = 'Protocol logic takes time and chance from the Clock and Random that it is handed.';
-
-const layerZones = LAYERS.flatMap((row, depth) =>
-  row.map((folder) => ({
-    target: `src/${folder}`,
-    from: [...LAYERS.slice(0, depth + 1).flat(), 'index.ts']
-      .filter((other) => other !== folder)
-      .map((other) => `src/${other}`),
-    message: `Imports point down: ${LAYERS.map((names) => names.join(' | ')).join(' > ')}.`,
-  })),
-);
 
 const noTimerModules = { regex: '^(node:)?(timers|perf_hooks)(/|$)', message: USE_INJECTED };
 const noGrpc = { regex: '^@grpc/', message: 'A device loads no gRPC. It belongs to the mediator.' };
@@ -47,7 +59,7 @@ export default defineConfig(
     },
   },
   {
-    files: ['src/**/*.{ts,tsx}'],
+    files: SOURCE.map((folder) => `${folder}/**/*.{ts,tsx}`),
     extends: [tseslint.configs.recommendedTypeCheckedOnly],
     languageOptions: { parserOptions: { projectService: true, tsconfigRootDir: import.meta.dirname } },
     plugins: { 'import-x': importX },
@@ -69,8 +81,8 @@ export default defineConfig(
     },
   },
   {
-    files: PROTOCOL_FOLDERS.map((folder) => `src/${folder}/**/*.ts`),
-    ignores: ['src/mediator/admin/console/page/**'],
+    files: PROTOCOL_FOLDERS.map((folder) => `${folder}/**/*.ts`),
+    ignores: ['mediator/features/admin/console/page/**'],
     rules: {
       'no-restricted-globals': [
         'error',
@@ -94,8 +106,8 @@ export default defineConfig(
     },
   },
   {
-    files: ['src/index.ts', 'src/{device,ncsocks,match,tuple}/**/*.ts'],
+    files: ['device/**/*.ts', 'shared/{transport,match,protocol}/**/*.ts'],
     rules: { 'no-restricted-imports': ['error', { patterns: [noTimerModules, noGrpc] }] },
   },
-  { files: ['src/platform/**/*.ts'], rules: { 'no-restricted-imports': ['error', { patterns: [noGrpc] }] } },
+  { files: ['shared/{base,node}/**/*.ts'], rules: { 'no-restricted-imports': ['error', { patterns: [noGrpc] }] } },
 );

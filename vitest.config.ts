@@ -1,9 +1,13 @@
+import { existsSync, readFileSync } from 'node:fs';
 import { availableParallelism } from 'node:os';
-import { dirname, join, resolve } from 'node:path';
+import { dirname, join, relative, resolve, sep } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { defineConfig, type Plugin } from 'vitest/config';
 
-const [src, dist] = ['./src/', './dist/'].map((folder) => fileURLToPath(new URL(folder, import.meta.url)));
+const root = fileURLToPath(new URL('.', import.meta.url));
+const readJson = (name: string) => JSON.parse(readFileSync(join(root, name), 'utf8'));
+const { exports } = readJson('package.json');
+const { include: sourceFolders } = readJson('tsconfig.json');
 
 /** Tests name the source and run its build, which Node loads by itself: Vitest's own loader slows every call. */
 const built: Plugin = {
@@ -11,10 +15,12 @@ const built: Plugin = {
   enforce: 'pre',
   resolveId(name, importer = '') {
     // Generated code imports the package by name, and must share its classes with the modules under test.
-    const [isPackage, entry = ''] = /^esperanto-broker(?:\/(\w+))?$/.exec(name) ?? [];
-    if (isPackage) return join(dist, entry, 'index.js');
-    const path = resolve(dirname(importer), name);
-    return name.startsWith('.') && path.startsWith(src) ? join(dist, path.slice(src.length)) : undefined;
+    const [isPackage, entry = ''] = /^esperanto-broker(\/\w+)?$/.exec(name) ?? [];
+    if (isPackage) return join(root, exports[`.${entry}`].types.replace(/\.d\.ts$/, '.js'));
+    if (!name.startsWith('.')) return undefined;
+    const path = relative(root, resolve(dirname(importer), name));
+    const isSource = sourceFolders.includes(path.split(sep)[0]) && !existsSync(join(root, path));
+    return isSource ? join(root, 'dist', path) : undefined;
   },
 };
 

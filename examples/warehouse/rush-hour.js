@@ -3,7 +3,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { crc32 } from 'node:zlib';
 import { connect } from 'esperanto-broker';
 // The checker is no public part of the package. Programs of your own reach it through `esperanto sim`.
-import { Checker } from '../../dist/sim/check/checker.js';
+import { Checker } from '../../dist/tools/sim/check/checker.js';
 import { Dispatch } from './gen/warehouse.js';
 import { CALLS_PER_FLOW, DISPATCH, EVERY_MS, HUB, LEASE_MS, plan } from './rush-hour-plan.js';
 

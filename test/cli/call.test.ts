@@ -1,7 +1,7 @@
 import { dirname } from 'node:path';
 import { expect, test } from 'vitest';
-import { compile } from '../../src/compiler/index.js';
-import * as runtime from '../../src/index.js';
+import { compile } from '../../compiler/index.js';
+import * as runtime from '../../device/index.js';
 import { eventually, fileOf, recordsIn, shell } from './shell.js';
 
 const IDL = `module shop {

@@ -1,12 +1,12 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { printable } from '../../src/cli/terminal.js';
-import { paramsFromJson, toJson } from '../../src/tuple/json/json-form.js';
-import { parseJson } from '../../src/tuple/json/json-text.js';
-import { readTuples } from '../../src/cli/xml/read-tuples.js';
-import { tupleXml, XML_HEAD, XML_TAIL } from '../../src/cli/xml/write-tuples.js';
-import { encodeBody } from '../../src/device/delivery/delivery-layer.js';
-import { readTypedParams, typed, writeParams } from '../../src/tuple/values/params.js';
+import { printable } from '../../tools/cli/terminal.js';
+import { paramsFromJson, toJson } from '../../shared/protocol/json/json-form.js';
+import { parseJson } from '../../shared/protocol/json/json-text.js';
+import { readTuples } from '../../tools/cli/xml/read-tuples.js';
+import { tupleXml, XML_HEAD, XML_TAIL } from '../../tools/cli/xml/write-tuples.js';
+import { encodeBody } from '../../device/core/delivery-layer.js';
+import { readTypedParams, typed, writeParams } from '../../shared/protocol/values/params.js';
 
 const AWKWARD = [
   ' ',

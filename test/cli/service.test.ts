@@ -1,6 +1,6 @@
 import { expect, test, vi } from 'vitest';
-import { runService } from '../../src/cli/service.js';
-import { logLevelIn } from '../../src/cli/settings.js';
+import { runService } from '../../tools/cli/service.js';
+import { logLevelIn } from '../../tools/cli/settings.js';
 import { eventually, shell } from './shell.js';
 
 test('a service that ends while offline does not wait for what it cannot send', async () => {

@@ -4,9 +4,9 @@ import { join } from 'node:path';
 import { PassThrough, Writable } from 'node:stream';
 import { Command } from 'commander';
 import { expect, onTestFinished, vi } from 'vitest';
-import { reportFailure } from '../../src/cli/failure.js';
-import { addShellCommands } from '../../src/cli/shell/commands.js';
-import { startMediator } from '../../src/mediator/index.js';
+import { reportFailure } from '../../tools/cli/failure.js';
+import { addShellCommands } from '../../tools/cli/shell/commands.js';
+import { startMediator } from '../../mediator/index.js';
 import { connectDevice } from '../support/devices.js';
 import { scratchFolder } from '../support/scratch.js';
 

@@ -2,10 +2,10 @@ import { readdirSync, readFileSync } from 'node:fs';
 import { dirname } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { expect, onTestFinished, test } from 'vitest';
-import { openConnection } from '../../src/cli/connection.js';
-import { SharedTuples } from '../../src/device/space/shared-tuples.js';
-import { formal, typed } from '../../src/index.js';
-import { compileTemplate } from '../../src/tuple/templates/template.js';
+import { openConnection } from '../../tools/cli/connection.js';
+import { SharedTuples } from '../../device/api/space/shared-tuples.js';
+import { formal, typed } from '../../device/index.js';
+import { compileTemplate } from '../../shared/protocol/templates/template.js';
 import { eventually, fileOf, recordsIn, shell } from './shell.js';
 
 const to = 'space:north';

@@ -3,10 +3,10 @@ import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
 import { Command } from 'commander';
 import { afterEach, beforeEach, describe, expect, test, vi } from 'vitest';
-import { addBreakingCommand } from '../../src/cli/breaking.js';
-import { findBreakingChanges } from '../../src/compiler/index.js';
-import { ByteWriter } from '../../src/platform/bytes.js';
-import { defineInterface, wire } from '../../src/index.js';
+import { addBreakingCommand } from '../../tools/cli/breaking.js';
+import { findBreakingChanges } from '../../compiler/index.js';
+import { ByteWriter } from '../../shared/base/bytes.js';
+import { defineInterface, wire } from '../../device/index.js';
 
 function compare(old: string, latest: string) {
   const result = findBreakingChanges([{ path: 'new.eidl', text: latest }], {

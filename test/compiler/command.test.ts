@@ -12,10 +12,10 @@ import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
 import { Command } from 'commander';
 import { afterEach, beforeEach, expect, test, vi } from 'vitest';
-import { addCheckCommand } from '../../src/cli/check.js';
-import { addCompileCommand } from '../../src/cli/compile.js';
-import { reportFailure } from '../../src/cli/failure.js';
-import { watch } from '../../src/compiler/watch.js';
+import { addCheckCommand } from '../../tools/cli/check.js';
+import { addCompileCommand } from '../../tools/cli/compile.js';
+import { reportFailure } from '../../tools/cli/failure.js';
+import { watch } from '../../compiler/watch.js';
 
 let folder: string;
 beforeEach(() => void (folder = mkdtempSync(join(tmpdir(), 'eidl-'))));

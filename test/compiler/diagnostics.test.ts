@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { compile, formatDiagnostic } from '../../src/compiler/index.js';
+import { compile, formatDiagnostic } from '../../compiler/index.js';
 
 const compileText = (text: string) => compile([{ path: 'a.eidl', text }]);
 

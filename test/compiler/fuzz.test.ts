@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { compile, formatDiagnostic } from '../../src/compiler/index.js';
+import { compile, formatDiagnostic } from '../../compiler/index.js';
 
 // For a long search: FUZZ_RUNS=200000 FUZZ_SEED=2 npx vitest run test/compiler/fuzz.test.ts --testTimeout 0
 const settings = { seed: Number(process.env.FUZZ_SEED ?? 1), numRuns: Number(process.env.FUZZ_RUNS ?? 300) };

@@ -2,8 +2,8 @@ import { readdirSync, readFileSync } from 'node:fs';
 import { join, posix } from 'node:path';
 import fc from 'fast-check';
 import { beforeAll, describe, expect, test } from 'vitest';
-import { compile, writeOutputs, type Output } from '../../src/compiler/index.js';
-import { ByteWriter } from '../../src/platform/bytes.js';
+import { compile, writeOutputs, type Output } from '../../compiler/index.js';
+import { ByteWriter } from '../../shared/base/bytes.js';
 import { scratchFolder } from '../support/scratch.js';
 import { generateBoth, here, hubAndRobot, RESOLUTIONS, TARGETS, typeErrors } from './generated.js';
 

@@ -1,7 +1,7 @@
 import { defineInterface, wire } from 'esperanto-broker';
 import ts from 'typescript';
 import { beforeAll, describe, expect, test } from 'vitest';
-import { compile } from '../../src/compiler/index.js';
+import { compile } from '../../compiler/index.js';
 import { generateBoth, here, hubAndRobot, TARGETS, typeErrors } from './generated.js';
 
 const { FirstKeyword, LastKeyword } = ts.SyntaxKind;

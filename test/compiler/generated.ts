@@ -3,8 +3,8 @@ import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import ts from 'typescript';
 import { expect, onTestFinished } from 'vitest';
-import { compile, formatDiagnostic, writeOutputs, type Input } from '../../src/compiler/index.js';
-import { startMediator } from '../../src/mediator/index.js';
+import { compile, formatDiagnostic, writeOutputs, type Input } from '../../compiler/index.js';
+import { startMediator } from '../../mediator/index.js';
 import { connectDevice } from '../support/devices.js';
 import { scratchFolder } from '../support/scratch.js';
 
@@ -55,7 +55,7 @@ export function typeErrors(paths: readonly string[], resolution = RESOLUTIONS.no
     lib: ['lib.es2023.d.ts'],
     // The package's own entry point must ask for Node's types.
     types: [],
-    paths: { 'esperanto-broker': [here('../../dist/index.d.ts')] },
+    paths: { 'esperanto-broker': [here('../../dist/device/index.d.ts')] },
     strict: true,
     exactOptionalPropertyTypes: true,
     noUncheckedIndexedAccess: true,

@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
-import { analyse } from '../../src/compiler/compile.js';
-import { scopedName } from '../../src/compiler/model.js';
-import { typeName } from '../../src/compiler/type-facts.js';
+import { analyse } from '../../compiler/compile.js';
+import { scopedName } from '../../compiler/model.js';
+import { typeName } from '../../compiler/type-facts.js';
 
 /** The declarations of a text that has no error, by their scoped names. */
 function declared(text: string) {

@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import type { ExpressionNode } from '../../src/compiler/parse/syntax.js';
+import type { ExpressionNode } from '../../compiler/parse/syntax.js';
 import { read } from './reading.js';
 
 function parse(text: string) {

@@ -1,10 +1,10 @@
 import { expect, test } from 'vitest';
-import { descriptorOf } from '../../src/cli/call/descriptor.js';
-import { findMethod } from '../../src/cli/call/find-method.js';
-import { analyse } from '../../src/compiler/compile.js';
-import { compile, findBreakingChanges } from '../../src/compiler/index.js';
-import { encodeBody } from '../../src/device/delivery/delivery-layer.js';
-import * as runtime from '../../src/index.js';
+import { descriptorOf } from '../../tools/cli/call/descriptor.js';
+import { findMethod } from '../../tools/cli/call/find-method.js';
+import { analyse } from '../../compiler/compile.js';
+import { compile, findBreakingChanges } from '../../compiler/index.js';
+import { encodeBody } from '../../device/core/delivery-layer.js';
+import * as runtime from '../../device/index.js';
 
 const source = (text: string) => [{ path: 'a.eidl', text }];
 const withoutRanges = (text: string) => text.replace(/@(?:range|min|max)\([^)]*\)/g, '');

@@ -1,8 +1,8 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
-import { startMediator } from '../../src/mediator/index.js';
-import { typed } from '../../src/tuple/values/typed.js';
+import { startMediator } from '../../mediator/index.js';
+import { typed } from '../../shared/protocol/values/typed.js';
 import { connectDevice } from '../support/devices.js';
 import { COMMAND, ROOT } from '../support/paths.js';
 import { startNode } from '../support/processes.js';

@@ -1,13 +1,13 @@
 import { onTestFinished } from 'vitest';
-import { Correlator } from '../../src/correlate/correlator.js';
-import type { Limits } from '../../src/correlate/rules.js';
-import { parseRules } from '../../src/correlate/rules-file.js';
-import { State } from '../../src/correlate/state.js';
-import { Tally } from '../../src/correlate/tally.js';
-import { silentLogger } from '../../src/platform/log.js';
-import { Fleet, type MediatorLimits } from '../../src/sim/virtual/fleet.js';
-import { EVERYONE } from '../../src/sim/virtual/topology.js';
-import type { RecordStore } from '../../src/tuple/record-store.js';
+import { Correlator } from '../../tools/correlate/correlator.js';
+import type { Limits } from '../../tools/correlate/rules.js';
+import { parseRules } from '../../tools/correlate/rules-file.js';
+import { State } from '../../tools/correlate/state.js';
+import { Tally } from '../../tools/correlate/tally.js';
+import { silentLogger } from '../../shared/base/log.js';
+import { Fleet, type MediatorLimits } from '../../tools/sim/virtual/fleet.js';
+import { EVERYONE } from '../../tools/sim/virtual/topology.js';
+import type { RecordStore } from '../../shared/protocol/record-store.js';
 
 export const [SECOND, MINUTE, HOUR] = [1_000, 60_000, 3_600_000];
 const CORRELATOR = 'correlator@home';

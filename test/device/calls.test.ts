@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { defineInterface, wire } from '../../src/index.js';
+import { defineInterface, wire } from '../../device/index.js';
 import { answersOf, eventsOf, gate, openShop, outcomeOf, OutOfStock, recorder, Shop, site, upTo } from './site.js';
 
 describe.each(['north', 'south'])('with the server in north and the client in %s', (robotHome) => {

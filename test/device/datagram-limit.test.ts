@@ -1,7 +1,7 @@
 import { Socket } from 'node:dgram';
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { connect } from '../../src/index.js';
-import { startMediator } from '../../src/mediator/index.js';
+import { connect } from '../../device/index.js';
+import { startMediator } from '../../mediator/index.js';
 import { scratchFolder } from '../support/scratch.js';
 
 test.each([

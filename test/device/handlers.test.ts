@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { defineInterface, EsperantoError, wire } from '../../src/index.js';
+import { defineInterface, EsperantoError, wire } from '../../device/index.js';
 import { eventsOf, gate, openShop, outcomeOf, recorder, Shop, site, smallSite, upTo } from './site.js';
 
 describe('with a state file, nothing starts after close()', () => {

@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { EsperantoError } from '../../src/index.js';
+import { EsperantoError } from '../../device/index.js';
 import { answersOf, eventsOf, outcomeOf, recorder, Shop, smallSite, upTo } from './site.js';
 
 /** Each of the six styles once. Handlers note their `call.metadata`. */

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { createWorld } from '../../src/sim/index.js';
+import { createWorld } from '../../tools/sim/index.js';
 
 test('a write with a key that was stored, and then expired, no longer counts as a success', async () => {
   const world = createWorld();

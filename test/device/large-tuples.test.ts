@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { createWorld } from '../../src/sim/index.js';
+import { createWorld } from '../../tools/sim/index.js';
 
 test('tuples on either side of the size at which they stop being copied arrive whole and in order', async () => {
   const world = createWorld({ seed: 5, access: { loss: 0.05 } });

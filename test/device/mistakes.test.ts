@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { defineInterface } from '../../src/index.js';
+import { defineInterface } from '../../device/index.js';
 import { eventsOf, openShop, outcomeOf, OutOfStock, site } from './site.js';
 
 test.each([[42], [undefined], [Symbol('odd')], [Object.create(null)]])(

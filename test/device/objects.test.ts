@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { defineInterface, wire } from '../../src/index.js';
+import { defineInterface, wire } from '../../device/index.js';
 import { answersOf, outcomeOf, recorder, Shop, site, upTo } from './site.js';
 
 const n = wire.long;

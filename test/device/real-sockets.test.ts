@@ -1,6 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import { expect, onTestFinished, test } from 'vitest';
-import { startMediator } from '../../src/mediator/index.js';
+import { startMediator } from '../../mediator/index.js';
 import { connectDevice } from '../support/devices.js';
 import { scratchFolder } from '../support/scratch.js';
 import { answersOf, Files, outcomeOf, recorder, Shop, upTo } from './site.js';

@@ -1,6 +1,6 @@
 import { describe, expect, onTestFinished, test } from 'vitest';
-import { defineInterface, EsperantoError, wire } from '../../src/index.js';
-import { createWorld } from '../../src/sim/index.js';
+import { defineInterface, EsperantoError, wire } from '../../device/index.js';
+import { createWorld } from '../../tools/sim/index.js';
 import { eventsOf, Files, openShop, outcomeOf, recorder, Shop, site, upTo } from './site.js';
 
 const [HOUR, DAY] = [3_600_000, 86_400_000];

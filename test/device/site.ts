@@ -1,6 +1,6 @@
 import { onTestFinished } from 'vitest';
-import { DeclaredException, defineInterface, wire } from '../../src/index.js';
-import { createWorld } from '../../src/sim/index.js';
+import { DeclaredException, defineInterface, wire } from '../../device/index.js';
+import { createWorld } from '../../tools/sim/index.js';
 
 export class OutOfStock extends DeclaredException {
   static readonly type = wire.struct('shop.OutOfStock', { sku: wire.string });

@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { formal, typed } from '../../src/index.js';
+import { formal, typed } from '../../device/index.js';
 import { eventsOf, gate, outcomeOf, site, upTo } from './site.js';
 
 describe.each(['hub@north', 'hub@north/tray', 'group:pickers', 'space:north', 'space:east'])('at %s', (to) => {

@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { defineInterface, wire } from '../../src/index.js';
+import { defineInterface, wire } from '../../device/index.js';
 import { eventsOf, gate, openShop, outcomeOf, recorder, Shop, site, smallSite, upTo } from './site.js';
 
 const [HOUR, DAY] = [3_600_000, 86_400_000];

@@ -2,8 +2,8 @@ import { cpSync, readFileSync, statSync, truncateSync, writeFileSync } from 'nod
 import { join } from 'node:path';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { SqliteTables, STORE_FORMAT } from '../../src/mediator/store/sqlite-tables.js';
-import { explainSqliteError, openDatabase } from '../../src/platform/sqlite.js';
+import { SqliteTables, STORE_FORMAT } from '../../mediator/store/sqlite-tables.js';
+import { explainSqliteError, openDatabase } from '../../shared/node/sqlite.js';
 import { ALL, batch, LANE, row } from '../store/store-suite.js';
 import { connectDevice } from '../support/devices.js';
 import { scratchFolder } from '../support/scratch.js';

@@ -2,10 +2,10 @@ import { existsSync, readdirSync, readFileSync, rmSync, symlinkSync, writeFileSy
 import { join } from 'node:path';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { openStateFile } from '../../src/correlate/state-file.js';
-import { CREATE_RECORDS, openSqliteState } from '../../src/device/state/sqlite-state.js';
-import { SqliteTables, STORE_FORMAT } from '../../src/mediator/store/sqlite-tables.js';
-import { openDatabase } from '../../src/platform/sqlite.js';
+import { openStateFile } from '../../tools/correlate/state-file.js';
+import { CREATE_RECORDS, openSqliteState } from '../../device/node/sqlite-state.js';
+import { SqliteTables, STORE_FORMAT } from '../../mediator/store/sqlite-tables.js';
+import { openDatabase } from '../../shared/node/sqlite.js';
 import { batch } from '../store/store-suite.js';
 import { scratchFolder } from '../support/scratch.js';
 import { flipBit, upTo } from './site.js';

@@ -1,7 +1,7 @@
 import { rmSync, statfsSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
-import { openSqliteStore } from '../../src/mediator/store/sqlite-store.js';
+import { openSqliteStore } from '../../mediator/store/sqlite-store.js';
 import { recorder, Shop } from '../device/site.js';
 import { batch, row } from '../store/store-suite.js';
 import { connectDevice } from '../support/devices.js';

@@ -1,10 +1,10 @@
 import { statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { openSqliteState } from '../../src/device/state/sqlite-state.js';
-import { connect } from '../../src/index.js';
-import { SqliteTables, STORE_FORMAT } from '../../src/mediator/store/sqlite-tables.js';
-import { openDatabase } from '../../src/platform/sqlite.js';
+import { openSqliteState } from '../../device/node/sqlite-state.js';
+import { connect } from '../../device/index.js';
+import { SqliteTables, STORE_FORMAT } from '../../mediator/store/sqlite-tables.js';
+import { openDatabase } from '../../shared/node/sqlite.js';
 import { batch, row } from '../store/store-suite.js';
 import { scratchFolder } from '../support/scratch.js';
 import { PATIENTLY, reader, start, upTo } from './site.js';

@@ -1,8 +1,8 @@
 import { spawnSync } from 'node:child_process';
 import { readFileSync, writeFileSync } from 'node:fs';
 import { expect, onTestFinished, type TestContext } from 'vitest';
-import type { Device } from '../../src/index.js';
-import { startMediator } from '../../src/mediator/index.js';
+import type { Device } from '../../device/index.js';
+import { startMediator } from '../../mediator/index.js';
 import { connectDevice } from '../support/devices.js';
 import { scratchFolder } from '../support/scratch.js';
 

@@ -1,8 +1,8 @@
 import { expect, test } from 'vitest';
-import { compileXPath, documentOf, fromJson, fromXml, xpath } from '../../src/documents/index.js';
-import { parseFilter } from '../../src/match/language/filter.js';
-import { readParams, writeParams } from '../../src/tuple/values/params.js';
-import { encodeBody } from '../../src/device/delivery/delivery-layer.js';
+import { compileXPath, documentOf, fromJson, fromXml, xpath } from '../../tools/documents/index.js';
+import { parseFilter } from '../../shared/match/language/filter.js';
+import { readParams, writeParams } from '../../shared/protocol/values/params.js';
+import { encodeBody } from '../../device/core/delivery-layer.js';
 
 const sent = (attributes) => readParams(encodeBody((writer) => writeParams(writer, attributes)));
 const passes = (filter, attributes) => parseFilter(filter).test(sent(attributes));

@@ -3,8 +3,8 @@ import { DOMParser } from '@xmldom/xmldom';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import oracle from 'xpath';
-import { compileXPath, fromXml } from '../../src/documents/index.js';
-import { Matcher } from '../../src/match/index.js';
+import { compileXPath, fromXml } from '../../tools/documents/index.js';
+import { Matcher } from '../../shared/match/index.js';
 
 const { constantFrom: oneOf, tuple, array, oneof } = fc;
 const ROUNDS = Number(process.env.XPATH_ROUNDS ?? 1);

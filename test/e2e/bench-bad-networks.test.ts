@@ -2,7 +2,7 @@ import { expect, test } from 'vitest';
 import { startNode } from '../support/processes.js';
 
 async function runSuite(...args: string[]) {
-  const bench = startNode('bench/main.js', ...args, '--rounds', '1', '--json');
+  const bench = startNode('test/bench/main.js', ...args, '--rounds', '1', '--json');
   expect(await bench.exited).toMatchObject({ code: 0, stderr: '' });
   return JSON.parse(bench.lines()[1]).rows;
 }

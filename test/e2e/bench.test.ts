@@ -1,10 +1,10 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { percentile } from '../../bench/measure.js';
-import { summarize } from '../../bench/report.js';
-import { findProgram } from '../../bench/servers.js';
-import { ARGUMENT_BYTES, argumentsOf, checkedCaller, checkedReader, foo } from '../../bench/workload.js';
+import { percentile } from '../bench/measure.js';
+import { summarize } from '../bench/report.js';
+import { findProgram } from '../bench/servers.js';
+import { ARGUMENT_BYTES, argumentsOf, checkedCaller, checkedReader, foo } from '../bench/workload.js';
 import { startProgram } from '../support/processes.js';
 import { scratchFolder } from '../support/scratch.js';
 
@@ -12,7 +12,7 @@ const BRIEFLY = ['--rounds', '1', '--ms', '5'];
 
 function bench(variables: Record<string, string>, ...args: string[]) {
   const settings = Object.entries(variables).map((entry) => entry.join('='));
-  return startProgram('env', [...settings, process.execPath, 'bench/main.js', ...BRIEFLY, ...args]).exited;
+  return startProgram('env', [...settings, process.execPath, 'test/bench/main.js', ...BRIEFLY, ...args]).exited;
 }
 
 function isInstalled(program: string) {

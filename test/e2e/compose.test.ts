@@ -61,7 +61,7 @@ test('docker compose accepts the file', ({ skip }) => {
 test('the image is given what it copies, and owns the folder of every volume', () => {
   const sent = [...read(ROOT, '.dockerignore').matchAll(/^!(.+)$/gm)].map(([, path]) => path);
   const copied = [...dockerfile.matchAll(/^COPY (?!--from)(.+) \S+$/gm)].flatMap(([, paths]) => paths.split(' '));
-  expect(copied).toContain('src');
+  expect(copied).toContain('mediator');
   expect(copied.filter((path) => !existsSync(join(ROOT, path)) || !sent.some((s) => path.startsWith(s)))).toEqual([]);
   const owned = [...dockerfile.matchAll(/install -d -o node .*700 (.+)$/gm)].flatMap(([, paths]) => paths.split(' '));
   for (const mount of Object.values(services).flatMap(({ volumes }) => volumes)) {

@@ -1,8 +1,8 @@
 import { readFileSync } from 'node:fs';
 import { create, toBinary } from '@bufbuild/protobuf';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
-import { openSqliteStore } from '../../src/mediator/store/sqlite-store.js';
-import { DeviceRecordSchema } from '../../src/tuple/gen/records_pb.js';
+import { openSqliteStore } from '../../mediator/store/sqlite-store.js';
+import { DeviceRecordSchema } from '../../shared/protocol/gen/records_pb.js';
 import { BROWSER_OBSTACLE, launchBrowser } from '../support/browser.js';
 import { connectDevice } from '../support/devices.js';
 import { startInspected } from '../support/inspected.js';

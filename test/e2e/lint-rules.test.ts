@@ -18,15 +18,20 @@ async function rulesBrokenBy(filePath: string, code: string) {
 }
 
 test('an import may point down', async () => {
-  expect(await rulesBrokenBy('src/ncsocks/carrier.ts', "export * from '../platform/errors.js';")).toEqual([]);
+  expect(await rulesBrokenBy('shared/transport/carrier.ts', "export * from '../base/errors.js';")).toEqual([]);
 });
 
 test.each([
-  ['up', 'src/tuple/address.ts', "export * from '../ncsocks/carrier.js';", 'import-x/no-restricted-paths'],
-  ['sideways', 'src/compiler/index.ts', "export * from '../mediator/settings.js';", 'import-x/no-restricted-paths'],
-  ['up lazily', 'src/tuple/address.ts', "await import('../sim/plan.js');", 'import-x/no-restricted-paths'],
-  ['in a circle', 'src/platform/errors.ts', "export { parseDuration } from './duration.js';", 'import-x/no-cycle'],
-  ['from a device to gRPC', 'src/tuple/address.ts', "export * from '@grpc/grpc-js';", 'no-restricted-imports'],
+  ['up', 'shared/protocol/address.ts', "export * from '../transport/carrier.js';", 'import-x/no-restricted-paths'],
+  ['sideways', 'compiler/index.ts', "export * from '../mediator/settings.js';", 'import-x/no-restricted-paths'],
+  [
+    'up lazily',
+    'shared/protocol/address.ts',
+    "await import('../../tools/sim/plan.js');",
+    'import-x/no-restricted-paths',
+  ],
+  ['in a circle', 'shared/base/errors.ts', "export { parseDuration } from './duration.js';", 'import-x/no-cycle'],
+  ['from a device to gRPC', 'shared/protocol/address.ts', "export * from '@grpc/grpc-js';", 'no-restricted-imports'],
 ])('an import may not point %s', async (_, file, code, rule) => {
   expect(await rulesBrokenBy(file, code)).toContain(rule);
 });
@@ -38,5 +43,5 @@ test.each([
   ['Promise.resolve();', '@typescript-eslint/no-floating-promises'],
   ['export const size = JSON.parse("1") as number;', '@typescript-eslint/consistent-type-assertions'],
 ])('protocol code may not say %s', async (code, rule) => {
-  expect(await rulesBrokenBy('src/ncsocks/carrier.ts', code)).toContain(rule);
+  expect(await rulesBrokenBy('shared/transport/carrier.ts', code)).toContain(rule);
 });

@@ -1,7 +1,7 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
-import { startUdpRelay } from '../../src/sim/live/udp-relay.js';
+import { startUdpRelay } from '../../tools/sim/live/udp-relay.js';
 import { connectDevice } from '../support/devices.js';
 import { numbers, runsOf } from '../support/numbers.js';
 import { startFederationWith } from '../support/processes.js';

@@ -8,12 +8,12 @@ const obstacle = namespaceObstacle();
 
 /** Listens on every address of its namespace, dials one that no interface lists, and prints how it got through. */
 const UNLISTED = `
-  import { ConnectionManager } from './dist/ncsocks/connection-manager.js';
-  import { Listener } from './dist/ncsocks/listener.js';
-  import { bindPort } from './dist/ncsocks/port.js';
-  import { systemNetwork as network } from './dist/ncsocks/websocket.js';
-  import { systemRandom as random } from './dist/platform/random.js';
-  import { systemClock as clock } from './dist/platform/system-clock.js';
+  import { ConnectionManager } from './dist/shared/transport/connection-manager.js';
+  import { Listener } from './dist/shared/transport/listener.js';
+  import { bindPort } from './dist/shared/node/port.js';
+  import { systemNetwork as network } from './dist/shared/node/websocket.js';
+  import { systemRandom as random } from './dist/shared/base/random.js';
+  import { systemClock as clock } from './dist/shared/node/system-clock.js';
   const carrier = await bindPort({ host: '0.0.0.0', port: 0 });
   new Listener({ clock, random, carrier, accept: ({ remote }) => console.log(remote.overStream ? 'stream' : 'udp') });
   const mediators = [{ host: '127.0.0.9', port: carrier.local.port }];

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { interval } from '../../src/index.js';
+import { interval } from '../../device/index.js';
 import { openShop, recorder, Shop } from '../device/site.js';
 import { CONSUMED, fleet, hear, publishAll, subscriber } from './fleet.js';
 

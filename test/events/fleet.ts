@@ -1,5 +1,5 @@
 import { onTestFinished } from 'vitest';
-import { createWorld } from '../../src/sim/index.js';
+import { createWorld } from '../../tools/sim/index.js';
 
 /** Three linked domains, with `sensor@north` connected to publish. */
 export async function fleet({ limits = {}, ...options } = {}) {

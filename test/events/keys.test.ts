@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto';
 import { expect, test } from 'vitest';
-import { publicKey } from '../../src/index.js';
+import { publicKey } from '../../device/index.js';
 import { CONSUMED, fleet, hear } from './fleet.js';
 
 const [P, C] = ['secret of the producer', 'secret of the consumer'];

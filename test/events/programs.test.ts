@@ -45,7 +45,7 @@ test('the flat hunter is offered what suits her where she is, best first', async
 });
 
 test('the benchmark finds every delivery right, in both layouts', async () => {
-  const lines = await linesOf('bench/events.js', '--events', '205', '--rounds', '1', '--json');
+  const lines = await linesOf('test/bench/events.js', '--events', '205', '--rounds', '1', '--json');
   expect(lines.map((line) => JSON.parse(line))).toMatchObject(
     [1, 50].map((devices) => ({ devices, eventsPerSecond: expect.any(Number) })),
   );

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { publicKey } from '../../src/index.js';
+import { publicKey } from '../../device/index.js';
 import { eventsOf, recorder, Shop, upTo } from '../device/site.js';
 import { fleet, hear, subscriber } from './fleet.js';
 

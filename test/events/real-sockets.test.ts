@@ -1,5 +1,5 @@
 import { expect, test, vi } from 'vitest';
-import { publicKey } from '../../src/index.js';
+import { publicKey } from '../../device/index.js';
 import { eventsOf } from '../device/site.js';
 import { realmFleet } from '../realm/fleet.js';
 import { CONSUMED, hear, publishAll } from './fleet.js';

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { publicKey } from '../../src/index.js';
+import { publicKey } from '../../device/index.js';
 import { upTo } from '../device/site.js';
 import { CONSUMED, fleet, hear, publishAll, subscriber } from './fleet.js';
 

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
-import { filter, typed } from '../../src/index.js';
-import { WINDOW_TUPLES } from '../../src/tuple/window.js';
+import { filter, typed } from '../../device/index.js';
+import { WINDOW_TUPLES } from '../../shared/protocol/window.js';
 import { eventsOf, gate, upTo } from '../device/site.js';
 import { CONSUMED, fleet, hear, publishAll, subscriber } from './fleet.js';
 

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { defineInterface, wire } from '../../src/index.js';
+import { defineInterface, wire } from '../../device/index.js';
 import { answersOf, openShop, recorder, Shop, upTo } from '../device/site.js';
 import { CONSUMED, hear } from './fleet.js';
 

@@ -1,5 +1,5 @@
 import { onTestFinished } from 'vitest';
-import { startMediator } from '../../src/mediator/index.js';
+import { startMediator } from '../../mediator/index.js';
 
 /** A real mediator in this process, with its log and its admin port. */
 export async function start(domain: string, options: object) {

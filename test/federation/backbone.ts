@@ -1,13 +1,8 @@
-import {
-  LINK_FRAME_BYTES,
-  type LinkCarrier,
-  type LinkStream,
-  type Passage,
-} from '../../src/mediator/federation/links.js';
-import { Mesh, type Member, type MeshOptions } from '../../src/mediator/federation/mesh.js';
-import { EsperantoError } from '../../src/platform/errors.js';
-import type { Pipe } from '../../src/platform/pipe.js';
-import { seededRandom } from '../../src/sim/seeded-random.js';
+import { LINK_FRAME_BYTES, type LinkCarrier, type LinkStream, type Passage } from '../../mediator/links/links.js';
+import { Mesh, type Member, type MeshOptions } from '../../mediator/links/mesh.js';
+import { EsperantoError } from '../../shared/base/errors.js';
+import type { Pipe } from '../../shared/base/pipe.js';
+import { seededRandom } from '../../tools/sim/seeded-random.js';
 
 /** Starts a mesh, and keeps all that it tells its owner. */
 export function watchMesh(options: Omit<MeshOptions, 'log' | 'remember'>) {

@@ -1,11 +1,11 @@
 import { create, toBinary } from '@bufbuild/protobuf';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { CIRCUIT_WINDOW_BYTES } from '../../src/mediator/federation/circuit.js';
-import { PartDecoder, PartEncoder, SHARED_BYTES } from '../../src/mediator/federation/part-codec.js';
-import { PIECE_BYTES } from '../../src/mediator/federation/pieces.js';
-import { ByteReader, ByteWriter } from '../../src/platform/bytes.js';
-import { CircuitSignalSchema } from '../../src/tuple/gen/federation_pb.js';
+import { CIRCUIT_WINDOW_BYTES } from '../../mediator/links/circuit.js';
+import { PartDecoder, PartEncoder, SHARED_BYTES } from '../../mediator/links/part-codec.js';
+import { PIECE_BYTES } from '../../mediator/links/pieces.js';
+import { ByteReader, ByteWriter } from '../../shared/base/bytes.js';
+import { CircuitSignalSchema } from '../../shared/protocol/gen/federation_pb.js';
 import { Backbone } from './backbone.js';
 
 /** `a` has the circuits 1 and 3 through `h`, and sends whatever cells it likes. */

@@ -2,10 +2,10 @@ import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
 import { connect, createServer, type AddressInfo, type Socket } from 'node:net';
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { GrpcCarrier } from '../../src/mediator/federation/grpc-carrier.js';
-import { LINK_FRAME_BYTES, type LinkStream } from '../../src/mediator/federation/links.js';
-import { systemRandom } from '../../src/platform/random.js';
-import { systemClock } from '../../src/platform/system-clock.js';
+import { GrpcCarrier } from '../../mediator/links/grpc-carrier.js';
+import { LINK_FRAME_BYTES, type LinkStream } from '../../mediator/links/links.js';
+import { systemRandom } from '../../shared/base/random.js';
+import { systemClock } from '../../shared/node/system-clock.js';
 import { watchMesh } from './backbone.js';
 
 const eventually = <T>(read: () => T) => expect.poll(read, { timeout: 30_000, interval: 10 });

@@ -1,6 +1,6 @@
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { Neighbours } from '../../src/mediator/dispatcher/neighbours.js';
-import { createWorld } from '../../src/sim/index.js';
+import { Neighbours } from '../../mediator/routing/neighbours.js';
+import { createWorld } from '../../tools/sim/index.js';
 
 async function lineOf(domains: string[], { cutBefore = '' } = {}) {
   const world = createWorld();

@@ -3,10 +3,10 @@ import { once } from 'node:events';
 import { syncBuiltinESMExports } from 'node:module';
 import { createServer, isIP } from 'node:net';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
-import { GrpcCarrier } from '../../src/mediator/federation/grpc-carrier.js';
-import { openCredentials } from '../../src/platform/identity/credentials.js';
-import { systemRandom as random } from '../../src/platform/random.js';
-import { systemClock as clock } from '../../src/platform/system-clock.js';
+import { GrpcCarrier } from '../../mediator/links/grpc-carrier.js';
+import { openCredentials } from '../../shared/node/identity/credentials.js';
+import { systemRandom as random } from '../../shared/base/random.js';
+import { systemClock as clock } from '../../shared/node/system-clock.js';
 import { testRealm } from '../support/realm.js';
 import { watchMesh } from './backbone.js';
 

@@ -1,9 +1,9 @@
 import { randomBytes } from 'node:crypto';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { decodeFrame, encodeFrame } from '../../src/mediator/federation/frames.js';
-import { PIECE_BYTES, WINDOW_BYTES } from '../../src/mediator/federation/pieces.js';
-import { EsperantoError } from '../../src/platform/errors.js';
+import { decodeFrame, encodeFrame } from '../../mediator/links/frames.js';
+import { PIECE_BYTES, WINDOW_BYTES } from '../../mediator/links/pieces.js';
+import { EsperantoError } from '../../shared/base/errors.js';
 import { Backbone, linkedPair } from './backbone.js';
 
 test('messages of every size arrive whole and in one order, whatever their channels', () => {

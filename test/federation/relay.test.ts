@@ -1,8 +1,8 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { tableOf } from '../../src/mediator/link-filters.js';
-import { CIRCUIT_WINDOW_BYTES } from '../../src/mediator/federation/circuit.js';
-import { EsperantoError } from '../../src/platform/errors.js';
+import { tableOf } from '../../mediator/features/link-filters/settings.js';
+import { CIRCUIT_WINDOW_BYTES } from '../../mediator/links/circuit.js';
+import { EsperantoError } from '../../shared/base/errors.js';
 import { Backbone } from './backbone.js';
 
 /** `ab` has a join b. */

@@ -1,11 +1,11 @@
 import { readFileSync } from 'node:fs';
 import { expect, onTestFinished, test } from 'vitest';
-import { startMediator } from '../../src/mediator/index.js';
+import { startMediator } from '../../mediator/index.js';
 import { watchMesh } from './backbone.js';
-import { GrpcCarrier } from '../../src/mediator/federation/grpc-carrier.js';
-import { openCredentials } from '../../src/platform/identity/credentials.js';
-import { systemRandom } from '../../src/platform/random.js';
-import { systemClock } from '../../src/platform/system-clock.js';
+import { GrpcCarrier } from '../../mediator/links/grpc-carrier.js';
+import { openCredentials } from '../../shared/node/identity/credentials.js';
+import { systemRandom } from '../../shared/base/random.js';
+import { systemClock } from '../../shared/node/system-clock.js';
 import { testRealm } from '../support/realm.js';
 import { scratchFolder } from '../support/scratch.js';
 

@@ -1,8 +1,8 @@
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
-import { Trunk } from '../../src/mediator/federation/trunk.js';
-import { Mediator } from '../../src/mediator/mediator.js';
-import { createWorld } from '../../src/sim/index.js';
-import { Hop } from '../../src/tuple/hop.js';
+import { Trunk } from '../../mediator/links/trunk.js';
+import { Mediator } from '../../mediator/host/mediator.js';
+import { createWorld } from '../../tools/sim/index.js';
+import { Hop } from '../../shared/protocol/hop.js';
 import { presenceSeenBy, recorder, Shop, upTo } from '../device/site.js';
 import { hear, subscriber } from '../events/fleet.js';
 

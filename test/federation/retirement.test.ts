@@ -1,6 +1,6 @@
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { Causality } from '../../src/mediator/events/causality.js';
-import { Mediator } from '../../src/mediator/mediator.js';
+import { Causality } from '../../mediator/services/events/causality.js';
+import { Mediator } from '../../mediator/host/mediator.js';
 import { answersOf, outcomeOf, recorder, Shop } from '../device/site.js';
 import { fleet, subscriber } from '../events/fleet.js';
 

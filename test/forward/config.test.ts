@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
-import { parseConfig } from '../../src/forward/config.js';
-import { messageOf } from '../../src/platform/errors.js';
+import { parseConfig } from '../../tools/forward/config.js';
+import { messageOf } from '../../shared/base/errors.js';
 
 const parse = (text: string) => parseConfig(text, 'f.yaml', { env: { BLANK: ' ' }, readFile: () => 'from a file\n' });
 const out = (channel: string) => `routes:\n  a:\n    filter: true\n    ${channel}`;

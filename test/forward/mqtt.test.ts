@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { describe, expect, test, vi } from 'vitest';
-import { attributesIn, parseTopicPattern, parseTopicTemplate, topicFor } from '../../src/forward/mqtt/topics.js';
-import type { PublishedEvent } from '../../src/index.js';
+import { attributesIn, parseTopicPattern, parseTopicTemplate, topicFor } from '../../tools/forward/mqtt/topics.js';
+import type { PublishedEvent } from '../../device/index.js';
 import { eventually } from '../cli/shell.js';
 import { MOSQUITTO, mosquitto } from './servers.js';
 import { site, upTo, withoutRepeats } from './site.js';

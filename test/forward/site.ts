@@ -2,10 +2,10 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, onTestFinished } from 'vitest';
 import { stringify } from 'yaml';
-import { openConnection } from '../../src/cli/connection.js';
-import { parseConfig } from '../../src/forward/config.js';
-import { startRoutes } from '../../src/forward/routes.js';
-import type { Device, Params } from '../../src/index.js';
+import { openConnection } from '../../tools/cli/connection.js';
+import { parseConfig } from '../../tools/forward/config.js';
+import { startRoutes } from '../../tools/forward/routes.js';
+import type { Device, Params } from '../../device/index.js';
 import { eventually, recordsIn, shell } from '../cli/shell.js';
 import { scratchFolder } from '../support/scratch.js';
 

@@ -1,7 +1,7 @@
-import { defineInterface, wire } from '../../src/index.js';
-import { LinkPipe } from '../../src/mediator/federation/link-pipe.js';
-import { Connection } from '../../src/ncsocks/connection.js';
-import { createWorld } from '../../src/sim/index.js';
+import { defineInterface, wire } from '../../device/index.js';
+import { LinkPipe } from '../../mediator/links/link-pipe.js';
+import { Connection } from '../../shared/transport/connection.js';
+import { createWorld } from '../../tools/sim/index.js';
 
 const n = wire.long;
 export const Shop = defineInterface('shop.Shop', {

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { withBundle } from '../../sweep/bundle.js';
+import { withBundle } from '../sweep/bundle.js';
 import { startNode } from '../support/processes.js';
 
 test('twenty thousand random and mutated inputs break nothing', { timeout: 300_000 }, async () => {

@@ -1,6 +1,6 @@
 import { create, type DescField, type DescMessage, fromBinary, ScalarType, toBinary } from '@bufbuild/protobuf';
-import type { Random } from '../../src/platform/random.js';
-import { NoteSchema, RouteSchema, SpaceRequestSchema, TupleSchema } from '../../src/tuple/gen/pdu_pb.js';
+import type { Random } from '../../shared/base/random.js';
+import { NoteSchema, RouteSchema, SpaceRequestSchema, TupleSchema } from '../../shared/protocol/gen/pdu_pb.js';
 
 const DOUBLES = [NaN, Infinity, -Infinity, -1, -0, 0, 0.5, 1, 1, 2, 3, 4_096, 2 ** 31, 2 ** 32, 2 ** 53, 1e308, 5e-324];
 const COUNTS = [0n, 1n, 1n, 2n, 3n, 127n, 65_536n, 2n ** 31n, 2n ** 32n, 2n ** 53n - 1n, 2n ** 53n, 2n ** 63n - 1n];

@@ -1,17 +1,17 @@
 import assert from 'node:assert/strict';
-import { openDevice } from '../../src/device/open.js';
-import { Mediator } from '../../src/mediator/mediator.js';
-import { ConnectionManager } from '../../src/ncsocks/connection-manager.js';
-import { silentLogger } from '../../src/platform/log.js';
-import { DEFAULT_ACCESS } from '../../src/sim/link-quality.js';
-import { seededRandom } from '../../src/sim/seeded-random.js';
-import { DatagramNetwork } from '../../src/sim/virtual/datagrams.js';
-import { Disk } from '../../src/sim/virtual/disk.js';
-import { SOUND_DRIVE, VirtualProcess } from '../../src/sim/virtual/process.js';
-import { VirtualStore } from '../../src/sim/virtual/store.js';
-import { StreamNetwork } from '../../src/sim/virtual/streams.js';
-import { Timeline } from '../../src/sim/virtual/timeline.js';
-import { Topology } from '../../src/sim/virtual/topology.js';
+import { openDevice } from '../../device/api/open.js';
+import { Mediator } from '../../mediator/host/mediator.js';
+import { ConnectionManager } from '../../shared/transport/connection-manager.js';
+import { silentLogger } from '../../shared/base/log.js';
+import { DEFAULT_ACCESS } from '../../tools/sim/link-quality.js';
+import { seededRandom } from '../../tools/sim/seeded-random.js';
+import { DatagramNetwork } from '../../tools/sim/virtual/datagrams.js';
+import { Disk } from '../../tools/sim/virtual/disk.js';
+import { SOUND_DRIVE, VirtualProcess } from '../../tools/sim/virtual/process.js';
+import { VirtualStore } from '../../tools/sim/virtual/store.js';
+import { StreamNetwork } from '../../tools/sim/virtual/streams.js';
+import { Timeline } from '../../tools/sim/virtual/timeline.js';
+import { Topology } from '../../tools/sim/virtual/topology.js';
 import { handlers, Shop } from './capture.js';
 import { Mutator } from './mutate.js';
 
@@ -75,7 +75,7 @@ export async function openStage(seed: number, name: string, failed: (error: unkn
     /** A connection to the mediator that is not made again once it has closed. */
     dial: (network = datagrams.viewFrom(rogue)) =>
       run(
-        new Promise<import('../../src/ncsocks/connection.js').Connection>((resolve) => {
+        new Promise<import('../../shared/transport/connection.js').Connection>((resolve) => {
           const manager = new ConnectionManager({
             ...{ clock: rogue.clock, random, network, mediators: [NORTH] },
             connected: (connection) => resolve(Object.assign(connection, { reader: deaf })),

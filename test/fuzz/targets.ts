@@ -1,14 +1,14 @@
 import assert from 'node:assert/strict';
 import { fromBinary, toBinary } from '@bufbuild/protobuf';
-import { encodeFrame } from '../../src/mediator/federation/frames.js';
-import { GrpcCarrier } from '../../src/mediator/federation/grpc-carrier.js';
-import { Mesh } from '../../src/mediator/federation/mesh.js';
-import { PacketCipher } from '../../src/ncsocks/cipher.js';
-import { Listener } from '../../src/ncsocks/listener.js';
-import { silentLogger as log } from '../../src/platform/log.js';
-import { systemClock } from '../../src/platform/system-clock.js';
-import { LinkFrameSchema } from '../../src/tuple/gen/federation_pb.js';
-import { BatchSchema } from '../../src/tuple/gen/pdu_pb.js';
+import { encodeFrame } from '../../mediator/links/frames.js';
+import { GrpcCarrier } from '../../mediator/links/grpc-carrier.js';
+import { Mesh } from '../../mediator/links/mesh.js';
+import { PacketCipher } from '../../shared/transport/cipher.js';
+import { Listener } from '../../shared/transport/listener.js';
+import { silentLogger as log } from '../../shared/base/log.js';
+import { systemClock } from '../../shared/node/system-clock.js';
+import { LinkFrameSchema } from '../../shared/protocol/gen/federation_pb.js';
+import { BatchSchema } from '../../shared/protocol/gen/pdu_pb.js';
 import { handlers, Shop } from './capture.js';
 import { deaf, NORTH, NORTH_LINKS } from './stage.js';
 

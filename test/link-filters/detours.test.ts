@@ -1,6 +1,6 @@
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
-import { Trunk } from '../../src/mediator/federation/trunk.js';
-import { Mediator } from '../../src/mediator/mediator.js';
+import { Trunk } from '../../mediator/links/trunk.js';
+import { Mediator } from '../../mediator/host/mediator.js';
 import { answersOf, recorder, Shop } from '../device/site.js';
 import { CONSUMED, subscriber } from '../events/fleet.js';
 import { site } from './site.js';

@@ -1,6 +1,6 @@
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { publicKey } from '../../src/index.js';
-import { Borders } from '../../src/mediator/events/borders.js';
+import { publicKey } from '../../device/index.js';
+import { FiltersByDomain } from '../../mediator/features/link-filters/filters-by-domain.js';
 import { answersOf, eventsOf, recorder, Shop } from '../device/site.js';
 import { CONSUMED, hear, publishAll, subscriber } from '../events/fleet.js';
 import { site } from './site.js';
@@ -43,7 +43,7 @@ test('* stands in for each filter that a neighbour is not given', async () => {
 });
 
 test('the receiving end turns down what a sender lets through', async () => {
-  const mayLeave = vi.spyOn(Borders.prototype, 'mayLeave').mockReturnValue(true);
+  const mayLeave = vi.spyOn(FiltersByDomain.prototype, 'mayLeave').mockReturnValue(true);
   onTestFinished(() => mayLeave.mockRestore());
   const { world, south, crossed } = await site({ north: {}, south: { links: { north: { import: 'n > 2' } } } });
   const [sensor, { heard }] = [await world.connect({ id: 'a@north' }), await subscriber(world, 'b@south')];

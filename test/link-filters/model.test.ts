@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { seededRandom } from '../../src/sim/seeded-random.js';
+import { seededRandom } from '../../tools/sim/seeded-random.js';
 import { site } from './site.js';
 
 // Five, so that a ring has one shortest path between any two.

@@ -1,10 +1,10 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test, vi } from 'vitest';
-import { readConfigFile } from '../../src/cli/config-file.js';
-import { linksIn } from '../../src/cli/link-flags.js';
-import { status } from '../../src/cli/status-actions.js';
-import { startMediator } from '../../src/mediator/index.js';
+import { readConfigFile } from '../../tools/cli/config-file.js';
+import { linksIn } from '../../tools/cli/link-flags.js';
+import { status } from '../../tools/cli/status-actions.js';
+import { startMediator } from '../../mediator/index.js';
 import { PATIENTLY, start } from '../disk/site.js';
 import { CONSUMED, hear, publishAll } from '../events/fleet.js';
 import { connectDevice } from '../support/devices.js';

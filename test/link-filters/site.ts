@@ -1,6 +1,6 @@
 import { onTestFinished, vi } from 'vitest';
-import { createWorld } from '../../src/sim/index.js';
-import { StreamNetwork } from '../../src/sim/virtual/streams.js';
+import { createWorld } from '../../tools/sim/index.js';
+import { StreamNetwork } from '../../tools/sim/virtual/streams.js';
 
 /** Records every frame between simulated mediators. `crossed` looks for a text in those from one to another. */
 function tapWires() {

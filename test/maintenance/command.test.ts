@@ -1,5 +1,5 @@
 import { expect, onTestFinished, test } from 'vitest';
-import { startMediator } from '../../src/mediator/index.js';
+import { startMediator } from '../../mediator/index.js';
 import { connectDevice } from '../support/devices.js';
 import { withPostgres } from '../support/postgres.js';
 import { esperanto } from '../support/processes.js';

@@ -1,6 +1,6 @@
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { Neighbourhood } from '../../src/mediator/bridge/neighbourhood.js';
-import { createWorld } from '../../src/sim/index.js';
+import { RedirectTargets } from '../../mediator/sessions/redirect-targets.js';
+import { createWorld } from '../../tools/sim/index.js';
 import { eventsOf, outcomeOf, recorder, Shop, upTo } from '../device/site.js';
 import { threeDomains } from './site.js';
 
@@ -118,7 +118,7 @@ test.each([
   await two.serve(Shop, 'shop', recorder().handlers);
   expect(two.status.domain).toBe('q');
   // As when the device knows that mediator by another name.
-  const unsaid = vi.spyOn(Neighbourhood.prototype, 'fullPlaces');
+  const unsaid = vi.spyOn(RedirectTargets.prototype, 'fullPlaces');
   onTestFinished(() => unsaid.mockRestore());
   if (!isKnown) unsaid.mockReturnValue([]);
   const states = new Set();

@@ -1,9 +1,9 @@
 import { expect, onTestFinished, test } from 'vitest';
-import { LearntMediators } from '../../src/device/learnt-mediators.js';
-import { deviceAddressOf } from '../../src/mediator/sockets.js';
-import { silentLogger } from '../../src/platform/log.js';
-import { DEFAULT_ACCESS } from '../../src/sim/link-quality.js';
-import { Fleet } from '../../src/sim/virtual/fleet.js';
+import { LearntMediators } from '../../device/core/learnt-mediators.js';
+import { deviceAddressOf } from '../../mediator/host/sockets.js';
+import { silentLogger } from '../../shared/base/log.js';
+import { DEFAULT_ACCESS } from '../../tools/sim/link-quality.js';
+import { Fleet } from '../../tools/sim/virtual/fleet.js';
 import { upTo } from '../device/site.js';
 import { threeDomains } from './site.js';
 

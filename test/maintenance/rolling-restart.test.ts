@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { connect } from '../../src/index.js';
+import { connect } from '../../device/index.js';
 import { COMMAND } from '../support/paths.js';
 import { esperanto, startFederation, startNode } from '../support/processes.js';
 import { pairUp } from './load.js';

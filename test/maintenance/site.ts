@@ -1,5 +1,5 @@
 import { onTestFinished } from 'vitest';
-import { createWorld } from '../../src/sim/index.js';
+import { createWorld } from '../../tools/sim/index.js';
 
 /** Three domains. Devices from `join` know their home's address alone, and learn the others. */
 export async function threeDomains({ limits = {}, ...options } = {}) {

@@ -1,5 +1,5 @@
 import { expect, onTestFinished, test } from 'vitest';
-import { createWorld } from '../../src/sim/index.js';
+import { createWorld } from '../../tools/sim/index.js';
 import { recorder, Shop } from '../device/site.js';
 import { subscriber } from '../events/fleet.js';
 

@@ -1,6 +1,6 @@
 import { expect, onTestFinished, test } from 'vitest';
-import { createWorld } from '../../src/sim/index.js';
-import { seededRandom } from '../../src/sim/seeded-random.js';
+import { createWorld } from '../../tools/sim/index.js';
+import { seededRandom } from '../../tools/sim/seeded-random.js';
 import { upTo } from '../device/site.js';
 import { pairUp } from './load.js';
 

@@ -1,10 +1,10 @@
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { interval, Matcher } from '../../src/match/index.js';
-import { excludes } from '../../src/match/language/exclusion.js';
-import { parseFilter } from '../../src/match/language/filter.js';
-import { wantedOf } from '../../src/match/language/interest.js';
-import { Node } from '../../src/match/tree/node.js';
-import { seededRandom } from '../../src/sim/seeded-random.js';
+import { interval, Matcher } from '../../shared/match/index.js';
+import { excludes } from '../../shared/match/language/exclusion.js';
+import { parseFilter } from '../../shared/match/language/filter.js';
+import { wantedOf } from '../../shared/match/language/interest.js';
+import { Node } from '../../shared/match/tree/node.js';
+import { seededRandom } from '../../tools/sim/seeded-random.js';
 import { generator, metres } from './plain-degrees.js';
 
 /** Two ways of working out a great circle round differently. */

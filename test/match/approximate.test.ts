@@ -1,9 +1,9 @@
 import { expect, test } from 'vitest';
-import { wire } from '../../src/index.js';
-import { interval, Matcher, typed } from '../../src/match/index.js';
-import { checkAgainst } from '../../src/match/language/check-names.js';
-import { excludes } from '../../src/match/language/exclusion.js';
-import { parseFilter } from '../../src/match/language/filter.js';
+import { wire } from '../../device/index.js';
+import { interval, Matcher, typed } from '../../shared/match/index.js';
+import { checkAgainst } from '../../shared/match/language/check-names.js';
+import { excludes } from '../../shared/match/language/exclusion.js';
+import { parseFilter } from '../../shared/match/language/filter.js';
 
 function degreeOf(text: string, event, threshold = 0) {
   const matcher = new Matcher();

@@ -1,8 +1,8 @@
 import { expect, test } from 'vitest';
-import { typed } from '../../src/index.js';
-import { excludes } from '../../src/match/language/exclusion.js';
-import { parseFilter } from '../../src/match/language/filter.js';
-import { seededRandom } from '../../src/sim/seeded-random.js';
+import { typed } from '../../device/index.js';
+import { excludes } from '../../shared/match/language/exclusion.js';
+import { parseFilter } from '../../shared/match/language/filter.js';
+import { seededRandom } from '../../tools/sim/seeded-random.js';
 
 test.each([
   ['level > 2', 'level <= 2 && unit == "a"', true],

@@ -1,9 +1,9 @@
 import { expect, test } from 'vitest';
-import { joinValueOf } from '../../src/correlate/patterns.js';
-import { defineInterface, filter, typed, wire } from '../../src/index.js';
-import { Matcher } from '../../src/match/index.js';
-import { excludes } from '../../src/match/language/exclusion.js';
-import { parseFilter } from '../../src/match/language/filter.js';
+import { joinValueOf } from '../../tools/correlate/patterns.js';
+import { defineInterface, filter, typed, wire } from '../../device/index.js';
+import { Matcher } from '../../shared/match/index.js';
+import { excludes } from '../../shared/match/language/exclusion.js';
+import { parseFilter } from '../../shared/match/language/filter.js';
 import { hubAndRobot } from '../compiler/generated.js';
 
 const fixed = (text: string) => typed('fixed', text);

@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { filter, parseFilter } from '../../src/match/language/filter.js';
+import { filter, parseFilter } from '../../shared/match/language/filter.js';
 
 test('a glob with only stars matches what its regular expression matches', () => {
   const textOf = (...units: string[]) => fc.string({ unit: fc.constantFrom(...units), maxLength: 7 });

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { Matcher } from '../../src/match/index.js';
+import { Matcher } from '../../shared/match/index.js';
 
 test.each([
   ['s =~ "x"', /column 3: =~ is not an operator\. Use regex/],

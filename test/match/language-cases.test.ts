@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { parseFilter } from '../../src/match/language/filter.js';
+import { parseFilter } from '../../shared/match/language/filter.js';
 import { cases } from './language-cases.js';
 
 test.each(cases.filter((one) => one.expect !== 'error'))('$expr is $expect ($basis)', (one) => {

@@ -1,8 +1,8 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { filter, parseFilter } from '../../src/match/language/filter.js';
-import { concerns, wantedOf } from '../../src/match/language/interest.js';
-import { typed } from '../../src/tuple/values/typed.js';
+import { filter, parseFilter } from '../../shared/match/language/filter.js';
+import { concerns, wantedOf } from '../../shared/match/language/interest.js';
+import { typed } from '../../shared/protocol/values/typed.js';
 import { cases } from './language-cases.js';
 
 const PIECES = String.raw`( ) , ! && || ^^ & | ^ == != < >= >>> + - * / % ~ " ' \ \u 0 1 .5 1e 0x 9L a b.c true é 😀

@@ -1,8 +1,8 @@
 import { expect, test } from 'vitest';
-import { checkAgainst } from '../../src/match/language/check-names.js';
-import { parseFilter } from '../../src/match/language/filter.js';
-import { typed } from '../../src/tuple/values/typed.js';
-import { wire } from '../../src/tuple/values/wire.js';
+import { checkAgainst } from '../../shared/match/language/check-names.js';
+import { parseFilter } from '../../shared/match/language/filter.js';
+import { typed } from '../../shared/protocol/values/typed.js';
+import { wire } from '../../shared/protocol/values/wire.js';
 
 test.each([
   ['flag == true', { flag: true }, true],

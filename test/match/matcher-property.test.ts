@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
-import { Matcher, typed } from '../../src/match/index.js';
-import { parseFilter } from '../../src/match/language/filter.js';
-import { EsperantoError } from '../../src/platform/errors.js';
+import { Matcher, typed } from '../../shared/match/index.js';
+import { parseFilter } from '../../shared/match/language/filter.js';
+import { EsperantoError } from '../../shared/base/errors.js';
 
 function dice(seed: number) {
   let state = seed;

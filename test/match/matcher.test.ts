@@ -1,8 +1,8 @@
 import { setFlagsFromString } from 'node:v8';
 import { runInNewContext } from 'node:vm';
 import { afterEach, expect, test, vi } from 'vitest';
-import { Matcher, filter, typed } from '../../src/match/index.js';
-import { Node } from '../../src/match/tree/node.js';
+import { Matcher, filter, typed } from '../../shared/match/index.js';
+import { Node } from '../../shared/match/tree/node.js';
 
 afterEach(() => vi.restoreAllMocks());
 

@@ -1,8 +1,8 @@
 import { expect, test } from 'vitest';
-import { Matcher } from '../../src/match/index.js';
-import { excludes } from '../../src/match/language/exclusion.js';
-import { parseFilter } from '../../src/match/language/filter.js';
-import { concerns, wantedOf } from '../../src/match/language/interest.js';
+import { Matcher } from '../../shared/match/index.js';
+import { excludes } from '../../shared/match/language/exclusion.js';
+import { parseFilter } from '../../shared/match/language/filter.js';
+import { concerns, wantedOf } from '../../shared/match/language/interest.js';
 
 const order = {
   qty: 9,

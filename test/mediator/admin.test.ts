@@ -2,8 +2,8 @@ import { once } from 'node:events';
 import { request } from 'node:http';
 import { json } from 'node:stream/consumers';
 import { expect, onTestFinished, test } from 'vitest';
-import { startMediator } from '../../src/mediator/index.js';
-import { settle } from '../../src/mediator/start-options.js';
+import { startMediator } from '../../mediator/index.js';
+import { settle } from '../../mediator/host/start-options.js';
 import { testRealm } from '../support/realm.js';
 import { scratchFolder } from '../support/scratch.js';
 

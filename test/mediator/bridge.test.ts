@@ -1,6 +1,6 @@
 import { expect, onTestFinished, test } from 'vitest';
-import { startMediator } from '../../src/mediator/index.js';
-import { Kind } from '../../src/tuple/gen/pdu_pb.js';
+import { startMediator } from '../../mediator/index.js';
+import { Kind } from '../../shared/protocol/gen/pdu_pb.js';
 import { connectRaw } from '../support/raw-device.js';
 import { scratchFolder } from '../support/scratch.js';
 

@@ -1,6 +1,6 @@
 import { expect, onTestFinished, test } from 'vitest';
-import { createWorld } from '../../src/sim/index.js';
-import { throwawayId } from '../../src/tuple/address.js';
+import { createWorld } from '../../tools/sim/index.js';
+import { throwawayId } from '../../shared/protocol/address.js';
 
 test("a shell tool's random id is forgotten within minutes, and an id that was chosen is not", async () => {
   const world = createWorld({ seed: 1 });

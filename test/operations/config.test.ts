@@ -1,7 +1,7 @@
 import { existsSync, mkdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { readConfigFile } from '../../src/cli/config-file.js';
+import { readConfigFile } from '../../tools/cli/config-file.js';
 import { connectDevice } from '../support/devices.js';
 import { COMMAND } from '../support/paths.js';
 import { startProgram } from '../support/processes.js';

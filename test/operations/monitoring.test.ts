@@ -7,9 +7,9 @@ import { credentials, loadPackageDefinition, makeClientConstructor, status } fro
 import { loadSync } from '@grpc/proto-loader';
 import { service as healthService } from 'grpc-health-check';
 import { expect, onTestFinished, test } from 'vitest';
-import { serveAdmin } from '../../src/mediator/admin/admin-server.js';
-import { AdminSubject } from '../../src/mediator/admin/subject.js';
-import { settle } from '../../src/mediator/start-options.js';
+import { serveAdmin } from '../../mediator/features/admin/admin-server.js';
+import { AdminSubject } from '../../mediator/features/admin/subject.js';
+import { settle } from '../../mediator/host/start-options.js';
 import { fillDisk, PATIENTLY, smallDisk, start, writeUntilFull } from '../disk/site.js';
 import { connectDevice } from '../support/devices.js';
 import { ROOT } from '../support/paths.js';

@@ -3,7 +3,7 @@ import { once } from 'node:events';
 import { createServer } from 'node:http';
 import { fileURLToPath } from 'node:url';
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { devices, status } from '../../src/cli/status-actions.js';
+import { devices, status } from '../../tools/cli/status-actions.js';
 import { PATIENTLY, start, upTo } from '../disk/site.js';
 import { connectDevice } from '../support/devices.js';
 import { esperanto } from '../support/processes.js';
@@ -113,6 +113,6 @@ test.each([
   ['starting', 1],
 ])("the image's health check answers %s with %i", async (state, code) => {
   const env = { ESPERANTO_ADMIN: await impostor(() => ({ status: state })) };
-  const script = fileURLToPath(new URL('../../docker/healthcheck.js', import.meta.url));
+  const script = fileURLToPath(new URL('../../tools/docker/healthcheck.js', import.meta.url));
   expect(await once(spawn(process.execPath, [script], { env }), 'exit')).toEqual([code, null]);
 });

@@ -1,9 +1,9 @@
 import { context, propagation, SpanKind, SpanStatusCode, trace } from '@opentelemetry/api';
 import { InMemorySpanExporter, NodeTracerProvider, SimpleSpanProcessor } from '@opentelemetry/sdk-trace-node';
 import { beforeEach, expect, onTestFinished, test } from 'vitest';
-import { connect } from '../../src/index.js';
-import { startMediator } from '../../src/mediator/index.js';
-import { openTelemetry } from '../../src/otel/index.js';
+import { connect } from '../../device/index.js';
+import { startMediator } from '../../mediator/index.js';
+import { openTelemetry } from '../../tools/otel/index.js';
 import { answersOf, outcomeOf, OutOfStock, recorder, Shop, smallSite } from '../device/site.js';
 import { startNode } from '../support/processes.js';
 import { scratchFolder } from '../support/scratch.js';

@@ -5,7 +5,7 @@ import type { AddressInfo } from 'node:net';
 import { join } from 'node:path';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { z } from 'zod';
-import { AdminClient } from '../../src/cli/admin-client.js';
+import { AdminClient } from '../../tools/cli/admin-client.js';
 import { startInspected } from '../support/inspected.js';
 import { COMMAND } from '../support/paths.js';
 import { withPostgres } from '../support/postgres.js';

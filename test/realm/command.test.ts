@@ -5,8 +5,8 @@ import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { Command } from 'commander';
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { addRealmCommand } from '../../src/cli/realm.js';
-import { openCredentials } from '../../src/platform/identity/credentials.js';
+import { addRealmCommand } from '../../tools/cli/realm.js';
+import { openCredentials } from '../../shared/node/identity/credentials.js';
 import { scratchFolder } from '../support/scratch.js';
 
 /** Runs `esperanto realm …`, and resolves to what it printed. */

@@ -5,8 +5,8 @@ import { createRequire } from 'node:module';
 import { join } from 'node:path';
 import { connect, createServer } from 'node:tls';
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { openCredentials, parseCredentials } from '../../src/platform/identity/credentials.js';
-import { parseRevocationFile } from '../../src/platform/identity/revocations.js';
+import { openCredentials, parseCredentials } from '../../shared/node/identity/credentials.js';
+import { parseRevocationFile } from '../../shared/base/identity/revocations.js';
 import { testRealm } from '../support/realm.js';
 
 const open = (path: string) => openCredentials(path)();

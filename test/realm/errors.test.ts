@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { EsperantoError } from '../../src/index.js';
+import { EsperantoError } from '../../device/index.js';
 import { eventsOf, outcomeOf } from '../device/site.js';
 import { Door, realmFleet } from './fleet.js';
 

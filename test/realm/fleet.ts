@@ -1,8 +1,8 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { onTestFinished } from 'vitest';
-import { connect, defineInterface, wire } from '../../src/index.js';
-import { startMediator } from '../../src/mediator/index.js';
+import { connect, defineInterface, wire } from '../../device/index.js';
+import { startMediator } from '../../mediator/index.js';
 import { testRealm } from '../support/realm.js';
 import { scratchFolder } from '../support/scratch.js';
 

@@ -1,5 +1,5 @@
 import { expect, test, vi } from 'vitest';
-import { openCredentials } from '../../src/platform/identity/credentials.js';
+import { openCredentials } from '../../shared/node/identity/credentials.js';
 import { connectRaw } from '../support/raw-device.js';
 import { Door, doorman, realmFleet } from './fleet.js';
 

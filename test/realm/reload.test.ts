@@ -1,8 +1,8 @@
 import { existsSync, renameSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { connect } from '../../src/index.js';
-import { startMediator } from '../../src/mediator/index.js';
+import { connect } from '../../device/index.js';
+import { startMediator } from '../../mediator/index.js';
 import { COMMAND } from '../support/paths.js';
 import { startProgram } from '../support/processes.js';
 import { testRealm } from '../support/realm.js';

@@ -1,9 +1,9 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { Checker } from '../../src/sim/check/checker.js';
-import { loadScenario } from '../../src/sim/scenario/load.js';
-import { runVirtual } from '../../src/sim/virtual/run-virtual.js';
+import { Checker } from '../../tools/sim/check/checker.js';
+import { loadScenario } from '../../tools/sim/scenario/load.js';
+import { runVirtual } from '../../tools/sim/virtual/run-virtual.js';
 import { esperanto } from '../support/processes.js';
 import { scratchFolder } from '../support/scratch.js';
 

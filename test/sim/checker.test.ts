@@ -1,9 +1,9 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { Checker } from '../../src/sim/check/checker.js';
-import { BREACHES } from '../../src/sim/check/verdict.js';
-import { parseScenario } from '../../src/sim/scenario/load.js';
+import { Checker } from '../../tools/sim/check/checker.js';
+import { BREACHES } from '../../tools/sim/check/verdict.js';
+import { parseScenario } from '../../tools/sim/scenario/load.js';
 import { ROOT } from '../support/paths.js';
 
 // Each story is a trace written out in full, in seconds. The grace period is 10 s and the lease 30 s.
@@ -209,7 +209,7 @@ test('neighbours must not wait for a distant mediator, unless it holds an earlie
 });
 
 test('the checker imports nothing that it checks', () => {
-  const folder = join(ROOT, 'src/sim/check');
+  const folder = join(ROOT, 'tools/sim/check');
   const files = [...readdirSync(folder), '../plan.ts', '../spans.ts', '../graph.ts', '../link-quality.ts'];
   const imports = files.flatMap((name) => readFileSync(join(folder, name), 'utf8').match(/(?<=from ')[^']+/g) ?? []);
   expect(imports).toContain('../plan.js');

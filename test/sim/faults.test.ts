@@ -1,5 +1,5 @@
 import { expect, onTestFinished, test } from 'vitest';
-import { createWorld, type WorldOptions } from '../../src/sim/index.js';
+import { createWorld, type WorldOptions } from '../../tools/sim/index.js';
 
 async function scene(options: WorldOptions = {}) {
   const world = createWorld(options);

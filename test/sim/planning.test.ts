@@ -1,8 +1,8 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { parseScenario } from '../../src/sim/scenario/load.js';
-import { runVirtual } from '../../src/sim/virtual/run-virtual.js';
+import { parseScenario } from '../../tools/sim/scenario/load.js';
+import { runVirtual } from '../../tools/sim/virtual/run-virtual.js';
 import { esperanto } from '../support/processes.js';
 import { scratchFolder } from '../support/scratch.js';
 

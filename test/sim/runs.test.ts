@@ -2,10 +2,10 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { Command } from 'commander';
 import { afterEach, expect, test, vi } from 'vitest';
-import { addSimCommand } from '../../src/cli/sim.js';
-import { parseScenario } from '../../src/sim/scenario/load.js';
-import { runVirtual } from '../../src/sim/virtual/run-virtual.js';
-import { StreamOrder, type Offer } from '../../src/tuple/stream-order.js';
+import { addSimCommand } from '../../tools/cli/sim.js';
+import { parseScenario } from '../../tools/sim/scenario/load.js';
+import { runVirtual } from '../../tools/sim/virtual/run-virtual.js';
+import { StreamOrder, type Offer } from '../../shared/protocol/stream-order.js';
 import { ROOT } from '../support/paths.js';
 
 type Receiver = StreamOrder<Offer>;

@@ -1,7 +1,7 @@
 import { readdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { loadScenario, parseScenario } from '../../src/sim/scenario/load.js';
+import { loadScenario, parseScenario } from '../../tools/sim/scenario/load.js';
 import { ROOT } from '../support/paths.js';
 import { scratchFolder } from '../support/scratch.js';
 

@@ -1,15 +1,15 @@
 import fc from 'fast-check';
 import { describe, expect, onTestFinished, test } from 'vitest';
-import type { LinkStream } from '../../src/mediator/federation/links.js';
-import { DEFAULT_ACCESS } from '../../src/sim/link-quality.js';
-import { seededRandom } from '../../src/sim/seeded-random.js';
-import { DatagramNetwork } from '../../src/sim/virtual/datagrams.js';
-import { Disk } from '../../src/sim/virtual/disk.js';
-import { SOUND_DRIVE, VirtualProcess } from '../../src/sim/virtual/process.js';
-import { VirtualStore } from '../../src/sim/virtual/store.js';
-import { StreamNetwork } from '../../src/sim/virtual/streams.js';
-import { Timeline } from '../../src/sim/virtual/timeline.js';
-import { Topology } from '../../src/sim/virtual/topology.js';
+import type { LinkStream } from '../../mediator/links/links.js';
+import { DEFAULT_ACCESS } from '../../tools/sim/link-quality.js';
+import { seededRandom } from '../../tools/sim/seeded-random.js';
+import { DatagramNetwork } from '../../tools/sim/virtual/datagrams.js';
+import { Disk } from '../../tools/sim/virtual/disk.js';
+import { SOUND_DRIVE, VirtualProcess } from '../../tools/sim/virtual/process.js';
+import { VirtualStore } from '../../tools/sim/virtual/store.js';
+import { StreamNetwork } from '../../tools/sim/virtual/streams.js';
+import { Timeline } from '../../tools/sim/virtual/timeline.js';
+import { Topology } from '../../tools/sim/virtual/topology.js';
 import { ALL, batch, LANE, row, testStore } from '../store/store-suite.js';
 
 function scene(quality = {}, seed = 1) {

@@ -1,8 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, onTestFinished, test } from 'vitest';
-import { createWorld } from '../../src/sim/index.js';
-import { defineInterface } from '../../src/tuple/interface.js';
-import { wire } from '../../src/tuple/values/wire.js';
+import { createWorld } from '../../tools/sim/index.js';
+import { defineInterface } from '../../shared/protocol/interface.js';
+import { wire } from '../../shared/protocol/values/wire.js';
 
 const Door = defineInterface('home.Door', {
   unlock: { kind: 'reqres', in: { code: wire.long }, returns: wire.boolean },

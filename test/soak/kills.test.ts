@@ -3,7 +3,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, test } from 'vitest';
-import { seededRandom } from '../../src/sim/seeded-random.js';
+import { seededRandom } from '../../tools/sim/seeded-random.js';
 import { scratchFolder } from '../support/scratch.js';
 import { audit } from './audit.js';
 import { type Member, startFleet } from './fleet.js';

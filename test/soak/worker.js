@@ -4,7 +4,7 @@ import { existsSync, openSync, writeSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { connect } from 'esperanto-broker';
-import { seededRandom } from '../../dist/sim/seeded-random.js';
+import { seededRandom } from '../../dist/tools/sim/seeded-random.js';
 import { MyService } from '../e2e/gen/my-service.js';
 import { readRecords } from './records.js';
 

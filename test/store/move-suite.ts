@@ -1,11 +1,11 @@
 import { readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { beforeAll, expect, test } from 'vitest';
-import { startMediator } from '../../src/mediator/index.js';
-import { moveToPostgres } from '../../src/mediator/store/postgres/move.js';
-import { PostgresTarget } from '../../src/mediator/store/postgres/target.js';
-import { openSqliteStore } from '../../src/mediator/store/sqlite-store.js';
-import type { Store } from '../../src/mediator/store/store.js';
+import { startMediator } from '../../mediator/index.js';
+import { moveToPostgres } from '../../mediator/store/postgres/move.js';
+import { PostgresTarget } from '../../mediator/store/postgres/target.js';
+import { openSqliteStore } from '../../mediator/store/sqlite-store.js';
+import type { Store } from '../../mediator/store/store.js';
 import { type Cluster, query } from '../support/postgres.js';
 import { esperanto } from '../support/processes.js';
 import { scratchFolder } from '../support/scratch.js';

@@ -1,7 +1,7 @@
 // The fixtures were written by release 0.1.0 (commit 0d90d4b), with leases of a hundred years. Never write them again.
 import { join } from 'node:path';
 import { expect, onTestFinished } from 'vitest';
-import { connect } from '../../src/index.js';
+import { connect } from '../../device/index.js';
 import { recorder, Shop } from '../device/site.js';
 import { PATIENTLY, start, upTo } from '../disk/site.js';
 import { ROOT } from '../support/paths.js';

@@ -2,9 +2,9 @@ import { copyFileSync, readdirSync, readFileSync, truncateSync, writeFileSync } 
 import { join } from 'node:path';
 import Database from 'better-sqlite3';
 import { expect, onTestFinished, test } from 'vitest';
-import { Room } from '../../src/mediator/store/sqlite-room.js';
-import { openSqliteStore } from '../../src/mediator/store/sqlite-store.js';
-import { explainSqliteError, openDatabase } from '../../src/platform/sqlite.js';
+import { DiskReserve } from '../../mediator/store/disk-reserve.js';
+import { openSqliteStore } from '../../mediator/store/sqlite-store.js';
+import { explainSqliteError, openDatabase } from '../../shared/node/sqlite.js';
 import { startNode } from '../support/processes.js';
 import { scratchFolder } from '../support/scratch.js';
 import { expectReleasedStoreWhole, RELEASED_STORE } from './released-suite.js';
@@ -92,7 +92,7 @@ test('an older file is migrated whole or not at all, and every open is fully syn
 test('a backup does not read the bytes at 1 GiB that SQLite locks, which Windows forbids', () => {
   const path = join(scratchFolder(), 'list.db');
   const database = openDatabase(path, FORMAT);
-  const room = new Room(database, path);
+  const room = new DiskReserve(database, path);
   onTestFinished(() => room.close());
   database.close();
   const from = 2 ** 30 - 100;
@@ -106,7 +106,7 @@ test('a backup does not read the bytes at 1 GiB that SQLite locks, which Windows
 
 test('a binary of SQLite that cannot be loaded is named with its remedy, and no file is made', async () => {
   const folder = scratchFolder();
-  const program = `import { openSqliteState } from './dist/device/state/sqlite-state.js';
+  const program = `import { openSqliteState } from './dist/device/node/sqlite-state.js';
     try { openSqliteState(process.argv[1]); } catch ({ code, message }) { console.log(code, message); }`;
   const { stdout } = await startNode('--no-addons', '--input-type=module', '-e', program, join(folder, 'a.db')).exited;
   expect(stdout).toMatch(/^failed_precondition Cannot load SQLite.*npm rebuild better-sqlite3.*\n$/);

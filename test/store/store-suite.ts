@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import fc from 'fast-check';
 import { expect, onTestFinished, test } from 'vitest';
-import type { Batch, Store, TupleRow } from '../../src/mediator/store/store.js';
+import type { Batch, Store, TupleRow } from '../../mediator/store/store.js';
 
 /** Makes an empty place for a store. What it returns opens the store there, again after each close. */
 export type StoreFactory = () => () => Store | Promise<Store>;

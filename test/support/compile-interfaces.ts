@@ -4,8 +4,8 @@ import { COMMAND, ROOT } from './paths.js';
 const INTERFACES = [
   ['idl/my-service.eidl', 'test/e2e/gen'],
   ['examples/warehouse/warehouse.eidl', 'examples/warehouse/gen'],
-  ['idl/measure.eidl', 'bench/gen'],
-  ['bench/journal.eidl', 'bench/gen'],
+  ['idl/measure.eidl', 'test/bench/gen'],
+  ['test/bench/journal.eidl', 'test/bench/gen'],
 ];
 
 /** Global setup: the end-to-end tests call through code that the built command has just generated. */

@@ -1,15 +1,15 @@
 import { onTestFinished } from 'vitest';
-import { ConnectionManager } from '../../src/ncsocks/connection-manager.js';
-import { udpNetwork } from '../../src/ncsocks/udp.js';
-import { parseEndpoint } from '../../src/platform/endpoint.js';
-import type { EsperantoError } from '../../src/platform/errors.js';
-import { systemRandom } from '../../src/platform/random.js';
-import { systemClock as clock } from '../../src/platform/system-clock.js';
-import { type ControlPdu, PDU_VERSION, type Remark } from '../../src/tuple/batch.js';
-import { Outcome, Takeover } from '../../src/tuple/gen/pdu_pb.js';
-import { type Arrival, Hop } from '../../src/tuple/hop.js';
-import { Route, type RouteFields } from '../../src/tuple/route.js';
-import { encodeTuple, NO_BYTES, replyFields, type TupleFields } from '../../src/tuple/tuple.js';
+import { ConnectionManager } from '../../shared/transport/connection-manager.js';
+import { udpNetwork } from '../../shared/node/udp.js';
+import { parseEndpoint } from '../../shared/base/endpoint.js';
+import type { EsperantoError } from '../../shared/base/errors.js';
+import { systemRandom } from '../../shared/base/random.js';
+import { systemClock as clock } from '../../shared/node/system-clock.js';
+import { type ControlPdu, PDU_VERSION, type Remark } from '../../shared/protocol/batch.js';
+import { Outcome, Takeover } from '../../shared/protocol/gen/pdu_pb.js';
+import { type Arrival, Hop } from '../../shared/protocol/hop.js';
+import { Route, type RouteFields } from '../../shared/protocol/route.js';
+import { encodeTuple, NO_BYTES, replyFields, type TupleFields } from '../../shared/protocol/tuple.js';
 
 type Receipt = { outcome: string; remark?: Remark };
 

@@ -1,7 +1,7 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { onTestFinished } from 'vitest';
-import { initRealm, issueCredentials, revoke, type Application } from '../../src/platform/identity/issue.js';
+import { initRealm, issueCredentials, revoke, type Application } from '../../shared/node/identity/issue.js';
 import { scratchFolder } from './scratch.js';
 
 /** A realm that goes when the test ends. A negative `validMs` gives credentials that have already expired. */

@@ -1,5 +1,5 @@
 import { expect, onTestFinished, test } from 'vitest';
-import { createWorld } from '../../src/sim/index.js';
+import { createWorld } from '../../tools/sim/index.js';
 import { roam, sizeOf, totalsOf } from './roaming.js';
 
 const SEEDS = Array.from({ length: Number(process.env.USAGE_SEEDS ?? 1) }, (_, index) => index + 2);

@@ -1,5 +1,5 @@
 import { expect, onTestFinished, test } from 'vitest';
-import { createWorld } from '../../src/sim/index.js';
+import { createWorld } from '../../tools/sim/index.js';
 
 const [MINUTE, HOUR] = [60_000, 3_600_000];
 

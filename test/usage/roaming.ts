@@ -1,8 +1,8 @@
-import { encodeBody } from '../../src/device/delivery/delivery-layer.js';
-import { defineInterface, wire } from '../../src/index.js';
-import { createWorld } from '../../src/sim/index.js';
-import { seededRandom } from '../../src/sim/seeded-random.js';
-import { writeParams } from '../../src/tuple/values/params.js';
+import { encodeBody } from '../../device/core/delivery-layer.js';
+import { defineInterface, wire } from '../../device/index.js';
+import { createWorld } from '../../tools/sim/index.js';
+import { seededRandom } from '../../tools/sim/seeded-random.js';
+import { writeParams } from '../../shared/protocol/values/params.js';
 
 const text = { text: wire.string };
 const Echo = defineInterface('Echo', { echo: { kind: 'reqres', in: text, out: text } });

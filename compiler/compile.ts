@@ -1,0 +1,111 @@
+import { EsperantoError, quote } from '../shared/base/errors.js';
+import { check } from './check/checker.js';
+import { Reporter, type Diagnostic } from './diagnostics.js';
+import { emit, type Output, type Target } from './emit/emitter.js';
+import { layOut } from './emit/layout.js';
+import { expand, isFolder } from './folders.js';
+import type { Model } from './model.js';
+import { SourceFiles, type Input } from './preprocess/source-files.js';
+import { readDefinitions } from './read.js';
+
+export type { Input };
+
+/** `NAME`, or `NAME(a, b)` for a function-like macro. */
+const MACRO_NAME = /^[A-Za-z_]\w*(?:\([\w\s,.]*\))?$/;
+
+export interface SourceOptions {
+  /** The folders where `#include` looks, in order. */
+  readonly includePaths?: readonly string[];
+  /** Macros, each with the text that it stands for. */
+  readonly defines?: Readonly<Record<string, string>>;
+}
+
+export interface CompileOptions extends SourceOptions {
+  /** `ts` unless given. */
+  readonly target?: Target;
+}
+
+export interface CompileResult {
+  /** No diagnostic is an error. */
+  readonly ok: boolean;
+  /** Empty unless `ok`. */
+  readonly outputs: readonly Output[];
+  readonly diagnostics: readonly Diagnostic[];
+}
+
+export interface Analysis {
+  readonly ok: boolean;
+  /** Absent unless `ok`. */
+  readonly model: Model | undefined;
+  /** Of every file read, named or included. */
+  readonly paths: readonly string[];
+  readonly diagnostics: readonly Diagnostic[];
+}
+
+/** Compiles files that share one global scope, in the order given. Writes nothing; mistakes in them are not thrown. */
+export function compile(files: readonly Input[], options: CompileOptions = {}): CompileResult {
+  return compileTracked(files, options).result;
+}
+
+/** Also returns the files that the result depends on. */
+export function compileTracked(
+  files: readonly Input[],
+  { target = 'ts', ...options }: CompileOptions,
+): { result: CompileResult; sources: SourceFiles } {
+  if (target !== 'ts' && target !== 'js') {
+    throw new EsperantoError('invalid_argument', `Cannot compile to the target ${quote(target)}. Use "ts" or "js".`);
+  }
+  const reporter = new Reporter();
+  const { model, sources } = buildModel(files, options, reporter);
+  const layout = model && layOut(model, reporter);
+  const outputs = layout && !reporter.failed ? emit(layout, target) : [];
+  return { result: { ok: !reporter.failed, outputs, diagnostics: reporter.sorted(sources.paths) }, sources };
+}
+
+/** Reads and checks files, and generates nothing. */
+export function analyse(files: readonly Input[], options: SourceOptions = {}): Analysis {
+  const reporter = new Reporter();
+  const { model, sources } = buildModel(files, options, reporter);
+  return { ok: !reporter.failed, model, paths: sources.paths, diagnostics: reporter.sorted(sources.paths) };
+}
+
+function buildModel(
+  files: readonly Input[],
+  { includePaths = [], defines = {} }: SourceOptions,
+  reporter: Reporter,
+): { model: Model | undefined; sources: SourceFiles } {
+  checkArguments(files, includePaths, defines);
+  const inputs = expand(files);
+  const sources = new SourceFiles(inputs, includePaths);
+  for (const folder of new Set(includePaths)) {
+    if (!isFolder(folder) && !sources.hasTextIn(folder)) reporter.report(folder, 'no-include-folder');
+  }
+  const paths = inputs.map((file) => (typeof file === 'string' ? file : file.path));
+  const definitions = readDefinitions(paths, sources, defines, reporter);
+  const model = definitions && check(definitions, reporter);
+  return { model: reporter.failed ? undefined : model, sources };
+}
+
+/** Callers in JavaScript have no type checker to tell them. */
+function checkArguments(files: unknown, includePaths: unknown, defines: unknown): void {
+  if (!Array.isArray(files) || !files.every(isInput)) refuse('pass an array of paths or of { path, text } objects');
+  if (!Array.isArray(includePaths) || !includePaths.every((path) => typeof path === 'string')) {
+    refuse('includePaths must be an array of folders');
+  }
+  if (typeof defines !== 'object' || defines === null || Array.isArray(defines)) {
+    refuse("defines must be an object, such as { DEBUG: '1' }");
+  }
+  for (const [name, value] of Object.entries(defines)) {
+    if (!MACRO_NAME.test(name)) refuse(`${quote(name)} cannot name a macro. Use letters, digits and '_'`);
+    if (typeof value !== 'string') refuse(`the value of the macro ${name} must be a string`);
+  }
+}
+
+function refuse(reason: string): never {
+  throw new EsperantoError('invalid_argument', `Cannot compile: ${reason}.`);
+}
+
+function isInput(file: unknown): boolean {
+  if (typeof file !== 'object' || file === null) return typeof file === 'string';
+  return 'path' in file && typeof file.path === 'string' && 'text' in file && typeof file.text === 'string';
+}

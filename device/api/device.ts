@@ -1,0 +1,72 @@
+import type { InterfaceDescriptor } from '../../shared/protocol/interface.js';
+import type { Params } from '../../shared/protocol/values/params.js';
+import type { Reference } from '../../shared/protocol/values/references.js';
+import type { KeptCall } from '../core/kept-calls.js';
+import type { DeviceEvents, DeviceStatus } from '../core/events.js';
+import type { KeyOptions } from './events/event-keys.js';
+import type { EventHandler, PublishOptions } from './events/publish-subscribe.js';
+import type { Interest, Quench } from './events/quench.js';
+import type { SubscribeOptions, Subscription } from './events/subscription.js';
+import type { ListenOptions, ServeOptions, Server } from './objects/roles.js';
+import type { DevicePresence } from './presence.js';
+import type { TupleSpace } from './space/tuple-space.js';
+
+/** One process's presence in the fleet. `connect` makes it. */
+export interface Device {
+  readonly id: string;
+  readonly status: DeviceStatus;
+  readonly space: TupleSpace;
+
+  /** Implements an interface as the peer `name` of this device. */
+  serve<SkelS, StubS>(
+    descriptor: InterfaceDescriptor<unknown, SkelS, StubS>,
+    name: string,
+    handlers: NoInfer<SkelS>,
+    options?: ServeOptions,
+  ): Promise<Server<StubS>>;
+
+  /** Something to call a peer or a group with. Making it sends nothing. */
+  stub<StubC>(descriptor: InterfaceDescriptor<StubC>, reference: Reference<NoInfer<StubC>>): StubC;
+
+  /** Handles a server's `notify` and `solres` calls. `'*'` hears every server of the interface. */
+  listen<SkelC>(
+    descriptor: InterfaceDescriptor<unknown, unknown, unknown, SkelC>,
+    server: string,
+    handlers: NoInfer<SkelC>,
+    options?: ListenOptions,
+  ): Promise<Subscription>;
+
+  /** Sends an event to every subscription that it matches, in any domain. */
+  publish(attributes: Params, options?: PublishOptions): Promise<void>;
+
+  /** Handles the events that match a filter, such as `unit == "shelf" && id > 100`. */
+  subscribe(filter: string, handler: EventHandler, options?: SubscribeOptions): Promise<Subscription>;
+
+  /** Tells a producer what subscribers want of some attributes: at once, and then at each change. */
+  quench(
+    attributes: readonly string[],
+    handler: (interest: Interest) => unknown,
+    options?: KeyOptions,
+  ): Promise<Quench>;
+
+  /** The calls that were given keys, pending or not, also those of earlier processes with this state file. */
+  calls(): KeptCall[];
+
+  /** Yields who is where, then each change, until the loop is left, the signal fires or the device closes. */
+  watchDevices(options?: { signal?: AbortSignal }): AsyncIterableIterator<DevicePresence>;
+
+  /** Leaves the network until `moveIn`. Writes queue, and tuples for this device wait. */
+  moveOut(): Promise<void>;
+
+  /**
+   * Comes back through the mediator at `HOST:PORT`, through one found by `'mdns'`, or through any known one.
+   * While connected it is a handover. Rejects with `unavailable` after the timeout (10 s), though the device goes on trying.
+   */
+  moveIn(mediator?: string, options?: { timeout?: number }): Promise<void>;
+
+  on<Name extends keyof DeviceEvents>(name: Name, listener: (event: DeviceEvents[Name]) => unknown): this;
+  off<Name extends keyof DeviceEvents>(name: Name, listener: (event: DeviceEvents[Name]) => unknown): this;
+
+  /** Lets running handlers and pending calls finish and writes get safe, for at most the timeout (5 s), then ends. */
+  close(options?: { timeout?: number }): Promise<void>;
+}

@@ -1,0 +1,65 @@
+import { parseFilter } from '../../../shared/match/language/filter.js';
+import { checkThreshold } from '../../../shared/match/language/threshold.js';
+import { invalid } from '../../../shared/base/errors.js';
+import { checkName } from '../../../shared/protocol/address.js';
+import type { DeliveryLayer } from '../../core/delivery-layer.js';
+import type { Enrolment, SubscriptionTerms } from '../../core/enrolment.js';
+import { checkTime } from '../../core/option-checks.js';
+import { checkKeys, KEY_OPTIONS, type KeyOptions } from './event-keys.js';
+
+const DEFAULT_NAMED_LEASE_MS = 24 * 3_600_000;
+
+export interface SubscribeOptions extends KeyOptions {
+  /** Makes the subscription outlive the process, and hold its events until it is registered again under this name. */
+  name?: string;
+  /** How long a named subscription lasts while no connected process has it, in milliseconds. One day. */
+  lease?: number;
+  /** How many handlers may run side by side. 256. */
+  concurrency?: number;
+  /** The least degree that matches, from 0 to 1. By default any degree above 0 does. */
+  threshold?: number;
+}
+
+export interface Subscription {
+  /** Changes the filter, and keeps the threshold. Each event is matched by the old one or by the new. */
+  replace(filter: string): Promise<void>;
+  /** Stops the handler. A named subscription goes on collecting events; any other ends. */
+  close(): Promise<void>;
+  /** Ends the subscription, named or not, and drops its backlog. */
+  unsubscribe(): Promise<void>;
+}
+
+export const SUBSCRIBE_OPTIONS = ['name', 'lease', 'concurrency', 'threshold', ...KEY_OPTIONS];
+
+export function checkSubscriptionTerms(
+  { context: { limits } }: DeliveryLayer,
+  options: SubscribeOptions,
+): SubscriptionTerms {
+  const { name, lease } = options;
+  const keys = checkKeys(options, 'consumer');
+  const threshold = checkThreshold(options.threshold);
+  if (name === undefined && lease !== undefined)
+    throw invalid('Only a named subscription has a lease. Give a name too, or neither.');
+  if (name === undefined) return { keys, threshold };
+  const leaseMs = checkTime(lease ?? Math.min(DEFAULT_NAMED_LEASE_MS, limits.leaseMs), 'lease', limits.leaseMs);
+  return { keys, threshold, name: checkName(name, "The subscription's name"), leaseMs };
+}
+
+/** `check` throws if a filter will not do, and otherwise returns its text. */
+export function subscriptionOf(
+  layer: DeliveryLayer,
+  enrolment: Enrolment,
+  check = (filter: string): string => parseFilter(filter).text,
+): Subscription {
+  return {
+    async replace(filter) {
+      layer.operations.checkOpen();
+      await enrolment.replace(check(filter));
+    },
+    close: () => enrolment.close(),
+    async unsubscribe() {
+      layer.operations.checkOpen();
+      await enrolment.unsubscribe();
+    },
+  };
+}

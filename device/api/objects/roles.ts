@@ -1,0 +1,148 @@
+import { checkAgainst } from '../../../shared/match/language/check-names.js';
+import { parseFilter } from '../../../shared/match/language/filter.js';
+import { EsperantoError, invalid, quote } from '../../../shared/base/errors.js';
+import { checkOptionNames } from '../../../shared/base/option-names.js';
+import { checkName, parseAddress } from '../../../shared/protocol/address.js';
+import type { InterfaceDescriptor } from '../../../shared/protocol/interface.js';
+import { ANY_SERVER, listenerTopic } from '../../../shared/protocol/topics.js';
+import { addressOf, isCallable, type Reference } from '../../../shared/protocol/values/references.js';
+import type { DeliveryLayer } from '../../core/delivery-layer.js';
+import type { Wanted } from '../../core/enrolment.js';
+import { Runner } from '../../core/runner.js';
+import {
+  checkSubscriptionTerms,
+  type SubscribeOptions,
+  type Subscription,
+  subscriptionOf,
+} from '../events/subscription.js';
+import { checkConcurrency } from '../../core/option-checks.js';
+import { Skeleton } from './skeleton.js';
+import { checkDescriptor, createClientStub, createServerStub, isClientsCall } from './stub.js';
+
+export interface ServeOptions {
+  /** Groups whose one-way calls the peer also gets, such as `pickers` for `group:pickers`. */
+  groups?: readonly string[];
+  /** How many handlers may run side by side. Unless given 256, not counting those that wait for calls of their own. */
+  concurrency?: number;
+}
+
+export interface Server<StubS> {
+  /** Such as `hub@north/dispatch`. */
+  readonly address: string;
+  /** The `notify` and `solres` methods, which reach whoever listens. */
+  readonly clients: StubS;
+  /** Handlers that are running finish. Calls that have not started wait until the peer is served again. */
+  close(): Promise<void>;
+}
+
+export interface ListenOptions extends Pick<SubscribeOptions, 'name' | 'lease' | 'concurrency' | 'threshold'> {
+  /** A filter on the calls' parameters, such as `zone == "A"`. Other calls are not sent to this device. */
+  where?: string;
+}
+
+export async function serve<SkelS, StubS>(
+  layer: DeliveryLayer,
+  descriptor: InterfaceDescriptor<unknown, SkelS, StubS>,
+  name: string,
+  handlers: SkelS,
+  options: ServeOptions,
+): Promise<Server<StubS>> {
+  const { context, inbox } = layer;
+  checkDescriptor(descriptor, 'serve');
+  checkOptionNames(options, ['groups', 'concurrency'], 'serve');
+  const lane = checkName(name, "The peer's name");
+  const address = `${context.id}/${lane}`;
+  const { groups = [] } = options;
+  if (!Array.isArray(groups)) throw invalid(`groups is ${quote(groups)}. Give an array of names, like ['pickers'].`);
+  const topics = [...new Set(groups.map(groupAddress))];
+  const runner = new Runner(layer.workshop, checkConcurrency(options.concurrency), (isBusy) =>
+    layer.registrations.setBusy(lane, isBusy),
+  );
+  const skeleton = new Skeleton(layer, descriptor, isClientsCall, handlers, runner);
+  layer.operations.checkOpen();
+  if (inbox.isServed(lane)) {
+    throw new EsperantoError(
+      'already_exists',
+      `${address} is already served. Close that server first, or choose another name.`,
+    );
+  }
+
+  inbox.setPeer(lane, skeleton);
+  const consumer: Wanted['consumer'] = {
+    take: (event) => skeleton.take(event),
+    stop() {
+      inbox.setPeer(lane, undefined);
+      return skeleton.stop();
+    },
+  };
+  const enrolment = await layer.enrol({ lane, serve: descriptor.name, role: `serve ${lane}`, topics, consumer });
+  return { address, clients: createServerStub(layer, descriptor, lane), close: () => enrolment.close() };
+}
+
+export function stub<StubC>(layer: DeliveryLayer, descriptor: InterfaceDescriptor<StubC>, reference: Reference): StubC {
+  checkDescriptor(descriptor, 'stub');
+  if (reference === null)
+    throw invalid(
+      `The reference to a ${descriptor.name} is null (nil), so there is nobody to call. Check for null first.`,
+    );
+  const to = addressOf(reference);
+  if (!isCallable(to)) {
+    // Text that is no address at all gets the rules for writing one.
+    parseAddress(to);
+    throw invalid(
+      `A stub calls a peer or a group, and ${quote(to)} is neither. Write it like hub@north/dispatch or group:pickers.`,
+    );
+  }
+  return createClientStub(layer, descriptor, to);
+}
+
+export async function listen<SkelC>(
+  layer: DeliveryLayer,
+  descriptor: InterfaceDescriptor<unknown, unknown, unknown, SkelC>,
+  server: string,
+  handlers: SkelC,
+  options: ListenOptions,
+): Promise<Subscription> {
+  checkDescriptor(descriptor, 'listen');
+  checkOptionNames(options, ['where', 'threshold', 'name', 'lease', 'concurrency'], 'listen');
+  if (server !== ANY_SERVER && !isPeer(server)) {
+    throw invalid(
+      `listen hears a peer, and ${quote(server)} is none. Write it like hub@north/dispatch, or "*" for every server.`,
+    );
+  }
+  const runner = new Runner(layer.workshop, checkConcurrency(options.concurrency));
+  const skeleton = new Skeleton(layer, descriptor, (method) => !isClientsCall(method), handlers, runner);
+  const heard = [...descriptor.methods.values()].filter((method) => !isClientsCall(method));
+  const check = (where: string): string => {
+    const filter = parseFilter(where);
+    checkAgainst(
+      filter,
+      heard.map(({ parameters }) => parameters),
+      descriptor.name,
+    );
+    return filter.text;
+  };
+  const filter = options.where === undefined ? undefined : check(options.where);
+  const names = new Set([descriptor.name, ...heard.map((method) => method.interfaceName)]);
+  const topics = [...names].map((name) => listenerTopic(name, server));
+  return subscriptionOf(
+    layer,
+    await layer.enrol({
+      ...checkSubscriptionTerms(layer, options),
+      role: `listen ${descriptor.name}`,
+      topics,
+      filter,
+      consumer: skeleton,
+    }),
+    check,
+  );
+}
+
+function isPeer(text: string): boolean {
+  const address = parseAddress(text);
+  return address.kind === 'device' && address.peer !== '';
+}
+
+function groupAddress(group: unknown): string {
+  return `group:${checkName(typeof group === 'string' ? group.replace(/^group:/, '') : group, "A group's name")}`;
+}

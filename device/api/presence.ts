@@ -1,0 +1,64 @@
+import type { Sightings } from '../../shared/protocol/gen/pdu_pb.js';
+import { AsyncQueue } from './async-queue.js';
+import type { Registrations } from '../core/registrations.js';
+
+/** A reader this far behind skips to the latest news of each device. */
+const QUEUED_CHANGES = 10_000;
+
+export interface DevicePresence {
+  readonly id: string;
+  /** Where the device is, or last was. */
+  readonly domain: string;
+  /** False also while its domain cannot be reached from here. */
+  readonly online: boolean;
+}
+
+/** Who is where, for `watchDevices`. A mediator lists everyone on each connection; only what is new gets through. */
+export class PresenceWatch {
+  readonly #registrations: Registrations;
+  readonly #known = new Map<string, DevicePresence>();
+  readonly #readers = new Set<AsyncQueue<DevicePresence>>();
+
+  constructor(registrations: Registrations) {
+    this.#registrations = registrations;
+  }
+
+  watch(signal: AbortSignal | undefined): AsyncIterableIterator<DevicePresence> {
+    const stop = (): void => {
+      signal?.removeEventListener('abort', stop);
+      reader.end();
+      if (!this.#readers.delete(reader) || this.#readers.size > 0) return;
+      this.#known.clear();
+      this.#registrations.watch(false);
+    };
+    const reader = new AsyncQueue<DevicePresence>(stop);
+    for (const presence of this.#known.values()) reader.push(presence);
+    if (this.#readers.add(reader).size === 1) this.#registrations.watch(true);
+    if (signal?.aborted === true) stop();
+    else signal?.addEventListener('abort', stop);
+    return reader;
+  }
+
+  sighted({ sightings }: Sightings): void {
+    if (this.#readers.size === 0) return;
+    for (const { device: id, domain, online } of sightings) {
+      const before = this.#known.get(id);
+      if (before?.domain === domain && before.online === online) continue;
+      const presence = { id, domain, online };
+      this.#known.set(id, presence);
+      for (const reader of this.#readers) {
+        reader.push(presence);
+        if (reader.length > QUEUED_CHANGES + 2 * this.#known.size)
+          reader.filter((queued) => this.#known.get(queued.id) === queued);
+      }
+    }
+  }
+
+  /** Ends every watch, with the error if there is one. */
+  close(error?: Error): void {
+    for (const reader of this.#readers) reader.end(error);
+    if (this.#readers.size > 0) this.#registrations.watch(false);
+    this.#readers.clear();
+    this.#known.clear();
+  }
+}

@@ -1,0 +1,84 @@
+import { EsperantoError } from '../../shared/base/errors.js';
+import type { Attachment } from '../core/attachment.js';
+import type { DeliveryLayer } from '../core/delivery-layer.js';
+import type { Searches } from './space/tuple-space.js';
+
+const DRAIN_TIMEOUT_MS = 5_000;
+
+/** Ends a device: finishing the work that it accepted if there is time, and leaving no timer or socket behind. */
+export class Shutdown {
+  readonly #layer: DeliveryLayer;
+  readonly #attachment: Attachment;
+  readonly #searches: Searches;
+  #closing: Promise<void> | undefined;
+  #stopDraining: (() => void) | undefined;
+  #over: Promise<void> | undefined;
+
+  /** Watches count among `searches`, since they too could wait for ever. */
+  constructor(layer: DeliveryLayer, attachment: Attachment, searches: Searches) {
+    this.#layer = layer;
+    this.#attachment = attachment;
+    this.#searches = searches;
+  }
+
+  gracefully(timeoutMs = DRAIN_TIMEOUT_MS): Promise<void> {
+    return (this.#closing ??= this.#drainAndClose(timeoutMs));
+  }
+
+  /** Resolves once the state file is closed too. Never rejects. */
+  now(reason: string, cause: EsperantoError): Promise<void> {
+    return (this.#over ??= this.#end(reason, cause));
+  }
+
+  async #end(reason: string, cause: EsperantoError): Promise<void> {
+    const { calls, context, inbox, operations, outbox, workshop } = this.#layer;
+    this.#searches.abandon();
+    calls.kept.close();
+    this.#attachment.close(reason, cause);
+    operations.close(cause);
+    workshop.abortAll(cause);
+    this.#searches.endWaiting();
+    this.#stopDraining?.();
+    outbox.close();
+    inbox.close();
+    await context.state?.close().catch(() => {});
+  }
+
+  async #drainAndClose(timeoutMs: number): Promise<void> {
+    if (this.#over !== undefined) return this.#over;
+    const { context, registrations, workshop } = this.#layer;
+    workshop.isStopped = true;
+    registrations.closeLanes();
+    this.#searches.endWaiting();
+    await this.#drain(timeoutMs);
+    this.#searches.abandon();
+    // The receipts for what was consumed last leave only after this commit.
+    await new Promise<void>((resolve) =>
+      context.state && !this.#over ? context.state.journal.afterAttempt(resolve) : resolve(),
+    );
+    await this.#attachment.farewell();
+    await this.now(
+      'closed',
+      new EsperantoError('cancelled', `The device ${context.id} is closed. Connect again to use it.`),
+    );
+  }
+
+  #drain(timeoutMs: number): Promise<void> {
+    const { context, operations, outbox, workshop } = this.#layer;
+    return new Promise((resolve) => {
+      const timer = context.clock.after(timeoutMs, resolve);
+      const stop = (this.#stopDraining = (): void => {
+        timer.cancel();
+        resolve();
+      });
+      // Looked at a moment later, so that whoever awaited the last call can make its next.
+      const check = (): void =>
+        context.clock.soon(() => {
+          const isSent = !this.#attachment.isWorthWaiting || (operations.isIdle && outbox.isAllSafe);
+          if (isSent && workshop.running.size === 0) stop();
+        });
+      operations.onIdle = outbox.onAllSafe = workshop.onIdle = check;
+      check();
+    });
+  }
+}

@@ -1,0 +1,143 @@
+import { createHash } from 'node:crypto';
+import { create } from '@bufbuild/protobuf';
+import { EsperantoError, quote } from '../../shared/base/errors.js';
+import { DEFAULT_LEASE_MS } from '../../shared/base/limits.js';
+import { type Keys, type Subscription, SubscriptionSchema } from '../../shared/protocol/gen/pdu_pb.js';
+import type { Delivery } from '../../shared/protocol/intake.js';
+import { degreeIn } from '../../shared/protocol/note.js';
+import { lastingId, namedId } from '../../shared/protocol/topics.js';
+import type { Context } from './context.js';
+import type { Consumer } from './event-inbox.js';
+import type { Inbox } from './inbox.js';
+import type { Registrations } from './registrations.js';
+
+/** What all of an enrolment's subscriptions have in common. */
+export interface SubscriptionTerms {
+  readonly filter?: string;
+  readonly threshold?: number;
+  readonly keys?: Keys | undefined;
+  /** With a name, the subscription to each topic outlives the process by `leaseMs`. */
+  readonly name?: string | undefined;
+  readonly leaseMs?: number;
+}
+
+export interface Wanted extends SubscriptionTerms {
+  readonly lane?: string;
+  /** The interface served on the lane. */
+  readonly serve?: string;
+  /** What the program wants the topics for. With a state file, it finds them again by this after a restart. */
+  readonly role?: string;
+  readonly topics: readonly string[];
+  /** `stop` gives back the events that have not started. */
+  readonly consumer: { take(delivery: Delivery, degree: number): void; stop?(): Delivery[] };
+}
+
+/** A topic cannot stand in an id as it is: mediators take only short ids without spaces. */
+function digestOf(topic: string): string {
+  return createHash('sha256').update(topic).digest().toString('base64url', 0, 16);
+}
+
+interface EnrolmentHost {
+  readonly context: Context;
+  readonly inbox: Inbox;
+  readonly registrations: Registrations;
+  newId(): string;
+}
+
+/** One for each subscription that the program gave no name. The same program gets the same ids in every process. */
+function freeLastingId(inbox: Inbox, { role, filter, threshold }: Wanted, topic: string): string {
+  const stem = lastingId(digestOf(JSON.stringify([role, topic, filter, threshold])));
+  let twins = 0;
+  while (inbox.events.has(`${stem}.${twins}`)) twins++;
+  return `${stem}.${twins}`;
+}
+
+/** A lane whose tuples are delivered, and topics whose events are, until it is closed. */
+export class Enrolment {
+  readonly #inbox: Inbox;
+  readonly #registrations: Registrations;
+  readonly #wanted: Wanted;
+  #subscriptions: readonly Subscription[];
+  #closing: Promise<void> | undefined;
+
+  constructor(host: EnrolmentHost, wanted: Wanted) {
+    const { context, inbox, registrations } = host;
+    const { role, topics, name, filter, threshold, keys } = wanted;
+    const isLasting = name === undefined && role !== undefined && context.state !== undefined;
+    const leaseMs = isLasting ? DEFAULT_LEASE_MS : wanted.leaseMs;
+    const idOf = (topic: string, index: number): string => {
+      if (name === undefined) return isLasting ? freeLastingId(inbox, wanted, topic) : host.newId();
+      // The first topic goes by the bare name, so that its backlog survives a version that adds or drops others.
+      return namedId(index === 0 ? name : `${name}/${digestOf(topic)}`);
+    };
+    this.#inbox = inbox;
+    this.#registrations = registrations;
+    this.#wanted = wanted;
+    this.#subscriptions = topics.map((topic, index) =>
+      create(SubscriptionSchema, { id: idOf(topic, index), topic, filter, threshold, keys, leaseMs }),
+    );
+    if (this.#subscriptions.some(({ id }) => inbox.events.has(id))) {
+      throw new EsperantoError(
+        'already_exists',
+        `The subscription ${quote(name)} is open already. Close it first, or choose another name.`,
+      );
+    }
+  }
+
+  /** Resolves once it is in force. */
+  async start(): Promise<this> {
+    const { lane, serve } = this.#wanted;
+    // The registration goes first, so that a handler for the backlog which closes it finds it there.
+    const registered = this.#registrations.add({ lane, serve, subscriptions: this.#subscriptions });
+    this.#attach();
+    try {
+      await registered;
+    } catch (error) {
+      await this.close();
+      throw error;
+    }
+    return this;
+  }
+
+  /** The mediator swaps the filter in one step, so no event falls between the two or matches both. */
+  async replace(filter: string): Promise<void> {
+    if (this.#closing !== undefined)
+      throw new EsperantoError('failed_precondition', 'The subscription is closed. Subscribe again.');
+    this.#subscriptions = this.#subscriptions.map((subscription) => ({ ...subscription, filter }));
+    await this.#registrations.add({ subscriptions: this.#subscriptions });
+  }
+
+  /** Ends it, except that a named subscription stays and collects its events. */
+  close(): Promise<void> {
+    if (this.#closing !== undefined) return this.#closing;
+    const { events } = this.#inbox;
+    const ids = this.#subscriptions.map(({ id }) => id);
+    const [detach, unsubscribe] = this.#wanted.name === undefined ? [[], ids] : [ids, []];
+    for (const id of detach) events.detach(id);
+    for (const id of unsubscribe) events.delete(id);
+    for (const delivery of this.#wanted.consumer.stop?.() ?? []) {
+      if (delivery.tuple.route.isEvent) events.keepFor(ids[0] ?? '', delivery);
+      else this.#inbox.dispatch(delivery);
+    }
+    return (this.#closing = this.#registrations.remove({ lane: this.#wanted.lane, unsubscribe, detach }));
+  }
+
+  async unsubscribe(): Promise<void> {
+    const closed = this.close();
+    if (this.#wanted.name === undefined) return closed;
+    // The name may have been taken up again since this was closed.
+    const unsubscribe = this.#subscriptions.map(({ id }) => id).filter((id) => !this.#inbox.events.has(id));
+    for (const id of unsubscribe) this.#inbox.events.delete(id);
+    await Promise.all([closed, unsubscribe.length > 0 && this.#registrations.remove({ unsubscribe })]);
+  }
+
+  #attach(): void {
+    const ids = this.#subscriptions.map(({ id }) => id);
+    const consumer: Consumer = { take: (event) => this.#wanted.consumer.take(event, degreeIn(event.note, ids)) };
+    const backlog: Delivery[] = [];
+    // Each id has a backlog of its own. Stamps follow cause and effect, so they merge these in the order of sending.
+    if (ids.length > 1) for (const id of ids) this.#inbox.events.attach(id, { take: (event) => backlog.push(event) });
+    for (const id of ids) this.#inbox.events.attach(id, consumer);
+    for (const event of backlog.sort((a, b) => a.tuple.stamp - b.tuple.stamp)) consumer.take(event);
+  }
+}

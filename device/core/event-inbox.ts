@@ -1,0 +1,182 @@
+import { Deadlines, type Scheduled } from '../../shared/base/deadlines.js';
+import { MultiMap } from '../../shared/base/multi-map.js';
+import { UNCLAIMED } from '../../shared/protocol/batch.js';
+import { Outcome } from '../../shared/protocol/gen/pdu_pb.js';
+import type { Arrival } from '../../shared/protocol/hop.js';
+import type { Delivery, Intake } from '../../shared/protocol/intake.js';
+import { readNote } from '../../shared/protocol/note.js';
+import { isLasting, isNamed } from '../../shared/protocol/topics.js';
+import type { Context } from './context.js';
+import type { DroppedEvents } from './events.js';
+import type { CausalClock } from './causal-clock.js';
+import { SeenEvents } from './seen-events.js';
+
+/** A program that has not served or listened again by then has probably changed, and never will. */
+const CLAIM_WITHIN_MS = 60_000;
+
+/** Takes deliveries from the inbox, and calls its `finish` once for each. */
+export interface Consumer {
+  take(delivery: Delivery): void;
+}
+
+/** The inbox, as its events know it. */
+export interface EventInboxOwner {
+  readonly intake: Intake;
+  readonly plainTuples: Consumer | undefined;
+  mayHaveRunBefore(delivery: Delivery): boolean;
+  finish(delivery: Delivery, how: 'done' | 'expired'): void;
+}
+
+/** An event that waits for its named subscription to be registered, until its lease ends. */
+interface Backlogged extends Scheduled {
+  readonly id: string;
+  readonly delivery: Delivery;
+}
+
+/** Admits each event once, and gives it to the subscriptions that its mediator matched. */
+export class EventInbox {
+  readonly #context: Context;
+  readonly #inbox: EventInboxOwner;
+  readonly #causalClock: CausalClock;
+  readonly #seen: SeenEvents;
+  readonly #consumers = new Map<string, Consumer>();
+  /** Named subscriptions that this process has deleted, whose last events may still be on their way. */
+  readonly #deleted = new Set<string>();
+  readonly #backlog = new MultiMap<string, Backlogged>();
+  readonly #leases: Deadlines<Backlogged>;
+  readonly #startedAtMs: number;
+  #droppedAtMs = -Infinity;
+  #firstArrivalAtMs: number | undefined;
+  readonly #untoldDiscards = new Map<string, number>();
+
+  constructor(context: Context, inbox: EventInboxOwner, causalClock: CausalClock) {
+    this.#context = context;
+    this.#inbox = inbox;
+    this.#startedAtMs = context.clock.now();
+    this.#causalClock = causalClock;
+    this.#seen = new SeenEvents(context.clock);
+    this.#leases = new Deadlines(context.clock, (backlogged) => {
+      const delivery = this.#remove(backlogged);
+      const isExpired = delivery.expiresAtMs <= context.clock.now();
+      if (!isExpired) this.#discarded('overflow');
+      inbox.finish(delivery, isExpired ? 'expired' : 'done');
+    });
+  }
+
+  /** The mediator had no room for some copies. */
+  dropped(count: number): void {
+    this.#droppedAtMs = this.#context.clock.now();
+    this.#context.emit('dropped', { reason: 'overflow', count });
+  }
+
+  has(id: string): boolean {
+    return this.#consumers.has(id);
+  }
+
+  attach(id: string, consumer: Consumer): void {
+    this.#consumers.set(id, consumer);
+    this.#deleted.delete(id);
+    for (const backlogged of [...this.#backlog.get(id)]) consumer.take(this.#remove(backlogged));
+  }
+
+  /** A named subscription goes on collecting its events. */
+  detach(id: string): void {
+    this.#consumers.delete(id);
+  }
+
+  delete(id: string): void {
+    this.detach(id);
+    if (isNamed(id)) this.#deleted.add(id);
+    for (const backlogged of [...this.#backlog.get(id)]) this.#inbox.finish(this.#remove(backlogged), 'done');
+  }
+
+  /** Takes an event that the subscription is not there to handle. */
+  keepFor(id: string, delivery: Delivery): void {
+    if (!this.#isInForce(id)) return this.#inbox.finish(delivery, 'done');
+    const backlogged = { id, delivery, dueAtMs: 0, heapIndex: -1 };
+    this.#backlog.add(id, backlogged);
+    // Nobody can unsubscribe what has no name, so such a backlog must not be what holds up the device's other events.
+    const { intake } = this.#inbox;
+    const isSurplus = isLasting(id) && intake.load >= 1 / 2;
+    const untilMs = isSurplus ? (this.#firstArrivalAtMs ?? 0) + CLAIM_WITHIN_MS : Infinity;
+    this.#leases.set(backlogged, Math.min(untilMs, delivery.expiresAtMs));
+    intake.setAside(delivery);
+  }
+
+  arrived(arrival: Arrival): void {
+    const { tuple, expiresAtMs } = arrival;
+    const { intake, plainTuples } = this.#inbox;
+    this.#firstArrivalAtMs ??= this.#context.clock.now();
+    if (intake.absorb(arrival)) return;
+    const verdict = this.#context.state?.events.has(tuple) === true ? 'duplicate' : this.#seen.judge(tuple);
+    if (verdict === 'unknown') this.#context.emit('dropped', { reason: 'overflow', count: 1 });
+    if (verdict === 'unknown' || verdict === 'duplicate') return arrival.answer(Outcome.CONSUMED);
+    const note = readNote(arrival.note);
+    this.#seen.add(tuple, expiresAtMs);
+    const delivery = intake.accept(arrival);
+    // One that was dropped, or that an earlier process had, may be coming again behind its successors.
+    const writtenAtMs = expiresAtMs - tuple.leaseMs;
+    const mayHaveBeenDropped = writtenAtMs <= this.#droppedAtMs;
+    const doubtful =
+      note.doubtful || mayHaveBeenDropped || (tuple.event.resent && this.#inbox.mayHaveRunBefore(delivery));
+    // A named subscription outlives the process that knew what had gone ahead.
+    const mayBeLateForName =
+      (note.heldUp || doubtful) && writtenAtMs < this.#startedAtMs && note.subscriptions.some(isNamed);
+    // A retained event is older than its subscription by its nature.
+    delivery.late =
+      (this.#causalClock.receive(tuple, { ahead: note.ahead, doubtful }) || verdict === 'late' || mayBeLateForName) &&
+      tuple.event.retainedId === '';
+
+    this.#countIfUnclaimed(delivery);
+    // Whatever made the device a member of a group, the group's plain tuples are there for its `take`.
+    const isPlain = tuple.route.to !== '' && tuple.route.method === '';
+    const takers: Consumer[] = [];
+    for (const id of note.subscriptions) {
+      // Looked up only now: a handler that has had the event may have closed this subscription.
+      const consumer = isPlain && this.#isInForce(id) ? plainTuples : this.#consumers.get(id);
+      if (consumer !== undefined && takers.includes(consumer)) continue;
+      delivery.holders++;
+      if (consumer === undefined) this.keepFor(id, delivery);
+      else {
+        takers.push(consumer);
+        consumer.take(delivery);
+      }
+    }
+    this.#inbox.finish(delivery, expiresAtMs > this.#context.clock.now() ? 'done' : 'expired');
+  }
+
+  close(): void {
+    this.#seen.close();
+    this.#leases.clear();
+  }
+
+  #isInForce(id: string): boolean {
+    return this.#consumers.has(id) || (isNamed(id) && !this.#deleted.has(id));
+  }
+
+  /** A subscription that ended with an earlier process leaves its events to nobody. */
+  #countIfUnclaimed(delivery: Delivery): void {
+    const { process } = this.#context;
+    const isUnclaimed = (id: string): boolean => !isNamed(id) && !id.startsWith(process);
+    const { subscriptions } = delivery.note;
+    if (delivery.withdrawn || !subscriptions.some(isUnclaimed)) return;
+    if (subscriptions.every(isUnclaimed)) delivery.passedBecause = UNCLAIMED;
+    this.#discarded('restarted');
+  }
+
+  #discarded(reason: DroppedEvents['reason']): void {
+    const untold = this.#untoldDiscards;
+    untold.set(reason, (untold.get(reason) ?? 0) + 1);
+    if (untold.get(reason) !== 1) return;
+    this.#context.clock.soon(() => {
+      this.#context.emit('dropped', { reason, count: untold.get(reason) });
+      untold.delete(reason);
+    });
+  }
+
+  #remove(backlogged: Backlogged): Delivery {
+    this.#backlog.delete(backlogged.id, backlogged);
+    this.#leases.delete(backlogged);
+    return backlogged.delivery;
+  }
+}

@@ -1,0 +1,60 @@
+import { create, equals, fromBinary, toBinary } from '@bufbuild/protobuf';
+import type { Alternatives } from '../../shared/transport/known-mediators.js';
+import { type Endpoint, formatEndpoint, isThisMachine, tryParseEndpoint } from '../../shared/base/endpoint.js';
+import { MOST_ALTERNATIVES } from '../../shared/protocol/batch.js';
+import type { Alternatives as AlternativesPdu } from '../../shared/protocol/gen/pdu_pb.js';
+import { type MediatorsRecord, MediatorsRecordSchema } from '../../shared/protocol/gen/records_pb.js';
+import type { Settings } from './options.js';
+import type { StateFile } from './state/state-file.js';
+
+/** The addresses that mediators tell a device of: which it takes up, and keeping them for its next process. */
+export class LearntMediators {
+  readonly #isLearning: boolean;
+  readonly #given: string[];
+  readonly #state: StateFile | undefined;
+  #record: MediatorsRecord;
+
+  constructor({ learnMediators, mediators }: Settings, state: StateFile | undefined) {
+    this.#isLearning = learnMediators;
+    this.#given = mediators.map(formatEndpoint);
+    this.#state = state;
+    const [stored] = state?.load('mediators') ?? [];
+    this.#record = fromBinary(MediatorsRecordSchema, stored?.value ?? new Uint8Array());
+  }
+
+  /** Nothing if the device has since been pointed elsewhere, which may be another federation. */
+  get saved(): Alternatives | undefined {
+    const { given, standbys, neighbours } = this.#record;
+    if (!this.#isLearning || !given.some((address) => this.#given.includes(address))) return undefined;
+    return { standbys: parseAll(standbys), neighbours: parseAll(neighbours) };
+  }
+
+  heard(pdu: AlternativesPdu, teller: Endpoint): Alternatives {
+    const standbys = this.usable(pdu.standbys, teller);
+    const earlier = pdu.partial ? (this.saved?.neighbours ?? []) : [];
+    // The teller stays on the list: the next mediator may send the device on, or die, before it has told of any.
+    const addresses = new Set([teller, ...this.usable(pdu.neighbours, teller), ...earlier].map(formatEndpoint));
+    const neighbours = parseAll([...addresses].slice(0, 1 + MOST_ALTERNATIVES));
+    const record = create(MediatorsRecordSchema, {
+      given: this.#given,
+      standbys: standbys.map(formatEndpoint),
+      neighbours: neighbours.map(formatEndpoint),
+    });
+    if (this.#isLearning && !equals(MediatorsRecordSchema, record, this.#record)) {
+      this.#record = record;
+      this.#state?.journal.record('mediators', 'self', () => toBinary(MediatorsRecordSchema, record));
+    }
+    return { standbys, neighbours: this.#isLearning ? neighbours : [] };
+  }
+
+  /** A loopback address from another machine would lead to something else on this one. */
+  usable(addresses: readonly string[], teller: Endpoint): Endpoint[] {
+    if (!this.#isLearning) return [];
+    const endpoints = parseAll(addresses.slice(0, MOST_ALTERNATIVES));
+    return isThisMachine(teller.host) ? endpoints : endpoints.filter(({ host }) => !isThisMachine(host));
+  }
+}
+
+function parseAll(addresses: readonly string[]): Endpoint[] {
+  return addresses.flatMap((address) => tryParseEndpoint(address) ?? []);
+}

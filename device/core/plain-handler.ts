@@ -1,0 +1,45 @@
+import { EsperantoError, messageOf } from '../../shared/base/errors.js';
+import type { Delivery } from '../../shared/protocol/intake.js';
+import type { Params } from '../../shared/protocol/values/params.js';
+import type { Call } from './call.js';
+import type { DeliveryLayer } from './delivery-layer.js';
+import { invoke } from './runner.js';
+
+const IGNORE = (): void => {};
+
+interface PlainCall {
+  readonly style: 'event' | 'tuple';
+  readonly to: string;
+  readonly call: Call;
+  /** Absent for a tuple of a shared space, whose writer was done with it when it got there. */
+  readonly delivery?: Delivery | undefined;
+}
+
+/** Runs the handler of an event or a plain tuple. Nobody waits for its result, so a failure goes to `handlerError`. */
+export function invokePlain(
+  { context, inbox }: DeliveryLayer,
+  { style, to, call, delivery }: PlainCall,
+  readArgs: () => Params,
+  handler: (args: Params) => unknown,
+): Promise<void> | undefined {
+  const report = (error: unknown): void =>
+    context.emit('handlerError', { id: call.id, from: call.from, method: '', error });
+  const refused = (error: EsperantoError): void => {
+    report(error);
+    if (delivery !== undefined) inbox.turnAway(delivery, error, call);
+  };
+  let args: Params;
+  try {
+    args = readArgs();
+  } catch (error) {
+    return void refused(unreadableArguments(error));
+  }
+  const handle = (): unknown => handler(args);
+  if (context.interceptors === undefined) return invoke(handle, IGNORE, report);
+  const endings = { returned: IGNORE, threw: report, refused };
+  return context.interceptors.incoming({ style, addressing: { to }, args }, call, call.redelivered, handle, endings);
+}
+
+export function unreadableArguments(cause: unknown): EsperantoError {
+  return new EsperantoError('invalid_argument', messageOf(cause), { cause });
+}

@@ -1,0 +1,224 @@
+import { Deadlines, type Scheduled } from '../../shared/base/deadlines.js';
+import type { EsperantoError } from '../../shared/base/errors.js';
+import { Outcome } from '../../shared/protocol/gen/pdu_pb.js';
+import type { Delivery } from '../../shared/protocol/intake.js';
+import type { Context } from './context.js';
+import { type Call, RunningCall } from './call.js';
+import type { Inbox } from './inbox.js';
+
+export const DEFAULT_CONCURRENCY = 256;
+/** When a queue is looked at. The first look is early enough for the mediator to tell callers when it stores their calls. */
+const REVIEW_MS = { first: 20, stalled: 250, later: 1_000 } as const;
+
+/** Runs one handler. It never throws or rejects, and returns a promise only if the handler did. */
+export type Job = (delivery: Delivery, call: Call) => Promise<void> | undefined;
+
+/** The handlers that are running anywhere on one device. */
+export class Workshop {
+  readonly running = new Set<Pick<RunningCall, 'abort'>>();
+  /** While the device is closing, nothing new starts. What has not started is left for the next process. */
+  isStopped = false;
+  /** Called whenever the last running handler ends. */
+  onIdle: (() => void) | undefined;
+  /** The runners that have a queue, or had one a moment ago. */
+  readonly reviews: Deadlines<Runner>;
+
+  constructor(
+    readonly context: Context,
+    readonly inbox: Inbox,
+    /** How many calls of this device have not ended. */
+    readonly countPendingCalls: () => number,
+  ) {
+    this.reviews = new Deadlines(context.clock, (runner) => runner.review());
+  }
+
+  /** Counts work that no runner started among the running handlers. */
+  async track(work: (signal: AbortSignal) => Promise<void>): Promise<void> {
+    const job = new AbortController();
+    this.running.add(job);
+    try {
+      await work(job.signal);
+    } finally {
+      this.ended(job);
+    }
+  }
+
+  ended(job: Pick<RunningCall, 'abort'>): void {
+    this.running.delete(job);
+    if (this.running.size === 0) this.onIdle?.();
+  }
+
+  abortAll(reason: EsperantoError): void {
+    this.isStopped = true;
+    this.reviews.clear();
+    for (const call of [...this.running]) call.abort(reason);
+  }
+}
+
+type Turn = readonly [Delivery, Job, degree: number];
+
+/** Starts handlers in the order in which their tuples were admitted, and lets up to `concurrency` run side by side. */
+export class Runner implements Scheduled {
+  dueAtMs = 0;
+  heapIndex = -1;
+  readonly #workshop: Workshop;
+  readonly #concurrency: number | undefined;
+  readonly #onBusy: ((isBusy: boolean) => void) | undefined;
+  #queue: Turn[] = [];
+  #nextInQueue = 0;
+  /** Those that start once the state file has committed. */
+  readonly #recording = new Set<Turn>();
+  #runningCount = 0;
+  #limit: number;
+  /** 'stalled' is busy, with no handler having ended since the last review. */
+  #load: 'free' | 'busy' | 'stalled' = 'free';
+  #isStarting = false;
+
+  /** Without a `concurrency`, handlers that wait for calls of their own make room for others. */
+  constructor(workshop: Workshop, concurrency: number | undefined, onBusy?: (isBusy: boolean) => void) {
+    this.#workshop = workshop;
+    this.#concurrency = concurrency;
+    this.#onBusy = onBusy;
+    this.#limit = concurrency ?? DEFAULT_CONCURRENCY;
+  }
+
+  push(delivery: Delivery, job: Job, degree = 1): void {
+    if (this.#isStarting || this.#hasQueue || !this.#hasRoom) this.#enqueue([delivery, job, degree]);
+    else {
+      this.#isStarting = true;
+      this.#recordAndStart(delivery, job, degree);
+      this.#isStarting = false;
+    }
+    this.#startNext();
+  }
+
+  /** Gives back the deliveries that have not started. None of them will. */
+  stop(): Delivery[] {
+    const turns = [...this.#recording, ...this.#queue.splice(this.#nextInQueue)];
+    this.#recording.clear();
+    this.#workshop.reviews.delete(this);
+    this.review();
+    return turns.map(([delivery]) => delivery);
+  }
+
+  /** Tells whether calls wait for handlers, and starts more if the running ones may all be waiting for those calls. */
+  review(): void {
+    const [wasBusy, wasStalled] = [this.#load !== 'free', this.#load === 'stalled'];
+    this.#load = this.#hasQueue ? 'stalled' : 'free';
+    if (this.#hasQueue !== wasBusy) this.#onBusy?.(this.#hasQueue);
+    if (!this.#hasQueue) return;
+    // Each waiting handler has a call pending, so this leaves the default for those that work.
+    const ceiling = this.#concurrency ?? DEFAULT_CONCURRENCY + this.#workshop.countPendingCalls();
+    const canGrow = this.#limit < ceiling;
+    this.#planReview(canGrow ? REVIEW_MS.stalled : REVIEW_MS.later);
+    if (!canGrow || !wasStalled) return;
+    this.#limit = Math.min(2 * this.#limit, ceiling);
+    this.#startNext();
+  }
+
+  get #hasQueue(): boolean {
+    return this.#nextInQueue < this.#queue.length;
+  }
+
+  get #hasRoom(): boolean {
+    return this.#runningCount + this.#recording.size < this.#limit && !this.#workshop.isStopped;
+  }
+
+  #enqueue(turn: Turn): void {
+    const [delivery] = turn;
+    const { route } = delivery.tuple;
+    this.#queue.push(turn);
+    // A peer's calls have their lane to themselves, and wait best at the mediator. The others share theirs.
+    if (route.isEvent || route.method === '') this.#workshop.inbox.intake.linger(delivery);
+    if (this.heapIndex < 0) this.#planReview(REVIEW_MS.first);
+  }
+
+  #planReview(delayMs: number): void {
+    const { context, isStopped, reviews } = this.#workshop;
+    if (!isStopped) reviews.set(this, context.clock.now() + delayMs);
+  }
+
+  #startNext(): void {
+    // A handler that causes a delivery must not have it start inside itself.
+    if (this.#isStarting || this.#queue.length === 0) return;
+    this.#isStarting = true;
+    while (this.#hasRoom) {
+      const next = this.#queue[this.#nextInQueue];
+      if (next === undefined) break;
+      this.#nextInQueue++;
+      this.#recordAndStart(...next);
+    }
+    if (2 * this.#nextInQueue >= this.#queue.length) {
+      this.#queue = this.#queue.slice(this.#nextInQueue);
+      this.#nextInQueue = 0;
+    }
+    this.#isStarting = false;
+  }
+
+  /**
+   * With a state file, the start is on record before it happens, which is what makes `redelivered` exact. The mediator
+   * hears of it too, since the file may one day be replaced by an older copy.
+   */
+  #recordAndStart(delivery: Delivery, job: Job, degree: number): void {
+    const { state } = this.#workshop.context;
+    if (state === undefined) return this.#start(delivery, job, degree);
+    const turn: Turn = [delivery, job, degree];
+    this.#recording.add(turn);
+    state.started.raise(delivery.tuple.route.streamKey, delivery.tuple.seq, delivery.expiresAtMs);
+    delivery.isStarted = true;
+    delivery.upstream.answer(Outcome.STARTED);
+    state.journal.afterCommit(() => {
+      if (!this.#recording.delete(turn)) return;
+      if (!this.#workshop.isStopped) this.#start(delivery, job, degree);
+      this.#startNext();
+    });
+  }
+
+  #start(delivery: Delivery, job: Job, degree: number): void {
+    const { context, inbox, running } = this.#workshop;
+    if (delivery.withdrawn) return inbox.finish(delivery, 'done');
+    const nowMs = context.clock.now();
+    if (delivery.expiresAtMs <= nowMs) return inbox.finish(delivery, 'expired');
+    const call = new RunningCall(delivery, inbox, context.clock, nowMs, degree);
+    const pending = job(delivery, call);
+    if (pending === undefined) {
+      call.end();
+      return inbox.finish(delivery, 'done');
+    }
+    this.#runningCount++;
+    running.add(call);
+    inbox.intake.linger(delivery);
+    void pending.then(() => {
+      this.#ended();
+      call.end();
+      inbox.finish(delivery, 'done');
+      this.#startNext();
+      this.#workshop.ended(call);
+    });
+  }
+
+  #ended(): void {
+    if (--this.#runningCount < DEFAULT_CONCURRENCY) this.#limit = this.#concurrency ?? DEFAULT_CONCURRENCY;
+    if (this.#load === 'stalled') this.#load = 'busy';
+  }
+}
+
+/** Calls a handler, which may or may not be async, and passes on how it ended. */
+export function invoke(
+  handler: () => unknown,
+  returned: (result: unknown) => void,
+  threw: (error: unknown) => void,
+): Promise<void> | undefined {
+  let result: unknown;
+  try {
+    result = handler();
+    if (isThenable(result)) return Promise.resolve(result).then(returned, threw);
+  } catch (error) {
+    return void threw(error);
+  }
+  return void returned(result);
+}
+
+export function isThenable(value: unknown): value is PromiseLike<unknown> {
+  return typeof value === 'object' && value !== null && 'then' in value && typeof value.then === 'function';
+}

@@ -1,0 +1,173 @@
+import { create, fromBinary, toBinary } from '@bufbuild/protobuf';
+import type { Clock } from '../../../shared/base/clock.js';
+import { EsperantoError } from '../../../shared/base/errors.js';
+import { OutgoingRecordSchema, type OwnerRecord, OwnerRecordSchema } from '../../../shared/protocol/gen/records_pb.js';
+import { openStoreClock, RecordJournal } from '../../../shared/protocol/record-journal.js';
+import type { RecordStore, StoredRecord } from '../../../shared/protocol/record-store.js';
+import { encodeTuple, Tuple, type TupleFields } from '../../../shared/protocol/tuple.js';
+import { ConsumedEvents } from './consumed-events.js';
+import { SeqTable } from './seq-table.js';
+
+const TABLES = [
+  'owner',
+  'outbox',
+  'stored',
+  'streams',
+  'started',
+  'events',
+  'calls',
+  'revocations',
+  'mediators',
+] as const;
+/** Outbox keys are numbers of this many digits, so that the table reads back in the order written. */
+const KEY_DIGITS = 16;
+/** How long past its deadline a call's failure waits to be on record. A slow disk must not hold it longer. */
+const COMMIT_GRACE_MS = 25;
+
+export type Table = (typeof TABLES)[number];
+
+/** A tuple in the outbox, as the file knows it. */
+export interface Savable extends TupleFields {
+  readonly expiresAtMs: number;
+  readonly isEvicted: boolean;
+  savedAs: string | undefined;
+}
+
+export interface SavedTuple {
+  readonly savedAs: string;
+  readonly tuple: Tuple;
+  readonly expiresAtMs: number;
+  readonly isEvicted: boolean;
+}
+
+/** What a device keeps across restarts: its outbox, how far it got in each stream, and the calls that have keys. */
+export class StateFile {
+  readonly journal: RecordJournal;
+  /** The seq up to which each of the device's own streams is stored by a mediator. */
+  readonly stored: SeqTable;
+  /** The last seq in each incoming stream whose handler may have started. */
+  readonly started: SeqTable;
+  readonly events: ConsumedEvents;
+  readonly #clock: Clock;
+  readonly #store: RecordStore;
+  readonly #loaded: Map<Table, readonly StoredRecord[]>;
+  readonly #owner: OwnerRecord;
+  #lastKey = 0;
+
+  /** Closes the store if it cannot be used. */
+  static async open(store: RecordStore, clock: Clock, device: string): Promise<StateFile> {
+    try {
+      const loaded = new Map<Table, readonly StoredRecord[]>();
+      for (const table of TABLES) loaded.set(table, await store.records(table));
+      const [stored] = loaded.get('owner') ?? [];
+      const owner =
+        stored === undefined ? create(OwnerRecordSchema, { device }) : fromBinary(OwnerRecordSchema, stored.value);
+      if (owner.device !== device) {
+        throw new EsperantoError(
+          'failed_precondition',
+          `The state file belongs to ${owner.device}, not ${device}. Give each device a file of its own.`,
+        );
+      }
+      const journal = new RecordJournal(clock, await openStoreClock(store, clock), () => ({
+        commit: (records) => store.commit(records),
+      }));
+      return new StateFile(store, clock, journal, loaded, owner);
+    } catch (error) {
+      await store.close();
+      throw error;
+    }
+  }
+
+  private constructor(
+    store: RecordStore,
+    clock: Clock,
+    journal: RecordJournal,
+    loaded: Map<Table, readonly StoredRecord[]>,
+    owner: OwnerRecord,
+  ) {
+    this.journal = journal;
+    this.#clock = clock;
+    this.#store = store;
+    this.#loaded = loaded;
+    this.#owner = owner;
+    this.stored = new SeqTable('stored', clock, journal, this.load('stored'));
+    this.started = new SeqTable('started', clock, journal, this.load('started'));
+    this.events = new ConsumedEvents(clock, journal, this.load('events'));
+    this.#saveOwner();
+  }
+
+  /** Calls back after the next commit, or else, a moment after `deadlineMs`, with false. */
+  afterCommitOrBy(deadlineMs: number, callback: (isCommitted: boolean) => void): void {
+    let isTold = false;
+    const tell = (isCommitted: boolean): void => {
+      timer.cancel();
+      if (!isTold) callback(isCommitted);
+      isTold = true;
+    };
+    const timer = this.#clock.after(Math.max(0, deadlineMs - this.#clock.now()) + COMMIT_GRACE_MS, () => tell(false));
+    this.journal.afterAttempt(() => tell(this.journal.failure === undefined));
+  }
+
+  /** A table as it was at opening. Each can be had once, so that it does not stay in memory. */
+  load(table: Table): readonly StoredRecord[] {
+    const records = this.#loaded.get(table) ?? [];
+    this.#loaded.delete(table);
+    return records;
+  }
+
+  loadOutbox(): SavedTuple[] {
+    return this.load('outbox').map(({ key, value }) => {
+      const { tuple, expiresAt, evicted } = fromBinary(OutgoingRecordSchema, value);
+      this.#lastKey = Number(key);
+      return {
+        savedAs: key,
+        tuple: new Tuple(tuple),
+        expiresAtMs: this.journal.time.fromStoreTime(expiresAt),
+        isEvicted: evicted,
+      };
+    });
+  }
+
+  /** Writes the tuple as it is at the next commit. */
+  save(tuple: Savable): void {
+    const { time } = this.journal;
+    tuple.savedAs ??= `${++this.#lastKey}`.padStart(KEY_DIGITS, '0');
+    this.journal.record('outbox', tuple.savedAs, () => {
+      const record = {
+        tuple: encodeTuple(tuple),
+        expiresAt: time.toStoreTime(tuple.expiresAtMs),
+        evicted: tuple.isEvicted,
+      };
+      return toBinary(OutgoingRecordSchema, create(OutgoingRecordSchema, record));
+    });
+  }
+
+  forget({ savedAs }: Savable): void {
+    if (savedAs !== undefined) this.journal.record('outbox', savedAs, () => undefined);
+  }
+
+  /**
+   * Given until when the mediator says that an earlier process may have started tuples, returns until when one may have
+   * done so without this file's knowing. For the rest, `started` is exact.
+   */
+  welcomed(process: string, earlierProcess: string, untilMs: number): number {
+    const [owner, { time }] = [this.#owner, this.journal];
+    const isUnbroken = owner.process !== '' && (earlierProcess === '' || earlierProcess === owner.process);
+    const recordedMs = time.fromStoreTime(owner.unrecordedUntil ?? -Infinity);
+    const unrecordedMs = isUnbroken ? recordedMs : Math.max(recordedMs, untilMs);
+    owner.process = process;
+    owner.unrecordedUntil = unrecordedMs === -Infinity ? undefined : time.toStoreTime(unrecordedMs);
+    this.#saveOwner();
+    return unrecordedMs;
+  }
+
+  async close(): Promise<void> {
+    for (const table of [this.stored, this.started, this.events]) table.close();
+    await this.journal.close();
+    await this.#store.close();
+  }
+
+  #saveOwner(): void {
+    this.journal.record('owner', 'self', () => toBinary(OwnerRecordSchema, this.#owner));
+  }
+}

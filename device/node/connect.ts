@@ -1,0 +1,39 @@
+import { systemNetwork } from '../../shared/node/websocket.js';
+import type { Endpoint } from '../../shared/base/endpoint.js';
+import type { Credentials, Membership } from '../../shared/base/identity/identity.js';
+import { systemRandom } from '../../shared/base/random.js';
+import { systemClock } from '../../shared/node/system-clock.js';
+import type { RecordStore } from '../../shared/protocol/record-store.js';
+import type { Device } from '../api/device.js';
+import { type DeviceEnvironment, openDevice } from '../api/open.js';
+import type { ConnectOptions } from '../core/options.js';
+
+export const SYSTEM: DeviceEnvironment = {
+  clock: systemClock,
+  random: systemRandom,
+  network: { ...systemNetwork, discover },
+  openState,
+  openCredentials,
+};
+
+/** Joins the fleet as a device. Resolves when a mediator has welcomed it, or at once with `wait: false`. */
+export function connect(options: ConnectOptions): Promise<Device> {
+  return openDevice(options, SYSTEM);
+}
+
+/** Only a device that asks for mDNS loads it. */
+async function discover(membership: Membership | undefined, signal: AbortSignal): Promise<readonly Endpoint[]> {
+  const { browse } = await import('../../shared/node/mdns/browse.js');
+  return browse(systemClock, membership, signal);
+}
+
+/** Only a device with a state file loads SQLite. */
+async function openState(path: string): Promise<RecordStore> {
+  const { openSqliteState } = await import('./sqlite-state.js');
+  return openSqliteState(path);
+}
+
+async function openCredentials(path: string): Promise<Credentials> {
+  const credentials = await import('../../shared/node/identity/credentials.js');
+  return credentials.openCredentials(path, (problem) => process.emitWarning(problem.message, 'EsperantoWarning'));
+}

@@ -1,0 +1,92 @@
+import { invalid, quote } from '../../../../shared/base/errors.js';
+import { checkDeviceId, parseAddress } from '../../../../shared/protocol/address.js';
+import type { CallQuery } from '../../inspect/call-search.js';
+import type { Inspector } from '../../inspect/inspector.js';
+import type { PageQuery } from '../../inspect/paging.js';
+import { DEVICE_STATES } from '../../inspect/views.js';
+import type { Answer, Route, Routes } from '../route.js';
+
+const USUAL_PAGE = 100;
+const LARGEST_PAGE = 1_000;
+/** Each lane of each mailbox costs a read of the store. */
+const LARGEST_PAGE_OF_MAILBOXES = 100;
+const PAGING = ['search', 'offset', 'limit'];
+const CALL_ID = /^([\w-]{1,32})\.(\d{1,15})$/;
+
+/** Without those that are empty. */
+type Parameters = ReadonlyMap<string, string>;
+
+export const API_ROUTES: Routes = Object.fromEntries([
+  route('status', [], (inspector) => inspector.status()),
+  route('devices', [...PAGING, 'domain', 'state', 'sort'], (inspector, given) =>
+    inspector.devices({
+      ...pageQuery(given),
+      domain: given.get('domain'),
+      state: oneOf(given, 'state', DEVICE_STATES),
+      sort: oneOf(given, 'sort', ['name', 'backlog']) ?? 'name',
+    }),
+  ),
+  route('mailboxes', PAGING, (inspector, given) => inspector.mailboxes(pageQuery(given, LARGEST_PAGE_OF_MAILBOXES))),
+  route('subscriptions', PAGING, (inspector, given) => inspector.subscriptions(pageQuery(given))),
+  route('handovers', PAGING, (inspector, given) => inspector.handovers(pageQuery(given))),
+  route('losses', PAGING, (inspector, given) => inspector.losses(pageQuery(given))),
+  route('calls', ['id', 'from', 'to'], (inspector, given) => inspector.calls(callQuery(given))),
+]);
+
+function route(
+  name: string,
+  known: readonly string[],
+  read: (inspector: Inspector, given: Parameters) => object | Promise<object>,
+): [string, Route] {
+  const answer: Answer = async (subject, _request, query) => {
+    const given = [...query];
+    const [unknown] = given.find(([key]) => !known.includes(key)) ?? [];
+    if (unknown !== undefined)
+      throw invalid(`/api/${name} has no parameter ${quote(unknown)}. It takes ${known.join(', ') || 'none'}.`);
+    const filled = given.flatMap(([key, value]) => (value.trim() === '' ? [] : [[key, value.trim()] as const]));
+    return { status: 200, body: await read(subject.mediator().inspector, new Map(filled)) };
+  };
+  return [`GET /api/${name}`, { answer }];
+}
+
+function pageQuery(given: Parameters, largestPage = LARGEST_PAGE): PageQuery {
+  return {
+    search: given.get('search') ?? '',
+    offset: wholeNumber(given, 'offset', Number.MAX_SAFE_INTEGER) ?? 0,
+    limit: wholeNumber(given, 'limit', largestPage) ?? USUAL_PAGE,
+  };
+}
+
+function wholeNumber(given: Parameters, name: string, most: number): number | undefined {
+  const text = given.get(name);
+  if (text === undefined) return undefined;
+  if (/^\d+$/.test(text) && Number(text) <= most) return Number(text);
+  throw invalid(`${name} is ${quote(text)}. Give a whole number from 0 to ${most}.`);
+}
+
+function oneOf<const Choice>(given: Parameters, name: string, choices: readonly Choice[]): Choice | undefined {
+  const text = given.get(name);
+  const choice = choices.find((candidate) => candidate === text);
+  if (choice === text) return choice;
+  throw invalid(`${name} is ${quote(text)}. Give one of ${choices.join(', ')}.`);
+}
+
+function callQuery(given: Parameters): CallQuery {
+  const [id, from, to] = [given.get('id'), given.get('from'), given.get('to')];
+  if (given.size === 0) throw invalid("Give the call's id, its sender (from) or its receiver (to).");
+  if (to !== undefined && parseAddress(to).kind === 'group')
+    throw invalid(`Each member of ${to} gets a copy of its own. Give a member as the receiver, or only the sender.`);
+  const [mailbox, peer] = to?.split('/') ?? [];
+  return {
+    id: id === undefined ? undefined : parseCallId(id),
+    from: from === undefined ? undefined : checkDeviceId(from),
+    to: mailbox,
+    peer,
+  };
+}
+
+function parseCallId(text: string): CallQuery['id'] {
+  const [, stream, seq] = CALL_ID.exec(text) ?? [];
+  if (stream !== undefined) return { stream, seq: Number(seq) };
+  throw invalid(`${quote(text)} is not a call id, which looks like k3Jx9_Qw.17. Without one, give sender or receiver.`);
+}

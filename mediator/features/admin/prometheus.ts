@@ -1,0 +1,94 @@
+import { AggregatorRegistry, collectDefaultMetrics, Registry } from 'prom-client';
+import type { Durations } from '../../store/durations.js';
+import type { AdminSubject } from './route.js';
+
+/** By the names of `Mediator.counters`. A name that ends in `_total` is a counter, and any other a gauge. */
+const COUNTERS: Readonly<Record<string, readonly [name: string, help: string]>> = {
+  handshakes: ['handshakes_total', 'Handshakes that devices completed.'],
+  rejected: ['handshakes_rejected_total', "Handshakes turned away for the device's credentials."],
+  handshakesRefused: ['handshakes_refused_total', 'Handshakes turned away for their version or for lack of room.'],
+  throttled: ['handshakes_throttled_total', 'Handshakes put off by limits.handshakesPerSecond.'],
+  cookies: ['handshake_cookies_total', 'Hellos answered with a cookie to bring back.'],
+  malformed: ['datagrams_malformed_total', 'Datagrams that did not parse or were not authentic.'],
+  replayed: ['datagrams_replayed_total', 'Datagrams that had arrived before.'],
+  strays: ['datagrams_stray_total', 'Packets for a connection that is not known here.'],
+  rekeys: ['rekeys_total', 'Changes of the key that the mediator sends with.'],
+  peerRekeys: ['peer_rekeys_total', 'Changes of the key that a device sends with.'],
+  written: ['tuples_written_total', 'Tuples that devices wrote here, resends included.'],
+  delivered: ['tuples_delivered_total', 'Tuples sent to devices here.'],
+  forwarded: ['tuples_forwarded_total', 'Tuples sent to other mediators.'],
+  stored: ['tuples_stored_total', 'Tuples that were stored.'],
+  expired: ['tuples_expired_total', 'Tuples whose lease ended before they were consumed.'],
+  refused: ['tuples_refused_total', 'Tuples that were refused.'],
+  published: ['events_published_total', 'Events from devices here.'],
+  eventsFromLinks: ['events_from_links_total', 'Events from other mediators.'],
+  dropped: ['events_dropped_total', 'Event copies for which a mailbox had no room.'],
+  keptBack: ['events_kept_back_total', 'Event copies that a link filter kept back.'],
+  denied: ['requests_denied_total', 'Requests that the policy did not grant.'],
+  handovers: ['handovers_total', 'Devices that came here from another domain.'],
+  redirected: ['redirects_total', 'Times that a device was asked to go to another mediator.'],
+  malformedPdus: ['protocol_errors_total', 'Connections and links closed for breaking the protocol.'],
+  storeFailures: ['store_failures_total', 'Operations on the store that failed.'],
+  devices: ['devices', 'Attached devices.'],
+  links: ['links', 'Mediators that can be reached, directly or by relay.'],
+  linksRelayed: ['links_relayed', 'Mediators that are reached through others.'],
+  linksDown: ['links_down', 'Known mediators that cannot be reached.'],
+  subscriptions: ['subscriptions', 'Subscriptions.'],
+  retained: ['retained_events', 'Retained events.'],
+  backlog: ['backlog_tuples', 'Stored tuples that await delivery.'],
+  spaceTuples: ['space_tuples', 'Tuples in the shared space.'],
+};
+
+/** The form that prom-client gives to a metric's current values, and takes them in. */
+interface Family {
+  readonly name: string;
+  readonly help: string;
+  readonly type: 'counter' | 'gauge' | 'histogram';
+  readonly aggregator: 'first';
+  readonly values: readonly { value: number; labels: Record<string, string | number>; metricName?: string }[];
+}
+
+/** One for all the mediators of a process, because its observers cannot be stopped. */
+const processMetrics = new Registry();
+collectDefaultMetrics({ register: processMetrics });
+// These gauges are named like counters, and repeat the sums of others.
+for (const kind of ['handles', 'requests', 'resources'])
+  processMetrics.removeSingleMetric(`nodejs_active_${kind}_total`);
+
+/** Reads the plain numbers that the mediator keeps anyway, so that no call pays for being measured. */
+export function gather(subject: AdminSubject): Registry {
+  const families = [
+    single('info', "The mediator's domain.", 1, { domain: subject.domain }),
+    single('ready', 'Whether /readyz says ready.', Number(subject.readiness === 'ready')),
+  ];
+  if (subject.isOpen) {
+    const mediator = subject.mediator();
+    for (const [counter, value] of Object.entries(mediator.counters())) {
+      const metric = COUNTERS[counter];
+      if (metric !== undefined) families.push(single(...metric, value));
+    }
+    families.push(
+      histogram('store_commit_duration_seconds', 'Commits, with their sync.', mediator.storeHealth.commitTimes),
+    );
+  }
+  return Registry.merge([AggregatorRegistry.aggregate([families]), processMetrics]);
+}
+
+function single(name: string, help: string, value: number, labels = {}): Family {
+  const type = name.endsWith('_total') ? 'counter' : 'gauge';
+  return { name: `esperanto_${name}`, help, type, aggregator: 'first', values: [{ value, labels }] };
+}
+
+function histogram(shortName: string, help: string, { buckets, count, sumMs }: Durations): Family {
+  const name = `esperanto_${shortName}`;
+  const values = [
+    ...buckets.map(({ atMostMs, count: value }) => ({
+      metricName: `${name}_bucket`,
+      labels: { le: atMostMs === Infinity ? '+Inf' : atMostMs / 1_000 },
+      value,
+    })),
+    { metricName: `${name}_sum`, labels: {}, value: sumMs / 1_000 },
+    { metricName: `${name}_count`, labels: {}, value: count },
+  ];
+  return { name, help, type: 'histogram', aggregator: 'first', values };
+}

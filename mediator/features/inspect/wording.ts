@@ -1,0 +1,172 @@
+import { KEPT_BACK, UNCLAIMED, UNHANDLED } from '../../../shared/protocol/batch.js';
+import { EVENT_LANE, REPLY_LANE } from '../../../shared/protocol/route.js';
+import type { Happening } from './history.js';
+import { readStreamKey } from './tuple-views.js';
+
+export type Situation = Pick<Happening, 'mailbox' | 'lane' | 'host' | 'cause'>;
+type Journey = Pick<Happening, 'mailbox' | 'lane' | 'streamKey' | 'progress'>;
+type Past = Omit<Happening, 'route'>;
+
+export interface Words {
+  /** Whole sentences, both. */
+  readonly reason: string;
+  readonly advice: string;
+}
+
+const LONGER_LEASE = 'If it is worth a longer wait, give it a longer timeout or lease.';
+const BEFORE_REPEATING =
+  'It is safe to repeat only if its sender got an error whose mayHaveRun is false, or its receiver knows a repeat.';
+export const WITHDRAWN = 'Its sender gave up on it, or cancelled it. It may have run before that.';
+
+/** Why tuples wait now. */
+export function explainWait({ mailbox, lane, host, cause }: Situation): Words {
+  switch (cause) {
+    case 'offline':
+      return { reason: `${mailbox} is offline.`, advice: `It goes on when ${mailbox} connects, in any domain.` };
+    case 'never_seen':
+      return {
+        reason: `${mailbox} is not known to have connected.`,
+        advice: 'Check the address, or start that device.',
+      };
+    case 'not_served':
+      return {
+        reason: `${mailbox} is connected, but serves no peer called ${lane}.`,
+        advice: `Check the peer's name, or have ${mailbox} serve ${lane}.`,
+      };
+    case 'busy':
+      if (isSpace(mailbox))
+        return { reason: `${mailbox} has yet to answer.`, advice: 'A read or a take waits for a match.' };
+      return {
+        reason: `${mailbox} is connected, and has not reported ${lane === '' ? 'taking' : 'finishing with'} what it was sent.`,
+        advice: `If this lasts, look for a slow handler or a poor connection on ${mailbox}.`,
+      };
+    case 'forwarding':
+      return { reason: `The mediator of ${host} has not confirmed having it.`, advice: `Ask the mediator of ${host}.` };
+    case 'link_down':
+      return {
+        reason: `The link to ${host} is down.`,
+        advice: `Check that the mediator of ${host} runs, and that its federation port can be reached.`,
+      };
+    case 'unknown_domain':
+      return {
+        reason: `No mediator of a domain called ${host} has joined.`,
+        advice: `Check the address, or join the mediator of ${host} to this one.`,
+      };
+  }
+}
+
+/** What is known of how far a tuple got. There are no words for "it never ran", which no mediator can know. */
+export function explainProgress({ mailbox, lane, streamKey, progress }: Journey): string {
+  if (lane === REPLY_LANE) {
+    const { sender } = readStreamKey(streamKey);
+    return isSpace(sender)
+      ? `It is an answer of ${sender}. A tuple that it took is only hidden there until ${mailbox} confirms having it.`
+      : `It is a reply, so ${sender} has had the call.`;
+  }
+  const mayHave = lane === '' || lane === EVENT_LANE ? 'may have been handled' : 'may have run';
+  switch (progress) {
+    case 'unknown':
+      return `No delivery is on record here, though it ${mayHave} before a restart or by way of another mediator.`;
+    case 'sent':
+      return `It had been sent on for ${mailbox}, so it ${mayHave}.`;
+    case 'started':
+      return `${mailbox} had reported starting it, so it ${mayHave}, in part or in full.`;
+    case 'finished':
+      return `${mailbox} had already finished with another copy.`;
+  }
+}
+
+export function explainDone(mailbox: string): string {
+  return isSpace(mailbox)
+    ? `${mailbox} has dealt with it. A tuple that is written there stays until a taker confirms having it, or it expires.`
+    : `${mailbox} has finished with it.`;
+}
+
+/** Why tuples are no longer here. */
+export function explainFate(past: Past): Words {
+  const { fate, mailbox, host, remark } = past;
+  switch (fate) {
+    case 'expired':
+      return explainDiscard(past, explainExpiry(past));
+    case 'refused':
+      return explainRefusal(past);
+    case 'dropped':
+      if (remark?.code === UNCLAIMED.code) {
+        return {
+          reason: `It was for a process of ${mailbox} that has ended, and that may have handled it first.`,
+          advice:
+            'To keep events for the next process, name the subscription, or give a member or listener a state file.',
+        };
+      }
+      return {
+        reason: `The mailbox of ${mailbox} had no room for this copy of the event.`,
+        advice: 'Narrow its subscriptions, or raise limits.mailboxTuples or limits.mailboxBytes.',
+      };
+    case 'forwarded':
+      return {
+        reason: `It went on to ${host}, whose mediator stored it${remark?.message ? `, reporting that ${remark.message}` : ''}.`,
+        advice: `Ask the mediator of ${host} what has become of it since.`,
+      };
+    case 'done':
+      return { reason: explainDone(mailbox), advice: '' };
+    case 'withdrawn':
+      return { reason: WITHDRAWN, advice: BEFORE_REPEATING };
+  }
+}
+
+function explainRefusal(past: Past): Words {
+  const { mailbox, remark } = past;
+  const reason = remark?.message ?? 'No cause was given.';
+  if (remark?.code === KEPT_BACK) return { reason, advice: 'If it should cross, widen the filter.' };
+  if (remark?.code === UNHANDLED.code) {
+    return {
+      reason: `${mailbox} got it, and turned it away: it lacks the method, or cannot take these arguments or this caller.`,
+      advice: `The sender's error has the cause. If its mayHaveRun is true, an earlier process of ${mailbox} may have run it.`,
+    };
+  }
+  const scope = 'That refuses only this copy: one that a mediator had stored before is still delivered.';
+  return explainDiscard(past, { reason: `${reason} ${scope}`, advice: '' });
+}
+
+/** Adds what is known of the tuple to why one copy of it is gone. */
+function explainDiscard(past: Past, { reason, advice }: Words): Words {
+  const whole = `${reason} ${explainProgress(past)}`;
+  return { reason: whole, advice: past.progress === 'finished' ? '' : `${advice} ${BEFORE_REPEATING}`.trim() };
+}
+
+/** The receiver's state is that of when the expiry was noticed, which after a restart can be much later. */
+function explainExpiry(situation: Situation): Words {
+  const { mailbox, lane, host, cause } = situation;
+  const expired = (state: string, advice = explainWait(situation).advice): Words => ({
+    reason: `Its time had run out, and ${state}.`,
+    advice,
+  });
+  switch (cause) {
+    case 'offline':
+      return expired(`${mailbox} was offline`, LONGER_LEASE);
+    case 'never_seen':
+      return expired(`${mailbox} was not known to have connected`);
+    case 'not_served':
+      return expired(`${mailbox} was connected, but served no peer called ${lane}`);
+    case 'busy':
+      return expired(
+        `${mailbox} still counted as connected`,
+        `Look for a slow handler, a crash or a lost connection. ${LONGER_LEASE}`,
+      );
+    case 'forwarding':
+      return expired(`the mediator of ${host} had not confirmed having it`);
+    case 'link_down':
+      return expired(`the link to ${host} was down`);
+    case 'unknown_domain':
+      return expired(`no mediator of a domain called ${host} had joined`);
+  }
+}
+
+function isSpace(mailbox: string): boolean {
+  return mailbox.startsWith('space:');
+}
+
+/** The address to which a lane's tuples were sent. */
+export function addressOf({ mailbox, lane }: Pick<Situation, 'mailbox' | 'lane'>): string {
+  return lane === '' || lane === REPLY_LANE || lane === EVENT_LANE ? mailbox : `${mailbox}/${lane}`;
+}

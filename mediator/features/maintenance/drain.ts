@@ -1,0 +1,288 @@
+import type { Timer } from '../../../shared/base/clock.js';
+import { EsperantoError, invalid, quote } from '../../../shared/base/errors.js';
+import { checkOptionNames } from '../../../shared/base/option-names.js';
+import { checkName, homeOf, isDeviceId } from '../../../shared/protocol/address.js';
+import { EVENT_LANE } from '../../../shared/protocol/route.js';
+import { isRecord } from '../../../shared/protocol/values/fields.js';
+import type { Context } from '../../context.js';
+import type { Dispatcher } from '../../routing/dispatcher.js';
+import type { ConnectedDevice } from '../../routing/connected-device.js';
+import { areSame, type Holdings, NO_HOLDINGS } from './holdings.js';
+import { type DrainCause, type DrainOptions, type DrainReport, type DrainState, obstacleOf } from './report.js';
+import { separatedGroups } from './separation.js';
+
+const DEFAULT_TIMEOUT_MS = 300_000;
+const STEP_MS = 100;
+/** Half of the handshakes that one mediator allows by default. */
+const DEVICES_PER_STEP = 100;
+const ABSENT_DEVICES_PER_STEP = 200;
+const ASK_AGAIN_MS = { first: 1_000, longest: 30_000 } as const;
+/** One failure to reach another mediator may be bad luck. */
+const TRIES_BEFORE_STUCK = 2;
+/** A device that has just left is about to be announced by its new host. */
+const ARRIVAL_WAIT_MS = 1_000;
+/** How long a link gets to come back before it is counted out. */
+const LINK_WAIT_MS = 3_000;
+
+/** The asking of one process to leave. It outlasts a connection, since a process may be sent back. */
+interface Asking {
+  asked: ConnectedDevice | undefined;
+  failures: number;
+  nextAtMs: number;
+}
+
+interface Waiter {
+  readonly untilMs: number;
+  resolve(report: DrainReport): void;
+  reject(error: EsperantoError): void;
+}
+
+interface Survey {
+  readonly left: DrainReport['left'];
+  /** Offline devices, and those out of reach, whose tuples are to wait elsewhere. */
+  readonly toRehost: string[];
+  readonly held: Map<DrainCause, Set<string>>;
+  readonly isMoving: boolean;
+}
+
+/**
+ * Empties a mediator before it is stopped. It moves no tuple itself: devices are asked to connect elsewhere, absent
+ * ones are given another host in the directory, and their mailboxes follow as in any handover.
+ */
+export class Drain {
+  readonly #context: Context;
+  readonly #dispatcher: Dispatcher;
+  readonly #askings = new Map<string, Asking>();
+  readonly #waiters = new Set<Waiter>();
+  #to: string | undefined;
+  #state: DrainState = 'serving';
+  #timer: Timer | undefined;
+  #movedAtMs = 0;
+  /** Stands for the time since the mediator was last found empty. */
+  #emptiness: object | undefined;
+  #toldHoldings = NO_HOLDINGS;
+  #isClosed = false;
+
+  constructor(context: Context, dispatcher: Dispatcher) {
+    this.#context = context;
+    this.#dispatcher = dispatcher;
+    dispatcher.neighbours.holdings.own = () => (this.isActive ? this.#stays() : NO_HOLDINGS);
+  }
+
+  get isActive(): boolean {
+    return this.#state !== 'serving';
+  }
+
+  /** Begins, or changes the target of a drain that is under way. */
+  start(to: string | undefined): void {
+    const { clock, domain, log } = this.#context;
+    const { desk, neighbours } = this.#dispatcher;
+    if (this.#isClosed) throw stopped(domain);
+    if (to !== undefined && !neighbours.knows(checkName(to, 'The domain to drain to'))) {
+      const others = [...neighbours.reachable].slice(0, 8).join(', ');
+      const remedy = others === '' ? 'It is linked to none.' : `Give one of ${others}.`;
+      throw new EsperantoError('not_found', `The mediator of ${domain} knows no other domain ${quote(to)}. ${remedy}`);
+    }
+    this.#reset('draining');
+    [this.#to, this.#movedAtMs] = [to, clock.now()];
+    desk.setDraining({ to, mustStay: (device) => this.#fence()(device) });
+    // A drain that is blocked never gets to ask again.
+    neighbours.ask({ wantsLinks: true, impatient: true }, () => undefined);
+    log.info({ to }, 'The mediator is draining.');
+    this.#step();
+  }
+
+  /** Resolves once the mediator is drained or blocked, the drain is cancelled, or the time is up. */
+  async run(options: DrainOptions = {}): Promise<DrainReport> {
+    const { to, timeout = DEFAULT_TIMEOUT_MS } = checkOptions(options);
+    this.start(to);
+    const untilMs = this.#context.clock.now() + timeout;
+    return new Promise((resolve, reject) => this.#waiters.add({ untilMs, resolve, reject }));
+  }
+
+  cancel(): void {
+    if (!this.isActive) return;
+    this.#reset('serving');
+    this.#to = undefined;
+    this.#dispatcher.desk.setDraining(undefined);
+    this.#tellHoldings();
+    this.#context.log.info({}, 'The drain is cancelled.');
+    this.#tellWaiters();
+  }
+
+  report(): DrainReport {
+    const { desk, neighbours } = this.#dispatcher;
+    const survey = this.#survey();
+    const hasRefilled = this.#state === 'drained' && !isEmpty(survey);
+    return {
+      domain: this.#context.domain,
+      state: hasRefilled ? 'draining' : this.#state,
+      left: survey.left,
+      stays: this.#stays(),
+      obstacles: [...survey.held].map(([cause, names]) => obstacleOf(cause, names, this.#to)),
+      separates: this.isActive ? separatedGroups(neighbours) : [],
+      standbys: desk.standbys.length,
+    };
+  }
+
+  close(): void {
+    this.#isClosed = true;
+    this.#reset('serving');
+    for (const waiter of this.#waiters) waiter.reject(stopped(this.#context.domain));
+    this.#waiters.clear();
+  }
+
+  #reset(state: DrainState): void {
+    this.#timer?.cancel();
+    this.#askings.clear();
+    [this.#state, this.#emptiness] = [state, undefined];
+  }
+
+  #step(): void {
+    const { clock } = this.#context;
+    const { desk, devices } = this.#dispatcher;
+    this.#tellHoldings();
+    this.#askDevices();
+    const survey = this.#survey();
+    for (const device of survey.toRehost.slice(0, ABSENT_DEVICES_PER_STEP)) {
+      const keeper = desk.neighbourhood.keeper(homeOf(device), this.#to);
+      if (keeper !== undefined) devices.rehost(device, keeper);
+    }
+    if (survey.isMoving) this.#movedAtMs = clock.now();
+    if (isEmpty(survey)) this.#confirm();
+    else {
+      this.#emptiness = undefined;
+      this.#state = clock.now() - this.#movedAtMs >= LINK_WAIT_MS ? 'blocked' : 'draining';
+    }
+    this.#timer = clock.after(STEP_MS, () => this.#step());
+    this.#tellWaiters();
+  }
+
+  #stays(): Holdings {
+    const { events, space } = this.#dispatcher;
+    return { spaceTuples: space.size, retainedEvents: events.retained.size };
+  }
+
+  /** The others cannot ask once this mediator has stopped, and that may be when they are told to retire it. */
+  #tellHoldings(): void {
+    const { neighbours } = this.#dispatcher;
+    const holdings = neighbours.holdings.own();
+    if (areSame(holdings, this.#toldHoldings)) return;
+    this.#toldHoldings = holdings;
+    neighbours.broadcast({ case: 'told', value: { drained: this.#dispatcher.isDrained(), ...holdings } });
+  }
+
+  /** Announcements and marks have no receipts, so the others are asked whether they have had them. */
+  #confirm(): void {
+    if (this.#emptiness !== undefined) return;
+    const emptiness = (this.#emptiness = {});
+    this.#state = 'draining';
+    this.#dispatcher.neighbours.ask({ wantsLinks: true, impatient: false }, () => {
+      if (this.#emptiness !== emptiness) return;
+      this.#state = 'drained';
+      this.#context.log.info({}, 'The mediator is drained.');
+    });
+  }
+
+  /** Tells which devices link filters keep here: all, or with a target beyond them, those whose events they might discard. */
+  #fence(): (device: string) => boolean {
+    const { desk, tuples } = this.#dispatcher;
+    if (!desk.neighbourhood.isFencedIn(this.#to)) return () => false;
+    return (device) => this.#to === undefined || (tuples.find(device)?.lanes.get(EVENT_LANE)?.count ?? 0) > 0;
+  }
+
+  #askDevices(): void {
+    const { desk } = this.#dispatcher;
+    const nowMs = this.#context.clock.now();
+    const mustStay = this.#fence();
+    let asked = 0;
+    for (const visitor of desk.admitted) {
+      if (mustStay(visitor.greeting.device)) continue;
+      const asking = this.#askings.get(processOf(visitor)) ?? { asked: undefined, failures: 0, nextAtMs: nowMs };
+      // It has answered that it found no other mediator, or has come back from one that had no room.
+      if (asking.asked !== undefined && (asking.asked !== visitor || desk.isStuck(visitor))) {
+        asking.asked = undefined;
+        asking.nextAtMs = nowMs + Math.min(ASK_AGAIN_MS.longest, ASK_AGAIN_MS.first * 2 ** asking.failures++);
+      }
+      if (asking.nextAtMs > nowMs || asked === DEVICES_PER_STEP) continue;
+      asked++;
+      [asking.asked, asking.nextAtMs] = [visitor, nowMs + ASK_AGAIN_MS.longest];
+      this.#askings.set(processOf(visitor), asking);
+      desk.redirect(visitor);
+    }
+    if (desk.admitted.size + desk.redirectedCount === 0 && this.#state === 'drained') this.#askings.clear();
+  }
+
+  #survey(): Survey {
+    const { clock, domain } = this.#context;
+    const { desk, devices, directory, neighbours, routes, space, tuples } = this.#dispatcher;
+    const hasKeeper = desk.neighbourhood.openDomains(this.#to).length > 0;
+    const left = { devices: desk.admitted.size, absentDevices: 0, tuples: 0 };
+    const [toRehost, held] = [new Array<string>(), new Map<DrainCause, Set<string>>()];
+    const mustStay = this.#fence();
+    let isMoving = false;
+    const hold = (cause: DrainCause, name: string): void => {
+      if (this.isActive) held.set(cause, (held.get(cause) ?? new Set<string>()).add(name));
+    };
+    const rehost = (device: string, isDue: boolean): void => {
+      if (mustStay(device)) return hold('link_filter', device);
+      if (!hasKeeper) return hold('no_neighbour', device);
+      isMoving = true;
+      if (isDue) toRehost.push(device);
+    };
+
+    for (const visitor of desk.admitted) {
+      if (mustStay(visitor.greeting.device)) hold('link_filter', visitor.greeting.device);
+      else if ((this.#askings.get(processOf(visitor))?.failures ?? 0) < TRIES_BEFORE_STUCK) isMoving = true;
+      else hold(hasKeeper ? 'device_stuck' : 'no_neighbour', visitor.greeting.device);
+    }
+    for (const { device, host, seenAtMs } of directory.all()) {
+      if (host !== domain || devices.visitorOf(device) !== undefined) continue;
+      left.absentDevices++;
+      rehost(device, seenAtMs <= clock.now() - ARRIVAL_WAIT_MS);
+    }
+    for (const { name, count, dropped } of tuples.all()) {
+      if (count + dropped === 0 || name === space.address) continue;
+      left.tuples += count;
+      const host = routes.hostOf(name);
+      if (host === domain) {
+        // One that nobody has seen, or that was last seen in a domain which is now retired.
+        if (isDeviceId(name) && directory.find(name)?.host !== domain) rehost(name, true);
+      } else if (neighbours.hopTo(host) !== undefined) isMoving = true;
+      else if (!isDeviceId(name) || !neighbours.knows(host)) hold('host_unreachable', name);
+      // Another host would have the device's subscriptions in full, on this side of the filter that withholds them.
+      else if (desk.neighbourhood.isFiltered(host)) hold('host_unreachable', name);
+      else rehost(name, neighbours.unreachableSince(host) <= clock.now() - LINK_WAIT_MS);
+    }
+    return { left, toRehost, held, isMoving };
+  }
+
+  #tellWaiters(): void {
+    const nowMs = this.#context.clock.now();
+    for (const waiter of this.#waiters) {
+      if (this.#state === 'draining' && waiter.untilMs > nowMs) continue;
+      this.#waiters.delete(waiter);
+      waiter.resolve(this.report());
+    }
+  }
+}
+
+function isEmpty({ left, held, isMoving }: Survey): boolean {
+  return left.devices + left.absentDevices + left.tuples + held.size === 0 && !isMoving;
+}
+
+function processOf({ greeting }: ConnectedDevice): string {
+  return `${greeting.device} ${greeting.process}`;
+}
+
+function stopped(domain: string): EsperantoError {
+  return new EsperantoError('unavailable', `The mediator of ${domain} has stopped. Start it to drain it.`);
+}
+
+function checkOptions(options: DrainOptions): DrainOptions {
+  const { to, timeout } = options ?? {};
+  if (!isRecord(options)) throw invalid(`drain was given ${quote(options)}. Give it options, like { to: 'south' }.`);
+  checkOptionNames(options, ['to', 'timeout'], 'drain');
+  if (timeout === undefined || (typeof timeout === 'number' && timeout >= 0)) return { to, timeout };
+  throw invalid(`timeout is ${quote(timeout)}. Give milliseconds, from 0 up.`);
+}

@@ -1,0 +1,74 @@
+import { invalid, quote } from '../../../shared/base/errors.js';
+
+/** What one device used of one mediator in one period, in one role. */
+export interface UsageRow {
+  /** In UTC, like `2030-01-31T09:00:00.000Z`. */
+  readonly start: string;
+  readonly end: string;
+  readonly device: string;
+  readonly home: string;
+  /** The domain that served it. */
+  readonly domain: string;
+  readonly role: 'producer' | 'consumer';
+  readonly tuples: number;
+  readonly bytes: number;
+  readonly matches: number;
+  /** How long its tuples were in the store, summed over tuples and over bytes. */
+  readonly tupleSeconds: number;
+  readonly byteSeconds: number;
+}
+
+export interface UsageQuery {
+  /** Periods that start at or after this, and before `to`. */
+  readonly fromMs: number;
+  readonly toMs: number;
+  /** Ids, or `@home` for all the devices of a home. Empty for every device. */
+  readonly devices: readonly string[];
+}
+
+const COLUMNS = [
+  'start',
+  'end',
+  'device',
+  'home',
+  'domain',
+  'role',
+  'tuples',
+  'bytes',
+  'matches',
+  'tupleSeconds',
+  'byteSeconds',
+] as const satisfies readonly (keyof UsageRow)[];
+const TIME = /^(\d{4}-\d\d)(?:(-\d\d)(?:[T ](\d\d:\d\d(?::\d\d(?:\.\d+)?)?) ?(Z|[+-]\d\d:\d\d)?)?)?$/i;
+const DEVICE_OR_HOME = /^[^@\s/]*@[^@\s/]+$/u;
+
+export const CSV_HEADER = `${COLUMNS.join()}\r\n`;
+
+export function csvLine(row: Readonly<Record<keyof UsageRow, string | number>>): string {
+  return `${COLUMNS.map((column) => csvCell(row[column])).join()}\r\n`;
+}
+
+/** By RFC 4180, and with an apostrophe before whatever a spreadsheet would run as a formula. */
+function csvCell(value: string | number): string {
+  if (typeof value === 'number') return `${value}`;
+  const text = /^(?:\s*[=+\-@＝＋－＠]|[\t\r\n])/u.test(value) ? `'${value}` : value;
+  return /[",;\s]/.test(text) ? `"${text.replaceAll('"', '""')}"` : text;
+}
+
+export function parseUsageQuery(from: string | undefined, to: string | undefined, devices: string[]): UsageQuery {
+  const [fromMs, toMs] = [parseTime(from, 'from') ?? -Infinity, parseTime(to, 'to') ?? Infinity];
+  if (fromMs >= toMs)
+    throw invalid(`from is ${quote(from)} and to is ${quote(to)}. Give a later to, which is left out.`);
+  const strange = devices.find((device) => !DEVICE_OR_HOME.test(device));
+  if (strange === undefined) return { fromMs, toMs, devices };
+  throw invalid(`device is ${quote(strange)}. Give an id like robot-7@north, or @north for all of that home.`);
+}
+
+function parseTime(text: string | undefined, what: string): number | undefined {
+  if (text === undefined) return undefined;
+  const [, month, day = '-01', time = '00:00', zone = 'Z'] = TIME.exec(text.trim()) ?? [];
+  const ms = Date.parse(`${month}${day}T${time}${zone.toUpperCase()}`);
+  // `Date` takes the 30th of February for a day in March.
+  if (Number.isFinite(ms) && new Date(`${month}${day}`).toISOString().startsWith(`${month}${day}`)) return ms;
+  throw invalid(`${what} is ${quote(text)}. Give a time in UTC like 2030-01, 2030-01-31 or 2030-01-31T09:00.`);
+}

@@ -1,0 +1,176 @@
+import type { Carrier } from '../../../shared/transport/carrier.js';
+import { messageOf, systemCodeOf } from '../../../shared/base/errors.js';
+import { systemClock } from '../../../shared/node/system-clock.js';
+import type { LinkCarrier } from '../../links/links.js';
+import type { Mediator } from '../mediator.js';
+import { gatherParts, type Part } from '../parts.js';
+import { deviceAddressOf } from '../sockets.js';
+import { openCore, type Site } from '../start-core.js';
+import type { Database } from '../start-storage.js';
+import { Ballot, type Candidate } from '../../store/postgres/ballot.js';
+import { PostgresStore } from '../../store/postgres/postgres-store.js';
+import { Election } from './election.js';
+import { GatedCarrier, GatedLinkCarrier, turnAway } from './gates.js';
+import { Pause } from './pause.js';
+import type { Tenure } from './tenure.js';
+
+const LOOK_EVERY_MS = 200;
+const REGISTER_EVERY_MS = 10_000;
+/** After a term that could not begin, the other candidates get their turn. */
+const REST_MS = 2_000;
+const COMPLAINT_INTERVAL_MS = 60_000;
+
+export interface Ports {
+  readonly carrier: Carrier;
+  readonly linkCarrier: LinkCarrier;
+}
+
+interface Term extends Part {
+  readonly tenure: Tenure;
+  readonly mediator: Mediator;
+}
+
+/** A process on PostgreSQL: a standby, and the domain's active mediator whenever it is elected. */
+export class Candidacy {
+  readonly #site: Site;
+  readonly #ports: Ports;
+  /** Undefined if this process knows no address under which others reach it. */
+  readonly #self: Candidate | undefined;
+  readonly #ballot: Ballot;
+  readonly #election: Election;
+  readonly #pause = new Pause();
+  #term: Term | undefined;
+  #running: Promise<void> | undefined;
+  #stop: (() => void) | undefined;
+  #rivals: readonly Candidate[] = [];
+  #registeredAtMs = -Infinity;
+  #complaint: { readonly cause: string; readonly atMs: number } | undefined;
+
+  /** Resolves as the active one or as a standby. Only now is a failure thrown: later ones are logged, and outlasted. */
+  static async begin(site: Site, { target, failoverAfterMs }: Database, ports: Ports): Promise<Candidacy> {
+    const { domain } = site.settings;
+    ports.carrier.receive = (datagram, from) => turnAway(ports.carrier, datagram, from);
+    const candidacy = new Candidacy(site, ports, await Ballot.open(target, domain, failoverAfterMs));
+    try {
+      await candidacy.#stand();
+    } catch (error) {
+      await candidacy.close();
+      throw error;
+    }
+    candidacy.#running = candidacy.#run();
+    return candidacy;
+  }
+
+  private constructor(site: Site, ports: Ports, ballot: Ballot) {
+    this.#site = site;
+    this.#ports = ports;
+    const address = deviceAddressOf(ports.carrier.local, site.settings.advertise);
+    this.#self = address === undefined ? undefined : { address, federation: ports.linkCarrier.address };
+    if (address === undefined) {
+      site.settings.log.warn({}, 'Devices cannot be told where this mediator is. For failover, set --advertise HOST.');
+    }
+    this.#ballot = ballot;
+    this.#election = new Election(ballot);
+  }
+
+  async close(): Promise<void> {
+    this.#site.subject.enter('stopping');
+    this.#pause.end();
+    this.#stop?.();
+    try {
+      await this.#running;
+      await this.#term?.close();
+    } finally {
+      await this.#ballot.close();
+    }
+  }
+
+  async #run(): Promise<void> {
+    for (let waitMs = LOOK_EVERY_MS; await this.#pause.wait(waitMs);) {
+      try {
+        waitMs = LOOK_EVERY_MS;
+        if (this.#term === undefined) await this.#stand();
+        else await this.#serve(this.#term);
+        this.#complaint = undefined;
+      } catch (error) {
+        if (this.#site.subject.readiness === 'starting') waitMs = REST_MS;
+        this.#site.subject.activeAddress = undefined;
+        this.#site.subject.enter('standby');
+        this.#complain(error);
+      }
+    }
+  }
+
+  async #stand(): Promise<void> {
+    const { settings, subject } = this.#site;
+    await this.#register();
+    this.#rivals = await this.#readRivals();
+    const tenure = await this.#election.stand(() => this.#keepInTouch());
+    subject.activeAddress = tenure === undefined ? await this.#ballot.activeAddress() : undefined;
+    if (tenure === undefined) return subject.enter('standby');
+    subject.enter('starting');
+    const { keep, close } = gatherParts();
+    try {
+      keep(tenure);
+      const { mediator } = keep(
+        await openCore(this.#site, {
+          store: keep(new PostgresStore(this.#ballot, tenure)),
+          carrier: keep(new GatedCarrier(this.#ports.carrier, tenure)),
+          linkCarrier: new GatedLinkCarrier(this.#ports.linkCarrier, tenure),
+          tenure,
+        }),
+      );
+      this.#term = { tenure, mediator, close };
+    } catch (error) {
+      await close().catch(() => {});
+      throw error;
+    }
+    this.#tellOfRivals();
+    settings.log.info({ term: tenure.token.term }, 'This mediator is now the active one.');
+  }
+
+  /** Until the term ends, or the process stops. */
+  async #serve(term: Term): Promise<void> {
+    await Promise.race([term.tenure.ended, new Promise<void>((resolve) => (this.#stop = resolve))]);
+    const { cause, token } = term.tenure;
+    if (cause === undefined) return;
+    const fields = { term: token.term, code: cause.code, cause: cause.message };
+    this.#site.settings.log[cause.code === 'data_loss' ? 'error' : 'warn'](fields, 'This mediator is now a standby.');
+    this.#term = undefined;
+    await term.close();
+  }
+
+  async #keepInTouch(): Promise<void> {
+    await this.#register();
+    const rivals = await this.#readRivals();
+    if (JSON.stringify(rivals) === JSON.stringify(this.#rivals)) return;
+    this.#rivals = rivals;
+    this.#tellOfRivals();
+  }
+
+  async #register(): Promise<void> {
+    const candidate = this.#self;
+    if (candidate === undefined || systemClock.now() - this.#registeredAtMs < REGISTER_EVERY_MS) return;
+    await this.#ballot.register(candidate);
+    this.#registeredAtMs = systemClock.now();
+  }
+
+  async #readRivals(): Promise<Candidate[]> {
+    return (await this.#ballot.candidates()).filter(({ address }) => address !== this.#self?.address);
+  }
+
+  #tellOfRivals(): void {
+    this.#term?.mediator.setStandbys(this.#rivals.map(({ address }) => address));
+    this.#term?.mediator.setAlternates(this.#rivals.map(({ federation }) => federation));
+  }
+
+  #complain(error: unknown): void {
+    const [cause, atMs] = [messageOf(error), systemClock.now()];
+    if (this.#complaint?.cause === cause && atMs - this.#complaint.atMs < COMPLAINT_INTERVAL_MS) return;
+    this.#complaint = { cause, atMs };
+    const code = systemCodeOf(error);
+    const message =
+      code === 'data_loss' ? 'The database has lost data.' : 'This standby cannot take over. Still trying.';
+    this.#site.settings.log.error({ code, cause }, message);
+  }
+}

@@ -1,0 +1,115 @@
+import { EsperantoError, messageOf } from '../../shared/base/errors.js';
+import type { Credentials } from '../../shared/base/identity/identity.js';
+import { parseRevocationFile } from '../../shared/base/identity/revocations.js';
+import type { Logger } from '../../shared/base/log.js';
+import type { Policy } from '../sessions/access/policy.js';
+import type { Mediator } from './mediator.js';
+import type { Settings } from './start-options.js';
+import { WatchedFile } from './watched-file.js';
+
+interface PolicySource {
+  readonly file: WatchedFile;
+  read(): Policy;
+}
+
+/** Keeps a mediator in step with its policy file and its revocations file. */
+export class RealmFiles {
+  /** As last read without a fault. */
+  policy: Policy | undefined;
+  /** As last read without a fault. */
+  revocations: readonly Uint8Array[];
+  readonly #policySource: PolicySource | undefined;
+  readonly #revocationsFile: WatchedFile | undefined;
+  readonly #log: Logger;
+  readonly #credentials: Credentials | undefined;
+  #core: Mediator | undefined;
+  #isWatching = false;
+
+  /** Rejects if either file is bad. */
+  static async open(settings: Settings): Promise<RealmFiles> {
+    return new RealmFiles(settings, settings.policy === undefined ? undefined : await policySource(settings.policy));
+  }
+
+  private constructor({ revocations, credentials, log }: Settings, policy: PolicySource | undefined) {
+    this.#log = log;
+    this.#credentials = credentials;
+    this.#policySource = policy;
+    this.#revocationsFile = revocations === undefined ? undefined : new WatchedFile(revocations, 'revocations');
+    this.policy = policy?.read();
+    this.revocations = this.#revocationsFile ? readSigned(this.#revocationsFile, credentials) : [];
+  }
+
+  /** A standby has no core, and keeps what it reads for the next. */
+  follow(core: Mediator | undefined): void {
+    this.#core = core;
+  }
+
+  watch(): void {
+    this.#isWatching = true;
+    this.#policySource?.file.watch(() => this.#reloadPolicy());
+    this.#revocationsFile?.watch(() => this.#reloadRevocations());
+  }
+
+  reload(): void {
+    this.#reloadPolicy();
+    this.#reloadRevocations();
+  }
+
+  close(): void {
+    this.#isWatching = false;
+    this.#policySource?.file.close();
+    this.#revocationsFile?.close();
+  }
+
+  #reloadPolicy(): void {
+    if (this.#policySource === undefined || !this.#isWatching) return;
+    const { file } = this.#policySource;
+    try {
+      this.policy = this.#policySource.read();
+      this.#core?.setPolicy(this.policy);
+      this.#log.info({ file: file.path }, 'Reloaded the policy.');
+    } catch (error) {
+      this.#log.error({ file: file.path, cause: messageOf(error) }, 'The earlier policy stays in force.');
+    }
+  }
+
+  #reloadRevocations(): void {
+    const file = this.#revocationsFile;
+    if (file === undefined || !this.#isWatching) return;
+    try {
+      const signed = this.#core === undefined ? readSigned(file, this.#credentials) : readRevocations(file);
+      const added = this.#core?.revoke(signed);
+      this.revocations = signed;
+      this.#log.info({ file: file.path, added }, 'Reloaded the revocations.');
+    } catch (error) {
+      this.#log.error({ file: file.path, cause: messageOf(error) }, 'No revocation was added.');
+    }
+  }
+}
+
+/** The parser's packages are slow to load, so a mediator with no policy starts without them. */
+async function policySource(path: string): Promise<PolicySource> {
+  const { parsePolicy } = await import('../sessions/access/policy-file.js');
+  const file = new WatchedFile(path, 'policy');
+  return { file, read: () => parsePolicy(file.read(), file.path) };
+}
+
+/** The file comes to exist only with a realm's first revocation. */
+function readRevocations(file: WatchedFile): Uint8Array[] {
+  try {
+    return parseRevocationFile(file.read(), file.path);
+  } catch (error) {
+    if (error instanceof EsperantoError && error.code === 'not_found') return [];
+    throw error;
+  }
+}
+
+function readSigned(file: WatchedFile, credentials: Credentials | undefined): Uint8Array[] {
+  const statements = readRevocations(file);
+  try {
+    for (const statement of statements) credentials?.().verifyRevocation(statement);
+  } catch (error) {
+    throw new EsperantoError('invalid_argument', `${file.path}: ${messageOf(error)}`, { cause: error });
+  }
+  return statements;
+}

@@ -1,0 +1,68 @@
+import type { Carrier } from '../../shared/transport/carrier.js';
+import { systemRandom } from '../../shared/base/random.js';
+import { systemClock } from '../../shared/node/system-clock.js';
+import type { AdminSubject } from '../features/admin/subject.js';
+import { announce } from './announce.js';
+import type { LinkCarrier } from '../links/links.js';
+import { Mediator } from './mediator.js';
+import { gatherParts, type Part } from './parts.js';
+import type { RealmFiles } from './realm-files.js';
+import { deviceAddressOf } from './sockets.js';
+import type { Settings } from './start-options.js';
+import type { SnapshotSource, Store } from '../store/store.js';
+
+/** What lasts as long as the process. */
+export interface Site {
+  readonly settings: Settings;
+  readonly files: RealmFiles;
+  readonly subject: AdminSubject;
+}
+
+/** What a core is lent. */
+export interface Seat {
+  readonly store: Store & SnapshotSource;
+  readonly carrier: Carrier;
+  readonly linkCarrier: LinkCarrier;
+  /** Only where other processes can take over. */
+  readonly tenure?: { readonly holds: boolean; readonly token: { readonly term: number } };
+}
+
+export interface Core extends Part {
+  readonly mediator: Mediator;
+}
+
+/** Serves the domain: once on a data folder, and on PostgreSQL each time that this process becomes the active one. */
+export async function openCore({ settings, files, subject }: Site, seat: Seat): Promise<Core> {
+  const { domain, join, limits, credentials, log } = settings;
+  const { store, carrier, linkCarrier, tenure } = seat;
+  const { keep, close } = gatherParts();
+  const { policy, revocations } = files;
+  const mediator = await Mediator.open({
+    domain,
+    join,
+    mesh: settings.mesh,
+    deviceAddress: deviceAddressOf(carrier.local, settings.advertise),
+    links: settings.links,
+    usage: settings.usage,
+    limits,
+    credentials,
+    policy,
+    revocations,
+    clock: systemClock,
+    random: systemRandom,
+    log,
+    store,
+    carrier,
+    linkCarrier,
+    term: tenure?.token.term,
+  });
+  keep(mediator);
+  subject.enter({ mediator, store, holds: () => tenure?.holds ?? true });
+  // The admin port outlives the core, and must not accept a revocation that can no longer be stored.
+  keep({ close: () => subject.enter(tenure === undefined ? 'stopping' : 'standby') });
+  files.follow(mediator);
+  keep({ close: () => files.follow(undefined) });
+  if (files.policy !== policy || files.revocations !== revocations) files.reload();
+  if (settings.mdns) keep(await announce(settings, seat.carrier.local, () => subject.readiness === 'ready'));
+  return { mediator, close };
+}

@@ -1,0 +1,117 @@
+import { bindPort } from '../../shared/node/port.js';
+import { Alarm } from '../../shared/base/alarm.js';
+import { formatEndpoint, isWildcard } from '../../shared/base/endpoint.js';
+import { systemClock } from '../../shared/node/system-clock.js';
+import { serveAdmin } from '../features/admin/admin-server.js';
+import { AdminSubject } from '../features/admin/subject.js';
+import type { DrainOptions, DrainReport } from '../features/maintenance/report.js';
+import { GrpcCarrier } from '../links/grpc-carrier.js';
+import type { GrpcServices } from '../links/grpc-services.js';
+import { gatherParts, type Part } from './parts.js';
+import { RealmFiles } from './realm-files.js';
+import type { RetirementResult, RetireOptions } from '../features/maintenance/retiring.js';
+import { openCore } from './start-core.js';
+import { settle, type MediatorOptions } from './start-options.js';
+import { openSqliteStore } from '../store/sqlite-store.js';
+
+/** How soon gRPC's health follows the store's. */
+const READINESS_INTERVAL_MS = 1_000;
+
+export interface RunningMediator {
+  /** The `HOST:PORT` to which devices connect. */
+  readonly address: string;
+  /** The `HOST:PORT` that other mediators join. */
+  readonly federation: string;
+  /** The `HOST:PORT` of the admin HTTP server. */
+  readonly admin: string;
+  /** The file that holds the admin token, if the mediator made its own: in a realm, with no `adminToken`. */
+  readonly adminTokenFile: string | undefined;
+  /** Whether it serves the domain now. False for a standby, and after `close`. */
+  readonly active: boolean;
+  /** Reads the policy and revocations files now. A bad one is logged, and changes nothing. */
+  reload(): void;
+  /** Hands devices and their tuples to other mediators. Resolves when that is done or blocked, or the time is up. */
+  drain(options?: DrainOptions): Promise<DrainReport>;
+  /** Takes devices again. Those that have left stay where they are. */
+  cancelDrain(): void;
+  /** Retires a dead or drained domain for good, as `esperanto retire` would through this mediator. */
+  retire(domain: string, options?: RetireOptions): Promise<RetirementResult>;
+  /** Finishes accepted writes, tells devices and other mediators, and frees the ports and the data folder. */
+  close(): Promise<void>;
+}
+
+/**
+ * Runs a domain's mediator in this process. Resolves once it serves devices, or stands by for the one that does. It
+ * joins others in the background.
+ */
+export async function startMediator(options: MediatorOptions): Promise<RunningMediator> {
+  const settings = await settle(options);
+  const { storage, credentials, advertise, anyAddress, log, ...places } = settings;
+  const files = await RealmFiles.open(settings);
+  const { keep, close } = gatherParts();
+  try {
+    // The admin port comes first, to tell probes of a long start. The core comes last, so that a mediator that cannot
+    // start has not yet made itself known to any other.
+    const subject = new AdminSubject(settings);
+    const admin = keep(await serveAdmin(places.admin, places.adminAccess, subject, places.tokenPlace));
+    const store = 'folder' in storage ? keep(await openSqliteStore(storage.folder)) : storage;
+    if (admin.tokenFile !== undefined) keep(admin.tokenFile).write(log);
+    const carrier = keep(await bindPort(places.listen));
+    const linkCarrier = keep(await GrpcCarrier.listen(places.federation, { advertise, anyAddress, credentials }));
+    keep(mirrorReadiness(subject, linkCarrier.services));
+    keep(files).watch();
+    const site = { settings, files, subject };
+    if ('target' in store) {
+      const { Candidacy } = await import('./failover/candidacy.js');
+      keep(await Candidacy.begin(site, store, { carrier, linkCarrier }));
+    } else keep(await openCore(site, { store, carrier, linkCarrier }));
+    const addresses = {
+      address: formatEndpoint(carrier.local),
+      federation: formatEndpoint(linkCarrier.local),
+      admin: formatEndpoint(admin.local),
+    };
+    const where = 'folder' in storage ? { data: storage.folder } : { store: storage.target.label };
+    log.info({ ...addresses, ...where }, subject.isOpen ? 'The mediator is ready.' : 'The mediator is a standby.');
+    if (anyAddress && credentials === undefined)
+      log.warn({}, 'Insecure: anyone who can reach this mediator can act as any device or mediator.');
+    if (settings.mesh && isWildcard(places.federation.host) && advertise === undefined) {
+      log.warn(
+        { federation: addresses.federation },
+        'Mediators that learn of this one from others cannot dial it. In a federation, set --advertise HOST.',
+      );
+    }
+    return {
+      ...addresses,
+      adminTokenFile: admin.tokenFile?.path,
+      get active() {
+        return subject.isOpen;
+      },
+      reload: () => files.reload(),
+      drain: async (drainOptions) => subject.mediator().drain.run(drainOptions),
+      cancelDrain: () => subject.mediator().drain.cancel(),
+      retire: async (domain, retireOptions) => subject.mediator().retiring.retire(domain, retireOptions),
+      close,
+    };
+  } catch (error) {
+    // Why it could not start matters more than anything that goes wrong in tidying up.
+    await close().catch(() => {});
+    throw error;
+  }
+}
+
+function mirrorReadiness(subject: AdminSubject, services: GrpcServices): Part {
+  const look = (): void => {
+    services.setServing(subject.readiness === 'ready');
+    alarm.ringBy(systemClock.now() + READINESS_INTERVAL_MS);
+  };
+  const alarm = new Alarm(systemClock, look);
+  subject.onChange = look;
+  look();
+  return {
+    close: () => {
+      subject.onChange = undefined;
+      alarm.cancel();
+      services.setServing(false);
+    },
+  };
+}

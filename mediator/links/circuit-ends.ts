@@ -1,0 +1,159 @@
+import { Alarm } from '../../shared/base/alarm.js';
+import type { Clock } from '../../shared/base/clock.js';
+import { EsperantoError } from '../../shared/base/errors.js';
+import type { Identity } from '../../shared/base/identity/identity.js';
+import type { Logger } from '../../shared/base/log.js';
+import type { CircuitEnd, CircuitOpen } from '../../shared/protocol/gen/federation_pb.js';
+import type { FilterTable } from '../../shared/protocol/gen/pdu_pb.js';
+import { Circuit, type CircuitWire } from './circuit.js';
+import type { Passage } from './links.js';
+import { type Claimant, type DomainPipes, replaced, type Way } from './domain-pipes.js';
+import type { Leg, Switchboard } from './switchboard.js';
+import { pathOf, type Route } from './topology.js';
+
+/** Between readings, a deadline is translated up to 4 ms earlier than it need be. */
+const CLOCK_EVERY_MS = 20_000;
+
+export interface CircuitEndsOptions {
+  readonly clock: Clock;
+  readonly log: Logger;
+  readonly self: Claimant & { readonly noMesh: boolean };
+  readonly table: FilterTable;
+  readonly reach: DomainPipes;
+  readonly switchboard: Switchboard;
+  /** Why that mediator may not be reached. It has an identity in a realm. */
+  vet(domain: string, identity: Identity | undefined): EsperantoError | undefined;
+  met(peer: CircuitEnd): void;
+  refused(domain: string, cause: EsperantoError): void;
+  lost(way: Way, cause: EsperantoError | undefined): void;
+}
+
+/** Opens and accepts the circuits that end at this mediator, and makes pipes of them. */
+export class CircuitEnds {
+  readonly #options: CircuitEndsOptions;
+  readonly #clockAlarm: Alarm;
+
+  constructor(options: CircuitEndsOptions) {
+    const { clock, switchboard } = options;
+    this.#options = options;
+    this.#clockAlarm = new Alarm(clock, () => {
+      if (switchboard.sendClock(clock.now())) this.#clockAlarm.ringBy(clock.now() + CLOCK_EVERY_MS);
+    });
+  }
+
+  /** Calls `done` once the circuit is open or has failed. It needs no timeout, since each link under it has one. */
+  open(route: Route, done: () => void): Leg | undefined {
+    const { self, table, switchboard, reach } = this.#options;
+    const { domain, incarnation } = route.to;
+    const path = [self.domain, ...pathOf(route)];
+    const leg = switchboard.legAlong(path);
+    if (leg === undefined) return void done();
+    leg.terminal = {
+      data: () => {},
+      ended: (cause) => {
+        if (cause !== undefined && cause.code !== 'unavailable') this.#options.refused(domain, cause);
+        done();
+      },
+      signal: ({ case: kind, value }) => {
+        if (kind !== 'accept') return;
+        const { acceptor, outbound, inbound, tables } = value;
+        if (acceptor?.domain !== domain || acceptor.incarnation !== incarnation)
+          return switchboard.close(leg, gone(domain));
+        const refusal = this.#vet(leg, acceptor);
+        if (refusal !== undefined) return switchboard.close(leg, refusal);
+        if (!improves(route, reach.wayTo(domain))) return switchboard.close(leg, replaced());
+        this.#establish(leg, acceptor, { via: path.slice(1, -1), outbound, inbound, tables });
+        done();
+      },
+    };
+    const [outbound, inbound] = [[...(leg.filters?.outbound ?? [])], [...(leg.filters?.inbound ?? [])]];
+    const value = { path, opener: this.#ownEnd(), incarnation, outbound, inbound, tables: [table] };
+    leg.trunk.signal(leg.number, { case: 'open', value });
+    return leg;
+  }
+
+  accept(leg: Leg, { path, incarnation, outbound, inbound, tables }: CircuitOpen, opener: CircuitEnd): void {
+    const { self, table, switchboard, reach } = this.#options;
+    if (incarnation !== self.incarnation) return switchboard.close(leg, gone(self.domain));
+    const refuse = (cause: EsperantoError): void => {
+      if (cause.code !== 'unavailable') this.#options.refused(opener.domain, cause);
+      switchboard.close(leg, cause);
+    };
+    const isOver = (): boolean => {
+      const refusal = this.#vet(leg, opener);
+      if (refusal !== undefined) refuse(refusal);
+      return !switchboard.isOpen(leg);
+    };
+    const proceed = (): void => {
+      if (isOver()) return;
+      const value = { acceptor: this.#ownEnd(), outbound, inbound, tables: [table] };
+      leg.trunk.signal(leg.number, { case: 'accept', value });
+      this.#establish(leg, opener, { via: path.slice(1, -1).reverse(), outbound: inbound, inbound: outbound, tables });
+    };
+    if (!isOver()) reach.whenVacant({ peer: opener, isOver, proceed, refuse });
+  }
+
+  close(): void {
+    this.#clockAlarm.cancel();
+  }
+
+  #ownEnd(): CircuitEndsOptions['self'] & { clockMs: number } {
+    return { ...this.#options.self, clockMs: this.#options.clock.now() };
+  }
+
+  #vet(leg: Leg, end: CircuitEnd): EsperantoError | undefined {
+    return this.#options.vet(end.domain, identityOf(leg, end));
+  }
+
+  #establish(leg: Leg, peer: CircuitEnd, passage: Passage): void {
+    const { clock, log, switchboard, reach } = this.#options;
+    const { trunk, number } = leg;
+    const wire: CircuitWire = {
+      data: (acknowledged, parts) => trunk.data(number, acknowledged, parts),
+      signal: (signal) => trunk.signal(number, signal),
+      close: (cause) => switchboard.close(leg, cause),
+    };
+    const pipe = new Circuit(clock, wire, identityOf(leg, peer));
+    const { domain, incarnation, term, address } = peer;
+    const way: Way = {
+      peer: { domain, incarnation, term, address },
+      passage,
+      pipe,
+      drop: (cause) => wire.close(cause),
+    };
+    pipe.handleClock(peer);
+    trunk.countOwnCircuits(1);
+    leg.terminal = {
+      data: (acknowledged, parts) => pipe.handleData(acknowledged, parts),
+      signal: ({ case: kind, value }) => {
+        if (kind === 'clock') pipe.handleClock(value);
+        else if (kind === 'probe') pipe.handleProbe(value);
+      },
+      ended: (cause) => {
+        trunk.countOwnCircuits(-1);
+        pipe.ended();
+        this.#options.lost(way, cause);
+        pipe.settleProbes(Infinity, false);
+      },
+    };
+    this.#clockAlarm.ringBy(clock.now() + CLOCK_EVERY_MS);
+    this.#options.met(peer);
+    log.info({ peer: domain, via: passage.via.join(', ') }, 'Reached a mediator through others.');
+    reach.add(way);
+  }
+}
+
+/** Whether a circuit along the route would be better than the pipe that there is. */
+export function improves({ to, hops }: Route, way: Way | undefined): boolean {
+  if (way === undefined || to.term > way.peer.term) return true;
+  return to.incarnation === way.peer.incarnation && hops <= way.passage.via.length;
+}
+
+/** In a realm an end that no relay vouched for has the expiry 0, and so is turned away. */
+function identityOf({ trunk }: Leg, { domain, serial, expiresAtMs }: CircuitEnd): Identity | undefined {
+  return trunk.pipe.peer && { kind: 'mediator', name: domain, roles: [], serial, expiresAtMs };
+}
+
+function gone(domain: string): EsperantoError {
+  return new EsperantoError('unavailable', `The mediator of ${domain} has restarted.`);
+}

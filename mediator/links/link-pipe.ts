@@ -1,0 +1,227 @@
+import { Alarm } from '../../shared/base/alarm.js';
+import { ByteReader, joined, MalformedError } from '../../shared/base/bytes.js';
+import type { Clock } from '../../shared/base/clock.js';
+import { EsperantoError } from '../../shared/base/errors.js';
+import type { Identity } from '../../shared/base/identity/identity.js';
+import type { PeerClock } from '../../shared/base/peer-clock.js';
+import { PIPE_CHANNELS, PIPE_MESSAGE_BYTES, type Pipe, type PipeReader } from '../../shared/base/pipe.js';
+import type { LinkMember, LinkPong } from '../../shared/protocol/gen/federation_pb.js';
+import { Flusher } from './flusher.js';
+import { checkClock, encodeFrame, type Frame, type FrameInit } from './frames.js';
+import { CELL_CHANNEL, PIECE_BYTES, PieceReceiver, PieceSender } from './pieces.js';
+
+const PING_EVERY_MS = 1_000;
+/** Pings are counted, not time, so that a pause of our own process is not blamed on the peer. */
+const SILENT_PINGS = 5;
+/** How long an acknowledgement waits for other traffic to ride on. */
+const ACKNOWLEDGE_WITHIN_MS = 20;
+
+/** The stream under a pipe, after its handshake. Closing it comes back as `LinkPipe.ended`. */
+export interface PipeWire {
+  send(frame: Uint8Array): void;
+  close(cause?: EsperantoError): void;
+}
+
+export interface LinkPipeOptions {
+  readonly clock: Clock;
+  readonly wire: PipeWire;
+  readonly domain: string;
+  readonly peer?: Identity | undefined;
+  readonly peerClock: PeerClock;
+  /** Stands until the first ping is answered. */
+  readonly handshakeMs: number;
+  members(members: readonly LinkMember[]): void;
+}
+
+interface Probe {
+  readonly sinceMs: number;
+  settle(alive: boolean): void;
+}
+
+/** An open link: all messages in one order, whatever their channels, and pings to know that they still arrive. */
+export class LinkPipe implements Pipe {
+  reader: PipeReader | undefined;
+  beforeSend: (() => void) | undefined;
+  /** Called when the owner closes it. */
+  dismissed: (() => void) | undefined;
+  /** Returns whether it has sent the message in cells instead. */
+  divert: ((message: Uint8Array, channel: number) => boolean) | undefined;
+  readCell: ((cell: Uint8Array) => void) | undefined;
+  readRouting: ((frame: Frame) => void) | undefined;
+  readonly #options: LinkPipeOptions;
+  readonly #clock: Clock;
+  readonly #sender = new PieceSender();
+  readonly #receiver = new PieceReceiver();
+  readonly #pingAlarm: Alarm;
+  readonly #acknowledgeAlarm: Alarm;
+  readonly #flusher: Flusher;
+  readonly #probes = new Set<Probe>();
+  #measuredRttMs: number | undefined;
+  #acknowledgedBytes = 0;
+  #silentPings = 0;
+  #closed = false;
+
+  constructor(options: LinkPipeOptions) {
+    this.#options = options;
+    this.#clock = options.clock;
+    this.#flusher = new Flusher(this.#clock, { gather: () => this.beforeSend?.(), transmit: () => this.#transmit() });
+    this.#acknowledgeAlarm = new Alarm(this.#clock, () => {
+      if (this.#unacknowledgedBytes > 0) this.#flusher.now();
+    });
+    this.#pingAlarm = new Alarm(this.#clock, () => this.#tick());
+    this.#pingAlarm.ringBy(this.#clock.now());
+  }
+
+  get peer(): Identity | undefined {
+    return this.#options.peer;
+  }
+
+  get rttMs(): number {
+    return this.#measuredRttMs ?? this.#options.handshakeMs;
+  }
+
+  get queuedBytes(): number {
+    return this.#sender.queuedBytes;
+  }
+
+  get #unacknowledgedBytes(): number {
+    return this.#receiver.receivedBytes - this.#acknowledgedBytes;
+  }
+
+  send(head: Uint8Array, channel: number, tail?: Uint8Array): void {
+    if (this.#closed) return;
+    const bytes = checkMessage(joined(head, tail), channel);
+    if (this.divert?.(bytes, channel) !== true) this.#push(bytes, channel);
+  }
+
+  sendCell(cell: Uint8Array): void {
+    if (!this.#closed) this.#push(cell, CELL_CHANNEL);
+  }
+
+  deliver(message: Uint8Array, channel: number): void {
+    if (!this.#closed) this.reader?.message(message, channel);
+  }
+
+  flushSoon(): void {
+    this.#flusher.soon();
+  }
+
+  toPeerTime(localMs: number): number {
+    return this.#options.peerClock.toPeerTime(localMs);
+  }
+
+  close(cause?: EsperantoError): void {
+    if (cause === undefined) this.#transmit();
+    this.#options.wire.close(cause);
+    this.dismissed?.();
+  }
+
+  /** Sends a frame of the link's own, and with it whatever the owner has batched. */
+  control(frame: FrameInit): void {
+    this.sendFrame(encodeFrame(frame));
+  }
+
+  sendFrame(frame: Uint8Array): void {
+    if (this.#closed) return;
+    this.#options.wire.send(frame);
+    this.flushSoon();
+  }
+
+  /** Finds out whether the peer is there now: true once it answers a new ping, false once the pipe has closed. */
+  probe(settle: (alive: boolean) => void): void {
+    this.#probes.add({ sinceMs: this.#ping(), settle });
+  }
+
+  /** Throws a `MalformedError` at a frame that makes no sense. */
+  handle(frame: Frame): void {
+    this.#silentPings = 0;
+    switch (frame.case) {
+      case 'data':
+        return this.#handleData(new ByteReader(frame.value));
+      case 'ping':
+        this.#options.peerClock.sample(checkClock(frame.value.clockMs), this.#clock.now());
+        return this.control({ case: 'pong', value: { clockMs: this.#clock.now(), pingMs: frame.value.clockMs } });
+      case 'pong':
+        return this.#handlePong(frame.value);
+      case 'members':
+        return this.#options.members(frame.value.members);
+      case 'hello':
+      case 'ready':
+        throw new MalformedError('a handshake began on an open link');
+      default:
+        return this.readRouting?.(frame);
+    }
+  }
+
+  /** `announce` tells whoever needs to know before those who wait for a probe. */
+  ended(announce: () => void): void {
+    this.#closed = true;
+    this.#flusher.close();
+    this.#pingAlarm.cancel();
+    this.#acknowledgeAlarm.cancel();
+    announce();
+    this.#settleProbes(Infinity, false);
+  }
+
+  #push(bytes: Uint8Array, channel: number): void {
+    this.#sender.push(bytes, channel);
+    this.#flusher.queued();
+  }
+
+  #handleData(data: ByteReader): void {
+    const queuedBefore = this.queuedBytes;
+    this.#sender.acknowledge(data.varint());
+    this.#receiver.read(data, (message, channel) => {
+      if (channel !== CELL_CHANNEL) this.deliver(message, channel);
+      else if (!this.#closed) this.readCell?.(message);
+    });
+    if (this.#closed) return;
+    // An owner that held back because of `queuedBytes` learns in `beforeSend` that there is room again.
+    const madeRoom = queuedBefore >= PIECE_BYTES && this.queuedBytes < queuedBefore;
+    if (madeRoom || this.#unacknowledgedBytes >= PIECE_BYTES) this.flushSoon();
+    else if (this.#unacknowledgedBytes > 0) this.#acknowledgeAlarm.ringBy(this.#clock.now() + ACKNOWLEDGE_WITHIN_MS);
+  }
+
+  #handlePong({ clockMs, pingMs }: LinkPong): void {
+    const nowMs = this.#clock.now();
+    const sampleMs = nowMs - checkClock(pingMs);
+    if (sampleMs < 0) throw new MalformedError('a pong answers a ping that was never sent');
+    this.#options.peerClock.sample(checkClock(clockMs), nowMs);
+    this.#measuredRttMs = (7 * (this.#measuredRttMs ?? sampleMs) + sampleMs) / 8;
+    this.#settleProbes(pingMs, true);
+  }
+
+  #settleProbes(upToMs: number, alive: boolean): void {
+    for (const probe of [...this.#probes]) {
+      if (probe.sinceMs <= upToMs && this.#probes.delete(probe)) probe.settle(alive);
+    }
+  }
+
+  #tick(): void {
+    if (this.#silentPings++ < SILENT_PINGS) {
+      this.#pingAlarm.ringBy(this.#clock.now() + PING_EVERY_MS);
+      this.#ping();
+      return;
+    }
+    const silence = `Nothing came from the mediator of ${this.#options.domain} for ${SILENT_PINGS} pings in a row.`;
+    this.#options.wire.close(new EsperantoError('unavailable', silence));
+  }
+
+  #ping(): number {
+    const clockMs = this.#clock.now();
+    this.control({ case: 'ping', value: { clockMs } });
+    return clockMs;
+  }
+
+  #transmit(): void {
+    while (!this.#closed && (this.#sender.canSend || this.#unacknowledgedBytes > 0)) {
+      this.#acknowledgedBytes = this.#receiver.receivedBytes;
+      this.#options.wire.send(this.#sender.frame(this.#acknowledgedBytes));
+    }
+  }
+}
+
+export function checkMessage(bytes: Uint8Array, channel: number): Uint8Array {
+  if (bytes.length <= PIPE_MESSAGE_BYTES && channel >= 0 && channel < PIPE_CHANNELS) return bytes;
+  throw new EsperantoError('internal', `A link cannot carry ${bytes.length} bytes on channel ${channel}.`);
+}

@@ -1,0 +1,340 @@
+import { create } from '@bufbuild/protobuf';
+import { BoundedMap } from '../../shared/base/bounded-map.js';
+import { MalformedError } from '../../shared/base/bytes.js';
+import type { Clock } from '../../shared/base/clock.js';
+import { EsperantoError } from '../../shared/base/errors.js';
+import type { Identity } from '../../shared/base/identity/identity.js';
+import type { Logger } from '../../shared/base/log.js';
+import { randomName, type Random } from '../../shared/base/random.js';
+import { type FilterTable, FilterTableSchema } from '../../shared/protocol/gen/pdu_pb.js';
+import { checkMediator } from './admission.js';
+import { type Dial, Dialler } from './dialler.js';
+import { MediatorAddresses, fitAlternates, MOST_MEMBERS, type Member, type Rumour } from './mediator-addresses.js';
+import { Link, type Greeting } from './link.js';
+import type { LinkCarrier, Links, LinksObserver, LinkStream } from './links.js';
+import { claimedTwice, DomainPipes, superseded, type Way } from './domain-pipes.js';
+import { Router } from './router.js';
+
+export type { Member } from './mediator-addresses.js';
+
+const MOST_HANDSHAKES = 4 * MOST_MEMBERS;
+const REMEMBERED_REFUSALS_BYTES = 1024 * 1024;
+
+export interface MeshOptions {
+  readonly clock: Clock;
+  readonly random: Random;
+  readonly log: Logger;
+  readonly carrier: LinkCarrier;
+  readonly domain: string;
+  /** Addresses of mediators to link to, whatever their domains turn out to be. */
+  readonly join: readonly string[];
+  /** What was last given to `remember`. */
+  readonly members: readonly Member[];
+  remember(members: readonly Member[]): void;
+  /** Why a mediator whose certificate is authentic may nevertheless not link: it has expired or been revoked. */
+  vet?(identity: Identity): EsperantoError | undefined;
+  /** False links only to those in `join` and those that join us. Default true. */
+  readonly mesh?: boolean | undefined;
+  /** Higher than that of every process that served this domain before. Default 0, where there is only one. */
+  readonly term?: number | undefined;
+  /** This mediator's link filters. Default none. */
+  readonly table?: FilterTable;
+  /** Why a domain may not be linked, relayed or even known. */
+  refuses?(domain: string): EsperantoError | undefined;
+  /** A mediator that we dialled, and would link to, ended the handshake. */
+  turnedAway?(cause: EsperantoError): void;
+}
+
+/**
+ * Links a mediator to others, and has the router reach the rest. Either end of a pair may dial, so there may be several streams between them; the
+ * end whose domain sorts first picks the one that becomes their pipe.
+ */
+export class Mesh implements Links {
+  readonly table: FilterTable;
+  readonly #options: MeshOptions;
+  readonly #incarnation: string;
+  readonly #directory: MediatorAddresses;
+  readonly #dialler: Dialler;
+  readonly #handshakes = new Set<Link>();
+  readonly #open = new Map<string, { readonly link: Link; readonly way: Way }>();
+  readonly #reach: DomainPipes;
+  readonly #router: Router;
+  readonly #refusalsLogged = new BoundedMap<true>(REMEMBERED_REFUSALS_BYTES);
+  #alternates: string[] = [];
+  #closed = false;
+
+  constructor(options: MeshOptions) {
+    this.#options = options;
+    this.#incarnation = randomName(options.random);
+    const { clock, random, domain, join, members, mesh = true, term = 0 } = options;
+    this.table = options.table ?? create(FilterTableSchema, { domain });
+    const directory = new MediatorAddresses(
+      members,
+      (other) => other !== domain && options.refuses?.(other) === undefined,
+    );
+    this.#directory = directory;
+    this.#dialler = new Dialler({
+      ...{ clock, random, directory, join, mesh },
+      hasTakenOver: term > 0,
+      isLinked: (other) => this.#open.has(other),
+      dial: (dial) => this.#greet(options.carrier.dial(dial.address), dial),
+    });
+    this.#reach = new DomainPipes(clock);
+    this.#router = new Router({
+      clock,
+      random,
+      log: options.log,
+      reach: this.#reach,
+      table: this.table,
+      self: { domain, incarnation: this.#incarnation, term, address: options.carrier.address, noMesh: !mesh },
+      domains: () => directory.domains,
+      refuses: (other) => options.refuses?.(other),
+      vet: (other, identity) => this.#refusalOf(other, identity),
+      met: ({ domain: other, address, noMesh }) => {
+        if (directory.set({ domain: other, address, noMesh })) this.#spread([other]);
+      },
+      refused: (peer, { code, message }) => this.#logRefusal({ peer, code, cause: message }),
+    });
+  }
+
+  get domains(): readonly string[] {
+    return this.#directory.domains;
+  }
+
+  get joined(): boolean {
+    return this.#dialler.joined;
+  }
+
+  start(observer: LinksObserver): void {
+    this.#reach.observer = observer;
+    this.#options.carrier.accept = (stream) => {
+      if (this.#handshakes.size < MOST_HANDSHAKES) this.#greet(stream, undefined);
+      else stream.close();
+    };
+    this.#dialler.start();
+    for (const domain of this.domains) this.#router.heardOf(domain, { isDialled: this.#dialler.seeks(domain) });
+  }
+
+  forget(domain: string): void {
+    this.#directory.delete(domain);
+    this.#dialler.forget(domain);
+    this.#options.remember(this.#directory.members);
+    this.#router.forget(domain);
+  }
+
+  setAlternates(addresses: readonly string[]): void {
+    const alternates = fitAlternates(addresses.filter((address) => address !== this.#options.carrier.address));
+    if (alternates.join() === this.#alternates.join()) return;
+    this.#alternates = alternates;
+    this.#tell([this.#self]);
+  }
+
+  close(): void {
+    if (this.#closed) return;
+    this.#closed = true;
+    this.#options.carrier.accept = undefined;
+    this.#dialler.close();
+    this.#router.close();
+    for (const link of [...this.#handshakes]) link.close();
+    for (const { link } of [...this.#open.values()]) link.pipe?.close();
+  }
+
+  get #self(): Rumour {
+    const { domain, carrier, mesh = true } = this.#options;
+    return { domain, address: carrier.address, noMesh: !mesh, alternates: this.#alternates, linked: true };
+  }
+
+  #greet(stream: LinkStream, dial: Dial | undefined): void {
+    const { clock, term = 0 } = this.#options;
+    const { domain, address, noMesh } = this.#self;
+    const expectedDomain = dial?.expectedDomain ?? '';
+    const joins = (dial?.seed ?? this.#dialler.seedOf(expectedDomain)) !== undefined;
+    const own = { domain, address, incarnation: this.#incarnation, expectedDomain, term, noMesh, joins };
+    this.#handshakes.add(
+      new Link(clock, stream, own, {
+        identified: (link) => void this.#turnsAway(link),
+        hello: (link, peer) => this.#handleHello(link, peer, dial),
+        ready: (link, peer, members) => this.#handleReady(link, peer, members),
+        members: (link, members) => this.#spread(this.#believe(members, link), link),
+        ended: (link, cause) => this.#handleEnd(link, cause, dial),
+      }),
+    );
+  }
+
+  /** Asked at each step of a handshake, since a revocation may come between any two. */
+  #turnsAway(link: Link): boolean {
+    const { identity, peer } = link;
+    const refusal =
+      (identity && (checkMediator(identity, peer?.domain) ?? this.#options.vet?.(identity))) ??
+      (peer && this.#options.refuses?.(peer.domain));
+    if (refusal !== undefined) link.close(refusal);
+    return refusal !== undefined;
+  }
+
+  #refusalOf(domain: string, identity: Identity | undefined): EsperantoError | undefined {
+    if (!this.#directory.hasRoomFor(domain)) return tooMany();
+    return (identity && this.#options.vet?.(identity)) ?? this.#options.refuses?.(domain);
+  }
+
+  #handleHello(link: Link, peer: Greeting, dial: Dial | undefined): void {
+    const { domain, log, mesh = true } = this.#options;
+    if (this.#turnsAway(link)) {
+      // A retired mediator that still answers must not keep us from counting as joined.
+      if (dial?.seed !== undefined && this.#options.refuses?.(peer.domain)) dial.seed.answered = true;
+      return;
+    }
+    if (!isExpected(domain, peer.expectedDomain) || !isExpected(peer.domain, dial?.expectedDomain ?? '')) {
+      return link.close();
+    }
+    if (peer.incarnation === this.#incarnation) {
+      if (dial?.seed !== undefined && this.#dialler.giveUp(dial.seed)) {
+        log.warn({ address: dial.address }, "A mediator cannot join itself. Give --join another mediator's address.");
+      }
+      return link.close();
+    }
+    if (peer.domain === domain) return link.close(claimedTwice(domain, this.#options.carrier.address, peer.address));
+    if (!this.#directory.hasRoomFor(peer.domain)) return link.close(tooMany());
+    if (dial?.seed !== undefined) {
+      dial.seed.domain = peer.domain;
+      dial.seed.answered ||= this.#open.has(peer.domain);
+    }
+    // Only the end that was dialled knows both reasons that there may be for a link.
+    const isWanted = (mesh && !peer.noMesh) || peer.joins || this.#dialler.seedOf(peer.domain) !== undefined;
+    if (dial === undefined && !isWanted) return link.close();
+    if (dial !== undefined && peer.noMesh && this.#directory.get(peer.domain)?.noMesh === false) {
+      // It has left the mesh since we last heard of it, and is dialled no further unless we join it.
+      this.#directory.set({ domain: peer.domain, address: peer.address, noMesh: true });
+      this.#spread([peer.domain], link);
+    }
+    if (!this.#picks(peer)) this.#whenVacant(link, peer, () => this.#sendReady(link, peer));
+  }
+
+  #sendReady(link: Link, { domain }: Greeting): void {
+    link.sendReady(domain, [this.#self, ...this.#rumours(this.#directory.domains)], this.table);
+  }
+
+  #handleReady(link: Link, peer: Greeting, members: readonly Rumour[]): void {
+    if (this.#turnsAway(link)) return;
+    if (this.#picks(peer)) {
+      return this.#whenVacant(link, peer, () => {
+        this.#sendReady(link, peer);
+        this.#adopt(link, peer, members);
+      });
+    }
+    if (!link.sentReady) throw new MalformedError('the handshake is out of order');
+    if ((this.#reach.wayTo(peer.domain)?.peer.term ?? 0) > peer.term) return link.close(superseded(peer.domain));
+    this.#adopt(link, peer, members);
+  }
+
+  #picks(peer: Greeting): boolean {
+    return this.#options.domain < peer.domain;
+  }
+
+  /** Goes on with a handshake unless its domain has a link that is alive. */
+  #whenVacant(link: Link, peer: Greeting, proceed: () => void): void {
+    if (this.#open.get(peer.domain)?.link.peer?.incarnation === peer.incarnation) {
+      return this.#picks(peer) ? link.close() : proceed();
+    }
+    const isOver = (): boolean => link.ended || this.#turnsAway(link);
+    this.#reach.whenVacant({ peer, isOver, proceed, refuse: (cause) => link.close(cause) });
+  }
+
+  #adopt(link: Link, peer: Greeting, members: readonly Rumour[]): void {
+    const { domain, address, noMesh } = peer;
+    // Only a link need go first. A circuit goes as this one is added, when it can be told from a loss.
+    if (this.#open.has(domain)) this.#reach.vacate(peer);
+    if (link.ended) return;
+    this.#handshakes.delete(link);
+    const pipe = link.open(domain);
+    const way: Way = { peer, pipe, passage: link.passage, drop: (cause) => link.close(cause) };
+    this.#open.set(domain, { link, way });
+    const joinedAt = this.#dialler.seedOf(domain)?.address ?? '';
+    const isNews = this.#directory.set({ domain, address, noMesh, joinedAt, wasLinked: true });
+    this.#options.remember(this.#directory.members);
+    this.#spread([...(isNews ? [domain] : []), ...this.#believe(members, link)], link);
+    this.#dialler.linked(domain);
+    this.#options.log.info({ peer: domain, address }, 'Linked to a mediator.');
+    this.#router.linked(way, pipe, peer);
+  }
+
+  /** Returns of whom there was news. What is known gives way only to a witness, and never to another while we are one. */
+  #believe(rumours: readonly Rumour[], teller: Link): string[] {
+    const news: string[] = [];
+    for (const { domain, address, noMesh, alternates, linked } of rumours) {
+      const credible =
+        domain === teller.peer?.domain ||
+        this.#directory.get(domain) === undefined ||
+        (linked && !this.#open.has(domain));
+      if (credible && this.#directory.set({ domain, address, noMesh, alternates })) news.push(domain);
+    }
+    return news;
+  }
+
+  #spread(news: readonly string[], teller?: Link): void {
+    if (news.length === 0) return;
+    this.#options.remember(this.#directory.members);
+    for (const domain of news) {
+      this.#dialler.seek(domain);
+      this.#router.heardOf(domain, { isDialled: this.#dialler.seeks(domain) });
+    }
+    this.#tell(this.#rumours([...new Set(news)]), teller);
+  }
+
+  #tell(members: Rumour[], except?: Link): void {
+    for (const link of this.#handshakes) link.tell(members);
+    for (const { link } of this.#open.values()) if (link !== except) link.tell(members);
+  }
+
+  #rumours(domains: readonly string[]): Rumour[] {
+    return domains
+      .flatMap((domain) => this.#directory.get(domain) ?? [])
+      .map(({ domain, address, noMesh, alternates }) => {
+        return { domain, address, noMesh, alternates: [...alternates], linked: this.#open.has(domain) };
+      });
+  }
+
+  #handleEnd(link: Link, cause: EsperantoError | undefined, dial: Dial | undefined): void {
+    const { peer } = link;
+    if (this.#handshakes.delete(link)) {
+      if (cause !== undefined) this.#logFailure(link, cause, dial);
+      const isMeant = peer !== undefined && dial !== undefined && isExpected(peer.domain, dial.expectedDomain);
+      if (cause && isMeant && !this.#options.refuses?.(peer.domain)) this.#options.turnedAway?.(cause);
+    } else if (peer !== undefined) {
+      const way = this.#open.get(peer.domain)?.way;
+      this.#open.delete(peer.domain);
+      if (cause === undefined) this.#options.log.info({ peer: peer.domain }, 'A link to a mediator closed.');
+      else this.#options.log.warn({ peer: peer.domain, cause: cause.message }, 'Lost the link to a mediator.');
+      this.#dialler.seek(peer.domain);
+      if (way !== undefined) this.#router.unlinked(way, cause);
+    }
+    dial?.done();
+  }
+
+  #logFailure({ peer, identity }: Link, cause: EsperantoError, dial: Dial | undefined): void {
+    const { log } = this.#options;
+    const domain = identity?.name ?? peer?.domain ?? (dial?.expectedDomain || undefined);
+    const fields = { peer: domain, address: peer?.address ?? dial?.address, code: cause.code, cause: cause.message };
+    if (cause.code === 'unavailable') {
+      return log[dial?.isNews ? 'warn' : 'debug'](fields, 'Cannot reach a mediator. Still trying.');
+    }
+    this.#logRefusal(fields);
+  }
+
+  #logRefusal(fields: { peer: string | undefined; address?: string | undefined; code: string; cause: string }): void {
+    const key = `${fields.peer ?? fields.address} ${fields.code} ${fields.cause}`;
+    if (this.#refusalsLogged.get(key)) return;
+    this.#refusalsLogged.set(key, true);
+    this.#options.log.error(fields, 'A link between mediators was refused.');
+  }
+}
+
+function isExpected(domain: string, expectedDomain: string): boolean {
+  return expectedDomain === '' || expectedDomain === domain;
+}
+
+function tooMany(): EsperantoError {
+  return new EsperantoError(
+    'resource_exhausted',
+    `A mediator knows at most ${MOST_MEMBERS} others. Split the federation.`,
+  );
+}

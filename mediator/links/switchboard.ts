@@ -1,0 +1,278 @@
+import { MalformedError } from '../../shared/base/bytes.js';
+import { EsperantoError } from '../../shared/base/errors.js';
+import type { CircuitClock, CircuitEnd, CircuitOpen } from '../../shared/protocol/gen/federation_pb.js';
+import type { FilterTable } from '../../shared/protocol/gen/pdu_pb.js';
+import { isName } from '../../shared/protocol/address.js';
+import { CIRCUIT_WINDOW_BYTES } from './circuit.js';
+import { isMember, MOST_MEMBERS } from './mediator-addresses.js';
+import { bytesOf, checkTable, filtersAlong } from './filter-table.js';
+import { causeOf, checkClock, checkFilters, closeOf, isProcess } from './frames.js';
+import type { PathFilters } from './links.js';
+import { type Part, weightOf } from './parts.js';
+import { PIECE_BYTES } from './pieces.js';
+import type { Signal, Trunk, TrunkReader } from './trunk.js';
+
+/** Enough for a link that has half of the largest federation on each side. */
+const MOST_CIRCUITS_A_LINK = (MOST_MEMBERS / 2 + 1) ** 2;
+/** Different texts, in one direction of one path. */
+const MOST_FILTERS = 256;
+/** Of the mediators on one path. With its filters, that stays within the size of a signal. */
+const MOST_TABLE_BYTES = 2 * 1024 * 1024;
+const LONGEST_SERIAL = 128;
+
+/** What an `open` or an `accept` gathers on its way. */
+type Gathered = Pick<CircuitOpen, 'outbound' | 'inbound' | 'tables'>;
+
+/** What is at the end of a circuit that ends here. */
+export interface Terminal {
+  signal(signal: Signal): void;
+  data(acknowledged: number, parts: readonly Part[]): void;
+  ended(cause: EsperantoError | undefined): void;
+}
+
+/** One link's stretch of a circuit. It goes on over another, or ends here. */
+export interface Leg {
+  readonly trunk: Trunk;
+  readonly number: number;
+  /** On a leg that leads away from the opener: what this mediator asks of the circuit's events. */
+  readonly filters?: PathFilters | undefined;
+  onward?: Leg;
+  terminal?: Terminal;
+  /** What came in on it for `onward`, and the far end has not yet acknowledged. */
+  receivedBytes: number;
+  deliveredBytes: number;
+}
+
+interface Port {
+  readonly trunk: Trunk;
+  readonly legs: Map<number, Leg>;
+  nextNumber: number;
+}
+
+export interface SwitchboardOptions {
+  readonly domain: string;
+  readonly table: FilterTable;
+  refuses(domain: string): EsperantoError | undefined;
+  /** A circuit for us has come as far as this leg. */
+  called(leg: Leg, open: CircuitOpen, opener: CircuitEnd): void;
+}
+
+/** Knows every circuit on our links, and passes on the signals and data of those that only cross this mediator. */
+export class Switchboard implements TrunkReader {
+  readonly #options: SwitchboardOptions;
+  readonly #ports = new Map<string, Port>();
+
+  constructor(options: SwitchboardOptions) {
+    this.#options = options;
+  }
+
+  get trunks(): Trunk[] {
+    return Array.from(this.#ports.values(), ({ trunk }) => trunk);
+  }
+
+  has(domain: string): boolean {
+    return this.#ports.has(domain);
+  }
+
+  attach(trunk: Trunk): void {
+    const { domain } = trunk.peer;
+    this.#ports.set(domain, { trunk, legs: new Map(), nextNumber: this.#options.domain < domain ? 1 : 2 });
+  }
+
+  detach(domain: string): void {
+    const port = this.#ports.get(domain);
+    if (port === undefined) return;
+    this.#ports.delete(domain);
+    port.trunk.close();
+    const cause = this.#noLinkTo(domain);
+    for (const leg of port.legs.values()) this.#passEnd(leg, cause);
+  }
+
+  /** A new leg from here along the path, if there is a link to its next domain. */
+  legAlong(path: readonly string[]): Leg | undefined {
+    const { domain, table } = this.#options;
+    const port = this.#ports.get(path[path.indexOf(domain) + 1] ?? '');
+    if (port === undefined || port.legs.size >= MOST_CIRCUITS_A_LINK) return undefined;
+    port.nextNumber += 2;
+    return addLeg(port, port.nextNumber - 2, filtersAlong(table, path));
+  }
+
+  isOpen(leg: Leg): boolean {
+    return this.#legsOf(leg.trunk)?.get(leg.number) === leg;
+  }
+
+  /** Ends a circuit in both directions. */
+  close(leg: Leg, cause: EsperantoError | undefined): void {
+    if (this.#hangUp(leg, cause)) this.#passEnd(leg, cause);
+  }
+
+  /** Sends a reading of our clock to the far end of every circuit that ends here. Returns whether there is any. */
+  sendClock(clockMs: number): boolean {
+    const legs = [...this.#ports.values()].flatMap(({ legs }) => [...legs.values()].filter((leg) => leg.terminal));
+    forkClock(legs, { clockMs, rttMs: 0 });
+    return legs.length > 0;
+  }
+
+  data(trunk: Trunk, circuit: number, acknowledged: number, parts: readonly Part[]): void {
+    const leg = this.#legsOf(trunk)?.get(circuit);
+    if (leg?.onward === undefined) return leg?.terminal?.data(acknowledged, parts);
+    const { onward } = leg;
+    for (const part of parts) leg.receivedBytes += weightOf(part);
+    onward.deliveredBytes = acknowledged;
+    if (leg.receivedBytes - leg.deliveredBytes <= CIRCUIT_WINDOW_BYTES + PIECE_BYTES) {
+      onward.trunk.data(onward.number, acknowledged, parts);
+    } else this.close(leg, new EsperantoError('invalid_argument', 'A mediator sent more than a relay holds for it.'));
+  }
+
+  signal(trunk: Trunk, circuit: number, signal: Signal): void {
+    if (signal.case === 'open') return this.#handleOpen(trunk, circuit, signal.value);
+    if (signal.case === 'clock') return this.#handleClock(trunk, signal.value);
+    const leg = this.#legsOf(trunk)?.get(circuit);
+    if (leg === undefined || signal.case === undefined) return;
+    if (signal.case === 'close') {
+      this.#legsOf(trunk)?.delete(circuit);
+      return this.#passEnd(leg, causeOf(signal.value));
+    }
+    if (signal.case === 'accept') {
+      witness(trunk, signal.value.acceptor);
+      checkPathFilters(signal.value);
+      // Our own filters must not depend on those beyond them repeating what they were told.
+      addFilters(signal.value, trunk.passage);
+      if (leg.filters !== undefined) addFilters(signal.value, leg.filters);
+      if (leg.onward !== undefined) signal.value.tables.push(this.#options.table);
+    }
+    if (leg.onward === undefined) leg.terminal?.signal(signal);
+    else leg.onward.trunk.signal(leg.onward.number, signal);
+  }
+
+  #handleOpen(trunk: Trunk, circuit: number, open: CircuitOpen): void {
+    const { domain, table } = this.#options;
+    const { path } = open;
+    const port = this.#ports.get(trunk.peer.domain);
+    if (port?.trunk !== trunk) return;
+    const opener = witness(trunk, open.opener);
+    const place = path.indexOf(domain);
+    const isPath = path.length > 2 && path.length <= MOST_MEMBERS + 1 && new Set(path).size === path.length;
+    if (!isPath || !path.every(isName) || path[0] !== opener.domain || path[place - 1] !== trunk.peer.domain) {
+      throw new MalformedError('a circuit does not follow its path');
+    }
+    const isTheirs = Number.isSafeInteger(circuit) && circuit > 0 && (circuit + port.nextNumber) % 2 === 1;
+    if (!isTheirs || port.legs.has(circuit)) throw new MalformedError('a circuit has a number that is not free');
+    checkPathFilters(open);
+    addFilters(open, { outbound: trunk.passage.inbound, inbound: trunk.passage.outbound });
+    addFilters(open, filtersAlong(table, path));
+
+    const leg = addLeg(port, circuit);
+    const refusal = this.#refusalOf(port, open);
+    if (refusal !== undefined) return this.close(leg, refusal);
+    const next = path[place + 1];
+    if (next === undefined) return this.#options.called(leg, open, opener);
+    const onward = this.legAlong(path);
+    if (onward === undefined) return this.close(leg, this.#noLinkTo(next));
+    [leg.onward, onward.onward] = [onward, leg];
+    open.tables.push(table);
+    onward.trunk.signal(onward.number, { case: 'open', value: open });
+  }
+
+  #refusalOf({ legs }: Port, { path, outbound, inbound, tables }: CircuitOpen): EsperantoError | undefined {
+    if (legs.size > MOST_CIRCUITS_A_LINK) {
+      return new EsperantoError('resource_exhausted', `A link relays for at most ${MOST_CIRCUITS_A_LINK} pairs.`);
+    }
+    if (Math.max(outbound.length, inbound.length) > MOST_FILTERS) {
+      const limit = `A path has at most ${MOST_FILTERS} different filters each way. Join a nearer mediator.`;
+      return new EsperantoError('resource_exhausted', limit);
+    }
+    if (tables.reduce((bytes, table) => bytes + bytesOf(table), 0) > MOST_TABLE_BYTES) {
+      const limit = `The mediators on a path have at most ${MOST_TABLE_BYTES} bytes of filters. Join a nearer mediator.`;
+      return new EsperantoError('resource_exhausted', limit);
+    }
+    for (const domain of path) {
+      const refusal = domain === this.#options.domain ? undefined : this.#options.refuses(domain);
+      if (refusal !== undefined) return refusal;
+    }
+    return undefined;
+  }
+
+  #handleClock(trunk: Trunk, reading: CircuitClock): void {
+    checkClock(reading.clockMs);
+    reading.rttMs = checkRoundTrip(reading.rttMs) + trunk.pipe.rttMs;
+    const legs = [...new Set(reading.circuits)].flatMap((number) => this.#legsOf(trunk)?.get(Number(number)) ?? []);
+    for (const { terminal } of legs) terminal?.signal({ case: 'clock', value: reading });
+    forkClock(
+      legs.flatMap(({ onward }) => onward ?? []),
+      reading,
+    );
+  }
+
+  #legsOf(trunk: Trunk): Map<number, Leg> | undefined {
+    const port = this.#ports.get(trunk.peer.domain);
+    return port?.trunk === trunk ? port.legs : undefined;
+  }
+
+  #hangUp({ trunk, number }: Leg, cause: EsperantoError | undefined): boolean {
+    if (this.#legsOf(trunk)?.delete(number) !== true) return false;
+    trunk.signal(number, { case: 'close', value: closeOf(cause) });
+    return true;
+  }
+
+  #passEnd({ onward, terminal }: Leg, cause: EsperantoError | undefined): void {
+    if (onward === undefined) terminal?.ended(cause);
+    else this.#hangUp(onward, cause);
+  }
+
+  #noLinkTo(domain: string): EsperantoError {
+    return new EsperantoError('unavailable', `The link from ${this.#options.domain} to ${domain} is down.`);
+  }
+}
+
+function addLeg({ trunk, legs }: Port, number: number, filters?: PathFilters): Leg {
+  const leg = { trunk, number, filters, receivedBytes: 0, deliveredBytes: 0 };
+  legs.set(number, leg);
+  return leg;
+}
+
+function forkClock(legs: readonly Leg[], { clockMs, rttMs }: Pick<CircuitClock, 'clockMs' | 'rttMs'>): void {
+  const numbers = new Map<Trunk, bigint[]>();
+  for (const { trunk, number } of legs) {
+    const circuits = numbers.get(trunk) ?? [];
+    circuits.push(BigInt(number));
+    numbers.set(trunk, circuits);
+  }
+  for (const [trunk, circuits] of numbers) {
+    trunk.signal(0, {
+      case: 'clock',
+      value: { circuits, clockMs, rttMs },
+    });
+  }
+}
+
+/** Checks what came over a link about a circuit's end, and adds what we know. An end never vouches for itself. */
+function witness({ peer, pipe }: Trunk, end: CircuitEnd | undefined): CircuitEnd {
+  if (end === undefined || !isProcess(end) || !isMember(end) || end.serial.length > LONGEST_SERIAL) {
+    throw new MalformedError('a circuit does not name a mediator');
+  }
+  checkClock(end.clockMs);
+  end.rttMs = checkRoundTrip(end.rttMs) + pipe.rttMs;
+  if (end.domain === peer.domain) {
+    end.serial = pipe.peer?.serial ?? '';
+    end.expiresAtMs = pipe.peer?.expiresAtMs ?? 0;
+  }
+  if (Number.isNaN(new Date(end.expiresAtMs).getTime())) throw new MalformedError('an expiry is not a date');
+  return end;
+}
+
+function checkRoundTrip(rttMs: number): number {
+  if (checkClock(rttMs) < 0) throw new MalformedError('a round trip is negative');
+  return rttMs;
+}
+
+function addFilters(path: Gathered, { outbound, inbound }: PathFilters): void {
+  path.outbound = [...new Set([...path.outbound, ...outbound])];
+  path.inbound = [...new Set([...path.inbound, ...inbound])];
+}
+
+function checkPathFilters({ outbound, inbound, tables }: Gathered): void {
+  if (Math.max(outbound.length, inbound.length) > MOST_FILTERS) throw new MalformedError('a path has too many filters');
+  checkFilters([...outbound, ...inbound]);
+  for (const table of tables) checkTable(table);
+}

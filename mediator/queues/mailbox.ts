@@ -1,0 +1,271 @@
+import { type Remark, UNCLAIMED, UNHANDLED } from '../../shared/protocol/batch.js';
+import { Kind, type Mark, Outcome, Withdrawal } from '../../shared/protocol/gen/pdu_pb.js';
+import type { Sink } from '../../shared/protocol/hop.js';
+import { EVENT_LANE, REPLY_LANE } from '../../shared/protocol/route.js';
+import { MARK_GRACE_MS } from '../../shared/protocol/stream-order.js';
+import { streamKeyOfPredecessor, type Tuple } from '../../shared/protocol/tuple.js';
+import type { Fate } from '../features/inspect/history.js';
+import type { Progress, WaitCause } from '../features/inspect/views.js';
+import type { Situation } from '../features/inspect/wording.js';
+import type { Entry } from './entry.js';
+import type { LaneCommons, LaneOwner, CausalReadiness } from './lane-owner.js';
+import { Lane } from './lane.js';
+import { StreamMarks } from './stream-marks.js';
+
+export const DROPPED_TABLE = 'dropped';
+const MARKS_PER_PDU = 256;
+const FATES = new Map<Outcome, Fate>([
+  [Outcome.CONSUMED, 'done'],
+  [Outcome.STORED, 'forwarded'],
+  [Outcome.EXPIRED, 'expired'],
+  [Outcome.REFUSED, 'refused'],
+  [Outcome.FULL, 'refused'],
+]);
+const PASSED_FATES = new Map<string | undefined, Fate>([
+  [UNHANDLED.code, 'refused'],
+  [UNCLAIMED.code, 'dropped'],
+]);
+
+/** Where a mailbox's tuples go now. */
+export interface Destination {
+  /** The owner's connection, or the link to its host. Undefined when neither is up. */
+  readonly sink: Sink<Entry> | undefined;
+  readonly isLocal: boolean;
+  /** Changes whenever the owner attaches anew. */
+  readonly epoch: string;
+  /** The owner's process, when the sink is its connection. */
+  readonly process?: string;
+  /** Calls back once that process has had all that was sent before. */
+  whenHeard?(callback: () => void): void;
+  wants(lane: string): boolean;
+  denialOf?(tuple: Tuple, note: Uint8Array): Remark | undefined;
+  standingOf?(event: Tuple, resume?: () => void): CausalReadiness;
+}
+
+/** What mailboxes ask of the dispatcher. */
+export interface Router {
+  destinationOf(mailbox: string): Destination;
+  hostOf(mailbox: string): string;
+  /** Whether any mediator may have restarted or been cut off since then. */
+  hadTroubleSince(atMs: number): boolean;
+  causeOfWait(mailbox: string, lane: string): WaitCause;
+  whereabouts(mailbox: string, lane: string): Remark;
+  /** Tells the mailbox's host once its events have been sent. */
+  handOver(mailbox: string): void;
+  /** The sender last heard "stored", so the receipt has to find it by its address. */
+  tellSender(mailbox: string, entry: Entry): void;
+}
+
+/** Everything that this mediator holds for one device or shared space, wherever that is. */
+export class Mailbox implements LaneOwner {
+  readonly name: string;
+  readonly marks: StreamMarks;
+  readonly lanes = new Map<string, Lane>();
+  /** Event copies dropped for lack of room, of which the next hop is not known to have heard. */
+  dropped = 0;
+  /** How many of them the present sink has been told of. */
+  #droppedTold = 0;
+  readonly #commons: LaneCommons;
+  readonly #router: Router;
+  #destination: Destination;
+  /** The process that is known to have all marks. Having sent them is not enough: a connection may die with them. */
+  #markedProcess: string | undefined;
+  #marksSent = 0;
+  /** When the owner last came here from another host. */
+  #cameAtMs = -Infinity;
+
+  constructor(commons: LaneCommons, router: Router, name: string) {
+    this.name = name;
+    this.marks = new StreamMarks(commons, name);
+    this.#commons = commons;
+    this.#router = router;
+    this.#destination = router.destinationOf(name);
+  }
+
+  get isLocal(): boolean {
+    return this.#destination.isLocal;
+  }
+
+  get isEmpty(): boolean {
+    return this.lanes.size === 0 && this.marks.isEmpty && this.dropped === 0;
+  }
+
+  /** Of its tuples, in all lanes. */
+  get count(): number {
+    let count = 0;
+    for (const lane of this.lanes.values()) count += lane.count;
+    return count;
+  }
+
+  createLane(name: string): Lane {
+    const lane = new Lane(this.#commons, this, name);
+    lane.redirect(this.#destination.sink, this.#destination.wants(name));
+    this.lanes.set(name, lane);
+    return lane;
+  }
+
+  /** How full the lane's share of the mailbox is; 1 at the limit. Replies, events and the rest each have a share. */
+  loadFor(lane: Lane): number {
+    const { mailboxTuples, mailboxBytes } = this.#commons.limits;
+    let { count, bytes } = lane;
+    if (!hasOwnShare(lane)) {
+      for (const other of this.lanes.values()) {
+        if (other === lane || hasOwnShare(other)) continue;
+        count += other.count;
+        bytes += other.bytes;
+      }
+    }
+    return Math.max(count / mailboxTuples, bytes / mailboxBytes);
+  }
+
+  /** Whether the tuple is the next in its stream, and later ones that are here may be waiting for it. */
+  isAwaited(lane: Lane, tuple: Tuple, expiresAtMs: number): boolean {
+    if (!lane.entries.isOvertaken(tuple)) return false;
+    const nowMs = this.#commons.clock.now();
+    return tuple.after.every(
+      (predecessor) =>
+        predecessor.seq <= this.marks.highestOf(streamKeyOfPredecessor(tuple.route, predecessor)) ||
+        expiresAtMs + predecessor.outlivesMs <= nowMs,
+    );
+  }
+
+  /** Follows the owner to wherever it is now. */
+  reroute(): void {
+    const [before, now] = [this.#destination, this.#router.destinationOf(this.name)];
+    const hasMoved = now.sink !== before.sink || now.epoch !== before.epoch;
+    this.#destination = now;
+    if (now.isLocal && !before.isLocal) this.#cameAtMs = this.#commons.clock.now();
+    if (hasMoved && now.sink !== undefined) {
+      if (now.process === undefined || now.process !== this.#markedProcess) this.#sendMarks();
+      this.#droppedTold = 0;
+      this.#tellDropped();
+    }
+    for (const lane of this.lanes.values()) {
+      if (hasMoved) lane.redirect(now.sink, now.wants(lane.name));
+      else lane.setWanted(now.wants(lane.name));
+    }
+  }
+
+  mergeMarks(marks: readonly Mark[]): void {
+    const news = this.marks.merge(marks);
+    if (news.length === 0) return;
+    this.marks.persist();
+    this.#sendMarks(news);
+  }
+
+  addDropped(count: number): void {
+    this.dropped += count;
+    this.#commons.journal.record(DROPPED_TABLE, this.name, () =>
+      this.dropped > 0 ? Buffer.from(`${this.dropped}`) : undefined,
+    );
+    this.#commons.clock.soon(() => this.#tellDropped());
+  }
+
+  droppedHeard(count: number, by: Sink<Entry>): void {
+    if (by !== this.#destination.sink || !(count > 0 && count <= this.#droppedTold)) return;
+    this.#droppedTold -= count;
+    this.addDropped(-count);
+  }
+
+  whereabouts(lane: string): Remark {
+    return this.#router.whereabouts(this.name, lane);
+  }
+
+  consumed(entry: Entry, announced: boolean): void {
+    const { route, seq } = entry;
+    if (route.isOrdered && entry.withdrawal !== Withdrawal.SIGNAL) {
+      this.marks.add(route.streamKey, seq, seq, entry.expiresAtMs + MARK_GRACE_MS);
+    }
+    if (!announced && (route.kind === Kind.ONEWAY || route.kind === Kind.REPLY))
+      this.#router.tellSender(this.name, entry);
+  }
+
+  reached({ route, seq, expiresAtMs }: Entry, outcome: Outcome, remark: Remark | undefined): void {
+    const keepUntilMs = expiresAtMs + MARK_GRACE_MS;
+    if (outcome === Outcome.STARTED) this.marks.raise(route.streamKey, 'started', seq, keepUntilMs);
+    else if (remark?.code === UNHANDLED.code) this.marks.raise(route.streamKey, 'unhandled', seq, keepUntilMs);
+    else if (remark?.code === UNCLAIMED.code && this.isLocal) this.#commons.counts.dropped++;
+  }
+
+  /** For the inspector. `entry` is the tuple's copy in memory, if it has one. */
+  progressOf(streamKey: string, seq: number, entry?: Entry): Progress {
+    const { history } = this.#commons;
+    // A withdrawal is sent and consumed in the tuple's place, which says nothing of the tuple.
+    const isItself = entry === undefined || entry.withdrawal === Withdrawal.UNSPECIFIED;
+    if (isItself && this.marks.has(streamKey, seq)) return 'finished';
+    if (entry?.isStarted === true || history.wasUnanswered('started', this.name, streamKey, seq)) return 'started';
+    const isSent = (isItself && (entry?.copies ?? 0) > 0) || history.wasUnanswered('sent', this.name, streamKey, seq);
+    return isSent ? 'sent' : 'unknown';
+  }
+
+  noteOutcome(entry: Entry, outcome: Outcome, remark?: Remark): void {
+    const { route, seq, withdrawal } = entry;
+    const fate = outcome === Outcome.PASSED && this.isLocal ? PASSED_FATES.get(remark?.code) : FATES.get(outcome);
+    // The copies of events that arrive late are many, and nobody asks after them.
+    if (fate === undefined || (route.isEvent && (fate === 'done' || fate === 'forwarded'))) return;
+    const isWithdrawn = fate === 'done' && withdrawal !== Withdrawal.UNSPECIFIED;
+    const { lane, streamKey } = route;
+    // A receiver reports a start before it finds that it has to pass.
+    const progress = outcome === Outcome.PASSED ? 'sent' : this.progressOf(streamKey, seq, entry);
+    const happening = { ...situationOf(this.#router, this.name, lane), streamKey, route, remark, progress };
+    this.#commons.history.note({ ...happening, fate: isWithdrawn ? 'withdrawn' : fate }, seq);
+  }
+
+  /** A request is never held back this way: its copy may mean that the reply was lost with the server. */
+  isConsumed({ route, seq }: Tuple): boolean {
+    return route.kind === Kind.ONEWAY && this.marks.has(route.streamKey, seq);
+  }
+
+  denialOf(tuple: Tuple, note: Uint8Array): Remark | undefined {
+    return this.#destination.denialOf?.(tuple, note);
+  }
+
+  standingOf(event: Tuple, resume?: () => void): CausalReadiness {
+    return this.#destination.standingOf?.(event, resume) ?? 'ready';
+  }
+
+  wasHeldUp({ expiresAtMs, leaseMs }: Entry): boolean {
+    const writtenAtMs = expiresAtMs - leaseMs;
+    const isOld = this.#cameAtMs - writtenAtMs > this.#commons.limits.causalWaitMs;
+    return isOld && this.isLocal && this.#router.hadTroubleSince(writtenAtMs);
+  }
+
+  eventsTurnedDown(): void {
+    this.#router.handOver(this.name);
+  }
+
+  persistMarks(): void {
+    this.marks.persist();
+  }
+
+  #tellDropped(): void {
+    const { sink } = this.#destination;
+    if (sink === undefined || this.dropped === this.#droppedTold) return;
+    sink.control({ case: 'dropped', value: { mailbox: this.name, count: this.dropped - this.#droppedTold } });
+    this.#droppedTold = this.dropped;
+  }
+
+  #sendMarks(streams?: readonly string[]): void {
+    const [destination, sending] = [this.#destination, ++this.#marksSent];
+    const { sink } = destination;
+    this.#markedProcess = undefined;
+    if (sink === undefined) return;
+    const marks = this.marks.export((localMs) => sink.toPeerTime(localMs), streams);
+    for (let start = 0; start < marks.length; start += MARKS_PER_PDU) {
+      sink.control({ case: 'marks', value: { mailbox: this.name, marks: marks.slice(start, start + MARKS_PER_PDU) } });
+    }
+    const confirm = (): void => {
+      if (sending === this.#marksSent) this.#markedProcess = destination.process;
+    };
+    if (marks.length === 0) confirm();
+    else destination.whenHeard?.(confirm);
+  }
+}
+
+export function situationOf(router: Router, mailbox: string, lane: string): Situation {
+  return { mailbox, lane, host: router.hostOf(mailbox), cause: router.causeOfWait(mailbox, lane) };
+}
+
+function hasOwnShare({ name }: Lane): boolean {
+  return name === REPLY_LANE || name === EVENT_LANE;
+}

@@ -1,0 +1,250 @@
+import { create, fromBinary, toBinary } from '@bufbuild/protobuf';
+import { compareText } from '../../shared/base/compare-text.js';
+import {
+  type Announce,
+  AnnounceSchema,
+  type Presence,
+  PresenceSchema,
+  type Subscription,
+  SubscriptionSchema,
+} from '../../shared/protocol/gen/pdu_pb.js';
+import { DeviceRecordSchema } from '../../shared/protocol/gen/records_pb.js';
+import type { Context } from '../context.js';
+import { isWithheld } from '../features/link-filters/withholding.js';
+
+const DEVICES_TABLE = 'devices';
+const SUBSCRIPTIONS_TABLE = 'subscriptions';
+const MOST_STAYS = 8;
+
+/** Orders a device's attachments: by the process's generation, then by its count of connections. */
+export interface Epoch {
+  readonly generation: number;
+  readonly attachment: number;
+}
+
+/** A domain in which a device was connected before. */
+export interface Stay {
+  readonly domain: string;
+  readonly endedAtMs: number;
+}
+
+/** `message Presence` of idl/pdu.proto, with its ages as moments on our clock. */
+export interface Location extends Epoch {
+  readonly device: string;
+  readonly process: string;
+  readonly revision: number;
+  readonly rehostings: number;
+  readonly host: string;
+  readonly online: boolean;
+  readonly ended: boolean;
+  readonly replaced: readonly string[];
+  readonly seenAtMs: number;
+  /** Until when a process that has ended may have been offered tuples. */
+  readonly offeredAtMs: number | undefined;
+  readonly stays: readonly Stay[];
+}
+
+export interface SubscriptionChange {
+  readonly whole: boolean;
+  readonly subscribe: readonly Subscription[];
+  readonly unsubscribe: readonly string[];
+}
+
+export const UNCHANGED: SubscriptionChange = { whole: false, subscribe: [], unsubscribe: [] };
+
+export interface DirectoryObserver {
+  /** `now` is undefined when the device is forgotten. */
+  located(device: string, now: Location | undefined, before: Location | undefined): void;
+  subscribed(device: string, subscription: Subscription): void;
+  unsubscribed(device: string, subscription: Subscription): void;
+}
+
+interface Listing {
+  location: Location;
+  readonly subscriptions: Map<string, Subscription>;
+}
+
+export function compareEpochs(a: Epoch, b: Epoch): number {
+  return a.generation - b.generation || a.attachment - b.attachment;
+}
+
+/** The device's stays once it has left where it was. A host that a drain gave it is not one that it was connected to. */
+export function staysAfter({ host, online, seenAtMs, rehostings, stays }: Location, nowMs: number): readonly Stay[] {
+  if (host === '' || rehostings > 0) return stays;
+  const others = stays.filter(({ domain }) => domain !== host);
+  return [{ domain: host, endedAtMs: online ? nowMs : seenAtMs }, ...others].slice(0, MOST_STAYS);
+}
+
+/**
+ * Where every device is and what it subscribes to. Each mediator has a copy: hosts announce their devices, and the
+ * highest epoch wins. So routing asks nobody, and needs neither the device's home nor its former host to be up.
+ */
+export class Directory {
+  readonly #context: Context;
+  readonly #observer: DirectoryObserver;
+  readonly #listings = new Map<string, Listing>();
+
+  constructor(context: Context, observer: DirectoryObserver) {
+    this.#context = context;
+    this.#observer = observer;
+  }
+
+  get size(): number {
+    return this.#listings.size;
+  }
+
+  async restore(): Promise<void> {
+    const { store, time } = this.#context.journal;
+    for (const { value } of await store.records(DEVICES_TABLE)) {
+      const { presence, writtenAt } = fromBinary(DeviceRecordSchema, value);
+      if (presence === undefined) continue;
+      // A record is not rewritten while its device stays connected, so for all we know it was until just now.
+      const location = locationOf(
+        presence,
+        presence.online ? this.#context.clock.now() : time.fromStoreTime(writtenAt),
+      );
+      this.#listings.set(presence.device, { location, subscriptions: new Map() });
+    }
+    for (const { key, value } of await store.records(SUBSCRIPTIONS_TABLE)) {
+      const device = key.slice(0, key.indexOf(' '));
+      const subscription = fromBinary(SubscriptionSchema, value);
+      const listing = this.#listings.get(device);
+      listing?.subscriptions.set(subscription.id, subscription);
+      if (listing !== undefined) this.#observer.subscribed(device, subscription);
+    }
+  }
+
+  find(device: string): Location | undefined {
+    return this.#listings.get(device)?.location;
+  }
+
+  *all(): Generator<Location> {
+    for (const { location } of this.#listings.values()) yield location;
+  }
+
+  subscriptionsOf(device: string): readonly Subscription[] {
+    return [...(this.#listings.get(device)?.subscriptions.values() ?? [])];
+  }
+
+  subscription(device: string, id: string): Subscription | undefined {
+    return this.#listings.get(device)?.subscriptions.get(id);
+  }
+
+  hasSubscriptions(device: string): boolean {
+    return (this.#listings.get(device)?.subscriptions.size ?? 0) > 0;
+  }
+
+  /** All that is known of the device, or just one change to its subscriptions. */
+  announcement(location: Location, change?: SubscriptionChange): Announce {
+    const { whole, subscribe, unsubscribe } = change ?? {
+      whole: true,
+      subscribe: this.subscriptionsOf(location.device),
+      unsubscribe: [],
+    };
+    const presence = presenceOf(location, this.#context.clock.now());
+    const lacking = subscribe.filter(isWithheld).map(({ id }) => id);
+    const lists = { subscribe: [...subscribe], unsubscribe: [...unsubscribe], lacking };
+    return create(AnnounceSchema, { presence, whole, ...lists });
+  }
+
+  /** Takes in another mediator's news, unless it is stale. 'gap' asks for the whole announcement. */
+  merge(presence: Presence, change: SubscriptionChange): 'news' | 'stale' | 'gap' {
+    const known = this.find(presence.device);
+    const epochOrder =
+      known === undefined ? 1 : compareEpochs(presence, known) || compareText(presence.process, known.process);
+    const revisions = presence.revision - (known?.revision ?? 0);
+    const hostOrder = presence.rehostings - (known?.rehostings ?? 0) || compareText(presence.host, known?.host ?? '');
+    if ((epochOrder || revisions || hostOrder) <= 0) return 'stale';
+    if (!change.whole && (epochOrder !== 0 || revisions !== 1)) return 'gap';
+    this.update(locationOf(presence, this.#context.clock.now()), change);
+    return 'news';
+  }
+
+  update(location: Location, { whole, subscribe, unsubscribe }: SubscriptionChange): void {
+    const { device } = location;
+    const before = this.find(device);
+    const listing = this.#listings.get(device) ?? { location, subscriptions: new Map<string, Subscription>() };
+    listing.location = location;
+    this.#listings.set(device, listing);
+    const kept = new Set(subscribe.map(({ id }) => id));
+    for (const id of whole ? [...listing.subscriptions.keys()] : unsubscribe) {
+      if (!kept.has(id)) this.#setSubscription(listing, id, undefined);
+    }
+    for (const subscription of subscribe) this.#setSubscription(listing, subscription.id, subscription);
+    this.#persist(device);
+    this.#observer.located(device, location, before);
+  }
+
+  forget(device: string): void {
+    const listing = this.#listings.get(device);
+    if (listing === undefined) return;
+    for (const id of [...listing.subscriptions.keys()]) this.#setSubscription(listing, id, undefined);
+    this.#listings.delete(device);
+    this.#persist(device);
+    this.#observer.located(device, undefined, listing.location);
+  }
+
+  #setSubscription(
+    { location: { device }, subscriptions }: Listing,
+    id: string,
+    subscription: Subscription | undefined,
+  ): void {
+    const before = subscriptions.get(id);
+    const bytes = subscription && toBinary(SubscriptionSchema, subscription);
+    const isSame =
+      before && bytes ? Buffer.compare(toBinary(SubscriptionSchema, before), bytes) === 0 : before === subscription;
+    if (isSame) return;
+    if (before !== undefined) {
+      subscriptions.delete(id);
+      this.#observer.unsubscribed(device, before);
+    }
+    if (subscription !== undefined) {
+      subscriptions.set(id, subscription);
+      this.#observer.subscribed(device, subscription);
+    }
+    this.#context.journal.record(SUBSCRIPTIONS_TABLE, `${device} ${id}`, () => bytes);
+  }
+
+  #persist(device: string): void {
+    const { clock, journal } = this.#context;
+    journal.record(DEVICES_TABLE, device, () => {
+      const [location, nowMs] = [this.find(device), clock.now()];
+      if (location === undefined) return undefined;
+      const record = { presence: presenceOf(location, nowMs), writtenAt: journal.time.toStoreTime(nowMs) };
+      return toBinary(DeviceRecordSchema, create(DeviceRecordSchema, record));
+    });
+  }
+}
+
+function presenceOf({ seenAtMs, offeredAtMs, replaced, stays, ...rest }: Location, nowMs: number): Presence {
+  return create(PresenceSchema, {
+    ...rest,
+    replaced: [...replaced],
+    stays: stays.map(({ domain, endedAtMs }) => ({ domain, endedMs: nowMs - endedAtMs })),
+    idleMs: rest.online ? 0 : nowMs - seenAtMs,
+    unofferedMs: offeredAtMs === undefined ? undefined : nowMs - offeredAtMs,
+  });
+}
+
+function locationOf(presence: Presence, nowMs: number): Location {
+  const { device, process, generation, attachment, revision, host, online, ended, replaced, idleMs, unofferedMs } =
+    presence;
+  const offeredAtMs = unofferedMs === undefined ? undefined : nowMs - (unofferedMs || 0);
+  return {
+    device,
+    process,
+    generation,
+    attachment,
+    revision,
+    rehostings: presence.rehostings,
+    host,
+    online,
+    ended,
+    replaced,
+    seenAtMs: nowMs - (idleMs || 0),
+    offeredAtMs,
+    stays: presence.stays
+      .slice(0, MOST_STAYS)
+      .map(({ domain, endedMs }) => ({ domain, endedAtMs: nowMs - (endedMs || 0) })),
+  };
+}

@@ -1,0 +1,118 @@
+import type { Timer } from '../../shared/base/clock.js';
+import type { Handed } from '../../shared/protocol/gen/pdu_pb.js';
+import { EVENT_LANE } from '../../shared/protocol/route.js';
+import type { Context } from '../context.js';
+import type { TupleManager } from '../queues/tuple-manager.js';
+import { compareEpochs, type Epoch, type Location } from './directory.js';
+import type { Neighbours } from './neighbours.js';
+
+/** A device for which some mediators have yet to hand over their events. */
+interface Gate {
+  readonly epoch: Epoch;
+  readonly awaited: Set<string>;
+  progressAtMs: number;
+  /** Set while events are held back. Afterwards they go ahead of whatever is still awaited. */
+  isHolding: boolean;
+  timer: Timer | undefined;
+}
+
+/**
+ * The part of HOPAM that keeps events in order. Mailboxes follow a device by themselves, and calls are put in order by
+ * their receiver. But a subscriber cannot tell that an event is missing, so its new host holds events back until every
+ * other mediator has handed over those that it had, and then delivers them all by their stamps.
+ */
+export class Handover {
+  readonly #context: Context;
+  readonly #neighbours: Neighbours;
+  readonly #tuples: TupleManager;
+  readonly #gates = new Map<string, Gate>();
+
+  constructor(context: Context, neighbours: Neighbours, tuples: TupleManager) {
+    this.#context = context;
+    this.#neighbours = neighbours;
+    this.#tuples = tuples;
+  }
+
+  isHolding(device: string): boolean {
+    return this.#gates.get(device)?.isHolding === true;
+  }
+
+  isIncomplete(device: string): boolean {
+    return this.#gates.has(device);
+  }
+
+  /** A subscriber is attaching here. */
+  begin(device: string, epoch: Epoch): void {
+    this.abandon(device);
+    for (const domain of [...this.#neighbours.reachable, ...this.#neighbours.unreachable])
+      this.await(device, epoch, domain);
+  }
+
+  /** Holds the device's events until `domain` says that it has sent all of its own. */
+  await(device: string, epoch: Epoch, domain: string): void {
+    const gate = this.#gates.get(device) ?? {
+      epoch,
+      awaited: new Set<string>(),
+      progressAtMs: 0,
+      isHolding: false,
+      timer: undefined,
+    };
+    this.#gates.set(device, gate);
+    gate.awaited.add(domain);
+    gate.progressAtMs = this.#context.clock.now();
+    this.#review(device, gate);
+  }
+
+  /** An event for the device came from `domain`. A long backlog that is on its way is worth waiting for. */
+  progress(device: string, domain: string): void {
+    const gate = this.#gates.get(device);
+    if (gate?.isHolding === true && gate.awaited.has(domain)) gate.progressAtMs = this.#context.clock.now();
+  }
+
+  handed(domain: string, handed: Handed): void {
+    const gate = this.#gates.get(handed.device);
+    if (gate === undefined || compareEpochs(handed, gate.epoch) !== 0) return;
+    gate.awaited.delete(domain);
+    if (gate.isHolding || gate.awaited.size === 0) this.#review(handed.device, gate);
+  }
+
+  /** A subscriber attached elsewhere: tells its host once our events for it have been sent. */
+  handOver({ device, host, generation, attachment }: Location, request = 0): void {
+    const hop = this.#neighbours.hopTo(host);
+    if (hop === undefined) return;
+    const report = (): void => hop.control({ case: 'handed', value: { device, generation, attachment, request } });
+    const lane = this.#tuples.find(device)?.lanes.get(EVENT_LANE);
+    if (lane === undefined) report();
+    else lane.whenDrained(report, { orBlocked: false, orMoved: false });
+  }
+
+  /** The domain is retired, and will hand nothing over. */
+  excuse(domain: string): void {
+    for (const [device, gate] of [...this.#gates]) if (gate.awaited.delete(domain)) this.#review(device, gate);
+  }
+
+  abandon(device: string): void {
+    this.#gates.get(device)?.timer?.cancel();
+    this.#gates.delete(device);
+  }
+
+  close(): void {
+    for (const device of [...this.#gates.keys()]) this.abandon(device);
+  }
+
+  /** What a mediator has held ever since it was cut off has had its wait already. */
+  #review(device: string, gate: Gate): void {
+    const { clock, limits } = this.#context;
+    const waitsFromMs = [...gate.awaited].map((domain) =>
+      Math.min(gate.progressAtMs, this.#neighbours.unreachableSince(domain)),
+    );
+    const remainingMs = gate.awaited.size === 0 ? 0 : Math.max(...waitsFromMs) + limits.causalWaitMs - clock.now();
+    const wasHolding = gate.isHolding;
+    gate.timer?.cancel();
+    gate.isHolding = remainingMs > 0;
+    if (gate.awaited.size === 0) this.#gates.delete(device);
+    if (gate.isHolding && remainingMs < Infinity)
+      gate.timer = clock.after(remainingMs, () => this.#review(device, gate));
+    if (gate.isHolding !== wasHolding) this.#tuples.find(device)?.reroute();
+  }
+}

@@ -1,0 +1,201 @@
+import { create } from '@bufbuild/protobuf';
+import { MalformedError } from '../../../shared/base/bytes.js';
+import { KEPT_BACK, type Remark } from '../../../shared/protocol/batch.js';
+import { Kind, Outcome, PositionSchema, type Subscription } from '../../../shared/protocol/gen/pdu_pb.js';
+import type { Arrival, Sink, Upstream } from '../../../shared/protocol/hop.js';
+import { hashSecrets } from '../../../shared/protocol/keys.js';
+import { DOUBTFUL, mergeNotes, readNote, subscriptionNote, writersNote } from '../../../shared/protocol/note.js';
+import { EVENT_LANE } from '../../../shared/protocol/route.js';
+import { encodeTuple, NO_BYTES, replyFields, Tuple } from '../../../shared/protocol/tuple.js';
+import type { Context } from '../../context.js';
+import type { Stay } from '../../routing/directory.js';
+import type { Neighbours } from '../../routing/neighbours.js';
+import type { TupleManager } from '../../queues/tuple-manager.js';
+import type { Meter } from '../../features/usage/meter.js';
+import { Causality } from './causality.js';
+import { FanOut } from './fan-out.js';
+import { Quenchers } from './quenchers.js';
+import { RetainedEvents } from './retained.js';
+import { Subscribers } from './subscribers.js';
+
+type Publisher = Pick<Sink<never>, 'control'> & { readonly meter: Meter | undefined };
+
+/** Functions, because these parts are made after this one. */
+interface EventServiceParts {
+  readonly tuples: () => TupleManager;
+  readonly hostOf: (device: string) => string;
+  readonly staysOf: (device: string) => readonly Stay[];
+}
+
+const NOBODY: Upstream = { answer: () => {} };
+
+/** Where events enter: each is matched against every domain's subscriptions, counted, and copied to its subscribers. */
+export class EventService {
+  readonly subscribers = new Subscribers();
+  readonly causality: Causality;
+  readonly retained: RetainedEvents;
+  readonly quenchers: Quenchers;
+  readonly #context: Context;
+  readonly #neighbours: Neighbours;
+  readonly #tuples: () => TupleManager;
+  readonly #hostOf: (device: string) => string;
+  readonly #staysOf: EventServiceParts['staysOf'];
+  /** The first event on each connection that its publisher had not sent before. Nor had it any after that. */
+  readonly #firstNew = new WeakMap<Publisher, { readonly stream: string; readonly seq: number }>();
+  /** The count of each publisher's latest event, until it has been told. */
+  readonly #untold = new Map<Publisher, number>();
+
+  constructor(context: Context, neighbours: Neighbours, { tuples, hostOf, staysOf }: EventServiceParts) {
+    this.#context = context;
+    this.#neighbours = neighbours;
+    this.#tuples = tuples;
+    this.#hostOf = hostOf;
+    this.#staysOf = staysOf;
+    this.causality = new Causality(context, neighbours);
+    this.retained = new RetainedEvents(context, neighbours);
+    this.quenchers = new Quenchers(context.clock, this.subscribers);
+  }
+
+  /** Returns false if there was no room for the event, which may then be sent again. */
+  publish(arrival: Arrival, publisher: Publisher): boolean {
+    const { counts, journal } = this.#context;
+    const { tuple: written, expiresAtMs } = arrival;
+    if (written.event.retainedId !== '') throw new MalformedError('a device passes an event off as a retained one');
+    const tuples = this.#tuples();
+    const keys = hashSecrets(written.event.keys, 'producer');
+    const given = writersNote(arrival.note);
+    const writtenAtMs = readNote(given).ageUnknown ? -Infinity : expiresAtMs - written.leaseMs;
+    const audience = this.subscribers.match(written, keys, written.event.resent ? writtenAtMs : Infinity);
+    const sentTo = this.#earlierDomains(written, publisher, writtenAtMs);
+    if (this.#neighbours.borders.hasFilters) this.#sift(written, sentTo, audience);
+    const isRetained = written.event.retain !== '' && !written.isWithdrawn;
+    const needsStore =
+      journal.lackOfRoom !== undefined &&
+      [...audience.keys()].some((device) => !tuples.lane(device, EVENT_LANE).isFlowing);
+    const lackOfRoom = needsStore ? journal.lackOfRoom : isRetained ? this.retained.lackOfRoom(written) : undefined;
+    if (lackOfRoom !== undefined) {
+      tuples.refuse(written, arrival, lackOfRoom);
+      return false;
+    }
+    counts.published++;
+    publisher.meter?.produced(arrival, audience);
+    if (written.route.kind === Kind.SOLICIT) {
+      const value = {
+        stream: written.route.stream,
+        seq: written.seq,
+        devices: [...audience.keys()],
+        unreachableDomains: [...this.#neighbours.unreachable],
+      };
+      publisher.control({ case: 'audience', value });
+    }
+    const fanOut = new FanOut(arrival, audience.size + Number(isRetained));
+    if (audience.size === 0 && !isRetained) return true;
+
+    const mayHaveBeenLost = written.event.resent && this.#neighbours.hadTroubleSince(writtenAtMs);
+    const shared = mayHaveBeenLost ? mergeNotes(given, DOUBTFUL) : given;
+    const tuple = this.#count(written, sentTo, publisher);
+    if (isRetained) {
+      this.retained.keep(tuple, keys, expiresAtMs);
+      journal.afterCommit(() => fanOut.answer(Outcome.STORED));
+    }
+    for (const [device, note] of audience) tuples.deposit(device, tuple, expiresAtMs, mergeNotes(note, shared), fanOut);
+    return true;
+  }
+
+  /** A subscription that was in the store has had its retained events. */
+  subscribed(device: string, subscription: Subscription, { isNew }: { isNew: boolean }): void {
+    if (subscription.withheld) return;
+    this.subscribers.add(device, subscription, this.#context.clock.now());
+    this.quenchers.subscriptionChanged(device, subscription, 1);
+    for (const { tuple, expiresAtMs, degree } of isNew ? this.retained.copiesFor(subscription) : []) {
+      this.#tuples().deposit(device, tuple, expiresAtMs, subscriptionNote(subscription.id, degree), NOBODY);
+    }
+  }
+
+  unsubscribed(device: string, subscription: Subscription): void {
+    this.subscribers.delete(subscription);
+    this.quenchers.subscriptionChanged(device, subscription, -1);
+  }
+
+  /**
+   * A link filter stops a copy that had been counted on. If it asks for answers, its publisher is waiting for this
+   * device, and is told in the device's name, since a reply finds its way whatever fails or moves meanwhile.
+   */
+  keepBack(event: Tuple, device: string, domain: string): Remark {
+    const { clock, domain: here } = this.#context;
+    const { route, seq, leaseMs, timeoutMs } = event;
+    const remark = { code: KEPT_BACK, message: `A link filter between ${here} and ${domain} keeps the event back.` };
+    this.#neighbours.borders.countKeptBack(domain);
+    if (route.kind !== Kind.SOLICIT || event.isWithdrawn) return remark;
+    const waitMs = timeoutMs || leaseMs;
+    const failure = { ...remark, exception: '', mayHaveRun: false };
+    const excuse = new Tuple(encodeTuple(replyFields(route.replyFrom(device), seq, waitMs, NO_BYTES, failure)));
+    this.#tuples().deposit(route.from, excuse, clock.now() + waitMs, NO_BYTES, NOBODY);
+    return remark;
+  }
+
+  /** Calls back with the present count, once every event counted so far has been sent to a domain. */
+  whenSentTo(isHostedThere: (mailbox: string) => boolean, callback: (count: number) => void): void {
+    const { count } = this.causality;
+    const behind = [...this.#tuples().backloggedEventLanes].filter(({ mailboxName }) => isHostedThere(mailboxName));
+    let waiting = behind.length;
+    if (waiting === 0) callback(count);
+    for (const lane of behind)
+      lane.whenDrained(() => --waiting === 0 && callback(count), { orBlocked: false, orMoved: true });
+  }
+
+  close(): void {
+    this.causality.close();
+    this.retained.close();
+  }
+
+  /** Where else the publisher may have sent the event. It was published there first, so a move does not free it. */
+  #earlierDomains({ route, seq, event, isWithdrawn }: Tuple, publisher: Publisher, writtenAtMs: number): string[] {
+    if (!event.resent && !isWithdrawn) {
+      if (!this.#firstNew.has(publisher)) this.#firstNew.set(publisher, { stream: route.stream, seq });
+      return [];
+    }
+    const first = this.#firstNew.get(publisher);
+    if (first?.stream === route.stream && first.seq <= seq) return [];
+    // A withdrawal repeats the event's attributes, and has a lease of its own that does not tell how old they are.
+    const sinceMs = isWithdrawn ? -Infinity : writtenAtMs;
+    return this.#staysOf(route.from).flatMap(({ domain, endedAtMs }) => (endedAtMs >= sinceMs ? [domain] : []));
+  }
+
+  /** Leaves out whom the event may not reach. The copy for a host that has no path now is judged when it leaves. */
+  #sift(event: Tuple, sentTo: readonly string[], audience: Map<string, Uint8Array>): void {
+    const { borders } = this.#neighbours;
+    for (const device of audience.keys()) {
+      const host = this.#hostOf(device);
+      const isHere = host === this.#context.domain;
+      const border = isHere
+        ? borders.barrierToHere(event, sentTo)
+        : borders.mayLeave(event, sentTo, host)
+          ? undefined
+          : host;
+      if (border === undefined) continue;
+      audience.delete(device);
+      borders.countKeptBack(border);
+    }
+  }
+
+  /** Gives the event its place among those published here, and takes the publisher's secrets off it. */
+  #count(written: Tuple, sentTo: string[], publisher: Publisher): Tuple {
+    const { clock, domain } = this.#context;
+    const { event } = written;
+    for (const position of event.past) if (position.domain === domain) this.causality.catchUpWith(position.count);
+    const count = ++this.causality.count;
+    if (this.#untold.size === 0) clock.soon(() => this.#tellPublishers());
+    this.#untold.set(publisher, count);
+    return written.with({
+      event: { ...event, keys: undefined, sentTo, origin: create(PositionSchema, { domain, count }) },
+    });
+  }
+
+  /** This leaves before any receipt for those events can, so a publisher that lets go of one knows its count. */
+  #tellPublishers(): void {
+    for (const [publisher, count] of this.#untold)
+      publisher.control({ case: 'published', value: { domain: this.#context.domain, count } });
+    this.#untold.clear();
+  }
+}

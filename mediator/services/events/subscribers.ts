@@ -1,0 +1,103 @@
+import { type Filter, parseFilter } from '../../../shared/match/language/filter.js';
+import { FilterIndex } from '../../../shared/match/tree/filter-index.js';
+import { MalformedError } from '../../../shared/base/bytes.js';
+import { EsperantoError } from '../../../shared/base/errors.js';
+import type { Keys, Subscription } from '../../../shared/protocol/gen/pdu_pb.js';
+import { keysAgree } from '../../../shared/protocol/keys.js';
+import { DOUBTFUL, mergeNotes, subscriptionNote } from '../../../shared/protocol/note.js';
+import { topicsOf } from '../../../shared/protocol/topics.js';
+import type { Tuple } from '../../../shared/protocol/tuple.js';
+import { type Params, readTypedParams } from '../../../shared/protocol/values/params.js';
+
+interface Subscriber {
+  readonly device: string;
+  readonly id: string;
+  /** For a match of degree 1. */
+  readonly note: Uint8Array;
+  readonly keys: Keys | undefined;
+  readonly sinceMs: number;
+}
+
+interface Topic {
+  readonly unfiltered: Set<Subscriber>;
+  filtered: FilterIndex<Subscriber> | undefined;
+}
+
+/** The subscriptions of every device in every domain. An event is matched once, where it is published. */
+export class Subscribers {
+  readonly #topics = new Map<string, Topic>();
+  readonly #bySubscription = new Map<Subscription, Subscriber>();
+
+  get size(): number {
+    return this.#bySubscription.size;
+  }
+
+  all(): Iterable<[Subscription, Pick<Subscriber, 'device'>]> {
+    return this.#bySubscription;
+  }
+
+  add(device: string, subscription: Subscription, sinceMs: number): void {
+    const { id, filter, threshold, keys } = subscription;
+    const subscriber = { device, id, note: subscriptionNote(id), keys, sinceMs };
+    const topic = this.#topics.get(subscription.topic) ?? { unfiltered: new Set<Subscriber>(), filtered: undefined };
+    this.#topics.set(subscription.topic, topic);
+    this.#bySubscription.set(subscription, subscriber);
+    if (filter === '') topic.unfiltered.add(subscriber);
+    else unlessRefused(() => (topic.filtered ??= new FilterIndex()).add(subscriber, parseFilter(filter, threshold)));
+  }
+
+  delete(subscription: Subscription): void {
+    const [subscriber, topic] = [this.#bySubscription.get(subscription), this.#topics.get(subscription.topic)];
+    this.#bySubscription.delete(subscription);
+    if (subscriber === undefined || topic === undefined) return;
+    if (!topic.unfiltered.delete(subscriber)) topic.filtered?.remove(subscriber);
+    if (topic.unfiltered.size + (topic.filtered?.size ?? 0) === 0) this.#topics.delete(subscription.topic);
+  }
+
+  /**
+   * The devices that get the event, each with a note of the subscriptions that it matched. Those made after
+   * `firstSentAtMs` missed an earlier copy.
+   */
+  match(tuple: Tuple, keys: Keys | undefined, firstSentAtMs: number): Map<string, Uint8Array> {
+    const audience = new Map<string, Uint8Array>();
+    const include = (subscribers: Iterable<Subscriber>, degrees?: ReadonlyMap<Subscriber, number>): void => {
+      for (const subscriber of subscribers) {
+        const { device, id, keys: theirs, sinceMs } = subscriber;
+        if (!keysAgree(keys, theirs)) continue;
+        const degree = degrees?.get(subscriber);
+        const note = degree === undefined ? subscriber.note : subscriptionNote(id, degree);
+        audience.set(
+          device,
+          mergeNotes(audience.get(device), sinceMs >= firstSentAtMs ? mergeNotes(note, DOUBTFUL) : note),
+        );
+      }
+    };
+    let attributes: Params | undefined;
+    for (const name of topicsOf(tuple.route)) {
+      const topic = this.#topics.get(name);
+      include(topic?.unfiltered ?? []);
+      const matches = topic?.filtered?.search((attributes ??= attributesOf(tuple)));
+      if (matches !== undefined) include(matches.found, matches.degrees);
+    }
+    return audience;
+  }
+}
+
+/** Undefined for a filter that only a newer mediator understands, which matches nothing here. */
+export function filterOf({ filter, threshold }: { filter: string; threshold?: number }): Filter | undefined {
+  return unlessRefused(() => parseFilter(filter || 'true', threshold));
+}
+
+/** A body that does not parse has no attributes. */
+export function attributesOf({ body }: Tuple): Params {
+  return unlessRefused(() => readTypedParams(body)) ?? {};
+}
+
+function unlessRefused<Result>(work: () => Result): Result | undefined {
+  try {
+    return work();
+  } catch (error) {
+    if (error instanceof EsperantoError || error instanceof MalformedError) return undefined;
+    throw error;
+  }
+}

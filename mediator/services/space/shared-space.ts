@@ -1,0 +1,155 @@
+import { create, fromBinary, toBinary } from '@bufbuild/protobuf';
+import { Alarm } from '../../../shared/base/alarm.js';
+import { MalformedError } from '../../../shared/base/bytes.js';
+import type { Pipe } from '../../../shared/base/pipe.js';
+import type { Remark } from '../../../shared/protocol/batch.js';
+import { Kind, Outcome } from '../../../shared/protocol/gen/pdu_pb.js';
+import { AnswerRecordSchema } from '../../../shared/protocol/gen/records_pb.js';
+import { type Arrival, Hop } from '../../../shared/protocol/hop.js';
+import { type Delivery, Intake } from '../../../shared/protocol/intake.js';
+import { encodeTuple, type Failure, NO_BYTES, replyFields, type Tuple } from '../../../shared/protocol/tuple.js';
+import type { Context } from '../../context.js';
+import { candidateOf } from './space-contents.js';
+import { type Liveness, SpaceRequests } from './space-requests.js';
+
+const STREAMS_TABLE = 'space-streams';
+const ANSWERS_TABLE = 'space-answers';
+const RETRY_MS = 1_000;
+
+interface Answer {
+  readonly key: string;
+  readonly tuple: Uint8Array;
+  readonly expiresAtMs: number;
+}
+
+/**
+ * The domain's shared space: a receiver like a device, whose marks are durable. A take's removal, mark and answer go
+ * into one commit, and nothing leaves before it, so a take has one winner however often it is sent.
+ */
+export class SharedSpace {
+  readonly address: string;
+  readonly #context: Context;
+  readonly #hop: Hop<Answer>;
+  readonly #intake: Intake;
+  readonly #requests: SpaceRequests;
+  readonly #turnedDown: Answer[] = [];
+  readonly #retryAlarm: Alarm;
+
+  /** `wanted` asks for the tuples that were deferred. */
+  constructor(context: Context, pipe: Pipe, liveness: Liveness, wanted: () => void) {
+    const { clock, journal, limits } = context;
+    this.address = `space:${context.domain}`;
+    this.#context = context;
+    this.#retryAlarm = new Alarm(clock, () => this.#turnedDown.splice(0).forEach((answer) => this.#send(answer)));
+    this.#hop = new Hop(pipe, clock, {
+      arrived: (arrival) => this.#arrived(arrival),
+      receipt: (answer, outcome) => this.#receipt(answer, outcome),
+      control: () => {},
+      closed: () => {},
+    });
+    this.#intake = new Intake({
+      clock,
+      room: { tuples: limits.spaceTuples, bytes: limits.spaceBytes },
+      admit: (delivery) => this.#admit(delivery),
+      wanted,
+      durable: { journal, table: STREAMS_TABLE },
+    });
+    this.#requests = new SpaceRequests(context, this.#intake, liveness, (delivery, body, failure) =>
+      this.#respond(delivery, body, failure),
+    );
+  }
+
+  get size(): number {
+    return this.#requests.contents.present.count;
+  }
+
+  async restore(): Promise<void> {
+    const { store, time } = this.#context.journal;
+    await this.#requests.contents.restore();
+    this.#intake.restore(await store.records(STREAMS_TABLE));
+    for (const { key, value } of await store.records(ANSWERS_TABLE)) {
+      const { tuple, expiresAt } = fromBinary(AnswerRecordSchema, value);
+      this.#retry({ key, tuple, expiresAtMs: time.fromStoreTime(expiresAt) });
+    }
+  }
+
+  /** A device came back, or one of its processes ended. */
+  reconsider(device: string): void {
+    this.#requests.reconsider(device);
+  }
+
+  close(): void {
+    this.#hop.close();
+    this.#intake.close();
+    this.#requests.close();
+    this.#retryAlarm.cancel();
+  }
+
+  #arrived(arrival: Arrival): void {
+    if (this.#intake.absorb(arrival)) return;
+    const { tuple } = arrival;
+    const isWrite = tuple.route.kind === Kind.ONEWAY;
+    const { journal } = this.#context;
+    // A take makes room, and a store that is merely at its limit still commits it.
+    const failure = journal.store.lackOfRoom === undefined ? journal.failure : undefined;
+    const lackOfRoom = isWrite ? (journal.lackOfRoom ?? this.#lackOfRoom()) : failure;
+    const refusal = tuple.isWithdrawn ? undefined : (lackOfRoom ?? (isWrite ? this.#flawOf(tuple) : undefined));
+    if (refusal === undefined) return this.#intake.offer(arrival);
+    this.#context.counts.refused++;
+    arrival.answer(refusal === lackOfRoom ? Outcome.FULL : Outcome.REFUSED, refusal);
+  }
+
+  #lackOfRoom(): Remark | undefined {
+    const { present, taken } = this.#requests.contents;
+    // What is taken has room of its own, so that a take makes room at once.
+    const [count, bytes] = [Math.max(present.count, taken.count), Math.max(present.bytes, taken.bytes)];
+    const { spaceTuples, spaceBytes } = this.#context.limits;
+    if (count < spaceTuples && bytes < spaceBytes) return undefined;
+    const remedy = "Take some out, or raise its mediator's limits.spaceTuples or limits.spaceBytes.";
+    return { code: 'resource_exhausted', message: `${this.address} is full, with ${count} tuples. ${remedy}` };
+  }
+
+  #flawOf(tuple: Tuple): Remark | undefined {
+    try {
+      candidateOf(tuple);
+      return undefined;
+    } catch (error) {
+      if (!(error instanceof MalformedError)) throw error;
+      return { code: 'invalid_argument', message: `${this.address} cannot read the tuple: ${error.message}.` };
+    }
+  }
+
+  #admit(delivery: Delivery): void {
+    const { tuple, expiresAtMs, withdrawn } = delivery;
+    if (!withdrawn && tuple.route.kind === Kind.REQUEST) return this.#requests.perform(delivery);
+    if (!withdrawn) this.#requests.contents.add(tuple, expiresAtMs);
+    this.#intake.consume(delivery);
+  }
+
+  #respond(delivery: Delivery, body: Uint8Array, failure: Failure | undefined): void {
+    const { clock, journal } = this.#context;
+    const { route, seq, id, leaseMs, timeoutMs } = delivery.tuple;
+    const expiresAtMs = delivery.expiresAtMs - leaseMs + timeoutMs;
+    const remainingMs = Math.max(0, Math.ceil(expiresAtMs - clock.now()));
+    const tuple = encodeTuple(replyFields(route.replyFrom(this.address), seq, remainingMs, body, failure));
+    const record = create(AnswerRecordSchema, { tuple, expiresAt: journal.time.toStoreTime(expiresAtMs) });
+    journal.record(ANSWERS_TABLE, id, () => toBinary(AnswerRecordSchema, record));
+    journal.afterCommit(() => this.#send({ key: id, tuple, expiresAtMs }));
+    this.#intake.consume(delivery);
+  }
+
+  #send(answer: Answer): void {
+    const { tuple, expiresAtMs } = answer;
+    this.#hop.send(answer, { tuple, expiresAtMs, restart: false, mailbox: '', note: NO_BYTES, channel: 0 });
+  }
+
+  #receipt(answer: Answer, outcome: Outcome): void {
+    if (outcome === Outcome.BUSY || outcome === Outcome.FULL) this.#retry(answer);
+    else this.#context.journal.record(ANSWERS_TABLE, answer.key, () => undefined);
+  }
+
+  #retry(answer: Answer): void {
+    this.#turnedDown.push(answer);
+    this.#retryAlarm.ringBy(this.#context.clock.now() + RETRY_MS);
+  }
+}

@@ -1,0 +1,228 @@
+import { create, fromBinary, toBinary } from '@bufbuild/protobuf';
+import { Deadlines, type Scheduled } from '../../../shared/base/deadlines.js';
+import { MultiMap } from '../../../shared/base/multi-map.js';
+import { SpaceRecordSchema } from '../../../shared/protocol/gen/records_pb.js';
+import { type Entry, PostingList } from '../../../shared/protocol/templates/postings.js';
+import { Candidate, type Pattern } from '../../../shared/protocol/templates/template.js';
+import { TupleIndex } from '../../../shared/protocol/templates/tuple-index.js';
+import { Tuple } from '../../../shared/protocol/tuple.js';
+import type { Context } from '../../context.js';
+
+const TABLE = 'space';
+/** Keys are numbers of this many digits, so that the table reads back in the order written. */
+const KEY_DIGITS = 16;
+
+export interface Claim {
+  /** Unique among all devices' claims. */
+  readonly ticket: string;
+  readonly device: string;
+  readonly process: string;
+  /** Infinity when it lasts as long as the process. */
+  readonly untilMs: number;
+  /** A take has the tuple, which is kept only in case the take was never handed over. It does not lapse. */
+  readonly taken: boolean;
+}
+
+/** A tuple in the space. Its deadline is the end of its claim if it has one, and otherwise of its lease. */
+export interface Item extends Scheduled {
+  readonly key: string;
+  /** Its place in the order written, which a claim does not change. */
+  readonly place: Entry<Item>;
+  readonly tuple: Tuple;
+  readonly candidate: Candidate;
+  readonly expiresAtMs: number;
+  attempts: number;
+  claim: Claim | undefined;
+  /** Of the latest claim. A lapsed claim can still be finished, until someone else has had the tuple. */
+  ticket: string | undefined;
+}
+
+export function candidateOf({ route, body }: Tuple): Candidate {
+  return new Candidate(route.to, route.from, body);
+}
+
+/** The tuples of a shared space and the claims on them: indexed in memory, and each change in the journal. */
+export class SpaceContents {
+  /** Of the tuples that are not taken, and of those that are. */
+  readonly present = { count: 0, bytes: 0 };
+  readonly taken = { count: 0, bytes: 0 };
+  readonly #context: Context;
+  readonly #onOffer: (item: Item) => void;
+  readonly #offered = new TupleIndex<Item>();
+  readonly #written = new PostingList<Item>();
+  readonly #byTicket = new Map<string, Item>();
+  readonly #claimedBy = new MultiMap<string, Item>();
+  readonly #deadlines: Deadlines<Item>;
+  #lastKey = 0;
+
+  /** `onOffer` is told of each tuple that becomes available. */
+  constructor(context: Context, onOffer: (item: Item) => void) {
+    this.#context = context;
+    this.#onOffer = onOffer;
+    this.#deadlines = new Deadlines(context.clock, (item) => this.release(item));
+  }
+
+  async restore(): Promise<void> {
+    const { store, time } = this.#context.journal;
+    for (const { key, value } of await store.records(TABLE)) {
+      const { tuple, expiresAt, attempts, claim } = fromBinary(SpaceRecordSchema, value);
+      const item = this.#create(key, new Tuple(tuple), time.fromStoreTime(expiresAt));
+      this.#lastKey = Number(key);
+      item.attempts = Math.max(item.attempts, attempts);
+      if (claim === undefined) this.#offer(item);
+      else this.#hold(item, { ...claim, untilMs: time.fromStoreTime(claim.until ?? Infinity) });
+    }
+  }
+
+  add(tuple: Tuple, expiresAtMs: number): void {
+    const item = this.#create(`${++this.#lastKey}`.padStart(KEY_DIGITS, '0'), tuple.detach(), expiresAtMs);
+    this.#persist(item);
+    this.#offer(item);
+  }
+
+  /** The oldest match that is neither claimed nor expired. */
+  first(pattern: Pattern): Item | undefined {
+    const nowMs = this.#context.clock.now();
+    for (;;) {
+      const item = this.#offered.first(pattern);
+      if (item === undefined || item.expiresAtMs > nowMs) return item;
+      this.release(item);
+    }
+  }
+
+  /** The number of the latest tuple. */
+  get lastNumber(): number {
+    return this.#lastKey;
+  }
+
+  /** Every tuple after the one with that number, claimed or not, in the order written. What is taken is left out. */
+  *after(number: number): Generator<Item> {
+    const { entries } = this.#written;
+    for (let position = this.#written.seek(number + 1); position < entries.length; position++) {
+      const item = entries[position]?.content;
+      if (item !== undefined && item.claim?.taken !== true) yield item;
+    }
+  }
+
+  withTicket(ticket: string): Item | undefined {
+    return this.#byTicket.get(ticket);
+  }
+
+  claimedBy(device: string): readonly Item[] {
+    return [...this.#claimedBy.get(device)];
+  }
+
+  /** Hides the tuple until the claim ends. A claim with the same ticket extends the one before. */
+  hold(item: Item, claim: Claim): void {
+    this.#hold(item, claim);
+    this.#persist(item);
+  }
+
+  /** Ends any claim, and offers the tuple again if its lease allows. */
+  release(item: Item): void {
+    if (item.expiresAtMs <= this.#context.clock.now()) {
+      if (item.claim?.taken !== true) this.#context.counts.expired++;
+      return this.remove(item);
+    }
+    this.#unclaim(item);
+    this.#persist(item);
+    this.#offer(item);
+  }
+
+  remove(item: Item): void {
+    this.#unclaim(item);
+    this.#forgetTicket(item);
+    this.#offered.delete(item);
+    this.#deadlines.delete(item);
+    item.place.content = undefined;
+    this.#written.noteRemoval();
+    this.#tally(item, -1);
+    this.#context.journal.record(TABLE, item.key, () => undefined);
+  }
+
+  close(): void {
+    this.#deadlines.clear();
+  }
+
+  #create(key: string, tuple: Tuple, expiresAtMs: number): Item {
+    const candidate = candidateOf(tuple);
+    const item: Item = {
+      key,
+      place: { order: Number(key), content: undefined, lists: [] },
+      tuple,
+      candidate,
+      expiresAtMs,
+      // After a restore, someone may have had it already.
+      attempts: Number(this.#context.journal.time.isBeforeRestore(expiresAtMs - tuple.leaseMs)),
+      claim: undefined,
+      ticket: undefined,
+      dueAtMs: 0,
+      heapIndex: -1,
+    };
+    item.place.content = item;
+    this.#written.add(item.place);
+    this.#tally(item, 1);
+    return item;
+  }
+
+  #offer(item: Item): void {
+    this.#offered.add(item.candidate, item);
+    this.#deadlines.set(item, item.expiresAtMs);
+    this.#onOffer(item);
+  }
+
+  #hold(item: Item, claim: Claim): void {
+    this.#unclaim(item);
+    this.#forgetTicket(item);
+    this.#offered.delete(item);
+    this.#setClaim(item, claim);
+    item.ticket = claim.ticket;
+    this.#byTicket.set(claim.ticket, item);
+    this.#claimedBy.add(claim.device, item);
+    this.#deadlines.set(item, claim.untilMs === Infinity ? item.expiresAtMs : claim.untilMs);
+  }
+
+  #unclaim(item: Item): void {
+    if (item.claim !== undefined) this.#claimedBy.delete(item.claim.device, item);
+    this.#setClaim(item, undefined);
+  }
+
+  #setClaim(item: Item, claim: Claim | undefined): void {
+    const isMoving = (item.claim?.taken ?? false) !== (claim?.taken ?? false);
+    if (isMoving) this.#tally(item, -1);
+    item.claim = claim;
+    if (isMoving) this.#tally(item, 1);
+  }
+
+  #tally({ tuple, claim }: Item, sign: 1 | -1): void {
+    const [totals, bytes] = [claim?.taken === true ? this.taken : this.present, sign * tuple.bytes.length];
+    totals.count += sign;
+    totals.bytes += bytes;
+    if (totals === this.present) this.#context.usage?.held(tuple.route.from, 'producer', sign, bytes);
+  }
+
+  #forgetTicket({ ticket }: Item): void {
+    if (ticket !== undefined) this.#byTicket.delete(ticket);
+  }
+
+  #persist(item: Item): void {
+    const { journal } = this.#context;
+    journal.record(TABLE, item.key, () => {
+      const { tuple, attempts, claim } = item;
+      const until = claim?.untilMs === Infinity ? undefined : journal.time.toStoreTime(claim?.untilMs ?? 0);
+      const record = create(SpaceRecordSchema, {
+        tuple: tuple.bytes,
+        expiresAt: journal.time.toStoreTime(item.expiresAtMs),
+        attempts,
+        claim: claim && {
+          ticket: claim.ticket,
+          device: claim.device,
+          process: claim.process,
+          until,
+          taken: claim.taken,
+        },
+      });
+      return toBinary(SpaceRecordSchema, record);
+    });
+  }
+}

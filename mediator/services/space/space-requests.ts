@@ -1,0 +1,187 @@
+import { create, fromBinary, type MessageInitShape, toBinary } from '@bufbuild/protobuf';
+import { Deadlines, type Scheduled } from '../../../shared/base/deadlines.js';
+import { messageOf } from '../../../shared/base/errors.js';
+import { MultiMap } from '../../../shared/base/multi-map.js';
+import { SpaceAnswerSchema, type SpaceRequest, SpaceRequestSchema } from '../../../shared/protocol/gen/pdu_pb.js';
+import type { Delivery, Intake } from '../../../shared/protocol/intake.js';
+import { PatternIndex } from '../../../shared/protocol/templates/pattern-index.js';
+import { decodePattern, type Pattern } from '../../../shared/protocol/templates/template.js';
+import { type Failure, NO_BYTES, publicId } from '../../../shared/protocol/tuple.js';
+import type { Context } from '../../context.js';
+import { type Claim, type Item, SpaceContents } from './space-contents.js';
+import { scanPage } from './space-scan.js';
+
+/** A take that is older than this may be from a device that has lost the network since. */
+const FRESH_TAKE_MS = 2_000;
+
+/** Whether a process is connected somewhere, merely away, or known to have ended. */
+export type Liveness = (device: string, process: string) => 'online' | 'away' | 'ended';
+
+export type Respond = (delivery: Delivery, body: Uint8Array, failure?: Failure) => void;
+
+/** A read, take or claim. Its deadline is when it stops waiting for a match. */
+interface Search extends Scheduled {
+  readonly delivery: Delivery;
+  readonly request: SpaceRequest;
+  readonly pattern: Pattern;
+}
+
+/** Carries out reads, takes, claims and scans on a shared space, and keeps those that wait for a match. */
+export class SpaceRequests {
+  readonly contents: SpaceContents;
+  readonly #context: Context;
+  readonly #intake: Intake;
+  readonly #liveness: Liveness;
+  readonly #respond: Respond;
+  readonly #searches = new PatternIndex<Search>();
+  readonly #searchesBy = new MultiMap<string, Search>();
+  readonly #patience: Deadlines<Search>;
+
+  constructor(context: Context, intake: Intake, liveness: Liveness, respond: Respond) {
+    this.#context = context;
+    this.#intake = intake;
+    this.#liveness = liveness;
+    this.#respond = respond;
+    this.contents = new SpaceContents(context, (item) => this.#offer(item));
+    this.#patience = new Deadlines(context.clock, ({ delivery }) => respond(delivery, NO_BYTES));
+  }
+
+  perform(delivery: Delivery): void {
+    const { route, body } = delivery.tuple;
+    const isSearch = route.method === '$read' || route.method === '$take' || route.method === '$claim';
+    let request: SpaceRequest;
+    let pattern: Pattern | undefined;
+    try {
+      request = fromBinary(SpaceRequestSchema, body);
+      if ((isSearch || route.method === '$scan') && request.ticket === '') pattern = decodePattern(request.pattern);
+    } catch (error) {
+      return this.#fail(
+        delivery,
+        'invalid_argument',
+        `The request to ${route.to} does not parse: ${messageOf(error)}.`,
+      );
+    }
+    if (pattern !== undefined && !isSearch)
+      this.#respond(delivery, scanPage(this.#context, this.contents, pattern, request.cursor));
+    else if (pattern !== undefined) this.#search({ delivery, request, pattern, dueAtMs: 0, heapIndex: -1 });
+    else if (route.method === '$take') this.#takeReserved(delivery, request);
+    else if (['$done', '$release', '$extend'].includes(route.method)) this.#settleClaim(delivery, request);
+    else this.#fail(delivery, 'unimplemented', `${route.to} is a shared space, which has no methods. Call a peer.`);
+  }
+
+  /** A device came back, or one of its processes ended. */
+  reconsider(device: string): void {
+    for (const item of this.contents.claimedBy(device)) {
+      // A process that ended may have handed over what it took.
+      if (item.claim?.taken === false && this.#liveness(device, item.claim.process) === 'ended')
+        this.contents.release(item);
+    }
+    for (const search of [...this.#searchesBy.get(device)]) {
+      const liveness = this.#livenessOf(search);
+      const item = liveness === 'online' ? this.contents.first(search.pattern) : undefined;
+      if (item !== undefined) this.#grant(search, item);
+      else if (liveness === 'ended') this.#respond(search.delivery, NO_BYTES);
+    }
+  }
+
+  close(): void {
+    this.contents.close();
+    this.#patience.clear();
+  }
+
+  #search(search: Search): void {
+    const { delivery, request, pattern } = search;
+    if (this.#livenessOf(search) === 'ended') return this.#respond(delivery, NO_BYTES);
+    const item = this.contents.first(pattern);
+    const isFresh = this.#context.clock.now() - writtenAt(delivery) < FRESH_TAKE_MS;
+    if (item !== undefined) return this.#grant(search, item, isFresh ? 'take' : 'reserve');
+    const untilMs = writtenAt(delivery) + request.waitMs;
+    if (!(untilMs > this.#context.clock.now())) return this.#respond(delivery, NO_BYTES);
+    const device = delivery.tuple.route.from;
+    this.#searches.add(pattern, search);
+    this.#searchesBy.add(device, search);
+    this.#patience.set(search, untilMs);
+    this.#intake.shelve(delivery, () => {
+      this.#searches.delete(search);
+      this.#searchesBy.delete(device, search);
+      this.#patience.delete(search);
+    });
+  }
+
+  #offer(item: Item): void {
+    for (const search of this.#searches.matching(item.candidate)) {
+      // A taker that is away would keep the tuple from one that is here.
+      if (this.#livenessOf(search) !== 'online') continue;
+      this.#grant(search, item);
+      if (search.delivery.tuple.route.method !== '$read') return;
+    }
+  }
+
+  /** `forTake` is what a take may do with the tuple. */
+  #grant({ delivery, request }: Search, item: Item, forTake: 'take' | 'reserve' = 'reserve'): void {
+    const { route } = delivery.tuple;
+    const { tuple } = item;
+    const answer: MessageInitShape<typeof SpaceAnswerSchema> = {
+      id: publicId(tuple),
+      from: tuple.route.from,
+      body: tuple.body,
+      metadata: tuple.metadata,
+    };
+    const ticket = publicId(delivery.tuple);
+    if (route.method === '$take') {
+      answer.reserved = request.holdMs > 0 && forTake === 'reserve';
+      if (request.holdMs > 0) this.contents.hold(item, this.#claimOf(route.from, ticket, request, !answer.reserved));
+      else this.contents.remove(item);
+    } else if (route.method === '$claim') {
+      answer.attempt = ++item.attempts;
+      this.contents.hold(item, this.#claimOf(route.from, ticket, request));
+      answer.leaseMs = item.expiresAtMs - this.#context.clock.now();
+      answer.ageMs = Math.max(0, tuple.leaseMs - answer.leaseMs);
+      answer.key = tuple.key;
+    }
+    this.#respond(delivery, toBinary(SpaceAnswerSchema, create(SpaceAnswerSchema, answer)));
+  }
+
+  /** Answers with the tuple's id alone, or with none if the reservation is over. */
+  #takeReserved(delivery: Delivery, request: SpaceRequest): void {
+    const { from } = delivery.tuple.route;
+    const item = this.contents.withTicket(`${from} ${request.ticket}`);
+    const isLive = item !== undefined && item.expiresAtMs > this.#context.clock.now();
+    if (!isLive || this.#liveness(from, request.process) === 'ended') return this.#respond(delivery, NO_BYTES);
+    this.contents.hold(item, this.#claimOf(from, request.ticket, request, true));
+    this.#respond(delivery, toBinary(SpaceAnswerSchema, create(SpaceAnswerSchema, { id: publicId(item.tuple) })));
+  }
+
+  #settleClaim(delivery: Delivery, request: SpaceRequest): void {
+    const { from, method } = delivery.tuple.route;
+    const item = this.contents.withTicket(`${from} ${request.ticket}`);
+    if (item === undefined && method !== '$release') {
+      const message =
+        'The claim is over: its tuple was finished, offered to another or expired. Hold it longer, or extend() it in time.';
+      return this.#fail(delivery, 'aborted', message);
+    }
+    if (item !== undefined && method === '$done') this.contents.remove(item);
+    else if (item !== undefined && method === '$extend')
+      this.contents.hold(item, this.#claimOf(from, request.ticket, request));
+    else if (item?.claim !== undefined) this.contents.release(item);
+    this.#respond(delivery, NO_BYTES);
+  }
+
+  #claimOf(device: string, ticket: string, { process, holdMs }: SpaceRequest, taken = false): Claim {
+    const { clock, limits } = this.#context;
+    const untilMs = holdMs > 0 && !taken ? clock.now() + Math.min(holdMs, limits.leaseMs) : Infinity;
+    return { ticket: `${device} ${ticket}`, device, process, untilMs, taken };
+  }
+
+  #livenessOf({ delivery, request }: Search): ReturnType<Liveness> {
+    return this.#liveness(delivery.tuple.route.from, request.process);
+  }
+
+  #fail(delivery: Delivery, code: string, message: string): void {
+    this.#respond(delivery, NO_BYTES, { code, message, exception: '', mayHaveRun: false });
+  }
+}
+
+function writtenAt({ expiresAtMs, tuple }: Delivery): number {
+  return expiresAtMs - tuple.leaseMs;
+}

@@ -1,0 +1,96 @@
+import { EsperantoError, quote } from '../../../shared/base/errors.js';
+import type { Identity } from '../../../shared/base/identity/identity.js';
+import type { Subscription } from '../../../shared/protocol/gen/pdu_pb.js';
+import type { Route } from '../../../shared/protocol/route.js';
+import type { Context } from '../../context.js';
+import { LogQuota } from './log-quota.js';
+import type { Action, Policy } from './policy.js';
+
+type Need = readonly [Action, string];
+
+const WORDING: Record<Action, string> = {
+  call: 'call',
+  serve: 'serve',
+  listen: 'listen to',
+  write: 'write to',
+  join: 'join the group',
+  spaces: 'use the shared space of',
+  publish: 'publish',
+  subscribe: 'subscribe',
+  watch: 'watch devices',
+};
+
+/** What one device may do under one policy. Each method returns the denial, or nothing. */
+export class Permit {
+  readonly #context: Context;
+  readonly #policy: Policy;
+  readonly #who: Pick<Identity, 'name' | 'roles'>;
+  /** Routes are shared by many tuples, so the policy is asked once for each. */
+  readonly #maySend = new WeakSet<Route>();
+  readonly #mayReceive = new WeakSet<Route>();
+  readonly #logQuota: LogQuota;
+
+  constructor(context: Context, policy: Policy, who: Pick<Identity, 'name' | 'roles'>) {
+    this.#context = context;
+    this.#policy = policy;
+    this.#who = who;
+    this.#logQuota = new LogQuota(context.clock);
+  }
+
+  toSend(route: Route): EsperantoError | undefined {
+    return this.#remembering(this.#maySend, route, needToSend);
+  }
+
+  /** Asked at delivery, because a device can open a lane without saying truly what it serves there. */
+  toReceive(route: Route): EsperantoError | undefined {
+    return this.#remembering(this.#mayReceive, route, needToReceive);
+  }
+
+  toSubscribe({ topic }: Subscription): EsperantoError | undefined {
+    if (topic.startsWith('group:')) return this.to('join', nameIn(topic));
+    return topic === '' ? this.to('subscribe') : this.to('listen', topic.slice(0, topic.indexOf(' ')));
+  }
+
+  to(action: Action, subject = ''): EsperantoError | undefined {
+    const { name, roles } = this.#who;
+    if (this.#policy.allows(roles, action, subject)) return undefined;
+    const { counts, domain, log } = this.#context;
+    counts.denied++;
+    if (this.#logQuota.take()) log.warn({ device: name, roles, action, subject }, 'The policy denied a request.');
+    const holding = roles.length === 0 ? 'It has no roles' : `Its roles are ${roles.join(', ')}`;
+    return new EsperantoError(
+      'permission_denied',
+      `${name} may not ${WORDING[action]}${subject === '' ? '' : ` ${quote(subject)}`}. ${holding}; grant "${action}" in the policy of ${domain}.`,
+    );
+  }
+
+  #remembering(
+    allowed: WeakSet<Route>,
+    route: Route,
+    needOf: (route: Route) => Need | undefined,
+  ): EsperantoError | undefined {
+    if (allowed.has(route)) return undefined;
+    const need = needOf(route);
+    const denial = need && this.to(...need);
+    if (denial === undefined) allowed.add(route);
+    return denial;
+  }
+}
+
+/** A reply needs nothing: its caller accepts it only from the device that was called. */
+function needToSend(route: Route): Need | undefined {
+  if (!route.isOrdered && !route.isEvent) return undefined;
+  if (route.to.startsWith('space:')) return ['spaces', nameIn(route.to)];
+  if (route.to === '') return route.interface === '' ? ['publish', ''] : ['serve', route.interface];
+  return route.method === '' ? ['write', route.to] : ['call', `${route.interface}.${route.method}`];
+}
+
+function needToReceive(route: Route): Need | undefined {
+  if (!route.isEvent) return route.isOrdered && route.method !== '' ? ['serve', route.interface] : undefined;
+  if (route.to !== '') return ['join', nameIn(route.to)];
+  return route.interface === '' ? ['subscribe', ''] : ['listen', route.interface];
+}
+
+function nameIn(address: string): string {
+  return address.slice(address.indexOf(':') + 1);
+}

@@ -1,0 +1,93 @@
+import { z } from 'zod';
+import { EsperantoError } from '../../../shared/base/errors.js';
+import { describe, list, mapping, scalar, type Field } from '../../../shared/node/yaml-fields.js';
+import { Mistake, parseYaml } from '../../../shared/node/yaml-file.js';
+import { isName, tryParseAddress } from '../../../shared/protocol/address.js';
+import { Grants } from './policy-grants.js';
+import type { Action, Policy } from './policy.js';
+
+const MAX_CHARACTERS = 1024 * 1024;
+const MAX_PATTERNS = 10_000;
+const EVERY_MEMBER = '*';
+const YES = /^\s*(?:true|yes|on)\s*$/i;
+const NO = /^\s*(?:false|no|off)\s*$/i;
+
+/** `read` gives a pattern in its usual spelling, or nothing if it could never match. */
+function patterns(wanted: string, read: (text: string) => string | undefined): Field<string[] | undefined> {
+  const expand = (input: unknown): unknown => {
+    if (typeof input !== 'string') return input;
+    return YES.test(input) ? ['*'] : NO.test(input) ? [] : input;
+  };
+  return z
+    .preprocess(expand, list(scalar(`${wanted}, or a list of them in brackets`, read), 0, MAX_PATTERNS))
+    .optional();
+}
+
+function readScopedName(text: string): string | undefined {
+  const dotted = text.replace(/^::/, '').replaceAll('::', '.');
+  return dotted.split('.').every((part) => /^[\p{L}\p{M}\p{N}_$*-]+$/u.test(part)) ? dotted : undefined;
+}
+
+function readName(text: string): string | undefined {
+  return isName(text.replaceAll('*', 'x')) ? text : undefined;
+}
+
+function readAddress(text: string): string | undefined {
+  if (text.startsWith('space:')) return undefined;
+  const canMatch = text.includes('*') ? /^[\p{L}\p{M}\p{N}_.@/:*-]+$/u.test(text) : tryParseAddress(text) !== undefined;
+  return canMatch ? text : undefined;
+}
+
+const interfaces = patterns('an interface like warehouse.Dispatch', readScopedName);
+const allOrNothing = scalar('true or false', (text) => (YES.test(text) ? ['*'] : NO.test(text) ? [] : undefined));
+
+const rights = mapping({
+  call: patterns('an interface or method like warehouse.Dispatch.reserve', readScopedName),
+  serve: interfaces,
+  listen: interfaces,
+  write: patterns('an address like hub@north/log or group:pickers (shared spaces go under "spaces")', readAddress),
+  join: patterns("a group's name like pickers", readName),
+  spaces: patterns('a domain like north', readName),
+  publish: allOrNothing.optional(),
+  subscribe: allOrNothing.optional(),
+  watch: allOrNothing.optional(),
+} satisfies Record<Action, Field<string[] | undefined>>);
+
+const version = scalar('1, or upgrade Esperanto Broker', (text) => (text === '1' ? 1 : undefined)).optional();
+const roles = z.record(
+  z.string(),
+  z.preprocess((input) => input || {}, rights),
+  {
+    error: ({ input }) =>
+      `${describe(input)}. Give each role and its rights, like robot: { call: warehouse.Dispatch }.`,
+  },
+);
+
+// The version is judged first, since a newer one explains any unknown keys. An empty file must not pass for a policy.
+const schema = z
+  .looseObject(
+    { version: version.transform((number) => number?.toString()) },
+    { error: ({ input }) => `${describe(input)}. Give "roles:", then each role and its rights.` },
+  )
+  .transform((contents): unknown => contents)
+  .pipe(mapping({ version, roles }));
+
+/** `fileName` names the text in errors. */
+export function parsePolicy(text: string, fileName: string): Policy {
+  if (text.length > MAX_CHARACTERS) {
+    const message = `${fileName} is over ${MAX_CHARACTERS} characters. Cover similar names with one "*" pattern.`;
+    throw new EsperantoError('invalid_argument', message);
+  }
+  const byRole = parseYaml(text, { file: fileName, noun: 'policy', schema }, (contents) => {
+    const odd = Object.keys(contents.roles).find((role) => role !== EVERY_MEMBER && !isName(role));
+    if (odd !== undefined) {
+      const remedy = 'Give one name of letters, digits, "_", "." and "-", or "*" for every member.';
+      throw new Mistake(['roles', odd], `is not a role. ${remedy}`);
+    }
+    return new Map(Object.entries(contents.roles).map(([role, granted]) => [role, new Grants(granted)]));
+  });
+  return {
+    allows: (held, action, subject) =>
+      [EVERY_MEMBER, ...held].some((role) => byRole.get(role)?.covers(action, subject) ?? false),
+  };
+}

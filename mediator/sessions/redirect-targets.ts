@@ -1,0 +1,130 @@
+import { MalformedError } from '../../shared/base/bytes.js';
+import { tryParseEndpoint } from '../../shared/base/endpoint.js';
+import { MOST_ALTERNATIVES } from '../../shared/protocol/batch.js';
+import type { Reception } from '../../shared/protocol/gen/pdu_pb.js';
+import type { Context } from '../context.js';
+import type { Neighbours } from '../routing/neighbours.js';
+
+/** By then a device that was sent somewhere has arrived and is counted there, or is not coming. */
+const EXPECTED_MS = 2_000;
+/** Domains whose round trips differ by less than this, or by less than half, are equally near. */
+const NEAR_MS = 10;
+
+interface Neighbour {
+  readonly domain: string;
+  readonly reception: Reception;
+  /** Whether the latest path to it had a link filter, either way. Each new path brings a new reception. */
+  readonly isFiltered: boolean;
+  /** Devices that were sent there lately. */
+  expected: number;
+  expectedUntilMs: number;
+}
+
+/**
+ * Where the other domains take devices, and how many more each has room for. A device that goes beyond a link filter
+ * publishes past it and loses events to it, so such a domain is suggested only when an operator names it.
+ */
+export class RedirectTargets {
+  readonly #context: Context;
+  readonly #neighbours: Neighbours;
+  readonly #known = new Map<string, Neighbour>();
+  #turn = 0;
+
+  constructor(context: Context, neighbours: Neighbours) {
+    this.#context = context;
+    this.#neighbours = neighbours;
+  }
+
+  /** Whether some domain has not said where it takes devices, as just after a start. */
+  get isPartial(): boolean {
+    const { reachable, unreachable } = this.#neighbours;
+    return [...reachable, ...unreachable].some((domain) => !this.#known.has(domain));
+  }
+
+  heard(domain: string, reception: Reception): void {
+    const { address, standbys, room } = reception;
+    const isSound =
+      room >= 0 &&
+      standbys.length <= MOST_ALTERNATIVES &&
+      [...standbys, ...(address === '' ? [] : [address])].every((text) => tryParseEndpoint(text) !== undefined);
+    if (!isSound) throw new MalformedError('a mediator does not say where it takes devices');
+    const { borders } = this.#neighbours;
+    const isFiltered = (borders.outbound(domain) ?? borders.inbound(domain)) !== undefined;
+    this.#known.set(domain, { domain, reception, isFiltered, expected: 0, expectedUntilMs: 0 });
+  }
+
+  /** Nearest first. One that cannot be reached from here comes last, and stays: a device may yet reach it. */
+  addresses(): string[] {
+    const receptions = this.#byDistance().flatMap(({ reception, isFiltered }) => (isFiltered ? [] : [reception]));
+    const all = [...receptions.map(({ address }) => address), ...receptions.flatMap(({ standbys }) => standbys)];
+    return [...new Set(all)].filter((address) => address !== '').slice(0, MOST_ALTERNATIVES);
+  }
+
+  /** Where to send one device, best first. The nearest domains with room take turns. */
+  placesForOne(only?: string): string[] {
+    const nowMs = this.#context.clock.now();
+    const places = this.#open(only).filter((neighbour) => {
+      if (neighbour.expectedUntilMs <= nowMs)
+        [neighbour.expected, neighbour.expectedUntilMs] = [0, nowMs + EXPECTED_MS];
+      return neighbour.reception.address !== '' && neighbour.reception.room > neighbour.expected;
+    });
+    const chosen = this.#nextOf(places);
+    if (chosen === undefined) return [];
+    chosen.expected++;
+    return [...new Set([chosen, ...places])].slice(0, MOST_ALTERNATIVES).map(({ reception }) => reception.address);
+  }
+
+  /** Those for which a device should not give up its connection, even if it was given their addresses. */
+  fullPlaces(): string[] {
+    const receptions = this.#willing(undefined).map(({ reception }) => reception);
+    const full = receptions.filter(({ address, room }) => address !== '' && room === 0);
+    return full.slice(0, MOST_ALTERNATIVES).map(({ address }) => address);
+  }
+
+  /** A domain that can keep an absent device's tuples: the preferred one if it can. That takes no room. */
+  keeper(preferred: string, only?: string): string | undefined {
+    const open = this.#open(only);
+    return (open.find(({ domain }) => domain === preferred) ?? this.#nextOf(open))?.domain;
+  }
+
+  /** The domains that can be reached and are not draining. */
+  openDomains(only?: string): string[] {
+    return this.#open(only).map(({ domain }) => domain);
+  }
+
+  /** Whether there are such domains, but only beyond link filters. */
+  isFencedIn(only?: string): boolean {
+    const willing = this.#willing(only);
+    return willing.length > 0 && willing.every(({ isFiltered }) => isFiltered);
+  }
+
+  /** As of the latest path, also if the domain cannot be reached now. */
+  isFiltered(domain: string): boolean {
+    return this.#known.get(domain)?.isFiltered === true;
+  }
+
+  #open(only: string | undefined): Neighbour[] {
+    return this.#willing(only).filter(({ isFiltered }) => only !== undefined || !isFiltered);
+  }
+
+  #willing(only: string | undefined): Neighbour[] {
+    return this.#byDistance().filter(
+      ({ domain, reception }) => (only ?? domain) === domain && !reception.draining && this.#rttMsTo(domain) < Infinity,
+    );
+  }
+
+  #nextOf(byDistance: readonly Neighbour[]): Neighbour | undefined {
+    const nearestMs = this.#rttMsTo(byDistance[0]?.domain ?? '');
+    const nearest = byDistance.filter(({ domain }) => this.#rttMsTo(domain) <= 2 * nearestMs + NEAR_MS);
+    return nearest[this.#turn++ % nearest.length];
+  }
+
+  #byDistance(): Neighbour[] {
+    const known = [...this.#known.values()].filter(({ domain }) => this.#neighbours.knows(domain));
+    return known.sort((a, b) => this.#rttMsTo(a.domain) - this.#rttMsTo(b.domain) || 0);
+  }
+
+  #rttMsTo(domain: string): number {
+    return this.#neighbours.hopTo(domain)?.rttMs ?? Infinity;
+  }
+}

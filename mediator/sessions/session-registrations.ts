@@ -1,0 +1,155 @@
+import { type Filter, parseFilter } from '../../shared/match/language/filter.js';
+import { footprintOf } from '../../shared/match/language/footprint.js';
+import { checkThreshold } from '../../shared/match/language/threshold.js';
+import { MalformedError } from '../../shared/base/bytes.js';
+import { EsperantoError } from '../../shared/base/errors.js';
+import { isName } from '../../shared/protocol/address.js';
+import type { Subscription } from '../../shared/protocol/gen/pdu_pb.js';
+import { hashSecrets, MOST_KEYS } from '../../shared/protocol/keys.js';
+import { EVENT_LANE } from '../../shared/protocol/route.js';
+import { isNamed } from '../../shared/protocol/topics.js';
+import type { Permit } from './access/permit.js';
+import type { Context } from '../context.js';
+import type { SubscriptionChange } from '../routing/directory.js';
+import { filterOf } from '../services/events/subscribers.js';
+
+const SUBSCRIPTION_ID = /^[^\s]{1,300}$/;
+const LONGEST_TOPIC = 2048;
+const BARE_SUBSCRIPTION_BYTES = 512;
+
+/** Saves parsing a filter again. */
+const sizes = new WeakMap<Subscription, number>();
+
+function sizeOf(subscription: Subscription, parsed?: Filter): number {
+  const known = sizes.get(subscription);
+  if (known !== undefined) return known;
+  const { id, topic, keys } = subscription;
+  const filter = parsed ?? filterOf(subscription);
+  const keyBytes = (keys?.keys ?? []).reduce((sum, key) => sum + key.producer.length + key.consumer.length, 0);
+  const size = BARE_SUBSCRIPTION_BYTES + 2 * (id.length + topic.length) + keyBytes + (filter ? footprintOf(filter) : 0);
+  sizes.set(subscription, size);
+  return size;
+}
+
+/** What one connection has asked to have delivered, and how much of that it is granted. */
+export class SessionRegistrations {
+  readonly lanes = new Set<string>();
+  readonly granted = new Map<string, Subscription>();
+  /** Denied after the device was told that they are in force. They come back if the policy changes again. */
+  readonly #suspended = new Map<string, Subscription>();
+  readonly #context: Context;
+  readonly #registered: () => readonly Subscription[];
+  /** Of the granted and the suspended. */
+  #bytes = 0;
+
+  /** `registered` gives all the subscriptions that the directory has for the device. */
+  constructor(context: Context, registered: () => readonly Subscription[]) {
+    this.#context = context;
+    this.#registered = registered;
+  }
+
+  /** Takes over the lanes and subscriptions, or says which limit they would exceed. */
+  add(lanes: readonly string[], subscriptions: readonly Subscription[]): EsperantoError | undefined {
+    if (!lanes.every((lane) => lane === '' || lane === EVENT_LANE || isName(lane)))
+      throw new MalformedError('a peer has no valid name');
+    if (
+      !subscriptions.every(
+        ({ id, topic, keys }) =>
+          SUBSCRIPTION_ID.test(id) && topic.length <= LONGEST_TOPIC && (keys?.keys.length ?? 0) <= MOST_KEYS,
+      )
+    ) {
+      throw new MalformedError('a subscription has no valid id or topic');
+    }
+    const peers = this.lanes.size + lanes.filter((lane) => !this.lanes.has(lane)).length;
+    if (peers > this.#context.limits.peers) return this.#tooMany('peers', 'peers', 'Close some');
+    const admitted = this.#admit(subscriptions);
+    if (admitted instanceof EsperantoError) return admitted;
+    for (const lane of lanes) this.lanes.add(lane);
+    this.remove([], [...admitted.keys()]);
+    for (const [id, subscription] of admitted) {
+      this.granted.set(id, subscription);
+      this.#bytes += sizeOf(subscription);
+    }
+    return undefined;
+  }
+
+  remove(lanes: readonly string[], subscriptionIds: readonly string[]): void {
+    for (const lane of lanes) this.lanes.delete(lane);
+    for (const id of subscriptionIds) {
+      const held = this.#held(id);
+      if (held !== undefined) this.#bytes -= sizeOf(held);
+      this.granted.delete(id);
+      this.#suspended.delete(id);
+    }
+  }
+
+  /** Suspends the subscriptions that the permit denies, telling why, and restores those that it allows. */
+  review(permit: Permit | undefined, tell: (denial: EsperantoError) => void): SubscriptionChange {
+    const subscribe = [...this.#suspended.values()].filter(
+      (subscription) => permit?.toSubscribe(subscription) === undefined,
+    );
+    const unsubscribe: string[] = [];
+    for (const [id, subscription] of this.granted) {
+      const denial = permit?.toSubscribe(subscription);
+      if (denial === undefined) continue;
+      this.granted.delete(id);
+      this.#suspended.set(id, subscription);
+      unsubscribe.push(id);
+      tell(denial);
+    }
+    for (const subscription of subscribe) {
+      this.#suspended.delete(subscription.id);
+      this.granted.set(subscription.id, subscription);
+    }
+    return { whole: false, subscribe, unsubscribe };
+  }
+
+  #held(id: string): Subscription | undefined {
+    return this.granted.get(id) ?? this.#suspended.get(id);
+  }
+
+  /** The subscriptions as they are kept, by id. It stops at the first that does not fit, since parsing is costly too. */
+  #admit(subscriptions: readonly Subscription[]): Map<string, Subscription> | EsperantoError {
+    const { limits } = this.#context;
+    const unheld = this.#unheldBeside(subscriptions);
+    const remedy = unheld.length === 0 ? 'Close some' : `Unsubscribe from some of the ${unheld.length} that are closed`;
+    const admitted = new Map<string, Subscription>();
+    let count = this.granted.size + this.#suspended.size + unheld.length;
+    let bytes = unheld.reduce((sum, subscription) => sum + sizeOf(subscription), this.#bytes);
+    for (const given of subscriptions) {
+      const replaced = admitted.get(given.id) ?? this.#held(given.id);
+      if (replaced === undefined && ++count > limits.subscriptions)
+        return this.#tooMany('subscriptions', 'subscriptions', remedy);
+      const subscription = { ...given, keys: hashSecrets(given.keys, 'consumer'), withheld: false };
+      try {
+        const filter = parseFilter(given.filter || 'true', checkThreshold(given.threshold));
+        bytes += sizeOf(subscription, filter) - (replaced === undefined ? 0 : sizeOf(replaced));
+      } catch (error) {
+        if (error instanceof EsperantoError) return error;
+        throw error;
+      }
+      if (bytes > limits.subscriptionBytes)
+        return this.#tooMany('subscriptionBytes', 'bytes of subscriptions', `${remedy}, simplify their filters`);
+      admitted.set(given.id, subscription);
+    }
+    return admitted;
+  }
+
+  /**
+   * The named subscriptions that are closed and still collect events. They count against any that would add to them, but
+   * never keep a device from taking up one that it has.
+   */
+  #unheldBeside(wanted: readonly Subscription[]): Subscription[] {
+    const names = new Set(wanted.map(({ id }) => id).filter(isNamed));
+    const registered = names.size === 0 ? [] : this.#registered().filter(({ id }) => isNamed(id));
+    const others = registered.filter(({ id }) => !names.has(id));
+    const isAnyNew = registered.length - others.length < names.size;
+    return isAnyNew ? others.filter(({ id }) => this.#held(id) === undefined) : [];
+  }
+
+  #tooMany(limit: 'peers' | 'subscriptions' | 'subscriptionBytes', what: string, remedy: string): EsperantoError {
+    const { limits, domain } = this.#context;
+    const message = `The mediator of ${domain} allows a device ${limits[limit]} ${what}. ${remedy}, or raise its limits.${limit}.`;
+    return new EsperantoError('resource_exhausted', message);
+  }
+}

@@ -1,0 +1,249 @@
+import {
+  APPLICATION_IDS,
+  damaged,
+  type Database,
+  type FileFormat,
+  isOutOfRoom,
+  type Statement,
+} from '../../shared/node/sqlite.js';
+import { Shrinker } from '../../shared/node/sqlite-shrinker.js';
+import {
+  type CheckedRecord,
+  isSoundRecord,
+  isSoundStore,
+  recordChecksum,
+  ROW_COLUMNS,
+  rowChecksum,
+  type RowColumns,
+  soundRow,
+} from './sqlite-checks.js';
+import { Quota } from './sqlite-quota.js';
+import { DiskReserve } from './disk-reserve.js';
+import { Snapshots } from './sqlite-snapshots.js';
+import type {
+  Batch,
+  Expiry,
+  LaneKey,
+  LaneTotals,
+  Page,
+  PageLimits,
+  Position,
+  StoredRecord,
+  TupleKey,
+  TupleRow,
+} from './store.js';
+
+export const STORE_FORMAT: FileFormat = {
+  what: "a mediator's store",
+  applicationId: APPLICATION_IDS.store,
+  whenInUse: 'Another mediator has this data folder: stop it, or give this one its own --data.',
+  isSound: isSoundStore,
+  migrations: [
+    `CREATE TABLE lanes (
+       number INTEGER PRIMARY KEY, mailbox TEXT NOT NULL, lane TEXT NOT NULL,
+       count INTEGER NOT NULL, bytes INTEGER NOT NULL, UNIQUE (mailbox, lane)
+     ) STRICT;
+     CREATE TABLE tuples (
+       lane INTEGER NOT NULL, id TEXT NOT NULL, rank INTEGER NOT NULL, revision REAL NOT NULL,
+       expires_at REAL NOT NULL, checksum INTEGER NOT NULL, note BLOB NOT NULL, tuple BLOB NOT NULL
+     ) STRICT;
+     CREATE UNIQUE INDEX tuples_by_id ON tuples (lane, id);
+     CREATE INDEX tuples_by_rank ON tuples (lane, rank, id);
+     CREATE INDEX tuples_by_expiry ON tuples (expires_at);
+     CREATE TABLE records (
+       "table" TEXT NOT NULL, key TEXT NOT NULL, checksum INTEGER NOT NULL, value BLOB NOT NULL,
+       PRIMARY KEY ("table", key)
+     ) STRICT, WITHOUT ROWID;
+     CREATE TABLE marks (highest_rank INTEGER NOT NULL) STRICT;
+     INSERT INTO marks VALUES (0);`,
+  ],
+};
+
+/** A lane's totals while a transaction changes them. */
+interface Tally extends LaneKey {
+  /** Undefined while the lane is not in the file. */
+  number: number | undefined;
+  count: number;
+  bytes: number;
+}
+
+type Tallies = Map<string, Map<string, Tally>>;
+
+/** The store's operations in SQL. They block, so they run in the worker. */
+export class SqliteTables {
+  readonly snapshots: Snapshots;
+  readonly quota: Quota;
+  readonly #database: Database;
+  readonly #room: DiskReserve;
+  readonly #shrinker: Shrinker;
+  readonly #findLane: Statement<[string, string], { number: number; count: number; bytes: number }>;
+  readonly #addLane: Statement<[string, string]>;
+  readonly #updateLane: Statement<[number, number, number]>;
+  readonly #dropLane: Statement<[number]>;
+  readonly #find: Statement<[number, string], [rowid: number, revision: number, bytes: number]>;
+  readonly #insert: Statement<[number, ...RowColumns]>;
+  readonly #remove: Statement<[number]>;
+  readonly #raiseRank: Statement<[number]>;
+  readonly #following: Statement<[number, number, string], RowColumns>;
+  readonly #due: Statement<[number, number], TupleKey>;
+  readonly #putRecord: Statement<[string, string, number, Uint8Array]>;
+  readonly #dropRecord: Statement<[string, string]>;
+
+  constructor(database: Database) {
+    this.#database = database;
+    this.#findLane = database.prepare('SELECT number, count, bytes FROM lanes WHERE mailbox = ? AND lane = ?');
+    this.#addLane = database.prepare('INSERT INTO lanes VALUES (NULL, ?, ?, 0, 0)');
+    this.#updateLane = database.prepare('UPDATE lanes SET count = ?, bytes = ? WHERE number = ?');
+    this.#dropLane = database.prepare('DELETE FROM lanes WHERE number = ?');
+    this.#find = database.prepare('SELECT rowid, revision, length(tuple) FROM tuples WHERE lane = ? AND id = ?');
+    this.#insert = database.prepare('INSERT INTO tuples VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING');
+    this.#remove = database.prepare('DELETE FROM tuples WHERE rowid = ?');
+    this.#raiseRank = database.prepare('UPDATE marks SET highest_rank = max(highest_rank, ?)');
+    this.#following = database.prepare(
+      `SELECT ${ROW_COLUMNS} FROM tuples
+       WHERE lane = ? AND (rank, id) > (?, ?) ORDER BY rank, id`,
+    );
+    this.#due = database.prepare(
+      `SELECT mailbox, lanes.lane, id
+       FROM tuples CROSS JOIN lanes ON lanes.number = tuples.lane WHERE expires_at <= ? ORDER BY expires_at LIMIT ?`,
+    );
+    this.#putRecord = database.prepare('INSERT OR REPLACE INTO records VALUES (?, ?, ?, ?)');
+    this.#dropRecord = database.prepare('DELETE FROM records WHERE "table" = ? AND key = ?');
+    this.#find.raw();
+    this.#following.raw();
+    this.#room = new DiskReserve(database, database.name);
+    this.snapshots = new Snapshots(database, this.#room);
+    this.quota = new Quota(database);
+    this.#shrinker = new Shrinker(database, {
+      isFrozen: () => this.snapshots.isUnderWay,
+      transact: (change) => this.#room.tidying(change),
+    });
+  }
+
+  commit(batch: Batch): LaneTotals[] {
+    const { deletes, puts, records } = batch;
+    this.#shrinker.lookSoon();
+    if (puts.length > 0) {
+      const lackOfRoom = this.quota.lackOfRoom(puts.reduce((sum, { tuple }) => sum + tuple.length, 0));
+      if (lackOfRoom !== undefined) throw lackOfRoom;
+      return this.#room.adding(() => this.#apply(batch));
+    }
+    try {
+      return this.#room.tidying(() => this.#apply(batch));
+    } catch (error) {
+      if (!isOutOfRoom(error) || deletes.length < 2) throw error;
+      // Too many to log at once. The records go with the first half: a row may outlive its mark, but not the reverse.
+      const half = deletes.length >> 1;
+      const first = this.commit({ deletes: deletes.slice(0, half), puts, records });
+      const second = this.commit({ deletes: deletes.slice(half), puts, records: [] });
+      return [
+        ...new Map([...first, ...second].map((totals) => [`${totals.mailbox}\0${totals.lane}`, totals])).values(),
+      ];
+    }
+  }
+
+  page({ mailbox, lane }: LaneKey, after: Position | undefined, limits: PageLimits): Page {
+    const rows: TupleRow[] = [];
+    const number = this.#findLane.get(mailbox, lane)?.number;
+    if (number === undefined) return { rows, last: true };
+    let bytes = 0;
+    const following = this.#following.iterate(number, after?.rank ?? -Infinity, after?.id ?? '');
+    for (const columns of following) {
+      if (rows.length >= limits.count || (rows.length > 0 && bytes >= limits.bytes)) return { rows, last: false };
+      const row = soundRow(mailbox, lane, columns);
+      // The rows before a damaged one are still good. The next page starts with it, and fails.
+      if (row === undefined && rows.length > 0) return { rows, last: false };
+      if (row === undefined) throw damaged(this.#database.name, STORE_FORMAT);
+      rows.push(row);
+      bytes += row.tuple.length;
+    }
+    return { rows, last: true };
+  }
+
+  expire(now: number, limit: number): Expiry {
+    const removed = this.#due.all(now, Math.min(limit, Number.MAX_SAFE_INTEGER));
+    return { removed, totals: this.commit({ deletes: removed, puts: [], records: [] }) };
+  }
+
+  survey(): { lanes: LaneTotals[]; highestRank: number } {
+    return {
+      lanes: this.#database
+        .prepare<[], LaneTotals>('SELECT mailbox, lane, count, bytes FROM lanes ORDER BY mailbox, lane')
+        .all(),
+      highestRank: Number(this.#database.prepare('SELECT highest_rank FROM marks').pluck().get()),
+    };
+  }
+
+  records(table: string): StoredRecord[] {
+    const records = this.#database
+      .prepare<[string], CheckedRecord>('SELECT * FROM records WHERE "table" = ? ORDER BY key')
+      .all(table);
+    if (!records.every(isSoundRecord)) throw damaged(this.#database.name, STORE_FORMAT);
+    return records.map(({ key, value }) => ({ key, value }));
+  }
+
+  close(): void {
+    this.#shrinker.close();
+    this.#database.close();
+    this.#room.close();
+  }
+
+  /** The totals change in the same transaction as the rows, so that `survey` never has to count. */
+  #apply({ deletes, puts, records }: Batch): LaneTotals[] {
+    const tallies: Tallies = new Map();
+    for (const key of deletes) this.#delete(this.#tally(tallies, key), key.id);
+    let highestRank = 0;
+    for (const row of puts) {
+      if (this.#put(this.#tally(tallies, row), row)) highestRank = Math.max(highestRank, row.rank);
+    }
+    if (highestRank > 0) this.#raiseRank.run(highestRank);
+    for (const { table, key, value } of records) {
+      if (value === undefined) this.#dropRecord.run(table, key);
+      else this.#putRecord.run(table, key, recordChecksum(table, key, value), value);
+    }
+    return [...tallies.values()].flatMap((lanes) => Array.from(lanes.values(), (tally) => this.#save(tally)));
+  }
+
+  #tally(tallies: Tallies, { mailbox, lane }: LaneKey): Tally {
+    let lanes = tallies.get(mailbox);
+    if (lanes === undefined) tallies.set(mailbox, (lanes = new Map<string, Tally>()));
+    let tally = lanes.get(lane);
+    if (tally === undefined) {
+      const { number, count = 0, bytes = 0 } = this.#findLane.get(mailbox, lane) ?? {};
+      lanes.set(lane, (tally = { mailbox, lane, number, count, bytes }));
+    }
+    return tally;
+  }
+
+  #save({ mailbox, lane, number, count, bytes }: Tally): LaneTotals {
+    if (number !== undefined && count > 0) this.#updateLane.run(count, bytes, number);
+    else if (number !== undefined) this.#dropLane.run(number);
+    return { mailbox, lane, count, bytes };
+  }
+
+  #delete(tally: Tally, id: string): void {
+    const found = tally.number === undefined ? undefined : this.#find.get(tally.number, id);
+    if (found !== undefined) this.#removeRow(tally, found[0], found[2]);
+  }
+
+  #removeRow(tally: Tally, rowid: number, bytes: number): void {
+    this.#remove.run(rowid);
+    tally.count--;
+    tally.bytes -= bytes;
+  }
+
+  /** Returns false if the lane already has the row at this revision or a higher one. */
+  #put(tally: Tally, row: TupleRow): boolean {
+    tally.number ??= Number(this.#addLane.run(tally.mailbox, tally.lane).lastInsertRowid);
+    const { id, rank, revision, expiresAt, note, tuple } = row;
+    if (this.#insert.run(tally.number, id, rank, revision, expiresAt, rowChecksum(row), note, tuple).changes > 0) {
+      tally.count++;
+      tally.bytes += tuple.length;
+      return true;
+    }
+    const found = this.#find.get(tally.number, id);
+    if (found === undefined || found[1] >= revision) return false;
+    this.#removeRow(tally, found[0], found[2]);
+    return this.#put(tally, row);
+  }
+}

@@ -1,0 +1,107 @@
+import type { Readable } from 'node:stream';
+import type { EsperantoError } from '../../shared/base/errors.js';
+import type { RecordChange, StoredRecord } from '../../shared/protocol/record-store.js';
+
+export type { RecordChange, StoredRecord };
+
+/** Its one record names the domain that the store belongs to, and the other mediators. */
+export const FEDERATION_TABLE = 'federation';
+
+/**
+ * A tuple that waits in a mailbox. Times in a store are on its own timeline, which the journal keeps running across
+ * restarts. Strings compare by their UTF-8 bytes.
+ */
+export interface TupleRow {
+  /** The device or shared space for which the tuple waits. */
+  readonly mailbox: string;
+  /** The queue within the mailbox: a peer's name, or one of the reserved names. */
+  readonly lane: string;
+  /** ASCII, and unique within the lane. */
+  readonly id: string;
+  /** Rows are read in order of rank, then id. A whole number below 2^53. */
+  readonly rank: number;
+  /** A row is replaced, in every column, only by one with a higher revision. */
+  readonly revision: number;
+  readonly expiresAt: number;
+  /** The tuple in its wire form. */
+  readonly tuple: Uint8Array;
+  /** What the mediator adds for this one receiver, such as the subscriptions matched. Often empty. */
+  readonly note: Uint8Array;
+}
+
+export type LaneKey = Pick<TupleRow, 'mailbox' | 'lane'>;
+export type TupleKey = Pick<TupleRow, 'mailbox' | 'lane' | 'id'>;
+export type Position = Pick<TupleRow, 'rank' | 'id'>;
+
+/** What a lane holds. `bytes` sums the lengths of its tuples. */
+export interface LaneTotals extends LaneKey {
+  readonly count: number;
+  readonly bytes: number;
+}
+
+/**
+ * Applied whole or not at all, in this order: deletes, puts, records. Deleting what is not there does nothing.
+ * On a full disk, a batch without puts may fail with its records and only some of its deletes applied.
+ */
+export interface Batch {
+  readonly deletes: readonly TupleKey[];
+  readonly puts: readonly TupleRow[];
+  /** Everything that a mediator keeps besides its mailboxes' tuples. */
+  readonly records: readonly RecordChange[];
+}
+
+export interface PageLimits {
+  readonly count: number;
+  /** A page ends with the row that takes it to this many bytes. */
+  readonly bytes: number;
+}
+
+export interface Page {
+  readonly rows: readonly TupleRow[];
+  /** True when no row follows. */
+  readonly last: boolean;
+}
+
+export interface Expiry {
+  /** The rows removed, without their bytes. */
+  readonly removed: readonly TupleKey[];
+  /** The totals, afterwards, of every lane that lost a row. */
+  readonly totals: readonly LaneTotals[];
+}
+
+/**
+ * A mediator's durable memory. Operations take effect, and settle, in the order in which they were called.
+ * Failures are `EsperantoError`s: `resource_exhausted` for a full disk, `data_loss` for damage, else `unavailable`.
+ */
+export interface Store {
+  /** The wall clock that anchors the timeline, for a store that machines with different dates take turns at. */
+  wall?(): number;
+  /** Why a batch with puts would fail, as of the last change. One without puts is taken all the same. */
+  readonly lackOfRoom: EsperantoError | undefined;
+  /** From now on the store lacks room while it holds this many bytes, records included. */
+  limitTo(bytes: number): Promise<void>;
+  /** Resolves once the batch would survive a power cut, to the totals of every lane that it names. */
+  commit(batch: Batch): Promise<readonly LaneTotals[]>;
+  /** The rows of a lane that follow `after`, or its first rows. */
+  page(lane: LaneKey, after: Position | undefined, limits: PageLimits): Promise<Page>;
+  /** Removes up to `limit` rows whose `expiresAt` is at or before `now`, earliest first. */
+  expire(now: number, limit: number): Promise<Expiry>;
+  /** Every lane that holds a row, and the highest rank of any row that is or was in the store, or 0. */
+  survey(): Promise<{ readonly lanes: readonly LaneTotals[]; readonly highestRank: number }>;
+  /** A whole table, in order of key. */
+  records(table: string): Promise<readonly StoredRecord[]>;
+  /** Finishes what was accepted, then lets go of the files. */
+  close(): Promise<void>;
+}
+
+/** A whole store as one file, as it was at one moment. */
+export interface Snapshot {
+  readonly bytes: number;
+  /** Read it to its end, or destroy it: until then there can be no other. */
+  readonly content: Readable;
+}
+
+export interface SnapshotSource {
+  /** Holds every commit that was asked for before this call. Later ones go on meanwhile. */
+  snapshot(): Promise<Snapshot>;
+}

@@ -1,0 +1,4 @@
+export { typed } from '../protocol/values/typed.js';
+export { filter } from './language/filter.js';
+export { type Interval, interval } from './language/interval.js';
+export { Matcher } from './matcher.js';

@@ -1,0 +1,309 @@
+import { ByteWriter, MalformedError } from '../base/bytes.js';
+import type { Clock, Timer } from '../base/clock.js';
+import { EsperantoError } from '../base/errors.js';
+import type { Identity } from '../base/identity/identity.js';
+import type { Pipe } from '../base/pipe.js';
+import { SeqMap } from '../base/seq-map.js';
+import {
+  type BatchVisitor,
+  type ControlInit,
+  type ControlPdu,
+  encodeControl,
+  readBatch,
+  type Receipts,
+  type Remark,
+  type Transfer,
+  writeControl,
+  writeReceipts,
+  writeTransfer,
+  writeTransferHead,
+} from './batch.js';
+import { Kind, Outcome } from './gen/pdu_pb.js';
+import type { HopTap } from './tap.js';
+import { NO_BYTES, type Tuple } from './tuple.js';
+
+/** A message is cut here, so that the reader can start on it while the rest is still on its way. */
+const BATCH_BYTES = 16 * 1024;
+/** From this size on, a tuple ends its message and is not copied into it. */
+export const UNCOPIED_BYTES = BATCH_BYTES;
+/**
+ * So many tuples leave at once. If all waited for the turn to end, a caller's whole window would travel as one lump,
+ * and caller, mediator and server would take turns where they could work side by side.
+ */
+const HURRIED_TUPLES = 64;
+/** How long a receipt that nobody is waiting for looks for a ride. */
+const RIDE_WAIT_MS = 10;
+
+/** Whoever passed a tuple on, and keeps its own copy until it hears what became of this one. */
+export interface Upstream {
+  /** For an event that was copied to many: how many of the copies are neither consumed nor stored. */
+  readonly unsafeCopies?: number;
+  answer(outcome: Outcome, remark?: Remark): void;
+}
+
+/** A tuple that came over a hop. */
+export interface Arrival extends Upstream, Transfer<Tuple> {}
+
+interface Departure extends Transfer<Uint8Array> {
+  /** The end of a large tuple, if `tuple` is only its start. */
+  readonly tail?: Uint8Array | undefined;
+}
+
+/** A tuple to send. `expiresAtMs` is on our own clock. */
+export type Cargo = Omit<Departure, 'number'> & { readonly channel: number };
+
+/** Where a queue sends its tuples. */
+export interface Sink<Item> {
+  readonly rttMs: number;
+  readonly queuedBytes: number;
+  /** Returns the transfer's number. Receipts come back with `item`. */
+  send(item: Item, cargo: Cargo): number;
+  /** Ignores whatever receipt may still come for the transfer. */
+  forget(number: number): void;
+  control(pdu: ControlInit, channel?: number): void;
+  toPeerTime(localMs: number): number;
+}
+
+export interface HopOwner<Item> {
+  arrived(arrival: Arrival): void;
+  /** Every outcome but `HELD` and `STARTED` is the last for its transfer. */
+  receipt(item: Item, outcome: Outcome, remark: Remark | undefined): void;
+  /** May throw a `MalformedError`, which ends the hop. */
+  control(pdu: ControlPdu): void;
+  closed(cause: EsperantoError | undefined): void;
+}
+
+interface HopOptions<Item> {
+  /** Everything goes on channel 0. */
+  readonly inOneOrder?: boolean;
+  readonly tap?: HopTap<Item> | undefined;
+}
+
+/** The code with which a hop closes when the peer does not keep to the protocol. */
+export const MALFORMED = 'malformed';
+
+const writer = new ByteWriter();
+
+/**
+ * Both directions of one pipe: numbers the tuples sent, pairs receipts with them, and packs all that is due into few
+ * messages. A receipt names a transfer and not a tuple, so a late one can never be taken for news of a later copy.
+ */
+export class Hop<Item extends object> implements Sink<Item> {
+  readonly #pipe: Pipe;
+  readonly #clock: Clock;
+  readonly #owner: HopOwner<Item>;
+  readonly #inOneOrder: boolean;
+  readonly #tap: HopTap<Item> | undefined;
+  readonly #outstanding = new SeqMap<Item>();
+  /** By channel. */
+  #due: (Departure | Uint8Array)[][] = [];
+  #dueBytes = 0;
+  #dueTuples = 0;
+  #receipts: Receipts[] = [];
+  #rideTimer: Timer | undefined;
+  #lastNumber = 0;
+  #open = true;
+
+  constructor(pipe: Pipe, clock: Clock, owner: HopOwner<Item>, { inOneOrder = false, tap }: HopOptions<Item> = {}) {
+    this.#pipe = pipe;
+    this.#clock = clock;
+    this.#owner = owner;
+    this.#inOneOrder = inOneOrder;
+    this.#tap = tap;
+    pipe.beforeSend = () => this.flush();
+    pipe.reader = { message: (bytes) => this.#read(bytes), closed: (cause) => this.#closed(cause) };
+  }
+
+  get isOpen(): boolean {
+    return this.#open;
+  }
+
+  get peer(): Identity | undefined {
+    return this.#pipe.peer;
+  }
+
+  get rttMs(): number {
+    return this.#pipe.rttMs;
+  }
+
+  get queuedBytes(): number {
+    return this.#pipe.queuedBytes + this.#dueBytes;
+  }
+
+  toPeerTime(localMs: number): number {
+    return this.#pipe.toPeerTime(localMs);
+  }
+
+  send(item: Item, { tuple, tail, expiresAtMs, restart, mailbox, note, channel }: Cargo): number {
+    const number = ++this.#lastNumber;
+    this.#outstanding.set(number, item);
+    this.#tap?.sent(item, number, mailbox);
+    this.#dueBytes += tuple.length + (tail?.length ?? 0);
+    this.#queue(
+      { tuple, tail, expiresAtMs: this.#pipe.toPeerTime(expiresAtMs), number, restart, mailbox, note },
+      channel,
+    );
+    if (++this.#dueTuples >= HURRIED_TUPLES && this.#pipe.hurry !== undefined) {
+      this.#handOver([]);
+      this.#pipe.hurry();
+    }
+    return number;
+  }
+
+  forget(number: number): void {
+    this.#outstanding.delete(number);
+  }
+
+  control(pdu: ControlInit, channel = 0): void {
+    this.#queue(encodeControl(pdu), channel);
+  }
+
+  /** Sends a receipt for the peer's transfer. One that `canWait` rides along with other traffic if it can. */
+  acknowledge(number: number, outcome: Outcome, remark: Remark | undefined, canWait: boolean): void {
+    if (!this.#open) return;
+    const last = this.#receipts.at(-1);
+    if (last?.outcome !== outcome || last.remark?.message !== remark?.message) {
+      this.#receipts.push({ outcome, runs: [number, number], remark });
+    } else if (last.runs.at(-1) === number - 1) last.runs[last.runs.length - 1] = number;
+    else last.runs.push(number, number);
+
+    if (!canWait) return this.#pipe.flushSoon();
+    this.#rideTimer ??= this.#clock.after(RIDE_WAIT_MS, () => {
+      this.#rideTimer = undefined;
+      if (this.#receipts.length > 0) this.#pipe.flushSoon();
+    });
+  }
+
+  /** Hands everything that is due to the pipe. Receipts go last, so they never overtake what they follow from. */
+  flush(): void {
+    if (this.#due.length === 0 && this.#receipts.length === 0) return;
+    const receipts = this.#receipts;
+    this.#receipts = [];
+    this.#handOver(receipts);
+  }
+
+  close(cause?: EsperantoError): void {
+    this.#pipe.close(cause);
+  }
+
+  #handOver(receipts: readonly Receipts[]): void {
+    const due = this.#due;
+    this.#due = [];
+    this.#dueBytes = this.#dueTuples = 0;
+    for (let channel = 0; channel < Math.max(1, due.length); channel++) {
+      this.#write(due[channel] ?? [], channel);
+      if (channel === 0) for (const group of receipts) writeReceipts(writer, group);
+      if (writer.length > 0) this.#pipe.send(writer.finish(), channel);
+    }
+  }
+
+  #queue(part: Departure | Uint8Array, channel: number): void {
+    if (!this.#open) return;
+    (this.#due[this.#inOneOrder ? 0 : channel] ??= []).push(part);
+    this.#pipe.flushSoon();
+  }
+
+  #write(parts: readonly (Departure | Uint8Array)[], channel: number): void {
+    let previous: Uint8Array | undefined;
+    for (const part of parts) {
+      const isControl = part instanceof Uint8Array;
+      const repeated = !isControl && part.tuple === previous;
+      const isLarge = isControl
+        ? part.length >= BATCH_BYTES
+        : part.tuple.length >= BATCH_BYTES || part.tail !== undefined;
+      if (!repeated && writer.length >= (isLarge ? 1 : BATCH_BYTES)) {
+        this.#pipe.send(writer.finish(), channel);
+        previous = undefined;
+      }
+      if (isControl) writeControl(writer, part);
+      // A tuple that names its mailbox is a copy of an event, and the next copies can only refer to it within one message.
+      else if (isLarge && !repeated && part.mailbox === '') this.#sendUncopied(part, channel);
+      else {
+        writeTransfer(writer, part, repeated);
+        previous = part.tuple;
+      }
+    }
+  }
+
+  #sendUncopied(departure: Departure, channel: number): void {
+    const { tuple, tail = tuple } = departure;
+    writeTransferHead(writer, tail === tuple ? { ...departure, tuple: NO_BYTES } : departure, tail.length);
+    this.#pipe.send(writer.finish(), channel, tail);
+  }
+
+  #read(bytes: Uint8Array): void {
+    const nowMs = this.#clock.now();
+    const visitor: BatchVisitor = {
+      transfer: (transfer) => {
+        if (!this.#open) return;
+        this.#tap?.arrived(transfer.tuple, transfer.number, transfer.mailbox);
+        this.#owner.arrived(new HopArrival(this, transfer, nowMs));
+      },
+      receipts: (receipts) => this.#settle(receipts),
+      control: (pdu) => {
+        if (this.#open) this.#owner.control(pdu);
+      },
+    };
+    try {
+      readBatch(bytes, visitor);
+    } catch (error) {
+      if (!(error instanceof MalformedError)) throw error;
+      this.close(new EsperantoError(MALFORMED, `The connection broke the protocol: ${error.message}.`));
+    }
+  }
+
+  #settle({ outcome, runs, remark }: Receipts): void {
+    for (let index = 0; index < runs.length; index += 2) {
+      const [first = 1, last = 0] = [runs[index], runs[index + 1]];
+      // A run that names far more than is outstanding must not cost more than what is.
+      if (last - first > this.#outstanding.size) {
+        for (const [number] of this.#outstanding.entries()) {
+          if (number >= first && number <= last) this.#settleOne(number, outcome, remark);
+        }
+      } else for (let number = first; number <= last; number++) this.#settleOne(number, outcome, remark);
+    }
+  }
+
+  #settleOne(number: number, outcome: Outcome, remark: Remark | undefined): void {
+    const item = this.#outstanding.get(number);
+    if (item === undefined || outcome === Outcome.UNSPECIFIED) return;
+    if (outcome !== Outcome.HELD && outcome !== Outcome.STARTED) this.#outstanding.delete(number);
+    this.#tap?.receipt(item, number, outcome, remark);
+    this.#owner.receipt(item, outcome, remark);
+  }
+
+  #closed(cause: EsperantoError | undefined): void {
+    this.#open = false;
+    this.#rideTimer?.cancel();
+    this.#outstanding.clear();
+    [this.#due, this.#receipts] = [[], []];
+    this.#owner.closed(cause);
+  }
+}
+
+class HopArrival implements Arrival {
+  readonly tuple: Tuple;
+  readonly expiresAtMs: number;
+  readonly number: number;
+  readonly restart: boolean;
+  readonly mailbox: string;
+  readonly note: Uint8Array;
+  readonly #hop: Pick<Hop<object>, 'acknowledge'>;
+
+  constructor(hop: Pick<Hop<object>, 'acknowledge'>, transfer: Transfer<Tuple>, nowMs: number) {
+    this.#hop = hop;
+    this.tuple = transfer.tuple;
+    this.expiresAtMs = Math.min(transfer.expiresAtMs, nowMs + transfer.tuple.leaseMs);
+    this.number = transfer.number;
+    this.restart = transfer.restart;
+    this.mailbox = transfer.mailbox;
+    this.note = transfer.note;
+  }
+
+  answer(outcome: Outcome, remark?: Remark): void {
+    // Callers wait for replies, not for these receipts, so they need no datagram of their own.
+    const { kind } = this.tuple.route;
+    const canWait = outcome === Outcome.CONSUMED && (kind === Kind.REPLY || kind === Kind.REQUEST);
+    this.#hop.acknowledge(this.number, outcome, remark, canWait);
+  }
+}

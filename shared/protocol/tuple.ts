@@ -1,0 +1,334 @@
+import { ByteReader, ByteWriter, MalformedError } from '../base/bytes.js';
+import { decodeEventHeader, encodeEventHeader, NO_HEADER } from './event-header.js';
+import { type EventHeader, Withdrawal } from './gen/pdu_pb.js';
+import { decodeRoute, isStream, type Route, streamKeyOf } from './route.js';
+
+export const NO_BYTES: Uint8Array = new Uint8Array(0);
+
+/** A tuple that must have been admitted, or have expired, before the one that names it may start. */
+export interface Predecessor {
+  /** Set if an earlier process of the sender wrote it, in a stream of its own. */
+  readonly stream?: string | undefined;
+  readonly seq: number;
+  /** Its expiry less that of the tuple that names it. */
+  readonly outlivesMs: number;
+}
+
+/** Why a reply is not a result. */
+export interface Failure {
+  readonly code: string;
+  readonly message: string;
+  /** The scoped name of the declared exception in the body, or empty. */
+  readonly exception: string;
+  readonly mayHaveRun: boolean;
+  /** The receiver turned the call away before its handler. */
+  readonly unhandled?: boolean;
+}
+
+/** `message Tuple` of idl/pdu.proto, which explains the fields. */
+export interface TupleFields {
+  readonly route: Route;
+  readonly seq: number;
+  readonly leaseMs: number;
+  readonly after: readonly Predecessor[];
+  readonly revision: number;
+  readonly withdrawal: Withdrawal;
+  readonly stamp: number;
+  readonly timeoutMs: number;
+  readonly failure: Failure | undefined;
+  readonly event: EventHeader;
+  readonly metadata: Uint8Array;
+  readonly defaultLease?: boolean;
+  readonly key?: string;
+  readonly body: Uint8Array;
+}
+
+export const NO_PREDECESSORS: readonly Predecessor[] = [];
+/** The last one named stands for all before it, so the receiver may wait longer than it must, but never too little. */
+export const MOST_PREDECESSORS = 32;
+
+/** The stream of a predecessor that a tuple of this route names. */
+export function streamKeyOfPredecessor(route: Route, { stream }: Predecessor): string {
+  return stream === undefined ? route.streamKey : streamKeyOf(route.from, stream);
+}
+
+/** Nearly every tuple names one predecessor, and pushing onto an empty array would make room for 17. */
+export function withPredecessor(named: Predecessor[] | undefined, next: Predecessor): Predecessor[] {
+  named?.push(next);
+  return named ?? [next];
+}
+
+const TAG = {
+  route: (1 << 3) | 2,
+  seq: 2 << 3,
+  leaseMs: 3 << 3,
+  after: (4 << 3) | 2,
+  revision: 5 << 3,
+  withdrawal: 6 << 3,
+  stamp: 7 << 3,
+  timeoutMs: 8 << 3,
+  failure: (9 << 3) | 2,
+  event: (10 << 3) | 2,
+  metadata: (11 << 3) | 2,
+  afterEarlier: (12 << 3) | 2,
+  defaultLease: 13 << 3,
+  key: (14 << 3) | 2,
+  body: (15 << 3) | 2,
+} as const;
+const KNOWN_TAGS: ReadonlySet<number> = new Set(Object.values(TAG));
+const EARLIER_TAG = { stream: (1 << 3) | 2, seq: 2 << 3, outlivesMs: 3 << 3 } as const;
+const FAILURE_TAG = {
+  code: (1 << 3) | 2,
+  message: (2 << 3) | 2,
+  exception: (3 << 3) | 2,
+  mayHaveRun: 4 << 3,
+  unhandled: 5 << 3,
+} as const;
+/** By their number on the wire. A later version's kind of withdrawal must not run either. */
+const WITHDRAWALS = [Withdrawal.UNSPECIFIED, Withdrawal.IN_PLACE, Withdrawal.SIGNAL];
+
+/** A tuple as it arrived: its header parsed, its body untouched. */
+export class Tuple implements TupleFields {
+  readonly route: Route;
+  readonly seq: number = 0;
+  readonly leaseMs: number = 0;
+  readonly after: readonly Predecessor[] = NO_PREDECESSORS;
+  readonly revision: number = 0;
+  readonly withdrawal: Withdrawal = Withdrawal.UNSPECIFIED;
+  readonly stamp: number = 0;
+  readonly timeoutMs: number = 0;
+  readonly failure: Failure | undefined = undefined;
+  readonly event: EventHeader = NO_HEADER;
+  readonly metadata: Uint8Array = NO_BYTES;
+  readonly defaultLease: boolean = false;
+  readonly key: string = '';
+  /** A view costs as much as parsing the header, and a device wants only `body`, a mediator only `bytes`. */
+  readonly #buffer: Uint8Array;
+  readonly #start: number;
+  readonly #end: number;
+  #bytes: Uint8Array | undefined;
+  readonly #bodyStart: number = 0;
+  readonly #bodyEnd: number = 0;
+
+  /** Throws a `MalformedError`. Keeps `buffer`. */
+  constructor(buffer: Uint8Array, start = 0, end = buffer.length) {
+    const reader = new ByteReader(buffer);
+    let route: Route | undefined;
+    for (reader.position = start; reader.position < end;) {
+      const tag = reader.varint();
+      if (tag === TAG.route) {
+        const routeEnd = reader.enter();
+        route = decodeRoute(reader.buffer, reader.position, routeEnd);
+        reader.position = routeEnd;
+      } else if (tag === TAG.body) {
+        this.#bodyEnd = reader.enter();
+        this.#bodyStart = reader.position;
+        reader.position = this.#bodyEnd;
+      } else if (tag === TAG.seq) this.seq = reader.varint();
+      else if (tag === TAG.leaseMs) this.leaseMs = reader.varint();
+      else if (tag === TAG.after) this.after = readPredecessors(reader, this.seq);
+      else if (tag === TAG.timeoutMs) this.timeoutMs = reader.varint();
+      else if (tag === TAG.stamp) this.stamp = reader.varint();
+      else if (tag === TAG.revision) this.revision = Math.min(reader.varint(), 2 ** 31 - 1);
+      else if (tag === TAG.defaultLease) this.defaultLease = reader.varint() !== 0;
+      else if (tag === TAG.withdrawal) this.withdrawal = WITHDRAWALS[reader.varint()] ?? Withdrawal.SIGNAL;
+      else if (tag === TAG.failure) this.failure = readFailure(new ByteReader(reader.bytes()));
+      else if (tag === TAG.event) this.event = decodeEventHeader(reader.bytes());
+      else if (tag === TAG.metadata) this.metadata = reader.bytes();
+      else if (tag === TAG.key) this.key = reader.string();
+      else if (tag === TAG.afterEarlier) this.after = withEarlier(this.after, new ByteReader(reader.bytes()));
+      else reader.skip(tag);
+    }
+    if (reader.position > end) throw new MalformedError('the message is cut short');
+    if (route === undefined || this.seq === 0) throw new MalformedError('a tuple has no identity');
+    this.route = route;
+    this.#buffer = buffer;
+    this.#start = start;
+    this.#end = end;
+    if (end - start === buffer.length) this.#bytes = buffer;
+  }
+
+  get id(): string {
+    return tupleId(this);
+  }
+
+  get bytes(): Uint8Array {
+    return (this.#bytes ??= this.#buffer.subarray(this.#start, this.#end));
+  }
+
+  get body(): Uint8Array {
+    return this.#buffer.subarray(this.#bodyStart, this.#bodyEnd);
+  }
+
+  get bodyLength(): number {
+    return this.#bodyEnd - this.#bodyStart;
+  }
+
+  /** Of what the application gave, which is the same in every copy. */
+  get contentBytes(): number {
+    return this.bodyLength + this.metadata.length;
+  }
+
+  get isWithdrawn(): boolean {
+    return this.withdrawal !== Withdrawal.UNSPECIFIED;
+  }
+
+  /** Fields of a later version stay, for a receiver that knows them. */
+  with(changes: Partial<TupleFields>): Tuple {
+    const fields = { ...this, body: this.body, ...changes };
+    writeHeader(fields).raw(fields.body);
+    for (const reader = new ByteReader(this.bytes); !reader.done;) {
+      const [start, tag] = [reader.position, reader.varint()];
+      reader.skip(tag);
+      if (!KNOWN_TAGS.has(tag)) writer.raw(reader.buffer.subarray(start, reader.position));
+    }
+    return new Tuple(writer.finish());
+  }
+
+  /** The same tuple in memory of its own, so that keeping it does not keep the whole batch that it came in. */
+  detach(): Tuple {
+    return new Tuple(new Uint8Array(this.bytes));
+  }
+}
+
+/** Unique among all tuples, and the same in every copy. */
+export function tupleId({ route, seq }: Pick<TupleFields, 'route' | 'seq'>): string {
+  return route.streamKey + seq;
+}
+
+export function splitTupleId(id: string): { streamKey: string; seq: number } {
+  const seqStart = id.lastIndexOf('#') + 1;
+  return { streamKey: id.slice(0, seqStart), seq: Number(id.slice(seqStart)) };
+}
+
+/** The id that applications see. */
+export function publicId({ route, seq, event }: TupleFields): string {
+  return event.retainedId || `${route.stream}.${seq}`;
+}
+
+const writer = new ByteWriter();
+
+export function encodeTuple(tuple: TupleFields): Uint8Array {
+  return writeHeader(tuple).raw(tuple.body).finish();
+}
+
+/** All that comes before the bytes of the body. */
+export function encodeHeader(tuple: TupleFields): Uint8Array {
+  return writeHeader(tuple).finish();
+}
+
+function writeHeader(tuple: TupleFields): ByteWriter {
+  writer.byte(TAG.route).bytes(tuple.route.bytes);
+  writer.byte(TAG.seq).varint(tuple.seq);
+  writer.byte(TAG.leaseMs).varint(tuple.leaseMs);
+  const { after } = tuple;
+  if (after.length > 0 && after[0]?.stream === undefined) {
+    const begun = writer.byte(TAG.after).begin();
+    for (const { stream, seq, outlivesMs } of after) {
+      if (stream === undefined) writer.varint(zigzag(tuple.seq - seq)).varint(zigzag(outlivesMs));
+    }
+    writer.end(begun);
+  }
+  if (tuple.revision > 0) writer.byte(TAG.revision).varint(tuple.revision);
+  if (tuple.withdrawal !== Withdrawal.UNSPECIFIED) writer.byte(TAG.withdrawal).varint(tuple.withdrawal);
+  if (tuple.stamp > 0) writer.byte(TAG.stamp).varint(tuple.stamp);
+  if (tuple.timeoutMs > 0) writer.byte(TAG.timeoutMs).varint(tuple.timeoutMs);
+  if (tuple.failure !== undefined) writeFailure(tuple.failure);
+  if (tuple.event !== NO_HEADER) writer.byte(TAG.event).bytes(encodeEventHeader(tuple.event));
+  if (tuple.metadata.length > 0) writer.byte(TAG.metadata).bytes(tuple.metadata);
+  for (const predecessor of after) writeIfEarlier(predecessor);
+  if (tuple.defaultLease === true) writer.byte(TAG.defaultLease).byte(1);
+  if (tuple.key) writer.byte(TAG.key).string(tuple.key);
+  return writer.byte(TAG.body).varint(tuple.body.length);
+}
+
+/** A reply has the seq of its request, and no place in any order. */
+export function replyFields(
+  route: Route,
+  seq: number,
+  leaseMs: number,
+  body: Uint8Array,
+  failure?: Failure,
+): TupleFields {
+  const withdrawal = Withdrawal.UNSPECIFIED;
+  return {
+    route,
+    seq,
+    leaseMs,
+    after: NO_PREDECESSORS,
+    revision: 0,
+    withdrawal,
+    stamp: 0,
+    timeoutMs: 0,
+    failure,
+    event: NO_HEADER,
+    metadata: NO_BYTES,
+    body,
+  };
+}
+
+function writeFailure({ code, message, exception, mayHaveRun, unhandled }: Failure): void {
+  const begun = writer.byte(TAG.failure).begin();
+  writer.byte(FAILURE_TAG.code).string(code).byte(FAILURE_TAG.message).string(message);
+  writer.byte(FAILURE_TAG.exception).string(exception);
+  writer.byte(FAILURE_TAG.mayHaveRun).varint(Number(mayHaveRun));
+  if (unhandled === true) writer.byte(FAILURE_TAG.unhandled).byte(1);
+  writer.end(begun);
+}
+
+function readFailure(reader: ByteReader): Failure {
+  const failure: { -readonly [Name in keyof Failure]: Failure[Name] } = {
+    code: 'unknown',
+    message: '',
+    exception: '',
+    mayHaveRun: false,
+  };
+  while (!reader.done) {
+    const tag = reader.varint();
+    if (tag === FAILURE_TAG.code) failure.code = reader.string();
+    else if (tag === FAILURE_TAG.message) failure.message = reader.string();
+    else if (tag === FAILURE_TAG.exception) failure.exception = reader.string();
+    else if (tag === FAILURE_TAG.mayHaveRun) failure.mayHaveRun = reader.varint() !== 0;
+    else if (tag === FAILURE_TAG.unhandled) failure.unhandled = reader.varint() !== 0;
+    else reader.skip(tag);
+  }
+  return failure;
+}
+
+function writeIfEarlier({ stream, seq, outlivesMs }: Predecessor): void {
+  if (stream === undefined) return;
+  const begun = writer.byte(TAG.afterEarlier).begin();
+  writer.byte(EARLIER_TAG.stream).string(stream).byte(EARLIER_TAG.seq).varint(seq);
+  writer.byte(EARLIER_TAG.outlivesMs).varint(zigzag(outlivesMs)).end(begun);
+}
+
+function withEarlier(after: readonly Predecessor[], reader: ByteReader): readonly Predecessor[] {
+  const earlier = { stream: '', seq: 0, outlivesMs: 0 };
+  while (!reader.done) {
+    const tag = reader.varint();
+    if (tag === EARLIER_TAG.stream) earlier.stream = reader.string();
+    else if (tag === EARLIER_TAG.seq) earlier.seq = reader.varint();
+    else if (tag === EARLIER_TAG.outlivesMs) earlier.outlivesMs = unzigzag(reader.varint());
+    else reader.skip(tag);
+  }
+  if (isStream(earlier.stream) && earlier.seq > 0 && after.length < MOST_PREDECESSORS) return [...after, earlier];
+  throw new MalformedError("a predecessor in an earlier process's stream is out of bounds");
+}
+
+function readPredecessors(reader: ByteReader, ownSeq: number): readonly Predecessor[] {
+  let after: Predecessor[] | undefined;
+  for (const end = reader.enter(); reader.position < end;) {
+    const seq = ownSeq - unzigzag(reader.varint());
+    if (seq < 1 || seq >= (after?.at(-1)?.seq ?? ownSeq)) throw new MalformedError('a predecessor is out of order');
+    after = withPredecessor(after, { seq, outlivesMs: unzigzag(reader.varint()) });
+  }
+  return after ?? NO_PREDECESSORS;
+}
+
+function zigzag(value: number): number {
+  return value < 0 ? -2 * value - 1 : 2 * Math.abs(value);
+}
+
+function unzigzag(value: number): number {
+  return value % 2 === 0 ? value / 2 : -(value + 1) / 2;
+}

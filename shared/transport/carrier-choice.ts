@@ -1,0 +1,133 @@
+import type { Timer } from '../base/clock.js';
+import type { Endpoint } from '../base/endpoint.js';
+import type { Carrier } from './carrier.js';
+import type { Connection } from './connection.js';
+import { Dial, type DialOptions, type Failure } from './dial.js';
+import { type Cancel, type Entrant, race } from './race.js';
+
+/** Long enough for a second hello to be answered. */
+const UDP_HEAD_START_MS = 400;
+/** An open stream shows that the mediator is there now, so UDP gets a fresh try, this far ahead. */
+const LAST_CHANCE_MS = 100;
+const STREAM_OPEN_MS = 4_000;
+/** Some paths pass a UDP handshake and little else. This many connections in a row that soon fall silent show it. */
+const SILENCED_CONNECTIONS = 2;
+const SOON_MS = 30_000;
+const SHUN_UDP_MS = 300_000;
+const STREAM_HEAD_START_MS = 1_500;
+
+export interface Reached {
+  readonly connection: Connection;
+  readonly overStream: boolean;
+}
+
+/** The way to one mediator: over UDP where that works, else over a stream. */
+export class CarrierChoice {
+  readonly #options: DialOptions;
+  #streamWorked = false;
+  #silenced = 0;
+  #shunUdpUntilMs = -Infinity;
+
+  constructor(options: DialOptions) {
+    this.#options = options;
+  }
+
+  /** Dials one of the mediator's addresses. `explain` is told why it was not reached. */
+  dial(remote: Endpoint, explain: (reason: Failure) => void): Entrant<Reached> {
+    const { clock, network } = this.#options;
+    const openStream = network.openStream?.bind(network);
+    return (won, failed) => {
+      // Whichever side says no would say the same over a stream.
+      const refused = (): void => {
+        cancel();
+        failed();
+      };
+      const overUdp = (): Entrant<Reached> => this.#handshake(remote, undefined, explain, refused);
+      const shunUdp = clock.now() < this.#shunUdpUntilMs;
+      const entrants = [overUdp()];
+      if (openStream !== undefined) {
+        const overStream = this.#withStream(
+          (signal) => openStream(remote, signal),
+          (carrier) => {
+            const stream = this.#handshake(remote, carrier, explain, refused);
+            return shunUdp ? stream : race(clock, LAST_CHANCE_MS, [overUdp(), stream]);
+          },
+        );
+        entrants.splice(shunUdp ? 0 : 1, 0, overStream);
+      }
+      const headStartMs = shunUdp ? STREAM_HEAD_START_MS : this.#streamWorked ? 0 : UDP_HEAD_START_MS;
+      const handleWon = (reached: Reached): void => {
+        this.#streamWorked = reached.overStream;
+        // UDP wins while shunned only where there are no streams, and waiting for one would slow every connect.
+        if (!reached.overStream) this.#shunUdpUntilMs = -Infinity;
+        won(reached);
+      };
+      const cancel: Cancel = race(clock, headStartMs, entrants)(handleWon, failed);
+      return cancel;
+    };
+  }
+
+  /** Learns from a connection that has ended. */
+  handleEnded(overStream: boolean, livedMs: number, fellSilent: boolean): void {
+    this.#silenced = !overStream && fellSilent && livedMs < SOON_MS ? this.#silenced + 1 : 0;
+    if (this.#silenced < SILENCED_CONNECTIONS) return;
+    this.#silenced = 0;
+    this.#shunUdpUntilMs = this.#options.clock.now() + SHUN_UDP_MS;
+  }
+
+  #handshake(
+    remote: Endpoint,
+    stream: Carrier | undefined,
+    explain: (reason: Failure) => void,
+    refused: () => void,
+  ): Entrant<Reached> {
+    return (won, failed) => {
+      const dial = new Dial(
+        this.#options,
+        remote,
+        (connection) => won({ connection, overStream: stream !== undefined }),
+        (reason, final) => {
+          explain(reason);
+          if (final) refused();
+          else failed();
+        },
+        stream,
+      );
+      return () => dial.cancel();
+    };
+  }
+
+  /** Opens a stream for `use`, and closes it again unless a connection comes to travel in it. */
+  #withStream(
+    open: (signal: AbortSignal) => Promise<Carrier>,
+    use: (stream: Carrier) => Entrant<Reached>,
+  ): Entrant<Reached> {
+    return (won, failed) => {
+      const opening = new AbortController();
+      let stream: Carrier | undefined;
+      let cancelUse: Cancel | undefined;
+      const cancel = (): void => {
+        timeout.cancel();
+        opening.abort();
+        cancelUse?.();
+        stream?.close();
+      };
+      const fail = (): void => {
+        if (opening.signal.aborted) return;
+        cancel();
+        failed();
+      };
+      const timeout: Timer = this.#options.clock.after(STREAM_OPEN_MS, fail);
+      open(opening.signal).then((opened) => {
+        if (opening.signal.aborted) return opened.close();
+        timeout.cancel();
+        stream = opened;
+        cancelUse = use(opened)((reached) => {
+          if (!reached.overStream) opened.close();
+          won(reached);
+        }, fail);
+      }, fail);
+      return cancel;
+    };
+  }
+}

@@ -1,0 +1,41 @@
+import type { Endpoint } from '../base/endpoint.js';
+import type { Membership } from '../base/identity/identity.js';
+
+/** Where a datagram came from. A TCP port and the UDP port of the same number are different places. */
+export interface Peer extends Endpoint {
+  readonly overStream?: boolean;
+  /** Which of our addresses it was sent to, where a carrier has several. The answer must come from that one. */
+  readonly via?: string;
+}
+
+/** Something that carries datagrams and may lose, repeat, reorder or damage them. Hosts are IP addresses. */
+export interface Carrier {
+  readonly local: Endpoint;
+  /** The receiver owns each datagram, and may decrypt it in place or free it. */
+  receive: ((datagram: Uint8Array, from: Peer) => void) | undefined;
+  /** Told when the network itself says that the other end is not there, as ICMP does. A hint, not a verdict. */
+  unreachable: ((cause: string) => void) | undefined;
+  /** Told of an address of this machine that a peer has used. A machine can have more than its interfaces list. */
+  reachedAt?(address: string): void;
+  /** Memory that the carrier can use again, for a datagram that must be sent or dropped before the next is made. */
+  allocate?(bytes: number, to: Peer): Buffer | undefined;
+  /** The carrier owns the datagram afterwards. Never throws. */
+  send(datagram: Uint8Array, to: Peer): void;
+  /** Lets datagrams already given to `send` leave first. */
+  close(): void;
+}
+
+/** A device's view of the network. */
+export interface Network {
+  /** The IP addresses of a host name or address, looked up anew. */
+  resolve(host: string): Promise<readonly string[]>;
+  /** Where the mediators of this member's realm, or those of none, say that they are now. Nothing vouches for it. */
+  discover?(membership: Membership | undefined, signal: AbortSignal): Promise<readonly Endpoint[]>;
+  /** A carrier of its own for talking to one IP address and port. */
+  open(to: Endpoint): Promise<Carrier>;
+  /**
+   * Like `open`, but the datagrams travel in a stream, for paths that block UDP. Resolves once the other end has
+   * accepted the stream, and the carrier reports its end as `unreachable`. `signal` gives up the opening.
+   */
+  openStream?(to: Endpoint, signal?: AbortSignal): Promise<Carrier>;
+}

@@ -1,0 +1,204 @@
+import { asBuffer } from '../base/bytes.js';
+import type { Clock, Timer } from '../base/clock.js';
+import { type Endpoint, formatEndpoint } from '../base/endpoint.js';
+import { EsperantoError, messageOf } from '../base/errors.js';
+import type { Credentials } from '../base/identity/identity.js';
+import type { Random } from '../base/random.js';
+import { authenticate, type Vet } from './authenticate.js';
+import type { Carrier, Network } from './carrier.js';
+import type { PacketCounters } from './cipher.js';
+import { Connection, type ConnectionOptions } from './connection.js';
+import {
+  BUSY,
+  connectionIdOf,
+  decodeRefusal,
+  decodeRetry,
+  encodeFinish,
+  encodeHello,
+  FULL,
+  ID_BYTES,
+  OTHER_VERSION,
+  PREFIX_BYTES,
+  PROTOCOL_VERSION,
+  RETRY,
+  STANDING_BY,
+  WELCOME,
+} from './datagram.js';
+import { Handshake, type KeyPair } from './handshake.js';
+
+/** The wait after each hello. The address is given up after the last. */
+const HELLO_WAITS_MS = [200, 300, 500, 500, 750, 750, 1_000];
+
+/** Why a mediator was not reached: in a few words, or as an error if this side would not talk to it. */
+export type Failure = string | EsperantoError;
+
+interface Hello {
+  readonly handshake: Handshake;
+  readonly noise: Buffer;
+  readonly sentAtMs: number;
+  readonly hasCookie: boolean;
+}
+
+export interface DialOptions {
+  readonly clock: Clock;
+  readonly random: Random;
+  readonly network: Network;
+  /** The static keys, where there are no credentials. */
+  readonly keys: KeyPair;
+  readonly credentials: Credentials | undefined;
+  readonly vet: Vet | undefined;
+  readonly counters: PacketCounters;
+  readonly maxMessageBytes: number | undefined;
+  readonly maxDatagramBytes: number | undefined;
+  /** Called when a connection that a dial made has closed, after its reader has been told. */
+  readonly ended: (connection: Connection, cause: EsperantoError | undefined) => void;
+}
+
+/**
+ * One attempt to connect to one IP address and port. Each hello starts a handshake of its own, so whichever is
+ * answered gives a true round trip and a fresh clock reading, and a damaged answer spoils only one of them.
+ */
+export class Dial {
+  readonly #options: DialOptions;
+  readonly #remote: Endpoint;
+  readonly #won: (connection: Connection) => void;
+  /** `final` says that one side refused the other, so that another carrier would do no better. */
+  readonly #failed: (reason: Failure, final: boolean) => void;
+  readonly #hellos = new Map<number, Hello>();
+  /** A stream stays its opener's to close, unless the dial succeeds. */
+  readonly #borrowed: boolean;
+  #carrier: Carrier | undefined;
+  #timer: Timer | undefined;
+  #over = false;
+
+  constructor(
+    options: DialOptions,
+    remote: Endpoint,
+    won: (connection: Connection) => void,
+    failed: (reason: Failure, final: boolean) => void,
+    stream?: Carrier,
+  ) {
+    this.#options = options;
+    this.#remote = remote;
+    this.#won = won;
+    this.#failed = failed;
+    this.#borrowed = stream !== undefined;
+    (stream === undefined ? options.network.open(remote) : Promise.resolve(stream)).then(
+      (carrier) => this.#start(carrier),
+      (error: unknown) => this.#fail(messageOf(error)),
+    );
+  }
+
+  cancel(): void {
+    if (this.#over) return;
+    this.#over = true;
+    this.#timer?.cancel();
+    if (this.#carrier === undefined) return;
+    this.#carrier.receive = this.#carrier.unreachable = undefined;
+    if (!this.#borrowed) this.#carrier.close();
+  }
+
+  #start(carrier: Carrier): void {
+    if (this.#over) return this.#borrowed ? undefined : carrier.close();
+    this.#carrier = carrier;
+    carrier.receive = (datagram) => this.#receive(carrier, asBuffer(datagram));
+    carrier.unreachable = (cause) => this.#fail(cause);
+    this.#sendHello(carrier, 0);
+  }
+
+  #sendHello(carrier: Carrier, attempt: number): void {
+    const waitMs = HELLO_WAITS_MS[attempt];
+    if (waitMs === undefined) return this.#fail('no answer');
+    const { clock, random, keys, credentials } = this.#options;
+    const id = asBuffer(random.bytes(ID_BYTES)).readUIntLE(0, ID_BYTES);
+    const handshake = new Handshake('dialler', id, keys, random, credentials?.());
+    const noise = handshake.writeHello();
+    this.#hellos.set(id, { handshake, noise, sentAtMs: clock.now(), hasCookie: false });
+    this.#timer = clock.after(waitMs, () => this.#sendHello(carrier, attempt + 1));
+    carrier.send(encodeHello(id, noise), this.#remote);
+  }
+
+  #receive(carrier: Carrier, datagram: Buffer): void {
+    if (datagram.length < PREFIX_BYTES) return;
+    const id = connectionIdOf(datagram);
+    const hello = this.#hellos.get(id);
+    if (hello === undefined) return;
+    if (datagram[0] === WELCOME) return this.#receiveWelcome(carrier, id, hello, datagram.subarray(PREFIX_BYTES));
+    const refusal = decodeRefusal(datagram);
+    if (refusal !== undefined) return this.#fail(describeRefusal(refusal), true);
+    const cookie = decodeRetry(datagram);
+    // Once for each hello, or small forged retries could draw large hellos without end.
+    if (cookie === undefined || hello.hasCookie) return;
+    this.#hellos.set(id, { ...hello, sentAtMs: this.#options.clock.now(), hasCookie: true });
+    carrier.send(encodeHello(id, hello.noise, cookie), this.#remote);
+  }
+
+  #receiveWelcome(carrier: Carrier, id: number, { handshake, sentAtMs }: Hello, noise: Buffer): void {
+    const { clock, counters, vet } = this.#options;
+    const remote = this.#remote;
+    this.#hellos.delete(id);
+    const handshakeRttMs = clock.now() - sentAtMs;
+    const introduction = handshake.read(noise);
+    if (introduction === undefined) return void counters.malformed++;
+    // The finish holds this side's certificate, so it is written only for a mediator that has passed.
+    const refusal = `The device refuses the mediator at ${formatEndpoint(remote)}`;
+    const peer = authenticate(handshake.membership, introduction, 'mediator', vet, refusal);
+    if (peer instanceof EsperantoError) return this.#fail(peer, true);
+    if (this.#over) return;
+    this.#over = true;
+    this.#timer?.cancel();
+    const finish = encodeFinish(id, handshake.write(clock.now()));
+    const cipher = handshake.cipher(counters, clock.now());
+    const established = { cipher, remote, handshakeRttMs, peerMs: introduction.peerMs, peer, finish };
+    this.#won(openConnection(this.#options, carrier, established));
+  }
+
+  #fail(reason: Failure, final = false): void {
+    if (this.#over) return;
+    this.cancel();
+    this.#failed(reason, final);
+  }
+}
+
+function openConnection(
+  { clock, random, counters, maxMessageBytes, maxDatagramBytes, ended }: DialOptions,
+  carrier: Carrier,
+  established: Pick<ConnectionOptions, 'cipher' | 'remote' | 'handshakeRttMs' | 'peerMs' | 'peer' | 'finish'>,
+): Connection {
+  const connection: Connection = new Connection({
+    ...established,
+    clock,
+    random,
+    carrier,
+    counters,
+    maxMessageBytes,
+    maxDatagramBytes,
+    ended: (cause) => {
+      release(carrier);
+      ended(connection, cause);
+    },
+  });
+  const id = established.cipher.connectionId;
+  carrier.unreachable = (cause) => connection.suspect(cause);
+  carrier.receive = (bytes, from) => {
+    const datagram = asBuffer(bytes);
+    if (datagram.length < PREFIX_BYTES || connectionIdOf(datagram) !== id) return;
+    const refusal = decodeRefusal(datagram);
+    if (refusal !== undefined) connection.suspect(describeRefusal(refusal));
+    else if (datagram[0] === WELCOME || datagram[0] === RETRY) counters.replayed++;
+    else connection.receive(datagram, from);
+  };
+  return connection;
+}
+
+function release(carrier: Carrier): void {
+  carrier.receive = carrier.unreachable = undefined;
+  carrier.close();
+}
+
+function describeRefusal({ reason, version }: { reason: number; version: number }): string {
+  if (reason === OTHER_VERSION) return `other protocol version: it speaks ${version}, this side ${PROTOCOL_VERSION}`;
+  if (reason === STANDING_BY) return 'it is a standby';
+  if (reason === BUSY) return 'it is busy with other handshakes';
+  return reason === FULL ? 'it has no room for more connections' : 'it no longer knows this connection';
+}

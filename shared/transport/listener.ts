@@ -1,0 +1,274 @@
+import { Alarm } from '../base/alarm.js';
+import { asBuffer } from '../base/bytes.js';
+import type { Clock } from '../base/clock.js';
+import { EsperantoError } from '../base/errors.js';
+import type { Credentials, Identity } from '../base/identity/identity.js';
+import type { Random } from '../base/random.js';
+import { authenticate, type Vet } from './authenticate.js';
+import type { Carrier, Peer } from './carrier.js';
+import { PACKET_OVERHEAD_BYTES, type PacketCipher, PacketCounters } from './cipher.js';
+import { Connection } from './connection.js';
+import { Cookies } from './cookies.js';
+import {
+  BUSY,
+  connectionIdOf,
+  decodeFinish,
+  decodeHello,
+  encodeRefusal,
+  encodeRetry,
+  encodeWelcome,
+  FINISH,
+  FULL,
+  HELLO,
+  OTHER_VERSION,
+  PACKET,
+  PROTOCOL_VERSION,
+  UNKNOWN_CONNECTION,
+} from './datagram.js';
+import { HandshakeBudget } from './handshake-budget.js';
+import { generateKeyPair, Handshake, type KeyPair } from './handshake.js';
+import { isSameEndpoint } from './path.js';
+import { PatientClock } from './patient-clock.js';
+import { sealClose } from './transmitter.js';
+
+const DEFAULT_MAX_CONNECTIONS = 100_000;
+const DEFAULT_HANDSHAKES_PER_SECOND = 2_000;
+/** How many half-open handshakes, and how many closed connections, are remembered, and for how long. */
+const REMEMBERED_ENTRIES = 4_096;
+const REMEMBERED_MS = 10_000;
+/** With this many half open, a hello needs a cookie, so that hellos from forged addresses push nobody out. */
+const CROWDED_ENTRIES = 1_024;
+
+export interface ListenerOptions {
+  readonly clock: Clock;
+  readonly random: Random;
+  readonly carrier: Carrier;
+  /** Called once the peer has passed every check. Set the connection's `reader` here. */
+  accept(connection: Connection): void;
+  /** Called for each handshake. With credentials, only a device of the same realm is accepted. */
+  readonly credentials?: Credentials | undefined;
+  /** Vets a device of the realm. The error that it returns is sent to the device. */
+  readonly vet?: Vet | undefined;
+  /** Told of each dialler that is refused for who it is. */
+  readonly rejected?: ((cause: EsperantoError, remote: Peer) => void) | undefined;
+  readonly maxConnections?: number | undefined;
+  /** Hellos beyond this rate are refused as busy, and their diallers back off. */
+  readonly handshakesPerSecond?: number | undefined;
+  readonly maxMessageBytes?: number | undefined;
+  readonly maxDatagramBytes?: number | undefined;
+}
+
+interface Remembered {
+  readonly remote: Peer;
+  readonly sinceMs: number;
+}
+
+interface HalfOpen extends Remembered {
+  readonly handshake: Handshake;
+  /** Whether the hello was known to come from `remote`, and so was charged to it. */
+  readonly proven: boolean;
+}
+
+class ListenerCounters extends PacketCounters {
+  /** Handshakes completed and accepted. */
+  handshakes = 0;
+  /** Handshakes turned away for their version or for lack of room. */
+  refused = 0;
+  /** Handshakes turned away for who the dialler is, or is not. */
+  rejected = 0;
+  /** Handshakes put off by `handshakesPerSecond`, or by their source's share of it. */
+  throttled = 0;
+  /** Hellos answered with a cookie to bring back. */
+  cookies = 0;
+  /** Packets for a connection that is not known here. */
+  strays = 0;
+}
+
+/** Accepts NCSOCKS connections on one carrier, and hands each datagram to the connection that it names. */
+export class Listener {
+  readonly counters = new ListenerCounters();
+  readonly #options: ListenerOptions;
+  readonly #keys: KeyPair;
+  readonly #connections = new Map<number, Connection>();
+  readonly #halfOpen = new Map<number, HalfOpen>();
+  /** Kept so that a peer which missed the close can still learn its cause. */
+  readonly #recentlyClosed = new Map<number, Remembered & { readonly farewell: Buffer | undefined }>();
+  readonly #forgetting: Alarm;
+  readonly #budget: HandshakeBudget;
+  readonly #cookies: Cookies;
+  readonly #connectionsClock: Clock;
+  #closed = false;
+
+  constructor(options: ListenerOptions) {
+    this.#options = options;
+    this.#budget = new HandshakeBudget(options.handshakesPerSecond ?? DEFAULT_HANDSHAKES_PER_SECOND);
+    this.#cookies = new Cookies(options.random);
+    this.#connectionsClock = new PatientClock(options.clock);
+    this.#keys = generateKeyPair(options.random);
+    this.#forgetting = new Alarm(options.clock, () => {
+      this.#forgetOld(this.#halfOpen);
+      this.#forgetOld(this.#recentlyClosed);
+    });
+    options.carrier.receive = (datagram, from) => {
+      if (!this.#receive(asBuffer(datagram), from)) this.counters.malformed++;
+    };
+  }
+
+  /** The sizes of the tables that strangers can add to. */
+  get held(): { halfOpen: number; recentlyClosed: number; sources: number } {
+    return { halfOpen: this.#halfOpen.size, recentlyClosed: this.#recentlyClosed.size, sources: this.#budget.sources };
+  }
+
+  /** Closes every connection, telling its peer. The carrier stays open. */
+  close(cause?: EsperantoError): void {
+    if (this.#closed) return;
+    this.#closed = true;
+    this.#options.carrier.receive = undefined;
+    for (const connection of this.#connections.values()) connection.close(cause);
+    this.#halfOpen.clear();
+    this.#recentlyClosed.clear();
+    this.#forgetting.cancel();
+  }
+
+  get #full(): boolean {
+    return this.#connections.size >= (this.#options.maxConnections ?? DEFAULT_MAX_CONNECTIONS);
+  }
+
+  /** Returns false for a malformed datagram, as do the methods that it calls. */
+  #receive(datagram: Buffer, from: Peer): boolean {
+    if (datagram.length <= PACKET_OVERHEAD_BYTES) return false;
+    const id = connectionIdOf(datagram);
+    if (datagram[0] === PACKET) return this.#receivePacket(id, datagram, from);
+    if (datagram[0] === HELLO) return this.#receiveHello(id, datagram, from);
+    return datagram[0] === FINISH && this.#receiveFinish(id, datagram, from);
+  }
+
+  #receivePacket(id: number, packet: Buffer, from: Peer): boolean {
+    const connection = this.#connections.get(id);
+    connection?.receive(packet, from);
+    if (connection !== undefined) return true;
+    this.counters.strays++;
+    const closed = this.#recentlyClosed.get(id);
+    const farewell = closed !== undefined && isSameEndpoint(closed.remote, from) ? closed.farewell : undefined;
+    this.#options.carrier.send(farewell ? Buffer.from(farewell) : encodeRefusal(id, UNKNOWN_CONNECTION), from);
+    return true;
+  }
+
+  #receiveHello(id: number, datagram: Buffer, from: Peer): boolean {
+    const hello = decodeHello(datagram);
+    if (hello === undefined) return false;
+    if (hello.version !== PROTOCOL_VERSION) return this.#refuse(id, OTHER_VERSION, from);
+    // A dialler never repeats a hello that was welcomed.
+    if (this.#halfOpen.has(id) || this.#connections.has(id) || this.#recentlyClosed.has(id)) {
+      this.counters.replayed++;
+      return true;
+    }
+    if (this.#full) return this.#refuse(id, FULL, from);
+    const { clock, random, carrier, credentials } = this.#options;
+    // TCP has checked a stream's address already.
+    const proven = from.overStream === true || this.#cookies.isGood(hello.cookie, id, from, clock.now());
+    if (!this.#admit(id, from, proven)) return true;
+    const handshake = new Handshake('listener', id, this.#keys, random, credentials?.());
+    const welcome = handshake.answerHello(hello.noise, clock.now());
+    if (welcome === undefined) return false;
+    this.#remember(this.#halfOpen, id, { handshake, proven, remote: { ...from }, sinceMs: clock.now() });
+    carrier.send(encodeWelcome(id, welcome), from);
+    return true;
+  }
+
+  /** Returns whether a hello gets a handshake now, and answers it if not. */
+  #admit(id: number, from: Peer, proven: boolean): boolean {
+    const { clock, carrier } = this.#options;
+    const nowMs = clock.now();
+    if (proven) {
+      if (this.#budget.admitProven(from, nowMs)) return true;
+      this.counters.throttled++;
+      carrier.send(encodeRefusal(id, BUSY), from);
+    } else {
+      if (this.#halfOpen.size < CROWDED_ENTRIES && this.#budget.admitUnproven(nowMs)) return true;
+      this.counters.cookies++;
+      carrier.send(encodeRetry(id, this.#cookies.make(id, from, nowMs)), from);
+    }
+    return false;
+  }
+
+  #receiveFinish(id: number, datagram: Buffer, from: Peer): boolean {
+    const finish = decodeFinish(datagram);
+    if (finish === undefined) return false;
+    const halfOpen = this.#halfOpen.get(id);
+    if (halfOpen === undefined) return this.#receivePacket(id, finish.packet, from);
+    this.#halfOpen.delete(id);
+    const { handshake, remote, proven } = halfOpen;
+    const introduction = handshake.read(finish.noise);
+    if (introduction === undefined) return false;
+    if (this.#full) return this.#refuse(id, FULL, from);
+    const { clock, vet } = this.#options;
+    const cipher = handshake.cipher(this.counters, clock.now());
+    const peer = authenticate(handshake.membership, introduction, 'device', vet, 'The mediator refuses the device');
+    if (peer instanceof EsperantoError) return this.#reject(cipher, peer, remote);
+    if (proven) this.#budget.refund(remote);
+    const connection = this.#open(cipher, halfOpen, introduction.peerMs, peer);
+    this.counters.handshakes++;
+    // The packet goes in first for its fresh clock reading; the connection holds its messages for the reader.
+    connection.receive(finish.packet, from);
+    if (!connection.closed) this.#options.accept(connection);
+    return true;
+  }
+
+  /** Nothing that the dialler sent is opened. If the close is lost, its next finish draws it again. */
+  #reject(cipher: PacketCipher, cause: EsperantoError, remote: Peer): true {
+    const { clock, carrier, rejected } = this.#options;
+    const farewell = sealClose(cipher, cause);
+    cipher.erase();
+    this.counters.rejected++;
+    this.#remember(this.#recentlyClosed, cipher.connectionId, { remote, farewell, sinceMs: clock.now() });
+    carrier.send(Buffer.from(farewell), remote);
+    rejected?.(cause, remote);
+    return true;
+  }
+
+  #open(cipher: PacketCipher, { remote, sinceMs }: Remembered, peerMs: number, peer: Identity | undefined): Connection {
+    const { clock, random, carrier, maxMessageBytes, maxDatagramBytes } = this.#options;
+    const id = cipher.connectionId;
+    const connection: Connection = new Connection({
+      clock: this.#connectionsClock,
+      random,
+      carrier,
+      cipher,
+      counters: this.counters,
+      remote,
+      peer,
+      peerMs,
+      maxMessageBytes,
+      maxDatagramBytes,
+      handshakeRttMs: clock.now() - sinceMs,
+      ended: (_cause, farewell) => {
+        this.#connections.delete(id);
+        // Only the handshake's address is sure to be validated, and a farewell may be larger than what prompts it.
+        if (!this.#closed) this.#remember(this.#recentlyClosed, id, { remote, farewell, sinceMs: clock.now() });
+      },
+    });
+    this.#connections.set(id, connection);
+    return connection;
+  }
+
+  #refuse(id: number, reason: number, to: Peer): true {
+    this.counters.refused++;
+    this.#options.carrier.send(encodeRefusal(id, reason), to);
+    return true;
+  }
+
+  #remember<Entry extends Remembered>(table: Map<number, Entry>, id: number, entry: Entry): void {
+    table.set(id, entry);
+    this.#forgetOld(table);
+  }
+
+  #forgetOld(table: Map<number, Remembered>): void {
+    const nowMs = this.#options.clock.now();
+    for (const [id, { sinceMs }] of table) {
+      const expiresAtMs = sinceMs + REMEMBERED_MS;
+      if (table.size <= REMEMBERED_ENTRIES && expiresAtMs > nowMs) return this.#forgetting.ringBy(expiresAtMs + 1);
+      table.delete(id);
+    }
+  }
+}

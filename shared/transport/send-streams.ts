@@ -1,0 +1,173 @@
+import { varintLength } from '../base/bytes.js';
+import { BULK_MESSAGE_BYTES, FLOW_WINDOW_BYTES, type FrameWriter, STREAM } from './frames.js';
+
+/** Type, channel, offset and length at their longest. */
+const STREAM_HEADER_BYTES = 13;
+/** The least room worth starting a frame in. */
+const SMALLEST_STREAM_FRAME_BYTES = STREAM_HEADER_BYTES + 16;
+
+/** Messages link forwards only, so one is freed as soon as no segment starts at or before it. */
+interface Message {
+  readonly bytes: Uint8Array;
+  readonly tail: Uint8Array | undefined;
+  /** Of the bytes and the tail together. */
+  readonly length: number;
+  /** Where its length prefix starts in the channel's stream, and where its bytes end. */
+  readonly start: number;
+  readonly end: number;
+  next: Message | undefined;
+}
+
+/** A stretch of one channel's stream that has been sent. It may shrink, so every packet that had it covers it. */
+export interface Segment {
+  readonly channel: number;
+  readonly offset: number;
+  length: number;
+  /** The message that holds `offset`, or an earlier one. Unset once the segment is acknowledged. */
+  message: Message | undefined;
+  readonly bulk: boolean;
+  awaitsResend: boolean;
+}
+
+/** What a channel has not sent yet. A channel with nothing to send has none. */
+interface Backlog {
+  readonly channel: number;
+  offset: number;
+  first: Message;
+  last: Message;
+}
+
+/** The sending half of every channel: each is a stream of length-prefixed messages. */
+export class SendStreams {
+  /** Stream bytes not yet acknowledged, sent or not. */
+  queuedBytes = 0;
+  readonly #streamEnds: number[] = [];
+  readonly #backlogs: (Backlog | undefined)[] = [];
+  readonly #turns: Backlog[] = [];
+  readonly #resends: Segment[] = [];
+  #sentBytes = 0;
+  #allowedBytes = FLOW_WINDOW_BYTES;
+  #bulkUnackedBytes = 0;
+  readonly #awaitingBulkTurn: Backlog[] = [];
+
+  get canSend(): boolean {
+    return this.#resends.length > 0 || (this.#turns.length > 0 && this.#sentBytes < this.#allowedBytes);
+  }
+
+  push(bytes: Uint8Array, channel: number, tail?: Uint8Array): void {
+    const length = bytes.length + (tail?.length ?? 0);
+    const start = this.#streamEnds[channel] ?? 0;
+    const end = start + varintLength(length) + length;
+    const message: Message = { bytes, tail, length, start, end, next: undefined };
+    this.#streamEnds[channel] = end;
+    this.queuedBytes += end - start;
+    const backlog = this.#backlogs[channel];
+    if (backlog === undefined) {
+      this.#turns.push((this.#backlogs[channel] = { channel, offset: start, first: message, last: message }));
+    } else {
+      backlog.last = backlog.last.next = message;
+    }
+  }
+
+  /** The peer has put this many stream bytes in order, over all channels. */
+  handleOrdered(orderedBytes: number): void {
+    this.#allowedBytes = Math.max(this.#allowedBytes, orderedBytes + FLOW_WINDOW_BYTES);
+  }
+
+  handleAcked(segment: Segment): void {
+    if (segment.message === undefined) return;
+    segment.message = undefined;
+    this.queuedBytes -= segment.length;
+    if (!segment.bulk) return;
+    this.#bulkUnackedBytes -= segment.length;
+    if (this.#bulkUnackedBytes === 0) this.#turns.unshift(...this.#awaitingBulkTurn.splice(0));
+  }
+
+  resend(segment: Segment): void {
+    if (segment.message === undefined || segment.awaitsResend) return;
+    segment.awaitsResend = true;
+    this.#resends.push(segment);
+  }
+
+  /** Writes stream frames until the writer holds `limit` bytes: resends first, then each channel in turn. */
+  fill(writer: FrameWriter, limit: number): Segment[] | undefined {
+    let segments: Segment[] | undefined;
+    while (limit - writer.length >= SMALLEST_STREAM_FRAME_BYTES && this.canSend) {
+      const room = limit - writer.length - STREAM_HEADER_BYTES;
+      const segment = this.#resends.length > 0 ? this.#takeResend(room) : this.#takeNew(room);
+      if (segment === undefined) continue;
+      writeSegment(writer, segment);
+      if (segments === undefined) segments = [segment];
+      else segments.push(segment);
+    }
+    return segments;
+  }
+
+  clear(): void {
+    this.#backlogs.length = this.#turns.length = this.#resends.length = this.#awaitingBulkTurn.length = 0;
+    this.queuedBytes = 0;
+  }
+
+  #takeResend(room: number): Segment | undefined {
+    const segment = this.#resends.shift();
+    if (segment?.message === undefined) return undefined;
+    if (segment.length > room) {
+      this.#resends.unshift({ ...segment, offset: segment.offset + room, length: segment.length - room });
+      segment.length = room;
+    }
+    segment.awaitsResend = false;
+    return segment;
+  }
+
+  #takeNew(room: number): Segment | undefined {
+    const backlog = this.#turns.shift();
+    if (backlog === undefined) return undefined;
+    const { channel, offset, first } = backlog;
+    const bulk = isBulk(first);
+    if (bulk && offset === first.start) {
+      if (this.#bulkUnackedBytes > 0) return void this.#awaitingBulkTurn.push(backlog);
+      this.#bulkUnackedBytes = first.end - first.start;
+    }
+    const limit = offset + Math.min(room, this.#allowedBytes - this.#sentBytes);
+    let last = first;
+    // A bulk message shares no segment with others, so that its bytes can be counted.
+    while (!bulk && last.end < limit && last.next !== undefined && !isBulk(last.next)) last = last.next;
+    const end = Math.min(limit, last.end);
+    const unsent = end < last.end ? last : last.next;
+    if (unsent === undefined) this.#backlogs[channel] = undefined;
+    else {
+      backlog.first = unsent;
+      backlog.offset = end;
+      this.#turns.push(backlog);
+    }
+    this.#sentBytes += end - offset;
+    return { channel, offset, length: end - offset, message: first, bulk, awaitsResend: false };
+  }
+}
+
+function isBulk(message: Message): boolean {
+  return message.length > BULK_MESSAGE_BYTES;
+}
+
+function writeSegment(writer: FrameWriter, segment: Segment): void {
+  writer.byte(STREAM).byte(segment.channel).varint(segment.offset).varint(segment.length);
+  const end = segment.offset + segment.length;
+  let at = segment.offset;
+  for (let message = segment.message; message !== undefined && at < end; message = message.next) {
+    if (message.end <= at) continue;
+    const { bytes, tail } = message;
+    if (at === message.start && message.end <= end && tail === undefined) writer.varint(bytes.length).raw(bytes);
+    else writePart(writer, message, at, Math.min(end, message.end));
+    at = message.end;
+  }
+}
+
+function writePart(writer: FrameWriter, { bytes, tail, length, start, end }: Message, from: number, to: number): void {
+  const bytesStart = end - length;
+  const tailStart = bytesStart + bytes.length;
+  for (let at = from; at < Math.min(to, bytesStart); at++) {
+    writer.byte(((length >>> (7 * (at - start))) & 127) | (at + 1 < bytesStart ? 128 : 0));
+  }
+  if (to > bytesStart && from < tailStart) writer.raw(bytes.subarray(Math.max(0, from - bytesStart), to - bytesStart));
+  if (to > tailStart && tail !== undefined) writer.raw(tail.subarray(Math.max(0, from - tailStart), to - tailStart));
+}

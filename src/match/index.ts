@@ -1,4 +1,0 @@
-export { typed } from '../tuple/values/typed.js';
-export { filter } from './language/filter.js';
-export { type Interval, interval } from './language/interval.js';
-export { Matcher } from './matcher.js';

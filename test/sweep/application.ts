@@ -1,0 +1,288 @@
+import type { CallOptions, WriteOptions } from '../../device/core/call-options.js';
+import type { Call } from '../../device/core/call.js';
+import type { Device } from '../../device/api/device.js';
+import type { RollCall } from '../../device/api/objects/roll-call.js';
+import { EsperantoError } from '../../shared/base/errors.js';
+import type { VirtualProcess } from '../../tools/sim/virtual/process.js';
+import { defineInterface } from '../../shared/protocol/interface.js';
+import { wire } from '../../shared/protocol/values/wire.js';
+import { mayBeRefused } from './allowed-losses.js';
+import { nameOf, show, type History, type Life, type Made, type Outcome } from './history.js';
+import { isEvent, wants, type CallPlan, type DevicePlan, type SubscriptionPlan } from './schedule.js';
+import type { Trails } from './trail.js';
+
+interface Question {
+  readonly n: number;
+  readonly payload: Uint8Array;
+}
+
+type Handler = (question: Question, call: Call) => Answer | Promise<Answer>;
+type Answer = { readonly answer: number };
+type Ask = (question: Question, options: CallOptions) => Promise<Answer>;
+type Tell = (question: Question, options: WriteOptions) => Promise<void>;
+
+interface Clients {
+  readonly announce: Tell;
+  poll(question: Question, options: CallOptions): RollCall<Answer>;
+}
+
+const [asked, out] = [{ n: wire.long, payload: wire.octets }, { answer: wire.long }];
+const Subject = defineInterface<
+  Record<'ask' | 'askRestricted', Ask> & Record<'tell' | 'tellRestricted', Tell>,
+  Record<'ask' | 'askRestricted' | 'tell' | 'tellRestricted', Handler>,
+  Clients,
+  { announce: Handler; poll: Handler }
+>('sweep.Subject', {
+  ask: { kind: 'reqres', in: asked, out },
+  tell: { kind: 'oneway', in: asked },
+  askRestricted: { kind: 'reqres', in: asked, out },
+  tellRestricted: { kind: 'oneway', in: asked },
+  announce: { kind: 'notify', in: asked },
+  poll: { kind: 'solres', in: asked, out },
+});
+
+const payloadOf = ({ n, bytes = 4 }: CallPlan): Uint8Array => new Uint8Array(bytes).fill(n);
+
+function addressOf({ style, to }: CallPlan): string {
+  if (style === 'put' || style === 'take') return `space:${to}`;
+  return style === 'group' ? 'group:all' : to === '' ? '' : `${to}/peer`;
+}
+
+/** The program that every device runs: it serves, listens and calls, and writes down all that it sees. */
+export class Application {
+  readonly device: Device;
+  readonly life: Life;
+  readonly #process: VirtualProcess;
+  readonly #history: History;
+  readonly #trails: Trails;
+  readonly #plan: DevicePlan;
+  #clients: Clients | undefined;
+
+  constructor(
+    { history, trails }: { history: History; trails: Trails },
+    plan: DevicePlan,
+    life: Life,
+    process: VirtualProcess,
+    device: Device,
+  ) {
+    this.#trails = trails;
+    this.#history = history;
+    this.#plan = plan;
+    this.life = life;
+    this.#process = process;
+    this.device = device;
+  }
+
+  get isReady(): boolean {
+    return this.#clients !== undefined && this.device.status.state === 'connected';
+  }
+
+  async start(): Promise<void> {
+    const [history, { device, life }, { concurrency }] = [this.#history, this, this.#plan];
+    device.on('status', ({ state, domain, reason }) => {
+      history.tell(life.name, `is ${state} ${show({ domain, reason })}`);
+      if (state === 'connected') life.connectedAtMs ??= history.now();
+      if (state === 'connected') life.welcomedAtMs = history.now();
+      if (domain !== undefined) life.domains.push(domain);
+      if (state === 'closed' && life.diedAtMs === undefined)
+        history.breach('no recovery', `${life.name} was closed: ${reason}`);
+    });
+    device.on('dropped', ({ reason, count }) => {
+      history.tell(life.name, `is told of dropped events ${show({ reason, count })}`);
+      life.drops.push({ atMs: history.now(), reason, count: count ?? Infinity });
+    });
+    device.on('expired', ({ id, error }) => {
+      history.tell(life.name, `is told that ${id} expired: ${error.message}`);
+      const made = history.byId.get(id);
+      if (made === undefined || error.code === 'deadline_exceeded' || error.code === 'cancelled') return;
+      made.isRefused = true;
+      if (!mayBeRefused(history, made, error.code, history.now()))
+        history.breach('wrong result', `${nameOf(made)} was given up with ${error.code} for no reason`);
+    });
+    device.on('handlerError', ({ error }) => history.breach('exception', `${life.name} reports ${String(error)}`));
+    this.#attachToKeys();
+    const [served, heard] = [this.#handler('peer'), this.#handler('listener')];
+    const [server] = await Promise.all([
+      device.serve(
+        Subject,
+        'peer',
+        { ask: served, tell: served, askRestricted: served, tellRestricted: served },
+        { groups: ['all'], concurrency },
+      ),
+      device.listen(Subject, '*', { announce: heard, poll: heard }, { concurrency }),
+      ...this.#plan.subscriptions.map((subscription) => this.#subscribe(subscription)),
+    ]);
+    this.#clients = server.clients;
+  }
+
+  /** Like all that a program does, this waits while its process is suspended. */
+  act(action: () => void): void {
+    this.#process.input(() => this.life.diedAtMs === undefined && action());
+  }
+
+  call(plan: CallPlan, isEpilogue: boolean): void {
+    const [history, { life }] = [this.#history, this];
+    if (this.#clients === undefined && (plan.style === 'notify' || plan.style === 'solres')) return;
+    const openCalls = [...history.calls.values()].filter(
+      (other) => other.from === life.host && other.outcome === undefined,
+    );
+    const made: Made = {
+      ...plan,
+      atMs: history.now(),
+      serial: history.calls.size,
+      life,
+      past: new Set(life.past),
+      isEpilogue,
+      id: '',
+      trail: [],
+      outboxLoad: Math.max(openCalls.length, this.#trails.outboxSizeOf(life.host)),
+      domain: life.domains.at(-1),
+      isCancelled: false,
+      isRefused: false,
+      laterOutcomes: [],
+      forgottenBy: [],
+      starts: [],
+      answers: [],
+    };
+    history.calls.set(plan.n, made);
+    if (isEvent(made)) life.past.add(made);
+    history.tell(
+      life.name,
+      `makes call ${plan.n}: ${plan.style} ${show({ ...plan, n: '', atMs: '', from: '', style: '', ambush: '' })}`,
+    );
+    const controller = plan.cancelAfterMs === undefined ? undefined : new AbortController();
+    if (plan.cancelAfterMs !== undefined) {
+      this.#process.after(plan.cancelAfterMs, () => {
+        if (made.outcome !== undefined) return;
+        history.tell(life.name, `cancels call ${plan.n}`);
+        made.isCancelled = true;
+        controller?.abort();
+      });
+    }
+    this.#trails.follow(made, () =>
+      this.#await(made, controller?.signal, (outcome) => {
+        made.outcome = outcome;
+        history.onMoment?.(made, 'outcome');
+      }),
+    );
+  }
+
+  async #subscribe(plan: SubscriptionPlan): Promise<void> {
+    const { label, colours, leastSize, isNamed } = plan;
+    const filter = `(${colours.map((colour) => `colour == "${colour}"`).join(' || ')}) && size >= ${leastSize}`;
+    const handler = this.#handler(label, (made) => wants(plan, made));
+    await this.device.subscribe(
+      filter,
+      ({ attributes: { n, payload } }, call) =>
+        handler({ n: Number(n), payload: payload instanceof Uint8Array ? payload : new Uint8Array() }, call),
+      { name: isNamed ? label : undefined, concurrency: this.#plan.concurrency },
+    );
+  }
+
+  #receive(event: Made): void {
+    const [history, { life }] = [this.#history, this];
+    for (const earlier of [...event.past, event]) life.past.add(earlier);
+    for (const plan of history.schedule.calls) {
+      if (plan.reactsTo === event.n && plan.from === life.host && !history.calls.has(plan.n)) this.call(plan, false);
+    }
+  }
+
+  #attachToKeys(): void {
+    if (!this.#plan.hasState) return;
+    const keys = new Set(this.device.calls().map(({ key }) => key));
+    for (const made of this.#history.calls.values()) {
+      if (made.hasKey !== true || made.from !== this.life.host) continue;
+      if (!keys.has(`key ${made.n}`)) made.forgottenBy.push(this.life);
+      else if (made.style !== 'notify') this.#await(made, undefined, (outcome) => made.laterOutcomes.push(outcome));
+    }
+  }
+
+  #await(made: Made, signal: AbortSignal | undefined, record: (outcome: Outcome) => void): void {
+    const [history, { name }] = [this.#history, this.life];
+    this.#perform(made, signal).then(
+      (value) => {
+        history.tell(name, `call ${made.n} resolves ${show({ value })}`);
+        record({ atMs: history.now(), ok: true, value });
+      },
+      (error: unknown) => {
+        if (!(error instanceof EsperantoError))
+          return history.breach('exception', `call ${made.n} threw ${String(error)}`);
+        const { code, mayHaveRun, message } = error;
+        history.tell(name, `call ${made.n} fails with ${code}, mayHaveRun=${mayHaveRun}: ${message}`);
+        record({ atMs: history.now(), ok: false, code, mayHaveRun });
+      },
+    );
+  }
+
+  async #perform(made: Made, signal: AbortSignal | undefined): Promise<number | undefined> {
+    const { n, style, leaseMs: lease, timeoutMs: timeout, until } = made;
+    const [to, question] = [addressOf(made), { n, payload: payloadOf(made) }];
+    const options = { lease, timeout, signal, key: made.hasKey === true ? `key ${n}` : undefined };
+    switch (style) {
+      case 'reqres':
+        return (await this.device.stub(Subject, to)[made.isRestricted ? 'askRestricted' : 'ask'](question, options))
+          .answer;
+      case 'oneway':
+      case 'group':
+        return void (await this.device
+          .stub(Subject, to)
+          [made.isRestricted ? 'tellRestricted' : 'tell'](question, { ...options, until }));
+      case 'notify':
+        return void (await this.#clients?.announce(question, { ...options, until }));
+      case 'publish':
+        return void (await this.device.publish({ ...question, ...made.content }, { ...options, until }));
+      case 'put':
+        return void (await this.device.space.write({ to, params: question }, { ...options, until }));
+      case 'take': {
+        const tuple = await this.device.space.take({ to }, { timeout, signal });
+        return tuple && Number(tuple.params.n);
+      }
+      case 'solres': {
+        const rollCall = this.#clients?.poll(question, { lease, timeout, signal });
+        for await (const answer of rollCall ?? []) {
+          made.answers.push({ from: answer.from, value: answer.ok ? answer.value.answer : undefined });
+        }
+        made.isComplete = rollCall?.summary.complete;
+        return undefined;
+      }
+    }
+  }
+
+  #handler(handler: string, isWanted = (made: Made): boolean => made.style !== 'publish'): Handler {
+    const [history, { life }] = [this.#history, this];
+    let running = 0;
+    return ({ n, payload }, { id, from, redelivered, late }) => {
+      const made = history.calls.get(n);
+      if (made?.from !== from || Buffer.compare(payload, payloadOf(made)) !== 0) {
+        history.breach('wrong result', `${life.name} started a call ${n} that ${from} did not make`);
+        return { answer: -1 };
+      }
+      if (!isWanted(made))
+        history.breach('wrong result', `${life.name} got call ${n}, which ${handler} does not match`);
+      if (++running > this.#plan.concurrency)
+        history.breach('over limit', `${life.name} runs ${running} handlers at once`);
+      const start: Made['starts'][number] = {
+        serial: history.starts++,
+        life,
+        handler,
+        atMs: history.now(),
+        id,
+        redelivered,
+        late,
+      };
+      made.starts.push(start);
+      history.onMoment?.(made, 'start');
+      history.tell(life.name, `STARTS call ${n} ${show({ handler, id, redelivered, late })}`);
+      if (isEvent(made)) this.#receive(made);
+      const end = (): Answer => {
+        running--;
+        start.endedAtMs = history.now();
+        history.onMoment?.(made, 'end');
+        if (made.workMs !== undefined) history.tell(life.name, `ends call ${n}`);
+        return { answer: start.serial };
+      };
+      const { workMs } = made;
+      return workMs === undefined ? end() : new Promise((resolve) => this.#process.after(workMs, () => resolve(end())));
+    };
+  }
+}

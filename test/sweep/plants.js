@@ -1,0 +1,216 @@
+// Bugs for the sweep to catch. Each replaces a piece of source text, which must occur exactly once in its file.
+import { readFileSync } from 'node:fs';
+import { fileURLToPath } from 'node:url';
+
+/**
+ * @typedef {{ file: string, find: string, put: string }} Edit
+ * @type {Record<string, Edit | Edit[]>}
+ */
+export const PLANTS = {
+  'acknowledging before the commit': {
+    file: 'mediator/queues/lane.ts',
+    find: 'this.rows.put(entry);',
+    put: '(this.rows.put(entry), entry.answer(Outcome.STORED));',
+  },
+  'keeping transfers open after the route changed': {
+    file: 'mediator/queues/lane.ts',
+    find: 'this.#recallAll();\n    this.#sink = sink;',
+    put: 'this.#sink = sink;',
+  },
+  'no deduplication of calls': {
+    file: 'shared/protocol/stream-order.ts',
+    find: 'this.#receiver.duplicate(item)',
+    put: 'this.#receiver.admit(item, false)',
+  },
+  'no deduplication of events': {
+    file: 'device/core/seen-events.ts',
+    find: "? 'duplicate' : 'late'",
+    put: "? 'late' : 'late'",
+  },
+  'not waiting for predecessors': {
+    file: 'shared/protocol/stream-order.ts',
+    find: 'if (predecessor.seq <= awaited.mark) break;',
+    put: 'break;',
+  },
+  'waiting handlers started last first': {
+    file: 'device/core/runner.ts',
+    find: 'this.#queue.push(turn);',
+    put: 'this.#queue.splice(this.#nextInQueue, 0, turn);',
+  },
+  'no marks for a restarted receiver': {
+    file: 'device/core/inbox.ts',
+    find: 'this.intake.order.inherit(',
+    put: 'void (',
+  },
+  'no look at the lease before a start': {
+    file: 'device/core/runner.ts',
+    find: 'delivery.expiresAtMs <= nowMs',
+    put: 'false',
+  },
+  'a fresh lease with each resend': {
+    file: 'device/core/sender.ts',
+    find: 'const { flow, route, expiresAtMs } = tuple;',
+    put: 'const { flow, route } = tuple, expiresAtMs = this.#clock.now() + tuple.leaseMs;',
+  },
+  'no resend on reconnecting': {
+    file: 'device/core/sender.ts',
+    find: 'for (const flow of this.#flows.all()) this.#recallFrom(flow, flow.head);',
+    put: '',
+  },
+  "a consumption receipt before the state file's commit": {
+    file: 'shared/protocol/intake.ts',
+    find: 'if (durable === undefined) this.#finish(',
+    put: "if (durable === undefined || durable.table === 'streams') this.#finish(",
+  },
+  "'queued' before the state file's commit": {
+    file: 'device/core/write.ts',
+    find: 'if (!tuple.isUnsaved) this.queued();',
+    put: 'this.queued();',
+  },
+  'mayHaveRun always false': {
+    file: 'shared/base/errors.ts',
+    find: 'options.mayHaveRun ?? false',
+    put: 'false',
+  },
+  'reruns not marked redelivered': {
+    file: 'device/core/call.ts',
+    find: 'inbox.mayHaveRunBefore(delivery)',
+    put: 'false',
+  },
+  'a take that leaves its tuple': {
+    file: 'mediator/services/space/space-requests.ts',
+    find: 'if (request.holdMs > 0) this.contents.hold(',
+    put: 'if (request.holdMs > 0) void (',
+  },
+  'a take that rejects and does not put its tuple back': {
+    file: 'device/api/space/shared-tuples.ts',
+    find: 'if (search?.mayHaveRun === true) this.#tell(',
+    put: 'if (false) this.#tell(',
+  },
+  'an evicted call sent again, empty, after a refusal': [
+    { file: 'device/core/flow.ts', find: ' && !later.isEvicted', put: '' },
+    { file: 'device/core/outbox.ts', find: 'remark?.atEntry === true', put: 'false' },
+  ],
+  'a stored call given up when a stricter mediator refuses it': {
+    file: 'device/core/outbox.ts',
+    find: 'remark?.atEntry === true',
+    put: 'false',
+  },
+  "writing on in a state file's stream": {
+    file: 'device/core/outbox.ts',
+    find: 'this.causalClock.observe(saved);',
+    put: 'this.causalClock.observe(saved); if (route.isOrdered && flow !== this.flows.signals) Object.assign(flow, { stream: route.stream, lastSeq: seq });',
+  },
+  'not waiting for what an earlier process wrote': {
+    file: 'shared/protocol/tuple.ts',
+    find: 'for (const predecessor of after) writeIfEarlier(predecessor);',
+    put: '',
+  },
+  'a copy of a state file that is not told of later starts': {
+    file: 'device/core/inbox.ts',
+    find: 'this.#context.state?.started.inherit(',
+    put: 'void (',
+  },
+  'a restored store that does not mark what it offers': {
+    file: 'device/core/inbox.ts',
+    find: 'note.restored || ',
+    put: '',
+  },
+  'a boot in 1970 that is believed': {
+    file: 'shared/protocol/store-clock.ts',
+    find: 'wallTime >= EARLIEST_DATE_MS && behindSince === undefined',
+    put: 'true',
+  },
+  'memberships that end with a process that has a state file': {
+    file: 'device/core/enrolment.ts',
+    find: 'role !== undefined && context.state !== undefined',
+    put: 'false',
+  },
+  'events of an earlier process discarded in silence': {
+    file: 'device/core/event-inbox.ts',
+    find: "this.#discarded('restarted');",
+    put: '',
+  },
+  'no answer to an event that its publisher waits for': {
+    file: 'device/core/operations.ts',
+    find: 'if (refusal === undefined) return settlers.resolve();',
+    put: 'if (refusal === undefined) return;',
+  },
+  'dropped events not reported': {
+    file: 'mediator/queues/tuple-manager.ts',
+    find: 'mailbox.addDropped(1);',
+    put: '',
+  },
+  'no limit on a mailbox': {
+    file: 'mediator/queues/mailbox.ts',
+    find: 'count / mailboxTuples',
+    put: '0',
+  },
+  'no delivery to a visitor whose home is cut off': {
+    file: 'mediator/routing/routes.ts',
+    find: 'visitor?.isWelcome !== true) return { sink: undefined',
+    put: `visitor?.isWelcome !== true || (homeOf(mailbox) !== host && !this.#parts.neighbours.hopTo(homeOf(mailbox))))
+      return { sink: undefined`,
+  },
+  'causal order: a host that does not wait for the past of an event': {
+    file: 'mediator/services/events/causality.ts',
+    find: "if (count > source.assumed) standing = 'wait';",
+    put: 'if (count > source.assumed) continue;',
+  },
+  'causal order: a handover gate that does not hold': {
+    file: 'mediator/routing/handover.ts',
+    find: 'gate.isHolding = remainingMs > 0;',
+    put: 'gate.isHolding = false;',
+  },
+  'causal order: a device that forgets where its events came from': {
+    file: 'device/core/causal-clock.ts',
+    find: 'if (origin !== undefined) this.reach(origin);',
+    put: '',
+  },
+  'causal order: stamps that ignore what was received': {
+    file: 'device/core/causal-clock.ts',
+    find: 'Math.min(stamp, HIGHEST_STAMP_BELIEVED)',
+    put: '0',
+  },
+  'causal order: overtaken events not marked late': {
+    file: 'device/core/causal-clock.ts',
+    find: 'return isLate;',
+    put: 'return false;',
+  },
+  'relaying: a mesh that seeks no way round': {
+    file: 'mediator/links/router.ts',
+    find: 'this.#topology.want(lacked.size > 0);',
+    put: 'this.#topology.want(lacked.size > 0 && self.noMesh);',
+  },
+  'relaying: a lost link that nobody is told of': {
+    file: 'mediator/links/topology.ts',
+    find: 'this.#neighbours.delete(domain);\n    this.#linksChanged();',
+    put: 'this.#neighbours.delete(domain);\n    this.updateSoon();',
+  },
+  'relaying: deadlines not put into the clock of the far end': {
+    file: 'mediator/links/circuit.ts',
+    find: 'this.#peerClock.toPeerTime(localMs) - ',
+    put: 'localMs - ',
+  },
+  'no limit on the outbox': {
+    file: 'device/core/options.ts',
+    find: 'withLimits(DEFAULT_LIMITS, limits, LEAST_LIMITS)',
+    put: '{ ...withLimits(DEFAULT_LIMITS, limits, LEAST_LIMITS), outboxTuples: Infinity }',
+  },
+};
+
+/** The files that a bug is in, by path, each with the bug in it. */
+export function plantedSources(name, read = (path) => readFileSync(path, 'utf8')) {
+  const sources = new Map();
+  for (const { file, find, put } of [PLANTS[name]].flat()) {
+    const path = fileURLToPath(new URL(`../../${file}`, import.meta.url));
+    const pieces = (sources.get(path) ?? read(path)).replaceAll('\r\n', '\n').split(find);
+    if (pieces.length !== 2) {
+      throw new Error(
+        `Cannot plant "${name}": ${file} has its text ${pieces.length - 1} times. Update test/sweep/plants.js.`,
+      );
+    }
+    sources.set(path, pieces.join(put));
+  }
+  return sources;
+}

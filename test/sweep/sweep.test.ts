@@ -1,0 +1,100 @@
+import { execFile } from 'node:child_process';
+import { fileURLToPath } from 'node:url';
+import { expect, onTestFinished, test, vi } from 'vitest';
+import { Topology } from '../../mediator/links/topology.js';
+import { DOMAINS, plainMesh } from './draw-topology.js';
+import { drawSchedule } from './draw.js';
+import { plantedSources, PLANTS } from './plants.js';
+import { play } from './play.js';
+import { scheduleOf } from './saved.js';
+
+const PATIENCE_MS = 300_000;
+const saved = (name: string) => fileURLToPath(new URL(`schedules/${name}.json`, import.meta.url));
+
+function run(script: string, ...args: string[]) {
+  const path = fileURLToPath(new URL(script, import.meta.url));
+  return new Promise<string>((resolve) =>
+    execFile(process.execPath, ['--import', 'tsx', path, ...args, '--workers', '1'], (_, out, errors) =>
+      resolve(out + errors),
+    ),
+  );
+}
+
+test('40 random fault schedules keep every promise', { timeout: PATIENCE_MS }, async () => {
+  expect(await run('main.ts', '--schedules', '40')).toMatch(/^40 of 40 schedules kept every promise/);
+});
+
+test.each([
+  ['full-mailbox-takes-awaited', 'a mailbox full of successors still takes the tuple that they wait for'],
+  ['wiped-host-flags-events', 'a wiped host flags events whose past it cannot wait for'],
+  ['resent-event-at-named-subscription', 'a resent event does not run again at a named subscription'],
+  [
+    'late-after-restart',
+    'a named subscription is told that an event is late, though its earlier process got the successor',
+  ],
+  ['resent-event-after-restore', 'so it is of one that a copy of a state file sends again'],
+  ['cancel-lost-in-a-crash', 'a call that was cancelled just before a crash is not said to be consumed'],
+  ['subscriber-comes-to-held-event', 'so it is of one that waited where the subscriber then moves'],
+  ['marks-lost-with-a-connection', 'a new process whose first connection dies is sent its marks again'],
+  ['late-after-host-lost-power', 'so it is after its host has lost power too'],
+  ['awaited-call-past-twice-the-limit', 'a call that a stored one waits for may take a mailbox past twice its limit'],
+  ['adverts-after-restart', 'a restarted mediator is sent the adverts that its earlier process had passed on'],
+  [
+    'dead-process-does-not-supersede',
+    'the connection of a dead process does not supersede its successor, which is away',
+  ],
+  [
+    'turned-down-events-not-awaited',
+    'a host does not wait for events that it turned down, and that went to another host meanwhile',
+  ],
+  ['last-handshake-of-dead-mediator', "a dead process's last handshake is not taken for a second mediator"],
+])('the saved schedule %s: %s', async (name) => {
+  expect((await play(scheduleOf(saved(name)))).breaches).toEqual([]);
+});
+
+test('a seed replays its schedule exactly', async () => {
+  const story = (await play(drawSchedule(3))).story.join('\n');
+  expect(story).toMatch(/FAULT[^]*STARTS/);
+  expect(await run('main.ts', '--seed', '3')).toContain(`${story}\n\nEvery promise held.`);
+});
+
+test('the sweep demands a way round a broken link before the link heals', async () => {
+  const domains = DOMAINS.slice(0, 3);
+  const [from, to] = ['ant@north', 'bee@south'];
+  const device = (id, domain) => ({
+    id,
+    domains: [domain],
+    hasState: false,
+    concurrency: 256,
+    limits: {},
+    subscriptions: [],
+  });
+  const schedule = {
+    ...scheduleOf(saved('duplicate-calls')),
+    domains,
+    topology: plainMesh(domains),
+    devices: [device(from, 'north'), device(to, 'south')],
+    haven: ['north', 'south', from, to],
+    faults: [{ kind: 'partition', host: 'north', other: 'south', atMs: 0, forMs: 20_000 }],
+    calls: [{ n: 1, atMs: 100, from, to, style: 'reqres', leaseMs: 60_000 }],
+    calmAtMs: 20_001,
+  };
+  expect((await play(schedule)).breaches).toEqual([]);
+  const routeTo = vi.spyOn(Topology.prototype, 'routeTo').mockReturnValue(undefined);
+  onTestFinished(() => routeTo.mockRestore());
+  expect((await play(schedule)).breaches).toMatchObject([{ rule: 'stalled on a path' }]);
+});
+
+test.each([
+  ['deduplication of calls', 'duplicate-calls'],
+  ['the past of an event', 'event-with-a-past'],
+  ['handover gate', 'events-across-a-handover'],
+  ['an evicted call', 'refusal-after-a-move'],
+])('the sweep catches a planted bug: %s', { timeout: PATIENCE_MS }, async (words, name) => {
+  expect(await run('planted-bugs.ts', words, '--replay', saved(name))).toContain('caught 1 of 1');
+});
+
+test.each(Object.keys(PLANTS))('the source still has a place for the bug: %s', (name) => {
+  expect(() => plantedSources(name)).not.toThrow();
+  expect(() => plantedSources(name, () => '')).toThrow('Update test/sweep/plants.js');
+});

@@ -1,0 +1,138 @@
+import { analyse } from '../../../compiler/compile.js';
+import { formatDiagnostic } from '../../../compiler/diagnostics.js';
+import { type Method, scopedName } from '../../../compiler/model.js';
+import { encodeBody } from '../../../device/core/delivery-layer.js';
+import type { RollCall } from '../../../device/api/objects/roll-call.js';
+import { createServerStub } from '../../../device/api/objects/stub.js';
+import { EsperantoError, invalid, messageOf, quote } from '../../../shared/base/errors.js';
+import { isName, parseAddress } from '../../../shared/protocol/address.js';
+import { isCallable } from '../../../shared/protocol/values/references.js';
+import { sourceOptions } from '../compile.js';
+import { metadataOf, timeOf, writeOptions } from '../shell/flags.js';
+import { readJson } from '../shell/input.js';
+import { EXIT, type Run } from '../shell/run.js';
+import { counted } from '../terminal.js';
+import { reading, toJson } from '../../../shared/protocol/json/json-form.js';
+import { argumentsFromJson } from './arguments.js';
+import { descriptorOf, inputsOf, Raised } from './descriptor.js';
+import { findMethod } from './find-method.js';
+
+export interface CallRequest {
+  readonly file: string;
+  readonly address: string;
+  readonly method: string;
+  readonly input: string | undefined;
+}
+
+export async function call(run: Run, request: CallRequest): Promise<void> {
+  const method = loadMethod(run, request);
+  const { name, kind } = method;
+  const descriptor = descriptorOf(method);
+  const json = await readJson(run, request.input);
+  const subject = `Bad arguments for ${scopedName(method.declaredIn)}.${name}`;
+  const args = reading(subject, () => argumentsFromJson(json, inputsOf(method)));
+  // Mistakes are named without waiting for a mediator.
+  encodeBody((writer) => descriptor.methods.get(name)?.writeArguments(writer, args));
+  const options = optionsOf(run, method);
+  const source = kind === 'notify' || kind === 'solres' ? await sourceOf(run, request.address, method) : undefined;
+  if (source === undefined && !isCallable(request.address)) {
+    throw invalid(`${quote(request.address)} is no peer or group. Write it like hub@north/dispatch or group:pickers.`);
+  }
+
+  try {
+    const { device, layer } = await run.connect();
+    // Serving the peer would draw the calls that wait for the real server.
+    const stub =
+      source === undefined ? device.stub(descriptor, request.address) : createServerStub(layer, descriptor, source);
+    run.hasActed = true;
+    const outcome: unknown = await stub[name]?.(args, options);
+    if (isRollCall(outcome, method)) return await showAnswers(run, outcome);
+    const value = toJson(outcome);
+    await run.print({ ok: true, value }, value === undefined ? undefined : () => JSON.stringify(value));
+  } catch (thrown) {
+    if (thrown instanceof Raised || thrown instanceof EsperantoError) await run.print(failureRecord(thrown));
+    if (!(thrown instanceof Raised)) throw thrown;
+    run.note(`${name} ${describeFailure(thrown)}`);
+    run.exitCode = EXIT.raised;
+  }
+}
+
+function loadMethod(run: Run, { file, method }: CallRequest): Method {
+  const { model, diagnostics } = analyse([file], sourceOptions(run.flags));
+  if (model !== undefined) return findMethod(model, method, file);
+  for (const diagnostic of diagnostics) run.terminal.stderr.write(`${formatDiagnostic(diagnostic)}\n`);
+  throw invalid(`Nothing was called, because ${file} does not compile.`);
+}
+
+function optionsOf({ flags, signal }: Run, { name, kind }: Method): object {
+  if (kind === 'oneway' || kind === 'notify') return writeOptions(flags, signal);
+  if (flags.until !== undefined) throw invalid(`${name} is ${kind}, which waits for an answer. Leave out --until.`);
+  return {
+    timeout: timeOf(flags.timeout, '--timeout'),
+    lease: timeOf(flags.lease, '--lease'),
+    signal,
+    metadata: metadataOf(flags.metadata),
+  };
+}
+
+/** The peer to speak as. Taking a device's id ends its absent process, so the address alone is not enough for that. */
+async function sourceOf({ settings }: Run, written: string, { name, kind }: Method): Promise<string> {
+  if (isName(written)) return written;
+  const address = parseAddress(written);
+  const why = `${name} is ${kind}, which a server sends to its listeners`;
+  if (address.kind !== 'device' || address.peer === '')
+    throw invalid(`${why}. Give that server's address, like hub@north/dispatch, or only a peer's name.`);
+  let { id } = settings;
+  if (settings.credentials !== undefined) {
+    const { openCredentials } = await import('../../../shared/node/identity/credentials.js');
+    id = openCredentials(settings.credentials)().identity.name;
+  }
+  if (id === address.device) return address.peer;
+  const proof = settings.credentials === undefined ? `add --id ${address.device}` : 'give its --credentials';
+  throw invalid(
+    `${why}. To stand in for ${address.device} while it is stopped, ${proof}. ` +
+      `To reach only those who listen to every server, give "${address.peer}" as the address.`,
+  );
+}
+
+function isRollCall(outcome: unknown, { kind }: Method): outcome is RollCall<unknown> {
+  return kind === 'solres' && outcome !== undefined;
+}
+
+async function showAnswers(run: Run, rollCall: RollCall<unknown>): Promise<void> {
+  const errors: Error[] = [];
+  let answered = 0;
+  for await (const answer of rollCall) {
+    const { from } = answer;
+    answered++;
+    if (answer.ok) {
+      const value = toJson(answer.value);
+      await run.print({ from, ok: true, value }, () => `${from} ${JSON.stringify(value) ?? 'answered'}`);
+    } else {
+      errors.push(answer.error);
+      await run.print({ from, ...failureRecord(answer.error) }, () => `${from} ${describeFailure(answer.error)}`);
+    }
+  }
+  const { complete, missing, unreachableDomains } = rollCall.summary;
+  await run.print({ summary: { answered, complete, missing, unreachableDomains } });
+  const listed = (label: string, names: readonly string[]): string =>
+    names.length > 0 ? ` ${label}: ${names.join(', ')}.` : '';
+  const gaps = listed('No answer from', missing) + listed('Unreachable domains', unreachableDomains);
+  run.note(complete && answered === 0 ? 'Nobody is listening.' : `${counted(answered, 'answer')}.${gaps}`);
+  if (!complete) run.exitCode = EXIT.timedOut;
+  else if (answered === 0) run.exitCode = EXIT.noMatch;
+  else if (errors.length > 0)
+    run.exitCode = errors.every((error) => error instanceof Raised) ? EXIT.raised : EXIT.failed;
+}
+
+function failureRecord(error: Error): object {
+  if (error instanceof Raised) return { ok: false, exception: error.exception, fields: toJson(error.fields) };
+  const { code, mayHaveRun } = error instanceof EsperantoError ? error : { code: 'unknown', mayHaveRun: true };
+  return { ok: false, error: { code, message: error.message, mayHaveRun } };
+}
+
+function describeFailure(error: Error): string {
+  return error instanceof Raised
+    ? `raised ${error.exception} ${JSON.stringify(toJson(error.fields))}`
+    : `failed: ${messageOf(error)}`;
+}

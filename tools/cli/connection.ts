@@ -1,0 +1,108 @@
+// The settings with which a command joins the fleet as a device.
+import assert from 'node:assert';
+import { Option, type Command } from 'commander';
+import type { DeliveryLayer } from '../../device/core/delivery-layer.js';
+import type { Device } from '../../device/api/device.js';
+import type { ConnectOptions } from '../../device/core/options.js';
+import { parseDuration } from '../../shared/base/duration.js';
+import { throwawayId } from '../../shared/protocol/address.js';
+import { given, repeated, splitList, switchIn } from './settings.js';
+import type { Terminal } from './terminal.js';
+
+const DEFAULT_MEDIATOR = '127.0.0.1:7400';
+const DEFAULT_CONNECT_TIMEOUT = '5s';
+
+export interface ConnectionFlags {
+  readonly mediator?: readonly string[];
+  readonly id?: string;
+  readonly credentials?: string;
+  readonly insecure?: boolean;
+  readonly takeover?: ConnectOptions['takeover'];
+  readonly connectTimeout?: string;
+}
+
+export interface Connection {
+  /** Its tuples and events arrive with their types, as `typed` gives them. */
+  readonly device: Device;
+  readonly layer: DeliveryLayer;
+}
+
+export function addConnectionOptions(command: Command): Command {
+  return command
+    .optionsGroup('Connection:')
+    .option(
+      '-m, --mediator <host:port>',
+      `or "mdns" to look for one; may be repeated (env: ESPERANTO_MEDIATOR; default: ${DEFAULT_MEDIATOR})`,
+      repeated,
+    )
+    .option('--id <name@domain>', 'the device to be (env: ESPERANTO_ID; default: from --credentials, else a new one)')
+    .option(
+      '--credentials <file>',
+      'a device\'s, from "esperanto realm issue", or its text (env: ESPERANTO_CREDENTIALS)',
+    )
+    .option('--insecure', 'allow a mediator beyond loopback, with nobody authenticated (env: ESPERANTO_INSECURE)')
+    .addOption(
+      new Option('--takeover <how>', 'if a live process has the id (default: fail)').choices([
+        'fail',
+        'wait',
+        'replace',
+      ]),
+    )
+    .option(
+      '--connect-timeout <time>',
+      `how long to look for a mediator (env: ESPERANTO_CONNECT_TIMEOUT; default: ${DEFAULT_CONNECT_TIMEOUT})`,
+    )
+    .optionsGroup('Options:');
+}
+
+/** Each setting from its flag, else from its variable. The id stays unset if the user chose none. */
+export function connectionSettings(flags: ConnectionFlags, env: Terminal['env']): ConnectOptions {
+  const listed = flags.mediator?.join(',') ?? given(env.ESPERANTO_MEDIATOR) ?? DEFAULT_MEDIATOR;
+  const timeout = flags.connectTimeout ?? given(env.ESPERANTO_CONNECT_TIMEOUT) ?? DEFAULT_CONNECT_TIMEOUT;
+  return {
+    mediators: splitList(listed),
+    id: given(flags.id ?? env.ESPERANTO_ID),
+    credentials: given(flags.credentials ?? env.ESPERANTO_CREDENTIALS),
+    insecure: flags.insecure ?? switchIn('ESPERANTO_INSECURE', env) ?? false,
+    // The library's default would let a mistyped id close a device that is at work.
+    takeover: flags.takeover ?? 'fail',
+    timeout: parseDuration(timeout, '--connect-timeout'),
+  };
+}
+
+/** Connects, and leaves nothing behind if the signal fires first. `prepare` can listen for what a welcome brings. */
+export async function openConnection(
+  settings: ConnectOptions,
+  signal: AbortSignal,
+  prepare?: (device: Device) => unknown,
+): Promise<Connection> {
+  const [{ SYSTEM }, { openDevice }, { randomName }, { readTypedParams }] = await Promise.all([
+    import('../../device/node/connect.js'),
+    import('../../device/api/open.js'),
+    import('../../shared/base/random.js'),
+    import('../../shared/protocol/values/params.js'),
+  ]);
+  signal.throwIfAborted();
+  const id = settings.id ?? (settings.credentials === undefined ? throwawayId(randomName(SYSTEM.random)) : undefined);
+  const layers: DeliveryLayer[] = [];
+  const device = await openDevice(
+    { ...settings, id, wait: false },
+    { ...SYSTEM, readParams: readTypedParams, assembled: (layer) => layers.push(layer) },
+  );
+  const giveUp = (): Promise<void> => device.close({ timeout: 0 });
+  const onAbort = (): void => void giveUp();
+  signal.addEventListener('abort', onAbort);
+  try {
+    signal.throwIfAborted();
+    await prepare?.(device);
+    await device.moveIn(undefined, { timeout: settings.timeout });
+    const [layer] = layers;
+    assert(layer !== undefined);
+    return { device, layer };
+  } catch (thrown) {
+    await giveUp();
+    throw thrown;
+  } finally {
+    signal.removeEventListener('abort', onAbort);
+  }
+}

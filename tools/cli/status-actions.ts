@@ -1,0 +1,196 @@
+import { z } from 'zod';
+import { EsperantoError } from '../../shared/base/errors.js';
+import { isThrowawayId } from '../../shared/protocol/address.js';
+import { AdminClient } from './admin-client.js';
+import type { AdminFlags } from './admin-flags.js';
+import type { DevicesFlags } from './status.js';
+import { printable } from './terminal.js';
+
+const PAGE = 1_000;
+const TIME_UNITS = [
+  ['d', 86_400_000],
+  ['h', 3_600_000],
+  ['m', 60_000],
+  ['s', 1_000],
+] as const;
+const ADVICE = new Map([
+  ['standby', "For the domain's status, give --admin of the active one, whose /readyz answers 200."],
+  ['draining', '"esperanto drain" shows what is left.'],
+  ['drain blocked', '"esperanto drain" shows what cannot leave.'],
+  ['drained', 'It can be stopped, or serve again after "esperanto drain --cancel".'],
+]);
+
+// Loose, so that `--json` passes on whatever a newer mediator adds.
+const time = z.number().nullable();
+const domainShape = z.looseObject({
+  domain: z.string(),
+  link: z.string(),
+  via: z.array(z.string()).default([]),
+  rttMs: time,
+  downForMs: time,
+  devices: z.number(),
+  online: z.number(),
+  backlog: z.number(),
+  outbound: z.array(z.string()).default([]),
+  inbound: z.array(z.string()).default([]),
+  keptBack: z.number().default(0),
+});
+const statusShape = z.looseObject({
+  domain: z.string(),
+  version: z.string(),
+  uptimeMs: z.number(),
+  joined: z.boolean(),
+  counters: z.record(z.string(), z.number()),
+  domains: z.array(domainShape),
+  links: z.record(z.string(), z.record(z.string(), z.string())).default({}),
+});
+const retirementsShape = z.object({ retirements: z.array(z.looseObject({ domain: z.string() })) });
+const drainShape = z.looseObject({ state: z.string() });
+const standbyShape = z.object({ domain: z.string().optional(), active: z.string().optional() });
+const deviceShape = z.looseObject({
+  device: z.string(),
+  domain: z.string(),
+  state: z.string(),
+  offlineForMs: time,
+  rttMs: time,
+  peers: z.array(z.string()).nullable(),
+  subscriptions: z.number(),
+  backlog: z.number(),
+});
+const pageShape = z.object({ total: z.number(), items: z.array(deviceShape) });
+
+export async function status(flags: AdminFlags): Promise<void> {
+  const client = AdminClient.for(flags);
+  const readiness = await client.readiness();
+  if (readiness === 'standby') return statusOfStandby(client, flags);
+  const shown = await client.json('/api/status', statusShape);
+  const drain = readiness === 'draining' ? await client.json('/drain', drainShape) : undefined;
+  const state = drain?.state === 'blocked' ? 'drain blocked' : drain?.state === 'drained' ? 'drained' : readiness;
+  const { retirements } = await client.json('/retirements', retirementsShape);
+  const retired = retirements.map(({ domain }) => domain);
+  print(
+    flags.json ? [JSON.stringify({ ...shown, readiness, drain, retirements })] : describeStatus(shown, state, retired),
+  );
+  if (readiness !== 'ready') throw notReady(state);
+}
+
+async function statusOfStandby(client: AdminClient, { json }: AdminFlags): Promise<void> {
+  const { domain, active } = await client.json('/healthz', standbyShape);
+  const lines = [
+    `Mediator${domain === undefined ? '' : ` ${domain}`}: standby`,
+    ...(active === undefined ? [] : [`The active mediator takes devices at ${active}.`]),
+  ];
+  print(json ? [JSON.stringify({ domain, readiness: 'standby', active })] : lines);
+  throw notReady('standby');
+}
+
+function notReady(state: string): EsperantoError {
+  const advice = ADVICE.get(state) ?? 'Its log has the cause.';
+  return new EsperantoError('unavailable', `The mediator is not ready (${state}). ${advice}`);
+}
+
+export async function devices(search: string | undefined, flags: DevicesFlags): Promise<void> {
+  const client = AdminClient.for(flags);
+  const { domain = '', state = '', sort = '' } = flags;
+  const filters = { search: search ?? '', domain, state, sort };
+  // By id, because a device can change pages between two requests.
+  const found = new Map<string, z.infer<typeof deviceShape>>();
+  for (let offset = 0; ; offset += PAGE) {
+    const query = new URLSearchParams({ ...filters, offset: `${offset}`, limit: `${PAGE}` });
+    const { items, total } = await client.json(`/api/devices?${query.toString()}`, pageShape);
+    for (const item of items) if (search || !isSpent(item)) found.set(item.device, item);
+    if (items.length === 0 || offset + PAGE >= total) break;
+  }
+  if (flags.json) return print([...found.values()].map((device) => JSON.stringify(device)));
+  if (found.size === 0) {
+    process.stderr.write(search || domain || state ? 'No device matches.\n' : 'This mediator knows of no device.\n');
+    return;
+  }
+  const rows = [...found.values()].map((device) => [
+    device.device,
+    device.domain,
+    lasting(device.state, device.offlineForMs),
+    roundTrip(device.rttMs),
+    count(device.backlog),
+    count(device.subscriptions),
+    device.peers?.join(',') || '-',
+  ]);
+  print(table([['DEVICE', 'DOMAIN', 'STATE', 'RTT', 'BACKLOG', 'SUBSCRIPTIONS', 'SERVES'], ...rows]));
+}
+
+/** Each run of a shell tool leaves one of these, which would bury the fleet. */
+function isSpent({ device, state }: z.infer<typeof deviceShape>): boolean {
+  return state === 'offline' && isThrowawayId(device);
+}
+
+function describeStatus(shown: z.infer<typeof statusShape>, readiness: string, retired: readonly string[]): string[] {
+  const { domain, version, uptimeMs, joined, counters, domains } = shown;
+  const totals = (...names: string[]): string =>
+    names
+      .map((name) => `${count(counters[name] ?? 0)} ${name === 'delivered' ? 'sent to receivers' : name}`)
+      .join(', ');
+  const rows = domains.map((other) => [
+    other.domain,
+    other.via.length > 0 ? `${other.link} via ${other.via.join(', ')}` : lasting(other.link, other.downForMs),
+    roundTrip(other.rttMs),
+    count(other.devices),
+    count(other.online),
+    count(other.backlog),
+  ]);
+  return [
+    `Mediator ${domain}: ${readiness}, version ${version}, up for ${roughly(uptimeMs)}`,
+    `Tuples since then: ${totals('written', 'delivered', 'forwarded', 'stored', 'expired', 'refused', 'dropped')}`,
+    ...((counters.expired ?? 0) + (counters.refused ?? 0) === 0
+      ? []
+      : ['A call that expired or was refused here may have run all the same. The console says what is known of each.']),
+    ...(joined ? [] : ['A mediator named in --join has not answered yet.']),
+    ...(retired.length === 0 ? [] : [`Retired domains: ${retired.join(', ')}`]),
+    '',
+    ...table([['DOMAIN', 'LINK', 'RTT', 'DEVICES', 'ONLINE', 'BACKLOG'], ...rows]),
+    ...describeFilters(shown),
+  ];
+}
+
+function describeFilters({ domains, links }: z.infer<typeof statusShape>): string[] {
+  const inOneLine = (filter: string): string => filter.replace(/\s*\n\s*/g, ' ');
+  const all = (filters: string[]): string =>
+    inOneLine(filters.map((filter) => (filters.length > 1 ? `(${filter})` : filter)).join(' && ')) || '-';
+  const own = Object.entries(links).map(([name, filters]) => [
+    // A misspelt name would leave its link open, and nothing else would show it.
+    name === '*' || domains.some(({ domain }) => domain === name) ? name : `${name} (unknown)`,
+    inOneLine(filters.export ?? '-'),
+    inOneLine(filters.import ?? '-'),
+  ]);
+  const paths = domains
+    .filter(({ outbound, inbound, keptBack }) => outbound.length + inbound.length + keptBack > 0)
+    .map(({ domain, outbound, inbound, keptBack }) => [domain, count(keptBack), all(outbound), all(inbound)]);
+  return [
+    ...(own.length === 0 ? [] : ['', ...table([['FILTERS FOR', 'EXPORT', 'IMPORT'], ...own])]),
+    ...(paths.length === 0 ? [] : ['', ...table([['PATH TO', 'KEPT BACK', 'OUTBOUND', 'INBOUND'], ...paths])]),
+  ];
+}
+
+const count = (number: number): string => number.toLocaleString('en');
+const roundTrip = (ms: number | null): string => (ms === null ? '-' : `${ms.toFixed(ms < 10 ? 1 : 0)}ms`);
+const lasting = (state: string, ms: number | null): string => (ms === null ? state : `${state} for ${roughly(ms)}`);
+
+function roughly(ms: number): string {
+  const [unit, unitMs] = TIME_UNITS.find(([, size]) => ms >= 2 * size) ?? ['s', 1_000];
+  return `${Math.floor(ms / unitMs)}${unit}`;
+}
+
+function table(rows: readonly string[][]): string[] {
+  const cells = rows.map((row) => row.map(printable));
+  const widths: number[] = [];
+  for (const row of cells) row.forEach((cell, column) => (widths[column] = Math.max(widths[column] ?? 0, cell.length)));
+  return cells.map((row) =>
+    row
+      .map((cell, column) => cell.padEnd(widths[column] ?? 0))
+      .join('  ')
+      .trimEnd(),
+  );
+}
+
+function print(lines: readonly string[]): void {
+  process.stdout.write(lines.map((line) => `${printable(line)}\n`).join(''));
+}

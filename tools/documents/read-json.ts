@@ -1,0 +1,50 @@
+import { invalid, messageOf } from '../../shared/base/errors.js';
+import { type Json, JsonNumber, parseJson } from '../../shared/protocol/json/json-text.js';
+import { numberOf, wellFormed } from './names.js';
+import type { Allowance, DocumentNode } from './nodes.js';
+
+/** The name of what has no key: an element of an array that is itself in an array, or at the top. */
+const ITEM = 'item';
+
+export function readJson(text: string, allowance: Allowance): DocumentNode[] {
+  const json = parsed(text, allowance.file);
+  return json instanceof Map ? childrenOf(json, 1, allowance) : nodesOf(ITEM, json, 1, allowance);
+}
+
+function parsed(text: string, file: string): Json {
+  try {
+    return parseJson(text, file);
+  } catch (thrown) {
+    // The parser's remedy for NaN is a tag, which in a document would be one more object.
+    throw invalid(messageOf(thrown).replace(/as \{"\$double": "\w+"\}\.$/, 'as null or as a string.'));
+  }
+}
+
+function childrenOf(parent: Json[] | Map<string, Json>, depth: number, allowance: Allowance): DocumentNode[] {
+  if (Array.isArray(parent)) return nodesOf(ITEM, parent, depth, allowance);
+  return [...parent].flatMap(([key, json]) => nodesOf(wellFormed(key), json, depth, allowance));
+}
+
+/** An array repeats its key, and null is absent. */
+function nodesOf(name: string, json: Json, depth: number, allowance: Allowance): DocumentNode[] {
+  return (Array.isArray(json) ? json : [json]).flatMap((each) => {
+    if (each === null) return [];
+    allowance.enter(depth);
+    const node = nodeOf(name, each, depth, allowance);
+    allowance.addNode(name.length + node.text.length);
+    for (const run of node.texts) allowance.addNode(run.length);
+    return [node];
+  });
+}
+
+function nodeOf(name: string, json: Exclude<Json, null>, depth: number, allowance: Allowance): DocumentNode {
+  if (json instanceof Map || Array.isArray(json)) {
+    const children = childrenOf(json, depth + 1, allowance);
+    const text = children.map((child) => child.text).join('');
+    return { name, text, number: numberOf(text), value: undefined, attributes: [], children, texts: [] };
+  }
+  const text = json instanceof JsonNumber ? json.text : wellFormed(String(json));
+  const number = json instanceof JsonNumber ? Number(text) : numberOf(text);
+  const value = json instanceof JsonNumber ? json.closest : typeof json === 'string' ? text : json;
+  return { name, text, number, value, attributes: [], children: [], texts: text === '' ? [] : [text] };
+}

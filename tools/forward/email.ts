@@ -1,0 +1,114 @@
+import { once } from 'node:events';
+import { connect, isIPv6, type Socket } from 'node:net';
+import { hostname } from 'node:os';
+import { createTransport, type NodemailerError, type SendMailOptions } from 'nodemailer';
+import { encodeWord } from 'nodemailer/lib/mime-funcs';
+import type { PublishedEvent } from '../../device/api/events/publish-subscribe.js';
+import { messageOf, systemCodeOf } from '../../shared/base/errors.js';
+import { type EmailSettings, isFullName } from './email-settings.js';
+import { Failure, type FailureKind } from './failure.js';
+import { kindOfMailError, kindOfRecipientError } from './smtp-replies.js';
+import type { Attempt, Target } from './target.js';
+import { parseTemplate, render } from './template.js';
+
+const DEFAULT_SUBJECT = parseTemplate('Event from {$from}');
+const DEFAULT_TEXT = parseTemplate('{$json}');
+const LONGEST_SUBJECT = 250;
+/** So that an encoded word, with its markers, stays within the 75 characters of RFC 2047. */
+const ENCODED_WORD = 52;
+
+export class Email implements Target {
+  constructor(private readonly settings: EmailSettings) {}
+
+  prepare(event: PublishedEvent, key: string): Attempt {
+    const { from, to, subject = DEFAULT_SUBJECT, text = DEFAULT_TEXT } = this.settings;
+    const mail: SendMailOptions = {
+      from,
+      to: [...to],
+      subject: subjectOf(render(subject, event)),
+      text: render(text, event),
+      messageId: `<${key}@${from.address.split('@')[1]}>`,
+      date: new Date(Date.now() - event.age),
+      // RFC 3834: no holiday notice should answer it.
+      headers: { 'Auto-Submitted': 'auto-generated' },
+    };
+    // A server answers for each recipient. Those who have the mail must not get it again for the sake of the others.
+    let waiting = [...new Set(to.map(({ address }) => address.replace(/@.*/, (domain) => domain.toLowerCase())))];
+    const refusals: string[] = [];
+    let hasTakenAny = false;
+    return async (signal) => {
+      const errors = await this.#send({ ...mail, envelope: { from: from.address, to: waiting } }, signal);
+      hasTakenAny ||= errors.length < waiting.length;
+      const kindOf = (error: NodemailerError): FailureKind => kindOfRecipientError(error, hasTakenAny);
+      const describe = ({ recipient, response }: NodemailerError): string => `${recipient}: ${response}`;
+      refusals.push(...errors.filter((error) => kindOf(error) === 'rejected').map(describe));
+      const deferred = errors.filter((error) => kindOf(error) !== 'rejected');
+      waiting = deferred.flatMap(({ recipient }) => recipient ?? []);
+      if (refusals.length + deferred.length === 0) return;
+      const reasons = [...refusals, ...deferred.map(describe)].join('; ');
+      throw new Failure(
+        (['unavailable', 'failed'] as const).find((kind) => deferred.map(kindOf).includes(kind)) ?? 'rejected',
+        `The mail server did not take it for ${reasons}`,
+      );
+    };
+  }
+
+  /** Each mail has a connection of its own. */
+  close(): void {}
+
+  /** Resolves to the errors of the recipients who did not get it. */
+  async #send(mail: SendMailOptions, signal: AbortSignal): Promise<readonly NodemailerError[]> {
+    const { server, user, password, ehlo, insecure = server.isLocal } = this.settings;
+    const { host, port, isSecure } = server;
+    // Nodemailer takes no signal, so it is handed a socket that does.
+    const connection = connect({ host, port, signal, noDelay: true }).on('error', () => {});
+    let isSending = false;
+    try {
+      await once(connection, 'connect');
+      const transport = createTransport({
+        connection,
+        name: ehlo ?? ownName(connection),
+        host,
+        port,
+        secure: isSecure,
+        requireTLS: !insecure,
+        ignoreTLS: insecure,
+        auth: user === undefined ? undefined : { user, pass: password },
+      });
+      transport.use('stream', ({ message }, done) => {
+        // Called once the greeting, TLS and the login are over.
+        message.processFunc((content) => {
+          isSending = true;
+          return content;
+        });
+        done();
+      });
+      return (await transport.sendMail(mail)).rejectedErrors ?? [];
+    } catch (thrown) {
+      const error: NodemailerError = thrown instanceof Error ? thrown : new Error(messageOf(thrown));
+      if (error.rejectedErrors !== undefined) return error.rejectedErrors;
+      // The answer to a login may repeat it in base64.
+      const detail = error.code === 'EAUTH' ? `it refused the login (${error.responseCode})` : error.message;
+      const cause = signal.aborted ? messageOf(signal.reason) : detail || systemCodeOf(error);
+      const isCutShort = isSending && error.command === 'CONN' && error.responseCode === undefined;
+      throw new Failure(isCutShort ? 'failed' : kindOfMailError(error), `The mail server did not take it: ${cause}.`);
+    } finally {
+      // Nodemailer ends it in good order, but a server that never closes its side must not keep the process alive.
+      connection.destroySoon();
+    }
+  }
+}
+
+/** RFC 5321 asks for the machine's full name, or failing that for its address. */
+function ownName({ localAddress = '' }: Socket): string {
+  const name = hostname();
+  if (isFullName(name)) return name;
+  return isIPv6(localAddress) ? `[IPv6:${localAddress.replace(/%.*/, '')}]` : `[${localAddress}]`;
+}
+
+function subjectOf(text: string): string {
+  const line = text.replace(/[\p{Cc}\p{Bidi_Control}\u2028\u2029]+/gu, ' ');
+  const subject = line.length > LONGEST_SUBJECT ? `${line.slice(0, LONGEST_SUBJECT - 1).toWellFormed()}…` : line;
+  // A mail program would decode text that looks like an encoded word, line breaks and all.
+  return subject.includes('=?') ? encodeWord(subject, 'B', ENCODED_WORD) : subject;
+}

@@ -1,0 +1,122 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { IPublishPacket } from 'mqtt';
+import type { Device } from '../../../device/api/device.js';
+import { EsperantoError, messageOf } from '../../../shared/base/errors.js';
+import { toJson } from '../../../shared/protocol/json/json-form.js';
+import type { Courier } from '../courier.js';
+import { Failure } from '../failure.js';
+import type { Attempt } from '../target.js';
+import { attributesOf } from './message.js';
+import { brokerName, CAME_FROM, describeFault, FORWARDED, Session } from './session.js';
+import type { FromMqttSettings } from './settings.js';
+
+/** An empty retained message clears its topic, as a short lease clears a retain key. */
+const CLEARING_LEASE_MS = 1_000;
+/** A connection that ends sooner counts as a failure, so that two clients with one id do not fight at full speed. */
+const STEADY_MS = 10_000;
+const FAREWELL_MS = 500;
+
+interface Taken {
+  readonly packet: IPublishPacket;
+  /** False if the route stopped first. */
+  readonly isSafe: Promise<boolean>;
+}
+
+/** Publishes a broker's messages as events, and acknowledges each once a mediator has it. */
+export class FromMqtt {
+  #session: Session | undefined;
+  /** The message in hand. It outlasts its connection, since the broker sends it again on the next. */
+  #unacknowledged: Taken | undefined;
+
+  constructor(
+    private readonly settings: FromMqttSettings,
+    private readonly sessionMs: number,
+    private readonly device: Device,
+    private readonly courier: Courier,
+  ) {}
+
+  /** Stays subscribed until the courier stops. */
+  async run(): Promise<void> {
+    const { courier, sessionMs, settings } = this;
+    const properties = { sessionExpiryInterval: Math.ceil(sessionMs / 1000) };
+    for (let failures = 0; !courier.isStopping; failures++) {
+      const session = (this.#session = new Session(settings, this.device.id, { clean: false, properties }));
+      session.client.handleMessage = (packet, acknowledge) => void this.#take(packet, session, acknowledge);
+      let subscribedAtMs = Infinity;
+      try {
+        await session.open();
+        // Retained messages come with the first subscription only, and keep their flag when they come live.
+        await session.during(session.client.subscribeAsync(settings.topic.filter, { qos: 1, rh: 1, rap: true }));
+        subscribedAtMs = performance.now();
+        courier.log.info({}, 'Subscribed at the broker.');
+        await session.during(new Promise(() => {}));
+      } catch (thrown) {
+        session.end();
+        if (performance.now() - subscribedAtMs > STEADY_MS) failures = 0;
+        await courier.backOff(
+          new Failure('unavailable', `No subscription at the broker: ${describeFault(thrown)}.`),
+          failures,
+        );
+      }
+    }
+  }
+
+  /** Says goodbye if it can, so that the last acknowledgement is not cut off. */
+  async close(): Promise<void> {
+    const session = this.#session;
+    if (session === undefined) return;
+    if (session.client.connected)
+      await Promise.race([session.client.endAsync(), sleep(FAREWELL_MS, 0, { ref: false })]);
+    session.end();
+    session.client.stream.destroy();
+  }
+
+  /** MQTT.js reads no further packet until this one is acknowledged, which keeps the order. */
+  async #take(packet: IPublishPacket, session: Session, acknowledge: () => void): Promise<void> {
+    if (packet.properties?.userProperties?.[FORWARDED] !== undefined) return acknowledge();
+    const earlier = this.#unacknowledged;
+    const isSafe =
+      earlier !== undefined && isRepeatOf(earlier.packet, packet)
+        ? earlier.isSafe
+        : this.#publishAfter(earlier, packet);
+    this.#unacknowledged = { packet, isSafe };
+    if (!(await isSafe) || session.isOver) return;
+    this.#unacknowledged = undefined;
+    acknowledge();
+  }
+
+  async #publishAfter(earlier: Taken | undefined, packet: IPublishPacket): Promise<boolean> {
+    await earlier?.isSafe;
+    const payload = Buffer.from(packet.payload);
+    return this.courier.deliver(
+      () => this.#prepare(packet, payload),
+      () => ({ topic: packet.topic, payload: toJson(payload) }),
+    );
+  }
+
+  #prepare({ topic, retain }: IPublishPacket, payload: Buffer): Attempt {
+    const { settings } = this;
+    const attributes = attributesOf(topic, payload, settings);
+    const isRetained = retain && settings.retain === true;
+    const options = {
+      metadata: { [CAME_FROM]: brokerName(settings) },
+      retain: isRetained ? topic : undefined,
+      lease: isRetained && payload.length === 0 ? CLEARING_LEASE_MS : settings.eventLease,
+    };
+    return async (signal) => {
+      try {
+        await this.device.publish(attributes, { ...options, until: 'stored', signal });
+      } catch (thrown) {
+        const code = thrown instanceof EsperantoError ? thrown.code : 'unknown';
+        const kind =
+          code === 'invalid_argument' ? 'rejected' : code === 'resource_exhausted' ? 'failed' : 'unavailable';
+        throw new Failure(kind, `It was not published: ${messageOf(thrown)}`);
+      }
+    };
+  }
+}
+
+function isRepeatOf(earlier: IPublishPacket, { dup, messageId, topic, payload }: IPublishPacket): boolean {
+  const isSame = messageId === earlier.messageId && topic === earlier.topic;
+  return dup && isSame && Buffer.from(payload).equals(Buffer.from(earlier.payload));
+}

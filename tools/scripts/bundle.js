@@ -1,0 +1,60 @@
+// Joins the compiled modules behind the package's exports and its command into fewer files, because Node spends far
+// longer finding and linking modules than running them. All are joined together, so that they share one of each class.
+import { chmodSync, existsSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { basename, join, resolve } from 'node:path';
+import { build } from 'esbuild';
+
+const FOLDER = 'dist/bundle';
+/** Threads and processes, which the code that starts them looks for beside itself. */
+const PROGRAMS = [
+  'dist/mediator/store/sqlite-worker.js',
+  'dist/tools/sim/live/mediator-child.js',
+  'dist/tools/sim/live/devices-child.js',
+];
+/** What runs in a browser. */
+const PAGES = [
+  {
+    out: 'console',
+    folder: 'mediator/features/admin/console/page',
+    files: ['main.tsx', 'console.css', 'console.html', 'console.svg'],
+  },
+  { out: 'report', folder: 'tools/sim/report/page', files: ['main.tsx', 'report.css'] },
+];
+
+const exported = Object.values(JSON.parse(readFileSync('package.json', 'utf8')).exports).filter(({ types }) => types);
+const { outputFiles } = await build({
+  entryPoints: [
+    ...exported.map((entry) => ({ in: entry.types.replace(/\.d\.ts$/, '.js'), out: basename(entry.default, '.js') })),
+    { in: 'dist/tools/cli/main.js', out: 'esperanto' },
+    ...PROGRAMS.map((path) => ({ in: path, out: basename(path, '.js') })),
+  ],
+  outdir: FOLDER,
+  bundle: true,
+  splitting: true,
+  format: 'esm',
+  platform: 'node',
+  packages: 'external',
+  write: false,
+});
+
+const pages = await build({
+  entryPoints: PAGES.flatMap(({ out, folder, files }) => files.map((name) => ({ in: `${folder}/${name}`, out }))),
+  loader: { '.html': 'copy', '.svg': 'copy' },
+  outdir: FOLDER,
+  bundle: true,
+  minify: true,
+  format: 'esm',
+  target: ['chrome116', 'firefox124', 'safari17.4'],
+  banner: { js: `/*! Includes Preact.\n${readFileSync('node_modules/preact/LICENSE', 'utf8')}*/` },
+  write: false,
+});
+outputFiles.push(...pages.outputFiles);
+
+// A file that has not changed is left alone, so a build does not disturb a program that is starting.
+mkdirSync(FOLDER, { recursive: true });
+for (const { path, text } of outputFiles) {
+  if (!existsSync(path) || readFileSync(path, 'utf8') !== text) writeFileSync(path, text);
+}
+chmodSync(join(FOLDER, 'esperanto.js'), 0o755);
+const current = new Set(outputFiles.map(({ path }) => path));
+for (const name of readdirSync(FOLDER)) if (!current.has(resolve(FOLDER, name))) rmSync(join(FOLDER, name));

@@ -1,0 +1,124 @@
+import { parseFilter, type Filter } from '../../../shared/match/language/filter.js';
+import { readTypedParams } from '../../../shared/protocol/values/params.js';
+import type { CallId, Observation, Sighting } from '../check/trace.js';
+import type { Flow, Plan } from '../plan.js';
+import type { AppSighting } from './sightings.js';
+
+/** Anything that a device reports. */
+export type Witnessed = { readonly atMs: number; readonly device: string } & (Sighting | AppSighting);
+type Of<Kind extends Witnessed['kind']> = Witnessed & { readonly kind: Kind };
+
+export type LogListener = (line: { readonly atMs: number; readonly device: string; readonly text: string }) => void;
+
+interface Subscriber {
+  readonly device: string;
+  readonly role: string;
+  readonly topics: readonly string[];
+  readonly filter: Filter | undefined;
+}
+
+/** Sorts the calls of applications into flows as they are made, so that they are judged and drawn like a workload's. */
+export class AppTranslator {
+  readonly #observe: (observation: Observation) => void;
+  readonly #log: LogListener;
+  readonly #plannedFlows: number;
+  readonly #flows = new Map<string, { readonly flow: number; count: number }>();
+  readonly #byId = new Map<string, CallId & { readonly order: number }>();
+  /** By sender and order, until they end. */
+  readonly #open = new Map<string, CallId>();
+  readonly #subscribers = new Map<string, Subscriber>();
+  readonly #byTopic = new Map<string, Set<Subscriber>>();
+  /** By sender. In a live run, news of a handler may come before that of its call. */
+  readonly #early = new Map<string, Of<'app started' | 'app finished'>[]>();
+
+  constructor(plan: Plan, observe: (observation: Observation) => void, log: LogListener) {
+    this.#plannedFlows = plan.flows.length;
+    this.#observe = observe;
+    this.#log = log;
+  }
+
+  witness(seen: Witnessed): void {
+    const { atMs, device } = seen;
+    switch (seen.kind) {
+      case 'app log':
+        return this.#log(seen);
+      case 'app role':
+        return this.#subscribe(seen);
+      case 'app called':
+        this.#called(seen);
+        return this.#release(device);
+      case 'app started':
+      case 'app finished': {
+        const early = this.#early.get(seen.from) ?? [];
+        this.#early.set(seen.from, early);
+        early.push(seen);
+        return this.#release(seen.from);
+      }
+      case 'app answered': {
+        const call = this.#open.get(`${device} ${seen.order}`);
+        return call && this.#observe({ atMs, device, kind: 'answered', ...call, from: seen.from, answer: 0 });
+      }
+      case 'app ended': {
+        const call = this.#open.get(`${device} ${seen.order}`);
+        this.#open.delete(`${device} ${seen.order}`);
+        return call && this.#observe({ atMs, device, kind: 'ended', ...call, ending: seen.ending });
+      }
+      default:
+        return this.#observe(seen);
+    }
+  }
+
+  /** Replaces what the role had subscribed to. */
+  #subscribe({ device, role, topics, filter, threshold }: Of<'app role'>): void {
+    const before = this.#subscribers.get(`${device} ${role}`);
+    if (before !== undefined) for (const topic of before.topics) this.#byTopic.get(topic)?.delete(before);
+    const subscriber = {
+      device,
+      role,
+      topics,
+      filter: filter === undefined ? undefined : parseFilter(filter, threshold),
+    };
+    this.#subscribers.set(`${device} ${role}`, subscriber);
+    for (const topic of topics) this.#byTopic.set(topic, (this.#byTopic.get(topic) ?? new Set()).add(subscriber));
+  }
+
+  #called(seen: Of<'app called'>): void {
+    const { atMs, device, order, id, style, address, method, leaseMs, timeoutMs, payloadBytes } = seen;
+    const audience = this.#audienceOf(seen);
+    const [receivers, roles] = [audience.map(({ device }) => device), audience.map(({ role }) => role)];
+    const key = [device, style, address, method, leaseMs, timeoutMs, ...receivers, ...roles].join(' ');
+    let series = this.#flows.get(key);
+    if (series === undefined) {
+      series = { flow: this.#plannedFlows + this.#flows.size, count: 0 };
+      this.#flows.set(key, series);
+      const unplanned = { firstAtMs: atMs, everyMs: 0, count: 0, workMs: 0, app: { method, timeoutMs, roles } };
+      const calls: Flow = { style, sender: device, address, receivers, payloadBytes, leaseMs, ...unplanned };
+      this.#observe({ atMs, device, kind: 'flow', flow: series.flow, calls });
+    }
+    const call = { flow: series.flow, n: series.count++ };
+    this.#open.set(`${device} ${order}`, call);
+    if (id !== undefined) this.#byId.set(id, { ...call, order });
+    this.#observe({ atMs, device, kind: 'sent', ...call, order, checksum: 0 });
+  }
+
+  #audienceOf({ address, event }: Of<'app called'>): Pick<Subscriber, 'device' | 'role'>[] {
+    if (event === undefined) return [{ device: address.replace(/\/.*/, ''), role: address }];
+    const subscribers = event.topics.flatMap((topic) => [...(this.#byTopic.get(topic) ?? [])]);
+    if (subscribers.every(({ filter }) => filter === undefined)) return subscribers;
+    const attributes = readTypedParams(event.body);
+    return subscribers.filter(({ filter }) => filter?.test(attributes) ?? true);
+  }
+
+  /** Passes on what became of a sender's calls, in the order seen, as far as those calls are known. */
+  #release(from: string): void {
+    const early = this.#early.get(from) ?? [];
+    for (let seen = early[0]; seen !== undefined; seen = early[0]) {
+      const { atMs, device, id, role, late } = seen;
+      const call = this.#byId.get(id);
+      if (call === undefined) return;
+      early.shift();
+      if (seen.kind === 'app finished') this.#observe({ atMs, device, kind: 'finished', ...call, role });
+      else this.#observe({ atMs, device, kind: 'started', ...call, from, role, late, checksum: 0, answer: 0 });
+    }
+  }
+}

@@ -1,0 +1,95 @@
+import type { Call } from '../../../device/core/call.js';
+import { DEFAULT_CONCURRENCY } from '../../../device/core/runner.js';
+import type { Subscription } from '../../../device/api/events/subscription.js';
+import { checkConcurrency } from '../../../device/core/option-checks.js';
+import type { InterfaceDescriptor } from '../../../shared/protocol/interface.js';
+import type { Sighting } from '../check/trace.js';
+import { isAnswered } from '../plan.js';
+import type { AppSighting } from './sightings.js';
+
+export type Report = (sighting: Sighting | AppSighting) => void;
+
+/** Reports the handlers that one served peer or subscription starts, and the times when it could start one. */
+export class WatchedRole {
+  readonly #role: string;
+  readonly #report: Report;
+  readonly #concurrency: number;
+  #topics: readonly string[] = [];
+  #threshold: number | undefined;
+  #isRegistered = false;
+  #isOpen = false;
+  #running = 0;
+
+  constructor(role: string, concurrency: number | undefined, report: Report) {
+    this.#role = role;
+    this.#concurrency = checkConcurrency(concurrency) ?? DEFAULT_CONCURRENCY;
+    this.#report = report;
+  }
+
+  registered(topics: readonly string[], filter?: string, threshold?: number): void {
+    [this.#topics, this.#threshold, this.#isRegistered] = [topics, threshold, true];
+    this.#report({ kind: 'app role', role: this.#role, topics, filter, threshold });
+    this.#update();
+  }
+
+  closed(): void {
+    this.#isRegistered = false;
+    this.#report({ kind: 'app role', role: this.#role, topics: [], filter: undefined });
+    this.#update();
+  }
+
+  /** What is no handler is left as it is, for the device to refuse. */
+  watchHandlers<Handlers>(descriptor: InterfaceDescriptor, handlers: Handlers): Handlers {
+    if (typeof handlers !== 'object' || handlers === null) return handlers;
+    const watched = { ...handlers };
+    for (const { name, kind } of descriptor.methods.values()) {
+      const handler: unknown = Reflect.get(handlers, name);
+      if (typeof handler !== 'function' || handler === Reflect.get(Object.prototype, name)) continue;
+      const value = (args: unknown, call: Call): unknown =>
+        this.run(call, isAnswered(kind), () => handler.call(handlers, args, call));
+      Reflect.defineProperty(watched, name, { value });
+    }
+    return watched;
+  }
+
+  watchSubscription(subscription: Subscription): Subscription {
+    const afterClosing = (end: () => Promise<void>) => (): Promise<void> => {
+      this.closed();
+      return end();
+    };
+    return {
+      replace: async (filter) => {
+        this.closed();
+        await subscription.replace(filter);
+        this.registered(this.#topics, filter, this.#threshold);
+      },
+      close: afterClosing(() => subscription.close()),
+      unsubscribe: afterClosing(() => subscription.unsubscribe()),
+    };
+  }
+
+  run({ id, from, late }: Call, isAwaited: boolean, handle: () => unknown): unknown {
+    const seen = { id, from, late, role: this.#role };
+    const finished = (): void => (isAwaited ? this.#report({ kind: 'app finished', ...seen }) : undefined);
+    this.#report({ kind: 'app started', ...seen });
+    let result: unknown;
+    try {
+      result = handle();
+    } finally {
+      if (!(result instanceof Promise)) finished();
+    }
+    if (!(result instanceof Promise)) return result;
+    this.#running++;
+    this.#update();
+    return result.finally(() => {
+      finished();
+      this.#running--;
+      this.#update();
+    });
+  }
+
+  #update(): void {
+    const isOpen = this.#isRegistered && this.#running < this.#concurrency;
+    if (isOpen !== this.#isOpen) this.#report({ kind: 'role', role: this.#role, isOpen: (this.#isOpen = isOpen) });
+  }
+}

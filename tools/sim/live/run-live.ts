@@ -1,0 +1,215 @@
+import { mkdtemp, rm } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { formatEndpoint } from '../../../shared/base/endpoint.js';
+import { EsperantoError } from '../../../shared/base/errors.js';
+import { systemClock } from '../../../shared/node/system-clock.js';
+import type { Witnessed } from '../apps/translator.js';
+import { Checker } from '../check/checker.js';
+import type { Verdict } from '../check/verdict.js';
+import { DEFAULT_ACCESS, type LinkQuality } from '../link-quality.js';
+import type { Plan } from '../plan.js';
+import { direct, setFirstLinks, type Stage } from '../play/director.js';
+import { partsOf, type Part } from '../play/part.js';
+import { meshingMs, witnessFor, type RunOptions } from '../play/run.js';
+import { seededRandom } from '../seeded-random.js';
+import { Child, type ChildObserver } from './child.js';
+import { machineNowMs, type Routes } from './messages.js';
+import { Site } from './site.js';
+import { startTcpRelay, type TcpRelay } from './tcp-relay.js';
+import { startUdpRelay, type UdpRelay } from './udp-relay.js';
+
+const MOST_DOMAINS = 16;
+const MOST_DEVICES = 200;
+/** Devices share this many processes. */
+const DEVICE_PROCESSES = 3;
+/** On a busy machine a process may be kept waiting this long. */
+const TOLERANCE_MS = 1_000;
+/** Stray copies may still be about at the end, and must not start anything. */
+const LINGER_MS = 500;
+
+/** Plays a plan in real time, on loopback. Everything that it starts has ended by the time it settles. */
+export async function runLive(
+  plan: Plan,
+  { signal, ...options }: RunOptions & { readonly signal?: AbortSignal } = {},
+): Promise<Verdict> {
+  if (plan.domains.length > MOST_DOMAINS || plan.devices.length > MOST_DEVICES) {
+    throw new EsperantoError(
+      'invalid_argument',
+      `A live run takes at most ${MOST_DOMAINS} domains and ${MOST_DEVICES} devices. Use fewer, or virtual time.`,
+    );
+  }
+  if (needsVirtualTime(plan)) {
+    throw new EsperantoError(
+      'invalid_argument',
+      'A live run has only delay, jitter, loss, duplicates, bandwidth and plain outages. Remove the other faults, or leave out --live.',
+    );
+  }
+  const run = new LiveRun(plan, options);
+  const cancel = (): void => run.fail(new EsperantoError('cancelled', 'The run was interrupted.'));
+  signal?.addEventListener('abort', cancel);
+  const data = await mkdtemp(join(tmpdir(), 'esperanto-sim-'));
+  try {
+    return await run.play(data);
+  } finally {
+    signal?.removeEventListener('abort', cancel);
+    await run.close();
+    await rm(data, { recursive: true, force: true });
+  }
+}
+
+function needsVirtualTime({ faults, outages, domains, devices }: Plan): boolean {
+  const links = [
+    ...domains.map(({ access }) => access),
+    ...devices.flatMap(({ stays }) => stays.flatMap(({ link }) => link ?? [])),
+  ];
+  return (
+    faults.length > 0 ||
+    outages.some((outage) => outage.kind === 'mediator' && (outage.by ?? 'crash') !== 'crash') ||
+    links.some((link) => Object.keys(link).some((key) => !(key in DEFAULT_ACCESS) && key !== 'bytesPerSecond'))
+  );
+}
+
+class LiveRun implements Stage, ChildObserver {
+  readonly #plan: Plan;
+  readonly #witness: (seen: Witnessed) => void;
+  readonly #checker: Checker;
+  readonly #sites = new Map<string, Site>();
+  readonly #troupes: Child[] = [];
+  /** By the names of who dials and who is dialled. */
+  readonly #relays = new Map<string, UdpRelay | TcpRelay>();
+  readonly #waits = new Set<(cause: unknown) => void>();
+  #failure: { readonly cause: unknown } | undefined;
+  #beganAtMs = Infinity;
+
+  constructor(plan: Plan, options: RunOptions) {
+    this.#plan = plan;
+    this.#checker = new Checker(plan, options.onBreach);
+    this.#witness = witnessFor(plan, this.#checker, options);
+  }
+
+  async play(data: string): Promise<Verdict> {
+    await this.#startMediators(data);
+    await this.#startDevices();
+    const beganAtMs = (this.#beganAtMs = machineNowMs());
+    await this.#all(this.#troupes.map((troupe) => troupe.order({ kind: 'begin', beganAtMs })));
+    await direct(this.#plan, this, this.#checker);
+    await this.#sleep(LINGER_MS);
+    const endMs = this.now();
+    await this.#all(this.#troupes.map((troupe) => troupe.order({ kind: 'flush' })));
+    return this.#checker.verdict(endMs, TOLERANCE_MS);
+  }
+
+  async close(): Promise<void> {
+    // What the processes see while they are being killed is no part of the run.
+    this.#failure ??= { cause: undefined };
+    const sites = [...this.#sites.values()];
+    await Promise.all([...this.#troupes.map((troupe) => troupe.kill()), ...sites.map((site) => site.crash())]);
+    await Promise.all([...this.#relays.values()].map((relay) => relay.close()));
+  }
+
+  observe(seen: Witnessed): void {
+    if (this.#failure === undefined) this.#witness(seen);
+  }
+
+  fail(cause: unknown): void {
+    this.#failure ??= { cause };
+    for (const reject of this.#waits) reject(cause);
+  }
+
+  now(): number {
+    return Math.max(0, machineNowMs() - this.#beganAtMs);
+  }
+
+  until(atMs: number): Promise<void> {
+    return this.#sleep(atMs - this.now());
+  }
+
+  setAccess(from: string, to: string, works: boolean): void {
+    this.#relays.get(`${from} ${to}`)?.[works ? 'restore' : 'cut']();
+  }
+
+  setLink(device: string, domain: string, link: LinkQuality | undefined): void {
+    const relay = this.#relays.get(`${device} ${domain}`);
+    const usual = this.#plan.domains.find(({ name }) => name === domain)?.access;
+    if (relay !== undefined && 'change' in relay) relay.change(link ?? usual ?? {});
+  }
+
+  setBackbone(domain: string, other: string, works: boolean): void {
+    this.setAccess(domain, other, works);
+    this.setAccess(other, domain, works);
+  }
+
+  setMediator(domain: string, works: boolean): void {
+    this.#sites
+      .get(domain)
+      ?.[works ? 'restart' : 'crash']()
+      .catch((cause) => this.fail(cause));
+  }
+
+  async #startMediators(data: string): Promise<void> {
+    const plan = this.#plan;
+    // Folders are numbered, because two names may be one to the file system.
+    const sites = plan.domains.map((domain, index) => new Site(domain, join(data, `${index}`), this));
+    for (const site of sites) this.#sites.set(site.domain, site);
+    await this.#all(sites.map((site) => site.listen()));
+    for (const from of sites) {
+      for (const to of sites.filter((site) => site !== from)) {
+        const key = `${from.domain} ${to.domain}`;
+        const relay = await startTcpRelay(to.ports.links, plan.backbone, seededRandom(plan.seed, key));
+        // The way in through a NAT is cut for good, under a name that no outage's end restores.
+        this.#relays.set(to.ties.nat ? `${key} nat` : key, relay);
+        if (to.ties.nat) relay.cut();
+        from.routes.set(to.domain, relay.address);
+      }
+    }
+    await this.#all(sites.map((site) => site.mediate()));
+    await this.#sleep(meshingMs(plan));
+  }
+
+  async #startDevices(): Promise<void> {
+    const cast: { part: Part; routes: Routes }[] = [];
+    for (const part of partsOf(this.#plan)) cast.push({ part, routes: await this.#startAccessRelays(part) });
+    setFirstLinks(this.#plan, this);
+    const prepared = cast.slice(0, DEVICE_PROCESSES).map(({ part }, place) => {
+      const troupe = new Child('devices-child', `the device ${part.id}`, this);
+      this.#troupes.push(troupe);
+      return troupe.order({ kind: 'prepare', parts: cast.filter((_, index) => index % DEVICE_PROCESSES === place) });
+    });
+    await this.#all(prepared);
+  }
+
+  async #startAccessRelays({ id, stays }: Part): Promise<Routes> {
+    const routes = new Map<string, string>();
+    for (const { name, access } of this.#plan.domains) {
+      const site = this.#sites.get(name);
+      if (site === undefined || !stays.some(({ domain }) => domain === name)) continue;
+      const key = `${id} ${name}`;
+      const seed = seededRandom(this.#plan.seed, key).fraction();
+      const relay = await startUdpRelay({ ...access, target: formatEndpoint(site.ports.devices), seed });
+      this.#relays.set(key, relay);
+      routes.set(name, relay.address);
+    }
+    return routes;
+  }
+
+  async #sleep(delayMs: number): Promise<void> {
+    let cancel = (): void => {};
+    const rung = new Promise<void>((resolve) => {
+      const timer = systemClock.after(delayMs, resolve);
+      cancel = () => timer.cancel();
+    });
+    await this.#all([rung]).finally(cancel);
+  }
+
+  /** Waits for all of them, unless the run fails first. */
+  #all(promises: readonly Promise<unknown>[]): Promise<unknown> {
+    return new Promise((resolve, reject) => {
+      this.#waits.add(reject);
+      Promise.all(promises)
+        .finally(() => this.#waits.delete(reject))
+        .then(resolve, reject);
+      if (this.#failure !== undefined) this.fail(this.#failure.cause);
+    });
+  }
+}

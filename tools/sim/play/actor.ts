@@ -1,0 +1,185 @@
+import { crc32 } from 'node:zlib';
+import type { Device } from '../../../device/api/device.js';
+import type { ConnectOptions } from '../../../device/core/options.js';
+import type { TupleFields } from '../../../shared/protocol/tuple.js';
+import type { App } from '../apps/context.js';
+import { runApp } from '../apps/run-app.js';
+import type { AppSighting } from '../apps/sightings.js';
+import type { Witnessed } from '../apps/translator.js';
+import { WatchedCalls } from '../apps/watched-calls.js';
+import { watchDevice } from '../apps/watched-device.js';
+import type { CallId, Ending, Sighting } from '../check/trace.js';
+import { isPublished, SERVED_PEER, type Flow } from '../plan.js';
+import { endingOf } from './ending.js';
+import type { Part } from './part.js';
+import { Probe, type ProbeAnswer, type ProbeArguments, type ProbeCall, type ProbeStubS } from './probe.js';
+
+/** What an actor needs of its surroundings, virtual or real. */
+export interface Wings {
+  /** By path. */
+  readonly apps: ReadonlyMap<string, App>;
+  /** The plan's time, which stays at 0 until the run begins. */
+  now(): number;
+  after(delayMs: number, callback: () => void): void;
+  /** `onWritten` hears of each tuple that the device puts in its outbox. */
+  connect(options: ConnectOptions, onWritten?: (tuple: TupleFields) => void): Promise<Device>;
+  addressOf(domain: string): string;
+  observe(seen: Witnessed): void;
+  /** The run cannot go on. */
+  fail(cause: unknown): void;
+}
+
+type Caller = (args: ProbeArguments) => Promise<Ending>;
+
+/** Moves one device of a scenario, makes its workload's calls, starts its app, and reports what they see. */
+export class Actor {
+  readonly #part: Part;
+  readonly #wings: Wings;
+  readonly #callers = new Map<number, Caller>();
+  readonly #appCalls = new WatchedCalls((sighting) => this.#report(sighting));
+  #device: Device | undefined;
+  #callsMade = 0;
+  #handlersStarted = 0;
+
+  constructor(part: Part, wings: Wings) {
+    this.#part = part;
+    this.#wings = wings;
+  }
+
+  /** Connects and registers, if the device is there from the beginning. */
+  async prepare(): Promise<void> {
+    if (this.#part.stays[0]?.fromMs === 0) await this.#switchOn(true);
+  }
+
+  begin(): void {
+    if (this.#device !== undefined) return this.#act(this.#device);
+    this.#at(this.#part.stays[0]?.fromMs ?? 0, () => {
+      this.#switchOn(false).then(
+        (device) => this.#act(device),
+        (cause) => this.#wings.fail(cause),
+      );
+    });
+  }
+
+  async #switchOn(wait: boolean): Promise<Device> {
+    const { id, groups, stays, feeds, sends, app } = this.#part;
+    const mediators = stays.slice(0, 1).map(({ domain }) => this.#wings.addressOf(domain));
+    const device = await this.#wings.connect(
+      { id, mediators, wait },
+      app && ((tuple) => this.#appCalls.written(tuple)),
+    );
+    const reportStatus = ({ state, domain }: Device['status']): void => this.#report({ kind: 'status', state, domain });
+    reportStatus(device.status);
+    device.on('status', reportStatus);
+
+    const handle = this.#handle.bind(this);
+    const skeleton = { ask: handle, tell: handle };
+    const ownFeeds = new Set(
+      [...sends.values()].filter(({ style }) => isPublished(style)).map(({ address }) => address),
+    );
+    const audiences = new Map<string, ProbeStubS>();
+    await Promise.all([
+      device.serve(Probe, SERVED_PEER, skeleton, { groups: [...groups] }),
+      ...[...feeds].map((feed) => device.listen(Probe, feed, { announce: handle, poll: handle })),
+      ...[...ownFeeds].map(async (feed) => {
+        audiences.set(feed, (await device.serve(Probe, feed.slice(`${id}/`.length), skeleton)).clients);
+      }),
+    ]);
+    for (const [index, flow] of sends) {
+      const audience = audiences.get(flow.address);
+      this.#callers.set(index, audience === undefined ? this.#caller(device, flow) : this.#publisher(audience, flow));
+    }
+    this.#report({ kind: 'ready' });
+    return (this.#device = device);
+  }
+
+  #act(device: Device): void {
+    this.#leave(device, 0);
+    for (const [index, flow] of this.#part.sends) this.#send(index, flow, 0);
+    const { app } = this.#part;
+    const report = this.#report.bind(this);
+    if (app !== undefined)
+      void runApp(app, this.#part, watchDevice(device, this.#appCalls, report), this.#wings, report);
+  }
+
+  /** Follows the itinerary from the end of one stay on. */
+  #leave(device: Device, stay: number): void {
+    const [here, next] = [this.#part.stays[stay], this.#part.stays[stay + 1]];
+    if (here === undefined || next === undefined) return;
+    // A move that an outage or the next move overtakes may fail. What counts is whether the calls get through.
+    const ignore = (): void => {};
+    if (next.fromMs > here.toMs) this.#at(here.toMs, () => void device.moveOut().catch(ignore));
+    this.#at(next.fromMs, () => {
+      device.moveIn(this.#wings.addressOf(next.domain)).catch(ignore);
+      this.#leave(device, stay + 1);
+    });
+  }
+
+  /** Makes a flow's calls from number `first` on, each at its time, without waiting for any. */
+  #send(index: number, flow: Flow, first: number): void {
+    const dueAtMs = (n: number): number => flow.firstAtMs + n * flow.everyMs;
+    this.#at(dueAtMs(first), () => {
+      const nowMs = this.#wings.now();
+      let n = first;
+      for (; n < flow.count && dueAtMs(n) <= nowMs; n++) void this.#call({ flow: index, n }, flow);
+      if (n < flow.count) this.#send(index, flow, n);
+    });
+  }
+
+  async #call(id: CallId, { payloadBytes, workMs }: Flow): Promise<void> {
+    const order = this.#callsMade++;
+    const payload = Buffer.alloc(payloadBytes, `${id.flow}.${id.n} `);
+    this.#report({ kind: 'sent', ...id, order, checksum: checksumOf(payload) });
+    const ending = await this.#callers
+      .get(id.flow)?.({ ...id, order, workMs, payload })
+      .catch(endingOf);
+    if (ending !== undefined) this.#report({ kind: 'ended', ...id, ending });
+  }
+
+  #caller(device: Device, { style, address, leaseMs, receivers: [from = ''] }: Flow): Caller {
+    const stub = device.stub(Probe, address);
+    return async (args) => {
+      if (style === 'oneway') await stub.tell(args, { lease: leaseMs });
+      else this.#heard(args, from, await stub.ask(args, { timeout: leaseMs }));
+      return { ok: true };
+    };
+  }
+
+  #publisher(audience: ProbeStubS, { style, leaseMs }: Flow): Caller {
+    if (style === 'notify')
+      return async (args) => audience.announce(args, { lease: leaseMs }).then(() => ({ ok: true }));
+    return async (args) => {
+      const rollCall = audience.poll(args, { timeout: leaseMs });
+      let allWell = true;
+      for await (const answer of rollCall) {
+        if (answer.ok) this.#heard(args, answer.from, answer.value);
+        else allWell = false;
+      }
+      return { ok: true, complete: allWell && rollCall.summary?.complete === true };
+    };
+  }
+
+  #heard({ flow, n }: CallId, from: string, { answer }: ProbeAnswer): void {
+    this.#report({ kind: 'answered', flow, n, from, answer });
+  }
+
+  #handle({ flow, n, order, workMs, payload }: ProbeArguments, call: ProbeCall): ProbeAnswer | Promise<ProbeAnswer> {
+    // Differs between any two starts here, and almost surely between devices, so a crossed answer shows.
+    const answer = checksumOf(Buffer.from(this.#part.id)) ^ ++this.#handlersStarted;
+    const [checksum, late] = [checksumOf(payload), call.late === true];
+    this.#report({ kind: 'started', flow, n, from: call.from, order, checksum, late, answer });
+    return workMs === 0 ? { answer } : new Promise((resolve) => this.#wings.after(workMs, () => resolve({ answer })));
+  }
+
+  #at(atMs: number, callback: () => void): void {
+    this.#wings.after(atMs - this.#wings.now(), callback);
+  }
+
+  #report(sighting: Sighting | AppSighting): void {
+    this.#wings.observe({ atMs: this.#wings.now(), device: this.#part.id, ...sighting });
+  }
+}
+
+function checksumOf(bytes: Uint8Array): number {
+  return crc32(bytes) | 0;
+}

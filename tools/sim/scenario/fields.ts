@@ -1,0 +1,68 @@
+import { formatDuration } from '../../../shared/base/duration.js';
+import { millisecondsIn, scalar, type Field } from '../../../shared/node/yaml-fields.js';
+
+const UNIT_BYTES = new Map([
+  ['', 1],
+  ['b', 1],
+  ['kb', 1_000],
+  ['kib', 1_024],
+  ['mb', 1_000_000],
+  ['mib', 1_048_576],
+]);
+const NUMBER = String.raw`(\d+(?:\.\d+)?|\.\d+)`;
+
+function within(value: number, least: number, most: number): number | undefined {
+  return value >= least && value <= most ? value : undefined;
+}
+
+export function whole(least: number, most: number): Field<number> {
+  return scalar(`a whole number from ${least} to ${most}`, (text) =>
+    /^\d+$/.test(text) ? within(Number(text), least, most) : undefined,
+  );
+}
+
+export function share(most: number): Field<number> {
+  return scalar(`a share like 10% or 0.1, up to ${most * 100}%`, (text) => {
+    const [, amount, percent] = new RegExp(`^${NUMBER}\\s*(%?)$`).exec(text) ?? [];
+    return within(Number(amount) / (percent === '%' ? 100 : 1), 0, most);
+  });
+}
+
+export function size(mostMiB: number): Field<number> {
+  return scalar(`a size like 200B, 4KiB or 1MiB, up to ${mostMiB}MiB`, (text) => {
+    const [, amount, unit = ''] = new RegExp(`^${NUMBER}\\s*([a-z]*)$`).exec(text.toLowerCase()) ?? [];
+    // "1.000" may be one byte or a thousand.
+    if (amount?.includes('.') && UNIT_BYTES.get(unit) === 1) return undefined;
+    return within(Math.round(Number(amount) * (UNIT_BYTES.get(unit) ?? NaN)), 0, mostMiB * 1_048_576);
+  });
+}
+
+/** Reads `20/s` or `1/5m` as the milliseconds between calls. */
+export function rate(mostPerSecond: number): Field<number> {
+  return scalar(`a rate like 20/s, 5/m or 1/10s, above 0 and up to ${mostPerSecond}/s`, (text) => {
+    const [, amount, period = ''] = new RegExp(`^${NUMBER}\\s*/\\s*(.+)$`).exec(text) ?? [];
+    const everyMs = millisecondsIn(/^\d/.test(period) ? period : `1${period}`) / Number(amount);
+    return within(everyMs, 1000 / mostPerSecond, Number.MAX_SAFE_INTEGER);
+  });
+}
+
+export interface TimeRange {
+  readonly leastMs: number;
+  readonly mostMs: number;
+}
+
+/** Reads `30s` or `20s to 1m`. */
+export function timeRange(least: number, most: number): Field<TimeRange> {
+  const range = `from ${formatDuration(least)} to ${formatDuration(most)}`;
+  return scalar(`a time like 30s, or a range like 20s to 1m with the shorter first, ${range}`, (text) => {
+    const times = text.split(/\s+to\s+/i).map(millisecondsIn);
+    const [leastMs = NaN, mostMs = leastMs] = times;
+    return times.length <= 2 && least <= leastMs && leastMs <= mostMs && mostMs <= most
+      ? { leastMs, mostMs }
+      : undefined;
+  });
+}
+
+export const percentile: Field<number> = scalar('a percentile like 50, 99 or 99.9, above 0 and up to 100', (text) =>
+  within(Number(new RegExp(`^p?${NUMBER}$`, 'i').exec(text)?.[1]), 0.001, 100),
+);

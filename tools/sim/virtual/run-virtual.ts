@@ -1,0 +1,109 @@
+import { setImmediate } from 'node:timers/promises';
+import { silentLogger, type Logger } from '../../../shared/base/log.js';
+import { catchRejections, forbidRealTimers } from '../apps/failures.js';
+import { loadApps } from '../apps/load.js';
+import { Checker } from '../check/checker.js';
+import type { Verdict } from '../check/verdict.js';
+import type { LinkQuality } from '../link-quality.js';
+import type { Plan } from '../plan.js';
+import { Actor, type Wings } from '../play/actor.js';
+import { direct, setFirstLinks, type Stage } from '../play/director.js';
+import { partsOf } from '../play/part.js';
+import { meshingMs, witnessFor, type RunOptions } from '../play/run.js';
+import { Fleet } from './fleet.js';
+import { hinder } from './hinder.js';
+import type { RunWatcher } from './watcher.js';
+
+/** Virtual timers, like real ones, are rounded up to whole milliseconds. */
+const TOLERANCE_MS = 2;
+const SETUP_LIMIT_MS = 3_600_000;
+
+interface VirtualOptions extends RunOptions {
+  readonly logFor?: (domain: string) => Logger;
+  readonly watcher?: RunWatcher;
+}
+
+/** Plays a plan in virtual time. The same plan always gives the same verdict. */
+export async function runVirtual(
+  plan: Plan,
+  { logFor = () => silentLogger, watcher, ...options }: VirtualOptions = {},
+): Promise<Verdict> {
+  const access = new Map(plan.domains.map((domain) => [domain.name, domain.access]));
+  /** By device and domain. */
+  const areaLinks = new Map<string, Map<string, LinkQuality | undefined>>();
+  const fleet = new Fleet({
+    seed: plan.seed,
+    quality(from, to) {
+      const down = access.get(from);
+      const up = access.get(to);
+      if (down === undefined) return areaLinks.get(from)?.get(to) ?? up ?? plan.backbone;
+      return up === undefined ? (areaLinks.get(to)?.get(from) ?? down) : plan.backbone;
+    },
+    logFor,
+    watcher,
+  });
+  const { timeline, topology } = fleet;
+  const checker = new Checker(plan, options.onBreach);
+  let beganAtMs = Infinity;
+  const now = (): number => Math.max(0, timeline.nowMs - beganAtMs);
+  const fail = (cause: unknown): void => timeline.stop(cause);
+  const ties = new Map(plan.domains.map((domain) => [domain.name, domain]));
+  const startMediator = (domain: string): Promise<unknown> => fleet.startMediator(domain, ties.get(domain));
+  const setPath = (a: string, b: string, works: boolean): void => (works ? topology.heal(a, b) : topology.cut(a, b));
+
+  const wings: Wings = {
+    apps: await loadApps(plan.devices),
+    now,
+    after: (delayMs, callback) => void timeline.after(delayMs, callback),
+    connect: (...args) => fleet.startDevice(...args),
+    addressOf: (domain) => fleet.addressOf(domain),
+    observe: witnessFor(plan, checker, options),
+    fail,
+  };
+  const stage: Stage = {
+    now,
+    until: (atMs) => timeline.advance(Math.max(0, atMs - now())),
+    setAccess: setPath,
+    setBackbone: setPath,
+    setLink: (device, domain, link) =>
+      void areaLinks.set(
+        device,
+        (areaLinks.get(device) ?? new Map<string, LinkQuality | undefined>()).set(domain, link),
+      ),
+    setMediator(domain, works, by) {
+      if (works) startMediator(domain).catch(fail);
+      else if (by === 'wipe') fleet.wipe(domain);
+      else if (by === 'power-cut') fleet.cutPower(domain);
+      else fleet.crash(domain);
+    },
+  };
+
+  await timeline.run(Promise.all(plan.domains.map(({ name }) => startMediator(name))), SETUP_LIMIT_MS);
+  await timeline.advance(meshingMs(plan));
+  setFirstLinks(plan, stage);
+  const actors = partsOf(plan).map((part) => new Actor(part, wings));
+  await timeline.run(Promise.all(actors.map((actor) => actor.prepare())), SETUP_LIMIT_MS);
+  beganAtMs = timeline.nowMs;
+  watcher?.began({ ...wings, storedAt: (domain) => fleet.storeOf(domain).tupleCount });
+  const apps = [...new Set(plan.devices.flatMap(({ app }) => app ?? []))];
+  const guards = [catchRejections(apps, fail), forbidRealTimers(apps, fail)];
+  for (const actor of actors) actor.begin();
+  for (const { host, hindrance, fromMs, toMs } of plan.faults) {
+    timeline.after(fromMs, () => {
+      const end = hinder(fleet, host, hindrance);
+      if (end !== undefined) timeline.after(toMs - fromMs, end);
+    });
+  }
+  try {
+    await direct(plan, stage, checker);
+    // Stray copies may still be about, and must not start anything.
+    await timeline.advance(plan.graceMs);
+    // Node reports an unhandled rejection only on a turn of its event loop. Time then refuses to move.
+    await setImmediate();
+    await timeline.advance(0);
+  } finally {
+    await setImmediate();
+    for (const stop of guards) stop();
+  }
+  return checker.verdict(now(), TOLERANCE_MS);
+}

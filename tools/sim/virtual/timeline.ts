@@ -1,0 +1,114 @@
+import { nextTick } from 'node:process';
+import { setImmediate } from 'node:timers';
+import type { Timer } from '../../../shared/base/clock.js';
+import { formatDuration } from '../../../shared/base/duration.js';
+import { EsperantoError } from '../../../shared/base/errors.js';
+import { EventHeap } from './event-heap.js';
+
+/** Times are multiples of this binary fraction, so that adding a clock's origin and taking it off again is exact. */
+const TICKS_PER_MS = 1024;
+/** The real event loop gets a turn this often, so that signals and a test runner's timeouts still work. */
+const EVENTS_PER_TURN = 8_192;
+/** More events than this in one instant are a loop that never waits. */
+const MOST_EVENTS_PER_INSTANT = 10_000_000;
+
+const settled = Promise.resolve();
+
+/** Virtual time. It moves only while somebody waits for it, and only once every promise reaction has run. */
+export class Timeline {
+  readonly #heap = new EventHeap();
+  /** How to fail each wait that is keeping time moving. */
+  readonly #waits = new Set<(cause: unknown) => void>();
+  #nowMs = 0;
+  #events = 0;
+  #eventsThisInstant = 0;
+  #moving = false;
+  #stopped: { readonly cause: unknown } | undefined;
+
+  get nowMs(): number {
+    return this.#nowMs;
+  }
+
+  after(delayMs: number, run: () => void): Timer {
+    const event = this.#heap.add(this.#nowMs + Math.ceil(Math.max(0, delayMs) * TICKS_PER_MS) / TICKS_PER_MS, run);
+    return { cancel: () => this.#heap.remove(event) };
+  }
+
+  advance(durationMs: number): Promise<void> {
+    // The second hop lets whatever else is due at the last instant go first.
+    return this.run(new Promise((resolve) => this.after(durationMs, () => this.after(0, resolve))), durationMs + 1);
+  }
+
+  /** Moves time until `promise` settles, for at most `limitMs`. */
+  run<T>(promise: PromiseLike<T>, limitMs: number): Promise<T> {
+    return new Promise((resolve, reject) => {
+      const finish = (): void => {
+        limit.cancel();
+        this.#waits.delete(fail);
+      };
+      const fail = (cause: unknown): void => {
+        finish();
+        reject(cause);
+      };
+      const limit = this.after(limitMs, () => fail(neverSettled(limitMs)));
+      promise.then((value) => {
+        finish();
+        resolve(value);
+      }, fail);
+      const stopped = this.#stopped;
+      // What needs no time, such as closing a closed device, may still succeed.
+      if (stopped !== undefined) return void setImmediate(() => fail(stopped.cause));
+      this.#waits.add(fail);
+      if (this.#moving) return;
+      this.#moving = true;
+      void settled.then(this.#stepWhenDrained);
+    });
+  }
+
+  /** Ends time for good. Waits already begun never end, and later ones fail with `cause`. */
+  abandon(cause: unknown): void {
+    this.#waits.clear();
+    this.stop(cause);
+  }
+
+  /** Ends time for good. Every wait, now or later, fails with `cause`. */
+  stop(cause: unknown): void {
+    this.#stopped ??= { cause };
+    for (const fail of this.#waits) fail(cause);
+  }
+
+  // A tick queued from a microtask runs only when no microtask is left: far cheaper than a turn of the event loop.
+  readonly #stepWhenDrained = (): void => {
+    if (++this.#events % EVENTS_PER_TURN === 0) setImmediate(this.#step);
+    else nextTick(this.#step);
+  };
+
+  readonly #step = (): void => {
+    const event = this.#waits.size > 0 ? this.#heap.takeFirst() : undefined;
+    if (event === undefined) {
+      this.#moving = false;
+      return;
+    }
+    this.#eventsThisInstant = event.atMs === this.#nowMs ? this.#eventsThisInstant + 1 : 0;
+    this.#nowMs = event.atMs;
+    try {
+      if (this.#eventsThisInstant > MOST_EVENTS_PER_INSTANT) {
+        throw new EsperantoError('internal', `Virtual time is stuck at ${this.#nowMs} ms: some loop never waits.`);
+      }
+      event.run();
+    } catch (thrown) {
+      // In a real process this would have been an uncaught exception.
+      this.stop(thrown);
+    }
+    void settled.then(this.#stepWhenDrained);
+  };
+}
+
+function neverSettled(limitMs: number): EsperantoError {
+  return new EsperantoError(
+    'deadline_exceeded',
+    `The promise has not settled after ${formatDuration(limitMs)} of virtual time. It may be waiting for a crashed ` +
+      'device, or for something outside the world such as a file or a real timer. If it needs longer, raise `limit`.',
+    { mayHaveRun: true },
+  );
+}
