@@ -12,7 +12,7 @@ import type { Tap } from '../../shared/protocol/tap.js';
 import { Gatekeeper } from '../sessions/access/gatekeeper.js';
 import type { Policy } from '../sessions/access/policy.js';
 import { Bridge } from '../sessions/bridge.js';
-import { type Context, Counts } from '../context.js';
+import type { Context } from '../context.js';
 import { Dispatcher } from '../routing/dispatcher.js';
 import { NeighbourSession } from '../sessions/neighbour-session.js';
 import type { Neighbours } from '../routing/neighbours.js';
@@ -21,7 +21,7 @@ import type { LinkCarrier, Links } from '../links/links.js';
 import { type Member, Mesh } from '../links/mesh.js';
 import { History } from '../features/inspect/history.js';
 import { Inspector } from '../features/inspect/inspector.js';
-import { DEFAULT_LIMITS, LEAST_LIMITS, type MediatorLimits } from '../limits.js';
+import { Counts, DEFAULT_LIMITS, LEAST_LIMITS, type MediatorLimits } from '../contracts.js';
 import { checkLinksOf, type LinkTable, tableOf } from '../features/link-filters/settings.js';
 import { Retirements } from '../routing/retirements.js';
 import { Retiring } from '../features/maintenance/retiring.js';
@@ -91,6 +91,12 @@ export class Mediator {
       retirements,
       usage,
       counts: new Counts(),
+      observer: {
+        finished: (departure) => history.note(departure, dispatcher.routes),
+        unanswered: (progress, mailbox, streamKey, seq) => history.noteUnanswered(progress, mailbox, streamKey, seq),
+        stored: (owner, role, tuples, bytes) => usage?.held(owner, role, tuples, bytes),
+        moved: (device, from, to, backlog) => history.noteHandover({ device, from, to, backlog }),
+      },
       tap: setup.tap,
     };
     let remembered = members;

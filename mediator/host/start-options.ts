@@ -11,7 +11,7 @@ import { isRecord } from '../../shared/protocol/values/fields.js';
 import type { AdminAccess } from '../features/admin/guard.js';
 import type { TokenPlace } from '../features/admin/token-file.js';
 import { checkMdns } from './announce.js';
-import { DEFAULT_LIMITS, LEAST_LIMITS, type MediatorLimits } from '../limits.js';
+import { DEFAULT_LIMITS, LEAST_LIMITS, type MediatorLimits } from '../contracts.js';
 import { checkLinks, checkLinksOf, type LinkTable } from '../features/link-filters/settings.js';
 import { SETTINGS } from './settings.js';
 import { adminEndpoint, advertised, bindable, joinable, onLoopback, portAfter } from './start-addresses.js';

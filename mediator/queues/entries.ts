@@ -5,7 +5,8 @@ import { Outcome } from '../../shared/protocol/gen/pdu_pb.js';
 import { AGE_UNKNOWN, mergeNotes, RESTORED } from '../../shared/protocol/note.js';
 import { StreamMap } from '../../shared/protocol/stream-map.js';
 import { splitTupleId, streamKeyOfPredecessor, Tuple } from '../../shared/protocol/tuple.js';
-import type { Context } from '../context.js';
+import type { Basics } from '../contracts.js';
+import type { WithJournal } from '../store/journal.js';
 import type { TupleRow } from '../store/store.js';
 import { Entry, type EntryOwner } from './entry.js';
 import type { LaneRows } from './lane-rows.js';
@@ -19,7 +20,9 @@ const PATIENT_ROUND_TRIPS = 4;
 /** About 100,000 streams of senders with names of a usual length. */
 const REMEMBERED_STREAMS_BYTES = 16 * MIB;
 
-export interface EntryCommons extends Context {
+export type QueueContext = Basics & WithJournal;
+
+export interface EntryCommons extends QueueContext {
   readonly memory: MemoryBudget;
   readonly storeTimes: Deadlines<Entry>;
 }

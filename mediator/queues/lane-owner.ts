@@ -30,7 +30,7 @@ export interface LaneOwner {
   consumed(entry: Entry, announced: boolean): void;
   /** The receiver is starting the tuple, or has passed it for the reason given. */
   reached(entry: Entry, outcome: Outcome, remark: Remark | undefined): void;
-  /** Keeps what became of the tuple for the inspector. */
+  /** Tells the observer what became of the tuple. */
   noteOutcome(entry: Entry, outcome: Outcome, remark?: Remark): void;
   isConsumed(tuple: Tuple): boolean;
   /** Why the sink may not be given the tuple, if it may not. The lane then lets go of it. */

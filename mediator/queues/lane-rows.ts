@@ -1,6 +1,5 @@
 import type { EsperantoError } from '../../shared/base/errors.js';
-import type { Context } from '../context.js';
-import type { Draft, RowWriter } from '../store/journal.js';
+import type { Draft, RowWriter, WithJournal } from '../store/journal.js';
 import type { LaneKey, LaneTotals, Page, Position, TupleKey } from '../store/store.js';
 import type { Entry } from './entry.js';
 
@@ -18,7 +17,7 @@ export interface RowsOwner {
 export class LaneRows implements RowWriter {
   count = 0;
   bytes = 0;
-  readonly #context: Context;
+  readonly #context: WithJournal;
   readonly #key: LaneKey;
   readonly #owner: RowsOwner;
   #puts = new Set<Entry>();
@@ -26,7 +25,7 @@ export class LaneRows implements RowWriter {
   /** The deletes of the commit in progress. */
   #deleting: ReadonlySet<string> | undefined;
 
-  constructor(context: Context, key: LaneKey, owner: RowsOwner) {
+  constructor(context: WithJournal, key: LaneKey, owner: RowsOwner) {
     this.#context = context;
     this.#key = key;
     this.#owner = owner;

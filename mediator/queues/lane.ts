@@ -386,7 +386,7 @@ export class Lane implements EntryOwner, RowsOwner, BackloggedLane {
     }
     const { route, seq, copies, withdrawal, isStarted } = entry;
     if (isStarted || (copies > 0 && withdrawal === Withdrawal.UNSPECIFIED))
-      this.#commons.history.noteUnanswered(isStarted ? 'started' : 'sent', this.mailboxName, route.streamKey, seq);
+      this.#commons.observer.unanswered(isStarted ? 'started' : 'sent', this.mailboxName, route.streamKey, seq);
     this.entries.drop(entry);
   }
 

@@ -4,9 +4,7 @@ import type { Sink } from '../../shared/protocol/hop.js';
 import { EVENT_LANE, REPLY_LANE } from '../../shared/protocol/route.js';
 import { MARK_GRACE_MS } from '../../shared/protocol/stream-order.js';
 import { streamKeyOfPredecessor, type Tuple } from '../../shared/protocol/tuple.js';
-import type { Fate } from '../features/inspect/history.js';
-import type { Progress, WaitCause } from '../features/inspect/views.js';
-import type { Situation } from '../features/inspect/wording.js';
+import type { Fate, Progress } from '../contracts.js';
 import type { Entry } from './entry.js';
 import type { LaneCommons, LaneOwner, CausalReadiness } from './lane-owner.js';
 import { Lane } from './lane.js';
@@ -42,13 +40,11 @@ export interface Destination {
   standingOf?(event: Tuple, resume?: () => void): CausalReadiness;
 }
 
-/** What mailboxes ask of the dispatcher. */
+/** What mailboxes ask of routing. */
 export interface Router {
   destinationOf(mailbox: string): Destination;
-  hostOf(mailbox: string): string;
   /** Whether any mediator may have restarted or been cut off since then. */
   hadTroubleSince(atMs: number): boolean;
-  causeOfWait(mailbox: string, lane: string): WaitCause;
   whereabouts(mailbox: string, lane: string): Remark;
   /** Tells the mailbox's host once its events have been sent. */
   handOver(mailbox: string): void;
@@ -187,15 +183,13 @@ export class Mailbox implements LaneOwner {
     else if (remark?.code === UNCLAIMED.code && this.isLocal) this.#commons.counts.dropped++;
   }
 
-  /** For the inspector. `entry` is the tuple's copy in memory, if it has one. */
+  /** For observers. `entry` is the tuple's copy in memory, if it has one. */
   progressOf(streamKey: string, seq: number, entry?: Entry): Progress {
-    const { history } = this.#commons;
     // A withdrawal is sent and consumed in the tuple's place, which says nothing of the tuple.
     const isItself = entry === undefined || entry.withdrawal === Withdrawal.UNSPECIFIED;
     if (isItself && this.marks.has(streamKey, seq)) return 'finished';
-    if (entry?.isStarted === true || history.wasUnanswered('started', this.name, streamKey, seq)) return 'started';
-    const isSent = (isItself && (entry?.copies ?? 0) > 0) || history.wasUnanswered('sent', this.name, streamKey, seq);
-    return isSent ? 'sent' : 'unknown';
+    if (entry?.isStarted === true) return 'started';
+    return isItself && (entry?.copies ?? 0) > 0 ? 'sent' : 'unknown';
   }
 
   noteOutcome(entry: Entry, outcome: Outcome, remark?: Remark): void {
@@ -205,10 +199,9 @@ export class Mailbox implements LaneOwner {
     if (fate === undefined || (route.isEvent && (fate === 'done' || fate === 'forwarded'))) return;
     const isWithdrawn = fate === 'done' && withdrawal !== Withdrawal.UNSPECIFIED;
     const { lane, streamKey } = route;
-    // A receiver reports a start before it finds that it has to pass.
-    const progress = outcome === Outcome.PASSED ? 'sent' : this.progressOf(streamKey, seq, entry);
-    const happening = { ...situationOf(this.#router, this.name, lane), streamKey, route, remark, progress };
-    this.#commons.history.note({ ...happening, fate: isWithdrawn ? 'withdrawn' : fate }, seq);
+    const progress = outcome === Outcome.PASSED ? 'passed' : this.progressOf(streamKey, seq, entry);
+    const departure = { mailbox: this.name, lane, streamKey, seq, route, remark };
+    this.#commons.observer.finished({ ...departure, progress, fate: isWithdrawn ? 'withdrawn' : fate });
   }
 
   /** A request is never held back this way: its copy may mean that the reply was lost with the server. */
@@ -260,10 +253,6 @@ export class Mailbox implements LaneOwner {
     if (marks.length === 0) confirm();
     else destination.whenHeard?.(confirm);
   }
-}
-
-export function situationOf(router: Router, mailbox: string, lane: string): Situation {
-  return { mailbox, lane, host: router.hostOf(mailbox), cause: router.causeOfWait(mailbox, lane) };
 }
 
 function hasOwnShare({ name }: Lane): boolean {

@@ -2,7 +2,8 @@ import { create, fromBinary, toBinary } from '@bufbuild/protobuf';
 import { DEFAULT_LEASE_MS } from '../../shared/base/limits.js';
 import { RangeSet } from '../../shared/base/range-set.js';
 import { type Mark, MarkSchema } from '../../shared/protocol/gen/pdu_pb.js';
-import type { Context } from '../context.js';
+import type { Basics } from '../contracts.js';
+import type { WithJournal } from '../store/journal.js';
 import type { StoredRecord } from '../store/store.js';
 
 export const MARKS_TABLE = 'marks';
@@ -25,12 +26,12 @@ interface StreamMark {
  * started is kept too, for a receiver whose state file is put back from an older copy.
  */
 export class StreamMarks {
-  readonly #context: Context;
+  readonly #context: Pick<Basics, 'clock' | 'limits'> & WithJournal;
   readonly #mailbox: string;
   readonly #streams = new Map<string, StreamMark>();
   readonly #dirty = new Set<string>();
 
-  constructor(context: Context, mailbox: string) {
+  constructor(context: Pick<Basics, 'clock' | 'limits'> & WithJournal, mailbox: string) {
     this.#context = context;
     this.#mailbox = mailbox;
   }

@@ -4,13 +4,13 @@ import type { Remark } from '../../shared/protocol/batch.js';
 import { Outcome } from '../../shared/protocol/gen/pdu_pb.js';
 import type { Upstream } from '../../shared/protocol/hop.js';
 import { splitTupleId, type Tuple } from '../../shared/protocol/tuple.js';
-import type { Context } from '../context.js';
-import type { Loss } from '../features/inspect/views.js';
+import type { Loss } from '../contracts.js';
 import type { Expiry, LaneTotals } from '../store/store.js';
+import type { QueueContext } from './entries.js';
 import type { Entry } from './entry.js';
 import type { BackloggedLane, LaneCommons } from './lane-owner.js';
 import type { Lane } from './lane.js';
-import { DROPPED_TABLE, Mailbox, type Router, situationOf } from './mailbox.js';
+import { DROPPED_TABLE, Mailbox, type Router } from './mailbox.js';
 import { StreamMarks, MARKS_TABLE } from './stream-marks.js';
 import { MemoryBudget } from './memory-budget.js';
 import { EventStoreDelay } from './event-store-delay.js';
@@ -28,7 +28,7 @@ export class TupleManager {
   readonly backloggedEventLanes = new Set<BackloggedLane>();
   readonly #commons: LaneCommons;
   readonly #router: Router;
-  readonly #reprieves: EventStoreDelay;
+  readonly #storeDelay: EventStoreDelay;
   readonly #mailboxes = new Map<string, Mailbox>();
   #laneCount = 0;
   #storedCount = 0;
@@ -37,13 +37,13 @@ export class TupleManager {
   #sweepTimer: Timer | undefined;
   #isClosed = false;
 
-  constructor(context: Context, router: Router) {
+  constructor(context: QueueContext, router: Router) {
     this.#router = router;
-    this.#reprieves = new EventStoreDelay(context.clock);
+    this.#storeDelay = new EventStoreDelay(context.clock);
     this.#commons = {
       ...context,
       memory: new MemoryBudget(context.limits.memoryBytes),
-      storeTimes: new Deadlines<Entry>(context.clock, (entry) => this.#reprieves.overdue(entry)),
+      storeTimes: new Deadlines<Entry>(context.clock, (entry) => this.#storeDelay.overdue(entry)),
       backloggedEventLanes: this.backloggedEventLanes,
       nextRank: () => ++this.#lastRank,
     };
@@ -145,7 +145,7 @@ export class TupleManager {
     this.#isClosed = true;
     this.#sweepTimer?.cancel();
     this.#commons.storeTimes.clear();
-    this.#reprieves.clear();
+    this.#storeDelay.clear();
     for (const mailbox of this.#mailboxes.values()) {
       for (const lane of mailbox.lanes.values()) lane.close();
       mailbox.persistMarks();
@@ -158,17 +158,16 @@ export class TupleManager {
   }
 
   #noteLoss(fate: Loss, mailbox: string, { route, seq }: Tuple, remark: Remark | undefined): void {
-    const situation = situationOf(this.#router, mailbox, route.lane);
-    const { streamKey } = route;
+    const { lane, streamKey } = route;
     const progress = this.find(mailbox)?.progressOf(streamKey, seq) ?? 'unknown';
-    this.#commons.history.note({ ...situation, fate, streamKey, route, remark, progress }, seq);
+    this.#commons.observer.finished({ fate, mailbox, lane, streamKey, seq, route, remark, progress });
   }
 
   #noteTotals(allTotals: readonly LaneTotals[]): void {
     for (const totals of allTotals) {
       const { rows } = this.lane(totals.mailbox, totals.lane);
       this.#storedCount += totals.count - rows.count;
-      this.#commons.usage?.held(totals.mailbox, 'consumer', totals.count - rows.count, totals.bytes - rows.bytes);
+      this.#commons.observer.stored(totals.mailbox, 'consumer', totals.count - rows.count, totals.bytes - rows.bytes);
       rows.setTotals(totals);
     }
   }
@@ -199,13 +198,10 @@ export class TupleManager {
       // One that is in memory is with its receiver, which may have started it in time.
       if (lane.entries.withId(key.id) !== undefined || lane.rows.isDoomed(key)) continue;
       const { streamKey, seq } = splitTupleId(key.id);
-      const situation = situationOf(this.#router, key.mailbox, key.lane);
       const progress = this.mailbox(key.mailbox).progressOf(streamKey, seq);
       this.#commons.counts.expired++;
-      this.#commons.history.note(
-        { ...situation, fate: 'expired', streamKey, route: undefined, remark: undefined, progress },
-        seq,
-      );
+      const departure = { mailbox: key.mailbox, lane: key.lane, streamKey, seq, progress };
+      this.#commons.observer.finished({ ...departure, fate: 'expired', route: undefined, remark: undefined });
     }
     this.#noteTotals(totals);
   }

@@ -164,7 +164,7 @@ export class Dispatcher {
     if (now !== undefined) this.#aftermath.located(now, before);
     if (now !== undefined && before !== undefined && now.host !== before.host) {
       const backlog = this.tuples.find(device)?.count ?? 0;
-      this.#context.history.noteHandover({ device, from: before.host, to: now.host, backlog });
+      this.#context.observer.moved(device, before.host, now.host, backlog);
     }
     const isNewAttachment =
       now === undefined || before === undefined || compareEpochs(now, before) !== 0 || now.host !== before.host;

@@ -6,7 +6,7 @@ import { EVENT_LANE, REPLY_LANE } from '../../shared/protocol/route.js';
 import type { Tuple } from '../../shared/protocol/tuple.js';
 import type { Context } from '../context.js';
 import { trailOf } from '../features/link-filters/trail.js';
-import type { WaitCause } from '../features/inspect/views.js';
+import type { WaitCause } from '../contracts.js';
 import { retiredSpace } from './retired-space.js';
 import type { Entry } from '../queues/entry.js';
 import type { CausalReadiness } from '../queues/lane-owner.js';

@@ -115,3 +115,7 @@ export class Journal extends RecordJournal<readonly LaneTotals[]> {
     };
   }
 }
+
+export interface WithJournal {
+  readonly journal: Journal;
+}

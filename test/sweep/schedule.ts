@@ -1,5 +1,5 @@
 import type { DeviceLimits } from '../../device/core/limits.js';
-import type { MediatorLimits } from '../../mediator/limits.js';
+import type { MediatorLimits } from '../../mediator/contracts.js';
 import type { TiedDomain } from '../../tools/sim/graph.js';
 import type { Hindrance } from '../../tools/sim/hindrance.js';
 import type { LinkQuality } from '../../tools/sim/link-quality.js';

@@ -1,7 +1,7 @@
 import { dirname, resolve } from 'node:path';
 import { z } from 'zod';
 import { EVERY_OTHER } from '../../mediator/links/filter-table.js';
-import { DEFAULT_LIMITS, LEAST_LIMITS } from '../../mediator/limits.js';
+import { DEFAULT_LIMITS, LEAST_LIMITS } from '../../mediator/contracts.js';
 import { DIRECTIONS, faultOfLinkFilter, type LinkTable } from '../../mediator/features/link-filters/settings.js';
 import type { Setting } from '../../mediator/host/settings.js';
 import { parseDuration } from '../../shared/base/duration.js';

@@ -1,14 +1,15 @@
 import { EVENT_LANE, REPLY_LANE } from '../../../shared/protocol/route.js';
 import { splitTupleId } from '../../../shared/protocol/tuple.js';
+import type { Progress } from '../../contracts.js';
 import type { Context } from '../../context.js';
 import type { Dispatcher } from '../../routing/dispatcher.js';
 import type { Lane } from '../../queues/lane.js';
-import { type Mailbox, situationOf } from '../../queues/mailbox.js';
+import type { Mailbox } from '../../queues/mailbox.js';
 import type { Position } from '../../store/store.js';
 import type { Burst } from './history.js';
 import { walk } from './paging.js';
 import { readStreamKey, type TupleViews } from './tuple-views.js';
-import type { CallsView, CallView, Progress, TupleView } from './views.js';
+import type { CallsView, CallView, TupleView } from './views.js';
 import {
   addressOf,
   explainDone,
@@ -118,7 +119,8 @@ export class CallSearch {
     const { streamKey, seq } = splitTupleId(tupleId);
     this.#consider({ mailbox: lane.mailboxName, lane: lane.name }, streamKey, seq, () => {
       const entry = lane.entries.withId(tupleId);
-      const progress = this.#dispatcher.tuples.find(lane.mailboxName)?.progressOf(streamKey, seq, entry) ?? 'unknown';
+      const known = this.#dispatcher.tuples.find(lane.mailboxName)?.progressOf(streamKey, seq, entry) ?? 'unknown';
+      const progress = this.#context.history.progressOf(known, lane.mailboxName, streamKey, seq);
       const isOut = entry?.state === 'sent' || entry?.state === 'held';
       return this.#judgeHeld(lane, describe(), { streamKey, progress, isOut });
     });
@@ -129,7 +131,8 @@ export class CallSearch {
     tuple: TupleView,
     { streamKey, progress, isOut }: Whereabouts,
   ): Verdict {
-    const situation = situationOf(this.#dispatcher.routes, mailbox, lane);
+    const { routes } = this.#dispatcher;
+    const situation = { mailbox, lane, host: routes.hostOf(mailbox), cause: routes.causeOfWait(mailbox, lane) };
     const { reason, advice } = explainWait(situation);
     const known = { operation: tuple.operation, progress, domain: situation.host, at: null, tuple };
     if (tuple.withdrawn) {

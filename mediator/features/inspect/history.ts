@@ -2,10 +2,9 @@ import { BoundedMap } from '../../../shared/base/bounded-map.js';
 import type { Clock } from '../../../shared/base/clock.js';
 import { MIB } from '../../../shared/base/limits.js';
 import { RangeSet } from '../../../shared/base/range-set.js';
-import type { Remark } from '../../../shared/protocol/batch.js';
-import type { Route } from '../../../shared/protocol/route.js';
+import type { Departure, Fate, Loss, Progress, WaitCause } from '../../contracts.js';
 import { operationOf } from './tuple-views.js';
-import { type HandoverView, type Loss, LOSSES, type Progress, type WaitCause } from './views.js';
+import type { HandoverView } from './views.js';
 
 const REMEMBERED = 1_000;
 /** Tuples that share a fate within this time share a record, so one long backlog cannot push out all else. */
@@ -15,21 +14,17 @@ const RUNS_PER_BURST = 64;
 const LONGEST_TEXT = 1_024;
 const UNANSWERED_BYTES = { all: 8 * MIB, stream: 256 + 16 * RUNS_PER_BURST } as const;
 
-export type Fate = Loss | 'forwarded' | 'done' | 'withdrawn';
-
 /** What became of some tuples of one stream. */
-export interface Happening {
-  readonly fate: Fate;
-  readonly mailbox: string;
-  readonly lane: string;
-  readonly streamKey: string;
-  /** Unknown for a tuple that expired in the store, which is not read back. */
-  readonly route: Route | undefined;
+export interface Happening extends Omit<Departure, 'seq' | 'progress'> {
   /** Where the receiver was, and what kept tuples from it. */
   readonly host: string;
   readonly cause: WaitCause;
-  readonly remark: Remark | undefined;
   readonly progress: Progress;
+}
+
+export interface Whereabouts {
+  hostOf(mailbox: string): string;
+  causeOfWait(mailbox: string, lane: string): WaitCause;
 }
 
 export interface Burst<Of extends Fate = Fate> extends Omit<Happening, 'route'> {
@@ -73,12 +68,20 @@ export class History {
     this.#unanswered.set(key, seqs, UNANSWERED_BYTES.stream);
   }
 
-  wasUnanswered(progress: 'sent' | 'started', mailbox: string, streamKey: string, seq: number): boolean {
-    return this.#unanswered.get(`${progress} ${mailbox} ${streamKey}`)?.has(seq) === true;
+  /** Adds what is remembered here to what the mailbox knows. */
+  progressOf(known: Progress, mailbox: string, streamKey: string, seq: number): Progress {
+    const was = (progress: Progress): boolean =>
+      known === progress || this.#unanswered.get(`${progress} ${mailbox} ${streamKey}`)?.has(seq) === true;
+    if (known === 'finished') return known;
+    return was('started') ? 'started' : was('sent') ? 'sent' : 'unknown';
   }
 
-  note(happening: Happening, seq: number): void {
-    const { fate, mailbox, streamKey, host, cause, remark, progress } = happening;
+  note({ seq, progress: known, ...departure }: Departure, whereabouts: Whereabouts): void {
+    const { fate, mailbox, lane, streamKey, remark } = departure;
+    const [host, cause] = [whereabouts.hostOf(mailbox), whereabouts.causeOfWait(mailbox, lane)];
+    // A receiver reports a start before it finds that it has to pass.
+    const progress = known === 'passed' ? 'sent' : this.progressOf(known, mailbox, streamKey, seq);
+    const happening = { ...departure, host, cause, progress };
     const key = `${fate} ${progress} ${mailbox} ${streamKey} ${host} ${cause} ${clip(remark?.code ?? '')}`;
     const latest = this.#latest.get(key);
     const burst = latest && this.#clock.now() - latest.beganAtMs < BURST_MS ? latest : this.#begin(key, happening);
@@ -109,5 +112,5 @@ function clip(text: string): string {
 }
 
 function isLoss(fate: Fate): boolean {
-  return LOSSES.some((loss) => loss === fate);
+  return fate === 'expired' || fate === 'refused' || fate === 'dropped';
 }

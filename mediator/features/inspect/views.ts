@@ -1,5 +1,7 @@
 // The JSON of the routes under /api/, which docs/console.md explains. The console's page imports these types too.
 
+import type { Loss, Progress, WaitCause } from '../../contracts.js';
+
 export interface DomainView {
   readonly domain: string;
   /** As seen from this mediator, which is `self`. */
@@ -56,16 +58,6 @@ export interface DeviceView {
   /** Tuples that this mediator holds for it. */
   readonly backlog: number;
 }
-
-/** Why a tuple has not reached its end. */
-export type WaitCause =
-  'offline' | 'never_seen' | 'not_served' | 'busy' | 'forwarding' | 'link_down' | 'unknown_domain';
-
-/**
- * How far a tuple is known to have got. It may have got further: a mediator forgets when it restarts, and another may have
- * had a copy. So nothing here means that it never ran.
- */
-export type Progress = 'unknown' | 'sent' | 'started' | 'finished';
 
 export interface TupleView {
   readonly id: string;
@@ -124,9 +116,6 @@ export interface HandoverView {
   /** Tuples that this mediator held for it then. */
   readonly backlog: number;
 }
-
-export const LOSSES = ['expired', 'refused', 'dropped'] as const;
-export type Loss = (typeof LOSSES)[number];
 
 /** Tuples of one sender and receiver whose copies here were discarded at about the same time, for the same cause. */
 export interface LossView {

@@ -3,7 +3,7 @@ import type { Clock } from '../../../shared/base/clock.js';
 import { EsperantoError } from '../../../shared/base/errors.js';
 import type { Logger } from '../../../shared/base/log.js';
 import { type SheetRecord, SheetRecordSchema, UsageRecordSchema } from '../../../shared/protocol/gen/usage_pb.js';
-import type { MediatorLimits } from '../../limits.js';
+import type { MediatorLimits } from '../../contracts.js';
 import type { Journal } from '../../store/journal.js';
 import type { StoredRecord } from '../../store/store.js';
 import type { Account, Totals } from './account.js';

@@ -158,7 +158,8 @@ export class RetainedEvents {
     this.#leases.set(latest, expiresAtMs);
     this.#heldCount += held === undefined ? 0 : 1;
     this.#heldBytes += held?.tuple.bytes.length ?? 0;
-    if (held !== undefined) this.#context.usage?.held(held.tuple.route.from, 'producer', 1, held.tuple.bytes.length);
+    if (held !== undefined)
+      this.#context.observer.stored(held.tuple.route.from, 'producer', 1, held.tuple.bytes.length);
     return latest;
   }
 
@@ -169,7 +170,7 @@ export class RetainedEvents {
     this.#heldCount--;
     const { route, bytes } = latest.held.tuple;
     this.#heldBytes -= bytes.length;
-    this.#context.usage?.held(route.from, 'producer', -1, -bytes.length);
+    this.#context.observer.stored(route.from, 'producer', -1, -bytes.length);
     this.#context.journal.record(TABLE, latest.retention.key, () => undefined);
   }
 }

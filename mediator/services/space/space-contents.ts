@@ -198,7 +198,7 @@ export class SpaceContents {
     const [totals, bytes] = [claim?.taken === true ? this.taken : this.present, sign * tuple.bytes.length];
     totals.count += sign;
     totals.bytes += bytes;
-    if (totals === this.present) this.#context.usage?.held(tuple.route.from, 'producer', sign, bytes);
+    if (totals === this.present) this.#context.observer.stored(tuple.route.from, 'producer', sign, bytes);
   }
 
   #forgetTicket({ ticket }: Item): void {

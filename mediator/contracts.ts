@@ -1,0 +1,154 @@
+import { BASE_DATAGRAM_BYTES, LARGEST_DATAGRAM_BYTES } from '../shared/transport/datagram.js';
+import { DEFAULT_TUPLE_LIMITS, MIB } from '../shared/base/limits.js';
+import type { Clock } from '../shared/base/clock.js';
+import type { Logger } from '../shared/base/log.js';
+import type { Remark } from '../shared/protocol/batch.js';
+import type { Route } from '../shared/protocol/route.js';
+
+/** docs/limits.md says what happens at each. */
+export interface MediatorLimits {
+  /** The body of one tuple. */
+  tupleBytes: number;
+  /** The longest lease, and so how long an absent device and its subscriptions are remembered. */
+  leaseMs: number;
+  /** What may wait for one device. Calls, replies and events each get this much. */
+  mailboxTuples: number;
+  mailboxBytes: number;
+  /** Queues that hold something, over all mailboxes. Each peer of each device has its own. */
+  queues: number;
+  /** All that the store holds. In a data folder it also leaves the disk a tenth of the room that there is for it. */
+  storeBytes: number;
+  /** Tuples held in memory because they are neither consumed nor stored yet. */
+  memoryBytes: number;
+  /** What the domain's shared space holds. */
+  spaceTuples: number;
+  spaceBytes: number;
+  /** Of one device. */
+  subscriptions: number;
+  /** The memory that they take here, by estimate, with their filters parsed and compiled. */
+  subscriptionBytes: number;
+  /** Peers that one device serves or reads. */
+  peers: number;
+  /** Of one device. */
+  quenches: number;
+  /** Retained events that were published here. */
+  retainedEvents: number;
+  retainedBytes: number;
+  /** Stored usage totals: one for each device and period. */
+  usageRows: number;
+  /** Streams of which accounting remembers what it has counted. */
+  usageStreams: number;
+  /** Newcomers beyond these are sent to other mediators. That takes a connection, so keep it below `connections`. */
+  devices: number;
+  connections: number;
+  handshakesPerSecond: number;
+  /** How long an event waits for one that came before it. May be `Infinity`. */
+  causalWaitMs: number;
+  /** The largest datagram that this side sends. */
+  datagramBytes: number;
+}
+
+export const DEFAULT_LIMITS: MediatorLimits = {
+  ...DEFAULT_TUPLE_LIMITS,
+  mailboxTuples: 1_000_000,
+  mailboxBytes: 1024 * MIB,
+  queues: 200_000,
+  storeBytes: Infinity,
+  memoryBytes: 64 * MIB,
+  spaceTuples: 200_000,
+  spaceBytes: 256 * MIB,
+  subscriptions: 20_000,
+  subscriptionBytes: 256 * MIB,
+  peers: 20_000,
+  quenches: 256,
+  retainedEvents: 100_000,
+  retainedBytes: 128 * MIB,
+  usageRows: 5_000_000,
+  usageStreams: 250_000,
+  devices: 45_000,
+  connections: 50_000,
+  handshakesPerSecond: 2_000,
+  causalWaitMs: 2_000,
+  datagramBytes: LARGEST_DATAGRAM_BYTES,
+};
+
+export const LEAST_LIMITS: Partial<MediatorLimits> = { datagramBytes: BASE_DATAGRAM_BYTES, storeBytes: MIB };
+
+/** Totals since the mediator started. */
+export class Counts {
+  /** Tuples that devices wrote here, counting each time that one was sent again. */
+  written = 0;
+  /** Those of them that were events, notifications or for a group. */
+  published = 0;
+  /** Tuples sent to devices here. */
+  delivered = 0;
+  /** Tuples sent to other mediators, counting an event once for each of its subscribers there. */
+  forwarded = 0;
+  /** Events that came from other mediators, counting each once however many subscribers it is for. */
+  eventsFromLinks = 0;
+  stored = 0;
+  expired = 0;
+  refused = 0;
+  /** Requests that the policy did not grant. */
+  denied = 0;
+  /** Event copies for which a mailbox had no room. */
+  dropped = 0;
+  /** Event copies that a link filter did not let out, or in. */
+  keptBack = 0;
+  /** Devices that came here from another domain. */
+  handovers = 0;
+  /** Times that a device was asked to go to another mediator. */
+  redirected = 0;
+  /** Connections and links closed for breaking the protocol. */
+  malformedPdus = 0;
+}
+
+/** What every part of a mediator may be handed. Each picks what it uses. */
+export interface Basics {
+  readonly domain: string;
+  readonly clock: Clock;
+  readonly log: Logger;
+  readonly limits: MediatorLimits;
+  readonly counts: Counts;
+  readonly observer: Observer;
+}
+
+/** Why a tuple has not reached its end. */
+export type WaitCause =
+  'offline' | 'never_seen' | 'not_served' | 'busy' | 'forwarding' | 'link_down' | 'unknown_domain';
+
+/**
+ * How far a tuple is known to have got. It may have got further: a mediator forgets when it restarts, and another may have
+ * had a copy. So nothing here means that it never ran.
+ */
+export type Progress = 'unknown' | 'sent' | 'started' | 'finished';
+
+export type Loss = 'expired' | 'refused' | 'dropped';
+export type Fate = Loss | 'forwarded' | 'done' | 'withdrawn';
+export type Role = 'producer' | 'consumer';
+
+/** A tuple has left a mailbox, or was not let in. */
+export interface Departure {
+  readonly fate: Fate;
+  readonly mailbox: string;
+  readonly lane: string;
+  readonly streamKey: string;
+  readonly seq: number;
+  /** Unknown for a tuple that expired in the store, which is not read back. */
+  readonly route: Route | undefined;
+  readonly remark: Remark | undefined;
+  /** As far as the mailbox still knows. 'passed' says that its receiver had it and did not run it. */
+  readonly progress: Progress | 'passed';
+}
+
+/** How optional features hear of what the core does. It is told synchronously, and changes nothing. */
+export interface Observer {
+  /** Not told of a tuple that is consumed without ever having been stored. */
+  finished(departure: Departure): void;
+  /** A tuple that was sent on is left to the store, whose row does not say so. */
+  unanswered(progress: 'sent' | 'started', mailbox: string, streamKey: string, seq: number): void;
+  /** The store has so many more tuples and bytes, or fewer, on the owner's account. */
+  stored(owner: string, role: Role, tuples: number, bytes: number): void;
+  /** A device has gone to another domain, with so many tuples waiting for it here. */
+  moved(device: string, from: string, to: string, backlog: number): void;
+}
