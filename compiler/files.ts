@@ -1,7 +1,7 @@
 import { existsSync, mkdirSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { EsperantoError, messageOf, systemCodeOf } from '../shared/base/errors.js';
-import { decodeLoosely } from '../shared/node/text-file.js';
+import { decodeLoosely } from '../shared/node/files.js';
 import type { Diagnostic } from './diagnostics.js';
 import { GENERATED_MARK, sourcesOf, type Output } from './emit/emitter.js';
 

@@ -1,8 +1,8 @@
 import { isUtf8 } from 'node:buffer';
 import { readFileSync, statSync } from 'node:fs';
-import { countCharacters } from '../shared/base/characters.js';
+import { countCharacters } from '../shared/base/text.js';
 import { EsperantoError } from '../shared/base/errors.js';
-import { decodeLoosely, plainText } from '../shared/node/text-file.js';
+import { decodeLoosely, plainText } from '../shared/node/files.js';
 
 const MAX_SOURCE_BYTES = 16 * 1024 * 1024;
 

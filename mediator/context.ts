@@ -1,4 +1,4 @@
-import type { Tap } from '../shared/protocol/tap.js';
+import type { Tap } from '../shared/protocol/hop.js';
 import type { Basics } from './contracts.js';
 import type { History } from './features/inspect/history.js';
 import type { Usage } from './features/usage/usage.js';

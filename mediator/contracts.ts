@@ -1,9 +1,9 @@
-import { BASE_DATAGRAM_BYTES, LARGEST_DATAGRAM_BYTES } from '../shared/transport/datagram.js';
+import { BASE_DATAGRAM_BYTES, LARGEST_DATAGRAM_BYTES } from '../shared/transport/packets.js';
 import { DEFAULT_TUPLE_LIMITS, MIB } from '../shared/base/limits.js';
 import type { Clock } from '../shared/base/clock.js';
 import type { Logger } from '../shared/base/log.js';
-import type { Remark } from '../shared/protocol/batch.js';
-import type { Route } from '../shared/protocol/route.js';
+import type { Remark } from '../shared/protocol/hop.js';
+import type { Route } from '../shared/protocol/tuple.js';
 
 /** docs/limits.md says what happens at each. */
 export interface MediatorLimits {

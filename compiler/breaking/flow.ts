@@ -1,5 +1,5 @@
 // Follows values from a sender of one version to a reader of the other, through every type that they hold.
-import { MultiMap } from '../../shared/base/multi-map.js';
+import { MultiMap } from '../../shared/base/collections.js';
 import type { Declaration, Field, Type, TypeDeclaration, Union } from '../model.js';
 import { breaking, warning, otherThan, type Fault, type PlacedFault, type Version } from './fault.js';
 import { compareScalars, contrast, mayNotFit } from './scalars.js';

@@ -1,6 +1,6 @@
 import { realpathSync } from 'node:fs';
 import { dirname, isAbsolute, join, resolve, sep } from 'node:path';
-import { NO_FILE, stampOf } from '../../shared/node/file-stamp.js';
+import { NO_FILE, stampOf } from '../../shared/node/files.js';
 import { tokenize, type Token } from '../parse/lexer.js';
 import { Source } from '../source.js';
 

@@ -1,6 +1,6 @@
 import type { InterfaceDescriptor } from '../../shared/protocol/interface.js';
 import type { Params } from '../../shared/protocol/values/params.js';
-import type { Reference } from '../../shared/protocol/values/references.js';
+import type { Reference } from '../../shared/protocol/values/wire.js';
 import type { KeptCall } from '../core/kept-calls.js';
 import type { DeviceEvents, DeviceStatus } from '../core/events.js';
 import type { KeyOptions } from './events/event-keys.js';

@@ -1,5 +1,5 @@
 import { createHash, type Hash } from 'node:crypto';
-import { compareText } from '../../shared/base/compare-text.js';
+import { compareText } from '../../shared/base/text.js';
 import { readParams } from '../../shared/protocol/values/params.js';
 
 /** Equal for equal arguments. Their bytes would not do: those follow the order in which an object or map was filled. */

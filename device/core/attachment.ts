@@ -4,11 +4,17 @@ import type { Timer } from '../../shared/base/clock.js';
 import { formatDuration } from '../../shared/base/duration.js';
 import { type Endpoint, formatEndpoint, isLoopback } from '../../shared/base/endpoint.js';
 import { EsperantoError } from '../../shared/base/errors.js';
-import { REVOKED } from '../../shared/base/identity/identity.js';
+import { REVOKED } from '../../shared/base/identity.js';
 import type { Pipe } from '../../shared/base/pipe.js';
-import { type ControlPdu, PDU_VERSION, SUPERSEDED } from '../../shared/protocol/batch.js';
+import {
+  type Arrival,
+  type ControlPdu,
+  Hop,
+  type HopOwner,
+  PDU_VERSION,
+  SUPERSEDED,
+} from '../../shared/protocol/hop.js';
 import type { Sightings, Welcome } from '../../shared/protocol/gen/pdu_pb.js';
-import { type Arrival, Hop, type HopOwner } from '../../shared/protocol/hop.js';
 import type { DeliveryLayer } from './delivery-layer.js';
 import type { Outgoing } from './flow.js';
 import type { DeviceStatus } from './events.js';

@@ -1,5 +1,5 @@
 import { invalid, quote } from '../../shared/base/errors.js';
-import { checkOptionNames } from '../../shared/base/option-names.js';
+import { checkOptionNames } from '../../shared/base/spelling.js';
 import type { EventHeader } from '../../shared/protocol/gen/pdu_pb.js';
 import { encodeMetadata } from '../../shared/protocol/metadata.js';
 import { checkChoice, checkSignal, checkTime } from './option-checks.js';

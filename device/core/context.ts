@@ -1,6 +1,6 @@
 import type { Clock } from '../../shared/base/clock.js';
 import type { Random } from '../../shared/base/random.js';
-import type { Tap } from '../../shared/protocol/tap.js';
+import type { Tap } from '../../shared/protocol/hop.js';
 import type { Params } from '../../shared/protocol/values/params.js';
 import type { DeviceEvents } from './events.js';
 import type { Interceptors } from '../api/interceptors/interceptors.js';

@@ -4,7 +4,7 @@ import { EsperantoError, quote } from '../../shared/base/errors.js';
 import { DEFAULT_LEASE_MS } from '../../shared/base/limits.js';
 import { type Keys, type Subscription, SubscriptionSchema } from '../../shared/protocol/gen/pdu_pb.js';
 import type { Delivery } from '../../shared/protocol/intake.js';
-import { degreeIn } from '../../shared/protocol/note.js';
+import { degreeIn } from '../../shared/protocol/tuple.js';
 import { lastingId, namedId } from '../../shared/protocol/topics.js';
 import type { Context } from './context.js';
 import type { Consumer } from './event-inbox.js';

@@ -1,10 +1,9 @@
-import { Deadlines, type Scheduled } from '../../shared/base/deadlines.js';
-import { MultiMap } from '../../shared/base/multi-map.js';
-import { UNCLAIMED } from '../../shared/protocol/batch.js';
+import { Deadlines, type Scheduled } from '../../shared/base/clock.js';
+import { MultiMap } from '../../shared/base/collections.js';
+import { type Arrival, UNCLAIMED } from '../../shared/protocol/hop.js';
 import { Outcome } from '../../shared/protocol/gen/pdu_pb.js';
-import type { Arrival } from '../../shared/protocol/hop.js';
 import type { Delivery, Intake } from '../../shared/protocol/intake.js';
-import { readNote } from '../../shared/protocol/note.js';
+import { readNote } from '../../shared/protocol/tuple.js';
 import { isLasting, isNamed } from '../../shared/protocol/topics.js';
 import type { Context } from './context.js';
 import type { DroppedEvents } from './events.js';

@@ -1,20 +1,20 @@
-import type { Scheduled } from '../../shared/base/deadlines.js';
+import type { Scheduled } from '../../shared/base/clock.js';
 import type { EsperantoError } from '../../shared/base/errors.js';
-import type { Remark } from '../../shared/protocol/batch.js';
+import type { Remark } from '../../shared/protocol/hop.js';
 import { NO_HEADER } from '../../shared/protocol/event-header.js';
 import { Withdrawal } from '../../shared/protocol/gen/pdu_pb.js';
-import type { Route } from '../../shared/protocol/route.js';
-import { StreamMap } from '../../shared/protocol/stream-map.js';
-import { Window } from '../../shared/protocol/window.js';
 import {
   type Failure,
   MOST_PREDECESSORS,
   NO_BYTES,
   NO_PREDECESSORS,
   type Predecessor,
+  type Route,
   type TupleFields,
   withPredecessor,
 } from '../../shared/protocol/tuple.js';
+import { StreamMap } from '../../shared/base/collections.js';
+import { Window } from '../../shared/protocol/window.js';
 
 /** Whoever waits to hear what became of a tuple. */
 export interface Fate {

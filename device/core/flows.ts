@@ -1,8 +1,8 @@
-import { BoundedMap } from '../../shared/base/bounded-map.js';
+import { BoundedMap } from '../../shared/base/collections.js';
 import { MIB } from '../../shared/base/limits.js';
 import { randomName } from '../../shared/base/random.js';
 import { Kind } from '../../shared/protocol/gen/pdu_pb.js';
-import { EVENT_LANE, Route } from '../../shared/protocol/route.js';
+import { EVENT_LANE, Route } from '../../shared/protocol/tuple.js';
 import type { Context } from './context.js';
 import { Flow } from './flow.js';
 

@@ -1,10 +1,8 @@
 import { EsperantoError, messageOf } from '../../shared/base/errors.js';
-import { MultiMap } from '../../shared/base/multi-map.js';
-import { UNHANDLED } from '../../shared/protocol/batch.js';
+import { MultiMap } from '../../shared/base/collections.js';
+import { type Arrival, UNHANDLED } from '../../shared/protocol/hop.js';
 import { Kind, type Marks, Outcome } from '../../shared/protocol/gen/pdu_pb.js';
-import type { Arrival } from '../../shared/protocol/hop.js';
-import { type Delivery, Intake } from '../../shared/protocol/intake.js';
-import { MARK_GRACE_MS } from '../../shared/protocol/stream-order.js';
+import { type Delivery, Intake, MARK_GRACE_MS } from '../../shared/protocol/intake.js';
 import { type Failure, NO_BYTES, publicId } from '../../shared/protocol/tuple.js';
 import type { Context } from './context.js';
 import type { Call } from './call.js';

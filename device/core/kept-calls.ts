@@ -1,5 +1,5 @@
 import { create, fromBinary, toBinary } from '@bufbuild/protobuf';
-import { Deadlines, type Scheduled } from '../../shared/base/deadlines.js';
+import { Deadlines, type Scheduled } from '../../shared/base/clock.js';
 import { formatDuration } from '../../shared/base/duration.js';
 import { EsperantoError, invalid, quote } from '../../shared/base/errors.js';
 import { FailureSchema } from '../../shared/protocol/gen/pdu_pb.js';

@@ -1,7 +1,7 @@
 import { create, equals, fromBinary, toBinary } from '@bufbuild/protobuf';
 import type { Alternatives } from '../../shared/transport/known-mediators.js';
 import { type Endpoint, formatEndpoint, isThisMachine, tryParseEndpoint } from '../../shared/base/endpoint.js';
-import { MOST_ALTERNATIVES } from '../../shared/protocol/batch.js';
+import { MOST_ALTERNATIVES } from '../../shared/protocol/hop.js';
 import type { Alternatives as AlternativesPdu } from '../../shared/protocol/gen/pdu_pb.js';
 import { type MediatorsRecord, MediatorsRecordSchema } from '../../shared/protocol/gen/records_pb.js';
 import type { Settings } from './options.js';

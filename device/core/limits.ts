@@ -1,4 +1,4 @@
-import { BASE_DATAGRAM_BYTES, LARGEST_DATAGRAM_BYTES } from '../../shared/transport/datagram.js';
+import { BASE_DATAGRAM_BYTES, LARGEST_DATAGRAM_BYTES } from '../../shared/transport/packets.js';
 import { DEFAULT_TUPLE_LIMITS, MIB } from '../../shared/base/limits.js';
 
 /** docs/limits.md says what happens at each. */

@@ -1,7 +1,7 @@
-import type { Deadlines, Scheduled } from '../../shared/base/deadlines.js';
+import type { Deadlines, Scheduled } from '../../shared/base/clock.js';
 import { formatDuration } from '../../shared/base/duration.js';
 import { EsperantoError } from '../../shared/base/errors.js';
-import type { Remark } from '../../shared/protocol/batch.js';
+import type { Remark } from '../../shared/protocol/hop.js';
 import { publicId } from '../../shared/protocol/tuple.js';
 import type { Context } from './context.js';
 import type { Fate, Outgoing } from './flow.js';

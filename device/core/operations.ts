@@ -1,8 +1,8 @@
-import { Deadlines } from '../../shared/base/deadlines.js';
+import { Deadlines } from '../../shared/base/clock.js';
 import { EsperantoError } from '../../shared/base/errors.js';
 import { type Audience, Kind } from '../../shared/protocol/gen/pdu_pb.js';
 import type { Arrival } from '../../shared/protocol/hop.js';
-import { StreamMap } from '../../shared/protocol/stream-map.js';
+import { StreamMap } from '../../shared/base/collections.js';
 import type { Failure } from '../../shared/protocol/tuple.js';
 import type { Context } from './context.js';
 import type { CallTerms, WriteTerms } from './call-options.js';

@@ -1,8 +1,8 @@
 import { type Endpoint, parseMediatorAddress } from '../../shared/base/endpoint.js';
 import { EsperantoError, invalid, quote } from '../../shared/base/errors.js';
-import type { Credentials, Identity } from '../../shared/base/identity/identity.js';
+import type { Credentials, Identity } from '../../shared/base/identity.js';
 import { withLimits } from '../../shared/base/limits.js';
-import { checkOptionNames } from '../../shared/base/option-names.js';
+import { checkOptionNames } from '../../shared/base/spelling.js';
 import { checkDeviceId } from '../../shared/protocol/address.js';
 import { Takeover } from '../../shared/protocol/gen/pdu_pb.js';
 import { checkInterceptors } from '../api/interceptors/check.js';

@@ -1,10 +1,9 @@
-import { Deadlines } from '../../shared/base/deadlines.js';
+import { Deadlines } from '../../shared/base/clock.js';
 import { EsperantoError } from '../../shared/base/errors.js';
 import { DEFAULT_LEASE_MS, LARGEST_TUPLE_BYTES } from '../../shared/base/limits.js';
-import type { Remark } from '../../shared/protocol/batch.js';
+import type { Remark, Sink } from '../../shared/protocol/hop.js';
 import { NO_HEADER } from '../../shared/protocol/event-header.js';
 import { type Consumed, type EventHeader, Kind, Outcome, Withdrawal } from '../../shared/protocol/gen/pdu_pb.js';
-import type { Sink } from '../../shared/protocol/hop.js';
 import { type Failure, NO_BYTES, type Tuple } from '../../shared/protocol/tuple.js';
 import type { Context } from './context.js';
 import type { StateFile } from './state/state-file.js';

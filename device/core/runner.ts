@@ -1,4 +1,4 @@
-import { Deadlines, type Scheduled } from '../../shared/base/deadlines.js';
+import { Deadlines, type Scheduled } from '../../shared/base/clock.js';
 import type { EsperantoError } from '../../shared/base/errors.js';
 import { Outcome } from '../../shared/protocol/gen/pdu_pb.js';
 import type { Delivery } from '../../shared/protocol/intake.js';

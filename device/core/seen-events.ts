@@ -1,7 +1,6 @@
-import type { Clock } from '../../shared/base/clock.js';
-import { Deadlines, type Scheduled } from '../../shared/base/deadlines.js';
-import { RangeSet } from '../../shared/base/range-set.js';
-import { MARK_GRACE_MS } from '../../shared/protocol/stream-order.js';
+import { type Clock, Deadlines, type Scheduled } from '../../shared/base/clock.js';
+import { RangeSet } from '../../shared/base/collections.js';
+import { MARK_GRACE_MS } from '../../shared/protocol/intake.js';
 import type { Tuple } from '../../shared/protocol/tuple.js';
 
 /** A subscriber gets only some of a publisher's events, so what it has seen has gaps. This many runs are remembered. */

@@ -1,9 +1,7 @@
-import { Alarm } from '../../shared/base/alarm.js';
-import type { Clock } from '../../shared/base/clock.js';
+import { Alarm, type Clock } from '../../shared/base/clock.js';
 import { type Sink, UNCOPIED_BYTES } from '../../shared/protocol/hop.js';
-import { AGE_UNKNOWN } from '../../shared/protocol/note.js';
+import { AGE_UNKNOWN, encodeHeader, encodeTuple, NO_BYTES } from '../../shared/protocol/tuple.js';
 import type { StoreClock } from '../../shared/protocol/store-clock.js';
-import { encodeHeader, encodeTuple, NO_BYTES } from '../../shared/protocol/tuple.js';
 import type { Context } from './context.js';
 import type { CausalClock } from './causal-clock.js';
 import type { Flow, Outgoing, Standstill } from './flow.js';

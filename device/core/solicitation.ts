@@ -1,5 +1,5 @@
 import type { EsperantoError } from '../../shared/base/errors.js';
-import { KEPT_BACK } from '../../shared/protocol/batch.js';
+import { KEPT_BACK } from '../../shared/protocol/hop.js';
 import type { Audience } from '../../shared/protocol/gen/pdu_pb.js';
 import type { Tuple } from '../../shared/protocol/tuple.js';
 import type { Outgoing } from './flow.js';

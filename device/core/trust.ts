@@ -1,5 +1,5 @@
 import { EsperantoError } from '../../shared/base/errors.js';
-import type { Credentials, Identity } from '../../shared/base/identity/identity.js';
+import type { Credentials, Identity } from '../../shared/base/identity.js';
 import type { StateFile } from './state/state-file.js';
 
 /** Which mediators a device believes: those of its realm, but for the ones that it has heard are revoked. */

@@ -1,9 +1,8 @@
-import { systemNetwork } from '../../shared/node/websocket.js';
+import { systemNetwork } from '../../shared/node/network.js';
 import type { Endpoint } from '../../shared/base/endpoint.js';
-import type { Credentials, Membership } from '../../shared/base/identity/identity.js';
-import { systemRandom } from '../../shared/base/random.js';
-import { systemClock } from '../../shared/node/system-clock.js';
-import type { RecordStore } from '../../shared/protocol/record-store.js';
+import type { Credentials, Membership } from '../../shared/base/identity.js';
+import { systemClock, systemRandom } from '../../shared/node/platform.js';
+import type { RecordStore } from '../../shared/protocol/record-journal.js';
 import type { Device } from '../api/device.js';
 import { type DeviceEnvironment, openDevice } from '../api/open.js';
 import type { ConnectOptions } from '../core/options.js';

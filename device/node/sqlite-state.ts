@@ -11,7 +11,7 @@ import {
   openDatabase,
 } from '../../shared/node/sqlite.js';
 import { Shrinker } from '../../shared/node/sqlite-shrinker.js';
-import type { RecordChange, RecordStore, StoredRecord } from '../../shared/protocol/record-store.js';
+import type { RecordChange, RecordStore, StoredRecord } from '../../shared/protocol/record-journal.js';
 
 /** The first migration of every file of records. */
 export const CREATE_RECORDS = `CREATE TABLE records (

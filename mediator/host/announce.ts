@@ -1,8 +1,7 @@
 import { isIPv4 } from 'node:net';
 import { isWildcard, type Endpoint, formatEndpoint } from '../../shared/base/endpoint.js';
 import { invalid, quote } from '../../shared/base/errors.js';
-import { systemRandom } from '../../shared/base/random.js';
-import { systemClock } from '../../shared/node/system-clock.js';
+import { systemClock, systemRandom } from '../../shared/node/platform.js';
 import type { Part } from './parts.js';
 import type { Settings } from './start-options.js';
 

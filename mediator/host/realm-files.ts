@@ -1,6 +1,6 @@
 import { EsperantoError, messageOf } from '../../shared/base/errors.js';
-import type { Credentials } from '../../shared/base/identity/identity.js';
-import { parseRevocationFile } from '../../shared/base/identity/revocations.js';
+import type { Credentials } from '../../shared/base/identity.js';
+import { parseRevocationFile } from '../../shared/node/identity/revocations.js';
 import type { Logger } from '../../shared/base/log.js';
 import type { Policy } from '../sessions/access/policy.js';
 import type { Mediator } from './mediator.js';

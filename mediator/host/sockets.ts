@@ -1,7 +1,7 @@
 import { lookup } from 'node:dns/promises';
 import { once } from 'node:events';
 import type { Server } from 'node:net';
-import { compareText } from '../../shared/base/compare-text.js';
+import { compareText } from '../../shared/base/text.js';
 import { formatEndpoint, isLoopback, isWildcard, type Endpoint } from '../../shared/base/endpoint.js';
 import { EsperantoError, messageOf, quote, systemCodeOf } from '../../shared/base/errors.js';
 

@@ -1,6 +1,5 @@
 import type { Carrier } from '../../shared/transport/carrier.js';
-import { systemRandom } from '../../shared/base/random.js';
-import { systemClock } from '../../shared/node/system-clock.js';
+import { systemClock, systemRandom } from '../../shared/node/platform.js';
 import type { AdminSubject } from '../features/admin/subject.js';
 import { announce } from './announce.js';
 import type { LinkCarrier } from '../links/links.js';

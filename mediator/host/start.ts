@@ -1,7 +1,7 @@
-import { bindPort } from '../../shared/node/port.js';
-import { Alarm } from '../../shared/base/alarm.js';
+import { bindPort } from '../../shared/node/network.js';
+import { Alarm } from '../../shared/base/clock.js';
 import { formatEndpoint, isWildcard } from '../../shared/base/endpoint.js';
-import { systemClock } from '../../shared/node/system-clock.js';
+import { systemClock } from '../../shared/node/platform.js';
 import { serveAdmin } from '../features/admin/admin-server.js';
 import { AdminSubject } from '../features/admin/subject.js';
 import type { DrainOptions, DrainReport } from '../features/maintenance/report.js';

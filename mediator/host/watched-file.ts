@@ -1,8 +1,8 @@
 import { readFileSync, statSync } from 'node:fs';
 import type { Timer } from '../../shared/base/clock.js';
 import { EsperantoError, messageOf, systemCodeOf } from '../../shared/base/errors.js';
-import { systemClock } from '../../shared/node/system-clock.js';
-import { decodeText } from '../../shared/node/text-file.js';
+import { systemClock } from '../../shared/node/platform.js';
+import { decodeText } from '../../shared/node/files.js';
 
 const LOOK_EVERY_MS = 250;
 export const LARGEST_FILE_BYTES = 4 * 1024 * 1024;

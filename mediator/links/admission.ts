@@ -1,5 +1,5 @@
 import { EsperantoError } from '../../shared/base/errors.js';
-import type { Identity } from '../../shared/base/identity/identity.js';
+import type { Identity } from '../../shared/base/identity.js';
 
 const REMEDY = 'A mediator needs its own, from "esperanto realm issue DIR --mediator DOMAIN".';
 

@@ -1,7 +1,6 @@
-import { Alarm } from '../../shared/base/alarm.js';
-import type { Clock } from '../../shared/base/clock.js';
+import { Alarm, type Clock } from '../../shared/base/clock.js';
 import { EsperantoError } from '../../shared/base/errors.js';
-import type { Identity } from '../../shared/base/identity/identity.js';
+import type { Identity } from '../../shared/base/identity.js';
 import type { Logger } from '../../shared/base/log.js';
 import type { CircuitEnd, CircuitOpen } from '../../shared/protocol/gen/federation_pb.js';
 import type { FilterTable } from '../../shared/protocol/gen/pdu_pb.js';

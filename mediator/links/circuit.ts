@@ -1,9 +1,7 @@
-import { Alarm } from '../../shared/base/alarm.js';
+import { Alarm, type Clock, PeerClock } from '../../shared/base/clock.js';
 import { joined, MalformedError } from '../../shared/base/bytes.js';
-import type { Clock } from '../../shared/base/clock.js';
 import { EsperantoError } from '../../shared/base/errors.js';
-import type { Identity } from '../../shared/base/identity/identity.js';
-import { PeerClock } from '../../shared/base/peer-clock.js';
+import type { Identity } from '../../shared/base/identity.js';
 import type { Pipe, PipeReader } from '../../shared/base/pipe.js';
 import { Flusher } from './flusher.js';
 import { checkMessage } from './link-pipe.js';

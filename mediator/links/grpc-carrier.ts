@@ -4,7 +4,7 @@ import { ownAddresses } from '../../shared/node/every-address.js';
 import { asBuffer } from '../../shared/base/bytes.js';
 import { formatEndpoint, isWildcard, parseEndpoint, type Endpoint } from '../../shared/base/endpoint.js';
 import { EsperantoError, messageOf } from '../../shared/base/errors.js';
-import type { Credentials } from '../../shared/base/identity/identity.js';
+import type { Credentials } from '../../shared/base/identity.js';
 import { checkDialable, listenOn, resolveAll } from '../host/sockets.js';
 import { LinkAcceptor } from './link-acceptor.js';
 import { dial } from './grpc-dial.js';

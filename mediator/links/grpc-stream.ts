@@ -1,7 +1,7 @@
 import type { Timer } from '../../shared/base/clock.js';
 import { EsperantoError } from '../../shared/base/errors.js';
-import type { Identity } from '../../shared/base/identity/identity.js';
-import { systemClock } from '../../shared/node/system-clock.js';
+import type { Identity } from '../../shared/base/identity.js';
+import { systemClock } from '../../shared/node/platform.js';
 import { encodeClose } from './frames.js';
 import type { Verdict } from './link-tls.js';
 import type { LinkStream } from './links.js';

@@ -1,8 +1,8 @@
 import type { Socket } from 'node:net';
 import { createServer, type Server } from 'node:tls';
 import { EsperantoError } from '../../shared/base/errors.js';
-import type { Credentials, Membership } from '../../shared/base/identity/identity.js';
-import { systemClock } from '../../shared/node/system-clock.js';
+import type { Credentials, Membership } from '../../shared/base/identity.js';
+import { systemClock } from '../../shared/node/platform.js';
 import { contextOptionsOf, judge, lacksCredentials, wantsCredentials, type Verdict } from './link-tls.js';
 
 const TLS_HANDSHAKE_RECORD = 0x16;

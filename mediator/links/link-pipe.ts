@@ -1,9 +1,7 @@
-import { Alarm } from '../../shared/base/alarm.js';
+import { Alarm, type Clock, type PeerClock } from '../../shared/base/clock.js';
 import { ByteReader, joined, MalformedError } from '../../shared/base/bytes.js';
-import type { Clock } from '../../shared/base/clock.js';
 import { EsperantoError } from '../../shared/base/errors.js';
-import type { Identity } from '../../shared/base/identity/identity.js';
-import type { PeerClock } from '../../shared/base/peer-clock.js';
+import type { Identity } from '../../shared/base/identity.js';
 import { PIPE_CHANNELS, PIPE_MESSAGE_BYTES, type Pipe, type PipeReader } from '../../shared/base/pipe.js';
 import type { LinkMember, LinkPong } from '../../shared/protocol/gen/federation_pb.js';
 import { Flusher } from './flusher.js';

@@ -3,7 +3,7 @@ import type { Socket } from 'node:net';
 import { connect, type SecureContextOptions } from 'node:tls';
 import { CallCredentials, ChannelCredentials, type experimental } from '@grpc/grpc-js';
 import { EsperantoError, messageOf } from '../../shared/base/errors.js';
-import type { Identity, Membership } from '../../shared/base/identity/identity.js';
+import type { Identity, Membership } from '../../shared/base/identity.js';
 
 /** Who is at the other end of a connection, or why it is nobody of this realm. */
 export type Verdict = Identity | EsperantoError;

@@ -1,8 +1,7 @@
 import { MalformedError } from '../../shared/base/bytes.js';
-import type { Clock, Timer } from '../../shared/base/clock.js';
+import { type Clock, PeerClock, type Timer } from '../../shared/base/clock.js';
 import { EsperantoError } from '../../shared/base/errors.js';
-import type { Identity } from '../../shared/base/identity/identity.js';
-import { PeerClock } from '../../shared/base/peer-clock.js';
+import type { Identity } from '../../shared/base/identity.js';
 import type { LinkHello, LinkMember } from '../../shared/protocol/gen/federation_pb.js';
 import type { FilterTable } from '../../shared/protocol/gen/pdu_pb.js';
 import { isMember, type Rumour } from './mediator-addresses.js';

@@ -1,5 +1,5 @@
 import type { EsperantoError } from '../../shared/base/errors.js';
-import type { Identity } from '../../shared/base/identity/identity.js';
+import type { Identity } from '../../shared/base/identity.js';
 import type { Pipe } from '../../shared/base/pipe.js';
 import type { FilterTable } from '../../shared/protocol/gen/pdu_pb.js';
 

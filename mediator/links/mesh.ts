@@ -1,9 +1,9 @@
 import { create } from '@bufbuild/protobuf';
-import { BoundedMap } from '../../shared/base/bounded-map.js';
+import { BoundedMap } from '../../shared/base/collections.js';
 import { MalformedError } from '../../shared/base/bytes.js';
 import type { Clock } from '../../shared/base/clock.js';
 import { EsperantoError } from '../../shared/base/errors.js';
-import type { Identity } from '../../shared/base/identity/identity.js';
+import type { Identity } from '../../shared/base/identity.js';
 import type { Logger } from '../../shared/base/log.js';
 import { randomName, type Random } from '../../shared/base/random.js';
 import { type FilterTable, FilterTableSchema } from '../../shared/protocol/gen/pdu_pb.js';

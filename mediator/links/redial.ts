@@ -1,5 +1,4 @@
-import { Alarm } from '../../shared/base/alarm.js';
-import type { Clock } from '../../shared/base/clock.js';
+import { Alarm, type Clock } from '../../shared/base/clock.js';
 import type { Random } from '../../shared/base/random.js';
 
 const FIRST_WAIT_MS = 100;

@@ -1,4 +1,4 @@
-import { Alarm } from '../../shared/base/alarm.js';
+import { Alarm } from '../../shared/base/clock.js';
 import type { EsperantoError } from '../../shared/base/errors.js';
 import type { Random } from '../../shared/base/random.js';
 import { CircuitEnds, type CircuitEndsOptions, improves } from './circuit-ends.js';

@@ -1,5 +1,5 @@
 import { ByteReader, MalformedError } from '../../shared/base/bytes.js';
-import { BATCH, TRANSFER } from '../../shared/protocol/batch.js';
+import { BATCH, TRANSFER } from '../../shared/protocol/hop.js';
 import { AnnounceSchema, ControlSchema, RetentionSchema, TupleSchema } from '../../shared/protocol/gen/pdu_pb.js';
 
 type Range = [start: number, end: number];

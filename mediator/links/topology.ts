@@ -1,6 +1,5 @@
-import { Alarm } from '../../shared/base/alarm.js';
+import { Alarm, type Clock } from '../../shared/base/clock.js';
 import { MalformedError } from '../../shared/base/bytes.js';
-import type { Clock } from '../../shared/base/clock.js';
 import type { LinkAdvert } from '../../shared/protocol/gen/federation_pb.js';
 import { MOST_MEMBERS } from './mediator-addresses.js';
 import { encodeFrame, isProcess, type Process } from './frames.js';

@@ -1,7 +1,6 @@
 import { create, fromBinary, type MessageInitShape, toBinary } from '@bufbuild/protobuf';
-import { Alarm } from '../../shared/base/alarm.js';
+import { Alarm, type Clock, type Timer } from '../../shared/base/clock.js';
 import { ByteReader, ByteWriter, MalformedError } from '../../shared/base/bytes.js';
-import type { Clock, Timer } from '../../shared/base/clock.js';
 import { messageOf } from '../../shared/base/errors.js';
 import { type CircuitSignal, CircuitSignalSchema } from '../../shared/protocol/gen/federation_pb.js';
 import type { Process } from './frames.js';

@@ -1,10 +1,15 @@
-import { BoundedMap } from '../../shared/base/bounded-map.js';
-import type { Deadlines } from '../../shared/base/deadlines.js';
+import { BoundedMap, StreamMap } from '../../shared/base/collections.js';
+import type { Deadlines } from '../../shared/base/clock.js';
 import { MIB } from '../../shared/base/limits.js';
 import { Outcome } from '../../shared/protocol/gen/pdu_pb.js';
-import { AGE_UNKNOWN, mergeNotes, RESTORED } from '../../shared/protocol/note.js';
-import { StreamMap } from '../../shared/protocol/stream-map.js';
-import { splitTupleId, streamKeyOfPredecessor, Tuple } from '../../shared/protocol/tuple.js';
+import {
+  AGE_UNKNOWN,
+  mergeNotes,
+  RESTORED,
+  splitTupleId,
+  streamKeyOfPredecessor,
+  Tuple,
+} from '../../shared/protocol/tuple.js';
 import type { Basics } from '../contracts.js';
 import type { WithJournal } from '../store/journal.js';
 import type { TupleRow } from '../store/store.js';

@@ -1,10 +1,8 @@
-import { compareText } from '../../shared/base/compare-text.js';
-import type { Scheduled } from '../../shared/base/deadlines.js';
-import type { Remark } from '../../shared/protocol/batch.js';
+import { compareText } from '../../shared/base/text.js';
+import type { Scheduled } from '../../shared/base/clock.js';
+import type { Remark, Upstream } from '../../shared/protocol/hop.js';
 import type { Outcome, Withdrawal } from '../../shared/protocol/gen/pdu_pb.js';
-import type { Upstream } from '../../shared/protocol/hop.js';
-import type { Route } from '../../shared/protocol/route.js';
-import { type Tuple, tupleId } from '../../shared/protocol/tuple.js';
+import { type Route, type Tuple, tupleId } from '../../shared/protocol/tuple.js';
 import type { Position } from '../store/store.js';
 
 /** The lane, as its entries' timers and receipts know it. */

@@ -1,5 +1,4 @@
-import { Alarm } from '../../shared/base/alarm.js';
-import type { Clock } from '../../shared/base/clock.js';
+import { Alarm, type Clock } from '../../shared/base/clock.js';
 import type { Upstream } from '../../shared/protocol/hop.js';
 import type { Entry } from './entry.js';
 

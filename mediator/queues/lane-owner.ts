@@ -1,4 +1,4 @@
-import type { Remark } from '../../shared/protocol/batch.js';
+import type { Remark } from '../../shared/protocol/hop.js';
 import type { Outcome } from '../../shared/protocol/gen/pdu_pb.js';
 import type { Tuple } from '../../shared/protocol/tuple.js';
 import type { Patience } from './drain-watch.js';

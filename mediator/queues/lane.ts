@@ -1,11 +1,8 @@
-import { Alarm } from '../../shared/base/alarm.js';
+import { Alarm } from '../../shared/base/clock.js';
 import type { EsperantoError } from '../../shared/base/errors.js';
-import type { Remark } from '../../shared/protocol/batch.js';
+import type { Remark, Sink, Upstream } from '../../shared/protocol/hop.js';
 import { Outcome, Withdrawal } from '../../shared/protocol/gen/pdu_pb.js';
-import type { Sink, Upstream } from '../../shared/protocol/hop.js';
-import { AHEAD, HELD_UP, mergeNotes } from '../../shared/protocol/note.js';
-import { EVENT_LANE } from '../../shared/protocol/route.js';
-import type { Tuple } from '../../shared/protocol/tuple.js';
+import { AHEAD, EVENT_LANE, HELD_UP, mergeNotes, type Tuple } from '../../shared/protocol/tuple.js';
 import { Window, WINDOW_TUPLES } from '../../shared/protocol/window.js';
 import type { Page, Position } from '../store/store.js';
 import { DrainWatch, type Patience } from './drain-watch.js';

@@ -1,9 +1,7 @@
-import { type Remark, UNCLAIMED, UNHANDLED } from '../../shared/protocol/batch.js';
+import { type Remark, type Sink, UNCLAIMED, UNHANDLED } from '../../shared/protocol/hop.js';
 import { Kind, type Mark, Outcome, Withdrawal } from '../../shared/protocol/gen/pdu_pb.js';
-import type { Sink } from '../../shared/protocol/hop.js';
-import { EVENT_LANE, REPLY_LANE } from '../../shared/protocol/route.js';
-import { MARK_GRACE_MS } from '../../shared/protocol/stream-order.js';
-import { streamKeyOfPredecessor, type Tuple } from '../../shared/protocol/tuple.js';
+import { EVENT_LANE, REPLY_LANE, streamKeyOfPredecessor, type Tuple } from '../../shared/protocol/tuple.js';
+import { MARK_GRACE_MS } from '../../shared/protocol/intake.js';
 import type { Fate, Progress } from '../contracts.js';
 import type { Entry } from './entry.js';
 import type { LaneCommons, LaneOwner, CausalReadiness } from './lane-owner.js';

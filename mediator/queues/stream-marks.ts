@@ -1,6 +1,6 @@
 import { create, fromBinary, toBinary } from '@bufbuild/protobuf';
 import { DEFAULT_LEASE_MS } from '../../shared/base/limits.js';
-import { RangeSet } from '../../shared/base/range-set.js';
+import { RangeSet } from '../../shared/base/collections.js';
 import { type Mark, MarkSchema } from '../../shared/protocol/gen/pdu_pb.js';
 import type { Basics } from '../contracts.js';
 import type { WithJournal } from '../store/journal.js';

@@ -1,8 +1,6 @@
-import type { Timer } from '../../shared/base/clock.js';
-import { Deadlines } from '../../shared/base/deadlines.js';
-import type { Remark } from '../../shared/protocol/batch.js';
+import { Deadlines, type Timer } from '../../shared/base/clock.js';
+import type { Remark, Upstream } from '../../shared/protocol/hop.js';
 import { Outcome } from '../../shared/protocol/gen/pdu_pb.js';
-import type { Upstream } from '../../shared/protocol/hop.js';
 import { splitTupleId, type Tuple } from '../../shared/protocol/tuple.js';
 import type { Loss } from '../contracts.js';
 import type { Expiry, LaneTotals } from '../store/store.js';

@@ -1,8 +1,7 @@
 import type { EsperantoError } from '../../shared/base/errors.js';
-import type { Remark } from '../../shared/protocol/batch.js';
+import type { Remark, Sink } from '../../shared/protocol/hop.js';
 import type { Greeting, Subscription } from '../../shared/protocol/gen/pdu_pb.js';
-import type { Sink } from '../../shared/protocol/hop.js';
-import type { Route } from '../../shared/protocol/route.js';
+import type { Route } from '../../shared/protocol/tuple.js';
 import type { Entry } from '../queues/entry.js';
 
 /** A connection that has greeted, as the dispatcher knows it. */

@@ -1,7 +1,7 @@
 import type { Timer } from '../../shared/base/clock.js';
 import { EsperantoError } from '../../shared/base/errors.js';
-import { MultiMap } from '../../shared/base/multi-map.js';
-import { SUPERSEDED } from '../../shared/protocol/batch.js';
+import { MultiMap } from '../../shared/base/collections.js';
+import { SUPERSEDED } from '../../shared/protocol/hop.js';
 import { Takeover, type Welcome } from '../../shared/protocol/gen/pdu_pb.js';
 import { isNamed } from '../../shared/protocol/topics.js';
 import type { Context } from '../context.js';

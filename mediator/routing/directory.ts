@@ -1,5 +1,5 @@
 import { create, fromBinary, toBinary } from '@bufbuild/protobuf';
-import { compareText } from '../../shared/base/compare-text.js';
+import { compareText } from '../../shared/base/text.js';
 import {
   type Announce,
   AnnounceSchema,

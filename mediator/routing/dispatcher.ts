@@ -1,7 +1,7 @@
 import type { Timer } from '../../shared/base/clock.js';
 import { isThrowawayId } from '../../shared/protocol/address.js';
 import { type Arrival, Hop } from '../../shared/protocol/hop.js';
-import { writersNote } from '../../shared/protocol/note.js';
+import { writersNote } from '../../shared/protocol/tuple.js';
 import { DeviceAdmission, type OwnAddresses } from '../sessions/device-admission.js';
 import type { Context } from '../context.js';
 import { EventService } from '../services/events/event-service.js';

@@ -1,6 +1,6 @@
 import type { Timer } from '../../shared/base/clock.js';
 import type { Handed } from '../../shared/protocol/gen/pdu_pb.js';
-import { EVENT_LANE } from '../../shared/protocol/route.js';
+import { EVENT_LANE } from '../../shared/protocol/tuple.js';
 import type { Context } from '../context.js';
 import type { TupleManager } from '../queues/tuple-manager.js';
 import { compareEpochs, type Epoch, type Location } from './directory.js';

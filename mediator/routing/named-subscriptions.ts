@@ -1,4 +1,4 @@
-import { Deadlines, type Scheduled } from '../../shared/base/deadlines.js';
+import { Deadlines, type Scheduled } from '../../shared/base/clock.js';
 import type { Subscription } from '../../shared/protocol/gen/pdu_pb.js';
 import { isNamed } from '../../shared/protocol/topics.js';
 import type { Context } from '../context.js';

@@ -1,7 +1,6 @@
 import type { Timer } from '../../shared/base/clock.js';
-import type { ControlInit } from '../../shared/protocol/batch.js';
+import type { ControlInit, Hop } from '../../shared/protocol/hop.js';
 import type { Announce, FilterTable } from '../../shared/protocol/gen/pdu_pb.js';
-import type { Hop } from '../../shared/protocol/hop.js';
 import type { Context } from '../context.js';
 import { FiltersByDomain } from '../features/link-filters/filters-by-domain.js';
 import type { Links, Passage } from '../links/links.js';

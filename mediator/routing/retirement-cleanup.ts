@@ -1,5 +1,5 @@
 import { create } from '@bufbuild/protobuf';
-import type { ControlInit } from '../../shared/protocol/batch.js';
+import type { ControlInit } from '../../shared/protocol/hop.js';
 import { HIGHEST_COUNT } from '../../shared/protocol/event-header.js';
 import { ProgressSchema, type Retirement } from '../../shared/protocol/gen/pdu_pb.js';
 import type { Context } from '../context.js';

@@ -1,9 +1,7 @@
 import { homeOf } from '../../shared/protocol/address.js';
-import type { Remark } from '../../shared/protocol/batch.js';
+import type { Remark, Sink } from '../../shared/protocol/hop.js';
 import type { Consumed } from '../../shared/protocol/gen/pdu_pb.js';
-import type { Sink } from '../../shared/protocol/hop.js';
-import { EVENT_LANE, REPLY_LANE } from '../../shared/protocol/route.js';
-import type { Tuple } from '../../shared/protocol/tuple.js';
+import { EVENT_LANE, REPLY_LANE, type Tuple } from '../../shared/protocol/tuple.js';
 import type { Context } from '../context.js';
 import { trailOf } from '../features/link-filters/trail.js';
 import type { WaitCause } from '../contracts.js';

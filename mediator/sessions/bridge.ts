@@ -1,12 +1,19 @@
 import { MalformedError } from '../../shared/base/bytes.js';
 import type { Timer } from '../../shared/base/clock.js';
 import { EsperantoError } from '../../shared/base/errors.js';
-import type { Identity } from '../../shared/base/identity/identity.js';
+import type { Identity } from '../../shared/base/identity.js';
 import type { Pipe } from '../../shared/base/pipe.js';
 import { isDeviceId } from '../../shared/protocol/address.js';
-import { type ControlPdu, PDU_VERSION, type Remark } from '../../shared/protocol/batch.js';
+import {
+  type Arrival,
+  type ControlPdu,
+  Hop,
+  type HopOwner,
+  MALFORMED,
+  PDU_VERSION,
+  type Remark,
+} from '../../shared/protocol/hop.js';
 import { type Greeting, Outcome } from '../../shared/protocol/gen/pdu_pb.js';
-import { type Arrival, Hop, type HopOwner, MALFORMED } from '../../shared/protocol/hop.js';
 import type { Gatekeeper, Guest } from './access/gatekeeper.js';
 import { Permit } from './access/permit.js';
 import type { Context } from '../context.js';

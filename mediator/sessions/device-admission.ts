@@ -1,8 +1,7 @@
-import { Alarm } from '../../shared/base/alarm.js';
-import type { Timer } from '../../shared/base/clock.js';
+import { Alarm, type Timer } from '../../shared/base/clock.js';
 import { isThisMachine, tryParseEndpoint } from '../../shared/base/endpoint.js';
 import { EsperantoError } from '../../shared/base/errors.js';
-import { type ControlInit, MOST_ALTERNATIVES } from '../../shared/protocol/batch.js';
+import { type ControlInit, MOST_ALTERNATIVES } from '../../shared/protocol/hop.js';
 import type { Alternatives, Reception } from '../../shared/protocol/gen/pdu_pb.js';
 import type { Context } from '../context.js';
 import type { DeviceManager } from '../routing/device-manager.js';

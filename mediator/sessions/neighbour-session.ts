@@ -1,14 +1,19 @@
 import { MalformedError } from '../../shared/base/bytes.js';
 import type { Timer } from '../../shared/base/clock.js';
 import { EsperantoError } from '../../shared/base/errors.js';
-import type { Identity } from '../../shared/base/identity/identity.js';
+import type { Identity } from '../../shared/base/identity.js';
 import type { Pipe } from '../../shared/base/pipe.js';
 import { isDeviceId, isName, tryParseAddress } from '../../shared/protocol/address.js';
-import type { ControlPdu, Remark } from '../../shared/protocol/batch.js';
+import {
+  type Arrival,
+  type ControlPdu,
+  Hop,
+  type HopOwner,
+  MALFORMED,
+  type Remark,
+} from '../../shared/protocol/hop.js';
 import { type Announce, type Ask, type Dropped, type Handed, Outcome } from '../../shared/protocol/gen/pdu_pb.js';
-import { type Arrival, Hop, type HopOwner, MALFORMED } from '../../shared/protocol/hop.js';
-import { HELD_UP, mergeNotes } from '../../shared/protocol/note.js';
-import type { Tuple } from '../../shared/protocol/tuple.js';
+import { HELD_UP, mergeNotes, type Tuple } from '../../shared/protocol/tuple.js';
 import type { Gatekeeper, Guest } from './access/gatekeeper.js';
 import type { Context } from '../context.js';
 import { EventPath } from '../services/events/event-path.js';

@@ -1,6 +1,6 @@
 import { MalformedError } from '../../shared/base/bytes.js';
 import { tryParseEndpoint } from '../../shared/base/endpoint.js';
-import { MOST_ALTERNATIVES } from '../../shared/protocol/batch.js';
+import { MOST_ALTERNATIVES } from '../../shared/protocol/hop.js';
 import type { Reception } from '../../shared/protocol/gen/pdu_pb.js';
 import type { Context } from '../context.js';
 import type { Neighbours } from '../routing/neighbours.js';

@@ -1,12 +1,10 @@
-import { type Filter, parseFilter } from '../../shared/match/language/filter.js';
-import { footprintOf } from '../../shared/match/language/footprint.js';
-import { checkThreshold } from '../../shared/match/language/threshold.js';
+import { checkThreshold, type Filter, footprintOf, parseFilter } from '../../shared/match/language/filter.js';
 import { MalformedError } from '../../shared/base/bytes.js';
 import { EsperantoError } from '../../shared/base/errors.js';
 import { isName } from '../../shared/protocol/address.js';
 import type { Subscription } from '../../shared/protocol/gen/pdu_pb.js';
-import { hashSecrets, MOST_KEYS } from '../../shared/protocol/keys.js';
-import { EVENT_LANE } from '../../shared/protocol/route.js';
+import { hashSecrets, MOST_KEYS } from '../../shared/protocol/event-header.js';
+import { EVENT_LANE } from '../../shared/protocol/tuple.js';
 import { isNamed } from '../../shared/protocol/topics.js';
 import type { Permit } from './access/permit.js';
 import type { Context } from '../context.js';

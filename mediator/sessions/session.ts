@@ -3,7 +3,7 @@ import { MalformedError } from '../../shared/base/bytes.js';
 import { formatDuration } from '../../shared/base/duration.js';
 import { EsperantoError } from '../../shared/base/errors.js';
 import { DEFAULT_LEASE_MS, DEFAULT_TUPLE_LIMITS } from '../../shared/base/limits.js';
-import type { ControlInit, Remark } from '../../shared/protocol/batch.js';
+import type { Arrival, Cargo, ControlInit, Hop, Remark } from '../../shared/protocol/hop.js';
 import {
   type Greeting,
   Kind,
@@ -13,9 +13,8 @@ import {
   type Register,
   type Subscription,
 } from '../../shared/protocol/gen/pdu_pb.js';
-import type { Arrival, Cargo, Hop } from '../../shared/protocol/hop.js';
-import { MOST_KEYS } from '../../shared/protocol/keys.js';
-import type { Route } from '../../shared/protocol/route.js';
+import { MOST_KEYS } from '../../shared/protocol/event-header.js';
+import type { Route } from '../../shared/protocol/tuple.js';
 import type { Permit } from './access/permit.js';
 import type { Context } from '../context.js';
 import type { Dispatcher } from '../routing/dispatcher.js';

@@ -1,5 +1,4 @@
-import { Alarm } from '../../shared/base/alarm.js';
-import type { Clock } from '../../shared/base/clock.js';
+import { Alarm, type Clock } from '../../shared/base/clock.js';
 import { type EsperantoError, messageOf, systemCodeOf } from '../../shared/base/errors.js';
 import type { Logger } from '../../shared/base/log.js';
 import { type Attempt, openStoreClock, RecordJournal } from '../../shared/protocol/record-journal.js';

@@ -2,7 +2,7 @@
 import { existsSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { EsperantoError } from '../../shared/base/errors.js';
-import { syncFolder } from '../../shared/node/sync-folder.js';
+import { syncFolder } from '../../shared/node/files.js';
 
 const NOTE_FILE = 'mediator.moved';
 const NOTE = /^esperanto move 1\s+(begun|done)\s+(\S+)\s+(\S.*)/m;

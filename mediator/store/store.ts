@@ -1,6 +1,6 @@
 import type { Readable } from 'node:stream';
 import type { EsperantoError } from '../../shared/base/errors.js';
-import type { RecordChange, StoredRecord } from '../../shared/protocol/record-store.js';
+import type { RecordChange, StoredRecord } from '../../shared/protocol/record-journal.js';
 
 export type { RecordChange, StoredRecord };
 

@@ -1,5 +1,5 @@
 import type { EsperantoError } from './errors.js';
-import type { Identity } from './identity/identity.js';
+import type { Identity } from './identity.js';
 
 /** Channels are numbered from 0 up to, but not including, this. */
 export const PIPE_CHANNELS = 32;

@@ -1,5 +1,3 @@
-import { randomBytes } from 'node:crypto';
-
 /** Protocol logic draws only from this, so a simulation replays from its seed. */
 export interface Random {
   /** Fit for keys, outside the simulator. */
@@ -7,8 +5,6 @@ export interface Random {
   /** From 0 up to, but not including, 1. For jitter. */
   fraction(): number;
 }
-
-export const systemRandom: Random = { bytes: (length) => randomBytes(length), fraction: () => Math.random() };
 
 /** A name that nobody else will pick: 72 random bits as twelve URL-safe characters. */
 export function randomName(random: Random): string {

@@ -1,8 +1,7 @@
 import { invalid, quote } from '../base/errors.js';
 import { isStruct } from './language/attributes.js';
 import type { Attributes } from './language/attributes.js';
-import { parseFilter } from './language/filter.js';
-import { checkThreshold } from './language/threshold.js';
+import { checkThreshold, parseFilter } from './language/filter.js';
 import { FilterIndex } from './tree/filter-index.js';
 import type { Matches } from './tree/node.js';
 

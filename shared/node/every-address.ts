@@ -2,7 +2,7 @@ import { isIPv6 } from 'node:net';
 import { networkInterfaces } from 'node:os';
 import type { Timer } from '../base/clock.js';
 import type { Endpoint } from '../base/endpoint.js';
-import { systemClock } from './system-clock.js';
+import { systemClock } from './platform.js';
 import type { Carrier, Peer } from '../transport/carrier.js';
 
 const LOOK_EVERY_MS = 1_000;

@@ -4,7 +4,7 @@ import Database from 'better-sqlite3';
 import { EsperantoError, messageOf, systemCodeOf } from '../base/errors.js';
 import { checkContents, damaged, type FileFormat, migrate } from './sqlite-format.js';
 import { isLogDamaged } from './sqlite-log.js';
-import { syncFolder } from './sync-folder.js';
+import { syncFolder } from './files.js';
 
 export type { Database, Statement } from 'better-sqlite3';
 export { APPLICATION_IDS, damaged, type FileFormat } from './sqlite-format.js';

@@ -1,16 +1,278 @@
-import type { Clock } from '../base/clock.js';
-import { Deadlines, type Scheduled } from '../base/deadlines.js';
-import { type Remark, UNHANDLED } from './batch.js';
+import { create, fromBinary, toBinary } from '@bufbuild/protobuf';
+import { type Clock, Deadlines, type Scheduled } from '../base/clock.js';
+import { RangeSet, StreamMap } from '../base/collections.js';
 import { type Note, Outcome, Withdrawal } from './gen/pdu_pb.js';
-import type { Arrival, Upstream } from './hop.js';
-import { readNote } from './note.js';
-import type { RecordJournal } from './record-journal.js';
-import type { StoredRecord } from './record-store.js';
-import { StreamMap } from './stream-map.js';
-import { StreamOrder } from './stream-order.js';
-import { decodeStreamState, encodeStreamState } from './stream-record.js';
-import type { Tuple } from './tuple.js';
+import { StreamRecordSchema } from './gen/records_pb.js';
+import { type Arrival, type Remark, UNHANDLED, type Upstream } from './hop.js';
+import type { RecordJournal, StoredRecord } from './record-journal.js';
+import type { StoreClock } from './store-clock.js';
+import { readNote, streamKeyOfPredecessor, type Tuple } from './tuple.js';
 import { WINDOW_BYTES, WINDOW_TUPLES } from './window.js';
+
+/** Copies of one tuple disagree a little about its expiry, so what is known of a stream outlives the last by this. */
+export const MARK_GRACE_MS = 60_000;
+/** Older runs of passed tuples are forgotten: their senders gave up on them long ago. */
+const PASSED_RUNS = 256;
+
+export interface Offer {
+  readonly tuple: Tuple;
+  readonly expiresAtMs: number;
+}
+
+/** Exactly one of these is called for each offer, except that a parked one comes back later. */
+export interface Receiver<Item extends Offer> {
+  /** It is this tuple's turn. `inherited` says that an earlier process got this far, and may have started it. */
+  admit(item: Item, inherited: boolean): void;
+  /** It has to wait for a predecessor. Returning false declines to keep it; `wanted` then says when to ask again. */
+  park(item: Item): boolean;
+  wanted(lane: string): void;
+  duplicate(item: Item): void;
+  expired(item: Item): void;
+  /** A successor has started already, so this never may. */
+  passed(item: Item): void;
+  /** It has had its turn, and could not be run. */
+  unhandled(item: Item): void;
+}
+
+/** How an admitted tuple's turn ended. */
+export type Settlement = 'consumed' | 'unhandled' | 'expired';
+
+/** What a durable receiver stores of a stream. */
+interface StreamState {
+  /** The highest seq that was consumed, or could not be run. */
+  readonly mark: number;
+  /** The runs below the mark that are neither. */
+  readonly open: readonly number[];
+  readonly unhandled: readonly number[];
+  readonly expiresAtMs: number;
+}
+
+class Stream<Item> implements Scheduled {
+  dueAtMs = 0;
+  heapIndex = -1;
+  /** The highest seq admitted. */
+  mark = 0;
+  highestConsumed = 0;
+  expiresAtMs = 0;
+  /** Below the mark, but on an earlier process's account: still to be admitted here if a copy turns up. */
+  inherited = new RangeSet();
+  readonly passed = new RangeSet();
+  unhandled: RangeSet | undefined;
+  /** Admitted and not settled. Kept for durable receivers only. */
+  readonly open = new RangeSet();
+  /** Those that wait for a tuple of this stream. Ordered by the seq waited for, then by their own. */
+  readonly parked: Parked<Item>[] = [];
+  /** Stands in for the earliest tuple that the receiver declined to park. */
+  declined: Parked<Item> | undefined;
+
+  constructor(readonly key: string) {}
+}
+
+interface Parked<Item> extends Scheduled {
+  readonly stream: Stream<Item>;
+  /** Another than its own, if it waits for what an earlier process of its sender wrote. */
+  readonly awaited: Stream<Item>;
+  readonly item: Item | undefined;
+  readonly lane: string;
+  readonly seq: number;
+  readonly awaitedSeq: number;
+}
+
+/**
+ * The receiver's half of "once, in order": admits each stream's tuples by rising seq, none twice, and holds one
+ * that has overtaken a predecessor until that is admitted or its lease is over.
+ */
+export class StreamOrder<Item extends Offer> {
+  readonly #clock: Clock;
+  readonly #receiver: Receiver<Item>;
+  readonly #changed: ((streamKey: string) => void) | undefined;
+  readonly #streams = new Map<string, Stream<Item>>();
+  readonly #parked = new Map<Item, Parked<Item>>();
+  readonly #idleStreams: Deadlines<Stream<Item>>;
+  readonly #waits: Deadlines<Parked<Item>>;
+
+  /** A durable receiver gives `changed`, and stores `stateOf` each stream that it names. */
+  constructor(clock: Clock, receiver: Receiver<Item>, changed?: (streamKey: string) => void) {
+    this.#clock = clock;
+    this.#receiver = receiver;
+    this.#changed = changed;
+    this.#idleStreams = new Deadlines(clock, (stream) => this.#forgetIfIdle(stream));
+    this.#waits = new Deadlines(clock, (parked) => {
+      this.#resume(parked);
+      this.#release(parked.stream);
+    });
+  }
+
+  offer(item: Item): void {
+    const stream = this.#stream(item.tuple.route.streamKey, item.expiresAtMs + MARK_GRACE_MS);
+    this.#judge(stream, item);
+    this.#release(stream);
+  }
+
+  /** Takes back a parked item. Returns false if it is not parked. */
+  unpark(item: Item): boolean {
+    const parked = this.#parked.get(item);
+    if (parked !== undefined) this.#remove(parked);
+    return parked !== undefined;
+  }
+
+  settle({ route, seq }: Tuple, how: Settlement): void {
+    if (how === 'consumed' && this.#changed === undefined) return;
+    const stream = this.#streams.get(route.streamKey);
+    if (stream === undefined) return;
+    stream.open.delete(seq);
+    if (how === 'expired') this.#pass(stream, seq, seq);
+    else stream.highestConsumed = Math.max(stream.highestConsumed, seq);
+    if (how === 'unhandled') {
+      (stream.unhandled ??= new RangeSet()).add(seq);
+      stream.unhandled.keepHighest(PASSED_RUNS);
+    }
+    this.#changed?.(stream.key);
+  }
+
+  /**
+   * Learns that some process consumed the stream's tuple `seq`. If that was not this one, everything up to it has
+   * had its turn, and successors must not wait for copies that were deleted on being consumed.
+   */
+  inherit(streamKey: string, seq: number, expiresAtMs: number): void {
+    const stream = this.#stream(streamKey, expiresAtMs);
+    if (seq <= stream.mark) return;
+    stream.inherited.add(stream.mark + 1, seq);
+    stream.mark = seq;
+    this.#release(stream);
+  }
+
+  stateOf(streamKey: string): StreamState | undefined {
+    const stream = this.#streams.get(streamKey);
+    if (stream === undefined) return undefined;
+    const open = new RangeSet();
+    for (const [first, last] of [...stream.open, ...stream.inherited]) {
+      if (first <= stream.highestConsumed) open.add(first, Math.min(last, stream.highestConsumed));
+    }
+    const { highestConsumed: mark, unhandled, expiresAtMs } = stream;
+    return { mark, open: open.bounds, unhandled: unhandled?.bounds ?? [], expiresAtMs };
+  }
+
+  restore(streamKey: string, { mark, open, unhandled, expiresAtMs }: StreamState): void {
+    const stream = this.#stream(streamKey, expiresAtMs);
+    stream.mark = stream.highestConsumed = mark;
+    stream.inherited = new RangeSet(open);
+    if (unhandled.length > 0) stream.unhandled = new RangeSet(unhandled);
+    this.#changed?.(streamKey);
+  }
+
+  close(): void {
+    this.#idleStreams.clear();
+    this.#waits.clear();
+  }
+
+  #judge(stream: Stream<Item>, item: Item): void {
+    const { route, seq, after } = item.tuple;
+    const nowMs = this.#clock.now();
+    if (seq <= stream.mark && !stream.inherited.has(seq)) {
+      if (stream.unhandled?.has(seq) === true) return this.#receiver.unhandled(item);
+      return stream.passed.has(seq) ? this.#receiver.passed(item) : this.#receiver.duplicate(item);
+    }
+    if (item.expiresAtMs <= nowMs) return this.#receiver.expired(item);
+    let overtaken: [Stream<Item>, seq: number][] | undefined;
+    for (const predecessor of after) {
+      const awaited =
+        predecessor.stream === undefined
+          ? stream
+          : this.#stream(streamKeyOfPredecessor(route, predecessor), item.expiresAtMs + MARK_GRACE_MS);
+      if (predecessor.seq <= awaited.mark) break;
+      const untilMs = Math.min(item.expiresAtMs + predecessor.outlivesMs, item.expiresAtMs);
+      if (untilMs > nowMs) return this.#park(item, { stream, awaited, awaitedSeq: predecessor.seq }, untilMs);
+      if (awaited !== stream) (overtaken ??= []).push([awaited, predecessor.seq]);
+    }
+    // Copies disagree about an expiry, so one that seems to be over here might otherwise still start, out of turn.
+    if (overtaken !== undefined) for (const [earlier, last] of overtaken) this.#passUpTo(earlier, last);
+    const inherited = seq <= stream.mark && stream.inherited.delete(seq);
+    this.#passUpTo(stream, seq - 1);
+    stream.mark = Math.max(stream.mark, seq);
+    if (this.#changed !== undefined) stream.open.add(seq);
+    this.#receiver.admit(item, inherited);
+    if (overtaken !== undefined) for (const [earlier] of overtaken) this.#release(earlier);
+  }
+
+  #park(item: Item, wait: Pick<Parked<Item>, 'stream' | 'awaited' | 'awaitedSeq'>, untilMs: number): void {
+    const { seq, route } = item.tuple;
+    const { stream, awaited, awaitedSeq } = wait;
+    const kept = this.#receiver.park(item);
+    if (!kept && stream.declined !== undefined) {
+      if (stream.declined.seq <= seq) return;
+      this.#remove(stream.declined);
+    }
+    const parked = { ...wait, item: kept ? item : undefined, lane: route.lane, seq, dueAtMs: 0, heapIndex: -1 };
+    if (kept) this.#parked.set(item, parked);
+    else stream.declined = parked;
+    const before = awaited.parked.findLastIndex((other) => (other.awaitedSeq - awaitedSeq || other.seq - seq) <= 0);
+    awaited.parked.splice(before + 1, 0, parked);
+    this.#waits.set(parked, untilMs);
+  }
+
+  #release(stream: Stream<Item>): void {
+    for (let next = stream.parked[0]; next !== undefined && next.awaitedSeq <= stream.mark; next = stream.parked[0]) {
+      this.#resume(next);
+      if (next.stream !== stream) this.#release(next.stream);
+    }
+  }
+
+  #resume(parked: Parked<Item>): void {
+    this.#remove(parked);
+    if (parked.item === undefined) this.#receiver.wanted(parked.lane);
+    else this.#judge(parked.stream, parked.item);
+  }
+
+  #remove(parked: Parked<Item>): void {
+    const { stream, awaited, item } = parked;
+    if (awaited.parked[0] === parked) awaited.parked.shift();
+    else awaited.parked.splice(awaited.parked.indexOf(parked), 1);
+    this.#waits.delete(parked);
+    if (item === undefined) stream.declined = undefined;
+    else this.#parked.delete(item);
+  }
+
+  #passUpTo(stream: Stream<Item>, last: number): void {
+    if (last <= stream.mark) return;
+    this.#pass(stream, stream.mark + 1, last);
+    stream.mark = last;
+  }
+
+  #pass(stream: Stream<Item>, first: number, last: number): void {
+    stream.passed.add(first, last);
+    stream.passed.keepHighest(PASSED_RUNS);
+  }
+
+  #stream(key: string, keepUntilMs: number): Stream<Item> {
+    let stream = this.#streams.get(key);
+    if (stream === undefined) {
+      stream = new Stream(key);
+      this.#streams.set(key, stream);
+      this.#idleStreams.set(stream, keepUntilMs);
+    }
+    if (keepUntilMs > stream.expiresAtMs) stream.expiresAtMs = keepUntilMs;
+    return stream;
+  }
+
+  #forgetIfIdle(stream: Stream<Item>): void {
+    if (stream.expiresAtMs > this.#clock.now()) return this.#idleStreams.set(stream, stream.expiresAtMs);
+    this.#streams.delete(stream.key);
+    this.#changed?.(stream.key);
+  }
+}
+
+function encodeStreamState(state: StreamState | undefined, time: StoreClock): Uint8Array | undefined {
+  if (state === undefined) return undefined;
+  const { mark, open, unhandled, expiresAtMs } = state;
+  const record = { mark, open: [...open], unhandled: [...unhandled], expiresAt: time.toStoreTime(expiresAtMs) };
+  return toBinary(StreamRecordSchema, create(StreamRecordSchema, record));
+}
+
+function decodeStreamState(bytes: Uint8Array, time: StoreClock): StreamState {
+  const { mark, open, unhandled, expiresAt } = fromBinary(StreamRecordSchema, bytes);
+  return { mark, open, unhandled, expiresAtMs: time.fromStoreTimeAtLatest(expiresAt) };
+}
 
 /** A tuple in a receiver's hands, from its arrival until its last receipt. */
 export class Delivery implements Scheduled {

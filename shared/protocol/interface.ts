@@ -1,8 +1,6 @@
 import type { ByteWriter } from '../base/bytes.js';
 import { EsperantoError, quote } from '../base/errors.js';
-import { defineField, Fields, type FieldTypes } from './values/fields.js';
-import { refusal } from './values/misfit.js';
-import { ValueReader } from './values/value-reader.js';
+import { defineField, Fields, type FieldTypes, refusal, ValueReader } from './values/codec.js';
 import type { StructType, WireType } from './values/wire.js';
 
 const RETURN_VALUE = 'returnValue';

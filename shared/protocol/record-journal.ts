@@ -1,8 +1,31 @@
-import { Alarm } from '../base/alarm.js';
-import type { Clock } from '../base/clock.js';
+import { Alarm, type Clock } from '../base/clock.js';
 import { EsperantoError, messageOf } from '../base/errors.js';
-import type { RecordChange, RecordStore, StoredRecord } from './record-store.js';
 import { type Readings, restoredAnchor, StoreClock } from './store-clock.js';
+
+/** Opaque bytes under a key in a named table. */
+export interface RecordChange {
+  readonly table: string;
+  readonly key: string;
+  /** Undefined deletes the record. */
+  readonly value: Uint8Array | undefined;
+}
+
+export interface StoredRecord {
+  readonly key: string;
+  readonly value: Uint8Array;
+}
+
+/**
+ * A device's durable memory. Failures are `EsperantoError`s: `resource_exhausted` for a full disk, `data_loss` for
+ * damage, else `unavailable`.
+ */
+export interface RecordStore {
+  /** Applied whole or not at all. Resolves once it would survive a power cut. */
+  commit(records: readonly RecordChange[]): Promise<void>;
+  /** A whole table, in order of key. */
+  records(table: string): Promise<readonly StoredRecord[]>;
+  close(): Promise<void>;
+}
 
 /** How long a change that nobody waits for looks for a commit to share. */
 const LAZY_MS = 200;

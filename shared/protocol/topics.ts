@@ -1,4 +1,4 @@
-import type { Route } from './route.js';
+import type { Route } from './tuple.js';
 
 /** Stands for every server of an interface. */
 export const ANY_SERVER = '*';

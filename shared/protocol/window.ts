@@ -1,5 +1,5 @@
 import { PIPE_CHANNELS } from '../base/pipe.js';
-import type { Route } from './route.js';
+import type { Route } from './tuple.js';
 
 /** How much of one queue may be on its way, or in the receiver's hands, without a receipt. */
 export const WINDOW_TUPLES = 4096;

@@ -1,6 +1,6 @@
 import { createCipheriv, createDecipheriv, getCiphers } from 'node:crypto';
 import { createRequire } from 'node:module';
-import { free } from '../base/free.js';
+import { free } from '../base/bytes.js';
 
 // ChaCha20-Poly1305 (RFC 8439) from two libraries, which give the same bytes. A call into libsodium costs a third of
 // one into OpenSSL, but OpenSSL takes less time for each byte.

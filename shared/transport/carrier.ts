@@ -1,5 +1,5 @@
 import type { Endpoint } from '../base/endpoint.js';
-import type { Membership } from '../base/identity/identity.js';
+import type { Membership } from '../base/identity.js';
 
 /** Where a datagram came from. A TCP port and the UDP port of the same number are different places. */
 export interface Peer extends Endpoint {

@@ -1,19 +1,16 @@
 import type { Clock, Timer } from '../base/clock.js';
 import { type Endpoint, formatEndpoint, MDNS } from '../base/endpoint.js';
 import { EsperantoError } from '../base/errors.js';
-import { type Credentials, REVOKED } from '../base/identity/identity.js';
+import { type Credentials, REVOKED } from '../base/identity.js';
 import type { Random } from '../base/random.js';
-import type { Vet } from './authenticate.js';
+import { generateKeyPair, type Vet } from './handshake.js';
 import type { Network } from './carrier.js';
-import { PacketCounters } from './cipher.js';
+import { PacketCounters, SilenceError } from './packets.js';
 import type { Connection } from './connection.js';
 import type { DialOptions, Failure } from './dial.js';
 import { discover } from './discovery.js';
-import { generateKeyPair } from './handshake.js';
 import { type Alternatives, type KnownMediator, KnownMediators, unique } from './known-mediators.js';
-import { type Cancel, type Entrant, race } from './race.js';
-import type { Reached } from './carrier-choice.js';
-import { SilenceError } from './silence.js';
+import { type Cancel, type Entrant, race, type Reached } from './carrier-choice.js';
 
 const MEDIATOR_HEAD_START_MS = 500;
 const ADDRESS_HEAD_START_MS = 250;

@@ -1,22 +1,296 @@
-import { Alarm } from '../base/alarm.js';
-import { ByteReader, MalformedError } from '../base/bytes.js';
-import type { Clock } from '../base/clock.js';
+import { asBuffer, ByteReader, free, MalformedError } from '../base/bytes.js';
+import { Alarm, type Clock, PeerClock } from '../base/clock.js';
 import { type Endpoint, formatEndpoint } from '../base/endpoint.js';
 import { EsperantoError } from '../base/errors.js';
-import { free } from '../base/free.js';
-import type { Identity } from '../base/identity/identity.js';
-import { PeerClock } from '../base/peer-clock.js';
+import type { Identity } from '../base/identity.js';
 import { type Pipe, PIPE_CHANNELS, PIPE_MESSAGE_BYTES, type PipeReader } from '../base/pipe.js';
 import type { Random } from '../base/random.js';
-import { type Ack, readAck, ReceivedPackets } from './acks.js';
 import type { Carrier, Peer } from './carrier.js';
-import { type PacketCipher, type PacketCounters, packetNumberOf } from './cipher.js';
-import { ACK, CHALLENGE, CLOCK, CLOSE, PADDING, PING, readClose, RESPONSE, STREAM } from './frames.js';
-import { DIALLER_KEEPALIVE_MS, LISTENER_KEEPALIVE_MS, Liveness } from './liveness.js';
-import { isSameEndpoint, Path } from './path.js';
-import { ReceiveStreams } from './receive-streams.js';
-import { SilenceError } from './silence.js';
-import { Transmitter } from './transmitter.js';
+import {
+  ACK,
+  BASE_DATAGRAM_BYTES,
+  BUSY,
+  CHALLENGE,
+  CLOCK,
+  CLOSE,
+  connectionIdOf,
+  decodeRefusal,
+  FrameWriter,
+  FULL,
+  OTHER_VERSION,
+  PACKET_OVERHEAD_BYTES,
+  type PacketCipher,
+  type PacketCounters,
+  packetNumberOf,
+  PADDING,
+  PING,
+  PREFIX_BYTES,
+  PROTOCOL_VERSION,
+  readClose,
+  RESPONSE,
+  RETRY,
+  SilenceError,
+  STANDING_BY,
+  STREAM,
+  WELCOME,
+  writeClose,
+} from './packets.js';
+import { type Ack, ACK_RANGES, DatagramSize, readAck, ReceivedPackets, Recovery } from './recovery.js';
+import { ReceiveStreams, SendStreams } from './streams.js';
+
+const AMPLIFICATION_FACTOR = 3;
+const CHALLENGE_BYTES = 6;
+
+export function isSameEndpoint(one: Peer, other: Peer): boolean {
+  return (
+    one.port === other.port && one.host === other.host && one.overStream === other.overStream && one.via === other.via
+  );
+}
+
+/** Where the peer is, and whether it has proved that it can be reached there (RFC 9000, section 8). */
+class Path {
+  remote: Peer;
+  /** The number that the peer must echo. Unset while the address is validated. */
+  challenge: number | undefined;
+  #creditBytes = Infinity;
+
+  constructor(validated: Peer) {
+    this.remote = validated;
+  }
+
+  moveTo(to: Peer, random: Random): void {
+    this.remote = { ...to };
+    this.challenge = asBuffer(random.bytes(CHALLENGE_BYTES)).readUIntLE(0, CHALLENGE_BYTES);
+    this.#creditBytes = 0;
+  }
+
+  handleReceived(bytes: number, from: Peer): void {
+    if (this.challenge !== undefined && isSameEndpoint(from, this.remote))
+      this.#creditBytes += AMPLIFICATION_FACTOR * bytes;
+  }
+
+  handleResponse(response: number): void {
+    if (response !== this.challenge) return;
+    this.challenge = undefined;
+    this.#creditBytes = Infinity;
+  }
+
+  /** Returns whether this many bytes may be sent, and if so counts them. */
+  spend(bytes: number): boolean {
+    if (bytes > this.#creditBytes) return false;
+    this.#creditBytes -= bytes;
+    return true;
+  }
+}
+
+/** A dialler pings after this much silence. A listener waits longer, so that one exchange serves both. */
+const DIALLER_KEEPALIVE_MS = 3_000;
+const LISTENER_KEEPALIVE_MS = 4_000;
+const DEAD_AFTER_MS = 6_000;
+/** However slow the path, the peer gets this many probe timeouts in which to answer. */
+const PROBES_BEFORE_DEAD = 3;
+const HINT_GRACE_MS = 250;
+const THAW_GRACE_MS = 2_000;
+
+/** Decides when to ping a silent peer, and when to give it up. */
+class Liveness {
+  /** Why the peer is thought to be gone, if there has been a sign of it. */
+  hint: string | undefined;
+  readonly #recovery: Recovery;
+  readonly #keepaliveMs: number;
+  #heardAtMs: number;
+  #hintExpiresAtMs = Infinity;
+  #sparedUntilMs = -Infinity;
+
+  constructor(recovery: Recovery, keepaliveMs: number, nowMs: number) {
+    this.#recovery = recovery;
+    this.#keepaliveMs = keepaliveMs;
+    this.#heardAtMs = nowMs;
+  }
+
+  /** While packets are unanswered, the probe timeout does the pinging. */
+  get pingAtMs(): number {
+    return this.#recovery.unansweredSinceMs < Infinity ? Infinity : this.#heardAtMs + this.#keepaliveMs;
+  }
+
+  /** Hearing the peer is not enough: on a one-way link it talks, but acknowledges nothing. */
+  get deadAtMs(): number {
+    const quietSinceMs = Math.min(this.#heardAtMs, this.#recovery.unansweredSinceMs);
+    const patienceMs = Math.max(DEAD_AFTER_MS, this.#keepaliveMs + this.#probingMs);
+    return Math.max(this.#sparedUntilMs, Math.min(quietSinceMs + patienceMs, this.#hintExpiresAtMs));
+  }
+
+  get #probingMs(): number {
+    return PROBES_BEFORE_DEAD * this.#recovery.probeTimeoutMs;
+  }
+
+  handleHeard(nowMs: number): void {
+    this.#heardAtMs = nowMs;
+    this.hint = undefined;
+    this.#hintExpiresAtMs = Infinity;
+  }
+
+  /** Anyone can forge a hint, so it only shortens the wait for an answer. Returns whether it is the first. */
+  handleHint(hint: string, nowMs: number): boolean {
+    const isFirst = this.hint === undefined;
+    this.hint = hint;
+    if (!isFirst) return false;
+    this.#hintExpiresAtMs = nowMs + Math.max(HINT_GRACE_MS, this.#probingMs);
+    // A process that has just woken is spared for the silence it slept through, not for what it hears now.
+    this.#sparedUntilMs = Math.min(this.#sparedUntilMs, this.#hintExpiresAtMs);
+    return true;
+  }
+
+  /** This process was not running, so the silence was not the peer's fault. */
+  handleThaw(nowMs: number): void {
+    this.#sparedUntilMs = nowMs + Math.max(THAW_GRACE_MS, this.#probingMs);
+  }
+}
+
+/** Every one of the first packets carries a clock reading, so that a slow handshake is soon made up for. */
+const EARLY_CLOCK_PACKETS = 8;
+const CLOCK_INTERVAL_MS = 250;
+/** Later timeouts send one: a silent peer may be overloaded, and a whole fleet may be probing it. */
+const FIRST_PROBES = 2;
+/** Nothing acknowledges a close, so it is repeated. */
+const CLOSE_COPIES = 2;
+
+/** Shared by every connection: a packet is written and sealed without yielding. */
+const writer = new FrameWriter();
+
+/** The only packet that a refused dialler gets. */
+export function sealClose(cipher: PacketCipher, cause: EsperantoError): Buffer {
+  writeClose(writer, cause);
+  return cipher.seal(writer.finish());
+}
+
+export interface TransmitterParts {
+  readonly carrier: Carrier;
+  readonly cipher: PacketCipher;
+  readonly path: Path;
+  readonly received: ReceivedPackets;
+  readonly incoming: ReceiveStreams;
+  readonly handshakeRttMs: number;
+  readonly maxDatagramBytes: number | undefined;
+}
+
+/** Decides what goes into each of a connection's packets, and sends as many as the path allows. */
+class Transmitter {
+  readonly streams = new SendStreams();
+  readonly size: DatagramSize;
+  readonly recovery: Recovery;
+  /** The last handshake message. It leads every datagram until the listener is heard from. */
+  finish: Buffer | undefined;
+  /** A path challenge to echo. */
+  response: number | undefined;
+  /** When pacing lets the next packet go, if one is waiting for that. */
+  pacedUntilMs = Infinity;
+  readonly #parts: TransmitterParts;
+  #pingsOwed = 0;
+  #clockDueAtMs = -Infinity;
+
+  constructor(parts: TransmitterParts) {
+    this.#parts = parts;
+    this.size = new DatagramSize(parts.path.remote.host, parts.maxDatagramBytes);
+    this.recovery = new Recovery(this.streams, this.size, parts.handshakeRttMs);
+  }
+
+  /** Makes the next packet ask for an immediate answer, and go even if the window is full. */
+  ping(): void {
+    this.#pingsOwed = Math.max(this.#pingsOwed, 1);
+  }
+
+  probe(): void {
+    this.#pingsOwed = this.recovery.timeouts > 1 ? 1 : FIRST_PROBES;
+  }
+
+  transmit(nowMs: number): void {
+    this.pacedUntilMs = Infinity;
+    const { challenge } = this.#parts.path;
+    if (challenge !== undefined) return this.#sendChallenge(challenge, nowMs);
+    let packets = 0;
+    // Pings keep to the base size, so that they get through a path that has begun to drop larger datagrams.
+    for (; this.#pingsOwed > 0; this.#pingsOwed--, packets++) {
+      writer.byte(PING);
+      this.#sendPacket(BASE_DATAGRAM_BYTES, true, nowMs);
+    }
+    while (this.streams.canSend && this.#mayCarryData(nowMs)) this.#sendPacket(this.size.bytes, packets++ === 0, nowMs);
+    if (packets === 0 && this.#parts.received.ackDueAtMs <= nowMs) {
+      this.#writeControl(true, nowMs);
+      this.#send(this.#seal());
+    }
+    if (packets > 1 && this.streams.queuedBytes > this.size.bytes) this.#probeSize(nowMs);
+  }
+
+  /** Returns the datagram, for anyone who has to repeat it. */
+  sendClose(cause: EsperantoError | undefined): Buffer {
+    writeClose(writer, cause, BASE_DATAGRAM_BYTES - PACKET_OVERHEAD_BYTES - (this.finish?.length ?? 0));
+    const datagram = Buffer.from(this.#seal());
+    for (let copy = 0; copy < CLOSE_COPIES; copy++) this.#send(Buffer.from(datagram));
+    return datagram;
+  }
+
+  #mayCarryData(nowMs: number): boolean {
+    const sendAtMs = this.recovery.congestion.sendAtMs(nowMs, this.recovery.rttMs, this.size.bytes);
+    if (sendAtMs > nowMs) this.pacedUntilMs = sendAtMs;
+    return sendAtMs <= nowMs;
+  }
+
+  #sendPacket(datagramBytes: number, withAck: boolean, nowMs: number): void {
+    const pings = writer.length > 0;
+    this.#writeControl(withAck, nowMs);
+    const segments = this.streams.fill(writer, datagramBytes - PACKET_OVERHEAD_BYTES - (this.finish?.length ?? 0));
+    // The streams can turn out to have nothing after all, when a resend was acknowledged while it waited.
+    if (segments === undefined && !pings) return writer.length > 0 ? void this.#send(this.#seal()) : undefined;
+    const number = this.#parts.cipher.nextNumber;
+    const datagram = this.#seal();
+    this.recovery.handleSent(number, datagram.length, segments, false, nowMs);
+    this.#send(datagram);
+  }
+
+  #writeControl(withAck: boolean, nowMs: number): void {
+    const { received, incoming, cipher } = this.#parts;
+    if (withAck) received.writeAck(writer, incoming.orderedBytes, ACK_RANGES, nowMs);
+    if (this.response !== undefined) writer.byte(RESPONSE).varint(this.response);
+    this.response = undefined;
+    if (nowMs < this.#clockDueAtMs && cipher.nextNumber >= EARLY_CLOCK_PACKETS && this.finish === undefined) return;
+    writer.byte(CLOCK).double(nowMs);
+    this.#clockDueAtMs = nowMs + CLOCK_INTERVAL_MS;
+  }
+
+  /** Until a new address is validated it gets only these, each small enough for one packet from there to pay for. */
+  #sendChallenge(challenge: number, nowMs: number): void {
+    const { received, incoming, cipher } = this.#parts;
+    if (this.#pingsOwed === 0 && received.ackDueAtMs > nowMs) return;
+    this.#pingsOwed = 0;
+    received.writeAck(writer.byte(CHALLENGE).varint(challenge), incoming.orderedBytes, 2, nowMs);
+    const number = cipher.nextNumber;
+    const datagram = this.#seal();
+    this.recovery.handleSent(number, datagram.length, undefined, false, nowMs);
+    this.#send(datagram);
+  }
+
+  #probeSize(nowMs: number): void {
+    const bytes = this.finish === undefined ? this.size.takeProbe(nowMs) : 0;
+    if (bytes === 0) return;
+    writer.byte(PING).padTo(bytes - PACKET_OVERHEAD_BYTES);
+    this.recovery.handleSent(this.#parts.cipher.nextNumber, bytes, undefined, true, nowMs);
+    this.#send(this.#seal());
+  }
+
+  /** The datagram is good until the next is sealed. */
+  #seal(): Buffer {
+    const { carrier, cipher, path } = this.#parts;
+    const frames = writer.finish();
+    const packet = cipher.seal(frames, carrier.allocate?.(frames.length + PACKET_OVERHEAD_BYTES, path.remote));
+    return this.finish === undefined ? packet : Buffer.concat([this.finish, packet]);
+  }
+
+  #send(datagram: Buffer): void {
+    const { carrier, path } = this.#parts;
+    if (path.spend(datagram.length)) carrier.send(datagram, path.remote);
+  }
+}
 
 /** A timer this late means that the process was stopped or the machine asleep. */
 const FROZEN_MS = 1_000;
@@ -349,4 +623,52 @@ export class Connection implements Pipe {
       this.#ended(cause, farewell);
     }
   }
+}
+
+export function describeRefusal({ reason, version }: { reason: number; version: number }): string {
+  if (reason === OTHER_VERSION) return `other protocol version: it speaks ${version}, this side ${PROTOCOL_VERSION}`;
+  if (reason === STANDING_BY) return 'it is a standby';
+  if (reason === BUSY) return 'it is busy with other handshakes';
+  return reason === FULL ? 'it has no room for more connections' : 'it no longer knows this connection';
+}
+
+export interface DialledOptions extends Pick<
+  ConnectionOptions,
+  'clock' | 'random' | 'counters' | 'maxMessageBytes' | 'maxDatagramBytes'
+> {
+  /** Called when the connection has closed, after its reader has been told. */
+  readonly ended: (connection: Connection, cause: EsperantoError | undefined) => void;
+}
+
+/** A connection that has a carrier to itself, and closes it when it ends. */
+export function openDialled(
+  { clock, random, counters, maxMessageBytes, maxDatagramBytes, ended }: DialledOptions,
+  carrier: Carrier,
+  established: Pick<ConnectionOptions, 'cipher' | 'remote' | 'handshakeRttMs' | 'peerMs' | 'peer' | 'finish'>,
+): Connection {
+  const connection: Connection = new Connection({
+    ...established,
+    clock,
+    random,
+    carrier,
+    counters,
+    maxMessageBytes,
+    maxDatagramBytes,
+    ended: (cause) => {
+      carrier.receive = carrier.unreachable = undefined;
+      carrier.close();
+      ended(connection, cause);
+    },
+  });
+  const id = established.cipher.connectionId;
+  carrier.unreachable = (cause) => connection.suspect(cause);
+  carrier.receive = (bytes, from) => {
+    const datagram = asBuffer(bytes);
+    if (datagram.length < PREFIX_BYTES || connectionIdOf(datagram) !== id) return;
+    const refusal = decodeRefusal(datagram);
+    if (refusal !== undefined) connection.suspect(describeRefusal(refusal));
+    else if (datagram[0] === WELCOME || datagram[0] === RETRY) counters.replayed++;
+    else connection.receive(datagram, from);
+  };
+  return connection;
 }

@@ -1,30 +1,21 @@
 import { asBuffer } from '../base/bytes.js';
-import type { Clock, Timer } from '../base/clock.js';
+import type { Timer } from '../base/clock.js';
 import { type Endpoint, formatEndpoint } from '../base/endpoint.js';
 import { EsperantoError, messageOf } from '../base/errors.js';
-import type { Credentials } from '../base/identity/identity.js';
-import type { Random } from '../base/random.js';
-import { authenticate, type Vet } from './authenticate.js';
+import type { Credentials } from '../base/identity.js';
+import { authenticate, Handshake, type KeyPair, type Vet } from './handshake.js';
 import type { Carrier, Network } from './carrier.js';
-import type { PacketCounters } from './cipher.js';
-import { Connection, type ConnectionOptions } from './connection.js';
+import { Connection, describeRefusal, type DialledOptions, openDialled } from './connection.js';
 import {
-  BUSY,
   connectionIdOf,
   decodeRefusal,
   decodeRetry,
   encodeFinish,
   encodeHello,
-  FULL,
   ID_BYTES,
-  OTHER_VERSION,
   PREFIX_BYTES,
-  PROTOCOL_VERSION,
-  RETRY,
-  STANDING_BY,
   WELCOME,
-} from './datagram.js';
-import { Handshake, type KeyPair } from './handshake.js';
+} from './packets.js';
 
 /** The wait after each hello. The address is given up after the last. */
 const HELLO_WAITS_MS = [200, 300, 500, 500, 750, 750, 1_000];
@@ -39,19 +30,12 @@ interface Hello {
   readonly hasCookie: boolean;
 }
 
-export interface DialOptions {
-  readonly clock: Clock;
-  readonly random: Random;
+export interface DialOptions extends DialledOptions {
   readonly network: Network;
   /** The static keys, where there are no credentials. */
   readonly keys: KeyPair;
   readonly credentials: Credentials | undefined;
   readonly vet: Vet | undefined;
-  readonly counters: PacketCounters;
-  readonly maxMessageBytes: number | undefined;
-  readonly maxDatagramBytes: number | undefined;
-  /** Called when a connection that a dial made has closed, after its reader has been told. */
-  readonly ended: (connection: Connection, cause: EsperantoError | undefined) => void;
 }
 
 /**
@@ -150,7 +134,7 @@ export class Dial {
     const finish = encodeFinish(id, handshake.write(clock.now()));
     const cipher = handshake.cipher(counters, clock.now());
     const established = { cipher, remote, handshakeRttMs, peerMs: introduction.peerMs, peer, finish };
-    this.#won(openConnection(this.#options, carrier, established));
+    this.#won(openDialled(this.#options, carrier, established));
   }
 
   #fail(reason: Failure, final = false): void {
@@ -158,47 +142,4 @@ export class Dial {
     this.cancel();
     this.#failed(reason, final);
   }
-}
-
-function openConnection(
-  { clock, random, counters, maxMessageBytes, maxDatagramBytes, ended }: DialOptions,
-  carrier: Carrier,
-  established: Pick<ConnectionOptions, 'cipher' | 'remote' | 'handshakeRttMs' | 'peerMs' | 'peer' | 'finish'>,
-): Connection {
-  const connection: Connection = new Connection({
-    ...established,
-    clock,
-    random,
-    carrier,
-    counters,
-    maxMessageBytes,
-    maxDatagramBytes,
-    ended: (cause) => {
-      release(carrier);
-      ended(connection, cause);
-    },
-  });
-  const id = established.cipher.connectionId;
-  carrier.unreachable = (cause) => connection.suspect(cause);
-  carrier.receive = (bytes, from) => {
-    const datagram = asBuffer(bytes);
-    if (datagram.length < PREFIX_BYTES || connectionIdOf(datagram) !== id) return;
-    const refusal = decodeRefusal(datagram);
-    if (refusal !== undefined) connection.suspect(describeRefusal(refusal));
-    else if (datagram[0] === WELCOME || datagram[0] === RETRY) counters.replayed++;
-    else connection.receive(datagram, from);
-  };
-  return connection;
-}
-
-function release(carrier: Carrier): void {
-  carrier.receive = carrier.unreachable = undefined;
-  carrier.close();
-}
-
-function describeRefusal({ reason, version }: { reason: number; version: number }): string {
-  if (reason === OTHER_VERSION) return `other protocol version: it speaks ${version}, this side ${PROTOCOL_VERSION}`;
-  if (reason === STANDING_BY) return 'it is a standby';
-  if (reason === BUSY) return 'it is busy with other handshakes';
-  return reason === FULL ? 'it has no room for more connections' : 'it no longer knows this connection';
 }

@@ -2,7 +2,7 @@ import { type Endpoint, formatEndpoint } from '../base/endpoint.js';
 import { EsperantoError, messageOf } from '../base/errors.js';
 import type { DialOptions, Failure } from './dial.js';
 import type { KnownMediator } from './known-mediators.js';
-import type { Cancel, Entrant } from './race.js';
+import type { Cancel, Entrant } from './carrier-choice.js';
 
 const NONE_FOUND = 'none without a realm announces itself on this network; start one with --mdns, or give credentials';
 const NONE_OF_REALM = "none of this device's realm announces itself on this network; start one with --mdns";

@@ -1,6 +1,6 @@
 import type { Endpoint } from '../base/endpoint.js';
 import type { DialOptions, Failure } from './dial.js';
-import { isSameEndpoint } from './path.js';
+import { isSameEndpoint } from './connection.js';
 import { CarrierChoice } from './carrier-choice.js';
 
 /** Beyond those given at the start, this many mediators named in `moveIn` are remembered. */

@@ -1,17 +1,17 @@
-import { Alarm } from '../base/alarm.js';
+import { createHmac, timingSafeEqual } from 'node:crypto';
 import { asBuffer } from '../base/bytes.js';
-import type { Clock } from '../base/clock.js';
+import { Alarm, type Clock, type Timer } from '../base/clock.js';
 import { EsperantoError } from '../base/errors.js';
-import type { Credentials, Identity } from '../base/identity/identity.js';
+import type { Credentials, Identity } from '../base/identity.js';
 import type { Random } from '../base/random.js';
-import { authenticate, type Vet } from './authenticate.js';
+import { authenticate, generateKeyPair, Handshake, type KeyPair, type Vet } from './handshake.js';
 import type { Carrier, Peer } from './carrier.js';
-import { PACKET_OVERHEAD_BYTES, type PacketCipher, PacketCounters } from './cipher.js';
-import { Connection } from './connection.js';
-import { Cookies } from './cookies.js';
+import { Connection, isSameEndpoint, sealClose } from './connection.js';
+import { HandshakeBudget } from './handshake-budget.js';
 import {
   BUSY,
   connectionIdOf,
+  COOKIE_BYTES,
   decodeFinish,
   decodeHello,
   encodeRefusal,
@@ -22,14 +22,84 @@ import {
   HELLO,
   OTHER_VERSION,
   PACKET,
+  PACKET_OVERHEAD_BYTES,
+  type PacketCipher,
+  PacketCounters,
   PROTOCOL_VERSION,
   UNKNOWN_CONNECTION,
-} from './datagram.js';
-import { HandshakeBudget } from './handshake-budget.js';
-import { generateKeyPair, Handshake, type KeyPair } from './handshake.js';
-import { isSameEndpoint } from './path.js';
-import { PatientClock } from './patient-clock.js';
-import { sealClose } from './transmitter.js';
+} from './packets.js';
+
+/** Node reads at most 32 datagrams from a socket in one turn of its loop, and a send costs more than a read. */
+const SENDERS_PER_TURN = 8;
+/** Long waits end on a grid, so that an idle fleet's timers wake the process a few times a second. */
+const LONG_WAIT_MS = 1_000;
+const GRID_MS = 250;
+
+/**
+ * The clock of connections that share a socket. Only a few of them get to send between two reads, and the rest queue.
+ * Otherwise a listener that has fallen behind would answer and probe thousands of peers while its socket overflowed.
+ */
+export class PatientClock implements Clock {
+  readonly #clock: Clock;
+  readonly #queue: (() => void)[] = [];
+  #scheduled = 0;
+
+  constructor(clock: Clock) {
+    this.#clock = clock;
+  }
+
+  now(): number {
+    return this.#clock.now();
+  }
+
+  wall(): number {
+    return this.#clock.wall();
+  }
+
+  /** A long timer may ring early. A connection then looks at what is due, and waits for the rest. */
+  after(delayMs: number, callback: () => void): Timer {
+    const earlyMs = delayMs > LONG_WAIT_MS ? (this.now() + delayMs) % GRID_MS : 0;
+    return this.#clock.after(delayMs - earlyMs, callback);
+  }
+
+  soon(callback: () => void): void {
+    if (this.#scheduled >= SENDERS_PER_TURN) return void this.#queue.push(callback);
+    this.#scheduled++;
+    this.#clock.soon(() => {
+      this.#scheduled--;
+      const next = this.#queue.shift();
+      if (next !== undefined) this.soon(next);
+      callback();
+    });
+  }
+}
+
+const SECRET_BYTES = 32;
+/** A cookie is good for the period in which it was made, and the next. */
+const PERIOD_MS = 5_000;
+
+/** Lets a dialler prove that it receives at its address, at no cost in memory (RFC 9000, section 8.1.2). */
+class Cookies {
+  readonly #random: Random;
+  #secret: Uint8Array | undefined;
+
+  constructor(random: Random) {
+    this.#random = random;
+  }
+
+  make(connectionId: number, { host, port }: Peer, nowMs: number): Buffer {
+    this.#secret ??= this.#random.bytes(SECRET_BYTES);
+    return createHmac('sha256', this.#secret)
+      .update(`${Math.floor(nowMs / PERIOD_MS)} ${connectionId} ${port} ${host}`)
+      .digest()
+      .subarray(0, COOKIE_BYTES);
+  }
+
+  isGood(cookie: Uint8Array, connectionId: number, from: Peer, nowMs: number): boolean {
+    if (cookie.every((byte) => byte === 0)) return false;
+    return [nowMs, nowMs - PERIOD_MS].some((atMs) => timingSafeEqual(cookie, this.make(connectionId, from, atMs)));
+  }
+}
 
 const DEFAULT_MAX_CONNECTIONS = 100_000;
 const DEFAULT_HANDSHAKES_PER_SECOND = 2_000;

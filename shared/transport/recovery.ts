@@ -1,8 +1,229 @@
-import type { Ack } from './acks.js';
-import { Congestion } from './congestion.js';
-import type { DatagramSize } from './datagram-size.js';
-import { ACK_DELAY_MS } from './frames.js';
-import type { Segment, SendStreams } from './send-streams.js';
+// Loss recovery: what has arrived, what is to be sent again, and how much and how large the path can carry.
+import { type ByteReader, MalformedError } from '../base/bytes.js';
+import { RangeSet } from '../base/collections.js';
+import { isLoopback } from '../base/endpoint.js';
+import {
+  ACK,
+  ACK_DELAY_MS,
+  BASE_DATAGRAM_BYTES,
+  FLOW_WINDOW_BYTES,
+  type FrameWriter,
+  LARGEST_DATAGRAM_BYTES,
+} from './packets.js';
+import type { Segment, SendStreams } from './streams.js';
+
+/** Runs of packet numbers remembered. Anything older counts as a replay. */
+const REPLAY_WINDOW_RUNS = 128;
+export const ACK_RANGES = 32;
+/** This much unacknowledged is acknowledged at once, so that the sender's window keeps moving. */
+const PROMPT_ACK_BYTES = 2_000;
+const PROMPT_ACK_PACKETS = 10;
+
+export interface Ack {
+  readonly largest: number;
+  readonly delayMs: number;
+  readonly orderedBytes: number;
+  /** Last and first of each run, descending. */
+  readonly ranges: readonly number[];
+}
+
+export function readAck(reader: ByteReader): Ack {
+  const largest = reader.varint();
+  const delayMs = reader.varint() / 1000;
+  const orderedBytes = reader.varint();
+  const count = reader.byte();
+  let first = largest - reader.varint();
+  const ranges = [largest, first];
+  for (let index = 1; index < count; index++) {
+    const last = first - reader.varint();
+    first = last - reader.varint();
+    ranges.push(last, first);
+  }
+  if (first < 0) throw new MalformedError('an acknowledgement reaches below zero');
+  return { largest, delayMs, orderedBytes, ranges };
+}
+
+/** The packets that have arrived: which are replays, and when the peer should hear of the rest. */
+export class ReceivedPackets {
+  /** When an acknowledgement must leave, even alone. */
+  ackDueAtMs = Infinity;
+  readonly #numbers = new RangeSet();
+  #forgottenUpTo = -1;
+  #highestAtMs = 0;
+  #unackedBytes = 0;
+  #unackedPackets = 0;
+
+  get highest(): number {
+    return this.#numbers.highest;
+  }
+
+  isReplay(number: number): boolean {
+    return number <= this.highest && (number <= this.#forgottenUpTo || this.#numbers.has(number));
+  }
+
+  add(number: number, nowMs: number): void {
+    if (number > this.highest) this.#highestAtMs = nowMs;
+    this.#numbers.add(number);
+    this.#forgottenUpTo = Math.max(this.#forgottenUpTo, this.#numbers.keepHighest(REPLAY_WINDOW_RUNS));
+  }
+
+  oweAck(packetBytes: number, urgent: boolean, nowMs: number): void {
+    this.#unackedBytes += packetBytes;
+    this.#unackedPackets++;
+    const prompt = urgent || this.#unackedBytes >= PROMPT_ACK_BYTES || this.#unackedPackets >= PROMPT_ACK_PACKETS;
+    this.ackDueAtMs = Math.min(this.ackDueAtMs, prompt ? nowMs : nowMs + ACK_DELAY_MS);
+  }
+
+  writeAck(writer: FrameWriter, orderedBytes: number, maxRanges: number, nowMs: number): void {
+    const { bounds, runs, highest } = this.#numbers;
+    if (runs === 0) return;
+    const count = Math.min(runs, maxRanges);
+    const delayUs = Math.max(0, Math.floor((nowMs - this.#highestAtMs) * 1000));
+    writer.byte(ACK).varint(highest).varint(delayUs).varint(orderedBytes).byte(count);
+    for (let index = bounds.length - 1; index > bounds.length - 2 * count; index--) {
+      writer.varint((bounds[index] ?? 0) - (bounds[index - 1] ?? 0));
+    }
+    this.ackDueAtMs = Infinity;
+    this.#unackedBytes = this.#unackedPackets = 0;
+  }
+}
+
+const INITIAL_WINDOW_BYTES = 10 * BASE_DATAGRAM_BYTES;
+const SMALLEST_WINDOW_BYTES = 4 * BASE_DATAGRAM_BYTES;
+/** CUBIC's gentler decrease, with the increase that keeps it fair to Reno (RFC 9438, section 4.3). */
+const DECREASE = 0.7;
+const INCREASE = (3 * (1 - DECREASE)) / (1 + DECREASE);
+/** Timers are too coarse to space packets more finely, so this much time's worth may leave at once. */
+const BURST_MS = 2;
+
+/** NewReno as in RFC 9002, section 7, and a token bucket that spreads a window over a round trip. */
+class Congestion {
+  inFlightBytes = 0;
+  #windowBytes = INITIAL_WINDOW_BYTES;
+  #slowStartUntilBytes = Infinity;
+  #reducedAtMs = -Infinity;
+  #filledAtMs = -Infinity;
+  #burstBytes = INITIAL_WINDOW_BYTES;
+  #burstAtMs = 0;
+
+  /** When the next packet may leave: `nowMs`, a later moment for pacing, or `Infinity` while the window is full. */
+  sendAtMs(nowMs: number, rttMs: number, datagramBytes: number): number {
+    this.#windowBytes = Math.max(this.#windowBytes, SMALLEST_WINDOW_BYTES, 2 * datagramBytes);
+    if (this.inFlightBytes >= this.#windowBytes) return Infinity;
+    if (rttMs <= BURST_MS) {
+      this.#burstBytes = this.#windowBytes;
+      return nowMs;
+    }
+    const bytesPerMs = ((this.#windowBytes < this.#slowStartUntilBytes ? 2 : 1.25) * this.#windowBytes) / rttMs;
+    const capacity = Math.max(INITIAL_WINDOW_BYTES, 2 * datagramBytes, BURST_MS * bytesPerMs);
+    this.#burstBytes = Math.min(capacity, this.#burstBytes + (nowMs - this.#burstAtMs) * bytesPerMs);
+    this.#burstAtMs = nowMs;
+    return this.#burstBytes > 0 ? nowMs : nowMs + Math.max(1, -this.#burstBytes / bytesPerMs);
+  }
+
+  handleSent(bytes: number, nowMs: number): void {
+    this.inFlightBytes += bytes;
+    this.#burstBytes -= bytes;
+    if (2 * this.inFlightBytes >= this.#windowBytes) this.#filledAtMs = nowMs;
+  }
+
+  handleAcked(bytes: number, sentAtMs: number, datagramBytes: number): void {
+    this.inFlightBytes -= bytes;
+    // A window that the sender is not using has not been shown to be safe, and must not grow.
+    if (sentAtMs <= this.#reducedAtMs || sentAtMs > this.#filledAtMs) return;
+    const slowStart = this.#windowBytes < this.#slowStartUntilBytes;
+    const growth = slowStart ? bytes : (INCREASE * datagramBytes * bytes) / this.#windowBytes;
+    this.#windowBytes = Math.min(FLOW_WINDOW_BYTES, this.#windowBytes + growth);
+  }
+
+  handleLost(bytes: number, sentAtMs: number, nowMs: number): void {
+    this.inFlightBytes -= bytes;
+    if (sentAtMs <= this.#reducedAtMs) return;
+    this.#reducedAtMs = nowMs;
+    this.#windowBytes = this.#slowStartUntilBytes = Math.max(SMALLEST_WINDOW_BYTES, this.#windowBytes * DECREASE);
+  }
+
+  handlePersistentLoss(): void {
+    this.#windowBytes = SMALLEST_WINDOW_BYTES;
+  }
+
+  /** Starts afresh, for a new path. What was sent on the old one no longer affects the window. */
+  restart(nowMs: number): void {
+    this.#windowBytes = INITIAL_WINDOW_BYTES;
+    this.#slowStartUntilBytes = Infinity;
+    this.#reducedAtMs = nowMs;
+  }
+}
+
+/**
+ * Sizes to try, largest first. Node cannot forbid IP fragmentation, so on a real network a larger probe would pass
+ * in fragments, and multiply every loss: only loopback goes beyond an Ethernet frame.
+ */
+const NETWORK_SIZES = [1_452, 1_352];
+const LOOPBACK_SIZES = [LARGEST_DATAGRAM_BYTES, 8_952, ...NETWORK_SIZES];
+const PROBES_PER_SIZE = 2;
+const SEARCH_AGAIN_MS = 60_000;
+/** Rounds in a row that lose large packets and deliver none before the path counts as a black hole for them. */
+const BLACK_HOLE_ROUNDS = 3;
+const AFTER_BLACK_HOLE_MS = 1_000;
+
+/** Finds out how large a datagram a path carries, in the manner of RFC 8899. */
+export class DatagramSize {
+  bytes = BASE_DATAGRAM_BYTES;
+  readonly #mostBytes: number;
+  #sizes: readonly number[] = NETWORK_SIZES;
+  #lostProbes = 0;
+  #probeBytes = 0;
+  #probeAtMs = -Infinity;
+  #lossyRounds = 0;
+  #lastLossAtMs = -Infinity;
+
+  constructor(host: string, mostBytes = LARGEST_DATAGRAM_BYTES) {
+    this.#mostBytes = Math.floor(mostBytes);
+    this.restart(host);
+  }
+
+  restart(host: string): void {
+    this.bytes = BASE_DATAGRAM_BYTES;
+    this.#sizes = isLoopback(host) ? LOOPBACK_SIZES : NETWORK_SIZES;
+    this.#lostProbes = this.#probeBytes = this.#lossyRounds = 0;
+    this.#probeAtMs = -Infinity;
+  }
+
+  /** The size of a probe that the caller must now send, or 0. */
+  takeProbe(nowMs: number): number {
+    if (this.#probeBytes > 0 || nowMs < this.#probeAtMs) return 0;
+    const size = Math.min(this.#sizes[Math.floor(this.#lostProbes / PROBES_PER_SIZE)] ?? 0, this.#mostBytes);
+    if (size > this.bytes) return (this.#probeBytes = size);
+    this.#searchAgainAt(nowMs + SEARCH_AGAIN_MS);
+    return 0;
+  }
+
+  handleProbe(bytes: number, arrived: boolean): void {
+    if (bytes !== this.#probeBytes) return;
+    this.#probeBytes = 0;
+    if (arrived) this.bytes = bytes;
+    else this.#lostProbes++;
+  }
+
+  handleAcked(bytes: number): void {
+    if (bytes > BASE_DATAGRAM_BYTES) this.#lossyRounds = 0;
+  }
+
+  handleLost(bytes: number, sentAtMs: number, nowMs: number): void {
+    if (bytes <= BASE_DATAGRAM_BYTES || sentAtMs < this.#lastLossAtMs) return;
+    this.#lastLossAtMs = nowMs;
+    if (++this.#lossyRounds < BLACK_HOLE_ROUNDS) return;
+    this.bytes = BASE_DATAGRAM_BYTES;
+    this.#lossyRounds = 0;
+    this.#searchAgainAt(nowMs + AFTER_BLACK_HOLE_MS);
+  }
+
+  #searchAgainAt(atMs: number): void {
+    this.#lostProbes = 0;
+    this.#probeAtMs = atMs;
+  }
+}
 
 const TIMER_GRANULARITY_MS = 1;
 /** Backing off further would leave too few probes before the link is given up. */

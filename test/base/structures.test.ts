@@ -1,11 +1,8 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import type { Clock } from '../../shared/base/clock.js';
-import { Deadlines } from '../../shared/base/deadlines.js';
+import { type Clock, Deadlines, PeerClock } from '../../shared/base/clock.js';
 import { formatDuration, parseDuration } from '../../shared/base/duration.js';
-import { PeerClock } from '../../shared/base/peer-clock.js';
-import { RangeSet } from '../../shared/base/range-set.js';
-import { StreamMap } from '../../shared/protocol/stream-map.js';
+import { RangeSet, StreamMap } from '../../shared/base/collections.js';
 
 test('a range set holds what a plain set holds, in the fewest runs', () => {
   const steps = fc.array(fc.tuple(fc.boolean(), fc.nat(40), fc.nat(5)), { size: 'medium' });

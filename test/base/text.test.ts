@@ -6,7 +6,7 @@ import { readConfigFile } from '../../tools/cli/config-file.js';
 import { adminTokenOf } from '../../tools/cli/settings.js';
 import { WatchedFile } from '../../mediator/host/watched-file.js';
 import { openCredentials } from '../../shared/node/identity/credentials.js';
-import { decodeChunks } from '../../shared/node/text-file.js';
+import { decodeChunks } from '../../shared/node/files.js';
 import { parseYaml } from '../../shared/node/yaml-file.js';
 import { loadScenario } from '../../tools/sim/scenario/load.js';
 import { fileOf, startTool } from '../cli/shell.js';

@@ -5,10 +5,10 @@ import { createInterface } from 'node:readline';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { connect } from 'esperanto-broker';
 import { startMediator } from 'esperanto-broker/mediator';
-import { connectionIdOf, decodeRetry, encodeHello } from '../../dist/shared/transport/datagram.js';
+import { connectionIdOf, decodeRetry, encodeHello } from '../../dist/shared/transport/packets.js';
 import { generateKeyPair } from '../../dist/shared/transport/handshake.js';
 import { parseEndpoint } from '../../dist/shared/base/endpoint.js';
-import { systemRandom } from '../../dist/shared/base/random.js';
+import { systemRandom } from '../../dist/shared/node/platform.js';
 import { Measure } from './gen/measure.js';
 
 const report = (message) => console.log(JSON.stringify(message));

@@ -2,7 +2,7 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { startMediator } from '../../mediator/index.js';
-import { typed } from '../../shared/protocol/values/typed.js';
+import { typed } from '../../shared/protocol/values/params.js';
 import { connectDevice } from '../support/devices.js';
 import { COMMAND, ROOT } from '../support/paths.js';
 import { startNode } from '../support/processes.js';

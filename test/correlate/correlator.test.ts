@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { typed } from '../../shared/protocol/values/typed.js';
+import { typed } from '../../shared/protocol/values/params.js';
 import { ROOT } from '../support/paths.js';
 import { HOUR, kitchen, MINUTE, SECOND } from './kitchen.js';
 

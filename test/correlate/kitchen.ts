@@ -7,7 +7,7 @@ import { Tally } from '../../tools/correlate/tally.js';
 import { silentLogger } from '../../shared/base/log.js';
 import { Fleet, type MediatorLimits } from '../../tools/sim/virtual/fleet.js';
 import { EVERYONE } from '../../tools/sim/virtual/topology.js';
-import type { RecordStore } from '../../shared/protocol/record-store.js';
+import type { RecordStore } from '../../shared/protocol/record-journal.js';
 
 export const [SECOND, MINUTE, HOUR] = [1_000, 60_000, 3_600_000];
 const CORRELATOR = 'correlator@home';

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { parseRules } from '../../tools/correlate/rules-file.js';
-import { typed } from '../../shared/protocol/values/typed.js';
+import { typed } from '../../shared/protocol/values/params.js';
 
 const parse = (...lines: string[]) =>
   parseRules(['rules:', '  - name: r', ...lines.map((line) => `    ${line}`)].join('\n'), 'rules.yaml');

@@ -1,5 +1,5 @@
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { systemClock } from '../../shared/node/system-clock.js';
+import { systemClock } from '../../shared/node/platform.js';
 import { connectDevice } from '../support/devices.js';
 import { scratchFolder } from '../support/scratch.js';
 import { backlogOf, PATIENTLY, reader, start, upTo } from './site.js';

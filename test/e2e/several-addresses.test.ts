@@ -10,10 +10,10 @@ const obstacle = namespaceObstacle();
 const UNLISTED = `
   import { ConnectionManager } from './dist/shared/transport/connection-manager.js';
   import { Listener } from './dist/shared/transport/listener.js';
-  import { bindPort } from './dist/shared/node/port.js';
-  import { systemNetwork as network } from './dist/shared/node/websocket.js';
-  import { systemRandom as random } from './dist/shared/base/random.js';
-  import { systemClock as clock } from './dist/shared/node/system-clock.js';
+  import { bindPort } from './dist/shared/node/network.js';
+  import { systemNetwork as network } from './dist/shared/node/network.js';
+  import { systemRandom as random } from './dist/shared/node/platform.js';
+  import { systemClock as clock } from './dist/shared/node/platform.js';
   const carrier = await bindPort({ host: '0.0.0.0', port: 0 });
   new Listener({ clock, random, carrier, accept: ({ remote }) => console.log(remote.overStream ? 'stream' : 'udp') });
   const mediators = [{ host: '127.0.0.9', port: carrier.local.port }];

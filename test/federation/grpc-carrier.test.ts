@@ -4,8 +4,7 @@ import { connect, createServer, type AddressInfo, type Socket } from 'node:net';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { GrpcCarrier } from '../../mediator/links/grpc-carrier.js';
 import { LINK_FRAME_BYTES, type LinkStream } from '../../mediator/links/links.js';
-import { systemRandom } from '../../shared/base/random.js';
-import { systemClock } from '../../shared/node/system-clock.js';
+import { systemClock, systemRandom } from '../../shared/node/platform.js';
 import { watchMesh } from './backbone.js';
 
 const eventually = <T>(read: () => T) => expect.poll(read, { timeout: 30_000, interval: 10 });

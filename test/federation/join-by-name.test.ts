@@ -5,8 +5,7 @@ import { createServer, isIP } from 'node:net';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { GrpcCarrier } from '../../mediator/links/grpc-carrier.js';
 import { openCredentials } from '../../shared/node/identity/credentials.js';
-import { systemRandom as random } from '../../shared/base/random.js';
-import { systemClock as clock } from '../../shared/node/system-clock.js';
+import { systemClock as clock, systemRandom as random } from '../../shared/node/platform.js';
 import { testRealm } from '../support/realm.js';
 import { watchMesh } from './backbone.js';
 

@@ -4,8 +4,7 @@ import { startMediator } from '../../mediator/index.js';
 import { watchMesh } from './backbone.js';
 import { GrpcCarrier } from '../../mediator/links/grpc-carrier.js';
 import { openCredentials } from '../../shared/node/identity/credentials.js';
-import { systemRandom } from '../../shared/base/random.js';
-import { systemClock } from '../../shared/node/system-clock.js';
+import { systemClock, systemRandom } from '../../shared/node/platform.js';
 import { testRealm } from '../support/realm.js';
 import { scratchFolder } from '../support/scratch.js';
 

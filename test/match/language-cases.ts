@@ -1,5 +1,5 @@
 import { readFileSync } from 'node:fs';
-import { typed } from '../../shared/protocol/values/typed.js';
+import { typed } from '../../shared/protocol/values/params.js';
 
 function valueOf({ type, value }) {
   if (type === 'long long') return BigInt(value);

@@ -2,7 +2,7 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { filter, parseFilter } from '../../shared/match/language/filter.js';
 import { concerns, wantedOf } from '../../shared/match/language/interest.js';
-import { typed } from '../../shared/protocol/values/typed.js';
+import { typed } from '../../shared/protocol/values/params.js';
 import { cases } from './language-cases.js';
 
 const PIECES = String.raw`( ) , ! && || ^^ & | ^ == != < >= >>> + - * / % ~ " ' \ \u 0 1 .5 1e 0x 9L a b.c true é 😀

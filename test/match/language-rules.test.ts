@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { checkAgainst } from '../../shared/match/language/check-names.js';
 import { parseFilter } from '../../shared/match/language/filter.js';
-import { typed } from '../../shared/protocol/values/typed.js';
+import { typed } from '../../shared/protocol/values/params.js';
 import { wire } from '../../shared/protocol/values/wire.js';
 
 test.each([

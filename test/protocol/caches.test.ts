@@ -5,7 +5,7 @@ import { expect, test } from 'vitest';
 import { parseFilter } from '../../shared/match/language/filter.js';
 import { seededRandom } from '../../tools/sim/seeded-random.js';
 import { Kind } from '../../shared/protocol/gen/pdu_pb.js';
-import { decodeRoute, Route } from '../../shared/protocol/route.js';
+import { decodeRoute, Route } from '../../shared/protocol/tuple.js';
 
 setFlagsFromString('--expose-gc');
 const collect = runInNewContext('gc');

@@ -2,7 +2,7 @@ import { create, fromBinary, toBinary } from '@bufbuild/protobuf';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { ByteWriter, MalformedError } from '../../shared/base/bytes.js';
-import { readBatch, writeReceipts, writeTransfer } from '../../shared/protocol/batch.js';
+import { readBatch, writeReceipts, writeTransfer } from '../../shared/protocol/hop.js';
 import { NO_HEADER } from '../../shared/protocol/event-header.js';
 import {
   BatchSchema,
@@ -12,8 +12,7 @@ import {
   TupleSchema,
   Withdrawal,
 } from '../../shared/protocol/gen/pdu_pb.js';
-import { Route } from '../../shared/protocol/route.js';
-import { encodeTuple, Tuple, type TupleFields } from '../../shared/protocol/tuple.js';
+import { encodeTuple, Route, Tuple, type TupleFields } from '../../shared/protocol/tuple.js';
 
 const route = new Route({
   kind: Kind.REQUEST,

@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { ByteWriter, MalformedError } from '../../shared/base/bytes.js';
-import { PatternIndex } from '../../shared/protocol/templates/pattern-index.js';
+import { PatternIndex, TupleIndex } from '../../shared/protocol/templates/indexes.js';
 import {
   Candidate,
   compileTemplate,
@@ -10,7 +10,6 @@ import {
   formal,
   matches,
 } from '../../shared/protocol/templates/template.js';
-import { TupleIndex } from '../../shared/protocol/templates/tuple-index.js';
 import { typed, writeParams } from '../../shared/protocol/values/params.js';
 
 const to = 'space:north';

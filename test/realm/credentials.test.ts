@@ -6,7 +6,7 @@ import { join } from 'node:path';
 import { connect, createServer } from 'node:tls';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { openCredentials, parseCredentials } from '../../shared/node/identity/credentials.js';
-import { parseRevocationFile } from '../../shared/base/identity/revocations.js';
+import { parseRevocationFile } from '../../shared/node/identity/revocations.js';
 import { testRealm } from '../support/realm.js';
 
 const open = (path: string) => openCredentials(path)();

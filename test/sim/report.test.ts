@@ -11,7 +11,7 @@ import { REPORT_LIMITS } from '../../tools/sim/report/limits.js';
 import { Recorder } from '../../tools/sim/report/recorder.js';
 import { parseScenario } from '../../tools/sim/scenario/load.js';
 import { runVirtual } from '../../tools/sim/virtual/run-virtual.js';
-import { StreamOrder } from '../../shared/protocol/stream-order.js';
+import { StreamOrder } from '../../shared/protocol/intake.js';
 import { BROWSER_OBSTACLE, launchBrowser } from '../support/browser.js';
 import { scratchFolder } from '../support/scratch.js';
 

@@ -5,7 +5,7 @@ import { afterEach, expect, test, vi } from 'vitest';
 import { addSimCommand } from '../../tools/cli/sim.js';
 import { parseScenario } from '../../tools/sim/scenario/load.js';
 import { runVirtual } from '../../tools/sim/virtual/run-virtual.js';
-import { StreamOrder, type Offer } from '../../shared/protocol/stream-order.js';
+import { type Offer, StreamOrder } from '../../shared/protocol/intake.js';
 import { ROOT } from '../support/paths.js';
 
 type Receiver = StreamOrder<Offer>;

@@ -9,7 +9,7 @@ import { Session } from '../../mediator/store/postgres/session.js';
 import { PostgresTarget } from '../../mediator/store/postgres/target.js';
 import { Journal } from '../../mediator/store/journal.js';
 import { silentLogger } from '../../shared/base/log.js';
-import { systemClock } from '../../shared/node/system-clock.js';
+import { systemClock } from '../../shared/node/platform.js';
 import { query, relayTo, withPostgres } from '../support/postgres.js';
 import { testMoves } from './move-suite.js';
 import { expectReleasedStoreWhole, RELEASED_STORE } from './released-suite.js';

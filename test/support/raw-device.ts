@@ -1,15 +1,19 @@
 import { onTestFinished } from 'vitest';
 import { ConnectionManager } from '../../shared/transport/connection-manager.js';
-import { udpNetwork } from '../../shared/node/udp.js';
+import { udpNetwork } from '../../shared/node/network.js';
 import { parseEndpoint } from '../../shared/base/endpoint.js';
 import type { EsperantoError } from '../../shared/base/errors.js';
-import { systemRandom } from '../../shared/base/random.js';
-import { systemClock as clock } from '../../shared/node/system-clock.js';
-import { type ControlPdu, PDU_VERSION, type Remark } from '../../shared/protocol/batch.js';
+import { systemClock as clock, systemRandom } from '../../shared/node/platform.js';
+import { type Arrival, type ControlPdu, Hop, PDU_VERSION, type Remark } from '../../shared/protocol/hop.js';
 import { Outcome, Takeover } from '../../shared/protocol/gen/pdu_pb.js';
-import { type Arrival, Hop } from '../../shared/protocol/hop.js';
-import { Route, type RouteFields } from '../../shared/protocol/route.js';
-import { encodeTuple, NO_BYTES, replyFields, type TupleFields } from '../../shared/protocol/tuple.js';
+import {
+  encodeTuple,
+  NO_BYTES,
+  replyFields,
+  Route,
+  type RouteFields,
+  type TupleFields,
+} from '../../shared/protocol/tuple.js';
 
 type Receipt = { outcome: string; remark?: Remark };
 

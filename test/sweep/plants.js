@@ -18,7 +18,7 @@ export const PLANTS = {
     put: 'this.#sink = sink;',
   },
   'no deduplication of calls': {
-    file: 'shared/protocol/stream-order.ts',
+    file: 'shared/protocol/intake.ts',
     find: 'this.#receiver.duplicate(item)',
     put: 'this.#receiver.admit(item, false)',
   },
@@ -28,7 +28,7 @@ export const PLANTS = {
     put: "? 'late' : 'late'",
   },
   'not waiting for predecessors': {
-    file: 'shared/protocol/stream-order.ts',
+    file: 'shared/protocol/intake.ts',
     find: 'if (predecessor.seq <= awaited.mark) break;',
     put: 'break;',
   },

@@ -1,6 +1,6 @@
 import { setImmediate } from 'node:timers/promises';
 import { SOUND_DRIVE } from '../../tools/sim/virtual/process.js';
-import { EVENT_LANE, REPLY_LANE } from '../../shared/protocol/route.js';
+import { EVENT_LANE, REPLY_LANE } from '../../shared/protocol/tuple.js';
 import { causalBreaches } from './causal-order.js';
 import { debtsOf, untakenTuples } from './liveness.js';
 import type { Breach, Made } from './history.js';

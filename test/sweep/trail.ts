@@ -1,7 +1,7 @@
 // Where each call's tuple went. No promise is judged by this: it only shows whether a fault can have touched a tuple.
 import type { FleetWatcher } from '../../tools/sim/virtual/watcher.js';
 import { Kind, Outcome } from '../../shared/protocol/gen/pdu_pb.js';
-import type { Tap, TupleName } from '../../shared/protocol/tap.js';
+import type { Tap, TupleName } from '../../shared/protocol/hop.js';
 import type { History, Made, Step } from './history.js';
 
 /** A reply goes by the id of its request. */

@@ -1,6 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import { expect, test } from 'vitest';
-import { SilenceError } from '../../shared/transport/silence.js';
+import { SilenceError } from '../../shared/transport/packets.js';
 import { EsperantoError } from '../../shared/base/errors.js';
 import { texts, World } from './world.js';
 

@@ -1,12 +1,11 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { expect, onTestFinished, test } from 'vitest';
 import { ConnectionManager } from '../../shared/transport/connection-manager.js';
-import { connectionIdOf, decodeRetry, encodeHello } from '../../shared/transport/datagram.js';
+import { connectionIdOf, decodeRetry, encodeHello } from '../../shared/transport/packets.js';
 import { generateKeyPair } from '../../shared/transport/handshake.js';
 import { Listener } from '../../shared/transport/listener.js';
-import { bindUdp, udpNetwork } from '../../shared/node/udp.js';
-import { systemRandom as random } from '../../shared/base/random.js';
-import { systemClock as clock } from '../../shared/node/system-clock.js';
+import { bindUdp, udpNetwork } from '../../shared/node/network.js';
+import { systemClock as clock, systemRandom as random } from '../../shared/node/platform.js';
 import { record, texts, World } from './world.js';
 
 const { publicKey } = generateKeyPair(random);

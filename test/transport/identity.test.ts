@@ -1,14 +1,11 @@
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { ConnectionManager } from '../../shared/transport/connection-manager.js';
 import { Listener } from '../../shared/transport/listener.js';
-import { bindPort } from '../../shared/node/port.js';
-import { udpNetwork } from '../../shared/node/udp.js';
-import { systemNetwork } from '../../shared/node/websocket.js';
+import { bindPort, systemNetwork, udpNetwork } from '../../shared/node/network.js';
 import { EsperantoError } from '../../shared/base/errors.js';
-import { MAX_CERTIFICATE_BYTES } from '../../shared/base/identity/certificate.js';
+import { MAX_CERTIFICATE_BYTES } from '../../shared/node/identity/certificates.js';
 import { openCredentials } from '../../shared/node/identity/credentials.js';
-import { systemRandom as random } from '../../shared/base/random.js';
-import { systemClock as clock } from '../../shared/node/system-clock.js';
+import { systemClock as clock, systemRandom as random } from '../../shared/node/platform.js';
 import { testRealm } from '../support/realm.js';
 import { record, texts, World } from './world.js';
 

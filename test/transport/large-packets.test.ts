@@ -2,7 +2,7 @@ import { randomBytes } from 'node:crypto';
 import { createRequire } from 'node:module';
 import { expect, test } from 'vitest';
 import { decrypt, encrypt, TAG_BYTES } from '../../shared/transport/aead.js';
-import { free } from '../../shared/base/free.js';
+import { free } from '../../shared/base/bytes.js';
 import { World } from './world.js';
 
 const sodium = createRequire(import.meta.url)('sodium-native');

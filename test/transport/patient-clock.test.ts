@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { PatientClock } from '../../shared/transport/patient-clock.js';
+import { PatientClock } from '../../shared/transport/listener.js';
 
 function patientClock() {
   const [delaysMs, nextTurn] = [[], []];

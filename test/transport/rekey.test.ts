@@ -1,6 +1,6 @@
 import { createCipheriv } from 'node:crypto';
 import { expect, test } from 'vitest';
-import { PacketCipher, PacketCounters, REKEY_MS, REKEY_PACKETS } from '../../shared/transport/cipher.js';
+import { PacketCipher, PacketCounters, REKEY_MS, REKEY_PACKETS } from '../../shared/transport/packets.js';
 import { texts, World } from './world.js';
 
 const FRAMES = Buffer.from('frames');

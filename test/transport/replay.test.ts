@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { FINISH, HELLO, PACKET } from '../../shared/transport/datagram.js';
+import { FINISH, HELLO, PACKET } from '../../shared/transport/packets.js';
 import { texts, World } from './world.js';
 
 const ELSEWHERE = { host: '10.9.9.9', port: 9 };

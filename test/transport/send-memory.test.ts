@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { SendMemory } from '../../shared/transport/send-memory.js';
+import { SendMemory } from '../../shared/node/network.js';
 
 const keepingUp = { getSendQueueCount: () => 0 };
 const queueing = { getSendQueueCount: () => 1 };

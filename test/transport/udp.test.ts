@@ -3,9 +3,8 @@ import { networkInterfaces } from 'node:os';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { ConnectionManager } from '../../shared/transport/connection-manager.js';
 import { Listener } from '../../shared/transport/listener.js';
-import { bindUdp, udpNetwork } from '../../shared/node/udp.js';
-import { systemRandom as random } from '../../shared/base/random.js';
-import { systemClock as clock } from '../../shared/node/system-clock.js';
+import { bindUdp, udpNetwork } from '../../shared/node/network.js';
+import { systemClock as clock, systemRandom as random } from '../../shared/node/platform.js';
 import { record } from './world.js';
 
 const hasIpv6 = Object.values(networkInterfaces())

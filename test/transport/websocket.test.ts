@@ -8,11 +8,9 @@ import { connect } from '../../device/index.js';
 import { startMediator } from '../../mediator/index.js';
 import { ConnectionManager } from '../../shared/transport/connection-manager.js';
 import { Listener } from '../../shared/transport/listener.js';
-import { bindPort } from '../../shared/node/port.js';
-import { systemNetwork } from '../../shared/node/websocket.js';
+import { bindPort, systemNetwork } from '../../shared/node/network.js';
 import { formatEndpoint } from '../../shared/base/endpoint.js';
-import { systemRandom as random } from '../../shared/base/random.js';
-import { systemClock as clock } from '../../shared/node/system-clock.js';
+import { systemClock as clock, systemRandom as random } from '../../shared/node/platform.js';
 import { scratchFolder } from '../support/scratch.js';
 import { record } from './world.js';
 

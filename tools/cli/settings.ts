@@ -3,7 +3,7 @@ import { Option } from 'commander';
 import { SETTINGS, type Setting, type SettingsOf } from '../../mediator/host/settings.js';
 import type { MediatorOptions } from '../../mediator/host/start-options.js';
 import { invalid, messageOf, quote, systemCodeOf } from '../../shared/base/errors.js';
-import { decodeText } from '../../shared/node/text-file.js';
+import { decodeText } from '../../shared/node/files.js';
 import type { Terminal } from './terminal.js';
 
 const LARGEST_FILE_BYTES = 1024 * 1024;

@@ -3,7 +3,7 @@ import { existsSync, renameSync, rmSync } from 'node:fs';
 import { open } from 'node:fs/promises';
 import { dirname } from 'node:path';
 import { EsperantoError, messageOf, systemCodeOf } from '../../shared/base/errors.js';
-import { syncFolder } from '../../shared/node/sync-folder.js';
+import { syncFolder } from '../../shared/node/files.js';
 import { STOP_SIGNALS } from './terminal.js';
 
 const PROGRESS_INTERVAL_MS = 1_000;

@@ -1,4 +1,4 @@
-import type { Scheduled } from '../../shared/base/deadlines.js';
+import type { Scheduled } from '../../shared/base/clock.js';
 import type { Limits, Rule } from './rules.js';
 import { type Row, sizeOf, type State, type Stored } from './state.js';
 import type { Timeline } from './timeline.js';

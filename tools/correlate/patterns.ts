@@ -2,7 +2,7 @@
 import { createHash } from 'node:crypto';
 import { lookUp, operandOf } from '../../shared/match/language/attributes.js';
 import { compare } from '../../shared/match/language/operations.js';
-import { shortestDecimal } from '../../shared/protocol/values/fixed.js';
+import { shortestDecimal } from '../../shared/protocol/values/constructed.js';
 import { type Params, Typed } from '../../shared/protocol/values/params.js';
 import type { Rule } from './rules.js';
 

@@ -1,7 +1,6 @@
 import type { Device } from '../../device/api/device.js';
 import { type KeyOptions, publicKey } from '../../device/api/events/event-keys.js';
-import { Alarm } from '../../shared/base/alarm.js';
-import type { Clock } from '../../shared/base/clock.js';
+import { Alarm, type Clock } from '../../shared/base/clock.js';
 import type { Params } from '../../shared/protocol/values/params.js';
 import { PROBE_ATTRIBUTE } from './rules.js';
 import type { State } from './state.js';

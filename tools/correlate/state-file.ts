@@ -1,6 +1,6 @@
 import { CREATE_RECORDS, openSqliteState } from '../../device/node/sqlite-state.js';
 import { APPLICATION_IDS, type FileFormat } from '../../shared/node/sqlite.js';
-import type { RecordStore } from '../../shared/protocol/record-store.js';
+import type { RecordStore } from '../../shared/protocol/record-journal.js';
 
 const FORMAT: FileFormat = {
   what: "a correlator's state file",

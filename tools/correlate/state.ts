@@ -3,8 +3,7 @@ import { z } from 'zod';
 import { encodeBody } from '../../device/core/delivery-layer.js';
 import type { Clock } from '../../shared/base/clock.js';
 import { EsperantoError } from '../../shared/base/errors.js';
-import { openStoreClock, RecordJournal } from '../../shared/protocol/record-journal.js';
-import type { RecordStore } from '../../shared/protocol/record-store.js';
+import { openStoreClock, RecordJournal, type RecordStore } from '../../shared/protocol/record-journal.js';
 import { readParams, writeParams } from '../../shared/protocol/values/params.js';
 
 const bytes = z.custom<Uint8Array>((value) => value instanceof Uint8Array);

@@ -1,7 +1,6 @@
 import type { Device } from '../../device/api/device.js';
 import type { PublishedEvent } from '../../device/api/events/publish-subscribe.js';
-import { Alarm } from '../../shared/base/alarm.js';
-import type { Clock } from '../../shared/base/clock.js';
+import { Alarm, type Clock } from '../../shared/base/clock.js';
 import { type Params, readTypedParams } from '../../shared/protocol/values/params.js';
 import { digestOf } from './patterns.js';
 import { LIMITS, type Limits } from './rules.js';

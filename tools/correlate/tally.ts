@@ -1,5 +1,4 @@
-import { Alarm } from '../../shared/base/alarm.js';
-import type { Clock } from '../../shared/base/clock.js';
+import { Alarm, type Clock } from '../../shared/base/clock.js';
 import type { Logger } from '../../shared/base/log.js';
 
 const REPEAT_MS = 60_000;

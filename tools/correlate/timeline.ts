@@ -1,5 +1,4 @@
-import type { Clock, Timer } from '../../shared/base/clock.js';
-import { Deadlines, type Scheduled } from '../../shared/base/deadlines.js';
+import { type Clock, Deadlines, type Scheduled, type Timer } from '../../shared/base/clock.js';
 
 /** Deadlines in the time of the events, which passes only when `advance` says so. */
 export class Timeline<Item extends Scheduled> implements Clock {

@@ -1,9 +1,8 @@
 // From a document to an event's attributes, and back.
 import { isUint8Array } from 'node:util/types';
 import { invalid, messageOf, quote } from '../../shared/base/errors.js';
-import { decodeText, plainText } from '../../shared/node/text-file.js';
-import { isRecord } from '../../shared/protocol/values/fields.js';
-import { isPlainObject } from '../../shared/protocol/values/misfit.js';
+import { decodeText, plainText } from '../../shared/node/files.js';
+import { isPlainObject, isRecord } from '../../shared/protocol/values/codec.js';
 import type { Params } from '../../shared/protocol/values/params.js';
 import { attributesOf } from './attributes.js';
 import { MAX_DOCUMENT_BYTES } from './limits.js';

@@ -1,4 +1,4 @@
-import { MAX_QUANTIFIED_ITEMS } from '../../shared/match/language/limits.js';
+import { MAX_QUANTIFIED_ITEMS } from '../../shared/match/language/syntax.js';
 
 export const MAX_DOCUMENT_BYTES = 2 * 1024 * 1024;
 /** Each level takes two of the hundred that a tuple has. */

@@ -3,8 +3,8 @@
 import { normalizeEncoding, TextDecoder } from '@exodus/bytes/encoding.js';
 import { XMLParser, XMLValidator } from 'fast-xml-parser';
 import { invalid, messageOf, quote } from '../../shared/base/errors.js';
-import { decodeText } from '../../shared/node/text-file.js';
-import { isRecord } from '../../shared/protocol/values/fields.js';
+import { decodeText } from '../../shared/node/files.js';
+import { isRecord } from '../../shared/protocol/values/codec.js';
 import { MAX_DEPTH } from '../../shared/protocol/values/format.js';
 
 export interface Element {

@@ -12,7 +12,7 @@ import {
 } from '@opentelemetry/api';
 import type { CallDescription, Interceptor, OutgoingCall } from '../../device/api/interceptors/types.js';
 import { invalid, messageOf, quote } from '../../shared/base/errors.js';
-import { checkOptionNames } from '../../shared/base/option-names.js';
+import { checkOptionNames } from '../../shared/base/spelling.js';
 import { endSpan, startSpan } from './spans.js';
 
 export interface OpenTelemetryOptions {

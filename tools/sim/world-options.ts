@@ -1,5 +1,5 @@
 import { invalid, quote } from '../../shared/base/errors.js';
-import { checkOptionNames } from '../../shared/base/option-names.js';
+import { checkOptionNames } from '../../shared/base/spelling.js';
 import type { LinkQuality } from './link-quality.js';
 import type { Drive } from './virtual/process.js';
 

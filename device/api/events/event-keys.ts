@@ -1,8 +1,8 @@
 import { create } from '@bufbuild/protobuf';
 import { invalid, quote } from '../../../shared/base/errors.js';
-import { checkOptionNames } from '../../../shared/base/option-names.js';
+import { checkOptionNames } from '../../../shared/base/spelling.js';
 import { type Keys, KeysSchema } from '../../../shared/protocol/gen/pdu_pb.js';
-import { MOST_KEYS, sha256 } from '../../../shared/protocol/keys.js';
+import { MOST_KEYS, sha256 } from '../../../shared/protocol/event-header.js';
 import { NO_BYTES } from '../../../shared/protocol/tuple.js';
 
 const LONGEST_SECRET = 1024;

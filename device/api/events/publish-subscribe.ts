@@ -1,6 +1,6 @@
 import { parseFilter } from '../../../shared/match/language/filter.js';
 import { invalid, quote } from '../../../shared/base/errors.js';
-import { checkOptionNames } from '../../../shared/base/option-names.js';
+import { checkOptionNames } from '../../../shared/base/spelling.js';
 import { LONGEST_RETAIN_KEY, NO_HEADER } from '../../../shared/protocol/event-header.js';
 import { Kind } from '../../../shared/protocol/gen/pdu_pb.js';
 import type { Delivery } from '../../../shared/protocol/intake.js';

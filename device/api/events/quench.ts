@@ -1,9 +1,8 @@
 import { create } from '@bufbuild/protobuf';
-import { type Filter, parseFilter } from '../../../shared/match/language/filter.js';
+import { type Filter, parseFilter, parseWithThreshold } from '../../../shared/match/language/filter.js';
 import { wantedOf } from '../../../shared/match/language/interest.js';
-import { parseWithThreshold } from '../../../shared/match/language/threshold.js';
 import { EsperantoError, invalid } from '../../../shared/base/errors.js';
-import { checkOptionNames } from '../../../shared/base/option-names.js';
+import { checkOptionNames } from '../../../shared/base/spelling.js';
 import { type Interest as InterestPdu, QuenchSchema } from '../../../shared/protocol/gen/pdu_pb.js';
 import type { Params } from '../../../shared/protocol/values/params.js';
 import type { DeliveryLayer } from '../../core/delivery-layer.js';

@@ -1,5 +1,4 @@
-import { parseFilter } from '../../../shared/match/language/filter.js';
-import { checkThreshold } from '../../../shared/match/language/threshold.js';
+import { checkThreshold, parseFilter } from '../../../shared/match/language/filter.js';
 import { invalid } from '../../../shared/base/errors.js';
 import { checkName } from '../../../shared/protocol/address.js';
 import type { DeliveryLayer } from '../../core/delivery-layer.js';

@@ -1,11 +1,11 @@
 import { checkAgainst } from '../../../shared/match/language/check-names.js';
 import { parseFilter } from '../../../shared/match/language/filter.js';
 import { EsperantoError, invalid, quote } from '../../../shared/base/errors.js';
-import { checkOptionNames } from '../../../shared/base/option-names.js';
+import { checkOptionNames } from '../../../shared/base/spelling.js';
 import { checkName, parseAddress } from '../../../shared/protocol/address.js';
 import type { InterfaceDescriptor } from '../../../shared/protocol/interface.js';
 import { ANY_SERVER, listenerTopic } from '../../../shared/protocol/topics.js';
-import { addressOf, isCallable, type Reference } from '../../../shared/protocol/values/references.js';
+import { addressOf, isCallable, type Reference } from '../../../shared/protocol/values/wire.js';
 import type { DeliveryLayer } from '../../core/delivery-layer.js';
 import type { Wanted } from '../../core/enrolment.js';
 import { Runner } from '../../core/runner.js';

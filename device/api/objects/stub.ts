@@ -2,7 +2,7 @@ import { invalid, quote } from '../../../shared/base/errors.js';
 import { Kind } from '../../../shared/protocol/gen/pdu_pb.js';
 import type { InterfaceDescriptor, Method } from '../../../shared/protocol/interface.js';
 import type { Tuple } from '../../../shared/protocol/tuple.js';
-import { rememberAddress } from '../../../shared/protocol/values/references.js';
+import { rememberAddress } from '../../../shared/protocol/values/wire.js';
 import {
   type CallOptions,
   type CallTerms,

@@ -1,5 +1,5 @@
 import { EsperantoError, invalid, quote } from '../../../shared/base/errors.js';
-import { checkOptionNames } from '../../../shared/base/option-names.js';
+import { checkOptionNames } from '../../../shared/base/spelling.js';
 import { parseAddress } from '../../../shared/protocol/address.js';
 import { Kind } from '../../../shared/protocol/gen/pdu_pb.js';
 import { compileTemplate, type Pattern, type Template } from '../../../shared/protocol/templates/template.js';

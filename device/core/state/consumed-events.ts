@@ -1,11 +1,9 @@
 import { create, fromBinary, toBinary } from '@bufbuild/protobuf';
-import type { Clock } from '../../../shared/base/clock.js';
-import { Deadlines, type Scheduled } from '../../../shared/base/deadlines.js';
-import { RangeSet } from '../../../shared/base/range-set.js';
+import { type Clock, Deadlines, type Scheduled } from '../../../shared/base/clock.js';
+import { RangeSet } from '../../../shared/base/collections.js';
 import { MarkSchema } from '../../../shared/protocol/gen/pdu_pb.js';
-import type { RecordJournal } from '../../../shared/protocol/record-journal.js';
-import type { StoredRecord } from '../../../shared/protocol/record-store.js';
-import { MARK_GRACE_MS } from '../../../shared/protocol/stream-order.js';
+import type { RecordJournal, StoredRecord } from '../../../shared/protocol/record-journal.js';
+import { MARK_GRACE_MS } from '../../../shared/protocol/intake.js';
 import type { Tuple } from '../../../shared/protocol/tuple.js';
 
 const TABLE = 'events';

@@ -1,10 +1,8 @@
 import { create, fromBinary, toBinary } from '@bufbuild/protobuf';
-import type { Clock } from '../../../shared/base/clock.js';
-import { Deadlines, type Scheduled } from '../../../shared/base/deadlines.js';
+import { type Clock, Deadlines, type Scheduled } from '../../../shared/base/clock.js';
 import { SeqRecordSchema } from '../../../shared/protocol/gen/records_pb.js';
-import type { RecordJournal } from '../../../shared/protocol/record-journal.js';
-import type { StoredRecord } from '../../../shared/protocol/record-store.js';
-import { MARK_GRACE_MS } from '../../../shared/protocol/stream-order.js';
+import type { RecordJournal, StoredRecord } from '../../../shared/protocol/record-journal.js';
+import { MARK_GRACE_MS } from '../../../shared/protocol/intake.js';
 
 interface Row extends Scheduled {
   readonly stream: string;

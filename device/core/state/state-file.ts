@@ -2,8 +2,12 @@ import { create, fromBinary, toBinary } from '@bufbuild/protobuf';
 import type { Clock } from '../../../shared/base/clock.js';
 import { EsperantoError } from '../../../shared/base/errors.js';
 import { OutgoingRecordSchema, type OwnerRecord, OwnerRecordSchema } from '../../../shared/protocol/gen/records_pb.js';
-import { openStoreClock, RecordJournal } from '../../../shared/protocol/record-journal.js';
-import type { RecordStore, StoredRecord } from '../../../shared/protocol/record-store.js';
+import {
+  openStoreClock,
+  RecordJournal,
+  type RecordStore,
+  type StoredRecord,
+} from '../../../shared/protocol/record-journal.js';
 import { encodeTuple, Tuple, type TupleFields } from '../../../shared/protocol/tuple.js';
 import { ConsumedEvents } from './consumed-events.js';
 import { SeqTable } from './seq-table.js';

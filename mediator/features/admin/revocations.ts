@@ -1,6 +1,6 @@
 import type { IncomingMessage } from 'node:http';
-import { parseRevocationFile } from '../../../shared/base/identity/revocations.js';
-import { decodeText } from '../../../shared/node/text-file.js';
+import { parseRevocationFile } from '../../../shared/node/identity/revocations.js';
+import { decodeText } from '../../../shared/node/files.js';
 import { LARGEST_FILE_BYTES } from '../../host/watched-file.js';
 import { failure, type Reply } from './reply.js';
 import type { AdminSubject, Routes } from './route.js';

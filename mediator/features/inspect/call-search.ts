@@ -1,5 +1,4 @@
-import { EVENT_LANE, REPLY_LANE } from '../../../shared/protocol/route.js';
-import { splitTupleId } from '../../../shared/protocol/tuple.js';
+import { EVENT_LANE, REPLY_LANE, splitTupleId } from '../../../shared/protocol/tuple.js';
 import type { Progress } from '../../contracts.js';
 import type { Context } from '../../context.js';
 import type { Dispatcher } from '../../routing/dispatcher.js';

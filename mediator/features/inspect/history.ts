@@ -1,7 +1,6 @@
-import { BoundedMap } from '../../../shared/base/bounded-map.js';
+import { BoundedMap, RangeSet } from '../../../shared/base/collections.js';
 import type { Clock } from '../../../shared/base/clock.js';
 import { MIB } from '../../../shared/base/limits.js';
-import { RangeSet } from '../../../shared/base/range-set.js';
 import type { Departure, Fate, Loss, Progress, WaitCause } from '../../contracts.js';
 import { operationOf } from './tuple-views.js';
 import type { HandoverView } from './views.js';

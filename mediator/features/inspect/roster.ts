@@ -1,5 +1,5 @@
 import type { Clock } from '../../../shared/base/clock.js';
-import { compareText } from '../../../shared/base/compare-text.js';
+import { compareText } from '../../../shared/base/text.js';
 import type { Directory } from '../../routing/directory.js';
 import { walk } from './paging.js';
 

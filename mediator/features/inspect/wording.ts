@@ -1,5 +1,5 @@
-import { KEPT_BACK, UNCLAIMED, UNHANDLED } from '../../../shared/protocol/batch.js';
-import { EVENT_LANE, REPLY_LANE } from '../../../shared/protocol/route.js';
+import { KEPT_BACK, UNCLAIMED, UNHANDLED } from '../../../shared/protocol/hop.js';
+import { EVENT_LANE, REPLY_LANE } from '../../../shared/protocol/tuple.js';
 import type { Happening } from './history.js';
 import { readStreamKey } from './tuple-views.js';
 

@@ -4,7 +4,7 @@ import { invalid, messageOf, quote } from '../../../shared/base/errors.js';
 import { suggest } from '../../../shared/base/spelling.js';
 import { checkName } from '../../../shared/protocol/address.js';
 import { type FilterTable, FilterTableSchema } from '../../../shared/protocol/gen/pdu_pb.js';
-import { isRecord } from '../../../shared/protocol/values/fields.js';
+import { isRecord } from '../../../shared/protocol/values/codec.js';
 import { bytesOf, EVERY_OTHER, FILTER_TABLE_BYTES } from '../../links/filter-table.js';
 import { LINK_FILTER_BYTES } from '../../links/links.js';
 

@@ -1,6 +1,5 @@
 // The trail of an event's copy is the domains that it has been in. It stays bound by the link filters of each.
-import { mergeNotes, passageNote, readNote } from '../../../shared/protocol/note.js';
-import type { Tuple } from '../../../shared/protocol/tuple.js';
+import { mergeNotes, passageNote, readNote, type Tuple } from '../../../shared/protocol/tuple.js';
 
 export function trailOf({ event: { origin, sentTo } }: Tuple, note: Uint8Array): string[] {
   return [...(origin === undefined ? [] : [origin.domain]), ...sentTo, ...readNote(note).passed];

@@ -1,9 +1,9 @@
 import type { Timer } from '../../../shared/base/clock.js';
 import { EsperantoError, invalid, quote } from '../../../shared/base/errors.js';
-import { checkOptionNames } from '../../../shared/base/option-names.js';
+import { checkOptionNames } from '../../../shared/base/spelling.js';
 import { checkName, homeOf, isDeviceId } from '../../../shared/protocol/address.js';
-import { EVENT_LANE } from '../../../shared/protocol/route.js';
-import { isRecord } from '../../../shared/protocol/values/fields.js';
+import { EVENT_LANE } from '../../../shared/protocol/tuple.js';
+import { isRecord } from '../../../shared/protocol/values/codec.js';
 import type { Context } from '../../context.js';
 import type { Dispatcher } from '../../routing/dispatcher.js';
 import type { ConnectedDevice } from '../../routing/connected-device.js';

@@ -1,10 +1,9 @@
 import { create } from '@bufbuild/protobuf';
 import { EsperantoError, invalid, quote } from '../../../shared/base/errors.js';
-import { checkOptionNames } from '../../../shared/base/option-names.js';
-import { suggest } from '../../../shared/base/spelling.js';
+import { checkOptionNames, suggest } from '../../../shared/base/spelling.js';
 import { checkName } from '../../../shared/protocol/address.js';
 import { type Retirement, RetirementSchema } from '../../../shared/protocol/gen/pdu_pb.js';
-import { isRecord } from '../../../shared/protocol/values/fields.js';
+import { isRecord } from '../../../shared/protocol/values/codec.js';
 import type { Context } from '../../context.js';
 import type { Dispatcher } from '../../routing/dispatcher.js';
 import { areSame, type Holdings, NO_HOLDINGS } from './holdings.js';

@@ -1,7 +1,7 @@
-import { Alarm } from '../../../shared/base/alarm.js';
+import { Alarm } from '../../../shared/base/clock.js';
 import { MalformedError } from '../../../shared/base/bytes.js';
-import { RangeSet } from '../../../shared/base/range-set.js';
-import type { ControlInit } from '../../../shared/protocol/batch.js';
+import { RangeSet } from '../../../shared/base/collections.js';
+import type { ControlInit } from '../../../shared/protocol/hop.js';
 import type { UsageClaim } from '../../../shared/protocol/gen/pdu_pb.js';
 import type { UsageAccounts } from './usage-accounts.js';
 import type { UsageCommons } from './usage-tables.js';

@@ -1,5 +1,5 @@
 import { fromBinary } from '@bufbuild/protobuf';
-import { compareText } from '../../../shared/base/compare-text.js';
+import { compareText } from '../../../shared/base/text.js';
 import { homeOf } from '../../../shared/protocol/address.js';
 import { UsageRecordSchema } from '../../../shared/protocol/gen/usage_pb.js';
 import type { StoredRecord } from '../../store/store.js';

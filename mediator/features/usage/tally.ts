@@ -1,4 +1,4 @@
-import { RangeSet } from '../../../shared/base/range-set.js';
+import { RangeSet } from '../../../shared/base/collections.js';
 import type { Account, Role, Side } from './account.js';
 
 /** Replies and events leave gaps in a stream's numbers, so what was counted is not always one run. */

@@ -1,7 +1,7 @@
 import { create, fromBinary, toBinary } from '@bufbuild/protobuf';
-import { RangeSet } from '../../../shared/base/range-set.js';
+import { RangeSet } from '../../../shared/base/collections.js';
 import { TallyRecordSchema } from '../../../shared/protocol/gen/usage_pb.js';
-import { sha256 } from '../../../shared/protocol/keys.js';
+import { sha256 } from '../../../shared/protocol/event-header.js';
 import { Account, type Role, ROLES } from './account.js';
 import type { UsageTables, UsageCommons } from './usage-tables.js';
 import { Tally } from './tally.js';

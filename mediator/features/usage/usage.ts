@@ -1,4 +1,4 @@
-import { Alarm } from '../../../shared/base/alarm.js';
+import { Alarm } from '../../../shared/base/clock.js';
 import { EsperantoError } from '../../../shared/base/errors.js';
 import { homeOf } from '../../../shared/protocol/address.js';
 import type { Role } from './account.js';

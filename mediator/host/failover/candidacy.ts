@@ -1,6 +1,6 @@
 import type { Carrier } from '../../../shared/transport/carrier.js';
 import { messageOf, systemCodeOf } from '../../../shared/base/errors.js';
-import { systemClock } from '../../../shared/node/system-clock.js';
+import { systemClock } from '../../../shared/node/platform.js';
 import type { LinkCarrier } from '../../links/links.js';
 import type { Mediator } from '../mediator.js';
 import { gatherParts, type Part } from '../parts.js';

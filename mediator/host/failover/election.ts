@@ -1,4 +1,4 @@
-import { systemClock } from '../../../shared/node/system-clock.js';
+import { systemClock } from '../../../shared/node/platform.js';
 import type { Ballot } from '../../store/postgres/ballot.js';
 import { Tenure } from './tenure.js';
 

@@ -1,21 +1,21 @@
 // A mediator acknowledges much without a commit: a duplicate, a subscription it has, a read. The fencing token cannot
 // stop that, so all that a core hears and says passes a gate, which is shut whenever its lease may have run out.
 import type { Carrier, Peer } from '../../../shared/transport/carrier.js';
-import { PACKET_OVERHEAD_BYTES } from '../../../shared/transport/cipher.js';
 import {
   connectionIdOf,
   encodeRefusal,
   FINISH,
   HELLO,
   PACKET,
+  PACKET_OVERHEAD_BYTES,
   STANDING_BY,
   UNKNOWN_CONNECTION,
-} from '../../../shared/transport/datagram.js';
+} from '../../../shared/transport/packets.js';
 import { asBuffer } from '../../../shared/base/bytes.js';
 import type { Endpoint } from '../../../shared/base/endpoint.js';
 import { EsperantoError } from '../../../shared/base/errors.js';
-import type { Identity } from '../../../shared/base/identity/identity.js';
-import { systemClock } from '../../../shared/node/system-clock.js';
+import type { Identity } from '../../../shared/base/identity.js';
+import { systemClock } from '../../../shared/node/platform.js';
 import type { LinkCarrier, LinkReader, LinkStream } from '../../links/links.js';
 
 interface Authority {

@@ -1,4 +1,4 @@
-import { systemClock } from '../../../shared/node/system-clock.js';
+import { systemClock } from '../../../shared/node/platform.js';
 
 /** The waits of one loop, which can be ended from outside. */
 export class Pause {

@@ -1,5 +1,5 @@
 import { EsperantoError, messageOf } from '../../../shared/base/errors.js';
-import { systemClock } from '../../../shared/node/system-clock.js';
+import { systemClock } from '../../../shared/node/platform.js';
 import type { Ballot } from '../../store/postgres/ballot.js';
 import { type Mandate, superseded } from '../../store/postgres/postgres-store.js';
 import type { Token } from '../../store/postgres/tables.js';

@@ -1,4 +1,4 @@
-import { Alarm } from '../../../shared/base/alarm.js';
+import { Alarm } from '../../../shared/base/clock.js';
 import { isCount } from '../../../shared/protocol/event-header.js';
 import type { Progress } from '../../../shared/protocol/gen/pdu_pb.js';
 import type { Tuple } from '../../../shared/protocol/tuple.js';

@@ -1,12 +1,20 @@
 import { create } from '@bufbuild/protobuf';
 import { MalformedError } from '../../../shared/base/bytes.js';
-import { KEPT_BACK, type Remark } from '../../../shared/protocol/batch.js';
+import { type Arrival, KEPT_BACK, type Remark, type Sink, type Upstream } from '../../../shared/protocol/hop.js';
 import { Kind, Outcome, PositionSchema, type Subscription } from '../../../shared/protocol/gen/pdu_pb.js';
-import type { Arrival, Sink, Upstream } from '../../../shared/protocol/hop.js';
-import { hashSecrets } from '../../../shared/protocol/keys.js';
-import { DOUBTFUL, mergeNotes, readNote, subscriptionNote, writersNote } from '../../../shared/protocol/note.js';
-import { EVENT_LANE } from '../../../shared/protocol/route.js';
-import { encodeTuple, NO_BYTES, replyFields, Tuple } from '../../../shared/protocol/tuple.js';
+import { hashSecrets } from '../../../shared/protocol/event-header.js';
+import {
+  DOUBTFUL,
+  encodeTuple,
+  EVENT_LANE,
+  mergeNotes,
+  NO_BYTES,
+  readNote,
+  replyFields,
+  subscriptionNote,
+  Tuple,
+  writersNote,
+} from '../../../shared/protocol/tuple.js';
 import type { Context } from '../../context.js';
 import type { Stay } from '../../routing/directory.js';
 import type { Neighbours } from '../../routing/neighbours.js';

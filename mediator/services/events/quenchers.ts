@@ -1,9 +1,9 @@
 import { concerns } from '../../../shared/match/language/interest.js';
-import { writeWithThreshold } from '../../../shared/match/language/threshold.js';
+import { writeWithThreshold } from '../../../shared/match/language/filter.js';
 import type { Clock } from '../../../shared/base/clock.js';
 import type { Quench, Subscription } from '../../../shared/protocol/gen/pdu_pb.js';
 import type { Sink } from '../../../shared/protocol/hop.js';
-import { hashSecrets, keysAgree } from '../../../shared/protocol/keys.js';
+import { hashSecrets, keysAgree } from '../../../shared/protocol/event-header.js';
 import { PUBLISHED } from '../../../shared/protocol/topics.js';
 import type { PathFilter } from '../../features/link-filters/path-filter.js';
 import { filterOf, type Subscribers } from './subscribers.js';

@@ -1,6 +1,6 @@
 import { create, fromBinary, toBinary } from '@bufbuild/protobuf';
-import { Deadlines, type Scheduled } from '../../../shared/base/deadlines.js';
-import type { Remark } from '../../../shared/protocol/batch.js';
+import { Deadlines, type Scheduled } from '../../../shared/base/clock.js';
+import type { Remark } from '../../../shared/protocol/hop.js';
 import {
   Kind,
   type Keys,
@@ -9,10 +9,9 @@ import {
   type Subscription,
 } from '../../../shared/protocol/gen/pdu_pb.js';
 import { RetainedRecordSchema } from '../../../shared/protocol/gen/records_pb.js';
-import { keysAgree, sha256 } from '../../../shared/protocol/keys.js';
-import { Route } from '../../../shared/protocol/route.js';
+import { keysAgree, sha256 } from '../../../shared/protocol/event-header.js';
+import { NO_BYTES, publicId, Route, Tuple } from '../../../shared/protocol/tuple.js';
 import { topicsOf } from '../../../shared/protocol/topics.js';
-import { NO_BYTES, publicId, Tuple } from '../../../shared/protocol/tuple.js';
 import type { Context } from '../../context.js';
 import type { Neighbours } from '../../routing/neighbours.js';
 import { attributesOf, filterOf } from './subscribers.js';

@@ -3,10 +3,9 @@ import { FilterIndex } from '../../../shared/match/tree/filter-index.js';
 import { MalformedError } from '../../../shared/base/bytes.js';
 import { EsperantoError } from '../../../shared/base/errors.js';
 import type { Keys, Subscription } from '../../../shared/protocol/gen/pdu_pb.js';
-import { keysAgree } from '../../../shared/protocol/keys.js';
-import { DOUBTFUL, mergeNotes, subscriptionNote } from '../../../shared/protocol/note.js';
+import { keysAgree } from '../../../shared/protocol/event-header.js';
+import { DOUBTFUL, mergeNotes, subscriptionNote, type Tuple } from '../../../shared/protocol/tuple.js';
 import { topicsOf } from '../../../shared/protocol/topics.js';
-import type { Tuple } from '../../../shared/protocol/tuple.js';
 import { type Params, readTypedParams } from '../../../shared/protocol/values/params.js';
 
 interface Subscriber {

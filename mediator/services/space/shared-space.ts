@@ -1,11 +1,10 @@
 import { create, fromBinary, toBinary } from '@bufbuild/protobuf';
-import { Alarm } from '../../../shared/base/alarm.js';
+import { Alarm } from '../../../shared/base/clock.js';
 import { MalformedError } from '../../../shared/base/bytes.js';
 import type { Pipe } from '../../../shared/base/pipe.js';
-import type { Remark } from '../../../shared/protocol/batch.js';
+import { type Arrival, Hop, type Remark } from '../../../shared/protocol/hop.js';
 import { Kind, Outcome } from '../../../shared/protocol/gen/pdu_pb.js';
 import { AnswerRecordSchema } from '../../../shared/protocol/gen/records_pb.js';
-import { type Arrival, Hop } from '../../../shared/protocol/hop.js';
 import { type Delivery, Intake } from '../../../shared/protocol/intake.js';
 import { encodeTuple, type Failure, NO_BYTES, replyFields, type Tuple } from '../../../shared/protocol/tuple.js';
 import type { Context } from '../../context.js';

@@ -1,10 +1,9 @@
 import { create, fromBinary, toBinary } from '@bufbuild/protobuf';
-import { Deadlines, type Scheduled } from '../../../shared/base/deadlines.js';
-import { MultiMap } from '../../../shared/base/multi-map.js';
+import { Deadlines, type Scheduled } from '../../../shared/base/clock.js';
+import { MultiMap } from '../../../shared/base/collections.js';
 import { SpaceRecordSchema } from '../../../shared/protocol/gen/records_pb.js';
-import { type Entry, PostingList } from '../../../shared/protocol/templates/postings.js';
+import { type Entry, PostingList, TupleIndex } from '../../../shared/protocol/templates/indexes.js';
 import { Candidate, type Pattern } from '../../../shared/protocol/templates/template.js';
-import { TupleIndex } from '../../../shared/protocol/templates/tuple-index.js';
 import { Tuple } from '../../../shared/protocol/tuple.js';
 import type { Context } from '../../context.js';
 

@@ -1,10 +1,10 @@
 import { create, fromBinary, type MessageInitShape, toBinary } from '@bufbuild/protobuf';
-import { Deadlines, type Scheduled } from '../../../shared/base/deadlines.js';
+import { Deadlines, type Scheduled } from '../../../shared/base/clock.js';
 import { messageOf } from '../../../shared/base/errors.js';
-import { MultiMap } from '../../../shared/base/multi-map.js';
+import { MultiMap } from '../../../shared/base/collections.js';
 import { SpaceAnswerSchema, type SpaceRequest, SpaceRequestSchema } from '../../../shared/protocol/gen/pdu_pb.js';
 import type { Delivery, Intake } from '../../../shared/protocol/intake.js';
-import { PatternIndex } from '../../../shared/protocol/templates/pattern-index.js';
+import { PatternIndex } from '../../../shared/protocol/templates/indexes.js';
 import { decodePattern, type Pattern } from '../../../shared/protocol/templates/template.js';
 import { type Failure, NO_BYTES, publicId } from '../../../shared/protocol/tuple.js';
 import type { Context } from '../../context.js';

@@ -1,7 +1,7 @@
 import type { Timer } from '../../../shared/base/clock.js';
 import { type Endpoint, formatEndpoint } from '../../../shared/base/endpoint.js';
 import { EsperantoError } from '../../../shared/base/errors.js';
-import { type Credentials, type Identity, REVOKED, type Revocation } from '../../../shared/base/identity/identity.js';
+import { type Credentials, type Identity, type Revocation, REVOKED } from '../../../shared/base/identity.js';
 import type { Context } from '../../context.js';
 import { LogQuota } from './log-quota.js';
 import type { Policy } from './policy.js';

@@ -1,7 +1,7 @@
 import { EsperantoError, quote } from '../../../shared/base/errors.js';
-import type { Identity } from '../../../shared/base/identity/identity.js';
+import type { Identity } from '../../../shared/base/identity.js';
 import type { Subscription } from '../../../shared/protocol/gen/pdu_pb.js';
-import type { Route } from '../../../shared/protocol/route.js';
+import type { Route } from '../../../shared/protocol/tuple.js';
 import type { Context } from '../../context.js';
 import { LogQuota } from './log-quota.js';
 import type { Action, Policy } from './policy.js';

@@ -1,6 +1,6 @@
 import { EsperantoError, systemCodeOf } from '../../../shared/base/errors.js';
-import { randomName, systemRandom } from '../../../shared/base/random.js';
-import { systemClock } from '../../../shared/node/system-clock.js';
+import { randomName } from '../../../shared/base/random.js';
+import { systemClock, systemRandom } from '../../../shared/node/platform.js';
 import { DatabaseClock, NOW_MS } from './database-clock.js';
 import { explainPostgresError, LOCK_TIMEOUT } from './errors.js';
 import { addDomain, checkFormat, prepareSchema } from './schema.js';

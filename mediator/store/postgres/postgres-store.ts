@@ -1,5 +1,5 @@
 import { EsperantoError, systemCodeOf } from '../../../shared/base/errors.js';
-import { systemClock } from '../../../shared/node/system-clock.js';
+import { systemClock } from '../../../shared/node/platform.js';
 import type {
   Batch,
   Expiry,

@@ -2,7 +2,7 @@ import { Socket } from 'node:net';
 import pg from 'pg';
 import { formatDuration } from '../../../shared/base/duration.js';
 import { EsperantoError } from '../../../shared/base/errors.js';
-import { systemClock } from '../../../shared/node/system-clock.js';
+import { systemClock } from '../../../shared/node/platform.js';
 import { isShared } from './pooler.js';
 import type { PostgresTarget } from './target.js';
 

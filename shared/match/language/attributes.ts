@@ -1,7 +1,7 @@
 import { isUint8Array } from 'node:util/types';
 import { fractionOf } from '../../base/fraction.js';
 import { DECIMAL } from '../../protocol/values/format.js';
-import { Typed } from '../../protocol/values/typed.js';
+import { Typed } from '../../protocol/values/params.js';
 import type { Scalar } from './syntax.js';
 
 /** An event as a filter sees it. Values are plain JavaScript or `Typed`. */

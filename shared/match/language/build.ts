@@ -1,9 +1,8 @@
 /** Makes the tree's operator nodes: checks the types that the text shows, and folds what is constant. */
 import { quote } from '../../base/errors.js';
 import { literalOf } from './literals.js';
-import { Mistake } from './mistake.js';
+import { type Arithmetic, type Comparison, Mistake, type Predicate, type Sign, type Term } from './syntax.js';
 import { applySign, calculate, compare, needsIntegers } from './operations.js';
-import type { Arithmetic, Comparison, Predicate, Sign, Term } from './syntax.js';
 
 /** What has been parsed, before its place decides whether it must be a term or a predicate. */
 export type Expression = Term | Predicate;

@@ -2,14 +2,12 @@
 import { quote } from '../../base/errors.js';
 import { suggest } from '../../base/spelling.js';
 import { DOUBLE, LONG_LONG } from '../../protocol/values/format.js';
-import { baseOf, type WireType } from '../../protocol/values/wire-type.js';
+import { baseOf, type WireType } from '../../protocol/values/codec.js';
 import { wire } from '../../protocol/values/wire.js';
 import { familyOf, type Family } from './build.js';
 import type { Filter } from './filter.js';
 import { subjectCount } from './graded.js';
-import { locating, Mistake } from './mistake.js';
-import type { Graded, Literal, Name, Term } from './syntax.js';
-import { walk, type Node } from './walk.js';
+import { type Graded, type Literal, locating, Mistake, type Name, type Node, type Term, walk } from './syntax.js';
 
 type Type = WireType<unknown>;
 type Parameters = ReadonlyMap<string, Type>;

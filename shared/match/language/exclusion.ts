@@ -3,8 +3,7 @@ import { compileDegree } from './degree.js';
 import type { Filter } from './filter.js';
 import { type WantedValue, wantedOf } from './interest.js';
 import { isFinerThanDouble } from './literals.js';
-import type { Predicate, Term } from './syntax.js';
-import { walk } from './walk.js';
+import { type Predicate, type Term, walk } from './syntax.js';
 
 /** These keep the work linear in the length of the filters, for each name that they share. */
 const MOST_ALTERNATIVES = 32;

@@ -1,11 +1,9 @@
-import { EsperantoError, quote } from '../../base/errors.js';
+import { EsperantoError, invalid, quote } from '../../base/errors.js';
 import type { Attributes } from './attributes.js';
 import { compileDegree } from './degree.js';
-import { MAX_FILTER_LENGTH } from './limits.js';
-import { locating, Mistake } from './mistake.js';
 import { parseTree } from './parser.js';
-import type { Predicate } from './syntax.js';
-import { walk } from './walk.js';
+import { engineBytesOf } from './patterns.js';
+import { locating, MAX_FILTER_LENGTH, Mistake, type Predicate, walk } from './syntax.js';
 
 export type { Attributes };
 export { filter, type FilterValue } from './template.js';
@@ -66,4 +64,32 @@ export function parseFilter(text: unknown, threshold = 0): Filter {
   } catch (thrown) {
     throw locating(text, thrown);
   }
+}
+
+/** The least degree that matches. A degree of 0 never does, so 0 stands for any degree above it. */
+export function checkThreshold(value: unknown = 0): number {
+  if (typeof value === 'number' && value >= 0 && value <= 1) return value;
+  throw invalid(`threshold is ${quote(value)}. Give the least degree that matches, a number from 0 to 1.`);
+}
+
+/** A filter and its threshold as one text, which is how `message Interest` of idl/pdu.proto carries them. */
+export function writeWithThreshold({ text, threshold }: Filter): string {
+  return threshold > 0 ? `@${threshold} ${text}` : text;
+}
+
+export function parseWithThreshold(written: string): Filter {
+  const [prefix = '', threshold = 0] = /^@(\S+) /.exec(written) ?? [];
+  return parseFilter(written.slice(prefix.length), checkThreshold(Number(threshold)));
+}
+
+/** A long chain of short comparisons, which is the densest that a filter gets, takes about this much in an index. */
+const BYTES_PER_CHARACTER = 56;
+
+/** About how much memory a filter takes once it is parsed and indexed. It errs high. */
+export function footprintOf({ text, tree }: Filter): number {
+  let bytes = BYTES_PER_CHARACTER * text.length;
+  walk(tree, (node) => {
+    if (node.kind === 'text') bytes += engineBytesOf(node);
+  });
+  return bytes;
 }

@@ -4,10 +4,9 @@ import { suggest } from '../../base/spelling.js';
 import { checkComparable, familyOf, type Expression } from './build.js';
 import { graded } from './graded.js';
 import { literalOf } from './literals.js';
-import { Mistake } from './mistake.js';
+import { Mistake, type Name, type Predicate, type Term, type TextTest, type Transform } from './syntax.js';
 import { compare, sizeOf, transformText } from './operations.js';
 import type { PatternCompiler } from './patterns.js';
-import type { Name, Predicate, Term, TextTest, Transform } from './syntax.js';
 
 export interface Argument {
   readonly term: Term;

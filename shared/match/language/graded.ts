@@ -3,9 +3,7 @@ import { familyOf } from './build.js';
 import type { Call } from './functions.js';
 import { boxAround, MOST_LATITUDE, MOST_LONGITUDE } from './globe.js';
 import type { Interval } from './interval.js';
-import { Mistake } from './mistake.js';
-import type { Graded, GradedTest, Predicate, Term } from './syntax.js';
-import { walk } from './walk.js';
+import { type Graded, type GradedTest, Mistake, type Predicate, type Term, walk } from './syntax.js';
 
 const PARAMETERS: Readonly<Record<GradedTest, readonly string[]>> = {
   about: ['x', 'centre', 'spread'],

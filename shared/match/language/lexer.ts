@@ -1,5 +1,5 @@
 import { quote } from '../../base/errors.js';
-import { Mistake } from './mistake.js';
+import { Mistake } from './syntax.js';
 
 export const NAME_START = String.raw`\p{L}_`;
 export const NAME_PART = String.raw`\p{L}\p{M}\p{N}_.:\-`;

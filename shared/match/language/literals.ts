@@ -1,7 +1,6 @@
 import { quote } from '../../base/errors.js';
 import { fractionOf, order } from '../../base/fraction.js';
-import { Mistake } from './mistake.js';
-import type { Literal, Scalar } from './syntax.js';
+import { type Literal, Mistake, type Scalar } from './syntax.js';
 
 const SHORT_DECIMAL = /^(?:0|[1-9]\d{0,8})$/;
 const INTEGER = /^(\d+|0[xX][\da-fA-F]+)([lL])?$/;

@@ -2,12 +2,17 @@ import { arithmetic, asPredicate, asTerm, comparison, doublingHint, junction, ne
 import type { Expression } from './build.js';
 import { functionNamed, type Argument } from './functions.js';
 import { Lexer } from './lexer.js';
-import { MAX_ARITHMETIC_OPERATORS, MAX_FILTER_DEPTH } from './limits.js';
+import {
+  type Arithmetic,
+  type Comparison,
+  MAX_ARITHMETIC_OPERATORS,
+  MAX_FILTER_DEPTH,
+  Mistake,
+  type Predicate,
+} from './syntax.js';
 import { numberLiteral } from './literals.js';
-import { Mistake } from './mistake.js';
 import { PatternCompiler } from './patterns.js';
 import { SomeReader } from './some.js';
-import type { Arithmetic, Comparison, Predicate } from './syntax.js';
 
 /** Loosest first, as are the levels below. */
 const JUNCTIONS = [

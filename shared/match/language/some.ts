@@ -5,10 +5,7 @@
 import { isStruct, itemsOf, lookUp, type Attributes } from './attributes.js';
 import { asPredicate, type Expression } from './build.js';
 import type { Lexer } from './lexer.js';
-import { MAX_QUANTIFIED_ITEMS, MAX_QUANTIFIED_TERMS } from './limits.js';
-import { Mistake } from './mistake.js';
-import type { Predicate } from './syntax.js';
-import { walk } from './walk.js';
+import { MAX_QUANTIFIED_ITEMS, MAX_QUANTIFIED_TERMS, Mistake, type Predicate, walk } from './syntax.js';
 
 type Decide = (attributes: Attributes) => boolean | undefined;
 

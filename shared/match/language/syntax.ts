@@ -1,9 +1,10 @@
+import { EsperantoError } from '../../base/errors.js';
+import type { Fraction } from '../../base/fraction.js';
+
 /**
  * A filter after checking and constant folding. Parentheses are gone, every constant sub-expression is one literal,
  * and `true` or `false` as a predicate is only ever the whole tree.
  */
-
-import type { Fraction } from '../../base/fraction.js';
 
 export type NumberValue =
   | { readonly type: 'long'; readonly value: number }
@@ -65,3 +66,57 @@ export type Predicate =
   | { readonly kind: 'type'; readonly test: TypeTest; readonly subject: Name }
   /** True if any pattern fits; undefined unless the subject is a string. */
   | { readonly kind: 'text'; readonly test: TextTest; readonly subject: Term; readonly patterns: readonly string[] };
+
+export type Node = Predicate | Term;
+
+function childrenOf(node: Node): readonly Node[] {
+  if ('operands' in node) return node.operands;
+  if ('operand' in node) return [node.operand];
+  if ('left' in node) return [node.left, node.right];
+  if ('candidates' in node) return [node.subject, ...node.candidates];
+  return 'subject' in node ? [node.subject] : [];
+}
+
+/** Visits a node and then everything below it, left to right. */
+export function walk(node: Node, visit: (node: Node) => void): void {
+  visit(node);
+  for (const child of childrenOf(node)) walk(child, visit);
+}
+
+/** UTF-16 code units in a filter's text. */
+export const MAX_FILTER_LENGTH = 65_536;
+/** Parentheses, calls and prefix operators inside one another. */
+export const MAX_FILTER_DEPTH = 64;
+/** Binary arithmetic and bit operators in one filter. A chain of them is a deep tree without any parentheses. */
+export const MAX_ARITHMETIC_OPERATORS = 256;
+/** UTF-16 code units in one regular expression or glob. */
+export const MAX_PATTERN_LENGTH = 1024;
+/** The weight of all regular expressions and globs in one filter: see `weightOf` in patterns.ts. */
+export const MAX_PATTERN_WEIGHT = 10_000;
+/** Names, literals, operators and calls inside all the `some`s of a filter. */
+export const MAX_QUANTIFIED_TERMS = 1024;
+/** Items of one event that one `some` looks at. */
+export const MAX_QUANTIFIED_ITEMS = 50_000;
+
+/** Something wrong at an offset of a filter. Only `locating` lets one out, as an `EsperantoError`. */
+export class Mistake extends Error {
+  constructor(
+    readonly offset: number,
+    problemAndHint: string,
+  ) {
+    super(problemAndHint);
+  }
+}
+
+/** Columns count characters from 1. The line is named only after the first. */
+export function placeOf(text: string, offset: number): string {
+  const lines = text.slice(0, offset).split('\n');
+  const column = `column ${[...(lines.at(-1) ?? '')].length + 1}`;
+  return lines.length > 1 ? `line ${lines.length}, ${column}` : column;
+}
+
+/** What to throw in place of `thrown`, which came from reading or checking `text`. */
+export function locating(text: string, thrown: unknown): unknown {
+  if (!(thrown instanceof Mistake)) return thrown;
+  return new EsperantoError('invalid_argument', `Bad filter at ${placeOf(text, thrown.offset)}: ${thrown.message}`);
+}

@@ -1,6 +1,6 @@
 import { EsperantoError, quote } from '../../base/errors.js';
-import { shortestDecimal } from '../../protocol/values/fixed.js';
-import { Typed } from '../../protocol/values/typed.js';
+import { shortestDecimal } from '../../protocol/values/constructed.js';
+import { Typed } from '../../protocol/values/params.js';
 import { itemsOf, operandOf } from './attributes.js';
 import { NAME_PART, NAME_START } from './lexer.js';
 

@@ -3,12 +3,9 @@ import { isStruct, lookUp, operandOf } from '../language/attributes.js';
 import type { Attributes, Operand } from '../language/attributes.js';
 import { MOST_LONGITUDE } from '../language/globe.js';
 import { intervalOf } from '../language/interval.js';
-import type { Condition, Facet } from './conditions.js';
-import { nextDown, nextUp } from './doubles.js';
-import type { Check } from './node.js';
-import { ALWAYS, Reading } from './reading.js';
-import { ShardedMap } from './sharded-map.js';
-import { StringTable, detached } from './string-table.js';
+import { type Condition, type Facet, nextDown, nextUp } from './conditions.js';
+import { ALWAYS, type Check, Reading } from './node.js';
+import { detached, ShardedMap, StringTable } from './sharded-map.js';
 
 /** While filters mention no more names than this, each is looked up. Beyond it, the event's own names are walked. */
 const FEW_NAMES = 16;

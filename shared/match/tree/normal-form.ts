@@ -1,16 +1,17 @@
 import type { Predicate } from '../language/syntax.js';
 import {
+  type Clause,
+  comparisonClause,
+  type Condition,
+  gradedFactors,
   INSIDE_OR_NAN,
   LOOSE_HIGH,
   LOOSE_LOW,
-  UNDECIDED,
-  comparisonClause,
-  gradedFactors,
+  nextUp,
   presenceClauses,
   textClause,
+  UNDECIDED,
 } from './conditions.js';
-import type { Clause, Condition } from './conditions.js';
-import { nextUp } from './doubles.js';
 
 /** Multiplying out `&&` over `||` stops at this many clauses. The factors left over go to the evaluator. */
 const MOST_PRODUCTS = 16;

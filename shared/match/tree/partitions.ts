@@ -1,8 +1,5 @@
-import { INSIDE, INSIDE_OR_NAN, OUTSIDE } from './conditions.js';
-import { nextUp, rankOf } from './doubles.js';
-import { Node } from './node.js';
-import type { Check, Partition } from './node.js';
-import { ALWAYS } from './reading.js';
+import { INSIDE, INSIDE_OR_NAN, nextUp, OUTSIDE, rankOf } from './conditions.js';
+import { ALWAYS, type Check, Node, type Partition } from './node.js';
 import { ShardedMap } from './sharded-map.js';
 
 /** A partition with any number of children, found by the number of their cell. */

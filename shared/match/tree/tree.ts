@@ -1,7 +1,5 @@
-import { Node } from './node.js';
-import type { Check, Partition, Row, Search, Subscription } from './node.js';
+import { ALWAYS, type Check, Node, type Partition, type Row, type Search, type Subscription } from './node.js';
 import { Pile } from './partitions.js';
-import { ALWAYS } from './reading.js';
 import { proposePartitions } from './split.js';
 
 /** A node with this many rows is split. Scanning fewer is quicker than the cache misses of another level. */

@@ -1,10 +1,10 @@
 import { EsperantoError, messageOf } from '../../base/errors.js';
-import { stampOf } from '../file-stamp.js';
-import { noiseSecretKeyOf, verifyCertificate } from '../../base/identity/certificate.js';
+import { stampOf } from '../files.js';
+import { noiseSecretKeyOf, verifyCertificate } from './certificates.js';
 import { isCredentialsText, nameOfCredentials } from './credentials-text.js';
-import type { Credentials, Membership } from '../../base/identity/identity.js';
+import type { Credentials, Membership } from '../../base/identity.js';
 import { parseKeyFile, readKeyFile, unusable, type KeyFileRole } from './key-file.js';
-import { verifyRevocation } from '../../base/identity/revocations.js';
+import { verifyRevocation } from './revocations.js';
 
 const CHECK_EVERY_MS = 1_000;
 

@@ -4,11 +4,11 @@ import * as x509 from '@peculiar/x509';
 import { generateKeyPairSync, randomBytes, webcrypto, X509Certificate, type KeyObject } from 'node:crypto';
 import { appendFileSync, mkdirSync } from 'node:fs';
 import { EsperantoError, invalid, quote, systemCodeOf } from '../../base/errors.js';
-import { MAX_CERTIFICATE_BYTES, verifyCertificate } from '../../base/identity/certificate.js';
-import type { Identity, Revocation } from '../../base/identity/identity.js';
+import { MAX_CERTIFICATE_BYTES, verifyCertificate } from './certificates.js';
+import type { Identity, Revocation } from '../../base/identity.js';
 import { formatKeyFile, writeKeyFile } from './key-file.js';
 import { RealmFolder, realmFiles } from './realm-folder.js';
-import { signRevocation } from '../../base/identity/revocations.js';
+import { signRevocation } from './revocations.js';
 
 const DAY_MS = 86_400_000;
 const DEFAULT_VALID_MS = 365 * DAY_MS;

@@ -2,7 +2,7 @@ import { createPrivateKey, randomUUID, X509Certificate, type KeyObject } from 'n
 import { linkSync, readFileSync, renameSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { EsperantoError, messageOf, systemCodeOf } from '../../base/errors.js';
-import { decodeText } from '../text-file.js';
+import { decodeText } from '../files.js';
 
 // Credentials and a realm's key share one format: a line that gives the kind and version, then PEM blocks.
 

@@ -2,10 +2,10 @@ import { appendFileSync, closeSync, fstatSync, openSync, readFileSync, readSync 
 import { join } from 'node:path';
 import { z } from 'zod';
 import { EsperantoError, systemCodeOf } from '../../base/errors.js';
-import { decodeText } from '../text-file.js';
-import type { Identity, Revocation } from '../../base/identity/identity.js';
+import { decodeText } from '../files.js';
+import type { Identity, Revocation } from '../../base/identity.js';
 import { parseKeyFile, readKeyFile, type KeyFile, type KeyFileRole } from './key-file.js';
-import { formatRevocation, parseRevocationFile, verifyRevocation } from '../../base/identity/revocations.js';
+import { formatRevocation, parseRevocationFile, verifyRevocation } from './revocations.js';
 
 const LEDGER_VERSION = 1;
 const NEWLINE = 0x0a;

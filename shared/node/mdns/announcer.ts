@@ -1,13 +1,11 @@
-import { Alarm } from '../../base/alarm.js';
-import type { Clock } from '../../base/clock.js';
+import { Alarm, type Clock } from '../../base/clock.js';
 import type { Endpoint } from '../../base/endpoint.js';
 import { messageOf } from '../../base/errors.js';
-import type { Membership } from '../../base/identity/identity.js';
+import type { Membership } from '../../base/identity.js';
 import type { Logger } from '../../base/log.js';
 import type { Random } from '../../base/random.js';
-import { realmTextOf, type Service } from './records.js';
+import { currentSegments, realmTextOf, type Segment, type Service } from './records.js';
 import { Responder } from './responder.js';
-import { currentSegments, type Segment } from './segments.js';
 
 const REVIEW_MS = 1_000;
 const SUFFIX_BYTES = 6;

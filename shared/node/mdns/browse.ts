@@ -1,11 +1,9 @@
 import { createSocket } from 'node:dgram';
 import multicastDns from 'multicast-dns';
-import { Alarm } from '../../base/alarm.js';
-import type { Clock } from '../../base/clock.js';
+import { Alarm, type Clock } from '../../base/clock.js';
 import { type Endpoint, formatEndpoint } from '../../base/endpoint.js';
-import type { Membership } from '../../base/identity/identity.js';
-import { mediatorsIn, realmTextOf, SERVICE } from './records.js';
-import { currentSegments, MDNS_GROUP } from './segments.js';
+import type { Membership } from '../../base/identity.js';
+import { currentSegments, MDNS_GROUP, mediatorsIn, realmTextOf, SERVICE } from './records.js';
 
 const PATIENCE_MS = 1_000;
 /** How long after the first answer the others may take. */

@@ -1,8 +1,11 @@
-// A mediator as a DNS-SD service (RFC 6763): the records that it announces, and what a device reads from them.
 import { createHash, X509Certificate } from 'node:crypto';
+import { BlockList } from 'node:net';
+import { networkInterfaces } from 'node:os';
 import type { ResponsePacket } from 'multicast-dns';
 import { type Endpoint, isLoopback } from '../../base/endpoint.js';
-import type { Membership } from '../../base/identity/identity.js';
+import type { Membership } from '../../base/identity.js';
+
+// A mediator as a DNS-SD service (RFC 6763): the records that it announces, and what a device reads from them.
 
 export type DnsRecord = ResponsePacket['answers'][number];
 
@@ -70,4 +73,28 @@ function isCredible(address: string, from: string): boolean {
 
 function shorten(text: string, mostBytes: number): string {
   return text.slice(0, new TextEncoder().encodeInto(text, new Uint8Array(mostBytes)).read);
+}
+
+export const MDNS_GROUP = { address: '224.0.0.251', port: 5353 } as const;
+const MOST_SEGMENTS = 64;
+
+/** One IPv4 address of this machine, and the subnet that it is on. Multicast is sent and heard on each by itself. */
+export interface Segment {
+  readonly address: string;
+  readonly prefixLength: number;
+}
+
+/** Those of the interfaces that are up now. */
+export function currentSegments(isWanted: (address: string) => boolean = () => true): Segment[] {
+  return Object.values(networkInterfaces())
+    .flatMap((addresses) => addresses ?? [])
+    .filter(({ family, address }) => family === 'IPv4' && isWanted(address))
+    .slice(0, MOST_SEGMENTS)
+    .map(({ address, cidr }) => ({ address, prefixLength: Number(cidr?.split('/')[1] ?? 32) }));
+}
+
+export function subnetOf({ address, prefixLength }: Segment): BlockList {
+  const subnet = new BlockList();
+  subnet.addSubnet(address, prefixLength);
+  return subnet;
 }

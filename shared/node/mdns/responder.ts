@@ -1,11 +1,19 @@
 import type { RemoteInfo } from 'node:dgram';
 import type { BlockList } from 'node:net';
 import multicastDns from 'multicast-dns';
-import { Alarm } from '../../base/alarm.js';
-import type { Clock } from '../../base/clock.js';
+import { Alarm, type Clock } from '../../base/clock.js';
 import type { Random } from '../../base/random.js';
-import { ALL_SERVICES, type DnsRecord, isSameName, recordsOf, type Service, SERVICE } from './records.js';
-import { MDNS_GROUP, type Segment, subnetOf } from './segments.js';
+import {
+  ALL_SERVICES,
+  type DnsRecord,
+  isSameName,
+  MDNS_GROUP,
+  recordsOf,
+  type Segment,
+  type Service,
+  SERVICE,
+  subnetOf,
+} from './records.js';
 
 // These four are RFC 6762's, from sections 10, 6.7, 6 and 6 again.
 const TTL_SECONDS = 120;

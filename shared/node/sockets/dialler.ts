@@ -1,12 +1,11 @@
 import { isIP } from 'node:net';
 import { type Endpoint, formatEndpoint, parseEndpoint } from '../../base/endpoint.js';
 import { type EsperantoError, invalid } from '../../base/errors.js';
-import { systemRandom as random } from '../../base/random.js';
-import { systemClock as clock } from '../system-clock.js';
+import { systemClock as clock, systemRandom as random } from '../platform.js';
 import type { Carrier } from '../../transport/carrier.js';
 import { ConnectionManager } from '../../transport/connection-manager.js';
 import type { Connection } from '../../transport/connection.js';
-import { udpNetwork } from '../udp.js';
+import { udpNetwork } from '../network.js';
 import { LARGEST_MESSAGE_BYTES } from './messages.js';
 import { refusalOf, type Settings } from './options.js';
 import type { LinkStatus } from './status.js';

@@ -1,6 +1,6 @@
 import { type Endpoint, isLoopback, parseEndpoint } from '../../base/endpoint.js';
 import { EsperantoError, invalid, quote } from '../../base/errors.js';
-import { checkOptionNames } from '../../base/option-names.js';
+import { checkOptionNames } from '../../base/spelling.js';
 
 const DEFAULT_TIMEOUT_MS = 10_000;
 const DEFAULT_LINGER_MS = 60_000;

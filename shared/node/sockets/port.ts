@@ -1,12 +1,11 @@
 import { isIP } from 'node:net';
 import { formatEndpoint, parseEndpoint } from '../../base/endpoint.js';
 import { EsperantoError, invalid, quote } from '../../base/errors.js';
-import { systemRandom as random } from '../../base/random.js';
-import { systemClock as clock } from '../system-clock.js';
+import { systemClock as clock, systemRandom as random } from '../platform.js';
 import type { Carrier } from '../../transport/carrier.js';
 import type { Connection } from '../../transport/connection.js';
 import { Listener } from '../../transport/listener.js';
-import { bindUdp, udpNetwork } from '../udp.js';
+import { bindUdp, udpNetwork } from '../network.js';
 import { LARGEST_MESSAGE_BYTES } from './messages.js';
 import { refusalOf, type Settings } from './options.js';
 

@@ -1,7 +1,7 @@
 import { EventEmitter } from 'node:events';
 import { type ByteReader, MalformedError } from '../../base/bytes.js';
 import { EsperantoError } from '../../base/errors.js';
-import { systemClock } from '../system-clock.js';
+import { systemClock } from '../platform.js';
 import type { Connection } from '../../transport/connection.js';
 import { OPEN, readMessages } from './messages.js';
 import { checkOptions, type Settings, type SocketOptions } from './options.js';

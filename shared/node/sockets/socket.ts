@@ -1,6 +1,6 @@
 import { Duplex } from 'node:stream';
-import { randomName, systemRandom } from '../../base/random.js';
-import { systemClock } from '../system-clock.js';
+import { randomName } from '../../base/random.js';
+import { systemClock, systemRandom } from '../platform.js';
 import { Dialler, requireDialler } from './dialler.js';
 import { beginMessage, OPEN } from './messages.js';
 import { checkOptions, parseAddresses, type Settings, type SocketOptions } from './options.js';

@@ -2,8 +2,7 @@
 import { quote } from '../../base/errors.js';
 import { suggest } from '../../base/spelling.js';
 import { type Formal, formal } from '../templates/template.js';
-import { KIND_NAMES } from '../values/format.js';
-import { Misfit, refusal, within } from '../values/misfit.js';
+import { KIND_NAMES, Misfit, refusal, within } from '../values/codec.js';
 import type { Params, Value } from '../values/params.js';
 import { type Json, JsonNumber } from './json-text.js';
 import { BYTES, isScalarType, scalarOf, spell } from './scalars.js';

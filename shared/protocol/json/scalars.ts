@@ -1,9 +1,6 @@
 // Values with no parts, as a type and a text. JSON's tags and XML's <type> and <value> both spell them this way.
-import { KIND_NAMES, type KindName } from '../values/format.js';
-import { mismatch } from '../values/misfit.js';
-import { Typed, type Value } from '../values/params.js';
-import { type TypedValue, typeNamed } from '../values/typed.js';
-import { copyOf } from '../values/wire-type.js';
+import { copyOf, KIND_NAMES, type KindName, mismatch } from '../values/codec.js';
+import { Typed, type TypedValue, typeNamed, type Value } from '../values/params.js';
 
 export type ScalarType = Exclude<KindName, 'struct' | 'sequence' | 'map' | 'null'>;
 

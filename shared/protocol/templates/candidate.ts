@@ -1,9 +1,8 @@
 import { createHash } from 'node:crypto';
 import { MalformedError } from '../../base/bytes.js';
-import { readPairs } from '../values/collections.js';
-import { shortestDecimal } from '../values/fixed.js';
+import { readPairs, shortestDecimal } from '../values/constructed.js';
 import * as tags from '../values/format.js';
-import { ValueReader } from '../values/value-reader.js';
+import { kindOf, ValueReader } from '../values/codec.js';
 
 /** A parameter, reduced to what matching needs. */
 export interface Parameter {
@@ -61,7 +60,7 @@ function readEntries(reader: ValueReader, end: number, depth: number, limit: num
   const entries = new Map<string, Parameter>();
   for (let tag = reader.nextEntry(end); tag !== undefined; tag = reader.nextEntry(end)) {
     const { entryEnd } = reader;
-    entries.set(reader.name(), { type: tags.kindOf(tag) ?? 'unknown', key: keyOf(reader, tag, depth) });
+    entries.set(reader.name(), { type: kindOf(tag) ?? 'unknown', key: keyOf(reader, tag, depth) });
     if (entries.size > limit) throw new MalformedError(`there are more than ${limit} parameters`);
     reader.position = entryEnd;
   }

@@ -2,11 +2,13 @@ import { ByteWriter, MalformedError } from '../../base/bytes.js';
 import { invalid, quote } from '../../base/errors.js';
 import { nearMiss } from '../../base/spelling.js';
 import { checkDeviceId, isDeviceId, parseAddress, tryParseAddress } from '../address.js';
-import { DELIMITED, KIND_NAMES, MAX_PARAMETERS, tagOf, VARINT, type KindName } from '../values/format.js';
-import { isPlainObject } from '../values/misfit.js';
-import { writeParams, type Value } from '../values/params.js';
-import { ValueReader } from '../values/value-reader.js';
-import { readParameters, type Candidate, type Parameter, type Parameters } from './candidate.js';
+import { DELIMITED, MAX_PARAMETERS, tagOf, VARINT } from '../values/format.js';
+import { isPlainObject, KIND_NAMES, type KindName, ValueReader } from '../values/codec.js';
+import { type Value, writeParams } from '../values/params.js';
+import { type Candidate, type Parameter, type Parameters, readParameters } from './candidate.js';
+
+/** The methods of a shared space. Their bodies are `SpaceRequest` and `SpaceAnswer` of idl/pdu.proto. */
+export type SpaceOperation = '$read' | '$take' | '$claim' | '$done' | '$release' | '$extend' | '$scan';
 
 export { Candidate } from './candidate.js';
 

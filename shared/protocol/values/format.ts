@@ -33,55 +33,6 @@ export const ENUM = tagOf(17, DELIMITED);
 export const NULL = tagOf(18, VARINT);
 export const MAP = tagOf(19, DELIMITED);
 export const FIXED = tagOf(20, DELIMITED);
-const LAST_TAG = FIXED;
-
-const KINDS = [
-  [BOOLEAN, 'boolean'],
-  [OCTET, 'octet'],
-  [CHAR, 'char'],
-  [SHORT, 'short'],
-  [UNSIGNED_SHORT, 'unsigned short'],
-  [LONG, 'long'],
-  [UNSIGNED_LONG, 'unsigned long'],
-  [LONG_LONG, 'long long'],
-  [UNSIGNED_LONG_LONG, 'unsigned long long'],
-  [FLOAT, 'float'],
-  [DOUBLE, 'double'],
-  [STRING, 'string'],
-  [OCTETS, 'sequence<octet>'],
-  [STRUCT, 'struct'],
-  [SEQUENCE, 'sequence'],
-  [ENUM, 'enum'],
-  [NULL, 'null'],
-  [MAP, 'map'],
-  [FIXED, 'fixed'],
-] as const;
-
-/** The types that a body tells apart. */
-export type KindName = (typeof KINDS)[number][1];
-export const KIND_NAMES: readonly KindName[] = KINDS.map(([, name]) => name);
-
-const NAME_BY_TAG = Array.from({ length: LAST_TAG + 1 }, (_, tag) => KINDS.find(([known]) => known === tag)?.[1]);
-
-export function kindOf(tag: number): KindName | undefined {
-  return NAME_BY_TAG[tag];
-}
-
-const NUMERIC = [OCTET, SHORT, UNSIGNED_SHORT, LONG, UNSIGNED_LONG, LONG_LONG, UNSIGNED_LONG_LONG, FLOAT, DOUBLE];
-
-/** The tag under which a `Sequence` packs numbers that have this tag in a `Value`. */
-export function packedTagOf(tag: number): number {
-  return tagOf(tag >> 3, DELIMITED);
-}
-
-const NUMERIC_BY_TAG = Array.from({ length: LAST_TAG + 1 }, (_, tag) =>
-  NUMERIC.find((numeric) => numeric === tag || packedTagOf(numeric) === tag),
-);
-
-/** The tag of one number, given the tag of that number or of a packed run of them. */
-export function numericTagOf(tag: number): number | undefined {
-  return NUMERIC_BY_TAG[tag];
-}
 
 /** The text of a fixed-point number: sign, whole part, decimals. IDL allows 31 digits in all. */
 export const DECIMAL = /^(-?)(\d{1,31})(?:\.(\d{1,31}))?$/;

@@ -1,17 +1,69 @@
 import { isMap, isUint8Array } from 'node:util/types';
 import type { ByteWriter } from '../../base/bytes.js';
-import { map, octets, readPairs, sequence } from './collections.js';
-import { defineField } from './fields.js';
+import { EsperantoError, quote } from '../../base/errors.js';
+import {
+  boolean,
+  char,
+  checkText,
+  copyOf,
+  deeper,
+  defineField,
+  isPlainObject,
+  KIND_NAMES,
+  type KindName,
+  kindOf,
+  Misfit,
+  mismatch,
+  numbers,
+  refusal,
+  string,
+  ValueReader,
+  type WireType,
+  within,
+} from './codec.js';
+import { anyEnum, anyFixed, map, octets, readPairs, sequence, writeNull } from './constructed.js';
 import * as tags from './format.js';
-import { deeper, isPlainObject, Misfit, mismatch, refusal, within } from './misfit.js';
-import { writeNull } from './modifiers.js';
-import { numbers } from './numbers.js';
-import { boolean, checkText, string } from './scalars.js';
-import { Typed, typeNamed } from './typed.js';
-import { ValueReader } from './value-reader.js';
-import type { WireType } from './wire-type.js';
+import { MAX_DEPTH } from './format.js';
 
-export { Typed, typed, type TypeName } from './typed.js';
+/** A type as IDL spells it. */
+export type TypeName = Exclude<KindName, 'struct' | 'sequence' | 'map' | 'null'> | `sequence<${string}>`;
+export type TypedValue = boolean | number | bigint | string | Uint8Array | readonly TypedValue[];
+
+/** A value with the IDL type that it travels as. Made by `typed`. */
+export class Typed {
+  constructor(
+    readonly type: TypeName,
+    readonly value: TypedValue,
+  ) {}
+}
+
+const SIMPLE_TYPES = new Map<string, WireType<TypedValue>>(
+  [boolean, char, ...Object.values(numbers), string, octets, anyEnum, anyFixed].map((type) => [type.name, type]),
+);
+
+function lookUp(name: string, depth: number): WireType<TypedValue> | undefined {
+  const simple = SIMPLE_TYPES.get(name);
+  if (simple !== undefined || depth >= MAX_DEPTH || !name.startsWith('sequence<') || !name.endsWith('>')) return simple;
+  const element = lookUp(name.slice('sequence<'.length, -1), depth + 1);
+  return element && sequence(element);
+}
+
+export function typeNamed(name: unknown): WireType<TypedValue> {
+  const type = typeof name === 'string' ? lookUp(name, 0) : undefined;
+  if (type !== undefined) return type;
+  const known = KIND_NAMES.filter((kind) => SIMPLE_TYPES.has(kind)).join(', ');
+  throw new EsperantoError('invalid_argument', `${quote(name)} is not a type. Use ${known} or sequence<type>.`);
+}
+
+/** Says which IDL type a value has, where the default (`double` for a number, `long long` for a bigint) is wrong. */
+export function typed(typeName: TypeName, value: TypedValue): Typed {
+  const type = typeNamed(typeName);
+  try {
+    return new Typed(typeName, copyOf(type, value));
+  } catch (thrown) {
+    throw refusal(`Bad ${typeName}`, thrown);
+  }
+}
 
 /** What a parameter of an untyped tuple, an attribute of an event, or an IDL `any` can be. */
 export type Value =
@@ -103,7 +155,7 @@ export function writeParams(writer: ByteWriter, params: unknown): void {
 }
 
 function readValue(reader: ValueReader, tag: number, depth: number, keepTypes: boolean): Value {
-  const kind = tags.kindOf(tag);
+  const kind = kindOf(tag);
   if (kind === 'struct') return readEntries(reader, reader.enter(), reader.deeper(depth), keepTypes);
   if (kind === 'sequence') return readElements(reader, reader.deeper(depth), keepTypes);
   if (kind === 'sequence<octet>') return octets.read(reader, tag, depth);

@@ -1,8 +1,6 @@
 import { isUint8Array } from 'node:util/types';
 import { fractionOf, order } from '../../base/fraction.js';
-import { mismatch, within } from './misfit.js';
-import { numbers } from './numbers.js';
-import type { Packing, WireType } from './wire-type.js';
+import { mismatch, numbers, type Packing, type WireType, within } from './codec.js';
 
 /** A number as its type has it: a `fixed` is a decimal in a string. */
 export type Limit = number | bigint | string;

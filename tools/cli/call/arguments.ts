@@ -1,6 +1,6 @@
 // JSON as a method's arguments. The interface says what each value is, so tags are allowed and rarely needed.
 import { type Field, isPrimitive, type Type, underlying, type Union } from '../../../compiler/model.js';
-import { Misfit } from '../../../shared/protocol/values/misfit.js';
+import { Misfit } from '../../../shared/protocol/values/codec.js';
 import { Typed } from '../../../shared/protocol/values/params.js';
 import { advice, fieldsOf, fromJson, inside, mapOf, tagged, textOf } from '../../../shared/protocol/json/json-form.js';
 import { type Json, JsonNumber } from '../../../shared/protocol/json/json-text.js';

@@ -6,7 +6,7 @@ import type { RollCall } from '../../../device/api/objects/roll-call.js';
 import { createServerStub } from '../../../device/api/objects/stub.js';
 import { EsperantoError, invalid, messageOf, quote } from '../../../shared/base/errors.js';
 import { isName, parseAddress } from '../../../shared/protocol/address.js';
-import { isCallable } from '../../../shared/protocol/values/references.js';
+import { isCallable } from '../../../shared/protocol/values/wire.js';
 import { sourceOptions } from '../compile.js';
 import { metadataOf, timeOf, writeOptions } from '../shell/flags.js';
 import { readJson } from '../shell/input.js';

@@ -2,7 +2,7 @@
 import { isPrimitive, ownLimitsOf, scopedName, underlying } from '../../../compiler/model.js';
 import type { Bitfield, Exception, Field, Method, Type, TypeDeclaration, Value } from '../../../compiler/model.js';
 import { defineInterface, type ExceptionClass, type InterfaceDescriptor } from '../../../shared/protocol/interface.js';
-import type { FieldTypes } from '../../../shared/protocol/values/fields.js';
+import type { FieldTypes } from '../../../shared/protocol/values/codec.js';
 import { wire, type WireType } from '../../../shared/protocol/values/wire.js';
 
 export type Stub = Partial<Record<string, (args: unknown, options: object) => unknown>>;

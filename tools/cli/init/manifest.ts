@@ -3,7 +3,7 @@ import { basename, dirname, join, relative, resolve, sep } from 'node:path';
 import { z } from 'zod';
 import { EsperantoError, invalid, messageOf } from '../../../shared/base/errors.js';
 import { packagePath, packageVersion } from '../../../shared/node/package.js';
-import { decodeText } from '../../../shared/node/text-file.js';
+import { decodeText } from '../../../shared/node/files.js';
 
 const PACKAGE = 'esperanto-broker';
 const PACKAGE_FOLDER = packagePath('.');

@@ -5,7 +5,7 @@ import { MAX_DOCUMENT_BYTES } from '../../documents/limits.js';
 import { SOURCE } from '../../documents/names.js';
 import { compileXPath } from '../../documents/xpath/xpath.js';
 import { invalid, quote } from '../../../shared/base/errors.js';
-import { decodeLoosely } from '../../../shared/node/text-file.js';
+import { decodeLoosely } from '../../../shared/node/files.js';
 import { printable } from '../terminal.js';
 import type { ShellFlags } from './flags.js';
 import { nameOf, readBytes } from './input.js';

@@ -4,7 +4,7 @@ import type { PublishedEvent } from '../../../device/api/events/publish-subscrib
 import { parseFilter } from '../../../shared/match/language/filter.js';
 import { isGraded } from '../../../shared/match/language/graded.js';
 import { EsperantoError, invalid, messageOf, quote } from '../../../shared/base/errors.js';
-import { systemClock } from '../../../shared/node/system-clock.js';
+import { systemClock } from '../../../shared/node/platform.js';
 import { toJson } from '../../../shared/protocol/json/json-form.js';
 import { counted } from '../terminal.js';
 import { shownMetadata, timeOf, writeOptions } from './flags.js';

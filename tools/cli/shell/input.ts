@@ -2,7 +2,7 @@
 import { createReadStream } from 'node:fs';
 import { addAbortSignal } from 'node:stream';
 import { EsperantoError, invalid, messageOf, systemCodeOf } from '../../../shared/base/errors.js';
-import { decodeChunks, decodeText } from '../../../shared/node/text-file.js';
+import { decodeChunks, decodeText } from '../../../shared/node/files.js';
 import { isBlank, type Json, parseJson } from '../../../shared/protocol/json/json-text.js';
 import type { Run } from './run.js';
 

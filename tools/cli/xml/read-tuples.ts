@@ -3,8 +3,7 @@ import { checkWellFormed, decodeXml, type Element, parseElements, resolve } from
 import { invalid, quote } from '../../../shared/base/errors.js';
 import { parseAddress } from '../../../shared/protocol/address.js';
 import type { Metadata } from '../../../shared/protocol/metadata.js';
-import { KIND_NAMES } from '../../../shared/protocol/values/format.js';
-import { Misfit } from '../../../shared/protocol/values/misfit.js';
+import { KIND_NAMES, Misfit } from '../../../shared/protocol/values/codec.js';
 import type { Params, Value } from '../../../shared/protocol/values/params.js';
 import { exportedLeaseOf } from '../shell/flags.js';
 import { at } from '../shell/send.js';

@@ -1,4 +1,4 @@
-import { Mistake } from '../../../shared/match/language/mistake.js';
+import { Mistake } from '../../../shared/match/language/syntax.js';
 import { quote } from '../../../shared/base/errors.js';
 import { MAX_XPATH_DEPTH } from '../limits.js';
 import { type Expression, type Operator, type Step, unsupported } from './syntax.js';

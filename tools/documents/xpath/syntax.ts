@@ -1,4 +1,4 @@
-import { Mistake } from '../../../shared/match/language/mistake.js';
+import { Mistake } from '../../../shared/match/language/syntax.js';
 
 export type Operator = '=' | '!=' | '<' | '<=' | '>' | '>=';
 

@@ -1,4 +1,4 @@
-import { Mistake } from '../../../shared/match/language/mistake.js';
+import { Mistake } from '../../../shared/match/language/syntax.js';
 import { quote } from '../../../shared/base/errors.js';
 
 export interface Token {

@@ -1,5 +1,5 @@
 import { parseFilter } from '../../../shared/match/language/filter.js';
-import { Mistake, placeOf } from '../../../shared/match/language/mistake.js';
+import { Mistake, placeOf } from '../../../shared/match/language/syntax.js';
 import { invalid, messageOf, quote } from '../../../shared/base/errors.js';
 import { MAX_XPATH_LENGTH } from '../limits.js';
 import { TREE, wellFormed } from '../names.js';

@@ -1,4 +1,4 @@
-import type { HopTap, Tap } from '../../../shared/protocol/tap.js';
+import type { HopTap, Tap } from '../../../shared/protocol/hop.js';
 
 const ignore = (): void => {};
 const UNWATCHED_HOP: HopTap = { sent: ignore, arrived: ignore, receipt: ignore };

@@ -2,7 +2,7 @@ import type { Device } from '../../../device/api/device.js';
 import type { EventHandler } from '../../../device/api/events/publish-subscribe.js';
 import type { InterfaceDescriptor } from '../../../shared/protocol/interface.js';
 import { listenerTopic, PUBLISHED } from '../../../shared/protocol/topics.js';
-import { addressOf } from '../../../shared/protocol/values/references.js';
+import { addressOf } from '../../../shared/protocol/values/wire.js';
 import { groupTopic, type WatchedCalls } from './watched-calls.js';
 import { WatchedRole, type Report } from './watched-role.js';
 

@@ -1,6 +1,6 @@
 import { SYSTEM } from '../../../device/node/connect.js';
 import { openDevice } from '../../../device/api/open.js';
-import { systemClock } from '../../../shared/node/system-clock.js';
+import { systemClock } from '../../../shared/node/platform.js';
 import { catchRejections } from '../apps/failures.js';
 import { loadApps } from '../apps/load.js';
 import { tapWrites } from '../apps/tap.js';

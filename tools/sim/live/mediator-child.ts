@@ -4,10 +4,9 @@ import { Mediator } from '../../../mediator/host/mediator.js';
 import { openSqliteStore } from '../../../mediator/store/sqlite-store.js';
 import type { Store } from '../../../mediator/store/store.js';
 import type { Carrier } from '../../../shared/transport/carrier.js';
-import { bindUdp } from '../../../shared/node/udp.js';
+import { bindUdp } from '../../../shared/node/network.js';
 import { silentLogger } from '../../../shared/base/log.js';
-import { systemRandom } from '../../../shared/base/random.js';
-import { systemClock } from '../../../shared/node/system-clock.js';
+import { systemClock, systemRandom } from '../../../shared/node/platform.js';
 import { obey, type Routes } from './messages.js';
 
 // The parts are those of `startMediator`, except that a domain's name serves as its address. Each pair of mediators

@@ -3,7 +3,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { formatEndpoint } from '../../../shared/base/endpoint.js';
 import { EsperantoError } from '../../../shared/base/errors.js';
-import { systemClock } from '../../../shared/node/system-clock.js';
+import { systemClock } from '../../../shared/node/platform.js';
 import type { Witnessed } from '../apps/translator.js';
 import { Checker } from '../check/checker.js';
 import type { Verdict } from '../check/verdict.js';

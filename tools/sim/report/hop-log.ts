@@ -1,7 +1,6 @@
 import { Kind, Outcome, Withdrawal } from '../../../shared/protocol/gen/pdu_pb.js';
-import { streamKeyOf } from '../../../shared/protocol/route.js';
-import type { HopTap, Tap, TupleName } from '../../../shared/protocol/tap.js';
-import { tupleId } from '../../../shared/protocol/tuple.js';
+import { streamKeyOf, tupleId } from '../../../shared/protocol/tuple.js';
+import type { HopTap, Tap, TupleName } from '../../../shared/protocol/hop.js';
 import type { DiskWatcher } from '../virtual/disk.js';
 import { REPORT_LIMITS } from './limits.js';
 

@@ -1,4 +1,4 @@
-import { MultiMap } from '../../../shared/base/multi-map.js';
+import { MultiMap } from '../../../shared/base/collections.js';
 import { formatDuration } from '../../../shared/base/duration.js';
 import type { Hindrance } from '../hindrance.js';
 import type { DevicePlan, Place, Plan } from '../plan.js';

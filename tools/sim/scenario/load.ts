@@ -1,7 +1,7 @@
 import { createReadStream } from 'node:fs';
 import { buffer } from 'node:stream/consumers';
 import { EsperantoError, messageOf, systemCodeOf } from '../../../shared/base/errors.js';
-import { decodeText } from '../../../shared/node/text-file.js';
+import { decodeText } from '../../../shared/node/files.js';
 import { parseYaml } from '../../../shared/node/yaml-file.js';
 import type { Plan } from '../plan.js';
 import { expandScenario } from './expand.js';

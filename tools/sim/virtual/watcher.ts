@@ -1,4 +1,4 @@
-import type { Tap } from '../../../shared/protocol/tap.js';
+import type { Tap } from '../../../shared/protocol/hop.js';
 import type { DiskWatcher } from './disk.js';
 
 /** Looks into the hosts of a fleet, which are named by their domain or device. */

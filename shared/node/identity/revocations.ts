@@ -1,8 +1,8 @@
-import { sign, verify, type KeyObject } from 'node:crypto';
-import { ByteReader, ByteWriter } from '../bytes.js';
-import { EsperantoError } from '../errors.js';
-import { MAX_CERTIFICATE_BYTES } from './certificate.js';
-import type { Identity, Revocation } from './identity.js';
+import { type KeyObject, sign, verify } from 'node:crypto';
+import { ByteReader, ByteWriter } from '../../base/bytes.js';
+import { EsperantoError } from '../../base/errors.js';
+import type { Identity, Revocation } from '../../base/identity.js';
+import { MAX_CERTIFICATE_BYTES } from './certificates.js';
 
 // A revocation is a version byte, a kind byte, the serial, the name, the expiry, and the realm's signature.
 

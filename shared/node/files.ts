@@ -1,6 +1,8 @@
-// Text is UTF-8, or the UTF-16 that its byte-order mark names. Nothing is guessed, since a wrong guess changes values.
+import { closeSync, fsyncSync, openSync, statSync } from 'node:fs';
 import { TextDecoder } from 'node:util';
 import { type EsperantoError, invalid } from '../base/errors.js';
+
+// Text is UTF-8, or the UTF-16 that its byte-order mark names. Nothing is guessed, since a wrong guess changes values.
 
 const MARK_BYTES = 2;
 
@@ -61,4 +63,28 @@ export async function* decodeChunks(chunks: AsyncIterable<Uint8Array>, file: str
 /** For text in which a stray byte may do no harm. Each becomes U+FFFD. */
 export function decodeLoosely(bytes: Uint8Array): string {
   return withLineFeeds(new TextDecoder(encodingOf(bytes)).decode(bytes));
+}
+
+/** Also the stamp of a folder, and of a device or a pipe, which a read could wait on for ever. */
+export const NO_FILE = '';
+
+/** Changes whenever the file is written, replaced, or given other permissions. */
+export function stampOf(path: string): string {
+  try {
+    const stats = statSync(path, { throwIfNoEntry: false });
+    return stats?.isFile() ? [stats.ino, stats.size, stats.mode, stats.mtimeMs, stats.ctimeMs].join() : NO_FILE;
+  } catch {
+    return NO_FILE;
+  }
+}
+
+/** A new name is durable only once its folder is. Windows cannot open a folder. */
+export function syncFolder(folder: string): void {
+  if (process.platform === 'win32') return;
+  const descriptor = openSync(folder, 'r');
+  try {
+    fsyncSync(descriptor);
+  } finally {
+    closeSync(descriptor);
+  }
 }

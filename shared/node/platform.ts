@@ -1,6 +1,8 @@
+import { randomBytes } from 'node:crypto';
 import { uptime } from 'node:os';
 import { performance } from 'node:perf_hooks';
 import type { Clock, Timer } from '../base/clock.js';
+import type { Random } from '../base/random.js';
 
 /** `setTimeout` fires at once when given more than this. */
 const LONGEST_TIMEOUT_MS = 2 ** 31 - 1;
@@ -56,3 +58,5 @@ class SystemClock implements Clock {
 }
 
 export const systemClock: Clock = new SystemClock();
+
+export const systemRandom: Random = { bytes: (length) => randomBytes(length), fraction: () => Math.random() };

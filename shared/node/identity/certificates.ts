@@ -1,7 +1,7 @@
-import { X509Certificate, type KeyObject } from 'node:crypto';
+import { type KeyObject, X509Certificate } from 'node:crypto';
 import { createRequire } from 'node:module';
-import { EsperantoError } from '../errors.js';
-import type { Identity, Membership } from './identity.js';
+import { EsperantoError } from '../../base/errors.js';
+import type { Identity, Membership } from '../../base/identity.js';
 
 interface Sodium {
   crypto_sign_seed_keypair(publicKey: Uint8Array, secretKey: Uint8Array, seed: Uint8Array): void;

@@ -1,0 +1,347 @@
+// The bytes of NCSOCKS: the kinds of datagram, the sealing of packets, and the frames inside them.
+import type { ByteReader } from '../base/bytes.js';
+import { EsperantoError } from '../base/errors.js';
+import { decrypt, encrypt, TAG_BYTES } from './aead.js';
+
+export const PROTOCOL_VERSION = 1;
+
+/** The first byte of a datagram. The connection id follows it. */
+export const HELLO = 0xe1;
+export const WELCOME = 0xe2;
+export const FINISH = 0xe3;
+export const PACKET = 0xe4;
+const REFUSAL = 0xe5;
+export const RETRY = 0xe6;
+
+/** Why a listener sent a refusal. */
+export const OTHER_VERSION = 1;
+export const FULL = 2;
+export const UNKNOWN_CONNECTION = 3;
+export const BUSY = 4;
+export const STANDING_BY = 5;
+
+export const ID_BYTES = 6;
+export const PREFIX_BYTES = 1 + ID_BYTES;
+const REFUSAL_BYTES = PREFIX_BYTES + 2;
+export const COOKIE_BYTES = 16;
+const HELLO_NOISE_AT = PREFIX_BYTES + 1;
+const HELLO_COOKIE_AT = HELLO_NOISE_AT + 32;
+/** Every path must carry this much. A hello is padded to it, which proves that and pays for the answer. */
+export const BASE_DATAGRAM_BYTES = 1_200;
+export const LARGEST_DATAGRAM_BYTES = 60_000;
+
+export function connectionIdOf(datagram: Buffer): number {
+  return datagram.readUIntLE(1, ID_BYTES);
+}
+
+export function prefix(kind: number, connectionId: number): Buffer {
+  const bytes = Buffer.alloc(PREFIX_BYTES, kind);
+  bytes.writeUIntLE(connectionId, 1, ID_BYTES);
+  return bytes;
+}
+
+export function encodeHello(connectionId: number, noise: Uint8Array, cookie: Uint8Array = Buffer.alloc(0)): Buffer {
+  return Buffer.concat([prefix(HELLO, connectionId), Buffer.of(PROTOCOL_VERSION), noise, cookie], BASE_DATAGRAM_BYTES);
+}
+
+/** The cookie is all zeros in a hello that has none. */
+export function decodeHello(datagram: Buffer): { version: number; noise: Buffer; cookie: Buffer } | undefined {
+  if (datagram.length < BASE_DATAGRAM_BYTES) return undefined;
+  return {
+    version: datagram.readUInt8(PREFIX_BYTES),
+    noise: datagram.subarray(HELLO_NOISE_AT, HELLO_COOKIE_AT),
+    cookie: datagram.subarray(HELLO_COOKIE_AT, HELLO_COOKIE_AT + COOKIE_BYTES),
+  };
+}
+
+export function encodeRetry(connectionId: number, cookie: Uint8Array): Buffer {
+  return Buffer.concat([prefix(RETRY, connectionId), cookie]);
+}
+
+/** Returns the cookie. */
+export function decodeRetry(datagram: Buffer): Buffer | undefined {
+  const isRetry = datagram[0] === RETRY && datagram.length === PREFIX_BYTES + COOKIE_BYTES;
+  return isRetry ? datagram.subarray(PREFIX_BYTES) : undefined;
+}
+
+export function encodeWelcome(connectionId: number, noise: Uint8Array): Buffer {
+  return Buffer.concat([prefix(WELCOME, connectionId), noise]);
+}
+
+/** The start of a finish. A whole packet follows it in the same datagram. */
+export function encodeFinish(connectionId: number, noise: Uint8Array): Buffer {
+  return Buffer.concat([prefix(FINISH, connectionId), Buffer.of(noise.length & 255, noise.length >> 8), noise]);
+}
+
+export function decodeFinish(datagram: Buffer): { noise: Buffer; packet: Buffer } | undefined {
+  const noiseAt = PREFIX_BYTES + 2;
+  if (datagram.length < noiseAt) return undefined;
+  const packetAt = noiseAt + datagram.readUInt16LE(PREFIX_BYTES);
+  if (packetAt >= datagram.length) return undefined;
+  return { noise: datagram.subarray(noiseAt, packetAt), packet: datagram.subarray(packetAt) };
+}
+
+export function encodeRefusal(connectionId: number, reason: number): Buffer {
+  return Buffer.concat([prefix(REFUSAL, connectionId), Buffer.of(reason, PROTOCOL_VERSION)]);
+}
+
+export function decodeRefusal(datagram: Buffer): { reason: number; version: number } | undefined {
+  if (datagram[0] !== REFUSAL || datagram.length < REFUSAL_BYTES) return undefined;
+  return { reason: datagram.readUInt8(PREFIX_BYTES), version: datagram.readUInt8(PREFIX_BYTES + 1) };
+}
+
+type Bytes = Uint8Array;
+
+/** The packet number in seven bytes, and the key's generation in the last. */
+const NUMBER_BYTES = 8;
+const GENERATION_AT = PREFIX_BYTES + NUMBER_BYTES - 1;
+const HEADER_BYTES = PREFIX_BYTES + NUMBER_BYTES;
+/** What sealing adds to a packet's frames. */
+export const PACKET_OVERHEAD_BYTES = HEADER_BYTES + TAG_BYTES;
+
+const KEY_BYTES = 32;
+/** A sender changes its key after this many packets, or this long. */
+export const REKEY_PACKETS = 65_536;
+export const REKEY_MS = 120_000;
+/** How long the key before the current one still opens packets that were overtaken. */
+const OLD_KEY_MS = 5_000;
+
+const nonce = Buffer.alloc(4 + NUMBER_BYTES);
+const REKEY_NONCE = Buffer.alloc(4 + NUMBER_BYTES).fill(0xff, 4);
+
+/** Totals over all the connections of one listener or connection manager. */
+export class PacketCounters {
+  /** Datagrams that did not parse or were not authentic, as an altered one is not. */
+  malformed = 0;
+  /** Datagrams that had arrived before. */
+  replayed = 0;
+  /** Changes of the key that this side sends with. */
+  rekeys = 0;
+  /** Changes of the key that a peer sends with. */
+  peerRekeys = 0;
+}
+
+export function packetNumberOf(packet: Buffer): number {
+  return packet.readUInt32LE(PREFIX_BYTES) + packet.readUIntLE(PREFIX_BYTES + 4, 3) * 2 ** 32;
+}
+
+/** REKEY, from section 4.2 of the Noise specification. The old key cannot be worked out from the new. */
+function rekey(key: Bytes): Bytes {
+  const sealed = Buffer.alloc(KEY_BYTES + TAG_BYTES);
+  encrypt(sealed, Buffer.alloc(KEY_BYTES), REKEY_NONCE, key);
+  return sealed.fill(0, KEY_BYTES).subarray(0, KEY_BYTES);
+}
+
+function isPacket(datagram: Buffer): boolean {
+  return datagram.length > PACKET_OVERHEAD_BYTES && datagram[0] === PACKET;
+}
+
+function nonceOf(packet: Buffer): Buffer {
+  for (let index = 0; index < NUMBER_BYTES; index++) nonce[4 + index] = packet[PREFIX_BYTES + index] ?? 0;
+  return nonce;
+}
+
+/**
+ * Seals and opens one connection's packets. The header needs no authenticating of its own: the keys are bound
+ * to the connection id, and the packet number and generation are the nonce. Keys change as in RFC 9001, section 6,
+ * but each direction by itself.
+ */
+export class PacketCipher {
+  readonly connectionId: number;
+  readonly #counters: PacketCounters;
+  #sendKey: Bytes;
+  #sendGeneration = 0;
+  #sendKeySinceNumber = 0;
+  #sendKeySinceMs: number;
+  #nextNumber = 0;
+  #receiveKey: Bytes;
+  #receiveGeneration = 0;
+  /** Made ahead, so that a forged packet costs one failed decryption whichever generation it claims. */
+  #nextReceiveKey: Bytes;
+  #oldReceiveKey: Bytes | undefined;
+  #oldKeyExpiresAtMs = Infinity;
+
+  constructor(connectionId: number, sendKey: Bytes, receiveKey: Bytes, counters: PacketCounters, nowMs: number) {
+    this.connectionId = connectionId;
+    this.#counters = counters;
+    this.#sendKey = sendKey;
+    this.#sendKeySinceMs = nowMs;
+    this.#receiveKey = receiveKey;
+    this.#nextReceiveKey = rekey(receiveKey);
+  }
+
+  /** The number that `seal` uses next. Only `seal` moves it, so no nonce is used twice. */
+  get nextNumber(): number {
+    return this.#nextNumber;
+  }
+
+  seal(frames: Bytes, packet: Buffer = Buffer.allocUnsafe(frames.length + PACKET_OVERHEAD_BYTES)): Buffer {
+    const number = this.#nextNumber++;
+    packet[0] = PACKET;
+    packet.writeUIntLE(this.connectionId, 1, ID_BYTES);
+    packet.writeUInt32LE(number >>> 0, PREFIX_BYTES);
+    packet.writeUInt32LE(Math.floor(number / 2 ** 32), PREFIX_BYTES + 4);
+    packet[GENERATION_AT] = this.#sendGeneration & 255;
+    encrypt(packet.subarray(HEADER_BYTES), frames, nonceOf(packet), this.#sendKey);
+    return packet;
+  }
+
+  /**
+   * Changes the sending key if it is due. That waits for the peer to acknowledge a packet under the present key, so
+   * however many packets are lost, the peer is never more than one key behind.
+   */
+  handleAcked(largest: number, nowMs: number): void {
+    const due =
+      this.#nextNumber - this.#sendKeySinceNumber >= REKEY_PACKETS || nowMs - this.#sendKeySinceMs >= REKEY_MS;
+    if (!due || largest < this.#sendKeySinceNumber) return;
+    const old = this.#sendKey;
+    this.#sendKey = rekey(old);
+    old.fill(0);
+    this.#sendGeneration++;
+    this.#sendKeySinceNumber = this.#nextNumber;
+    this.#sendKeySinceMs = nowMs;
+    this.#counters.rekeys++;
+  }
+
+  /** Decrypts in place. Returns the frames, or nothing if the packet is not authentic. */
+  open(packet: Buffer, nowMs: number): Buffer | undefined {
+    if (nowMs >= this.#oldKeyExpiresAtMs) this.#eraseOldKey();
+    if (!isPacket(packet)) return undefined;
+    const age = this.#ageOf(packet);
+    const key = age === 0 ? this.#receiveKey : age === -1 ? this.#nextReceiveKey : age === 1 && this.#oldReceiveKey;
+    if (!key) return undefined;
+    const frames = decrypt(packet.subarray(HEADER_BYTES), nonceOf(packet), key);
+    if (frames !== undefined && age === -1) this.#followPeer(nowMs);
+    return frames;
+  }
+
+  /** Whether a packet names a key that has been erased. */
+  isOutdated(packet: Buffer): boolean {
+    const age = isPacket(packet) ? this.#ageOf(packet) : 0;
+    return age > (this.#oldReceiveKey === undefined ? 0 : 1) && age <= this.#receiveGeneration;
+  }
+
+  /** The cipher must not be used afterwards. */
+  erase(): void {
+    this.#eraseOldKey();
+    for (const key of [this.#sendKey, this.#receiveKey, this.#nextReceiveKey]) key.fill(0);
+  }
+
+  /** How many generations a packet's key is behind the current one, from -1 to 254. */
+  #ageOf(packet: Buffer): number {
+    return ((this.#receiveGeneration + 1 - (packet[GENERATION_AT] ?? 0)) & 255) - 1;
+  }
+
+  #followPeer(nowMs: number): void {
+    this.#eraseOldKey();
+    this.#oldReceiveKey = this.#receiveKey;
+    this.#oldKeyExpiresAtMs = nowMs + OLD_KEY_MS;
+    this.#receiveKey = this.#nextReceiveKey;
+    this.#nextReceiveKey = rekey(this.#receiveKey);
+    this.#receiveGeneration++;
+    this.#counters.peerRekeys++;
+  }
+
+  #eraseOldKey(): void {
+    this.#oldReceiveKey?.fill(0);
+    this.#oldReceiveKey = undefined;
+    this.#oldKeyExpiresAtMs = Infinity;
+  }
+}
+
+/** A connection ended because one side, either of them, heard no answers and had no hint of why. */
+export class SilenceError extends EsperantoError {
+  constructor(message: string) {
+    super('unavailable', message);
+  }
+}
+
+/** The first byte of a frame. */
+export const PADDING = 0;
+export const PING = 1;
+export const ACK = 2;
+export const STREAM = 3;
+export const CLOCK = 4;
+export const CHALLENGE = 5;
+export const RESPONSE = 6;
+export const CLOSE = 7;
+
+/** The most stream bytes that may be sent beyond those the receiver has put in order. */
+export const FLOW_WINDOW_BYTES = 4 * 1024 * 1024;
+/** A connection carries one message larger than this at a time, which bounds the receiver's memory. */
+export const BULK_MESSAGE_BYTES = 1024 * 1024;
+/** The longest that an acknowledgement waits for a packet to ride in. */
+export const ACK_DELAY_MS = 5;
+
+/** The second byte of a close. Any but the first is followed by a code and a message. */
+const CLOSED_CLEANLY = 0;
+const CLOSED_FOR_CAUSE = 1;
+const CLOSED_FOR_SILENCE = 2;
+
+const CLOSE_CODE_BYTES = 64;
+const CLOSE_MESSAGE_BYTES = 700;
+
+/** Gathers one packet's frames. Unlike `ByteWriter` it reuses its memory, because sealing copies the frames out. */
+export class FrameWriter {
+  readonly #buffer = Buffer.allocUnsafeSlow(LARGEST_DATAGRAM_BYTES);
+  length = 0;
+
+  byte(value: number): this {
+    this.#buffer[this.length++] = value;
+    return this;
+  }
+
+  varint(value: number): this {
+    let rest = value;
+    for (; rest >= 128; rest = Math.floor(rest / 128)) this.byte((rest & 127) | 128);
+    return this.byte(rest);
+  }
+
+  double(value: number): this {
+    this.length = this.#buffer.writeDoubleLE(value, this.length);
+    return this;
+  }
+
+  raw(bytes: Uint8Array): this {
+    this.#buffer.set(bytes, this.length);
+    this.length += bytes.length;
+    return this;
+  }
+
+  /** Writes a string as `ByteReader` reads it, cut to at most `limitBytes`. */
+  string(text: string, limitBytes: number): this {
+    const bytes = Buffer.allocUnsafe(limitBytes);
+    const length = bytes.write(text);
+    return this.varint(length).raw(bytes.subarray(0, length));
+  }
+
+  padTo(length: number): this {
+    this.#buffer.fill(PADDING, this.length, length);
+    this.length = length;
+    return this;
+  }
+
+  /** The frames so far, valid until the next write. */
+  finish(): Buffer {
+    const frames = this.#buffer.subarray(0, this.length);
+    this.length = 0;
+    return frames;
+  }
+}
+
+/** The message is cut so that the frame fits in `roomBytes`. */
+export function writeClose(writer: FrameWriter, cause: EsperantoError | undefined, roomBytes = Infinity): void {
+  writer.byte(CLOSE);
+  if (cause === undefined) return void writer.byte(CLOSED_CLEANLY);
+  writer.byte(cause instanceof SilenceError ? CLOSED_FOR_SILENCE : CLOSED_FOR_CAUSE);
+  writer.string(cause.code, CLOSE_CODE_BYTES);
+  const lengthBytes = 2;
+  writer.string(cause.message, Math.max(0, Math.min(CLOSE_MESSAGE_BYTES, roomBytes - writer.length - lengthBytes)));
+}
+
+export function readClose(reader: ByteReader): EsperantoError | undefined {
+  const manner = reader.byte();
+  if (manner === CLOSED_CLEANLY) return undefined;
+  const [code, message] = [reader.string(), reader.string()];
+  return manner === CLOSED_FOR_SILENCE ? new SilenceError(message) : new EsperantoError(code, message);
+}
