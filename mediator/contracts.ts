@@ -1,9 +1,11 @@
-import { BASE_DATAGRAM_BYTES, LARGEST_DATAGRAM_BYTES } from '../shared/transport/packets.js';
-import { DEFAULT_TUPLE_LIMITS, MIB } from '../shared/base/limits.js';
 import type { Clock } from '../shared/base/clock.js';
+import { DEFAULT_TUPLE_LIMITS, MIB } from '../shared/base/limits.js';
 import type { Logger } from '../shared/base/log.js';
-import type { Remark } from '../shared/protocol/hop.js';
-import type { Route } from '../shared/protocol/tuple.js';
+import type { Filter } from '../shared/match/language/filter.js';
+import type { Announce, FilterTable, Told, Withdrawal } from '../shared/protocol/gen/pdu_pb.js';
+import type { Arrival, ControlInit, ControlPdu, Remark } from '../shared/protocol/hop.js';
+import type { Route, Tuple } from '../shared/protocol/tuple.js';
+import { BASE_DATAGRAM_BYTES, LARGEST_DATAGRAM_BYTES } from '../shared/transport/packets.js';
 
 /** docs/limits.md says what happens at each. */
 export interface MediatorLimits {
@@ -73,6 +75,9 @@ export const DEFAULT_LIMITS: MediatorLimits = {
 };
 
 export const LEAST_LIMITS: Partial<MediatorLimits> = { datagramBytes: BASE_DATAGRAM_BYTES, storeBytes: MIB };
+
+/** Of a policy or revocations file. */
+export const LARGEST_FILE_BYTES = 4 * MIB;
 
 /** Totals since the mediator started. */
 export class Counts {
@@ -151,4 +156,86 @@ export interface Observer {
   stored(owner: string, role: Role, tuples: number, bytes: number): void;
   /** A device has gone to another domain, with so many tuples waiting for it here. */
   moved(device: string, from: string, to: string, backlog: number): void;
+  /** A connection has greeted. Undefined if nothing is to be counted. */
+  meterFor(device: string): Meter | undefined;
+}
+
+/** What a meter reads of a mailbox's entry. */
+export interface Delivered {
+  readonly route: { readonly streamKey: string };
+  readonly seq: number;
+  readonly withdrawal: Withdrawal;
+  readonly contentBytes: number;
+  readonly leaseMs: number;
+  readonly expiresAtMs: number;
+  readonly note: Uint8Array;
+}
+
+/** Counts what passes over one connection. */
+export interface Meter {
+  /** `audience` has the note of each device that an event goes to. */
+  produced(arrival: Arrival, audience?: ReadonlyMap<string, Uint8Array>): void;
+  consumed(entry: Delivered): void;
+}
+
+/** A device or another mediator, as something to send control messages to. */
+export interface ControlSink {
+  control(pdu: ControlInit): void;
+}
+
+/** A feature's part in the conversation with other mediators. */
+export interface ControlHandler {
+  /** Sees each control message before the core does, and ignores those that are not its own. */
+  control?(pdu: ControlPdu, domain: string, neighbour: ControlSink): void;
+  /** The core has said what it says at the start of a link. After a reroute this comes again, with no `unlinked`. */
+  linked?(domain: string, neighbour: ControlSink): void;
+  unlinked?(domain: string): void;
+  retired?(domain: string): void;
+  /** What it adds to the answer to an `ask`. */
+  answer?(): Partial<Pick<Told, 'drained' | 'spaceTuples' | 'retainedEvents'>>;
+}
+
+/** The filters that the mediators on a path have for one another. */
+export interface PathFilters {
+  /** Every one that an event from its first domain must satisfy. */
+  readonly outbound: readonly string[];
+  /** Every one that an event for its first domain must satisfy. */
+  readonly inbound: readonly string[];
+}
+
+/** The way that a pipe takes from us, which is the same for as long as it is open. */
+export interface Passage extends PathFilters {
+  /** The mediators that relay it, the nearest first. None on a direct link. */
+  readonly via: readonly string[];
+  /** Of the relays and the far end. A mediator of release 0.1.0 gives none, and passes none on. */
+  readonly tables: readonly FilterTable[];
+}
+
+/** What the link filters on the way to a domain leave of its subscriptions. */
+export interface Narrowing {
+  /** Whether it is certain that no event which passes matches the filter. */
+  excludes(filter: Filter): boolean;
+  /** The filter for the events that match and also pass. */
+  narrow(filter: Filter): Filter;
+}
+
+/** Decides which events and subscriptions cross between domains. A trail is the domains that an event has been in. */
+export interface LinkPolicy {
+  /** False while every event may go anywhere. */
+  readonly hasFilters: boolean;
+  /** A path to the domain has opened, perhaps in place of another. */
+  open(domain: string, passage: Passage, neighbour: ControlSink): void;
+  close(domain: string): void;
+  mayLeave(event: Tuple, trail: readonly string[], domain: string): boolean;
+  mayEnter(event: Tuple, trail: readonly string[], domain: string): boolean;
+  /** The domain from which its publisher has brought an event that may not reach this one, if there is any. */
+  barrierToHere(event: Tuple, sentTo: readonly string[]): string | undefined;
+  countKeptBack(domain: string): void;
+  /** Something that has been in these domains is about to be sent to another. */
+  introduce(to: string, domains: readonly string[]): void;
+  /** What a domain is told of a device's subscriptions. */
+  announcementFor(domain: string, announce: Announce): Announce;
+  outbound(domain: string): Narrowing | undefined;
+  /** Whether the present path to the domain has a filter, either way. A device is not sent to such a domain. */
+  isFiltered(domain: string): boolean;
 }

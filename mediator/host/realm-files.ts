@@ -1,8 +1,8 @@
 import { EsperantoError, messageOf } from '../../shared/base/errors.js';
 import type { Credentials } from '../../shared/base/identity.js';
-import { parseRevocationFile } from '../../shared/node/identity/revocations.js';
 import type { Logger } from '../../shared/base/log.js';
-import type { Policy } from '../sessions/access/policy.js';
+import { parseRevocationFile } from '../../shared/node/identity/revocations.js';
+import type { Policy } from '../sessions/permit.js';
 import type { Mediator } from './mediator.js';
 import type { Settings } from './start-options.js';
 import { WatchedFile } from './watched-file.js';
@@ -89,7 +89,7 @@ export class RealmFiles {
 
 /** The parser's packages are slow to load, so a mediator with no policy starts without them. */
 async function policySource(path: string): Promise<PolicySource> {
-  const { parsePolicy } = await import('../sessions/access/policy-file.js');
+  const { parsePolicy } = await import('./policy-file.js');
   const file = new WatchedFile(path, 'policy');
   return { file, read: () => parsePolicy(file.read(), file.path) };
 }

@@ -1,7 +1,7 @@
 import { isIPv6 } from 'node:net';
-import { formatEndpoint, isLoopback, parseEndpoint, type Endpoint } from '../../shared/base/endpoint.js';
+import { type Endpoint, formatEndpoint, isLoopback, parseEndpoint } from '../../shared/base/endpoint.js';
 import { EsperantoError, invalid, quote } from '../../shared/base/errors.js';
-import { checkDialable, resolveHost } from './sockets.js';
+import { checkDialable, resolveHost } from '../links/sockets.js';
 
 const HIGHEST_PORT = 65_535;
 

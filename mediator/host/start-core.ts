@@ -1,20 +1,20 @@
-import type { Carrier } from '../../shared/transport/carrier.js';
 import { systemClock, systemRandom } from '../../shared/node/platform.js';
-import type { AdminSubject } from '../features/admin/subject.js';
-import { announce } from './announce.js';
+import type { Carrier } from '../../shared/transport/carrier.js';
+import type { SnapshotSource, Store } from '../store/store.js';
 import type { LinkCarrier } from '../links/links.js';
+import { deviceAddressOf } from '../links/sockets.js';
+import { announce } from './announce.js';
 import { Mediator } from './mediator.js';
 import { gatherParts, type Part } from './parts.js';
 import type { RealmFiles } from './realm-files.js';
-import { deviceAddressOf } from './sockets.js';
+import type { ServingState } from './serving-state.js';
 import type { Settings } from './start-options.js';
-import type { SnapshotSource, Store } from '../store/store.js';
 
 /** What lasts as long as the process. */
 export interface Site {
   readonly settings: Settings;
   readonly files: RealmFiles;
-  readonly subject: AdminSubject;
+  readonly serving: ServingState;
 }
 
 /** What a core is lent. */
@@ -31,7 +31,7 @@ export interface Core extends Part {
 }
 
 /** Serves the domain: once on a data folder, and on PostgreSQL each time that this process becomes the active one. */
-export async function openCore({ settings, files, subject }: Site, seat: Seat): Promise<Core> {
+export async function openCore({ settings, files, serving }: Site, seat: Seat): Promise<Core> {
   const { domain, join, limits, credentials, log } = settings;
   const { store, carrier, linkCarrier, tenure } = seat;
   const { keep, close } = gatherParts();
@@ -56,12 +56,12 @@ export async function openCore({ settings, files, subject }: Site, seat: Seat): 
     term: tenure?.token.term,
   });
   keep(mediator);
-  subject.enter({ mediator, store, holds: () => tenure?.holds ?? true });
+  serving.enter({ mediator, store, holds: () => tenure?.holds ?? true });
   // The admin port outlives the core, and must not accept a revocation that can no longer be stored.
-  keep({ close: () => subject.enter(tenure === undefined ? 'stopping' : 'standby') });
+  keep({ close: () => serving.enter(tenure === undefined ? 'stopping' : 'standby') });
   files.follow(mediator);
   keep({ close: () => files.follow(undefined) });
   if (files.policy !== policy || files.revocations !== revocations) files.reload();
-  if (settings.mdns) keep(await announce(settings, seat.carrier.local, () => subject.readiness === 'ready'));
+  if (settings.mdns) keep(await announce(settings, seat.carrier.local, () => serving.readiness === 'ready'));
   return { mediator, close };
 }

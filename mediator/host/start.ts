@@ -1,18 +1,18 @@
-import { bindPort } from '../../shared/node/network.js';
 import { Alarm } from '../../shared/base/clock.js';
 import { formatEndpoint, isWildcard } from '../../shared/base/endpoint.js';
+import { bindPort } from '../../shared/node/network.js';
 import { systemClock } from '../../shared/node/platform.js';
-import { serveAdmin } from '../features/admin/admin-server.js';
-import { AdminSubject } from '../features/admin/subject.js';
-import type { DrainOptions, DrainReport } from '../features/maintenance/report.js';
+import { openSqliteStore } from '../store/sqlite-store.js';
 import { GrpcCarrier } from '../links/grpc-carrier.js';
 import type { GrpcServices } from '../links/grpc-services.js';
+import { serveAdmin } from '../features/admin/admin-server.js';
+import type { DrainOptions, DrainReport } from '../features/maintenance/report.js';
+import type { RetirementResult, RetireOptions } from '../features/maintenance/retiring.js';
 import { gatherParts, type Part } from './parts.js';
 import { RealmFiles } from './realm-files.js';
-import type { RetirementResult, RetireOptions } from '../features/maintenance/retiring.js';
+import { ServingState } from './serving-state.js';
 import { openCore } from './start-core.js';
-import { settle, type MediatorOptions } from './start-options.js';
-import { openSqliteStore } from '../store/sqlite-store.js';
+import { type MediatorOptions, settle } from './start-options.js';
 
 /** How soon gRPC's health follows the store's. */
 const READINESS_INTERVAL_MS = 1_000;
@@ -52,15 +52,15 @@ export async function startMediator(options: MediatorOptions): Promise<RunningMe
   try {
     // The admin port comes first, to tell probes of a long start. The core comes last, so that a mediator that cannot
     // start has not yet made itself known to any other.
-    const subject = new AdminSubject(settings);
-    const admin = keep(await serveAdmin(places.admin, places.adminAccess, subject, places.tokenPlace));
+    const serving = new ServingState(settings);
+    const admin = keep(await serveAdmin(places.admin, places.adminAccess, serving, places.tokenPlace));
     const store = 'folder' in storage ? keep(await openSqliteStore(storage.folder)) : storage;
     if (admin.tokenFile !== undefined) keep(admin.tokenFile).write(log);
     const carrier = keep(await bindPort(places.listen));
     const linkCarrier = keep(await GrpcCarrier.listen(places.federation, { advertise, anyAddress, credentials }));
-    keep(mirrorReadiness(subject, linkCarrier.services));
+    keep(mirrorReadiness(serving, linkCarrier.services));
     keep(files).watch();
-    const site = { settings, files, subject };
+    const site = { settings, files, serving };
     if ('target' in store) {
       const { Candidacy } = await import('./failover/candidacy.js');
       keep(await Candidacy.begin(site, store, { carrier, linkCarrier }));
@@ -71,7 +71,7 @@ export async function startMediator(options: MediatorOptions): Promise<RunningMe
       admin: formatEndpoint(admin.local),
     };
     const where = 'folder' in storage ? { data: storage.folder } : { store: storage.target.label };
-    log.info({ ...addresses, ...where }, subject.isOpen ? 'The mediator is ready.' : 'The mediator is a standby.');
+    log.info({ ...addresses, ...where }, serving.isOpen ? 'The mediator is ready.' : 'The mediator is a standby.');
     if (anyAddress && credentials === undefined)
       log.warn({}, 'Insecure: anyone who can reach this mediator can act as any device or mediator.');
     if (settings.mesh && isWildcard(places.federation.host) && advertise === undefined) {
@@ -84,12 +84,12 @@ export async function startMediator(options: MediatorOptions): Promise<RunningMe
       ...addresses,
       adminTokenFile: admin.tokenFile?.path,
       get active() {
-        return subject.isOpen;
+        return serving.isOpen;
       },
       reload: () => files.reload(),
-      drain: async (drainOptions) => subject.mediator().drain.run(drainOptions),
-      cancelDrain: () => subject.mediator().drain.cancel(),
-      retire: async (domain, retireOptions) => subject.mediator().retiring.retire(domain, retireOptions),
+      drain: async (drainOptions) => serving.mediator().drain.run(drainOptions),
+      cancelDrain: () => serving.mediator().drain.cancel(),
+      retire: async (domain, retireOptions) => serving.mediator().retiring.retire(domain, retireOptions),
       close,
     };
   } catch (error) {
@@ -99,17 +99,17 @@ export async function startMediator(options: MediatorOptions): Promise<RunningMe
   }
 }
 
-function mirrorReadiness(subject: AdminSubject, services: GrpcServices): Part {
+function mirrorReadiness(serving: ServingState, services: GrpcServices): Part {
   const look = (): void => {
-    services.setServing(subject.readiness === 'ready');
+    services.setServing(serving.readiness === 'ready');
     alarm.ringBy(systemClock.now() + READINESS_INTERVAL_MS);
   };
   const alarm = new Alarm(systemClock, look);
-  subject.onChange = look;
+  serving.onChange = look;
   look();
   return {
     close: () => {
-      subject.onChange = undefined;
+      serving.onChange = undefined;
       alarm.cancel();
       services.setServing(false);
     },

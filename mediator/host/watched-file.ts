@@ -1,11 +1,11 @@
 import { readFileSync, statSync } from 'node:fs';
 import type { Timer } from '../../shared/base/clock.js';
 import { EsperantoError, messageOf, systemCodeOf } from '../../shared/base/errors.js';
-import { systemClock } from '../../shared/node/platform.js';
 import { decodeText } from '../../shared/node/files.js';
+import { systemClock } from '../../shared/node/platform.js';
+import { LARGEST_FILE_BYTES } from '../contracts.js';
 
 const LOOK_EVERY_MS = 250;
-export const LARGEST_FILE_BYTES = 4 * 1024 * 1024;
 
 /** A file that a setting names. It is polled by path, which follows renames and swapped links on any file system. */
 export class WatchedFile {

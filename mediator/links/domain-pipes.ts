@@ -1,8 +1,9 @@
 import type { Clock, Timer } from '../../shared/base/clock.js';
 import { EsperantoError } from '../../shared/base/errors.js';
 import type { Pipe } from '../../shared/base/pipe.js';
+import type { Passage } from '../contracts.js';
 import type { Process } from './frames.js';
-import { type LinksObserver, type Passage, REROUTED } from './links.js';
+import { type LinksObserver, REROUTED } from './links.js';
 
 /** How long, besides two round trips, an old pipe may take to answer when there are signs that it is dead. */
 const PATIENCE_MS = 250;

@@ -2,8 +2,9 @@ import { toBinary } from '@bufbuild/protobuf';
 import { MalformedError } from '../../shared/base/bytes.js';
 import { isName } from '../../shared/protocol/address.js';
 import { type FilterTable, FilterTableSchema } from '../../shared/protocol/gen/pdu_pb.js';
+import type { PathFilters } from '../contracts.js';
 import { checkFilters } from './frames.js';
-import type { LinkFilters, PathFilters } from './links.js';
+import type { LinkFilters } from './links.js';
 
 export const EVERY_OTHER = '*';
 /** A table shares one frame with the members of the largest federation. */

@@ -1,18 +1,18 @@
 import { createServer, type Socket } from 'node:net';
-import { Server, ServerCredentials, type ChannelOptions, type ServerDuplexStream } from '@grpc/grpc-js';
-import { ownAddresses } from '../../shared/node/every-address.js';
+import { type ChannelOptions, Server, ServerCredentials, type ServerDuplexStream } from '@grpc/grpc-js';
 import { asBuffer } from '../../shared/base/bytes.js';
-import { formatEndpoint, isWildcard, parseEndpoint, type Endpoint } from '../../shared/base/endpoint.js';
+import { type Endpoint, formatEndpoint, isWildcard, parseEndpoint } from '../../shared/base/endpoint.js';
 import { EsperantoError, messageOf } from '../../shared/base/errors.js';
 import type { Credentials } from '../../shared/base/identity.js';
-import { checkDialable, listenOn, resolveAll } from '../host/sockets.js';
-import { LinkAcceptor } from './link-acceptor.js';
+import { ownAddresses } from '../../shared/node/every-address.js';
 import { dial } from './grpc-dial.js';
 import { CHANNEL_OPTIONS, LINK_PATH, unchanged } from './grpc-method.js';
 import { GrpcServices } from './grpc-services.js';
 import { GrpcStream } from './grpc-stream.js';
+import { LinkAcceptor } from './link-acceptor.js';
 import type { Verdict } from './link-tls.js';
 import type { LinkCarrier, LinkStream } from './links.js';
+import { checkDialable, listenOn, resolveAll } from './sockets.js';
 
 const MOST_CONNECTIONS = 4_096;
 const SERVER_OPTIONS: ChannelOptions = { ...CHANNEL_OPTIONS, 'grpc.max_connection_idle_ms': 30_000 };

@@ -4,7 +4,7 @@ import { EsperantoError } from '../../shared/base/errors.js';
 import type { Identity } from '../../shared/base/identity.js';
 import type { LinkHello, LinkMember } from '../../shared/protocol/gen/federation_pb.js';
 import type { FilterTable } from '../../shared/protocol/gen/pdu_pb.js';
-import { isMember, type Rumour } from './mediator-addresses.js';
+import type { Passage } from '../contracts.js';
 import { checkTable, distinctFilters, filtersFor } from './filter-table.js';
 import {
   causeOf,
@@ -13,12 +13,13 @@ import {
   decodeFrame,
   encodeClose,
   encodeFrame,
+  type Frame,
   isProcess,
   LINK_VERSION,
-  type Frame,
 } from './frames.js';
 import { LinkPipe } from './link-pipe.js';
-import type { LinkFilters, LinkStream, Passage } from './links.js';
+import type { LinkFilters, LinkStream } from './links.js';
+import { isMember, type Rumour } from './mediator-addresses.js';
 
 const HELLO_WITHIN_MS = 5_000;
 /** Long enough for either end to find out that an older link to the same domain is dead. */

@@ -2,6 +2,7 @@ import type { EsperantoError } from '../../shared/base/errors.js';
 import type { Identity } from '../../shared/base/identity.js';
 import type { Pipe } from '../../shared/base/pipe.js';
 import type { FilterTable } from '../../shared/protocol/gen/pdu_pb.js';
+import type { Passage } from '../contracts.js';
 
 export interface LinkReader {
   /** Called once and before any frame, on a stream that `authenticates`. */
@@ -42,22 +43,6 @@ export const LINK_FILTER_BYTES = 8 * 1024;
 export interface LinkFilters {
   readonly import: string;
   readonly export: string;
-}
-
-/** The filters that the mediators on a path have for one another. */
-export interface PathFilters {
-  /** Every one that an event from its first domain must satisfy. */
-  readonly outbound: readonly string[];
-  /** Every one that an event for its first domain must satisfy. */
-  readonly inbound: readonly string[];
-}
-
-/** The way that a pipe takes from us, which is the same for as long as it is open. */
-export interface Passage extends PathFilters {
-  /** The mediators that relay it, the nearest first. None on a direct link. */
-  readonly via: readonly string[];
-  /** Of the relays and the far end. A mediator of release 0.1.0 gives none, and passes none on. */
-  readonly tables: readonly FilterTable[];
 }
 
 /** The code with which a pipe closes when another to the same process follows in the same turn. */

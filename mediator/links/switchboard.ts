@@ -1,13 +1,13 @@
 import { MalformedError } from '../../shared/base/bytes.js';
 import { EsperantoError } from '../../shared/base/errors.js';
+import { isName } from '../../shared/protocol/address.js';
 import type { CircuitClock, CircuitEnd, CircuitOpen } from '../../shared/protocol/gen/federation_pb.js';
 import type { FilterTable } from '../../shared/protocol/gen/pdu_pb.js';
-import { isName } from '../../shared/protocol/address.js';
+import type { PathFilters } from '../contracts.js';
 import { CIRCUIT_WINDOW_BYTES } from './circuit.js';
-import { isMember, MOST_MEMBERS } from './mediator-addresses.js';
 import { bytesOf, checkTable, filtersAlong } from './filter-table.js';
 import { causeOf, checkClock, checkFilters, closeOf, isProcess } from './frames.js';
-import type { PathFilters } from './links.js';
+import { isMember, MOST_MEMBERS } from './mediator-addresses.js';
 import { type Part, weightOf } from './parts.js';
 import { PIECE_BYTES } from './pieces.js';
 import type { Signal, Trunk, TrunkReader } from './trunk.js';

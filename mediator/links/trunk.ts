@@ -1,11 +1,11 @@
 import { create, fromBinary, type MessageInitShape, toBinary } from '@bufbuild/protobuf';
-import { Alarm, type Clock, type Timer } from '../../shared/base/clock.js';
 import { ByteReader, ByteWriter, MalformedError } from '../../shared/base/bytes.js';
+import { Alarm, type Clock, type Timer } from '../../shared/base/clock.js';
 import { messageOf } from '../../shared/base/errors.js';
 import { type CircuitSignal, CircuitSignalSchema } from '../../shared/protocol/gen/federation_pb.js';
+import type { Passage } from '../contracts.js';
 import type { Process } from './frames.js';
 import type { LinkPipe } from './link-pipe.js';
-import type { Passage } from './links.js';
 import { PartDecoder, PartEncoder } from './part-codec.js';
 import { type Part, PartJoiner, partsOf } from './parts.js';
 import { PIECE_BYTES } from './pieces.js';

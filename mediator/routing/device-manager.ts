@@ -1,10 +1,11 @@
 import type { Timer } from '../../shared/base/clock.js';
-import { EsperantoError } from '../../shared/base/errors.js';
 import { MultiMap } from '../../shared/base/collections.js';
-import { SUPERSEDED } from '../../shared/protocol/hop.js';
+import { EsperantoError } from '../../shared/base/errors.js';
 import { Takeover, type Welcome } from '../../shared/protocol/gen/pdu_pb.js';
+import { SUPERSEDED } from '../../shared/protocol/hop.js';
 import { isNamed } from '../../shared/protocol/topics.js';
-import type { Context } from '../context.js';
+import type { Needs } from '../store/journal.js';
+import type { TupleManager } from '../queues/tuple-manager.js';
 import {
   compareEpochs,
   type Directory,
@@ -14,9 +15,11 @@ import {
   UNCHANGED,
 } from './directory.js';
 import type { Handover } from './handover.js';
-import type { NamedSubscriptions } from './named-subscriptions.js';
+import { NamedSubscriptions } from './named-subscriptions.js';
 import type { Neighbours } from './neighbours.js';
-import type { ConnectedDevice } from './connected-device.js';
+import type { ConnectedDevice, Routes } from './routes.js';
+
+type Context = Needs<'domain' | 'clock' | 'log' | 'limits' | 'counts' | 'journal'>;
 
 /** Longer than it takes a host to notice that a connection is dead. */
 const RIVAL_WAIT_MS = 10_000;
@@ -39,19 +42,21 @@ const NEVER_SEEN: Omit<Location, 'device' | 'seenAtMs'> = {
   stays: [],
 };
 
+export type Liveness = 'online' | 'away' | 'ended';
+
 export interface DeviceManagerParts {
   readonly directory: Directory;
   readonly neighbours: Neighbours;
   readonly handover: Handover;
-  readonly named: NamedSubscriptions;
-  /** Has the device's mailbox look again at where its tuples go. */
-  reroute(device: string): void;
+  readonly routes: Pick<Routes, 'hostOf'>;
+  readonly tuples: TupleManager;
 }
 
 /** Decides which process holds each device id, and announces the devices that this mediator hosts. */
 export class DeviceManager {
   readonly #context: Context;
   readonly #parts: DeviceManagerParts;
+  readonly #named: NamedSubscriptions;
   readonly #attached = new Map<string, ConnectedDevice>();
   readonly #standbys = new MultiMap<string, ConnectedDevice>();
   /** Processes that were outranked by one which started unaware of them. */
@@ -61,13 +66,21 @@ export class DeviceManager {
   constructor(context: Context, parts: DeviceManagerParts) {
     this.#context = context;
     this.#parts = parts;
+    this.#named = new NamedSubscriptions(context, (device, id) => this.amend(device, { unsubscribe: [id] }));
+    parts.directory.listen({
+      located: (_device, now) => now && this.reviewNamed(now),
+      presenceChanged: (device) => this.#wakeStandbys(device),
+      subscribed: (device, subscription) => this.#named.add(device, subscription),
+      unsubscribed: (device, subscription) => this.#named.delete(device, subscription),
+      reachabilityChanged: (_domain, { online }) => online.forEach(({ device }) => this.#wakeStandbys(device)),
+    });
   }
 
   get attachedCount(): number {
     return this.#attached.size;
   }
 
-  visitorOf(device: string): ConnectedDevice | undefined {
+  connectionOf(device: string): ConnectedDevice | undefined {
     return this.#attached.get(device);
   }
 
@@ -78,27 +91,42 @@ export class DeviceManager {
     return online && this.#parts.neighbours.hopTo(host) !== undefined;
   }
 
-  greet(visitor: ConnectedDevice): void {
-    if (visitor.greeting.generation === 0) this.#admitNewProcess(visitor);
-    else this.#readmit(visitor, false);
+  livenessOf(device: string, process: string): Liveness {
+    const location = this.#parts.directory.find(device);
+    if (location?.process !== process) return location?.replaced.includes(process) === true ? 'ended' : 'away';
+    return location.ended ? 'ended' : this.isOnline(location) ? 'online' : 'away';
+  }
+
+  /** Once the directory has been restored. */
+  start(): void {
+    for (const location of [...this.#parts.directory.all()]) {
+      this.reviewNamed(location);
+      this.reconcile(location);
+    }
+  }
+
+  greet(connection: ConnectedDevice): void {
+    if (connection.greeting.generation === 0) this.#admitNewProcess(connection);
+    else this.#readmit(connection, false);
   }
 
   /** The connection is over; with `ended`, so is its process. */
-  leave(visitor: ConnectedDevice, { ended }: { ended: boolean }): void {
-    const { device } = visitor.greeting;
-    this.#stopWaiting(visitor);
+  leave(connection: ConnectedDevice, { ended }: { ended: boolean }): void {
+    const { device } = connection.greeting;
+    this.#stopWaiting(connection);
     const location = this.#parts.directory.find(device);
-    if (this.#attached.get(device) !== visitor || location === undefined) return;
-    this.#detach(visitor);
+    if (this.#attached.get(device) !== connection || location === undefined) return;
+    this.#detach(connection);
     this.#context.log.info({ device, ended }, 'A device left.');
-    const offeredAtMs = ended ? (visitor.offeredAtMs ?? location.offeredAtMs) : location.offeredAtMs;
-    const change = ended ? { whole: true, subscribe: this.#parts.named.of(device), unsubscribe: [] } : UNCHANGED;
+    const offeredAtMs = ended ? (connection.offeredAtMs ?? location.offeredAtMs) : location.offeredAtMs;
+    const change = ended ? { whole: true, subscribe: this.#named.of(device), unsubscribe: [] } : UNCHANGED;
     this.#revise(location, { online: false, ended, offeredAtMs }, change);
   }
 
-  changeSubscriptions(visitor: ConnectedDevice, change: SubscriptionChange): void {
-    const location = this.#parts.directory.find(visitor.greeting.device);
-    if (location !== undefined && this.#attached.get(location.device) === visitor) this.#revise(location, {}, change);
+  changeSubscriptions(connection: ConnectedDevice, change: SubscriptionChange): void {
+    const location = this.#parts.directory.find(connection.greeting.device);
+    if (location !== undefined && this.#attached.get(location.device) === connection)
+      this.#revise(location, {}, change);
   }
 
   /** Changes named subscriptions that no process holds: a lease ran out, or a text that was withheld has come. */
@@ -109,14 +137,14 @@ export class DeviceManager {
 
   /** The directory says something of the device that this mediator did not put there in this run. */
   reconcile(location: Location): void {
-    const visitor = this.#attached.get(location.device);
-    if (visitor !== undefined) {
+    const connection = this.#attached.get(location.device);
+    if (connection !== undefined) {
       // A process that has not been welcomed has no generation to defend, so it starts over.
-      const { isWelcome } = visitor;
-      this.#detach(visitor);
-      if (!isWelcome) visitor.close();
-      else if (location.process === visitor.greeting.process) this.#readmit(visitor, false);
-      else this.#readmitIfAlive(visitor);
+      const { isWelcome } = connection;
+      this.#detach(connection);
+      if (!isWelcome) connection.close();
+      else if (location.process === connection.greeting.process) this.#readmit(connection, false);
+      else this.#readmitIfAlive(connection);
     } else if (location.host === this.#context.domain && location.online)
       this.#revise(location, { online: false }, UNCHANGED);
     // The mediator that made us its host may not reach all that we do, the former host among them.
@@ -136,95 +164,108 @@ export class DeviceManager {
     this.#publish({ ...known, host, online: false, seenAtMs, stays, rehostings }, this.#whole(known));
   }
 
-  /** The device may have gone offline, which its standbys and rivals wait for. */
-  wakeStandbys(device: string): void {
-    const location = this.#parts.directory.find(device);
-    if (location !== undefined && this.isOnline(location)) return;
-    for (const visitor of this.#standbys.get(device)) {
-      this.#later(visitor, location?.ended === true ? 0 : STANDBY_GRACE_MS, () => this.#admitNewProcess(visitor));
-    }
-    for (const visitor of this.#rivals.get(device)) this.#later(visitor, 0, () => this.#readmitIfAlive(visitor));
+  /** Starts the leases of the device's named subscriptions that no process holds, and stops the others. */
+  reviewNamed({ device, online, seenAtMs }: Location): void {
+    const host = this.#parts.routes.hostOf(device);
+    const isHeld = (id: string): boolean =>
+      host !== this.#context.domain || this.connectionOf(device)?.subscriptions.has(id) === true;
+    this.#named.review(device, online ? this.#context.clock.now() : seenAtMs, isHeld);
   }
 
-  #admitNewProcess(visitor: ConnectedDevice): void {
+  close(): void {
+    this.#named.close();
+  }
+
+  /** The device may have gone offline, which its standbys and rivals wait for. */
+  #wakeStandbys(device: string): void {
+    const location = this.#parts.directory.find(device);
+    if (location !== undefined && this.isOnline(location)) return;
+    for (const connection of this.#standbys.get(device)) {
+      this.#later(connection, location?.ended === true ? 0 : STANDBY_GRACE_MS, () => this.#admitNewProcess(connection));
+    }
+    for (const connection of this.#rivals.get(device))
+      this.#later(connection, 0, () => this.#readmitIfAlive(connection));
+  }
+
+  #admitNewProcess(connection: ConnectedDevice): void {
     const { clock } = this.#context;
     const greetedAtMs = clock.now();
-    this.#parts.neighbours.ask({ device: visitor.greeting.device, impatient: true }, (everyoneAnswered) => {
-      if (clock.now() - greetedAtMs <= FRESH_GREETING_MS) this.#claim(visitor, everyoneAnswered);
-      else visitor.whenHeard(() => this.#claim(visitor, everyoneAnswered));
+    this.#parts.neighbours.ask({ device: connection.greeting.device, impatient: true }, (everyoneAnswered) => {
+      if (clock.now() - greetedAtMs <= FRESH_GREETING_MS) this.#claim(connection, everyoneAnswered);
+      else connection.whenHeard(() => this.#claim(connection, everyoneAnswered));
     });
   }
 
-  #claim(visitor: ConnectedDevice, everyoneAnswered: boolean): void {
+  #claim(connection: ConnectedDevice, everyoneAnswered: boolean): void {
     const { clock, journal } = this.#context;
     const { directory, neighbours } = this.#parts;
-    const { device, process, takeover } = visitor.greeting;
+    const { device, process, takeover } = connection.greeting;
     const known = directory.find(device);
-    if (!visitor.isOpen || this.#dismiss(visitor, known)) return;
+    if (!connection.isOpen || this.#dismiss(connection, known)) return;
     const rival = known?.process === process ? undefined : known;
     if (rival !== undefined && this.isOnline(rival) && takeover !== Takeover.REPLACE)
-      return this.#yield(visitor, rival);
+      return this.#yield(connection, rival);
 
     // Only a clean end, with every mediator heard, tells when the process before was last offered a tuple.
     const isCertain = everyoneAnswered && (rival === undefined || rival.ended);
     const generation = Math.max(Math.floor(clock.wall()), (known?.generation ?? 0) + 1);
-    this.#attach(visitor, generation, isCertain ? known?.offeredAtMs : clock.now());
+    this.#attach(connection, generation, isCertain ? known?.offeredAtMs : clock.now());
     // The old process must be cut off, and the new one on record, before anything can run twice.
     neighbours.ask({ impatient: true }, () =>
       journal.afterAttempt(() => {
-        if (this.#attached.get(device) === visitor)
-          this.#welcome(visitor, generation, isCertain ? known?.offeredAtMs : clock.now());
+        if (this.#attached.get(device) === connection)
+          this.#welcome(connection, generation, isCertain ? known?.offeredAtMs : clock.now());
       }),
     );
   }
 
   /** A connection outlives its process for a while, and must not take the id from a process that is only away. */
-  #readmitIfAlive(visitor: ConnectedDevice): void {
-    visitor.whenHeard(() => {
-      if (visitor.isOpen) this.#readmit(visitor, false);
+  #readmitIfAlive(connection: ConnectedDevice): void {
+    connection.whenHeard(() => {
+      if (connection.isOpen) this.#readmit(connection, false);
     });
   }
 
-  #readmit(visitor: ConnectedDevice, hasWaited: boolean): void {
-    const { process, device, attachment, generation: ownGeneration } = visitor.greeting;
+  #readmit(connection: ConnectedDevice, hasWaited: boolean): void {
+    const { process, device, attachment, generation: ownGeneration } = connection.greeting;
     const known = this.#parts.directory.find(device);
-    if (this.#dismiss(visitor, known)) return;
+    if (this.#dismiss(connection, known)) return;
     const isOutranked = known !== undefined && compareEpochs(known, { generation: ownGeneration, attachment }) >= 0;
     // Two processes started unaware of each other. One of them may be long dead, and must not take the other with it.
     if (isOutranked && known.process !== process && this.isOnline(known)) {
-      if (hasWaited) return visitor.close(superseded(device));
-      this.#rivals.add(device, visitor);
-      return this.#later(visitor, RIVAL_WAIT_MS, () => this.#readmit(visitor, true));
+      if (hasWaited) return connection.close(superseded(device));
+      this.#rivals.add(device, connection);
+      return this.#later(connection, RIVAL_WAIT_MS, () => this.#readmit(connection, true));
     }
     const generation = isOutranked ? known.generation + 1 : ownGeneration;
     const forgotten = (known?.generation ?? 0) === 0 && this.#parts.neighbours.isWhole;
-    const inForce = new Set(this.#parts.named.of(device).map(({ id }) => id));
-    const unknownNames = [...visitor.subscriptions.keys()].filter((id) => isNamed(id) && !inForce.has(id));
-    this.#attach(visitor, generation, known?.offeredAtMs);
-    this.#welcome(visitor, generation, undefined, { forgotten, unknownNames });
+    const inForce = new Set(this.#named.of(device).map(({ id }) => id));
+    const unknownNames = [...connection.subscriptions.keys()].filter((id) => isNamed(id) && !inForce.has(id));
+    this.#attach(connection, generation, known?.offeredAtMs);
+    this.#welcome(connection, generation, undefined, { forgotten, unknownNames });
   }
 
   /** Closes a connection whose process has been replaced, or has since connected again. */
-  #dismiss(visitor: ConnectedDevice, known: Location | undefined): boolean {
-    const { device, process, attachment } = visitor.greeting;
-    if (known?.process === process && known.attachment > attachment) visitor.close();
-    else if (known?.replaced.includes(process) === true) visitor.close(superseded(device));
+  #dismiss(connection: ConnectedDevice, known: Location | undefined): boolean {
+    const { device, process, attachment } = connection.greeting;
+    if (known?.process === process && known.attachment > attachment) connection.close();
+    else if (known?.replaced.includes(process) === true) connection.close(superseded(device));
     else return false;
     return true;
   }
 
-  #yield(visitor: ConnectedDevice, { device, host }: Location): void {
-    if (visitor.greeting.takeover === Takeover.WAIT) {
-      this.#standbys.add(device, visitor);
-      return visitor.control({ case: 'standby', value: {} });
+  #yield(connection: ConnectedDevice, { device, host }: Location): void {
+    if (connection.greeting.takeover === Takeover.WAIT) {
+      this.#standbys.add(device, connection);
+      return connection.control({ case: 'standby', value: {} });
     }
     const message = `Another process is connected as ${device}, in domain ${host}. Stop it, or set the option or flag "takeover" to replace or wait.`;
-    visitor.close(new EsperantoError('already_exists', message));
+    connection.close(new EsperantoError('already_exists', message));
   }
 
-  #attach(visitor: ConnectedDevice, generation: number, offeredAtMs: number | undefined): void {
+  #attach(connection: ConnectedDevice, generation: number, offeredAtMs: number | undefined): void {
     const { clock, counts, domain, log } = this.#context;
-    const { device, process, attachment } = visitor.greeting;
+    const { device, process, attachment } = connection.greeting;
     const known = this.#parts.directory.find(device);
     const lastHost = known?.host ?? '';
     const incumbent = this.#attached.get(device);
@@ -232,9 +273,9 @@ export class DeviceManager {
       this.#detach(incumbent);
       incumbent.close(incumbent.greeting.process === process ? undefined : superseded(device));
     }
-    this.#attached.set(device, visitor);
-    const left = this.#parts.named.of(device).filter(({ id }) => !visitor.subscriptions.has(id));
-    const subscribe = [...visitor.subscriptions.values(), ...left];
+    this.#attached.set(device, connection);
+    const left = this.#named.of(device).filter(({ id }) => !connection.subscriptions.has(id));
+    const subscribe = [...connection.subscriptions.values(), ...left];
     if (subscribe.length > 0) this.#parts.handover.begin(device, { generation, attachment });
     if (lastHost !== '' && lastHost !== domain) counts.handovers++;
     log.info({ device, from: lastHost }, 'A device attached.');
@@ -262,31 +303,31 @@ export class DeviceManager {
   }
 
   #welcome(
-    visitor: ConnectedDevice,
+    connection: ConnectedDevice,
     generation: number,
     offeredAtMs: number | undefined,
     losses: Partial<Pick<Welcome, 'forgotten' | 'unknownNames'>> = {},
   ): void {
     const { clock, domain, limits } = this.#context;
-    const [earlierProcess] = this.#parts.directory.find(visitor.greeting.device)?.replaced ?? [];
+    const [earlierProcess] = this.#parts.directory.find(connection.greeting.device)?.replaced ?? [];
     const earlierProcessMs = offeredAtMs === undefined ? undefined : clock.now() - offeredAtMs;
     const { tupleBytes, leaseMs } = limits;
-    visitor.isWelcome = true;
+    connection.welcome();
     // This sends the marks at once and the tuples a moment later. The device starts nothing before its welcome, so on
     // whichever channel a tuple comes, the marks have come first.
-    this.#parts.reroute(visitor.greeting.device);
-    visitor.control({
+    this.#parts.tuples.find(connection.greeting.device)?.reroute();
+    connection.control({
       case: 'welcome',
       value: { domain, generation, earlierProcess, earlierProcessMs, ...losses, tupleBytes, leaseMs },
     });
   }
 
-  #detach(visitor: ConnectedDevice): void {
-    const { device } = visitor.greeting;
-    visitor.isWelcome = false;
+  #detach(connection: ConnectedDevice): void {
+    const { device } = connection.greeting;
+    connection.detach();
     this.#attached.delete(device);
     this.#parts.handover.abandon(device);
-    this.#parts.reroute(device);
+    this.#parts.tuples.find(device)?.reroute();
   }
 
   #whole({ device }: Location): SubscriptionChange {
@@ -306,20 +347,20 @@ export class DeviceManager {
     directory.update(location, change);
   }
 
-  #later(visitor: ConnectedDevice, delayMs: number, callback: () => void): void {
-    this.#timers.get(visitor)?.cancel();
+  #later(connection: ConnectedDevice, delayMs: number, callback: () => void): void {
+    this.#timers.get(connection)?.cancel();
     const ring = (): void => {
-      this.#stopWaiting(visitor);
+      this.#stopWaiting(connection);
       callback();
     };
-    this.#timers.set(visitor, this.#context.clock.after(delayMs, ring));
+    this.#timers.set(connection, this.#context.clock.after(delayMs, ring));
   }
 
-  #stopWaiting(visitor: ConnectedDevice): void {
-    this.#standbys.delete(visitor.greeting.device, visitor);
-    this.#rivals.delete(visitor.greeting.device, visitor);
-    this.#timers.get(visitor)?.cancel();
-    this.#timers.delete(visitor);
+  #stopWaiting(connection: ConnectedDevice): void {
+    this.#standbys.delete(connection.greeting.device, connection);
+    this.#rivals.delete(connection.greeting.device, connection);
+    this.#timers.get(connection)?.cancel();
+    this.#timers.delete(connection);
   }
 }
 

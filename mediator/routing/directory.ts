@@ -1,5 +1,7 @@
 import { create, fromBinary, toBinary } from '@bufbuild/protobuf';
+import type { Timer } from '../../shared/base/clock.js';
 import { compareText } from '../../shared/base/text.js';
+import { isThrowawayId } from '../../shared/protocol/address.js';
 import {
   type Announce,
   AnnounceSchema,
@@ -9,12 +11,15 @@ import {
   SubscriptionSchema,
 } from '../../shared/protocol/gen/pdu_pb.js';
 import { DeviceRecordSchema } from '../../shared/protocol/gen/records_pb.js';
-import type { Context } from '../context.js';
-import { isWithheld } from '../features/link-filters/withholding.js';
+import type { Needs } from '../store/journal.js';
+
+type Context = Needs<'clock' | 'limits' | 'journal'>;
 
 const DEVICES_TABLE = 'devices';
 const SUBSCRIPTIONS_TABLE = 'subscriptions';
 const MOST_STAYS = 8;
+const FORGETTING_INTERVAL_MS = 60_000;
+const THROWAWAY_KEPT_MS = 10 * 60_000;
 
 /** Orders a device's attachments: by the process's generation, then by its count of connections. */
 export interface Epoch {
@@ -52,11 +57,20 @@ export interface SubscriptionChange {
 
 export const UNCHANGED: SubscriptionChange = { whole: false, subscribe: [], unsubscribe: [] };
 
-export interface DirectoryObserver {
-  /** `now` is undefined when the device is forgotten. */
-  located(device: string, now: Location | undefined, before: Location | undefined): void;
-  subscribed(device: string, subscription: Subscription): void;
-  unsubscribed(device: string, subscription: Subscription): void;
+export type MergeVerdict = 'news' | 'stale' | 'gap';
+
+/** For one change of a location, all listeners hear `located`, then all `reattached`, then all `presenceChanged`. */
+export interface DirectoryListener {
+  /** Any change. `now` is undefined when the device is forgotten. */
+  located?(device: string, now: Location | undefined, before: Location | undefined): void;
+  /** It has another connection or host, or is new or forgotten. */
+  reattached?(device: string, now: Location | undefined): void;
+  /** It has reattached, or has gone online or offline. */
+  presenceChanged?(device: string, now: Location | undefined): void;
+  subscribed?(device: string, subscription: Subscription): void;
+  unsubscribed?(device: string, subscription: Subscription): void;
+  /** The link to a domain came up or went down. `online` are those of its `hosted` devices that it had connected. */
+  reachabilityChanged?(domain: string, devices: { hosted: readonly Location[]; online: readonly Location[] }): void;
 }
 
 interface Listing {
@@ -81,16 +95,21 @@ export function staysAfter({ host, online, seenAtMs, rehostings, stays }: Locati
  */
 export class Directory {
   readonly #context: Context;
-  readonly #observer: DirectoryObserver;
+  readonly #listeners: DirectoryListener[] = [];
   readonly #listings = new Map<string, Listing>();
+  #forgettingTimer: Timer | undefined;
 
-  constructor(context: Context, observer: DirectoryObserver) {
+  constructor(context: Context) {
     this.#context = context;
-    this.#observer = observer;
   }
 
   get size(): number {
     return this.#listings.size;
+  }
+
+  /** Listeners hear in the order in which they were added. */
+  listen(listener: DirectoryListener): void {
+    this.#listeners.push(listener);
   }
 
   async restore(): Promise<void> {
@@ -110,7 +129,7 @@ export class Directory {
       const subscription = fromBinary(SubscriptionSchema, value);
       const listing = this.#listings.get(device);
       listing?.subscriptions.set(subscription.id, subscription);
-      if (listing !== undefined) this.#observer.subscribed(device, subscription);
+      if (listing !== undefined) for (const listener of this.#listeners) listener.subscribed?.(device, subscription);
     }
   }
 
@@ -148,7 +167,7 @@ export class Directory {
   }
 
   /** Takes in another mediator's news, unless it is stale. 'gap' asks for the whole announcement. */
-  merge(presence: Presence, change: SubscriptionChange): 'news' | 'stale' | 'gap' {
+  merge(presence: Presence, change: SubscriptionChange): MergeVerdict {
     const known = this.find(presence.device);
     const epochOrder =
       known === undefined ? 1 : compareEpochs(presence, known) || compareText(presence.process, known.process);
@@ -172,16 +191,45 @@ export class Directory {
     }
     for (const subscription of subscribe) this.#setSubscription(listing, subscription.id, subscription);
     this.#persist(device);
-    this.#observer.located(device, location, before);
+    this.#located(device, location, before);
   }
 
-  forget(device: string): void {
+  reachabilityChanged(domain: string): void {
+    const hosted = [...this.all()].filter(({ host }) => host === domain);
+    const devices = { hosted, online: hosted.filter(({ online }) => online) };
+    for (const listener of this.#listeners) listener.reachabilityChanged?.(domain, devices);
+  }
+
+  /** Now, and from time to time until it is closed. */
+  forgetIdleDevices(): void {
+    const { clock, limits } = this.#context;
+    for (const { device, online, seenAtMs } of this.all()) {
+      if (online) continue;
+      const keptMs = isThrowawayId(device) ? THROWAWAY_KEPT_MS : limits.leaseMs;
+      if (seenAtMs < clock.now() - keptMs) this.#forget(device);
+    }
+    this.#forgettingTimer = clock.after(FORGETTING_INTERVAL_MS, () => this.forgetIdleDevices());
+  }
+
+  close(): void {
+    this.#forgettingTimer?.cancel();
+  }
+
+  #located(device: string, now: Location | undefined, before: Location | undefined): void {
+    for (const listener of this.#listeners) listener.located?.(device, now, before);
+    if (now === undefined || before === undefined || compareEpochs(now, before) !== 0 || now.host !== before.host) {
+      for (const listener of this.#listeners) listener.reattached?.(device, now);
+    } else if (now.online === before.online) return;
+    for (const listener of this.#listeners) listener.presenceChanged?.(device, now);
+  }
+
+  #forget(device: string): void {
     const listing = this.#listings.get(device);
     if (listing === undefined) return;
     for (const id of [...listing.subscriptions.keys()]) this.#setSubscription(listing, id, undefined);
     this.#listings.delete(device);
     this.#persist(device);
-    this.#observer.located(device, undefined, listing.location);
+    this.#located(device, undefined, listing.location);
   }
 
   #setSubscription(
@@ -196,11 +244,11 @@ export class Directory {
     if (isSame) return;
     if (before !== undefined) {
       subscriptions.delete(id);
-      this.#observer.unsubscribed(device, before);
+      for (const listener of this.#listeners) listener.unsubscribed?.(device, before);
     }
     if (subscription !== undefined) {
       subscriptions.set(id, subscription);
-      this.#observer.subscribed(device, subscription);
+      for (const listener of this.#listeners) listener.subscribed?.(device, subscription);
     }
     this.#context.journal.record(SUBSCRIPTIONS_TABLE, `${device} ${id}`, () => bytes);
   }
@@ -247,4 +295,9 @@ function locationOf(presence: Presence, nowMs: number): Location {
       .slice(0, MOST_STAYS)
       .map(({ domain, endedMs }) => ({ domain, endedAtMs: nowMs - (endedMs || 0) })),
   };
+}
+
+/** It cannot match under the link filters of the path that it came by, and only its id is known. */
+export function isWithheld({ withheld }: Subscription): boolean {
+  return withheld;
 }

@@ -1,10 +1,13 @@
 import type { Timer } from '../../shared/base/clock.js';
 import type { Handed } from '../../shared/protocol/gen/pdu_pb.js';
 import { EVENT_LANE } from '../../shared/protocol/tuple.js';
-import type { Context } from '../context.js';
+import type { Needs } from '../store/journal.js';
 import type { TupleManager } from '../queues/tuple-manager.js';
-import { compareEpochs, type Epoch, type Location } from './directory.js';
+import { compareEpochs, type Directory, type Epoch, type Location } from './directory.js';
 import type { Neighbours } from './neighbours.js';
+import type { Routes } from './routes.js';
+
+type Context = Needs<'clock' | 'limits' | 'observer'>;
 
 /** A device for which some mediators have yet to hand over their events. */
 interface Gate {
@@ -16,8 +19,15 @@ interface Gate {
   timer: Timer | undefined;
 }
 
+interface HandoverParts {
+  readonly directory: Directory;
+  readonly neighbours: Neighbours;
+  readonly routes: Pick<Routes, 'hostOf'>;
+  readonly tuples: TupleManager;
+}
+
 /**
- * The part of HOPAM that keeps events in order. Mailboxes follow a device by themselves, and calls are put in order by
+ * The part of HOPAM that keeps events in order. Mailboxes are pointed at where a device is, and calls are put in order by
  * their receiver. But a subscriber cannot tell that an event is missing, so its new host holds events back until every
  * other mediator has handed over those that it had, and then delivers them all by their stamps.
  */
@@ -27,10 +37,27 @@ export class Handover {
   readonly #tuples: TupleManager;
   readonly #gates = new Map<string, Gate>();
 
-  constructor(context: Context, neighbours: Neighbours, tuples: TupleManager) {
+  constructor(context: Context, { directory, neighbours, routes, tuples }: HandoverParts) {
     this.#context = context;
     this.#neighbours = neighbours;
     this.#tuples = tuples;
+    const handOverIfSubscribed = (location: Location): void => {
+      if (directory.hasSubscriptions(location.device)) this.handOver(location);
+    };
+    directory.listen({
+      located: (device, now, before) => {
+        if (now !== undefined && before !== undefined && now.host !== before.host)
+          context.observer.moved(device, before.host, now.host, tuples.find(device)?.count ?? 0);
+      },
+      reattached: (device, now) => {
+        tuples.find(device)?.reroute();
+        if (now !== undefined) handOverIfSubscribed(now);
+      },
+      reachabilityChanged: (domain, { online }) => {
+        for (const mailbox of tuples.all()) if (routes.hostOf(mailbox.name) === domain) mailbox.reroute();
+        for (const location of online) handOverIfSubscribed(location);
+      },
+    });
   }
 
   isHolding(device: string): boolean {
@@ -87,7 +114,7 @@ export class Handover {
   }
 
   /** The domain is retired, and will hand nothing over. */
-  excuse(domain: string): void {
+  stopAwaiting(domain: string): void {
     for (const [device, gate] of [...this.#gates]) if (gate.awaited.delete(domain)) this.#review(device, gate);
   }
 

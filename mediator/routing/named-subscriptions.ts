@@ -1,7 +1,9 @@
 import { Deadlines, type Scheduled } from '../../shared/base/clock.js';
 import type { Subscription } from '../../shared/protocol/gen/pdu_pb.js';
 import { isNamed } from '../../shared/protocol/topics.js';
-import type { Context } from '../context.js';
+import type { Needs } from '../store/journal.js';
+
+type Context = Needs<'clock' | 'limits'>;
 
 /** Its deadline is when it lapses, while no connected process has it registered. */
 interface Named extends Scheduled {

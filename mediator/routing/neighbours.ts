@@ -1,12 +1,13 @@
 import type { Timer } from '../../shared/base/clock.js';
+import type { Announce } from '../../shared/protocol/gen/pdu_pb.js';
 import type { ControlInit, Hop } from '../../shared/protocol/hop.js';
-import type { Announce, FilterTable } from '../../shared/protocol/gen/pdu_pb.js';
-import type { Context } from '../context.js';
-import { FiltersByDomain } from '../features/link-filters/filters-by-domain.js';
-import type { Links, Passage } from '../links/links.js';
-import { KnownHoldings, NO_HOLDINGS } from '../features/maintenance/holdings.js';
+import { mergeNotes, passageNote, readNote, type Tuple } from '../../shared/protocol/tuple.js';
+import type { ControlHandler, LinkPolicy, Passage } from '../contracts.js';
+import type { Needs } from '../store/journal.js';
+import type { Links } from '../links/links.js';
 import type { Entry } from '../queues/entry.js';
-import { withhold } from '../features/link-filters/withholding.js';
+
+type Context = Needs<'domain' | 'clock'>;
 
 /** A device should not wait long to attach because some link has just fallen silent. */
 const IMPATIENCE_MS = 1_000;
@@ -29,27 +30,23 @@ interface Question {
 
 /** The other mediators that can be reached now, and questions put to all of them. */
 export class Neighbours {
-  readonly borders: FiltersByDomain;
-  readonly holdings: KnownHoldings;
+  /** The features that take part in each link's conversation. */
+  readonly handlers: ControlHandler[] = [];
+  readonly policy: LinkPolicy;
   readonly #context: Context;
   readonly #links: Links;
   readonly #hops = new Map<string, Hop<Entry>>();
   readonly #relays = new Map<string, readonly string[]>();
-  /** The tables of filters that have been sent over each hop, by domain. */
-  readonly #introduced = new WeakMap<Hop<Entry>, Map<string, FilterTable>>();
   readonly #questions = new Map<number, Question>();
-  readonly #drained = new Set<string>();
-  readonly #linksOf = new Map<string, readonly string[]>();
   readonly #lostAtMs = new Map<string, number>();
   readonly #startedAtMs: number;
   #changedAtMs: number;
   #lastQuestion = 0;
 
-  constructor(context: Context, links: Links) {
+  constructor(context: Context, links: Links, policy: LinkPolicy) {
     this.#context = context;
     this.#links = links;
-    this.borders = new FiltersByDomain(context, links.table);
-    this.holdings = new KnownHoldings(context.journal);
+    this.policy = policy;
     this.#startedAtMs = this.#changedAtMs = context.clock.now();
   }
 
@@ -86,30 +83,10 @@ export class Neighbours {
     return this.#links.domains.includes(domain);
   }
 
-  /** As of its last answer to a question. */
-  isDrained(domain: string): boolean {
-    return this.#drained.has(domain);
-  }
-
-  noteDrained(domain: string, isDrained: boolean): void {
-    if (isDrained) this.#drained.add(domain);
-    else this.#drained.delete(domain);
-  }
-
-  /** As of its last answer to a question that wanted them. */
-  linksOf(domain: string): readonly string[] | undefined {
-    return this.#linksOf.get(domain);
-  }
-
-  /** One that answers has a link, so none means that they were not asked for. */
-  noteLinks(domain: string, links: readonly string[]): void {
-    if (links.length > 0) this.#linksOf.set(domain, links);
-  }
-
   /** The domain is retired. The federation may be whole from now on, but it was not until now. */
   forget(domain: string): void {
     this.#links.forget(domain);
-    this.holdings.note(domain, NO_HOLDINGS);
+    for (const handler of this.handlers) handler.retired?.(domain);
     this.#changedAtMs = this.#context.clock.now();
   }
 
@@ -123,20 +100,17 @@ export class Neighbours {
   }
 
   add(domain: string, hop: Hop<Entry>, passage: Passage): void {
-    this.borders.open(domain, passage);
     this.#relays.set(domain, passage.via);
     this.#hops.set(domain, hop);
-    // An older relay drops the tables that come with a path, both ways.
-    if (!this.borders.hasWitnessed(domain, domain)) hop.control({ case: 'filterTable', value: this.#links.table });
+    this.policy.open(domain, passage, hop);
     this.#changedAtMs = this.#context.clock.now();
   }
 
   remove(domain: string): void {
     this.#hops.delete(domain);
     this.#relays.delete(domain);
-    this.#drained.delete(domain);
-    this.#linksOf.delete(domain);
-    this.borders.close(domain);
+    this.policy.close(domain);
+    for (const handler of this.handlers) handler.unlinked?.(domain);
     this.#lostAtMs.set(domain, this.#context.clock.now());
     for (const [request, question] of [...this.#questions]) {
       if (question.unanswered.has(domain)) question.isComplete = false;
@@ -148,23 +122,9 @@ export class Neighbours {
   announce(announce: Announce, to?: string): void {
     const { host = '', stays = [] } = announce.presence ?? {};
     for (const domain of to === undefined ? this.#hops.keys() : [to]) {
-      this.introduce(domain, [host, ...stays.map((stay) => stay.domain)]);
-      const value = withhold(announce, this.borders.sievesForTelling(domain, host));
+      this.policy.introduce(domain, [host, ...stays.map((stay) => stay.domain)]);
+      const value = this.policy.announcementFor(domain, announce);
       this.#hops.get(domain)?.control({ case: 'announce', value });
-    }
-  }
-
-  /** Sends the link filters of these domains ahead of something that they bind. The reader may never have met them. */
-  introduce(to: string, domains: readonly string[]): void {
-    const hop = this.#hops.get(to);
-    if (hop === undefined || this.borders.tables.isEmpty) return;
-    const introduced = this.#introduced.get(hop) ?? new Map<string, FilterTable>();
-    this.#introduced.set(hop, introduced);
-    for (const domain of domains) {
-      const table = domain === this.#context.domain || domain === to ? undefined : this.borders.tables.of(domain);
-      if (table === undefined || introduced.get(domain) === table) continue;
-      introduced.set(domain, table);
-      hop.control({ case: 'filterTable', value: table });
     }
   }
 
@@ -217,4 +177,15 @@ export class Neighbours {
     for (const { timer } of this.#questions.values()) timer?.cancel();
     this.#questions.clear();
   }
+}
+
+/** The domains that an event's copy has been in. It stays bound by the link filters of each. */
+export function trailOf({ event: { origin, sentTo } }: Tuple, note: Uint8Array): string[] {
+  return [...(origin === undefined ? [] : [origin.domain]), ...sentTo, ...readNote(note).passed];
+}
+
+/** The note of a copy that has now been in these domains too. One straight from its origin needs no addition. */
+export function withPassed(note: Uint8Array, trail: readonly string[], domains: readonly string[]): Uint8Array {
+  const further = domains.filter((domain) => !trail.includes(domain));
+  return further.length === 0 ? note : mergeNotes(note, passageNote(further));
 }

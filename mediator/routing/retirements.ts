@@ -3,7 +3,9 @@ import { MalformedError } from '../../shared/base/bytes.js';
 import { EsperantoError } from '../../shared/base/errors.js';
 import { isName } from '../../shared/protocol/address.js';
 import { type Retirement, RetirementSchema } from '../../shared/protocol/gen/pdu_pb.js';
-import type { Context } from '../context.js';
+import type { Needs } from '../store/journal.js';
+
+type Context = Needs<'domain' | 'log' | 'journal'>;
 
 const TABLE = 'retirements';
 /** The code with which mediators refuse a link to a retired one. Operators see `failed_precondition`. */
@@ -12,8 +14,6 @@ export const MOST_RETIREMENTS = 1_024;
 /** Parts of a federation that were apart may each have gone up to the limit. */
 const MOST_HEARD = 4 * MOST_RETIREMENTS;
 
-type Surroundings = Pick<Context, 'domain' | 'journal' | 'log'>;
-
 /** The domains that are gone for good. The set only grows, so mediators agree by passing on what is new to them. */
 export class Retirements {
   /** Told once the news is in the store, or the store has failed. */
@@ -21,11 +21,11 @@ export class Retirements {
   onDismissal: ((cause: EsperantoError) => void) | undefined;
   /** Set when this mediator's own domain turns out to be retired. */
   dismissal: EsperantoError | undefined;
-  readonly #context: Surroundings;
+  readonly #context: Context;
   readonly #known = new Map<string, Retirement>();
   #isClosed = false;
 
-  constructor(context: Surroundings) {
+  constructor(context: Context) {
     this.#context = context;
   }
 

@@ -1,29 +1,56 @@
+import type { EsperantoError } from '../../shared/base/errors.js';
 import { homeOf } from '../../shared/protocol/address.js';
-import type { Remark, Sink } from '../../shared/protocol/hop.js';
-import type { Consumed } from '../../shared/protocol/gen/pdu_pb.js';
-import { EVENT_LANE, REPLY_LANE, type Tuple } from '../../shared/protocol/tuple.js';
-import type { Context } from '../context.js';
-import { trailOf } from '../features/link-filters/trail.js';
+import type { Consumed, Greeting, Retirement, Subscription } from '../../shared/protocol/gen/pdu_pb.js';
+import type { Arrival, Remark, Sink } from '../../shared/protocol/hop.js';
+import { EVENT_LANE, REPLY_LANE, type Route, type Tuple, writersNote } from '../../shared/protocol/tuple.js';
 import type { WaitCause } from '../contracts.js';
-import { retiredSpace } from './retired-space.js';
+import type { Needs } from '../store/journal.js';
 import type { Entry } from '../queues/entry.js';
 import type { CausalReadiness } from '../queues/lane-owner.js';
 import type { Destination, Router } from '../queues/mailbox.js';
-import type { Directory } from './directory.js';
-import type { Neighbours } from './neighbours.js';
-import type { ConnectedDevice } from './connected-device.js';
+import type { TupleManager } from '../queues/tuple-manager.js';
+import type { Directory, Location } from './directory.js';
+import { type Neighbours, trailOf } from './neighbours.js';
+import { describeRetirement, type Retirements } from './retirements.js';
+
+type Context = Needs<'domain' | 'clock'>;
 
 type ConsumedNotice = Pick<Consumed, 'sender' | 'mailbox' | 'stream' | 'seqs'>;
 
+/** A connection that has greeted, as routing knows it. */
+export interface ConnectedDevice extends Sink<Entry> {
+  readonly greeting: Greeting;
+  readonly lanes: ReadonlySet<string>;
+  /** Those whose calls wait because all their handlers are busy. */
+  readonly busyLanes: ReadonlySet<string>;
+  readonly subscriptions: ReadonlyMap<string, Subscription>;
+  readonly isOpen: boolean;
+  /** Until when it may have been offered a tuple to start, on this connection or an earlier one. */
+  readonly offeredAtMs: number | undefined;
+  /** Tuples flow, either way, only while this is true. */
+  readonly isWelcome: boolean;
+  /** It now holds its device's id. */
+  welcome(): void;
+  /** It no longer does. */
+  detach(): void;
+  /** Why the device may not be given tuples of this route, if it may not. */
+  denialOf(route: Route): Remark | undefined;
+  /** Calls back once the process has answered, which a dead one never does. */
+  whenHeard(callback: () => void): void;
+  close(cause?: EsperantoError): void;
+}
+
+/** Mailboxes need routes before the parts above them exist, so those are reached through functions. */
 export interface RoutesParts {
   readonly directory: Directory;
   readonly neighbours: Neighbours;
+  readonly retirements: Pick<Retirements, 'has' | 'find'>;
   /** The way to this domain's shared space. */
-  readonly spaceSink: Sink<Entry>;
-  visitorOf(device: string): ConnectedDevice | undefined;
+  spaceSink(): Sink<Entry>;
+  connectionOf(device: string): ConnectedDevice | undefined;
   isHoldingEvents(device: string): boolean;
   standingOf(device: string, event: Tuple, resume?: () => void): CausalReadiness;
-  handOver(device: string): void;
+  handOver(location: Location): void;
   /** Settles the device's copy of an event that may not cross to `domain`, and says why not. */
   keepBack(event: Tuple, device: string, domain: string): Remark;
 }
@@ -57,7 +84,7 @@ export class Routes implements Router {
    */
   hostOf(mailbox: string): string {
     const host = this.#parts.directory.find(mailbox)?.host ?? homeOf(mailbox);
-    return this.#context.retirements.has(host) ? this.#context.domain : host;
+    return this.#parts.retirements.has(host) ? this.#context.domain : host;
   }
 
   destinationOf(mailbox: string): Destination {
@@ -66,22 +93,22 @@ export class Routes implements Router {
     const host = this.hostOf(mailbox);
     if (host !== this.#context.domain) return this.#linkTo(host, mailbox, epoch);
     if (mailbox.startsWith('space:')) {
-      const retirement = this.#context.retirements.find(homeOf(mailbox));
+      const retirement = this.#parts.retirements.find(homeOf(mailbox));
       if (retirement !== undefined) return retiredSpace(retirement);
-      return { sink: this.#parts.spaceSink, isLocal: true, epoch, wants: wantsAll };
+      return { sink: this.#parts.spaceSink(), isLocal: true, epoch, wants: wantsAll };
     }
-    const visitor = this.#parts.visitorOf(mailbox);
-    if (visitor?.isWelcome !== true) return { sink: undefined, isLocal: true, epoch, wants: wantsAll };
+    const connection = this.#parts.connectionOf(mailbox);
+    if (connection?.isWelcome !== true) return { sink: undefined, isLocal: true, epoch, wants: wantsAll };
     const wants = (lane: string): boolean =>
-      lane === EVENT_LANE ? !this.#parts.isHoldingEvents(mailbox) : lane === REPLY_LANE || visitor.lanes.has(lane);
+      lane === EVENT_LANE ? !this.#parts.isHoldingEvents(mailbox) : lane === REPLY_LANE || connection.lanes.has(lane);
     return {
-      sink: visitor,
+      sink: connection,
       isLocal: true,
       epoch,
-      process: visitor.greeting.process,
-      whenHeard: (callback) => visitor.whenHeard(callback),
+      process: connection.greeting.process,
+      whenHeard: (callback) => connection.whenHeard(callback),
       wants,
-      denialOf: (tuple) => visitor.denialOf(tuple.route) ?? this.#keepFromHere(tuple, mailbox),
+      denialOf: (tuple) => connection.denialOf(tuple.route) ?? this.#keepFromHere(tuple, mailbox),
       standingOf: (event, resume) => this.#parts.standingOf(mailbox, event, resume),
     };
   }
@@ -90,7 +117,7 @@ export class Routes implements Router {
   whereabouts(mailbox: string, lane: string): Remark {
     const cause = this.causeOfWait(mailbox, lane);
     const message =
-      cause === 'busy' && this.#parts.visitorOf(mailbox)?.busyLanes.has(lane) === true
+      cause === 'busy' && this.#parts.connectionOf(mailbox)?.busyLanes.has(lane) === true
         ? `all the handlers of ${mailbox}/${lane} were busy; raise its concurrency, above all if they call one another`
         : WHEREABOUTS[cause](mailbox, lane, this.hostOf(mailbox));
     return { code: cause === 'unknown_domain' ? 'not_found' : 'unavailable', message };
@@ -103,10 +130,10 @@ export class Routes implements Router {
       if (!neighbours.knows(host)) return 'unknown_domain';
       return neighbours.hopTo(host) === undefined ? 'link_down' : 'forwarding';
     }
-    const visitor = this.#parts.visitorOf(mailbox);
-    if (visitor === undefined && !mailbox.startsWith('space:'))
+    const connection = this.#parts.connectionOf(mailbox);
+    if (connection === undefined && !mailbox.startsWith('space:'))
       return (directory.find(mailbox)?.generation ?? 0) === 0 ? 'never_seen' : 'offline';
-    return lane === '' || lane.startsWith('$') || visitor?.lanes.has(lane) === true ? 'busy' : 'not_served';
+    return lane === '' || lane.startsWith('$') || connection?.lanes.has(lane) === true ? 'busy' : 'not_served';
   }
 
   hadTroubleSince(atMs: number): boolean {
@@ -114,7 +141,8 @@ export class Routes implements Router {
   }
 
   handOver(mailbox: string): void {
-    this.#parts.handOver(mailbox);
+    const location = this.#parts.directory.find(mailbox);
+    if (location !== undefined) this.#parts.handOver(location);
   }
 
   tellSender(mailbox: string, { route, seq }: Entry): void {
@@ -135,10 +163,10 @@ export class Routes implements Router {
   #linkTo(host: string, mailbox: string, epoch: string): Destination {
     const { neighbours } = this.#parts;
     const denialOf = (tuple: Tuple, note: Uint8Array): Remark | undefined => {
-      if (!tuple.route.isEvent || !neighbours.borders.hasFilters) return undefined;
+      if (!tuple.route.isEvent || !neighbours.policy.hasFilters) return undefined;
       const trail = trailOf(tuple, note);
-      if (!neighbours.borders.mayLeave(tuple, trail, host)) return this.#parts.keepBack(tuple, mailbox, host);
-      neighbours.introduce(host, trail);
+      if (!neighbours.policy.mayLeave(tuple, trail, host)) return this.#parts.keepBack(tuple, mailbox, host);
+      neighbours.policy.introduce(host, trail);
       return undefined;
     };
     return { sink: neighbours.hopTo(host), isLocal: false, epoch, wants: wantsAll, denialOf };
@@ -146,7 +174,8 @@ export class Routes implements Router {
 
   /** An event that its publisher brought here has crossed no link, at which it would have been judged. */
   #keepFromHere(tuple: Tuple, mailbox: string): Remark | undefined {
-    const domain = this.#parts.neighbours.borders.barrierToHere(tuple, tuple.event.sentTo);
+    const { sentTo } = tuple.event;
+    const domain = sentTo.length === 0 ? undefined : this.#parts.neighbours.policy.barrierToHere(tuple, sentTo);
     return domain === undefined ? undefined : this.#parts.keepBack(tuple, mailbox, domain);
   }
 
@@ -154,4 +183,32 @@ export class Routes implements Router {
     for (const notice of this.#notices.values()) this.passOn(notice, { mayForward: true });
     this.#notices.clear();
   }
+}
+
+/** Puts a tuple that has one receiver into that receiver's mailbox. */
+export function writeToMailbox(tuples: TupleManager, arrival: Arrival): void {
+  const { tuple, expiresAtMs } = arrival;
+  tuples.deposit(tuple.route.mailbox, tuple, expiresAtMs, writersNote(arrival.note), arrival);
+}
+
+/** A lane needs a sink to go through its tuples, though none of them gets as far as this one. */
+const NOWHERE: Sink<Entry> = {
+  rttMs: 0,
+  queuedBytes: 0,
+  send: () => 0,
+  forget: () => {},
+  control: () => {},
+  toPeerTime: (localMs) => localMs,
+};
+
+/** Refuses what is sent to a retired domain's shared space, and what was already waiting for it. */
+function retiredSpace(retirement: Retirement): Destination {
+  const message = `${describeRetirement(retirement)}, and its shared space is gone. Use that of another domain.`;
+  return {
+    sink: NOWHERE,
+    isLocal: true,
+    epoch: '',
+    wants: () => true,
+    denialOf: () => ({ code: 'not_found', message }),
+  };
 }

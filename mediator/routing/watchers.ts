@@ -1,19 +1,17 @@
 import type { Clock, Timer } from '../../shared/base/clock.js';
-import type { Sink } from '../../shared/protocol/hop.js';
+import type { ControlSink } from '../contracts.js';
 import type { Directory, Location } from './directory.js';
 
 const SIGHTINGS_PER_PDU = 256;
 /** In a handover, the old host's "gone" can arrive before the new host's "here". */
 const FADING_MS = 1_000;
 
-type Watcher = Pick<Sink<never>, 'control'>;
-
 /** Tells the devices that watch presence who is where. */
 export class Watchers {
   readonly #clock: Clock;
   readonly #directory: Directory;
   readonly #isOnline: (location: Location) => boolean;
-  readonly #watchers = new Set<Watcher>();
+  readonly #watchers = new Set<ControlSink>();
 
   /** Devices that went offline a moment ago, and may only be on their way to another mediator. */
   readonly #fading = new Map<string, Timer>();
@@ -22,19 +20,27 @@ export class Watchers {
     this.#clock = clock;
     this.#directory = directory;
     this.#isOnline = isOnline;
+    directory.listen({
+      presenceChanged: (_device, now) => now && this.#sighted([now]),
+      reachabilityChanged: (_domain, { online }) => this.#sighted(online),
+    });
   }
 
-  add(watcher: Watcher): void {
+  add(watcher: ControlSink): void {
     this.#watchers.add(watcher);
     this.#tell([watcher], [...this.#directory.all()]);
   }
 
-  delete(watcher: Watcher): void {
+  delete(watcher: ControlSink): void {
     this.#watchers.delete(watcher);
   }
 
+  close(): void {
+    for (const timer of this.#fading.values()) timer.cancel();
+  }
+
   /** Devices leave out what is no news to them, so this may repeat itself. */
-  sighted(locations: readonly Location[]): void {
+  #sighted(locations: readonly Location[]): void {
     if (this.#watchers.size === 0) return;
     for (const { device, online, ended } of locations) {
       this.#fading.get(device)?.cancel();
@@ -51,17 +57,13 @@ export class Watchers {
     );
   }
 
-  close(): void {
-    for (const timer of this.#fading.values()) timer.cancel();
-  }
-
   #faded(device: string): void {
     const location = this.#directory.find(device);
     this.#fading.delete(device);
     if (location !== undefined) this.#tell(this.#watchers, [location]);
   }
 
-  #tell(watchers: Iterable<Watcher>, locations: readonly Location[]): void {
+  #tell(watchers: Iterable<ControlSink>, locations: readonly Location[]): void {
     for (let start = 0; start < locations.length; start += SIGHTINGS_PER_PDU) {
       const sightings = locations
         .slice(start, start + SIGHTINGS_PER_PDU)

@@ -1,13 +1,16 @@
 import { Alarm, type Timer } from '../../shared/base/clock.js';
 import { isThisMachine, tryParseEndpoint } from '../../shared/base/endpoint.js';
 import { EsperantoError } from '../../shared/base/errors.js';
-import { type ControlInit, MOST_ALTERNATIVES } from '../../shared/protocol/hop.js';
 import type { Alternatives, Reception } from '../../shared/protocol/gen/pdu_pb.js';
-import type { Context } from '../context.js';
+import { type ControlInit, MOST_ALTERNATIVES } from '../../shared/protocol/hop.js';
+import type { Needs } from '../store/journal.js';
 import type { DeviceManager } from '../routing/device-manager.js';
+import type { Directory } from '../routing/directory.js';
 import type { Neighbours } from '../routing/neighbours.js';
-import type { ConnectedDevice } from '../routing/connected-device.js';
+import type { ConnectedDevice } from '../routing/routes.js';
 import { RedirectTargets } from './redirect-targets.js';
+
+type Context = Needs<'domain' | 'clock' | 'limits' | 'counts'>;
 
 /** Changes come in bursts, as when a federation starts, and devices hear only how one ends. */
 const NEWS_DELAY_MS = 200;
@@ -21,6 +24,12 @@ export interface OwnAddresses {
   readonly links: string;
 }
 
+interface AdmissionParts {
+  readonly devices: DeviceManager;
+  readonly directory: Directory;
+  readonly neighbours: Neighbours;
+}
+
 interface Draining {
   readonly to: string | undefined;
   mustStay(device: string): boolean;
@@ -28,7 +37,7 @@ interface Draining {
 
 /** Decides which devices come in and which are sent on, and tells devices and mediators where else a device can go. */
 export class DeviceAdmission {
-  readonly neighbourhood: RedirectTargets;
+  readonly targets: RedirectTargets;
   readonly #context: Context;
   readonly #neighbours: Neighbours;
   readonly #devices: DeviceManager;
@@ -52,14 +61,15 @@ export class DeviceAdmission {
   #draining: Draining | undefined;
   #isClosed = false;
 
-  constructor(context: Context, neighbours: Neighbours, devices: DeviceManager, own: OwnAddresses) {
-    this.neighbourhood = new RedirectTargets(context, neighbours);
+  constructor(context: Context, { devices, directory, neighbours }: AdmissionParts, own: OwnAddresses) {
+    this.targets = new RedirectTargets(context, neighbours);
     this.#context = context;
     this.#neighbours = neighbours;
     this.#devices = devices;
     this.#own = own;
     this.#announcedRoom = this.#room;
     this.#newsAlarm = new Alarm(context.clock, () => this.#spreadNews());
+    directory.listen({ reachabilityChanged: () => this.#reviewAlternatives() });
   }
 
   get admitted(): ReadonlySet<ConnectedDevice> {
@@ -98,7 +108,7 @@ export class DeviceAdmission {
     if (isSameSet(standbys, this.#standbys)) return;
     this.#standbys = standbys;
     this.#announce();
-    this.reviewAlternatives();
+    this.#reviewAlternatives();
   }
 
   setDraining(draining: Draining | undefined): void {
@@ -108,77 +118,72 @@ export class DeviceAdmission {
   }
 
   heard(domain: string, reception: Reception): void {
-    this.neighbourhood.heard(domain, reception);
-    this.reviewAlternatives();
+    this.targets.heard(domain, reception);
+    this.#reviewAlternatives();
   }
 
-  reviewAlternatives(): void {
-    this.#areAlternativesStale = true;
-    if (!this.#isClosed) this.#newsAlarm.ringBy(this.#context.clock.now() + NEWS_DELAY_MS);
-  }
-
-  greet(visitor: ConnectedDevice): void {
-    const mayStay = this.#draining?.mustStay(visitor.greeting.device) ?? true;
-    if (mayStay && this.#hasRoomFor(visitor)) return this.#admit(visitor);
+  greet(connection: ConnectedDevice): void {
+    const mayStay = this.#draining?.mustStay(connection.greeting.device) ?? true;
+    if (mayStay && this.#hasRoomFor(connection)) return this.#admit(connection);
     // Even with no place to suggest, the device may know of one.
-    this.redirect(visitor);
+    this.redirect(connection);
     this.#redirected.set(
-      visitor,
-      this.#context.clock.after(REDIRECT_WAIT_MS, () => this.stuck(visitor)),
+      connection,
+      this.#context.clock.after(REDIRECT_WAIT_MS, () => this.stuck(connection)),
     );
   }
 
   /** Asks the device to go elsewhere. It keeps this connection until it has another. */
-  redirect(visitor: ConnectedDevice): void {
-    this.#stuck.delete(visitor);
+  redirect(connection: ConnectedDevice): void {
+    this.#stuck.delete(connection);
     this.#context.counts.redirected++;
-    const addresses = this.neighbourhood.placesForOne(this.#draining?.to);
-    visitor.control({ case: 'redirect', value: { addresses, full: this.neighbourhood.fullPlaces() } });
+    const addresses = this.targets.placesForOne(this.#draining?.to);
+    connection.control({ case: 'redirect', value: { addresses, full: this.targets.fullPlaces() } });
   }
 
   /** The device found no other mediator. A drain must not strand it, so only a lack of room keeps it out. */
-  stuck(visitor: ConnectedDevice): void {
-    if (this.#draining !== undefined) this.#stuck.add(visitor);
-    if (!this.#stopWaiting(visitor)) return;
-    if (this.#hasRoomFor(visitor)) return this.#admit(visitor);
+  stuck(connection: ConnectedDevice): void {
+    if (this.#draining !== undefined) this.#stuck.add(connection);
+    if (!this.#stopWaiting(connection)) return;
+    if (this.#hasRoomFor(connection)) return this.#admit(connection);
     const { domain, limits } = this.#context;
     const message = `The mediator of ${domain} has its ${limits.devices} devices, and this one reached no other with room. Add a mediator, or raise its limits.devices.`;
-    visitor.close(new EsperantoError('resource_exhausted', message));
+    connection.close(new EsperantoError('resource_exhausted', message));
   }
 
-  isStuck(visitor: ConnectedDevice): boolean {
-    return this.#stuck.has(visitor);
+  isStuck(connection: ConnectedDevice): boolean {
+    return this.#stuck.has(connection);
   }
 
-  leave(visitor: ConnectedDevice): void {
-    this.#stopWaiting(visitor);
-    this.#stuck.delete(visitor);
-    if (this.#admitted.delete(visitor)) this.#reviewRoom();
+  leave(connection: ConnectedDevice): void {
+    this.#stopWaiting(connection);
+    this.#stuck.delete(connection);
+    if (this.#admitted.delete(connection)) this.#reviewRoom();
   }
 
   close(): void {
     this.#isClosed = true;
     this.#newsAlarm.cancel();
-    for (const visitor of [...this.#redirected.keys()]) this.#stopWaiting(visitor);
+    for (const connection of [...this.#redirected.keys()]) this.#stopWaiting(connection);
   }
 
   /** A device that connects again takes the place of its old connection. */
   #hasRoomFor({ greeting }: ConnectedDevice): boolean {
-    return this.#room > 0 || this.#devices.visitorOf(greeting.device) !== undefined;
+    return this.#room > 0 || this.#devices.connectionOf(greeting.device) !== undefined;
   }
 
-  #admit(visitor: ConnectedDevice): void {
+  #admit(connection: ConnectedDevice): void {
     this.#refreshAlternatives();
-    this.#admitted.add(visitor);
+    this.#admitted.add(connection);
     this.#reviewRoom();
     // Also when there are none, which makes the device forget those of the mediator before.
-    this.#tell(visitor);
-    this.#devices.greet(visitor);
+    this.#tell(connection);
+    this.#devices.greet(connection);
   }
 
-  #stopWaiting(visitor: ConnectedDevice): boolean {
-    this.#redirected.get(visitor)?.cancel();
-    return this.#redirected.delete(visitor);
+  #stopWaiting(connection: ConnectedDevice): boolean {
+    this.#redirected.get(connection)?.cancel();
+    return this.#redirected.delete(connection);
   }
 
   /** Only a halving or doubling is news, so that devices coming and going cost the links next to nothing. */
@@ -192,23 +197,28 @@ export class DeviceAdmission {
     this.#neighbours.broadcast(this.reception);
   }
 
+  #reviewAlternatives(): void {
+    this.#areAlternativesStale = true;
+    if (!this.#isClosed) this.#newsAlarm.ringBy(this.#context.clock.now() + NEWS_DELAY_MS);
+  }
+
   #refreshAlternatives(): void {
     if (!this.#areAlternativesStale) return;
     this.#areAlternativesStale = false;
-    const [told, neighbours] = [this.#alternatives, this.neighbourhood.addresses()];
+    const [told, neighbours] = [this.#alternatives, this.targets.addresses()];
     const isNews = !isSameSet(neighbours, told.neighbours) || !isSameSet(this.#standbys, told.standbys);
-    this.#alternatives = { standbys: this.#standbys, neighbours, partial: this.neighbourhood.isPartial };
+    this.#alternatives = { standbys: this.#standbys, neighbours, partial: this.targets.isPartial };
     if (isNews) this.#untold = [...this.#admitted];
   }
 
   #spreadNews(): void {
     this.#refreshAlternatives();
-    for (const visitor of this.#untold.splice(-NEWS_STEP.devices)) if (visitor.isOpen) this.#tell(visitor);
+    for (const connection of this.#untold.splice(-NEWS_STEP.devices)) if (connection.isOpen) this.#tell(connection);
     if (this.#untold.length > 0) this.#newsAlarm.ringBy(this.#context.clock.now() + NEWS_STEP.ms);
   }
 
-  #tell(visitor: ConnectedDevice): void {
-    visitor.control({ case: 'alternatives', value: this.#alternatives });
+  #tell(connection: ConnectedDevice): void {
+    connection.control({ case: 'alternatives', value: this.#alternatives });
   }
 }
 

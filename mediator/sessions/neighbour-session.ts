@@ -5,43 +5,74 @@ import type { Identity } from '../../shared/base/identity.js';
 import type { Pipe } from '../../shared/base/pipe.js';
 import { isDeviceId, isName, tryParseAddress } from '../../shared/protocol/address.js';
 import {
+  type Announce,
+  type Ask,
+  type Dropped,
+  type Handed,
+  Outcome,
+  type Presence,
+} from '../../shared/protocol/gen/pdu_pb.js';
+import {
   type Arrival,
   type ControlPdu,
   Hop,
   type HopOwner,
   MALFORMED,
   type Remark,
+  type Tap,
 } from '../../shared/protocol/hop.js';
-import { type Announce, type Ask, type Dropped, type Handed, Outcome } from '../../shared/protocol/gen/pdu_pb.js';
 import { HELD_UP, mergeNotes, type Tuple } from '../../shared/protocol/tuple.js';
-import type { Gatekeeper, Guest } from './access/gatekeeper.js';
-import type { Context } from '../context.js';
-import { EventPath } from '../services/events/event-path.js';
-import { trailOf, withPassed } from '../features/link-filters/trail.js';
-import { checkTable } from '../links/filter-table.js';
-import type { Passage } from '../links/links.js';
+import type { ControlSink, Passage } from '../contracts.js';
+import type { Needs } from '../store/journal.js';
 import { REROUTED } from '../links/links.js';
-import { areSame, NO_HOLDINGS } from '../features/maintenance/holdings.js';
 import type { Entry } from '../queues/entry.js';
-import { compareEpochs, type Epoch } from '../routing/directory.js';
-import type { Dispatcher } from '../routing/dispatcher.js';
-import { WithheldTexts } from '../features/link-filters/withheld-texts.js';
+import type { TupleManager } from '../queues/tuple-manager.js';
+import type { DeviceManager } from '../routing/device-manager.js';
+import { compareEpochs, type Directory, type Epoch, type MergeVerdict } from '../routing/directory.js';
+import type { Handover } from '../routing/handover.js';
+import { type Neighbours, trailOf, withPassed } from '../routing/neighbours.js';
+import type { Retirements } from '../routing/retirements.js';
+import { type Routes, writeToMailbox } from '../routing/routes.js';
+import { EventPath, type EventService } from '../services/events/event-service.js';
+import type { AccessControl, GuardedConnection } from './access-control.js';
+import type { DeviceAdmission } from './device-admission.js';
+
+type Context = Needs<'domain' | 'clock' | 'counts' | 'journal'>;
 
 /** Besides four round trips, for the other paths that open together with a relayed one. */
 const PATHS_OPEN_WITHIN_MS = 1_000;
 
+/** Takes one neighbour's announcements into the directory. */
+export interface AnnouncementReader {
+  merge(presence: Presence, announce: Announce): MergeVerdict;
+}
+
+interface NeighbourParts {
+  readonly access: AccessControl;
+  readonly admission: Pick<DeviceAdmission, 'reception' | 'heard'>;
+  readonly devices: DeviceManager;
+  readonly directory: Directory;
+  readonly events: EventService;
+  readonly handover: Handover;
+  readonly neighbours: Neighbours;
+  readonly retirements: Retirements;
+  readonly routes: Routes;
+  readonly tuples: TupleManager;
+  readonly tap: Tap | undefined;
+  announcementsFrom(domain: string, neighbour: ControlSink): AnnouncementReader;
+}
+
 /** This mediator's side of the conversation with one other, for as long as their link lasts. */
-export class NeighbourSession implements HopOwner<Entry>, Guest {
+export class NeighbourSession implements HopOwner<Entry>, GuardedConnection {
   readonly identity: Identity | undefined;
-  readonly #gatekeeper: Gatekeeper;
   readonly #context: Context;
-  readonly #dispatcher: Dispatcher;
+  readonly #parts: NeighbourParts;
   readonly #domain: string;
   /** The neighbour and the relays to it. */
   readonly #path: readonly string[];
   readonly #linkedAtMs: number;
   readonly #hop: Hop<Entry>;
-  readonly #texts: WithheldTexts;
+  readonly #announcements: AnnouncementReader;
   readonly #eventPath = new EventPath();
   /** The mailbox about which the neighbour was last put right, so that a burst for it costs one correction. */
   #lastCorrected = '';
@@ -52,27 +83,19 @@ export class NeighbourSession implements HopOwner<Entry>, Guest {
   /** Set while the neighbour has yet to hear of the devices whose hosts we cannot reach. */
   #silentTimer: Timer | undefined;
 
-  constructor(
-    context: Context,
-    dispatcher: Dispatcher,
-    gatekeeper: Gatekeeper,
-    domain: string,
-    pipe: Pipe,
-    passage: Passage,
-  ) {
+  constructor(context: Context, parts: NeighbourParts, domain: string, pipe: Pipe, passage: Passage) {
+    const { access, admission, directory, events, neighbours } = parts;
     this.identity = pipe.peer;
-    this.#gatekeeper = gatekeeper;
     this.#context = context;
-    this.#dispatcher = dispatcher;
+    this.#parts = parts;
     this.#domain = domain;
     this.#path = [domain, ...passage.via];
     this.#linkedAtMs = context.clock.now();
-    this.#hop = new Hop<Entry>(pipe, context.clock, this, { inOneOrder: true, tap: context.tap?.hop(() => domain) });
-    const { directory, neighbours, devices } = dispatcher;
-    this.#texts = new WithheldTexts(context.domain, { domain, hop: this.#hop }, directory, devices);
+    this.#hop = new Hop<Entry>(pipe, context.clock, this, { inOneOrder: true, tap: parts.tap?.hop(() => domain) });
+    this.#announcements = parts.announcementsFrom(domain, this.#hop);
     neighbours.add(domain, this.#hop, passage);
-    gatekeeper.enter(this);
-    const retirements = context.retirements.all;
+    access.enter(this);
+    const retirements = parts.retirements.all;
     if (retirements.length > 0) this.#hop.control({ case: 'retirements', value: { retirements } });
     // Each host speaks for its own devices. We add the neighbour's, in case it lost its disk, and those of the silent.
     for (const { device, host } of directory.all())
@@ -80,13 +103,12 @@ export class NeighbourSession implements HopOwner<Entry>, Guest {
     // When a bridge heals, each pair across it would repeat all the hosts that are only a moment from answering.
     if (passage.via.length === 0) this.#announceSilent();
     else this.#silentTimer = context.clock.after(PATHS_OPEN_WITHIN_MS + 4 * pipe.rttMs, () => this.#announceSilent());
-    this.#hop.control({ case: 'progress', value: { settled: dispatcher.events.causality.isSettled } });
-    this.#hop.control(dispatcher.desk.reception);
-    if (!areSame(neighbours.holdings.own(), NO_HOLDINGS)) this.#tell({ request: 0, wantsLinks: false });
-    dispatcher.events.retained.tellAll(domain);
-    dispatcher.reachabilityChanged(domain);
+    this.#hop.control({ case: 'progress', value: { settled: events.causality.isSettled } });
+    this.#hop.control(admission.reception);
+    events.retained.tellAll(domain);
+    directory.reachabilityChanged(domain);
     neighbours.askAgain(domain);
-    context.usage?.claims.linked(domain);
+    for (const handler of neighbours.handlers) handler.linked?.(domain, this.#hop);
   }
 
   close(cause: EsperantoError): void {
@@ -98,7 +120,7 @@ export class NeighbourSession implements HopOwner<Entry>, Guest {
   }
 
   arrived(arrival: Arrival): void {
-    const { devices, directory, events, neighbours, routes, tuples, handover } = this.#dispatcher;
+    const { devices, directory, events, neighbours, routes, tuples, handover } = this.#parts;
     const { tuple, expiresAtMs } = arrival;
     const { isEvent } = tuple.route;
     const mailbox = isEvent ? arrival.mailbox : tuple.route.mailbox;
@@ -110,20 +132,20 @@ export class NeighbourSession implements HopOwner<Entry>, Guest {
       this.#lastCorrected = mailbox;
       this.#announce(mailbox);
     }
-    if (!isEvent) return isHost ? this.#dispatcher.write(arrival) : arrival.answer(Outcome.BUSY);
+    if (!isEvent) return isHost ? writeToMailbox(tuples, arrival) : arrival.answer(Outcome.BUSY);
     if (tuple !== this.#lastEvent) this.#context.counts.eventsFromLinks++;
     this.#lastEvent = tuple;
     if (arrival.restart) this.#turnedDown.delete(mailbox);
     if (this.#eventPath.admits(arrival, { canTake: isHost && !tuples.isBusy })) {
       handover.progress(mailbox, this.#domain);
       const trail = trailOf(tuple, arrival.note);
-      if (!neighbours.borders.mayEnter(tuple, trail, this.#domain))
+      if (!neighbours.policy.mayEnter(tuple, trail, this.#domain))
         return tuples.refuse(tuple, arrival, events.keepBack(tuple, mailbox, this.#domain), Outcome.REFUSED);
       const note = withPassed(arrival.note, trail, this.#path);
       const isHeldUp = events.causality.wasHeldUp(tuple, expiresAtMs, this.#linkedAtMs);
       return tuples.deposit(mailbox, tuple, expiresAtMs, isHeldUp ? mergeNotes(note, HELD_UP) : note, arrival);
     }
-    const location = devices.visitorOf(mailbox) && directory.find(mailbox);
+    const location = devices.connectionOf(mailbox) && directory.find(mailbox);
     if (location === undefined) return;
     this.#turnedDown.set(mailbox, { epoch: location });
     handover.await(mailbox, location, this.#domain);
@@ -134,7 +156,8 @@ export class NeighbourSession implements HopOwner<Entry>, Guest {
   }
 
   control(pdu: ControlPdu): void {
-    const { events, neighbours, handover, routes, tuples } = this.#dispatcher;
+    const { events, neighbours, handover, routes, tuples } = this.#parts;
+    for (const handler of neighbours.handlers) handler.control?.(pdu, this.#domain, this.#hop);
     switch (pdu.case) {
       case 'announce':
         return this.#merge(pdu.value);
@@ -144,44 +167,31 @@ export class NeighbourSession implements HopOwner<Entry>, Guest {
         this.#announce(pdu.value.device);
         return this.#tell(pdu.value);
       case 'told':
-        neighbours.noteDrained(this.#domain, pdu.value.drained);
-        neighbours.holdings.note(this.#domain, pdu.value);
-        neighbours.noteLinks(this.#domain, pdu.value.links);
         return neighbours.told(this.#domain, pdu.value.request);
       case 'handed':
         return this.#handed(pdu.value);
       case 'askHanded': {
-        const location = this.#dispatcher.directory.find(pdu.value.device);
+        const location = this.#parts.directory.find(pdu.value.device);
         if (location?.host === this.#domain) handover.handOver(location, pdu.value.request);
         return;
       }
       case 'askProgress':
         events.causality.catchUpWith(pdu.value.count);
-        return events.whenSentTo(
-          (mailbox) => routes.hostOf(mailbox) === this.#domain,
-          (through) => this.#hop.control({ case: 'progress', value: { through, settled: events.causality.isSettled } }),
+        return events.whenSentTo(this.#domain, (through) =>
+          this.#hop.control({ case: 'progress', value: { through, settled: events.causality.isSettled } }),
         );
       case 'progress':
         return events.causality.progress(this.#domain, pdu.value);
       case 'reception':
-        return this.#dispatcher.desk.heard(this.#domain, pdu.value);
+        return this.#parts.admission.heard(this.#domain, pdu.value);
       case 'retention':
         return events.retained.heard(pdu.value, this.#domain);
-      case 'filterTable':
-        return neighbours.borders.told(this.#domain, checkTable(pdu.value));
-      case 'usageClaim': {
-        // With accounting off, nothing is counted here, and the claimant must still hear that.
-        const streams = this.#context.usage?.claims.judge(this.#domain, pdu.value);
-        return this.#hop.control({ case: 'usageVerdict', value: { request: pdu.value.request, streams } });
-      }
-      case 'usageVerdict':
-        return this.#context.usage?.claims.heard(this.#domain, pdu.value);
       case 'consumed':
         return routes.passOn(pdu.value, { mayForward: false });
       case 'revocations':
         return this.#revoke(pdu.value.signed);
       case 'retirements':
-        return this.#context.retirements.learn(pdu.value.retirements);
+        return this.#parts.retirements.learn(pdu.value.retirements);
       case 'marks':
         return tuples.mailbox(checkMailbox(pdu.value.mailbox)).mergeMarks(pdu.value.marks);
       case 'dropped':
@@ -191,18 +201,19 @@ export class NeighbourSession implements HopOwner<Entry>, Guest {
 
   closed(cause: EsperantoError | undefined): void {
     if (cause?.code === MALFORMED) this.#context.counts.malformedPdus++;
-    this.#gatekeeper.leave(this);
+    this.#parts.access.leave(this);
     this.#silentTimer?.cancel();
     // The next session takes over in this turn, and nobody need think that the domain was away.
     if (cause?.code === REROUTED) return;
-    this.#dispatcher.neighbours.remove(this.#domain);
-    this.#dispatcher.reachabilityChanged(this.#domain);
+    this.#parts.neighbours.remove(this.#domain);
+    this.#parts.directory.reachabilityChanged(this.#domain);
   }
 
-  #tell({ request, wantsLinks }: Pick<Ask, 'request' | 'wantsLinks'>): void {
-    const { neighbours } = this.#dispatcher;
-    const [drained, links] = [this.#dispatcher.isDrained(), wantsLinks ? neighbours.linked : []];
-    this.#hop.control({ case: 'told', value: { request, drained, links, ...neighbours.holdings.own() } });
+  #tell({ request, wantsLinks }: Ask): void {
+    const { neighbours } = this.#parts;
+    const value = { request, links: wantsLinks ? neighbours.linked : [] };
+    for (const handler of neighbours.handlers) Object.assign(value, handler.answer?.());
+    this.#hop.control({ case: 'told', value });
   }
 
   /**
@@ -218,11 +229,11 @@ export class NeighbourSession implements HopOwner<Entry>, Guest {
       turnedDown.request = ++this.#lastRequest;
       return this.#hop.control({ case: 'askHanded', value: { device, request: turnedDown.request } });
     }
-    this.#dispatcher.handover.handed(this.#domain, handed);
+    this.#parts.handover.handed(this.#domain, handed);
   }
 
   #dropped({ mailbox, count, heard }: Dropped): void {
-    const { tuples } = this.#dispatcher;
+    const { tuples } = this.#parts;
     if (heard) return tuples.find(mailbox)?.droppedHeard(count, this.#hop);
     if (!Number.isSafeInteger(count) || count < 0) throw new MalformedError('a count is not one');
     tuples.mailbox(checkMailbox(mailbox)).addDropped(count);
@@ -233,14 +244,14 @@ export class NeighbourSession implements HopOwner<Entry>, Guest {
 
   #revoke(signed: readonly Uint8Array[]): void {
     try {
-      this.#gatekeeper.revoke(signed);
+      this.#parts.access.revoke(signed);
     } catch (error) {
       throw error instanceof EsperantoError ? new MalformedError("a revocation is not the realm's") : error;
     }
   }
 
   #announceSilent(): void {
-    const { directory, neighbours } = this.#dispatcher;
+    const { directory, neighbours } = this.#parts;
     this.#silentTimer?.cancel();
     this.#silentTimer = undefined;
     for (const { device, host } of directory.all()) {
@@ -249,13 +260,13 @@ export class NeighbourSession implements HopOwner<Entry>, Guest {
   }
 
   #announce(device: string): void {
-    const { directory, neighbours } = this.#dispatcher;
+    const { directory, neighbours } = this.#parts;
     const location = directory.find(device);
     if (location !== undefined) neighbours.announce(directory.announcement(location), this.#domain);
   }
 
   #merge(announce: Announce): void {
-    const { directory, devices } = this.#dispatcher;
+    const { directory, devices } = this.#parts;
     const { presence } = announce;
     const isSound =
       presence !== undefined &&
@@ -263,7 +274,7 @@ export class NeighbourSession implements HopOwner<Entry>, Guest {
       isName(presence.host) &&
       [presence.generation, presence.attachment, presence.revision, presence.rehostings].every(Number.isSafeInteger);
     if (!isSound) throw new MalformedError('an announcement does not say who is where');
-    const verdict = this.#texts.merge(presence, announce);
+    const verdict = this.#announcements.merge(presence, announce);
     const location = directory.find(presence.device);
     if (verdict === 'gap') this.#hop.control({ case: 'ask', value: { device: presence.device } });
     else if (verdict === 'news' && location !== undefined) devices.reconcile(location);

@@ -1,9 +1,11 @@
 import { MalformedError } from '../../shared/base/bytes.js';
 import { tryParseEndpoint } from '../../shared/base/endpoint.js';
-import { MOST_ALTERNATIVES } from '../../shared/protocol/hop.js';
 import type { Reception } from '../../shared/protocol/gen/pdu_pb.js';
-import type { Context } from '../context.js';
+import { MOST_ALTERNATIVES } from '../../shared/protocol/hop.js';
+import type { Needs } from '../store/journal.js';
 import type { Neighbours } from '../routing/neighbours.js';
+
+type Context = Needs<'clock'>;
 
 /** By then a device that was sent somewhere has arrived and is counted there, or is not coming. */
 const EXPECTED_MS = 2_000;
@@ -48,8 +50,7 @@ export class RedirectTargets {
       standbys.length <= MOST_ALTERNATIVES &&
       [...standbys, ...(address === '' ? [] : [address])].every((text) => tryParseEndpoint(text) !== undefined);
     if (!isSound) throw new MalformedError('a mediator does not say where it takes devices');
-    const { borders } = this.#neighbours;
-    const isFiltered = (borders.outbound(domain) ?? borders.inbound(domain)) !== undefined;
+    const isFiltered = this.#neighbours.policy.isFiltered(domain);
     this.#known.set(domain, { domain, reception, isFiltered, expected: 0, expectedUntilMs: 0 });
   }
 
@@ -82,7 +83,7 @@ export class RedirectTargets {
   }
 
   /** A domain that can keep an absent device's tuples: the preferred one if it can. That takes no room. */
-  keeper(preferred: string, only?: string): string | undefined {
+  hostForAbsent(preferred: string, only?: string): string | undefined {
     const open = this.#open(only);
     return (open.find(({ domain }) => domain === preferred) ?? this.#nextOf(open))?.domain;
   }
@@ -93,7 +94,7 @@ export class RedirectTargets {
   }
 
   /** Whether there are such domains, but only beyond link filters. */
-  isFencedIn(only?: string): boolean {
+  areAllFiltered(only?: string): boolean {
     const willing = this.#willing(only);
     return willing.length > 0 && willing.every(({ isFiltered }) => isFiltered);
   }

@@ -1,15 +1,17 @@
-import { checkThreshold, type Filter, footprintOf, parseFilter } from '../../shared/match/language/filter.js';
 import { MalformedError } from '../../shared/base/bytes.js';
 import { EsperantoError } from '../../shared/base/errors.js';
+import { checkThreshold, type Filter, footprintOf, parseFilter } from '../../shared/match/language/filter.js';
 import { isName } from '../../shared/protocol/address.js';
-import type { Subscription } from '../../shared/protocol/gen/pdu_pb.js';
 import { hashSecrets, MOST_KEYS } from '../../shared/protocol/event-header.js';
-import { EVENT_LANE } from '../../shared/protocol/tuple.js';
+import type { Subscription } from '../../shared/protocol/gen/pdu_pb.js';
 import { isNamed } from '../../shared/protocol/topics.js';
-import type { Permit } from './access/permit.js';
-import type { Context } from '../context.js';
+import { EVENT_LANE } from '../../shared/protocol/tuple.js';
+import type { Needs } from '../store/journal.js';
 import type { SubscriptionChange } from '../routing/directory.js';
 import { filterOf } from '../services/events/subscribers.js';
+import type { Permit } from './permit.js';
+
+type Context = Needs<'domain' | 'limits'>;
 
 const SUBSCRIPTION_ID = /^[^\s]{1,300}$/;
 const LONGEST_TOPIC = 2048;

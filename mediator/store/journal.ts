@@ -3,6 +3,7 @@ import { type EsperantoError, messageOf, systemCodeOf } from '../../shared/base/
 import type { Logger } from '../../shared/base/log.js';
 import { type Attempt, openStoreClock, RecordJournal } from '../../shared/protocol/record-journal.js';
 import type { StoreClock } from '../../shared/protocol/store-clock.js';
+import type { Basics } from '../contracts.js';
 import { Durations } from './durations.js';
 import type { LaneTotals, Store, TupleKey, TupleRow } from './store.js';
 
@@ -118,3 +119,6 @@ export class Journal extends RecordJournal<readonly LaneTotals[]> {
 export interface WithJournal {
   readonly journal: Journal;
 }
+
+/** Those of the things that a whole mediator shares which one part of it is handed. */
+export type Needs<Names extends keyof (Basics & WithJournal)> = Pick<Basics & WithJournal, Names>;

@@ -1,4 +1,5 @@
-import { LINK_FRAME_BYTES, type LinkCarrier, type LinkStream, type Passage } from '../../mediator/links/links.js';
+import { LINK_FRAME_BYTES, type LinkCarrier, type LinkStream } from '../../mediator/links/links.js';
+import type { Passage } from '../../mediator/contracts.js';
 import { Mesh, type Member, type MeshOptions } from '../../mediator/links/mesh.js';
 import { EsperantoError } from '../../shared/base/errors.js';
 import type { Pipe } from '../../shared/base/pipe.js';

@@ -1,6 +1,6 @@
 import { expect, onTestFinished, test } from 'vitest';
 import { LearntMediators } from '../../device/core/learnt-mediators.js';
-import { deviceAddressOf } from '../../mediator/host/sockets.js';
+import { deviceAddressOf } from '../../mediator/links/sockets.js';
 import { silentLogger } from '../../shared/base/log.js';
 import { DEFAULT_ACCESS } from '../../tools/sim/link-quality.js';
 import { Fleet } from '../../tools/sim/virtual/fleet.js';

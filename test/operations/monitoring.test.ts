@@ -8,7 +8,7 @@ import { loadSync } from '@grpc/proto-loader';
 import { service as healthService } from 'grpc-health-check';
 import { expect, onTestFinished, test } from 'vitest';
 import { serveAdmin } from '../../mediator/features/admin/admin-server.js';
-import { AdminSubject } from '../../mediator/features/admin/subject.js';
+import { ServingState } from '../../mediator/host/serving-state.js';
 import { settle } from '../../mediator/host/start-options.js';
 import { fillDisk, PATIENTLY, smallDisk, start, writeUntilFull } from '../disk/site.js';
 import { connectDevice } from '../support/devices.js';
@@ -80,7 +80,7 @@ test('metrics follow the traffic, name no device, and are all in the manual', as
 
 test('a mediator that is starting or stopping is alive, but not ready', async () => {
   const settings = await settle({ domain: 'north', data: 'unused', listen: '127.0.0.1:0' });
-  const subject = new AdminSubject(settings);
+  const subject = new ServingState(settings);
   const server = await serveAdmin(settings.admin, settings.adminAccess, subject);
   onTestFinished(() => server.close());
   const port = { admin: `127.0.0.1:${server.local.port}` };

@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { parsePolicy } from '../../mediator/sessions/access/policy-file.js';
+import { parsePolicy } from '../../mediator/host/policy-file.js';
 
 const parse = (text: string) => parsePolicy(text, 'policy.yaml');
 const policy = parse(`

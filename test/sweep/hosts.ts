@@ -1,4 +1,4 @@
-import type { Policy } from '../../mediator/sessions/access/policy.js';
+import type { Policy } from '../../mediator/sessions/permit.js';
 import type { Mediator } from '../../mediator/host/mediator.js';
 import { settleUsage } from '../../mediator/features/usage/terms.js';
 import { EsperantoError, messageOf } from '../../shared/base/errors.js';

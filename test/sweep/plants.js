@@ -146,10 +146,10 @@ export const PLANTS = {
     find: 'count / mailboxTuples',
     put: '0',
   },
-  'no delivery to a visitor whose home is cut off': {
+  'no delivery to a roaming device whose home is cut off': {
     file: 'mediator/routing/routes.ts',
-    find: 'visitor?.isWelcome !== true) return { sink: undefined',
-    put: `visitor?.isWelcome !== true || (homeOf(mailbox) !== host && !this.#parts.neighbours.hopTo(homeOf(mailbox))))
+    find: 'connection?.isWelcome !== true) return { sink: undefined',
+    put: `connection?.isWelcome !== true || (homeOf(mailbox) !== host && !this.#parts.neighbours.hopTo(homeOf(mailbox))))
       return { sink: undefined`,
   },
   'causal order: a host that does not wait for the past of an event': {

@@ -2,7 +2,7 @@ import { dirname, resolve } from 'node:path';
 import { z } from 'zod';
 import { EVERY_OTHER } from '../../mediator/links/filter-table.js';
 import { DEFAULT_LIMITS, LEAST_LIMITS } from '../../mediator/contracts.js';
-import { DIRECTIONS, faultOfLinkFilter, type LinkTable } from '../../mediator/features/link-filters/settings.js';
+import { DIRECTIONS, faultOfLinkFilter, type LinkTable } from '../../mediator/host/feature-exports.js';
 import type { Setting } from '../../mediator/host/settings.js';
 import { parseDuration } from '../../shared/base/duration.js';
 import { formatEndpoint, parseEndpoint } from '../../shared/base/endpoint.js';

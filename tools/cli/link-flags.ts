@@ -4,7 +4,7 @@ import {
   faultOfLinkFilter,
   type LinkOptions,
   type LinkTable,
-} from '../../mediator/features/link-filters/settings.js';
+} from '../../mediator/host/feature-exports.js';
 import { invalid, quote } from '../../shared/base/errors.js';
 import { isName } from '../../shared/protocol/address.js';
 

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { CSV_HEADER, csvLine, parseUsageQuery } from '../../mediator/features/usage/export.js';
+import { CSV_HEADER, csvLine, parseUsageQuery } from '../../mediator/host/feature-exports.js';
 import { EsperantoError, invalid } from '../../shared/base/errors.js';
 import { AdminClient, causeOf } from './admin-client.js';
 import { given, splitList } from './settings.js';

@@ -1,11 +1,15 @@
 import type { Device } from '../../device/api/device.js';
 import type { ConnectOptions } from '../../device/core/options.js';
-import { checkLinks, type LinkTable } from '../../mediator/features/link-filters/settings.js';
-import type { DrainOptions, DrainReport } from '../../mediator/features/maintenance/report.js';
+import type { DrainOptions, DrainReport, RetirementResult, RetireOptions } from '../../mediator/index.js';
+import {
+  checkLinks,
+  type LinkTable,
+  parseUsageQuery,
+  type UsageRow,
+  settleUsage,
+  type UsageOptions,
+} from '../../mediator/host/feature-exports.js';
 import type { Mediator } from '../../mediator/host/mediator.js';
-import type { RetirementResult, RetireOptions } from '../../mediator/features/maintenance/retiring.js';
-import { parseUsageQuery, type UsageRow } from '../../mediator/features/usage/export.js';
-import { settleUsage, type UsageOptions } from '../../mediator/features/usage/terms.js';
 import { EsperantoError, invalid, quote } from '../../shared/base/errors.js';
 import { silentLogger, type Logger } from '../../shared/base/log.js';
 import { checkDeviceId, checkName, homeOf } from '../../shared/protocol/address.js';

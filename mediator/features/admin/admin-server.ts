@@ -1,9 +1,9 @@
 import { createServer, type IncomingMessage } from 'node:http';
 import type { Endpoint } from '../../../shared/base/endpoint.js';
 import { EsperantoError, messageOf } from '../../../shared/base/errors.js';
-import { listenOn } from '../../host/sockets.js';
-import { bearsToken, needsToken, refuseOtherSites, type AdminAccess } from './guard.js';
-import { failure, send, type Reply } from './reply.js';
+import { listenOn } from '../../links/sockets.js';
+import { type AdminAccess, bearsToken, needsToken, refuseOtherSites } from './guard.js';
+import { failure, type Reply, send } from './reply.js';
 import type { AdminSubject } from './route.js';
 import { ROUTES } from './routes.js';
 import { TokenFile, type TokenPlace } from './token-file.js';

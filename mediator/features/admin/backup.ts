@@ -1,12 +1,12 @@
 import type { IncomingMessage } from 'node:http';
 import { EsperantoError } from '../../../shared/base/errors.js';
 import type { Reply } from './reply.js';
-import type { AdminSubject, Routes } from './route.js';
+import type { AdminSubject, RouteTable } from './route.js';
 
 /** The store's log grows for as long as a snapshot is held. */
 const STALLED_MS = 30_000;
 
-export const BACKUP_ROUTES: Routes = { 'GET /backup': { answer: sendBackup } };
+export const BACKUP_ROUTES: RouteTable = { 'GET /backup': { answer: sendBackup } };
 
 async function sendBackup(subject: AdminSubject, request: IncomingMessage): Promise<Reply> {
   const { bytes, content } = await subject.snapshot();

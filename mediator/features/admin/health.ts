@@ -1,7 +1,7 @@
 import type { Reply } from './reply.js';
-import type { AdminSubject, Routes } from './route.js';
+import type { AdminSubject, RouteTable } from './route.js';
 
-export const HEALTH_ROUTES: Routes = {
+export const HEALTH_ROUTES: RouteTable = {
   'GET /healthz': { answer: showHealth, isHarmless: true, anonymous: () => ({ status: 200, body: { status: 'ok' } }) },
   'GET /readyz': { answer: showReadiness, isHarmless: true, anonymous: showReadiness },
 };

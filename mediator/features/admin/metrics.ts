@@ -1,7 +1,7 @@
 import type { Reply } from './reply.js';
-import type { AdminSubject, Routes } from './route.js';
+import type { AdminSubject, RouteTable } from './route.js';
 
-export const METRICS_ROUTES: Routes = { 'GET /metrics': { answer: showMetrics, isHarmless: true } };
+export const METRICS_ROUTES: RouteTable = { 'GET /metrics': { answer: showMetrics, isHarmless: true } };
 
 /** A mediator that nobody scrapes neither loads the library nor samples its event loop. */
 async function showMetrics(subject: AdminSubject): Promise<Reply> {

@@ -1,11 +1,11 @@
 import type { IncomingMessage } from 'node:http';
-import { parseRevocationFile } from '../../../shared/node/identity/revocations.js';
 import { decodeText } from '../../../shared/node/files.js';
-import { LARGEST_FILE_BYTES } from '../../host/watched-file.js';
+import { parseRevocationFile } from '../../../shared/node/identity/revocations.js';
+import { LARGEST_FILE_BYTES } from '../../contracts.js';
 import { failure, type Reply } from './reply.js';
-import type { AdminSubject, Routes } from './route.js';
+import type { AdminSubject, RouteTable } from './route.js';
 
-export const REVOCATION_ROUTES: Routes = { 'POST /revocations': { answer: addRevocations, isHarmless: true } };
+export const REVOCATION_ROUTES: RouteTable = { 'POST /revocations': { answer: addRevocations, isHarmless: true } };
 
 async function addRevocations(subject: AdminSubject, request: IncomingMessage): Promise<Reply> {
   if (!/^text\/plain\s*(?:;|$)/i.test(request.headers['content-type'] ?? '')) {

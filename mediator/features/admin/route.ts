@@ -1,8 +1,43 @@
 import type { IncomingMessage } from 'node:http';
+import type { Logger } from '../../../shared/base/log.js';
+import type { Inspection } from '../../api-views.js';
+import type { Journal } from '../../store/journal.js';
+import type { Snapshot } from '../../store/store.js';
 import type { Reply } from './reply.js';
-import type { AdminSubject } from './subject.js';
 
-export type { AdminSubject };
+export type Readiness = 'ready' | 'starting' | 'standby' | 'stopping' | 'draining' | 'store_failing' | 'retired';
+
+/** What the admin port shows, and acts on. */
+export interface AdminSubject {
+  readonly domain: string;
+  readonly log: Logger;
+  readonly readiness: Readiness;
+  readonly isOpen: boolean;
+  /** On a standby: where the active mediator takes devices, if that is known. */
+  readonly activeAddress: string | undefined;
+  /** These two throw `unavailable` unless it is open. */
+  mediator(): Administered;
+  snapshot(): Promise<Snapshot>;
+}
+
+/** A running mediator and its other features, as the routes use them. Each `object` is sent as JSON. */
+export interface Administered {
+  readonly inspector: Inspection;
+  readonly drain: { start(to: string | undefined): void; cancel(): void; report(): object };
+  readonly retiring: { list(): object } & Record<
+    'plan' | 'retire',
+    (domain: string, options: { discard: boolean }) => Promise<object>
+  >;
+  readonly storeHealth: Pick<Journal, 'commitTimes'>;
+  counters(): Record<string, number>;
+  revoke(signed: readonly Uint8Array[]): number;
+  exportUsage(
+    format: 'json' | 'csv',
+    from: string | undefined,
+    to: string | undefined,
+    devices: string[],
+  ): Promise<AsyncIterable<string>>;
+}
 
 /** May throw an `EsperantoError`, which becomes the reply. */
 export type Answer = (
@@ -20,4 +55,4 @@ export interface Route {
 }
 
 /** By method and path, as in `GET /healthz`. `GET` serves `HEAD` too. */
-export type Routes = Readonly<Record<string, Route>>;
+export type RouteTable = Readonly<Record<string, Route>>;

@@ -1,14 +1,17 @@
 import { EVENT_LANE, REPLY_LANE, splitTupleId } from '../../../shared/protocol/tuple.js';
 import type { Progress } from '../../contracts.js';
-import type { Context } from '../../context.js';
-import type { Dispatcher } from '../../routing/dispatcher.js';
+import type { CallQuery, CallsView, CallView, TupleView } from '../../api-views.js';
+import type { Needs } from '../../store/journal.js';
+import type { Position } from '../../store/store.js';
 import type { Lane } from '../../queues/lane.js';
 import type { Mailbox } from '../../queues/mailbox.js';
-import type { Position } from '../../store/store.js';
-import type { Burst } from './history.js';
+import type { TupleManager } from '../../queues/tuple-manager.js';
+import type { DeviceManager } from '../../routing/device-manager.js';
+import type { Directory } from '../../routing/directory.js';
+import type { Routes } from '../../routing/routes.js';
+import type { Burst, History } from './history.js';
 import { walk } from './paging.js';
 import { readStreamKey, type TupleViews } from './tuple-views.js';
-import type { CallsView, CallView, TupleView } from './views.js';
 import {
   addressOf,
   explainDone,
@@ -19,17 +22,19 @@ import {
   WITHDRAWN,
 } from './wording.js';
 
+type Context = Needs<'domain' | 'clock'>;
+
 /** Of those that are here, and again of those that have been. */
 const MOST_FOUND = 20;
 const LONGEST_SEARCH_MS = 3_000;
 const ROWS_PER_READ = 256;
 
-/** At least one is given. `to` is a mailbox, and `peer` narrows it. */
-export interface CallQuery {
-  readonly id: { readonly stream: string; readonly seq: number } | undefined;
-  readonly from: string | undefined;
-  readonly to: string | undefined;
-  readonly peer: string | undefined;
+export interface SearchParts {
+  readonly devices: Pick<DeviceManager, 'connectionOf' | 'isOnline'>;
+  readonly directory: Directory;
+  readonly history: History;
+  readonly routes: Pick<Routes, 'hostOf' | 'causeOfWait'>;
+  readonly tuples: TupleManager;
 }
 
 type Place = Pick<Situation, 'mailbox' | 'lane'>;
@@ -44,7 +49,7 @@ type Verdict = Omit<CallView, 'id' | 'from' | 'to' | 'reply'>;
 /** One answer to "where is my call?": from the mailboxes, then the history, then what receivers have consumed. */
 export class CallSearch {
   readonly #context: Context;
-  readonly #dispatcher: Dispatcher;
+  readonly #parts: SearchParts;
   readonly #tupleViews: TupleViews;
   readonly #query: CallQuery;
   readonly #endsAtMs: number;
@@ -53,16 +58,17 @@ export class CallSearch {
   #room = MOST_FOUND;
   #isComplete = true;
 
-  constructor(context: Context, dispatcher: Dispatcher, tupleViews: TupleViews, query: CallQuery) {
+  constructor(context: Context, parts: SearchParts, tupleViews: TupleViews, query: CallQuery) {
     this.#context = context;
-    this.#dispatcher = dispatcher;
+    this.#parts = parts;
     this.#tupleViews = tupleViews;
     this.#query = query;
     this.#endsAtMs = context.clock.now() + LONGEST_SEARCH_MS;
   }
 
   async run(): Promise<CallsView> {
-    const { clock, history } = this.#context;
+    const { clock } = this.#context;
+    const { history } = this.#parts;
     const lanes: Lane[] = [];
     await walk(clock, this.#mailboxes(), (mailbox) => {
       for (const lane of mailbox.lanes.values()) if (lane.count > 0 && this.#mayHold(lane)) lanes.push(lane);
@@ -82,7 +88,7 @@ export class CallSearch {
 
   /** A call waits in its receiver's mailbox, and its reply in its sender's. */
   #mailboxes(): Iterable<Mailbox> {
-    const { tuples } = this.#dispatcher;
+    const { tuples } = this.#parts;
     const { from, to } = this.#query;
     if (from === undefined || to === undefined) return tuples.all();
     return [...new Set([to, from])].flatMap((name) => tuples.find(name) ?? []);
@@ -118,8 +124,8 @@ export class CallSearch {
     const { streamKey, seq } = splitTupleId(tupleId);
     this.#consider({ mailbox: lane.mailboxName, lane: lane.name }, streamKey, seq, () => {
       const entry = lane.entries.withId(tupleId);
-      const known = this.#dispatcher.tuples.find(lane.mailboxName)?.progressOf(streamKey, seq, entry) ?? 'unknown';
-      const progress = this.#context.history.progressOf(known, lane.mailboxName, streamKey, seq);
+      const known = this.#parts.tuples.find(lane.mailboxName)?.progressOf(streamKey, seq, entry) ?? 'unknown';
+      const progress = this.#parts.history.progressOf(known, lane.mailboxName, streamKey, seq);
       const isOut = entry?.state === 'sent' || entry?.state === 'held';
       return this.#judgeHeld(lane, describe(), { streamKey, progress, isOut });
     });
@@ -130,7 +136,7 @@ export class CallSearch {
     tuple: TupleView,
     { streamKey, progress, isOut }: Whereabouts,
   ): Verdict {
-    const { routes } = this.#dispatcher;
+    const { routes } = this.#parts;
     const situation = { mailbox, lane, host: routes.hostOf(mailbox), cause: routes.causeOfWait(mailbox, lane) };
     const { reason, advice } = explainWait(situation);
     const known = { operation: tuple.operation, progress, domain: situation.host, at: null, tuple };
@@ -156,7 +162,7 @@ export class CallSearch {
     const seq = this.#query.id?.seq ?? burst.seqs.highest;
     if (!burst.seqs.has(seq)) return;
     // What happened here was to one copy. Another may since have been reported as consumed.
-    const isConsumed = this.#dispatcher.tuples.find(burst.mailbox)?.marks.has(burst.streamKey, seq) === true;
+    const isConsumed = this.#parts.tuples.find(burst.mailbox)?.marks.has(burst.streamKey, seq) === true;
     this.#consider(burst, burst.streamKey, seq, () => {
       if (isConsumed && burst.fate !== 'done' && burst.fate !== 'withdrawn')
         return this.#done(burst.mailbox, burst.operation);
@@ -186,7 +192,7 @@ export class CallSearch {
   }
 
   #done(mailbox: string, operation: string): Verdict {
-    const [domain, explanation] = [this.#dispatcher.routes.hostOf(mailbox), explainDone(mailbox)];
+    const [domain, explanation] = [this.#parts.routes.hostOf(mailbox), explainDone(mailbox)];
     return { operation, state: 'done', progress: 'finished', domain, explanation, advice: '', at: null, tuple: null };
   }
 
@@ -222,7 +228,7 @@ export class CallSearch {
   }
 
   #aboutSender(sender: string): string {
-    const { devices, directory } = this.#dispatcher;
+    const { devices, directory } = this.#parts;
     const location = directory.find(sender);
     if (location === undefined)
       return `${sender} is not known to have connected, so the call may still be in its own outbox.`;
@@ -233,7 +239,7 @@ export class CallSearch {
   }
 
   #aboutReceiver(mailbox: string, lane: string): string {
-    const { routes } = this.#dispatcher;
+    const { routes } = this.#parts;
     const [host, cause] = [routes.hostOf(mailbox), routes.causeOfWait(mailbox, lane)];
     if (cause === 'busy') return `${mailbox} is connected here.`;
     if (cause === 'forwarding') return `Calls for ${mailbox} go on to the mediator of ${host}: ask there.`;

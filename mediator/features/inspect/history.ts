@@ -1,9 +1,10 @@
-import { BoundedMap, RangeSet } from '../../../shared/base/collections.js';
 import type { Clock } from '../../../shared/base/clock.js';
+import { BoundedMap, RangeSet } from '../../../shared/base/collections.js';
 import { MIB } from '../../../shared/base/limits.js';
 import type { Departure, Fate, Loss, Progress, WaitCause } from '../../contracts.js';
+import type { HandoverView } from '../../api-views.js';
+import type { Routes } from '../../routing/routes.js';
 import { operationOf } from './tuple-views.js';
-import type { HandoverView } from './views.js';
 
 const REMEMBERED = 1_000;
 /** Tuples that share a fate within this time share a record, so one long backlog cannot push out all else. */
@@ -19,11 +20,6 @@ export interface Happening extends Omit<Departure, 'seq' | 'progress'> {
   readonly host: string;
   readonly cause: WaitCause;
   readonly progress: Progress;
-}
-
-export interface Whereabouts {
-  hostOf(mailbox: string): string;
-  causeOfWait(mailbox: string, lane: string): WaitCause;
 }
 
 export interface Burst<Of extends Fate = Fate> extends Omit<Happening, 'route'> {
@@ -75,9 +71,9 @@ export class History {
     return was('started') ? 'started' : was('sent') ? 'sent' : 'unknown';
   }
 
-  note({ seq, progress: known, ...departure }: Departure, whereabouts: Whereabouts): void {
+  note({ seq, progress: known, ...departure }: Departure, routes: Pick<Routes, 'hostOf' | 'causeOfWait'>): void {
     const { fate, mailbox, lane, streamKey, remark } = departure;
-    const [host, cause] = [whereabouts.hostOf(mailbox), whereabouts.causeOfWait(mailbox, lane)];
+    const [host, cause] = [routes.hostOf(mailbox), routes.causeOfWait(mailbox, lane)];
     // A receiver reports a start before it finds that it has to pass.
     const progress = known === 'passed' ? 'sent' : this.progressOf(known, mailbox, streamKey, seq);
     const happening = { ...departure, host, cause, progress };

@@ -1,42 +1,39 @@
-import { packageVersion } from '../../../shared/node/package.js';
 import type { Subscription } from '../../../shared/protocol/gen/pdu_pb.js';
 import { isLasting, isNamed } from '../../../shared/protocol/topics.js';
-import type { Context } from '../../context.js';
-import type { Location } from '../../routing/directory.js';
-import type { Dispatcher } from '../../routing/dispatcher.js';
+import type { CallQuery, DeviceQuery, PageQuery } from '../../api-views.js';
+import type { Needs } from '../../store/journal.js';
 import type { Links } from '../../links/links.js';
-import type { LinkTable } from '../link-filters/settings.js';
 import { comparePositions } from '../../queues/entry.js';
 import type { Lane } from '../../queues/lane.js';
 import type { Mailbox } from '../../queues/mailbox.js';
-import { type CallQuery, CallSearch } from './call-search.js';
-import { pageOf, type PageQuery, searchFor, walk } from './paging.js';
+import type { Location } from '../../routing/directory.js';
+import type { Neighbours } from '../../routing/neighbours.js';
+import { CallSearch, type SearchParts } from './call-search.js';
+import { pageOf, searchFor, walk } from './paging.js';
 import { Roster } from './roster.js';
 import { readStreamKey, TupleViews } from './tuple-views.js';
-import type * as views from './views.js';
 import { addressOf, explainFate, explainWait } from './wording.js';
+import type * as views from '../../api-views.js';
+
+type Context = Needs<'domain' | 'clock' | 'journal'>;
 
 const LANES_SHOWN = 8;
 const PEERS_SHOWN = 32;
 
-export interface DeviceQuery extends PageQuery {
-  readonly domain: string | undefined;
-  readonly state: views.DeviceState | undefined;
-  readonly sort: 'name' | 'backlog';
-}
-
-export interface InspectorParts {
-  readonly dispatcher: Dispatcher;
-  readonly links: Links;
-  readonly filters: LinkTable;
+export interface InspectorParts extends SearchParts {
+  readonly links: Pick<Links, 'domains' | 'joined'>;
+  readonly neighbours: Neighbours;
+  /** This mediator's own link filters. */
+  readonly filters: views.StatusView['links'];
+  filtersWith(domain: string): Pick<views.DomainView, 'outbound' | 'inbound' | 'keptBack'>;
   counters(): Record<string, number>;
+  version(): string;
 }
 
 /** Answers an operator's questions about one mediator. It only reads, and does nothing until it is asked. */
-export class Inspector {
+export class Inspector implements views.Inspection {
   readonly #context: Context;
   readonly #parts: InspectorParts;
-  readonly #dispatcher: Dispatcher;
   readonly #roster: Roster;
   readonly #tupleViews: TupleViews;
   readonly #startedAtMs: number;
@@ -44,16 +41,14 @@ export class Inspector {
   constructor(context: Context, parts: InspectorParts) {
     this.#context = context;
     this.#parts = parts;
-    this.#dispatcher = parts.dispatcher;
-    this.#roster = new Roster(context.clock, parts.dispatcher.directory);
+    this.#roster = new Roster(context.clock, parts.directory);
     this.#tupleViews = new TupleViews(context);
     this.#startedAtMs = context.clock.now();
   }
 
   async status(): Promise<views.StatusView> {
     const { clock, domain } = this.#context;
-    const { devices, directory, routes, tuples } = this.#dispatcher;
-    const { links } = this.#parts;
+    const { devices, directory, routes, tuples, links } = this.#parts;
     const tallies = new Map(
       [domain, ...links.domains.toSorted()].map((name) => [name, { devices: 0, online: 0, backlog: 0 }]),
     );
@@ -69,7 +64,7 @@ export class Inspector {
     });
     return {
       domain,
-      version: packageVersion(),
+      version: this.#parts.version(),
       uptimeMs: this.#since(this.#startedAtMs),
       joined: links.joined,
       counters: this.#parts.counters(),
@@ -77,14 +72,14 @@ export class Inspector {
         domain: name,
         ...this.#linkTo(name),
         ...tally,
-        ...this.#borderWith(name),
+        ...this.#parts.filtersWith(name),
       })),
       links: this.#parts.filters,
     };
   }
 
   async devices(query: DeviceQuery): Promise<views.Listing<views.DeviceView>> {
-    const { directory, tuples } = this.#dispatcher;
+    const { directory, tuples } = this.#parts;
     const matches = searchFor(query.search);
     const found: { location: Location; backlog: number }[] = [];
     await walk(this.#context.clock, await this.#roster.inOrder(), ({ device }) => {
@@ -98,11 +93,10 @@ export class Inspector {
     return pageOf(found, query, ({ location, backlog }) => this.#deviceView(location, backlog));
   }
 
-  /** Those that hold anything, the fullest first. */
   async mailboxes(query: PageQuery): Promise<views.Listing<views.MailboxView>> {
     const matches = searchFor(query.search);
     const found: { mailbox: Mailbox; count: number }[] = [];
-    await walk(this.#context.clock, this.#dispatcher.tuples.all(), (mailbox) => {
+    await walk(this.#context.clock, this.#parts.tuples.all(), (mailbox) => {
       const { count, name } = mailbox;
       if (count > 0 && matches(name)) found.push({ mailbox, count });
     });
@@ -115,7 +109,7 @@ export class Inspector {
   }
 
   async subscriptions({ search, offset, limit }: PageQuery): Promise<views.Listing<views.SubscriptionView>> {
-    const { directory } = this.#dispatcher;
+    const { directory } = this.#parts;
     const matches = searchFor(search);
     const roster = await this.#roster.inOrder();
     function* all(): Generator<readonly [string, Subscription]> {
@@ -139,16 +133,15 @@ export class Inspector {
     return { total, offset, items };
   }
 
-  /** The newest first, like `losses`. */
   handovers(query: PageQuery): views.Listing<views.HandoverView> {
     const matches = searchFor(query.search);
-    const found = this.#context.history.handovers.filter(({ device, from, to }) => matches(device, from, to));
+    const found = this.#parts.history.handovers.filter(({ device, from, to }) => matches(device, from, to));
     return pageOf(found.reverse(), query, ({ wallMs, ...rest }) => ({ ...rest, at: new Date(wallMs).toISOString() }));
   }
 
   losses(query: PageQuery): views.Listing<views.LossView> {
     const matches = searchFor(query.search);
-    const found = this.#context.history.losses.filter((burst) =>
+    const found = this.#parts.history.losses.filter((burst) =>
       matches(readStreamKey(burst.streamKey).sender, addressOf(burst), burst.fate),
     );
     return pageOf(found.reverse(), query, (burst) => {
@@ -171,7 +164,7 @@ export class Inspector {
   }
 
   calls(query: CallQuery): Promise<views.CallsView> {
-    return new CallSearch(this.#context, this.#dispatcher, this.#tupleViews, query).run();
+    return new CallSearch(this.#context, this.#parts, this.#tupleViews, query).run();
   }
 
   #since(atMs: number): number {
@@ -179,7 +172,7 @@ export class Inspector {
   }
 
   #linkTo(domain: string): Pick<views.DomainView, 'link' | 'via' | 'rttMs' | 'downForMs'> {
-    const { neighbours } = this.#dispatcher;
+    const { neighbours } = this.#parts;
     if (domain === this.#context.domain) return { link: 'self', via: [], rttMs: null, downForMs: null };
     const hop = neighbours.hopTo(domain);
     if (hop !== undefined)
@@ -187,35 +180,30 @@ export class Inspector {
     return { link: 'down', via: [], rttMs: null, downForMs: this.#since(neighbours.unreachableSince(domain)) };
   }
 
-  #borderWith(domain: string): Pick<views.DomainView, 'outbound' | 'inbound' | 'keptBack'> {
-    const { borders } = this.#dispatcher.neighbours;
-    const [outbound, inbound] = [borders.outbound(domain)?.texts ?? [], borders.inbound(domain)?.texts ?? []];
-    return { outbound, inbound, keptBack: borders.keptBack(domain) };
-  }
-
   #stateOf(location: Location): views.DeviceState {
-    if (this.#dispatcher.devices.isOnline(location)) return 'online';
+    if (this.#parts.devices.isOnline(location)) return 'online';
     return location.online && location.host !== this.#context.domain ? 'unreachable' : 'offline';
   }
 
   #deviceView(location: Location, backlog: number): views.DeviceView {
-    const { devices, directory } = this.#dispatcher;
+    const { devices, directory } = this.#parts;
     const { device, host, seenAtMs } = location;
-    const [state, visitor] = [this.#stateOf(location), devices.visitorOf(device)];
+    const [state, connection] = [this.#stateOf(location), devices.connectionOf(device)];
     return {
       device,
       domain: host,
       state,
       offlineForMs: state === 'offline' ? this.#since(seenAtMs) : null,
-      rttMs: visitor === undefined ? null : toHundredths(visitor.rttMs),
-      peers: visitor === undefined ? null : [...visitor.lanes].filter((lane) => lane !== '').slice(0, PEERS_SHOWN),
+      rttMs: connection === undefined ? null : toHundredths(connection.rttMs),
+      peers:
+        connection === undefined ? null : [...connection.lanes].filter((lane) => lane !== '').slice(0, PEERS_SHOWN),
       subscriptions: directory.subscriptionsOf(device).length,
       backlog,
     };
   }
 
   async #mailboxView({ name, lanes: allLanes, count }: Mailbox): Promise<views.MailboxView> {
-    const { routes } = this.#dispatcher;
+    const { routes } = this.#parts;
     const inUse = [...allLanes.values()].filter((lane) => lane.count > 0).sort((a, b) => b.count - a.count);
     const bytes = inUse.reduce((sum, lane) => sum + lane.bytes, 0);
     const host = routes.hostOf(name);

@@ -1,14 +1,7 @@
 import type { Clock } from '../../../shared/base/clock.js';
-import type { Listing } from './views.js';
+import type { Listing, PageQuery } from '../../api-views.js';
 
 const VISITS_PER_TURN = 500;
-
-export interface PageQuery {
-  /** Keeps the items that contain this, in any case. */
-  readonly search: string;
-  readonly offset: number;
-  readonly limit: number;
-}
 
 /** Visits a collection of any size, and lets the mediator get on with its work in between. */
 export async function walk<Item>(clock: Clock, items: Iterable<Item>, visit: (item: Item) => void): Promise<void> {

@@ -4,10 +4,12 @@ import { EsperantoError } from '../../../shared/base/errors.js';
 import { Kind, Withdrawal } from '../../../shared/protocol/gen/pdu_pb.js';
 import { type Route, Tuple } from '../../../shared/protocol/tuple.js';
 import { readParams } from '../../../shared/protocol/values/params.js';
-import type { Context } from '../../context.js';
-import type { Entry } from '../../queues/entry.js';
+import type { TupleView } from '../../api-views.js';
+import type { Needs } from '../../store/journal.js';
 import type { TupleRow } from '../../store/store.js';
-import type { TupleView } from './views.js';
+import type { Entry } from '../../queues/entry.js';
+
+type Context = Needs<'clock' | 'journal'>;
 
 const LARGEST_PREVIEWED_BYTES = 16 * 1024;
 const PREVIEW_LENGTH = 240;

@@ -1,24 +1,33 @@
-import type { FilterTable } from '../../../shared/protocol/gen/pdu_pb.js';
+import { create } from '@bufbuild/protobuf';
+import { type Announce, type FilterTable, SubscriptionSchema } from '../../../shared/protocol/gen/pdu_pb.js';
+import type { ControlPdu } from '../../../shared/protocol/hop.js';
 import type { Tuple } from '../../../shared/protocol/tuple.js';
-import type { Context } from '../../context.js';
-import type { Passage } from '../../links/links.js';
+import type { ControlHandler, ControlSink, LinkPolicy, Passage } from '../../contracts.js';
+import type { Needs } from '../../store/journal.js';
+import { checkTable } from '../../links/filter-table.js';
+import { filterOf } from '../../services/events/subscribers.js';
 import { FilterTables } from './filter-tables.js';
 import { PathFilter } from './path-filter.js';
 
+type Context = Needs<'domain' | 'counts' | 'journal'>;
+
 /** The present path to a domain. Without filters it has no sieves, and nothing to pay for. */
 interface Path {
+  readonly neighbour: ControlSink;
   readonly via: readonly string[];
   readonly outbound: PathFilter | undefined;
   readonly inbound: PathFilter | undefined;
   /** The domains whose tables came with the path. */
   readonly witnessed: Set<string>;
+  /** The tables that have been sent over it, by domain. */
+  readonly introduced: Map<string, FilterTable>;
 }
 
 /**
  * Judges events by link filters: those that the mediators on a path have for one another, and those between each of
  * them and each domain on the event's trail. A domain that cannot be reached has no path, and so none yet.
  */
-export class FiltersByDomain {
+export class FiltersByDomain implements LinkPolicy, ControlHandler {
   readonly tables: FilterTables;
   readonly #context: Context;
   readonly #paths = new Map<string, Path>();
@@ -30,7 +39,6 @@ export class FiltersByDomain {
     this.tables = new FilterTables(context.journal, own);
   }
 
-  /** Whether any event may have a filter to pass. */
   get hasFilters(): boolean {
     return this.#filteredPaths > 0 || !this.tables.isEmpty;
   }
@@ -43,15 +51,27 @@ export class FiltersByDomain {
     return this.#paths.get(domain)?.inbound;
   }
 
-  /** After a reroute, this replaces the filters of the old path. */
-  open(domain: string, { via, outbound, inbound, tables }: Passage): void {
+  isFiltered(domain: string): boolean {
+    return (this.outbound(domain) ?? this.inbound(domain)) !== undefined;
+  }
+
+  open(domain: string, { via, outbound, inbound, tables }: Passage, neighbour: ControlSink): void {
     this.close(domain);
     const sieveOf = (texts: readonly string[]): PathFilter | undefined =>
       texts.length === 0 ? undefined : PathFilter.of(texts);
     const witnessed = new Set(tables.map((table) => table.domain));
-    this.#paths.set(domain, { via, outbound: sieveOf(outbound), inbound: sieveOf(inbound), witnessed });
+    this.#paths.set(domain, {
+      neighbour,
+      via,
+      outbound: sieveOf(outbound),
+      inbound: sieveOf(inbound),
+      witnessed,
+      introduced: new Map(),
+    });
     if (outbound.length > 0) this.#filteredPaths++;
     for (const table of tables) this.tables.witness(table);
+    // An older relay drops the tables that come with a path, both ways.
+    if (!witnessed.has(domain)) neighbour.control({ case: 'filterTable', value: this.tables.own });
   }
 
   close(domain: string): void {
@@ -59,17 +79,14 @@ export class FiltersByDomain {
     this.#paths.delete(domain);
   }
 
-  /** Whether the path to one domain brought the table of another, or of that one. */
-  hasWitnessed(domain: string, owner: string): boolean {
-    return this.#paths.get(domain)?.witnessed.has(owner) === true;
-  }
-
   /** A table that the mediator of `teller` has sent by itself. What its owner says outranks what others remember. */
-  told(teller: string, table: FilterTable): void {
+  control(pdu: ControlPdu, teller: string): void {
+    if (pdu.case !== 'filterTable') return;
+    const table = checkTable(pdu.value);
     if (table.domain === teller) {
       this.#paths.get(teller)?.witnessed.add(teller);
       this.tables.witness(table);
-    } else if (!this.hasWitnessed(table.domain, table.domain)) this.tables.hear(table);
+    } else if (this.#paths.get(table.domain)?.witnessed.has(table.domain) !== true) this.tables.hear(table);
   }
 
   mayLeave(event: Tuple, trail: readonly string[], domain: string): boolean {
@@ -85,28 +102,48 @@ export class FiltersByDomain {
     return this.#barrier(event, trail, [...(this.#paths.get(domain)?.via ?? []), this.#context.domain]) === undefined;
   }
 
-  /** The domain from which its publisher has brought an event that may not reach this one, if there is any. */
   barrierToHere(event: Tuple, sentTo: readonly string[]): string | undefined {
     return sentTo.length === 0 ? undefined : this.#barrier(event, sentTo, [this.#context.domain]);
   }
 
+  /** Sends the link filters of these domains ahead of something that they bind. The reader may never have met them. */
+  introduce(to: string, domains: readonly string[]): void {
+    const path = this.#paths.get(to);
+    if (path === undefined || this.tables.isEmpty) return;
+    for (const domain of domains) {
+      const table = domain === this.#context.domain || domain === to ? undefined : this.tables.of(domain);
+      if (table === undefined || path.introduced.get(domain) === table) continue;
+      path.introduced.set(domain, table);
+      path.neighbour.control({ case: 'filterTable', value: table });
+    }
+  }
+
+  announcementFor(domain: string, announce: Announce): Announce {
+    return withhold(announce, this.#sievesForTelling(domain, announce.presence?.host ?? ''));
+  }
+
+  /** For an operator: the filters on the present path, and the event copies for or from the domain that were kept back. */
+  describe(domain: string): { outbound: readonly string[]; inbound: readonly string[]; keptBack: number } {
+    const { outbound, inbound } = this.#paths.get(domain) ?? {};
+    return {
+      outbound: outbound?.texts ?? [],
+      inbound: inbound?.texts ?? [],
+      keptBack: this.#keptBack.get(domain) ?? 0,
+    };
+  }
+
+  countKeptBack(domain: string): void {
+    this.#keptBack.set(domain, (this.#keptBack.get(domain) ?? 0) + 1);
+    this.#context.counts.keptBack++;
+  }
+
   /** What rules out a subscription at `host` for a domain that we tell of it, or for a relay that would read it. */
-  sievesForTelling(domain: string, host: string): PathFilter[] {
+  #sievesForTelling(domain: string, host: string): PathFilter[] {
     const path = this.#paths.get(domain);
     const own = path?.inbound === undefined ? [] : [path.inbound];
     if (path === undefined || this.tables.isEmpty || host === this.#context.domain) return own;
     const between = [...path.via, domain].map((reader) => this.tables.between(reader, host));
     return [...own, ...between.filter(({ length }) => length > 0).map((sieves) => sieves.reduce((a, b) => a.and(b)))];
-  }
-
-  /** Event copies for or from the domain. */
-  keptBack(domain: string): number {
-    return this.#keptBack.get(domain) ?? 0;
-  }
-
-  countKeptBack(domain: string): void {
-    this.#keptBack.set(domain, this.keptBack(domain) + 1);
-    this.#context.counts.keptBack++;
   }
 
   /** The first domain of the trail that keeps the event from one of those ahead, or that one of them takes no such event from. */
@@ -115,4 +152,18 @@ export class FiltersByDomain {
       ahead.some((to) => this.tables.between(from, to).some((sieve) => !sieve.passes(event))),
     );
   }
+}
+
+/**
+ * The announcement without the subscriptions that any one of the sieves rules out. Those cross as bare ids, which let the
+ * mediators there hand the device's events over, and keep its named subscriptions alive if it moves to them.
+ */
+function withhold(announce: Announce, sieves: readonly PathFilter[]): Announce {
+  if (sieves.length === 0) return announce;
+  const subscribe = announce.subscribe.map((subscription) => {
+    const filter = filterOf(subscription);
+    if (filter === undefined || !sieves.some((sieve) => sieve.excludes(filter))) return subscription;
+    return create(SubscriptionSchema, { id: subscription.id, leaseMs: subscription.leaseMs, withheld: true });
+  });
+  return { ...announce, subscribe };
 }

@@ -2,10 +2,11 @@ import { excludes } from '../../../shared/match/language/exclusion.js';
 import type { Filter } from '../../../shared/match/language/filter.js';
 import { isGraded } from '../../../shared/match/language/graded.js';
 import type { Tuple } from '../../../shared/protocol/tuple.js';
+import type { Narrowing } from '../../contracts.js';
 import { attributesOf, filterOf } from '../../services/events/subscribers.js';
 
 /** Link filters that an event must satisfy all of, such as those in one direction of a path. */
-export class PathFilter {
+export class PathFilter implements Narrowing {
   readonly texts: readonly string[];
   /** Undefined if nothing passes: one of them is `false`, or only a newer mediator understands it. */
   readonly #filters: readonly Filter[] | undefined;
@@ -36,7 +37,6 @@ export class PathFilter {
     return this.#latest.passes;
   }
 
-  /** Whether it is certain that no event which passes matches the filter. */
   excludes(filter: Filter): boolean {
     return this.#filters === undefined || excludes(this.#filters, filter);
   }

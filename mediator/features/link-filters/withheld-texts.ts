@@ -1,22 +1,26 @@
 import type { Announce, Presence, Subscription } from '../../../shared/protocol/gen/pdu_pb.js';
-import type { Sink } from '../../../shared/protocol/hop.js';
 import { isNamed } from '../../../shared/protocol/topics.js';
+import type { ControlSink } from '../../contracts.js';
 import type { DeviceManager } from '../../routing/device-manager.js';
-import { compareEpochs, type Directory, type Location } from '../../routing/directory.js';
-import { isWithheld } from './withholding.js';
+import {
+  compareEpochs,
+  type Directory,
+  isWithheld,
+  type Location,
+  type MergeVerdict,
+} from '../../routing/directory.js';
+import type { AnnouncementReader } from '../../sessions/neighbour-session.js';
 
 interface Neighbour {
   readonly domain: string;
-  readonly hop: Pick<Sink<never>, 'control'>;
+  readonly hop: ControlSink;
 }
-
-type Verdict = ReturnType<Directory['merge']>;
 
 /**
  * Takes one neighbour's announcements into the directory. Under link filters two announcements of one revision can
  * differ in what they withhold, and the host's is the one that counts, since it came by the path that events take.
  */
-export class WithheldTexts {
+export class WithheldTexts implements AnnouncementReader {
   readonly #domain: string;
   readonly #neighbour: Neighbour;
   readonly #directory: Directory;
@@ -29,14 +33,14 @@ export class WithheldTexts {
     this.#devices = devices;
   }
 
-  merge(presence: Presence, heard: Announce): Verdict {
+  merge(presence: Presence, heard: Announce): MergeVerdict {
     const announce = this.#withKnownTexts(presence, heard);
     const verdict = this.#directory.merge(presence, announce);
     const location = this.#directory.find(presence.device);
     if (location?.process !== presence.process || compareEpochs(location, presence) !== 0) return verdict;
-    if (location.host === this.#domain) this.#inherit(location, announce);
+    if (location.host === this.#domain) this.#takeLacking(location, announce);
     if (location.host !== this.#neighbour.domain) return verdict;
-    this.#bequeath(location, heard.lacking);
+    this.#sendLacking(location, heard.lacking);
     if (verdict !== 'stale' || !this.#involvesWithheld(location, announce)) return verdict;
     if (!announce.whole) return 'gap';
     if (presence.revision === location.revision) this.#directory.update(location, announce);
@@ -60,7 +64,7 @@ export class WithheldTexts {
   }
 
   /** A named subscription belongs to its device, and so goes in full to wherever that is, past any filter. */
-  #bequeath(location: Location, lacking: readonly string[]): void {
+  #sendLacking(location: Location, lacking: readonly string[]): void {
     const subscribe = lacking
       .filter(isNamed)
       .flatMap((id) => this.#directory.subscription(location.device, id) ?? [])
@@ -70,7 +74,7 @@ export class WithheldTexts {
     this.#neighbour.hop.control({ case: 'announce', value });
   }
 
-  #inherit({ device }: Location, announce: Announce): void {
+  #takeLacking({ device }: Location, announce: Announce): void {
     const isLacking = ({ id, withheld }: Subscription): boolean =>
       !withheld && this.#directory.subscription(device, id)?.withheld === true;
     const subscribe = announce.subscribe.filter(isLacking);

@@ -4,12 +4,19 @@ import { checkOptionNames } from '../../../shared/base/spelling.js';
 import { checkName, homeOf, isDeviceId } from '../../../shared/protocol/address.js';
 import { EVENT_LANE } from '../../../shared/protocol/tuple.js';
 import { isRecord } from '../../../shared/protocol/values/codec.js';
-import type { Context } from '../../context.js';
-import type { Dispatcher } from '../../routing/dispatcher.js';
-import type { ConnectedDevice } from '../../routing/connected-device.js';
-import { areSame, type Holdings, NO_HOLDINGS } from './holdings.js';
+import type { ControlHandler, ControlSink } from '../../contracts.js';
+import type { Needs } from '../../store/journal.js';
+import type { TupleManager } from '../../queues/tuple-manager.js';
+import type { DeviceManager } from '../../routing/device-manager.js';
+import type { Directory } from '../../routing/directory.js';
+import type { Neighbours } from '../../routing/neighbours.js';
+import type { ConnectedDevice, Routes } from '../../routing/routes.js';
+import type { SharedSpace } from '../../services/space/shared-space.js';
+import type { DeviceAdmission } from '../../sessions/device-admission.js';
+import { areSame, type Holdings, type NeighbourReports, NO_HOLDINGS } from './neighbour-reports.js';
 import { type DrainCause, type DrainOptions, type DrainReport, type DrainState, obstacleOf } from './report.js';
-import { separatedGroups } from './separation.js';
+
+type Context = Needs<'domain' | 'clock' | 'log'>;
 
 const DEFAULT_TIMEOUT_MS = 300_000;
 const STEP_MS = 100;
@@ -23,6 +30,18 @@ const TRIES_BEFORE_STUCK = 2;
 const ARRIVAL_WAIT_MS = 1_000;
 /** How long a link gets to come back before it is counted out. */
 const LINK_WAIT_MS = 3_000;
+
+interface DrainParts {
+  readonly admission: DeviceAdmission;
+  readonly devices: DeviceManager;
+  readonly directory: Directory;
+  readonly neighbours: Neighbours;
+  readonly reports: NeighbourReports;
+  readonly retained: { readonly size: number };
+  readonly routes: Pick<Routes, 'hostOf'>;
+  readonly space: Pick<SharedSpace, 'address' | 'size'>;
+  readonly tuples: TupleManager;
+}
 
 /** The asking of one process to leave. It outlasts a connection, since a process may be sent back. */
 interface Asking {
@@ -49,9 +68,9 @@ interface Survey {
  * Empties a mediator before it is stopped. It moves no tuple itself: devices are asked to connect elsewhere, absent
  * ones are given another host in the directory, and their mailboxes follow as in any handover.
  */
-export class Drain {
+export class Drain implements ControlHandler {
   readonly #context: Context;
-  readonly #dispatcher: Dispatcher;
+  readonly #parts: DrainParts;
   readonly #askings = new Map<string, Asking>();
   readonly #waiters = new Set<Waiter>();
   #to: string | undefined;
@@ -63,20 +82,37 @@ export class Drain {
   #toldHoldings = NO_HOLDINGS;
   #isClosed = false;
 
-  constructor(context: Context, dispatcher: Dispatcher) {
+  constructor(context: Context, parts: DrainParts) {
     this.#context = context;
-    this.#dispatcher = dispatcher;
-    dispatcher.neighbours.holdings.own = () => (this.isActive ? this.#stays() : NO_HOLDINGS);
+    this.#parts = parts;
   }
 
   get isActive(): boolean {
     return this.#state !== 'serving';
   }
 
+  /** Other mediators ask this before they retire this one. */
+  get isDrained(): boolean {
+    return this.isActive && this.report().state === 'drained';
+  }
+
+  /** Known to others only during a drain. */
+  get holdings(): Holdings {
+    return this.isActive ? this.#stays() : NO_HOLDINGS;
+  }
+
+  answer(): Holdings & { drained: boolean } {
+    return { drained: this.isDrained, ...this.holdings };
+  }
+
+  linked(_domain: string, neighbour: ControlSink): void {
+    if (!areSame(this.holdings, NO_HOLDINGS)) neighbour.control({ case: 'told', value: this.answer() });
+  }
+
   /** Begins, or changes the target of a drain that is under way. */
   start(to: string | undefined): void {
     const { clock, domain, log } = this.#context;
-    const { desk, neighbours } = this.#dispatcher;
+    const { admission, neighbours } = this.#parts;
     if (this.#isClosed) throw stopped(domain);
     if (to !== undefined && !neighbours.knows(checkName(to, 'The domain to drain to'))) {
       const others = [...neighbours.reachable].slice(0, 8).join(', ');
@@ -85,7 +121,7 @@ export class Drain {
     }
     this.#reset('draining');
     [this.#to, this.#movedAtMs] = [to, clock.now()];
-    desk.setDraining({ to, mustStay: (device) => this.#fence()(device) });
+    admission.setDraining({ to, mustStay: (device) => this.#keptByFilters()(device) });
     // A drain that is blocked never gets to ask again.
     neighbours.ask({ wantsLinks: true, impatient: true }, () => undefined);
     log.info({ to }, 'The mediator is draining.');
@@ -104,14 +140,14 @@ export class Drain {
     if (!this.isActive) return;
     this.#reset('serving');
     this.#to = undefined;
-    this.#dispatcher.desk.setDraining(undefined);
+    this.#parts.admission.setDraining(undefined);
     this.#tellHoldings();
     this.#context.log.info({}, 'The drain is cancelled.');
     this.#tellWaiters();
   }
 
   report(): DrainReport {
-    const { desk, neighbours } = this.#dispatcher;
+    const { admission, neighbours } = this.#parts;
     const survey = this.#survey();
     const hasRefilled = this.#state === 'drained' && !isEmpty(survey);
     return {
@@ -120,8 +156,8 @@ export class Drain {
       left: survey.left,
       stays: this.#stays(),
       obstacles: [...survey.held].map(([cause, names]) => obstacleOf(cause, names, this.#to)),
-      separates: this.isActive ? separatedGroups(neighbours) : [],
-      standbys: desk.standbys.length,
+      separates: this.isActive ? this.#parts.reports.separatedGroups(neighbours.reachable) : [],
+      standbys: admission.standbys.length,
     };
   }
 
@@ -140,13 +176,13 @@ export class Drain {
 
   #step(): void {
     const { clock } = this.#context;
-    const { desk, devices } = this.#dispatcher;
+    const { admission, devices } = this.#parts;
     this.#tellHoldings();
     this.#askDevices();
     const survey = this.#survey();
     for (const device of survey.toRehost.slice(0, ABSENT_DEVICES_PER_STEP)) {
-      const keeper = desk.neighbourhood.keeper(homeOf(device), this.#to);
-      if (keeper !== undefined) devices.rehost(device, keeper);
+      const newHost = admission.targets.hostForAbsent(homeOf(device), this.#to);
+      if (newHost !== undefined) devices.rehost(device, newHost);
     }
     if (survey.isMoving) this.#movedAtMs = clock.now();
     if (isEmpty(survey)) this.#confirm();
@@ -159,17 +195,17 @@ export class Drain {
   }
 
   #stays(): Holdings {
-    const { events, space } = this.#dispatcher;
-    return { spaceTuples: space.size, retainedEvents: events.retained.size };
+    const { retained, space } = this.#parts;
+    return { spaceTuples: space.size, retainedEvents: retained.size };
   }
 
   /** The others cannot ask once this mediator has stopped, and that may be when they are told to retire it. */
   #tellHoldings(): void {
-    const { neighbours } = this.#dispatcher;
-    const holdings = neighbours.holdings.own();
+    const { neighbours } = this.#parts;
+    const holdings = this.holdings;
     if (areSame(holdings, this.#toldHoldings)) return;
     this.#toldHoldings = holdings;
-    neighbours.broadcast({ case: 'told', value: { drained: this.#dispatcher.isDrained(), ...holdings } });
+    neighbours.broadcast({ case: 'told', value: this.answer() });
   }
 
   /** Announcements and marks have no receipts, so the others are asked whether they have had them. */
@@ -177,7 +213,7 @@ export class Drain {
     if (this.#emptiness !== undefined) return;
     const emptiness = (this.#emptiness = {});
     this.#state = 'draining';
-    this.#dispatcher.neighbours.ask({ wantsLinks: true, impatient: false }, () => {
+    this.#parts.neighbours.ask({ wantsLinks: true, impatient: false }, () => {
       if (this.#emptiness !== emptiness) return;
       this.#state = 'drained';
       this.#context.log.info({}, 'The mediator is drained.');
@@ -185,59 +221,59 @@ export class Drain {
   }
 
   /** Tells which devices link filters keep here: all, or with a target beyond them, those whose events they might discard. */
-  #fence(): (device: string) => boolean {
-    const { desk, tuples } = this.#dispatcher;
-    if (!desk.neighbourhood.isFencedIn(this.#to)) return () => false;
+  #keptByFilters(): (device: string) => boolean {
+    const { admission, tuples } = this.#parts;
+    if (!admission.targets.areAllFiltered(this.#to)) return () => false;
     return (device) => this.#to === undefined || (tuples.find(device)?.lanes.get(EVENT_LANE)?.count ?? 0) > 0;
   }
 
   #askDevices(): void {
-    const { desk } = this.#dispatcher;
+    const { admission } = this.#parts;
     const nowMs = this.#context.clock.now();
-    const mustStay = this.#fence();
+    const mustStay = this.#keptByFilters();
     let asked = 0;
-    for (const visitor of desk.admitted) {
-      if (mustStay(visitor.greeting.device)) continue;
-      const asking = this.#askings.get(processOf(visitor)) ?? { asked: undefined, failures: 0, nextAtMs: nowMs };
+    for (const connection of admission.admitted) {
+      if (mustStay(connection.greeting.device)) continue;
+      const asking = this.#askings.get(processOf(connection)) ?? { asked: undefined, failures: 0, nextAtMs: nowMs };
       // It has answered that it found no other mediator, or has come back from one that had no room.
-      if (asking.asked !== undefined && (asking.asked !== visitor || desk.isStuck(visitor))) {
+      if (asking.asked !== undefined && (asking.asked !== connection || admission.isStuck(connection))) {
         asking.asked = undefined;
         asking.nextAtMs = nowMs + Math.min(ASK_AGAIN_MS.longest, ASK_AGAIN_MS.first * 2 ** asking.failures++);
       }
       if (asking.nextAtMs > nowMs || asked === DEVICES_PER_STEP) continue;
       asked++;
-      [asking.asked, asking.nextAtMs] = [visitor, nowMs + ASK_AGAIN_MS.longest];
-      this.#askings.set(processOf(visitor), asking);
-      desk.redirect(visitor);
+      [asking.asked, asking.nextAtMs] = [connection, nowMs + ASK_AGAIN_MS.longest];
+      this.#askings.set(processOf(connection), asking);
+      admission.redirect(connection);
     }
-    if (desk.admitted.size + desk.redirectedCount === 0 && this.#state === 'drained') this.#askings.clear();
+    if (admission.admitted.size + admission.redirectedCount === 0 && this.#state === 'drained') this.#askings.clear();
   }
 
   #survey(): Survey {
     const { clock, domain } = this.#context;
-    const { desk, devices, directory, neighbours, routes, space, tuples } = this.#dispatcher;
-    const hasKeeper = desk.neighbourhood.openDomains(this.#to).length > 0;
-    const left = { devices: desk.admitted.size, absentDevices: 0, tuples: 0 };
+    const { admission, devices, directory, neighbours, routes, space, tuples } = this.#parts;
+    const hasNewHost = admission.targets.openDomains(this.#to).length > 0;
+    const left = { devices: admission.admitted.size, absentDevices: 0, tuples: 0 };
     const [toRehost, held] = [new Array<string>(), new Map<DrainCause, Set<string>>()];
-    const mustStay = this.#fence();
+    const mustStay = this.#keptByFilters();
     let isMoving = false;
     const hold = (cause: DrainCause, name: string): void => {
       if (this.isActive) held.set(cause, (held.get(cause) ?? new Set<string>()).add(name));
     };
     const rehost = (device: string, isDue: boolean): void => {
       if (mustStay(device)) return hold('link_filter', device);
-      if (!hasKeeper) return hold('no_neighbour', device);
+      if (!hasNewHost) return hold('no_neighbour', device);
       isMoving = true;
       if (isDue) toRehost.push(device);
     };
 
-    for (const visitor of desk.admitted) {
-      if (mustStay(visitor.greeting.device)) hold('link_filter', visitor.greeting.device);
-      else if ((this.#askings.get(processOf(visitor))?.failures ?? 0) < TRIES_BEFORE_STUCK) isMoving = true;
-      else hold(hasKeeper ? 'device_stuck' : 'no_neighbour', visitor.greeting.device);
+    for (const connection of admission.admitted) {
+      if (mustStay(connection.greeting.device)) hold('link_filter', connection.greeting.device);
+      else if ((this.#askings.get(processOf(connection))?.failures ?? 0) < TRIES_BEFORE_STUCK) isMoving = true;
+      else hold(hasNewHost ? 'device_stuck' : 'no_neighbour', connection.greeting.device);
     }
     for (const { device, host, seenAtMs } of directory.all()) {
-      if (host !== domain || devices.visitorOf(device) !== undefined) continue;
+      if (host !== domain || devices.connectionOf(device) !== undefined) continue;
       left.absentDevices++;
       rehost(device, seenAtMs <= clock.now() - ARRIVAL_WAIT_MS);
     }
@@ -251,7 +287,7 @@ export class Drain {
       } else if (neighbours.hopTo(host) !== undefined) isMoving = true;
       else if (!isDeviceId(name) || !neighbours.knows(host)) hold('host_unreachable', name);
       // Another host would have the device's subscriptions in full, on this side of the filter that withholds them.
-      else if (desk.neighbourhood.isFiltered(host)) hold('host_unreachable', name);
+      else if (admission.targets.isFiltered(host)) hold('host_unreachable', name);
       else rehost(name, neighbours.unreachableSince(host) <= clock.now() - LINK_WAIT_MS);
     }
     return { left, toRehost, held, isMoving };

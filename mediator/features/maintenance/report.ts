@@ -1,4 +1,4 @@
-import type { Holdings } from './holdings.js';
+import type { Holdings } from './neighbour-reports.js';
 
 /** `blocked` says that something is left which cannot leave as things stand. The mediator goes on trying. */
 export type DrainState = 'serving' | 'draining' | 'drained' | 'blocked';

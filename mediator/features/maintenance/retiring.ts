@@ -4,10 +4,14 @@ import { checkOptionNames, suggest } from '../../../shared/base/spelling.js';
 import { checkName } from '../../../shared/protocol/address.js';
 import { type Retirement, RetirementSchema } from '../../../shared/protocol/gen/pdu_pb.js';
 import { isRecord } from '../../../shared/protocol/values/codec.js';
-import type { Context } from '../../context.js';
-import type { Dispatcher } from '../../routing/dispatcher.js';
-import { areSame, type Holdings, NO_HOLDINGS } from './holdings.js';
-import { MOST_RETIREMENTS } from '../../routing/retirements.js';
+import type { Needs } from '../../store/journal.js';
+import type { Directory } from '../../routing/directory.js';
+import type { Neighbours } from '../../routing/neighbours.js';
+import { MOST_RETIREMENTS, type Retirements } from '../../routing/retirements.js';
+import type { Drain } from './drain.js';
+import { areSame, type Holdings, type NeighbourReports, NO_HOLDINGS } from './neighbour-reports.js';
+
+type Context = Needs<'domain' | 'clock' | 'journal'>;
 
 /** How long a mediator that retires itself waits to hear the news back from another. */
 const ECHO_WAIT = { stepMs: 50, steps: 200 } as const;
@@ -39,28 +43,36 @@ export interface RetirementPlan {
 
 export type RetirementResult = RetirementView & Pick<RetirementPlan, 'unreachableDomains'>;
 
+interface RetiringParts {
+  readonly directory: Directory;
+  readonly drain: Pick<Drain, 'isDrained' | 'holdings'>;
+  readonly neighbours: Neighbours;
+  readonly reports: NeighbourReports;
+  readonly retirements: Retirements;
+}
+
 /** An operator's request to retire a domain: whether it may be granted, and granting it. */
 export class Retiring {
   readonly #context: Context;
-  readonly #dispatcher: Dispatcher;
+  readonly #parts: RetiringParts;
 
-  constructor(context: Context, dispatcher: Dispatcher) {
+  constructor(context: Context, parts: RetiringParts) {
     this.#context = context;
-    this.#dispatcher = dispatcher;
+    this.#parts = parts;
   }
 
   list(): RetirementView[] {
-    return this.#context.retirements.all.map(viewOf);
+    return this.#parts.retirements.all.map(viewOf);
   }
 
   /** Changes nothing. Throws what `retire` would. */
   async plan(name: unknown, options: RetireOptions = {}): Promise<RetirementPlan> {
     const domain = checkName(name, 'The domain');
     const mayDiscard = checkDiscard(options);
-    const { directory, neighbours } = this.#dispatcher;
+    const { directory, drain, neighbours, reports } = this.#parts;
     await this.#hearFromAll();
     const state = this.#stateOf(domain);
-    const holdings = domain === this.#context.domain ? neighbours.holdings.own() : neighbours.holdings.of(domain);
+    const holdings = domain === this.#context.domain ? drain.holdings : reports.holdingsOf(domain);
     const discards = state === 'retired' ? NO_HOLDINGS : holdings;
     if (!mayDiscard && !areSame(discards, NO_HOLDINGS)) throw wouldLose(domain, state, discards);
     const downForMs = this.#context.clock.now() - neighbours.unreachableSince(domain);
@@ -76,8 +88,8 @@ export class Retiring {
 
   /** Resolves once the retirement is stored, and on its way to every mediator that can be reached. */
   async retire(name: unknown, options?: RetireOptions): Promise<RetirementResult> {
-    const { clock, journal, retirements, domain: by } = this.#context;
-    const { neighbours } = this.#dispatcher;
+    const { clock, journal, domain: by } = this.#context;
+    const { neighbours, retirements } = this.#parts;
     const { domain, state, unreachableDomains } = await this.plan(name, options);
     if (state !== 'retired') {
       const retirement = create(RetirementSchema, { domain, by, wallTime: clock.wall() });
@@ -100,12 +112,12 @@ export class Retiring {
   }
 
   #hearFromAll(): Promise<unknown> {
-    return new Promise((resolve) => this.#dispatcher.neighbours.ask({ impatient: true }, resolve));
+    return new Promise((resolve) => this.#parts.neighbours.ask({ impatient: true }, resolve));
   }
 
   #stateOf(domain: string): RetirementPlan['state'] {
-    const { neighbours } = this.#dispatcher;
-    const { retirements, domain: own } = this.#context;
+    const { drain, neighbours, reports, retirements } = this.#parts;
+    const own = this.#context.domain;
     if (retirements.has(domain)) return 'retired';
     if (retirements.dismissal !== undefined) throw retirements.dismissal;
     if (domain !== own && !neighbours.knows(domain)) {
@@ -117,7 +129,7 @@ export class Retiring {
       throw new EsperantoError('resource_exhausted', message);
     }
     if (domain !== own && neighbours.hopTo(domain) === undefined) return 'unreachable';
-    if (!(domain === own ? this.#dispatcher.isDrained() : neighbours.isDrained(domain))) {
+    if (!(domain === own ? drain.isDrained : reports.isDrained(domain))) {
       throw new EsperantoError(
         'failed_precondition',
         `The mediator of ${domain} is running and has not been drained, so what it holds would be lost. ` +

@@ -1,7 +1,6 @@
 import type { UsageRecord_Totals } from '../../../shared/protocol/gen/usage_pb.js';
 
 export const ROLES = ['producer', 'consumer'] as const;
-export type Role = (typeof ROLES)[number];
 export type Totals = Omit<UsageRecord_Totals, '$typeName' | '$unknown'>;
 
 /** One role of one device, since the open sheet was begun. */

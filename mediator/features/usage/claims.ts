@@ -1,11 +1,12 @@
-import { Alarm } from '../../../shared/base/clock.js';
 import { MalformedError } from '../../../shared/base/bytes.js';
+import { Alarm } from '../../../shared/base/clock.js';
 import { RangeSet } from '../../../shared/base/collections.js';
-import type { ControlInit } from '../../../shared/protocol/hop.js';
 import type { UsageClaim } from '../../../shared/protocol/gen/pdu_pb.js';
+import type { ControlPdu } from '../../../shared/protocol/hop.js';
+import type { ControlHandler, ControlSink } from '../../contracts.js';
+import type { Tally } from './tally.js';
 import type { UsageAccounts } from './usage-accounts.js';
 import type { UsageCommons } from './usage-tables.js';
-import type { Tally } from './tally.js';
 
 /** How long doubts gather before they are asked about. */
 const GATHER_MS = 100;
@@ -19,7 +20,7 @@ const MOST_DOUBTS = 250_000;
 export interface Peers {
   readonly reachable: readonly string[];
   readonly unreachable: readonly string[];
-  hopTo(domain: string): { control(pdu: ControlInit): void } | undefined;
+  hopTo(domain: string): ControlSink | undefined;
   hadTroubleSince(atMs: number): boolean;
 }
 
@@ -31,14 +32,21 @@ interface Claim {
   readonly unanswered: Set<string>;
 }
 
+/** With accounting off, nothing is counted here, and a claimant must still hear that. */
+export const NOTHING_COUNTED: ControlHandler = {
+  control: (pdu, _domain, neighbour) => {
+    if (pdu.case === 'usageClaim') neighbour.control({ case: 'usageVerdict', value: { request: pdu.value.request } });
+  },
+};
+
 /**
  * Settles who counts a tuple that may have come to several mediators. One that has counted it keeps it, and of those
  * that are in doubt, the one whose name sorts first. One that gives way remembers that, in case its own copy is late.
  */
-export class Claims {
+export class Claims implements ControlHandler {
   readonly #commons: UsageCommons;
   readonly #books: UsageAccounts;
-  readonly #peers: () => Peers;
+  readonly #peers: Peers;
   readonly #alarm: Alarm;
   /** Oldest first. */
   readonly #open = new Map<number, Claim>();
@@ -47,7 +55,7 @@ export class Claims {
   #openSize = 0;
   #lastRequest = 0;
 
-  constructor(commons: UsageCommons, books: UsageAccounts, peers: () => Peers) {
+  constructor(commons: UsageCommons, books: UsageAccounts, peers: Peers) {
     this.#commons = commons;
     this.#books = books;
     this.#peers = peers;
@@ -72,7 +80,7 @@ export class Claims {
       madeAtMs: this.#commons.clock.now(),
       streams: this.#gathered,
       size: this.#gatheredSize,
-      unanswered: new Set([...this.#peers().reachable, ...this.#peers().unreachable]),
+      unanswered: new Set([...this.#peers.reachable, ...this.#peers.unreachable]),
     };
     this.#gathered = new Map();
     this.#gatheredSize = 0;
@@ -88,8 +96,17 @@ export class Claims {
     for (const claim of this.#open.values()) if (claim.unanswered.has(domain)) this.#send(claim, domain);
   }
 
+  control(pdu: ControlPdu, domain: string, neighbour: ControlSink): void {
+    if (pdu.case === 'usageVerdict') this.#heard(domain, pdu.value);
+    if (pdu.case !== 'usageClaim') return;
+    neighbour.control({
+      case: 'usageVerdict',
+      value: { request: pdu.value.request, streams: this.#judge(domain, pdu.value) },
+    });
+  }
+
   /** Returns the streams of the verdict. */
-  judge(claimant: string, { streams }: UsageClaim): { key: string; runs: number[] }[] {
+  #judge(claimant: string, { streams }: UsageClaim): { key: string; runs: number[] }[] {
     const { clock, domain } = this.#commons;
     const kept = new Map<string, RangeSet>();
     for (const [key, seq] of tuplesOf(streams)) {
@@ -104,7 +121,7 @@ export class Claims {
     return [...kept].map(([key, seqs]) => ({ key, runs: [...seqs.bounds] }));
   }
 
-  heard(domain: string, { request, streams }: UsageClaim): void {
+  #heard(domain: string, { request, streams }: UsageClaim): void {
     const claim = this.#open.get(request);
     if (claim?.unanswered.has(domain) !== true) return;
     for (const [key, seq] of tuplesOf(streams)) {
@@ -126,7 +143,7 @@ export class Claims {
 
   /** A retired domain gives no verdict. */
   forgetRetired(): void {
-    const members = new Set([...this.#peers().reachable, ...this.#peers().unreachable]);
+    const members = new Set([...this.#peers.reachable, ...this.#peers.unreachable]);
     for (const claim of this.#open.values()) {
       for (const domain of claim.unanswered) if (!members.has(domain)) claim.unanswered.delete(domain);
       if (claim.unanswered.size === 0) this.#settle(claim);
@@ -138,12 +155,10 @@ export class Claims {
   }
 
   #send({ request, streams }: Claim, domain: string): void {
-    this.#peers()
-      .hopTo(domain)
-      ?.control({
-        case: 'usageClaim',
-        value: { request, streams: [...streams].map(([key, { seqs }]) => ({ key, runs: [...seqs.bounds] })) },
-      });
+    this.#peers.hopTo(domain)?.control({
+      case: 'usageClaim',
+      value: { request, streams: [...streams].map(([key, { seqs }]) => ({ key, runs: [...seqs.bounds] })) },
+    });
   }
 
   #cede(tally: Tally, seq: number): void {

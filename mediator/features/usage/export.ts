@@ -55,6 +55,13 @@ function csvCell(value: string | number): string {
   return /[",;\s]/.test(text) ? `"${text.replaceAll('"', '""')}"` : text;
 }
 
+/** A line for each row, and a piece of text for each period. */
+export async function* usageText(periods: AsyncIterable<UsageRow[]>, format: 'json' | 'csv'): AsyncGenerator<string> {
+  yield format === 'csv' ? CSV_HEADER : '';
+  for await (const rows of periods)
+    yield rows.map((row) => (format === 'csv' ? csvLine(row) : `${JSON.stringify(row)}\n`)).join('');
+}
+
 export function parseUsageQuery(from: string | undefined, to: string | undefined, devices: string[]): UsageQuery {
   const [fromMs, toMs] = [parseTime(from, 'from') ?? -Infinity, parseTime(to, 'to') ?? Infinity];
   if (fromMs >= toMs)

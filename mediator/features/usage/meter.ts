@@ -1,29 +1,18 @@
 import { ByteReader } from '../../../shared/base/bytes.js';
-import type { Arrival } from '../../../shared/protocol/hop.js';
 import { Withdrawal } from '../../../shared/protocol/gen/pdu_pb.js';
-import type { Role } from './account.js';
-import type { UsageAccounts } from './usage-accounts.js';
+import type { Arrival } from '../../../shared/protocol/hop.js';
+import type { Delivered, Meter, Role } from '../../contracts.js';
 import type { Claims } from './claims.js';
 import type { Tally } from './tally.js';
+import type { UsageAccounts } from './usage-accounts.js';
 
 const NOTE_TAG = { subscription: (1 << 3) | 2, ageUnknown: 2 << 3 } as const;
-
-/** What a meter reads of a mailbox's entry. */
-interface Delivered {
-  readonly route: { readonly streamKey: string };
-  readonly seq: number;
-  readonly withdrawal: Withdrawal;
-  readonly contentBytes: number;
-  readonly leaseMs: number;
-  readonly expiresAtMs: number;
-  readonly note: Uint8Array;
-}
 
 /**
  * Counts what passes over one connection. A tuple that was written after the connection began cannot have passed over
  * an earlier one, so it counts at once. Expiries only err early, so no older tuple can pass for such a one.
  */
-export class Meter {
+export class ConnectionMeter implements Meter {
   readonly #producer: Dial;
   readonly #consumer: Dial;
   readonly #beganAtMs: number;
@@ -34,7 +23,6 @@ export class Meter {
     this.#beganAtMs = beganAtMs;
   }
 
-  /** `audience` has the note of each device that an event goes to. */
   produced({ tuple, expiresAtMs, note }: Arrival, audience?: ReadonlyMap<string, Uint8Array>): void {
     if (tuple.isWithdrawn) return;
     let matches = 0;

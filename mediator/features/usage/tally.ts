@@ -1,5 +1,6 @@
 import { RangeSet } from '../../../shared/base/collections.js';
-import type { Account, Role, Side } from './account.js';
+import type { Role } from '../../contracts.js';
+import type { Account, Side } from './account.js';
 
 /** Replies and events leave gaps in a stream's numbers, so what was counted is not always one run. */
 const KEPT_RUNS = 1024;

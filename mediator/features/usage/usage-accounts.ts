@@ -1,10 +1,11 @@
 import { create, fromBinary, toBinary } from '@bufbuild/protobuf';
 import { RangeSet } from '../../../shared/base/collections.js';
-import { TallyRecordSchema } from '../../../shared/protocol/gen/usage_pb.js';
 import { sha256 } from '../../../shared/protocol/event-header.js';
-import { Account, type Role, ROLES } from './account.js';
-import type { UsageTables, UsageCommons } from './usage-tables.js';
+import { TallyRecordSchema } from '../../../shared/protocol/gen/usage_pb.js';
+import type { Role } from '../../contracts.js';
+import { Account, ROLES } from './account.js';
 import { Tally } from './tally.js';
+import type { UsageCommons, UsageTables } from './usage-tables.js';
 
 const TALLIES_TABLE = 'usage-tallies';
 const KEY_BYTES = 15;

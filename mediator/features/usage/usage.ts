@@ -1,14 +1,14 @@
 import { Alarm } from '../../../shared/base/clock.js';
 import { EsperantoError } from '../../../shared/base/errors.js';
 import { homeOf } from '../../../shared/protocol/address.js';
-import type { Role } from './account.js';
-import { UsageAccounts } from './usage-accounts.js';
+import type { Meter, Role } from '../../contracts.js';
 import { Claims, type Peers, VERDICT_WAIT_MS } from './claims.js';
 import type { UsageQuery, UsageRow } from './export.js';
-import { Meter } from './meter.js';
+import { ConnectionMeter } from './meter.js';
 import { rowsOf } from './rows.js';
-import { UsageTables, type UsageCommons } from './usage-tables.js';
 import type { UsageTerms } from './terms.js';
+import { UsageAccounts } from './usage-accounts.js';
+import { type UsageCommons, UsageTables } from './usage-tables.js';
 
 const TICK_MS = 1_000;
 const SAVE_MS = 5_000;
@@ -22,14 +22,14 @@ const TALLY_GRACE_MS = 60_000;
 export class Usage {
   readonly claims: Claims;
   readonly #commons: UsageCommons;
-  readonly #peers: () => Peers;
+  readonly #peers: Peers;
   readonly #sheets: UsageTables;
   readonly #books: UsageAccounts;
   readonly #alarm: Alarm;
   #saveAtMs = 0;
   #tidyAtMs = 0;
 
-  constructor(commons: UsageCommons, terms: UsageTerms, peers: () => Peers) {
+  constructor(commons: UsageCommons, terms: UsageTerms, peers: Peers) {
     this.#commons = commons;
     this.#peers = peers;
     this.#sheets = new UsageTables(commons, terms);
@@ -46,9 +46,8 @@ export class Usage {
     this.#alarm.ringBy(this.#commons.clock.now() + TICK_MS);
   }
 
-  /** For a connection that has just greeted. */
   meterFor(device: string): Meter {
-    return new Meter(this.#books, this.claims, device, this.#commons.clock.now());
+    return new ConnectionMeter(this.#books, this.claims, device, this.#commons.clock.now());
   }
 
   /** The store has so many more tuples and bytes, or fewer, on this one's account. Only a device has one. */
@@ -123,6 +122,6 @@ export class Usage {
     this.#books.noteHolders();
     const untilMs = nowMs - TALLY_GRACE_MS;
     // A mediator that is cut off has claims that it cannot yet make.
-    this.#books.forgetExpired(untilMs, untilMs - (this.#peers().hadTroubleSince(untilMs) ? VERDICT_WAIT_MS : 0));
+    this.#books.forgetExpired(untilMs, untilMs - (this.#peers.hadTroubleSince(untilMs) ? VERDICT_WAIT_MS : 0));
   }
 }

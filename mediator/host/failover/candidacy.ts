@@ -1,14 +1,14 @@
-import type { Carrier } from '../../../shared/transport/carrier.js';
 import { messageOf, systemCodeOf } from '../../../shared/base/errors.js';
 import { systemClock } from '../../../shared/node/platform.js';
-import type { LinkCarrier } from '../../links/links.js';
-import type { Mediator } from '../mediator.js';
-import { gatherParts, type Part } from '../parts.js';
-import { deviceAddressOf } from '../sockets.js';
-import { openCore, type Site } from '../start-core.js';
-import type { Database } from '../start-storage.js';
+import type { Carrier } from '../../../shared/transport/carrier.js';
 import { Ballot, type Candidate } from '../../store/postgres/ballot.js';
 import { PostgresStore } from '../../store/postgres/postgres-store.js';
+import type { LinkCarrier } from '../../links/links.js';
+import { deviceAddressOf } from '../../links/sockets.js';
+import type { Mediator } from '../mediator.js';
+import { gatherParts, type Part } from '../parts.js';
+import { openCore, type Site } from '../start-core.js';
+import type { Database } from '../start-storage.js';
 import { Election } from './election.js';
 import { GatedCarrier, GatedLinkCarrier, turnAway } from './gates.js';
 import { Pause } from './pause.js';
@@ -74,7 +74,7 @@ export class Candidacy {
   }
 
   async close(): Promise<void> {
-    this.#site.subject.enter('stopping');
+    this.#site.serving.enter('stopping');
     this.#pause.end();
     this.#stop?.();
     try {
@@ -93,22 +93,22 @@ export class Candidacy {
         else await this.#serve(this.#term);
         this.#complaint = undefined;
       } catch (error) {
-        if (this.#site.subject.readiness === 'starting') waitMs = REST_MS;
-        this.#site.subject.activeAddress = undefined;
-        this.#site.subject.enter('standby');
+        if (this.#site.serving.readiness === 'starting') waitMs = REST_MS;
+        this.#site.serving.activeAddress = undefined;
+        this.#site.serving.enter('standby');
         this.#complain(error);
       }
     }
   }
 
   async #stand(): Promise<void> {
-    const { settings, subject } = this.#site;
+    const { settings, serving } = this.#site;
     await this.#register();
     this.#rivals = await this.#readRivals();
     const tenure = await this.#election.stand(() => this.#keepInTouch());
-    subject.activeAddress = tenure === undefined ? await this.#ballot.activeAddress() : undefined;
-    if (tenure === undefined) return subject.enter('standby');
-    subject.enter('starting');
+    serving.activeAddress = tenure === undefined ? await this.#ballot.activeAddress() : undefined;
+    if (tenure === undefined) return serving.enter('standby');
+    serving.enter('starting');
     const { keep, close } = gatherParts();
     try {
       keep(tenure);

@@ -2,9 +2,11 @@ import { Alarm } from '../../../shared/base/clock.js';
 import { isCount } from '../../../shared/protocol/event-header.js';
 import type { Progress } from '../../../shared/protocol/gen/pdu_pb.js';
 import type { Tuple } from '../../../shared/protocol/tuple.js';
-import type { Context } from '../../context.js';
-import type { Neighbours } from '../../routing/neighbours.js';
+import type { Needs } from '../../store/journal.js';
 import type { CausalReadiness } from '../../queues/lane-owner.js';
+import type { Neighbours } from '../../routing/neighbours.js';
+
+type Context = Needs<'domain' | 'clock' | 'limits' | 'journal'>;
 
 /** Longer than it takes the devices of a restarted mediator to notice, reconnect and send their events again. */
 const RESENDING_MS = 15_000;

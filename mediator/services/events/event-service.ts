@@ -1,8 +1,8 @@
 import { create } from '@bufbuild/protobuf';
 import { MalformedError } from '../../../shared/base/bytes.js';
-import { type Arrival, KEPT_BACK, type Remark, type Sink, type Upstream } from '../../../shared/protocol/hop.js';
-import { Kind, Outcome, PositionSchema, type Subscription } from '../../../shared/protocol/gen/pdu_pb.js';
 import { hashSecrets } from '../../../shared/protocol/event-header.js';
+import { Kind, Outcome, PositionSchema, type Subscription } from '../../../shared/protocol/gen/pdu_pb.js';
+import { type Arrival, KEPT_BACK, type Remark, type Upstream } from '../../../shared/protocol/hop.js';
 import {
   DOUBTFUL,
   encodeTuple,
@@ -15,24 +15,26 @@ import {
   Tuple,
   writersNote,
 } from '../../../shared/protocol/tuple.js';
-import type { Context } from '../../context.js';
-import type { Stay } from '../../routing/directory.js';
-import type { Neighbours } from '../../routing/neighbours.js';
+import type { ControlSink, Meter } from '../../contracts.js';
+import type { Needs } from '../../store/journal.js';
 import type { TupleManager } from '../../queues/tuple-manager.js';
-import type { Meter } from '../../features/usage/meter.js';
+import type { Directory } from '../../routing/directory.js';
+import type { Neighbours } from '../../routing/neighbours.js';
+import type { Routes } from '../../routing/routes.js';
 import { Causality } from './causality.js';
-import { FanOut } from './fan-out.js';
 import { Quenchers } from './quenchers.js';
 import { RetainedEvents } from './retained.js';
 import { Subscribers } from './subscribers.js';
 
-type Publisher = Pick<Sink<never>, 'control'> & { readonly meter: Meter | undefined };
+type Context = Needs<'domain' | 'clock' | 'limits' | 'counts' | 'observer' | 'journal'>;
 
-/** Functions, because these parts are made after this one. */
+type Publisher = ControlSink & { readonly meter: Meter | undefined };
+
 interface EventServiceParts {
-  readonly tuples: () => TupleManager;
-  readonly hostOf: (device: string) => string;
-  readonly staysOf: (device: string) => readonly Stay[];
+  readonly directory: Directory;
+  readonly neighbours: Neighbours;
+  readonly routes: Pick<Routes, 'hostOf'>;
+  readonly tuples: TupleManager;
 }
 
 const NOBODY: Upstream = { answer: () => {} };
@@ -44,24 +46,38 @@ export class EventService {
   readonly retained: RetainedEvents;
   readonly quenchers: Quenchers;
   readonly #context: Context;
-  readonly #neighbours: Neighbours;
-  readonly #tuples: () => TupleManager;
-  readonly #hostOf: (device: string) => string;
-  readonly #staysOf: EventServiceParts['staysOf'];
+  readonly #parts: EventServiceParts;
   /** The first event on each connection that its publisher had not sent before. Nor had it any after that. */
   readonly #firstNew = new WeakMap<Publisher, { readonly stream: string; readonly seq: number }>();
   /** The count of each publisher's latest event, until it has been told. */
   readonly #untold = new Map<Publisher, number>();
+  /** A subscription that was in the store has had its retained events. */
+  #isRestored = false;
 
-  constructor(context: Context, neighbours: Neighbours, { tuples, hostOf, staysOf }: EventServiceParts) {
+  constructor(context: Context, parts: EventServiceParts) {
+    const { directory, neighbours } = parts;
     this.#context = context;
-    this.#neighbours = neighbours;
-    this.#tuples = tuples;
-    this.#hostOf = hostOf;
-    this.#staysOf = staysOf;
+    this.#parts = parts;
     this.causality = new Causality(context, neighbours);
     this.retained = new RetainedEvents(context, neighbours);
     this.quenchers = new Quenchers(context.clock, this.subscribers);
+    directory.listen({
+      located: (device, now) => this.#narrowInterest(device, now?.host),
+      subscribed: (device, subscription) => this.#subscribed(device, subscription),
+      unsubscribed: (device, subscription) => this.#unsubscribed(device, subscription),
+      reachabilityChanged: (domain, { hosted }) => {
+        this.causality.relinked(domain);
+        for (const { device } of hosted) this.#narrowInterest(device, domain);
+      },
+    });
+  }
+
+  /** After the directory and the mailboxes. */
+  async restore(): Promise<void> {
+    await this.retained.restore();
+    this.#isRestored = true;
+    if ([...this.#parts.directory.all()].some(({ online, host }) => online && host === this.#context.domain))
+      this.causality.awaitResending();
   }
 
   /** Returns false if there was no room for the event, which may then be sent again. */
@@ -69,13 +85,13 @@ export class EventService {
     const { counts, journal } = this.#context;
     const { tuple: written, expiresAtMs } = arrival;
     if (written.event.retainedId !== '') throw new MalformedError('a device passes an event off as a retained one');
-    const tuples = this.#tuples();
+    const { neighbours, tuples } = this.#parts;
     const keys = hashSecrets(written.event.keys, 'producer');
     const given = writersNote(arrival.note);
     const writtenAtMs = readNote(given).ageUnknown ? -Infinity : expiresAtMs - written.leaseMs;
     const audience = this.subscribers.match(written, keys, written.event.resent ? writtenAtMs : Infinity);
     const sentTo = this.#earlierDomains(written, publisher, writtenAtMs);
-    if (this.#neighbours.borders.hasFilters) this.#sift(written, sentTo, audience);
+    if (neighbours.policy.hasFilters) this.#applyLinkPolicy(written, sentTo, audience);
     const isRetained = written.event.retain !== '' && !written.isWithdrawn;
     const needsStore =
       journal.lackOfRoom !== undefined &&
@@ -92,14 +108,14 @@ export class EventService {
         stream: written.route.stream,
         seq: written.seq,
         devices: [...audience.keys()],
-        unreachableDomains: [...this.#neighbours.unreachable],
+        unreachableDomains: [...neighbours.unreachable],
       };
       publisher.control({ case: 'audience', value });
     }
     const fanOut = new FanOut(arrival, audience.size + Number(isRetained));
     if (audience.size === 0 && !isRetained) return true;
 
-    const mayHaveBeenLost = written.event.resent && this.#neighbours.hadTroubleSince(writtenAtMs);
+    const mayHaveBeenLost = written.event.resent && neighbours.hadTroubleSince(writtenAtMs);
     const shared = mayHaveBeenLost ? mergeNotes(given, DOUBTFUL) : given;
     const tuple = this.#count(written, sentTo, publisher);
     if (isRetained) {
@@ -110,21 +126,6 @@ export class EventService {
     return true;
   }
 
-  /** A subscription that was in the store has had its retained events. */
-  subscribed(device: string, subscription: Subscription, { isNew }: { isNew: boolean }): void {
-    if (subscription.withheld) return;
-    this.subscribers.add(device, subscription, this.#context.clock.now());
-    this.quenchers.subscriptionChanged(device, subscription, 1);
-    for (const { tuple, expiresAtMs, degree } of isNew ? this.retained.copiesFor(subscription) : []) {
-      this.#tuples().deposit(device, tuple, expiresAtMs, subscriptionNote(subscription.id, degree), NOBODY);
-    }
-  }
-
-  unsubscribed(device: string, subscription: Subscription): void {
-    this.subscribers.delete(subscription);
-    this.quenchers.subscriptionChanged(device, subscription, -1);
-  }
-
   /**
    * A link filter stops a copy that had been counted on. If it asks for answers, its publisher is waiting for this
    * device, and is told in the device's name, since a reply finds its way whatever fails or moves meanwhile.
@@ -133,19 +134,21 @@ export class EventService {
     const { clock, domain: here } = this.#context;
     const { route, seq, leaseMs, timeoutMs } = event;
     const remark = { code: KEPT_BACK, message: `A link filter between ${here} and ${domain} keeps the event back.` };
-    this.#neighbours.borders.countKeptBack(domain);
+    this.#parts.neighbours.policy.countKeptBack(domain);
     if (route.kind !== Kind.SOLICIT || event.isWithdrawn) return remark;
     const waitMs = timeoutMs || leaseMs;
     const failure = { ...remark, exception: '', mayHaveRun: false };
-    const excuse = new Tuple(encodeTuple(replyFields(route.replyFrom(device), seq, waitMs, NO_BYTES, failure)));
-    this.#tuples().deposit(route.from, excuse, clock.now() + waitMs, NO_BYTES, NOBODY);
+    const reply = new Tuple(encodeTuple(replyFields(route.replyFrom(device), seq, waitMs, NO_BYTES, failure)));
+    this.#parts.tuples.deposit(route.from, reply, clock.now() + waitMs, NO_BYTES, NOBODY);
     return remark;
   }
 
   /** Calls back with the present count, once every event counted so far has been sent to a domain. */
-  whenSentTo(isHostedThere: (mailbox: string) => boolean, callback: (count: number) => void): void {
+  whenSentTo(domain: string, callback: (count: number) => void): void {
     const { count } = this.causality;
-    const behind = [...this.#tuples().backloggedEventLanes].filter(({ mailboxName }) => isHostedThere(mailboxName));
+    const behind = [...this.#parts.tuples.backloggedEventLanes].filter(
+      ({ mailboxName }) => this.#parts.routes.hostOf(mailboxName) === domain,
+    );
     let waiting = behind.length;
     if (waiting === 0) callback(count);
     for (const lane of behind)
@@ -155,6 +158,26 @@ export class EventService {
   close(): void {
     this.causality.close();
     this.retained.close();
+  }
+
+  #subscribed(device: string, subscription: Subscription): void {
+    if (subscription.withheld) return;
+    this.subscribers.add(device, subscription, this.#context.clock.now());
+    this.quenchers.subscriptionChanged(device, subscription, 1);
+    for (const { tuple, expiresAtMs, degree } of this.#isRestored ? this.retained.copiesFor(subscription) : []) {
+      this.#parts.tuples.deposit(device, tuple, expiresAtMs, subscriptionNote(subscription.id, degree), NOBODY);
+    }
+  }
+
+  #unsubscribed(device: string, subscription: Subscription): void {
+    this.subscribers.delete(subscription);
+    this.quenchers.subscriptionChanged(device, subscription, -1);
+  }
+
+  #narrowInterest(device: string, host: string | undefined): void {
+    const { directory, neighbours } = this.#parts;
+    const narrowing = host === undefined ? undefined : neighbours.policy.outbound(host);
+    this.quenchers.setNarrowing(device, narrowing, () => directory.subscriptionsOf(device));
   }
 
   /** Where else the publisher may have sent the event. It was published there first, so a move does not free it. */
@@ -167,23 +190,24 @@ export class EventService {
     if (first?.stream === route.stream && first.seq <= seq) return [];
     // A withdrawal repeats the event's attributes, and has a lease of its own that does not tell how old they are.
     const sinceMs = isWithdrawn ? -Infinity : writtenAtMs;
-    return this.#staysOf(route.from).flatMap(({ domain, endedAtMs }) => (endedAtMs >= sinceMs ? [domain] : []));
+    const stays = this.#parts.directory.find(route.from)?.stays ?? [];
+    return stays.flatMap(({ domain, endedAtMs }) => (endedAtMs >= sinceMs ? [domain] : []));
   }
 
   /** Leaves out whom the event may not reach. The copy for a host that has no path now is judged when it leaves. */
-  #sift(event: Tuple, sentTo: readonly string[], audience: Map<string, Uint8Array>): void {
-    const { borders } = this.#neighbours;
+  #applyLinkPolicy(event: Tuple, sentTo: readonly string[], audience: Map<string, Uint8Array>): void {
+    const { policy } = this.#parts.neighbours;
     for (const device of audience.keys()) {
-      const host = this.#hostOf(device);
+      const host = this.#parts.routes.hostOf(device);
       const isHere = host === this.#context.domain;
-      const border = isHere
-        ? borders.barrierToHere(event, sentTo)
-        : borders.mayLeave(event, sentTo, host)
+      const barrier = isHere
+        ? policy.barrierToHere(event, sentTo)
+        : policy.mayLeave(event, sentTo, host)
           ? undefined
           : host;
-      if (border === undefined) continue;
+      if (barrier === undefined) continue;
       audience.delete(device);
-      borders.countKeptBack(border);
+      policy.countKeptBack(barrier);
     }
   }
 
@@ -205,5 +229,46 @@ export class EventService {
     for (const [publisher, count] of this.#untold)
       publisher.control({ case: 'published', value: { domain: this.#context.domain, count } });
     this.#untold.clear();
+  }
+}
+
+/** Answers the publisher once every copy of its event is safe, or has been given up. */
+class FanOut implements Upstream {
+  unsafeCopies: number;
+  readonly #publisher: Upstream;
+  #outcome = Outcome.CONSUMED;
+
+  constructor(publisher: Upstream, copies: number) {
+    this.#publisher = publisher;
+    this.unsafeCopies = copies;
+    if (copies === 0) publisher.answer(this.#outcome);
+  }
+
+  answer(outcome: Outcome): void {
+    if (outcome !== Outcome.CONSUMED && this.#outcome !== Outcome.EXPIRED) {
+      this.#outcome = outcome === Outcome.EXPIRED ? outcome : Outcome.STORED;
+    }
+    if (--this.unsafeCopies === 0) this.#publisher.answer(this.#outcome);
+  }
+}
+
+/**
+ * Events are in order only because each path carries them without gaps. So once one has been turned down, all behind
+ * it are too, until their sender goes back and starts again.
+ */
+export class EventPath {
+  readonly #broken = new Set<string>();
+
+  /** Returns whether the event may be taken; if not, it has been answered. */
+  admits(arrival: Arrival, { canTake }: { canTake: boolean }): boolean {
+    if (arrival.restart) this.#broken.delete(arrival.mailbox);
+    if (canTake && (this.#broken.size === 0 || !this.#broken.has(arrival.mailbox))) return true;
+    this.breakAt(arrival);
+    arrival.answer(Outcome.BUSY);
+    return false;
+  }
+
+  breakAt({ mailbox }: Arrival): void {
+    this.#broken.add(mailbox);
   }
 }

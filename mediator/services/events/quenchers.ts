@@ -1,16 +1,15 @@
-import { concerns } from '../../../shared/match/language/interest.js';
-import { writeWithThreshold } from '../../../shared/match/language/filter.js';
 import type { Clock } from '../../../shared/base/clock.js';
-import type { Quench, Subscription } from '../../../shared/protocol/gen/pdu_pb.js';
-import type { Sink } from '../../../shared/protocol/hop.js';
+import { writeWithThreshold } from '../../../shared/match/language/filter.js';
+import { concerns } from '../../../shared/match/language/interest.js';
 import { hashSecrets, keysAgree } from '../../../shared/protocol/event-header.js';
+import type { Quench, Subscription } from '../../../shared/protocol/gen/pdu_pb.js';
 import { PUBLISHED } from '../../../shared/protocol/topics.js';
-import type { PathFilter } from '../../features/link-filters/path-filter.js';
+import type { ControlSink, Narrowing } from '../../contracts.js';
 import { filterOf, type Subscribers } from './subscribers.js';
 
 const FILTER_CHARACTERS_PER_PDU = 64 * 1024;
 
-type Producer = Pick<Sink<never>, 'control'>;
+type Producer = ControlSink;
 
 interface Quencher {
   readonly producer: Producer;
@@ -29,7 +28,7 @@ export class Quenchers {
   readonly #byProducer = new Map<Producer, Map<string, Quencher>>();
   readonly #due = new Set<Quencher>();
   /** What each device's subscriptions were narrowed by when they were counted. */
-  readonly #sieves = new Map<string, PathFilter>();
+  readonly #narrowings = new Map<string, Narrowing>();
 
   constructor(clock: Clock, subscribers: Subscribers) {
     this.#clock = clock;
@@ -64,12 +63,12 @@ export class Quenchers {
   }
 
   /** The link filters between here and a device change when it moves, and when the path to its host does. */
-  setSieve(device: string, sieve: PathFilter | undefined, subscriptionsOf: () => readonly Subscription[]): void {
-    if (sieve === this.#sieves.get(device)) return;
+  setNarrowing(device: string, narrowing: Narrowing | undefined, subscriptionsOf: () => readonly Subscription[]): void {
+    if (narrowing === this.#narrowings.get(device)) return;
     const subscriptions = subscriptionsOf();
     for (const subscription of subscriptions) this.subscriptionChanged(device, subscription, -1);
-    if (sieve === undefined) this.#sieves.delete(device);
-    else this.#sieves.set(device, sieve);
+    if (narrowing === undefined) this.#narrowings.delete(device);
+    else this.#narrowings.set(device, narrowing);
     for (const subscription of subscriptions) this.subscriptionChanged(device, subscription, 1);
   }
 
@@ -85,9 +84,9 @@ export class Quenchers {
 
   #count(quenchers: readonly Quencher[], device: string, subscription: Subscription, by: 1 | -1): void {
     const filter = subscription.topic === PUBLISHED && !subscription.withheld ? filterOf(subscription) : undefined;
-    const sieve = this.#sieves.get(device);
-    if (filter === undefined || sieve?.excludes(filter) === true) return;
-    const text = writeWithThreshold(sieve?.narrow(filter) ?? filter);
+    const narrowing = this.#narrowings.get(device);
+    if (filter === undefined || narrowing?.excludes(filter) === true) return;
+    const text = writeWithThreshold(narrowing?.narrow(filter) ?? filter);
     for (const quencher of quenchers) {
       const { quench, filters, changed } = quencher;
       if (!keysAgree(quench.keys, subscription.keys) || !concerns(filter, quench.attributes)) continue;

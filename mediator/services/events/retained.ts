@@ -1,21 +1,22 @@
 import { create, fromBinary, toBinary } from '@bufbuild/protobuf';
 import { Deadlines, type Scheduled } from '../../../shared/base/clock.js';
-import type { Remark } from '../../../shared/protocol/hop.js';
+import { keysAgree, sha256 } from '../../../shared/protocol/event-header.js';
 import {
-  Kind,
   type Keys,
+  Kind,
   type Retention,
   RetentionSchema,
   type Subscription,
 } from '../../../shared/protocol/gen/pdu_pb.js';
 import { RetainedRecordSchema } from '../../../shared/protocol/gen/records_pb.js';
-import { keysAgree, sha256 } from '../../../shared/protocol/event-header.js';
-import { NO_BYTES, publicId, Route, Tuple } from '../../../shared/protocol/tuple.js';
+import type { Remark } from '../../../shared/protocol/hop.js';
 import { topicsOf } from '../../../shared/protocol/topics.js';
-import type { Context } from '../../context.js';
-import type { Neighbours } from '../../routing/neighbours.js';
+import { NO_BYTES, publicId, Route, Tuple } from '../../../shared/protocol/tuple.js';
+import type { Needs } from '../../store/journal.js';
+import { type Neighbours, trailOf } from '../../routing/neighbours.js';
 import { attributesOf, filterOf } from './subscribers.js';
-import { trailOf } from '../../features/link-filters/trail.js';
+
+type Context = Needs<'domain' | 'clock' | 'limits' | 'observer' | 'journal'>;
 
 const TABLE = 'retained';
 /** Ages err by the delay of a link, so events that are closer than this are left to their versions. */
@@ -140,8 +141,8 @@ export class RetainedEvents {
 
   /** The key and the publisher are part of the event, so they cross no link that it may not. */
   #tell(domain: string, { retention, held, dueAtMs }: Latest): void {
-    const { borders } = this.#neighbours;
-    if (held === undefined || !borders.mayLeave(held.tuple, trailOf(held.tuple, NO_BYTES), domain)) return;
+    const { policy } = this.#neighbours;
+    if (held === undefined || !policy.mayLeave(held.tuple, trailOf(held.tuple, NO_BYTES), domain)) return;
     const hop = this.#neighbours.hopTo(domain);
     hop?.control({
       case: 'retention',

@@ -1,15 +1,22 @@
 import { create, fromBinary, toBinary } from '@bufbuild/protobuf';
-import { Alarm } from '../../../shared/base/clock.js';
-import { MalformedError } from '../../../shared/base/bytes.js';
-import type { Pipe } from '../../../shared/base/pipe.js';
-import { type Arrival, Hop, type Remark } from '../../../shared/protocol/hop.js';
+import { joined, MalformedError } from '../../../shared/base/bytes.js';
+import { Alarm, type Clock } from '../../../shared/base/clock.js';
+import type { Pipe, PipeReader } from '../../../shared/base/pipe.js';
 import { Kind, Outcome } from '../../../shared/protocol/gen/pdu_pb.js';
 import { AnswerRecordSchema } from '../../../shared/protocol/gen/records_pb.js';
+import { type Arrival, Hop, type Remark, type Sink } from '../../../shared/protocol/hop.js';
 import { type Delivery, Intake } from '../../../shared/protocol/intake.js';
 import { encodeTuple, type Failure, NO_BYTES, replyFields, type Tuple } from '../../../shared/protocol/tuple.js';
-import type { Context } from '../../context.js';
+import type { Needs } from '../../store/journal.js';
+import type { Entry } from '../../queues/entry.js';
+import type { TupleManager } from '../../queues/tuple-manager.js';
+import type { DeviceManager } from '../../routing/device-manager.js';
+import type { Directory } from '../../routing/directory.js';
+import { writeToMailbox } from '../../routing/routes.js';
 import { candidateOf } from './space-contents.js';
-import { type Liveness, SpaceRequests } from './space-requests.js';
+import { SpaceRequests } from './space-requests.js';
+
+type Context = Needs<'domain' | 'clock' | 'limits' | 'counts' | 'observer' | 'journal'>;
 
 const STREAMS_TABLE = 'space-streams';
 const ANSWERS_TABLE = 'space-answers';
@@ -21,12 +28,20 @@ interface Answer {
   readonly expiresAtMs: number;
 }
 
+interface SpaceParts {
+  readonly devices: Pick<DeviceManager, 'livenessOf'>;
+  readonly directory: Directory;
+  readonly tuples: TupleManager;
+}
+
 /**
  * The domain's shared space: a receiver like a device, whose marks are durable. A take's removal, mark and answer go
  * into one commit, and nothing leaves before it, so a take has one winner however often it is sent.
  */
 export class SharedSpace {
   readonly address: string;
+  /** Where its mailbox sends its tuples. */
+  readonly sink: Sink<Entry>;
   readonly #context: Context;
   readonly #hop: Hop<Answer>;
   readonly #intake: Intake;
@@ -34,12 +49,23 @@ export class SharedSpace {
   readonly #turnedDown: Answer[] = [];
   readonly #retryAlarm: Alarm;
 
-  /** `wanted` asks for the tuples that were deferred. */
-  constructor(context: Context, pipe: Pipe, liveness: Liveness, wanted: () => void) {
+  constructor(context: Context, { devices, directory, tuples }: SpaceParts) {
     const { clock, journal, limits } = context;
+    const [toSpace, pipe] = LocalPipe.pair(clock);
     this.address = `space:${context.domain}`;
     this.#context = context;
     this.#retryAlarm = new Alarm(clock, () => this.#turnedDown.splice(0).forEach((answer) => this.#send(answer)));
+    this.sink = new Hop<Entry>(
+      toSpace,
+      clock,
+      {
+        arrived: (answer) => writeToMailbox(tuples, answer),
+        receipt: (entry, outcome, remark) => entry.lane.receipt(entry, outcome, remark),
+        control: () => {},
+        closed: () => {},
+      },
+      { inOneOrder: true },
+    );
     this.#hop = new Hop(pipe, clock, {
       arrived: (arrival) => this.#arrived(arrival),
       receipt: (answer, outcome) => this.#receipt(answer, outcome),
@@ -50,12 +76,19 @@ export class SharedSpace {
       clock,
       room: { tuples: limits.spaceTuples, bytes: limits.spaceBytes },
       admit: (delivery) => this.#admit(delivery),
-      wanted,
+      wanted: () => tuples.lane(this.address, '').rewind(),
       durable: { journal, table: STREAMS_TABLE },
     });
-    this.#requests = new SpaceRequests(context, this.#intake, liveness, (delivery, body, failure) =>
-      this.#respond(delivery, body, failure),
+    this.#requests = new SpaceRequests(
+      context,
+      this.#intake,
+      (device, process) => devices.livenessOf(device, process),
+      (delivery, body, failure) => this.#respond(delivery, body, failure),
     );
+    directory.listen({
+      presenceChanged: (device) => this.#requests.reconsider(device),
+      reachabilityChanged: (_domain, { online }) => online.forEach(({ device }) => this.#requests.reconsider(device)),
+    });
   }
 
   get size(): number {
@@ -70,11 +103,6 @@ export class SharedSpace {
       const { tuple, expiresAt } = fromBinary(AnswerRecordSchema, value);
       this.#retry({ key, tuple, expiresAtMs: time.fromStoreTime(expiresAt) });
     }
-  }
-
-  /** A device came back, or one of its processes ended. */
-  reconsider(device: string): void {
-    this.#requests.reconsider(device);
   }
 
   close(): void {
@@ -150,5 +178,55 @@ export class SharedSpace {
   #retry(answer: Answer): void {
     this.#turnedDown.push(answer);
     this.#retryAlarm.ringBy(this.#context.clock.now() + RETRY_MS);
+  }
+}
+
+/** One end of a pipe within the process. It lets the shared space be a receiver like any device. */
+class LocalPipe implements Pipe {
+  reader: PipeReader | undefined;
+  beforeSend: (() => void) | undefined;
+  readonly rttMs = 0;
+  readonly queuedBytes = 0;
+  readonly #clock: Clock;
+  #other: LocalPipe | undefined;
+  #messages: Uint8Array[] = [];
+  #isFlushDue = false;
+
+  static pair(clock: Clock): [LocalPipe, LocalPipe] {
+    const [a, b] = [new LocalPipe(clock), new LocalPipe(clock)];
+    a.#other = b;
+    b.#other = a;
+    return [a, b];
+  }
+
+  private constructor(clock: Clock) {
+    this.#clock = clock;
+  }
+
+  send(bytes: Uint8Array, _channel: number, tail?: Uint8Array): void {
+    this.#messages.push(joined(bytes, tail));
+    this.flushSoon();
+  }
+
+  flushSoon(): void {
+    if (this.#isFlushDue) return;
+    this.#isFlushDue = true;
+    this.#clock.soon(() => {
+      this.beforeSend?.();
+      this.#isFlushDue = false;
+      for (const message of this.#messages.splice(0)) this.#other?.reader?.message(message, 0);
+    });
+  }
+
+  toPeerTime(localMs: number): number {
+    return localMs;
+  }
+
+  close(): void {
+    const other = this.#other;
+    this.#other = undefined;
+    if (other === undefined) return;
+    this.reader?.closed(undefined);
+    other.close();
   }
 }

@@ -1,21 +1,23 @@
 import { create, fromBinary, type MessageInitShape, toBinary } from '@bufbuild/protobuf';
 import { Deadlines, type Scheduled } from '../../../shared/base/clock.js';
-import { messageOf } from '../../../shared/base/errors.js';
 import { MultiMap } from '../../../shared/base/collections.js';
+import { messageOf } from '../../../shared/base/errors.js';
 import { SpaceAnswerSchema, type SpaceRequest, SpaceRequestSchema } from '../../../shared/protocol/gen/pdu_pb.js';
 import type { Delivery, Intake } from '../../../shared/protocol/intake.js';
 import { PatternIndex } from '../../../shared/protocol/templates/indexes.js';
 import { decodePattern, type Pattern } from '../../../shared/protocol/templates/template.js';
 import { type Failure, NO_BYTES, publicId } from '../../../shared/protocol/tuple.js';
-import type { Context } from '../../context.js';
-import { type Claim, type Item, SpaceContents } from './space-contents.js';
-import { scanPage } from './space-scan.js';
+import type { Needs } from '../../store/journal.js';
+import type { Liveness } from '../../routing/device-manager.js';
+import { type Claim, type Item, scanPage, SpaceContents } from './space-contents.js';
+
+type Context = Needs<'clock' | 'limits' | 'counts' | 'observer' | 'journal'>;
 
 /** A take that is older than this may be from a device that has lost the network since. */
 const FRESH_TAKE_MS = 2_000;
 
 /** Whether a process is connected somewhere, merely away, or known to have ended. */
-export type Liveness = (device: string, process: string) => 'online' | 'away' | 'ended';
+type LivenessOf = (device: string, process: string) => Liveness;
 
 export type Respond = (delivery: Delivery, body: Uint8Array, failure?: Failure) => void;
 
@@ -31,13 +33,13 @@ export class SpaceRequests {
   readonly contents: SpaceContents;
   readonly #context: Context;
   readonly #intake: Intake;
-  readonly #liveness: Liveness;
+  readonly #liveness: LivenessOf;
   readonly #respond: Respond;
   readonly #searches = new PatternIndex<Search>();
   readonly #searchesBy = new MultiMap<string, Search>();
   readonly #patience: Deadlines<Search>;
 
-  constructor(context: Context, intake: Intake, liveness: Liveness, respond: Respond) {
+  constructor(context: Context, intake: Intake, liveness: LivenessOf, respond: Respond) {
     this.#context = context;
     this.#intake = intake;
     this.#liveness = liveness;
@@ -173,7 +175,7 @@ export class SpaceRequests {
     return { ticket: `${device} ${ticket}`, device, process, untilMs, taken };
   }
 
-  #livenessOf({ delivery, request }: Search): ReturnType<Liveness> {
+  #livenessOf({ delivery, request }: Search): Liveness {
     return this.#liveness(delivery.tuple.route.from, request.process);
   }
 

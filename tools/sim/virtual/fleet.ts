@@ -1,10 +1,9 @@
 import type { Device } from '../../../device/api/device.js';
 import { openDevice } from '../../../device/api/open.js';
 import type { ConnectOptions } from '../../../device/core/options.js';
-import type { Policy } from '../../../mediator/sessions/access/policy.js';
-import type { LinkTable } from '../../../mediator/features/link-filters/settings.js';
+import type { Policy } from '../../../mediator/sessions/permit.js';
+import type { LinkTable, UsageTerms } from '../../../mediator/host/feature-exports.js';
 import { Mediator } from '../../../mediator/host/mediator.js';
-import type { UsageTerms } from '../../../mediator/features/usage/terms.js';
 import type { Network } from '../../../shared/transport/carrier.js';
 import { EsperantoError, quote } from '../../../shared/base/errors.js';
 import type { Logger } from '../../../shared/base/log.js';

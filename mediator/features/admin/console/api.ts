@@ -1,10 +1,7 @@
 import { invalid, quote } from '../../../../shared/base/errors.js';
 import { checkDeviceId, parseAddress } from '../../../../shared/protocol/address.js';
-import type { CallQuery } from '../../inspect/call-search.js';
-import type { Inspector } from '../../inspect/inspector.js';
-import type { PageQuery } from '../../inspect/paging.js';
-import { DEVICE_STATES } from '../../inspect/views.js';
-import type { Answer, Route, Routes } from '../route.js';
+import { type CallQuery, DEVICE_STATES, type Inspection, type PageQuery } from '../../../api-views.js';
+import type { Answer, Route, RouteTable } from '../route.js';
 
 const USUAL_PAGE = 100;
 const LARGEST_PAGE = 1_000;
@@ -16,7 +13,7 @@ const CALL_ID = /^([\w-]{1,32})\.(\d{1,15})$/;
 /** Without those that are empty. */
 type Parameters = ReadonlyMap<string, string>;
 
-export const API_ROUTES: Routes = Object.fromEntries([
+export const API_ROUTES: RouteTable = Object.fromEntries([
   route('status', [], (inspector) => inspector.status()),
   route('devices', [...PAGING, 'domain', 'state', 'sort'], (inspector, given) =>
     inspector.devices({
@@ -36,7 +33,7 @@ export const API_ROUTES: Routes = Object.fromEntries([
 function route(
   name: string,
   known: readonly string[],
-  read: (inspector: Inspector, given: Parameters) => object | Promise<object>,
+  read: (inspector: Inspection, given: Parameters) => object | Promise<object>,
 ): [string, Route] {
   const answer: Answer = async (subject, _request, query) => {
     const given = [...query];

@@ -1,6 +1,6 @@
 import { readFile } from 'node:fs/promises';
 import { packagePath } from '../../../../shared/node/package.js';
-import type { Answer, Route, Routes } from '../route.js';
+import type { Answer, Route, RouteTable } from '../route.js';
 
 /** Trusted Types with no policy make the browser refuse any string that is assigned as markup. */
 const POLICY = [
@@ -13,7 +13,7 @@ const POLICY = [
   "trusted-types 'none'",
 ].join('; ');
 
-export const CONSOLE_ROUTES: Routes = {
+export const CONSOLE_ROUTES: RouteTable = {
   'GET /': asset('console.html', 'text/html'),
   'GET /console.js': asset('console.js', 'text/javascript'),
   'GET /console.css': asset('console.css', 'text/css'),

@@ -1,5 +1,5 @@
 import { useEffect, useState } from 'preact/hooks';
-import type * as views from '../../../inspect/views.js';
+import type * as views from '../../../../api-views.js';
 
 const REFRESH_MS = 1_000;
 const PATIENCE_MS = 8_000;

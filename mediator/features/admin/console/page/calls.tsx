@@ -1,6 +1,6 @@
 import type { VNode } from 'preact';
 import { useState } from 'preact/hooks';
-import type { CallView } from '../../../inspect/views.js';
+import type { CallView } from '../../../../api-views.js';
 import { useLive } from './api.js';
 import { timeOfDay } from './format.js';
 import { Badge, CallLink, Refusal, TupleFacts, type ViewProps } from './parts.js';

@@ -1,5 +1,5 @@
 import type { VNode } from 'preact';
-import { DEVICE_STATES, type DeviceView, type StatusView } from '../../../inspect/views.js';
+import { DEVICE_STATES, type DeviceView, type StatusView } from '../../../../api-views.js';
 import { useLive } from './api.js';
 import { count, roundTrip, span } from './format.js';
 import { Badge, Browser, type Column, PAGE_ROWS, Table, type ViewProps } from './parts.js';

@@ -1,5 +1,5 @@
 import type { VNode } from 'preact';
-import type { HandoverView, LaneView, LossView, MailboxView, SubscriptionView } from '../../../inspect/views.js';
+import type { HandoverView, LaneView, LossView, MailboxView, SubscriptionView } from '../../../../api-views.js';
 import { useLive } from './api.js';
 import { count, counted, size, timeOfDay } from './format.js';
 import { Badge, Browser, CallLink, type Column, PAGE_ROWS, Table, TupleFacts, type ViewProps } from './parts.js';

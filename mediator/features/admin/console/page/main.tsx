@@ -1,6 +1,6 @@
 import { render, type VNode } from 'preact';
 import { useEffect, useState } from 'preact/hooks';
-import type { StatusView } from '../../../inspect/views.js';
+import type { StatusView } from '../../../../api-views.js';
 import { token, useLive } from './api.js';
 import { Calls } from './calls.js';
 import { Devices } from './devices.js';

@@ -1,5 +1,5 @@
 import type { VNode } from 'preact';
-import type { DomainView, HandoverView } from '../../../inspect/views.js';
+import type { DomainView, HandoverView } from '../../../../api-views.js';
 import { count, roundTrip } from './format.js';
 
 const [WIDTH, HEIGHT, RADIUS] = [440, 290, 27];

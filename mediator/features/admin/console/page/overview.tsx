@@ -1,5 +1,5 @@
 import type { ComponentChildren, VNode } from 'preact';
-import type { DomainView, StatusView } from '../../../inspect/views.js';
+import type { DomainView, StatusView } from '../../../../api-views.js';
 import { useLive } from './api.js';
 import { count, counted, roundTrip, span, timeOfDay } from './format.js';
 import { DomainMap } from './map.js';

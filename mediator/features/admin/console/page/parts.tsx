@@ -1,5 +1,5 @@
 import type { ComponentChildren, VNode } from 'preact';
-import type { Listing, TupleView } from '../../../inspect/views.js';
+import type { Listing, TupleView } from '../../../../api-views.js';
 import type { Live, Query } from './api.js';
 import { count, size, span } from './format.js';
 import { linkTo, refine } from './place.js';

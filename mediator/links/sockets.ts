@@ -1,9 +1,9 @@
 import { lookup } from 'node:dns/promises';
 import { once } from 'node:events';
 import type { Server } from 'node:net';
-import { compareText } from '../../shared/base/text.js';
-import { formatEndpoint, isLoopback, isWildcard, type Endpoint } from '../../shared/base/endpoint.js';
+import { type Endpoint, formatEndpoint, isLoopback, isWildcard } from '../../shared/base/endpoint.js';
 import { EsperantoError, messageOf, quote, systemCodeOf } from '../../shared/base/errors.js';
+import { compareText } from '../../shared/base/text.js';
 
 /** Where others can tell devices to find a mediator that listens at `listen`. Unknown for every address and no name. */
 export function deviceAddressOf(listen: Endpoint, advertise: Endpoint | undefined): string | undefined {

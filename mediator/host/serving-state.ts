@@ -1,10 +1,9 @@
-import { EsperantoError } from '../../../shared/base/errors.js';
-import type { Logger } from '../../../shared/base/log.js';
-import type { Mediator } from '../../host/mediator.js';
-import type { Settings } from '../../host/start-options.js';
-import type { Snapshot, SnapshotSource } from '../../store/store.js';
-
-export type Readiness = 'ready' | 'starting' | 'standby' | 'stopping' | 'draining' | 'store_failing' | 'retired';
+import { EsperantoError } from '../../shared/base/errors.js';
+import type { Logger } from '../../shared/base/log.js';
+import type { Snapshot, SnapshotSource } from '../store/store.js';
+import type { AdminSubject, Readiness } from '../features/admin/route.js';
+import type { Mediator } from './mediator.js';
+import type { Settings } from './start-options.js';
 
 interface Open {
   readonly mediator: Mediator;
@@ -15,12 +14,11 @@ interface Open {
 
 type State = Open | 'starting' | 'standby' | 'stopping';
 
-/** What the admin port shows, and acts on. The port opens before the mediator, and closes after it. */
-export class AdminSubject {
+/** Whether this process serves its domain now, and with which mediator. The admin port opens before the mediator, and closes after it. */
+export class ServingState implements AdminSubject {
   readonly domain: string;
   readonly log: Logger;
   onChange: (() => void) | undefined;
-  /** On a standby: where the active mediator takes devices, if that is known. */
   activeAddress: string | undefined;
   #latest: State = 'starting';
 
@@ -45,7 +43,6 @@ export class AdminSubject {
     return state.mediator.storeHealth.isFailing ? 'store_failing' : 'ready';
   }
 
-  /** Throws `unavailable` unless it is open. */
   mediator(): Mediator {
     return this.#open().mediator;
   }

@@ -1,6 +1,6 @@
 // The JSON of the routes under /api/, which docs/console.md explains. The console's page imports these types too.
 
-import type { Loss, Progress, WaitCause } from '../../contracts.js';
+import type { Loss, Progress, WaitCause } from './contracts.js';
 
 export interface DomainView {
   readonly domain: string;
@@ -161,4 +161,38 @@ export interface CallsView {
   /** False if the search stopped before it had looked everywhere. */
   readonly complete: boolean;
   readonly calls: readonly CallView[];
+}
+
+export interface PageQuery {
+  /** Keeps the items that contain this, in any case. */
+  readonly search: string;
+  readonly offset: number;
+  readonly limit: number;
+}
+
+export interface DeviceQuery extends PageQuery {
+  readonly domain: string | undefined;
+  readonly state: DeviceState | undefined;
+  readonly sort: 'name' | 'backlog';
+}
+
+/** At least one is given. `to` is a mailbox, and `peer` narrows it. */
+export interface CallQuery {
+  readonly id: { readonly stream: string; readonly seq: number } | undefined;
+  readonly from: string | undefined;
+  readonly to: string | undefined;
+  readonly peer: string | undefined;
+}
+
+/** What the inspector answers, and the admin port serves. */
+export interface Inspection {
+  status(): Promise<StatusView>;
+  devices(query: DeviceQuery): Promise<Listing<DeviceView>>;
+  /** Those that hold anything, the fullest first. */
+  mailboxes(query: PageQuery): Promise<Listing<MailboxView>>;
+  subscriptions(query: PageQuery): Promise<Listing<SubscriptionView>>;
+  /** The newest first, like `losses`. */
+  handovers(query: PageQuery): Listing<HandoverView>;
+  losses(query: PageQuery): Listing<LossView>;
+  calls(query: CallQuery): Promise<CallsView>;
 }

@@ -1,10 +1,11 @@
-import type { Timer } from '../../../shared/base/clock.js';
-import { type Endpoint, formatEndpoint } from '../../../shared/base/endpoint.js';
-import { EsperantoError } from '../../../shared/base/errors.js';
-import { type Credentials, type Identity, type Revocation, REVOKED } from '../../../shared/base/identity.js';
-import type { Context } from '../../context.js';
-import { LogQuota } from './log-quota.js';
-import type { Policy } from './policy.js';
+import type { Timer } from '../../shared/base/clock.js';
+import { type Endpoint, formatEndpoint } from '../../shared/base/endpoint.js';
+import { EsperantoError } from '../../shared/base/errors.js';
+import { type Credentials, type Identity, type Revocation, REVOKED } from '../../shared/base/identity.js';
+import type { Needs } from '../store/journal.js';
+import { LogQuota, type Policy } from './permit.js';
+
+type Context = Needs<'clock' | 'log' | 'journal'>;
 
 const TABLE = 'revocations';
 const CHECK_MS = 1_000;
@@ -14,7 +15,7 @@ const WARNING_MS = 30 * DAY_MS;
 const REVOCATIONS_PER_PDU = 256;
 
 /** A connection or link, for as long as it lasts. */
-export interface Guest {
+export interface GuardedConnection {
   readonly identity: Identity | undefined;
   close(cause: EsperantoError): void;
   tellRevocations(revocations: Uint8Array[]): void;
@@ -22,12 +23,12 @@ export interface Guest {
 }
 
 /** Who may be connected: keeps the policy and the realm's revocations, and sends away whoever stops qualifying. */
-export class Gatekeeper {
+export class AccessControl {
   readonly #context: Context;
   readonly #credentials: Credentials | undefined;
   /** By serial. They only ever grow, so mediators agree by passing on what is new to them. */
   readonly #revocations = new Map<string, Revocation>();
-  readonly #guests = new Set<Guest>();
+  readonly #connections = new Set<GuardedConnection>();
   readonly #logQuota: LogQuota;
   #policy: Policy | undefined;
   #warned = new Set<string>();
@@ -77,21 +78,21 @@ export class Gatekeeper {
       this.#context.log.warn({ from: formatEndpoint(remote), cause: message }, 'A device was turned away.');
   }
 
-  enter(guest: Guest): void {
-    this.#guests.add(guest);
-    if (guest.identity === undefined) return;
-    this.#nextExpiryMs = Math.min(this.#nextExpiryMs, guest.identity.expiresAtMs);
-    this.#warnOfExpiry(guest.identity);
-    tell(guest, [...this.#revocations.values()]);
+  enter(connection: GuardedConnection): void {
+    this.#connections.add(connection);
+    if (connection.identity === undefined) return;
+    this.#nextExpiryMs = Math.min(this.#nextExpiryMs, connection.identity.expiresAtMs);
+    this.#warnOfExpiry(connection.identity);
+    tell(connection, [...this.#revocations.values()]);
   }
 
-  leave(guest: Guest): void {
-    this.#guests.delete(guest);
+  leave(connection: GuardedConnection): void {
+    this.#connections.delete(connection);
   }
 
   setPolicy(policy: Policy | undefined): void {
     this.#policy = policy;
-    for (const guest of [...this.#guests]) guest.policyChanged?.();
+    for (const connection of [...this.#connections]) connection.policyChanged?.();
   }
 
   /** Returns how many were new. Throws, and takes none, unless the realm signed them all. */
@@ -115,7 +116,7 @@ export class Gatekeeper {
     }
     if (news.length === 0) return 0;
     journal.schedule({ urgent: true });
-    for (const guest of this.#guests) tell(guest, news);
+    for (const connection of this.#connections) tell(connection, news);
     // The news goes out first, so that a revoked mediator's devices hear of it.
     this.#context.clock.soon(() => this.#dismissUnfit());
     return news.length;
@@ -130,7 +131,10 @@ export class Gatekeeper {
     if (clock.wall() >= this.#nextExpiryMs) this.#dismissUnfit();
     if (clock.now() - this.#warnedSinceMs >= DAY_MS) {
       [this.#warned, this.#warnedSinceMs] = [new Set(), clock.now()];
-      for (const identity of [this.#credentials?.().identity, ...[...this.#guests].map((guest) => guest.identity)]) {
+      for (const identity of [
+        this.#credentials?.().identity,
+        ...[...this.#connections].map((connection) => connection.identity),
+      ]) {
         if (identity !== undefined) this.#warnOfExpiry(identity);
       }
     }
@@ -139,10 +143,10 @@ export class Gatekeeper {
 
   #dismissUnfit(): void {
     this.#nextExpiryMs = Infinity;
-    for (const guest of [...this.#guests]) {
-      const refusal = guest.identity && this.vet(guest.identity);
-      if (refusal !== undefined) guest.close(refusal);
-      else this.#nextExpiryMs = Math.min(this.#nextExpiryMs, guest.identity?.expiresAtMs ?? Infinity);
+    for (const connection of [...this.#connections]) {
+      const refusal = connection.identity && this.vet(connection.identity);
+      if (refusal !== undefined) connection.close(refusal);
+      else this.#nextExpiryMs = Math.min(this.#nextExpiryMs, connection.identity?.expiresAtMs ?? Infinity);
     }
   }
 
@@ -155,11 +159,11 @@ export class Gatekeeper {
 }
 
 /** A device needs to know only of mediators. */
-function tell(guest: Guest, revocations: readonly Revocation[]): void {
+function tell(connection: GuardedConnection, revocations: readonly Revocation[]): void {
   const relevant =
-    guest.identity?.kind === 'mediator' ? revocations : revocations.filter(({ kind }) => kind === 'mediator');
+    connection.identity?.kind === 'mediator' ? revocations : revocations.filter(({ kind }) => kind === 'mediator');
   for (let start = 0; start < relevant.length; start += REVOCATIONS_PER_PDU) {
-    guest.tellRevocations(relevant.slice(start, start + REVOCATIONS_PER_PDU).map(({ bytes }) => bytes));
+    connection.tellRevocations(relevant.slice(start, start + REVOCATIONS_PER_PDU).map(({ bytes }) => bytes));
   }
 }
 

@@ -1,10 +1,26 @@
-import { EsperantoError, quote } from '../../../shared/base/errors.js';
-import type { Identity } from '../../../shared/base/identity.js';
-import type { Subscription } from '../../../shared/protocol/gen/pdu_pb.js';
-import type { Route } from '../../../shared/protocol/tuple.js';
-import type { Context } from '../../context.js';
-import { LogQuota } from './log-quota.js';
-import type { Action, Policy } from './policy.js';
+import type { Clock } from '../../shared/base/clock.js';
+import { EsperantoError, quote } from '../../shared/base/errors.js';
+import type { Identity } from '../../shared/base/identity.js';
+import type { Subscription } from '../../shared/protocol/gen/pdu_pb.js';
+import type { Route } from '../../shared/protocol/tuple.js';
+import type { Needs } from '../store/journal.js';
+
+type Context = Needs<'domain' | 'clock' | 'log' | 'counts'>;
+
+/**
+ * What a role can be granted, and the subject that each is asked about:
+ * - `call`: `module.Interface.method`
+ * - `serve`, `listen`: `module.Interface`
+ * - `write`: the address of a plain tuple, such as `hub@north/log` or `group:pickers`
+ * - `join`: a group's name
+ * - `spaces`: the domain of a shared space
+ * - `publish`, `subscribe`, `watch`: nothing, so the subject is empty
+ */
+export type Action = 'call' | 'serve' | 'listen' | 'write' | 'join' | 'spaces' | 'publish' | 'subscribe' | 'watch';
+
+export interface Policy {
+  allows(roles: readonly string[], action: Action, subject: string): boolean;
+}
 
 type Need = readonly [Action, string];
 
@@ -93,4 +109,24 @@ function needToReceive(route: Route): Need | undefined {
 
 function nameIn(address: string): string {
   return address.slice(address.indexOf(':') + 1);
+}
+
+const LINES_PER_MINUTE = 60;
+
+/** Whoever keeps asking for what they may not have must not fill the log. */
+export class LogQuota {
+  readonly #clock: Clock;
+  #sinceMs = -Infinity;
+  #lines = 0;
+
+  constructor(clock: Clock) {
+    this.#clock = clock;
+  }
+
+  /** Whether another line may be written. */
+  take(): boolean {
+    const nowMs = this.#clock.now();
+    if (nowMs - this.#sinceMs > 60_000) [this.#sinceMs, this.#lines] = [nowMs, 0];
+    return ++this.#lines <= LINES_PER_MINUTE;
+  }
 }

@@ -1,0 +1,260 @@
+import { create, fromBinary, toBinary } from '@bufbuild/protobuf';
+import type { Clock } from '../../shared/base/clock.js';
+import { EsperantoError } from '../../shared/base/errors.js';
+import type { Credentials } from '../../shared/base/identity.js';
+import { withLimits } from '../../shared/base/limits.js';
+import type { Logger } from '../../shared/base/log.js';
+import type { Random } from '../../shared/base/random.js';
+import { FederationRecordSchema } from '../../shared/protocol/gen/records_pb.js';
+import type { Tap } from '../../shared/protocol/hop.js';
+import type { Carrier } from '../../shared/transport/carrier.js';
+import {
+  type Basics,
+  type ControlSink,
+  Counts,
+  DEFAULT_LIMITS,
+  LEAST_LIMITS,
+  type MediatorLimits,
+  type Observer,
+} from '../contracts.js';
+import { Journal, type WithJournal } from '../store/journal.js';
+import { FEDERATION_TABLE, type Store } from '../store/store.js';
+import type { LinkCarrier, Links } from '../links/links.js';
+import { type Member, Mesh } from '../links/mesh.js';
+import { TupleManager } from '../queues/tuple-manager.js';
+import { DeviceManager } from '../routing/device-manager.js';
+import { Directory } from '../routing/directory.js';
+import { Handover } from '../routing/handover.js';
+import { Neighbours } from '../routing/neighbours.js';
+import { RetirementCleanup } from '../routing/retirement-cleanup.js';
+import { Retirements } from '../routing/retirements.js';
+import { Routes } from '../routing/routes.js';
+import { Watchers } from '../routing/watchers.js';
+import type { Causality } from '../services/events/causality.js';
+import { EventService } from '../services/events/event-service.js';
+import type { RetainedEvents } from '../services/events/retained.js';
+import { SharedSpace } from '../services/space/shared-space.js';
+import { AccessControl } from '../sessions/access-control.js';
+import { DeviceAdmission } from '../sessions/device-admission.js';
+import type { AnnouncementReader } from '../sessions/neighbour-session.js';
+import type { Policy } from '../sessions/permit.js';
+import { History } from '../features/inspect/history.js';
+import { FiltersByDomain } from '../features/link-filters/filters-by-domain.js';
+import { checkLinksOf, type LinkTable, tableOf } from '../features/link-filters/settings.js';
+import { WithheldTexts } from '../features/link-filters/withheld-texts.js';
+import { Drain } from '../features/maintenance/drain.js';
+import { NeighbourReports } from '../features/maintenance/neighbour-reports.js';
+import { NOTHING_COUNTED } from '../features/usage/claims.js';
+import type { UsageTerms } from '../features/usage/terms.js';
+import { Usage } from '../features/usage/usage.js';
+
+/** The mediator's settings, and the world that it runs in: the real one, or the simulator's. */
+export interface MediatorSetup {
+  readonly domain: string;
+  readonly join: readonly string[];
+  readonly mesh?: boolean | undefined;
+  /** See `MeshOptions`. */
+  readonly term?: number | undefined;
+  /** The `HOST:PORT` under which devices can dial this mediator, for other mediators to tell theirs. */
+  readonly deviceAddress?: string | undefined;
+  readonly links?: LinkTable | undefined;
+  /** Without them there is no accounting. */
+  readonly usage?: UsageTerms | undefined;
+  readonly limits?: Partial<MediatorLimits>;
+  readonly credentials?: Credentials | undefined;
+  readonly policy?: Policy | undefined;
+  /** In force before any link or connection is made. */
+  readonly revocations?: readonly Uint8Array[];
+  readonly clock: Clock;
+  readonly random: Random;
+  readonly log: Logger;
+  readonly store: Store;
+  readonly carrier: Carrier;
+  readonly linkCarrier: LinkCarrier;
+  readonly tap?: Tap | undefined;
+}
+
+/** All the parts of one mediator but its listener, joined to one another. Each takes the few that it names. */
+export class Assembly {
+  readonly context: Basics & WithJournal;
+  readonly tap: Tap | undefined;
+  readonly retirements: Retirements;
+  readonly access: AccessControl;
+  readonly links: Links;
+  readonly neighbours: Neighbours;
+  readonly directory: Directory;
+  readonly routes: Routes;
+  readonly tuples: TupleManager;
+  readonly events: EventService;
+  readonly handover: Handover;
+  readonly devices: DeviceManager;
+  readonly watchers: Watchers;
+  readonly space: SharedSpace;
+  readonly admission: DeviceAdmission;
+  readonly history: History;
+  readonly linkFilters: FiltersByDomain;
+  readonly reports: NeighbourReports;
+  readonly drain: Drain;
+  /** Undefined when accounting is off. */
+  readonly usage: Usage | undefined;
+  readonly #cleanup: RetirementCleanup;
+
+  /** Restores them from the store. No link is started. */
+  static async open(setup: MediatorSetup): Promise<Assembly> {
+    const { domain, clock, log, store } = setup;
+    const limits = withLimits(DEFAULT_LIMITS, setup.limits, LEAST_LIMITS);
+    checkLinksOf(setup.links ?? {}, domain);
+    const members = await readMembers(store, domain);
+    await store.limitTo(limits.storeBytes);
+    const assembly = new Assembly(setup, limits, await Journal.open(store, clock, log), members);
+    try {
+      await assembly.#restore(setup.revocations ?? []);
+    } catch (error) {
+      await assembly.close();
+      throw error;
+    }
+    return assembly;
+  }
+
+  /** A part may use only those made before it, and parts hear of the directory's changes in this order. */
+  private constructor(setup: MediatorSetup, limits: MediatorLimits, journal: Journal, members: readonly Member[]) {
+    const { domain, clock, log } = setup;
+    const context = { domain, clock, log, limits, journal, counts: new Counts(), observer: this.#observer() };
+    this.context = context;
+    this.tap = setup.tap;
+    this.history = new History(clock);
+    this.retirements = new Retirements(context);
+    this.access = new AccessControl(context, setup.credentials, setup.policy);
+    this.links = this.#mesh(setup, members);
+    this.linkFilters = new FiltersByDomain(context, this.links.table);
+    this.neighbours = new Neighbours(context, this.links, this.linkFilters);
+    this.directory = new Directory(context);
+    this.routes = this.#routes();
+    this.tuples = new TupleManager(context, this.routes);
+    this.events = new EventService(context, this);
+    this.handover = new Handover(context, this);
+    this.devices = new DeviceManager(context, this);
+    this.watchers = new Watchers(clock, this.directory, (location) => this.devices.isOnline(location));
+    this.space = new SharedSpace(context, this);
+    this.admission = new DeviceAdmission(context, this, {
+      devices: setup.deviceAddress,
+      links: setup.linkCarrier.address,
+    });
+    this.#cleanup = new RetirementCleanup(context, this);
+    this.reports = new NeighbourReports(journal);
+    this.drain = new Drain(context, this);
+    this.usage = setup.usage && new Usage(context, setup.usage, this.neighbours);
+    this.neighbours.handlers.push(this.linkFilters, this.reports, this.drain, this.usage?.claims ?? NOTHING_COUNTED);
+  }
+
+  get causality(): Causality {
+    return this.events.causality;
+  }
+
+  get retained(): RetainedEvents {
+    return this.events.retained;
+  }
+
+  announcementsFrom(domain: string, hop: ControlSink): AnnouncementReader {
+    return new WithheldTexts(this.context.domain, { domain, hop }, this.directory, this.devices);
+  }
+
+  /** After the connections and links have been closed. */
+  async close(): Promise<void> {
+    this.access.close();
+    this.retirements.close();
+    this.directory.close();
+    this.neighbours.close();
+    this.admission.close();
+    this.handover.close();
+    this.watchers.close();
+    this.events.close();
+    this.devices.close();
+    this.space.close();
+    this.tuples.close();
+    this.usage?.close();
+    await this.context.journal.close();
+  }
+
+  async #restore(revocations: readonly Uint8Array[]): Promise<void> {
+    await this.access.restore(revocations);
+    await this.retirements.restore();
+    await this.reports.restore();
+    await this.linkFilters.tables.restore();
+    await this.usage?.restore();
+    await this.directory.restore();
+    await this.space.restore();
+    await this.tuples.restore();
+    await this.events.restore();
+    this.#cleanup.start();
+    this.devices.start();
+    this.directory.forgetIdleDevices();
+    this.context.journal.keepAnchored(() => this.tuples.storedCount + this.space.size + this.retained.size > 0);
+  }
+
+  #observer(): Observer {
+    return {
+      finished: (departure) => this.history.note(departure, this.routes),
+      unanswered: (progress, mailbox, streamKey, seq) => this.history.noteUnanswered(progress, mailbox, streamKey, seq),
+      stored: (owner, role, tuples, bytes) => this.usage?.held(owner, role, tuples, bytes),
+      moved: (device, from, to, backlog) => this.history.noteHandover({ device, from, to, backlog }),
+      meterFor: (device) => this.usage?.meterFor(device),
+    };
+  }
+
+  #routes(): Routes {
+    const { directory, neighbours, retirements } = this;
+    return new Routes(this.context, {
+      directory,
+      neighbours,
+      retirements,
+      spaceSink: () => this.space.sink,
+      connectionOf: (device) => this.devices.connectionOf(device),
+      isHoldingEvents: (device) => this.handover.isHolding(device),
+      standingOf: (device, event, resume) => {
+        const standing = this.events.causality.judge(event, resume);
+        return standing === 'ready' && this.handover.isIncomplete(device) ? 'ahead' : standing;
+      },
+      handOver: (location) => this.handover.handOver(location),
+      keepBack: (event, device, domain) => this.events.keepBack(event, device, domain),
+    });
+  }
+
+  #mesh(setup: MediatorSetup, members: readonly Member[]): Mesh {
+    const { access, retirements } = this;
+    const { clock, domain, journal } = this.context;
+    let remembered = members;
+    const remember = (known: readonly Member[]): void => {
+      // The retired stay on record, so that after a restart an address in `join` is still known to be theirs.
+      const isRetired = (member: Member): boolean => retirements.has(member.domain);
+      remembered = [...known.filter((member) => !isRetired(member)), ...remembered.filter(isRetired)];
+      const record = create(FederationRecordSchema, {
+        domain,
+        members: remembered.map((member) => ({ ...member, alternates: [...(member.alternates ?? [])] })),
+      });
+      journal.record(FEDERATION_TABLE, 'self', () => toBinary(FederationRecordSchema, record));
+    };
+    remember(members);
+    return new Mesh({
+      ...setup,
+      carrier: setup.linkCarrier,
+      members,
+      remember,
+      vet: (identity) => access.vet(identity),
+      refuses: (other) => retirements.refusalOf(other),
+      turnedAway: (cause) => retirements.refusedWith(cause),
+      table: tableOf(setup.links ?? {}, domain, journal.time.toStoreTime(clock.now())),
+    });
+  }
+}
+
+async function readMembers(store: Store, domain: string): Promise<readonly Member[]> {
+  const [stored] = await store.records(FEDERATION_TABLE);
+  if (stored === undefined) return [];
+  const record = fromBinary(FederationRecordSchema, stored.value);
+  if (record.domain === domain) return record.members;
+  throw new EsperantoError(
+    'failed_precondition',
+    `The data belongs to domain ${record.domain}, not ${domain}. Start it as ${record.domain}, or give each domain a folder of its own.`,
+  );
+}

@@ -1,0 +1,10 @@
+// What the tools use of the features, which they may not import themselves. None of it loads a mediator.
+export {
+  checkLinks,
+  DIRECTIONS,
+  faultOfLinkFilter,
+  type LinkOptions,
+  type LinkTable,
+} from '../features/link-filters/settings.js';
+export { CSV_HEADER, csvLine, parseUsageQuery, type UsageRow } from '../features/usage/export.js';
+export { settleUsage, type UsageOptions, type UsageTerms } from '../features/usage/terms.js';

@@ -1,0 +1,401 @@
+import { create, toBinary } from '@bufbuild/protobuf';
+import { MalformedError } from '../../shared/base/bytes.js';
+import type { Timer } from '../../shared/base/clock.js';
+import { formatDuration } from '../../shared/base/duration.js';
+import { EsperantoError } from '../../shared/base/errors.js';
+import type { Identity } from '../../shared/base/identity.js';
+import { DEFAULT_LEASE_MS, DEFAULT_TUPLE_LIMITS } from '../../shared/base/limits.js';
+import type { Pipe } from '../../shared/base/pipe.js';
+import { isDeviceId } from '../../shared/protocol/address.js';
+import { MOST_KEYS } from '../../shared/protocol/event-header.js';
+import {
+  type Greeting,
+  GreetingSchema,
+  Kind,
+  Outcome,
+  type Quench,
+  QuenchSchema,
+  type Register,
+  type Subscription,
+} from '../../shared/protocol/gen/pdu_pb.js';
+import {
+  type Arrival,
+  type Cargo,
+  type ControlInit,
+  type ControlPdu,
+  Hop,
+  type HopOwner,
+  MALFORMED,
+  PDU_VERSION,
+  type Remark,
+  type Tap,
+} from '../../shared/protocol/hop.js';
+import type { Route } from '../../shared/protocol/tuple.js';
+import type { Meter } from '../contracts.js';
+import type { Needs } from '../store/journal.js';
+import type { Entry } from '../queues/entry.js';
+import type { TupleManager } from '../queues/tuple-manager.js';
+import type { DeviceManager } from '../routing/device-manager.js';
+import type { Directory } from '../routing/directory.js';
+import type { Neighbours } from '../routing/neighbours.js';
+import { type ConnectedDevice, writeToMailbox } from '../routing/routes.js';
+import type { Watchers } from '../routing/watchers.js';
+import { EventPath, type EventService } from '../services/events/event-service.js';
+import type { AccessControl, GuardedConnection } from './access-control.js';
+import type { DeviceAdmission } from './device-admission.js';
+import { Permit } from './permit.js';
+import { SessionRegistrations } from './session-registrations.js';
+
+type Context = Needs<'domain' | 'clock' | 'log' | 'limits' | 'counts' | 'observer' | 'journal'>;
+
+const GREETING_WAIT_MS = 60_000;
+const PROCESS = /^[\w-]{1,32}$/;
+/** Leaves room to count on from any generation that a device may claim. */
+const HIGHEST_COUNT = 2 ** 52;
+/** Room for a tuple's header, however many predecessors it names. */
+const HEADER_BYTES = 1024 * 1024;
+/** Its id, attribute names and keys. */
+const QUENCH_BYTES = 64 * 1024;
+
+const NO_GREETING = create(GreetingSchema);
+
+interface SessionParts {
+  readonly access: AccessControl;
+  readonly admission: Pick<DeviceAdmission, 'greet' | 'stuck' | 'leave'>;
+  readonly devices: Pick<DeviceManager, 'changeSubscriptions' | 'leave'>;
+  readonly directory: Pick<Directory, 'subscriptionsOf'>;
+  readonly events: Pick<EventService, 'publish' | 'quenchers'>;
+  readonly neighbours: Pick<Neighbours, 'ask'>;
+  readonly tuples: TupleManager;
+  readonly watchers: Watchers;
+  readonly tap: Tap | undefined;
+}
+
+type SessionState =
+  /** The device has yet to say who it is. `#greet` leads to 'waiting'. */
+  | 'greeting'
+  /** It is being admitted or redirected, or another process holds its id. `welcome` leads to 'welcomed'. */
+  | 'waiting'
+  /** Tuples flow both ways. `detach` leads back to 'waiting'. */
+  | 'welcomed'
+  /** Where `#closed` leads, from any state and for good. */
+  | 'closed';
+
+/** One connection of one device, for as long as its pipe lasts: turns its PDUs into operations on the mediator. */
+export class DeviceSession implements ConnectedDevice, GuardedConnection {
+  readonly identity: Identity | undefined;
+  readonly busyLanes = new Set<string>();
+  /** These three are set by the greeting, before routing is told of the session. */
+  greeting = NO_GREETING;
+  meter: Meter | undefined;
+  offeredAtMs: number | undefined;
+  readonly #context: Context;
+  readonly #parts: SessionParts;
+  readonly #hop: Hop<Entry>;
+  readonly #greetingTimer: Timer;
+  readonly #registrations: SessionRegistrations;
+  /** While the device may not publish they are suspended, like its subscriptions. */
+  readonly #quenches = new Map<string, Quench>();
+  /** One for each question that the device has yet to answer, in order. */
+  readonly #onHeard: (() => void)[] = [];
+  #state: SessionState = 'greeting';
+  /** Undefined without a policy, when members may do everything. */
+  #permit: Permit | undefined;
+  #eventPath: EventPath | undefined;
+  #isWatching = false;
+
+  constructor(context: Context, parts: SessionParts, pipe: Pipe) {
+    this.identity = pipe.peer;
+    this.#context = context;
+    this.#parts = parts;
+    this.#registrations = new SessionRegistrations(context, () =>
+      parts.directory.subscriptionsOf(this.greeting.device),
+    );
+    const owner: HopOwner<Entry> = {
+      arrived: (arrival) => this.#arrived(arrival),
+      receipt: (entry, outcome, remark) => this.#receipt(entry, outcome, remark),
+      control: (pdu) => this.#heard(pdu),
+      closed: (cause) => this.#closed(cause),
+    };
+    this.#hop = new Hop<Entry>(pipe, context.clock, owner, {
+      tap: parts.tap?.hop(() => this.greeting.device || undefined),
+    });
+    this.#greetingTimer = context.clock.after(GREETING_WAIT_MS, () =>
+      this.close(new EsperantoError('deadline_exceeded', 'The device did not greet the mediator in time.')),
+    );
+    parts.access.enter(this);
+  }
+
+  get isWelcome(): boolean {
+    return this.#state === 'welcomed';
+  }
+
+  get lanes(): ReadonlySet<string> {
+    return this.#registrations.lanes;
+  }
+
+  get subscriptions(): ReadonlyMap<string, Subscription> {
+    return this.#registrations.granted;
+  }
+
+  get isOpen(): boolean {
+    return this.#hop.isOpen;
+  }
+
+  get rttMs(): number {
+    return this.#hop.rttMs;
+  }
+
+  get queuedBytes(): number {
+    return this.#hop.queuedBytes;
+  }
+
+  send(entry: Entry, cargo: Cargo): number {
+    if (entry.route.kind !== Kind.REPLY) this.offeredAtMs = this.#context.clock.now();
+    return this.#hop.send(entry, cargo);
+  }
+
+  forget(number: number): void {
+    this.#hop.forget(number);
+  }
+
+  control(pdu: ControlInit, channel?: number): void {
+    this.#hop.control(pdu, channel);
+  }
+
+  toPeerTime(localMs: number): number {
+    return this.#hop.toPeerTime(localMs);
+  }
+
+  close(cause?: EsperantoError): void {
+    this.#hop.close(cause);
+  }
+
+  whenHeard(callback: () => void): void {
+    this.#onHeard.push(callback);
+    this.control({ case: 'ask', value: {} });
+  }
+
+  denialOf(route: Route): Remark | undefined {
+    return this.#permit?.toReceive(route);
+  }
+
+  tellRevocations(signed: Uint8Array[]): void {
+    this.control({ case: 'revocations', value: { signed } });
+  }
+
+  policyChanged(): void {
+    if (this.#state === 'greeting') return;
+    const { policy } = this.#parts.access;
+    const who = this.identity ?? { name: this.greeting.device, roles: [] };
+    this.#setPermit(policy && new Permit(this.#context, policy, who));
+  }
+
+  welcome(): void {
+    if (this.#state === 'waiting') this.#state = 'welcomed';
+  }
+
+  detach(): void {
+    if (this.#state === 'welcomed') this.#state = 'waiting';
+  }
+
+  #greet(greeting: Greeting): void {
+    const { version, device, process, generation, attachment } = greeting;
+    if (version !== PDU_VERSION) {
+      const message = `The device speaks version ${version} of the protocol and the mediator version ${PDU_VERSION}. Upgrade the older one.`;
+      return this.close(new EsperantoError('unimplemented', message));
+    }
+    const isCount = (value: number): boolean => Number.isInteger(value) && value >= 0 && value < HIGHEST_COUNT;
+    if (!isDeviceId(device) || !PROCESS.test(process) || !isCount(generation) || !isCount(attachment)) {
+      throw new MalformedError('the greeting does not say who the device is');
+    }
+    if (this.identity !== undefined && this.identity.name !== device) {
+      this.#context.log.warn({ device: this.identity.name, claimed: device }, "A device greeted in another's name.");
+      const message = `The credentials name ${this.identity.name}, not ${device}. Leave out the id, or use that device's own credentials.`;
+      return this.close(new EsperantoError('unauthenticated', message));
+    }
+    this.#greetingTimer.cancel();
+    this.greeting = { ...greeting, lanes: [], subscriptions: [] };
+    const refusal = this.#registrations.add(greeting.lanes, greeting.subscriptions);
+    if (refusal !== undefined) return this.close(refusal);
+    this.#state = 'waiting';
+    this.meter = this.#context.observer.meterFor(device);
+    if (generation > 0) this.offeredAtMs = this.#context.clock.now();
+    this.policyChanged();
+    this.#parts.admission.greet(this);
+  }
+
+  #closed(cause: EsperantoError | undefined): void {
+    const { access, admission, devices, events, watchers } = this.#parts;
+    const hadGreeted = this.#state !== 'greeting';
+    this.#state = 'closed';
+    this.#greetingTimer.cancel();
+    access.leave(this);
+    if (cause?.code === MALFORMED) {
+      const device = hadGreeted ? this.greeting.device : undefined;
+      this.#context.counts.malformedPdus++;
+      this.#context.log.warn({ device, cause: cause.message }, 'A connection broke the protocol.');
+    }
+    if (!hadGreeted) return;
+    admission.leave(this);
+    watchers.delete(this);
+    events.quenchers.delete(this);
+    devices.leave(this, { ended: false });
+  }
+
+  #arrived(arrival: Arrival): void {
+    // Tuples follow the greeting without waiting for an answer, and on another channel they can overtake it.
+    if (arrival.tuple.route.isEvent) {
+      const canTake = this.isWelcome && !this.#parts.tuples.isBusy;
+      const path = (this.#eventPath ??= new EventPath());
+      if (path.admits(arrival, { canTake }) && !this.#write(arrival)) path.breakAt(arrival);
+    } else if (this.isWelcome) this.#write(arrival);
+    else arrival.answer(Outcome.BUSY);
+  }
+
+  #receipt(entry: Entry, outcome: Outcome, remark: Remark | undefined): void {
+    // Only a mediator's word counts for "stored".
+    if (outcome === Outcome.STORED) throw new MalformedError('a device claims to have stored a tuple');
+    if (outcome === Outcome.CONSUMED) this.meter?.consumed(entry);
+    entry.lane.receipt(entry, outcome, remark);
+  }
+
+  #heard(pdu: ControlPdu): void {
+    const { admission, devices, tuples } = this.#parts;
+    if (this.#state === 'greeting') {
+      if (pdu.case !== 'greeting') throw new MalformedError('the device did not begin with a greeting');
+      this.#greet(pdu.value);
+    } else if (pdu.case === 'register') this.#register(pdu.value);
+    else if (pdu.case === 'told') this.#onHeard.shift()?.();
+    else if (pdu.case === 'stuck') admission.stuck(this);
+    else if (pdu.case === 'dropped') tuples.find(this.greeting.device)?.droppedHeard(pdu.value.count, this);
+    else if (pdu.case === 'farewell') {
+      devices.leave(this, { ended: true });
+      this.close();
+    }
+  }
+
+  #setPermit(permit: Permit | undefined): void {
+    this.#permit = permit;
+    const change = this.#registrations.review(permit, (denial) => this.#deny(denial, { watch: false }));
+    if (change.subscribe.length + change.unsubscribe.length > 0) this.#parts.devices.changeSubscriptions(this, change);
+    if (this.#isWatching) this.#setWatching(true);
+    const { quenchers } = this.#parts.events;
+    const denial = this.#quenches.size > 0 ? permit?.to('publish') : undefined;
+    const areInForce = quenchers.countOf(this) > 0;
+    if (denial === undefined && !areInForce) for (const quench of this.#quenches.values()) quenchers.add(this, quench);
+    if (denial === undefined || !areInForce) return;
+    quenchers.delete(this);
+    this.#deny(denial, { watch: false });
+  }
+
+  /** Returns false if the tuple is an event that may be sent again. */
+  #write(arrival: Arrival): boolean {
+    const { route } = arrival.tuple;
+    const { tuples } = this.#parts;
+    if (route.from !== this.greeting.device) throw new MalformedError('a tuple names another device as its sender');
+    this.#context.counts.written++;
+    const refusal = this.#refusalOf(arrival);
+    if (refusal !== undefined)
+      tuples.refuse(
+        arrival.tuple,
+        arrival,
+        { code: refusal.code, message: refusal.message, atEntry: true },
+        Outcome.REFUSED,
+      );
+    else if (route.isEvent) return this.#parts.events.publish(arrival, this);
+    else {
+      this.meter?.produced(arrival);
+      writeToMailbox(tuples, arrival);
+    }
+    return true;
+  }
+
+  #register(pdu: Register): void {
+    const { request, open, close, subscribe, unsubscribe, detach, catchUp, serve } = pdu;
+    const { watch, quench, unquench, busy, notBusy } = pdu;
+    const { devices, events, neighbours, tuples } = this.#parts;
+    const answer = (parts: number, channel: number, refusal?: Remark): void => {
+      const failure = refusal && { code: refusal.code, message: refusal.message };
+      if (request !== 0) this.control({ case: 'registered', value: { request, parts, failure } }, channel);
+    };
+    this.#registrations.remove(close, [...unsubscribe, ...detach]);
+    let refusal = serve === '' ? undefined : this.#permit?.to('serve', serve);
+    for (const subscription of subscribe) refusal ??= this.#permit?.toSubscribe(subscription);
+    refusal ??= this.#registrations.add(open, subscribe);
+    for (const lane of [...close, ...notBusy]) this.busyLanes.delete(lane);
+    for (const lane of busy) if (this.lanes.has(lane)) this.busyLanes.add(lane);
+    if (watch !== undefined) this.#setWatching(watch);
+    if (this.#quenches.delete(unquench)) events.quenchers.delete(this, [unquench]);
+    if (quench !== undefined) refusal ??= this.#addQuench(quench);
+
+    const granted = refusal === undefined ? subscribe.flatMap(({ id }) => this.subscriptions.get(id) ?? []) : [];
+    const change = { whole: false, subscribe: granted, unsubscribe };
+    if (granted.length + unsubscribe.length + detach.length > 0) devices.changeSubscriptions(this, change);
+    const mailbox = this.isWelcome ? tuples.find(this.greeting.device) : undefined;
+    mailbox?.reroute();
+    const opened = open.flatMap((lane) => mailbox?.lanes.get(lane) ?? []);
+    if (!catchUp) for (const lane of opened) lane.rewind();
+
+    const [lane] = opened;
+    if (change.subscribe.length > 0) {
+      neighbours.ask({ impatient: false }, () => this.#context.journal.afterAttempt(() => answer(1, 0)));
+    } else if (catchUp && lane !== undefined && refusal === undefined) {
+      const answerBehindTuples = (): void => {
+        const channels = new Set([0, lane.window.channel]);
+        for (const channel of channels) answer(channels.size, channel);
+      };
+      lane.whenDrained(answerBehindTuples, { orBlocked: true, orMoved: true });
+    } else answer(1, 0, refusal);
+  }
+
+  /** Only a device that may publish learns what subscribers want. */
+  #addQuench(quench: Quench): EsperantoError | undefined {
+    const { domain, limits } = this.#context;
+    const { quenchers } = this.#parts.events;
+    if ((quench.keys?.keys.length ?? 0) > MOST_KEYS) throw new MalformedError('a quench has too many keys');
+    if (toBinary(QuenchSchema, quench).length > QUENCH_BYTES) {
+      const message = `A quench may have ${QUENCH_BYTES} bytes of names and keys. Give fewer, or shorter ones.`;
+      return new EsperantoError('resource_exhausted', message);
+    }
+    if (this.#quenches.size >= limits.quenches) {
+      const remedy = 'Close some, or raise its limits.quenches.';
+      return new EsperantoError(
+        'resource_exhausted',
+        `The mediator of ${domain} allows a device ${limits.quenches} quenches. ${remedy}`,
+      );
+    }
+    const denial = this.#permit?.to('publish');
+    this.#quenches.set(quench.id, quench);
+    if (denial === undefined) quenchers.add(this, quench);
+    return denial;
+  }
+
+  #setWatching(wanted: boolean): void {
+    const denial = wanted ? this.#permit?.to('watch') : undefined;
+    if (denial !== undefined) this.#deny(denial, { watch: true });
+    this.#isWatching = wanted && denial === undefined;
+    if (this.#isWatching) this.#parts.watchers.add(this);
+    else this.#parts.watchers.delete(this);
+  }
+
+  #deny({ code, message }: Remark, { watch }: { watch: boolean }): void {
+    this.control({ case: 'denied', value: { failure: { code, message }, watch } });
+  }
+
+  #refusalOf({ tuple }: Arrival): Remark | undefined {
+    const { limits, domain } = this.#context;
+    const denial = this.#permit?.toSend(tuple.route);
+    if (denial !== undefined) return denial;
+    if (tuple.bodyLength > limits.tupleBytes || tuple.bytes.length > limits.tupleBytes + HEADER_BYTES) {
+      const message = `The tuple has ${tuple.bodyLength} bytes, but the mediator of ${domain} takes ${limits.tupleBytes}. Send less, or raise its limits.tupleBytes.`;
+      return { code: 'resource_exhausted', message };
+    }
+    if (tuple.leaseMs <= limits.leaseMs || (tuple.defaultLease && tuple.leaseMs <= DEFAULT_LEASE_MS)) return undefined;
+    // These have the lease of a call that another mediator may have accepted.
+    const isSequel = tuple.route.kind === Kind.REPLY || tuple.isWithdrawn;
+    if (isSequel && tuple.leaseMs <= DEFAULT_TUPLE_LIMITS.leaseMs) return undefined;
+    const message = `The lease is ${formatDuration(tuple.leaseMs)}, but the mediator of ${domain} allows ${formatDuration(limits.leaseMs)}. Shorten it, or raise its limits.leaseMs.`;
+    return { code: 'resource_exhausted', message };
+  }
+}
