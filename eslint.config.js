@@ -1,3 +1,4 @@
+import { builtinModules } from 'node:module';
 import js from '@eslint/js';
 import { defineConfig, globalIgnores } from 'eslint/config';
 import { createNodeResolver, importX } from 'eslint-plugin-import-x';
@@ -43,6 +44,11 @@ const USE_INJECTED = 'Protocol logic takes time and chance from the Clock and Ra
 
 const noTimerModules = { regex: '^(node:)?(timers|perf_hooks)(/|$)', message: USE_INJECTED };
 const noGrpc = { regex: '^@grpc/', message: 'A device loads no gRPC. It belongs to the mediator.' };
+
+/** These run in a browser as well. */
+const PORTABLE_FOLDERS = ['shared/{base,protocol,match,transport}', 'device/{core,api}'];
+const USE_PLATFORM = "The device's core needs no Node. Take this from #platform, or from the device's environment.";
+const NODE_GLOBALS = ['NodeJS', ...Object.keys(globals.node).filter((name) => !(name in globals.browser))];
 
 export default defineConfig(
   globalIgnores(['dist/', 'coverage/', '**/gen/']),
@@ -110,4 +116,19 @@ export default defineConfig(
     rules: { 'no-restricted-imports': ['error', { patterns: [noTimerModules, noGrpc] }] },
   },
   { files: ['shared/{base,node}/**/*.ts'], rules: { 'no-restricted-imports': ['error', { patterns: [noGrpc] }] } },
+  {
+    // Not the rules that are used above, because a later block replaces a rule's options.
+    files: PORTABLE_FOLDERS.map((folder) => `${folder}/**/*.ts`),
+    languageOptions: { globals: Object.fromEntries(NODE_GLOBALS.map((name) => [name, 'off'])) },
+    rules: {
+      'no-undef': ['error', { typeof: true }],
+      '@typescript-eslint/no-restricted-imports': [
+        'error',
+        {
+          paths: builtinModules.map((name) => ({ name, message: USE_PLATFORM })),
+          patterns: [{ regex: '^node:|/node/', message: USE_PLATFORM }],
+        },
+      ],
+    },
+  },
 );

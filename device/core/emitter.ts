@@ -1,3 +1,4 @@
+import { platform } from '#platform';
 import { invalid, messageOf, quote } from '../../shared/base/errors.js';
 import type { DeviceEvents } from './events.js';
 import { checkHandler } from './option-checks.js';
@@ -48,9 +49,7 @@ export class Emitter {
 }
 
 export function warn(what: string, error: unknown): void {
-  process.emitWarning(`${what}: ${quote(messageOf(error))}`, {
-    type: 'EsperantoWarning',
-    // The message may hold what a caller sent, so it stands quoted above and only the frames here.
-    detail: error instanceof Error ? error.stack?.match(/^ {4}at .*$/gm)?.join('\n') : undefined,
-  });
+  // The message may hold what a caller sent, so it is quoted, and the detail has only the frames.
+  const frames = error instanceof Error ? error.stack?.match(/^ {4}at .*$/gm)?.join('\n') : undefined;
+  platform.warn(`${what}: ${quote(messageOf(error))}`, frames);
 }

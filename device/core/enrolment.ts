@@ -1,11 +1,11 @@
-import { createHash } from 'node:crypto';
+import { platform } from '#platform';
 import { create } from '@bufbuild/protobuf';
 import { EsperantoError, quote } from '../../shared/base/errors.js';
 import { DEFAULT_LEASE_MS } from '../../shared/base/limits.js';
 import { type Keys, type Subscription, SubscriptionSchema } from '../../shared/protocol/gen/pdu_pb.js';
 import type { Delivery } from '../../shared/protocol/intake.js';
-import { degreeIn } from '../../shared/protocol/tuple.js';
 import { lastingId, namedId } from '../../shared/protocol/topics.js';
+import { degreeIn } from '../../shared/protocol/tuple.js';
 import type { Context } from './context.js';
 import type { Consumer } from './event-inbox.js';
 import type { Inbox } from './inbox.js';
@@ -34,7 +34,7 @@ export interface Wanted extends SubscriptionTerms {
 
 /** A topic cannot stand in an id as it is: mediators take only short ids without spaces. */
 function digestOf(topic: string): string {
-  return createHash('sha256').update(topic).digest().toString('base64url', 0, 16);
+  return platform.toText(platform.crypto.sha256([topic]), 'base64url', 0, 16);
 }
 
 interface EnrolmentHost {

@@ -1,3 +1,4 @@
+import { platform } from '#platform';
 import { create, fromBinary, toBinary } from '@bufbuild/protobuf';
 import { Deadlines, type Scheduled } from '../../shared/base/clock.js';
 import { formatDuration } from '../../shared/base/duration.js';
@@ -5,8 +6,8 @@ import { EsperantoError, invalid, quote } from '../../shared/base/errors.js';
 import { FailureSchema } from '../../shared/protocol/gen/pdu_pb.js';
 import { type CallRecord, CallRecordSchema } from '../../shared/protocol/gen/records_pb.js';
 import { publicId, Tuple } from '../../shared/protocol/tuple.js';
-import type { Context } from './context.js';
 import { digestOfArguments } from './arguments-digest.js';
+import type { Context } from './context.js';
 import type { Addressing } from './flows.js';
 import { describe, type Operation } from './operation.js';
 import { errorOf, type Settlers } from './request.js';
@@ -111,7 +112,7 @@ export class KeptCalls {
       const { record } = known;
       const isSameTarget = record.to === to && record.interface === name && record.method === method;
       // A state file of format 1 has no digests.
-      if (isSameTarget && (record.digest.length === 0 || Buffer.compare(record.digest, digest) === 0))
+      if (isSameTarget && (record.digest.length === 0 || platform.isEqual(record.digest, digest)))
         return this.#attach(known, addressing, terms, settlers);
       const other = `${describe(record)}${isSameTarget ? ', with other arguments' : ''}`;
       throw invalid(

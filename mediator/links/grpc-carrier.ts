@@ -1,6 +1,6 @@
 import { createServer, type Socket } from 'node:net';
 import { type ChannelOptions, Server, ServerCredentials, type ServerDuplexStream } from '@grpc/grpc-js';
-import { asBuffer } from '../../shared/base/bytes.js';
+import { asBuffer } from '../../shared/node/platform.js';
 import { type Endpoint, formatEndpoint, isWildcard, parseEndpoint } from '../../shared/base/endpoint.js';
 import { EsperantoError, messageOf } from '../../shared/base/errors.js';
 import type { Credentials } from '../../shared/base/identity.js';

@@ -1,11 +1,10 @@
 import { isIPv6 } from 'node:net';
 import { type ChannelOptions, Client, type ClientDuplexStream, type ServiceError, status } from '@grpc/grpc-js';
 import { type Entrant, race } from '../../shared/transport/carrier-choice.js';
-import { asBuffer } from '../../shared/base/bytes.js';
+import { asBuffer, systemClock } from '../../shared/node/platform.js';
 import { type Endpoint, formatEndpoint } from '../../shared/base/endpoint.js';
 import { EsperantoError, systemCodeOf } from '../../shared/base/errors.js';
 import type { Membership } from '../../shared/base/identity.js';
-import { systemClock } from '../../shared/node/platform.js';
 import { CHANNEL_OPTIONS, LINK_PATH, unchanged } from './grpc-method.js';
 import type { GrpcStream } from './grpc-stream.js';
 import { DiallingCredentials, lacksCredentials } from './link-tls.js';

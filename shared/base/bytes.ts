@@ -1,9 +1,11 @@
+import { platform } from '#platform';
+
 /** Bytes from outside that do not parse. Ordinary weather: count it and drop it. */
 export class MalformedError extends Error {
   override readonly name: string = 'MalformedError';
 }
 
-/** Below this, a loop in JavaScript beats the call into Node. */
+/** Below this, a loop in JavaScript beats the call into the platform. */
 const SHORT_TEXT = 24;
 const SLAB_BYTES = 64 * 1024;
 
@@ -13,13 +15,35 @@ export function varintLength(value: number): number {
   return length;
 }
 
-/** A `Buffer` over the same memory. */
-export function asBuffer(bytes: Uint8Array): Buffer {
-  return Buffer.isBuffer(bytes) ? bytes : Buffer.from(bytes.buffer, bytes.byteOffset, bytes.byteLength);
+export function joined(head: Uint8Array, tail: Uint8Array | undefined): Uint8Array {
+  return tail === undefined ? head : platform.concat([head, tail]);
 }
 
-export function joined(head: Uint8Array, tail: Uint8Array | undefined): Uint8Array {
-  return tail === undefined ? head : Buffer.concat([head, tail]);
+/** A whole number of `length` bytes, lowest first, as are the other numbers here. The caller checks the bounds. */
+export function readUint(bytes: Uint8Array, at: number, length: number): number {
+  let value = 0;
+  for (let index = at + length - 1; index >= at; index--) value = value * 256 + (bytes[index] ?? 0);
+  return value;
+}
+
+export function writeUint(value: number, to: Uint8Array, at: number, length: number): void {
+  for (let index = 0, rest = value; index < length; index++, rest = Math.floor(rest / 256)) to[at + index] = rest;
+}
+
+/** Floating-point numbers pass through this, since a view of their own bytes would have to be made for each. */
+const scratch = new DataView(new ArrayBuffer(8));
+
+export function readFloat(bytes: Uint8Array, at: number, length: 4 | 8): number {
+  for (let index = 0; index < length; index++) scratch.setUint8(index, bytes[at + index] ?? 0);
+  return length === 8 ? scratch.getFloat64(0, true) : scratch.getFloat32(0, true);
+}
+
+/** Returns the position after it. */
+export function writeFloat(value: number, to: Uint8Array, at: number, length: 4 | 8): number {
+  if (length === 8) scratch.setFloat64(0, value, true);
+  else scratch.setFloat32(0, value, true);
+  for (let index = 0; index < length; index++) to[at + index] = scratch.getUint8(index);
+  return at + length;
 }
 
 /**
@@ -27,9 +51,9 @@ export function joined(head: Uint8Array, tail: Uint8Array | undefined): Uint8Arr
  * The hot paths use this, and not the generated codecs, because those reflect on a schema for every field.
  */
 export class ByteWriter {
-  #buffer = Buffer.allocUnsafeSlow(0);
+  #buffer = platform.allocateUnpooled(0);
   /** The free end of the slab, set aside while a large message has memory of its own. */
-  #spare: Buffer<ArrayBuffer> | undefined;
+  #spare: Uint8Array | undefined;
   #start = 0;
   #position = 0;
 
@@ -53,7 +77,13 @@ export class ByteWriter {
 
   double(value: number): this {
     this.#reserve(8);
-    this.#position = this.#buffer.writeDoubleLE(value, this.#position);
+    this.#position = writeFloat(value, this.#buffer, this.#position, 8);
+    return this;
+  }
+
+  float(value: number): this {
+    this.#reserve(4);
+    this.#position = writeFloat(value, this.#buffer, this.#position, 4);
     return this;
   }
 
@@ -72,9 +102,9 @@ export class ByteWriter {
   /** A length, then UTF-8. */
   string(text: string): this {
     if (text.length <= SHORT_TEXT && this.#putAscii(text)) return this;
-    const length = Buffer.byteLength(text);
+    const length = platform.utf8Length(text);
     this.varint(length).#reserve(length);
-    this.#position += this.#buffer.write(text, this.#position, length);
+    this.#position += platform.writeUtf8(text, this.#buffer, this.#position, length);
     return this;
   }
 
@@ -97,7 +127,7 @@ export class ByteWriter {
   }
 
   /** The message so far, which is never written to again. It shares a slab: copy what you keep for long. */
-  finish(): Buffer {
+  finish(): Uint8Array {
     const message = this.#buffer.subarray(this.#start, this.#position);
     this.#start = this.#position;
     if (this.#spare !== undefined) {
@@ -145,8 +175,8 @@ export class ByteWriter {
     const { length } = this;
     const wantedBytes = 2 * length + bytes + 64;
     if (wantedBytes > SLAB_BYTES) this.#spare ??= this.#buffer.subarray(this.#start);
-    const slab = Buffer.allocUnsafeSlow(Math.max(SLAB_BYTES, wantedBytes));
-    this.#buffer.copy(slab, 0, this.#start, this.#position);
+    const slab = platform.allocateUnpooled(Math.max(SLAB_BYTES, wantedBytes));
+    slab.set(this.#buffer.subarray(this.#start, this.#position));
     this.#buffer = slab;
     this.#start = 0;
     this.#position = length;
@@ -155,11 +185,11 @@ export class ByteWriter {
 
 /** Reads what `ByteWriter` writes. Every read is checked, and fails with a `MalformedError`. */
 export class ByteReader {
-  readonly buffer: Buffer;
+  readonly buffer: Uint8Array;
   position = 0;
 
   constructor(bytes: Uint8Array) {
-    this.buffer = asBuffer(bytes);
+    this.buffer = platform.native(bytes);
   }
 
   get done(): boolean {
@@ -186,20 +216,24 @@ export class ByteReader {
   }
 
   double(): number {
-    return this.buffer.readDoubleLE(this.#advance(8));
+    return readFloat(this.buffer, this.#advance(8), 8);
+  }
+
+  float(): number {
+    return readFloat(this.buffer, this.#advance(4), 4);
   }
 
   /** A view of the next bytes, not a copy. */
-  raw(length: number): Buffer {
+  raw(length: number): Uint8Array {
     return this.buffer.subarray(this.#advance(length), this.position);
   }
 
-  bytes(): Buffer {
+  bytes(): Uint8Array {
     return this.raw(this.varint());
   }
 
   string(): string {
-    return this.buffer.toString('utf8', this.#advance(this.varint()), this.position);
+    return platform.toText(this.buffer, 'utf8', this.#advance(this.varint()), this.position);
   }
 
   /** Reads the length of a nested part and returns the position at which the part ends. */
@@ -224,26 +258,5 @@ export class ByteReader {
     if (start + length > this.buffer.length) throw new MalformedError('the message is cut short');
     this.position = start + length;
     return start;
-  }
-}
-
-let nowhere: InstanceType<typeof MessageChannel>['port1'] | undefined;
-
-/**
- * Gives back a buffer's memory at once, and leaves the buffer and all views of it empty. V8 starts a full collection
- * for every 64 MiB of buffers, and with bulk traffic those can cost more than the encryption does.
- * A buffer that is only part of its memory, such as one from a pool, is left alone.
- */
-export function free({ buffer, byteLength }: Uint8Array): void {
-  if (!(buffer instanceof ArrayBuffer) || buffer.byteLength !== byteLength) return;
-  if (nowhere === undefined) {
-    nowhere = new MessageChannel().port1;
-    nowhere.close();
-  }
-  try {
-    // A closed port takes what is transferred to it, and drops it. Node 20 has no `ArrayBuffer.prototype.transfer`.
-    nowhere.postMessage(undefined, [buffer]);
-  } catch {
-    // Node does not let some memory be transferred. The collector will see to it.
   }
 }

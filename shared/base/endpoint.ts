@@ -1,4 +1,4 @@
-import { isIP } from 'node:net';
+import { platform } from '#platform';
 import { EsperantoError, quote } from './errors.js';
 
 /** A host name or IP address, and a port. */
@@ -32,7 +32,7 @@ export function parseMediatorAddress(text: unknown, what: string): Endpoint {
 
 export function tryParseEndpoint(text: unknown, { anyPort = false } = {}): Endpoint | undefined {
   const [, ipv6, name, digits] = (typeof text === 'string' ? HOST_AND_PORT.exec(text.trim()) : null) ?? [];
-  const host = ipv6 !== undefined && isIP(ipv6) === 6 ? ipv6 : name;
+  const host = ipv6 !== undefined && platform.ipVersion(ipv6) === 6 ? ipv6 : name;
   const port = Number(digits);
   return host === undefined || port > 65_535 || (port === 0 && !anyPort) ? undefined : { host, port };
 }
@@ -50,7 +50,7 @@ export function isThisMachine(host: string): boolean {
 
 /** Whether an IP address belongs to this machine alone. Resolve a name first. */
 export function isLoopback(address: string): boolean {
-  return isIP(address) !== 0 && (address === '::1' || /^(?:::ffff:)?127\./i.test(address));
+  return platform.ipVersion(address) !== 0 && (address === '::1' || /^(?:::ffff:)?127\./i.test(address));
 }
 
 /** Whether listening on this IP address means listening on all of them. */

@@ -1,3 +1,5 @@
+import { platform } from '#platform';
+
 /** Protocol logic draws only from this, so a simulation replays from its seed. */
 export interface Random {
   /** Fit for keys, outside the simulator. */
@@ -8,5 +10,5 @@ export interface Random {
 
 /** A name that nobody else will pick: 72 random bits as twelve URL-safe characters. */
 export function randomName(random: Random): string {
-  return Buffer.from(random.bytes(9)).toString('base64url');
+  return platform.toText(random.bytes(9), 'base64url');
 }

@@ -57,7 +57,7 @@ export class EveryAddress implements Carrier {
     void this.#cover(address.replace(/^::ffff:(?=\d+\.)/i, ''));
   }
 
-  allocate(bytes: number, to: Peer): Buffer | undefined {
+  allocate(bytes: number, to: Peer): Uint8Array | undefined {
     return this.#carriers.get(to.via ?? '')?.allocate?.(bytes, to);
   }
 

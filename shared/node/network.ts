@@ -374,7 +374,7 @@ class DualPort implements Port {
     );
   }
 
-  allocate(bytes: number, to: Peer): Buffer | undefined {
+  allocate(bytes: number, to: Peer): Uint8Array | undefined {
     return to.overStream === true ? undefined : this.#udp.allocate?.(bytes, to);
   }
 

@@ -1,7 +1,23 @@
-import { randomBytes } from 'node:crypto';
+// Node's adapters: its clock, its randomness, and what `#platform` stands for here.
+import { isUtf8 } from 'node:buffer';
+import {
+  createCipheriv,
+  createDecipheriv,
+  createHash,
+  createHmac,
+  getCiphers,
+  randomBytes,
+  timingSafeEqual,
+} from 'node:crypto';
+import { setMaxListeners } from 'node:events';
+import { createRequire } from 'node:module';
+import { isIP } from 'node:net';
 import { uptime } from 'node:os';
 import { performance } from 'node:perf_hooks';
+import { isAsyncFunction, isMap, isSet, isUint8Array } from 'node:util/types';
+import type * as Re2 from 're2js';
 import type { Clock, Timer } from '../base/clock.js';
+import { type Crypto, type KeyPair, type NoiseState, type Platform, TAG_BYTES } from '../base/platform.js';
 import type { Random } from '../base/random.js';
 
 /** `setTimeout` fires at once when given more than this. */
@@ -60,3 +76,143 @@ class SystemClock implements Clock {
 export const systemClock: Clock = new SystemClock();
 
 export const systemRandom: Random = { bytes: (length) => randomBytes(length), fraction: () => Math.random() };
+
+/** A `Buffer` over the same memory. */
+export function asBuffer(bytes: Uint8Array): Buffer {
+  return Buffer.isBuffer(bytes) ? bytes : Buffer.from(bytes.buffer, bytes.byteOffset, bytes.byteLength);
+}
+
+let nowhere: InstanceType<typeof MessageChannel>['port1'] | undefined;
+
+/** V8 starts a full collection for every 64 MiB of buffers, and with bulk traffic those can cost more than encryption. */
+function free({ buffer, byteLength }: Uint8Array): void {
+  if (!(buffer instanceof ArrayBuffer) || buffer.byteLength !== byteLength) return;
+  if (nowhere === undefined) {
+    nowhere = new MessageChannel().port1;
+    nowhere.close();
+  }
+  try {
+    // A closed port takes what is transferred to it, and drops it. Node 20 has no `ArrayBuffer.prototype.transfer`.
+    nowhere.postMessage(undefined, [buffer]);
+  } catch {
+    // Node does not let some memory be transferred. The collector will see to it.
+  }
+}
+
+type Bytes = Uint8Array;
+
+interface Sodium {
+  crypto_aead_chacha20poly1305_ietf_encrypt(
+    to: Bytes,
+    from: Bytes,
+    ad: null,
+    nsec: null,
+    nonce: Bytes,
+    key: Bytes,
+  ): void;
+  crypto_aead_chacha20poly1305_ietf_decrypt(
+    to: Bytes,
+    nsec: null,
+    from: Bytes,
+    ad: null,
+    nonce: Bytes,
+    key: Bytes,
+  ): void;
+}
+
+interface Curve {
+  generateKeyPair(secretKey?: Bytes): KeyPair;
+}
+
+interface Libraries {
+  re2js: typeof Re2;
+  'sodium-native': Sodium;
+  'noise-handshake/dh': Curve;
+  'noise-handshake': new (
+    pattern: 'XX',
+    initiator: boolean,
+    keys: KeyPair,
+    options: { curve: Curve },
+  ) => NoiseState & { initialise(prologue: Bytes): void };
+}
+
+/** Each is loaded when first used: most filters have no pattern, and the compiler makes no connection. */
+const load: <Name extends keyof Libraries>(name: Name) => Libraries[Name] = createRequire(import.meta.url);
+let sodium: Sodium | undefined;
+
+// ChaCha20-Poly1305 comes from two libraries, which give the same bytes. A call into libsodium costs a third of one
+// into OpenSSL, but OpenSSL takes less time for each byte.
+const ALGORITHM = 'chacha20-poly1305';
+const OPTIONS = { authTagLength: TAG_BYTES } as const;
+const OPENSSL_FROM_BYTES = 16 * 1024;
+let hasAlgorithm: boolean | undefined;
+
+/** Some builds of Node, such as Electron's, lack the algorithm. */
+function isForOpenSsl(text: Bytes): boolean {
+  return text.length >= OPENSSL_FROM_BYTES && (hasAlgorithm ??= getCiphers().includes(ALGORITHM));
+}
+
+/** Node cannot be told where to put OpenSSL's output. */
+function move(output: Buffer, to: Bytes): void {
+  to.set(output);
+  free(output);
+}
+
+const crypto: Crypto = {
+  sha256: (parts) => parts.reduce((hash, part) => hash.update(part), createHash('sha256')).digest(),
+  hmacSha256: (key, text) => createHmac('sha256', key).update(text).digest(),
+  isSameSecret: timingSafeEqual,
+  encrypt(sealed, plain, nonce, key) {
+    sodium ??= load('sodium-native');
+    if (!isForOpenSsl(plain))
+      return sodium.crypto_aead_chacha20poly1305_ietf_encrypt(sealed, plain, null, null, nonce, key);
+    const cipher = createCipheriv(ALGORITHM, key, nonce, OPTIONS);
+    move(cipher.update(plain), sealed);
+    cipher.final();
+    sealed.set(cipher.getAuthTag(), plain.length);
+  },
+  decrypt(sealed, nonce, key) {
+    sodium ??= load('sodium-native');
+    const text = sealed.subarray(0, sealed.length - TAG_BYTES);
+    try {
+      if (!isForOpenSsl(text)) {
+        sodium.crypto_aead_chacha20poly1305_ietf_decrypt(text, null, sealed, null, nonce, key);
+        return text;
+      }
+      const decipher = createDecipheriv(ALGORITHM, key, nonce, OPTIONS).setAuthTag(sealed.subarray(text.length));
+      move(decipher.update(text), text);
+      decipher.final();
+      return text;
+    } catch {
+      return undefined;
+    }
+  },
+  keyPairOf: (secretKey) => load('noise-handshake/dh').generateKeyPair(Buffer.from(secretKey)),
+  startNoise(isInitiator, prologue, keys, ephemeralKeys) {
+    const Noise = load('noise-handshake');
+    const curve = { ...load('noise-handshake/dh'), generateKeyPair: ephemeralKeys };
+    const noise = new Noise('XX', isInitiator, keys, { curve });
+    noise.initialise(prologue);
+    return noise;
+  },
+};
+
+export const platform: Platform = {
+  allocate: (length) => Buffer.allocUnsafe(length),
+  allocateUnpooled: (length) => Buffer.allocUnsafeSlow(length),
+  free,
+  native: asBuffer,
+  concat: (parts, length) => Buffer.concat(parts, length),
+  isEqual: (a, b) => Buffer.compare(a, b) === 0,
+  toText: (bytes, encoding, start, end) => asBuffer(bytes).toString(encoding, start, end),
+  fromText: (text, encoding) => Buffer.from(text, encoding),
+  utf8Length: (text) => Buffer.byteLength(text),
+  writeUtf8: (text, to, at, length) => asBuffer(to).write(text, at, length),
+  isUtf8,
+  ipVersion: isIP,
+  types: { isUint8Array, isMap, isSet, isAsyncFunction },
+  warn: (message, detail) => process.emitWarning(message, { type: 'EsperantoWarning', detail }),
+  allowManyListeners: (signal) => setMaxListeners(0, signal),
+  regexEngine: () => load('re2js'),
+  crypto,
+};

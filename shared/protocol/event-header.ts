@@ -1,4 +1,4 @@
-import { createHash } from 'node:crypto';
+import { platform } from '#platform';
 import { create, type DescMessage, fromBinary, type MessageShape, toBinary } from '@bufbuild/protobuf';
 import { ByteReader, MalformedError } from '../base/bytes.js';
 import {
@@ -16,7 +16,7 @@ import {
 export const MOST_KEYS = 64;
 
 export function sha256(bytes: Uint8Array): Uint8Array {
-  return createHash('sha256').update(bytes).digest();
+  return platform.crypto.sha256([bytes]);
 }
 
 /** Hashes the secrets of the side that presented the keys. */
@@ -32,9 +32,10 @@ export function hashSecrets(keys: Keys | undefined, side: 'producer' | 'consumer
 /** Whether an event may go to a subscription: they share a key, or neither insists on one. Both are hashed. */
 export function keysAgree(producer: Keys | undefined, consumer: Keys | undefined): boolean {
   if ((producer?.allowInsecure ?? true) && (consumer?.allowInsecure ?? true)) return true;
-  const isSame = (a: Uint8Array, b: Uint8Array): boolean => Buffer.compare(a, b) === 0;
   return (producer?.keys ?? []).some((ours) =>
-    consumer?.keys.some((theirs) => isSame(ours.producer, theirs.producer) && isSame(ours.consumer, theirs.consumer)),
+    consumer?.keys.some(
+      (theirs) => platform.isEqual(ours.producer, theirs.producer) && platform.isEqual(ours.consumer, theirs.consumer),
+    ),
   );
 }
 

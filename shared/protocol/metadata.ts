@@ -1,3 +1,4 @@
+import { platform } from '#platform';
 import { ByteReader, ByteWriter, MalformedError } from '../base/bytes.js';
 import { EsperantoError, invalid, quote } from '../base/errors.js';
 import { NO_BYTES } from './tuple.js';
@@ -24,7 +25,7 @@ export function encodeMetadata(metadata: unknown): Uint8Array {
   const entries = Object.entries(metadata).flatMap(([key, value]) =>
     value === undefined ? [] : [checkEntry(key, value)],
   );
-  const bytes = entries.reduce((sum, [key, value]) => sum + key.length + Buffer.byteLength(value), 0);
+  const bytes = entries.reduce((sum, [key, value]) => sum + key.length + platform.utf8Length(value), 0);
   if (entries.length > MOST_ENTRIES || bytes > MOST_BYTES) {
     throw new EsperantoError(
       'resource_exhausted',

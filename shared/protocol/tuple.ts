@@ -1,5 +1,6 @@
+import { platform } from '#platform';
 import { create, fromBinary, toBinary } from '@bufbuild/protobuf';
-import { asBuffer, ByteReader, ByteWriter, MalformedError } from '../base/bytes.js';
+import { ByteReader, ByteWriter, MalformedError } from '../base/bytes.js';
 import { BoundedMap } from '../base/collections.js';
 import { MIB } from '../base/limits.js';
 import { isName, tryParseAddress } from './address.js';
@@ -90,7 +91,7 @@ let latest: Route | undefined;
 export function decodeRoute(bytes: Uint8Array, start = 0, end = bytes.length): Route {
   if (end - start > ROUTE_BYTES) throw new MalformedError('a route is too long');
   if (latest !== undefined && isAt(latest.bytes, bytes, start, end)) return latest;
-  const key = asBuffer(bytes).toString('latin1', start, end);
+  const key = platform.toText(bytes, 'latin1', start, end);
   let route = cache.get(key);
   if (route === undefined) {
     route = parse(bytes.subarray(start, end));
@@ -489,12 +490,12 @@ export function degreeIn({ degrees }: Note, ids: readonly string[]): number {
 }
 
 export function mergeNotes(a: Uint8Array | undefined, b: Uint8Array): Uint8Array {
-  return a === undefined || a.length === 0 ? b : b.length === 0 ? a : Buffer.concat([a, b]);
+  return a === undefined || a.length === 0 ? b : b.length === 0 ? a : platform.concat([a, b]);
 }
 
 export function readNote(bytes: Uint8Array): Note {
   if (bytes.length === 0) return EMPTY;
-  if (Buffer.compare(last.bytes, bytes) === 0) return last.note;
+  if (platform.isEqual(last.bytes, bytes)) return last.note;
   try {
     last = { bytes: new Uint8Array(bytes), note: fromBinary(NoteSchema, bytes) };
   } catch {

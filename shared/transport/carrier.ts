@@ -18,7 +18,7 @@ export interface Carrier {
   /** Told of an address of this machine that a peer has used. A machine can have more than its interfaces list. */
   reachedAt?(address: string): void;
   /** Memory that the carrier can use again, for a datagram that must be sent or dropped before the next is made. */
-  allocate?(bytes: number, to: Peer): Buffer | undefined;
+  allocate?(bytes: number, to: Peer): Uint8Array | undefined;
   /** The carrier owns the datagram afterwards. Never throws. */
   send(datagram: Uint8Array, to: Peer): void;
   /** Lets datagrams already given to `send` leave first. */

@@ -1,4 +1,5 @@
-import { asBuffer, ByteReader, free, MalformedError } from '../base/bytes.js';
+import { platform } from '#platform';
+import { ByteReader, MalformedError, readUint } from '../base/bytes.js';
 import { Alarm, type Clock, PeerClock } from '../base/clock.js';
 import { type Endpoint, formatEndpoint } from '../base/endpoint.js';
 import { EsperantoError } from '../base/errors.js';
@@ -60,7 +61,7 @@ class Path {
 
   moveTo(to: Peer, random: Random): void {
     this.remote = { ...to };
-    this.challenge = asBuffer(random.bytes(CHALLENGE_BYTES)).readUIntLE(0, CHALLENGE_BYTES);
+    this.challenge = readUint(random.bytes(CHALLENGE_BYTES), 0, CHALLENGE_BYTES);
     this.#creditBytes = 0;
   }
 
@@ -159,7 +160,7 @@ const CLOSE_COPIES = 2;
 const writer = new FrameWriter();
 
 /** The only packet that a refused dialler gets. */
-export function sealClose(cipher: PacketCipher, cause: EsperantoError): Buffer {
+export function sealClose(cipher: PacketCipher, cause: EsperantoError): Uint8Array {
   writeClose(writer, cause);
   return cipher.seal(writer.finish());
 }
@@ -180,7 +181,7 @@ class Transmitter {
   readonly size: DatagramSize;
   readonly recovery: Recovery;
   /** The last handshake message. It leads every datagram until the listener is heard from. */
-  finish: Buffer | undefined;
+  finish: Uint8Array | undefined;
   /** A path challenge to echo. */
   response: number | undefined;
   /** When pacing lets the next packet go, if one is waiting for that. */
@@ -223,10 +224,10 @@ class Transmitter {
   }
 
   /** Returns the datagram, for anyone who has to repeat it. */
-  sendClose(cause: EsperantoError | undefined): Buffer {
+  sendClose(cause: EsperantoError | undefined): Uint8Array {
     writeClose(writer, cause, BASE_DATAGRAM_BYTES - PACKET_OVERHEAD_BYTES - (this.finish?.length ?? 0));
-    const datagram = Buffer.from(this.#seal());
-    for (let copy = 0; copy < CLOSE_COPIES; copy++) this.#send(Buffer.from(datagram));
+    const datagram = platform.concat([this.#seal()]);
+    for (let copy = 0; copy < CLOSE_COPIES; copy++) this.#send(platform.concat([datagram]));
     return datagram;
   }
 
@@ -279,14 +280,14 @@ class Transmitter {
   }
 
   /** The datagram is good until the next is sealed. */
-  #seal(): Buffer {
+  #seal(): Uint8Array {
     const { carrier, cipher, path } = this.#parts;
     const frames = writer.finish();
     const packet = cipher.seal(frames, carrier.allocate?.(frames.length + PACKET_OVERHEAD_BYTES, path.remote));
-    return this.finish === undefined ? packet : Buffer.concat([this.finish, packet]);
+    return this.finish === undefined ? packet : platform.concat([this.finish, packet]);
   }
 
-  #send(datagram: Buffer): void {
+  #send(datagram: Uint8Array): void {
     const { carrier, path } = this.#parts;
     if (path.spend(datagram.length)) carrier.send(datagram, path.remote);
   }
@@ -314,11 +315,11 @@ export interface ConnectionOptions {
   /** The peer's clock, as its handshake message gave it. */
   readonly peerMs: number;
   /** The last handshake message, on the side that dialled. */
-  readonly finish?: Buffer;
+  readonly finish?: Uint8Array;
   readonly maxMessageBytes: number | undefined;
   readonly maxDatagramBytes: number | undefined;
   /** Called after the reader's `closed`, with the datagram that told the peer if this side closed. */
-  readonly ended: (cause: EsperantoError | undefined, farewell: Buffer | undefined) => void;
+  readonly ended: (cause: EsperantoError | undefined, farewell: Uint8Array | undefined) => void;
 }
 
 /** An encrypted, reliable connection over datagrams. A `Listener` or a `ConnectionManager` makes them. */
@@ -440,7 +441,7 @@ export class Connection implements Pipe {
   }
 
   /** Takes a packet from the carrier. One that is not authentic, or has come before, is counted and dropped. */
-  receive(packet: Buffer, from: Peer): void {
+  receive(packet: Uint8Array, from: Peer): void {
     if (this.closed) return;
     const nowMs = this.#clock.now();
     const frames = this.#cipher.open(packet, nowMs);
@@ -545,8 +546,8 @@ export class Connection implements Pipe {
   }
 
   /** A message that came whole in the packet is a view of it. Parts of longer ones have been copied out. */
-  #freeUnlessNeeded(packet: Buffer): void {
-    if (!this.#arrived.some(({ bytes }) => bytes.buffer === packet.buffer)) free(packet);
+  #freeUnlessNeeded(packet: Uint8Array): void {
+    if (!this.#arrived.some(({ bytes }) => bytes.buffer === packet.buffer)) platform.free(packet);
   }
 
   #deliver(): void {
@@ -609,7 +610,7 @@ export class Connection implements Pipe {
     this.#flushWanted = true;
   }
 
-  #end(cause: EsperantoError | undefined, farewell: Buffer | undefined): void {
+  #end(cause: EsperantoError | undefined, farewell: Uint8Array | undefined): void {
     if (this.closed) return;
     this.#state = 'closed';
     this.#alarm.cancel();
@@ -662,8 +663,7 @@ export function openDialled(
   });
   const id = established.cipher.connectionId;
   carrier.unreachable = (cause) => connection.suspect(cause);
-  carrier.receive = (bytes, from) => {
-    const datagram = asBuffer(bytes);
+  carrier.receive = (datagram, from) => {
     if (datagram.length < PREFIX_BYTES || connectionIdOf(datagram) !== id) return;
     const refusal = decodeRefusal(datagram);
     if (refusal !== undefined) connection.suspect(describeRefusal(refusal));

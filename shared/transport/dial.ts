@@ -1,11 +1,12 @@
-import { asBuffer } from '../base/bytes.js';
+import { readUint } from '../base/bytes.js';
 import type { Timer } from '../base/clock.js';
 import { type Endpoint, formatEndpoint } from '../base/endpoint.js';
 import { EsperantoError, messageOf } from '../base/errors.js';
 import type { Credentials } from '../base/identity.js';
-import { authenticate, Handshake, type KeyPair, type Vet } from './handshake.js';
+import type { KeyPair } from '../base/platform.js';
 import type { Carrier, Network } from './carrier.js';
 import { Connection, describeRefusal, type DialledOptions, openDialled } from './connection.js';
+import { authenticate, Handshake, type Vet } from './handshake.js';
 import {
   connectionIdOf,
   decodeRefusal,
@@ -25,7 +26,7 @@ export type Failure = string | EsperantoError;
 
 interface Hello {
   readonly handshake: Handshake;
-  readonly noise: Buffer;
+  readonly noise: Uint8Array;
   readonly sentAtMs: number;
   readonly hasCookie: boolean;
 }
@@ -85,7 +86,7 @@ export class Dial {
   #start(carrier: Carrier): void {
     if (this.#over) return this.#borrowed ? undefined : carrier.close();
     this.#carrier = carrier;
-    carrier.receive = (datagram) => this.#receive(carrier, asBuffer(datagram));
+    carrier.receive = (datagram) => this.#receive(carrier, datagram);
     carrier.unreachable = (cause) => this.#fail(cause);
     this.#sendHello(carrier, 0);
   }
@@ -94,7 +95,7 @@ export class Dial {
     const waitMs = HELLO_WAITS_MS[attempt];
     if (waitMs === undefined) return this.#fail('no answer');
     const { clock, random, keys, credentials } = this.#options;
-    const id = asBuffer(random.bytes(ID_BYTES)).readUIntLE(0, ID_BYTES);
+    const id = readUint(random.bytes(ID_BYTES), 0, ID_BYTES);
     const handshake = new Handshake('dialler', id, keys, random, credentials?.());
     const noise = handshake.writeHello();
     this.#hellos.set(id, { handshake, noise, sentAtMs: clock.now(), hasCookie: false });
@@ -102,7 +103,7 @@ export class Dial {
     carrier.send(encodeHello(id, noise), this.#remote);
   }
 
-  #receive(carrier: Carrier, datagram: Buffer): void {
+  #receive(carrier: Carrier, datagram: Uint8Array): void {
     if (datagram.length < PREFIX_BYTES) return;
     const id = connectionIdOf(datagram);
     const hello = this.#hellos.get(id);
@@ -117,7 +118,7 @@ export class Dial {
     carrier.send(encodeHello(id, hello.noise, cookie), this.#remote);
   }
 
-  #receiveWelcome(carrier: Carrier, id: number, { handshake, sentAtMs }: Hello, noise: Buffer): void {
+  #receiveWelcome(carrier: Carrier, id: number, { handshake, sentAtMs }: Hello, noise: Uint8Array): void {
     const { clock, counters, vet } = this.#options;
     const remote = this.#remote;
     this.#hellos.delete(id);

@@ -1,38 +1,10 @@
-import { createRequire } from 'node:module';
+import { platform } from '#platform';
+import { readFloat, readUint, writeFloat, writeUint } from '../base/bytes.js';
 import { EsperantoError, messageOf } from '../base/errors.js';
 import type { Identity, Membership } from '../base/identity.js';
+import type { KeyPair, NoiseState } from '../base/platform.js';
 import type { Random } from '../base/random.js';
 import { HELLO, PacketCipher, type PacketCounters, prefix, PROTOCOL_VERSION } from './packets.js';
-
-export interface KeyPair {
-  readonly publicKey: Uint8Array;
-  readonly secretKey: Uint8Array;
-}
-
-interface Curve {
-  generateKeyPair(secretKey?: Uint8Array): KeyPair;
-}
-
-interface NoiseState {
-  readonly tx: Uint8Array;
-  readonly rx: Uint8Array;
-  /** The peer's static key, once its message has been read. */
-  readonly rs: Uint8Array;
-  initialise(prologue: Uint8Array): void;
-  send(payload: Uint8Array): Buffer;
-  recv(message: Uint8Array): Buffer;
-}
-
-type NoiseClass = new (pattern: 'XX', initiator: boolean, keys: KeyPair, options: { curve: Curve }) => NoiseState;
-
-interface Modules {
-  (name: 'noise-handshake'): NoiseClass;
-  (name: 'noise-handshake/dh'): Curve;
-}
-
-const require: Modules = createRequire(import.meta.url);
-const Noise = require('noise-handshake');
-const curve = require('noise-handshake/dh');
 
 const SECRET_KEY_BYTES = 32;
 const CLOCK_BYTES = 8;
@@ -46,7 +18,7 @@ interface Introduction {
 }
 
 export function generateKeyPair(random: Random): KeyPair {
-  return curve.generateKeyPair(Buffer.from(random.bytes(SECRET_KEY_BYTES)));
+  return platform.crypto.keyPairOf(random.bytes(SECRET_KEY_BYTES));
 }
 
 /**
@@ -68,18 +40,20 @@ export class Handshake {
   ) {
     this.membership = membership;
     this.#connectionId = connectionId;
-    this.#noise = new Noise('XX', role === 'dialler', membership?.noiseKeys ?? anonymousKeys, {
-      curve: { ...curve, generateKeyPair: () => generateKeyPair(random) },
-    });
-    this.#noise.initialise(Buffer.concat([Buffer.from(`NCSOCKS ${PROTOCOL_VERSION}`), prefix(HELLO, connectionId)]));
+    const prologue = platform.concat([
+      platform.fromText(`NCSOCKS ${PROTOCOL_VERSION}`, 'utf8'),
+      prefix(HELLO, connectionId),
+    ]);
+    const keys = membership?.noiseKeys ?? anonymousKeys;
+    this.#noise = platform.crypto.startNoise(role === 'dialler', prologue, keys, () => generateKeyPair(random));
   }
 
-  writeHello(): Buffer {
-    return this.#noise.send(Buffer.alloc(0));
+  writeHello(): Uint8Array {
+    return this.#noise.send(new Uint8Array(0));
   }
 
   /** Reads a hello and writes the welcome, unless the hello holds no usable key. */
-  answerHello(hello: Uint8Array, nowMs: number): Buffer | undefined {
+  answerHello(hello: Uint8Array, nowMs: number): Uint8Array | undefined {
     try {
       this.#read(hello);
       return this.write(nowMs);
@@ -88,11 +62,11 @@ export class Handshake {
     }
   }
 
-  write(nowMs: number): Buffer {
-    const certificate = this.membership?.certificate ?? Buffer.alloc(0);
-    const payload = Buffer.alloc(CERTIFICATE_AT + certificate.length);
-    payload.writeDoubleLE(nowMs);
-    payload.writeUInt16LE(certificate.length, CLOCK_BYTES);
+  write(nowMs: number): Uint8Array {
+    const certificate = this.membership?.certificate ?? new Uint8Array(0);
+    const payload = new Uint8Array(CERTIFICATE_AT + certificate.length);
+    writeFloat(nowMs, payload, 0, CLOCK_BYTES);
+    writeUint(certificate.length, payload, CLOCK_BYTES, 2);
     payload.set(certificate, CERTIFICATE_AT);
     return this.#noise.send(payload);
   }
@@ -101,8 +75,8 @@ export class Handshake {
   read(message: Uint8Array): Introduction | undefined {
     try {
       const payload = this.#read(message);
-      const peerMs = payload.readDoubleLE(0);
-      const length = payload.readUInt16LE(CLOCK_BYTES);
+      const peerMs = readFloat(payload, 0, CLOCK_BYTES);
+      const length = readUint(payload, CLOCK_BYTES, 2);
       const end = CERTIFICATE_AT + length;
       if (!Number.isFinite(peerMs) || end > payload.length) return undefined;
       const certificate = length === 0 ? undefined : payload.subarray(CERTIFICATE_AT, end);
@@ -117,9 +91,8 @@ export class Handshake {
     return new PacketCipher(this.#connectionId, this.#noise.tx, this.#noise.rx, counters, nowMs);
   }
 
-  #read(message: Uint8Array): Buffer {
-    // The library keeps a view of the message and later zeroes it, so it gets a copy.
-    return this.#noise.recv(Buffer.from(message));
+  #read(message: Uint8Array): Uint8Array {
+    return this.#noise.recv(platform.concat([message]));
   }
 }
 
@@ -154,7 +127,7 @@ export function authenticate(
   }
   const { identity, noisePublicKey } = verified;
   // A certificate is public. Only the handshake's key shows that it is the sender's own.
-  if (Buffer.compare(noisePublicKey, staticKey) !== 0) {
+  if (!platform.isEqual(noisePublicKey, staticKey)) {
     return refuse(
       `it shows the certificate of ${identity.name} without holding its key. Give it a credentials file of its own.`,
     );

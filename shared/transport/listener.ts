@@ -1,13 +1,13 @@
-import { createHmac, timingSafeEqual } from 'node:crypto';
-import { asBuffer } from '../base/bytes.js';
+import { platform } from '#platform';
 import { Alarm, type Clock, type Timer } from '../base/clock.js';
 import { EsperantoError } from '../base/errors.js';
 import type { Credentials, Identity } from '../base/identity.js';
+import type { KeyPair } from '../base/platform.js';
 import type { Random } from '../base/random.js';
-import { authenticate, generateKeyPair, Handshake, type KeyPair, type Vet } from './handshake.js';
 import type { Carrier, Peer } from './carrier.js';
 import { Connection, isSameEndpoint, sealClose } from './connection.js';
 import { HandshakeBudget } from './handshake-budget.js';
+import { authenticate, generateKeyPair, Handshake, type Vet } from './handshake.js';
 import {
   BUSY,
   connectionIdOf,
@@ -87,17 +87,17 @@ class Cookies {
     this.#random = random;
   }
 
-  make(connectionId: number, { host, port }: Peer, nowMs: number): Buffer {
+  make(connectionId: number, { host, port }: Peer, nowMs: number): Uint8Array {
     this.#secret ??= this.#random.bytes(SECRET_BYTES);
-    return createHmac('sha256', this.#secret)
-      .update(`${Math.floor(nowMs / PERIOD_MS)} ${connectionId} ${port} ${host}`)
-      .digest()
-      .subarray(0, COOKIE_BYTES);
+    const text = `${Math.floor(nowMs / PERIOD_MS)} ${connectionId} ${port} ${host}`;
+    return platform.crypto.hmacSha256(this.#secret, text).subarray(0, COOKIE_BYTES);
   }
 
   isGood(cookie: Uint8Array, connectionId: number, from: Peer, nowMs: number): boolean {
     if (cookie.every((byte) => byte === 0)) return false;
-    return [nowMs, nowMs - PERIOD_MS].some((atMs) => timingSafeEqual(cookie, this.make(connectionId, from, atMs)));
+    return [nowMs, nowMs - PERIOD_MS].some((atMs) =>
+      platform.crypto.isSameSecret(cookie, this.make(connectionId, from, atMs)),
+    );
   }
 }
 
@@ -162,7 +162,7 @@ export class Listener {
   readonly #connections = new Map<number, Connection>();
   readonly #halfOpen = new Map<number, HalfOpen>();
   /** Kept so that a peer which missed the close can still learn its cause. */
-  readonly #recentlyClosed = new Map<number, Remembered & { readonly farewell: Buffer | undefined }>();
+  readonly #recentlyClosed = new Map<number, Remembered & { readonly farewell: Uint8Array | undefined }>();
   readonly #forgetting: Alarm;
   readonly #budget: HandshakeBudget;
   readonly #cookies: Cookies;
@@ -180,7 +180,7 @@ export class Listener {
       this.#forgetOld(this.#recentlyClosed);
     });
     options.carrier.receive = (datagram, from) => {
-      if (!this.#receive(asBuffer(datagram), from)) this.counters.malformed++;
+      if (!this.#receive(datagram, from)) this.counters.malformed++;
     };
   }
 
@@ -205,7 +205,7 @@ export class Listener {
   }
 
   /** Returns false for a malformed datagram, as do the methods that it calls. */
-  #receive(datagram: Buffer, from: Peer): boolean {
+  #receive(datagram: Uint8Array, from: Peer): boolean {
     if (datagram.length <= PACKET_OVERHEAD_BYTES) return false;
     const id = connectionIdOf(datagram);
     if (datagram[0] === PACKET) return this.#receivePacket(id, datagram, from);
@@ -213,18 +213,18 @@ export class Listener {
     return datagram[0] === FINISH && this.#receiveFinish(id, datagram, from);
   }
 
-  #receivePacket(id: number, packet: Buffer, from: Peer): boolean {
+  #receivePacket(id: number, packet: Uint8Array, from: Peer): boolean {
     const connection = this.#connections.get(id);
     connection?.receive(packet, from);
     if (connection !== undefined) return true;
     this.counters.strays++;
     const closed = this.#recentlyClosed.get(id);
     const farewell = closed !== undefined && isSameEndpoint(closed.remote, from) ? closed.farewell : undefined;
-    this.#options.carrier.send(farewell ? Buffer.from(farewell) : encodeRefusal(id, UNKNOWN_CONNECTION), from);
+    this.#options.carrier.send(farewell ? platform.concat([farewell]) : encodeRefusal(id, UNKNOWN_CONNECTION), from);
     return true;
   }
 
-  #receiveHello(id: number, datagram: Buffer, from: Peer): boolean {
+  #receiveHello(id: number, datagram: Uint8Array, from: Peer): boolean {
     const hello = decodeHello(datagram);
     if (hello === undefined) return false;
     if (hello.version !== PROTOCOL_VERSION) return this.#refuse(id, OTHER_VERSION, from);
@@ -262,7 +262,7 @@ export class Listener {
     return false;
   }
 
-  #receiveFinish(id: number, datagram: Buffer, from: Peer): boolean {
+  #receiveFinish(id: number, datagram: Uint8Array, from: Peer): boolean {
     const finish = decodeFinish(datagram);
     if (finish === undefined) return false;
     const halfOpen = this.#halfOpen.get(id);
@@ -292,7 +292,7 @@ export class Listener {
     cipher.erase();
     this.counters.rejected++;
     this.#remember(this.#recentlyClosed, cipher.connectionId, { remote, farewell, sinceMs: clock.now() });
-    carrier.send(Buffer.from(farewell), remote);
+    carrier.send(platform.concat([farewell]), remote);
     rejected?.(cause, remote);
     return true;
   }

@@ -1,7 +1,8 @@
 // The bytes of NCSOCKS: the kinds of datagram, the sealing of packets, and the frames inside them.
-import type { ByteReader } from '../base/bytes.js';
+import { platform } from '#platform';
+import { type ByteReader, readUint, writeFloat, writeUint } from '../base/bytes.js';
 import { EsperantoError } from '../base/errors.js';
-import { decrypt, encrypt, TAG_BYTES } from './aead.js';
+import { TAG_BYTES } from '../base/platform.js';
 
 export const PROTOCOL_VERSION = 1;
 
@@ -30,64 +31,73 @@ const HELLO_COOKIE_AT = HELLO_NOISE_AT + 32;
 export const BASE_DATAGRAM_BYTES = 1_200;
 export const LARGEST_DATAGRAM_BYTES = 60_000;
 
-export function connectionIdOf(datagram: Buffer): number {
-  return datagram.readUIntLE(1, ID_BYTES);
+export function connectionIdOf(datagram: Uint8Array): number {
+  return readUint(datagram, 1, ID_BYTES);
 }
 
-export function prefix(kind: number, connectionId: number): Buffer {
-  const bytes = Buffer.alloc(PREFIX_BYTES, kind);
-  bytes.writeUIntLE(connectionId, 1, ID_BYTES);
+export function prefix(kind: number, connectionId: number): Uint8Array {
+  const bytes = new Uint8Array(PREFIX_BYTES).fill(kind);
+  writeUint(connectionId, bytes, 1, ID_BYTES);
   return bytes;
 }
 
-export function encodeHello(connectionId: number, noise: Uint8Array, cookie: Uint8Array = Buffer.alloc(0)): Buffer {
-  return Buffer.concat([prefix(HELLO, connectionId), Buffer.of(PROTOCOL_VERSION), noise, cookie], BASE_DATAGRAM_BYTES);
+export function encodeHello(
+  connectionId: number,
+  noise: Uint8Array,
+  cookie: Uint8Array = new Uint8Array(0),
+): Uint8Array {
+  return platform.concat(
+    [prefix(HELLO, connectionId), Uint8Array.of(PROTOCOL_VERSION), noise, cookie],
+    BASE_DATAGRAM_BYTES,
+  );
 }
 
 /** The cookie is all zeros in a hello that has none. */
-export function decodeHello(datagram: Buffer): { version: number; noise: Buffer; cookie: Buffer } | undefined {
+export function decodeHello(
+  datagram: Uint8Array,
+): { version: number; noise: Uint8Array; cookie: Uint8Array } | undefined {
   if (datagram.length < BASE_DATAGRAM_BYTES) return undefined;
   return {
-    version: datagram.readUInt8(PREFIX_BYTES),
+    version: readUint(datagram, PREFIX_BYTES, 1),
     noise: datagram.subarray(HELLO_NOISE_AT, HELLO_COOKIE_AT),
     cookie: datagram.subarray(HELLO_COOKIE_AT, HELLO_COOKIE_AT + COOKIE_BYTES),
   };
 }
 
-export function encodeRetry(connectionId: number, cookie: Uint8Array): Buffer {
-  return Buffer.concat([prefix(RETRY, connectionId), cookie]);
+export function encodeRetry(connectionId: number, cookie: Uint8Array): Uint8Array {
+  return platform.concat([prefix(RETRY, connectionId), cookie]);
 }
 
 /** Returns the cookie. */
-export function decodeRetry(datagram: Buffer): Buffer | undefined {
+export function decodeRetry(datagram: Uint8Array): Uint8Array | undefined {
   const isRetry = datagram[0] === RETRY && datagram.length === PREFIX_BYTES + COOKIE_BYTES;
   return isRetry ? datagram.subarray(PREFIX_BYTES) : undefined;
 }
 
-export function encodeWelcome(connectionId: number, noise: Uint8Array): Buffer {
-  return Buffer.concat([prefix(WELCOME, connectionId), noise]);
+export function encodeWelcome(connectionId: number, noise: Uint8Array): Uint8Array {
+  return platform.concat([prefix(WELCOME, connectionId), noise]);
 }
 
 /** The start of a finish. A whole packet follows it in the same datagram. */
-export function encodeFinish(connectionId: number, noise: Uint8Array): Buffer {
-  return Buffer.concat([prefix(FINISH, connectionId), Buffer.of(noise.length & 255, noise.length >> 8), noise]);
+export function encodeFinish(connectionId: number, noise: Uint8Array): Uint8Array {
+  return platform.concat([prefix(FINISH, connectionId), Uint8Array.of(noise.length & 255, noise.length >> 8), noise]);
 }
 
-export function decodeFinish(datagram: Buffer): { noise: Buffer; packet: Buffer } | undefined {
+export function decodeFinish(datagram: Uint8Array): { noise: Uint8Array; packet: Uint8Array } | undefined {
   const noiseAt = PREFIX_BYTES + 2;
   if (datagram.length < noiseAt) return undefined;
-  const packetAt = noiseAt + datagram.readUInt16LE(PREFIX_BYTES);
+  const packetAt = noiseAt + readUint(datagram, PREFIX_BYTES, 2);
   if (packetAt >= datagram.length) return undefined;
   return { noise: datagram.subarray(noiseAt, packetAt), packet: datagram.subarray(packetAt) };
 }
 
-export function encodeRefusal(connectionId: number, reason: number): Buffer {
-  return Buffer.concat([prefix(REFUSAL, connectionId), Buffer.of(reason, PROTOCOL_VERSION)]);
+export function encodeRefusal(connectionId: number, reason: number): Uint8Array {
+  return platform.concat([prefix(REFUSAL, connectionId), Uint8Array.of(reason, PROTOCOL_VERSION)]);
 }
 
-export function decodeRefusal(datagram: Buffer): { reason: number; version: number } | undefined {
+export function decodeRefusal(datagram: Uint8Array): { reason: number; version: number } | undefined {
   if (datagram[0] !== REFUSAL || datagram.length < REFUSAL_BYTES) return undefined;
-  return { reason: datagram.readUInt8(PREFIX_BYTES), version: datagram.readUInt8(PREFIX_BYTES + 1) };
+  return { reason: readUint(datagram, PREFIX_BYTES, 1), version: readUint(datagram, PREFIX_BYTES + 1, 1) };
 }
 
 type Bytes = Uint8Array;
@@ -106,8 +116,8 @@ export const REKEY_MS = 120_000;
 /** How long the key before the current one still opens packets that were overtaken. */
 const OLD_KEY_MS = 5_000;
 
-const nonce = Buffer.alloc(4 + NUMBER_BYTES);
-const REKEY_NONCE = Buffer.alloc(4 + NUMBER_BYTES).fill(0xff, 4);
+const nonce = new Uint8Array(4 + NUMBER_BYTES);
+const REKEY_NONCE = new Uint8Array(4 + NUMBER_BYTES).fill(0xff, 4);
 
 /** Totals over all the connections of one listener or connection manager. */
 export class PacketCounters {
@@ -121,22 +131,22 @@ export class PacketCounters {
   peerRekeys = 0;
 }
 
-export function packetNumberOf(packet: Buffer): number {
-  return packet.readUInt32LE(PREFIX_BYTES) + packet.readUIntLE(PREFIX_BYTES + 4, 3) * 2 ** 32;
+export function packetNumberOf(packet: Uint8Array): number {
+  return readUint(packet, PREFIX_BYTES, NUMBER_BYTES - 1);
 }
 
 /** REKEY, from section 4.2 of the Noise specification. The old key cannot be worked out from the new. */
 function rekey(key: Bytes): Bytes {
-  const sealed = Buffer.alloc(KEY_BYTES + TAG_BYTES);
-  encrypt(sealed, Buffer.alloc(KEY_BYTES), REKEY_NONCE, key);
+  const sealed = new Uint8Array(KEY_BYTES + TAG_BYTES);
+  platform.crypto.encrypt(sealed, new Uint8Array(KEY_BYTES), REKEY_NONCE, key);
   return sealed.fill(0, KEY_BYTES).subarray(0, KEY_BYTES);
 }
 
-function isPacket(datagram: Buffer): boolean {
+function isPacket(datagram: Uint8Array): boolean {
   return datagram.length > PACKET_OVERHEAD_BYTES && datagram[0] === PACKET;
 }
 
-function nonceOf(packet: Buffer): Buffer {
+function nonceOf(packet: Uint8Array): Uint8Array {
   for (let index = 0; index < NUMBER_BYTES; index++) nonce[4 + index] = packet[PREFIX_BYTES + index] ?? 0;
   return nonce;
 }
@@ -175,14 +185,13 @@ export class PacketCipher {
     return this.#nextNumber;
   }
 
-  seal(frames: Bytes, packet: Buffer = Buffer.allocUnsafe(frames.length + PACKET_OVERHEAD_BYTES)): Buffer {
+  seal(frames: Bytes, packet: Uint8Array = platform.allocate(frames.length + PACKET_OVERHEAD_BYTES)): Uint8Array {
     const number = this.#nextNumber++;
     packet[0] = PACKET;
-    packet.writeUIntLE(this.connectionId, 1, ID_BYTES);
-    packet.writeUInt32LE(number >>> 0, PREFIX_BYTES);
-    packet.writeUInt32LE(Math.floor(number / 2 ** 32), PREFIX_BYTES + 4);
+    writeUint(this.connectionId, packet, 1, ID_BYTES);
+    writeUint(number, packet, PREFIX_BYTES, NUMBER_BYTES - 1);
     packet[GENERATION_AT] = this.#sendGeneration & 255;
-    encrypt(packet.subarray(HEADER_BYTES), frames, nonceOf(packet), this.#sendKey);
+    platform.crypto.encrypt(packet.subarray(HEADER_BYTES), frames, nonceOf(packet), this.#sendKey);
     return packet;
   }
 
@@ -204,19 +213,19 @@ export class PacketCipher {
   }
 
   /** Decrypts in place. Returns the frames, or nothing if the packet is not authentic. */
-  open(packet: Buffer, nowMs: number): Buffer | undefined {
+  open(packet: Uint8Array, nowMs: number): Uint8Array | undefined {
     if (nowMs >= this.#oldKeyExpiresAtMs) this.#eraseOldKey();
     if (!isPacket(packet)) return undefined;
     const age = this.#ageOf(packet);
     const key = age === 0 ? this.#receiveKey : age === -1 ? this.#nextReceiveKey : age === 1 && this.#oldReceiveKey;
     if (!key) return undefined;
-    const frames = decrypt(packet.subarray(HEADER_BYTES), nonceOf(packet), key);
+    const frames = platform.crypto.decrypt(packet.subarray(HEADER_BYTES), nonceOf(packet), key);
     if (frames !== undefined && age === -1) this.#followPeer(nowMs);
     return frames;
   }
 
   /** Whether a packet names a key that has been erased. */
-  isOutdated(packet: Buffer): boolean {
+  isOutdated(packet: Uint8Array): boolean {
     const age = isPacket(packet) ? this.#ageOf(packet) : 0;
     return age > (this.#oldReceiveKey === undefined ? 0 : 1) && age <= this.#receiveGeneration;
   }
@@ -228,7 +237,7 @@ export class PacketCipher {
   }
 
   /** How many generations a packet's key is behind the current one, from -1 to 254. */
-  #ageOf(packet: Buffer): number {
+  #ageOf(packet: Uint8Array): number {
     return ((this.#receiveGeneration + 1 - (packet[GENERATION_AT] ?? 0)) & 255) - 1;
   }
 
@@ -283,7 +292,7 @@ const CLOSE_MESSAGE_BYTES = 700;
 
 /** Gathers one packet's frames. Unlike `ByteWriter` it reuses its memory, because sealing copies the frames out. */
 export class FrameWriter {
-  readonly #buffer = Buffer.allocUnsafeSlow(LARGEST_DATAGRAM_BYTES);
+  readonly #buffer = platform.allocateUnpooled(LARGEST_DATAGRAM_BYTES);
   length = 0;
 
   byte(value: number): this {
@@ -298,7 +307,7 @@ export class FrameWriter {
   }
 
   double(value: number): this {
-    this.length = this.#buffer.writeDoubleLE(value, this.length);
+    this.length = writeFloat(value, this.#buffer, this.length, 8);
     return this;
   }
 
@@ -310,8 +319,8 @@ export class FrameWriter {
 
   /** Writes a string as `ByteReader` reads it, cut to at most `limitBytes`. */
   string(text: string, limitBytes: number): this {
-    const bytes = Buffer.allocUnsafe(limitBytes);
-    const length = bytes.write(text);
+    const bytes = platform.allocate(limitBytes);
+    const length = platform.writeUtf8(text, bytes, 0, limitBytes);
     return this.varint(length).raw(bytes.subarray(0, length));
   }
 
@@ -322,7 +331,7 @@ export class FrameWriter {
   }
 
   /** The frames so far, valid until the next write. */
-  finish(): Buffer {
+  finish(): Uint8Array {
     const frames = this.#buffer.subarray(0, this.length);
     this.length = 0;
     return frames;

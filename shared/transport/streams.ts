@@ -1,3 +1,4 @@
+import { platform } from '#platform';
 import { MalformedError, varintLength } from '../base/bytes.js';
 import { EsperantoError } from '../base/errors.js';
 import { PIPE_CHANNELS } from '../base/pipe.js';
@@ -192,7 +193,7 @@ class Assembly {
   readonly early: Piece[] = [];
   length = 0;
   prefixScale = 1;
-  message: Buffer | undefined;
+  message: Uint8Array | undefined;
   filled = 0;
 
   get idle(): boolean {
@@ -304,11 +305,11 @@ export class ReceiveStreams {
     );
   }
 
-  #allocate(length: number): Buffer {
+  #allocate(length: number): Uint8Array {
     this.#unfinishedBytes += length;
     if (this.#unfinishedBytes > this.#maxMessageBytes + UNFINISHED_SLACK_BYTES) {
       throw new MalformedError('too many large messages are under way');
     }
-    return Buffer.allocUnsafe(length);
+    return platform.allocate(length);
   }
 }

@@ -1,8 +1,8 @@
 import { randomBytes } from 'node:crypto';
 import { createRequire } from 'node:module';
 import { expect, test } from 'vitest';
-import { decrypt, encrypt, TAG_BYTES } from '../../shared/transport/aead.js';
-import { free } from '../../shared/base/bytes.js';
+import { TAG_BYTES } from '../../shared/base/platform.js';
+import { platform } from '../../shared/node/platform.js';
 import { World } from './world.js';
 
 const sodium = createRequire(import.meta.url)('sodium-native');
@@ -12,23 +12,23 @@ test.each([1, 16_383, 16_384, 59_969])(
   (length) => {
     const [plain, nonce, key] = [randomBytes(length), randomBytes(12), randomBytes(32)];
     const [sealed, expected] = [Buffer.alloc(length + TAG_BYTES), Buffer.alloc(length + TAG_BYTES)];
-    encrypt(sealed, plain, nonce, key);
+    platform.crypto.encrypt(sealed, plain, nonce, key);
     sodium.crypto_aead_chacha20poly1305_ietf_encrypt(expected, plain, null, null, nonce, key);
     expect(sealed.equals(expected)).toBe(true);
 
     for (const at of [0, length - 1, length, sealed.length - 1]) {
       const altered = Buffer.from(sealed);
       altered[at] ^= 1;
-      expect(decrypt(altered, nonce, key)).toBeUndefined();
+      expect(platform.crypto.decrypt(altered, nonce, key)).toBeUndefined();
     }
-    expect(decrypt(sealed, nonce, key).equals(plain)).toBe(true);
+    expect(platform.crypto.decrypt(sealed, nonce, key).equals(plain)).toBe(true);
   },
 );
 
 test('freeing empties a buffer, but not one that shares its memory', () => {
   const [own, shared] = [Buffer.alloc(20_000, 1), Buffer.alloc(20_000, 1)];
-  free(own);
-  free(shared.subarray(1));
+  platform.free(own);
+  platform.free(shared.subarray(1));
   expect([own.length, shared.length]).toEqual([0, 20_000]);
 });
 

@@ -34,6 +34,8 @@ const { outputFiles } = await build({
   format: 'esm',
   platform: 'node',
   packages: 'external',
+  // tsconfig.json maps #platform to the source, for what runs that. The build has package.json's map.
+  tsconfigRaw: {},
   write: false,
 });
 

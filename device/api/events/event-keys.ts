@@ -1,8 +1,9 @@
+import { platform } from '#platform';
 import { create } from '@bufbuild/protobuf';
 import { invalid, quote } from '../../../shared/base/errors.js';
 import { checkOptionNames } from '../../../shared/base/spelling.js';
-import { type Keys, KeysSchema } from '../../../shared/protocol/gen/pdu_pb.js';
 import { MOST_KEYS, sha256 } from '../../../shared/protocol/event-header.js';
+import { type Keys, KeysSchema } from '../../../shared/protocol/gen/pdu_pb.js';
 import { NO_BYTES } from '../../../shared/protocol/tuple.js';
 
 const LONGEST_SECRET = 1024;
@@ -28,7 +29,7 @@ export const KEY_OPTIONS = ['keys', 'allowInsecure'];
 
 /** What the owner of a secret gives the other side: `sha256:` and the secret's hash. */
 export function publicKey(secret: string | Uint8Array): string {
-  return `sha256:${Buffer.from(sha256(secretOf(secret, 'The secret'))).toString('hex')}`;
+  return `sha256:${platform.toText(sha256(secretOf(secret, 'The secret')), 'hex')}`;
 }
 
 export function checkKeys(
@@ -63,14 +64,14 @@ export function checkKeys(
 function secretOf(value: unknown, what: string): Uint8Array {
   if (typeof value === 'string' && PUBLIC_KEY.test(value))
     throw invalid(`${what} is a public key, but its owner has to give the secret itself.`);
-  const bytes = typeof value === 'string' ? Buffer.from(value) : value;
+  const bytes = typeof value === 'string' ? platform.fromText(value, 'utf8') : value;
   if (bytes instanceof Uint8Array && bytes.length > 0 && bytes.length <= LONGEST_SECRET) return new Uint8Array(bytes);
   throw invalid(`${what} must be text or bytes, 1 to ${LONGEST_SECRET} bytes long.`);
 }
 
 function hashOf(value: unknown, name: string, side: string): Uint8Array {
   const [, hex] = (typeof value === 'string' ? PUBLIC_KEY.exec(value.trim()) : null) ?? [];
-  if (hex !== undefined) return Buffer.from(hex, 'hex');
+  if (hex !== undefined) return platform.fromText(hex, 'hex');
   throw invalid(
     `A ${side} is not meant to have the ${name}'s secret. Give what publicKey(secret) returns, which starts with "sha256:".`,
   );

@@ -1,4 +1,4 @@
-import { types } from 'node:util';
+import { platform } from '#platform';
 import { invalid, quote } from '../../../shared/base/errors.js';
 import { editDistance } from '../../../shared/base/spelling.js';
 import type { Interceptor } from './types.js';
@@ -30,7 +30,7 @@ function checkHooks(interceptor: unknown, what: string): void {
   for (const name of names) {
     const hook = hookOf(name);
     if (hook === undefined) refuseMisspelling(interceptor, name, what);
-    if (types.isAsyncFunction(hook)) throw invalid(`${what}.${name} is async. ${MUST_NOT_WAIT}`);
+    if (platform.types.isAsyncFunction(hook)) throw invalid(`${what}.${name} is async. ${MUST_NOT_WAIT}`);
     if (hook !== undefined && typeof hook !== 'function')
       throw invalid(`${what}.${name} is ${quote(hook)}. Give a function.`);
   }

@@ -1,18 +1,18 @@
+import { platform } from '#platform';
 import { create, fromBinary, type MessageInitShape, toBinary } from '@bufbuild/protobuf';
-import { setMaxListeners } from 'node:events';
 import { EsperantoError } from '../../../shared/base/errors.js';
 import { Kind, type SpaceAnswer, SpaceAnswerSchema, SpaceRequestSchema } from '../../../shared/protocol/gen/pdu_pb.js';
 import { decodeMetadata } from '../../../shared/protocol/metadata.js';
 import { encodePattern, type Pattern, type SpaceOperation } from '../../../shared/protocol/templates/template.js';
 import { publicId, type Tuple } from '../../../shared/protocol/tuple.js';
-import type { Context } from '../../core/context.js';
 import { asCallError } from '../../core/call-errors.js';
 import { DEFAULT_TIMEOUT_MS } from '../../core/call-options.js';
+import type { Context } from '../../core/context.js';
 import type { DeliveryLayer } from '../../core/delivery-layer.js';
 import { cancelled } from '../../core/operation.js';
+import { checkTime } from '../../core/option-checks.js';
 import { errorOf, type Request } from '../../core/request.js';
 import { DEFAULT_CONCURRENCY } from '../../core/runner.js';
-import { checkTime } from '../../core/option-checks.js';
 import { invokeTupleHandler } from './tuple-handler.js';
 import type { Claim, SearchTerms, SpaceTuple, TupleHandler, TupleSubscription } from './tuple-types.js';
 
@@ -55,7 +55,7 @@ export class SharedTuples {
 
   constructor(layer: DeliveryLayer) {
     this.#layer = layer;
-    setMaxListeners(0, this.#closing.signal);
+    platform.allowManyListeners(this.#closing.signal);
   }
 
   async search(pattern: Pattern, terms: SearchTerms, consumes: boolean): Promise<SpaceTuple | undefined> {

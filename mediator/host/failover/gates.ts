@@ -11,11 +11,10 @@ import {
   STANDING_BY,
   UNKNOWN_CONNECTION,
 } from '../../../shared/transport/packets.js';
-import { asBuffer } from '../../../shared/base/bytes.js';
+import { asBuffer, systemClock } from '../../../shared/node/platform.js';
 import type { Endpoint } from '../../../shared/base/endpoint.js';
 import { EsperantoError } from '../../../shared/base/errors.js';
 import type { Identity } from '../../../shared/base/identity.js';
-import { systemClock } from '../../../shared/node/platform.js';
 import type { LinkCarrier, LinkReader, LinkStream } from '../../links/links.js';
 
 interface Authority {
@@ -47,7 +46,7 @@ export class GatedCarrier implements Carrier {
     };
   }
 
-  allocate(bytes: number, to: Peer): Buffer | undefined {
+  allocate(bytes: number, to: Peer): Uint8Array | undefined {
     return this.#port.allocate?.(bytes, to);
   }
 

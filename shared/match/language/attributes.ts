@@ -1,4 +1,4 @@
-import { isUint8Array } from 'node:util/types';
+import { platform } from '#platform';
 import { fractionOf } from '../../base/fraction.js';
 import { DECIMAL } from '../../protocol/values/format.js';
 import { Typed } from '../../protocol/values/params.js';
@@ -47,7 +47,7 @@ export function operandOf(value: unknown): Operand | undefined {
   if (typeof value === 'boolean') return { type: 'boolean', value };
   if (typeof value === 'bigint') return { type: 'long long', value };
   if (value === undefined || value === null) return undefined;
-  if (!(value instanceof Typed)) return isUint8Array(value) ? { type: 'opaque', value } : OTHER;
+  if (!(value instanceof Typed)) return platform.types.isUint8Array(value) ? { type: 'opaque', value } : OTHER;
   const inner = value.value;
   if (typeof inner === 'string' && value.type === 'fixed' && DECIMAL.test(inner)) {
     return { type: 'fixed', value: Number(inner), exact: fractionOf(inner) };

@@ -1,5 +1,5 @@
 /** What the operators and functions do to values. Constant folding and evaluation share it, so they cannot differ. */
-import { Buffer } from 'node:buffer';
+import { platform } from '#platform';
 import { type Fraction, fractionOf, negated, order, product, quotient, sum } from '../../base/fraction.js';
 import type { Operand } from './attributes.js';
 import type { Arithmetic, Comparison, NumberValue, Sign, Transform } from './syntax.js';
@@ -150,7 +150,7 @@ export function applySign(operator: Sign, operand?: Operand): NumberValue | unde
 }
 
 export function sizeOf(operand?: Operand): NumberValue | undefined {
-  if (operand?.type === 'string') return { type: 'long', value: Buffer.byteLength(operand.value) };
+  if (operand?.type === 'string') return { type: 'long', value: platform.utf8Length(operand.value) };
   return operand?.type === 'opaque' ? { type: 'long', value: operand.value.length } : undefined;
 }
 

@@ -1,5 +1,4 @@
-import { createRequire } from 'node:module';
-import type * as Re2 from 're2js';
+import { platform } from '#platform';
 import type { RE2JS } from 're2js';
 import { messageOf, quote } from '../../base/errors.js';
 import { MAX_PATTERN_LENGTH, MAX_PATTERN_WEIGHT, Mistake, type Predicate, type TextTest } from './syntax.js';
@@ -51,9 +50,6 @@ const REGEX_PIECE =
   /\\Q.*?(?:\\E|$)|\\[pPx]\{[^}]*\}?|\\.|\[\^?\]?(?:\[:\^?[a-z]+:\]|\\.|[^\]])*\]?|\{(\d+)(?:,(\d*))?\}|./gsu;
 const GLOB_PIECE = /\*+|\\.|\[[!^]?\]?(?:\[:[a-z]+:\]|\\.|[^\]])*(\])?|./gsu;
 const GLOB_CLASS_PIECE = /\[:[a-z]+:\]|\\.|./gsu;
-
-/** Most filters have no pattern, and a device should not pay to load an engine that it never uses. */
-const load: (name: 're2js') => typeof Re2 = createRequire(import.meta.url);
 
 /** Saves compiling a pattern a second time after checking it. */
 const compiled = new WeakMap<TextPredicate, Fits>();
@@ -171,7 +167,7 @@ export class PatternCompiler {
       );
     }
     if (!needsEngine(test, pattern)) return starredGlob(pattern);
-    const { RE2JS, RE2JSSyntaxException } = load('re2js');
+    const { RE2JS, RE2JSSyntaxException } = platform.regexEngine();
     try {
       const engine = RE2JS.compile(regex);
       return (text) => testWithinBudget(engine, text);

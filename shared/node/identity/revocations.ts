@@ -36,7 +36,13 @@ export function verifyRevocation(bytes: Uint8Array, realmKey: KeyObject): Revoca
   if (version !== VERSION || kind === undefined) {
     throw refusal(`is in a newer format (version ${version})`, 'Upgrade Esperanto Broker.');
   }
-  return { kind, serial: reader.bytes().toString('hex'), name: reader.string(), expiresAtMs: reader.double(), bytes };
+  return {
+    kind,
+    serial: Buffer.from(reader.bytes()).toString('hex'),
+    name: reader.string(),
+    expiresAtMs: reader.double(),
+    bytes,
+  };
 }
 
 /** One line of a revocations file. The comment is for people, and is never read back. */

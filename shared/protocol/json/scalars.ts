@@ -1,4 +1,5 @@
 // Values with no parts, as a type and a text. JSON's tags and XML's <type> and <value> both spell them this way.
+import { platform } from '#platform';
 import { copyOf, KIND_NAMES, type KindName, mismatch } from '../values/codec.js';
 import { Typed, type TypedValue, typeNamed, type Value } from '../values/params.js';
 
@@ -20,7 +21,7 @@ export function isScalarType(name: string): name is ScalarType {
 /** Undefined for null and for a value with parts. */
 export function spell(value: unknown): { type: string; text: string } | undefined {
   if (value instanceof Typed) return { type: value.type, text: spell(value.value)?.text ?? '' };
-  if (value instanceof Uint8Array) return { type: BYTES, text: Buffer.from(value).toString('base64') };
+  if (value instanceof Uint8Array) return { type: BYTES, text: platform.toText(value, 'base64') };
   if (typeof value === 'number') return { type: 'double', text: Object.is(value, -0) ? '-0' : String(value) };
   if (typeof value === 'bigint')
     return { type: value < 2n ** 63n ? 'long long' : 'unsigned long long', text: String(value) };
@@ -53,10 +54,10 @@ export function digitsOf(text: string): string | undefined {
   return INTEGER.exec(text)?.[1];
 }
 
-/** Node's decoder passes over whatever is not base64, so the result is checked by encoding it again. */
-export function fromBase64(text: string): Buffer {
+/** The decoder passes over whatever is not base64, so the result is checked by encoding it again. */
+export function fromBase64(text: string): Uint8Array {
   const compact = text.replace(/\s/g, '');
-  const bytes = Buffer.from(compact, 'base64');
-  if (compact === bytes.toString('base64') || compact === bytes.toString('base64url')) return bytes;
+  const bytes = platform.fromText(compact, 'base64');
+  if (compact === platform.toText(bytes, 'base64') || compact === platform.toText(bytes, 'base64url')) return bytes;
   throw mismatch(text, 'base64, like "AAE="');
 }

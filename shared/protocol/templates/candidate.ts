@@ -1,8 +1,8 @@
-import { createHash } from 'node:crypto';
+import { platform } from '#platform';
 import { MalformedError } from '../../base/bytes.js';
+import { kindOf, ValueReader } from '../values/codec.js';
 import { readPairs, shortestDecimal } from '../values/constructed.js';
 import * as tags from '../values/format.js';
-import { kindOf, ValueReader } from '../values/codec.js';
 
 /** A parameter, reduced to what matching needs. */
 export interface Parameter {
@@ -17,7 +17,7 @@ const LONGEST_KEY = 128;
 const LONGEST_PARTIAL_KEY = 16 * 1024;
 
 function digest(data: string | Uint8Array): string {
-  return `#${createHash('sha256').update(data).digest('base64')}`;
+  return `#${platform.toText(platform.crypto.sha256([data]), 'base64')}`;
 }
 
 /** Stands in for a text of any length, so that an index holds no second copy of a large value. */

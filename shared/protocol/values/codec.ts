@@ -1,5 +1,5 @@
 // What a `WireType` is, and how scalars and named fields, which every call's body is made of, are written and read.
-import { isUtf8 } from 'node:buffer';
+import { platform } from '#platform';
 import { ByteReader, ByteWriter, MalformedError } from '../../base/bytes.js';
 import { EsperantoError, quote } from '../../base/errors.js';
 import { nearMiss } from '../../base/spelling.js';
@@ -68,7 +68,7 @@ function numericTagOf(tag: number): number | undefined {
 
 /** A varint of this many bytes holds 49 bits, which a `number` keeps exactly. */
 const SHORT_VARINT_BYTES = 7;
-/** Below this, a loop in JavaScript beats the call into Node. */
+/** Below this, a loop in JavaScript beats the call into the platform. */
 const SHORT_TEXT = 10;
 
 /** Walks the messages of idl/value.proto, whatever the order of their fields. */
@@ -172,9 +172,7 @@ export class ValueReader extends ByteReader {
       case tags.UNSIGNED_LONG:
         return this.#unsigned(0xffffffff);
       case tags.FLOAT:
-        this.position += 4;
-        if (this.position > this.buffer.length) throw new MalformedError('the message is cut short');
-        return this.buffer.readFloatLE(this.position - 4);
+        return this.float();
       case tags.UNSIGNED_LONG_LONG:
         return this.#unsigned64();
       case tags.LONG_LONG: {
@@ -254,8 +252,8 @@ export class ValueReader extends ByteReader {
       }
       if (position === end) return ascii;
     }
-    const text = this.buffer.toString('utf8', start, end);
-    if (text.includes('\ufffd') && !isUtf8(this.buffer.subarray(start, end))) {
+    const text = platform.toText(this.buffer, 'utf8', start, end);
+    if (text.includes('\ufffd') && !platform.isUtf8(this.buffer.subarray(start, end))) {
       throw new MalformedError('a string is not UTF-8');
     }
     return text;
@@ -471,8 +469,6 @@ function toFloat(value: unknown): number | undefined {
   return Number.isFinite(value) && !Number.isFinite(rounded) ? undefined : rounded;
 }
 
-const floatBytes = Buffer.alloc(4);
-
 /** It travels as a short. */
 export const int8 = integer('int8', tags.SHORT, -0x80, 0x7f);
 
@@ -502,10 +498,7 @@ export const numbers = {
     accept: toFloat,
     convert: (value, tag) =>
       tag === tags.FLOAT || tag === tags.DOUBLE ? toFloat(value) : exactly(value, Math.fround(Number(value))),
-    encode(writer, value) {
-      floatBytes.writeFloatLE(value);
-      writer.raw(floatBytes);
-    },
+    encode: (writer, value) => void writer.float(value),
   }),
   double: numeric<number>({
     name: 'double',

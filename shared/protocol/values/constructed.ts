@@ -1,5 +1,5 @@
 // The IDL types that are made from others, or from a list of names or digits.
-import { isMap, isSet, isUint8Array } from 'node:util/types';
+import { platform } from '#platform';
 import { type ByteWriter, MalformedError } from '../../base/bytes.js';
 import { quote } from '../../base/errors.js';
 import {
@@ -70,7 +70,7 @@ const octetList = sequence(numbers.octet);
 export const octets: WireType<Uint8Array> = {
   name: 'sequence<octet>',
   write(writer, value) {
-    if (!isUint8Array(value)) throw mismatch(value, 'a Uint8Array');
+    if (!platform.types.isUint8Array(value)) throw mismatch(value, 'a Uint8Array');
     writer.byte(tags.OCTETS).bytes(value);
   },
   read: (reader, tag, depth) =>
@@ -78,8 +78,8 @@ export const octets: WireType<Uint8Array> = {
 };
 
 function lengthOf(value: unknown): number | undefined {
-  if (Array.isArray(value) || isUint8Array(value)) return value.length;
-  return isMap(value) ? value.size : undefined;
+  if (Array.isArray(value) || platform.types.isUint8Array(value)) return value.length;
+  return platform.types.isMap(value) ? value.size : undefined;
 }
 
 /** Narrows a collection to a length, which the receiver checks too: its interface may be another version. */
@@ -159,7 +159,7 @@ export function map<K, V>(key: WireType<K>, value: WireType<V>, bound?: number):
   const type: WireType<Map<K, V>> = {
     name,
     write(writer, entries, depth) {
-      if (!isMap(entries)) throw mismatch(entries, `a Map (${name})`);
+      if (!platform.types.isMap(entries)) throw mismatch(entries, `a Map (${name})`);
       const inner = deeper(depth);
       const begun = writer.varint(tags.MAP).begin();
       let index = 0;
@@ -240,7 +240,7 @@ export function bitmask<const Flag extends string>(name: string, flags: readonly
     name,
     write(writer, value, depth) {
       const given = Array.isArray(value) ? new Set<unknown>(value) : value;
-      if (!isSet(given)) throw mismatch(value, `a Set of ${listed(flags)} (${name})`);
+      if (!platform.types.isSet(given)) throw mismatch(value, `a Set of ${listed(flags)} (${name})`);
       for (const flag of given) {
         if (!known.has(flag)) throw new Misfit(`holds ${quote(flag)}, but may hold only ${listed(flags)} (${name})`);
       }

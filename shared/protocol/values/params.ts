@@ -1,4 +1,4 @@
-import { isMap, isUint8Array } from 'node:util/types';
+import { platform } from '#platform';
 import type { ByteWriter } from '../../base/bytes.js';
 import { EsperantoError, quote } from '../../base/errors.js';
 import {
@@ -98,13 +98,13 @@ function writeValue(writer: ByteWriter, value: unknown, depth: number): void {
   else if (typeof value === 'bigint') numbers.longLong.write(writer, value, depth);
   else if (value instanceof Typed) typeNamed(value.type).write(writer, value.value, depth);
   else if (Array.isArray(value)) writeArray(writer, value, depth);
-  else if (isUint8Array(value)) octets.write(writer, value, depth);
+  else if (platform.types.isUint8Array(value)) octets.write(writer, value, depth);
   else if (isPlainObject(value)) {
     const begun = writer.byte(tags.STRUCT).begin();
     writeEntries(writer, value, Object.keys(value), deeper(depth));
     writer.end(begun);
   } else if (value === null) writeNull(writer);
-  else if (isMap(value)) mixedMap.write(writer, value, depth);
+  else if (platform.types.isMap(value)) mixedMap.write(writer, value, depth);
   else throw mismatch(value, ANY_VALUE);
 }
 

@@ -1,4 +1,4 @@
-import { isUint8Array } from 'node:util/types';
+import { platform } from '#platform';
 import { fractionOf, order } from '../../base/fraction.js';
 import { mismatch, numbers, type Packing, type WireType, within } from './codec.js';
 
@@ -50,7 +50,7 @@ export function range<T>(type: WireType<T>, declared: Limits): WireType<T> {
   const expected = describeLimits(declared);
   /** For what `type` has accepted. */
   function check<Checked>(value: Checked): Checked {
-    if (isUint8Array(value)) {
+    if (platform.types.isUint8Array(value)) {
       const index = value.findIndex((octet) => !isWithin(octet, limits));
       if (index >= 0) throw within(index, mismatch(value[index], expected));
     } else if (isLimit(value) && !isWithin(isFloat ? Math.fround(Number(value)) : value, limits)) {

@@ -1,4 +1,4 @@
-import { isSet } from 'node:util/types';
+import { platform } from '#platform';
 import { quote } from '../../base/errors.js';
 import { tryParseAddress } from '../address.js';
 import {
@@ -84,7 +84,9 @@ export interface UnionCase {
 
 /** The same for equal discriminators of one type, whether a 64-bit one is given as a `number` or a `bigint`. */
 function labelKey(label: unknown): string {
-  return isSet(label) || Array.isArray(label) ? [...new Set<unknown>(label)].sort().join() : String(label);
+  return platform.types.isSet(label) || Array.isArray(label)
+    ? [...new Set<unknown>(label)].sort().join()
+    : String(label);
 }
 
 function describe(kind: unknown): string {
@@ -123,7 +125,7 @@ export function union(
 
   function disagreement(label: unknown, kind: unknown, remedy = ''): unknown {
     const selected = describe(select(label)?.kind ?? null);
-    const problem = `is ${quote(isSet(label) ? [...label] : label)}, which selects ${selected} in ${name}, but kind is ${quote(kind)}`;
+    const problem = `is ${quote(platform.types.isSet(label) ? [...label] : label)}, which selects ${selected} in ${name}, but kind is ${quote(kind)}`;
     return within('discriminator', new Misfit(problem + remedy));
   }
 

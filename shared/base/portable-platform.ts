@@ -1,0 +1,79 @@
+import { base64Decode, base64Encode } from '@bufbuild/protobuf/wire';
+import { fromHex, toHex } from '@exodus/bytes/hex.js';
+import { latin1toString } from '@exodus/bytes/single-byte.js';
+import { RE2JS, RE2JSSyntaxException } from 're2js';
+import { EsperantoError } from './errors.js';
+import type { Crypto, Platform } from './platform.js';
+
+const encoder = new TextEncoder();
+const decoder = new TextDecoder('utf-8', { ignoreBOM: true });
+const IPV4 = /^(?:(?:25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)(?:\.(?!$)|$)){4}$/;
+const IPV6_AND_ZONE = /^([\da-f:.]+)(?:%[\da-z.:-]+)?$/i;
+
+const TO_TEXT = {
+  utf8: (bytes: Uint8Array) => decoder.decode(bytes),
+  latin1: latin1toString,
+  hex: toHex,
+  base64: base64Encode,
+  base64url: (bytes: Uint8Array) => base64Encode(bytes, 'url'),
+};
+
+const FROM_TEXT = {
+  utf8: (text: string) => encoder.encode(text),
+  hex: fromHex,
+  base64(text: string): Uint8Array {
+    const digits = text.replace(/[^\w+/-]/g, '');
+    // A last digit by itself is less than a byte.
+    return base64Decode(digits.length % 4 === 1 ? digits.slice(0, -1) : digits);
+  },
+};
+
+let crypto: Crypto | undefined;
+
+/** The standard's cryptography is asynchronous, so whoever opens a device gives this some first, from WebAssembly. */
+export function provideCrypto(adapter: Crypto): void {
+  crypto = adapter;
+}
+
+/** The platform of any runtime but Node, made of web standards alone. */
+export const platform: Platform = {
+  allocate: (length) => new Uint8Array(length),
+  allocateUnpooled: (length) => new Uint8Array(length),
+  free() {},
+  native: (bytes) => bytes,
+  concat(parts, length = parts.reduce((sum, part) => sum + part.length, 0)) {
+    const whole = new Uint8Array(length);
+    let at = 0;
+    for (const part of parts) {
+      whole.set(part.subarray(0, length - at), at);
+      at = Math.min(length, at + part.length);
+    }
+    return whole;
+  },
+  isEqual: (a, b) => a.length === b.length && a.every((byte, index) => byte === b[index]),
+  toText: (bytes, encoding, start, end) => TO_TEXT[encoding](bytes.subarray(start, end)),
+  fromText: (text, encoding) => FROM_TEXT[encoding](text),
+  utf8Length: (text) => encoder.encode(text).length,
+  writeUtf8: (text, to, at, length) => encoder.encodeInto(text, to.subarray(at, at + length)).written,
+  isUtf8: (bytes) => platform.isEqual(bytes, encoder.encode(decoder.decode(bytes))),
+  ipVersion(text) {
+    const [, ipv6] = IPV6_AND_ZONE.exec(text) ?? [];
+    return IPV4.test(text) ? 4 : ipv6 !== undefined && URL.canParse(`http://[${ipv6}]`) ? 6 : 0;
+  },
+  types: {
+    isUint8Array: (value) => value instanceof Uint8Array,
+    isMap: (value) => value instanceof Map,
+    isSet: (value) => value instanceof Set,
+    isAsyncFunction: (value) => typeof value === 'function' && Object.prototype.toString.call(value).includes('Async'),
+  },
+  warn: (message, detail = '') => console.warn('EsperantoWarning:', message, detail),
+  allowManyListeners() {},
+  regexEngine: () => ({ RE2JS, RE2JSSyntaxException }),
+  get crypto() {
+    if (crypto !== undefined) return crypto;
+    throw new EsperantoError(
+      'unimplemented',
+      'This runtime has no synchronous cryptography. Call provideCrypto first.',
+    );
+  },
+};
