@@ -1,12 +1,45 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { EsperantoError, quote } from '../shared/base/errors.js';
 import { check } from './check/checker.js';
-import { Reporter, type Diagnostic } from './diagnostics.js';
+import { type Diagnostic, Reporter } from './diagnostics.js';
 import { emit, type Output, type Target } from './emit/emitter.js';
 import { layOut } from './emit/layout.js';
-import { expand, isFolder } from './folders.js';
+import { expand, isFolder } from './files.js';
 import type { Model } from './model.js';
-import { SourceFiles, type Input } from './preprocess/source-files.js';
-import { readDefinitions } from './read.js';
+import { parse } from './parse/parser.js';
+import type { DefinitionNode } from './parse/syntax.js';
+import { Preprocessor, readFile } from './preprocess/preprocessor.js';
+import { type Input, SourceFiles } from './preprocess/source-files.js';
+
+/**
+ * The definitions of the files and of all that they include. Nothing, if text may be missing, as when an included
+ * file is not found: checking the rest would bury the one mistake under a heap of unknown names.
+ */
+export function readDefinitions(
+  paths: readonly string[],
+  files: SourceFiles,
+  defines: Readonly<Record<string, string>>,
+  reporter: Reporter,
+): DefinitionNode[] | undefined {
+  const preprocessor = new Preprocessor(files, defines, reporter);
+  const declared = new Set<string>();
+  const definitions: DefinitionNode[][] = [];
+  let complete = !reporter.failed;
+  for (const path of new Set(paths)) {
+    const { errorCount } = reporter;
+    const seenCount = files.paths.length;
+    const file = readFile(files, path, reporter);
+    const tokens = file ? preprocessor.run(file) : [];
+    if (!tokens) return undefined;
+    complete &&= reporter.errorCount === errorCount;
+    const parsed = parse(tokens, declared, reporter);
+    // One that an earlier file has included gives nothing now, but is not empty.
+    const isOnlyNewFile = files.paths.length === seenCount + 1;
+    if (parsed.length === 0 && isOnlyNewFile && !reporter.failed) reporter.report(path, 'empty-file');
+    definitions.push(parsed);
+  }
+  return complete ? definitions.flat() : undefined;
+}
 
 export type { Input };
 
@@ -48,7 +81,7 @@ export function compile(files: readonly Input[], options: CompileOptions = {}): 
 }
 
 /** Also returns the files that the result depends on. */
-export function compileTracked(
+function compileTracked(
   files: readonly Input[],
   { target = 'ts', ...options }: CompileOptions,
 ): { result: CompileResult; sources: SourceFiles } {
@@ -108,4 +141,32 @@ function refuse(reason: string): never {
 function isInput(file: unknown): boolean {
   if (typeof file !== 'object' || file === null) return typeof file === 'string';
   return 'path' in file && typeof file.path === 'string' && 'text' in file && typeof file.text === 'string';
+}
+
+const POLL_INTERVAL_MS = 200;
+
+/**
+ * Compiles now, and again whenever a file that was read or sought in vain changes. It polls, because change events
+ * miss a folder that does not exist yet, a file replaced by renaming, and most network and container mounts.
+ */
+export async function* watch(files: readonly string[], options: CompileOptions): AsyncGenerator<CompileResult, never> {
+  for (let inputs = expand(files); ;) {
+    const { result, sources } = compileTracked(inputs, options);
+    const compiled = JSON.stringify(inputs);
+    yield result;
+    do {
+      await sleep(POLL_INTERVAL_MS);
+      inputs = listAgain(files) ?? inputs;
+    } while (!sources.changed() && JSON.stringify(inputs) === compiled);
+  }
+}
+
+/** A folder may be empty for a moment, as during a checkout, which must not end the watch. */
+function listAgain(files: readonly string[]): Input[] | undefined {
+  try {
+    return expand(files);
+  } catch (thrown) {
+    if (thrown instanceof EsperantoError) return undefined;
+    throw thrown;
+  }
 }

@@ -2,7 +2,7 @@
 import { scopedName } from '../model.js';
 import type { Declaration, Exception, Interface, Method, Model, TypeDeclaration } from '../model.js';
 import type { SourceLocation, Span } from '../source.js';
-import { breaking, warning, otherThan, type Fault, type PlacedFault, type Version } from './fault.js';
+import { breaking, type Fault, otherThan, type PlacedFault, type Version, warning } from './faults.js';
 import { Flow, type Slot } from './flow.js';
 
 /** Who starts the exchange, and who takes it. A reply goes back the other way. */

@@ -1,9 +1,18 @@
 // Follows values from a sender of one version to a reader of the other, through every type that they hold.
 import { MultiMap } from '../../shared/base/collections.js';
 import type { Declaration, Field, Type, TypeDeclaration, Union } from '../model.js';
-import { breaking, warning, otherThan, type Fault, type PlacedFault, type Version } from './fault.js';
-import { compareScalars, contrast, mayNotFit } from './scalars.js';
-import { selections } from './unions.js';
+import {
+  breaking,
+  compareScalars,
+  contrast,
+  type Fault,
+  mayNotFit,
+  otherThan,
+  type PlacedFault,
+  selections,
+  type Version,
+  warning,
+} from './faults.js';
 
 /** A field, a parameter or a member, or a part of one. */
 export interface Slot extends Pick<Field, 'name' | 'type' | 'span' | 'optional' | 'defaultValue'> {

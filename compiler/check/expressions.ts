@@ -2,9 +2,19 @@
 import { underlying, type Bitmask, type Enum, type Type } from '../model.js';
 import type { ExpressionNode, ScopedNameNode } from '../parse/syntax.js';
 import { integerRange, isFloating, rangeOfBits } from '../type-facts.js';
-import { applyBinary, applyUnary, MAX_SHIFT_BITS } from './arithmetic.js';
-import { asDecimal, asFloat, asInteger, describe, digitsOf, MAX_FIXED_DIGITS, parseDecimal } from './operand.js';
-import type { Operand } from './operand.js';
+import {
+  applyBinary,
+  applyUnary,
+  asDecimal,
+  asFloat,
+  asInteger,
+  describe,
+  digitsOf,
+  MAX_FIXED_DIGITS,
+  MAX_SHIFT_BITS,
+  type Operand,
+  parseDecimal,
+} from './operand.js';
 import type { Resolver } from './resolver.js';
 import type { Scope } from './scope.js';
 

@@ -6,7 +6,7 @@ import { evaluateCount, type Site } from './expressions.js';
 import { MAX_FIXED_DIGITS } from './operand.js';
 import { narrowed } from './ranges.js';
 import { pathOf, type Entry, type Scope } from './scope.js';
-import type { Wanted } from './suggestions.js';
+import type { Wanted } from './resolver.js';
 
 const SIZES = [1, 0xffff_ffff] as const;
 

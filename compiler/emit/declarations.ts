@@ -1,12 +1,107 @@
-import { isPrimitive, scopedName } from '../model.js';
-import type { Bitfield, Constant, Declaration, Interface, Named, TypeDeclaration } from '../model.js';
-import { exceptionCode } from './exceptions.js';
+import {
+  type Bitfield,
+  type Constant,
+  type Declaration,
+  type Exception,
+  type Interface,
+  isPrimitive,
+  type Named,
+  scopedName,
+  type TypeDeclaration,
+  underlying,
+  type Union,
+  type Value,
+} from '../model.js';
 import type { FileContext } from './file-context.js';
-import { exportName, ROLES } from './names.js';
+import { block, braces, documented, exportName, indent, list, quoted, ROLES } from './text.js';
 import { methodTable, roleType } from './roles.js';
-import { block, braces, documented, indent, list, quoted } from './text.js';
 import { keyOf, limited, literal, objectType, properties, typeOf, wireOf, wireProperties } from './types.js';
-import { caseTable, unionType } from './unions.js';
+
+function exceptionCode(declaration: Exception, file: FileContext): string {
+  const head = `${file.valueKeywords(declaration)}class ${file.nameOf(declaration)}`;
+  const body = block(membersOf(declaration, file), '');
+  return documented(declaration.doc, `${head} extends ${file.runtime('DeclaredException')} ${body}`);
+}
+
+function membersOf(declaration: Exception, file: FileContext): string[] {
+  const { dialect } = file;
+  const { fields } = declaration;
+  // To TypeScript, `{}` has a `valueOf` of the wrong type.
+  const needsNothing = fields.every(
+    ({ name, optional, defaultValue }) => (optional || defaultValue !== undefined) && !(name in Object.prototype),
+  );
+  const undocumented = fields.map((field) => ({ ...field, doc: [] }));
+  const shape = dialect === 'js' ? '' : objectType(undocumented, file, 'sent');
+  const declared = (modifiers: string): string[] =>
+    properties(fields, file, 'held', modifiers).map((each) => `${each};`);
+  if (dialect === 'd.ts') {
+    const type = `static readonly type: ${file.runtime('StructType')}<${shape}>;`;
+    return [type, ...declared('readonly '), `constructor(fields${needsNothing ? '?' : ''}: ${shape});`];
+  }
+  const name = file.nameOf(declaration);
+  const table = braces(wireProperties(fields, file), ',');
+  const parameter = name === 'fields' ? 'fields$' : 'fields';
+  const body = block([`super(${name}.type, ${parameter})`], ';');
+  return [
+    `static ${dialect === 'ts' ? 'readonly ' : ''}type = ${file.runtime('wire')}.struct(${quoted(scopedName(declaration))}, ${table});`,
+    // Without `declare`, a class field would reset what the base class has assigned.
+    ...(dialect === 'ts' ? declared('declare readonly ') : []),
+    '',
+    `constructor(${parameter}${shape && `: ${shape}`}${needsNothing ? ' = {}' : ''}) ${body}`,
+  ];
+}
+
+const CASE_COLUMNS = 96;
+
+/** What follows the `=` of a union's type: an object for each member, and one for none if that can be. */
+function unionType(union: Union, file: FileContext): string {
+  const { cases, discriminator } = union;
+  const unlabelled = unlabelledValues(union);
+  const selectorOf = (labels: readonly Value[] | undefined): string =>
+    labels?.every((label) => typeof label !== 'object')
+      ? labels.map((label) => literal(label, discriminator)).join(' | ') || 'never'
+      : typeOf(discriminator, file);
+  const variant = (members: readonly string[]): string => `| ${braces(members, ';', CASE_COLUMNS)}`;
+
+  const variants = cases.map(({ name, doc, type, labels, isDefault }) => {
+    const selector = selectorOf(isDefault ? unlabelled && [...labels, ...unlabelled] : labels);
+    return documented(
+      doc,
+      variant([`kind: ${quoted(name)}`, `discriminator: ${selector}`, `value: ${typeOf(type, file)}`]),
+    );
+  });
+  if (!cases.some(({ isDefault }) => isDefault) && unlabelled?.length !== 0) {
+    variants.push(variant(['kind: null', `discriminator: ${selectorOf(unlabelled)}`]));
+  }
+  return `\n${indent(variants.join('\n'))}`;
+}
+
+/** The values of the discriminator that no label names, if they are few enough to be listed. */
+function unlabelledValues({ discriminator, cases }: Union): Value[] | undefined {
+  const labelled = new Set(cases.flatMap(({ labels }) => labels));
+  const type = underlying(discriminator);
+  const unlabelled = (values: readonly Value[]): Value[] => values.filter((value) => !labelled.has(value));
+  if (type.kind === 'primitive' && type.primitive === 'boolean') return unlabelled([true, false]);
+  if (type.kind !== 'named' || type.declaration.kind !== 'enum') return undefined;
+  return unlabelled(type.declaration.members.map(({ name }) => name));
+}
+
+/** The table that describes a union's members to the runtime. */
+function caseTable({ cases, discriminator }: Union, file: FileContext): string {
+  const entries = cases.map(({ name, type, labels, isDefault }) => {
+    const parts = [
+      list(
+        'labels: [',
+        labels.map((label) => literal(label, discriminator)),
+        ']',
+      ),
+      ...(isDefault ? ['isDefault: true'] : []),
+      `type: ${wireOf(type, file)}`,
+    ];
+    return `${keyOf(name)}: ${braces(parts, ',', CASE_COLUMNS)}`;
+  });
+  return block(entries, ',');
+}
 
 const INLINE_UNION_COLUMNS = 80;
 

@@ -3,8 +3,7 @@ import type { Declaration, Doc } from '../model.js';
 import { emitDeclaration } from './declarations.js';
 import { FileContext, linkStatement, specifier, type Dialect } from './file-context.js';
 import type { Layout, ModuleFile, Unit } from './layout.js';
-import { exportName, suffixesOf } from './names.js';
-import { commentText, docComment } from './text.js';
+import { commentText, docComment, exportName, suffixesOf } from './text.js';
 
 /** `js` is JavaScript with `.d.ts` declarations beside it. */
 export type Target = 'ts' | 'js';

@@ -1,8 +1,7 @@
 import { posix } from 'node:path';
 import type { Declaration } from '../model.js';
 import type { Layout, Unit } from './layout.js';
-import { Bindings, exportName, suffixesOf, type Suffix } from './names.js';
-import { braces, quoted } from './text.js';
+import { Bindings, braces, exportName, quoted, type Suffix, suffixesOf } from './text.js';
 
 /** The extension of the file being written: `ts` has types and values, `js` only values, `d.ts` only types. */
 export type Dialect = 'ts' | 'js' | 'd.ts';

@@ -1,9 +1,117 @@
+import { parse } from 'node:path';
 import type { Reporter } from '../diagnostics.js';
 import type { Declaration, Doc, Model, Type } from '../model.js';
-import { placeOf } from '../source.js';
-import { findCircles } from './circles.js';
-import { exportName, suffixesOf } from './names.js';
-import { Paths, wantedPath } from './paths.js';
+import { placeOf, type Span } from '../source.js';
+import { exportName, suffixesOf } from './text.js';
+
+/**
+ * The strongly connected components of a graph, by Kosaraju's algorithm: gives each node one node of its circle, the
+ * same for all of them. It does not recurse, since a chain of modules may be longer than the stack is deep.
+ */
+function findCircles<Node>(edges: ReadonlyMap<Node, ReadonlySet<Node>>): Map<Node, Node> {
+  const reversed = new Map<Node, Node[]>(Array.from(edges.keys(), (node) => [node, []]));
+  for (const [from, targets] of edges) for (const to of targets) reversed.get(to)?.push(from);
+
+  const leaders = new Map<Node, Node>();
+  for (const leader of finishingOrder(edges).reverse()) {
+    const waiting = [leader];
+    for (const node of waiting) {
+      if (leaders.has(node)) continue;
+      leaders.set(node, leader);
+      for (const next of reversed.get(node) ?? []) waiting.push(next);
+    }
+  }
+  return leaders;
+}
+
+function finishingOrder<Node>(edges: ReadonlyMap<Node, ReadonlySet<Node>>): Node[] {
+  const finished: Node[] = [];
+  const seen = new Set<Node>();
+  const stack: { node: Node; rest: Iterator<Node> }[] = [];
+  function enter(node: Node): void {
+    if (seen.has(node)) return;
+    seen.add(node);
+    stack.push({ node, rest: (edges.get(node) ?? []).values() });
+  }
+  for (const start of edges.keys()) {
+    enter(start);
+    for (let top = stack.at(-1); top; top = stack.at(-1)) {
+      const next = top.rest.next();
+      if (next.done) {
+        finished.push(top.node);
+        stack.pop();
+      } else enter(next.value);
+    }
+  }
+  return finished;
+}
+
+// Names the output files, so that they can be checked out and imported on Linux, macOS and Windows alike.
+
+/** File systems allow 255 bytes, which must also hold the suffixes. */
+const MAX_NAME_BYTES = 200;
+const WINDOWS_DEVICE = /^(?:con|prn|aux|nul|com\d|lpt\d)(?=\.|$)/i;
+
+/** Where a declaration belongs, unless a file system objects: with `/`, and without an extension. */
+function wantedPath({ modules, span }: Declaration): string {
+  if (modules.length > 0) return modules.join('/');
+  // An import is a URL in a string, and TypeScript reads `x.d.ts` as declarations only.
+  return parse(span.source.path).name.replace(/[#?%'"<>:|*\\\p{C}\p{Zl}\p{Zp}]|\.(?=d(?:\.|$))/gu, '_') || '_';
+}
+
+/** Hands out paths of which no two are the same to a file system that ignores case. */
+class Paths {
+  /** By the path that was wanted. A folder's ends in `/`. */
+  readonly #given = new Map<string, string>();
+  readonly #takenFolded = new Set<string>();
+
+  constructor(private readonly reporter: Reporter) {}
+
+  /** The path of a file that users import, who are told if it is not the one they expect. */
+  claim(wanted: string, at: Span): string {
+    let [wantedSoFar, given] = ['', ''];
+    for (const part of wanted.split(/(?<=\/)/)) {
+      wantedSoFar += part;
+      let path = this.#given.get(wantedSoFar);
+      if (path === undefined) {
+        const ending = part.endsWith('/') ? '/' : '';
+        const { name, objection } = acceptable(part.slice(0, part.length - ending.length), ending === '/');
+        path = this.unused(given + name, ending);
+        const reason = objection ?? 'which differs only in case from another, and many file systems ignore case';
+        if (path !== given + part) this.reporter.report(at, 'renamed-file', given + part, path, reason);
+        this.#given.set(wantedSoFar, path);
+      }
+      given = path;
+    }
+    return given;
+  }
+
+  /** Takes `stem`, or else `stem-2` and so on. No IDL name holds a `-`, so no module loses its own path to these. */
+  unused(stem: string, ending = ''): string {
+    let path = stem + ending;
+    for (let number = 2; this.#takenFolded.has(folded(path)); number++) path = `${stem}-${number}${ending}`;
+    this.#takenFolded.add(folded(path));
+    return path;
+  }
+}
+
+function acceptable(name: string, isFolder: boolean): { name: string; objection?: string } {
+  if (Buffer.byteLength(name) > MAX_NAME_BYTES) {
+    const { read } = new TextEncoder().encodeInto(name, new Uint8Array(MAX_NAME_BYTES));
+    return { name: name.slice(0, read), objection: 'which is too long for a file system' };
+  }
+  if (WINDOWS_DEVICE.test(name)) {
+    return { name: name.replace(WINDOWS_DEVICE, '$&-idl'), objection: 'which Windows keeps for a device' };
+  }
+  if (isFolder && folded(name) === 'node_modules') {
+    return { name: `${name}-idl`, objection: 'which Node.js keeps for packages' };
+  }
+  return { name };
+}
+
+function folded(path: string): string {
+  return path.normalize().toLowerCase();
+}
 
 /** The file that users import: of an IDL module, or of what stands outside the modules of one source. */
 export interface ModuleFile {

@@ -2,8 +2,7 @@
 import { formatDuration } from '../../shared/base/duration.js';
 import type { Interface, Method, MethodKind, Parameter } from '../model.js';
 import type { FileContext } from './file-context.js';
-import { exportName, type Role } from './names.js';
-import { block, braces, documented, list } from './text.js';
+import { block, braces, documented, exportName, list, type Role } from './text.js';
 import { keyOf, objectType, typeOf, wireOf, wireProperties, type Passage } from './types.js';
 
 const CLIENT_INITIATED: readonly MethodKind[] = ['reqres', 'oneway'];

@@ -4,8 +4,7 @@ import { parseTypeDefinition, skipBlock } from './data-types.js';
 import { finish, parseHead, type Head } from './head.js';
 import { parseInterface, parseValueType } from './interfaces.js';
 import type { Token } from './lexer.js';
-import { parseDeclaredName, parseScopedName } from './names.js';
-import { salvageName, skipped } from './salvage.js';
+import { parseDeclaredName, parseScopedName, salvageName, skipped } from './names.js';
 import type { DefinitionNode } from './syntax.js';
 
 /** What to write for a word that begins a statement of TypeScript. */

@@ -1,6 +1,6 @@
 import { EsperantoError } from '../../shared/base/errors.js';
 import { MESSAGE_SLACK_BYTES } from '../../shared/base/limits.js';
-import { packageVersion } from '../../shared/node/package.js';
+import { packageVersion } from '../../shared/node/files.js';
 import { Listener } from '../../shared/transport/listener.js';
 import type { Journal } from '../store/journal.js';
 import { DeviceSession } from '../sessions/device-session.js';

@@ -1,7 +1,7 @@
 import { mkdirSync, readdirSync, readFileSync, realpathSync, writeFileSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { expect, test } from 'vitest';
-import { writeStarter } from '../../tools/cli/init/starter.js';
+import { writeStarter } from '../../tools/cli/init-actions.js';
 import { ROOT } from '../support/paths.js';
 import { scratchFolder } from '../support/scratch.js';
 

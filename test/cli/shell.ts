@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { PassThrough, Writable } from 'node:stream';
 import { Command } from 'commander';
 import { expect, onTestFinished, vi } from 'vitest';
-import { reportFailure } from '../../tools/cli/failure.js';
+import { reportFailure } from '../../tools/cli/terminal.js';
 import { addShellCommands } from '../../tools/cli/shell/commands.js';
 import { startMediator } from '../../mediator/index.js';
 import { connectDevice } from '../support/devices.js';

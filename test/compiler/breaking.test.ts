@@ -3,7 +3,7 @@ import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
 import { Command } from 'commander';
 import { afterEach, beforeEach, describe, expect, test, vi } from 'vitest';
-import { addBreakingCommand } from '../../tools/cli/breaking.js';
+import { addBreakingCommand } from '../../tools/cli/compiler-commands.js';
 import { findBreakingChanges } from '../../compiler/index.js';
 import { ByteWriter } from '../../shared/base/bytes.js';
 import { defineInterface, wire } from '../../device/index.js';

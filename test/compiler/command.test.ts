@@ -12,10 +12,9 @@ import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
 import { Command } from 'commander';
 import { afterEach, beforeEach, expect, test, vi } from 'vitest';
-import { addCheckCommand } from '../../tools/cli/check.js';
-import { addCompileCommand } from '../../tools/cli/compile.js';
-import { reportFailure } from '../../tools/cli/failure.js';
-import { watch } from '../../compiler/watch.js';
+import { addCheckCommand, addCompileCommand } from '../../tools/cli/compiler-commands.js';
+import { reportFailure } from '../../tools/cli/terminal.js';
+import { watch } from '../../compiler/compile.js';
 
 let folder: string;
 beforeEach(() => void (folder = mkdtempSync(join(tmpdir(), 'eidl-'))));

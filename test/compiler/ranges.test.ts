@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { descriptorOf } from '../../tools/cli/call/descriptor.js';
-import { findMethod } from '../../tools/cli/call/find-method.js';
+import { findMethod } from '../../tools/cli/call/call.js';
 import { analyse } from '../../compiler/compile.js';
 import { compile, findBreakingChanges } from '../../compiler/index.js';
 import { encodeBody } from '../../device/core/delivery-layer.js';

@@ -1,7 +1,7 @@
 import { Reporter, type Diagnostic } from '../../compiler/diagnostics.js';
 import { Preprocessor } from '../../compiler/preprocess/preprocessor.js';
 import { SourceFiles } from '../../compiler/preprocess/source-files.js';
-import { readDefinitions } from '../../compiler/read.js';
+import { readDefinitions } from '../../compiler/compile.js';
 
 export interface Setting {
   /** Other files, by path. */

@@ -2,7 +2,7 @@ import { existsSync, readdirSync, readFileSync, rmSync, symlinkSync, writeFileSy
 import { join } from 'node:path';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { openStateFile } from '../../tools/correlate/state-file.js';
+import { openStateFile } from '../../tools/correlate/state.js';
 import { CREATE_RECORDS, openSqliteState } from '../../device/node/sqlite-state.js';
 import { SqliteTables, STORE_FORMAT } from '../../mediator/store/sqlite-tables.js';
 import { openDatabase } from '../../shared/node/sqlite.js';

@@ -7,7 +7,7 @@ import { SimProgress } from '../../tools/cli/sim-progress.js';
 import { addSimCommand } from '../../tools/cli/sim.js';
 import { Checker } from '../../tools/sim/check/checker.js';
 import { renderReport } from '../../tools/sim/report/html.js';
-import { REPORT_LIMITS } from '../../tools/sim/report/limits.js';
+import { REPORT_LIMITS } from '../../tools/sim/report/data.js';
 import { Recorder } from '../../tools/sim/report/recorder.js';
 import { parseScenario } from '../../tools/sim/scenario/load.js';
 import { runVirtual } from '../../tools/sim/virtual/run-virtual.js';

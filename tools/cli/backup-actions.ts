@@ -2,14 +2,22 @@ import { createReadStream, existsSync, statSync } from 'node:fs';
 import { mkdir } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { buffer } from 'node:stream/consumers';
-import { markRestored, verifyBackup, type BackupContents } from '../../mediator/store/backup-file.js';
+import { type BackupContents, markRestored, verifyBackup } from '../../mediator/store/backup-file.js';
 import { STORE_FILE } from '../../mediator/store/sqlite-store.js';
 import { EsperantoError, invalid, messageOf } from '../../shared/base/errors.js';
-import { AdminClient, causeOf } from './admin-client.js';
-import type { BackupFlags, RestoreFlags } from './backup.js';
-import { oneLine } from './failure.js';
+import { AdminClient, type AdminFlags, causeOf } from './admin-client.js';
+import { oneLine } from './terminal.js';
 import { given } from './settings.js';
 import { formatBytes, writeVerified } from './verified-copy.js';
+
+export interface BackupFlags extends AdminFlags {
+  force?: boolean;
+}
+
+export interface RestoreFlags {
+  data?: string;
+  json?: boolean;
+}
 
 const STALLED_MS = 30_000;
 

@@ -1,17 +1,22 @@
 import assert from 'node:assert';
-import type { Correlator } from '../correlate/correlator.js';
-import type { RuleSet } from '../correlate/rules.js';
-import { parseRules } from '../correlate/rules-file.js';
 import type { ConnectOptions } from '../../device/core/options.js';
 import { invalid, quote } from '../../shared/base/errors.js';
 import { randomName } from '../../shared/base/random.js';
 import { systemClock, systemRandom } from '../../shared/node/platform.js';
 import { toJson } from '../../shared/protocol/json/json-form.js';
+import type { Correlator } from '../correlate/correlator.js';
+import { parseRules } from '../correlate/rules-file.js';
+import type { RuleSet } from '../correlate/rules.js';
 import { connectionSettings } from './connection.js';
-import type { CorrelateFlags } from './correlate.js';
-import { runService, type ServiceHost } from './service.js';
+import { runService, type ServiceFlags, type ServiceHost } from './service.js';
 import { given, readSettingFile } from './settings.js';
 import { printable } from './terminal.js';
+
+export interface CorrelateFlags extends ServiceFlags {
+  readonly state?: string;
+  readonly check?: boolean;
+  readonly json?: boolean;
+}
 
 export async function correlate(file: string, flags: CorrelateFlags): Promise<void> {
   const rules = parseRules(readSettingFile(file, 'rules'), file);
@@ -22,10 +27,9 @@ export async function correlate(file: string, flags: CorrelateFlags): Promise<vo
 }
 
 async function start(host: ServiceHost, rules: RuleSet, path: string, flags: CorrelateFlags): Promise<void> {
-  const [correlation, { State }, { openStateFile }, { Tally }] = await Promise.all([
+  const [correlation, { openStateFile, State }, { Tally }] = await Promise.all([
     import('../correlate/correlator.js'),
     import('../correlate/state.js'),
-    import('../correlate/state-file.js'),
     import('../correlate/tally.js'),
   ]);
   const [{ log }, clock, random] = [host, systemClock, systemRandom];

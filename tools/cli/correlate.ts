@@ -1,11 +1,6 @@
 import type { Command } from 'commander';
-import { addServiceOptions, type ServiceFlags } from './service.js';
-
-export interface CorrelateFlags extends ServiceFlags {
-  readonly state?: string;
-  readonly check?: boolean;
-  readonly json?: boolean;
-}
+import type { CorrelateFlags } from './correlate-actions.js';
+import { addServiceOptions } from './service.js';
 
 export function addCorrelateCommand(program: Command): void {
   const command = program

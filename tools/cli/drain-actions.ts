@@ -2,9 +2,14 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { z } from 'zod';
 import { formatDuration, parseDuration } from '../../shared/base/duration.js';
 import { EsperantoError } from '../../shared/base/errors.js';
-import { AdminClient } from './admin-client.js';
-import type { DrainFlags } from './drain.js';
+import { AdminClient, type AdminFlags } from './admin-client.js';
 import { counted, printable } from './terminal.js';
+
+export interface DrainFlags extends AdminFlags {
+  to?: string;
+  timeout: string;
+  cancel?: boolean;
+}
 
 const POLL_MS = 100;
 const PROGRESS_MS = 1_000;

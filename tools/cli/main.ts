@@ -1,23 +1,23 @@
 #!/usr/bin/env node
 import { Command } from 'commander';
-import { packageVersion } from '../../shared/node/package.js';
-import { addBackupCommands } from './backup.js';
-import { addBreakingCommand } from './breaking.js';
-import { addCheckCommand } from './check.js';
-import { addCompileCommand } from './compile.js';
+import { packageVersion } from '../../shared/node/files.js';
+import {
+  addBackupCommands,
+  addDrainCommand,
+  addRetireCommand,
+  addStatusCommands,
+  addUsageCommand,
+} from './admin-commands.js';
+import { addBreakingCommand, addCheckCommand, addCompileCommand } from './compiler-commands.js';
 import { addCorrelateCommand } from './correlate.js';
-import { addDrainCommand } from './drain.js';
-import { oneLine, reportFailure, watchOutput } from './failure.js';
+import { oneLine, reportFailure, watchOutput } from './terminal.js';
 import { addForwardCommand } from './forward.js';
-import { addInitCommand } from './init/command.js';
+import { addInitCommand } from './init.js';
 import { addMediatorCommand } from './mediator.js';
 import { addMigrateCommand } from './migrate.js';
 import { addRealmCommand } from './realm.js';
-import { addRetireCommand } from './retire.js';
 import { addShellCommands } from './shell/commands.js';
 import { addSimCommand } from './sim.js';
-import { addStatusCommands } from './status.js';
-import { addUsageCommand } from './usage.js';
 
 // Subcommands copy these settings when they are made, so the settings come first.
 const program = new Command('esperanto')

@@ -1,8 +1,7 @@
 import type { Command } from 'commander';
 import { invalid } from '../../shared/base/errors.js';
-import { oneLine } from './failure.js';
+import { counted, oneLine } from './terminal.js';
 import { given, optionFor } from './settings.js';
-import { counted } from './terminal.js';
 
 const PROGRESS_EVERY_MS = 1_000;
 

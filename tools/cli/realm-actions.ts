@@ -1,19 +1,47 @@
 import { mkdirSync, readFileSync, statSync } from 'node:fs';
 import { dirname } from 'node:path';
+import { z } from 'zod';
 import { parseDuration } from '../../shared/base/duration.js';
 import { EsperantoError, invalid, messageOf, quote, systemCodeOf } from '../../shared/base/errors.js';
-import { parseCredentials } from '../../shared/node/identity/credentials.js';
 import type { Identity } from '../../shared/base/identity.js';
+import { decodeText } from '../../shared/node/files.js';
+import { parseCredentials } from '../../shared/node/identity/credentials.js';
 import { initRealm, issueCredentials, revoke as revokeInRealm } from '../../shared/node/identity/issue.js';
 import { MAX_KEY_FILE_BYTES, writeKeyFile } from '../../shared/node/identity/key-file.js';
-import { RealmFolder, realmFiles } from '../../shared/node/identity/realm-folder.js';
-import { decodeText } from '../../shared/node/files.js';
+import { realmFiles, RealmFolder } from '../../shared/node/identity/realm-folder.js';
 import { checkDeviceId, checkName } from '../../shared/protocol/address.js';
-import { checkAdminToken, parseAdminUrl } from './admin-client.js';
-import { oneLine } from './failure.js';
-import { tellMediator } from './realm-admin.js';
-import type { RealmFlags } from './realm.js';
+import { AdminClient, AdminError, checkAdminToken, parseAdminUrl } from './admin-client.js';
+import { oneLine } from './terminal.js';
 import { adminTokenOf } from './settings.js';
+
+const acceptance = z.object({ added: z.number() });
+
+export type Outcome = { admin: string; added: number } | { admin: string; error: string };
+
+/** One mediator that is down must not keep the news from the others, so its failure is an outcome. */
+async function tellMediator(admin: string, revocations: string, token: string | undefined): Promise<Outcome> {
+  try {
+    const { added } = await new AdminClient(admin, token).json('/revocations', acceptance, revocations);
+    return { admin, added };
+  } catch (thrown) {
+    if (thrown instanceof AdminError) return { admin, error: thrown.reason };
+    throw thrown;
+  }
+}
+
+export interface RealmFlags {
+  device?: string;
+  mediator?: string;
+  serial?: string;
+  out?: string;
+  role?: string[];
+  valid?: string;
+  force?: boolean;
+  admin?: string[];
+  adminToken?: string;
+  adminTokenFile?: string;
+  json?: boolean;
+}
 
 type Member = Pick<Identity, 'kind' | 'name'>;
 

@@ -1,21 +1,8 @@
 import type { Command } from 'commander';
-import { addAdminTokenFlags } from './admin-flags.js';
+import { addAdminTokenFlags } from './admin-commands.js';
+import type { RealmFlags } from './realm-actions.js';
 
 const load = (): Promise<typeof import('./realm-actions.js')> => import('./realm-actions.js');
-
-export interface RealmFlags {
-  device?: string;
-  mediator?: string;
-  serial?: string;
-  out?: string;
-  role?: string[];
-  valid?: string;
-  force?: boolean;
-  admin?: string[];
-  adminToken?: string;
-  adminTokenFile?: string;
-  json?: boolean;
-}
 
 export function addRealmCommand(program: Command): void {
   const realm = program

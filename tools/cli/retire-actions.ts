@@ -3,9 +3,13 @@ import { z } from 'zod';
 import { formatDuration } from '../../shared/base/duration.js';
 import { EsperantoError, invalid } from '../../shared/base/errors.js';
 import { checkName } from '../../shared/protocol/address.js';
-import { AdminClient } from './admin-client.js';
-import type { RetireFlags } from './retire.js';
+import { AdminClient, type AdminFlags } from './admin-client.js';
 import { counted, printable } from './terminal.js';
+
+export interface RetireFlags extends AdminFlags {
+  yes?: boolean;
+  discard?: boolean;
+}
 
 const planShape = z.object({
   state: z.string(),

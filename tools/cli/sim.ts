@@ -66,7 +66,7 @@ async function runSim(
 }
 
 async function prepareReport(path: string, plan: Plan): Promise<Recorder> {
-  const { checkReportPath } = await import('../sim/report/report-path.js');
+  const { checkReportPath } = await import('../sim/report/html.js');
   await checkReportPath(path);
   const { Recorder } = await import('../sim/report/recorder.js');
   return new Recorder(plan);

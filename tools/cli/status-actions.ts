@@ -1,10 +1,14 @@
 import { z } from 'zod';
 import { EsperantoError } from '../../shared/base/errors.js';
 import { isThrowawayId } from '../../shared/protocol/address.js';
-import { AdminClient } from './admin-client.js';
-import type { AdminFlags } from './admin-flags.js';
-import type { DevicesFlags } from './status.js';
+import { AdminClient, type AdminFlags } from './admin-client.js';
 import { printable } from './terminal.js';
+
+export interface DevicesFlags extends AdminFlags {
+  domain?: string;
+  state?: string;
+  sort?: string;
+}
 
 const PAGE = 1_000;
 const TIME_UNITS = [

@@ -1,10 +1,14 @@
 import { z } from 'zod';
 import { CSV_HEADER, csvLine, parseUsageQuery } from '../../mediator/host/feature-exports.js';
 import { EsperantoError, invalid } from '../../shared/base/errors.js';
-import { AdminClient, causeOf } from './admin-client.js';
+import { AdminClient, type AdminFlags, causeOf } from './admin-client.js';
 import { given, splitList } from './settings.js';
 import { printable } from './terminal.js';
-import type { UsageFlags } from './usage.js';
+
+export interface UsageFlags extends AdminFlags {
+  from?: string;
+  to?: string;
+}
 
 const SILENCE_MS = 60_000;
 

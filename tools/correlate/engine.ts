@@ -2,12 +2,11 @@ import { lookUp } from '../../shared/match/language/attributes.js';
 import type { Logger } from '../../shared/base/log.js';
 import { type Params, readTypedParams } from '../../shared/protocol/values/params.js';
 import type { Coverage } from './coverage.js';
-import { type Kept, type KeptAs, Partials } from './partials.js';
+import { type Kept, type KeptAs, Partials, Timeline } from './partials.js';
 import { digestOf, findMatch, findSuperseded, fits, joinValueOf } from './patterns.js';
 import type { Condition, Limits, Rule, Step } from './rules.js';
 import { encodeParams, type Row, type State } from './state.js';
 import type { Tally } from './tally.js';
-import { Timeline } from './timeline.js';
 
 const NOTHING = new Uint8Array(0);
 

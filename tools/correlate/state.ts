@@ -1,10 +1,13 @@
-// What the correlator stores. Each record is encoded as a tuple's parameters are, so values keep their types.
 import { z } from 'zod';
 import { encodeBody } from '../../device/core/delivery-layer.js';
+import { CREATE_RECORDS, openSqliteState } from '../../device/node/sqlite-state.js';
 import type { Clock } from '../../shared/base/clock.js';
 import { EsperantoError } from '../../shared/base/errors.js';
+import { APPLICATION_IDS, type FileFormat } from '../../shared/node/sqlite.js';
 import { openStoreClock, RecordJournal, type RecordStore } from '../../shared/protocol/record-journal.js';
 import { readParams, writeParams } from '../../shared/protocol/values/params.js';
+
+// What the correlator stores. Each record is encoded as a tuple's parameters are, so values keep their types.
 
 const bytes = z.custom<Uint8Array>((value) => value instanceof Uint8Array);
 /** Times are whole milliseconds on the state's own timeline. `chain` lists the rules that led to an event. */
@@ -125,4 +128,15 @@ export class State {
     await this.journal.close();
     await this.#store.close();
   }
+}
+
+const FORMAT: FileFormat = {
+  what: "a correlator's state file",
+  applicationId: APPLICATION_IDS.correlator,
+  whenInUse: 'Stop the other correlator, or give this one a --state file of its own.',
+  migrations: [CREATE_RECORDS],
+};
+
+export function openStateFile(path: string): RecordStore {
+  return openSqliteState(path, FORMAT);
 }

@@ -1,8 +1,16 @@
 // A document's nodes as attributes: a summary of each path, which the index can use, and the tree, which decides.
 import type { Params, Value } from '../../shared/protocol/values/params.js';
-import { MAX_PATH_LENGTH, MAX_PATHS } from './limits.js';
-import { numberOf, pathTo, TREE, valueKey, VALUES } from './names.js';
-import type { Allowance, DocumentNode } from './nodes.js';
+import {
+  type Allowance,
+  type DocumentNode,
+  MAX_PATH_LENGTH,
+  MAX_PATHS,
+  numberOf,
+  pathTo,
+  TREE,
+  valueKey,
+  VALUES,
+} from './nodes.js';
 
 interface Summary {
   first: DocumentNode | undefined;

@@ -1,7 +1,6 @@
 import { invalid, messageOf } from '../../shared/base/errors.js';
 import { type Json, JsonNumber, parseJson } from '../../shared/protocol/json/json-text.js';
-import { numberOf, wellFormed } from './names.js';
-import type { Allowance, DocumentNode } from './nodes.js';
+import { type Allowance, type DocumentNode, numberOf, wellFormed } from './nodes.js';
 
 /** The name of what has no key: an element of an array that is itself in an array, or at the top. */
 const ITEM = 'item';

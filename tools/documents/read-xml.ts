@@ -1,6 +1,5 @@
 import { invalid, messageOf, quote } from '../../shared/base/errors.js';
-import { numberOf, wellFormed } from './names.js';
-import type { Allowance, DocumentNode } from './nodes.js';
+import { type Allowance, type DocumentNode, numberOf, wellFormed } from './nodes.js';
 import { checkWellFormed, type Element, parseElements, resolve } from './xml-text.js';
 
 export const XML_NAMESPACE = 'http://www.w3.org/XML/1998/namespace';

@@ -1,12 +1,12 @@
+import { mkdir, open } from 'node:fs/promises';
+import { dirname } from 'node:path';
 import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
 import { formatDuration } from '../../shared/base/duration.js';
-import { messageOf } from '../../shared/base/errors.js';
+import { invalid, messageOf } from '../../shared/base/errors.js';
 import type { Logger } from '../../shared/base/log.js';
 import type { RetrySettings } from './config.js';
-import { Failure } from './failure.js';
-import type { RejectedFile } from './rejected-file.js';
 import type { Secrets } from './secrets.js';
-import type { Attempt } from './target.js';
+import { type Attempt, Failure } from './target.js';
 
 const LONGEST_RETRY_AFTER_MS = 3_600_000;
 /** How long an attempt may go on after a stop. One that is cut short is repeated by the next run. */
@@ -122,5 +122,48 @@ export class Courier {
 
   #reasonOf({ message }: Failure): string {
     return this.#parts.secrets.hideIn(message).slice(0, LONGEST_REASON);
+  }
+}
+
+const VERSION = 1;
+const NEWLINE = 0x0a;
+
+/** What could not be delivered, as lines of JSON. It is opened for each line, so it can be moved away at any time. */
+export class RejectedFile {
+  #last: Promise<unknown> = Promise.resolve();
+
+  private constructor(readonly path: string) {}
+
+  /** Finds out at the start, and not at the first bad event, that the file cannot be written. */
+  static async open(path: string): Promise<RejectedFile> {
+    const file = new RejectedFile(path);
+    try {
+      await mkdir(dirname(path), { recursive: true });
+      await file.#append('');
+    } catch (thrown) {
+      throw invalid(`Cannot write the file of rejected events: ${messageOf(thrown)}. Name another with "rejected:".`);
+    }
+    return file;
+  }
+
+  /** Resolves once the disk has it. */
+  add(record: object): Promise<void> {
+    const line = `${JSON.stringify({ version: VERSION, time: new Date().toISOString(), ...record })}\n`;
+    const added = this.#last.then(() => this.#append(line));
+    this.#last = added.catch(() => {});
+    return added;
+  }
+
+  async #append(text: string): Promise<void> {
+    const file = await open(this.path, 'a+', 0o600);
+    try {
+      const { size } = await file.stat();
+      const { buffer } = await file.read(Buffer.of(NEWLINE), 0, 1, Math.max(0, size - 1));
+      // A line that a crash or a full disk cut short must not spoil the next.
+      await file.appendFile(buffer[0] === NEWLINE ? text : `\n${text}`);
+      await file.datasync();
+    } finally {
+      await file.close();
+    }
   }
 }

@@ -7,8 +7,7 @@ import { messageOf } from '../../shared/base/errors.js';
 import type { Logger } from '../../shared/base/log.js';
 import { toJson } from '../../shared/protocol/json/json-form.js';
 import type { Config, Route } from './config.js';
-import { Courier } from './courier.js';
-import { RejectedFile } from './rejected-file.js';
+import { Courier, RejectedFile } from './courier.js';
 import type { Target } from './target.js';
 
 const SUBSCRIPTION_NAME = 'forward';

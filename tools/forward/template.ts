@@ -4,7 +4,7 @@ import { invalid, quote } from '../../shared/base/errors.js';
 import { suggest } from '../../shared/base/spelling.js';
 import { toJson } from '../../shared/protocol/json/json-form.js';
 import { spell } from '../../shared/protocol/json/scalars.js';
-import { Failure } from './failure.js';
+import { Failure } from './target.js';
 
 export interface Placeholder {
   readonly name: string;

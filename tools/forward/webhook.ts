@@ -5,8 +5,7 @@ import https from 'node:https';
 import type { PublishedEvent } from '../../device/api/events/publish-subscribe.js';
 import { messageOf, quote, systemCodeOf } from '../../shared/base/errors.js';
 import { toJson } from '../../shared/protocol/json/json-form.js';
-import { Failure } from './failure.js';
-import type { Attempt, Target } from './target.js';
+import { type Attempt, Failure, type Target } from './target.js';
 import { isFixed, render } from './template.js';
 import type { UrlTemplate, WebhookSettings } from './webhook-settings.js';
 

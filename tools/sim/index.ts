@@ -1,4 +1,4 @@
-export type { App, AppContext } from './apps/context.js';
+export type { App, AppContext } from './apps/app.js';
 export { createWorld } from './world.js';
 export type {
   World,

@@ -1,6 +1,6 @@
 import type { TiedDomain } from './graph.js';
-import type { Hindrance } from './hindrance.js';
 import type { LinkQuality } from './link-quality.js';
+import type { Drive } from './virtual/process.js';
 
 /** From `fromMs` up to `toMs`. Time 0 is when the fleet is set up and the workload begins. */
 export interface Span {
@@ -129,4 +129,79 @@ export function isPublished(style: Style): boolean {
 
 export function isAnswered(style: Style): boolean {
   return style === 'reqres' || style === 'solres';
+}
+
+/** A fault that leaves its host's process alive. `other` is a host, or `'*'` for all of them. */
+export type Hindrance =
+  | { readonly kind: 'degrade'; readonly other: string; readonly changes: Partial<LinkQuality> }
+  | { readonly kind: 'partition' | 'block to' | 'block from'; readonly other: string }
+  | { readonly kind: 'readdress' | 'rebind' | 'suspend' }
+  | { readonly kind: 'disk'; readonly drive: Drive }
+  | { readonly kind: 'step clock'; readonly byMs: number }
+  | { readonly kind: 'throttle'; readonly periodMs: number };
+
+/** The same times, in order, with spans that overlap or touch made one. */
+export function union(spans: readonly Span[]): Span[] {
+  const merged: { fromMs: number; toMs: number }[] = [];
+  for (const { fromMs, toMs } of spans.toSorted((a, b) => a.fromMs - b.fromMs)) {
+    const last = merged.at(-1);
+    if (last !== undefined && fromMs <= last.toMs) last.toMs = Math.max(last.toMs, toMs);
+    else if (fromMs < toMs) merged.push({ fromMs, toMs });
+  }
+  return merged;
+}
+
+/** Each stretch of time in which both lists have a span, with those spans. Each list is in order and disjoint. */
+export function* overlaps<A extends Span, B extends Span>(
+  first: readonly A[],
+  second: readonly B[],
+): Generator<[Span, A, B]> {
+  let [i, j] = [0, 0];
+  for (let a = first[i], b = second[j]; a !== undefined && b !== undefined; a = first[i], b = second[j]) {
+    const shared = { fromMs: Math.max(a.fromMs, b.fromMs), toMs: Math.min(a.toMs, b.toMs) };
+    if (shared.fromMs < shared.toMs) yield [shared, a, b];
+    if (a.toMs < b.toMs) i++;
+    else j++;
+  }
+}
+
+export function intersection(first: readonly Span[], second: readonly Span[]): Span[] {
+  return [...overlaps(first, second)].map(([shared]) => shared);
+}
+
+/** All the time from 0 on that none of the spans covers. */
+export function complement(spans: readonly Span[]): Span[] {
+  const covered = union(spans);
+  const starts = [0, ...covered.map(({ toMs }) => toMs)];
+  return union(starts.map((fromMs, index) => ({ fromMs, toMs: covered[index]?.fromMs ?? Infinity })));
+}
+
+/** The first of some ordered, disjoint spans to end after `atMs`. */
+export function firstEndingAfter(spans: readonly Span[], atMs: number): Span | undefined {
+  let [low, high] = [0, spans.length];
+  while (low < high) {
+    const middle = (low + high) >> 1;
+    if ((spans[middle]?.toMs ?? Infinity) > atMs) high = middle;
+    else low = middle + 1;
+  }
+  return spans[low];
+}
+
+/** One device's share of a plan. Plain data, so that it can go to another process. */
+export interface Part extends DevicePlan, Pick<Plan, 'seed' | 'durationMs'> {
+  /** The flows that it sends, by their place in the plan. */
+  readonly sends: Map<number, Flow>;
+  /** The addresses of the servers that it listens to. */
+  readonly feeds: Set<string>;
+}
+
+export function partsOf({ devices, flows, seed, durationMs }: Plan): Part[] {
+  const parts = new Map<string, Part>(
+    devices.map((device) => [device.id, { ...device, seed, durationMs, sends: new Map(), feeds: new Set() }]),
+  );
+  for (const [index, flow] of flows.entries()) {
+    parts.get(flow.sender)?.sends.set(index, flow);
+    if (isPublished(flow.style)) for (const id of flow.receivers) parts.get(id)?.feeds.add(flow.address);
+  }
+  return [...parts.values()];
 }

@@ -1,9 +1,8 @@
 /** Evaluates a filter to a degree from 0 to 1. On crisp predicates it agrees with evaluate.ts. */
 import { type Attributes, lookUp } from './attributes.js';
 import { compilePredicate, compileTerm } from './evaluate.js';
-import { metresBetween } from './globe.js';
+import { type Interval, intervalOf, metresBetween } from './interval.js';
 import { isGraded, subjectCount } from './graded.js';
-import { type Interval, intervalOf } from './interval.js';
 import { isNumber } from './operations.js';
 import type { Graded, Predicate, Term } from './syntax.js';
 

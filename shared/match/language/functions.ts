@@ -1,24 +1,11 @@
 /** Makes the tree's nodes for calls of the language's functions. */
 import { quote } from '../../base/errors.js';
 import { suggest } from '../../base/spelling.js';
-import { checkComparable, familyOf, type Expression } from './build.js';
-import { graded } from './graded.js';
+import { checkComparable, type Expression, familyOf } from './build.js';
+import { type Argument, type Call, graded } from './graded.js';
 import { literalOf } from './literals.js';
-import { Mistake, type Name, type Predicate, type Term, type TextTest, type Transform } from './syntax.js';
 import { compare, sizeOf, transformText } from './operations.js';
-import type { PatternCompiler } from './patterns.js';
-
-export interface Argument {
-  readonly term: Term;
-  readonly offset: number;
-}
-
-export interface Call {
-  readonly name: string;
-  readonly offset: number;
-  readonly args: readonly Argument[];
-  readonly patterns: PatternCompiler;
-}
+import { Mistake, type Name, type Predicate, type Term, type TextTest, type Transform } from './syntax.js';
 
 type Build = (call: Call) => Expression;
 

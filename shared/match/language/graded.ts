@@ -1,9 +1,20 @@
 /** The functions that hold to a degree: how they are written, and which values can bring them to a threshold. */
 import { familyOf } from './build.js';
-import type { Call } from './functions.js';
-import { boxAround, MOST_LATITUDE, MOST_LONGITUDE } from './globe.js';
-import type { Interval } from './interval.js';
+import { boxAround, type Interval, MOST_LATITUDE, MOST_LONGITUDE } from './interval.js';
+import type { PatternCompiler } from './patterns.js';
 import { type Graded, type GradedTest, Mistake, type Predicate, type Term, walk } from './syntax.js';
+
+export interface Argument {
+  readonly term: Term;
+  readonly offset: number;
+}
+
+export interface Call {
+  readonly name: string;
+  readonly offset: number;
+  readonly args: readonly Argument[];
+  readonly patterns: PatternCompiler;
+}
 
 const PARAMETERS: Readonly<Record<GradedTest, readonly string[]>> = {
   about: ['x', 'centre', 'spread'],

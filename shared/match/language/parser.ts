@@ -1,6 +1,7 @@
 import { arithmetic, asPredicate, asTerm, comparison, doublingHint, junction, negation, signed } from './build.js';
 import type { Expression } from './build.js';
-import { functionNamed, type Argument } from './functions.js';
+import { functionNamed } from './functions.js';
+import type { Argument } from './graded.js';
 import { Lexer } from './lexer.js';
 import {
   type Arithmetic,

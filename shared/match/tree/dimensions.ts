@@ -1,8 +1,7 @@
 import { fractionOf, order } from '../../base/fraction.js';
 import { isStruct, lookUp, operandOf } from '../language/attributes.js';
 import type { Attributes, Operand } from '../language/attributes.js';
-import { MOST_LONGITUDE } from '../language/globe.js';
-import { intervalOf } from '../language/interval.js';
+import { intervalOf, MOST_LONGITUDE } from '../language/interval.js';
 import { type Condition, type Facet, nextDown, nextUp } from './conditions.js';
 import { ALWAYS, type Check, Reading } from './node.js';
 import { detached, ShardedMap, StringTable } from './sharded-map.js';

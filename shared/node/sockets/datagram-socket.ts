@@ -6,10 +6,9 @@ import { EsperantoError, invalid, quote } from '../../base/errors.js';
 import { checkOptionNames } from '../../base/spelling.js';
 import { systemClock } from '../platform.js';
 import type { Connection } from '../../transport/connection.js';
-import { Dialler, requireDialler } from './dialler.js';
-import { beginMessage, LARGEST_PACKET_BYTES, MISMATCH, PACKET, readMessages } from './messages.js';
+import { Dialler, Port, requireDialler } from './connections.js';
+import { beginMessage, LARGEST_PACKET_BYTES, MISMATCH, PACKET, readMessages } from './session.js';
 import { checkOptions, checkTime, parseAddresses, type SocketOptions } from './options.js';
-import { Port } from './port.js';
 import { LinkStatus, type SocketStatus } from './status.js';
 
 /** Of packets waiting to be received, and of those on their way to one peer. */

@@ -3,10 +3,9 @@ import { type ByteReader, MalformedError } from '../../base/bytes.js';
 import { EsperantoError } from '../../base/errors.js';
 import { systemClock } from '../platform.js';
 import type { Connection } from '../../transport/connection.js';
-import { OPEN, readMessages } from './messages.js';
+import { OPEN, readMessages, Session } from './session.js';
 import { checkOptions, type Settings, type SocketOptions } from './options.js';
-import { MOST_PEERS, Port } from './port.js';
-import { Session } from './session.js';
+import { MOST_PEERS, Port } from './connections.js';
 import { acceptSocket, type Socket } from './socket.js';
 
 /** How long a new connection has to name its stream. */

@@ -1,10 +1,9 @@
 import { Duplex } from 'node:stream';
 import { randomName } from '../../base/random.js';
 import { systemClock, systemRandom } from '../platform.js';
-import { Dialler, requireDialler } from './dialler.js';
-import { beginMessage, OPEN } from './messages.js';
+import { Dialler, requireDialler } from './connections.js';
+import { beginMessage, OPEN, Session } from './session.js';
 import { checkOptions, parseAddresses, type Settings, type SocketOptions } from './options.js';
-import { Session } from './session.js';
 import type { SocketStatus } from './status.js';
 
 /** How a `ServerSocket` reaches the constructor, which is not public. */

@@ -1,21 +1,46 @@
 import { analyse } from '../../../compiler/compile.js';
 import { formatDiagnostic } from '../../../compiler/diagnostics.js';
-import { type Method, scopedName } from '../../../compiler/model.js';
-import { encodeBody } from '../../../device/core/delivery-layer.js';
+import { type Method, type Model, scopedName } from '../../../compiler/model.js';
 import type { RollCall } from '../../../device/api/objects/roll-call.js';
 import { createServerStub } from '../../../device/api/objects/stub.js';
+import { encodeBody } from '../../../device/core/delivery-layer.js';
 import { EsperantoError, invalid, messageOf, quote } from '../../../shared/base/errors.js';
+import { suggest } from '../../../shared/base/spelling.js';
 import { isName, parseAddress } from '../../../shared/protocol/address.js';
+import { reading, toJson } from '../../../shared/protocol/json/json-form.js';
 import { isCallable } from '../../../shared/protocol/values/wire.js';
-import { sourceOptions } from '../compile.js';
+import { sourceOptions } from '../compiler-commands.js';
 import { metadataOf, timeOf, writeOptions } from '../shell/flags.js';
 import { readJson } from '../shell/input.js';
 import { EXIT, type Run } from '../shell/run.js';
 import { counted } from '../terminal.js';
-import { reading, toJson } from '../../../shared/protocol/json/json-form.js';
 import { argumentsFromJson } from './arguments.js';
 import { descriptorOf, inputsOf, Raised } from './descriptor.js';
-import { findMethod } from './find-method.js';
+
+/** Finds a method by its name, with as much of its interface's scoped name before it as tells it from others. */
+export function findMethod({ declarations }: Model, written: string, file: string): Method {
+  const offers = declarations
+    .filter((declaration) => declaration.kind === 'interface')
+    .flatMap((owner) =>
+      owner.methods.map((method) => ({ owner, method, name: `${scopedName(owner)}.${method.name}` })),
+    );
+  if (offers.length === 0) throw invalid(`${file} declares no interface with a method.`);
+  const wanted = written.replaceAll('::', '.').replace(/^\./, '');
+  const exact = offers.filter(({ name }) => name === wanted);
+  const found = exact.length > 0 ? exact : offers.filter(({ name }) => name.endsWith(`.${wanted}`));
+  const [first] = found;
+  if (first === undefined) {
+    const names = offers.map(({ name }) => name.split('.').slice(-wanted.split('.').length).join('.'));
+    throw invalid(`${file} has no method ${quote(written)}. ${suggest(wanted, [...new Set(names)])}`);
+  }
+  // An inherited method is one and the same, through whichever interface it is named.
+  if (found.some(({ method }) => method !== first.method))
+    throw invalid(
+      `Several interfaces have ${quote(written)}. Write one of ${found.map(({ name }) => name).join(', ')}.`,
+    );
+  if (found.some(({ owner }) => owner.unusable === undefined)) return first.method;
+  throw invalid(`${first.name} cannot be called, because ${first.owner.name} is ${first.owner.unusable}.`);
+}
 
 export interface CallRequest {
   readonly file: string;

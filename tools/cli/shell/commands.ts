@@ -1,6 +1,6 @@
 // The shell tools' flags and help. What they do is loaded when one of them runs.
 import { Option, type Command } from 'commander';
-import { addSourceOptions } from '../compile.js';
+import { addSourceOptions } from '../compiler-commands.js';
 import { addConnectionOptions } from '../connection.js';
 import { repeated } from '../settings.js';
 import type { Terminal } from '../terminal.js';

@@ -1,8 +1,7 @@
 // What publish and subscribe do with documents. It loads the XML parser, so they load it only when asked to.
 import type { PublishedEvent } from '../../../device/api/events/publish-subscribe.js';
 import { documentOf, flatten } from '../../documents/event.js';
-import { MAX_DOCUMENT_BYTES } from '../../documents/limits.js';
-import { SOURCE } from '../../documents/names.js';
+import { MAX_DOCUMENT_BYTES, SOURCE } from '../../documents/nodes.js';
 import { compileXPath } from '../../documents/xpath/xpath.js';
 import { invalid, quote } from '../../../shared/base/errors.js';
 import { decodeLoosely } from '../../../shared/node/files.js';

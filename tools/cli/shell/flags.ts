@@ -3,7 +3,7 @@ import { DEFAULT_LIMITS } from '../../../device/core/limits.js';
 import { formatDuration, parseDuration } from '../../../shared/base/duration.js';
 import { invalid, quote } from '../../../shared/base/errors.js';
 import { encodeMetadata, type Metadata } from '../../../shared/protocol/metadata.js';
-import type { SourceFlags } from '../compile.js';
+import type { SourceFlags } from '../compiler-commands.js';
 import type { ConnectionFlags } from '../connection.js';
 
 export const PATIENCE_MS = 30_000;

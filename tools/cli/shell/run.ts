@@ -3,8 +3,7 @@ import type { Device } from '../../../device/api/device.js';
 import type { ConnectOptions } from '../../../device/core/options.js';
 import { EsperantoError } from '../../../shared/base/errors.js';
 import { type Connection, connectionSettings, openConnection } from '../connection.js';
-import { reportFailure } from '../failure.js';
-import { printable, ProgressLine, STOP_SIGNALS, type Terminal } from '../terminal.js';
+import { printable, ProgressLine, reportFailure, STOP_SIGNALS, type Terminal } from '../terminal.js';
 import type { ShellFlags } from './flags.js';
 
 export const EXIT = { failed: 1, timedOut: 3, noMatch: 4, raised: 5, SIGINT: 130, SIGTERM: 143 } as const;

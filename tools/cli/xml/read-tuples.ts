@@ -1,16 +1,40 @@
 import { isUtf8 } from 'node:buffer';
-import { checkWellFormed, decodeXml, type Element, parseElements, resolve } from '../../documents/xml-text.js';
 import { invalid, quote } from '../../../shared/base/errors.js';
+import { suggest } from '../../../shared/base/spelling.js';
 import { parseAddress } from '../../../shared/protocol/address.js';
+import { advice, inside, reading, uniqueMap } from '../../../shared/protocol/json/json-form.js';
+import { fromBase64, isScalarType, scalarOf, TEXT_TYPES } from '../../../shared/protocol/json/scalars.js';
 import type { Metadata } from '../../../shared/protocol/metadata.js';
 import { KIND_NAMES, Misfit } from '../../../shared/protocol/values/codec.js';
 import type { Params, Value } from '../../../shared/protocol/values/params.js';
+import { checkWellFormed, decodeXml, type Element, parseElements, resolve } from '../../documents/xml-text.js';
 import { exportedLeaseOf } from '../shell/flags.js';
 import { at } from '../shell/send.js';
-import { advice, inside, reading, uniqueMap } from '../../../shared/protocol/json/json-form.js';
-import { fromBase64, isScalarType, scalarOf, TEXT_TYPES } from '../../../shared/protocol/json/scalars.js';
-import { childrenOf, partsOf } from './elements.js';
 import { XML_VERSION } from './write-tuples.js';
+
+// Checks on the shape of the elements in a file of tuples.
+
+/** Its children, which may have only these tags and no text between them. */
+function childrenOf({ tag, children, raw }: Element, allowed: readonly string[]): readonly Element[] {
+  const place = tag === '' ? 'at the top' : `in <${tag}>`;
+  const stranger = children.find((child) => !allowed.includes(child.tag));
+  if (stranger !== undefined) {
+    const remedy = allowed.length === 0 ? 'Check its <type>.' : suggest(stranger.tag, allowed);
+    throw invalid(`The element ${quote(stranger.tag)} has no place ${place}. ${remedy}`);
+  }
+  if (raw.trim() !== '') throw invalid(`The text ${quote(raw.trim())} has no place ${place}.`);
+  return children;
+}
+
+/** Its children in the order of `tags`, each of which may occur once. */
+function partsOf(element: Element, tags: readonly string[]): (Element | undefined)[] {
+  const children = childrenOf(element, tags);
+  return tags.map((tag) => {
+    const [first, second] = children.filter((child) => child.tag === tag);
+    if (second !== undefined) throw invalid(`<${element.tag}> has more than one <${tag}>.`);
+    return first;
+  });
+}
 
 export interface XmlTuple {
   readonly to: string;

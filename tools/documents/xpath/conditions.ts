@@ -1,7 +1,5 @@
-// An XPath as a filter on the document's tree, which is true exactly when the XPath is. Inside `some`, every field that
-// is compared is present, so nothing is undefined and `!` is XPath's not().
 import { filter } from '../../../shared/match/language/template.js';
-import { numberOf, TREE } from '../names.js';
+import { inFilter, numberOf, pathTo, TREE, valueKey, VALUES } from '../nodes.js';
 import {
   type Call,
   type Comparison,
@@ -10,7 +8,10 @@ import {
   type Path,
   type Step,
   unsupported,
-} from './syntax.js';
+} from './parser.js';
+
+// An XPath as a filter on the document's tree, which is true exactly when the XPath is. Inside `some`, every field that
+// is compared is present, so nothing is undefined and `!` is XPath's not().
 
 /** The node that a condition is about. */
 interface Context {
@@ -42,7 +43,7 @@ export function conditionOf(expression: Expression): string {
 }
 
 /** With a literal on the right, if it has one. A value is a number wherever XPath would make it one. */
-export function oriented(comparison: Comparison): { subject: Expression; operator: Operator; value?: string | number } {
+function oriented(comparison: Comparison): { subject: Expression; operator: Operator; value?: string | number } {
   const { left, right } = comparison;
   const isMirrored = left.kind === 'literal' && right.kind !== 'literal';
   const [subject, other] = isMirrored ? [right, left] : [left, right];
@@ -56,7 +57,7 @@ export function joined(kind: 'and' | 'or', parts: readonly string[]): string {
   return parts.filter((part) => part !== 'true').join(' && ') || 'true';
 }
 
-export function compared(field: string, operator: Operator, value: string | number): string {
+function compared(field: string, operator: Operator, value: string | number): string {
   return `${field} ${operator === '=' ? '==' : operator} ${filter`${value}`}`;
 }
 
@@ -218,4 +219,48 @@ function callOf(call: Call, context: Context): string {
     throw unsupported(second.offset, `${name}() of anything but a string`, 'Put its second argument in quotes.');
   const ofNode = `${name === 'contains' ? name : 'begins-with'}(text, ${filter`${second.value}`})`;
   return ofFirst(call, context, { ofNode, ofNothing: second.value === '' });
+}
+
+// Conditions on a document's summaries that hold whenever the XPath does. The index reads these, and not the tree.
+
+/** `parent` is the flattened name of the context node, or undefined at the root. */
+export function guardOf(expression: Expression, parent?: string): string {
+  switch (expression.kind) {
+    case 'and':
+    case 'or': {
+      const parts = [...new Set(expression.operands.map((operand) => guardOf(operand, parent)))];
+      return expression.kind === 'or' && parts.includes('true') ? 'true' : joined(expression.kind, parts);
+    }
+    case 'path':
+      return guardAlong(expression, parent);
+    case 'compare': {
+      const { subject } = oriented(expression);
+      return subject.kind === 'path' ? guardAlong(subject, parent, expression) : 'true';
+    }
+    default:
+      return 'true';
+  }
+}
+
+function guardAlong({ steps }: Path, parent: string | undefined, comparison?: Comparison): string {
+  const parts: string[] = [];
+  let path = parent;
+  let isWhole = true;
+  for (const { name, predicates } of steps) {
+    // Summaries are kept by name, so they say nothing of `*` and text().
+    isWhole = name !== undefined;
+    if (name === undefined) break;
+    path = pathTo(path, name);
+    for (const predicate of predicates) parts.push(guardOf(predicate, path));
+  }
+  if (path === undefined) return 'true';
+  const value = isWhole && comparison !== undefined ? valueGuard(path, comparison) : undefined;
+  return joined('and', [...parts, value ?? `exists(${inFilter(`${path}:count`)})`]);
+}
+
+function valueGuard(path: string, comparison: Comparison): string | undefined {
+  const { operator, value } = oriented(comparison);
+  if (value === undefined || operator === '!=') return undefined;
+  if (operator === '=') return `exists(${inFilter(`${VALUES}.${valueKey(path, value)}`)})`;
+  return compared(inFilter(`${path}:${operator.startsWith('<') ? 'min' : 'max'}`), operator, value);
 }

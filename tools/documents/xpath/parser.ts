@@ -1,8 +1,77 @@
-import { Mistake } from '../../../shared/match/language/syntax.js';
 import { quote } from '../../../shared/base/errors.js';
-import { MAX_XPATH_DEPTH } from '../limits.js';
-import { type Expression, type Operator, type Step, unsupported } from './syntax.js';
-import type { Token } from './tokens.js';
+import { Mistake } from '../../../shared/match/language/syntax.js';
+import { MAX_XPATH_DEPTH } from '../nodes.js';
+
+export type Operator = '=' | '!=' | '<' | '<=' | '>' | '>=';
+
+export interface Step {
+  /** The sequence of the context node that it looks into, or the node itself. */
+  readonly among: 'children' | 'attributes' | 'texts' | 'self';
+  /** Undefined for any. */
+  readonly name?: string | undefined;
+  readonly uri?: string | undefined;
+  readonly predicates: readonly Expression[];
+}
+
+export type Path = { readonly kind: 'path'; readonly steps: readonly Step[]; readonly offset: number };
+export type Literal = { readonly kind: 'literal'; readonly value: string | number; readonly offset: number };
+export type Call = {
+  readonly kind: 'call';
+  readonly name: string;
+  readonly args: readonly Expression[];
+  readonly offset: number;
+};
+export type Comparison = {
+  readonly kind: 'compare';
+  readonly operator: Operator;
+  readonly left: Expression;
+  readonly right: Expression;
+  readonly offset: number;
+};
+export type Expression =
+  | Path
+  | Literal
+  | Call
+  | Comparison
+  | { readonly kind: 'and' | 'or'; readonly operands: readonly Expression[]; readonly offset: number };
+
+/** For what is XPath, but outside the subset. */
+export function unsupported(offset: number, what: string, hint: string): Mistake {
+  return new Mistake(offset, `${what} is not supported. ${hint}`);
+}
+
+interface Token {
+  readonly kind: 'name' | 'variable' | 'number' | 'string' | 'symbol' | 'end';
+  /** A string has lost its quotes, and a variable its `$`. */
+  readonly text: string;
+  readonly offset: number;
+}
+
+/** Stands for a placeholder of the `xpath` tag. It is a variable whose name is its offset, which no other can have. */
+export const PLACEHOLDER = '\ufffc';
+
+const NAME = String.raw`[\p{L}_][\p{L}\p{M}\p{N}_.\u00b7\-]*`;
+const TOKEN = new RegExp(
+  String.raw`\s*(?:(?<name>${NAME}(?::(?:${NAME}|\*))?)|(?<variable>\$${NAME}|${PLACEHOLDER})` +
+    String.raw`|(?<number>(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d+)?)|(?<string>"[^"]*"|'[^']*')` +
+    String.raw`|(?<symbol>//|::|\.\.|[=!<>]=|&&|\|\||\S))`,
+  'guy',
+);
+const KINDS = ['name', 'variable', 'number', 'string', 'symbol'] as const;
+
+export function tokensOf(text: string): Token[] {
+  return [...text.matchAll(TOKEN)].map(({ 0: spaced, index, groups }) => {
+    const kind = KINDS.find((each) => groups?.[each] !== undefined) ?? 'symbol';
+    const written = groups?.[kind] ?? '';
+    const offset = index + spaced.length - written.length;
+    if (written === '"' || written === "'")
+      throw new Mistake(offset, `this string never ends. Close it with ${written}.`);
+    if (kind === 'number' && /e/i.test(written))
+      throw new Mistake(offset, `${quote(written)} has an exponent, which XPath 1.0 lacks. Write out its digits.`);
+    if (kind === 'variable') return { kind, text: written === PLACEHOLDER ? String(offset) : written.slice(1), offset };
+    return { kind, text: kind === 'string' ? written.slice(1, -1) : written, offset };
+  });
+}
 
 const OPERATORS: readonly Operator[] = ['=', '!=', '<', '<=', '>', '>='];
 /** The least and the most arguments. */

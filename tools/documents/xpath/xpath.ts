@@ -1,13 +1,10 @@
 import { parseFilter } from '../../../shared/match/language/filter.js';
 import { Mistake, placeOf } from '../../../shared/match/language/syntax.js';
 import { invalid, messageOf, quote } from '../../../shared/base/errors.js';
-import { MAX_XPATH_LENGTH } from '../limits.js';
-import { TREE, wellFormed } from '../names.js';
+import { MAX_XPATH_LENGTH, TREE, wellFormed } from '../nodes.js';
 import { XML_NAMESPACE } from '../read-xml.js';
-import { conditionOf, joined } from './conditions.js';
-import { guardOf } from './guards.js';
-import { type Bindings, Parser } from './parser.js';
-import { PLACEHOLDER, tokensOf } from './tokens.js';
+import { conditionOf, guardOf, joined } from './conditions.js';
+import { type Bindings, Parser, PLACEHOLDER, tokensOf } from './parser.js';
 
 /** A bigint or a boolean stands for its text, which is how a document has it. */
 export type XPathValue = string | number | bigint | boolean;

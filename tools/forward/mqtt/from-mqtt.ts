@@ -1,14 +1,52 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { IPublishPacket } from 'mqtt';
 import type { Device } from '../../../device/api/device.js';
-import { EsperantoError, messageOf } from '../../../shared/base/errors.js';
-import { toJson } from '../../../shared/protocol/json/json-form.js';
+import { EsperantoError, messageOf, quote } from '../../../shared/base/errors.js';
+import { paramsFromForeignJson, toJson } from '../../../shared/protocol/json/json-form.js';
+import { parseJson } from '../../../shared/protocol/json/json-text.js';
+import type { Params, Value } from '../../../shared/protocol/values/params.js';
 import type { Courier } from '../courier.js';
-import { Failure } from '../failure.js';
-import type { Attempt } from '../target.js';
-import { attributesOf } from './message.js';
+import { type Attempt, Failure } from '../target.js';
 import { brokerName, CAME_FROM, describeFault, FORWARDED, Session } from './session.js';
 import type { FromMqttSettings } from './settings.js';
+import { attributesIn } from './topics.js';
+
+// A broker's message as an event's attributes.
+
+/** That of a tuple. */
+const LARGEST_PAYLOAD_BYTES = 16 * 1024 * 1024;
+
+function attributesOf(topic: string, payload: Buffer, settings: FromMqttSettings): Params {
+  const { numbers = [], format = 'json' } = settings;
+  const levels = attributesIn(topic, settings.topic);
+  if (levels === undefined)
+    throw new Failure('rejected', "The broker's session still has an earlier topic. Give the route a new clientId.");
+  const named = Array.from(levels, ([name, text]): [string, Value] => [
+    name,
+    numbers.includes(name) ? numberOf(text) : text,
+  ]);
+  // A broker's access rules vouch for the topic, so a payload must not overrule it.
+  return { ...contentOf(payload, format), ...Object.fromEntries(named) };
+}
+
+function numberOf(level: string): number {
+  if (/^-?\d+(?:\.\d+)?$/.test(level) && Number.isSafeInteger(Math.trunc(Number(level)))) return Number(level);
+  throw new Failure('rejected', `The topic's level ${quote(level)} is not a number that a double holds.`);
+}
+
+function contentOf(payload: Buffer, format: FromMqttSettings['format']): Params {
+  if (payload.length > LARGEST_PAYLOAD_BYTES) throw new Failure('rejected', 'The payload is larger than 16 MiB.');
+  if (payload.length === 0) return {};
+  if (format === 'bytes') return { value: payload };
+  try {
+    const text = new TextDecoder('utf-8', { fatal: true }).decode(payload);
+    if (format === 'text') return { value: text };
+    const json = parseJson(text, 'payload');
+    return paramsFromForeignJson(json instanceof Map ? json : new Map([['value', json]]));
+  } catch (thrown) {
+    throw new Failure('rejected', `The payload is not ${format}, so set the route's format. ${messageOf(thrown)}`);
+  }
+}
 
 /** An empty retained message clears its topic, as a short lease clears a retain key. */
 const CLEARING_LEASE_MS = 1_000;

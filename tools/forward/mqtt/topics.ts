@@ -1,7 +1,7 @@
 // Topic levels to attributes, and back.
 import type { PublishedEvent } from '../../../device/api/events/publish-subscribe.js';
 import { invalid } from '../../../shared/base/errors.js';
-import { Failure } from '../failure.js';
+import { Failure } from '../target.js';
 import { parseTemplate, render, type Template } from '../template.js';
 
 const LONGEST_TOPIC_BYTES = 65_535;

@@ -1,14 +1,30 @@
 import { setMaxListeners } from 'node:events';
 import type { Device } from '../../../device/api/device.js';
+import type { ConnectOptions } from '../../../device/core/options.js';
 import { formatDuration } from '../../../shared/base/duration.js';
 import { EsperantoError, invalid, quote } from '../../../shared/base/errors.js';
-import type { Wings } from '../play/actor.js';
-import type { Part } from '../play/part.js';
-import type { AppPlan } from '../plan.js';
+import type { TupleFields } from '../../../shared/protocol/tuple.js';
+import type { AppPlan, Part } from '../plan.js';
 import { seededRandom } from '../seeded-random.js';
-import type { AppContext } from './context.js';
+import type { App, AppContext } from './app.js';
 import { appFailure } from './failures.js';
+import type { Witnessed } from './translator.js';
 import type { Report } from './watched-role.js';
+
+/** What an actor needs of its surroundings, virtual or real. */
+export interface Wings {
+  /** By path. */
+  readonly apps: ReadonlyMap<string, App>;
+  /** The plan's time, which stays at 0 until the run begins. */
+  now(): number;
+  after(delayMs: number, callback: () => void): void;
+  /** `onWritten` hears of each tuple that the device puts in its outbox. */
+  connect(options: ConnectOptions, onWritten?: (tuple: TupleFields) => void): Promise<Device>;
+  addressOf(domain: string): string;
+  observe(seen: Witnessed): void;
+  /** The run cannot go on. */
+  fail(cause: unknown): void;
+}
 
 /** An application that sleeps this often once its signal has aborted is in a loop that never looks at it. */
 const MOST_SLEEPS_AFTER_END = 1_000;

@@ -1,15 +1,21 @@
 import { AsyncQueue } from '../../../device/api/async-queue.js';
-import { DEFAULT_TIMEOUT_MS, type WriteOptions } from '../../../device/core/call-options.js';
 import type { KeyOptions } from '../../../device/api/events/event-keys.js';
 import type { Answer, RollCall } from '../../../device/api/objects/roll-call.js';
-import { EsperantoError } from '../../../shared/base/errors.js';
+import { DEFAULT_TIMEOUT_MS, type WriteOptions } from '../../../device/core/call-options.js';
+import { EsperantoError, messageOf } from '../../../shared/base/errors.js';
+import type { HopTap, Tap } from '../../../shared/protocol/hop.js';
 import { DeclaredException, type InterfaceDescriptor } from '../../../shared/protocol/interface.js';
 import { topicsOf } from '../../../shared/protocol/topics.js';
 import { publicId, type TupleFields } from '../../../shared/protocol/tuple.js';
 import type { Ending } from '../check/trace.js';
 import { isAnswered, type Style } from '../plan.js';
-import { endingOf } from '../play/ending.js';
-import type { AppSighting } from './sightings.js';
+import type { AppSighting } from './translator.js';
+
+export function endingOf(thrown: unknown): Ending {
+  const message = messageOf(thrown);
+  if (thrown instanceof EsperantoError) return { ok: false, code: thrown.code, mayHaveRun: thrown.mayHaveRun, message };
+  return { ok: false, mayHaveRun: true, message };
+}
 
 type Options = (WriteOptions & KeyOptions) | undefined;
 
@@ -165,4 +171,20 @@ export function groupTopic(interfaceName: string, group: string): string {
 
 function audienceTopicsOf({ route }: TupleFields): string[] {
   return route.to === '' ? topicsOf(route) : [groupTopic(route.interface, route.to)];
+}
+
+const ignore = (): void => {};
+const UNWATCHED_HOP: HopTap = { sent: ignore, arrived: ignore, receipt: ignore };
+
+/** A tap that tells `onWritten` of each new tuple, before any other tap hears of it. */
+export function tapWrites(onWritten: Tap['written'] | undefined, other?: Tap): Tap | undefined {
+  if (onWritten === undefined) return other;
+  return {
+    hop: (peer) => other?.hop(peer) ?? UNWATCHED_HOP,
+    outbox: (size) => other?.outbox(size),
+    written(tuple) {
+      onWritten(tuple);
+      other?.written(tuple);
+    },
+  };
 }

@@ -5,7 +5,7 @@ import { checkConcurrency } from '../../../device/core/option-checks.js';
 import type { InterfaceDescriptor } from '../../../shared/protocol/interface.js';
 import type { Sighting } from '../check/trace.js';
 import { isAnswered } from '../plan.js';
-import type { AppSighting } from './sightings.js';
+import type { AppSighting } from './translator.js';
 
 export type Report = (sighting: Sighting | AppSighting) => void;
 

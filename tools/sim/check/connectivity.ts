@@ -1,6 +1,5 @@
 import { isBetween, islandsOf, linksOf, type Edge, type TiedDomain } from '../graph.js';
-import type { Span } from '../plan.js';
-import { union } from '../spans.js';
+import { type Span, union } from '../plan.js';
 
 /**
  * A time in which a mediator, or with `other` one of its links, is not counted on. These may overlap. A mediator that

@@ -1,5 +1,4 @@
-import { isAnswered, type Flow, type Plan, type Span } from '../plan.js';
-import { firstEndingAfter } from '../spans.js';
+import { firstEndingAfter, type Flow, isAnswered, type Plan, type Span } from '../plan.js';
 import { Arrived, NEVER, Told, type CallLedger, type Channel, type DeliveryLedger } from './ledger.js';
 import { Reachability, type Paths } from './reachability.js';
 import type { Breach, Tally } from './verdict.js';

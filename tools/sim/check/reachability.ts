@@ -1,5 +1,13 @@
-import type { Plan, Span, Stay } from '../plan.js';
-import { complement, firstEndingAfter, intersection, overlaps, union } from '../spans.js';
+import {
+  complement,
+  firstEndingAfter,
+  intersection,
+  overlaps,
+  type Plan,
+  type Span,
+  type Stay,
+  union,
+} from '../plan.js';
 import { Connectivity, type Break } from './connectivity.js';
 
 /** A stay shorter than this share of the grace period may be over before the handshake is. */

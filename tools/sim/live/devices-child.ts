@@ -2,10 +2,11 @@ import { SYSTEM } from '../../../device/node/connect.js';
 import { openDevice } from '../../../device/api/open.js';
 import { systemClock } from '../../../shared/node/platform.js';
 import { catchRejections } from '../apps/failures.js';
-import { loadApps } from '../apps/load.js';
-import { tapWrites } from '../apps/tap.js';
+import { loadApps } from '../apps/app.js';
+import { tapWrites } from '../apps/watched-calls.js';
 import type { Witnessed } from '../apps/translator.js';
-import { Actor, type Wings } from '../play/actor.js';
+import { Actor } from '../play/actor.js';
+import type { Wings } from '../apps/run-app.js';
 import { machineNowMs, obey, report, reportFailure, type Routes } from './messages.js';
 
 const BATCH_MS = 20;

@@ -2,7 +2,7 @@ import type { Endpoint } from '../../../shared/base/endpoint.js';
 import { EsperantoError, messageOf } from '../../../shared/base/errors.js';
 import type { Witnessed } from '../apps/translator.js';
 import type { Ties } from '../graph.js';
-import type { Part } from '../play/part.js';
+import type { Part } from '../plan.js';
 
 /** Where a mediator listens: for devices, and for other mediators. */
 export interface Ports {

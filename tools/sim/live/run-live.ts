@@ -7,17 +7,61 @@ import { systemClock } from '../../../shared/node/platform.js';
 import type { Witnessed } from '../apps/translator.js';
 import { Checker } from '../check/checker.js';
 import type { Verdict } from '../check/verdict.js';
+import type { TiedDomain, Ties } from '../graph.js';
 import { DEFAULT_ACCESS, type LinkQuality } from '../link-quality.js';
-import type { Plan } from '../plan.js';
-import { direct, setFirstLinks, type Stage } from '../play/director.js';
-import { partsOf, type Part } from '../play/part.js';
-import { meshingMs, witnessFor, type RunOptions } from '../play/run.js';
+import { type Part, partsOf, type Plan } from '../plan.js';
+import { direct, meshingMs, type RunOptions, setFirstLinks, type Stage, witnessFor } from '../play/run.js';
 import { seededRandom } from '../seeded-random.js';
 import { Child, type ChildObserver } from './child.js';
-import { machineNowMs, type Routes } from './messages.js';
-import { Site } from './site.js';
+import { machineNowMs, type Ports, type Routes } from './messages.js';
 import { startTcpRelay, type TcpRelay } from './tcp-relay.js';
 import { startUdpRelay, type UdpRelay } from './udp-relay.js';
+
+const ANY_PORT = { host: '127.0.0.1', port: 0 };
+
+/** A domain's mediator as a real process, which comes back on the same ports and data after each crash. */
+class Site {
+  readonly domain: string;
+  readonly ties: Ties;
+  /** The relay through which it dials each other domain. Filled in between `listen` and `mediate`. */
+  readonly routes = new Map<string, string>();
+  ports: Ports = { devices: ANY_PORT, links: ANY_PORT };
+  readonly #data: string;
+  readonly #observer: ChildObserver;
+  #child: Child | undefined;
+  #gone = Promise.resolve();
+  #crashes = 0;
+
+  constructor({ name, join, mesh, nat }: TiedDomain, data: string, observer: ChildObserver) {
+    this.domain = name;
+    this.ties = { join, mesh, nat };
+    this.#data = data;
+    this.#observer = observer;
+  }
+
+  async listen(): Promise<void> {
+    this.#child = new Child('mediator-child', `the mediator ${this.domain}`, this.#observer);
+    this.ports = (await this.#child.order({ kind: 'listen', data: this.#data, ports: this.ports })) ?? this.ports;
+  }
+
+  async mediate(): Promise<void> {
+    await this.#child?.order({ kind: 'mediate', domain: this.domain, ties: this.ties, routes: this.routes });
+  }
+
+  crash(): Promise<void> {
+    this.#crashes++;
+    this.#gone = this.#child?.kill() ?? this.#gone;
+    this.#child = undefined;
+    return this.#gone;
+  }
+
+  async restart(): Promise<void> {
+    const crashes = this.#crashes;
+    await this.#gone;
+    if (crashes === this.#crashes) await this.listen();
+    if (crashes === this.#crashes) await this.mediate();
+  }
+}
 
 const MOST_DOMAINS = 16;
 const MOST_DEVICES = 200;

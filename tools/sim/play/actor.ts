@@ -1,33 +1,60 @@
 import { crc32 } from 'node:zlib';
 import type { Device } from '../../../device/api/device.js';
-import type { ConnectOptions } from '../../../device/core/options.js';
-import type { TupleFields } from '../../../shared/protocol/tuple.js';
-import type { App } from '../apps/context.js';
-import { runApp } from '../apps/run-app.js';
-import type { AppSighting } from '../apps/sightings.js';
-import type { Witnessed } from '../apps/translator.js';
-import { WatchedCalls } from '../apps/watched-calls.js';
+import { defineInterface } from '../../../shared/protocol/interface.js';
+import { wire } from '../../../shared/protocol/values/wire.js';
+import { runApp, type Wings } from '../apps/run-app.js';
+import type { AppSighting } from '../apps/translator.js';
+import { endingOf, WatchedCalls } from '../apps/watched-calls.js';
 import { watchDevice } from '../apps/watched-device.js';
 import type { CallId, Ending, Sighting } from '../check/trace.js';
-import { isPublished, SERVED_PEER, type Flow } from '../plan.js';
-import { endingOf } from './ending.js';
-import type { Part } from './part.js';
-import { Probe, type ProbeAnswer, type ProbeArguments, type ProbeCall, type ProbeStubS } from './probe.js';
+import { type Flow, isPublished, type Part, SERVED_PEER } from '../plan.js';
 
-/** What an actor needs of its surroundings, virtual or real. */
-export interface Wings {
-  /** By path. */
-  readonly apps: ReadonlyMap<string, App>;
-  /** The plan's time, which stays at 0 until the run begins. */
-  now(): number;
-  after(delayMs: number, callback: () => void): void;
-  /** `onWritten` hears of each tuple that the device puts in its outbox. */
-  connect(options: ConnectOptions, onWritten?: (tuple: TupleFields) => void): Promise<Device>;
-  addressOf(domain: string): string;
-  observe(seen: Witnessed): void;
-  /** The run cannot go on. */
-  fail(cause: unknown): void;
+interface ProbeArguments {
+  readonly flow: number;
+  readonly n: number;
+  readonly order: number;
+  readonly workMs: number;
+  readonly payload: Uint8Array;
 }
+
+interface ProbeAnswer {
+  readonly answer: number;
+}
+
+/** The part of a handler's second argument that a probe reads. */
+interface ProbeCall {
+  readonly from: string;
+  readonly late?: boolean;
+}
+
+type Handler<Result> = (args: ProbeArguments, call: ProbeCall) => Result | Promise<Result>;
+type Answers = AsyncIterable<{ from: string; ok: true; value: ProbeAnswer } | { from: string; ok: false }>;
+
+export interface ProbeStubC {
+  ask(args: ProbeArguments, options: { timeout: number }): Promise<ProbeAnswer>;
+  tell(args: ProbeArguments, options: { lease: number }): Promise<void>;
+}
+
+interface ProbeStubS {
+  announce(args: ProbeArguments, options: { lease: number }): Promise<void>;
+  poll(args: ProbeArguments, options: { timeout: number }): Answers & { readonly summary?: { complete: boolean } };
+}
+
+const parameters = { flow: wire.long, n: wire.long, order: wire.long, workMs: wire.double, payload: wire.octets };
+const out = { answer: wire.long };
+
+/** The interface that a scenario's workload calls: one method in each style. */
+const Probe = defineInterface<
+  ProbeStubC,
+  { ask: Handler<ProbeAnswer>; tell: Handler<unknown> },
+  ProbeStubS,
+  { announce: Handler<unknown>; poll: Handler<ProbeAnswer> }
+>('esperanto.sim.Probe', {
+  ask: { kind: 'reqres', in: parameters, out },
+  tell: { kind: 'oneway', in: parameters },
+  announce: { kind: 'notify', in: parameters },
+  poll: { kind: 'solres', in: parameters, out },
+});
 
 type Caller = (args: ProbeArguments) => Promise<Ending>;
 

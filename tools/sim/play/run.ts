@@ -1,10 +1,12 @@
+import { invalid } from '../../../shared/base/errors.js';
 import { AppTranslator, type LogListener, type Witnessed } from '../apps/translator.js';
 import type { Checker } from '../check/checker.js';
 import { seconds } from '../check/judge.js';
 import type { Observation } from '../check/trace.js';
 import type { BreachListener } from '../check/verdict.js';
 import { diameterOf } from '../graph.js';
-import type { Plan } from '../plan.js';
+import type { LinkQuality } from '../link-quality.js';
+import { complement, intersection, type MediatorDeath, type Plan, type Span, union } from '../plan.js';
 
 export interface RunOptions {
   /** Sees all that the checker sees. */
@@ -35,4 +37,104 @@ export const printLog: LogListener = ({ atMs, device, text }) => {
 /** How long mediators are given to find each other before devices register with them. */
 export function meshingMs({ backbone, domains }: Plan): number {
   return 1_000 + 10 * (backbone.delayMs + backbone.jitterMs) * diameterOf(domains);
+}
+
+/** A network and mediators that can be made to fail, virtual or real. All of it works until told otherwise. */
+export interface Stage {
+  /** The plan's time. */
+  now(): number;
+  until(atMs: number): Promise<void>;
+  setAccess(device: string, domain: string, works: boolean): void;
+  /** Without `link`, it is the domain's again. */
+  setLink(device: string, domain: string, link: LinkQuality | undefined): void;
+  setBackbone(domain: string, other: string, works: boolean): void;
+  /** Crashes a mediator, or starts it again on its disk. */
+  setMediator(domain: string, works: boolean, by?: MediatorDeath): void;
+}
+
+interface Cue {
+  readonly atMs: number;
+  readonly give: () => void;
+}
+
+/** Coverage areas overlap, so that a handover can make the new connection before it breaks the old. */
+const COVERAGE_BEFORE_MS = 100;
+const COVERAGE_AFTER_MS = 1_000;
+const POLL_MS = 100;
+/** The longest wait for the deadlines of calls that show no sign of ending. */
+const LONGEST_PATIENCE_MS = 120_000;
+
+/** Gives each device the link of the area that it starts in. */
+export function setFirstLinks({ devices }: Plan, stage: Stage): void {
+  for (const { id, stays } of devices)
+    if (stays[0]?.link !== undefined) stage.setLink(id, stays[0].domain, stays[0].link);
+}
+
+/** Runs the plan's outages and coverage from time 0, then waits until nothing more will happen. */
+export async function direct(plan: Plan, stage: Stage, checker: Checker): Promise<void> {
+  const cues = [...coverageCues(plan, stage), ...linkCues(plan, stage), ...outageCues(plan, stage)].sort(
+    (a, b) => a.atMs - b.atMs,
+  );
+  for (const { atMs, give } of cues) {
+    if (atMs > plan.durationMs) break;
+    if (atMs > stage.now()) await stage.until(atMs);
+    give();
+  }
+  await stage.until(plan.durationMs);
+
+  while (checker.callsToEnd + checker.startsToCome + checker.apps.running.size > 0) {
+    const patienceMs =
+      plan.graceMs + (checker.callsToEnd > 0 ? Math.min(checker.longestWaitMs, LONGEST_PATIENCE_MS) : 0);
+    if (stage.now() > Math.max(plan.durationMs, checker.lastProgressAtMs) + patienceMs) break;
+    await stage.until(stage.now() + POLL_MS);
+  }
+  const stuck = plan.devices.find(({ id }) => checker.apps.running.has(id) && !checker.isWaiting(id));
+  if (stuck !== undefined) {
+    throw invalid(
+      `The app ${stuck.app?.name} on ${stuck.id} has not returned, long after the run ended. Return once context.signal ` +
+        'aborts, and await only the device and context.sleep: virtual time does not wait for timers, files or sockets.',
+    );
+  }
+}
+
+function cuesFor(broken: Span, set: (works: boolean) => void): Cue[] {
+  return [
+    { atMs: broken.fromMs, give: () => set(false) },
+    { atMs: broken.toMs, give: () => set(true) },
+  ];
+}
+
+/** A device remembers the mediators that it has met, but reaches only the one whose coverage it is in. */
+function coverageCues({ devices, outages }: Plan, stage: Stage): Cue[] {
+  const dark = new Map<string, Span[]>(devices.map(({ id }) => [id, []]));
+  for (const outage of outages) if (outage.kind === 'device') dark.get(outage.device)?.push(outage);
+  return devices.flatMap(({ id, stays }) =>
+    [...new Set(stays.map(({ domain }) => domain))].flatMap((domain) => {
+      const inRange = stays
+        .filter((stay) => stay.domain === domain)
+        .map(({ fromMs, toMs }) => ({ fromMs: fromMs - COVERAGE_BEFORE_MS, toMs: toMs + COVERAGE_AFTER_MS }));
+      const covered = intersection(union(inRange), complement(dark.get(id) ?? []));
+      return complement(covered).flatMap((gap) => cuesFor(gap, (works) => stage.setAccess(id, domain, works)));
+    }),
+  );
+}
+
+/** A link changes just before its device arrives, so that the handshake crosses the new one. */
+function linkCues({ devices }: Plan, stage: Stage): Cue[] {
+  return devices
+    .filter(({ stays }) => stays.some(({ link }) => link !== undefined))
+    .flatMap(({ id, stays }) =>
+      stays.map(({ domain, link, fromMs }) => ({ atMs: fromMs - 1, give: () => stage.setLink(id, domain, link) })),
+    );
+}
+
+function outageCues({ outages }: Plan, stage: Stage): Cue[] {
+  return outages.flatMap((outage) => {
+    if (outage.kind === 'device') return [];
+    return cuesFor(outage, (works) =>
+      outage.kind === 'mediator'
+        ? stage.setMediator(outage.domain, works, outage.by)
+        : stage.setBackbone(outage.domain, outage.other, works),
+    );
+  });
 }

@@ -1,6 +1,5 @@
 import { spreadOf } from '../check/verdict.js';
-import type { Spread, WorkloadFigures } from './data.js';
-import { REPORT_LIMITS } from './limits.js';
+import { REPORT_LIMITS, type Spread, type WorkloadFigures } from './data.js';
 
 const PERIODS = 120;
 const OTHERS = 'All others';

@@ -2,7 +2,7 @@ import { Kind, Outcome, Withdrawal } from '../../../shared/protocol/gen/pdu_pb.j
 import { streamKeyOf, tupleId } from '../../../shared/protocol/tuple.js';
 import type { HopTap, Tap, TupleName } from '../../../shared/protocol/hop.js';
 import type { DiskWatcher } from '../virtual/disk.js';
-import { REPORT_LIMITS } from './limits.js';
+import { REPORT_LIMITS } from './data.js';
 
 /** Something that happened to a call's tuple, or to a reply, at one host. */
 export interface Happening {

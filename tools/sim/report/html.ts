@@ -1,7 +1,10 @@
 import { createHash } from 'node:crypto';
-import { readFile } from 'node:fs/promises';
+import { constants } from 'node:fs';
+import { access, readFile, stat } from 'node:fs/promises';
+import { dirname, extname } from 'node:path';
 import { gzipSync } from 'node:zlib';
-import { packagePath } from '../../../shared/node/package.js';
+import { invalid, messageOf, quote, systemCodeOf } from '../../../shared/base/errors.js';
+import { packagePath } from '../../../shared/node/files.js';
 import type { Report } from './data.js';
 
 /** One page that needs nothing else. `summary` is for readers that run no scripts, such as a mail preview. */
@@ -46,4 +49,22 @@ function escapeText(text: string): string {
 /** Further digits say nothing, and do not compress. */
 function toMicroseconds(_key: string, value: unknown): unknown {
   return typeof value === 'number' && !Number.isInteger(value) ? Math.round(value * 1_000) / 1_000 : value;
+}
+
+/** Says at once if a report could not be written there after the run. It leaves the file as it is. */
+export async function checkReportPath(path: string): Promise<void> {
+  const refuse = (why: string): Error => invalid(`--report is ${quote(path)}, ${why}`);
+  // A slip such as `--report scenario.yaml` must not cost anyone a file, and browsers go by the ending.
+  if (!/^\.html?$/i.test(extname(path))) throw refuse('which does not end in .html. Give a name like report.html.');
+  const folder = dirname(path);
+  const found = await stat(path).catch((error: unknown) => {
+    if (systemCodeOf(error) === 'ENOENT' || systemCodeOf(error) === 'ENOTDIR') return undefined;
+    throw refuse(`which cannot be written: ${messageOf(error)}. Choose another place.`);
+  });
+  if (found?.isDirectory() === true) throw refuse('which is a folder. Give the name of a file.');
+  if ((await stat(folder).catch(() => undefined))?.isDirectory() !== true)
+    throw refuse(`but there is no folder ${quote(folder)}. Make it, or choose another place.`);
+  await access(found === undefined ? folder : path, constants.W_OK).catch((error: unknown) => {
+    throw refuse(`which cannot be written: ${messageOf(error)}. Choose another place.`);
+  });
 }

@@ -1,8 +1,7 @@
 import { Outcome } from '../../../shared/protocol/gen/pdu_pb.js';
 import type { Call } from './call.js';
-import type { Arrow, CallStory, Mark, Note, Step, Way } from './data.js';
+import { type Arrow, type CallStory, type Mark, type Note, REPORT_LIMITS, type Step, type Way } from './data.js';
 import { COMMON_LEG, type Happening, isDevice } from './hop-log.js';
-import { REPORT_LIMITS } from './limits.js';
 import type { Whereabouts } from './whereabouts.js';
 
 const RECEIPTS: Readonly<Record<Outcome, string>> = {

@@ -1,10 +1,9 @@
 import { Mistake, type KeyPath } from '../../../shared/node/yaml-file.js';
-import type { Hindrance } from '../hindrance.js';
-import type { PlannedFault } from '../plan.js';
+import type { Hindrance, PlannedFault } from '../plan.js';
 import { EVERYONE } from '../virtual/topology.js';
 import type { Cast } from './cast.js';
-import { SCENARIO_LIMITS as LIMITS } from './limits.js';
-import { changesOf } from './links.js';
+import { SCENARIO_LIMITS as LIMITS } from './fields.js';
+import { changesOf } from './geography.js';
 import type { Scenario } from './schema.js';
 
 type FaultEntry = Scenario['faults'][number];

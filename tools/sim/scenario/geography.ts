@@ -1,11 +1,25 @@
 import { quote } from '../../../shared/base/errors.js';
 import { suggest } from '../../../shared/base/spelling.js';
-import { Mistake, type KeyPath } from '../../../shared/node/yaml-file.js';
-import { DEFAULT_ACCESS, type LinkQuality } from '../link-quality.js';
+import { type KeyPath, Mistake } from '../../../shared/node/yaml-file.js';
+import { type Edge, isBetween, islandsOf, joinsOf, linksOf, neighboursOf, type TiedDomain } from '../graph.js';
+import { DEFAULT_ACCESS, LINK_PROFILES, type LinkQuality } from '../link-quality.js';
 import type { Plan } from '../plan.js';
 import type { TimeRange } from './fields.js';
-import { qualityOf } from './links.js';
 import type { Scenario } from './schema.js';
+
+type LinkEntry = Scenario['domains'][number]['access'];
+
+/** Holds only what the entry and its profile give. */
+export function changesOf(link: LinkEntry): Partial<LinkQuality> {
+  const { profile, delay, jitter, mtu, udp, bandwidth, ...shares } = link ?? {};
+  const named = { delayMs: delay, jitterMs: jitter, mtuBytes: mtu, udp, bytesPerSecond: bandwidth, ...shares };
+  const given = Object.entries(named).filter(([, value]) => value !== undefined);
+  return { ...(profile && LINK_PROFILES[profile]), ...Object.fromEntries(given) };
+}
+
+export function qualityOf(link: LinkEntry, usual: LinkQuality): LinkQuality {
+  return { ...usual, ...changesOf(link) };
+}
 
 /** Somewhere for a device to be: an area, or anywhere in a domain. */
 export interface Location {
@@ -77,4 +91,36 @@ export class Geography {
     this.#byName.set(location.name, location);
     return location;
   }
+}
+
+/** Throws a `Mistake` unless the joins can be made, and make one federation of all the domains. */
+export function checkTies(geography: Geography): void {
+  const { domains } = geography;
+  for (const [index, { name, join }] of domains.entries()) {
+    for (const [place, other] of join.entries()) {
+      const path = ['domains', index, 'join', place];
+      if (geography.domain(other, path) === name) throw new Mistake(path, 'names its own domain. Give another.');
+      if (domains.some((joined) => joined.name === other && joined.nat)) {
+        throw new Mistake(path, `names ${quote(other)}, which cannot be dialled behind its NAT. Let that one join.`);
+      }
+    }
+  }
+  const names = domains.map(({ name }) => name);
+  const islands = islandsOf(names, joinsOf(domains));
+  const stranded = names.findIndex((name) => islands.get(name) !== 0);
+  if (stranded >= 0) {
+    throw new Mistake(['domains', stranded], `has no path to ${quote(names[0])}. Give one of the two sides a join.`);
+  }
+}
+
+/** Reads the two ends of a link, which must be one that the mediators make. */
+export function linkFinder(domains: readonly TiedDomain[]): (ends: readonly string[], path: KeyPath) => Edge {
+  const links = linksOf(domains);
+  return ([one = '', other = '', ...more], path) => {
+    if (other === '' || more.length > 0) throw new Mistake(path, 'must name two domains, like [north, south].');
+    const link = links.find((edge) => isBetween(edge, one, other));
+    if (link !== undefined) return link;
+    const neighbours = neighboursOf(links).get(one)?.slice(0, 8).join(', ') ?? 'nobody';
+    throw new Mistake(path, `names no link: ${quote(one)} links to ${neighbours}, and not to ${quote(other)}.`);
+  };
 }

@@ -3,9 +3,8 @@ import { Mistake, type KeyPath } from '../../../shared/node/yaml-file.js';
 import { homeOf } from '../../../shared/protocol/address.js';
 import type { DevicePlan, Place, Stay } from '../plan.js';
 import { seededRandom } from '../seeded-random.js';
-import type { TimeRange } from './fields.js';
+import { SCENARIO_LIMITS as LIMITS, type TimeRange } from './fields.js';
 import type { Geography, Location } from './geography.js';
-import { SCENARIO_LIMITS as LIMITS } from './limits.js';
 import type { Scenario } from './schema.js';
 
 type DeviceEntry = Scenario['devices'][number];

@@ -3,8 +3,7 @@ import { describe, list, mapping, oneOf, scalar, shortFor, time } from '../../..
 import { isDeviceId, isName, tryParseAddress } from '../../../shared/protocol/address.js';
 import { PROFILE_NAMES } from '../link-quality.js';
 import { MEDIATOR_DEATHS } from '../plan.js';
-import { percentile, rate, share, size, timeRange, whole } from './fields.js';
-import { SCENARIO_LIMITS as LIMITS } from './limits.js';
+import { percentile, rate, SCENARIO_LIMITS as LIMITS, share, size, timeRange, whole } from './fields.js';
 
 const name = scalar('a name of letters, digits, "_", "." and "-"', (text) => (isName(text) ? text : undefined));
 const deviceId = scalar('a device id like robot-7@north', (text) => (isDeviceId(text) ? text : undefined));

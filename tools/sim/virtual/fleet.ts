@@ -10,7 +10,7 @@ import type { Logger } from '../../../shared/base/log.js';
 import { checkDeviceId } from '../../../shared/protocol/address.js';
 import { changesForRestore, CLOCK_TABLE, type RecordStore } from '../../../shared/protocol/record-journal.js';
 import type { Tap } from '../../../shared/protocol/hop.js';
-import { tapWrites } from '../apps/tap.js';
+import { tapWrites } from '../apps/watched-calls.js';
 import type { Ties } from '../graph.js';
 import type { LinkQuality } from '../link-quality.js';
 import { seededRandom } from '../seeded-random.js';

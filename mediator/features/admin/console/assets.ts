@@ -1,5 +1,5 @@
 import { readFile } from 'node:fs/promises';
-import { packagePath } from '../../../../shared/node/package.js';
+import { packagePath } from '../../../../shared/node/files.js';
 import type { Answer, Route, RouteTable } from '../route.js';
 
 /** Trusted Types with no policy make the browser refuse any string that is assigned as markup. */

@@ -1,8 +1,22 @@
-import type { JSX } from 'preact';
-import { useState } from 'preact/hooks';
+import type { JSX, RefObject } from 'preact';
+import { useLayoutEffect, useRef, useState } from 'preact/hooks';
 import type { Period } from '../data.js';
 import { moment, timeTicks } from './format.js';
-import { useWidth } from './use-width.js';
+
+/** Drawings are laid out in pixels, so that their text is the same size on every screen. */
+export function useWidth(): [RefObject<HTMLDivElement | null>, number] {
+  const ref = useRef<HTMLDivElement>(null);
+  const [width, setWidth] = useState(0);
+  useLayoutEffect(() => {
+    const element = ref.current;
+    if (element === null) return undefined;
+    const observer = new ResizeObserver(() => setWidth(element.clientWidth));
+    setWidth(element.clientWidth);
+    observer.observe(element);
+    return () => observer.disconnect();
+  }, []);
+  return [ref, width];
+}
 
 const HEIGHT = 190;
 const MARGIN = { left: 52, right: 14, top: 10, bottom: 22 };

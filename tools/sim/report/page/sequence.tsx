@@ -1,7 +1,7 @@
 import type { JSX } from 'preact';
 import type { Arrow, CallStory, Note, Step, Way } from '../data.js';
 import { hue, moment, span } from './format.js';
-import { useWidth } from './use-width.js';
+import { useWidth } from './chart.js';
 
 const ROW = 27;
 const GUTTER = 70;

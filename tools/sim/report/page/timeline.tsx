@@ -2,7 +2,7 @@ import type { JSX } from 'preact';
 import { useState } from 'preact/hooks';
 import type { Period, Report, Track, Trouble } from '../data.js';
 import { count, hue, matches, moment, some, timeTicks } from './format.js';
-import { useWidth } from './use-width.js';
+import { useWidth } from './chart.js';
 
 const ROWS_PER_PAGE = 20;
 const ZOOMS = [1, 4, 16, 64];

@@ -1,8 +1,55 @@
-// Whether every value of one type without parts can be read as another. Mirrors the readers in tuple/values.
 import { asFloats, intersection, isWithin, type Limit, type Limits } from '../../shared/protocol/values/range.js';
-import { limitsOf, scopedName, type Bitmask, type Enum, type Interface, type ObjectType, type Type } from '../model.js';
-import { integerRange, isFloating, rangeOfBits, typeName, type Range } from '../type-facts.js';
-import { breaking, listed, warning, otherThan, type Fault, type Version } from './fault.js';
+import {
+  type Bitmask,
+  type Enum,
+  type Interface,
+  limitsOf,
+  type ObjectType,
+  scopedName,
+  type Type,
+  underlying,
+  type Union,
+  type UnionCase,
+} from '../model.js';
+import type { Span } from '../source.js';
+import { integerRange, isFloating, type Range, rangeOfBits, typeName } from '../type-facts.js';
+
+export type Version = 'old' | 'new';
+
+/** Something that one version may send and the other cannot take as it was meant. */
+export interface Fault {
+  /** A `warning` is a change that is usually safe. */
+  readonly severity: 'error' | 'warning';
+  readonly code: string;
+  /** Follows the name of the value or the method, and ends with a full stop. */
+  readonly problem: string;
+}
+
+export interface PlacedFault extends Fault {
+  /** Such as `order.items[].count`. Empty for a method or a type as a whole. */
+  readonly path: string;
+  readonly span: Span;
+}
+
+export function breaking(code: string, problem: string): Fault {
+  return { severity: 'error', code, problem };
+}
+
+export function warning(code: string, problem: string): Fault {
+  return { severity: 'warning', code, problem };
+}
+
+export function otherThan(version: Version): Version {
+  return version === 'old' ? 'new' : 'old';
+}
+
+const NAMES_SHOWN = 8;
+
+function listed(names: readonly string[]): string {
+  return names.slice(0, NAMES_SHOWN).join(', ') + (names.length > NAMES_SHOWN ? ', …' : '');
+}
+
+// Whether every value of one type without parts can be read as another. Mirrors the readers in shared/protocol/values.
 
 /** A type that is no typedef, with the width that a bitfield narrows it to. */
 export interface Scalar {
@@ -131,4 +178,74 @@ function isKindOf(sent: ObjectType, read: ObjectType): boolean {
   const family = new Set<Interface>(sent.declaration?.bases);
   for (const member of family) for (const base of member.bases) family.add(base);
   return [...family].some((base) => scopedName(base) === read.name);
+}
+
+// A union travels as its member's name, its discriminator and its value. The reader selects by the discriminator, and
+// refuses the value if that gives another name.
+
+/** Stands for the values of the discriminator that neither version names. */
+const OTHER_LABELS = Symbol('other labels');
+type Label = string | typeof OTHER_LABELS;
+
+/** What each version selects for some value of the discriminator. */
+export interface Selection {
+  readonly sent: UnionCase | undefined;
+  readonly read: UnionCase | undefined;
+  /** Absent if both select a member of one name. */
+  readonly fault: Fault | undefined;
+}
+
+/** One for each way in which the members pair up. */
+export function selections(sent: Union, read: Union, sender: Version): Selection[] {
+  const [sends, reads] = [selector(sent), selector(read)];
+  const readable = valuesOf(read);
+  const labels = valuesOf(sent) ?? new Set<Label>([...sends.keys(), ...reads.keys()]);
+  const found = new Map<string, Selection>();
+  for (const label of labels) {
+    // A member that the reader's enum lacks is refused, or replaced, before it selects anything.
+    const arrives = !readable || readable.has(label) ? label : standInOf(read);
+    if (arrives === undefined) continue;
+    const [from, to] = [sends.get(label) ?? sends.get(OTHER_LABELS), reads.get(arrives) ?? reads.get(OTHER_LABELS)];
+    const key = `${from?.name ?? ''} ${to?.name ?? ''}`;
+    if (!found.has(key)) found.set(key, { sent: from, read: to, fault: faultOf(from, to, label, sender) });
+  }
+  return [...found.values()];
+}
+
+function faultOf(
+  sent: UnionCase | undefined,
+  read: UnionCase | undefined,
+  label: Label,
+  sender: Version,
+): Fault | undefined {
+  if (sent?.name === read?.name) return undefined;
+  const under = label === OTHER_LABELS ? 'a label that has no case' : `the label ${label}`;
+  const reader = `the ${otherThan(sender)} version`;
+  if (!read) return warning('unknown-case', `may hold '${sent?.name}', which ${reader} reads as no member.`);
+  if (!sent)
+    return warning('claimed-label', `is refused if sent empty under ${under}, where ${reader} has '${read.name}'.`);
+  return breaking('changed-case', `holds '${sent.name}' under ${under}, where ${reader} wants '${read.name}'.`);
+}
+
+function selector({ cases }: Union): Map<Label, UnionCase> {
+  const selected = new Map<Label, UnionCase>();
+  for (const member of cases) {
+    for (const label of member.labels)
+      selected.set(Array.isArray(label) ? label.toSorted().join() : String(label), member);
+    if (member.isDefault) selected.set(OTHER_LABELS, member);
+  }
+  return selected;
+}
+
+/** All the values of the discriminator, where they are few. */
+function valuesOf({ discriminator }: Union): Set<Label> | undefined {
+  const type = underlying(discriminator);
+  if (type.kind === 'primitive' && type.primitive === 'boolean') return new Set(['true', 'false']);
+  if (type.kind !== 'named' || type.declaration.kind !== 'enum') return undefined;
+  return new Set(type.declaration.members.map(({ name }) => name));
+}
+
+function standInOf({ discriminator }: Union): string | undefined {
+  const type = underlying(discriminator);
+  return type.kind === 'named' && type.declaration.kind === 'enum' ? type.declaration.fallback : undefined;
 }

@@ -8,7 +8,7 @@ export function addInitCommand(program: Command): void {
     .option('--json', 'print the folder, its new files and the next commands as one JSON object')
     .addHelpText('after', '\nExamples:\n  esperanto init fleet\n  esperanto init .')
     .action(async (folder: string, { json }: { json?: boolean }) => {
-      const { writeStarter } = await import('./starter.js');
+      const { writeStarter } = await import('./init-actions.js');
       const { files, next } = writeStarter(folder);
       const steps = next.map((command) => `  ${command}\n`).join('');
       process.stdout.write(
