@@ -1,4 +1,5 @@
 import type { Timer } from '../../shared/base/clock.js';
+import { DAY_MS } from '../../shared/base/duration.js';
 import { type Endpoint, formatEndpoint } from '../../shared/base/endpoint.js';
 import { EsperantoError } from '../../shared/base/errors.js';
 import { type Credentials, type Identity, type Revocation, REVOKED } from '../../shared/base/identity.js';
@@ -9,7 +10,6 @@ type Context = Needs<'clock' | 'log' | 'journal'>;
 
 const TABLE = 'revocations';
 const CHECK_MS = 1_000;
-const DAY_MS = 86_400_000;
 /** How long before credentials expire that is said, once a day. */
 const WARNING_MS = 30 * DAY_MS;
 const REVOCATIONS_PER_PDU = 256;

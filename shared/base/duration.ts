@@ -1,11 +1,13 @@
 import { EsperantoError, quote } from './errors.js';
 
+export const DAY_MS = 86_400_000;
+
 const UNIT_MS = new Map([
   ['ms', 1],
   ['s', 1_000],
   ['m', 60_000],
   ['h', 3_600_000],
-  ['d', 86_400_000],
+  ['d', DAY_MS],
 ]);
 
 /** A time as flags and files write it (`500ms`, `30s`, `5m`, `2h`, `7d`) in milliseconds. Undefined if it is none. */

@@ -1,13 +1,14 @@
+import { DAY_MS } from './duration.js';
 import { EsperantoError, quote } from './errors.js';
 import { PIPE_MESSAGE_BYTES } from './pipe.js';
 
 export const MIB = 1024 * 1024;
 
 /** A device and a mediator start from the same, so that by default neither refuses what the other allows. */
-export const DEFAULT_TUPLE_LIMITS = { tupleBytes: 16 * MIB, leaseMs: 30 * 24 * 3_600_000 } as const;
+export const DEFAULT_TUPLE_LIMITS = { tupleBytes: 16 * MIB, leaseMs: 30 * DAY_MS } as const;
 
 /** Of a one-way call, a write or an event whose sender chose none: long enough for a device that is off for a holiday. */
-export const DEFAULT_LEASE_MS = 7 * 24 * 3_600_000;
+export const DEFAULT_LEASE_MS = 7 * DAY_MS;
 
 /** What a message may hold besides one tuple's body. */
 export const MESSAGE_SLACK_BYTES = 8 * MIB;

@@ -1,5 +1,6 @@
 import { create, fromBinary, toBinary } from '@bufbuild/protobuf';
 import type { Clock } from '../base/clock.js';
+import { DAY_MS } from '../base/duration.js';
 import { type ClockRecord, ClockRecordSchema } from './gen/records_pb.js';
 
 /** More than slewing would explain. */
@@ -7,7 +8,7 @@ export const STEP_MS = 1_000;
 /** This software did not exist yet, so a clock that says less has not been set. */
 const EARLIEST_DATE_MS = Date.UTC(2026, 0, 1);
 /** When a clock has run behind an earlier reading for this long, it is that reading which was wrong. */
-const LONGEST_DOUBT_MS = 30 * 86_400_000;
+const LONGEST_DOUBT_MS = 30 * DAY_MS;
 
 export type Readings = Pick<Clock, 'now' | 'wall'>;
 

@@ -39,7 +39,7 @@ const GRID_MS = 250;
  * The clock of connections that share a socket. Only a few of them get to send between two reads, and the rest queue.
  * Otherwise a listener that has fallen behind would answer and probe thousands of peers while its socket overflowed.
  */
-export class PatientClock implements Clock {
+export class SharedSocketClock implements Clock {
   readonly #clock: Clock;
   readonly #queue: (() => void)[] = [];
   #scheduled = 0;
@@ -173,7 +173,7 @@ export class Listener {
     this.#options = options;
     this.#budget = new HandshakeBudget(options.handshakesPerSecond ?? DEFAULT_HANDSHAKES_PER_SECOND);
     this.#cookies = new Cookies(options.random);
-    this.#connectionsClock = new PatientClock(options.clock);
+    this.#connectionsClock = new SharedSocketClock(options.clock);
     this.#keys = generateKeyPair(options.random);
     this.#forgetting = new Alarm(options.clock, () => {
       this.#forgetOld(this.#halfOpen);

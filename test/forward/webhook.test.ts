@@ -2,7 +2,7 @@ import { mkdirSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { Webhook } from 'standardwebhooks';
 import { expect, test } from 'vitest';
-import { pauseMs } from '../../tools/forward/courier.js';
+import { pauseMs } from '../../tools/forward/route-sender.js';
 import { typed } from '../../device/index.js';
 import { eventually } from '../cli/shell.js';
 import { webServer } from './servers.js';

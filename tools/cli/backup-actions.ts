@@ -6,8 +6,8 @@ import { type BackupContents, markRestored, verifyBackup } from '../../mediator/
 import { STORE_FILE } from '../../mediator/store/sqlite-store.js';
 import { EsperantoError, invalid, messageOf } from '../../shared/base/errors.js';
 import { AdminClient, type AdminFlags, causeOf } from './admin-client.js';
-import { oneLine } from './terminal.js';
 import { given } from './settings.js';
+import { oneLine, printResult } from './terminal.js';
 import { formatBytes, writeVerified } from './verified-copy.js';
 
 export interface BackupFlags extends AdminFlags {
@@ -34,7 +34,7 @@ export async function backup(file: string, flags: BackupFlags): Promise<void> {
     if (body === null || headers.get('content-type') !== 'application/vnd.sqlite3') throw client.strange(response);
     const source = { pieces: download(body, watchdog), bytes: Number(headers.get('content-length')) };
     const result = await writeVerified(source, file, { replace, verify: verifier(`What ${client.url} sent`) });
-    print(flags, { ...result, file }, `Backed up ${describe(result)} to ${file}, and verified it.`);
+    printResult(flags, { ...result, file }, [oneLine(`Backed up ${describe(result)} to ${file}, and verified it.`)]);
   } finally {
     clearTimeout(watchdog);
     stall.abort();
@@ -63,7 +63,9 @@ export async function restore(file: string, flags: RestoreFlags): Promise<void> 
     return contents;
   };
   const result = await writeVerified(source, store, { replace: false, verify });
-  print(flags, { ...result, data }, `Restored ${describe(result)} into ${data}. Start its mediator with that --data.`);
+  printResult(flags, { ...result, data }, [
+    oneLine(`Restored ${describe(result)} into ${data}. Start its mediator with that --data.`),
+  ]);
 }
 
 async function refuseDump(file: string): Promise<void> {
@@ -126,8 +128,4 @@ function verifier(origin: string): (copy: string) => BackupContents {
 
 function describe({ domain, tuples, bytes }: BackupContents & { bytes: number }): string {
   return `${domain} (${tuples.toLocaleString('en')} stored ${tuples === 1 ? 'tuple' : 'tuples'}, ${formatBytes(bytes)})`;
-}
-
-function print({ json }: { json?: boolean }, result: object, line: string): void {
-  process.stdout.write(`${json ? JSON.stringify(result) : oneLine(line)}\n`);
 }

@@ -10,7 +10,7 @@ import type { RuleSet } from '../correlate/rules.js';
 import { connectionSettings } from './connection.js';
 import { runService, type ServiceFlags, type ServiceHost } from './service.js';
 import { given, readSettingFile } from './settings.js';
-import { printable } from './terminal.js';
+import { printResult } from './terminal.js';
 
 export interface CorrelateFlags extends ServiceFlags {
   readonly state?: string;
@@ -21,7 +21,7 @@ export interface CorrelateFlags extends ServiceFlags {
 export async function correlate(file: string, flags: CorrelateFlags): Promise<void> {
   const rules = parseRules(readSettingFile(file, 'rules'), file);
   const names = rules.rules.map(({ name }) => name);
-  if (flags.check) return print(flags, { ok: true, rules: names }, `The rules are valid: ${names.join(', ')}.`);
+  if (flags.check) return printResult(flags, { ok: true, rules: names }, [`The rules are valid: ${names.join(', ')}.`]);
   const path = given(flags.state ?? process.env.ESPERANTO_STATE) ?? `${file}.state`;
   await runService(flags, (host) => start(host, rules, path, flags));
 }
@@ -49,14 +49,12 @@ async function start(host: ServiceHost, rules: RuleSet, path: string, flags: Cor
     correlator = await correlation.Correlator.open({
       ...{ rules, device, state, clock, random, log, tally },
       ready: (kept) =>
-        print(
-          flags,
-          { ready: true, id, rules: count, kept },
+        printResult(flags, { ready: true, id, rules: count, kept }, [
           `Correlating as ${id}: rules ${count}, events kept ${kept}.`,
-        ),
+        ]),
       published(summary) {
         const attributes = toJson(summary.attributes);
-        print(flags, { ...summary, attributes }, `${summary.rule} ${JSON.stringify(attributes)}`);
+        printResult(flags, { ...summary, attributes }, [`${summary.rule} ${JSON.stringify(attributes)}`]);
       },
       failed: (error) => host.fail(error),
     });
@@ -76,8 +74,4 @@ function identity(owner: string | undefined, path: string, flags: CorrelateFlags
     throw invalid(`${quote(path)} belongs to ${owner}. Leave out --id, or give ${id} a --state file of its own.`);
   // This process has the file's lock, so one that the mediator still takes for alive is its dead predecessor.
   return { id: owner, takeover: flags.takeover ?? 'replace' };
-}
-
-function print({ json }: CorrelateFlags, record: object, line: string): void {
-  process.stdout.write(`${printable(json ? JSON.stringify(record) : line)}\n`);
 }

@@ -3,7 +3,7 @@ import { z } from 'zod';
 import { formatDuration, parseDuration } from '../../shared/base/duration.js';
 import { EsperantoError } from '../../shared/base/errors.js';
 import { AdminClient, type AdminFlags } from './admin-client.js';
-import { counted, printable } from './terminal.js';
+import { counted, printable, printResult } from './terminal.js';
 
 export interface DrainFlags extends AdminFlags {
   to?: string;
@@ -34,7 +34,9 @@ export async function drain(flags: DrainFlags): Promise<void> {
   const timeoutMs = parseDuration(flags.timeout, '--timeout');
   if (flags.cancel === true) {
     const report = await client.json('/drain/cancel', reportShape, '');
-    return print(flags, report, [`${report.domain} takes devices again. Those that have left stay where they are.`]);
+    return printResult(flags, report, [
+      `${report.domain} takes devices again. Those that have left stay where they are.`,
+    ]);
   }
   const query = flags.to === undefined ? '' : `?${new URLSearchParams({ to: flags.to.trim() }).toString()}`;
   let report = await client.json(`/drain${query}`, reportShape, '');
@@ -48,7 +50,7 @@ export async function drain(flags: DrainFlags): Promise<void> {
     await sleep(POLL_MS);
     report = await client.json('/drain', reportShape);
   }
-  print(flags, report, describe(report));
+  printResult(flags, report, describe(report));
   if (report.state === 'drained') return;
   if (report.state === 'serving')
     throw new EsperantoError('cancelled', 'The drain was cancelled, or the mediator restarted. Run it again.');
@@ -80,8 +82,4 @@ function describe(report: Report): string[] {
 
 function describeLeft({ left: { devices, absentDevices, tuples } }: Report): string {
   return `${counted(devices, 'connected device')}, ${counted(absentDevices, 'absent device')} and ${counted(tuples, 'tuple')}`;
-}
-
-function print({ json }: DrainFlags, report: Report, lines: readonly string[]): void {
-  for (const line of json === true ? [JSON.stringify(report)] : lines) process.stdout.write(`${printable(line)}\n`);
 }

@@ -1,7 +1,7 @@
 import type { Command } from 'commander';
 import { invalid } from '../../shared/base/errors.js';
-import { counted, oneLine } from './terminal.js';
 import { given, optionFor } from './settings.js';
+import { counted, oneLine, printResult } from './terminal.js';
 
 const PROGRESS_EVERY_MS = 1_000;
 
@@ -50,5 +50,5 @@ async function migrate(flags: MigrateFlags): Promise<void> {
   const line =
     `Moved ${moved.domain} (${counted(moved.tuples, 'stored tuple')}, ${counted(moved.records, 'record')}) to ` +
     `${target.label}, and verified it. Start its mediators with that --store.`;
-  process.stdout.write(`${flags.json ? JSON.stringify({ ...moved, store: target.label }) : oneLine(line)}\n`);
+  printResult(flags, { ...moved, store: target.label }, [oneLine(line)]);
 }

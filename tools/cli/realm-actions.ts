@@ -11,8 +11,8 @@ import { MAX_KEY_FILE_BYTES, writeKeyFile } from '../../shared/node/identity/key
 import { realmFiles, RealmFolder } from '../../shared/node/identity/realm-folder.js';
 import { checkDeviceId, checkName } from '../../shared/protocol/address.js';
 import { AdminClient, AdminError, checkAdminToken, parseAdminUrl } from './admin-client.js';
-import { oneLine } from './terminal.js';
 import { adminTokenOf } from './settings.js';
+import { oneLine, printResult } from './terminal.js';
 
 const acceptance = z.object({ added: z.number() });
 
@@ -55,7 +55,7 @@ export async function init(dir: string, flags: RealmFlags): Promise<void> {
     throw invalid(`Cannot make a realm in ${dir}: ${messageOf(thrown)}. Give a folder that you can write to.`);
   });
   const { key } = realmFiles(dir);
-  print(flags, { dir, key }, [
+  printIndented(flags, { dir, key }, [
     `Made a realm in ${dir}. Keep ${key} secret, and keep a backup of the folder.`,
     `Next: esperanto realm issue ${dir} --mediator DOMAIN --out FILE`,
   ]);
@@ -86,7 +86,7 @@ export async function issue(dir: string, flags: RealmFlags): Promise<void> {
   if (dropped.length > 0) lines.push(`It no longer has the roles ${dropped.join(', ')}. Repeat --role to keep them.`);
   if (earlier !== undefined)
     lines.push(`Copies of the earlier file (serial ${earlier.serial}) are not revoked by this.`);
-  print(flags, { ...shown(identity), roles: identity.roles, file: out }, lines);
+  printIndented(flags, { ...shown(identity), roles: identity.roles, file: out }, lines);
 }
 
 export async function revoke(dir: string, flags: RealmFlags): Promise<void> {
@@ -112,7 +112,7 @@ export async function revoke(dir: string, flags: RealmFlags): Promise<void> {
       `  copy ${file} to the file that a mediator was given with --revocations FILE.`,
     );
   }
-  print(flags, { revoked: revoked.map(shown), file, mediators }, lines);
+  printIndented(flags, { revoked: revoked.map(shown), file, mediators }, lines);
   if (failures.length > 0) {
     throw new EsperantoError(
       'unavailable',
@@ -132,7 +132,7 @@ export function list(dir: string, flags: RealmFlags): void {
   const rows = certificates.map(({ serial, status, expires, kind, name, roles }) =>
     [serial, status.padEnd(7), expires, kind.padEnd(8), name, roles.join(',')].join('  '),
   );
-  print(flags, { certificates }, rows.length > 0 ? rows : [`The realm in ${dir} has issued nothing yet.`]);
+  printIndented(flags, { certificates }, rows.length > 0 ? rows : [`The realm in ${dir} has issued nothing yet.`]);
 }
 
 function memberIn({ device, mediator }: RealmFlags, choices: string): Member {
@@ -199,7 +199,7 @@ function dateOf({ expiresAtMs }: Pick<Identity, 'expiresAtMs'>): string {
   return new Date(expiresAtMs).toISOString().replace('.000', '');
 }
 
-function print({ json }: RealmFlags, result: object, lines: readonly string[]): void {
+function printIndented(flags: RealmFlags, result: object, lines: readonly string[]): void {
   const indented = (line: string): string => `${line.startsWith('  ') ? '  ' : ''}${oneLine(line)}`;
-  process.stdout.write(`${json ? JSON.stringify(result) : lines.map(indented).join('\n')}\n`);
+  printResult(flags, result, lines.map(indented));
 }

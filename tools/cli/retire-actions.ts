@@ -4,7 +4,7 @@ import { formatDuration } from '../../shared/base/duration.js';
 import { EsperantoError, invalid } from '../../shared/base/errors.js';
 import { checkName } from '../../shared/protocol/address.js';
 import { AdminClient, type AdminFlags } from './admin-client.js';
-import { counted, printable } from './terminal.js';
+import { counted, printable, printResult } from './terminal.js';
 
 export interface RetireFlags extends AdminFlags {
   yes?: boolean;
@@ -30,7 +30,7 @@ export async function retire(name: string, flags: RetireFlags): Promise<void> {
   const lines = [plan.state === 'retired' ? `${domain} was already retired, at ${result.at}.` : `Retired ${domain}.`];
   if (result.unreachableDomains.length > 0)
     lines.push(`Out of reach, and told when they are back: ${result.unreachableDomains.join(', ')}.`);
-  for (const line of flags.json ? [JSON.stringify(result)] : lines) process.stdout.write(`${printable(line)}\n`);
+  printResult(flags, result, lines);
 }
 
 async function confirm(domain: string, plan: z.infer<typeof planShape>): Promise<void> {

@@ -4,7 +4,7 @@ import type { Command } from 'commander';
 import { EsperantoError, messageOf, quote } from '../../shared/base/errors.js';
 import type { Verdict } from '../sim/check/verdict.js';
 import type { Plan } from '../sim/plan.js';
-import type { RunOptions } from '../sim/play/run.js';
+import type { RunOptions } from '../sim/run/schedule.js';
 import type { Report } from '../sim/report/data.js';
 import type { Recorder } from '../sim/report/recorder.js';
 import type { RunWatcher } from '../sim/virtual/watcher.js';
@@ -82,7 +82,7 @@ async function writeReport(path: string, report: Report, summary: string): Promi
 }
 
 async function play(plan: Plan, { live, quiet }: SimFlags, recorder: Recorder | undefined): Promise<Verdict> {
-  const { printLog } = await import('../sim/play/run.js');
+  const { printLog } = await import('../sim/run/schedule.js');
   const progress = new SimProgress(plan, process.stderr);
   const options: RunOptions = {
     onObservation(observation) {

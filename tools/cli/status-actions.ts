@@ -1,8 +1,9 @@
 import { z } from 'zod';
+import { DAY_MS } from '../../shared/base/duration.js';
 import { EsperantoError } from '../../shared/base/errors.js';
 import { isThrowawayId } from '../../shared/protocol/address.js';
 import { AdminClient, type AdminFlags } from './admin-client.js';
-import { printable } from './terminal.js';
+import { printable, printLines, printResult } from './terminal.js';
 
 export interface DevicesFlags extends AdminFlags {
   domain?: string;
@@ -12,7 +13,7 @@ export interface DevicesFlags extends AdminFlags {
 
 const PAGE = 1_000;
 const TIME_UNITS = [
-  ['d', 86_400_000],
+  ['d', DAY_MS],
   ['h', 3_600_000],
   ['m', 60_000],
   ['s', 1_000],
@@ -72,9 +73,7 @@ export async function status(flags: AdminFlags): Promise<void> {
   const state = drain?.state === 'blocked' ? 'drain blocked' : drain?.state === 'drained' ? 'drained' : readiness;
   const { retirements } = await client.json('/retirements', retirementsShape);
   const retired = retirements.map(({ domain }) => domain);
-  print(
-    flags.json ? [JSON.stringify({ ...shown, readiness, drain, retirements })] : describeStatus(shown, state, retired),
-  );
+  printResult(flags, { ...shown, readiness, drain, retirements }, describeStatus(shown, state, retired));
   if (readiness !== 'ready') throw notReady(state);
 }
 
@@ -84,7 +83,7 @@ async function statusOfStandby(client: AdminClient, { json }: AdminFlags): Promi
     `Mediator${domain === undefined ? '' : ` ${domain}`}: standby`,
     ...(active === undefined ? [] : [`The active mediator takes devices at ${active}.`]),
   ];
-  print(json ? [JSON.stringify({ domain, readiness: 'standby', active })] : lines);
+  printResult({ json }, { domain, readiness: 'standby', active }, lines);
   throw notReady('standby');
 }
 
@@ -105,7 +104,7 @@ export async function devices(search: string | undefined, flags: DevicesFlags): 
     for (const item of items) if (search || !isSpent(item)) found.set(item.device, item);
     if (items.length === 0 || offset + PAGE >= total) break;
   }
-  if (flags.json) return print([...found.values()].map((device) => JSON.stringify(device)));
+  if (flags.json) return printLines([...found.values()].map((device) => JSON.stringify(device)));
   if (found.size === 0) {
     process.stderr.write(search || domain || state ? 'No device matches.\n' : 'This mediator knows of no device.\n');
     return;
@@ -119,7 +118,7 @@ export async function devices(search: string | undefined, flags: DevicesFlags): 
     count(device.subscriptions),
     device.peers?.join(',') || '-',
   ]);
-  print(table([['DEVICE', 'DOMAIN', 'STATE', 'RTT', 'BACKLOG', 'SUBSCRIPTIONS', 'SERVES'], ...rows]));
+  printLines(table([['DEVICE', 'DOMAIN', 'STATE', 'RTT', 'BACKLOG', 'SUBSCRIPTIONS', 'SERVES'], ...rows]));
 }
 
 /** Each run of a shell tool leaves one of these, which would bury the fleet. */
@@ -193,8 +192,4 @@ function table(rows: readonly string[][]): string[] {
       .join('  ')
       .trimEnd(),
   );
-}
-
-function print(lines: readonly string[]): void {
-  process.stdout.write(lines.map((line) => `${printable(line)}\n`).join(''));
 }

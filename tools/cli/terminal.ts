@@ -23,6 +23,15 @@ export function printable(text: string): string {
   return text.replace(UNPRINTABLE, (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`);
 }
 
+export function printLines(lines: readonly string[]): void {
+  process.stdout.write(lines.map((line) => `${printable(line)}\n`).join(''));
+}
+
+/** A command's result: as one JSON object with `--json`, and otherwise as these lines. */
+export function printResult({ json }: { readonly json?: boolean }, result: object, lines: readonly string[]): void {
+  printLines(json ? [JSON.stringify(result)] : lines);
+}
+
 export function counted(count: number, noun: string): string {
   return `${count.toLocaleString('en')} ${noun}${count === 1 ? '' : 's'}`;
 }

@@ -38,9 +38,9 @@ export async function usage(devices: string[], flags: UsageFlags): Promise<void>
   await checkDomains(clients);
 
   const line = flags.json ? (row: Row): string => `${printable(JSON.stringify(row))}\n` : csvLine;
-  if (!flags.json) await print(CSV_HEADER);
+  if (!flags.json) await writeOut(CSV_HEADER);
   for (const client of clients) {
-    for await (const rows of rowsFrom(client, query)) if (!(await print(rows.map(line).join('')))) return;
+    for await (const rows of rowsFrom(client, query)) if (!(await writeOut(rows.map(line).join('')))) return;
   }
 }
 
@@ -84,6 +84,6 @@ async function* rowsFrom(client: AdminClient, query: URLSearchParams): AsyncGene
 }
 
 /** Resolves to false once the reader has gone. */
-function print(text: string): Promise<boolean> {
+function writeOut(text: string): Promise<boolean> {
   return new Promise((resolve) => process.stdout.write(text, (error) => resolve(!error)));
 }

@@ -1,9 +1,10 @@
 import { createHash } from 'node:crypto';
 import { z } from 'zod';
-import { type Filter, parseFilter } from '../../shared/match/language/filter.js';
+import { DAY_MS } from '../../shared/base/duration.js';
 import { EsperantoError, quote } from '../../shared/base/errors.js';
 import { DEFAULT_LEASE_MS } from '../../shared/base/limits.js';
 import { suggest } from '../../shared/base/spelling.js';
+import { type Filter, parseFilter } from '../../shared/match/language/filter.js';
 import {
   describe,
   type Field,
@@ -21,7 +22,6 @@ import { parseJson } from '../../shared/protocol/json/json-text.js';
 import type { Value } from '../../shared/protocol/values/params.js';
 import { type Condition, PROBE_ATTRIBUTE, type Rule, RULE_LIMITS, type RuleSet, type Step } from './rules.js';
 
-const DAY_MS = 86_400_000;
 const LONGEST_MS = 30 * DAY_MS;
 const JSON_NUMBER = /^-?(?:0|[1-9]\d*)(?:\.\d+)?(?:e[+-]?\d+)?$/i;
 const FORMS = ['when', 'sequence', 'all'] as const;

@@ -1,7 +1,7 @@
 // A document's nodes as attributes: a summary of each path, which the index can use, and the tree, which decides.
 import type { Params, Value } from '../../shared/protocol/values/params.js';
 import {
-  type Allowance,
+  type DocumentBudget,
   type DocumentNode,
   MAX_PATH_LENGTH,
   MAX_PATHS,
@@ -19,14 +19,14 @@ interface Summary {
   max: number;
 }
 
-export function attributesOf(top: readonly DocumentNode[], allowance: Allowance): Params {
+export function attributesOf(top: readonly DocumentNode[], budget: DocumentBudget): Params {
   const summaries = new Map<string, Summary>();
   const values = new Map<string, Value>();
   const summarise = (node: DocumentNode, parent: string | undefined): void => {
     const path = pathTo(parent, node.name);
-    if (path.length > MAX_PATH_LENGTH) allowance.refuse(`has a path of more than ${MAX_PATH_LENGTH} characters`);
+    if (path.length > MAX_PATH_LENGTH) budget.refuse(`has a path of more than ${MAX_PATH_LENGTH} characters`);
     const summary = summaries.get(path) ?? { first: undefined, count: 0, min: Infinity, max: -Infinity };
-    if (summaries.set(path, summary).size > MAX_PATHS) allowance.refuse(`has more than ${MAX_PATHS} different paths`);
+    if (summaries.set(path, summary).size > MAX_PATHS) budget.refuse(`has more than ${MAX_PATHS} different paths`);
     summary.count++;
     if (node.value !== undefined) summary.first ??= node;
     if (node.number < summary.min) summary.min = node.number;
@@ -34,7 +34,7 @@ export function attributesOf(top: readonly DocumentNode[], allowance: Allowance)
     // JSON's 1e3 has a number that its text does not give.
     for (const value of Number.isNaN(node.number) ? [node.text] : [node.text, node.number]) {
       const key = valueKey(path, value);
-      if (!values.has(key)) allowance.addText(key.length);
+      if (!values.has(key)) budget.addText(key.length);
       values.set(key, true);
     }
     for (const inner of [...node.attributes, ...node.children]) summarise(inner, path);

@@ -5,7 +5,7 @@ import { decodeText, plainText } from '../../shared/node/files.js';
 import { isPlainObject, isRecord } from '../../shared/protocol/values/codec.js';
 import type { Params } from '../../shared/protocol/values/params.js';
 import { attributesOf } from './attributes.js';
-import { Allowance, FORMAT, MAX_DOCUMENT_BYTES, SOURCE } from './nodes.js';
+import { DocumentBudget, FORMAT, MAX_DOCUMENT_BYTES, SOURCE } from './nodes.js';
 import { readJson } from './read-json.js';
 import { readXml } from './read-xml.js';
 import { decodeXml } from './xml-text.js';
@@ -46,14 +46,14 @@ export function documentOf(event: { readonly attributes: Readonly<Params> }): Pu
 
 /** `file` names the document in errors. */
 export function flatten(format: PublishedDocument['format'], source: Source, file: string): Params {
-  const allowance = new Allowance(file);
-  if (Buffer.byteLength(source) > MAX_DOCUMENT_BYTES) allowance.refuse(`has more than ${MAX_DOCUMENT_BYTES} bytes`);
+  const budget = new DocumentBudget(file);
+  if (Buffer.byteLength(source) > MAX_DOCUMENT_BYTES) budget.refuse(`has more than ${MAX_DOCUMENT_BYTES} bytes`);
   const text = textOf(format, source, file);
   if (text.trim() === '') throw invalid(`${file} is empty. Give a document.`);
-  const top = (format === 'xml' ? readXml : readJson)(text, allowance);
+  const top = (format === 'xml' ? readXml : readJson)(text, budget);
   // UTF-8 travels as a string, which filters and people can read.
   const asUtf8 = source.toString();
-  return { ...attributesOf(top, allowance), [FORMAT]: format, [SOURCE]: plainText(asUtf8) === text ? asUtf8 : source };
+  return { ...attributesOf(top, budget), [FORMAT]: format, [SOURCE]: plainText(asUtf8) === text ? asUtf8 : source };
 }
 
 function textOf(format: PublishedDocument['format'], source: Source, file: string): string {

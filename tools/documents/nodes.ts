@@ -77,7 +77,7 @@ export interface DocumentNode {
 }
 
 /** Stops the reading of one document as soon as it passes a limit. */
-export class Allowance {
+export class DocumentBudget {
   #nodes = 0;
   #length = 0;
 

@@ -1,13 +1,13 @@
 import { invalid, messageOf } from '../../shared/base/errors.js';
 import { type Json, JsonNumber, parseJson } from '../../shared/protocol/json/json-text.js';
-import { type Allowance, type DocumentNode, numberOf, wellFormed } from './nodes.js';
+import { type DocumentBudget, type DocumentNode, numberOf, wellFormed } from './nodes.js';
 
 /** The name of what has no key: an element of an array that is itself in an array, or at the top. */
 const ITEM = 'item';
 
-export function readJson(text: string, allowance: Allowance): DocumentNode[] {
-  const json = parsed(text, allowance.file);
-  return json instanceof Map ? childrenOf(json, 1, allowance) : nodesOf(ITEM, json, 1, allowance);
+export function readJson(text: string, budget: DocumentBudget): DocumentNode[] {
+  const json = parsed(text, budget.file);
+  return json instanceof Map ? childrenOf(json, 1, budget) : nodesOf(ITEM, json, 1, budget);
 }
 
 function parsed(text: string, file: string): Json {
@@ -19,26 +19,26 @@ function parsed(text: string, file: string): Json {
   }
 }
 
-function childrenOf(parent: Json[] | Map<string, Json>, depth: number, allowance: Allowance): DocumentNode[] {
-  if (Array.isArray(parent)) return nodesOf(ITEM, parent, depth, allowance);
-  return [...parent].flatMap(([key, json]) => nodesOf(wellFormed(key), json, depth, allowance));
+function childrenOf(parent: Json[] | Map<string, Json>, depth: number, budget: DocumentBudget): DocumentNode[] {
+  if (Array.isArray(parent)) return nodesOf(ITEM, parent, depth, budget);
+  return [...parent].flatMap(([key, json]) => nodesOf(wellFormed(key), json, depth, budget));
 }
 
 /** An array repeats its key, and null is absent. */
-function nodesOf(name: string, json: Json, depth: number, allowance: Allowance): DocumentNode[] {
+function nodesOf(name: string, json: Json, depth: number, budget: DocumentBudget): DocumentNode[] {
   return (Array.isArray(json) ? json : [json]).flatMap((each) => {
     if (each === null) return [];
-    allowance.enter(depth);
-    const node = nodeOf(name, each, depth, allowance);
-    allowance.addNode(name.length + node.text.length);
-    for (const run of node.texts) allowance.addNode(run.length);
+    budget.enter(depth);
+    const node = nodeOf(name, each, depth, budget);
+    budget.addNode(name.length + node.text.length);
+    for (const run of node.texts) budget.addNode(run.length);
     return [node];
   });
 }
 
-function nodeOf(name: string, json: Exclude<Json, null>, depth: number, allowance: Allowance): DocumentNode {
+function nodeOf(name: string, json: Exclude<Json, null>, depth: number, budget: DocumentBudget): DocumentNode {
   if (json instanceof Map || Array.isArray(json)) {
-    const children = childrenOf(json, depth + 1, allowance);
+    const children = childrenOf(json, depth + 1, budget);
     const text = children.map((child) => child.text).join('');
     return { name, text, number: numberOf(text), value: undefined, attributes: [], children, texts: [] };
   }

@@ -1,5 +1,5 @@
 import { invalid, messageOf, quote } from '../../shared/base/errors.js';
-import { type Allowance, type DocumentNode, numberOf, wellFormed } from './nodes.js';
+import { type DocumentBudget, type DocumentNode, numberOf, wellFormed } from './nodes.js';
 import { checkWellFormed, type Element, parseElements, resolve } from './xml-text.js';
 
 export const XML_NAMESPACE = 'http://www.w3.org/XML/1998/namespace';
@@ -14,8 +14,8 @@ interface Scope {
   readonly outer: Scope | undefined;
 }
 
-export function readXml(text: string, allowance: Allowance): DocumentNode[] {
-  const { file } = allowance;
+export function readXml(text: string, budget: DocumentBudget): DocumentNode[] {
+  const { file } = budget;
   const plain = text.replace(MARKUP, (markup, index: number) => {
     // The parser trips over a lone quote in a processing instruction. A comment parts two texts just as well.
     if (markup !== '<!') return markup.startsWith('<?') ? '<!-- -->' : markup;
@@ -26,7 +26,7 @@ export function readXml(text: string, allowance: Allowance): DocumentNode[] {
   const { children, raw } = inFile(file, () => parseElements(plain));
   if (children.length !== 1 || raw.trim() !== '' || !text.trimEnd().endsWith('>'))
     throw invalid(`${file} has more than one thing at its top. Put one element around it all.`);
-  return children.map((root) => nodeOf(root, undefined, 1, allowance));
+  return children.map((root) => nodeOf(root, undefined, 1, budget));
 }
 
 function inFile<Result>(file: string, read: () => Result): Result {
@@ -37,16 +37,16 @@ function inFile<Result>(file: string, read: () => Result): Result {
   }
 }
 
-function nodeOf(element: Element, outer: Scope | undefined, depth: number, allowance: Allowance): DocumentNode {
-  allowance.enter(depth);
-  const { file } = allowance;
+function nodeOf(element: Element, outer: Scope | undefined, depth: number, budget: DocumentBudget): DocumentNode {
+  budget.enter(depth);
+  const { file } = budget;
   const scope = { declared: element.attributes, outer };
   const attributes: DocumentNode[] = [];
   for (const [name, raw = ''] of Object.entries(element.attributes)) {
     const text = attributeText(raw, file);
     if (name === 'xmlns' || name.startsWith('xmlns:')) continue;
     const named = name.includes(':') ? nameOf(name, scope, file) : { name };
-    attributes.push(counted({ ...named, text, attributes: [], children: [], texts: [] }, allowance));
+    attributes.push(counted({ ...named, text, attributes: [], children: [], texts: [] }, budget));
   }
   const children: DocumentNode[] = [];
   const texts: string[] = [];
@@ -54,21 +54,21 @@ function nodeOf(element: Element, outer: Scope | undefined, depth: number, allow
   for (const part of element.content) {
     if (typeof part === 'string') {
       const run = textOf(part, file);
-      allowance.addNode(run.length);
+      budget.addNode(run.length);
       texts.push(run);
       text += run;
     } else {
-      const child = nodeOf(part, scope, depth + 1, allowance);
+      const child = nodeOf(part, scope, depth + 1, budget);
       children.push(child);
       text += child.text;
     }
   }
-  return counted({ ...nameOf(element.tag, scope, file), text, attributes, children, texts }, allowance);
+  return counted({ ...nameOf(element.tag, scope, file), text, attributes, children, texts }, budget);
 }
 
-function counted(node: Omit<DocumentNode, 'number' | 'value'>, allowance: Allowance): DocumentNode {
+function counted(node: Omit<DocumentNode, 'number' | 'value'>, budget: DocumentBudget): DocumentNode {
   const { name, uri = '', text, children } = node;
-  allowance.addNode(name.length + uri.length + text.length);
+  budget.addNode(name.length + uri.length + text.length);
   return { ...node, number: numberOf(text), value: children.length > 0 ? undefined : valueOf(text.trim()) };
 }
 

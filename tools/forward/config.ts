@@ -6,9 +6,10 @@ import { isCredentialsText } from '../../shared/node/identity/credentials-text.j
 import { type Field, mapping, scalar, wholeTime } from '../../shared/node/yaml-fields.js';
 import { Mistake, parseYaml } from '../../shared/node/yaml-file.js';
 import { emailField, type EmailSettings } from './email-settings.js';
-import { checked, DAY_MS, LONGEST_LEASE_MS, named, text, textOf } from './fields.js';
+import { checked, LONGEST_LEASE_MS, named, text, textOf } from './fields.js';
+import { DAY_MS } from '../../shared/base/duration.js';
 import { fromMqttField, type FromMqttSettings, toMqttField, type ToMqttSettings } from './mqtt/settings.js';
-import { Secrets, type Surroundings } from './secrets.js';
+import { Secrets, type SecretSources } from './secrets.js';
 import { webhookField, type WebhookSettings } from './webhook-settings.js';
 
 /** In milliseconds. */
@@ -74,9 +75,9 @@ const threshold = scalar('a degree from 0 to 1, like 0.5', (written) =>
   /^\d*\.?\d+$/.test(written) && Number(written) <= 1 ? Number(written) : undefined,
 );
 
-export function parseConfig(contents: string, file: string, surroundings: Omit<Surroundings, 'folder'>): Config {
+export function parseConfig(contents: string, file: string, sources: Omit<SecretSources, 'folder'>): Config {
   const folder = dirname(file);
-  const secrets = new Secrets({ ...surroundings, folder });
+  const secrets = new Secrets({ ...sources, folder });
   const path = text.transform((written) => resolve(folder, written)).optional();
   const credentials = text.transform((written) => (isCredentialsText(written) ? written : resolve(folder, written)));
   const schema = mapping({

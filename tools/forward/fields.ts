@@ -1,13 +1,12 @@
 // The kinds of value that several targets have in their settings.
 import { z } from 'zod';
-import { EsperantoError, invalid } from '../../shared/base/errors.js';
 import { isThisMachine } from '../../shared/base/endpoint.js';
+import { EsperantoError, invalid } from '../../shared/base/errors.js';
 import { DEFAULT_TUPLE_LIMITS } from '../../shared/base/limits.js';
 import { describe, type Field, oneOf } from '../../shared/node/yaml-fields.js';
 import type { Secrets } from './secrets.js';
 import { parseTemplate, type Template } from './template.js';
 
-export const DAY_MS = 86_400_000;
 export const LONGEST_LEASE_MS = DEFAULT_TUPLE_LIMITS.leaseMs;
 
 /** A field whose reader words its own refusal, and throws it. */

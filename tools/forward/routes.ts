@@ -7,7 +7,7 @@ import { messageOf } from '../../shared/base/errors.js';
 import type { Logger } from '../../shared/base/log.js';
 import { toJson } from '../../shared/protocol/json/json-form.js';
 import type { Config, Route } from './config.js';
-import { Courier, RejectedFile } from './courier.js';
+import { RouteSender, RejectedFile } from './route-sender.js';
 import type { Target } from './target.js';
 
 const SUBSCRIPTION_NAME = 'forward';
@@ -36,7 +36,7 @@ export async function startRoutes({ routes, secrets, rejected: path }: Config, h
   // Every route listens to it while it connects.
   setMaxListeners(0, host.signal);
   const opening = routes.map(async (route) => {
-    const courier = new Courier({
+    const sender = new RouteSender({
       route: route.name,
       retry: route.retry,
       timeoutMs: route.timeout,
@@ -44,8 +44,8 @@ export async function startRoutes({ routes, secrets, rejected: path }: Config, h
       secrets,
       log,
     });
-    const device = await host.connect(route, (device) => logLosses(device, courier.log));
-    return { device, courier, running: await openRoute(route, device, courier) };
+    const device = await host.connect(route, (device) => logLosses(device, sender.log));
+    return { device, sender, running: await openRoute(route, device, sender) };
   });
   // After a failure, no device may be left to connect behind the shutdown.
   await Promise.allSettled(opening);
@@ -53,8 +53,8 @@ export async function startRoutes({ routes, secrets, rejected: path }: Config, h
   host.signal.throwIfAborted();
   host.atEnd(() =>
     Promise.all(
-      opened.map(async ({ device, courier, running }) => {
-        await courier.stop();
+      opened.map(async ({ device, sender, running }) => {
+        await sender.stop();
         await Promise.all([running.close(), device.close({ timeout: 0 })]);
       }),
     ),
@@ -67,13 +67,13 @@ function logLosses(device: Device, log: Logger): void {
   device.on('handlerError', ({ id, error }) => log.error({ id, reason: messageOf(error) }, 'Cannot read an event.'));
 }
 
-async function openRoute(route: Route, device: Device, courier: Courier): Promise<RunningRoute> {
+async function openRoute(route: Route, device: Device, sender: RouteSender): Promise<RunningRoute> {
   if (route.fromMqtt === undefined) {
-    const target = await openTarget(route, device.id, courier.log);
-    return { start: () => subscribe(route, device, courier, target), close: () => target.close() };
+    const target = await openTarget(route, device.id, sender.log);
+    return { start: () => subscribe(route, device, sender, target), close: () => target.close() };
   }
   const { FromMqtt } = await import('./mqtt/from-mqtt.js');
-  const source = new FromMqtt(route.fromMqtt, route.lease, device, courier);
+  const source = new FromMqtt(route.fromMqtt, route.lease, device, sender);
   return { start: async () => void source.run(), close: () => source.close() };
 }
 
@@ -88,14 +88,14 @@ async function openTarget({ webhook, email, toMqtt }: Route, deviceId: string, l
 function subscribe(
   { filter, threshold, lease }: Route,
   device: Device,
-  courier: Courier,
+  sender: RouteSender,
   target: Target,
 ): Promise<unknown> {
   assert(filter !== undefined);
   const handle = async (event: PublishedEvent): Promise<void> => {
     const { id, from, attributes } = event;
     const key = createHash('sha256').update(`${device.id} ${from} ${id}`).digest('hex').slice(0, 32);
-    const isDone = await courier.deliver(
+    const isDone = await sender.deliver(
       () => target.prepare(event, key),
       () => ({ key, id, from, attributes: toJson(attributes) }),
     );

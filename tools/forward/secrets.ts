@@ -4,7 +4,7 @@ import { invalid, messageOf } from '../../shared/base/errors.js';
 /** Hiding a shorter text would garble every message, and give it away by the gaps. */
 const SHORTEST_HIDDEN = 4;
 
-export interface Surroundings {
+export interface SecretSources {
   /** Where relative paths start. */
   readonly folder: string;
   readonly env: Readonly<Record<string, string | undefined>>;
@@ -15,7 +15,7 @@ export interface Surroundings {
 export class Secrets {
   readonly #known = new Set<string>();
 
-  constructor(private readonly surroundings: Surroundings) {}
+  constructor(private readonly sources: SecretSources) {}
 
   /** Takes the text itself, `{ env: NAME }` or `{ file: PATH }`. Errors continue a sentence about the key. */
   read(input: unknown): string {
@@ -32,7 +32,7 @@ export class Secrets {
 
   #find(input: unknown): string {
     if (typeof input === 'string') return input;
-    const { folder, env, readFile } = this.surroundings;
+    const { folder, env, readFile } = this.sources;
     const entries: [string, unknown][] = Object.entries(input ?? {});
     const [kind, name] = (entries.length === 1 ? entries[0] : undefined) ?? [];
     if (kind === 'env' && typeof name === 'string') {

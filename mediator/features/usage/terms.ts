@@ -1,8 +1,7 @@
-import { parseDuration } from '../../../shared/base/duration.js';
+import { DAY_MS, parseDuration } from '../../../shared/base/duration.js';
 import { invalid, quote } from '../../../shared/base/errors.js';
 
 const MINUTE_MS = 60_000;
-const DAY_MS = 86_400_000;
 /** Memory holds a few numbers for each period that is kept. */
 const MOST_PERIODS = 100_000;
 

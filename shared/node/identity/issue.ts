@@ -1,16 +1,16 @@
 // @peculiar/x509 refuses to load without this, so it comes first.
 import 'reflect-metadata';
-import * as x509 from '@peculiar/x509';
-import { generateKeyPairSync, randomBytes, webcrypto, X509Certificate, type KeyObject } from 'node:crypto';
+import { generateKeyPairSync, type KeyObject, randomBytes, webcrypto, X509Certificate } from 'node:crypto';
 import { appendFileSync, mkdirSync } from 'node:fs';
+import * as x509 from '@peculiar/x509';
+import { DAY_MS } from '../../base/duration.js';
 import { EsperantoError, invalid, quote, systemCodeOf } from '../../base/errors.js';
-import { MAX_CERTIFICATE_BYTES, verifyCertificate } from './certificates.js';
 import type { Identity, Revocation } from '../../base/identity.js';
+import { MAX_CERTIFICATE_BYTES, verifyCertificate } from './certificates.js';
 import { formatKeyFile, writeKeyFile } from './key-file.js';
-import { RealmFolder, realmFiles } from './realm-folder.js';
+import { realmFiles, RealmFolder } from './realm-folder.js';
 import { signRevocation } from './revocations.js';
 
-const DAY_MS = 86_400_000;
 const DEFAULT_VALID_MS = 365 * DAY_MS;
 const MAX_VALID_DAYS = 36_500;
 const MAX_ROLES = 16;

@@ -5,7 +5,7 @@ import { EsperantoError, messageOf, quote } from '../../../shared/base/errors.js
 import { paramsFromForeignJson, toJson } from '../../../shared/protocol/json/json-form.js';
 import { parseJson } from '../../../shared/protocol/json/json-text.js';
 import type { Params, Value } from '../../../shared/protocol/values/params.js';
-import type { Courier } from '../courier.js';
+import type { RouteSender } from '../route-sender.js';
 import { type Attempt, Failure } from '../target.js';
 import { brokerName, CAME_FROM, describeFault, FORWARDED, Session } from './session.js';
 import type { FromMqttSettings } from './settings.js';
@@ -70,14 +70,14 @@ export class FromMqtt {
     private readonly settings: FromMqttSettings,
     private readonly sessionMs: number,
     private readonly device: Device,
-    private readonly courier: Courier,
+    private readonly sender: RouteSender,
   ) {}
 
-  /** Stays subscribed until the courier stops. */
+  /** Stays subscribed until the sender stops. */
   async run(): Promise<void> {
-    const { courier, sessionMs, settings } = this;
+    const { sender, sessionMs, settings } = this;
     const properties = { sessionExpiryInterval: Math.ceil(sessionMs / 1000) };
-    for (let failures = 0; !courier.isStopping; failures++) {
+    for (let failures = 0; !sender.isStopping; failures++) {
       const session = (this.#session = new Session(settings, this.device.id, { clean: false, properties }));
       session.client.handleMessage = (packet, acknowledge) => void this.#take(packet, session, acknowledge);
       let subscribedAtMs = Infinity;
@@ -86,12 +86,12 @@ export class FromMqtt {
         // Retained messages come with the first subscription only, and keep their flag when they come live.
         await session.during(session.client.subscribeAsync(settings.topic.filter, { qos: 1, rh: 1, rap: true }));
         subscribedAtMs = performance.now();
-        courier.log.info({}, 'Subscribed at the broker.');
+        sender.log.info({}, 'Subscribed at the broker.');
         await session.during(new Promise(() => {}));
       } catch (thrown) {
         session.end();
         if (performance.now() - subscribedAtMs > STEADY_MS) failures = 0;
-        await courier.backOff(
+        await sender.backOff(
           new Failure('unavailable', `No subscription at the broker: ${describeFault(thrown)}.`),
           failures,
         );
@@ -126,7 +126,7 @@ export class FromMqtt {
   async #publishAfter(earlier: Taken | undefined, packet: IPublishPacket): Promise<boolean> {
     await earlier?.isSafe;
     const payload = Buffer.from(packet.payload);
-    return this.courier.deliver(
+    return this.sender.deliver(
       () => this.#prepare(packet, payload),
       () => ({ topic: packet.topic, payload: toJson(payload) }),
     );

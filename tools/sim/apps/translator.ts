@@ -41,8 +41,8 @@ export type AppSighting =
   | { readonly kind: 'app log'; readonly text: string };
 
 /** Anything that a device reports. */
-export type Witnessed = { readonly atMs: number; readonly device: string } & (Sighting | AppSighting);
-type Of<Kind extends Witnessed['kind']> = Witnessed & { readonly kind: Kind };
+export type DeviceObservation = { readonly atMs: number; readonly device: string } & (Sighting | AppSighting);
+type Of<Kind extends DeviceObservation['kind']> = DeviceObservation & { readonly kind: Kind };
 
 export type LogListener = (line: { readonly atMs: number; readonly device: string; readonly text: string }) => void;
 
@@ -73,7 +73,7 @@ export class AppTranslator {
     this.#log = log;
   }
 
-  witness(seen: Witnessed): void {
+  translate(seen: DeviceObservation): void {
     const { atMs, device } = seen;
     switch (seen.kind) {
       case 'app log':

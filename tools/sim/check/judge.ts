@@ -3,7 +3,7 @@ import { Arrived, NEVER, Told, type CallLedger, type Channel, type DeliveryLedge
 import { Reachability, type Paths } from './reachability.js';
 import type { Breach, Tally } from './verdict.js';
 
-export interface Hearing {
+export interface JudgeInput {
   readonly plan: Plan;
   readonly tally: Tally;
   /** When observation stopped. */
@@ -25,19 +25,19 @@ export function describeCall({ style, sender, address, app }: Flow, n: number): 
 
 /** Applies the promises to complete ledgers. */
 export class Judge {
-  readonly #hearing: Hearing;
+  readonly #input: JudgeInput;
   readonly #reachability: Reachability;
   readonly #faultsByTime: Plan['faults'];
 
-  constructor(hearing: Hearing) {
-    this.#hearing = hearing;
-    this.#reachability = new Reachability(hearing.plan);
-    this.#faultsByTime = hearing.plan.faults.toSorted((a, b) => a.fromMs - b.fromMs);
+  constructor(input: JudgeInput) {
+    this.#input = input;
+    this.#reachability = new Reachability(input.plan);
+    this.#faultsByTime = input.plan.faults.toSorted((a, b) => a.fromMs - b.fromMs);
   }
 
   /** What each caller was told, and when. */
   judgeCalls(calls: CallLedger): void {
-    const { tally, endMs, toleranceMs } = this.#hearing;
+    const { tally, endMs, toleranceMs } = this.#input;
     const deliveries = [...calls.deliveries.values()];
     for (let n = 0; n < calls.count; n++) {
       const hasRun = deliveries.some(({ startedAtMs }) => startedAtMs.get(n) !== NEVER);
@@ -64,7 +64,7 @@ export class Judge {
 
   /** What reached one receiver, and when. */
   judgeChannel(channel: Channel): void {
-    const { tally, endMs, readyAtMs } = this.#hearing;
+    const { tally, endMs, readyAtMs } = this.#input;
     const paths = this.#reachability.between(channel.sender, channel.receiver);
     // A subscription made during the run may have met an outage on its way to the other mediators.
     const registeredAtMs = readyAtMs.get(channel.receiver) ?? NEVER;
@@ -122,7 +122,7 @@ export class Judge {
   /** The stretch of time in which the receiver should start a call, if there is one. */
   #openTimeFor({ openTimes, subscribed }: Channel, paths: Paths, sentAtMs: number, readyMs: number): Span | undefined {
     if (openTimes === undefined) return ALWAYS;
-    if (!subscribed) return firstEndingAfter(openTimes, readyMs + this.#hearing.plan.graceMs);
+    if (!subscribed) return firstEndingAfter(openTimes, readyMs + this.#input.plan.graceMs);
     const open = firstEndingAfter(openTimes, sentAtMs);
     return open !== undefined && paths.fromStores.dueAtMs(open.fromMs) <= sentAtMs ? open : undefined;
   }
@@ -131,7 +131,7 @@ export class Judge {
   #firstChanceMs(device: string, dueAtMs: number): number {
     let atMs = dueAtMs;
     for (const { host, hindrance, fromMs, toMs } of this.#faultsByTime) {
-      if (host !== device || fromMs > atMs + this.#hearing.toleranceMs || toMs < dueAtMs) continue;
+      if (host !== device || fromMs > atMs + this.#input.toleranceMs || toMs < dueAtMs) continue;
       if (hindrance.kind === 'suspend') atMs = Math.max(atMs, toMs);
       else if (hindrance.kind === 'throttle') atMs += hindrance.periodMs;
     }
@@ -139,7 +139,7 @@ export class Judge {
   }
 
   #judgeStart(ledger: DeliveryLedger, n: number): void {
-    const { tally, toleranceMs } = this.#hearing;
+    const { tally, toleranceMs } = this.#input;
     const [sentAtMs, startedAtMs] = [ledger.calls.sentAtMs.get(n), ledger.startedAtMs.get(n)];
     tally.latency(startedAtMs - sentAtMs);
     const overdueMs = startedAtMs - sentAtMs - ledger.calls.flow.leaseMs;
@@ -188,7 +188,7 @@ export class Judge {
       (ledger.calls.told.get(n) & Told.success && ledger.calls.endedAtMs.get(n) <= window.fromMs) ||
       (storedAhead.sinceMs <= window.fromMs && storedAhead.untilMs > readyMs);
     if (isOrFollowsStored) return;
-    this.#hearing.tally.counts.localCalls++;
+    this.#input.tally.counts.localCalls++;
     if (startedAtMs > dueAtMs) {
       this.#breach('stalledLocally', ledger, n, `had not started by ${seconds(dueAtMs)}, within one working domain`);
     }
@@ -196,7 +196,7 @@ export class Judge {
 
   #breach(breach: Breach, { calls, channel }: DeliveryLedger, n: number, what: string): void {
     const sent = `sent at ${seconds(calls.sentAtMs.get(n))} for ${channel.receiver}`;
-    this.#hearing.tally.breach(
+    this.#input.tally.breach(
       breach,
       `${describeCall(calls.flow, n)}, ${sent}, ${what}`,
       calls.idOf(n),

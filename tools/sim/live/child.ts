@@ -1,11 +1,11 @@
 import { fork, type ChildProcess } from 'node:child_process';
 import { fileURLToPath } from 'node:url';
 import { EsperantoError } from '../../../shared/base/errors.js';
-import type { Witnessed } from '../apps/translator.js';
+import type { DeviceObservation } from '../apps/translator.js';
 import type { Order, Ports, Report } from './messages.js';
 
 export interface ChildObserver {
-  observe(seen: Witnessed): void;
+  observe(seen: DeviceObservation): void;
   fail(cause: unknown): void;
 }
 

@@ -4,22 +4,22 @@ import { systemClock } from '../../../shared/node/platform.js';
 import { catchRejections } from '../apps/failures.js';
 import { loadApps } from '../apps/app.js';
 import { tapWrites } from '../apps/watched-calls.js';
-import type { Witnessed } from '../apps/translator.js';
-import { Actor } from '../play/actor.js';
-import type { Wings } from '../apps/run-app.js';
+import type { DeviceObservation } from '../apps/translator.js';
+import { DeviceDriver } from '../run/device-driver.js';
+import type { DeviceHost } from '../apps/run-app.js';
 import { machineNowMs, obey, report, reportFailure, type Routes } from './messages.js';
 
 const BATCH_MS = 20;
 
-let actors: Actor[] = [];
+let drivers: DeviceDriver[] = [];
 let beganAtMs = Infinity;
-const unreported: Witnessed[] = [];
+const unreported: DeviceObservation[] = [];
 
 function flush(): void {
   report({ kind: 'observed', observations: unreported.splice(0) });
 }
 
-function wingsFor(routes: Routes, apps: Wings['apps']): Wings {
+function deviceHostFor(routes: Routes, apps: DeviceHost['apps']): DeviceHost {
   return {
     apps,
     now: () => Math.max(0, machineNowMs() - beganAtMs),
@@ -35,16 +35,16 @@ function wingsFor(routes: Routes, apps: Wings['apps']): Wings {
 
 obey(async (order) => {
   if (order.kind === 'prepare') {
-    const apps = await loadApps(order.parts.map(({ part }) => part));
+    const apps = await loadApps(order.devices.map(({ work }) => work));
     catchRejections(
-      order.parts.flatMap(({ part }) => part.app ?? []),
+      order.devices.flatMap(({ work }) => work.app ?? []),
       reportFailure,
     );
-    actors = order.parts.map(({ part, routes }) => new Actor(part, wingsFor(routes, apps)));
-    await Promise.all(actors.map((actor) => actor.prepare()));
+    drivers = order.devices.map(({ work, routes }) => new DeviceDriver(work, deviceHostFor(routes, apps)));
+    await Promise.all(drivers.map((driver) => driver.prepare()));
   } else if (order.kind === 'begin') {
     beganAtMs = order.beganAtMs;
-    for (const actor of actors) actor.begin();
+    for (const driver of drivers) driver.begin();
   } else flush();
   return undefined;
 });

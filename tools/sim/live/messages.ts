@@ -1,8 +1,8 @@
 import type { Endpoint } from '../../../shared/base/endpoint.js';
 import { EsperantoError, messageOf } from '../../../shared/base/errors.js';
-import type { Witnessed } from '../apps/translator.js';
+import type { DeviceObservation } from '../apps/translator.js';
 import type { Ties } from '../graph.js';
-import type { Part } from '../plan.js';
+import type { DeviceWork } from '../plan.js';
 
 /** Where a mediator listens: for devices, and for other mediators. */
 export interface Ports {
@@ -15,7 +15,7 @@ export type Order =
   | { readonly kind: 'listen'; readonly data: string; readonly ports: Ports }
   /** `routes` gives the relay through which to dial each domain. */
   | { readonly kind: 'mediate'; readonly domain: string; readonly ties: Ties; readonly routes: Routes }
-  | { readonly kind: 'prepare'; readonly parts: readonly { readonly part: Part; readonly routes: Routes }[] }
+  | { readonly kind: 'prepare'; readonly devices: readonly { readonly work: DeviceWork; readonly routes: Routes }[] }
   | { readonly kind: 'begin'; readonly beganAtMs: number }
   | { readonly kind: 'flush' };
 
@@ -24,7 +24,7 @@ export type Routes = ReadonlyMap<string, string>;
 /** From a child to the parent. Each order is answered by one `done`. */
 export type Report =
   | { readonly kind: 'done'; readonly ports?: Ports }
-  | { readonly kind: 'observed'; readonly observations: readonly Witnessed[] }
+  | { readonly kind: 'observed'; readonly observations: readonly DeviceObservation[] }
   | { readonly kind: 'failed'; readonly message: string; readonly code?: string };
 
 /** A monotonic time on which all processes of this machine agree. */

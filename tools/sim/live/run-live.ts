@@ -4,13 +4,20 @@ import { join } from 'node:path';
 import { formatEndpoint } from '../../../shared/base/endpoint.js';
 import { EsperantoError } from '../../../shared/base/errors.js';
 import { systemClock } from '../../../shared/node/platform.js';
-import type { Witnessed } from '../apps/translator.js';
+import type { DeviceObservation } from '../apps/translator.js';
 import { Checker } from '../check/checker.js';
 import type { Verdict } from '../check/verdict.js';
 import type { TiedDomain, Ties } from '../graph.js';
 import { DEFAULT_ACCESS, type LinkQuality } from '../link-quality.js';
-import { type Part, partsOf, type Plan } from '../plan.js';
-import { direct, meshingMs, type RunOptions, setFirstLinks, type Stage, witnessFor } from '../play/run.js';
+import { type DeviceWork, workOfDevices, type Plan } from '../plan.js';
+import {
+  runSchedule,
+  meshingMs,
+  type RunOptions,
+  setFirstLinks,
+  type FaultControls,
+  observerFor,
+} from '../run/schedule.js';
 import { seededRandom } from '../seeded-random.js';
 import { Child, type ChildObserver } from './child.js';
 import { machineNowMs, type Ports, type Routes } from './messages.js';
@@ -114,9 +121,9 @@ function needsVirtualTime({ faults, outages, domains, devices }: Plan): boolean 
   );
 }
 
-class LiveRun implements Stage, ChildObserver {
+class LiveRun implements FaultControls, ChildObserver {
   readonly #plan: Plan;
-  readonly #witness: (seen: Witnessed) => void;
+  readonly #observeDevice: (seen: DeviceObservation) => void;
   readonly #checker: Checker;
   readonly #sites = new Map<string, Site>();
   readonly #troupes: Child[] = [];
@@ -129,18 +136,18 @@ class LiveRun implements Stage, ChildObserver {
   constructor(plan: Plan, options: RunOptions) {
     this.#plan = plan;
     this.#checker = new Checker(plan, options.onBreach);
-    this.#witness = witnessFor(plan, this.#checker, options);
+    this.#observeDevice = observerFor(plan, this.#checker, options);
   }
 
   async play(data: string): Promise<Verdict> {
     await this.#startMediators(data);
     await this.#startDevices();
     const beganAtMs = (this.#beganAtMs = machineNowMs());
-    await this.#all(this.#troupes.map((troupe) => troupe.order({ kind: 'begin', beganAtMs })));
-    await direct(this.#plan, this, this.#checker);
+    await this.#all(this.#troupes.map((child) => child.order({ kind: 'begin', beganAtMs })));
+    await runSchedule(this.#plan, this, this.#checker);
     await this.#sleep(LINGER_MS);
     const endMs = this.now();
-    await this.#all(this.#troupes.map((troupe) => troupe.order({ kind: 'flush' })));
+    await this.#all(this.#troupes.map((child) => child.order({ kind: 'flush' })));
     return this.#checker.verdict(endMs, TOLERANCE_MS);
   }
 
@@ -148,12 +155,12 @@ class LiveRun implements Stage, ChildObserver {
     // What the processes see while they are being killed is no part of the run.
     this.#failure ??= { cause: undefined };
     const sites = [...this.#sites.values()];
-    await Promise.all([...this.#troupes.map((troupe) => troupe.kill()), ...sites.map((site) => site.crash())]);
+    await Promise.all([...this.#troupes.map((child) => child.kill()), ...sites.map((site) => site.crash())]);
     await Promise.all([...this.#relays.values()].map((relay) => relay.close()));
   }
 
-  observe(seen: Witnessed): void {
-    if (this.#failure === undefined) this.#witness(seen);
+  observe(seen: DeviceObservation): void {
+    if (this.#failure === undefined) this.#observeDevice(seen);
   }
 
   fail(cause: unknown): void {
@@ -212,18 +219,22 @@ class LiveRun implements Stage, ChildObserver {
   }
 
   async #startDevices(): Promise<void> {
-    const cast: { part: Part; routes: Routes }[] = [];
-    for (const part of partsOf(this.#plan)) cast.push({ part, routes: await this.#startAccessRelays(part) });
+    const assignments: { work: DeviceWork; routes: Routes }[] = [];
+    for (const work of workOfDevices(this.#plan))
+      assignments.push({ work, routes: await this.#startAccessRelays(work) });
     setFirstLinks(this.#plan, this);
-    const prepared = cast.slice(0, DEVICE_PROCESSES).map(({ part }, place) => {
-      const troupe = new Child('devices-child', `the device ${part.id}`, this);
-      this.#troupes.push(troupe);
-      return troupe.order({ kind: 'prepare', parts: cast.filter((_, index) => index % DEVICE_PROCESSES === place) });
+    const prepared = assignments.slice(0, DEVICE_PROCESSES).map(({ work }, place) => {
+      const child = new Child('devices-child', `the device ${work.id}`, this);
+      this.#troupes.push(child);
+      return child.order({
+        kind: 'prepare',
+        devices: assignments.filter((_, index) => index % DEVICE_PROCESSES === place),
+      });
     });
     await this.#all(prepared);
   }
 
-  async #startAccessRelays({ id, stays }: Part): Promise<Routes> {
+  async #startAccessRelays({ id, stays }: DeviceWork): Promise<Routes> {
     const routes = new Map<string, string>();
     for (const { name, access } of this.#plan.domains) {
       const site = this.#sites.get(name);

@@ -1,7 +1,7 @@
 import type { Ending } from '../check/trace.js';
 import type { Breach } from '../check/verdict.js';
 import type { Workload } from './figures.js';
-import type { Journey } from './hop-log.js';
+import type { CallHops } from './hop-log.js';
 
 /** Its multiples fill the space between 0 and 1 more evenly than those of any other number. */
 const GOLDEN_RATIO = (Math.sqrt(5) - 1) / 2;
@@ -34,7 +34,7 @@ export class Call {
   readonly answers: Sighted[] = [];
   readonly breaches: { readonly breach: Breach; readonly text: string; readonly receiver: string | undefined }[] = [];
   ended: { readonly atMs: number; readonly ending: Ending } | undefined;
-  journey: Journey | undefined;
+  journey: CallHops | undefined;
   /** Until its last handler started, or -1. */
   latencyMs = -1;
   hasCrossed = false;

@@ -5,7 +5,7 @@ import type { DiskWatcher } from '../virtual/disk.js';
 import { REPORT_LIMITS } from './data.js';
 
 /** Something that happened to a call's tuple, or to a reply, at one host. */
-export interface Happening {
+export interface HopEvent {
   readonly kind: 'sent' | 'receipt' | 'stored' | 'expired';
   readonly atMs: number;
   readonly host: string;
@@ -22,13 +22,13 @@ export interface Happening {
 export const COMMON_LEG = '';
 
 export interface Leg {
-  readonly happenings: Happening[];
+  readonly events: HopEvent[];
   /** How many were left out of the middle. */
   omitted: number;
 }
 
 /** The recorded hops of one call. */
-export class Journey {
+export class CallHops {
   /** By receiver. */
   readonly legs = new Map<string, Leg>();
   readonly tupleIds: string[] = [];
@@ -36,7 +36,7 @@ export class Journey {
 }
 
 interface Followed {
-  readonly journey: Journey;
+  readonly journey: CallHops;
   /** Set if the tuple is a reply. */
   readonly repliedBy: string | undefined;
 }
@@ -44,7 +44,7 @@ interface Followed {
 export interface HopLogOwner {
   now(): number;
   /** The journey of the call that a device is making at this instant, if it is to be recorded. */
-  claim(device: string): Journey | undefined;
+  claim(device: string): CallHops | undefined;
   outbox(device: string, size: () => number): void;
 }
 
@@ -81,9 +81,9 @@ export class HopLog {
     };
   }
 
-  forget(journey: Journey): void {
+  forget(journey: CallHops): void {
     for (const id of journey.tupleIds) this.#followed.delete(id);
-    for (const { happenings } of journey.legs.values()) this.#held -= happenings.length;
+    for (const { events } of journey.legs.values()) this.#held -= events.length;
     journey.legs.clear();
   }
 
@@ -118,7 +118,7 @@ export class HopLog {
         if (followed === undefined) return;
         const peer = peerOf();
         const leg = followed.journey.legs.get(legOf(followed, isDevice(host) ? host : mailbox));
-        const transfer = leg?.happenings.findLast(
+        const transfer = leg?.events.findLast(
           (sent) =>
             sent.kind === 'sent' &&
             sent.number === number &&
@@ -143,7 +143,7 @@ export class HopLog {
   #add(
     followed: Followed,
     receiver: string,
-    kind: Happening['kind'],
+    kind: HopEvent['kind'],
     host: string,
     peer?: string,
     number = 0,
@@ -153,12 +153,12 @@ export class HopLog {
     const { legs } = followed.journey;
     const name = legOf(followed, receiver);
     let leg = legs.get(name);
-    if (leg === undefined) legs.set(name, (leg = { happenings: [], omitted: 0 }));
+    if (leg === undefined) legs.set(name, (leg = { events: [], omitted: 0 }));
     const [atMs, isReply] = [this.#owner.now(), followed.repliedBy !== undefined];
-    leg.happenings.push({ kind, atMs, host, isReply, peer, number, isWithdrawal, arrivedAtMs: undefined, outcome });
-    if (leg.happenings.length <= REPORT_LIMITS.steps) return void this.#held++;
+    leg.events.push({ kind, atMs, host, isReply, peer, number, isWithdrawal, arrivedAtMs: undefined, outcome });
+    if (leg.events.length <= REPORT_LIMITS.steps) return void this.#held++;
     // How it began and how it ended say more than the resends between.
-    leg.happenings.splice(REPORT_LIMITS.steps / 2, 1);
+    leg.events.splice(REPORT_LIMITS.steps / 2, 1);
     leg.omitted++;
   }
 }

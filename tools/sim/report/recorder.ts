@@ -4,12 +4,12 @@ import type { Plan } from '../plan.js';
 import { LABELS } from '../summary.js';
 import type { RunView, RunWatcher } from '../virtual/watcher.js';
 import { BacklogMeter } from './backlog.js';
-import { CallBook } from './call-book.js';
+import { CallLog } from './call-log.js';
 import type { PromiseResult, Report } from './data.js';
 import { Figures } from './figures.js';
 import { HopLog } from './hop-log.js';
 import { tell } from './story.js';
-import { clip, Whereabouts } from './whereabouts.js';
+import { clip, HostHistory } from './host-history.js';
 
 /** Gathers what a report shows while a plan is played. It only looks on, so the run is the same without it. */
 export class Recorder {
@@ -18,9 +18,9 @@ export class Recorder {
   readonly #plan: Plan;
   readonly #domains: readonly string[];
   readonly #figures: Figures;
-  readonly #whereabouts: Whereabouts;
+  readonly #hostHistory: HostHistory;
   readonly #backlog: BacklogMeter;
-  readonly #calls: CallBook;
+  readonly #calls: CallLog;
   #run: RunView | undefined;
 
   constructor(plan: Plan) {
@@ -33,9 +33,9 @@ export class Recorder {
     this.#plan = plan;
     this.#domains = plan.domains.map(({ name }) => name);
     this.#figures = new Figures(plan.durationMs);
-    this.#whereabouts = new Whereabouts(plan);
+    this.#hostHistory = new HostHistory(plan);
     this.#backlog = new BacklogMeter(this.#domains, plan.durationMs);
-    this.#calls = new CallBook(plan, this.#figures, this.#whereabouts, hops);
+    this.#calls = new CallLog(plan, this.#figures, this.#hostHistory, hops);
     this.watcher = {
       tapOn: (host) => hops.tapOn(host),
       diskOf: (domain) => hops.diskOf(domain),
@@ -45,7 +45,7 @@ export class Recorder {
 
   observe(seen: Observation): void {
     if (seen.kind === 'status')
-      this.#whereabouts.status(seen.device, seen.state === 'connected' ? seen.domain : undefined, seen.atMs);
+      this.#hostHistory.status(seen.device, seen.state === 'connected' ? seen.domain : undefined, seen.atMs);
     else if (seen.kind === 'flow') this.#calls.open(seen.flow, seen.calls);
     else if ('flow' in seen) this.#calls.observe(seen);
   }
@@ -60,7 +60,7 @@ export class Recorder {
     const { sent, ran, failed, undeliverable, handovers } = verdict.counts;
     const endMs = Math.max(durationMs, this.#calls.lastActivityMs);
     const live = this.#run === undefined;
-    const stories = this.#calls.chosen().map((call) => tell(call, this.#whereabouts));
+    const stories = this.#calls.chosen().map((call) => tell(call, this.#hostHistory));
     return {
       scenario,
       seed,
@@ -75,8 +75,8 @@ export class Recorder {
       expectations: verdict.expectations,
       totals: { sent, ran, failed, undeliverable, handovers, crossed: this.#calls.crossedCount },
       latency: verdict.latencyMs ?? null,
-      sites: this.#domains.map((domain) => ({ domain, troubles: clip(this.#whereabouts.troublesOf(domain), endMs) })),
-      tracks: this.#whereabouts.tracks(endMs),
+      sites: this.#domains.map((domain) => ({ domain, troubles: clip(this.#hostHistory.troublesOf(domain), endMs) })),
+      tracks: this.#hostHistory.tracks(endMs),
       periodMs: this.#figures.periodMs,
       latencies: this.#figures.latencies(),
       backlog: live ? null : this.#backlog.until(endMs),

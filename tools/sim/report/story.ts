@@ -1,8 +1,8 @@
 import { Outcome } from '../../../shared/protocol/gen/pdu_pb.js';
 import type { Call } from './call.js';
 import { type Arrow, type CallStory, type Mark, type Note, REPORT_LIMITS, type Step, type Way } from './data.js';
-import { COMMON_LEG, type Happening, isDevice } from './hop-log.js';
-import type { Whereabouts } from './whereabouts.js';
+import { COMMON_LEG, type HopEvent, isDevice } from './hop-log.js';
+import type { HostHistory } from './host-history.js';
 
 const RECEIPTS: Readonly<Record<Outcome, string>> = {
   [Outcome.UNSPECIFIED]: 'receipt',
@@ -22,7 +22,7 @@ const MESSAGE_CHARACTERS = 500;
 const NOTES_OF_HOST = 12;
 
 /** Puts what was recorded of a call into words, for a sequence diagram. */
-export function tell(call: Call, whereabouts: Whereabouts): CallStory {
+export function tell(call: Call, hostHistory: HostHistory): CallStory {
   const { series, n, sentAtMs, latencyMs, breaches, journey } = call;
   const marks: [Mark, boolean][] = [
     ['broke', breaches.length > 0],
@@ -43,7 +43,7 @@ export function tell(call: Call, whereabouts: Whereabouts): CallStory {
     breaches: breaches.map(({ text }) => text.slice(0, MESSAGE_CHARACTERS)),
     receiverCount: receivers.length,
     hasHops: journey !== undefined,
-    ways: receivers.slice(0, REPORT_LIMITS.receivers).map((receiver) => wayTo(receiver, call, whereabouts)),
+    ways: receivers.slice(0, REPORT_LIMITS.receivers).map((receiver) => wayTo(receiver, call, hostHistory)),
   };
 }
 
@@ -67,10 +67,10 @@ function outcomeOf(call: Call): string {
   return call.answers.length > 0 ? 'It ran once, and was answered.' : 'It ran once.';
 }
 
-function wayTo(receiver: string, call: Call, whereabouts: Whereabouts): Way {
+function wayTo(receiver: string, call: Call, hostHistory: HostHistory): Way {
   const { sender } = call.series;
   const legs = [COMMON_LEG, receiver].flatMap((name) => call.journey?.legs.get(name) ?? []);
-  const happenings = legs.flatMap((leg) => leg.happenings).sort((a, b) => a.atMs - b.atMs);
+  const events = legs.flatMap((leg) => leg.events).sort((a, b) => a.atMs - b.atMs);
   const application = (at: string, atMs: number, label: string): Note => ({ kind: 'application', at, atMs, label });
   const here = ({ receiver: other }: { receiver: string }): boolean => other === receiver;
   const { ended } = call;
@@ -82,29 +82,27 @@ function wayTo(receiver: string, call: Call, whereabouts: Whereabouts): Way {
     application(sender, call.sentAtMs, 'makes the call'),
     ...call.starts.filter(here).map(({ atMs }) => application(receiver, atMs, 'handler starts')),
     ...answers.map(({ atMs }) => application(sender, atMs, 'has the answer')),
-    ...happenings.map((happening, index) =>
-      stepOf(happening, happenings.slice(0, index), sender, receiver, whereabouts),
-    ),
-    ...legs.flatMap(({ happenings: kept, omitted }): Note[] => {
+    ...events.map((event, index) => stepOf(event, events.slice(0, index), sender, receiver, hostHistory)),
+    ...legs.flatMap(({ events: kept, omitted }): Note[] => {
       const atMs = kept[REPORT_LIMITS.steps / 2 - 1]?.atMs ?? 0;
       return omitted === 0 ? [] : [{ kind: 'omission', at: sender, atMs, label: `${omitted} steps left out` }];
     }),
     ...(ended === undefined ? [] : [application(sender, ended.atMs, ending)]),
   ];
   const endMs = Math.max(...own.map(({ atMs }) => atMs));
-  const hosts = new Set([sender, receiver, ...happenings.flatMap(({ host, peer }) => [host, peer ?? host])]);
-  const setting = [...hosts].flatMap((host) => settingOf(host, call.sentAtMs, endMs, whereabouts));
+  const hosts = new Set([sender, receiver, ...events.flatMap(({ host, peer }) => [host, peer ?? host])]);
+  const setting = [...hosts].flatMap((host) => settingOf(host, call.sentAtMs, endMs, hostHistory));
   return { receiver, steps: [...setting, ...own].sort((a, b) => a.atMs - b.atMs) };
 }
 
 function stepOf(
-  happening: Happening,
-  before: readonly Happening[],
+  event: HopEvent,
+  before: readonly HopEvent[],
   sender: string,
   receiver: string,
-  whereabouts: Whereabouts,
+  hostHistory: HostHistory,
 ): Step {
-  const { kind, atMs, host, peer, isReply, arrivedAtMs, outcome = Outcome.UNSPECIFIED } = happening;
+  const { kind, atMs, host, peer, isReply, arrivedAtMs, outcome = Outcome.UNSPECIFIED } = event;
   if (kind === 'stored') return { kind: 'disk', at: host, atMs, label: isReply ? 'stores the reply' : 'stores it' };
   if (kind === 'expired') return { kind: 'trouble', at: host, atMs, label: 'its lease runs out' };
   if (kind === 'receipt') return { kind: 'receipt', from: peer ?? host, to: host, atMs, label: RECEIPTS[outcome] };
@@ -116,7 +114,7 @@ function stepOf(
     to: peer ?? null,
     tookMs: arrivedAtMs === undefined ? null : arrivedAtMs - atMs,
   };
-  if (happening.isWithdrawal) return { ...arrow, label: 'withdraws' };
+  if (event.isWithdrawal) return { ...arrow, label: 'withdraws' };
   const isAgain = earlier.some((other) => other.host === host && (isDevice(host) || other.peer === peer));
   const verb = isDevice(host)
     ? isReply
@@ -124,30 +122,30 @@ function stepOf(
       : 'sends'
     : peer === undefined || isDevice(peer)
       ? 'delivers'
-      : wasHost(host, isReply ? sender : receiver, earlier, whereabouts)
+      : wasHost(host, isReply ? sender : receiver, earlier, hostHistory)
         ? 'hands over'
         : 'forwards';
   return { ...arrow, label: isAgain ? `${verb} again` : verb };
 }
 
 /** Whether a mediator held the tuple as its addressee's host, and not as a station on the way there. */
-function wasHost(domain: string, addressee: string, earlier: readonly Happening[], whereabouts: Whereabouts): boolean {
+function wasHost(domain: string, addressee: string, earlier: readonly HopEvent[], hostHistory: HostHistory): boolean {
   if (earlier.some(({ host, peer }) => host === domain && peer === addressee)) return true;
   const arrivedAtMs = earlier.find((sent) => sent.peer === domain && sent.arrivedAtMs !== undefined)?.arrivedAtMs ?? 0;
-  return whereabouts.connectionsOf(addressee).findLast(({ fromMs }) => fromMs <= arrivedAtMs)?.domain === domain;
+  return hostHistory.connectionsOf(addressee).findLast(({ fromMs }) => fromMs <= arrivedAtMs)?.domain === domain;
 }
 
 /** What befell a host while the call was under way. */
-function settingOf(at: string, fromMs: number, toMs: number, whereabouts: Whereabouts): Note[] {
+function settingOf(at: string, fromMs: number, toMs: number, hostHistory: HostHistory): Note[] {
   const isDuring = ({ atMs }: Note): boolean => atMs >= fromMs && atMs <= toMs;
-  const connections = whereabouts.connectionsOf(at).filter((period) => period.toMs >= fromMs && period.fromMs <= toMs);
+  const connections = hostHistory.connectionsOf(at).filter((period) => period.toMs >= fromMs && period.fromMs <= toMs);
   const moves = connections.flatMap(({ domain, ...period }, index): Note[] => [
     ...(period.fromMs > 0 ? [{ kind: 'move' as const, at, atMs: period.fromMs, label: `connects in ${domain}` }] : []),
     ...(connections[index + 1]?.fromMs === period.toMs
       ? []
       : [{ kind: 'move' as const, at, atMs: period.toMs, label: `disconnects from ${domain}` }]),
   ]);
-  const troubles = whereabouts.troublesOf(at).flatMap(({ label, relief, ...period }): Note[] => {
+  const troubles = hostHistory.troublesOf(at).flatMap(({ label, relief, ...period }): Note[] => {
     if (period.toMs < fromMs || period.fromMs > toMs) return [];
     const begins: Note = { kind: 'trouble', at, atMs: Math.max(fromMs, period.fromMs), label };
     return period.toMs > period.fromMs ? [begins, { kind: 'move', at, atMs: period.toMs, label: relief }] : [begins];

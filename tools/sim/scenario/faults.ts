@@ -1,7 +1,7 @@
 import { Mistake, type KeyPath } from '../../../shared/node/yaml-file.js';
 import type { Hindrance, PlannedFault } from '../plan.js';
 import { EVERYONE } from '../virtual/topology.js';
-import type { Cast } from './cast.js';
+import type { NamedDevices } from './named-devices.js';
 import { SCENARIO_LIMITS as LIMITS } from './fields.js';
 import { changesOf } from './geography.js';
 import type { Scenario } from './schema.js';
@@ -11,16 +11,16 @@ type FaultEntry = Scenario['faults'][number];
 const INSTANT: readonly FaultEntry['kind'][] = ['readdress', 'rebind', 'clock-ahead', 'clock-back'];
 const MEASURED: readonly FaultEntry['kind'][] = ['throttle', 'disk-slow', 'clock-ahead', 'clock-back'];
 
-export function faultsOf(scenario: Scenario, cast: Cast): PlannedFault[] {
+export function faultsOf(scenario: Scenario, namedDevices: NamedDevices): PlannedFault[] {
   const faults: PlannedFault[] = [];
   for (const [index, entry] of scenario.faults.entries()) {
     const path = ['faults', index];
     checkKeys(entry, path);
-    const fromMs = cast.moment(entry.at, [...path, 'at']);
+    const fromMs = namedDevices.moment(entry.at, [...path, 'at']);
     const span = { fromMs, toMs: Math.min(fromMs + (entry.for ?? 1), scenario.duration) };
-    const devices = cast.members(entry.device ?? [], [...path, 'device']);
+    const devices = namedDevices.members(entry.device ?? [], [...path, 'device']);
     const domains = (entry.mediator ?? []).map((name, place) =>
-      cast.geography.domain(name, [...path, 'mediator', place]),
+      namedDevices.geography.domain(name, [...path, 'mediator', place]),
     );
     for (const host of [...devices, ...domains]) faults.push({ host, hindrance: hindranceOf(entry), ...span });
     if (faults.length > LIMITS.outages)

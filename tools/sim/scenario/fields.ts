@@ -1,7 +1,5 @@
-import { formatDuration } from '../../../shared/base/duration.js';
+import { DAY_MS, formatDuration } from '../../../shared/base/duration.js';
 import { type Field, millisecondsIn, scalar } from '../../../shared/node/yaml-fields.js';
-
-const DAY_MS = 86_400_000;
 
 export const SCENARIO_LIMITS = {
   fileBytes: 1024 * 1024,

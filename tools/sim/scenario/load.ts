@@ -22,13 +22,13 @@ import {
   union,
 } from '../plan.js';
 import { seededRandom } from '../seeded-random.js';
-import { Cast, type Source } from './cast.js';
+import { NamedDevices, type Source } from './named-devices.js';
 import { faultsOf } from './faults.js';
 import { SCENARIO_LIMITS as LIMITS } from './fields.js';
 import { checkTies, linkFinder, qualityOf } from './geography.js';
 import { type Scenario, scenarioSchema } from './schema.js';
 
-function expectationsOf(scenario: Scenario, cast: Cast): Expectation[] {
+function expectationsOf(scenario: Scenario, namedDevices: NamedDevices): Expectation[] {
   return scenario.expect.map((entry, index) => {
     const path = ['expect', index];
     const [measure, second] = MEASURES.filter((name) => entry[name] !== undefined);
@@ -57,8 +57,8 @@ function expectationsOf(scenario: Scenario, cast: Cast): Expectation[] {
       measure,
       bound,
       percentile,
-      senders: from && cast.members(from, [...path, 'from']),
-      receivers: to && cast.members(to, [...path, 'to']),
+      senders: from && namedDevices.members(from, [...path, 'from']),
+      receivers: to && namedDevices.members(to, [...path, 'to']),
       methods: method,
       styles: style,
     };
@@ -75,13 +75,13 @@ const GRACE_CROSSINGS = 40;
 
 /** Makes every choice that a scenario leaves open. Throws a `Mistake` where its parts do not fit together. */
 function expandScenario(scenario: Scenario, source: Source): Plan {
-  const cast = new Cast(scenario, source);
-  if (scenario.workload.length === 0 && cast.devices.every(({ app }) => app === undefined)) {
+  const namedDevices = new NamedDevices(scenario, source);
+  if (scenario.workload.length === 0 && namedDevices.devices.every(({ app }) => app === undefined)) {
     throw new Mistake(['workload'], 'is missing, and no device has an app. Give one or the other.');
   }
-  checkTies(cast.geography);
+  checkTies(namedDevices.geography);
   const backbone = qualityOf(scenario.links?.backbone, DEFAULT_BACKBONE);
-  const { domains, areas } = cast.geography;
+  const { domains, areas } = namedDevices.geography;
   const links = [...domains.map(({ access }) => access), ...areas.flatMap(({ link }) => link ?? [])];
   const hops = diameterOf(domains);
   return {
@@ -90,11 +90,11 @@ function expandScenario(scenario: Scenario, source: Source): Plan {
     graceMs: scenario.grace ?? Math.max(...links.map((link) => graceFor(link, backbone, hops))),
     domains,
     backbone,
-    devices: cast.devices,
-    outages: outagesOf(scenario, cast),
-    faults: faultsOf(scenario, cast),
-    flows: flowsOf(scenario, cast),
-    expectations: expectationsOf(scenario, cast),
+    devices: namedDevices.devices,
+    outages: outagesOf(scenario, namedDevices),
+    faults: faultsOf(scenario, namedDevices),
+    flows: flowsOf(scenario, namedDevices),
+    expectations: expectationsOf(scenario, namedDevices),
   };
 }
 
@@ -105,15 +105,15 @@ function graceFor(access: LinkQuality, backbone: LinkQuality, hops: number): num
   return 1000 * Math.ceil((BASE_GRACE_MS + GRACE_CROSSINGS * crossingMs) / intact ** 4 / 1000);
 }
 
-function outagesOf(scenario: Scenario, cast: Cast): Outage[] {
+function outagesOf(scenario: Scenario, namedDevices: NamedDevices): Outage[] {
   const bySubject = new Map<string, Outage[]>();
   const note = (subject: string, outage: Outage): void => {
     const same = bySubject.get(subject) ?? [];
     bySubject.set(subject, same);
     same.push(outage);
   };
-  const darkAreas = new Map<string, Span[]>(cast.geography.areas.map(({ name }) => [name, []]));
-  const findLink = linkFinder(cast.geography.domains);
+  const darkAreas = new Map<string, Span[]>(namedDevices.geography.areas.map(({ name }) => [name, []]));
+  const findLink = linkFinder(namedDevices.geography.domains);
   let count = 0;
   for (const [index, { device, mediator, partition, link, area, at, for: length, by }] of scenario.outages.entries()) {
     const path = ['outages', index];
@@ -123,23 +123,24 @@ function outagesOf(scenario: Scenario, cast: Cast): Outage[] {
     if (by !== undefined && mediator === undefined) {
       throw new Mistake([...path, 'by'], 'says how a mediator dies, and this outage has none. Leave it out.');
     }
-    const span = { fromMs: cast.moment(at, [...path, 'at']), toMs: Math.min(at + length, scenario.duration) };
+    const span = { fromMs: namedDevices.moment(at, [...path, 'at']), toMs: Math.min(at + length, scenario.duration) };
     const add = (subject: string, outage: Outage): void => {
       if (++count > LIMITS.outages) throw new Mistake(path, `takes the run past ${LIMITS.outages} outages. Use fewer.`);
       note(subject, outage);
     };
     for (const [place, name] of (area ?? []).entries()) {
-      darkAreas.get(cast.geography.area(name, [...path, 'area', place]).name)?.push(span);
+      darkAreas.get(namedDevices.geography.area(name, [...path, 'area', place]).name)?.push(span);
     }
     const domainsAt = (key: string, names: readonly string[] = []): string[] =>
-      names.map((name, place) => cast.geography.domain(name, [...path, key, place]));
-    for (const id of cast.members(device ?? [], [...path, 'device'])) add(id, { kind: 'device', device: id, ...span });
+      names.map((name, place) => namedDevices.geography.domain(name, [...path, key, place]));
+    for (const id of namedDevices.members(device ?? [], [...path, 'device']))
+      add(id, { kind: 'device', device: id, ...span });
     for (const domain of domainsAt('mediator', mediator)) add(domain, { kind: 'mediator', domain, by, ...span });
     const cut = (domain: string, other: string): void =>
       add([domain, other].sort().join(' '), { kind: 'partition', domain, other, ...span });
     if (link !== undefined) cut(...findLink(domainsAt('link', link), [...path, 'link']));
     const inside = domainsAt('partition', partition);
-    const outside = cast.geography.domains.map(({ name }) => name).filter((domain) => !inside.includes(domain));
+    const outside = namedDevices.geography.domains.map(({ name }) => name).filter((domain) => !inside.includes(domain));
     if (outside.length === 0) {
       throw new Mistake(
         [...path, 'partition'],
@@ -150,7 +151,7 @@ function outagesOf(scenario: Scenario, cast: Cast): Outage[] {
   }
   for (const [area, spans] of darkAreas) darkAreas.set(area, union(spans));
   const wholeRun = [{ fromMs: 0, toMs: scenario.duration }];
-  for (const { id, places } of cast.devices) {
+  for (const { id, places } of namedDevices.devices) {
     for (const place of places) {
       const dark = place.domain === undefined ? wholeRun : (darkAreas.get(place.area) ?? []);
       for (const span of intersection([place], dark)) note(id, { kind: 'device', device: id, ...span });
@@ -168,8 +169,8 @@ function outagesOf(scenario: Scenario, cast: Cast): Outage[] {
   );
 }
 
-function flowsOf(scenario: Scenario, cast: Cast): Flow[] {
-  const joinsAtMs = new Map(cast.devices.map(({ id, stays }) => [id, stays[0]?.fromMs ?? 0]));
+function flowsOf(scenario: Scenario, namedDevices: NamedDevices): Flow[] {
+  const joinsAtMs = new Map(namedDevices.devices.map(({ id, stays }) => [id, stays[0]?.fromMs ?? 0]));
   // Entries with the same audience share a peer, so that order is judged across them.
   const audiences = scenario.workload.map(({ to }) => to.join(' '));
   const flows: Flow[] = [];
@@ -177,10 +178,10 @@ function flowsOf(scenario: Scenario, cast: Cast): Flow[] {
   for (const [index, entry] of scenario.workload.entries()) {
     const path = ['workload', index];
     const random = seededRandom(scenario.seed, `workload ${index}`);
-    const endMs = Math.min(cast.moment(entry.at, [...path, 'at']) + (entry.for ?? Infinity), scenario.duration);
-    const targets = targetsOf(entry, cast, path);
+    const endMs = Math.min(namedDevices.moment(entry.at, [...path, 'at']) + (entry.for ?? Infinity), scenario.duration);
+    const targets = targetsOf(entry, namedDevices, path);
     const feed = `feed-${audiences.indexOf(entry.to.join(' '))}`;
-    for (const sender of cast.members(entry.from, [...path, 'from'])) {
+    for (const sender of namedDevices.members(entry.from, [...path, 'from'])) {
       const startMs = Math.max(entry.at, joinsAtMs.get(sender) ?? 0);
       const count = Math.ceil((endMs - startMs) / entry.rate - 1e-6);
       if (count <= 0)
@@ -223,22 +224,22 @@ function flowsOf(scenario: Scenario, cast: Cast): Flow[] {
 /** What each sender of an entry calls. Events have no address but their publisher's. */
 function targetsOf(
   { style, to }: WorkloadEntry,
-  cast: Cast,
+  namedDevices: NamedDevices,
   entryPath: KeyPath,
 ): { address?: string; receivers: string[] }[] {
   const path = [...entryPath, 'to'];
-  const everyone = cast.members(to, path);
+  const everyone = namedDevices.members(to, path);
   if (isPublished(style)) return [{ receivers: everyone }];
   const groups = to.filter((name) => name.startsWith('group:'));
   if (style === 'reqres' && groups.length > 0) {
     throw new Mistake(path, 'names a group, which cannot give the one answer of a reqres. Use oneway or solres.');
   }
-  const singles = cast.members(
+  const singles = namedDevices.members(
     to.filter((name) => !groups.includes(name)),
     path,
   );
   return [
-    ...groups.map((address) => ({ address, receivers: cast.members([address], path) })),
+    ...groups.map((address) => ({ address, receivers: namedDevices.members([address], path) })),
     ...singles.map((id) => ({ address: `${id}/${SERVED_PEER}`, receivers: [id] })),
   ];
 }

@@ -5,10 +5,17 @@ import { loadApps } from '../apps/app.js';
 import { Checker } from '../check/checker.js';
 import type { Verdict } from '../check/verdict.js';
 import type { LinkQuality } from '../link-quality.js';
-import { partsOf, type Plan } from '../plan.js';
-import { Actor } from '../play/actor.js';
-import type { Wings } from '../apps/run-app.js';
-import { direct, meshingMs, type RunOptions, setFirstLinks, type Stage, witnessFor } from '../play/run.js';
+import { workOfDevices, type Plan } from '../plan.js';
+import { DeviceDriver } from '../run/device-driver.js';
+import type { DeviceHost } from '../apps/run-app.js';
+import {
+  runSchedule,
+  meshingMs,
+  type RunOptions,
+  setFirstLinks,
+  type FaultControls,
+  observerFor,
+} from '../run/schedule.js';
 import { Fleet } from './fleet.js';
 import { hinder } from './hinder.js';
 import type { RunWatcher } from './watcher.js';
@@ -50,16 +57,16 @@ export async function runVirtual(
   const startMediator = (domain: string): Promise<unknown> => fleet.startMediator(domain, ties.get(domain));
   const setPath = (a: string, b: string, works: boolean): void => (works ? topology.heal(a, b) : topology.cut(a, b));
 
-  const wings: Wings = {
+  const deviceHost: DeviceHost = {
     apps: await loadApps(plan.devices),
     now,
     after: (delayMs, callback) => void timeline.after(delayMs, callback),
     connect: (...args) => fleet.startDevice(...args),
     addressOf: (domain) => fleet.addressOf(domain),
-    observe: witnessFor(plan, checker, options),
+    observe: observerFor(plan, checker, options),
     fail,
   };
-  const stage: Stage = {
+  const controls: FaultControls = {
     now,
     until: (atMs) => timeline.advance(Math.max(0, atMs - now())),
     setAccess: setPath,
@@ -79,14 +86,14 @@ export async function runVirtual(
 
   await timeline.run(Promise.all(plan.domains.map(({ name }) => startMediator(name))), SETUP_LIMIT_MS);
   await timeline.advance(meshingMs(plan));
-  setFirstLinks(plan, stage);
-  const actors = partsOf(plan).map((part) => new Actor(part, wings));
-  await timeline.run(Promise.all(actors.map((actor) => actor.prepare())), SETUP_LIMIT_MS);
+  setFirstLinks(plan, controls);
+  const drivers = workOfDevices(plan).map((work) => new DeviceDriver(work, deviceHost));
+  await timeline.run(Promise.all(drivers.map((driver) => driver.prepare())), SETUP_LIMIT_MS);
   beganAtMs = timeline.nowMs;
-  watcher?.began({ ...wings, storedAt: (domain) => fleet.storeOf(domain).tupleCount });
+  watcher?.began({ ...deviceHost, storedAt: (domain) => fleet.storeOf(domain).tupleCount });
   const apps = [...new Set(plan.devices.flatMap(({ app }) => app ?? []))];
   const guards = [catchRejections(apps, fail), forbidRealTimers(apps, fail)];
-  for (const actor of actors) actor.begin();
+  for (const driver of drivers) driver.begin();
   for (const { host, hindrance, fromMs, toMs } of plan.faults) {
     timeline.after(fromMs, () => {
       const end = hinder(fleet, host, hindrance);
@@ -94,7 +101,7 @@ export async function runVirtual(
     });
   }
   try {
-    await direct(plan, stage, checker);
+    await runSchedule(plan, controls, checker);
     // Stray copies may still be about, and must not start anything.
     await timeline.advance(plan.graceMs);
     // Node reports an unhandled rejection only on a turn of its event loop. Time then refuses to move.

@@ -5,8 +5,8 @@ import { suggest } from '../../../shared/base/spelling.js';
 import { type KeyPath, Mistake } from '../../../shared/node/yaml-file.js';
 import { homeOf, isDeviceId } from '../../../shared/protocol/address.js';
 import type { AppPlan, DevicePlan } from '../plan.js';
-import { Geography } from './geography.js';
 import { SCENARIO_LIMITS as LIMITS } from './fields.js';
+import { Geography } from './geography.js';
 import { momentIn, Movement } from './movement.js';
 import type { Scenario } from './schema.js';
 
@@ -45,7 +45,7 @@ function isFile(path: string): boolean {
 type DeviceEntry = Scenario['devices'][number];
 
 /** A scenario's devices, and what its names for them mean. */
-export class Cast {
+export class NamedDevices {
   readonly geography: Geography;
   readonly devices: DevicePlan[] = [];
   readonly #scenario: Scenario;

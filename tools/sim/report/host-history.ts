@@ -6,7 +6,7 @@ import { type Connection, type Period, REPORT_LIMITS, type Track, type Trouble }
 const DEATHS = { crash: 'crashed', 'power-cut': 'power cut', wipe: 'disk wiped' } as const;
 
 /** Where each device was connected, as it reported, and what the scenario did to each host. */
-export class Whereabouts {
+export class HostHistory {
   readonly #plan: Plan;
   /** The last of a device's may not have ended. */
   readonly #connections = new Map<string, { fromMs: number; toMs: number; domain: string }[]>();

@@ -1,9 +1,9 @@
 import { expect, test } from 'vitest';
-import { PatientClock } from '../../shared/transport/listener.js';
+import { SharedSocketClock } from '../../shared/transport/listener.js';
 
 function patientClock() {
   const [delaysMs, nextTurn] = [[], []];
-  const clock = new PatientClock({
+  const clock = new SharedSocketClock({
     now: () => 10,
     wall: () => 0,
     after: (delayMs) => (delaysMs.push(delayMs), { cancel() {} }),

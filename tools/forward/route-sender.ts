@@ -13,7 +13,7 @@ const LONGEST_RETRY_AFTER_MS = 3_600_000;
 const GRACE_MS = 3_000;
 const LONGEST_REASON = 1_000;
 
-export interface CourierParts {
+export interface RouteSenderOptions {
   readonly route: string;
   readonly retry: RetrySettings;
   /** Of one attempt. */
@@ -30,14 +30,14 @@ export function pauseMs({ first, longest }: RetrySettings, failures: number, ask
 }
 
 /** Sees one route's events through, one at a time: to the other side, or else into the file of rejected events. */
-export class Courier {
+export class RouteSender {
   readonly log: Logger;
-  readonly #parts: CourierParts;
+  readonly #parts: RouteSenderOptions;
   readonly #stopping = new AbortController();
   #attempt: AbortController | undefined;
   #current: Promise<unknown> | undefined;
 
-  constructor(parts: CourierParts) {
+  constructor(parts: RouteSenderOptions) {
     const { log, route } = (this.#parts = parts);
     const method =
       (level: keyof Logger): Logger['info'] =>

@@ -1,5 +1,5 @@
 import { invalid } from '../../../shared/base/errors.js';
-import { AppTranslator, type LogListener, type Witnessed } from '../apps/translator.js';
+import { AppTranslator, type LogListener, type DeviceObservation } from '../apps/translator.js';
 import type { Checker } from '../check/checker.js';
 import { seconds } from '../check/judge.js';
 import type { Observation } from '../check/trace.js';
@@ -17,17 +17,17 @@ export interface RunOptions {
 }
 
 /** Where devices report to. */
-export function witnessFor(
+export function observerFor(
   plan: Plan,
   checker: Checker,
   { onObservation, onLog = printLog }: RunOptions,
-): (seen: Witnessed) => void {
+): (seen: DeviceObservation) => void {
   const observe = (observation: Observation): void => {
     checker.observe(observation);
     onObservation?.(observation);
   };
   const translator = new AppTranslator(plan, observe, onLog);
-  return (seen) => translator.witness(seen);
+  return (seen) => translator.translate(seen);
 }
 
 export const printLog: LogListener = ({ atMs, device, text }) => {
@@ -40,7 +40,7 @@ export function meshingMs({ backbone, domains }: Plan): number {
 }
 
 /** A network and mediators that can be made to fail, virtual or real. All of it works until told otherwise. */
-export interface Stage {
+export interface FaultControls {
   /** The plan's time. */
   now(): number;
   until(atMs: number): Promise<void>;
@@ -52,9 +52,9 @@ export interface Stage {
   setMediator(domain: string, works: boolean, by?: MediatorDeath): void;
 }
 
-interface Cue {
+interface TimedChange {
   readonly atMs: number;
-  readonly give: () => void;
+  readonly apply: () => void;
 }
 
 /** Coverage areas overlap, so that a handover can make the new connection before it breaks the old. */
@@ -65,28 +65,30 @@ const POLL_MS = 100;
 const LONGEST_PATIENCE_MS = 120_000;
 
 /** Gives each device the link of the area that it starts in. */
-export function setFirstLinks({ devices }: Plan, stage: Stage): void {
+export function setFirstLinks({ devices }: Plan, controls: FaultControls): void {
   for (const { id, stays } of devices)
-    if (stays[0]?.link !== undefined) stage.setLink(id, stays[0].domain, stays[0].link);
+    if (stays[0]?.link !== undefined) controls.setLink(id, stays[0].domain, stays[0].link);
 }
 
 /** Runs the plan's outages and coverage from time 0, then waits until nothing more will happen. */
-export async function direct(plan: Plan, stage: Stage, checker: Checker): Promise<void> {
-  const cues = [...coverageCues(plan, stage), ...linkCues(plan, stage), ...outageCues(plan, stage)].sort(
-    (a, b) => a.atMs - b.atMs,
-  );
-  for (const { atMs, give } of cues) {
+export async function runSchedule(plan: Plan, controls: FaultControls, checker: Checker): Promise<void> {
+  const changes = [
+    ...coverageChanges(plan, controls),
+    ...linkChanges(plan, controls),
+    ...outageChanges(plan, controls),
+  ].sort((a, b) => a.atMs - b.atMs);
+  for (const { atMs, apply } of changes) {
     if (atMs > plan.durationMs) break;
-    if (atMs > stage.now()) await stage.until(atMs);
-    give();
+    if (atMs > controls.now()) await controls.until(atMs);
+    apply();
   }
-  await stage.until(plan.durationMs);
+  await controls.until(plan.durationMs);
 
   while (checker.callsToEnd + checker.startsToCome + checker.apps.running.size > 0) {
     const patienceMs =
       plan.graceMs + (checker.callsToEnd > 0 ? Math.min(checker.longestWaitMs, LONGEST_PATIENCE_MS) : 0);
-    if (stage.now() > Math.max(plan.durationMs, checker.lastProgressAtMs) + patienceMs) break;
-    await stage.until(stage.now() + POLL_MS);
+    if (controls.now() > Math.max(plan.durationMs, checker.lastProgressAtMs) + patienceMs) break;
+    await controls.until(controls.now() + POLL_MS);
   }
   const stuck = plan.devices.find(({ id }) => checker.apps.running.has(id) && !checker.isWaiting(id));
   if (stuck !== undefined) {
@@ -97,15 +99,15 @@ export async function direct(plan: Plan, stage: Stage, checker: Checker): Promis
   }
 }
 
-function cuesFor(broken: Span, set: (works: boolean) => void): Cue[] {
+function changesFor(broken: Span, set: (works: boolean) => void): TimedChange[] {
   return [
-    { atMs: broken.fromMs, give: () => set(false) },
-    { atMs: broken.toMs, give: () => set(true) },
+    { atMs: broken.fromMs, apply: () => set(false) },
+    { atMs: broken.toMs, apply: () => set(true) },
   ];
 }
 
 /** A device remembers the mediators that it has met, but reaches only the one whose coverage it is in. */
-function coverageCues({ devices, outages }: Plan, stage: Stage): Cue[] {
+function coverageChanges({ devices, outages }: Plan, controls: FaultControls): TimedChange[] {
   const dark = new Map<string, Span[]>(devices.map(({ id }) => [id, []]));
   for (const outage of outages) if (outage.kind === 'device') dark.get(outage.device)?.push(outage);
   return devices.flatMap(({ id, stays }) =>
@@ -114,27 +116,27 @@ function coverageCues({ devices, outages }: Plan, stage: Stage): Cue[] {
         .filter((stay) => stay.domain === domain)
         .map(({ fromMs, toMs }) => ({ fromMs: fromMs - COVERAGE_BEFORE_MS, toMs: toMs + COVERAGE_AFTER_MS }));
       const covered = intersection(union(inRange), complement(dark.get(id) ?? []));
-      return complement(covered).flatMap((gap) => cuesFor(gap, (works) => stage.setAccess(id, domain, works)));
+      return complement(covered).flatMap((gap) => changesFor(gap, (works) => controls.setAccess(id, domain, works)));
     }),
   );
 }
 
 /** A link changes just before its device arrives, so that the handshake crosses the new one. */
-function linkCues({ devices }: Plan, stage: Stage): Cue[] {
+function linkChanges({ devices }: Plan, controls: FaultControls): TimedChange[] {
   return devices
     .filter(({ stays }) => stays.some(({ link }) => link !== undefined))
     .flatMap(({ id, stays }) =>
-      stays.map(({ domain, link, fromMs }) => ({ atMs: fromMs - 1, give: () => stage.setLink(id, domain, link) })),
+      stays.map(({ domain, link, fromMs }) => ({ atMs: fromMs - 1, apply: () => controls.setLink(id, domain, link) })),
     );
 }
 
-function outageCues({ outages }: Plan, stage: Stage): Cue[] {
+function outageChanges({ outages }: Plan, controls: FaultControls): TimedChange[] {
   return outages.flatMap((outage) => {
     if (outage.kind === 'device') return [];
-    return cuesFor(outage, (works) =>
+    return changesFor(outage, (works) =>
       outage.kind === 'mediator'
-        ? stage.setMediator(outage.domain, works, outage.by)
-        : stage.setBackbone(outage.domain, outage.other, works),
+        ? controls.setMediator(outage.domain, works, outage.by)
+        : controls.setBackbone(outage.domain, outage.other, works),
     );
   });
 }

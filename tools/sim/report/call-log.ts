@@ -2,10 +2,10 @@ import type { CallId, Observation } from '../check/trace.js';
 import { type Breach, BREACHES } from '../check/verdict.js';
 import { type Flow, isPublished, type Plan, SERVED_PEER } from '../plan.js';
 import { Call, type Series } from './call.js';
-import type { Figures } from './figures.js';
-import { type HopLog, Journey } from './hop-log.js';
 import { REPORT_LIMITS } from './data.js';
-import type { Whereabouts } from './whereabouts.js';
+import type { Figures } from './figures.js';
+import { type HopLog, CallHops } from './hop-log.js';
+import type { HostHistory } from './host-history.js';
 
 /**
  * The calls that a report shows. Choosing from the chosen and some more gives the same as choosing from all at once,
@@ -52,13 +52,13 @@ const CALLS_PER_THINNING = 20_000;
 const BREACHES_OF_CALL = 10;
 
 /** Follows every call until it is over, and then keeps those that a report may show. */
-export class CallBook {
+export class CallLog {
   crossedCount = 0;
   /** When a call last started or ended. */
   lastActivityMs = 0;
   readonly #plan: Plan;
   readonly #figures: Figures;
-  readonly #whereabouts: Whereabouts;
+  readonly #hostHistory: HostHistory;
   readonly #hops: HopLog;
   readonly #series: Series[] = [];
   /** In a live run, a receiver's news of a call can overtake its sender's. */
@@ -68,10 +68,10 @@ export class CallBook {
   #latest: Call | undefined;
   #made = 0;
 
-  constructor(plan: Plan, figures: Figures, whereabouts: Whereabouts, hops: HopLog) {
+  constructor(plan: Plan, figures: Figures, hostHistory: HostHistory, hops: HopLog) {
     this.#plan = plan;
     this.#figures = figures;
-    this.#whereabouts = whereabouts;
+    this.#hostHistory = hostHistory;
     this.#hops = hops;
     for (const [index, flow] of plan.flows.entries()) this.open(index, flow);
   }
@@ -108,7 +108,7 @@ export class CallBook {
   }
 
   /** A stub writes its tuple in the instant in which it is called. */
-  claim(device: string, nowMs: number): Journey | undefined {
+  claim(device: string, nowMs: number): CallHops | undefined {
     const call = this.#latest;
     this.#latest = undefined;
     if (call?.series.sender !== device || call.sentAtMs !== nowMs) return undefined;
@@ -136,7 +136,7 @@ export class CallBook {
 
   #sent(series: Series, seen: OfCall): void {
     const call = new Call(series, seen.n, seen.atMs, this.#made++);
-    if (this.#hops.hasRoom) call.journey = new Journey();
+    if (this.#hops.hasRoom) call.journey = new CallHops();
     series.workload.sent++;
     series.sentAtMs[seen.n] = seen.atMs;
     series.kept.set(seen.n, call);
@@ -158,7 +158,7 @@ export class CallBook {
   }
 
   #noteCrossing(call: Call, receiver: string): void {
-    const hasMoved = (device: string): boolean => this.#whereabouts.hasChangedDomain(device, call.sentAtMs);
+    const hasMoved = (device: string): boolean => this.#hostHistory.hasChangedDomain(device, call.sentAtMs);
     if (call.hasCrossed || !(hasMoved(receiver) || hasMoved(call.series.sender))) return;
     call.hasCrossed = true;
     this.crossedCount++;

@@ -2,12 +2,12 @@ import { crc32 } from 'node:zlib';
 import type { Device } from '../../../device/api/device.js';
 import { defineInterface } from '../../../shared/protocol/interface.js';
 import { wire } from '../../../shared/protocol/values/wire.js';
-import { runApp, type Wings } from '../apps/run-app.js';
+import { runApp, type DeviceHost } from '../apps/run-app.js';
 import type { AppSighting } from '../apps/translator.js';
 import { endingOf, WatchedCalls } from '../apps/watched-calls.js';
 import { watchDevice } from '../apps/watched-device.js';
 import type { CallId, Ending, Sighting } from '../check/trace.js';
-import { type Flow, isPublished, type Part, SERVED_PEER } from '../plan.js';
+import { type Flow, isPublished, type DeviceWork, SERVED_PEER } from '../plan.js';
 
 interface ProbeArguments {
   readonly flow: number;
@@ -59,39 +59,39 @@ const Probe = defineInterface<
 type Caller = (args: ProbeArguments) => Promise<Ending>;
 
 /** Moves one device of a scenario, makes its workload's calls, starts its app, and reports what they see. */
-export class Actor {
-  readonly #part: Part;
-  readonly #wings: Wings;
+export class DeviceDriver {
+  readonly #work: DeviceWork;
+  readonly #deviceHost: DeviceHost;
   readonly #callers = new Map<number, Caller>();
   readonly #appCalls = new WatchedCalls((sighting) => this.#report(sighting));
   #device: Device | undefined;
   #callsMade = 0;
   #handlersStarted = 0;
 
-  constructor(part: Part, wings: Wings) {
-    this.#part = part;
-    this.#wings = wings;
+  constructor(work: DeviceWork, deviceHost: DeviceHost) {
+    this.#work = work;
+    this.#deviceHost = deviceHost;
   }
 
   /** Connects and registers, if the device is there from the beginning. */
   async prepare(): Promise<void> {
-    if (this.#part.stays[0]?.fromMs === 0) await this.#switchOn(true);
+    if (this.#work.stays[0]?.fromMs === 0) await this.#switchOn(true);
   }
 
   begin(): void {
     if (this.#device !== undefined) return this.#act(this.#device);
-    this.#at(this.#part.stays[0]?.fromMs ?? 0, () => {
+    this.#at(this.#work.stays[0]?.fromMs ?? 0, () => {
       this.#switchOn(false).then(
         (device) => this.#act(device),
-        (cause) => this.#wings.fail(cause),
+        (cause) => this.#deviceHost.fail(cause),
       );
     });
   }
 
   async #switchOn(wait: boolean): Promise<Device> {
-    const { id, groups, stays, feeds, sends, app } = this.#part;
-    const mediators = stays.slice(0, 1).map(({ domain }) => this.#wings.addressOf(domain));
-    const device = await this.#wings.connect(
+    const { id, groups, stays, feeds, sends, app } = this.#work;
+    const mediators = stays.slice(0, 1).map(({ domain }) => this.#deviceHost.addressOf(domain));
+    const device = await this.#deviceHost.connect(
       { id, mediators, wait },
       app && ((tuple) => this.#appCalls.written(tuple)),
     );
@@ -122,22 +122,22 @@ export class Actor {
 
   #act(device: Device): void {
     this.#leave(device, 0);
-    for (const [index, flow] of this.#part.sends) this.#send(index, flow, 0);
-    const { app } = this.#part;
+    for (const [index, flow] of this.#work.sends) this.#send(index, flow, 0);
+    const { app } = this.#work;
     const report = this.#report.bind(this);
     if (app !== undefined)
-      void runApp(app, this.#part, watchDevice(device, this.#appCalls, report), this.#wings, report);
+      void runApp(app, this.#work, watchDevice(device, this.#appCalls, report), this.#deviceHost, report);
   }
 
   /** Follows the itinerary from the end of one stay on. */
   #leave(device: Device, stay: number): void {
-    const [here, next] = [this.#part.stays[stay], this.#part.stays[stay + 1]];
+    const [here, next] = [this.#work.stays[stay], this.#work.stays[stay + 1]];
     if (here === undefined || next === undefined) return;
     // A move that an outage or the next move overtakes may fail. What counts is whether the calls get through.
     const ignore = (): void => {};
     if (next.fromMs > here.toMs) this.#at(here.toMs, () => void device.moveOut().catch(ignore));
     this.#at(next.fromMs, () => {
-      device.moveIn(this.#wings.addressOf(next.domain)).catch(ignore);
+      device.moveIn(this.#deviceHost.addressOf(next.domain)).catch(ignore);
       this.#leave(device, stay + 1);
     });
   }
@@ -146,7 +146,7 @@ export class Actor {
   #send(index: number, flow: Flow, first: number): void {
     const dueAtMs = (n: number): number => flow.firstAtMs + n * flow.everyMs;
     this.#at(dueAtMs(first), () => {
-      const nowMs = this.#wings.now();
+      const nowMs = this.#deviceHost.now();
       let n = first;
       for (; n < flow.count && dueAtMs(n) <= nowMs; n++) void this.#call({ flow: index, n }, flow);
       if (n < flow.count) this.#send(index, flow, n);
@@ -192,18 +192,20 @@ export class Actor {
 
   #handle({ flow, n, order, workMs, payload }: ProbeArguments, call: ProbeCall): ProbeAnswer | Promise<ProbeAnswer> {
     // Differs between any two starts here, and almost surely between devices, so a crossed answer shows.
-    const answer = checksumOf(Buffer.from(this.#part.id)) ^ ++this.#handlersStarted;
+    const answer = checksumOf(Buffer.from(this.#work.id)) ^ ++this.#handlersStarted;
     const [checksum, late] = [checksumOf(payload), call.late === true];
     this.#report({ kind: 'started', flow, n, from: call.from, order, checksum, late, answer });
-    return workMs === 0 ? { answer } : new Promise((resolve) => this.#wings.after(workMs, () => resolve({ answer })));
+    return workMs === 0
+      ? { answer }
+      : new Promise((resolve) => this.#deviceHost.after(workMs, () => resolve({ answer })));
   }
 
   #at(atMs: number, callback: () => void): void {
-    this.#wings.after(atMs - this.#wings.now(), callback);
+    this.#deviceHost.after(atMs - this.#deviceHost.now(), callback);
   }
 
   #report(sighting: Sighting | AppSighting): void {
-    this.#wings.observe({ atMs: this.#wings.now(), device: this.#part.id, ...sighting });
+    this.#deviceHost.observe({ atMs: this.#deviceHost.now(), device: this.#work.id, ...sighting });
   }
 }
 
