@@ -1,8 +1,8 @@
 // TypeScript 6 loads no `@types` package unless it is asked to, and the declarations mention `Buffer`.
 /// <reference types="node" preserve="true" />
 export { connect } from './node/connect.js';
-export type { Call } from './core/call.js';
-export type { CallOptions, WriteOptions } from './core/call-options.js';
+export type { Call } from './core/handlers.js';
+export type { CallOptions, WriteOptions } from './api/call-options.js';
 export type { KeptCall } from './core/kept-calls.js';
 export type { Device } from './api/device.js';
 export type { DeviceEvents, DeviceStatus, DroppedEvents, ExpiredTuple, HandlerFailure } from './core/events.js';
@@ -19,11 +19,11 @@ export type {
   IncomingCall,
   Interceptor,
   OutgoingCall,
-} from './api/interceptors/types.js';
-export type { DeviceLimits } from './core/limits.js';
-export type { ListenOptions, ServeOptions, Server } from './api/objects/roles.js';
-export type { Answer, RollCall, RollCallSummary } from './api/objects/roll-call.js';
-export type { ConnectOptions } from './core/options.js';
+} from './api/interceptors.js';
+export type { DeviceLimits } from './core/context.js';
+export type { ListenOptions, ServeOptions, Server } from './api/roles.js';
+export type { Answer, RollCall, RollCallSummary } from './api/roll-call.js';
+export type { ConnectOptions } from './api/options.js';
 export type { DevicePresence } from './api/presence.js';
 export type { TupleSpace } from './api/space/tuple-space.js';
 export type { Claim, ClaimOptions, SearchOptions, SpaceTuple, TupleSubscription } from './api/space/tuple-types.js';

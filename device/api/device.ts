@@ -1,14 +1,14 @@
 import type { InterfaceDescriptor } from '../../shared/protocol/interface.js';
 import type { Params } from '../../shared/protocol/values/params.js';
 import type { Reference } from '../../shared/protocol/values/wire.js';
-import type { KeptCall } from '../core/kept-calls.js';
 import type { DeviceEvents, DeviceStatus } from '../core/events.js';
+import type { KeptCall } from '../core/kept-calls.js';
 import type { KeyOptions } from './events/event-keys.js';
 import type { EventHandler, PublishOptions } from './events/publish-subscribe.js';
 import type { Interest, Quench } from './events/quench.js';
 import type { SubscribeOptions, Subscription } from './events/subscription.js';
-import type { ListenOptions, ServeOptions, Server } from './objects/roles.js';
 import type { DevicePresence } from './presence.js';
+import type { ListenOptions, ServeOptions, Server } from './roles.js';
 import type { TupleSpace } from './space/tuple-space.js';
 
 /** One process's presence in the fleet. `connect` makes it. */

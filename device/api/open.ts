@@ -1,29 +1,36 @@
-import type { Network } from '../../shared/transport/carrier.js';
 import type { Clock } from '../../shared/base/clock.js';
 import { parseMediatorAddress } from '../../shared/base/endpoint.js';
 import { EsperantoError } from '../../shared/base/errors.js';
 import type { Credentials } from '../../shared/base/identity.js';
-import { checkOptionNames } from '../../shared/base/spelling.js';
 import { type Random, randomName } from '../../shared/base/random.js';
+import { checkOptionNames } from '../../shared/base/spelling.js';
 import { Takeover } from '../../shared/protocol/gen/pdu_pb.js';
-import type { RecordStore } from '../../shared/protocol/record-journal.js';
 import type { Tap } from '../../shared/protocol/hop.js';
+import type { RecordStore } from '../../shared/protocol/record-journal.js';
+import type { Auditor } from '../../shared/protocol/scheduler.js';
 import { readParams } from '../../shared/protocol/values/params.js';
+import type { Network } from '../../shared/transport/carrier.js';
 import { Attachment, forApplication } from '../core/attachment.js';
 import type { Context } from '../core/context.js';
-import { DeliveryLayer } from '../core/delivery-layer.js';
+import { Emitter } from '../core/events.js';
+import { RunningHandlers } from '../core/handlers.js';
+import { Inbox } from '../core/inbox.js';
+import { Operations } from '../core/operations.js';
+import { Outbox } from '../core/outbox.js';
+import { Registrations } from '../core/registrations.js';
+import { StateFile } from '../core/state-file.js';
+import { checkSignal, checkTime } from './call-options.js';
+import { Calls } from './calls.js';
 import type { Device } from './device.js';
-import { Emitter } from '../core/emitter.js';
 import { publish, subscribe } from './events/publish-subscribe.js';
 import { quench } from './events/quench.js';
-import { Interceptors } from './interceptors/interceptors.js';
-import { listen, serve, stub } from './objects/roles.js';
-import { checkSignal, checkTime } from '../core/option-checks.js';
-import { checkConnectOptions, type ConnectOptions, type Settings } from '../core/options.js';
+import { Interceptors } from './interceptors.js';
+import { checkConnectOptions, type ConnectOptions, type Settings } from './options.js';
+import type { DeviceParts } from './parts.js';
 import { PresenceWatch } from './presence.js';
+import { listen, serve, stub } from './roles.js';
 import { Shutdown } from './shutdown.js';
 import { createTupleSpace } from './space/tuple-space.js';
-import { StateFile } from '../core/state/state-file.js';
 
 const STATE_RETRY_MS = 1_000;
 
@@ -33,13 +40,14 @@ export interface DeviceEnvironment {
   readonly random: Random;
   readonly network: Network;
   readonly tap?: Tap | undefined;
+  readonly auditor?: Auditor | undefined;
   /** Fails with `already_exists` while another process has the file. */
   openState?(path: string): Promise<RecordStore>;
   openCredentials?(path: string): Promise<Credentials>;
   /** Reads the values of plain tuples and events, in place of `readParams`. */
-  readonly readParams?: Context['readParams'];
+  readonly readParams?: DeviceParts['readParams'];
   /** For the shell tools, which do a few things that `Device` does not offer. */
-  assembled?(layer: DeliveryLayer): void;
+  assembled?(parts: DeviceParts): void;
 }
 
 /** Puts a device together. It owns no socket, timer or database. */
@@ -61,20 +69,37 @@ export async function openDevice(options: ConnectOptions, environment: DeviceEnv
     limits,
     state,
     tap: environment.tap,
-    readParams: environment.readParams ?? readParams,
-    interceptors: settings.interceptors.length === 0 ? undefined : new Interceptors(id, settings.interceptors),
+    auditor: environment.auditor,
     emit: (name, event) => emitter.emit(name, event),
   };
-  const layer: DeliveryLayer = new DeliveryLayer(context, () => attachment.offlineReason);
-  environment.assembled?.(layer);
-  const presence = new PresenceWatch(layer.registrations);
-  const [space, searches] = createTupleSpace(layer);
-  const attachment: Attachment = new Attachment(layer, settings, network, {
+  const interceptors = settings.interceptors.length === 0 ? undefined : new Interceptors(id, settings.interceptors);
+  const outbox = new Outbox(context);
+  const operations: Operations = new Operations(context, outbox, () => attachment.offlineReason);
+  const registrations = new Registrations(context.process);
+  const inbox = new Inbox(context, operations, (lane) => registrations.reopen(lane));
+  const calls = new Calls(operations, interceptors);
+  const parts: DeviceParts = {
+    context,
+    outbox,
+    operations,
+    calls,
+    inbox,
+    handlers: new RunningHandlers(context, inbox, () => operations.size),
+    registrations,
+    interceptors,
+    readParams: environment.readParams ?? readParams,
+  };
+  if (state !== undefined) calls.resume(outbox.restore(state));
+  state?.journal.keepAnchored(() => outbox.size > 0);
+  environment.assembled?.(parts);
+  const presence = new PresenceWatch(registrations);
+  const [space, searches] = createTupleSpace(parts);
+  const attachment: Attachment = new Attachment(parts, settings, network, {
     sighted: (sightings) => presence.sighted(sightings),
     watchDenied: (denial) => presence.close(denial),
     dismissed: (cause) => void shutdown.now(cause.code, forApplication(cause)),
   });
-  const shutdown = new Shutdown(layer, attachment, {
+  const shutdown = new Shutdown(parts, attachment, {
     ...searches,
     endWaiting() {
       searches.endWaiting();
@@ -88,25 +113,25 @@ export async function openDevice(options: ConnectOptions, environment: DeviceEnv
     get status() {
       return attachment.status;
     },
-    serve: (descriptor, name, handlers, serveOptions = {}) => serve(layer, descriptor, name, handlers, serveOptions),
-    stub: (descriptor, address) => stub(layer, descriptor, address),
+    serve: (descriptor, name, handlers, serveOptions = {}) => serve(parts, descriptor, name, handlers, serveOptions),
+    stub: (descriptor, address) => stub(parts, descriptor, address),
     listen: (descriptor, server, handlers, listenOptions = {}) =>
-      listen(layer, descriptor, server, handlers, listenOptions),
-    publish: (attributes, publishOptions = {}) => publish(layer, attributes, publishOptions),
-    subscribe: (filter, handler, subscribeOptions = {}) => subscribe(layer, filter, handler, subscribeOptions),
-    quench: (attributes, handler, keyOptions = {}) => quench(layer, attributes, handler, keyOptions),
-    calls: () => layer.calls.kept.list(),
+      listen(parts, descriptor, server, handlers, listenOptions),
+    publish: (attributes, publishOptions = {}) => publish(parts, attributes, publishOptions),
+    subscribe: (filter, handler, subscribeOptions = {}) => subscribe(parts, filter, handler, subscribeOptions),
+    quench: (attributes, handler, keyOptions = {}) => quench(parts, attributes, handler, keyOptions),
+    calls: () => calls.kept.list(),
     watchDevices(watchOptions = {}) {
-      layer.operations.checkOpen();
+      operations.checkOpen();
       checkOptionNames(watchOptions, ['signal'], 'watchDevices');
       return presence.watch(checkSignal(watchOptions.signal));
     },
     async moveOut() {
-      layer.operations.checkOpen();
+      operations.checkOpen();
       attachment.moveOut();
     },
     async moveIn(mediator, moveOptions) {
-      layer.operations.checkOpen();
+      operations.checkOpen();
       const endpoint = mediator === undefined ? undefined : parseMediatorAddress(mediator, "The mediator's address");
       return attachment.moveIn(endpoint, timeoutOf(moveOptions, 'moveIn'));
     },

@@ -1,6 +1,6 @@
 import type { Sightings } from '../../shared/protocol/gen/pdu_pb.js';
-import { AsyncQueue } from './async-queue.js';
 import type { Registrations } from '../core/registrations.js';
+import { AsyncQueue } from './async-queue.js';
 
 /** A reader this far behind skips to the latest news of each device. */
 const QUEUED_CHANGES = 10_000;

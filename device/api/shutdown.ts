@@ -1,13 +1,15 @@
 import { EsperantoError } from '../../shared/base/errors.js';
 import type { Attachment } from '../core/attachment.js';
-import type { DeliveryLayer } from '../core/delivery-layer.js';
+import type { DeviceParts } from './parts.js';
 import type { Searches } from './space/tuple-space.js';
+
+type Parts = Omit<DeviceParts, 'interceptors' | 'readParams'>;
 
 const DRAIN_TIMEOUT_MS = 5_000;
 
 /** Ends a device: finishing the work that it accepted if there is time, and leaving no timer or socket behind. */
 export class Shutdown {
-  readonly #layer: DeliveryLayer;
+  readonly #parts: Parts;
   readonly #attachment: Attachment;
   readonly #searches: Searches;
   #closing: Promise<void> | undefined;
@@ -15,8 +17,8 @@ export class Shutdown {
   #over: Promise<void> | undefined;
 
   /** Watches count among `searches`, since they too could wait for ever. */
-  constructor(layer: DeliveryLayer, attachment: Attachment, searches: Searches) {
-    this.#layer = layer;
+  constructor(parts: Parts, attachment: Attachment, searches: Searches) {
+    this.#parts = parts;
     this.#attachment = attachment;
     this.#searches = searches;
   }
@@ -31,12 +33,12 @@ export class Shutdown {
   }
 
   async #end(reason: string, cause: EsperantoError): Promise<void> {
-    const { calls, context, inbox, operations, outbox, workshop } = this.#layer;
+    const { calls, context, inbox, operations, outbox, handlers } = this.#parts;
     this.#searches.abandon();
     calls.kept.close();
     this.#attachment.close(reason, cause);
     operations.close(cause);
-    workshop.abortAll(cause);
+    handlers.abortAll(cause);
     this.#searches.endWaiting();
     this.#stopDraining?.();
     outbox.close();
@@ -46,8 +48,8 @@ export class Shutdown {
 
   async #drainAndClose(timeoutMs: number): Promise<void> {
     if (this.#over !== undefined) return this.#over;
-    const { context, registrations, workshop } = this.#layer;
-    workshop.isStopped = true;
+    const { context, registrations, handlers } = this.#parts;
+    handlers.isStopped = true;
     registrations.closeLanes();
     this.#searches.endWaiting();
     await this.#drain(timeoutMs);
@@ -64,7 +66,7 @@ export class Shutdown {
   }
 
   #drain(timeoutMs: number): Promise<void> {
-    const { context, operations, outbox, workshop } = this.#layer;
+    const { context, operations, outbox, handlers } = this.#parts;
     return new Promise((resolve) => {
       const timer = context.clock.after(timeoutMs, resolve);
       const stop = (this.#stopDraining = (): void => {
@@ -75,9 +77,9 @@ export class Shutdown {
       const check = (): void =>
         context.clock.soon(() => {
           const isSent = !this.#attachment.isWorthWaiting || (operations.isIdle && outbox.isAllSafe);
-          if (isSent && workshop.running.size === 0) stop();
+          if (isSent && handlers.running.size === 0) stop();
         });
-      operations.onIdle = outbox.onAllSafe = workshop.onIdle = check;
+      operations.onIdle = outbox.onAllSafe = handlers.onIdle = check;
       check();
     });
   }

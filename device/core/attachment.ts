@@ -1,30 +1,19 @@
-import type { Network } from '../../shared/transport/carrier.js';
-import { ConnectionManager } from '../../shared/transport/connection-manager.js';
 import type { Timer } from '../../shared/base/clock.js';
 import { formatDuration } from '../../shared/base/duration.js';
 import { type Endpoint, formatEndpoint, isLoopback } from '../../shared/base/endpoint.js';
 import { EsperantoError } from '../../shared/base/errors.js';
-import { REVOKED } from '../../shared/base/identity.js';
+import { type Credentials, REVOKED } from '../../shared/base/identity.js';
 import type { Pipe } from '../../shared/base/pipe.js';
-import {
-  type Arrival,
-  type ControlPdu,
-  Hop,
-  type HopOwner,
-  PDU_VERSION,
-  SUPERSEDED,
-} from '../../shared/protocol/hop.js';
-import type { Sightings, Welcome } from '../../shared/protocol/gen/pdu_pb.js';
-import type { DeliveryLayer } from './delivery-layer.js';
-import type { Outgoing } from './flow.js';
+import type { Sightings, Takeover, Welcome } from '../../shared/protocol/gen/pdu_pb.js';
+import { type ControlPdu, SUPERSEDED } from '../../shared/protocol/hop.js';
+import type { Network } from '../../shared/transport/carrier.js';
+import { ConnectionManager } from '../../shared/transport/connection-manager.js';
 import type { DeviceStatus } from './events.js';
-import { LearntMediators } from './learnt-mediators.js';
-import type { Settings } from './options.js';
-import { Trust } from './trust.js';
+import { type LearningSettings, LearntMediators, Trust } from './mediator-choice.js';
+import { DeviceSession, type SessionParts, type SessionState } from './session.js';
 
 const CONNECT_TIMEOUT_MS = 10_000;
 const RENEWAL_CHECK_MS = 2_000;
-const FAREWELL_WAIT_MS = { least: 500, roundTrips: 4 } as const;
 const APPLICATION_CODES = new Map([
   [SUPERSEDED, 'aborted'],
   [REVOKED, 'unauthenticated'],
@@ -33,6 +22,13 @@ const APPLICATION_CODES = new Map([
 /** A mediator's refusal, under one of the codes that applications know. */
 export function forApplication(cause: EsperantoError): EsperantoError {
   return new EsperantoError(APPLICATION_CODES.get(cause.code) ?? cause.code, cause.message);
+}
+
+/** Of the options of `connect`, those that say where to connect and as whom. */
+export interface AttachmentSettings extends LearningSettings {
+  readonly credentials: Credentials | undefined;
+  readonly insecure: boolean;
+  readonly takeover: Takeover;
 }
 
 export interface AttachmentOwner {
@@ -50,10 +46,10 @@ interface Waiter {
   reject(error: EsperantoError): void;
 }
 
-/** The device's side of HOPAM: greets each mediator that the connection manager finds, and knows the status. */
+/** The device's side of HOPAM: begins a session with each mediator that the connection manager finds, and knows the status. */
 export class Attachment {
-  readonly #layer: DeliveryLayer;
-  readonly #settings: Settings;
+  readonly #parts: SessionParts;
+  readonly #settings: AttachmentSettings;
   readonly #owner: AttachmentOwner;
   readonly #manager: ConnectionManager;
   readonly #trust: Trust;
@@ -63,23 +59,20 @@ export class Attachment {
   #renewalTimer: Timer | undefined;
   readonly #waiters = new Set<Waiter>();
   #status: Omit<DeviceStatus, 'rtt'> = { state: 'connecting', domain: undefined, reason: undefined };
-  #hop: Hop<Outgoing> | undefined;
-  /** Tuples that overtook the first welcome, which says whether they may have run before. */
-  #early: Arrival[] = [];
+  #session: DeviceSession | undefined;
   #generation = 0;
   #attachments = 0;
   #lastRefusal: EsperantoError | undefined;
-  #isMovedOut = false;
-  #isWelcome = false;
-  #onHopClosed: (() => void) | undefined;
+  /** Whether the application wants a connection. */
+  #intent: 'in' | 'out' = 'in';
 
-  constructor(layer: DeliveryLayer, settings: Settings, network: Network, owner: AttachmentOwner) {
-    const { clock, random } = layer.context;
-    this.#layer = layer;
+  constructor(parts: SessionParts, settings: AttachmentSettings, network: Network, owner: AttachmentOwner) {
+    const { clock, random } = parts.context;
+    this.#parts = parts;
     this.#settings = settings;
     this.#owner = owner;
-    this.#trust = new Trust(settings.credentials, layer.context.state);
-    this.#learnt = new LearntMediators(settings, layer.context.state);
+    this.#trust = new Trust(settings.credentials, parts.context.state);
+    this.#learnt = new LearntMediators(settings, parts.context.state);
     const isGuarded = settings.credentials !== undefined;
     this.#manager = new ConnectionManager({
       clock,
@@ -87,7 +80,7 @@ export class Attachment {
       network,
       mediators: settings.mediators,
       alternatives: this.#learnt.saved,
-      maxDatagramBytes: settings.limits.datagramBytes,
+      maxDatagramBytes: parts.context.limits.datagramBytes,
       credentials: settings.credentials,
       vet: (identity) => this.#trust.vet(identity),
       admit: (address) => (isGuarded || settings.insecure || isLoopback(address) ? undefined : notLoopback(address)),
@@ -98,24 +91,24 @@ export class Attachment {
         this.#setStatus(
           'offline',
           undefined,
-          this.#isMovedOut ? 'moved out' : (cause?.message ?? 'The mediator closed the connection.'),
+          this.#intent === 'out' ? 'moved out' : (cause?.message ?? 'The mediator closed the connection.'),
         );
       },
     });
   }
 
   get status(): DeviceStatus {
-    return { ...this.#status, rtt: this.#status.state === 'connected' ? this.#hop?.rttMs : undefined };
+    return { ...this.#status, rtt: this.#status.state === 'connected' ? this.#session?.rttMs : undefined };
   }
 
   /** Whether a closing device should wait for its tuples to leave. A state file keeps them, so it need not reconnect. */
   get isWorthWaiting(): boolean {
-    return this.#isWelcome || (!this.#isMovedOut && this.#layer.context.state === undefined);
+    return this.#session?.state === 'welcomed' || (this.#intent === 'in' && this.#parts.context.state === undefined);
   }
 
   get offlineReason(): string | undefined {
     if (this.#status.state === 'connected') return undefined;
-    if (this.#isMovedOut) return 'this device has moved out';
+    if (this.#intent === 'out') return 'this device has moved out';
     const refusal =
       this.#lastRefusal?.code === 'unauthenticated' || this.#lastRefusal?.code === 'resource_exhausted'
         ? ` (${this.#lastRefusal.message})`
@@ -127,7 +120,7 @@ export class Attachment {
   whenAttached(timeoutMs: number | undefined): Promise<void> {
     return new Promise((resolve, reject) => {
       const waitMs = timeoutMs ?? CONNECT_TIMEOUT_MS;
-      const timer = this.#layer.context.clock.after(waitMs, () => {
+      const timer = this.#parts.context.clock.after(waitMs, () => {
         this.#waiters.delete(waiter);
         reject(this.#unreachable(waitMs));
       });
@@ -137,35 +130,23 @@ export class Attachment {
   }
 
   moveOut(): void {
-    this.#isMovedOut = true;
+    this.#intent = 'out';
     this.#manager.moveOut();
     this.#setStatus('offline', undefined, 'moved out');
     this.#settleWaiters(new EsperantoError('cancelled', 'moveOut() was called before a mediator was reached.'));
   }
 
   moveIn(endpoint: Endpoint | undefined, timeoutMs: number | undefined): Promise<void> {
-    this.#isMovedOut = false;
+    this.#intent = 'in';
     const isDialling = this.#manager.moveIn(endpoint);
-    if (!isDialling && this.#isWelcome) return Promise.resolve();
+    if (!isDialling && this.#session?.state === 'welcomed') return Promise.resolve();
     const attached = this.whenAttached(timeoutMs);
     if (this.#status.state === 'offline') this.#setStatus('connecting', undefined, undefined);
     return attached;
   }
 
-  /** Tells the mediator that the process is ending, and gives it a moment to hear that. */
-  farewell(): Promise<void> {
-    const hop = this.#hop;
-    if (hop === undefined) return Promise.resolve();
-    return new Promise((resolve) => {
-      const waitMs = FAREWELL_WAIT_MS.least + FAREWELL_WAIT_MS.roundTrips * hop.rttMs;
-      const timer = this.#layer.context.clock.after(waitMs, resolve);
-      this.#onHopClosed = () => {
-        timer.cancel();
-        resolve();
-      };
-      hop.flush();
-      hop.control({ case: 'farewell', value: {} });
-    });
+  async farewell(): Promise<void> {
+    await this.#session?.leave();
   }
 
   close(reason: string, cause: EsperantoError): void {
@@ -175,118 +156,63 @@ export class Attachment {
   }
 
   #greet(connection: Pipe, mediator: Endpoint): void {
-    const { context, inbox, outbox, registrations } = this.#layer;
-    const owner: HopOwner<Outgoing> = {
-      arrived: (arrival) => (this.#generation === 0 ? void this.#early.push(arrival) : inbox.arrived(arrival)),
-      receipt: (tuple, outcome, remark) => outbox.receipt(tuple, outcome, remark),
-      control: (pdu) => this.#control(pdu, mediator),
-      closed: (cause) => this.#hopClosed(cause),
-    };
-    const tap = context.tap?.hop(() => (this.#isWelcome ? this.#status.domain : undefined));
-    const hop = new Hop<Outgoing>(connection, context.clock, owner, { tap });
-    this.#hop = hop;
     this.#shownSerial = this.#settings.credentials?.().identity.serial;
     if (this.#shownSerial !== undefined) this.#watchForRenewal();
-    const epoch = { generation: this.#generation, attachment: ++this.#attachments };
-    const { id: device, takeover } = this.#settings;
-    const who = { version: PDU_VERSION, device, process: context.process, takeover };
-    hop.control({ case: 'greeting', value: { ...who, ...epoch, ...registrations.connect(hop) } });
-    registrations.greeted();
-    // A process that has been welcomed before is admitted at once, so its tuples need not wait a round trip.
-    if (this.#generation > 0) outbox.connect(hop);
+    const epoch = { takeover: this.#settings.takeover, generation: this.#generation, attachment: ++this.#attachments };
+    this.#session = new DeviceSession(this.#parts, connection, epoch, {
+      standingBy: () => this.#standingBy(),
+      welcomed: (welcome) => this.#welcomed(welcome),
+      control: (pdu) => this.#control(pdu, mediator),
+      closed: (cause, was) => this.#sessionClosed(cause, was),
+    });
   }
 
   /** Renewed credentials may have other roles, which a mediator learns only from a handshake. */
   #watchForRenewal(): void {
-    this.#renewalTimer = this.#layer.context.clock.after(RENEWAL_CHECK_MS, () => {
+    this.#renewalTimer = this.#parts.context.clock.after(RENEWAL_CHECK_MS, () => {
       if (this.#settings.credentials?.().identity.serial === this.#shownSerial) this.#watchForRenewal();
-      else this.#hop?.close();
+      else this.#session?.close();
     });
   }
 
   #control(pdu: ControlPdu, mediator: Endpoint): void {
-    const { context, inbox, operations, outbox, registrations } = this.#layer;
     switch (pdu.case) {
-      case 'welcome':
-        return this.#welcomed(pdu.value);
-      case 'standby':
-        for (const { timer, hasOwnTimeout } of this.#waiters) if (!hasOwnTimeout) timer.cancel();
-        return this.#setStatus('connecting', undefined, 'standby');
       case 'alternatives':
         return this.#manager.learn(this.#learnt.heard(pdu.value, mediator));
-      case 'redirect':
-        return this.#manager.redirect(
-          this.#learnt.usable(pdu.value.addresses, mediator),
-          () => this.#hop?.control({ case: 'stuck', value: {} }),
-          pdu.value.full,
-        );
-      case 'registered':
-        return registrations.registered(pdu.value);
-      case 'audience':
-        return operations.audience(pdu.value);
+      case 'redirect': {
+        const addresses = this.#learnt.usable(pdu.value.addresses, mediator);
+        return this.#manager.redirect(addresses, () => this.#session?.sayStuck(), pdu.value.full);
+      }
       case 'sightings':
         return this.#owner.sighted(pdu.value);
-      case 'ask':
-        return this.#hop?.control({ case: 'told', value: { request: pdu.value.request } });
       case 'revocations':
         return this.#revoked(pdu.value.signed);
       case 'denied': {
         const denial = new EsperantoError('permission_denied', pdu.value.failure?.message ?? '');
-        return pdu.value.watch ? this.#owner.watchDenied(denial) : context.emit('denied', denial);
+        return pdu.value.watch ? this.#owner.watchDenied(denial) : this.#parts.context.emit('denied', denial);
       }
-      case 'published':
-        return outbox.causalClock.reach(pdu.value);
-      case 'retirements':
-        return outbox.causalClock.shed(pdu.value.retirements.map(({ domain }) => domain));
-      case 'interest':
-        return registrations.interest(pdu.value);
-      case 'marks':
-        return inbox.marks(pdu.value);
-      case 'consumed':
-        return outbox.consumed(pdu.value);
-      case 'dropped':
-        this.#hop?.control({ case: 'dropped', value: { count: pdu.value.count, heard: true } });
-        return inbox.events.dropped(pdu.value.count);
     }
   }
 
-  #welcomed({
-    domain,
-    generation,
-    earlierProcess,
-    earlierProcessMs,
-    forgotten,
-    unknownNames,
-    tupleBytes,
-    leaseMs,
-  }: Welcome): void {
-    const { context, inbox, outbox } = this.#layer;
-    const isFirst = this.#generation === 0;
-    [this.#generation, this.#lastRefusal, this.#isWelcome] = [generation, undefined, true];
-    outbox.adaptTo({ tupleBytes, leaseMs });
-    if (isFirst) {
-      const untilMs = context.clock.now() - (earlierProcessMs ?? Infinity);
-      inbox.earlierProcessUntilMs = context.state?.welcomed(context.process, earlierProcess, untilMs) ?? untilMs;
-      outbox.connect(this.#hop);
-    }
+  #standingBy(): void {
+    for (const { timer, hasOwnTimeout } of this.#waiters) if (!hasOwnTimeout) timer.cancel();
+    this.#setStatus('connecting', undefined, 'standby');
+  }
+
+  #welcomed({ domain, generation }: Welcome): void {
+    [this.#generation, this.#lastRefusal] = [generation, undefined];
     this.#manager.welcomed();
     this.#settleWaiters(undefined);
     this.#setStatus('connected', domain, undefined);
-    for (const arrival of this.#early.splice(0)) inbox.arrived(arrival);
-    if (this.#layer.registrations.welcomed(unknownNames) || forgotten)
-      context.emit('dropped', { reason: 'forgotten', count: undefined });
   }
 
-  #hopClosed(cause: EsperantoError | undefined): void {
+  #sessionClosed(cause: EsperantoError | undefined, was: SessionState): void {
     this.#renewalTimer?.cancel();
-    [this.#hop, this.#early, this.#isWelcome] = [undefined, [], false];
+    this.#session = undefined;
     this.#lastRefusal = this.#status.state === 'connected' ? undefined : cause;
-    this.#layer.outbox.connect(undefined);
-    this.#layer.registrations.disconnect();
-    if (this.#onHopClosed !== undefined) {
-      this.#isMovedOut = true;
+    if (was === 'leaving') {
+      this.#intent = 'out';
       this.#status = { ...this.#status, state: 'offline' };
-      this.#onHopClosed();
     } else if (cause !== undefined && this.#isFinal(cause)) this.#owner.dismissed(cause);
     else if (cause?.code === 'unauthenticated' && this.#status.state !== 'connected') this.#refused(cause);
     else if (cause?.code === 'resource_exhausted' && this.#status.state !== 'connected')
@@ -301,8 +227,8 @@ export class Attachment {
 
   #revoked(signed: readonly Uint8Array[]): void {
     this.#trust.learn(signed);
-    const refusal = this.#hop?.peer && this.#trust.vet(this.#hop.peer);
-    if (refusal !== undefined) this.#hop?.close(refusal);
+    const refusal = this.#session?.peer && this.#trust.vet(this.#session.peer);
+    if (refusal !== undefined) this.#session?.close(refusal);
   }
 
   #refused(cause: EsperantoError): void {
@@ -315,7 +241,7 @@ export class Attachment {
     if (this.#status.reason === 'standby') {
       return new EsperantoError(
         'deadline_exceeded',
-        `Another process was still connected as ${this.#settings.id} after ${waited}. Wait longer, or stop it.`,
+        `Another process was still connected as ${this.#parts.context.id} after ${waited}. Wait longer, or stop it.`,
       );
     }
     const failure = this.#lastRefusal ?? this.#manager.lastFailure;
@@ -340,7 +266,7 @@ export class Attachment {
     if (before.state === 'closed' || (before.state === state && before.domain === domain && before.reason === reason))
       return;
     this.#status = { state, domain, reason };
-    this.#layer.context.emit('status', this.status);
+    this.#parts.context.emit('status', this.status);
   }
 }
 

@@ -1,11 +1,46 @@
 import type { Clock } from '../../shared/base/clock.js';
+import { DEFAULT_TUPLE_LIMITS, MIB } from '../../shared/base/limits.js';
 import type { Random } from '../../shared/base/random.js';
 import type { Tap } from '../../shared/protocol/hop.js';
-import type { Params } from '../../shared/protocol/values/params.js';
+import type { Auditor } from '../../shared/protocol/scheduler.js';
+import { BASE_DATAGRAM_BYTES, LARGEST_DATAGRAM_BYTES } from '../../shared/transport/packets.js';
 import type { DeviceEvents } from './events.js';
-import type { Interceptors } from '../api/interceptors/interceptors.js';
-import type { DeviceLimits } from './limits.js';
-import type { StateFile } from './state/state-file.js';
+import type { StateFile } from './state-file.js';
+
+/** docs/limits.md says what happens at each. */
+export interface DeviceLimits {
+  /** The body of one tuple. */
+  tupleBytes: number;
+  /** The longest lease or timeout. */
+  leaseMs: number;
+  /** Tuples written and not yet safe elsewhere, and calls that wait for their replies. */
+  outboxTuples: number;
+  outboxBytes: number;
+  /** Tuples received and set aside: for a predecessor, a `take` or a subscription that is not registered yet. */
+  inboxTuples: number;
+  inboxBytes: number;
+  /** Calls with keys, and the replies kept for them. */
+  keptCalls: number;
+  keptBytes: number;
+  /** How long the outcome of a call with a key is kept. */
+  keptMs: number;
+  /** The largest datagram that this side sends. */
+  datagramBytes: number;
+}
+
+export const DEFAULT_LIMITS: DeviceLimits = {
+  ...DEFAULT_TUPLE_LIMITS,
+  outboxTuples: 250_000,
+  outboxBytes: 256 * MIB,
+  inboxTuples: 100_000,
+  inboxBytes: 128 * MIB,
+  keptCalls: 1_000_000,
+  keptBytes: 256 * MIB,
+  keptMs: 7 * 24 * 3_600_000,
+  datagramBytes: LARGEST_DATAGRAM_BYTES,
+};
+
+export const LEAST_LIMITS: Partial<DeviceLimits> = { datagramBytes: BASE_DATAGRAM_BYTES };
 
 /** What every part of one device shares. */
 export interface Context {
@@ -19,7 +54,6 @@ export interface Context {
   readonly limits: DeviceLimits;
   readonly state: StateFile | undefined;
   readonly tap?: Tap | undefined;
-  readonly readParams: (body: Uint8Array) => Params;
-  readonly interceptors: Interceptors | undefined;
+  readonly auditor?: Auditor | undefined;
   emit<Name extends keyof DeviceEvents>(name: Name, event: DeviceEvents[Name]): void;
 }

@@ -1,11 +1,10 @@
-import { EsperantoError, messageOf } from '../../shared/base/errors.js';
 import { MultiMap } from '../../shared/base/collections.js';
+import { EsperantoError, messageOf } from '../../shared/base/errors.js';
+import { Kind, type Marks, Outcome, type Welcome } from '../../shared/protocol/gen/pdu_pb.js';
 import { type Arrival, UNHANDLED } from '../../shared/protocol/hop.js';
-import { Kind, type Marks, Outcome } from '../../shared/protocol/gen/pdu_pb.js';
 import { type Delivery, Intake, MARK_GRACE_MS } from '../../shared/protocol/intake.js';
 import { type Failure, NO_BYTES, publicId } from '../../shared/protocol/tuple.js';
 import type { Context } from './context.js';
-import type { Call } from './call.js';
 import { type Consumer, EventInbox } from './event-inbox.js';
 import type { Operations } from './operations.js';
 
@@ -18,7 +17,9 @@ export class Inbox {
   /** Takes the tuples that are not calls. */
   plainTuples: Consumer | undefined;
   /** Tuples written before this may have been started by an earlier process. */
-  earlierProcessUntilMs = -Infinity;
+  #earlierProcessUntilMs = -Infinity;
+  /** Until the first welcome, which says whether they may have run before: the tuples that have overtaken it. */
+  #early: Arrival[] | undefined = [];
   readonly #context: Context;
   readonly #operations: Operations;
   readonly #peers = new Map<string, Consumer>();
@@ -35,9 +36,23 @@ export class Inbox {
     this.intake.restore(state?.load('streams') ?? []);
   }
 
+  welcomed({ earlierProcess, earlierProcessMs = Infinity }: Welcome): void {
+    const [early, { clock, process, state }] = [this.#early, this.#context];
+    if (early === undefined) return;
+    const untilMs = clock.now() - earlierProcessMs;
+    this.#earlierProcessUntilMs = state?.welcomed(process, earlierProcess, untilMs) ?? untilMs;
+    this.#early = undefined;
+    for (const arrival of early) this.arrived(arrival);
+  }
+
+  disconnected(): void {
+    this.#early?.splice(0);
+  }
+
   arrived(arrival: Arrival): void {
     const { route } = arrival.tuple;
-    if (route.isOrdered) this.intake.offer(arrival);
+    if (this.#early !== undefined) this.#early.push(arrival);
+    else if (route.isOrdered) this.intake.offer(arrival);
     else if (route.isEvent) this.events.arrived(arrival);
     else {
       this.#operations.replied(arrival);
@@ -83,7 +98,7 @@ export class Inbox {
   mayHaveRunBefore({ inherited, expiresAtMs, note, tuple }: Delivery): boolean {
     const startedSeq = this.#context.state?.started.atOpening(tuple.route.streamKey) ?? 0;
     const writtenAtMs = note.ageUnknown ? -Infinity : expiresAtMs - tuple.leaseMs;
-    return inherited || note.restored || tuple.seq <= startedSeq || writtenAtMs < this.earlierProcessUntilMs;
+    return inherited || note.restored || tuple.seq <= startedSeq || writtenAtMs < this.#earlierProcessUntilMs;
   }
 
   /** When its sender stops waiting for the reply. */
@@ -100,7 +115,7 @@ export class Inbox {
   }
 
   /** No handler will have the tuple. Its sender is told why, unless it is an event that asks for no answers. */
-  turnAway(delivery: Delivery, error: EsperantoError, { redelivered }: Call): void {
+  turnAway(delivery: Delivery, error: EsperantoError, { redelivered }: { readonly redelivered: boolean }): void {
     const { kind } = delivery.tuple.route;
     if (kind === Kind.EVENT) return;
     // "Consumed" could overtake the reply, and would resolve the call.

@@ -3,14 +3,14 @@ import { create, fromBinary, toBinary } from '@bufbuild/protobuf';
 import { Deadlines, type Scheduled } from '../../shared/base/clock.js';
 import { formatDuration } from '../../shared/base/duration.js';
 import { EsperantoError, invalid, quote } from '../../shared/base/errors.js';
+import { compareText } from '../../shared/base/text.js';
 import { FailureSchema } from '../../shared/protocol/gen/pdu_pb.js';
 import { type CallRecord, CallRecordSchema } from '../../shared/protocol/gen/records_pb.js';
 import { publicId, Tuple } from '../../shared/protocol/tuple.js';
-import { digestOfArguments } from './arguments-digest.js';
+import { readParams } from '../../shared/protocol/values/params.js';
 import type { Context } from './context.js';
-import type { Addressing } from './flows.js';
-import { describe, type Operation } from './operation.js';
-import { errorOf, type Settlers } from './request.js';
+import { describe, errorOf, type Operation, type Settlers } from './operations.js';
+import type { Addressing } from './outbox.js';
 
 /** A call that was given a `key`. */
 export interface KeptCall {
@@ -226,4 +226,28 @@ function sizeOf({ outcome }: CallRecord): number {
 function tell(outcome: CallRecord['outcome'], settlers: Settlers<Uint8Array>): void {
   if (outcome.case === 'reply') settlers.resolve(outcome.value);
   else if (outcome.case === 'failure') settlers.reject(errorOf(outcome.value));
+}
+
+/** Equal for equal arguments. Their bytes would not do: those follow the order in which an object or map was filled. */
+function digestOfArguments(body: Uint8Array): Uint8Array {
+  return digestOf(readParams(body));
+}
+
+function digestOf(value: unknown): Uint8Array {
+  return platform.crypto.sha256(addParts([], value));
+}
+
+function addParts(parts: (string | Uint8Array)[], value: unknown): typeof parts {
+  if (value instanceof Uint8Array) parts.push(`bytes ${value.length} `, value);
+  else if (Array.isArray(value)) {
+    parts.push(`list ${value.length} `);
+    for (const item of value) addParts(parts, item);
+  } else if (typeof value !== 'object' || value === null)
+    parts.push(`${JSON.stringify(String(value))}${typeof value} `);
+  else {
+    const entries: unknown[] = value instanceof Map ? [...value] : Object.entries(value);
+    const digests = entries.map((entry) => platform.toText(digestOf(entry), 'base64'));
+    parts.push(`entries ${digests.sort(compareText).join()} `);
+  }
+  return parts;
 }

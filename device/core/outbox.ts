@@ -1,23 +1,56 @@
-import { Deadlines } from '../../shared/base/clock.js';
+import { Alarm, Deadlines } from '../../shared/base/clock.js';
+import { BoundedMap } from '../../shared/base/collections.js';
 import { EsperantoError } from '../../shared/base/errors.js';
-import { DEFAULT_LEASE_MS, LARGEST_TUPLE_BYTES } from '../../shared/base/limits.js';
-import type { Remark, Sink } from '../../shared/protocol/hop.js';
+import { DEFAULT_LEASE_MS, LARGEST_TUPLE_BYTES, MIB } from '../../shared/base/limits.js';
+import { randomName } from '../../shared/base/random.js';
 import { NO_HEADER } from '../../shared/protocol/event-header.js';
 import { type Consumed, type EventHeader, Kind, Outcome, Withdrawal } from '../../shared/protocol/gen/pdu_pb.js';
-import { type Failure, NO_BYTES, type Tuple } from '../../shared/protocol/tuple.js';
-import type { Context } from './context.js';
-import type { StateFile } from './state/state-file.js';
+import type { Remark, Sink } from '../../shared/protocol/hop.js';
+import { type Auditable, type Auditor, Scheduler } from '../../shared/protocol/scheduler.js';
+import {
+  AGE_UNKNOWN,
+  EVENT_LANE,
+  type Failure,
+  NO_BYTES,
+  Route,
+  type Tuple,
+  tupleId,
+} from '../../shared/protocol/tuple.js';
 import { CausalClock } from './causal-clock.js';
-import { type Fate, type Flow, Outgoing } from './flow.js';
-import { type Addressing, Flows } from './flows.js';
-import { Sender } from './sender.js';
+import type { Context, DeviceLimits } from './context.js';
+import {
+  CallQueue,
+  type Connection,
+  type DeliveryListener,
+  EventQueue,
+  OutboxQueue,
+  Outgoing,
+  type QueueOwner,
+  type Standstill,
+} from './outbox-queue.js';
+import type { StateFile } from './state-file.js';
 
 /** The share of a full outbox that one eviction tries to free. */
 const EVICTED_SHARE = 1 / 8;
+const CACHED_ROUTES_BYTES = 12 * MIB;
+const REMEMBERED_IDLE_STREAMS = 50_000;
+const CHECK_MS = 1_000;
+const RESEND_MS = { first: 2_000, longest: 30_000, perTuple: 2, perKilobyte: 20 } as const;
+/** An empty queue is kept this long. */
+const IDLE_QUEUE_MS = 60_000;
 
-type TupleLimits = Pick<Context['limits'], 'tupleBytes' | 'leaseMs'>;
+type TupleLimits = Pick<DeviceLimits, 'tupleBytes' | 'leaseMs'>;
 
-export interface Letter {
+/** A route, but for the sender and stream that the outbox gives it. */
+export interface Addressing {
+  readonly kind: Kind;
+  readonly to: string;
+  readonly interface?: string;
+  readonly method?: string;
+  readonly source?: string;
+}
+
+export interface WriteRequest {
   readonly addressing: Addressing;
   readonly body: Uint8Array;
   /** The default, unless given. */
@@ -30,31 +63,36 @@ export interface Letter {
 }
 
 /** The sender's half of "once, in order": gives each tuple its identity, and keeps it until it is consumed. */
-export class Outbox {
-  readonly flows: Flows;
+export class Outbox implements QueueOwner, Auditable {
   readonly causalClock: CausalClock;
+  readonly auditor: Auditor | undefined;
+  connection: Connection | undefined;
   /** Called whenever the last tuple that is not safe anywhere else becomes so. */
   onAllSafe: (() => void) | undefined;
   readonly #context: Context;
-  readonly #sender: Sender;
+  readonly #queues: OutboxQueues;
   readonly #leases: Deadlines<Outgoing>;
+  readonly #checkAlarm: Alarm;
   /** The smaller of the device's limits and its mediator's. */
   #limits: TupleLimits;
+  /** Of the tuples that are not evicted. */
   #count = 0;
   #bytes = 0;
   #unsafeCount = 0;
   #hasEvictable = false;
+  #isCheckDue = false;
   #isClosed = false;
 
   constructor(context: Context) {
     this.#context = context;
     this.#limits = context.limits;
-    this.flows = new Flows(context);
+    this.auditor = context.auditor;
     this.causalClock = new CausalClock(context.clock);
-    this.#sender = new Sender(context, this.flows, this.causalClock);
+    this.#queues = new OutboxQueues(context, this, this.causalClock);
+    this.#checkAlarm = new Alarm(context.clock, () => this.#check());
     this.#leases = new Deadlines(context.clock, (tuple) => {
       this.remove(tuple);
-      tuple.fate?.expired();
+      tuple.listener?.expired();
     });
     context.tap?.outbox(() => this.#count);
   }
@@ -72,17 +110,16 @@ export class Outbox {
   }
 
   /** Whoever cares about the tuples that are not known to be safe anywhere else. */
-  *unsafeFates(): Generator<Fate> {
-    if (this.#context.state !== undefined) return;
-    for (const flow of this.flows.all()) {
-      for (let tuple = flow.head; tuple !== undefined; tuple = tuple.next) {
-        if (!tuple.isSafe && tuple.fate !== undefined) yield tuple.fate;
-      }
-    }
+  unsafeListeners(): DeliveryListener[] {
+    if (this.#context.state !== undefined) return [];
+    return [...this.#tuples()].flatMap(({ isSafe, listener }) => (isSafe ? [] : (listener ?? [])));
   }
 
+  /** Whatever the last mediator said, the next gets every tuple that is not consumed: the last may be cut off. */
   connect(sink: Sink<Outgoing> | undefined): void {
-    this.#sender.connect(sink);
+    for (const queue of this.#queues.all()) queue.disconnect();
+    this.connection = sink && { sink, scheduler: new Scheduler(this.#context.clock, sink) };
+    for (const queue of this.#queues.all()) queue.rewind();
   }
 
   /** A limit that a mediator leaves at 0 is one that it does not tell. */
@@ -95,23 +132,20 @@ export class Outbox {
   }
 
   /** Throws `resource_exhausted` if the tuple is too large or there is no room. */
-  write(letter: Letter): Outgoing {
-    const { addressing, body, leaseMs = this.defaultLeaseMs, timeoutMs, event = NO_HEADER } = letter;
+  write(request: WriteRequest): Outgoing {
+    const { addressing, body, leaseMs = this.defaultLeaseMs, timeoutMs, event = NO_HEADER } = request;
     const { clock, state } = this.#context;
     if (state?.journal.failure !== undefined)
       throw new EsperantoError(state.journal.failure.code, state.journal.failure.message);
     this.checkSize(body);
     if (this.#isFull()) this.#makeRoom();
-    const { flow, route } = this.flows.pathFor(addressing);
-    const tuple = new Outgoing(flow, route, ++flow.lastSeq, body, leaseMs, clock.now() + leaseMs);
+    const { queue, route } = this.#queues.pathFor(addressing);
+    const tuple = new Outgoing(queue, route, ++queue.lastSeq, body, leaseMs, clock.now() + leaseMs);
     tuple.timeoutMs = timeoutMs;
-    tuple.metadata = letter.metadata ?? NO_BYTES;
-    tuple.key = letter.key ?? '';
-    tuple.defaultLease = letter.leaseMs === undefined;
-    if (route.isEvent) {
-      tuple.stamp = this.causalClock.nextStamp();
-      tuple.event = { ...event, past: this.causalClock.past };
-    }
+    tuple.metadata = request.metadata ?? NO_BYTES;
+    tuple.key = request.key ?? '';
+    tuple.defaultLease = request.leaseMs === undefined;
+    if (queue instanceof EventQueue) queue.stamp(tuple, event);
     this.#add(tuple);
     return tuple;
   }
@@ -120,26 +154,14 @@ export class Outbox {
   restore(state: StateFile): Outgoing[] {
     return state.loadOutbox().map(({ savedAs, tuple: saved, expiresAtMs, isEvicted }) => {
       const { route, seq, body, leaseMs, revision, withdrawal, stamp, timeoutMs, failure, event, metadata } = saved;
-      const flow =
-        withdrawal === Withdrawal.SIGNAL && !route.isEvent ? this.flows.signals : this.flows.adopt(route).flow;
-      const tuple = new Outgoing(flow, route, seq, body, leaseMs, expiresAtMs);
-      Object.assign(tuple, {
-        revision,
-        withdrawal,
-        stamp,
-        timeoutMs,
-        failure,
-        event,
-        metadata,
-        defaultLease: saved.defaultLease,
-        key: saved.key,
-        savedAs,
-        copies: 1,
-        wasSent: true,
-      });
+      const queue = withdrawal === Withdrawal.SIGNAL ? this.#queues.forSignal(route) : this.#queues.adopt(route).queue;
+      const tuple = new Outgoing(queue, route, seq, body, leaseMs, expiresAtMs);
+      Object.assign(tuple, { revision, withdrawal, stamp, timeoutMs, failure, event, metadata, savedAs });
+      Object.assign(tuple, { defaultLease: saved.defaultLease, key: saved.key, copies: 1, sentRevision: revision });
       this.causalClock.observe(saved);
       this.#enter(tuple);
-      if (isEvicted || (revision === 0 && seq <= state.stored.atOpening(route.stream))) this.#markSafe(tuple);
+      const isStored = queue.keepsPlaces && revision === 0 && seq <= state.stored.atOpening(route.stream);
+      if (isEvicted || isStored) this.#secure(tuple, 'stored');
       if (isEvicted) this.#evictOne(tuple);
       return tuple;
     });
@@ -150,9 +172,9 @@ export class Outbox {
     const leaseMs = Math.ceil(expiresAtMs - this.#context.clock.now());
     if (leaseMs <= 0 || this.#isClosed) return;
     if (this.#isFull()) this.#evict();
-    const { flow, route } = this.flows.replyPathFor(request.route);
-    const tuple = new Outgoing(flow, route, request.seq, body, leaseMs, expiresAtMs);
-    flow.lastSeq = request.seq;
+    const { queue, route } = this.#queues.replyPathFor(request.route);
+    const tuple = new Outgoing(queue, route, request.seq, body, leaseMs, expiresAtMs);
+    queue.lastSeq = request.seq;
     tuple.failure = failure;
     this.#add(tuple);
   }
@@ -170,54 +192,51 @@ export class Outbox {
 
   /** Keeps the tuple from starting, or tells its handler. A handler may be running until `untilMs`. */
   withdraw(tuple: Outgoing, untilMs: number): void {
-    tuple.fate = undefined;
+    const { queue } = tuple;
+    tuple.listener = undefined;
     if (tuple.copies === 0) return this.#abandon(tuple);
-    if (tuple.hasLeft || !tuple.route.isOrdered) return this.#signal(tuple, untilMs);
-    this.#sender.recall(tuple);
+    if (tuple.hasLeft || !queue.keepsPlaces) return this.#signal(tuple, untilMs);
+    queue.recall(tuple);
     this.#bytes -= tuple.contentBytes;
-    tuple.dropContent();
-    this.#markUnsafe(tuple);
-    tuple.withdrawal = Withdrawal.IN_PLACE;
-    tuple.revision++;
+    this.#noteUnsafe(tuple);
+    tuple.becomeWithdrawn();
     const { state } = this.#context;
-    if (state === undefined) return this.#sender.transmit(tuple);
+    if (state === undefined) return queue.transmit(tuple);
     // After a crash the call would be sent in its place, and the receiver's "consumed" be taken to mean that it ran.
-    tuple.isUnsaved = true;
+    tuple.becomeSaving();
     state.save(tuple);
     state.journal.afterAttempt(() => {
-      if (!tuple.hasLeft && tuple.number === 0) this.#sender.transmit(tuple);
-      this.#saved(tuple);
+      tuple.becomeSaved();
+      if (!tuple.hasLeft) queue.transmit(tuple);
+      queue.takeTurn();
     });
   }
 
+  sending({ expiresAtMs, leaseMs }: Outgoing): Uint8Array {
+    if (!this.#isCheckDue) this.#planCheck(CHECK_MS);
+    return this.#context.state?.journal.time.isAgeUnknown(expiresAtMs - leaseMs) === true ? AGE_UNKNOWN : NO_BYTES;
+  }
+
   receipt(tuple: Outgoing, outcome: Outcome, remark: Remark | undefined): void {
-    const { flow } = tuple;
-    this.#sender.recall(tuple);
-    if (outcome === Outcome.BUSY || outcome === Outcome.FULL || outcome === Outcome.REFUSED) {
-      tuple.copies--;
-      // A stricter mediator, met on a move, cannot take back what another has accepted. That copy will still arrive.
-      if (remark?.atEntry === true && (tuple.isSafe || tuple.isPromised)) {
-        tuple.safeInRound = flow.round;
-        return this.#sender.pump(flow);
-      }
-      // What has been promised, or has nobody to tell, waits for room.
-      const canFail =
-        outcome === Outcome.REFUSED || (outcome === Outcome.FULL && tuple.fate?.isOver === false && !tuple.isSafe);
-      return canFail && remark !== undefined ? this.#refuse(tuple, remark) : this.#sender.backOff(tuple);
+    const { queue } = tuple;
+    queue.recall(tuple);
+    if (outcome === Outcome.BUSY || outcome === Outcome.FULL || outcome === Outcome.REFUSED)
+      this.#notTaken(tuple, outcome, remark);
+    else {
+      queue.window.progressed();
+      if (outcome === Outcome.CONSUMED || outcome === Outcome.STORED) tuple.safeInRound = queue.round;
+      if (outcome === Outcome.CONSUMED) this.#consumed(tuple);
+      else if (outcome === Outcome.STORED) this.#stored(tuple, remark);
+      else if (tuple.withdrawal === Withdrawal.SIGNAL) this.remove(tuple);
     }
-    flow.pauses = 0;
-    if (outcome === Outcome.CONSUMED || outcome === Outcome.STORED) tuple.safeInRound = flow.round;
-    if (outcome === Outcome.CONSUMED) this.#consumed(tuple);
-    else if (outcome === Outcome.STORED) this.#stored(tuple, remark);
-    else if (tuple.withdrawal === Withdrawal.SIGNAL) this.remove(tuple);
-    this.#sender.pump(flow);
+    queue.takeTurn();
   }
 
   /** News of stored tuples, which comes by address. */
   consumed({ mailbox, stream, seqs }: Consumed): void {
-    const flow = this.flows.find(mailbox, stream);
+    const queue = this.#queues.find(mailbox, stream);
     for (const seq of seqs) {
-      const tuple = flow?.safe.get(stream, seq);
+      const tuple = queue?.safe.get(stream, seq);
       if (tuple !== undefined) this.#consumed(tuple);
     }
   }
@@ -225,64 +244,99 @@ export class Outbox {
   /** A reply that nobody waits for may say that a one-way call could not be run. */
   unhandled({ route, seq, failure }: Tuple): void {
     if (failure?.unhandled !== true) return;
-    const tuple = this.flows.find(route.from, route.answeredStream)?.find(route.answeredStream, seq);
+    const tuple = this.#queues.find(route.from, route.answeredStream)?.find(route.answeredStream, seq);
     if (tuple?.route.kind !== Kind.ONEWAY) return;
     if (!failure.mayHaveRun) tuple.copies = 0;
     this.remove(tuple);
-    tuple.fate?.refused(failure);
+    tuple.listener?.refused(failure);
   }
 
   remove(tuple: Outgoing): void {
     if (tuple.hasLeft) return;
-    const { flow } = tuple;
-    this.#sender.recall(tuple);
+    const { queue, isSafe } = tuple;
+    this.auditor?.touched(this);
     this.#leases.delete(tuple);
-    flow.remove(tuple);
+    queue.remove(tuple);
     this.#context.state?.forget(tuple);
     if (!tuple.isEvicted) this.#uncount(tuple);
-    if (!tuple.isSafe) this.#oneLessUnsafe();
-    this.#reportStored(flow);
-    if (flow.cursor !== undefined) this.#sender.pump(flow);
+    tuple.becomeGone();
+    if (isSafe) queue.safe.delete(tuple.route.stream, tuple.seq);
+    else this.#oneLessUnsafe();
+    this.#reportStored(queue);
+    if (queue.cursor !== undefined) queue.takeTurn();
   }
 
   close(): void {
     this.#isClosed = true;
-    this.#sender.close();
+    this.connect(undefined);
+    this.#checkAlarm.cancel();
     this.#leases.clear();
+  }
+
+  violation(): string | undefined {
+    let [count, bytes, unsafeCount] = [0, 0, 0];
+    for (const tuple of this.#tuples()) {
+      count += Number(!tuple.isEvicted);
+      bytes += tuple.contentBytes;
+      unsafeCount += Number(!tuple.isSafe);
+    }
+    const isRight = count === this.#count && bytes === this.#bytes && unsafeCount === this.#unsafeCount;
+    return isRight
+      ? undefined
+      : `the outbox counts ${this.#count} tuples of ${this.#bytes} bytes, and holds ${count} of ${bytes}`;
+  }
+
+  *#tuples(): Generator<Outgoing> {
+    for (const queue of this.#queues.all())
+      for (let tuple = queue.head; tuple !== undefined; tuple = tuple.next) yield tuple;
   }
 
   #add(tuple: Outgoing): void {
     const { state, tap } = this.#context;
     tap?.written(tuple);
-    tuple.isUnsaved = state !== undefined;
+    if (state === undefined) return this.#enter(tuple);
+    tuple.becomeSaving();
     this.#enter(tuple);
-    state?.save(tuple);
-    state?.journal.afterAttempt(() => {
+    state.save(tuple);
+    state.journal.afterAttempt(() => {
       const { failure } = state.journal;
       if (failure === undefined) this.#saved(tuple);
-      else if (tuple.fate === undefined) state.journal.afterCommit(() => this.#saved(tuple));
+      else if (tuple.listener === undefined) state.journal.afterCommit(() => this.#saved(tuple));
       else this.#refuse(tuple, failure);
     });
   }
 
+  #enter(tuple: Outgoing): void {
+    this.auditor?.touched(this);
+    this.#count++;
+    this.#unsafeCount++;
+    this.#bytes += tuple.contentBytes;
+    tuple.queue.append(tuple);
+    this.#leases.set(tuple, tuple.expiresAtMs);
+    tuple.queue.takeTurn();
+  }
+
   #saved(tuple: Outgoing): void {
-    tuple.isUnsaved = false;
-    tuple.fate?.queued();
-    this.#sender.pump(tuple.flow);
+    tuple.becomeSaved();
+    tuple.listener?.queued();
+    tuple.queue.takeTurn();
+  }
+
+  #notTaken(tuple: Outgoing, outcome: Outcome, remark: Remark | undefined): void {
+    tuple.copies--;
+    // A stricter mediator, met on a move, cannot take back what another has accepted. That copy will still arrive.
+    if (remark?.atEntry === true && (tuple.isSafe || tuple.assurance !== 'none'))
+      return void (tuple.safeInRound = tuple.queue.round);
+    // What has been promised, or has nobody to tell, waits for room.
+    const canFail =
+      outcome === Outcome.REFUSED || (outcome === Outcome.FULL && tuple.listener?.isOver === false && !tuple.isSafe);
+    if (canFail && remark !== undefined) this.#refuse(tuple, remark);
+    else tuple.queue.turnedDown(tuple);
   }
 
   #refuse(tuple: Outgoing, remark: Remark): void {
     this.#abandon(tuple);
-    tuple.fate?.refused(remark);
-  }
-
-  #enter(tuple: Outgoing): void {
-    this.#count++;
-    this.#unsafeCount++;
-    this.#bytes += tuple.contentBytes;
-    tuple.flow.append(tuple);
-    this.#leases.set(tuple, tuple.expiresAtMs);
-    this.#sender.pump(tuple.flow);
+    tuple.listener?.refused(remark);
   }
 
   #signal(original: Outgoing, untilMs: number): void {
@@ -290,9 +344,16 @@ export class Outbox {
     const leaseMs = Math.ceil(untilMs - this.#context.clock.now());
     this.remove(original);
     if (leaseMs <= 0) return;
+    const queue = this.#queues.forSignal(route);
     // An event's withdrawal needs its body, to find the same subscribers.
-    const [flow, body] = route.isEvent ? [this.flows.events, original.body] : [this.flows.signals, NO_BYTES];
-    const signal = new Outgoing(flow, route, seq, body, leaseMs, untilMs);
+    const signal = new Outgoing(
+      queue,
+      route,
+      seq,
+      queue instanceof EventQueue ? original.body : NO_BYTES,
+      leaseMs,
+      untilMs,
+    );
     signal.withdrawal = Withdrawal.SIGNAL;
     signal.revision = original.revision + 1;
     signal.stamp = original.stamp;
@@ -303,51 +364,58 @@ export class Outbox {
   /** Removes a tuple that will never reach its receiver, and corrects those that would wait for it. */
   #abandon(tuple: Outgoing): void {
     if (tuple.hasLeft) return;
-    const stale = tuple.route.isOrdered ? [...tuple.flow.successorsOf(tuple)] : [];
+    const stale = tuple.queue.successorsOf(tuple);
     for (const successor of stale) {
-      successor.isStale = true;
-      successor.revision++;
+      this.#noteUnsafe(successor);
+      successor.becomeRevised();
       this.#context.state?.save(successor);
-      this.#markUnsafe(successor);
     }
     this.remove(tuple);
     // One that is in flight goes again when its receipt comes, unless that is a refusal too.
-    for (const successor of stale) if (successor.number === 0 && successor.isStale) this.#sender.transmit(successor);
+    for (const successor of stale) {
+      const { number, state, sentRevision, revision } = successor;
+      if (number === 0 && state === 'local' && sentRevision < revision) tuple.queue.transmit(successor);
+    }
   }
 
   #consumed(tuple: Outgoing): void {
-    const { fate, route } = tuple;
-    tuple.isConsumed = true;
-    // A request stays until its reply, in case that is lost with the server.
-    if (route.kind === Kind.REQUEST && fate !== undefined) this.#markSafe(tuple);
-    else this.remove(tuple);
-    fate?.consumed();
+    const { listener, route } = tuple;
+    tuple.assurance = 'consumed';
+    if (route.kind !== Kind.REQUEST || listener === undefined) this.remove(tuple);
+    else if (tuple.state !== 'awaitingReply') this.#secure(tuple, 'awaitingReply');
+    listener?.consumed();
   }
 
   #stored(tuple: Outgoing, remark: Remark | undefined): void {
-    if (tuple.isStale) return this.#sender.transmit(tuple);
+    const { queue, route } = tuple;
+    if (tuple.sentRevision < tuple.revision) return queue.transmit(tuple);
     tuple.whereabouts = remark;
-    if (tuple.route.isEvent || tuple.withdrawal === Withdrawal.SIGNAL) {
+    if (queue.letsGoWhenStored(tuple)) {
       this.remove(tuple);
-      return tuple.fate?.stored();
+      return tuple.listener?.stored();
     }
-    // It may be here for long now, and should not keep the whole slab that it was written into.
-    if (!tuple.isSafe) tuple.body = new Uint8Array(tuple.body);
-    this.#markSafe(tuple);
-  }
-
-  #markSafe(tuple: Outgoing): void {
+    this.auditor?.acknowledged({ mailbox: route.mailbox, lane: route.lane, id: tupleId(tuple) }, tuple.revision);
     if (tuple.isSafe) return;
-    tuple.isSafe = true;
-    tuple.flow.safe.set(tuple.route.stream, tuple.seq, tuple);
-    this.#oneLessUnsafe();
-    this.#reportStored(tuple.flow);
+    // It may be here for long now, and should not keep the whole slab that it was written into.
+    tuple.body = new Uint8Array(tuple.body);
+    this.#secure(tuple, 'stored');
   }
 
-  #markUnsafe(tuple: Outgoing): void {
+  #secure(tuple: Outgoing, as: 'stored' | 'awaitingReply'): void {
+    const { queue, isSafe: wasSafe } = tuple;
+    if (as === 'stored') tuple.becomeStored();
+    else tuple.becomeAwaitingReply();
+    if (wasSafe) return;
+    queue.safe.set(tuple.route.stream, tuple.seq, tuple);
+    this.#oneLessUnsafe();
+    this.#reportStored(queue);
+  }
+
+  /** Comes before a revision, which no mediator has yet. */
+  #noteUnsafe(tuple: Outgoing): void {
+    this.auditor?.touched(this);
     if (!tuple.isSafe) return;
-    tuple.isSafe = false;
-    tuple.flow.safe.delete(tuple.route.stream, tuple.seq);
+    tuple.queue.safe.delete(tuple.route.stream, tuple.seq);
     this.#unsafeCount++;
   }
 
@@ -356,12 +424,13 @@ export class Outbox {
   }
 
   /** A stored tuple whose predecessor exists only here would be stranded if this device vanished, so it is not reported yet. */
-  #reportStored(flow: Flow): void {
-    for (let tuple = flow.firstUnreported; tuple?.isSafe === true; tuple = flow.firstUnreported) {
-      flow.firstUnreported = tuple.next;
-      this.#hasEvictable = tuple.isPromised = true;
-      if (tuple.route.isOrdered) this.#context.state?.stored.raise(tuple.route.stream, tuple.seq, tuple.expiresAtMs);
-      tuple.fate?.stored();
+  #reportStored(queue: OutboxQueue): void {
+    for (let tuple = queue.firstUnreported; tuple?.isSafe === true; tuple = queue.firstUnreported) {
+      queue.firstUnreported = tuple.next;
+      this.#hasEvictable = true;
+      if (tuple.assurance === 'none') tuple.assurance = 'stored';
+      if (queue.keepsPlaces) this.#context.state?.stored.raise(tuple.route.stream, tuple.seq, tuple.expiresAtMs);
+      tuple.listener?.stored();
     }
   }
 
@@ -383,11 +452,11 @@ export class Outbox {
   /** Gives up copies of stored tuples, oldest first. */
   #evict(): void {
     if (!this.#hasEvictable) return;
-    for (const flow of this.flows.all()) {
-      for (let tuple = flow.head; tuple !== undefined && tuple !== flow.firstUnreported;) {
+    for (const queue of this.#queues.all()) {
+      for (let tuple = queue.head; tuple !== undefined && tuple !== queue.firstUnreported;) {
         if (!this.#isFull(1 - EVICTED_SHARE)) return;
         const { next } = tuple;
-        if (tuple.isSafe && !tuple.isEvicted && tuple.fate?.keepsCopy !== true) this.#evictOne(tuple);
+        if (tuple.isSafe && !tuple.isEvicted && tuple.listener?.keepsCopy !== true) this.#evictOne(tuple);
         tuple = next;
       }
     }
@@ -395,11 +464,9 @@ export class Outbox {
   }
 
   #evictOne(tuple: Outgoing): void {
-    if (!tuple.route.isOrdered) return this.remove(tuple);
+    if (!tuple.queue.keepsPlaces) return this.remove(tuple);
     this.#uncount(tuple);
-    tuple.isEvicted = true;
-    tuple.dropContent();
-    tuple.fate = undefined;
+    tuple.becomeEvicted();
     this.#context.state?.save(tuple);
     // Its stored copy names those before it, so successors need only name it.
     while (tuple.previous?.isEvicted === true && tuple.previous.expiresAtMs <= tuple.expiresAtMs)
@@ -410,4 +477,161 @@ export class Outbox {
     this.#count--;
     this.#bytes -= tuple.contentBytes;
   }
+
+  #planCheck(delayMs: number): void {
+    this.#isCheckDue = delayMs <= CHECK_MS;
+    this.#checkAlarm.ringBy(this.#context.clock.now() + delayMs);
+  }
+
+  /** A queue that stands still is sent again: its mediator may have lost its disk, or a receipt its way. */
+  #check(): void {
+    const nowMs = this.#context.clock.now();
+    let nextCheckMs = Infinity;
+    this.#isCheckDue = false;
+    for (const queue of this.#queues.all()) {
+      const { head, lastSeq } = queue;
+      if (
+        queue.watched === undefined ||
+        queue.watched.head !== head ||
+        (head === undefined && queue.watched.lastSeq !== lastSeq)
+      )
+        queue.watched = { head, lastSeq, sinceMs: nowMs, resends: 0, waitMs: RESEND_MS.first };
+      const { watched } = queue;
+      const stillMs = nowMs - watched.sinceMs;
+      if (head === undefined && stillMs >= IDLE_QUEUE_MS) this.#queues.retire(queue);
+      else if (head === undefined) nextCheckMs = Math.min(nextCheckMs, IDLE_QUEUE_MS);
+      else if (this.connection !== undefined) {
+        nextCheckMs = CHECK_MS;
+        if (stillMs >= watched.waitMs && queue.cursor === undefined) resendIfDue(queue, watched, nowMs);
+      }
+    }
+    if (nextCheckMs < Infinity) this.#planCheck(nextCheckMs);
+  }
+}
+
+function resendIfDue(queue: OutboxQueue, watched: Standstill, nowMs: number): void {
+  // A large backlog waits in proportion, so that sending it again takes a small share of any link.
+  let paceMs = 0;
+  for (let tuple = queue.head; tuple !== undefined; tuple = tuple.next) {
+    paceMs += RESEND_MS.perTuple + (RESEND_MS.perKilobyte * tuple.contentBytes) / 1024;
+  }
+  if (nowMs - watched.sinceMs < paceMs) watched.waitMs = paceMs;
+  else {
+    watched.sinceMs = nowMs;
+    watched.waitMs = Math.min(RESEND_MS.first * 2 ** ++watched.resends, RESEND_MS.longest);
+    queue.rewind();
+  }
+}
+
+interface Path {
+  readonly queue: OutboxQueue;
+  readonly route: Route;
+}
+
+/** Which queue each tuple belongs to: one for each peer, one for each stream answered, and one for all events. */
+class OutboxQueues {
+  readonly #context: Context;
+  readonly #owner: QueueOwner;
+  readonly #events: EventQueue;
+  /** For withdrawals of calls that have left their own queues. */
+  readonly #signals: OutboxQueue;
+  readonly #others = new Set<OutboxQueue>();
+  readonly #byKey = new Map<string, OutboxQueue>();
+  readonly #byPeer = new Map<string, OutboxQueue>();
+  /** By peer, longest idle first. A receiver remembers each stream for a whole lease, so a rare caller keeps to one. */
+  readonly #idleStreams = new Map<string, Pick<OutboxQueue, 'stream' | 'lastSeq'>>();
+  readonly #pathsByObject = new WeakMap<Addressing, Path>();
+  readonly #pathsByText = new BoundedMap<Path>(CACHED_ROUTES_BYTES);
+
+  constructor(context: Context, owner: QueueOwner, causalClock: CausalClock) {
+    this.#context = context;
+    this.#owner = owner;
+    this.#events = new EventQueue(owner, randomName(context.random), causalClock);
+    this.#events.keys.push(EVENT_LANE);
+    this.#signals = new OutboxQueue(owner, '', '');
+  }
+
+  *all(): Generator<OutboxQueue> {
+    yield* this.#others;
+    yield this.#events;
+    yield this.#signals;
+  }
+
+  find(mailbox: string, stream: string): OutboxQueue | undefined {
+    return this.#byKey.get(`${mailbox} ${stream}`);
+  }
+
+  forSignal(route: Route): OutboxQueue {
+    return route.isEvent ? this.#events : this.#signals;
+  }
+
+  /** Stubs pass the same object every time, which makes this one look-up. */
+  pathFor(addressing: Addressing): Path {
+    const known = this.#pathsByObject.get(addressing);
+    if (isCurrent(known)) return known;
+    const { kind, to, interface: name, method, source } = addressing;
+    const text = `${kind} ${to} ${name} ${method} ${source}`;
+    let path = this.#pathsByText.get(text);
+    if (!isCurrent(path)) {
+      const { stream } = kind === Kind.EVENT || kind === Kind.SOLICIT ? this.#events : this.#queueTo(to);
+      path = this.adopt(new Route({ kind, to, interface: name, method, source, from: this.#context.id, stream }));
+      this.#pathsByText.set(text, path, path.route.footprint);
+    }
+    this.#pathsByObject.set(addressing, path);
+    return path;
+  }
+
+  replyPathFor(request: Route): Path {
+    const known = this.#pathsByObject.get(request);
+    if (isCurrent(known)) return known;
+    const path = this.adopt(request.replyFrom(this.#context.id));
+    this.#pathsByObject.set(request, path);
+    return path;
+  }
+
+  /** The path of a route, which may be an earlier process's. This is where a tuple's kind of queue is chosen. */
+  adopt(route: Route): Path {
+    if (route.isEvent) return { queue: this.#events, route };
+    const key = `${route.mailbox} ${route.stream}`;
+    let queue = this.#byKey.get(key);
+    if (queue === undefined) {
+      queue = route.isOrdered ? this.#queueTo(route.to) : new OutboxQueue(this.#owner, route.stream, route.to);
+      queue.keys.push(key);
+      this.#byKey.set(key, queue);
+      this.#others.add(queue);
+    }
+    return { queue, route };
+  }
+
+  /** Forgets an empty queue. */
+  retire(queue: OutboxQueue): void {
+    if (!this.#others.delete(queue)) return;
+    queue.disconnect();
+    for (const key of queue.keys.splice(0)) this.#byKey.delete(key);
+    if (this.#byPeer.get(queue.name) !== queue) return;
+    this.#byPeer.delete(queue.name);
+    this.#idleStreams.set(queue.name, { stream: queue.stream, lastSeq: queue.lastSeq });
+    const [longestIdle = ''] = this.#idleStreams.keys();
+    if (this.#idleStreams.size > REMEMBERED_IDLE_STREAMS) this.#idleStreams.delete(longestIdle);
+  }
+
+  /**
+   * A process never writes on in a stream from its state file. The file may be an old copy, or one of many, and a
+   * receiver would take a number that another copy has used for a duplicate.
+   */
+  #queueTo(peer: string): OutboxQueue {
+    let queue = this.#byPeer.get(peer);
+    if (queue === undefined) {
+      const idle = this.#idleStreams.get(peer);
+      this.#idleStreams.delete(peer);
+      queue = new CallQueue(this.#owner, idle?.stream ?? randomName(this.#context.random), peer);
+      queue.lastSeq = idle?.lastSeq ?? 0;
+      this.#byPeer.set(peer, queue);
+    }
+    return queue;
+  }
+}
+
+function isCurrent(path: Path | undefined): path is Path {
+  return path !== undefined && path.queue.keys.length > 0;
 }

@@ -30,6 +30,14 @@ export class Registrations {
   #mediator: Mediator | undefined;
   #isWatching = false;
   #lastRequest = 0;
+  #lastId = 0;
+
+  constructor(private readonly process: string) {}
+
+  /** For a subscription or quench. It names the process, so that the next one is not given what was meant for this one. */
+  newId(): string {
+    return `${this.process}.${++this.#lastId}`;
+  }
 
   /** Returns what the greeting has to say. Changes from now on follow it. */
   connect(mediator: Mediator): { lanes: string[]; subscriptions: Subscription[] } {

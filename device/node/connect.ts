@@ -1,11 +1,11 @@
-import { systemNetwork } from '../../shared/node/network.js';
 import type { Endpoint } from '../../shared/base/endpoint.js';
 import type { Credentials, Membership } from '../../shared/base/identity.js';
+import { systemNetwork } from '../../shared/node/network.js';
 import { systemClock, systemRandom } from '../../shared/node/platform.js';
 import type { RecordStore } from '../../shared/protocol/record-journal.js';
 import type { Device } from '../api/device.js';
 import { type DeviceEnvironment, openDevice } from '../api/open.js';
-import type { ConnectOptions } from '../core/options.js';
+import type { ConnectOptions } from '../api/options.js';
 
 export const SYSTEM: DeviceEnvironment = {
   clock: systemClock,

@@ -2,6 +2,7 @@ import { mkdirSync } from 'node:fs';
 import { dirname } from 'node:path';
 import { crc32 } from 'node:zlib';
 import { EsperantoError, systemCodeOf } from '../../shared/base/errors.js';
+import { Shrinker } from '../../shared/node/sqlite-shrinker.js';
 import {
   APPLICATION_IDS,
   damaged,
@@ -10,7 +11,6 @@ import {
   type FileFormat,
   openDatabase,
 } from '../../shared/node/sqlite.js';
-import { Shrinker } from '../../shared/node/sqlite-shrinker.js';
 import type { RecordChange, RecordStore, StoredRecord } from '../../shared/protocol/record-journal.js';
 
 /** The first migration of every file of records. */

@@ -7,6 +7,7 @@ import type { Logger } from '../../shared/base/log.js';
 import type { Random } from '../../shared/base/random.js';
 import { FederationRecordSchema } from '../../shared/protocol/gen/records_pb.js';
 import type { Tap } from '../../shared/protocol/hop.js';
+import type { Auditor } from '../../shared/protocol/scheduler.js';
 import type { Carrier } from '../../shared/transport/carrier.js';
 import {
   type Basics,
@@ -72,6 +73,7 @@ export interface MediatorSetup {
   readonly carrier: Carrier;
   readonly linkCarrier: LinkCarrier;
   readonly tap?: Tap | undefined;
+  readonly auditor?: Auditor | undefined;
 }
 
 /** All the parts of one mediator but its listener, joined to one another. Each takes the few that it names. */
@@ -130,7 +132,7 @@ export class Assembly {
     this.neighbours = new Neighbours(context, this.links, this.linkFilters);
     this.directory = new Directory(context);
     this.routes = this.#routes();
-    this.tuples = new TupleManager(context, this.routes);
+    this.tuples = new TupleManager({ ...context, auditor: setup.auditor }, this.routes);
     this.events = new EventService(context, this);
     this.handover = new Handover(context, this);
     this.devices = new DeviceManager(context, this);

@@ -1,71 +1,133 @@
-import { Alarm } from '../../shared/base/clock.js';
+import type { Deadlines, Scheduled } from '../../shared/base/clock.js';
+import { BoundedMap, StreamMap } from '../../shared/base/collections.js';
 import type { EsperantoError } from '../../shared/base/errors.js';
-import type { Remark, Sink, Upstream } from '../../shared/protocol/hop.js';
+import { MIB } from '../../shared/base/limits.js';
 import { Outcome, Withdrawal } from '../../shared/protocol/gen/pdu_pb.js';
-import { AHEAD, EVENT_LANE, HELD_UP, mergeNotes, type Tuple } from '../../shared/protocol/tuple.js';
-import { Window, WINDOW_TUPLES } from '../../shared/protocol/window.js';
-import type { Page, Position } from '../store/store.js';
-import { DrainWatch, type Patience } from './drain-watch.js';
-import { comparePositions, type Entry, type EntryOwner } from './entry.js';
-import { Entries } from './entries.js';
-import type { BackloggedLane, LaneCommons, LaneOwner } from './lane-owner.js';
-import { LaneRows, type RowsOwner } from './lane-rows.js';
+import type { Remark, Sink, Upstream } from '../../shared/protocol/hop.js';
+import {
+  type Auditable,
+  type Auditor,
+  type Scheduler,
+  type SendQueue,
+  SendWindow,
+  WINDOW_TUPLES,
+} from '../../shared/protocol/scheduler.js';
+import {
+  AGE_UNKNOWN,
+  mergeNotes,
+  RESTORED,
+  type Route,
+  splitTupleId,
+  streamKeyOfPredecessor,
+  Tuple,
+  tupleId,
+} from '../../shared/protocol/tuple.js';
+import type { Basics } from '../contracts.js';
+import type { WithJournal } from '../store/journal.js';
+import type { Page, TupleRow } from '../store/store.js';
+import { Backlog, type BacklogOwner, comparePositions, type RowState, type Storable } from './backlog.js';
 
-const PAUSE_MS = { forPipe: 20, first: 50, longest: 2_000 } as const;
+/** A tuple that is not consumed within this, and some round trips, is stored. */
+const PATIENCE_MS = 50;
+/** The next mediator does the storing, unless it falls silent. */
+const LINK_PATIENCE_MS = 500;
+const PATIENT_ROUND_TRIPS = 4;
 const PAGE_ROWS = { fewest: 64, most: 1024 } as const;
+const READ_RETRY_MS = 2_000;
+/** About 100,000 streams of senders with names of a usual length. */
+const REMEMBERED_STREAMS_BYTES = 16 * MIB;
+
+export type QueueContext = Basics & WithJournal & { readonly auditor?: Auditor | undefined };
+
+/** What all lanes of a mediator share. */
+export interface LaneCommons extends QueueContext {
+  readonly memory: { hold(tuple: Tuple): void; release(tuple: Tuple): void };
+  readonly storeTimes: Deadlines<Entry>;
+  nextRank(): number;
+  schedulerOf(sink: Sink<Entry>): Scheduler;
+}
+
+/** The mailbox, as its lanes know it. */
+export interface LaneOwner {
+  readonly name: string;
+  /** Whether the sink is the receiver itself, and not the next mediator. */
+  readonly isLocal: boolean;
+  whereabouts(lane: string): Remark;
+  /** `announced` says that the receipt went back along the tuple's own path. */
+  consumed(entry: Entry, announced: boolean): void;
+  /** The receiver is starting the tuple, or has passed it for the reason given. */
+  reached(entry: Entry, outcome: Outcome, remark: Remark | undefined): void;
+  /** Tells the observer what became of the tuple. */
+  noteOutcome(entry: Entry, outcome: Outcome, remark?: Remark): void;
+  isConsumed(tuple: Tuple): boolean;
+  /** Why the sink may not be given the tuple, if it may not. The lane then lets go of it. */
+  denialOf(tuple: Tuple, note: Uint8Array): Remark | undefined;
+  persistMarks(): void;
+}
+
+/** When to stop waiting, besides when the lane has sent all that it holds. */
+export interface Patience {
+  /** When its window is full. */
+  readonly orBlocked: boolean;
+  /** When it gets another sink. Without this, the callback is then dropped. */
+  readonly orMoved: boolean;
+}
+
+/** Whether a lane may send. One that may is still held back by its scheduler while it backs off or its window is full. */
+export type LaneState =
+  /** It has no sink. */
+  | 'detached'
+  /** Its peer is not served. It sends nothing more, but still hears of what it has sent. */
+  | 'unwanted'
+  | 'open'
+  /** Its first event is waiting for one that came before it. */
+  | 'awaitingCause'
+  | 'closed';
 
 /**
  * One queue of a mailbox. While its sink keeps up, tuples pass through memory and never touch the disk; what has to
  * wait is stored, and paged back in order. Delivering, forwarding and handing over differ only in the sink.
  */
-export class Lane implements EntryOwner, RowsOwner, BackloggedLane {
+export abstract class Lane implements SendQueue, BacklogOwner<Entry>, Auditable {
+  /** What becomes of a tuple for which its mailbox has no room. */
+  abstract readonly whenFull: 'refuse' | 'drop';
   readonly name: string;
-  readonly rows: LaneRows;
+  readonly backlog: Backlog<Entry>;
   readonly entries: Entries;
-  readonly window: Window;
+  readonly window: SendWindow;
   readonly #commons: LaneCommons;
   readonly #mailbox: LaneOwner;
-  readonly #resumeAlarm: Alarm;
+  #state: LaneState = 'detached';
+  /** Undefined exactly while it is detached or closed. */
+  #outlet: { readonly sink: Sink<Entry>; readonly scheduler: Scheduler } | undefined;
   /** May also hold entries that have stopped waiting. */
   #waiting: Entry[] = [];
-  #sink: Sink<Entry> | undefined;
-  #isWanted = false;
-  /** Every row up to here has been sent to this sink. */
-  #cursor: Position | undefined;
-  /** The store may have rows past the cursor that are not in memory. */
-  #hasUnread = false;
-  #hasDeferredRows = false;
-  /** Names the read in progress, whose page is void if this changes. */
-  #reading: object | undefined;
-  #isPumpDue = false;
-  #isRestarting = true;
-  #isPaused = false;
-  #pauseMs: number = PAUSE_MS.first;
-  /** Its first event is waiting for one that came before it. */
-  #isStalled = false;
-  readonly #watch = new DrainWatch();
+  #watchers: (Patience & { readonly callback: () => void })[] = [];
 
   constructor(commons: LaneCommons, mailbox: LaneOwner, name: string) {
     this.name = name;
     this.#commons = commons;
     this.#mailbox = mailbox;
-    this.rows = new LaneRows(commons, { mailbox: mailbox.name, lane: name }, this);
-    this.entries = new Entries(commons, this, this.rows);
-    this.window = new Window(name);
-    this.#resumeAlarm = new Alarm(commons.clock, () => (this.#isPaused ? this.rewind() : this.#pump()));
+    this.backlog = new Backlog(commons, { mailbox: mailbox.name, lane: name }, this);
+    this.entries = new Entries(commons, this);
+    this.window = new SendWindow(this, name);
   }
 
   get isEmpty(): boolean {
-    return this.entries.size === 0 && this.rows.isEmpty && this.#watch.isEmpty;
+    return this.entries.size === 0 && this.backlog.isEmpty && this.#watchers.length === 0;
   }
 
   /** Of its tuples, in memory or stored. */
   get count(): number {
-    return this.rows.count + this.entries.unstoredCount;
+    return this.backlog.count + this.entries.unstoredCount;
   }
 
   get bytes(): number {
-    return this.rows.bytes + this.entries.unstoredBytes;
+    return this.backlog.bytes + this.entries.unstoredBytes;
+  }
+
+  get size(): number {
+    return this.entries.size;
   }
 
   get mailboxName(): string {
@@ -74,18 +136,23 @@ export class Lane implements EntryOwner, RowsOwner, BackloggedLane {
 
   /** Whether a new tuple would be sent on at once. */
   get isFlowing(): boolean {
-    return this.#waiting.length === 0 && !this.#hasUnread && this.#hasRoom();
+    return !this.#hasWork && this.#hasRoom();
+  }
+
+  get #hasWork(): boolean {
+    return this.#waiting.length > 0 || this.backlog.state !== 'caughtUp';
   }
 
   add(tuple: Tuple, expiresAtMs: number, note: Uint8Array, upstream: Upstream): void {
+    this.#commons.auditor?.touched(this);
     const known = this.entries.of(tuple);
     if (known !== undefined) return this.#merge(known, tuple, expiresAtMs, upstream);
-    const rank = tuple.route.isEvent ? tuple.stamp : this.#commons.nextRank();
-    const entry = this.entries.add(tuple, expiresAtMs, rank, note);
+    const entry = this.entries.add(tuple, expiresAtMs, this.rankOf(tuple), note);
     entry.upstream = upstream;
-    if (!this.isFlowing || !this.#transmit(entry)) this.#wait(entry);
-    // Its wait for its predecessors begins now, and not when it gets to the front.
-    if (entry.state === 'waiting' && tuple.route.isEvent) this.#mailbox.standingOf(tuple);
+    if (!this.isFlowing || !this.#transmit(entry)) {
+      this.#wait(entry);
+      this.onQueued(tuple);
+    }
     this.#planStoring(entry);
   }
 
@@ -94,52 +161,68 @@ export class Lane implements EntryOwner, RowsOwner, BackloggedLane {
    * were a late "stored" believed after the device came back, A→B→C→A would delete the last copy.
    */
   redirect(sink: Sink<Entry> | undefined, isWanted: boolean): void {
-    this.#recallAll();
-    this.#sink = sink;
-    this.#isWanted = isWanted;
-    this.#commons.backloggedEventLanes.delete(this);
-    this.#watch.tell('moved');
-    this.#pauseMs = PAUSE_MS.first;
-    this.rewind();
+    this.recallAll();
+    this.#detach();
+    if (sink !== undefined) {
+      this.#outlet = { sink, scheduler: this.#commons.schedulerOf(sink) };
+      this.#state = isWanted ? 'open' : 'unwanted';
+    }
+    this.#tellWatchers('moved');
+    this.window.progressed();
+    this.startOver();
   }
 
-  /** A lane that is not wanted sends nothing more, but still hears of what it has sent. */
   setWanted(isWanted: boolean): void {
-    this.#isWanted = isWanted;
-    this.#pumpSoon();
+    if (this.#outlet === undefined) return;
+    if (!isWanted) this.#state = 'unwanted';
+    else if (this.#state === 'unwanted') this.#state = 'open';
+    this.#wake();
   }
 
   /** Goes over the lane from its start, for what was deferred. */
-  rewind(): void {
+  startOver(): void {
     for (const entry of this.entries.values()) if (entry.state === 'deferred') this.#wait(entry);
-    this.#cursor = this.#reading = undefined;
-    this.#hasUnread = this.rows.count > 0;
-    this.#isPaused = this.#isStalled = this.#hasDeferredRows = false;
-    this.#resumeAlarm.cancel();
-    this.#pumpSoon();
+    this.backlog.rewind();
+    this.#outlet?.scheduler.release(this.window);
+    this.resume();
   }
 
   /** Calls back once all that waits has been sent. */
   whenDrained(callback: () => void, patience: Patience): void {
-    this.#watch.add(callback, patience);
-    this.#pumpSoon();
+    this.#watchers.push({ ...patience, callback });
+    this.#wake();
+  }
+
+  takeTurn(): void {
+    const { backlog, window } = this;
+    this.#commons.auditor?.touched(this);
+    if (backlog.state === 'reading') return;
+    if (backlog.state === 'caughtUp' || !this.#hasRoom())
+      return this.#drain({ rows: [], last: backlog.state === 'caughtUp' });
+    backlog.read(Math.max(PAGE_ROWS.fewest, Math.min(PAGE_ROWS.most, WINDOW_TUPLES - window.tuples)), (page) => {
+      this.#commons.auditor?.touched(this);
+      if (page === undefined) return this.#outlet?.scheduler.wakeLater(window, READ_RETRY_MS);
+      this.#drain(page);
+      if (backlog.state === 'behind' && this.#hasRoom()) this.#wake();
+    });
   }
 
   receipt(entry: Entry, outcome: Outcome, remark: Remark | undefined): void {
+    this.#commons.auditor?.touched(this);
     if (outcome === Outcome.STARTED || outcome === Outcome.PASSED) {
       this.#mailbox.reached(entry, outcome, remark);
-      if (this.rows.count > 0) this.#mailbox.persistMarks();
+      if (this.backlog.count > 0) this.#mailbox.persistMarks();
       if (outcome === Outcome.STARTED) return void (entry.isStarted = true);
     }
-    if (entry.state === 'sent') this.window.leave(entry.size);
-    entry.state = outcome === Outcome.HELD ? 'held' : 'deferred';
+    if (outcome === Outcome.HELD) entry.becomeHeld();
+    else entry.becomeDeferred();
     if (outcome === Outcome.BUSY || outcome === Outcome.FULL || outcome === Outcome.REFUSED) entry.copies--;
     if (outcome === Outcome.REFUSED) this.#deny(entry, remark);
     else if (outcome === Outcome.CONSUMED) {
       this.#mailbox.consumed(entry, entry.answer(outcome));
       if (entry.hasRow) this.#mailbox.noteOutcome(entry, outcome);
-      if (this.rows.count > 0) this.#mailbox.persistMarks();
-      this.#discard(entry);
+      if (this.backlog.count > 0) this.#mailbox.persistMarks();
+      this.#discard(entry, outcome);
     } else if (outcome === Outcome.BUSY || outcome === Outcome.FULL) this.#turnedDown(entry, outcome, remark);
     else if (outcome === Outcome.DEFERRED) this.#leaveToStore(entry);
     else if (outcome !== Outcome.HELD) {
@@ -147,11 +230,11 @@ export class Lane implements EntryOwner, RowsOwner, BackloggedLane {
       entry.answer(outcome, remark);
       this.#letGo(entry, outcome, remark);
     }
-    if (this.#waiting.length > 0 || this.#hasUnread) this.#pumpSoon();
+    if (this.#hasWork) this.#wake();
   }
 
   store(entry: Entry): void {
-    if (entry.expiresAtMs > this.#commons.clock.now()) this.rows.put(entry);
+    if (entry.expiresAtMs > this.#commons.clock.now()) this.backlog.put(entry);
     else this.#expireUnlessSent(entry);
   }
 
@@ -168,8 +251,8 @@ export class Lane implements EntryOwner, RowsOwner, BackloggedLane {
       entry.answer(Outcome.STORED, whereabouts);
       this.#leaveToStore(entry);
     }
-    this.#waiting = this.#waiting.filter(({ state }) => state === 'waiting');
-    this.#pumpSoon();
+    this.#waiting = this.#waiting.filter(isWaiting);
+    this.#wake();
   }
 
   notStored(entries: readonly Entry[], failure: EsperantoError): readonly Entry[] {
@@ -182,14 +265,63 @@ export class Lane implements EntryOwner, RowsOwner, BackloggedLane {
         this.#letGo(entry, Outcome.FULL, failure);
       } else if (entry.expiresAtMs <= nowMs) this.#expireUnlessSent(entry);
     }
-    this.#waiting = this.#waiting.filter(({ state }) => state === 'waiting');
+    this.#waiting = this.#waiting.filter(isWaiting);
     return entries.filter(({ tuple }) => tuple !== undefined);
   }
 
   close(): void {
-    this.#sink = this.#reading = undefined;
-    this.#commons.backloggedEventLanes.delete(this);
-    this.#resumeAlarm.cancel();
+    this.#detach();
+    this.#state = 'closed';
+    this.backlog.rewind();
+  }
+
+  violation(): string | undefined {
+    const { window, backlog, entries } = this;
+    const all = [...entries.values()];
+    const [sent, unstored] = [all.filter(({ state }) => state === 'sent'), all.filter(({ isStored }) => !isStored)];
+    const name = `the lane "${this.name}" of ${this.mailboxName}`;
+    if (window.tuples !== sent.length || window.bytes !== bytesOf(sent))
+      return `the window of ${name} counts ${window.tuples} transfers, and ${sent.length} are in flight`;
+    if (this.#state === 'detached' && all.some(({ isOut }) => isOut)) return `${name} awaits receipts without a sink`;
+    if (entries.unstoredCount !== unstored.length || entries.unstoredBytes !== bytesOf(unstored))
+      return `${name} counts ${entries.unstoredCount} tuples in memory alone, and has ${unstored.length}`;
+    const willWake =
+      this.#state !== 'open' || window.turn !== 'idle' || window.tuples > 0 || backlog.state === 'reading';
+    return willWake || (backlog.state === 'caughtUp' && !all.some(isWaiting)) ? undefined : `nothing will wake ${name}`;
+  }
+
+  /** Where a new tuple belongs among the others. */
+  protected abstract rankOf(tuple: Tuple): number;
+  /** The note with which to send the tuple, or undefined if it has to wait until `resume` is called. */
+  protected abstract noteFor(entry: Entry, tuple: Tuple): Uint8Array | undefined;
+  /** The mailbox to name in a transfer, where the tuple's own route does not. */
+  protected abstract get addressee(): string;
+  /** A new tuple could not be sent at once. */
+  protected onQueued(_tuple: Tuple): void {}
+  /** The sink has turned a tuple down. */
+  protected onTurnedDown(_isFirst: boolean): void {}
+  /** The lane has something to send to its sink, or no longer has. */
+  protected onBehind(_isBehind: boolean): void {}
+
+  protected readonly resume = (): void => {
+    if (this.#state === 'awaitingCause') this.#state = 'open';
+    this.#wake();
+  };
+
+  protected recallAll(): void {
+    this.window.restart();
+    for (const entry of this.entries.values()) {
+      if (entry.state === 'waiting') continue;
+      this.#recall(entry);
+      this.#leaveToStore(entry);
+    }
+  }
+
+  #detach(): void {
+    this.#outlet?.scheduler.release(this.window);
+    this.#outlet = undefined;
+    this.#state = 'detached';
+    this.onBehind(false);
   }
 
   #merge(entry: Entry, tuple: Tuple, expiresAtMs: number, upstream: Upstream): void {
@@ -198,7 +330,7 @@ export class Lane implements EntryOwner, RowsOwner, BackloggedLane {
       return entry.tuple === undefined ? upstream.answer(Outcome.EXPIRED) : entry.addUpstream(upstream);
     }
     // The receiver may be running the tuple that this one withdraws, so it goes out even past a full window.
-    const wasOut = entry.state === 'sent' || entry.state === 'held';
+    const wasOut = entry.isOut;
     this.#recall(entry);
     const successor = this.entries.revise(entry, tuple, expiresAtMs);
     successor.addUpstream(upstream);
@@ -207,102 +339,57 @@ export class Lane implements EntryOwner, RowsOwner, BackloggedLane {
   }
 
   #wait(entry: Entry): void {
-    entry.state = 'waiting';
+    entry.becomeWaiting();
     this.#waiting.push(entry);
-    this.#resume();
+    this.resume();
   }
 
-  readonly #resume = (): void => {
-    this.#isStalled = false;
-    this.#pumpSoon();
-  };
+  #wake(): void {
+    this.#commons.auditor?.touched(this);
+    if (this.#outlet === undefined) return;
+    this.onBehind(true);
+    this.#outlet.scheduler.wake(this.window);
+  }
 
   #planStoring(entry: Entry): void {
-    if (entry.state === 'gone') return;
-    if (this.#sink === undefined || !this.#isWanted || this.#hasUnread) return this.store(entry);
-    this.entries.storeUnlessTaken(entry, this.#sink.rttMs, this.#mailbox.isLocal);
+    if (entry.isGone) return;
+    if (this.#outlet === undefined || this.#state === 'unwanted' || this.backlog.state !== 'caughtUp')
+      return this.store(entry);
+    const patienceMs = this.#mailbox.isLocal ? PATIENCE_MS : LINK_PATIENCE_MS;
+    const { storeTimes, clock } = this.#commons;
+    storeTimes.set(entry, clock.now() + patienceMs + PATIENT_ROUND_TRIPS * this.#outlet.sink.rttMs);
   }
 
   #hasRoom(): boolean {
-    if (this.#sink === undefined || !this.#isWanted || this.#isPaused || this.#isStalled || this.window.isFull)
-      return false;
-    if (!this.window.shouldYield(this.#sink.queuedBytes)) return true;
-    this.#resumeAlarm.ringBy(this.#commons.clock.now() + PAUSE_MS.forPipe);
-    return false;
+    return this.#state === 'open' && this.#outlet?.scheduler.admits(this.window) === true;
   }
 
   /** Returns false if the entry has to go on waiting. */
   #transmit(entry: Entry): boolean {
-    const { tuple, route } = entry;
-    if (this.#sink === undefined || tuple === undefined) return false;
+    const { tuple, expiresAtMs } = entry;
+    if (this.#outlet === undefined || tuple === undefined) return false;
     const denial = this.#mailbox.denialOf(tuple, entry.note);
-    const standing = route.isEvent ? this.#mailbox.standingOf(tuple, this.#resume) : 'ready';
+    const note = this.noteFor(entry, tuple);
     if (denial !== undefined) this.#deny(entry, denial);
-    else if (standing === 'wait') this.#isStalled = true;
-    else if (this.#mailbox.isConsumed(tuple)) this.receipt(entry, Outcome.CONSUMED, undefined);
+    else if (note === undefined) {
+      if (this.#state === 'open') this.#state = 'awaitingCause';
+    } else if (this.#mailbox.isConsumed(tuple)) this.receipt(entry, Outcome.CONSUMED, undefined);
     else {
-      const note = route.isEvent && this.#mailbox.wasHeldUp(entry) ? mergeNotes(entry.note, HELD_UP) : entry.note;
-      this.#send(this.#sink, entry, tuple, standing === 'ahead' ? mergeNotes(note, AHEAD) : note);
+      const restart = entry.becomeSent();
+      const { channel } = this.window;
+      const cargo = { tuple: tuple.bytes, expiresAtMs, restart, mailbox: this.addressee, note, channel };
+      entry.number = this.#outlet.sink.send(entry, cargo);
+      if (this.#mailbox.isLocal) this.#commons.counts.delivered++;
+      else this.#commons.counts.forwarded++;
+      if (entry.isStored) this.entries.releaseBytes(entry);
     }
     return entry.state !== 'waiting';
-  }
-
-  #send(sink: Sink<Entry>, entry: Entry, tuple: Tuple, note: Uint8Array): void {
-    const { expiresAtMs } = entry;
-    const { isLocal } = this.#mailbox;
-    const mailbox = isLocal || !entry.route.isEvent ? '' : this.#mailbox.name;
-    const channel = this.window.enter(entry.route, entry.size);
-    entry.state = 'sent';
-    entry.copies++;
-    entry.number = sink.send(entry, {
-      tuple: tuple.bytes,
-      expiresAtMs,
-      restart: this.#isRestarting,
-      mailbox,
-      note,
-      channel,
-    });
-    this.#isRestarting = false;
-    if (isLocal) this.#commons.counts.delivered++;
-    else this.#commons.counts.forwarded++;
-    if (entry.isStored) this.entries.releaseBytes(entry);
-  }
-
-  #pumpSoon(): void {
-    if (this.#isPumpDue || this.#sink === undefined) return;
-    this.#isPumpDue = true;
-    if (this.name === EVENT_LANE && !this.#mailbox.isLocal) this.#commons.backloggedEventLanes.add(this);
-    this.#commons.clock.soon(() => {
-      this.#isPumpDue = false;
-      this.#pump();
-    });
-  }
-
-  #pump(): void {
-    if (this.#reading !== undefined) return;
-    if (!this.#hasUnread || !this.#hasRoom()) return this.#drain({ rows: [], last: !this.#hasUnread });
-    const reading = (this.#reading = {});
-    const count = Math.max(PAGE_ROWS.fewest, Math.min(PAGE_ROWS.most, WINDOW_TUPLES - this.window.tuples));
-    this.rows.page(this.#cursor, count).then(
-      (page) => {
-        if (this.#reading !== reading) return;
-        this.#reading = undefined;
-        this.#drain(page);
-        if (this.#hasUnread && this.#hasRoom()) this.#pumpSoon();
-      },
-      (error: unknown) => {
-        if (this.#reading !== reading) return;
-        this.#reading = undefined;
-        this.#commons.journal.complain(error, 'A mailbox cannot be read. Its tuples wait.');
-        this.#resumeAlarm.ringBy(this.#commons.clock.now() + PAUSE_MS.longest);
-      },
-    );
   }
 
   /** Sends the page's rows, and the entries in memory that belong among them, in order and while there is room. */
   #drain({ rows, last }: Page): void {
     const nowMs = this.#commons.clock.now();
-    const waiting = this.#waiting.filter(({ state }) => state === 'waiting').sort(comparePositions);
+    const waiting = this.#waiting.filter(isWaiting).sort(comparePositions);
     let [nextRow, nextWaiting] = [0, 0];
     while (this.#hasRoom()) {
       const [row, entry] = [rows[nextRow], waiting[nextWaiting]];
@@ -311,19 +398,19 @@ export class Lane implements EntryOwner, RowsOwner, BackloggedLane {
         this.#sendIfDue(entry, nowMs);
       } else if (row !== undefined) {
         nextRow++;
-        this.#cursor = { rank: row.rank, id: row.id };
-        const recovered = this.rows.isDoomed(row) ? undefined : this.entries.recover(row);
+        this.backlog.pass(row);
+        const recovered = this.backlog.isDoomed(row) ? undefined : this.entries.recover(row);
         if (recovered !== undefined && !this.#sendIfDue(recovered, nowMs) && !waiting.includes(recovered))
           waiting.push(recovered);
       } else break;
     }
-    this.#waiting = waiting.filter(({ state }) => state === 'waiting');
-    if (last && nextRow === rows.length) this.#hasUnread = false;
+    this.#waiting = waiting.filter(isWaiting);
+    if (last && nextRow === rows.length && this.backlog.state !== 'caughtUp') this.backlog.catchUp();
 
-    if (!this.#hasUnread && this.#waiting.length === 0 && !this.#isPaused) {
-      this.#commons.backloggedEventLanes.delete(this);
-      this.#watch.tell('drained');
-    } else if (this.window.isFull) this.#watch.tell('blocked');
+    if (!this.#hasWork && this.window.turn !== 'backingOff') {
+      this.onBehind(false);
+      this.#tellWatchers('drained');
+    } else if (this.window.isFull) this.#tellWatchers('blocked');
   }
 
   /** Returns false if the entry has to go on waiting. */
@@ -332,19 +419,21 @@ export class Lane implements EntryOwner, RowsOwner, BackloggedLane {
     return entry.state !== 'waiting' || this.#transmit(entry);
   }
 
+  #tellWatchers(news: 'drained' | 'blocked' | 'moved'): void {
+    const watchers = this.#watchers;
+    if (watchers.length === 0) return;
+    this.#watchers = news === 'blocked' ? watchers.filter(({ orBlocked }) => !orBlocked) : [];
+    for (const { callback, orBlocked, orMoved } of watchers) {
+      if (news === 'drained' || (news === 'blocked' ? orBlocked : orMoved)) callback();
+    }
+  }
+
   #turnedDown(entry: Entry, outcome: Outcome, remark: Remark | undefined): void {
     // Once this mediator has said "stored", the tuple is its own to deliver, and it can only try again.
     const mayRefuse = outcome === Outcome.FULL && !entry.hasRow && entry.copies === 0;
     if (mayRefuse && entry.answer(outcome, remark)) return this.#letGo(entry, outcome, remark);
     this.#leaveToStore(entry);
-    // Events are ordered by their path alone, so those behind this one were turned down too.
-    if (this.name === EVENT_LANE) this.#recallAll();
-    if (this.#isPaused) return;
-    this.#isPaused = true;
-    if (this.name === EVENT_LANE) this.#mailbox.eventsTurnedDown();
-    this.#resumeAlarm.cancel();
-    this.#resumeAlarm.ringBy(this.#commons.clock.now() + this.#pauseMs);
-    this.#pauseMs = Math.min(2 * this.#pauseMs, PAUSE_MS.longest);
+    this.onTurnedDown(this.#outlet?.scheduler.backOff(this.window) === true);
   }
 
   #deny(entry: Entry, denial: Remark | undefined): void {
@@ -352,35 +441,19 @@ export class Lane implements EntryOwner, RowsOwner, BackloggedLane {
     this.#letGo(entry, Outcome.REFUSED, denial);
   }
 
-  #recallAll(): void {
-    this.#isRestarting = true;
-    for (const entry of this.entries.values()) {
-      if (entry.state === 'waiting') continue;
-      this.#recall(entry);
-      this.#leaveToStore(entry);
-    }
-  }
-
   #recall(entry: Entry): void {
-    if (entry.state === 'sent') this.window.leave(entry.size);
-    if (entry.state === 'sent' || entry.state === 'held') this.#sink?.forget(entry.number);
-    entry.state = 'deferred';
+    if (entry.isOut) this.#outlet?.sink.forget(entry.number);
+    entry.becomeDeferred();
   }
 
   /** Frees what memory need no longer hold of an entry, if it is stored or dead. */
   #leaveToStore(entry: Entry): void {
     if (!entry.isStored && entry.tuple !== undefined) return;
-    if (entry.state === 'sent' || entry.state === 'held') return this.entries.releaseBytes(entry);
+    if (entry.isOut) return this.entries.releaseBytes(entry);
     // Its row may have expired while it was out, and then nothing else would count it.
-    if (entry.state !== 'gone' && entry.expiresAtMs <= this.#commons.clock.now()) return this.#expireUnlessSent(entry);
-    if (entry.state === 'deferred') this.#hasDeferredRows = true;
-    else {
-      this.#hasUnread = true;
-      if (this.#cursor !== undefined && comparePositions(entry, this.#cursor) <= 0) {
-        this.#cursor = { rank: entry.rank, id: '' };
-        this.#reading = undefined;
-      }
-    }
+    if (!entry.isGone && entry.expiresAtMs <= this.#commons.clock.now()) return this.#expireUnlessSent(entry);
+    if (entry.state === 'deferred') this.backlog.hasDeferredRows = true;
+    else this.backlog.fallBehind(entry);
     const { route, seq, copies, withdrawal, isStarted } = entry;
     if (isStarted || (copies > 0 && withdrawal === Withdrawal.UNSPECIFIED))
       this.#commons.observer.unanswered(isStarted ? 'started' : 'sent', this.mailboxName, route.streamKey, seq);
@@ -390,20 +463,285 @@ export class Lane implements EntryOwner, RowsOwner, BackloggedLane {
   /** One that is out may be running, so its receipt is still wanted. */
   #expireUnlessSent(entry: Entry): void {
     entry.answer(Outcome.EXPIRED);
-    if (entry.state === 'sent' || entry.state === 'held') return this.entries.releaseBytes(entry);
+    if (entry.isOut) return this.entries.releaseBytes(entry);
     this.#commons.counts.expired++;
     this.#letGo(entry, Outcome.EXPIRED);
   }
 
   #letGo(entry: Entry, outcome: Outcome, remark?: Remark): void {
     this.#mailbox.noteOutcome(entry, outcome, remark);
-    this.#discard(entry);
+    this.#discard(entry, outcome);
   }
 
   /** Removes the entry from memory and from the store. */
-  #discard(entry: Entry): void {
-    if (entry.hasRow || this.#hasDeferredRows) this.rows.delete(entry.id);
-    this.#pauseMs = PAUSE_MS.first;
+  #discard(entry: Entry, outcome: Outcome): void {
+    this.#commons.auditor?.released({ mailbox: this.mailboxName, lane: this.name, id: entry.id }, outcome);
+    if (entry.hasRow || this.backlog.hasDeferredRows) this.backlog.delete(entry.id);
+    this.window.progressed();
     this.entries.drop(entry);
+  }
+}
+
+/** Calls for one peer, or replies. Calls name their predecessors, so only the one that is turned down has to go again. */
+export class CallQueue extends Lane {
+  readonly whenFull = 'refuse';
+  readonly #commons: LaneCommons;
+
+  constructor(commons: LaneCommons, mailbox: LaneOwner, name: string) {
+    super(commons, mailbox, name);
+    this.#commons = commons;
+  }
+
+  protected get addressee(): string {
+    return '';
+  }
+
+  protected rankOf(): number {
+    return this.#commons.nextRank();
+  }
+
+  protected noteFor({ note }: Entry): Uint8Array {
+    return note;
+  }
+}
+
+const isWaiting = ({ state }: Entry): boolean => state === 'waiting';
+const bytesOf = (entries: readonly Entry[]): number => entries.reduce((sum, { size }) => sum + size, 0);
+
+export type EntryState =
+  /** Not sent to the present sink. */
+  | 'waiting'
+  | 'sent'
+  /** Sent, and set aside by the receiver. */
+  | 'held'
+  /** Sent and turned down. It goes again when the lane is rewound. */
+  | 'deferred'
+  /** No longer in memory: consumed, or left to the store. */
+  | 'gone';
+
+/** A mailbox's copy of a tuple, while it is in memory. Its deadline is when it will be stored. */
+export class Entry implements Scheduled, Storable {
+  dueAtMs = 0;
+  heapIndex = -1;
+  /** Changed by the `become` methods alone. */
+  state: EntryState = 'waiting';
+  row: RowState = 'none';
+  readonly route: Route;
+  readonly seq: number;
+  readonly revision: number;
+  readonly withdrawal: Withdrawal;
+  readonly size: number;
+  readonly contentBytes: number;
+  readonly leaseMs: number;
+  /** Let go of once it is both sent and stored. */
+  tuple: Tuple | undefined;
+  /** Whoever has not yet been told that this is safe. */
+  upstream: Upstream | undefined;
+  /** Of its transfer, while sent or held. */
+  number = 0;
+  /** Copies sent on and not turned down. While there is one, nobody may be told that the tuple was refused. */
+  copies = 0;
+  /** Its receiver has said that it is starting it. */
+  isStarted = false;
+
+  constructor(
+    readonly lane: Lane,
+    tuple: Tuple,
+    readonly expiresAtMs: number,
+    readonly rank: number,
+    readonly note: Uint8Array,
+  ) {
+    this.tuple = tuple;
+    this.route = tuple.route;
+    this.seq = tuple.seq;
+    this.revision = tuple.revision;
+    this.withdrawal = tuple.withdrawal;
+    this.size = tuple.bytes.length;
+    this.contentBytes = tuple.contentBytes;
+    this.leaseMs = tuple.leaseMs;
+  }
+
+  get id(): string {
+    return tupleId(this);
+  }
+
+  get isStored(): boolean {
+    return this.row === 'committed';
+  }
+
+  get hasRow(): boolean {
+    return this.row === 'committed' || this.row === 'uncertain';
+  }
+
+  /** Whether a receipt is to come for it. */
+  get isOut(): boolean {
+    return this.state === 'sent' || this.state === 'held';
+  }
+
+  get isGone(): boolean {
+    return this.state === 'gone';
+  }
+
+  /** Returns whether it is the first since its lane went back to its start. */
+  becomeSent(): boolean {
+    this.state = 'sent';
+    this.copies++;
+    return this.lane.window.enter(this.route, this.size);
+  }
+
+  becomeWaiting(): void {
+    this.#leaveWindowAs('waiting');
+  }
+
+  becomeHeld(): void {
+    this.#leaveWindowAs('held');
+  }
+
+  becomeDeferred(): void {
+    this.#leaveWindowAs('deferred');
+  }
+
+  becomeGone(): void {
+    this.#leaveWindowAs('gone');
+  }
+
+  /** Returns false if nobody was waiting to hear. */
+  answer(outcome: Outcome, remark?: Remark): boolean {
+    const { upstream } = this;
+    this.upstream = undefined;
+    upstream?.answer(outcome, remark);
+    return upstream !== undefined;
+  }
+
+  /** Copies of one tuple can come by several paths at once, and each is owed a receipt. */
+  addUpstream(upstream: Upstream): void {
+    const earlier = this.upstream;
+    if (earlier instanceof Upstreams) earlier.all.push(upstream);
+    else this.upstream = earlier === undefined ? upstream : new Upstreams([earlier, upstream]);
+  }
+
+  #leaveWindowAs(state: EntryState): void {
+    if (this.state === 'sent') this.lane.window.leave(this.size);
+    this.state = state;
+  }
+}
+
+class Upstreams implements Upstream {
+  constructor(readonly all: Upstream[]) {}
+
+  answer(outcome: Outcome, remark?: Remark): void {
+    for (const upstream of this.all) upstream.answer(outcome, remark);
+  }
+}
+
+/** The part of a lane that is in memory, and the account of what that costs. */
+class Entries {
+  /** Of the entries that have no row yet. */
+  unstoredCount = 0;
+  unstoredBytes = 0;
+  readonly #commons: LaneCommons;
+  readonly #lane: Lane;
+  readonly #byId = new StreamMap<Entry>();
+  /** The highest seq of each ordered stream with a successor that has had to wait in the store. */
+  readonly #storedBehind = new BoundedMap<number>(REMEMBERED_STREAMS_BYTES);
+
+  constructor(commons: LaneCommons, lane: Lane) {
+    this.#commons = commons;
+    this.#lane = lane;
+  }
+
+  get size(): number {
+    return this.#byId.size;
+  }
+
+  of({ route, seq }: Tuple): Entry | undefined {
+    return this.#byId.get(route.streamKey, seq);
+  }
+
+  withId(id: string): Entry | undefined {
+    const { streamKey, seq } = splitTupleId(id);
+    return this.#byId.get(streamKey, seq);
+  }
+
+  values(): Iterable<Entry> {
+    return this.#byId.values();
+  }
+
+  add(tuple: Tuple, expiresAtMs: number, rank: number, note: Uint8Array): Entry {
+    const isRestored = this.#commons.journal.time.isBeforeRestore(expiresAtMs - tuple.leaseMs);
+    const entry = new Entry(this.#lane, tuple, expiresAtMs, rank, isRestored ? mergeNotes(note, RESTORED) : note);
+    this.#byId.set(entry.route.streamKey, entry.seq, entry);
+    this.#commons.memory.hold(tuple);
+    this.unstoredCount++;
+    this.unstoredBytes += entry.size;
+    return entry;
+  }
+
+  /** Replaces an entry by a later revision of its tuple, which takes over its place and its debts. */
+  revise(entry: Entry, tuple: Tuple, expiresAtMs: number): Entry {
+    this.drop(entry);
+    const { upstream, copies, isStarted } = entry;
+    const successor = this.add(tuple, expiresAtMs, entry.rank, entry.note);
+    if (entry.hasRow) successor.row = 'uncertain';
+    return Object.assign(successor, { upstream, copies, isStarted });
+  }
+
+  /** The entry for a row that was read back, which may be in memory already. */
+  recover(row: TupleRow): Entry {
+    const known = this.withId(row.id);
+    if (known?.hasRow === false) known.row = 'uncertain';
+    if (known !== undefined && (known.revision >= row.revision || known.state !== 'waiting')) return known;
+    // A stale copy must not take the place of the stored withdrawal or correction.
+    known?.answer(Outcome.STORED);
+    if (known !== undefined) this.drop(known);
+    const { time } = this.#commons.journal;
+    const [tuple, expiresAtMs] = [new Tuple(row.tuple), time.fromStoreTime(row.expiresAt)];
+    const note = time.isAgeUnknown(expiresAtMs - tuple.leaseMs) ? mergeNotes(row.note, AGE_UNKNOWN) : row.note;
+    const entry = this.add(tuple, expiresAtMs, row.rank, note);
+    this.markStored(entry);
+    return entry;
+  }
+
+  markStored(entry: Entry): void {
+    if (!entry.isStored) this.#uncount(entry);
+    entry.row = 'committed';
+    const { route, seq, tuple } = entry;
+    if (!route.isOrdered) return;
+    this.#noteStoredBehind(route.streamKey, seq - 1);
+    for (const predecessor of tuple?.after ?? []) {
+      if (predecessor.stream !== undefined)
+        this.#noteStoredBehind(streamKeyOfPredecessor(route, predecessor), predecessor.seq);
+    }
+  }
+
+  /** Whether a tuple that its sender wrote later has been stored. */
+  isOvertaken({ route, seq }: Pick<Tuple, 'route' | 'seq'>): boolean {
+    return seq <= (this.#storedBehind.get(route.streamKey) ?? 0);
+  }
+
+  releaseBytes(entry: Entry): void {
+    if (entry.tuple !== undefined) this.#commons.memory.release(entry.tuple);
+    entry.tuple = undefined;
+  }
+
+  /** Removes the entry from memory. Its row, if it has one, stays. */
+  drop(entry: Entry): void {
+    if (entry.isGone) return;
+    entry.becomeGone();
+    this.#byId.delete(entry.route.streamKey, entry.seq);
+    this.#commons.storeTimes.delete(entry);
+    if (entry.row !== 'none') this.#lane.backlog.cancelPut(entry);
+    if (!entry.isStored) this.#uncount(entry);
+    this.releaseBytes(entry);
+  }
+
+  #noteStoredBehind(streamKey: string, seq: number): void {
+    if (seq <= (this.#storedBehind.get(streamKey) ?? 0)) return;
+    this.#storedBehind.set(streamKey, seq);
+  }
+
+  #uncount({ size }: Entry): void {
+    this.unstoredCount--;
+    this.unstoredBytes -= size;
   }
 }

@@ -1,17 +1,13 @@
 import { Deadlines, type Timer } from '../../shared/base/clock.js';
-import type { Remark, Upstream } from '../../shared/protocol/hop.js';
 import { Outcome } from '../../shared/protocol/gen/pdu_pb.js';
+import type { Remark, Sink, Upstream } from '../../shared/protocol/hop.js';
+import { type Auditable, Scheduler } from '../../shared/protocol/scheduler.js';
 import { splitTupleId, type Tuple } from '../../shared/protocol/tuple.js';
 import type { Loss } from '../contracts.js';
 import type { Expiry, LaneTotals } from '../store/store.js';
-import type { QueueContext } from './entries.js';
-import type { Entry } from './entry.js';
-import type { BackloggedLane, LaneCommons } from './lane-owner.js';
-import type { Lane } from './lane.js';
-import { DROPPED_TABLE, Mailbox, type Router } from './mailbox.js';
-import { StreamMarks, MARKS_TABLE } from './stream-marks.js';
-import { MemoryBudget } from './memory-budget.js';
-import { EventStoreDelay } from './event-store-delay.js';
+import { type EventCommons, type EventQueue, EventStoreDelay } from './event-queue.js';
+import type { Entry, Lane, QueueContext } from './lane.js';
+import { DROPPED_TABLE, Mailbox, MARKS_TABLE, type Router, StreamMarks } from './mailbox.js';
 
 const SWEEP_MS = 1_000;
 const SWEEPS_PER_TIDYING = 10;
@@ -20,12 +16,15 @@ const EXPIRED_PER_STEP = 4096;
 const RESERVE_LOAD = 2;
 /** Those may all turn out to wait for a predecessor, so there is further room that only a predecessor can have. */
 const AWAITED_LOAD = 4;
+/** What an entry costs besides its tuple, roughly. */
+const ENTRY_BYTES = 600;
 
 /** The mailboxes of one mediator: what may go in, and the upkeep of what is there. */
-export class TupleManager {
-  readonly backloggedEventLanes = new Set<BackloggedLane>();
-  readonly #commons: LaneCommons;
+export class TupleManager implements Auditable {
+  readonly backloggedEventLanes = new Set<EventQueue>();
+  readonly #commons: EventCommons;
   readonly #router: Router;
+  readonly #memory: MemoryBudget;
   readonly #storeDelay: EventStoreDelay;
   readonly #mailboxes = new Map<string, Mailbox>();
   #laneCount = 0;
@@ -38,12 +37,19 @@ export class TupleManager {
   constructor(context: QueueContext, router: Router) {
     this.#router = router;
     this.#storeDelay = new EventStoreDelay(context.clock);
+    this.#memory = new MemoryBudget(context.limits.memoryBytes);
+    const schedulers = new WeakMap<Sink<Entry>, Scheduler>();
     this.#commons = {
       ...context,
-      memory: new MemoryBudget(context.limits.memoryBytes),
+      memory: this.#memory,
       storeTimes: new Deadlines<Entry>(context.clock, (entry) => this.#storeDelay.overdue(entry)),
       backloggedEventLanes: this.backloggedEventLanes,
       nextRank: () => ++this.#lastRank,
+      schedulerOf(sink) {
+        const scheduler = schedulers.get(sink) ?? new Scheduler(context.clock, sink);
+        schedulers.set(sink, scheduler);
+        return scheduler;
+      },
     };
     context.journal.onTotals = (totals) => this.#noteTotals(totals);
   }
@@ -52,9 +58,13 @@ export class TupleManager {
     return this.#storedCount;
   }
 
+  get size(): number {
+    return this.#laneCount + this.#memory.copies;
+  }
+
   /** Whether the store has fallen so far behind that writers must wait. */
   get isBusy(): boolean {
-    return this.#commons.memory.load >= 1;
+    return this.#memory.load >= 1;
   }
 
   async restore(): Promise<void> {
@@ -62,7 +72,7 @@ export class TupleManager {
     const { lanes, highestRank } = await store.survey();
     this.#lastRank = highestRank;
     this.#noteTotals(lanes);
-    for (const { mailbox, lane } of lanes) this.lane(mailbox, lane).rewind();
+    for (const { mailbox, lane } of lanes) this.lane(mailbox, lane).startOver();
     for (const record of await store.records(MARKS_TABLE))
       this.mailbox(StreamMarks.mailboxOf(record)).marks.restore(record);
     for (const { key, value } of await store.records(DROPPED_TABLE)) {
@@ -98,7 +108,8 @@ export class TupleManager {
 
   /** Puts a tuple in a mailbox, or says why not. Either way `upstream` gets a receipt. */
   deposit(name: string, tuple: Tuple, expiresAtMs: number, note: Uint8Array, upstream: Upstream): void {
-    const { limits, memory, journal, counts } = this.#commons;
+    const { limits, journal, counts, auditor } = this.#commons;
+    auditor?.touched(this);
     const { route } = tuple;
     if (this.#laneCount >= limits.queues && this.find(name)?.lanes.has(route.lane) !== true && !route.isEvent) {
       return this.#refuseAsFull(
@@ -114,7 +125,7 @@ export class TupleManager {
     const load = mailbox.loadFor(lane);
     const isFull = load >= allowedLoad && !(load < AWAITED_LOAD && mailbox.isAwaited(lane, tuple, expiresAtMs));
     if (isFull && lane.entries.of(tuple) === undefined) {
-      if (!route.isEvent) {
+      if (lane.whenFull === 'refuse') {
         const remedy = 'Retry once it has caught up, or raise limits.mailboxTuples or limits.mailboxBytes';
         return this.#refuseAsFull(tuple, upstream, `the mailbox of ${name} is full. ${remedy}`);
       }
@@ -124,9 +135,9 @@ export class TupleManager {
       // The count is all that is left of the copy, so the copy is not let go of before the count is safe.
       return journal.afterAttempt(() => upstream.answer(Outcome.PASSED));
     }
-    if (!route.isEvent) {
-      if (memory.load >= allowedLoad) return upstream.answer(Outcome.BUSY);
-      if (journal.lackOfRoom !== undefined && !isFlowing && lane.entries.of(tuple) === undefined)
+    if (lane.whenFull === 'refuse') {
+      if (this.#memory.load >= allowedLoad) return upstream.answer(Outcome.BUSY);
+      if (!isFlowing && journal.lackOfRoom !== undefined && lane.entries.of(tuple) === undefined)
         return this.refuse(tuple, upstream, journal.lackOfRoom);
     }
     lane.add(tuple, expiresAtMs, note, upstream);
@@ -150,6 +161,19 @@ export class TupleManager {
     }
   }
 
+  violation(): string | undefined {
+    const recount = new MemoryBudget(this.#commons.limits.memoryBytes);
+    const lanes = [...this.all()].flatMap((mailbox) => [...mailbox.lanes.values()]);
+    for (const lane of lanes)
+      for (const { tuple } of lane.entries.values()) if (tuple !== undefined) recount.hold(tuple);
+    const storedCount = lanes.reduce((sum, { backlog }) => sum + backlog.count, 0);
+    if (recount.load !== this.#memory.load)
+      return `its memory counts ${this.#memory.copies} tuples, and holds ${recount.copies}`;
+    return lanes.length === this.#laneCount && storedCount === this.#storedCount
+      ? undefined
+      : 'its totals of lanes and rows are wrong';
+  }
+
   #refuseAsFull(tuple: Tuple, upstream: Upstream, reason: string): void {
     const message = `The mediator of ${this.#commons.domain} refused the tuple: ${reason}.`;
     this.refuse(tuple, upstream, { code: 'resource_exhausted', message });
@@ -163,10 +187,15 @@ export class TupleManager {
 
   #noteTotals(allTotals: readonly LaneTotals[]): void {
     for (const totals of allTotals) {
-      const { rows } = this.lane(totals.mailbox, totals.lane);
-      this.#storedCount += totals.count - rows.count;
-      this.#commons.observer.stored(totals.mailbox, 'consumer', totals.count - rows.count, totals.bytes - rows.bytes);
-      rows.setTotals(totals);
+      const { backlog } = this.lane(totals.mailbox, totals.lane);
+      this.#storedCount += totals.count - backlog.count;
+      this.#commons.observer.stored(
+        totals.mailbox,
+        'consumer',
+        totals.count - backlog.count,
+        totals.bytes - backlog.bytes,
+      );
+      backlog.setTotals(totals);
     }
   }
 
@@ -194,7 +223,7 @@ export class TupleManager {
     for (const key of removed) {
       const lane = this.lane(key.mailbox, key.lane);
       // One that is in memory is with its receiver, which may have started it in time.
-      if (lane.entries.withId(key.id) !== undefined || lane.rows.isDoomed(key)) continue;
+      if (lane.entries.withId(key.id) !== undefined || lane.backlog.isDoomed(key)) continue;
       const { streamKey, seq } = splitTupleId(key.id);
       const progress = this.mailbox(key.mailbox).progressOf(streamKey, seq);
       this.#commons.counts.expired++;
@@ -215,5 +244,37 @@ export class TupleManager {
       }
       if (mailbox.isEmpty) this.#mailboxes.delete(mailbox.name);
     }
+  }
+}
+
+/** Counts the memory that mailboxes hold in tuples. An event is counted once, however many hold it. */
+class MemoryBudget {
+  copies = 0;
+  readonly #limitBytes: number;
+  readonly #holders = new Map<Tuple, number>();
+  #bytes = 0;
+
+  constructor(limitBytes: number) {
+    this.#limitBytes = limitBytes;
+  }
+
+  /** 1 at the limit. */
+  get load(): number {
+    return this.#bytes / this.#limitBytes;
+  }
+
+  hold(tuple: Tuple): void {
+    const holders = tuple.route.isEvent ? (this.#holders.get(tuple) ?? 0) : 0;
+    if (tuple.route.isEvent) this.#holders.set(tuple, holders + 1);
+    this.copies++;
+    this.#bytes += ENTRY_BYTES + (holders === 0 ? tuple.bytes.length : 0);
+  }
+
+  release(tuple: Tuple): void {
+    const others = tuple.route.isEvent ? (this.#holders.get(tuple) ?? 1) - 1 : 0;
+    if (others > 0) this.#holders.set(tuple, others);
+    else if (tuple.route.isEvent) this.#holders.delete(tuple);
+    this.copies--;
+    this.#bytes -= ENTRY_BYTES + (others === 0 ? tuple.bytes.length : 0);
   }
 }

@@ -5,7 +5,7 @@ import { mergeNotes, passageNote, readNote, type Tuple } from '../../shared/prot
 import type { ControlHandler, LinkPolicy, Passage } from '../contracts.js';
 import type { Needs } from '../store/journal.js';
 import type { Links } from '../links/links.js';
-import type { Entry } from '../queues/entry.js';
+import type { Entry } from '../queues/lane.js';
 
 type Context = Needs<'domain' | 'clock'>;
 

@@ -33,7 +33,7 @@ import {
 import type { Route } from '../../shared/protocol/tuple.js';
 import type { Meter } from '../contracts.js';
 import type { Needs } from '../store/journal.js';
-import type { Entry } from '../queues/entry.js';
+import type { Entry } from '../queues/lane.js';
 import type { TupleManager } from '../queues/tuple-manager.js';
 import type { DeviceManager } from '../routing/device-manager.js';
 import type { Directory } from '../routing/directory.js';
@@ -335,7 +335,7 @@ export class DeviceSession implements ConnectedDevice, GuardedConnection {
     const mailbox = this.isWelcome ? tuples.find(this.greeting.device) : undefined;
     mailbox?.reroute();
     const opened = open.flatMap((lane) => mailbox?.lanes.get(lane) ?? []);
-    if (!catchUp) for (const lane of opened) lane.rewind();
+    if (!catchUp) for (const lane of opened) lane.startOver();
 
     const [lane] = opened;
     if (change.subscribe.length > 0) {

@@ -25,7 +25,7 @@ import { HELD_UP, mergeNotes, type Tuple } from '../../shared/protocol/tuple.js'
 import type { ControlSink, Passage } from '../contracts.js';
 import type { Needs } from '../store/journal.js';
 import { REROUTED } from '../links/links.js';
-import type { Entry } from '../queues/entry.js';
+import type { Entry } from '../queues/lane.js';
 import type { TupleManager } from '../queues/tuple-manager.js';
 import type { DeviceManager } from '../routing/device-manager.js';
 import { compareEpochs, type Directory, type Epoch, type MergeVerdict } from '../routing/directory.js';

@@ -5,9 +5,9 @@ import { type Note, Outcome, Withdrawal } from './gen/pdu_pb.js';
 import { StreamRecordSchema } from './gen/records_pb.js';
 import { type Arrival, type Remark, UNHANDLED, type Upstream } from './hop.js';
 import type { RecordJournal, StoredRecord } from './record-journal.js';
+import { WINDOW_BYTES, WINDOW_TUPLES } from './scheduler.js';
 import type { StoreClock } from './store-clock.js';
 import { readNote, streamKeyOfPredecessor, type Tuple } from './tuple.js';
-import { WINDOW_BYTES, WINDOW_TUPLES } from './window.js';
 
 /** Copies of one tuple disagree a little about its expiry, so what is known of a stream outlives the last by this. */
 export const MARK_GRACE_MS = 60_000;

@@ -1,3 +1,4 @@
+
 import { expect, test } from 'vitest';
 import { startNode } from '../support/processes.js';
 import { scratchFolder } from '../support/scratch.js';

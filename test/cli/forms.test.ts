@@ -5,7 +5,7 @@ import { paramsFromJson, toJson } from '../../shared/protocol/json/json-form.js'
 import { parseJson } from '../../shared/protocol/json/json-text.js';
 import { readTuples } from '../../tools/cli/xml/read-tuples.js';
 import { tupleXml, XML_HEAD, XML_TAIL } from '../../tools/cli/xml/write-tuples.js';
-import { encodeBody } from '../../device/core/delivery-layer.js';
+import { encodeBody } from '../../shared/protocol/values/codec.js';
 import { readTypedParams, typed, writeParams } from '../../shared/protocol/values/params.js';
 
 const AWKWARD = [

@@ -143,12 +143,12 @@ test('an export that is interrupted leaves the previous file as it was', async (
 
 test('a scan of a busy space skips what is taken before its turn, and ends with what was there at its start', async () => {
   const { signal } = new AbortController();
-  const { device, layer } = await openConnection({ mediators: [(await shell()).mediator.address] }, signal);
+  const { device, parts } = await openConnection({ mediators: [(await shell()).mediator.address] }, signal);
   onTestFinished(() => device.close());
   const write = (n: number) => device.space.write({ to, params: { n, pageFiller: new Uint8Array(140_000) } });
   for (const n of [0, 1, 2]) await write(n);
   const seen = [];
-  for await (const page of new SharedTuples(layer).scan(compileTemplate({ to }), signal)) {
+  for await (const page of new SharedTuples(parts).scan(compileTemplate({ to }), signal)) {
     seen.push(page.map(({ params }) => params.n));
     for (const n of [0, 1]) await device.space.take({ to, params: { n }, open: true });
     await write(3);

@@ -3,7 +3,7 @@ import { descriptorOf } from '../../tools/cli/call/descriptor.js';
 import { findMethod } from '../../tools/cli/call/call.js';
 import { analyse } from '../../compiler/compile.js';
 import { compile, findBreakingChanges } from '../../compiler/index.js';
-import { encodeBody } from '../../device/core/delivery-layer.js';
+import { encodeBody } from '../../shared/protocol/values/codec.js';
 import * as runtime from '../../device/index.js';
 
 const source = (text: string) => [{ path: 'a.eidl', text }];

@@ -1,6 +1,6 @@
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { createWorld } from '../../tools/sim/index.js';
-import { WINDOW_TUPLES } from '../../shared/protocol/window.js';
+import { WINDOW_TUPLES } from '../../shared/protocol/scheduler.js';
 import { eventsOf, Files, outcomeOf, recorder, Shop, upTo } from './site.js';
 
 const DAY = 86_400_000;

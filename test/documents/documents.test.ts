@@ -2,7 +2,7 @@ import { expect, test } from 'vitest';
 import { compileXPath, documentOf, fromJson, fromXml, xpath } from '../../tools/documents/index.js';
 import { parseFilter } from '../../shared/match/language/filter.js';
 import { readParams, writeParams } from '../../shared/protocol/values/params.js';
-import { encodeBody } from '../../device/core/delivery-layer.js';
+import { encodeBody } from '../../shared/protocol/values/codec.js';
 
 const sent = (attributes) => readParams(encodeBody((writer) => writeParams(writer, attributes)));
 const passes = (filter, attributes) => parseFilter(filter).test(sent(attributes));

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { WINDOW_TUPLES } from '../../shared/protocol/window.js';
+import { WINDOW_TUPLES } from '../../shared/protocol/scheduler.js';
 import { eventsOf, gate, upTo } from '../device/site.js';
 import { CONSUMED, fleet, hear, publishAll, subscriber } from './fleet.js';
 

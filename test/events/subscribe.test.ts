@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { filter, typed } from '../../device/index.js';
-import { WINDOW_TUPLES } from '../../shared/protocol/window.js';
+import { WINDOW_TUPLES } from '../../shared/protocol/scheduler.js';
 import { eventsOf, gate, upTo } from '../device/site.js';
 import { CONSUMED, fleet, hear, publishAll, subscriber } from './fleet.js';
 

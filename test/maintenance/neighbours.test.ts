@@ -1,5 +1,5 @@
 import { expect, onTestFinished, test } from 'vitest';
-import { LearntMediators } from '../../device/core/learnt-mediators.js';
+import { LearntMediators } from '../../device/core/mediator-choice.js';
 import { deviceAddressOf } from '../../mediator/links/sockets.js';
 import { silentLogger } from '../../shared/base/log.js';
 import { DEFAULT_ACCESS } from '../../tools/sim/link-quality.js';

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { encodeBody } from '../../device/core/delivery-layer.js';
+import { encodeBody } from '../../shared/protocol/values/codec.js';
 import { DeclaredException, defineInterface, wire } from '../../device/index.js';
 
 const Leg = wire.struct('r.Leg', { metres: wire.double, heading: wire.optional(wire.double) });

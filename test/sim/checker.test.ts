@@ -217,7 +217,7 @@ test('the checker imports nothing that it checks', () => {
   expect(
     imports.filter(
       (path) =>
-        !/^(node:|\.\.\/\.\.\/platform\/spelling\.js$|\.\/[\w-]+\.js$|\.\.\/(plan|spans|graph)\.js$)/.test(path),
+        !/^(node:|(\.\.\/)+shared\/base\/spelling\.js$|\.\/[\w-]+\.js$|\.\.\/(plan|spans|graph)\.js$)/.test(path),
     ),
   ).toEqual([]);
 });

@@ -1,7 +1,7 @@
-import type { CallOptions, WriteOptions } from '../../device/core/call-options.js';
-import type { Call } from '../../device/core/call.js';
+import type { CallOptions, WriteOptions } from '../../device/api/call-options.js';
 import type { Device } from '../../device/api/device.js';
-import type { RollCall } from '../../device/api/objects/roll-call.js';
+import type { RollCall } from '../../device/api/roll-call.js';
+import type { Call } from '../../device/core/handlers.js';
 import { EsperantoError } from '../../shared/base/errors.js';
 import type { VirtualProcess } from '../../tools/sim/virtual/process.js';
 import { defineInterface } from '../../shared/protocol/interface.js';

@@ -64,7 +64,7 @@ export class Hosts {
     if ((this.#outages.get(host) ?? 0) > 0 || this.fleet.processOn(host) !== undefined) return;
     const life = this.history.born(host);
     const plan = this.#schedule.devices.find(({ id }) => id === host);
-    for (const id of this.#storedAt(host)) life.stored.add(id);
+    for (const row of this.#storedAt(host)) life.stored.add(idOfRow(row));
     if (!this.#rightDatesMs.has(host))
       this.#rightDatesMs.set(host, this.fleet.wallClockOf(host) - this.fleet.timeline.nowMs);
     (plan === undefined ? this.#startMediator(host) : this.#startDevice(plan, life)).catch((error: unknown) => {
@@ -161,7 +161,7 @@ export class Hosts {
     const before = this.#storedAt(host);
     this.fleet.restore(host, image);
     const kept = new Set(this.#storedAt(host));
-    const stored = new Set(before.filter((id) => !kept.has(id)));
+    const stored = new Set(before.filter((row) => !kept.has(row)).map(idOfRow));
     this.history.wipes.push({ host, atMs: this.history.now(), backToMs, stored });
   }
 
@@ -169,7 +169,9 @@ export class Hosts {
     if (!this.#schedule.domains.includes(host)) return [];
     const store = this.fleet.storeOf(host);
     const all = { count: Infinity, bytes: Infinity };
-    return store.survey().lanes.flatMap((lane) => store.page(lane, undefined, all).rows.map(({ id }) => idOfRow(id)));
+    return store
+      .survey()
+      .lanes.flatMap((lane) => store.page(lane, undefined, all).rows.map(({ mailbox, id }) => `${mailbox} ${id}`));
   }
 
   /** A move may well fail, and the device then goes on trying. */

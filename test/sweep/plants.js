@@ -9,13 +9,13 @@ import { fileURLToPath } from 'node:url';
 export const PLANTS = {
   'acknowledging before the commit': {
     file: 'mediator/queues/lane.ts',
-    find: 'this.rows.put(entry);',
-    put: '(this.rows.put(entry), entry.answer(Outcome.STORED));',
+    find: 'this.backlog.put(entry);',
+    put: '(this.backlog.put(entry), entry.answer(Outcome.STORED));',
   },
   'keeping transfers open after the route changed': {
     file: 'mediator/queues/lane.ts',
-    find: 'this.#recallAll();\n    this.#sink = sink;',
-    put: 'this.#sink = sink;',
+    find: 'this.recallAll();\n    this.#detach();',
+    put: 'this.#detach();',
   },
   'no deduplication of calls': {
     file: 'shared/protocol/intake.ts',
@@ -23,7 +23,7 @@ export const PLANTS = {
     put: 'this.#receiver.admit(item, false)',
   },
   'no deduplication of events': {
-    file: 'device/core/seen-events.ts',
+    file: 'device/core/event-inbox.ts',
     find: "? 'duplicate' : 'late'",
     put: "? 'late' : 'late'",
   },
@@ -33,7 +33,7 @@ export const PLANTS = {
     put: 'break;',
   },
   'waiting handlers started last first': {
-    file: 'device/core/runner.ts',
+    file: 'device/core/handlers.ts',
     find: 'this.#queue.push(turn);',
     put: 'this.#queue.splice(this.#nextInQueue, 0, turn);',
   },
@@ -43,18 +43,18 @@ export const PLANTS = {
     put: 'void (',
   },
   'no look at the lease before a start': {
-    file: 'device/core/runner.ts',
+    file: 'device/core/handlers.ts',
     find: 'delivery.expiresAtMs <= nowMs',
     put: 'false',
   },
   'a fresh lease with each resend': {
-    file: 'device/core/sender.ts',
-    find: 'const { flow, route, expiresAtMs } = tuple;',
-    put: 'const { flow, route } = tuple, expiresAtMs = this.#clock.now() + tuple.leaseMs;',
+    file: 'device/core/outbox-queue.ts',
+    find: 'expiresAtMs: tuple.expiresAtMs,',
+    put: 'expiresAtMs: tuple.expiresAtMs + (tuple.copies > 1 ? tuple.leaseMs : 0),',
   },
   'no resend on reconnecting': {
-    file: 'device/core/sender.ts',
-    find: 'for (const flow of this.#flows.all()) this.#recallFrom(flow, flow.head);',
+    file: 'device/core/outbox-queue.ts',
+    find: 'this.recallFrom(this.head);',
     put: '',
   },
   "a consumption receipt before the state file's commit": {
@@ -63,8 +63,8 @@ export const PLANTS = {
     put: "if (durable === undefined || durable.table === 'streams') this.#finish(",
   },
   "'queued' before the state file's commit": {
-    file: 'device/core/write.ts',
-    find: 'if (!tuple.isUnsaved) this.queued();',
+    file: 'device/core/operations.ts',
+    find: "if (tuple.state !== 'saving') this.queued();",
     put: 'this.queued();',
   },
   'mayHaveRun always false': {
@@ -73,7 +73,7 @@ export const PLANTS = {
     put: 'false',
   },
   'reruns not marked redelivered': {
-    file: 'device/core/call.ts',
+    file: 'device/core/handlers.ts',
     find: 'inbox.mayHaveRunBefore(delivery)',
     put: 'false',
   },
@@ -88,7 +88,7 @@ export const PLANTS = {
     put: 'if (false) this.#tell(',
   },
   'an evicted call sent again, empty, after a refusal': [
-    { file: 'device/core/flow.ts', find: ' && !later.isEvicted', put: '' },
+    { file: 'device/core/outbox-queue.ts', find: ' && !later.isEvicted', put: '' },
     { file: 'device/core/outbox.ts', find: 'remark?.atEntry === true', put: 'false' },
   ],
   'a stored call given up when a stricter mediator refuses it': {
@@ -99,7 +99,7 @@ export const PLANTS = {
   "writing on in a state file's stream": {
     file: 'device/core/outbox.ts',
     find: 'this.causalClock.observe(saved);',
-    put: 'this.causalClock.observe(saved); if (route.isOrdered && flow !== this.flows.signals) Object.assign(flow, { stream: route.stream, lastSeq: seq });',
+    put: 'this.causalClock.observe(saved); if (queue.keepsPlaces) Object.assign(queue, { stream: route.stream, lastSeq: seq });',
   },
   'not waiting for what an earlier process wrote': {
     file: 'shared/protocol/tuple.ts',
@@ -122,7 +122,7 @@ export const PLANTS = {
     put: 'true',
   },
   'memberships that end with a process that has a state file': {
-    file: 'device/core/enrolment.ts',
+    file: 'device/core/registration.ts',
     find: 'role !== undefined && context.state !== undefined',
     put: 'false',
   },
@@ -193,7 +193,7 @@ export const PLANTS = {
     put: 'localMs - ',
   },
   'no limit on the outbox': {
-    file: 'device/core/options.ts',
+    file: 'device/api/options.ts',
     find: 'withLimits(DEFAULT_LIMITS, limits, LEAST_LIMITS)',
     put: '{ ...withLimits(DEFAULT_LIMITS, limits, LEAST_LIMITS), outboxTuples: Infinity }',
   },

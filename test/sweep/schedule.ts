@@ -1,4 +1,4 @@
-import type { DeviceLimits } from '../../device/core/limits.js';
+import type { DeviceLimits } from '../../device/core/context.js';
 import type { MediatorLimits } from '../../mediator/contracts.js';
 import type { TiedDomain } from '../../tools/sim/graph.js';
 import type { Hindrance } from '../../tools/sim/plan.js';

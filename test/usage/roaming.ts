@@ -1,4 +1,4 @@
-import { encodeBody } from '../../device/core/delivery-layer.js';
+import { encodeBody } from '../../shared/protocol/values/codec.js';
 import { defineInterface, wire } from '../../device/index.js';
 import { createWorld } from '../../tools/sim/index.js';
 import { seededRandom } from '../../tools/sim/seeded-random.js';

@@ -1,9 +1,9 @@
 // The settings with which a command joins the fleet as a device.
 import assert from 'node:assert';
 import { Option, type Command } from 'commander';
-import type { DeliveryLayer } from '../../device/core/delivery-layer.js';
 import type { Device } from '../../device/api/device.js';
-import type { ConnectOptions } from '../../device/core/options.js';
+import type { ConnectOptions } from '../../device/api/options.js';
+import type { DeviceParts } from '../../device/api/parts.js';
 import { parseDuration } from '../../shared/base/duration.js';
 import { throwawayId } from '../../shared/protocol/address.js';
 import { given, repeated, splitList, switchIn } from './settings.js';
@@ -24,7 +24,7 @@ export interface ConnectionFlags {
 export interface Connection {
   /** Its tuples and events arrive with their types, as `typed` gives them. */
   readonly device: Device;
-  readonly layer: DeliveryLayer;
+  readonly parts: DeviceParts;
 }
 
 export function addConnectionOptions(command: Command): Command {
@@ -84,10 +84,10 @@ export async function openConnection(
   ]);
   signal.throwIfAborted();
   const id = settings.id ?? (settings.credentials === undefined ? throwawayId(randomName(SYSTEM.random)) : undefined);
-  const layers: DeliveryLayer[] = [];
+  const assembled: DeviceParts[] = [];
   const device = await openDevice(
     { ...settings, id, wait: false },
-    { ...SYSTEM, readParams: readTypedParams, assembled: (layer) => layers.push(layer) },
+    { ...SYSTEM, readParams: readTypedParams, assembled: (parts) => assembled.push(parts) },
   );
   const giveUp = (): Promise<void> => device.close({ timeout: 0 });
   const onAbort = (): void => void giveUp();
@@ -96,9 +96,9 @@ export async function openConnection(
     signal.throwIfAborted();
     await prepare?.(device);
     await device.moveIn(undefined, { timeout: settings.timeout });
-    const [layer] = layers;
-    assert(layer !== undefined);
-    return { device, layer };
+    const [parts] = assembled;
+    assert(parts !== undefined);
+    return { device, parts };
   } catch (thrown) {
     await giveUp();
     throw thrown;

@@ -1,5 +1,5 @@
 import assert from 'node:assert';
-import type { ConnectOptions } from '../../device/core/options.js';
+import type { ConnectOptions } from '../../device/api/options.js';
 import { invalid, quote } from '../../shared/base/errors.js';
 import { randomName } from '../../shared/base/random.js';
 import { systemClock, systemRandom } from '../../shared/node/platform.js';

@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import type { ConnectOptions } from '../../device/core/options.js';
+import type { ConnectOptions } from '../../device/api/options.js';
 import type { Route } from '../forward/config.js';
 import { invalid, quote } from '../../shared/base/errors.js';
 import { isName } from '../../shared/protocol/address.js';

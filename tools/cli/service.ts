@@ -1,7 +1,7 @@
 // What the commands share that join the fleet as a device, and run until they are stopped.
 import type { Command } from 'commander';
 import type { Device } from '../../device/api/device.js';
-import type { ConnectOptions } from '../../device/core/options.js';
+import type { ConnectOptions } from '../../device/api/options.js';
 import { EsperantoError, invalid } from '../../shared/base/errors.js';
 import type { Logger } from '../../shared/base/log.js';
 import { addConnectionOptions, type ConnectionFlags, connectionSettings, openConnection } from './connection.js';

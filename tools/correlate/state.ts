@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { encodeBody } from '../../device/core/delivery-layer.js';
+import { encodeBody } from '../../shared/protocol/values/codec.js';
 import { CREATE_RECORDS, openSqliteState } from '../../device/node/sqlite-state.js';
 import type { Clock } from '../../shared/base/clock.js';
 import { EsperantoError } from '../../shared/base/errors.js';

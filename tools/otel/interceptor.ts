@@ -21,7 +21,7 @@ import type {
   IncomingCall,
   Interceptor,
   OutgoingCall,
-} from '../../device/api/interceptors/types.js';
+} from '../../device/api/interceptors.js';
 import { EsperantoError, invalid, messageOf, quote } from '../../shared/base/errors.js';
 import { checkOptionNames } from '../../shared/base/spelling.js';
 

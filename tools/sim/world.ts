@@ -1,5 +1,5 @@
 import type { Device } from '../../device/api/device.js';
-import type { ConnectOptions } from '../../device/core/options.js';
+import type { ConnectOptions } from '../../device/api/options.js';
 import type { DrainOptions, DrainReport, RetirementResult, RetireOptions } from '../../mediator/index.js';
 import {
   checkLinks,

@@ -1,20 +1,20 @@
-import { parseFilter } from '../../../shared/match/language/filter.js';
 import { invalid, quote } from '../../../shared/base/errors.js';
 import { checkOptionNames } from '../../../shared/base/spelling.js';
+import { parseFilter } from '../../../shared/match/language/filter.js';
 import { LONGEST_RETAIN_KEY, NO_HEADER } from '../../../shared/protocol/event-header.js';
 import { Kind } from '../../../shared/protocol/gen/pdu_pb.js';
 import type { Delivery } from '../../../shared/protocol/intake.js';
 import { shorten } from '../../../shared/protocol/templates/candidate.js';
 import { PUBLISHED } from '../../../shared/protocol/topics.js';
 import type { Tuple } from '../../../shared/protocol/tuple.js';
+import { encodeBody } from '../../../shared/protocol/values/codec.js';
 import { type Params, writeParams } from '../../../shared/protocol/values/params.js';
-import type { Call } from '../../core/call.js';
-import { checkWriteOptions, type WriteOptions } from '../../core/call-options.js';
-import { type DeliveryLayer, encodeBody } from '../../core/delivery-layer.js';
-import type { Addressing } from '../../core/flows.js';
-import { invokePlain } from '../../core/plain-handler.js';
-import { type Job, Runner } from '../../core/runner.js';
-import { checkConcurrency, checkHandler } from '../../core/option-checks.js';
+import { type Call, type Job, Runner } from '../../core/handlers.js';
+import type { Addressing } from '../../core/outbox.js';
+import { register } from '../../core/registration.js';
+import { checkConcurrency, checkHandler, checkWriteOptions, type WriteOptions } from '../call-options.js';
+import type { DeviceParts } from '../parts.js';
+import { invokePlain } from '../plain-handler.js';
 import { checkKeys, KEY_OPTIONS, type KeyOptions } from './event-keys.js';
 import {
   checkSubscriptionTerms,
@@ -41,7 +41,7 @@ export interface PublishedEvent extends Omit<Call, 'signal'> {
 
 export type EventHandler = (event: PublishedEvent, call: Call) => unknown;
 
-export function publish({ calls, context }: DeliveryLayer, attributes: Params, options: PublishOptions): Promise<void> {
+export function publish({ calls, context }: DeviceParts, attributes: Params, options: PublishOptions): Promise<void> {
   return calls.write('event', () => {
     if (typeof attributes === 'string') {
       const remedy = /^\s*[<{[]/.test(attributes)
@@ -71,7 +71,7 @@ export function publish({ calls, context }: DeliveryLayer, attributes: Params, o
 }
 
 export async function subscribe(
-  layer: DeliveryLayer,
+  parts: DeviceParts,
   filter: string,
   handler: EventHandler,
   options: SubscribeOptions,
@@ -79,7 +79,7 @@ export async function subscribe(
   const { text } = parseFilter(filter);
   checkHandler(handler, 'subscribe');
   checkOptionNames(options, SUBSCRIBE_OPTIONS, 'subscribe');
-  const runner = new Runner(layer.workshop, checkConcurrency(options.concurrency));
+  const runner = new Runner(parts.handlers, checkConcurrency(options.concurrency));
   const isNews = retentionFilter();
   const job: Job = (delivery, call) => {
     const { tuple } = delivery;
@@ -87,9 +87,9 @@ export async function subscribe(
     const { id, from, key, age, metadata, late, redelivered, degree } = call;
     const retained = tuple.event.retainedId !== '';
     return invokePlain(
-      layer,
+      parts,
       { style: 'event', to: '', call, delivery },
-      () => layer.context.readParams(tuple.body),
+      () => parts.readParams(tuple.body),
       (attributes) => handler({ attributes, id, from, key, metadata, late, redelivered, degree, retained, age }, call),
     );
   };
@@ -98,8 +98,8 @@ export async function subscribe(
     stop: () => runner.stop(),
   };
   return subscriptionOf(
-    layer,
-    await layer.enrol({ ...checkSubscriptionTerms(layer, options), topics: [PUBLISHED], filter: text, consumer }),
+    parts,
+    await register(parts, { ...checkSubscriptionTerms(parts, options), topics: [PUBLISHED], filter: text, consumer }),
   );
 }
 

@@ -1,13 +1,15 @@
 import { create } from '@bufbuild/protobuf';
-import { type Filter, parseFilter, parseWithThreshold } from '../../../shared/match/language/filter.js';
-import { wantedOf } from '../../../shared/match/language/interest.js';
 import { EsperantoError, invalid } from '../../../shared/base/errors.js';
 import { checkOptionNames } from '../../../shared/base/spelling.js';
+import { type Filter, parseFilter, parseWithThreshold } from '../../../shared/match/language/filter.js';
+import { wantedOf } from '../../../shared/match/language/interest.js';
 import { type Interest as InterestPdu, QuenchSchema } from '../../../shared/protocol/gen/pdu_pb.js';
 import type { Params } from '../../../shared/protocol/values/params.js';
-import type { DeliveryLayer } from '../../core/delivery-layer.js';
-import { checkHandler } from '../../core/option-checks.js';
+import { checkHandler } from '../call-options.js';
+import type { DeviceParts } from '../parts.js';
 import { checkKeys, KEY_OPTIONS, type KeyOptions } from './event-keys.js';
+
+type Parts = Pick<DeviceParts, 'context' | 'operations' | 'registrations'>;
 
 const MOST_ATTRIBUTES = 256;
 
@@ -39,12 +41,12 @@ export interface Quench {
 }
 
 export async function quench(
-  layer: DeliveryLayer,
+  parts: Parts,
   attributes: readonly string[],
   handler: (interest: Interest) => unknown,
   options: KeyOptions,
 ): Promise<Quench> {
-  const { context, operations, registrations } = layer;
+  const { context, operations, registrations } = parts;
   if (
     !Array.isArray(attributes) ||
     attributes.length === 0 ||
@@ -57,7 +59,7 @@ export async function quench(
   checkOptionNames(options, KEY_OPTIONS, 'quench');
   operations.checkOpen();
   const request = create(QuenchSchema, {
-    id: layer.newId(),
+    id: parts.registrations.newId(),
     attributes: attributes.slice(),
     keys: checkKeys(options, 'producer'),
   });

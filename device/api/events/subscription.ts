@@ -1,10 +1,12 @@
-import { checkThreshold, parseFilter } from '../../../shared/match/language/filter.js';
 import { invalid } from '../../../shared/base/errors.js';
+import { checkThreshold, parseFilter } from '../../../shared/match/language/filter.js';
 import { checkName } from '../../../shared/protocol/address.js';
-import type { DeliveryLayer } from '../../core/delivery-layer.js';
-import type { Enrolment, SubscriptionTerms } from '../../core/enrolment.js';
-import { checkTime } from '../../core/option-checks.js';
+import type { Registration, SubscriptionTerms } from '../../core/registration.js';
+import { checkTime } from '../call-options.js';
+import type { DeviceParts } from '../parts.js';
 import { checkKeys, KEY_OPTIONS, type KeyOptions } from './event-keys.js';
+
+type Parts = Pick<DeviceParts, 'context' | 'operations'>;
 
 const DEFAULT_NAMED_LEASE_MS = 24 * 3_600_000;
 
@@ -30,10 +32,7 @@ export interface Subscription {
 
 export const SUBSCRIBE_OPTIONS = ['name', 'lease', 'concurrency', 'threshold', ...KEY_OPTIONS];
 
-export function checkSubscriptionTerms(
-  { context: { limits } }: DeliveryLayer,
-  options: SubscribeOptions,
-): SubscriptionTerms {
+export function checkSubscriptionTerms({ context: { limits } }: Parts, options: SubscribeOptions): SubscriptionTerms {
   const { name, lease } = options;
   const keys = checkKeys(options, 'consumer');
   const threshold = checkThreshold(options.threshold);
@@ -46,19 +45,19 @@ export function checkSubscriptionTerms(
 
 /** `check` throws if a filter will not do, and otherwise returns its text. */
 export function subscriptionOf(
-  layer: DeliveryLayer,
-  enrolment: Enrolment,
+  parts: Parts,
+  registration: Registration,
   check = (filter: string): string => parseFilter(filter).text,
 ): Subscription {
   return {
     async replace(filter) {
-      layer.operations.checkOpen();
-      await enrolment.replace(check(filter));
+      parts.operations.checkOpen();
+      await registration.replace(check(filter));
     },
-    close: () => enrolment.close(),
+    close: () => registration.close(),
     async unsubscribe() {
-      layer.operations.checkOpen();
-      await enrolment.unsubscribe();
+      parts.operations.checkOpen();
+      await registration.unsubscribe();
     },
   };
 }

@@ -2,17 +2,23 @@ import { MalformedError } from '../../../shared/base/bytes.js';
 import { EsperantoError } from '../../../shared/base/errors.js';
 import type { Delivery } from '../../../shared/protocol/intake.js';
 import { decodeMetadata } from '../../../shared/protocol/metadata.js';
-import { EVENT_LANE, publicId } from '../../../shared/protocol/tuple.js';
 import { PatternIndex, TupleIndex } from '../../../shared/protocol/templates/indexes.js';
 import { Candidate, type Pattern } from '../../../shared/protocol/templates/template.js';
+import { EVENT_LANE, publicId } from '../../../shared/protocol/tuple.js';
 import { readParams } from '../../../shared/protocol/values/params.js';
-import type { Context } from '../../core/context.js';
-import type { DeliveryLayer } from '../../core/delivery-layer.js';
-import type { Enrolment } from '../../core/enrolment.js';
 import type { Consumer } from '../../core/event-inbox.js';
-import { Runner } from '../../core/runner.js';
-import { invokeTupleHandler } from './tuple-handler.js';
-import type { SearchTerms, SpaceTuple, TupleHandler, TupleSubscription } from './tuple-types.js';
+import { Runner } from '../../core/handlers.js';
+import { register, type Registration } from '../../core/registration.js';
+import type { DeviceParts } from '../parts.js';
+import {
+  invokeTupleHandler,
+  type SearchTerms,
+  type SpaceTuple,
+  type TupleHandler,
+  type TupleSubscription,
+} from './tuple-types.js';
+
+type Parts = Omit<DeviceParts, 'calls' | 'outbox'>;
 
 /** A read, take or subscription that waits for tuples. */
 interface Seeker {
@@ -25,7 +31,7 @@ interface Seeker {
  * matched here; their mediator keeps its copy until a `take` or a subscription consumes them.
  */
 export class OwnTuples implements Consumer {
-  readonly #layer: DeliveryLayer;
+  readonly #parts: Parts;
   readonly #shelf = new TupleIndex<Delivery>();
   readonly #seekers = new PatternIndex<Seeker>();
   /** Addresses that have been read or taken from, which keeps their tuples coming for as long as the process lasts. */
@@ -33,18 +39,18 @@ export class OwnTuples implements Consumer {
   readonly #aborts = new Set<() => void>();
   readonly #catchUps = new Set<{ readonly beganAtMs: number; isBehind: boolean }>();
 
-  constructor(layer: DeliveryLayer) {
-    this.#layer = layer;
-    layer.inbox.plainTuples = this;
+  constructor(parts: Parts) {
+    this.#parts = parts;
+    parts.inbox.plainTuples = this;
   }
 
   take(delivery: Delivery): void {
-    const { inbox } = this.#layer;
+    const { inbox } = this.#parts;
     for (const catchUp of this.#catchUps)
       catchUp.isBehind ||= delivery.expiresAtMs - delivery.tuple.leaseMs <= catchUp.beganAtMs;
     const candidate = delivery.withdrawn ? undefined : tryCandidate(delivery);
     if (candidate === undefined) return inbox.finish(delivery, 'done');
-    if (delivery.expiresAtMs <= this.#layer.context.clock.now()) return inbox.finish(delivery, 'expired');
+    if (delivery.expiresAtMs <= this.#parts.context.clock.now()) return inbox.finish(delivery, 'expired');
     for (const seeker of this.#seekers.matching(candidate)) {
       seeker.give(delivery);
       if (seeker.consumes) return;
@@ -54,13 +60,13 @@ export class OwnTuples implements Consumer {
   }
 
   search(pattern: Pattern, { waitMs, signal }: SearchTerms, consumes: boolean): Promise<SpaceTuple | undefined> {
-    const { context, inbox } = this.#layer;
+    const { context, inbox } = this.#parts;
     return new Promise((resolve, reject) => {
       const cancelled = (): EsperantoError =>
         new EsperantoError('cancelled', `The search of ${pattern.to} was cancelled.`);
       if (signal?.aborted === true) throw cancelled();
       const hand = (delivery: Delivery): void => {
-        const tuple = spaceTupleOf(delivery, this.#layer.context);
+        const tuple = spaceTupleOf(delivery, this.#parts);
         if (consumes) inbox.finish(delivery, 'done');
         resolve(tuple);
       };
@@ -98,16 +104,16 @@ export class OwnTuples implements Consumer {
     handler: TupleHandler,
     concurrency: number | undefined,
   ): Promise<TupleSubscription> {
-    const { context, workshop } = this.#layer;
-    const runner = new Runner(workshop, concurrency);
+    const { handlers } = this.#parts;
+    const runner = new Runner(handlers, concurrency);
     const seeker: Seeker = {
       consumes: true,
       give: (delivery) =>
         runner.push(delivery, (_, call) =>
-          invokeTupleHandler(this.#layer, handler, spaceTupleOf(delivery, context), call, delivery),
+          invokeTupleHandler(this.#parts, handler, spaceTupleOf(delivery, this.#parts), call, delivery),
         ),
     };
-    const enrolment = await this.#open(pattern.to);
+    const registration = await this.#open(pattern.to);
     this.#seekers.add(pattern, seeker);
     for (let found = this.#first(pattern, true); found !== undefined; found = this.#first(pattern, true))
       seeker.give(found);
@@ -115,7 +121,7 @@ export class OwnTuples implements Consumer {
     const close = (): Promise<void> => {
       this.#seekers.delete(seeker);
       for (const delivery of runner.stop()) this.take(delivery);
-      return enrolment.close();
+      return registration.close();
     };
     return { close: () => (closing ??= close()) };
   }
@@ -127,12 +133,12 @@ export class OwnTuples implements Consumer {
 
   /** A mediator answers after one window of a backlog at most, so this asks until nothing older than the search comes. */
   async #catchUp(lane: string, abort: () => void): Promise<void> {
-    const catchUp = { beganAtMs: this.#layer.context.clock.now(), isBehind: true };
+    const catchUp = { beganAtMs: this.#parts.context.clock.now(), isBehind: true };
     this.#catchUps.add(catchUp);
     try {
       while (catchUp.isBehind && this.#aborts.has(abort)) {
         catchUp.isBehind = false;
-        await this.#layer.registrations.catchUp(lane);
+        await this.#parts.registrations.catchUp(lane);
       }
     } finally {
       this.#catchUps.delete(catchUp);
@@ -140,7 +146,7 @@ export class OwnTuples implements Consumer {
   }
 
   #first(pattern: Pattern, unshelve: boolean): Delivery | undefined {
-    const { context, inbox } = this.#layer;
+    const { context, inbox } = this.#parts;
     for (;;) {
       const delivery = this.#shelf.first(pattern);
       if (delivery === undefined) return undefined;
@@ -152,12 +158,13 @@ export class OwnTuples implements Consumer {
     }
   }
 
-  /** Has the address's tuples delivered, until the enrolment is closed. */
-  #open(to: string): Promise<Enrolment> {
+  /** Has the address's tuples delivered, until the registration is closed. */
+  #open(to: string): Promise<Registration> {
     const lane = laneOf(to);
     // Calls to the group are not for this member, and the inbox brings its plain tuples here by itself.
-    const consumer: Consumer = { take: (call) => this.#layer.inbox.finish(call, 'done') };
-    return this.#layer.enrol(
+    const consumer: Consumer = { take: (call) => this.#parts.inbox.finish(call, 'done') };
+    return register(
+      this.#parts,
       lane === EVENT_LANE ? { role: 'space', topics: [to], consumer } : { lane, topics: [], consumer },
     );
   }
@@ -167,13 +174,13 @@ function laneOf(to: string): string {
   return to.startsWith('group:') ? EVENT_LANE : (to.split('/')[1] ?? '');
 }
 
-function spaceTupleOf({ tuple }: Delivery, context: Context): SpaceTuple {
+function spaceTupleOf({ tuple }: Delivery, parts: Parts): SpaceTuple {
   const { from, to } = tuple.route;
   return {
     id: publicId(tuple),
     from,
     to,
-    params: context.readParams(tuple.body),
+    params: parts.readParams(tuple.body),
     metadata: decodeMetadata(tuple.metadata),
   };
 }

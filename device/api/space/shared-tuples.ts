@@ -5,16 +5,20 @@ import { Kind, type SpaceAnswer, SpaceAnswerSchema, SpaceRequestSchema } from '.
 import { decodeMetadata } from '../../../shared/protocol/metadata.js';
 import { encodePattern, type Pattern, type SpaceOperation } from '../../../shared/protocol/templates/template.js';
 import { publicId, type Tuple } from '../../../shared/protocol/tuple.js';
-import { asCallError } from '../../core/call-errors.js';
-import { DEFAULT_TIMEOUT_MS } from '../../core/call-options.js';
-import type { Context } from '../../core/context.js';
-import type { DeliveryLayer } from '../../core/delivery-layer.js';
-import { cancelled } from '../../core/operation.js';
-import { checkTime } from '../../core/option-checks.js';
-import { errorOf, type Request } from '../../core/request.js';
-import { DEFAULT_CONCURRENCY } from '../../core/runner.js';
-import { invokeTupleHandler } from './tuple-handler.js';
-import type { Claim, SearchTerms, SpaceTuple, TupleHandler, TupleSubscription } from './tuple-types.js';
+import { DEFAULT_CONCURRENCY } from '../../core/handlers.js';
+import { asCallError, cancelled, errorOf, type Request } from '../../core/operations.js';
+import { checkTime, DEFAULT_TIMEOUT_MS } from '../call-options.js';
+import type { DeviceParts } from '../parts.js';
+import {
+  type Claim,
+  invokeTupleHandler,
+  type SearchTerms,
+  type SpaceTuple,
+  type TupleHandler,
+  type TupleSubscription,
+} from './tuple-types.js';
+
+type Parts = Omit<DeviceParts, 'calls' | 'registrations'>;
 
 /** How long each of a subscription's claims waits for a match before it asks again. */
 const STANDING_WAIT_MS = 600_000;
@@ -48,31 +52,31 @@ interface AskOptions {
 
 /** Operations on domains' shared spaces. Each is a call to the space, and so runs once and in order like any other. */
 export class SharedTuples {
-  readonly #layer: DeliveryLayer;
+  readonly #parts: Parts;
   readonly #closing = new AbortController();
   /** For each take that has not ended, what puts back the tuple that it may have got. */
   readonly #takes = new Set<() => void>();
 
-  constructor(layer: DeliveryLayer) {
-    this.#layer = layer;
+  constructor(parts: Parts) {
+    this.#parts = parts;
     platform.allowManyListeners(this.#closing.signal);
   }
 
   async search(pattern: Pattern, terms: SearchTerms, consumes: boolean): Promise<SpaceTuple | undefined> {
     if (consumes) return this.#take(pattern, terms);
     const { answer } = await this.#seek('$read', pattern, terms, {});
-    return tupleOf(answer, pattern.to, this.#layer.context);
+    return tupleOf(answer, pattern.to, this.#parts);
   }
 
   async claim(pattern: Pattern, terms: SearchTerms, holdMs: number): Promise<Claim | undefined> {
     const { to } = pattern;
     const { answer, ticket } = await this.#seek('$claim', pattern, terms, { holdMs: Math.max(1, holdMs) });
-    const tuple = tupleOf(answer, to, this.#layer.context);
+    const tuple = tupleOf(answer, to, this.#parts);
     const settle = async (operation: SpaceOperation, fields: RequestFields = {}): Promise<void> => {
       await this.#ask(to, operation, { ticket, ...fields });
     };
     const extend = async (hold = holdMs): Promise<void> =>
-      settle('$extend', { holdMs: Math.max(1, checkTime(hold, 'hold', this.#layer.context.limits.leaseMs)) });
+      settle('$extend', { holdMs: Math.max(1, checkTime(hold, 'hold', this.#parts.context.limits.leaseMs)) });
     return (
       tuple && {
         tuple,
@@ -90,7 +94,7 @@ export class SharedTuples {
     do {
       const { answer } = await this.#seek('$scan', pattern, { waitMs: 0, signal }, { cursor });
       yield answer.page.flatMap((found) => {
-        const tuple = tupleOf(found, pattern.to, this.#layer.context);
+        const tuple = tupleOf(found, pattern.to, this.#parts);
         return tuple === undefined ? [] : [{ ...tuple, leaseMs: found.leaseMs }];
       });
       cursor = answer.cursor;
@@ -103,19 +107,19 @@ export class SharedTuples {
     handler: TupleHandler,
     concurrency = DEFAULT_CONCURRENCY,
   ): Promise<TupleSubscription> {
-    const { context, operations, workshop } = this.#layer;
+    const { context, operations, handlers } = this.#parts;
     // The loop below has nobody to tell that it may not use the space, so a connected device finds out first.
     if (operations.offlineReason() === undefined) await this.#checkAccess(pattern.to);
     operations.checkOpen();
     const stopping = new AbortController();
     const running = new Set<Promise<void>>();
-    const isStopped = (): boolean => stopping.signal.aborted || workshop.isStopped;
+    const isStopped = (): boolean => stopping.signal.aborted || handlers.isStopped;
     const work = async (): Promise<void> => {
       while (!isStopped()) {
         try {
           const terms = { waitMs: STANDING_WAIT_MS, signal: stopping.signal };
           const asked = await this.#seek('$claim', pattern, terms, { holdMs: FOR_THE_PROCESS });
-          const job = workshop
+          const job = handlers
             .track((signal) => this.#handle(asked, pattern.to, isStopped() ? undefined : handler, signal))
             .then(() => void running.delete(job));
           running.add(job);
@@ -147,7 +151,7 @@ export class SharedTuples {
    * first only reserves it: this device may have lost the network long before, and could then not put it back.
    */
   async #take(pattern: Pattern, { waitMs, signal }: SearchTerms): Promise<SpaceTuple | undefined> {
-    const [{ context }, { to }] = [this.#layer, pattern];
+    const [{ context }, { to }] = [this.#parts, pattern];
     const untilMs = context.clock.now() + waitMs;
     let search: Request<Asked> | undefined;
     const written = (request: Request<Asked>): void => void (search = request);
@@ -161,7 +165,7 @@ export class SharedTuples {
         if (leftMs < 0) return undefined;
         const terms = { waitMs: leftMs, signal };
         const { answer, ticket } = await this.#seek('$take', pattern, terms, { holdMs: RESERVATION_MS }, written);
-        const tuple = tupleOf(answer, to, context);
+        const tuple = tupleOf(answer, to, this.#parts);
         if (tuple === undefined) return undefined;
         const isOurs = !answer.reserved || (await this.#takeReserved(to, ticket, untilMs, signal));
         if (search === undefined) throw cancelled({ kind: Kind.REQUEST, to, method: '$take' }, true, undefined);
@@ -179,7 +183,7 @@ export class SharedTuples {
 
   /** Resolves to false if the reservation has lapsed, and the tuple has gone to another. */
   async #takeReserved(to: string, ticket: string, untilMs: number, signal: AbortSignal | undefined): Promise<boolean> {
-    const timeoutMs = Math.max(0, Math.floor(untilMs + DEFAULT_TIMEOUT_MS - this.#layer.context.clock.now()));
+    const timeoutMs = Math.max(0, Math.floor(untilMs + DEFAULT_TIMEOUT_MS - this.#parts.context.clock.now()));
     const { answer } = await this.#ask(to, '$take', { ticket }, { signal, timeoutMs });
     return answer.id !== '';
   }
@@ -190,15 +194,15 @@ export class SharedTuples {
     handler: TupleHandler | undefined,
     signal: AbortSignal,
   ): Promise<void> {
-    const { context } = this.#layer;
-    const tuple = tupleOf(answer, to, context);
+    const { context } = this.#parts;
+    const tuple = tupleOf(answer, to, this.#parts);
     if (tuple === undefined) return;
     if (handler === undefined || context.clock.now() >= answeredAtMs + answer.leaseMs)
       return this.#tell(to, '$release', ticket);
     const { id, from, metadata } = tuple;
     const [key, age] = [answer.key || undefined, answer.ageMs + context.clock.now() - answeredAtMs];
     const call = { id, from, key, age, metadata, signal, redelivered: answer.attempt > 1, late: false, degree: 1 };
-    await invokeTupleHandler(this.#layer, handler, tuple, call);
+    await invokeTupleHandler(this.#parts, handler, tuple, call);
     this.#tell(to, '$done', ticket);
   }
 
@@ -230,7 +234,7 @@ export class SharedTuples {
   }
 
   #ask(to: string, method: SpaceOperation, fields: RequestFields, options: AskOptions = {}): Promise<Asked> {
-    const { context, operations, outbox } = this.#layer;
+    const { context, operations, outbox } = this.#parts;
     const { signal, timeoutMs: given = (fields.waitMs ?? 0) + DEFAULT_TIMEOUT_MS } = options;
     const leaseMs = given === 'default lease' ? undefined : Math.min(given, context.limits.leaseMs);
     const body = toBinary(SpaceRequestSchema, create(SpaceRequestSchema, { process: context.process, ...fields }));
@@ -266,7 +270,7 @@ export class SharedTuples {
   /** Releases a claim that does not exist. Any answer but a denial will do, and so will none. */
   async #checkAccess(to: string): Promise<void> {
     const probe = new AbortController();
-    const timer = this.#layer.context.clock.after(LEAST_PATIENCE_MS, () => probe.abort());
+    const timer = this.#parts.context.clock.after(LEAST_PATIENCE_MS, () => probe.abort());
     try {
       await this.#ask(to, '$release', {}, { signal: probe.signal });
     } catch (error) {
@@ -295,16 +299,12 @@ export class SharedTuples {
         for (const source of signals) source.removeEventListener('abort', wake);
         resolve();
       };
-      const timer = this.#layer.context.clock.after(RETRY_MS, wake);
+      const timer = this.#parts.context.clock.after(RETRY_MS, wake);
       for (const source of signals) source.addEventListener('abort', wake);
     });
   }
 }
 
-function tupleOf(
-  { id, from, body, metadata }: SpaceAnswer,
-  to: string,
-  { readParams }: Context,
-): SpaceTuple | undefined {
+function tupleOf({ id, from, body, metadata }: SpaceAnswer, to: string, { readParams }: Parts): SpaceTuple | undefined {
   return id === '' ? undefined : { id, from, to, params: readParams(body), metadata: decodeMetadata(metadata) };
 }

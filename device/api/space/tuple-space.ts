@@ -3,10 +3,18 @@ import { checkOptionNames } from '../../../shared/base/spelling.js';
 import { parseAddress } from '../../../shared/protocol/address.js';
 import { Kind } from '../../../shared/protocol/gen/pdu_pb.js';
 import { compileTemplate, type Pattern, type Template } from '../../../shared/protocol/templates/template.js';
+import { encodeBody } from '../../../shared/protocol/values/codec.js';
 import { type Params, writeParams } from '../../../shared/protocol/values/params.js';
-import { checkWriteOptions, DEFAULT_TIMEOUT_MS, type WriteOptions } from '../../core/call-options.js';
-import { type DeliveryLayer, encodeBody } from '../../core/delivery-layer.js';
-import { checkConcurrency, checkHandler, checkSignal, checkTime } from '../../core/option-checks.js';
+import {
+  checkConcurrency,
+  checkHandler,
+  checkSignal,
+  checkTime,
+  checkWriteOptions,
+  DEFAULT_TIMEOUT_MS,
+  type WriteOptions,
+} from '../call-options.js';
+import type { DeviceParts } from '../parts.js';
 import { OwnTuples } from './own-tuples.js';
 import { SharedTuples } from './shared-tuples.js';
 import type {
@@ -40,10 +48,10 @@ export interface Searches {
   abandon(): void;
 }
 
-export function createTupleSpace(layer: DeliveryLayer): [TupleSpace, Searches] {
-  const { calls, context, operations } = layer;
+export function createTupleSpace(parts: DeviceParts): [TupleSpace, Searches] {
+  const { calls, context, operations } = parts;
   const { leaseMs } = context.limits;
-  const [own, shared] = [new OwnTuples(layer), new SharedTuples(layer)];
+  const [own, shared] = [new OwnTuples(parts), new SharedTuples(parts)];
 
   const holderOf = ({ to }: Pattern): OwnTuples | SharedTuples => {
     operations.checkOpen();

@@ -1,6 +1,8 @@
+import type { Delivery } from '../../../shared/protocol/intake.js';
 import type { Metadata } from '../../../shared/protocol/metadata.js';
 import type { Params } from '../../../shared/protocol/values/params.js';
-import type { Call } from '../../core/call.js';
+import type { Call } from '../../core/handlers.js';
+import { invokePlain, type PlainParts } from '../plain-handler.js';
 
 /** A tuple as `read`, `take` and `subscribe` give it. */
 export interface SpaceTuple {
@@ -46,4 +48,19 @@ export interface Claim {
 export interface TupleSubscription {
   /** Handlers that are running finish. Tuples that have not started stay where they were. */
   close(): Promise<void>;
+}
+
+export function invokeTupleHandler(
+  parts: PlainParts,
+  handler: TupleHandler,
+  tuple: SpaceTuple,
+  call: Call,
+  delivery?: Delivery,
+): Promise<void> | undefined {
+  return invokePlain(
+    parts,
+    { style: 'tuple', to: tuple.to, call, delivery },
+    () => tuple.params,
+    () => handler(tuple, call),
+  );
 }

@@ -102,12 +102,12 @@ export class CallSearch {
 
   async #searchRows(lane: Lane): Promise<void> {
     let cursor: Position | undefined;
-    while (lane.rows.count > 0 && !this.#hasTheOne) {
+    while (lane.backlog.count > 0 && !this.#hasTheOne) {
       if (this.#context.clock.now() > this.#endsAtMs) this.#isComplete = false;
       if (!this.#isComplete) return;
-      const { rows, last } = await lane.rows.page(cursor, ROWS_PER_READ);
+      const { rows, last } = await lane.backlog.page(cursor, ROWS_PER_READ);
       for (const row of rows)
-        if (!lane.rows.isDoomed(row)) this.#considerHeld(lane, row.id, () => this.#tupleViews.ofRow(row));
+        if (!lane.backlog.isDoomed(row)) this.#considerHeld(lane, row.id, () => this.#tupleViews.ofRow(row));
       if (last) return;
       cursor = rows.at(-1);
     }

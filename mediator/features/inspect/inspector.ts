@@ -3,7 +3,7 @@ import { isLasting, isNamed } from '../../../shared/protocol/topics.js';
 import type { CallQuery, DeviceQuery, PageQuery } from '../../api-views.js';
 import type { Needs } from '../../store/journal.js';
 import type { Links } from '../../links/links.js';
-import { comparePositions } from '../../queues/entry.js';
+import { comparePositions } from '../../queues/backlog.js';
 import type { Lane } from '../../queues/lane.js';
 import type { Mailbox } from '../../queues/mailbox.js';
 import type { Location } from '../../routing/directory.js';
@@ -217,10 +217,10 @@ export class Inspector implements views.Inspection {
     return { mailbox: name, domain: host, tuples: count, bytes, lanes, laneCount: inUse.length };
   }
 
-  async #oldestIn({ rows, entries }: Lane): Promise<views.TupleView | null> {
-    const [row] = rows.count > 0 ? (await rows.page(undefined, 1)).rows : [];
+  async #oldestIn({ backlog, entries }: Lane): Promise<views.TupleView | null> {
+    const [row] = backlog.count > 0 ? (await backlog.page(undefined, 1)).rows : [];
     const [entry] = [...entries.values()].sort(comparePositions);
-    const isRowFirst = row && !rows.isDoomed(row) && (entry === undefined || comparePositions(row, entry) <= 0);
+    const isRowFirst = row && !backlog.isDoomed(row) && (entry === undefined || comparePositions(row, entry) <= 0);
     if (isRowFirst) return this.#tupleViews.ofRow(row);
     return entry === undefined ? null : this.#tupleViews.ofEntry(entry);
   }

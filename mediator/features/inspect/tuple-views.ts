@@ -7,7 +7,7 @@ import { readParams } from '../../../shared/protocol/values/params.js';
 import type { TupleView } from '../../api-views.js';
 import type { Needs } from '../../store/journal.js';
 import type { TupleRow } from '../../store/store.js';
-import type { Entry } from '../../queues/entry.js';
+import type { Entry } from '../../queues/lane.js';
 
 type Context = Needs<'clock' | 'journal'>;
 

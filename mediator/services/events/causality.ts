@@ -3,7 +3,7 @@ import { isCount } from '../../../shared/protocol/event-header.js';
 import type { Progress } from '../../../shared/protocol/gen/pdu_pb.js';
 import type { Tuple } from '../../../shared/protocol/tuple.js';
 import type { Needs } from '../../store/journal.js';
-import type { CausalReadiness } from '../../queues/lane-owner.js';
+import type { CausalReadiness } from '../../queues/event-queue.js';
 import type { Neighbours } from '../../routing/neighbours.js';
 
 type Context = Needs<'domain' | 'clock' | 'limits' | 'journal'>;

@@ -8,7 +8,7 @@ import { type Arrival, Hop, type Remark, type Sink } from '../../../shared/proto
 import { type Delivery, Intake } from '../../../shared/protocol/intake.js';
 import { encodeTuple, type Failure, NO_BYTES, replyFields, type Tuple } from '../../../shared/protocol/tuple.js';
 import type { Needs } from '../../store/journal.js';
-import type { Entry } from '../../queues/entry.js';
+import type { Entry } from '../../queues/lane.js';
 import type { TupleManager } from '../../queues/tuple-manager.js';
 import type { DeviceManager } from '../../routing/device-manager.js';
 import type { Directory } from '../../routing/directory.js';
@@ -76,7 +76,7 @@ export class SharedSpace {
       clock,
       room: { tuples: limits.spaceTuples, bytes: limits.spaceBytes },
       admit: (delivery) => this.#admit(delivery),
-      wanted: () => tuples.lane(this.address, '').rewind(),
+      wanted: () => tuples.lane(this.address, '').startOver(),
       durable: { journal, table: STREAMS_TABLE },
     });
     this.#requests = new SpaceRequests(

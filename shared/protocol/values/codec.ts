@@ -365,18 +365,22 @@ function holdsNull(type: WireType<unknown>): boolean {
 
 const idleWriters: ByteWriter[] = [];
 
-/** A private copy of just what a receiver would see: a float rounded, a long long as a bigint. Throws a `Misfit`. */
-export function copyOf<T>(type: WireType<T>, value: unknown): T {
-  // Writing one default may call for another, which must not share its writer.
+/** Builds one body. A user's getter, or a default, may build another meanwhile, which must not share the writer. */
+export function encodeBody(write: (writer: ByteWriter) => void): Uint8Array {
   const writer = idleWriters.pop() ?? new ByteWriter();
   try {
-    type.write(writer, value, 0);
-    const reader = new ValueReader(writer.finish());
-    return type.read(reader, reader.tag(), 0);
+    write(writer);
+    return writer.finish();
   } finally {
     writer.discard();
     idleWriters.push(writer);
   }
+}
+
+/** A private copy of just what a receiver would see: a float rounded, a long long as a bigint. Throws a `Misfit`. */
+export function copyOf<T>(type: WireType<T>, value: unknown): T {
+  const reader = new ValueReader(encodeBody((writer) => type.write(writer, value, 0)));
+  return type.read(reader, reader.tag(), 0);
 }
 
 export function sentAs(tag: number, expected: string): Misfit {

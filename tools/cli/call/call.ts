@@ -1,9 +1,9 @@
 import { analyse } from '../../../compiler/compile.js';
 import { formatDiagnostic } from '../../../compiler/diagnostics.js';
 import { type Method, type Model, scopedName } from '../../../compiler/model.js';
-import type { RollCall } from '../../../device/api/objects/roll-call.js';
-import { createServerStub } from '../../../device/api/objects/stub.js';
-import { encodeBody } from '../../../device/core/delivery-layer.js';
+import { createServerStub } from '../../../device/api/calls.js';
+import type { RollCall } from '../../../device/api/roll-call.js';
+import { encodeBody } from '../../../shared/protocol/values/codec.js';
 import { EsperantoError, invalid, messageOf, quote } from '../../../shared/base/errors.js';
 import { suggest } from '../../../shared/base/spelling.js';
 import { isName, parseAddress } from '../../../shared/protocol/address.js';

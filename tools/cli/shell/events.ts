@@ -1,4 +1,4 @@
-import type { WriteOptions } from '../../../device/core/call-options.js';
+import type { WriteOptions } from '../../../device/api/call-options.js';
 import type { Device } from '../../../device/api/device.js';
 import type { PublishedEvent } from '../../../device/api/events/publish-subscribe.js';
 import { parseFilter } from '../../../shared/match/language/filter.js';

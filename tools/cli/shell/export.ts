@@ -22,9 +22,9 @@ export async function exportSpace(run: Run, to: string, input: string | undefine
   const format = json ? JSON_LINES : XML;
   let [count, bytes] = [0, 0];
   const copy = async (write: Write): Promise<void> => {
-    const { layer } = await run.connect();
+    const { parts } = await run.connect();
     let { head } = format;
-    for await (const page of new SharedTuples(layer).scan(pattern, run.signal)) {
+    for await (const page of new SharedTuples(parts).scan(pattern, run.signal)) {
       const text = head + page.map((tuple) => format.tuple({ ...tuple, leaseMs: Math.ceil(tuple.leaseMs) })).join('');
       if (!(await write(text))) return;
       [head, count, bytes] = ['', count + page.length, bytes + Buffer.byteLength(text)];

@@ -1,5 +1,5 @@
-import type { WriteOptions } from '../../../device/core/call-options.js';
-import { DEFAULT_LIMITS } from '../../../device/core/limits.js';
+import type { WriteOptions } from '../../../device/api/call-options.js';
+import { DEFAULT_LIMITS } from '../../../device/core/context.js';
 import { formatDuration, parseDuration } from '../../../shared/base/duration.js';
 import { invalid, quote } from '../../../shared/base/errors.js';
 import { encodeMetadata, type Metadata } from '../../../shared/protocol/metadata.js';

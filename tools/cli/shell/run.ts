@@ -1,6 +1,6 @@
 import { setMaxListeners } from 'node:events';
 import type { Device } from '../../../device/api/device.js';
-import type { ConnectOptions } from '../../../device/core/options.js';
+import type { ConnectOptions } from '../../../device/api/options.js';
 import { EsperantoError } from '../../../shared/base/errors.js';
 import { type Connection, connectionSettings, openConnection } from '../connection.js';
 import { printable, ProgressLine, reportFailure, STOP_SIGNALS, type Terminal } from '../terminal.js';

@@ -1,8 +1,8 @@
 // What publish, write and import share: sending many tuples in order, a window at a time.
-import type { WriteOptions } from '../../../device/core/call-options.js';
-import { encodeBody } from '../../../device/core/delivery-layer.js';
+import type { WriteOptions } from '../../../device/api/call-options.js';
 import type { Device } from '../../../device/api/device.js';
-import { DEFAULT_LIMITS } from '../../../device/core/limits.js';
+import { DEFAULT_LIMITS } from '../../../device/core/context.js';
+import { encodeBody } from '../../../shared/protocol/values/codec.js';
 import { EsperantoError, invalid } from '../../../shared/base/errors.js';
 import { encodeMetadata, type Metadata } from '../../../shared/protocol/metadata.js';
 import { type Params, writeParams } from '../../../shared/protocol/values/params.js';

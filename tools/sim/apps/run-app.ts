@@ -1,6 +1,6 @@
 import { setMaxListeners } from 'node:events';
 import type { Device } from '../../../device/api/device.js';
-import type { ConnectOptions } from '../../../device/core/options.js';
+import type { ConnectOptions } from '../../../device/api/options.js';
 import { formatDuration } from '../../../shared/base/duration.js';
 import { EsperantoError, invalid, quote } from '../../../shared/base/errors.js';
 import type { TupleFields } from '../../../shared/protocol/tuple.js';

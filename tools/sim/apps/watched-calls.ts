@@ -1,7 +1,7 @@
 import { AsyncQueue } from '../../../device/api/async-queue.js';
+import { DEFAULT_TIMEOUT_MS, type WriteOptions } from '../../../device/api/call-options.js';
 import type { KeyOptions } from '../../../device/api/events/event-keys.js';
-import type { Answer, RollCall } from '../../../device/api/objects/roll-call.js';
-import { DEFAULT_TIMEOUT_MS, type WriteOptions } from '../../../device/core/call-options.js';
+import type { Answer, RollCall } from '../../../device/api/roll-call.js';
 import { EsperantoError, messageOf } from '../../../shared/base/errors.js';
 import type { HopTap, Tap } from '../../../shared/protocol/hop.js';
 import { DeclaredException, type InterfaceDescriptor } from '../../../shared/protocol/interface.js';

@@ -1,7 +1,6 @@
-import type { Call } from '../../../device/core/call.js';
-import { DEFAULT_CONCURRENCY } from '../../../device/core/runner.js';
+import { checkConcurrency } from '../../../device/api/call-options.js';
 import type { Subscription } from '../../../device/api/events/subscription.js';
-import { checkConcurrency } from '../../../device/core/option-checks.js';
+import { type Call, DEFAULT_CONCURRENCY } from '../../../device/core/handlers.js';
 import type { InterfaceDescriptor } from '../../../shared/protocol/interface.js';
 import type { Sighting } from '../check/trace.js';
 import { isAnswered } from '../plan.js';

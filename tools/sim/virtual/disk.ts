@@ -36,7 +36,7 @@ function copyRow({ mailbox, lane, id, rank, revision, expiresAt, tuple, note }: 
 }
 
 export interface DiskWatcher {
-  stored(key: TupleKey): void;
+  stored(row: TupleRow): void;
   expired(key: TupleKey): void;
 }
 
@@ -58,6 +58,10 @@ export class Disk {
   /** Of tuples and of records' values. */
   get bytes(): number {
     return this.#bytes;
+  }
+
+  has(key: TupleKey): boolean {
+    return this.#lanes.get(nameOf(key))?.byId.has(key.id) === true;
   }
 
   copy(): Disk {

@@ -1,6 +1,6 @@
 import type { Device } from '../../../device/api/device.js';
 import { openDevice } from '../../../device/api/open.js';
-import type { ConnectOptions } from '../../../device/core/options.js';
+import type { ConnectOptions } from '../../../device/api/options.js';
 import type { Policy } from '../../../mediator/sessions/permit.js';
 import type { LinkTable, UsageTerms } from '../../../mediator/host/feature-exports.js';
 import { Mediator } from '../../../mediator/host/mediator.js';
@@ -16,6 +16,7 @@ import type { LinkQuality } from '../link-quality.js';
 import { seededRandom } from '../seeded-random.js';
 import { DatagramNetwork } from './datagrams.js';
 import { Disk } from './disk.js';
+import { Invariants } from './invariants.js';
 import { SOUND_DRIVE, VirtualProcess, type Drive, type Host } from './process.js';
 import { VirtualStore } from './store.js';
 import { StreamNetwork } from './streams.js';
@@ -57,7 +58,8 @@ const WALL_ERROR_MS = 600_000;
 
 /** The real mediator and device code, on simulated hosts that are named after their domain or device. */
 export class Fleet {
-  readonly timeline = new Timeline();
+  readonly #invariants = new Invariants();
+  readonly timeline = new Timeline(() => this.#invariants.check());
   readonly topology: Topology;
   readonly #options: FleetOptions;
   readonly #datagrams: DatagramNetwork;
@@ -83,7 +85,8 @@ export class Fleet {
   startMediator(domain: string, options: FleetMediatorOptions = {}): Promise<Mediator> {
     const { join = [], mesh, nat, links, policy, limits, usage } = options;
     const process = this.#spawn(domain);
-    this.storeOf(domain).watcher = this.#options.watcher?.diskOf(domain);
+    const disk = this.storeOf(domain);
+    disk.watcher = this.#invariants.watcherOf(domain, disk, this.#options.watcher?.diskOf(domain));
     return Mediator.open({
       domain,
       join: join.map((other) => this.#federationAddressOf(other)),
@@ -96,10 +99,11 @@ export class Fleet {
       clock: process.clock,
       random: process.random,
       log: this.#options.logFor(domain),
-      store: new VirtualStore(this.#file(domain, MEDIATOR_STORE), process),
+      store: new VirtualStore(disk, process),
       carrier: this.#webSockets.serve(process, this.#datagrams.bind(process, DEVICE_PORT)),
       linkCarrier: this.#streams.listen(process, this.#federationAddressOf(domain), nat),
       tap: this.#options.watcher?.tapOn(domain),
+      auditor: this.#invariants.auditorOn(domain, disk),
     });
   }
 
@@ -112,8 +116,9 @@ export class Fleet {
       openStream: (to, signal) => this.#webSockets.open(process, to, signal),
     };
     const tap = tapWrites(onWritten, this.#options.watcher?.tapOn(process.host.name));
+    const auditor = this.#invariants.auditorOn(process.host.name);
     // Faults are aimed at a device's own mediators, so it has no others unless it asks for them.
-    return openDevice({ learnMediators: false, ...options }, { clock, random, network, openState, tap });
+    return openDevice({ learnMediators: false, ...options }, { clock, random, network, openState, tap, auditor });
   }
 
   /** The latest process started on a host, unless it has died. */

@@ -19,11 +19,17 @@ export class Timeline {
   readonly #heap = new EventHeap();
   /** How to fail each wait that is keeping time moving. */
   readonly #waits = new Set<(cause: unknown) => void>();
+  readonly #afterStep: (() => void) | undefined;
   #nowMs = 0;
   #events = 0;
   #eventsThisInstant = 0;
   #moving = false;
   #stopped: { readonly cause: unknown } | undefined;
+
+  /** `afterStep` runs once a step and all its promise reactions have. If it throws, time stops. */
+  constructor(afterStep?: () => void) {
+    this.#afterStep = afterStep;
+  }
 
   get nowMs(): number {
     return this.#nowMs;
@@ -84,6 +90,11 @@ export class Timeline {
   };
 
   readonly #step = (): void => {
+    try {
+      this.#afterStep?.();
+    } catch (thrown) {
+      this.stop(thrown);
+    }
     const event = this.#waits.size > 0 ? this.#heap.takeFirst() : undefined;
     if (event === undefined) {
       this.#moving = false;

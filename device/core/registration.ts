@@ -9,9 +9,10 @@ import { degreeIn } from '../../shared/protocol/tuple.js';
 import type { Context } from './context.js';
 import type { Consumer } from './event-inbox.js';
 import type { Inbox } from './inbox.js';
+import type { Operations } from './operations.js';
 import type { Registrations } from './registrations.js';
 
-/** What all of an enrolment's subscriptions have in common. */
+/** What all of a registration's subscriptions have in common. */
 export interface SubscriptionTerms {
   readonly filter?: string;
   readonly threshold?: number;
@@ -37,11 +38,11 @@ function digestOf(topic: string): string {
   return platform.toText(platform.crypto.sha256([topic]), 'base64url', 0, 16);
 }
 
-interface EnrolmentHost {
+interface RegistrationParts {
   readonly context: Context;
   readonly inbox: Inbox;
   readonly registrations: Registrations;
-  newId(): string;
+  readonly operations: Pick<Operations, 'checkOpen'>;
 }
 
 /** One for each subscription that the program gave no name. The same program gets the same ids in every process. */
@@ -53,20 +54,20 @@ function freeLastingId(inbox: Inbox, { role, filter, threshold }: Wanted, topic:
 }
 
 /** A lane whose tuples are delivered, and topics whose events are, until it is closed. */
-export class Enrolment {
+export class Registration {
   readonly #inbox: Inbox;
   readonly #registrations: Registrations;
   readonly #wanted: Wanted;
   #subscriptions: readonly Subscription[];
   #closing: Promise<void> | undefined;
 
-  constructor(host: EnrolmentHost, wanted: Wanted) {
-    const { context, inbox, registrations } = host;
+  constructor(parts: RegistrationParts, wanted: Wanted) {
+    const { context, inbox, registrations } = parts;
     const { role, topics, name, filter, threshold, keys } = wanted;
     const isLasting = name === undefined && role !== undefined && context.state !== undefined;
     const leaseMs = isLasting ? DEFAULT_LEASE_MS : wanted.leaseMs;
     const idOf = (topic: string, index: number): string => {
-      if (name === undefined) return isLasting ? freeLastingId(inbox, wanted, topic) : host.newId();
+      if (name === undefined) return isLasting ? freeLastingId(inbox, wanted, topic) : registrations.newId();
       // The first topic goes by the bare name, so that its backlog survives a version that adds or drops others.
       return namedId(index === 0 ? name : `${name}/${digestOf(topic)}`);
     };
@@ -87,7 +88,7 @@ export class Enrolment {
   /** Resolves once it is in force. */
   async start(): Promise<this> {
     const { lane, serve } = this.#wanted;
-    // The registration goes first, so that a handler for the backlog which closes it finds it there.
+    // The mediator is told first, so that a handler for the backlog which closes this finds something to undo.
     const registered = this.#registrations.add({ lane, serve, subscriptions: this.#subscriptions });
     this.#attach();
     try {
@@ -140,4 +141,10 @@ export class Enrolment {
     for (const id of ids) this.#inbox.events.attach(id, consumer);
     for (const event of backlog.sort((a, b) => a.tuple.stamp - b.tuple.stamp)) consumer.take(event);
   }
+}
+
+/** Resolves once it is in force. */
+export async function register(parts: RegistrationParts, wanted: Wanted): Promise<Registration> {
+  parts.operations.checkOpen();
+  return new Registration(parts, wanted).start();
 }

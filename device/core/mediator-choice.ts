@@ -1,11 +1,17 @@
 import { create, equals, fromBinary, toBinary } from '@bufbuild/protobuf';
-import type { Alternatives } from '../../shared/transport/known-mediators.js';
 import { type Endpoint, formatEndpoint, isThisMachine, tryParseEndpoint } from '../../shared/base/endpoint.js';
-import { MOST_ALTERNATIVES } from '../../shared/protocol/hop.js';
+import { EsperantoError } from '../../shared/base/errors.js';
+import type { Credentials, Identity } from '../../shared/base/identity.js';
 import type { Alternatives as AlternativesPdu } from '../../shared/protocol/gen/pdu_pb.js';
 import { type MediatorsRecord, MediatorsRecordSchema } from '../../shared/protocol/gen/records_pb.js';
-import type { Settings } from './options.js';
-import type { StateFile } from './state/state-file.js';
+import { MOST_ALTERNATIVES } from '../../shared/protocol/hop.js';
+import type { Alternatives } from '../../shared/transport/known-mediators.js';
+import type { StateFile } from './state-file.js';
+
+export interface LearningSettings {
+  readonly mediators: readonly Endpoint[];
+  readonly learnMediators: boolean;
+}
 
 /** The addresses that mediators tell a device of: which it takes up, and keeping them for its next process. */
 export class LearntMediators {
@@ -14,7 +20,7 @@ export class LearntMediators {
   readonly #state: StateFile | undefined;
   #record: MediatorsRecord;
 
-  constructor({ learnMediators, mediators }: Settings, state: StateFile | undefined) {
+  constructor({ learnMediators, mediators }: LearningSettings, state: StateFile | undefined) {
     this.#isLearning = learnMediators;
     this.#given = mediators.map(formatEndpoint);
     this.#state = state;
@@ -57,4 +63,41 @@ export class LearntMediators {
 
 function parseAll(addresses: readonly string[]): Endpoint[] {
   return addresses.flatMap((address) => tryParseEndpoint(address) ?? []);
+}
+
+/** Which mediators a device believes: those of its realm, but for the ones that it has heard are revoked. */
+export class Trust {
+  readonly #credentials: Credentials | undefined;
+  readonly #state: StateFile | undefined;
+  readonly #revoked = new Set<string>();
+
+  constructor(credentials: Credentials | undefined, state: StateFile | undefined) {
+    this.#credentials = credentials;
+    this.#state = state;
+    for (const { key } of state?.load('revocations') ?? []) this.#revoked.add(key);
+  }
+
+  vet({ name, serial }: Identity): EsperantoError | undefined {
+    if (!this.#revoked.has(serial)) return undefined;
+    return new EsperantoError(
+      'unauthenticated',
+      `The credentials of the mediator of ${name} have been revoked. Use another mediator.`,
+    );
+  }
+
+  /** Each carries the realm's signature, so no mediator can talk a device out of trusting another. */
+  learn(revocations: readonly Uint8Array[]): void {
+    const membership = this.#credentials?.();
+    for (const bytes of revocations) {
+      try {
+        const serial = membership?.verifyRevocation(bytes).serial;
+        if (serial === undefined || this.#revoked.has(serial)) continue;
+        this.#revoked.add(serial);
+        const kept = new Uint8Array(bytes);
+        this.#state?.journal.record('revocations', serial, () => kept);
+      } catch (error) {
+        if (!(error instanceof EsperantoError)) throw error;
+      }
+    }
+  }
 }

@@ -1,10 +1,100 @@
-import { Deadlines, type Scheduled } from '../../shared/base/clock.js';
-import type { EsperantoError } from '../../shared/base/errors.js';
+import { type Clock, Deadlines, type Scheduled, type Timer } from '../../shared/base/clock.js';
+import { EsperantoError } from '../../shared/base/errors.js';
 import { Outcome } from '../../shared/protocol/gen/pdu_pb.js';
 import type { Delivery } from '../../shared/protocol/intake.js';
+import { decodeMetadata, type Metadata } from '../../shared/protocol/metadata.js';
+import { publicId } from '../../shared/protocol/tuple.js';
 import type { Context } from './context.js';
-import { type Call, RunningCall } from './call.js';
 import type { Inbox } from './inbox.js';
+
+/** A handler's second argument. */
+export interface Call {
+  /** The same for every delivery of one call, also after a restart: a key for making its effects idempotent. */
+  readonly id: string;
+  /** The calling device's id. */
+  readonly from: string;
+  /** The `key` that the caller gave the call, if any. */
+  readonly key: string | undefined;
+  /** Milliseconds from the making of the call to the start of this handler. Errs high by about the delay of each hop. */
+  readonly age: number;
+  /** What the caller and its interceptors attached. Empty if nothing. */
+  readonly metadata: Metadata;
+  /** Fires when the caller cancels or stops waiting, or this device closes. Losing the network does not fire it. */
+  readonly signal: AbortSignal;
+  /** An earlier process of this device may have started this call. */
+  readonly redelivered: boolean;
+  /** An event that was delayed so long that one which came after it went ahead. */
+  readonly late: boolean;
+  /** How well an event matched its subscription's filter, above 0 and up to 1. For anything else it is 1. */
+  readonly degree: number;
+}
+
+/** Most handlers never look at the id, the metadata or the signal, so these are made on demand. */
+export class RunningCall implements Call {
+  readonly from: string;
+  readonly key: string | undefined;
+  readonly age: number;
+  readonly redelivered: boolean;
+  readonly late: boolean;
+  readonly degree: number;
+  readonly #delivery: Delivery;
+  readonly #inbox: Inbox;
+  readonly #clock: Clock;
+  #metadata: Metadata | undefined;
+  #controller: AbortController | undefined;
+  #deadlineTimer: Timer | undefined;
+  #isOver = false;
+
+  constructor(delivery: Delivery, inbox: Inbox, clock: Clock, nowMs: number, degree: number) {
+    const { tuple, expiresAtMs } = delivery;
+    this.from = tuple.route.from;
+    this.key = tuple.key === '' ? undefined : tuple.key;
+    this.age = Math.max(0, nowMs - (expiresAtMs - tuple.leaseMs));
+    this.redelivered = inbox.mayHaveRunBefore(delivery);
+    this.late = delivery.late;
+    this.degree = degree;
+    this.#delivery = delivery;
+    this.#inbox = inbox;
+    this.#clock = clock;
+  }
+
+  get id(): string {
+    return publicId(this.#delivery.tuple);
+  }
+
+  get metadata(): Metadata {
+    return (this.#metadata ??= decodeMetadata(this.#delivery.tuple.metadata));
+  }
+
+  get signal(): AbortSignal {
+    if (this.#controller !== undefined) return this.#controller.signal;
+    const delivery = this.#delivery;
+    const { onWithdrawn, tuple } = delivery;
+    const controller = (this.#controller = new AbortController());
+    const cancel = (): void => this.abort(new EsperantoError('cancelled', `${this.from} cancelled the call.`));
+    if (delivery.withdrawn) cancel();
+    delivery.onWithdrawn = () => {
+      onWithdrawn?.();
+      cancel();
+    };
+    if (tuple.timeoutMs >= tuple.leaseMs && !this.#isOver) {
+      this.#deadlineTimer = this.#clock.after(this.#inbox.deadlineOf(delivery) - this.#clock.now(), () =>
+        this.abort(new EsperantoError('deadline_exceeded', `${this.from} has stopped waiting for the call.`)),
+      );
+    }
+    return controller.signal;
+  }
+
+  abort(reason: EsperantoError): void {
+    this.end();
+    (this.#controller ??= new AbortController()).abort(reason);
+  }
+
+  end(): void {
+    this.#isOver = true;
+    this.#deadlineTimer?.cancel();
+  }
+}
 
 export const DEFAULT_CONCURRENCY = 256;
 /** When a queue is looked at. The first look is early enough for the mediator to tell callers when it stores their calls. */
@@ -14,7 +104,7 @@ const REVIEW_MS = { first: 20, stalled: 250, later: 1_000 } as const;
 export type Job = (delivery: Delivery, call: Call) => Promise<void> | undefined;
 
 /** The handlers that are running anywhere on one device. */
-export class Workshop {
+export class RunningHandlers {
   readonly running = new Set<Pick<RunningCall, 'abort'>>();
   /** While the device is closing, nothing new starts. What has not started is left for the next process. */
   isStopped = false;
@@ -61,7 +151,7 @@ type Turn = readonly [Delivery, Job, degree: number];
 export class Runner implements Scheduled {
   dueAtMs = 0;
   heapIndex = -1;
-  readonly #workshop: Workshop;
+  readonly #handlers: RunningHandlers;
   readonly #concurrency: number | undefined;
   readonly #onBusy: ((isBusy: boolean) => void) | undefined;
   #queue: Turn[] = [];
@@ -75,8 +165,8 @@ export class Runner implements Scheduled {
   #isStarting = false;
 
   /** Without a `concurrency`, handlers that wait for calls of their own make room for others. */
-  constructor(workshop: Workshop, concurrency: number | undefined, onBusy?: (isBusy: boolean) => void) {
-    this.#workshop = workshop;
+  constructor(handlers: RunningHandlers, concurrency: number | undefined, onBusy?: (isBusy: boolean) => void) {
+    this.#handlers = handlers;
     this.#concurrency = concurrency;
     this.#onBusy = onBusy;
     this.#limit = concurrency ?? DEFAULT_CONCURRENCY;
@@ -96,7 +186,7 @@ export class Runner implements Scheduled {
   stop(): Delivery[] {
     const turns = [...this.#recording, ...this.#queue.splice(this.#nextInQueue)];
     this.#recording.clear();
-    this.#workshop.reviews.delete(this);
+    this.#handlers.reviews.delete(this);
     this.review();
     return turns.map(([delivery]) => delivery);
   }
@@ -108,7 +198,7 @@ export class Runner implements Scheduled {
     if (this.#hasQueue !== wasBusy) this.#onBusy?.(this.#hasQueue);
     if (!this.#hasQueue) return;
     // Each waiting handler has a call pending, so this leaves the default for those that work.
-    const ceiling = this.#concurrency ?? DEFAULT_CONCURRENCY + this.#workshop.countPendingCalls();
+    const ceiling = this.#concurrency ?? DEFAULT_CONCURRENCY + this.#handlers.countPendingCalls();
     const canGrow = this.#limit < ceiling;
     this.#planReview(canGrow ? REVIEW_MS.stalled : REVIEW_MS.later);
     if (!canGrow || !wasStalled) return;
@@ -121,7 +211,7 @@ export class Runner implements Scheduled {
   }
 
   get #hasRoom(): boolean {
-    return this.#runningCount + this.#recording.size < this.#limit && !this.#workshop.isStopped;
+    return this.#runningCount + this.#recording.size < this.#limit && !this.#handlers.isStopped;
   }
 
   #enqueue(turn: Turn): void {
@@ -129,12 +219,12 @@ export class Runner implements Scheduled {
     const { route } = delivery.tuple;
     this.#queue.push(turn);
     // A peer's calls have their lane to themselves, and wait best at the mediator. The others share theirs.
-    if (route.isEvent || route.method === '') this.#workshop.inbox.intake.linger(delivery);
+    if (route.isEvent || route.method === '') this.#handlers.inbox.intake.linger(delivery);
     if (this.heapIndex < 0) this.#planReview(REVIEW_MS.first);
   }
 
   #planReview(delayMs: number): void {
-    const { context, isStopped, reviews } = this.#workshop;
+    const { context, isStopped, reviews } = this.#handlers;
     if (!isStopped) reviews.set(this, context.clock.now() + delayMs);
   }
 
@@ -160,7 +250,7 @@ export class Runner implements Scheduled {
    * hears of it too, since the file may one day be replaced by an older copy.
    */
   #recordAndStart(delivery: Delivery, job: Job, degree: number): void {
-    const { state } = this.#workshop.context;
+    const { state } = this.#handlers.context;
     if (state === undefined) return this.#start(delivery, job, degree);
     const turn: Turn = [delivery, job, degree];
     this.#recording.add(turn);
@@ -169,13 +259,13 @@ export class Runner implements Scheduled {
     delivery.upstream.answer(Outcome.STARTED);
     state.journal.afterCommit(() => {
       if (!this.#recording.delete(turn)) return;
-      if (!this.#workshop.isStopped) this.#start(delivery, job, degree);
+      if (!this.#handlers.isStopped) this.#start(delivery, job, degree);
       this.#startNext();
     });
   }
 
   #start(delivery: Delivery, job: Job, degree: number): void {
-    const { context, inbox, running } = this.#workshop;
+    const { context, inbox, running } = this.#handlers;
     if (delivery.withdrawn) return inbox.finish(delivery, 'done');
     const nowMs = context.clock.now();
     if (delivery.expiresAtMs <= nowMs) return inbox.finish(delivery, 'expired');
@@ -193,7 +283,7 @@ export class Runner implements Scheduled {
       call.end();
       inbox.finish(delivery, 'done');
       this.#startNext();
-      this.#workshop.ended(call);
+      this.#handlers.ended(call);
     });
   }
 

@@ -1,9 +1,10 @@
 import { EsperantoError, messageOf } from '../../shared/base/errors.js';
 import type { Delivery } from '../../shared/protocol/intake.js';
 import type { Params } from '../../shared/protocol/values/params.js';
-import type { Call } from './call.js';
-import type { DeliveryLayer } from './delivery-layer.js';
-import { invoke } from './runner.js';
+import { type Call, invoke } from '../core/handlers.js';
+import type { DeviceParts } from './parts.js';
+
+export type PlainParts = Pick<DeviceParts, 'context' | 'inbox' | 'interceptors'>;
 
 const IGNORE = (): void => {};
 
@@ -17,7 +18,7 @@ interface PlainCall {
 
 /** Runs the handler of an event or a plain tuple. Nobody waits for its result, so a failure goes to `handlerError`. */
 export function invokePlain(
-  { context, inbox }: DeliveryLayer,
+  { context, inbox, interceptors }: PlainParts,
   { style, to, call, delivery }: PlainCall,
   readArgs: () => Params,
   handler: (args: Params) => unknown,
@@ -35,9 +36,9 @@ export function invokePlain(
     return void refused(unreadableArguments(error));
   }
   const handle = (): unknown => handler(args);
-  if (context.interceptors === undefined) return invoke(handle, IGNORE, report);
+  if (interceptors === undefined) return invoke(handle, IGNORE, report);
   const endings = { returned: IGNORE, threw: report, refused };
-  return context.interceptors.incoming({ style, addressing: { to }, args }, call, call.redelivered, handle, endings);
+  return interceptors.incoming({ style, addressing: { to }, args }, call, call.redelivered, handle, endings);
 }
 
 export function unreadableArguments(cause: unknown): EsperantoError {

@@ -1,9 +1,8 @@
-import type { EsperantoError } from '../../../shared/base/errors.js';
-import { publicId, type Tuple } from '../../../shared/protocol/tuple.js';
-import { AsyncQueue } from '../async-queue.js';
-import { asCallError } from '../../core/call-errors.js';
-import type { Solicitation, SolicitationListener } from '../../core/solicitation.js';
-import type { Departure } from '../interceptors/interceptors.js';
+import type { EsperantoError } from '../../shared/base/errors.js';
+import { publicId, type Tuple } from '../../shared/protocol/tuple.js';
+import { asCallError, type Solicitation, type SolicitationListener } from '../core/operations.js';
+import { AsyncQueue } from './async-queue.js';
+import type { Departure } from './interceptors.js';
 
 export type Answer<Value> =
   | { readonly from: string; readonly ok: true; readonly value: Value }

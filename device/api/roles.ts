@@ -1,23 +1,23 @@
-import { checkAgainst } from '../../../shared/match/language/check-names.js';
-import { parseFilter } from '../../../shared/match/language/filter.js';
-import { EsperantoError, invalid, quote } from '../../../shared/base/errors.js';
-import { checkOptionNames } from '../../../shared/base/spelling.js';
-import { checkName, parseAddress } from '../../../shared/protocol/address.js';
-import type { InterfaceDescriptor } from '../../../shared/protocol/interface.js';
-import { ANY_SERVER, listenerTopic } from '../../../shared/protocol/topics.js';
-import { addressOf, isCallable, type Reference } from '../../../shared/protocol/values/wire.js';
-import type { DeliveryLayer } from '../../core/delivery-layer.js';
-import type { Wanted } from '../../core/enrolment.js';
-import { Runner } from '../../core/runner.js';
+import { EsperantoError, invalid, quote } from '../../shared/base/errors.js';
+import { checkOptionNames } from '../../shared/base/spelling.js';
+import { checkAgainst } from '../../shared/match/language/check-names.js';
+import { parseFilter } from '../../shared/match/language/filter.js';
+import { checkName, parseAddress } from '../../shared/protocol/address.js';
+import type { InterfaceDescriptor } from '../../shared/protocol/interface.js';
+import { ANY_SERVER, listenerTopic } from '../../shared/protocol/topics.js';
+import { addressOf, isCallable, type Reference } from '../../shared/protocol/values/wire.js';
+import { Runner } from '../core/handlers.js';
+import { register, type Wanted } from '../core/registration.js';
+import { checkConcurrency } from './call-options.js';
+import { checkDescriptor, createClientStub, createServerStub, isClientsCall } from './calls.js';
 import {
   checkSubscriptionTerms,
   type SubscribeOptions,
   type Subscription,
   subscriptionOf,
-} from '../events/subscription.js';
-import { checkConcurrency } from '../../core/option-checks.js';
+} from './events/subscription.js';
+import type { DeviceParts } from './parts.js';
 import { Skeleton } from './skeleton.js';
-import { checkDescriptor, createClientStub, createServerStub, isClientsCall } from './stub.js';
 
 export interface ServeOptions {
   /** Groups whose one-way calls the peer also gets, such as `pickers` for `group:pickers`. */
@@ -41,13 +41,13 @@ export interface ListenOptions extends Pick<SubscribeOptions, 'name' | 'lease' |
 }
 
 export async function serve<SkelS, StubS>(
-  layer: DeliveryLayer,
+  parts: DeviceParts,
   descriptor: InterfaceDescriptor<unknown, SkelS, StubS>,
   name: string,
   handlers: SkelS,
   options: ServeOptions,
 ): Promise<Server<StubS>> {
-  const { context, inbox } = layer;
+  const { context, inbox } = parts;
   checkDescriptor(descriptor, 'serve');
   checkOptionNames(options, ['groups', 'concurrency'], 'serve');
   const lane = checkName(name, "The peer's name");
@@ -55,11 +55,11 @@ export async function serve<SkelS, StubS>(
   const { groups = [] } = options;
   if (!Array.isArray(groups)) throw invalid(`groups is ${quote(groups)}. Give an array of names, like ['pickers'].`);
   const topics = [...new Set(groups.map(groupAddress))];
-  const runner = new Runner(layer.workshop, checkConcurrency(options.concurrency), (isBusy) =>
-    layer.registrations.setBusy(lane, isBusy),
+  const runner = new Runner(parts.handlers, checkConcurrency(options.concurrency), (isBusy) =>
+    parts.registrations.setBusy(lane, isBusy),
   );
-  const skeleton = new Skeleton(layer, descriptor, isClientsCall, handlers, runner);
-  layer.operations.checkOpen();
+  const skeleton = new Skeleton(parts, descriptor, isClientsCall, handlers, runner);
+  parts.operations.checkOpen();
   if (inbox.isServed(lane)) {
     throw new EsperantoError(
       'already_exists',
@@ -75,11 +75,11 @@ export async function serve<SkelS, StubS>(
       return skeleton.stop();
     },
   };
-  const enrolment = await layer.enrol({ lane, serve: descriptor.name, role: `serve ${lane}`, topics, consumer });
-  return { address, clients: createServerStub(layer, descriptor, lane), close: () => enrolment.close() };
+  const registration = await register(parts, { lane, serve: descriptor.name, role: `serve ${lane}`, topics, consumer });
+  return { address, clients: createServerStub(parts, descriptor, lane), close: () => registration.close() };
 }
 
-export function stub<StubC>(layer: DeliveryLayer, descriptor: InterfaceDescriptor<StubC>, reference: Reference): StubC {
+export function stub<StubC>(parts: DeviceParts, descriptor: InterfaceDescriptor<StubC>, reference: Reference): StubC {
   checkDescriptor(descriptor, 'stub');
   if (reference === null)
     throw invalid(
@@ -93,11 +93,11 @@ export function stub<StubC>(layer: DeliveryLayer, descriptor: InterfaceDescripto
       `A stub calls a peer or a group, and ${quote(to)} is neither. Write it like hub@north/dispatch or group:pickers.`,
     );
   }
-  return createClientStub(layer, descriptor, to);
+  return createClientStub(parts, descriptor, to);
 }
 
 export async function listen<SkelC>(
-  layer: DeliveryLayer,
+  parts: DeviceParts,
   descriptor: InterfaceDescriptor<unknown, unknown, unknown, SkelC>,
   server: string,
   handlers: SkelC,
@@ -110,8 +110,8 @@ export async function listen<SkelC>(
       `listen hears a peer, and ${quote(server)} is none. Write it like hub@north/dispatch, or "*" for every server.`,
     );
   }
-  const runner = new Runner(layer.workshop, checkConcurrency(options.concurrency));
-  const skeleton = new Skeleton(layer, descriptor, (method) => !isClientsCall(method), handlers, runner);
+  const runner = new Runner(parts.handlers, checkConcurrency(options.concurrency));
+  const skeleton = new Skeleton(parts, descriptor, (method) => !isClientsCall(method), handlers, runner);
   const heard = [...descriptor.methods.values()].filter((method) => !isClientsCall(method));
   const check = (where: string): string => {
     const filter = parseFilter(where);
@@ -126,9 +126,9 @@ export async function listen<SkelC>(
   const names = new Set([descriptor.name, ...heard.map((method) => method.interfaceName)]);
   const topics = [...names].map((name) => listenerTopic(name, server));
   return subscriptionOf(
-    layer,
-    await layer.enrol({
-      ...checkSubscriptionTerms(layer, options),
+    parts,
+    await register(parts, {
+      ...checkSubscriptionTerms(parts, options),
       role: `listen ${descriptor.name}`,
       topics,
       filter,

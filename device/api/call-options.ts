@@ -1,8 +1,9 @@
-import { invalid, quote } from '../../shared/base/errors.js';
+import { formatDuration } from '../../shared/base/duration.js';
+import { EsperantoError, invalid, quote } from '../../shared/base/errors.js';
 import { checkOptionNames } from '../../shared/base/spelling.js';
-import type { EventHeader } from '../../shared/protocol/gen/pdu_pb.js';
 import { encodeMetadata } from '../../shared/protocol/metadata.js';
-import { checkChoice, checkSignal, checkTime } from './option-checks.js';
+import { WINDOW_TUPLES } from '../../shared/protocol/scheduler.js';
+import type { CallTerms, WriteTerms } from '../core/operations.js';
 
 export const DEFAULT_TIMEOUT_MS = 30_000;
 
@@ -34,27 +35,6 @@ export interface WriteOptions {
   key?: string;
   /** Travels with the call, for its handler to read as `call.metadata`. At most 64 entries and 16 KiB. */
   metadata?: Readonly<Record<string, string | undefined>>;
-}
-
-export interface CallTerms {
-  readonly event?: EventHeader | undefined;
-  readonly metadata?: Uint8Array | undefined;
-  readonly timeoutMs: number;
-  /** Undefined for the default of writes. */
-  readonly leaseMs: number | undefined;
-  readonly signal: AbortSignal | undefined;
-  readonly key?: string | undefined;
-}
-
-export interface WriteTerms {
-  readonly event?: EventHeader | undefined;
-  readonly metadata?: Uint8Array | undefined;
-  readonly timeoutMs: number | undefined;
-  /** Undefined if neither the call nor its method has one. */
-  readonly leaseMs: number | undefined;
-  readonly signal: AbortSignal | undefined;
-  readonly key: string | undefined;
-  readonly until: NonNullable<WriteOptions['until']>;
 }
 
 const LONGEST_KEY = 1024;
@@ -102,4 +82,39 @@ function checkKey(key: unknown): string | undefined {
   if (key === undefined || (typeof key === 'string' && key !== '' && key.length <= LONGEST_KEY && key.isWellFormed()))
     return key;
   throw invalid(`key is ${quote(key)}. Give a text of 1 to ${LONGEST_KEY} characters, such as an order's number.`);
+}
+
+/** Whole milliseconds. `Infinity` is the longest time allowed. */
+export function checkTime(value: unknown, name: string, longestMs: number): number {
+  if (typeof value !== 'number' || !(value >= 0)) {
+    throw invalid(`${name} is ${quote(value)}. Give a number of milliseconds, 0 or more.`);
+  }
+  if (value <= longestMs || value === Infinity) return Math.ceil(Math.min(value, longestMs, 2 ** 48));
+  throw new EsperantoError(
+    'resource_exhausted',
+    `${name} is ${formatDuration(value)}, over the limit of ${formatDuration(longestMs)}. Shorten it, or raise limits.leaseMs.`,
+  );
+}
+
+export function checkChoice<Choice extends string>(value: unknown, name: string, choices: readonly Choice[]): Choice {
+  const choice = choices.find((candidate) => candidate === value);
+  if (choice !== undefined) return choice;
+  throw invalid(`${name} is ${quote(value)}. Give one of ${choices.map(quote).join(', ')}.`);
+}
+
+export function checkSignal(signal: unknown): AbortSignal | undefined {
+  if (signal === undefined || signal instanceof AbortSignal) return signal;
+  throw invalid(`signal is ${quote(signal)}. Give an AbortSignal, such as controller.signal.`);
+}
+
+export function checkConcurrency(value: unknown): number | undefined {
+  if (value === undefined) return undefined;
+  if (typeof value === 'number' && (value === Infinity || (Number.isInteger(value) && value >= 1))) {
+    return Math.min(value, WINDOW_TUPLES);
+  }
+  throw invalid(`concurrency is ${quote(value)}. Give a whole number, 1 or more.`);
+}
+
+export function checkHandler(handler: unknown, what: string): void {
+  if (typeof handler !== 'function') throw invalid(`The handler of ${what} is ${quote(handler)}. Give a function.`);
 }

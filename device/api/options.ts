@@ -5,10 +5,9 @@ import { withLimits } from '../../shared/base/limits.js';
 import { checkOptionNames } from '../../shared/base/spelling.js';
 import { checkDeviceId } from '../../shared/protocol/address.js';
 import { Takeover } from '../../shared/protocol/gen/pdu_pb.js';
-import { checkInterceptors } from '../api/interceptors/check.js';
-import type { Interceptor } from '../api/interceptors/types.js';
-import { DEFAULT_LIMITS, type DeviceLimits, LEAST_LIMITS } from './limits.js';
-import { checkChoice, checkTime } from './option-checks.js';
+import { DEFAULT_LIMITS, type DeviceLimits, LEAST_LIMITS } from '../core/context.js';
+import { checkChoice, checkTime } from './call-options.js';
+import { checkInterceptors, type Interceptor } from './interceptors.js';
 
 export interface ConnectOptions {
   /** `name@domain`, where the domain is the device's home. With credentials it may be left out. */

@@ -1,14 +1,16 @@
-import { EsperantoError, invalid, messageOf, quote } from '../../../shared/base/errors.js';
-import { Kind } from '../../../shared/protocol/gen/pdu_pb.js';
-import type { Delivery } from '../../../shared/protocol/intake.js';
-import type { InterfaceDescriptor, Method } from '../../../shared/protocol/interface.js';
-import { NO_BYTES } from '../../../shared/protocol/tuple.js';
-import type { Call } from '../../core/call.js';
-import { isHandlersOwn } from '../../core/call-errors.js';
-import { type DeliveryLayer, encodeBody } from '../../core/delivery-layer.js';
-import type { Consumer } from '../../core/event-inbox.js';
-import { unreadableArguments } from '../../core/plain-handler.js';
-import { invoke, type Job, type Runner } from '../../core/runner.js';
+import { EsperantoError, invalid, messageOf, quote } from '../../shared/base/errors.js';
+import { Kind } from '../../shared/protocol/gen/pdu_pb.js';
+import type { Delivery } from '../../shared/protocol/intake.js';
+import type { InterfaceDescriptor, Method } from '../../shared/protocol/interface.js';
+import { NO_BYTES } from '../../shared/protocol/tuple.js';
+import { encodeBody } from '../../shared/protocol/values/codec.js';
+import type { Consumer } from '../core/event-inbox.js';
+import { type Call, invoke, type Job, type Runner } from '../core/handlers.js';
+import { isHandlersOwn } from '../core/operations.js';
+import type { DeviceParts } from './parts.js';
+import { unreadableArguments } from './plain-handler.js';
+
+type Parts = Pick<DeviceParts, 'context' | 'inbox' | 'outbox' | 'interceptors'>;
 
 interface Implementation {
   readonly method: Method;
@@ -17,7 +19,7 @@ interface Implementation {
 
 /** Turns the tuples of one role of an interface into calls of its handlers, and what those return into replies. */
 export class Skeleton implements Consumer {
-  readonly #layer: DeliveryLayer;
+  readonly #parts: Parts;
   readonly #interfaceName: string;
   /** Its own name, and those under which its inherited methods travel. */
   readonly #names: ReadonlySet<string>;
@@ -26,13 +28,13 @@ export class Skeleton implements Consumer {
 
   /** Throws unless `handlers` has a function for each method that `includes` picks. */
   constructor(
-    layer: DeliveryLayer,
+    parts: Parts,
     descriptor: InterfaceDescriptor,
     includes: (method: Method) => boolean,
     handlers: unknown,
     runner: Runner,
   ) {
-    this.#layer = layer;
+    this.#parts = parts;
     this.#interfaceName = descriptor.name;
     const methods = [...descriptor.methods.values()];
     this.#names = new Set([descriptor.name, ...methods.map((method) => method.interfaceName)]);
@@ -57,7 +59,7 @@ export class Skeleton implements Consumer {
   take(delivery: Delivery, degree = 1): void {
     const { route } = delivery.tuple;
     // A group may have members that serve other interfaces.
-    if (route.isEvent && !this.#names.has(route.interface)) this.#layer.inbox.finish(delivery, 'done');
+    if (route.isEvent && !this.#names.has(route.interface)) this.#parts.inbox.finish(delivery, 'done');
     else this.#runner.push(delivery, this.#run, degree);
   }
 
@@ -71,7 +73,7 @@ export class Skeleton implements Consumer {
     const implementation = this.#implementations.get(route.method);
     // The policy judged the call by this name, so no other in the family may stand in for it.
     if (implementation?.method.interfaceName !== route.interface) {
-      const message = `${route.isEvent ? this.#layer.context.id : route.to} implements ${this.#interfaceName}, without ${route.interface}.${route.method}. Check the address, or upgrade that device.`;
+      const message = `${route.isEvent ? this.#parts.context.id : route.to} implements ${this.#interfaceName}, without ${route.interface}.${route.method}. Check the address, or upgrade that device.`;
       return void this.#turnAway(delivery, call, new EsperantoError('unimplemented', message));
     }
     const { method, handle } = implementation;
@@ -84,7 +86,7 @@ export class Skeleton implements Consumer {
     const handler = (): unknown => handle(args, call);
     const returned = (result: unknown): EsperantoError | undefined => this.#returned(delivery, call, method, result);
     const threw = (thrown: unknown): void => this.#threw(delivery, call, method, thrown);
-    const { interceptors } = this.#layer.context;
+    const { interceptors } = this.#parts;
     if (interceptors === undefined) return invoke(handler, returned, threw);
     const mayHaveRun = call.redelivered || delivery.note.subscriptions.length > 1;
     const refused = (error: EsperantoError): void => {
@@ -98,7 +100,7 @@ export class Skeleton implements Consumer {
 
   /** Returns the error that was sent instead, if the result could not be. */
   #returned(delivery: Delivery, call: Call, method: Method, result: unknown): EsperantoError | undefined {
-    const { inbox, outbox } = this.#layer;
+    const { inbox, outbox } = this.#parts;
     if (!wantsReply(delivery)) return undefined;
     try {
       const body = encodeBody((writer) => method.writeResult(writer, result));
@@ -110,7 +112,7 @@ export class Skeleton implements Consumer {
   }
 
   #threw(delivery: Delivery, call: Call, method: Method, thrown: unknown): void {
-    const { inbox, outbox } = this.#layer;
+    const { inbox, outbox } = this.#parts;
     if (!wantsReply(delivery)) return this.#report(delivery, call, thrown);
     try {
       let exception: string | undefined;
@@ -131,7 +133,7 @@ export class Skeleton implements Consumer {
 
   /** A result that does not fit is the handler's mistake, not the caller's. Its message may quote the result. */
   #couldNotAnswer(delivery: Delivery, call: Call, error: unknown): EsperantoError {
-    const { context, inbox } = this.#layer;
+    const { context, inbox } = this.#parts;
     const isTooLarge = error instanceof EsperantoError && error.code === 'resource_exhausted';
     const fault = new EsperantoError(isTooLarge ? error.code : 'internal', messageOf(error), { mayHaveRun: true });
     if (context.isInRealm && !isTooLarge) this.#report(delivery, call, error);
@@ -140,16 +142,16 @@ export class Skeleton implements Consumer {
   }
 
   #fail(delivery: Delivery, code: string, message: string): void {
-    this.#layer.inbox.reply(delivery, NO_BYTES, { code, message, exception: '', mayHaveRun: true });
+    this.#parts.inbox.reply(delivery, NO_BYTES, { code, message, exception: '', mayHaveRun: true });
   }
 
   #turnAway(delivery: Delivery, call: Call, error: EsperantoError): void {
     if (!wantsReply(delivery)) this.#report(delivery, call, error);
-    this.#layer.inbox.turnAway(delivery, error, call);
+    this.#parts.inbox.turnAway(delivery, error, call);
   }
 
   #report({ tuple }: Delivery, { id, from }: Call, error: unknown): void {
-    this.#layer.context.emit('handlerError', { id, from, method: tuple.route.method, error });
+    this.#parts.context.emit('handlerError', { id, from, method: tuple.route.method, error });
   }
 }
 

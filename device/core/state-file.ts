@@ -1,16 +1,22 @@
 import { create, fromBinary, toBinary } from '@bufbuild/protobuf';
-import type { Clock } from '../../../shared/base/clock.js';
-import { EsperantoError } from '../../../shared/base/errors.js';
-import { OutgoingRecordSchema, type OwnerRecord, OwnerRecordSchema } from '../../../shared/protocol/gen/records_pb.js';
+import { type Clock, Deadlines, type Scheduled } from '../../shared/base/clock.js';
+import { RangeSet } from '../../shared/base/collections.js';
+import { EsperantoError } from '../../shared/base/errors.js';
+import { MarkSchema } from '../../shared/protocol/gen/pdu_pb.js';
+import {
+  OutgoingRecordSchema,
+  type OwnerRecord,
+  OwnerRecordSchema,
+  SeqRecordSchema,
+} from '../../shared/protocol/gen/records_pb.js';
+import { MARK_GRACE_MS } from '../../shared/protocol/intake.js';
 import {
   openStoreClock,
   RecordJournal,
   type RecordStore,
   type StoredRecord,
-} from '../../../shared/protocol/record-journal.js';
-import { encodeTuple, Tuple, type TupleFields } from '../../../shared/protocol/tuple.js';
-import { ConsumedEvents } from './consumed-events.js';
-import { SeqTable } from './seq-table.js';
+} from '../../shared/protocol/record-journal.js';
+import { encodeTuple, Tuple, type TupleFields } from '../../shared/protocol/tuple.js';
 
 const TABLES = [
   'owner',
@@ -173,5 +179,128 @@ export class StateFile {
 
   #saveOwner(): void {
     this.journal.record('owner', 'self', () => toBinary(OwnerRecordSchema, this.#owner));
+  }
+}
+
+interface Row extends Scheduled {
+  readonly stream: string;
+  seqAtOpening: number;
+  seq: number;
+}
+
+/** The highest seq of each stream to have reached some point, kept for as long as any of its tuples may live. */
+export class SeqTable {
+  readonly #table: string;
+  readonly #journal: RecordJournal;
+  readonly #rows = new Map<string, Row>();
+  readonly #expiries: Deadlines<Row>;
+
+  constructor(table: string, clock: Clock, journal: RecordJournal, stored: readonly StoredRecord[]) {
+    this.#table = table;
+    this.#journal = journal;
+    this.#expiries = new Deadlines(clock, ({ stream }) => {
+      this.#rows.delete(stream);
+      journal.record(table, stream, () => undefined);
+    });
+    for (const { key, value } of stored) {
+      const { seq, expiresAt } = fromBinary(SeqRecordSchema, value);
+      this.#create(key, seq);
+      this.raise(key, seq, journal.time.fromStoreTimeAtLatest(expiresAt) - MARK_GRACE_MS);
+    }
+  }
+
+  /** Where earlier processes left the stream, or 0. */
+  atOpening(stream: string): number {
+    return this.#rows.get(stream)?.seqAtOpening ?? 0;
+  }
+
+  /** Learns that some process got this far. Unless that was this one, it was an earlier one that the file missed. */
+  inherit(stream: string, seq: number, expiresAtMs: number): void {
+    const row = this.#rows.get(stream);
+    if (!(seq > (row?.seq ?? 0))) return;
+    (row ?? this.#create(stream, 0)).seqAtOpening = seq;
+    this.raise(stream, seq, expiresAtMs);
+  }
+
+  raise(stream: string, seq: number, expiresAtMs: number): void {
+    const row = this.#rows.get(stream) ?? this.#create(stream, 0);
+    row.seq = Math.max(row.seq, seq);
+    this.#expiries.set(row, Math.max(row.dueAtMs, expiresAtMs + MARK_GRACE_MS));
+    this.#journal.record(this.#table, stream, () =>
+      toBinary(
+        SeqRecordSchema,
+        create(SeqRecordSchema, { seq: row.seq, expiresAt: this.#journal.time.toStoreTime(row.dueAtMs) }),
+      ),
+    );
+  }
+
+  close(): void {
+    this.#expiries.clear();
+  }
+
+  #create(stream: string, seq: number): Row {
+    const row = { stream, seq, seqAtOpening: seq, dueAtMs: -Infinity, heapIndex: -1 };
+    this.#rows.set(stream, row);
+    return row;
+  }
+}
+
+const TABLE = 'events';
+/** Only an event whose receipt has not got back to its holders can come again, and those are recent. */
+const KEPT_RUNS = 512;
+
+interface Publisher extends Scheduled {
+  readonly stream: string;
+  readonly consumed: RangeSet;
+}
+
+/** The events that this and earlier processes have finished with, so that a restart does not run them again. */
+export class ConsumedEvents {
+  readonly #journal: RecordJournal;
+  readonly #publishers = new Map<string, Publisher>();
+  readonly #expiries: Deadlines<Publisher>;
+
+  constructor(clock: Clock, journal: RecordJournal, stored: readonly StoredRecord[]) {
+    this.#journal = journal;
+    this.#expiries = new Deadlines(clock, ({ stream }) => {
+      this.#publishers.delete(stream);
+      journal.record(TABLE, stream, () => undefined);
+    });
+    for (const { key, value } of stored) {
+      const { runs, expiresAt } = fromBinary(MarkSchema, value);
+      this.#keep(this.#create(key, runs), journal.time.fromStoreTimeAtLatest(expiresAt));
+    }
+  }
+
+  has({ route, seq }: Tuple): boolean {
+    return this.#publishers.get(route.streamKey)?.consumed.has(seq) === true;
+  }
+
+  add({ route, seq }: Tuple, expiresAtMs: number): void {
+    const publisher = this.#publishers.get(route.streamKey) ?? this.#create(route.streamKey, []);
+    publisher.consumed.add(seq);
+    publisher.consumed.keepHighest(KEPT_RUNS);
+    this.#keep(publisher, expiresAtMs + MARK_GRACE_MS);
+  }
+
+  close(): void {
+    this.#expiries.clear();
+  }
+
+  #create(stream: string, runs: readonly number[]): Publisher {
+    const publisher = { stream, consumed: new RangeSet(runs), dueAtMs: -Infinity, heapIndex: -1 };
+    this.#publishers.set(stream, publisher);
+    return publisher;
+  }
+
+  #keep(publisher: Publisher, untilMs: number): void {
+    this.#expiries.set(publisher, Math.max(publisher.dueAtMs, untilMs));
+    this.#journal.record(TABLE, publisher.stream, () => {
+      const mark = {
+        runs: [...publisher.consumed.bounds],
+        expiresAt: this.#journal.time.toStoreTime(publisher.dueAtMs),
+      };
+      return toBinary(MarkSchema, create(MarkSchema, mark));
+    });
   }
 }

@@ -1,0 +1,312 @@
+import { invalid, quote } from '../../shared/base/errors.js';
+import { Kind, Withdrawal } from '../../shared/protocol/gen/pdu_pb.js';
+import type { InterfaceDescriptor, Method } from '../../shared/protocol/interface.js';
+import { NO_BYTES, publicId, Tuple } from '../../shared/protocol/tuple.js';
+import { encodeBody } from '../../shared/protocol/values/codec.js';
+import { rememberAddress } from '../../shared/protocol/values/wire.js';
+import type { Context } from '../core/context.js';
+import { KeptCalls } from '../core/kept-calls.js';
+import {
+  asCallError,
+  type CallTerms,
+  errorOf,
+  type Operation,
+  type Operations,
+  Request,
+  type Settlers,
+  unreadable,
+  Write,
+  type WriteTerms,
+} from '../core/operations.js';
+import type { Outgoing } from '../core/outbox-queue.js';
+import type { Addressing } from '../core/outbox.js';
+import {
+  type CallOptions,
+  checkCallOptions,
+  checkWriteOptions,
+  WRITE_OPTIONS,
+  type WriteOptions,
+} from './call-options.js';
+import type { CallStyle, Departure, Interceptors, Subject } from './interceptors.js';
+import { type RollCall, startRollCall } from './roll-call.js';
+
+const UNHEARD: Settlers<void> = { resolve: () => {}, reject: () => {} };
+const bytesOf = ({ bytes }: Tuple): Uint8Array => bytes;
+
+/** The application's calls and writes as promises: each starts an operation, unless its key names one already. */
+export class Calls {
+  readonly kept: KeptCalls;
+  readonly #operations: Operations;
+  readonly #interceptors: Interceptors | undefined;
+
+  constructor(operations: Operations, interceptors: Interceptors | undefined) {
+    this.#interceptors = interceptors;
+    this.#operations = operations;
+    this.kept = new KeptCalls(operations.context);
+    operations.lost = (id, error) => this.kept.lost(id, error);
+  }
+
+  /** Goes on with the tuples of an earlier process. */
+  resume(tuples: readonly Outgoing[]): void {
+    const host = this.#operations;
+    const live = tuples.filter(({ isEvicted, withdrawal }) => !isEvicted && withdrawal === Withdrawal.UNSPECIFIED);
+    const unclaimed = new Map(
+      live.filter(({ route }) => route.isOrdered || route.kind === Kind.EVENT).map((tuple) => [publicId(tuple), tuple]),
+    );
+    const terms = { timeoutMs: undefined, signal: undefined };
+    this.kept.restore(({ id, until }) => {
+      const tuple = unclaimed.get(id);
+      unclaimed.delete(id);
+      if (tuple?.route.kind === Kind.REQUEST)
+        return (settlers) => new Request(host, tuple, undefined, bytesOf, settlers);
+      const stage = until === 'queued' || until === 'consumed' ? until : 'stored';
+      return tuple && ((settlers) => new Write(host, tuple, { ...terms, until: stage }, withoutReply(settlers)));
+    });
+    // Nobody waits for these any more, but the device still reports one that expires.
+    for (const tuple of unclaimed.values()) {
+      if (tuple.route.kind !== Kind.REQUEST) new Write(host, tuple, { ...terms, until: 'queued' }, UNHEARD);
+    }
+  }
+
+  /** `prepare` checks the arguments and options. What it throws rejects the promise. */
+  request(
+    addressing: Addressing,
+    args: unknown,
+    read: (reply: Tuple) => unknown,
+    prepare: () => [Uint8Array, CallTerms],
+  ): Promise<unknown> {
+    return promised((caller) => {
+      const [body, terms] = prepare();
+      const interceptors = this.#interceptors;
+      if (interceptors === undefined) return void this.#request(addressing, body, terms, read, caller);
+      this.#intercept(interceptors, { style: 'reqres', addressing, args }, terms, caller, (passed, settlers) =>
+        this.#request(addressing, body, passed, read, settlers),
+      );
+    });
+  }
+
+  /** `prepare` gives the arguments last, for the interceptors. */
+  write(style: CallStyle, prepare: () => [Addressing, Uint8Array, WriteTerms, unknown]): Promise<void> {
+    return promised((caller) => {
+      const [addressing, body, terms, args] = prepare();
+      const interceptors = this.#interceptors;
+      if (interceptors === undefined) return void this.#write(addressing, body, terms, caller);
+      this.#intercept<WriteTerms, void>(interceptors, { style, addressing, args }, terms, caller, (passed, settlers) =>
+        this.#write(addressing, body, passed, settlers),
+      );
+    });
+  }
+
+  /** This and the next return the operation of a call that has no key. */
+  #request(
+    addressing: Addressing,
+    body: Uint8Array,
+    terms: CallTerms,
+    read: (reply: Tuple) => unknown,
+    caller: Settlers<unknown>,
+  ): Operation | undefined {
+    const { key } = terms;
+    if (key === undefined) return this.#operations.request(addressing, body, terms, read, caller);
+    const reply = new Promise<Uint8Array>((resolve, reject) => {
+      this.#operations.checkOpen();
+      this.kept.call(addressing, { ...terms, key, body }, { resolve, reject }, (settlers) =>
+        this.#operations.request(addressing, body, terms, bytesOf, settlers),
+      );
+    });
+    return void reply
+      .then((bytes) => read(new Tuple(bytes)))
+      .then(
+        (result) => caller.resolve(result),
+        (error: unknown) => caller.reject(error),
+      );
+  }
+
+  #write(addressing: Addressing, body: Uint8Array, terms: WriteTerms, caller: Settlers<void>): Operation | undefined {
+    const { key } = terms;
+    if (key === undefined) return this.#operations.write(addressing, body, terms, caller);
+    this.#operations.checkOpen();
+    return void this.kept.call(
+      addressing,
+      { ...terms, key, body },
+      { ...caller, resolve: () => caller.resolve() },
+      (settlers) => this.#operations.write(addressing, body, terms, withoutReply(settlers)),
+    );
+  }
+
+  #intercept<Terms extends CallTerms | WriteTerms, Result>(
+    interceptors: Interceptors,
+    subject: Subject,
+    terms: Terms,
+    caller: Settlers<Result>,
+    start: (terms: Terms, settlers: Settlers<Result>) => Operation | undefined,
+  ): void {
+    interceptors.outgoing(subject, terms, this.kept.idOf(terms.key), (departure) => {
+      const settlers: Settlers<Result> = {
+        resolve(value) {
+          departure.end({ ok: true, value });
+          caller.resolve(value);
+        },
+        reject(error) {
+          departure.end({ ok: false, error });
+          caller.reject(error);
+        },
+      };
+      const operation = start({ ...terms, metadata: departure.metadata }, settlers);
+      departure.written(operation === undefined ? this.kept.idOf(terms.key) : publicId(operation.tuple));
+    });
+  }
+}
+
+function promised<Result>(start: (caller: Settlers<Result>) => void): Promise<Result> {
+  return new Promise((resolve, reject) => {
+    const caller = { resolve, reject: (error: unknown) => reject(asCallError(error)) };
+    try {
+      start(caller);
+    } catch (error) {
+      caller.reject(error);
+    }
+  });
+}
+
+function withoutReply(settlers: Settlers<Uint8Array>): Settlers<void> {
+  return { resolve: () => settlers.resolve(NO_BYTES), reject: (error) => settlers.reject(error) };
+}
+
+interface StubParts {
+  readonly context: Context;
+  readonly calls: Calls;
+  readonly operations: Operations;
+  readonly interceptors: Interceptors | undefined;
+}
+
+type StubMethod = (args: unknown, options?: CallOptions & WriteOptions) => unknown;
+
+export function checkDescriptor(descriptor: InterfaceDescriptor, what: string): void {
+  if (typeof descriptor !== 'object' || descriptor === null || !(descriptor.methods instanceof Map)) {
+    throw invalid(
+      `The first argument of ${what} is ${quote(descriptor)}. Give an interface from the code that "esperanto compile" wrote.`,
+    );
+  }
+  if (descriptor.isLocal) {
+    throw invalid(
+      `${what} cannot use ${descriptor.name}: a local interface stays in one process. Remove "local" from its IDL.`,
+    );
+  }
+}
+
+export function isClientsCall({ kind }: Method): boolean {
+  return kind === 'reqres' || kind === 'oneway';
+}
+
+/** The `reqres` and `oneway` methods of a peer or a group. */
+export function createClientStub<Stub>(parts: StubParts, descriptor: InterfaceDescriptor<Stub>, to: string): Stub {
+  const isGroup = to.startsWith('group:');
+  const stub = assemble<Stub>(descriptor, isClientsCall, (method) => {
+    const target = { to, interface: method.interfaceName, method: method.name };
+    if (method.kind === 'oneway') return oneWay(parts, method, { ...target, kind: isGroup ? Kind.EVENT : Kind.ONEWAY });
+    if (!isGroup) return requestResponse(parts, method, { ...target, kind: Kind.REQUEST });
+    const remedy = 'Call one peer, or make the method oneway or solres.';
+    return () =>
+      Promise.reject(
+        invalid(`${descriptor.name}.${method.name} is reqres, which has one reply, but ${to} is a group. ${remedy}`),
+      );
+  });
+  rememberAddress(stub, to);
+  return stub;
+}
+
+/** The `notify` and `solres` methods, which reach whoever listens to the peer `source` of this device. */
+export function createServerStub<Stub>(
+  parts: StubParts,
+  descriptor: InterfaceDescriptor<unknown, unknown, Stub>,
+  source: string,
+): Stub {
+  return assemble<Stub>(
+    descriptor,
+    (method) => !isClientsCall(method),
+    (method) => {
+      const target = { to: '', interface: method.interfaceName, method: method.name, source };
+      if (method.kind === 'notify') return oneWay(parts, method, { ...target, kind: Kind.EVENT });
+      return solicitResponse(parts, method, { ...target, kind: Kind.SOLICIT });
+    },
+  );
+}
+
+/** The compiler derives a stub's type and its descriptor from one interface, and vouches that they agree. */
+function assemble<Stub>(
+  descriptor: InterfaceDescriptor,
+  includes: (method: Method) => boolean,
+  build: (method: Method) => StubMethod,
+): Stub & object;
+function assemble(
+  descriptor: InterfaceDescriptor,
+  includes: (method: Method) => boolean,
+  build: (method: Method) => StubMethod,
+): object {
+  const methods = [...descriptor.methods.values()].filter(includes);
+  return Object.fromEntries(methods.map((method) => [method.name, build(method)]));
+}
+
+function requestResponse({ context, calls }: StubParts, method: Method, addressing: Addressing): StubMethod {
+  const read = replyReader(method, addressing);
+  const termsOf = (options?: CallOptions): CallTerms => checkCallOptions(options, method, context.limits.leaseMs);
+  let defaults: CallTerms | undefined;
+  return (args, options) =>
+    calls.request(addressing, args, read, () => [
+      encodeArguments(method, args),
+      options === undefined ? (defaults ??= termsOf()) : termsOf(options),
+    ]);
+}
+
+function oneWay({ context, calls }: StubParts, method: Method, addressing: Addressing): StubMethod {
+  return (args, options) =>
+    calls.write(method.kind, () => [
+      addressing,
+      encodeArguments(method, args),
+      checkWriteOptions(options, method, context.limits.leaseMs),
+      args,
+    ]);
+}
+
+function solicitResponse(
+  { context, operations, interceptors }: StubParts,
+  method: Method,
+  addressing: Addressing,
+): StubMethod {
+  const read = replyReader(method, addressing);
+  return (args, options) => {
+    const body = encodeArguments(method, args);
+    const terms = checkCallOptions(options, method, context.limits.leaseMs);
+    if (terms.key !== undefined)
+      throw invalid(`${method.name} is solres, whose answers are not kept. Leave out the key.`);
+    const start = (departure?: Departure): RollCall<unknown> => {
+      const passed = departure === undefined ? terms : { ...terms, metadata: departure.metadata };
+      return startRollCall(read, (listener) => operations.solicit(addressing, body, passed, listener), departure);
+    };
+    return interceptors?.outgoing({ style: 'solres', addressing, args }, terms, undefined, start) ?? start();
+  };
+}
+
+function encodeArguments(method: Method, args: unknown): Uint8Array {
+  const option = method.parameters.size === 0 ? WRITE_OPTIONS.find((name) => name in Object(args)) : undefined;
+  if (option !== undefined) {
+    throw invalid(
+      `${method.name} has no parameters, and "${option}" is an option. Options come second: ${method.name}({}, { ${option} }).`,
+    );
+  }
+  return encodeBody((writer) => method.writeArguments(writer, args));
+}
+
+function replyReader(method: Method, addressing: Addressing): (reply: Tuple) => unknown {
+  return (reply) => {
+    const { failure, body } = reply;
+    let exception: Error | undefined;
+    try {
+      if (failure === undefined) return method.readResult(body);
+      if (failure.exception !== '') exception = method.readException(failure.exception, body);
+    } catch (error) {
+      throw unreadable(addressing, error);
+    }
+    throw exception ?? errorOf(failure);
+  };
+}

@@ -1,0 +1,120 @@
+import { Alarm, type Clock } from '../../shared/base/clock.js';
+import type { Upstream } from '../../shared/protocol/hop.js';
+import { AHEAD, EVENT_LANE, HELD_UP, mergeNotes, type Tuple } from '../../shared/protocol/tuple.js';
+import { type Entry, Lane, type LaneCommons, type LaneOwner } from './lane.js';
+
+/** This many copies are quickly stored. Each further one earns them all more time, up to the longest. */
+const FEW_COPIES = 32;
+const DELAY_MS = { perCopy: 2, longest: 2_000 } as const;
+const CHECK_MS = 20;
+
+/** Whether an event's turn has come: 'ahead' is yes, but without the certainty that those before it have had theirs. */
+export type CausalReadiness = 'ready' | 'ahead' | 'wait';
+
+export interface EventCommons extends LaneCommons {
+  /** The queues of events for other mediators that have not sent all they hold. */
+  readonly backloggedEventLanes: Set<EventQueue>;
+}
+
+export interface EventQueueOwner extends LaneOwner {
+  /** On 'wait', `resume` is called when that may have changed. */
+  standingOf(event: Tuple, resume?: () => void): CausalReadiness;
+  /** Whether the event waited here for a host that may have gone on without it, until its subscriber came here. */
+  wasHeldUp(event: Entry): boolean;
+  /** The next mediator turned events down, and has to be told again when it has them all. */
+  eventsTurnedDown(): void;
+}
+
+/** A mailbox's events, in the order of their stamps. They stay in order only because they travel without gaps. */
+export class EventQueue extends Lane {
+  readonly whenFull = 'drop';
+  readonly #backlogged: Set<EventQueue>;
+  readonly #mailbox: EventQueueOwner;
+
+  constructor(commons: EventCommons, mailbox: EventQueueOwner) {
+    super(commons, mailbox, EVENT_LANE);
+    this.#backlogged = commons.backloggedEventLanes;
+    this.#mailbox = mailbox;
+  }
+
+  protected get addressee(): string {
+    return this.#mailbox.isLocal ? '' : this.#mailbox.name;
+  }
+
+  protected rankOf({ stamp }: Tuple): number {
+    return stamp;
+  }
+
+  protected noteFor(entry: Entry, event: Tuple): Uint8Array | undefined {
+    const standing = this.#mailbox.standingOf(event, this.resume);
+    if (standing === 'wait') return undefined;
+    const note = this.#mailbox.wasHeldUp(entry) ? mergeNotes(entry.note, HELD_UP) : entry.note;
+    return standing === 'ahead' ? mergeNotes(note, AHEAD) : note;
+  }
+
+  /** Its wait for its predecessors begins now, and not when it gets to the front. */
+  protected override onQueued(event: Tuple): void {
+    this.#mailbox.standingOf(event);
+  }
+
+  /** Those behind it were turned down too. */
+  protected override onTurnedDown(isFirst: boolean): void {
+    this.recallAll();
+    if (isFirst) this.#mailbox.eventsTurnedDown();
+  }
+
+  protected override onBehind(isBehind: boolean): void {
+    if (!isBehind) this.#backlogged.delete(this);
+    else if (!this.#mailbox.isLocal) this.#backlogged.add(this);
+  }
+}
+
+interface DelayedCopies {
+  readonly sinceMs: number;
+  readonly entries: Entry[];
+}
+
+function delayMsOf({ unsafeCopies = 0 }: Upstream): number {
+  return Math.min((unsafeCopies - FEW_COPIES) * DELAY_MS.perCopy, DELAY_MS.longest);
+}
+
+/**
+ * Puts off storing an event's copies while many are unconsumed. They are then most likely late for being many, and
+ * storing them would cost more than delivering them. A few stragglers are stored as soon as the rest have gone.
+ */
+export class EventStoreDelay {
+  readonly #clock: Clock;
+  readonly #alarm: Alarm;
+  readonly #byEvent = new Map<Upstream, DelayedCopies>();
+
+  constructor(clock: Clock) {
+    this.#clock = clock;
+    this.#alarm = new Alarm(clock, () => this.#check());
+  }
+
+  /** Stores the entry, now or after a delay. */
+  overdue(entry: Entry): void {
+    const { upstream } = entry;
+    if (upstream === undefined || delayMsOf(upstream) <= 0) return entry.lane.store(entry);
+    const delayed = this.#byEvent.get(upstream);
+    if (delayed !== undefined) return void delayed.entries.push(entry);
+    const nowMs = this.#clock.now();
+    this.#byEvent.set(upstream, { sinceMs: nowMs, entries: [entry] });
+    this.#alarm.ringBy(nowMs + CHECK_MS);
+  }
+
+  clear(): void {
+    this.#byEvent.clear();
+    this.#alarm.cancel();
+  }
+
+  #check(): void {
+    const nowMs = this.#clock.now();
+    for (const [upstream, { sinceMs, entries }] of this.#byEvent) {
+      if (nowMs < sinceMs + delayMsOf(upstream)) continue;
+      this.#byEvent.delete(upstream);
+      for (const entry of entries) if (!entry.isGone) entry.lane.store(entry);
+    }
+    if (this.#byEvent.size > 0) this.#alarm.ringBy(nowMs + CHECK_MS);
+  }
+}

@@ -1,0 +1,185 @@
+import { type Clock, Deadlines, type Scheduled } from '../base/clock.js';
+import { PIPE_CHANNELS } from '../base/pipe.js';
+import type { Outcome } from './gen/pdu_pb.js';
+import type { Route } from './tuple.js';
+
+/** How much of one queue may be on its way, or in the receiver's hands, without a receipt. */
+export const WINDOW_TUPLES = 4096;
+export const WINDOW_BYTES = 32 * 1024 * 1024;
+/** A queue with less than this in flight is small talk: it shares channel 0 and never waits for a full pipe. */
+const SMALL_BYTES = 64 * 1024;
+const LARGE_TUPLE_BYTES = 8 * 1024;
+const PIPE_BYTES = 4 * 1024 * 1024;
+/** A receipt usually ends the wait for a full pipe. This is for a queue that has none to come. */
+const PIPE_WAIT_MS = 20;
+const BACK_OFF_MS = { first: 50, longest: 2_000 } as const;
+
+/** Events keep their order by sharing one channel. */
+const EVENT_CHANNEL = 1;
+const FIRST_BULK_CHANNEL = 2;
+
+/** A queue's place with its scheduler. */
+export type Turn =
+  /** It is owed no turn. It sends whenever it is admitted. */
+  | 'idle'
+  /** It gets a turn once the input that has arrived is handled. */
+  | 'ready'
+  /** It gets a turn at its deadline, unless it asks for one sooner. */
+  | 'later'
+  /** The other end turned a tuple down. It sends nothing until its deadline, and then starts over. */
+  | 'backingOff';
+
+export interface SendQueue {
+  readonly window: SendWindow;
+  /** Sends for as long as the scheduler admits it. */
+  takeTurn(): void;
+  /** Its back-off is over. */
+  startOver(): void;
+}
+
+/** What one queue has in flight, and the channel on which it does least harm to the others. */
+export class SendWindow implements Scheduled {
+  dueAtMs = 0;
+  heapIndex = -1;
+  /** Changed by the scheduler alone. */
+  turn: Turn = 'idle';
+  backOffMs: number = BACK_OFF_MS.first;
+  tuples = 0;
+  bytes = 0;
+  /** The channel of the latest tuple. */
+  channel = 0;
+  readonly #bulkChannel: number;
+  #isRestarting = true;
+
+  constructor(
+    readonly queue: SendQueue,
+    name: string,
+  ) {
+    let hash = 0;
+    for (let index = 0; index < name.length; index++) hash = (hash * 31 + name.charCodeAt(index)) >>> 0;
+    this.#bulkChannel = FIRST_BULK_CHANNEL + (hash % (PIPE_CHANNELS - FIRST_BULK_CHANNEL));
+  }
+
+  get isFull(): boolean {
+    return this.tuples >= WINDOW_TUPLES || this.bytes >= WINDOW_BYTES;
+  }
+
+  /** Counts a tuple in, and chooses its channel. Returns whether it is the first since the queue went back to its start. */
+  enter(route: Route, bytes: number): boolean {
+    // An ordered queue stays on its bulk channel until it is empty, or small tuples would overtake and have to wait.
+    const staysBulk = route.isOrdered && (this.bytes > SMALL_BYTES || (this.tuples > 0 && this.channel !== 0));
+    this.channel = route.isEvent ? EVENT_CHANNEL : staysBulk || bytes > LARGE_TUPLE_BYTES ? this.#bulkChannel : 0;
+    this.tuples++;
+    this.bytes += bytes;
+    const isRestart = this.#isRestarting;
+    this.#isRestarting = false;
+    return isRestart;
+  }
+
+  leave(bytes: number): void {
+    this.tuples--;
+    this.bytes -= bytes;
+  }
+
+  restart(): void {
+    this.#isRestarting = true;
+  }
+
+  /** The other end has taken something, so the next back-off is short again. */
+  progressed(): void {
+    this.backOffMs = BACK_OFF_MS.first;
+  }
+}
+
+/** Chooses which of the queues on one pipe may send. Queues take turns in the order in which they became ready. */
+export class Scheduler {
+  readonly #clock: Clock;
+  readonly #pipe: { readonly queuedBytes: number };
+  readonly #waits: Deadlines<SendWindow>;
+  #ready: SendWindow[] = [];
+  #waitingCount = 0;
+
+  constructor(clock: Clock, pipe: { readonly queuedBytes: number }) {
+    this.#clock = clock;
+    this.#pipe = pipe;
+    this.#waits = new Deadlines(clock, (window) => {
+      const wasBackingOff = window.turn === 'backingOff';
+      this.#setTurn(window, 'idle');
+      if (wasBackingOff) window.queue.startOver();
+      else window.queue.takeTurn();
+    });
+  }
+
+  /** Asked before each tuple. A queue that is refused is woken by a receipt, or else gets a turn later. */
+  admits(window: SendWindow): boolean {
+    if (window.turn === 'backingOff' || window.isFull) return false;
+    if (window.bytes <= SMALL_BYTES || this.#pipe.queuedBytes <= PIPE_BYTES) return true;
+    this.wakeLater(window, PIPE_WAIT_MS);
+    return false;
+  }
+
+  wake(window: SendWindow): void {
+    if (window.turn === 'ready' || window.turn === 'backingOff') return;
+    this.#setTurn(window, 'ready');
+    if (this.#ready.push(window) === 1) this.#clock.soon(this.#giveTurns);
+  }
+
+  wakeLater(window: SendWindow, delayMs: number): void {
+    if (window.turn === 'idle') this.#setTurn(window, 'later', delayMs);
+  }
+
+  /** Returns false if the queue was backing off already. */
+  backOff(window: SendWindow): boolean {
+    if (window.turn === 'backingOff') return false;
+    this.#setTurn(window, 'backingOff', window.backOffMs);
+    window.backOffMs = Math.min(2 * window.backOffMs, BACK_OFF_MS.longest);
+    return true;
+  }
+
+  /** The queue leaves this pipe, or starts over of its own accord. */
+  release(window: SendWindow): void {
+    this.#setTurn(window, 'idle');
+    // The last to leave takes the timer along, so that a closed device or mediator leaves none behind.
+    if (this.#waitingCount === 0) this.#waits.clear();
+  }
+
+  readonly #giveTurns = (): void => {
+    const ready = this.#ready;
+    this.#ready = [];
+    for (const window of ready) {
+      if (window.turn !== 'ready') continue;
+      window.turn = 'idle';
+      window.queue.takeTurn();
+    }
+  };
+
+  #setTurn(window: SendWindow, turn: Turn, delayMs?: number): void {
+    if (window.turn === 'later' || window.turn === 'backingOff') {
+      this.#waits.delete(window);
+      this.#waitingCount--;
+    }
+    window.turn = turn;
+    if (delayMs === undefined) return;
+    this.#waits.set(window, this.#clock.now() + delayMs);
+    this.#waitingCount++;
+  }
+}
+
+/** A queue, or what counts queues, that can check its own invariants. */
+export interface Auditable {
+  /** About what a check costs, in tuples. */
+  readonly size: number;
+  /** Which invariant is broken, if one is. Asked between steps only. */
+  violation(): string | undefined;
+}
+
+type TuplePlace = Readonly<Record<'mailbox' | 'lane' | 'id', string>>;
+
+/** Checks the invariants of delivery. Only the simulator has one. */
+export interface Auditor {
+  touched(queue: Auditable): void;
+  /** A sender has heard that this revision is stored. */
+  acknowledged(tuple: TuplePlace, revision: number): void;
+  /** A mediator is done with its copy, and deletes any row. */
+  released(tuple: TuplePlace, outcome: Outcome): void;
+}
