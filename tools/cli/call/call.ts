@@ -65,10 +65,10 @@ export async function call(run: Run, request: CallRequest): Promise<void> {
   }
 
   try {
-    const { device, layer } = await run.connect();
+    const { device, parts } = await run.connect();
     // Serving the peer would draw the calls that wait for the real server.
     const stub =
-      source === undefined ? device.stub(descriptor, request.address) : createServerStub(layer, descriptor, source);
+      source === undefined ? device.stub(descriptor, request.address) : createServerStub(parts, descriptor, source);
     run.hasActed = true;
     const outcome: unknown = await stub[name]?.(args, options);
     if (isRollCall(outcome, method)) return await showAnswers(run, outcome);
