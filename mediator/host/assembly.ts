@@ -46,7 +46,7 @@ import { WithheldTexts } from '../features/link-filters/withheld-texts.js';
 import { Drain } from '../features/maintenance/drain.js';
 import { NeighbourReports } from '../features/maintenance/neighbour-reports.js';
 import { NOTHING_COUNTED } from '../features/usage/claims.js';
-import type { UsageTerms } from '../features/usage/terms.js';
+import type { UsageTerms } from '../features/usage/formats.js';
 import { Usage } from '../features/usage/usage.js';
 
 /** The mediator's settings, and the world that it runs in: the real one, or the simulator's. */

@@ -6,5 +6,12 @@ export {
   type LinkOptions,
   type LinkTable,
 } from '../features/link-filters/settings.js';
-export { CSV_HEADER, csvLine, parseUsageQuery, type UsageRow } from '../features/usage/export.js';
-export { settleUsage, type UsageOptions, type UsageTerms } from '../features/usage/terms.js';
+export {
+  CSV_HEADER,
+  csvLine,
+  parseUsageQuery,
+  settleUsage,
+  type UsageOptions,
+  type UsageRow,
+  type UsageTerms,
+} from '../features/usage/formats.js';

@@ -9,7 +9,7 @@ import type { Policy } from '../sessions/permit.js';
 import { Inspector } from '../features/inspect/inspector.js';
 import type { Drain } from '../features/maintenance/drain.js';
 import { Retiring } from '../features/maintenance/retiring.js';
-import { parseUsageQuery, type UsageQuery, type UsageRow, usageText } from '../features/usage/export.js';
+import { parseUsageQuery, type UsageQuery, type UsageRow, usageText } from '../features/usage/formats.js';
 import { Assembly, type MediatorSetup } from './assembly.js';
 
 /** Devices are let in once the known mediators are linked, so that a first subscription reaches them, or after this. */

@@ -1,4 +1,48 @@
-import type { MediatorOptions } from './start-options.js';
+import type { Logger } from '../../shared/base/log.js';
+import type { MediatorLimits } from '../contracts.js';
+import type { LinkTable } from '../features/link-filters/settings.js';
+import type { UsageOptions } from '../features/usage/formats.js';
+
+/** Addresses are `HOST:PORT`, on loopback unless `credentials` or `insecure` is set. */
+export interface MediatorOptions extends UsageOptions {
+  /** The name of the domain that this mediator serves: `north` in `robot-7@north`. Required without `credentials`. */
+  readonly domain?: string;
+  /** Where devices connect, over UDP or TCP. Port 0 picks free ports for all three addresses. Default `127.0.0.1:7400`. */
+  readonly listen?: string;
+  /** The folder for stored tuples, created if need be. One mediator at a time can use it. Required without `store`. */
+  readonly data?: string;
+  /** A `postgres://` URL, to store tuples there. Of the mediators that share it and a domain, one is active. */
+  readonly store?: string;
+  /** With `store`: how long this mediator may be silent before a standby takes over. `500ms` to `10m`, default `4s`. */
+  readonly failoverAfter?: string;
+  /** The `federation` address of any mediator of the federation to join, or of several. */
+  readonly join?: string | readonly string[];
+  /** `false` links only to those in `join` and those that join this one, and reaches the rest through them. */
+  readonly mesh?: boolean;
+  /** The `HOST` or `HOST:PORT` under which other mediators dial this one. Default: the `federation` address. */
+  readonly advertise?: string;
+  /** Where other mediators connect, over gRPC. Default: the port after `listen`. */
+  readonly federation?: string;
+  /** Where the admin HTTP server listens. Default: two ports after `listen`, on loopback. Elsewhere it needs a token. */
+  readonly admin?: string;
+  /** What requests to the admin port must send as `Authorization: Bearer`. In a realm, one is made if none is given. */
+  readonly adminToken?: string;
+  /** The path of this mediator's file from `esperanto realm issue`, or its text. Only members of its realm are then let in. */
+  readonly credentials?: string;
+  /** The path of a policy file, which is reloaded when it changes. Needs `credentials`. */
+  readonly policy?: string;
+  /** The path of a revocations file, which is reloaded when it changes and may not exist yet. Needs `credentials`. */
+  readonly revocations?: string;
+  /** Allows addresses beyond loopback without `credentials`. Anyone there can then act as any device or mediator. */
+  readonly insecure?: boolean;
+  /** The events that may reach or come from each other domain, by its name or `'*'`: `{ south: { export: 'level > 2' } }`. */
+  readonly links?: LinkTable;
+  /** Announces the `listen` address by multicast DNS, for devices that are given `'mdns'` in place of an address. */
+  readonly mdns?: boolean;
+  readonly limits?: Partial<MediatorLimits>;
+  /** A pino logger, or anything with its four methods. Without one, nothing is logged. */
+  readonly log?: Logger;
+}
 
 /** How a value of this type may be written. A `path` in a file is relative to that file, as is that of `credentials`. */
 type KindOf<Value> = [Value] extends [boolean]

@@ -1,11 +1,10 @@
+import { type Endpoint, isWildcard } from '../../shared/base/endpoint.js';
 import { systemClock, systemRandom } from '../../shared/node/platform.js';
 import type { Carrier } from '../../shared/transport/carrier.js';
 import type { SnapshotSource, Store } from '../store/store.js';
 import type { LinkCarrier } from '../links/links.js';
 import { deviceAddressOf } from '../links/sockets.js';
-import { announce } from './announce.js';
 import { Mediator } from './mediator.js';
-import { gatherParts, type Part } from './parts.js';
 import type { RealmFiles } from './realm-files.js';
 import type { ServingState } from './serving-state.js';
 import type { Settings } from './start-options.js';
@@ -64,4 +63,49 @@ export async function openCore({ settings, files, serving }: Site, seat: Seat): 
   if (files.policy !== policy || files.revocations !== revocations) files.reload();
   if (settings.mdns) keep(await announce(settings, seat.carrier.local, () => serving.readiness === 'ready'));
   return { mediator, close };
+}
+
+/** Only a mediator that announces itself loads the library. */
+async function announce(settings: Settings, { host, port }: Endpoint, isReady: () => boolean): Promise<Part> {
+  const { Announcer } = await import('../../shared/node/mdns/announcer.js');
+  const { domain, log, credentials } = settings;
+  return new Announcer({
+    clock: systemClock,
+    random: systemRandom,
+    log,
+    domain,
+    listen: isWildcard(host) ? { port } : { host, port },
+    membership: credentials?.(),
+    isReady,
+  });
+}
+
+export interface Part {
+  close(): Promise<void> | void;
+}
+
+export interface Parts {
+  readonly keep: <Kept extends Part>(part: Kept) => Kept;
+  /** Closes the newest first, and all of them even if one fails. */
+  readonly close: () => Promise<void>;
+}
+
+export function gatherParts(): Parts {
+  const parts: Part[] = [];
+  let closing: Promise<void> | undefined;
+  return {
+    keep: (part) => {
+      parts.push(part);
+      return part;
+    },
+    close: () => (closing ??= closeAll(parts)),
+  };
+}
+
+async function closeAll(parts: Part[]): Promise<void> {
+  try {
+    await parts.pop()?.close();
+  } finally {
+    if (parts.length > 0) await closeAll(parts);
+  }
 }

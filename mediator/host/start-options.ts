@@ -1,66 +1,32 @@
-import { parseEndpoint, type Endpoint } from '../../shared/base/endpoint.js';
-import { invalid, quote } from '../../shared/base/errors.js';
-import { openCredentials } from '../../shared/node/identity/credentials.js';
-import { isCredentialsText, nameOfCredentials } from '../../shared/node/identity/credentials-text.js';
+import { existsSync } from 'node:fs';
+import { isIPv4, isIPv6 } from 'node:net';
+import { join as joinPath } from 'node:path';
+import { parseDuration } from '../../shared/base/duration.js';
+import { type Endpoint, formatEndpoint, isLoopback, isWildcard, parseEndpoint } from '../../shared/base/endpoint.js';
+import { EsperantoError, invalid, quote } from '../../shared/base/errors.js';
 import type { Credentials } from '../../shared/base/identity.js';
 import { withLimits } from '../../shared/base/limits.js';
-import { silentLogger, type Logger } from '../../shared/base/log.js';
+import { type Logger, silentLogger } from '../../shared/base/log.js';
 import { checkOptionNames } from '../../shared/base/spelling.js';
+import { isCredentialsText, nameOfCredentials } from '../../shared/node/identity/credentials-text.js';
+import { openCredentials } from '../../shared/node/identity/credentials.js';
 import { checkName } from '../../shared/protocol/address.js';
 import { isRecord } from '../../shared/protocol/values/codec.js';
-import type { AdminAccess } from '../features/admin/guard.js';
-import type { TokenPlace } from '../features/admin/token-file.js';
-import { checkMdns } from './announce.js';
 import { DEFAULT_LIMITS, LEAST_LIMITS, type MediatorLimits } from '../contracts.js';
+import { readMovedNote } from '../store/moved-note.js';
+import { looksLikePostgres, PostgresTarget } from '../store/postgres/target.js';
+import { STORE_FILE } from '../store/sqlite-store.js';
+import { checkDialable, resolveHost } from '../links/sockets.js';
+import type { AdminAccess, TokenPlace } from '../features/admin/access.js';
 import { checkLinks, checkLinksOf, type LinkTable } from '../features/link-filters/settings.js';
-import { SETTINGS } from './settings.js';
-import { adminEndpoint, advertised, bindable, joinable, onLoopback, portAfter } from './start-addresses.js';
-import { settleStorage, type Storage } from './start-storage.js';
-import { settleUsage, type UsageOptions, type UsageTerms } from '../features/usage/terms.js';
+import { settleUsage, type UsageTerms } from '../features/usage/formats.js';
+import { type MediatorOptions, SETTINGS } from './settings.js';
 
 const DEFAULT_LISTEN = '127.0.0.1:7400';
 const TOKEN = /^[!-~]{1,1024}$/;
-
-/** Addresses are `HOST:PORT`, on loopback unless `credentials` or `insecure` is set. */
-export interface MediatorOptions extends UsageOptions {
-  /** The name of the domain that this mediator serves: `north` in `robot-7@north`. Required without `credentials`. */
-  readonly domain?: string;
-  /** Where devices connect, over UDP or TCP. Port 0 picks free ports for all three addresses. Default `127.0.0.1:7400`. */
-  readonly listen?: string;
-  /** The folder for stored tuples, created if need be. One mediator at a time can use it. Required without `store`. */
-  readonly data?: string;
-  /** A `postgres://` URL, to store tuples there. Of the mediators that share it and a domain, one is active. */
-  readonly store?: string;
-  /** With `store`: how long this mediator may be silent before a standby takes over. `500ms` to `10m`, default `4s`. */
-  readonly failoverAfter?: string;
-  /** The `federation` address of any mediator of the federation to join, or of several. */
-  readonly join?: string | readonly string[];
-  /** `false` links only to those in `join` and those that join this one, and reaches the rest through them. */
-  readonly mesh?: boolean;
-  /** The `HOST` or `HOST:PORT` under which other mediators dial this one. Default: the `federation` address. */
-  readonly advertise?: string;
-  /** Where other mediators connect, over gRPC. Default: the port after `listen`. */
-  readonly federation?: string;
-  /** Where the admin HTTP server listens. Default: two ports after `listen`, on loopback. Elsewhere it needs a token. */
-  readonly admin?: string;
-  /** What requests to the admin port must send as `Authorization: Bearer`. In a realm, one is made if none is given. */
-  readonly adminToken?: string;
-  /** The path of this mediator's file from `esperanto realm issue`, or its text. Only members of its realm are then let in. */
-  readonly credentials?: string;
-  /** The path of a policy file, which is reloaded when it changes. Needs `credentials`. */
-  readonly policy?: string;
-  /** The path of a revocations file, which is reloaded when it changes and may not exist yet. Needs `credentials`. */
-  readonly revocations?: string;
-  /** Allows addresses beyond loopback without `credentials`. Anyone there can then act as any device or mediator. */
-  readonly insecure?: boolean;
-  /** The events that may reach or come from each other domain, by its name or `'*'`: `{ south: { export: 'level > 2' } }`. */
-  readonly links?: LinkTable;
-  /** Announces the `listen` address by multicast DNS, for devices that are given `'mdns'` in place of an address. */
-  readonly mdns?: boolean;
-  readonly limits?: Partial<MediatorLimits>;
-  /** A pino logger, or anything with its four methods. Without one, nothing is logged. */
-  readonly log?: Logger;
-}
+const OPTION_NAMES = [...Object.keys(SETTINGS), 'links', 'limits', 'log'];
+const FAILOVER_AFTER_MS = { least: 500, usual: 4_000, most: 600_000 } as const;
+const HIGHEST_PORT = 65_535;
 
 /** The options, checked, with defaults filled in and the hosts to listen on resolved. */
 export interface Settings {
@@ -87,8 +53,6 @@ export interface Settings {
   readonly limits: Partial<MediatorLimits> | undefined;
   readonly log: Logger;
 }
-
-const OPTION_NAMES = [...Object.keys(SETTINGS), 'links', 'limits', 'log'];
 
 export async function settle(options: MediatorOptions): Promise<Settings> {
   const given: unknown = options;
@@ -191,4 +155,99 @@ function adminToken(token: unknown): string | undefined {
   if (token === undefined) return undefined;
   if (typeof token === 'string' && TOKEN.test(token.trim())) return token.trim();
   throw invalid('adminToken must be 1 to 1024 ASCII characters, without spaces. Make one with "openssl rand -hex 32".');
+}
+
+function checkMdns(mdns: unknown, listen: Endpoint): boolean {
+  if (typeof mdns !== 'boolean') throw invalid(`mdns is ${quote(mdns)}. Give true or false.`);
+  if (!mdns || isIPv4(listen.host) || isWildcard(listen.host)) return mdns;
+  throw invalid(
+    `mdns announces IPv4 addresses only, but listen is ${quote(formatEndpoint(listen))}. ` +
+      'Listen on an IPv4 address or on 0.0.0.0, or leave mdns out.',
+  );
+}
+
+export interface Database {
+  readonly target: PostgresTarget;
+  readonly failoverAfterMs: number;
+}
+
+export type Storage = { readonly folder: string } | Database;
+
+function settleStorage({ data, store, failoverAfter }: MediatorOptions): Storage {
+  if (store === undefined) {
+    if (failoverAfter === undefined) return { folder: checkFolder(data) };
+    throw invalid('failoverAfter needs store: a data folder has no standbys. Give --store postgres://….');
+  }
+  const target = new PostgresTarget(store);
+  // A container image may set a folder for all its uses, so an empty one is let pass.
+  if (
+    data !== undefined &&
+    existsSync(joinPath(checkFolder(data), STORE_FILE)) &&
+    readMovedNote(data)?.isDone !== true
+  ) {
+    throw new EsperantoError(
+      'failed_precondition',
+      `${quote(data)} holds a store, which a mediator with --store would not read. ` +
+        'Move it with "esperanto migrate", or leave --data out.',
+    );
+  }
+  const { least, usual, most } = FAILOVER_AFTER_MS;
+  const failoverAfterMs =
+    failoverAfter === undefined ? usual : Math.ceil(parseDuration(failoverAfter, 'failoverAfter'));
+  if (failoverAfterMs >= least && failoverAfterMs <= most) return { target, failoverAfterMs };
+  throw invalid(`failoverAfter is ${quote(failoverAfter)}. Give a time from 500ms to 10m.`);
+}
+
+export function checkFolder(data: unknown): string {
+  if (typeof data !== 'string' || data.trim() === '') {
+    throw invalid(`data is ${quote(data)}. Give the path of a folder in which the mediator can keep its tuples.`);
+  }
+  if (looksLikePostgres(data)) throw invalid('data is a PostgreSQL URL, and should be a folder. Give it as --store.');
+  return data;
+}
+
+async function adminEndpoint(named: Endpoint, token: string | undefined): Promise<Endpoint> {
+  const endpoint = await resolveHost(named, 'admin', true);
+  if (token !== undefined || isLoopback(endpoint.host)) return endpoint;
+  throw new EsperantoError(
+    'permission_denied',
+    `admin is ${quote(formatEndpoint(named))}, but without a token the admin port serves loopback only. ` +
+      'Use 127.0.0.1 or [::1], or set ESPERANTO_ADMIN_TOKEN or --admin-token.',
+  );
+}
+
+function bindable(text: unknown, what: string, anyAddress: boolean): Promise<Endpoint> {
+  return resolveHost(parseEndpoint(text, what, { anyPort: true }), what, anyAddress);
+}
+
+function onLoopback({ host, port }: Endpoint): Endpoint {
+  return { host: isLoopback(host) ? host : '127.0.0.1', port };
+}
+
+function portAfter({ host, port }: Endpoint, offset: number, what: string): string {
+  if (port + offset > HIGHEST_PORT) {
+    throw invalid(`listen has port ${port}, which leaves none for ${what}. Choose a lower port, or set --${what}.`);
+  }
+  return formatEndpoint({ host, port: port === 0 ? 0 : port + offset });
+}
+
+/** Names stay names here and in `joinable`, so that each dial looks them up anew. */
+async function advertised(text: unknown, anyAddress: boolean): Promise<Endpoint> {
+  const host = typeof text === 'string' ? text.trim().replace(/^\[(.*)\]$/, '$1') : '';
+  const isHostAlone = isIPv6(host) || /^[\w.-]{1,253}$/.test(host);
+  const endpoint = isHostAlone ? { host, port: 0 } : parseEndpoint(text, 'advertise');
+  await checkPeerAddress(endpoint, 'advertise', anyAddress);
+  return endpoint;
+}
+
+async function joinable(text: unknown, anyAddress: boolean): Promise<string> {
+  const endpoint = parseEndpoint(text, 'join');
+  await checkPeerAddress(endpoint, 'join', anyAddress);
+  return formatEndpoint(endpoint);
+}
+
+/** Beyond loopback, a name may come to exist only later, as when containers start in any order. */
+async function checkPeerAddress(endpoint: Endpoint, what: string, anyAddress: boolean): Promise<void> {
+  if (anyAddress) checkDialable(endpoint, what);
+  else await resolveHost(endpoint, what, false);
 }

@@ -6,13 +6,13 @@ import { openSqliteStore } from '../store/sqlite-store.js';
 import { GrpcCarrier } from '../links/grpc-carrier.js';
 import type { GrpcServices } from '../links/grpc-services.js';
 import { serveAdmin } from '../features/admin/admin-server.js';
-import type { DrainOptions, DrainReport } from '../features/maintenance/report.js';
+import type { DrainOptions, DrainReport } from '../features/maintenance/drain.js';
 import type { RetirementResult, RetireOptions } from '../features/maintenance/retiring.js';
-import { gatherParts, type Part } from './parts.js';
 import { RealmFiles } from './realm-files.js';
 import { ServingState } from './serving-state.js';
-import { openCore } from './start-core.js';
-import { type MediatorOptions, settle } from './start-options.js';
+import type { MediatorOptions } from './settings.js';
+import { gatherParts, openCore, type Part } from './start-core.js';
+import { settle } from './start-options.js';
 
 /** How soon gRPC's health follows the store's. */
 const READINESS_INTERVAL_MS = 1_000;

@@ -3,12 +3,19 @@ import { MalformedError } from '../../shared/base/bytes.js';
 import { isName } from '../../shared/protocol/address.js';
 import { type FilterTable, FilterTableSchema } from '../../shared/protocol/gen/pdu_pb.js';
 import type { PathFilters } from '../contracts.js';
-import { checkFilters } from './frames.js';
-import type { LinkFilters } from './links.js';
 
 export const EVERY_OTHER = '*';
 /** A table shares one frame with the members of the largest federation. */
 export const FILTER_TABLE_BYTES = 64 * 1024;
+
+/** The longest text of one filter, in UTF-8. */
+export const LINK_FILTER_BYTES = 8 * 1024;
+
+/** What one mediator lets in from a domain, and out to it. An empty text lets everything pass. */
+export interface LinkFilters {
+  readonly import: string;
+  readonly export: string;
+}
 
 export function filtersFor({ entries }: FilterTable, domain: string): LinkFilters {
   const [named, fallback] = [domain, EVERY_OTHER].map((name) => entries.find((entry) => entry.domain === name));
@@ -43,4 +50,9 @@ export function checkTable(table: FilterTable): FilterTable {
     throw new MalformedError('a table of filters is out of bounds');
   checkFilters(table.entries.flatMap((entry) => [entry.export ?? '', entry.import ?? '']));
   return table;
+}
+
+export function checkFilters(texts: readonly string[]): void {
+  if (texts.some((text) => Buffer.byteLength(text) > LINK_FILTER_BYTES))
+    throw new MalformedError('a filter is too long');
 }

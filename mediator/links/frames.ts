@@ -1,9 +1,9 @@
-import { create, fromBinary, toBinary, type MessageInitShape } from '@bufbuild/protobuf';
+import { create, fromBinary, type MessageInitShape, toBinary } from '@bufbuild/protobuf';
 import { ByteReader, MalformedError } from '../../shared/base/bytes.js';
 import { EsperantoError, messageOf } from '../../shared/base/errors.js';
 import { isName } from '../../shared/protocol/address.js';
-import { LinkFrameSchema, type LinkClose, type LinkFrame } from '../../shared/protocol/gen/federation_pb.js';
-import { LINK_FILTER_BYTES, LINK_FRAME_BYTES, REROUTED } from './links.js';
+import { type LinkClose, type LinkFrame, LinkFrameSchema } from '../../shared/protocol/gen/federation_pb.js';
+import { LINK_FRAME_BYTES, REROUTED } from './links.js';
 
 export const LINK_VERSION = 1;
 /** The tag of `LinkFrame.data`. */
@@ -63,11 +63,6 @@ export function causeOf({ code, message }: LinkClose): EsperantoError | undefine
 export function checkClock(clockMs: number): number {
   if (!Number.isFinite(clockMs)) throw new MalformedError('a clock reading is not a number');
   return clockMs;
-}
-
-export function checkFilters(texts: readonly string[]): void {
-  if (texts.some((text) => Buffer.byteLength(text) > LINK_FILTER_BYTES))
-    throw new MalformedError('a filter is too long');
 }
 
 export function isProcess({ domain, incarnation, term }: Process): boolean {

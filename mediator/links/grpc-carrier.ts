@@ -1,14 +1,13 @@
 import { createServer, type Socket } from 'node:net';
 import { type ChannelOptions, Server, ServerCredentials, type ServerDuplexStream } from '@grpc/grpc-js';
-import { asBuffer } from '../../shared/node/platform.js';
 import { type Endpoint, formatEndpoint, isWildcard, parseEndpoint } from '../../shared/base/endpoint.js';
 import { EsperantoError, messageOf } from '../../shared/base/errors.js';
 import type { Credentials } from '../../shared/base/identity.js';
 import { ownAddresses } from '../../shared/node/every-address.js';
+import { asBuffer } from '../../shared/node/platform.js';
 import { dial } from './grpc-dial.js';
-import { CHANNEL_OPTIONS, LINK_PATH, unchanged } from './grpc-method.js';
 import { GrpcServices } from './grpc-services.js';
-import { GrpcStream } from './grpc-stream.js';
+import { CHANNEL_OPTIONS, GrpcStream, LINK_PATH, unchanged } from './grpc-stream.js';
 import { LinkAcceptor } from './link-acceptor.js';
 import type { Verdict } from './link-tls.js';
 import type { LinkCarrier, LinkStream } from './links.js';

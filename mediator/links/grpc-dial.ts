@@ -1,12 +1,11 @@
 import { isIPv6 } from 'node:net';
 import { type ChannelOptions, Client, type ClientDuplexStream, type ServiceError, status } from '@grpc/grpc-js';
-import { type Entrant, race } from '../../shared/transport/carrier-choice.js';
-import { asBuffer, systemClock } from '../../shared/node/platform.js';
 import { type Endpoint, formatEndpoint } from '../../shared/base/endpoint.js';
 import { EsperantoError, systemCodeOf } from '../../shared/base/errors.js';
 import type { Membership } from '../../shared/base/identity.js';
-import { CHANNEL_OPTIONS, LINK_PATH, unchanged } from './grpc-method.js';
-import type { GrpcStream } from './grpc-stream.js';
+import { asBuffer, systemClock } from '../../shared/node/platform.js';
+import { type Entrant, race } from '../../shared/transport/carrier-choice.js';
+import { CHANNEL_OPTIONS, type GrpcStream, LINK_PATH, unchanged } from './grpc-stream.js';
 import { DiallingCredentials, lacksCredentials } from './link-tls.js';
 
 const HEAD_START_MS = 250;

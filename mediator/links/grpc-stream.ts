@@ -1,13 +1,30 @@
+import type { ChannelOptions } from '@grpc/grpc-js';
 import type { Timer } from '../../shared/base/clock.js';
 import { EsperantoError } from '../../shared/base/errors.js';
 import type { Identity } from '../../shared/base/identity.js';
 import { systemClock } from '../../shared/node/platform.js';
+import { Federation } from '../../shared/protocol/gen/federation_pb.js';
 import { encodeClose } from './frames.js';
 import type { Verdict } from './link-tls.js';
-import type { LinkStream } from './links.js';
+import { LINK_FRAME_BYTES, type LinkStream } from './links.js';
+import { WINDOW_BYTES } from './pieces.js';
 
 /** How long the last frames of a closed stream may take to leave. */
 const LINGER_MS = 1_000;
+
+export const LINK_PATH = `/${Federation.typeName}/${Federation.method.link.name}`;
+
+export const CHANNEL_OPTIONS: ChannelOptions = {
+  'grpc.max_receive_message_length': LINK_FRAME_BYTES,
+  'grpc-node.flow_control_window': WINDOW_BYTES,
+  'grpc.enable_channelz': 0,
+  // Links have faster pings of their own. These clear away connections that no link watches any more.
+  'grpc.keepalive_time_ms': 30_000,
+  'grpc.keepalive_timeout_ms': 60_000,
+};
+
+/** Frames are already in their wire form. */
+export const unchanged = (frame: Buffer): Buffer => frame;
 
 /** What the two ends of a gRPC call have in common. */
 interface Call {

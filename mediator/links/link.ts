@@ -5,11 +5,10 @@ import type { Identity } from '../../shared/base/identity.js';
 import type { LinkHello, LinkMember } from '../../shared/protocol/gen/federation_pb.js';
 import type { FilterTable } from '../../shared/protocol/gen/pdu_pb.js';
 import type { Passage } from '../contracts.js';
-import { checkTable, distinctFilters, filtersFor } from './filter-table.js';
+import { checkFilters, checkTable, distinctFilters, filtersFor, type LinkFilters } from './filter-table.js';
 import {
   causeOf,
   checkClock,
-  checkFilters,
   decodeFrame,
   encodeClose,
   encodeFrame,
@@ -18,7 +17,7 @@ import {
   LINK_VERSION,
 } from './frames.js';
 import { LinkPipe } from './link-pipe.js';
-import type { LinkFilters, LinkStream } from './links.js';
+import type { LinkStream } from './links.js';
 import { isMember, type Rumour } from './mediator-addresses.js';
 
 const HELLO_WITHIN_MS = 5_000;

@@ -36,15 +36,6 @@ export interface LinkCarrier {
   dial(address: string): LinkStream;
 }
 
-/** The longest text of one filter, in UTF-8. */
-export const LINK_FILTER_BYTES = 8 * 1024;
-
-/** What one mediator lets in from a domain, and out to it. An empty text lets everything pass. */
-export interface LinkFilters {
-  readonly import: string;
-  readonly export: string;
-}
-
 /** The code with which a pipe closes when another to the same process follows in the same turn. */
 export const REROUTED = 'rerouted';
 

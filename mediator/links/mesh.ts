@@ -1,24 +1,24 @@
 import { create } from '@bufbuild/protobuf';
-import { BoundedMap } from '../../shared/base/collections.js';
 import { MalformedError } from '../../shared/base/bytes.js';
 import type { Clock } from '../../shared/base/clock.js';
+import { BoundedMap } from '../../shared/base/collections.js';
 import { EsperantoError } from '../../shared/base/errors.js';
 import type { Identity } from '../../shared/base/identity.js';
 import type { Logger } from '../../shared/base/log.js';
-import { randomName, type Random } from '../../shared/base/random.js';
+import { type Random, randomName } from '../../shared/base/random.js';
 import { type FilterTable, FilterTableSchema } from '../../shared/protocol/gen/pdu_pb.js';
-import { checkMediator } from './admission.js';
 import { type Dial, Dialler } from './dialler.js';
-import { MediatorAddresses, fitAlternates, MOST_MEMBERS, type Member, type Rumour } from './mediator-addresses.js';
-import { Link, type Greeting } from './link.js';
-import type { LinkCarrier, Links, LinksObserver, LinkStream } from './links.js';
 import { claimedTwice, DomainPipes, superseded, type Way } from './domain-pipes.js';
+import { type Greeting, Link } from './link.js';
+import type { LinkCarrier, Links, LinksObserver, LinkStream } from './links.js';
+import { fitAlternates, MediatorAddresses, type Member, MOST_MEMBERS, type Rumour } from './mediator-addresses.js';
 import { Router } from './router.js';
 
 export type { Member } from './mediator-addresses.js';
 
 const MOST_HANDSHAKES = 4 * MOST_MEMBERS;
 const REMEMBERED_REFUSALS_BYTES = 1024 * 1024;
+const CREDENTIALS_REMEDY = 'A mediator needs its own, from "esperanto realm issue DIR --mediator DOMAIN".';
 
 export interface MeshOptions {
   readonly clock: Clock;
@@ -336,5 +336,17 @@ function tooMany(): EsperantoError {
   return new EsperantoError(
     'resource_exhausted',
     `A mediator knows at most ${MOST_MEMBERS} others. Split the federation.`,
+  );
+}
+
+/** Why a member of the realm may not link as a mediator, or as that of the domain which its hello names. */
+function checkMediator({ kind, name }: Identity, claimedDomain = name): EsperantoError | undefined {
+  if (kind !== 'mediator') {
+    return new EsperantoError('unauthenticated', `The credentials of ${name} are a device's. ${CREDENTIALS_REMEDY}`);
+  }
+  if (claimedDomain === name) return undefined;
+  return new EsperantoError(
+    'unauthenticated',
+    `An impostor claims the domain ${claimedDomain} with the credentials of ${name}. ${CREDENTIALS_REMEDY}`,
   );
 }

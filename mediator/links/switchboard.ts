@@ -5,8 +5,8 @@ import type { CircuitClock, CircuitEnd, CircuitOpen } from '../../shared/protoco
 import type { FilterTable } from '../../shared/protocol/gen/pdu_pb.js';
 import type { PathFilters } from '../contracts.js';
 import { CIRCUIT_WINDOW_BYTES } from './circuit.js';
-import { bytesOf, checkTable, filtersAlong } from './filter-table.js';
-import { causeOf, checkClock, checkFilters, closeOf, isProcess } from './frames.js';
+import { bytesOf, checkFilters, checkTable, filtersAlong } from './filter-table.js';
+import { causeOf, checkClock, closeOf, isProcess } from './frames.js';
 import { isMember, MOST_MEMBERS } from './mediator-addresses.js';
 import { type Part, weightOf } from './parts.js';
 import { PIECE_BYTES } from './pieces.js';

@@ -18,6 +18,8 @@ type Context = Needs<'domain' | 'clock' | 'log' | 'counts'>;
  */
 export type Action = 'call' | 'serve' | 'listen' | 'write' | 'join' | 'spaces' | 'publish' | 'subscribe' | 'watch';
 
+const LINES_PER_MINUTE = 60;
+
 export interface Policy {
   allows(roles: readonly string[], action: Action, subject: string): boolean;
 }
@@ -110,8 +112,6 @@ function needToReceive(route: Route): Need | undefined {
 function nameIn(address: string): string {
   return address.slice(address.indexOf(':') + 1);
 }
-
-const LINES_PER_MINUTE = 60;
 
 /** Whoever keeps asking for what they may not have must not fill the log. */
 export class LogQuota {

@@ -4,7 +4,6 @@ import type { Logger } from '../../shared/base/log.js';
 import { type Attempt, openStoreClock, RecordJournal } from '../../shared/protocol/record-journal.js';
 import type { StoreClock } from '../../shared/protocol/store-clock.js';
 import type { Basics } from '../contracts.js';
-import { Durations } from './durations.js';
 import type { LaneTotals, Store, TupleKey, TupleRow } from './store.js';
 
 /** A nearly full disk fails and recovers by turns, which should not fill the log too. */
@@ -14,6 +13,21 @@ const FAILING_FOR_MS = 10_000;
 /** Another program may free the disk, and a store finds that out when it commits. */
 const LOOK_FOR_ROOM_MS = 1_000;
 const REFUSING = 'The store cannot commit. Tuples that need it are refused.';
+
+const BOUNDS_MS = [0.25, 0.5, 1, 2.5, 5, 10, 25, 50, 100, 250, 500, 1_000, 2_500, 10_000, Infinity];
+
+/** A histogram whose buckets are cumulative, as Prometheus has them. */
+export class Durations {
+  readonly buckets = BOUNDS_MS.map((atMostMs) => ({ atMostMs, count: 0 }));
+  count = 0;
+  sumMs = 0;
+
+  add(ms: number): void {
+    this.count++;
+    this.sumMs += ms;
+    for (const bucket of this.buckets) if (ms <= bucket.atMostMs) bucket.count++;
+  }
+}
 
 export interface Draft {
   readonly deletes: TupleKey[];

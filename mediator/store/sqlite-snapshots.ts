@@ -1,7 +1,7 @@
 import { statSync } from 'node:fs';
 import { EsperantoError } from '../../shared/base/errors.js';
 import type { Database } from '../../shared/node/sqlite.js';
-import type { DiskReserve } from './disk-reserve.js';
+import type { DiskReserve } from './sqlite-disk-space.js';
 
 /** Commits take turns with pieces. */
 const PIECE_BYTES = 256 * 1024;

@@ -1,12 +1,18 @@
+import { fromBinary } from '@bufbuild/protobuf';
+import { Shrinker } from '../../shared/node/sqlite-shrinker.js';
 import {
   APPLICATION_IDS,
   damaged,
   type Database,
+  explainSqliteError,
   type FileFormat,
   isOutOfRoom,
+  openDatabase,
+  readDatabase,
   type Statement,
 } from '../../shared/node/sqlite.js';
-import { Shrinker } from '../../shared/node/sqlite-shrinker.js';
+import { FederationRecordSchema } from '../../shared/protocol/gen/records_pb.js';
+import { changesForRestore, CLOCK_TABLE } from '../../shared/protocol/record-journal.js';
 import {
   type CheckedRecord,
   isSoundRecord,
@@ -17,20 +23,20 @@ import {
   type RowColumns,
   soundRow,
 } from './sqlite-checks.js';
-import { Quota } from './sqlite-quota.js';
-import { DiskReserve } from './disk-reserve.js';
+import { DiskReserve, Quota } from './sqlite-disk-space.js';
 import { Snapshots } from './sqlite-snapshots.js';
-import type {
-  Batch,
-  Expiry,
-  LaneKey,
-  LaneTotals,
-  Page,
-  PageLimits,
-  Position,
-  StoredRecord,
-  TupleKey,
-  TupleRow,
+import {
+  type Batch,
+  type Expiry,
+  FEDERATION_TABLE,
+  type LaneKey,
+  type LaneTotals,
+  type Page,
+  type PageLimits,
+  type Position,
+  type StoredRecord,
+  type TupleKey,
+  type TupleRow,
 } from './store.js';
 
 export const STORE_FORMAT: FileFormat = {
@@ -245,5 +251,33 @@ export class SqliteTables {
     if (found === undefined || found[1] >= revision) return false;
     this.#removeRow(tally, found[0], found[2]);
     return this.#put(tally, row);
+  }
+}
+
+export interface BackupContents {
+  readonly domain: string;
+  readonly tuples: number;
+}
+
+/** Checks all that a mediator checks at start, and says what the file holds. */
+export function verifyBackup(path: string): BackupContents {
+  return readDatabase(path, STORE_FORMAT, (database) => {
+    const own = database.prepare<[string], Buffer>('SELECT value FROM records WHERE "table" = ?').pluck();
+    const record = own.get(FEDERATION_TABLE);
+    if (record === undefined) throw damaged(path, STORE_FORMAT);
+    const tuples = Number(database.prepare('SELECT total(count) FROM lanes').pluck().get());
+    return { domain: fromBinary(FederationRecordSchema, record).domain, tuples };
+  });
+}
+
+/** Lets the mediator that opens this copy of a backup know that what it holds may have been delivered since. */
+export function markRestored(path: string): void {
+  const tables = new SqliteTables(openDatabase(path, STORE_FORMAT));
+  try {
+    tables.commit({ deletes: [], puts: [], records: changesForRestore(tables.records(CLOCK_TABLE)) });
+  } catch (error) {
+    throw explainSqliteError(error, path, STORE_FORMAT);
+  } finally {
+    tables.close();
   }
 }

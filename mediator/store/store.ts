@@ -1,5 +1,5 @@
 import type { Readable } from 'node:stream';
-import type { EsperantoError } from '../../shared/base/errors.js';
+import { EsperantoError } from '../../shared/base/errors.js';
 import type { RecordChange, StoredRecord } from '../../shared/protocol/record-journal.js';
 
 export type { RecordChange, StoredRecord };
@@ -104,4 +104,14 @@ export interface Snapshot {
 export interface SnapshotSource {
   /** Holds every commit that was asked for before this call. Later ones go on meanwhile. */
   snapshot(): Promise<Snapshot>;
+}
+
+/** Why a store that holds `bytes` takes no more tuples, if `limits.storeBytes` is the reason. */
+export function lackOfRoomAt(bytes: number, mostBytes: number): EsperantoError | undefined {
+  if (bytes < mostBytes) return undefined;
+  return new EsperantoError(
+    'resource_exhausted',
+    `The mediator's store has reached its limit of ${mostBytes} bytes. ` +
+      'Retry once its backlog has drained, or raise its limits.storeBytes.',
+  );
 }

@@ -5,7 +5,7 @@ import { join } from 'node:path';
 import { buffer } from 'node:stream/consumers';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { backup, restore } from '../../tools/cli/backup-actions.js';
-import { verifyBackup } from '../../mediator/store/backup-file.js';
+import { verifyBackup } from '../../mediator/store/sqlite-tables.js';
 import { openSqliteStore } from '../../mediator/store/sqlite-store.js';
 import { backlogOf, fillDisk, flipBit, PATIENTLY, reader, smallDisk, start, upTo } from '../disk/site.js';
 import { batch, row } from '../store/store-suite.js';

@@ -2,7 +2,7 @@ import { copyFileSync, readdirSync, readFileSync, truncateSync, writeFileSync } 
 import { join } from 'node:path';
 import Database from 'better-sqlite3';
 import { expect, onTestFinished, test } from 'vitest';
-import { DiskReserve } from '../../mediator/store/disk-reserve.js';
+import { DiskReserve } from '../../mediator/store/sqlite-disk-space.js';
 import { openSqliteStore } from '../../mediator/store/sqlite-store.js';
 import { explainSqliteError, openDatabase } from '../../shared/node/sqlite.js';
 import { startNode } from '../support/processes.js';

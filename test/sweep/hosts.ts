@@ -1,6 +1,6 @@
 import type { Policy } from '../../mediator/sessions/permit.js';
 import type { Mediator } from '../../mediator/host/mediator.js';
-import { settleUsage } from '../../mediator/features/usage/terms.js';
+import { settleUsage } from '../../mediator/features/usage/formats.js';
 import { EsperantoError, messageOf } from '../../shared/base/errors.js';
 import type { Logger } from '../../shared/base/log.js';
 import type { Edge } from '../../tools/sim/graph.js';

@@ -8,7 +8,7 @@ import { startMediator } from '../../mediator/index.js';
 import { moveToPostgres } from '../../mediator/store/postgres/move.js';
 import { PostgresTarget } from '../../mediator/store/postgres/target.js';
 import { openSqliteStore } from '../../mediator/store/sqlite-store.js';
-import { csvLine, parseUsageQuery } from '../../mediator/features/usage/export.js';
+import { csvLine, parseUsageQuery } from '../../mediator/features/usage/formats.js';
 import { connectDevice } from '../support/devices.js';
 import { withPostgres } from '../support/postgres.js';
 import { startNode } from '../support/processes.js';

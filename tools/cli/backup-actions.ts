@@ -2,7 +2,7 @@ import { createReadStream, existsSync, statSync } from 'node:fs';
 import { mkdir } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { buffer } from 'node:stream/consumers';
-import { type BackupContents, markRestored, verifyBackup } from '../../mediator/store/backup-file.js';
+import { type BackupContents, markRestored, verifyBackup } from '../../mediator/store/sqlite-tables.js';
 import { STORE_FILE } from '../../mediator/store/sqlite-store.js';
 import { EsperantoError, invalid, messageOf } from '../../shared/base/errors.js';
 import { AdminClient, type AdminFlags, causeOf } from './admin-client.js';

@@ -36,7 +36,7 @@ async function migrate(flags: MigrateFlags): Promise<void> {
     throw invalid('Give --data DIR, the folder to move from, and --store URL, the database to move to.');
   }
   const [{ checkFolder }, { PostgresTarget }, { moveToPostgres }] = await Promise.all([
-    import('../../mediator/host/start-storage.js'),
+    import('../../mediator/host/start-options.js'),
     import('../../mediator/store/postgres/target.js'),
     import('../../mediator/store/postgres/move.js'),
   ]);

@@ -1,7 +1,6 @@
 import { readFileSync, statSync } from 'node:fs';
 import { Option } from 'commander';
-import { SETTINGS, type Setting, type SettingsOf } from '../../mediator/host/settings.js';
-import type { MediatorOptions } from '../../mediator/host/start-options.js';
+import { type MediatorOptions, type Setting, SETTINGS, type SettingsOf } from '../../mediator/host/settings.js';
 import { invalid, messageOf, quote, systemCodeOf } from '../../shared/base/errors.js';
 import { decodeText } from '../../shared/node/files.js';
 import type { Terminal } from './terminal.js';

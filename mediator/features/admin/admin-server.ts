@@ -2,11 +2,9 @@ import { createServer, type IncomingMessage } from 'node:http';
 import type { Endpoint } from '../../../shared/base/endpoint.js';
 import { EsperantoError, messageOf } from '../../../shared/base/errors.js';
 import { listenOn } from '../../links/sockets.js';
-import { type AdminAccess, bearsToken, needsToken, refuseOtherSites } from './guard.js';
-import { failure, type Reply, send } from './reply.js';
-import type { AdminSubject } from './route.js';
+import { type AdminAccess, bearsToken, needsToken, refuseOtherSites, TokenFile, type TokenPlace } from './access.js';
+import { type AdminSubject, failure, type Reply, send } from './route.js';
 import { ROUTES } from './routes.js';
-import { TokenFile, type TokenPlace } from './token-file.js';
 
 const MOST_CONNECTIONS = 256;
 const TIMEOUTS = { headersTimeout: 10_000, requestTimeout: 30_000, connectionsCheckingInterval: 1_000 };

@@ -1,5 +1,5 @@
 import { AggregatorRegistry, collectDefaultMetrics, Registry } from 'prom-client';
-import type { Durations } from '../../store/durations.js';
+import type { Durations } from '../../store/journal.js';
 import type { AdminSubject } from './route.js';
 
 /** By the names of `Mediator.counters`. A name that ends in `_total` is a counter, and any other a gauge. */

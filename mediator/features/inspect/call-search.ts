@@ -1,3 +1,4 @@
+import type { Clock } from '../../../shared/base/clock.js';
 import { EVENT_LANE, REPLY_LANE, splitTupleId } from '../../../shared/protocol/tuple.js';
 import type { Progress } from '../../contracts.js';
 import type { CallQuery, CallsView, CallView, TupleView } from '../../api-views.js';
@@ -10,7 +11,6 @@ import type { DeviceManager } from '../../routing/device-manager.js';
 import type { Directory } from '../../routing/directory.js';
 import type { Routes } from '../../routing/routes.js';
 import type { Burst, History } from './history.js';
-import { walk } from './paging.js';
 import { readStreamKey, type TupleViews } from './tuple-views.js';
 import {
   addressOf,
@@ -28,6 +28,7 @@ type Context = Needs<'domain' | 'clock'>;
 const MOST_FOUND = 20;
 const LONGEST_SEARCH_MS = 3_000;
 const ROWS_PER_READ = 256;
+const VISITS_PER_TURN = 500;
 
 export interface SearchParts {
   readonly devices: Pick<DeviceManager, 'connectionOf' | 'isOnline'>;
@@ -245,5 +246,14 @@ export class CallSearch {
     if (cause === 'forwarding') return `Calls for ${mailbox} go on to the mediator of ${host}: ask there.`;
     const { reason, advice } = explainWait({ mailbox, lane, host, cause });
     return cause === 'offline' ? reason : `${reason} ${advice}`;
+  }
+}
+
+/** Visits a collection of any size, and lets the mediator get on with its work in between. */
+export async function walk<Item>(clock: Clock, items: Iterable<Item>, visit: (item: Item) => void): Promise<void> {
+  let visits = 0;
+  for (const item of items) {
+    visit(item);
+    if (++visits % VISITS_PER_TURN === 0) await new Promise<void>((resume) => clock.after(0, resume));
   }
 }

@@ -1,16 +1,16 @@
+import type { Clock } from '../../../shared/base/clock.js';
+import { compareText } from '../../../shared/base/text.js';
 import type { Subscription } from '../../../shared/protocol/gen/pdu_pb.js';
 import { isLasting, isNamed } from '../../../shared/protocol/topics.js';
-import type { CallQuery, DeviceQuery, PageQuery } from '../../api-views.js';
+import type { CallQuery, DeviceQuery, Listing, PageQuery } from '../../api-views.js';
 import type { Needs } from '../../store/journal.js';
 import type { Links } from '../../links/links.js';
 import { comparePositions } from '../../queues/backlog.js';
 import type { Lane } from '../../queues/lane.js';
 import type { Mailbox } from '../../queues/mailbox.js';
-import type { Location } from '../../routing/directory.js';
+import type { Directory, Location } from '../../routing/directory.js';
 import type { Neighbours } from '../../routing/neighbours.js';
-import { CallSearch, type SearchParts } from './call-search.js';
-import { pageOf, searchFor, walk } from './paging.js';
-import { Roster } from './roster.js';
+import { CallSearch, type SearchParts, walk } from './call-search.js';
 import { readStreamKey, TupleViews } from './tuple-views.js';
 import { addressOf, explainFate, explainWait } from './wording.js';
 import type * as views from '../../api-views.js';
@@ -19,6 +19,7 @@ type Context = Needs<'domain' | 'clock' | 'journal'>;
 
 const LANES_SHOWN = 8;
 const PEERS_SHOWN = 32;
+const PADDED_DIGITS = 12;
 
 export interface InspectorParts extends SearchParts {
   readonly links: Pick<Links, 'domains' | 'joined'>;
@@ -228,4 +229,53 @@ export class Inspector implements views.Inspection {
 
 function toHundredths(value: number): number {
   return Math.round(value * 100) / 100;
+}
+
+interface Place {
+  readonly device: string;
+  readonly key: string;
+}
+
+/** The directory's devices in the order that people expect: robot-2 before robot-10. */
+class Roster {
+  readonly #clock: Clock;
+  readonly #directory: Directory;
+  #places: readonly Place[] = [];
+  #listed = new Set<string>();
+
+  constructor(clock: Clock, directory: Directory) {
+    this.#clock = clock;
+    this.#directory = directory;
+  }
+
+  /** The order is kept between calls, because sorting a list that is nearly sorted takes one pass. */
+  async inOrder(): Promise<readonly Place[]> {
+    const [before, listedBefore] = [this.#places, this.#listed];
+    const newcomers: Place[] = [];
+    await walk(this.#clock, this.#directory.all(), ({ device }) => {
+      if (!listedBefore.has(device)) newcomers.push({ device, key: sortKeyOf(device) });
+    });
+    if (newcomers.length === 0 && before.length === this.#directory.size) return before;
+    const places = [...before.filter(({ device }) => this.#directory.find(device) !== undefined), ...newcomers];
+    this.#places = places.sort((a, b) => compareText(a.key, b.key) || compareText(a.device, b.device));
+    this.#listed = new Set(places.map(({ device }) => device));
+    return places;
+  }
+}
+
+function sortKeyOf(device: string): string {
+  return device.toLowerCase().replace(/\d+/g, (digits) => digits.padStart(PADDED_DIGITS, '0'));
+}
+
+function searchFor(search: string): (...texts: string[]) => boolean {
+  const wanted = search.toLowerCase();
+  return (...texts) => wanted === '' || texts.some((text) => text.toLowerCase().includes(wanted));
+}
+
+function pageOf<Item, View>(
+  all: readonly Item[],
+  { offset, limit }: PageQuery,
+  viewOf: (item: Item) => View,
+): Listing<View> {
+  return { total: all.length, offset, items: all.slice(offset, offset + limit).map(viewOf) };
 }

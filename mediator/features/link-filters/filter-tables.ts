@@ -1,8 +1,7 @@
 import { fromBinary, toBinary } from '@bufbuild/protobuf';
 import { type FilterTable, FilterTableSchema } from '../../../shared/protocol/gen/pdu_pb.js';
-import { filtersFor } from '../../links/filter-table.js';
-import type { LinkFilters } from '../../links/links.js';
 import type { Journal } from '../../store/journal.js';
+import { filtersFor, type LinkFilters } from '../../links/filter-table.js';
 import { PathFilter } from './path-filter.js';
 
 const TABLE = 'filters';

@@ -1,12 +1,11 @@
 import { create } from '@bufbuild/protobuf';
-import { parseFilter } from '../../../shared/match/language/filter.js';
 import { invalid, messageOf, quote } from '../../../shared/base/errors.js';
 import { suggest } from '../../../shared/base/spelling.js';
+import { parseFilter } from '../../../shared/match/language/filter.js';
 import { checkName } from '../../../shared/protocol/address.js';
 import { type FilterTable, FilterTableSchema } from '../../../shared/protocol/gen/pdu_pb.js';
 import { isRecord } from '../../../shared/protocol/values/codec.js';
-import { bytesOf, EVERY_OTHER, FILTER_TABLE_BYTES } from '../../links/filter-table.js';
-import { LINK_FILTER_BYTES } from '../../links/links.js';
+import { bytesOf, EVERY_OTHER, FILTER_TABLE_BYTES, LINK_FILTER_BYTES } from '../../links/filter-table.js';
 
 export const DIRECTIONS = ['export', 'import'] as const;
 

@@ -4,7 +4,7 @@ import { RangeSet } from '../../../shared/base/collections.js';
 import type { UsageClaim } from '../../../shared/protocol/gen/pdu_pb.js';
 import type { ControlPdu } from '../../../shared/protocol/hop.js';
 import type { ControlHandler, ControlSink } from '../../contracts.js';
-import type { Tally } from './tally.js';
+import type { Tally } from './meter.js';
 import type { UsageAccounts } from './usage-accounts.js';
 import type { UsageCommons } from './usage-tables.js';
 

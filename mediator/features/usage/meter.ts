@@ -1,12 +1,25 @@
 import { ByteReader } from '../../../shared/base/bytes.js';
+import { RangeSet } from '../../../shared/base/collections.js';
 import { Withdrawal } from '../../../shared/protocol/gen/pdu_pb.js';
+import type { UsageRecord_Totals } from '../../../shared/protocol/gen/usage_pb.js';
 import type { Arrival } from '../../../shared/protocol/hop.js';
 import type { Delivered, Meter, Role } from '../../contracts.js';
-import type { Claims } from './claims.js';
-import type { Tally } from './tally.js';
-import type { UsageAccounts } from './usage-accounts.js';
 
 const NOTE_TAG = { subscription: (1 << 3) | 2, ageUnknown: 2 << 3 } as const;
+export const ROLES = ['producer', 'consumer'] as const;
+/** Replies and events leave gaps in a stream's numbers, so what was counted is not always one run. */
+const KEPT_RUNS = 1024;
+
+/** Keeps the tallies of all connections. */
+interface Tallies {
+  tallyOf(device: string, role: Role, streamKey: string): Tally;
+  changed(tally: Tally): void;
+}
+
+/** Asks the other mediators about a tuple that they may have counted. */
+interface Doubts {
+  add(tally: Tally, seq: number): void;
+}
 
 /**
  * Counts what passes over one connection. A tuple that was written after the connection began cannot have passed over
@@ -17,7 +30,7 @@ export class ConnectionMeter implements Meter {
   readonly #consumer: Dial;
   readonly #beganAtMs: number;
 
-  constructor(books: UsageAccounts, claims: Claims, device: string, beganAtMs: number) {
+  constructor(books: Tallies, claims: Doubts, device: string, beganAtMs: number) {
     this.#producer = new Dial(books, claims, device, 'producer');
     this.#consumer = new Dial(books, claims, device, 'consumer');
     this.#beganAtMs = beganAtMs;
@@ -49,8 +62,8 @@ class Dial {
   #sweepAtSize = 1;
 
   constructor(
-    private readonly books: UsageAccounts,
-    private readonly claims: Claims,
+    private readonly books: Tallies,
+    private readonly claims: Doubts,
     private readonly device: string,
     private readonly role: Role,
   ) {}
@@ -98,4 +111,135 @@ function countFields(note: Uint8Array, wanted: number): number {
     reader.skip(tag);
   }
   return count;
+}
+
+export type Totals = Omit<UsageRecord_Totals, '$typeName' | '$unknown'>;
+
+/** One role of one device, since the open sheet was begun. */
+export class Side implements Totals {
+  tuples = 0;
+  bytes = 0;
+  matches = 0;
+  storedTupleMs = 0;
+  storedByteMs = 0;
+  #heldTuples = 0;
+  #heldBytes = 0;
+  #accruedAtMs = 0;
+
+  get isHolding(): boolean {
+    return this.#heldTuples > 0;
+  }
+
+  get isBlank(): boolean {
+    return this.tuples === 0 && this.storedTupleMs === 0;
+  }
+
+  add(bytes: number, matches: number): void {
+    this.tuples++;
+    this.bytes += bytes;
+    this.matches += matches;
+  }
+
+  /** The store has so much more of it, or less, from now on. */
+  hold(tuples: number, bytes: number, nowMs: number): void {
+    this.accrue(nowMs);
+    this.#heldTuples += tuples;
+    this.#heldBytes += bytes;
+  }
+
+  accrue(nowMs: number): void {
+    this.storedTupleMs += this.#heldTuples * (nowMs - this.#accruedAtMs);
+    this.storedByteMs += this.#heldBytes * (nowMs - this.#accruedAtMs);
+    this.#accruedAtMs = nowMs;
+  }
+
+  reset(): void {
+    this.tuples = this.bytes = this.matches = this.storedTupleMs = this.storedByteMs = 0;
+  }
+}
+
+export class Account {
+  readonly producer = new Side();
+  readonly consumer = new Side();
+  /** Whether the open sheet has a row for it. */
+  hasRow = false;
+  /** How many tallies refer to it. */
+  tallies = 0;
+
+  constructor(readonly device: string) {}
+
+  get isHolding(): boolean {
+    return this.producer.isHolding || this.consumer.isHolding;
+  }
+}
+
+export interface Doubt {
+  readonly bytes: number;
+  readonly matches: number;
+}
+
+export interface Owner {
+  readonly account: Account;
+  readonly role: Role;
+  readonly side: Side;
+}
+
+/** Which tuples of one stream count for one device here. */
+export class Tally {
+  counted = new RangeSet();
+  /** Everything up to here is taken to be counted. */
+  forgottenSeq = 0;
+  /** Those that another mediator may have counted, until all have been asked. */
+  doubts: Map<number, Doubt> | undefined;
+  /** Undefined while it is known only from other mediators' claims. */
+  owner: Owner | undefined;
+  /** The end of the longest lease. */
+  expiresAtMs = 0;
+  isDirty = false;
+  isStored = false;
+  isGone = false;
+  /** Those left to other mediators. Not stored: after a restart every copy of one is a doubt, and is asked about. */
+  #ceded: RangeSet | undefined;
+
+  constructor(readonly key: string) {}
+
+  isCounted(seq: number): boolean {
+    return seq <= this.counted.highest && (seq <= this.forgottenSeq || this.counted.has(seq));
+  }
+
+  isNew(seq: number): boolean {
+    return !this.isCounted(seq) && this.doubts?.has(seq) !== true && this.#ceded?.has(seq) !== true;
+  }
+
+  /** The common case, in few enough steps to be inlined: the stream's next tuple, with a save already due. */
+  countIfNext(seq: number, bytes: number, matches: number): boolean {
+    const { owner } = this;
+    const isPlain = this.isDirty && this.doubts === undefined && this.#ceded === undefined;
+    if (!isPlain || owner === undefined || !this.counted.extend(seq)) return false;
+    owner.side.add(bytes, matches);
+    return true;
+  }
+
+  count(seq: number, bytes: number, matches: number): void {
+    const { counted, owner } = this;
+    if (owner === undefined) return;
+    counted.add(seq);
+    // Halving at once keeps the cost of forgetting constant for each tuple.
+    if (counted.runs >= 2 * KEPT_RUNS) this.forgottenSeq = Math.max(this.forgottenSeq, counted.keepHighest(KEPT_RUNS));
+    owner.side.add(bytes, matches);
+  }
+
+  cede(seq: number): void {
+    const ceded = (this.#ceded ??= new RangeSet());
+    ceded.add(seq);
+    if (ceded.runs >= 2 * KEPT_RUNS) ceded.keepHighest(KEPT_RUNS);
+  }
+
+  /** Returns the doubt, if there still was one. */
+  resolve(seq: number): Doubt | undefined {
+    const doubt = this.doubts?.get(seq);
+    this.doubts?.delete(seq);
+    if (this.doubts?.size === 0) this.doubts = undefined;
+    return doubt;
+  }
 }

@@ -3,8 +3,7 @@ import { RangeSet } from '../../../shared/base/collections.js';
 import { sha256 } from '../../../shared/protocol/event-header.js';
 import { TallyRecordSchema } from '../../../shared/protocol/gen/usage_pb.js';
 import type { Role } from '../../contracts.js';
-import { Account, ROLES } from './account.js';
-import { Tally } from './tally.js';
+import { Account, ROLES, Tally } from './meter.js';
 import type { UsageCommons, UsageTables } from './usage-tables.js';
 
 const TALLIES_TABLE = 'usage-tallies';

@@ -2,18 +2,22 @@ import { create, fromBinary, toBinary } from '@bufbuild/protobuf';
 import type { Clock } from '../../../shared/base/clock.js';
 import { EsperantoError } from '../../../shared/base/errors.js';
 import type { Logger } from '../../../shared/base/log.js';
+import { compareText } from '../../../shared/base/text.js';
+import { homeOf } from '../../../shared/protocol/address.js';
 import { type SheetRecord, SheetRecordSchema, UsageRecordSchema } from '../../../shared/protocol/gen/usage_pb.js';
+import { isDate, STEP_MS, type StoreClock } from '../../../shared/protocol/store-clock.js';
 import type { MediatorLimits } from '../../contracts.js';
 import type { Journal } from '../../store/journal.js';
 import type { StoredRecord } from '../../store/store.js';
-import type { Account, Totals } from './account.js';
-import { Calendar } from './calendar.js';
-import type { UsageTerms } from './terms.js';
+import type { UsageRow, UsageTerms } from './formats.js';
+import { type Account, ROLES, Side, type Totals } from './meter.js';
 
 const SHEETS_TABLE = 'usage-sheets';
 const FORMAT = 1;
 /** Memory holds the accounts of the open sheet. */
 const SHEET_ROWS = 100_000;
+/** A clock that starts behind is usually set within minutes. If it is not, it was the earlier date that was wrong. */
+const DOUBT_MS = 3_600_000;
 
 export interface UsageCommons {
   readonly domain: string;
@@ -158,4 +162,60 @@ export class UsageTables {
 
 function copy({ tuples, bytes, matches, storedTupleMs, storedByteMs }: Totals): Totals {
   return { tuples, bytes, matches, storedTupleMs, storedByteMs };
+}
+
+/**
+ * The date under which usage is filed. Totals filed under 1970, or in a month that has been billed, would be on no bill.
+ * So while the wall clock cannot be believed, the date counts on from the last one that could.
+ */
+class Calendar {
+  readonly #clock: Clock;
+  readonly #time: StoreClock;
+  /** The date, less the store's time. */
+  #aheadMs: number | undefined;
+  #doubtsUntilMs = -Infinity;
+
+  constructor(clock: Clock, time: StoreClock) {
+    this.#clock = clock;
+    this.#time = time;
+  }
+
+  /** Takes up from an earlier process, for which that date fell at that time of the store. */
+  resume(dateMs: number, storeTime: number): void {
+    this.#aheadMs = dateMs - storeTime;
+    this.#doubtsUntilMs = this.#clock.now() + DOUBT_MS;
+  }
+
+  now(): number {
+    const [wallMs, nowMs] = [this.#clock.wall(), this.#clock.now()];
+    const storeTime = this.#time.toStoreTime(nowMs);
+    const reckonedMs = storeTime + (this.#aheadMs ?? -Infinity);
+    const isBehind = wallMs < reckonedMs - STEP_MS;
+    if (isBehind && (!isDate(wallMs) || nowMs < this.#doubtsUntilMs)) return Math.floor(reckonedMs);
+    this.#aheadMs = wallMs - storeTime;
+    this.#doubtsUntilMs = -Infinity;
+    return Math.floor(wallMs);
+  }
+}
+
+/** Adds up a period's sheets, in order of device. */
+export function rowsOf({ start, end }: Period, domain: string, records: readonly StoredRecord[]): UsageRow[] {
+  const byDevice = new Map<string, { producer: Side; consumer: Side }>();
+  for (const { key, value } of records.toSorted((a, b) => compareText(a.key, b.key))) {
+    const record = fromBinary(UsageRecordSchema, value);
+    const sums = byDevice.get(key) ?? { producer: new Side(), consumer: new Side() };
+    byDevice.set(key, sums);
+    for (const role of ROLES) {
+      for (const total of ['tuples', 'bytes', 'matches', 'storedTupleMs', 'storedByteMs'] as const)
+        sums[role][total] += record[role]?.[total] ?? 0;
+    }
+  }
+  const period = { start: new Date(start).toISOString(), end: new Date(end).toISOString() };
+  return [...byDevice].flatMap(([device, sums]) =>
+    ROLES.filter((role) => !sums[role].isBlank).map((role) => {
+      const { tuples, bytes, matches, storedTupleMs, storedByteMs } = sums[role];
+      const stored = { tupleSeconds: Math.round(storedTupleMs) / 1000, byteSeconds: Math.round(storedByteMs) / 1000 };
+      return { ...period, device, home: homeOf(device), domain, role, tuples, bytes, matches, ...stored };
+    }),
+  );
 }

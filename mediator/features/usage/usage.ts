@@ -3,12 +3,10 @@ import { EsperantoError } from '../../../shared/base/errors.js';
 import { homeOf } from '../../../shared/protocol/address.js';
 import type { Meter, Role } from '../../contracts.js';
 import { Claims, type Peers, VERDICT_WAIT_MS } from './claims.js';
-import type { UsageQuery, UsageRow } from './export.js';
+import type { UsageQuery, UsageRow, UsageTerms } from './formats.js';
 import { ConnectionMeter } from './meter.js';
-import { rowsOf } from './rows.js';
-import type { UsageTerms } from './terms.js';
 import { UsageAccounts } from './usage-accounts.js';
-import { type UsageCommons, UsageTables } from './usage-tables.js';
+import { rowsOf, type UsageCommons, UsageTables } from './usage-tables.js';
 
 const TICK_MS = 1_000;
 const SAVE_MS = 5_000;

@@ -6,13 +6,10 @@ import { PostgresStore } from '../../store/postgres/postgres-store.js';
 import type { LinkCarrier } from '../../links/links.js';
 import { deviceAddressOf } from '../../links/sockets.js';
 import type { Mediator } from '../mediator.js';
-import { gatherParts, type Part } from '../parts.js';
-import { openCore, type Site } from '../start-core.js';
-import type { Database } from '../start-storage.js';
-import { Election } from './election.js';
+import { gatherParts, openCore, type Part, type Site } from '../start-core.js';
+import type { Database } from '../start-options.js';
+import { Election, Pause, type Tenure } from './election.js';
 import { GatedCarrier, GatedLinkCarrier, turnAway } from './gates.js';
-import { Pause } from './pause.js';
-import type { Tenure } from './tenure.js';
 
 const LOOK_EVERY_MS = 200;
 const REGISTER_EVERY_MS = 10_000;

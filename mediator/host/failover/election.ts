@@ -1,6 +1,12 @@
+import { EsperantoError, messageOf } from '../../../shared/base/errors.js';
 import { systemClock } from '../../../shared/node/platform.js';
 import type { Ballot } from '../../store/postgres/ballot.js';
-import { Tenure } from './tenure.js';
+import { type Mandate, superseded } from '../../store/postgres/postgres-store.js';
+import type { Token } from '../../store/postgres/tables.js';
+
+const RENEWALS_PER_LEASE = 10;
+/** The rest is for clocks that run at different rates. */
+const TRUSTED_SHARE = 0.9;
 
 /**
  * Decides when a standby may claim the lease: when it is free, or has stood still for its whole length. That is timed
@@ -27,5 +33,85 @@ export class Election {
     if (token !== undefined) return new Tenure(this.#ballot, token, nowMs, chores);
     this.#seen = seen;
     return undefined;
+  }
+}
+
+/** One term as the active mediator. It renews its lease until it ends. */
+export class Tenure implements Mandate {
+  readonly token: Token;
+  readonly ended: Promise<EsperantoError>;
+  cause: EsperantoError | undefined;
+  readonly #ballot: Ballot;
+  readonly #pause = new Pause();
+  readonly #renewing: Promise<void>;
+  #announceEnd: (cause: EsperantoError) => void = () => {};
+  #renewedAtMs: number;
+
+  /** `claimedAtMs` is from before the claim was sent. `chores` get the ballot after each renewal. */
+  constructor(ballot: Ballot, token: Token, claimedAtMs: number, chores: () => Promise<void>) {
+    this.#ballot = ballot;
+    this.token = token;
+    this.#renewedAtMs = claimedAtMs;
+    this.ended = new Promise((resolve) => (this.#announceEnd = resolve));
+    this.#renewing = this.#keepRenewing(chores);
+  }
+
+  /**
+   * Whether no successor can have begun. A standby counts a whole lease from when it saw a renewal, and this counts
+   * less, from before that renewal was sent. It reads the clock each time, since a process may freeze at any moment.
+   */
+  get holds(): boolean {
+    return this.cause === undefined && systemClock.now() < this.#renewedAtMs + this.#ballot.leaseMs * TRUSTED_SHARE;
+  }
+
+  end(cause: EsperantoError): void {
+    this.cause ??= cause;
+    this.#pause.end();
+    this.#announceEnd(this.cause);
+  }
+
+  /** Lets a standby take over at once. If the database is out of reach, the lease runs out instead. */
+  async close(): Promise<void> {
+    this.end(new EsperantoError('unavailable', 'The mediator is stopping.'));
+    await this.#renewing;
+    await this.#ballot.release(this.token).catch(() => {});
+  }
+
+  /** A renewal that succeeds late shows that nobody else has had a term, so a mere stall does not end this one. */
+  async #keepRenewing(chores: () => Promise<void>): Promise<void> {
+    while (await this.#pause.wait(this.#ballot.leaseMs / RENEWALS_PER_LEASE)) {
+      const sentAtMs = systemClock.now();
+      try {
+        if (!(await this.#ballot.renew(this.token))) return this.end(superseded());
+        this.#renewedAtMs = sentAtMs;
+        await chores();
+      } catch (error) {
+        if (!this.holds) this.end(new EsperantoError('unavailable', `The lease ran out. ${messageOf(error)}`));
+      }
+    }
+  }
+}
+
+/** The waits of one loop, which can be ended from outside. */
+export class Pause {
+  isEnded = false;
+  #wake: (() => void) | undefined;
+
+  /** Resolves to whether the loop is to go on. */
+  async wait(ms: number): Promise<boolean> {
+    if (this.isEnded) return false;
+    await new Promise<void>((resolve) => {
+      const timer = systemClock.after(ms, resolve);
+      this.#wake = () => {
+        timer.cancel();
+        resolve();
+      };
+    });
+    return !this.isEnded;
+  }
+
+  end(): void {
+    this.isEnded = true;
+    this.#wake?.();
   }
 }

@@ -13,6 +13,10 @@ type Context = Needs<'clock' | 'limits' | 'counts' | 'observer' | 'journal'>;
 const TABLE = 'space';
 /** Keys are numbers of this many digits, so that the table reads back in the order written. */
 const KEY_DIGITS = 16;
+/** A page ends at either bound, so that a scan holds up nobody else. It always has room for one tuple. */
+const PAGE_BYTES = 256 * 1024;
+const MOST_LOOKED_AT = 10_000;
+const CURSOR = /^(\d+)-(\d+)$/;
 
 export interface Claim {
   /** Unique among all devices' claims. */
@@ -228,11 +232,6 @@ export class SpaceContents {
     });
   }
 }
-
-/** A page ends at either bound, so that a scan holds up nobody else. It always has room for one tuple. */
-const PAGE_BYTES = 256 * 1024;
-const MOST_LOOKED_AT = 10_000;
-const CURSOR = /^(\d+)-(\d+)$/;
 
 /**
  * Answers one step of a scan. The cursor holds all of its state: the last tuple looked at, and the last that was there

@@ -1,7 +1,7 @@
+import type { Clock } from '../../../shared/base/clock.js';
 import { EsperantoError, systemCodeOf } from '../../../shared/base/errors.js';
 import { randomName } from '../../../shared/base/random.js';
 import { systemClock, systemRandom } from '../../../shared/node/platform.js';
-import { DatabaseClock, NOW_MS } from './database-clock.js';
 import { explainPostgresError, LOCK_TIMEOUT } from './errors.js';
 import { addDomain, checkFormat, prepareSchema } from './schema.js';
 import { Session } from './session.js';
@@ -13,6 +13,8 @@ const MOST_CANDIDATES = 8;
 /** A candidate that is down for maintenance is still worth knowing of. */
 const REMEMBERED = "interval '1 day'";
 const PRESENT = "interval '30 seconds'";
+/** The server's wall clock in SQL, as milliseconds since 1970. */
+export const NOW_MS = 'extract(epoch FROM clock_timestamp())::float8 * 1000';
 
 /** Where devices and other mediators reach a process, should it become the active one. */
 export interface Candidate {
@@ -214,4 +216,24 @@ async function tuned(session: Session, leaseMs: number): Promise<Session> {
 function deleted(target: PostgresTarget, name: string): EsperantoError {
   const message = `The domain ${name} was deleted from ${target.label}. Restart the mediator.`;
   return new EsperantoError('failed_precondition', message);
+}
+
+/** The one wall clock that all of a domain's mediators share. It errs early, by at most the quickest round trip. */
+export class DatabaseClock {
+  readonly #clock: Clock;
+  #aheadMs = -Infinity;
+
+  constructor(clock: Clock) {
+    this.#clock = clock;
+  }
+
+  /** `wallMs` has just arrived, in answer to a query that was sent at `sentAtMs`. */
+  note(wallMs: number, sentAtMs: number): void {
+    const [leastMs, mostMs] = [wallMs - this.#clock.now(), wallMs - sentAtMs];
+    if (this.#aheadMs < leastMs || this.#aheadMs > mostMs) this.#aheadMs = leastMs;
+  }
+
+  wall(): number {
+    return this.#clock.now() + this.#aheadMs;
+  }
 }

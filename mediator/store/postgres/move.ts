@@ -19,8 +19,8 @@ import {
   type StoredRecord,
   type TupleRow,
 } from '../store.js';
+import { NOW_MS } from './ballot.js';
 import { packBatch } from './batches.js';
-import { NOW_MS } from './database-clock.js';
 import { explainPostgresError } from './errors.js';
 import { addDomain, prepareSchema } from './schema.js';
 import { Session } from './session.js';

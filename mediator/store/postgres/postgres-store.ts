@@ -1,19 +1,19 @@
 import { EsperantoError, systemCodeOf } from '../../../shared/base/errors.js';
 import { systemClock } from '../../../shared/node/platform.js';
-import type {
-  Batch,
-  Expiry,
-  LaneKey,
-  LaneTotals,
-  Page,
-  PageLimits,
-  Position,
-  Snapshot,
-  SnapshotSource,
-  Store,
-  StoredRecord,
+import {
+  type Batch,
+  type Expiry,
+  lackOfRoomAt,
+  type LaneKey,
+  type LaneTotals,
+  type Page,
+  type PageLimits,
+  type Position,
+  type Snapshot,
+  type SnapshotSource,
+  type Store,
+  type StoredRecord,
 } from '../store.js';
-import { lackOfRoomAt } from '../store-limit.js';
 import type { Ballot } from './ballot.js';
 import { packBatch, type PackedBatch } from './batches.js';
 import { explainPostgresError, FENCED, REWOUND, WRONG_SESSION } from './errors.js';

@@ -1,10 +1,9 @@
 import { Socket } from 'node:net';
-import pg from 'pg';
 import { formatDuration } from '../../../shared/base/duration.js';
-import { EsperantoError } from '../../../shared/base/errors.js';
+import { EsperantoError, systemCodeOf } from '../../../shared/base/errors.js';
 import { systemClock } from '../../../shared/node/platform.js';
-import { isShared } from './pooler.js';
 import type { PostgresTarget } from './target.js';
+import pg from 'pg';
 
 const OLDEST_SERVER = 12;
 const FAREWELL_MS = 500;
@@ -39,6 +38,11 @@ const SHARED =
 
 /** With a name, the server parses and plans it once. */
 export type Query = string | { readonly name: string; readonly text: string };
+
+/** A pool that hands out its idle sessions in turn can give the same answers once by chance. */
+const ROUNDS = 3;
+/** PgBouncer's answer to BEGIN in statement mode. */
+const PROTOCOL_VIOLATION = '08P01';
 
 /** One connection, on which nothing waits for ever. It throws the client's own errors. */
 export class Session {
@@ -155,4 +159,29 @@ function faultOf({ version, syncs, isReadOnly }: Server): string | undefined {
   if (version < OLDEST_SERVER) return `runs PostgreSQL ${version}. Upgrade it to ${OLDEST_SERVER} or later.`;
   if (isReadOnly) return 'is read-only, as a replica is. Point --store at the primary.';
   return syncs ? undefined : 'runs with fsync off, so a power cut would lose acknowledged tuples. Set fsync = on.';
+}
+
+/**
+ * Whether a pooler lends the server's session `backend`, which has just answered `own`, to other clients too. No pooler
+ * says so, so `other` plays such a client. Neither changes anything that would outlast its transaction.
+ */
+async function isShared(own: Session, backend: number, other: Session): Promise<boolean> {
+  try {
+    for (let round = 0; round < ROUNDS; round++) {
+      await other.run('BEGIN');
+      const isMixedUp = (await backendOf(other)) === backend || (await backendOf(own)) !== backend;
+      await other.run('ROLLBACK');
+      if (isMixedUp) return true;
+    }
+    return false;
+  } catch (error) {
+    if (systemCodeOf(error) === PROTOCOL_VIOLATION) return true;
+    if (systemCodeOf(error) !== 'ETIMEDOUT') throw error;
+    // The pool has no session to spare. Were ours shared, it would have gone to the one that waited.
+    return (await backendOf(own)) !== backend;
+  }
+}
+
+async function backendOf(session: Session): Promise<number | undefined> {
+  return (await session.rows<{ backend: number }>('SELECT pg_backend_pid() AS backend'))[0]?.backend;
 }

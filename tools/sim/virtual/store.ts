@@ -1,15 +1,15 @@
-import type {
-  Batch,
-  Expiry,
-  LaneKey,
-  LaneTotals,
-  Page,
-  PageLimits,
-  Position,
-  Store,
-  StoredRecord,
+import {
+  type Batch,
+  type Expiry,
+  lackOfRoomAt,
+  type LaneKey,
+  type LaneTotals,
+  type Page,
+  type PageLimits,
+  type Position,
+  type Store,
+  type StoredRecord,
 } from '../../../mediator/store/store.js';
-import { lackOfRoomAt } from '../../../mediator/store/store-limit.js';
 import { EsperantoError } from '../../../shared/base/errors.js';
 import type { Disk } from './disk.js';
 import type { VirtualProcess } from './process.js';

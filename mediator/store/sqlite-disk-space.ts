@@ -1,6 +1,18 @@
-import { appendFileSync, closeSync, constants, fstatSync, ftruncateSync, openSync, readSync, writeSync } from 'node:fs';
-import { systemCodeOf } from '../../shared/base/errors.js';
+import {
+  appendFileSync,
+  closeSync,
+  constants,
+  fstatSync,
+  ftruncateSync,
+  openSync,
+  readSync,
+  statfsSync,
+  statSync,
+  writeSync,
+} from 'node:fs';
+import { EsperantoError, systemCodeOf } from '../../shared/base/errors.js';
 import { type Database, isOutOfRoom, type Statement } from '../../shared/node/sqlite.js';
+import { lackOfRoomAt } from './store.js';
 
 const RESERVE_BYTES = 4 * 1024 * 1024;
 /** The reserve is spent a little at a time, since whatever filled the disk may take what is left over. */
@@ -11,6 +23,7 @@ const SHRINK = { pagesPerStep: 32, mostSteps: 256 } as const;
 /** SQLite keeps no data here, and locks these bytes. On Windows that bars our own descriptor from reading them. */
 const LOCKED = { from: 2 ** 30, to: 2 ** 30 + 512 } as const;
 const ZERO = new Uint8Array(1);
+const DISK_SHARE = 0.9;
 
 /**
  * Keeps a store able to shrink on a full disk. Left alone, SQLite fills the last room with a log that it then cannot
@@ -133,4 +146,47 @@ function allocate(file: number, bytes: number): void {
   const wholeBlocks = Math.floor(fstatSync(file).size / BLOCK_BYTES);
   for (let end = (wholeBlocks + 1) * BLOCK_BYTES; end <= bytes; end += BLOCK_BYTES)
     writeSync(file, ZERO, 0, 1, end - 1);
+}
+
+/**
+ * Of the room that the disk has for the store: what is free, and what the store has taken. A share of the whole disk
+ * would turn even a small store away from one that other programs have nearly filled.
+ */
+
+/** How much a store may hold. Free pages do not count, so deleting makes room at once. */
+export class Quota {
+  mostBytes = Infinity;
+  readonly #path: string;
+  readonly #pageBytes: number;
+  readonly #pages: Statement<[], number>;
+  readonly #freePages: Statement<[], number>;
+
+  constructor(database: Database) {
+    this.#path = database.name;
+    this.#pageBytes = Number(database.pragma('page_size', { simple: true }));
+    this.#pages = database.prepare<[], number>('PRAGMA page_count').pluck();
+    this.#freePages = database.prepare<[], number>('PRAGMA freelist_count').pluck();
+  }
+
+  lackOfRoom(comingBytes = 0): EsperantoError | undefined {
+    const bytes = ((this.#pages.get() ?? 0) - (this.#freePages.get() ?? 0)) * this.#pageBytes;
+    // What comes is written twice: to the log, and then to the database file.
+    if (bytes + 2 * comingBytes < DISK_SHARE * this.#roomOnDisk()) return lackOfRoomAt(bytes, this.mostBytes);
+    return new EsperantoError(
+      'resource_exhausted',
+      `The disk that holds ${JSON.stringify(this.#path)} is full. ` +
+        'Free some space: the store leaves a tenth of the room to other programs.',
+    );
+  }
+
+  /** Some network file systems do not tell. There, a write that fails is the only sign. */
+  #roomOnDisk(): number {
+    try {
+      const { blocks, bavail, bsize } = statfsSync(this.#path);
+      const taken = statSync(this.#path).size + statSync(`${this.#path}-wal`).size;
+      return blocks === 0 ? Infinity : bavail * bsize + taken;
+    } catch {
+      return Infinity;
+    }
+  }
 }

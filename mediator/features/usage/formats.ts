@@ -1,4 +1,13 @@
+// What an operator gives to accounting and gets from it: the rows of an export, its query, and the options.
+import { parseDuration } from '../../../shared/base/duration.js';
 import { invalid, quote } from '../../../shared/base/errors.js';
+
+const TIME = /^(\d{4}-\d\d)(?:(-\d\d)(?:[T ](\d\d:\d\d(?::\d\d(?:\.\d+)?)?) ?(Z|[+-]\d\d:\d\d)?)?)?$/i;
+const DEVICE_OR_HOME = /^[^@\s/]*@[^@\s/]+$/u;
+const MINUTE_MS = 60_000;
+const DAY_MS = 86_400_000;
+/** Memory holds a few numbers for each period that is kept. */
+const MOST_PERIODS = 100_000;
 
 /** What one device used of one mediator in one period, in one role. */
 export interface UsageRow {
@@ -39,8 +48,6 @@ const COLUMNS = [
   'tupleSeconds',
   'byteSeconds',
 ] as const satisfies readonly (keyof UsageRow)[];
-const TIME = /^(\d{4}-\d\d)(?:(-\d\d)(?:[T ](\d\d:\d\d(?::\d\d(?:\.\d+)?)?) ?(Z|[+-]\d\d:\d\d)?)?)?$/i;
-const DEVICE_OR_HOME = /^[^@\s/]*@[^@\s/]+$/u;
 
 export const CSV_HEADER = `${COLUMNS.join()}\r\n`;
 
@@ -78,4 +85,38 @@ function parseTime(text: string | undefined, what: string): number | undefined {
   // `Date` takes the 30th of February for a day in March.
   if (Number.isFinite(ms) && new Date(`${month}${day}`).toISOString().startsWith(`${month}${day}`)) return ms;
   throw invalid(`${what} is ${quote(text)}. Give a time in UTC like 2030-01, 2030-01-31 or 2030-01-31T09:00.`);
+}
+
+export interface UsageOptions {
+  /** `false` turns accounting off. */
+  readonly usage?: boolean;
+  /** The length of a period of accounting, in whole minutes that divide a day. Default `1h`. */
+  readonly usagePeriod?: string;
+  /** How long a period's totals are kept after its end. Default `90d`. */
+  readonly usageRetention?: string;
+}
+
+export interface UsageTerms {
+  readonly periodMs: number;
+  readonly retentionMs: number;
+}
+
+/** Undefined when accounting is off. */
+export function settleUsage({
+  usage = true,
+  usagePeriod = '1h',
+  usageRetention,
+}: UsageOptions): UsageTerms | undefined {
+  if (typeof usage !== 'boolean') throw invalid(`usage is ${quote(usage)}. Give true or false.`);
+  const periodMs = parseDuration(usagePeriod, 'usagePeriod');
+  if (periodMs % MINUTE_MS !== 0 || DAY_MS % periodMs !== 0)
+    throw invalid(`usagePeriod is ${quote(usagePeriod)}. Give whole minutes that divide a day, like 5m, 1h or 1d.`);
+  const longestMs = MOST_PERIODS * periodMs;
+  const retentionMs =
+    usageRetention === undefined ? Math.min(90 * DAY_MS, longestMs) : parseDuration(usageRetention, 'usageRetention');
+  if (retentionMs < periodMs || retentionMs > longestMs) {
+    const days = Math.floor(longestMs / DAY_MS);
+    throw invalid(`usageRetention is ${quote(usageRetention)}. Give a time from one usagePeriod to ${days}d.`);
+  }
+  return usage ? { periodMs, retentionMs } : undefined;
 }
