@@ -214,8 +214,8 @@ export class Assembly {
       connectionOf: (device) => this.devices.connectionOf(device),
       isHoldingEvents: (device) => this.handover.isHolding(device),
       standingOf: (device, event, resume) => {
-        const standing = this.events.causality.judge(event, resume);
-        return standing === 'ready' && this.handover.isIncomplete(device) ? 'ahead' : standing;
+        const readiness = this.events.causality.judge(event, resume);
+        return readiness === 'ready' && this.handover.isIncomplete(device) ? 'ahead' : readiness;
       },
       handOver: (location) => this.handover.handOver(location),
       keepBack: (event, device, domain) => this.events.keepBack(event, device, domain),

@@ -27,10 +27,10 @@ export class Mediator {
     const parts = await Assembly.open(setup);
     await link(parts);
     const mediator = new Mediator(setup, parts);
-    const { dismissal } = parts.retirements;
-    if (dismissal === undefined) return mediator;
+    const { ownRetirement } = parts.retirements;
+    if (ownRetirement === undefined) return mediator;
     await mediator.close();
-    throw dismissal;
+    throw ownRetirement;
   }
 
   private constructor({ clock, random, carrier, credentials, links: filters = {} }: MediatorSetup, parts: Assembly) {
@@ -58,7 +58,7 @@ export class Mediator {
       rejected: (cause, remote) => access.noteRejection(cause, remote),
       accept: (connection) => new DeviceSession(context, parts, connection),
     });
-    retirements.onDismissal = (cause) => {
+    retirements.onOwnRetirement = (cause) => {
       context.log.error({ cause: cause.message }, 'This domain is retired, so its mediator serves nobody.');
       this.#listener.close(cause);
       links.close();
@@ -104,7 +104,7 @@ export class Mediator {
   }
 
   get isRetired(): boolean {
-    return this.#parts.retirements.dismissal !== undefined;
+    return this.#parts.retirements.ownRetirement !== undefined;
   }
 
   get storeHealth(): Pick<Journal, 'isFailing' | 'commitTimes'> {

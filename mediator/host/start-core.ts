@@ -10,19 +10,19 @@ import type { ServingState } from './serving-state.js';
 import type { Settings } from './start-options.js';
 
 /** What lasts as long as the process. */
-export interface Site {
+export interface ProcessParts {
   readonly settings: Settings;
   readonly files: RealmFiles;
   readonly serving: ServingState;
 }
 
 /** What a core is lent. */
-export interface Seat {
+export interface CoreResources {
   readonly store: Store & SnapshotSource;
   readonly carrier: Carrier;
   readonly linkCarrier: LinkCarrier;
   /** Only where other processes can take over. */
-  readonly tenure?: { readonly holds: boolean; readonly token: { readonly term: number } };
+  readonly activeTerm?: { readonly holds: boolean; readonly token: { readonly term: number } };
 }
 
 export interface Core extends Part {
@@ -30,9 +30,9 @@ export interface Core extends Part {
 }
 
 /** Serves the domain: once on a data folder, and on PostgreSQL each time that this process becomes the active one. */
-export async function openCore({ settings, files, serving }: Site, seat: Seat): Promise<Core> {
+export async function openCore({ settings, files, serving }: ProcessParts, resources: CoreResources): Promise<Core> {
   const { domain, join, limits, credentials, log } = settings;
-  const { store, carrier, linkCarrier, tenure } = seat;
+  const { store, carrier, linkCarrier, activeTerm } = resources;
   const { keep, close } = gatherParts();
   const { policy, revocations } = files;
   const mediator = await Mediator.open({
@@ -52,16 +52,16 @@ export async function openCore({ settings, files, serving }: Site, seat: Seat): 
     store,
     carrier,
     linkCarrier,
-    term: tenure?.token.term,
+    term: activeTerm?.token.term,
   });
   keep(mediator);
-  serving.enter({ mediator, store, holds: () => tenure?.holds ?? true });
+  serving.enter({ mediator, store, holds: () => activeTerm?.holds ?? true });
   // The admin port outlives the core, and must not accept a revocation that can no longer be stored.
-  keep({ close: () => serving.enter(tenure === undefined ? 'stopping' : 'standby') });
+  keep({ close: () => serving.enter(activeTerm === undefined ? 'stopping' : 'standby') });
   files.follow(mediator);
   keep({ close: () => files.follow(undefined) });
   if (files.policy !== policy || files.revocations !== revocations) files.reload();
-  if (settings.mdns) keep(await announce(settings, seat.carrier.local, () => serving.readiness === 'ready'));
+  if (settings.mdns) keep(await announce(settings, resources.carrier.local, () => serving.readiness === 'ready'));
   return { mediator, close };
 }
 

@@ -60,11 +60,11 @@ export async function startMediator(options: MediatorOptions): Promise<RunningMe
     const linkCarrier = keep(await GrpcCarrier.listen(places.federation, { advertise, anyAddress, credentials }));
     keep(mirrorReadiness(serving, linkCarrier.services));
     keep(files).watch();
-    const site = { settings, files, serving };
+    const processParts = { settings, files, serving };
     if ('target' in store) {
       const { Candidacy } = await import('./failover/candidacy.js');
-      keep(await Candidacy.begin(site, store, { carrier, linkCarrier }));
-    } else keep(await openCore(site, { store, carrier, linkCarrier }));
+      keep(await Candidacy.begin(processParts, store, { carrier, linkCarrier }));
+    } else keep(await openCore(processParts, { store, carrier, linkCarrier }));
     const addresses = {
       address: formatEndpoint(carrier.local),
       federation: formatEndpoint(linkCarrier.local),

@@ -5,9 +5,9 @@ import type { Logger } from '../../shared/base/log.js';
 import type { CircuitEnd, CircuitOpen } from '../../shared/protocol/gen/federation_pb.js';
 import type { FilterTable } from '../../shared/protocol/gen/pdu_pb.js';
 import type { Passage } from '../contracts.js';
+import type { CircuitSwitch, Leg } from './circuit-switch.js';
 import { Circuit, type CircuitWire } from './circuit.js';
 import { type Claimant, type DomainPipes, replaced, type Way } from './domain-pipes.js';
-import type { Leg, Switchboard } from './switchboard.js';
 import { pathOf, type Route } from './topology.js';
 
 /** Between readings, a deadline is translated up to 4 ms earlier than it need be. */
@@ -18,8 +18,8 @@ export interface CircuitEndsOptions {
   readonly log: Logger;
   readonly self: Claimant & { readonly noMesh: boolean };
   readonly table: FilterTable;
-  readonly reach: DomainPipes;
-  readonly switchboard: Switchboard;
+  readonly pipes: DomainPipes;
+  readonly circuitSwitch: CircuitSwitch;
   /** Why that mediator may not be reached. It has an identity in a realm. */
   vet(domain: string, identity: Identity | undefined): EsperantoError | undefined;
   met(peer: CircuitEnd): void;
@@ -33,19 +33,19 @@ export class CircuitEnds {
   readonly #clockAlarm: Alarm;
 
   constructor(options: CircuitEndsOptions) {
-    const { clock, switchboard } = options;
+    const { clock, circuitSwitch } = options;
     this.#options = options;
     this.#clockAlarm = new Alarm(clock, () => {
-      if (switchboard.sendClock(clock.now())) this.#clockAlarm.ringBy(clock.now() + CLOCK_EVERY_MS);
+      if (circuitSwitch.sendClock(clock.now())) this.#clockAlarm.ringBy(clock.now() + CLOCK_EVERY_MS);
     });
   }
 
   /** Calls `done` once the circuit is open or has failed. It needs no timeout, since each link under it has one. */
   open(route: Route, done: () => void): Leg | undefined {
-    const { self, table, switchboard, reach } = this.#options;
+    const { self, table, circuitSwitch, pipes } = this.#options;
     const { domain, incarnation } = route.to;
     const path = [self.domain, ...pathOf(route)];
-    const leg = switchboard.legAlong(path);
+    const leg = circuitSwitch.legAlong(path);
     if (leg === undefined) return void done();
     leg.terminal = {
       data: () => {},
@@ -57,10 +57,10 @@ export class CircuitEnds {
         if (kind !== 'accept') return;
         const { acceptor, outbound, inbound, tables } = value;
         if (acceptor?.domain !== domain || acceptor.incarnation !== incarnation)
-          return switchboard.close(leg, gone(domain));
+          return circuitSwitch.close(leg, gone(domain));
         const refusal = this.#vet(leg, acceptor);
-        if (refusal !== undefined) return switchboard.close(leg, refusal);
-        if (!improves(route, reach.wayTo(domain))) return switchboard.close(leg, replaced());
+        if (refusal !== undefined) return circuitSwitch.close(leg, refusal);
+        if (!improves(route, pipes.wayTo(domain))) return circuitSwitch.close(leg, replaced());
         this.#establish(leg, acceptor, { via: path.slice(1, -1), outbound, inbound, tables });
         done();
       },
@@ -72,16 +72,16 @@ export class CircuitEnds {
   }
 
   accept(leg: Leg, { path, incarnation, outbound, inbound, tables }: CircuitOpen, opener: CircuitEnd): void {
-    const { self, table, switchboard, reach } = this.#options;
-    if (incarnation !== self.incarnation) return switchboard.close(leg, gone(self.domain));
+    const { self, table, circuitSwitch, pipes } = this.#options;
+    if (incarnation !== self.incarnation) return circuitSwitch.close(leg, gone(self.domain));
     const refuse = (cause: EsperantoError): void => {
       if (cause.code !== 'unavailable') this.#options.refused(opener.domain, cause);
-      switchboard.close(leg, cause);
+      circuitSwitch.close(leg, cause);
     };
     const isOver = (): boolean => {
       const refusal = this.#vet(leg, opener);
       if (refusal !== undefined) refuse(refusal);
-      return !switchboard.isOpen(leg);
+      return !circuitSwitch.isOpen(leg);
     };
     const proceed = (): void => {
       if (isOver()) return;
@@ -89,7 +89,7 @@ export class CircuitEnds {
       leg.trunk.signal(leg.number, { case: 'accept', value });
       this.#establish(leg, opener, { via: path.slice(1, -1).reverse(), outbound: inbound, inbound: outbound, tables });
     };
-    if (!isOver()) reach.whenVacant({ peer: opener, isOver, proceed, refuse });
+    if (!isOver()) pipes.whenVacant({ peer: opener, isOver, proceed, refuse });
   }
 
   close(): void {
@@ -105,12 +105,12 @@ export class CircuitEnds {
   }
 
   #establish(leg: Leg, peer: CircuitEnd, passage: Passage): void {
-    const { clock, log, switchboard, reach } = this.#options;
+    const { clock, log, circuitSwitch, pipes } = this.#options;
     const { trunk, number } = leg;
     const wire: CircuitWire = {
       data: (acknowledged, parts) => trunk.data(number, acknowledged, parts),
       signal: (signal) => trunk.signal(number, signal),
-      close: (cause) => switchboard.close(leg, cause),
+      close: (cause) => circuitSwitch.close(leg, cause),
     };
     const pipe = new Circuit(clock, wire, identityOf(leg, peer));
     const { domain, incarnation, term, address } = peer;
@@ -138,7 +138,7 @@ export class CircuitEnds {
     this.#clockAlarm.ringBy(clock.now() + CLOCK_EVERY_MS);
     this.#options.met(peer);
     log.info({ peer: domain, via: passage.via.join(', ') }, 'Reached a mediator through others.');
-    reach.add(way);
+    pipes.add(way);
   }
 }
 

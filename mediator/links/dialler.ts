@@ -26,7 +26,7 @@ export interface Dial {
 export interface DiallerOptions {
   readonly clock: Clock;
   readonly random: Random;
-  readonly directory: MediatorAddresses;
+  readonly knownAddresses: MediatorAddresses;
   readonly join: readonly string[];
   readonly mesh: boolean;
   readonly hasTakenOver: boolean;
@@ -56,7 +56,7 @@ export class Dialler {
   start(): void {
     this.#isStarted = true;
     for (const redial of this.#seeds.values()) redial.restart();
-    for (const domain of this.#options.directory.domains) this.seek(domain);
+    for (const domain of this.#options.knownAddresses.domains) this.seek(domain);
   }
 
   seedOf(domain: string): Seed | undefined {
@@ -66,12 +66,12 @@ export class Dialler {
 
   /** Whether it is for us to link to that domain. */
   seeks(domain: string): boolean {
-    const { mesh, directory } = this.#options;
-    return (mesh && directory.get(domain)?.noMesh === false) || this.seedOf(domain) !== undefined;
+    const { mesh, knownAddresses } = this.#options;
+    return (mesh && knownAddresses.get(domain)?.noMesh === false) || this.seedOf(domain) !== undefined;
   }
 
   seek(domain: string): void {
-    const member = this.#options.directory.get(domain);
+    const member = this.#options.knownAddresses.get(domain);
     if (member === undefined || !(this.seeks(domain) || this.#recalls(domain))) return;
     const redials = this.#redials.get(domain) ?? [];
     this.#redials.set(domain, redials);
@@ -107,8 +107,8 @@ export class Dialler {
   }
 
   #addSeed(address: string): void {
-    const { clock, random, directory } = this.#options;
-    const { members } = directory;
+    const { clock, random, knownAddresses } = this.#options;
+    const { members } = knownAddresses;
     const member = members.find(({ joinedAt }) => joinedAt === address) ?? members.find((m) => m.address === address);
     const seed: Seed = { address, domain: member?.domain, answered: member !== undefined };
     const redial = new Redial(clock, random, {
@@ -123,9 +123,9 @@ export class Dialler {
   }
 
   #redialOf(domain: string, index: number): Redial {
-    const { clock, random, directory } = this.#options;
+    const { clock, random, knownAddresses } = this.#options;
     const addressNow = (): string | undefined => {
-      const member = directory.get(domain);
+      const member = knownAddresses.get(domain);
       return index === 0 ? member?.address : member?.alternates[index - 1];
     };
     let attempts = 0;
@@ -143,7 +143,7 @@ export class Dialler {
   }
 
   #recalls(domain: string): boolean {
-    return this.#options.hasTakenOver && this.#options.directory.get(domain)?.wasLinked === true;
+    return this.#options.hasTakenOver && this.#options.knownAddresses.get(domain)?.wasLinked === true;
   }
 
   #lacks(domain: string | undefined): boolean {

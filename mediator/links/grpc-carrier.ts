@@ -50,7 +50,7 @@ export class GrpcCarrier implements LinkCarrier {
   private constructor(endpoint: Endpoint, options: GrpcCarrierOptions) {
     this.#options = options;
     this.#local = endpoint;
-    const doorway = new LinkAcceptor(options.credentials, {
+    const acceptor = new LinkAcceptor(options.credentials, {
       entered: (socket, verdict) => this.#serveConnection(socket, verdict),
       turnedAway: (cause) => {
         const stream = this.#track(() => {});
@@ -62,7 +62,7 @@ export class GrpcCarrier implements LinkCarrier {
     this.#listener.on('connection', (socket) => {
       this.#sockets.add(socket);
       socket.once('close', () => this.#sockets.delete(socket));
-      doorway.receive(socket);
+      acceptor.receive(socket);
     });
   }
 

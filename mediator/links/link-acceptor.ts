@@ -3,7 +3,7 @@ import { createServer, type Server } from 'node:tls';
 import { EsperantoError } from '../../shared/base/errors.js';
 import type { Credentials, Membership } from '../../shared/base/identity.js';
 import { systemClock } from '../../shared/node/platform.js';
-import { contextOptionsOf, judge, lacksCredentials, wantsCredentials, type Verdict } from './link-tls.js';
+import { contextOptionsOf, judge, lacksCredentials, type Verdict, wantsCredentials } from './link-tls.js';
 
 const TLS_HANDSHAKE_RECORD = 0x16;
 /** For a connection's first byte, for its TLS handshake, and for a stranger to hear why it is refused. */
@@ -11,7 +11,7 @@ const PATIENCE_MS = 5_000;
 /** Anything that is not a TLS record, so that the dialler can tell a mediator without TLS from a broken network. */
 const NO_TLS_HERE = 'This mediator has no credentials.\n';
 
-export interface DoorwayEvents {
+export interface AcceptorEvents {
   /** HTTP/2 comes next. There is no verdict outside a realm. */
   entered(socket: Socket, verdict: Verdict | undefined): void;
   /** The two ends cannot even speak to each other. */
@@ -21,10 +21,10 @@ export interface DoorwayEvents {
 /** Finds out who is on each new connection to the federation port. */
 export class LinkAcceptor {
   readonly #credentials: Credentials | undefined;
-  readonly #events: DoorwayEvents;
+  readonly #events: AcceptorEvents;
   #tls: { readonly membership: Membership; readonly server: Server } | undefined;
 
-  constructor(credentials: Credentials | undefined, events: DoorwayEvents) {
+  constructor(credentials: Credentials | undefined, events: AcceptorEvents) {
     this.#credentials = credentials;
     this.#events = events;
   }

@@ -18,7 +18,7 @@ import {
 } from './frames.js';
 import { LinkPipe } from './link-pipe.js';
 import type { LinkStream } from './links.js';
-import { isMember, type Rumour } from './mediator-addresses.js';
+import { isMember, type MemberNews } from './mediator-addresses.js';
 
 const HELLO_WITHIN_MS = 5_000;
 /** Long enough for either end to find out that an older link to the same domain is dead. */
@@ -54,7 +54,7 @@ export class Link {
   #peerFilters: LinkFilters | undefined;
   #peerTable: FilterTable | undefined;
   /** News of members since our Ready, which waits for the pipe. */
-  readonly #untold = new Map<string, Rumour>();
+  readonly #untold = new Map<string, MemberNews>();
   #ended = false;
 
   constructor(clock: Clock, stream: LinkStream, own: Greeting, events: LinkEvents) {
@@ -106,7 +106,7 @@ export class Link {
     return this.#ended;
   }
 
-  sendReady(domain: string, members: readonly Rumour[], table: FilterTable): void {
+  sendReady(domain: string, members: readonly MemberNews[], table: FilterTable): void {
     this.#ownFilters = filtersFor(table, domain);
     this.#spokeAtMs = this.#clock.now();
     const { import: importFilter, export: exportFilter } = this.#ownFilters;
@@ -130,7 +130,7 @@ export class Link {
     return this.#pipe;
   }
 
-  tell(members: Rumour[]): void {
+  tell(members: MemberNews[]): void {
     if (this.#pipe !== undefined) this.#pipe.control({ case: 'members', value: { members } });
     else if (this.sentReady) for (const member of members) this.#untold.set(member.domain, member);
   }

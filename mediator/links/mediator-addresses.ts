@@ -1,6 +1,6 @@
 import { isName } from '../../shared/protocol/address.js';
 
-/** The whole directory has to fit in one frame. */
+/** The whole list has to fit in one frame. */
 export const MOST_MEMBERS = 1_024;
 const LONGEST_ADDRESS_BYTES = 300;
 const MOST_ALTERNATES = 8;
@@ -23,7 +23,7 @@ export interface Member extends Whereabouts {
 }
 
 /** What one mediator says of another. */
-export interface Rumour {
+export interface MemberNews {
   domain: string;
   address: string;
   noMesh: boolean;

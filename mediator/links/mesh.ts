@@ -11,7 +11,7 @@ import { type Dial, Dialler } from './dialler.js';
 import { claimedTwice, DomainPipes, superseded, type Way } from './domain-pipes.js';
 import { type Greeting, Link } from './link.js';
 import type { LinkCarrier, Links, LinksObserver, LinkStream } from './links.js';
-import { fitAlternates, MediatorAddresses, type Member, MOST_MEMBERS, type Rumour } from './mediator-addresses.js';
+import { fitAlternates, MediatorAddresses, type Member, type MemberNews, MOST_MEMBERS } from './mediator-addresses.js';
 import { Router } from './router.js';
 
 export type { Member } from './mediator-addresses.js';
@@ -53,11 +53,11 @@ export class Mesh implements Links {
   readonly table: FilterTable;
   readonly #options: MeshOptions;
   readonly #incarnation: string;
-  readonly #directory: MediatorAddresses;
+  readonly #knownAddresses: MediatorAddresses;
   readonly #dialler: Dialler;
   readonly #handshakes = new Set<Link>();
   readonly #open = new Map<string, { readonly link: Link; readonly way: Way }>();
-  readonly #reach: DomainPipes;
+  readonly #pipes: DomainPipes;
   readonly #router: Router;
   readonly #refusalsLogged = new BoundedMap<true>(REMEMBERED_REFUSALS_BYTES);
   #alternates: string[] = [];
@@ -68,37 +68,37 @@ export class Mesh implements Links {
     this.#incarnation = randomName(options.random);
     const { clock, random, domain, join, members, mesh = true, term = 0 } = options;
     this.table = options.table ?? create(FilterTableSchema, { domain });
-    const directory = new MediatorAddresses(
+    const knownAddresses = new MediatorAddresses(
       members,
       (other) => other !== domain && options.refuses?.(other) === undefined,
     );
-    this.#directory = directory;
+    this.#knownAddresses = knownAddresses;
     this.#dialler = new Dialler({
-      ...{ clock, random, directory, join, mesh },
+      ...{ clock, random, knownAddresses, join, mesh },
       hasTakenOver: term > 0,
       isLinked: (other) => this.#open.has(other),
       dial: (dial) => this.#greet(options.carrier.dial(dial.address), dial),
     });
-    this.#reach = new DomainPipes(clock);
+    this.#pipes = new DomainPipes(clock);
     this.#router = new Router({
       clock,
       random,
       log: options.log,
-      reach: this.#reach,
+      pipes: this.#pipes,
       table: this.table,
       self: { domain, incarnation: this.#incarnation, term, address: options.carrier.address, noMesh: !mesh },
-      domains: () => directory.domains,
+      domains: () => knownAddresses.domains,
       refuses: (other) => options.refuses?.(other),
       vet: (other, identity) => this.#refusalOf(other, identity),
       met: ({ domain: other, address, noMesh }) => {
-        if (directory.set({ domain: other, address, noMesh })) this.#spread([other]);
+        if (knownAddresses.set({ domain: other, address, noMesh })) this.#spread([other]);
       },
       refused: (peer, { code, message }) => this.#logRefusal({ peer, code, cause: message }),
     });
   }
 
   get domains(): readonly string[] {
-    return this.#directory.domains;
+    return this.#knownAddresses.domains;
   }
 
   get joined(): boolean {
@@ -106,7 +106,7 @@ export class Mesh implements Links {
   }
 
   start(observer: LinksObserver): void {
-    this.#reach.observer = observer;
+    this.#pipes.observer = observer;
     this.#options.carrier.accept = (stream) => {
       if (this.#handshakes.size < MOST_HANDSHAKES) this.#greet(stream, undefined);
       else stream.close();
@@ -116,9 +116,9 @@ export class Mesh implements Links {
   }
 
   forget(domain: string): void {
-    this.#directory.delete(domain);
+    this.#knownAddresses.delete(domain);
     this.#dialler.forget(domain);
-    this.#options.remember(this.#directory.members);
+    this.#options.remember(this.#knownAddresses.members);
     this.#router.forget(domain);
   }
 
@@ -139,7 +139,7 @@ export class Mesh implements Links {
     for (const { link } of [...this.#open.values()]) link.pipe?.close();
   }
 
-  get #self(): Rumour {
+  get #self(): MemberNews {
     const { domain, carrier, mesh = true } = this.#options;
     return { domain, address: carrier.address, noMesh: !mesh, alternates: this.#alternates, linked: true };
   }
@@ -172,7 +172,7 @@ export class Mesh implements Links {
   }
 
   #refusalOf(domain: string, identity: Identity | undefined): EsperantoError | undefined {
-    if (!this.#directory.hasRoomFor(domain)) return tooMany();
+    if (!this.#knownAddresses.hasRoomFor(domain)) return tooMany();
     return (identity && this.#options.vet?.(identity)) ?? this.#options.refuses?.(domain);
   }
 
@@ -193,7 +193,7 @@ export class Mesh implements Links {
       return link.close();
     }
     if (peer.domain === domain) return link.close(claimedTwice(domain, this.#options.carrier.address, peer.address));
-    if (!this.#directory.hasRoomFor(peer.domain)) return link.close(tooMany());
+    if (!this.#knownAddresses.hasRoomFor(peer.domain)) return link.close(tooMany());
     if (dial?.seed !== undefined) {
       dial.seed.domain = peer.domain;
       dial.seed.answered ||= this.#open.has(peer.domain);
@@ -201,19 +201,19 @@ export class Mesh implements Links {
     // Only the end that was dialled knows both reasons that there may be for a link.
     const isWanted = (mesh && !peer.noMesh) || peer.joins || this.#dialler.seedOf(peer.domain) !== undefined;
     if (dial === undefined && !isWanted) return link.close();
-    if (dial !== undefined && peer.noMesh && this.#directory.get(peer.domain)?.noMesh === false) {
+    if (dial !== undefined && peer.noMesh && this.#knownAddresses.get(peer.domain)?.noMesh === false) {
       // It has left the mesh since we last heard of it, and is dialled no further unless we join it.
-      this.#directory.set({ domain: peer.domain, address: peer.address, noMesh: true });
+      this.#knownAddresses.set({ domain: peer.domain, address: peer.address, noMesh: true });
       this.#spread([peer.domain], link);
     }
     if (!this.#picks(peer)) this.#whenVacant(link, peer, () => this.#sendReady(link, peer));
   }
 
   #sendReady(link: Link, { domain }: Greeting): void {
-    link.sendReady(domain, [this.#self, ...this.#rumours(this.#directory.domains)], this.table);
+    link.sendReady(domain, [this.#self, ...this.#newsOf(this.#knownAddresses.domains)], this.table);
   }
 
-  #handleReady(link: Link, peer: Greeting, members: readonly Rumour[]): void {
+  #handleReady(link: Link, peer: Greeting, members: readonly MemberNews[]): void {
     if (this.#turnsAway(link)) return;
     if (this.#picks(peer)) {
       return this.#whenVacant(link, peer, () => {
@@ -222,7 +222,7 @@ export class Mesh implements Links {
       });
     }
     if (!link.sentReady) throw new MalformedError('the handshake is out of order');
-    if ((this.#reach.wayTo(peer.domain)?.peer.term ?? 0) > peer.term) return link.close(superseded(peer.domain));
+    if ((this.#pipes.wayTo(peer.domain)?.peer.term ?? 0) > peer.term) return link.close(superseded(peer.domain));
     this.#adopt(link, peer, members);
   }
 
@@ -236,21 +236,21 @@ export class Mesh implements Links {
       return this.#picks(peer) ? link.close() : proceed();
     }
     const isOver = (): boolean => link.ended || this.#turnsAway(link);
-    this.#reach.whenVacant({ peer, isOver, proceed, refuse: (cause) => link.close(cause) });
+    this.#pipes.whenVacant({ peer, isOver, proceed, refuse: (cause) => link.close(cause) });
   }
 
-  #adopt(link: Link, peer: Greeting, members: readonly Rumour[]): void {
+  #adopt(link: Link, peer: Greeting, members: readonly MemberNews[]): void {
     const { domain, address, noMesh } = peer;
     // Only a link need go first. A circuit goes as this one is added, when it can be told from a loss.
-    if (this.#open.has(domain)) this.#reach.vacate(peer);
+    if (this.#open.has(domain)) this.#pipes.vacate(peer);
     if (link.ended) return;
     this.#handshakes.delete(link);
     const pipe = link.open(domain);
     const way: Way = { peer, pipe, passage: link.passage, drop: (cause) => link.close(cause) };
     this.#open.set(domain, { link, way });
     const joinedAt = this.#dialler.seedOf(domain)?.address ?? '';
-    const isNews = this.#directory.set({ domain, address, noMesh, joinedAt, wasLinked: true });
-    this.#options.remember(this.#directory.members);
+    const isNews = this.#knownAddresses.set({ domain, address, noMesh, joinedAt, wasLinked: true });
+    this.#options.remember(this.#knownAddresses.members);
     this.#spread([...(isNews ? [domain] : []), ...this.#believe(members, link)], link);
     this.#dialler.linked(domain);
     this.#options.log.info({ peer: domain, address }, 'Linked to a mediator.');
@@ -258,36 +258,36 @@ export class Mesh implements Links {
   }
 
   /** Returns of whom there was news. What is known gives way only to a witness, and never to another while we are one. */
-  #believe(rumours: readonly Rumour[], teller: Link): string[] {
+  #believe(reports: readonly MemberNews[], teller: Link): string[] {
     const news: string[] = [];
-    for (const { domain, address, noMesh, alternates, linked } of rumours) {
+    for (const { domain, address, noMesh, alternates, linked } of reports) {
       const credible =
         domain === teller.peer?.domain ||
-        this.#directory.get(domain) === undefined ||
+        this.#knownAddresses.get(domain) === undefined ||
         (linked && !this.#open.has(domain));
-      if (credible && this.#directory.set({ domain, address, noMesh, alternates })) news.push(domain);
+      if (credible && this.#knownAddresses.set({ domain, address, noMesh, alternates })) news.push(domain);
     }
     return news;
   }
 
   #spread(news: readonly string[], teller?: Link): void {
     if (news.length === 0) return;
-    this.#options.remember(this.#directory.members);
+    this.#options.remember(this.#knownAddresses.members);
     for (const domain of news) {
       this.#dialler.seek(domain);
       this.#router.heardOf(domain, { isDialled: this.#dialler.seeks(domain) });
     }
-    this.#tell(this.#rumours([...new Set(news)]), teller);
+    this.#tell(this.#newsOf([...new Set(news)]), teller);
   }
 
-  #tell(members: Rumour[], except?: Link): void {
+  #tell(members: MemberNews[], except?: Link): void {
     for (const link of this.#handshakes) link.tell(members);
     for (const { link } of this.#open.values()) if (link !== except) link.tell(members);
   }
 
-  #rumours(domains: readonly string[]): Rumour[] {
+  #newsOf(domains: readonly string[]): MemberNews[] {
     return domains
-      .flatMap((domain) => this.#directory.get(domain) ?? [])
+      .flatMap((domain) => this.#knownAddresses.get(domain) ?? [])
       .map(({ domain, address, noMesh, alternates }) => {
         return { domain, address, noMesh, alternates: [...alternates], linked: this.#open.has(domain) };
       });

@@ -2,10 +2,10 @@ import { Alarm } from '../../shared/base/clock.js';
 import type { EsperantoError } from '../../shared/base/errors.js';
 import type { Random } from '../../shared/base/random.js';
 import { CircuitEnds, type CircuitEndsOptions, improves } from './circuit-ends.js';
-import type { LinkPipe } from './link-pipe.js';
+import { CircuitSwitch, type Leg } from './circuit-switch.js';
 import { replaced, type Way } from './domain-pipes.js';
+import type { LinkPipe } from './link-pipe.js';
 import { Redial } from './redial.js';
-import { type Leg, Switchboard } from './switchboard.js';
 import { pathOf, type Route, Topology } from './topology.js';
 import { Trunk } from './trunk.js';
 
@@ -16,7 +16,7 @@ const STABLE_MS = 1_000;
 /** Besides two round trips, for the neighbours' adverts to come once we ask. */
 const ADVERTS_WITHIN_MS = 50;
 
-export interface RouterOptions extends Omit<CircuitEndsOptions, 'switchboard' | 'lost'> {
+export interface RouterOptions extends Omit<CircuitEndsOptions, 'circuitSwitch' | 'lost'> {
   readonly random: Random;
   domains(): readonly string[];
   refuses(domain: string): EsperantoError | undefined;
@@ -35,7 +35,7 @@ interface Target {
 export class Router {
   readonly #options: RouterOptions;
   readonly #topology: Topology;
-  readonly #switchboard: Switchboard;
+  readonly #circuitSwitch: CircuitSwitch;
   readonly #ends: CircuitEnds;
   readonly #targets = new Map<string, Target>();
   readonly #graceUntilMs = new Map<string, number>();
@@ -54,105 +54,105 @@ export class Router {
       admits: (domain) => options.refuses(domain) === undefined,
       changed: () => this.#review(),
     });
-    this.#switchboard = new Switchboard({
+    this.#circuitSwitch = new CircuitSwitch({
       domain: self.domain,
       table: options.table,
       refuses: (domain) => options.refuses(domain),
       called: (leg, open, opener) => this.#ends.accept(leg, open, opener),
     });
     const lost = (way: Way, cause: EsperantoError | undefined): void => this.#lost(way, cause);
-    this.#ends = new CircuitEnds({ ...options, switchboard: this.#switchboard, lost });
+    this.#ends = new CircuitEnds({ ...options, circuitSwitch: this.#circuitSwitch, lost });
   }
 
   linked(way: Way, pipe: LinkPipe, { noMesh }: { noMesh: boolean }): void {
     const { peer, passage } = way;
-    const { clock, reach, self } = this.#options;
+    const { clock, pipes, self } = this.#options;
     this.#graceUntilMs.delete(peer.domain);
-    const trunk = new Trunk(clock, { pipe, peer, passage }, this.#switchboard);
-    this.#switchboard.attach(trunk);
+    const trunk = new Trunk(clock, { pipe, peer, passage }, this.#circuitSwitch);
+    this.#circuitSwitch.attach(trunk);
     // In a mesh, those that we lack are about to have links of their own.
     const isOutsideMesh = noMesh || self.noMesh;
-    if (isOutsideMesh && this.#options.domains().some((domain) => !this.#switchboard.has(domain)))
+    if (isOutsideMesh && this.#options.domains().some((domain) => !this.#circuitSwitch.has(domain)))
       trunk.expectCircuits();
     this.#topology.linked(peer, (frame) => pipe.sendFrame(frame));
     pipe.readRouting = (frame) => {
       if (frame.case === 'advert') this.#topology.handleAdvert(peer.domain, frame.value);
       else if (frame.case === 'interest') this.#topology.handleInterest(peer.domain, frame.value.wantsAdverts);
     };
-    reach.add(way);
+    pipes.add(way);
   }
 
   unlinked(way: Way, cause: EsperantoError | undefined): void {
     this.#topology.unlinked(way.peer.domain);
-    this.#switchboard.detach(way.peer.domain);
+    this.#circuitSwitch.detach(way.peer.domain);
     this.#lost(way, cause);
   }
 
   /** There is news of a domain. */
   heardOf(domain: string, { isDialled }: { isDialled: boolean }): void {
-    const { clock, reach } = this.#options;
-    if (isDialled && reach.wayTo(domain) === undefined) this.#graceUntilMs.set(domain, clock.now() + DIAL_GRACE_MS);
+    const { clock, pipes } = this.#options;
+    if (isDialled && pipes.wayTo(domain) === undefined) this.#graceUntilMs.set(domain, clock.now() + DIAL_GRACE_MS);
     this.#topology.updateSoon();
   }
 
   forget(domain: string): void {
-    const { reach } = this.#options;
+    const { pipes } = this.#options;
     this.#graceUntilMs.delete(domain);
     this.#dropTarget(domain);
-    reach.wayTo(domain)?.drop(this.#options.refuses(domain));
-    reach.giveUp(domain);
-    for (const way of reach.ways) if (way.passage.via.includes(domain)) way.drop(replaced());
+    pipes.wayTo(domain)?.drop(this.#options.refuses(domain));
+    pipes.giveUp(domain);
+    for (const way of pipes.ways) if (way.passage.via.includes(domain)) way.drop(replaced());
     this.#topology.updateSoon();
   }
 
   /** Closes the circuits that end here, while their links can still say so. */
   close(): void {
-    const { reach } = this.#options;
+    const { pipes } = this.#options;
     this.#closed = true;
     this.#reviewAlarm.cancel();
     this.#topology.close();
     this.#ends.close();
     for (const domain of [...this.#targets.keys()]) this.#dropTarget(domain);
-    for (const { pipe, passage } of reach.ways) if (passage.via.length > 0) pipe.close();
-    for (const domain of reach.lingering) reach.giveUp(domain);
+    for (const { pipe, passage } of pipes.ways) if (passage.via.length > 0) pipe.close();
+    for (const domain of pipes.lingering) pipes.giveUp(domain);
   }
 
   #lost(way: Way, cause: EsperantoError | undefined): void {
-    const { reach, log } = this.#options;
+    const { pipes, log } = this.#options;
     const { domain } = way.peer;
     if (way.passage.via.length > 0) log.debug({ peer: domain, cause: cause?.message }, 'A relayed path closed.');
-    reach.lost(way, cause, { mayReroute: !this.#closed && this.#switchboard.trunks.length > 0 });
+    pipes.lost(way, cause, { mayReroute: !this.#closed && this.#circuitSwitch.trunks.length > 0 });
     this.#topology.updateSoon();
   }
 
   #review(): void {
-    const { clock, self, reach } = this.#options;
+    const { clock, self, pipes } = this.#options;
     const nowMs = clock.now();
     for (const [domain, untilMs] of this.#graceUntilMs) {
       if (untilMs <= nowMs) this.#graceUntilMs.delete(domain);
       else this.#reviewAlarm.ringBy(untilMs);
     }
     const lacked = new Set(
-      this.#options.domains().filter((domain) => !this.#switchboard.has(domain) && !this.#graceUntilMs.has(domain)),
+      this.#options.domains().filter((domain) => !this.#circuitSwitch.has(domain) && !this.#graceUntilMs.has(domain)),
     );
     this.#topology.want(lacked.size > 0);
     this.#informedAtMs = lacked.size > 0 ? Math.min(this.#informedAtMs, nowMs + this.#advertsWithinMs) : Infinity;
     for (const domain of [...this.#targets.keys()]) if (!lacked.has(domain)) this.#dropTarget(domain);
     for (const domain of lacked) if (self.domain < domain) this.#pursue(domain, nowMs);
-    for (const domain of reach.lingering) {
+    for (const domain of pipes.lingering) {
       if (this.#topology.routeTo(domain) !== undefined || this.#informedAtMs === Infinity) continue;
-      if (nowMs >= this.#informedAtMs) reach.giveUp(domain);
+      if (nowMs >= this.#informedAtMs) pipes.giveUp(domain);
       else this.#reviewAlarm.ringBy(this.#informedAtMs);
     }
   }
 
   get #advertsWithinMs(): number {
-    return ADVERTS_WITHIN_MS + 2 * Math.max(0, ...this.#switchboard.trunks.map(({ pipe }) => pipe.rttMs));
+    return ADVERTS_WITHIN_MS + 2 * Math.max(0, ...this.#circuitSwitch.trunks.map(({ pipe }) => pipe.rttMs));
   }
 
   #pursue(domain: string, nowMs: number): void {
     const route = this.#topology.routeTo(domain);
-    const way = this.#options.reach.wayTo(domain);
+    const way = this.#options.pipes.wayTo(domain);
     if (route === undefined || !improves(route, way)) return this.#dropTarget(domain);
     const target = this.#targets.get(domain) ?? this.#addTarget(domain);
     const signature = `${route.to.incarnation} ${pathOf(route).join(' ')}`;
@@ -188,8 +188,8 @@ export class Router {
 
   /** The route along which to open a circuit now. */
   #dueRoute(domain: string, target: Target): Route | undefined {
-    const { clock, reach } = this.#options;
-    const [route, way] = [this.#topology.routeTo(domain), reach.wayTo(domain)];
+    const { clock, pipes } = this.#options;
+    const [route, way] = [this.#topology.routeTo(domain), pipes.wayTo(domain)];
     if (this.#targets.get(domain) !== target || route === undefined || route.hops < 2) return undefined;
     const isUrgent = way?.peer.incarnation !== route.to.incarnation;
     return improves(route, way) && (isUrgent || clock.now() >= target.sinceMs + STABLE_MS) ? route : undefined;
@@ -204,6 +204,6 @@ export class Router {
   }
 
   #cancel({ opening }: Target): void {
-    if (opening !== undefined) this.#switchboard.close(opening.leg, replaced());
+    if (opening !== undefined) this.#circuitSwitch.close(opening.leg, replaced());
   }
 }

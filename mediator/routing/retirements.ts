@@ -18,9 +18,9 @@ const MOST_HEARD = 4 * MOST_RETIREMENTS;
 export class Retirements {
   /** Told once the news is in the store, or the store has failed. */
   onNews: ((news: Retirement[]) => void) | undefined;
-  onDismissal: ((cause: EsperantoError) => void) | undefined;
+  onOwnRetirement: ((cause: EsperantoError) => void) | undefined;
   /** Set when this mediator's own domain turns out to be retired. */
-  dismissal: EsperantoError | undefined;
+  ownRetirement: EsperantoError | undefined;
   readonly #context: Context;
   readonly #known = new Map<string, Retirement>();
   #isClosed = false;
@@ -42,7 +42,7 @@ export class Retirements {
       this.#known.set(key, fromBinary(RetirementSchema, value));
     }
     this.refusedWith(this.refusalOf(this.#context.domain));
-    if (this.dismissal !== undefined) throw this.dismissal;
+    if (this.ownRetirement !== undefined) throw this.ownRetirement;
   }
 
   has(domain: string): boolean {
@@ -61,9 +61,9 @@ export class Retirements {
 
   /** Another mediator would not link to this one, perhaps because this one was retired while it was away. */
   refusedWith(cause: EsperantoError | undefined): void {
-    if (cause?.code !== RETIRED || this.dismissal !== undefined) return;
-    this.dismissal = new EsperantoError('failed_precondition', cause.message);
-    this.onDismissal?.(this.dismissal);
+    if (cause?.code !== RETIRED || this.ownRetirement !== undefined) return;
+    this.ownRetirement = new EsperantoError('failed_precondition', cause.message);
+    this.onOwnRetirement?.(this.ownRetirement);
   }
 
   learn(retirements: readonly Retirement[]): void {

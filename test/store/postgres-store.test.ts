@@ -2,7 +2,7 @@ import pg from 'pg';
 import { beforeAll, expect, onTestFinished, test, vi } from 'vitest';
 import { Election } from '../../mediator/host/failover/election.js';
 import { startMediator } from '../../mediator/index.js';
-import { Ballot } from '../../mediator/store/postgres/ballot.js';
+import { LeaseClient } from '../../mediator/store/postgres/lease-client.js';
 import { PostgresStore } from '../../mediator/store/postgres/postgres-store.js';
 import { MIGRATIONS, prepareSchema } from '../../mediator/store/postgres/schema.js';
 import { Session } from '../../mediator/store/postgres/session.js';
@@ -22,12 +22,12 @@ const newDomain = () => `domain-${++domains}`;
 
 /** Wins the domain's election, and gives its store. Closing that resigns. */
 async function open(url: string, domain: string) {
-  const ballot = await Ballot.open(new PostgresTarget(url), domain, LONG_LEASE_MS);
-  const tenure = (await new Election(ballot).stand(async () => {}))!;
-  const store = new PostgresStore(ballot, tenure);
+  const leaseClient = await LeaseClient.open(new PostgresTarget(url), domain, LONG_LEASE_MS);
+  const tenure = (await new Election(leaseClient).stand(async () => {}))!;
+  const store = new PostgresStore(leaseClient, tenure);
   const closeStore = store.close.bind(store);
   let closing: Promise<void> | undefined;
-  store.close = () => (closing ??= closeStore().then(() => tenure.close().then(() => ballot.close())));
+  store.close = () => (closing ??= closeStore().then(() => tenure.close().then(() => leaseClient.close())));
   onTestFinished(() => store.close());
   return Object.assign(store, { tenure });
 }
@@ -149,9 +149,9 @@ withPostgres('the store on PostgreSQL', (cluster) => {
     const domain = newDomain();
     const former = await open(url, domain);
     await former.commit(batch({ puts: [row('early')] }));
-    const ballot = await Ballot.open(new PostgresTarget(url), domain, LONG_LEASE_MS);
-    onTestFinished(() => ballot.close());
-    await ballot.release((await ballot.claim(await ballot.read()))!);
+    const leaseClient = await LeaseClient.open(new PostgresTarget(url), domain, LONG_LEASE_MS);
+    onTestFinished(() => leaseClient.close());
+    await leaseClient.release((await leaseClient.claim(await leaseClient.read()))!);
 
     expect(former.tenure.holds).toBe(true);
     await expect(former.commit(batch({ puts: [row('late')] }))).rejects.toMatchObject(

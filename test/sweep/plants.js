@@ -154,7 +154,7 @@ export const PLANTS = {
   },
   'causal order: a host that does not wait for the past of an event': {
     file: 'mediator/services/events/causality.ts',
-    find: "if (count > source.assumed) standing = 'wait';",
+    find: "if (count > source.assumed) readiness = 'wait';",
     put: 'if (count > source.assumed) continue;',
   },
   'causal order: a handover gate that does not hold': {

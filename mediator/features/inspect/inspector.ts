@@ -35,14 +35,14 @@ export interface InspectorParts extends SearchParts {
 export class Inspector implements views.Inspection {
   readonly #context: Context;
   readonly #parts: InspectorParts;
-  readonly #roster: Roster;
+  readonly #sortedDevices: SortedDevices;
   readonly #tupleViews: TupleViews;
   readonly #startedAtMs: number;
 
   constructor(context: Context, parts: InspectorParts) {
     this.#context = context;
     this.#parts = parts;
-    this.#roster = new Roster(context.clock, parts.directory);
+    this.#sortedDevices = new SortedDevices(context.clock, parts.directory);
     this.#tupleViews = new TupleViews(context);
     this.#startedAtMs = context.clock.now();
   }
@@ -83,7 +83,7 @@ export class Inspector implements views.Inspection {
     const { directory, tuples } = this.#parts;
     const matches = searchFor(query.search);
     const found: { location: Location; backlog: number }[] = [];
-    await walk(this.#context.clock, await this.#roster.inOrder(), ({ device }) => {
+    await walk(this.#context.clock, await this.#sortedDevices.inOrder(), ({ device }) => {
       const location = directory.find(device);
       if (location === undefined || !matches(device)) return;
       if (query.domain !== undefined && query.domain !== location.host) return;
@@ -112,9 +112,9 @@ export class Inspector implements views.Inspection {
   async subscriptions({ search, offset, limit }: PageQuery): Promise<views.Listing<views.SubscriptionView>> {
     const { directory } = this.#parts;
     const matches = searchFor(search);
-    const roster = await this.#roster.inOrder();
+    const sortedDevices = await this.#sortedDevices.inOrder();
     function* all(): Generator<readonly [string, Subscription]> {
-      for (const { device } of roster) for (const one of directory.subscriptionsOf(device)) yield [device, one];
+      for (const { device } of sortedDevices) for (const one of directory.subscriptionsOf(device)) yield [device, one];
     }
     const items: views.SubscriptionView[] = [];
     let total = 0;
@@ -237,7 +237,7 @@ interface Place {
 }
 
 /** The directory's devices in the order that people expect: robot-2 before robot-10. */
-class Roster {
+class SortedDevices {
   readonly #clock: Clock;
   readonly #directory: Directory;
   #places: readonly Place[] = [];

@@ -9,7 +9,7 @@ const TABLE = 'filters';
 interface Known {
   readonly table: FilterTable;
   /** By text, each made when it is first needed. */
-  readonly sieves: Map<string, PathFilter>;
+  readonly pathFilters: Map<string, PathFilter>;
 }
 
 /**
@@ -52,16 +52,16 @@ export class FilterTables {
 
   /** What an event that has been in one domain must satisfy to reach another. */
   between(from: string, to: string): PathFilter[] {
-    return from === to ? [] : [...this.#sieveOf(from, 'export', to), ...this.#sieveOf(to, 'import', from)];
+    return from === to ? [] : [...this.#filterFor(from, 'export', to), ...this.#filterFor(to, 'import', from)];
   }
 
-  #sieveOf(owner: string, direction: keyof LinkFilters, other: string): PathFilter[] {
+  #filterFor(owner: string, direction: keyof LinkFilters, other: string): PathFilter[] {
     const known = this.#known.get(owner);
     const text = known === undefined ? '' : filtersFor(known.table, other)[direction];
     if (known === undefined || text === '') return [];
-    const sieve = known.sieves.get(text) ?? PathFilter.of([text]);
-    known.sieves.set(text, sieve);
-    return [sieve];
+    const pathFilter = known.pathFilters.get(text) ?? PathFilter.of([text]);
+    known.pathFilters.set(text, pathFilter);
+    return [pathFilter];
   }
 
   #keep(table: FilterTable): void {
@@ -71,6 +71,6 @@ export class FilterTables {
   }
 
   #set(table: FilterTable): void {
-    this.#known.set(table.domain, { table, sieves: new Map() });
+    this.#known.set(table.domain, { table, pathFilters: new Map() });
   }
 }

@@ -11,7 +11,7 @@ import { PathFilter } from './path-filter.js';
 
 type Context = Needs<'domain' | 'counts' | 'journal'>;
 
-/** The present path to a domain. Without filters it has no sieves, and nothing to pay for. */
+/** The present path to a domain. Without filters it has nothing to pay for. */
 interface Path {
   readonly neighbour: ControlSink;
   readonly via: readonly string[];
@@ -57,14 +57,14 @@ export class FiltersByDomain implements LinkPolicy, ControlHandler {
 
   open(domain: string, { via, outbound, inbound, tables }: Passage, neighbour: ControlSink): void {
     this.close(domain);
-    const sieveOf = (texts: readonly string[]): PathFilter | undefined =>
+    const pathFilterOf = (texts: readonly string[]): PathFilter | undefined =>
       texts.length === 0 ? undefined : PathFilter.of(texts);
     const witnessed = new Set(tables.map((table) => table.domain));
     this.#paths.set(domain, {
       neighbour,
       via,
-      outbound: sieveOf(outbound),
-      inbound: sieveOf(inbound),
+      outbound: pathFilterOf(outbound),
+      inbound: pathFilterOf(inbound),
       witnessed,
       introduced: new Map(),
     });
@@ -119,7 +119,7 @@ export class FiltersByDomain implements LinkPolicy, ControlHandler {
   }
 
   announcementFor(domain: string, announce: Announce): Announce {
-    return withhold(announce, this.#sievesForTelling(domain, announce.presence?.host ?? ''));
+    return withhold(announce, this.#filtersForTelling(domain, announce.presence?.host ?? ''));
   }
 
   /** For an operator: the filters on the present path, and the event copies for or from the domain that were kept back. */
@@ -138,31 +138,34 @@ export class FiltersByDomain implements LinkPolicy, ControlHandler {
   }
 
   /** What rules out a subscription at `host` for a domain that we tell of it, or for a relay that would read it. */
-  #sievesForTelling(domain: string, host: string): PathFilter[] {
+  #filtersForTelling(domain: string, host: string): PathFilter[] {
     const path = this.#paths.get(domain);
     const own = path?.inbound === undefined ? [] : [path.inbound];
     if (path === undefined || this.tables.isEmpty || host === this.#context.domain) return own;
     const between = [...path.via, domain].map((reader) => this.tables.between(reader, host));
-    return [...own, ...between.filter(({ length }) => length > 0).map((sieves) => sieves.reduce((a, b) => a.and(b)))];
+    return [
+      ...own,
+      ...between.filter(({ length }) => length > 0).map((pathFilters) => pathFilters.reduce((a, b) => a.and(b))),
+    ];
   }
 
   /** The first domain of the trail that keeps the event from one of those ahead, or that one of them takes no such event from. */
   #barrier(event: Tuple, trail: readonly string[], ahead: readonly string[]): string | undefined {
     return trail.find((from) =>
-      ahead.some((to) => this.tables.between(from, to).some((sieve) => !sieve.passes(event))),
+      ahead.some((to) => this.tables.between(from, to).some((pathFilter) => !pathFilter.passes(event))),
     );
   }
 }
 
 /**
- * The announcement without the subscriptions that any one of the sieves rules out. Those cross as bare ids, which let the
+ * The announcement without the subscriptions that any one of the filters rules out. Those cross as bare ids, which let the
  * mediators there hand the device's events over, and keep its named subscriptions alive if it moves to them.
  */
-function withhold(announce: Announce, sieves: readonly PathFilter[]): Announce {
-  if (sieves.length === 0) return announce;
+function withhold(announce: Announce, pathFilters: readonly PathFilter[]): Announce {
+  if (pathFilters.length === 0) return announce;
   const subscribe = announce.subscribe.map((subscription) => {
     const filter = filterOf(subscription);
-    if (filter === undefined || !sieves.some((sieve) => sieve.excludes(filter))) return subscription;
+    if (filter === undefined || !pathFilters.some((pathFilter) => pathFilter.excludes(filter))) return subscription;
     return create(SubscriptionSchema, { id: subscription.id, leaseMs: subscription.leaseMs, withheld: true });
   });
   return { ...announce, subscribe };

@@ -119,7 +119,7 @@ export class Retiring {
     const { drain, neighbours, reports, retirements } = this.#parts;
     const own = this.#context.domain;
     if (retirements.has(domain)) return 'retired';
-    if (retirements.dismissal !== undefined) throw retirements.dismissal;
+    if (retirements.ownRetirement !== undefined) throw retirements.ownRetirement;
     if (domain !== own && !neighbours.knows(domain)) {
       const hint = suggest(domain, [...neighbours.unreachable, ...neighbours.reachable, own]);
       throw new EsperantoError('not_found', `The mediator of ${own} knows no domain called ${quote(domain)}. ${hint}`);

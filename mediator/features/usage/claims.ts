@@ -45,7 +45,7 @@ export const NOTHING_COUNTED: ControlHandler = {
  */
 export class Claims implements ControlHandler {
   readonly #commons: UsageCommons;
-  readonly #books: UsageAccounts;
+  readonly #accounts: UsageAccounts;
   readonly #peers: Peers;
   readonly #alarm: Alarm;
   /** Oldest first. */
@@ -55,9 +55,9 @@ export class Claims implements ControlHandler {
   #openSize = 0;
   #lastRequest = 0;
 
-  constructor(commons: UsageCommons, books: UsageAccounts, peers: Peers) {
+  constructor(commons: UsageCommons, accounts: UsageAccounts, peers: Peers) {
     this.#commons = commons;
-    this.#books = books;
+    this.#accounts = accounts;
     this.#peers = peers;
     this.#alarm = new Alarm(commons.clock, () => this.ask());
   }
@@ -110,7 +110,7 @@ export class Claims implements ControlHandler {
     const { clock, domain } = this.#commons;
     const kept = new Map<string, RangeSet>();
     for (const [key, seq] of tuplesOf(streams)) {
-      const tally = this.#books.tally(key);
+      const tally = this.#accounts.tally(key);
       tally.expiresAtMs = Math.max(tally.expiresAtMs, clock.now());
       if (tally.isCounted(seq) || (tally.doubts?.has(seq) === true && domain < claimant)) {
         const seqs = kept.get(key) ?? new RangeSet();
@@ -163,7 +163,7 @@ export class Claims implements ControlHandler {
 
   #cede(tally: Tally, seq: number): void {
     tally.cede(seq);
-    if (tally.resolve(seq) !== undefined) this.#books.changed(tally);
+    if (tally.resolve(seq) !== undefined) this.#accounts.changed(tally);
   }
 
   #settle(claim: Claim): void {
@@ -174,7 +174,7 @@ export class Claims implements ControlHandler {
         const doubt = tally.resolve(seq);
         if (doubt === undefined) continue;
         tally.count(seq, doubt.bytes, doubt.matches);
-        this.#books.changed(tally);
+        this.#accounts.changed(tally);
       }
     }
   }

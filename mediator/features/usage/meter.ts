@@ -26,13 +26,13 @@ interface Doubts {
  * an earlier one, so it counts at once. Expiries only err early, so no older tuple can pass for such a one.
  */
 export class ConnectionMeter implements Meter {
-  readonly #producer: Dial;
-  readonly #consumer: Dial;
+  readonly #producer: DirectionMeter;
+  readonly #consumer: DirectionMeter;
   readonly #beganAtMs: number;
 
-  constructor(books: Tallies, claims: Doubts, device: string, beganAtMs: number) {
-    this.#producer = new Dial(books, claims, device, 'producer');
-    this.#consumer = new Dial(books, claims, device, 'consumer');
+  constructor(accounts: Tallies, claims: Doubts, device: string, beganAtMs: number) {
+    this.#producer = new DirectionMeter(accounts, claims, device, 'producer');
+    this.#consumer = new DirectionMeter(accounts, claims, device, 'consumer');
     this.#beganAtMs = beganAtMs;
   }
 
@@ -57,12 +57,12 @@ export class ConnectionMeter implements Meter {
 }
 
 /** One direction of a connection. */
-class Dial {
+class DirectionMeter {
   readonly #tallies = new Map<string, Tally>();
   #sweepAtSize = 1;
 
   constructor(
-    private readonly books: Tallies,
+    private readonly accounts: Tallies,
     private readonly claims: Doubts,
     private readonly device: string,
     private readonly role: Role,
@@ -82,7 +82,7 @@ class Dial {
       (tally.doubts ??= new Map()).set(seq, { bytes, matches });
       this.claims.add(tally, seq);
     }
-    this.books.changed(tally);
+    this.accounts.changed(tally);
   }
 
   #lookUp(streamKey: string): Tally {
@@ -91,7 +91,7 @@ class Dial {
       for (const [key, { isGone }] of this.#tallies) if (isGone) this.#tallies.delete(key);
       this.#sweepAtSize = 2 * this.#tallies.size + 1;
     }
-    const tally = this.books.tallyOf(this.device, this.role, streamKey);
+    const tally = this.accounts.tallyOf(this.device, this.role, streamKey);
     this.#tallies.set(streamKey, tally);
     return tally;
   }

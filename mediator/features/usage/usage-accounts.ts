@@ -14,15 +14,15 @@ const EVICTED_SHARE = 1 / 8;
 /** The accounts and tallies in memory, and which of them the store has yet to get. */
 export class UsageAccounts {
   readonly #commons: UsageCommons;
-  readonly #sheets: UsageTables;
+  readonly #tables: UsageTables;
   readonly #accounts = new Map<string, Account>();
   readonly #tallies = new Map<string, Tally>();
   /** The account that has waited longest is first. */
   readonly #dirty = new Map<Account, Tally[]>();
 
-  constructor(commons: UsageCommons, sheets: UsageTables) {
+  constructor(commons: UsageCommons, tables: UsageTables) {
     this.#commons = commons;
-    this.#sheets = sheets;
+    this.#tables = tables;
   }
 
   get isSaved(): boolean {
@@ -91,7 +91,7 @@ export class UsageAccounts {
       records += 1 + tallies.length;
       this.#dirty.delete(account);
       for (const role of ROLES) account[role].accrue(nowMs);
-      if (!account.producer.isBlank || !account.consumer.isBlank) this.#sheets.write(account);
+      if (!account.producer.isBlank || !account.consumer.isBlank) this.#tables.write(account);
       for (const tally of tallies) this.#saveTally(tally, nowMs);
     }
     return records;

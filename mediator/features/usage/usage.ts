@@ -21,8 +21,8 @@ export class Usage {
   readonly claims: Claims;
   readonly #commons: UsageCommons;
   readonly #peers: Peers;
-  readonly #sheets: UsageTables;
-  readonly #books: UsageAccounts;
+  readonly #tables: UsageTables;
+  readonly #accounts: UsageAccounts;
   readonly #alarm: Alarm;
   #saveAtMs = 0;
   #tidyAtMs = 0;
@@ -30,27 +30,27 @@ export class Usage {
   constructor(commons: UsageCommons, terms: UsageTerms, peers: Peers) {
     this.#commons = commons;
     this.#peers = peers;
-    this.#sheets = new UsageTables(commons, terms);
-    this.#books = new UsageAccounts(commons, this.#sheets);
-    this.claims = new Claims(commons, this.#books, peers);
+    this.#tables = new UsageTables(commons, terms);
+    this.#accounts = new UsageAccounts(commons, this.#tables);
+    this.claims = new Claims(commons, this.#accounts, peers);
     this.#alarm = new Alarm(commons.clock, () => this.#tick());
   }
 
   async restore(): Promise<void> {
-    await this.#sheets.restore();
-    for (const tally of await this.#books.restore()) {
+    await this.#tables.restore();
+    for (const tally of await this.#accounts.restore()) {
       for (const seq of [...(tally.doubts?.keys() ?? [])]) this.claims.add(tally, seq);
     }
     this.#alarm.ringBy(this.#commons.clock.now() + TICK_MS);
   }
 
   meterFor(device: string): Meter {
-    return new ConnectionMeter(this.#books, this.claims, device, this.#commons.clock.now());
+    return new ConnectionMeter(this.#accounts, this.claims, device, this.#commons.clock.now());
   }
 
   /** The store has so many more tuples and bytes, or fewer, on this one's account. Only a device has one. */
   held(owner: string, role: Role, tuples: number, bytes: number): void {
-    if ((tuples !== 0 || bytes !== 0) && owner.includes('@')) this.#books.hold(owner, role, tuples, bytes);
+    if ((tuples !== 0 || bytes !== 0) && owner.includes('@')) this.#accounts.hold(owner, role, tuples, bytes);
   }
 
   /** Puts all that has been counted into the next commit, unless the store is failing. */
@@ -80,22 +80,22 @@ export class Usage {
     const wanted = new Set(devices);
     const isWanted = (device: string): boolean =>
       wanted.size === 0 || wanted.has(device) || wanted.has(`@${homeOf(device)}`);
-    for (const period of this.#sheets.periods.filter(({ start }) => start >= fromMs && start < toMs)) {
-      const records = (await this.#sheets.read(period)).filter(({ key }) => isWanted(key));
+    for (const period of this.#tables.periods.filter(({ start }) => start >= fromMs && start < toMs)) {
+      const records = (await this.#tables.read(period)).filter(({ key }) => isWanted(key));
       if (records.length > 0) yield rowsOf(period, this.#commons.domain, records);
     }
   }
 
   #saveAll(): void {
     this.claims.ask();
-    this.#books.noteHolders();
-    this.#books.save();
+    this.#accounts.noteHolders();
+    this.#accounts.save();
   }
 
   #turnIfOver(): void {
-    if (!this.#sheets.isOver) return;
-    this.#books.closeSheet();
-    this.#sheets.turn();
+    if (!this.#tables.isOver) return;
+    this.#accounts.closeSheet();
+    this.#tables.turn();
   }
 
   #tick(): void {
@@ -106,20 +106,20 @@ export class Usage {
     if (journal.isFailing) return this.#alarm.ringBy(nowMs + TICK_MS);
     this.#turnIfOver();
     if (nowMs >= this.#saveAtMs) {
-      const paceMs = (this.#books.save(RECORDS_PER_TICK) / RECORDS_PER_TICK) * TICK_MS;
-      this.#saveAtMs = nowMs + Math.max(paceMs, this.#books.isSaved ? SAVE_MS : 0) - TICK_MS / 2;
+      const paceMs = (this.#accounts.save(RECORDS_PER_TICK) / RECORDS_PER_TICK) * TICK_MS;
+      this.#saveAtMs = nowMs + Math.max(paceMs, this.#accounts.isSaved ? SAVE_MS : 0) - TICK_MS / 2;
     }
-    this.#sheets.prune();
-    this.#alarm.ringBy(nowMs + Math.max(1, Math.min(TICK_MS, this.#sheets.remainingMs)));
+    this.#tables.prune();
+    this.#alarm.ringBy(nowMs + Math.max(1, Math.min(TICK_MS, this.#tables.remainingMs)));
   }
 
   #tidy(nowMs: number): void {
     this.#tidyAtMs = nowMs + TIDY_MS;
     this.claims.forgetRetired();
     this.claims.giveUpWaiting();
-    this.#books.noteHolders();
+    this.#accounts.noteHolders();
     const untilMs = nowMs - TALLY_GRACE_MS;
     // A mediator that is cut off has claims that it cannot yet make.
-    this.#books.forgetExpired(untilMs, untilMs - (this.#peers.hadTroubleSince(untilMs) ? VERDICT_WAIT_MS : 0));
+    this.#accounts.forgetExpired(untilMs, untilMs - (this.#peers.hadTroubleSince(untilMs) ? VERDICT_WAIT_MS : 0));
   }
 }

@@ -1,14 +1,14 @@
 import { messageOf, systemCodeOf } from '../../../shared/base/errors.js';
 import { systemClock } from '../../../shared/node/platform.js';
 import type { Carrier } from '../../../shared/transport/carrier.js';
-import { Ballot, type Candidate } from '../../store/postgres/ballot.js';
+import { type Candidate, LeaseClient } from '../../store/postgres/lease-client.js';
 import { PostgresStore } from '../../store/postgres/postgres-store.js';
 import type { LinkCarrier } from '../../links/links.js';
 import { deviceAddressOf } from '../../links/sockets.js';
 import type { Mediator } from '../mediator.js';
-import { gatherParts, openCore, type Part, type Site } from '../start-core.js';
+import { gatherParts, openCore, type Part, type ProcessParts } from '../start-core.js';
 import type { Database } from '../start-options.js';
-import { Election, Pause, type Tenure } from './election.js';
+import { type ActiveTerm, Election, Pause } from './election.js';
 import { GatedCarrier, GatedLinkCarrier, turnAway } from './gates.js';
 
 const LOOK_EVERY_MS = 200;
@@ -23,17 +23,17 @@ export interface Ports {
 }
 
 interface Term extends Part {
-  readonly tenure: Tenure;
+  readonly activeTerm: ActiveTerm;
   readonly mediator: Mediator;
 }
 
 /** A process on PostgreSQL: a standby, and the domain's active mediator whenever it is elected. */
 export class Candidacy {
-  readonly #site: Site;
+  readonly #parts: ProcessParts;
   readonly #ports: Ports;
   /** Undefined if this process knows no address under which others reach it. */
   readonly #self: Candidate | undefined;
-  readonly #ballot: Ballot;
+  readonly #leaseClient: LeaseClient;
   readonly #election: Election;
   readonly #pause = new Pause();
   #term: Term | undefined;
@@ -44,10 +44,10 @@ export class Candidacy {
   #complaint: { readonly cause: string; readonly atMs: number } | undefined;
 
   /** Resolves as the active one or as a standby. Only now is a failure thrown: later ones are logged, and outlasted. */
-  static async begin(site: Site, { target, failoverAfterMs }: Database, ports: Ports): Promise<Candidacy> {
-    const { domain } = site.settings;
+  static async begin(parts: ProcessParts, { target, failoverAfterMs }: Database, ports: Ports): Promise<Candidacy> {
+    const { domain } = parts.settings;
     ports.carrier.receive = (datagram, from) => turnAway(ports.carrier, datagram, from);
-    const candidacy = new Candidacy(site, ports, await Ballot.open(target, domain, failoverAfterMs));
+    const candidacy = new Candidacy(parts, ports, await LeaseClient.open(target, domain, failoverAfterMs));
     try {
       await candidacy.#stand();
     } catch (error) {
@@ -58,27 +58,27 @@ export class Candidacy {
     return candidacy;
   }
 
-  private constructor(site: Site, ports: Ports, ballot: Ballot) {
-    this.#site = site;
+  private constructor(parts: ProcessParts, ports: Ports, leaseClient: LeaseClient) {
+    this.#parts = parts;
     this.#ports = ports;
-    const address = deviceAddressOf(ports.carrier.local, site.settings.advertise);
+    const address = deviceAddressOf(ports.carrier.local, parts.settings.advertise);
     this.#self = address === undefined ? undefined : { address, federation: ports.linkCarrier.address };
     if (address === undefined) {
-      site.settings.log.warn({}, 'Devices cannot be told where this mediator is. For failover, set --advertise HOST.');
+      parts.settings.log.warn({}, 'Devices cannot be told where this mediator is. For failover, set --advertise HOST.');
     }
-    this.#ballot = ballot;
-    this.#election = new Election(ballot);
+    this.#leaseClient = leaseClient;
+    this.#election = new Election(leaseClient);
   }
 
   async close(): Promise<void> {
-    this.#site.serving.enter('stopping');
+    this.#parts.serving.enter('stopping');
     this.#pause.end();
     this.#stop?.();
     try {
       await this.#running;
       await this.#term?.close();
     } finally {
-      await this.#ballot.close();
+      await this.#leaseClient.close();
     }
   }
 
@@ -90,49 +90,49 @@ export class Candidacy {
         else await this.#serve(this.#term);
         this.#complaint = undefined;
       } catch (error) {
-        if (this.#site.serving.readiness === 'starting') waitMs = REST_MS;
-        this.#site.serving.activeAddress = undefined;
-        this.#site.serving.enter('standby');
+        if (this.#parts.serving.readiness === 'starting') waitMs = REST_MS;
+        this.#parts.serving.activeAddress = undefined;
+        this.#parts.serving.enter('standby');
         this.#complain(error);
       }
     }
   }
 
   async #stand(): Promise<void> {
-    const { settings, serving } = this.#site;
+    const { settings, serving } = this.#parts;
     await this.#register();
     this.#rivals = await this.#readRivals();
-    const tenure = await this.#election.stand(() => this.#keepInTouch());
-    serving.activeAddress = tenure === undefined ? await this.#ballot.activeAddress() : undefined;
-    if (tenure === undefined) return serving.enter('standby');
+    const activeTerm = await this.#election.stand(() => this.#keepInTouch());
+    serving.activeAddress = activeTerm === undefined ? await this.#leaseClient.activeAddress() : undefined;
+    if (activeTerm === undefined) return serving.enter('standby');
     serving.enter('starting');
     const { keep, close } = gatherParts();
     try {
-      keep(tenure);
+      keep(activeTerm);
       const { mediator } = keep(
-        await openCore(this.#site, {
-          store: keep(new PostgresStore(this.#ballot, tenure)),
-          carrier: keep(new GatedCarrier(this.#ports.carrier, tenure)),
-          linkCarrier: new GatedLinkCarrier(this.#ports.linkCarrier, tenure),
-          tenure,
+        await openCore(this.#parts, {
+          store: keep(new PostgresStore(this.#leaseClient, activeTerm)),
+          carrier: keep(new GatedCarrier(this.#ports.carrier, activeTerm)),
+          linkCarrier: new GatedLinkCarrier(this.#ports.linkCarrier, activeTerm),
+          activeTerm,
         }),
       );
-      this.#term = { tenure, mediator, close };
+      this.#term = { activeTerm, mediator, close };
     } catch (error) {
       await close().catch(() => {});
       throw error;
     }
     this.#tellOfRivals();
-    settings.log.info({ term: tenure.token.term }, 'This mediator is now the active one.');
+    settings.log.info({ term: activeTerm.token.term }, 'This mediator is now the active one.');
   }
 
   /** Until the term ends, or the process stops. */
   async #serve(term: Term): Promise<void> {
-    await Promise.race([term.tenure.ended, new Promise<void>((resolve) => (this.#stop = resolve))]);
-    const { cause, token } = term.tenure;
+    await Promise.race([term.activeTerm.ended, new Promise<void>((resolve) => (this.#stop = resolve))]);
+    const { cause, token } = term.activeTerm;
     if (cause === undefined) return;
     const fields = { term: token.term, code: cause.code, cause: cause.message };
-    this.#site.settings.log[cause.code === 'data_loss' ? 'error' : 'warn'](fields, 'This mediator is now a standby.');
+    this.#parts.settings.log[cause.code === 'data_loss' ? 'error' : 'warn'](fields, 'This mediator is now a standby.');
     this.#term = undefined;
     await term.close();
   }
@@ -148,12 +148,12 @@ export class Candidacy {
   async #register(): Promise<void> {
     const candidate = this.#self;
     if (candidate === undefined || systemClock.now() - this.#registeredAtMs < REGISTER_EVERY_MS) return;
-    await this.#ballot.register(candidate);
+    await this.#leaseClient.register(candidate);
     this.#registeredAtMs = systemClock.now();
   }
 
   async #readRivals(): Promise<Candidate[]> {
-    return (await this.#ballot.candidates()).filter(({ address }) => address !== this.#self?.address);
+    return (await this.#leaseClient.candidates()).filter(({ address }) => address !== this.#self?.address);
   }
 
   #tellOfRivals(): void {
@@ -168,6 +168,6 @@ export class Candidacy {
     const code = systemCodeOf(error);
     const message =
       code === 'data_loss' ? 'The database has lost data.' : 'This standby cannot take over. Still trying.';
-    this.#site.settings.log.error({ code, cause }, message);
+    this.#parts.settings.log.error({ code, cause }, message);
   }
 }

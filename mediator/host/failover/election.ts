@@ -1,7 +1,7 @@
 import { EsperantoError, messageOf } from '../../../shared/base/errors.js';
 import { systemClock } from '../../../shared/node/platform.js';
-import type { Ballot } from '../../store/postgres/ballot.js';
-import { type Mandate, superseded } from '../../store/postgres/postgres-store.js';
+import type { LeaseClient } from '../../store/postgres/lease-client.js';
+import { superseded, type TermAuthority } from '../../store/postgres/postgres-store.js';
 import type { Token } from '../../store/postgres/tables.js';
 
 const RENEWALS_PER_LEASE = 10;
@@ -13,47 +13,47 @@ const TRUSTED_SHARE = 0.9;
  * on this process's monotonic clock, so no setting of any date brings on a takeover.
  */
 export class Election {
-  readonly #ballot: Ballot;
+  readonly #leaseClient: LeaseClient;
   #seen: { readonly beat: number; readonly sinceMs: number } | undefined;
 
-  constructor(ballot: Ballot) {
-    this.#ballot = ballot;
+  constructor(leaseClient: LeaseClient) {
+    this.#leaseClient = leaseClient;
   }
 
-  /** Looks once. Any earlier tenure of this process must have ended. */
-  async stand(chores: () => Promise<void>): Promise<Tenure | undefined> {
+  /** Looks once. Any earlier term of this process must have ended. */
+  async stand(afterRenewal: () => Promise<void>): Promise<ActiveTerm | undefined> {
     // A failure starts the count afresh, which gives the active one its chance after a restart of the database.
     const before = this.#seen;
     this.#seen = undefined;
-    const lease = await this.#ballot.read();
+    const lease = await this.#leaseClient.read();
     const nowMs = systemClock.now();
     const seen = before?.beat === lease.beat ? before : { beat: lease.beat, sinceMs: nowMs };
-    const isFree = lease.holder === null || lease.holder === this.#ballot.holder;
-    const token = isFree || nowMs - seen.sinceMs >= lease.lengthMs ? await this.#ballot.claim(lease) : undefined;
-    if (token !== undefined) return new Tenure(this.#ballot, token, nowMs, chores);
+    const isFree = lease.holder === null || lease.holder === this.#leaseClient.holder;
+    const token = isFree || nowMs - seen.sinceMs >= lease.lengthMs ? await this.#leaseClient.claim(lease) : undefined;
+    if (token !== undefined) return new ActiveTerm(this.#leaseClient, token, nowMs, afterRenewal);
     this.#seen = seen;
     return undefined;
   }
 }
 
 /** One term as the active mediator. It renews its lease until it ends. */
-export class Tenure implements Mandate {
+export class ActiveTerm implements TermAuthority {
   readonly token: Token;
   readonly ended: Promise<EsperantoError>;
   cause: EsperantoError | undefined;
-  readonly #ballot: Ballot;
+  readonly #leaseClient: LeaseClient;
   readonly #pause = new Pause();
   readonly #renewing: Promise<void>;
   #announceEnd: (cause: EsperantoError) => void = () => {};
   #renewedAtMs: number;
 
-  /** `claimedAtMs` is from before the claim was sent. `chores` get the ballot after each renewal. */
-  constructor(ballot: Ballot, token: Token, claimedAtMs: number, chores: () => Promise<void>) {
-    this.#ballot = ballot;
+  /** `claimedAtMs` is from before the claim was sent. `afterRenewal` has the client to itself. */
+  constructor(leaseClient: LeaseClient, token: Token, claimedAtMs: number, afterRenewal: () => Promise<void>) {
+    this.#leaseClient = leaseClient;
     this.token = token;
     this.#renewedAtMs = claimedAtMs;
     this.ended = new Promise((resolve) => (this.#announceEnd = resolve));
-    this.#renewing = this.#keepRenewing(chores);
+    this.#renewing = this.#keepRenewing(afterRenewal);
   }
 
   /**
@@ -61,7 +61,9 @@ export class Tenure implements Mandate {
    * less, from before that renewal was sent. It reads the clock each time, since a process may freeze at any moment.
    */
   get holds(): boolean {
-    return this.cause === undefined && systemClock.now() < this.#renewedAtMs + this.#ballot.leaseMs * TRUSTED_SHARE;
+    return (
+      this.cause === undefined && systemClock.now() < this.#renewedAtMs + this.#leaseClient.leaseMs * TRUSTED_SHARE
+    );
   }
 
   end(cause: EsperantoError): void {
@@ -74,17 +76,17 @@ export class Tenure implements Mandate {
   async close(): Promise<void> {
     this.end(new EsperantoError('unavailable', 'The mediator is stopping.'));
     await this.#renewing;
-    await this.#ballot.release(this.token).catch(() => {});
+    await this.#leaseClient.release(this.token).catch(() => {});
   }
 
   /** A renewal that succeeds late shows that nobody else has had a term, so a mere stall does not end this one. */
-  async #keepRenewing(chores: () => Promise<void>): Promise<void> {
-    while (await this.#pause.wait(this.#ballot.leaseMs / RENEWALS_PER_LEASE)) {
+  async #keepRenewing(afterRenewal: () => Promise<void>): Promise<void> {
+    while (await this.#pause.wait(this.#leaseClient.leaseMs / RENEWALS_PER_LEASE)) {
       const sentAtMs = systemClock.now();
       try {
-        if (!(await this.#ballot.renew(this.token))) return this.end(superseded());
+        if (!(await this.#leaseClient.renew(this.token))) return this.end(superseded());
         this.#renewedAtMs = sentAtMs;
-        await chores();
+        await afterRenewal();
       } catch (error) {
         if (!this.holds) this.end(new EsperantoError('unavailable', `The lease ran out. ${messageOf(error)}`));
       }

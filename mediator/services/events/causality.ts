@@ -74,22 +74,22 @@ export class Causality {
 
   /** Whether the event may be delivered. On 'wait', `resume` is called when that may have changed. */
   judge({ event: { past, origin } }: Tuple, resume?: () => void): CausalReadiness {
-    let standing: CausalReadiness = 'ready';
+    let readiness: CausalReadiness = 'ready';
     for (const { domain, count } of past) {
       // There is no waiting for a mediator that this one has never heard of, as after losing its disk.
       if (!this.#sources.has(domain) && !this.#neighbours.knows(domain)) {
-        if (standing === 'ready') standing = 'ahead';
+        if (readiness === 'ready') readiness = 'ahead';
         continue;
       }
       const source = this.#sourceOf(domain);
       // What its own mediator counted before it came along the same lane.
       if (source.isSettled && (count <= source.through || domain === origin?.domain)) continue;
       if (count > source.highestNeed) this.#need(domain, source, count);
-      if (count > source.assumed) standing = 'wait';
-      else if (standing === 'ready') standing = 'ahead';
+      if (count > source.assumed) readiness = 'wait';
+      else if (readiness === 'ready') readiness = 'ahead';
     }
-    if (standing === 'wait' && resume !== undefined) this.#stalled.add(resume);
-    return standing;
+    if (readiness === 'wait' && resume !== undefined) this.#stalled.add(resume);
+    return readiness;
   }
 
   /** Whether an event that comes now, over a pipe that opened at `linkedAtMs`, may have been overtaken on its way. */

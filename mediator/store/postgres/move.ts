@@ -19,9 +19,9 @@ import {
   type StoredRecord,
   type TupleRow,
 } from '../store.js';
-import { NOW_MS } from './ballot.js';
 import { packBatch } from './batches.js';
 import { explainPostgresError } from './errors.js';
+import { NOW_MS } from './lease-client.js';
 import { addDomain, prepareSchema } from './schema.js';
 import { Session } from './session.js';
 import { PostgresTables } from './tables.js';

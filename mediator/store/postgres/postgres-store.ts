@@ -14,9 +14,9 @@ import {
   type Store,
   type StoredRecord,
 } from '../store.js';
-import type { Ballot } from './ballot.js';
 import { packBatch, type PackedBatch } from './batches.js';
 import { explainPostgresError, FENCED, REWOUND, WRONG_SESSION } from './errors.js';
+import type { LeaseClient } from './lease-client.js';
 import { LOCK_CLASS } from './schema.js';
 import { PostgresTables, type Token } from './tables.js';
 
@@ -26,7 +26,7 @@ const RECONNECT_MS = 100;
 const MOST_TRIES = 5;
 
 /** What a store needs of the term that it serves. */
-export interface Mandate {
+export interface TermAuthority {
   readonly token: Token;
   /** Why the term is over, once it is. */
   readonly cause: EsperantoError | undefined;
@@ -47,8 +47,8 @@ const EVICT = `SELECT pg_terminate_backend(pid) FROM pg_locks
  * its outcome is known, or else the term ends: no mediator goes on without knowing what its store holds.
  */
 export class PostgresStore implements Store, SnapshotSource {
-  readonly #ballot: Ballot;
-  readonly #mandate: Mandate;
+  readonly #leaseClient: LeaseClient;
+  readonly #authority: TermAuthority;
   #tables: PostgresTables | undefined;
   /** The number of the last commit that is known to be in. */
   #commits: number | undefined;
@@ -63,14 +63,14 @@ export class PostgresStore implements Store, SnapshotSource {
   #last: Promise<unknown> = Promise.resolve();
   #closing: Promise<void> | undefined;
 
-  constructor(ballot: Ballot, mandate: Mandate) {
-    this.#ballot = ballot;
-    this.#mandate = mandate;
-    void mandate.ended.then(() => this.#disconnect());
+  constructor(leaseClient: LeaseClient, authority: TermAuthority) {
+    this.#leaseClient = leaseClient;
+    this.#authority = authority;
+    void authority.ended.then(() => this.#disconnect());
   }
 
   wall(): number {
-    return this.#ballot.clock.wall();
+    return this.#leaseClient.clock.wall();
   }
 
   get lackOfRoom(): EsperantoError | undefined {
@@ -114,7 +114,7 @@ export class PostgresStore implements Store, SnapshotSource {
   }
 
   snapshot(): Promise<Snapshot> {
-    const { label } = this.#ballot.target;
+    const { label } = this.#leaseClient.target;
     const message = `This mediator's store is in PostgreSQL. Back it up with "pg_dump --schema esperanto ${label}".`;
     return Promise.reject(new EsperantoError('failed_precondition', message));
   }
@@ -135,7 +135,7 @@ export class PostgresStore implements Store, SnapshotSource {
       const number = (this.#commits ?? 0) + 1;
       const totals = await tables.commit(number, batch);
       [this.#commits, this.#isUnconfirmed] = [number, false];
-      this.#ballot.noteCommits(number);
+      this.#leaseClient.noteCommits(number);
       return totals;
     };
     const totals = await this.#persist(work, PATIENCE.leastMs + batch.bytes / PATIENCE.bytesPerMs);
@@ -159,12 +159,12 @@ export class PostgresStore implements Store, SnapshotSource {
       try {
         return await work(tables);
       } catch (error) {
-        const [code, failure] = [systemCodeOf(error), explainPostgresError(error, this.#ballot.target)];
+        const [code, failure] = [systemCodeOf(error), explainPostgresError(error, this.#leaseClient.target)];
         // The next connection finds out how far the count has gone back, or gets away from the wrong server.
         const needsNewSession = this.#isUnconfirmed || code === REWOUND || WRONG_SESSION.has(code ?? '');
-        if (code === FENCED) this.#mandate.end(superseded());
+        if (code === FENCED) this.#authority.end(superseded());
         else if (!needsNewSession && (await tables.session.wasRefused(error))) throw asStoreFailure(failure);
-        else if (tries === MOST_TRIES) this.#mandate.end(failure);
+        else if (tries === MOST_TRIES) this.#authority.end(failure);
         if (code === 'ETIMEDOUT') patienceMs *= 2;
         this.#disconnect();
       }
@@ -173,40 +173,40 @@ export class PostgresStore implements Store, SnapshotSource {
 
   /** Throws only once the term is over. */
   async #connected(): Promise<PostgresTables> {
-    const { target, leaseMs } = this.#ballot;
+    const { target, leaseMs } = this.#leaseClient;
     const giveUpAtMs = systemClock.now() + leaseMs;
-    while (this.#mandate.cause === undefined) {
-      if (this.#tables !== undefined && !this.#ballot.isLeftBehind(this.#tables.session)) return this.#tables;
+    while (this.#authority.cause === undefined) {
+      if (this.#tables !== undefined && !this.#leaseClient.isLeftBehind(this.#tables.session)) return this.#tables;
       this.#disconnect();
       try {
         await this.#connect();
       } catch (error) {
         this.#disconnect();
-        if (systemClock.now() >= giveUpAtMs) this.#mandate.end(explainPostgresError(error, target));
+        if (systemClock.now() >= giveUpAtMs) this.#authority.end(explainPostgresError(error, target));
         else await new Promise<void>((resolve) => systemClock.after(RECONNECT_MS, resolve));
       }
     }
     this.#disconnect();
-    throw asStoreFailure(this.#mandate.cause);
+    throw asStoreFailure(this.#authority.cause);
   }
 
   async #connect(): Promise<void> {
-    const { leaseMs } = this.#ballot;
-    const { token } = this.#mandate;
-    const session = await this.#ballot.connect('store');
+    const { leaseMs } = this.#leaseClient;
+    const { token } = this.#authority;
+    const session = await this.#leaseClient.connect('store');
     this.#tables = new PostgresTables(session, token);
     const values = [token.domain, token.term, token.holder];
-    if ((await session.rows(COMMITS, values)).length === 0) return this.#mandate.end(superseded());
+    if ((await session.rows(COMMITS, values)).length === 0) return this.#authority.end(superseded());
     await session.rows(EVICT, values);
     await session.run(`SET lock_timeout = ${Math.ceil(leaseMs / 4)}`);
     await session.run(`SELECT pg_advisory_lock(${LOCK_CLASS}, ${token.domain}); SET lock_timeout = 0`);
     const [state] = await session.rows<{ commits: number }>(COMMITS, values);
-    if (state === undefined) return this.#mandate.end(superseded());
+    if (state === undefined) return this.#authority.end(superseded());
     this.#commits ??= state.commits;
     this.#isUnconfirmed = state.commits > this.#commits;
     // A loss is told once, and a term that has ended meanwhile could not tell of it.
-    const loss = this.#mandate.cause === undefined ? this.#ballot.noteCommits(state.commits) : undefined;
-    if (loss !== undefined) this.#mandate.end(loss);
+    const loss = this.#authority.cause === undefined ? this.#leaseClient.noteCommits(state.commits) : undefined;
+    if (loss !== undefined) this.#authority.end(loss);
   }
 
   #disconnect(): void {

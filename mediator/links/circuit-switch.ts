@@ -49,7 +49,7 @@ interface Port {
   nextNumber: number;
 }
 
-export interface SwitchboardOptions {
+export interface CircuitSwitchOptions {
   readonly domain: string;
   readonly table: FilterTable;
   refuses(domain: string): EsperantoError | undefined;
@@ -58,11 +58,11 @@ export interface SwitchboardOptions {
 }
 
 /** Knows every circuit on our links, and passes on the signals and data of those that only cross this mediator. */
-export class Switchboard implements TrunkReader {
-  readonly #options: SwitchboardOptions;
+export class CircuitSwitch implements TrunkReader {
+  readonly #options: CircuitSwitchOptions;
   readonly #ports = new Map<string, Port>();
 
-  constructor(options: SwitchboardOptions) {
+  constructor(options: CircuitSwitchOptions) {
     this.#options = options;
   }
 

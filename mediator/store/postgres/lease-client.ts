@@ -41,7 +41,7 @@ const READ = {
 };
 
 /** A process's dealings with its domain's lease, on a connection that no large commit holds up. One at a time. */
-export class Ballot {
+export class LeaseClient {
   readonly holder = randomName(systemRandom);
   readonly clock = new DatabaseClock(systemClock);
   /** The number of the last commit that this process has seen confirmed, in any term and as a standby too. */
@@ -51,7 +51,7 @@ export class Ballot {
   #server: string;
 
   /** Makes the schema and the domain if need be. */
-  static async open(target: PostgresTarget, name: string, leaseMs: number): Promise<Ballot> {
+  static async open(target: PostgresTarget, name: string, leaseMs: number): Promise<LeaseClient> {
     let session: Session | undefined;
     try {
       session = await Session.open(target, `esperanto ${name} lease`, FIRST_PATIENCE_MS);
@@ -60,7 +60,7 @@ export class Ballot {
       const domain =
         (await findDomain(session, name)) ?? (await addDomain(session, name)) ?? (await findDomain(session, name));
       if (domain === undefined) throw deleted(target, name);
-      return new Ballot(target, name, domain, leaseMs, await tuned(session, leaseMs));
+      return new LeaseClient(target, name, domain, leaseMs, await tuned(session, leaseMs));
     } catch (error) {
       session?.drop();
       throw explainPostgresError(error, target);
