@@ -1,18 +1,41 @@
 import { builtinModules } from 'node:module';
+import { readdirSync } from 'node:fs';
 import js from '@eslint/js';
 import { defineConfig, globalIgnores } from 'eslint/config';
 import { createNodeResolver, importX } from 'eslint-plugin-import-x';
 import globals from 'globals';
 import tseslint from 'typescript-eslint';
 
-/** In each list, a folder may import those before it, and no other of the list. */
+/** In each list, a folder or file may import those before it, and no other of the list. */
 const ORDERS = {
   shared: ['base', 'protocol', 'match', 'transport', 'node'],
   device: ['core', 'api', 'node'],
+  mediator: [
+    'contracts.ts',
+    'api-views.ts',
+    'store',
+    'links',
+    'queues',
+    'routing',
+    'services',
+    'sessions',
+    'features',
+    'host',
+    'index.ts',
+  ],
 };
 const SOURCE = ['shared', 'compiler', 'device', 'mediator', 'tools'];
 const SIDES = ['compiler', 'device', 'mediator'];
 const TOOLS = ['sim', 'otel', 'correlate', 'forward', 'documents'];
+const FEATURES = readdirSync(new URL('mediator/features', import.meta.url)).map((name) => `mediator/features/${name}`);
+/** All of the mediator but its host, its admin port, and the adapters of its store and its links. */
+const PORTABLE_MEDIATOR = [
+  'mediator/*.ts',
+  'mediator/store/{journal,store}.ts',
+  'mediator/links/!(grpc-*|link-acceptor|link-tls|sockets).ts',
+  'mediator/{queues,routing,services,sessions}/**',
+  'mediator/features/!(admin)/**',
+];
 
 const forbid = (target, from, message) => (from.length === 0 ? [] : [{ target, from, message }]);
 const layerZones = [
@@ -26,6 +49,19 @@ const layerZones = [
       [...TOOLS.filter((other) => other !== tool), 'cli'].map((other) => `tools/${other}`),
       'Only tools/cli/ imports another tool.',
     ),
+  ),
+  ...FEATURES.flatMap((feature) =>
+    forbid(
+      feature,
+      FEATURES.filter((other) => other !== feature),
+      'A feature declares the interface that it needs of another, and mediator/host/ supplies it.',
+    ),
+  ),
+  ...forbid('tools', ['mediator/features'], 'Tools reach a feature through mediator/host/ or mediator/index.ts.'),
+  ...forbid(
+    PORTABLE_MEDIATOR,
+    ['shared/node'],
+    'Only the host and the store, link and admin adapters import shared/node/.',
   ),
   ...Object.entries(ORDERS).flatMap(([top, order]) =>
     order.flatMap((folder, place) =>
