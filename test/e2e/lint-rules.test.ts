@@ -49,9 +49,9 @@ test.each([
   ['mediator/routing/routes.ts', 'mediator/features/usage/usage.ts'],
   ['mediator/features/usage/usage.ts', 'mediator/features/inspect/history.ts'],
   ['mediator/features/usage/usage.ts', 'mediator/host/mediator.ts'],
-  ['mediator/features/usage/usage.ts', 'shared/node/package.ts'],
-  ['mediator/routing/routes.ts', 'shared/node/package.ts'],
-  ['mediator/links/mesh.ts', 'shared/node/package.ts'],
+  ['mediator/features/usage/usage.ts', 'shared/node/files.ts'],
+  ['mediator/routing/routes.ts', 'shared/node/files.ts'],
+  ['mediator/links/mesh.ts', 'shared/node/files.ts'],
   ['tools/cli/main.ts', 'mediator/features/usage/usage.ts'],
 ])('%s may not import even a type of %s', async (file, path) => {
   expect(await rulesBrokenBy(file, typeImport(file, path))).toContain('import-x/no-restricted-paths');
@@ -59,7 +59,7 @@ test.each([
 
 test.each([
   ['mediator/features/usage/usage.ts', 'mediator/routing/routes.ts'],
-  ['mediator/links/sockets.ts', 'shared/node/package.ts'],
+  ['mediator/links/sockets.ts', 'shared/node/files.ts'],
   ['tools/cli/main.ts', 'mediator/host/feature-exports.ts'],
 ])('%s may import %s', async (file, path) => {
   expect(await rulesBrokenBy(file, typeImport(file, path))).toEqual([]);

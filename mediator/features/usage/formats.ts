@@ -1,11 +1,10 @@
 // What an operator gives to accounting and gets from it: the rows of an export, its query, and the options.
-import { parseDuration } from '../../../shared/base/duration.js';
+import { DAY_MS, parseDuration } from '../../../shared/base/duration.js';
 import { invalid, quote } from '../../../shared/base/errors.js';
 
 const TIME = /^(\d{4}-\d\d)(?:(-\d\d)(?:[T ](\d\d:\d\d(?::\d\d(?:\.\d+)?)?) ?(Z|[+-]\d\d:\d\d)?)?)?$/i;
 const DEVICE_OR_HOME = /^[^@\s/]*@[^@\s/]+$/u;
 const MINUTE_MS = 60_000;
-const DAY_MS = 86_400_000;
 /** Memory holds a few numbers for each period that is kept. */
 const MOST_PERIODS = 100_000;
 
