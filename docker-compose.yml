@@ -1,4 +1,4 @@
-# Three mediators in a realm, and a fleet that roams among them. See docs/operations.md.
+# Three mediators in a realm, and a fleet that roams among them. See docs/operations/mediator.md.
 #
 #   docker compose up --build --detach
 #   docker compose exec north cat /keys/admin-token   # for the console at http://127.0.0.1:7402

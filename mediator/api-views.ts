@@ -1,4 +1,4 @@
-// The JSON of the routes under /api/, which docs/console.md explains. The console's page imports these types too.
+// The JSON of the routes under /api/. The console's page imports these types too.
 
 import type { Loss, Progress, WaitCause } from './contracts.js';
 

@@ -7,7 +7,7 @@ import type { Arrival, ControlInit, ControlPdu, Remark } from '../shared/protoco
 import type { Route, Tuple } from '../shared/protocol/tuple.js';
 import { BASE_DATAGRAM_BYTES, LARGEST_DATAGRAM_BYTES } from '../shared/transport/packets.js';
 
-/** docs/limits.md says what happens at each. */
+/** docs/reference/limits.md says what happens at each. */
 export interface MediatorLimits {
   /** The body of one tuple. */
   tupleBytes: number;

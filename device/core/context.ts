@@ -7,7 +7,7 @@ import { BASE_DATAGRAM_BYTES, LARGEST_DATAGRAM_BYTES } from '../../shared/transp
 import type { DeviceEvents } from './events.js';
 import type { StateFile } from './state-file.js';
 
-/** docs/limits.md says what happens at each. */
+/** docs/reference/limits.md says what happens at each. */
 export interface DeviceLimits {
   /** The body of one tuple. */
   tupleBytes: number;

@@ -1,4 +1,4 @@
-// npm run bench -- [SUITE...]. docs/performance.md has the method, and what a suite exports.
+// npm run bench -- [SUITE...]. test/bench/README.md has the method, and what a suite exports.
 import { accessSync, constants, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { availableParallelism, constants as system, cpus, loadavg, tmpdir, totalmem, type } from 'node:os';
 import { dirname, join, resolve } from 'node:path';

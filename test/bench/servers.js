@@ -68,7 +68,7 @@ export async function startNats(processes, folder, options = {}) {
   const { host = LOOPBACK, port = await freePort(), prefix = [], jetStream, syncAlways, config = [] } = options;
   const { path, version } = findProgram('nats-server');
   if (syncAlways && version.localeCompare('2.10', 'en', { numeric: true }) < 0) {
-    throw new Missing(`sync_interval needs nats-server 2.10, and ${path} is ${version}. See docs/performance.md.`);
+    throw new Missing(`sync_interval needs nats-server 2.10, and ${path} is ${version}. See test/bench/README.md.`);
   }
   const { data = mkdtempSync(join(folder, 'nats-')) } = options;
   const store = [`store_dir: ${JSON.stringify(data)}`, ...(syncAlways ? ['sync_interval: always'] : [])];

@@ -326,7 +326,7 @@ test('the output does not depend on where the source lies or how its lines end',
 });
 
 test('the examples in the manual compile', () => {
-  const examples = [...readFileSync(here('../../docs/idl.md'), 'utf8').matchAll(/```idl\n([^]*?)```/g)];
+  const examples = [...readFileSync(here('../../docs/reference/idl.md'), 'utf8').matchAll(/```idl\n([^]*?)```/g)];
   expect(examples).not.toEqual([]);
   for (const [, text = ''] of examples) expect(generate(text)).not.toEqual([]);
 });

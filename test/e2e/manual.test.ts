@@ -1,7 +1,7 @@
-import { mkdirSync, readFileSync, symlinkSync } from 'node:fs';
+import { mkdirSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { followPage, followReadme } from '../support/manual.js';
+import { blocksOf, followPage, followReadme } from '../support/manual.js';
 import { namespaceObstacle } from '../support/namespaces.js';
 import { ROOT } from '../support/paths.js';
 import { scratchFolder } from '../support/scratch.js';
@@ -19,7 +19,7 @@ function link(folder: string) {
 test("the tutorial's commands work as printed", { timeout: 180_000 }, async ({ skip }) => {
   if (obstacle) skip(obstacle);
   const folder = scratchFolder();
-  await followPage('docs/tutorial.md', folder, () => link(folder));
+  await followPage('docs/guides/tutorial.md', folder, () => link(folder));
   expect(readFileSync(join(folder, 'report.html'), 'utf8')).toContain('1. Once: held');
 });
 
@@ -27,4 +27,16 @@ test("the README's commands and code work as printed", { timeout: 180_000 }, asy
   if (obstacle) skip(obstacle);
   const folder = scratchFolder();
   await followReadme(folder, () => link(folder));
+});
+
+const guides = readdirSync(join(ROOT, 'docs/guides')).filter((name) => name.endsWith('.md') && name !== 'tutorial.md');
+
+test.for(guides)('the program in the guide %s works as printed', async (guide, { skip }) => {
+  if (obstacle) skip(obstacle);
+  const folder = scratchFolder();
+  link(folder);
+  writeFileSync(join(folder, 'package.json'), '{ "type": "module" }');
+  const page = `docs/guides/${guide}`;
+  expect(blocksOf(page).map(({ language }) => language)).toEqual(expect.arrayContaining(['js', 'sh', 'text']));
+  await followPage(page, folder);
 });

@@ -77,7 +77,7 @@ test('the tutorial works from the packed package in an empty folder', async ({ s
   const obstacle = namespaceObstacle();
   if (obstacle) skip(obstacle);
   const [packed, folder] = [await pack(), scratchFolder()];
-  await followPage('docs/tutorial.md', folder, () => run(folder, 'npm', 'install', packed));
+  await followPage('docs/guides/tutorial.md', folder, () => run(folder, 'npm', 'install', packed));
 });
 
 test('the command and the library work when installed from a git URL, which takes the last commit', async () => {

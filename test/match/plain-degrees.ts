@@ -1,4 +1,4 @@
-// Random graded filters, each with a function that works out its degree as docs/approximate.md defines it. This shares
+// Random graded filters, each with a function that works out its degree as docs/reference/filters.md defines it. This shares
 // no code with the product: places are vectors, and a filter with undefined parts is the range that its degree could have.
 
 const RADIUS = 6_371_008.8;

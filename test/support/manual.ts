@@ -8,7 +8,7 @@ import { startProgram } from './processes.js';
 const PACKED = '/path/to/esperanto-broker-0.1.0.tgz';
 const PATIENT = { timeout: 50_000 };
 
-function blocksOf(page: string) {
+export function blocksOf(page: string) {
   const blocks = readFileSync(join(ROOT, page), 'utf8').matchAll(/^```(\w+)(?: file=(\S+))?\n(.*?)^```$/gms);
   return [...blocks].map(([, language, file, text]) => ({ language, file, text }));
 }
@@ -36,7 +36,7 @@ async function openShell(folder: string) {
 }
 
 /** Does as a page says: saves its files, types its commands, and waits for the output that it shows. */
-export async function followPage(page: string, folder: string, install: () => unknown) {
+export async function followPage(page: string, folder: string, install?: () => unknown) {
   const shell = await openShell(folder);
   for (const { language, file, text } of blocksOf(page)) {
     const lines = text.trimEnd().split('\n');
@@ -45,7 +45,7 @@ export async function followPage(page: string, folder: string, install: () => un
     else if (language !== 'sh') throw new Error(`A block of ${language} in ${page} names no file, so nothing runs it.`);
     else {
       for (const line of lines) {
-        await (line.includes(PACKED) ? install() : shell.type(line));
+        await (install && line.includes(PACKED) ? install() : shell.type(line));
         // A reader sees this line before typing the next.
         const [, domain] = /esperanto mediator --domain (\w+)/.exec(line) ?? [];
         if (domain !== undefined) await shell.sees(`Mediator ${domain} is ready`);

@@ -76,7 +76,7 @@ async function refuseDump(file: string): Promise<void> {
   const isScript = /^\W*PostgreSQL database (?:cluster )?dump/.test(text);
   if (!isScript && !text.startsWith('PGDMP')) return;
   throw invalid(
-    `${file} is a PostgreSQL dump, and this command restores data folders. Stop the database's mediators, drop its schema "esperanto", and load the file with ${isScript ? 'psql' : 'pg_restore'}: see docs/storage.md.`,
+    `${file} is a PostgreSQL dump, and this command restores data folders. Stop the database's mediators, drop its schema "esperanto", and load the file with ${isScript ? 'psql' : 'pg_restore'}: see docs/operations/storage.md.`,
   );
 }
 

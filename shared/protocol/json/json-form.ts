@@ -1,4 +1,4 @@
-// The JSON form of values, which docs/commands.md describes.
+// The JSON form of values, which docs/reference/commands.md describes.
 import { quote } from '../../base/errors.js';
 import { suggest } from '../../base/spelling.js';
 import { type Formal, formal } from '../templates/template.js';

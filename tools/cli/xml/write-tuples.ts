@@ -1,4 +1,4 @@
-// Tuples in the XML descriptor of the Esperanto paper's figure 6, which docs/commands.md describes. The text is put
+// Tuples in the XML descriptor of the Esperanto paper's figure 6, which docs/reference/commands.md describes. The text is put
 // together here because fast-xml-parser's builder writes NUL and CR raw, and no parser gives those back.
 import type { ScannedTuple } from '../../../device/api/space/shared-tuples.js';
 import { spell } from '../../../shared/protocol/json/scalars.js';

@@ -148,7 +148,7 @@ export interface Note {
   readonly label: string;
 }
 
-/** What keeps a report small, and its recording within memory, however large the run. docs/report.md lists them. */
+/** What keeps a report small, and its recording within memory, however large the run. */
 export const REPORT_LIMITS = {
   /** On the timeline: devices, their stays and troubles in all, and the connections of one. */
   tracks: 1_000,
