@@ -668,7 +668,8 @@ class Entries {
   }
 
   add(tuple: Tuple, expiresAtMs: number, rank: number, note: Uint8Array): Entry {
-    const isRestored = this.#commons.journal.time.isBeforeRestore(expiresAtMs - tuple.leaseMs);
+    const { time } = this.#commons.journal;
+    const isRestored = time.restoredAt !== undefined && time.isBeforeRestore(expiresAtMs - tuple.leaseMs);
     const entry = new Entry(this.#lane, tuple, expiresAtMs, rank, isRestored ? mergeNotes(note, RESTORED) : note);
     this.#byId.set(entry.route.streamKey, entry.seq, entry);
     this.#commons.memory.hold(tuple);

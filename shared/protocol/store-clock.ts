@@ -47,7 +47,8 @@ export class StoreClock {
   readonly #aheadMs: number;
   readonly #stoppedMs: number;
   readonly #slippedAt: number | undefined;
-  readonly #restoredAt: number | undefined;
+  /** When the store was put back from a backup, if it ever was. */
+  readonly restoredAt: number | undefined;
   #highestWallTime: number;
   #behindSince: number | undefined;
   #anchoredWallAheadMs = NaN;
@@ -62,7 +63,7 @@ export class StoreClock {
     this.#stoppedMs = isKnown ? Math.max(0, clock.wall() - wallTime) : 0;
     this.#aheadMs = storeTime + this.#stoppedMs - clock.now();
     this.#slippedAt = isKnown ? slippedAt : storeTime;
-    this.#restoredAt = restoredAt === Infinity ? storeTime + this.#stoppedMs : restoredAt;
+    this.restoredAt = restoredAt === Infinity ? storeTime + this.#stoppedMs : restoredAt;
     this.#highestWallTime = Math.max(highestWallTime, wallTime);
     this.#behindSince = behindSince;
   }
@@ -74,7 +75,7 @@ export class StoreClock {
 
   /** Whether a tuple was written before the store came back from a backup, which may not know what became of it. */
   isBeforeRestore(writtenAtMs: number): boolean {
-    return this.#restoredAt !== undefined && this.toStoreTime(writtenAtMs) <= this.#restoredAt;
+    return this.toStoreTime(writtenAtMs) <= (this.restoredAt ?? -Infinity);
   }
 
   /** Whether a reading of the wall clock is no date, or is behind an earlier one. */
@@ -116,7 +117,7 @@ export class StoreClock {
       highestWallTime: this.#highestWallTime,
       behindSince: this.#behindSince,
       slippedAt: this.#slippedAt,
-      restoredAt: this.#restoredAt,
+      restoredAt: this.restoredAt,
     };
     return toBinary(ClockRecordSchema, create(ClockRecordSchema, record));
   }

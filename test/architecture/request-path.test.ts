@@ -1,9 +1,8 @@
-
 import { expect, test } from 'vitest';
 import { startNode } from '../support/processes.js';
 import { scratchFolder } from '../support/scratch.js';
 
-const MOST_SHARED_FILES = 17;
+const MOST_FILES = 30;
 
 test('a newcomer can follow a request from stub to skeleton and back through a few files', async () => {
   const { code, stdout, stderr } = await startNode('test/architecture/request-path.js', scratchFolder()).exited;
@@ -16,5 +15,5 @@ test('a newcomer can follow a request from stub to skeleton and back through a f
   for (const folder of ['device/api/', 'shared/transport/', 'shared/node/', 'mediator/queues/']) {
     expect(within(folder), listing).not.toEqual([]);
   }
-  expect(within('shared/').length, listing).toBeLessThanOrEqual(MOST_SHARED_FILES);
+  expect(files.length, listing).toBeLessThanOrEqual(MOST_FILES);
 });
