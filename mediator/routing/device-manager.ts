@@ -1,6 +1,7 @@
 import type { Timer } from '../../shared/base/clock.js';
 import { MultiMap } from '../../shared/base/collections.js';
 import { EsperantoError } from '../../shared/base/errors.js';
+import { homeOf } from '../../shared/protocol/address.js';
 import { Takeover, type Welcome } from '../../shared/protocol/gen/pdu_pb.js';
 import { SUPERSEDED } from '../../shared/protocol/hop.js';
 import { isNamed } from '../../shared/protocol/topics.js';
@@ -207,7 +208,10 @@ export class DeviceManager {
       return this.#yield(connection, rival);
 
     // Only a clean end, with every mediator heard, tells when the process before was last offered a tuple.
-    const isCertain = everyoneAnswered && (rival === undefined || rival.ended);
+    // A mediator that has lost its disk may not know whom to ask, but the device's id names one that could tell.
+    const home = homeOf(device);
+    const isHomeHeard = home === this.#context.domain || neighbours.hopTo(home) !== undefined;
+    const isCertain = everyoneAnswered && (known === undefined ? isHomeHeard : rival === undefined || rival.ended);
     const generation = Math.max(Math.floor(clock.wall()), (known?.generation ?? 0) + 1);
     this.#attach(connection, generation, isCertain ? known?.offeredAtMs : clock.now());
     // The old process must be cut off, and the new one on record, before anything can run twice.

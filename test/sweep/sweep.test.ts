@@ -47,6 +47,7 @@ test.each([
     'turned-down-events-not-awaited',
     'a host does not wait for events that it turned down, and that went to another host meanwhile',
   ],
+  ['wiped-founder-knows-no-home', "a wiped mediator that cannot ask a device's home marks what may have run"],
   ['last-handshake-of-dead-mediator', "a dead process's last handshake is not taken for a second mediator"],
 ])('the saved schedule %s: %s', async (name) => {
   expect((await play(scheduleOf(saved(name)))).breaches).toEqual([]);
