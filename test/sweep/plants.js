@@ -192,6 +192,36 @@ export const PLANTS = {
     find: 'this.#peerClock.toPeerTime(localMs) - ',
     put: 'localMs - ',
   },
+  'invariant 1: a call deleted because the next mediator only holds it': {
+    file: 'mediator/queues/lane.ts',
+    find: 'else if (outcome !== Outcome.HELD) {',
+    put: 'else if (outcome === Outcome.HELD) this.#letGo(entry, Outcome.STORED);\n    else {',
+  },
+  'invariant 2: a call said to be stored as it is sent on': {
+    file: 'mediator/queues/lane.ts',
+    find: 'const restart = entry.becomeSent();',
+    put: 'const restart = entry.becomeSent();\n      if (entry.route.isOrdered && !this.#mailbox.isLocal) entry.answer(Outcome.STORED);',
+  },
+  'invariant 3: a window that a recalled transfer never leaves': {
+    file: 'device/core/outbox-queue.ts',
+    find: 'this.window.leave(tuple.sentBytes);',
+    put: '',
+  },
+  'invariant 4: memory that is never given back': {
+    file: 'mediator/queues/lane.ts',
+    find: 'this.#commons.memory.release(entry.tuple);',
+    put: ';',
+  },
+  'invariant 5: a body that changes between copies': {
+    file: 'device/core/outbox.ts',
+    find: 'tuple.body = new Uint8Array(tuple.body);',
+    put: 'tuple.body = new Uint8Array(tuple.body.length);',
+  },
+  'invariant 6: a lane that never asks for its turn': {
+    file: 'mediator/queues/lane.ts',
+    find: 'this.#outlet.scheduler.wake(this.window);',
+    put: '',
+  },
   'no limit on the outbox': {
     file: 'device/api/options.ts',
     find: 'withLimits(DEFAULT_LIMITS, limits, LEAST_LIMITS)',
