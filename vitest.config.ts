@@ -9,6 +9,18 @@ const readJson = (name: string) => JSON.parse(readFileSync(join(root, name), 'ut
 const { exports } = readJson('package.json');
 const { include: sourceFolders } = readJson('tsconfig.json');
 
+/** What needs database servers, a browser, network namespaces, many processes or a long run. */
+const SLOW = [
+  'test/{e2e,soak,failover,fuzz,operations}/**/*.test.ts',
+  'test/*/{command,programs}.test.ts',
+  'test/disk/{damage,full-disk}.test.ts',
+  'test/field/load.test.ts',
+  'test/maintenance/rolling-restart.test.ts',
+  'test/sim/{apps,live,report,runs}.test.ts',
+  'test/store/postgres-*.test.ts',
+  'test/sweep/invariants.test.ts',
+];
+
 /** Tests name the source and run its build, which Node loads by itself: Vitest's own loader slows every call. */
 const built: Plugin = {
   name: 'built',
@@ -45,19 +57,11 @@ export default defineConfig({
     projects: [
       {
         extends: true,
-        test: {
-          name: 'source',
-          include: ['test/**/*.test.ts'],
-          exclude: ['test/e2e/**', 'test/soak/**', 'test/install/**'],
-        },
+        test: { name: 'fast', include: ['test/**/*.test.ts'], exclude: [...SLOW, 'test/install/**'] },
       },
       {
         extends: true,
-        test: {
-          name: 'e2e',
-          include: ['test/{e2e,soak}/**/*.test.ts'],
-          globalSetup: ['test/support/compile-interfaces.ts'],
-        },
+        test: { name: 'slow', include: SLOW, globalSetup: ['test/support/compile-interfaces.ts'] },
       },
     ],
   },
