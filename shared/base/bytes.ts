@@ -34,7 +34,10 @@ export function writeUint(value: number, to: Uint8Array, at: number, length: num
 const scratch = new DataView(new ArrayBuffer(8));
 
 export function readFloat(bytes: Uint8Array, at: number, length: 4 | 8): number {
-  for (let index = 0; index < length; index++) scratch.setUint8(index, bytes[at + index] ?? 0);
+  for (let word = 0, from = at; word < length; word += 4, from += 4) {
+    const low = (bytes[from] ?? 0) | ((bytes[from + 1] ?? 0) << 8);
+    scratch.setInt32(word, low | ((bytes[from + 2] ?? 0) << 16) | ((bytes[from + 3] ?? 0) << 24), true);
+  }
   return length === 8 ? scratch.getFloat64(0, true) : scratch.getFloat32(0, true);
 }
 
@@ -42,7 +45,13 @@ export function readFloat(bytes: Uint8Array, at: number, length: 4 | 8): number 
 export function writeFloat(value: number, to: Uint8Array, at: number, length: 4 | 8): number {
   if (length === 8) scratch.setFloat64(0, value, true);
   else scratch.setFloat32(0, value, true);
-  for (let index = 0; index < length; index++) to[at + index] = scratch.getUint8(index);
+  for (let word = 0; word < length; word += 4) {
+    const bits = scratch.getInt32(word, true);
+    to[at + word] = bits;
+    to[at + word + 1] = bits >> 8;
+    to[at + word + 2] = bits >> 16;
+    to[at + word + 3] = bits >> 24;
+  }
   return at + length;
 }
 

@@ -1,6 +1,4 @@
 import { base64Decode, base64Encode } from '@bufbuild/protobuf/wire';
-import { fromHex, toHex } from '@exodus/bytes/hex.js';
-import { latin1toString } from '@exodus/bytes/single-byte.js';
 import { RE2JS, RE2JSSyntaxException } from 're2js';
 import { EsperantoError } from './errors.js';
 import type { Crypto, Platform } from './platform.js';
@@ -12,15 +10,15 @@ const IPV6_AND_ZONE = /^([\da-f:.]+)(?:%[\da-z.:-]+)?$/i;
 
 const TO_TEXT = {
   utf8: (bytes: Uint8Array) => decoder.decode(bytes),
-  latin1: latin1toString,
-  hex: toHex,
+  latin1: (bytes: Uint8Array) => Array.from(bytes, (byte) => String.fromCharCode(byte)).join(''),
+  hex: (bytes: Uint8Array) => Array.from(bytes, (byte) => byte.toString(16).padStart(2, '0')).join(''),
   base64: base64Encode,
   base64url: (bytes: Uint8Array) => base64Encode(bytes, 'url'),
 };
 
 const FROM_TEXT = {
   utf8: (text: string) => encoder.encode(text),
-  hex: fromHex,
+  hex: (text: string) => Uint8Array.from(text.match(/../g) ?? [], (pair) => parseInt(pair, 16)),
   base64(text: string): Uint8Array {
     const digits = text.replace(/[^\w+/-]/g, '');
     // A last digit by itself is less than a byte.
