@@ -210,14 +210,13 @@ test('neighbours must not wait for a distant mediator, unless it holds an earlie
 
 test('the checker imports nothing that it checks', () => {
   const folder = join(ROOT, 'tools/sim/check');
-  const files = [...readdirSync(folder), '../plan.ts', '../spans.ts', '../graph.ts', '../link-quality.ts'];
+  const files = [...readdirSync(folder), '../plan.ts', '../graph.ts', '../link-quality.ts'];
   const imports = files.flatMap((name) => readFileSync(join(folder, name), 'utf8').match(/(?<=from ')[^']+/g) ?? []);
   expect(imports).toContain('../plan.js');
   // Spelling only words a hint.
   expect(
     imports.filter(
-      (path) =>
-        !/^(node:|(\.\.\/)+shared\/base\/spelling\.js$|\.\/[\w-]+\.js$|\.\.\/(plan|spans|graph)\.js$)/.test(path),
+      (path) => !/^(node:|(\.\.\/)+shared\/base\/spelling\.js$|\.\/[\w-]+\.js$|\.\.\/(plan|graph)\.js$)/.test(path),
     ),
   ).toEqual([]);
 });

@@ -1,7 +1,7 @@
 import type { DeviceLimits } from '../../device/core/context.js';
 import type { MediatorLimits } from '../../mediator/contracts.js';
 import type { TiedDomain } from '../../tools/sim/graph.js';
-import type { Hindrance } from '../../tools/sim/plan.js';
+import type { Hindrance } from '../../tools/sim/hindrance.js';
 import type { LinkQuality } from '../../tools/sim/link-quality.js';
 
 /** Once the faults have stopped, whatever is owed must happen within this. */

@@ -1,6 +1,6 @@
 import type { TiedDomain } from './graph.js';
+import type { Hindrance } from './hindrance.js';
 import type { LinkQuality } from './link-quality.js';
-import type { Drive } from './virtual/process.js';
 
 /** From `fromMs` up to `toMs`. Time 0 is when the fleet is set up and the workload begins. */
 export interface Span {
@@ -130,15 +130,6 @@ export function isPublished(style: Style): boolean {
 export function isAnswered(style: Style): boolean {
   return style === 'reqres' || style === 'solres';
 }
-
-/** A fault that leaves its host's process alive. `other` is a host, or `'*'` for all of them. */
-export type Hindrance =
-  | { readonly kind: 'degrade'; readonly other: string; readonly changes: Partial<LinkQuality> }
-  | { readonly kind: 'partition' | 'block to' | 'block from'; readonly other: string }
-  | { readonly kind: 'readdress' | 'rebind' | 'suspend' }
-  | { readonly kind: 'disk'; readonly drive: Drive }
-  | { readonly kind: 'step clock'; readonly byMs: number }
-  | { readonly kind: 'throttle'; readonly periodMs: number };
 
 /** The same times, in order, with spans that overlap or touch made one. */
 export function union(spans: readonly Span[]): Span[] {

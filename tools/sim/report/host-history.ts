@@ -1,6 +1,7 @@
 import { MultiMap } from '../../../shared/base/collections.js';
 import { formatDuration } from '../../../shared/base/duration.js';
-import { type DevicePlan, firstEndingAfter, type Hindrance, type Place, type Plan, union } from '../plan.js';
+import { type DevicePlan, firstEndingAfter, type Place, type Plan, union } from '../plan.js';
+import type { Hindrance } from '../hindrance.js';
 import { type Connection, type Period, REPORT_LIMITS, type Track, type Trouble } from './data.js';
 
 const DEATHS = { crash: 'crashed', 'power-cut': 'power cut', wipe: 'disk wiped' } as const;

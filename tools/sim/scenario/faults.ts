@@ -1,5 +1,6 @@
 import { Mistake, type KeyPath } from '../../../shared/node/yaml-file.js';
-import type { Hindrance, PlannedFault } from '../plan.js';
+import type { Hindrance } from '../hindrance.js';
+import type { PlannedFault } from '../plan.js';
 import { EVERYONE } from '../virtual/topology.js';
 import type { NamedDevices } from './named-devices.js';
 import { SCENARIO_LIMITS as LIMITS } from './fields.js';

@@ -1,4 +1,4 @@
-import type { Hindrance } from '../plan.js';
+import type { Hindrance } from '../hindrance.js';
 import type { Fleet } from './fleet.js';
 import { SOUND_DRIVE } from './process.js';
 
