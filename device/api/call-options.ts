@@ -114,7 +114,3 @@ export function checkConcurrency(value: unknown): number | undefined {
   }
   throw invalid(`concurrency is ${quote(value)}. Give a whole number, 1 or more.`);
 }
-
-export function checkHandler(handler: unknown, what: string): void {
-  if (typeof handler !== 'function') throw invalid(`The handler of ${what} is ${quote(handler)}. Give a function.`);
-}

@@ -1,6 +1,5 @@
 import { platform } from '#platform';
 import { type EsperantoError, invalid, messageOf, quote } from '../../shared/base/errors.js';
-import { checkHandler } from '../api/call-options.js';
 
 export interface DeviceStatus {
   /** The set is open: a later release may add to it. */
@@ -101,4 +100,8 @@ export function warn(what: string, error: unknown): void {
   // The message may hold what a caller sent, so it is quoted, and the detail has only the frames.
   const frames = error instanceof Error ? error.stack?.match(/^ {4}at .*$/gm)?.join('\n') : undefined;
   platform.warn(`${what}: ${quote(messageOf(error))}`, frames);
+}
+
+export function checkHandler(handler: unknown, what: string): void {
+  if (typeof handler !== 'function') throw invalid(`The handler of ${what} is ${quote(handler)}. Give a function.`);
 }

@@ -223,10 +223,10 @@ export class Application {
         return (await this.device.stub(Subject, to)[made.isRestricted ? 'askRestricted' : 'ask'](question, options))
           .answer;
       case 'oneway':
-      case 'group':
-        return void (await this.device
-          .stub(Subject, to)
-          [made.isRestricted ? 'tellRestricted' : 'tell'](question, { ...options, until }));
+      case 'group': {
+        const stub = this.device.stub(Subject, to);
+        return void (await stub[made.isRestricted ? 'tellRestricted' : 'tell'](question, { ...options, until }));
+      }
       case 'notify':
         return void (await this.#clients?.announce(question, { ...options, until }));
       case 'publish':

@@ -5,7 +5,7 @@ import { type Filter, parseFilter, parseWithThreshold } from '../../../shared/ma
 import { wantedOf } from '../../../shared/match/language/interest.js';
 import { type Interest as InterestPdu, QuenchSchema } from '../../../shared/protocol/gen/pdu_pb.js';
 import type { Params } from '../../../shared/protocol/values/params.js';
-import { checkHandler } from '../call-options.js';
+import { checkHandler } from '../../core/events.js';
 import type { DeviceParts } from '../parts.js';
 import { checkKeys, KEY_OPTIONS, type KeyOptions } from './event-keys.js';
 

@@ -5,9 +5,9 @@ import { Kind } from '../../../shared/protocol/gen/pdu_pb.js';
 import { compileTemplate, type Pattern, type Template } from '../../../shared/protocol/templates/template.js';
 import { encodeBody } from '../../../shared/protocol/values/codec.js';
 import { type Params, writeParams } from '../../../shared/protocol/values/params.js';
+import { checkHandler } from '../../core/events.js';
 import {
   checkConcurrency,
-  checkHandler,
   checkSignal,
   checkTime,
   checkWriteOptions,
