@@ -1,8 +1,8 @@
-import type { Timer } from '../../shared/base/clock.js';
+import { Deadlines, type Scheduled, type Timer } from '../../shared/base/clock.js';
 import { MultiMap } from '../../shared/base/collections.js';
 import { EsperantoError } from '../../shared/base/errors.js';
 import { homeOf } from '../../shared/protocol/address.js';
-import { Takeover, type Welcome } from '../../shared/protocol/gen/pdu_pb.js';
+import { type Subscription, Takeover, type Welcome } from '../../shared/protocol/gen/pdu_pb.js';
 import { SUPERSEDED } from '../../shared/protocol/hop.js';
 import { isNamed } from '../../shared/protocol/topics.js';
 import type { Needs } from '../store/journal.js';
@@ -16,7 +16,6 @@ import {
   UNCHANGED,
 } from './directory.js';
 import type { Handover } from './handover.js';
-import { NamedSubscriptions } from './named-subscriptions.js';
 import type { Neighbours } from './neighbours.js';
 import type { ConnectedDevice, Routes } from './routes.js';
 
@@ -373,4 +372,52 @@ function superseded(device: string): EsperantoError {
     SUPERSEDED,
     `Another process connected as ${device} and took its place. Give each process an id of its own.`,
   );
+}
+
+/** Its deadline is when it lapses, while no connected process has it registered. */
+interface Named extends Scheduled {
+  readonly device: string;
+  readonly subscription: Subscription;
+}
+
+/** The subscriptions that outlive their processes, and how long each has left. Only a device's host ends one. */
+class NamedSubscriptions {
+  readonly #context: Context;
+  readonly #byDevice = new Map<string, Map<string, Named>>();
+  readonly #leases: Deadlines<Named>;
+
+  constructor(context: Context, lapse: (device: string, id: string) => void) {
+    this.#context = context;
+    this.#leases = new Deadlines(context.clock, ({ device, subscription }) => lapse(device, subscription.id));
+  }
+
+  of(device: string): Subscription[] {
+    return [...(this.#byDevice.get(device)?.values() ?? [])].map(({ subscription }) => subscription);
+  }
+
+  add(device: string, subscription: Subscription): void {
+    if (!isNamed(subscription.id)) return;
+    const named = { device, subscription, dueAtMs: 0, heapIndex: -1 };
+    this.#byDevice.set(device, (this.#byDevice.get(device) ?? new Map<string, Named>()).set(subscription.id, named));
+  }
+
+  delete(device: string, { id }: Subscription): void {
+    const byId = this.#byDevice.get(device);
+    const named = byId?.get(id);
+    if (named !== undefined) this.#leases.delete(named);
+    if (byId?.delete(id) === true && byId.size === 0) this.#byDevice.delete(device);
+  }
+
+  /** Starts the lease, as from `sinceMs`, of each that is not held, and stops that of each that is. */
+  review(device: string, sinceMs: number, isHeld: (id: string) => boolean): void {
+    for (const [id, named] of this.#byDevice.get(device) ?? []) {
+      if (isHeld(id)) this.#leases.delete(named);
+      else if (named.heapIndex < 0)
+        this.#leases.set(named, sinceMs + Math.min(named.subscription.leaseMs || 0, this.#context.limits.leaseMs));
+    }
+  }
+
+  close(): void {
+    this.#leases.clear();
+  }
 }

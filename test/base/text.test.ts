@@ -4,7 +4,7 @@ import { expect, test } from 'vitest';
 import { z } from 'zod';
 import { readConfigFile } from '../../tools/cli/config-file.js';
 import { adminTokenOf } from '../../tools/cli/settings.js';
-import { WatchedFile } from '../../mediator/host/watched-file.js';
+import { WatchedFile } from '../../mediator/host/realm-files.js';
 import { openCredentials } from '../../shared/node/identity/credentials.js';
 import { decodeChunks } from '../../shared/node/files.js';
 import { parseYaml } from '../../shared/node/yaml-file.js';

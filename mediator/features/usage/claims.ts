@@ -6,7 +6,7 @@ import type { ControlPdu } from '../../../shared/protocol/hop.js';
 import type { ControlHandler, ControlSink } from '../../contracts.js';
 import type { Tally } from './meter.js';
 import type { UsageAccounts } from './usage-accounts.js';
-import type { UsageCommons } from './usage-tables.js';
+import type { UsageContext } from './usage-tables.js';
 
 /** How long doubts gather before they are asked about. */
 const GATHER_MS = 100;
@@ -44,7 +44,7 @@ export const NOTHING_COUNTED: ControlHandler = {
  * that are in doubt, the one whose name sorts first. One that gives way remembers that, in case its own copy is late.
  */
 export class Claims implements ControlHandler {
-  readonly #commons: UsageCommons;
+  readonly #context: UsageContext;
   readonly #accounts: UsageAccounts;
   readonly #peers: Peers;
   readonly #alarm: Alarm;
@@ -55,11 +55,11 @@ export class Claims implements ControlHandler {
   #openSize = 0;
   #lastRequest = 0;
 
-  constructor(commons: UsageCommons, accounts: UsageAccounts, peers: Peers) {
-    this.#commons = commons;
+  constructor(context: UsageContext, accounts: UsageAccounts, peers: Peers) {
+    this.#context = context;
     this.#accounts = accounts;
     this.#peers = peers;
-    this.#alarm = new Alarm(commons.clock, () => this.ask());
+    this.#alarm = new Alarm(context.clock, () => this.ask());
   }
 
   add(tally: Tally, seq: number): void {
@@ -67,7 +67,7 @@ export class Claims implements ControlHandler {
     // A tally that was evicted has settled its own doubts.
     if (stream?.tally !== tally) this.#gathered.set(tally.key, (stream = { tally, seqs: new RangeSet() }));
     stream.seqs.add(seq);
-    if (this.#gatheredSize++ === 0) this.#alarm.ringBy(this.#commons.clock.now() + GATHER_MS);
+    if (this.#gatheredSize++ === 0) this.#alarm.ringBy(this.#context.clock.now() + GATHER_MS);
     else if (this.#gatheredSize >= CLAIM_TUPLES) this.ask();
   }
 
@@ -77,7 +77,7 @@ export class Claims implements ControlHandler {
     if (this.#gatheredSize === 0) return;
     const claim = {
       request: ++this.#lastRequest,
-      madeAtMs: this.#commons.clock.now(),
+      madeAtMs: this.#context.clock.now(),
       streams: this.#gathered,
       size: this.#gatheredSize,
       unanswered: new Set([...this.#peers.reachable, ...this.#peers.unreachable]),
@@ -107,7 +107,7 @@ export class Claims implements ControlHandler {
 
   /** Returns the streams of the verdict. */
   #judge(claimant: string, { streams }: UsageClaim): { key: string; runs: number[] }[] {
-    const { clock, domain } = this.#commons;
+    const { clock, domain } = this.#context;
     const kept = new Map<string, RangeSet>();
     for (const [key, seq] of tuplesOf(streams)) {
       const tally = this.#accounts.tally(key);
@@ -133,7 +133,7 @@ export class Claims implements ControlHandler {
   }
 
   giveUpWaiting(): void {
-    const { clock, log } = this.#commons;
+    const { clock, log } = this.#context;
     for (const claim of this.#open.values()) {
       if (this.#openSize <= MOST_DOUBTS && clock.now() - claim.madeAtMs < VERDICT_WAIT_MS) return;
       log.warn({ domains: [...claim.unanswered] }, 'Tuples are counted that these domains may have counted too.');

@@ -4,7 +4,7 @@ import { sha256 } from '../../../shared/protocol/event-header.js';
 import { TallyRecordSchema } from '../../../shared/protocol/gen/usage_pb.js';
 import type { Role } from '../../contracts.js';
 import { Account, ROLES, Tally } from './meter.js';
-import type { UsageCommons, UsageTables } from './usage-tables.js';
+import type { UsageContext, UsageTables } from './usage-tables.js';
 
 const TALLIES_TABLE = 'usage-tallies';
 const KEY_BYTES = 15;
@@ -13,15 +13,15 @@ const EVICTED_SHARE = 1 / 8;
 
 /** The accounts and tallies in memory, and which of them the store has yet to get. */
 export class UsageAccounts {
-  readonly #commons: UsageCommons;
+  readonly #context: UsageContext;
   readonly #tables: UsageTables;
   readonly #accounts = new Map<string, Account>();
   readonly #tallies = new Map<string, Tally>();
   /** The account that has waited longest is first. */
   readonly #dirty = new Map<Account, Tally[]>();
 
-  constructor(commons: UsageCommons, tables: UsageTables) {
-    this.#commons = commons;
+  constructor(context: UsageContext, tables: UsageTables) {
+    this.#context = context;
     this.#tables = tables;
   }
 
@@ -31,7 +31,7 @@ export class UsageAccounts {
 
   /** Returns the tallies that have doubts. */
   async restore(): Promise<Tally[]> {
-    const { store, time } = this.#commons.journal;
+    const { store, time } = this.#context.journal;
     for (const { key, value } of await store.records(TALLIES_TABLE)) {
       const { device, isConsumer, counted, forgotten, doubts, expiresAt } = fromBinary(TallyRecordSchema, value);
       const tally = this.#own(this.tally(key), device, isConsumer ? 'consumer' : 'producer');
@@ -56,7 +56,7 @@ export class UsageAccounts {
   tally(key: string): Tally {
     let tally = this.#tallies.get(key);
     if (tally === undefined) {
-      if (this.#tallies.size >= this.#commons.limits.usageStreams) this.#evict();
+      if (this.#tallies.size >= this.#context.limits.usageStreams) this.#evict();
       this.#tallies.set(key, (tally = new Tally(key)));
     }
     return tally;
@@ -70,7 +70,7 @@ export class UsageAccounts {
 
   hold(device: string, role: Role, tuples: number, bytes: number): void {
     const account = this.#account(device);
-    account[role].hold(tuples, bytes, this.#commons.clock.now());
+    account[role].hold(tuples, bytes, this.#context.clock.now());
     this.#dirtyTalliesOf(account);
   }
 
@@ -84,7 +84,7 @@ export class UsageAccounts {
    * forgets a tuple in both or in neither.
    */
   save(mostRecords = Infinity): number {
-    const nowMs = this.#commons.clock.now();
+    const nowMs = this.#context.clock.now();
     let records = 0;
     for (const [account, tallies] of this.#dirty) {
       if (records >= mostRecords) break;
@@ -117,7 +117,7 @@ export class UsageAccounts {
   }
 
   #evict(): void {
-    const { limits, log } = this.#commons;
+    const { limits, log } = this.#context;
     const idle = [...this.#tallies.values()].sort((a, b) => a.expiresAtMs - b.expiresAtMs);
     const evicted = idle.slice(0, Math.ceil(limits.usageStreams * EVICTED_SHARE));
     for (const tally of evicted) {
@@ -136,11 +136,11 @@ export class UsageAccounts {
     tally.isGone = true;
     this.#tallies.delete(tally.key);
     if (tally.owner !== undefined) tally.owner.account.tallies--;
-    if (tally.isStored) this.#commons.journal.record(TALLIES_TABLE, tally.key, () => undefined);
+    if (tally.isStored) this.#context.journal.record(TALLIES_TABLE, tally.key, () => undefined);
   }
 
   #saveTally(tally: Tally, nowMs: number): void {
-    const { journal } = this.#commons;
+    const { journal } = this.#context;
     const { owner, counted, forgottenSeq, doubts = [] } = tally;
     if (tally.isGone || owner === undefined) return;
     [tally.isDirty, tally.isStored] = [false, true];

@@ -1,13 +1,11 @@
 import { create, fromBinary, toBinary } from '@bufbuild/protobuf';
 import type { Clock } from '../../../shared/base/clock.js';
 import { EsperantoError } from '../../../shared/base/errors.js';
-import type { Logger } from '../../../shared/base/log.js';
 import { compareText } from '../../../shared/base/text.js';
 import { homeOf } from '../../../shared/protocol/address.js';
 import { type SheetRecord, SheetRecordSchema, UsageRecordSchema } from '../../../shared/protocol/gen/usage_pb.js';
 import { isDate, STEP_MS, type StoreClock } from '../../../shared/protocol/store-clock.js';
-import type { MediatorLimits } from '../../contracts.js';
-import type { Journal } from '../../store/journal.js';
+import type { Needs } from '../../store/journal.js';
 import type { StoredRecord } from '../../store/store.js';
 import type { UsageRow, UsageTerms } from './formats.js';
 import { type Account, ROLES, Side, type Totals } from './meter.js';
@@ -19,13 +17,7 @@ const SHEET_ROWS = 100_000;
 /** A clock that starts behind is usually set within minutes. If it is not, it was the earlier date that was wrong. */
 const DOUBT_MS = 3_600_000;
 
-export interface UsageCommons {
-  readonly domain: string;
-  readonly clock: Clock;
-  readonly log: Logger;
-  readonly limits: MediatorLimits;
-  readonly journal: Journal;
-}
+export type UsageContext = Needs<'domain' | 'clock' | 'log' | 'limits' | 'journal'>;
 
 export interface Period {
   readonly start: number;
@@ -41,7 +33,7 @@ const nameOf = ({ start, end }: Pick<Period, 'start' | 'end'>): string => `${sta
  * opens another for the same period, so nothing has to be read back to be added to, whatever the date was set to.
  */
 export class UsageTables {
-  readonly #commons: UsageCommons;
+  readonly #context: UsageContext;
   readonly #terms: UsageTerms;
   readonly #calendar: Calendar;
   /** In the order in which they began here. */
@@ -51,10 +43,10 @@ export class UsageTables {
   #rows = 0;
   #isPruning = false;
 
-  constructor(commons: UsageCommons, terms: UsageTerms) {
-    this.#commons = commons;
+  constructor(context: UsageContext, terms: UsageTerms) {
+    this.#context = context;
     this.#terms = terms;
-    this.#calendar = new Calendar(commons.clock, commons.journal.time);
+    this.#calendar = new Calendar(context.clock, context.journal.time);
     this.#open = this.#blankSheet();
   }
 
@@ -72,7 +64,7 @@ export class UsageTables {
   }
 
   async restore(): Promise<void> {
-    const records = await this.#commons.journal.store.records(SHEETS_TABLE);
+    const records = await this.#context.journal.store.records(SHEETS_TABLE);
     for (const { key, value } of records.toSorted((a, b) => Number(a.key) - Number(b.key))) {
       const sheet = fromBinary(SheetRecordSchema, value);
       if (sheet.format > FORMAT) {
@@ -93,7 +85,7 @@ export class UsageTables {
   }
 
   write(account: Account): void {
-    const { journal } = this.#commons;
+    const { journal } = this.#context;
     const [sheet, number] = [this.#open, this.#openNumber];
     const record = create(UsageRecordSchema, { producer: copy(account.producer), consumer: copy(account.consumer) });
     journal.record(tableOf(number), account.device, () => toBinary(UsageRecordSchema, record));
@@ -106,14 +98,14 @@ export class UsageTables {
 
   /** The rows of all its sheets, or none if it has been deleted meanwhile. */
   async read(period: Period): Promise<StoredRecord[]> {
-    const { store } = this.#commons.journal;
+    const { store } = this.#context.journal;
     const tables = await Promise.all([...period.sheets.keys()].map((number) => store.records(tableOf(number))));
     return this.#periods.get(nameOf(period)) === period ? tables.flat() : [];
   }
 
   /** Deletes the oldest period, if it is past its retention or there are too many rows. */
   prune(): void {
-    const { clock, journal, limits, log } = this.#commons;
+    const { clock, journal, limits, log } = this.#context;
     const [oldest] = this.#periods.values();
     if (this.#isPruning || oldest === undefined || nameOf(oldest) === nameOf(this.#open)) return;
     // The store's timeline, so that setting the date deletes nothing.
@@ -129,7 +121,7 @@ export class UsageTables {
   }
 
   async #delete(period: Period): Promise<void> {
-    const { journal } = this.#commons;
+    const { journal } = this.#context;
     const sheets = [...period.sheets];
     // Its last rows may still be on their way to the store.
     await new Promise<void>((resolve) => journal.afterCommit(resolve));
@@ -151,7 +143,7 @@ export class UsageTables {
   }
 
   #blankSheet(): SheetRecord {
-    const { clock, journal } = this.#commons;
+    const { clock, journal } = this.#context;
     const dateMs = this.#calendar.now();
     const start = dateMs - (dateMs % this.#terms.periodMs);
     const end = start + this.#terms.periodMs;

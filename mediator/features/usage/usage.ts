@@ -6,7 +6,7 @@ import { Claims, type Peers, VERDICT_WAIT_MS } from './claims.js';
 import type { UsageQuery, UsageRow, UsageTerms } from './formats.js';
 import { ConnectionMeter } from './meter.js';
 import { UsageAccounts } from './usage-accounts.js';
-import { rowsOf, type UsageCommons, UsageTables } from './usage-tables.js';
+import { rowsOf, type UsageContext, UsageTables } from './usage-tables.js';
 
 const TICK_MS = 1_000;
 const SAVE_MS = 5_000;
@@ -19,7 +19,7 @@ const TALLY_GRACE_MS = 60_000;
 /** Accounting: counts in memory, saves every few seconds, and reads the totals back for an export. */
 export class Usage {
   readonly claims: Claims;
-  readonly #commons: UsageCommons;
+  readonly #context: UsageContext;
   readonly #peers: Peers;
   readonly #tables: UsageTables;
   readonly #accounts: UsageAccounts;
@@ -27,13 +27,13 @@ export class Usage {
   #saveAtMs = 0;
   #tidyAtMs = 0;
 
-  constructor(commons: UsageCommons, terms: UsageTerms, peers: Peers) {
-    this.#commons = commons;
+  constructor(context: UsageContext, terms: UsageTerms, peers: Peers) {
+    this.#context = context;
     this.#peers = peers;
-    this.#tables = new UsageTables(commons, terms);
-    this.#accounts = new UsageAccounts(commons, this.#tables);
-    this.claims = new Claims(commons, this.#accounts, peers);
-    this.#alarm = new Alarm(commons.clock, () => this.#tick());
+    this.#tables = new UsageTables(context, terms);
+    this.#accounts = new UsageAccounts(context, this.#tables);
+    this.claims = new Claims(context, this.#accounts, peers);
+    this.#alarm = new Alarm(context.clock, () => this.#tick());
   }
 
   async restore(): Promise<void> {
@@ -41,11 +41,11 @@ export class Usage {
     for (const tally of await this.#accounts.restore()) {
       for (const seq of [...(tally.doubts?.keys() ?? [])]) this.claims.add(tally, seq);
     }
-    this.#alarm.ringBy(this.#commons.clock.now() + TICK_MS);
+    this.#alarm.ringBy(this.#context.clock.now() + TICK_MS);
   }
 
   meterFor(device: string): Meter {
-    return new ConnectionMeter(this.#accounts, this.claims, device, this.#commons.clock.now());
+    return new ConnectionMeter(this.#accounts, this.claims, device, this.#context.clock.now());
   }
 
   /** The store has so many more tuples and bytes, or fewer, on this one's account. Only a device has one. */
@@ -55,14 +55,14 @@ export class Usage {
 
   /** Puts all that has been counted into the next commit, unless the store is failing. */
   save(): void {
-    if (this.#commons.journal.isFailing) return;
+    if (this.#context.journal.isFailing) return;
     this.#turnIfOver();
     this.#saveAll();
   }
 
   /** Saves what has been counted, and then gives each period's rows in turn. */
   async read(query: UsageQuery): Promise<AsyncIterable<UsageRow[]>> {
-    const { journal } = this.#commons;
+    const { journal } = this.#context;
     this.save();
     await new Promise<void>((resolve) => journal.afterAttempt(resolve));
     if (!journal.isFailing) return this.#rows(query);
@@ -82,7 +82,7 @@ export class Usage {
       wanted.size === 0 || wanted.has(device) || wanted.has(`@${homeOf(device)}`);
     for (const period of this.#tables.periods.filter(({ start }) => start >= fromMs && start < toMs)) {
       const records = (await this.#tables.read(period)).filter(({ key }) => isWanted(key));
-      if (records.length > 0) yield rowsOf(period, this.#commons.domain, records);
+      if (records.length > 0) yield rowsOf(period, this.#context.domain, records);
     }
   }
 
@@ -99,7 +99,7 @@ export class Usage {
   }
 
   #tick(): void {
-    const { clock, journal } = this.#commons;
+    const { clock, journal } = this.#context;
     const nowMs = clock.now();
     if (nowMs >= this.#tidyAtMs) this.#tidy(nowMs);
     // What room a full disk has left is for deleting tuples.

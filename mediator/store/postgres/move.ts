@@ -19,12 +19,11 @@ import {
   type StoredRecord,
   type TupleRow,
 } from '../store.js';
-import { packBatch } from './batches.js';
+import { packBatch, PostgresTables } from './tables.js';
 import { explainPostgresError } from './errors.js';
 import { NOW_MS } from './lease-client.js';
 import { addDomain, prepareSchema } from './schema.js';
 import { Session } from './session.js';
-import { PostgresTables } from './tables.js';
 import type { PostgresTarget } from './target.js';
 
 const STEP = { count: 2_000, bytes: 8 * 1024 * 1024 };

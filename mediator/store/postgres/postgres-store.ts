@@ -14,11 +14,10 @@ import {
   type Store,
   type StoredRecord,
 } from '../store.js';
-import { packBatch, type PackedBatch } from './batches.js';
 import { explainPostgresError, FENCED, REWOUND, WRONG_SESSION } from './errors.js';
 import type { LeaseClient } from './lease-client.js';
 import { LOCK_CLASS } from './schema.js';
-import { PostgresTables, type Token } from './tables.js';
+import { packBatch, type PackedBatch, PostgresTables, type Token } from './tables.js';
 
 /** An answer may take this long, and more for a large batch. Each try that runs out of time doubles it. */
 const PATIENCE = { leastMs: 5_000, bytesPerMs: 1_000, wholeTableMs: 120_000 } as const;
