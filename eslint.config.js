@@ -11,8 +11,8 @@ const ORDERS = {
   shared: ['base', 'protocol', 'match', 'transport', 'node'],
   device: ['core', 'api', 'node'],
   mediator: [
-    'contracts.ts',
     'api-views.ts',
+    'contracts.ts',
     'store',
     'links',
     'queues',

@@ -1,6 +1,16 @@
-// The JSON of the routes under /api/. The console's page imports these types too.
+// The JSON of the routes under /api/. The console's page imports these types too, so this file imports nothing.
 
-import type { Loss, Progress, WaitCause } from './contracts.js';
+/** Why a tuple has not reached its end. */
+export type WaitCause =
+  'offline' | 'never_seen' | 'not_served' | 'busy' | 'forwarding' | 'link_down' | 'unknown_domain';
+
+/**
+ * How far a tuple is known to have got. It may have got further: a mediator forgets when it restarts, and another may have
+ * had a copy. So nothing here means that it never ran.
+ */
+export type Progress = 'unknown' | 'sent' | 'started' | 'finished';
+
+export type Loss = 'expired' | 'refused' | 'dropped';
 
 export interface DomainView {
   readonly domain: string;

@@ -6,6 +6,7 @@ import type { Announce, FilterTable, Told, Withdrawal } from '../shared/protocol
 import type { Arrival, ControlInit, ControlPdu, Remark } from '../shared/protocol/hop.js';
 import type { Route, Tuple } from '../shared/protocol/tuple.js';
 import { BASE_DATAGRAM_BYTES, LARGEST_DATAGRAM_BYTES } from '../shared/transport/packets.js';
+import type { Loss, Progress, WaitCause } from './api-views.js';
 
 /** docs/reference/limits.md says what happens at each. */
 export interface MediatorLimits {
@@ -118,17 +119,7 @@ export interface Basics {
   readonly observer: Observer;
 }
 
-/** Why a tuple has not reached its end. */
-export type WaitCause =
-  'offline' | 'never_seen' | 'not_served' | 'busy' | 'forwarding' | 'link_down' | 'unknown_domain';
-
-/**
- * How far a tuple is known to have got. It may have got further: a mediator forgets when it restarts, and another may have
- * had a copy. So nothing here means that it never ran.
- */
-export type Progress = 'unknown' | 'sent' | 'started' | 'finished';
-
-export type Loss = 'expired' | 'refused' | 'dropped';
+export type { Loss, Progress, WaitCause };
 export type Fate = Loss | 'forwarded' | 'done' | 'withdrawn';
 export type Role = 'producer' | 'consumer';
 
