@@ -1,4 +1,4 @@
-// What the tools use of the features, which they may not import themselves. None of it loads a mediator.
+// What the tools and the package use of the features, which they do not import themselves. None of it loads a mediator.
 export {
   checkLinks,
   DIRECTIONS,
@@ -15,3 +15,5 @@ export {
   type UsageRow,
   type UsageTerms,
 } from '../features/usage/formats.js';
+export type { DrainOptions, DrainReport } from '../features/maintenance/drain.js';
+export type { RetirementResult, RetireOptions } from '../features/maintenance/retiring.js';
