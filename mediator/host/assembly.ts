@@ -213,7 +213,7 @@ export class Assembly {
       spaceSink: () => this.space.sink,
       connectionOf: (device) => this.devices.connectionOf(device),
       isHoldingEvents: (device) => this.handover.isHolding(device),
-      standingOf: (device, event, resume) => {
+      readinessOf: (device, event, resume) => {
         const readiness = this.events.causality.judge(event, resume);
         return readiness === 'ready' && this.handover.isIncomplete(device) ? 'ahead' : readiness;
       },

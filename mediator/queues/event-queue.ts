@@ -18,7 +18,7 @@ export interface EventCommons extends LaneCommons {
 
 export interface EventQueueOwner extends LaneOwner {
   /** On 'wait', `resume` is called when that may have changed. */
-  standingOf(event: Tuple, resume?: () => void): CausalReadiness;
+  readinessOf(event: Tuple, resume?: () => void): CausalReadiness;
   /** Whether the event waited here for a host that may have gone on without it, until its subscriber came here. */
   wasHeldUp(event: Entry): boolean;
   /** The next mediator turned events down, and has to be told again when it has them all. */
@@ -46,15 +46,15 @@ export class EventQueue extends Lane {
   }
 
   protected noteFor(entry: Entry, event: Tuple): Uint8Array | undefined {
-    const standing = this.#mailbox.standingOf(event, this.resume);
-    if (standing === 'wait') return undefined;
+    const readiness = this.#mailbox.readinessOf(event, this.resume);
+    if (readiness === 'wait') return undefined;
     const note = this.#mailbox.wasHeldUp(entry) ? mergeNotes(entry.note, HELD_UP) : entry.note;
-    return standing === 'ahead' ? mergeNotes(note, AHEAD) : note;
+    return readiness === 'ahead' ? mergeNotes(note, AHEAD) : note;
   }
 
   /** Its wait for its predecessors begins now, and not when it gets to the front. */
   protected override onQueued(event: Tuple): void {
-    this.#mailbox.standingOf(event);
+    this.#mailbox.readinessOf(event);
   }
 
   /** Those behind it were turned down too. */

@@ -41,7 +41,7 @@ export interface Destination {
   whenHeard?(callback: () => void): void;
   wants(lane: string): boolean;
   denialOf?(tuple: Tuple, note: Uint8Array): Remark | undefined;
-  standingOf?(event: Tuple, resume?: () => void): CausalReadiness;
+  readinessOf?(event: Tuple, resume?: () => void): CausalReadiness;
 }
 
 /** What mailboxes ask of routing. */
@@ -217,8 +217,8 @@ export class Mailbox implements EventQueueOwner {
     return this.#destination.denialOf?.(tuple, note);
   }
 
-  standingOf(event: Tuple, resume?: () => void): CausalReadiness {
-    return this.#destination.standingOf?.(event, resume) ?? 'ready';
+  readinessOf(event: Tuple, resume?: () => void): CausalReadiness {
+    return this.#destination.readinessOf?.(event, resume) ?? 'ready';
   }
 
   wasHeldUp({ expiresAtMs, leaseMs }: Entry): boolean {

@@ -49,7 +49,7 @@ export interface RoutesParts {
   spaceSink(): Sink<Entry>;
   connectionOf(device: string): ConnectedDevice | undefined;
   isHoldingEvents(device: string): boolean;
-  standingOf(device: string, event: Tuple, resume?: () => void): CausalReadiness;
+  readinessOf(device: string, event: Tuple, resume?: () => void): CausalReadiness;
   handOver(location: Location): void;
   /** Settles the device's copy of an event that may not cross to `domain`, and says why not. */
   keepBack(event: Tuple, device: string, domain: string): Remark;
@@ -109,7 +109,7 @@ export class Routes implements Router {
       whenHeard: (callback) => connection.whenHeard(callback),
       wants,
       denialOf: (tuple) => connection.denialOf(tuple.route) ?? this.#keepFromHere(tuple, mailbox),
-      standingOf: (event, resume) => this.#parts.standingOf(mailbox, event, resume),
+      readinessOf: (event, resume) => this.#parts.readinessOf(mailbox, event, resume),
     };
   }
 
