@@ -348,28 +348,28 @@ export function encodeHeader(tuple: TupleFields): Uint8Array {
 }
 
 function writeHeader(tuple: TupleFields): ByteWriter {
-  writer.byte(TAG.route).bytes(tuple.route.bytes);
-  writer.byte(TAG.seq).varint(tuple.seq);
-  writer.byte(TAG.leaseMs).varint(tuple.leaseMs);
+  writer.varint(TAG.route).bytes(tuple.route.bytes);
+  writer.varint(TAG.seq).varint(tuple.seq);
+  writer.varint(TAG.leaseMs).varint(tuple.leaseMs);
   const { after } = tuple;
   if (after.length > 0 && after[0]?.stream === undefined) {
-    const begun = writer.byte(TAG.after).begin();
+    const begun = writer.varint(TAG.after).begin();
     for (const { stream, seq, outlivesMs } of after) {
       if (stream === undefined) writer.varint(zigzag(tuple.seq - seq)).varint(zigzag(outlivesMs));
     }
     writer.end(begun);
   }
-  if (tuple.revision > 0) writer.byte(TAG.revision).varint(tuple.revision);
-  if (tuple.withdrawal !== Withdrawal.UNSPECIFIED) writer.byte(TAG.withdrawal).varint(tuple.withdrawal);
-  if (tuple.stamp > 0) writer.byte(TAG.stamp).varint(tuple.stamp);
-  if (tuple.timeoutMs > 0) writer.byte(TAG.timeoutMs).varint(tuple.timeoutMs);
+  if (tuple.revision > 0) writer.varint(TAG.revision).varint(tuple.revision);
+  if (tuple.withdrawal !== Withdrawal.UNSPECIFIED) writer.varint(TAG.withdrawal).varint(tuple.withdrawal);
+  if (tuple.stamp > 0) writer.varint(TAG.stamp).varint(tuple.stamp);
+  if (tuple.timeoutMs > 0) writer.varint(TAG.timeoutMs).varint(tuple.timeoutMs);
   if (tuple.failure !== undefined) writeFailure(tuple.failure);
-  if (tuple.event !== NO_HEADER) writer.byte(TAG.event).bytes(encodeEventHeader(tuple.event));
-  if (tuple.metadata.length > 0) writer.byte(TAG.metadata).bytes(tuple.metadata);
+  if (tuple.event !== NO_HEADER) writer.varint(TAG.event).bytes(encodeEventHeader(tuple.event));
+  if (tuple.metadata.length > 0) writer.varint(TAG.metadata).bytes(tuple.metadata);
   for (const predecessor of after) writeIfEarlier(predecessor);
-  if (tuple.defaultLease === true) writer.byte(TAG.defaultLease).byte(1);
-  if (tuple.key) writer.byte(TAG.key).string(tuple.key);
-  return writer.byte(TAG.body).varint(tuple.body.length);
+  if (tuple.defaultLease === true) writer.varint(TAG.defaultLease).byte(1);
+  if (tuple.key) writer.varint(TAG.key).string(tuple.key);
+  return writer.varint(TAG.body).varint(tuple.body.length);
 }
 
 /** A reply has the seq of its request, and no place in any order. */
@@ -398,7 +398,7 @@ export function replyFields(
 }
 
 function writeFailure({ code, message, exception, mayHaveRun, unhandled }: Failure): void {
-  const begun = writer.byte(TAG.failure).begin();
+  const begun = writer.varint(TAG.failure).begin();
   writer.byte(FAILURE_TAG.code).string(code).byte(FAILURE_TAG.message).string(message);
   writer.byte(FAILURE_TAG.exception).string(exception);
   writer.byte(FAILURE_TAG.mayHaveRun).varint(Number(mayHaveRun));
@@ -427,7 +427,7 @@ function readFailure(reader: ByteReader): Failure {
 
 function writeIfEarlier({ stream, seq, outlivesMs }: Predecessor): void {
   if (stream === undefined) return;
-  const begun = writer.byte(TAG.afterEarlier).begin();
+  const begun = writer.varint(TAG.afterEarlier).begin();
   writer.byte(EARLIER_TAG.stream).string(stream).byte(EARLIER_TAG.seq).varint(seq);
   writer.byte(EARLIER_TAG.outlivesMs).varint(zigzag(outlivesMs)).end(begun);
 }
