@@ -13,12 +13,15 @@ const { include: sourceFolders } = readJson('tsconfig.json');
 const SLOW = [
   'test/{e2e,soak,failover,fuzz,operations}/**/*.test.ts',
   'test/*/{command,programs}.test.ts',
+  'test/compiler/generated-{code,names}.test.ts',
   'test/disk/{damage,full-disk}.test.ts',
   'test/field/load.test.ts',
   'test/maintenance/rolling-restart.test.ts',
+  'test/realm/{admin-token,admission,links,reload}.test.ts',
   'test/sim/{apps,live,report,runs}.test.ts',
-  'test/store/postgres-*.test.ts',
-  'test/sweep/invariants.test.ts',
+  'test/store/{postgres-*,sqlite-store}.test.ts',
+  'test/sweep/{invariants,sweep}.test.ts',
+  'test/usage/export.test.ts',
 ];
 
 /** Tests name the source and run its build, which Node loads by itself: Vitest's own loader slows every call. */

@@ -50,7 +50,7 @@ export async function writeUntilFull(device: Device, to: string) {
 export function smallDisk({ skip }: TestContext, mebibytes: number) {
   const folder = scratchFolder();
   const { status } = spawnSync('mount', ['-t', 'tmpfs', '-o', `size=${mebibytes}m`, 'tmpfs', folder]);
-  if (status !== 0) skip('Mounting a tmpfs needs root on Linux. Try: unshare -Urm npm test');
+  if (status !== 0) skip('Mounting a tmpfs needs root on Linux. Try: unshare -Urm npm run test:slow');
   onTestFinished(() => void spawnSync('umount', ['--lazy', folder]));
   return folder;
 }

@@ -1,6 +1,6 @@
 import { defineConfig } from 'vitest/config';
 
-// The tests that `npm test` runs with a few faults, here with many and a new seed each time.
+// The tests that `npm run test:slow` runs with a few faults, here with many and a new seed each time.
 export default defineConfig({
   test: {
     include: [
