@@ -147,7 +147,7 @@ export abstract class Lane implements SendQueue, BacklogOwner<Entry>, Auditable 
     this.#commons.auditor?.touched(this);
     const known = this.entries.of(tuple);
     if (known !== undefined) return this.#merge(known, tuple, expiresAtMs, upstream);
-    const entry = this.entries.add(tuple, expiresAtMs, this.rankOf(tuple), note);
+    const entry = this.entries.add(tuple, expiresAtMs, this.rankOf(tuple, this.#commons), note);
     entry.upstream = upstream;
     if (!this.isFlowing || !this.#transmit(entry)) {
       this.#wait(entry);
@@ -291,7 +291,7 @@ export abstract class Lane implements SendQueue, BacklogOwner<Entry>, Auditable 
   }
 
   /** Where a new tuple belongs among the others. */
-  protected abstract rankOf(tuple: Tuple): number;
+  protected abstract rankOf(tuple: Tuple, commons: LaneCommons): number;
   /** The note with which to send the tuple, or undefined if it has to wait until `resume` is called. */
   protected abstract noteFor(entry: Entry, tuple: Tuple): Uint8Array | undefined;
   /** The mailbox to name in a transfer, where the tuple's own route does not. */
@@ -485,19 +485,13 @@ export abstract class Lane implements SendQueue, BacklogOwner<Entry>, Auditable 
 /** Calls for one peer, or replies. Calls name their predecessors, so only the one that is turned down has to go again. */
 export class CallQueue extends Lane {
   readonly whenFull = 'refuse';
-  readonly #commons: LaneCommons;
-
-  constructor(commons: LaneCommons, mailbox: LaneOwner, name: string) {
-    super(commons, mailbox, name);
-    this.#commons = commons;
-  }
 
   protected get addressee(): string {
     return '';
   }
 
-  protected rankOf(): number {
-    return this.#commons.nextRank();
+  protected rankOf(_tuple: Tuple, commons: LaneCommons): number {
+    return commons.nextRank();
   }
 
   protected noteFor({ note }: Entry): Uint8Array {

@@ -69,6 +69,10 @@ export class Deadlines<Item extends Scheduled> {
     this.#alarm = new Alarm(clock, () => this.#ring());
   }
 
+  get size(): number {
+    return this.#items.length;
+  }
+
   /** Schedules the item, or moves it if it is already waiting. */
   set(item: Item, dueAtMs: number): void {
     item.dueAtMs = dueAtMs;

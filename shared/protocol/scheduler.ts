@@ -97,7 +97,6 @@ export class Scheduler {
   readonly #pipe: { readonly queuedBytes: number };
   readonly #waits: Deadlines<SendWindow>;
   #ready: SendWindow[] = [];
-  #waitingCount = 0;
 
   constructor(clock: Clock, pipe: { readonly queuedBytes: number }) {
     this.#clock = clock;
@@ -140,7 +139,7 @@ export class Scheduler {
   release(window: SendWindow): void {
     this.#setTurn(window, 'idle');
     // The last to leave takes the timer along, so that a closed device or mediator leaves none behind.
-    if (this.#waitingCount === 0) this.#waits.clear();
+    if (this.#waits.size === 0) this.#waits.clear();
   }
 
   readonly #giveTurns = (): void => {
@@ -154,14 +153,9 @@ export class Scheduler {
   };
 
   #setTurn(window: SendWindow, turn: Turn, delayMs?: number): void {
-    if (window.turn === 'later' || window.turn === 'backingOff') {
-      this.#waits.delete(window);
-      this.#waitingCount--;
-    }
     window.turn = turn;
-    if (delayMs === undefined) return;
-    this.#waits.set(window, this.#clock.now() + delayMs);
-    this.#waitingCount++;
+    this.#waits.delete(window);
+    if (delayMs !== undefined) this.#waits.set(window, this.#clock.now() + delayMs);
   }
 }
 
