@@ -1,19 +1,12 @@
 // One end of test/bench/events.js. Usage: node events-peer.js publisher|subscriber MEDIATOR SUBSCRIBING_DEVICES
 import { createInterface } from 'node:readline';
 import { connect } from 'esperanto-broker';
+import { Deliveries, fail } from './deliveries.js';
 import { eventOf, filterOf, MATCHES_PER_EVENT, SUBSCRIPTIONS, UNITS } from './events-workload.js';
 import { IN_FLIGHT } from './measure.js';
 
-/** A round in which nothing arrives for this long has lost something. */
-const STALL_MS = 30_000;
-
 const [role, mediator, deviceCount] = process.argv.slice(2);
 const switchOn = (name) => connect({ id: `${name}@north`, mediators: [mediator] });
-
-function fail(message) {
-  console.error(message);
-  process.exit(1);
-}
 
 async function startPublisher() {
   const device = await switchOn('publisher');
@@ -30,8 +23,7 @@ async function startPublisher() {
 /** Each subscription must get exactly its events, unchanged, once and in order. */
 async function startSubscriber() {
   const devices = await Promise.all(Array.from({ length: Number(deviceCount) }, (_, n) => switchOn(`subscriber-${n}`)));
-  let deliveries = 0;
-  let onDelivery = () => {};
+  const deliveries = new Deliveries();
   for (let index = 0; index < SUBSCRIPTIONS; index++) {
     let due = index % UNITS;
     await devices[index % devices.length].subscribe(filterOf(index), ({ attributes }) => {
@@ -39,23 +31,12 @@ async function startSubscriber() {
       if (attributes.seq !== seq || attributes.unit !== unit || attributes.temp !== temp || attributes.time !== time)
         fail(`Subscription ${index} was due event ${due}, and got ${JSON.stringify(attributes)}.`);
       due += UNITS;
-      deliveries++;
-      onDelivery();
+      deliveries.add();
     });
   }
   return async (upTo) => {
-    const owed = upTo * MATCHES_PER_EVENT;
-    let before = deliveries;
-    const watchdog = setInterval(() => {
-      if (deliveries === before) fail(`${owed - deliveries} deliveries are missing.`);
-      before = deliveries;
-    }, STALL_MS);
-    await new Promise((resolve) => {
-      onDelivery = () => deliveries >= owed && resolve();
-      onDelivery();
-    });
-    clearInterval(watchdog);
-    return { deliveries };
+    await deliveries.reach(upTo * MATCHES_PER_EVENT);
+    return { deliveries: deliveries.count };
   };
 }
 

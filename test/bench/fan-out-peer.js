@@ -1,11 +1,10 @@
 // One end of the fan-out suite. Usage: node fan-out-peer.js esperanto|mqtt publisher|subscribers BROKER SUBSCRIBERS
 import { createInterface } from 'node:readline';
 import { startMany } from './crowd.js';
+import { Deliveries, fail } from './deliveries.js';
 import { IN_FLIGHT } from './measure.js';
 import { ARGUMENT_BYTES } from './workload.js';
 
-/** A round in which nothing arrives for this long has lost something. */
-const STALL_MS = 30_000;
 const CONNECTING_AT_ONCE = 50;
 const TOPIC = 'news';
 
@@ -37,11 +36,6 @@ const CLIENTS = {
   },
 };
 
-function fail(message) {
-  console.error(message);
-  process.exit(1);
-}
-
 async function startPublisher() {
   const { publish } = await CLIENTS[system]('publisher');
   let next = 0;
@@ -55,30 +49,18 @@ async function startPublisher() {
 
 /** Each subscriber has a connection of its own, and must get every event unchanged, once and in order. */
 async function startSubscribers() {
-  let deliveries = 0;
-  let onDelivery = () => {};
+  const deliveries = new Deliveries();
   await startMany(Number(count), CONNECTING_AT_ONCE, async (number) => {
     const { subscribe } = await CLIENTS[system](`subscriber-${number}`);
     let due = 0;
     await subscribe((text) => {
       if (text !== payloadOf(due)) fail(`Subscriber ${number} was due event ${due}, and got ${text}.`);
       due++;
-      deliveries++;
-      onDelivery();
+      deliveries.add();
     });
   });
   return async (upTo) => {
-    const owed = upTo * Number(count);
-    let before = deliveries;
-    const watchdog = setInterval(() => {
-      if (deliveries === before) fail(`${owed - deliveries} deliveries are missing.`);
-      before = deliveries;
-    }, STALL_MS);
-    await new Promise((resolve) => {
-      onDelivery = () => deliveries >= owed && resolve();
-      onDelivery();
-    });
-    clearInterval(watchdog);
+    await deliveries.reach(upTo * Number(count));
   };
 }
 
