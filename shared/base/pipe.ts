@@ -1,8 +1,19 @@
 import type { EsperantoError } from './errors.js';
 import type { Identity } from './identity.js';
 
+/** Highest first. Inside the broker a priority goes by its place in this list, which is its level. */
+export const PRIORITIES = ['urgent', 'high', 'normal', 'low'] as const;
+export type Priority = (typeof PRIORITIES)[number];
+export const URGENT = 0;
+export const NORMAL = 2;
+export const LEVELS: readonly number[] = PRIORITIES.map((_, level) => level);
+
 /** Channels are numbered from 0 up to, but not including, this. */
 export const PIPE_CHANNELS = 32;
+/** Goes ahead of every level. */
+export const CONTROL_CHANNEL = 0;
+/** The other channels are dealt out to the levels: each has those from its own entry up to the next. */
+export const FIRST_CHANNELS: readonly number[] = [1, 5, 10, 26, PIPE_CHANNELS];
 /** The largest message that a pipe carries. */
 export const PIPE_MESSAGE_BYTES = 256 * 1024 * 1024;
 
