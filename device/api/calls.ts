@@ -57,8 +57,7 @@ export class Calls {
     this.kept.restore(({ id, until }) => {
       const tuple = unclaimed.get(id);
       unclaimed.delete(id);
-      if (tuple?.route.kind === Kind.REQUEST)
-        return (settlers) => new Request(host, tuple, undefined, bytesOf, settlers);
+      if (tuple?.route.kind === Kind.REQUEST) return (settlers) => new Request(host, tuple, terms, bytesOf, settlers);
       const stage = until === 'queued' || until === 'consumed' ? until : 'stored';
       return tuple && ((settlers) => new Write(host, tuple, { ...terms, until: stage }, withoutReply(settlers)));
     });

@@ -17,6 +17,8 @@ export interface CallTerms {
   readonly leaseMs: number | undefined;
   readonly signal: AbortSignal | undefined;
   readonly key?: string | undefined;
+  /** Hears that the request is safe, and why it waits if a mediator has said so. */
+  readonly onStored?: ((whereabouts: Remark | undefined) => void) | undefined;
 }
 
 export interface WriteTerms {
@@ -198,22 +200,30 @@ export function errorOf({ code, message, mayHaveRun }: Omit<Failure, 'exception'
   return new EsperantoError(code, message, { mayHaveRun });
 }
 
+type RequestTerms = Pick<CallTerms, 'signal' | 'onStored'>;
+
 /** A call that waits for one reply. */
 export class Request<Result = unknown> extends Operation {
   readonly keepsCopy = true;
   readonly #read: ReplyReader<Result>;
   readonly #settlers: Settlers<Result>;
+  readonly #terms: RequestTerms;
 
   constructor(
     host: OperationHost,
     tuple: Outgoing,
-    signal: AbortSignal | undefined,
+    terms: RequestTerms,
     read: ReplyReader<Result>,
     settlers: Settlers<Result>,
   ) {
-    super(host, tuple, tuple.timeoutMs, signal);
+    super(host, tuple, tuple.timeoutMs, terms.signal);
+    this.#terms = terms;
     this.#read = read;
     this.#settlers = settlers;
+  }
+
+  override stored(): void {
+    this.#terms.onStored?.(this.tuple.whereabouts);
   }
 
   answered(reply: Tuple, expiresAtMs: number): void {
@@ -418,7 +428,7 @@ export class Operations implements OperationHost {
     read: ReplyReader<Result>,
     settlers: Settlers<Result>,
   ): Request<Result> {
-    return new Request(this, this.#post(addressing, body, terms, terms.timeoutMs), terms.signal, read, settlers);
+    return new Request(this, this.#post(addressing, body, terms, terms.timeoutMs), terms, read, settlers);
   }
 
   solicit(addressing: Addressing, body: Uint8Array, terms: CallTerms, listener: SolicitationListener): Solicitation {

@@ -222,6 +222,8 @@ export class OutboxQueue implements SendQueue, Auditable {
   readonly window: SendWindow;
   /** Whether a tuple that is withdrawn or evicted leaves something in its place, for its successors to name. */
   readonly keepsPlaces: boolean = false;
+  /** Whether their writer can make its tuples again, so that they need no room in the state file, nor here once stored. */
+  readonly isReproducible: boolean = false;
   head: Outgoing | undefined;
   /** The next tuple to send on the present connection. */
   cursor: Outgoing | undefined;
@@ -428,6 +430,11 @@ export class CallQueue extends OutboxQueue {
     }
     tuple.after = named ?? NO_PREDECESSORS;
   }
+}
+
+/** The pieces of files. They are in order only among themselves, so a piece that is lost with its process holds up no call. */
+export class SeriesQueue extends CallQueue {
+  override readonly isReproducible = true;
 }
 
 function nearestOutliving(tuple: Outgoing): Outgoing | undefined {

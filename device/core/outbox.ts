@@ -26,6 +26,7 @@ import {
   OutboxQueue,
   Outgoing,
   type QueueOwner,
+  SeriesQueue,
   type Standstill,
 } from './outbox-queue.js';
 import type { StateFile } from './state-file.js';
@@ -48,6 +49,8 @@ export interface Addressing {
   readonly interface?: string;
   readonly method?: string;
   readonly source?: string;
+  /** The one-way calls written with this very object get a `SeriesQueue` to themselves. */
+  readonly isSeries?: boolean;
 }
 
 export interface WriteRequest {
@@ -200,7 +203,7 @@ export class Outbox implements QueueOwner, Auditable {
     this.#bytes -= tuple.contentBytes;
     this.#noteUnsafe(tuple);
     tuple.becomeWithdrawn();
-    const { state } = this.#context;
+    const state = this.#stateFor(tuple);
     if (state === undefined) return queue.transmit(tuple);
     // After a crash the call would be sent in its place, and the receiver's "consumed" be taken to mean that it ran.
     tuple.becomeSaving();
@@ -291,9 +294,13 @@ export class Outbox implements QueueOwner, Auditable {
       for (let tuple = queue.head; tuple !== undefined; tuple = tuple.next) yield tuple;
   }
 
+  #stateFor({ queue }: Outgoing): StateFile | undefined {
+    return queue.isReproducible ? undefined : this.#context.state;
+  }
+
   #add(tuple: Outgoing): void {
-    const { state, tap } = this.#context;
-    tap?.written(tuple);
+    const state = this.#stateFor(tuple);
+    this.#context.tap?.written(tuple);
     if (state === undefined) return this.#enter(tuple);
     tuple.becomeSaving();
     this.#enter(tuple);
@@ -368,7 +375,7 @@ export class Outbox implements QueueOwner, Auditable {
     for (const successor of stale) {
       this.#noteUnsafe(successor);
       successor.becomeRevised();
-      this.#context.state?.save(successor);
+      this.#stateFor(successor)?.save(successor);
     }
     this.remove(tuple);
     // One that is in flight goes again when its receipt comes, unless that is a refusal too.
@@ -397,7 +404,7 @@ export class Outbox implements QueueOwner, Auditable {
     this.auditor?.acknowledged({ mailbox: route.mailbox, lane: route.lane, id: tupleId(tuple) }, tuple.revision);
     if (tuple.isSafe) return;
     // It may be here for long now, and should not keep the whole slab that it was written into.
-    tuple.body = new Uint8Array(tuple.body);
+    if (!queue.isReproducible) tuple.body = new Uint8Array(tuple.body);
     this.#secure(tuple, 'stored');
   }
 
@@ -429,8 +436,9 @@ export class Outbox implements QueueOwner, Auditable {
       queue.firstUnreported = tuple.next;
       this.#hasEvictable = true;
       if (tuple.assurance === 'none') tuple.assurance = 'stored';
-      if (queue.keepsPlaces) this.#context.state?.stored.raise(tuple.route.stream, tuple.seq, tuple.expiresAtMs);
+      if (queue.keepsPlaces) this.#stateFor(tuple)?.stored.raise(tuple.route.stream, tuple.seq, tuple.expiresAtMs);
       tuple.listener?.stored();
+      if (queue.isReproducible && tuple.state === 'stored') this.#evictOne(tuple);
     }
   }
 
@@ -467,7 +475,7 @@ export class Outbox implements QueueOwner, Auditable {
     if (!tuple.queue.keepsPlaces) return this.remove(tuple);
     this.#uncount(tuple);
     tuple.becomeEvicted();
-    this.#context.state?.save(tuple);
+    this.#stateFor(tuple)?.save(tuple);
     // Its stored copy names those before it, so successors need only name it.
     while (tuple.previous?.isEvicted === true && tuple.previous.expiresAtMs <= tuple.expiresAtMs)
       this.remove(tuple.previous);
@@ -569,6 +577,7 @@ class OutboxQueues {
   pathFor(addressing: Addressing): Path {
     const known = this.#pathsByObject.get(addressing);
     if (isCurrent(known)) return known;
+    if (addressing.isSeries === true) return this.#newSeries(addressing);
     const { kind, to, interface: name, method, source } = addressing;
     const text = `${kind} ${to} ${name} ${method} ${source}`;
     let path = this.#pathsByText.get(text);
@@ -592,13 +601,10 @@ class OutboxQueues {
   /** The path of a route, which may be an earlier process's. This is where a tuple's kind of queue is chosen. */
   adopt(route: Route): Path {
     if (route.isEvent) return { queue: this.#events, route };
-    const key = `${route.mailbox} ${route.stream}`;
-    let queue = this.#byKey.get(key);
+    let queue = this.find(route.mailbox, route.stream);
     if (queue === undefined) {
       queue = route.isOrdered ? this.#queueTo(route.to) : new OutboxQueue(this.#owner, route.stream, route.to);
-      queue.keys.push(key);
-      this.#byKey.set(key, queue);
-      this.#others.add(queue);
+      this.#register(queue, route);
     }
     return { queue, route };
   }
@@ -613,6 +619,22 @@ class OutboxQueues {
     this.#idleStreams.set(queue.name, { stream: queue.stream, lastSeq: queue.lastSeq });
     const [longestIdle = ''] = this.#idleStreams.keys();
     if (this.#idleStreams.size > REMEMBERED_IDLE_STREAMS) this.#idleStreams.delete(longestIdle);
+  }
+
+  #newSeries(addressing: Addressing): Path {
+    const queue = new SeriesQueue(this.#owner, randomName(this.#context.random), addressing.to);
+    const route = new Route({ ...addressing, from: this.#context.id, stream: queue.stream });
+    this.#register(queue, route);
+    const path = { queue, route };
+    this.#pathsByObject.set(addressing, path);
+    return path;
+  }
+
+  #register(queue: OutboxQueue, { mailbox, stream }: Route): void {
+    const key = `${mailbox} ${stream}`;
+    queue.keys.push(key);
+    this.#byKey.set(key, queue);
+    this.#others.add(queue);
   }
 
   /**

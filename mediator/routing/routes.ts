@@ -120,6 +120,7 @@ export class Routes implements Router {
       cause === 'busy' && this.#parts.connectionOf(mailbox)?.busyLanes.has(lane) === true
         ? `all the handlers of ${mailbox}/${lane} were busy; raise its concurrency, above all if they call one another`
         : WHEREABOUTS[cause](mailbox, lane, this.hostOf(mailbox));
+    if (cause === 'busy' || cause === 'forwarding') return { code: 'busy', message };
     return { code: cause === 'unknown_domain' ? 'not_found' : 'unavailable', message };
   }
 

@@ -6,6 +6,9 @@ import type { Route } from './tuple.js';
 /** How much of one queue may be on its way, or in the receiver's hands, without a receipt. */
 export const WINDOW_TUPLES = 4096;
 export const WINDOW_BYTES = 32 * 1024 * 1024;
+/** Files have a small window, which bounds both their receiver's memory and what a broken connection sends again. */
+export const FILE_WINDOW_BYTES = 768 * 1024;
+export const FILES_INTERFACE = 'esperanto.Files';
 /** A queue with less than this in flight is small talk: it shares channel 0 and never waits for a full pipe. */
 const SMALL_BYTES = 64 * 1024;
 const LARGE_TUPLE_BYTES = 8 * 1024;
@@ -50,6 +53,7 @@ export class SendWindow implements Scheduled {
   channel = 0;
   readonly #bulkChannel: number;
   #isRestarting = true;
+  #mostBytes = WINDOW_BYTES;
 
   constructor(
     readonly queue: SendQueue,
@@ -61,7 +65,7 @@ export class SendWindow implements Scheduled {
   }
 
   get isFull(): boolean {
-    return this.tuples >= WINDOW_TUPLES || this.bytes >= WINDOW_BYTES;
+    return this.tuples >= WINDOW_TUPLES || this.bytes >= this.#mostBytes;
   }
 
   /** Counts a tuple in, and chooses its channel. Returns whether it is the first since the queue went back to its start. */
@@ -69,6 +73,7 @@ export class SendWindow implements Scheduled {
     // An ordered queue stays on its bulk channel until it is empty, or small tuples would overtake and have to wait.
     const staysBulk = route.isOrdered && (this.bytes > SMALL_BYTES || (this.tuples > 0 && this.channel !== 0));
     this.channel = route.isEvent ? EVENT_CHANNEL : staysBulk || bytes > LARGE_TUPLE_BYTES ? this.#bulkChannel : 0;
+    this.#mostBytes = route.interface === FILES_INTERFACE ? FILE_WINDOW_BYTES : WINDOW_BYTES;
     this.tuples++;
     this.bytes += bytes;
     const isRestart = this.#isRestarting;
