@@ -1,4 +1,5 @@
 // What the checker hands to the emitters: every name is resolved and every rule holds.
+import type { Priority } from '../shared/base/pipe.js';
 import type { Limits } from '../shared/protocol/values/range.js';
 import type { Span } from './source.js';
 
@@ -95,6 +96,8 @@ export interface Method extends Named {
   readonly raises: readonly Exception[];
   /** From `@lease`. */
   readonly leaseMs: number | undefined;
+  /** From `@priority`. */
+  readonly priority: Priority | undefined;
   /** Every interface that inherits a method holds the same object. */
   readonly declaredIn: Interface;
   /** The name of the attribute that it reads or writes. */

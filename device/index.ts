@@ -30,6 +30,7 @@ export type { Claim, ClaimOptions, SearchOptions, SpaceTuple, TupleSubscription 
 export { filter } from '../shared/match/language/filter.js';
 export { type Interval, interval } from '../shared/match/language/interval.js';
 export { type ErrorCode, EsperantoError } from '../shared/base/errors.js';
+export type { Priority } from '../shared/base/pipe.js';
 export type { Metadata } from '../shared/protocol/metadata.js';
 export { formal, type Template } from '../shared/protocol/templates/template.js';
 export { type Params, Typed, typed, type Value } from '../shared/protocol/values/params.js';

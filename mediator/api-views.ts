@@ -86,6 +86,7 @@ export interface TupleView {
 
 export interface LaneView {
   readonly lane: string;
+  readonly priority: 'urgent' | 'high' | 'normal' | 'low';
   readonly tuples: number;
   readonly bytes: number;
   readonly cause: WaitCause;

@@ -1,5 +1,6 @@
 // The few annotations that mean something to the broker. All others are accepted, and their arguments never evaluated.
 import { durationOf } from '../../shared/base/duration.js';
+import { PRIORITIES, type Priority } from '../../shared/base/pipe.js';
 import { nearMiss } from '../../shared/base/spelling.js';
 import type { Reporter } from '../diagnostics.js';
 import type { Type } from '../model.js';
@@ -9,7 +10,7 @@ import { RANGE_ANNOTATIONS } from './ranges.js';
 import { valueOf } from './values.js';
 
 /** Misspelling one of these shows only in the field, when two versions meet or a call is late or wrong. */
-const CRITICAL_ANNOTATIONS = ['optional', 'default', 'default_literal', 'lease', ...RANGE_ANNOTATIONS];
+const CRITICAL_ANNOTATIONS = ['optional', 'default', 'default_literal', 'lease', 'priority', ...RANGE_ANNOTATIONS];
 const BOOLEAN: Type = { kind: 'primitive', primitive: 'boolean' };
 
 /** Older DDS files write `@Optional`. */
@@ -45,6 +46,20 @@ export function leaseOf(node: NamedNode, site: Site): number | undefined {
   const fault = 'needs a time of 1ms or more, in quotes and with its unit (ms, s, m, h or d), as in @lease("30s")';
   site.resolver.reporter.report((given ?? found).span, 'bad-annotation', found.name, fault);
   return undefined;
+}
+
+/** From `@priority(high)`. The word may be in quotes or in capitals, and is not looked up among the file's names. */
+export function priorityOf(node: NamedNode, site: Site): Priority | undefined {
+  const found = annotation(node, 'priority');
+  if (!found) return undefined;
+  const [argument, extra] = found.arguments;
+  const given = argument?.name === 'value' && !extra ? argument.value : undefined;
+  const operand = given?.kind === 'name' ? undefined : given && evaluate(given, undefined, site);
+  const word = given?.kind === 'name' ? given.parts.join('::') : operand?.kind === 'string' ? operand.value : '';
+  const priority = PRIORITIES.find((known) => known === word.toLowerCase());
+  const fault = `needs one of ${PRIORITIES.join(', ')}, as in @priority(high)`;
+  if (!priority) site.resolver.reporter.report((given ?? found).span, 'bad-annotation', found.name, fault);
+  return priority;
 }
 
 export function checkAnnotationSpelling({ name, span }: AnnotationNode, reporter: Reporter): void {

@@ -9,7 +9,7 @@ import type {
   ValueTypeNode,
 } from '../parse/syntax.js';
 import { placeOf } from '../source.js';
-import { leaseOf } from './annotations.js';
+import { leaseOf, priorityOf } from './annotations.js';
 import type { Site } from './expressions.js';
 import { narrowed } from './ranges.js';
 import { fieldOf, fieldsOf } from './records.js';
@@ -137,13 +137,30 @@ function signatureOf(node: MethodNode, site: Site): Signature {
   const returns = node.returns && narrowed(typeOf(node.returns, site), node, site);
   const parameters = node.parameters.map((each) => ({ direction: each.direction, ...fieldOf(each, site) }));
   const raises = raisesOf(node.raises, site);
-  return { name, span, doc, kind, returns, parameters, raises, leaseMs: leaseOf(node, site) };
+  return {
+    name,
+    span,
+    doc,
+    kind,
+    returns,
+    parameters,
+    raises,
+    leaseMs: leaseOf(node, site),
+    priority: priorityOf(node, site),
+  };
 }
 
 function accessorsOf(node: AttributeNode, methodNames: ReadonlySet<string>, site: Site): Signature[] {
   const { name: attribute, span, doc } = node;
   const type = declaredTypeOf(node, site);
-  const common = { span, doc, attribute, kind: 'reqres', leaseMs: leaseOf(node, site) } as const;
+  const common = {
+    span,
+    doc,
+    attribute,
+    kind: 'reqres',
+    leaseMs: leaseOf(node, site),
+    priority: priorityOf(node, site),
+  } as const;
   const free = (name: string): string => (methodNames.has(name) ? `_${name}` : name);
   const getter = { ...common, name: free(`get_${attribute}`), returns: type, parameters: [] };
   const value = { name: 'value', span, doc: [], type, direction: 'in' } as const;

@@ -25,7 +25,11 @@ const ON_VALUES: Rule = {
   suits: (node) => node.kind === 'bitfield' || typeIn(node) !== undefined,
   remedy: 'Put it on a field, a parameter or a typedef, or on a method that returns a number',
 };
-const RULES = new Map([['lease', ON_CALLS], ...RANGE_ANNOTATIONS.map((name) => [name, ON_VALUES] as const)]);
+const RULES = new Map([
+  ['lease', ON_CALLS],
+  ['priority', { ...ON_CALLS, remedy: 'Put it on each method or attribute whose calls have it' }],
+  ...RANGE_ANNOTATIONS.map((name) => [name, ON_VALUES] as const),
+]);
 
 export function checkPlacement(definitions: readonly DefinitionNode[], reporter: Reporter): void {
   // The names of one declaration share its annotations, which deserve one complaint.

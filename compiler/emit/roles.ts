@@ -29,9 +29,10 @@ export function roleType(declaration: Interface, role: Role, file: FileContext):
     .filter((method) => kinds.includes(method.kind))
     .map((method) => {
       const throws = method.raises.map((exception) => `@throws {${exportName(exception)}}`);
-      const { leaseMs } = method;
+      const { leaseMs, priority } = method;
       const lease = leaseMs === undefined ? [] : [`By default a call may wait ${formatDuration(leaseMs)} to start.`];
-      return documented([...method.doc, ...lease, ...throws], signature(method, file));
+      const urgency = priority === undefined ? [] : [`By default a call has the priority '${priority}'.`];
+      return documented([...method.doc, ...lease, ...urgency, ...throws], signature(method, file));
     });
   const bases = declaration.bases.map((base) => file.nameOf(base, role)).join(', ');
   const head = `export interface ${file.nameOf(declaration, role)}${bases && ` extends ${bases}`}`;
@@ -55,6 +56,7 @@ export function methodTable(declaration: Interface, file: FileContext): string {
         ),
       );
     if (method.leaseMs !== undefined) parts.push(`leaseMs: ${method.leaseMs}`);
+    if (method.priority !== undefined) parts.push(`priority: '${method.priority}'${narrowing}`);
     return `${keyOf(method.name)}: ${braces(parts, ',', METHOD_ENTRY_COLUMNS)}`;
   });
   return block(entries, ',');

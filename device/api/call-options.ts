@@ -1,5 +1,6 @@
 import { formatDuration } from '../../shared/base/duration.js';
 import { EsperantoError, invalid, quote } from '../../shared/base/errors.js';
+import { PRIORITIES, type Priority } from '../../shared/base/pipe.js';
 import { checkOptionNames } from '../../shared/base/spelling.js';
 import { encodeMetadata } from '../../shared/protocol/metadata.js';
 import { WINDOW_TUPLES } from '../../shared/protocol/scheduler.js';
@@ -15,6 +16,8 @@ export interface CallOptions {
   lease?: number;
   /** Rejects the call with `cancelled`, withdraws it if it has not started, and otherwise fires its handler's signal. */
   signal?: AbortSignal;
+  /** Goes ahead of lower ones, and is in order only with its own. Unless given, the method's `@priority`, or `normal`. */
+  priority?: Priority;
   /** Names the call. Using the key again, also after a restart with a state file, attaches to this call's outcome. */
   key?: string;
   /** Travels with the call, for its handler to read as `call.metadata`. At most 64 entries and 16 KiB. */
@@ -31,6 +34,8 @@ export interface WriteOptions {
   signal?: AbortSignal;
   /** When the write resolves: in the outbox, fsynced by a mediator (the default), or handled by its receivers. */
   until?: 'queued' | 'stored' | 'consumed';
+  /** Goes ahead of lower ones, and is in order only with its own. Unless given, the method's `@priority`, or `normal`. */
+  priority?: Priority;
   /** Names the call. Using the key again, also after a restart with a state file, attaches to this call's outcome. */
   key?: string;
   /** Travels with the call, for its handler to read as `call.metadata`. At most 64 entries and 16 KiB. */
@@ -38,7 +43,7 @@ export interface WriteOptions {
 }
 
 const LONGEST_KEY = 1024;
-const CALL_OPTIONS = ['timeout', 'lease', 'signal', 'key', 'metadata'];
+const CALL_OPTIONS = ['timeout', 'lease', 'signal', 'key', 'metadata', 'priority'];
 export const WRITE_OPTIONS = [...CALL_OPTIONS, 'until'];
 const UNTILS = ['queued', 'stored', 'consumed'] as const;
 
@@ -46,6 +51,7 @@ const UNTILS = ['queued', 'stored', 'consumed'] as const;
 interface Subject {
   readonly name: string;
   readonly leaseMs?: number | undefined;
+  readonly priority?: Priority | undefined;
 }
 
 export function checkCallOptions(options: CallOptions = {}, subject: Subject, longestMs: number): CallTerms {
@@ -57,6 +63,7 @@ export function checkCallOptions(options: CallOptions = {}, subject: Subject, lo
     signal: checkSignal(options.signal),
     key: checkKey(options.key),
     metadata: encodeMetadata(options.metadata),
+    priority: checkPriority(options.priority, subject.priority),
   };
 }
 
@@ -74,8 +81,13 @@ export function checkWriteOptions(
     signal: checkSignal(options.signal),
     key: checkKey(options.key),
     metadata: encodeMetadata(options.metadata),
+    priority: checkPriority(options.priority, subject.priority),
     until: checkChoice(until, 'until', UNTILS),
   };
+}
+
+export function checkPriority(priority: unknown, byDefault: Priority = 'normal'): Priority {
+  return priority === undefined ? byDefault : checkChoice(priority, 'priority', PRIORITIES);
 }
 
 function checkKey(key: unknown): string | undefined {

@@ -1,5 +1,6 @@
 import { platform } from '#platform';
 import { EsperantoError, invalid, messageOf, quote } from '../../shared/base/errors.js';
+import type { Priority } from '../../shared/base/pipe.js';
 import { editDistance } from '../../shared/base/spelling.js';
 import type { MethodKind } from '../../shared/protocol/interface.js';
 import { decodeMetadata, encodeMetadata, type Metadata } from '../../shared/protocol/metadata.js';
@@ -35,6 +36,7 @@ export interface OutgoingCall extends CallDescription {
   /** What the handler sees as `call.id`. A call gets it when it is written, right after the `outgoing` hooks. */
   readonly id: string | undefined;
   readonly key: string | undefined;
+  readonly priority: Priority;
   /** Adds or replaces an entry. Throws, and changes nothing, if that breaks a limit or the call has been written. */
   setMetadata(key: string, value: string): void;
 }
@@ -97,7 +99,7 @@ export class Interceptors {
   /** Calls `write` at once, or throws the refusal. `keptId` is that of an earlier call with the same key. */
   outgoing<Result>(
     subject: Subject,
-    { key, metadata = NO_BYTES }: Pick<CallTerms, 'key' | 'metadata'>,
+    { key, priority = 'normal', metadata = NO_BYTES }: Pick<CallTerms, 'key' | 'priority' | 'metadata'>,
     keptId: string | undefined,
     write: (departure: Departure) => Result,
   ): Result {
@@ -106,6 +108,7 @@ export class Interceptors {
     const call: OutgoingCall = {
       ...this.#describe(subject, this.#device),
       key,
+      priority,
       get id() {
         return id;
       },
@@ -144,11 +147,12 @@ export class Interceptors {
     endings: Endings,
   ): Promise<void> | undefined {
     const observers = new Observers();
-    const { id, from, key, age, late, redelivered, degree, metadata } = call;
+    const { id, from, key, priority, age, late, redelivered, degree, metadata } = call;
     const incoming: IncomingCall = {
       ...this.#describe(subject, from),
       id,
       key,
+      priority,
       age,
       late,
       redelivered,

@@ -9,26 +9,33 @@ const HIGHEST_STAMP_HINT = 2 ** 52;
 const HIGHEST_STAMP_BELIEVED = 2 ** 52 + 2 ** 51;
 const MOST_RETIRED = 4096;
 
-type Event = Pick<TupleFields, 'stamp' | 'event'>;
+type Event = Pick<TupleFields, 'route' | 'stamp' | 'event'>;
 
-/** What this device has published and received, which is what its next event comes after. */
+/** The events of one level that this device has published and received. */
+interface History {
+  readonly counts: Map<string, number>;
+  /** The counts as positions, until they change. */
+  past: Position[] | undefined;
+  highestReceived: number;
+  /** The highest stamp of an event that was delivered without waiting for all that came before it. */
+  highestAhead: number;
+}
+
+/** What this device has published and received, which is what its next event of the same priority comes after. */
 export class CausalClock {
   readonly #clock: Clock;
-  readonly #counts = new Map<string, number>();
+  readonly #histories = new Map<number, History>();
   /** Remembered, because events that name them go on arriving for as long as their leases last. */
   readonly #retired = new Set<string>();
-  #past: Position[] | undefined;
   #lastStamp = 0;
-  #highestReceived = 0;
-  /** The highest stamp of an event that was delivered without waiting for all that came before it. */
-  #highestAhead = 0;
 
   constructor(clock: Clock) {
     this.#clock = clock;
   }
 
-  get past(): Position[] {
-    return (this.#past ??= [...this.#counts].map(([domain, count]) => create(PositionSchema, { domain, count })));
+  pastAt(level: number): Position[] {
+    const history = this.#historyAt(level);
+    return (history.past ??= [...history.counts].map(([domain, count]) => create(PositionSchema, { domain, count })));
   }
 
   nextStamp(): number {
@@ -36,36 +43,46 @@ export class CausalClock {
     return (this.#lastStamp = Math.max(this.#lastStamp + 1, hint));
   }
 
-  reach({ domain, count }: Position): void {
-    const known = this.#counts.get(domain);
-    if (!isCount(count) || count <= (known ?? 0) || (known === undefined && this.#counts.size >= MOST_POSITIONS))
-      return;
-    if (known === undefined && this.#retired.has(domain)) return;
-    this.#counts.set(domain, count);
-    this.#past = undefined;
+  reach({ domain, count }: Pick<Position, 'domain' | 'count'>, level: number): void {
+    const history = this.#historyAt(level);
+    const known = history.counts.get(domain);
+    if (!isCount(count) || count <= (known ?? 0)) return;
+    if (known === undefined && (history.counts.size >= MOST_POSITIONS || this.#retired.has(domain))) return;
+    history.counts.set(domain, count);
+    history.past = undefined;
   }
 
   /** Nobody waits for a retired domain, so events need not name it. */
   shed(domains: readonly string[]): void {
     for (const domain of domains) {
       if (this.#retired.size < MOST_RETIRED) this.#retired.add(domain);
-      if (this.#counts.delete(domain)) this.#past = undefined;
+      for (const history of this.#histories.values()) if (history.counts.delete(domain)) history.past = undefined;
     }
   }
 
-  observe({ stamp, event: { past, origin } }: Event): void {
+  observe({ route, stamp, event: { past, origin } }: Event): void {
     this.#lastStamp = Math.max(this.#lastStamp, Math.min(stamp, HIGHEST_STAMP_BELIEVED));
-    for (const position of past) this.reach(position);
-    if (origin !== undefined) this.reach(origin);
+    for (const position of past) this.reach(position, route.level);
+    if (origin !== undefined) this.reach(origin, route.level);
   }
 
-  /** Returns whether an event that came after this one may have been delivered already. */
+  /** Returns whether an event of its priority that came after this one may have been delivered already. */
   receive(tuple: Event, { ahead, doubtful }: Pick<Note, 'ahead' | 'doubtful'>): boolean {
-    const { stamp } = tuple;
-    const isLate = stamp < (doubtful ? this.#highestReceived : this.#highestAhead);
+    const { stamp, route } = tuple;
+    const history = this.#historyAt(route.level);
+    const isLate = stamp < (doubtful ? history.highestReceived : history.highestAhead);
     this.observe(tuple);
-    this.#highestReceived = Math.max(this.#highestReceived, stamp);
-    if (ahead) this.#highestAhead = Math.max(this.#highestAhead, stamp);
+    history.highestReceived = Math.max(history.highestReceived, stamp);
+    if (ahead) history.highestAhead = Math.max(history.highestAhead, stamp);
     return isLate;
+  }
+
+  #historyAt(level: number): History {
+    let history = this.#histories.get(level);
+    if (history === undefined) {
+      history = { counts: new Map(), past: undefined, highestReceived: 0, highestAhead: 0 };
+      this.#histories.set(level, history);
+    }
+    return history;
   }
 }

@@ -1,5 +1,6 @@
 import { type Clock, Deadlines, type Scheduled, type Timer } from '../../shared/base/clock.js';
 import { EsperantoError } from '../../shared/base/errors.js';
+import { LEVELS, type Priority, URGENT } from '../../shared/base/pipe.js';
 import { Outcome } from '../../shared/protocol/gen/pdu_pb.js';
 import type { Delivery } from '../../shared/protocol/intake.js';
 import { decodeMetadata, type Metadata } from '../../shared/protocol/metadata.js';
@@ -15,6 +16,7 @@ export interface Call {
   readonly from: string;
   /** The `key` that the caller gave the call, if any. */
   readonly key: string | undefined;
+  readonly priority: Priority;
   /** Milliseconds from the making of the call to the start of this handler. Errs high by about the delay of each hop. */
   readonly age: number;
   /** What the caller and its interceptors attached. Empty if nothing. */
@@ -33,6 +35,7 @@ export interface Call {
 export class RunningCall implements Call {
   readonly from: string;
   readonly key: string | undefined;
+  readonly priority: Priority;
   readonly age: number;
   readonly redelivered: boolean;
   readonly late: boolean;
@@ -49,6 +52,7 @@ export class RunningCall implements Call {
     const { tuple, expiresAtMs } = delivery;
     this.from = tuple.route.from;
     this.key = tuple.key === '' ? undefined : tuple.key;
+    this.priority = tuple.route.priority;
     this.age = Math.max(0, nowMs - (expiresAtMs - tuple.leaseMs));
     this.redelivered = inbox.mayHaveRunBefore(delivery);
     this.late = delivery.late;
@@ -147,15 +151,53 @@ export class RunningHandlers {
 
 type Turn = readonly [Delivery, Job, degree: number];
 
-/** Starts handlers in the order in which their tuples were admitted, and lets up to `concurrency` run side by side. */
+/** A level that waits gets a turn after it has been passed over this often. */
+const MOST_PASSED_OVER = 8;
+
+/** The turns that wait: by level, and within one in the order in which their tuples were admitted. */
+class WaitingTurns {
+  size = 0;
+  readonly #levels = LEVELS.map(() => ({ turns: new Array<Turn>(), next: 0, passedOver: 0 }));
+
+  push(turn: Turn): void {
+    this.#levels[turn[0].tuple.route.level]?.turns.push(turn);
+    this.size++;
+  }
+
+  shift(): Turn | undefined {
+    const waiting = this.#levels.filter(({ turns }) => turns.length > 0);
+    const chosen = waiting.findLast(({ passedOver }) => passedOver >= MOST_PASSED_OVER) ?? waiting[0];
+    if (chosen === undefined) return undefined;
+    for (const level of waiting) level.passedOver = level === chosen ? 0 : level.passedOver + 1;
+    const turn = chosen.turns[chosen.next++];
+    if (2 * chosen.next >= chosen.turns.length) [chosen.turns, chosen.next] = [chosen.turns.slice(chosen.next), 0];
+    this.size--;
+    return turn;
+  }
+
+  takeAll(): Turn[] {
+    this.size = 0;
+    return this.#levels.flatMap((level) => {
+      const turns = level.turns.splice(0).slice(level.next);
+      level.next = 0;
+      return turns;
+    });
+  }
+}
+
+/**
+ * Starts handlers by priority and then in order, and lets up to `concurrency` run side by side. Urgent tuples have as
+ * many places again, so that they never wait for a lower handler to end.
+ */
 export class Runner implements Scheduled {
   dueAtMs = 0;
   heapIndex = -1;
   readonly #handlers: RunningHandlers;
   readonly #concurrency: number | undefined;
   readonly #onBusy: ((isBusy: boolean) => void) | undefined;
-  #queue: Turn[] = [];
-  #nextInQueue = 0;
+  /** Both are made when first needed: a device may have thousands of runners. */
+  #queue: WaitingTurns | undefined;
+  #forUrgent: Runner | undefined;
   /** Those that start once the state file has committed. */
   readonly #recording = new Set<Turn>();
   #runningCount = 0;
@@ -173,22 +215,21 @@ export class Runner implements Scheduled {
   }
 
   push(delivery: Delivery, job: Job, degree = 1): void {
-    if (this.#isStarting || this.#hasQueue || !this.#hasRoom) this.#enqueue([delivery, job, degree]);
-    else {
-      this.#isStarting = true;
-      this.#recordAndStart(delivery, job, degree);
-      this.#isStarting = false;
-    }
-    this.#startNext();
+    const isUrgent = delivery.tuple.route.level === URGENT;
+    (isUrgent ? (this.#forUrgent ??= new Runner(this.#handlers, this.#concurrency)) : this).#take(
+      delivery,
+      job,
+      degree,
+    );
   }
 
   /** Gives back the deliveries that have not started. None of them will. */
   stop(): Delivery[] {
-    const turns = [...this.#recording, ...this.#queue.splice(this.#nextInQueue)];
+    const turns = [...this.#recording, ...(this.#queue?.takeAll() ?? [])];
     this.#recording.clear();
     this.#handlers.reviews.delete(this);
     this.review();
-    return turns.map(([delivery]) => delivery);
+    return [...(this.#forUrgent?.stop() ?? []), ...turns.map(([delivery]) => delivery)];
   }
 
   /** Tells whether calls wait for handlers, and starts more if the running ones may all be waiting for those calls. */
@@ -207,17 +248,27 @@ export class Runner implements Scheduled {
   }
 
   get #hasQueue(): boolean {
-    return this.#nextInQueue < this.#queue.length;
+    return this.#queue !== undefined && this.#queue.size > 0;
   }
 
   get #hasRoom(): boolean {
     return this.#runningCount + this.#recording.size < this.#limit && !this.#handlers.isStopped;
   }
 
+  #take(delivery: Delivery, job: Job, degree: number): void {
+    if (this.#isStarting || this.#hasQueue || !this.#hasRoom) this.#enqueue([delivery, job, degree]);
+    else {
+      this.#isStarting = true;
+      this.#recordAndStart(delivery, job, degree);
+      this.#isStarting = false;
+    }
+    this.#startNext();
+  }
+
   #enqueue(turn: Turn): void {
     const [delivery] = turn;
     const { route } = delivery.tuple;
-    this.#queue.push(turn);
+    (this.#queue ??= new WaitingTurns()).push(turn);
     // A peer's calls have their lane to themselves, and wait best at the mediator. The others share theirs.
     if (route.isEvent || route.method === '') this.#handlers.inbox.intake.linger(delivery);
     if (this.heapIndex < 0) this.#planReview(REVIEW_MS.first);
@@ -230,17 +281,12 @@ export class Runner implements Scheduled {
 
   #startNext(): void {
     // A handler that causes a delivery must not have it start inside itself.
-    if (this.#isStarting || this.#queue.length === 0) return;
+    if (this.#isStarting || !this.#hasQueue) return;
     this.#isStarting = true;
     while (this.#hasRoom) {
-      const next = this.#queue[this.#nextInQueue];
+      const next = this.#queue?.shift();
       if (next === undefined) break;
-      this.#nextInQueue++;
       this.#recordAndStart(...next);
-    }
-    if (2 * this.#nextInQueue >= this.#queue.length) {
-      this.#queue = this.#queue.slice(this.#nextInQueue);
-      this.#nextInQueue = 0;
     }
     this.#isStarting = false;
   }

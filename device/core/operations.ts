@@ -2,16 +2,18 @@ import { Deadlines, type Scheduled } from '../../shared/base/clock.js';
 import { StreamMap } from '../../shared/base/collections.js';
 import { formatDuration } from '../../shared/base/duration.js';
 import { EsperantoError, messageOf } from '../../shared/base/errors.js';
+import { LEVELS, PRIORITIES, type Priority } from '../../shared/base/pipe.js';
 import { type Audience, type EventHeader, Kind } from '../../shared/protocol/gen/pdu_pb.js';
 import { type Arrival, KEPT_BACK, type Remark } from '../../shared/protocol/hop.js';
 import { type Failure, publicId, type Tuple } from '../../shared/protocol/tuple.js';
 import type { Context } from './context.js';
 import type { DeliveryListener, Outgoing } from './outbox-queue.js';
-import type { Addressing, Outbox } from './outbox.js';
+import { addFrom, type Addressing, type Outbox } from './outbox.js';
 
 export interface CallTerms {
   readonly event?: EventHeader | undefined;
   readonly metadata?: Uint8Array | undefined;
+  readonly priority?: Priority | undefined;
   readonly timeoutMs: number;
   /** Undefined for the default of writes. */
   readonly leaseMs: number | undefined;
@@ -24,6 +26,7 @@ export interface CallTerms {
 export interface WriteTerms {
   readonly event?: EventHeader | undefined;
   readonly metadata?: Uint8Array | undefined;
+  readonly priority?: Priority | undefined;
   readonly timeoutMs: number | undefined;
   /** Undefined if neither the call nor its method has one. */
   readonly leaseMs: number | undefined;
@@ -403,6 +406,8 @@ export class Operations implements OperationHost {
   onIdle: (() => void) | undefined;
   lost: OperationHost['lost'] = () => undefined;
   readonly #byStream = new StreamMap<Operation>();
+  /** At each level, those of that level and higher. */
+  readonly #countByLevel = LEVELS.map(() => 0);
   #closedBecause: EsperantoError | undefined;
 
   constructor(context: Context, outbox: Outbox, offlineReason: () => string | undefined) {
@@ -480,10 +485,12 @@ export class Operations implements OperationHost {
   began(operation: Operation): void {
     const { route, seq } = operation.tuple;
     this.#byStream.set(route.stream, seq, operation);
+    addFrom(this.#countByLevel, route.level, 1);
   }
 
   ended({ tuple: { route, seq } }: Operation): void {
     this.#byStream.delete(route.stream, seq);
+    addFrom(this.#countByLevel, route.level, -1);
     if (this.isIdle) this.onIdle?.();
   }
 
@@ -502,20 +509,21 @@ export class Operations implements OperationHost {
   #post(
     addressing: Addressing,
     body: Uint8Array,
-    { leaseMs, signal, event, metadata, key }: CallTerms | WriteTerms,
+    { leaseMs, signal, event, metadata, key, priority = 'normal' }: CallTerms | WriteTerms,
     timeoutMs: number,
   ): Outgoing {
     this.checkOpen();
     if (signal?.aborted === true) throw cancelled(addressing, false, signal.reason);
     // A call can outlast its tuple, so the outbox alone does not bound them.
-    if (this.#byStream.size >= this.context.limits.outboxTuples) {
+    const waiting = this.#countByLevel[PRIORITIES.indexOf(priority)] ?? 0;
+    if (waiting >= this.context.limits.outboxTuples) {
       const remedy = 'Retry when some have ended, or raise limits.outboxTuples.';
       throw new EsperantoError(
         'resource_exhausted',
-        `The outbox is full: ${this.#byStream.size} calls are waiting already. ${remedy}`,
+        `The outbox is full: ${waiting} calls are waiting already. ${remedy}`,
       );
     }
-    return this.outbox.write({ addressing, body, leaseMs, timeoutMs, event, metadata, key });
+    return this.outbox.write({ addressing, body, leaseMs, timeoutMs, event, metadata, key, priority });
   }
 }
 

@@ -245,9 +245,10 @@ export class OutboxQueue implements SendQueue, Auditable {
     owner: QueueOwner,
     readonly stream: string,
     readonly name: string,
+    level: number,
   ) {
     this.owner = owner;
-    this.window = new SendWindow(this, name);
+    this.window = new SendWindow(this, name, level);
   }
 
   append(tuple: Outgoing): void {
@@ -328,6 +329,7 @@ export class OutboxQueue implements SendQueue, Auditable {
       restart,
       mailbox: '',
       note: this.owner.sending(tuple),
+      level: this.window.level,
       channel: this.window.channel,
     });
   }
@@ -389,7 +391,7 @@ export class OutboxQueue implements SendQueue, Auditable {
 }
 
 /**
- * The calls for one peer. Each names its predecessors, so they may travel in any order, and one that is turned down is
+ * The calls of one priority for one peer. Each names its predecessors, so they may travel in any order, and one that is turned down is
  * simply tried again. What earlier processes left comes ahead, in their own streams.
  */
 export class CallQueue extends OutboxQueue {
@@ -445,18 +447,18 @@ function nearestOutliving(tuple: Outgoing): Outgoing | undefined {
   return (tuple.longer = earlier);
 }
 
-/** All of a device's events, whatever their kind. They are in order only because they travel without gaps. */
+/** A device's events of one priority, whatever their kind. They are in order only because they travel without gaps. */
 export class EventQueue extends OutboxQueue {
   readonly #causalClock: CausalClock;
 
-  constructor(owner: QueueOwner, stream: string, causalClock: CausalClock) {
-    super(owner, stream, EVENT_LANE);
+  constructor(owner: QueueOwner, stream: string, level: number, causalClock: CausalClock) {
+    super(owner, stream, EVENT_LANE, level);
     this.#causalClock = causalClock;
   }
 
   stamp(tuple: Outgoing, header: EventHeader): void {
     tuple.stamp = this.#causalClock.nextStamp();
-    tuple.event = { ...header, past: this.#causalClock.past };
+    tuple.event = { ...header, past: this.#causalClock.pastAt(this.window.level) };
   }
 
   override letsGoWhenStored(): boolean {
@@ -474,6 +476,6 @@ export class EventQueue extends OutboxQueue {
 
   /** Its past is taken now: only since it was written may the counts of its forerunners have become known. */
   protected override prepare(tuple: Outgoing): void {
-    tuple.event = { ...tuple.event, past: this.#causalClock.past, resent: tuple.copies > 0 };
+    tuple.event = { ...tuple.event, past: this.#causalClock.pastAt(this.window.level), resent: tuple.copies > 0 };
   }
 }

@@ -2,6 +2,7 @@ import { Alarm, Deadlines } from '../../shared/base/clock.js';
 import { BoundedMap } from '../../shared/base/collections.js';
 import { EsperantoError } from '../../shared/base/errors.js';
 import { DEFAULT_LEASE_MS, LARGEST_TUPLE_BYTES, MIB } from '../../shared/base/limits.js';
+import { LEVELS, PRIORITIES, type Priority } from '../../shared/base/pipe.js';
 import { randomName } from '../../shared/base/random.js';
 import { NO_HEADER } from '../../shared/protocol/event-header.js';
 import { type Consumed, type EventHeader, Kind, Outcome, Withdrawal } from '../../shared/protocol/gen/pdu_pb.js';
@@ -9,7 +10,7 @@ import type { Remark, Sink } from '../../shared/protocol/hop.js';
 import { type Auditable, type Auditor, Scheduler } from '../../shared/protocol/scheduler.js';
 import {
   AGE_UNKNOWN,
-  EVENT_LANE,
+  laneKeyOf,
   type Failure,
   NO_BYTES,
   Route,
@@ -39,6 +40,8 @@ const CHECK_MS = 1_000;
 const RESEND_MS = { first: 2_000, longest: 30_000, perTuple: 2, perKilobyte: 20 } as const;
 /** An empty queue is kept this long. */
 const IDLE_QUEUE_MS = 60_000;
+/** The key of a queue that is never retired. */
+const LASTING = '';
 
 type TupleLimits = Pick<DeviceLimits, 'tupleBytes' | 'leaseMs'>;
 
@@ -63,6 +66,12 @@ export interface WriteRequest {
   readonly event?: EventHeader | undefined;
   readonly metadata?: Uint8Array | undefined;
   readonly key?: string | undefined;
+  readonly priority: Priority;
+}
+
+/** Keeps totals of which each counts its own level and all higher ones, so that lower tuples take no room from it. */
+export function addFrom(totals: number[], level: number, amount: number): void {
+  for (let lower = level; lower < totals.length; lower++) totals[lower] = (totals[lower] ?? 0) + amount;
 }
 
 /** The sender's half of "once, in order": gives each tuple its identity, and keeps it until it is consumed. */
@@ -78,11 +87,12 @@ export class Outbox implements QueueOwner, Auditable {
   readonly #checkAlarm: Alarm;
   /** The smaller of the device's limits and its mediator's. */
   #limits: TupleLimits;
-  /** Of the tuples that are not evicted. */
-  #count = 0;
-  #bytes = 0;
+  /** Of the tuples that are not evicted: at each level, those of that level and higher. */
+  readonly #counts = LEVELS.map(() => 0);
+  readonly #bytes = LEVELS.map(() => 0);
   #unsafeCount = 0;
-  #hasEvictable = false;
+  /** No level above this one has a copy to give up. */
+  #highestEvictable = Infinity;
   #isCheckDue = false;
   #isClosed = false;
 
@@ -97,11 +107,11 @@ export class Outbox implements QueueOwner, Auditable {
       this.remove(tuple);
       tuple.listener?.expired();
     });
-    context.tap?.outbox(() => this.#count);
+    context.tap?.outbox(() => this.size);
   }
 
   get size(): number {
-    return this.#count;
+    return this.#counts.at(-1) ?? 0;
   }
 
   get defaultLeaseMs(): number {
@@ -122,7 +132,7 @@ export class Outbox implements QueueOwner, Auditable {
   connect(sink: Sink<Outgoing> | undefined): void {
     for (const queue of this.#queues.all()) queue.disconnect();
     this.connection = sink && { sink, scheduler: new Scheduler(this.#context.clock, sink) };
-    for (const queue of this.#queues.all()) queue.rewind();
+    for (const queue of [...this.#queues.all()].sort((a, b) => a.window.level - b.window.level)) queue.rewind();
   }
 
   /** A limit that a mediator leaves at 0 is one that it does not tell. */
@@ -141,8 +151,8 @@ export class Outbox implements QueueOwner, Auditable {
     if (state?.journal.failure !== undefined)
       throw new EsperantoError(state.journal.failure.code, state.journal.failure.message);
     this.checkSize(body);
-    if (this.#isFull()) this.#makeRoom();
-    const { queue, route } = this.#queues.pathFor(addressing);
+    const { queue, route } = this.#queues.pathFor(addressing, request.priority);
+    if (this.#isFull(route.level)) this.#makeRoom(route.level);
     const tuple = new Outgoing(queue, route, ++queue.lastSeq, body, leaseMs, clock.now() + leaseMs);
     tuple.timeoutMs = timeoutMs;
     tuple.metadata = request.metadata ?? NO_BYTES;
@@ -174,7 +184,7 @@ export class Outbox implements QueueOwner, Auditable {
   reply(request: Tuple, expiresAtMs: number, body: Uint8Array, failure: Failure | undefined): void {
     const leaseMs = Math.ceil(expiresAtMs - this.#context.clock.now());
     if (leaseMs <= 0 || this.#isClosed) return;
-    if (this.#isFull()) this.#evict();
+    if (this.#isFull(request.route.level)) this.#evict(request.route.level);
     const { queue, route } = this.#queues.replyPathFor(request.route);
     const tuple = new Outgoing(queue, route, request.seq, body, leaseMs, expiresAtMs);
     queue.lastSeq = request.seq;
@@ -200,7 +210,7 @@ export class Outbox implements QueueOwner, Auditable {
     if (tuple.copies === 0) return this.#abandon(tuple);
     if (tuple.hasLeft || !queue.keepsPlaces) return this.#signal(tuple, untilMs);
     queue.recall(tuple);
-    this.#bytes -= tuple.contentBytes;
+    addFrom(this.#bytes, tuple.route.level, -tuple.contentBytes);
     this.#noteUnsafe(tuple);
     tuple.becomeWithdrawn();
     const state = this.#stateFor(tuple);
@@ -261,7 +271,7 @@ export class Outbox implements QueueOwner, Auditable {
     this.#leases.delete(tuple);
     queue.remove(tuple);
     this.#context.state?.forget(tuple);
-    if (!tuple.isEvicted) this.#uncount(tuple);
+    if (!tuple.isEvicted) this.#count(tuple, -1);
     tuple.becomeGone();
     if (isSafe) queue.safe.delete(tuple.route.stream, tuple.seq);
     else this.#oneLessUnsafe();
@@ -277,16 +287,17 @@ export class Outbox implements QueueOwner, Auditable {
   }
 
   violation(): string | undefined {
-    let [count, bytes, unsafeCount] = [0, 0, 0];
+    const [counts, bytes] = [LEVELS.map(() => 0), LEVELS.map(() => 0)];
+    let unsafeCount = 0;
     for (const tuple of this.#tuples()) {
-      count += Number(!tuple.isEvicted);
-      bytes += tuple.contentBytes;
+      addFrom(counts, tuple.route.level, Number(!tuple.isEvicted));
+      addFrom(bytes, tuple.route.level, tuple.contentBytes);
       unsafeCount += Number(!tuple.isSafe);
     }
-    const isRight = count === this.#count && bytes === this.#bytes && unsafeCount === this.#unsafeCount;
-    return isRight
-      ? undefined
-      : `the outbox counts ${this.#count} tuples of ${this.#bytes} bytes, and holds ${count} of ${bytes}`;
+    const counted = `${this.#counts.join()} tuples of ${this.#bytes.join()} bytes`;
+    const held = `${counts.join()} tuples of ${bytes.join()} bytes`;
+    const isRight = counted === held && unsafeCount === this.#unsafeCount;
+    return isRight ? undefined : `the outbox counts ${counted}, and holds ${held}`;
   }
 
   *#tuples(): Generator<Outgoing> {
@@ -315,9 +326,8 @@ export class Outbox implements QueueOwner, Auditable {
 
   #enter(tuple: Outgoing): void {
     this.auditor?.touched(this);
-    this.#count++;
+    this.#count(tuple, 1);
     this.#unsafeCount++;
-    this.#bytes += tuple.contentBytes;
     tuple.queue.append(tuple);
     this.#leases.set(tuple, tuple.expiresAtMs);
     tuple.queue.takeTurn();
@@ -401,7 +411,7 @@ export class Outbox implements QueueOwner, Auditable {
       this.remove(tuple);
       return tuple.listener?.stored();
     }
-    this.auditor?.acknowledged({ mailbox: route.mailbox, lane: route.lane, id: tupleId(tuple) }, tuple.revision);
+    this.auditor?.acknowledged({ mailbox: route.mailbox, lane: route.laneKey, id: tupleId(tuple) }, tuple.revision);
     if (tuple.isSafe) return;
     // It may be here for long now, and should not keep the whole slab that it was written into.
     if (!queue.isReproducible) tuple.body = new Uint8Array(tuple.body);
@@ -434,7 +444,7 @@ export class Outbox implements QueueOwner, Auditable {
   #reportStored(queue: OutboxQueue): void {
     for (let tuple = queue.firstUnreported; tuple?.isSafe === true; tuple = queue.firstUnreported) {
       queue.firstUnreported = tuple.next;
-      this.#hasEvictable = true;
+      this.#highestEvictable = Math.min(this.#highestEvictable, tuple.route.level);
       if (tuple.assurance === 'none') tuple.assurance = 'stored';
       if (queue.keepsPlaces) this.#stateFor(tuple)?.stored.raise(tuple.route.stream, tuple.seq, tuple.expiresAtMs);
       tuple.listener?.stored();
@@ -442,38 +452,39 @@ export class Outbox implements QueueOwner, Auditable {
     }
   }
 
-  #isFull(share = 1): boolean {
+  #isFull(level: number, share = 1): boolean {
     const { outboxTuples, outboxBytes } = this.#context.limits;
-    return this.#count >= outboxTuples * share || this.#bytes >= outboxBytes * share;
+    return (this.#counts[level] ?? 0) >= outboxTuples * share || (this.#bytes[level] ?? 0) >= outboxBytes * share;
   }
 
-  #makeRoom(): void {
-    this.#evict();
-    if (!this.#isFull()) return;
+  #makeRoom(level: number): void {
+    this.#evict(level);
+    if (!this.#isFull(level)) return;
     throw new EsperantoError(
       'resource_exhausted',
-      `The outbox is full: ${this.#count} tuples of ${this.#bytes} bytes wait for a mediator or a reply. ` +
+      `The outbox is full: ${this.#counts[level]} tuples of ${this.#bytes[level]} bytes wait for a mediator or a reply. ` +
         'Retry after reconnecting, or raise limits.outboxTuples or limits.outboxBytes.',
     );
   }
 
-  /** Gives up copies of stored tuples, oldest first. */
-  #evict(): void {
-    if (!this.#hasEvictable) return;
+  /** Gives up copies of stored tuples that take room from the level, oldest first. */
+  #evict(level: number): void {
+    if (level < this.#highestEvictable) return;
     for (const queue of this.#queues.all()) {
+      if (queue.window.level > level) continue;
       for (let tuple = queue.head; tuple !== undefined && tuple !== queue.firstUnreported;) {
-        if (!this.#isFull(1 - EVICTED_SHARE)) return;
+        if (!this.#isFull(level, 1 - EVICTED_SHARE)) return;
         const { next } = tuple;
         if (tuple.isSafe && !tuple.isEvicted && tuple.listener?.keepsCopy !== true) this.#evictOne(tuple);
         tuple = next;
       }
     }
-    this.#hasEvictable = false;
+    this.#highestEvictable = level + 1;
   }
 
   #evictOne(tuple: Outgoing): void {
     if (!tuple.queue.keepsPlaces) return this.remove(tuple);
-    this.#uncount(tuple);
+    this.#count(tuple, -1);
     tuple.becomeEvicted();
     this.#stateFor(tuple)?.save(tuple);
     // Its stored copy names those before it, so successors need only name it.
@@ -481,9 +492,9 @@ export class Outbox implements QueueOwner, Auditable {
       this.remove(tuple.previous);
   }
 
-  #uncount(tuple: Outgoing): void {
-    this.#count--;
-    this.#bytes -= tuple.contentBytes;
+  #count({ route, contentBytes }: Outgoing, sign: 1 | -1): void {
+    addFrom(this.#counts, route.level, sign);
+    addFrom(this.#bytes, route.level, sign * contentBytes);
   }
 
   #planCheck(delayMs: number): void {
@@ -536,54 +547,64 @@ interface Path {
   readonly route: Route;
 }
 
-/** Which queue each tuple belongs to: one for each peer, one for each stream answered, and one for all events. */
+/**
+ * Which queue each tuple belongs to. Each priority has one for each peer, one for each stream answered, and one for
+ * all events.
+ */
 class OutboxQueues {
   readonly #context: Context;
   readonly #owner: QueueOwner;
-  readonly #events: EventQueue;
-  /** For withdrawals of calls that have left their own queues. */
-  readonly #signals: OutboxQueue;
-  readonly #others = new Set<OutboxQueue>();
+  readonly #causalClock: CausalClock;
+  /** Every stream of this process starts with it. */
+  readonly #writer: string;
+  /** By level, and made when first needed. */
+  readonly #events: EventQueue[] = [];
+  /** Likewise, for withdrawals of calls that have left their own queues. */
+  readonly #signals: OutboxQueue[] = [];
+  readonly #all = new Set<OutboxQueue>();
   readonly #byKey = new Map<string, OutboxQueue>();
+  /** By peer and level, as is the next. */
   readonly #byPeer = new Map<string, OutboxQueue>();
-  /** By peer, longest idle first. A receiver remembers each stream for a whole lease, so a rare caller keeps to one. */
+  /** Longest idle first. A receiver remembers each stream for a whole lease, so a rare caller keeps to one. */
   readonly #idleStreams = new Map<string, Pick<OutboxQueue, 'stream' | 'lastSeq'>>();
   readonly #pathsByObject = new WeakMap<Addressing, Path>();
   readonly #pathsByText = new BoundedMap<Path>(CACHED_ROUTES_BYTES);
+  #streamCount = 0;
 
   constructor(context: Context, owner: QueueOwner, causalClock: CausalClock) {
     this.#context = context;
     this.#owner = owner;
-    this.#events = new EventQueue(owner, randomName(context.random), causalClock);
-    this.#events.keys.push(EVENT_LANE);
-    this.#signals = new OutboxQueue(owner, '', '');
+    this.#causalClock = causalClock;
+    this.#writer = randomName(context.random);
   }
 
-  *all(): Generator<OutboxQueue> {
-    yield* this.#others;
-    yield this.#events;
-    yield this.#signals;
+  all(): Iterable<OutboxQueue> {
+    return this.#all;
   }
 
   find(mailbox: string, stream: string): OutboxQueue | undefined {
     return this.#byKey.get(`${mailbox} ${stream}`);
   }
 
-  forSignal(route: Route): OutboxQueue {
-    return route.isEvent ? this.#events : this.#signals;
+  forSignal({ isEvent, level }: Route): OutboxQueue {
+    if (isEvent) return this.#eventsAt(level);
+    return (this.#signals[level] ??= this.#lasting(new OutboxQueue(this.#owner, '', '', level)));
   }
 
   /** Stubs pass the same object every time, which makes this one look-up. */
-  pathFor(addressing: Addressing): Path {
+  pathFor(addressing: Addressing, priority: Priority): Path {
     const known = this.#pathsByObject.get(addressing);
-    if (isCurrent(known)) return known;
-    if (addressing.isSeries === true) return this.#newSeries(addressing);
+    if (isCurrent(known) && known.route.priority === priority) return known;
+    if (addressing.isSeries === true) return this.#newSeries(addressing, priority);
     const { kind, to, interface: name, method, source } = addressing;
-    const text = `${kind} ${to} ${name} ${method} ${source}`;
+    const text = `${kind} ${to} ${name} ${method} ${source} ${priority}`;
     let path = this.#pathsByText.get(text);
     if (!isCurrent(path)) {
-      const { stream } = kind === Kind.EVENT || kind === Kind.SOLICIT ? this.#events : this.#queueTo(to);
-      path = this.adopt(new Route({ kind, to, interface: name, method, source, from: this.#context.id, stream }));
+      const level = PRIORITIES.indexOf(priority);
+      const { stream } =
+        kind === Kind.EVENT || kind === Kind.SOLICIT ? this.#eventsAt(level) : this.#queueTo(to, level);
+      const from = this.#context.id;
+      path = this.adopt(new Route({ kind, to, interface: name, method, source, from, stream, priority }));
       this.#pathsByText.set(text, path, path.route.footprint);
     }
     this.#pathsByObject.set(addressing, path);
@@ -600,10 +621,11 @@ class OutboxQueues {
 
   /** The path of a route, which may be an earlier process's. This is where a tuple's kind of queue is chosen. */
   adopt(route: Route): Path {
-    if (route.isEvent) return { queue: this.#events, route };
-    let queue = this.find(route.mailbox, route.stream);
+    const { to, stream, level } = route;
+    if (route.isEvent) return { queue: this.#eventsAt(level), route };
+    let queue = this.find(route.mailbox, stream);
     if (queue === undefined) {
-      queue = route.isOrdered ? this.#queueTo(route.to) : new OutboxQueue(this.#owner, route.stream, route.to);
+      queue = route.isOrdered ? this.#queueTo(to, level) : new OutboxQueue(this.#owner, stream, to, level);
       this.#register(queue, route);
     }
     return { queue, route };
@@ -611,19 +633,20 @@ class OutboxQueues {
 
   /** Forgets an empty queue. */
   retire(queue: OutboxQueue): void {
-    if (!this.#others.delete(queue)) return;
+    if (queue.keys[0] === LASTING || !this.#all.delete(queue)) return;
     queue.disconnect();
     for (const key of queue.keys.splice(0)) this.#byKey.delete(key);
-    if (this.#byPeer.get(queue.name) !== queue) return;
-    this.#byPeer.delete(queue.name);
-    this.#idleStreams.set(queue.name, { stream: queue.stream, lastSeq: queue.lastSeq });
+    const peer = laneKeyOf(queue.name, queue.window.level);
+    if (this.#byPeer.get(peer) !== queue) return;
+    this.#byPeer.delete(peer);
+    this.#idleStreams.set(peer, { stream: queue.stream, lastSeq: queue.lastSeq });
     const [longestIdle = ''] = this.#idleStreams.keys();
     if (this.#idleStreams.size > REMEMBERED_IDLE_STREAMS) this.#idleStreams.delete(longestIdle);
   }
 
-  #newSeries(addressing: Addressing): Path {
-    const queue = new SeriesQueue(this.#owner, randomName(this.#context.random), addressing.to);
-    const route = new Route({ ...addressing, from: this.#context.id, stream: queue.stream });
+  #newSeries(addressing: Addressing, priority: Priority): Path {
+    const route = new Route({ ...addressing, from: this.#context.id, stream: this.#newStream(), priority });
+    const queue = new SeriesQueue(this.#owner, route.stream, route.to, route.level);
     this.#register(queue, route);
     const path = { queue, route };
     this.#pathsByObject.set(addressing, path);
@@ -634,23 +657,40 @@ class OutboxQueues {
     const key = `${mailbox} ${stream}`;
     queue.keys.push(key);
     this.#byKey.set(key, queue);
-    this.#others.add(queue);
+    this.#all.add(queue);
+  }
+
+  #eventsAt(level: number): EventQueue {
+    return (this.#events[level] ??= this.#lasting(
+      new EventQueue(this.#owner, this.#newStream(), level, this.#causalClock),
+    ));
+  }
+
+  #lasting<Queue extends OutboxQueue>(queue: Queue): Queue {
+    queue.keys.push(LASTING);
+    this.#all.add(queue);
+    return queue;
+  }
+
+  #queueTo(to: string, level: number): OutboxQueue {
+    const peer = laneKeyOf(to, level);
+    let queue = this.#byPeer.get(peer);
+    if (queue === undefined) {
+      const idle = this.#idleStreams.get(peer);
+      this.#idleStreams.delete(peer);
+      queue = new CallQueue(this.#owner, idle?.stream ?? this.#newStream(), to, level);
+      queue.lastSeq = idle?.lastSeq ?? 0;
+      this.#byPeer.set(peer, queue);
+    }
+    return queue;
   }
 
   /**
    * A process never writes on in a stream from its state file. The file may be an old copy, or one of many, and a
    * receiver would take a number that another copy has used for a duplicate.
    */
-  #queueTo(peer: string): OutboxQueue {
-    let queue = this.#byPeer.get(peer);
-    if (queue === undefined) {
-      const idle = this.#idleStreams.get(peer);
-      this.#idleStreams.delete(peer);
-      queue = new CallQueue(this.#owner, idle?.stream ?? randomName(this.#context.random), peer);
-      queue.lastSeq = idle?.lastSeq ?? 0;
-      this.#byPeer.set(peer, queue);
-    }
-    return queue;
+  #newStream(): string {
+    return this.#writer + (this.#streamCount++).toString(36);
   }
 }
 

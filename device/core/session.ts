@@ -128,7 +128,7 @@ export class DeviceSession {
       case 'ask':
         return this.#hop.control({ case: 'told', value: { request: pdu.value.request } });
       case 'published':
-        return outbox.causalClock.reach(pdu.value);
+        return outbox.causalClock.reach(pdu.value, pdu.value.level);
       case 'retirements':
         return outbox.causalClock.shed(pdu.value.retirements.map(({ domain }) => domain));
       case 'consumed':

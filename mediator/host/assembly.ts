@@ -212,12 +212,12 @@ export class Assembly {
       retirements,
       spaceSink: () => this.space.sink,
       connectionOf: (device) => this.devices.connectionOf(device),
-      isHoldingEvents: (device) => this.handover.isHolding(device),
+      isHoldingEvents: (device, level) => this.handover.isHolding(device, level),
       readinessOf: (device, event, resume) => {
         const readiness = this.events.causality.judge(event, resume);
-        return readiness === 'ready' && this.handover.isIncomplete(device) ? 'ahead' : readiness;
+        return readiness === 'ready' && this.handover.isIncomplete(device, event.route.level) ? 'ahead' : readiness;
       },
-      handOver: (location) => this.handover.handOver(location),
+      handOver: (location, level) => this.handover.handOver(location, [level]),
       keepBack: (event, device, domain) => this.events.keepBack(event, device, domain),
     });
   }

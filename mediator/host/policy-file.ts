@@ -50,6 +50,7 @@ const rights = mapping({
   publish: allOrNothing.optional(),
   subscribe: allOrNothing.optional(),
   watch: allOrNothing.optional(),
+  urgent: allOrNothing.optional(),
 } satisfies Record<Action, Field<string[] | undefined>>);
 
 const version = scalar('1, or upgrade Esperanto Broker', (text) => (text === '1' ? 1 : undefined)).optional();
@@ -85,8 +86,11 @@ export function parsePolicy(text: string, fileName: string): Policy {
     }
     return new Map(Object.entries(contents.roles).map(([role, granted]) => [role, new Grants(granted)]));
   });
+  // A priority opens no door, and an emergency stop must not fail for a policy that never thought of it.
+  const reservesUrgent = [...byRole.values()].some((grants) => grants.mentions('urgent'));
   return {
     allows: (held, action, subject) =>
+      (action === 'urgent' && !reservesUrgent) ||
       [EVERY_MEMBER, ...held].some((role) => byRole.get(role)?.covers(action, subject) ?? false),
   };
 }
@@ -108,6 +112,10 @@ class Grants {
         wild: patterns.filter((pattern) => pattern.includes('*')).map((pattern) => pattern.split('*')),
       });
     }
+  }
+
+  mentions(action: Action): boolean {
+    return this.#byAction.has(action);
   }
 
   covers(action: Action, subject: string): boolean {

@@ -59,6 +59,10 @@ export class Circuit implements Pipe {
     return this.#acceptedBytes - this.#deliveredBytes;
   }
 
+  unsentBytes(): number {
+    return this.queuedBytes;
+  }
+
   send(head: Uint8Array, channel: number, tail?: Uint8Array): void {
     if (this.#closed) return;
     for (const part of partsOf(checkMessage(joined(head, tail), channel), channel)) {

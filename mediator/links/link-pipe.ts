@@ -86,6 +86,10 @@ export class LinkPipe implements Pipe {
     return this.#receiver.receivedBytes - this.#acknowledgedBytes;
   }
 
+  unsentBytes(): number {
+    return this.queuedBytes;
+  }
+
   send(head: Uint8Array, channel: number, tail?: Uint8Array): void {
     if (this.#closed) return;
     const bytes = checkMessage(joined(head, tail), channel);

@@ -22,17 +22,17 @@ export interface EventQueueOwner extends LaneOwner {
   /** Whether the event waited here for a host that may have gone on without it, until its subscriber came here. */
   wasHeldUp(event: Entry): boolean;
   /** The next mediator turned events down, and has to be told again when it has them all. */
-  eventsTurnedDown(): void;
+  eventsTurnedDown(level: number): void;
 }
 
-/** A mailbox's events, in the order of their stamps. They stay in order only because they travel without gaps. */
+/** A mailbox's events of one priority, in the order of their stamps. They stay in order only because they travel without gaps. */
 export class EventQueue extends Lane {
   readonly whenFull = 'drop';
   readonly #backlogged: Set<EventQueue>;
   readonly #mailbox: EventQueueOwner;
 
-  constructor(commons: EventCommons, mailbox: EventQueueOwner) {
-    super(commons, mailbox, EVENT_LANE);
+  constructor(commons: EventCommons, mailbox: EventQueueOwner, level: number) {
+    super(commons, mailbox, EVENT_LANE, level);
     this.#backlogged = commons.backloggedEventLanes;
     this.#mailbox = mailbox;
   }
@@ -60,7 +60,7 @@ export class EventQueue extends Lane {
   /** Those behind it were turned down too. */
   protected override onTurnedDown(isFirst: boolean): void {
     this.recallAll();
-    if (isFirst) this.#mailbox.eventsTurnedDown();
+    if (isFirst) this.#mailbox.eventsTurnedDown(this.level);
   }
 
   protected override onBehind(isBehind: boolean): void {

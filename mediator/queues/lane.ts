@@ -14,6 +14,7 @@ import {
 } from '../../shared/protocol/scheduler.js';
 import {
   AGE_UNKNOWN,
+  laneKeyOf,
   mergeNotes,
   RESTORED,
   type Route,
@@ -91,7 +92,10 @@ export type LaneState =
 export abstract class Lane implements SendQueue, BacklogOwner<Entry>, Auditable {
   /** What becomes of a tuple for which its mailbox has no room. */
   abstract readonly whenFull: 'refuse' | 'drop';
+  /** The peer's, or a reserved one. With the level it makes the key. */
   readonly name: string;
+  readonly level: number;
+  readonly key: string;
   readonly backlog: Backlog<Entry>;
   readonly entries: Entries;
   readonly window: SendWindow;
@@ -104,13 +108,15 @@ export abstract class Lane implements SendQueue, BacklogOwner<Entry>, Auditable 
   #waiting: Entry[] = [];
   #watchers: (Patience & { readonly callback: () => void })[] = [];
 
-  constructor(commons: LaneCommons, mailbox: LaneOwner, name: string) {
+  constructor(commons: LaneCommons, mailbox: LaneOwner, name: string, level: number) {
     this.name = name;
+    this.level = level;
+    this.key = laneKeyOf(name, level);
     this.#commons = commons;
     this.#mailbox = mailbox;
-    this.backlog = new Backlog(commons, { mailbox: mailbox.name, lane: name }, this);
+    this.backlog = new Backlog(commons, { mailbox: mailbox.name, lane: this.key }, this);
     this.entries = new Entries(commons, this);
-    this.window = new SendWindow(this, name);
+    this.window = new SendWindow(this, name, level);
   }
 
   get isEmpty(): boolean {
@@ -279,7 +285,7 @@ export abstract class Lane implements SendQueue, BacklogOwner<Entry>, Auditable 
     const { window, backlog, entries } = this;
     const all = [...entries.values()];
     const [sent, unstored] = [all.filter(({ state }) => state === 'sent'), all.filter(({ isStored }) => !isStored)];
-    const name = `the lane "${this.name}" of ${this.mailboxName}`;
+    const name = `the lane "${this.key}" of ${this.mailboxName}`;
     if (window.tuples !== sent.length || window.bytes !== bytesOf(sent))
       return `the window of ${name} counts ${window.tuples} transfers, and ${sent.length} are in flight`;
     if (this.#state === 'detached' && all.some(({ isOut }) => isOut)) return `${name} awaits receipts without a sink`;
@@ -376,8 +382,8 @@ export abstract class Lane implements SendQueue, BacklogOwner<Entry>, Auditable 
     } else if (this.#mailbox.isConsumed(tuple)) this.receipt(entry, Outcome.CONSUMED, undefined);
     else {
       const restart = entry.becomeSent();
-      const { channel } = this.window;
-      const cargo = { tuple: tuple.bytes, expiresAtMs, restart, mailbox: this.addressee, note, channel };
+      const { level, channel } = this.window;
+      const cargo = { tuple: tuple.bytes, expiresAtMs, restart, mailbox: this.addressee, note, level, channel };
       entry.number = this.#outlet.sink.send(entry, cargo);
       if (this.#mailbox.isLocal) this.#commons.counts.delivered++;
       else this.#commons.counts.forwarded++;
@@ -475,7 +481,7 @@ export abstract class Lane implements SendQueue, BacklogOwner<Entry>, Auditable 
 
   /** Removes the entry from memory and from the store. */
   #discard(entry: Entry, outcome: Outcome): void {
-    this.#commons.auditor?.released({ mailbox: this.mailboxName, lane: this.name, id: entry.id }, outcome);
+    this.#commons.auditor?.released({ mailbox: this.mailboxName, lane: this.key, id: entry.id }, outcome);
     if (entry.hasRow || this.backlog.hasDeferredRows) this.backlog.delete(entry.id);
     this.window.progressed();
     this.entries.drop(entry);

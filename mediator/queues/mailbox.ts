@@ -1,11 +1,12 @@
 import { create, fromBinary, toBinary } from '@bufbuild/protobuf';
-import { RangeSet } from '../../shared/base/collections.js';
+import { MultiMap, RangeSet } from '../../shared/base/collections.js';
 import { DEFAULT_LEASE_MS } from '../../shared/base/limits.js';
+import { LEVELS } from '../../shared/base/pipe.js';
 import { Kind, type Mark, MarkSchema, Outcome, Withdrawal } from '../../shared/protocol/gen/pdu_pb.js';
 import { type Remark, type Sink, UNCLAIMED, UNHANDLED } from '../../shared/protocol/hop.js';
 import { MARK_GRACE_MS } from '../../shared/protocol/intake.js';
 import type { StoredRecord } from '../../shared/protocol/record-journal.js';
-import { EVENT_LANE, REPLY_LANE, streamKeyOfPredecessor, type Tuple } from '../../shared/protocol/tuple.js';
+import { EVENT_LANE, laneKeyOf, REPLY_LANE, streamKeyOfPredecessor, type Tuple } from '../../shared/protocol/tuple.js';
 import type { Basics, Fate, Progress } from '../contracts.js';
 import type { WithJournal } from '../store/journal.js';
 import { type CausalReadiness, type EventCommons, EventQueue, type EventQueueOwner } from './event-queue.js';
@@ -39,7 +40,7 @@ export interface Destination {
   readonly process?: string;
   /** Calls back once that process has had all that was sent before. */
   whenHeard?(callback: () => void): void;
-  wants(lane: string): boolean;
+  wants(lane: string, level: number): boolean;
   denialOf?(tuple: Tuple, note: Uint8Array): Remark | undefined;
   readinessOf?(event: Tuple, resume?: () => void): CausalReadiness;
 }
@@ -50,8 +51,8 @@ export interface Router {
   /** Whether any mediator may have restarted or been cut off since then. */
   hadTroubleSince(atMs: number): boolean;
   whereabouts(mailbox: string, lane: string): Remark;
-  /** Tells the mailbox's host once its events have been sent. */
-  handOver(mailbox: string): void;
+  /** Tells the mailbox's host once its events of that level have been sent. */
+  handOver(mailbox: string, level: number): void;
   /** The sender last heard "stored", so the receipt has to find it by its address. */
   tellSender(mailbox: string, entry: Entry): void;
 }
@@ -60,11 +61,13 @@ export interface Router {
 export class Mailbox implements EventQueueOwner {
   readonly name: string;
   readonly marks: StreamMarks;
+  /** By key. */
   readonly lanes = new Map<string, Lane>();
   /** Event copies dropped for lack of room, of which the next hop is not known to have heard. */
   dropped = 0;
   /** How many of them the present sink has been told of. */
   #droppedTold = 0;
+  readonly #byShare = new MultiMap<string, Lane>();
   readonly #commons: EventCommons;
   readonly #router: Router;
   #destination: Destination;
@@ -97,23 +100,38 @@ export class Mailbox implements EventQueueOwner {
     return count;
   }
 
-  createLane(name: string): Lane {
-    const lane = name === EVENT_LANE ? new EventQueue(this.#commons, this) : new CallQueue(this.#commons, this, name);
-    lane.redirect(this.#destination.sink, this.#destination.wants(name));
-    this.lanes.set(name, lane);
+  /** Those of one name, from the highest level down. */
+  lanesOf(name: string): Lane[] {
+    return LEVELS.flatMap((level) => this.lanes.get(laneKeyOf(name, level)) ?? []);
+  }
+
+  createLane(name: string, level: number): Lane {
+    const commons = this.#commons;
+    const lane = name === EVENT_LANE ? new EventQueue(commons, this, level) : new CallQueue(commons, this, name, level);
+    lane.redirect(this.#destination.sink, this.#destination.wants(name, level));
+    this.lanes.set(lane.key, lane);
+    this.#byShare.add(shareOf(lane), lane);
     return lane;
   }
 
-  /** How full the lane's share of the mailbox is; 1 at the limit. Replies, events and the rest each have a share. */
+  deleteLane(lane: Lane): void {
+    lane.close();
+    this.lanes.delete(lane.key);
+    this.#byShare.delete(shareOf(lane), lane);
+  }
+
+  /**
+   * How full the lane's share of the mailbox is; 1 at the limit. Replies, events and the rest each have a share, and
+   * tuples of a lower priority take none of it.
+   */
   loadFor(lane: Lane): number {
     const { mailboxTuples, mailboxBytes } = this.#commons.limits;
-    let { count, bytes } = lane;
-    if (!hasOwnShare(lane)) {
-      for (const other of this.lanes.values()) {
-        if (other === lane || hasOwnShare(other)) continue;
-        count += other.count;
-        bytes += other.bytes;
-      }
+    let count = 0;
+    let bytes = 0;
+    for (const other of this.#byShare.get(shareOf(lane))) {
+      if (other.level > lane.level) continue;
+      count += other.count;
+      bytes += other.bytes;
     }
     return Math.max(count / mailboxTuples, bytes / mailboxBytes);
   }
@@ -141,8 +159,8 @@ export class Mailbox implements EventQueueOwner {
       this.#tellDropped();
     }
     for (const lane of this.lanes.values()) {
-      if (hasMoved) lane.redirect(now.sink, now.wants(lane.name));
-      else lane.setWanted(now.wants(lane.name));
+      if (hasMoved) lane.redirect(now.sink, now.wants(lane.name, lane.level));
+      else lane.setWanted(now.wants(lane.name, lane.level));
     }
   }
 
@@ -227,8 +245,8 @@ export class Mailbox implements EventQueueOwner {
     return isOld && this.isLocal && this.#router.hadTroubleSince(writtenAtMs);
   }
 
-  eventsTurnedDown(): void {
-    this.#router.handOver(this.name);
+  eventsTurnedDown(level: number): void {
+    this.#router.handOver(this.name, level);
   }
 
   persistMarks(): void {
@@ -259,8 +277,8 @@ export class Mailbox implements EventQueueOwner {
   }
 }
 
-function hasOwnShare({ name }: Lane): boolean {
-  return name === REPLY_LANE || name === EVENT_LANE;
+function shareOf({ name }: Lane): string {
+  return name === REPLY_LANE || name === EVENT_LANE ? name : '';
 }
 
 interface StreamMark {

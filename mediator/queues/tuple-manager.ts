@@ -1,8 +1,9 @@
 import { Deadlines, type Timer } from '../../shared/base/clock.js';
+import { URGENT } from '../../shared/base/pipe.js';
 import { Outcome } from '../../shared/protocol/gen/pdu_pb.js';
 import type { Remark, Sink, Upstream } from '../../shared/protocol/hop.js';
 import { type Auditable, Scheduler } from '../../shared/protocol/scheduler.js';
-import { splitTupleId, type Tuple } from '../../shared/protocol/tuple.js';
+import { splitLaneKey, splitTupleId, type Tuple } from '../../shared/protocol/tuple.js';
 import type { Loss } from '../contracts.js';
 import type { Expiry, LaneTotals } from '../store/store.js';
 import { type EventCommons, type EventQueue, EventStoreDelay } from './event-queue.js';
@@ -62,9 +63,9 @@ export class TupleManager implements Auditable {
     return this.#laneCount + this.#memory.copies;
   }
 
-  /** Whether the store has fallen so far behind that writers must wait. */
-  get isBusy(): boolean {
-    return this.#memory.load >= 1;
+  /** Whether the store has fallen so far behind that writers must wait. Urgent ones have as much room again. */
+  isBusy(level: number, allowedLoad = 1): boolean {
+    return this.#memory.load >= (level === URGENT ? 2 : 1) * allowedLoad;
   }
 
   async restore(): Promise<void> {
@@ -98,12 +99,13 @@ export class TupleManager implements Auditable {
     return mailbox;
   }
 
-  lane(mailboxName: string, name: string): Lane {
+  lane(mailboxName: string, key: string): Lane {
     const mailbox = this.mailbox(mailboxName);
-    const lane = mailbox.lanes.get(name);
-    if (lane !== undefined) return lane;
+    const known = mailbox.lanes.get(key);
+    if (known !== undefined) return known;
     this.#laneCount++;
-    return mailbox.createLane(name);
+    const { lane, level } = splitLaneKey(key);
+    return mailbox.createLane(lane, level);
   }
 
   /** Puts a tuple in a mailbox, or says why not. Either way `upstream` gets a receipt. */
@@ -111,7 +113,7 @@ export class TupleManager implements Auditable {
     const { limits, journal, counts, auditor } = this.#commons;
     auditor?.touched(this);
     const { route } = tuple;
-    if (this.#laneCount >= limits.queues && this.find(name)?.lanes.has(route.lane) !== true && !route.isEvent) {
+    if (this.#laneCount >= limits.queues && !this.find(name)?.lanesOf(route.lane).length && !route.isEvent) {
       return this.#refuseAsFull(
         tuple,
         upstream,
@@ -119,7 +121,7 @@ export class TupleManager implements Auditable {
       );
     }
     const mailbox = this.mailbox(name);
-    const lane = mailbox.lanes.get(route.lane) ?? this.lane(name, route.lane);
+    const lane = mailbox.lanes.get(route.laneKey) ?? this.lane(name, route.laneKey);
     const { isFlowing } = lane;
     const allowedLoad = isFlowing || tuple.revision > 0 ? RESERVE_LOAD : 1;
     const load = mailbox.loadFor(lane);
@@ -136,7 +138,7 @@ export class TupleManager implements Auditable {
       return journal.afterAttempt(() => upstream.answer(Outcome.PASSED));
     }
     if (lane.whenFull === 'refuse') {
-      if (this.#memory.load >= allowedLoad) return upstream.answer(Outcome.BUSY);
+      if (this.isBusy(route.level, allowedLoad)) return upstream.answer(Outcome.BUSY);
       if (!isFlowing && journal.lackOfRoom !== undefined && lane.entries.of(tuple) === undefined)
         return this.refuse(tuple, upstream, journal.lackOfRoom);
     }
@@ -227,7 +229,7 @@ export class TupleManager implements Auditable {
       const { streamKey, seq } = splitTupleId(key.id);
       const progress = this.mailbox(key.mailbox).progressOf(streamKey, seq);
       this.#commons.counts.expired++;
-      const departure = { mailbox: key.mailbox, lane: key.lane, streamKey, seq, progress };
+      const departure = { mailbox: key.mailbox, lane: lane.name, streamKey, seq, progress };
       this.#commons.observer.finished({ ...departure, fate: 'expired', route: undefined, remark: undefined });
     }
     this.#noteTotals(totals);
@@ -238,8 +240,7 @@ export class TupleManager implements Auditable {
       mailbox.marks.expire(nowMs);
       for (const lane of mailbox.lanes.values()) {
         if (!lane.isEmpty) continue;
-        lane.close();
-        mailbox.lanes.delete(lane.name);
+        mailbox.deleteLane(lane);
         this.#laneCount--;
       }
       if (mailbox.isEmpty) this.#mailboxes.delete(mailbox.name);

@@ -128,8 +128,8 @@ export class Neighbours {
     }
   }
 
-  broadcast(pdu: ControlInit): void {
-    for (const hop of this.#hops.values()) hop.control(pdu);
+  broadcast(pdu: ControlInit, channel?: number): void {
+    for (const hop of this.#hops.values()) hop.control(pdu, channel);
   }
 
   /**

@@ -1,4 +1,5 @@
 import { create } from '@bufbuild/protobuf';
+import { LEVELS } from '../../shared/base/pipe.js';
 import { HIGHEST_COUNT } from '../../shared/protocol/event-header.js';
 import { type Progress, ProgressSchema, type Retirement } from '../../shared/protocol/gen/pdu_pb.js';
 import type { ControlInit } from '../../shared/protocol/hop.js';
@@ -13,7 +14,7 @@ import type { Retirements } from './retirements.js';
 type Context = Needs<'domain' | 'clock'>;
 
 /** A retired mediator has sent all the events that it ever will. */
-const FINAL_PROGRESS = create(ProgressSchema, { through: HIGHEST_COUNT - 1, settled: true });
+const FINAL_PROGRESS = create(ProgressSchema, { through: HIGHEST_COUNT - 1, settled: true, levels: [...LEVELS] });
 
 interface CleanupParts {
   readonly retirements: Retirements;

@@ -48,9 +48,9 @@ export interface RoutesParts {
   /** The way to this domain's shared space. */
   spaceSink(): Sink<Entry>;
   connectionOf(device: string): ConnectedDevice | undefined;
-  isHoldingEvents(device: string): boolean;
+  isHoldingEvents(device: string, level: number): boolean;
   readinessOf(device: string, event: Tuple, resume?: () => void): CausalReadiness;
-  handOver(location: Location): void;
+  handOver(location: Location, level: number): void;
   /** Settles the device's copy of an event that may not cross to `domain`, and says why not. */
   keepBack(event: Tuple, device: string, domain: string): Remark;
 }
@@ -99,8 +99,10 @@ export class Routes implements Router {
     }
     const connection = this.#parts.connectionOf(mailbox);
     if (connection?.isWelcome !== true) return { sink: undefined, isLocal: true, epoch, wants: wantsAll };
-    const wants = (lane: string): boolean =>
-      lane === EVENT_LANE ? !this.#parts.isHoldingEvents(mailbox) : lane === REPLY_LANE || connection.lanes.has(lane);
+    const wants = (lane: string, level: number): boolean =>
+      lane === EVENT_LANE
+        ? !this.#parts.isHoldingEvents(mailbox, level)
+        : lane === REPLY_LANE || connection.lanes.has(lane);
     return {
       sink: connection,
       isLocal: true,
@@ -141,9 +143,9 @@ export class Routes implements Router {
     return this.#parts.neighbours.hadTroubleSince(atMs);
   }
 
-  handOver(mailbox: string): void {
+  handOver(mailbox: string, level: number): void {
     const location = this.#parts.directory.find(mailbox);
-    if (location !== undefined) this.#parts.handOver(location);
+    if (location !== undefined) this.#parts.handOver(location, level);
   }
 
   tellSender(mailbox: string, { route, seq }: Entry): void {
@@ -195,7 +197,7 @@ export function writeToMailbox(tuples: TupleManager, arrival: Arrival): void {
 /** A lane needs a sink to go through its tuples, though none of them gets as far as this one. */
 const NOWHERE: Sink<Entry> = {
   rttMs: 0,
-  queuedBytes: 0,
+  unsentBytes: () => 0,
   send: () => 0,
   forget: () => {},
   control: () => {},

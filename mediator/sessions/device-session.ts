@@ -5,7 +5,7 @@ import { formatDuration } from '../../shared/base/duration.js';
 import { EsperantoError } from '../../shared/base/errors.js';
 import type { Identity } from '../../shared/base/identity.js';
 import { DEFAULT_LEASE_MS, DEFAULT_TUPLE_LIMITS } from '../../shared/base/limits.js';
-import type { Pipe } from '../../shared/base/pipe.js';
+import { CONTROL_CHANNEL, firstChannelOf, type Pipe } from '../../shared/base/pipe.js';
 import { isDeviceId } from '../../shared/protocol/address.js';
 import { MOST_KEYS } from '../../shared/protocol/event-header.js';
 import {
@@ -146,8 +146,8 @@ export class DeviceSession implements ConnectedDevice, GuardedConnection {
     return this.#hop.rttMs;
   }
 
-  get queuedBytes(): number {
-    return this.#hop.queuedBytes;
+  unsentBytes(level: number): number {
+    return this.#hop.unsentBytes(level);
   }
 
   send(entry: Entry, cargo: Cargo): number {
@@ -246,7 +246,7 @@ export class DeviceSession implements ConnectedDevice, GuardedConnection {
   #arrived(arrival: Arrival): void {
     // Tuples follow the greeting without waiting for an answer, and on another channel they can overtake it.
     if (arrival.tuple.route.isEvent) {
-      const canTake = this.isWelcome && !this.#parts.tuples.isBusy;
+      const canTake = this.isWelcome && !this.#parts.tuples.isBusy(arrival.tuple.route.level);
       const path = (this.#eventPath ??= new EventPath());
       if (path.admits(arrival, { canTake }) && !this.#write(arrival)) path.breakAt(arrival);
     } else if (this.isWelcome) this.#write(arrival);
@@ -334,18 +334,20 @@ export class DeviceSession implements ConnectedDevice, GuardedConnection {
     if (granted.length + unsubscribe.length + detach.length > 0) devices.changeSubscriptions(this, change);
     const mailbox = this.isWelcome ? tuples.find(this.greeting.device) : undefined;
     mailbox?.reroute();
-    const opened = open.flatMap((lane) => mailbox?.lanes.get(lane) ?? []);
+    const opened = open.flatMap((lane) => mailbox?.lanesOf(lane) ?? []);
     if (!catchUp) for (const lane of opened) lane.startOver();
 
-    const [lane] = opened;
     if (change.subscribe.length > 0) {
       neighbours.ask({ impatient: false }, () => this.#context.journal.afterAttempt(() => answer(1, 0)));
-    } else if (catchUp && lane !== undefined && refusal === undefined) {
+    } else if (catchUp && opened.length > 0 && refusal === undefined) {
+      let undrained = opened.length;
       const answerBehindTuples = (): void => {
-        const channels = new Set([0, lane.window.channel]);
+        if (--undrained > 0) return;
+        const used = opened.flatMap(({ level, window }) => [firstChannelOf(level), window.channel]);
+        const channels = new Set([CONTROL_CHANNEL, ...used]);
         for (const channel of channels) answer(channels.size, channel);
       };
-      lane.whenDrained(answerBehindTuples, { orBlocked: true, orMoved: true });
+      for (const lane of opened) lane.whenDrained(answerBehindTuples, { orBlocked: true, orMoved: true });
     } else answer(1, 0, refusal);
   }
 

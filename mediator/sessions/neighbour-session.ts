@@ -2,7 +2,7 @@ import { MalformedError } from '../../shared/base/bytes.js';
 import type { Timer } from '../../shared/base/clock.js';
 import { EsperantoError } from '../../shared/base/errors.js';
 import type { Identity } from '../../shared/base/identity.js';
-import type { Pipe } from '../../shared/base/pipe.js';
+import { firstChannelOf, LEVELS, type Pipe } from '../../shared/base/pipe.js';
 import { isDeviceId, isName, tryParseAddress } from '../../shared/protocol/address.js';
 import {
   type Announce,
@@ -21,7 +21,7 @@ import {
   type Remark,
   type Tap,
 } from '../../shared/protocol/hop.js';
-import { HELD_UP, mergeNotes, type Tuple } from '../../shared/protocol/tuple.js';
+import { HELD_UP, laneKeyOf, mergeNotes, type Tuple } from '../../shared/protocol/tuple.js';
 import type { ControlSink, Passage } from '../contracts.js';
 import type { Needs } from '../store/journal.js';
 import { REROUTED } from '../links/links.js';
@@ -76,7 +76,7 @@ export class NeighbourSession implements HopOwner<Entry>, GuardedConnection {
   readonly #eventPath = new EventPath();
   /** The mailbox about which the neighbour was last put right, so that a burst for it costs one correction. */
   #lastCorrected = '';
-  /** Attachments for which events were turned down, so that a `Handed` already on its way is untrue. */
+  /** By device and level: attachments for which events were turned down, so that a `Handed` on its way is untrue. */
   readonly #turnedDown = new Map<string, { readonly epoch: Epoch; request?: number }>();
   #lastRequest = 0;
   #lastEvent: Tuple | undefined;
@@ -103,7 +103,7 @@ export class NeighbourSession implements HopOwner<Entry>, GuardedConnection {
     // When a bridge heals, each pair across it would repeat all the hosts that are only a moment from answering.
     if (passage.via.length === 0) this.#announceSilent();
     else this.#silentTimer = context.clock.after(PATHS_OPEN_WITHIN_MS + 4 * pipe.rttMs, () => this.#announceSilent());
-    this.#hop.control({ case: 'progress', value: { settled: events.causality.isSettled } });
+    this.#hop.control({ case: 'progress', value: { settled: events.causality.isSettled, levels: [...LEVELS] } });
     this.#hop.control(admission.reception);
     events.retained.tellAll(domain);
     directory.reachabilityChanged(domain);
@@ -122,7 +122,7 @@ export class NeighbourSession implements HopOwner<Entry>, GuardedConnection {
   arrived(arrival: Arrival): void {
     const { devices, directory, events, neighbours, routes, tuples, handover } = this.#parts;
     const { tuple, expiresAtMs } = arrival;
-    const { isEvent } = tuple.route;
+    const { isEvent, level } = tuple.route;
     const mailbox = isEvent ? arrival.mailbox : tuple.route.mailbox;
     if (isEvent && tuples.find(mailbox) === undefined && !isDeviceId(mailbox))
       throw new MalformedError('an event is for nobody');
@@ -135,9 +135,9 @@ export class NeighbourSession implements HopOwner<Entry>, GuardedConnection {
     if (!isEvent) return isHost ? writeToMailbox(tuples, arrival) : arrival.answer(Outcome.BUSY);
     if (tuple !== this.#lastEvent) this.#context.counts.eventsFromLinks++;
     this.#lastEvent = tuple;
-    if (arrival.restart) this.#turnedDown.delete(mailbox);
-    if (this.#eventPath.admits(arrival, { canTake: isHost && !tuples.isBusy })) {
-      handover.progress(mailbox, this.#domain);
+    if (arrival.restart) this.#turnedDown.delete(laneKeyOf(mailbox, level));
+    if (this.#eventPath.admits(arrival, { canTake: isHost && !tuples.isBusy(level) })) {
+      handover.progress(mailbox, level, this.#domain);
       const trail = trailOf(tuple, arrival.note);
       if (!neighbours.policy.mayEnter(tuple, trail, this.#domain))
         return tuples.refuse(tuple, arrival, events.keepBack(tuple, mailbox, this.#domain), Outcome.REFUSED);
@@ -147,8 +147,8 @@ export class NeighbourSession implements HopOwner<Entry>, GuardedConnection {
     }
     const location = devices.connectionOf(mailbox) && directory.find(mailbox);
     if (location === undefined) return;
-    this.#turnedDown.set(mailbox, { epoch: location });
-    handover.await(mailbox, location, this.#domain);
+    this.#turnedDown.set(laneKeyOf(mailbox, level), { epoch: location });
+    handover.await(mailbox, level, location, [this.#domain]);
   }
 
   receipt(entry: Entry, outcome: Outcome, remark: Remark | undefined): void {
@@ -169,17 +169,21 @@ export class NeighbourSession implements HopOwner<Entry>, GuardedConnection {
       case 'told':
         return neighbours.told(this.#domain, pdu.value.request);
       case 'handed':
-        return this.#handed(pdu.value);
+        return LEVELS.forEach((level) => pdu.value.levels.includes(level) && this.#handed(pdu.value, level));
       case 'askHanded': {
         const location = this.#parts.directory.find(pdu.value.device);
-        if (location?.host === this.#domain) handover.handOver(location, pdu.value.request);
+        if (location?.host === this.#domain)
+          handover.handOver(location, [checkLevel(pdu.value.level)], pdu.value.request);
         return;
       }
-      case 'askProgress':
+      case 'askProgress': {
+        const level = checkLevel(pdu.value.level);
         events.causality.catchUpWith(pdu.value.count);
-        return events.whenSentTo(this.#domain, (through) =>
-          this.#hop.control({ case: 'progress', value: { through, settled: events.causality.isSettled } }),
-        );
+        return events.whenSentTo(this.#domain, level, (through) => {
+          const value = { through, settled: events.causality.isSettled, levels: [level] };
+          this.#hop.control({ case: 'progress', value }, firstChannelOf(level));
+        });
+      }
       case 'progress':
         return events.causality.progress(this.#domain, pdu.value);
       case 'reception':
@@ -220,16 +224,16 @@ export class NeighbourSession implements HopOwner<Entry>, GuardedConnection {
    * Events that were turned down usually come again, with a true `Handed` behind them. But they may have expired, or gone
    * to another host meanwhile. So we ask: the question follows our refusals, and its answer takes them into account.
    */
-  #handed(handed: Handed): void {
+  #handed(handed: Handed, level: number): void {
     const { device, request } = handed;
-    const turnedDown = this.#turnedDown.get(device);
-    if (turnedDown?.request === request) this.#turnedDown.delete(device);
+    const turnedDown = this.#turnedDown.get(laneKeyOf(device, level));
+    if (turnedDown?.request === request) this.#turnedDown.delete(laneKeyOf(device, level));
     else if (turnedDown !== undefined && compareEpochs(turnedDown.epoch, handed) === 0) {
       if (turnedDown.request !== undefined) return;
       turnedDown.request = ++this.#lastRequest;
-      return this.#hop.control({ case: 'askHanded', value: { device, request: turnedDown.request } });
+      return this.#hop.control({ case: 'askHanded', value: { device, request: turnedDown.request, level } });
     }
-    this.#parts.handover.handed(this.#domain, handed);
+    this.#parts.handover.handed(this.#domain, handed, level);
   }
 
   #dropped({ mailbox, count, heard }: Dropped): void {
@@ -281,6 +285,11 @@ export class NeighbourSession implements HopOwner<Entry>, GuardedConnection {
     // A host that announces an attachment which is long past must learn that it is no longer the host.
     else if (presence.host === this.#domain && location?.host !== this.#domain) this.#announce(presence.device);
   }
+}
+
+function checkLevel(level: number): number {
+  if (LEVELS.includes(level)) return level;
+  throw new MalformedError('a priority is unknown');
 }
 
 function checkMailbox(name: string): string {

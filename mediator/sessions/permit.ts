@@ -14,9 +14,10 @@ type Context = Needs<'domain' | 'clock' | 'log' | 'counts'>;
  * - `write`: the address of a plain tuple, such as `hub@north/log` or `group:pickers`
  * - `join`: a group's name
  * - `spaces`: the domain of a shared space
- * - `publish`, `subscribe`, `watch`: nothing, so the subject is empty
+ * - `publish`, `subscribe`, `watch`, `urgent`: nothing, so the subject is empty
  */
-export type Action = 'call' | 'serve' | 'listen' | 'write' | 'join' | 'spaces' | 'publish' | 'subscribe' | 'watch';
+export type Action =
+  'call' | 'serve' | 'listen' | 'write' | 'join' | 'spaces' | 'publish' | 'subscribe' | 'watch' | 'urgent';
 
 const LINES_PER_MINUTE = 60;
 
@@ -36,6 +37,7 @@ const WORDING: Record<Action, string> = {
   publish: 'publish',
   subscribe: 'subscribe',
   watch: 'watch devices',
+  urgent: 'use the priority "urgent"',
 };
 
 /** What one device may do under one policy. Each method returns the denial, or nothing. */
@@ -56,12 +58,12 @@ export class Permit {
   }
 
   toSend(route: Route): EsperantoError | undefined {
-    return this.#remembering(this.#maySend, route, needToSend);
+    return this.#remembering(this.#maySend, route, needsToSend);
   }
 
   /** Asked at delivery, because a device can open a lane without saying truly what it serves there. */
   toReceive(route: Route): EsperantoError | undefined {
-    return this.#remembering(this.#mayReceive, route, needToReceive);
+    return this.#remembering(this.#mayReceive, route, needsToReceive);
   }
 
   toSubscribe({ topic }: Subscription): EsperantoError | undefined {
@@ -82,31 +84,31 @@ export class Permit {
     );
   }
 
-  #remembering(
-    allowed: WeakSet<Route>,
-    route: Route,
-    needOf: (route: Route) => Need | undefined,
-  ): EsperantoError | undefined {
+  #remembering(allowed: WeakSet<Route>, route: Route, needsOf: (route: Route) => Need[]): EsperantoError | undefined {
     if (allowed.has(route)) return undefined;
-    const need = needOf(route);
-    const denial = need && this.to(...need);
+    let denial: EsperantoError | undefined;
+    for (const need of needsOf(route)) denial ??= this.to(...need);
     if (denial === undefined) allowed.add(route);
     return denial;
   }
 }
 
 /** A reply needs nothing: its caller accepts it only from the device that was called. */
-function needToSend(route: Route): Need | undefined {
-  if (!route.isOrdered && !route.isEvent) return undefined;
+function needsToSend(route: Route): Need[] {
+  if (!route.isOrdered && !route.isEvent) return [];
+  return route.priority === 'urgent' ? [needToAddress(route), ['urgent', '']] : [needToAddress(route)];
+}
+
+function needToAddress(route: Route): Need {
   if (route.to.startsWith('space:')) return ['spaces', nameIn(route.to)];
   if (route.to === '') return route.interface === '' ? ['publish', ''] : ['serve', route.interface];
   return route.method === '' ? ['write', route.to] : ['call', `${route.interface}.${route.method}`];
 }
 
-function needToReceive(route: Route): Need | undefined {
-  if (!route.isEvent) return route.isOrdered && route.method !== '' ? ['serve', route.interface] : undefined;
-  if (route.to !== '') return ['join', nameIn(route.to)];
-  return route.interface === '' ? ['subscribe', ''] : ['listen', route.interface];
+function needsToReceive(route: Route): Need[] {
+  if (!route.isEvent) return route.isOrdered && route.method !== '' ? [['serve', route.interface]] : [];
+  if (route.to !== '') return [['join', nameIn(route.to)]];
+  return [route.interface === '' ? ['subscribe', ''] : ['listen', route.interface]];
 }
 
 function nameIn(address: string): string {

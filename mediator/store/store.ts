@@ -14,7 +14,7 @@ export const FEDERATION_TABLE = 'federation';
 export interface TupleRow {
   /** The device or shared space for which the tuple waits. */
   readonly mailbox: string;
-  /** The queue within the mailbox: a peer's name, or one of the reserved names. */
+  /** The queue within the mailbox: a peer's name or a reserved one, and then "!" and its priority unless that is normal. */
   readonly lane: string;
   /** ASCII, and unique within the lane. */
   readonly id: string;

@@ -14,6 +14,10 @@ export const PIPE_CHANNELS = 32;
 export const CONTROL_CHANNEL = 0;
 /** The other channels are dealt out to the levels: each has those from its own entry up to the next. */
 export const FIRST_CHANNELS: readonly number[] = [1, 5, 10, 26, PIPE_CHANNELS];
+
+export function firstChannelOf(level: number): number {
+  return FIRST_CHANNELS[level] ?? PIPE_CHANNELS;
+}
 /** The largest message that a pipe carries. */
 export const PIPE_MESSAGE_BYTES = 256 * 1024 * 1024;
 
@@ -42,6 +46,8 @@ export interface Pipe {
   readonly rttMs: number;
   /** Bytes given to `send` that the peer is not yet known to have. */
   readonly queuedBytes: number;
+  /** What has been given to `send` at that level, and has yet to leave. */
+  unsentBytes(level: number): number;
   /**
    * Queues a message, which the caller must not change afterwards. Does nothing once closed.
    * `tail` is the end of the same message, which a caller keeps apart so as not to copy it.

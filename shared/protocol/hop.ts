@@ -4,8 +4,9 @@ import type { Clock, Timer } from '../base/clock.js';
 import { SeqMap } from '../base/collections.js';
 import { EsperantoError } from '../base/errors.js';
 import type { Identity } from '../base/identity.js';
-import type { Pipe } from '../base/pipe.js';
+import { CONTROL_CHANNEL, firstChannelOf, LEVELS, type Pipe } from '../base/pipe.js';
 import { type Control, ControlSchema, Kind, Outcome } from './gen/pdu_pb.js';
+import type { Backlogged } from './scheduler.js';
 import { NO_BYTES, Tuple, type TupleFields } from './tuple.js';
 
 // `message Batch` of idl/pdu.proto. Transfers and receipts are the hot path, and are coded by hand.
@@ -214,12 +215,11 @@ interface Departure extends Transfer<Uint8Array> {
 }
 
 /** A tuple to send. `expiresAtMs` is on our own clock. */
-export type Cargo = Omit<Departure, 'number'> & { readonly channel: number };
+export type Cargo = Omit<Departure, 'number'> & { readonly level: number; readonly channel: number };
 
 /** Where a queue sends its tuples. */
-export interface Sink<Item> {
+export interface Sink<Item> extends Backlogged {
   readonly rttMs: number;
-  readonly queuedBytes: number;
   /** Returns the transfer's number. Receipts come back with `item`. */
   send(item: Item, cargo: Cargo): number;
   /** Ignores whatever receipt may still come for the transfer. */
@@ -238,7 +238,7 @@ export interface HopOwner<Item> {
 }
 
 interface HopOptions<Item> {
-  /** Everything goes on channel 0. */
+  /** Each level uses only its first channel. */
   readonly inOneOrder?: boolean;
   readonly tap?: HopTap<Item> | undefined;
 }
@@ -261,7 +261,8 @@ export class Hop<Item extends object> implements Sink<Item> {
   readonly #outstanding = new SeqMap<Item>();
   /** By channel. */
   #due: (Departure | Uint8Array)[][] = [];
-  #dueBytes = 0;
+  /** By level. */
+  readonly #dueBytes = LEVELS.map(() => 0);
   #dueTuples = 0;
   #receipts: Receipts[] = [];
   #rideTimer: Timer | undefined;
@@ -290,22 +291,22 @@ export class Hop<Item extends object> implements Sink<Item> {
     return this.#pipe.rttMs;
   }
 
-  get queuedBytes(): number {
-    return this.#pipe.queuedBytes + this.#dueBytes;
+  unsentBytes(level: number): number {
+    return this.#pipe.unsentBytes(level) + (this.#dueBytes[level] ?? 0);
   }
 
   toPeerTime(localMs: number): number {
     return this.#pipe.toPeerTime(localMs);
   }
 
-  send(item: Item, { tuple, tail, expiresAtMs, restart, mailbox, note, channel }: Cargo): number {
+  send(item: Item, { tuple, tail, expiresAtMs, restart, mailbox, note, level, channel }: Cargo): number {
     const number = ++this.#lastNumber;
     this.#outstanding.set(number, item);
     this.#tap?.sent(item, number, mailbox);
-    this.#dueBytes += tuple.length + (tail?.length ?? 0);
+    this.#dueBytes[level] = (this.#dueBytes[level] ?? 0) + tuple.length + (tail?.length ?? 0);
     this.#queue(
       { tuple, tail, expiresAtMs: this.#pipe.toPeerTime(expiresAtMs), number, restart, mailbox, note },
-      channel,
+      this.#inOneOrder ? firstChannelOf(level) : channel,
     );
     if (++this.#dueTuples >= HURRIED_TUPLES && this.#pipe.hurry !== undefined) {
       this.#handOver([]);
@@ -318,7 +319,7 @@ export class Hop<Item extends object> implements Sink<Item> {
     this.#outstanding.delete(number);
   }
 
-  control(pdu: ControlInit, channel = 0): void {
+  control(pdu: ControlInit, channel = CONTROL_CHANNEL): void {
     this.#queue(encodeControl(pdu), channel);
   }
 
@@ -353,7 +354,8 @@ export class Hop<Item extends object> implements Sink<Item> {
   #handOver(receipts: readonly Receipts[]): void {
     const due = this.#due;
     this.#due = [];
-    this.#dueBytes = this.#dueTuples = 0;
+    this.#dueBytes.fill(0);
+    this.#dueTuples = 0;
     for (let channel = 0; channel < Math.max(1, due.length); channel++) {
       this.#write(due[channel] ?? [], channel);
       if (channel === 0) for (const group of receipts) writeReceipts(writer, group);
@@ -363,7 +365,7 @@ export class Hop<Item extends object> implements Sink<Item> {
 
   #queue(part: Departure | Uint8Array, channel: number): void {
     if (!this.#open) return;
-    (this.#due[this.#inOneOrder ? 0 : channel] ??= []).push(part);
+    (this.#due[channel] ??= []).push(part);
     this.#pipe.flushSoon();
   }
 

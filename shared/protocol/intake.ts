@@ -437,8 +437,8 @@ export class Intake {
   linger(delivery: Delivery): void {
     if (delivery.isSetAside) return;
     const { route, contentBytes } = delivery.tuple;
-    let lingering = this.#lingering.get(route.lane);
-    if (lingering === undefined) this.#lingering.set(route.lane, (lingering = { deliveries: new Set(), bytes: 0 }));
+    let lingering = this.#lingering.get(route.laneKey);
+    if (lingering === undefined) this.#lingering.set(route.laneKey, (lingering = { deliveries: new Set(), bytes: 0 }));
     if (lingering.deliveries.has(delivery)) return;
     lingering.deliveries.add(delivery);
     lingering.bytes += contentBytes;
@@ -508,9 +508,9 @@ export class Intake {
 
   #stopLingering(delivery: Delivery): void {
     const { route, contentBytes } = delivery.tuple;
-    const lingering = this.#lingering.get(route.lane);
+    const lingering = this.#lingering.get(route.laneKey);
     if (lingering?.deliveries.delete(delivery) !== true) return;
     lingering.bytes -= contentBytes;
-    if (lingering.deliveries.size === 0) this.#lingering.delete(route.lane);
+    if (lingering.deliveries.size === 0) this.#lingering.delete(route.laneKey);
   }
 }

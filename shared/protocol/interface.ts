@@ -1,5 +1,6 @@
 import type { ByteWriter } from '../base/bytes.js';
 import { EsperantoError, quote } from '../base/errors.js';
+import type { Priority } from '../base/pipe.js';
 import { defineField, Fields, type FieldTypes, refusal, ValueReader } from './values/codec.js';
 import type { StructType, WireType } from './values/wire.js';
 
@@ -52,6 +53,8 @@ export interface MethodDefinition {
   readonly raises?: readonly ExceptionClass[];
   /** From `@lease`. */
   readonly leaseMs?: number | undefined;
+  /** From `@priority`. */
+  readonly priority?: Priority | undefined;
 }
 
 /**
@@ -65,6 +68,8 @@ export interface Method {
   readonly kind: MethodKind;
   /** How long a call may wait to start unless its `lease` option says otherwise. Undefined without `@lease`. */
   readonly leaseMs: number | undefined;
+  /** That of a call whose options give none. Undefined without `@priority`. */
+  readonly priority: Priority | undefined;
   /** The `in` and `inout` parameters. */
   readonly parameters: ReadonlyMap<string, WireType<unknown>>;
   writeArguments(writer: ByteWriter, args: unknown): void;
@@ -110,7 +115,7 @@ function readBody(fields: Fields, subject: string, body: Uint8Array): Record<str
 }
 
 function defineMethod(interfaceName: string, name: string, definition: MethodDefinition): Method {
-  const { kind, out = {}, returns, raises = [], leaseMs } = definition;
+  const { kind, out = {}, returns, raises = [], leaseMs, priority } = definition;
   const fullName = `${interfaceName}.${name}`;
   if (returns !== undefined && Object.hasOwn(out, RETURN_VALUE)) {
     throw new EsperantoError(
@@ -129,6 +134,7 @@ function defineMethod(interfaceName: string, name: string, definition: MethodDef
     interfaceName,
     kind,
     leaseMs,
+    priority,
     parameters: inputs.types,
     writeArguments(writer, args) {
       writeBody(inputs, badArguments, writer, args === undefined && !needsArguments ? {} : args);

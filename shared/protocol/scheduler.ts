@@ -1,5 +1,5 @@
 import { type Clock, Deadlines, type Scheduled } from '../base/clock.js';
-import { PIPE_CHANNELS } from '../base/pipe.js';
+import { firstChannelOf } from '../base/pipe.js';
 import type { Outcome } from './gen/pdu_pb.js';
 import type { Route } from './tuple.js';
 
@@ -9,7 +9,7 @@ export const WINDOW_BYTES = 32 * 1024 * 1024;
 /** Files have a small window, which bounds both their receiver's memory and what a broken connection sends again. */
 export const FILE_WINDOW_BYTES = 768 * 1024;
 export const FILES_INTERFACE = 'esperanto.Files';
-/** A queue with less than this in flight is small talk: it shares channel 0 and never waits for a full pipe. */
+/** A queue with less than this in flight is small talk: it shares its level's first channel and never waits for a full pipe. */
 const SMALL_BYTES = 64 * 1024;
 const LARGE_TUPLE_BYTES = 8 * 1024;
 const PIPE_BYTES = 4 * 1024 * 1024;
@@ -17,7 +17,7 @@ const PIPE_BYTES = 4 * 1024 * 1024;
 const PIPE_WAIT_MS = 20;
 const BACK_OFF_MS = { first: 50, longest: 2_000 } as const;
 
-/** Events keep their order by sharing one channel. */
+/** Counted from a level's first channel. Its events keep their order by sharing one. */
 const EVENT_CHANNEL = 1;
 const FIRST_BULK_CHANNEL = 2;
 
@@ -50,7 +50,8 @@ export class SendWindow implements Scheduled {
   tuples = 0;
   bytes = 0;
   /** The channel of the latest tuple. */
-  channel = 0;
+  channel: number;
+  readonly #smallChannel: number;
   readonly #bulkChannel: number;
   #isRestarting = true;
   #mostBytes = WINDOW_BYTES;
@@ -58,10 +59,13 @@ export class SendWindow implements Scheduled {
   constructor(
     readonly queue: SendQueue,
     name: string,
+    readonly level: number,
   ) {
     let hash = 0;
     for (let index = 0; index < name.length; index++) hash = (hash * 31 + name.charCodeAt(index)) >>> 0;
-    this.#bulkChannel = FIRST_BULK_CHANNEL + (hash % (PIPE_CHANNELS - FIRST_BULK_CHANNEL));
+    this.channel = this.#smallChannel = firstChannelOf(level);
+    const firstBulk = this.#smallChannel + FIRST_BULK_CHANNEL;
+    this.#bulkChannel = firstBulk + (hash % (firstChannelOf(level + 1) - firstBulk));
   }
 
   get isFull(): boolean {
@@ -71,8 +75,10 @@ export class SendWindow implements Scheduled {
   /** Counts a tuple in, and chooses its channel. Returns whether it is the first since the queue went back to its start. */
   enter(route: Route, bytes: number): boolean {
     // An ordered queue stays on its bulk channel until it is empty, or small tuples would overtake and have to wait.
-    const staysBulk = route.isOrdered && (this.bytes > SMALL_BYTES || (this.tuples > 0 && this.channel !== 0));
-    this.channel = route.isEvent ? EVENT_CHANNEL : staysBulk || bytes > LARGE_TUPLE_BYTES ? this.#bulkChannel : 0;
+    const small = this.#smallChannel;
+    const staysBulk = route.isOrdered && (this.bytes > SMALL_BYTES || (this.tuples > 0 && this.channel !== small));
+    if (route.isEvent) this.channel = small + EVENT_CHANNEL;
+    else this.channel = staysBulk || bytes > LARGE_TUPLE_BYTES ? this.#bulkChannel : small;
     this.#mostBytes = route.interface === FILES_INTERFACE ? FILE_WINDOW_BYTES : WINDOW_BYTES;
     this.tuples++;
     this.bytes += bytes;
@@ -96,14 +102,23 @@ export class SendWindow implements Scheduled {
   }
 }
 
-/** Chooses which of the queues on one pipe may send. Queues take turns in the order in which they became ready. */
+/** A pipe, as its scheduler knows it. */
+export interface Backlogged {
+  /** What has been handed to it at that level and has yet to leave. */
+  unsentBytes(level: number): number;
+}
+
+/**
+ * Chooses which of the queues on one pipe may send. Queues take turns by level, and then in the order in which they
+ * became ready. Each level has room of its own in the pipe, which decides what goes on the wire first.
+ */
 export class Scheduler {
   readonly #clock: Clock;
-  readonly #pipe: { readonly queuedBytes: number };
+  readonly #pipe: Backlogged;
   readonly #waits: Deadlines<SendWindow>;
   #ready: SendWindow[] = [];
 
-  constructor(clock: Clock, pipe: { readonly queuedBytes: number }) {
+  constructor(clock: Clock, pipe: Backlogged) {
     this.#clock = clock;
     this.#pipe = pipe;
     this.#waits = new Deadlines(clock, (window) => {
@@ -117,7 +132,7 @@ export class Scheduler {
   /** Asked before each tuple. A queue that is refused is woken by a receipt, or else gets a turn later. */
   admits(window: SendWindow): boolean {
     if (window.turn === 'backingOff' || window.isFull) return false;
-    if (window.bytes <= SMALL_BYTES || this.#pipe.queuedBytes <= PIPE_BYTES) return true;
+    if (window.bytes <= SMALL_BYTES || this.#pipe.unsentBytes(window.level) <= PIPE_BYTES) return true;
     this.wakeLater(window, PIPE_WAIT_MS);
     return false;
   }
@@ -148,7 +163,7 @@ export class Scheduler {
   }
 
   readonly #giveTurns = (): void => {
-    const ready = this.#ready;
+    const ready = this.#ready.sort((a, b) => a.level - b.level);
     this.#ready = [];
     for (const window of ready) {
       if (window.turn !== 'ready') continue;

@@ -3,14 +3,41 @@ import { create, fromBinary, toBinary } from '@bufbuild/protobuf';
 import { ByteReader, ByteWriter, MalformedError } from '../base/bytes.js';
 import { BoundedMap } from '../base/collections.js';
 import { MIB } from '../base/limits.js';
+import { NORMAL, PRIORITIES, type Priority } from '../base/pipe.js';
 import { isName, tryParseAddress } from './address.js';
 import { decodeEventHeader, encodeEventHeader, NO_HEADER } from './event-header.js';
-import { type EventHeader, Kind, type Note, NoteSchema, RouteSchema, Withdrawal } from './gen/pdu_pb.js';
+import {
+  type EventHeader,
+  Kind,
+  type Note,
+  NoteSchema,
+  Priority as WirePriority,
+  RouteSchema,
+  Withdrawal,
+} from './gen/pdu_pb.js';
 
 /** The lanes that every mailbox has. A peer's name cannot start with `$`. */
 export const REPLY_LANE = '$replies';
 export const EVENT_LANE = '$events';
 
+/** Each priority has a lane of its own, whose key in a mailbox and in a store is this. */
+export function laneKeyOf(lane: string, level: number): string {
+  return level === NORMAL ? lane : `${lane}!${PRIORITIES[level]}`;
+}
+
+export function splitLaneKey(key: string): { lane: string; level: number } {
+  const [lane = '', priority = 'normal'] = key.split('!');
+  return { lane, level: PRIORITIES.findIndex((known) => known === priority) };
+}
+
+/** The streams of one process start with the same random characters, this many. */
+const WRITER_LENGTH = 12;
+const WIRE_PRIORITIES: Record<Priority, WirePriority> = {
+  urgent: WirePriority.URGENT,
+  high: WirePriority.HIGH,
+  normal: WirePriority.UNSPECIFIED,
+  low: WirePriority.LOW,
+};
 const ROUTE_BYTES = 4096;
 /** Room for about 50,000 routes with names of a usual length. */
 const CACHE_BYTES = 56 * MIB;
@@ -26,6 +53,7 @@ export interface RouteFields {
   readonly interface?: string;
   readonly method?: string;
   readonly source?: string;
+  readonly priority?: Priority | undefined;
 }
 
 /** The part of a tuple's header that it shares with many others, and all that follows from it. */
@@ -37,6 +65,8 @@ export class Route implements RouteFields {
   readonly interface: string;
   readonly method: string;
   readonly source: string;
+  readonly priority: Priority;
+  readonly level: number;
   readonly bytes: Uint8Array;
   /** Names the stream among all senders', in ASCII. A sender cannot pose as another by guessing its stream. */
   readonly streamKey: string;
@@ -47,11 +77,14 @@ export class Route implements RouteFields {
   /** Empty for an event. */
   readonly mailbox: string;
   readonly lane: string;
+  readonly laneKey: string;
   /** For a reply, the stream of its request. */
   readonly answeredStream: string;
 
   constructor(fields: RouteFields) {
-    const message = create(RouteSchema, fields);
+    this.priority = fields.priority ?? 'normal';
+    this.level = PRIORITIES.indexOf(this.priority);
+    const message = create(RouteSchema, { ...fields, priority: WIRE_PRIORITIES[this.priority] });
     ({ kind: this.kind, stream: this.stream, from: this.from, to: this.to } = message);
     ({ interface: this.interface, method: this.method, source: this.source } = message);
     this.bytes = toBinary(RouteSchema, message);
@@ -61,6 +94,7 @@ export class Route implements RouteFields {
     const [mailbox = '', peer = ''] = this.to.split('/');
     this.mailbox = this.isEvent ? '' : mailbox;
     this.lane = this.isEvent ? EVENT_LANE : this.isOrdered ? peer : REPLY_LANE;
+    this.laneKey = laneKeyOf(this.lane, this.level);
     this.answeredStream = this.kind === Kind.REPLY ? this.stream.slice(1) : '';
   }
 
@@ -71,7 +105,7 @@ export class Route implements RouteFields {
 
   /** The route on which `from` answers tuples of this one. */
   replyFrom(from: string): Route {
-    return new Route({ kind: Kind.REPLY, stream: `~${this.stream}`, from, to: this.from });
+    return new Route({ kind: Kind.REPLY, stream: `~${this.stream}`, from, to: this.from, priority: this.priority });
   }
 }
 
@@ -81,6 +115,11 @@ function isStream(text: string): boolean {
 
 export function streamKeyOf(from: string, stream: string): string {
   return `${encodeURIComponent(from)}#${stream}#`;
+}
+
+/** Names the process that wrote a stream, among all senders'. Its stamps only rise. */
+export function writerOf(streamKey: string): string {
+  return streamKey.slice(0, streamKey.indexOf('#') + 1 + WRITER_LENGTH);
 }
 
 const cache = new BoundedMap<Route>(CACHE_BYTES);
@@ -109,7 +148,8 @@ function isAt(part: Uint8Array, bytes: Uint8Array, start: number, end: number): 
 function parse(bytes: Uint8Array): Route {
   let route: Route;
   try {
-    route = new Route(fromBinary(RouteSchema, bytes));
+    const fields = fromBinary(RouteSchema, bytes);
+    route = new Route({ ...fields, priority: PRIORITIES.find((name) => WIRE_PRIORITIES[name] === fields.priority) });
   } catch {
     throw new MalformedError('a route does not parse');
   }

@@ -403,6 +403,10 @@ export class Connection implements Pipe {
     return this.#state === 'closed';
   }
 
+  unsentBytes(): number {
+    return this.queuedBytes;
+  }
+
   send(bytes: Uint8Array, channel: number, tail?: Uint8Array): void {
     if (this.closed) return;
     const length = bytes.length + (tail?.length ?? 0);

@@ -16,6 +16,7 @@ test('an event reaches the subscriptions that it matches, in any domain, with it
   expect(near.events).toEqual([
     {
       attributes,
+      priority: 'normal',
       from: 'sensor@north',
       id: far.events[1].id,
       metadata: {},

@@ -34,8 +34,8 @@ export const PLANTS = {
   },
   'waiting handlers started last first': {
     file: 'device/core/handlers.ts',
-    find: 'this.#queue.push(turn);',
-    put: 'this.#queue.splice(this.#nextInQueue, 0, turn);',
+    find: 'this.#levels[turn[0].tuple.route.level]?.turns.push(turn);',
+    put: 'const level = this.#levels[turn[0].tuple.route.level]; level.turns.splice(level.next, 0, turn);',
   },
   'no marks for a restarted receiver': {
     file: 'device/core/inbox.ts',
@@ -164,7 +164,7 @@ export const PLANTS = {
   },
   'causal order: a device that forgets where its events came from': {
     file: 'device/core/causal-clock.ts',
-    find: 'if (origin !== undefined) this.reach(origin);',
+    find: 'if (origin !== undefined) this.reach(origin, route.level);',
     put: '',
   },
   'causal order: stamps that ignore what was received': {

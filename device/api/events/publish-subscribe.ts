@@ -85,13 +85,14 @@ export async function subscribe(
   const job: Job = (delivery, call) => {
     const { tuple } = delivery;
     if (!isNews(tuple, call.id)) return undefined;
-    const { id, from, key, age, metadata, late, redelivered, degree } = call;
+    const { id, from, key, priority, age, metadata, late, redelivered, degree } = call;
     const retained = tuple.event.retainedId !== '';
     return invokePlain(
       parts,
       { style: 'event', to: '', call, delivery },
       () => parts.readParams(tuple.body),
-      (attributes) => handler({ attributes, id, from, key, metadata, late, redelivered, degree, retained, age }, call),
+      (attributes) =>
+        handler({ attributes, id, from, key, priority, metadata, late, redelivered, degree, retained, age }, call),
     );
   };
   const consumer = {

@@ -1,6 +1,7 @@
 import { platform } from '#platform';
 import { create, fromBinary, type MessageInitShape, toBinary } from '@bufbuild/protobuf';
 import { EsperantoError } from '../../../shared/base/errors.js';
+import { PRIORITIES } from '../../../shared/base/pipe.js';
 import { Kind, type SpaceAnswer, SpaceAnswerSchema, SpaceRequestSchema } from '../../../shared/protocol/gen/pdu_pb.js';
 import { decodeMetadata } from '../../../shared/protocol/metadata.js';
 import { encodePattern, type Pattern, type SpaceOperation } from '../../../shared/protocol/templates/template.js';
@@ -201,7 +202,19 @@ export class SharedTuples {
       return this.#tell(to, '$release', ticket);
     const { id, from, metadata } = tuple;
     const [key, age] = [answer.key || undefined, answer.ageMs + context.clock.now() - answeredAtMs];
-    const call = { id, from, key, age, metadata, signal, redelivered: answer.attempt > 1, late: false, degree: 1 };
+    const priority = PRIORITIES[answer.level] ?? 'normal';
+    const call = {
+      id,
+      from,
+      key,
+      priority,
+      age,
+      metadata,
+      signal,
+      redelivered: answer.attempt > 1,
+      late: false,
+      degree: 1,
+    };
     await invokeTupleHandler(this.#parts, handler, tuple, call);
     this.#tell(to, '$done', ticket);
   }

@@ -1,3 +1,4 @@
+import { PRIORITIES } from '../../../shared/base/pipe.js';
 import type { Clock } from '../../../shared/base/clock.js';
 import { compareText } from '../../../shared/base/text.js';
 import type { Subscription } from '../../../shared/protocol/gen/pdu_pb.js';
@@ -212,7 +213,12 @@ export class Inspector implements views.Inspection {
     for (const lane of inUse.slice(0, LANES_SHOWN)) {
       const cause = routes.causeOfWait(name, lane.name);
       const { reason } = explainWait({ mailbox: name, lane: lane.name, host, cause });
-      const totals = { lane: lane.name, tuples: lane.count, bytes: lane.bytes };
+      const totals = {
+        lane: lane.name,
+        priority: PRIORITIES[lane.level] ?? 'normal',
+        tuples: lane.count,
+        bytes: lane.bytes,
+      };
       lanes.push({ ...totals, cause, reason, oldest: await this.#oldestIn(lane) });
     }
     return { mailbox: name, domain: host, tuples: count, bytes, lanes, laneCount: inUse.length };

@@ -281,7 +281,12 @@ export class Drain implements ControlHandler {
   #keptByFilters(): (device: string) => boolean {
     const { admission, tuples } = this.#parts;
     if (!admission.targets.areAllFiltered(this.#to)) return () => false;
-    return (device) => this.#to === undefined || (tuples.find(device)?.lanes.get(EVENT_LANE)?.count ?? 0) > 0;
+    return (device) =>
+      this.#to === undefined ||
+      tuples
+        .find(device)
+        ?.lanesOf(EVENT_LANE)
+        .some(({ count }) => count > 0) === true;
   }
 
   #askDevices(): void {

@@ -6,7 +6,7 @@ import { type Arrival, KEPT_BACK, type Remark, type Upstream } from '../../../sh
 import {
   DOUBTFUL,
   encodeTuple,
-  EVENT_LANE,
+  laneKeyOf,
   mergeNotes,
   NO_BYTES,
   readNote,
@@ -47,10 +47,10 @@ export class EventService {
   readonly quenchers: Quenchers;
   readonly #context: Context;
   readonly #parts: EventServiceParts;
-  /** The first event on each connection that its publisher had not sent before. Nor had it any after that. */
-  readonly #firstNew = new WeakMap<Publisher, { readonly stream: string; readonly seq: number }>();
-  /** The count of each publisher's latest event, until it has been told. */
-  readonly #untold = new Map<Publisher, number>();
+  /** By level, the first event on each connection that its publisher had not sent before. Nor had it any after that. */
+  readonly #firstNew = new WeakMap<Publisher, { readonly stream: string; readonly seq: number }[]>();
+  /** The count of each publisher's latest event of each level, until it has been told. */
+  readonly #untold = new Map<Publisher, Map<number, number>>();
   /** A subscription that was in the store has had its retained events. */
   #isRestored = false;
 
@@ -95,7 +95,7 @@ export class EventService {
     const isRetained = written.event.retain !== '' && !written.isWithdrawn;
     const needsStore =
       journal.lackOfRoom !== undefined &&
-      [...audience.keys()].some((device) => !tuples.lane(device, EVENT_LANE).isFlowing);
+      [...audience.keys()].some((device) => !tuples.lane(device, written.route.laneKey).isFlowing);
     const lackOfRoom = needsStore ? journal.lackOfRoom : isRetained ? this.retained.lackOfRoom(written) : undefined;
     if (lackOfRoom !== undefined) {
       tuples.refuse(written, arrival, lackOfRoom);
@@ -143,11 +143,11 @@ export class EventService {
     return remark;
   }
 
-  /** Calls back with the present count, once every event counted so far has been sent to a domain. */
-  whenSentTo(domain: string, callback: (count: number) => void): void {
+  /** Calls back with the present count, once every event of the level counted so far has been sent to a domain. */
+  whenSentTo(domain: string, level: number, callback: (count: number) => void): void {
     const { count } = this.causality;
     const behind = [...this.#parts.tuples.backloggedEventLanes].filter(
-      ({ mailboxName }) => this.#parts.routes.hostOf(mailboxName) === domain,
+      (lane) => lane.level === level && this.#parts.routes.hostOf(lane.mailboxName) === domain,
     );
     let waiting = behind.length;
     if (waiting === 0) callback(count);
@@ -182,11 +182,13 @@ export class EventService {
 
   /** Where else the publisher may have sent the event. It was published there first, so a move does not free it. */
   #earlierDomains({ route, seq, event, isWithdrawn }: Tuple, publisher: Publisher, writtenAtMs: number): string[] {
+    let firstNew = this.#firstNew.get(publisher);
+    if (firstNew === undefined) this.#firstNew.set(publisher, (firstNew = []));
     if (!event.resent && !isWithdrawn) {
-      if (!this.#firstNew.has(publisher)) this.#firstNew.set(publisher, { stream: route.stream, seq });
+      firstNew[route.level] ??= { stream: route.stream, seq };
       return [];
     }
-    const first = this.#firstNew.get(publisher);
+    const first = firstNew[route.level];
     if (first?.stream === route.stream && first.seq <= seq) return [];
     // A withdrawal repeats the event's attributes, and has a lease of its own that does not tell how old they are.
     const sinceMs = isWithdrawn ? -Infinity : writtenAtMs;
@@ -214,11 +216,11 @@ export class EventService {
   /** Gives the event its place among those published here, and takes the publisher's secrets off it. */
   #count(written: Tuple, sentTo: string[], publisher: Publisher): Tuple {
     const { clock, domain } = this.#context;
-    const { event } = written;
+    const { event, route } = written;
     for (const position of event.past) if (position.domain === domain) this.causality.catchUpWith(position.count);
     const count = ++this.causality.count;
     if (this.#untold.size === 0) clock.soon(() => this.#tellPublishers());
-    this.#untold.set(publisher, count);
+    this.#untold.set(publisher, (this.#untold.get(publisher) ?? new Map<number, number>()).set(route.level, count));
     return written.with({
       event: { ...event, keys: undefined, sentTo, origin: create(PositionSchema, { domain, count }) },
     });
@@ -226,8 +228,9 @@ export class EventService {
 
   /** This leaves before any receipt for those events can, so a publisher that lets go of one knows its count. */
   #tellPublishers(): void {
-    for (const [publisher, count] of this.#untold)
-      publisher.control({ case: 'published', value: { domain: this.#context.domain, count } });
+    const { domain } = this.#context;
+    for (const [publisher, counts] of this.#untold)
+      for (const [level, count] of counts) publisher.control({ case: 'published', value: { domain, count, level } });
     this.#untold.clear();
   }
 }
@@ -253,22 +256,26 @@ class FanOut implements Upstream {
 }
 
 /**
- * Events are in order only because each path carries them without gaps. So once one has been turned down, all behind
- * it are too, until their sender goes back and starts again.
+ * Events are in order only because each path carries them without gaps. So once one has been turned down, all of its
+ * priority behind it are too, until their sender goes back and starts again.
  */
 export class EventPath {
   readonly #broken = new Set<string>();
 
   /** Returns whether the event may be taken; if not, it has been answered. */
   admits(arrival: Arrival, { canTake }: { canTake: boolean }): boolean {
-    if (arrival.restart) this.#broken.delete(arrival.mailbox);
-    if (canTake && (this.#broken.size === 0 || !this.#broken.has(arrival.mailbox))) return true;
+    if (arrival.restart) this.#broken.delete(pathOf(arrival));
+    if (canTake && (this.#broken.size === 0 || !this.#broken.has(pathOf(arrival)))) return true;
     this.breakAt(arrival);
     arrival.answer(Outcome.BUSY);
     return false;
   }
 
-  breakAt({ mailbox }: Arrival): void {
-    this.#broken.add(mailbox);
+  breakAt(arrival: Arrival): void {
+    this.#broken.add(pathOf(arrival));
   }
+}
+
+function pathOf({ mailbox, tuple }: Arrival): string {
+  return laneKeyOf(mailbox, tuple.route.level);
 }

@@ -11,7 +11,7 @@ import {
 import { RetainedRecordSchema } from '../../../shared/protocol/gen/records_pb.js';
 import type { Remark } from '../../../shared/protocol/hop.js';
 import { topicsOf } from '../../../shared/protocol/topics.js';
-import { NO_BYTES, publicId, Route, Tuple } from '../../../shared/protocol/tuple.js';
+import { NO_BYTES, publicId, Route, Tuple, writerOf } from '../../../shared/protocol/tuple.js';
 import type { Needs } from '../../store/journal.js';
 import { type Neighbours, trailOf } from '../../routing/neighbours.js';
 import { attributesOf, filterOf } from './subscribers.js';
@@ -83,13 +83,20 @@ export class RetainedEvents {
 
   keep(published: Tuple, keys: Keys | undefined, expiresAtMs: number): void {
     const { clock, journal } = this.#context;
-    const { route, seq, event } = published;
+    const { route, seq, stamp, event } = published;
     const before = this.#latest.get(event.retain)?.retention;
     // A publisher sends again what is not yet safe, possibly after its successor was.
-    if (before?.stream === route.streamKey && before.seq >= seq) return;
+    if (before !== undefined && (orderOfWriting({ stream: route.streamKey, seq, stamp }, before) ?? 1) <= 0) return;
     const version = Math.max((before?.version ?? 0) + 1, Math.floor(clock.wall()) * 1000);
     const expiresAt = journal.time.toStoreTime(expiresAtMs);
-    const retention = create(RetentionSchema, { key: event.retain, version, stream: route.streamKey, seq, expiresAt });
+    const retention = create(RetentionSchema, {
+      key: event.retain,
+      version,
+      stream: route.streamKey,
+      seq,
+      stamp,
+      expiresAt,
+    });
     const outranked = journal.time.doubts(clock.wall()) ? new Set<string>() : undefined;
     this.#hold(retention, expiresAtMs, { tuple: published.detach(), keys, outranked });
   }
@@ -177,11 +184,18 @@ export class RetainedEvents {
 
 /** `heard` is on this mediator's clock. A mediator that does not give the lease leaves its event's age unknown. */
 function isClearlyOlder(heard: Retention, { retention, held, dueAtMs }: Latest): boolean {
-  if (held === undefined || heard.leaseMs === 0 || heard.stream === retention.stream) return false;
+  if (held === undefined || heard.leaseMs === 0 || orderOfWriting(heard, retention) !== undefined) return false;
   return heard.expiresAt - heard.leaseMs < dueAtMs - held.tuple.leaseMs - CLEARLY_OLDER_MS;
 }
 
+/** Above 0 if `a` was written later. Undefined unless one process wrote both. */
+function orderOfWriting(a: Pick<Retention, 'stream' | 'seq' | 'stamp'>, b: Retention): number | undefined {
+  if (a.stream === b.stream) return a.seq - b.seq;
+  return writerOf(a.stream) === writerOf(b.stream) ? a.stamp - b.stamp : undefined;
+}
+
 function isNewer(a: Retention, b: Retention): boolean {
-  if (a.stream === b.stream) return a.seq > b.seq;
+  const order = orderOfWriting(a, b);
+  if (order !== undefined) return order > 0;
   return a.version === b.version ? a.stream > b.stream : a.version > b.version;
 }

@@ -1,7 +1,7 @@
 import { create, fromBinary, toBinary } from '@bufbuild/protobuf';
 import { joined, MalformedError } from '../../../shared/base/bytes.js';
 import { Alarm, type Clock } from '../../../shared/base/clock.js';
-import type { Pipe, PipeReader } from '../../../shared/base/pipe.js';
+import { firstChannelOf, NORMAL, type Pipe, type PipeReader } from '../../../shared/base/pipe.js';
 import { Kind, Outcome } from '../../../shared/protocol/gen/pdu_pb.js';
 import { AnswerRecordSchema } from '../../../shared/protocol/gen/records_pb.js';
 import { type Arrival, Hop, type Remark, type Sink } from '../../../shared/protocol/hop.js';
@@ -76,7 +76,11 @@ export class SharedSpace {
       clock,
       room: { tuples: limits.spaceTuples, bytes: limits.spaceBytes },
       admit: (delivery) => this.#admit(delivery),
-      wanted: () => tuples.lane(this.address, '').startOver(),
+      wanted: (name) =>
+        tuples
+          .mailbox(this.address)
+          .lanesOf(name)
+          .forEach((lane) => lane.startOver()),
       durable: { journal, table: STREAMS_TABLE },
     });
     this.#requests = new SpaceRequests(
@@ -167,7 +171,15 @@ export class SharedSpace {
 
   #send(answer: Answer): void {
     const { tuple, expiresAtMs } = answer;
-    this.#hop.send(answer, { tuple, expiresAtMs, restart: false, mailbox: '', note: NO_BYTES, channel: 0 });
+    this.#hop.send(answer, {
+      tuple,
+      expiresAtMs,
+      restart: false,
+      mailbox: '',
+      note: NO_BYTES,
+      level: NORMAL,
+      channel: firstChannelOf(NORMAL),
+    });
   }
 
   #receipt(answer: Answer, outcome: Outcome): void {
@@ -201,6 +213,10 @@ class LocalPipe implements Pipe {
 
   private constructor(clock: Clock) {
     this.#clock = clock;
+  }
+
+  unsentBytes(): number {
+    return this.queuedBytes;
   }
 
   send(bytes: Uint8Array, _channel: number, tail?: Uint8Array): void {

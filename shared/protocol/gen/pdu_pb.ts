@@ -13,7 +13,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file pdu.proto.
  */
 export const file_pdu: GenFile = /*@__PURE__*/
-  fileDesc("CglwZHUucHJvdG8SDGVzcGVyYW50by52MSKFAQoFQmF0Y2gSKQoJdHJhbnNmZXJzGAEgAygLMhYuZXNwZXJhbnRvLnYxLlRyYW5zZmVyEigKCHJlY2VpcHRzGAIgAygLMhYuZXNwZXJhbnRvLnYxLlJlY2VpcHRzEicKCGNvbnRyb2xzGAMgAygLMhUuZXNwZXJhbnRvLnYxLkNvbnRyb2wibQoIVHJhbnNmZXISDQoFdHVwbGUYASABKAwSEgoKZXhwaXJlc19hdBgCIAEoARIOCgZudW1iZXIYAyABKAQSDwoHcmVzdGFydBgEIAEoCBIPCgdtYWlsYm94GAUgASgJEgwKBG5vdGUYBiABKAwirQEKBE5vdGUSFQoNc3Vic2NyaXB0aW9ucxgBIAMoCRITCgthZ2VfdW5rbm93bhgCIAEoCBINCgVhaGVhZBgDIAEoCBIQCghkb3VidGZ1bBgEIAEoCBIPCgdoZWxkX3VwGAUgASgIEiUKB2RlZ3JlZXMYBiADKAsyFC5lc3BlcmFudG8udjEuRGVncmVlEhAKCHJlc3RvcmVkGAcgASgIEg4KBnBhc3NlZBgUIAMoCSIuCgZEZWdyZWUSFAoMc3Vic2NyaXB0aW9uGAEgASgJEg4KBmRlZ3JlZRgCIAEoASJxCghSZWNlaXB0cxImCgdvdXRjb21lGAEgASgOMhUuZXNwZXJhbnRvLnYxLk91dGNvbWUSDAoEcnVucxgCIAMoBBIMCgRjb2RlGAMgASgJEg8KB21lc3NhZ2UYBCABKAkSEAoIYXRfZW50cnkYBSABKAgihgEKBVJvdXRlEiAKBGtpbmQYASABKA4yEi5lc3BlcmFudG8udjEuS2luZBIOCgZzdHJlYW0YAiABKAkSDAoEZnJvbRgDIAEoCRIKCgJ0bxgEIAEoCRIRCglpbnRlcmZhY2UYBSABKAkSDgoGbWV0aG9kGAYgASgJEg4KBnNvdXJjZRgHIAEoCSL2AgoFVHVwbGUSDQoFcm91dGUYASABKAwSCwoDc2VxGAIgASgEEhAKCGxlYXNlX21zGAMgASgEEg0KBWFmdGVyGAQgAygSEhAKCHJldmlzaW9uGAUgASgNEiwKCndpdGhkcmF3YWwYBiABKA4yGC5lc3BlcmFudG8udjEuV2l0aGRyYXdhbBINCgVzdGFtcBgHIAEoBBISCgp0aW1lb3V0X21zGAggASgEEiYKB2ZhaWx1cmUYCSABKAsyFS5lc3BlcmFudG8udjEuRmFpbHVyZRIoCgVldmVudBgKIAEoCzIZLmVzcGVyYW50by52MS5FdmVudEhlYWRlchIQCghtZXRhZGF0YRgLIAEoDBI3Cg1hZnRlcl9lYXJsaWVyGAwgAygLMiAuZXNwZXJhbnRvLnYxLkVhcmxpZXJQcmVkZWNlc3NvchIVCg1kZWZhdWx0X2xlYXNlGA0gASgIEgsKA2tleRgOIAEoCRIMCgRib2R5GA8gASgMIkYKEkVhcmxpZXJQcmVkZWNlc3NvchIOCgZzdHJlYW0YASABKAkSCwoDc2VxGAIgASgEEhMKC291dGxpdmVzX21zGAMgASgSInAKCE1ldGFkYXRhEjQKB2VudHJpZXMYASADKAsyIy5lc3BlcmFudG8udjEuTWV0YWRhdGEuRW50cmllc0VudHJ5Gi4KDEVudHJpZXNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBIikKCFBvc2l0aW9uEg4KBmRvbWFpbhgBIAEoCRINCgVjb3VudBgCIAEoASIpCgNLZXkSEAoIcHJvZHVjZXIYASABKAwSEAoIY29uc3VtZXIYAiABKAwiPwoES2V5cxIfCgRrZXlzGAEgAygLMhEuZXNwZXJhbnRvLnYxLktleRIWCg5hbGxvd19pbnNlY3VyZRgCIAEoCCLDAQoLRXZlbnRIZWFkZXISJAoEcGFzdBgBIAMoCzIWLmVzcGVyYW50by52MS5Qb3NpdGlvbhImCgZvcmlnaW4YAiABKAsyFi5lc3BlcmFudG8udjEuUG9zaXRpb24SDgoGcmVzZW50GAMgASgIEiAKBGtleXMYBCABKAsyEi5lc3BlcmFudG8udjEuS2V5cxIOCgZyZXRhaW4YBSABKAkSEwoLcmV0YWluZWRfaWQYBiABKAkSDwoHc2VudF90bxgUIAMoCSJkCgdGYWlsdXJlEgwKBGNvZGUYASABKAkSDwoHbWVzc2FnZRgCIAEoCRIRCglleGNlcHRpb24YAyABKAkSFAoMbWF5X2hhdmVfcnVuGAQgASgIEhEKCXVuaGFuZGxlZBgFIAEoCCL0CgoHQ29udHJvbBIqCghncmVldGluZxgBIAEoCzIWLmVzcGVyYW50by52MS5HcmVldGluZ0gAEioKCHJlZ2lzdGVyGAIgASgLMhYuZXNwZXJhbnRvLnYxLlJlZ2lzdGVySAASKgoIZmFyZXdlbGwYAyABKAsyFi5lc3BlcmFudG8udjEuRmFyZXdlbGxIABIoCgd3ZWxjb21lGAQgASgLMhUuZXNwZXJhbnRvLnYxLldlbGNvbWVIABIoCgdzdGFuZGJ5GAUgASgLMhUuZXNwZXJhbnRvLnYxLlN0YW5kYnlIABIuCgpyZWdpc3RlcmVkGAYgASgLMhguZXNwZXJhbnRvLnYxLlJlZ2lzdGVyZWRIABIqCghhdWRpZW5jZRgHIAEoCzIWLmVzcGVyYW50by52MS5BdWRpZW5jZUgAEiwKCXNpZ2h0aW5ncxgIIAEoCzIXLmVzcGVyYW50by52MS5TaWdodGluZ3NIABIkCgVtYXJrcxgJIAEoCzITLmVzcGVyYW50by52MS5NYXJrc0gAEioKCGNvbnN1bWVkGAogASgLMhYuZXNwZXJhbnRvLnYxLkNvbnN1bWVkSAASKAoHZHJvcHBlZBgLIAEoCzIVLmVzcGVyYW50by52MS5Ecm9wcGVkSAASKgoIYW5ub3VuY2UYDCABKAsyFi5lc3BlcmFudG8udjEuQW5ub3VuY2VIABIgCgNhc2sYDSABKAsyES5lc3BlcmFudG8udjEuQXNrSAASIgoEdG9sZBgOIAEoCzISLmVzcGVyYW50by52MS5Ub2xkSAASJgoGaGFuZGVkGA8gASgLMhQuZXNwZXJhbnRvLnYxLkhhbmRlZEgAEjAKC3Jldm9jYXRpb25zGBAgASgLMhkuZXNwZXJhbnRvLnYxLlJldm9jYXRpb25zSAASMAoLcmV0aXJlbWVudHMYKCABKAsyGS5lc3BlcmFudG8udjEuUmV0aXJlbWVudHNIABImCgZkZW5pZWQYESABKAsyFC5lc3BlcmFudG8udjEuRGVuaWVkSAASKwoJcHVibGlzaGVkGBIgASgLMhYuZXNwZXJhbnRvLnYxLlBvc2l0aW9uSAASKgoIaW50ZXJlc3QYEyABKAsyFi5lc3BlcmFudG8udjEuSW50ZXJlc3RIABIxCgxhc2tfcHJvZ3Jlc3MYFCABKAsyGS5lc3BlcmFudG8udjEuQXNrUHJvZ3Jlc3NIABIqCghwcm9ncmVzcxgVIAEoCzIWLmVzcGVyYW50by52MS5Qcm9ncmVzc0gAEiwKCXJldGVudGlvbhgWIAEoCzIXLmVzcGVyYW50by52MS5SZXRlbnRpb25IABItCgphc2tfaGFuZGVkGBcgASgLMhcuZXNwZXJhbnRvLnYxLkFza0hhbmRlZEgAEiwKCXJlY2VwdGlvbhgeIAEoCzIXLmVzcGVyYW50by52MS5SZWNlcHRpb25IABIvCgt1c2FnZV9jbGFpbRgyIAEoCzIYLmVzcGVyYW50by52MS5Vc2FnZUNsYWltSAASMQoNdXNhZ2VfdmVyZGljdBgzIAEoCzIYLmVzcGVyYW50by52MS5Vc2FnZUNsYWltSAASMQoMZmlsdGVyX3RhYmxlGDwgASgLMhkuZXNwZXJhbnRvLnYxLkZpbHRlclRhYmxlSAASMgoMYWx0ZXJuYXRpdmVzGB8gASgLMhouZXNwZXJhbnRvLnYxLkFsdGVybmF0aXZlc0gAEioKCHJlZGlyZWN0GCAgASgLMhYuZXNwZXJhbnRvLnYxLlJlZGlyZWN0SAASJAoFc3R1Y2sYISABKAsyEy5lc3BlcmFudG8udjEuU3R1Y2tIAEIFCgNwZHUikgEKDFN1YnNjcmlwdGlvbhIKCgJpZBgBIAEoCRINCgV0b3BpYxgCIAEoCRIOCgZmaWx0ZXIYAyABKAkSIAoEa2V5cxgEIAEoCzISLmVzcGVyYW50by52MS5LZXlzEhAKCGxlYXNlX21zGAUgASgBEhAKCHdpdGhoZWxkGAYgASgIEhEKCXRocmVzaG9sZBgHIAEoASJKCgZRdWVuY2gSCgoCaWQYASABKAkSEgoKYXR0cmlidXRlcxgCIAMoCRIgCgRrZXlzGAMgASgLMhIuZXNwZXJhbnRvLnYxLktleXMiVwoISW50ZXJlc3QSDgoGcXVlbmNoGAEgASgJEg0KBWZyZXNoGAIgASgIEg0KBWFkZGVkGAMgAygJEg8KB3JlbW92ZWQYBCADKAkSDAoEbW9yZRgFIAEoCCIcCgtBc2tQcm9ncmVzcxINCgVjb3VudBgBIAEoASIsCghQcm9ncmVzcxIPCgd0aHJvdWdoGAEgASgBEg8KB3NldHRsZWQYAiABKAgibAoJUmV0ZW50aW9uEgsKA2tleRgBIAEoCRIPCgd2ZXJzaW9uGAIgASgBEg4KBnN0cmVhbRgDIAEoCRILCgNzZXEYBCABKAESEgoKZXhwaXJlc19hdBgFIAEoARIQCghsZWFzZV9tcxgGIAEoASK5AQoLRmlsdGVyVGFibGUSDgoGZG9tYWluGAEgASgJEg8KB3ZlcnNpb24YAiABKAESMAoHZW50cmllcxgDIAMoCzIfLmVzcGVyYW50by52MS5GaWx0ZXJUYWJsZS5FbnRyeRpXCgVFbnRyeRIOCgZkb21haW4YASABKAkSEwoGZXhwb3J0GAIgASgJSACIAQESEwoGaW1wb3J0GAMgASgJSAGIAQFCCQoHX2V4cG9ydEIJCgdfaW1wb3J0ItABCghHcmVldGluZxIPCgd2ZXJzaW9uGAEgASgNEg4KBmRldmljZRgCIAEoCRIPCgdwcm9jZXNzGAMgASgJEhIKCmdlbmVyYXRpb24YBCABKAESEgoKYXR0YWNobWVudBgFIAEoARIoCgh0YWtlb3ZlchgHIAEoDjIWLmVzcGVyYW50by52MS5UYWtlb3ZlchINCgVsYW5lcxgIIAMoCRIxCg1zdWJzY3JpcHRpb25zGAkgAygLMhouZXNwZXJhbnRvLnYxLlN1YnNjcmlwdGlvbiLPAQoHV2VsY29tZRIOCgZkb21haW4YASABKAkSEgoKZ2VuZXJhdGlvbhgCIAEoARIfChJlYXJsaWVyX3Byb2Nlc3NfbXMYAyABKAFIAIgBARIRCglmb3Jnb3R0ZW4YBCABKAgSEwoLdHVwbGVfYnl0ZXMYBSABKAESFwoPZWFybGllcl9wcm9jZXNzGAYgASgJEhUKDXVua25vd25fbmFtZXMYByADKAkSEAoIbGVhc2VfbXMYCCABKAFCFQoTX2VhcmxpZXJfcHJvY2Vzc19tcyIJCgdTdGFuZGJ5Ik4KCVJlY2VwdGlvbhIPCgdhZGRyZXNzGAEgASgJEhAKCHN0YW5kYnlzGAIgAygJEgwKBHJvb20YAyABKAESEAoIZHJhaW5pbmcYBCABKAgiRQoMQWx0ZXJuYXRpdmVzEhAKCHN0YW5kYnlzGAEgAygJEhIKCm5laWdoYm91cnMYAiADKAkSDwoHcGFydGlhbBgDIAEoCCIrCghSZWRpcmVjdBIRCglhZGRyZXNzZXMYASADKAkSDAoEZnVsbBgCIAMoCSIHCgVTdHVjayIKCghGYXJld2VsbCKjAgoIUmVnaXN0ZXISDwoHcmVxdWVzdBgBIAEoARIMCgRvcGVuGAIgAygJEg0KBWNsb3NlGAMgAygJEi0KCXN1YnNjcmliZRgEIAMoCzIaLmVzcGVyYW50by52MS5TdWJzY3JpcHRpb24SEwoLdW5zdWJzY3JpYmUYBSADKAkSEAoIY2F0Y2hfdXAYBiABKAgSEgoFd2F0Y2gYByABKAhIAIgBARINCgVzZXJ2ZRgIIAEoCRIOCgZkZXRhY2gYCSADKAkSJAoGcXVlbmNoGAogASgLMhQuZXNwZXJhbnRvLnYxLlF1ZW5jaBIQCgh1bnF1ZW5jaBgLIAEoCRIMCgRidXN5GAwgAygJEhAKCG5vdF9idXN5GA0gAygJQggKBl93YXRjaCJUCgpSZWdpc3RlcmVkEg8KB3JlcXVlc3QYASABKAESDQoFcGFydHMYAiABKA0SJgoHZmFpbHVyZRgDIAEoCzIVLmVzcGVyYW50by52MS5GYWlsdXJlIj8KBkRlbmllZBImCgdmYWlsdXJlGAEgASgLMhUuZXNwZXJhbnRvLnYxLkZhaWx1cmUSDQoFd2F0Y2gYAiABKAgiHQoLUmV2b2NhdGlvbnMSDgoGc2lnbmVkGAEgAygMIjsKClJldGlyZW1lbnQSDgoGZG9tYWluGAEgASgJEgoKAmJ5GAIgASgJEhEKCXdhbGxfdGltZRgDIAEoASI8CgtSZXRpcmVtZW50cxItCgtyZXRpcmVtZW50cxgBIAMoCzIYLmVzcGVyYW50by52MS5SZXRpcmVtZW50IlUKCEF1ZGllbmNlEgsKA3NlcRgBIAEoARIPCgdkZXZpY2VzGAIgAygJEhsKE3VucmVhY2hhYmxlX2RvbWFpbnMYAyADKAkSDgoGc3RyZWFtGAQgASgJIjoKCFNpZ2h0aW5nEg4KBmRldmljZRgBIAEoCRIOCgZkb21haW4YAiABKAkSDgoGb25saW5lGAMgASgIIjYKCVNpZ2h0aW5ncxIpCglzaWdodGluZ3MYASADKAsyFi5lc3BlcmFudG8udjEuU2lnaHRpbmciXAoETWFyaxIOCgZzdHJlYW0YASABKAkSDAoEcnVucxgCIAMoARISCgpleHBpcmVzX2F0GAMgASgBEg8KB3N0YXJ0ZWQYBCABKAESEQoJdW5oYW5kbGVkGAUgASgBIjsKBU1hcmtzEg8KB21haWxib3gYASABKAkSIQoFbWFya3MYAiADKAsyEi5lc3BlcmFudG8udjEuTWFyayJJCghDb25zdW1lZBIOCgZzZW5kZXIYASABKAkSDwoHbWFpbGJveBgCIAEoCRIOCgZzdHJlYW0YAyABKAkSDAoEc2VxcxgEIAMoASI4CgdEcm9wcGVkEg8KB21haWxib3gYASABKAkSDQoFY291bnQYAiABKAESDQoFaGVhcmQYAyABKAgimAIKCFByZXNlbmNlEg4KBmRldmljZRgBIAEoCRIPCgdwcm9jZXNzGAIgASgJEhIKCmdlbmVyYXRpb24YAyABKAESEgoKYXR0YWNobWVudBgEIAEoARIQCghyZXZpc2lvbhgFIAEoARIMCgRob3N0GAYgASgJEg4KBm9ubGluZRgHIAEoCBINCgVlbmRlZBgIIAEoCBIQCghyZXBsYWNlZBgJIAMoCRIPCgdpZGxlX21zGAogASgBEhkKDHVub2ZmZXJlZF9tcxgLIAEoAUgAiAEBEhIKCnJlaG9zdGluZ3MYDCABKAESIQoFc3RheXMYFCADKAsyEi5lc3BlcmFudG8udjEuU3RheUIPCg1fdW5vZmZlcmVkX21zIigKBFN0YXkSDgoGZG9tYWluGAEgASgJEhAKCGVuZGVkX21zGAIgASgBIpgBCghBbm5vdW5jZRIoCghwcmVzZW5jZRgBIAEoCzIWLmVzcGVyYW50by52MS5QcmVzZW5jZRINCgV3aG9sZRgCIAEoCBItCglzdWJzY3JpYmUYAyADKAsyGi5lc3BlcmFudG8udjEuU3Vic2NyaXB0aW9uEhMKC3Vuc3Vic2NyaWJlGAQgAygJEg8KB2xhY2tpbmcYBSADKAkiOwoDQXNrEg8KB3JlcXVlc3QYASABKAESDgoGZGV2aWNlGAIgASgJEhMKC3dhbnRzX2xpbmtzGAMgASgIImYKBFRvbGQSDwoHcmVxdWVzdBgBIAEoARIPCgdkcmFpbmVkGAIgASgIEg0KBWxpbmtzGAMgAygJEhQKDHNwYWNlX3R1cGxlcxgUIAEoARIXCg9yZXRhaW5lZF9ldmVudHMYFSABKAEiUQoGSGFuZGVkEg4KBmRldmljZRgBIAEoCRISCgpnZW5lcmF0aW9uGAIgASgBEhIKCmF0dGFjaG1lbnQYAyABKAESDwoHcmVxdWVzdBgEIAEoASIsCglBc2tIYW5kZWQSDgoGZGV2aWNlGAEgASgJEg8KB3JlcXVlc3QYAiABKAEidAoKVXNhZ2VDbGFpbRIPCgdyZXF1ZXN0GAEgASgBEjAKB3N0cmVhbXMYAiADKAsyHy5lc3BlcmFudG8udjEuVXNhZ2VDbGFpbS5TdHJlYW0aIwoGU3RyZWFtEgsKA2tleRgBIAEoCRIMCgRydW5zGAIgAygBInIKDFNwYWNlUmVxdWVzdBIPCgdwcm9jZXNzGAEgASgJEg8KB3BhdHRlcm4YAiABKAwSDwoHd2FpdF9tcxgDIAEoARIPCgdob2xkX21zGAQgASgBEg4KBnRpY2tldBgFIAEoCRIOCgZjdXJzb3IYBiABKAki0gEKC1NwYWNlQW5zd2VyEgoKAmlkGAEgASgJEgwKBGZyb20YAiABKAkSDAoEYm9keRgDIAEoDBIPCgdhdHRlbXB0GAQgASgNEhAKCGxlYXNlX21zGAUgASgBEicKBHBhZ2UYBiADKAsyGS5lc3BlcmFudG8udjEuU3BhY2VBbnN3ZXISDgoGY3Vyc29yGAcgASgJEhAKCG1ldGFkYXRhGAggASgMEhAKCHJlc2VydmVkGAkgASgIEgsKA2tleRgKIAEoCRIOCgZhZ2VfbXMYCyABKAEq6wEKB091dGNvbWUSFwoTT1VUQ09NRV9VTlNQRUNJRklFRBAAEhIKDk9VVENPTUVfU1RPUkVEEAESFAoQT1VUQ09NRV9DT05TVU1FRBACEhMKD09VVENPTUVfRVhQSVJFRBADEhIKDk9VVENPTUVfUEFTU0VEEAQSEAoMT1VUQ09NRV9IRUxEEAUSFAoQT1VUQ09NRV9ERUZFUlJFRBAGEhAKDE9VVENPTUVfQlVTWRAHEhMKD09VVENPTUVfUkVGVVNFRBAIEhAKDE9VVENPTUVfRlVMTBAJEhMKD09VVENPTUVfU1RBUlRFRBAKKnEKBEtpbmQSFAoQS0lORF9VTlNQRUNJRklFRBAAEhAKDEtJTkRfUkVRVUVTVBABEg8KC0tJTkRfT05FV0FZEAISDgoKS0lORF9SRVBMWRADEg4KCktJTkRfRVZFTlQQBBIQCgxLSU5EX1NPTElDSVQQBSpYCgpXaXRoZHJhd2FsEhoKFldJVEhEUkFXQUxfVU5TUEVDSUZJRUQQABIXChNXSVRIRFJBV0FMX0lOX1BMQUNFEAESFQoRV0lUSERSQVdBTF9TSUdOQUwQAipgCghUYWtlb3ZlchIYChRUQUtFT1ZFUl9VTlNQRUNJRklFRBAAEhQKEFRBS0VPVkVSX1JFUExBQ0UQARIRCg1UQUtFT1ZFUl9XQUlUEAISEQoNVEFLRU9WRVJfRkFJTBADYgZwcm90bzM");
+  fileDesc("CglwZHUucHJvdG8SDGVzcGVyYW50by52MSKFAQoFQmF0Y2gSKQoJdHJhbnNmZXJzGAEgAygLMhYuZXNwZXJhbnRvLnYxLlRyYW5zZmVyEigKCHJlY2VpcHRzGAIgAygLMhYuZXNwZXJhbnRvLnYxLlJlY2VpcHRzEicKCGNvbnRyb2xzGAMgAygLMhUuZXNwZXJhbnRvLnYxLkNvbnRyb2wibQoIVHJhbnNmZXISDQoFdHVwbGUYASABKAwSEgoKZXhwaXJlc19hdBgCIAEoARIOCgZudW1iZXIYAyABKAQSDwoHcmVzdGFydBgEIAEoCBIPCgdtYWlsYm94GAUgASgJEgwKBG5vdGUYBiABKAwirQEKBE5vdGUSFQoNc3Vic2NyaXB0aW9ucxgBIAMoCRITCgthZ2VfdW5rbm93bhgCIAEoCBINCgVhaGVhZBgDIAEoCBIQCghkb3VidGZ1bBgEIAEoCBIPCgdoZWxkX3VwGAUgASgIEiUKB2RlZ3JlZXMYBiADKAsyFC5lc3BlcmFudG8udjEuRGVncmVlEhAKCHJlc3RvcmVkGAcgASgIEg4KBnBhc3NlZBgUIAMoCSIuCgZEZWdyZWUSFAoMc3Vic2NyaXB0aW9uGAEgASgJEg4KBmRlZ3JlZRgCIAEoASJxCghSZWNlaXB0cxImCgdvdXRjb21lGAEgASgOMhUuZXNwZXJhbnRvLnYxLk91dGNvbWUSDAoEcnVucxgCIAMoBBIMCgRjb2RlGAMgASgJEg8KB21lc3NhZ2UYBCABKAkSEAoIYXRfZW50cnkYBSABKAgisAEKBVJvdXRlEiAKBGtpbmQYASABKA4yEi5lc3BlcmFudG8udjEuS2luZBIOCgZzdHJlYW0YAiABKAkSDAoEZnJvbRgDIAEoCRIKCgJ0bxgEIAEoCRIRCglpbnRlcmZhY2UYBSABKAkSDgoGbWV0aG9kGAYgASgJEg4KBnNvdXJjZRgHIAEoCRIoCghwcmlvcml0eRgIIAEoDjIWLmVzcGVyYW50by52MS5Qcmlvcml0eSL2AgoFVHVwbGUSDQoFcm91dGUYASABKAwSCwoDc2VxGAIgASgEEhAKCGxlYXNlX21zGAMgASgEEg0KBWFmdGVyGAQgAygSEhAKCHJldmlzaW9uGAUgASgNEiwKCndpdGhkcmF3YWwYBiABKA4yGC5lc3BlcmFudG8udjEuV2l0aGRyYXdhbBINCgVzdGFtcBgHIAEoBBISCgp0aW1lb3V0X21zGAggASgEEiYKB2ZhaWx1cmUYCSABKAsyFS5lc3BlcmFudG8udjEuRmFpbHVyZRIoCgVldmVudBgKIAEoCzIZLmVzcGVyYW50by52MS5FdmVudEhlYWRlchIQCghtZXRhZGF0YRgLIAEoDBI3Cg1hZnRlcl9lYXJsaWVyGAwgAygLMiAuZXNwZXJhbnRvLnYxLkVhcmxpZXJQcmVkZWNlc3NvchIVCg1kZWZhdWx0X2xlYXNlGA0gASgIEgsKA2tleRgOIAEoCRIMCgRib2R5GA8gASgMIkYKEkVhcmxpZXJQcmVkZWNlc3NvchIOCgZzdHJlYW0YASABKAkSCwoDc2VxGAIgASgEEhMKC291dGxpdmVzX21zGAMgASgSInAKCE1ldGFkYXRhEjQKB2VudHJpZXMYASADKAsyIy5lc3BlcmFudG8udjEuTWV0YWRhdGEuRW50cmllc0VudHJ5Gi4KDEVudHJpZXNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBIikKCFBvc2l0aW9uEg4KBmRvbWFpbhgBIAEoCRINCgVjb3VudBgCIAEoASIpCgNLZXkSEAoIcHJvZHVjZXIYASABKAwSEAoIY29uc3VtZXIYAiABKAwiPwoES2V5cxIfCgRrZXlzGAEgAygLMhEuZXNwZXJhbnRvLnYxLktleRIWCg5hbGxvd19pbnNlY3VyZRgCIAEoCCLDAQoLRXZlbnRIZWFkZXISJAoEcGFzdBgBIAMoCzIWLmVzcGVyYW50by52MS5Qb3NpdGlvbhImCgZvcmlnaW4YAiABKAsyFi5lc3BlcmFudG8udjEuUG9zaXRpb24SDgoGcmVzZW50GAMgASgIEiAKBGtleXMYBCABKAsyEi5lc3BlcmFudG8udjEuS2V5cxIOCgZyZXRhaW4YBSABKAkSEwoLcmV0YWluZWRfaWQYBiABKAkSDwoHc2VudF90bxgUIAMoCSJkCgdGYWlsdXJlEgwKBGNvZGUYASABKAkSDwoHbWVzc2FnZRgCIAEoCRIRCglleGNlcHRpb24YAyABKAkSFAoMbWF5X2hhdmVfcnVuGAQgASgIEhEKCXVuaGFuZGxlZBgFIAEoCCL1CgoHQ29udHJvbBIqCghncmVldGluZxgBIAEoCzIWLmVzcGVyYW50by52MS5HcmVldGluZ0gAEioKCHJlZ2lzdGVyGAIgASgLMhYuZXNwZXJhbnRvLnYxLlJlZ2lzdGVySAASKgoIZmFyZXdlbGwYAyABKAsyFi5lc3BlcmFudG8udjEuRmFyZXdlbGxIABIoCgd3ZWxjb21lGAQgASgLMhUuZXNwZXJhbnRvLnYxLldlbGNvbWVIABIoCgdzdGFuZGJ5GAUgASgLMhUuZXNwZXJhbnRvLnYxLlN0YW5kYnlIABIuCgpyZWdpc3RlcmVkGAYgASgLMhguZXNwZXJhbnRvLnYxLlJlZ2lzdGVyZWRIABIqCghhdWRpZW5jZRgHIAEoCzIWLmVzcGVyYW50by52MS5BdWRpZW5jZUgAEiwKCXNpZ2h0aW5ncxgIIAEoCzIXLmVzcGVyYW50by52MS5TaWdodGluZ3NIABIkCgVtYXJrcxgJIAEoCzITLmVzcGVyYW50by52MS5NYXJrc0gAEioKCGNvbnN1bWVkGAogASgLMhYuZXNwZXJhbnRvLnYxLkNvbnN1bWVkSAASKAoHZHJvcHBlZBgLIAEoCzIVLmVzcGVyYW50by52MS5Ecm9wcGVkSAASKgoIYW5ub3VuY2UYDCABKAsyFi5lc3BlcmFudG8udjEuQW5ub3VuY2VIABIgCgNhc2sYDSABKAsyES5lc3BlcmFudG8udjEuQXNrSAASIgoEdG9sZBgOIAEoCzISLmVzcGVyYW50by52MS5Ub2xkSAASJgoGaGFuZGVkGA8gASgLMhQuZXNwZXJhbnRvLnYxLkhhbmRlZEgAEjAKC3Jldm9jYXRpb25zGBAgASgLMhkuZXNwZXJhbnRvLnYxLlJldm9jYXRpb25zSAASMAoLcmV0aXJlbWVudHMYKCABKAsyGS5lc3BlcmFudG8udjEuUmV0aXJlbWVudHNIABImCgZkZW5pZWQYESABKAsyFC5lc3BlcmFudG8udjEuRGVuaWVkSAASLAoJcHVibGlzaGVkGBIgASgLMhcuZXNwZXJhbnRvLnYxLlB1Ymxpc2hlZEgAEioKCGludGVyZXN0GBMgASgLMhYuZXNwZXJhbnRvLnYxLkludGVyZXN0SAASMQoMYXNrX3Byb2dyZXNzGBQgASgLMhkuZXNwZXJhbnRvLnYxLkFza1Byb2dyZXNzSAASKgoIcHJvZ3Jlc3MYFSABKAsyFi5lc3BlcmFudG8udjEuUHJvZ3Jlc3NIABIsCglyZXRlbnRpb24YFiABKAsyFy5lc3BlcmFudG8udjEuUmV0ZW50aW9uSAASLQoKYXNrX2hhbmRlZBgXIAEoCzIXLmVzcGVyYW50by52MS5Bc2tIYW5kZWRIABIsCglyZWNlcHRpb24YHiABKAsyFy5lc3BlcmFudG8udjEuUmVjZXB0aW9uSAASLwoLdXNhZ2VfY2xhaW0YMiABKAsyGC5lc3BlcmFudG8udjEuVXNhZ2VDbGFpbUgAEjEKDXVzYWdlX3ZlcmRpY3QYMyABKAsyGC5lc3BlcmFudG8udjEuVXNhZ2VDbGFpbUgAEjEKDGZpbHRlcl90YWJsZRg8IAEoCzIZLmVzcGVyYW50by52MS5GaWx0ZXJUYWJsZUgAEjIKDGFsdGVybmF0aXZlcxgfIAEoCzIaLmVzcGVyYW50by52MS5BbHRlcm5hdGl2ZXNIABIqCghyZWRpcmVjdBggIAEoCzIWLmVzcGVyYW50by52MS5SZWRpcmVjdEgAEiQKBXN0dWNrGCEgASgLMhMuZXNwZXJhbnRvLnYxLlN0dWNrSABCBQoDcGR1IpIBCgxTdWJzY3JpcHRpb24SCgoCaWQYASABKAkSDQoFdG9waWMYAiABKAkSDgoGZmlsdGVyGAMgASgJEiAKBGtleXMYBCABKAsyEi5lc3BlcmFudG8udjEuS2V5cxIQCghsZWFzZV9tcxgFIAEoARIQCgh3aXRoaGVsZBgGIAEoCBIRCgl0aHJlc2hvbGQYByABKAEiSgoGUXVlbmNoEgoKAmlkGAEgASgJEhIKCmF0dHJpYnV0ZXMYAiADKAkSIAoEa2V5cxgDIAEoCzISLmVzcGVyYW50by52MS5LZXlzIlcKCEludGVyZXN0Eg4KBnF1ZW5jaBgBIAEoCRINCgVmcmVzaBgCIAEoCBINCgVhZGRlZBgDIAMoCRIPCgdyZW1vdmVkGAQgAygJEgwKBG1vcmUYBSABKAgiOQoJUHVibGlzaGVkEg4KBmRvbWFpbhgBIAEoCRINCgVjb3VudBgCIAEoARINCgVsZXZlbBgDIAEoDSIrCgtBc2tQcm9ncmVzcxINCgVjb3VudBgBIAEoARINCgVsZXZlbBgCIAEoDSI8CghQcm9ncmVzcxIPCgd0aHJvdWdoGAEgASgBEg8KB3NldHRsZWQYAiABKAgSDgoGbGV2ZWxzGAMgAygNInsKCVJldGVudGlvbhILCgNrZXkYASABKAkSDwoHdmVyc2lvbhgCIAEoARIOCgZzdHJlYW0YAyABKAkSCwoDc2VxGAQgASgBEhIKCmV4cGlyZXNfYXQYBSABKAESEAoIbGVhc2VfbXMYBiABKAESDQoFc3RhbXAYByABKAEiuQEKC0ZpbHRlclRhYmxlEg4KBmRvbWFpbhgBIAEoCRIPCgd2ZXJzaW9uGAIgASgBEjAKB2VudHJpZXMYAyADKAsyHy5lc3BlcmFudG8udjEuRmlsdGVyVGFibGUuRW50cnkaVwoFRW50cnkSDgoGZG9tYWluGAEgASgJEhMKBmV4cG9ydBgCIAEoCUgAiAEBEhMKBmltcG9ydBgDIAEoCUgBiAEBQgkKB19leHBvcnRCCQoHX2ltcG9ydCLQAQoIR3JlZXRpbmcSDwoHdmVyc2lvbhgBIAEoDRIOCgZkZXZpY2UYAiABKAkSDwoHcHJvY2VzcxgDIAEoCRISCgpnZW5lcmF0aW9uGAQgASgBEhIKCmF0dGFjaG1lbnQYBSABKAESKAoIdGFrZW92ZXIYByABKA4yFi5lc3BlcmFudG8udjEuVGFrZW92ZXISDQoFbGFuZXMYCCADKAkSMQoNc3Vic2NyaXB0aW9ucxgJIAMoCzIaLmVzcGVyYW50by52MS5TdWJzY3JpcHRpb24izwEKB1dlbGNvbWUSDgoGZG9tYWluGAEgASgJEhIKCmdlbmVyYXRpb24YAiABKAESHwoSZWFybGllcl9wcm9jZXNzX21zGAMgASgBSACIAQESEQoJZm9yZ290dGVuGAQgASgIEhMKC3R1cGxlX2J5dGVzGAUgASgBEhcKD2VhcmxpZXJfcHJvY2VzcxgGIAEoCRIVCg11bmtub3duX25hbWVzGAcgAygJEhAKCGxlYXNlX21zGAggASgBQhUKE19lYXJsaWVyX3Byb2Nlc3NfbXMiCQoHU3RhbmRieSJOCglSZWNlcHRpb24SDwoHYWRkcmVzcxgBIAEoCRIQCghzdGFuZGJ5cxgCIAMoCRIMCgRyb29tGAMgASgBEhAKCGRyYWluaW5nGAQgASgIIkUKDEFsdGVybmF0aXZlcxIQCghzdGFuZGJ5cxgBIAMoCRISCgpuZWlnaGJvdXJzGAIgAygJEg8KB3BhcnRpYWwYAyABKAgiKwoIUmVkaXJlY3QSEQoJYWRkcmVzc2VzGAEgAygJEgwKBGZ1bGwYAiADKAkiBwoFU3R1Y2siCgoIRmFyZXdlbGwiowIKCFJlZ2lzdGVyEg8KB3JlcXVlc3QYASABKAESDAoEb3BlbhgCIAMoCRINCgVjbG9zZRgDIAMoCRItCglzdWJzY3JpYmUYBCADKAsyGi5lc3BlcmFudG8udjEuU3Vic2NyaXB0aW9uEhMKC3Vuc3Vic2NyaWJlGAUgAygJEhAKCGNhdGNoX3VwGAYgASgIEhIKBXdhdGNoGAcgASgISACIAQESDQoFc2VydmUYCCABKAkSDgoGZGV0YWNoGAkgAygJEiQKBnF1ZW5jaBgKIAEoCzIULmVzcGVyYW50by52MS5RdWVuY2gSEAoIdW5xdWVuY2gYCyABKAkSDAoEYnVzeRgMIAMoCRIQCghub3RfYnVzeRgNIAMoCUIICgZfd2F0Y2giVAoKUmVnaXN0ZXJlZBIPCgdyZXF1ZXN0GAEgASgBEg0KBXBhcnRzGAIgASgNEiYKB2ZhaWx1cmUYAyABKAsyFS5lc3BlcmFudG8udjEuRmFpbHVyZSI/CgZEZW5pZWQSJgoHZmFpbHVyZRgBIAEoCzIVLmVzcGVyYW50by52MS5GYWlsdXJlEg0KBXdhdGNoGAIgASgIIh0KC1Jldm9jYXRpb25zEg4KBnNpZ25lZBgBIAMoDCI7CgpSZXRpcmVtZW50Eg4KBmRvbWFpbhgBIAEoCRIKCgJieRgCIAEoCRIRCgl3YWxsX3RpbWUYAyABKAEiPAoLUmV0aXJlbWVudHMSLQoLcmV0aXJlbWVudHMYASADKAsyGC5lc3BlcmFudG8udjEuUmV0aXJlbWVudCJVCghBdWRpZW5jZRILCgNzZXEYASABKAESDwoHZGV2aWNlcxgCIAMoCRIbChN1bnJlYWNoYWJsZV9kb21haW5zGAMgAygJEg4KBnN0cmVhbRgEIAEoCSI6CghTaWdodGluZxIOCgZkZXZpY2UYASABKAkSDgoGZG9tYWluGAIgASgJEg4KBm9ubGluZRgDIAEoCCI2CglTaWdodGluZ3MSKQoJc2lnaHRpbmdzGAEgAygLMhYuZXNwZXJhbnRvLnYxLlNpZ2h0aW5nIlwKBE1hcmsSDgoGc3RyZWFtGAEgASgJEgwKBHJ1bnMYAiADKAESEgoKZXhwaXJlc19hdBgDIAEoARIPCgdzdGFydGVkGAQgASgBEhEKCXVuaGFuZGxlZBgFIAEoASI7CgVNYXJrcxIPCgdtYWlsYm94GAEgASgJEiEKBW1hcmtzGAIgAygLMhIuZXNwZXJhbnRvLnYxLk1hcmsiSQoIQ29uc3VtZWQSDgoGc2VuZGVyGAEgASgJEg8KB21haWxib3gYAiABKAkSDgoGc3RyZWFtGAMgASgJEgwKBHNlcXMYBCADKAEiOAoHRHJvcHBlZBIPCgdtYWlsYm94GAEgASgJEg0KBWNvdW50GAIgASgBEg0KBWhlYXJkGAMgASgIIpgCCghQcmVzZW5jZRIOCgZkZXZpY2UYASABKAkSDwoHcHJvY2VzcxgCIAEoCRISCgpnZW5lcmF0aW9uGAMgASgBEhIKCmF0dGFjaG1lbnQYBCABKAESEAoIcmV2aXNpb24YBSABKAESDAoEaG9zdBgGIAEoCRIOCgZvbmxpbmUYByABKAgSDQoFZW5kZWQYCCABKAgSEAoIcmVwbGFjZWQYCSADKAkSDwoHaWRsZV9tcxgKIAEoARIZCgx1bm9mZmVyZWRfbXMYCyABKAFIAIgBARISCgpyZWhvc3RpbmdzGAwgASgBEiEKBXN0YXlzGBQgAygLMhIuZXNwZXJhbnRvLnYxLlN0YXlCDwoNX3Vub2ZmZXJlZF9tcyIoCgRTdGF5Eg4KBmRvbWFpbhgBIAEoCRIQCghlbmRlZF9tcxgCIAEoASKYAQoIQW5ub3VuY2USKAoIcHJlc2VuY2UYASABKAsyFi5lc3BlcmFudG8udjEuUHJlc2VuY2USDQoFd2hvbGUYAiABKAgSLQoJc3Vic2NyaWJlGAMgAygLMhouZXNwZXJhbnRvLnYxLlN1YnNjcmlwdGlvbhITCgt1bnN1YnNjcmliZRgEIAMoCRIPCgdsYWNraW5nGAUgAygJIjsKA0FzaxIPCgdyZXF1ZXN0GAEgASgBEg4KBmRldmljZRgCIAEoCRITCgt3YW50c19saW5rcxgDIAEoCCJmCgRUb2xkEg8KB3JlcXVlc3QYASABKAESDwoHZHJhaW5lZBgCIAEoCBINCgVsaW5rcxgDIAMoCRIUCgxzcGFjZV90dXBsZXMYFCABKAESFwoPcmV0YWluZWRfZXZlbnRzGBUgASgBImEKBkhhbmRlZBIOCgZkZXZpY2UYASABKAkSEgoKZ2VuZXJhdGlvbhgCIAEoARISCgphdHRhY2htZW50GAMgASgBEg8KB3JlcXVlc3QYBCABKAESDgoGbGV2ZWxzGAUgAygNIjsKCUFza0hhbmRlZBIOCgZkZXZpY2UYASABKAkSDwoHcmVxdWVzdBgCIAEoARINCgVsZXZlbBgDIAEoDSJ0CgpVc2FnZUNsYWltEg8KB3JlcXVlc3QYASABKAESMAoHc3RyZWFtcxgCIAMoCzIfLmVzcGVyYW50by52MS5Vc2FnZUNsYWltLlN0cmVhbRojCgZTdHJlYW0SCwoDa2V5GAEgASgJEgwKBHJ1bnMYAiADKAEicgoMU3BhY2VSZXF1ZXN0Eg8KB3Byb2Nlc3MYASABKAkSDwoHcGF0dGVybhgCIAEoDBIPCgd3YWl0X21zGAMgASgBEg8KB2hvbGRfbXMYBCABKAESDgoGdGlja2V0GAUgASgJEg4KBmN1cnNvchgGIAEoCSLhAQoLU3BhY2VBbnN3ZXISCgoCaWQYASABKAkSDAoEZnJvbRgCIAEoCRIMCgRib2R5GAMgASgMEg8KB2F0dGVtcHQYBCABKA0SEAoIbGVhc2VfbXMYBSABKAESJwoEcGFnZRgGIAMoCzIZLmVzcGVyYW50by52MS5TcGFjZUFuc3dlchIOCgZjdXJzb3IYByABKAkSEAoIbWV0YWRhdGEYCCABKAwSEAoIcmVzZXJ2ZWQYCSABKAgSCwoDa2V5GAogASgJEg4KBmFnZV9tcxgLIAEoARINCgVsZXZlbBgMIAEoDSrrAQoHT3V0Y29tZRIXChNPVVRDT01FX1VOU1BFQ0lGSUVEEAASEgoOT1VUQ09NRV9TVE9SRUQQARIUChBPVVRDT01FX0NPTlNVTUVEEAISEwoPT1VUQ09NRV9FWFBJUkVEEAMSEgoOT1VUQ09NRV9QQVNTRUQQBBIQCgxPVVRDT01FX0hFTEQQBRIUChBPVVRDT01FX0RFRkVSUkVEEAYSEAoMT1VUQ09NRV9CVVNZEAcSEwoPT1VUQ09NRV9SRUZVU0VEEAgSEAoMT1VUQ09NRV9GVUxMEAkSEwoPT1VUQ09NRV9TVEFSVEVEEAoqcQoES2luZBIUChBLSU5EX1VOU1BFQ0lGSUVEEAASEAoMS0lORF9SRVFVRVNUEAESDwoLS0lORF9PTkVXQVkQAhIOCgpLSU5EX1JFUExZEAMSDgoKS0lORF9FVkVOVBAEEhAKDEtJTkRfU09MSUNJVBAFKl4KCFByaW9yaXR5EhgKFFBSSU9SSVRZX1VOU1BFQ0lGSUVEEAASEwoPUFJJT1JJVFlfVVJHRU5UEAESEQoNUFJJT1JJVFlfSElHSBACEhAKDFBSSU9SSVRZX0xPVxADKlgKCldpdGhkcmF3YWwSGgoWV0lUSERSQVdBTF9VTlNQRUNJRklFRBAAEhcKE1dJVEhEUkFXQUxfSU5fUExBQ0UQARIVChFXSVRIRFJBV0FMX1NJR05BTBACKmAKCFRha2VvdmVyEhgKFFRBS0VPVkVSX1VOU1BFQ0lGSUVEEAASFAoQVEFLRU9WRVJfUkVQTEFDRRABEhEKDVRBS0VPVkVSX1dBSVQQAhIRCg1UQUtFT1ZFUl9GQUlMEANiBnByb3RvMw");
 
 /**
  * One message on a pipe. Its fields are handled in the order in which they appear.
@@ -245,7 +245,8 @@ export type Route = Message<"esperanto.v1.Route"> & {
   kind: Kind;
 
   /**
-   * Random, chosen by the sender. A reply has its request's stream after a "~", and its request's seq.
+   * Chosen by the sender. Its first 12 characters are random, and the same in all streams of one process. A reply has
+   * its request's stream after a "~", and its request's seq.
    *
    * @generated from field: string stream = 2;
    */
@@ -281,6 +282,13 @@ export type Route = Message<"esperanto.v1.Route"> & {
    * @generated from field: string source = 7;
    */
   source: string;
+
+  /**
+   * A reply has that of its request.
+   *
+   * @generated from field: esperanto.v1.Priority priority = 8;
+   */
+  priority: Priority;
 };
 
 /**
@@ -529,7 +537,7 @@ export const KeysSchema: GenMessage<Keys> = /*@__PURE__*/
  */
 export type EventHeader = Message<"esperanto.v1.EventHeader"> & {
   /**
-   * All that its publisher had published or received.
+   * All that its publisher had published or received at its priority.
    *
    * @generated from field: repeated esperanto.v1.Position past = 1;
    */
@@ -753,11 +761,9 @@ export type Control = Message<"esperanto.v1.Control"> & {
     case: "denied";
   } | {
     /**
-     * The place of the device's latest event.
-     *
-     * @generated from field: esperanto.v1.Position published = 18;
+     * @generated from field: esperanto.v1.Published published = 18;
      */
-    value: Position;
+    value: Published;
     case: "published";
   } | {
     /**
@@ -977,7 +983,36 @@ export const InterestSchema: GenMessage<Interest> = /*@__PURE__*/
   messageDesc(file_pdu, 17);
 
 /**
- * Answered by Progress, once every event that the reader has counted so far has been sent to the asker.
+ * The place of the device's latest event of a level.
+ *
+ * @generated from message esperanto.v1.Published
+ */
+export type Published = Message<"esperanto.v1.Published"> & {
+  /**
+   * @generated from field: string domain = 1;
+   */
+  domain: string;
+
+  /**
+   * @generated from field: double count = 2;
+   */
+  count: number;
+
+  /**
+   * @generated from field: uint32 level = 3;
+   */
+  level: number;
+};
+
+/**
+ * Describes the message esperanto.v1.Published.
+ * Use `create(PublishedSchema)` to create a new message.
+ */
+export const PublishedSchema: GenMessage<Published> = /*@__PURE__*/
+  messageDesc(file_pdu, 18);
+
+/**
+ * Answered by Progress, once every event of the level that the reader has counted so far has been sent to the asker.
  *
  * @generated from message esperanto.v1.AskProgress
  */
@@ -986,6 +1021,11 @@ export type AskProgress = Message<"esperanto.v1.AskProgress"> & {
    * @generated from field: double count = 1;
    */
   count: number;
+
+  /**
+   * @generated from field: uint32 level = 2;
+   */
+  level: number;
 };
 
 /**
@@ -993,7 +1033,7 @@ export type AskProgress = Message<"esperanto.v1.AskProgress"> & {
  * Use `create(AskProgressSchema)` to create a new message.
  */
 export const AskProgressSchema: GenMessage<AskProgress> = /*@__PURE__*/
-  messageDesc(file_pdu, 18);
+  messageDesc(file_pdu, 19);
 
 /**
  * @generated from message esperanto.v1.Progress
@@ -1012,6 +1052,13 @@ export type Progress = Message<"esperanto.v1.Progress"> & {
    * @generated from field: bool settled = 2;
    */
   settled: boolean;
+
+  /**
+   * Those of which this is said.
+   *
+   * @generated from field: repeated uint32 levels = 3;
+   */
+  levels: number[];
 };
 
 /**
@@ -1019,7 +1066,7 @@ export type Progress = Message<"esperanto.v1.Progress"> & {
  * Use `create(ProgressSchema)` to create a new message.
  */
 export const ProgressSchema: GenMessage<Progress> = /*@__PURE__*/
-  messageDesc(file_pdu, 19);
+  messageDesc(file_pdu, 20);
 
 /**
  * The sender holds the latest event under a retain key.
@@ -1062,6 +1109,13 @@ export type Retention = Message<"esperanto.v1.Retention"> & {
    * @generated from field: double lease_ms = 6;
    */
   leaseMs: number;
+
+  /**
+   * The event's stamp, which orders those of one process whatever their priorities.
+   *
+   * @generated from field: double stamp = 7;
+   */
+  stamp: number;
 };
 
 /**
@@ -1069,7 +1123,7 @@ export type Retention = Message<"esperanto.v1.Retention"> & {
  * Use `create(RetentionSchema)` to create a new message.
  */
 export const RetentionSchema: GenMessage<Retention> = /*@__PURE__*/
-  messageDesc(file_pdu, 20);
+  messageDesc(file_pdu, 21);
 
 /**
  * All the link filters of one mediator. Also the record of them in a store.
@@ -1100,7 +1154,7 @@ export type FilterTable = Message<"esperanto.v1.FilterTable"> & {
  * Use `create(FilterTableSchema)` to create a new message.
  */
 export const FilterTableSchema: GenMessage<FilterTable> = /*@__PURE__*/
-  messageDesc(file_pdu, 21);
+  messageDesc(file_pdu, 22);
 
 /**
  * @generated from message esperanto.v1.FilterTable.Entry
@@ -1129,7 +1183,7 @@ export type FilterTable_Entry = Message<"esperanto.v1.FilterTable.Entry"> & {
  * Use `create(FilterTable_EntrySchema)` to create a new message.
  */
 export const FilterTable_EntrySchema: GenMessage<FilterTable_Entry> = /*@__PURE__*/
-  messageDesc(file_pdu, 21, 0);
+  messageDesc(file_pdu, 22, 0);
 
 /**
  * The first message on every connection.
@@ -1191,7 +1245,7 @@ export type Greeting = Message<"esperanto.v1.Greeting"> & {
  * Use `create(GreetingSchema)` to create a new message.
  */
 export const GreetingSchema: GenMessage<Greeting> = /*@__PURE__*/
-  messageDesc(file_pdu, 22);
+  messageDesc(file_pdu, 23);
 
 /**
  * @generated from message esperanto.v1.Welcome
@@ -1253,7 +1307,7 @@ export type Welcome = Message<"esperanto.v1.Welcome"> & {
  * Use `create(WelcomeSchema)` to create a new message.
  */
 export const WelcomeSchema: GenMessage<Welcome> = /*@__PURE__*/
-  messageDesc(file_pdu, 23);
+  messageDesc(file_pdu, 24);
 
 /**
  * Another process has the id. A Welcome follows when it is gone.
@@ -1268,7 +1322,7 @@ export type Standby = Message<"esperanto.v1.Standby"> & {
  * Use `create(StandbySchema)` to create a new message.
  */
 export const StandbySchema: GenMessage<Standby> = /*@__PURE__*/
-  messageDesc(file_pdu, 24);
+  messageDesc(file_pdu, 25);
 
 /**
  * Where the sender takes devices. Addresses are HOST:PORT.
@@ -1308,7 +1362,7 @@ export type Reception = Message<"esperanto.v1.Reception"> & {
  * Use `create(ReceptionSchema)` to create a new message.
  */
 export const ReceptionSchema: GenMessage<Reception> = /*@__PURE__*/
-  messageDesc(file_pdu, 25);
+  messageDesc(file_pdu, 26);
 
 /**
  * Where a device can go if its mediator fails. Replaces what it heard before, unless `partial`.
@@ -1341,7 +1395,7 @@ export type Alternatives = Message<"esperanto.v1.Alternatives"> & {
  * Use `create(AlternativesSchema)` to create a new message.
  */
 export const AlternativesSchema: GenMessage<Alternatives> = /*@__PURE__*/
-  messageDesc(file_pdu, 26);
+  messageDesc(file_pdu, 27);
 
 /**
  * Connect to one of these, or to any other mediator, and only then leave this one.
@@ -1367,7 +1421,7 @@ export type Redirect = Message<"esperanto.v1.Redirect"> & {
  * Use `create(RedirectSchema)` to create a new message.
  */
 export const RedirectSchema: GenMessage<Redirect> = /*@__PURE__*/
-  messageDesc(file_pdu, 27);
+  messageDesc(file_pdu, 28);
 
 /**
  * Answers a Redirect: no other mediator was reached.
@@ -1382,7 +1436,7 @@ export type Stuck = Message<"esperanto.v1.Stuck"> & {
  * Use `create(StuckSchema)` to create a new message.
  */
 export const StuckSchema: GenMessage<Stuck> = /*@__PURE__*/
-  messageDesc(file_pdu, 28);
+  messageDesc(file_pdu, 29);
 
 /**
  * The process is ending, and its subscriptions with it.
@@ -1397,7 +1451,7 @@ export type Farewell = Message<"esperanto.v1.Farewell"> & {
  * Use `create(FarewellSchema)` to create a new message.
  */
 export const FarewellSchema: GenMessage<Farewell> = /*@__PURE__*/
-  messageDesc(file_pdu, 29);
+  messageDesc(file_pdu, 30);
 
 /**
  * @generated from message esperanto.v1.Register
@@ -1488,7 +1542,7 @@ export type Register = Message<"esperanto.v1.Register"> & {
  * Use `create(RegisterSchema)` to create a new message.
  */
 export const RegisterSchema: GenMessage<Register> = /*@__PURE__*/
-  messageDesc(file_pdu, 30);
+  messageDesc(file_pdu, 31);
 
 /**
  * @generated from message esperanto.v1.Registered
@@ -1517,7 +1571,7 @@ export type Registered = Message<"esperanto.v1.Registered"> & {
  * Use `create(RegisteredSchema)` to create a new message.
  */
 export const RegisteredSchema: GenMessage<Registered> = /*@__PURE__*/
-  messageDesc(file_pdu, 31);
+  messageDesc(file_pdu, 32);
 
 /**
  * The policy has suspended a subscription, or ended the watching of devices.
@@ -1541,7 +1595,7 @@ export type Denied = Message<"esperanto.v1.Denied"> & {
  * Use `create(DeniedSchema)` to create a new message.
  */
 export const DeniedSchema: GenMessage<Denied> = /*@__PURE__*/
-  messageDesc(file_pdu, 32);
+  messageDesc(file_pdu, 33);
 
 /**
  * Statements signed by the realm.
@@ -1560,7 +1614,7 @@ export type Revocations = Message<"esperanto.v1.Revocations"> & {
  * Use `create(RevocationsSchema)` to create a new message.
  */
 export const RevocationsSchema: GenMessage<Revocations> = /*@__PURE__*/
-  messageDesc(file_pdu, 33);
+  messageDesc(file_pdu, 34);
 
 /**
  * A domain that is gone for good. Also the record of that in a store.
@@ -1591,7 +1645,7 @@ export type Retirement = Message<"esperanto.v1.Retirement"> & {
  * Use `create(RetirementSchema)` to create a new message.
  */
 export const RetirementSchema: GenMessage<Retirement> = /*@__PURE__*/
-  messageDesc(file_pdu, 34);
+  messageDesc(file_pdu, 35);
 
 /**
  * @generated from message esperanto.v1.Retirements
@@ -1608,7 +1662,7 @@ export type Retirements = Message<"esperanto.v1.Retirements"> & {
  * Use `create(RetirementsSchema)` to create a new message.
  */
 export const RetirementsSchema: GenMessage<Retirements> = /*@__PURE__*/
-  messageDesc(file_pdu, 35);
+  messageDesc(file_pdu, 36);
 
 /**
  * Whom a solicitation matched.
@@ -1642,7 +1696,7 @@ export type Audience = Message<"esperanto.v1.Audience"> & {
  * Use `create(AudienceSchema)` to create a new message.
  */
 export const AudienceSchema: GenMessage<Audience> = /*@__PURE__*/
-  messageDesc(file_pdu, 36);
+  messageDesc(file_pdu, 37);
 
 /**
  * @generated from message esperanto.v1.Sighting
@@ -1669,7 +1723,7 @@ export type Sighting = Message<"esperanto.v1.Sighting"> & {
  * Use `create(SightingSchema)` to create a new message.
  */
 export const SightingSchema: GenMessage<Sighting> = /*@__PURE__*/
-  messageDesc(file_pdu, 37);
+  messageDesc(file_pdu, 38);
 
 /**
  * @generated from message esperanto.v1.Sightings
@@ -1686,7 +1740,7 @@ export type Sightings = Message<"esperanto.v1.Sightings"> & {
  * Use `create(SightingsSchema)` to create a new message.
  */
 export const SightingsSchema: GenMessage<Sightings> = /*@__PURE__*/
-  messageDesc(file_pdu, 38);
+  messageDesc(file_pdu, 39);
 
 /**
  * How far a receiver is known to have got in one stream.
@@ -1735,7 +1789,7 @@ export type Mark = Message<"esperanto.v1.Mark"> & {
  * Use `create(MarkSchema)` to create a new message.
  */
 export const MarkSchema: GenMessage<Mark> = /*@__PURE__*/
-  messageDesc(file_pdu, 39);
+  messageDesc(file_pdu, 40);
 
 /**
  * @generated from message esperanto.v1.Marks
@@ -1757,7 +1811,7 @@ export type Marks = Message<"esperanto.v1.Marks"> & {
  * Use `create(MarksSchema)` to create a new message.
  */
 export const MarksSchema: GenMessage<Marks> = /*@__PURE__*/
-  messageDesc(file_pdu, 40);
+  messageDesc(file_pdu, 41);
 
 /**
  * Tells a sender about tuples for which it last heard "stored".
@@ -1791,7 +1845,7 @@ export type Consumed = Message<"esperanto.v1.Consumed"> & {
  * Use `create(ConsumedSchema)` to create a new message.
  */
 export const ConsumedSchema: GenMessage<Consumed> = /*@__PURE__*/
-  messageDesc(file_pdu, 41);
+  messageDesc(file_pdu, 42);
 
 /**
  * Event copies for which a mailbox had no room. Said again after a break until it comes back as `heard`.
@@ -1820,7 +1874,7 @@ export type Dropped = Message<"esperanto.v1.Dropped"> & {
  * Use `create(DroppedSchema)` to create a new message.
  */
 export const DroppedSchema: GenMessage<Dropped> = /*@__PURE__*/
-  messageDesc(file_pdu, 42);
+  messageDesc(file_pdu, 43);
 
 /**
  * Where a device is. Of two, the higher (generation, attachment, revision, rehostings, host) is the newer.
@@ -1911,7 +1965,7 @@ export type Presence = Message<"esperanto.v1.Presence"> & {
  * Use `create(PresenceSchema)` to create a new message.
  */
 export const PresenceSchema: GenMessage<Presence> = /*@__PURE__*/
-  messageDesc(file_pdu, 43);
+  messageDesc(file_pdu, 44);
 
 /**
  * @generated from message esperanto.v1.Stay
@@ -1935,7 +1989,7 @@ export type Stay = Message<"esperanto.v1.Stay"> & {
  * Use `create(StaySchema)` to create a new message.
  */
 export const StaySchema: GenMessage<Stay> = /*@__PURE__*/
-  messageDesc(file_pdu, 44);
+  messageDesc(file_pdu, 45);
 
 /**
  * @generated from message esperanto.v1.Announce
@@ -1976,7 +2030,7 @@ export type Announce = Message<"esperanto.v1.Announce"> & {
  * Use `create(AnnounceSchema)` to create a new message.
  */
 export const AnnounceSchema: GenMessage<Announce> = /*@__PURE__*/
-  messageDesc(file_pdu, 45);
+  messageDesc(file_pdu, 46);
 
 /**
  * Answered by an Announce of the device, if it is named and known, and then by Told. A device is asked to
@@ -2008,7 +2062,7 @@ export type Ask = Message<"esperanto.v1.Ask"> & {
  * Use `create(AskSchema)` to create a new message.
  */
 export const AskSchema: GenMessage<Ask> = /*@__PURE__*/
-  messageDesc(file_pdu, 46);
+  messageDesc(file_pdu, 47);
 
 /**
  * @generated from message esperanto.v1.Told
@@ -2051,10 +2105,10 @@ export type Told = Message<"esperanto.v1.Told"> & {
  * Use `create(ToldSchema)` to create a new message.
  */
 export const ToldSchema: GenMessage<Told> = /*@__PURE__*/
-  messageDesc(file_pdu, 47);
+  messageDesc(file_pdu, 48);
 
 /**
- * Every event that the sender held for the device, when it learned of this attachment, has been sent.
+ * Every event of these levels that the sender held for the device, when it learned of this attachment, has been sent.
  *
  * @generated from message esperanto.v1.Handed
  */
@@ -2080,6 +2134,11 @@ export type Handed = Message<"esperanto.v1.Handed"> & {
    * @generated from field: double request = 4;
    */
   request: number;
+
+  /**
+   * @generated from field: repeated uint32 levels = 5;
+   */
+  levels: number[];
 };
 
 /**
@@ -2087,7 +2146,7 @@ export type Handed = Message<"esperanto.v1.Handed"> & {
  * Use `create(HandedSchema)` to create a new message.
  */
 export const HandedSchema: GenMessage<Handed> = /*@__PURE__*/
-  messageDesc(file_pdu, 48);
+  messageDesc(file_pdu, 49);
 
 /**
  * The sender has turned events down, and so could not believe a Handed. Answered by another.
@@ -2104,6 +2163,11 @@ export type AskHanded = Message<"esperanto.v1.AskHanded"> & {
    * @generated from field: double request = 2;
    */
   request: number;
+
+  /**
+   * @generated from field: uint32 level = 3;
+   */
+  level: number;
 };
 
 /**
@@ -2111,7 +2175,7 @@ export type AskHanded = Message<"esperanto.v1.AskHanded"> & {
  * Use `create(AskHandedSchema)` to create a new message.
  */
 export const AskHandedSchema: GenMessage<AskHanded> = /*@__PURE__*/
-  messageDesc(file_pdu, 49);
+  messageDesc(file_pdu, 50);
 
 /**
  * As a claim: tuples that the sender will count, unless another mediator does. As its verdict: those that the sender counts.
@@ -2135,7 +2199,7 @@ export type UsageClaim = Message<"esperanto.v1.UsageClaim"> & {
  * Use `create(UsageClaimSchema)` to create a new message.
  */
 export const UsageClaimSchema: GenMessage<UsageClaim> = /*@__PURE__*/
-  messageDesc(file_pdu, 50);
+  messageDesc(file_pdu, 51);
 
 /**
  * @generated from message esperanto.v1.UsageClaim.Stream
@@ -2161,7 +2225,7 @@ export type UsageClaim_Stream = Message<"esperanto.v1.UsageClaim.Stream"> & {
  * Use `create(UsageClaim_StreamSchema)` to create a new message.
  */
 export const UsageClaim_StreamSchema: GenMessage<UsageClaim_Stream> = /*@__PURE__*/
-  messageDesc(file_pdu, 50, 0);
+  messageDesc(file_pdu, 51, 0);
 
 /**
  * The body of a request to a shared space. The route's method is the operation.
@@ -2218,7 +2282,7 @@ export type SpaceRequest = Message<"esperanto.v1.SpaceRequest"> & {
  * Use `create(SpaceRequestSchema)` to create a new message.
  */
 export const SpaceRequestSchema: GenMessage<SpaceRequest> = /*@__PURE__*/
-  messageDesc(file_pdu, 51);
+  messageDesc(file_pdu, 52);
 
 /**
  * `id` is empty when nothing matched.
@@ -2292,6 +2356,13 @@ export type SpaceAnswer = Message<"esperanto.v1.SpaceAnswer"> & {
    * @generated from field: double age_ms = 11;
    */
   ageMs: number;
+
+  /**
+   * A claimed tuple's.
+   *
+   * @generated from field: uint32 level = 12;
+   */
+  level: number;
 };
 
 /**
@@ -2299,7 +2370,7 @@ export type SpaceAnswer = Message<"esperanto.v1.SpaceAnswer"> & {
  * Use `create(SpaceAnswerSchema)` to create a new message.
  */
 export const SpaceAnswerSchema: GenMessage<SpaceAnswer> = /*@__PURE__*/
-  messageDesc(file_pdu, 52);
+  messageDesc(file_pdu, 53);
 
 /**
  * @generated from enum esperanto.v1.Outcome
@@ -2433,6 +2504,39 @@ export const KindSchema: GenEnum<Kind> = /*@__PURE__*/
   enumDesc(file_pdu, 1);
 
 /**
+ * @generated from enum esperanto.v1.Priority
+ */
+export enum Priority {
+  /**
+   * Normal.
+   *
+   * @generated from enum value: PRIORITY_UNSPECIFIED = 0;
+   */
+  UNSPECIFIED = 0,
+
+  /**
+   * @generated from enum value: PRIORITY_URGENT = 1;
+   */
+  URGENT = 1,
+
+  /**
+   * @generated from enum value: PRIORITY_HIGH = 2;
+   */
+  HIGH = 2,
+
+  /**
+   * @generated from enum value: PRIORITY_LOW = 3;
+   */
+  LOW = 3,
+}
+
+/**
+ * Describes the enum esperanto.v1.Priority.
+ */
+export const PrioritySchema: GenEnum<Priority> = /*@__PURE__*/
+  enumDesc(file_pdu, 2);
+
+/**
  * @generated from enum esperanto.v1.Withdrawal
  */
 export enum Withdrawal {
@@ -2460,7 +2564,7 @@ export enum Withdrawal {
  * Describes the enum esperanto.v1.Withdrawal.
  */
 export const WithdrawalSchema: GenEnum<Withdrawal> = /*@__PURE__*/
-  enumDesc(file_pdu, 2);
+  enumDesc(file_pdu, 3);
 
 /**
  * @generated from enum esperanto.v1.Takeover
@@ -2491,5 +2595,5 @@ export enum Takeover {
  * Describes the enum esperanto.v1.Takeover.
  */
 export const TakeoverSchema: GenEnum<Takeover> = /*@__PURE__*/
-  enumDesc(file_pdu, 3);
+  enumDesc(file_pdu, 4);
 

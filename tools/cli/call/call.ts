@@ -95,6 +95,7 @@ function optionsOf({ flags, signal }: Run, { name, kind }: Method): object {
   return {
     timeout: timeOf(flags.timeout, '--timeout'),
     lease: timeOf(flags.lease, '--lease'),
+    priority: flags.priority,
     signal,
     metadata: metadataOf(flags.metadata),
   };

@@ -19,7 +19,7 @@ export class Raised extends Error {
 
 /** An interface with this one method, under the name that the method travels with. */
 export function descriptorOf(method: Method): InterfaceDescriptor<Stub, unknown, Stub> {
-  const { name, kind, parameters, returns, raises, leaseMs, declaredIn } = method;
+  const { name, kind, parameters, returns, raises, leaseMs, priority, declaredIn } = method;
   const definition = {
     kind,
     in: fieldTypes(inputsOf(method)),
@@ -27,6 +27,7 @@ export function descriptorOf(method: Method): InterfaceDescriptor<Stub, unknown,
     returns: returns && wireOf(returns),
     raises: raises.map(exceptionClass),
     leaseMs,
+    priority,
   };
   return defineInterface(scopedName(declaredIn), { [name]: definition });
 }

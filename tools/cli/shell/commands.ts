@@ -1,5 +1,6 @@
 // The shell tools' flags and help. What they do is loaded when one of them runs.
 import { Option, type Command } from 'commander';
+import { PRIORITIES } from '../../../shared/base/pipe.js';
 import { addSourceOptions } from '../compiler-commands.js';
 import { addConnectionOptions } from '../connection.js';
 import { repeated } from '../settings.js';
@@ -41,6 +42,7 @@ function addCall(program: Command, perform: Perform): void {
     .option('--timeout <time>', 'how long to wait (default: 30s; with --until consumed, the lease)')
     .option('--lease <time>', 'how long it may wait to start (default: its @lease, else the timeout; one-way 7d)')
     .addOption(untilOption())
+    .addOption(priorityOption('its @priority, else normal'))
     .addOption(metadataOption());
   finish(addSourceOptions(command), [
     `call warehouse.eidl hub@north/dispatch reserve '{"sku": "bolt", "count": 2}'`,
@@ -174,6 +176,10 @@ function untilOption(): Option {
   ]);
 }
 
+function priorityOption(byDefault: string): Option {
+  return new Option('--priority <level>', `go ahead of lower ones (default: ${byDefault})`).choices(PRIORITIES);
+}
+
 function metadataOption(): Option {
   return repeatedOption('--metadata <key=value>', 'text to send beside the values');
 }
@@ -187,6 +193,7 @@ function addWriteOptions(command: Command): Command {
     .option('--lease <time>', LEASE_HELP)
     .addOption(untilOption())
     .option('--timeout <time>', WRITE_TIMEOUT_HELP)
+    .addOption(priorityOption('normal'))
     .addOption(metadataOption())
     .option('--records', RECORDS_HELP)
     .option('--json', JSON_HELP);

@@ -2,6 +2,7 @@ import type { WriteOptions } from '../../../device/api/call-options.js';
 import { DEFAULT_LIMITS } from '../../../device/core/context.js';
 import { formatDuration, parseDuration } from '../../../shared/base/duration.js';
 import { invalid, quote } from '../../../shared/base/errors.js';
+import type { Priority } from '../../../shared/base/pipe.js';
 import { encodeMetadata, type Metadata } from '../../../shared/protocol/metadata.js';
 import type { SourceFlags } from '../compiler-commands.js';
 import type { ConnectionFlags } from '../connection.js';
@@ -13,6 +14,7 @@ export interface ShellFlags extends ConnectionFlags, SourceFlags {
   readonly timeout?: string;
   readonly lease?: string;
   readonly until?: 'stored' | 'consumed';
+  readonly priority?: Priority;
   readonly metadata?: readonly string[];
   readonly records?: boolean;
   readonly retain?: string;
@@ -67,7 +69,7 @@ export function shownMetadata(metadata: Metadata): Metadata | undefined {
 
 /** A program's write outwaits an outage. Someone at a shell would rather hear of it. */
 export function writeOptions(
-  { timeout, lease, until = 'stored', metadata }: ShellFlags,
+  { timeout, lease, until = 'stored', priority, metadata }: ShellFlags,
   signal: AbortSignal,
 ): WriteOptions {
   const patienceMs = until === 'stored' ? PATIENCE_MS : undefined;
@@ -75,6 +77,7 @@ export function writeOptions(
     timeout: timeOf(timeout, '--timeout') ?? patienceMs,
     lease: timeOf(lease, '--lease'),
     until,
+    priority,
     signal,
     metadata: metadataOf(metadata),
   };

@@ -38,7 +38,7 @@ export class Invariants {
           this.#violation ??= `${host} heard that ${nameOf(key)} is stored, and no disk has had revision ${revision}`;
       },
       released: (key, outcome) => {
-        if (key.lane === EVENT_LANE) return;
+        if (key.lane.startsWith(EVENT_LANE)) return;
         if (outcome !== Outcome.STORED) return this.#end(key);
         if (this.#commitments.get(nameOf(key))?.isOver === true) return;
         for (const other of this.#disks) if (other !== disk && other.has(key)) return;
@@ -52,7 +52,7 @@ export class Invariants {
     this.#disks.add(disk);
     return {
       stored: (row) => {
-        if (row.lane !== EVENT_LANE) this.#committed(host, row);
+        if (!row.lane.startsWith(EVENT_LANE)) this.#committed(host, row);
         next?.stored(row);
       },
       expired: (key) => {

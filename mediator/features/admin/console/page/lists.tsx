@@ -15,12 +15,14 @@ const LANE_NAMES = new Map([
 const LANE_COLUMNS: readonly Column<LaneView & { box: MailboxView }>[] = [
   {
     title: 'Mailbox',
-    cell: ({ box: { mailbox, lanes, laneCount }, lane }) => (
+    cell: ({ box: { mailbox, lanes, laneCount }, lane, priority }) => (
       <div>
         <a href={linkTo('calls', { to: mailbox })}>{mailbox}</a>
         <div class="quiet">
           {LANE_NAMES.get(lane) ?? `calls to ${lane}`}
+          {priority !== 'normal' && `, ${priority}`}
           {lane === lanes.at(-1)?.lane &&
+            priority === lanes.at(-1)?.priority &&
             laneCount > lanes.length &&
             `; ${counted(laneCount - lanes.length, 'more lane')}`}
         </div>
