@@ -198,7 +198,7 @@ export interface PathFilters {
 export interface Passage extends PathFilters {
   /** The mediators that relay it, the nearest first. None on a direct link. */
   readonly via: readonly string[];
-  /** Of the relays and the far end. A mediator of release 0.1.0 gives none, and passes none on. */
+  /** Of the relays and the far end. */
   readonly tables: readonly FilterTable[];
 }
 

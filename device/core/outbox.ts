@@ -135,12 +135,11 @@ export class Outbox implements QueueOwner, Auditable {
     for (const queue of [...this.#queues.all()].sort((a, b) => a.window.level - b.window.level)) queue.rewind();
   }
 
-  /** A limit that a mediator leaves at 0 is one that it does not tell. */
   adaptTo(mediator: TupleLimits): void {
     const { tupleBytes, leaseMs } = this.#context.limits;
     this.#limits = {
       tupleBytes: Math.min(tupleBytes, mediator.tupleBytes),
-      leaseMs: Math.min(leaseMs, mediator.leaseMs || Infinity),
+      leaseMs: Math.min(leaseMs, mediator.leaseMs),
     };
   }
 

@@ -1,8 +1,8 @@
 import type { EsperantoError } from '../../shared/base/errors.js';
 import type { Identity } from '../../shared/base/identity.js';
-import type { Pipe } from '../../shared/base/pipe.js';
+import { type Pipe, WIRE_VERSION } from '../../shared/base/pipe.js';
 import type { Greeting, Welcome } from '../../shared/protocol/gen/pdu_pb.js';
-import { type ControlPdu, Hop, type HopOwner, PDU_VERSION } from '../../shared/protocol/hop.js';
+import { type ControlPdu, Hop, type HopOwner } from '../../shared/protocol/hop.js';
 import type { Context } from './context.js';
 import type { Inbox } from './inbox.js';
 import type { Operations } from './operations.js';
@@ -69,7 +69,7 @@ export class DeviceSession {
     const hop = (this.#hop = new Hop<Outgoing>(pipe, context.clock, hopOwner, {
       tap: context.tap?.hop(() => this.#domain),
     }));
-    const who = { version: PDU_VERSION, device: context.id, process: context.process };
+    const who = { version: WIRE_VERSION, device: context.id, process: context.process };
     hop.control({ case: 'greeting', value: { ...who, ...epoch, ...registrations.connect(hop) } });
     registrations.greeted();
     // A process that has been welcomed before is admitted at once, so its tuples need not wait a round trip.

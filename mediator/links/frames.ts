@@ -5,7 +5,6 @@ import { isName } from '../../shared/protocol/address.js';
 import { type LinkClose, type LinkFrame, LinkFrameSchema } from '../../shared/protocol/gen/federation_pb.js';
 import { LINK_FRAME_BYTES, REROUTED } from './links.js';
 
-export const LINK_VERSION = 1;
 /** The tag of `LinkFrame.data`. */
 export const DATA_TAG = 0x0a;
 const LONGEST_INCARNATION = 64;

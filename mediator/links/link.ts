@@ -2,20 +2,13 @@ import { MalformedError } from '../../shared/base/bytes.js';
 import { type Clock, PeerClock, type Timer } from '../../shared/base/clock.js';
 import { EsperantoError } from '../../shared/base/errors.js';
 import type { Identity } from '../../shared/base/identity.js';
+import { describeVersions, WIRE_VERSION } from '../../shared/base/pipe.js';
+import { isName } from '../../shared/protocol/address.js';
 import type { LinkHello, LinkMember } from '../../shared/protocol/gen/federation_pb.js';
 import type { FilterTable } from '../../shared/protocol/gen/pdu_pb.js';
 import type { Passage } from '../contracts.js';
 import { checkFilters, checkTable, distinctFilters, filtersFor, type LinkFilters } from './filter-table.js';
-import {
-  causeOf,
-  checkClock,
-  decodeFrame,
-  encodeClose,
-  encodeFrame,
-  type Frame,
-  isProcess,
-  LINK_VERSION,
-} from './frames.js';
+import { causeOf, checkClock, decodeFrame, encodeClose, encodeFrame, type Frame, isProcess } from './frames.js';
 import { LinkPipe } from './link-pipe.js';
 import type { LinkStream } from './links.js';
 import { isMember, type MemberNews } from './mediator-addresses.js';
@@ -43,6 +36,7 @@ export interface LinkEvents {
 export class Link {
   readonly #clock: Clock;
   readonly #stream: LinkStream;
+  readonly #own: Greeting;
   readonly #events: LinkEvents;
   readonly #peerClock = new PeerClock();
   #timer: Timer;
@@ -60,10 +54,11 @@ export class Link {
   constructor(clock: Clock, stream: LinkStream, own: Greeting, events: LinkEvents) {
     this.#clock = clock;
     this.#stream = stream;
+    this.#own = own;
     this.#events = events;
     this.#timer = this.#giveUpAfter(HELLO_WITHIN_MS);
     this.#spokeAtMs = clock.now();
-    const hello = encodeFrame({ case: 'hello', value: { ...own, version: LINK_VERSION } });
+    const hello = encodeFrame({ case: 'hello', value: { ...own, version: WIRE_VERSION } });
     stream.reader = {
       identified: () => {
         events.identified(this);
@@ -165,8 +160,8 @@ export class Link {
     const nowMs = this.#clock.now();
     const { importFilter, exportFilter, table } = frame.value;
     checkFilters([importFilter, exportFilter]);
-    if (table !== undefined && checkTable(table).domain !== this.#peer.domain)
-      throw new MalformedError("a mediator gives another's filters as its own");
+    if (table === undefined || checkTable(table).domain !== this.#peer.domain)
+      throw new MalformedError('a mediator does not give its own filters');
     this.#peerTable = table;
     this.#peerFilters = { import: importFilter, export: exportFilter };
     this.#handshakeMs = nowMs - this.#spokeAtMs;
@@ -175,9 +170,10 @@ export class Link {
   }
 
   #handleHello(hello: LinkHello): void {
-    if (hello.version !== LINK_VERSION) {
-      const versions = `One mediator speaks version ${LINK_VERSION} of the link protocol and the other ${hello.version}.`;
-      return this.close(new EsperantoError('failed_precondition', `${versions} Upgrade the older one.`));
+    if (hello.version !== WIRE_VERSION) {
+      const speaker = isName(hello.domain) ? `The mediator of ${hello.domain}` : 'One mediator';
+      const message = describeVersions(speaker, hello.version, `that of ${this.#own.domain}`);
+      return this.close(new EsperantoError('failed_precondition', message));
     }
     if (!isMember(hello) || !isProcess(hello)) {
       throw new MalformedError('a hello does not name a mediator');

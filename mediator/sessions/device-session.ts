@@ -5,7 +5,7 @@ import { formatDuration } from '../../shared/base/duration.js';
 import { EsperantoError } from '../../shared/base/errors.js';
 import type { Identity } from '../../shared/base/identity.js';
 import { DEFAULT_LEASE_MS, DEFAULT_TUPLE_LIMITS } from '../../shared/base/limits.js';
-import { CONTROL_CHANNEL, firstChannelOf, type Pipe } from '../../shared/base/pipe.js';
+import { CONTROL_CHANNEL, describeVersions, firstChannelOf, type Pipe, WIRE_VERSION } from '../../shared/base/pipe.js';
 import { isDeviceId } from '../../shared/protocol/address.js';
 import { MOST_KEYS } from '../../shared/protocol/event-header.js';
 import {
@@ -26,7 +26,6 @@ import {
   Hop,
   type HopOwner,
   MALFORMED,
-  PDU_VERSION,
   type Remark,
   type Tap,
 } from '../../shared/protocol/hop.js';
@@ -201,10 +200,10 @@ export class DeviceSession implements ConnectedDevice, GuardedConnection {
 
   #greet(greeting: Greeting): void {
     const { version, device, process, generation, attachment } = greeting;
-    if (version !== PDU_VERSION) {
-      const message = `The device speaks version ${version} of the protocol and the mediator version ${PDU_VERSION}. Upgrade the older one.`;
-      return this.close(new EsperantoError('unimplemented', message));
-    }
+    if (version !== WIRE_VERSION)
+      return this.close(
+        new EsperantoError('failed_precondition', describeVersions('The device', version, 'the mediator')),
+      );
     const isCount = (value: number): boolean => Number.isInteger(value) && value >= 0 && value < HIGHEST_COUNT;
     if (!isDeviceId(device) || !PROCESS.test(process) || !isCount(generation) || !isCount(attachment)) {
       throw new MalformedError('the greeting does not say who the device is');

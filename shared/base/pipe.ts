@@ -1,6 +1,17 @@
 import type { EsperantoError } from './errors.js';
 import type { Identity } from './identity.js';
 
+/** Of all that is on the wire. Handshakes, greetings and links carry it, and each refuses any other. */
+export const WIRE_VERSION = 2;
+
+/** Says which of two parties is to be upgraded, in words that read the same at both ends. */
+export function describeVersions(speaker: string, version: number, reader: string): string {
+  return (
+    `${speaker} speaks version ${version} of the protocol, and ${reader} version ${WIRE_VERSION}. ` +
+    'Upgrade the older one, which keeps what it has queued.'
+  );
+}
+
 /** Highest first. Inside the broker a priority goes by its place in this list, which is its level. */
 export const PRIORITIES = ['urgent', 'high', 'normal', 'low'] as const;
 export type Priority = (typeof PRIORITIES)[number];

@@ -242,6 +242,7 @@ export async function bindUdp(listen: Endpoint): Promise<Carrier> {
 }
 
 const STREAM_PATH = '/ncsocks';
+/** Names the framing alone. The hello inside has the wire's version, so that a peer of another is told why it is refused. */
 const STREAM_PROTOCOL = 'ncsocks.1';
 /** Beyond this much unsent, a stream drops datagrams as a router would, and congestion control slows down. */
 const STREAM_BUFFER_BYTES = 256 * 1024;

@@ -11,8 +11,6 @@ import { NO_BYTES, Tuple, type TupleFields } from './tuple.js';
 
 // `message Batch` of idl/pdu.proto. Transfers and receipts are the hot path, and are coded by hand.
 
-/** The version of this protocol, as greetings carry it. */
-export const PDU_VERSION = 1;
 /** The code with which a mediator closes the connection of a process that another has replaced. */
 export const SUPERSEDED = 'superseded';
 /** The code for an event that a link filter stops. As a reply, it takes the device out of the roll call. */

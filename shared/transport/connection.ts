@@ -18,7 +18,6 @@ import {
   decodeRefusal,
   FrameWriter,
   FULL,
-  OTHER_VERSION,
   PACKET_OVERHEAD_BYTES,
   type PacketCipher,
   type PacketCounters,
@@ -26,7 +25,6 @@ import {
   PADDING,
   PING,
   PREFIX_BYTES,
-  PROTOCOL_VERSION,
   readClose,
   RESPONSE,
   RETRY,
@@ -630,8 +628,7 @@ export class Connection implements Pipe {
   }
 }
 
-export function describeRefusal({ reason, version }: { reason: number; version: number }): string {
-  if (reason === OTHER_VERSION) return `other protocol version: it speaks ${version}, this side ${PROTOCOL_VERSION}`;
+export function describeRefusal({ reason }: { reason: number }): string {
   if (reason === STANDING_BY) return 'it is a standby';
   if (reason === BUSY) return 'it is busy with other handshakes';
   return reason === FULL ? 'it has no room for more connections' : 'it no longer knows this connection';

@@ -3,6 +3,7 @@ import type { Timer } from '../base/clock.js';
 import { type Endpoint, formatEndpoint } from '../base/endpoint.js';
 import { EsperantoError, messageOf } from '../base/errors.js';
 import type { Credentials } from '../base/identity.js';
+import { describeVersions } from '../base/pipe.js';
 import type { KeyPair } from '../base/platform.js';
 import type { Carrier, Network } from './carrier.js';
 import { Connection, describeRefusal, type DialledOptions, openDialled } from './connection.js';
@@ -14,6 +15,7 @@ import {
   encodeFinish,
   encodeHello,
   ID_BYTES,
+  OTHER_VERSION,
   PREFIX_BYTES,
   WELCOME,
 } from './packets.js';
@@ -110,6 +112,14 @@ export class Dial {
     if (hello === undefined) return;
     if (datagram[0] === WELCOME) return this.#receiveWelcome(carrier, id, hello, datagram.subarray(PREFIX_BYTES));
     const refusal = decodeRefusal(datagram);
+    if (refusal?.reason === OTHER_VERSION) {
+      const message = describeVersions(
+        `The mediator at ${formatEndpoint(this.#remote)}`,
+        refusal.version,
+        'this device',
+      );
+      return this.#fail(new EsperantoError('failed_precondition', message), true);
+    }
     if (refusal !== undefined) return this.#fail(describeRefusal(refusal), true);
     const cookie = decodeRetry(datagram);
     // Once for each hello, or small forged retries could draw large hellos without end.

@@ -2,9 +2,10 @@ import { platform } from '#platform';
 import { readFloat, readUint, writeFloat, writeUint } from '../base/bytes.js';
 import { EsperantoError, messageOf } from '../base/errors.js';
 import type { Identity, Membership } from '../base/identity.js';
+import { WIRE_VERSION } from '../base/pipe.js';
 import type { KeyPair, NoiseState } from '../base/platform.js';
 import type { Random } from '../base/random.js';
-import { HELLO, PacketCipher, type PacketCounters, prefix, PROTOCOL_VERSION } from './packets.js';
+import { HELLO, PacketCipher, type PacketCounters, prefix } from './packets.js';
 
 const SECRET_KEY_BYTES = 32;
 const CLOCK_BYTES = 8;
@@ -41,7 +42,7 @@ export class Handshake {
     this.membership = membership;
     this.#connectionId = connectionId;
     const prologue = platform.concat([
-      platform.fromText(`NCSOCKS ${PROTOCOL_VERSION}`, 'utf8'),
+      platform.fromText(`NCSOCKS ${WIRE_VERSION}`, 'utf8'),
       prefix(HELLO, connectionId),
     ]);
     const keys = membership?.noiseKeys ?? anonymousKeys;

@@ -2,6 +2,7 @@ import { platform } from '#platform';
 import { Alarm, type Clock, type Timer } from '../base/clock.js';
 import { EsperantoError } from '../base/errors.js';
 import type { Credentials, Identity } from '../base/identity.js';
+import { describeVersions, WIRE_VERSION } from '../base/pipe.js';
 import type { KeyPair } from '../base/platform.js';
 import type { Random } from '../base/random.js';
 import type { Carrier, Peer } from './carrier.js';
@@ -25,7 +26,6 @@ import {
   PACKET_OVERHEAD_BYTES,
   type PacketCipher,
   PacketCounters,
-  PROTOCOL_VERSION,
   UNKNOWN_CONNECTION,
 } from './packets.js';
 
@@ -119,7 +119,7 @@ export interface ListenerOptions {
   readonly credentials?: Credentials | undefined;
   /** Vets a device of the realm. The error that it returns is sent to the device. */
   readonly vet?: Vet | undefined;
-  /** Told of each dialler that is refused for who it is. */
+  /** Told of each dialler that is refused for who it is, or for its version. */
   readonly rejected?: ((cause: EsperantoError, remote: Peer) => void) | undefined;
   readonly maxConnections?: number | undefined;
   /** Hellos beyond this rate are refused as busy, and their diallers back off. */
@@ -227,7 +227,11 @@ export class Listener {
   #receiveHello(id: number, datagram: Uint8Array, from: Peer): boolean {
     const hello = decodeHello(datagram);
     if (hello === undefined) return false;
-    if (hello.version !== PROTOCOL_VERSION) return this.#refuse(id, OTHER_VERSION, from);
+    if (hello.version !== WIRE_VERSION) {
+      const message = describeVersions('The device', hello.version, 'this mediator');
+      this.#options.rejected?.(new EsperantoError('failed_precondition', message), from);
+      return this.#refuse(id, OTHER_VERSION, from);
+    }
     // A dialler never repeats a hello that was welcomed.
     if (this.#halfOpen.has(id) || this.#connections.has(id) || this.#recentlyClosed.has(id)) {
       this.counters.replayed++;

@@ -2,9 +2,8 @@
 import { platform } from '#platform';
 import { type ByteReader, readUint, writeFloat, writeUint } from '../base/bytes.js';
 import { EsperantoError } from '../base/errors.js';
+import { WIRE_VERSION } from '../base/pipe.js';
 import { TAG_BYTES } from '../base/platform.js';
-
-export const PROTOCOL_VERSION = 1;
 
 /** The first byte of a datagram. The connection id follows it. */
 export const HELLO = 0xe1;
@@ -47,7 +46,7 @@ export function encodeHello(
   cookie: Uint8Array = new Uint8Array(0),
 ): Uint8Array {
   return platform.concat(
-    [prefix(HELLO, connectionId), Uint8Array.of(PROTOCOL_VERSION), noise, cookie],
+    [prefix(HELLO, connectionId), Uint8Array.of(WIRE_VERSION), noise, cookie],
     BASE_DATAGRAM_BYTES,
   );
 }
@@ -92,7 +91,7 @@ export function decodeFinish(datagram: Uint8Array): { noise: Uint8Array; packet:
 }
 
 export function encodeRefusal(connectionId: number, reason: number): Uint8Array {
-  return platform.concat([prefix(REFUSAL, connectionId), Uint8Array.of(reason, PROTOCOL_VERSION)]);
+  return platform.concat([prefix(REFUSAL, connectionId), Uint8Array.of(reason, WIRE_VERSION)]);
 }
 
 export function decodeRefusal(datagram: Uint8Array): { reason: number; version: number } | undefined {

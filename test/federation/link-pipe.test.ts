@@ -75,8 +75,8 @@ test('closing a pipe tells both readers the cause, once, and a new pipe follows'
 });
 
 const hello = (changes = {}) =>
-  encodeFrame({ case: 'hello', value: { version: 1, domain: 'south', address: 's:1', incarnation: 'x', ...changes } });
-const ready = (clockMs = 0) => encodeFrame({ case: 'ready', value: { clockMs } });
+  encodeFrame({ case: 'hello', value: { version: 2, domain: 'south', address: 's:1', incarnation: 'x', ...changes } });
+const ready = (clockMs = 0) => encodeFrame({ case: 'ready', value: { clockMs, table: { domain: 'south' } } });
 
 /** Sends frames to a mediator as its peer, and returns the last thing that it says. */
 function play(frames: Uint8Array[]) {
@@ -108,7 +108,9 @@ test.each(
 });
 
 test('another version of the protocol is refused with the remedy', () => {
-  expect(play([hello({ version: 2 })])).toMatchObject({ value: { message: expect.stringContaining('Upgrade') } });
+  expect(play([hello({ version: 1 })])).toMatchObject({
+    value: { message: expect.stringMatching(/south speaks version 1 .* version 2\. Upgrade/) },
+  });
 });
 
 test('a kind of frame from a later release is passed over', () => {

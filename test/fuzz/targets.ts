@@ -209,8 +209,8 @@ function batchesFromLink(stage, real, feed) {
 }
 
 const HANDSHAKE = [
-  encodeFrame({ case: 'hello', value: { version: 1, domain: 'west', address: '127.1.0.7:7401', incarnation: 'w' } }),
-  encodeFrame({ case: 'ready', value: { clockMs: 1 } }),
+  encodeFrame({ case: 'hello', value: { version: 2, domain: 'west', address: '127.1.0.7:7401', incarnation: 'w' } }),
+  encodeFrame({ case: 'ready', value: { clockMs: 1, table: { domain: 'west' } } }),
   encodeFrame({ case: 'ping', value: { clockMs: 2 } }),
 ];
 

@@ -1,5 +1,4 @@
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
-import { Trunk } from '../../mediator/links/trunk.js';
 import { Mediator } from '../../mediator/host/mediator.js';
 import { answersOf, recorder, Shop } from '../device/site.js';
 import { CONSUMED, subscriber } from '../events/fleet.js';
@@ -191,21 +190,4 @@ test('a filter that has been taken away stops no backlog, even where only a thir
   await again.subscribe('true', ({ attributes }) => void heard.push(attributes.n), { name: 'log' });
   await world.advance(60_000);
   expect(heard).toEqual([1]);
-});
-
-test('behind a relay that passes no tables on, as in release 0.1.0, a backlog is still bound by its origin', async () => {
-  const { signal } = Trunk.prototype;
-  const spy = vi.spyOn(Trunk.prototype, 'signal').mockImplementation(function (circuit, kind) {
-    signal.call(this, circuit, { ...kind, value: { ...kind.value, tables: [] } });
-  });
-  onTestFinished(() => spy.mockRestore());
-  const leaf = { mesh: false, join: ['hub'] };
-  const north = { ...leaf, links: { south: { export: 'n > 2' } } };
-  const { world, south, crossed } = await site({ hub: { mesh: false }, north, east: leaf, south: leaf });
-  const [sensor, { device, heard }] = [await world.connect({ id: 'a@north' }), await subscriber(world, 'b@east')];
-  await device.moveOut();
-  for (const n of [1, 3]) await sensor.publish(marked(n));
-  await device.moveIn(south.address);
-  await world.advance(1_000);
-  expect([heard, crossed('mark-1.', 'hub', 'south')]).toEqual([[3], false]);
 });

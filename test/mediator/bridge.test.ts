@@ -33,5 +33,5 @@ test('a device that writes in the name of another is cut off', async () => {
 test('a device of another protocol version is told which side to upgrade', async () => {
   const robot = await connectToNewMediator();
   robot.greet('robot@north', { version: 99 });
-  expect((await robot.closed)?.message).toMatch(/version 99 .* version 1\. Upgrade the older/);
+  expect((await robot.closed)?.message).toMatch(/version 99 .* version 2\. Upgrade the older/);
 });

@@ -4,7 +4,8 @@ import { udpNetwork } from '../../shared/node/network.js';
 import { parseEndpoint } from '../../shared/base/endpoint.js';
 import type { EsperantoError } from '../../shared/base/errors.js';
 import { systemClock as clock, systemRandom } from '../../shared/node/platform.js';
-import { type Arrival, type ControlPdu, Hop, PDU_VERSION, type Remark } from '../../shared/protocol/hop.js';
+import { WIRE_VERSION } from '../../shared/base/pipe.js';
+import { type Arrival, type ControlPdu, Hop, type Remark } from '../../shared/protocol/hop.js';
 import { Outcome, Takeover } from '../../shared/protocol/gen/pdu_pb.js';
 import {
   encodeTuple,
@@ -49,7 +50,7 @@ export async function connectRaw(mediator: string, dialling = {}) {
     closed,
     greet(device: string, fields = {}) {
       const epoch = { generation: 1, attachment: 1, takeover: Takeover.REPLACE };
-      hop.control({ case: 'greeting', value: { version: PDU_VERSION, device, process: 'raw', ...epoch, ...fields } });
+      hop.control({ case: 'greeting', value: { version: WIRE_VERSION, device, process: 'raw', ...epoch, ...fields } });
     },
     send(
       route: RouteFields,

@@ -85,11 +85,11 @@ test('a mediator that closes every connection is retried with backoff, and after
 test('lastFailure names each mediator and its trouble, and names are looked up anew', async () => {
   const world = new World();
   const future = world.bind(at(B));
-  future.receive = (hello, from) => future.send(Buffer.of(0xe5, ...hello.subarray(1, 7), 1, 2), from);
+  future.receive = (hello, from) => future.send(Buffer.of(0xe5, ...hello.subarray(1, 7), 1, 1), from);
   const device = world.addDevice([at(A), at(B), at('north.test')]);
   await world.run(5_000);
   expect(device.manager.lastFailure.message).toMatch(
-    /^Cannot reach .*1:7400 \(no answer\).*2:7400 \(other protocol version.*north\.test:7400 \(name not found\)/,
+    /^Cannot reach .*1:7400 \(no answer\).*2:7400 \(The mediator .* version 1 .* version 2\. Upgrade.*north\.test:7400 \(name not found\)/,
   );
   world.addMediator(C);
   world.names.set('north.test', ['10.0.0.9', C]);

@@ -80,3 +80,13 @@ test('closing a listener tells every peer why, and leaves no timer', async () =>
   await world.run(20);
   expect(world.timers).toEqual([]);
 });
+
+test('a hello of another version is refused with this one, and the mediator can log both', async () => {
+  const world = new World();
+  const causes = [];
+  const { endpoint } = world.addMediator('10.0.0.1', { rejected: (cause) => causes.push(cause.message) });
+  const hello = Buffer.alloc(1_200, 1).fill(0xe1, 0, 1);
+  world.deliver(hello, { host: '10.1.0.1', port: 9 }, endpoint);
+  expect([...world.sent[0].datagram]).toEqual([0xe5, 1, 1, 1, 1, 1, 1, 1, 2]);
+  expect(causes).toEqual([expect.stringMatching(/device speaks version 1 .* mediator version 2\. Upgrade/)]);
+});

@@ -23,8 +23,6 @@ interface Path {
   readonly via: readonly string[];
   readonly outbound: PathFilter | undefined;
   readonly inbound: PathFilter | undefined;
-  /** The domains whose tables came with the path. */
-  readonly witnessed: Set<string>;
   /** The tables that have been sent over it, by domain. */
   readonly introduced: Map<string, FilterTable>;
 }
@@ -65,19 +63,15 @@ export class FiltersByDomain implements LinkPolicy, ControlHandler {
     this.close(domain);
     const pathFilterOf = (texts: readonly string[]): PathFilter | undefined =>
       texts.length === 0 ? undefined : PathFilter.of(texts);
-    const witnessed = new Set(tables.map((table) => table.domain));
     this.#paths.set(domain, {
       neighbour,
       via,
       outbound: pathFilterOf(outbound),
       inbound: pathFilterOf(inbound),
-      witnessed,
       introduced: new Map(),
     });
     if (outbound.length > 0) this.#filteredPaths++;
     for (const table of tables) this.tables.witness(table);
-    // An older relay drops the tables that come with a path, both ways.
-    if (!witnessed.has(domain)) neighbour.control({ case: 'filterTable', value: this.tables.own });
   }
 
   close(domain: string): void {
@@ -85,14 +79,11 @@ export class FiltersByDomain implements LinkPolicy, ControlHandler {
     this.#paths.delete(domain);
   }
 
-  /** A table that the mediator of `teller` has sent by itself. What its owner says outranks what others remember. */
-  control(pdu: ControlPdu, teller: string): void {
+  /** A table that another mediator remembers. What its owner has said on a path that is open outranks that. */
+  control(pdu: ControlPdu): void {
     if (pdu.case !== 'filterTable') return;
     const table = checkTable(pdu.value);
-    if (table.domain === teller) {
-      this.#paths.get(teller)?.witnessed.add(teller);
-      this.tables.witness(table);
-    } else if (this.#paths.get(table.domain)?.witnessed.has(table.domain) !== true) this.tables.hear(table);
+    if (!this.#paths.has(table.domain)) this.tables.hear(table);
   }
 
   mayLeave(event: Tuple, trail: readonly string[], domain: string): boolean {

@@ -190,7 +190,7 @@ export type LinkReady = Message<"esperanto.v1.LinkReady"> & {
   exportFilter: string;
 
   /**
-   * Absent from a mediator of release 0.1.0, here and in circuits.
+   * All the sender's link filters.
    *
    * @generated from field: esperanto.v1.FilterTable table = 5;
    */
