@@ -90,7 +90,7 @@ export function checkPriority(priority: unknown, byDefault: Priority = 'normal')
   return priority === undefined ? byDefault : checkChoice(priority, 'priority', PRIORITIES);
 }
 
-function checkKey(key: unknown): string | undefined {
+export function checkKey(key: unknown): string | undefined {
   if (key === undefined || (typeof key === 'string' && key !== '' && key.length <= LONGEST_KEY && key.isWellFormed()))
     return key;
   throw invalid(`key is ${quote(key)}. Give a text of 1 to ${LONGEST_KEY} characters, such as an order's number.`);
@@ -112,6 +112,11 @@ export function checkChoice<Choice extends string>(value: unknown, name: string,
   const choice = choices.find((candidate) => candidate === value);
   if (choice !== undefined) return choice;
   throw invalid(`${name} is ${quote(value)}. Give one of ${choices.map(quote).join(', ')}.`);
+}
+
+export function checkListener<Listener>(listener: Listener | undefined, name: string): Listener | undefined {
+  if (listener === undefined || typeof listener === 'function') return listener;
+  throw invalid(`${name} is ${quote(listener)}. Give a function.`);
 }
 
 export function checkSignal(signal: unknown): AbortSignal | undefined {

@@ -296,7 +296,7 @@ function encodeArguments(method: Method, args: unknown): Uint8Array {
   return encodeBody((writer) => method.writeArguments(writer, args));
 }
 
-function replyReader(method: Method, addressing: Addressing): (reply: Tuple) => unknown {
+export function replyReader(method: Method, addressing: Addressing): (reply: Tuple) => unknown {
   return (reply) => {
     const { failure, body } = reply;
     let exception: Error | undefined;

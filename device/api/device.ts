@@ -7,6 +7,9 @@ import type { KeyOptions } from './events/event-keys.js';
 import type { EventHandler, PublishOptions } from './events/publish-subscribe.js';
 import type { Interest, Quench } from './events/quench.js';
 import type { SubscribeOptions, Subscription } from './events/subscription.js';
+import type { FileHandler, FileServer, ReceiveFilesOptions } from './files/file-receiver.js';
+import type { SendFileOptions } from './files/file-sender.js';
+import type { SentFile } from './files/outgoing-file.js';
 import type { DevicePresence } from './presence.js';
 import type { ListenOptions, ServeOptions, Server } from './roles.js';
 import type { TupleSpace } from './space/tuple-space.js';
@@ -48,6 +51,15 @@ export interface Device {
     handler: (interest: Interest) => unknown,
     options?: KeyOptions,
   ): Promise<Quench>;
+
+  /**
+   * Sends a file of any size to a peer that receives files, and goes on where it stopped after any break. Resolves when
+   * the receiver's handler has had it, or, if the receiver is away, when the mediators have stored all of it.
+   */
+  sendFile(address: NonNullable<Reference>, file: string | Blob, options?: SendFileOptions): Promise<SentFile>;
+
+  /** Puts the files that are sent to the peer `name` in a directory, and hands each over once its checksum has held. */
+  receiveFiles(name: string, options: ReceiveFilesOptions, handler: FileHandler): Promise<FileServer>;
 
   /** The calls that were given keys, pending or not, also those of earlier processes with this state file. */
   calls(): KeptCall[];

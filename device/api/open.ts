@@ -24,6 +24,9 @@ import { Calls } from './calls.js';
 import type { Device } from './device.js';
 import { publish, subscribe } from './events/publish-subscribe.js';
 import { quench } from './events/quench.js';
+import type { Disk } from './files/disk.js';
+import { FileReceiver } from './files/file-receiver.js';
+import { FileSender } from './files/file-sender.js';
 import { Interceptors } from './interceptors.js';
 import { checkConnectOptions, type ConnectOptions, type Settings } from './options.js';
 import type { DeviceParts } from './parts.js';
@@ -39,6 +42,7 @@ export interface DeviceEnvironment {
   readonly clock: Clock;
   readonly random: Random;
   readonly network: Network;
+  readonly disk: Disk;
   readonly tap?: Tap | undefined;
   readonly auditor?: Auditor | undefined;
   /** Fails with `already_exists` while another process has the file. */
@@ -52,7 +56,7 @@ export interface DeviceEnvironment {
 
 /** Puts a device together. It owns no socket, timer or database. */
 export async function openDevice(options: ConnectOptions, environment: DeviceEnvironment): Promise<Device> {
-  const { clock, random, network } = environment;
+  const { clock, random, network, disk } = environment;
   const settings = await checkConnectOptions(
     options,
     (path) => environment.openCredentials?.(path) ?? Promise.reject(lacking('credentials')),
@@ -99,10 +103,18 @@ export async function openDevice(options: ConnectOptions, environment: DeviceEnv
     watchDenied: (denial) => presence.close(denial),
     dismissed: (cause) => void shutdown.now(cause.code, forApplication(cause)),
   });
+  const files = new FileSender(parts, disk, () => attachment.status.domain);
+  const receivers = new Map<string, FileReceiver>();
+  files.resume();
   const shutdown = new Shutdown(parts, attachment, {
-    ...searches,
+    abandon(cause) {
+      searches.abandon();
+      files.close(cause);
+      for (const receiver of receivers.values()) receiver.close();
+    },
     endWaiting() {
       searches.endWaiting();
+      files.endWaiting();
       presence.close();
     },
   });
@@ -120,6 +132,8 @@ export async function openDevice(options: ConnectOptions, environment: DeviceEnv
     publish: (attributes, publishOptions = {}) => publish(parts, attributes, publishOptions),
     subscribe: (filter, handler, subscribeOptions = {}) => subscribe(parts, filter, handler, subscribeOptions),
     quench: (attributes, handler, keyOptions = {}) => quench(parts, attributes, handler, keyOptions),
+    sendFile: (address, file, sendOptions = {}) => files.send(address, file, sendOptions),
+    receiveFiles: (name, where, handler) => FileReceiver.start({ parts, disk, receivers }, name, where, handler),
     calls: () => calls.kept.list(),
     watchDevices(watchOptions = {}) {
       operations.checkOpen();

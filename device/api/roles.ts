@@ -60,12 +60,7 @@ export async function serve<SkelS, StubS>(
   );
   const skeleton = new Skeleton(parts, descriptor, isClientsCall, handlers, runner);
   parts.operations.checkOpen();
-  if (inbox.isServed(lane)) {
-    throw new EsperantoError(
-      'already_exists',
-      `${address} is already served. Close that server first, or choose another name.`,
-    );
-  }
+  if (inbox.isServed(lane)) throw alreadyServed(address);
 
   inbox.setPeer(lane, skeleton);
   const consumer: Wanted['consumer'] = {
@@ -77,6 +72,11 @@ export async function serve<SkelS, StubS>(
   };
   const registration = await register(parts, { lane, serve: descriptor.name, role: `serve ${lane}`, topics, consumer });
   return { address, clients: createServerStub(parts, descriptor, lane), close: () => registration.close() };
+}
+
+export function alreadyServed(address: string): EsperantoError {
+  const message = `${address} is already served. Close that server first, or choose another name.`;
+  return new EsperantoError('already_exists', message);
 }
 
 export function stub<StubC>(parts: DeviceParts, descriptor: InterfaceDescriptor<StubC>, reference: Reference): StubC {

@@ -1,9 +1,16 @@
 import { EsperantoError } from '../../shared/base/errors.js';
 import type { Attachment } from '../core/attachment.js';
 import type { DeviceParts } from './parts.js';
-import type { Searches } from './space/tuple-space.js';
 
 type Parts = Omit<DeviceParts, 'interceptors' | 'readParams'>;
+
+/** Searches, watches and files, any of which could go on for ever. */
+interface LongWork {
+  /** Ends what only waits. */
+  endWaiting(): void;
+  /** Ends the rest. */
+  abandon(cause: EsperantoError): void;
+}
 
 const DRAIN_TIMEOUT_MS = 5_000;
 
@@ -11,16 +18,15 @@ const DRAIN_TIMEOUT_MS = 5_000;
 export class Shutdown {
   readonly #parts: Parts;
   readonly #attachment: Attachment;
-  readonly #searches: Searches;
+  readonly #longWork: LongWork;
   #closing: Promise<void> | undefined;
   #stopDraining: (() => void) | undefined;
   #over: Promise<void> | undefined;
 
-  /** Watches count among `searches`, since they too could wait for ever. */
-  constructor(parts: Parts, attachment: Attachment, searches: Searches) {
+  constructor(parts: Parts, attachment: Attachment, longWork: LongWork) {
     this.#parts = parts;
     this.#attachment = attachment;
-    this.#searches = searches;
+    this.#longWork = longWork;
   }
 
   gracefully(timeoutMs = DRAIN_TIMEOUT_MS): Promise<void> {
@@ -34,12 +40,12 @@ export class Shutdown {
 
   async #end(reason: string, cause: EsperantoError): Promise<void> {
     const { calls, context, inbox, operations, outbox, handlers } = this.#parts;
-    this.#searches.abandon();
+    this.#longWork.abandon(cause);
     calls.kept.close();
     this.#attachment.close(reason, cause);
     operations.close(cause);
     handlers.abortAll(cause);
-    this.#searches.endWaiting();
+    this.#longWork.endWaiting();
     this.#stopDraining?.();
     outbox.close();
     inbox.close();
@@ -51,18 +57,16 @@ export class Shutdown {
     const { context, registrations, handlers } = this.#parts;
     handlers.isStopped = true;
     registrations.closeLanes();
-    this.#searches.endWaiting();
+    this.#longWork.endWaiting();
     await this.#drain(timeoutMs);
-    this.#searches.abandon();
+    const cause = new EsperantoError('cancelled', `The device ${context.id} is closed. Connect again to use it.`);
+    this.#longWork.abandon(cause);
     // The receipts for what was consumed last leave only after this commit.
     await new Promise<void>((resolve) =>
       context.state && !this.#over ? context.state.journal.afterAttempt(resolve) : resolve(),
     );
     await this.#attachment.farewell();
-    await this.now(
-      'closed',
-      new EsperantoError('cancelled', `The device ${context.id} is closed. Connect again to use it.`),
-    );
+    await this.now('closed', cause);
   }
 
   #drain(timeoutMs: number): Promise<void> {

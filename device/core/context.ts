@@ -24,6 +24,8 @@ export interface DeviceLimits {
   keptBytes: number;
   /** How long the outcome of a call with a key is kept. */
   keptMs: number;
+  /** One file, sent or received. */
+  fileBytes: number;
   /** The largest datagram that this side sends. */
   datagramBytes: number;
 }
@@ -37,6 +39,7 @@ export const DEFAULT_LIMITS: DeviceLimits = {
   keptCalls: 1_000_000,
   keptBytes: 256 * MIB,
   keptMs: 7 * 24 * 3_600_000,
+  fileBytes: 64 * 1024 * MIB,
   datagramBytes: LARGEST_DATAGRAM_BYTES,
 };
 

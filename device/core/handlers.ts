@@ -127,11 +127,11 @@ export class RunningHandlers {
   }
 
   /** Counts work that no runner started among the running handlers. */
-  async track(work: (signal: AbortSignal) => Promise<void>): Promise<void> {
+  async track<Result>(work: (signal: AbortSignal) => Promise<Result>): Promise<Result> {
     const job = new AbortController();
     this.running.add(job);
     try {
-      await work(job.signal);
+      return await work(job.signal);
     } finally {
       this.ended(job);
     }

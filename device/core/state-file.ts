@@ -26,6 +26,7 @@ const TABLES = [
   'started',
   'events',
   'calls',
+  'files',
   'revocations',
   'mediators',
 ] as const;

@@ -6,11 +6,13 @@ import type { RecordStore } from '../../shared/protocol/record-journal.js';
 import type { Device } from '../api/device.js';
 import { type DeviceEnvironment, openDevice } from '../api/open.js';
 import type { ConnectOptions } from '../api/options.js';
+import { systemDisk } from './disk.js';
 
 export const SYSTEM: DeviceEnvironment = {
   clock: systemClock,
   random: systemRandom,
   network: { ...systemNetwork, discover },
+  disk: systemDisk,
   openState,
   openCredentials,
 };

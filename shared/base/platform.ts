@@ -50,6 +50,8 @@ type Encoding = 'utf8' | 'base64' | 'hex';
 export interface Crypto {
   /** Of the parts end to end, texts as UTF-8. */
   sha256(parts: readonly (string | Uint8Array)[]): Uint8Array;
+  /** For bytes that come a part at a time. */
+  startSha256(): { update(bytes: Uint8Array): unknown; digest(): Uint8Array };
   hmacSha256(key: Uint8Array, text: string): Uint8Array;
   /** Takes the same time wherever the two differ. They must be of one length. */
   isSameSecret(a: Uint8Array, b: Uint8Array): boolean;

@@ -160,6 +160,7 @@ function move(output: Buffer, to: Bytes): void {
 
 const crypto: Crypto = {
   sha256: (parts) => parts.reduce((hash, part) => hash.update(part), createHash('sha256')).digest(),
+  startSha256: () => createHash('sha256'),
   hmacSha256: (key, text) => createHmac('sha256', key).update(text).digest(),
   isSameSecret: timingSafeEqual,
   encrypt(sealed, plain, nonce, key) {

@@ -13,7 +13,7 @@ import { scratchFolder } from '../support/scratch.js';
 export const eventually = (check: () => unknown) => vi.waitFor(check, { timeout: 30_000, interval: 5 });
 
 /** Runs a shell tool in this process. After `pipeTakes` writes, its stdout is a closed pipe. */
-export function startTool(args: string[], { env = {}, pipeTakes = Infinity } = {}) {
+export function startTool(args: string[], { env = {}, pipeTakes = Infinity, isTTY = false } = {}) {
   const output = { stdout: '', stderr: '' };
   const sink = (name: 'stdout' | 'stderr', room: number) =>
     new Writable({
@@ -24,6 +24,7 @@ export function startTool(args: string[], { env = {}, pipeTakes = Infinity } = {
       },
     }).on('error', () => {});
   const streams = { stdin: new PassThrough(), stdout: sink('stdout', pipeTakes), stderr: sink('stderr', Infinity) };
+  Object.assign(streams.stderr, { isTTY });
   const terminal = Object.assign(new EventEmitter(), streams, { env, exitCode: 0 });
   const program = new Command().exitOverride().configureOutput({ writeErr: (text) => (output.stderr += text) });
   addShellCommands(program, terminal);

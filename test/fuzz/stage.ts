@@ -1,5 +1,6 @@
 import assert from 'node:assert/strict';
 import { openDevice } from '../../device/api/open.js';
+import { systemDisk } from '../../device/node/disk.js';
 import { Mediator } from '../../mediator/host/mediator.js';
 import { ConnectionManager } from '../../shared/transport/connection-manager.js';
 import { silentLogger } from '../../shared/base/log.js';
@@ -60,7 +61,7 @@ export async function openStage(seed: number, name: string, failed: (error: unkn
     run(
       openDevice(
         { id, mediators: [`${NORTH.host}:${NORTH.port}`], ...options },
-        { clock: healthy.clock, random, network },
+        { clock: healthy.clock, random, network, disk: systemDisk },
       ),
     );
   let checks = 0;

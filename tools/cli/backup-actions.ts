@@ -7,8 +7,8 @@ import { STORE_FILE } from '../../mediator/store/sqlite-store.js';
 import { EsperantoError, invalid, messageOf } from '../../shared/base/errors.js';
 import { AdminClient, type AdminFlags, causeOf } from './admin-client.js';
 import { given } from './settings.js';
-import { oneLine, printResult } from './terminal.js';
-import { formatBytes, writeVerified } from './verified-copy.js';
+import { formatBytes, oneLine, printResult } from './terminal.js';
+import { writeVerified } from './verified-copy.js';
 
 export interface BackupFlags extends AdminFlags {
   force?: boolean;

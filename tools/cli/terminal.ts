@@ -1,6 +1,7 @@
 import type { Readable, Writable } from 'node:stream';
 import { CommanderError } from 'commander';
 import { EsperantoError, messageOf, systemCodeOf, withoutPrivateKeys } from '../../shared/base/errors.js';
+import { MIB } from '../../shared/base/limits.js';
 
 export const STOP_SIGNALS = ['SIGINT', 'SIGTERM'] as const;
 
@@ -34,6 +35,10 @@ export function printResult({ json }: { readonly json?: boolean }, result: objec
 
 export function counted(count: number, noun: string): string {
   return `${count.toLocaleString('en')} ${noun}${count === 1 ? '' : 's'}`;
+}
+
+export function formatBytes(bytes: number): string {
+  return bytes < MIB ? `${Math.ceil(bytes / 1024)} KiB` : `${(bytes / MIB).toFixed(1)} MiB`;
 }
 
 /** Progress on stderr. A terminal gets one line that changes, and a log gets a line each time. */

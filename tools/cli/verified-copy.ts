@@ -3,11 +3,11 @@ import { existsSync, renameSync, rmSync } from 'node:fs';
 import { open } from 'node:fs/promises';
 import { dirname } from 'node:path';
 import { EsperantoError, messageOf, systemCodeOf } from '../../shared/base/errors.js';
+import { MIB } from '../../shared/base/limits.js';
 import { syncFolder } from '../../shared/node/files.js';
-import { STOP_SIGNALS } from './terminal.js';
+import { formatBytes, STOP_SIGNALS } from './terminal.js';
 
 const PROGRESS_INTERVAL_MS = 1_000;
-const MIB = 1024 * 1024;
 
 export interface Source {
   readonly pieces: AsyncIterable<Uint8Array>;
@@ -44,10 +44,6 @@ export async function writeVerified<Contents>(
     for (const signal of STOP_SIGNALS) process.off(signal, interrupt);
     discard();
   }
-}
-
-export function formatBytes(bytes: number): string {
-  return bytes < MIB ? `${Math.ceil(bytes / 1024)} KiB` : `${(bytes / MIB).toFixed(1)} MiB`;
 }
 
 async function write(source: Source, path: string): Promise<{ bytes: number; sha256: string }> {

@@ -4,8 +4,8 @@
 // @generated from file records.proto (package esperanto.v1, syntax proto3)
 /* eslint-disable */
 
-import type { GenFile, GenMessage } from "@bufbuild/protobuf/codegenv2";
-import { fileDesc, messageDesc } from "@bufbuild/protobuf/codegenv2";
+import type { GenEnum, GenFile, GenMessage } from "@bufbuild/protobuf/codegenv2";
+import { enumDesc, fileDesc, messageDesc } from "@bufbuild/protobuf/codegenv2";
 import type { Failure, Keys, Presence, Retention } from "./pdu_pb.js";
 import { file_pdu } from "./pdu_pb.js";
 import type { Message } from "@bufbuild/protobuf";
@@ -14,7 +14,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file records.proto.
  */
 export const file_records: GenFile = /*@__PURE__*/
-  fileDesc("Cg1yZWNvcmRzLnByb3RvEgxlc3BlcmFudG8udjEizQEKC0Nsb2NrUmVjb3JkEhIKCnN0b3JlX3RpbWUYASABKAESEQoJd2FsbF90aW1lGAIgASgBEhcKCnNsaXBwZWRfYXQYAyABKAFIAIgBARIZChFoaWdoZXN0X3dhbGxfdGltZRgEIAEoARIZCgxiZWhpbmRfc2luY2UYBSABKAFIAYgBARIYCgtyZXN0b3JlZF9hdBgGIAEoAUgCiAEBQg0KC19zbGlwcGVkX2F0Qg8KDV9iZWhpbmRfc2luY2VCDgoMX3Jlc3RvcmVkX2F0ItEBChBGZWRlcmF0aW9uUmVjb3JkEg4KBmRvbWFpbhgBIAEoCRI2CgdtZW1iZXJzGAIgAygLMiUuZXNwZXJhbnRvLnYxLkZlZGVyYXRpb25SZWNvcmQuTWVtYmVyGnUKBk1lbWJlchIOCgZkb21haW4YASABKAkSDwoHYWRkcmVzcxgCIAEoCRIPCgdub19tZXNoGAMgASgIEhIKCmFsdGVybmF0ZXMYBCADKAkSEQoJam9pbmVkX2F0GAUgASgJEhIKCndhc19saW5rZWQYBiABKAgiTAoMRGV2aWNlUmVjb3JkEigKCHByZXNlbmNlGAEgASgLMhYuZXNwZXJhbnRvLnYxLlByZXNlbmNlEhIKCndyaXR0ZW5fYXQYAiABKAEiUQoMU3RyZWFtUmVjb3JkEgwKBG1hcmsYASABKAESDAoEb3BlbhgCIAMoARISCgpleHBpcmVzX2F0GAMgASgBEhEKCXVuaGFuZGxlZBgEIAMoASJsCgtTcGFjZVJlY29yZBINCgV0dXBsZRgBIAEoDBISCgpleHBpcmVzX2F0GAIgASgBEhAKCGF0dGVtcHRzGAMgASgNEigKBWNsYWltGAQgASgLMhkuZXNwZXJhbnRvLnYxLkNsYWltUmVjb3JkImsKC0NsYWltUmVjb3JkEg4KBnRpY2tldBgBIAEoCRIOCgZkZXZpY2UYAiABKAkSDwoHcHJvY2VzcxgDIAEoCRISCgV1bnRpbBgEIAEoAUgAiAEBEg0KBXRha2VuGAUgASgIQggKBl91bnRpbCIxCgxBbnN3ZXJSZWNvcmQSDQoFdHVwbGUYASABKAwSEgoKZXhwaXJlc19hdBgCIAEoASJtCg5SZXRhaW5lZFJlY29yZBIqCglyZXRlbnRpb24YASABKAsyFy5lc3BlcmFudG8udjEuUmV0ZW50aW9uEg0KBXR1cGxlGAIgASgMEiAKBGtleXMYAyABKAsyEi5lc3BlcmFudG8udjEuS2V5cyJiCgtPd25lclJlY29yZBIOCgZkZXZpY2UYASABKAkSDwoHcHJvY2VzcxgCIAEoCRIdChB1bnJlY29yZGVkX3VudGlsGAMgASgBSACIAQFCEwoRX3VucmVjb3JkZWRfdW50aWwiRgoPTWVkaWF0b3JzUmVjb3JkEg0KBWdpdmVuGAEgAygJEhAKCHN0YW5kYnlzGAIgAygJEhIKCm5laWdoYm91cnMYAyADKAkiRAoOT3V0Z29pbmdSZWNvcmQSDQoFdHVwbGUYASABKAwSEgoKZXhwaXJlc19hdBgCIAEoARIPCgdldmljdGVkGAMgASgIIiwKCVNlcVJlY29yZBILCgNzZXEYASABKAESEgoKZXhwaXJlc19hdBgCIAEoASLAAQoKQ2FsbFJlY29yZBIKCgJpZBgBIAEoCRIKCgJ0bxgCIAEoCRIRCglpbnRlcmZhY2UYAyABKAkSDgoGbWV0aG9kGAQgASgJEhIKCmV4cGlyZXNfYXQYBSABKAESDQoFdW50aWwYBiABKAkSDwoFcmVwbHkYByABKAxIABIoCgdmYWlsdXJlGAggASgLMhUuZXNwZXJhbnRvLnYxLkZhaWx1cmVIABIOCgZkaWdlc3QYCSABKAxCCQoHb3V0Y29tZWIGcHJvdG8z", [file_pdu]);
+  fileDesc("Cg1yZWNvcmRzLnByb3RvEgxlc3BlcmFudG8udjEizQEKC0Nsb2NrUmVjb3JkEhIKCnN0b3JlX3RpbWUYASABKAESEQoJd2FsbF90aW1lGAIgASgBEhcKCnNsaXBwZWRfYXQYAyABKAFIAIgBARIZChFoaWdoZXN0X3dhbGxfdGltZRgEIAEoARIZCgxiZWhpbmRfc2luY2UYBSABKAFIAYgBARIYCgtyZXN0b3JlZF9hdBgGIAEoAUgCiAEBQg0KC19zbGlwcGVkX2F0Qg8KDV9iZWhpbmRfc2luY2VCDgoMX3Jlc3RvcmVkX2F0ItEBChBGZWRlcmF0aW9uUmVjb3JkEg4KBmRvbWFpbhgBIAEoCRI2CgdtZW1iZXJzGAIgAygLMiUuZXNwZXJhbnRvLnYxLkZlZGVyYXRpb25SZWNvcmQuTWVtYmVyGnUKBk1lbWJlchIOCgZkb21haW4YASABKAkSDwoHYWRkcmVzcxgCIAEoCRIPCgdub19tZXNoGAMgASgIEhIKCmFsdGVybmF0ZXMYBCADKAkSEQoJam9pbmVkX2F0GAUgASgJEhIKCndhc19saW5rZWQYBiABKAgiTAoMRGV2aWNlUmVjb3JkEigKCHByZXNlbmNlGAEgASgLMhYuZXNwZXJhbnRvLnYxLlByZXNlbmNlEhIKCndyaXR0ZW5fYXQYAiABKAEiUQoMU3RyZWFtUmVjb3JkEgwKBG1hcmsYASABKAESDAoEb3BlbhgCIAMoARISCgpleHBpcmVzX2F0GAMgASgBEhEKCXVuaGFuZGxlZBgEIAMoASJsCgtTcGFjZVJlY29yZBINCgV0dXBsZRgBIAEoDBISCgpleHBpcmVzX2F0GAIgASgBEhAKCGF0dGVtcHRzGAMgASgNEigKBWNsYWltGAQgASgLMhkuZXNwZXJhbnRvLnYxLkNsYWltUmVjb3JkImsKC0NsYWltUmVjb3JkEg4KBnRpY2tldBgBIAEoCRIOCgZkZXZpY2UYAiABKAkSDwoHcHJvY2VzcxgDIAEoCRISCgV1bnRpbBgEIAEoAUgAiAEBEg0KBXRha2VuGAUgASgIQggKBl91bnRpbCIxCgxBbnN3ZXJSZWNvcmQSDQoFdHVwbGUYASABKAwSEgoKZXhwaXJlc19hdBgCIAEoASJtCg5SZXRhaW5lZFJlY29yZBIqCglyZXRlbnRpb24YASABKAsyFy5lc3BlcmFudG8udjEuUmV0ZW50aW9uEg0KBXR1cGxlGAIgASgMEiAKBGtleXMYAyABKAsyEi5lc3BlcmFudG8udjEuS2V5cyJiCgtPd25lclJlY29yZBIOCgZkZXZpY2UYASABKAkSDwoHcHJvY2VzcxgCIAEoCRIdChB1bnJlY29yZGVkX3VudGlsGAMgASgBSACIAQFCEwoRX3VucmVjb3JkZWRfdW50aWwiRgoPTWVkaWF0b3JzUmVjb3JkEg0KBWdpdmVuGAEgAygJEhAKCHN0YW5kYnlzGAIgAygJEhIKCm5laWdoYm91cnMYAyADKAkiRAoOT3V0Z29pbmdSZWNvcmQSDQoFdHVwbGUYASABKAwSEgoKZXhwaXJlc19hdBgCIAEoARIPCgdldmljdGVkGAMgASgIIiwKCVNlcVJlY29yZBILCgNzZXEYASABKAESEgoKZXhwaXJlc19hdBgCIAEoASLAAQoKQ2FsbFJlY29yZBIKCgJpZBgBIAEoCRIKCgJ0bxgCIAEoCRIRCglpbnRlcmZhY2UYAyABKAkSDgoGbWV0aG9kGAQgASgJEhIKCmV4cGlyZXNfYXQYBSABKAESDQoFdW50aWwYBiABKAkSDwoFcmVwbHkYByABKAxIABIoCgdmYWlsdXJlGAggASgLMhUuZXNwZXJhbnRvLnYxLkZhaWx1cmVIABIOCgZkaWdlc3QYCSABKAxCCQoHb3V0Y29tZSLoAQoKRmlsZVJlY29yZBIPCgdzZW5kaW5nGAEgASgJEgoKAnRvGAIgASgJEgwKBG5hbWUYAyABKAkSCwoDa2V5GAQgASgJEgwKBHNpemUYBSABKAESDgoGc2hhMjU2GAYgASgMEgwKBHBhdGgYByABKAkSDQoFc3RhbXAYCCABKAkSDQoFbGV2ZWwYCSABKA0SEgoKZXhwaXJlc19hdBgKIAEoARIVCg1kZWZhdWx0X2xlYXNlGAsgASgIEgwKBHJ1bnMYDCADKA0SEQoJZGVsaXZlcmVkGA0gASgIEgwKBHRvbGQYDiABKAgiwAEKCEZpbGVOb3RlEgwKBGZyb20YASABKAkSDAoEbmFtZRgCIAEoCRILCgNrZXkYAyABKAkSDAoEc2l6ZRgEIAEoARIOCgZzaGEyNTYYBSABKAwSEgoKZXhwaXJlc19hdBgGIAEoARImCgVzdGFnZRgHIAEoDjIXLmVzcGVyYW50by52MS5GaWxlU3RhZ2USEAoIc2VuZGluZ3MYCCADKAkSEQoJZGVsaXZlcmVkGAkgAygJEgwKBHBhdGgYCiABKAkqVwoJRmlsZVN0YWdlEhoKFkZJTEVfU1RBR0VfVU5TUEVDSUZJRUQQABIXChNGSUxFX1NUQUdFX0FSUklWSU5HEAESFQoRRklMRV9TVEFHRV9QTEFDRUQQAmIGcHJvdG8z", [file_pdu]);
 
 /**
  * Ties the store's timeline to the wall clock, so that time spent stopped counts against leases.
@@ -518,4 +518,206 @@ export type CallRecord = Message<"esperanto.v1.CallRecord"> & {
  */
 export const CallRecordSchema: GenMessage<CallRecord> = /*@__PURE__*/
   messageDesc(file_records, 12);
+
+/**
+ * A file that a device is sending, or remembers having sent.
+ *
+ * @generated from message esperanto.v1.FileRecord
+ */
+export type FileRecord = Message<"esperanto.v1.FileRecord"> & {
+  /**
+   * Random, and the record's key.
+   *
+   * @generated from field: string sending = 1;
+   */
+  sending: string;
+
+  /**
+   * @generated from field: string to = 2;
+   */
+  to: string;
+
+  /**
+   * @generated from field: string name = 3;
+   */
+  name: string;
+
+  /**
+   * @generated from field: string key = 4;
+   */
+  key: string;
+
+  /**
+   * @generated from field: double size = 5;
+   */
+  size: number;
+
+  /**
+   * @generated from field: bytes sha256 = 6;
+   */
+  sha256: Uint8Array;
+
+  /**
+   * Empty for a Blob.
+   *
+   * @generated from field: string path = 7;
+   */
+  path: string;
+
+  /**
+   * The source's size and time of change.
+   *
+   * @generated from field: string stamp = 8;
+   */
+  stamp: string;
+
+  /**
+   * The place of its priority, highest first.
+   *
+   * @generated from field: uint32 level = 9;
+   */
+  level: number;
+
+  /**
+   * The end of its lease, and once it is delivered, when it is forgotten.
+   *
+   * @generated from field: double expires_at = 10;
+   */
+  expiresAt: number;
+
+  /**
+   * @generated from field: bool default_lease = 11;
+   */
+  defaultLease: boolean;
+
+  /**
+   * The first and last of each run of pieces that a mediator or the receiver has.
+   *
+   * @generated from field: repeated uint32 runs = 12;
+   */
+  runs: number[];
+
+  /**
+   * @generated from field: bool delivered = 13;
+   */
+  delivered: boolean;
+
+  /**
+   * A call of `sendFile` has resolved for it.
+   *
+   * @generated from field: bool told = 14;
+   */
+  told: boolean;
+};
+
+/**
+ * Describes the message esperanto.v1.FileRecord.
+ * Use `create(FileRecordSchema)` to create a new message.
+ */
+export const FileRecordSchema: GenMessage<FileRecord> = /*@__PURE__*/
+  messageDesc(file_records, 13);
+
+/**
+ * What a receiver knows of one file from one sender. It is kept in `.esperanto` within the directory.
+ *
+ * @generated from message esperanto.v1.FileNote
+ */
+export type FileNote = Message<"esperanto.v1.FileNote"> & {
+  /**
+   * @generated from field: string from = 1;
+   */
+  from: string;
+
+  /**
+   * As the sender gave it.
+   *
+   * @generated from field: string name = 2;
+   */
+  name: string;
+
+  /**
+   * @generated from field: string key = 3;
+   */
+  key: string;
+
+  /**
+   * @generated from field: double size = 4;
+   */
+  size: number;
+
+  /**
+   * @generated from field: bytes sha256 = 5;
+   */
+  sha256: Uint8Array;
+
+  /**
+   * On the wall clock.
+   *
+   * @generated from field: double expires_at = 6;
+   */
+  expiresAt: number;
+
+  /**
+   * @generated from field: esperanto.v1.FileStage stage = 7;
+   */
+  stage: FileStage;
+
+  /**
+   * Those that the present stage is for, oldest first.
+   *
+   * @generated from field: repeated string sendings = 8;
+   */
+  sendings: string[];
+
+  /**
+   * Those whose file the handler has had.
+   *
+   * @generated from field: repeated string delivered = 9;
+   */
+  delivered: string[];
+
+  /**
+   * Where it was placed.
+   *
+   * @generated from field: string path = 10;
+   */
+  path: string;
+};
+
+/**
+ * Describes the message esperanto.v1.FileNote.
+ * Use `create(FileNoteSchema)` to create a new message.
+ */
+export const FileNoteSchema: GenMessage<FileNote> = /*@__PURE__*/
+  messageDesc(file_records, 14);
+
+/**
+ * @generated from enum esperanto.v1.FileStage
+ */
+export enum FileStage {
+  /**
+   * No sending is under way.
+   *
+   * @generated from enum value: FILE_STAGE_UNSPECIFIED = 0;
+   */
+  UNSPECIFIED = 0,
+
+  /**
+   * @generated from enum value: FILE_STAGE_ARRIVING = 1;
+   */
+  ARRIVING = 1,
+
+  /**
+   * It is in the directory, and its handler has not ended.
+   *
+   * @generated from enum value: FILE_STAGE_PLACED = 2;
+   */
+  PLACED = 2,
+}
+
+/**
+ * Describes the enum esperanto.v1.FileStage.
+ */
+export const FileStageSchema: GenEnum<FileStage> = /*@__PURE__*/
+  enumDesc(file_records, 0);
 

@@ -24,6 +24,7 @@ export function addShellCommands(program: Command, terminal: Terminal = process)
     (await import('./run.js')).perform(terminal, flags, work);
   addCall(program, perform);
   addEventCommands(program, perform);
+  addFileCommands(program, perform);
   const space = program.command('space').description('write, read, take, export and import tuples');
   addTupleCommands(space, perform);
   addTransferCommands(space, perform);
@@ -105,6 +106,47 @@ function addEventCommands(program: Command, perform: Perform): void {
     `subscribe 'level >= 3' --name alarms --id logger@north --timeout 5s`,
   ]).action((filter: string | undefined, flags: ShellFlags) =>
     perform(flags, async (run) => (await import('./events.js')).subscribe(run, filter)),
+  );
+}
+
+function addFileCommands(program: Command, perform: Perform): void {
+  const send = program
+    .command('send')
+    .description('send files; after any break, the same command goes on where it stopped')
+    .argument('<address>', 'a peer that receives files, like hub@north/logs')
+    .argument('<files...>')
+    .option('--name <name>', "what the receiver calls the file (default: the file's own name)")
+    .option('--key <key>', 'sending the file again under this key delivers it no second time')
+    .addOption(priorityOption('low'))
+    .option('--lease <time>', 'how long each may take to arrive (default: 7d)')
+    .addOption(
+      new Option('--until <stage>', 'consumed also waits for a receiver that is away (default: stored)').choices([
+        'stored',
+        'consumed',
+      ]),
+    )
+    .option('--timeout <time>', 'stop after this long, and keep what was sent (default: the lease)')
+    .option('--state <file>', 'record what was sent, to go on even while the receiver is away; needs --id')
+    .option('--json', JSON_HELP);
+  finish(
+    send,
+    ['send hub@north/logs monday.log tuesday.log', 'send van-9@south/updates map.tar --key map-41'],
+    [],
+  ).action((address: string, files: string[], flags: ShellFlags) =>
+    perform(flags, async (run) => (await import('./files.js')).send(run, address, files)),
+  );
+
+  const receive = program
+    .command('receive')
+    .description('put the files that are sent to a peer in a directory, and print the path of each')
+    .argument('<peer>', 'the name to receive under, like logs')
+    .argument('<directory>')
+    .option('--count <n>', 'end after this many files')
+    .option('--timeout <time>', 'end after this long; exit 3 if --count was not reached')
+    .option('--json', JSON_HELP);
+  finish(receive, ['receive logs incoming --id hub@north', 'receive updates . --id van-9@south --count 1'], []).action(
+    (peer: string, directory: string, flags: ShellFlags) =>
+      perform(flags, async (run) => (await import('./files.js')).receive(run, peer, directory)),
   );
 }
 

@@ -3,13 +3,12 @@ import type { Device } from '../../../device/api/device.js';
 import type { PublishedEvent } from '../../../device/api/events/publish-subscribe.js';
 import { parseFilter } from '../../../shared/match/language/filter.js';
 import { isGraded } from '../../../shared/match/language/graded.js';
-import { EsperantoError, invalid, messageOf, quote } from '../../../shared/base/errors.js';
-import { systemClock } from '../../../shared/node/platform.js';
+import { invalid, messageOf, quote } from '../../../shared/base/errors.js';
 import { toJson } from '../../../shared/protocol/json/json-form.js';
-import { counted } from '../terminal.js';
-import { shownMetadata, timeOf, writeOptions } from './flags.js';
-import { EXIT, type Run } from './run.js';
+import { countOf, shownMetadata, timeOf, writeOptions } from './flags.js';
+import type { Run } from './run.js';
 import { type Checked, sendAll, sendInput } from './send.js';
+import { Watch } from './watch.js';
 
 export async function publish(run: Run, input: string | undefined): Promise<void> {
   const send = (device: Device, { params }: Checked, options: WriteOptions): Promise<void> =>
@@ -47,8 +46,7 @@ export async function subscribe(run: Run, given?: string): Promise<void> {
   if (flags.unsubscribe) return (await device.subscribe(filter, () => {}, { name })).unsubscribe();
 
   let printed = 0;
-  let end: (failure?: EsperantoError) => void = () => {};
-  const ended = new Promise<EsperantoError | undefined>((resolve) => (end = resolve));
+  const watch = new Watch(run, device);
   const handle = async (event: PublishedEvent): Promise<void> => {
     const { id, from, attributes, metadata, retained, late, redelivered, degree } = event;
     const values = toJson(attributes);
@@ -64,57 +62,20 @@ export async function subscribe(run: Run, given?: string): Promise<void> {
     };
     const line = (): string =>
       `${from} ${showsDegree ? `${Number(degree.toPrecision(3))} ` : ''}${JSON.stringify(values)}`;
-    if (!(await (flags.documents ? documents?.printDocument(run, event, record) : run.print(record, line)))) {
-      // Nobody saw this event. A handler that never ends leaves it to a named subscription's next run.
-      void device.close({ timeout: 0 });
-      return new Promise(() => {});
-    }
+    if (!(await (flags.documents ? documents?.printDocument(run, event, record) : run.print(record, line))))
+      return watch.leaveUnconsumed();
     // Closing before this handler ends keeps the next from starting, so no event is consumed unprinted.
     if (++printed === count) void run.close();
   };
-  watch(run, device, end);
-  await Promise.race([
-    ended,
-    device.subscribe(filter, handle, { name, lease, threshold, concurrency: 1 }).catch(unlessClosed),
-  ]);
-  if (device.status.state !== 'closed') run.note(`Subscribed as ${device.id}.`);
-  const timer = timeoutMs === undefined ? undefined : systemClock.after(timeoutMs, () => void run.close());
-  const failure = await ended;
-  timer?.cancel();
-  if (failure !== undefined) throw failure;
-  if (count === undefined || printed === count || run.isOutputClosed) return;
-  run.note(`Got ${printed} of ${counted(count, 'event')} within ${flags.timeout}.`);
-  run.exitCode = EXIT.timedOut;
-}
-
-/** A backlog can reach the count before the subscription is in force everywhere. */
-function unlessClosed(thrown: unknown): void {
-  if (!(thrown instanceof EsperantoError && thrown.code === 'cancelled')) throw thrown;
-}
-
-/** Tells the user of outages and unreadable events, and calls `end` when no more can come. */
-function watch(run: Run, device: Device, end: (failure?: EsperantoError) => void): void {
-  let wasOffline = false;
-  device.on('status', ({ state, domain, reason }) => {
-    if (state === 'closed')
-      end(reason === 'closed' ? undefined : new EsperantoError('aborted', `${device.id} was closed: ${reason}.`));
-    else if (state === 'offline' && !wasOffline) run.note(`Offline, and trying to reconnect: ${reason}`);
-    else if (state === 'connected' && wasOffline) run.note(`Connected again, in ${domain}.`);
-    if (state !== 'connecting') wasOffline = state === 'offline';
-  });
-  device.on('denied', end);
   device.on('handlerError', ({ from, error }) => run.note(`Cannot show an event from ${from}: ${messageOf(error)}`));
-  run.signal.addEventListener('abort', () => end(new EsperantoError('cancelled', 'Interrupted.')));
+  const subscribed = device.subscribe(filter, handle, { name, lease, threshold, concurrency: 1 });
+  await watch.start(subscribed, `Subscribed as ${device.id}.`);
+  await watch.until(timeoutMs, () => void run.close());
+  watch.checkCount(printed, count, 'event');
 }
 
 function thresholdOf(text: string | undefined): number | undefined {
   if (text === undefined) return undefined;
   if (/^(?:\d+\.?\d*|\.\d+)(?:e-?\d+)?$/i.test(text.trim()) && Number(text) <= 1) return Number(text);
   throw invalid(`--threshold is ${quote(text)}. Give a number from 0 to 1, like 0.5.`);
-}
-
-function countOf(text: string | undefined): number | undefined {
-  if (text === undefined) return undefined;
-  if (/^[1-9]\d{0,14}$/.test(text.trim())) return Number(text);
-  throw invalid(`--count is ${quote(text)}. Give a whole number from 1 up.`);
 }

@@ -32,6 +32,8 @@ export interface ShellFlags extends ConnectionFlags, SourceFlags {
   readonly out?: string;
   readonly to?: string;
   readonly dryRun?: boolean;
+  readonly key?: string;
+  readonly state?: string;
 }
 
 /** A timeout or a lease, in milliseconds. */
@@ -40,6 +42,12 @@ export function timeOf(text: string | undefined, what: string): number | undefin
   const ms = parseDuration(text, what);
   if (ms <= DEFAULT_LIMITS.leaseMs) return ms;
   throw invalid(`${what} is ${text}, but may be at most ${formatDuration(DEFAULT_LIMITS.leaseMs)}.`);
+}
+
+export function countOf(text: string | undefined): number | undefined {
+  if (text === undefined) return undefined;
+  if (/^[1-9]\d{0,14}$/.test(text.trim())) return Number(text);
+  throw invalid(`--count is ${quote(text)}. Give a whole number from 1 up.`);
 }
 
 /** In an export a bare number is milliseconds. */

@@ -30,7 +30,7 @@ export class Run {
     readonly flags: ShellFlags,
     readonly signal: AbortSignal,
   ) {
-    this.settings = connectionSettings(flags, terminal.env);
+    this.settings = { ...connectionSettings(flags, terminal.env), state: flags.state };
     this.#progress = new ProgressLine(terminal.stderr);
     signal.addEventListener('abort', () => this.stopInput());
   }

@@ -1,6 +1,8 @@
 import type { Device } from '../../../device/api/device.js';
+import type { Disk as FileDisk } from '../../../device/api/files/disk.js';
 import { openDevice } from '../../../device/api/open.js';
 import type { ConnectOptions } from '../../../device/api/options.js';
+import { systemDisk } from '../../../device/node/disk.js';
 import type { Policy } from '../../../mediator/sessions/permit.js';
 import type { LinkTable, UsageTerms } from '../../../mediator/host/feature-exports.js';
 import { Mediator } from '../../../mediator/host/mediator.js';
@@ -16,6 +18,7 @@ import type { LinkQuality } from '../link-quality.js';
 import { seededRandom } from '../seeded-random.js';
 import { DatagramNetwork } from './datagrams.js';
 import { Disk } from './disk.js';
+import { VirtualFiles } from './files.js';
 import { Invariants } from './invariants.js';
 import { SOUND_DRIVE, VirtualProcess, type Drive, type Host } from './process.js';
 import { VirtualStore } from './store.js';
@@ -39,6 +42,8 @@ export interface FleetOptions {
   readonly quality: (from: string, to: string) => LinkQuality;
   readonly logFor: (domain: string) => Logger;
   readonly watcher?: FleetWatcher | undefined;
+  /** Where a device finds and puts files, in place of the real disk. */
+  readonly filesOf?: (id: string) => FileDisk;
 }
 
 interface Machine extends Host {
@@ -117,8 +122,9 @@ export class Fleet {
     };
     const tap = tapWrites(onWritten, this.#options.watcher?.tapOn(process.host.name));
     const auditor = this.#invariants.auditorOn(process.host.name);
+    const disk = new VirtualFiles(this.#options.filesOf?.(process.host.name) ?? systemDisk, process, this.timeline);
     // Faults are aimed at a device's own mediators, so it has no others unless it asks for them.
-    return openDevice({ learnMediators: false, ...options }, { clock, random, network, openState, tap, auditor });
+    return openDevice({ learnMediators: false, ...options }, { clock, random, network, disk, openState, tap, auditor });
   }
 
   /** The latest process started on a host, unless it has died. */

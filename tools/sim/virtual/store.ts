@@ -16,7 +16,11 @@ import type { VirtualProcess } from './process.js';
 
 /** A write takes from one to two times this: about an fsync on flash. */
 const WRITE_MS = 2;
-const READ_MS = 0.125;
+export const READ_MS = 0.125;
+
+export function writeMsOn({ random, host }: VirtualProcess): number {
+  return WRITE_MS * (1 + random.fraction()) + host.drive.delayMs;
+}
 
 interface Operation {
   readonly durationMs: number;
@@ -52,7 +56,7 @@ export class VirtualStore implements Store {
   }
 
   commit(batch: Batch): Promise<readonly LaneTotals[]> {
-    return this.#enqueue(this.#writeMs(), () => {
+    return this.#enqueue(writeMsOn(this.#process), () => {
       this.#checkWritable();
       if (this.#process.host.drive.isFull && this.#disk.wouldGrow(batch)) {
         throw new EsperantoError('resource_exhausted', 'The disk is full. Free some space.');
@@ -69,7 +73,7 @@ export class VirtualStore implements Store {
   }
 
   expire(now: number, limit: number): Promise<Expiry> {
-    return this.#enqueue(this.#writeMs(), () => {
+    return this.#enqueue(writeMsOn(this.#process), () => {
       this.#checkWritable();
       return this.#disk.expire(now, limit);
     });
@@ -89,10 +93,6 @@ export class VirtualStore implements Store {
 
   #checkWritable(): void {
     if (this.#process.host.drive.isFailing) throw new EsperantoError('unavailable', 'The disk fails to write.');
-  }
-
-  #writeMs(): number {
-    return WRITE_MS * (1 + this.#process.random.fraction()) + this.#process.host.drive.delayMs;
   }
 
   #enqueue<T>(durationMs: number, act: () => T): Promise<T> {

@@ -24,6 +24,7 @@ export class Timeline {
   #events = 0;
   #eventsThisInstant = 0;
   #moving = false;
+  #realWork: Promise<unknown> | undefined;
   #stopped: { readonly cause: unknown } | undefined;
 
   /** `afterStep` runs once a step and all its promise reactions have. If it throws, time stops. */
@@ -71,6 +72,11 @@ export class Timeline {
     });
   }
 
+  /** The present step lasts until some work outside the world has ended, however that ends. */
+  standStillFor(work: Promise<unknown>): void {
+    this.#realWork = Promise.allSettled([this.#realWork, work]);
+  }
+
   /** Ends time for good. Waits already begun never end, and later ones fail with `cause`. */
   abandon(cause: unknown): void {
     this.#waits.clear();
@@ -111,7 +117,8 @@ export class Timeline {
       // In a real process this would have been an uncaught exception.
       this.stop(thrown);
     }
-    void settled.then(this.#stepWhenDrained);
+    void (this.#realWork ?? settled).then(this.#stepWhenDrained);
+    this.#realWork = undefined;
   };
 }
 
