@@ -1,6 +1,7 @@
 import { type Endpoint, parseMediatorAddress } from '../../shared/base/endpoint.js';
 import { EsperantoError, invalid, quote } from '../../shared/base/errors.js';
 import type { Credentials, Identity } from '../../shared/base/identity.js';
+import { checkKeepalive, KEEPALIVE_MS } from '../../shared/base/keepalive.js';
 import { withLimits } from '../../shared/base/limits.js';
 import { checkOptionNames } from '../../shared/base/spelling.js';
 import { checkDeviceId } from '../../shared/protocol/address.js';
@@ -26,6 +27,8 @@ export interface ConnectOptions {
   wait?: boolean;
   /** How long `connect` waits for a mediator. 10 s. */
   timeout?: number;
+  /** How long the connection stays silent while nothing is awaited, in milliseconds: 1 s to 30 min. 3 s. */
+  keepalive?: number;
   /** What to do if a live process has the id: close it for good (the default), stand by until it is gone, or fail. */
   takeover?: 'replace' | 'wait' | 'fail';
   limits?: Partial<DeviceLimits>;
@@ -43,6 +46,7 @@ export interface Settings {
   readonly wait: boolean;
   /** Undefined if the user gave none. */
   readonly timeoutMs: number | undefined;
+  readonly keepaliveMs: number;
   readonly takeover: Takeover;
   readonly limits: DeviceLimits;
   readonly interceptors: readonly Interceptor[];
@@ -57,6 +61,7 @@ const OPTIONS = [
   'insecure',
   'wait',
   'timeout',
+  'keepalive',
   'takeover',
   'limits',
   'interceptors',
@@ -91,6 +96,7 @@ export async function checkConnectOptions(
     insecure,
     wait,
     timeoutMs: timeout === undefined ? undefined : checkTime(timeout, 'timeout', Infinity),
+    keepaliveMs: checkKeepalive(options.keepalive ?? KEEPALIVE_MS.ofDevices, 'keepalive'),
     takeover: TAKEOVERS[checkChoice(takeover, 'takeover', ['replace', 'wait', 'fail'])],
     limits: withLimits(DEFAULT_LIMITS, limits, LEAST_LIMITS),
     interceptors: checkInterceptors(options.interceptors),

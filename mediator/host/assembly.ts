@@ -54,6 +54,7 @@ export interface MediatorSetup {
   readonly domain: string;
   readonly join: readonly string[];
   readonly mesh?: boolean | undefined;
+  readonly keepaliveMs?: number | undefined;
   /** See `MeshOptions`. */
   readonly term?: number | undefined;
   /** The `HOST:PORT` under which devices can dial this mediator, for other mediators to tell theirs. */

@@ -19,6 +19,8 @@ export interface MediatorOptions extends UsageOptions {
   readonly join?: string | readonly string[];
   /** `false` links only to those in `join` and those that join this one, and reaches the rest through them. */
   readonly mesh?: boolean;
+  /** How long its idle links may stay silent: milliseconds, or a time like `'60s'`. 1 s to 30 min, default 1 s. */
+  readonly keepalive?: number | string;
   /** The `HOST` or `HOST:PORT` under which other mediators dial this one. Default: the `federation` address. */
   readonly advertise?: string;
   /** Where other mediators connect, over gRPC. Default: the port after `listen`. */
@@ -49,7 +51,9 @@ type KindOf<Value> = [Value] extends [boolean]
   ? 'switch'
   : [Value] extends [string]
     ? 'text' | 'path' | 'credentials' | 'address' | readonly string[]
-    : 'addresses';
+    : [Value] extends [number | string]
+      ? 'text'
+      : 'addresses';
 
 /** A list as `kind` holds the choices. */
 export interface Setting<Kind = KindOf<boolean> | KindOf<string> | KindOf<string[]>> {
@@ -87,6 +91,7 @@ export const SETTINGS: SettingsOf<Omit<MediatorOptions, 'limits' | 'links' | 'lo
     help: 'link to every other mediator (default)',
     helpOff: 'link only along --join, and relay to the rest',
   },
+  keepalive: { kind: 'text', value: 'time', help: 'how long its idle links stay silent, up to 30m (default: 1s)' },
   advertise: { kind: 'text', value: 'host[:port]', help: 'where others dial this mediator (default: --federation)' },
   federation: {
     kind: 'address',

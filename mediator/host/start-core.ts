@@ -39,6 +39,7 @@ export async function openCore({ settings, files, serving }: ProcessParts, resou
     domain,
     join,
     mesh: settings.mesh,
+    keepaliveMs: settings.keepaliveMs,
     deviceAddress: deviceAddressOf(carrier.local, settings.advertise),
     links: settings.links,
     usage: settings.usage,

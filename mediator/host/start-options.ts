@@ -5,6 +5,7 @@ import { parseDuration } from '../../shared/base/duration.js';
 import { type Endpoint, formatEndpoint, isLoopback, isWildcard, parseEndpoint } from '../../shared/base/endpoint.js';
 import { EsperantoError, invalid, quote } from '../../shared/base/errors.js';
 import type { Credentials } from '../../shared/base/identity.js';
+import { checkKeepalive, KEEPALIVE_MS } from '../../shared/base/keepalive.js';
 import { withLimits } from '../../shared/base/limits.js';
 import { type Logger, silentLogger } from '../../shared/base/log.js';
 import { checkOptionNames } from '../../shared/base/spelling.js';
@@ -39,6 +40,7 @@ export interface Settings {
   readonly advertise: Endpoint | undefined;
   readonly join: readonly string[];
   readonly mesh: boolean;
+  readonly keepaliveMs: number;
   readonly mdns: boolean;
   /** Whether addresses may be beyond loopback. */
   readonly anyAddress: boolean;
@@ -72,6 +74,7 @@ export async function settle(options: MediatorOptions): Promise<Settings> {
   if (!isRecord(log) || [log.debug, log.info, log.warn, log.error].some((method) => typeof method !== 'function')) {
     throw invalid(`log is ${quote(log)}, which is not a logger. It needs the methods debug, info, warn and error.`);
   }
+  const keepaliveMs = checkKeepalive(options.keepalive ?? KEEPALIVE_MS.ofLinks, 'keepalive');
   const links = checkLinks(options.links);
   const usage = settleUsage(options);
   const realm = settleRealm(options, log);
@@ -100,6 +103,7 @@ export async function settle(options: MediatorOptions): Promise<Settings> {
     advertise,
     join,
     mesh,
+    keepaliveMs,
     anyAddress,
     links,
     usage,

@@ -38,6 +38,8 @@ export interface Leg {
   readonly filters?: PathFilters | undefined;
   onward?: Leg;
   terminal?: Terminal;
+  /** The last clock reading sent on it. */
+  clockMs?: number;
   /** What came in on it for `onward`, and the far end has not yet acknowledged. */
   receivedBytes: number;
   deliveredBytes: number;
@@ -233,7 +235,10 @@ function addLeg({ trunk, legs }: Port, number: number, filters?: PathFilters): L
 
 function forkClock(legs: readonly Leg[], { clockMs, rttMs }: Pick<CircuitClock, 'clockMs' | 'rttMs'>): void {
   const numbers = new Map<Trunk, bigint[]>();
-  for (const { trunk, number } of legs) {
+  for (const leg of legs) {
+    const { trunk, number } = leg;
+    if (clockMs - (leg.clockMs ?? -Infinity) < trunk.pipe.keepaliveMs) continue;
+    leg.clockMs = clockMs;
     const circuits = numbers.get(trunk) ?? [];
     circuits.push(BigInt(number));
     numbers.set(trunk, circuits);

@@ -30,6 +30,7 @@ export interface DiallerOptions {
   readonly join: readonly string[];
   readonly mesh: boolean;
   readonly hasTakenOver: boolean;
+  readonly keepaliveMs: number;
   isLinked(domain: string): boolean;
   dial(dial: Dial): void;
 }
@@ -107,11 +108,11 @@ export class Dialler {
   }
 
   #addSeed(address: string): void {
-    const { clock, random, knownAddresses } = this.#options;
+    const { knownAddresses } = this.#options;
     const { members } = knownAddresses;
     const member = members.find(({ joinedAt }) => joinedAt === address) ?? members.find((m) => m.address === address);
     const seed: Seed = { address, domain: member?.domain, answered: member !== undefined };
-    const redial = new Redial(clock, random, {
+    const redial = new Redial(this.#options, {
       wanted: () => this.#seeds.has(seed) && this.#lacks(seed.domain),
       // Once a seed's domain is known, the dial for that domain reports the outage.
       dial: (done, isFirst) => {
@@ -123,13 +124,13 @@ export class Dialler {
   }
 
   #redialOf(domain: string, index: number): Redial {
-    const { clock, random, knownAddresses } = this.#options;
+    const { knownAddresses } = this.#options;
     const addressNow = (): string | undefined => {
       const member = knownAddresses.get(domain);
       return index === 0 ? member?.address : member?.alternates[index - 1];
     };
     let attempts = 0;
-    return new Redial(clock, random, {
+    return new Redial(this.#options, {
       wanted: () =>
         this.#lacks(domain) &&
         addressNow() !== undefined &&

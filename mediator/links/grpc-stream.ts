@@ -6,6 +6,7 @@ import { systemClock } from '../../shared/node/platform.js';
 import { Federation } from '../../shared/protocol/gen/federation_pb.js';
 import { encodeClose } from './frames.js';
 import type { Verdict } from './link-tls.js';
+import { KEEPALIVE_MS } from '../../shared/base/keepalive.js';
 import { LINK_FRAME_BYTES, type LinkStream } from './links.js';
 import { WINDOW_BYTES } from './pieces.js';
 
@@ -18,8 +19,9 @@ export const CHANNEL_OPTIONS: ChannelOptions = {
   'grpc.max_receive_message_length': LINK_FRAME_BYTES,
   'grpc-node.flow_control_window': WINDOW_BYTES,
   'grpc.enable_channelz': 0,
-  // Links have faster pings of their own. These clear away connections that no link watches any more.
-  'grpc.keepalive_time_ms': 30_000,
+  // Links have faster pings of their own. These clear away connections that no link watches any more,
+  // and are rarer than any keepalive, so that they add nothing to speak of to an idle link.
+  'grpc.keepalive_time_ms': 2 * KEEPALIVE_MS.most,
   'grpc.keepalive_timeout_ms': 60_000,
 };
 

@@ -9,6 +9,8 @@ import { checkClock, encodeFrame, type Frame, type FrameInit } from './frames.js
 import { CELL_CHANNEL, PIECE_BYTES, PieceReceiver, PieceSender } from './pieces.js';
 
 const PING_EVERY_MS = 1_000;
+/** On an idle link one end waits this much longer than the other, so that one exchange serves both. */
+const FOLLOWER_LAG_MS = 2_000;
 /** Pings are counted, not time, so that a pause of our own process is not blamed on the peer. */
 const SILENT_PINGS = 5;
 /** How long an acknowledgement waits for other traffic to ride on. */
@@ -28,6 +30,9 @@ export interface LinkPipeOptions {
   readonly peerClock: PeerClock;
   /** Stands until the first ping is answered. */
   readonly handshakeMs: number;
+  readonly keepaliveMs: number;
+  /** True at one end of each link. */
+  readonly pingsFirst: boolean;
   members(members: readonly LinkMember[]): void;
 }
 
@@ -40,6 +45,7 @@ interface Probe {
 export class LinkPipe implements Pipe {
   reader: PipeReader | undefined;
   beforeSend: (() => void) | undefined;
+  isAwaiting: (() => boolean) | undefined;
   /** Called when the owner closes it. */
   dismissed: (() => void) | undefined;
   /** Returns whether it has sent the message in cells instead. */
@@ -57,6 +63,8 @@ export class LinkPipe implements Pipe {
   #measuredRttMs: number | undefined;
   #acknowledgedBytes = 0;
   #silentPings = 0;
+  /** When a ping or a pong last came. Other frames do not stand in for them, since they bring no clock reading. */
+  #pingedAtMs = -Infinity;
   #closed = false;
 
   constructor(options: LinkPipeOptions) {
@@ -76,6 +84,10 @@ export class LinkPipe implements Pipe {
 
   get rttMs(): number {
     return this.#measuredRttMs ?? this.#options.handshakeMs;
+  }
+
+  get keepaliveMs(): number {
+    return this.#options.keepaliveMs;
   }
 
   get queuedBytes(): number {
@@ -141,6 +153,7 @@ export class LinkPipe implements Pipe {
       case 'data':
         return this.#handleData(new ByteReader(frame.value));
       case 'ping':
+        this.#pingedAtMs = this.#clock.now();
         this.#options.peerClock.sample(checkClock(frame.value.clockMs), this.#clock.now());
         return this.control({ case: 'pong', value: { clockMs: this.#clock.now(), pingMs: frame.value.clockMs } });
       case 'pong':
@@ -186,6 +199,7 @@ export class LinkPipe implements Pipe {
 
   #handlePong({ clockMs, pingMs }: LinkPong): void {
     const nowMs = this.#clock.now();
+    this.#pingedAtMs = nowMs;
     const sampleMs = nowMs - checkClock(pingMs);
     if (sampleMs < 0) throw new MalformedError('a pong answers a ping that was never sent');
     this.#options.peerClock.sample(checkClock(clockMs), nowMs);
@@ -199,7 +213,16 @@ export class LinkPipe implements Pipe {
     }
   }
 
+  get #mayStaySilent(): boolean {
+    const { keepaliveMs, pingsFirst } = this.#options;
+    if (keepaliveMs <= PING_EVERY_MS || this.#silentPings > 0 || this.#probes.size > 0) return false;
+    if (this.queuedBytes > 0 || this.isAwaiting?.() === true) return false;
+    // The next tick must not be beyond the keepalive.
+    return this.#clock.now() + PING_EVERY_MS < this.#pingedAtMs + keepaliveMs + (pingsFirst ? 0 : FOLLOWER_LAG_MS);
+  }
+
   #tick(): void {
+    if (this.#mayStaySilent) return this.#pingAlarm.ringBy(this.#clock.now() + PING_EVERY_MS);
     if (this.#silentPings++ < SILENT_PINGS) {
       this.#pingAlarm.ringBy(this.#clock.now() + PING_EVERY_MS);
       this.#ping();

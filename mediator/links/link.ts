@@ -2,6 +2,7 @@ import { MalformedError } from '../../shared/base/bytes.js';
 import { type Clock, PeerClock, type Timer } from '../../shared/base/clock.js';
 import { EsperantoError } from '../../shared/base/errors.js';
 import type { Identity } from '../../shared/base/identity.js';
+import { KEEPALIVE_MS } from '../../shared/base/keepalive.js';
 import { describeVersions, WIRE_VERSION } from '../../shared/base/pipe.js';
 import { isName } from '../../shared/protocol/address.js';
 import type { LinkHello, LinkMember } from '../../shared/protocol/gen/federation_pb.js';
@@ -19,7 +20,7 @@ const READY_WITHIN_MS = 15_000;
 
 export type Greeting = Pick<
   LinkHello,
-  'domain' | 'address' | 'incarnation' | 'expectedDomain' | 'term' | 'noMesh' | 'joins'
+  'domain' | 'address' | 'incarnation' | 'expectedDomain' | 'term' | 'noMesh' | 'joins' | 'keepaliveMs'
 >;
 
 export interface LinkEvents {
@@ -118,6 +119,8 @@ export class Link {
       peer: this.identity,
       peerClock: this.#peerClock,
       handshakeMs: this.#handshakeMs,
+      keepaliveMs: Math.min(KEEPALIVE_MS.most, Math.max(this.#own.keepaliveMs, this.#peer?.keepaliveMs || 0)),
+      pingsFirst: this.#own.domain < domain,
       members: (members) => this.#events.members(this, members),
     });
     if (this.#untold.size > 0) this.tell([...this.#untold.values()]);

@@ -4,6 +4,7 @@ import type { Clock } from '../../shared/base/clock.js';
 import { BoundedMap } from '../../shared/base/collections.js';
 import { EsperantoError } from '../../shared/base/errors.js';
 import type { Identity } from '../../shared/base/identity.js';
+import { KEEPALIVE_MS } from '../../shared/base/keepalive.js';
 import type { Logger } from '../../shared/base/log.js';
 import { type Random, randomName } from '../../shared/base/random.js';
 import { type FilterTable, FilterTableSchema } from '../../shared/protocol/gen/pdu_pb.js';
@@ -35,6 +36,8 @@ export interface MeshOptions {
   vet?(identity: Identity): EsperantoError | undefined;
   /** False links only to those in `join` and those that join us. Default true. */
   readonly mesh?: boolean | undefined;
+  /** How long its idle links may stay silent. */
+  readonly keepaliveMs?: number | undefined;
   /** Higher than that of every process that served this domain before. Default 0, where there is only one. */
   readonly term?: number | undefined;
   /** This mediator's link filters. Default none. */
@@ -76,6 +79,7 @@ export class Mesh implements Links {
     this.#dialler = new Dialler({
       ...{ clock, random, knownAddresses, join, mesh },
       hasTakenOver: term > 0,
+      keepaliveMs: options.keepaliveMs ?? KEEPALIVE_MS.ofLinks,
       isLinked: (other) => this.#open.has(other),
       dial: (dial) => this.#greet(options.carrier.dial(dial.address), dial),
     });
@@ -145,11 +149,11 @@ export class Mesh implements Links {
   }
 
   #greet(stream: LinkStream, dial: Dial | undefined): void {
-    const { clock, term = 0 } = this.#options;
+    const { clock, term = 0, keepaliveMs = KEEPALIVE_MS.ofLinks } = this.#options;
     const { domain, address, noMesh } = this.#self;
     const expectedDomain = dial?.expectedDomain ?? '';
     const joins = (dial?.seed ?? this.#dialler.seedOf(expectedDomain)) !== undefined;
-    const own = { domain, address, incarnation: this.#incarnation, expectedDomain, term, noMesh, joins };
+    const own = { domain, address, incarnation: this.#incarnation, expectedDomain, term, noMesh, joins, keepaliveMs };
     this.#handshakes.add(
       new Link(clock, stream, own, {
         identified: (link) => void this.#turnsAway(link),
@@ -232,7 +236,10 @@ export class Mesh implements Links {
 
   /** Goes on with a handshake unless its domain has a link that is alive. */
   #whenVacant(link: Link, peer: Greeting, proceed: () => void): void {
-    if (this.#open.get(peer.domain)?.link.peer?.incarnation === peer.incarnation) {
+    const known = this.#open.get(peer.domain)?.link;
+    if (known?.peer?.incarnation === peer.incarnation) {
+      // The peer may be dialling because that link is dead, which an idle one would not show until its next keepalive.
+      known.pipe?.probe(() => {});
       return this.#picks(peer) ? link.close() : proceed();
     }
     const isOver = (): boolean => link.ended || this.#turnsAway(link);

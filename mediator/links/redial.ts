@@ -2,6 +2,7 @@ import { Alarm, type Clock } from '../../shared/base/clock.js';
 import type { Random } from '../../shared/base/random.js';
 
 const FIRST_WAIT_MS = 100;
+/** Or the keepalive, if that is longer: a mediator that pays for its pings pays for its dialling too. */
 const LONGEST_WAIT_MS = 3_000;
 
 export interface DialTarget {
@@ -11,17 +12,25 @@ export interface DialTarget {
   dial(done: () => void, isFirstAttempt: boolean): void;
 }
 
+interface RedialOptions {
+  readonly clock: Clock;
+  readonly random: Random;
+  readonly keepaliveMs?: number;
+}
+
 /** Keeps dialling one target for as long as it is wanted, one attempt at a time, backing off with jitter. */
 export class Redial {
   readonly #clock: Clock;
   readonly #random: Random;
   readonly #target: DialTarget;
+  readonly #longestWaitMs: number;
   readonly #alarm: Alarm;
   #attempts = 0;
   #notBeforeMs = -Infinity;
   #dialling = false;
 
-  constructor(clock: Clock, random: Random, target: DialTarget) {
+  constructor({ clock, random, keepaliveMs = 0 }: RedialOptions, target: DialTarget) {
+    this.#longestWaitMs = Math.max(LONGEST_WAIT_MS, keepaliveMs);
     this.#clock = clock;
     this.#random = random;
     this.#target = target;
@@ -51,7 +60,7 @@ export class Redial {
   #attempt(): void {
     if (!this.#target.wanted()) return;
     // Counted from the start of the attempt: one that ran into its timeout has waited enough.
-    const waitMs = Math.min(LONGEST_WAIT_MS, FIRST_WAIT_MS * 2 ** this.#attempts);
+    const waitMs = Math.min(this.#longestWaitMs, FIRST_WAIT_MS * 2 ** this.#attempts);
     this.#notBeforeMs = this.#clock.now() + (waitMs * (1 + this.#random.fraction())) / 2;
     this.#dialling = true;
     this.#target.dial(() => {

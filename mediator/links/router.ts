@@ -167,20 +167,23 @@ export class Router {
 
   #addTarget(domain: string): Target {
     const { clock, random } = this.#options;
-    const redial = new Redial(clock, random, {
-      wanted: () => this.#dueRoute(domain, target) !== undefined,
-      dial: (done) => {
-        const route = this.#dueRoute(domain, target);
-        if (route === undefined) return done();
-        const leg = this.#ends.open(route, () => {
-          target.opening = undefined;
-          done();
-          // A better route may have come meanwhile.
-          if (this.#targets.get(domain) === target) this.#pursue(domain, clock.now());
-        });
-        target.opening = leg && { leg, incarnation: route.to.incarnation };
+    const redial = new Redial(
+      { clock, random },
+      {
+        wanted: () => this.#dueRoute(domain, target) !== undefined,
+        dial: (done) => {
+          const route = this.#dueRoute(domain, target);
+          if (route === undefined) return done();
+          const leg = this.#ends.open(route, () => {
+            target.opening = undefined;
+            done();
+            // A better route may have come meanwhile.
+            if (this.#targets.get(domain) === target) this.#pursue(domain, clock.now());
+          });
+          target.opening = leg && { leg, incarnation: route.to.incarnation };
+        },
       },
-    });
+    );
     const target: Target = { redial, signature: '', sinceMs: 0, opening: undefined };
     this.#targets.set(domain, target);
     return target;

@@ -23,6 +23,10 @@ export interface Platform {
   /** Writes as many whole characters as fit in `length`, and returns how many bytes they took. */
   writeUtf8(text: string, to: Uint8Array, at: number, length: number): number;
   isUtf8(bytes: Uint8Array): boolean;
+  /** Raw DEFLATE (RFC 1951), at its quickest. */
+  deflate(bytes: Uint8Array): Uint8Array;
+  /** Throws if the bytes are damaged. Of what is longer than `mostBytes` it makes a little more than that, or throws. */
+  inflate(bytes: Uint8Array, mostBytes: number): Uint8Array;
   /** 4 or 6, or 0 for what is no IP address. */
   ipVersion(text: string): number;
   /** On Node these also know the values of another context, such as a test runner's. */

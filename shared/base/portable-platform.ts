@@ -1,4 +1,5 @@
 import { base64Decode, base64Encode } from '@bufbuild/protobuf/wire';
+import { deflateSync, inflateSync } from 'fflate';
 import { RE2JS, RE2JSSyntaxException } from 're2js';
 import { EsperantoError } from './errors.js';
 import type { Crypto, Platform } from './platform.js';
@@ -54,6 +55,9 @@ export const platform: Platform = {
   utf8Length: (text) => encoder.encode(text).length,
   writeUtf8: (text, to, at, length) => encoder.encodeInto(text, to.subarray(at, at + length)).written,
   isUtf8: (bytes) => platform.isEqual(bytes, encoder.encode(decoder.decode(bytes))),
+  deflate: (bytes) => deflateSync(bytes, { level: 1 }),
+  // It drops what does not fit, so one byte more shows that there was too much.
+  inflate: (bytes, mostBytes) => inflateSync(bytes, { out: new Uint8Array(mostBytes + 1) }),
   ipVersion(text) {
     const [, ipv6] = IPV6_AND_ZONE.exec(text) ?? [];
     return IPV4.test(text) ? 4 : ipv6 !== undefined && URL.canParse(`http://[${ipv6}]`) ? 6 : 0;

@@ -15,6 +15,7 @@ import { isIP } from 'node:net';
 import { uptime } from 'node:os';
 import { performance } from 'node:perf_hooks';
 import { isAsyncFunction, isMap, isSet, isUint8Array } from 'node:util/types';
+import { deflateRawSync, inflateRawSync } from 'node:zlib';
 import type * as Re2 from 're2js';
 import type { Clock, Timer } from '../base/clock.js';
 import { type Crypto, type KeyPair, type NoiseState, type Platform, TAG_BYTES } from '../base/platform.js';
@@ -214,6 +215,8 @@ export const platform: Platform = {
   types: { isUint8Array, isMap, isSet, isAsyncFunction },
   warn: (message, detail) => process.emitWarning(message, { type: 'EsperantoWarning', detail }),
   allowManyListeners: (signal) => setMaxListeners(0, signal),
+  deflate: (bytes) => deflateRawSync(bytes, { level: 1 }),
+  inflate: (bytes, mostBytes) => inflateRawSync(bytes, { maxOutputLength: mostBytes }),
   regexEngine: () => load('re2js'),
   crypto,
 };

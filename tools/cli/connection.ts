@@ -5,6 +5,7 @@ import type { Device } from '../../device/api/device.js';
 import type { ConnectOptions } from '../../device/api/options.js';
 import type { DeviceParts } from '../../device/api/parts.js';
 import { parseDuration } from '../../shared/base/duration.js';
+import { checkKeepalive } from '../../shared/base/keepalive.js';
 import { throwawayId } from '../../shared/protocol/address.js';
 import { given, repeated, splitList, switchIn } from './settings.js';
 import type { Terminal } from './terminal.js';
@@ -19,6 +20,7 @@ export interface ConnectionFlags {
   readonly insecure?: boolean;
   readonly takeover?: ConnectOptions['takeover'];
   readonly connectTimeout?: string;
+  readonly keepalive?: string;
 }
 
 export interface Connection {
@@ -52,6 +54,10 @@ export function addConnectionOptions(command: Command): Command {
       '--connect-timeout <time>',
       `how long to look for a mediator (env: ESPERANTO_CONNECT_TIMEOUT; default: ${DEFAULT_CONNECT_TIMEOUT})`,
     )
+    .option(
+      '--keepalive <time>',
+      'how long an idle connection stays silent, up to 30m (env: ESPERANTO_KEEPALIVE; default: 3s)',
+    )
     .optionsGroup('Options:');
 }
 
@@ -59,6 +65,7 @@ export function addConnectionOptions(command: Command): Command {
 export function connectionSettings(flags: ConnectionFlags, env: Terminal['env']): ConnectOptions {
   const listed = flags.mediator?.join(',') ?? given(env.ESPERANTO_MEDIATOR) ?? DEFAULT_MEDIATOR;
   const timeout = flags.connectTimeout ?? given(env.ESPERANTO_CONNECT_TIMEOUT) ?? DEFAULT_CONNECT_TIMEOUT;
+  const keepalive = flags.keepalive ?? given(env.ESPERANTO_KEEPALIVE);
   return {
     mediators: splitList(listed),
     id: given(flags.id ?? env.ESPERANTO_ID),
@@ -67,6 +74,7 @@ export function connectionSettings(flags: ConnectionFlags, env: Terminal['env'])
     // The library's default would let a mistyped id close a device that is at work.
     takeover: flags.takeover ?? 'fail',
     timeout: parseDuration(timeout, '--connect-timeout'),
+    keepalive: keepalive === undefined ? undefined : checkKeepalive(keepalive, '--keepalive'),
   };
 }
 

@@ -6,6 +6,7 @@ export interface Ties {
   readonly mesh: boolean;
   /** Whether it is behind a NAT, so that it can dial other mediators and they cannot dial it. */
   readonly nat: boolean;
+  readonly keepaliveMs?: number | undefined;
 }
 
 export interface TiedDomain extends Ties {

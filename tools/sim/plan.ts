@@ -40,6 +40,7 @@ export interface DevicePlan {
   /** In order. Empty for a device that enters no area. */
   readonly places: readonly Place[];
   readonly app?: AppPlan;
+  readonly keepaliveMs?: number | undefined;
 }
 
 /** From the mildest to the worst. */

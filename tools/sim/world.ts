@@ -10,6 +10,7 @@ import {
   type UsageOptions,
 } from '../../mediator/host/feature-exports.js';
 import type { Mediator } from '../../mediator/host/mediator.js';
+import { checkKeepalive, KEEPALIVE_MS } from '../../shared/base/keepalive.js';
 import { EsperantoError, invalid, quote } from '../../shared/base/errors.js';
 import { silentLogger, type Logger } from '../../shared/base/log.js';
 import { checkDeviceId, checkName, homeOf } from '../../shared/protocol/address.js';
@@ -49,6 +50,8 @@ export interface WorldMediatorOptions extends UsageOptions {
   readonly mesh?: boolean;
   /** With true, it can dial other mediators, and they cannot dial it. Devices still reach it. */
   readonly nat?: boolean;
+  /** How long its idle links may stay silent, as for `startMediator`. */
+  readonly keepalive?: number | string;
   /** The events that may cross its links, as for `startMediator`. */
   readonly links?: LinkTable;
   readonly limits?: MediatorLimits;
@@ -129,6 +132,7 @@ export class World {
         join,
         mesh: checkFlag(mesh, 'mesh'),
         nat: checkFlag(nat, 'nat'),
+        keepaliveMs: checkKeepalive(given.keepalive ?? KEEPALIVE_MS.ofLinks, 'keepalive'),
         links: checkLinks(given.links),
         limits,
         usage: settleUsage({ ...given, usage: given.usage ?? false }),

@@ -42,6 +42,7 @@ obey(async (order) => {
       domain,
       join: ties.join,
       mesh: ties.mesh,
+      keepaliveMs: ties.keepaliveMs,
       clock,
       random,
       log,

@@ -39,9 +39,9 @@ class Site {
   #gone = Promise.resolve();
   #crashes = 0;
 
-  constructor({ name, join, mesh, nat }: TiedDomain, data: string, observer: ChildObserver) {
+  constructor({ name, join, mesh, nat, keepaliveMs }: TiedDomain, data: string, observer: ChildObserver) {
     this.domain = name;
-    this.ties = { join, mesh, nat };
+    this.ties = { join, mesh, nat, keepaliveMs };
     this.#data = data;
     this.#observer = observer;
   }

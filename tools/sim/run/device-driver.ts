@@ -89,10 +89,10 @@ export class DeviceDriver {
   }
 
   async #switchOn(wait: boolean): Promise<Device> {
-    const { id, groups, stays, feeds, sends, app } = this.#work;
+    const { id, groups, stays, feeds, sends, app, keepaliveMs } = this.#work;
     const mediators = stays.slice(0, 1).map(({ domain }) => this.#deviceHost.addressOf(domain));
     const device = await this.#deviceHost.connect(
-      { id, mediators, wait },
+      { id, mediators, wait, keepalive: keepaliveMs },
       app && ((tuple) => this.#appCalls.written(tuple)),
     );
     const reportStatus = ({ state, domain }: Device['status']): void => this.#report({ kind: 'status', state, domain });

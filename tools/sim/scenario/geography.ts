@@ -42,10 +42,10 @@ export class Geography {
   constructor({ domains, areas, links }: Scenario) {
     const usual = qualityOf(links?.access, DEFAULT_ACCESS);
     const founder = domains.find(({ nat }) => !nat)?.name;
-    this.domains = domains.map(({ name, access, join, mesh, nat }, index) => {
+    this.domains = domains.map(({ name, access, join, mesh, nat, keepalive }, index) => {
       this.#define({ name, domain: name, isArea: false, neighbours: new Set() }, ['domains', index]);
       const usualJoin = founder === undefined || founder === name ? [] : [founder];
-      return { name, access: qualityOf(access, usual), join: join ?? usualJoin, mesh, nat };
+      return { name, access: qualityOf(access, usual), join: join ?? usualJoin, mesh, nat, keepaliveMs: keepalive };
     });
     this.areas = areas.map(({ name, domain, link, dwell }, index) => {
       const path = ['areas', index];

@@ -87,7 +87,11 @@ function expandScenario(scenario: Scenario, source: Source): Plan {
   return {
     seed: scenario.seed,
     durationMs: scenario.duration,
-    graceMs: scenario.grace ?? Math.max(...links.map((link) => graceFor(link, backbone, hops))),
+    graceMs:
+      scenario.grace ??
+      Math.max(...links.map((link) => graceFor(link, backbone, hops))) +
+        longestKeepalive(scenario.devices) +
+        longestKeepalive(scenario.domains),
     domains,
     backbone,
     devices: namedDevices.devices,
@@ -96,6 +100,11 @@ function expandScenario(scenario: Scenario, source: Source): Plan {
     flows: flowsOf(scenario, namedDevices),
     expectations: expectationsOf(scenario, namedDevices),
   };
+}
+
+/** What is sent to a quiet device, or over a quiet link, may have to wait for its next ping. */
+function longestKeepalive(entries: readonly { keepalive?: number | undefined }[]): number {
+  return entries.reduce((longest, { keepalive = 0 }) => Math.max(longest, keepalive), 0);
 }
 
 function graceFor(access: LinkQuality, backbone: LinkQuality, hops: number): number {

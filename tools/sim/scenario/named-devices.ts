@@ -92,7 +92,13 @@ export class NamedDevices {
     if (entry.count !== undefined) this.#define(entry.id, ids, path);
     for (const id of ids) {
       this.#define(id, [id], path);
-      this.devices.push({ id, groups, app, ...this.#movement.itineraryOf(id, entry, path) });
+      this.devices.push({
+        id,
+        groups,
+        app,
+        keepaliveMs: entry.keepalive,
+        ...this.#movement.itineraryOf(id, entry, path),
+      });
     }
     for (const group of groups) {
       this.#meanings.set(`group:${group}`, [...(this.#meanings.get(`group:${group}`) ?? []), ...ids]);

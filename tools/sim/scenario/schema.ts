@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { KEEPALIVE_MS } from '../../../shared/base/keepalive.js';
 import { describe, list, mapping, oneOf, scalar, shortFor, time } from '../../../shared/node/yaml-fields.js';
 import { isDeviceId, isName, tryParseAddress } from '../../../shared/protocol/address.js';
 import { PROFILE_NAMES } from '../link-quality.js';
@@ -11,6 +12,7 @@ const receiver = scalar('a device id like hub@north, or a group like group:picke
   tryParseAddress(text)?.kind === 'group' || isDeviceId(text) ? text : undefined,
 );
 const moment = time(0, LIMITS.durationMs);
+const keepalive = time(KEEPALIVE_MS.least, KEEPALIVE_MS.most).optional();
 const period = time(1, LIMITS.durationMs);
 
 const backbone = mapping({ delay: time(0, LIMITS.delayMs).optional(), jitter: time(0, LIMITS.delayMs).optional() });
@@ -41,6 +43,7 @@ const domain = mapping({
   join: list(name, 0, LIMITS.domains).optional(),
   mesh: flag.default(true),
   nat: flag.default(false),
+  keepalive,
 });
 
 const area = mapping({
@@ -59,6 +62,7 @@ const device = mapping({
   settings: z
     .record(z.string(), z.unknown(), { error: ({ input }) => `${describe(input)}. Give a mapping, like { speed: 2 }.` })
     .optional(),
+  keepalive,
   in: name.optional(),
   joins: moment.default(0),
   moves: list(mapping({ at: moment, to: name, gap: moment.default(0) }), 0, LIMITS.entries).default([]),

@@ -88,7 +88,7 @@ export class Fleet {
 
   /** The mediator finds its disk as its last process left it. */
   startMediator(domain: string, options: FleetMediatorOptions = {}): Promise<Mediator> {
-    const { join = [], mesh, nat, links, policy, limits, usage } = options;
+    const { join = [], mesh, nat, keepaliveMs, links, policy, limits, usage } = options;
     const process = this.#spawn(domain);
     const disk = this.storeOf(domain);
     disk.watcher = this.#invariants.watcherOf(domain, disk, this.#options.watcher?.diskOf(domain));
@@ -99,6 +99,7 @@ export class Fleet {
       links,
       policy,
       mesh,
+      keepaliveMs,
       limits,
       usage,
       clock: process.clock,
