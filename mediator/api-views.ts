@@ -80,6 +80,8 @@ export interface TupleView {
   readonly ageMs: number | null;
   readonly expiresInMs: number;
   readonly withdrawn: boolean;
+  /** It only holds the place of calls that a newer one has replaced. */
+  readonly replaced: boolean;
   /** The start of its values, for people to read. */
   readonly preview: string | null;
 }
@@ -146,7 +148,7 @@ export interface LossView {
   readonly advice: string;
 }
 
-export type CallState = 'waiting' | 'running' | 'forwarded' | 'done' | 'withdrawn' | Loss;
+export type CallState = 'waiting' | 'running' | 'forwarded' | 'done' | 'withdrawn' | 'replaced' | Loss;
 
 export interface CallView {
   readonly id: string;

@@ -19,6 +19,8 @@ export interface MediatorLimits {
   mailboxBytes: number;
   /** Queues that hold something, over all mailboxes. Each peer of each device has its own. */
   queues: number;
+  /** Waiting tuples that a newer one can replace, over all mailboxes. Further ones wait like any other. */
+  replaceKeys: number;
   /** All that the store holds. In a data folder it also leaves the disk a tenth of the room that there is for it. */
   storeBytes: number;
   /** Tuples held in memory because they are neither consumed nor stored yet. */
@@ -56,6 +58,7 @@ export const DEFAULT_LIMITS: MediatorLimits = {
   mailboxTuples: 1_000_000,
   mailboxBytes: 1024 * MIB,
   queues: 200_000,
+  replaceKeys: 200_000,
   storeBytes: Infinity,
   memoryBytes: 64 * MIB,
   spaceTuples: 200_000,
@@ -95,6 +98,8 @@ export class Counts {
   stored = 0;
   expired = 0;
   refused = 0;
+  /** Tuples that a newer one replaced while they waited here, or at a device here. */
+  replaced = 0;
   /** Requests that the policy did not grant. */
   denied = 0;
   /** Event copies for which a mailbox had no room. */
@@ -120,7 +125,7 @@ export interface Basics {
 }
 
 export type { Loss, Progress, WaitCause };
-export type Fate = Loss | 'forwarded' | 'done' | 'withdrawn';
+export type Fate = Loss | 'forwarded' | 'done' | 'withdrawn' | 'replaced';
 export type Role = 'producer' | 'consumer';
 
 /** A tuple has left a mailbox, or was not let in. */

@@ -4,6 +4,7 @@ import { PRIORITIES, type Priority } from '../../shared/base/pipe.js';
 import { checkOptionNames } from '../../shared/base/spelling.js';
 import { encodeMetadata } from '../../shared/protocol/metadata.js';
 import { WINDOW_TUPLES } from '../../shared/protocol/scheduler.js';
+import { LONGEST_REPLACE_KEY } from '../../shared/protocol/tuple.js';
 import type { CallTerms, WriteTerms } from '../core/operations.js';
 
 export const DEFAULT_TIMEOUT_MS = 30_000;
@@ -34,6 +35,8 @@ export interface WriteOptions {
   signal?: AbortSignal;
   /** When the write resolves: in the outbox, fsynced by a mediator (the default), or handled by its receivers. */
   until?: 'queued' | 'stored' | 'consumed';
+  /** A newer write to the same address under this key takes this one's place, unless this has started. It then resolves. */
+  replace?: string;
   /** Goes ahead of lower ones, and is in order only with its own. Unless given, the method's `@priority`, or `normal`. */
   priority?: Priority;
   /** Names the call. Using the key again, also after a restart with a state file, attaches to this call's outcome. */
@@ -44,7 +47,7 @@ export interface WriteOptions {
 
 const LONGEST_KEY = 1024;
 const CALL_OPTIONS = ['timeout', 'lease', 'signal', 'key', 'metadata', 'priority'];
-export const WRITE_OPTIONS = [...CALL_OPTIONS, 'until'];
+export const WRITE_OPTIONS = [...CALL_OPTIONS, 'until', 'replace'];
 const UNTILS = ['queued', 'stored', 'consumed'] as const;
 
 /** What the options are for. */
@@ -55,6 +58,10 @@ interface Subject {
 }
 
 export function checkCallOptions(options: CallOptions = {}, subject: Subject, longestMs: number): CallTerms {
+  if ('replace' in Object(options))
+    throw invalid(
+      `${subject.name} waits for an answer, so nothing can replace it. Leave out replace, or make it oneway.`,
+    );
   checkOptionNames(options, CALL_OPTIONS, subject.name);
   const { timeout = Math.min(DEFAULT_TIMEOUT_MS, longestMs), lease = subject.leaseMs ?? timeout } = options;
   return {
@@ -83,6 +90,7 @@ export function checkWriteOptions(
     metadata: encodeMetadata(options.metadata),
     priority: checkPriority(options.priority, subject.priority),
     until: checkChoice(until, 'until', UNTILS),
+    replace: checkReplace(options.replace),
   };
 }
 
@@ -90,9 +98,17 @@ export function checkPriority(priority: unknown, byDefault: Priority = 'normal')
   return priority === undefined ? byDefault : checkChoice(priority, 'priority', PRIORITIES);
 }
 
+function isKey(key: unknown, longest: number): key is string {
+  return typeof key === 'string' && key !== '' && key.length <= longest && key.isWellFormed();
+}
+
+function checkReplace(key: unknown): string | undefined {
+  if (key === undefined || isKey(key, LONGEST_REPLACE_KEY)) return key;
+  throw invalid(`replace is ${quote(key)}. Give a text of 1 to ${LONGEST_REPLACE_KEY} characters, like 'position'.`);
+}
+
 export function checkKey(key: unknown): string | undefined {
-  if (key === undefined || (typeof key === 'string' && key !== '' && key.length <= LONGEST_KEY && key.isWellFormed()))
-    return key;
+  if (key === undefined || isKey(key, LONGEST_KEY)) return key;
   throw invalid(`key is ${quote(key)}. Give a text of 1 to ${LONGEST_KEY} characters, such as an order's number.`);
 }
 

@@ -65,6 +65,7 @@ export class Calls {
     for (const tuple of unclaimed.values()) {
       if (tuple.route.kind !== Kind.REQUEST) new Write(host, tuple, { ...terms, until: 'queued' }, UNHEARD);
     }
+    host.outbox.slots.restore(tuples);
   }
 
   /** `prepare` checks the arguments and options. What it throws rejects the promise. */

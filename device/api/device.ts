@@ -19,6 +19,8 @@ export interface Device {
   readonly id: string;
   readonly status: DeviceStatus;
   readonly space: TupleSpace;
+  /** How many of its writes a newer one has replaced in its outbox. */
+  readonly replaced: number;
 
   /** Implements an interface as the peer `name` of this device. */
   serve<SkelS, StubS>(

@@ -134,6 +134,9 @@ export async function openDevice(options: ConnectOptions, environment: DeviceEnv
     quench: (attributes, handler, keyOptions = {}) => quench(parts, attributes, handler, keyOptions),
     sendFile: (address, file, sendOptions = {}) => files.send(address, file, sendOptions),
     receiveFiles: (name, where, handler) => FileReceiver.start({ parts, disk, receivers }, name, where, handler),
+    get replaced() {
+      return outbox.slots.replacedCount;
+    },
     calls: () => calls.kept.list(),
     watchDevices(watchOptions = {}) {
       operations.checkOpen();

@@ -157,7 +157,7 @@ export class EventInbox {
     const { process } = this.#context;
     const isUnclaimed = (id: string): boolean => !isNamed(id) && !id.startsWith(process);
     const { subscriptions } = delivery.note;
-    if (delivery.withdrawn || !subscriptions.some(isUnclaimed)) return;
+    if (delivery.isVoid || !subscriptions.some(isUnclaimed)) return;
     if (subscriptions.every(isUnclaimed)) delivery.passedBecause = UNCLAIMED;
     this.#discarded('restarted');
   }

@@ -312,9 +312,10 @@ export class Runner implements Scheduled {
 
   #start(delivery: Delivery, job: Job, degree: number): void {
     const { context, inbox, running } = this.#handlers;
-    if (delivery.withdrawn) return inbox.finish(delivery, 'done');
+    if (delivery.isVoid) return inbox.finish(delivery, 'done');
     const nowMs = context.clock.now();
     if (delivery.expiresAtMs <= nowMs) return inbox.finish(delivery, 'expired');
+    delivery.isUsed = true;
     const call = new RunningCall(delivery, inbox, context.clock, nowMs, degree);
     const pending = job(delivery, call);
     if (pending === undefined) {

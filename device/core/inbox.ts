@@ -90,7 +90,7 @@ export class Inbox {
     const { lane, method } = delivery.tuple.route;
     const consumer = method === '' ? this.plainTuples : this.#peers.get(lane);
     if (consumer !== undefined) return consumer.take(delivery);
-    if (delivery.withdrawn) return this.finish(delivery, 'done');
+    if (delivery.isVoid) return this.finish(delivery, 'done');
     this.#unserved.add(lane, delivery);
     this.intake.shelve(delivery, () => this.#unserved.delete(lane, delivery));
   }

@@ -33,6 +33,7 @@ export interface WriteTerms {
   readonly signal: AbortSignal | undefined;
   readonly key: string | undefined;
   readonly until: 'queued' | 'stored' | 'consumed';
+  readonly replace?: string | undefined;
 }
 
 /** What operations need of the `Operations` that holds them. */
@@ -81,6 +82,8 @@ export abstract class Operation implements Scheduled, DeliveryListener {
   stored(): void {}
 
   consumed(): void {}
+
+  replaced(): void {}
 
   refused({ code, message }: Remark): void {
     this.die(failureOf(this.tuple.route, code, message, this.mayHaveRun));
@@ -285,7 +288,7 @@ export class Write extends Operation {
   constructor(
     host: OperationHost,
     tuple: Outgoing,
-    terms: Omit<WriteTerms, 'leaseMs' | 'key'>,
+    terms: Pick<WriteTerms, 'timeoutMs' | 'signal' | 'until'>,
     settlers: Settlers<void>,
   ) {
     super(host, tuple, terms.timeoutMs, terms.signal);
@@ -306,6 +309,10 @@ export class Write extends Operation {
 
   override consumed(): void {
     if (this.end()) this.#settlers.resolve();
+  }
+
+  override replaced(): void {
+    this.consumed();
   }
 
   expired(): void {
@@ -366,6 +373,10 @@ export class Solicitation extends Operation {
       this.#finishIfComplete();
     } else if (!this.#answered.has(from) && this.#unvouched.size < MOST_UNVOUCHED_ANSWERS)
       this.#unvouched.set(from, reply);
+  }
+
+  override replaced(): void {
+    if (this.end()) this.#listener.finish(undefined);
   }
 
   /** The caller has heard enough. */
@@ -488,7 +499,9 @@ export class Operations implements OperationHost {
     addFrom(this.#countByLevel, route.level, 1);
   }
 
-  ended({ tuple: { route, seq } }: Operation): void {
+  ended({ tuple }: Operation): void {
+    const { route, seq } = tuple;
+    if (route.slot !== '' && tuple.hasLeft) this.outbox.slots.left(tuple);
     this.#byStream.delete(route.stream, seq);
     addFrom(this.#countByLevel, route.level, -1);
     if (this.isIdle) this.onIdle?.();
@@ -509,21 +522,23 @@ export class Operations implements OperationHost {
   #post(
     addressing: Addressing,
     body: Uint8Array,
-    { leaseMs, signal, event, metadata, key, priority = 'normal' }: CallTerms | WriteTerms,
+    terms: (CallTerms | WriteTerms) & Pick<WriteTerms, 'replace'>,
     timeoutMs: number,
   ): Outgoing {
+    const { leaseMs, signal, event, metadata, key, priority = 'normal', replace = '' } = terms;
     this.checkOpen();
     if (signal?.aborted === true) throw cancelled(addressing, false, signal.reason);
     // A call can outlast its tuple, so the outbox alone does not bound them.
     const waiting = this.#countByLevel[PRIORITIES.indexOf(priority)] ?? 0;
-    if (waiting >= this.context.limits.outboxTuples) {
+    // One that replaces another has to get in before that ends.
+    if (waiting >= (replace === '' ? 1 : 2) * this.context.limits.outboxTuples) {
       const remedy = 'Retry when some have ended, or raise limits.outboxTuples.';
       throw new EsperantoError(
         'resource_exhausted',
         `The outbox is full: ${waiting} calls are waiting already. ${remedy}`,
       );
     }
-    return this.outbox.write({ addressing, body, leaseMs, timeoutMs, event, metadata, key, priority });
+    return this.outbox.write({ addressing, body, leaseMs, timeoutMs, event, metadata, key, priority, replace });
   }
 }
 

@@ -4,6 +4,7 @@ import { EsperantoError } from '../../shared/base/errors.js';
 import { NO_HEADER } from '../../shared/protocol/event-header.js';
 import { type EventHeader, Withdrawal } from '../../shared/protocol/gen/pdu_pb.js';
 import { type Remark, type Sink, UNCOPIED_BYTES } from '../../shared/protocol/hop.js';
+import { revisionReaching } from '../../shared/protocol/replacing.js';
 import {
   type Auditable,
   type Auditor,
@@ -40,6 +41,8 @@ export interface DeliveryListener {
   consumed(): void;
   refused(remark: Remark): void;
   expired(): void;
+  /** A newer tuple has taken its slot. */
+  replaced(): void;
   /** The device is closing, and its copy goes with it. */
   abandoned(cause: EsperantoError): void;
 }
@@ -92,6 +95,9 @@ export class Outgoing implements Scheduled, TupleFields {
   next: Outgoing | undefined = undefined;
   /** The nearest earlier tuple that outlives this one, when last looked for. */
   longer: Outgoing | undefined = undefined;
+
+  /** An older tuple of its slot that is safe, and so stays until this one is too. */
+  replaces: Outgoing | undefined = undefined;
 
   /** Of its transfer on the present connection, until the receipt. 0 otherwise. */
   number = 0;
@@ -168,6 +174,12 @@ export class Outgoing implements Scheduled, TupleFields {
   becomeWithdrawn(): void {
     this.becomeRevised();
     this.withdrawal = Withdrawal.IN_PLACE;
+    this.#dropContent();
+  }
+
+  /** From now on it is only a stand-in. Its copies need not hear of that: the newer tuple tells whoever has one. */
+  becomeReplaced(): void {
+    this.withdrawal = Withdrawal.REPLACED;
     this.#dropContent();
   }
 
@@ -431,6 +443,7 @@ export class CallQueue extends OutboxQueue {
       if (isLast) break;
     }
     tuple.after = named ?? NO_PREDECESSORS;
+    if (tuple.withdrawal === Withdrawal.REPLACED) tuple.revision = revisionReaching(tuple, tuple.after);
   }
 }
 

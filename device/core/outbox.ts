@@ -7,6 +7,7 @@ import { randomName } from '../../shared/base/random.js';
 import { NO_HEADER } from '../../shared/protocol/event-header.js';
 import { type Consumed, type EventHeader, Kind, Outcome, Withdrawal } from '../../shared/protocol/gen/pdu_pb.js';
 import type { Remark, Sink } from '../../shared/protocol/hop.js';
+import { REPLACED } from '../../shared/protocol/replacing.js';
 import { type Auditable, type Auditor, Scheduler } from '../../shared/protocol/scheduler.js';
 import {
   AGE_UNKNOWN,
@@ -30,6 +31,7 @@ import {
   SeriesQueue,
   type Standstill,
 } from './outbox-queue.js';
+import { OutboxSlots } from './outbox-slots.js';
 import type { StateFile } from './state-file.js';
 
 /** The share of a full outbox that one eviction tries to free. */
@@ -67,6 +69,8 @@ export interface WriteRequest {
   readonly metadata?: Uint8Array | undefined;
   readonly key?: string | undefined;
   readonly priority: Priority;
+  /** Empty if no newer tuple is to replace it. */
+  readonly replace: string;
 }
 
 /** Keeps totals of which each counts its own level and all higher ones, so that lower tuples take no room from it. */
@@ -77,6 +81,7 @@ export function addFrom(totals: number[], level: number, amount: number): void {
 /** The sender's half of "once, in order": gives each tuple its identity, and keeps it until it is consumed. */
 export class Outbox implements QueueOwner, Auditable {
   readonly causalClock: CausalClock;
+  readonly slots = new OutboxSlots(this);
   readonly auditor: Auditor | undefined;
   connection: Connection | undefined;
   /** Called whenever the last tuple that is not safe anywhere else becomes so. */
@@ -131,6 +136,8 @@ export class Outbox implements QueueOwner, Auditable {
   /** Whatever the last mediator said, the next gets every tuple that is not consumed: the last may be cut off. */
   connect(sink: Sink<Outgoing> | undefined): void {
     for (const queue of this.#queues.all()) queue.disconnect();
+    this.connection = undefined;
+    this.slots.joinAll();
     this.connection = sink && { sink, scheduler: new Scheduler(this.#context.clock, sink) };
     for (const queue of [...this.#queues.all()].sort((a, b) => a.window.level - b.window.level)) queue.rewind();
   }
@@ -150,14 +157,15 @@ export class Outbox implements QueueOwner, Auditable {
     if (state?.journal.failure !== undefined)
       throw new EsperantoError(state.journal.failure.code, state.journal.failure.message);
     this.checkSize(body);
-    const { queue, route } = this.#queues.pathFor(addressing, request.priority);
-    if (this.#isFull(route.level)) this.#makeRoom(route.level);
+    const { queue, route } = this.#queues.pathFor(addressing, request);
+    if (this.#isFull(route.level) && !this.slots.hasRoomFor(route)) this.#makeRoom(route.level);
     const tuple = new Outgoing(queue, route, ++queue.lastSeq, body, leaseMs, clock.now() + leaseMs);
     tuple.timeoutMs = timeoutMs;
     tuple.metadata = request.metadata ?? NO_BYTES;
     tuple.key = request.key ?? '';
     tuple.defaultLease = request.leaseMs === undefined;
     if (queue instanceof EventQueue) queue.stamp(tuple, event);
+    else if (route.slot !== '') tuple.stamp = this.slots.nextStamp();
     this.#add(tuple);
     return tuple;
   }
@@ -206,6 +214,7 @@ export class Outbox implements QueueOwner, Auditable {
   withdraw(tuple: Outgoing, untilMs: number): void {
     const { queue } = tuple;
     tuple.listener = undefined;
+    if (tuple.route.slot !== '') this.slots.left(tuple);
     if (tuple.copies === 0) return this.#abandon(tuple);
     if (tuple.hasLeft || !queue.keepsPlaces) return this.#signal(tuple, untilMs);
     queue.recall(tuple);
@@ -224,6 +233,18 @@ export class Outbox implements QueueOwner, Auditable {
     });
   }
 
+  /** Gives the tuple up for a newer one. Returns whether it stays as a stand-in. */
+  replace(tuple: Outgoing): boolean {
+    if (tuple.copies === 0) this.#abandon(tuple);
+    else if (!tuple.queue.keepsPlaces) this.remove(tuple);
+    if (tuple.hasLeft || tuple.isEvicted) return false;
+    this.auditor?.touched(this);
+    addFrom(this.#bytes, tuple.route.level, -tuple.contentBytes);
+    tuple.becomeReplaced();
+    this.#context.state?.save(tuple);
+    return true;
+  }
+
   sending({ expiresAtMs, leaseMs }: Outgoing): Uint8Array {
     if (!this.#isCheckDue) this.#planCheck(CHECK_MS);
     return this.#context.state?.journal.time.isAgeUnknown(expiresAtMs - leaseMs) === true ? AGE_UNKNOWN : NO_BYTES;
@@ -240,6 +261,8 @@ export class Outbox implements QueueOwner, Auditable {
       if (outcome === Outcome.CONSUMED) this.#consumed(tuple);
       else if (outcome === Outcome.STORED) this.#stored(tuple, remark);
       else if (tuple.withdrawal === Withdrawal.SIGNAL) this.remove(tuple);
+      else if (outcome === Outcome.PASSED && tuple.route.slot !== '')
+        this.slots.passed(tuple, remark?.code === REPLACED.code);
     }
     queue.takeTurn();
   }
@@ -274,6 +297,7 @@ export class Outbox implements QueueOwner, Auditable {
     tuple.becomeGone();
     if (isSafe) queue.safe.delete(tuple.route.stream, tuple.seq);
     else this.#oneLessUnsafe();
+    if (tuple.route.slot !== '') this.slots.left(tuple);
     this.#reportStored(queue);
     if (queue.cursor !== undefined) queue.takeTurn();
   }
@@ -311,7 +335,10 @@ export class Outbox implements QueueOwner, Auditable {
   #add(tuple: Outgoing): void {
     const state = this.#stateFor(tuple);
     this.#context.tap?.written(tuple);
-    if (state === undefined) return this.#enter(tuple);
+    if (state === undefined) {
+      this.#enter(tuple);
+      return tuple.route.slot === '' ? undefined : this.slots.written(tuple);
+    }
     tuple.becomeSaving();
     this.#enter(tuple);
     state.save(tuple);
@@ -335,6 +362,7 @@ export class Outbox implements QueueOwner, Auditable {
   #saved(tuple: Outgoing): void {
     tuple.becomeSaved();
     tuple.listener?.queued();
+    if (tuple.route.slot !== '' && !tuple.hasLeft) this.slots.written(tuple);
     tuple.queue.takeTurn();
   }
 
@@ -397,6 +425,7 @@ export class Outbox implements QueueOwner, Auditable {
   #consumed(tuple: Outgoing): void {
     const { listener, route } = tuple;
     tuple.assurance = 'consumed';
+    if (route.slot !== '') this.slots.secured(tuple);
     if (route.kind !== Kind.REQUEST || listener === undefined) this.remove(tuple);
     else if (tuple.state !== 'awaitingReply') this.#secure(tuple, 'awaitingReply');
     listener?.consumed();
@@ -407,6 +436,7 @@ export class Outbox implements QueueOwner, Auditable {
     if (tuple.sentRevision < tuple.revision) return queue.transmit(tuple);
     tuple.whereabouts = remark;
     if (queue.letsGoWhenStored(tuple)) {
+      if (route.slot !== '') this.slots.secured(tuple);
       this.remove(tuple);
       return tuple.listener?.stored();
     }
@@ -447,6 +477,7 @@ export class Outbox implements QueueOwner, Auditable {
       if (tuple.assurance === 'none') tuple.assurance = 'stored';
       if (queue.keepsPlaces) this.#stateFor(tuple)?.stored.raise(tuple.route.stream, tuple.seq, tuple.expiresAtMs);
       tuple.listener?.stored();
+      if (tuple.route.slot !== '') this.slots.secured(tuple);
       if (queue.isReproducible && tuple.state === 'stored') this.#evictOne(tuple);
     }
   }
@@ -591,19 +622,19 @@ class OutboxQueues {
   }
 
   /** Stubs pass the same object every time, which makes this one look-up. */
-  pathFor(addressing: Addressing, priority: Priority): Path {
+  pathFor(addressing: Addressing, { priority, replace }: WriteRequest): Path {
     const known = this.#pathsByObject.get(addressing);
-    if (isCurrent(known) && known.route.priority === priority) return known;
+    if (isCurrent(known) && known.route.priority === priority && known.route.replace === replace) return known;
     if (addressing.isSeries === true) return this.#newSeries(addressing, priority);
     const { kind, to, interface: name, method, source } = addressing;
-    const text = `${kind} ${to} ${name} ${method} ${source} ${priority}`;
+    const text = `${kind} ${to} ${name} ${method} ${source} ${priority} ${replace}`;
     let path = this.#pathsByText.get(text);
     if (!isCurrent(path)) {
       const level = PRIORITIES.indexOf(priority);
       const { stream } =
         kind === Kind.EVENT || kind === Kind.SOLICIT ? this.#eventsAt(level) : this.#queueTo(to, level);
       const from = this.#context.id;
-      path = this.adopt(new Route({ kind, to, interface: name, method, source, from, stream, priority }));
+      path = this.adopt(new Route({ kind, to, interface: name, method, source, from, stream, priority, replace }));
       this.#pathsByText.set(text, path, path.route.footprint);
     }
     this.#pathsByObject.set(addressing, path);

@@ -4,6 +4,7 @@ import type { EsperantoError } from '../../shared/base/errors.js';
 import { MIB } from '../../shared/base/limits.js';
 import { Outcome, Withdrawal } from '../../shared/protocol/gen/pdu_pb.js';
 import type { Remark, Sink, Upstream } from '../../shared/protocol/hop.js';
+import { REPLACED, standInFor } from '../../shared/protocol/replacing.js';
 import {
   type Auditable,
   type Auditor,
@@ -16,6 +17,7 @@ import {
   AGE_UNKNOWN,
   laneKeyOf,
   mergeNotes,
+  NO_BYTES,
   RESTORED,
   type Route,
   splitTupleId,
@@ -27,6 +29,7 @@ import type { Basics } from '../contracts.js';
 import type { WithJournal } from '../store/journal.js';
 import type { Page, TupleRow } from '../store/store.js';
 import { Backlog, type BacklogOwner, comparePositions, type RowState, type Storable } from './backlog.js';
+import type { Place } from './stand-ins.js';
 
 /** A tuple that is not consumed within this, and some round trips, is stored. */
 const PATIENCE_MS = 50;
@@ -63,7 +66,13 @@ export interface LaneOwner {
   isConsumed(tuple: Tuple): boolean;
   /** Why the sink may not be given the tuple, if it may not. The lane then lets go of it. */
   denialOf(tuple: Tuple, note: Uint8Array): Remark | undefined;
+  /** Whether a newer tuple is safe here, which it can be if this one was out when that came. */
+  isReplaced(entry: Entry, tuple: Tuple): boolean;
+  /** A tuple that has a slot has left the mailbox. */
+  left(entry: Entry): void;
   persistMarks(): void;
+  /** Rows are about to be written or deleted. */
+  committing(): void;
 }
 
 /** When to stop waiting, besides when the lane has sent all that it holds. */
@@ -162,6 +171,46 @@ export abstract class Lane implements SendQueue, BacklogOwner<Entry>, Auditable 
     this.#planStoring(entry);
   }
 
+  /** Stores the entry at once, and never refuses it: the row of an older tuple goes for it. */
+  storeInPlaceOfAnother(entry: Entry): void {
+    entry.hasReplaced = true;
+    this.store(entry);
+  }
+
+  /** Lets go of a tuple that no other names, be it in memory or in the store. */
+  replaceByNothing(id: string): void {
+    const entry = this.entries.withId(id);
+    if (entry === undefined) return this.backlog.delete(id);
+    entry.answer(Outcome.PASSED, REPLACED);
+    this.#discard(entry, Outcome.PASSED);
+    this.resume();
+  }
+
+  /** The tuples that the stand-in covers keep their rows, and their senders wait, until it is safe. */
+  replaceByStandIn({ standIn, rank, expiresAtMs }: Place, covered: readonly string[], hasRow: boolean): void {
+    const known = this.entries.of(standIn);
+    if (known !== undefined) this.#recall(known);
+    const entry =
+      known === undefined
+        ? this.entries.add(standIn, expiresAtMs, rank, NO_BYTES)
+        : this.entries.revise(known, standIn, expiresAtMs);
+    if (known === undefined) entry.row = 'uncertain';
+    entry.covered ??= [];
+    for (const id of covered) {
+      const other = this.entries.withId(id);
+      const { upstream, covered: further = [] } = other ?? {};
+      if (further.length > entry.covered.length) entry.covered = appended(further, entry.covered);
+      else appended(entry.covered, further);
+      entry.covered.push({ id, upstream, hasRow: other?.hasRow !== false });
+      if (other === undefined) continue;
+      this.#recall(other);
+      this.entries.drop(other);
+    }
+    this.#wait(entry);
+    if (hasRow) this.store(entry);
+    else this.#planStoring(entry);
+  }
+
   /**
    * Sends everything again, to another sink or another attachment. Receipts still due from the old one are ignored:
    * were a late "stored" believed after the device came back, A→B→C→A would delete the last copy.
@@ -226,7 +275,7 @@ export abstract class Lane implements SendQueue, BacklogOwner<Entry>, Auditable 
     if (outcome === Outcome.REFUSED) this.#deny(entry, remark);
     else if (outcome === Outcome.CONSUMED) {
       this.#mailbox.consumed(entry, entry.answer(outcome));
-      if (entry.hasRow) this.#mailbox.noteOutcome(entry, outcome);
+      if (entry.hasRow || remark !== undefined) this.#mailbox.noteOutcome(entry, outcome, remark);
       if (this.backlog.count > 0) this.#mailbox.persistMarks();
       this.#discard(entry, outcome);
     } else if (outcome === Outcome.BUSY || outcome === Outcome.FULL) this.#turnedDown(entry, outcome, remark);
@@ -245,7 +294,7 @@ export abstract class Lane implements SendQueue, BacklogOwner<Entry>, Auditable 
   }
 
   committing(): void {
-    this.#mailbox.persistMarks();
+    this.#mailbox.committing();
   }
 
   stored(entries: readonly Entry[]): void {
@@ -255,6 +304,7 @@ export abstract class Lane implements SendQueue, BacklogOwner<Entry>, Auditable 
     for (const entry of entries) {
       this.entries.markStored(entry);
       entry.answer(Outcome.STORED, whereabouts);
+      this.#letGoOfCovered(entry);
       this.#leaveToStore(entry);
     }
     this.#waiting = this.#waiting.filter(isWaiting);
@@ -265,7 +315,7 @@ export abstract class Lane implements SendQueue, BacklogOwner<Entry>, Auditable 
     const nowMs = this.#commons.clock.now();
     for (const entry of entries) {
       // Only a full disk is sure to have kept nothing, and only an unsent tuple is sure never to run.
-      const isRefusable = failure.code === 'resource_exhausted' && entry.route.isOrdered && entry.copies === 0;
+      const isRefusable = failure.code === 'resource_exhausted' && entry.route.isOrdered && entry.isRefusable;
       if (isRefusable && entry.revision === 0 && entry.answer(Outcome.FULL, failure)) {
         this.#commons.counts.refused++;
         this.#letGo(entry, Outcome.FULL, failure);
@@ -374,6 +424,11 @@ export abstract class Lane implements SendQueue, BacklogOwner<Entry>, Auditable 
   #transmit(entry: Entry): boolean {
     const { tuple, expiresAtMs } = entry;
     if (this.#outlet === undefined || tuple === undefined) return false;
+    const isReplaced = tuple.route.slot !== '' && this.#mailbox.isReplaced(entry, tuple);
+    if (isReplaced && !tuple.route.isOrdered) {
+      this.replaceByNothing(entry.id);
+      return true;
+    }
     const denial = this.#mailbox.denialOf(tuple, entry.note);
     const note = this.noteFor(entry, tuple);
     if (denial !== undefined) this.#deny(entry, denial);
@@ -383,7 +438,8 @@ export abstract class Lane implements SendQueue, BacklogOwner<Entry>, Auditable 
     else {
       const restart = entry.becomeSent();
       const { level, channel } = this.window;
-      const cargo = { tuple: tuple.bytes, expiresAtMs, restart, mailbox: this.addressee, note, level, channel };
+      const { bytes } = isReplaced ? standInFor(tuple) : tuple;
+      const cargo = { tuple: bytes, expiresAtMs, restart, mailbox: this.addressee, note, level, channel };
       entry.number = this.#outlet.sink.send(entry, cargo);
       if (this.#mailbox.isLocal) this.#commons.counts.delivered++;
       else this.#commons.counts.forwarded++;
@@ -436,7 +492,7 @@ export abstract class Lane implements SendQueue, BacklogOwner<Entry>, Auditable 
 
   #turnedDown(entry: Entry, outcome: Outcome, remark: Remark | undefined): void {
     // Once this mediator has said "stored", the tuple is its own to deliver, and it can only try again.
-    const mayRefuse = outcome === Outcome.FULL && !entry.hasRow && entry.copies === 0;
+    const mayRefuse = outcome === Outcome.FULL && !entry.hasRow && entry.isRefusable;
     if (mayRefuse && entry.answer(outcome, remark)) return this.#letGo(entry, outcome, remark);
     this.#leaveToStore(entry);
     this.onTurnedDown(this.#outlet?.scheduler.backOff(this.window) === true);
@@ -485,6 +541,17 @@ export abstract class Lane implements SendQueue, BacklogOwner<Entry>, Auditable 
     if (entry.hasRow || this.backlog.hasDeferredRows) this.backlog.delete(entry.id);
     this.window.progressed();
     this.entries.drop(entry);
+    if (entry.route.slot === '') return;
+    this.#mailbox.left(entry);
+    this.#letGoOfCovered(entry);
+  }
+
+  #letGoOfCovered(standIn: Entry): void {
+    for (const { id, upstream, hasRow } of standIn.covered?.splice(0) ?? []) {
+      this.#commons.auditor?.released({ mailbox: this.mailboxName, lane: this.key, id }, Outcome.PASSED);
+      upstream?.answer(Outcome.PASSED, REPLACED);
+      if (hasRow) this.backlog.delete(id);
+    }
   }
 }
 
@@ -503,6 +570,11 @@ export class CallQueue extends Lane {
   protected noteFor({ note }: Entry): Uint8Array {
     return note;
   }
+}
+
+function appended<Item>(list: Item[], more: readonly Item[]): Item[] {
+  for (const item of more) list.push(item);
+  return list;
 }
 
 const isWaiting = ({ state }: Entry): boolean => state === 'waiting';
@@ -543,6 +615,11 @@ export class Entry implements Scheduled, Storable {
   copies = 0;
   /** Its receiver has said that it is starting it. */
   isStarted = false;
+  /** The row of an older tuple has gone for it. */
+  hasReplaced = false;
+  /** Of a stand-in that is not safe yet: the tuples before it for which it stands too. */
+  covered: { readonly id: string; readonly upstream: Upstream | undefined; readonly hasRow: boolean }[] | undefined =
+    undefined;
 
   constructor(
     readonly lane: Lane,
@@ -571,6 +648,11 @@ export class Entry implements Scheduled, Storable {
 
   get hasRow(): boolean {
     return this.row === 'committed' || this.row === 'uncertain';
+  }
+
+  /** Whether its sender can still be told, truly and with no loss, that it was not taken. */
+  get isRefusable(): boolean {
+    return this.copies === 0 && !this.hasReplaced;
   }
 
   /** Whether a receipt is to come for it. */
@@ -681,10 +763,10 @@ class Entries {
   /** Replaces an entry by a later revision of its tuple, which takes over its place and its debts. */
   revise(entry: Entry, tuple: Tuple, expiresAtMs: number): Entry {
     this.drop(entry);
-    const { upstream, copies, isStarted } = entry;
+    const { upstream, copies, isStarted, hasReplaced, covered } = entry;
     const successor = this.add(tuple, expiresAtMs, entry.rank, entry.note);
     if (entry.hasRow) successor.row = 'uncertain';
-    return Object.assign(successor, { upstream, copies, isStarted });
+    return Object.assign(successor, { upstream, copies, isStarted, hasReplaced, covered });
   }
 
   /** The entry for a row that was read back, which may be in memory already. */

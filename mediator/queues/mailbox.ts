@@ -6,11 +6,20 @@ import { Kind, type Mark, MarkSchema, Outcome, Withdrawal } from '../../shared/p
 import { type Remark, type Sink, UNCLAIMED, UNHANDLED } from '../../shared/protocol/hop.js';
 import { MARK_GRACE_MS } from '../../shared/protocol/intake.js';
 import type { StoredRecord } from '../../shared/protocol/record-journal.js';
-import { EVENT_LANE, laneKeyOf, REPLY_LANE, streamKeyOfPredecessor, type Tuple } from '../../shared/protocol/tuple.js';
+import { REPLACED } from '../../shared/protocol/replacing.js';
+import {
+  EVENT_LANE,
+  laneKeyOf,
+  REPLY_LANE,
+  type Route,
+  streamKeyOfPredecessor,
+  type Tuple,
+} from '../../shared/protocol/tuple.js';
 import type { Basics, Fate, Progress } from '../contracts.js';
 import type { WithJournal } from '../store/journal.js';
 import { type CausalReadiness, type EventCommons, EventQueue, type EventQueueOwner } from './event-queue.js';
 import { CallQueue, type Entry, type Lane } from './lane.js';
+import { type LatestCommons, LatestValues } from './latest-values.js';
 
 export const DROPPED_TABLE = 'dropped';
 export const MARKS_TABLE = 'marks';
@@ -57,6 +66,10 @@ export interface Router {
   tellSender(mailbox: string, entry: Entry): void;
 }
 
+export interface MailboxCommons extends EventCommons, LatestCommons {
+  laneOf(mailbox: string, key: string): Lane;
+}
+
 /** Everything that this mediator holds for one device or shared space, wherever that is. */
 export class Mailbox implements EventQueueOwner {
   readonly name: string;
@@ -68,16 +81,17 @@ export class Mailbox implements EventQueueOwner {
   /** How many of them the present sink has been told of. */
   #droppedTold = 0;
   readonly #byShare = new MultiMap<string, Lane>();
-  readonly #commons: EventCommons;
+  readonly #commons: MailboxCommons;
   readonly #router: Router;
   #destination: Destination;
+  #latest: LatestValues | undefined;
   /** The process that is known to have all marks. Having sent them is not enough: a connection may die with them. */
   #markedProcess: string | undefined;
   #marksSent = 0;
   /** When the owner last came here from another host. */
   #cameAtMs = -Infinity;
 
-  constructor(commons: EventCommons, router: Router, name: string) {
+  constructor(commons: MailboxCommons, router: Router, name: string) {
     this.name = name;
     this.marks = new StreamMarks(commons, name);
     this.#commons = commons;
@@ -90,7 +104,15 @@ export class Mailbox implements EventQueueOwner {
   }
 
   get isEmpty(): boolean {
-    return this.lanes.size === 0 && this.marks.isEmpty && this.dropped === 0;
+    return this.lanes.size === 0 && this.marks.isEmpty && this.dropped === 0 && this.#latest?.isEmpty !== false;
+  }
+
+  get latest(): LatestValues {
+    return (this.#latest ??= new LatestValues(this.#commons, {
+      name: this.name,
+      laneFor: (key) => this.#commons.laneOf(this.name, key),
+      noteReplaced: ({ route, seq }) => this.#noteReplaced(route, seq),
+    }));
   }
 
   /** Of its tuples, in all lanes. */
@@ -216,6 +238,11 @@ export class Mailbox implements EventQueueOwner {
 
   noteOutcome(entry: Entry, outcome: Outcome, remark?: Remark): void {
     const { route, seq, withdrawal } = entry;
+    if (outcome === Outcome.CONSUMED && remark?.code === REPLACED.code && withdrawal === Withdrawal.UNSPECIFIED) {
+      this.#commons.counts.replaced++;
+      return this.#noteReplaced(route, seq);
+    }
+    if (withdrawal === Withdrawal.REPLACED) return;
     const fate = outcome === Outcome.PASSED && this.isLocal ? PASSED_FATES.get(remark?.code) : FATES.get(outcome);
     // The copies of events that arrive late are many, and nobody asks after them.
     if (fate === undefined || (route.isEvent && (fate === 'done' || fate === 'forwarded'))) return;
@@ -249,8 +276,37 @@ export class Mailbox implements EventQueueOwner {
     this.#router.handOver(this.name, level);
   }
 
+  isReplaced({ expiresAtMs, note }: Entry, tuple: Tuple): boolean {
+    if (!this.latest.isReplaced(tuple, expiresAtMs, note)) return false;
+    this.#commons.counts.replaced++;
+    this.#noteReplaced(tuple.route, tuple.seq);
+    return true;
+  }
+
+  left(entry: Entry): void {
+    this.#latest?.left(entry);
+  }
+
   persistMarks(): void {
     this.marks.persist();
+  }
+
+  committing(): void {
+    this.marks.persist();
+    this.#latest?.persist();
+  }
+
+  /** Forgets what was known of tuples whose leases are over. */
+  expire(nowMs: number): void {
+    this.marks.expire(nowMs);
+    this.#latest?.expire(nowMs - MARK_GRACE_MS);
+  }
+
+  #noteReplaced(route: Route, seq: number): void {
+    const { lane, streamKey } = route;
+    const progress = this.progressOf(streamKey, seq);
+    const departure = { mailbox: this.name, lane, streamKey, seq, route, remark: undefined, progress };
+    this.#commons.observer.finished({ ...departure, fate: 'replaced' });
   }
 
   #tellDropped(): void {
@@ -305,10 +361,6 @@ export class StreamMarks {
   constructor(context: Pick<Basics, 'clock' | 'limits'> & WithJournal, mailbox: string) {
     this.#context = context;
     this.#mailbox = mailbox;
-  }
-
-  static mailboxOf({ key }: StoredRecord): string {
-    return key.slice(0, key.indexOf(' '));
   }
 
   get isEmpty(): boolean {

@@ -5,10 +5,11 @@ import type { Remark, Sink, Upstream } from '../../shared/protocol/hop.js';
 import { type Auditable, Scheduler } from '../../shared/protocol/scheduler.js';
 import { splitLaneKey, splitTupleId, type Tuple } from '../../shared/protocol/tuple.js';
 import type { Loss } from '../contracts.js';
-import type { Expiry, LaneTotals } from '../store/store.js';
-import { type EventCommons, type EventQueue, EventStoreDelay } from './event-queue.js';
+import type { Expiry, LaneTotals, StoredRecord } from '../store/store.js';
+import { type EventQueue, EventStoreDelay } from './event-queue.js';
 import type { Entry, Lane, QueueContext } from './lane.js';
-import { DROPPED_TABLE, Mailbox, MARKS_TABLE, type Router, StreamMarks } from './mailbox.js';
+import { LATEST_TABLE } from './latest-values.js';
+import { DROPPED_TABLE, Mailbox, type MailboxCommons, MARKS_TABLE, type Router } from './mailbox.js';
 
 const SWEEP_MS = 1_000;
 const SWEEPS_PER_TIDYING = 10;
@@ -23,7 +24,7 @@ const ENTRY_BYTES = 600;
 /** The mailboxes of one mediator: what may go in, and the upkeep of what is there. */
 export class TupleManager implements Auditable {
   readonly backloggedEventLanes = new Set<EventQueue>();
-  readonly #commons: EventCommons;
+  readonly #commons: MailboxCommons;
   readonly #router: Router;
   readonly #memory: MemoryBudget;
   readonly #storeDelay: EventStoreDelay;
@@ -45,6 +46,8 @@ export class TupleManager implements Auditable {
       memory: this.#memory,
       storeTimes: new Deadlines<Entry>(context.clock, (entry) => this.#storeDelay.overdue(entry)),
       backloggedEventLanes: this.backloggedEventLanes,
+      remembered: { count: 0 },
+      laneOf: (mailbox, key) => this.lane(mailbox, key),
       nextRank: () => ++this.#lastRank,
       schedulerOf(sink) {
         const scheduler = schedulers.get(sink) ?? new Scheduler(context.clock, sink);
@@ -74,8 +77,9 @@ export class TupleManager implements Auditable {
     this.#lastRank = highestRank;
     this.#noteTotals(lanes);
     for (const { mailbox, lane } of lanes) this.lane(mailbox, lane).startOver();
-    for (const record of await store.records(MARKS_TABLE))
-      this.mailbox(StreamMarks.mailboxOf(record)).marks.restore(record);
+    const mailboxOf = ({ key }: StoredRecord): Mailbox => this.mailbox(key.slice(0, key.indexOf(' ')));
+    for (const record of await store.records(MARKS_TABLE)) mailboxOf(record).marks.restore(record);
+    for (const record of await store.records(LATEST_TABLE)) mailboxOf(record).latest.restore(record);
     for (const { key, value } of await store.records(DROPPED_TABLE)) {
       this.mailbox(key).dropped = Number(Buffer.from(value).toString());
     }
@@ -123,7 +127,8 @@ export class TupleManager implements Auditable {
     const mailbox = this.mailbox(name);
     const lane = mailbox.lanes.get(route.laneKey) ?? this.lane(name, route.laneKey);
     const { isFlowing } = lane;
-    const allowedLoad = isFlowing || tuple.revision > 0 ? RESERVE_LOAD : 1;
+    const freesRoom = route.slot !== '' && mailbox.latest.has(route.slot);
+    const allowedLoad = isFlowing || tuple.revision > 0 || freesRoom ? RESERVE_LOAD : 1;
     const load = mailbox.loadFor(lane);
     const isFull = load >= allowedLoad && !(load < AWAITED_LOAD && mailbox.isAwaited(lane, tuple, expiresAtMs));
     if (isFull && lane.entries.of(tuple) === undefined) {
@@ -142,7 +147,8 @@ export class TupleManager implements Auditable {
       if (!isFlowing && journal.lackOfRoom !== undefined && lane.entries.of(tuple) === undefined)
         return this.refuse(tuple, upstream, journal.lackOfRoom);
     }
-    lane.add(tuple, expiresAtMs, note, upstream);
+    if (route.slot === '') lane.add(tuple, expiresAtMs, note, upstream);
+    else mailbox.latest.add(lane, tuple, expiresAtMs, note, upstream);
   }
 
   refuse(tuple: Tuple, upstream: Upstream, reason: Remark, outcome = Outcome.FULL): void {
@@ -227,6 +233,7 @@ export class TupleManager implements Auditable {
       // One that is in memory is with its receiver, which may have started it in time.
       if (lane.entries.withId(key.id) !== undefined || lane.backlog.isDoomed(key)) continue;
       const { streamKey, seq } = splitTupleId(key.id);
+      if (this.mailbox(key.mailbox).latest.isStandIn(streamKey, seq)) continue;
       const progress = this.mailbox(key.mailbox).progressOf(streamKey, seq);
       this.#commons.counts.expired++;
       const departure = { mailbox: key.mailbox, lane: lane.name, streamKey, seq, progress };
@@ -237,7 +244,7 @@ export class TupleManager implements Auditable {
 
   #tidy(nowMs: number): void {
     for (const mailbox of this.#mailboxes.values()) {
-      mailbox.marks.expire(nowMs);
+      mailbox.expire(nowMs);
       for (const lane of mailbox.lanes.values()) {
         if (!lane.isEmpty) continue;
         mailbox.deleteLane(lane);

@@ -62,6 +62,8 @@ export const STORE_FORMAT: FileFormat = {
      ) STRICT, WITHOUT ROWID;
      CREATE TABLE marks (highest_rank INTEGER NOT NULL) STRICT;
      INSERT INTO marks VALUES (0);`,
+    // The tables stay. Format 2 has lanes for priorities and stand-ins, which an older release would strand.
+    '',
   ],
 };
 

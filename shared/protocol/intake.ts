@@ -1,10 +1,12 @@
 import { create, fromBinary, toBinary } from '@bufbuild/protobuf';
 import { type Clock, Deadlines, type Scheduled } from '../base/clock.js';
-import { RangeSet, StreamMap } from '../base/collections.js';
+import { BoundedMap, RangeSet, StreamMap } from '../base/collections.js';
+import { MIB } from '../base/limits.js';
 import { type Note, Outcome, Withdrawal } from './gen/pdu_pb.js';
 import { StreamRecordSchema } from './gen/records_pb.js';
 import { type Arrival, type Remark, UNHANDLED, type Upstream } from './hop.js';
 import type { RecordJournal, StoredRecord } from './record-journal.js';
+import { compareVersions, REPLACED, type Version, versionOf } from './replacing.js';
 import { WINDOW_BYTES, WINDOW_TUPLES } from './scheduler.js';
 import type { StoreClock } from './store-clock.js';
 import { readNote, streamKeyOfPredecessor, type Tuple } from './tuple.js';
@@ -13,6 +15,9 @@ import { readNote, streamKeyOfPredecessor, type Tuple } from './tuple.js';
 export const MARK_GRACE_MS = 60_000;
 /** Older runs of passed tuples are forgotten: their senders gave up on them long ago. */
 const PASSED_RUNS = 256;
+/** About 100,000 slots with names of a usual length. */
+const SLOTS_BYTES = 32 * MIB;
+const VERSION_BYTES = 160;
 
 export interface Offer {
   readonly tuple: Tuple;
@@ -284,6 +289,10 @@ export class Delivery implements Scheduled {
   upstream: Upstream;
   readonly note: Note;
   withdrawn: boolean;
+  /** A newer tuple has its slot. A handler that has started goes on, and no other starts. */
+  isReplaced = false;
+  /** Some handler has started on it. */
+  isUsed = false;
   /** An earlier process may have started it. */
   inherited = false;
   /** An event that arrived after one that it came before. */
@@ -307,6 +316,11 @@ export class Delivery implements Scheduled {
     this.upstream = arrival;
     this.note = readNote(arrival.note);
     this.withdrawn = arrival.tuple.isWithdrawn;
+  }
+
+  /** It only has to take its turn, so that its successors can. */
+  get isVoid(): boolean {
+    return this.withdrawn || this.isReplaced;
   }
 }
 
@@ -340,6 +354,10 @@ export class Intake {
   readonly #lingering = new Map<string, Lingering>();
   /** The lanes that would set some of those aside, if there were room. */
   readonly #shortOfRoom = new Set<Lingering>();
+  /** The newest of each slot. It outlasts its tuple, since an older one may yet come by another path. */
+  readonly #slots = new BoundedMap<{ readonly version: Version; readonly streamKey: string; readonly seq: number }>(
+    SLOTS_BYTES,
+  );
   #setAsideTuples = 0;
   #setAsideBytes = 0;
 
@@ -400,7 +418,8 @@ export class Intake {
     delivery.upstream = arrival;
     if (delivery.isStarted) arrival.answer(Outcome.STARTED);
     if (delivery.isSetAside) arrival.answer(Outcome.HELD);
-    if (tuple.isWithdrawn && !delivery.withdrawn) {
+    if (tuple.withdrawal === Withdrawal.REPLACED) this.#replace(delivery);
+    else if (tuple.isWithdrawn && !delivery.withdrawn) {
       delivery.withdrawn = true;
       delivery.onWithdrawn?.();
     }
@@ -417,6 +436,7 @@ export class Intake {
   accept(arrival: Arrival): Delivery {
     const delivery = new Delivery(arrival);
     this.#inHand.set(arrival.tuple.route.streamKey, arrival.tuple.seq, delivery);
+    if (arrival.tuple.route.slot !== '') this.#takeSlot(delivery);
     return delivery;
   }
 
@@ -465,10 +485,11 @@ export class Intake {
     const { tuple, passedBecause } = delivery;
     const outcome = passedBecause === undefined ? Outcome.CONSUMED : Outcome.PASSED;
     if (tuple.route.isOrdered) this.order.settle(tuple, passedBecause === undefined ? 'consumed' : 'unhandled');
+    const remark = passedBecause ?? (delivery.isReplaced && !delivery.isUsed ? REPLACED : undefined);
     // Every other copy is deleted on this receipt, so it must not leave before the consumption is durable.
     const { durable } = this.#options;
-    if (durable === undefined) this.#finish(delivery, outcome, passedBecause);
-    else durable.journal.afterCommit(() => this.#finish(delivery, outcome, passedBecause));
+    if (durable === undefined) this.#finish(delivery, outcome, remark);
+    else durable.journal.afterCommit(() => this.#finish(delivery, outcome, remark));
   }
 
   expire(delivery: Delivery): void {
@@ -480,6 +501,24 @@ export class Intake {
   close(): void {
     this.order.close();
     this.#shelfLife.clear();
+  }
+
+  #takeSlot(delivery: Delivery): void {
+    const { tuple, expiresAtMs, note } = delivery;
+    const { slot, streamKey } = tuple.route;
+    const nowMs = this.#options.clock.now();
+    if (tuple.isWithdrawn || expiresAtMs <= nowMs) return;
+    const [version, known] = [versionOf(tuple, expiresAtMs, note.ageUnknown), this.#slots.get(slot)];
+    const order = known === undefined ? 'doubtful' : compareVersions(version, known.version, nowMs);
+    if (order === 'older') return void (delivery.isReplaced = true);
+    this.#slots.set(slot, { version, streamKey, seq: tuple.seq }, VERSION_BYTES);
+    const older = known !== undefined && order === 'newer' ? this.#inHand.get(known.streamKey, known.seq) : undefined;
+    if (older !== undefined) this.#replace(older);
+  }
+
+  #replace(delivery: Delivery): void {
+    delivery.isReplaced = true;
+    if (delivery.unshelve !== undefined) this.consume(delivery);
   }
 
   #finish(delivery: Delivery, outcome: Outcome, remark?: Remark): void {

@@ -13,6 +13,8 @@ export const FILES_INTERFACE = 'esperanto.Files';
 const SMALL_BYTES = 64 * 1024;
 const LARGE_TUPLE_BYTES = 8 * 1024;
 const PIPE_BYTES = 4 * 1024 * 1024;
+/** What is in the pipe can no longer be replaced, so a queue of such tuples hands it only enough to keep it busy. */
+const REPLACEABLE_PIPE_BYTES = 4 * 1024;
 /** A receipt usually ends the wait for a full pipe. This is for a queue that has none to come. */
 const PIPE_WAIT_MS = 20;
 const BACK_OFF_MS = { first: 50, longest: 2_000 } as const;
@@ -51,6 +53,8 @@ export class SendWindow implements Scheduled {
   bytes = 0;
   /** The channel of the latest tuple. */
   channel: number;
+  /** Whether the latest tuple can be replaced. */
+  isReplaceable = false;
   readonly #smallChannel: number;
   readonly #bulkChannel: number;
   #isRestarting = true;
@@ -80,6 +84,7 @@ export class SendWindow implements Scheduled {
     if (route.isEvent) this.channel = small + EVENT_CHANNEL;
     else this.channel = staysBulk || bytes > LARGE_TUPLE_BYTES ? this.#bulkChannel : small;
     this.#mostBytes = route.interface === FILES_INTERFACE ? FILE_WINDOW_BYTES : WINDOW_BYTES;
+    this.isReplaceable = route.slot !== '';
     this.tuples++;
     this.bytes += bytes;
     const isRestart = this.#isRestarting;
@@ -132,7 +137,9 @@ export class Scheduler {
   /** Asked before each tuple. A queue that is refused is woken by a receipt, or else gets a turn later. */
   admits(window: SendWindow): boolean {
     if (window.turn === 'backingOff' || window.isFull) return false;
-    if (window.bytes <= SMALL_BYTES || this.#pipe.unsentBytes(window.level) <= PIPE_BYTES) return true;
+    const { isReplaceable, bytes, level } = window;
+    if (bytes <= (isReplaceable ? 0 : SMALL_BYTES)) return true;
+    if (this.#pipe.unsentBytes(level) <= (isReplaceable ? REPLACEABLE_PIPE_BYTES : PIPE_BYTES)) return true;
     this.wakeLater(window, PIPE_WAIT_MS);
     return false;
   }

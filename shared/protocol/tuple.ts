@@ -38,6 +38,7 @@ const WIRE_PRIORITIES: Record<Priority, WirePriority> = {
   normal: WirePriority.UNSPECIFIED,
   low: WirePriority.LOW,
 };
+export const LONGEST_REPLACE_KEY = 256;
 const ROUTE_BYTES = 4096;
 /** Room for about 50,000 routes with names of a usual length. */
 const CACHE_BYTES = 56 * MIB;
@@ -54,6 +55,7 @@ export interface RouteFields {
   readonly method?: string;
   readonly source?: string;
   readonly priority?: Priority | undefined;
+  readonly replace?: string | undefined;
 }
 
 /** The part of a tuple's header that it shares with many others, and all that follows from it. */
@@ -67,6 +69,9 @@ export class Route implements RouteFields {
   readonly source: string;
   readonly priority: Priority;
   readonly level: number;
+  readonly replace: string;
+  /** The same for tuples that replace each other. Empty without `replace`. */
+  readonly slot: string;
   readonly bytes: Uint8Array;
   /** Names the stream among all senders', in ASCII. A sender cannot pose as another by guessing its stream. */
   readonly streamKey: string;
@@ -86,7 +91,8 @@ export class Route implements RouteFields {
     this.level = PRIORITIES.indexOf(this.priority);
     const message = create(RouteSchema, { ...fields, priority: WIRE_PRIORITIES[this.priority] });
     ({ kind: this.kind, stream: this.stream, from: this.from, to: this.to } = message);
-    ({ interface: this.interface, method: this.method, source: this.source } = message);
+    ({ interface: this.interface, method: this.method, source: this.source, replace: this.replace } = message);
+    this.slot = this.replace === '' ? '' : `${this.from} ${this.to} ${this.source} ${this.replace}`;
     this.bytes = toBinary(RouteSchema, message);
     this.streamKey = streamKeyOf(this.from, this.stream);
     this.isEvent = this.kind === Kind.EVENT || this.kind === Kind.SOLICIT;
@@ -100,7 +106,7 @@ export class Route implements RouteFields {
 
   /** About how much memory it takes: its bytes, and its names, which may be held at two bytes a character. */
   get footprint(): number {
-    return BARE_ROUTE_BYTES + 3 * this.bytes.length + this.streamKey.length;
+    return BARE_ROUTE_BYTES + 3 * this.bytes.length + this.streamKey.length + 2 * this.slot.length;
   }
 
   /** The route on which `from` answers tuples of this one. */
@@ -162,6 +168,7 @@ function isWellFormed(route: Route): boolean {
   const to = tryParseAddress(route.to);
   const fromDevice = from?.kind === 'device' && from.peer === '';
   if (!isStream(route.stream) || route.stream.startsWith('~') !== (route.kind === Kind.REPLY)) return false;
+  if (route.replace.length > LONGEST_REPLACE_KEY || (route.kind === Kind.REQUEST && route.replace !== '')) return false;
   if (route.kind === Kind.REPLY)
     return (fromDevice || from?.kind === 'space') && to?.kind === 'device' && to.peer === '';
   if (route.isOrdered) return fromDevice && (to?.kind === 'device' || to?.kind === 'space');
@@ -255,7 +262,7 @@ const FAILURE_TAG = {
   unhandled: 5 << 3,
 } as const;
 /** By their number on the wire. A later version's kind of withdrawal must not run either. */
-const WITHDRAWALS = [Withdrawal.UNSPECIFIED, Withdrawal.IN_PLACE, Withdrawal.SIGNAL];
+const WITHDRAWALS = [Withdrawal.UNSPECIFIED, Withdrawal.IN_PLACE, Withdrawal.SIGNAL, Withdrawal.REPLACED];
 
 /** A tuple as it arrived: its header parsed, its body untouched. */
 export class Tuple implements TupleFields {

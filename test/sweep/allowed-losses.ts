@@ -1,7 +1,7 @@
 // The documented limits of the promises. Each excuses only a tuple that a fault can have touched: on the host that the
 // fault befell, and while it did. Whatever is not named here excuses nothing.
 import type { History, Life, Made, Start, Step, Wipe } from './history.js';
-import { isEvent, LONG_MS, STRICT, type Fault } from './schedule.js';
+import { isEvent, levelOf, LONG_MS, STRICT, type Fault } from './schedule.js';
 
 /** A step of the wall clock is noticed and written down within this, if the host is well. */
 const ANCHORING_MS = 2_000;
@@ -184,6 +184,29 @@ function hasNoCopy(history: History, made: Made): boolean {
   return isGone || mayBeEvicted || isEvent(made) || cannotBeSentAgain(history, made);
 }
 
+/** The writes that were made after this one, by the same device to the same address under the same key. */
+export function successorsInSlot(history: History, made: Made): Made[] {
+  if (made.replace === undefined) return [];
+  return [...history.calls.values()].filter(
+    ({ serial, id, from, style, to, replace }) =>
+      serial > made.serial &&
+      id !== '' &&
+      from === made.from &&
+      style === made.style &&
+      to === made.to &&
+      replace === made.replace,
+  );
+}
+
+/** A write that its sender knew to be stored gives way only to one that has left the device too. */
+export function mayBeReplaced(history: History, made: Made): boolean {
+  const isStoredBefore = ({ atMs }: Made): boolean =>
+    made.until === 'stored' && made.outcome?.ok === true && made.outcome.atMs < atMs;
+  return successorsInSlot(history, made).some(
+    (newer) => !isStoredBefore(newer) || newer.trail.some(({ what }) => what === 'arrived'),
+  );
+}
+
 /** Whether a disk that may have held the only copy was lost. */
 export function mayHaveLostOnlyCopy(history: History, made: Made): boolean {
   const isStored = made.outcome?.ok === true && made.until !== 'queued';
@@ -235,7 +258,10 @@ function isTooMuch({ schedule: { strict } }: History, { leaseMs, bytes = 0, isRe
 function mayHaveFilledMailbox(history: History, made: Made, domain: string, atMs: number): boolean {
   const limit = history.schedule.limits.mailboxTuples ?? Infinity;
   const rivals = [...history.calls.values()].filter(
-    (other) => other.to === made.to && arrivalsOf(other, domain).some((step) => step.atMs <= atMs),
+    (other) =>
+      other.to === made.to &&
+      levelOf(other) <= levelOf(made) &&
+      arrivalsOf(other, domain).some((step) => step.atMs <= atMs),
   );
   // A take is up to three calls to its space. A copy that is sent again counts beside the stored one for a moment.
   const copiesOf = (other: Made): number => Math.min(2, arrivalsOf(other, domain).length) - Number(other === made);

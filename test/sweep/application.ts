@@ -8,7 +8,7 @@ import { defineInterface } from '../../shared/protocol/interface.js';
 import { wire } from '../../shared/protocol/values/wire.js';
 import { mayBeRefused } from './allowed-losses.js';
 import { nameOf, show, type History, type Life, type Made, type Outcome } from './history.js';
-import { isEvent, wants, type CallPlan, type DevicePlan, type SubscriptionPlan } from './schedule.js';
+import { isEvent, levelOf, wants, type CallPlan, type DevicePlan, type SubscriptionPlan } from './schedule.js';
 import type { Trails } from './trail.js';
 
 interface Question {
@@ -131,7 +131,7 @@ export class Application {
       atMs: history.now(),
       serial: history.calls.size,
       life,
-      past: new Set(life.past),
+      past: new Set([...life.past].filter((event) => levelOf(event) === levelOf(plan))),
       isEpilogue,
       id: '',
       trail: [],
@@ -215,9 +215,9 @@ export class Application {
   }
 
   async #perform(made: Made, signal: AbortSignal | undefined): Promise<number | undefined> {
-    const { n, style, leaseMs: lease, timeoutMs: timeout, until } = made;
+    const { n, style, leaseMs: lease, timeoutMs: timeout, until, priority, replace } = made;
     const [to, question] = [addressOf(made), { n, payload: payloadOf(made) }];
-    const options = { lease, timeout, signal, key: made.hasKey === true ? `key ${n}` : undefined };
+    const options = { lease, timeout, signal, priority, key: made.hasKey === true ? `key ${n}` : undefined };
     switch (style) {
       case 'reqres':
         return (await this.device.stub(Subject, to)[made.isRestricted ? 'askRestricted' : 'ask'](question, options))
@@ -225,20 +225,24 @@ export class Application {
       case 'oneway':
       case 'group': {
         const stub = this.device.stub(Subject, to);
-        return void (await stub[made.isRestricted ? 'tellRestricted' : 'tell'](question, { ...options, until }));
+        return void (await stub[made.isRestricted ? 'tellRestricted' : 'tell'](question, {
+          ...options,
+          until,
+          replace,
+        }));
       }
       case 'notify':
-        return void (await this.#clients?.announce(question, { ...options, until }));
+        return void (await this.#clients?.announce(question, { ...options, until, replace }));
       case 'publish':
-        return void (await this.device.publish({ ...question, ...made.content }, { ...options, until }));
+        return void (await this.device.publish({ ...question, ...made.content }, { ...options, until, replace }));
       case 'put':
-        return void (await this.device.space.write({ to, params: question }, { ...options, until }));
+        return void (await this.device.space.write({ to, params: question }, { ...options, until, replace }));
       case 'take': {
         const tuple = await this.device.space.take({ to }, { timeout, signal });
         return tuple && Number(tuple.params.n);
       }
       case 'solres': {
-        const rollCall = this.#clients?.poll(question, { lease, timeout, signal });
+        const rollCall = this.#clients?.poll(question, { lease, timeout, signal, priority });
         for await (const answer of rollCall ?? []) {
           made.answers.push({ from: answer.from, value: answer.ok ? answer.value.answer : undefined });
         }
@@ -250,8 +254,8 @@ export class Application {
 
   #handler(handler: string, isWanted = (made: Made): boolean => made.style !== 'publish'): Handler {
     const [history, { life }] = [this.#history, this];
-    let running = 0;
-    return ({ n, payload }, { id, from, redelivered, late }) => {
+    const running = { urgent: 0, others: 0 };
+    return ({ n, payload }, { id, from, priority, redelivered, late }) => {
       const made = history.calls.get(n);
       if (made?.from !== from || Buffer.compare(payload, payloadOf(made)) !== 0) {
         history.breach('wrong result', `${life.name} started a call ${n} that ${from} did not make`);
@@ -259,8 +263,11 @@ export class Application {
       }
       if (!isWanted(made))
         history.breach('wrong result', `${life.name} got call ${n}, which ${handler} does not match`);
-      if (++running > this.#plan.concurrency)
-        history.breach('over limit', `${life.name} runs ${running} handlers at once`);
+      if (priority !== (made.priority ?? 'normal'))
+        history.breach('wrong result', `${life.name} got call ${n} with the priority ${priority}`);
+      const places = priority === 'urgent' ? 'urgent' : 'others';
+      if (++running[places] > this.#plan.concurrency)
+        history.breach('over limit', `${life.name} runs ${running[places]} handlers at once`);
       const start: Made['starts'][number] = {
         serial: history.starts++,
         life,
@@ -275,7 +282,7 @@ export class Application {
       history.tell(life.name, `STARTS call ${n} ${show({ handler, id, redelivered, late })}`);
       if (isEvent(made)) this.#receive(made);
       const end = (): Answer => {
-        running--;
+        running[places]--;
         start.endedAtMs = history.now();
         history.onMoment?.(made, 'end');
         if (made.workMs !== undefined) history.tell(life.name, `ends call ${n}`);

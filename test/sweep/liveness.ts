@@ -4,13 +4,14 @@ import {
   cannotBeSentAgain,
   hasLost,
   hasMediatorLost,
+  mayBeReplaced,
   mayBeUncommitted,
   mayHaveLapsed,
   mayHaveLostOnlyCopy,
   mayHaveMissedSubscriber,
 } from './allowed-losses.js';
 import { nameOf, type History, type Life, type Made, type Start } from './history.js';
-import { isDirect, isEvent, isWrite, LONG_MS, wants } from './schedule.js';
+import { isDirect, isEvent, isWrite, levelOf, LONG_MS, wants } from './schedule.js';
 
 /** A process that is closing goes on for at most this long. */
 const CLOSING_MS = 12_000;
@@ -21,7 +22,7 @@ const hasEnded = ({ starts }: Made): boolean => starts.some(({ endedAtMs }) => e
 /** A tuple is owed if its lease lasts, and it was acknowledged or its sender is still there to send it. */
 function isOwed(history: History, made: Made): boolean {
   const { outcome, laterOutcomes, life } = made;
-  if (made.leaseMs < LONG_MS || made.isCancelled || outcome?.ok === false) return false;
+  if (made.leaseMs < LONG_MS || made.isCancelled || outcome?.ok === false || mayBeReplaced(history, made)) return false;
   // A write that resolved as `queued` may yet be refused. One that was stored may not.
   if (made.isRefused && made.until === 'queued') return false;
   if (isLive(life)) return true;
@@ -36,6 +37,7 @@ function isCasualty(history: History, made: Made): boolean {
       other.serial <= made.serial &&
       other.from === made.from &&
       other.to === made.to &&
+      levelOf(other) === levelOf(made) &&
       (other.life === made.life || history.hasState(made.from)) &&
       mayHaveLostOnlyCopy(history, other),
   );

@@ -37,6 +37,31 @@ export const PLANTS = {
     find: 'this.#levels[turn[0].tuple.route.level]?.turns.push(turn);',
     put: 'const level = this.#levels[turn[0].tuple.route.level]; level.turns.splice(level.next, 0, turn);',
   },
+  'priorities: a restart of one mends the broken event path of another': {
+    file: 'mediator/services/events/event-service.ts',
+    find: 'return laneKeyOf(mailbox, tuple.route.level);',
+    put: 'return mailbox;',
+  },
+  'priorities: only normal events are handed over before their host goes on': {
+    file: 'mediator/routing/handover.ts',
+    find: 'if (lane === undefined) unused.push(level);',
+    put: 'if (lane === undefined || level !== 2) unused.push(level);',
+  },
+  'replace: a stand-in that forgets what those it covers waited for': {
+    file: 'mediator/queues/stand-ins.ts',
+    find: 'const all = [...inherited, ...others];',
+    put: 'const all = others;',
+  },
+  'replace: a stored call that leaves no stand-in': {
+    file: 'mediator/queues/latest-values.ts',
+    find: 'if (!older.standIn.route.isOrdered) return lane',
+    put: 'return lane',
+  },
+  'replace: a receiver that starts an older value after a newer': {
+    file: 'shared/protocol/intake.ts',
+    find: 'return void (delivery.isReplaced = true);',
+    put: 'return;',
+  },
   'no marks for a restarted receiver': {
     file: 'device/core/inbox.ts',
     find: 'this.intake.order.inherit(',

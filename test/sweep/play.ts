@@ -1,12 +1,13 @@
 import { setImmediate } from 'node:timers/promises';
 import { SOUND_DRIVE } from '../../tools/sim/virtual/process.js';
+import { LEVELS } from '../../shared/base/pipe.js';
 import { EVENT_LANE, REPLY_LANE } from '../../shared/protocol/tuple.js';
 import { causalBreaches } from './causal-order.js';
 import { debtsOf, untakenTuples } from './liveness.js';
 import type { Breach, Made } from './history.js';
 import { Hosts } from './hosts.js';
 import { safetyBreaches } from './safety.js';
-import { isEvent, LONG_MS, RECOVERY_MS, type CallPlan, type Schedule } from './schedule.js';
+import { isEvent, levelOf, LONG_MS, RECOVERY_MS, type CallPlan, type Schedule } from './schedule.js';
 
 /** Long enough for a fleet to start, or to exchange its subscriptions and store them. */
 const SETTLING_MS = 1_500;
@@ -177,7 +178,9 @@ class Performance {
     if (limit === undefined || device?.hasState === true) return;
     // An event leaves the outbox once it is stored, though its caller may wait on.
     const held = this.#openCalls().filter((made) => made.from === id && (!isEvent(made) || made.until === 'stored'));
-    if (held.length > limit)
+    // Lower priorities take no room from a call, and one that replaces may wait beside the stored one that it replaces.
+    const counted = held.filter(({ replace }) => replace === undefined);
+    if (LEVELS.some((level) => counted.filter((made) => levelOf(made) === level).length > limit))
       this.hosts.history.breach('over limit', `${id} has ${held.length} calls in an outbox for ${limit}`);
   }
 
@@ -187,7 +190,7 @@ class Performance {
     if (limits.mailboxTuples === undefined) return;
     for (const domain of domains) {
       for (const { mailbox, lane, count } of fleet.storeOf(domain).survey().lanes) {
-        const kind = lane === EVENT_LANE ? 'events' : lane === REPLY_LANE ? 'replies' : 'calls';
+        const kind = lane.startsWith(EVENT_LANE) ? 'events' : lane.startsWith(REPLY_LANE) ? 'replies' : 'calls';
         // A tuple that can be delivered at once has as much room again, and a call that stored ones wait for twice that.
         if (count <= (kind === 'calls' ? 4 : 2) * limits.mailboxTuples) continue;
         history.breach(

@@ -7,13 +7,15 @@ import {
   latestEndOf,
   leaseEndOf,
   mayBeRefused,
+  mayBeReplaced,
   mayBeUnmarked,
   mayHaveMissedSubscriber,
+  successorsInSlot,
   wipesOf,
 } from './allowed-losses.js';
 import { nameOf, type Breach, type History, type Made, type Outcome, type Start } from './history.js';
 import { crossingDueAtMs } from './paths.js';
-import { isDirect } from './schedule.js';
+import { isDirect, levelOf } from './schedule.js';
 
 /** Leases are whole milliseconds. */
 const LEASE_TOLERANCE_MS = 1;
@@ -108,6 +110,7 @@ const truthfulResults: Check = function* (history, made) {
     if (
       made.style === 'oneway' &&
       made.until === 'consumed' &&
+      !mayBeReplaced(history, made) &&
       // A copy of the sender's file from before it cancelled the call takes the withdrawal's receipt for the call's.
       !(made.isCancelled && hasLost(history, made.from, made)) &&
       !made.starts.some(({ endedAtMs = Infinity }) => endedAtMs <= outcome.atMs)
@@ -164,6 +167,7 @@ const oneTaker: Check = function* (history, made) {
 const whileOthersSuffer: Check = function* (history, made) {
   const { haven, devices } = history.schedule;
   if (!isDirect(made) || made.isCancelled || !haven.includes(made.from) || !haven.includes(made.to)) return;
+  if (mayBeReplaced(history, made)) return;
   const [from = '', to = ''] = [made.from, made.to].map((id) => devices.find((one) => one.id === id)?.domains[0]);
   const dueAtMs = from === to ? made.atMs + HAVEN_MS : crossingDueAtMs(history, from, to, made.atMs);
   const isPatient = made.atMs + Math.min(made.leaseMs, made.timeoutMs ?? Infinity) > dueAtMs;
@@ -177,7 +181,7 @@ const whileOthersSuffer: Check = function* (history, made) {
 const inOrder: Check = function* (history, made) {
   const firstAt = ({ starts }: Made, host: string): Start | undefined => starts.find(({ life }) => life.host === host);
   for (const later of history.calls.values()) {
-    if (later.serial <= made.serial || later.from !== made.from) continue;
+    if (later.serial <= made.serial || later.from !== made.from || levelOf(later) !== levelOf(made)) continue;
     // A state file makes one sender of all the processes that use it.
     const isOneSender = later.life === made.life || (history.hasState(made.from) && !hasLost(history, made.from, made));
     if (isDirect(made) && isDirect(later) && made.to === later.to && isOneSender) {
@@ -191,9 +195,24 @@ const inOrder: Check = function* (history, made) {
   }
 };
 
+/** Whatever their priorities, a process never starts a value after a newer one from the same process. */
+const newestLast: Check = function* (history, made) {
+  for (const newer of successorsInSlot(history, made).filter(({ life }) => life === made.life)) {
+    const isStale = ({ life, serial }: Start): boolean =>
+      newer.starts.some((start) => start.life === life && start.serial < serial);
+    const stale = made.starts.find(isStale);
+    if (stale !== undefined)
+      yield {
+        rule: 'out of order',
+        detail: `${stale.life.name} started ${nameOf(made)} after call ${newer.n}, which replaces it`,
+      };
+  }
+};
+
 const CHECKS = [
   once,
   inOrder,
+  newestLast,
   withinLease,
   byDeadline,
   truthfulErrors,

@@ -1,5 +1,6 @@
 import type { DeviceLimits } from '../../device/core/context.js';
 import type { MediatorLimits } from '../../mediator/contracts.js';
+import { PRIORITIES, type Priority } from '../../shared/base/pipe.js';
 import type { TiedDomain } from '../../tools/sim/graph.js';
 import type { Hindrance } from '../../tools/sim/hindrance.js';
 import type { LinkQuality } from '../../tools/sim/link-quality.js';
@@ -68,6 +69,8 @@ export interface CallPlan {
   readonly leaseMs: number;
   readonly timeoutMs?: number;
   readonly until?: 'queued' | 'stored' | 'consumed';
+  readonly priority?: Priority;
+  readonly replace?: string;
   readonly hasKey?: boolean;
   readonly cancelAfterMs?: number;
   readonly workMs?: number;
@@ -113,6 +116,7 @@ export interface Schedule {
   readonly faults: readonly Fault[];
 }
 
+export const levelOf = ({ priority = 'normal' }: CallPlan): number => PRIORITIES.indexOf(priority);
 export const isDirect = ({ style }: CallPlan): boolean => style === 'reqres' || style === 'oneway';
 export const isEvent = ({ style }: CallPlan): boolean => ['group', 'notify', 'solres', 'publish'].includes(style);
 export const isWrite = ({ style }: CallPlan): boolean => style !== 'reqres' && style !== 'solres' && style !== 'take';

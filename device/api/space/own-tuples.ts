@@ -48,7 +48,7 @@ export class OwnTuples implements Consumer {
     const { inbox } = this.#parts;
     for (const catchUp of this.#catchUps)
       catchUp.isBehind ||= delivery.expiresAtMs - delivery.tuple.leaseMs <= catchUp.beganAtMs;
-    const candidate = delivery.withdrawn ? undefined : tryCandidate(delivery);
+    const candidate = delivery.isVoid ? undefined : tryCandidate(delivery);
     if (candidate === undefined) return inbox.finish(delivery, 'done');
     if (delivery.expiresAtMs <= this.#parts.context.clock.now()) return inbox.finish(delivery, 'expired');
     for (const seeker of this.#seekers.matching(candidate)) {

@@ -20,6 +20,7 @@ const COUNTERS: Readonly<Record<string, readonly [name: string, help: string]>> 
   stored: ['tuples_stored_total', 'Tuples that were stored.'],
   expired: ['tuples_expired_total', 'Tuples whose lease ended before they were consumed.'],
   refused: ['tuples_refused_total', 'Tuples that were refused.'],
+  replaced: ['tuples_replaced_total', 'Tuples that a newer one replaced, here or at a device here.'],
   published: ['events_published_total', 'Events from devices here.'],
   eventsFromLinks: ['events_from_links_total', 'Events from other mediators.'],
   dropped: ['events_dropped_total', 'Event copies for which a mailbox had no room.'],

@@ -18,6 +18,7 @@ import {
   explainFate,
   explainProgress,
   explainWait,
+  REPLACED,
   type Situation,
   WITHDRAWN,
 } from './wording.js';
@@ -141,6 +142,7 @@ export class CallSearch {
     const situation = { mailbox, lane, host: routes.hostOf(mailbox), cause: routes.causeOfWait(mailbox, lane) };
     const { reason, advice } = explainWait(situation);
     const known = { operation: tuple.operation, progress, domain: situation.host, at: null, tuple };
+    if (tuple.replaced) return { ...known, state: 'replaced', explanation: REPLACED, advice: '' };
     if (tuple.withdrawn) {
       const explanation = `${WITHDRAWN} Word of the withdrawal waits here. ${reason}`;
       return { ...known, state: 'withdrawn', explanation, advice: '' };
@@ -165,7 +167,7 @@ export class CallSearch {
     // What happened here was to one copy. Another may since have been reported as consumed.
     const isConsumed = this.#parts.tuples.find(burst.mailbox)?.marks.has(burst.streamKey, seq) === true;
     this.#consider(burst, burst.streamKey, seq, () => {
-      if (isConsumed && burst.fate !== 'done' && burst.fate !== 'withdrawn')
+      if (isConsumed && !['done', 'withdrawn', 'replaced'].includes(burst.fate))
         return this.#done(burst.mailbox, burst.operation);
       const { reason, advice } = explainFate(burst);
       const others = this.#query.id === undefined && burst.count > 1 ? ` So it was with ${burst.count} in all.` : '';

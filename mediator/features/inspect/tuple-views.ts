@@ -48,7 +48,8 @@ export class TupleViews {
       bytes: size,
       ageMs: tuple === undefined ? null : Math.max(0, tuple.leaseMs - expiresInMs),
       expiresInMs: Math.max(0, expiresInMs),
-      withdrawn: withdrawal !== Withdrawal.UNSPECIFIED,
+      withdrawn: withdrawal === Withdrawal.IN_PLACE || withdrawal === Withdrawal.SIGNAL,
+      replaced: withdrawal === Withdrawal.REPLACED,
       preview: tuple === undefined ? null : previewOf(tuple),
     };
   }

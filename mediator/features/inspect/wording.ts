@@ -17,6 +17,7 @@ const LONGER_LEASE = 'If it is worth a longer wait, give it a longer timeout or 
 const BEFORE_REPEATING =
   'It is safe to repeat only if its sender got an error whose mayHaveRun is false, or its receiver knows a repeat.';
 export const WITHDRAWN = 'Its sender gave up on it, or cancelled it. It may have run before that.';
+export const REPLACED = 'A newer tuple under its "replace" key has taken its place. It may have run before that.';
 
 /** Why tuples wait now. */
 export function explainWait({ mailbox, lane, host, cause }: Situation): Words {
@@ -109,6 +110,8 @@ export function explainFate(past: Past): Words {
       };
     case 'done':
       return { reason: explainDone(mailbox), advice: '' };
+    case 'replaced':
+      return { reason: REPLACED, advice: '' };
     case 'withdrawn':
       return { reason: WITHDRAWN, advice: BEFORE_REPEATING };
   }

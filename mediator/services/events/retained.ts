@@ -128,7 +128,7 @@ export class RetainedEvents {
       if (degree === 0) continue;
       const digest = sha256(Buffer.from(`${tuple.id} ${subscription.id} ${this.#context.clock.now()}`));
       const stream = Buffer.from(digest).toString('base64url', 0, 12);
-      const route = new Route({ ...tuple.route, kind: Kind.EVENT, stream });
+      const route = new Route({ ...tuple.route, kind: Kind.EVENT, stream, replace: '' });
       const event = { ...tuple.event, past: [], retainedId: publicId(tuple) };
       yield { tuple: tuple.with({ route, event }), expiresAtMs: dueAtMs, degree };
     }

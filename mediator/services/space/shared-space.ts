@@ -123,14 +123,15 @@ export class SharedSpace {
     const { journal } = this.#context;
     // A take makes room, and a store that is merely at its limit still commits it.
     const failure = journal.store.lackOfRoom === undefined ? journal.failure : undefined;
-    const lackOfRoom = isWrite ? (journal.lackOfRoom ?? this.#lackOfRoom()) : failure;
+    const lackOfRoom = isWrite ? (journal.lackOfRoom ?? this.#lackOfRoom(tuple)) : failure;
     const refusal = tuple.isWithdrawn ? undefined : (lackOfRoom ?? (isWrite ? this.#flawOf(tuple) : undefined));
     if (refusal === undefined) return this.#intake.offer(arrival);
     this.#context.counts.refused++;
     arrival.answer(refusal === lackOfRoom ? Outcome.FULL : Outcome.REFUSED, refusal);
   }
 
-  #lackOfRoom(): Remark | undefined {
+  #lackOfRoom({ route }: Tuple): Remark | undefined {
+    if (this.#requests.contents.offersSlot(route.slot)) return undefined;
     const { present, taken } = this.#requests.contents;
     // What is taken has room of its own, so that a take makes room at once.
     const [count, bytes] = [Math.max(present.count, taken.count), Math.max(present.bytes, taken.bytes)];
@@ -151,9 +152,9 @@ export class SharedSpace {
   }
 
   #admit(delivery: Delivery): void {
-    const { tuple, expiresAtMs, withdrawn } = delivery;
-    if (!withdrawn && tuple.route.kind === Kind.REQUEST) return this.#requests.perform(delivery);
-    if (!withdrawn) this.#requests.contents.add(tuple, expiresAtMs);
+    const { tuple, expiresAtMs, isVoid, note } = delivery;
+    if (!isVoid && tuple.route.kind === Kind.REQUEST) return this.#requests.perform(delivery);
+    if (!isVoid) this.#requests.contents.add(tuple, expiresAtMs, note.ageUnknown);
     this.#intake.consume(delivery);
   }
 

@@ -3,6 +3,7 @@ import { Deadlines, type Scheduled } from '../../../shared/base/clock.js';
 import { MultiMap } from '../../../shared/base/collections.js';
 import { SpaceAnswerSchema } from '../../../shared/protocol/gen/pdu_pb.js';
 import { SpaceRecordSchema } from '../../../shared/protocol/gen/records_pb.js';
+import { compareVersions, type Version, versionOf } from '../../../shared/protocol/replacing.js';
 import { type Entry, PostingList, TupleIndex } from '../../../shared/protocol/templates/indexes.js';
 import { Candidate, matches, type Pattern } from '../../../shared/protocol/templates/template.js';
 import { publicId, Tuple } from '../../../shared/protocol/tuple.js';
@@ -58,6 +59,8 @@ export class SpaceContents {
   readonly #written = new PostingList<Item>();
   readonly #byTicket = new Map<string, Item>();
   readonly #claimedBy = new MultiMap<string, Item>();
+  /** The newest tuple of each slot. */
+  readonly #bySlot = new Map<string, Item>();
   readonly #deadlines: Deadlines<Item>;
   #lastKey = 0;
 
@@ -80,7 +83,18 @@ export class SpaceContents {
     }
   }
 
-  add(tuple: Tuple, expiresAtMs: number): void {
+  /** Whether a tuple of that slot is on offer, whose room a newer one would free. */
+  offersSlot(slot: string): boolean {
+    const item = this.#bySlot.get(slot);
+    return item !== undefined && item.claim === undefined;
+  }
+
+  add(tuple: Tuple, expiresAtMs: number, isAgeUnknown: boolean): void {
+    const known = this.#bySlot.get(tuple.route.slot);
+    const order = known && this.#compare(versionOf(tuple, expiresAtMs, isAgeUnknown), known);
+    if (order === 'older') return void this.#context.counts.replaced++;
+    // One that is claimed has started, and is replaced only if it is put back.
+    if (known !== undefined && order === 'newer' && known.claim === undefined) this.#replace(known);
     const item = this.#create(`${++this.#lastKey}`.padStart(KEY_DIGITS, '0'), tuple.detach(), expiresAtMs);
     this.#persist(item);
     this.#offer(item);
@@ -130,6 +144,8 @@ export class SpaceContents {
       if (item.claim?.taken !== true) this.#context.counts.expired++;
       return this.remove(item);
     }
+    const newest = this.#bySlot.get(item.tuple.route.slot);
+    if (newest !== undefined && this.#compare(this.#versionOf(newest), item) === 'newer') return this.#replace(item);
     this.#unclaim(item);
     this.#persist(item);
     this.#offer(item);
@@ -140,6 +156,7 @@ export class SpaceContents {
     this.#forgetTicket(item);
     this.#offered.delete(item);
     this.#deadlines.delete(item);
+    if (this.#bySlot.get(item.tuple.route.slot) === item) this.#bySlot.delete(item.tuple.route.slot);
     item.place.content = undefined;
     this.#written.noteRemoval();
     this.#tally(item, -1);
@@ -165,10 +182,24 @@ export class SpaceContents {
       dueAtMs: 0,
       heapIndex: -1,
     };
+    if (tuple.route.slot !== '') this.#bySlot.set(tuple.route.slot, item);
     item.place.content = item;
     this.#written.add(item.place);
     this.#tally(item, 1);
     return item;
+  }
+
+  #versionOf({ tuple, expiresAtMs }: Item): Version {
+    return versionOf(tuple, expiresAtMs, this.#context.journal.time.isAgeUnknown(expiresAtMs - tuple.leaseMs));
+  }
+
+  #compare(version: Version, known: Item): ReturnType<typeof compareVersions> {
+    return compareVersions(version, this.#versionOf(known), this.#context.clock.now());
+  }
+
+  #replace(item: Item): void {
+    this.#context.counts.replaced++;
+    this.remove(item);
   }
 
   #offer(item: Item): void {

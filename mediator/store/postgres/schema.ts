@@ -118,6 +118,8 @@ export const MIGRATIONS: readonly string[] = [
      UPDATE esperanto.domains SET commits = commit_number, highest_rank = greatest(highest_rank, top_rank)
        WHERE number = of_domain;
    END $$;`,
+  // The tables stay. Format 2 has lanes for priorities and stand-ins, which an older release would strand.
+  '',
 ];
 
 /** Creates the schema or brings it up to date, whole or not at all. After a failure, drop the session. */

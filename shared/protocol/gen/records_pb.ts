@@ -14,7 +14,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file records.proto.
  */
 export const file_records: GenFile = /*@__PURE__*/
-  fileDesc("Cg1yZWNvcmRzLnByb3RvEgxlc3BlcmFudG8udjEizQEKC0Nsb2NrUmVjb3JkEhIKCnN0b3JlX3RpbWUYASABKAESEQoJd2FsbF90aW1lGAIgASgBEhcKCnNsaXBwZWRfYXQYAyABKAFIAIgBARIZChFoaWdoZXN0X3dhbGxfdGltZRgEIAEoARIZCgxiZWhpbmRfc2luY2UYBSABKAFIAYgBARIYCgtyZXN0b3JlZF9hdBgGIAEoAUgCiAEBQg0KC19zbGlwcGVkX2F0Qg8KDV9iZWhpbmRfc2luY2VCDgoMX3Jlc3RvcmVkX2F0ItEBChBGZWRlcmF0aW9uUmVjb3JkEg4KBmRvbWFpbhgBIAEoCRI2CgdtZW1iZXJzGAIgAygLMiUuZXNwZXJhbnRvLnYxLkZlZGVyYXRpb25SZWNvcmQuTWVtYmVyGnUKBk1lbWJlchIOCgZkb21haW4YASABKAkSDwoHYWRkcmVzcxgCIAEoCRIPCgdub19tZXNoGAMgASgIEhIKCmFsdGVybmF0ZXMYBCADKAkSEQoJam9pbmVkX2F0GAUgASgJEhIKCndhc19saW5rZWQYBiABKAgiTAoMRGV2aWNlUmVjb3JkEigKCHByZXNlbmNlGAEgASgLMhYuZXNwZXJhbnRvLnYxLlByZXNlbmNlEhIKCndyaXR0ZW5fYXQYAiABKAEiUQoMU3RyZWFtUmVjb3JkEgwKBG1hcmsYASABKAESDAoEb3BlbhgCIAMoARISCgpleHBpcmVzX2F0GAMgASgBEhEKCXVuaGFuZGxlZBgEIAMoASJsCgtTcGFjZVJlY29yZBINCgV0dXBsZRgBIAEoDBISCgpleHBpcmVzX2F0GAIgASgBEhAKCGF0dGVtcHRzGAMgASgNEigKBWNsYWltGAQgASgLMhkuZXNwZXJhbnRvLnYxLkNsYWltUmVjb3JkImsKC0NsYWltUmVjb3JkEg4KBnRpY2tldBgBIAEoCRIOCgZkZXZpY2UYAiABKAkSDwoHcHJvY2VzcxgDIAEoCRISCgV1bnRpbBgEIAEoAUgAiAEBEg0KBXRha2VuGAUgASgIQggKBl91bnRpbCIxCgxBbnN3ZXJSZWNvcmQSDQoFdHVwbGUYASABKAwSEgoKZXhwaXJlc19hdBgCIAEoASJtCg5SZXRhaW5lZFJlY29yZBIqCglyZXRlbnRpb24YASABKAsyFy5lc3BlcmFudG8udjEuUmV0ZW50aW9uEg0KBXR1cGxlGAIgASgMEiAKBGtleXMYAyABKAsyEi5lc3BlcmFudG8udjEuS2V5cyJiCgtPd25lclJlY29yZBIOCgZkZXZpY2UYASABKAkSDwoHcHJvY2VzcxgCIAEoCRIdChB1bnJlY29yZGVkX3VudGlsGAMgASgBSACIAQFCEwoRX3VucmVjb3JkZWRfdW50aWwiRgoPTWVkaWF0b3JzUmVjb3JkEg0KBWdpdmVuGAEgAygJEhAKCHN0YW5kYnlzGAIgAygJEhIKCm5laWdoYm91cnMYAyADKAkiRAoOT3V0Z29pbmdSZWNvcmQSDQoFdHVwbGUYASABKAwSEgoKZXhwaXJlc19hdBgCIAEoARIPCgdldmljdGVkGAMgASgIIiwKCVNlcVJlY29yZBILCgNzZXEYASABKAESEgoKZXhwaXJlc19hdBgCIAEoASLAAQoKQ2FsbFJlY29yZBIKCgJpZBgBIAEoCRIKCgJ0bxgCIAEoCRIRCglpbnRlcmZhY2UYAyABKAkSDgoGbWV0aG9kGAQgASgJEhIKCmV4cGlyZXNfYXQYBSABKAESDQoFdW50aWwYBiABKAkSDwoFcmVwbHkYByABKAxIABIoCgdmYWlsdXJlGAggASgLMhUuZXNwZXJhbnRvLnYxLkZhaWx1cmVIABIOCgZkaWdlc3QYCSABKAxCCQoHb3V0Y29tZSLoAQoKRmlsZVJlY29yZBIPCgdzZW5kaW5nGAEgASgJEgoKAnRvGAIgASgJEgwKBG5hbWUYAyABKAkSCwoDa2V5GAQgASgJEgwKBHNpemUYBSABKAESDgoGc2hhMjU2GAYgASgMEgwKBHBhdGgYByABKAkSDQoFc3RhbXAYCCABKAkSDQoFbGV2ZWwYCSABKA0SEgoKZXhwaXJlc19hdBgKIAEoARIVCg1kZWZhdWx0X2xlYXNlGAsgASgIEgwKBHJ1bnMYDCADKA0SEQoJZGVsaXZlcmVkGA0gASgIEgwKBHRvbGQYDiABKAgiwAEKCEZpbGVOb3RlEgwKBGZyb20YASABKAkSDAoEbmFtZRgCIAEoCRILCgNrZXkYAyABKAkSDAoEc2l6ZRgEIAEoARIOCgZzaGEyNTYYBSABKAwSEgoKZXhwaXJlc19hdBgGIAEoARImCgVzdGFnZRgHIAEoDjIXLmVzcGVyYW50by52MS5GaWxlU3RhZ2USEAoIc2VuZGluZ3MYCCADKAkSEQoJZGVsaXZlcmVkGAkgAygJEgwKBHBhdGgYCiABKAkqVwoJRmlsZVN0YWdlEhoKFkZJTEVfU1RBR0VfVU5TUEVDSUZJRUQQABIXChNGSUxFX1NUQUdFX0FSUklWSU5HEAESFQoRRklMRV9TVEFHRV9QTEFDRUQQAmIGcHJvdG8z", [file_pdu]);
+  fileDesc("Cg1yZWNvcmRzLnByb3RvEgxlc3BlcmFudG8udjEizQEKC0Nsb2NrUmVjb3JkEhIKCnN0b3JlX3RpbWUYASABKAESEQoJd2FsbF90aW1lGAIgASgBEhcKCnNsaXBwZWRfYXQYAyABKAFIAIgBARIZChFoaWdoZXN0X3dhbGxfdGltZRgEIAEoARIZCgxiZWhpbmRfc2luY2UYBSABKAFIAYgBARIYCgtyZXN0b3JlZF9hdBgGIAEoAUgCiAEBQg0KC19zbGlwcGVkX2F0Qg8KDV9iZWhpbmRfc2luY2VCDgoMX3Jlc3RvcmVkX2F0ItEBChBGZWRlcmF0aW9uUmVjb3JkEg4KBmRvbWFpbhgBIAEoCRI2CgdtZW1iZXJzGAIgAygLMiUuZXNwZXJhbnRvLnYxLkZlZGVyYXRpb25SZWNvcmQuTWVtYmVyGnUKBk1lbWJlchIOCgZkb21haW4YASABKAkSDwoHYWRkcmVzcxgCIAEoCRIPCgdub19tZXNoGAMgASgIEhIKCmFsdGVybmF0ZXMYBCADKAkSEQoJam9pbmVkX2F0GAUgASgJEhIKCndhc19saW5rZWQYBiABKAgiTAoMRGV2aWNlUmVjb3JkEigKCHByZXNlbmNlGAEgASgLMhYuZXNwZXJhbnRvLnYxLlByZXNlbmNlEhIKCndyaXR0ZW5fYXQYAiABKAEiUQoMU3RyZWFtUmVjb3JkEgwKBG1hcmsYASABKAESDAoEb3BlbhgCIAMoARISCgpleHBpcmVzX2F0GAMgASgBEhEKCXVuaGFuZGxlZBgEIAMoASJXCgxMYXRlc3RSZWNvcmQSEAoIc3RhbmRfaW4YASABKAwSDAoEcmFuaxgCIAEoARISCgpleHBpcmVzX2F0GAMgASgBEhMKC2FnZV91bmtub3duGAQgASgIImwKC1NwYWNlUmVjb3JkEg0KBXR1cGxlGAEgASgMEhIKCmV4cGlyZXNfYXQYAiABKAESEAoIYXR0ZW1wdHMYAyABKA0SKAoFY2xhaW0YBCABKAsyGS5lc3BlcmFudG8udjEuQ2xhaW1SZWNvcmQiawoLQ2xhaW1SZWNvcmQSDgoGdGlja2V0GAEgASgJEg4KBmRldmljZRgCIAEoCRIPCgdwcm9jZXNzGAMgASgJEhIKBXVudGlsGAQgASgBSACIAQESDQoFdGFrZW4YBSABKAhCCAoGX3VudGlsIjEKDEFuc3dlclJlY29yZBINCgV0dXBsZRgBIAEoDBISCgpleHBpcmVzX2F0GAIgASgBIm0KDlJldGFpbmVkUmVjb3JkEioKCXJldGVudGlvbhgBIAEoCzIXLmVzcGVyYW50by52MS5SZXRlbnRpb24SDQoFdHVwbGUYAiABKAwSIAoEa2V5cxgDIAEoCzISLmVzcGVyYW50by52MS5LZXlzImIKC093bmVyUmVjb3JkEg4KBmRldmljZRgBIAEoCRIPCgdwcm9jZXNzGAIgASgJEh0KEHVucmVjb3JkZWRfdW50aWwYAyABKAFIAIgBAUITChFfdW5yZWNvcmRlZF91bnRpbCJGCg9NZWRpYXRvcnNSZWNvcmQSDQoFZ2l2ZW4YASADKAkSEAoIc3RhbmRieXMYAiADKAkSEgoKbmVpZ2hib3VycxgDIAMoCSJECg5PdXRnb2luZ1JlY29yZBINCgV0dXBsZRgBIAEoDBISCgpleHBpcmVzX2F0GAIgASgBEg8KB2V2aWN0ZWQYAyABKAgiLAoJU2VxUmVjb3JkEgsKA3NlcRgBIAEoARISCgpleHBpcmVzX2F0GAIgASgBIsABCgpDYWxsUmVjb3JkEgoKAmlkGAEgASgJEgoKAnRvGAIgASgJEhEKCWludGVyZmFjZRgDIAEoCRIOCgZtZXRob2QYBCABKAkSEgoKZXhwaXJlc19hdBgFIAEoARINCgV1bnRpbBgGIAEoCRIPCgVyZXBseRgHIAEoDEgAEigKB2ZhaWx1cmUYCCABKAsyFS5lc3BlcmFudG8udjEuRmFpbHVyZUgAEg4KBmRpZ2VzdBgJIAEoDEIJCgdvdXRjb21lIugBCgpGaWxlUmVjb3JkEg8KB3NlbmRpbmcYASABKAkSCgoCdG8YAiABKAkSDAoEbmFtZRgDIAEoCRILCgNrZXkYBCABKAkSDAoEc2l6ZRgFIAEoARIOCgZzaGEyNTYYBiABKAwSDAoEcGF0aBgHIAEoCRINCgVzdGFtcBgIIAEoCRINCgVsZXZlbBgJIAEoDRISCgpleHBpcmVzX2F0GAogASgBEhUKDWRlZmF1bHRfbGVhc2UYCyABKAgSDAoEcnVucxgMIAMoDRIRCglkZWxpdmVyZWQYDSABKAgSDAoEdG9sZBgOIAEoCCLAAQoIRmlsZU5vdGUSDAoEZnJvbRgBIAEoCRIMCgRuYW1lGAIgASgJEgsKA2tleRgDIAEoCRIMCgRzaXplGAQgASgBEg4KBnNoYTI1NhgFIAEoDBISCgpleHBpcmVzX2F0GAYgASgBEiYKBXN0YWdlGAcgASgOMhcuZXNwZXJhbnRvLnYxLkZpbGVTdGFnZRIQCghzZW5kaW5ncxgIIAMoCRIRCglkZWxpdmVyZWQYCSADKAkSDAoEcGF0aBgKIAEoCSpXCglGaWxlU3RhZ2USGgoWRklMRV9TVEFHRV9VTlNQRUNJRklFRBAAEhcKE0ZJTEVfU1RBR0VfQVJSSVZJTkcQARIVChFGSUxFX1NUQUdFX1BMQUNFRBACYgZwcm90bzM", [file_pdu]);
 
 /**
  * Ties the store's timeline to the wall clock, so that time spent stopped counts against leases.
@@ -199,6 +199,42 @@ export const StreamRecordSchema: GenMessage<StreamRecord> = /*@__PURE__*/
   messageDesc(file_records, 3);
 
 /**
+ * The newest tuple of one slot in a mailbox.
+ *
+ * @generated from message esperanto.v1.LatestRecord
+ */
+export type LatestRecord = Message<"esperanto.v1.LatestRecord"> & {
+  /**
+   * A Tuple: what its row becomes when it is replaced.
+   *
+   * @generated from field: bytes stand_in = 1;
+   */
+  standIn: Uint8Array;
+
+  /**
+   * @generated from field: double rank = 2;
+   */
+  rank: number;
+
+  /**
+   * @generated from field: double expires_at = 3;
+   */
+  expiresAt: number;
+
+  /**
+   * @generated from field: bool age_unknown = 4;
+   */
+  ageUnknown: boolean;
+};
+
+/**
+ * Describes the message esperanto.v1.LatestRecord.
+ * Use `create(LatestRecordSchema)` to create a new message.
+ */
+export const LatestRecordSchema: GenMessage<LatestRecord> = /*@__PURE__*/
+  messageDesc(file_records, 4);
+
+/**
  * A tuple in a shared space.
  *
  * @generated from message esperanto.v1.SpaceRecord
@@ -232,7 +268,7 @@ export type SpaceRecord = Message<"esperanto.v1.SpaceRecord"> & {
  * Use `create(SpaceRecordSchema)` to create a new message.
  */
 export const SpaceRecordSchema: GenMessage<SpaceRecord> = /*@__PURE__*/
-  messageDesc(file_records, 4);
+  messageDesc(file_records, 5);
 
 /**
  * @generated from message esperanto.v1.ClaimRecord
@@ -273,7 +309,7 @@ export type ClaimRecord = Message<"esperanto.v1.ClaimRecord"> & {
  * Use `create(ClaimRecordSchema)` to create a new message.
  */
 export const ClaimRecordSchema: GenMessage<ClaimRecord> = /*@__PURE__*/
-  messageDesc(file_records, 5);
+  messageDesc(file_records, 6);
 
 /**
  * A shared space's reply that is not yet safe in a mailbox.
@@ -297,7 +333,7 @@ export type AnswerRecord = Message<"esperanto.v1.AnswerRecord"> & {
  * Use `create(AnswerRecordSchema)` to create a new message.
  */
 export const AnswerRecordSchema: GenMessage<AnswerRecord> = /*@__PURE__*/
-  messageDesc(file_records, 6);
+  messageDesc(file_records, 7);
 
 /**
  * @generated from message esperanto.v1.RetainedRecord
@@ -324,7 +360,7 @@ export type RetainedRecord = Message<"esperanto.v1.RetainedRecord"> & {
  * Use `create(RetainedRecordSchema)` to create a new message.
  */
 export const RetainedRecordSchema: GenMessage<RetainedRecord> = /*@__PURE__*/
-  messageDesc(file_records, 7);
+  messageDesc(file_records, 8);
 
 /**
  * Whose state file this is.
@@ -357,7 +393,7 @@ export type OwnerRecord = Message<"esperanto.v1.OwnerRecord"> & {
  * Use `create(OwnerRecordSchema)` to create a new message.
  */
 export const OwnerRecordSchema: GenMessage<OwnerRecord> = /*@__PURE__*/
-  messageDesc(file_records, 8);
+  messageDesc(file_records, 9);
 
 /**
  * The addresses that a device last heard of.
@@ -388,7 +424,7 @@ export type MediatorsRecord = Message<"esperanto.v1.MediatorsRecord"> & {
  * Use `create(MediatorsRecordSchema)` to create a new message.
  */
 export const MediatorsRecordSchema: GenMessage<MediatorsRecord> = /*@__PURE__*/
-  messageDesc(file_records, 9);
+  messageDesc(file_records, 10);
 
 /**
  * A tuple in a device's outbox.
@@ -419,7 +455,7 @@ export type OutgoingRecord = Message<"esperanto.v1.OutgoingRecord"> & {
  * Use `create(OutgoingRecordSchema)` to create a new message.
  */
 export const OutgoingRecordSchema: GenMessage<OutgoingRecord> = /*@__PURE__*/
-  messageDesc(file_records, 10);
+  messageDesc(file_records, 11);
 
 /**
  * A number that matters until some time: the last seq of a stream that is stored, or that was started.
@@ -443,7 +479,7 @@ export type SeqRecord = Message<"esperanto.v1.SeqRecord"> & {
  * Use `create(SeqRecordSchema)` to create a new message.
  */
 export const SeqRecordSchema: GenMessage<SeqRecord> = /*@__PURE__*/
-  messageDesc(file_records, 11);
+  messageDesc(file_records, 12);
 
 /**
  * A call that was given a key.
@@ -517,7 +553,7 @@ export type CallRecord = Message<"esperanto.v1.CallRecord"> & {
  * Use `create(CallRecordSchema)` to create a new message.
  */
 export const CallRecordSchema: GenMessage<CallRecord> = /*@__PURE__*/
-  messageDesc(file_records, 12);
+  messageDesc(file_records, 13);
 
 /**
  * A file that a device is sending, or remembers having sent.
@@ -615,7 +651,7 @@ export type FileRecord = Message<"esperanto.v1.FileRecord"> & {
  * Use `create(FileRecordSchema)` to create a new message.
  */
 export const FileRecordSchema: GenMessage<FileRecord> = /*@__PURE__*/
-  messageDesc(file_records, 13);
+  messageDesc(file_records, 14);
 
 /**
  * What a receiver knows of one file from one sender. It is kept in `.esperanto` within the directory.
@@ -689,7 +725,7 @@ export type FileNote = Message<"esperanto.v1.FileNote"> & {
  * Use `create(FileNoteSchema)` to create a new message.
  */
 export const FileNoteSchema: GenMessage<FileNote> = /*@__PURE__*/
-  messageDesc(file_records, 14);
+  messageDesc(file_records, 15);
 
 /**
  * @generated from enum esperanto.v1.FileStage

@@ -91,7 +91,9 @@ function loadMethod(run: Run, { file, method }: CallRequest): Method {
 
 function optionsOf({ flags, signal }: Run, { name, kind }: Method): object {
   if (kind === 'oneway' || kind === 'notify') return writeOptions(flags, signal);
-  if (flags.until !== undefined) throw invalid(`${name} is ${kind}, which waits for an answer. Leave out --until.`);
+  const forWrites = (['until', 'replace'] as const).find((flag) => flags[flag] !== undefined);
+  if (forWrites !== undefined)
+    throw invalid(`${name} is ${kind}, which waits for an answer. Leave out --${forWrites}.`);
   return {
     timeout: timeOf(flags.timeout, '--timeout'),
     lease: timeOf(flags.lease, '--lease'),

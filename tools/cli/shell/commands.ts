@@ -12,6 +12,7 @@ const JSON_SOURCES = 'JSON, @FILE, or - for stdin';
 const JSON_HELP = 'print to stdout, one JSON object a line';
 const RECORDS_HELP = "the input is another command's --json output: send each line's values, metadata and lease";
 const LEASE_HELP = 'how long it may wait for its receiver (default: 7d)';
+const REPLACE_HELP = 'take the place of an older one under this key that still waits; between runs, give the same --id';
 const WRITE_TIMEOUT_HELP = 'give up and withdraw it (default: 30s; with --until consumed, the lease)';
 const VALUES_HELP = `Values are JSON, in which a number is a double. Other types are tagged:
   {"$long": 3}  {"$long long": "9007199254740993"}  {"$double": "NaN"}
@@ -44,6 +45,7 @@ function addCall(program: Command, perform: Perform): void {
     .option('--lease <time>', 'how long it may wait to start (default: its @lease, else the timeout; one-way 7d)')
     .addOption(untilOption())
     .addOption(priorityOption('its @priority, else normal'))
+    .option('--replace <key>', REPLACE_HELP)
     .addOption(metadataOption());
   finish(addSourceOptions(command), [
     `call warehouse.eidl hub@north/dispatch reserve '{"sku": "bolt", "count": 2}'`,
@@ -236,6 +238,7 @@ function addWriteOptions(command: Command): Command {
     .addOption(untilOption())
     .option('--timeout <time>', WRITE_TIMEOUT_HELP)
     .addOption(priorityOption('normal'))
+    .option('--replace <key>', REPLACE_HELP)
     .addOption(metadataOption())
     .option('--records', RECORDS_HELP)
     .option('--json', JSON_HELP);

@@ -15,6 +15,7 @@ export interface ShellFlags extends ConnectionFlags, SourceFlags {
   readonly lease?: string;
   readonly until?: 'stored' | 'consumed';
   readonly priority?: Priority;
+  readonly replace?: string;
   readonly metadata?: readonly string[];
   readonly records?: boolean;
   readonly retain?: string;
@@ -77,7 +78,7 @@ export function shownMetadata(metadata: Metadata): Metadata | undefined {
 
 /** A program's write outwaits an outage. Someone at a shell would rather hear of it. */
 export function writeOptions(
-  { timeout, lease, until = 'stored', priority, metadata }: ShellFlags,
+  { timeout, lease, until = 'stored', priority, replace, metadata }: ShellFlags,
   signal: AbortSignal,
 ): WriteOptions {
   const patienceMs = until === 'stored' ? PATIENCE_MS : undefined;
@@ -86,6 +87,7 @@ export function writeOptions(
     lease: timeOf(lease, '--lease'),
     until,
     priority,
+    replace,
     signal,
     metadata: metadataOf(metadata),
   };

@@ -144,9 +144,14 @@ export function CallLink({ id, children }: { id: string; children?: ComponentChi
 }
 
 export function TupleFacts({ tuple }: { tuple: TupleView }): VNode {
-  const { ageMs, expiresInMs, bytes, preview, withdrawn } = tuple;
+  const { ageMs, expiresInMs, bytes, preview, withdrawn, replaced } = tuple;
   const age = ageMs === null ? [] : [`${span(ageMs)} old`];
-  const facts = [...(withdrawn ? ['withdrawn'] : []), ...age, `${span(expiresInMs)} left`, size(bytes)];
+  const facts = [
+    ...(withdrawn ? ['withdrawn'] : replaced ? ['replaced'] : []),
+    ...age,
+    `${span(expiresInMs)} left`,
+    size(bytes),
+  ];
   return (
     <>
       <div class="quiet">{facts.join(' · ')}</div>
