@@ -29,6 +29,15 @@ export const FIRST_CHANNELS: readonly number[] = [1, 5, 10, 26, PIPE_CHANNELS];
 export function firstChannelOf(level: number): number {
   return FIRST_CHANNELS[level] ?? PIPE_CHANNELS;
 }
+
+/** Inside a pipe, messages wait by rank: 0 is the control channel's, and that of a level is one more than the level. */
+export const RANKS: readonly number[] = [0, ...LEVELS.map((level) => level + 1)];
+export const CONTROL_RANK = 0;
+export const URGENT_RANK = URGENT + 1;
+export const RANK_OF_CHANNEL: readonly number[] = Array.from({ length: PIPE_CHANNELS }, (_, channel) =>
+  FIRST_CHANNELS.findIndex((first) => channel < first),
+);
+
 /** The largest message that a pipe carries. */
 export const PIPE_MESSAGE_BYTES = 256 * 1024 * 1024;
 
@@ -41,7 +50,8 @@ export interface PipeReader {
 
 /**
  * A reliable, two-way carrier of messages: an NCSOCKS connection to a device, or a link to another mediator.
- * Within a channel messages arrive whole, once and in order, until the pipe closes for good.
+ * Within a channel messages arrive whole, once and in order, until the pipe closes for good. A higher level
+ * interrupts a lower one, even within a message, and leaves it a small share.
  */
 export interface Pipe {
   /** Set in the turn in which the pipe is handed over; nothing arrives before that turn ends. */

@@ -151,6 +151,8 @@ const EARLY_CLOCK_PACKETS = 8;
 const CLOCK_INTERVAL_MS = 250;
 /** Later timeouts send one: a silent peer may be overloaded, and a whole fleet may be probing it. */
 const FIRST_PROBES = 2;
+/** And a short one, since the silence may come of a line so slow that whole packets would pile up in front of it. */
+const LATE_PROBE_BYTES = 200;
 /** Nothing acknowledges a close, so it is repeated. */
 const CLOSE_COPIES = 2;
 
@@ -207,13 +209,20 @@ class Transmitter {
     this.pacedUntilMs = Infinity;
     const { challenge } = this.#parts.path;
     if (challenge !== undefined) return this.#sendChallenge(challenge, nowMs);
+    const { congestion } = this.recovery;
     let packets = 0;
     // Pings keep to the base size, so that they get through a path that has begun to drop larger datagrams.
     for (; this.#pingsOwed > 0; this.#pingsOwed--, packets++) {
       writer.byte(PING);
-      this.#sendPacket(BASE_DATAGRAM_BYTES, true, nowMs);
+      const bytes = this.recovery.timeouts > 1 ? LATE_PROBE_BYTES : congestion.packetBytes(BASE_DATAGRAM_BYTES);
+      this.#sendPacket(bytes, true, false, nowMs);
     }
-    while (this.streams.canSend && this.#mayCarryData(nowMs)) this.#sendPacket(this.size.bytes, packets++ === 0, nowMs);
+    const packetBytes = congestion.packetBytes(this.size.bytes);
+    while (this.streams.canSend) {
+      const isHeldBack = !this.#mayCarryData(packetBytes, nowMs);
+      if (isHeldBack && !(congestion.admitsPressing(packetBytes) && this.streams.isPressing)) break;
+      this.#sendPacket(packetBytes, packets++ === 0, isHeldBack, nowMs);
+    }
     if (packets === 0 && this.#parts.received.ackDueAtMs <= nowMs) {
       this.#writeControl(true, nowMs);
       this.#send(this.#seal());
@@ -229,16 +238,17 @@ class Transmitter {
     return datagram;
   }
 
-  #mayCarryData(nowMs: number): boolean {
-    const sendAtMs = this.recovery.congestion.sendAtMs(nowMs, this.recovery.rttMs, this.size.bytes);
+  #mayCarryData(packetBytes: number, nowMs: number): boolean {
+    const sendAtMs = this.recovery.congestion.sendAtMs(nowMs, packetBytes);
     if (sendAtMs > nowMs) this.pacedUntilMs = sendAtMs;
     return sendAtMs <= nowMs;
   }
 
-  #sendPacket(datagramBytes: number, withAck: boolean, nowMs: number): void {
+  #sendPacket(datagramBytes: number, withAck: boolean, onlyPressing: boolean, nowMs: number): void {
     const pings = writer.length > 0;
     this.#writeControl(withAck, nowMs);
-    const segments = this.streams.fill(writer, datagramBytes - PACKET_OVERHEAD_BYTES - (this.finish?.length ?? 0));
+    const limit = datagramBytes - PACKET_OVERHEAD_BYTES - (this.finish?.length ?? 0);
+    const segments = this.streams.fill(writer, limit, onlyPressing);
     // The streams can turn out to have nothing after all, when a resend was acknowledged while it waited.
     if (segments === undefined && !pings) return writer.length > 0 ? void this.#send(this.#seal()) : undefined;
     const number = this.#parts.cipher.nextNumber;
@@ -270,7 +280,7 @@ class Transmitter {
   }
 
   #probeSize(nowMs: number): void {
-    const bytes = this.finish === undefined ? this.size.takeProbe(nowMs) : 0;
+    const bytes = this.finish === undefined ? this.size.takeProbe(this.recovery.congestion, nowMs) : 0;
     if (bytes === 0) return;
     writer.byte(PING).padTo(bytes - PACKET_OVERHEAD_BYTES);
     this.recovery.handleSent(this.#parts.cipher.nextNumber, bytes, undefined, true, nowMs);
@@ -401,8 +411,8 @@ export class Connection implements Pipe {
     return this.#state === 'closed';
   }
 
-  unsentBytes(): number {
-    return this.queuedBytes;
+  unsentBytes(level: number): number {
+    return this.#transmitter.streams.unsentBytes(level);
   }
 
   send(bytes: Uint8Array, channel: number, tail?: Uint8Array): void {

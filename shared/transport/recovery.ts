@@ -88,70 +88,286 @@ export class ReceivedPackets {
   }
 }
 
-const INITIAL_WINDOW_BYTES = 10 * BASE_DATAGRAM_BYTES;
-const SMALLEST_WINDOW_BYTES = 4 * BASE_DATAGRAM_BYTES;
-/** CUBIC's gentler decrease, with the increase that keeps it fair to Reno (RFC 9438, section 4.3). */
-const DECREASE = 0.7;
-const INCREASE = (3 * (1 - DECREASE)) / (1 + DECREASE);
+/** The queue that a sender may keep in the network: this, and a quarter of the round trip without it. */
+const QUEUE_MS = 60;
+/** Of that allowance, the share that one packet may take to cross, and the share under which a queue counts as none. */
+const PACKET_SHARE = 0.4;
+const CALM_SHARE = 0.25;
+const SMALLEST_PACKET_BYTES = 512;
+/** A path is first taken to carry 256 kbit/s, so that the first flight does not bury a slow one. */
+const ASSUMED_BYTES_PER_MS = 32;
+const FIRST_WINDOW_BYTES = { least: 3 * BASE_DATAGRAM_BYTES, most: 10 * BASE_DATAGRAM_BYTES } as const;
+/** After so many rounds without a queue the window doubles in each. Before, it grows half as fast for each one less. */
+const DOUBLING_ROUNDS = 7;
+/** The queue is judged by the least of this many round trips, which jitter seldom lengthens all. */
+const RECENT_SAMPLES = 4;
+const JITTER_MEMORY_SAMPLES = 32;
+/** A queue that outlasts this many decreases is another sender's, or a longer path. */
+const FUTILE_DECREASES = 2;
+/** How often such a queue is tested again. */
+const RETEST_MS = 2_000;
+const RETEST_ROUNDS = 10;
+/** Up to this share, loss without a queue is put down to the radio. Beyond it the window falls as CUBIC's does. */
+const RANDOM_LOSS = 0.04;
+const LOSS_DECREASE = 0.7;
+/** After any other loss, the window grows only as Reno's does for this many rounds. */
+const WARY_ROUNDS = 12;
+const LOSS_MEMORY_PACKETS = 200;
+const LEAST_WINDOW_FOR_LOSS_BYTES = 4 * BASE_DATAGRAM_BYTES;
 /** Timers are too coarse to space packets more finely, so this much time's worth may leave at once. */
 const BURST_MS = 2;
 
-/** NewReno as in RFC 9002, section 7, and a token bucket that spreads a window over a round trip. */
-class Congestion {
+/**
+ * How much a pipe has in flight, and how fast that leaves: enough to fill the path, and so little more that what is
+ * urgent finds the network's queue short. It is delay-based AIMD (Leith and others, 2007): the window grows until the
+ * round trip shows a queue, and then falls by just what empties it. So the bare round trip is seen again and again,
+ * and senders that share a path converge. shared/transport/README.md has the rules.
+ */
+export class Congestion {
   inFlightBytes = 0;
-  #windowBytes = INITIAL_WINDOW_BYTES;
-  #slowStartUntilBytes = Infinity;
+  /** What the path delivered when it last had a queue, or the most since. */
+  bytesPerMs = 0;
+  /** Of the latest packets. */
+  lossShare = 0;
+  readonly #mostWindowBytes: number;
+  readonly #queueMs: number;
+  readonly #recentMs = new Array<number>(RECENT_SAMPLES).fill(Infinity);
+  readonly #recentAtMs = new Array<number>(RECENT_SAMPLES).fill(-Infinity);
+  #samples = 0;
+  #packetBytes = 0;
+  #windowBytes = 0;
+  #firstWindowBytes = 0;
+  /** The round trip without a queue of our making. */
+  #baseMs = 0;
+  /** What the base was when the window was last halved to see whether it held a queue. Unset until that is done. */
+  #testedBaseMs: number | undefined;
+  #testedAtMs = -Infinity;
+  /** The window to go back to, if the test under way finds no queue. */
+  #untestedBytes = 0;
+  #leastMs = Infinity;
+  #standingMs = 0;
+  /** By how much a round trip exceeds the least of the recent ones, on average. */
+  #jitterMs = 0;
+  #hasQueued = false;
+  /** In a row, and with the window in use. Below zero while it is wary. */
+  #calmRounds = 0;
+  #calmBytes = 0;
+  #roundFromMs = -Infinity;
   #reducedAtMs = -Infinity;
   #filledAtMs = -Infinity;
-  #burstBytes = INITIAL_WINDOW_BYTES;
+  /** The decreases for a queue that has not gone yet. */
+  #draining: { readonly fromBytes: number; queuedMs: number; futile: number } | undefined;
+  #burstBytes = 0;
   #burstAtMs = 0;
 
+  constructor(rttMs: number, mostWindowBytes: number, queueMs = QUEUE_MS) {
+    this.#mostWindowBytes = mostWindowBytes;
+    this.#queueMs = queueMs;
+    this.restart(rttMs, -Infinity);
+  }
+
+  get windowBytes(): number {
+    return this.#windowBytes;
+  }
+
+  /** Whether so much is in flight that the answers say something of the path, and are needed soon. */
+  get isBusy(): boolean {
+    return 2 * this.inFlightBytes >= this.#windowBytes;
+  }
+
+  get #allowedMs(): number {
+    return this.#queueMs + this.#baseMs / 4;
+  }
+
+  /** Two readings of the base that are further apart than this differ by a queue. */
+  get #marginMs(): number {
+    return CALM_SHARE * (this.#baseMs + this.#queueMs) + 3 * this.#jitterMs;
+  }
+
+  get #isBaseRaised(): boolean {
+    return this.#baseMs - this.#leastMs > this.#marginMs;
+  }
+
+  /** Nothing interrupts a packet, so on a slow path they are smaller than they could be. */
+  packetBytes(mostBytes: number): number {
+    if (!this.#hasQueued) return mostBytes;
+    const bytes = Math.floor(this.bytesPerMs * this.#allowedMs * PACKET_SHARE);
+    return Math.min(mostBytes, Math.max(SMALLEST_PACKET_BYTES, bytes));
+  }
+
+  /** Whether the path has shown itself fast enough to be tried with a packet of this size. */
+  bears(bytes: number): boolean {
+    if (bytes > this.bytesPerMs * this.#allowedMs * PACKET_SHARE) return false;
+    // A shaper lets a first burst through at any speed.
+    return bytes <= 2 * BASE_DATAGRAM_BYTES || this.#calmBytes >= bytes;
+  }
+
   /** When the next packet may leave: `nowMs`, a later moment for pacing, or `Infinity` while the window is full. */
-  sendAtMs(nowMs: number, rttMs: number, datagramBytes: number): number {
-    this.#windowBytes = Math.max(this.#windowBytes, SMALLEST_WINDOW_BYTES, 2 * datagramBytes);
-    if (this.inFlightBytes >= this.#windowBytes) return Infinity;
+  sendAtMs(nowMs: number, packetBytes: number): number {
+    const rttMs = this.#standingMs;
+    this.#packetBytes = packetBytes;
+    this.#windowBytes = Math.max(this.#windowBytes, 2 * packetBytes);
+    if (this.inFlightBytes + packetBytes > this.#windowBytes) return Infinity;
     if (rttMs <= BURST_MS) {
       this.#burstBytes = this.#windowBytes;
       return nowMs;
     }
-    const bytesPerMs = ((this.#windowBytes < this.#slowStartUntilBytes ? 2 : 1.25) * this.#windowBytes) / rttMs;
-    const capacity = Math.max(INITIAL_WINDOW_BYTES, 2 * datagramBytes, BURST_MS * bytesPerMs);
+    const bytesPerMs = ((this.#calmRounds >= DOUBLING_ROUNDS ? 2 : 1.25) * this.#windowBytes) / rttMs;
+    const spareBytes = this.#hasQueued ? this.packetBytes(FIRST_WINDOW_BYTES.most) : this.#firstWindowBytes;
+    const capacity = Math.max(spareBytes, 3 * packetBytes, BURST_MS * bytesPerMs);
     this.#burstBytes = Math.min(capacity, this.#burstBytes + (nowMs - this.#burstAtMs) * bytesPerMs);
     this.#burstAtMs = nowMs;
     return this.#burstBytes > 0 ? nowMs : nowMs + Math.max(1, -this.#burstBytes / bytesPerMs);
   }
 
+  /** What is urgent need not wait for the window or the pace, until it has gone one packet beyond either. */
+  admitsPressing(packetBytes: number): boolean {
+    return this.inFlightBytes < this.#windowBytes + packetBytes && this.#burstBytes > -2 * packetBytes;
+  }
+
   handleSent(bytes: number, nowMs: number): void {
     this.inFlightBytes += bytes;
     this.#burstBytes -= bytes;
-    if (2 * this.inFlightBytes >= this.#windowBytes) this.#filledAtMs = nowMs;
+    if (this.isBusy) this.#filledAtMs = nowMs;
   }
 
-  handleAcked(bytes: number, sentAtMs: number, datagramBytes: number): void {
+  /** Comes before the `handleAcked` of its packet. `flightBytes` were in flight once that had been sent. */
+  handleRoundTrip(sampleMs: number, sentAtMs: number, flightBytes: number, nowMs: number): void {
+    const standingMs = this.#sample(sampleMs, nowMs);
+    const allowedMs = this.#allowedMs;
+    const queuedMs = standingMs - this.#baseMs - this.#jitterMs;
+    const bytesPerMs = flightBytes / Math.max(sampleMs, TIMER_GRANULARITY_MS / 10);
+
+    const wasBusy = sentAtMs <= this.#filledAtMs;
+    if (wasBusy && sentAtMs >= this.#reducedAtMs) this.#reviewBase(nowMs);
+
+    // A sender that leaves most of its window unused has not made the queue, and learns nothing of the path's limit.
+    if (!wasBusy || queuedMs < CALM_SHARE * allowedMs) {
+      this.bytesPerMs = Math.max(this.bytesPerMs, bytesPerMs);
+      this.#draining = undefined;
+      if (sentAtMs <= this.#roundFromMs) return;
+      this.#roundFromMs = nowMs;
+      if (wasBusy) this.#calmRounds = Math.min(DOUBLING_ROUNDS, this.#calmRounds + 1);
+      return;
+    }
+    this.bytesPerMs = this.#hasQueued ? (3 * Math.min(this.bytesPerMs, 2 * bytesPerMs) + bytesPerMs) / 4 : bytesPerMs;
+    this.#hasQueued = true;
+    this.#calmRounds = Math.min(0, this.#calmRounds);
+    this.#calmBytes = 0;
+    this.#roundFromMs = nowMs;
+    if (queuedMs <= allowedMs) this.#draining = undefined;
+    else if (sentAtMs >= this.#reducedAtMs) this.#drain(queuedMs, flightBytes, nowMs);
+  }
+
+  handleAcked(bytes: number, sentAtMs: number): void {
     this.inFlightBytes -= bytes;
+    this.#calmBytes += bytes;
+    // What an acknowledgement makes room for is paced by the path itself. Held back, it would find its place taken.
+    this.#burstBytes += bytes;
+    this.lossShare -= this.lossShare / LOSS_MEMORY_PACKETS;
     // A window that the sender is not using has not been shown to be safe, and must not grow.
-    if (sentAtMs <= this.#reducedAtMs || sentAtMs > this.#filledAtMs) return;
-    const slowStart = this.#windowBytes < this.#slowStartUntilBytes;
-    const growth = slowStart ? bytes : (INCREASE * datagramBytes * bytes) / this.#windowBytes;
-    this.#windowBytes = Math.min(FLOW_WINDOW_BYTES, this.#windowBytes + growth);
+    if (sentAtMs <= this.#reducedAtMs || sentAtMs > this.#filledAtMs || this.#draining !== undefined) return;
+    const windowBytes = this.#windowBytes;
+    // A packet a round, as in Reno, but less where that alone would be a long queue.
+    const stepBytes = this.#isBaseRaised
+      ? Math.max(this.#packetBytes, 2 * SMALLEST_PACKET_BYTES)
+      : 4 * Math.sqrt(windowBytes);
+    const additive = Math.min(BASE_DATAGRAM_BYTES, stepBytes) / windowBytes;
+    const multiplicative = this.#calmRounds <= 0 ? 0 : 1 / (1 << (DOUBLING_ROUNDS - this.#calmRounds));
+    this.#windowBytes = Math.min(this.#mostWindowBytes, windowBytes + bytes * Math.max(additive, multiplicative));
   }
 
   handleLost(bytes: number, sentAtMs: number, nowMs: number): void {
     this.inFlightBytes -= bytes;
+    this.lossShare += (1 - this.lossShare) / LOSS_MEMORY_PACKETS;
+    const hasQueue = this.#standingMs - this.#baseMs > (CALM_SHARE * this.#allowedMs) / 2 + 2 * this.#jitterMs;
+    if (this.lossShare <= RANDOM_LOSS && !hasQueue) return;
+    this.#calmRounds = -WARY_ROUNDS;
     if (sentAtMs <= this.#reducedAtMs) return;
-    this.#reducedAtMs = nowMs;
-    this.#windowBytes = this.#slowStartUntilBytes = Math.max(SMALLEST_WINDOW_BYTES, this.#windowBytes * DECREASE);
+    this.#reduceTo(Math.max(LEAST_WINDOW_FOR_LOSS_BYTES, this.#windowBytes * LOSS_DECREASE), nowMs);
   }
 
   handlePersistentLoss(): void {
-    this.#windowBytes = SMALLEST_WINDOW_BYTES;
+    this.#windowBytes = Math.min(this.#windowBytes, LEAST_WINDOW_FOR_LOSS_BYTES);
+    this.#calmRounds = DOUBLING_ROUNDS;
   }
 
   /** Starts afresh, for a new path. What was sent on the old one no longer affects the window. */
-  restart(nowMs: number): void {
-    this.#windowBytes = INITIAL_WINDOW_BYTES;
-    this.#slowStartUntilBytes = Infinity;
+  restart(rttMs: number, nowMs: number): void {
+    const { least, most } = FIRST_WINDOW_BYTES;
+    this.#baseMs = this.#standingMs = rttMs;
+    this.#firstWindowBytes = Math.max(least, Math.min(most, ASSUMED_BYTES_PER_MS * (rttMs + this.#allowedMs)));
+    this.#windowBytes = this.#burstBytes = this.#firstWindowBytes;
+    this.#recentMs.fill(Infinity);
+    this.#testedBaseMs = undefined;
+    this.#samples = this.#untestedBytes = this.#jitterMs = this.#calmBytes = this.bytesPerMs = this.lossShare = 0;
+    this.#calmRounds = DOUBLING_ROUNDS;
+    this.#hasQueued = false;
+    this.#draining = undefined;
     this.#reducedAtMs = nowMs;
+  }
+
+  /** Returns the standing round trip. */
+  #sample(sampleMs: number, nowMs: number): number {
+    const isOfNewPath = this.#samples === 0 && this.#reducedAtMs > -Infinity;
+    this.#baseMs = isOfNewPath ? sampleMs : Math.min(this.#baseMs, sampleMs);
+    const allowedMs = this.#allowedMs;
+    this.#leastMs = isOfNewPath ? sampleMs : Math.min(this.#leastMs, this.#baseMs);
+    const slot = this.#samples++ % RECENT_SAMPLES;
+    this.#recentMs[slot] = sampleMs;
+    this.#recentAtMs[slot] = nowMs;
+    let standingMs = sampleMs;
+    for (let index = 0; index < RECENT_SAMPLES; index++) {
+      const isFresh = nowMs - (this.#recentAtMs[index] ?? 0) <= 4 * allowedMs;
+      if (isFresh) standingMs = Math.min(standingMs, this.#recentMs[index] ?? Infinity);
+    }
+    this.#jitterMs += (Math.min(sampleMs - standingMs, allowedMs) - this.#jitterMs) / JITTER_MEMORY_SAMPLES;
+    return (this.#standingMs = standingMs);
+  }
+
+  #drain(queuedMs: number, flightBytes: number, nowMs: number): void {
+    const isFirst = this.#draining === undefined;
+    const draining = (this.#draining ??= { fromBytes: this.#windowBytes, queuedMs: Infinity, futile: 0 });
+    draining.futile = queuedMs > 0.8 * draining.queuedMs ? draining.futile + 1 : 0;
+    draining.queuedMs = queuedMs;
+    if (draining.futile >= FUTILE_DECREASES) return this.#acceptQueue(draining.fromBytes, nowMs);
+    if (this.#testedBaseMs === undefined) return this.#testBase(nowMs);
+    const pathBytes = (0.95 * flightBytes * (this.#baseMs + this.#jitterMs)) / this.#standingMs;
+    // At first by half at the most, since one stall of the peer or of TCP also looks like a queue.
+    const leftBytes = Math.max(pathBytes + 1.5 * this.#packetBytes, isFirst ? this.#windowBytes / 2 : 0);
+    this.#reduceTo(Math.min(0.9 * this.#windowBytes, leftBytes), nowMs);
+  }
+
+  /** Giving way any further would leave the path to a sender that heeds only loss. */
+  #acceptQueue(windowBytes: number, nowMs: number): void {
+    this.#baseMs = this.#standingMs;
+    this.#windowBytes = windowBytes;
+    this.#calmRounds = DOUBLING_ROUNDS;
+    this.#draining = this.#testedBaseMs = undefined;
+    this.#reducedAtMs = this.#testedAtMs = nowMs;
+  }
+
+  /** A base that falls has held a queue, and may hold more of one. So may one that was once much shorter. */
+  #reviewBase(nowMs: number): void {
+    const untestedBytes = this.#untestedBytes;
+    this.#untestedBytes = 0;
+    if ((this.#testedBaseMs ?? 0) - this.#baseMs > this.#marginMs) return this.#testBase(nowMs);
+    this.#windowBytes = Math.max(this.#windowBytes, untestedBytes);
+    if (!this.#isBaseRaised || nowMs - this.#testedAtMs < RETEST_MS + RETEST_ROUNDS * this.#baseMs) return;
+    this.#untestedBytes = this.#windowBytes;
+    this.#testBase(nowMs);
+  }
+
+  #testBase(nowMs: number): void {
+    this.#testedAtMs = nowMs;
+    this.#testedBaseMs = this.#baseMs;
+    this.#reduceTo(this.#windowBytes / 2, nowMs);
+  }
+
+  #reduceTo(bytes: number, nowMs: number): void {
+    this.#windowBytes = Math.min(this.#windowBytes, bytes);
+    this.#calmRounds = Math.min(0, this.#calmRounds);
+    this.#reducedAtMs = this.#roundFromMs = nowMs;
   }
 }
 
@@ -191,10 +407,10 @@ export class DatagramSize {
   }
 
   /** The size of a probe that the caller must now send, or 0. */
-  takeProbe(nowMs: number): number {
+  takeProbe(congestion: Congestion, nowMs: number): number {
     if (this.#probeBytes > 0 || nowMs < this.#probeAtMs) return 0;
     const size = Math.min(this.#sizes[Math.floor(this.#lostProbes / PROBES_PER_SIZE)] ?? 0, this.#mostBytes);
-    if (size > this.bytes) return (this.#probeBytes = size);
+    if (size > this.bytes) return congestion.bears(size) ? (this.#probeBytes = size) : 0;
     this.#searchAgainAt(nowMs + SEARCH_AGAIN_MS);
     return 0;
   }
@@ -239,6 +455,8 @@ interface SentPacket {
   readonly number: number;
   readonly sentAtMs: number;
   readonly bytes: number;
+  /** In flight once it had been sent. */
+  readonly flightBytes: number;
   readonly segments: readonly Segment[] | undefined;
   /** Its loss says nothing about congestion. */
   readonly probesSize: boolean;
@@ -247,7 +465,7 @@ interface SentPacket {
 
 /** Round-trip estimation, loss detection and the probe timeout of RFC 9002. */
 export class Recovery {
-  readonly congestion = new Congestion();
+  readonly congestion: Congestion;
   rttMs: number;
   /** Since when packets have been out with none acknowledged. */
   unansweredSinceMs = Infinity;
@@ -270,6 +488,7 @@ export class Recovery {
   constructor(streams: SendStreams, size: DatagramSize, handshakeRttMs: number) {
     this.#streams = streams;
     this.#size = size;
+    this.congestion = new Congestion(handshakeRttMs, FLOW_WINDOW_BYTES);
     this.rttMs = this.#latestRttMs = handshakeRttMs;
     this.#rttVariationMs = handshakeRttMs / 2;
   }
@@ -287,7 +506,8 @@ export class Recovery {
   }
 
   handleSent(number: number, bytes: number, segments: Segment[] | undefined, probesSize: boolean, nowMs: number): void {
-    const packet: SentPacket = { number, sentAtMs: nowMs, bytes, segments, probesSize, next: undefined };
+    const flightBytes = this.congestion.inFlightBytes + bytes;
+    const packet: SentPacket = { number, sentAtMs: nowMs, bytes, flightBytes, segments, probesSize, next: undefined };
     if (this.#newest === undefined) this.#oldest = packet;
     else this.#newest.next = packet;
     this.#newest = packet;
@@ -308,7 +528,7 @@ export class Recovery {
         previous = packet;
         continue;
       }
-      if (packet.number === largest) this.#sampleRtt(nowMs - packet.sentAtMs, delayMs);
+      if (packet.number === largest) this.#sampleRtt(packet, delayMs, nowMs);
       this.#unlink(packet, previous);
       this.#handleAcked(packet);
       progressed = true;
@@ -336,7 +556,7 @@ export class Recovery {
   }
 
   restart(nowMs: number): void {
-    this.congestion.restart(nowMs);
+    this.congestion.restart(this.rttMs, nowMs);
     this.#hasRttSample = false;
     this.timeouts = 0;
   }
@@ -348,7 +568,7 @@ export class Recovery {
   #handleAcked({ bytes, sentAtMs, segments, probesSize }: SentPacket): void {
     if (probesSize) return this.#size.handleProbe(bytes, true);
     this.#size.handleAcked(bytes);
-    this.congestion.handleAcked(bytes, sentAtMs, this.#size.bytes);
+    this.congestion.handleAcked(bytes, sentAtMs);
     if (segments !== undefined) for (const segment of segments) this.#streams.handleAcked(segment);
   }
 
@@ -388,7 +608,8 @@ export class Recovery {
     }
   }
 
-  #sampleRtt(sampleMs: number, ackDelayMs: number): void {
+  #sampleRtt({ sentAtMs, flightBytes }: SentPacket, ackDelayMs: number, nowMs: number): void {
+    const sampleMs = nowMs - sentAtMs;
     const isFirst = !this.#hasRttSample;
     this.#latestRttMs = sampleMs;
     this.#hasRttSample = true;
@@ -398,6 +619,7 @@ export class Recovery {
       ? adjustedMs / 2
       : 0.75 * this.#rttVariationMs + 0.25 * Math.abs(this.rttMs - adjustedMs);
     this.rttMs = isFirst ? adjustedMs : 0.875 * this.rttMs + 0.125 * adjustedMs;
+    this.congestion.handleRoundTrip(adjustedMs, sentAtMs, flightBytes, nowMs);
   }
 
   #unlink(packet: SentPacket, previous: SentPacket | undefined): void {

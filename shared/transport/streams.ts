@@ -1,13 +1,39 @@
 import { platform } from '#platform';
 import { MalformedError, varintLength } from '../base/bytes.js';
 import { EsperantoError } from '../base/errors.js';
-import { PIPE_CHANNELS } from '../base/pipe.js';
+import { CONTROL_RANK, PIPE_CHANNELS, RANK_OF_CHANNEL, RANKS, URGENT_RANK } from '../base/pipe.js';
 import { BULK_MESSAGE_BYTES, FLOW_WINDOW_BYTES, type FrameWriter, STREAM } from './packets.js';
 
 /** Type, channel, offset and length at their longest. */
 const STREAM_HEADER_BYTES = 13;
 /** The least room worth starting a frame in. */
 const SMALLEST_STREAM_FRAME_BYTES = STREAM_HEADER_BYTES + 16;
+
+/** By rank, the bytes that each may send in a round. So a level gets four times what the next one does. */
+const SHARE_BYTES = [Infinity, 64 * 1024, 16 * 1024, 4 * 1024, 1024];
+
+/** Which rank of a pipe sends next: deficit round robin, in which the highest rank with some share left goes first. */
+export class Shares {
+  readonly #leftBytes = [...SHARE_BYTES];
+
+  /** `waiting` has a bit for each rank that has something to send, and at least one. */
+  next(waiting: number): number {
+    const left = this.#leftBytes;
+    for (;;) {
+      for (let rank = 0; rank < left.length; rank++) {
+        if ((waiting & (1 << rank)) !== 0 && (left[rank] ?? 0) > 0) return rank;
+      }
+      for (let rank = 0; rank < left.length; rank++) {
+        const share = SHARE_BYTES[rank] ?? 0;
+        left[rank] = Math.min(share, (left[rank] ?? 0) + share);
+      }
+    }
+  }
+
+  charge(rank: number, bytes: number): void {
+    this.#leftBytes[rank] = (this.#leftBytes[rank] ?? 0) - bytes;
+  }
+}
 
 /** Messages link forwards only, so one is freed as soon as no segment starts at or before it. */
 interface Message {
@@ -40,21 +66,44 @@ interface Backlog {
   last: Message;
 }
 
+/** What the channels of one rank have to send. */
+class RankQueue {
+  readonly turns: Backlog[] = [];
+  readonly resends: Segment[] = [];
+  readonly awaitingBulkTurn: Backlog[] = [];
+  unsentBytes = 0;
+  bulkUnackedBytes = 0;
+}
+
 /** The sending half of every channel: each is a stream of length-prefixed messages. */
 export class SendStreams {
   /** Stream bytes not yet acknowledged, sent or not. */
   queuedBytes = 0;
   readonly #streamEnds: number[] = [];
   readonly #backlogs: (Backlog | undefined)[] = [];
-  readonly #turns: Backlog[] = [];
-  readonly #resends: Segment[] = [];
+  readonly #ranks: (RankQueue | undefined)[] = [];
+  readonly #shares = new Shares();
+  /** A bit for each rank whose `turns`, or `resends`, are not empty. */
+  #withTurns = 0;
+  #withResends = 0;
   #sentBytes = 0;
   #allowedBytes = FLOW_WINDOW_BYTES;
-  #bulkUnackedBytes = 0;
-  readonly #awaitingBulkTurn: Backlog[] = [];
 
   get canSend(): boolean {
-    return this.#resends.length > 0 || (this.#turns.length > 0 && this.#sentBytes < this.#allowedBytes);
+    return this.#waiting !== 0;
+  }
+
+  /** Whether what goes next is urgent, or control. */
+  get isPressing(): boolean {
+    return this.canSend && this.#shares.next(this.#waiting) <= URGENT_RANK;
+  }
+
+  get #waiting(): number {
+    return this.#withResends | (this.#sentBytes < this.#allowedBytes ? this.#withTurns : 0);
+  }
+
+  unsentBytes(level: number): number {
+    return this.#ranks[level + 1]?.unsentBytes ?? 0;
   }
 
   push(bytes: Uint8Array, channel: number, tail?: Uint8Array): void {
@@ -62,11 +111,15 @@ export class SendStreams {
     const start = this.#streamEnds[channel] ?? 0;
     const end = start + varintLength(length) + length;
     const message: Message = { bytes, tail, length, start, end, next: undefined };
+    const rank = rankOf(channel);
+    const queue = this.#queueOf(rank);
     this.#streamEnds[channel] = end;
     this.queuedBytes += end - start;
+    queue.unsentBytes += end - start;
     const backlog = this.#backlogs[channel];
     if (backlog === undefined) {
-      this.#turns.push((this.#backlogs[channel] = { channel, offset: start, first: message, last: message }));
+      queue.turns.push((this.#backlogs[channel] = { channel, offset: start, first: message, last: message }));
+      this.#withTurns |= 1 << rank;
     } else {
       backlog.last = backlog.last.next = message;
     }
@@ -82,23 +135,38 @@ export class SendStreams {
     segment.message = undefined;
     this.queuedBytes -= segment.length;
     if (!segment.bulk) return;
-    this.#bulkUnackedBytes -= segment.length;
-    if (this.#bulkUnackedBytes === 0) this.#turns.unshift(...this.#awaitingBulkTurn.splice(0));
+    const rank = rankOf(segment.channel);
+    const queue = this.#queueOf(rank);
+    queue.bulkUnackedBytes -= segment.length;
+    if (queue.bulkUnackedBytes > 0 || queue.awaitingBulkTurn.length === 0) return;
+    queue.turns.unshift(...queue.awaitingBulkTurn.splice(0));
+    this.#withTurns |= 1 << rank;
   }
 
   resend(segment: Segment): void {
     if (segment.message === undefined || segment.awaitsResend) return;
     segment.awaitsResend = true;
-    this.#resends.push(segment);
+    const rank = rankOf(segment.channel);
+    this.#queueOf(rank).resends.push(segment);
+    this.#withResends |= 1 << rank;
   }
 
-  /** Writes stream frames until the writer holds `limit` bytes: resends first, then each channel in turn. */
-  fill(writer: FrameWriter, limit: number): Segment[] | undefined {
+  /**
+   * Writes stream frames until the writer holds `limit` bytes, or with `onlyPressing` until the rest can wait.
+   * Within a rank resends go first, and then each channel in turn.
+   */
+  fill(writer: FrameWriter, limit: number, onlyPressing: boolean): Segment[] | undefined {
     let segments: Segment[] | undefined;
     while (limit - writer.length >= SMALLEST_STREAM_FRAME_BYTES && this.canSend) {
+      const rank = this.#shares.next(this.#waiting);
+      if (onlyPressing && rank > URGENT_RANK) break;
+      const queue = this.#queueOf(rank);
       const room = limit - writer.length - STREAM_HEADER_BYTES;
-      const segment = this.#resends.length > 0 ? this.#takeResend(room) : this.#takeNew(room);
+      const segment = queue.resends.length > 0 ? takeResend(queue, room) : this.#takeNew(queue, room);
+      if (queue.resends.length === 0) this.#withResends &= ~(1 << rank);
+      if (queue.turns.length === 0) this.#withTurns &= ~(1 << rank);
       if (segment === undefined) continue;
+      this.#shares.charge(rank, segment.length);
       writeSegment(writer, segment);
       if (segments === undefined) segments = [segment];
       else segments.push(segment);
@@ -107,29 +175,22 @@ export class SendStreams {
   }
 
   clear(): void {
-    this.#backlogs.length = this.#turns.length = this.#resends.length = this.#awaitingBulkTurn.length = 0;
-    this.queuedBytes = 0;
+    this.#backlogs.length = this.#ranks.length = 0;
+    this.queuedBytes = this.#withTurns = this.#withResends = 0;
   }
 
-  #takeResend(room: number): Segment | undefined {
-    const segment = this.#resends.shift();
-    if (segment?.message === undefined) return undefined;
-    if (segment.length > room) {
-      this.#resends.unshift({ ...segment, offset: segment.offset + room, length: segment.length - room });
-      segment.length = room;
-    }
-    segment.awaitsResend = false;
-    return segment;
+  #queueOf(rank: number): RankQueue {
+    return (this.#ranks[rank] ??= new RankQueue());
   }
 
-  #takeNew(room: number): Segment | undefined {
-    const backlog = this.#turns.shift();
+  #takeNew(queue: RankQueue, room: number): Segment | undefined {
+    const backlog = queue.turns.shift();
     if (backlog === undefined) return undefined;
     const { channel, offset, first } = backlog;
     const bulk = isBulk(first);
     if (bulk && offset === first.start) {
-      if (this.#bulkUnackedBytes > 0) return void this.#awaitingBulkTurn.push(backlog);
-      this.#bulkUnackedBytes = first.end - first.start;
+      if (queue.bulkUnackedBytes > 0) return void queue.awaitingBulkTurn.push(backlog);
+      queue.bulkUnackedBytes = first.end - first.start;
     }
     const limit = offset + Math.min(room, this.#allowedBytes - this.#sentBytes);
     let last = first;
@@ -141,11 +202,27 @@ export class SendStreams {
     else {
       backlog.first = unsent;
       backlog.offset = end;
-      this.#turns.push(backlog);
+      queue.turns.push(backlog);
     }
     this.#sentBytes += end - offset;
+    queue.unsentBytes -= end - offset;
     return { channel, offset, length: end - offset, message: first, bulk, awaitsResend: false };
   }
+}
+
+export function rankOf(channel: number): number {
+  return RANK_OF_CHANNEL[channel] ?? CONTROL_RANK;
+}
+
+function takeResend({ resends }: RankQueue, room: number): Segment | undefined {
+  const segment = resends.shift();
+  if (segment?.message === undefined) return undefined;
+  if (segment.length > room) {
+    resends.unshift({ ...segment, offset: segment.offset + room, length: segment.length - room });
+    segment.length = room;
+  }
+  segment.awaitsResend = false;
+  return segment;
 }
 
 function isBulk(message: Message): boolean {
@@ -178,7 +255,7 @@ function writePart(writer: FrameWriter, { bytes, tail, length, start, end }: Mes
 /** Twice the window, because a resend may be cut differently and overlap what is held. */
 const EARLY_BYTES = 2 * FLOW_WINDOW_BYTES;
 const EARLY_PIECES = 16_384;
-/** Beside one bulk message: an ordinary one on each channel, and one that lay complete behind a gap. */
+/** Beside one bulk message of each rank: an ordinary one on each channel, and one that lay complete behind a gap. */
 const UNFINISHED_SLACK_BYTES = PIPE_CHANNELS * BULK_MESSAGE_BYTES + FLOW_WINDOW_BYTES;
 const LONGEST_PREFIX_SCALE = 128 ** 4;
 
@@ -307,7 +384,7 @@ export class ReceiveStreams {
 
   #allocate(length: number): Uint8Array {
     this.#unfinishedBytes += length;
-    if (this.#unfinishedBytes > this.#maxMessageBytes + UNFINISHED_SLACK_BYTES) {
+    if (this.#unfinishedBytes > RANKS.length * this.#maxMessageBytes + UNFINISHED_SLACK_BYTES) {
       throw new MalformedError('too many large messages are under way');
     }
     return platform.allocate(length);

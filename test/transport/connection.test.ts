@@ -42,9 +42,9 @@ test('large messages beyond the flow window arrive, and hold back no small one',
   const { near, far } = await world.connect('127.0.0.1');
   world.link.loss = 0.02;
   const large = [randomBytes(6 * MIB), randomBytes(2 * MIB), randomBytes(2 * MIB)];
-  large.forEach((bytes, index) => near.connection.send(bytes, index % 2));
+  large.forEach((bytes, index) => near.connection.send(bytes, 1 + (index % 2)));
   await world.run(50);
-  near.connection.send(Buffer.from('small'), 2);
+  near.connection.send(Buffer.from('small'), 3);
   expect(await world.until(() => far.messages.length > 0)).toBeLessThan(100);
   await world.until(() => far.messages.length === 4);
   expect(far.messages.map(({ bytes }) => large.findIndex((sent) => sent.equals(bytes)))).toEqual([-1, 0, 1, 2]);

@@ -56,9 +56,12 @@ test('a transfer survives rebinding every 5 s, and a late packet from the old po
   const followed = [];
   const rebind = () => {
     let late;
-    world.drops = (sent) => sent.to.port === 7400 && !late && Boolean((late = sent));
+    world.drops = (sent) => {
+      if (sent.to.port !== 7400 || late) return false;
+      world.after(1, () => world.rebind(device.carrier));
+      return Boolean((late = sent));
+    };
     near.connection.send(Buffer.alloc(0), 0);
-    world.after(1, () => world.rebind(device.carrier));
     world.after(3_900, () => {
       world.deliver(late.datagram, late.from, mediator.endpoint);
       followed.push(
