@@ -51,6 +51,8 @@ describe.each(TARGETS)('the %s target', (target) => {
 
   test('gives a method the lease that it declares, also where it is inherited', async () => {
     const { Desk } = await load('depot');
+    const priorities = ['ring', 'set_count', 'weigh'].map((name) => Desk.methods.get(name).priority);
+    expect(priorities).toEqual(['urgent', 'low', undefined]);
     const leases = ['ring', 'get_count', 'set_count', 'weigh'].map((name) => Desk.methods.get(name).leaseMs);
     expect(leases).toEqual([30_000, 1_100, 1_100, undefined]);
   });

@@ -47,6 +47,20 @@ test.each<[string, RegExp, (device: Device) => Promise<unknown>]>([
   await attempt(owner);
 });
 
+test('anyone may be urgent until a role names that, and a reply is urgent by its request', async () => {
+  const urgently = { priority: 'urgent' } as const;
+  await (await house()).door.knock({ text: 'fire' }, urgently);
+
+  const { door, owner } = await house('call: true, urgent: true');
+  await door.knock({ text: 'fire' }, urgently);
+  const own = owner.stub(Door, 'owner@north/door');
+  await own.knock({ text: 'hello' }, { priority: 'high' });
+  await expect(own.knock({ text: 'fire' }, urgently)).rejects.toMatchObject({
+    code: 'permission_denied',
+    message: expect.stringMatching(/may not use the priority "urgent".*grant "urgent"/),
+  });
+});
+
 test('calls behind a denied one run, in order', async () => {
   const { door, knocks } = await house();
   const calls = ['1', 'x', '2', 'x', 'x', '3'].map((text) =>
