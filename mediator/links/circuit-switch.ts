@@ -1,3 +1,4 @@
+import { platform } from '#platform';
 import { MalformedError } from '../../shared/base/bytes.js';
 import { EsperantoError } from '../../shared/base/errors.js';
 import { isName } from '../../shared/protocol/address.js';
@@ -119,7 +120,10 @@ export class CircuitSwitch implements TrunkReader {
     const leg = this.#legsOf(trunk)?.get(circuit);
     if (leg?.onward === undefined) return leg?.terminal?.data(acknowledged, parts);
     const { onward } = leg;
-    for (const part of parts) leg.receivedBytes += weightOf(part);
+    for (const part of parts) {
+      leg.receivedBytes += weightOf(part);
+      platform.passedThrough(part.bytes.length);
+    }
     onward.deliveredBytes = acknowledged;
     if (leg.receivedBytes - leg.deliveredBytes <= CIRCUIT_WINDOW_BYTES + PIECE_BYTES) {
       onward.trunk.data(onward.number, acknowledged, parts);

@@ -96,7 +96,7 @@ export class Backlog<Item extends Storable> implements RowWriter {
   }
 
   /** Calls back with the rows after the cursor, or with nothing if the store fails, unless the read has become void. */
-  read(count: number, callback: (page: Page | undefined) => void): void {
+  read(count: number, bytes: number, callback: (page: Page | undefined) => void): void {
     const read = ++this.#reads;
     const isCurrent = (): boolean => this.state === 'reading' && read === this.#reads;
     const end = (page: Page | undefined): void => {
@@ -105,7 +105,7 @@ export class Backlog<Item extends Storable> implements RowWriter {
       callback(page);
     };
     this.state = 'reading';
-    this.page(this.#cursor, count).then(end, (error: unknown) => {
+    this.page(this.#cursor, count, Math.min(bytes, PAGE_BYTES)).then(end, (error: unknown) => {
       if (isCurrent()) this.#context.journal.complain(error, 'A mailbox cannot be read. Its tuples wait.');
       end(undefined);
     });
@@ -140,9 +140,9 @@ export class Backlog<Item extends Storable> implements RowWriter {
     return this.#deletes.has(id) || this.#deleting?.has(id) === true;
   }
 
-  page(after: Position | undefined, count: number): Promise<Page> {
+  page(after: Position | undefined, count: number, bytes = PAGE_BYTES): Promise<Page> {
     const position = after && { rank: after.rank, id: after.id };
-    return this.#context.journal.store.page(this.#key, position, { count, bytes: PAGE_BYTES });
+    return this.#context.journal.store.page(this.#key, position, { count, bytes });
   }
 
   collect(draft: Draft): (failure: EsperantoError | undefined) => void {

@@ -254,7 +254,8 @@ export abstract class Lane implements SendQueue, BacklogOwner<Entry>, Auditable 
     if (backlog.state === 'reading') return;
     if (backlog.state === 'caughtUp' || !this.#hasRoom())
       return this.#drain({ rows: [], last: backlog.state === 'caughtUp' });
-    backlog.read(Math.max(PAGE_ROWS.fewest, Math.min(PAGE_ROWS.most, WINDOW_TUPLES - window.tuples)), (page) => {
+    const count = Math.max(PAGE_ROWS.fewest, Math.min(PAGE_ROWS.most, WINDOW_TUPLES - window.tuples));
+    backlog.read(count, window.freeBytes, (page) => {
       this.#commons.auditor?.touched(this);
       if (page === undefined) return this.#outlet?.scheduler.wakeLater(window, READ_RETRY_MS);
       this.#drain(page);

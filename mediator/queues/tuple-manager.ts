@@ -1,8 +1,9 @@
+import { platform } from '#platform';
 import { Deadlines, type Timer } from '../../shared/base/clock.js';
 import { URGENT } from '../../shared/base/pipe.js';
 import { Outcome } from '../../shared/protocol/gen/pdu_pb.js';
 import type { Remark, Sink, Upstream } from '../../shared/protocol/hop.js';
-import { type Auditable, Scheduler } from '../../shared/protocol/scheduler.js';
+import { type Auditable, FILES_INTERFACE, Scheduler } from '../../shared/protocol/scheduler.js';
 import { splitLaneKey, splitTupleId, type Tuple } from '../../shared/protocol/tuple.js';
 import type { Loss } from '../contracts.js';
 import type { Expiry, LaneTotals, StoredRecord } from '../store/store.js';
@@ -282,6 +283,7 @@ class MemoryBudget {
     const others = tuple.route.isEvent ? (this.#holders.get(tuple) ?? 1) - 1 : 0;
     if (others > 0) this.#holders.set(tuple, others);
     else if (tuple.route.isEvent) this.#holders.delete(tuple);
+    if (tuple.route.interface === FILES_INTERFACE) platform.passedThrough(tuple.bytes.length);
     this.copies--;
     this.#bytes -= ENTRY_BYTES + (others === 0 ? tuple.bytes.length : 0);
   }

@@ -1,5 +1,6 @@
 // The thread that owns the database, so that an fsync or a checkpoint never holds up the network.
 import { parentPort } from 'node:worker_threads';
+import { passedThrough } from '../../shared/node/collector.js';
 import { EsperantoError } from '../../shared/base/errors.js';
 import { explainSqliteError, openDatabase, type Database } from '../../shared/node/sqlite.js';
 import { packBatch, unpackBatch, type Answer, type Request, type Results } from './sqlite-messages.js';
@@ -29,10 +30,12 @@ function perform(request: Request, transfer: ArrayBuffer[]): Results[keyof Resul
       tables.quota.mostBytes = request.bytes;
       return undefined;
     case 'commit':
+      passedThrough(request.batch.length);
       return tables.commit(unpackBatch(request.batch));
     case 'page': {
       const page = tables.page(request.lane, request.after, request.limits);
       const rows = packBatch({ deletes: [], puts: page.rows, records: [] });
+      passedThrough(rows.length);
       transfer.push(rows.buffer);
       return { rows, last: page.last };
     }

@@ -10,6 +10,8 @@ export interface Platform {
   allocateUnpooled(length: number): Uint8Array;
   /** Gives back the memory at once if it can, which leaves all views of it empty. Part of a pool is left alone. */
   free(bytes: Uint8Array): void;
+  /** Says that bulk data has passed through, whose many copies are garbage now and should not be left to pile up. */
+  passedThrough(byteCount: number): void;
   /** The same memory, in the class that the other methods are quickest with. */
   native(bytes: Uint8Array): Uint8Array;
   /** Always a copy. With `length`, it is cut or padded with zeros to that. */

@@ -39,6 +39,7 @@ export const platform: Platform = {
   allocate: (length) => new Uint8Array(length),
   allocateUnpooled: (length) => new Uint8Array(length),
   free() {},
+  passedThrough() {},
   native: (bytes) => bytes,
   concat(parts, length = parts.reduce((sum, part) => sum + part.length, 0)) {
     const whole = new Uint8Array(length);

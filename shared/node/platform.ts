@@ -20,6 +20,7 @@ import type * as Re2 from 're2js';
 import type { Clock, Timer } from '../base/clock.js';
 import { type Crypto, type KeyPair, type NoiseState, type Platform, TAG_BYTES } from '../base/platform.js';
 import type { Random } from '../base/random.js';
+import { passedThrough } from './collector.js';
 
 /** `setTimeout` fires at once when given more than this. */
 const LONGEST_TIMEOUT_MS = 2 ** 31 - 1;
@@ -203,6 +204,7 @@ export const platform: Platform = {
   allocate: (length) => Buffer.allocUnsafe(length),
   allocateUnpooled: (length) => Buffer.allocUnsafeSlow(length),
   free,
+  passedThrough,
   native: asBuffer,
   concat: (parts, length) => Buffer.concat(parts, length),
   isEqual: (a, b) => Buffer.compare(a, b) === 0,

@@ -7,7 +7,7 @@ import type { Route } from './tuple.js';
 export const WINDOW_TUPLES = 4096;
 export const WINDOW_BYTES = 32 * 1024 * 1024;
 /** Files have a small window, which bounds both their receiver's memory and what a broken connection sends again. */
-export const FILE_WINDOW_BYTES = 768 * 1024;
+export const FILE_WINDOW_BYTES = 512 * 1024;
 export const FILES_INTERFACE = 'esperanto.Files';
 /** A queue with less than this in flight is small talk: it shares its level's first channel and never waits for a full pipe. */
 const SMALL_BYTES = 64 * 1024;
@@ -70,6 +70,10 @@ export class SendWindow implements Scheduled {
     this.channel = this.#smallChannel = firstChannelOf(level);
     const firstBulk = this.#smallChannel + FIRST_BULK_CHANNEL;
     this.#bulkChannel = firstBulk + (hash % (firstChannelOf(level + 1) - firstBulk));
+  }
+
+  get freeBytes(): number {
+    return this.#mostBytes - this.bytes;
   }
 
   get isFull(): boolean {

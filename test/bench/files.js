@@ -1,5 +1,5 @@
 // Sends a large file between real processes, and tells how much more memory each takes than for a tiny one. Linux only.
-// Usage: npm run bench:files -- [MEGABYTES [online|stored]]
+// Usage: npm run bench:files -- [MEGABYTES [online|stored|relayed]]
 import assert from 'node:assert/strict';
 import { randomBytes } from 'node:crypto';
 import { appendFileSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
@@ -38,13 +38,20 @@ async function measure(processes, folder, way) {
       ...flags,
     );
   const north = await mediator('north').receive();
-  const south = await mediator('south', '--join', north.federation).receive();
+  const relay =
+    way === 'relayed' ? await mediator('relay', '--join', north.federation, '--no-mesh').receive() : undefined;
+  const south = await mediator(
+    'south',
+    '--join',
+    (relay ?? north).federation,
+    ...(relay ? ['--no-mesh'] : []),
+  ).receive();
   const timer = setInterval(() => Object.values(children).forEach(peakMbOf), 5);
 
   async function pass(name) {
     const receive = () =>
       start('receiver', 'receive', 'logs', join(folder, way, 'in'), '--id', 'hub@north', '-m', north.address);
-    if (way === 'online') await receive().logged(/Receiving/);
+    if (way !== 'stored') await receive().logged(/Receiving/);
     const startMs = performance.now();
     const sent = await start('sender', 'send', 'hub@north/logs', join(folder, name), '-m', south.address).receive();
     if (way === 'stored') receive();
@@ -65,7 +72,7 @@ const processes = new Processes();
 try {
   writeFileSync(join(folder, 'tiny'), 'x');
   for (let written = 0; written < Number(megabytes); written++) appendFileSync(join(folder, 'large'), randomBytes(1e6));
-  for (const way of chosen.length > 0 ? chosen : ['online', 'stored']) {
+  for (const way of chosen.length > 0 ? chosen : ['online', 'stored', 'relayed']) {
     await measure(processes, folder, way);
     await processes.stopAll();
     rmSync(join(folder, way), { recursive: true });

@@ -1,3 +1,4 @@
+import { platform } from '#platform';
 import { BoundedMap } from '../../../shared/base/collections.js';
 import { EsperantoError } from '../../../shared/base/errors.js';
 import { MIB } from '../../../shared/base/limits.js';
@@ -59,6 +60,7 @@ export class FileCalls {
 
   /** Resolves once the piece is safe. */
   piece(sending: Sending, index: number, bytes: Uint8Array): Promise<void> {
+    platform.passedThrough(bytes.length);
     const args = { file: this.#offerOf(sending), index, bytes };
     const terms = { ...this.#writeTermsOf(sending), signal: sending.signal };
     return this.#parts.calls.write('oneway', () => [this.#seriesOf(sending), encode('$piece', args), terms, args]);

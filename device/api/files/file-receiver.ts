@@ -173,6 +173,7 @@ export class FileReceiver implements IncomingHost {
         const length = Math.min(PIECE_BYTES, offer.size - index * PIECE_BYTES);
         if (index >= piecesIn(offer.size) || bytes.length !== length)
           throw invalid(`A piece of ${bytes.length} bytes is not piece ${index} of a file of ${offer.size}.`);
+        platform.passedThrough(bytes.length);
         await this.#fileFor(offer, call).take({ kind: 'piece', index, bytes, ...this.#termsOf(offer, call) });
       },
       $ask: async ({ file: offer }, call) => {

@@ -18,6 +18,7 @@ export function blobSource(blob: Blob): Source {
       if (part?.byteLength !== into.length) return false;
       const bytes = new Uint8Array(part);
       into.set(bytes);
+      platform.passedThrough(bytes.length);
       return true;
     },
     close: () => Promise.resolve(),
