@@ -41,3 +41,4 @@ export { type Params, Typed, typed, type Value } from '../shared/protocol/values
 // For generated code.
 export { DeclaredException, defineInterface, type InterfaceDescriptor } from '../shared/protocol/interface.js';
 export { type Reference, type StructType, type TypeCode, wire, type WireType } from '../shared/protocol/values/wire.js';
+export type { DeviceTraffic } from './core/attachment.js';

@@ -1,6 +1,7 @@
 import type { InterfaceDescriptor } from '../../shared/protocol/interface.js';
 import type { Params } from '../../shared/protocol/values/params.js';
 import type { Reference } from '../../shared/protocol/values/wire.js';
+import type { DeviceTraffic } from '../core/attachment.js';
 import type { DeviceEvents, DeviceStatus } from '../core/events.js';
 import type { KeptCall } from '../core/kept-calls.js';
 import type { KeyOptions } from './events/event-keys.js';
@@ -18,6 +19,7 @@ import type { TupleSpace } from './space/tuple-space.js';
 export interface Device {
   readonly id: string;
   readonly status: DeviceStatus;
+  readonly traffic: DeviceTraffic;
   readonly space: TupleSpace;
   /** How many of its writes a newer one has replaced in its outbox. */
   readonly replaced: number;

@@ -71,6 +71,7 @@ export async function openDevice(options: ConnectOptions, environment: DeviceEnv
     clock,
     random,
     limits,
+    keepaliveMs: settings.keepaliveMs,
     state,
     tap: environment.tap,
     auditor: environment.auditor,
@@ -124,6 +125,9 @@ export async function openDevice(options: ConnectOptions, environment: DeviceEnv
     space,
     get status() {
       return attachment.status;
+    },
+    get traffic() {
+      return attachment.traffic;
     },
     serve: (descriptor, name, handlers, serveOptions = {}) => serve(parts, descriptor, name, handlers, serveOptions),
     stub: (descriptor, address) => stub(parts, descriptor, address),

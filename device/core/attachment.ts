@@ -29,6 +29,13 @@ export interface AttachmentSettings extends LearningSettings {
   readonly credentials: Credentials | undefined;
   readonly insecure: boolean;
   readonly takeover: Takeover;
+  readonly keepaliveMs: number;
+}
+
+/** Bytes since `connect`, over all connections, with handshakes and with IP and UDP headers. */
+export interface DeviceTraffic {
+  readonly sent: number;
+  readonly received: number;
 }
 
 export interface AttachmentOwner {
@@ -81,6 +88,7 @@ export class Attachment {
       mediators: settings.mediators,
       alternatives: this.#learnt.saved,
       maxDatagramBytes: parts.context.limits.datagramBytes,
+      keepaliveMs: settings.keepaliveMs,
       credentials: settings.credentials,
       vet: (identity) => this.#trust.vet(identity),
       admit: (address) => (isGuarded || settings.insecure || isLoopback(address) ? undefined : notLoopback(address)),
@@ -99,6 +107,11 @@ export class Attachment {
 
   get status(): DeviceStatus {
     return { ...this.#status, rtt: this.#status.state === 'connected' ? this.#session?.rttMs : undefined };
+  }
+
+  get traffic(): DeviceTraffic {
+    const { sent, received } = this.#manager.traffic;
+    return { sent, received };
   }
 
   /** Whether a closing device should wait for its tuples to leave. A state file keeps them, so it need not reconnect. */

@@ -55,6 +55,7 @@ export interface Context {
   readonly clock: Clock;
   readonly random: Random;
   readonly limits: DeviceLimits;
+  readonly keepaliveMs: number;
   readonly state: StateFile | undefined;
   readonly tap?: Tap | undefined;
   readonly auditor?: Auditor | undefined;

@@ -39,7 +39,7 @@ const EVICTED_SHARE = 1 / 8;
 const CACHED_ROUTES_BYTES = 12 * MIB;
 const REMEMBERED_IDLE_STREAMS = 50_000;
 const CHECK_MS = 1_000;
-const RESEND_MS = { first: 2_000, longest: 30_000, perTuple: 2, perKilobyte: 20 } as const;
+const RESEND_MS = { first: 2_000, longest: 30_000, keepalives: 10, perTuple: 2, perKilobyte: 20 } as const;
 /** An empty queue is kept this long. */
 const IDLE_QUEUE_MS = 60_000;
 /** The key of a queue that is never retired. */
@@ -551,14 +551,15 @@ export class Outbox implements QueueOwner, Auditable {
       else if (head === undefined) nextCheckMs = Math.min(nextCheckMs, IDLE_QUEUE_MS);
       else if (this.connection !== undefined) {
         nextCheckMs = CHECK_MS;
-        if (stillMs >= watched.waitMs && queue.cursor === undefined) resendIfDue(queue, watched, nowMs);
+        if (stillMs >= watched.waitMs && queue.cursor === undefined)
+          resendIfDue(queue, watched, this.#context.keepaliveMs, nowMs);
       }
     }
     if (nextCheckMs < Infinity) this.#planCheck(nextCheckMs);
   }
 }
 
-function resendIfDue(queue: OutboxQueue, watched: Standstill, nowMs: number): void {
+function resendIfDue(queue: OutboxQueue, watched: Standstill, keepaliveMs: number, nowMs: number): void {
   // A large backlog waits in proportion, so that sending it again takes a small share of any link.
   let paceMs = 0;
   for (let tuple = queue.head; tuple !== undefined; tuple = tuple.next) {
@@ -567,7 +568,9 @@ function resendIfDue(queue: OutboxQueue, watched: Standstill, nowMs: number): vo
   if (nowMs - watched.sinceMs < paceMs) watched.waitMs = paceMs;
   else {
     watched.sinceMs = nowMs;
-    watched.waitMs = Math.min(RESEND_MS.first * 2 ** ++watched.resends, RESEND_MS.longest);
+    // A call to an absent peer must not cost a quiet device more than its pings do.
+    const longestMs = Math.max(RESEND_MS.longest, RESEND_MS.keepalives * keepaliveMs);
+    watched.waitMs = Math.min(RESEND_MS.first * 2 ** ++watched.resends, longestMs);
     queue.rewind();
   }
 }

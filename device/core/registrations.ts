@@ -34,6 +34,10 @@ export class Registrations {
 
   constructor(private readonly process: string) {}
 
+  get isAwaiting(): boolean {
+    return this.#pending.size > 0;
+  }
+
   /** For a subscription or quench. It names the process, so that the next one is not given what was meant for this one. */
   newId(): string {
     return `${this.process}.${++this.#lastId}`;

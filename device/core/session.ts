@@ -65,8 +65,11 @@ export class DeviceSession {
       receipt: (tuple, outcome, remark) => outbox.receipt(tuple, outcome, remark),
       control: (pdu) => this.#control(pdu),
       closed: (cause) => this.#becomeClosed(cause),
+      isAwaiting: () => this.#state !== 'welcomed' || !parts.operations.isIdle || registrations.isAwaiting,
     };
     const hop = (this.#hop = new Hop<Outgoing>(pipe, context.clock, hopOwner, {
+      tupleBytes: context.limits.tupleBytes,
+      peerTupleBytes: context.limits.tupleBytes,
       tap: context.tap?.hop(() => this.#domain),
     }));
     const who = { version: WIRE_VERSION, device: context.id, process: context.process };

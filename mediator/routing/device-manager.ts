@@ -21,7 +21,7 @@ import type { ConnectedDevice, Routes } from './routes.js';
 
 type Context = Needs<'domain' | 'clock' | 'log' | 'limits' | 'counts' | 'journal'>;
 
-/** Longer than it takes a host to notice that a connection is dead. */
+/** Longer than it takes a host to notice that a connection is dead, once its keepalive has passed. */
 const RIVAL_WAIT_MS = 10_000;
 /** A process between two mediators looks offline for a moment, which should not wake its standby. */
 const STANDBY_GRACE_MS = 2_000;
@@ -238,7 +238,8 @@ export class DeviceManager {
     if (isOutranked && known.process !== process && this.isOnline(known)) {
       if (hasWaited) return connection.close(superseded(device));
       this.#rivals.add(device, connection);
-      return this.#later(connection, RIVAL_WAIT_MS, () => this.#readmit(connection, true));
+      // Processes of one device are set up alike, so the other's keepalive is taken to be this one's.
+      return this.#later(connection, RIVAL_WAIT_MS + connection.keepaliveMs, () => this.#readmit(connection, true));
     }
     const generation = isOutranked ? known.generation + 1 : ownGeneration;
     const forgotten = (known?.generation ?? 0) === 0 && this.#parts.neighbours.isWhole;

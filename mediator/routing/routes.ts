@@ -25,6 +25,7 @@ export interface ConnectedDevice extends Sink<Entry> {
   readonly busyLanes: ReadonlySet<string>;
   readonly subscriptions: ReadonlyMap<string, Subscription>;
   readonly isOpen: boolean;
+  readonly keepaliveMs: number;
   /** Until when it may have been offered a tuple to start, on this connection or an earlier one. */
   readonly offeredAtMs: number | undefined;
   /** Tuples flow, either way, only while this is true. */

@@ -117,6 +117,8 @@ export class DeviceSession implements ConnectedDevice, GuardedConnection {
       closed: (cause) => this.#closed(cause),
     };
     this.#hop = new Hop<Entry>(pipe, context.clock, owner, {
+      tupleBytes: context.limits.tupleBytes,
+      refusesOversized: true,
       tap: parts.tap?.hop(() => this.greeting.device || undefined),
     });
     this.#greetingTimer = context.clock.after(GREETING_WAIT_MS, () =>
@@ -139,6 +141,10 @@ export class DeviceSession implements ConnectedDevice, GuardedConnection {
 
   get isOpen(): boolean {
     return this.#hop.isOpen;
+  }
+
+  get keepaliveMs(): number {
+    return this.#hop.keepaliveMs;
   }
 
   get rttMs(): number {
@@ -384,12 +390,12 @@ export class DeviceSession implements ConnectedDevice, GuardedConnection {
     this.control({ case: 'denied', value: { failure: { code, message }, watch } });
   }
 
-  #refusalOf({ tuple }: Arrival): Remark | undefined {
+  #refusalOf({ tuple, expandedBytes: bodyBytes = tuple.bodyLength }: Arrival): Remark | undefined {
     const { limits, domain } = this.#context;
     const denial = this.#permit?.toSend(tuple.route);
     if (denial !== undefined) return denial;
-    if (tuple.bodyLength > limits.tupleBytes || tuple.bytes.length > limits.tupleBytes + HEADER_BYTES) {
-      const message = `The tuple has ${tuple.bodyLength} bytes, but the mediator of ${domain} takes ${limits.tupleBytes}. Send less, or raise its limits.tupleBytes.`;
+    if (bodyBytes > limits.tupleBytes || tuple.bytes.length > limits.tupleBytes + HEADER_BYTES) {
+      const message = `The tuple has ${bodyBytes} bytes, but the mediator of ${domain} takes ${limits.tupleBytes}. Send less, or raise its limits.tupleBytes.`;
       return { code: 'resource_exhausted', message };
     }
     if (tuple.leaseMs <= limits.leaseMs || (tuple.defaultLease && tuple.leaseMs <= DEFAULT_LEASE_MS)) return undefined;

@@ -2,6 +2,7 @@ import { MalformedError } from '../../shared/base/bytes.js';
 import type { Timer } from '../../shared/base/clock.js';
 import { EsperantoError } from '../../shared/base/errors.js';
 import type { Identity } from '../../shared/base/identity.js';
+import { DEFAULT_TUPLE_LIMITS } from '../../shared/base/limits.js';
 import { firstChannelOf, LEVELS, type Pipe } from '../../shared/base/pipe.js';
 import { isDeviceId, isName, tryParseAddress } from '../../shared/protocol/address.js';
 import {
@@ -37,7 +38,7 @@ import { EventPath, type EventService } from '../services/events/event-service.j
 import type { AccessControl, GuardedConnection } from './access-control.js';
 import type { DeviceAdmission } from './device-admission.js';
 
-type Context = Needs<'domain' | 'clock' | 'counts' | 'journal'>;
+type Context = Needs<'limits' | 'domain' | 'clock' | 'counts' | 'journal'>;
 
 /** Besides four round trips, for the other paths that open together with a relayed one. */
 const PATHS_OPEN_WITHIN_MS = 1_000;
@@ -91,7 +92,13 @@ export class NeighbourSession implements HopOwner<Entry>, GuardedConnection {
     this.#domain = domain;
     this.#path = [domain, ...passage.via];
     this.#linkedAtMs = context.clock.now();
-    this.#hop = new Hop<Entry>(pipe, context.clock, this, { inOneOrder: true, tap: parts.tap?.hop(() => domain) });
+    this.#hop = new Hop<Entry>(pipe, context.clock, this, {
+      inOneOrder: true,
+      // A link passes on what another mediator's limit has let in.
+      tupleBytes: Math.max(context.limits.tupleBytes, DEFAULT_TUPLE_LIMITS.tupleBytes),
+      peerTupleBytes: DEFAULT_TUPLE_LIMITS.tupleBytes,
+      tap: parts.tap?.hop(() => domain),
+    });
     this.#announcements = parts.announcementsFrom(domain, this.#hop);
     neighbours.add(domain, this.#hop, passage);
     access.enter(this);

@@ -15,6 +15,15 @@ export function varintLength(value: number): number {
   return length;
 }
 
+/** A whole number of either sign as one that makes a short varint. */
+export function zigzag(value: number): number {
+  return value < 0 ? -2 * value - 1 : 2 * Math.abs(value);
+}
+
+export function unzigzag(value: number): number {
+  return value % 2 === 0 ? value / 2 : -(value + 1) / 2;
+}
+
 export function joined(head: Uint8Array, tail: Uint8Array | undefined): Uint8Array {
   return tail === undefined ? head : platform.concat([head, tail]);
 }

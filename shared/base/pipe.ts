@@ -61,10 +61,16 @@ export interface Pipe {
    * `flushSoon` makes sure that happens; without it the callback waits for other traffic.
    */
   beforeSend: (() => void) | undefined;
+  /** Whether the owner is waiting for something from the peer. A dead path is then noticed soon, whatever the keepalive. */
+  isAwaiting?: (() => boolean) | undefined;
+  /** How long the peer may stay silent without being given up. */
+  readonly keepaliveMs?: number;
   /** Who is at the other end, as proved to this one. Undefined without a realm. */
   readonly peer?: Identity | undefined;
   /** The smoothed round trip. */
   readonly rttMs: number;
+  /** The shortest on the present path, which no load lengthens. */
+  readonly leastRttMs?: number;
   /** Bytes given to `send` that the peer is not yet known to have. */
   readonly queuedBytes: number;
   /** What has been given to `send` at that level, and has yet to leave. */
@@ -74,6 +80,13 @@ export interface Pipe {
    * `tail` is the end of the same message, which a caller keeps apart so as not to copy it.
    */
   send(bytes: Uint8Array, channel: number, tail?: Uint8Array): void;
+  /**
+   * Like `send` on the control channel, for a small message that the peer expects about now, and will `inquire` about
+   * if it is lost. The peer then needs no datagram to acknowledge it.
+   */
+  sendExpected?(bytes: Uint8Array): void;
+  /** Has the peer send again whatever it has sent with `sendExpected`, and has not arrived. */
+  inquire?(): void;
   /** Asks for a send, and so for `beforeSend`, once the input at hand is handled. */
   flushSoon(): void;
   /** Sends what is queued without waiting for the turn to end, and without `beforeSend`. Calls nothing back. */

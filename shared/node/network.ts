@@ -306,7 +306,7 @@ export const systemNetwork: Network = { ...udpNetwork, openStream };
 const MOST_STREAMS = 16_384;
 const ALL_STREAMS_BUFFER_BYTES = 64 * 1024 * 1024;
 const HEADER_BYTES = 8 * 1024;
-/** A living connection is never quiet for half this long. */
+/** A living connection is never quiet for half this long, besides what its keepalive allows. */
 const IDLE_MS = 30_000;
 const FREE_PORT_TRIES = 32;
 
@@ -351,8 +351,8 @@ class DualPort implements Port {
   readonly #udp: Carrier;
   readonly #server: Server;
   readonly #upgrader: WebSocketServer;
-  /** Every TCP connection, and when it opened or last brought a datagram. */
-  readonly #heardAtMs = new Map<Duplex, number>();
+  /** Every TCP connection, and when it is closed unless it brings a datagram. */
+  readonly #idleAtMs = new Map<Duplex, number>();
   readonly #streams = new Map<string, WebSocket>();
   #bufferedBytes = 0;
 
@@ -394,22 +394,22 @@ class DualPort implements Port {
     this.receive = undefined;
     this.#udp.close();
     const closed = new Promise<void>((resolve) => this.#server.close(() => resolve()));
-    for (const socket of this.#heardAtMs.keys()) socket.destroy();
+    for (const socket of this.#idleAtMs.keys()) socket.destroy();
     return closed;
   }
 
   #watch(socket: TcpSocket): void {
     const check = (): void => {
-      const leftMs = (this.#heardAtMs.get(socket) ?? -Infinity) + IDLE_MS - systemClock.now();
+      const leftMs = (this.#idleAtMs.get(socket) ?? -Infinity) - systemClock.now();
       if (leftMs > 0) timer = systemClock.after(leftMs, check);
       else socket.destroy();
     };
     let timer = systemClock.after(IDLE_MS, check);
-    this.#heardAtMs.set(socket, systemClock.now());
+    this.#idleAtMs.set(socket, systemClock.now() + IDLE_MS);
     socket.on('error', () => socket.destroy());
     socket.once('close', () => {
       timer.cancel();
-      this.#heardAtMs.delete(socket);
+      this.#idleAtMs.delete(socket);
     });
   }
 
@@ -422,14 +422,16 @@ class DualPort implements Port {
       return;
     }
     this.#upgrader.handleUpgrade(request, socket, head, (stream) => {
-      const peer: Peer = { host, port, overStream: true };
+      let patienceMs = IDLE_MS;
+      const allowSilence = (durationMs: number): void => void (patienceMs = IDLE_MS + durationMs);
+      const peer: Peer = { host, port, overStream: true, allowSilence };
       const key = formatEndpoint(peer);
       this.#streams.get(key)?.terminate();
       this.#streams.set(key, stream);
       stream.once('close', () => this.#streams.get(key) === stream && this.#streams.delete(key));
       readDatagrams(stream, (datagram) => {
-        if (!socket.destroyed) this.#heardAtMs.set(socket, systemClock.now());
         this.receive?.(datagram, peer);
+        if (!socket.destroyed) this.#idleAtMs.set(socket, systemClock.now() + patienceMs);
       });
     });
   }

@@ -1,13 +1,15 @@
+import { platform } from '#platform';
 import { create, fromBinary, type MessageInitShape, toBinary } from '@bufbuild/protobuf';
-import { ByteReader, ByteWriter, MalformedError } from '../base/bytes.js';
-import type { Clock, Timer } from '../base/clock.js';
+import { ByteReader, ByteWriter, MalformedError, unzigzag, zigzag } from '../base/bytes.js';
+import { Alarm, type Clock, type Timer } from '../base/clock.js';
 import { SeqMap } from '../base/collections.js';
 import { EsperantoError } from '../base/errors.js';
 import type { Identity } from '../base/identity.js';
 import { CONTROL_CHANNEL, firstChannelOf, LEVELS, type Pipe } from '../base/pipe.js';
+import { Compressor, expand, SHORTEST_COMPRESSED_BYTES } from './compression.js';
 import { type Control, ControlSchema, Kind, Outcome } from './gen/pdu_pb.js';
 import type { Backlogged } from './scheduler.js';
-import { NO_BYTES, Tuple, type TupleFields } from './tuple.js';
+import { decodeRoute, NO_BYTES, type Route, TAG, Tuple, type TupleFields } from './tuple.js';
 
 // `message Batch` of idl/pdu.proto. Transfers and receipts are the hot path, and are coded by hand.
 
@@ -40,6 +42,10 @@ interface Transfer<Payload> {
   readonly restart: boolean;
   readonly mailbox: string;
   readonly note: Uint8Array;
+  /** Set while the tuple's body is compressed. */
+  readonly expandedBytes?: number | undefined;
+  /** For how long after its arrival the sender expects the receipt, and so will ask for one that is lost. */
+  readonly patienceMs?: number | undefined;
 }
 
 export interface Receipts {
@@ -53,9 +59,18 @@ interface BatchVisitor {
   transfer(transfer: Transfer<Tuple>): void;
   receipts(receipts: Receipts): void;
   control(pdu: ControlPdu): void;
+  brief(reader: ByteReader): void;
+  expandsUpTo(bytes: number): void;
 }
 
-export const BATCH = { transfer: (1 << 3) | 2, receipts: (2 << 3) | 2, control: (3 << 3) | 2 } as const;
+export const BATCH = {
+  transfer: (1 << 3) | 2,
+  receipts: (2 << 3) | 2,
+  control: (3 << 3) | 2,
+  brief: (4 << 3) | 2,
+  consumed: 5 << 3,
+  expandsUpTo: 6 << 3,
+} as const;
 export const TRANSFER = {
   tuple: (1 << 3) | 2,
   expiresAt: (2 << 3) | 1,
@@ -63,6 +78,7 @@ export const TRANSFER = {
   restart: 4 << 3,
   mailbox: (5 << 3) | 2,
   note: (6 << 3) | 2,
+  expandedBytes: 7 << 3,
 } as const;
 const RECEIPTS = {
   outcome: 1 << 3,
@@ -98,10 +114,13 @@ function beginTransfer(writer: ByteWriter, transfer: Transfer<Uint8Array>): numb
   if (transfer.restart) writer.byte(TRANSFER.restart).byte(1);
   if (mailbox !== '') writer.byte(TRANSFER.mailbox).string(mailbox);
   if (note.length > 0) writer.byte(TRANSFER.note).bytes(note);
+  if (transfer.expandedBytes !== undefined) writer.byte(TRANSFER.expandedBytes).varint(transfer.expandedBytes);
   return begun;
 }
 
 export function writeReceipts(writer: ByteWriter, { outcome, runs, remark }: Receipts): void {
+  if (outcome === Outcome.CONSUMED && remark === undefined && runs.length === 2 && runs[0] === runs[1])
+    return void writer.byte(BATCH.consumed).varint(runs[0] ?? 0);
   const begun = writer.byte(BATCH.receipts).begin();
   const runsBegun = writer.byte(RECEIPTS.outcome).varint(outcome).byte(RECEIPTS.runs).begin();
   for (const bound of runs) writer.varint(bound);
@@ -131,6 +150,11 @@ export function readBatch(bytes: Uint8Array, visitor: BatchVisitor): void {
       previous = transfer.tuple;
       visitor.transfer(transfer);
     } else if (tag === BATCH.receipts) visitor.receipts(readReceipts(reader));
+    else if (tag === BATCH.brief) visitor.brief(reader);
+    else if (tag === BATCH.consumed) {
+      const number = reader.varint();
+      visitor.receipts({ outcome: Outcome.CONSUMED, runs: [number, number], remark: undefined });
+    } else if (tag === BATCH.expandsUpTo) visitor.expandsUpTo(reader.varint());
     else if (tag === BATCH.control) visitor.control(decodeControl(reader.bytes()));
     else reader.skip(tag);
   }
@@ -143,6 +167,7 @@ function readTransfer(reader: ByteReader, previous: Tuple | undefined): Transfer
   let restart = false;
   let mailbox = '';
   let note = NO_BYTES;
+  let expandedBytes: number | undefined;
   for (const end = reader.enter(); reader.position < end;) {
     const tag = reader.varint();
     if (tag === TRANSFER.tuple) {
@@ -154,10 +179,11 @@ function readTransfer(reader: ByteReader, previous: Tuple | undefined): Transfer
     else if (tag === TRANSFER.restart) restart = reader.varint() !== 0;
     else if (tag === TRANSFER.mailbox) mailbox = reader.string();
     else if (tag === TRANSFER.note) note = reader.bytes();
+    else if (tag === TRANSFER.expandedBytes) expandedBytes = reader.varint() || undefined;
     else reader.skip(tag);
   }
   if (tuple === undefined || !Number.isFinite(expiresAtMs)) throw new MalformedError('a transfer is incomplete');
-  return { tuple, expiresAtMs, number, restart, mailbox, note };
+  return { tuple, expiresAtMs, number, restart, mailbox, note, expandedBytes };
 }
 
 function readReceipts(reader: ByteReader): Receipts {
@@ -185,6 +211,239 @@ function decodeControl(bytes: Uint8Array): ControlPdu {
   }
 }
 
+/** Where the parts of an encoded tuple are. */
+interface Layout {
+  readonly route: Route;
+  readonly seq: number;
+  /** The fields between the seq and the body. */
+  readonly middle: Uint8Array;
+  /** Where the body's length is written. */
+  readonly lengthAt: number;
+  readonly body: Uint8Array;
+}
+
+/** Returns nothing unless the route and seq come first and the body last. Only a later version's fields follow it. */
+function layoutOf(tuple: Uint8Array, tail: Uint8Array | undefined): Layout | undefined {
+  const reader = new ByteReader(tuple);
+  if (reader.varint() !== TAG.route) return undefined;
+  const routeEnd = reader.enter();
+  const route = decodeRoute(reader.buffer, reader.position, routeEnd);
+  reader.position = routeEnd;
+  if (reader.varint() !== TAG.seq) return undefined;
+  const seq = reader.varint();
+  for (const middleAt = reader.position; !reader.done;) {
+    const tag = reader.varint();
+    const lengthAt = reader.position;
+    if (tag !== TAG.body) reader.skip(tag);
+    else if (reader.varint() !== tuple.length - reader.position + (tail?.length ?? 0)) return undefined;
+    else {
+      const body = tail ?? tuple.subarray(reader.position);
+      return { route, seq, middle: tuple.subarray(middleAt, lengthAt - 1), lengthAt, body };
+    }
+  }
+  return undefined;
+}
+
+/** For tuples that are put together again, which may happen while a batch is being written. */
+const tupleWriter = new ByteWriter();
+
+function withBody(tuple: Uint8Array, { lengthAt }: Layout, body: Uint8Array): Uint8Array {
+  return tupleWriter.raw(tuple.subarray(0, lengthAt)).bytes(body).finish();
+}
+
+const BRIEF = { route: 1, seq: 2, middle: 4, note: 8, patience: 16, expandedBytes: 32, restart: 64 } as const;
+const ALIASES = 64;
+const ALIASED_BYTES = { route: 512, others: 256 } as const;
+const PATIENCE_UNIT_MS = 4;
+/** A change in the seq or the expiry must be exact when doubled. */
+const LARGEST_BRIEF_NUMBER = 2 ** 51;
+
+/** What both ends remember of the last brief with one alias. */
+class Alias {
+  seq = 0;
+  expiresAtMs = 0;
+  middle = NO_BYTES;
+  note = NO_BYTES;
+  /** At the sender: how much longer than a round trip the receipts of lone transfers have lately taken. */
+  receiptMs = Infinity;
+
+  constructor(
+    readonly number: number,
+    readonly route: Route,
+  ) {}
+}
+
+function remembered(bytes: Uint8Array): Uint8Array {
+  return bytes.length > ALIASED_BYTES.others ? NO_BYTES : new Uint8Array(bytes);
+}
+
+/** The aliases of one channel in one direction, and the brief form of transfers that idl/pdu.proto describes. */
+class Aliases {
+  readonly #byNumber: Alias[] = [];
+  readonly #byRoute = new Map<Route, Alias>();
+  #given = 0;
+  #lastTransfer = 0;
+
+  static canWrite({ expiresAtMs, mailbox }: Departure, { route, seq }: Layout): boolean {
+    const isExact = Math.max(seq, Math.abs(expiresAtMs)) < LARGEST_BRIEF_NUMBER;
+    return isExact && mailbox === '' && route.bytes.length <= ALIASED_BYTES.route;
+  }
+
+  find(route: Route): Alias | undefined {
+    return this.#byRoute.get(route);
+  }
+
+  write(writer: ByteWriter, transfer: Departure, { route, seq, middle, body }: Layout, patienceMs: number): void {
+    const { number, note, expandedBytes } = transfer;
+    const known = this.find(route);
+    const alias = known ?? this.#give(route);
+    const flags =
+      (known === undefined ? BRIEF.route : 0) |
+      (seq === alias.seq + 1 ? 0 : BRIEF.seq) |
+      (platform.isEqual(middle, alias.middle) ? 0 : BRIEF.middle) |
+      (platform.isEqual(note, alias.note) ? 0 : BRIEF.note) |
+      (patienceMs > 0 ? BRIEF.patience : 0) |
+      (expandedBytes === undefined ? 0 : BRIEF.expandedBytes) |
+      (transfer.restart ? BRIEF.restart : 0);
+    // Rounded down, so that no lease grows.
+    const expiresAtMs = Math.floor(transfer.expiresAtMs);
+    const begun = writer.byte(BATCH.brief).begin();
+    writer
+      .byte(flags)
+      .byte(alias.number)
+      .varint(number - this.#lastTransfer);
+    if (flags & BRIEF.route) writer.bytes(route.bytes);
+    writer.varint(zigzag(expiresAtMs - alias.expiresAtMs));
+    if (flags & BRIEF.seq) writer.varint(zigzag(seq - alias.seq));
+    if (flags & BRIEF.middle) writer.bytes(middle);
+    if (flags & BRIEF.note) writer.bytes(note);
+    if (flags & BRIEF.patience) writer.varint(Math.floor(patienceMs / PATIENCE_UNIT_MS));
+    if (expandedBytes !== undefined) writer.varint(expandedBytes);
+    writer.raw(body).end(begun);
+    if (flags & BRIEF.middle) alias.middle = remembered(middle);
+    if (flags & BRIEF.note) alias.note = remembered(note);
+    alias.seq = seq;
+    alias.expiresAtMs = expiresAtMs;
+    this.#lastTransfer = number;
+  }
+
+  read(reader: ByteReader): Transfer<Tuple> {
+    const end = reader.enter();
+    const flags = reader.byte();
+    const aliasNumber = reader.byte();
+    const number = (this.#lastTransfer += reader.varint());
+    if (flags & BRIEF.route) {
+      const route = reader.bytes();
+      if (aliasNumber >= ALIASES || route.length > ALIASED_BYTES.route)
+        throw new MalformedError('an alias is too large');
+      this.#byNumber[aliasNumber] = new Alias(aliasNumber, decodeRoute(route));
+    }
+    const alias = this.#byNumber[aliasNumber];
+    if (alias === undefined) throw new MalformedError('a transfer has an alias that was never given');
+    const expiresAtMs = (alias.expiresAtMs += unzigzag(reader.varint()));
+    const seq = (alias.seq += flags & BRIEF.seq ? unzigzag(reader.varint()) : 1);
+    const middle = flags & BRIEF.middle ? reader.bytes() : alias.middle;
+    const note = flags & BRIEF.note ? reader.bytes() : alias.note;
+    const patienceMs = flags & BRIEF.patience ? reader.varint() * PATIENCE_UNIT_MS : undefined;
+    const expandedBytes = (flags & BRIEF.expandedBytes && reader.varint()) || undefined;
+    if (reader.position > end || seq < 1 || !Number.isSafeInteger(seq + number))
+      throw new MalformedError('a brief transfer is out of bounds');
+    if (flags & BRIEF.middle) alias.middle = remembered(middle);
+    if (flags & BRIEF.note) alias.note = remembered(note);
+    const body = reader.raw(end - reader.position);
+    tupleWriter.byte(TAG.route).bytes(alias.route.bytes).byte(TAG.seq).varint(seq);
+    const tuple = new Tuple(tupleWriter.raw(middle).byte(TAG.body).bytes(body).finish());
+    const restart = (flags & BRIEF.restart) !== 0;
+    return { tuple, expiresAtMs, number, restart, mailbox: '', note, expandedBytes, patienceMs };
+  }
+
+  /** The oldest alias makes way. */
+  #give(route: Route): Alias {
+    const alias = new Alias(this.#given++ % ALIASES, route);
+    const former = this.#byNumber[alias.number];
+    if (former !== undefined) this.#byRoute.delete(former.route);
+    this.#byRoute.set(route, (this.#byNumber[alias.number] = alias));
+    return alias;
+  }
+}
+
+/** A path that has had a round trip under the first is taken for a local one, while its round trip is under the second. */
+const LOCAL_RTT_MS = { under: 2, until: 50 } as const;
+/** On a local path, bytes are saved only up to this rate. Beyond it the time that saving takes is worth more. */
+const THRIFT = { bytesPerMs: 500, burstMs: 500, memoryMs: 1_000 } as const;
+
+/** Decides whether a pipe's bytes are worth the work of saving them. */
+class Thrift {
+  #isLocal = false;
+  #paidAtMs = -Infinity;
+
+  /** Counts the tuple too. */
+  pays(tupleBytes: number, { rttMs, leastRttMs = rttMs }: Pipe, nowMs: number): boolean {
+    this.#isLocal = rttMs < LOCAL_RTT_MS.until && (this.#isLocal || leastRttMs < LOCAL_RTT_MS.under);
+    const owedMs = Math.max(0, this.#paidAtMs - nowMs);
+    this.#paidAtMs = nowMs + Math.min(THRIFT.memoryMs, owedMs + tupleBytes / THRIFT.bytesPerMs);
+    return !this.#isLocal || owedMs <= THRIFT.burstMs;
+  }
+}
+
+/** A transfer is alone if none left for this long before it. Otherwise acknowledgements find a ride anyway. */
+const LONE_AFTER_MS = 100;
+const PATIENCE = { factor: 1.25, plusMs: 10, mostMs: 500 } as const;
+/** The second covers a transfer that was itself held up. */
+const INQUIRIES = 2;
+
+/** Times the receipts of lone transfers, and asks for one that is overdue, so that they need no acknowledgement. */
+class ReceiptWatch {
+  readonly #pipe: Pipe;
+  readonly #clock: Clock;
+  readonly #alarm: Alarm;
+  #watched: { readonly number: number; readonly alias: Alias; readonly sentAtMs: number } | undefined;
+  #waitMs = 0;
+  #inquiriesLeft = 0;
+  #lastSentAtMs = -Infinity;
+
+  constructor(pipe: Pipe, clock: Clock) {
+    this.#pipe = pipe;
+    this.#clock = clock;
+    this.#alarm = new Alarm(clock, () => this.#inquire());
+  }
+
+  /** Returns the transfer's patience, or 0. A request has none, since its receipt comes with its reply. */
+  handleSent(number: number, alias: Alias | undefined, nowMs: number): number {
+    const isLone = nowMs - this.#lastSentAtMs >= LONE_AFTER_MS && this.#inquiriesLeft === 0;
+    this.#lastSentAtMs = nowMs;
+    if (!isLone || (alias?.route.kind !== Kind.ONEWAY && alias?.route.kind !== Kind.REPLY)) return 0;
+    this.#watched = { number, alias, sentAtMs: nowMs };
+    const patienceMs = PATIENCE.factor * alias.receiptMs + PATIENCE.plusMs;
+    if (patienceMs > PATIENCE.mostMs) return 0;
+    this.#inquiriesLeft = INQUIRIES;
+    this.#waitMs = PATIENCE.factor * this.#pipe.rttMs + patienceMs + RIDE_WAIT_MS;
+    this.#alarm.ringBy(nowMs + this.#waitMs);
+    return patienceMs;
+  }
+
+  handleSettled(number: number): void {
+    if (this.#watched?.number !== number) return;
+    const { alias, sentAtMs } = this.#watched;
+    const sampleMs = Math.max(0, this.#clock.now() - sentAtMs - this.#pipe.rttMs);
+    // It rises at once and falls slowly, since a needless inquiry costs more than the acknowledgement would have.
+    const formerMs = alias.receiptMs > PATIENCE.mostMs ? sampleMs : alias.receiptMs;
+    alias.receiptMs = Math.max(sampleMs, (7 * formerMs + sampleMs) / 8);
+    this.stop();
+  }
+
+  stop(): void {
+    this.#watched = undefined;
+    this.#inquiriesLeft = 0;
+    this.#alarm.cancel();
+  }
+
+  #inquire(): void {
+    this.#pipe.inquire?.();
+    if (--this.#inquiriesLeft > 0) this.#alarm.ringBy(this.#clock.now() + 2 * this.#waitMs);
+  }
+}
+
 /** A message is cut here, so that the reader can start on it while the rest is still on its way. */
 const BATCH_BYTES = 16 * 1024;
 /** From this size on, a tuple ends its message and is not copied into it. */
@@ -204,7 +463,7 @@ export interface Upstream {
   answer(outcome: Outcome, remark?: Remark): void;
 }
 
-/** A tuple that came over a hop. */
+/** A tuple that came over a hop. With `expandedBytes`, its body was too large to expand, and it must be refused. */
 export interface Arrival extends Upstream, Transfer<Tuple> {}
 
 interface Departure extends Transfer<Uint8Array> {
@@ -233,9 +492,17 @@ export interface HopOwner<Item> {
   /** May throw a `MalformedError`, which ends the hop. */
   control(pdu: ControlPdu): void;
   closed(cause: EsperantoError | undefined): void;
+  /** Whether something besides a receipt is awaited from the peer. */
+  isAwaiting?(): boolean;
 }
 
 interface HopOptions<Item> {
+  /** The largest body that this end expands. Without it, the hop saves no bytes, as suits one within a process. */
+  readonly tupleBytes?: number;
+  /** The largest that the peer is taken to expand until it says, so that a backlog need not wait for that. */
+  readonly peerTupleBytes?: number;
+  /** The owner refuses a body that is too large to expand. Otherwise that ends the hop. */
+  readonly refusesOversized?: boolean;
   /** Each level uses only its first channel. */
   readonly inOneOrder?: boolean;
   readonly tap?: HopTap<Item> | undefined;
@@ -266,15 +533,34 @@ export class Hop<Item extends object> implements Sink<Item> {
   #rideTimer: Timer | undefined;
   #lastNumber = 0;
   #open = true;
+  readonly #tupleBytes: number | undefined;
+  readonly #refusesOversized: boolean;
+  /** The largest body that the peer expands. 0 while it is not known to read anything but plain transfers. */
+  #peerTupleBytes: number;
+  #hasToldLimit = false;
+  /** By channel. */
+  readonly #aliasesOut: Aliases[] = [];
+  readonly #aliasesIn: Aliases[] = [];
+  readonly #thrift = new Thrift();
+  readonly #compressor = new Compressor();
+  readonly #watch: ReceiptWatch | undefined;
+  /** The only receipt that is due is one that the peer expects. */
+  #isReceiptExpected = false;
 
-  constructor(pipe: Pipe, clock: Clock, owner: HopOwner<Item>, { inOneOrder = false, tap }: HopOptions<Item> = {}) {
+  constructor(pipe: Pipe, clock: Clock, owner: HopOwner<Item>, options: HopOptions<Item> = {}) {
+    const { inOneOrder = false, tap, tupleBytes, peerTupleBytes = 0, refusesOversized = false } = options;
+    this.#tupleBytes = tupleBytes;
+    this.#peerTupleBytes = peerTupleBytes;
+    this.#refusesOversized = refusesOversized;
+    this.#watch = pipe.inquire && new ReceiptWatch(pipe, clock);
+    pipe.isAwaiting = () => this.#outstanding.size > 0 || owner.isAwaiting?.() === true;
     this.#pipe = pipe;
     this.#clock = clock;
     this.#owner = owner;
     this.#inOneOrder = inOneOrder;
     this.#tap = tap;
     pipe.beforeSend = () => this.flush();
-    pipe.reader = { message: (bytes) => this.#read(bytes), closed: (cause) => this.#closed(cause) };
+    pipe.reader = { message: (bytes, channel) => this.#read(bytes, channel), closed: (cause) => this.#closed(cause) };
   }
 
   get isOpen(): boolean {
@@ -283,6 +569,10 @@ export class Hop<Item extends object> implements Sink<Item> {
 
   get peer(): Identity | undefined {
     return this.#pipe.peer;
+  }
+
+  get keepaliveMs(): number {
+    return this.#pipe.keepaliveMs ?? 0;
   }
 
   get rttMs(): number {
@@ -315,6 +605,7 @@ export class Hop<Item extends object> implements Sink<Item> {
 
   forget(number: number): void {
     this.#outstanding.delete(number);
+    this.#watch?.handleSettled(number);
   }
 
   control(pdu: ControlInit, channel = CONTROL_CHANNEL): void {
@@ -322,9 +613,17 @@ export class Hop<Item extends object> implements Sink<Item> {
   }
 
   /** Sends a receipt for the peer's transfer. One that `canWait` rides along with other traffic if it can. */
-  acknowledge(number: number, outcome: Outcome, remark: Remark | undefined, canWait: boolean): void {
+  acknowledge(
+    number: number,
+    outcome: Outcome,
+    remark: Remark | undefined,
+    canWait: boolean,
+    expectedUntilMs?: number,
+  ): void {
     if (!this.#open) return;
     const last = this.#receipts.at(-1);
+    this.#isReceiptExpected =
+      last === undefined && expectedUntilMs !== undefined && this.#clock.now() <= expectedUntilMs;
     if (last?.outcome !== outcome || last.remark?.message !== remark?.message) {
       this.#receipts.push({ outcome, runs: [number, number], remark });
     } else if (last.runs.at(-1) === number - 1) last.runs[last.runs.length - 1] = number;
@@ -354,10 +653,16 @@ export class Hop<Item extends object> implements Sink<Item> {
     this.#due = [];
     this.#dueBytes.fill(0);
     this.#dueTuples = 0;
+    const isExpected = due.length === 0 && this.#isReceiptExpected;
+    const nowMs = this.#clock.now();
+    if (!this.#hasToldLimit && this.#tupleBytes !== undefined)
+      writer.byte(BATCH.expandsUpTo).varint(Math.floor(this.#tupleBytes));
+    this.#hasToldLimit = true;
     for (let channel = 0; channel < Math.max(1, due.length); channel++) {
-      this.#write(due[channel] ?? [], channel);
+      this.#write(due[channel] ?? [], channel, nowMs);
       if (channel === 0) for (const group of receipts) writeReceipts(writer, group);
-      if (writer.length > 0) this.#pipe.send(writer.finish(), channel);
+      if (isExpected && this.#pipe.sendExpected !== undefined) this.#pipe.sendExpected(writer.finish());
+      else if (writer.length > 0) this.#pipe.send(writer.finish(), channel);
     }
   }
 
@@ -367,26 +672,70 @@ export class Hop<Item extends object> implements Sink<Item> {
     this.#pipe.flushSoon();
   }
 
-  #write(parts: readonly (Departure | Uint8Array)[], channel: number): void {
+  #write(parts: readonly (Departure | Uint8Array)[], channel: number, nowMs: number): void {
     let previous: Uint8Array | undefined;
+    let expandedBytes: number | undefined;
     for (const part of parts) {
       const isControl = part instanceof Uint8Array;
-      const repeated = !isControl && part.tuple === previous;
-      const isLarge = isControl
-        ? part.length >= BATCH_BYTES
-        : part.tuple.length >= BATCH_BYTES || part.tail !== undefined;
-      if (!repeated && writer.length >= (isLarge ? 1 : BATCH_BYTES)) {
+      if (!isControl && part.tuple === previous) {
+        writeTransfer(writer, expandedBytes === undefined ? part : { ...part, expandedBytes }, true);
+        continue;
+      }
+      const bytes = isControl ? part.length : part.tuple.length + (part.tail?.length ?? 0);
+      if (writer.length >= (bytes >= BATCH_BYTES ? 1 : BATCH_BYTES)) {
         this.#pipe.send(writer.finish(), channel);
         previous = undefined;
       }
-      if (isControl) writeControl(writer, part);
+      if (isControl) {
+        writeControl(writer, part);
+        continue;
+      }
+      const saves = this.#peerTupleBytes > 0 && this.#thrift.pays(bytes, this.#pipe, nowMs);
+      const departure = saves ? this.#compressed(part, nowMs) : part;
+      const isLarge = departure.tuple.length >= BATCH_BYTES || departure.tail !== undefined;
       // A tuple that names its mailbox is a copy of an event, and the next copies can only refer to it within one message.
-      else if (isLarge && !repeated && part.mailbox === '') this.#sendUncopied(part, channel);
-      else {
-        writeTransfer(writer, part, repeated);
+      if (isLarge && part.mailbox === '') {
+        this.#sendUncopied(departure, channel);
+        previous = undefined;
+      } else if (!saves || !this.#writeBrief(departure, channel, nowMs)) {
+        writeTransfer(writer, departure, false);
         previous = part.tuple;
+        expandedBytes = departure.expandedBytes;
       }
     }
+  }
+
+  #compressed(departure: Departure, nowMs: number): Departure {
+    const { tuple, tail } = departure;
+    const layout = (tail ?? tuple).length > SHORTEST_COMPRESSED_BYTES ? layoutOf(tuple, tail) : undefined;
+    const expandedBytes = layout?.body.length ?? 0;
+    if (layout === undefined || expandedBytes < SHORTEST_COMPRESSED_BYTES || expandedBytes > this.#peerTupleBytes)
+      return departure;
+    const body = this.#compressor.compress(layout.body, nowMs);
+    if (body === undefined) return departure;
+    return { ...departure, tuple: withBody(tuple, layout, body), tail: undefined, expandedBytes };
+  }
+
+  /** Returns false if the transfer has no brief form. */
+  #writeBrief(departure: Departure, channel: number, nowMs: number): boolean {
+    const layout = layoutOf(departure.tuple, undefined);
+    if (layout === undefined || !Aliases.canWrite(departure, layout)) return false;
+    const aliases = (this.#aliasesOut[channel] ??= new Aliases());
+    const patienceMs = this.#watch?.handleSent(departure.number, aliases.find(layout.route), nowMs) ?? 0;
+    aliases.write(writer, departure, layout, patienceMs);
+    return true;
+  }
+
+  #expanded(transfer: Transfer<Tuple>, expandedBytes: number): Transfer<Tuple> {
+    if (expandedBytes > (this.#tupleBytes ?? 0)) {
+      if (this.#refusesOversized) return transfer;
+      throw new MalformedError('a compressed body is larger than was allowed');
+    }
+    const { bytes } = transfer.tuple;
+    const layout = layoutOf(bytes, undefined);
+    if (layout === undefined) throw new MalformedError('a compressed body does not end its tuple');
+    const tuple = new Tuple(withBody(bytes, layout, expand(layout.body, expandedBytes)));
+    return { ...transfer, tuple, expandedBytes: undefined };
   }
 
   #sendUncopied(departure: Departure, channel: number): void {
@@ -395,14 +744,24 @@ export class Hop<Item extends object> implements Sink<Item> {
     this.#pipe.send(writer.finish(), channel, tail);
   }
 
-  #read(bytes: Uint8Array): void {
+  #read(bytes: Uint8Array, channel: number): void {
     const nowMs = this.#clock.now();
+    /** The copies of an event share their tuple, which is expanded once. */
+    let latest: { readonly sent: Tuple; readonly whole: Transfer<Tuple> } | undefined;
     const visitor: BatchVisitor = {
-      transfer: (transfer) => {
+      transfer: (sent) => {
         if (!this.#open) return;
+        let transfer = sent;
+        if (sent.expandedBytes !== undefined) {
+          if (latest?.sent !== sent.tuple)
+            latest = { sent: sent.tuple, whole: this.#expanded(sent, sent.expandedBytes) };
+          transfer = { ...sent, tuple: latest.whole.tuple, expandedBytes: latest.whole.expandedBytes };
+        }
         this.#tap?.arrived(transfer.tuple, transfer.number, transfer.mailbox);
         this.#owner.arrived(new HopArrival(this, transfer, nowMs));
       },
+      brief: (reader) => visitor.transfer((this.#aliasesIn[channel] ??= new Aliases()).read(reader)),
+      expandsUpTo: (limit) => void (this.#peerTupleBytes = this.#tupleBytes === undefined ? 0 : limit),
       receipts: (receipts) => this.#settle(receipts),
       control: (pdu) => {
         if (this.#open) this.#owner.control(pdu);
@@ -431,7 +790,7 @@ export class Hop<Item extends object> implements Sink<Item> {
   #settleOne(number: number, outcome: Outcome, remark: Remark | undefined): void {
     const item = this.#outstanding.get(number);
     if (item === undefined || outcome === Outcome.UNSPECIFIED) return;
-    if (outcome !== Outcome.HELD && outcome !== Outcome.STARTED) this.#outstanding.delete(number);
+    if (outcome !== Outcome.HELD && outcome !== Outcome.STARTED) this.forget(number);
     this.#tap?.receipt(item, number, outcome, remark);
     this.#owner.receipt(item, outcome, remark);
   }
@@ -439,6 +798,7 @@ export class Hop<Item extends object> implements Sink<Item> {
   #closed(cause: EsperantoError | undefined): void {
     this.#open = false;
     this.#rideTimer?.cancel();
+    this.#watch?.stop();
     this.#outstanding.clear();
     [this.#due, this.#receipts] = [[], []];
     this.#owner.closed(cause);
@@ -452,6 +812,8 @@ class HopArrival implements Arrival {
   readonly restart: boolean;
   readonly mailbox: string;
   readonly note: Uint8Array;
+  readonly expandedBytes: number | undefined;
+  readonly #expectedUntilMs: number | undefined;
   readonly #hop: Pick<Hop<object>, 'acknowledge'>;
 
   constructor(hop: Pick<Hop<object>, 'acknowledge'>, transfer: Transfer<Tuple>, nowMs: number) {
@@ -462,13 +824,15 @@ class HopArrival implements Arrival {
     this.restart = transfer.restart;
     this.mailbox = transfer.mailbox;
     this.note = transfer.note;
+    this.expandedBytes = transfer.expandedBytes;
+    this.#expectedUntilMs = transfer.patienceMs === undefined ? undefined : nowMs + transfer.patienceMs;
   }
 
   answer(outcome: Outcome, remark?: Remark): void {
     // Callers wait for replies, not for these receipts, so they need no datagram of their own.
     const { kind } = this.tuple.route;
     const canWait = outcome === Outcome.CONSUMED && (kind === Kind.REPLY || kind === Kind.REQUEST);
-    this.#hop.acknowledge(this.number, outcome, remark, canWait);
+    this.#hop.acknowledge(this.number, outcome, remark, canWait, this.#expectedUntilMs);
   }
 }
 

@@ -1,6 +1,6 @@
 import { platform } from '#platform';
 import { create, fromBinary, toBinary } from '@bufbuild/protobuf';
-import { ByteReader, ByteWriter, MalformedError } from '../base/bytes.js';
+import { ByteReader, ByteWriter, MalformedError, unzigzag, zigzag } from '../base/bytes.js';
 import { BoundedMap } from '../base/collections.js';
 import { MIB } from '../base/limits.js';
 import { NORMAL, PRIORITIES, type Priority } from '../base/pipe.js';
@@ -235,7 +235,7 @@ export function withPredecessor(named: Predecessor[] | undefined, next: Predeces
   return named ?? [next];
 }
 
-const TAG = {
+export const TAG = {
   route: (1 << 3) | 2,
   seq: 2 << 3,
   leaseMs: 3 << 3,
@@ -500,14 +500,6 @@ function readPredecessors(reader: ByteReader, ownSeq: number): readonly Predeces
     after = withPredecessor(after, { seq, outlivesMs: unzigzag(reader.varint()) });
   }
   return after ?? NO_PREDECESSORS;
-}
-
-function zigzag(value: number): number {
-  return value < 0 ? -2 * value - 1 : 2 * Math.abs(value);
-}
-
-function unzigzag(value: number): number {
-  return value % 2 === 0 ? value / 2 : -(value + 1) / 2;
 }
 
 // `message Note` of idl/pdu.proto. Notes merge by being put end to end.

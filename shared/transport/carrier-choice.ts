@@ -78,15 +78,17 @@ export class CarrierChoice {
         cancel();
         failed();
       };
-      const overUdp = (): Entrant<Reached> => this.#handshake(remote, undefined, explain, refused);
+      const overUdp = (options: DialOptions): Entrant<Reached> =>
+        handshake(options, remote, undefined, explain, refused);
       const shunUdp = clock.now() < this.#shunUdpUntilMs;
-      const entrants = [overUdp()];
+      const entrants = [overUdp(this.#options)];
       if (openStream !== undefined) {
         const overStream = this.#withStream(
           (signal) => openStream(remote, signal),
           (carrier) => {
-            const stream = this.#handshake(remote, carrier, explain, refused);
-            return shunUdp ? stream : race(clock, LAST_CHANCE_MS, [overUdp(), stream]);
+            const stream = handshake(this.#options, remote, carrier, explain, refused);
+            const lastChance = overUdp({ ...this.#options, knocksFirst: () => false });
+            return shunUdp ? stream : race(clock, LAST_CHANCE_MS, [lastChance, stream]);
           },
         );
         entrants.splice(shunUdp ? 0 : 1, 0, overStream);
@@ -109,28 +111,6 @@ export class CarrierChoice {
     if (this.#silenced < SILENCED_CONNECTIONS) return;
     this.#silenced = 0;
     this.#shunUdpUntilMs = this.#options.clock.now() + SHUN_UDP_MS;
-  }
-
-  #handshake(
-    remote: Endpoint,
-    stream: Carrier | undefined,
-    explain: (reason: Failure) => void,
-    refused: () => void,
-  ): Entrant<Reached> {
-    return (won, failed) => {
-      const dial = new Dial(
-        this.#options,
-        remote,
-        (connection) => won({ connection, overStream: stream !== undefined }),
-        (reason, final) => {
-          explain(reason);
-          if (final) refused();
-          else failed();
-        },
-        stream,
-      );
-      return () => dial.cancel();
-    };
   }
 
   /** Opens a stream for `use`, and closes it again unless a connection comes to travel in it. */
@@ -166,4 +146,27 @@ export class CarrierChoice {
       return cancel;
     };
   }
+}
+
+function handshake(
+  options: DialOptions,
+  remote: Endpoint,
+  stream: Carrier | undefined,
+  explain: (reason: Failure) => void,
+  refused: () => void,
+): Entrant<Reached> {
+  return (won, failed) => {
+    const dial = new Dial(
+      options,
+      remote,
+      (connection) => won({ connection, overStream: stream !== undefined }),
+      (reason, final) => {
+        explain(reason);
+        if (final) refused();
+        else failed();
+      },
+      stream,
+    );
+    return () => dial.cancel();
+  };
 }

@@ -6,6 +6,8 @@ export interface Peer extends Endpoint {
   readonly overStream?: boolean;
   /** Which of our addresses it was sent to, where a carrier has several. The answer must come from that one. */
   readonly via?: string;
+  /** Where a carrier closes what stays silent: lets this peer stay so for that much longer. */
+  readonly allowSilence?: (durationMs: number) => void;
 }
 
 /** Something that carries datagrams and may lose, repeat, reorder or damage them. Hosts are IP addresses. */

@@ -2,15 +2,17 @@ import type { Clock, Timer } from '../base/clock.js';
 import { type Endpoint, formatEndpoint, MDNS } from '../base/endpoint.js';
 import { EsperantoError } from '../base/errors.js';
 import { type Credentials, REVOKED } from '../base/identity.js';
+import { KEEPALIVE_MS } from '../base/keepalive.js';
 import type { Random } from '../base/random.js';
 import { generateKeyPair, type Vet } from './handshake.js';
 import type { Network } from './carrier.js';
 import { PacketCounters, SilenceError } from './packets.js';
-import type { Connection } from './connection.js';
+import { type Connection, Traffic } from './connection.js';
 import type { DialOptions, Failure } from './dial.js';
 import { discover } from './discovery.js';
 import { type Alternatives, type KnownMediator, KnownMediators, unique } from './known-mediators.js';
 import { type Cancel, type Entrant, race, type Reached } from './carrier-choice.js';
+import { DiallingBudget, meterNetwork } from './traffic.js';
 
 const MEDIATOR_HEAD_START_MS = 500;
 const ADDRESS_HEAD_START_MS = 250;
@@ -35,6 +37,7 @@ export interface ConnectionManagerOptions {
   readonly network: Network;
   readonly mediators: readonly Endpoint[];
   readonly alternatives?: Alternatives | undefined;
+  readonly keepaliveMs?: number | undefined;
   readonly maxMessageBytes?: number | undefined;
   readonly maxDatagramBytes?: number | undefined;
   /** Vets each resolved IP address before anything is sent to it. */
@@ -63,6 +66,8 @@ function isDistrust(failure: Failure | undefined): failure is EsperantoError {
 /** The connection and location manager: keeps a device connected to one of the mediators that it knows. */
 export class ConnectionManager {
   readonly counters = new PacketCounters();
+  readonly traffic = new Traffic();
+  readonly #budget: DiallingBudget;
   readonly #options: ConnectionManagerOptions;
   readonly #dialOptions: DialOptions;
   readonly #known: KnownMediators;
@@ -81,11 +86,15 @@ export class ConnectionManager {
 
   constructor(options: ConnectionManagerOptions) {
     const { clock, random, network, maxMessageBytes, maxDatagramBytes, credentials, vet } = options;
+    const { keepaliveMs = KEEPALIVE_MS.ofDevices } = options;
+    this.#budget = new DiallingBudget(this.traffic, keepaliveMs);
     this.#options = options;
     this.#dialOptions = {
       clock,
       random,
-      network,
+      network: meterNetwork(network, this.traffic),
+      keepaliveMs,
+      knocksFirst: () => this.#budget.knocksFirst(clock.now()),
       maxMessageBytes,
       maxDatagramBytes,
       credentials,
@@ -149,6 +158,7 @@ export class ConnectionManager {
       .filter(({ endpoint }) => !full.includes(formatEndpoint(endpoint)))
       .map((mediator) => this.#reach(mediator));
     if (entrants.length === 0) return stuck();
+    this.#budget.reset();
     const start = race(clock, MEDIATOR_HEAD_START_MS, entrants);
     this.#cancelDialling = start(
       (link) => this.#handleConnected(link),
@@ -187,7 +197,7 @@ export class ConnectionManager {
       }
     }
     if (endpoint !== undefined) this.#preferredOnlyUntilMs = this.#options.clock.now() + PREFERENCE_MS;
-    this.#failedRounds = 0;
+    this.#forgetFailures();
     this.#dial();
     return true;
   }
@@ -212,6 +222,11 @@ export class ConnectionManager {
     return alone ? [preferred] : unique([preferred, ...others]);
   }
 
+  #forgetFailures(): void {
+    this.#failedRounds = 0;
+    this.#budget.reset();
+  }
+
   #stopDialling(): void {
     this.#cancelDialling?.();
     this.#cancelDialling = undefined;
@@ -220,6 +235,7 @@ export class ConnectionManager {
   #dial(first?: KnownMediator): void {
     this.#stopDialling();
     const { clock } = this.#options;
+    this.#budget.handleRoundStarted(clock.now());
     const cancels = new Set<Cancel>();
     const cancelAll = (): void => cancels.forEach((cancel) => cancel());
     const won = (link: Link): void => {
@@ -281,7 +297,8 @@ export class ConnectionManager {
   /** Looks the mediator's name up, and races its addresses. */
   #reach(mediator: KnownMediator): Entrant<Link> {
     if (mediator.endpoint === MDNS) return this.#discover(mediator);
-    const { clock, network, admit } = this.#options;
+    const { clock, admit } = this.#options;
+    const { network } = this.#dialOptions;
     return (won, failed) => {
       let resolving = true;
       let cancelRace: Cancel | undefined;
@@ -335,8 +352,8 @@ export class ConnectionManager {
       (ceilingMs * (1 + random.fraction())) / 2,
       ...widensAtMs.map((atMs) => (atMs > clock.now() ? atMs - clock.now() + 1 : Infinity)),
     );
-    const dueAtMs = clock.now() + waitMs;
-    const timer = clock.after(waitMs, () => {
+    const dueAtMs = Math.max(clock.now() + waitMs, this.#budget.handleRoundFailed(clock.now()));
+    const timer = clock.after(dueAtMs - clock.now(), () => {
       // After a long sleep the device may be anywhere, and its earlier failures say nothing.
       if (clock.now() - dueAtMs > LONGEST_BACKOFF_MS) this.#failedRounds = 0;
       this.#dial();
@@ -363,6 +380,7 @@ export class ConnectionManager {
     this.#link = undefined;
     this.#searchingSinceMs = this.#options.clock.now();
     const livedMs = this.#options.clock.now() - link.sinceMs;
+    if (livedMs >= STEADY_MS) this.#budget.reset();
     link.mediator.route.handleEnded(link.overStream, livedMs, cause instanceof SilenceError);
     if (this.#state === 'in' && this.#cancelDialling === undefined) this.#redial(link, cause);
     else if (this.#state === 'in' && this.#options.clock.now() >= this.#preferredOnlyUntilMs) this.#dial();

@@ -4,7 +4,8 @@ import { Alarm, type Clock, PeerClock } from '../base/clock.js';
 import { type Endpoint, formatEndpoint } from '../base/endpoint.js';
 import { EsperantoError } from '../base/errors.js';
 import type { Identity } from '../base/identity.js';
-import { type Pipe, PIPE_CHANNELS, PIPE_MESSAGE_BYTES, type PipeReader } from '../base/pipe.js';
+import { KEEPALIVE_MS } from '../base/keepalive.js';
+import { CONTROL_CHANNEL, type Pipe, PIPE_CHANNELS, PIPE_MESSAGE_BYTES, type PipeReader } from '../base/pipe.js';
 import type { Random } from '../base/random.js';
 import type { Carrier, Peer } from './carrier.js';
 import {
@@ -16,26 +17,27 @@ import {
   CLOSE,
   connectionIdOf,
   decodeRefusal,
+  EXPECTED,
   FrameWriter,
   FULL,
-  PACKET_OVERHEAD_BYTES,
+  isPacket,
   type PacketCipher,
   type PacketCounters,
-  packetNumberOf,
   PADDING,
   PING,
   PREFIX_BYTES,
   readClose,
   RESPONSE,
   RETRY,
+  type Role,
   SilenceError,
   STANDING_BY,
   STREAM,
   WELCOME,
   writeClose,
 } from './packets.js';
-import { type Ack, ACK_RANGES, DatagramSize, readAck, ReceivedPackets, Recovery } from './recovery.js';
-import { ReceiveStreams, SendStreams } from './streams.js';
+import { type Ack, ACK_RANGES, covers, DatagramSize, readAck, ReceivedPackets, Recovery } from './recovery.js';
+import { ReceiveStreams, type Segment, SendStreams } from './streams.js';
 
 const AMPLIFICATION_FACTOR = 3;
 const CHALLENGE_BYTES = 6;
@@ -51,6 +53,8 @@ class Path {
   remote: Peer;
   /** The number that the peer must echo. Unset while the address is validated. */
   challenge: number | undefined;
+  /** The challenge waits until there is something to send, since a quiet device may ping from a new port every time. */
+  isChallengeDeferred = false;
   #creditBytes = Infinity;
 
   constructor(validated: Peer) {
@@ -82,9 +86,10 @@ class Path {
   }
 }
 
-/** A dialler pings after this much silence. A listener waits longer, so that one exchange serves both. */
-const DIALLER_KEEPALIVE_MS = 3_000;
-const LISTENER_KEEPALIVE_MS = 4_000;
+/** While anything is awaited, a dialler pings after this much silence at most. */
+const WATCHFUL_MS = KEEPALIVE_MS.ofDevices;
+/** A listener waits this much longer than its dialler, so that one exchange serves both. */
+const LISTENER_LAG_MS = 1_000;
 const DEAD_AFTER_MS = 6_000;
 /** However slow the path, the peer gets this many probe timeouts in which to answer. */
 const PROBES_BEFORE_DEAD = 3;
@@ -95,28 +100,47 @@ const THAW_GRACE_MS = 2_000;
 class Liveness {
   /** Why the peer is thought to be gone, if there has been a sign of it. */
   hint: string | undefined;
+  /** No probe leaves before this. */
+  restUntilMs = -Infinity;
+  /**
+   * Whether this listens to a dialler with a long keepalive. Such a peer may be alive behind a NAT that has forgotten
+   * it, and cannot be told from a dead one until its next ping is overdue.
+   */
+  readonly peerMayDoze: boolean;
   readonly #recovery: Recovery;
+  readonly #lagMs: number;
   readonly #keepaliveMs: number;
+  readonly #isAwaiting: () => boolean;
   #heardAtMs: number;
   #hintExpiresAtMs = Infinity;
   #sparedUntilMs = -Infinity;
 
-  constructor(recovery: Recovery, keepaliveMs: number, nowMs: number) {
+  constructor(recovery: Recovery, role: Role, keepaliveMs: number, isAwaiting: () => boolean, nowMs: number) {
+    this.peerMayDoze = role === 'listener' && keepaliveMs > WATCHFUL_MS;
     this.#recovery = recovery;
-    this.#keepaliveMs = keepaliveMs;
+    this.#lagMs = role === 'listener' ? LISTENER_LAG_MS : 0;
+    this.#keepaliveMs = role === 'listener' ? Math.max(keepaliveMs, WATCHFUL_MS) : keepaliveMs;
+    this.#isAwaiting = isAwaiting;
     this.#heardAtMs = nowMs;
   }
 
   /** While packets are unanswered, the probe timeout does the pinging. */
   get pingAtMs(): number {
-    return this.#recovery.unansweredSinceMs < Infinity ? Infinity : this.#heardAtMs + this.#keepaliveMs;
+    if (this.#recovery.unansweredSinceMs < Infinity) return Infinity;
+    const isWatchful = this.#keepaliveMs > WATCHFUL_MS && !this.peerMayDoze && this.#isAwaiting();
+    return this.#heardAtMs + (isWatchful ? WATCHFUL_MS : this.#keepaliveMs) + this.#lagMs;
+  }
+
+  get deadAtMs(): number {
+    const patienceMs = Math.max(DEAD_AFTER_MS, WATCHFUL_MS + this.#lagMs + this.#probingMs);
+    return Math.max(this.#sparedUntilMs, Math.min(this.#missedSinceMs + patienceMs, this.#hintExpiresAtMs));
   }
 
   /** Hearing the peer is not enough: on a one-way link it talks, but acknowledges nothing. */
-  get deadAtMs(): number {
-    const quietSinceMs = Math.min(this.#heardAtMs, this.#recovery.unansweredSinceMs);
-    const patienceMs = Math.max(DEAD_AFTER_MS, this.#keepaliveMs + this.#probingMs);
-    return Math.max(this.#sparedUntilMs, Math.min(quietSinceMs + patienceMs, this.#hintExpiresAtMs));
+  get #missedSinceMs(): number {
+    if (this.peerMayDoze) return this.#heardAtMs + this.#keepaliveMs;
+    const { unansweredSinceMs } = this.#recovery;
+    return Math.min(unansweredSinceMs, Math.max(this.#heardAtMs, unansweredSinceMs - WATCHFUL_MS - this.#lagMs));
   }
 
   get #probingMs(): number {
@@ -125,8 +149,15 @@ class Liveness {
 
   handleHeard(nowMs: number): void {
     this.#heardAtMs = nowMs;
+    this.restUntilMs = -Infinity;
     this.hint = undefined;
     this.#hintExpiresAtMs = Infinity;
+  }
+
+  /** A peer that may be out of reach for half an hour is probed ever more rarely. */
+  handleProbed(nowMs: number): void {
+    const silentMs = nowMs - Math.max(this.#heardAtMs, this.#recovery.unansweredSinceMs);
+    if (this.peerMayDoze && silentMs >= DEAD_AFTER_MS) this.restUntilMs = nowMs + silentMs;
   }
 
   /** Anyone can forge a hint, so it only shortens the wait for an answer. Returns whether it is the first. */
@@ -148,7 +179,9 @@ class Liveness {
 
 /** Every one of the first packets carries a clock reading, so that a slow handshake is soon made up for. */
 const EARLY_CLOCK_PACKETS = 8;
-const CLOCK_INTERVAL_MS = 250;
+/** Later ones go in busy times once both of these have passed, and in quiet times rarely. */
+const CLOCK_INTERVAL = { ms: 250, packets: 64 } as const;
+const QUIET_CLOCK_INTERVAL_MS = 30_000;
 /** Later timeouts send one: a silent peer may be overloaded, and a whole fleet may be probing it. */
 const FIRST_PROBES = 2;
 /** And a short one, since the silence may come of a line so slow that whole packets would pile up in front of it. */
@@ -172,6 +205,7 @@ export interface TransmitterParts {
   readonly received: ReceivedPackets;
   readonly incoming: ReceiveStreams;
   readonly handshakeRttMs: number;
+  readonly ownMs: number;
   readonly maxDatagramBytes: number | undefined;
 }
 
@@ -188,7 +222,12 @@ class Transmitter {
   pacedUntilMs = Infinity;
   readonly #parts: TransmitterParts;
   #pingsOwed = 0;
-  #clockDueAtMs = -Infinity;
+  #clockSentAtMs = -Infinity;
+  #clockSentIn = 0;
+  /** All that is queued is one message that the peer expects. */
+  #isNextExpected = false;
+  /** The packet that carried such a message. No timer watches it: the peer asks if it is missing. */
+  #expected: { readonly number: number; readonly segments: readonly Segment[] } | undefined;
 
   constructor(parts: TransmitterParts) {
     this.#parts = parts;
@@ -205,11 +244,32 @@ class Transmitter {
     this.#pingsOwed = this.recovery.timeouts > 1 ? 1 : FIRST_PROBES;
   }
 
+  push(bytes: Uint8Array, channel: number, tail: Uint8Array | undefined, isExpected: boolean): void {
+    this.#isNextExpected = isExpected && this.streams.queuedBytes === 0;
+    this.streams.push(bytes, channel, tail);
+    if (this.#parts.path.isChallengeDeferred) this.ping();
+  }
+
+  /** The peer has acknowledged that packet, or a later one without it, or else has asked for it. */
+  settleExpected(ack: Ack | undefined): void {
+    const packet = this.#expected;
+    if (packet === undefined || (ack !== undefined && ack.largest < packet.number)) return;
+    this.#expected = undefined;
+    const hasArrived = ack !== undefined && covers(ack, packet.number);
+    for (const segment of packet.segments) {
+      if (hasArrived) this.streams.handleAcked(segment);
+      else this.streams.resend(segment);
+    }
+  }
+
   transmit(nowMs: number): void {
+    const isExpected = this.#isNextExpected && this.#pingsOwed === 0;
+    this.#isNextExpected = false;
     this.pacedUntilMs = Infinity;
     const { challenge } = this.#parts.path;
     if (challenge !== undefined) return this.#sendChallenge(challenge, nowMs);
     const { congestion } = this.recovery;
+    if (isExpected) this.#sendExpected(nowMs);
     let packets = 0;
     // Pings keep to the base size, so that they get through a path that has begun to drop larger datagrams.
     for (; this.#pingsOwed > 0; this.#pingsOwed--, packets++) {
@@ -232,10 +292,22 @@ class Transmitter {
 
   /** Returns the datagram, for anyone who has to repeat it. */
   sendClose(cause: EsperantoError | undefined): Uint8Array {
-    writeClose(writer, cause, BASE_DATAGRAM_BYTES - PACKET_OVERHEAD_BYTES - (this.finish?.length ?? 0));
+    writeClose(writer, cause, this.#roomIn(BASE_DATAGRAM_BYTES));
     const datagram = platform.concat([this.#seal()]);
     for (let copy = 0; copy < CLOSE_COPIES; copy++) this.#send(platform.concat([datagram]));
     return datagram;
+  }
+
+  #roomIn(datagramBytes: number): number {
+    return datagramBytes - this.#parts.cipher.overheadBytes - (this.finish?.length ?? 0);
+  }
+
+  #sendExpected(nowMs: number): void {
+    writer.byte(EXPECTED);
+    this.#writeControl(this.#parts.received.hasNews(nowMs), nowMs);
+    const segments = this.streams.fill(writer, this.#roomIn(BASE_DATAGRAM_BYTES), false) ?? [];
+    this.#expected = { number: this.#parts.cipher.nextNumber, segments };
+    this.#send(this.#seal());
   }
 
   #mayCarryData(packetBytes: number, nowMs: number): boolean {
@@ -246,8 +318,8 @@ class Transmitter {
 
   #sendPacket(datagramBytes: number, withAck: boolean, onlyPressing: boolean, nowMs: number): void {
     const pings = writer.length > 0;
-    this.#writeControl(withAck, nowMs);
-    const limit = datagramBytes - PACKET_OVERHEAD_BYTES - (this.finish?.length ?? 0);
+    this.#writeControl(pings || (withAck && this.#parts.received.hasNews(nowMs)), nowMs);
+    const limit = this.#roomIn(datagramBytes);
     const segments = this.streams.fill(writer, limit, onlyPressing);
     // The streams can turn out to have nothing after all, when a resend was acknowledged while it waited.
     if (segments === undefined && !pings) return writer.length > 0 ? void this.#send(this.#seal()) : undefined;
@@ -258,19 +330,30 @@ class Transmitter {
   }
 
   #writeControl(withAck: boolean, nowMs: number): void {
-    const { received, incoming, cipher } = this.#parts;
-    if (withAck) received.writeAck(writer, incoming.orderedBytes, ACK_RANGES, nowMs);
+    const { received, incoming, cipher, ownMs } = this.#parts;
+    if (withAck) {
+      received.writeAck(writer, incoming.orderedBytes, ACK_RANGES, nowMs);
+      received.handleReported(cipher.nextNumber);
+    }
     if (this.response !== undefined) writer.byte(RESPONSE).varint(this.response);
     this.response = undefined;
-    if (nowMs < this.#clockDueAtMs && cipher.nextNumber >= EARLY_CLOCK_PACKETS && this.finish === undefined) return;
-    writer.byte(CLOCK).double(nowMs);
-    this.#clockDueAtMs = nowMs + CLOCK_INTERVAL_MS;
+    const isBusy = cipher.nextNumber - this.#clockSentIn >= CLOCK_INTERVAL.packets;
+    const isDue = nowMs - this.#clockSentAtMs >= (isBusy ? CLOCK_INTERVAL.ms : QUIET_CLOCK_INTERVAL_MS);
+    if (!isDue && cipher.nextNumber >= EARLY_CLOCK_PACKETS && this.finish === undefined) return;
+    writer.byte(CLOCK).varint(Math.floor(nowMs - ownMs));
+    this.#clockSentAtMs = nowMs;
+    this.#clockSentIn = cipher.nextNumber;
   }
 
   /** Until a new address is validated it gets only these, each small enough for one packet from there to pay for. */
   #sendChallenge(challenge: number, nowMs: number): void {
-    const { received, incoming, cipher } = this.#parts;
+    const { received, incoming, cipher, path } = this.#parts;
     if (this.#pingsOwed === 0 && received.ackDueAtMs > nowMs) return;
+    if (this.#pingsOwed === 0 && path.isChallengeDeferred) {
+      received.writeAck(writer, incoming.orderedBytes, 2, nowMs);
+      return this.#send(this.#seal());
+    }
+    path.isChallengeDeferred = false;
     this.#pingsOwed = 0;
     received.writeAck(writer.byte(CHALLENGE).varint(challenge), incoming.orderedBytes, 2, nowMs);
     const number = cipher.nextNumber;
@@ -282,7 +365,7 @@ class Transmitter {
   #probeSize(nowMs: number): void {
     const bytes = this.finish === undefined ? this.size.takeProbe(this.recovery.congestion, nowMs) : 0;
     if (bytes === 0) return;
-    writer.byte(PING).padTo(bytes - PACKET_OVERHEAD_BYTES);
+    writer.byte(PING).padTo(this.#roomIn(bytes));
     this.recovery.handleSent(this.#parts.cipher.nextNumber, bytes, undefined, true, nowMs);
     this.#send(this.#seal());
   }
@@ -291,7 +374,7 @@ class Transmitter {
   #seal(): Uint8Array {
     const { carrier, cipher, path } = this.#parts;
     const frames = writer.finish();
-    const packet = cipher.seal(frames, carrier.allocate?.(frames.length + PACKET_OVERHEAD_BYTES, path.remote));
+    const packet = cipher.seal(frames, carrier.allocate?.(frames.length + cipher.overheadBytes, path.remote));
     return this.finish === undefined ? packet : platform.concat([this.finish, packet]);
   }
 
@@ -320,8 +403,11 @@ export interface ConnectionOptions {
   /** The address at which the handshake reached the peer. */
   readonly remote: Endpoint;
   readonly handshakeRttMs: number;
-  /** The peer's clock, as its handshake message gave it. */
+  /** The two clocks, as the handshake's messages gave them. Later readings count from these. */
   readonly peerMs: number;
+  readonly ownMs: number;
+  /** The dialler's. */
+  readonly keepaliveMs: number;
   /** The last handshake message, on the side that dialled. */
   readonly finish?: Uint8Array;
   readonly maxMessageBytes: number | undefined;
@@ -334,7 +420,10 @@ export interface ConnectionOptions {
 export class Connection implements Pipe {
   reader: PipeReader | undefined;
   beforeSend: (() => void) | undefined;
+  isAwaiting: (() => boolean) | undefined;
+  readonly keepaliveMs: number;
   readonly peer: Identity | undefined;
+  readonly #peerStartMs: number;
   readonly #counters: PacketCounters;
   readonly #clock: Clock;
   readonly #random: Random;
@@ -358,7 +447,9 @@ export class Connection implements Pipe {
   #alarmRang = false;
 
   constructor(options: ConnectionOptions) {
-    const { clock, carrier, cipher, handshakeRttMs, maxDatagramBytes, finish } = options;
+    const { clock, carrier, cipher, handshakeRttMs, ownMs, keepaliveMs, maxDatagramBytes, finish } = options;
+    this.keepaliveMs = keepaliveMs;
+    this.#peerStartMs = options.peerMs;
     this.peer = options.peer;
     this.#counters = options.counters;
     this.#clock = clock;
@@ -379,11 +470,13 @@ export class Connection implements Pipe {
       received,
       incoming,
       handshakeRttMs,
+      ownMs,
       maxDatagramBytes,
     });
     this.#transmitter.finish = finish;
-    const keepaliveMs = this.#dialled ? DIALLER_KEEPALIVE_MS : LISTENER_KEEPALIVE_MS;
-    this.#liveness = new Liveness(this.#transmitter.recovery, keepaliveMs, clock.now());
+    const role = this.#dialled ? 'dialler' : 'listener';
+    const isAwaiting = (): boolean => this.isAwaiting?.() === true;
+    this.#liveness = new Liveness(this.#transmitter.recovery, role, keepaliveMs, isAwaiting, clock.now());
     this.#peerClock.sample(options.peerMs, clock.now());
     // Timers are judged only once waiting input is handled: it may hold the very answer that seems overdue.
     this.#alarm = new Alarm(clock, () => {
@@ -401,6 +494,10 @@ export class Connection implements Pipe {
 
   get rttMs(): number {
     return this.#transmitter.recovery.rttMs;
+  }
+
+  get leastRttMs(): number {
+    return this.#transmitter.recovery.congestion.leastRttMs;
   }
 
   get queuedBytes(): number {
@@ -425,8 +522,19 @@ export class Connection implements Pipe {
           `Use a channel from 0 to ${PIPE_CHANNELS - 1} and at most ${PIPE_MESSAGE_BYTES} bytes.`,
       );
     }
-    this.#transmitter.streams.push(bytes, channel, tail);
+    this.#transmitter.push(bytes, channel, tail, false);
     if (!this.#inBeforeSend) this.flushSoon();
+  }
+
+  sendExpected(bytes: Uint8Array): void {
+    if (this.closed) return;
+    this.#transmitter.push(bytes, CONTROL_CHANNEL, undefined, true);
+    if (!this.#inBeforeSend) this.flushSoon();
+  }
+
+  inquire(): void {
+    this.#transmitter.ping();
+    this.flushSoon();
   }
 
   flushSoon(): void {
@@ -439,7 +547,7 @@ export class Connection implements Pipe {
   }
 
   toPeerTime(localMs: number): number {
-    return this.#peerClock.toPeerTime(localMs);
+    return this.#peerClock.toPeerTime(localMs) - this.#peerClock.driftBy(this.#clock.now());
   }
 
   close(cause?: EsperantoError): void {
@@ -456,12 +564,12 @@ export class Connection implements Pipe {
   receive(packet: Uint8Array, from: Peer): void {
     if (this.closed) return;
     const nowMs = this.#clock.now();
+    const number = this.#cipher.numberOf(packet);
     const frames = this.#cipher.open(packet, nowMs);
     if (frames === undefined) {
-      const replayed = this.#cipher.isOutdated(packet) && this.#received.isReplay(packetNumberOf(packet));
+      const replayed = this.#cipher.isOutdated(packet) && this.#received.isReplay(number);
       return void this.#counters[replayed ? 'replayed' : 'malformed']++;
     }
-    const number = packetNumberOf(packet);
     if (this.#received.isReplay(number)) return void this.#counters.replayed++;
     this.#liveness.handleHeard(nowMs);
     this.#transmitter.finish = undefined;
@@ -493,14 +601,16 @@ export class Connection implements Pipe {
   #readFrames(reader: ByteReader, number: number, nowMs: number): { cause: EsperantoError | undefined } | undefined {
     let wantsAck = false;
     let urgent = false;
+    let isExpected = false;
     let accepted = true;
     while (!reader.done) {
       const type = reader.byte();
-      if (type === STREAM) {
+      if (type >= STREAM && type < STREAM + PIPE_CHANNELS) {
         wantsAck = true;
-        accepted = this.#incoming.accept(reader.byte(), reader.varint(), reader.bytes()) && accepted;
-      } else if (type === ACK) this.#handleAck(readAck(reader), nowMs);
-      else if (type === CLOCK) this.#sampleClock(reader.double(), nowMs);
+        accepted = this.#incoming.accept(type - STREAM, reader.varint(), reader.bytes()) && accepted;
+      } else if (type >= ACK && type < ACK + ACK_RANGES) this.#handleAck(readAck(reader, type - ACK + 1), nowMs);
+      else if (type === CLOCK) this.#peerClock.sample(this.#peerStartMs + reader.varint(), nowMs);
+      else if (type === EXPECTED) isExpected = true;
       else if (type === PING) {
         wantsAck = urgent = true;
         // Where the system throttles timers, the peer's pings stand in for them.
@@ -517,7 +627,9 @@ export class Connection implements Pipe {
     if (!accepted) return undefined;
     const inOrder = number === this.#received.highest + 1;
     this.#received.add(number, nowMs);
-    if (wantsAck) this.#received.oweAck(reader.buffer.length, urgent || !inOrder, nowMs);
+    if (urgent) this.#transmitter.settleExpected(undefined);
+    if (isExpected && inOrder) this.#received.oweAckSomeTime();
+    else if (wantsAck) this.#received.oweAck(reader.buffer.length, urgent || !inOrder, nowMs);
     return undefined;
   }
 
@@ -529,12 +641,9 @@ export class Connection implements Pipe {
     const { queuedBytes } = streams;
     streams.handleOrdered(ack.orderedBytes);
     recovery.handleAck(ack, nowMs);
+    this.#transmitter.settleExpected(ack);
+    this.#received.handlePeerAck(ack);
     if (queuedBytes >= BACKLOG_BYTES && streams.queuedBytes < queuedBytes) this.flushSoon();
-  }
-
-  #sampleClock(peerMs: number, nowMs: number): void {
-    if (!Number.isFinite(peerMs)) throw new MalformedError('a clock reading is not a number');
-    this.#peerClock.sample(peerMs, nowMs);
   }
 
   #migrate(to: Peer, nowMs: number): void {
@@ -544,7 +653,8 @@ export class Connection implements Pipe {
       this.#transmitter.size.restart(to.host);
     }
     this.#path.moveTo(to, this.#random);
-    this.#transmitter.ping();
+    this.#path.isChallengeDeferred = this.#liveness.peerMayDoze && this.queuedBytes === 0;
+    if (!this.#path.isChallengeDeferred) this.#transmitter.ping();
     this.flushSoon();
   }
 
@@ -599,10 +709,13 @@ export class Connection implements Pipe {
     if (!this.closed) this.#transmitter.transmit(this.#clock.now());
   }
 
+  get #recoverAtMs(): number {
+    return Math.max(this.#transmitter.recovery.wakeAtMs, this.#liveness.restUntilMs);
+  }
+
   #wakeAtMs(): number {
-    const { recovery, pacedUntilMs } = this.#transmitter;
     const { pingAtMs, deadAtMs } = this.#liveness;
-    return Math.min(this.#received.ackDueAtMs, recovery.wakeAtMs, pacedUntilMs, pingAtMs, deadAtMs);
+    return Math.min(this.#received.ackDueAtMs, this.#recoverAtMs, this.#transmitter.pacedUntilMs, pingAtMs, deadAtMs);
   }
 
   #handleTimers(nowMs: number): void {
@@ -617,7 +730,10 @@ export class Connection implements Pipe {
       return this.close(hint === undefined ? new SilenceError(message) : new EsperantoError('unavailable', message));
     }
     if (nowMs >= this.#liveness.pingAtMs) transmitter.ping();
-    if (nowMs >= transmitter.recovery.wakeAtMs && transmitter.recovery.handleTimeout(nowMs)) transmitter.probe();
+    if (nowMs >= this.#recoverAtMs && transmitter.recovery.handleTimeout(nowMs)) {
+      transmitter.probe();
+      this.#liveness.handleProbed(nowMs);
+    }
     if (nowMs >= this.#received.ackDueAtMs) this.#received.ackDueAtMs = -Infinity;
     this.#flushWanted = true;
   }
@@ -644,9 +760,56 @@ export function describeRefusal({ reason }: { reason: number }): string {
   return reason === FULL ? 'it has no room for more connections' : 'it no longer knows this connection';
 }
 
+/** Bytes on the air, with the headers of the layers below. */
+export class Traffic {
+  sent = 0;
+  received = 0;
+  /** The part of both that went into getting connections. */
+  dialling = 0;
+}
+
+/** Counts all that another carrier carries. */
+export class MeteredCarrier implements Carrier {
+  receive: Carrier['receive'];
+  unreachable: Carrier['unreachable'];
+  readonly #carrier: Carrier;
+  readonly #traffic: Traffic;
+  readonly #headerBytes: number;
+
+  constructor(carrier: Carrier, traffic: Traffic, headerBytes: number) {
+    this.#carrier = carrier;
+    this.#traffic = traffic;
+    this.#headerBytes = headerBytes;
+    carrier.unreachable = (cause) => this.unreachable?.(cause);
+    carrier.receive = (datagram, from) => {
+      traffic.received += datagram.length + headerBytes;
+      if (!isPacket(datagram)) traffic.dialling += datagram.length + headerBytes;
+      this.receive?.(datagram, from);
+    };
+  }
+
+  get local(): Endpoint {
+    return this.#carrier.local;
+  }
+
+  allocate(bytes: number, to: Peer): Uint8Array | undefined {
+    return this.#carrier.allocate?.(bytes, to);
+  }
+
+  send(datagram: Uint8Array, to: Peer): void {
+    this.#traffic.sent += datagram.length + this.#headerBytes;
+    if (!isPacket(datagram)) this.#traffic.dialling += datagram.length + this.#headerBytes;
+    this.#carrier.send(datagram, to);
+  }
+
+  close(): void {
+    this.#carrier.close();
+  }
+}
+
 export interface DialledOptions extends Pick<
   ConnectionOptions,
-  'clock' | 'random' | 'counters' | 'maxMessageBytes' | 'maxDatagramBytes'
+  'clock' | 'random' | 'counters' | 'keepaliveMs' | 'maxMessageBytes' | 'maxDatagramBytes'
 > {
   /** Called when the connection has closed, after its reader has been told. */
   readonly ended: (connection: Connection, cause: EsperantoError | undefined) => void;
@@ -654,9 +817,9 @@ export interface DialledOptions extends Pick<
 
 /** A connection that has a carrier to itself, and closes it when it ends. */
 export function openDialled(
-  { clock, random, counters, maxMessageBytes, maxDatagramBytes, ended }: DialledOptions,
+  { clock, random, counters, keepaliveMs, maxMessageBytes, maxDatagramBytes, ended }: DialledOptions,
   carrier: Carrier,
-  established: Pick<ConnectionOptions, 'cipher' | 'remote' | 'handshakeRttMs' | 'peerMs' | 'peer' | 'finish'>,
+  established: Pick<ConnectionOptions, 'cipher' | 'remote' | 'handshakeRttMs' | 'peerMs' | 'ownMs' | 'peer' | 'finish'>,
 ): Connection {
   const connection: Connection = new Connection({
     ...established,
@@ -664,6 +827,7 @@ export function openDialled(
     random,
     carrier,
     counters,
+    keepaliveMs,
     maxMessageBytes,
     maxDatagramBytes,
     ended: (cause) => {
@@ -675,11 +839,12 @@ export function openDialled(
   const id = established.cipher.connectionId;
   carrier.unreachable = (cause) => connection.suspect(cause);
   carrier.receive = (datagram, from) => {
+    if (isPacket(datagram)) return connection.receive(datagram, from);
     if (datagram.length < PREFIX_BYTES || connectionIdOf(datagram) !== id) return;
     const refusal = decodeRefusal(datagram);
     if (refusal !== undefined) connection.suspect(describeRefusal(refusal));
     else if (datagram[0] === WELCOME || datagram[0] === RETRY) counters.replayed++;
-    else connection.receive(datagram, from);
+    else counters.malformed++;
   };
   return connection;
 }

@@ -14,14 +14,17 @@ import {
   decodeRetry,
   encodeFinish,
   encodeHello,
+  encodeKnock,
   ID_BYTES,
   OTHER_VERSION,
   PREFIX_BYTES,
+  READY,
   WELCOME,
 } from './packets.js';
 
 /** The wait after each hello. The address is given up after the last. */
 const HELLO_WAITS_MS = [200, 300, 500, 500, 750, 750, 1_000];
+const KNOCK_WAITS_MS = [1_000, 1_000, 1_000, 1_000];
 
 /** Why a mediator was not reached: in a few words, or as an error if this side would not talk to it. */
 export type Failure = string | EsperantoError;
@@ -39,6 +42,8 @@ export interface DialOptions extends DialledOptions {
   readonly keys: KeyPair;
   readonly credentials: Credentials | undefined;
   readonly vet: Vet | undefined;
+  /** Whether an answer is so unlikely that hellos should wait for one to a knock, which is far smaller. */
+  readonly knocksFirst: () => boolean;
 }
 
 /**
@@ -54,6 +59,7 @@ export class Dial {
   readonly #hellos = new Map<number, Hello>();
   /** A stream stays its opener's to close, unless the dial succeeds. */
   readonly #borrowed: boolean;
+  #knockId: number | undefined;
   #carrier: Carrier | undefined;
   #timer: Timer | undefined;
   #over = false;
@@ -90,14 +96,26 @@ export class Dial {
     this.#carrier = carrier;
     carrier.receive = (datagram) => this.#receive(carrier, datagram);
     carrier.unreachable = (cause) => this.#fail(cause);
-    this.#sendHello(carrier, 0);
+    if (this.#borrowed || !this.#options.knocksFirst()) return this.#sendHello(carrier, 0);
+    this.#knock(carrier, (this.#knockId = this.#newId()), 0);
+  }
+
+  #newId(): number {
+    return readUint(this.#options.random.bytes(ID_BYTES), 0, ID_BYTES);
+  }
+
+  #knock(carrier: Carrier, id: number, attempt: number): void {
+    const waitMs = KNOCK_WAITS_MS[attempt];
+    if (waitMs === undefined) return this.#fail('no answer');
+    this.#timer = this.#options.clock.after(waitMs, () => this.#knock(carrier, id, attempt + 1));
+    carrier.send(encodeKnock(id), this.#remote);
   }
 
   #sendHello(carrier: Carrier, attempt: number): void {
     const waitMs = HELLO_WAITS_MS[attempt];
     if (waitMs === undefined) return this.#fail('no answer');
     const { clock, random, keys, credentials } = this.#options;
-    const id = readUint(random.bytes(ID_BYTES), 0, ID_BYTES);
+    const id = this.#newId();
     const handshake = new Handshake('dialler', id, keys, random, credentials?.());
     const noise = handshake.writeHello();
     this.#hellos.set(id, { handshake, noise, sentAtMs: clock.now(), hasCookie: false });
@@ -109,9 +127,13 @@ export class Dial {
     if (datagram.length < PREFIX_BYTES) return;
     const id = connectionIdOf(datagram);
     const hello = this.#hellos.get(id);
-    if (hello === undefined) return;
-    if (datagram[0] === WELCOME) return this.#receiveWelcome(carrier, id, hello, datagram.subarray(PREFIX_BYTES));
+    if (hello === undefined && id !== this.#knockId) return;
     const refusal = decodeRefusal(datagram);
+    if (id === this.#knockId && refusal?.reason === READY) {
+      this.#knockId = undefined;
+      this.#timer?.cancel();
+      return this.#sendHello(carrier, 0);
+    }
     if (refusal?.reason === OTHER_VERSION) {
       const message = describeVersions(
         `The mediator at ${formatEndpoint(this.#remote)}`,
@@ -121,6 +143,8 @@ export class Dial {
       return this.#fail(new EsperantoError('failed_precondition', message), true);
     }
     if (refusal !== undefined) return this.#fail(describeRefusal(refusal), true);
+    if (hello === undefined) return;
+    if (datagram[0] === WELCOME) return this.#receiveWelcome(carrier, id, hello, datagram.subarray(PREFIX_BYTES));
     const cookie = decodeRetry(datagram);
     // Once for each hello, or small forged retries could draw large hellos without end.
     if (cookie === undefined || hello.hasCookie) return;
@@ -129,7 +153,7 @@ export class Dial {
   }
 
   #receiveWelcome(carrier: Carrier, id: number, { handshake, sentAtMs }: Hello, noise: Uint8Array): void {
-    const { clock, counters, vet } = this.#options;
+    const { clock, counters, vet, keepaliveMs } = this.#options;
     const remote = this.#remote;
     this.#hellos.delete(id);
     const handshakeRttMs = clock.now() - sentAtMs;
@@ -142,9 +166,10 @@ export class Dial {
     if (this.#over) return;
     this.#over = true;
     this.#timer?.cancel();
-    const finish = encodeFinish(id, handshake.write(clock.now()));
+    const ownMs = clock.now();
+    const finish = encodeFinish(id, handshake.write(ownMs, keepaliveMs));
     const cipher = handshake.cipher(counters, clock.now());
-    const established = { cipher, remote, handshakeRttMs, peerMs: introduction.peerMs, peer, finish };
+    const established = { cipher, remote, handshakeRttMs, peerMs: introduction.peerMs, ownMs, peer, finish };
     this.#won(openDialled(this.#options, carrier, established));
   }
 

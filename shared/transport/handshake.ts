@@ -2,18 +2,23 @@ import { platform } from '#platform';
 import { readFloat, readUint, writeFloat, writeUint } from '../base/bytes.js';
 import { EsperantoError, messageOf } from '../base/errors.js';
 import type { Identity, Membership } from '../base/identity.js';
+import { KEEPALIVE_MS } from '../base/keepalive.js';
 import { WIRE_VERSION } from '../base/pipe.js';
 import type { KeyPair, NoiseState } from '../base/platform.js';
 import type { Random } from '../base/random.js';
-import { HELLO, PacketCipher, type PacketCounters, prefix } from './packets.js';
+import { HELLO, PacketCipher, type PacketCounters, prefix, type Role } from './packets.js';
 
 const SECRET_KEY_BYTES = 32;
 const CLOCK_BYTES = 8;
-const CERTIFICATE_AT = CLOCK_BYTES + 2;
+const KEEPALIVE_BYTES = 4;
+const LENGTH_AT = CLOCK_BYTES + KEEPALIVE_BYTES;
+const CERTIFICATE_AT = LENGTH_AT + 2;
 
 /** What the peer's handshake message says. It has proved that it holds `staticKey`, and nothing more. */
-interface Introduction {
+export interface Introduction {
   readonly peerMs: number;
+  /** A dialler's. */
+  readonly keepaliveMs: number;
   readonly staticKey: Uint8Array;
   readonly certificate: Uint8Array | undefined;
 }
@@ -23,23 +28,20 @@ export function generateKeyPair(random: Random): KeyPair {
 }
 
 /**
- * One side of a Noise XX handshake. The payload of the second and third messages is a reading of the sender's clock
- * and its certificate, if it has one. Each message can be read once: after a failure, the handshake is of no more use.
+ * One side of a Noise XX handshake. The payload of the second and third messages is a reading of the sender's clock,
+ * a dialler's keepalive, and a certificate, if there is one.
+ * Each message can be read once: after a failure, the handshake is of no more use.
  */
 export class Handshake {
   readonly membership: Membership | undefined;
+  readonly #role: Role;
   readonly #connectionId: number;
   readonly #noise: NoiseState;
 
   /** `anonymousKeys` serve where there is no `membership`. */
-  constructor(
-    role: 'dialler' | 'listener',
-    connectionId: number,
-    anonymousKeys: KeyPair,
-    random: Random,
-    membership?: Membership,
-  ) {
+  constructor(role: Role, connectionId: number, anonymousKeys: KeyPair, random: Random, membership?: Membership) {
     this.membership = membership;
+    this.#role = role;
     this.#connectionId = connectionId;
     const prologue = platform.concat([
       platform.fromText(`NCSOCKS ${WIRE_VERSION}`, 'utf8'),
@@ -63,11 +65,12 @@ export class Handshake {
     }
   }
 
-  write(nowMs: number): Uint8Array {
+  write(nowMs: number, keepaliveMs = 0): Uint8Array {
     const certificate = this.membership?.certificate ?? new Uint8Array(0);
     const payload = new Uint8Array(CERTIFICATE_AT + certificate.length);
     writeFloat(nowMs, payload, 0, CLOCK_BYTES);
-    writeUint(certificate.length, payload, CLOCK_BYTES, 2);
+    writeUint(Math.ceil(keepaliveMs), payload, CLOCK_BYTES, KEEPALIVE_BYTES);
+    writeUint(certificate.length, payload, LENGTH_AT, 2);
     payload.set(certificate, CERTIFICATE_AT);
     return this.#noise.send(payload);
   }
@@ -77,11 +80,12 @@ export class Handshake {
     try {
       const payload = this.#read(message);
       const peerMs = readFloat(payload, 0, CLOCK_BYTES);
-      const length = readUint(payload, CLOCK_BYTES, 2);
+      const keepaliveMs = Math.min(readUint(payload, CLOCK_BYTES, KEEPALIVE_BYTES), KEEPALIVE_MS.most);
+      const length = readUint(payload, LENGTH_AT, 2);
       const end = CERTIFICATE_AT + length;
       if (!Number.isFinite(peerMs) || end > payload.length) return undefined;
       const certificate = length === 0 ? undefined : payload.subarray(CERTIFICATE_AT, end);
-      return { peerMs, staticKey: this.#noise.rs, certificate };
+      return { peerMs, keepaliveMs, staticKey: this.#noise.rs, certificate };
     } catch {
       return undefined;
     }
@@ -89,7 +93,7 @@ export class Handshake {
 
   /** Only after the third message. */
   cipher(counters: PacketCounters, nowMs: number): PacketCipher {
-    return new PacketCipher(this.#connectionId, this.#noise.tx, this.#noise.rx, counters, nowMs);
+    return new PacketCipher(this.#role, this.#connectionId, this.#noise.tx, this.#noise.rx, counters, nowMs);
   }
 
   #read(message: Uint8Array): Uint8Array {

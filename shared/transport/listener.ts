@@ -8,7 +8,7 @@ import type { Random } from '../base/random.js';
 import type { Carrier, Peer } from './carrier.js';
 import { Connection, isSameEndpoint, sealClose } from './connection.js';
 import { HandshakeBudget } from './handshake-budget.js';
-import { authenticate, generateKeyPair, Handshake, type Vet } from './handshake.js';
+import { authenticate, generateKeyPair, Handshake, type Introduction, type Vet } from './handshake.js';
 import {
   BUSY,
   connectionIdOf,
@@ -21,11 +21,13 @@ import {
   FINISH,
   FULL,
   HELLO,
+  isKnock,
+  isPacket,
   OTHER_VERSION,
-  PACKET,
   PACKET_OVERHEAD_BYTES,
   type PacketCipher,
   PacketCounters,
+  READY,
   UNKNOWN_CONNECTION,
 } from './packets.js';
 
@@ -206,9 +208,13 @@ export class Listener {
 
   /** Returns false for a malformed datagram, as do the methods that it calls. */
   #receive(datagram: Uint8Array, from: Peer): boolean {
-    if (datagram.length <= PACKET_OVERHEAD_BYTES) return false;
     const id = connectionIdOf(datagram);
-    if (datagram[0] === PACKET) return this.#receivePacket(id, datagram, from);
+    if (isKnock(datagram)) {
+      this.#options.carrier.send(encodeRefusal(id, this.#full ? FULL : READY), from);
+      return true;
+    }
+    if (datagram.length <= PACKET_OVERHEAD_BYTES) return false;
+    if (isPacket(datagram)) return this.#receivePacket(id, datagram, from);
     if (datagram[0] === HELLO) return this.#receiveHello(id, datagram, from);
     return datagram[0] === FINISH && this.#receiveFinish(id, datagram, from);
   }
@@ -243,9 +249,10 @@ export class Listener {
     const proven = from.overStream === true || this.#cookies.isGood(hello.cookie, id, from, clock.now());
     if (!this.#admit(id, from, proven)) return true;
     const handshake = new Handshake('listener', id, this.#keys, random, credentials?.());
-    const welcome = handshake.answerHello(hello.noise, clock.now());
+    const sinceMs = clock.now();
+    const welcome = handshake.answerHello(hello.noise, sinceMs);
     if (welcome === undefined) return false;
-    this.#remember(this.#halfOpen, id, { handshake, proven, remote: { ...from }, sinceMs: clock.now() });
+    this.#remember(this.#halfOpen, id, { handshake, proven, remote: { ...from }, sinceMs });
     carrier.send(encodeWelcome(id, welcome), from);
     return true;
   }
@@ -281,7 +288,8 @@ export class Listener {
     const peer = authenticate(handshake.membership, introduction, 'device', vet, 'The mediator refuses the device');
     if (peer instanceof EsperantoError) return this.#reject(cipher, peer, remote);
     if (proven) this.#budget.refund(remote);
-    const connection = this.#open(cipher, halfOpen, introduction.peerMs, peer);
+    const connection = this.#open(cipher, halfOpen, introduction, peer);
+    from.allowSilence?.(introduction.keepaliveMs);
     this.counters.handshakes++;
     // The packet goes in first for its fresh clock reading; the connection holds its messages for the reader.
     connection.receive(finish.packet, from);
@@ -301,7 +309,12 @@ export class Listener {
     return true;
   }
 
-  #open(cipher: PacketCipher, { remote, sinceMs }: Remembered, peerMs: number, peer: Identity | undefined): Connection {
+  #open(
+    cipher: PacketCipher,
+    { remote, sinceMs }: Remembered,
+    { peerMs, keepaliveMs }: Introduction,
+    peer: Identity | undefined,
+  ): Connection {
     const { clock, random, carrier, maxMessageBytes, maxDatagramBytes } = this.#options;
     const id = cipher.connectionId;
     const connection: Connection = new Connection({
@@ -313,6 +326,8 @@ export class Listener {
       remote,
       peer,
       peerMs,
+      ownMs: sinceMs,
+      keepaliveMs,
       maxMessageBytes,
       maxDatagramBytes,
       handshakeRttMs: clock.now() - sinceMs,

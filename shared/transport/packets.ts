@@ -5,11 +5,11 @@ import { EsperantoError } from '../base/errors.js';
 import { WIRE_VERSION } from '../base/pipe.js';
 import { TAG_BYTES } from '../base/platform.js';
 
-/** The first byte of a datagram. The connection id follows it. */
+/** The first byte of a datagram. The connection id follows it. A packet has a first byte of its own. */
 export const HELLO = 0xe1;
 export const WELCOME = 0xe2;
 export const FINISH = 0xe3;
-export const PACKET = 0xe4;
+export const KNOCK = 0xe4;
 const REFUSAL = 0xe5;
 export const RETRY = 0xe6;
 
@@ -19,6 +19,8 @@ export const FULL = 2;
 export const UNKNOWN_CONNECTION = 3;
 export const BUSY = 4;
 export const STANDING_BY = 5;
+/** In answer to a knock: a hello would be heard. */
+export const READY = 6;
 
 export const ID_BYTES = 6;
 export const PREFIX_BYTES = 1 + ID_BYTES;
@@ -63,6 +65,15 @@ export function decodeHello(
   };
 }
 
+/** Asks whether a hello is worth its bytes. It is as long as its answer, which is a refusal. */
+export function encodeKnock(connectionId: number): Uint8Array {
+  return platform.concat([prefix(KNOCK, connectionId)], REFUSAL_BYTES);
+}
+
+export function isKnock(datagram: Uint8Array): boolean {
+  return datagram[0] === KNOCK && datagram.length === REFUSAL_BYTES;
+}
+
 export function encodeRetry(connectionId: number, cookie: Uint8Array): Uint8Array {
   return platform.concat([prefix(RETRY, connectionId), cookie]);
 }
@@ -101,12 +112,23 @@ export function decodeRefusal(datagram: Uint8Array): { reason: number; version: 
 
 type Bytes = Uint8Array;
 
-/** The packet number in seven bytes, and the key's generation in the last. */
-const NUMBER_BYTES = 8;
-const GENERATION_AT = PREFIX_BYTES + NUMBER_BYTES - 1;
-const HEADER_BYTES = PREFIX_BYTES + NUMBER_BYTES;
-/** What sealing adds to a packet's frames. */
-export const PACKET_OVERHEAD_BYTES = HEADER_BYTES + TAG_BYTES;
+/** A packet's first byte is this, the form of its number, its key's generation, and the top of a short number. */
+const PACKET = 0x80;
+const PACKET_MASK = 0xc0;
+const LONG_NUMBER = 0x20;
+const GENERATION_SHIFT = 3;
+const GENERATION_MASK = 3;
+/** A short number is the remainder by this. The reader takes the number nearest to the highest that it has seen. */
+const SHORT_NUMBERS = 2_048;
+const LONG_NUMBER_BYTES = 6;
+/** The least that sealing adds to a dialler's frames. */
+export const PACKET_OVERHEAD_BYTES = PREFIX_BYTES + 1 + TAG_BYTES;
+
+export function isPacket(datagram: Uint8Array): boolean {
+  return ((datagram[0] ?? 0) & PACKET_MASK) === PACKET;
+}
+
+export type Role = 'dialler' | 'listener';
 
 const KEY_BYTES = 32;
 /** A sender changes its key after this many packets, or this long. */
@@ -115,8 +137,8 @@ export const REKEY_MS = 120_000;
 /** How long the key before the current one still opens packets that were overtaken. */
 const OLD_KEY_MS = 5_000;
 
-const nonce = new Uint8Array(4 + NUMBER_BYTES);
-const REKEY_NONCE = new Uint8Array(4 + NUMBER_BYTES).fill(0xff, 4);
+const nonce = new Uint8Array(12);
+const REKEY_NONCE = new Uint8Array(12).fill(0xff, 4);
 
 /** Totals over all the connections of one listener or connection manager. */
 export class PacketCounters {
@@ -130,10 +152,6 @@ export class PacketCounters {
   peerRekeys = 0;
 }
 
-export function packetNumberOf(packet: Uint8Array): number {
-  return readUint(packet, PREFIX_BYTES, NUMBER_BYTES - 1);
-}
-
 /** REKEY, from section 4.2 of the Noise specification. The old key cannot be worked out from the new. */
 function rekey(key: Bytes): Bytes {
   const sealed = new Uint8Array(KEY_BYTES + TAG_BYTES);
@@ -141,23 +159,25 @@ function rekey(key: Bytes): Bytes {
   return sealed.fill(0, KEY_BYTES).subarray(0, KEY_BYTES);
 }
 
-function isPacket(datagram: Uint8Array): boolean {
-  return datagram.length > PACKET_OVERHEAD_BYTES && datagram[0] === PACKET;
-}
-
-function nonceOf(packet: Uint8Array): Uint8Array {
-  for (let index = 0; index < NUMBER_BYTES; index++) nonce[4 + index] = packet[PREFIX_BYTES + index] ?? 0;
+function nonceOf(number: number, firstByte: number): Uint8Array {
+  writeUint(number, nonce, 4, LONG_NUMBER_BYTES);
+  nonce[11] = firstByte;
   return nonce;
 }
 
 /**
  * Seals and opens one connection's packets. The header needs no authenticating of its own: the keys are bound
- * to the connection id, and the packet number and generation are the nonce. Keys change as in RFC 9001, section 6,
+ * to the connection id, and the packet number and first byte are the nonce. Keys change as in RFC 9001, section 6,
  * but each direction by itself.
  */
 export class PacketCipher {
   readonly connectionId: number;
   readonly #counters: PacketCounters;
+  /** Where the number is. Only a dialler's packets name their connection: its own carrier brings it no other's. */
+  readonly #sentNumberAt: number;
+  readonly #receivedNumberAt: number;
+  #largestAcked = -1;
+  #highestOpened = -1;
   #sendKey: Bytes;
   #sendGeneration = 0;
   #sendKeySinceNumber = 0;
@@ -170,8 +190,17 @@ export class PacketCipher {
   #oldReceiveKey: Bytes | undefined;
   #oldKeyExpiresAtMs = Infinity;
 
-  constructor(connectionId: number, sendKey: Bytes, receiveKey: Bytes, counters: PacketCounters, nowMs: number) {
+  constructor(
+    role: Role,
+    connectionId: number,
+    sendKey: Bytes,
+    receiveKey: Bytes,
+    counters: PacketCounters,
+    nowMs: number,
+  ) {
     this.connectionId = connectionId;
+    this.#sentNumberAt = role === 'dialler' ? PREFIX_BYTES : 1;
+    this.#receivedNumberAt = role === 'dialler' ? 1 : PREFIX_BYTES;
     this.#counters = counters;
     this.#sendKey = sendKey;
     this.#sendKeySinceMs = nowMs;
@@ -184,14 +213,33 @@ export class PacketCipher {
     return this.#nextNumber;
   }
 
-  seal(frames: Bytes, packet: Uint8Array = platform.allocate(frames.length + PACKET_OVERHEAD_BYTES)): Uint8Array {
+  /** What sealing adds to the next packet's frames. */
+  get overheadBytes(): number {
+    return this.#sentNumberAt + (this.#isShort ? 1 : LONG_NUMBER_BYTES) + TAG_BYTES;
+  }
+
+  get #isShort(): boolean {
+    return this.#nextNumber - this.#largestAcked < SHORT_NUMBERS / 2;
+  }
+
+  seal(frames: Bytes, packet: Uint8Array = platform.allocate(frames.length + this.overheadBytes)): Uint8Array {
+    const [at, isShort] = [this.#sentNumberAt, this.#isShort];
+    const numberBytes = isShort ? 1 : LONG_NUMBER_BYTES;
     const number = this.#nextNumber++;
-    packet[0] = PACKET;
-    writeUint(this.connectionId, packet, 1, ID_BYTES);
-    writeUint(number, packet, PREFIX_BYTES, NUMBER_BYTES - 1);
-    packet[GENERATION_AT] = this.#sendGeneration & 255;
-    platform.crypto.encrypt(packet.subarray(HEADER_BYTES), frames, nonceOf(packet), this.#sendKey);
+    const generation = (this.#sendGeneration & GENERATION_MASK) << GENERATION_SHIFT;
+    const first = (packet[0] = PACKET | generation | (isShort ? (number % SHORT_NUMBERS) >> 8 : LONG_NUMBER));
+    writeUint(this.connectionId, packet, 1, at - 1);
+    writeUint(number, packet, at, numberBytes);
+    platform.crypto.encrypt(packet.subarray(at + numberBytes), frames, nonceOf(number, first), this.#sendKey);
     return packet;
+  }
+
+  /** The number that one of the peer's packets claims. */
+  numberOf(packet: Uint8Array): number {
+    const first = packet[0] ?? 0;
+    if ((first & LONG_NUMBER) !== 0) return readUint(packet, this.#receivedNumberAt, LONG_NUMBER_BYTES);
+    const short = ((first << 8) | (packet[this.#receivedNumberAt] ?? 0)) % SHORT_NUMBERS;
+    return short + SHORT_NUMBERS * Math.max(0, Math.round((this.#highestOpened - short) / SHORT_NUMBERS));
   }
 
   /**
@@ -199,6 +247,7 @@ export class PacketCipher {
    * however many packets are lost, the peer is never more than one key behind.
    */
   handleAcked(largest: number, nowMs: number): void {
+    this.#largestAcked = Math.max(this.#largestAcked, largest);
     const due =
       this.#nextNumber - this.#sendKeySinceNumber >= REKEY_PACKETS || nowMs - this.#sendKeySinceMs >= REKEY_MS;
     if (!due || largest < this.#sendKeySinceNumber) return;
@@ -214,19 +263,23 @@ export class PacketCipher {
   /** Decrypts in place. Returns the frames, or nothing if the packet is not authentic. */
   open(packet: Uint8Array, nowMs: number): Uint8Array | undefined {
     if (nowMs >= this.#oldKeyExpiresAtMs) this.#eraseOldKey();
-    if (!isPacket(packet)) return undefined;
+    const first = packet[0] ?? 0;
+    const framesAt = this.#receivedNumberAt + ((first & LONG_NUMBER) === 0 ? 1 : LONG_NUMBER_BYTES);
+    if (!isPacket(packet) || packet.length <= framesAt + TAG_BYTES) return undefined;
     const age = this.#ageOf(packet);
     const key = age === 0 ? this.#receiveKey : age === -1 ? this.#nextReceiveKey : age === 1 && this.#oldReceiveKey;
     if (!key) return undefined;
-    const frames = platform.crypto.decrypt(packet.subarray(HEADER_BYTES), nonceOf(packet), key);
-    if (frames !== undefined && age === -1) this.#followPeer(nowMs);
+    const number = this.numberOf(packet);
+    const frames = platform.crypto.decrypt(packet.subarray(framesAt), nonceOf(number, first), key);
+    if (frames === undefined) return undefined;
+    this.#highestOpened = Math.max(this.#highestOpened, number);
+    if (age === -1) this.#followPeer(nowMs);
     return frames;
   }
 
-  /** Whether a packet names a key that has been erased. */
+  /** Whether a packet that did not open may be from before a change of key. */
   isOutdated(packet: Uint8Array): boolean {
-    const age = isPacket(packet) ? this.#ageOf(packet) : 0;
-    return age > (this.#oldReceiveKey === undefined ? 0 : 1) && age <= this.#receiveGeneration;
+    return isPacket(packet) && this.#receiveGeneration > 0 && this.#ageOf(packet) !== 0;
   }
 
   /** The cipher must not be used afterwards. */
@@ -235,9 +288,9 @@ export class PacketCipher {
     for (const key of [this.#sendKey, this.#receiveKey, this.#nextReceiveKey]) key.fill(0);
   }
 
-  /** How many generations a packet's key is behind the current one, from -1 to 254. */
+  /** How many generations a packet's key is behind the current one, from -1 to 2. */
   #ageOf(packet: Uint8Array): number {
-    return ((this.#receiveGeneration + 1 - (packet[GENERATION_AT] ?? 0)) & 255) - 1;
+    return ((this.#receiveGeneration + 1 - ((packet[0] ?? 0) >> GENERATION_SHIFT)) & GENERATION_MASK) - 1;
   }
 
   #followPeer(nowMs: number): void {
@@ -267,12 +320,14 @@ export class SilenceError extends EsperantoError {
 /** The first byte of a frame. */
 export const PADDING = 0;
 export const PING = 1;
-export const ACK = 2;
-export const STREAM = 3;
 export const CLOCK = 4;
 export const CHALLENGE = 5;
 export const RESPONSE = 6;
 export const CLOSE = 7;
+export const EXPECTED = 8;
+/** The first of 32 each: a stream frame adds its channel, and an acknowledgement its runs less one. */
+export const STREAM = 32;
+export const ACK = 64;
 
 /** The most stream bytes that may be sent beyond those the receiver has put in order. */
 export const FLOW_WINDOW_BYTES = 4 * 1024 * 1024;

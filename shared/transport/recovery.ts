@@ -18,6 +18,13 @@ export const ACK_RANGES = 32;
 /** This much unacknowledged is acknowledged at once, so that the sender's window keeps moving. */
 const PROMPT_ACK_BYTES = 2_000;
 const PROMPT_ACK_PACKETS = 10;
+/** An acknowledgement's delay and count of bytes put in order are rounded down to these. */
+const DELAY_UNIT_MS = 0.05;
+const ORDERED_UNIT_BYTES = 64 * 1024;
+/** A peer that had missed an acknowledgement would have asked for it by then. */
+const REPEAT_ACK_MS = 1_000;
+/** A peer that sends only acknowledgements must hear of them too, to change its key and keep its numbers short. */
+const UNREPORTED_PACKETS = 8;
 
 export interface Ack {
   readonly largest: number;
@@ -27,11 +34,10 @@ export interface Ack {
   readonly ranges: readonly number[];
 }
 
-export function readAck(reader: ByteReader): Ack {
+export function readAck(reader: ByteReader, count: number): Ack {
   const largest = reader.varint();
-  const delayMs = reader.varint() / 1000;
-  const orderedBytes = reader.varint();
-  const count = reader.byte();
+  const delayMs = reader.byte() * DELAY_UNIT_MS;
+  const orderedBytes = reader.varint() * ORDERED_UNIT_BYTES;
   let first = largest - reader.varint();
   const ranges = [largest, first];
   for (let index = 1; index < count; index++) {
@@ -43,6 +49,11 @@ export function readAck(reader: ByteReader): Ack {
   return { largest, delayMs, orderedBytes, ranges };
 }
 
+export function covers({ ranges }: Ack, number: number): boolean {
+  for (let range = 0; (ranges[range] ?? -1) >= number; range += 2) if ((ranges[range + 1] ?? 0) <= number) return true;
+  return false;
+}
+
 /** The packets that have arrived: which are replays, and when the peer should hear of the rest. */
 export class ReceivedPackets {
   /** When an acknowledgement must leave, even alone. */
@@ -52,6 +63,13 @@ export class ReceivedPackets {
   #highestAtMs = 0;
   #unackedBytes = 0;
   #unackedPackets = 0;
+  #ackedAtMs = -Infinity;
+  #ackedUpTo = -1;
+  /** The peer is known to have heard of all that arrived up to here, so old gaps cost no bytes (RFC 9000, 13.2.4). */
+  #settledUpTo = -1;
+  /** One of our packets that told of all up to `#reportedUpTo`, until the peer says whether it came. Otherwise -1. */
+  #reportedIn = -1;
+  #reportedUpTo = -1;
 
   get highest(): number {
     return this.#numbers.highest;
@@ -63,6 +81,10 @@ export class ReceivedPackets {
 
   add(number: number, nowMs: number): void {
     if (number > this.highest) this.#highestAtMs = nowMs;
+    else {
+      this.#settledUpTo = Math.min(this.#settledUpTo, number - 1);
+      this.#reportedUpTo = Math.min(this.#reportedUpTo, number - 1);
+    }
     this.#numbers.add(number);
     this.#forgottenUpTo = Math.max(this.#forgottenUpTo, this.#numbers.keepHighest(REPLAY_WINDOW_RUNS));
   }
@@ -74,15 +96,50 @@ export class ReceivedPackets {
     this.ackDueAtMs = Math.min(this.ackDueAtMs, prompt ? nowMs : nowMs + ACK_DELAY_MS);
   }
 
+  /** The acknowledgement of this packet can wait for another to ride in, however long that takes. */
+  oweAckSomeTime(): void {
+    this.#unackedPackets++;
+  }
+
+  /** Whether an acknowledgement is worth its bytes in a packet that is leaving anyway. */
+  hasNews(nowMs: number): boolean {
+    return (
+      this.#unackedPackets > 0 ||
+      nowMs - this.#ackedAtMs < REPEAT_ACK_MS ||
+      this.highest - this.#ackedUpTo >= UNREPORTED_PACKETS
+    );
+  }
+
+  /** The acknowledgement just written is complete, and leaves in this packet. */
+  handleReported(packetNumber: number): void {
+    if (this.#reportedIn >= 0) return;
+    this.#reportedIn = packetNumber;
+    this.#reportedUpTo = this.highest;
+  }
+
+  handlePeerAck(ack: Ack): void {
+    if (this.#reportedIn < 0 || ack.largest < this.#reportedIn) return;
+    if (covers(ack, this.#reportedIn)) this.#settledUpTo = this.#reportedUpTo;
+    this.#reportedIn = -1;
+  }
+
   writeAck(writer: FrameWriter, orderedBytes: number, maxRanges: number, nowMs: number): void {
     const { bounds, runs, highest } = this.#numbers;
     if (runs === 0) return;
-    const count = Math.min(runs, maxRanges);
-    const delayUs = Math.max(0, Math.floor((nowMs - this.#highestAtMs) * 1000));
-    writer.byte(ACK).varint(highest).varint(delayUs).varint(orderedBytes).byte(count);
+    const lowest = Math.min(highest, this.#settledUpTo + 1);
+    let count = 1;
+    while (count < Math.min(runs, maxRanges) && (bounds[bounds.length - 1 - 2 * count] ?? -1) >= lowest) count++;
+    const delay = Math.min(255, Math.max(0, Math.floor((nowMs - this.#highestAtMs) / DELAY_UNIT_MS)));
+    writer
+      .byte(ACK + count - 1)
+      .varint(highest)
+      .byte(delay)
+      .varint(Math.floor(orderedBytes / ORDERED_UNIT_BYTES));
     for (let index = bounds.length - 1; index > bounds.length - 2 * count; index--) {
-      writer.varint((bounds[index] ?? 0) - (bounds[index - 1] ?? 0));
+      writer.varint((bounds[index] ?? 0) - Math.max(lowest, bounds[index - 1] ?? 0));
     }
+    this.#ackedAtMs = nowMs;
+    this.#ackedUpTo = highest;
     this.ackDueAtMs = Infinity;
     this.#unackedBytes = this.#unackedPackets = 0;
   }
@@ -164,6 +221,10 @@ export class Congestion {
     this.#mostWindowBytes = mostWindowBytes;
     this.#queueMs = queueMs;
     this.restart(rttMs, -Infinity);
+  }
+
+  get leastRttMs(): number {
+    return this.#leastMs;
   }
 
   get windowBytes(): number {

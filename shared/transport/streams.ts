@@ -4,8 +4,8 @@ import { EsperantoError } from '../base/errors.js';
 import { CONTROL_RANK, PIPE_CHANNELS, RANK_OF_CHANNEL, RANKS, URGENT_RANK } from '../base/pipe.js';
 import { BULK_MESSAGE_BYTES, FLOW_WINDOW_BYTES, type FrameWriter, STREAM } from './packets.js';
 
-/** Type, channel, offset and length at their longest. */
-const STREAM_HEADER_BYTES = 13;
+/** Type and channel, offset and length at their longest. */
+const STREAM_HEADER_BYTES = 12;
 /** The least room worth starting a frame in. */
 const SMALLEST_STREAM_FRAME_BYTES = STREAM_HEADER_BYTES + 16;
 
@@ -230,7 +230,10 @@ function isBulk(message: Message): boolean {
 }
 
 function writeSegment(writer: FrameWriter, segment: Segment): void {
-  writer.byte(STREAM).byte(segment.channel).varint(segment.offset).varint(segment.length);
+  writer
+    .byte(STREAM + segment.channel)
+    .varint(segment.offset)
+    .varint(segment.length);
   const end = segment.offset + segment.length;
   let at = segment.offset;
   for (let message = segment.message; message !== undefined && at < end; message = message.next) {
@@ -297,7 +300,6 @@ export class ReceiveStreams {
 
   /** Returns false if there is no room to hold the bytes, which must then go unacknowledged. */
   accept(channel: number, offset: number, bytes: Uint8Array): boolean {
-    if (channel >= PIPE_CHANNELS) throw new MalformedError('a channel number is too high');
     const assembly = this.#assemblies[channel] ?? new Assembly();
     let accepted = true;
     if (offset > this.#offsetOf(channel)) accepted = this.#hold(assembly.early, offset, bytes);

@@ -47,7 +47,7 @@ function startDropping(side, percent) {
     '    iifname != "eth0" accept;',
     '    counter name arrived;',
     `    meta length > ${MTU} counter name merged;`,
-    `    numgen random mod 100 < ${percent} counter name dropped drop;`,
+    percent > 0 ? `    numgen random mod 100 < ${percent} counter name dropped drop;` : '',
     '  }',
     '}',
   ]);
@@ -55,7 +55,8 @@ function startDropping(side, percent) {
 
 function readCounters(side) {
   const counters = JSON.parse(side.run('nft --json list counters')).nftables.flatMap(({ counter }) => counter ?? []);
-  return Object.fromEntries(counters.map(({ name, packets }) => [name, packets]));
+  const { bytes } = counters.find(({ name }) => name === 'arrived');
+  return { ...Object.fromEntries(counters.map(({ name, packets }) => [name, packets])), bytes };
 }
 
 function checkCounters({ arrived, dropped, merged }, percent) {
@@ -80,7 +81,7 @@ export async function createLossyLink(processes, percent) {
     /** Totals of both directions so far. */
     count() {
       const [up, down] = sides.map(readCounters);
-      return { arrived: up.arrived + down.arrived, dropped: up.dropped + down.dropped };
+      return { arrived: up.arrived + down.arrived, dropped: up.dropped + down.dropped, bytes: up.bytes + down.bytes };
     },
     /** Throws unless each direction has lost its share. */
     check: () => sides.forEach((side) => checkCounters(readCounters(side), percent)),

@@ -9,7 +9,19 @@ import { formatSuite, summarize } from './report.js';
 import { findProgram, Missing } from './servers.js';
 
 /** Each is a file in suites/. They run in this order. */
-const SUITES = ['calls', 'durable', 'sizes', 'paper', 'loss', 'handover', 'fan-out', 'fleet', 'start-up', 'usage'];
+const SUITES = [
+  'calls',
+  'durable',
+  'sizes',
+  'paper',
+  'air',
+  'loss',
+  'handover',
+  'fan-out',
+  'fleet',
+  'start-up',
+  'usage',
+];
 const STOP_SIGNALS = ['SIGINT', 'SIGTERM', 'SIGHUP'];
 
 function wholeNumber(text) {

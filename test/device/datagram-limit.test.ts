@@ -1,3 +1,4 @@
+import { randomBytes } from 'node:crypto';
 import { Socket } from 'node:dgram';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { connect } from '../../device/index.js';
@@ -25,7 +26,7 @@ test.each([
   });
   onTestFinished(() => robot.close());
 
-  await robot.space.write({ to: robot.id, params: { map: new Uint8Array(200_000) } });
+  await robot.space.write({ to: robot.id, params: { map: randomBytes(200_000) } });
   expect((await robot.space.take({ to: robot.id })).params.map).toHaveLength(200_000);
 
   // A device's socket is connected, so only the mediator names a port.

@@ -2,6 +2,7 @@ import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { Trunk } from '../../mediator/links/trunk.js';
 import { Mediator } from '../../mediator/host/mediator.js';
 import { createWorld } from '../../tools/sim/index.js';
+import { seededRandom } from '../../tools/sim/seeded-random.js';
 import { Hop } from '../../shared/protocol/hop.js';
 import { presenceSeenBy, recorder, Shop, upTo } from '../device/site.js';
 import { hear, subscriber } from '../events/fleet.js';
@@ -56,7 +57,8 @@ async function broom(options = {}) {
 }
 
 const SIZES = [20_000, 150_000, ...Array(20).fill(4_000)];
-const TEXTS = SIZES.map((size, n) => `${n}`.padEnd(size, '.'));
+/** Random, so that compression does not hide a second copy. */
+const TEXTS = SIZES.map((size, n) => seededRandom(n, 'text').bytes(size));
 const ALL_BYTES = SIZES.reduce((sum, size) => sum + size);
 const lengthsOf = ({ events }) => events.map(({ attributes }) => attributes.text.length);
 
@@ -75,10 +77,21 @@ describe('for eight domains, each link on the way carries one copy', () => {
     for (const each of subscribers) expect(lengthsOf(each)).toEqual([...SIZES, ...SIZES]);
   });
 
+  test('of events that are compressed, also on a link that has just come up', async () => {
+    const { world, sensor, domains, expectOneCopy } = await broom();
+    const subscribers = [];
+    for (const domain of domains) subscribers.push(await subscriber(world, `watcher@${domain}`));
+    world.partition('source', 'gate');
+    await world.advance(8_000);
+    await Promise.all(TEXTS.map((bytes) => sensor.publish({ text: Buffer.from(bytes).toString('hex') })));
+    await expectOneCopy(ALL_BYTES, () => world.heal(), 1.3);
+    for (const each of subscribers) expect(lengthsOf(each)).toEqual(SIZES.map((size) => 2 * size));
+  });
+
   test('of retained events for new subscriptions, and of group calls', async () => {
     const { world, sensor, domains, expectOneCopy } = await broom();
     // With no subscribers yet, only the keys cross.
-    const retain = (text: string, n: number) => sensor.publish({ text }, { retain: `${n}`.padEnd(1_000, '.') });
+    const retain = (text: Uint8Array, n: number) => sensor.publish({ text }, { retain: `${n}`.padEnd(1_000, '.') });
     await expectOneCopy(1_000 * TEXTS.length, () => Promise.all(TEXTS.map(retain)), 1.4);
     const subscribers = [];
     await expectOneCopy(ALL_BYTES + 1_000 * TEXTS.length, async () => {

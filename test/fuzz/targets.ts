@@ -83,7 +83,8 @@ function sealedFrames(stage, real, feed) {
       const connection = await stage.dial(network);
       PacketCipher.prototype.seal = function (frames) {
         if (mutator.chance(0.3)) return seal.call(this, frames);
-        const invented = () => Buffer.concat([Buffer.of(mutator.below(9)), mutator.noise(24)]);
+        const invented = () =>
+          Buffer.concat([Buffer.of(mutator.pick([mutator.below(9), mutator.below(97)])), mutator.noise(24)]);
         return seal.call(this, feed(mutator.chance(0.05) ? invented() : mutator.damage(frames)));
       };
       for (let round = 0; round < 20 && !connection.closed; round++) {

@@ -89,10 +89,18 @@ test("the peer's clock is known from the start, early by the one-way delay and n
   const world = new World();
   world.link.delayMs = 0.125;
   const { near, far } = await world.connect();
-  for (const waitMs of [0, 60_000]) {
+  // A reading is rounded down to a millisecond, and the clocks may drift by 6 ms in the 30 s until the next.
+  for (const [waitMs, slackMs] of [
+    [0, 0.001],
+    [29_000, 8],
+    [60_000, 8],
+    [600_000, 8],
+  ]) {
     await world.run(waitMs);
-    expect(near.connection.toPeerTime(0)).toBeCloseTo(5_000.25 - 0.125, 3);
-    expect(far.connection.toPeerTime(5_000.25)).toBeCloseTo(-0.125, 3);
+    for (const earlyMs of [5_000.25 - near.connection.toPeerTime(0), -far.connection.toPeerTime(5_000.25)]) {
+      expect(earlyMs).toBeGreaterThan(0.124);
+      expect(earlyMs).toBeLessThan(0.125 + slackMs);
+    }
   }
 });
 

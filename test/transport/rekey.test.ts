@@ -8,8 +8,14 @@ const key = () => Buffer.alloc(32, 7);
 
 function pair() {
   const [counters, sendKey, receiveKey] = [new PacketCounters(), key(), key()];
-  const sender = new PacketCipher(1, sendKey, key(), counters, 0);
-  return { counters, sendKey, receiveKey, sender, receiver: new PacketCipher(1, key(), receiveKey, counters, 0) };
+  const sender = new PacketCipher('dialler', 1, sendKey, key(), counters, 0);
+  return {
+    counters,
+    sendKey,
+    receiveKey,
+    sender,
+    receiver: new PacketCipher('listener', 1, key(), receiveKey, counters, 0),
+  };
 }
 
 test("after enough packets the key becomes Noise's REKEY of itself, and is erased", () => {
@@ -26,7 +32,8 @@ test("after enough packets the key becomes Noise's REKEY of itself, and is erase
     );
   const next = encrypt(key(), Buffer.alloc(8, 0xff), Buffer.alloc(32));
   const packet = sender.seal(FRAMES);
-  expect(packet.subarray(15, -16)).toEqual(encrypt(next, packet.subarray(7, 15), FRAMES));
+  const nonce = Buffer.of(...packet.subarray(7, 13), 0, packet[0]);
+  expect(packet.subarray(13, -16)).toEqual(encrypt(next, nonce, FRAMES));
 });
 
 test('a key does not change again until the peer is known to have it', () => {
@@ -53,9 +60,20 @@ test('an overtaken packet opens for a while, and then its key is erased', () => 
 test('a packet that only claims another key changes none', () => {
   const { sender, receiver, counters } = pair();
   const packet = sender.seal(FRAMES);
-  for (let claim = 1; claim < 256; claim++)
-    expect(receiver.open(Buffer.from(packet).fill(claim, 14, 15), 0)).toBeUndefined();
+  for (let change = 1; change < 256; change++)
+    expect(receiver.open(Buffer.from(packet).fill(packet[0] ^ change, 0, 1), 0)).toBeUndefined();
   expect([counters.peerRekeys, receiver.open(packet, 0)]).toEqual([0, FRAMES]);
+});
+
+test('a packet opens after any number have been lost, and when 1,000 have overtaken it', () => {
+  const { sender, receiver } = pair();
+  for (const lost of [0, 255, 1_022, 1_023, 1_024, 2_048, 10_000, 1]) {
+    for (let count = 0; count < lost; count++) sender.seal(FRAMES);
+    expect(receiver.open(sender.seal(FRAMES), 0)).toEqual(FRAMES);
+    sender.handleAcked(sender.nextNumber - 1, 0);
+  }
+  const [overtaken, ...later] = Array.from({ length: 1_001 }, () => sender.seal(FRAMES));
+  for (const packet of [later.at(-1), overtaken]) expect(receiver.open(packet, 0)).toEqual(FRAMES);
 });
 
 test('the generation wraps around', () => {

@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { FINISH, HELLO, PACKET } from '../../shared/transport/packets.js';
+import { FINISH, HELLO, isPacket } from '../../shared/transport/packets.js';
 import { texts, World } from './world.js';
 
 const ELSEWHERE = { host: '10.9.9.9', port: 9 };
@@ -34,12 +34,12 @@ describe.each([
   }
 
   test.each([
-    ['hello', HELLO],
-    ['finish', FINISH],
-    ['packet', PACKET],
-  ])('a replayed %s is counted and dropped, and moves no path', async (_, kind) => {
+    ['hello', ([kind]) => kind === HELLO],
+    ['finish', ([kind]) => kind === FINISH],
+    ['packet', isPacket],
+  ])('a replayed %s is counted and dropped, and moves no path', async (_, isOfKind) => {
     const { world, mediator, counters, far, home, tape, play } = await recorded();
-    play(tape.findLast((datagram) => datagram[0] === kind));
+    play(tape.findLast(isOfKind));
     expect([counters.replayed, counters.malformed, far.connection.remote]).toEqual([1, 0, home]);
     await world.run(100);
     expect(mediator.ends.map(texts)).toEqual([['first', 'second']]);

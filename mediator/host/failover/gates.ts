@@ -6,7 +6,8 @@ import {
   encodeRefusal,
   FINISH,
   HELLO,
-  PACKET,
+  isKnock,
+  isPacket,
   PACKET_OVERHEAD_BYTES,
   STANDING_BY,
   UNKNOWN_CONNECTION,
@@ -21,12 +22,14 @@ interface Authority {
   readonly holds: boolean;
 }
 
-/** What a port does with no core behind it. The answer is smaller than the datagram, and sends a device on at once. */
+/** What a port does with no core behind it. The answer is no larger than the datagram, and sends a device on at once. */
 export function turnAway(port: Carrier, bytes: Uint8Array, from: Peer): void {
   const datagram = asBuffer(bytes);
   const [kind = 0] = datagram;
-  if (datagram.length <= PACKET_OVERHEAD_BYTES || ![HELLO, FINISH, PACKET].includes(kind)) return;
-  port.send(encodeRefusal(connectionIdOf(datagram), kind === HELLO ? STANDING_BY : UNKNOWN_CONNECTION), from);
+  const isLong = datagram.length > PACKET_OVERHEAD_BYTES;
+  const isDialling = isKnock(datagram) || (isLong && kind === HELLO);
+  if (!isDialling && !(isLong && (kind === FINISH || isPacket(datagram)))) return;
+  port.send(encodeRefusal(connectionIdOf(datagram), isDialling ? STANDING_BY : UNKNOWN_CONNECTION), from);
 }
 
 export class GatedCarrier implements Carrier {
