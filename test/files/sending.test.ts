@@ -11,8 +11,9 @@ import {
 import { dirname, join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { eventsOf, gate, outcomeOf, recorder, Shop } from '../device/site.js';
+import { noise } from '../support/noise.js';
 import { scratchFolder } from '../support/scratch.js';
-import { depot, filesIn, LOGS, MB, noise, sha256Of, sourceOf } from './site.js';
+import { depot, filesIn, LOGS, MB, sha256Of, sourceOf } from './site.js';
 
 const LINK = { access: { bandwidth: MB } };
 const visibleIn = (directory: string) => filesIn(directory).filter((name) => !name.startsWith('.'));

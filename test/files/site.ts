@@ -1,18 +1,14 @@
-import { createCipheriv, createHash } from 'node:crypto';
+import { createHash } from 'node:crypto';
 import { readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { onTestFinished, vi } from 'vitest';
 import { createWorld } from '../../tools/sim/index.js';
 import { DatagramNetwork } from '../../tools/sim/virtual/datagrams.js';
+import { noise } from '../support/noise.js';
 import { scratchFolder } from '../support/scratch.js';
 
 export const MB = 1_000_000;
 export const LOGS = 'hub@north/logs';
-
-/** The same for the same seed, and incompressible. */
-export function noise(size: number, seed = 0) {
-  return createCipheriv('aes-128-ctr', Buffer.alloc(16, seed), Buffer.alloc(16)).update(Buffer.alloc(size));
-}
 
 export const sha256Of = (bytes: Uint8Array) => createHash('sha256').update(bytes).digest('hex');
 

@@ -6,7 +6,9 @@ import { EsperantoError } from '../../shared/base/errors.js';
 import type { VirtualProcess } from '../../tools/sim/virtual/process.js';
 import { defineInterface } from '../../shared/protocol/interface.js';
 import { wire } from '../../shared/protocol/values/wire.js';
+import { noise } from '../support/noise.js';
 import { mayBeRefused } from './allowed-losses.js';
+import type { FileStories } from './files.js';
 import { nameOf, show, type History, type Life, type Made, type Outcome } from './history.js';
 import { isEvent, levelOf, wants, type CallPlan, type DevicePlan, type SubscriptionPlan } from './schedule.js';
 import type { Trails } from './trail.js';
@@ -41,7 +43,9 @@ const Subject = defineInterface<
   poll: { kind: 'solres', in: asked, out },
 });
 
-const payloadOf = ({ n, bytes = 4 }: CallPlan): Uint8Array => new Uint8Array(bytes).fill(n);
+/** The largest must stay large when they are compressed. */
+const payloadOf = ({ n, bytes = 4 }: CallPlan): Uint8Array =>
+  bytes < 10_000 ? new Uint8Array(bytes).fill(n) : noise(bytes, n);
 
 function addressOf({ style, to }: CallPlan): string {
   if (style === 'put' || style === 'take') return `space:${to}`;
@@ -55,17 +59,19 @@ export class Application {
   readonly #process: VirtualProcess;
   readonly #history: History;
   readonly #trails: Trails;
+  readonly #files: FileStories;
   readonly #plan: DevicePlan;
   #clients: Clients | undefined;
 
   constructor(
-    { history, trails }: { history: History; trails: Trails },
+    { history, trails, files }: { history: History; trails: Trails; files: FileStories },
     plan: DevicePlan,
     life: Life,
     process: VirtualProcess,
     device: Device,
   ) {
     this.#trails = trails;
+    this.#files = files;
     this.#history = history;
     this.#plan = plan;
     this.life = life;
@@ -99,7 +105,9 @@ export class Application {
       if (!mayBeRefused(history, made, error.code, history.now()))
         history.breach('wrong result', `${nameOf(made)} was given up with ${error.code} for no reason`);
     });
-    device.on('handlerError', ({ error }) => history.breach('exception', `${life.name} reports ${String(error)}`));
+    device.on('handlerError', ({ method, error }) => {
+      if (!this.#files.explains(method)) history.breach('exception', `${life.name} reports ${String(error)}`);
+    });
     this.#attachToKeys();
     const [served, heard] = [this.#handler('peer'), this.#handler('listener')];
     const [server] = await Promise.all([

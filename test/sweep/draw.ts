@@ -3,6 +3,7 @@ import type { LinkQuality } from '../../tools/sim/link-quality.js';
 import { SOUND_DRIVE, type Drive } from '../../tools/sim/virtual/process.js';
 import { EVERYONE } from '../../tools/sim/virtual/topology.js';
 import { Dice } from './dice.js';
+import { withBulk } from './draw-bulk.js';
 import { withEvents } from './draw-events.js';
 import { withFieldTroubles } from './draw-field.js';
 import { withCallOptions } from './draw-options.js';
@@ -82,7 +83,7 @@ const RECIPES: readonly Recipe[] = [
 export function drawSchedule(seed: number): Schedule {
   const dice = new Dice(seed, 'events');
   const basis = dice.chance(0.5) ? withEvents(dice, drawBasis(seed, dice.chance(0.8) ? 3 : 2)) : drawBasis(seed, 2);
-  return withCallOptions(withFieldTroubles(basis));
+  return withBulk(withCallOptions(withFieldTroubles(basis)));
 }
 
 /** Swarm testing: each schedule has only some kinds of fault and call, so those few meet each other often. */

@@ -8,6 +8,7 @@ import { Fleet } from '../../tools/sim/virtual/fleet.js';
 import { hinder } from '../../tools/sim/virtual/hinder.js';
 import { Application } from './application.js';
 import { hadBadDisk } from './allowed-losses.js';
+import { FileStories } from './files.js';
 import { History, show, type Life } from './history.js';
 import { STRICT, type DevicePlan, type Fault, type Schedule } from './schedule.js';
 import { idOfRow, Trails } from './trail.js';
@@ -22,6 +23,7 @@ const NOTHING_RESTRICTED: Policy = { allows: (_roles, _action, subject) => !subj
 export class Hosts {
   readonly fleet: Fleet;
   readonly history: History;
+  readonly files: FileStories;
   readonly trails = new Trails(() => this.history);
   readonly applications = new Map<string, Application>();
   readonly mediators = new Map<string, Mediator>();
@@ -47,8 +49,10 @@ export class Hosts {
           : { ...backbone, delayMs: backbone.delayMs + (detoursMs[`${from}>${to}`] ?? 0) },
       logFor: (domain) => this.#logFor(domain),
       watcher: this.trails,
+      filesOf: (id) => this.files.diskOf(id),
     });
     this.history = new History(schedule, () => this.fleet.timeline.nowMs - this.originMs);
+    this.files = new FileStories(this.history);
   }
 
   /** Every device is connected, and every mediator reaches every other. */
@@ -230,7 +234,7 @@ export class Hosts {
     if (process?.alive !== true) return;
     const application = new Application(this, plan, life, process, device);
     this.applications.set(id, application);
-    await application.start();
+    await Promise.all([application.start(), this.files.start({ device, life, process })]);
   }
 
   #logFor(domain: string): Logger {

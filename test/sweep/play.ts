@@ -37,6 +37,7 @@ export async function play(schedule: Schedule): Promise<Result> {
   await performance.run().catch(complain);
   await setImmediate();
   process.off('unhandledRejection', complain).off('uncaughtException', complain);
+  performance.hosts.files.judge();
   const { story, faults, calls, starts } = history;
   const breaches = [...history.breaches, ...safetyBreaches(history), ...causalBreaches(history)];
   return { breaches, story, faults: faults.length, calls: calls.size, starts, recoveryMs: performance.recoveryMs };
@@ -99,11 +100,11 @@ class Performance {
     const { history } = hosts;
     const isRecovered = (): boolean => {
       this.#emptySpace();
-      return hosts.areWell && debtsOf(history).length === 0;
+      return hosts.areWell && debtsOf(history).length + hosts.files.debts().length === 0;
     };
     if (await this.#waitUntil(isRecovered, sinceMs + RECOVERY_MS)) return true;
     if (!hosts.areWell) history.breach('no recovery', 'a device stayed offline, or a mediator unlinked');
-    for (const debt of debtsOf(history)) history.breach('lost', debt);
+    for (const debt of [...debtsOf(history), ...hosts.files.debts()]) history.breach('lost', debt);
     return false;
   }
 

@@ -82,6 +82,18 @@ export interface CallPlan {
   readonly reactsTo?: number;
 }
 
+export interface FilePlan {
+  readonly name: string;
+  readonly atMs: number;
+  readonly from: string;
+  readonly to: string;
+  readonly size: number;
+  readonly priority: CallPlan['priority'];
+  readonly hasKey: boolean;
+  readonly workMs: number;
+  readonly cancelAfterMs: number | undefined;
+}
+
 export type Mishap =
   | Hindrance
   | { readonly kind: 'isolate' | 'move out' | 'crash' | 'power cut' | 'wipe' | 'close' }
@@ -113,6 +125,7 @@ export interface Schedule {
   /** When every fault has ended. */
   readonly calmAtMs: number;
   readonly calls: readonly CallPlan[];
+  readonly files?: readonly FilePlan[];
   readonly faults: readonly Fault[];
 }
 
