@@ -49,6 +49,7 @@ export class CircuitEnds {
     if (leg === undefined) return void done();
     leg.terminal = {
       data: () => {},
+      acknowledgement: () => {},
       ended: (cause) => {
         if (cause !== undefined && cause.code !== 'unavailable') this.#options.refused(domain, cause);
         done();
@@ -108,7 +109,8 @@ export class CircuitEnds {
     const { clock, log, circuitSwitch, pipes } = this.#options;
     const { trunk, number } = leg;
     const wire: CircuitWire = {
-      data: (acknowledged, parts) => trunk.data(number, acknowledged, parts),
+      data: (data) => trunk.data(number, data),
+      acknowledge: (rank, totalBytes) => trunk.acknowledge(number, rank, totalBytes),
       signal: (signal) => trunk.signal(number, signal),
       close: (cause) => circuitSwitch.close(leg, cause),
     };
@@ -123,7 +125,8 @@ export class CircuitEnds {
     pipe.handleClock(peer);
     trunk.countOwnCircuits(1);
     leg.terminal = {
-      data: (acknowledged, parts) => pipe.handleData(acknowledged, parts),
+      data: (data) => pipe.handleData(data),
+      acknowledgement: (rank, totalBytes) => pipe.handleAcknowledgement(rank, totalBytes),
       signal: ({ case: kind, value }) => {
         if (kind === 'clock') pipe.handleClock(value);
         else if (kind === 'probe') pipe.handleProbe(value);

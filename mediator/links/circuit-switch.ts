@@ -9,9 +9,9 @@ import { CIRCUIT_WINDOW_BYTES } from './circuit.js';
 import { bytesOf, checkFilters, checkTable, filtersAlong } from './filter-table.js';
 import { causeOf, checkClock, closeOf, isProcess } from './frames.js';
 import { isMember, MOST_MEMBERS } from './mediator-addresses.js';
-import { type Part, weightOf } from './parts.js';
+import { weightOf } from './parts.js';
 import { PIECE_BYTES } from './pieces.js';
-import type { Signal, Trunk, TrunkReader } from './trunk.js';
+import type { CircuitData, Signal, Trunk, TrunkReader } from './trunk.js';
 
 /** Enough for a link that has half of the largest federation on each side. */
 const MOST_CIRCUITS_A_LINK = (MOST_MEMBERS / 2 + 1) ** 2;
@@ -27,7 +27,8 @@ type Gathered = Pick<CircuitOpen, 'outbound' | 'inbound' | 'tables'>;
 /** What is at the end of a circuit that ends here. */
 export interface Terminal {
   signal(signal: Signal): void;
-  data(acknowledged: number, parts: readonly Part[]): void;
+  data(data: CircuitData): void;
+  acknowledgement(rank: number, totalBytes: number): void;
   ended(cause: EsperantoError | undefined): void;
 }
 
@@ -41,9 +42,9 @@ export interface Leg {
   terminal?: Terminal;
   /** The last clock reading sent on it. */
   clockMs?: number;
-  /** What came in on it for `onward`, and the far end has not yet acknowledged. */
-  receivedBytes: number;
-  deliveredBytes: number;
+  /** By rank: what came in on it for `onward`, and how much of that the far end has acknowledged. */
+  readonly receivedBytes: number[];
+  readonly deliveredBytes: number[];
 }
 
 interface Port {
@@ -116,18 +117,26 @@ export class CircuitSwitch implements TrunkReader {
     return legs.length > 0;
   }
 
-  data(trunk: Trunk, circuit: number, acknowledged: number, parts: readonly Part[]): void {
+  data(trunk: Trunk, circuit: number, data: CircuitData): void {
     const leg = this.#legsOf(trunk)?.get(circuit);
-    if (leg?.onward === undefined) return leg?.terminal?.data(acknowledged, parts);
-    const { onward } = leg;
+    if (leg?.onward === undefined) return leg?.terminal?.data(data);
+    const { rank, parts } = data;
+    let receivedBytes = leg.receivedBytes[rank] ?? 0;
     for (const part of parts) {
-      leg.receivedBytes += weightOf(part);
+      receivedBytes += weightOf(part);
       platform.passedThrough(part.bytes.length);
     }
-    onward.deliveredBytes = acknowledged;
-    if (leg.receivedBytes - leg.deliveredBytes <= CIRCUIT_WINDOW_BYTES + PIECE_BYTES) {
-      onward.trunk.data(onward.number, acknowledged, parts);
+    leg.receivedBytes[rank] = receivedBytes;
+    if (receivedBytes - (leg.deliveredBytes[rank] ?? 0) <= CIRCUIT_WINDOW_BYTES + PIECE_BYTES) {
+      leg.onward.trunk.data(leg.onward.number, data);
     } else this.close(leg, new EsperantoError('invalid_argument', 'A mediator sent more than a relay holds for it.'));
+  }
+
+  acknowledgement(trunk: Trunk, circuit: number, rank: number, totalBytes: number): void {
+    const leg = this.#legsOf(trunk)?.get(circuit);
+    if (leg?.onward === undefined) return leg?.terminal?.acknowledgement(rank, totalBytes);
+    leg.onward.deliveredBytes[rank] = totalBytes;
+    leg.onward.trunk.acknowledge(leg.onward.number, rank, totalBytes);
   }
 
   signal(trunk: Trunk, circuit: number, signal: Signal): void {
@@ -232,7 +241,7 @@ export class CircuitSwitch implements TrunkReader {
 }
 
 function addLeg({ trunk, legs }: Port, number: number, filters?: PathFilters): Leg {
-  const leg = { trunk, number, filters, receivedBytes: 0, deliveredBytes: 0 };
+  const leg = { trunk, number, filters, receivedBytes: [], deliveredBytes: [] };
   legs.set(number, leg);
   return leg;
 }

@@ -2,22 +2,87 @@ import { Alarm, type Clock, PeerClock } from '../../shared/base/clock.js';
 import { joined, MalformedError } from '../../shared/base/bytes.js';
 import { EsperantoError } from '../../shared/base/errors.js';
 import type { Identity } from '../../shared/base/identity.js';
-import type { Pipe, PipeReader } from '../../shared/base/pipe.js';
+import { CONTROL_RANK, type Pipe, type PipeReader } from '../../shared/base/pipe.js';
+import { Congestion } from '../../shared/transport/recovery.js';
+import { rankOf } from '../../shared/transport/streams.js';
+import { Flights } from './flights.js';
 import { Flusher } from './flusher.js';
 import { checkMessage } from './link-pipe.js';
-import { type Part, PartJoiner, partsOf, weightOf } from './parts.js';
+import { type Part, PartJoiner, partsOf, SHORTEST_CUT_BYTES, weightOf } from './parts.js';
 import { PIECE_BYTES } from './pieces.js';
-import type { SignalInit } from './trunk.js';
+import type { CircuitData, SignalInit } from './trunk.js';
 
-/** Bytes in flight from end to end, and so the most that any relay holds for one direction of a circuit. */
+/** The most bytes in flight from end to end, and so the most that a relay holds, for one rank in one direction. */
 export const CIRCUIT_WINDOW_BYTES = 1024 * 1024;
+/**
+ * How long a queue a rank keeps at the relays. The links put higher ranks ahead of it, so this delays only the same
+ * rank of other circuits, and is long enough never to leave a link idle.
+ */
+const RELAY_QUEUE_MS = 500;
 const ACKNOWLEDGE_WITHIN_MS = 100;
 
 /** The first link of a circuit. Closing it comes back as `Circuit.ended`. */
 export interface CircuitWire {
-  data(acknowledged: number, parts: readonly Part[]): void;
+  data(data: CircuitData): void;
+  acknowledge(rank: number, totalBytes: number): void;
   signal(signal: SignalInit): void;
   close(cause: EsperantoError | undefined): void;
+}
+
+/** Both directions of one rank. Each has a window of its own, or a backlog at a relay would hold back what is urgent. */
+class RankFlow {
+  readonly flights: Flights;
+  readonly joiner = new PartJoiner();
+  acceptedBytes = 0;
+  receivedBytes = 0;
+  answeredBytes = 0;
+  #waiting: Part[] = [];
+  #next = 0;
+
+  constructor(rttMs: number) {
+    this.flights = new Flights(new Congestion(rttMs, CIRCUIT_WINDOW_BYTES, RELAY_QUEUE_MS), PIECE_BYTES);
+  }
+
+  get unsentBytes(): number {
+    return this.acceptedBytes - this.flights.sentBytes;
+  }
+
+  push(part: Part): void {
+    this.#waiting.push(part);
+    this.acceptedBytes += weightOf(part);
+  }
+
+  /** What is to leave next, if anything may. The links do the pacing. */
+  take(rank: number, nowMs: number, isClosing: boolean): CircuitData | undefined {
+    if (this.unsentBytes === 0) return undefined;
+    const { congestion, nextBytes } = this.flights;
+    const isFull = congestion.sendAtMs(nowMs, nextBytes) === Infinity;
+    if (isFull && !(isClosing && congestion.inFlightBytes + nextBytes <= CIRCUIT_WINDOW_BYTES)) return undefined;
+    const parts: Part[] = [];
+    let bytes = 0;
+    while (bytes < nextBytes) {
+      const part = this.#takePart(Math.max(SHORTEST_CUT_BYTES, nextBytes - bytes));
+      if (part === undefined) break;
+      parts.push(part);
+      bytes += weightOf(part);
+    }
+    if (2 * this.#next >= this.#waiting.length) [this.#waiting, this.#next] = [this.#waiting.slice(this.#next), 0];
+    return { rank, parts, isTimed: this.flights.handleSent(bytes, nowMs) };
+  }
+
+  /** A shared part stays whole, or it would not be recognised. */
+  #takePart(mostBytes: number): Part | undefined {
+    const part = this.#waiting[this.#next];
+    if (part === undefined) return undefined;
+    if (part.isShared || part.bytes.length <= mostBytes) {
+      this.#next++;
+      return part;
+    }
+    this.#waiting[this.#next] = { ...part, bytes: part.bytes.subarray(mostBytes) };
+    // Two parts weigh one more than they did as one.
+    this.acceptedBytes++;
+    return { bytes: part.bytes.subarray(0, mostBytes), isShared: false, ends: undefined };
+  }
 }
 
 /** A pipe to a mediator that we have no link to. It needs no pings: it ends when any link under it does. */
@@ -32,43 +97,38 @@ export class Circuit implements Pipe {
   readonly #clock: Clock;
   readonly #wire: CircuitWire;
   readonly #peerClock = new PeerClock();
-  readonly #joiner = new PartJoiner();
+  /** By rank. */
+  readonly #flows: (RankFlow | undefined)[] = [];
   readonly #acknowledgeAlarm: Alarm;
   readonly #flusher: Flusher;
   #probes: { readonly number: number; settle(alive: boolean): void }[] = [];
   #lastProbe = 0;
-  #waiting: Part[] = [];
-  #acceptedBytes = 0;
-  #sentBytes = 0;
-  #deliveredBytes = 0;
-  #receivedBytes = 0;
-  #acknowledgedBytes = 0;
   #closed = false;
 
   constructor(clock: Clock, wire: CircuitWire, peer: Identity | undefined) {
     this.#clock = clock;
     this.#wire = wire;
     this.peer = peer;
-    this.#flusher = new Flusher(clock, { gather: () => this.beforeSend?.(), transmit: () => this.#transmit() });
+    this.#flusher = new Flusher(clock, { gather: () => this.beforeSend?.(), transmit: () => this.#transmit(false) });
     this.#acknowledgeAlarm = new Alarm(clock, () => {
-      if (this.#receivedBytes > this.#acknowledgedBytes) this.#flusher.now();
+      if (this.#flows.some((flow) => flow !== undefined && flow.receivedBytes > flow.answeredBytes))
+        this.#flusher.now();
     });
   }
 
   get queuedBytes(): number {
-    return this.#acceptedBytes - this.#deliveredBytes;
+    return this.#flows.reduce((sum, flow) => sum + (flow ? flow.acceptedBytes - flow.flights.acknowledgedBytes : 0), 0);
   }
 
-  unsentBytes(): number {
-    return this.queuedBytes;
+  unsentBytes(level: number): number {
+    return this.#flows[level + 1]?.unsentBytes ?? 0;
   }
 
   send(head: Uint8Array, channel: number, tail?: Uint8Array): void {
     if (this.#closed) return;
-    for (const part of partsOf(checkMessage(joined(head, tail), channel), channel)) {
-      this.#waiting.push(part);
-      this.#acceptedBytes += weightOf(part);
-    }
+    const parts = partsOf(checkMessage(joined(head, tail), channel), channel);
+    const flow = this.#flowOf(rankOf(channel));
+    for (const part of parts) flow.push(part);
     this.#flusher.queued();
   }
 
@@ -82,7 +142,7 @@ export class Circuit implements Pipe {
   }
 
   close(cause?: EsperantoError): void {
-    if (cause === undefined) this.#transmit();
+    if (cause === undefined) this.#transmit(true);
     this.#wire.close(cause);
     this.dismissed?.();
   }
@@ -103,20 +163,35 @@ export class Circuit implements Pipe {
     this.rttMs = rttMs;
   }
 
-  /** A fault here is the far end's, so it ends the circuit and spares the link. */
-  handleData(acknowledged: number, parts: readonly Part[]): void {
+  handleData({ rank, parts, isTimed }: CircuitData): void {
+    const flow = this.#flowOf(rank);
     try {
-      this.#receive(acknowledged, parts);
+      for (const part of parts) {
+        flow.receivedBytes += weightOf(part);
+        flow.joiner.add(part, this.#deliver);
+      }
     } catch (error) {
-      if (!(error instanceof MalformedError)) throw error;
-      this.#wire.close(new EsperantoError('invalid_argument', `A relayed frame is malformed: ${error.message}.`));
+      return this.#reject(error);
     }
+    if (this.#closed) return;
+    if (isTimed || flow.receivedBytes - flow.answeredBytes >= PIECE_BYTES) this.flushSoon();
+    else this.#acknowledgeAlarm.ringBy(this.#clock.now() + ACKNOWLEDGE_WITHIN_MS);
+  }
+
+  handleAcknowledgement(rank: number, totalBytes: number): void {
+    const flow = this.#flowOf(rank);
+    try {
+      flow.flights.acknowledge(totalBytes, this.#clock.now());
+    } catch (error) {
+      return this.#reject(error);
+    }
+    if (flow.unsentBytes > 0) this.flushSoon();
   }
 
   ended(): void {
     this.#closed = true;
     this.#flusher.close();
-    this.#waiting = [];
+    this.#flows.length = 0;
     this.#acknowledgeAlarm.cancel();
   }
 
@@ -126,34 +201,30 @@ export class Circuit implements Pipe {
     for (const probe of settled) probe.settle(alive);
   }
 
-  #receive(acknowledged: number, parts: readonly Part[]): void {
-    if (acknowledged < this.#deliveredBytes || acknowledged > this.#sentBytes) {
-      throw new MalformedError('an acknowledgement does not match what was sent');
-    }
-    // An owner that held back because of `queuedBytes` learns in `beforeSend` that there is room again.
-    const madeRoom = this.queuedBytes >= PIECE_BYTES && acknowledged > this.#deliveredBytes;
-    this.#deliveredBytes = acknowledged;
-    for (const part of parts) {
-      this.#receivedBytes += weightOf(part);
-      this.#joiner.add(part, (message, channel) => {
-        if (!this.#closed) this.reader?.message(message, channel);
-      });
-    }
-    if (this.#closed) return;
-    const owedBytes = this.#receivedBytes - this.#acknowledgedBytes;
-    if (madeRoom || owedBytes >= PIECE_BYTES) this.flushSoon();
-    else if (owedBytes > 0) this.#acknowledgeAlarm.ringBy(this.#clock.now() + ACKNOWLEDGE_WITHIN_MS);
+  readonly #deliver = (message: Uint8Array, channel: number): void => {
+    if (!this.#closed) this.reader?.message(message, channel);
+  };
+
+  #flowOf(rank: number): RankFlow {
+    return (this.#flows[rank] ??= new RankFlow(this.rttMs));
   }
 
-  #transmit(): void {
-    let count = 0;
-    for (const part of this.#waiting) {
-      if (this.#sentBytes - this.#deliveredBytes >= CIRCUIT_WINDOW_BYTES) break;
-      this.#sentBytes += weightOf(part);
-      count++;
+  /** A fault here is the far end's, so it ends the circuit and spares the link. */
+  #reject(error: unknown): void {
+    if (!(error instanceof MalformedError)) throw error;
+    this.#wire.close(new EsperantoError('invalid_argument', `A relayed frame is malformed: ${error.message}.`));
+  }
+
+  #transmit(isClosing: boolean): void {
+    const nowMs = this.#clock.now();
+    for (let rank = 0; rank < this.#flows.length; rank++) {
+      const flow = this.#flows[rank];
+      if (flow === undefined) continue;
+      if (flow.receivedBytes > flow.answeredBytes)
+        this.#wire.acknowledge(rank, (flow.answeredBytes = flow.receivedBytes));
+      // Nothing may overtake control, not even when that waits for its window.
+      if (rank !== CONTROL_RANK && (this.#flows[CONTROL_RANK]?.unsentBytes ?? 0) > 0) continue;
+      for (let data; (data = flow.take(rank, nowMs, isClosing)) !== undefined;) this.#wire.data(data);
     }
-    if (this.#closed || (count === 0 && this.#acknowledgedBytes === this.#receivedBytes)) return;
-    this.#acknowledgedBytes = this.#receivedBytes;
-    this.#wire.data(this.#acknowledgedBytes, this.#waiting.splice(0, count));
   }
 }

@@ -2,11 +2,18 @@ import { Alarm, type Clock, type PeerClock } from '../../shared/base/clock.js';
 import { ByteReader, joined, MalformedError } from '../../shared/base/bytes.js';
 import { EsperantoError } from '../../shared/base/errors.js';
 import type { Identity } from '../../shared/base/identity.js';
-import { PIPE_CHANNELS, PIPE_MESSAGE_BYTES, type Pipe, type PipeReader } from '../../shared/base/pipe.js';
+import {
+  CONTROL_RANK,
+  PIPE_CHANNELS,
+  PIPE_MESSAGE_BYTES,
+  type Pipe,
+  type PipeMeasures,
+  type PipeReader,
+} from '../../shared/base/pipe.js';
 import type { LinkMember, LinkPong } from '../../shared/protocol/gen/federation_pb.js';
 import { Flusher } from './flusher.js';
 import { checkClock, encodeFrame, type Frame, type FrameInit } from './frames.js';
-import { CELL_CHANNEL, PIECE_BYTES, PieceReceiver, PieceSender } from './pieces.js';
+import { FIRST_CELL_CHANNEL, PIECE_BYTES, PieceReceiver, PieceSender } from './pieces.js';
 
 const PING_EVERY_MS = 1_000;
 /** On an idle link one end waits this much longer than the other, so that one exchange serves both. */
@@ -41,7 +48,7 @@ interface Probe {
   settle(alive: boolean): void;
 }
 
-/** An open link: all messages in one order, whatever their channels, and pings to know that they still arrive. */
+/** An open link: the messages of each level in one order, whatever their channels, and pings to know that they still arrive. */
 export class LinkPipe implements Pipe {
   reader: PipeReader | undefined;
   beforeSend: (() => void) | undefined;
@@ -50,17 +57,21 @@ export class LinkPipe implements Pipe {
   dismissed: (() => void) | undefined;
   /** Returns whether it has sent the message in cells instead. */
   divert: ((message: Uint8Array, channel: number) => boolean) | undefined;
-  readCell: ((cell: Uint8Array) => void) | undefined;
+  readCell: ((cell: Uint8Array, rank: number) => void) | undefined;
   readRouting: ((frame: Frame) => void) | undefined;
   readonly #options: LinkPipeOptions;
   readonly #clock: Clock;
-  readonly #sender = new PieceSender();
+  readonly #sender: PieceSender;
   readonly #receiver = new PieceReceiver();
   readonly #pingAlarm: Alarm;
   readonly #acknowledgeAlarm: Alarm;
+  readonly #paceAlarm: Alarm;
   readonly #flusher: Flusher;
   readonly #probes = new Set<Probe>();
   #measuredRttMs: number | undefined;
+  #latestRttMs = 0;
+  #pongs = 0;
+  #unansweredSinceMs = Infinity;
   #acknowledgedBytes = 0;
   #silentPings = 0;
   /** When a ping or a pong last came. Other frames do not stand in for them, since they bring no clock reading. */
@@ -70,10 +81,15 @@ export class LinkPipe implements Pipe {
   constructor(options: LinkPipeOptions) {
     this.#options = options;
     this.#clock = options.clock;
-    this.#flusher = new Flusher(this.#clock, { gather: () => this.beforeSend?.(), transmit: () => this.#transmit() });
+    this.#flusher = new Flusher(this.#clock, {
+      gather: () => this.beforeSend?.(),
+      transmit: () => this.#transmit(false),
+    });
     this.#acknowledgeAlarm = new Alarm(this.#clock, () => {
       if (this.#unacknowledgedBytes > 0) this.#flusher.now();
     });
+    this.#sender = new PieceSender(options.handshakeMs, this.#clock.now());
+    this.#paceAlarm = new Alarm(this.#clock, () => this.#flusher.now());
     this.#pingAlarm = new Alarm(this.#clock, () => this.#tick());
     this.#pingAlarm.ringBy(this.#clock.now());
   }
@@ -98,8 +114,8 @@ export class LinkPipe implements Pipe {
     return this.#receiver.receivedBytes - this.#acknowledgedBytes;
   }
 
-  unsentBytes(): number {
-    return this.queuedBytes;
+  unsentBytes(level: number): number {
+    return this.#sender.unsentBytes(level);
   }
 
   send(head: Uint8Array, channel: number, tail?: Uint8Array): void {
@@ -108,12 +124,29 @@ export class LinkPipe implements Pipe {
     if (this.divert?.(bytes, channel) !== true) this.#push(bytes, channel);
   }
 
-  sendCell(cell: Uint8Array): void {
-    if (!this.#closed) this.#push(cell, CELL_CHANNEL);
+  sendCell(cell: Uint8Array, rank = CONTROL_RANK): void {
+    if (!this.#closed) this.#push(cell, FIRST_CELL_CHANNEL + rank);
   }
 
   deliver(message: Uint8Array, channel: number): void {
     if (!this.#closed) this.reader?.message(message, channel);
+  }
+
+  measure(): PipeMeasures {
+    const { flights, hasUnsent, emptied } = this.#sender;
+    return {
+      roundTrips: this.#pongs,
+      latestRttMs: this.#pongs === 0 ? this.rttMs : this.#latestRttMs,
+      unansweredMs: Math.max(0, this.#clock.now() - this.#unansweredSinceMs),
+      deliveredBytes: flights.acknowledgedBytes,
+      hasUnsent,
+      emptied,
+    };
+  }
+
+  ping(): void {
+    this.#flusher.now();
+    this.#ping();
   }
 
   flushSoon(): void {
@@ -125,7 +158,7 @@ export class LinkPipe implements Pipe {
   }
 
   close(cause?: EsperantoError): void {
-    if (cause === undefined) this.#transmit();
+    if (cause === undefined) this.#transmit(true);
     this.#options.wire.close(cause);
     this.dismissed?.();
   }
@@ -174,6 +207,7 @@ export class LinkPipe implements Pipe {
     this.#flusher.close();
     this.#pingAlarm.cancel();
     this.#acknowledgeAlarm.cancel();
+    this.#paceAlarm.cancel();
     announce();
     this.#settleProbes(Infinity, false);
   }
@@ -184,16 +218,16 @@ export class LinkPipe implements Pipe {
   }
 
   #handleData(data: ByteReader): void {
-    const queuedBefore = this.queuedBytes;
-    this.#sender.acknowledge(data.varint());
-    this.#receiver.read(data, (message, channel) => {
-      if (channel !== CELL_CHANNEL) this.deliver(message, channel);
-      else if (!this.#closed) this.readCell?.(message);
+    const { flights } = this.#sender;
+    const { acknowledgedBytes } = flights;
+    flights.acknowledge(data.varint(), this.#clock.now());
+    const isAnswerDue = this.#receiver.read(data, (message, channel) => {
+      if (channel < FIRST_CELL_CHANNEL) this.deliver(message, channel);
+      else if (!this.#closed) this.readCell?.(message, channel - FIRST_CELL_CHANNEL);
     });
     if (this.#closed) return;
-    // An owner that held back because of `queuedBytes` learns in `beforeSend` that there is room again.
-    const madeRoom = queuedBefore >= PIECE_BYTES && this.queuedBytes < queuedBefore;
-    if (madeRoom || this.#unacknowledgedBytes >= PIECE_BYTES) this.flushSoon();
+    const madeRoom = this.#sender.hasUnsent && flights.acknowledgedBytes > acknowledgedBytes;
+    if (madeRoom || isAnswerDue || this.#unacknowledgedBytes >= PIECE_BYTES) this.flushSoon();
     else if (this.#unacknowledgedBytes > 0) this.#acknowledgeAlarm.ringBy(this.#clock.now() + ACKNOWLEDGE_WITHIN_MS);
   }
 
@@ -203,6 +237,12 @@ export class LinkPipe implements Pipe {
     const sampleMs = nowMs - checkClock(pingMs);
     if (sampleMs < 0) throw new MalformedError('a pong answers a ping that was never sent');
     this.#options.peerClock.sample(checkClock(clockMs), nowMs);
+    const { congestion } = this.#sender.flights;
+    // An idle link has no data to time, and shows the round trip without a queue.
+    if (this.#measuredRttMs === undefined || congestion.inFlightBytes === 0)
+      congestion.handleRoundTrip(sampleMs, nowMs, 0, nowMs);
+    [this.#latestRttMs, this.#unansweredSinceMs] = [sampleMs, Infinity];
+    this.#pongs++;
     this.#measuredRttMs = (7 * (this.#measuredRttMs ?? sampleMs) + sampleMs) / 8;
     this.#settleProbes(pingMs, true);
   }
@@ -234,14 +274,18 @@ export class LinkPipe implements Pipe {
 
   #ping(): number {
     const clockMs = this.#clock.now();
+    this.#unansweredSinceMs = Math.min(this.#unansweredSinceMs, clockMs);
     this.control({ case: 'ping', value: { clockMs } });
     return clockMs;
   }
 
-  #transmit(): void {
-    while (!this.#closed && (this.#sender.canSend || this.#unacknowledgedBytes > 0)) {
+  #transmit(isClosing: boolean): void {
+    const nowMs = this.#clock.now();
+    while (!this.#closed) {
+      const lowestRank = this.#sender.admitted(nowMs, isClosing);
+      if (lowestRank < 0 && this.#unacknowledgedBytes === 0) return this.#paceAlarm.ringBy(this.#sender.pacedUntilMs);
       this.#acknowledgedBytes = this.#receiver.receivedBytes;
-      this.#options.wire.send(this.#sender.frame(this.#acknowledgedBytes));
+      this.#options.wire.send(this.#sender.frame(this.#acknowledgedBytes, lowestRank, nowMs));
     }
   }
 }

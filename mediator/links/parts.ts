@@ -5,7 +5,9 @@ import { BATCH, TRANSFER } from '../../shared/protocol/hop.js';
 import { PIECE_BYTES } from './pieces.js';
 
 const MOST_SHARED_A_MESSAGE = 4_096;
-const MOST_PARTS_A_MESSAGE = 4 * MOST_SHARED_A_MESSAGE + PIPE_MESSAGE_BYTES / PIECE_BYTES;
+/** A circuit cuts a part that is not shared to suit its path, but no shorter than this. */
+export const SHORTEST_CUT_BYTES = 512;
+const MOST_PARTS_A_MESSAGE = 4 * MOST_SHARED_A_MESSAGE + (2 * PIPE_MESSAGE_BYTES) / SHORTEST_CUT_BYTES;
 /** A shorter stretch costs less to repeat than to remember. */
 const SHORTEST_SHARED_BYTES = 24;
 /** Each copy of a retained event has a route of its own. */

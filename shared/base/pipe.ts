@@ -48,6 +48,20 @@ export interface PipeReader {
   closed(cause: EsperantoError | undefined): void;
 }
 
+/** What a pipe has seen of the way to its peer. The counts are since it opened. */
+export interface PipeMeasures {
+  readonly roundTrips: number;
+  readonly latestRttMs: number;
+  /** How long it has been waiting for an answer. */
+  readonly unansweredMs: number;
+  /** Missing where TCP hides them. */
+  readonly packets?: { readonly delivered: number; readonly lost: number };
+  readonly deliveredBytes: number;
+  readonly hasUnsent: boolean;
+  /** How often it has run out of things to send. */
+  readonly emptied: number;
+}
+
 /**
  * A reliable, two-way carrier of messages: an NCSOCKS connection to a device, or a link to another mediator.
  * Within a channel messages arrive whole, once and in order, until the pipe closes for good. A higher level
@@ -87,6 +101,10 @@ export interface Pipe {
   sendExpected?(bytes: Uint8Array): void;
   /** Has the peer send again whatever it has sent with `sendExpected`, and has not arrived. */
   inquire?(): void;
+  /** Only a pipe that is a single hop has these two. */
+  measure?(): PipeMeasures;
+  /** Times a round trip, behind what has been queued. */
+  ping?(): void;
   /** Asks for a send, and so for `beforeSend`, once the input at hand is handled. */
   flushSoon(): void;
   /** Sends what is queued without waiting for the turn to end, and without `beforeSend`. Calls nothing back. */

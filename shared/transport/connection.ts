@@ -5,7 +5,14 @@ import { type Endpoint, formatEndpoint } from '../base/endpoint.js';
 import { EsperantoError } from '../base/errors.js';
 import type { Identity } from '../base/identity.js';
 import { KEEPALIVE_MS } from '../base/keepalive.js';
-import { CONTROL_CHANNEL, type Pipe, PIPE_CHANNELS, PIPE_MESSAGE_BYTES, type PipeReader } from '../base/pipe.js';
+import {
+  CONTROL_CHANNEL,
+  type Pipe,
+  PIPE_CHANNELS,
+  PIPE_MESSAGE_BYTES,
+  type PipeMeasures,
+  type PipeReader,
+} from '../base/pipe.js';
 import type { Random } from '../base/random.js';
 import type { Carrier, Peer } from './carrier.js';
 import {
@@ -184,8 +191,6 @@ const CLOCK_INTERVAL = { ms: 250, packets: 64 } as const;
 const QUIET_CLOCK_INTERVAL_MS = 30_000;
 /** Later timeouts send one: a silent peer may be overloaded, and a whole fleet may be probing it. */
 const FIRST_PROBES = 2;
-/** And a short one, since the silence may come of a line so slow that whole packets would pile up in front of it. */
-const LATE_PROBE_BYTES = 200;
 /** Nothing acknowledges a close, so it is repeated. */
 const CLOSE_COPIES = 2;
 
@@ -274,8 +279,7 @@ class Transmitter {
     // Pings keep to the base size, so that they get through a path that has begun to drop larger datagrams.
     for (; this.#pingsOwed > 0; this.#pingsOwed--, packets++) {
       writer.byte(PING);
-      const bytes = this.recovery.timeouts > 1 ? LATE_PROBE_BYTES : congestion.packetBytes(BASE_DATAGRAM_BYTES);
-      this.#sendPacket(bytes, true, false, nowMs);
+      this.#sendPacket(congestion.packetBytes(BASE_DATAGRAM_BYTES), true, false, nowMs);
     }
     const packetBytes = congestion.packetBytes(this.size.bytes);
     while (this.streams.canSend) {
@@ -506,6 +510,25 @@ export class Connection implements Pipe {
 
   get closed(): boolean {
     return this.#state === 'closed';
+  }
+
+  measure(): PipeMeasures {
+    const { recovery, streams } = this.#transmitter;
+    const { roundTrips, delivered, lost } = recovery.counts;
+    return {
+      roundTrips,
+      latestRttMs: recovery.latestRttMs,
+      unansweredMs: Math.max(0, this.#clock.now() - recovery.unansweredSinceMs),
+      packets: { delivered, lost },
+      deliveredBytes: streams.ackedBytes,
+      hasUnsent: streams.canSend,
+      emptied: streams.emptied,
+    };
+  }
+
+  ping(): void {
+    this.#transmitter.ping();
+    this.flushSoon();
   }
 
   unsentBytes(level: number): number {

@@ -158,12 +158,15 @@ const FIRST_WINDOW_BYTES = { least: 3 * BASE_DATAGRAM_BYTES, most: 10 * BASE_DAT
 const DOUBLING_ROUNDS = 7;
 /** The queue is judged by the least of this many round trips, which jitter seldom lengthens all. */
 const RECENT_SAMPLES = 4;
+const UNUSED_MS = 10_000;
+const IDLE_FLIGHT_BYTES = 300;
 const JITTER_MEMORY_SAMPLES = 32;
 /** A queue that outlasts this many decreases is another sender's, or a longer path. */
 const FUTILE_DECREASES = 2;
 /** How often such a queue is tested again. */
 const RETEST_MS = 2_000;
 const RETEST_ROUNDS = 10;
+const RETEST_DOUBLINGS = 3;
 /** Up to this share, loss without a queue is put down to the radio. Beyond it the window falls as CUBIC's does. */
 const RANDOM_LOSS = 0.04;
 const LOSS_DECREASE = 0.7;
@@ -193,16 +196,19 @@ export class Congestion {
   #samples = 0;
   #packetBytes = 0;
   #windowBytes = 0;
-  #firstWindowBytes = 0;
   /** The round trip without a queue of our making. */
   #baseMs = 0;
   /** What the base was when the window was last halved to see whether it held a queue. Unset until that is done. */
   #testedBaseMs: number | undefined;
+  #fruitlessTests = 0;
   #testedAtMs = -Infinity;
   /** The window to go back to, if the test under way finds no queue. */
   #untestedBytes = 0;
   #leastMs = Infinity;
+  #idleMs = Infinity;
+  #idleSamples = 0;
   #standingMs = 0;
+  #latestMs = 0;
   /** By how much a round trip exceeds the least of the recent ones, on average. */
   #jitterMs = 0;
   #hasQueued = false;
@@ -240,13 +246,18 @@ export class Congestion {
     return this.#queueMs + this.#baseMs / 4;
   }
 
+  get #firstWindowBytes(): number {
+    const { least, most } = FIRST_WINDOW_BYTES;
+    return Math.max(least, Math.min(most, ASSUMED_BYTES_PER_MS * (this.#baseMs + this.#allowedMs)));
+  }
+
   /** Two readings of the base that are further apart than this differ by a queue. */
   get #marginMs(): number {
     return CALM_SHARE * (this.#baseMs + this.#queueMs) + 3 * this.#jitterMs;
   }
 
   get #isBaseRaised(): boolean {
-    return this.#baseMs - this.#leastMs > this.#marginMs;
+    return this.#baseMs - this.#leastMs > CALM_SHARE * this.#allowedMs;
   }
 
   /** Nothing interrupts a packet, so on a slow path they are smaller than they could be. */
@@ -267,6 +278,8 @@ export class Congestion {
   sendAtMs(nowMs: number, packetBytes: number): number {
     const rttMs = this.#standingMs;
     this.#packetBytes = packetBytes;
+    if (nowMs - this.#filledAtMs > UNUSED_MS + rttMs && this.#windowBytes > this.#firstWindowBytes)
+      this.#forgetWindow(packetBytes);
     this.#windowBytes = Math.max(this.#windowBytes, 2 * packetBytes);
     if (this.inFlightBytes + packetBytes > this.#windowBytes) return Infinity;
     if (rttMs <= BURST_MS) {
@@ -295,6 +308,7 @@ export class Congestion {
   /** Comes before the `handleAcked` of its packet. `flightBytes` were in flight once that had been sent. */
   handleRoundTrip(sampleMs: number, sentAtMs: number, flightBytes: number, nowMs: number): void {
     const standingMs = this.#sample(sampleMs, nowMs);
+    this.#followIdlePath(sampleMs, flightBytes);
     const allowedMs = this.#allowedMs;
     const queuedMs = standingMs - this.#baseMs - this.#jitterMs;
     const bytesPerMs = flightBytes / Math.max(sampleMs, TIMER_GRANULARITY_MS / 10);
@@ -323,8 +337,8 @@ export class Congestion {
   handleAcked(bytes: number, sentAtMs: number): void {
     this.inFlightBytes -= bytes;
     this.#calmBytes += bytes;
-    // What an acknowledgement makes room for is paced by the path itself. Held back, it would find its place taken.
-    this.#burstBytes += bytes;
+    // Behind a queue, what an acknowledgement makes room for is paced by the path. Held back, it would lose its place.
+    if (this.#hasQueued || this.#jitterMs > BURST_MS / 2) this.#burstBytes += bytes;
     this.lossShare -= this.lossShare / LOSS_MEMORY_PACKETS;
     // A window that the sender is not using has not been shown to be safe, and must not grow.
     if (sentAtMs <= this.#reducedAtMs || sentAtMs > this.#filledAtMs || this.#draining !== undefined) return;
@@ -334,7 +348,9 @@ export class Congestion {
       ? Math.max(this.#packetBytes, 2 * SMALLEST_PACKET_BYTES)
       : 4 * Math.sqrt(windowBytes);
     const additive = Math.min(BASE_DATAGRAM_BYTES, stepBytes) / windowBytes;
-    const multiplicative = this.#calmRounds <= 0 ? 0 : 1 / (1 << (DOUBLING_ROUNDS - this.#calmRounds));
+    const isCalm =
+      this.#calmRounds > 0 && this.#latestMs - this.#baseMs < CALM_SHARE * this.#allowedMs + 3 * this.#jitterMs;
+    const multiplicative = !isCalm ? 0 : 1 / (1 << (DOUBLING_ROUNDS - this.#calmRounds));
     this.#windowBytes = Math.min(this.#mostWindowBytes, windowBytes + bytes * Math.max(additive, multiplicative));
   }
 
@@ -355,9 +371,8 @@ export class Congestion {
 
   /** Starts afresh, for a new path. What was sent on the old one no longer affects the window. */
   restart(rttMs: number, nowMs: number): void {
-    const { least, most } = FIRST_WINDOW_BYTES;
     this.#baseMs = this.#standingMs = rttMs;
-    this.#firstWindowBytes = Math.max(least, Math.min(most, ASSUMED_BYTES_PER_MS * (rttMs + this.#allowedMs)));
+
     this.#windowBytes = this.#burstBytes = this.#firstWindowBytes;
     this.#recentMs.fill(Infinity);
     this.#testedBaseMs = undefined;
@@ -374,6 +389,7 @@ export class Congestion {
     this.#baseMs = isOfNewPath ? sampleMs : Math.min(this.#baseMs, sampleMs);
     const allowedMs = this.#allowedMs;
     this.#leastMs = isOfNewPath ? sampleMs : Math.min(this.#leastMs, this.#baseMs);
+    this.#latestMs = sampleMs;
     const slot = this.#samples++ % RECENT_SAMPLES;
     this.#recentMs[slot] = sampleMs;
     this.#recentAtMs[slot] = nowMs;
@@ -384,6 +400,16 @@ export class Congestion {
     }
     this.#jitterMs += (Math.min(sampleMs - standingMs, allowedMs) - this.#jitterMs) / JITTER_MEMORY_SAMPLES;
     return (this.#standingMs = standingMs);
+  }
+
+  /** What a small packet meets with nothing of ours ahead of it is the path itself, which may have grown longer. */
+  #followIdlePath(sampleMs: number, flightBytes: number): void {
+    if (flightBytes > IDLE_FLIGHT_BYTES) return;
+    this.#idleMs = Math.min(this.#idleMs, sampleMs);
+    if (++this.#idleSamples < RECENT_SAMPLES) return;
+    if (this.#idleMs - this.#baseMs > this.#marginMs) this.#baseMs = this.#leastMs = this.#idleMs;
+    this.#idleMs = Infinity;
+    this.#idleSamples = 0;
   }
 
   #drain(queuedMs: number, flightBytes: number, nowMs: number): void {
@@ -412,9 +438,13 @@ export class Congestion {
   #reviewBase(nowMs: number): void {
     const untestedBytes = this.#untestedBytes;
     this.#untestedBytes = 0;
-    if ((this.#testedBaseMs ?? 0) - this.#baseMs > this.#marginMs) return this.#testBase(nowMs);
+    const fallMs = (this.#testedBaseMs ?? Infinity) - this.#baseMs;
+    if (fallMs > 0) this.#fruitlessTests = 0;
+    if (fallMs > this.#marginMs && fallMs < Infinity) return this.#testBase(nowMs);
+    if (!this.#isBaseRaised) return;
     this.#windowBytes = Math.max(this.#windowBytes, untestedBytes);
-    if (!this.#isBaseRaised || nowMs - this.#testedAtMs < RETEST_MS + RETEST_ROUNDS * this.#baseMs) return;
+    if (nowMs - this.#testedAtMs < (RETEST_MS + RETEST_ROUNDS * this.#baseMs) * 2 ** this.#fruitlessTests) return;
+    this.#fruitlessTests = Math.min(RETEST_DOUBLINGS, this.#fruitlessTests + 1);
     this.#untestedBytes = this.#windowBytes;
     this.#testBase(nowMs);
   }
@@ -422,7 +452,14 @@ export class Congestion {
   #testBase(nowMs: number): void {
     this.#testedAtMs = nowMs;
     this.#testedBaseMs = this.#baseMs;
-    this.#reduceTo(this.#windowBytes / 2, nowMs);
+    const baseShare = this.#isBaseRaised ? this.#baseMs / Math.max(this.#baseMs, this.#standingMs) : 1;
+    this.#reduceTo((baseShare * this.#windowBytes) / 2, nowMs);
+  }
+
+  /** A window that has long lain unused says nothing of the path now (RFC 7661). */
+  #forgetWindow(packetBytes: number): void {
+    this.#windowBytes = Math.max(this.#firstWindowBytes, 2 * packetBytes);
+    this.#calmRounds = DOUBLING_ROUNDS;
   }
 
   #reduceTo(bytes: number, nowMs: number): void {
@@ -530,6 +567,7 @@ export class Recovery {
   rttMs: number;
   /** Since when packets have been out with none acknowledged. */
   unansweredSinceMs = Infinity;
+  readonly counts = { roundTrips: 0, delivered: 0, lost: 0 };
   /** Probe timeouts since the last acknowledgement. */
   timeouts = 0;
   readonly #streams: SendStreams;
@@ -552,6 +590,10 @@ export class Recovery {
     this.congestion = new Congestion(handshakeRttMs, FLOW_WINDOW_BYTES);
     this.rttMs = this.#latestRttMs = handshakeRttMs;
     this.#rttVariationMs = handshakeRttMs / 2;
+  }
+
+  get latestRttMs(): number {
+    return this.#latestRttMs;
   }
 
   get probeTimeoutMs(): number {
@@ -628,6 +670,7 @@ export class Recovery {
 
   #handleAcked({ bytes, sentAtMs, segments, probesSize }: SentPacket): void {
     if (probesSize) return this.#size.handleProbe(bytes, true);
+    this.counts.delivered++;
     this.#size.handleAcked(bytes);
     this.congestion.handleAcked(bytes, sentAtMs);
     if (segments !== undefined) for (const segment of segments) this.#streams.handleAcked(segment);
@@ -649,6 +692,7 @@ export class Recovery {
         continue;
       }
       lostAny = true;
+      this.counts.lost++;
       this.#lastLost = number;
       this.#size.handleLost(bytes, sentAtMs, nowMs);
       this.congestion.handleLost(bytes, sentAtMs, nowMs);
@@ -674,6 +718,7 @@ export class Recovery {
     const isFirst = !this.#hasRttSample;
     this.#latestRttMs = sampleMs;
     this.#hasRttSample = true;
+    this.counts.roundTrips++;
     const delayMs = Math.min(ackDelayMs, ACK_DELAY_MS + TIMER_GRANULARITY_MS);
     const adjustedMs = delayMs <= sampleMs ? sampleMs - delayMs : sampleMs;
     this.#rttVariationMs = isFirst

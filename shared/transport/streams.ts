@@ -79,6 +79,9 @@ class RankQueue {
 export class SendStreams {
   /** Stream bytes not yet acknowledged, sent or not. */
   queuedBytes = 0;
+  ackedBytes = 0;
+  /** How often it has run out of things to send. */
+  emptied = 0;
   readonly #streamEnds: number[] = [];
   readonly #backlogs: (Backlog | undefined)[] = [];
   readonly #ranks: (RankQueue | undefined)[] = [];
@@ -134,6 +137,7 @@ export class SendStreams {
     if (segment.message === undefined) return;
     segment.message = undefined;
     this.queuedBytes -= segment.length;
+    this.ackedBytes += segment.length;
     if (!segment.bulk) return;
     const rank = rankOf(segment.channel);
     const queue = this.#queueOf(rank);
@@ -171,6 +175,7 @@ export class SendStreams {
       if (segments === undefined) segments = [segment];
       else segments.push(segment);
     }
+    if (!this.canSend) this.emptied++;
     return segments;
   }
 

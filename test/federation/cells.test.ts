@@ -15,7 +15,7 @@ function star() {
   const [a, b, c] = ['a', 'b', 'c'].map((domain) => backbone.start(domain, { join: ['h:1'], mesh: false }));
   backbone.advance(1_000);
   const link = a.pipes.get('h');
-  const send = (...cells: Uint8Array[]) => (cells.forEach((cell) => link.sendCell(cell)), backbone.advance(100));
+  const send = (...cells: Uint8Array[]) => (cells.forEach((cell) => link.sendCell(cell)), backbone.advance(500));
   const othersAreUndisturbed = () => !b.history.includes('closed c') && !b.history.includes('closed h');
   return { a, b, c, h, send, othersAreUndisturbed };
 }
@@ -52,7 +52,7 @@ test.each([
     /not a date/,
   ],
   ['an endless filter', open(9, { outbound: ['x'.repeat(10_000)] }), /filter is too long/],
-  ['a reference to nothing', Buffer.of(1, 1, 0, 6, 1), /never sent/],
+  ['a reference to nothing', Buffer.of(1, 1, 6, 1), /never sent/],
 ])('%s costs the sender its link, and goes no further', (_what, cell, cause) => {
   const { h, send, othersAreUndisturbed } = star();
   send(cell);
@@ -62,7 +62,7 @@ test.each([
 test('a relay closes a circuit whose end ignores the window', () => {
   const { b, c, send, othersAreUndisturbed } = star();
   const cell = new ByteWriter()
-    .raw(Buffer.of(1, 1, 0, 0))
+    .raw(Buffer.of(1, 1, 0))
     .bytes(Buffer.alloc(PIECE_BYTES))
     .finish();
   send(...Array(CIRCUIT_WINDOW_BYTES / PIECE_BYTES + 2).fill(cell));
@@ -71,7 +71,7 @@ test('a relay closes a circuit whose end ignores the window', () => {
 });
 
 test('random cells disturb nobody but their sender', () => {
-  const cell = fc.tuple(fc.nat(3), fc.nat(3), fc.array(fc.oneof(fc.nat(8), fc.nat(255)), { maxLength: 12 }));
+  const cell = fc.tuple(fc.nat(5), fc.nat(3), fc.array(fc.oneof(fc.nat(8), fc.nat(255)), { maxLength: 12 }));
   const property = fc.property(fc.array(cell, { maxLength: 4 }), (cells) => {
     const { send, othersAreUndisturbed } = star();
     send(...cells.map((bytes) => Buffer.from(bytes.flat())));

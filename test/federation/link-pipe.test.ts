@@ -6,13 +6,13 @@ import { PIECE_BYTES, WINDOW_BYTES } from '../../mediator/links/pieces.js';
 import { EsperantoError } from '../../shared/base/errors.js';
 import { Backbone, linkedPair } from './backbone.js';
 
-test('messages of every size arrive whole and in one order, whatever their channels', () => {
+test('messages of every size arrive whole and in one order, whatever their channels of one level', () => {
   const { backbone, south, down } = linkedPair();
   const sizes = [0, 1, 3 * WINDOW_BYTES + 5, 7, PIECE_BYTES - 1, PIECE_BYTES, PIECE_BYTES + 1, 2 * PIECE_BYTES, 0];
-  const sent = sizes.map((size, index) => ({ bytes: randomBytes(size), channel: 31 - index }));
+  const sent = sizes.map((size, index) => ({ bytes: randomBytes(size), channel: 25 - index }));
   for (const { bytes, channel } of sent) down.send(bytes, channel);
   expect(down.queuedBytes).toBe(sizes.reduce((sum, size) => sum + size));
-  backbone.advance(200);
+  backbone.advance(1_000);
 
   expect(south.inbox.map(({ channel }) => channel)).toEqual(sent.map(({ channel }) => channel));
   expect(south.inbox.map(({ bytes }, index) => bytes.equals(sent[index].bytes))).not.toContain(false);
@@ -99,7 +99,7 @@ test.each(
     'a second hello': [hello(), hello()],
     'a clock that is not a number': [hello(), ready(NaN)],
     'an acknowledgement of what was never sent': [hello(), ready(), Buffer.from([0x0a, 1, 9])],
-    'a channel out of range': [hello(), ready(), Buffer.from([0x0a, 3, 0, 32, 0])],
+    'a channel out of range': [hello(), ready(), Buffer.from([0x0a, 3, 0, 37, 0])],
     'a piece cut short': [hello(), ready(), Buffer.from([0x0a, 3, 0, 0, 5])],
     'a message in tiny pieces': [hello(), ready(), Buffer.from([0x0a, 4, 0, 128, 1, 7])],
   }),

@@ -18,10 +18,11 @@ export interface LinkQuality {
   /** With false, streams pass and datagrams do not. */
   readonly udp?: boolean;
   readonly bytesPerSecond?: number;
+  /** A router drops a datagram that would wait longer than this for a narrow link. */
+  readonly bufferMs?: number;
 }
 
-/** A router drops what would wait longer than this for a narrow link. */
-export const LONGEST_QUEUE_MS = 100;
+export const DEFAULT_BUFFER_MS = 100;
 
 /** Between a device and a mediator, unless told otherwise. */
 export const DEFAULT_ACCESS: LinkQuality = { delayMs: 2, jitterMs: 0, loss: 0, duplicate: 0 };

@@ -22,8 +22,10 @@ export interface WorldLink {
   readonly mtu?: number;
   /** With false, streams pass and datagrams do not. */
   readonly udp?: boolean;
-  /** Bytes a second, each way. A datagram that would queue for over 100 ms is dropped. */
+  /** Bytes a second, each way. */
   readonly bandwidth?: number;
+  /** A datagram that would wait longer than this for the bandwidth is dropped. 100 unless given. */
+  readonly buffer?: number;
 }
 
 export interface WorldDisk {
@@ -66,6 +68,7 @@ const LINK_NUMBERS = [
   ['corrupt', 'corrupt', checkShare],
   ['mtu', 'mtuBytes', between(0, 65_535, 'bytes, from 0 to 65535')],
   ['bandwidth', 'bytesPerSecond', between(1, Infinity, 'bytes a second, from 1 up')],
+  ['buffer', 'bufferMs', checkTime],
 ] as const;
 
 /** Holds only what was given. */

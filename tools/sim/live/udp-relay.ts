@@ -2,7 +2,7 @@ import { createSocket, type RemoteInfo, type Socket } from 'node:dgram';
 import { once } from 'node:events';
 import { formatEndpoint, isLoopback, parseEndpoint } from '../../../shared/base/endpoint.js';
 import { EsperantoError, quote } from '../../../shared/base/errors.js';
-import { LONGEST_QUEUE_MS } from '../link-quality.js';
+import { DEFAULT_BUFFER_MS } from '../link-quality.js';
 import { seededRandom } from '../seeded-random.js';
 
 /** Faults apply in each direction. Shares run from 0 to 1. */
@@ -15,6 +15,7 @@ export interface RelayFaults {
   /** Up to this much is added to each delay at random. */
   readonly jitterMs?: number;
   readonly bytesPerSecond?: number;
+  readonly bufferMs?: number;
 }
 
 export interface UdpRelayOptions extends RelayFaults {
@@ -60,7 +61,7 @@ export async function startUdpRelay(options: UdpRelayOptions): Promise<UdpRelay>
     const { loss = 0, duplicate = 0, reorder = 0, delayMs = 0, jitterMs = 0, bytesPerSecond = Infinity } = faults;
     const nowMs = performance.now();
     const aheadMs = Math.max(0, idleAtMs[direction] - nowMs);
-    if (isCut || random.fraction() < loss || aheadMs > LONGEST_QUEUE_MS) return;
+    if (isCut || random.fraction() < loss || aheadMs > (faults.bufferMs ?? DEFAULT_BUFFER_MS)) return;
     const queueMs = aheadMs + (1_000 * bytes) / bytesPerSecond;
     idleAtMs[direction] = nowMs + queueMs;
     for (let copies = random.fraction() < duplicate ? 2 : 1; copies > 0; copies--) {

@@ -3,7 +3,7 @@ import type { Carrier, Network } from '../../../shared/transport/carrier.js';
 import { formatEndpoint, type Endpoint } from '../../../shared/base/endpoint.js';
 import { EsperantoError, quote } from '../../../shared/base/errors.js';
 import type { Random } from '../../../shared/base/random.js';
-import { LONGEST_QUEUE_MS, type LinkQuality } from '../link-quality.js';
+import { DEFAULT_BUFFER_MS, type LinkQuality } from '../link-quality.js';
 import type { Host, VirtualProcess } from './process.js';
 import type { Timeline } from './timeline.js';
 import type { Topology } from './topology.js';
@@ -117,7 +117,7 @@ export class DatagramNetwork {
     if (!udp || datagram.length > mtuBytes || this.#isLost(here, there, quality)) return;
     const { nowMs } = this.#timeline;
     const bottleneck = this.#topology.bottleneck(here, there);
-    if (bottleneck !== undefined && bottleneck.queueMs(nowMs) > LONGEST_QUEUE_MS) return;
+    if (bottleneck !== undefined && bottleneck.queueMs(nowMs) > (quality.bufferMs ?? DEFAULT_BUFFER_MS)) return;
     const queueMs = (bottleneck?.send(datagram.length, nowMs) ?? nowMs) - nowMs;
 
     for (let copies = this.#happens(duplicate) ? 2 : 1; copies > 0; copies--) {

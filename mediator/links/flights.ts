@@ -1,0 +1,71 @@
+import { MalformedError } from '../../shared/base/bytes.js';
+import type { Congestion } from '../../shared/transport/recovery.js';
+
+/** What a TCP segment holds, less the headers of gRPC, HTTP/2 and TLS. */
+const SEGMENT_BYTES = 1_300;
+
+interface Flight {
+  /** All that had been sent with it. */
+  readonly totalBytes: number;
+  readonly bytes: number;
+  readonly sentAtMs: number;
+  readonly flightBytes: number;
+  readonly isTimed: boolean;
+  next: Flight | undefined;
+}
+
+/** The congestion control of a stream that loses nothing, and whose receiver answers with the total that it has had. */
+export class Flights {
+  readonly congestion: Congestion;
+  sentBytes = 0;
+  acknowledgedBytes = 0;
+  readonly #mostBytes: number;
+  #oldest: Flight | undefined;
+  #newest: Flight | undefined;
+
+  /** `mostBytes` is of one flight. */
+  constructor(congestion: Congestion, mostBytes: number) {
+    this.congestion = congestion;
+    this.#mostBytes = mostBytes;
+  }
+
+  /** How much to send as one. Nothing interrupts it, and a window holds several, so that answers keep coming. */
+  get nextBytes(): number {
+    const quarterBytes = Math.max(SEGMENT_BYTES, this.congestion.windowBytes >> 2);
+    return this.congestion.packetBytes(Math.min(this.#mostBytes, quarterBytes));
+  }
+
+  /** Returns whether to ask for an answer at once. Only such an answer tells the round trip. */
+  handleSent(bytes: number, nowMs: number): boolean {
+    const { congestion } = this;
+    congestion.handleSent(bytes, nowMs);
+    const flight: Flight = {
+      totalBytes: (this.sentBytes += bytes),
+      bytes,
+      sentAtMs: nowMs,
+      flightBytes: congestion.inFlightBytes,
+      isTimed: congestion.isBusy,
+      next: undefined,
+    };
+    if (this.#newest === undefined) this.#oldest = flight;
+    else this.#newest.next = flight;
+    this.#newest = flight;
+    return flight.isTimed;
+  }
+
+  acknowledge(totalBytes: number, nowMs: number): void {
+    if (totalBytes < this.acknowledgedBytes || totalBytes > this.sentBytes) {
+      throw new MalformedError('an acknowledgement does not match what was sent');
+    }
+    this.acknowledgedBytes = totalBytes;
+    let flight = this.#oldest;
+    for (; flight !== undefined && flight.totalBytes <= totalBytes; flight = flight.next) {
+      const { bytes, sentAtMs, flightBytes } = flight;
+      if (flight.isTimed && flight.totalBytes === totalBytes)
+        this.congestion.handleRoundTrip(nowMs - sentAtMs, sentAtMs, flightBytes, nowMs);
+      this.congestion.handleAcked(bytes, sentAtMs);
+    }
+    this.#oldest = flight;
+    if (flight === undefined) this.#newest = undefined;
+  }
+}
