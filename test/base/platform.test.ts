@@ -50,3 +50,11 @@ test.each([
   const agree = (...args) => void expect(run(portable, ...args)).toEqual(run(node, ...args));
   fc.assert(fc.property(...arbitraries, agree), { seed: 1, numRuns: 500 });
 });
+
+test('each platform expands what the other has compressed, and makes no more than it is allowed', () => {
+  const body = new TextEncoder().encode('door 7 closed\n'.repeat(1_000));
+  expect([...portable.inflate(node.deflate(body), body.length)]).toEqual([...body]);
+  expect([...node.inflate(portable.deflate(body), body.length)]).toEqual([...body]);
+  expect(() => node.inflate(portable.deflate(body), 100)).toThrow();
+  expect(portable.inflate(node.deflate(body), 100)).toHaveLength(101);
+});

@@ -1,4 +1,5 @@
 import { expect, test, vi } from 'vitest';
+import { connectionSettings } from '../../tools/cli/connection.js';
 import { runService } from '../../tools/cli/service.js';
 import { logLevelIn } from '../../tools/cli/settings.js';
 import { eventually, shell } from './shell.js';
@@ -33,4 +34,11 @@ test('subscribe says how many events overflowed between its runs', async () => {
 test('a service reads its log level as a mediator does: in any case, and blank for the default', () => {
   expect([' WARN ', '', undefined].map(logLevelIn)).toEqual(['warn', 'info', 'info']);
   expect(() => logLevelIn('loud')).toThrow('--log-level is "loud". Choose from debug,');
+});
+
+test('--keepalive reaches the device, and a time out of range names the flag', async () => {
+  expect(connectionSettings({}, { ESPERANTO_KEEPALIVE: '5m' }).keepalive).toBe(300_000);
+  const { run } = await shell();
+  expect(await run('publish', '{}', '--keepalive', '60s')).toMatchObject({ code: 0 });
+  expect((await run('publish', '{}', '--keepalive', '2h')).stderr).toMatch(/--keepalive is "2h".* from 1s to 30m/);
 });

@@ -14,6 +14,17 @@ export const handlers = { ask: ({ n }) => n, tell() {}, announce() {}, poll: ({ 
 
 /** The PDU batches of a short, healthy run: from and to `robot@north`, and between two mediators. */
 export async function capture() {
+  const brief = await captureRun();
+  // A brief parses only behind those before it, so most of what is replayed must be plain. No brief has such an expiry.
+  const [onConnection, onLink] = [Connection.prototype.toPeerTime, LinkPipe.prototype.toPeerTime];
+  Connection.prototype.toPeerTime = LinkPipe.prototype.toPeerTime = () => 2 ** 52;
+  const real = await captureRun();
+  [Connection.prototype.toPeerTime, LinkPipe.prototype.toPeerTime] = [onConnection, onLink];
+  for (const [name, batches] of Object.entries(brief)) real[name].push(...batches.slice(1, batches.length / 2));
+  return real;
+}
+
+async function captureRun() {
   const real = { fromDevice: [], toDevice: [], link: [] };
   const [sendOnConnection, sendOnLink] = [Connection.prototype.send, LinkPipe.prototype.send];
   let robotHost;
@@ -43,7 +54,7 @@ export async function capture() {
   for (const device of devices) {
     for (const { id } of devices) await device.stub(Shop, `${id}/shop`).ask({ n: 1 });
     await device.stub(Shop, 'group:pickers').tell({ n: 2 }, { until: 'consumed' });
-    const job = { to: 'space:north', params: { n: 1, text: 'job', list: [true, { deep: 1.5 }] } };
+    const job = { to: 'space:north', params: { n: 1, text: 'job'.repeat(100), list: [true, { deep: 1.5 }] } };
     for (let copy = 0; copy < 2; copy++) await device.space.write(job);
     await device.space.take({ to: job.to, params: { n: 1 }, open: true });
     await (await device.space.claim({ to: job.to })).done();

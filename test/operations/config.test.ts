@@ -20,6 +20,7 @@ listen: 127.0.0.1:7400
 join: 127.0.0.1:7411, [::1]:7421
 adminToken: 007
 insecure: off
+keepalive: 60s
 logLevel: Debug
 limits:
   mailboxBytes: 1.5 GiB
@@ -41,6 +42,7 @@ test('a file means the same however it was saved, and its paths start beside it'
       join: ['127.0.0.1:7411', '[::1]:7421'],
       adminToken: '007',
       insecure: false,
+      keepalive: '60s',
       logLevel: 'debug',
       limits: {
         mailboxBytes: 1.5 * 2 ** 30,

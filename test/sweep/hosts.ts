@@ -32,6 +32,8 @@ export class Hosts {
   readonly #schedule: Schedule;
   /** For each host, how many faults are keeping it down. */
   readonly #outages = new Map<string, number>();
+  /** The mediator's process that last took each device in. */
+  readonly #attachedTo = new Map<unknown, Life | undefined>();
   readonly #severed: Edge[] = [];
   /** By host and time. */
   readonly #images = new Map<string, ReturnType<Fleet['snapshot']>>();
@@ -157,7 +159,10 @@ export class Hosts {
   #isConnected(id: string): boolean {
     const { isReady = false, life } = this.applications.get(id) ?? {};
     const mediator = this.history.livesOf(life?.domains.at(-1) ?? '').at(-1);
-    return isReady && (mediator?.bornAtMs ?? Infinity) <= (life?.welcomedAtMs ?? -Infinity);
+    if (isReady && (mediator?.bornAtMs ?? Infinity) <= (life?.welcomedAtMs ?? -Infinity)) return true;
+    // One that moves to its own mediator's next process before it has missed the last has no change of status to tell.
+    const isAttached = mediator !== undefined && this.#attachedTo.get(id) === mediator;
+    return isReady && isAttached && this.applications.get(id)?.device.status.state === 'connected';
   }
 
   #replaceDisk(host: string, backToMs: number, image: ReturnType<Fleet['snapshot']>): void {
@@ -226,6 +231,7 @@ export class Hosts {
       id,
       mediators,
       limits,
+      keepalive: plan.keepaliveMs,
       wait: false,
       state: hasState ? 'state.db' : undefined,
     });
@@ -238,7 +244,10 @@ export class Hosts {
   }
 
   #logFor(domain: string): Logger {
-    const tell: Logger['info'] = (fields, message) => this.history.tell(domain, `logs: ${message} ${show(fields)}`);
+    const tell: Logger['info'] = (fields, message) => {
+      if (message === 'A device attached.') this.#attachedTo.set(fields.device, this.history.livesOf(domain).at(-1));
+      this.history.tell(domain, `logs: ${message} ${show(fields)}`);
+    };
     const error: Logger['error'] = (fields, message) =>
       hadBadDisk(this.history, domain, this.history.now()) && /disk/.test(String(fields.cause))
         ? tell(fields, message)

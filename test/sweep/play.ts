@@ -6,6 +6,7 @@ import { causalBreaches } from './causal-order.js';
 import { debtsOf, untakenTuples } from './liveness.js';
 import type { Breach, Made } from './history.js';
 import { Hosts } from './hosts.js';
+import { keepaliveBreaches } from './keepalives.js';
 import { safetyBreaches } from './safety.js';
 import { isEvent, levelOf, LONG_MS, RECOVERY_MS, type CallPlan, type Schedule } from './schedule.js';
 
@@ -39,7 +40,12 @@ export async function play(schedule: Schedule): Promise<Result> {
   process.off('unhandledRejection', complain).off('uncaughtException', complain);
   performance.hosts.files.judge();
   const { story, faults, calls, starts } = history;
-  const breaches = [...history.breaches, ...safetyBreaches(history), ...causalBreaches(history)];
+  const breaches = [
+    ...history.breaches,
+    ...safetyBreaches(history),
+    ...causalBreaches(history),
+    ...keepaliveBreaches(history),
+  ];
   return { breaches, story, faults: faults.length, calls: calls.size, starts, recoveryMs: performance.recoveryMs };
 }
 

@@ -42,6 +42,7 @@ export interface DevicePlan {
   /** The domains whose mediators it knows, in order of preference. */
   readonly domains: readonly string[];
   readonly hasState: boolean;
+  readonly keepaliveMs?: number;
   readonly concurrency: number;
   readonly limits: Partial<DeviceLimits>;
   readonly subscriptions: readonly SubscriptionPlan[];
