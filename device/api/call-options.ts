@@ -23,6 +23,8 @@ export interface CallOptions {
   key?: string;
   /** Travels with the call, for its handler to read as `call.metadata`. At most 64 entries and 16 KiB. */
   metadata?: Readonly<Record<string, string | undefined>>;
+  /** For `reqres`. Hears the latest that the handler gave `call.progress`, and never after the result. */
+  onProgress?: (value: unknown) => unknown;
 }
 
 /** For `oneway`, `notify` and plain tuples. */
@@ -48,6 +50,7 @@ export interface WriteOptions {
 const LONGEST_KEY = 1024;
 const CALL_OPTIONS = ['timeout', 'lease', 'signal', 'key', 'metadata', 'priority'];
 export const WRITE_OPTIONS = [...CALL_OPTIONS, 'until', 'replace'];
+const REQUEST_OPTIONS = [...CALL_OPTIONS, 'onProgress'];
 const UNTILS = ['queued', 'stored', 'consumed'] as const;
 
 /** What the options are for. */
@@ -62,10 +65,11 @@ export function checkCallOptions(options: CallOptions = {}, subject: Subject, lo
     throw invalid(
       `${subject.name} waits for an answer, so nothing can replace it. Leave out replace, or make it oneway.`,
     );
-  checkOptionNames(options, CALL_OPTIONS, subject.name);
+  checkOptionNames(options, REQUEST_OPTIONS, subject.name);
   const { timeout = Math.min(DEFAULT_TIMEOUT_MS, longestMs), lease = subject.leaseMs ?? timeout } = options;
   return {
     timeoutMs: checkTime(timeout, 'timeout', longestMs),
+    onProgress: checkListener(options.onProgress, 'onProgress'),
     leaseMs: checkTime(lease, 'lease', longestMs),
     signal: checkSignal(options.signal),
     key: checkKey(options.key),

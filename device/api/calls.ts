@@ -1,3 +1,4 @@
+import { MultiMap } from '../../shared/base/collections.js';
 import { invalid, quote } from '../../shared/base/errors.js';
 import { Kind, Withdrawal } from '../../shared/protocol/gen/pdu_pb.js';
 import type { InterfaceDescriptor, Method } from '../../shared/protocol/interface.js';
@@ -38,6 +39,8 @@ export class Calls {
   readonly kept: KeptCalls;
   readonly #operations: Operations;
   readonly #interceptors: Interceptors | undefined;
+  /** By key: everyone who waits for such a call may hear of its progress. */
+  readonly #watchers = new MultiMap<string, CallTerms>();
 
   constructor(operations: Operations, interceptors: Interceptors | undefined) {
     this.#interceptors = interceptors;
@@ -57,7 +60,8 @@ export class Calls {
     this.kept.restore(({ id, until }) => {
       const tuple = unclaimed.get(id);
       unclaimed.delete(id);
-      if (tuple?.route.kind === Kind.REQUEST) return (settlers) => new Request(host, tuple, terms, bytesOf, settlers);
+      if (tuple?.route.kind === Kind.REQUEST)
+        return (settlers) => new Request(host, tuple, this.#forKey(tuple.key, terms), bytesOf, settlers);
       const stage = until === 'queued' || until === 'consumed' ? until : 'stored';
       return tuple && ((settlers) => new Write(host, tuple, { ...terms, until: stage }, withoutReply(settlers)));
     });
@@ -78,9 +82,15 @@ export class Calls {
     return promised((caller) => {
       const [body, terms] = prepare();
       const interceptors = this.#interceptors;
-      if (interceptors === undefined) return void this.#request(addressing, body, terms, read, caller);
-      this.#intercept(interceptors, { style: 'reqres', addressing, args }, terms, caller, (passed, settlers) =>
-        this.#request(addressing, body, passed, read, settlers),
+      const to = terms.onProgress === undefined ? addressing : { ...addressing, watched: true };
+      if (interceptors === undefined) return void this.#request(to, body, terms, read, caller);
+      this.#intercept(
+        interceptors,
+        { style: 'reqres', addressing, args },
+        terms,
+        caller,
+        (passed, settlers, departure) =>
+          this.#request(to, body, { ...passed, onProgress: departure.hearing(passed.onProgress) }, read, settlers),
       );
     });
   }
@@ -110,15 +120,23 @@ export class Calls {
     const reply = new Promise<Uint8Array>((resolve, reject) => {
       this.#operations.checkOpen();
       this.kept.call(addressing, { ...terms, key, body }, { resolve, reject }, (settlers) =>
-        this.#operations.request(addressing, body, terms, bytesOf, settlers),
+        this.#operations.request(addressing, body, this.#forKey(key, terms), bytesOf, settlers),
       );
     });
+    if (terms.onProgress !== undefined) this.#watchers.add(key, terms);
     return void reply
+      .finally(() => this.#watchers.delete(key, terms))
       .then((bytes) => read(new Tuple(bytes)))
       .then(
         (result) => caller.resolve(result),
         (error: unknown) => caller.reject(error),
       );
+  }
+
+  #forKey<Terms>(key: string, terms: Terms): Terms & Pick<CallTerms, 'onProgress'> {
+    const onProgress = (value: unknown): unknown =>
+      Promise.all([...this.#watchers.get(key)].map(async (watcher) => await watcher.onProgress?.(value)));
+    return { ...terms, onProgress };
   }
 
   #write(addressing: Addressing, body: Uint8Array, terms: WriteTerms, caller: Settlers<void>): Operation | undefined {
@@ -138,7 +156,7 @@ export class Calls {
     subject: Subject,
     terms: Terms,
     caller: Settlers<Result>,
-    start: (terms: Terms, settlers: Settlers<Result>) => Operation | undefined,
+    start: (terms: Terms, settlers: Settlers<Result>, departure: Departure) => Operation | undefined,
   ): void {
     interceptors.outgoing(subject, terms, this.kept.idOf(terms.key), (departure) => {
       const settlers: Settlers<Result> = {
@@ -151,7 +169,7 @@ export class Calls {
           caller.reject(error);
         },
       };
-      const operation = start({ ...terms, metadata: departure.metadata }, settlers);
+      const operation = start({ ...terms, metadata: departure.metadata }, settlers, departure);
       departure.written(operation === undefined ? this.kept.idOf(terms.key) : publicId(operation.tuple));
     });
   }
@@ -279,6 +297,8 @@ function solicitResponse(
     const terms = checkCallOptions(options, method, context.limits.leaseMs);
     if (terms.key !== undefined)
       throw invalid(`${method.name} is solres, whose answers are not kept. Leave out the key.`);
+    if (terms.onProgress !== undefined)
+      throw invalid(`${method.name} is solres, which reports no progress. Leave out onProgress.`);
     const start = (departure?: Departure): RollCall<unknown> => {
       const passed = departure === undefined ? terms : { ...terms, metadata: departure.metadata };
       return startRollCall(read, (listener) => operations.solicit(addressing, body, passed, listener), departure);
@@ -288,7 +308,8 @@ function solicitResponse(
 }
 
 function encodeArguments(method: Method, args: unknown): Uint8Array {
-  const option = method.parameters.size === 0 ? WRITE_OPTIONS.find((name) => name in Object(args)) : undefined;
+  const option =
+    method.parameters.size === 0 ? [...WRITE_OPTIONS, 'onProgress'].find((name) => name in Object(args)) : undefined;
   if (option !== undefined) {
     throw invalid(
       `${method.name} has no parameters, and "${option}" is an option. Options come second: ${method.name}({}, { ${option} }).`,

@@ -49,6 +49,8 @@ export type CallOutcome =
 export interface CallObserver {
   /** Called once, when the call has ended. Nothing waits for it, and it cannot change the outcome. */
   ended?(outcome: CallOutcome): unknown;
+  /** For an outgoing call with `onProgress`: hears each value just before that does. */
+  progressed?(value: unknown): unknown;
 }
 
 export interface HandlerObserver extends CallObserver {
@@ -75,6 +77,8 @@ export interface Subject {
 export interface Departure {
   readonly metadata: Uint8Array;
   written(id: string | undefined): void;
+  /** The same listener, which tells the observers first. */
+  hearing(onProgress: CallTerms['onProgress']): CallTerms['onProgress'];
   end(outcome: CallOutcome): void;
 }
 
@@ -131,7 +135,12 @@ export class Interceptors {
       isOpen = false;
     }
     try {
-      return write({ metadata: encoded, written: (given) => (id = given), end: (outcome) => observers.end(outcome) });
+      return write({
+        metadata: encoded,
+        written: (given) => (id = given),
+        hearing: (onProgress) => onProgress && ((value) => observers.progressed(value, onProgress)),
+        end: (outcome) => observers.end(outcome),
+      });
     } catch (error) {
       observers.end({ ok: false, error });
       throw error;
@@ -158,6 +167,7 @@ export class Interceptors {
       redelivered,
       degree,
       metadata,
+      progress: (value) => call.progress(value),
       get signal() {
         return call.signal;
       },
@@ -199,7 +209,8 @@ export class Interceptors {
 
 /** What the interceptors' hooks returned for one call. */
 export class Observers {
-  #observers: HandlerObserver[] = [];
+  readonly #observers: HandlerObserver[] = [];
+  #hasEnded = false;
 
   /** Throws for a promise: a check that has not finished must not count as passed. */
   add(observer: HandlerObserver | void): void {
@@ -247,9 +258,21 @@ export class Observers {
     return ending;
   }
 
+  progressed(value: unknown, onProgress: (value: unknown) => unknown): unknown {
+    for (const observer of this.#observers)
+      void invoke(
+        () => observer.progressed?.(value),
+        () => {},
+        warnOf('progressed'),
+      );
+    return onProgress(value);
+  }
+
   /** Tells each observer once, the innermost first, and never from inside the protocol's own work. */
   end(outcome: CallOutcome): void {
-    for (const observer of this.#observers.splice(0).reverse()) {
+    if (this.#hasEnded) return;
+    this.#hasEnded = true;
+    for (const observer of this.#observers.toReversed()) {
       Promise.resolve()
         .then(() => observer.ended?.(outcome))
         .catch(warnOf('ended'));

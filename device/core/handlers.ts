@@ -7,6 +7,7 @@ import { decodeMetadata, type Metadata } from '../../shared/protocol/metadata.js
 import { publicId } from '../../shared/protocol/tuple.js';
 import type { Context } from './context.js';
 import type { Inbox } from './inbox.js';
+import { encodeProgress, type ProgressReporter } from './progress.js';
 
 /** A handler's second argument. */
 export interface Call {
@@ -29,6 +30,11 @@ export interface Call {
   readonly late: boolean;
   /** How well an event matched its subscription's filter, above 0 and up to 1. For anything else it is 1. */
   readonly degree: number;
+  /**
+   * Tells the caller of a `reqres` how far it has got: any value that an event's attribute could have, in up to 16 KiB.
+   * It may be called as often as you like, since only the latest is sent. For any other style it does nothing.
+   */
+  readonly progress: (value: unknown) => void;
 }
 
 /** Most handlers never look at the id, the metadata or the signal, so these are made on demand. */
@@ -46,6 +52,7 @@ export class RunningCall implements Call {
   #metadata: Metadata | undefined;
   #controller: AbortController | undefined;
   #deadlineTimer: Timer | undefined;
+  #reporter: ProgressReporter | undefined;
   #isOver = false;
 
   constructor(delivery: Delivery, inbox: Inbox, clock: Clock, nowMs: number, degree: number) {
@@ -68,6 +75,14 @@ export class RunningCall implements Call {
 
   get metadata(): Metadata {
     return (this.#metadata ??= decodeMetadata(this.#delivery.tuple.metadata));
+  }
+
+  get progress(): Call['progress'] {
+    return (value) => {
+      const body = encodeProgress(value);
+      if (this.#isOver || !this.#delivery.tuple.route.watched) return;
+      (this.#reporter ??= this.#inbox.reporterFor(this.#delivery)).report(body);
+    };
   }
 
   get signal(): AbortSignal {
@@ -97,6 +112,7 @@ export class RunningCall implements Call {
   end(): void {
     this.#isOver = true;
     this.#deadlineTimer?.cancel();
+    this.#reporter?.end();
   }
 }
 

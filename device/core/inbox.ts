@@ -7,6 +7,7 @@ import { type Failure, NO_BYTES, publicId } from '../../shared/protocol/tuple.js
 import type { Context } from './context.js';
 import { type Consumer, EventInbox } from './event-inbox.js';
 import type { Operations } from './operations.js';
+import { ProgressReporter } from './progress.js';
 
 const LONGEST_MESSAGE = 4096;
 
@@ -58,7 +59,7 @@ export class Inbox {
       this.#operations.replied(arrival);
       // The outcome of a call with a key must be in the state file before the server lets go of it.
       const { state } = this.#context;
-      if (state === undefined) arrival.answer(Outcome.CONSUMED);
+      if (state === undefined || route.isProgress) arrival.answer(Outcome.CONSUMED);
       else state.journal.afterCommit(() => arrival.answer(Outcome.CONSUMED));
     }
   }
@@ -112,6 +113,10 @@ export class Inbox {
     delivery.isAnswered = true;
     const clipped = failure && { ...failure, message: clip(failure.message) };
     this.#operations.outbox.reply(delivery.tuple, this.deadlineOf(delivery), body, clipped);
+  }
+
+  reporterFor(delivery: Delivery): ProgressReporter {
+    return new ProgressReporter(delivery, this.deadlineOf(delivery), this.#context.clock, this.#operations.outbox);
   }
 
   /** No handler will have the tuple. Its sender is told why, unless it is an event that asks for no answers. */

@@ -6,7 +6,9 @@ import { LEVELS, PRIORITIES, type Priority } from '../../shared/base/pipe.js';
 import { type Audience, type EventHeader, Kind } from '../../shared/protocol/gen/pdu_pb.js';
 import { type Arrival, KEPT_BACK, type Remark } from '../../shared/protocol/hop.js';
 import { type Failure, publicId, type Tuple } from '../../shared/protocol/tuple.js';
+import { readParams } from '../../shared/protocol/values/params.js';
 import type { Context } from './context.js';
+import { warn } from './events.js';
 import type { DeliveryListener, Outgoing } from './outbox-queue.js';
 import { addFrom, type Addressing, type Outbox } from './outbox.js';
 
@@ -21,6 +23,7 @@ export interface CallTerms {
   readonly key?: string | undefined;
   /** Hears that the request is safe, and why it waits if a mediator has said so. */
   readonly onStored?: ((whereabouts: Remark | undefined) => void) | undefined;
+  readonly onProgress?: ((value: unknown) => unknown) | undefined;
 }
 
 export interface WriteTerms {
@@ -206,7 +209,7 @@ export function errorOf({ code, message, mayHaveRun }: Omit<Failure, 'exception'
   return new EsperantoError(code, message, { mayHaveRun });
 }
 
-type RequestTerms = Pick<CallTerms, 'signal' | 'onStored'>;
+type RequestTerms = Pick<CallTerms, 'signal' | 'onStored' | 'onProgress'>;
 
 /** A call that waits for one reply. */
 export class Request<Result = unknown> extends Operation {
@@ -214,6 +217,7 @@ export class Request<Result = unknown> extends Operation {
   readonly #read: ReplyReader<Result>;
   readonly #settlers: Settlers<Result>;
   readonly #terms: RequestTerms;
+  #progressRevision = 0;
 
   constructor(
     host: OperationHost,
@@ -230,6 +234,16 @@ export class Request<Result = unknown> extends Operation {
 
   override stored(): void {
     this.#terms.onStored?.(this.tuple.whereabouts);
+  }
+
+  /** Reports can overtake each other on different paths. The listener's turn is booked now, and so before the result's. */
+  progressed({ revision, body }: Tuple): void {
+    if (revision <= this.#progressRevision) return;
+    this.#progressRevision = revision;
+    const { onProgress } = this.#terms;
+    Promise.resolve()
+      .then(() => onProgress?.(readParams(body).value))
+      .catch((error: unknown) => warn('onProgress failed', error));
   }
 
   answered(reply: Tuple, expiresAtMs: number): void {
@@ -482,8 +496,10 @@ export class Operations implements OperationHost {
   replied({ tuple: reply, expiresAtMs }: Arrival): void {
     const operation = this.#byStream.get(reply.route.answeredStream, reply.seq);
     // Only the device that was called can answer.
-    if (operation instanceof Request && reply.route.from === operation.tuple.route.mailbox)
-      operation.answered(reply, expiresAtMs);
+    const request =
+      operation instanceof Request && reply.route.from === operation.tuple.route.mailbox ? operation : undefined;
+    if (reply.route.isProgress) request?.progressed(reply);
+    else if (request !== undefined) request.answered(reply, expiresAtMs);
     else if (operation instanceof Solicitation) operation.answered(reply);
     else this.outbox.unhandled(reply);
   }

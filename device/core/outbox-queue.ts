@@ -447,6 +447,11 @@ export class CallQueue extends OutboxQueue {
   }
 }
 
+/** The progress of the requests in one stream. A report is soon outdated, so none is worth keeping. */
+export class ProgressQueue extends OutboxQueue {
+  override readonly isReproducible = true;
+}
+
 /** The pieces of files. They are in order only among themselves, so a piece that is lost with its process holds up no call. */
 export class SeriesQueue extends CallQueue {
   override readonly isReproducible = true;

@@ -27,6 +27,7 @@ import {
   EventQueue,
   OutboxQueue,
   Outgoing,
+  ProgressQueue,
   type QueueOwner,
   SeriesQueue,
   type Standstill,
@@ -56,6 +57,7 @@ export interface Addressing {
   readonly source?: string;
   /** The one-way calls written with this very object get a `SeriesQueue` to themselves. */
   readonly isSeries?: boolean;
+  readonly watched?: boolean;
 }
 
 export interface WriteRequest {
@@ -197,6 +199,21 @@ export class Outbox implements QueueOwner, Auditable {
     queue.lastSeq = request.seq;
     tuple.failure = failure;
     this.#add(tuple);
+  }
+
+  /** Returns nothing if the caller has stopped waiting. */
+  progress(
+    request: Tuple,
+    expiresAtMs: number,
+    report: Pick<Outgoing, 'body' | 'revision' | 'listener'>,
+  ): Outgoing | undefined {
+    const leaseMs = Math.ceil(expiresAtMs - this.#context.clock.now());
+    if (leaseMs <= 0 || this.#isClosed) return undefined;
+    const { queue, route } = this.#queues.adopt(request.route.replyFrom(this.#context.id, 'progress'));
+    const tuple = Object.assign(new Outgoing(queue, route, request.seq, report.body, leaseMs, expiresAtMs), report);
+    queue.lastSeq++;
+    this.#add(tuple);
+    return tuple;
   }
 
   checkSize(body: Uint8Array): void {
@@ -629,15 +646,17 @@ class OutboxQueues {
     const known = this.#pathsByObject.get(addressing);
     if (isCurrent(known) && known.route.priority === priority && known.route.replace === replace) return known;
     if (addressing.isSeries === true) return this.#newSeries(addressing, priority);
-    const { kind, to, interface: name, method, source } = addressing;
-    const text = `${kind} ${to} ${name} ${method} ${source} ${priority} ${replace}`;
+    const { kind, to, interface: name, method, source, watched } = addressing;
+    const text = `${kind} ${to} ${name} ${method} ${source} ${watched} ${priority} ${replace}`;
     let path = this.#pathsByText.get(text);
     if (!isCurrent(path)) {
       const level = PRIORITIES.indexOf(priority);
       const { stream } =
         kind === Kind.EVENT || kind === Kind.SOLICIT ? this.#eventsAt(level) : this.#queueTo(to, level);
       const from = this.#context.id;
-      path = this.adopt(new Route({ kind, to, interface: name, method, source, from, stream, priority, replace }));
+      path = this.adopt(
+        new Route({ kind, to, interface: name, method, source, watched, from, stream, priority, replace }),
+      );
       this.#pathsByText.set(text, path, path.route.footprint);
     }
     this.#pathsByObject.set(addressing, path);
@@ -658,7 +677,8 @@ class OutboxQueues {
     if (route.isEvent) return { queue: this.#eventsAt(level), route };
     let queue = this.find(route.mailbox, stream);
     if (queue === undefined) {
-      queue = route.isOrdered ? this.#queueTo(to, level) : new OutboxQueue(this.#owner, stream, to, level);
+      const Replies = route.isProgress ? ProgressQueue : OutboxQueue;
+      queue = route.isOrdered ? this.#queueTo(to, level) : new Replies(this.#owner, stream, to, level);
       this.#register(queue, route);
     }
     return { queue, route };

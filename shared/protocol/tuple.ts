@@ -44,7 +44,7 @@ const ROUTE_BYTES = 4096;
 const CACHE_BYTES = 56 * MIB;
 /** A route with empty names. */
 const BARE_ROUTE_BYTES = 700;
-const STREAM = /^~?[\w-]{1,32}$/;
+const STREAM = /^~{0,2}[\w-]{1,32}$/;
 
 export interface RouteFields {
   readonly kind: Kind;
@@ -56,6 +56,7 @@ export interface RouteFields {
   readonly source?: string;
   readonly priority?: Priority | undefined;
   readonly replace?: string | undefined;
+  readonly watched?: boolean | undefined;
 }
 
 /** The part of a tuple's header that it shares with many others, and all that follows from it. */
@@ -85,6 +86,10 @@ export class Route implements RouteFields {
   readonly laneKey: string;
   /** For a reply, the stream of its request. */
   readonly answeredStream: string;
+  /** A request whose caller wants to hear of its progress. */
+  readonly watched: boolean;
+  /** A reply that only reports progress. */
+  readonly isProgress: boolean;
 
   constructor(fields: RouteFields) {
     this.priority = fields.priority ?? 'normal';
@@ -101,7 +106,9 @@ export class Route implements RouteFields {
     this.mailbox = this.isEvent ? '' : mailbox;
     this.lane = this.isEvent ? EVENT_LANE : this.isOrdered ? peer : REPLY_LANE;
     this.laneKey = laneKeyOf(this.lane, this.level);
-    this.answeredStream = this.kind === Kind.REPLY ? this.stream.slice(1) : '';
+    this.watched = message.watched;
+    this.isProgress = this.stream.startsWith('~~');
+    this.answeredStream = this.kind === Kind.REPLY ? this.stream.slice(this.isProgress ? 2 : 1) : '';
   }
 
   /** About how much memory it takes: its bytes, and its names, which may be held at two bytes a character. */
@@ -110,8 +117,9 @@ export class Route implements RouteFields {
   }
 
   /** The route on which `from` answers tuples of this one. */
-  replyFrom(from: string): Route {
-    return new Route({ kind: Kind.REPLY, stream: `~${this.stream}`, from, to: this.from, priority: this.priority });
+  replyFrom(from: string, what: 'result' | 'progress' = 'result'): Route {
+    const stream = (what === 'result' ? '~' : '~~') + this.stream;
+    return new Route({ kind: Kind.REPLY, stream, from, to: this.from, priority: this.priority });
   }
 }
 

@@ -28,6 +28,8 @@ interface Clients {
   poll(question: Question, options: CallOptions): RollCall<Answer>;
 }
 
+const PROGRESS_EVERY_MS = 60;
+
 const [asked, out] = [{ n: wire.long, payload: wire.octets }, { answer: wire.long }];
 const Subject = defineInterface<
   Record<'ask' | 'askRestricted', Ask> & Record<'tell' | 'tellRestricted', Tell>,
@@ -228,8 +230,11 @@ export class Application {
     const options = { lease, timeout, signal, priority, key: made.hasKey === true ? `key ${n}` : undefined };
     switch (style) {
       case 'reqres':
-        return (await this.device.stub(Subject, to)[made.isRestricted ? 'askRestricted' : 'ask'](question, options))
-          .answer;
+        return (
+          await this.device
+            .stub(Subject, to)
+            [made.isRestricted ? 'askRestricted' : 'ask'](question, { ...options, onProgress: this.#watcherOf(made) })
+        ).answer;
       case 'oneway':
       case 'group': {
         const stub = this.device.stub(Subject, to);
@@ -260,10 +265,26 @@ export class Application {
     }
   }
 
+  /** Every second request hears of its progress. */
+  #watcherOf(made: Made): CallOptions['onProgress'] {
+    const [history, { life }] = [this.#history, this];
+    const latestMs = new Map<unknown, number>();
+    if (made.n % 2 === 1) return undefined;
+    return (value) => {
+      const { n, start, afterMs = 0 }: Partial<Record<'n' | 'start' | 'afterMs', number>> = { ...Object(value) };
+      history.tell(life.name, `hears of call ${made.n}: ${show({ start, afterMs })}`);
+      if (n !== made.n || (made.life === life && made.outcome !== undefined))
+        history.breach('wrong result', `call ${made.n} hears of progress that is another's, or after its outcome`);
+      if (afterMs <= (latestMs.get(start) ?? -1))
+        history.breach('out of order', `call ${made.n} hears of progress that is not new`);
+      latestMs.set(start, afterMs);
+    };
+  }
+
   #handler(handler: string, isWanted = (made: Made): boolean => made.style !== 'publish'): Handler {
     const [history, { life }] = [this.#history, this];
     const running = { urgent: 0, others: 0 };
-    return ({ n, payload }, { id, from, priority, redelivered, late }) => {
+    return ({ n, payload }, { id, from, priority, redelivered, late, progress }) => {
       const made = history.calls.get(n);
       if (made?.from !== from || Buffer.compare(payload, payloadOf(made)) !== 0) {
         history.breach('wrong result', `${life.name} started a call ${n} that ${from} did not make`);
@@ -297,6 +318,8 @@ export class Application {
         return { answer: start.serial };
       };
       const { workMs } = made;
+      for (let afterMs = 0; made.style === 'reqres' && afterMs <= (workMs ?? -1); afterMs += PROGRESS_EVERY_MS)
+        this.#process.after(afterMs, () => progress({ n, start: start.serial, afterMs }));
       return workMs === undefined ? end() : new Promise((resolve) => this.#process.after(workMs, () => resolve(end())));
     };
   }

@@ -214,6 +214,7 @@ export class SharedTuples {
       redelivered: answer.attempt > 1,
       late: false,
       degree: 1,
+      progress: () => {},
     };
     await invokeTupleHandler(this.#parts, handler, tuple, call);
     this.#tell(to, '$done', ticket);

@@ -63,7 +63,7 @@ export function operationOf(route: Route | undefined): string {
 export function readStreamKey(streamKey: string): { sender: string; stream: string; isReply: boolean } {
   const [sender = '', stream = ''] = streamKey.split('#');
   const isReply = stream.startsWith('~');
-  return { sender: decodeURIComponent(sender), stream: isReply ? stream.slice(1) : stream, isReply };
+  return { sender: decodeURIComponent(sender), stream: stream.replace(/^~+/, ''), isReply };
 }
 
 function previewOf({ body, route }: Tuple): string | null {

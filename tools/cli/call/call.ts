@@ -13,9 +13,11 @@ import { sourceOptions } from '../compiler-commands.js';
 import { metadataOf, timeOf, writeOptions } from '../shell/flags.js';
 import { readJson } from '../shell/input.js';
 import { EXIT, type Run } from '../shell/run.js';
-import { counted } from '../terminal.js';
+import { counted, printable } from '../terminal.js';
 import { argumentsFromJson } from './arguments.js';
 import { descriptorOf, inputsOf, Raised } from './descriptor.js';
+
+const PROGRESS_CHARACTERS = 68;
 
 /** Finds a method by its name, with as much of its interface's scoped name before it as tells it from others. */
 export function findMethod({ declarations }: Model, written: string, file: string): Method {
@@ -71,10 +73,12 @@ export async function call(run: Run, request: CallRequest): Promise<void> {
       source === undefined ? device.stub(descriptor, request.address) : createServerStub(parts, descriptor, source);
     run.hasActed = true;
     const outcome: unknown = await stub[name]?.(args, options);
+    run.endProgress();
     if (isRollCall(outcome, method)) return await showAnswers(run, outcome);
     const value = toJson(outcome);
     await run.print({ ok: true, value }, value === undefined ? undefined : () => JSON.stringify(value));
   } catch (thrown) {
+    run.endProgress();
     if (thrown instanceof Raised || thrown instanceof EsperantoError) await run.print(failureRecord(thrown));
     if (!(thrown instanceof Raised)) throw thrown;
     run.note(`${name} ${describeFailure(thrown)}`);
@@ -89,7 +93,8 @@ function loadMethod(run: Run, { file, method }: CallRequest): Method {
   throw invalid(`Nothing was called, because ${file} does not compile.`);
 }
 
-function optionsOf({ flags, signal }: Run, { name, kind }: Method): object {
+function optionsOf(run: Run, { name, kind }: Method): object {
+  const { flags, signal } = run;
   if (kind === 'oneway' || kind === 'notify') return writeOptions(flags, signal);
   const forWrites = (['until', 'replace'] as const).find((flag) => flags[flag] !== undefined);
   if (forWrites !== undefined)
@@ -100,7 +105,16 @@ function optionsOf({ flags, signal }: Run, { name, kind }: Method): object {
     priority: flags.priority,
     signal,
     metadata: metadataOf(flags.metadata),
+    onProgress: kind === 'reqres' ? (value: unknown) => run.report(`Progress: ${shortened(value)}`) : undefined,
   };
+}
+
+/** A line that a terminal has to break could not be replaced by the next. */
+function shortened(value: unknown): string {
+  const characters = [...printable(JSON.stringify(toJson(value)) ?? '')];
+  return characters.length > PROGRESS_CHARACTERS
+    ? `${characters.slice(0, PROGRESS_CHARACTERS - 1).join('')}…`
+    : characters.join('');
 }
 
 /** The peer to speak as. Taking a device's id ends its absent process, so the address alone is not enough for that. */

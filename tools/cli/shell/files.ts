@@ -34,7 +34,7 @@ export async function send(run: Run, address: string, paths: readonly string[]):
 
   const { device } = await run.connect();
   const watch = new Watch(run, device);
-  const onProgress = (progress: FileProgress): void => run.progress(barOf(progress));
+  const onProgress = (progress: FileProgress): void => run.report(barOf(progress));
   const sendAll = async (): Promise<void> => {
     for (const path of paths) {
       const sent = await device.sendFile(address, path, { name, key, priority, lease, until, onProgress });
@@ -69,7 +69,7 @@ export async function receive(run: Run, peer: string, directory: string): Promis
     run.endProgress();
     if (!(await run.print({ ...file, from, key, redelivered }, () => file.path))) await watch.leaveUnconsumed();
   };
-  const onProgress = (progress: FileProgress): void => run.progress(barOf(progress));
+  const onProgress = (progress: FileProgress): void => run.report(barOf(progress));
   await watch.start(device.receiveFiles(peer, { directory, onProgress }, handle), `Receiving at ${device.id}/${peer}.`);
   await watch.until(timeoutMs, () => void run.close());
   run.endProgress();

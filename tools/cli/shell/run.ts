@@ -21,6 +21,8 @@ export class Run {
   #connection: Promise<Connection> | undefined;
   #device: Device | undefined;
   #progressAtMs = performance.now();
+  #report: string | undefined;
+  #reportTimer: NodeJS.Timeout | undefined;
   readonly #progress: ProgressLine;
   readonly #reading = new AbortController();
 
@@ -81,7 +83,22 @@ export class Run {
     this.#progress.show(message);
   }
 
+  /** Like `progress`, but the first message is shown at once, and one that is held back as soon as it may be. */
+  report(message: string): void {
+    this.#report = message;
+    if (this.#reportTimer === undefined) this.#showReport();
+  }
+
+  #showReport(): void {
+    const message = this.#report;
+    this.#report = this.#reportTimer = undefined;
+    if (message === undefined) return;
+    this.#progress.show(message);
+    this.#reportTimer = setTimeout(() => this.#showReport(), PROGRESS_EVERY_MS[this.#progress.medium]).unref();
+  }
+
   endProgress(): void {
+    this.#report = undefined;
     this.#progress.clear();
   }
 
