@@ -3,6 +3,7 @@ import { EsperantoError, messageOf } from '../../shared/base/errors.js';
 import { Kind, type Marks, Outcome, type Welcome } from '../../shared/protocol/gen/pdu_pb.js';
 import { type Arrival, UNHANDLED } from '../../shared/protocol/hop.js';
 import { type Delivery, Intake, MARK_GRACE_MS } from '../../shared/protocol/intake.js';
+import { KeptBodies } from '../../shared/protocol/kept-bodies.js';
 import { type Failure, NO_BYTES, publicId } from '../../shared/protocol/tuple.js';
 import type { Context } from './context.js';
 import { type Consumer, EventInbox } from './event-inbox.js';
@@ -15,6 +16,8 @@ const LONGEST_MESSAGE = 4096;
 export class Inbox {
   readonly intake: Intake;
   readonly events: EventInbox;
+  /** What has come of large tuples. Any mediator may go on with what another began. */
+  readonly bodies: KeptBodies;
   /** Takes the tuples that are not calls. */
   plainTuples: Consumer | undefined;
   /** Tuples written before this may have been started by an earlier process. */
@@ -30,6 +33,7 @@ export class Inbox {
     const { clock, limits, state } = context;
     this.#context = context;
     this.#operations = operations;
+    this.bodies = new KeptBodies(clock, limits.tupleBytes);
     this.events = new EventInbox(context, this, operations.outbox.causalClock);
     const room = { tuples: limits.inboxTuples, bytes: limits.inboxBytes };
     const durable = state && { journal: state.journal, table: 'streams' };
@@ -158,6 +162,7 @@ export class Inbox {
   close(): void {
     this.intake.close();
     this.events.close();
+    this.bodies.close();
   }
 }
 

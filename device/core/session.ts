@@ -70,6 +70,7 @@ export class DeviceSession {
     const hop = (this.#hop = new Hop<Outgoing>(pipe, context.clock, hopOwner, {
       tupleBytes: context.limits.tupleBytes,
       peerTupleBytes: context.limits.tupleBytes,
+      keeping: { bodies: inbox.bodies, peer: () => '' },
       tap: context.tap?.hop(() => this.#domain),
     }));
     const who = { version: WIRE_VERSION, device: context.id, process: context.process };

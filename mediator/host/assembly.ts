@@ -7,6 +7,7 @@ import type { Logger } from '../../shared/base/log.js';
 import type { Random } from '../../shared/base/random.js';
 import { FederationRecordSchema } from '../../shared/protocol/gen/records_pb.js';
 import type { Tap } from '../../shared/protocol/hop.js';
+import { KeptBodies } from '../../shared/protocol/kept-bodies.js';
 import type { Auditor } from '../../shared/protocol/scheduler.js';
 import type { Carrier } from '../../shared/transport/carrier.js';
 import {
@@ -80,6 +81,7 @@ export interface MediatorSetup {
 /** All the parts of one mediator but its listener, joined to one another. Each takes the few that it names. */
 export class Assembly {
   readonly context: Basics & WithJournal;
+  readonly bodies: KeptBodies;
   readonly tap: Tap | undefined;
   readonly retirements: Retirements;
   readonly access: AccessControl;
@@ -125,6 +127,7 @@ export class Assembly {
     const context = { domain, clock, log, limits, journal, counts: new Counts(), observer: this.#observer() };
     this.context = context;
     this.tap = setup.tap;
+    this.bodies = new KeptBodies(clock, limits.tupleBytes);
     this.history = new History(clock);
     this.retirements = new Retirements(context);
     this.access = new AccessControl(context, setup.credentials, setup.policy);
@@ -175,6 +178,7 @@ export class Assembly {
     this.devices.close();
     this.space.close();
     this.tuples.close();
+    this.bodies.close();
     this.usage?.close();
     await this.context.journal.close();
   }

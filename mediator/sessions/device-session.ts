@@ -29,6 +29,7 @@ import {
   type Remark,
   type Tap,
 } from '../../shared/protocol/hop.js';
+import type { KeptBodies } from '../../shared/protocol/kept-bodies.js';
 import type { Route } from '../../shared/protocol/tuple.js';
 import type { Meter } from '../contracts.js';
 import type { Needs } from '../store/journal.js';
@@ -67,6 +68,7 @@ interface SessionParts {
   readonly neighbours: Pick<Neighbours, 'ask'>;
   readonly tuples: TupleManager;
   readonly watchers: Watchers;
+  readonly bodies: KeptBodies;
   readonly tap: Tap | undefined;
 }
 
@@ -119,6 +121,7 @@ export class DeviceSession implements ConnectedDevice, GuardedConnection {
     this.#hop = new Hop<Entry>(pipe, context.clock, owner, {
       tupleBytes: context.limits.tupleBytes,
       refusesOversized: true,
+      keeping: { bodies: parts.bodies, peer: () => this.greeting.device || undefined },
       tap: parts.tap?.hop(() => this.greeting.device || undefined),
     });
     this.#greetingTimer = context.clock.after(GREETING_WAIT_MS, () =>

@@ -22,6 +22,7 @@ import {
   type Remark,
   type Tap,
 } from '../../shared/protocol/hop.js';
+import type { KeptBodies } from '../../shared/protocol/kept-bodies.js';
 import { HELD_UP, laneKeyOf, mergeNotes, type Tuple } from '../../shared/protocol/tuple.js';
 import type { ControlSink, Passage } from '../contracts.js';
 import type { Needs } from '../store/journal.js';
@@ -59,6 +60,7 @@ interface NeighbourParts {
   readonly retirements: Retirements;
   readonly routes: Routes;
   readonly tuples: TupleManager;
+  readonly bodies: KeptBodies;
   readonly tap: Tap | undefined;
   announcementsFrom(domain: string, neighbour: ControlSink): AnnouncementReader;
 }
@@ -97,6 +99,7 @@ export class NeighbourSession implements HopOwner<Entry>, GuardedConnection {
       // A link passes on what another mediator's limit has let in.
       tupleBytes: Math.max(context.limits.tupleBytes, DEFAULT_TUPLE_LIMITS.tupleBytes),
       peerTupleBytes: DEFAULT_TUPLE_LIMITS.tupleBytes,
+      keeping: { bodies: parts.bodies, peer: () => domain },
       tap: parts.tap?.hop(() => domain),
     });
     this.#announcements = parts.announcementsFrom(domain, this.#hop);

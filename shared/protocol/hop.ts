@@ -8,6 +8,7 @@ import type { Identity } from '../base/identity.js';
 import { CONTROL_CHANNEL, firstChannelOf, LEVELS, type Pipe } from '../base/pipe.js';
 import { Compressor, expand, SHORTEST_COMPRESSED_BYTES } from './compression.js';
 import { type Control, ControlSchema, Kind, Outcome } from './gen/pdu_pb.js';
+import { type Keeping, RESUMABLE_BYTES, Resumption, RESUMPTION_TAG, SHARED_PIECE_TAG } from './resumption.js';
 import type { Backlogged } from './scheduler.js';
 import { decodeRoute, NO_BYTES, type Route, TAG, Tuple, type TupleFields } from './tuple.js';
 
@@ -506,6 +507,8 @@ interface HopOptions<Item> {
   /** Each level uses only its first channel. */
   readonly inOneOrder?: boolean;
   readonly tap?: HopTap<Item> | undefined;
+  /** With it, large tuples go on where an earlier pipe left them. */
+  readonly keeping?: Keeping | undefined;
 }
 
 /** The code with which a hop closes when the peer does not keep to the protocol. */
@@ -531,6 +534,8 @@ export class Hop<Item extends object> implements Sink<Item> {
   #dueTuples = 0;
   #receipts: Receipts[] = [];
   #rideTimer: Timer | undefined;
+  readonly #keeping: Keeping | undefined;
+  #resumption: Resumption | undefined;
   #lastNumber = 0;
   #open = true;
   readonly #tupleBytes: number | undefined;
@@ -559,6 +564,7 @@ export class Hop<Item extends object> implements Sink<Item> {
     this.#owner = owner;
     this.#inOneOrder = inOneOrder;
     this.#tap = tap;
+    this.#keeping = options.keeping;
     pipe.beforeSend = () => this.flush();
     pipe.reader = { message: (bytes, channel) => this.#read(bytes, channel), closed: (cause) => this.#closed(cause) };
   }
@@ -580,7 +586,8 @@ export class Hop<Item extends object> implements Sink<Item> {
   }
 
   unsentBytes(level: number): number {
-    return this.#pipe.unsentBytes(level) + (this.#dueBytes[level] ?? 0);
+    const waitingBytes = this.#resumption?.sender.waitingBytes[level] ?? 0;
+    return this.#pipe.unsentBytes(level) + (this.#dueBytes[level] ?? 0) + waitingBytes;
   }
 
   toPeerTime(localMs: number): number {
@@ -662,8 +669,18 @@ export class Hop<Item extends object> implements Sink<Item> {
       this.#write(due[channel] ?? [], channel, nowMs);
       if (channel === 0) for (const group of receipts) writeReceipts(writer, group);
       if (isExpected && this.#pipe.sendExpected !== undefined) this.#pipe.sendExpected(writer.finish());
-      else if (writer.length > 0) this.#pipe.send(writer.finish(), channel);
+      else if (writer.length > 0) this.#send(writer.finish(), channel);
     }
+  }
+
+  #send(bytes: Uint8Array, channel: number, tail?: Uint8Array): void {
+    const isSmall = bytes.length + (tail?.length ?? 0) < RESUMABLE_BYTES;
+    if (isSmall && this.#resumption === undefined) this.#pipe.send(bytes, channel, tail);
+    else this.#resuming().sender.send(bytes, channel, tail);
+  }
+
+  #resuming(): Resumption {
+    return (this.#resumption ??= new Resumption(this.#pipe, this.#clock, this.#keeping));
   }
 
   #queue(part: Departure | Uint8Array, channel: number): void {
@@ -683,7 +700,7 @@ export class Hop<Item extends object> implements Sink<Item> {
       }
       const bytes = isControl ? part.length : part.tuple.length + (part.tail?.length ?? 0);
       if (writer.length >= (bytes >= BATCH_BYTES ? 1 : BATCH_BYTES)) {
-        this.#pipe.send(writer.finish(), channel);
+        this.#send(writer.finish(), channel);
         previous = undefined;
       }
       if (isControl) {
@@ -741,7 +758,7 @@ export class Hop<Item extends object> implements Sink<Item> {
   #sendUncopied(departure: Departure, channel: number): void {
     const { tuple, tail = tuple } = departure;
     writeTransferHead(writer, tail === tuple ? { ...departure, tuple: NO_BYTES } : departure, tail.length);
-    this.#pipe.send(writer.finish(), channel, tail);
+    this.#send(writer.finish(), channel, tail);
   }
 
   #read(bytes: Uint8Array, channel: number): void {
@@ -768,7 +785,9 @@ export class Hop<Item extends object> implements Sink<Item> {
       },
     };
     try {
-      readBatch(bytes, visitor);
+      const isPart = bytes[0] === RESUMPTION_TAG || bytes[0] === SHARED_PIECE_TAG;
+      const batch = isPart && this.#open ? this.#resuming().read(bytes) : bytes;
+      if (batch !== undefined) readBatch(batch, visitor);
     } catch (error) {
       if (!(error instanceof MalformedError)) throw error;
       this.close(new EsperantoError(MALFORMED, `The connection broke the protocol: ${error.message}.`));
@@ -799,6 +818,7 @@ export class Hop<Item extends object> implements Sink<Item> {
     this.#open = false;
     this.#rideTimer?.cancel();
     this.#watch?.stop();
+    this.#resumption?.close();
     this.#outstanding.clear();
     [this.#due, this.#receipts] = [[], []];
     this.#owner.closed(cause);

@@ -13,7 +13,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file pdu.proto.
  */
 export const file_pdu: GenFile = /*@__PURE__*/
-  fileDesc("CglwZHUucHJvdG8SDGVzcGVyYW50by52MSLCAQoFQmF0Y2gSKQoJdHJhbnNmZXJzGAEgAygLMhYuZXNwZXJhbnRvLnYxLlRyYW5zZmVyEigKCHJlY2VpcHRzGAIgAygLMhYuZXNwZXJhbnRvLnYxLlJlY2VpcHRzEicKCGNvbnRyb2xzGAMgAygLMhUuZXNwZXJhbnRvLnYxLkNvbnRyb2wSDgoGYnJpZWZzGAQgAygMEhQKCGNvbnN1bWVkGAUgAygEQgIQABIVCg1leHBhbmRzX3VwX3RvGAYgASgEIoUBCghUcmFuc2ZlchINCgV0dXBsZRgBIAEoDBISCgpleHBpcmVzX2F0GAIgASgBEg4KBm51bWJlchgDIAEoBBIPCgdyZXN0YXJ0GAQgASgIEg8KB21haWxib3gYBSABKAkSDAoEbm90ZRgGIAEoDBIWCg5leHBhbmRlZF9ieXRlcxgHIAEoBCKtAQoETm90ZRIVCg1zdWJzY3JpcHRpb25zGAEgAygJEhMKC2FnZV91bmtub3duGAIgASgIEg0KBWFoZWFkGAMgASgIEhAKCGRvdWJ0ZnVsGAQgASgIEg8KB2hlbGRfdXAYBSABKAgSJQoHZGVncmVlcxgGIAMoCzIULmVzcGVyYW50by52MS5EZWdyZWUSEAoIcmVzdG9yZWQYByABKAgSDgoGcGFzc2VkGBQgAygJIi4KBkRlZ3JlZRIUCgxzdWJzY3JpcHRpb24YASABKAkSDgoGZGVncmVlGAIgASgBInEKCFJlY2VpcHRzEiYKB291dGNvbWUYASABKA4yFS5lc3BlcmFudG8udjEuT3V0Y29tZRIMCgRydW5zGAIgAygEEgwKBGNvZGUYAyABKAkSDwoHbWVzc2FnZRgEIAEoCRIQCghhdF9lbnRyeRgFIAEoCCLSAQoFUm91dGUSIAoEa2luZBgBIAEoDjISLmVzcGVyYW50by52MS5LaW5kEg4KBnN0cmVhbRgCIAEoCRIMCgRmcm9tGAMgASgJEgoKAnRvGAQgASgJEhEKCWludGVyZmFjZRgFIAEoCRIOCgZtZXRob2QYBiABKAkSDgoGc291cmNlGAcgASgJEigKCHByaW9yaXR5GAggASgOMhYuZXNwZXJhbnRvLnYxLlByaW9yaXR5Eg8KB3JlcGxhY2UYCSABKAkSDwoHd2F0Y2hlZBgKIAEoCCL2AgoFVHVwbGUSDQoFcm91dGUYASABKAwSCwoDc2VxGAIgASgEEhAKCGxlYXNlX21zGAMgASgEEg0KBWFmdGVyGAQgAygSEhAKCHJldmlzaW9uGAUgASgNEiwKCndpdGhkcmF3YWwYBiABKA4yGC5lc3BlcmFudG8udjEuV2l0aGRyYXdhbBINCgVzdGFtcBgHIAEoBBISCgp0aW1lb3V0X21zGAggASgEEiYKB2ZhaWx1cmUYCSABKAsyFS5lc3BlcmFudG8udjEuRmFpbHVyZRIoCgVldmVudBgKIAEoCzIZLmVzcGVyYW50by52MS5FdmVudEhlYWRlchIQCghtZXRhZGF0YRgLIAEoDBI3Cg1hZnRlcl9lYXJsaWVyGAwgAygLMiAuZXNwZXJhbnRvLnYxLkVhcmxpZXJQcmVkZWNlc3NvchIVCg1kZWZhdWx0X2xlYXNlGA0gASgIEgsKA2tleRgOIAEoCRIMCgRib2R5GA8gASgMIkYKEkVhcmxpZXJQcmVkZWNlc3NvchIOCgZzdHJlYW0YASABKAkSCwoDc2VxGAIgASgEEhMKC291dGxpdmVzX21zGAMgASgSInAKCE1ldGFkYXRhEjQKB2VudHJpZXMYASADKAsyIy5lc3BlcmFudG8udjEuTWV0YWRhdGEuRW50cmllc0VudHJ5Gi4KDEVudHJpZXNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBIikKCFBvc2l0aW9uEg4KBmRvbWFpbhgBIAEoCRINCgVjb3VudBgCIAEoASIpCgNLZXkSEAoIcHJvZHVjZXIYASABKAwSEAoIY29uc3VtZXIYAiABKAwiPwoES2V5cxIfCgRrZXlzGAEgAygLMhEuZXNwZXJhbnRvLnYxLktleRIWCg5hbGxvd19pbnNlY3VyZRgCIAEoCCLDAQoLRXZlbnRIZWFkZXISJAoEcGFzdBgBIAMoCzIWLmVzcGVyYW50by52MS5Qb3NpdGlvbhImCgZvcmlnaW4YAiABKAsyFi5lc3BlcmFudG8udjEuUG9zaXRpb24SDgoGcmVzZW50GAMgASgIEiAKBGtleXMYBCABKAsyEi5lc3BlcmFudG8udjEuS2V5cxIOCgZyZXRhaW4YBSABKAkSEwoLcmV0YWluZWRfaWQYBiABKAkSDwoHc2VudF90bxgUIAMoCSJkCgdGYWlsdXJlEgwKBGNvZGUYASABKAkSDwoHbWVzc2FnZRgCIAEoCRIRCglleGNlcHRpb24YAyABKAkSFAoMbWF5X2hhdmVfcnVuGAQgASgIEhEKCXVuaGFuZGxlZBgFIAEoCCL1CgoHQ29udHJvbBIqCghncmVldGluZxgBIAEoCzIWLmVzcGVyYW50by52MS5HcmVldGluZ0gAEioKCHJlZ2lzdGVyGAIgASgLMhYuZXNwZXJhbnRvLnYxLlJlZ2lzdGVySAASKgoIZmFyZXdlbGwYAyABKAsyFi5lc3BlcmFudG8udjEuRmFyZXdlbGxIABIoCgd3ZWxjb21lGAQgASgLMhUuZXNwZXJhbnRvLnYxLldlbGNvbWVIABIoCgdzdGFuZGJ5GAUgASgLMhUuZXNwZXJhbnRvLnYxLlN0YW5kYnlIABIuCgpyZWdpc3RlcmVkGAYgASgLMhguZXNwZXJhbnRvLnYxLlJlZ2lzdGVyZWRIABIqCghhdWRpZW5jZRgHIAEoCzIWLmVzcGVyYW50by52MS5BdWRpZW5jZUgAEiwKCXNpZ2h0aW5ncxgIIAEoCzIXLmVzcGVyYW50by52MS5TaWdodGluZ3NIABIkCgVtYXJrcxgJIAEoCzITLmVzcGVyYW50by52MS5NYXJrc0gAEioKCGNvbnN1bWVkGAogASgLMhYuZXNwZXJhbnRvLnYxLkNvbnN1bWVkSAASKAoHZHJvcHBlZBgLIAEoCzIVLmVzcGVyYW50by52MS5Ecm9wcGVkSAASKgoIYW5ub3VuY2UYDCABKAsyFi5lc3BlcmFudG8udjEuQW5ub3VuY2VIABIgCgNhc2sYDSABKAsyES5lc3BlcmFudG8udjEuQXNrSAASIgoEdG9sZBgOIAEoCzISLmVzcGVyYW50by52MS5Ub2xkSAASJgoGaGFuZGVkGA8gASgLMhQuZXNwZXJhbnRvLnYxLkhhbmRlZEgAEjAKC3Jldm9jYXRpb25zGBAgASgLMhkuZXNwZXJhbnRvLnYxLlJldm9jYXRpb25zSAASMAoLcmV0aXJlbWVudHMYKCABKAsyGS5lc3BlcmFudG8udjEuUmV0aXJlbWVudHNIABImCgZkZW5pZWQYESABKAsyFC5lc3BlcmFudG8udjEuRGVuaWVkSAASLAoJcHVibGlzaGVkGBIgASgLMhcuZXNwZXJhbnRvLnYxLlB1Ymxpc2hlZEgAEioKCGludGVyZXN0GBMgASgLMhYuZXNwZXJhbnRvLnYxLkludGVyZXN0SAASMQoMYXNrX3Byb2dyZXNzGBQgASgLMhkuZXNwZXJhbnRvLnYxLkFza1Byb2dyZXNzSAASKgoIcHJvZ3Jlc3MYFSABKAsyFi5lc3BlcmFudG8udjEuUHJvZ3Jlc3NIABIsCglyZXRlbnRpb24YFiABKAsyFy5lc3BlcmFudG8udjEuUmV0ZW50aW9uSAASLQoKYXNrX2hhbmRlZBgXIAEoCzIXLmVzcGVyYW50by52MS5Bc2tIYW5kZWRIABIsCglyZWNlcHRpb24YHiABKAsyFy5lc3BlcmFudG8udjEuUmVjZXB0aW9uSAASLwoLdXNhZ2VfY2xhaW0YMiABKAsyGC5lc3BlcmFudG8udjEuVXNhZ2VDbGFpbUgAEjEKDXVzYWdlX3ZlcmRpY3QYMyABKAsyGC5lc3BlcmFudG8udjEuVXNhZ2VDbGFpbUgAEjEKDGZpbHRlcl90YWJsZRg8IAEoCzIZLmVzcGVyYW50by52MS5GaWx0ZXJUYWJsZUgAEjIKDGFsdGVybmF0aXZlcxgfIAEoCzIaLmVzcGVyYW50by52MS5BbHRlcm5hdGl2ZXNIABIqCghyZWRpcmVjdBggIAEoCzIWLmVzcGVyYW50by52MS5SZWRpcmVjdEgAEiQKBXN0dWNrGCEgASgLMhMuZXNwZXJhbnRvLnYxLlN0dWNrSABCBQoDcGR1IpIBCgxTdWJzY3JpcHRpb24SCgoCaWQYASABKAkSDQoFdG9waWMYAiABKAkSDgoGZmlsdGVyGAMgASgJEiAKBGtleXMYBCABKAsyEi5lc3BlcmFudG8udjEuS2V5cxIQCghsZWFzZV9tcxgFIAEoARIQCgh3aXRoaGVsZBgGIAEoCBIRCgl0aHJlc2hvbGQYByABKAEiSgoGUXVlbmNoEgoKAmlkGAEgASgJEhIKCmF0dHJpYnV0ZXMYAiADKAkSIAoEa2V5cxgDIAEoCzISLmVzcGVyYW50by52MS5LZXlzIlcKCEludGVyZXN0Eg4KBnF1ZW5jaBgBIAEoCRINCgVmcmVzaBgCIAEoCBINCgVhZGRlZBgDIAMoCRIPCgdyZW1vdmVkGAQgAygJEgwKBG1vcmUYBSABKAgiOQoJUHVibGlzaGVkEg4KBmRvbWFpbhgBIAEoCRINCgVjb3VudBgCIAEoARINCgVsZXZlbBgDIAEoDSIrCgtBc2tQcm9ncmVzcxINCgVjb3VudBgBIAEoARINCgVsZXZlbBgCIAEoDSI8CghQcm9ncmVzcxIPCgd0aHJvdWdoGAEgASgBEg8KB3NldHRsZWQYAiABKAgSDgoGbGV2ZWxzGAMgAygNInsKCVJldGVudGlvbhILCgNrZXkYASABKAkSDwoHdmVyc2lvbhgCIAEoARIOCgZzdHJlYW0YAyABKAkSCwoDc2VxGAQgASgBEhIKCmV4cGlyZXNfYXQYBSABKAESEAoIbGVhc2VfbXMYBiABKAESDQoFc3RhbXAYByABKAEiuQEKC0ZpbHRlclRhYmxlEg4KBmRvbWFpbhgBIAEoCRIPCgd2ZXJzaW9uGAIgASgBEjAKB2VudHJpZXMYAyADKAsyHy5lc3BlcmFudG8udjEuRmlsdGVyVGFibGUuRW50cnkaVwoFRW50cnkSDgoGZG9tYWluGAEgASgJEhMKBmV4cG9ydBgCIAEoCUgAiAEBEhMKBmltcG9ydBgDIAEoCUgBiAEBQgkKB19leHBvcnRCCQoHX2ltcG9ydCLQAQoIR3JlZXRpbmcSDwoHdmVyc2lvbhgBIAEoDRIOCgZkZXZpY2UYAiABKAkSDwoHcHJvY2VzcxgDIAEoCRISCgpnZW5lcmF0aW9uGAQgASgBEhIKCmF0dGFjaG1lbnQYBSABKAESKAoIdGFrZW92ZXIYByABKA4yFi5lc3BlcmFudG8udjEuVGFrZW92ZXISDQoFbGFuZXMYCCADKAkSMQoNc3Vic2NyaXB0aW9ucxgJIAMoCzIaLmVzcGVyYW50by52MS5TdWJzY3JpcHRpb24izwEKB1dlbGNvbWUSDgoGZG9tYWluGAEgASgJEhIKCmdlbmVyYXRpb24YAiABKAESHwoSZWFybGllcl9wcm9jZXNzX21zGAMgASgBSACIAQESEQoJZm9yZ290dGVuGAQgASgIEhMKC3R1cGxlX2J5dGVzGAUgASgBEhcKD2VhcmxpZXJfcHJvY2VzcxgGIAEoCRIVCg11bmtub3duX25hbWVzGAcgAygJEhAKCGxlYXNlX21zGAggASgBQhUKE19lYXJsaWVyX3Byb2Nlc3NfbXMiCQoHU3RhbmRieSJOCglSZWNlcHRpb24SDwoHYWRkcmVzcxgBIAEoCRIQCghzdGFuZGJ5cxgCIAMoCRIMCgRyb29tGAMgASgBEhAKCGRyYWluaW5nGAQgASgIIkUKDEFsdGVybmF0aXZlcxIQCghzdGFuZGJ5cxgBIAMoCRISCgpuZWlnaGJvdXJzGAIgAygJEg8KB3BhcnRpYWwYAyABKAgiKwoIUmVkaXJlY3QSEQoJYWRkcmVzc2VzGAEgAygJEgwKBGZ1bGwYAiADKAkiBwoFU3R1Y2siCgoIRmFyZXdlbGwiowIKCFJlZ2lzdGVyEg8KB3JlcXVlc3QYASABKAESDAoEb3BlbhgCIAMoCRINCgVjbG9zZRgDIAMoCRItCglzdWJzY3JpYmUYBCADKAsyGi5lc3BlcmFudG8udjEuU3Vic2NyaXB0aW9uEhMKC3Vuc3Vic2NyaWJlGAUgAygJEhAKCGNhdGNoX3VwGAYgASgIEhIKBXdhdGNoGAcgASgISACIAQESDQoFc2VydmUYCCABKAkSDgoGZGV0YWNoGAkgAygJEiQKBnF1ZW5jaBgKIAEoCzIULmVzcGVyYW50by52MS5RdWVuY2gSEAoIdW5xdWVuY2gYCyABKAkSDAoEYnVzeRgMIAMoCRIQCghub3RfYnVzeRgNIAMoCUIICgZfd2F0Y2giVAoKUmVnaXN0ZXJlZBIPCgdyZXF1ZXN0GAEgASgBEg0KBXBhcnRzGAIgASgNEiYKB2ZhaWx1cmUYAyABKAsyFS5lc3BlcmFudG8udjEuRmFpbHVyZSI/CgZEZW5pZWQSJgoHZmFpbHVyZRgBIAEoCzIVLmVzcGVyYW50by52MS5GYWlsdXJlEg0KBXdhdGNoGAIgASgIIh0KC1Jldm9jYXRpb25zEg4KBnNpZ25lZBgBIAMoDCI7CgpSZXRpcmVtZW50Eg4KBmRvbWFpbhgBIAEoCRIKCgJieRgCIAEoCRIRCgl3YWxsX3RpbWUYAyABKAEiPAoLUmV0aXJlbWVudHMSLQoLcmV0aXJlbWVudHMYASADKAsyGC5lc3BlcmFudG8udjEuUmV0aXJlbWVudCJVCghBdWRpZW5jZRILCgNzZXEYASABKAESDwoHZGV2aWNlcxgCIAMoCRIbChN1bnJlYWNoYWJsZV9kb21haW5zGAMgAygJEg4KBnN0cmVhbRgEIAEoCSI6CghTaWdodGluZxIOCgZkZXZpY2UYASABKAkSDgoGZG9tYWluGAIgASgJEg4KBm9ubGluZRgDIAEoCCI2CglTaWdodGluZ3MSKQoJc2lnaHRpbmdzGAEgAygLMhYuZXNwZXJhbnRvLnYxLlNpZ2h0aW5nIlwKBE1hcmsSDgoGc3RyZWFtGAEgASgJEgwKBHJ1bnMYAiADKAESEgoKZXhwaXJlc19hdBgDIAEoARIPCgdzdGFydGVkGAQgASgBEhEKCXVuaGFuZGxlZBgFIAEoASI7CgVNYXJrcxIPCgdtYWlsYm94GAEgASgJEiEKBW1hcmtzGAIgAygLMhIuZXNwZXJhbnRvLnYxLk1hcmsiSQoIQ29uc3VtZWQSDgoGc2VuZGVyGAEgASgJEg8KB21haWxib3gYAiABKAkSDgoGc3RyZWFtGAMgASgJEgwKBHNlcXMYBCADKAEiOAoHRHJvcHBlZBIPCgdtYWlsYm94GAEgASgJEg0KBWNvdW50GAIgASgBEg0KBWhlYXJkGAMgASgIIpgCCghQcmVzZW5jZRIOCgZkZXZpY2UYASABKAkSDwoHcHJvY2VzcxgCIAEoCRISCgpnZW5lcmF0aW9uGAMgASgBEhIKCmF0dGFjaG1lbnQYBCABKAESEAoIcmV2aXNpb24YBSABKAESDAoEaG9zdBgGIAEoCRIOCgZvbmxpbmUYByABKAgSDQoFZW5kZWQYCCABKAgSEAoIcmVwbGFjZWQYCSADKAkSDwoHaWRsZV9tcxgKIAEoARIZCgx1bm9mZmVyZWRfbXMYCyABKAFIAIgBARISCgpyZWhvc3RpbmdzGAwgASgBEiEKBXN0YXlzGBQgAygLMhIuZXNwZXJhbnRvLnYxLlN0YXlCDwoNX3Vub2ZmZXJlZF9tcyIoCgRTdGF5Eg4KBmRvbWFpbhgBIAEoCRIQCghlbmRlZF9tcxgCIAEoASKYAQoIQW5ub3VuY2USKAoIcHJlc2VuY2UYASABKAsyFi5lc3BlcmFudG8udjEuUHJlc2VuY2USDQoFd2hvbGUYAiABKAgSLQoJc3Vic2NyaWJlGAMgAygLMhouZXNwZXJhbnRvLnYxLlN1YnNjcmlwdGlvbhITCgt1bnN1YnNjcmliZRgEIAMoCRIPCgdsYWNraW5nGAUgAygJIjsKA0FzaxIPCgdyZXF1ZXN0GAEgASgBEg4KBmRldmljZRgCIAEoCRITCgt3YW50c19saW5rcxgDIAEoCCJmCgRUb2xkEg8KB3JlcXVlc3QYASABKAESDwoHZHJhaW5lZBgCIAEoCBINCgVsaW5rcxgDIAMoCRIUCgxzcGFjZV90dXBsZXMYFCABKAESFwoPcmV0YWluZWRfZXZlbnRzGBUgASgBImEKBkhhbmRlZBIOCgZkZXZpY2UYASABKAkSEgoKZ2VuZXJhdGlvbhgCIAEoARISCgphdHRhY2htZW50GAMgASgBEg8KB3JlcXVlc3QYBCABKAESDgoGbGV2ZWxzGAUgAygNIjsKCUFza0hhbmRlZBIOCgZkZXZpY2UYASABKAkSDwoHcmVxdWVzdBgCIAEoARINCgVsZXZlbBgDIAEoDSJ0CgpVc2FnZUNsYWltEg8KB3JlcXVlc3QYASABKAESMAoHc3RyZWFtcxgCIAMoCzIfLmVzcGVyYW50by52MS5Vc2FnZUNsYWltLlN0cmVhbRojCgZTdHJlYW0SCwoDa2V5GAEgASgJEgwKBHJ1bnMYAiADKAEicgoMU3BhY2VSZXF1ZXN0Eg8KB3Byb2Nlc3MYASABKAkSDwoHcGF0dGVybhgCIAEoDBIPCgd3YWl0X21zGAMgASgBEg8KB2hvbGRfbXMYBCABKAESDgoGdGlja2V0GAUgASgJEg4KBmN1cnNvchgGIAEoCSLhAQoLU3BhY2VBbnN3ZXISCgoCaWQYASABKAkSDAoEZnJvbRgCIAEoCRIMCgRib2R5GAMgASgMEg8KB2F0dGVtcHQYBCABKA0SEAoIbGVhc2VfbXMYBSABKAESJwoEcGFnZRgGIAMoCzIZLmVzcGVyYW50by52MS5TcGFjZUFuc3dlchIOCgZjdXJzb3IYByABKAkSEAoIbWV0YWRhdGEYCCABKAwSEAoIcmVzZXJ2ZWQYCSABKAgSCwoDa2V5GAogASgJEg4KBmFnZV9tcxgLIAEoARINCgVsZXZlbBgMIAEoDSrrAQoHT3V0Y29tZRIXChNPVVRDT01FX1VOU1BFQ0lGSUVEEAASEgoOT1VUQ09NRV9TVE9SRUQQARIUChBPVVRDT01FX0NPTlNVTUVEEAISEwoPT1VUQ09NRV9FWFBJUkVEEAMSEgoOT1VUQ09NRV9QQVNTRUQQBBIQCgxPVVRDT01FX0hFTEQQBRIUChBPVVRDT01FX0RFRkVSUkVEEAYSEAoMT1VUQ09NRV9CVVNZEAcSEwoPT1VUQ09NRV9SRUZVU0VEEAgSEAoMT1VUQ09NRV9GVUxMEAkSEwoPT1VUQ09NRV9TVEFSVEVEEAoqcQoES2luZBIUChBLSU5EX1VOU1BFQ0lGSUVEEAASEAoMS0lORF9SRVFVRVNUEAESDwoLS0lORF9PTkVXQVkQAhIOCgpLSU5EX1JFUExZEAMSDgoKS0lORF9FVkVOVBAEEhAKDEtJTkRfU09MSUNJVBAFKl4KCFByaW9yaXR5EhgKFFBSSU9SSVRZX1VOU1BFQ0lGSUVEEAASEwoPUFJJT1JJVFlfVVJHRU5UEAESEQoNUFJJT1JJVFlfSElHSBACEhAKDFBSSU9SSVRZX0xPVxADKnEKCldpdGhkcmF3YWwSGgoWV0lUSERSQVdBTF9VTlNQRUNJRklFRBAAEhcKE1dJVEhEUkFXQUxfSU5fUExBQ0UQARIVChFXSVRIRFJBV0FMX1NJR05BTBACEhcKE1dJVEhEUkFXQUxfUkVQTEFDRUQQAypgCghUYWtlb3ZlchIYChRUQUtFT1ZFUl9VTlNQRUNJRklFRBAAEhQKEFRBS0VPVkVSX1JFUExBQ0UQARIRCg1UQUtFT1ZFUl9XQUlUEAISEQoNVEFLRU9WRVJfRkFJTBADYgZwcm90bzM");
+  fileDesc("CglwZHUucHJvdG8SDGVzcGVyYW50by52MSKgAgoFQmF0Y2gSKQoJdHJhbnNmZXJzGAEgAygLMhYuZXNwZXJhbnRvLnYxLlRyYW5zZmVyEigKCHJlY2VpcHRzGAIgAygLMhYuZXNwZXJhbnRvLnYxLlJlY2VpcHRzEicKCGNvbnRyb2xzGAMgAygLMhUuZXNwZXJhbnRvLnYxLkNvbnRyb2wSDgoGYnJpZWZzGAQgAygMEhQKCGNvbnN1bWVkGAUgAygEQgIQABIVCg1leHBhbmRzX3VwX3RvGAYgASgEEiwKCnJlc3VtcHRpb24YDiABKAsyGC5lc3BlcmFudG8udjEuUmVzdW1wdGlvbhIuCgxzaGFyZWRfcGllY2UYDyABKAsyGC5lc3BlcmFudG8udjEuUmVzdW1wdGlvbiKFAQoIVHJhbnNmZXISDQoFdHVwbGUYASABKAwSEgoKZXhwaXJlc19hdBgCIAEoARIOCgZudW1iZXIYAyABKAQSDwoHcmVzdGFydBgEIAEoCBIPCgdtYWlsYm94GAUgASgJEgwKBG5vdGUYBiABKAwSFgoOZXhwYW5kZWRfYnl0ZXMYByABKAQilQEKClJlc3VtcHRpb24SKgoEc3RlcBgBIAEoDjIcLmVzcGVyYW50by52MS5SZXN1bXB0aW9uU3RlcBIOCgZudW1iZXIYAiABKA0SDAoEc2l6ZRgDIAEoDRIOCgZzaGEyNTYYBCABKAwSDQoFbGV2ZWwYBSABKA0SDQoFYnl0ZXMYBiABKAwSDwoHdHJhaWxlchgHIAEoDCKtAQoETm90ZRIVCg1zdWJzY3JpcHRpb25zGAEgAygJEhMKC2FnZV91bmtub3duGAIgASgIEg0KBWFoZWFkGAMgASgIEhAKCGRvdWJ0ZnVsGAQgASgIEg8KB2hlbGRfdXAYBSABKAgSJQoHZGVncmVlcxgGIAMoCzIULmVzcGVyYW50by52MS5EZWdyZWUSEAoIcmVzdG9yZWQYByABKAgSDgoGcGFzc2VkGBQgAygJIi4KBkRlZ3JlZRIUCgxzdWJzY3JpcHRpb24YASABKAkSDgoGZGVncmVlGAIgASgBInEKCFJlY2VpcHRzEiYKB291dGNvbWUYASABKA4yFS5lc3BlcmFudG8udjEuT3V0Y29tZRIMCgRydW5zGAIgAygEEgwKBGNvZGUYAyABKAkSDwoHbWVzc2FnZRgEIAEoCRIQCghhdF9lbnRyeRgFIAEoCCLSAQoFUm91dGUSIAoEa2luZBgBIAEoDjISLmVzcGVyYW50by52MS5LaW5kEg4KBnN0cmVhbRgCIAEoCRIMCgRmcm9tGAMgASgJEgoKAnRvGAQgASgJEhEKCWludGVyZmFjZRgFIAEoCRIOCgZtZXRob2QYBiABKAkSDgoGc291cmNlGAcgASgJEigKCHByaW9yaXR5GAggASgOMhYuZXNwZXJhbnRvLnYxLlByaW9yaXR5Eg8KB3JlcGxhY2UYCSABKAkSDwoHd2F0Y2hlZBgKIAEoCCL2AgoFVHVwbGUSDQoFcm91dGUYASABKAwSCwoDc2VxGAIgASgEEhAKCGxlYXNlX21zGAMgASgEEg0KBWFmdGVyGAQgAygSEhAKCHJldmlzaW9uGAUgASgNEiwKCndpdGhkcmF3YWwYBiABKA4yGC5lc3BlcmFudG8udjEuV2l0aGRyYXdhbBINCgVzdGFtcBgHIAEoBBISCgp0aW1lb3V0X21zGAggASgEEiYKB2ZhaWx1cmUYCSABKAsyFS5lc3BlcmFudG8udjEuRmFpbHVyZRIoCgVldmVudBgKIAEoCzIZLmVzcGVyYW50by52MS5FdmVudEhlYWRlchIQCghtZXRhZGF0YRgLIAEoDBI3Cg1hZnRlcl9lYXJsaWVyGAwgAygLMiAuZXNwZXJhbnRvLnYxLkVhcmxpZXJQcmVkZWNlc3NvchIVCg1kZWZhdWx0X2xlYXNlGA0gASgIEgsKA2tleRgOIAEoCRIMCgRib2R5GA8gASgMIkYKEkVhcmxpZXJQcmVkZWNlc3NvchIOCgZzdHJlYW0YASABKAkSCwoDc2VxGAIgASgEEhMKC291dGxpdmVzX21zGAMgASgSInAKCE1ldGFkYXRhEjQKB2VudHJpZXMYASADKAsyIy5lc3BlcmFudG8udjEuTWV0YWRhdGEuRW50cmllc0VudHJ5Gi4KDEVudHJpZXNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBIikKCFBvc2l0aW9uEg4KBmRvbWFpbhgBIAEoCRINCgVjb3VudBgCIAEoASIpCgNLZXkSEAoIcHJvZHVjZXIYASABKAwSEAoIY29uc3VtZXIYAiABKAwiPwoES2V5cxIfCgRrZXlzGAEgAygLMhEuZXNwZXJhbnRvLnYxLktleRIWCg5hbGxvd19pbnNlY3VyZRgCIAEoCCLDAQoLRXZlbnRIZWFkZXISJAoEcGFzdBgBIAMoCzIWLmVzcGVyYW50by52MS5Qb3NpdGlvbhImCgZvcmlnaW4YAiABKAsyFi5lc3BlcmFudG8udjEuUG9zaXRpb24SDgoGcmVzZW50GAMgASgIEiAKBGtleXMYBCABKAsyEi5lc3BlcmFudG8udjEuS2V5cxIOCgZyZXRhaW4YBSABKAkSEwoLcmV0YWluZWRfaWQYBiABKAkSDwoHc2VudF90bxgUIAMoCSJkCgdGYWlsdXJlEgwKBGNvZGUYASABKAkSDwoHbWVzc2FnZRgCIAEoCRIRCglleGNlcHRpb24YAyABKAkSFAoMbWF5X2hhdmVfcnVuGAQgASgIEhEKCXVuaGFuZGxlZBgFIAEoCCL1CgoHQ29udHJvbBIqCghncmVldGluZxgBIAEoCzIWLmVzcGVyYW50by52MS5HcmVldGluZ0gAEioKCHJlZ2lzdGVyGAIgASgLMhYuZXNwZXJhbnRvLnYxLlJlZ2lzdGVySAASKgoIZmFyZXdlbGwYAyABKAsyFi5lc3BlcmFudG8udjEuRmFyZXdlbGxIABIoCgd3ZWxjb21lGAQgASgLMhUuZXNwZXJhbnRvLnYxLldlbGNvbWVIABIoCgdzdGFuZGJ5GAUgASgLMhUuZXNwZXJhbnRvLnYxLlN0YW5kYnlIABIuCgpyZWdpc3RlcmVkGAYgASgLMhguZXNwZXJhbnRvLnYxLlJlZ2lzdGVyZWRIABIqCghhdWRpZW5jZRgHIAEoCzIWLmVzcGVyYW50by52MS5BdWRpZW5jZUgAEiwKCXNpZ2h0aW5ncxgIIAEoCzIXLmVzcGVyYW50by52MS5TaWdodGluZ3NIABIkCgVtYXJrcxgJIAEoCzITLmVzcGVyYW50by52MS5NYXJrc0gAEioKCGNvbnN1bWVkGAogASgLMhYuZXNwZXJhbnRvLnYxLkNvbnN1bWVkSAASKAoHZHJvcHBlZBgLIAEoCzIVLmVzcGVyYW50by52MS5Ecm9wcGVkSAASKgoIYW5ub3VuY2UYDCABKAsyFi5lc3BlcmFudG8udjEuQW5ub3VuY2VIABIgCgNhc2sYDSABKAsyES5lc3BlcmFudG8udjEuQXNrSAASIgoEdG9sZBgOIAEoCzISLmVzcGVyYW50by52MS5Ub2xkSAASJgoGaGFuZGVkGA8gASgLMhQuZXNwZXJhbnRvLnYxLkhhbmRlZEgAEjAKC3Jldm9jYXRpb25zGBAgASgLMhkuZXNwZXJhbnRvLnYxLlJldm9jYXRpb25zSAASMAoLcmV0aXJlbWVudHMYKCABKAsyGS5lc3BlcmFudG8udjEuUmV0aXJlbWVudHNIABImCgZkZW5pZWQYESABKAsyFC5lc3BlcmFudG8udjEuRGVuaWVkSAASLAoJcHVibGlzaGVkGBIgASgLMhcuZXNwZXJhbnRvLnYxLlB1Ymxpc2hlZEgAEioKCGludGVyZXN0GBMgASgLMhYuZXNwZXJhbnRvLnYxLkludGVyZXN0SAASMQoMYXNrX3Byb2dyZXNzGBQgASgLMhkuZXNwZXJhbnRvLnYxLkFza1Byb2dyZXNzSAASKgoIcHJvZ3Jlc3MYFSABKAsyFi5lc3BlcmFudG8udjEuUHJvZ3Jlc3NIABIsCglyZXRlbnRpb24YFiABKAsyFy5lc3BlcmFudG8udjEuUmV0ZW50aW9uSAASLQoKYXNrX2hhbmRlZBgXIAEoCzIXLmVzcGVyYW50by52MS5Bc2tIYW5kZWRIABIsCglyZWNlcHRpb24YHiABKAsyFy5lc3BlcmFudG8udjEuUmVjZXB0aW9uSAASLwoLdXNhZ2VfY2xhaW0YMiABKAsyGC5lc3BlcmFudG8udjEuVXNhZ2VDbGFpbUgAEjEKDXVzYWdlX3ZlcmRpY3QYMyABKAsyGC5lc3BlcmFudG8udjEuVXNhZ2VDbGFpbUgAEjEKDGZpbHRlcl90YWJsZRg8IAEoCzIZLmVzcGVyYW50by52MS5GaWx0ZXJUYWJsZUgAEjIKDGFsdGVybmF0aXZlcxgfIAEoCzIaLmVzcGVyYW50by52MS5BbHRlcm5hdGl2ZXNIABIqCghyZWRpcmVjdBggIAEoCzIWLmVzcGVyYW50by52MS5SZWRpcmVjdEgAEiQKBXN0dWNrGCEgASgLMhMuZXNwZXJhbnRvLnYxLlN0dWNrSABCBQoDcGR1IpIBCgxTdWJzY3JpcHRpb24SCgoCaWQYASABKAkSDQoFdG9waWMYAiABKAkSDgoGZmlsdGVyGAMgASgJEiAKBGtleXMYBCABKAsyEi5lc3BlcmFudG8udjEuS2V5cxIQCghsZWFzZV9tcxgFIAEoARIQCgh3aXRoaGVsZBgGIAEoCBIRCgl0aHJlc2hvbGQYByABKAEiSgoGUXVlbmNoEgoKAmlkGAEgASgJEhIKCmF0dHJpYnV0ZXMYAiADKAkSIAoEa2V5cxgDIAEoCzISLmVzcGVyYW50by52MS5LZXlzIlcKCEludGVyZXN0Eg4KBnF1ZW5jaBgBIAEoCRINCgVmcmVzaBgCIAEoCBINCgVhZGRlZBgDIAMoCRIPCgdyZW1vdmVkGAQgAygJEgwKBG1vcmUYBSABKAgiOQoJUHVibGlzaGVkEg4KBmRvbWFpbhgBIAEoCRINCgVjb3VudBgCIAEoARINCgVsZXZlbBgDIAEoDSIrCgtBc2tQcm9ncmVzcxINCgVjb3VudBgBIAEoARINCgVsZXZlbBgCIAEoDSI8CghQcm9ncmVzcxIPCgd0aHJvdWdoGAEgASgBEg8KB3NldHRsZWQYAiABKAgSDgoGbGV2ZWxzGAMgAygNInsKCVJldGVudGlvbhILCgNrZXkYASABKAkSDwoHdmVyc2lvbhgCIAEoARIOCgZzdHJlYW0YAyABKAkSCwoDc2VxGAQgASgBEhIKCmV4cGlyZXNfYXQYBSABKAESEAoIbGVhc2VfbXMYBiABKAESDQoFc3RhbXAYByABKAEiuQEKC0ZpbHRlclRhYmxlEg4KBmRvbWFpbhgBIAEoCRIPCgd2ZXJzaW9uGAIgASgBEjAKB2VudHJpZXMYAyADKAsyHy5lc3BlcmFudG8udjEuRmlsdGVyVGFibGUuRW50cnkaVwoFRW50cnkSDgoGZG9tYWluGAEgASgJEhMKBmV4cG9ydBgCIAEoCUgAiAEBEhMKBmltcG9ydBgDIAEoCUgBiAEBQgkKB19leHBvcnRCCQoHX2ltcG9ydCLQAQoIR3JlZXRpbmcSDwoHdmVyc2lvbhgBIAEoDRIOCgZkZXZpY2UYAiABKAkSDwoHcHJvY2VzcxgDIAEoCRISCgpnZW5lcmF0aW9uGAQgASgBEhIKCmF0dGFjaG1lbnQYBSABKAESKAoIdGFrZW92ZXIYByABKA4yFi5lc3BlcmFudG8udjEuVGFrZW92ZXISDQoFbGFuZXMYCCADKAkSMQoNc3Vic2NyaXB0aW9ucxgJIAMoCzIaLmVzcGVyYW50by52MS5TdWJzY3JpcHRpb24izwEKB1dlbGNvbWUSDgoGZG9tYWluGAEgASgJEhIKCmdlbmVyYXRpb24YAiABKAESHwoSZWFybGllcl9wcm9jZXNzX21zGAMgASgBSACIAQESEQoJZm9yZ290dGVuGAQgASgIEhMKC3R1cGxlX2J5dGVzGAUgASgBEhcKD2VhcmxpZXJfcHJvY2VzcxgGIAEoCRIVCg11bmtub3duX25hbWVzGAcgAygJEhAKCGxlYXNlX21zGAggASgBQhUKE19lYXJsaWVyX3Byb2Nlc3NfbXMiCQoHU3RhbmRieSJOCglSZWNlcHRpb24SDwoHYWRkcmVzcxgBIAEoCRIQCghzdGFuZGJ5cxgCIAMoCRIMCgRyb29tGAMgASgBEhAKCGRyYWluaW5nGAQgASgIIkUKDEFsdGVybmF0aXZlcxIQCghzdGFuZGJ5cxgBIAMoCRISCgpuZWlnaGJvdXJzGAIgAygJEg8KB3BhcnRpYWwYAyABKAgiKwoIUmVkaXJlY3QSEQoJYWRkcmVzc2VzGAEgAygJEgwKBGZ1bGwYAiADKAkiBwoFU3R1Y2siCgoIRmFyZXdlbGwiowIKCFJlZ2lzdGVyEg8KB3JlcXVlc3QYASABKAESDAoEb3BlbhgCIAMoCRINCgVjbG9zZRgDIAMoCRItCglzdWJzY3JpYmUYBCADKAsyGi5lc3BlcmFudG8udjEuU3Vic2NyaXB0aW9uEhMKC3Vuc3Vic2NyaWJlGAUgAygJEhAKCGNhdGNoX3VwGAYgASgIEhIKBXdhdGNoGAcgASgISACIAQESDQoFc2VydmUYCCABKAkSDgoGZGV0YWNoGAkgAygJEiQKBnF1ZW5jaBgKIAEoCzIULmVzcGVyYW50by52MS5RdWVuY2gSEAoIdW5xdWVuY2gYCyABKAkSDAoEYnVzeRgMIAMoCRIQCghub3RfYnVzeRgNIAMoCUIICgZfd2F0Y2giVAoKUmVnaXN0ZXJlZBIPCgdyZXF1ZXN0GAEgASgBEg0KBXBhcnRzGAIgASgNEiYKB2ZhaWx1cmUYAyABKAsyFS5lc3BlcmFudG8udjEuRmFpbHVyZSI/CgZEZW5pZWQSJgoHZmFpbHVyZRgBIAEoCzIVLmVzcGVyYW50by52MS5GYWlsdXJlEg0KBXdhdGNoGAIgASgIIh0KC1Jldm9jYXRpb25zEg4KBnNpZ25lZBgBIAMoDCI7CgpSZXRpcmVtZW50Eg4KBmRvbWFpbhgBIAEoCRIKCgJieRgCIAEoCRIRCgl3YWxsX3RpbWUYAyABKAEiPAoLUmV0aXJlbWVudHMSLQoLcmV0aXJlbWVudHMYASADKAsyGC5lc3BlcmFudG8udjEuUmV0aXJlbWVudCJVCghBdWRpZW5jZRILCgNzZXEYASABKAESDwoHZGV2aWNlcxgCIAMoCRIbChN1bnJlYWNoYWJsZV9kb21haW5zGAMgAygJEg4KBnN0cmVhbRgEIAEoCSI6CghTaWdodGluZxIOCgZkZXZpY2UYASABKAkSDgoGZG9tYWluGAIgASgJEg4KBm9ubGluZRgDIAEoCCI2CglTaWdodGluZ3MSKQoJc2lnaHRpbmdzGAEgAygLMhYuZXNwZXJhbnRvLnYxLlNpZ2h0aW5nIlwKBE1hcmsSDgoGc3RyZWFtGAEgASgJEgwKBHJ1bnMYAiADKAESEgoKZXhwaXJlc19hdBgDIAEoARIPCgdzdGFydGVkGAQgASgBEhEKCXVuaGFuZGxlZBgFIAEoASI7CgVNYXJrcxIPCgdtYWlsYm94GAEgASgJEiEKBW1hcmtzGAIgAygLMhIuZXNwZXJhbnRvLnYxLk1hcmsiSQoIQ29uc3VtZWQSDgoGc2VuZGVyGAEgASgJEg8KB21haWxib3gYAiABKAkSDgoGc3RyZWFtGAMgASgJEgwKBHNlcXMYBCADKAEiOAoHRHJvcHBlZBIPCgdtYWlsYm94GAEgASgJEg0KBWNvdW50GAIgASgBEg0KBWhlYXJkGAMgASgIIpgCCghQcmVzZW5jZRIOCgZkZXZpY2UYASABKAkSDwoHcHJvY2VzcxgCIAEoCRISCgpnZW5lcmF0aW9uGAMgASgBEhIKCmF0dGFjaG1lbnQYBCABKAESEAoIcmV2aXNpb24YBSABKAESDAoEaG9zdBgGIAEoCRIOCgZvbmxpbmUYByABKAgSDQoFZW5kZWQYCCABKAgSEAoIcmVwbGFjZWQYCSADKAkSDwoHaWRsZV9tcxgKIAEoARIZCgx1bm9mZmVyZWRfbXMYCyABKAFIAIgBARISCgpyZWhvc3RpbmdzGAwgASgBEiEKBXN0YXlzGBQgAygLMhIuZXNwZXJhbnRvLnYxLlN0YXlCDwoNX3Vub2ZmZXJlZF9tcyIoCgRTdGF5Eg4KBmRvbWFpbhgBIAEoCRIQCghlbmRlZF9tcxgCIAEoASKYAQoIQW5ub3VuY2USKAoIcHJlc2VuY2UYASABKAsyFi5lc3BlcmFudG8udjEuUHJlc2VuY2USDQoFd2hvbGUYAiABKAgSLQoJc3Vic2NyaWJlGAMgAygLMhouZXNwZXJhbnRvLnYxLlN1YnNjcmlwdGlvbhITCgt1bnN1YnNjcmliZRgEIAMoCRIPCgdsYWNraW5nGAUgAygJIjsKA0FzaxIPCgdyZXF1ZXN0GAEgASgBEg4KBmRldmljZRgCIAEoCRITCgt3YW50c19saW5rcxgDIAEoCCJmCgRUb2xkEg8KB3JlcXVlc3QYASABKAESDwoHZHJhaW5lZBgCIAEoCBINCgVsaW5rcxgDIAMoCRIUCgxzcGFjZV90dXBsZXMYFCABKAESFwoPcmV0YWluZWRfZXZlbnRzGBUgASgBImEKBkhhbmRlZBIOCgZkZXZpY2UYASABKAkSEgoKZ2VuZXJhdGlvbhgCIAEoARISCgphdHRhY2htZW50GAMgASgBEg8KB3JlcXVlc3QYBCABKAESDgoGbGV2ZWxzGAUgAygNIjsKCUFza0hhbmRlZBIOCgZkZXZpY2UYASABKAkSDwoHcmVxdWVzdBgCIAEoARINCgVsZXZlbBgDIAEoDSJ0CgpVc2FnZUNsYWltEg8KB3JlcXVlc3QYASABKAESMAoHc3RyZWFtcxgCIAMoCzIfLmVzcGVyYW50by52MS5Vc2FnZUNsYWltLlN0cmVhbRojCgZTdHJlYW0SCwoDa2V5GAEgASgJEgwKBHJ1bnMYAiADKAEicgoMU3BhY2VSZXF1ZXN0Eg8KB3Byb2Nlc3MYASABKAkSDwoHcGF0dGVybhgCIAEoDBIPCgd3YWl0X21zGAMgASgBEg8KB2hvbGRfbXMYBCABKAESDgoGdGlja2V0GAUgASgJEg4KBmN1cnNvchgGIAEoCSLhAQoLU3BhY2VBbnN3ZXISCgoCaWQYASABKAkSDAoEZnJvbRgCIAEoCRIMCgRib2R5GAMgASgMEg8KB2F0dGVtcHQYBCABKA0SEAoIbGVhc2VfbXMYBSABKAESJwoEcGFnZRgGIAMoCzIZLmVzcGVyYW50by52MS5TcGFjZUFuc3dlchIOCgZjdXJzb3IYByABKAkSEAoIbWV0YWRhdGEYCCABKAwSEAoIcmVzZXJ2ZWQYCSABKAgSCwoDa2V5GAogASgJEg4KBmFnZV9tcxgLIAEoARINCgVsZXZlbBgMIAEoDSryAQoOUmVzdW1wdGlvblN0ZXASHwobUkVTVU1QVElPTl9TVEVQX1VOU1BFQ0lGSUVEEAASGQoVUkVTVU1QVElPTl9TVEVQX09GRkVSEAESGAoUUkVTVU1QVElPTl9TVEVQX1dBTlQQAhIeChpSRVNVTVBUSU9OX1NURVBfV0FOVF9XSE9MRRADEhkKFVJFU1VNUFRJT05fU1RFUF9QSUVDRRAEEhoKFlJFU1VNUFRJT05fU1RFUF9TUExJQ0UQBRIZChVSRVNVTVBUSU9OX1NURVBfUFJPQkUQBhIYChRSRVNVTVBUSU9OX1NURVBfRUNITxAHKusBCgdPdXRjb21lEhcKE09VVENPTUVfVU5TUEVDSUZJRUQQABISCg5PVVRDT01FX1NUT1JFRBABEhQKEE9VVENPTUVfQ09OU1VNRUQQAhITCg9PVVRDT01FX0VYUElSRUQQAxISCg5PVVRDT01FX1BBU1NFRBAEEhAKDE9VVENPTUVfSEVMRBAFEhQKEE9VVENPTUVfREVGRVJSRUQQBhIQCgxPVVRDT01FX0JVU1kQBxITCg9PVVRDT01FX1JFRlVTRUQQCBIQCgxPVVRDT01FX0ZVTEwQCRITCg9PVVRDT01FX1NUQVJURUQQCipxCgRLaW5kEhQKEEtJTkRfVU5TUEVDSUZJRUQQABIQCgxLSU5EX1JFUVVFU1QQARIPCgtLSU5EX09ORVdBWRACEg4KCktJTkRfUkVQTFkQAxIOCgpLSU5EX0VWRU5UEAQSEAoMS0lORF9TT0xJQ0lUEAUqXgoIUHJpb3JpdHkSGAoUUFJJT1JJVFlfVU5TUEVDSUZJRUQQABITCg9QUklPUklUWV9VUkdFTlQQARIRCg1QUklPUklUWV9ISUdIEAISEAoMUFJJT1JJVFlfTE9XEAMqcQoKV2l0aGRyYXdhbBIaChZXSVRIRFJBV0FMX1VOU1BFQ0lGSUVEEAASFwoTV0lUSERSQVdBTF9JTl9QTEFDRRABEhUKEVdJVEhEUkFXQUxfU0lHTkFMEAISFwoTV0lUSERSQVdBTF9SRVBMQUNFRBADKmAKCFRha2VvdmVyEhgKFFRBS0VPVkVSX1VOU1BFQ0lGSUVEEAASFAoQVEFLRU9WRVJfUkVQTEFDRRABEhEKDVRBS0VPVkVSX1dBSVQQAhIRCg1UQUtFT1ZFUl9GQUlMEANiBnByb3RvMw");
 
 /**
  * One message on a pipe. Its fields are handled in the order in which they appear.
@@ -58,6 +58,18 @@ export type Batch = Message<"esperanto.v1.Batch"> & {
    * @generated from field: uint64 expands_up_to = 6;
    */
   expandsUpTo: bigint;
+
+  /**
+   * Either is alone in its message. The second is a PIECE of an event, whose bytes need cross a link only once.
+   *
+   * @generated from field: esperanto.v1.Resumption resumption = 14;
+   */
+  resumption?: Resumption | undefined;
+
+  /**
+   * @generated from field: esperanto.v1.Resumption shared_piece = 15;
+   */
+  sharedPiece?: Resumption | undefined;
 };
 
 /**
@@ -131,6 +143,64 @@ export const TransferSchema: GenMessage<Transfer> = /*@__PURE__*/
   messageDesc(file_pdu, 1);
 
 /**
+ * A batch that starts with a large tuple may travel in pieces, so that a broken connection loses little of it.
+ *
+ * The sender cuts the batch around the tuple's body as sent, and offers that by its size and SHA-256. The receiver keeps
+ * what it has of each peer's bodies beyond the connection, and says from where it wants this one. Until then the sender
+ * holds back the batch and all behind it on its channel. The header is sent anew each time, so it may have been revised.
+ * The receiver answers the offers of a level in order, and none while it is owed the bytes of a largest tuple there.
+ *
+ * @generated from message esperanto.v1.Resumption
+ */
+export type Resumption = Message<"esperanto.v1.Resumption"> & {
+  /**
+   * @generated from field: esperanto.v1.ResumptionStep step = 1;
+   */
+  step: ResumptionStep;
+
+  /**
+   * Counts the offers on this pipe from 1.
+   *
+   * @generated from field: uint32 number = 2;
+   */
+  number: number;
+
+  /**
+   * @generated from field: uint32 size = 3;
+   */
+  size: number;
+
+  /**
+   * @generated from field: bytes sha256 = 4;
+   */
+  sha256: Uint8Array;
+
+  /**
+   * The place of the channel's priority, highest first.
+   *
+   * @generated from field: uint32 level = 5;
+   */
+  level: number;
+
+  /**
+   * @generated from field: bytes bytes = 6;
+   */
+  bytes: Uint8Array;
+
+  /**
+   * @generated from field: bytes trailer = 7;
+   */
+  trailer: Uint8Array;
+};
+
+/**
+ * Describes the message esperanto.v1.Resumption.
+ * Use `create(ResumptionSchema)` to create a new message.
+ */
+export const ResumptionSchema: GenMessage<Resumption> = /*@__PURE__*/
+  messageDesc(file_pdu, 2);
+
+/**
  * @generated from message esperanto.v1.Note
  */
 export type Note = Message<"esperanto.v1.Note"> & {
@@ -196,7 +266,7 @@ export type Note = Message<"esperanto.v1.Note"> & {
  * Use `create(NoteSchema)` to create a new message.
  */
 export const NoteSchema: GenMessage<Note> = /*@__PURE__*/
-  messageDesc(file_pdu, 2);
+  messageDesc(file_pdu, 3);
 
 /**
  * @generated from message esperanto.v1.Degree
@@ -218,7 +288,7 @@ export type Degree = Message<"esperanto.v1.Degree"> & {
  * Use `create(DegreeSchema)` to create a new message.
  */
 export const DegreeSchema: GenMessage<Degree> = /*@__PURE__*/
-  messageDesc(file_pdu, 3);
+  messageDesc(file_pdu, 4);
 
 /**
  * @generated from message esperanto.v1.Receipts
@@ -261,7 +331,7 @@ export type Receipts = Message<"esperanto.v1.Receipts"> & {
  * Use `create(ReceiptsSchema)` to create a new message.
  */
 export const ReceiptsSchema: GenMessage<Receipts> = /*@__PURE__*/
-  messageDesc(file_pdu, 4);
+  messageDesc(file_pdu, 5);
 
 /**
  * What many tuples have in common. Equal routes have equal bytes, so a reader parses each once.
@@ -341,7 +411,7 @@ export type Route = Message<"esperanto.v1.Route"> & {
  * Use `create(RouteSchema)` to create a new message.
  */
 export const RouteSchema: GenMessage<Route> = /*@__PURE__*/
-  messageDesc(file_pdu, 5);
+  messageDesc(file_pdu, 6);
 
 /**
  * Mediators store and forward these bytes as they are.
@@ -459,7 +529,7 @@ export type Tuple = Message<"esperanto.v1.Tuple"> & {
  * Use `create(TupleSchema)` to create a new message.
  */
 export const TupleSchema: GenMessage<Tuple> = /*@__PURE__*/
-  messageDesc(file_pdu, 6);
+  messageDesc(file_pdu, 7);
 
 /**
  * @generated from message esperanto.v1.EarlierPredecessor
@@ -486,7 +556,7 @@ export type EarlierPredecessor = Message<"esperanto.v1.EarlierPredecessor"> & {
  * Use `create(EarlierPredecessorSchema)` to create a new message.
  */
 export const EarlierPredecessorSchema: GenMessage<EarlierPredecessor> = /*@__PURE__*/
-  messageDesc(file_pdu, 7);
+  messageDesc(file_pdu, 8);
 
 /**
  * @generated from message esperanto.v1.Metadata
@@ -503,7 +573,7 @@ export type Metadata = Message<"esperanto.v1.Metadata"> & {
  * Use `create(MetadataSchema)` to create a new message.
  */
 export const MetadataSchema: GenMessage<Metadata> = /*@__PURE__*/
-  messageDesc(file_pdu, 8);
+  messageDesc(file_pdu, 9);
 
 /**
  * A place in the count of the events published at one mediator.
@@ -527,7 +597,7 @@ export type Position = Message<"esperanto.v1.Position"> & {
  * Use `create(PositionSchema)` to create a new message.
  */
 export const PositionSchema: GenMessage<Position> = /*@__PURE__*/
-  messageDesc(file_pdu, 9);
+  messageDesc(file_pdu, 10);
 
 /**
  * One of Elvin's keys. With both parts it is a dual key.
@@ -551,7 +621,7 @@ export type Key = Message<"esperanto.v1.Key"> & {
  * Use `create(KeySchema)` to create a new message.
  */
 export const KeySchema: GenMessage<Key> = /*@__PURE__*/
-  messageDesc(file_pdu, 10);
+  messageDesc(file_pdu, 11);
 
 /**
  * A device gives the secrets of its own side and the SHA-256 of the other's. Its mediator hashes the secrets.
@@ -575,7 +645,7 @@ export type Keys = Message<"esperanto.v1.Keys"> & {
  * Use `create(KeysSchema)` to create a new message.
  */
 export const KeysSchema: GenMessage<Keys> = /*@__PURE__*/
-  messageDesc(file_pdu, 11);
+  messageDesc(file_pdu, 12);
 
 /**
  * @generated from message esperanto.v1.EventHeader
@@ -634,7 +704,7 @@ export type EventHeader = Message<"esperanto.v1.EventHeader"> & {
  * Use `create(EventHeaderSchema)` to create a new message.
  */
 export const EventHeaderSchema: GenMessage<EventHeader> = /*@__PURE__*/
-  messageDesc(file_pdu, 12);
+  messageDesc(file_pdu, 13);
 
 /**
  * @generated from message esperanto.v1.Failure
@@ -675,7 +745,7 @@ export type Failure = Message<"esperanto.v1.Failure"> & {
  * Use `create(FailureSchema)` to create a new message.
  */
 export const FailureSchema: GenMessage<Failure> = /*@__PURE__*/
-  messageDesc(file_pdu, 13);
+  messageDesc(file_pdu, 14);
 
 /**
  * @generated from message esperanto.v1.Control
@@ -896,7 +966,7 @@ export type Control = Message<"esperanto.v1.Control"> & {
  * Use `create(ControlSchema)` to create a new message.
  */
 export const ControlSchema: GenMessage<Control> = /*@__PURE__*/
-  messageDesc(file_pdu, 14);
+  messageDesc(file_pdu, 15);
 
 /**
  * @generated from message esperanto.v1.Subscription
@@ -955,7 +1025,7 @@ export type Subscription = Message<"esperanto.v1.Subscription"> & {
  * Use `create(SubscriptionSchema)` to create a new message.
  */
 export const SubscriptionSchema: GenMessage<Subscription> = /*@__PURE__*/
-  messageDesc(file_pdu, 15);
+  messageDesc(file_pdu, 16);
 
 /**
  * @generated from message esperanto.v1.Quench
@@ -982,7 +1052,7 @@ export type Quench = Message<"esperanto.v1.Quench"> & {
  * Use `create(QuenchSchema)` to create a new message.
  */
 export const QuenchSchema: GenMessage<Quench> = /*@__PURE__*/
-  messageDesc(file_pdu, 16);
+  messageDesc(file_pdu, 17);
 
 /**
  * A change in the set of filters that concern a quench. A threshold goes before its filter, as in "@0.5 about(n, 3, 2)".
@@ -1025,7 +1095,7 @@ export type Interest = Message<"esperanto.v1.Interest"> & {
  * Use `create(InterestSchema)` to create a new message.
  */
 export const InterestSchema: GenMessage<Interest> = /*@__PURE__*/
-  messageDesc(file_pdu, 17);
+  messageDesc(file_pdu, 18);
 
 /**
  * The place of the device's latest event of a level.
@@ -1054,7 +1124,7 @@ export type Published = Message<"esperanto.v1.Published"> & {
  * Use `create(PublishedSchema)` to create a new message.
  */
 export const PublishedSchema: GenMessage<Published> = /*@__PURE__*/
-  messageDesc(file_pdu, 18);
+  messageDesc(file_pdu, 19);
 
 /**
  * Answered by Progress, once every event of the level that the reader has counted so far has been sent to the asker.
@@ -1078,7 +1148,7 @@ export type AskProgress = Message<"esperanto.v1.AskProgress"> & {
  * Use `create(AskProgressSchema)` to create a new message.
  */
 export const AskProgressSchema: GenMessage<AskProgress> = /*@__PURE__*/
-  messageDesc(file_pdu, 19);
+  messageDesc(file_pdu, 20);
 
 /**
  * @generated from message esperanto.v1.Progress
@@ -1111,7 +1181,7 @@ export type Progress = Message<"esperanto.v1.Progress"> & {
  * Use `create(ProgressSchema)` to create a new message.
  */
 export const ProgressSchema: GenMessage<Progress> = /*@__PURE__*/
-  messageDesc(file_pdu, 20);
+  messageDesc(file_pdu, 21);
 
 /**
  * The sender holds the latest event under a retain key.
@@ -1168,7 +1238,7 @@ export type Retention = Message<"esperanto.v1.Retention"> & {
  * Use `create(RetentionSchema)` to create a new message.
  */
 export const RetentionSchema: GenMessage<Retention> = /*@__PURE__*/
-  messageDesc(file_pdu, 21);
+  messageDesc(file_pdu, 22);
 
 /**
  * All the link filters of one mediator. Also the record of them in a store.
@@ -1199,7 +1269,7 @@ export type FilterTable = Message<"esperanto.v1.FilterTable"> & {
  * Use `create(FilterTableSchema)` to create a new message.
  */
 export const FilterTableSchema: GenMessage<FilterTable> = /*@__PURE__*/
-  messageDesc(file_pdu, 22);
+  messageDesc(file_pdu, 23);
 
 /**
  * @generated from message esperanto.v1.FilterTable.Entry
@@ -1228,7 +1298,7 @@ export type FilterTable_Entry = Message<"esperanto.v1.FilterTable.Entry"> & {
  * Use `create(FilterTable_EntrySchema)` to create a new message.
  */
 export const FilterTable_EntrySchema: GenMessage<FilterTable_Entry> = /*@__PURE__*/
-  messageDesc(file_pdu, 22, 0);
+  messageDesc(file_pdu, 23, 0);
 
 /**
  * The first message on every connection.
@@ -1290,7 +1360,7 @@ export type Greeting = Message<"esperanto.v1.Greeting"> & {
  * Use `create(GreetingSchema)` to create a new message.
  */
 export const GreetingSchema: GenMessage<Greeting> = /*@__PURE__*/
-  messageDesc(file_pdu, 23);
+  messageDesc(file_pdu, 24);
 
 /**
  * @generated from message esperanto.v1.Welcome
@@ -1352,7 +1422,7 @@ export type Welcome = Message<"esperanto.v1.Welcome"> & {
  * Use `create(WelcomeSchema)` to create a new message.
  */
 export const WelcomeSchema: GenMessage<Welcome> = /*@__PURE__*/
-  messageDesc(file_pdu, 24);
+  messageDesc(file_pdu, 25);
 
 /**
  * Another process has the id. A Welcome follows when it is gone.
@@ -1367,7 +1437,7 @@ export type Standby = Message<"esperanto.v1.Standby"> & {
  * Use `create(StandbySchema)` to create a new message.
  */
 export const StandbySchema: GenMessage<Standby> = /*@__PURE__*/
-  messageDesc(file_pdu, 25);
+  messageDesc(file_pdu, 26);
 
 /**
  * Where the sender takes devices. Addresses are HOST:PORT.
@@ -1407,7 +1477,7 @@ export type Reception = Message<"esperanto.v1.Reception"> & {
  * Use `create(ReceptionSchema)` to create a new message.
  */
 export const ReceptionSchema: GenMessage<Reception> = /*@__PURE__*/
-  messageDesc(file_pdu, 26);
+  messageDesc(file_pdu, 27);
 
 /**
  * Where a device can go if its mediator fails. Replaces what it heard before, unless `partial`.
@@ -1440,7 +1510,7 @@ export type Alternatives = Message<"esperanto.v1.Alternatives"> & {
  * Use `create(AlternativesSchema)` to create a new message.
  */
 export const AlternativesSchema: GenMessage<Alternatives> = /*@__PURE__*/
-  messageDesc(file_pdu, 27);
+  messageDesc(file_pdu, 28);
 
 /**
  * Connect to one of these, or to any other mediator, and only then leave this one.
@@ -1466,7 +1536,7 @@ export type Redirect = Message<"esperanto.v1.Redirect"> & {
  * Use `create(RedirectSchema)` to create a new message.
  */
 export const RedirectSchema: GenMessage<Redirect> = /*@__PURE__*/
-  messageDesc(file_pdu, 28);
+  messageDesc(file_pdu, 29);
 
 /**
  * Answers a Redirect: no other mediator was reached.
@@ -1481,7 +1551,7 @@ export type Stuck = Message<"esperanto.v1.Stuck"> & {
  * Use `create(StuckSchema)` to create a new message.
  */
 export const StuckSchema: GenMessage<Stuck> = /*@__PURE__*/
-  messageDesc(file_pdu, 29);
+  messageDesc(file_pdu, 30);
 
 /**
  * The process is ending, and its subscriptions with it.
@@ -1496,7 +1566,7 @@ export type Farewell = Message<"esperanto.v1.Farewell"> & {
  * Use `create(FarewellSchema)` to create a new message.
  */
 export const FarewellSchema: GenMessage<Farewell> = /*@__PURE__*/
-  messageDesc(file_pdu, 30);
+  messageDesc(file_pdu, 31);
 
 /**
  * @generated from message esperanto.v1.Register
@@ -1587,7 +1657,7 @@ export type Register = Message<"esperanto.v1.Register"> & {
  * Use `create(RegisterSchema)` to create a new message.
  */
 export const RegisterSchema: GenMessage<Register> = /*@__PURE__*/
-  messageDesc(file_pdu, 31);
+  messageDesc(file_pdu, 32);
 
 /**
  * @generated from message esperanto.v1.Registered
@@ -1616,7 +1686,7 @@ export type Registered = Message<"esperanto.v1.Registered"> & {
  * Use `create(RegisteredSchema)` to create a new message.
  */
 export const RegisteredSchema: GenMessage<Registered> = /*@__PURE__*/
-  messageDesc(file_pdu, 32);
+  messageDesc(file_pdu, 33);
 
 /**
  * The policy has suspended a subscription, or ended the watching of devices.
@@ -1640,7 +1710,7 @@ export type Denied = Message<"esperanto.v1.Denied"> & {
  * Use `create(DeniedSchema)` to create a new message.
  */
 export const DeniedSchema: GenMessage<Denied> = /*@__PURE__*/
-  messageDesc(file_pdu, 33);
+  messageDesc(file_pdu, 34);
 
 /**
  * Statements signed by the realm.
@@ -1659,7 +1729,7 @@ export type Revocations = Message<"esperanto.v1.Revocations"> & {
  * Use `create(RevocationsSchema)` to create a new message.
  */
 export const RevocationsSchema: GenMessage<Revocations> = /*@__PURE__*/
-  messageDesc(file_pdu, 34);
+  messageDesc(file_pdu, 35);
 
 /**
  * A domain that is gone for good. Also the record of that in a store.
@@ -1690,7 +1760,7 @@ export type Retirement = Message<"esperanto.v1.Retirement"> & {
  * Use `create(RetirementSchema)` to create a new message.
  */
 export const RetirementSchema: GenMessage<Retirement> = /*@__PURE__*/
-  messageDesc(file_pdu, 35);
+  messageDesc(file_pdu, 36);
 
 /**
  * @generated from message esperanto.v1.Retirements
@@ -1707,7 +1777,7 @@ export type Retirements = Message<"esperanto.v1.Retirements"> & {
  * Use `create(RetirementsSchema)` to create a new message.
  */
 export const RetirementsSchema: GenMessage<Retirements> = /*@__PURE__*/
-  messageDesc(file_pdu, 36);
+  messageDesc(file_pdu, 37);
 
 /**
  * Whom a solicitation matched.
@@ -1741,7 +1811,7 @@ export type Audience = Message<"esperanto.v1.Audience"> & {
  * Use `create(AudienceSchema)` to create a new message.
  */
 export const AudienceSchema: GenMessage<Audience> = /*@__PURE__*/
-  messageDesc(file_pdu, 37);
+  messageDesc(file_pdu, 38);
 
 /**
  * @generated from message esperanto.v1.Sighting
@@ -1768,7 +1838,7 @@ export type Sighting = Message<"esperanto.v1.Sighting"> & {
  * Use `create(SightingSchema)` to create a new message.
  */
 export const SightingSchema: GenMessage<Sighting> = /*@__PURE__*/
-  messageDesc(file_pdu, 38);
+  messageDesc(file_pdu, 39);
 
 /**
  * @generated from message esperanto.v1.Sightings
@@ -1785,7 +1855,7 @@ export type Sightings = Message<"esperanto.v1.Sightings"> & {
  * Use `create(SightingsSchema)` to create a new message.
  */
 export const SightingsSchema: GenMessage<Sightings> = /*@__PURE__*/
-  messageDesc(file_pdu, 39);
+  messageDesc(file_pdu, 40);
 
 /**
  * How far a receiver is known to have got in one stream.
@@ -1834,7 +1904,7 @@ export type Mark = Message<"esperanto.v1.Mark"> & {
  * Use `create(MarkSchema)` to create a new message.
  */
 export const MarkSchema: GenMessage<Mark> = /*@__PURE__*/
-  messageDesc(file_pdu, 40);
+  messageDesc(file_pdu, 41);
 
 /**
  * @generated from message esperanto.v1.Marks
@@ -1856,7 +1926,7 @@ export type Marks = Message<"esperanto.v1.Marks"> & {
  * Use `create(MarksSchema)` to create a new message.
  */
 export const MarksSchema: GenMessage<Marks> = /*@__PURE__*/
-  messageDesc(file_pdu, 41);
+  messageDesc(file_pdu, 42);
 
 /**
  * Tells a sender about tuples for which it last heard "stored".
@@ -1890,7 +1960,7 @@ export type Consumed = Message<"esperanto.v1.Consumed"> & {
  * Use `create(ConsumedSchema)` to create a new message.
  */
 export const ConsumedSchema: GenMessage<Consumed> = /*@__PURE__*/
-  messageDesc(file_pdu, 42);
+  messageDesc(file_pdu, 43);
 
 /**
  * Event copies for which a mailbox had no room. Said again after a break until it comes back as `heard`.
@@ -1919,7 +1989,7 @@ export type Dropped = Message<"esperanto.v1.Dropped"> & {
  * Use `create(DroppedSchema)` to create a new message.
  */
 export const DroppedSchema: GenMessage<Dropped> = /*@__PURE__*/
-  messageDesc(file_pdu, 43);
+  messageDesc(file_pdu, 44);
 
 /**
  * Where a device is. Of two, the higher (generation, attachment, revision, rehostings, host) is the newer.
@@ -2010,7 +2080,7 @@ export type Presence = Message<"esperanto.v1.Presence"> & {
  * Use `create(PresenceSchema)` to create a new message.
  */
 export const PresenceSchema: GenMessage<Presence> = /*@__PURE__*/
-  messageDesc(file_pdu, 44);
+  messageDesc(file_pdu, 45);
 
 /**
  * @generated from message esperanto.v1.Stay
@@ -2034,7 +2104,7 @@ export type Stay = Message<"esperanto.v1.Stay"> & {
  * Use `create(StaySchema)` to create a new message.
  */
 export const StaySchema: GenMessage<Stay> = /*@__PURE__*/
-  messageDesc(file_pdu, 45);
+  messageDesc(file_pdu, 46);
 
 /**
  * @generated from message esperanto.v1.Announce
@@ -2075,7 +2145,7 @@ export type Announce = Message<"esperanto.v1.Announce"> & {
  * Use `create(AnnounceSchema)` to create a new message.
  */
 export const AnnounceSchema: GenMessage<Announce> = /*@__PURE__*/
-  messageDesc(file_pdu, 46);
+  messageDesc(file_pdu, 47);
 
 /**
  * Answered by an Announce of the device, if it is named and known, and then by Told. A device is asked to
@@ -2107,7 +2177,7 @@ export type Ask = Message<"esperanto.v1.Ask"> & {
  * Use `create(AskSchema)` to create a new message.
  */
 export const AskSchema: GenMessage<Ask> = /*@__PURE__*/
-  messageDesc(file_pdu, 47);
+  messageDesc(file_pdu, 48);
 
 /**
  * @generated from message esperanto.v1.Told
@@ -2150,7 +2220,7 @@ export type Told = Message<"esperanto.v1.Told"> & {
  * Use `create(ToldSchema)` to create a new message.
  */
 export const ToldSchema: GenMessage<Told> = /*@__PURE__*/
-  messageDesc(file_pdu, 48);
+  messageDesc(file_pdu, 49);
 
 /**
  * Every event of these levels that the sender held for the device, when it learned of this attachment, has been sent.
@@ -2191,7 +2261,7 @@ export type Handed = Message<"esperanto.v1.Handed"> & {
  * Use `create(HandedSchema)` to create a new message.
  */
 export const HandedSchema: GenMessage<Handed> = /*@__PURE__*/
-  messageDesc(file_pdu, 49);
+  messageDesc(file_pdu, 50);
 
 /**
  * The sender has turned events down, and so could not believe a Handed. Answered by another.
@@ -2220,7 +2290,7 @@ export type AskHanded = Message<"esperanto.v1.AskHanded"> & {
  * Use `create(AskHandedSchema)` to create a new message.
  */
 export const AskHandedSchema: GenMessage<AskHanded> = /*@__PURE__*/
-  messageDesc(file_pdu, 50);
+  messageDesc(file_pdu, 51);
 
 /**
  * As a claim: tuples that the sender will count, unless another mediator does. As its verdict: those that the sender counts.
@@ -2244,7 +2314,7 @@ export type UsageClaim = Message<"esperanto.v1.UsageClaim"> & {
  * Use `create(UsageClaimSchema)` to create a new message.
  */
 export const UsageClaimSchema: GenMessage<UsageClaim> = /*@__PURE__*/
-  messageDesc(file_pdu, 51);
+  messageDesc(file_pdu, 52);
 
 /**
  * @generated from message esperanto.v1.UsageClaim.Stream
@@ -2270,7 +2340,7 @@ export type UsageClaim_Stream = Message<"esperanto.v1.UsageClaim.Stream"> & {
  * Use `create(UsageClaim_StreamSchema)` to create a new message.
  */
 export const UsageClaim_StreamSchema: GenMessage<UsageClaim_Stream> = /*@__PURE__*/
-  messageDesc(file_pdu, 51, 0);
+  messageDesc(file_pdu, 52, 0);
 
 /**
  * The body of a request to a shared space. The route's method is the operation.
@@ -2327,7 +2397,7 @@ export type SpaceRequest = Message<"esperanto.v1.SpaceRequest"> & {
  * Use `create(SpaceRequestSchema)` to create a new message.
  */
 export const SpaceRequestSchema: GenMessage<SpaceRequest> = /*@__PURE__*/
-  messageDesc(file_pdu, 52);
+  messageDesc(file_pdu, 53);
 
 /**
  * `id` is empty when nothing matched.
@@ -2415,7 +2485,72 @@ export type SpaceAnswer = Message<"esperanto.v1.SpaceAnswer"> & {
  * Use `create(SpaceAnswerSchema)` to create a new message.
  */
 export const SpaceAnswerSchema: GenMessage<SpaceAnswer> = /*@__PURE__*/
-  messageDesc(file_pdu, 53);
+  messageDesc(file_pdu, 54);
+
+/**
+ * PIECE, SPLICE and PROBE go on the batch's channel, and the others on the control channel.
+ *
+ * @generated from enum esperanto.v1.ResumptionStep
+ */
+export enum ResumptionStep {
+  /**
+   * @generated from enum value: RESUMPTION_STEP_UNSPECIFIED = 0;
+   */
+  UNSPECIFIED = 0,
+
+  /**
+   * With size, sha256 and level.
+   *
+   * @generated from enum value: RESUMPTION_STEP_OFFER = 1;
+   */
+  OFFER = 1,
+
+  /**
+   * The receiver has the first `size` bytes, which may be none or all.
+   *
+   * @generated from enum value: RESUMPTION_STEP_WANT = 2;
+   */
+  WANT = 2,
+
+  /**
+   * The batch is to come as it is.
+   *
+   * @generated from enum value: RESUMPTION_STEP_WANT_WHOLE = 3;
+   */
+  WANT_WHOLE = 3,
+
+  /**
+   * The next `bytes` of the body: at least 8 KiB, or the last.
+   *
+   * @generated from enum value: RESUMPTION_STEP_PIECE = 4;
+   */
+  PIECE = 4,
+
+  /**
+   * The batch is `bytes`, the body and `trailer`.
+   *
+   * @generated from enum value: RESUMPTION_STEP_SPLICE = 5;
+   */
+  SPLICE = 5,
+
+  /**
+   * Answered at once with ECHO. The sender learns how fast the pipe is, and sends whole what will take little time.
+   *
+   * @generated from enum value: RESUMPTION_STEP_PROBE = 6;
+   */
+  PROBE = 6,
+
+  /**
+   * @generated from enum value: RESUMPTION_STEP_ECHO = 7;
+   */
+  ECHO = 7,
+}
+
+/**
+ * Describes the enum esperanto.v1.ResumptionStep.
+ */
+export const ResumptionStepSchema: GenEnum<ResumptionStep> = /*@__PURE__*/
+  enumDesc(file_pdu, 0);
 
 /**
  * @generated from enum esperanto.v1.Outcome
@@ -2501,7 +2636,7 @@ export enum Outcome {
  * Describes the enum esperanto.v1.Outcome.
  */
 export const OutcomeSchema: GenEnum<Outcome> = /*@__PURE__*/
-  enumDesc(file_pdu, 0);
+  enumDesc(file_pdu, 1);
 
 /**
  * @generated from enum esperanto.v1.Kind
@@ -2546,7 +2681,7 @@ export enum Kind {
  * Describes the enum esperanto.v1.Kind.
  */
 export const KindSchema: GenEnum<Kind> = /*@__PURE__*/
-  enumDesc(file_pdu, 1);
+  enumDesc(file_pdu, 2);
 
 /**
  * @generated from enum esperanto.v1.Priority
@@ -2579,7 +2714,7 @@ export enum Priority {
  * Describes the enum esperanto.v1.Priority.
  */
 export const PrioritySchema: GenEnum<Priority> = /*@__PURE__*/
-  enumDesc(file_pdu, 2);
+  enumDesc(file_pdu, 3);
 
 /**
  * @generated from enum esperanto.v1.Withdrawal
@@ -2616,7 +2751,7 @@ export enum Withdrawal {
  * Describes the enum esperanto.v1.Withdrawal.
  */
 export const WithdrawalSchema: GenEnum<Withdrawal> = /*@__PURE__*/
-  enumDesc(file_pdu, 3);
+  enumDesc(file_pdu, 4);
 
 /**
  * @generated from enum esperanto.v1.Takeover
@@ -2647,5 +2782,5 @@ export enum Takeover {
  * Describes the enum esperanto.v1.Takeover.
  */
 export const TakeoverSchema: GenEnum<Takeover> = /*@__PURE__*/
-  enumDesc(file_pdu, 4);
+  enumDesc(file_pdu, 5);
 
