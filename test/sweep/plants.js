@@ -247,6 +247,26 @@ export const PLANTS = {
     find: 'this.#outlet.scheduler.wake(this.window);',
     put: '',
   },
+  'a receiver of files that forgets its pieces when it restarts': {
+    file: 'device/api/files/incoming-file.ts',
+    find: 'if (mark === 1) this.#pieces.add(index);',
+    put: ';',
+  },
+  'a receiver of files that forgets which it has delivered': {
+    file: 'device/api/files/incoming-file.ts',
+    find: "return key === '' ? delivered.includes(sending) : delivered.length > 0;",
+    put: 'return delivered.includes(sending);',
+  },
+  'a large body that is known by its size alone': {
+    file: 'shared/protocol/resumption.ts',
+    find: "${size} ${platform.toText(sha256, 'base64')}",
+    put: '${size}',
+  },
+  'progress that is heard though it is not new': {
+    file: 'device/core/operations.ts',
+    find: 'if (revision <= this.#progressRevision) return;',
+    put: '',
+  },
   'no limit on the outbox': {
     file: 'device/api/options.ts',
     find: 'withLimits(DEFAULT_LIMITS, limits, LEAST_LIMITS)',
