@@ -1,7 +1,14 @@
 import { ByteReader, MalformedError } from '../../shared/base/bytes.js';
 import { PIPE_MESSAGE_BYTES } from '../../shared/base/pipe.js';
-import { AnnounceSchema, ControlSchema, RetentionSchema, TupleSchema } from '../../shared/protocol/gen/pdu_pb.js';
+import {
+  AnnounceSchema,
+  ControlSchema,
+  ResumptionSchema,
+  RetentionSchema,
+  TupleSchema,
+} from '../../shared/protocol/gen/pdu_pb.js';
 import { BATCH, TRANSFER } from '../../shared/protocol/hop.js';
+import { SHARED_PIECE_TAG } from '../../shared/protocol/resumption.js';
 import { PIECE_BYTES } from './pieces.js';
 
 const MOST_SHARED_A_MESSAGE = 4_096;
@@ -79,6 +86,7 @@ function sharedRanges(batch: Uint8Array): Range[] {
     while (!reader.done) {
       const tag = reader.varint();
       if (tag === BATCH.transfer) findInTransfer(reader, ranges);
+      else if (tag === SHARED_PIECE_TAG) cutAround(ResumptionSchema.field.number.number, reader, ranges);
       else if (tag === BATCH.control) findInControl(reader, ranges);
       else reader.skip(tag);
     }

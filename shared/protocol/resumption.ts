@@ -16,7 +16,8 @@ import { NO_BYTES, TAG } from './tuple.js';
 
 /** A smaller tuple is sent again whole, which takes 40 s even at 9.6 kbit/s. */
 export const RESUMABLE_BYTES = 48 * 1024;
-const PIECE = { leastBytes: 8 * 1024, perBody: 1024 } as const;
+/** Each piece of an event costs a reference for every further domain, so those are longer. */
+const PIECE = { leastBytes: 8 * 1024, leastSharedBytes: 32 * 1024, perBody: 1024 } as const;
 /** A body goes whole if the pipe has lately shown that it takes no longer than this. Little is lost if it then breaks. */
 const BRIEF_MS = 2_000;
 const PROOF = { lastsMs: 30_000, renewedMs: 1_000, mostTimesSeen: 64 } as const;
@@ -197,7 +198,10 @@ class PieceSender {
   }
 
   #sendPieces({ number, channel, head, body, trailer, isShared }: Offer, from: number): void {
-    const pieceBytes = Math.max(PIECE.leastBytes, Math.ceil(body.length / PIECE.perBody));
+    const pieceBytes = Math.max(
+      isShared ? PIECE.leastSharedBytes : PIECE.leastBytes,
+      Math.ceil(body.length / PIECE.perBody),
+    );
     const start = toBinary(ResumptionSchema, create(ResumptionSchema, { step: Step.PIECE, number }));
     for (let at = from; at < body.length; at += pieceBytes) {
       const piece = body.subarray(at, at + pieceBytes);
@@ -240,11 +244,11 @@ function cutAroundBody(bytes: Uint8Array, tail: Uint8Array | undefined): Cut | u
   const tuple = tail === undefined ? reader : new ByteReader(tail);
   for (const end = tuple.position + tupleBytes; tuple.position < end;) {
     const tag = tuple.varint();
-    if (tag !== TAG.body) {
-      tuple.skip(tag);
-      continue;
-    }
-    const body = tuple.bytes();
+    // Mediators never revise an event, and all its copies are alike but for their routes.
+    const isRest = isShared && tag === TAG.route;
+    if (tag !== TAG.body) tuple.skip(tag);
+    if (tag !== TAG.body && !isRest) continue;
+    const body = isRest ? tuple.raw(end - tuple.position) : tuple.bytes();
     const before = tuple.buffer.subarray(0, tuple.position - body.length);
     const head = tail === undefined ? before : platform.concat([bytes, before]);
     return { head, body, trailer: tuple.buffer.subarray(tuple.position), isShared };

@@ -28,8 +28,9 @@ export type LinkFrame = Message<"esperanto.v1.LinkFrame"> & {
   kind: {
     /**
      * The bytes of messages received so far, as a varint, then any number of pieces. A piece is one byte (the channel,
-     * plus 128 if the message goes on in the next piece), a varint length, and that many bytes. Every piece but a
-     * message's last holds at least 1 KiB. Messages on channel 32 are the cells of circuits.
+     * plus 128 if the message goes on in the next piece of its rank), a varint length, and that many bytes. Every piece but a
+     * message's last holds at least 128 bytes. Each rank has one message under way. Messages from channel 32 on are
+     * the cells of circuits. A last byte of 127 asks for an acknowledgement at once.
      *
      * @generated from field: bytes data = 1;
      */

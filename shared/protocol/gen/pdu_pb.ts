@@ -148,6 +148,7 @@ export const TransferSchema: GenMessage<Transfer> = /*@__PURE__*/
  * The sender cuts the batch around the tuple's body as sent, and offers that by its size and SHA-256. The receiver keeps
  * what it has of each peer's bodies beyond the connection, and says from where it wants this one. Until then the sender
  * holds back the batch and all behind it on its channel. The header is sent anew each time, so it may have been revised.
+ * Of a copy of an event that names its mailbox, all that follows the route counts as the body.
  * The receiver answers the offers of a level in order, and none while it is owed the bytes of a largest tuple there.
  *
  * @generated from message esperanto.v1.Resumption
