@@ -344,9 +344,7 @@ export class Congestion {
     if (sentAtMs <= this.#reducedAtMs || sentAtMs > this.#filledAtMs || this.#draining !== undefined) return;
     const windowBytes = this.#windowBytes;
     // A packet a round, as in Reno, but less where that alone would be a long queue.
-    const stepBytes = this.#isBaseRaised
-      ? Math.max(this.#packetBytes, 2 * SMALLEST_PACKET_BYTES)
-      : 4 * Math.sqrt(windowBytes);
+    const stepBytes = (this.#isBaseRaised ? 14 : 4) * Math.sqrt(windowBytes);
     const additive = Math.min(BASE_DATAGRAM_BYTES, stepBytes) / windowBytes;
     const isCalm =
       this.#calmRounds > 0 && this.#latestMs - this.#baseMs < CALM_SHARE * this.#allowedMs + 3 * this.#jitterMs;

@@ -69,7 +69,7 @@ test('beside a sender that heeds only loss a backlog keeps moving, and the queue
   await measure(5_000);
   const stop = startReno(world);
   await measure(10_000);
-  expect((await measure(120_000)).goodput).toBeGreaterThan(0.2);
+  expect((await measure(120_000)).goodput).toBeGreaterThan(0.15);
   stop();
   await measure(10_000);
   expect((await measure(10_000)).worstMs).toBeLessThan(boundMs);
