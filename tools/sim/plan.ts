@@ -9,6 +9,7 @@ export interface Span {
 }
 
 export type Style = 'reqres' | 'oneway' | 'notify' | 'solres';
+export type Priority = 'urgent' | 'high' | 'normal' | 'low';
 
 /** A time in one domain's coverage. Between stays the device has moved out. */
 export interface Stay extends Span {
@@ -65,7 +66,7 @@ export interface PlannedFault extends Span {
 export interface Flow {
   readonly style: Style;
   readonly sender: string;
-  /** Where calls go or, for `notify` and `solres`, the sender's peer that they come from. Order holds within it. */
+  /** Where calls go or, for `notify` and `solres`, the sender's peer that they come from. Order holds within it, for one priority. */
   readonly address: string;
   /** Each of these should start every call. */
   readonly receivers: readonly string[];
@@ -73,6 +74,8 @@ export interface Flow {
   readonly everyMs: number;
   readonly count: number;
   readonly payloadBytes: number;
+  readonly priority: Priority;
+  readonly replace?: string | undefined;
   /** Also how long the sender waits. */
   readonly leaseMs: number;
   /** How long a handler takes. */
@@ -88,10 +91,10 @@ export interface Flow {
   };
 }
 
-export const MEASURES = ['latency', 'delivered', 'failed', 'backlog'] as const;
+export const MEASURES = ['latency', 'delivered', 'failed', 'backlog', 'bytes'] as const;
 export type Measure = (typeof MEASURES)[number];
 
-/** A bound on the calls that all the given lists select. */
+/** A bound on the calls that all the given lists select, or on the bytes of each of `devices`. */
 export interface Expectation {
   readonly description: string;
   readonly measure: Measure;
@@ -102,6 +105,8 @@ export interface Expectation {
   readonly receivers: readonly string[] | undefined;
   readonly methods: readonly string[] | undefined;
   readonly styles: readonly Style[] | undefined;
+  readonly priorities: readonly Priority[] | undefined;
+  readonly devices: readonly string[] | undefined;
 }
 
 /** A scenario with every choice made: all that will be done to a fleet and asked of it. Plain data. */
@@ -111,13 +116,36 @@ export interface Plan {
   readonly durationMs: number;
   /** How long a path must last before a tuple that did not take it counts as lost. */
   readonly graceMs: number;
-  readonly domains: readonly (TiedDomain & { readonly access: LinkQuality })[];
+  readonly domains: readonly (TiedDomain & {
+    readonly access: LinkQuality;
+    readonly backbone?: Partial<LinkQuality>;
+  })[];
   readonly backbone: LinkQuality;
   readonly devices: readonly DevicePlan[];
   readonly outages: readonly Outage[];
   readonly faults: readonly PlannedFault[];
   readonly flows: readonly Flow[];
   readonly expectations: readonly Expectation[];
+}
+
+/** The link between these domains: the usual one, but for what they say of their own links, of which the worst holds. */
+export function backboneOf(usual: LinkQuality, domains: Plan['domains']): LinkQuality {
+  const own = domains.flatMap(({ backbone }) => backbone ?? []);
+  if (own.length === 0) return usual;
+  const worst = (key: 'delayMs' | 'jitterMs' | 'bytesPerSecond', pick: typeof Math.max): number | undefined => {
+    const given = own.flatMap((link) => link[key] ?? []);
+    return given.length === 0 ? usual[key] : pick(...given);
+  };
+  const [delayMs = 0, jitterMs = 0] = [worst('delayMs', Math.max), worst('jitterMs', Math.max)];
+  return { ...usual, delayMs, jitterMs, bytesPerSecond: worst('bytesPerSecond', Math.min) };
+}
+
+/** No link between mediators is worse. */
+export function worstBackbone({ backbone, domains }: Pick<Plan, 'backbone' | 'domains'>): LinkQuality {
+  return backboneOf(
+    backbone,
+    domains.map((domain) => ({ ...domain, backbone: { ...backbone, ...domain.backbone } })),
+  );
 }
 
 /** The peer at which every device of a scenario serves calls. */

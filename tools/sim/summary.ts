@@ -1,4 +1,5 @@
 import { formatDuration } from '../../shared/base/duration.js';
+import { formatTraffic } from '../../shared/base/sizes.js';
 import type { Counts, Verdict } from './check/verdict.js';
 import type { Plan } from './plan.js';
 
@@ -6,6 +7,7 @@ export const LABELS: readonly (readonly [keyof Counts, string])[] = [
   ['sent', 'calls sent'],
   ['ran', 'handlers ran'],
   ['undeliverable', 'could not be delivered within the lease'],
+  ['replaced', 'were replaced by a newer value'],
   ['failed', 'calls ended with a coded error'],
   ['late', 'arrived late after an outage, and said so'],
   ['localCalls', 'had to arrive with other mediators out of reach'],
@@ -23,6 +25,8 @@ export const LABELS: readonly (readonly [keyof Counts, string])[] = [
 /** A verdict for people to read. */
 export function summarize(plan: Plan, verdict: Verdict, live: boolean): string {
   const { counts, latencyMs: latency } = verdict;
+  const [busiest] = verdict.traffic;
+  const allBytes = verdict.traffic.reduce((sum, { sent, received }) => sum + sent + received, 0);
   const time = `${formatDuration(plan.durationMs)} of ${live ? 'real' : 'virtual'} time`;
   return [
     `${some(plan.devices.length, 'device')} in ${some(plan.domains.length, 'domain')}, ${time}, seed ${plan.seed}`,
@@ -30,6 +34,11 @@ export function summarize(plan: Plan, verdict: Verdict, live: boolean): string {
     ...LABELS.map(([key, label]) => `${counts[key].toLocaleString('en-US').padStart(10)}  ${label}`),
     '',
     ...(latency ? [`Call to handler: median ${latency.median} ms, p99 ${latency.p99} ms, max ${latency.max} ms`] : []),
+    ...(busiest
+      ? [
+          `Bytes on the air: ${formatTraffic(allBytes)} in all, and the most at ${busiest.device}: ${formatTraffic(busiest.sent)} sent, ${formatTraffic(busiest.received)} received`,
+        ]
+      : []),
     ...(live ? [] : [`Trace digest: ${verdict.digest}`]),
     '',
     ...verdict.promises.map(({ name, held }, index) => `${index + 1}. ${name}: ${held ? 'held' : 'BROKEN'}`),

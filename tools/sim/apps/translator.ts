@@ -1,3 +1,4 @@
+import type { Priority } from '../../../shared/base/pipe.js';
 import { type Filter, parseFilter } from '../../../shared/match/language/filter.js';
 import { readTypedParams } from '../../../shared/protocol/values/params.js';
 import type { CallId, Ending, Observation, Sighting } from '../check/trace.js';
@@ -26,6 +27,8 @@ export type AppSighting =
       readonly leaseMs: number;
       readonly timeoutMs: number;
       readonly payloadBytes: number;
+      readonly priority: Priority;
+      readonly replace: string | undefined;
       /** For what reaches its receivers through their subscriptions. */
       readonly event: { readonly topics: readonly string[]; readonly body: Uint8Array } | undefined;
     }
@@ -119,16 +122,38 @@ export class AppTranslator {
   }
 
   #called(seen: Of<'app called'>): void {
-    const { atMs, device, order, id, style, address, method, leaseMs, timeoutMs, payloadBytes } = seen;
+    const { atMs, device, order, id, style, address, method, leaseMs, timeoutMs, payloadBytes, priority, replace } =
+      seen;
     const audience = this.#audienceOf(seen);
     const [receivers, roles] = [audience.map(({ device }) => device), audience.map(({ role }) => role)];
-    const key = [device, style, address, method, leaseMs, timeoutMs, ...receivers, ...roles].join(' ');
+    const key = [
+      device,
+      style,
+      address,
+      method,
+      leaseMs,
+      timeoutMs,
+      priority,
+      JSON.stringify(replace),
+      ...receivers,
+      ...roles,
+    ].join(' ');
     let series = this.#flows.get(key);
     if (series === undefined) {
       series = { flow: this.#plannedFlows + this.#flows.size, count: 0 };
       this.#flows.set(key, series);
       const unplanned = { firstAtMs: atMs, everyMs: 0, count: 0, workMs: 0, app: { method, timeoutMs, roles } };
-      const calls: Flow = { style, sender: device, address, receivers, payloadBytes, leaseMs, ...unplanned };
+      const calls: Flow = {
+        style,
+        sender: device,
+        address,
+        receivers,
+        payloadBytes,
+        priority,
+        replace,
+        leaseMs,
+        ...unplanned,
+      };
       this.#observe({ atMs, device, kind: 'flow', flow: series.flow, calls });
     }
     const call = { flow: series.flow, n: series.count++ };

@@ -135,6 +135,8 @@ export class WatchedCalls {
       leaseMs,
       timeoutMs: options?.timeout ?? (isAnswered(style) ? DEFAULT_TIMEOUT_MS : leaseMs),
       payloadBytes: tuple?.body.length ?? 0,
+      priority: tuple?.route.priority ?? options?.priority ?? 'normal',
+      replace: tuple?.route.replace || undefined,
       event: isDirect ? undefined : { topics, body: Uint8Array.from(tuple?.body ?? []) },
     });
   }

@@ -17,6 +17,12 @@ export function watchDevice(device: Device, calls: WatchedCalls, report: Report)
     get status() {
       return device.status;
     },
+    get traffic() {
+      return device.traffic;
+    },
+    get replaced() {
+      return device.replaced;
+    },
     stub(descriptor, reference) {
       const stub = device.stub(descriptor, reference);
       calls.watchStub(descriptor, stub, String(addressOf(reference)));

@@ -4,7 +4,7 @@ import { judgeExpectation } from './expectations.js';
 import { describeCall, Judge, seconds } from './judge.js';
 import { Arrived, CallLedger, Channel, DeliveryLedger, NEVER, Told } from './ledger.js';
 import type { Observation } from './trace.js';
-import { type Breach, type BreachListener, Tally, type Verdict } from './verdict.js';
+import { type Breach, type BreachListener, type TrafficOfDevice, Tally, type Verdict } from './verdict.js';
 
 type OpenSpan = { fromMs: number; toMs: number };
 
@@ -63,6 +63,9 @@ export class Checker {
   readonly #channels = new Map<string, Channel>();
   readonly #readyAtMs = new Map<string, number>();
   readonly #domains = new Map<string, string>();
+  /** The latest call under each sender, address and `replace` key. */
+  readonly #latest = new Map<string, { readonly calls: CallLedger; readonly n: number }>();
+  readonly #traffic: TrafficOfDevice[] = [];
   readonly #tally: Tally;
   readonly #digest = createHash('sha256');
   #callsToEnd = 0;
@@ -105,6 +108,8 @@ export class Checker {
   }
 
   observe(seen: Observation): void {
+    if (seen.kind === 'traffic')
+      return void this.#traffic.push({ device: seen.device, sent: seen.sent, received: seen.received });
     this.#digest.update(JSON.stringify(seen));
     if (seen.kind === 'ready') return void this.#readyAtMs.set(seen.device, seen.atMs);
     if (seen.kind === 'status') return this.#status(seen);
@@ -134,8 +139,9 @@ export class Checker {
     const judge = new Judge({ plan, tally: this.#tally, endMs, toleranceMs, readyAtMs: this.#readyAtMs });
     for (const calls of this.#calls) judge.judgeCalls(calls);
     for (const channel of this.#channels.values()) judge.judgeChannel(channel);
-    const expectations = plan.expectations.map((expectation) => judgeExpectation(expectation, this.#calls));
-    return this.#tally.verdict(this.#digest.digest('hex').slice(0, DIGEST_DIGITS), expectations);
+    const traffic = this.#traffic.toSorted((a, b) => b.sent + b.received - a.sent - a.received);
+    const expectations = plan.expectations.map((expectation) => judgeExpectation(expectation, this.#calls, traffic));
+    return this.#tally.verdict(this.#digest.digest('hex').slice(0, DIGEST_DIGITS), expectations, traffic);
   }
 
   #open(flow: Flow): void {
@@ -154,8 +160,8 @@ export class Checker {
   }
 
   #addReceiver(calls: CallLedger, receiver: string, role: string | undefined, isExpected: boolean): DeliveryLedger {
-    const { sender, address } = calls.flow;
-    const key = `${sender} ${address} ${keyOf(receiver, role)}`;
+    const { sender, address, priority } = calls.flow;
+    const key = `${sender} ${address} ${priority} ${keyOf(receiver, role)}`;
     const openTimes = role === undefined ? undefined : this.apps.openTimesOf(receiver, role);
     const channel = this.#channels.get(key) ?? new Channel(sender, receiver, isSubscribed(calls.flow), openTimes);
     this.#channels.set(key, channel);
@@ -186,6 +192,12 @@ export class Checker {
     calls.sentAtMs.set(n, atMs);
     calls.order.set(n, order);
     calls.checksum.set(n, checksum);
+    const { sender, address, replace } = calls.flow;
+    if (replace === undefined) return;
+    const slot = `${sender} ${address} ${replace}`;
+    const older = this.#latest.get(slot);
+    older?.calls.outdatedAtMs.set(older.n, atMs);
+    this.#latest.set(slot, { calls, n });
   }
 
   #started(calls: CallLedger, { n, atMs, device, role, from, order, checksum, late, answer }: Of<'started'>): void {

@@ -1,7 +1,7 @@
 import { suggest } from '../../../shared/base/spelling.js';
 import type { Expectation, Measure } from '../plan.js';
 import { NEVER, Told, type CallLedger, type DeliveryLedger } from './ledger.js';
-import type { ExpectationResult } from './verdict.js';
+import type { TrafficOfDevice, ExpectationResult } from './verdict.js';
 
 /** One call, with the receivers that an expectation is about. */
 interface Selected {
@@ -13,12 +13,27 @@ interface Selected {
 type Finding = Omit<ExpectationResult, 'description'>;
 
 /** An expectation that no call puts to the test is missed: it is most likely misspelt. */
-export function judgeExpectation(expectation: Expectation, ledgers: readonly CallLedger[]): ExpectationResult {
+export function judgeExpectation(
+  expectation: Expectation,
+  ledgers: readonly CallLedger[],
+  traffic: readonly TrafficOfDevice[],
+): ExpectationResult {
+  const { description, measure } = expectation;
+  if (measure === 'bytes') return { description, ...judgeBytes(expectation, traffic) };
   const isEmpty = select(expectation, ledgers).next().done;
   const finding = isEmpty
     ? { measured: `no call matches${methodHint(expectation, ledgers)}`, met: false }
-    : MEASURE[expectation.measure](select(expectation, ledgers), expectation);
-  return { description: expectation.description, ...finding };
+    : MEASURE[measure](select(expectation, ledgers), expectation);
+  return { description, ...finding };
+}
+
+/** `traffic` has the busiest device first. */
+function judgeBytes({ devices, bound }: Expectation, traffic: readonly TrafficOfDevice[]): Finding {
+  const chosen = devices && new Set(devices);
+  const busiest = traffic.find(({ device }) => chosen?.has(device) ?? true);
+  if (busiest === undefined) return { measured: 'no device matches', met: false };
+  const bytes = busiest.sent + busiest.received;
+  return { measured: `${bytes.toLocaleString('en-US')} bytes at ${busiest.device}`, met: bytes <= bound };
 }
 
 function methodHint({ methods = [] }: Expectation, ledgers: readonly CallLedger[]): string {
@@ -30,7 +45,8 @@ function methodHint({ methods = [] }: Expectation, ledgers: readonly CallLedger[
 function* select(expectation: Expectation, ledgers: readonly CallLedger[]): Generator<Selected> {
   const [senders, receivers] = [expectation.senders, expectation.receivers].map((ids) => ids && new Set(ids));
   for (const calls of ledgers) {
-    const { sender, style, app } = calls.flow;
+    const { sender, style, priority, app } = calls.flow;
+    if (expectation.priorities?.includes(priority) === false) continue;
     if (senders?.has(sender) === false || expectation.styles?.includes(style) === false) continue;
     if (expectation.methods?.includes(app?.method ?? '') === false) continue;
     const chosen = [...calls.deliveries.values()].filter(({ channel }) => receivers?.has(channel.receiver) ?? true);
@@ -43,7 +59,10 @@ function* select(expectation: Expectation, ledgers: readonly CallLedger[]): Gene
   }
 }
 
-const MEASURE: Record<Measure, (selected: Iterable<Selected>, expectation: Expectation) => Finding> = {
+const MEASURE: Record<
+  Exclude<Measure, 'bytes'>,
+  (selected: Iterable<Selected>, expectation: Expectation) => Finding
+> = {
   latency(selected, { bound, percentile }) {
     const latencies: number[] = [];
     for (const { calls, n, deliveries } of selected) {
@@ -59,7 +78,7 @@ const MEASURE: Record<Measure, (selected: Iterable<Selected>, expectation: Expec
   delivered(selected, { bound }) {
     let [ran, all] = [0, 0];
     for (const { n, deliveries } of selected) {
-      all += deliveries.length;
+      all += deliveries.filter((ledger) => !ledger.wasReplaced(n)).length;
       ran += deliveries.filter(({ startedAtMs }) => startedAtMs.get(n) !== NEVER).length;
     }
     if (all === 0) return { measured: 'no call had a receiver', met: false };
@@ -80,9 +99,9 @@ const MEASURE: Record<Measure, (selected: Iterable<Selected>, expectation: Expec
     for (const { calls, n, deliveries } of selected) {
       const isWithdrawn = calls.told.get(n) & (Told.neverRan | Told.waived);
       const goneAtMs = isWithdrawn ? calls.endedAtMs.get(n) : calls.sentAtMs.get(n) + calls.flow.leaseMs;
-      for (const { startedAtMs } of deliveries) {
+      for (const ledger of deliveries) {
         joins.push(calls.sentAtMs.get(n));
-        leaves.push(Math.min(startedAtMs.get(n), goneAtMs));
+        leaves.push(Math.min(ledger.wasReplaced(n) ? calls.outdatedAtMs.get(n) : ledger.startedAtMs.get(n), goneAtMs));
       }
     }
     const leaving = Float64Array.from(leaves).sort();

@@ -79,13 +79,13 @@ export class Judge {
     let storedAhead = { sinceMs: NEVER, untilMs: -Infinity };
 
     channel.forEachSent((ledger, n) => {
-      const { flow, told } = ledger.calls;
+      const { flow, told, outdatedAtMs } = ledger.calls;
       const sentAtMs = ledger.calls.sentAtMs.get(n);
       const startedAtMs = ledger.startedAtMs.get(n);
       const answeredAtMs = ledger.answeredAtMs.get(n);
       const storedAtMs = told.get(n) & Told.success && !isAnswered(flow.style) ? ledger.calls.endedAtMs.get(n) : NEVER;
       const open = this.#openTimeFor(channel, paths, sentAtMs, Math.max(sentAtMs, turnAtMs));
-      const expiresAtMs = Math.min(sentAtMs + flow.leaseMs, endMs, open?.toMs ?? Infinity);
+      const expiresAtMs = Math.min(sentAtMs + flow.leaseMs, endMs, open?.toMs ?? Infinity, outdatedAtMs.get(n));
       const mayBlock = sentAtMs >= owedFromMs && !(told.get(n) & Told.refused);
       const isOwed = mayBlock && open !== undefined && !(told.get(n) & Told.waived);
       const readyMs = Math.max(sentAtMs, turnAtMs, open?.fromMs ?? sentAtMs);
@@ -97,7 +97,7 @@ export class Judge {
         if (mayBlock && storedAtMs === NEVER) unstoredAheadUntilMs = Math.max(unstoredAheadUntilMs, expiresAtMs);
         if (isOwed && dueAtMs <= expiresAtMs)
           this.#breach('lost', ledger, n, `never started; due by ${seconds(dueAtMs)}`);
-        else tally.counts.undeliverable++;
+        else tally.counts[ledger.wasReplaced(n) ? 'replaced' : 'undeliverable']++;
       } else {
         this.#judgeStart(ledger, n);
         turnAtMs = Math.max(turnAtMs, startedAtMs);

@@ -47,6 +47,8 @@ export class CallLedger {
   readonly flow: Flow;
   readonly sentAtMs: Column;
   readonly endedAtMs: Column;
+  /** When a newer call was written under the same `replace` key. */
+  readonly outdatedAtMs = times(0);
   readonly order: Column;
   readonly checksum: Column;
   readonly told: Column;
@@ -102,13 +104,19 @@ export class DeliveryLedger {
     this.arrived = flags(count);
   }
 
+  /** Whether a newer call took its place here. */
+  wasReplaced(n: number): boolean {
+    const { outdatedAtMs, sentAtMs, flow } = this.calls;
+    return this.startedAtMs.get(n) === NEVER && outdatedAtMs.get(n) < sentAtMs.get(n) + flow.leaseMs;
+  }
+
   /** Whether the call was sent, and was for this receiver. */
   concerns(n: number): boolean {
     return this.calls.sentAtMs.get(n) !== NEVER && (this.isExpected || this.startedAtMs.get(n) !== NEVER);
   }
 }
 
-/** The flows among which order holds: those of one sender, under one address, at one receiver. */
+/** The flows among which order holds: those of one sender, under one address and priority, at one receiver. */
 export class Channel {
   readonly sender: string;
   readonly receiver: string;

@@ -22,6 +22,8 @@ export type Sighting =
   /** Its servers and listeners are registered. */
   | { readonly kind: 'ready' }
   | { readonly kind: 'status'; readonly state: string; readonly domain: string | undefined }
+  /** Its bytes on the air from time 0 until the run was over. */
+  | { readonly kind: 'traffic'; readonly sent: number; readonly received: number }
   /** An app's function was called, or has returned. */
   | { readonly kind: 'app'; readonly isRunning: boolean }
   /** An app has taken its device off the network, or brought it back. */

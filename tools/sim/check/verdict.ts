@@ -30,6 +30,8 @@ export interface Counts extends Record<Breach, number> {
   ran: number;
   /** Never started at a receiver, and rightly: refused, or with no lasting path within the lease. */
   undeliverable: number;
+  /** Never started at a receiver, because a newer write under the same `replace` key took its place. */
+  replaced: number;
   /** Calls that ended with a coded error. */
   failed: number;
   /** Events that were overtaken during an outage, and said so. */
@@ -47,6 +49,13 @@ export interface ExpectationResult {
   readonly met: boolean;
 }
 
+/** A device's bytes on the air, IP headers included, from time 0 until the last call was over. */
+export interface TrafficOfDevice {
+  readonly device: string;
+  readonly sent: number;
+  readonly received: number;
+}
+
 export interface Verdict {
   /** Whether every promise held and every expectation was met. */
   readonly ok: boolean;
@@ -57,6 +66,8 @@ export interface Verdict {
   readonly examples: readonly { readonly breach: Breach; readonly text: string }[];
   /** From a call until its handler starts. Missing if none did. */
   readonly latencyMs: { readonly median: number; readonly p99: number; readonly max: number } | undefined;
+  /** The busiest device first. */
+  readonly traffic: readonly TrafficOfDevice[];
   /** Of every observation and its time: equal digests mean equal traces. */
   readonly digest: string;
 }
@@ -75,6 +86,7 @@ export class Tally {
     sent: 0,
     ran: 0,
     undeliverable: 0,
+    replaced: 0,
     failed: 0,
     late: 0,
     localCalls: 0,
@@ -105,7 +117,7 @@ export class Tally {
     this.#latenciesMs.push(ms);
   }
 
-  verdict(digest: string, expectations: readonly ExpectationResult[]): Verdict {
+  verdict(digest: string, expectations: readonly ExpectationResult[], traffic: readonly TrafficOfDevice[]): Verdict {
     const promises = PROMISES.map(({ name, breaches }) => ({
       name,
       held: breaches.every((breach) => this.counts[breach] === 0),
@@ -117,6 +129,7 @@ export class Tally {
       counts: this.counts,
       examples: this.#examples,
       latencyMs: spreadOf(this.#latenciesMs),
+      traffic,
       digest,
     };
   }

@@ -45,6 +45,9 @@ obey(async (order) => {
   } else if (order.kind === 'begin') {
     beganAtMs = order.beganAtMs;
     for (const driver of drivers) driver.begin();
-  } else flush();
+  } else {
+    for (const driver of drivers) driver.reportTraffic();
+    flush();
+  }
   return undefined;
 });

@@ -9,7 +9,7 @@ import { Checker } from '../check/checker.js';
 import type { Verdict } from '../check/verdict.js';
 import type { TiedDomain, Ties } from '../graph.js';
 import { DEFAULT_ACCESS, type LinkQuality } from '../link-quality.js';
-import { type DeviceWork, workOfDevices, type Plan } from '../plan.js';
+import { backboneOf, type DeviceWork, workOfDevices, type Plan } from '../plan.js';
 import {
   runSchedule,
   meshingMs,
@@ -117,7 +117,9 @@ function needsVirtualTime({ faults, outages, domains, devices }: Plan): boolean 
   return (
     faults.length > 0 ||
     outages.some((outage) => outage.kind === 'mediator' && (outage.by ?? 'crash') !== 'crash') ||
-    links.some((link) => Object.keys(link).some((key) => !(key in DEFAULT_ACCESS) && key !== 'bytesPerSecond'))
+    links.some((link) =>
+      Object.keys(link).some((key) => !(key in DEFAULT_ACCESS) && key !== 'bytesPerSecond' && key !== 'bufferMs'),
+    )
   );
 }
 
@@ -207,7 +209,12 @@ class LiveRun implements FaultControls, ChildObserver {
     for (const from of sites) {
       for (const to of sites.filter((site) => site !== from)) {
         const key = `${from.domain} ${to.domain}`;
-        const relay = await startTcpRelay(to.ports.links, plan.backbone, seededRandom(plan.seed, key));
+        const ends = plan.domains.filter(({ name }) => name === from.domain || name === to.domain);
+        const relay = await startTcpRelay(
+          to.ports.links,
+          backboneOf(plan.backbone, ends),
+          seededRandom(plan.seed, key),
+        );
         // The way in through a NAT is cut for good, under a name that no outage's end restores.
         this.#relays.set(to.ties.nat ? `${key} nat` : key, relay);
         if (to.ties.nat) relay.cut();

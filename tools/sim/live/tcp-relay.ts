@@ -14,6 +14,8 @@ export interface TcpRelay {
   close(): Promise<void>;
 }
 
+type Direction = (step: () => void, bytes?: number) => void;
+
 /** A slow link in front of a TCP port on this machine. It buffers freely: links bound what they have in flight. */
 export async function startTcpRelay(target: Endpoint, quality: LinkQuality, random: Random): Promise<TcpRelay> {
   const sockets = new Set<Socket>();
@@ -21,10 +23,12 @@ export async function startTcpRelay(target: Endpoint, quality: LinkQuality, rand
   let release: (() => void) | undefined;
 
   /** One direction: runs each step after the link's delay, in order, and not while cut. */
-  function direction(): (step: () => void) => void {
+  function direction(): Direction {
     let queue = Promise.resolve();
-    return (step) => {
-      const dueAtMs = performance.now() + quality.delayMs + quality.jitterMs * random.fraction();
+    let idleAtMs = 0;
+    return (step, bytes = 0) => {
+      idleAtMs = Math.max(idleAtMs, performance.now()) + (1_000 * bytes) / (quality.bytesPerSecond ?? Infinity);
+      const dueAtMs = idleAtMs + quality.delayMs + quality.jitterMs * random.fraction();
       queue = queue.then(async () => {
         if (dueAtMs > performance.now()) await sleep(dueAtMs - performance.now(), undefined, { ref: false });
         await restored;
@@ -33,9 +37,9 @@ export async function startTcpRelay(target: Endpoint, quality: LinkQuality, rand
     };
   }
 
-  function forward(from: Socket, to: () => Socket | undefined, carry: (step: () => void) => void): Socket {
+  function forward(from: Socket, to: () => Socket | undefined, carry: Direction): Socket {
     sockets.add(from);
-    from.on('data', (chunk) => carry(() => to()?.write(chunk)));
+    from.on('data', (chunk) => carry(() => to()?.write(chunk), chunk.length));
     // `close` follows every error, and passes it on.
     from.on('error', () => {});
     return from.on('close', () => {

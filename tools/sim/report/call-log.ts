@@ -80,7 +80,10 @@ export class CallLog {
   open(index: number, flow: Flow): void {
     const { style, sender, address, receivers, leaseMs, app } = flow;
     const method = app?.method ?? style;
-    const workload = this.#figures.workload(workloadOf(flow), method);
+    const workload = this.#figures.workload(
+      `${workloadOf(flow)}${flow.priority === 'normal' ? '' : `, ${flow.priority}`}`,
+      method,
+    );
     const [kept, highestStarted] = [new Map<number, Call>(), new Map<string, number>()];
     this.#series[index] = { workload, method, sender, address, receivers, leaseMs, sentAtMs: [], kept, highestStarted };
   }

@@ -24,6 +24,8 @@ export interface Report {
   readonly latencies: readonly (Spread | null)[];
   readonly backlog: Backlog | null;
   readonly workloads: readonly WorkloadFigures[];
+  /** The bytes of the busiest devices, the busiest first. */
+  readonly traffic: readonly { readonly device: string; readonly sent: number; readonly received: number }[];
   readonly calls: readonly CallStory[];
 }
 
@@ -39,6 +41,9 @@ export interface Totals {
   readonly ran: number;
   readonly failed: number;
   readonly undeliverable: number;
+  readonly replaced: number;
+  /** Of all devices, both ways. */
+  readonly bytes: number;
   readonly handovers: number;
   /** Calls whose sender or receiver changed domain while they were under way. */
   readonly crossed: number;

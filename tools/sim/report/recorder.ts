@@ -5,7 +5,7 @@ import { LABELS } from '../summary.js';
 import type { RunView, RunWatcher } from '../virtual/watcher.js';
 import { BacklogMeter } from './backlog.js';
 import { CallLog } from './call-log.js';
-import type { PromiseResult, Report } from './data.js';
+import { type PromiseResult, type Report, REPORT_LIMITS } from './data.js';
 import { Figures } from './figures.js';
 import { HopLog } from './hop-log.js';
 import { tell } from './story.js';
@@ -57,7 +57,8 @@ export class Recorder {
   /** `scenario` is what to call the run. */
   report(scenario: string, verdict: Verdict): Report {
     const { seed, durationMs, graceMs, devices } = this.#plan;
-    const { sent, ran, failed, undeliverable, handovers } = verdict.counts;
+    const { sent, ran, failed, undeliverable, replaced, handovers } = verdict.counts;
+    const bytes = verdict.traffic.reduce((sum, traffic) => sum + traffic.sent + traffic.received, 0);
     const endMs = Math.max(durationMs, this.#calls.lastActivityMs);
     const live = this.#run === undefined;
     const stories = this.#calls.chosen().map((call) => tell(call, this.#hostHistory));
@@ -73,7 +74,7 @@ export class Recorder {
       deviceCount: devices.length,
       promises: promisesOf(verdict),
       expectations: verdict.expectations,
-      totals: { sent, ran, failed, undeliverable, handovers, crossed: this.#calls.crossedCount },
+      totals: { sent, ran, failed, undeliverable, replaced, bytes, handovers, crossed: this.#calls.crossedCount },
       latency: verdict.latencyMs ?? null,
       sites: this.#domains.map((domain) => ({ domain, troubles: clip(this.#hostHistory.troublesOf(domain), endMs) })),
       tracks: this.#hostHistory.tracks(endMs),
@@ -81,6 +82,7 @@ export class Recorder {
       latencies: this.#figures.latencies(),
       backlog: live ? null : this.#backlog.until(endMs),
       workloads: this.#figures.workloads(),
+      traffic: verdict.traffic.slice(0, REPORT_LIMITS.tracks),
       calls: live ? stories.map((story) => ({ ...story, hasHops: false })) : stories,
     };
   }

@@ -1,4 +1,6 @@
+import { createHash } from 'node:crypto';
 import { crc32 } from 'node:zlib';
+import type { CallOptions, WriteOptions } from '../../../device/api/call-options.js';
 import type { Device } from '../../../device/api/device.js';
 import { defineInterface } from '../../../shared/protocol/interface.js';
 import { wire } from '../../../shared/protocol/values/wire.js';
@@ -31,13 +33,13 @@ type Handler<Result> = (args: ProbeArguments, call: ProbeCall) => Result | Promi
 type Answers = AsyncIterable<{ from: string; ok: true; value: ProbeAnswer } | { from: string; ok: false }>;
 
 export interface ProbeStubC {
-  ask(args: ProbeArguments, options: { timeout: number }): Promise<ProbeAnswer>;
-  tell(args: ProbeArguments, options: { lease: number }): Promise<void>;
+  ask(args: ProbeArguments, options: CallOptions): Promise<ProbeAnswer>;
+  tell(args: ProbeArguments, options: WriteOptions): Promise<void>;
 }
 
 interface ProbeStubS {
-  announce(args: ProbeArguments, options: { lease: number }): Promise<void>;
-  poll(args: ProbeArguments, options: { timeout: number }): Answers & { readonly summary?: { complete: boolean } };
+  announce(args: ProbeArguments, options: WriteOptions): Promise<void>;
+  poll(args: ProbeArguments, options: CallOptions): Answers & { readonly summary?: { complete: boolean } };
 }
 
 const parameters = { flow: wire.long, n: wire.long, order: wire.long, workMs: wire.double, payload: wire.octets };
@@ -65,6 +67,7 @@ export class DeviceDriver {
   readonly #callers = new Map<number, Caller>();
   readonly #appCalls = new WatchedCalls((sighting) => this.#report(sighting));
   #device: Device | undefined;
+  #trafficAtStart = { sent: 0, received: 0 };
   #callsMade = 0;
   #handlersStarted = 0;
 
@@ -79,13 +82,23 @@ export class DeviceDriver {
   }
 
   begin(): void {
-    if (this.#device !== undefined) return this.#act(this.#device);
+    if (this.#device !== undefined) {
+      this.#trafficAtStart = { ...this.#device.traffic };
+      return this.#act(this.#device);
+    }
     this.#at(this.#work.stays[0]?.fromMs ?? 0, () => {
       this.#switchOn(false).then(
         (device) => this.#act(device),
         (cause) => this.#deviceHost.fail(cause),
       );
     });
+  }
+
+  /** Call once, when the run is over. */
+  reportTraffic(): void {
+    const start = this.#trafficAtStart;
+    const { sent, received } = this.#device?.traffic ?? start;
+    this.#report({ kind: 'traffic', sent: sent - start.sent, received: received - start.received });
   }
 
   async #switchOn(wait: boolean): Promise<Device> {
@@ -155,7 +168,7 @@ export class DeviceDriver {
 
   async #call(id: CallId, { payloadBytes, workMs }: Flow): Promise<void> {
     const order = this.#callsMade++;
-    const payload = Buffer.alloc(payloadBytes, `${id.flow}.${id.n} `);
+    const payload = payloadOf(id, payloadBytes);
     this.#report({ kind: 'sent', ...id, order, checksum: checksumOf(payload) });
     const ending = await this.#callers
       .get(id.flow)?.({ ...id, order, workMs, payload })
@@ -163,20 +176,20 @@ export class DeviceDriver {
     if (ending !== undefined) this.#report({ kind: 'ended', ...id, ending });
   }
 
-  #caller(device: Device, { style, address, leaseMs, receivers: [from = ''] }: Flow): Caller {
+  #caller(device: Device, { style, address, leaseMs, priority, replace, receivers: [from = ''] }: Flow): Caller {
     const stub = device.stub(Probe, address);
     return async (args) => {
-      if (style === 'oneway') await stub.tell(args, { lease: leaseMs });
-      else this.#heard(args, from, await stub.ask(args, { timeout: leaseMs }));
+      if (style === 'oneway') await stub.tell(args, { lease: leaseMs, priority, replace });
+      else this.#heard(args, from, await stub.ask(args, { timeout: leaseMs, priority }));
       return { ok: true };
     };
   }
 
-  #publisher(audience: ProbeStubS, { style, leaseMs }: Flow): Caller {
+  #publisher(audience: ProbeStubS, { style, leaseMs, priority, replace }: Flow): Caller {
     if (style === 'notify')
-      return async (args) => audience.announce(args, { lease: leaseMs }).then(() => ({ ok: true }));
+      return async (args) => audience.announce(args, { lease: leaseMs, priority, replace }).then(() => ({ ok: true }));
     return async (args) => {
-      const rollCall = audience.poll(args, { timeout: leaseMs });
+      const rollCall = audience.poll(args, { timeout: leaseMs, priority });
       let allWell = true;
       for await (const answer of rollCall) {
         if (answer.ok) this.#heard(args, answer.from, answer.value);
@@ -207,6 +220,11 @@ export class DeviceDriver {
   #report(sighting: Sighting | AppSighting): void {
     this.#deviceHost.observe({ atMs: this.#deviceHost.now(), device: this.#work.id, ...sighting });
   }
+}
+
+/** Noise, since a payload that could be compressed would not weigh on a link as its size says. */
+function payloadOf({ flow, n }: CallId, bytes: number): Uint8Array {
+  return createHash('shake128', { outputLength: bytes }).update(`${flow}.${n}`).digest();
 }
 
 function checksumOf(bytes: Uint8Array): number {

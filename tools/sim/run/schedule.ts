@@ -6,7 +6,7 @@ import type { Observation } from '../check/trace.js';
 import type { BreachListener } from '../check/verdict.js';
 import { diameterOf } from '../graph.js';
 import type { LinkQuality } from '../link-quality.js';
-import { complement, intersection, type MediatorDeath, type Plan, type Span, union } from '../plan.js';
+import { complement, intersection, type MediatorDeath, type Plan, type Span, union, worstBackbone } from '../plan.js';
 
 export interface RunOptions {
   /** Sees all that the checker sees. */
@@ -35,8 +35,9 @@ export const printLog: LogListener = ({ atMs, device, text }) => {
 };
 
 /** How long mediators are given to find each other before devices register with them. */
-export function meshingMs({ backbone, domains }: Plan): number {
-  return 1_000 + 10 * (backbone.delayMs + backbone.jitterMs) * diameterOf(domains);
+export function meshingMs(plan: Plan): number {
+  const { delayMs, jitterMs } = worstBackbone(plan);
+  return 1_000 + 10 * (delayMs + jitterMs) * diameterOf(plan.domains);
 }
 
 /** A network and mediators that can be made to fail, virtual or real. All of it works until told otherwise. */

@@ -1,4 +1,5 @@
 import { DAY_MS, formatDuration } from '../../../shared/base/duration.js';
+import { bytesIn, bytesPerSecondIn } from '../../../shared/base/sizes.js';
 import { type Field, millisecondsIn, scalar } from '../../../shared/node/yaml-fields.js';
 
 export const SCENARIO_LIMITS = {
@@ -10,6 +11,8 @@ export const SCENARIO_LIMITS = {
   loss: 0.5,
   burst: 1_000,
   bandwidthMiB: 10_000,
+  bufferMs: 600_000,
+  trafficMiB: 1_000_000,
   clockStepMs: 36_500 * DAY_MS,
   domains: 100,
   areas: 1_000,
@@ -29,14 +32,6 @@ export const SCENARIO_LIMITS = {
   deliveries: 10_000_000,
 } as const;
 
-const UNIT_BYTES = new Map([
-  ['', 1],
-  ['b', 1],
-  ['kb', 1_000],
-  ['kib', 1_024],
-  ['mb', 1_000_000],
-  ['mib', 1_048_576],
-]);
 const NUMBER = String.raw`(\d+(?:\.\d+)?|\.\d+)`;
 
 function within(value: number, least: number, most: number): number | undefined {
@@ -57,12 +52,16 @@ export function share(most: number): Field<number> {
 }
 
 export function size(mostMiB: number): Field<number> {
-  return scalar(`a size like 200B, 4KiB or 1MiB, up to ${mostMiB}MiB`, (text) => {
-    const [, amount, unit = ''] = new RegExp(`^${NUMBER}\\s*([a-z]*)$`).exec(text.toLowerCase()) ?? [];
-    // "1.000" may be one byte or a thousand.
-    if (amount?.includes('.') && UNIT_BYTES.get(unit) === 1) return undefined;
-    return within(Math.round(Number(amount) * (UNIT_BYTES.get(unit) ?? NaN)), 0, mostMiB * 1_048_576);
-  });
+  return scalar(`a size like 200B, 4KiB or 1MiB, up to ${mostMiB}MiB`, (text) =>
+    within(bytesIn(text), 0, mostMiB * 1_048_576),
+  );
+}
+
+/** In bytes a second. */
+export function bandwidth(mostMiB: number): Field<number> {
+  return scalar(`a bandwidth like 256kbit/s or 32kB/s, above 0 and up to ${mostMiB}MiB/s`, (text) =>
+    within(bytesPerSecondIn(text), 1, mostMiB * 1_048_576),
+  );
 }
 
 /** Reads `20/s` or `1/5m` as the milliseconds between calls. */

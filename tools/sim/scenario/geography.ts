@@ -11,8 +11,16 @@ type LinkEntry = Scenario['domains'][number]['access'];
 
 /** Holds only what the entry and its profile give. */
 export function changesOf(link: LinkEntry): Partial<LinkQuality> {
-  const { profile, delay, jitter, mtu, udp, bandwidth, ...shares } = link ?? {};
-  const named = { delayMs: delay, jitterMs: jitter, mtuBytes: mtu, udp, bytesPerSecond: bandwidth, ...shares };
+  const { profile, delay, jitter, mtu, udp, bandwidth, buffer, ...shares } = link ?? {};
+  const named = {
+    delayMs: delay,
+    jitterMs: jitter,
+    mtuBytes: mtu,
+    udp,
+    bytesPerSecond: bandwidth,
+    bufferMs: buffer,
+    ...shares,
+  };
   const given = Object.entries(named).filter(([, value]) => value !== undefined);
   return { ...(profile && LINK_PROFILES[profile]), ...Object.fromEntries(given) };
 }
@@ -42,10 +50,11 @@ export class Geography {
   constructor({ domains, areas, links }: Scenario) {
     const usual = qualityOf(links?.access, DEFAULT_ACCESS);
     const founder = domains.find(({ nat }) => !nat)?.name;
-    this.domains = domains.map(({ name, access, join, mesh, nat, keepalive }, index) => {
+    this.domains = domains.map(({ name, access, backbone, join, mesh, nat, keepalive }, index) => {
       this.#define({ name, domain: name, isArea: false, neighbours: new Set() }, ['domains', index]);
       const usualJoin = founder === undefined || founder === name ? [] : [founder];
-      return { name, access: qualityOf(access, usual), join: join ?? usualJoin, mesh, nat, keepaliveMs: keepalive };
+      const own = { access: qualityOf(access, usual), ...(backbone && { backbone: changesOf(backbone) }) };
+      return { name, ...own, join: join ?? usualJoin, mesh, nat, keepaliveMs: keepalive };
     });
     this.areas = areas.map(({ name, domain, link, dwell }, index) => {
       const path = ['areas', index];

@@ -3,6 +3,8 @@ import { buffer } from 'node:stream/consumers';
 import { formatDuration } from '../../../shared/base/duration.js';
 import { EsperantoError, messageOf, systemCodeOf } from '../../../shared/base/errors.js';
 import { DEFAULT_LEASE_MS } from '../../../shared/base/limits.js';
+import { PRIORITIES } from '../../../shared/base/pipe.js';
+import { formatTraffic } from '../../../shared/base/sizes.js';
 import { decodeText } from '../../../shared/node/files.js';
 import { type KeyPath, Mistake, parseYaml } from '../../../shared/node/yaml-file.js';
 import { diameterOf } from '../graph.js';
@@ -20,6 +22,7 @@ import {
   SERVED_PEER,
   type Span,
   union,
+  worstBackbone,
 } from '../plan.js';
 import { seededRandom } from '../seeded-random.js';
 import { NamedDevices, type Source } from './named-devices.js';
@@ -27,6 +30,8 @@ import { faultsOf } from './faults.js';
 import { SCENARIO_LIMITS as LIMITS } from './fields.js';
 import { checkTies, linkFinder, qualityOf } from './geography.js';
 import { type Scenario, scenarioSchema } from './schema.js';
+
+const CALL_SELECTORS = ['from', 'to', 'method', 'style', 'priority'] as const;
 
 function expectationsOf(scenario: Scenario, namedDevices: NamedDevices): Expectation[] {
   return scenario.expect.map((entry, index) => {
@@ -38,17 +43,26 @@ function expectationsOf(scenario: Scenario, namedDevices: NamedDevices): Expecta
     if (entry.percentile !== undefined && measure !== 'latency') {
       throw new Mistake([...path, 'percentile'], `means nothing to ${measure}. Leave it out.`);
     }
-    const { from, to, method, style, percentile = 100, [measure]: bound = 0 } = entry;
+    const selectors = measure === 'bytes' ? CALL_SELECTORS : (['device'] as const);
+    const stray = selectors.find((key) => entry[key] !== undefined);
+    if (stray !== undefined) {
+      const remedy =
+        measure === 'bytes' ? 'Bytes are counted for each device: name those with device.' : 'Give from or to.';
+      throw new Mistake([...path, stray], `means nothing to ${measure}. ${remedy}`);
+    }
+    const { device, from, to, method, style, priority, percentile = 100, [measure]: bound = 0 } = entry;
     const percent = `${Number((100 * bound).toPrecision(12))}%`;
     const claim = {
       latency: `${percentile === 100 ? 'max' : `p${percentile}`} latency at most ${formatDuration(bound)}`,
       delivered: `at least ${percent} delivered`,
       failed: `at most ${percent} failed`,
       backlog: `backlog at most ${bound}`,
+      bytes: `at most ${formatTraffic(bound)} each`,
     }[measure];
     const which = [
+      priority?.join(', '),
       style?.join(', '),
-      method?.join(', ') ?? 'calls',
+      measure === 'bytes' ? (device?.join(', ') ?? 'devices') : (method?.join(', ') ?? 'calls'),
       from && `from ${from.join(', ')}`,
       to && `to ${to.join(', ')}`,
     ];
@@ -61,6 +75,8 @@ function expectationsOf(scenario: Scenario, namedDevices: NamedDevices): Expecta
       receivers: to && namedDevices.members(to, [...path, 'to']),
       methods: method,
       styles: style,
+      priorities: priority,
+      devices: device && namedDevices.members(device, [...path, 'device']),
     };
   });
 }
@@ -84,12 +100,13 @@ function expandScenario(scenario: Scenario, source: Source): Plan {
   const { domains, areas } = namedDevices.geography;
   const links = [...domains.map(({ access }) => access), ...areas.flatMap(({ link }) => link ?? [])];
   const hops = diameterOf(domains);
+  const worst = worstBackbone({ backbone, domains });
   return {
     seed: scenario.seed,
     durationMs: scenario.duration,
     graceMs:
       scenario.grace ??
-      Math.max(...links.map((link) => graceFor(link, backbone, hops))) +
+      Math.max(...links.map((link) => graceFor(link, worst, hops, largestBytes(scenario)))) +
         longestKeepalive(scenario.devices) +
         longestKeepalive(scenario.domains),
     domains,
@@ -107,11 +124,22 @@ function longestKeepalive(entries: readonly { keepalive?: number | undefined }[]
   return entries.reduce((longest, { keepalive = 0 }) => Math.max(longest, keepalive), 0);
 }
 
-function graceFor(access: LinkQuality, backbone: LinkQuality, hops: number): number {
+/** What has to cross a link before the largest call has, if every higher priority takes its share meanwhile. */
+function largestBytes({ workload }: Scenario): number {
+  const levels = new Set(workload.map(({ priority }) => PRIORITIES.indexOf(priority)));
+  return workload.reduce((largest, { size, priority }) => {
+    const level = PRIORITIES.indexOf(priority);
+    return Math.max(largest, size * [...levels].reduce((sum, other) => sum + 4 ** (level - other), 0));
+  }, 0);
+}
+
+function graceFor(access: LinkQuality, backbone: LinkQuality, hops: number, bytes: number): number {
+  const secondsOn = ({ bytesPerSecond = Infinity }: LinkQuality): number => bytes / bytesPerSecond;
+  const sendingMs = 1000 * Math.floor(2 * (2 * secondsOn(access) + hops * secondsOn(backbone)));
   const crossingMs = access.delayMs + access.jitterMs + hops * (backbone.delayMs + backbone.jitterMs);
   // A call and its answer cross access links four times.
   const intact = (1 - access.loss) * (1 - (access.corrupt ?? 0));
-  return 1000 * Math.ceil((BASE_GRACE_MS + GRACE_CROSSINGS * crossingMs) / intact ** 4 / 1000);
+  return 1000 * Math.ceil((BASE_GRACE_MS + GRACE_CROSSINGS * crossingMs + sendingMs) / intact ** 4 / 1000);
 }
 
 function outagesOf(scenario: Scenario, namedDevices: NamedDevices): Outage[] {
@@ -188,6 +216,12 @@ function flowsOf(scenario: Scenario, namedDevices: NamedDevices): Flow[] {
     const path = ['workload', index];
     const random = seededRandom(scenario.seed, `workload ${index}`);
     const endMs = Math.min(namedDevices.moment(entry.at, [...path, 'at']) + (entry.for ?? Infinity), scenario.duration);
+    if (entry.replace !== undefined && isAnswered(entry.style)) {
+      throw new Mistake(
+        [...path, 'replace'],
+        `cannot replace a ${entry.style}, which waits for an answer. Use oneway or notify.`,
+      );
+    }
     const targets = targetsOf(entry, namedDevices, path);
     const feed = `feed-${audiences.indexOf(entry.to.join(' '))}`;
     for (const sender of namedDevices.members(entry.from, [...path, 'from'])) {
@@ -221,6 +255,8 @@ function flowsOf(scenario: Scenario, namedDevices: NamedDevices): Flow[] {
           everyMs: entry.rate,
           count,
           payloadBytes: entry.size,
+          priority: entry.priority,
+          replace: entry.replace,
           leaseMs: entry.lease ?? (isAnswered(entry.style) ? REQUEST_LEASE_MS : DEFAULT_LEASE_MS),
           workMs: entry.work,
         });

@@ -1,10 +1,12 @@
 import { z } from 'zod';
 import { KEEPALIVE_MS } from '../../../shared/base/keepalive.js';
+import { PRIORITIES } from '../../../shared/base/pipe.js';
 import { describe, list, mapping, oneOf, scalar, shortFor, time } from '../../../shared/node/yaml-fields.js';
 import { isDeviceId, isName, tryParseAddress } from '../../../shared/protocol/address.js';
+import { LONGEST_REPLACE_KEY } from '../../../shared/protocol/tuple.js';
 import { PROFILE_NAMES } from '../link-quality.js';
 import { MEDIATOR_DEATHS } from '../plan.js';
-import { percentile, rate, SCENARIO_LIMITS as LIMITS, share, size, timeRange, whole } from './fields.js';
+import { bandwidth, percentile, rate, SCENARIO_LIMITS as LIMITS, share, size, timeRange, whole } from './fields.js';
 
 const name = scalar('a name of letters, digits, "_", "." and "-"', (text) => (isName(text) ? text : undefined));
 const deviceId = scalar('a device id like robot-7@north', (text) => (isDeviceId(text) ? text : undefined));
@@ -15,7 +17,11 @@ const moment = time(0, LIMITS.durationMs);
 const keepalive = time(KEEPALIVE_MS.least, KEEPALIVE_MS.most).optional();
 const period = time(1, LIMITS.durationMs);
 
-const backbone = mapping({ delay: time(0, LIMITS.delayMs).optional(), jitter: time(0, LIMITS.delayMs).optional() });
+const backbone = mapping({
+  delay: time(0, LIMITS.delayMs).optional(),
+  jitter: time(0, LIMITS.delayMs).optional(),
+  bandwidth: bandwidth(LIMITS.bandwidthMiB).optional(),
+});
 const link = mapping({
   profile: oneOf(...PROFILE_NAMES).optional(),
   ...backbone.shape,
@@ -28,9 +34,7 @@ const link = mapping({
   udp: oneOf('open', 'blocked')
     .transform((word) => word === 'open')
     .optional(),
-  bandwidth: size(LIMITS.bandwidthMiB)
-    .refine((bytes) => bytes > 0, 'is 0. Give the size that passes in a second.')
-    .optional(),
+  buffer: time(0, LIMITS.bufferMs).optional(),
 });
 
 const access = shortFor('profile', link);
@@ -40,6 +44,7 @@ const flag = oneOf('true', 'false').transform((word) => word === 'true');
 const domain = mapping({
   name,
   access: access.optional(),
+  backbone: backbone.optional(),
   join: list(name, 0, LIMITS.domains).optional(),
   mesh: flag.default(true),
   nat: flag.default(false),
@@ -115,16 +120,21 @@ const fault = mapping({
 
 const style = oneOf('reqres', 'oneway', 'notify', 'solres');
 
+const priority = oneOf(...PRIORITIES);
+
 const expectation = mapping({
   latency: moment.optional(),
   percentile: percentile.optional(),
   delivered: share(1).optional(),
   failed: share(1).optional(),
   backlog: whole(0, LIMITS.deliveries).optional(),
+  bytes: size(LIMITS.trafficMiB).optional(),
+  device: list(receiver, 1, LIMITS.entries).optional(),
   from: list(receiver, 1, LIMITS.entries).optional(),
   to: list(receiver, 1, LIMITS.entries).optional(),
   method: list(name, 1, LIMITS.entries).optional(),
   style: list(style, 1, LIMITS.entries).optional(),
+  priority: list(priority, 1, LIMITS.entries).optional(),
 });
 
 const workload = mapping({
@@ -135,6 +145,10 @@ const workload = mapping({
   size: size(LIMITS.payloadMiB).default(32),
   lease: time(1, LIMITS.leaseMs).optional(),
   work: time(0, LIMITS.leaseMs).default(0),
+  priority: priority.default('normal'),
+  replace: scalar(`a key of up to ${LONGEST_REPLACE_KEY} characters, like position`, (text) =>
+    text !== '' && text.length <= LONGEST_REPLACE_KEY && text.isWellFormed() ? text : undefined,
+  ).optional(),
   at: moment.default(0),
   for: period.optional(),
 });

@@ -5,7 +5,7 @@ import { loadApps } from '../apps/app.js';
 import { Checker } from '../check/checker.js';
 import type { Verdict } from '../check/verdict.js';
 import type { LinkQuality } from '../link-quality.js';
-import { workOfDevices, type Plan } from '../plan.js';
+import { backboneOf, workOfDevices, type Plan } from '../plan.js';
 import { DeviceDriver } from '../run/device-driver.js';
 import type { DeviceHost } from '../apps/run-app.js';
 import {
@@ -34,6 +34,7 @@ export async function runVirtual(
   plan: Plan,
   { logFor = () => silentLogger, watcher, ...options }: VirtualOptions = {},
 ): Promise<Verdict> {
+  const ties = new Map(plan.domains.map((domain) => [domain.name, domain]));
   const access = new Map(plan.domains.map((domain) => [domain.name, domain.access]));
   /** By device and domain. */
   const areaLinks = new Map<string, Map<string, LinkQuality | undefined>>();
@@ -43,7 +44,11 @@ export async function runVirtual(
       const down = access.get(from);
       const up = access.get(to);
       if (down === undefined) return areaLinks.get(from)?.get(to) ?? up ?? plan.backbone;
-      return up === undefined ? (areaLinks.get(to)?.get(from) ?? down) : plan.backbone;
+      if (up === undefined) return areaLinks.get(to)?.get(from) ?? down;
+      return backboneOf(
+        plan.backbone,
+        [from, to].flatMap((domain) => ties.get(domain) ?? []),
+      );
     },
     logFor,
     watcher,
@@ -53,7 +58,6 @@ export async function runVirtual(
   let beganAtMs = Infinity;
   const now = (): number => Math.max(0, timeline.nowMs - beganAtMs);
   const fail = (cause: unknown): void => timeline.stop(cause);
-  const ties = new Map(plan.domains.map((domain) => [domain.name, domain]));
   const startMediator = (domain: string): Promise<unknown> => fleet.startMediator(domain, ties.get(domain));
   const setPath = (a: string, b: string, works: boolean): void => (works ? topology.heal(a, b) : topology.cut(a, b));
 
@@ -102,6 +106,7 @@ export async function runVirtual(
   }
   try {
     await runSchedule(plan, controls, checker);
+    for (const driver of drivers) driver.reportTraffic();
     // Stray copies may still be about, and must not start anything.
     await timeline.advance(plan.graceMs);
     // Node reports an unhandled rejection only on a turn of its event loop. Time then refuses to move.

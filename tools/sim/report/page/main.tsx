@@ -4,6 +4,7 @@ import { Calls } from './calls.js';
 import { Charts } from './charts.js';
 import { count, span } from './format.js';
 import { Timeline } from './timeline.js';
+import { Traffic } from './traffic.js';
 import { Verdict } from './verdict.js';
 import { Workloads } from './workloads.js';
 
@@ -19,6 +20,7 @@ function About({ report: { live, seed, digest, graceMs, totals, backlog } }: { r
         A call that cannot get through in time must say so, and its error breaks no promise. It counts as lost if a path
         to its receiver lasted {span(graceMs)} within its lease and it still did not arrive. Deliveries that had no such
         chance, or were refused, break no promise: there were {count(totals.undeliverable)}.
+        {totals.replaced > 0 && ` Nor do the ${count(totals.replaced)} that a newer value replaced.`}
       </p>
       <p>
         The verdict, the totals, the latency chart and the table count every call.{' '}
@@ -44,6 +46,7 @@ void unpack(document.getElementById('data')?.textContent ?? '').then((report) =>
       <Timeline report={report} />
       <Charts report={report} />
       <Workloads report={report} />
+      <Traffic report={report} />
       <Calls report={report} />
       <About report={report} />
     </main>
