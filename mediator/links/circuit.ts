@@ -136,9 +136,8 @@ export class Circuit implements Pipe {
     this.#flusher.soon();
   }
 
-  /** Readings are rare here, so the drift since the last one counts too. */
   toPeerTime(localMs: number): number {
-    return this.#peerClock.toPeerTime(localMs) - this.#peerClock.driftBy(this.#clock.now());
+    return this.#peerClock.toPeerTime(localMs, this.#clock.now());
   }
 
   close(cause?: EsperantoError): void {

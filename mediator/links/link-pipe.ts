@@ -73,6 +73,7 @@ export class LinkPipe implements Pipe {
   #pongs = 0;
   #unansweredSinceMs = Infinity;
   #acknowledgedBytes = 0;
+  #leastRttMs = Infinity;
   #silentPings = 0;
   /** When a ping or a pong last came. Other frames do not stand in for them, since they bring no clock reading. */
   #pingedAtMs = -Infinity;
@@ -100,6 +101,10 @@ export class LinkPipe implements Pipe {
 
   get rttMs(): number {
     return this.#measuredRttMs ?? this.#options.handshakeMs;
+  }
+
+  get leastRttMs(): number {
+    return Math.min(this.#leastRttMs, this.rttMs);
   }
 
   get keepaliveMs(): number {
@@ -154,7 +159,7 @@ export class LinkPipe implements Pipe {
   }
 
   toPeerTime(localMs: number): number {
-    return this.#options.peerClock.toPeerTime(localMs);
+    return this.#options.peerClock.toPeerTime(localMs, this.#clock.now());
   }
 
   close(cause?: EsperantoError): void {
@@ -243,6 +248,7 @@ export class LinkPipe implements Pipe {
       congestion.handleRoundTrip(sampleMs, nowMs, 0, nowMs);
     [this.#latestRttMs, this.#unansweredSinceMs] = [sampleMs, Infinity];
     this.#pongs++;
+    this.#leastRttMs = Math.min(this.#leastRttMs, sampleMs);
     this.#measuredRttMs = (7 * (this.#measuredRttMs ?? sampleMs) + sampleMs) / 8;
     this.#settleProbes(pingMs, true);
   }

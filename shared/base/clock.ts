@@ -158,17 +158,12 @@ export class PeerClock {
 
   /** Notes that the peer's clock read `peerMs` at some moment before our `nowMs`. */
   sample(peerMs: number, nowMs: number): void {
-    const aged = this.#aheadMs - this.driftBy(nowMs);
-    this.#aheadMs = Math.max(aged, peerMs - nowMs);
+    this.#aheadMs = Math.max(this.toPeerTime(0, nowMs), peerMs - nowMs);
     this.#sampledAtMs = nowMs;
   }
 
-  /** How far the peer's clock may have fallen behind since the last reading. */
-  driftBy(nowMs: number): number {
-    return (nowMs - this.#sampledAtMs) * DRIFT;
-  }
-
-  toPeerTime(localMs: number): number {
-    return localMs + this.#aheadMs;
+  /** Allows for how far the peer's clock may have fallen behind since the last reading, so readings may be rare. */
+  toPeerTime(localMs: number, nowMs: number): number {
+    return localMs + this.#aheadMs - (nowMs - this.#sampledAtMs) * DRIFT;
   }
 }

@@ -368,22 +368,21 @@ class Aliases {
   }
 }
 
-/** A path that has had a round trip under the first is taken for a local one, while its round trip is under the second. */
-const LOCAL_RTT_MS = { under: 2, until: 50 } as const;
+/** A path that has had a round trip under this is taken for a local one. */
+const LOCAL_RTT_MS = 2;
 /** On a local path, bytes are saved only up to this rate. Beyond it the time that saving takes is worth more. */
-const THRIFT = { bytesPerMs: 500, burstMs: 500, memoryMs: 1_000 } as const;
+const THRIFT = { bytesPerMs: 500, burstMs: 500, memoryMs: 60_000 } as const;
 
 /** Decides whether a pipe's bytes are worth the work of saving them. */
 class Thrift {
-  #isLocal = false;
   #paidAtMs = -Infinity;
 
   /** Counts the tuple too. */
   pays(tupleBytes: number, { rttMs, leastRttMs = rttMs }: Pipe, nowMs: number): boolean {
-    this.#isLocal = rttMs < LOCAL_RTT_MS.until && (this.#isLocal || leastRttMs < LOCAL_RTT_MS.under);
+    if (leastRttMs >= LOCAL_RTT_MS) return true;
     const owedMs = Math.max(0, this.#paidAtMs - nowMs);
     this.#paidAtMs = nowMs + Math.min(THRIFT.memoryMs, owedMs + tupleBytes / THRIFT.bytesPerMs);
-    return !this.#isLocal || owedMs <= THRIFT.burstMs;
+    return owedMs <= THRIFT.burstMs;
   }
 }
 

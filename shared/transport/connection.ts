@@ -570,7 +570,7 @@ export class Connection implements Pipe {
   }
 
   toPeerTime(localMs: number): number {
-    return this.#peerClock.toPeerTime(localMs) - this.#peerClock.driftBy(this.#clock.now());
+    return this.#peerClock.toPeerTime(localMs, this.#clock.now());
   }
 
   close(cause?: EsperantoError): void {

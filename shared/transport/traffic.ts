@@ -63,12 +63,15 @@ const BYTES_AN_HOUR = { most: 333_000, least: 20_000, timesKeepaliveMs: 1e9 } as
 /** A connection that is soon closed again is charged for its greeting and refusal, but not for what it delivered. */
 const GREETING_BYTES = 2_000;
 const HOUR_MS = 3_600_000;
+/** So much may be spent ahead, so that the budget slows no return from a short outage. */
+const ADVANCE_MS = HOUR_MS / 2;
 
 /** Keeps a device that cannot connect within a number of bytes an hour, however many addresses it tries. */
 export class DiallingBudget {
   readonly #traffic: Traffic;
   readonly #bytesPerMs: number;
   #failingSinceMs = Infinity;
+  #paidAtMs = -Infinity;
   #roundStartedAtMs = 0;
   #before = { dialling: 0, total: 0 };
 
@@ -93,12 +96,13 @@ export class DiallingBudget {
     this.#before = { dialling, total: sent + received };
   }
 
-  /** Returns when the round will have been paid for. */
+  /** Returns when the next round can be afforded. */
   handleRoundFailed(nowMs: number): number {
     this.#failingSinceMs = Math.min(this.#failingSinceMs, nowMs);
     if (this.#roundStartedAtMs - this.#failingSinceMs < UNRATIONED_MS) return nowMs;
     const { dialling, sent, received } = this.#traffic;
     const bytes = Math.min(sent + received - this.#before.total, dialling - this.#before.dialling + GREETING_BYTES);
-    return this.#roundStartedAtMs + bytes / this.#bytesPerMs;
+    this.#paidAtMs = Math.max(this.#paidAtMs, this.#roundStartedAtMs) + bytes / this.#bytesPerMs;
+    return this.#paidAtMs - ADVANCE_MS;
   }
 }

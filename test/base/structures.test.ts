@@ -88,9 +88,11 @@ test("a deadline on a peer's clock is never late, however long the readings took
     [2_000, 400],
   ]) {
     peer.sample(sentAtMs + peerAheadMs, sentAtMs + delayMs);
-    expect(peer.toPeerTime(10_000)).toBeLessThan(10_000 + peerAheadMs);
+    expect(peer.toPeerTime(10_000, sentAtMs + delayMs)).toBeLessThan(10_000 + peerAheadMs);
   }
-  expect(peer.toPeerTime(10_000)).toBeGreaterThan(10_000 + peerAheadMs - 4);
+  expect(peer.toPeerTime(10_000, 2_400)).toBeGreaterThan(10_000 + peerAheadMs - 4);
+  // Half an hour without a reading, in which a crystal that is 100 ppm slow has lost 180 ms.
+  expect(peer.toPeerTime(10_000, 1_802_400)).toBeLessThan(10_000 + peerAheadMs - 180);
 });
 
 test('times are read and written as flags have them, and a bare number is refused', () => {

@@ -44,7 +44,7 @@ describe('lone calls', () => {
     const scene = await depot({}, { access: { delay: 30, ...path } });
     const { world, shop, vanShop } = scene;
     world.degrade('van@north', { delay: 30, loss: 0.05 });
-    for (const _round of upTo(earlier / 500)) await world.run(Promise.all(upTo(500).map((n) => shop.ask({ n }))));
+    for (const _ of upTo(earlier / 500)) await world.run(Promise.all(upTo(500).map((n) => shop.ask({ n }))));
     world.heal();
     const bytes = {
       request: await meanBytes(scene, (n) => shop.ask({ n })),
@@ -94,7 +94,7 @@ describe('a long keepalive', () => {
     const { world, north, bytesFor } = await depot();
     await world.advance(3 * HOUR_MS);
     const idle = async () => {
-      for (const _minute of upTo(60)) await world.advance(MINUTE_MS).then(() => forgets && world.rebind('van@north'));
+      for (const _ of upTo(60)) await world.advance(MINUTE_MS).then(() => forgets && world.rebind('van@north'));
     };
     const bytes = await bytesFor(() => world.run(idle()));
     expect(31 * 24 * bytes).toBeLessThan(6e6);
@@ -243,7 +243,8 @@ describe('a device that cannot connect', () => {
     await world.advance(MINUTE_MS);
     const bytes = await bytesFor(() => world.advance(4 * HOUR_MS), lost);
     expect(first / count).toBeLessThan(20_000);
-    expect(bytes / 4).toBeLessThan(1.02 * most);
+    // Half an hour's worth may be spent ahead.
+    expect(bytes / 4.5).toBeLessThan(1.02 * most);
   });
 
   test('keeps to that when a mediator answers, and turns it away', async () => {
@@ -251,7 +252,7 @@ describe('a device that cannot connect', () => {
     const extra = await world.connect({ id: 'x@north', mediators: [north.address], keepalive: MINUTE_MS, wait: false });
     await world.advance(MINUTE_MS);
     const bytes = await bytesFor(() => world.advance(10 * HOUR_MS), extra);
-    expect([extra.status.state, bytes / 10 < 1.02 * 20_000]).toEqual(['connecting', true]);
+    expect([extra.status.state, bytes / 10.5 < 1.02 * 20_000]).toEqual(['connecting', true]);
   });
 
   test.each([

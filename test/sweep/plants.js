@@ -214,9 +214,18 @@ export const PLANTS = {
   },
   'relaying: deadlines not put into the clock of the far end': {
     file: 'mediator/links/circuit.ts',
-    find: 'this.#peerClock.toPeerTime(localMs) - ',
-    put: 'localMs - ',
+    find: 'this.#peerClock.toPeerTime(localMs, this.#clock.now())',
+    put: 'localMs',
   },
+  'keepalive: a quiet device given up when a call to it goes unanswered': {
+    file: 'shared/transport/connection.ts',
+    find: 'if (this.peerMayDoze) return this.#heardAtMs + this.#keepaliveMs;',
+    put: '',
+  },
+  'briefs: one table of aliases for channels that overtake each other': [
+    { file: 'shared/protocol/hop.ts', find: 'this.#aliasesOut[channel]', put: 'this.#aliasesOut[0]' },
+    { file: 'shared/protocol/hop.ts', find: 'this.#aliasesIn[channel]', put: 'this.#aliasesIn[0]' },
+  ],
   'invariant 1: a call deleted because the next mediator only holds it': {
     file: 'mediator/queues/lane.ts',
     find: 'else if (outcome !== Outcome.HELD) {',
