@@ -171,3 +171,22 @@ test('mistakes are named, with what was probably meant', async () => {
     stderr: expect.stringContaining('outer.eidl:2'),
   });
 });
+
+test("a request shows its handler's progress on stderr, and only its result on stdout", async () => {
+  const { device, call } = await scene();
+  await (
+    await device('hub@north')
+  ).serve(Till, 'till', {
+    echo() {},
+    report() {},
+    ring(_args, { progress }) {
+      progress({ step: 'counting\x1b[2J', done: 3n });
+      return { returnValue: 1, receipt: 'paid' };
+    },
+  });
+  expect(await call(TILL, 'ring', '{"count": 1}')).toEqual({
+    code: 0,
+    stdout: '{"returnValue":1,"receipt":"paid"}\n',
+    stderr: 'Progress: {"step":"counting\\u001b[2J","done":{"$long long":"3"}}\n',
+  });
+});

@@ -11,10 +11,10 @@ let plain: { van: number; hub: number };
 
 beforeEach(async () => {
   if (plain !== undefined) return;
-  const { van, receive, sentBy } = await depot(LINK);
+  const { van, receive, traffic } = await depot(LINK);
   await receive();
   await van.sendFile(LOGS, sourceOf(SIZE).path);
-  plain = { van: sentBy('van@south'), hub: sentBy('north') };
+  plain = { van: await traffic.fromVan(), hub: await traffic.toHub() };
 });
 
 type Scene = Awaited<ReturnType<typeof depot>> & { path: string };
@@ -50,7 +50,7 @@ describe.for([
     ['a kill of the sender, which sends the file again', rerun],
   ] as const)('%s', async ([, disturb]) => {
     const scene = await depot({ ...LINK, van: state, hub: state });
-    const { world, got, receive, sendUpTo, until, sentBy } = scene;
+    const { world, got, receive, sendUpTo, until, traffic } = scene;
     await receive();
     const { path, sha256 } = sourceOf(SIZE);
     await sendUpTo(SIZE / 2, path);
@@ -60,14 +60,14 @@ describe.for([
     await until(() => got.length > 0);
     await world.advance(10_000);
     expect(got).toMatchObject([{ onDisk: sha256, call: { redelivered: false } }]);
-    expect(sentBy('van@south')).toBeLessThan(plain.van + MB);
-    expect(sentBy('north', 'east')).toBeLessThan(plain.hub + MB);
+    expect(await traffic.fromVan()).toBeLessThan(plain.van + MB);
+    expect(await traffic.toHub()).toBeLessThan(plain.hub + MB);
   });
 });
 
 describe('a sender with a state file', () => {
   test('goes on by itself after a kill, while the receiver is away', async () => {
-    const { world, got, receive, sendUpTo, until, sentBy } = await depot({ ...LINK, van: STATE });
+    const { world, got, receive, sendUpTo, until, traffic } = await depot({ ...LINK, van: STATE });
     const { path, sha256 } = sourceOf(SIZE);
     await sendUpTo(SIZE / 2, path);
 
@@ -78,7 +78,7 @@ describe('a sender with a state file', () => {
 
     await until(() => got.length > 0);
     expect(got).toMatchObject([{ onDisk: sha256 }]);
-    expect(sentBy('van@south')).toBeLessThan(plain.van + MB);
+    expect(await traffic.fromVan()).toBeLessThan(plain.van + MB);
   });
 
   test('that sends the file again only after it went by itself is not taken for sending it twice', async () => {
@@ -112,7 +112,7 @@ describe('a sender with a state file', () => {
 });
 
 test('closing the sender gives a transfer time, and what is left can be sent later', async () => {
-  const { world, van, receive, sendUpTo, sentBy } = await depot(LINK);
+  const { world, van, receive, sendUpTo, traffic } = await depot(LINK);
   await receive();
   const short = await sendUpTo(1, sourceOf(2 * MB, 'short').path);
   await van.close();
@@ -123,7 +123,7 @@ test('closing the sender gives a transfer time, and what is left can be sent lat
   await second.close({ timeout: 1_000 });
   expect(await long.outcome).toMatchObject({ code: 'cancelled', message: expect.stringContaining('goes on') });
   expect(await (await world.restart('van@south')).sendFile(LOGS, path)).toMatchObject({ delivered: true });
-  expect(sentBy('van@south')).toBeLessThan(1.5 * plain.van + MB);
+  expect(await traffic.fromVan()).toBeLessThan(1.5 * plain.van + MB);
 });
 
 test('a receiver that dies in its handler is handed the same file again, marked', async () => {
@@ -141,7 +141,7 @@ test('a receiver that dies in its handler is handed the same file again, marked'
 });
 
 test('pieces that two mediators hold for a receiver make one file, whichever come first', async () => {
-  const { world, van, hub, east, got, receive, sendUpTo, until, sentBy } = await depot(LINK);
+  const { world, van, hub, east, got, receive, sendUpTo, until, traffic } = await depot(LINK);
   await receive();
   world.isolate('south');
   await world.advance(10_000);
@@ -156,7 +156,7 @@ test('pieces that two mediators hold for a receiver make one file, whichever com
   await until(() => got.length > 0);
   expect(got).toMatchObject([{ onDisk: sha256 }]);
   expect(hub.status.domain).toBe('north');
-  expect(sentBy('van@south')).toBeLessThan(plain.van + MB);
+  expect(await traffic.fromVan()).toBeLessThan(plain.van + MB);
 });
 
 test('a sender that is still there makes up for a store that was wiped', async () => {
@@ -171,7 +171,7 @@ test('a sender that is still there makes up for a store that was wiped', async (
 });
 
 test('2 MB cross 128 kbit/s that is up for 60 s and down for 15 s in little over the time that they take', async () => {
-  const { world, van, receive, sentBy } = await depot();
+  const { world, van, receive, traffic } = await depot();
   await receive();
   world.degrade('van@south', { bandwidth: 16_000, delay: 100 });
   let isSent = false;
@@ -183,5 +183,5 @@ test('2 MB cross 128 kbit/s that is up for 60 s and down for 15 s in little over
     world.heal('van@south', 'south');
   }
   expect(isSent).toBe(true);
-  expect(sentBy('van@south')).toBeLessThan(3 * MB);
+  expect(await traffic.fromVan()).toBeLessThan(3 * MB);
 });

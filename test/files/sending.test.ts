@@ -217,7 +217,7 @@ describe('a source', () => {
 
 describe('a receiver', () => {
   test.for([0, MB])('whose disk is full after %i bytes says so at both ends, and early', async (bytes) => {
-    const { world, van, hub, directory, got, receive, sendUpTo, sentBy } = await depot(LINK);
+    const { world, van, hub, directory, got, receive, sendUpTo, traffic } = await depot(LINK);
     await receive();
     const reported = eventsOf(hub, 'handlerError');
     const { path } = sourceOf(10 * MB);
@@ -227,7 +227,7 @@ describe('a receiver', () => {
 
     const message = expect.stringMatching(/disk of hub@north is (too )?full/);
     expect(await outcome).toMatchObject({ code: 'resource_exhausted', message });
-    expect(sentBy('van@south')).toBeLessThan(bytes === 0 ? 10_000 : 4 * MB);
+    expect(await traffic.fromVan()).toBeLessThan(bytes === 0 ? 10_000 : 4 * MB);
     expect(reported).toMatchObject([{ from: 'van@south', error: { code: 'resource_exhausted' } }]);
     expect([got, filesIn(directory)]).toEqual([[], []]);
 
@@ -236,7 +236,8 @@ describe('a receiver', () => {
   });
 
   test('that refuses a file which was stored tells its sender through the expired event', async () => {
-    const { van, receive, until } = await depot({ hub: { limits: { fileBytes: 1_000 } } });
+    const { van, hub, receive, until } = await depot({ hub: { limits: { fileBytes: 1_000 } } });
+    hub.on('handlerError', () => {});
     const expired = eventsOf(van, 'expired');
     await van.sendFile(LOGS, sourceOf(1_001).path, { key: 'monday' });
     await receive();
@@ -246,7 +247,8 @@ describe('a receiver', () => {
   });
 
   test('hands over nothing that was damaged on its disk', async () => {
-    const { directory, got, receive, sendUpTo } = await depot(LINK);
+    const { hub, directory, got, receive, sendUpTo } = await depot(LINK);
+    hub.on('handlerError', () => {});
     await receive();
     const { outcome } = await sendUpTo(MB, sourceOf(3 * MB).path);
     const part = filesIn(directory).find((name) => name.endsWith('.part'));
@@ -339,7 +341,7 @@ describe('a file larger than the mailbox', () => {
   });
 
   test('is refused if the receiver has not, and later goes on from there', async () => {
-    const { world, van, receive, sentBy } = await depot({ ...LINK, limits: { mailboxBytes: 4 * MB } });
+    const { world, van, receive, traffic } = await depot({ ...LINK, limits: { mailboxBytes: 4 * MB } });
     const { path } = sourceOf(10 * MB);
     const error = await outcomeOf(van.sendFile(LOGS, path));
     expect(error).toMatchObject({ code: 'resource_exhausted', message: expect.stringContaining('mailboxBytes') });
@@ -347,7 +349,7 @@ describe('a file larger than the mailbox', () => {
     await receive();
     await world.advance(10_000);
     expect(await van.sendFile(LOGS, path)).toMatchObject({ delivered: true });
-    expect(sentBy('van@south')).toBeLessThan(12 * MB);
+    expect(await traffic.fromVan()).toBeLessThan(12 * MB);
   });
 });
 
@@ -355,6 +357,7 @@ test('mistakes are named', async () => {
   const { van, hub, directory, receive } = await depot({ van: { limits: { fileBytes: 100 } } });
   const { path } = sourceOf(10);
   await hub.serve(Shop, 'shop', recorder().handlers);
+  hub.on('handlerError', () => {});
   await receive();
   const mistakes = [
     [van.sendFile('group:hubs', path), 'invalid_argument', 'one peer'],

@@ -3,7 +3,6 @@ import { readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { onTestFinished, vi } from 'vitest';
 import { createWorld } from '../../tools/sim/index.js';
-import { DatagramNetwork } from '../../tools/sim/virtual/datagrams.js';
 import { noise } from '../support/noise.js';
 import { scratchFolder } from '../support/scratch.js';
 
@@ -24,27 +23,8 @@ export function filesIn(directory: string) {
   return names.filter((name) => statSync(join(directory, name)).isFile()).sort();
 }
 
-const { bind } = DatagramNetwork.prototype;
-
-/** Counts the bytes of the datagrams that each simulated host sends, over all its processes. */
-export function meterDatagrams() {
-  const sent = new Map<string, number>();
-  const spy = vi.spyOn(DatagramNetwork.prototype, 'bind').mockImplementation(function (process, ...rest) {
-    const carrier = bind.call(this, process, ...rest);
-    const { send } = carrier;
-    carrier.send = (datagram, to) => {
-      sent.set(process.host.name, (sent.get(process.host.name) ?? 0) + datagram.length);
-      send(datagram, to);
-    };
-    return carrier;
-  });
-  onTestFinished(() => spy.mockRestore());
-  return (...hosts: string[]) => hosts.reduce((sum, host) => sum + (sent.get(host) ?? 0), 0);
-}
-
 /** `van@south` and `hub@north`, with a directory into which the hub can receive. */
 export async function depot({ van: vanOptions = {}, hub: hubOptions = {}, limits = {}, ...options } = {}) {
-  const sentBy = meterDatagrams();
   const world = createWorld({ seed: 3, ...options });
   onTestFinished(() => world.close());
   const north = await world.mediator({ domain: 'north', limits });
@@ -53,6 +33,13 @@ export async function depot({ van: vanOptions = {}, hub: hubOptions = {}, limits
   const hub = await world.connect({ id: 'hub@north', ...hubOptions });
   const van = await world.connect({ id: 'van@south', ...vanOptions });
   await world.advance(1_000);
+  const restarts = vi.spyOn(world, 'restart');
+  /** Over all the processes that a device has had. */
+  const trafficOf = async (first, direction: 'sent' | 'received') => {
+    const later = await Promise.all(restarts.mock.results.map(({ value }) => value));
+    return [first, ...later].reduce((sum, { id, traffic }) => sum + (id === first.id ? traffic[direction] : 0), 0);
+  };
+  const traffic = { fromVan: () => trafficOf(van, 'sent'), toHub: () => trafficOf(hub, 'received') };
   const directory = join(scratchFolder(), 'incoming');
   const got = [];
   const receive = (device = hub, work = (_file, _call): unknown => undefined) =>
@@ -72,5 +59,5 @@ export async function depot({ van: vanOptions = {}, hub: hubOptions = {}, limits
     await until(() => safe >= bytes);
     return { outcome };
   };
-  return { world, north, south, east, hub, van, directory, got, receive, until, sendUpTo, sentBy };
+  return { world, north, south, east, hub, van, directory, got, receive, until, sendUpTo, traffic };
 }

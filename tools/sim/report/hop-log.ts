@@ -90,7 +90,7 @@ export class HopLog {
   #written(device: string, tuple: TupleName): void {
     const { route, seq } = tuple;
     const id = tupleId(tuple);
-    if (this.#followed.has(id) || isWithdrawal(tuple)) return;
+    if (this.#followed.has(id) || isWithdrawal(tuple) || route.isProgress) return;
     const isReply = route.answeredStream !== '';
     const journey = isReply
       ? this.#followed.get(`${streamKeyOf(route.to, route.answeredStream)}${seq}`)?.journey
