@@ -191,6 +191,8 @@ const CLOCK_INTERVAL = { ms: 250, packets: 64 } as const;
 const QUIET_CLOCK_INTERVAL_MS = 30_000;
 /** Later timeouts send one: a silent peer may be overloaded, and a whole fleet may be probing it. */
 const FIRST_PROBES = 2;
+/** A probe timeout repairs a loss sooner than an inquiry, so for this many packets after one, every packet has it. */
+const WARY_PACKETS = 32;
 /** Nothing acknowledges a close, so it is repeated. */
 const CLOSE_COPIES = 2;
 
@@ -231,6 +233,7 @@ class Transmitter {
   #clockSentIn = 0;
   /** All that is queued is one message that the peer expects. */
   #isNextExpected = false;
+  #waryUntilNumber = 0;
   /** The packet that carried such a message. No timer watches it: the peer asks if it is missing. */
   #expected: { readonly number: number; readonly segments: readonly Segment[] } | undefined;
 
@@ -245,12 +248,19 @@ class Transmitter {
     this.#pingsOwed = Math.max(this.#pingsOwed, 1);
   }
 
+  /** A packet may have been lost, in either direction. */
+  handleGap(): void {
+    this.#waryUntilNumber = this.#parts.cipher.nextNumber + WARY_PACKETS;
+  }
+
   probe(): void {
+    this.handleGap();
     this.#pingsOwed = this.recovery.timeouts > 1 ? 1 : FIRST_PROBES;
   }
 
   push(bytes: Uint8Array, channel: number, tail: Uint8Array | undefined, isExpected: boolean): void {
-    this.#isNextExpected = isExpected && this.streams.queuedBytes === 0;
+    this.#isNextExpected =
+      isExpected && this.streams.queuedBytes === 0 && this.#parts.cipher.nextNumber >= this.#waryUntilNumber;
     this.streams.push(bytes, channel, tail);
     if (this.#parts.path.isChallengeDeferred) this.ping();
   }
@@ -261,6 +271,7 @@ class Transmitter {
     if (packet === undefined || (ack !== undefined && ack.largest < packet.number)) return;
     this.#expected = undefined;
     const hasArrived = ack !== undefined && covers(ack, packet.number);
+    if (!hasArrived) this.handleGap();
     for (const segment of packet.segments) {
       if (hasArrived) this.streams.handleAcked(segment);
       else this.streams.resend(segment);
@@ -650,6 +661,7 @@ export class Connection implements Pipe {
     if (!accepted) return undefined;
     const inOrder = number === this.#received.highest + 1;
     this.#received.add(number, nowMs);
+    if (!inOrder) this.#transmitter.handleGap();
     if (urgent) this.#transmitter.settleExpected(undefined);
     if (isExpected && inOrder) this.#received.oweAckSomeTime();
     else if (wantsAck) this.#received.oweAck(reader.buffer.length, urgent || !inOrder, nowMs);

@@ -32,7 +32,7 @@ describe('lone calls', () => {
     const lone = async (count: number) => {
       for (const n of upTo(count)) await call(100_000 + n).then(() => world.advance(5_000));
     };
-    await world.run(lone(5));
+    await world.run(lone(35));
     return (await bytesFor(() => world.run(lone(30)))) / 30;
   }
 
@@ -70,6 +70,19 @@ describe('lone calls', () => {
     await told;
     expect(world.now - startMs).toBeGreaterThan(150);
     expect(world.now - startMs).toBeLessThan(140 + 2 * 60);
+  });
+
+  test('at 5% loss, 99 of 100 one-way calls resolve within two round trips more than without', async () => {
+    const { world, shop } = await depot();
+    world.degrade('van@north', { delay: 30, loss: 0.05 });
+    const timesMs = [];
+    for (const n of upTo(1_000)) {
+      const startMs = world.now;
+      await shop.tell({ n });
+      timesMs.push(world.now - startMs);
+      await world.advance(2_000);
+    }
+    expect(timesMs.sort((a, b) => a - b)[989]).toBeLessThan(140 + 2 * 60 + 20);
   });
 
   test('calls to more peers than there are aliases all reach the right one, through reordering', async () => {
