@@ -2,7 +2,7 @@ import type { Clock } from '../shared/base/clock.js';
 import { DEFAULT_TUPLE_LIMITS, MIB } from '../shared/base/limits.js';
 import type { Logger } from '../shared/base/log.js';
 import type { Filter } from '../shared/match/language/filter.js';
-import type { Announce, FilterTable, Told, Withdrawal } from '../shared/protocol/gen/pdu_pb.js';
+import type { Announce, FilterTable, Told, Withdrawal, QosWatch } from '../shared/protocol/gen/pdu_pb.js';
 import type { Arrival, ControlInit, ControlPdu, Remark } from '../shared/protocol/hop.js';
 import type { Route, Tuple } from '../shared/protocol/tuple.js';
 import { BASE_DATAGRAM_BYTES, LARGEST_DATAGRAM_BYTES } from '../shared/transport/packets.js';
@@ -177,6 +177,18 @@ export interface Meter {
 /** A device or another mediator, as something to send control messages to. */
 export interface ControlSink {
   control(pdu: ControlInit): void;
+}
+
+/** A device, as one that watches its quality of service. */
+export interface PathWatcher extends ControlSink {
+  denialToWatch(): Remark | undefined;
+}
+
+/** The feature that serves such watches. */
+export interface PathWatches {
+  watch(watcher: PathWatcher, pdu: QosWatch): void;
+  policyChanged(watcher: PathWatcher): void;
+  leave(watcher: PathWatcher): void;
 }
 
 /** A feature's part in the conversation with other mediators. */

@@ -12,6 +12,8 @@ import type { FileHandler, FileServer, ReceiveFilesOptions } from './files/file-
 import type { SendFileOptions } from './files/file-sender.js';
 import type { SentFile } from './files/outgoing-file.js';
 import type { DevicePresence } from './presence.js';
+import type { QosOptions } from './qos/qos-watches.js';
+import type { QosVerdict } from './qos/verdict.js';
 import type { ListenOptions, ServeOptions, Server } from './roles.js';
 import type { TupleSpace } from './space/tuple-space.js';
 
@@ -70,6 +72,9 @@ export interface Device {
 
   /** Yields who is where, then each change, until the loop is left, the signal fires or the device closes. */
   watchDevices(options?: { signal?: AbortSignal }): AsyncIterableIterator<DevicePresence>;
+
+  /** Yields whether the path to a device, or to the device of a peer, keeps within bounds: at first, then at each change. */
+  watchQos(address: string, options?: QosOptions): AsyncIterableIterator<QosVerdict>;
 
   /** Leaves the network until `moveIn`. Writes queue, and tuples for this device wait. */
   moveOut(): Promise<void>;

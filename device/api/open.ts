@@ -31,6 +31,7 @@ import { Interceptors } from './interceptors.js';
 import { checkConnectOptions, type ConnectOptions, type Settings } from './options.js';
 import type { DeviceParts } from './parts.js';
 import { PresenceWatch } from './presence.js';
+import { QosWatches } from './qos/qos-watches.js';
 import { listen, serve, stub } from './roles.js';
 import { Shutdown } from './shutdown.js';
 import { createTupleSpace } from './space/tuple-space.js';
@@ -98,10 +99,12 @@ export async function openDevice(options: ConnectOptions, environment: DeviceEnv
   state?.journal.keepAnchored(() => outbox.size > 0);
   environment.assembled?.(parts);
   const presence = new PresenceWatch(registrations);
+  const qos = new QosWatches(context);
   const [space, searches] = createTupleSpace(parts);
   const attachment: Attachment = new Attachment(parts, settings, network, {
     sighted: (sightings) => presence.sighted(sightings),
     watchDenied: (denial) => presence.close(denial),
+    qos,
     dismissed: (cause) => void shutdown.now(cause.code, forApplication(cause)),
   });
   const files = new FileSender(parts, disk, () => attachment.status.domain);
@@ -117,6 +120,7 @@ export async function openDevice(options: ConnectOptions, environment: DeviceEnv
       searches.endWaiting();
       files.endWaiting();
       presence.close();
+      qos.close();
     },
   });
 
@@ -146,6 +150,10 @@ export async function openDevice(options: ConnectOptions, environment: DeviceEnv
       operations.checkOpen();
       checkOptionNames(watchOptions, ['signal'], 'watchDevices');
       return presence.watch(checkSignal(watchOptions.signal));
+    },
+    watchQos(address, qosOptions) {
+      operations.checkOpen();
+      return qos.watch(address, qosOptions);
     },
     async moveOut() {
       operations.checkOpen();

@@ -4,8 +4,9 @@ import { type Endpoint, formatEndpoint, isLoopback } from '../../shared/base/end
 import { EsperantoError } from '../../shared/base/errors.js';
 import { type Credentials, REVOKED } from '../../shared/base/identity.js';
 import type { Pipe } from '../../shared/base/pipe.js';
-import type { Sightings, Takeover, Welcome } from '../../shared/protocol/gen/pdu_pb.js';
+import type { QosReport, Sightings, Takeover, Welcome } from '../../shared/protocol/gen/pdu_pb.js';
 import { type ControlPdu, SUPERSEDED } from '../../shared/protocol/hop.js';
+import type { Measurable } from '../../shared/protocol/qos.js';
 import type { Network } from '../../shared/transport/carrier.js';
 import { ConnectionManager } from '../../shared/transport/connection-manager.js';
 import type { DeviceStatus } from './events.js';
@@ -41,6 +42,11 @@ export interface DeviceTraffic {
 export interface AttachmentOwner {
   sighted(sightings: Sightings): void;
   watchDenied(denial: EsperantoError): void;
+  readonly qos: {
+    connected(hop: Measurable, domain: string): void;
+    disconnected(): void;
+    reported(report: QosReport): void;
+  };
   /** The device may not go on. */
   dismissed(cause: EsperantoError): void;
 }
@@ -198,6 +204,8 @@ export class Attachment {
       }
       case 'sightings':
         return this.#owner.sighted(pdu.value);
+      case 'qosReport':
+        return this.#owner.qos.reported(pdu.value);
       case 'revocations':
         return this.#revoked(pdu.value.signed);
       case 'denied': {
@@ -215,6 +223,7 @@ export class Attachment {
   #welcomed({ domain, generation }: Welcome): void {
     [this.#generation, this.#lastRefusal] = [generation, undefined];
     this.#manager.welcomed();
+    if (this.#session !== undefined) this.#owner.qos.connected(this.#session.hop, domain);
     this.#settleWaiters(undefined);
     this.#setStatus('connected', domain, undefined);
   }
@@ -222,6 +231,7 @@ export class Attachment {
   #sessionClosed(cause: EsperantoError | undefined, was: SessionState): void {
     this.#renewalTimer?.cancel();
     this.#session = undefined;
+    this.#owner.qos.disconnected();
     this.#lastRefusal = this.#status.state === 'connected' ? undefined : cause;
     if (was === 'leaving') {
       this.#intent = 'out';

@@ -3,6 +3,7 @@ import type { Identity } from '../../shared/base/identity.js';
 import { type Pipe, WIRE_VERSION } from '../../shared/base/pipe.js';
 import type { Greeting, Welcome } from '../../shared/protocol/gen/pdu_pb.js';
 import { type ControlPdu, Hop, type HopOwner } from '../../shared/protocol/hop.js';
+import type { Measurable } from '../../shared/protocol/qos.js';
 import type { Context } from './context.js';
 import type { Inbox } from './inbox.js';
 import type { Operations } from './operations.js';
@@ -86,6 +87,11 @@ export class DeviceSession {
 
   get rttMs(): number {
     return this.#hop.rttMs;
+  }
+
+  /** For what measures the connection. */
+  get hop(): Measurable {
+    return this.#hop;
   }
 
   get peer(): Identity | undefined {

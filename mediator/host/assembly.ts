@@ -46,6 +46,7 @@ import { checkLinksOf, type LinkTable, tableOf } from '../features/link-filters/
 import { WithheldTexts } from '../features/link-filters/withheld-texts.js';
 import { Drain } from '../features/maintenance/drain.js';
 import { NeighbourReports } from '../features/maintenance/neighbour-reports.js';
+import { QosService } from '../features/qos/qos-service.js';
 import { NOTHING_COUNTED } from '../features/usage/claims.js';
 import type { UsageTerms } from '../features/usage/formats.js';
 import { Usage } from '../features/usage/usage.js';
@@ -100,6 +101,7 @@ export class Assembly {
   readonly linkFilters: FiltersByDomain;
   readonly reports: NeighbourReports;
   readonly drain: Drain;
+  readonly qos: QosService;
   /** Undefined when accounting is off. */
   readonly usage: Usage | undefined;
   readonly #cleanup: RetirementCleanup;
@@ -149,8 +151,15 @@ export class Assembly {
     this.#cleanup = new RetirementCleanup(context, this);
     this.reports = new NeighbourReports(journal);
     this.drain = new Drain(context, this);
+    this.qos = new QosService(context, this);
     this.usage = setup.usage && new Usage(context, setup.usage, this.neighbours);
-    this.neighbours.handlers.push(this.linkFilters, this.reports, this.drain, this.usage?.claims ?? NOTHING_COUNTED);
+    this.neighbours.handlers.push(
+      this.linkFilters,
+      this.reports,
+      this.drain,
+      this.qos,
+      this.usage?.claims ?? NOTHING_COUNTED,
+    );
   }
 
   get causality(): Causality {
@@ -174,6 +183,7 @@ export class Assembly {
     this.admission.close();
     this.handover.close();
     this.watchers.close();
+    this.qos.close();
     this.events.close();
     this.devices.close();
     this.space.close();

@@ -1,3 +1,4 @@
+import type { Pipe } from '../../shared/base/pipe.js';
 import type { EsperantoError } from '../../shared/base/errors.js';
 import { homeOf } from '../../shared/protocol/address.js';
 import type { Consumed, Greeting, Retirement, Subscription } from '../../shared/protocol/gen/pdu_pb.js';
@@ -19,6 +20,7 @@ type ConsumedNotice = Pick<Consumed, 'sender' | 'mailbox' | 'stream' | 'seqs'>;
 
 /** A connection that has greeted, as routing knows it. */
 export interface ConnectedDevice extends Sink<Entry> {
+  readonly pipe: Pipe;
   readonly greeting: Greeting;
   readonly lanes: ReadonlySet<string>;
   /** Those whose calls wait because all their handlers are busy. */

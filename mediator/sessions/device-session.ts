@@ -31,7 +31,7 @@ import {
 } from '../../shared/protocol/hop.js';
 import type { KeptBodies } from '../../shared/protocol/kept-bodies.js';
 import type { Route } from '../../shared/protocol/tuple.js';
-import type { Meter } from '../contracts.js';
+import type { Meter, PathWatcher, PathWatches } from '../contracts.js';
 import type { Needs } from '../store/journal.js';
 import type { Entry } from '../queues/lane.js';
 import type { TupleManager } from '../queues/tuple-manager.js';
@@ -66,6 +66,7 @@ interface SessionParts {
   readonly directory: Pick<Directory, 'subscriptionsOf'>;
   readonly events: Pick<EventService, 'publish' | 'quenchers'>;
   readonly neighbours: Pick<Neighbours, 'ask'>;
+  readonly qos: PathWatches;
   readonly tuples: TupleManager;
   readonly watchers: Watchers;
   readonly bodies: KeptBodies;
@@ -83,7 +84,8 @@ type SessionState =
   | 'closed';
 
 /** One connection of one device, for as long as its pipe lasts: turns its PDUs into operations on the mediator. */
-export class DeviceSession implements ConnectedDevice, GuardedConnection {
+export class DeviceSession implements ConnectedDevice, GuardedConnection, PathWatcher {
+  readonly pipe: Pipe;
   readonly identity: Identity | undefined;
   readonly busyLanes = new Set<string>();
   /** These three are set by the greeting, before routing is told of the session. */
@@ -106,6 +108,7 @@ export class DeviceSession implements ConnectedDevice, GuardedConnection {
   #isWatching = false;
 
   constructor(context: Context, parts: SessionParts, pipe: Pipe) {
+    this.pipe = pipe;
     this.identity = pipe.peer;
     this.#context = context;
     this.#parts = parts;
@@ -188,6 +191,10 @@ export class DeviceSession implements ConnectedDevice, GuardedConnection {
     return this.#permit?.toReceive(route);
   }
 
+  denialToWatch(): Remark | undefined {
+    return this.#permit?.to('watch');
+  }
+
   tellRevocations(signed: Uint8Array[]): void {
     this.control({ case: 'revocations', value: { signed } });
   }
@@ -247,6 +254,7 @@ export class DeviceSession implements ConnectedDevice, GuardedConnection {
     if (!hadGreeted) return;
     admission.leave(this);
     watchers.delete(this);
+    this.#parts.qos.leave(this);
     events.quenchers.delete(this);
     devices.leave(this, { ended: false });
   }
@@ -275,6 +283,7 @@ export class DeviceSession implements ConnectedDevice, GuardedConnection {
       this.#greet(pdu.value);
     } else if (pdu.case === 'register') this.#register(pdu.value);
     else if (pdu.case === 'told') this.#onHeard.shift()?.();
+    else if (pdu.case === 'qosWatch') this.#parts.qos.watch(this, pdu.value);
     else if (pdu.case === 'stuck') admission.stuck(this);
     else if (pdu.case === 'dropped') tuples.find(this.greeting.device)?.droppedHeard(pdu.value.count, this);
     else if (pdu.case === 'farewell') {
@@ -288,6 +297,7 @@ export class DeviceSession implements ConnectedDevice, GuardedConnection {
     const change = this.#registrations.review(permit, (denial) => this.#deny(denial, { watch: false }));
     if (change.subscribe.length + change.unsubscribe.length > 0) this.#parts.devices.changeSubscriptions(this, change);
     if (this.#isWatching) this.#setWatching(true);
+    this.#parts.qos.policyChanged(this);
     const { quenchers } = this.#parts.events;
     const denial = this.#quenches.size > 0 ? permit?.to('publish') : undefined;
     const areInForce = quenchers.countOf(this) > 0;
@@ -382,7 +392,7 @@ export class DeviceSession implements ConnectedDevice, GuardedConnection {
   }
 
   #setWatching(wanted: boolean): void {
-    const denial = wanted ? this.#permit?.to('watch') : undefined;
+    const denial = wanted ? this.denialToWatch() : undefined;
     if (denial !== undefined) this.#deny(denial, { watch: true });
     this.#isWatching = wanted && denial === undefined;
     if (this.#isWatching) this.#parts.watchers.add(this);

@@ -28,6 +28,12 @@ export function bytesPerSecondIn(text: string): number {
   return Math.round((Number(amount) * 1_000 ** BIT_UNITS.indexOf(prefix.toLowerCase())) / 8);
 }
 
+/** Reads `5%` or `0.05`. NaN for anything else. */
+export function shareIn(text: string): number {
+  const [, amount, percent] = new RegExp(`^${NUMBER}\\s*(%?)$`).exec(text) ?? [];
+  return Number(amount) / (percent === '%' ? 100 : 1);
+}
+
 /** To three digits, and in powers of a thousand, as tariffs are. */
 export function formatTraffic(bytes: number): string {
   const rounded = Number(bytes.toPrecision(3));

@@ -568,6 +568,11 @@ export class Hop<Item extends object> implements Sink<Item> {
     pipe.reader = { message: (bytes, channel) => this.#read(bytes, channel), closed: (cause) => this.#closed(cause) };
   }
 
+  /** For what measures it. */
+  get pipe(): Pipe {
+    return this.#pipe;
+  }
+
   get isOpen(): boolean {
     return this.#open;
   }

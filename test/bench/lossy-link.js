@@ -3,12 +3,12 @@ import { execFileSync, spawnSync } from 'node:child_process';
 import { Missing } from './servers.js';
 
 export const BROKER_HOST = '10.0.0.1';
-const DEVICES_HOST = '10.0.0.2';
+export const DEVICES_HOST = '10.0.0.2';
 const MTU = 1_500;
 /** A count of drops this far from its expectation is not chance. */
 const MOST_DEVIATIONS = 5;
 
-function requireNamespaces() {
+export function requireNamespaces() {
   if (process.platform !== 'linux' || process.getuid() !== 0) throw new Missing('Namespaces need root on Linux.');
   const probe = 'nsenter --version && ip link add type veth && nft add table ip t';
   const { status, stderr, error } = spawnSync('unshare', ['--net', 'sh', '-c', probe], { encoding: 'utf8' });
@@ -78,6 +78,15 @@ export async function createLossyLink(processes, percent) {
     brokerPrefix: broker.prefix,
     devicesPrefix: devices.prefix,
     start: () => sides.forEach((side) => startDropping(side, percent)),
+    /** A token bucket each way, behind a queue of a thousand packets. */
+    narrow: (rate) =>
+      sides.forEach((side) =>
+        side.run(`tc qdisc add dev eth0 root tbf rate ${rate} burst ${MTU + 100} limit ${1_000 * MTU}`),
+      ),
+    blockUdp: () =>
+      broker.run('nft -f -', [
+        'table ip udp_off { chain c { type filter hook input priority 0; iifname "eth0" meta l4proto udp drop; }; }',
+      ]),
     /** Totals of both directions so far. */
     count() {
       const [up, down] = sides.map(readCounters);

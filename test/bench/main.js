@@ -16,6 +16,7 @@ const SUITES = [
   'paper',
   'air',
   'loss',
+  'urgent',
   'handover',
   'fan-out',
   'fleet',

@@ -36,6 +36,7 @@ test.each<[string, RegExp, (device: Device) => Promise<unknown>]>([
     (device) => device.space.subscribe({ to: 'space:north' }, ignore),
   ],
   ['watch', /may not watch devices/, (device) => device.watchDevices().next()],
+  ['watch', /may not watch devices/, (device) => device.watchQos('owner@north').next()],
 ])('"%s" is denied and logged unless a role grants it', async (action, message, attempt) => {
   const { fleet, owner, guest } = await house();
   await expect(attempt(guest)).rejects.toMatchObject({
@@ -45,6 +46,14 @@ test.each<[string, RegExp, (device: Device) => Promise<unknown>]>([
   });
   expect(fleet.logs).toContainEqual(expect.objectContaining({ device: 'guest@north', roles: ['guest'], action }));
   await attempt(owner);
+});
+
+test('a watch on the quality of service ends when the policy withdraws the right', async () => {
+  const { fleet, guest } = await house('watch: true');
+  const watch = guest.watchQos('owner@north');
+  expect((await watch.next()).value.met).toBe(true);
+  fleet.setPolicy(policy(''));
+  await expect(watch.next()).rejects.toMatchObject({ code: 'permission_denied' });
 });
 
 test('anyone may be urgent until a role names that, and a reply is urgent by its request', async () => {

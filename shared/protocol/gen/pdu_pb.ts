@@ -13,7 +13,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file pdu.proto.
  */
 export const file_pdu: GenFile = /*@__PURE__*/
-  fileDesc("CglwZHUucHJvdG8SDGVzcGVyYW50by52MSKgAgoFQmF0Y2gSKQoJdHJhbnNmZXJzGAEgAygLMhYuZXNwZXJhbnRvLnYxLlRyYW5zZmVyEigKCHJlY2VpcHRzGAIgAygLMhYuZXNwZXJhbnRvLnYxLlJlY2VpcHRzEicKCGNvbnRyb2xzGAMgAygLMhUuZXNwZXJhbnRvLnYxLkNvbnRyb2wSDgoGYnJpZWZzGAQgAygMEhQKCGNvbnN1bWVkGAUgAygEQgIQABIVCg1leHBhbmRzX3VwX3RvGAYgASgEEiwKCnJlc3VtcHRpb24YDiABKAsyGC5lc3BlcmFudG8udjEuUmVzdW1wdGlvbhIuCgxzaGFyZWRfcGllY2UYDyABKAsyGC5lc3BlcmFudG8udjEuUmVzdW1wdGlvbiKFAQoIVHJhbnNmZXISDQoFdHVwbGUYASABKAwSEgoKZXhwaXJlc19hdBgCIAEoARIOCgZudW1iZXIYAyABKAQSDwoHcmVzdGFydBgEIAEoCBIPCgdtYWlsYm94GAUgASgJEgwKBG5vdGUYBiABKAwSFgoOZXhwYW5kZWRfYnl0ZXMYByABKAQilQEKClJlc3VtcHRpb24SKgoEc3RlcBgBIAEoDjIcLmVzcGVyYW50by52MS5SZXN1bXB0aW9uU3RlcBIOCgZudW1iZXIYAiABKA0SDAoEc2l6ZRgDIAEoDRIOCgZzaGEyNTYYBCABKAwSDQoFbGV2ZWwYBSABKA0SDQoFYnl0ZXMYBiABKAwSDwoHdHJhaWxlchgHIAEoDCKtAQoETm90ZRIVCg1zdWJzY3JpcHRpb25zGAEgAygJEhMKC2FnZV91bmtub3duGAIgASgIEg0KBWFoZWFkGAMgASgIEhAKCGRvdWJ0ZnVsGAQgASgIEg8KB2hlbGRfdXAYBSABKAgSJQoHZGVncmVlcxgGIAMoCzIULmVzcGVyYW50by52MS5EZWdyZWUSEAoIcmVzdG9yZWQYByABKAgSDgoGcGFzc2VkGBQgAygJIi4KBkRlZ3JlZRIUCgxzdWJzY3JpcHRpb24YASABKAkSDgoGZGVncmVlGAIgASgBInEKCFJlY2VpcHRzEiYKB291dGNvbWUYASABKA4yFS5lc3BlcmFudG8udjEuT3V0Y29tZRIMCgRydW5zGAIgAygEEgwKBGNvZGUYAyABKAkSDwoHbWVzc2FnZRgEIAEoCRIQCghhdF9lbnRyeRgFIAEoCCLSAQoFUm91dGUSIAoEa2luZBgBIAEoDjISLmVzcGVyYW50by52MS5LaW5kEg4KBnN0cmVhbRgCIAEoCRIMCgRmcm9tGAMgASgJEgoKAnRvGAQgASgJEhEKCWludGVyZmFjZRgFIAEoCRIOCgZtZXRob2QYBiABKAkSDgoGc291cmNlGAcgASgJEigKCHByaW9yaXR5GAggASgOMhYuZXNwZXJhbnRvLnYxLlByaW9yaXR5Eg8KB3JlcGxhY2UYCSABKAkSDwoHd2F0Y2hlZBgKIAEoCCL2AgoFVHVwbGUSDQoFcm91dGUYASABKAwSCwoDc2VxGAIgASgEEhAKCGxlYXNlX21zGAMgASgEEg0KBWFmdGVyGAQgAygSEhAKCHJldmlzaW9uGAUgASgNEiwKCndpdGhkcmF3YWwYBiABKA4yGC5lc3BlcmFudG8udjEuV2l0aGRyYXdhbBINCgVzdGFtcBgHIAEoBBISCgp0aW1lb3V0X21zGAggASgEEiYKB2ZhaWx1cmUYCSABKAsyFS5lc3BlcmFudG8udjEuRmFpbHVyZRIoCgVldmVudBgKIAEoCzIZLmVzcGVyYW50by52MS5FdmVudEhlYWRlchIQCghtZXRhZGF0YRgLIAEoDBI3Cg1hZnRlcl9lYXJsaWVyGAwgAygLMiAuZXNwZXJhbnRvLnYxLkVhcmxpZXJQcmVkZWNlc3NvchIVCg1kZWZhdWx0X2xlYXNlGA0gASgIEgsKA2tleRgOIAEoCRIMCgRib2R5GA8gASgMIkYKEkVhcmxpZXJQcmVkZWNlc3NvchIOCgZzdHJlYW0YASABKAkSCwoDc2VxGAIgASgEEhMKC291dGxpdmVzX21zGAMgASgSInAKCE1ldGFkYXRhEjQKB2VudHJpZXMYASADKAsyIy5lc3BlcmFudG8udjEuTWV0YWRhdGEuRW50cmllc0VudHJ5Gi4KDEVudHJpZXNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBIikKCFBvc2l0aW9uEg4KBmRvbWFpbhgBIAEoCRINCgVjb3VudBgCIAEoASIpCgNLZXkSEAoIcHJvZHVjZXIYASABKAwSEAoIY29uc3VtZXIYAiABKAwiPwoES2V5cxIfCgRrZXlzGAEgAygLMhEuZXNwZXJhbnRvLnYxLktleRIWCg5hbGxvd19pbnNlY3VyZRgCIAEoCCLDAQoLRXZlbnRIZWFkZXISJAoEcGFzdBgBIAMoCzIWLmVzcGVyYW50by52MS5Qb3NpdGlvbhImCgZvcmlnaW4YAiABKAsyFi5lc3BlcmFudG8udjEuUG9zaXRpb24SDgoGcmVzZW50GAMgASgIEiAKBGtleXMYBCABKAsyEi5lc3BlcmFudG8udjEuS2V5cxIOCgZyZXRhaW4YBSABKAkSEwoLcmV0YWluZWRfaWQYBiABKAkSDwoHc2VudF90bxgUIAMoCSJkCgdGYWlsdXJlEgwKBGNvZGUYASABKAkSDwoHbWVzc2FnZRgCIAEoCRIRCglleGNlcHRpb24YAyABKAkSFAoMbWF5X2hhdmVfcnVuGAQgASgIEhEKCXVuaGFuZGxlZBgFIAEoCCL1CgoHQ29udHJvbBIqCghncmVldGluZxgBIAEoCzIWLmVzcGVyYW50by52MS5HcmVldGluZ0gAEioKCHJlZ2lzdGVyGAIgASgLMhYuZXNwZXJhbnRvLnYxLlJlZ2lzdGVySAASKgoIZmFyZXdlbGwYAyABKAsyFi5lc3BlcmFudG8udjEuRmFyZXdlbGxIABIoCgd3ZWxjb21lGAQgASgLMhUuZXNwZXJhbnRvLnYxLldlbGNvbWVIABIoCgdzdGFuZGJ5GAUgASgLMhUuZXNwZXJhbnRvLnYxLlN0YW5kYnlIABIuCgpyZWdpc3RlcmVkGAYgASgLMhguZXNwZXJhbnRvLnYxLlJlZ2lzdGVyZWRIABIqCghhdWRpZW5jZRgHIAEoCzIWLmVzcGVyYW50by52MS5BdWRpZW5jZUgAEiwKCXNpZ2h0aW5ncxgIIAEoCzIXLmVzcGVyYW50by52MS5TaWdodGluZ3NIABIkCgVtYXJrcxgJIAEoCzITLmVzcGVyYW50by52MS5NYXJrc0gAEioKCGNvbnN1bWVkGAogASgLMhYuZXNwZXJhbnRvLnYxLkNvbnN1bWVkSAASKAoHZHJvcHBlZBgLIAEoCzIVLmVzcGVyYW50by52MS5Ecm9wcGVkSAASKgoIYW5ub3VuY2UYDCABKAsyFi5lc3BlcmFudG8udjEuQW5ub3VuY2VIABIgCgNhc2sYDSABKAsyES5lc3BlcmFudG8udjEuQXNrSAASIgoEdG9sZBgOIAEoCzISLmVzcGVyYW50by52MS5Ub2xkSAASJgoGaGFuZGVkGA8gASgLMhQuZXNwZXJhbnRvLnYxLkhhbmRlZEgAEjAKC3Jldm9jYXRpb25zGBAgASgLMhkuZXNwZXJhbnRvLnYxLlJldm9jYXRpb25zSAASMAoLcmV0aXJlbWVudHMYKCABKAsyGS5lc3BlcmFudG8udjEuUmV0aXJlbWVudHNIABImCgZkZW5pZWQYESABKAsyFC5lc3BlcmFudG8udjEuRGVuaWVkSAASLAoJcHVibGlzaGVkGBIgASgLMhcuZXNwZXJhbnRvLnYxLlB1Ymxpc2hlZEgAEioKCGludGVyZXN0GBMgASgLMhYuZXNwZXJhbnRvLnYxLkludGVyZXN0SAASMQoMYXNrX3Byb2dyZXNzGBQgASgLMhkuZXNwZXJhbnRvLnYxLkFza1Byb2dyZXNzSAASKgoIcHJvZ3Jlc3MYFSABKAsyFi5lc3BlcmFudG8udjEuUHJvZ3Jlc3NIABIsCglyZXRlbnRpb24YFiABKAsyFy5lc3BlcmFudG8udjEuUmV0ZW50aW9uSAASLQoKYXNrX2hhbmRlZBgXIAEoCzIXLmVzcGVyYW50by52MS5Bc2tIYW5kZWRIABIsCglyZWNlcHRpb24YHiABKAsyFy5lc3BlcmFudG8udjEuUmVjZXB0aW9uSAASLwoLdXNhZ2VfY2xhaW0YMiABKAsyGC5lc3BlcmFudG8udjEuVXNhZ2VDbGFpbUgAEjEKDXVzYWdlX3ZlcmRpY3QYMyABKAsyGC5lc3BlcmFudG8udjEuVXNhZ2VDbGFpbUgAEjEKDGZpbHRlcl90YWJsZRg8IAEoCzIZLmVzcGVyYW50by52MS5GaWx0ZXJUYWJsZUgAEjIKDGFsdGVybmF0aXZlcxgfIAEoCzIaLmVzcGVyYW50by52MS5BbHRlcm5hdGl2ZXNIABIqCghyZWRpcmVjdBggIAEoCzIWLmVzcGVyYW50by52MS5SZWRpcmVjdEgAEiQKBXN0dWNrGCEgASgLMhMuZXNwZXJhbnRvLnYxLlN0dWNrSABCBQoDcGR1IpIBCgxTdWJzY3JpcHRpb24SCgoCaWQYASABKAkSDQoFdG9waWMYAiABKAkSDgoGZmlsdGVyGAMgASgJEiAKBGtleXMYBCABKAsyEi5lc3BlcmFudG8udjEuS2V5cxIQCghsZWFzZV9tcxgFIAEoARIQCgh3aXRoaGVsZBgGIAEoCBIRCgl0aHJlc2hvbGQYByABKAEiSgoGUXVlbmNoEgoKAmlkGAEgASgJEhIKCmF0dHJpYnV0ZXMYAiADKAkSIAoEa2V5cxgDIAEoCzISLmVzcGVyYW50by52MS5LZXlzIlcKCEludGVyZXN0Eg4KBnF1ZW5jaBgBIAEoCRINCgVmcmVzaBgCIAEoCBINCgVhZGRlZBgDIAMoCRIPCgdyZW1vdmVkGAQgAygJEgwKBG1vcmUYBSABKAgiOQoJUHVibGlzaGVkEg4KBmRvbWFpbhgBIAEoCRINCgVjb3VudBgCIAEoARINCgVsZXZlbBgDIAEoDSIrCgtBc2tQcm9ncmVzcxINCgVjb3VudBgBIAEoARINCgVsZXZlbBgCIAEoDSI8CghQcm9ncmVzcxIPCgd0aHJvdWdoGAEgASgBEg8KB3NldHRsZWQYAiABKAgSDgoGbGV2ZWxzGAMgAygNInsKCVJldGVudGlvbhILCgNrZXkYASABKAkSDwoHdmVyc2lvbhgCIAEoARIOCgZzdHJlYW0YAyABKAkSCwoDc2VxGAQgASgBEhIKCmV4cGlyZXNfYXQYBSABKAESEAoIbGVhc2VfbXMYBiABKAESDQoFc3RhbXAYByABKAEiuQEKC0ZpbHRlclRhYmxlEg4KBmRvbWFpbhgBIAEoCRIPCgd2ZXJzaW9uGAIgASgBEjAKB2VudHJpZXMYAyADKAsyHy5lc3BlcmFudG8udjEuRmlsdGVyVGFibGUuRW50cnkaVwoFRW50cnkSDgoGZG9tYWluGAEgASgJEhMKBmV4cG9ydBgCIAEoCUgAiAEBEhMKBmltcG9ydBgDIAEoCUgBiAEBQgkKB19leHBvcnRCCQoHX2ltcG9ydCLQAQoIR3JlZXRpbmcSDwoHdmVyc2lvbhgBIAEoDRIOCgZkZXZpY2UYAiABKAkSDwoHcHJvY2VzcxgDIAEoCRISCgpnZW5lcmF0aW9uGAQgASgBEhIKCmF0dGFjaG1lbnQYBSABKAESKAoIdGFrZW92ZXIYByABKA4yFi5lc3BlcmFudG8udjEuVGFrZW92ZXISDQoFbGFuZXMYCCADKAkSMQoNc3Vic2NyaXB0aW9ucxgJIAMoCzIaLmVzcGVyYW50by52MS5TdWJzY3JpcHRpb24izwEKB1dlbGNvbWUSDgoGZG9tYWluGAEgASgJEhIKCmdlbmVyYXRpb24YAiABKAESHwoSZWFybGllcl9wcm9jZXNzX21zGAMgASgBSACIAQESEQoJZm9yZ290dGVuGAQgASgIEhMKC3R1cGxlX2J5dGVzGAUgASgBEhcKD2VhcmxpZXJfcHJvY2VzcxgGIAEoCRIVCg11bmtub3duX25hbWVzGAcgAygJEhAKCGxlYXNlX21zGAggASgBQhUKE19lYXJsaWVyX3Byb2Nlc3NfbXMiCQoHU3RhbmRieSJOCglSZWNlcHRpb24SDwoHYWRkcmVzcxgBIAEoCRIQCghzdGFuZGJ5cxgCIAMoCRIMCgRyb29tGAMgASgBEhAKCGRyYWluaW5nGAQgASgIIkUKDEFsdGVybmF0aXZlcxIQCghzdGFuZGJ5cxgBIAMoCRISCgpuZWlnaGJvdXJzGAIgAygJEg8KB3BhcnRpYWwYAyABKAgiKwoIUmVkaXJlY3QSEQoJYWRkcmVzc2VzGAEgAygJEgwKBGZ1bGwYAiADKAkiBwoFU3R1Y2siCgoIRmFyZXdlbGwiowIKCFJlZ2lzdGVyEg8KB3JlcXVlc3QYASABKAESDAoEb3BlbhgCIAMoCRINCgVjbG9zZRgDIAMoCRItCglzdWJzY3JpYmUYBCADKAsyGi5lc3BlcmFudG8udjEuU3Vic2NyaXB0aW9uEhMKC3Vuc3Vic2NyaWJlGAUgAygJEhAKCGNhdGNoX3VwGAYgASgIEhIKBXdhdGNoGAcgASgISACIAQESDQoFc2VydmUYCCABKAkSDgoGZGV0YWNoGAkgAygJEiQKBnF1ZW5jaBgKIAEoCzIULmVzcGVyYW50by52MS5RdWVuY2gSEAoIdW5xdWVuY2gYCyABKAkSDAoEYnVzeRgMIAMoCRIQCghub3RfYnVzeRgNIAMoCUIICgZfd2F0Y2giVAoKUmVnaXN0ZXJlZBIPCgdyZXF1ZXN0GAEgASgBEg0KBXBhcnRzGAIgASgNEiYKB2ZhaWx1cmUYAyABKAsyFS5lc3BlcmFudG8udjEuRmFpbHVyZSI/CgZEZW5pZWQSJgoHZmFpbHVyZRgBIAEoCzIVLmVzcGVyYW50by52MS5GYWlsdXJlEg0KBXdhdGNoGAIgASgIIh0KC1Jldm9jYXRpb25zEg4KBnNpZ25lZBgBIAMoDCI7CgpSZXRpcmVtZW50Eg4KBmRvbWFpbhgBIAEoCRIKCgJieRgCIAEoCRIRCgl3YWxsX3RpbWUYAyABKAEiPAoLUmV0aXJlbWVudHMSLQoLcmV0aXJlbWVudHMYASADKAsyGC5lc3BlcmFudG8udjEuUmV0aXJlbWVudCJVCghBdWRpZW5jZRILCgNzZXEYASABKAESDwoHZGV2aWNlcxgCIAMoCRIbChN1bnJlYWNoYWJsZV9kb21haW5zGAMgAygJEg4KBnN0cmVhbRgEIAEoCSI6CghTaWdodGluZxIOCgZkZXZpY2UYASABKAkSDgoGZG9tYWluGAIgASgJEg4KBm9ubGluZRgDIAEoCCI2CglTaWdodGluZ3MSKQoJc2lnaHRpbmdzGAEgAygLMhYuZXNwZXJhbnRvLnYxLlNpZ2h0aW5nIlwKBE1hcmsSDgoGc3RyZWFtGAEgASgJEgwKBHJ1bnMYAiADKAESEgoKZXhwaXJlc19hdBgDIAEoARIPCgdzdGFydGVkGAQgASgBEhEKCXVuaGFuZGxlZBgFIAEoASI7CgVNYXJrcxIPCgdtYWlsYm94GAEgASgJEiEKBW1hcmtzGAIgAygLMhIuZXNwZXJhbnRvLnYxLk1hcmsiSQoIQ29uc3VtZWQSDgoGc2VuZGVyGAEgASgJEg8KB21haWxib3gYAiABKAkSDgoGc3RyZWFtGAMgASgJEgwKBHNlcXMYBCADKAEiOAoHRHJvcHBlZBIPCgdtYWlsYm94GAEgASgJEg0KBWNvdW50GAIgASgBEg0KBWhlYXJkGAMgASgIIpgCCghQcmVzZW5jZRIOCgZkZXZpY2UYASABKAkSDwoHcHJvY2VzcxgCIAEoCRISCgpnZW5lcmF0aW9uGAMgASgBEhIKCmF0dGFjaG1lbnQYBCABKAESEAoIcmV2aXNpb24YBSABKAESDAoEaG9zdBgGIAEoCRIOCgZvbmxpbmUYByABKAgSDQoFZW5kZWQYCCABKAgSEAoIcmVwbGFjZWQYCSADKAkSDwoHaWRsZV9tcxgKIAEoARIZCgx1bm9mZmVyZWRfbXMYCyABKAFIAIgBARISCgpyZWhvc3RpbmdzGAwgASgBEiEKBXN0YXlzGBQgAygLMhIuZXNwZXJhbnRvLnYxLlN0YXlCDwoNX3Vub2ZmZXJlZF9tcyIoCgRTdGF5Eg4KBmRvbWFpbhgBIAEoCRIQCghlbmRlZF9tcxgCIAEoASKYAQoIQW5ub3VuY2USKAoIcHJlc2VuY2UYASABKAsyFi5lc3BlcmFudG8udjEuUHJlc2VuY2USDQoFd2hvbGUYAiABKAgSLQoJc3Vic2NyaWJlGAMgAygLMhouZXNwZXJhbnRvLnYxLlN1YnNjcmlwdGlvbhITCgt1bnN1YnNjcmliZRgEIAMoCRIPCgdsYWNraW5nGAUgAygJIjsKA0FzaxIPCgdyZXF1ZXN0GAEgASgBEg4KBmRldmljZRgCIAEoCRITCgt3YW50c19saW5rcxgDIAEoCCJmCgRUb2xkEg8KB3JlcXVlc3QYASABKAESDwoHZHJhaW5lZBgCIAEoCBINCgVsaW5rcxgDIAMoCRIUCgxzcGFjZV90dXBsZXMYFCABKAESFwoPcmV0YWluZWRfZXZlbnRzGBUgASgBImEKBkhhbmRlZBIOCgZkZXZpY2UYASABKAkSEgoKZ2VuZXJhdGlvbhgCIAEoARISCgphdHRhY2htZW50GAMgASgBEg8KB3JlcXVlc3QYBCABKAESDgoGbGV2ZWxzGAUgAygNIjsKCUFza0hhbmRlZBIOCgZkZXZpY2UYASABKAkSDwoHcmVxdWVzdBgCIAEoARINCgVsZXZlbBgDIAEoDSJ0CgpVc2FnZUNsYWltEg8KB3JlcXVlc3QYASABKAESMAoHc3RyZWFtcxgCIAMoCzIfLmVzcGVyYW50by52MS5Vc2FnZUNsYWltLlN0cmVhbRojCgZTdHJlYW0SCwoDa2V5GAEgASgJEgwKBHJ1bnMYAiADKAEicgoMU3BhY2VSZXF1ZXN0Eg8KB3Byb2Nlc3MYASABKAkSDwoHcGF0dGVybhgCIAEoDBIPCgd3YWl0X21zGAMgASgBEg8KB2hvbGRfbXMYBCABKAESDgoGdGlja2V0GAUgASgJEg4KBmN1cnNvchgGIAEoCSLhAQoLU3BhY2VBbnN3ZXISCgoCaWQYASABKAkSDAoEZnJvbRgCIAEoCRIMCgRib2R5GAMgASgMEg8KB2F0dGVtcHQYBCABKA0SEAoIbGVhc2VfbXMYBSABKAESJwoEcGFnZRgGIAMoCzIZLmVzcGVyYW50by52MS5TcGFjZUFuc3dlchIOCgZjdXJzb3IYByABKAkSEAoIbWV0YWRhdGEYCCABKAwSEAoIcmVzZXJ2ZWQYCSABKAgSCwoDa2V5GAogASgJEg4KBmFnZV9tcxgLIAEoARINCgVsZXZlbBgMIAEoDSryAQoOUmVzdW1wdGlvblN0ZXASHwobUkVTVU1QVElPTl9TVEVQX1VOU1BFQ0lGSUVEEAASGQoVUkVTVU1QVElPTl9TVEVQX09GRkVSEAESGAoUUkVTVU1QVElPTl9TVEVQX1dBTlQQAhIeChpSRVNVTVBUSU9OX1NURVBfV0FOVF9XSE9MRRADEhkKFVJFU1VNUFRJT05fU1RFUF9QSUVDRRAEEhoKFlJFU1VNUFRJT05fU1RFUF9TUExJQ0UQBRIZChVSRVNVTVBUSU9OX1NURVBfUFJPQkUQBhIYChRSRVNVTVBUSU9OX1NURVBfRUNITxAHKusBCgdPdXRjb21lEhcKE09VVENPTUVfVU5TUEVDSUZJRUQQABISCg5PVVRDT01FX1NUT1JFRBABEhQKEE9VVENPTUVfQ09OU1VNRUQQAhITCg9PVVRDT01FX0VYUElSRUQQAxISCg5PVVRDT01FX1BBU1NFRBAEEhAKDE9VVENPTUVfSEVMRBAFEhQKEE9VVENPTUVfREVGRVJSRUQQBhIQCgxPVVRDT01FX0JVU1kQBxITCg9PVVRDT01FX1JFRlVTRUQQCBIQCgxPVVRDT01FX0ZVTEwQCRITCg9PVVRDT01FX1NUQVJURUQQCipxCgRLaW5kEhQKEEtJTkRfVU5TUEVDSUZJRUQQABIQCgxLSU5EX1JFUVVFU1QQARIPCgtLSU5EX09ORVdBWRACEg4KCktJTkRfUkVQTFkQAxIOCgpLSU5EX0VWRU5UEAQSEAoMS0lORF9TT0xJQ0lUEAUqXgoIUHJpb3JpdHkSGAoUUFJJT1JJVFlfVU5TUEVDSUZJRUQQABITCg9QUklPUklUWV9VUkdFTlQQARIRCg1QUklPUklUWV9ISUdIEAISEAoMUFJJT1JJVFlfTE9XEAMqcQoKV2l0aGRyYXdhbBIaChZXSVRIRFJBV0FMX1VOU1BFQ0lGSUVEEAASFwoTV0lUSERSQVdBTF9JTl9QTEFDRRABEhUKEVdJVEhEUkFXQUxfU0lHTkFMEAISFwoTV0lUSERSQVdBTF9SRVBMQUNFRBADKmAKCFRha2VvdmVyEhgKFFRBS0VPVkVSX1VOU1BFQ0lGSUVEEAASFAoQVEFLRU9WRVJfUkVQTEFDRRABEhEKDVRBS0VPVkVSX1dBSVQQAhIRCg1UQUtFT1ZFUl9GQUlMEANiBnByb3RvMw");
+  fileDesc("CglwZHUucHJvdG8SDGVzcGVyYW50by52MSKgAgoFQmF0Y2gSKQoJdHJhbnNmZXJzGAEgAygLMhYuZXNwZXJhbnRvLnYxLlRyYW5zZmVyEigKCHJlY2VpcHRzGAIgAygLMhYuZXNwZXJhbnRvLnYxLlJlY2VpcHRzEicKCGNvbnRyb2xzGAMgAygLMhUuZXNwZXJhbnRvLnYxLkNvbnRyb2wSDgoGYnJpZWZzGAQgAygMEhQKCGNvbnN1bWVkGAUgAygEQgIQABIVCg1leHBhbmRzX3VwX3RvGAYgASgEEiwKCnJlc3VtcHRpb24YDiABKAsyGC5lc3BlcmFudG8udjEuUmVzdW1wdGlvbhIuCgxzaGFyZWRfcGllY2UYDyABKAsyGC5lc3BlcmFudG8udjEuUmVzdW1wdGlvbiKFAQoIVHJhbnNmZXISDQoFdHVwbGUYASABKAwSEgoKZXhwaXJlc19hdBgCIAEoARIOCgZudW1iZXIYAyABKAQSDwoHcmVzdGFydBgEIAEoCBIPCgdtYWlsYm94GAUgASgJEgwKBG5vdGUYBiABKAwSFgoOZXhwYW5kZWRfYnl0ZXMYByABKAQilQEKClJlc3VtcHRpb24SKgoEc3RlcBgBIAEoDjIcLmVzcGVyYW50by52MS5SZXN1bXB0aW9uU3RlcBIOCgZudW1iZXIYAiABKA0SDAoEc2l6ZRgDIAEoDRIOCgZzaGEyNTYYBCABKAwSDQoFbGV2ZWwYBSABKA0SDQoFYnl0ZXMYBiABKAwSDwoHdHJhaWxlchgHIAEoDCKtAQoETm90ZRIVCg1zdWJzY3JpcHRpb25zGAEgAygJEhMKC2FnZV91bmtub3duGAIgASgIEg0KBWFoZWFkGAMgASgIEhAKCGRvdWJ0ZnVsGAQgASgIEg8KB2hlbGRfdXAYBSABKAgSJQoHZGVncmVlcxgGIAMoCzIULmVzcGVyYW50by52MS5EZWdyZWUSEAoIcmVzdG9yZWQYByABKAgSDgoGcGFzc2VkGBQgAygJIi4KBkRlZ3JlZRIUCgxzdWJzY3JpcHRpb24YASABKAkSDgoGZGVncmVlGAIgASgBInEKCFJlY2VpcHRzEiYKB291dGNvbWUYASABKA4yFS5lc3BlcmFudG8udjEuT3V0Y29tZRIMCgRydW5zGAIgAygEEgwKBGNvZGUYAyABKAkSDwoHbWVzc2FnZRgEIAEoCRIQCghhdF9lbnRyeRgFIAEoCCLSAQoFUm91dGUSIAoEa2luZBgBIAEoDjISLmVzcGVyYW50by52MS5LaW5kEg4KBnN0cmVhbRgCIAEoCRIMCgRmcm9tGAMgASgJEgoKAnRvGAQgASgJEhEKCWludGVyZmFjZRgFIAEoCRIOCgZtZXRob2QYBiABKAkSDgoGc291cmNlGAcgASgJEigKCHByaW9yaXR5GAggASgOMhYuZXNwZXJhbnRvLnYxLlByaW9yaXR5Eg8KB3JlcGxhY2UYCSABKAkSDwoHd2F0Y2hlZBgKIAEoCCL2AgoFVHVwbGUSDQoFcm91dGUYASABKAwSCwoDc2VxGAIgASgEEhAKCGxlYXNlX21zGAMgASgEEg0KBWFmdGVyGAQgAygSEhAKCHJldmlzaW9uGAUgASgNEiwKCndpdGhkcmF3YWwYBiABKA4yGC5lc3BlcmFudG8udjEuV2l0aGRyYXdhbBINCgVzdGFtcBgHIAEoBBISCgp0aW1lb3V0X21zGAggASgEEiYKB2ZhaWx1cmUYCSABKAsyFS5lc3BlcmFudG8udjEuRmFpbHVyZRIoCgVldmVudBgKIAEoCzIZLmVzcGVyYW50by52MS5FdmVudEhlYWRlchIQCghtZXRhZGF0YRgLIAEoDBI3Cg1hZnRlcl9lYXJsaWVyGAwgAygLMiAuZXNwZXJhbnRvLnYxLkVhcmxpZXJQcmVkZWNlc3NvchIVCg1kZWZhdWx0X2xlYXNlGA0gASgIEgsKA2tleRgOIAEoCRIMCgRib2R5GA8gASgMIkYKEkVhcmxpZXJQcmVkZWNlc3NvchIOCgZzdHJlYW0YASABKAkSCwoDc2VxGAIgASgEEhMKC291dGxpdmVzX21zGAMgASgSInAKCE1ldGFkYXRhEjQKB2VudHJpZXMYASADKAsyIy5lc3BlcmFudG8udjEuTWV0YWRhdGEuRW50cmllc0VudHJ5Gi4KDEVudHJpZXNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBIikKCFBvc2l0aW9uEg4KBmRvbWFpbhgBIAEoCRINCgVjb3VudBgCIAEoASIpCgNLZXkSEAoIcHJvZHVjZXIYASABKAwSEAoIY29uc3VtZXIYAiABKAwiPwoES2V5cxIfCgRrZXlzGAEgAygLMhEuZXNwZXJhbnRvLnYxLktleRIWCg5hbGxvd19pbnNlY3VyZRgCIAEoCCLDAQoLRXZlbnRIZWFkZXISJAoEcGFzdBgBIAMoCzIWLmVzcGVyYW50by52MS5Qb3NpdGlvbhImCgZvcmlnaW4YAiABKAsyFi5lc3BlcmFudG8udjEuUG9zaXRpb24SDgoGcmVzZW50GAMgASgIEiAKBGtleXMYBCABKAsyEi5lc3BlcmFudG8udjEuS2V5cxIOCgZyZXRhaW4YBSABKAkSEwoLcmV0YWluZWRfaWQYBiABKAkSDwoHc2VudF90bxgUIAMoCSJkCgdGYWlsdXJlEgwKBGNvZGUYASABKAkSDwoHbWVzc2FnZRgCIAEoCRIRCglleGNlcHRpb24YAyABKAkSFAoMbWF5X2hhdmVfcnVuGAQgASgIEhEKCXVuaGFuZGxlZBgFIAEoCCLkCwoHQ29udHJvbBIqCghncmVldGluZxgBIAEoCzIWLmVzcGVyYW50by52MS5HcmVldGluZ0gAEioKCHJlZ2lzdGVyGAIgASgLMhYuZXNwZXJhbnRvLnYxLlJlZ2lzdGVySAASKgoIZmFyZXdlbGwYAyABKAsyFi5lc3BlcmFudG8udjEuRmFyZXdlbGxIABIoCgd3ZWxjb21lGAQgASgLMhUuZXNwZXJhbnRvLnYxLldlbGNvbWVIABIoCgdzdGFuZGJ5GAUgASgLMhUuZXNwZXJhbnRvLnYxLlN0YW5kYnlIABIuCgpyZWdpc3RlcmVkGAYgASgLMhguZXNwZXJhbnRvLnYxLlJlZ2lzdGVyZWRIABIqCghhdWRpZW5jZRgHIAEoCzIWLmVzcGVyYW50by52MS5BdWRpZW5jZUgAEiwKCXNpZ2h0aW5ncxgIIAEoCzIXLmVzcGVyYW50by52MS5TaWdodGluZ3NIABIkCgVtYXJrcxgJIAEoCzITLmVzcGVyYW50by52MS5NYXJrc0gAEioKCGNvbnN1bWVkGAogASgLMhYuZXNwZXJhbnRvLnYxLkNvbnN1bWVkSAASKAoHZHJvcHBlZBgLIAEoCzIVLmVzcGVyYW50by52MS5Ecm9wcGVkSAASKgoIYW5ub3VuY2UYDCABKAsyFi5lc3BlcmFudG8udjEuQW5ub3VuY2VIABIgCgNhc2sYDSABKAsyES5lc3BlcmFudG8udjEuQXNrSAASIgoEdG9sZBgOIAEoCzISLmVzcGVyYW50by52MS5Ub2xkSAASJgoGaGFuZGVkGA8gASgLMhQuZXNwZXJhbnRvLnYxLkhhbmRlZEgAEjAKC3Jldm9jYXRpb25zGBAgASgLMhkuZXNwZXJhbnRvLnYxLlJldm9jYXRpb25zSAASMAoLcmV0aXJlbWVudHMYKCABKAsyGS5lc3BlcmFudG8udjEuUmV0aXJlbWVudHNIABImCgZkZW5pZWQYESABKAsyFC5lc3BlcmFudG8udjEuRGVuaWVkSAASLAoJcHVibGlzaGVkGBIgASgLMhcuZXNwZXJhbnRvLnYxLlB1Ymxpc2hlZEgAEioKCGludGVyZXN0GBMgASgLMhYuZXNwZXJhbnRvLnYxLkludGVyZXN0SAASMQoMYXNrX3Byb2dyZXNzGBQgASgLMhkuZXNwZXJhbnRvLnYxLkFza1Byb2dyZXNzSAASKgoIcHJvZ3Jlc3MYFSABKAsyFi5lc3BlcmFudG8udjEuUHJvZ3Jlc3NIABIsCglyZXRlbnRpb24YFiABKAsyFy5lc3BlcmFudG8udjEuUmV0ZW50aW9uSAASLQoKYXNrX2hhbmRlZBgXIAEoCzIXLmVzcGVyYW50by52MS5Bc2tIYW5kZWRIABIsCglyZWNlcHRpb24YHiABKAsyFy5lc3BlcmFudG8udjEuUmVjZXB0aW9uSAASLwoLdXNhZ2VfY2xhaW0YMiABKAsyGC5lc3BlcmFudG8udjEuVXNhZ2VDbGFpbUgAEjEKDXVzYWdlX3ZlcmRpY3QYMyABKAsyGC5lc3BlcmFudG8udjEuVXNhZ2VDbGFpbUgAEjEKDGZpbHRlcl90YWJsZRg8IAEoCzIZLmVzcGVyYW50by52MS5GaWx0ZXJUYWJsZUgAEjIKDGFsdGVybmF0aXZlcxgfIAEoCzIaLmVzcGVyYW50by52MS5BbHRlcm5hdGl2ZXNIABIqCghyZWRpcmVjdBggIAEoCzIWLmVzcGVyYW50by52MS5SZWRpcmVjdEgAEiQKBXN0dWNrGCEgASgLMhMuZXNwZXJhbnRvLnYxLlN0dWNrSAASKwoJcW9zX3dhdGNoGEYgASgLMhYuZXNwZXJhbnRvLnYxLlFvc1dhdGNoSAASLQoKcW9zX3JlcG9ydBhHIAEoCzIXLmVzcGVyYW50by52MS5Rb3NSZXBvcnRIABIRCgdwYWRkaW5nGEggASgMSABCBQoDcGR1IpwBCghRb3NXYXRjaBIKCgJpZBgBIAEoDRIMCgRwZWVyGAIgASgJEhcKCmxhdGVuY3lfbXMYAyABKAFIAIgBARIRCgRsb3NzGAQgASgBSAGIAQESHQoQYnl0ZXNfcGVyX3NlY29uZBgFIAEoAUgCiAEBQg0KC19sYXRlbmN5X21zQgcKBV9sb3NzQhMKEV9ieXRlc19wZXJfc2Vjb25kImMKCVFvc1JlcG9ydBIKCgJpZBgBIAEoDRIiCgRob3BzGAIgAygLMhQuZXNwZXJhbnRvLnYxLlFvc0hvcBImCgdmYWlsdXJlGAMgASgLMhUuZXNwZXJhbnRvLnYxLkZhaWx1cmUiqAEKBlFvc0hvcBIMCgRmcm9tGAEgASgJEgoKAnRvGAIgASgJEgwKBGRvd24YAyABKAgSFwoKbGF0ZW5jeV9tcxgEIAEoAkgAiAEBEhEKBGxvc3MYBSABKAJIAYgBARIdChBieXRlc19wZXJfc2Vjb25kGAYgASgCSAKIAQFCDQoLX2xhdGVuY3lfbXNCBwoFX2xvc3NCEwoRX2J5dGVzX3Blcl9zZWNvbmQikgEKDFN1YnNjcmlwdGlvbhIKCgJpZBgBIAEoCRINCgV0b3BpYxgCIAEoCRIOCgZmaWx0ZXIYAyABKAkSIAoEa2V5cxgEIAEoCzISLmVzcGVyYW50by52MS5LZXlzEhAKCGxlYXNlX21zGAUgASgBEhAKCHdpdGhoZWxkGAYgASgIEhEKCXRocmVzaG9sZBgHIAEoASJKCgZRdWVuY2gSCgoCaWQYASABKAkSEgoKYXR0cmlidXRlcxgCIAMoCRIgCgRrZXlzGAMgASgLMhIuZXNwZXJhbnRvLnYxLktleXMiVwoISW50ZXJlc3QSDgoGcXVlbmNoGAEgASgJEg0KBWZyZXNoGAIgASgIEg0KBWFkZGVkGAMgAygJEg8KB3JlbW92ZWQYBCADKAkSDAoEbW9yZRgFIAEoCCI5CglQdWJsaXNoZWQSDgoGZG9tYWluGAEgASgJEg0KBWNvdW50GAIgASgBEg0KBWxldmVsGAMgASgNIisKC0Fza1Byb2dyZXNzEg0KBWNvdW50GAEgASgBEg0KBWxldmVsGAIgASgNIjwKCFByb2dyZXNzEg8KB3Rocm91Z2gYASABKAESDwoHc2V0dGxlZBgCIAEoCBIOCgZsZXZlbHMYAyADKA0iewoJUmV0ZW50aW9uEgsKA2tleRgBIAEoCRIPCgd2ZXJzaW9uGAIgASgBEg4KBnN0cmVhbRgDIAEoCRILCgNzZXEYBCABKAESEgoKZXhwaXJlc19hdBgFIAEoARIQCghsZWFzZV9tcxgGIAEoARINCgVzdGFtcBgHIAEoASK5AQoLRmlsdGVyVGFibGUSDgoGZG9tYWluGAEgASgJEg8KB3ZlcnNpb24YAiABKAESMAoHZW50cmllcxgDIAMoCzIfLmVzcGVyYW50by52MS5GaWx0ZXJUYWJsZS5FbnRyeRpXCgVFbnRyeRIOCgZkb21haW4YASABKAkSEwoGZXhwb3J0GAIgASgJSACIAQESEwoGaW1wb3J0GAMgASgJSAGIAQFCCQoHX2V4cG9ydEIJCgdfaW1wb3J0ItABCghHcmVldGluZxIPCgd2ZXJzaW9uGAEgASgNEg4KBmRldmljZRgCIAEoCRIPCgdwcm9jZXNzGAMgASgJEhIKCmdlbmVyYXRpb24YBCABKAESEgoKYXR0YWNobWVudBgFIAEoARIoCgh0YWtlb3ZlchgHIAEoDjIWLmVzcGVyYW50by52MS5UYWtlb3ZlchINCgVsYW5lcxgIIAMoCRIxCg1zdWJzY3JpcHRpb25zGAkgAygLMhouZXNwZXJhbnRvLnYxLlN1YnNjcmlwdGlvbiLPAQoHV2VsY29tZRIOCgZkb21haW4YASABKAkSEgoKZ2VuZXJhdGlvbhgCIAEoARIfChJlYXJsaWVyX3Byb2Nlc3NfbXMYAyABKAFIAIgBARIRCglmb3Jnb3R0ZW4YBCABKAgSEwoLdHVwbGVfYnl0ZXMYBSABKAESFwoPZWFybGllcl9wcm9jZXNzGAYgASgJEhUKDXVua25vd25fbmFtZXMYByADKAkSEAoIbGVhc2VfbXMYCCABKAFCFQoTX2VhcmxpZXJfcHJvY2Vzc19tcyIJCgdTdGFuZGJ5Ik4KCVJlY2VwdGlvbhIPCgdhZGRyZXNzGAEgASgJEhAKCHN0YW5kYnlzGAIgAygJEgwKBHJvb20YAyABKAESEAoIZHJhaW5pbmcYBCABKAgiRQoMQWx0ZXJuYXRpdmVzEhAKCHN0YW5kYnlzGAEgAygJEhIKCm5laWdoYm91cnMYAiADKAkSDwoHcGFydGlhbBgDIAEoCCIrCghSZWRpcmVjdBIRCglhZGRyZXNzZXMYASADKAkSDAoEZnVsbBgCIAMoCSIHCgVTdHVjayIKCghGYXJld2VsbCKjAgoIUmVnaXN0ZXISDwoHcmVxdWVzdBgBIAEoARIMCgRvcGVuGAIgAygJEg0KBWNsb3NlGAMgAygJEi0KCXN1YnNjcmliZRgEIAMoCzIaLmVzcGVyYW50by52MS5TdWJzY3JpcHRpb24SEwoLdW5zdWJzY3JpYmUYBSADKAkSEAoIY2F0Y2hfdXAYBiABKAgSEgoFd2F0Y2gYByABKAhIAIgBARINCgVzZXJ2ZRgIIAEoCRIOCgZkZXRhY2gYCSADKAkSJAoGcXVlbmNoGAogASgLMhQuZXNwZXJhbnRvLnYxLlF1ZW5jaBIQCgh1bnF1ZW5jaBgLIAEoCRIMCgRidXN5GAwgAygJEhAKCG5vdF9idXN5GA0gAygJQggKBl93YXRjaCJUCgpSZWdpc3RlcmVkEg8KB3JlcXVlc3QYASABKAESDQoFcGFydHMYAiABKA0SJgoHZmFpbHVyZRgDIAEoCzIVLmVzcGVyYW50by52MS5GYWlsdXJlIj8KBkRlbmllZBImCgdmYWlsdXJlGAEgASgLMhUuZXNwZXJhbnRvLnYxLkZhaWx1cmUSDQoFd2F0Y2gYAiABKAgiHQoLUmV2b2NhdGlvbnMSDgoGc2lnbmVkGAEgAygMIjsKClJldGlyZW1lbnQSDgoGZG9tYWluGAEgASgJEgoKAmJ5GAIgASgJEhEKCXdhbGxfdGltZRgDIAEoASI8CgtSZXRpcmVtZW50cxItCgtyZXRpcmVtZW50cxgBIAMoCzIYLmVzcGVyYW50by52MS5SZXRpcmVtZW50IlUKCEF1ZGllbmNlEgsKA3NlcRgBIAEoARIPCgdkZXZpY2VzGAIgAygJEhsKE3VucmVhY2hhYmxlX2RvbWFpbnMYAyADKAkSDgoGc3RyZWFtGAQgASgJIjoKCFNpZ2h0aW5nEg4KBmRldmljZRgBIAEoCRIOCgZkb21haW4YAiABKAkSDgoGb25saW5lGAMgASgIIjYKCVNpZ2h0aW5ncxIpCglzaWdodGluZ3MYASADKAsyFi5lc3BlcmFudG8udjEuU2lnaHRpbmciXAoETWFyaxIOCgZzdHJlYW0YASABKAkSDAoEcnVucxgCIAMoARISCgpleHBpcmVzX2F0GAMgASgBEg8KB3N0YXJ0ZWQYBCABKAESEQoJdW5oYW5kbGVkGAUgASgBIjsKBU1hcmtzEg8KB21haWxib3gYASABKAkSIQoFbWFya3MYAiADKAsyEi5lc3BlcmFudG8udjEuTWFyayJJCghDb25zdW1lZBIOCgZzZW5kZXIYASABKAkSDwoHbWFpbGJveBgCIAEoCRIOCgZzdHJlYW0YAyABKAkSDAoEc2VxcxgEIAMoASI4CgdEcm9wcGVkEg8KB21haWxib3gYASABKAkSDQoFY291bnQYAiABKAESDQoFaGVhcmQYAyABKAgimAIKCFByZXNlbmNlEg4KBmRldmljZRgBIAEoCRIPCgdwcm9jZXNzGAIgASgJEhIKCmdlbmVyYXRpb24YAyABKAESEgoKYXR0YWNobWVudBgEIAEoARIQCghyZXZpc2lvbhgFIAEoARIMCgRob3N0GAYgASgJEg4KBm9ubGluZRgHIAEoCBINCgVlbmRlZBgIIAEoCBIQCghyZXBsYWNlZBgJIAMoCRIPCgdpZGxlX21zGAogASgBEhkKDHVub2ZmZXJlZF9tcxgLIAEoAUgAiAEBEhIKCnJlaG9zdGluZ3MYDCABKAESIQoFc3RheXMYFCADKAsyEi5lc3BlcmFudG8udjEuU3RheUIPCg1fdW5vZmZlcmVkX21zIigKBFN0YXkSDgoGZG9tYWluGAEgASgJEhAKCGVuZGVkX21zGAIgASgBIpgBCghBbm5vdW5jZRIoCghwcmVzZW5jZRgBIAEoCzIWLmVzcGVyYW50by52MS5QcmVzZW5jZRINCgV3aG9sZRgCIAEoCBItCglzdWJzY3JpYmUYAyADKAsyGi5lc3BlcmFudG8udjEuU3Vic2NyaXB0aW9uEhMKC3Vuc3Vic2NyaWJlGAQgAygJEg8KB2xhY2tpbmcYBSADKAkiOwoDQXNrEg8KB3JlcXVlc3QYASABKAESDgoGZGV2aWNlGAIgASgJEhMKC3dhbnRzX2xpbmtzGAMgASgIImYKBFRvbGQSDwoHcmVxdWVzdBgBIAEoARIPCgdkcmFpbmVkGAIgASgIEg0KBWxpbmtzGAMgAygJEhQKDHNwYWNlX3R1cGxlcxgUIAEoARIXCg9yZXRhaW5lZF9ldmVudHMYFSABKAEiYQoGSGFuZGVkEg4KBmRldmljZRgBIAEoCRISCgpnZW5lcmF0aW9uGAIgASgBEhIKCmF0dGFjaG1lbnQYAyABKAESDwoHcmVxdWVzdBgEIAEoARIOCgZsZXZlbHMYBSADKA0iOwoJQXNrSGFuZGVkEg4KBmRldmljZRgBIAEoCRIPCgdyZXF1ZXN0GAIgASgBEg0KBWxldmVsGAMgASgNInQKClVzYWdlQ2xhaW0SDwoHcmVxdWVzdBgBIAEoARIwCgdzdHJlYW1zGAIgAygLMh8uZXNwZXJhbnRvLnYxLlVzYWdlQ2xhaW0uU3RyZWFtGiMKBlN0cmVhbRILCgNrZXkYASABKAkSDAoEcnVucxgCIAMoASJyCgxTcGFjZVJlcXVlc3QSDwoHcHJvY2VzcxgBIAEoCRIPCgdwYXR0ZXJuGAIgASgMEg8KB3dhaXRfbXMYAyABKAESDwoHaG9sZF9tcxgEIAEoARIOCgZ0aWNrZXQYBSABKAkSDgoGY3Vyc29yGAYgASgJIuEBCgtTcGFjZUFuc3dlchIKCgJpZBgBIAEoCRIMCgRmcm9tGAIgASgJEgwKBGJvZHkYAyABKAwSDwoHYXR0ZW1wdBgEIAEoDRIQCghsZWFzZV9tcxgFIAEoARInCgRwYWdlGAYgAygLMhkuZXNwZXJhbnRvLnYxLlNwYWNlQW5zd2VyEg4KBmN1cnNvchgHIAEoCRIQCghtZXRhZGF0YRgIIAEoDBIQCghyZXNlcnZlZBgJIAEoCBILCgNrZXkYCiABKAkSDgoGYWdlX21zGAsgASgBEg0KBWxldmVsGAwgASgNKvIBCg5SZXN1bXB0aW9uU3RlcBIfChtSRVNVTVBUSU9OX1NURVBfVU5TUEVDSUZJRUQQABIZChVSRVNVTVBUSU9OX1NURVBfT0ZGRVIQARIYChRSRVNVTVBUSU9OX1NURVBfV0FOVBACEh4KGlJFU1VNUFRJT05fU1RFUF9XQU5UX1dIT0xFEAMSGQoVUkVTVU1QVElPTl9TVEVQX1BJRUNFEAQSGgoWUkVTVU1QVElPTl9TVEVQX1NQTElDRRAFEhkKFVJFU1VNUFRJT05fU1RFUF9QUk9CRRAGEhgKFFJFU1VNUFRJT05fU1RFUF9FQ0hPEAcq6wEKB091dGNvbWUSFwoTT1VUQ09NRV9VTlNQRUNJRklFRBAAEhIKDk9VVENPTUVfU1RPUkVEEAESFAoQT1VUQ09NRV9DT05TVU1FRBACEhMKD09VVENPTUVfRVhQSVJFRBADEhIKDk9VVENPTUVfUEFTU0VEEAQSEAoMT1VUQ09NRV9IRUxEEAUSFAoQT1VUQ09NRV9ERUZFUlJFRBAGEhAKDE9VVENPTUVfQlVTWRAHEhMKD09VVENPTUVfUkVGVVNFRBAIEhAKDE9VVENPTUVfRlVMTBAJEhMKD09VVENPTUVfU1RBUlRFRBAKKnEKBEtpbmQSFAoQS0lORF9VTlNQRUNJRklFRBAAEhAKDEtJTkRfUkVRVUVTVBABEg8KC0tJTkRfT05FV0FZEAISDgoKS0lORF9SRVBMWRADEg4KCktJTkRfRVZFTlQQBBIQCgxLSU5EX1NPTElDSVQQBSpeCghQcmlvcml0eRIYChRQUklPUklUWV9VTlNQRUNJRklFRBAAEhMKD1BSSU9SSVRZX1VSR0VOVBABEhEKDVBSSU9SSVRZX0hJR0gQAhIQCgxQUklPUklUWV9MT1cQAypxCgpXaXRoZHJhd2FsEhoKFldJVEhEUkFXQUxfVU5TUEVDSUZJRUQQABIXChNXSVRIRFJBV0FMX0lOX1BMQUNFEAESFQoRV0lUSERSQVdBTF9TSUdOQUwQAhIXChNXSVRIRFJBV0FMX1JFUExBQ0VEEAMqYAoIVGFrZW92ZXISGAoUVEFLRU9WRVJfVU5TUEVDSUZJRUQQABIUChBUQUtFT1ZFUl9SRVBMQUNFEAESEQoNVEFLRU9WRVJfV0FJVBACEhEKDVRBS0VPVkVSX0ZBSUwQA2IGcHJvdG8z");
 
 /**
  * One message on a pipe. Its fields are handled in the order in which they appear.
@@ -959,6 +959,28 @@ export type Control = Message<"esperanto.v1.Control"> & {
      */
     value: Stuck;
     case: "stuck";
+  } | {
+    /**
+     * To a mediator, and back.
+     *
+     * @generated from field: esperanto.v1.QosWatch qos_watch = 70;
+     */
+    value: QosWatch;
+    case: "qosWatch";
+  } | {
+    /**
+     * @generated from field: esperanto.v1.QosReport qos_report = 71;
+     */
+    value: QosReport;
+    case: "qosReport";
+  } | {
+    /**
+     * Fills a pipe whose bandwidth is being measured. Its receiver ignores it.
+     *
+     * @generated from field: bytes padding = 72;
+     */
+    value: Uint8Array;
+    case: "padding";
   } | { case: undefined; value?: undefined };
 };
 
@@ -968,6 +990,127 @@ export type Control = Message<"esperanto.v1.Control"> & {
  */
 export const ControlSchema: GenMessage<Control> = /*@__PURE__*/
   messageDesc(file_pdu, 15);
+
+/**
+ * From a device: report the hops from here to another device. From a mediator: report your own hop to a device or a
+ * domain. It lasts as long as the pipe. The bounds say what to measure, and which changes are worth a report.
+ *
+ * @generated from message esperanto.v1.QosWatch
+ */
+export type QosWatch = Message<"esperanto.v1.QosWatch"> & {
+  /**
+   * The sender's choice.
+   *
+   * @generated from field: uint32 id = 1;
+   */
+  id: number;
+
+  /**
+   * Empty ends the watch.
+   *
+   * @generated from field: string peer = 2;
+   */
+  peer: string;
+
+  /**
+   * @generated from field: optional double latency_ms = 3;
+   */
+  latencyMs?: number | undefined;
+
+  /**
+   * @generated from field: optional double loss = 4;
+   */
+  loss?: number | undefined;
+
+  /**
+   * @generated from field: optional double bytes_per_second = 5;
+   */
+  bytesPerSecond?: number | undefined;
+};
+
+/**
+ * Describes the message esperanto.v1.QosWatch.
+ * Use `create(QosWatchSchema)` to create a new message.
+ */
+export const QosWatchSchema: GenMessage<QosWatch> = /*@__PURE__*/
+  messageDesc(file_pdu, 16);
+
+/**
+ * @generated from message esperanto.v1.QosReport
+ */
+export type QosReport = Message<"esperanto.v1.QosReport"> & {
+  /**
+   * @generated from field: uint32 id = 1;
+   */
+  id: number;
+
+  /**
+   * In the order of the path. Of a broken path, only the hop that is down.
+   *
+   * @generated from field: repeated esperanto.v1.QosHop hops = 2;
+   */
+  hops: QosHop[];
+
+  /**
+   * The policy has ended the watch.
+   *
+   * @generated from field: esperanto.v1.Failure failure = 3;
+   */
+  failure?: Failure | undefined;
+};
+
+/**
+ * Describes the message esperanto.v1.QosReport.
+ * Use `create(QosReportSchema)` to create a new message.
+ */
+export const QosReportSchema: GenMessage<QosReport> = /*@__PURE__*/
+  messageDesc(file_pdu, 17);
+
+/**
+ * A measure is absent until it is known.
+ *
+ * @generated from message esperanto.v1.QosHop
+ */
+export type QosHop = Message<"esperanto.v1.QosHop"> & {
+  /**
+   * @generated from field: string from = 1;
+   */
+  from: string;
+
+  /**
+   * @generated from field: string to = 2;
+   */
+  to: string;
+
+  /**
+   * @generated from field: bool down = 3;
+   */
+  down: boolean;
+
+  /**
+   * One way.
+   *
+   * @generated from field: optional float latency_ms = 4;
+   */
+  latencyMs?: number | undefined;
+
+  /**
+   * @generated from field: optional float loss = 5;
+   */
+  loss?: number | undefined;
+
+  /**
+   * @generated from field: optional float bytes_per_second = 6;
+   */
+  bytesPerSecond?: number | undefined;
+};
+
+/**
+ * Describes the message esperanto.v1.QosHop.
+ * Use `create(QosHopSchema)` to create a new message.
+ */
+export const QosHopSchema: GenMessage<QosHop> = /*@__PURE__*/
+  messageDesc(file_pdu, 18);
 
 /**
  * @generated from message esperanto.v1.Subscription
@@ -1026,7 +1169,7 @@ export type Subscription = Message<"esperanto.v1.Subscription"> & {
  * Use `create(SubscriptionSchema)` to create a new message.
  */
 export const SubscriptionSchema: GenMessage<Subscription> = /*@__PURE__*/
-  messageDesc(file_pdu, 16);
+  messageDesc(file_pdu, 19);
 
 /**
  * @generated from message esperanto.v1.Quench
@@ -1053,7 +1196,7 @@ export type Quench = Message<"esperanto.v1.Quench"> & {
  * Use `create(QuenchSchema)` to create a new message.
  */
 export const QuenchSchema: GenMessage<Quench> = /*@__PURE__*/
-  messageDesc(file_pdu, 17);
+  messageDesc(file_pdu, 20);
 
 /**
  * A change in the set of filters that concern a quench. A threshold goes before its filter, as in "@0.5 about(n, 3, 2)".
@@ -1096,7 +1239,7 @@ export type Interest = Message<"esperanto.v1.Interest"> & {
  * Use `create(InterestSchema)` to create a new message.
  */
 export const InterestSchema: GenMessage<Interest> = /*@__PURE__*/
-  messageDesc(file_pdu, 18);
+  messageDesc(file_pdu, 21);
 
 /**
  * The place of the device's latest event of a level.
@@ -1125,7 +1268,7 @@ export type Published = Message<"esperanto.v1.Published"> & {
  * Use `create(PublishedSchema)` to create a new message.
  */
 export const PublishedSchema: GenMessage<Published> = /*@__PURE__*/
-  messageDesc(file_pdu, 19);
+  messageDesc(file_pdu, 22);
 
 /**
  * Answered by Progress, once every event of the level that the reader has counted so far has been sent to the asker.
@@ -1149,7 +1292,7 @@ export type AskProgress = Message<"esperanto.v1.AskProgress"> & {
  * Use `create(AskProgressSchema)` to create a new message.
  */
 export const AskProgressSchema: GenMessage<AskProgress> = /*@__PURE__*/
-  messageDesc(file_pdu, 20);
+  messageDesc(file_pdu, 23);
 
 /**
  * @generated from message esperanto.v1.Progress
@@ -1182,7 +1325,7 @@ export type Progress = Message<"esperanto.v1.Progress"> & {
  * Use `create(ProgressSchema)` to create a new message.
  */
 export const ProgressSchema: GenMessage<Progress> = /*@__PURE__*/
-  messageDesc(file_pdu, 21);
+  messageDesc(file_pdu, 24);
 
 /**
  * The sender holds the latest event under a retain key.
@@ -1239,7 +1382,7 @@ export type Retention = Message<"esperanto.v1.Retention"> & {
  * Use `create(RetentionSchema)` to create a new message.
  */
 export const RetentionSchema: GenMessage<Retention> = /*@__PURE__*/
-  messageDesc(file_pdu, 22);
+  messageDesc(file_pdu, 25);
 
 /**
  * All the link filters of one mediator. Also the record of them in a store.
@@ -1270,7 +1413,7 @@ export type FilterTable = Message<"esperanto.v1.FilterTable"> & {
  * Use `create(FilterTableSchema)` to create a new message.
  */
 export const FilterTableSchema: GenMessage<FilterTable> = /*@__PURE__*/
-  messageDesc(file_pdu, 23);
+  messageDesc(file_pdu, 26);
 
 /**
  * @generated from message esperanto.v1.FilterTable.Entry
@@ -1299,7 +1442,7 @@ export type FilterTable_Entry = Message<"esperanto.v1.FilterTable.Entry"> & {
  * Use `create(FilterTable_EntrySchema)` to create a new message.
  */
 export const FilterTable_EntrySchema: GenMessage<FilterTable_Entry> = /*@__PURE__*/
-  messageDesc(file_pdu, 23, 0);
+  messageDesc(file_pdu, 26, 0);
 
 /**
  * The first message on every connection.
@@ -1361,7 +1504,7 @@ export type Greeting = Message<"esperanto.v1.Greeting"> & {
  * Use `create(GreetingSchema)` to create a new message.
  */
 export const GreetingSchema: GenMessage<Greeting> = /*@__PURE__*/
-  messageDesc(file_pdu, 24);
+  messageDesc(file_pdu, 27);
 
 /**
  * @generated from message esperanto.v1.Welcome
@@ -1423,7 +1566,7 @@ export type Welcome = Message<"esperanto.v1.Welcome"> & {
  * Use `create(WelcomeSchema)` to create a new message.
  */
 export const WelcomeSchema: GenMessage<Welcome> = /*@__PURE__*/
-  messageDesc(file_pdu, 25);
+  messageDesc(file_pdu, 28);
 
 /**
  * Another process has the id. A Welcome follows when it is gone.
@@ -1438,7 +1581,7 @@ export type Standby = Message<"esperanto.v1.Standby"> & {
  * Use `create(StandbySchema)` to create a new message.
  */
 export const StandbySchema: GenMessage<Standby> = /*@__PURE__*/
-  messageDesc(file_pdu, 26);
+  messageDesc(file_pdu, 29);
 
 /**
  * Where the sender takes devices. Addresses are HOST:PORT.
@@ -1478,7 +1621,7 @@ export type Reception = Message<"esperanto.v1.Reception"> & {
  * Use `create(ReceptionSchema)` to create a new message.
  */
 export const ReceptionSchema: GenMessage<Reception> = /*@__PURE__*/
-  messageDesc(file_pdu, 27);
+  messageDesc(file_pdu, 30);
 
 /**
  * Where a device can go if its mediator fails. Replaces what it heard before, unless `partial`.
@@ -1511,7 +1654,7 @@ export type Alternatives = Message<"esperanto.v1.Alternatives"> & {
  * Use `create(AlternativesSchema)` to create a new message.
  */
 export const AlternativesSchema: GenMessage<Alternatives> = /*@__PURE__*/
-  messageDesc(file_pdu, 28);
+  messageDesc(file_pdu, 31);
 
 /**
  * Connect to one of these, or to any other mediator, and only then leave this one.
@@ -1537,7 +1680,7 @@ export type Redirect = Message<"esperanto.v1.Redirect"> & {
  * Use `create(RedirectSchema)` to create a new message.
  */
 export const RedirectSchema: GenMessage<Redirect> = /*@__PURE__*/
-  messageDesc(file_pdu, 29);
+  messageDesc(file_pdu, 32);
 
 /**
  * Answers a Redirect: no other mediator was reached.
@@ -1552,7 +1695,7 @@ export type Stuck = Message<"esperanto.v1.Stuck"> & {
  * Use `create(StuckSchema)` to create a new message.
  */
 export const StuckSchema: GenMessage<Stuck> = /*@__PURE__*/
-  messageDesc(file_pdu, 30);
+  messageDesc(file_pdu, 33);
 
 /**
  * The process is ending, and its subscriptions with it.
@@ -1567,7 +1710,7 @@ export type Farewell = Message<"esperanto.v1.Farewell"> & {
  * Use `create(FarewellSchema)` to create a new message.
  */
 export const FarewellSchema: GenMessage<Farewell> = /*@__PURE__*/
-  messageDesc(file_pdu, 31);
+  messageDesc(file_pdu, 34);
 
 /**
  * @generated from message esperanto.v1.Register
@@ -1658,7 +1801,7 @@ export type Register = Message<"esperanto.v1.Register"> & {
  * Use `create(RegisterSchema)` to create a new message.
  */
 export const RegisterSchema: GenMessage<Register> = /*@__PURE__*/
-  messageDesc(file_pdu, 32);
+  messageDesc(file_pdu, 35);
 
 /**
  * @generated from message esperanto.v1.Registered
@@ -1687,7 +1830,7 @@ export type Registered = Message<"esperanto.v1.Registered"> & {
  * Use `create(RegisteredSchema)` to create a new message.
  */
 export const RegisteredSchema: GenMessage<Registered> = /*@__PURE__*/
-  messageDesc(file_pdu, 33);
+  messageDesc(file_pdu, 36);
 
 /**
  * The policy has suspended a subscription, or ended the watching of devices.
@@ -1711,7 +1854,7 @@ export type Denied = Message<"esperanto.v1.Denied"> & {
  * Use `create(DeniedSchema)` to create a new message.
  */
 export const DeniedSchema: GenMessage<Denied> = /*@__PURE__*/
-  messageDesc(file_pdu, 34);
+  messageDesc(file_pdu, 37);
 
 /**
  * Statements signed by the realm.
@@ -1730,7 +1873,7 @@ export type Revocations = Message<"esperanto.v1.Revocations"> & {
  * Use `create(RevocationsSchema)` to create a new message.
  */
 export const RevocationsSchema: GenMessage<Revocations> = /*@__PURE__*/
-  messageDesc(file_pdu, 35);
+  messageDesc(file_pdu, 38);
 
 /**
  * A domain that is gone for good. Also the record of that in a store.
@@ -1761,7 +1904,7 @@ export type Retirement = Message<"esperanto.v1.Retirement"> & {
  * Use `create(RetirementSchema)` to create a new message.
  */
 export const RetirementSchema: GenMessage<Retirement> = /*@__PURE__*/
-  messageDesc(file_pdu, 36);
+  messageDesc(file_pdu, 39);
 
 /**
  * @generated from message esperanto.v1.Retirements
@@ -1778,7 +1921,7 @@ export type Retirements = Message<"esperanto.v1.Retirements"> & {
  * Use `create(RetirementsSchema)` to create a new message.
  */
 export const RetirementsSchema: GenMessage<Retirements> = /*@__PURE__*/
-  messageDesc(file_pdu, 37);
+  messageDesc(file_pdu, 40);
 
 /**
  * Whom a solicitation matched.
@@ -1812,7 +1955,7 @@ export type Audience = Message<"esperanto.v1.Audience"> & {
  * Use `create(AudienceSchema)` to create a new message.
  */
 export const AudienceSchema: GenMessage<Audience> = /*@__PURE__*/
-  messageDesc(file_pdu, 38);
+  messageDesc(file_pdu, 41);
 
 /**
  * @generated from message esperanto.v1.Sighting
@@ -1839,7 +1982,7 @@ export type Sighting = Message<"esperanto.v1.Sighting"> & {
  * Use `create(SightingSchema)` to create a new message.
  */
 export const SightingSchema: GenMessage<Sighting> = /*@__PURE__*/
-  messageDesc(file_pdu, 39);
+  messageDesc(file_pdu, 42);
 
 /**
  * @generated from message esperanto.v1.Sightings
@@ -1856,7 +1999,7 @@ export type Sightings = Message<"esperanto.v1.Sightings"> & {
  * Use `create(SightingsSchema)` to create a new message.
  */
 export const SightingsSchema: GenMessage<Sightings> = /*@__PURE__*/
-  messageDesc(file_pdu, 40);
+  messageDesc(file_pdu, 43);
 
 /**
  * How far a receiver is known to have got in one stream.
@@ -1905,7 +2048,7 @@ export type Mark = Message<"esperanto.v1.Mark"> & {
  * Use `create(MarkSchema)` to create a new message.
  */
 export const MarkSchema: GenMessage<Mark> = /*@__PURE__*/
-  messageDesc(file_pdu, 41);
+  messageDesc(file_pdu, 44);
 
 /**
  * @generated from message esperanto.v1.Marks
@@ -1927,7 +2070,7 @@ export type Marks = Message<"esperanto.v1.Marks"> & {
  * Use `create(MarksSchema)` to create a new message.
  */
 export const MarksSchema: GenMessage<Marks> = /*@__PURE__*/
-  messageDesc(file_pdu, 42);
+  messageDesc(file_pdu, 45);
 
 /**
  * Tells a sender about tuples for which it last heard "stored".
@@ -1961,7 +2104,7 @@ export type Consumed = Message<"esperanto.v1.Consumed"> & {
  * Use `create(ConsumedSchema)` to create a new message.
  */
 export const ConsumedSchema: GenMessage<Consumed> = /*@__PURE__*/
-  messageDesc(file_pdu, 43);
+  messageDesc(file_pdu, 46);
 
 /**
  * Event copies for which a mailbox had no room. Said again after a break until it comes back as `heard`.
@@ -1990,7 +2133,7 @@ export type Dropped = Message<"esperanto.v1.Dropped"> & {
  * Use `create(DroppedSchema)` to create a new message.
  */
 export const DroppedSchema: GenMessage<Dropped> = /*@__PURE__*/
-  messageDesc(file_pdu, 44);
+  messageDesc(file_pdu, 47);
 
 /**
  * Where a device is. Of two, the higher (generation, attachment, revision, rehostings, host) is the newer.
@@ -2081,7 +2224,7 @@ export type Presence = Message<"esperanto.v1.Presence"> & {
  * Use `create(PresenceSchema)` to create a new message.
  */
 export const PresenceSchema: GenMessage<Presence> = /*@__PURE__*/
-  messageDesc(file_pdu, 45);
+  messageDesc(file_pdu, 48);
 
 /**
  * @generated from message esperanto.v1.Stay
@@ -2105,7 +2248,7 @@ export type Stay = Message<"esperanto.v1.Stay"> & {
  * Use `create(StaySchema)` to create a new message.
  */
 export const StaySchema: GenMessage<Stay> = /*@__PURE__*/
-  messageDesc(file_pdu, 46);
+  messageDesc(file_pdu, 49);
 
 /**
  * @generated from message esperanto.v1.Announce
@@ -2146,7 +2289,7 @@ export type Announce = Message<"esperanto.v1.Announce"> & {
  * Use `create(AnnounceSchema)` to create a new message.
  */
 export const AnnounceSchema: GenMessage<Announce> = /*@__PURE__*/
-  messageDesc(file_pdu, 47);
+  messageDesc(file_pdu, 50);
 
 /**
  * Answered by an Announce of the device, if it is named and known, and then by Told. A device is asked to
@@ -2178,7 +2321,7 @@ export type Ask = Message<"esperanto.v1.Ask"> & {
  * Use `create(AskSchema)` to create a new message.
  */
 export const AskSchema: GenMessage<Ask> = /*@__PURE__*/
-  messageDesc(file_pdu, 48);
+  messageDesc(file_pdu, 51);
 
 /**
  * @generated from message esperanto.v1.Told
@@ -2221,7 +2364,7 @@ export type Told = Message<"esperanto.v1.Told"> & {
  * Use `create(ToldSchema)` to create a new message.
  */
 export const ToldSchema: GenMessage<Told> = /*@__PURE__*/
-  messageDesc(file_pdu, 49);
+  messageDesc(file_pdu, 52);
 
 /**
  * Every event of these levels that the sender held for the device, when it learned of this attachment, has been sent.
@@ -2262,7 +2405,7 @@ export type Handed = Message<"esperanto.v1.Handed"> & {
  * Use `create(HandedSchema)` to create a new message.
  */
 export const HandedSchema: GenMessage<Handed> = /*@__PURE__*/
-  messageDesc(file_pdu, 50);
+  messageDesc(file_pdu, 53);
 
 /**
  * The sender has turned events down, and so could not believe a Handed. Answered by another.
@@ -2291,7 +2434,7 @@ export type AskHanded = Message<"esperanto.v1.AskHanded"> & {
  * Use `create(AskHandedSchema)` to create a new message.
  */
 export const AskHandedSchema: GenMessage<AskHanded> = /*@__PURE__*/
-  messageDesc(file_pdu, 51);
+  messageDesc(file_pdu, 54);
 
 /**
  * As a claim: tuples that the sender will count, unless another mediator does. As its verdict: those that the sender counts.
@@ -2315,7 +2458,7 @@ export type UsageClaim = Message<"esperanto.v1.UsageClaim"> & {
  * Use `create(UsageClaimSchema)` to create a new message.
  */
 export const UsageClaimSchema: GenMessage<UsageClaim> = /*@__PURE__*/
-  messageDesc(file_pdu, 52);
+  messageDesc(file_pdu, 55);
 
 /**
  * @generated from message esperanto.v1.UsageClaim.Stream
@@ -2341,7 +2484,7 @@ export type UsageClaim_Stream = Message<"esperanto.v1.UsageClaim.Stream"> & {
  * Use `create(UsageClaim_StreamSchema)` to create a new message.
  */
 export const UsageClaim_StreamSchema: GenMessage<UsageClaim_Stream> = /*@__PURE__*/
-  messageDesc(file_pdu, 52, 0);
+  messageDesc(file_pdu, 55, 0);
 
 /**
  * The body of a request to a shared space. The route's method is the operation.
@@ -2398,7 +2541,7 @@ export type SpaceRequest = Message<"esperanto.v1.SpaceRequest"> & {
  * Use `create(SpaceRequestSchema)` to create a new message.
  */
 export const SpaceRequestSchema: GenMessage<SpaceRequest> = /*@__PURE__*/
-  messageDesc(file_pdu, 53);
+  messageDesc(file_pdu, 56);
 
 /**
  * `id` is empty when nothing matched.
@@ -2486,7 +2629,7 @@ export type SpaceAnswer = Message<"esperanto.v1.SpaceAnswer"> & {
  * Use `create(SpaceAnswerSchema)` to create a new message.
  */
 export const SpaceAnswerSchema: GenMessage<SpaceAnswer> = /*@__PURE__*/
-  messageDesc(file_pdu, 54);
+  messageDesc(file_pdu, 57);
 
 /**
  * PIECE, SPLICE and PROBE go on the batch's channel, and the others on the control channel.

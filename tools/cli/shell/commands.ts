@@ -26,6 +26,7 @@ export function addShellCommands(program: Command, terminal: Terminal = process)
   addCall(program, perform);
   addEventCommands(program, perform);
   addFileCommands(program, perform);
+  addQos(program, perform);
   const space = program.command('space').description('write, read, take, export and import tuples');
   addTupleCommands(space, perform);
   addTransferCommands(space, perform);
@@ -149,6 +150,26 @@ function addFileCommands(program: Command, perform: Perform): void {
   finish(receive, ['receive logs incoming --id hub@north', 'receive updates . --id van-9@south --count 1'], []).action(
     (peer: string, directory: string, flags: ShellFlags) =>
       perform(flags, async (run) => (await import('./files.js')).receive(run, peer, directory)),
+  );
+}
+
+function addQos(program: Command, perform: Perform): void {
+  const command = program
+    .command('qos')
+    .description('print whether the path to a device keeps within bounds, and then each change')
+    .argument('<address>', 'a device like van-9@south, or one of its peers')
+    .option('--latency <time>', 'the longest that the way there may take, like 200ms')
+    .option('--loss <share>', 'the greatest share of packets lost, like 5%')
+    .option('--bandwidth <rate>', 'the least that it must carry, like 256kbit/s or 32kB/s')
+    .option('--once', 'end after the first verdict; exit 1 if the bounds are not met')
+    .option('--timeout <time>', 'end after this long; with --once, exit 3 if there was no verdict')
+    .option('--json', JSON_HELP);
+  finish(
+    command,
+    ['qos van-9@south --latency 200ms --loss 5%', 'qos hub@north --bandwidth 256kbit/s --once'],
+    [],
+  ).action((address: string, flags: ShellFlags) =>
+    perform(flags, async (run) => (await import('./qos.js')).qos(run, address)),
   );
 }
 

@@ -35,6 +35,10 @@ export interface ShellFlags extends ConnectionFlags, SourceFlags {
   readonly dryRun?: boolean;
   readonly key?: string;
   readonly state?: string;
+  readonly latency?: string;
+  readonly loss?: string;
+  readonly bandwidth?: string;
+  readonly once?: boolean;
 }
 
 /** A timeout or a lease, in milliseconds. */

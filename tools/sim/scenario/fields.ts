@@ -1,5 +1,5 @@
 import { DAY_MS, formatDuration } from '../../../shared/base/duration.js';
-import { bytesIn, bytesPerSecondIn } from '../../../shared/base/sizes.js';
+import { bytesIn, bytesPerSecondIn, shareIn } from '../../../shared/base/sizes.js';
 import { type Field, millisecondsIn, scalar } from '../../../shared/node/yaml-fields.js';
 
 export const SCENARIO_LIMITS = {
@@ -45,10 +45,7 @@ export function whole(least: number, most: number): Field<number> {
 }
 
 export function share(most: number): Field<number> {
-  return scalar(`a share like 10% or 0.1, up to ${most * 100}%`, (text) => {
-    const [, amount, percent] = new RegExp(`^${NUMBER}\\s*(%?)$`).exec(text) ?? [];
-    return within(Number(amount) / (percent === '%' ? 100 : 1), 0, most);
-  });
+  return scalar(`a share like 10% or 0.1, up to ${most * 100}%`, (text) => within(shareIn(text), 0, most));
 }
 
 export function size(mostMiB: number): Field<number> {
