@@ -1,4 +1,3 @@
-import { platform } from '#platform';
 import { BoundedMap } from '../../../shared/base/collections.js';
 import { EsperantoError } from '../../../shared/base/errors.js';
 import { MIB } from '../../../shared/base/limits.js';
@@ -60,7 +59,6 @@ export class FileCalls {
 
   /** Resolves once the piece is safe. */
   piece(sending: Sending, index: number, bytes: Uint8Array): Promise<void> {
-    platform.passedThrough(bytes.length);
     const args = { file: this.#offerOf(sending), index, bytes };
     const terms = { ...this.#writeTermsOf(sending), signal: sending.signal };
     return this.#parts.calls.write('oneway', () => [this.#seriesOf(sending), encode('$piece', args), terms, args]);

@@ -16,9 +16,7 @@ export function blobSource(blob: Blob): Source {
         .arrayBuffer()
         .catch(() => undefined);
       if (part?.byteLength !== into.length) return false;
-      const bytes = new Uint8Array(part);
-      into.set(bytes);
-      platform.passedThrough(bytes.length);
+      into.set(new Uint8Array(part));
       return true;
     },
     close: () => Promise.resolve(),
@@ -44,6 +42,7 @@ export async function readThrough(
     const block = buffer.subarray(0, Math.min(BLOCK_BYTES, size - offset));
     if (!(await read(offset, block))) return undefined;
     hash.update(block);
+    platform.passedThrough(block.length);
     const sha256 = offset + block.length === size ? hash.digest() : undefined;
     await visit(block, offset, sha256);
     if (sha256 !== undefined) return sha256;
