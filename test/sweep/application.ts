@@ -229,12 +229,10 @@ export class Application {
     const [to, question] = [addressOf(made), { n, payload: payloadOf(made) }];
     const options = { lease, timeout, signal, priority, key: made.hasKey === true ? `key ${n}` : undefined };
     switch (style) {
-      case 'reqres':
-        return (
-          await this.device
-            .stub(Subject, to)
-            [made.isRestricted ? 'askRestricted' : 'ask'](question, { ...options, onProgress: this.#watcherOf(made) })
-        ).answer;
+      case 'reqres': {
+        const ask = this.device.stub(Subject, to)[made.isRestricted ? 'askRestricted' : 'ask'];
+        return (await ask(question, { ...options, onProgress: this.#watcherOf(made) })).answer;
+      }
       case 'oneway':
       case 'group': {
         const stub = this.device.stub(Subject, to);
