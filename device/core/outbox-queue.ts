@@ -1,8 +1,8 @@
 import type { Scheduled } from '../../shared/base/clock.js';
-import { StreamMap } from '../../shared/base/collections.js';
+import { RangeSet, StreamMap } from '../../shared/base/collections.js';
 import { EsperantoError } from '../../shared/base/errors.js';
 import { NO_HEADER } from '../../shared/protocol/event-header.js';
-import { type EventHeader, Withdrawal } from '../../shared/protocol/gen/pdu_pb.js';
+import { type EventHeader, type Inquiry, Withdrawal } from '../../shared/protocol/gen/pdu_pb.js';
 import { type Remark, type Sink, UNCOPIED_BYTES } from '../../shared/protocol/hop.js';
 import { revisionReaching } from '../../shared/protocol/replacing.js';
 import {
@@ -108,7 +108,7 @@ export class Outgoing implements Scheduled, TupleFields {
   copies = 0;
   /** The best that its sender may have been told of it. Unlike the state, this survives a revision. */
   assurance: 'none' | 'stored' | 'consumed' = 'none';
-  /** The queue's round in which a mediator last said that it is safe. */
+  /** The queue's round in which a mediator last said that it is safe, or was asked. */
   safeInRound = -1;
   /** What the mediator last said of why it waits. */
   whereabouts: Remark | undefined = undefined;
@@ -369,9 +369,50 @@ export class OutboxQueue implements SendQueue, Auditable {
     this.watched = undefined;
   }
 
-  /** Sends everything again that is not in flight. */
-  rewind(): void {
+  /**
+   * Sends everything again that is not in flight, but only asks after what is stored. With `sinceMs`, nothing can have
+   * changed for those unless a link has, within that time.
+   */
+  rewind(sinceMs = 0): void {
     this.round++;
+    const inquiries = new Map<string, Pick<Inquiry, 'mailbox' | 'lane' | 'stream' | 'runs' | 'revised'>>();
+    for (let tuple = this.safe.size > 0 ? this.head : undefined; tuple !== undefined; tuple = tuple.next) {
+      if (tuple.state !== 'stored' || tuple.number !== 0) continue;
+      const { route, seq, revision } = tuple;
+      const { mailbox, laneKey: lane, stream } = route;
+      const inquiry = inquiries.get(stream) ?? { mailbox, lane, stream, runs: [], revised: [] };
+      inquiries.set(stream, inquiry);
+      if (inquiry.runs.at(-1) === seq - 1) inquiry.runs[inquiry.runs.length - 1] = seq;
+      else inquiry.runs.push(seq, seq);
+      if (revision > 0) inquiry.revised.push(seq, revision);
+      tuple.safeInRound = this.round;
+    }
+    for (const inquiry of inquiries.values())
+      this.owner.connection?.sink.control({ case: 'inquiry', value: { ...inquiry, sinceMs } });
+    this.cursor = this.head;
+    this.takeTurn();
+  }
+
+  /** Those of its safe tuples that are in the stream's runs. */
+  safeAmong(stream: string, runs: readonly number[]): Outgoing[] {
+    const seqs = new RangeSet(runs);
+    const found: Outgoing[] = [];
+    for (const [first, last] of seqs) {
+      // A run that names far more than is here must not cost more than what is.
+      if (last - first > this.safe.size)
+        return this.safe.values().filter(({ route, seq }) => route.stream === stream && seqs.has(seq));
+      for (let seq = first; seq <= last; seq++) {
+        const tuple = this.safe.get(stream, seq);
+        if (tuple !== undefined) found.push(tuple);
+      }
+    }
+    return found;
+  }
+
+  /** No mediator within reach has these. */
+  sendAgain(tuples: readonly Outgoing[]): void {
+    if (tuples.length === 0) return;
+    for (const tuple of tuples) tuple.safeInRound = -1;
     this.cursor = this.head;
     this.takeTurn();
   }

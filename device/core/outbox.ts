@@ -135,7 +135,7 @@ export class Outbox implements QueueOwner, Auditable {
     return [...this.#tuples()].flatMap(({ isSafe, listener }) => (isSafe ? [] : (listener ?? [])));
   }
 
-  /** Whatever the last mediator said, the next gets every tuple that is not consumed: the last may be cut off. */
+  /** The last mediator may be cut off, so the next gets every tuple that is not consumed, or finds out who has it. */
   connect(sink: Sink<Outgoing> | undefined): void {
     for (const queue of this.#queues.all()) queue.disconnect();
     this.connection = undefined;
@@ -285,12 +285,11 @@ export class Outbox implements QueueOwner, Auditable {
   }
 
   /** News of stored tuples, which comes by address. */
-  consumed({ mailbox, stream, seqs }: Consumed): void {
+  consumed({ mailbox, stream, runs, missing }: Consumed): void {
     const queue = this.#queues.find(mailbox, stream);
-    for (const seq of seqs) {
-      const tuple = queue?.safe.get(stream, seq);
-      if (tuple !== undefined) this.#consumed(tuple);
-    }
+    if (queue === undefined) return;
+    for (const tuple of queue.safeAmong(stream, runs)) if (tuple.isSafe) this.#consumed(tuple);
+    queue.sendAgain(queue.safeAmong(stream, missing));
   }
 
   /** A reply that nobody waits for may say that a one-way call could not be run. */
@@ -580,15 +579,17 @@ function resendIfDue(queue: OutboxQueue, watched: Standstill, keepaliveMs: numbe
   // A large backlog waits in proportion, so that sending it again takes a small share of any link.
   let paceMs = 0;
   for (let tuple = queue.head; tuple !== undefined; tuple = tuple.next) {
-    paceMs += RESEND_MS.perTuple + (RESEND_MS.perKilobyte * tuple.contentBytes) / 1024;
+    paceMs += RESEND_MS.perTuple + (tuple.state === 'stored' ? 0 : (RESEND_MS.perKilobyte * tuple.contentBytes) / 1024);
   }
   if (nowMs - watched.sinceMs < paceMs) watched.waitMs = paceMs;
   else {
+    const stillMs = nowMs - watched.sinceMs;
     watched.sinceMs = nowMs;
     // A call to an absent peer must not cost a quiet device more than its pings do.
     const longestMs = Math.max(RESEND_MS.longest, RESEND_MS.keepalives * keepaliveMs);
     watched.waitMs = Math.min(RESEND_MS.first * 2 ** ++watched.resends, longestMs);
-    queue.rewind();
+    // At longer and longer intervals the host is asked whatever the links did: it may have let go of a tuple.
+    queue.rewind(Number.isInteger(Math.log2(watched.resends)) ? 0 : stillMs);
   }
 }
 

@@ -29,6 +29,7 @@ import type { Basics } from '../contracts.js';
 import type { WithJournal } from '../store/journal.js';
 import type { Page, TupleRow } from '../store/store.js';
 import { Backlog, type BacklogOwner, comparePositions, type RowState, type Storable } from './backlog.js';
+import { KnownRows } from './known-rows.js';
 import type { Place } from './stand-ins.js';
 
 /** A tuple that is not consumed within this, and some round trips, is stored. */
@@ -107,6 +108,7 @@ export abstract class Lane implements SendQueue, BacklogOwner<Entry>, Auditable 
   readonly key: string;
   readonly backlog: Backlog<Entry>;
   readonly entries: Entries;
+  readonly knownRows = new KnownRows();
   readonly window: SendWindow;
   readonly #commons: LaneCommons;
   readonly #mailbox: LaneOwner;
@@ -180,7 +182,7 @@ export abstract class Lane implements SendQueue, BacklogOwner<Entry>, Auditable 
   /** Lets go of a tuple that no other names, be it in memory or in the store. */
   replaceByNothing(id: string): void {
     const entry = this.entries.withId(id);
-    if (entry === undefined) return this.backlog.delete(id);
+    if (entry === undefined) return this.#deleteRow(id);
     entry.answer(Outcome.PASSED, REPLACED);
     this.#discard(entry, Outcome.PASSED);
     this.resume();
@@ -539,7 +541,7 @@ export abstract class Lane implements SendQueue, BacklogOwner<Entry>, Auditable 
   /** Removes the entry from memory and from the store. */
   #discard(entry: Entry, outcome: Outcome): void {
     this.#commons.auditor?.released({ mailbox: this.mailboxName, lane: this.key, id: entry.id }, outcome);
-    if (entry.hasRow || this.backlog.hasDeferredRows) this.backlog.delete(entry.id);
+    if (entry.hasRow || this.backlog.hasDeferredRows) this.#deleteRow(entry.id);
     this.window.progressed();
     this.entries.drop(entry);
     if (entry.route.slot === '') return;
@@ -551,8 +553,14 @@ export abstract class Lane implements SendQueue, BacklogOwner<Entry>, Auditable 
     for (const { id, upstream, hasRow } of standIn.covered?.splice(0) ?? []) {
       this.#commons.auditor?.released({ mailbox: this.mailboxName, lane: this.key, id }, Outcome.PASSED);
       upstream?.answer(Outcome.PASSED, REPLACED);
-      if (hasRow) this.backlog.delete(id);
+      if (hasRow) this.#deleteRow(id);
     }
+  }
+
+  #deleteRow(id: string): void {
+    const { streamKey, seq } = splitTupleId(id);
+    this.knownRows.delete(streamKey, seq);
+    this.backlog.delete(id);
   }
 }
 
@@ -790,6 +798,7 @@ class Entries {
     if (!entry.isStored) this.#uncount(entry);
     entry.row = 'committed';
     const { route, seq, tuple } = entry;
+    if (!route.isEvent) this.#lane.knownRows.add(route.streamKey, seq, entry.revision);
     if (!route.isOrdered) return;
     this.#noteStoredBehind(route.streamKey, seq - 1);
     for (const predecessor of tuple?.after ?? []) {

@@ -388,6 +388,10 @@ export class StreamMarks {
     return this.#streams.get(streamKey)?.consumed.has(seq) === true;
   }
 
+  consumedOf(streamKey: string): RangeSet | undefined {
+    return this.#streams.get(streamKey)?.consumed;
+  }
+
   /** Every tuple up to this one has had its turn. */
   highestOf(streamKey: string): number {
     const mark = this.#streams.get(streamKey);

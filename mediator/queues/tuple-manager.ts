@@ -231,9 +231,10 @@ export class TupleManager implements Auditable {
   #noteExpiry({ removed, totals }: Expiry): void {
     for (const key of removed) {
       const lane = this.lane(key.mailbox, key.lane);
+      const { streamKey, seq } = splitTupleId(key.id);
+      lane.knownRows.delete(streamKey, seq);
       // One that is in memory is with its receiver, which may have started it in time.
       if (lane.entries.withId(key.id) !== undefined || lane.backlog.isDoomed(key)) continue;
-      const { streamKey, seq } = splitTupleId(key.id);
       if (this.mailbox(key.mailbox).latest.isStandIn(streamKey, seq)) continue;
       const progress = this.mailbox(key.mailbox).progressOf(streamKey, seq);
       this.#commons.counts.expired++;

@@ -16,7 +16,7 @@ import { describeRetirement, type Retirements } from './retirements.js';
 
 type Context = Needs<'domain' | 'clock'>;
 
-type ConsumedNotice = Pick<Consumed, 'sender' | 'mailbox' | 'stream' | 'seqs'>;
+type ConsumedNotice = Pick<Consumed, 'sender' | 'mailbox' | 'stream' | 'runs'>;
 
 /** A connection that has greeted, as routing knows it. */
 export interface ConnectedDevice extends Sink<Entry> {
@@ -154,12 +154,13 @@ export class Routes implements Router {
   tellSender(mailbox: string, { route, seq }: Entry): void {
     const key = `${mailbox} ${route.streamKey}`;
     const notice = this.#notices.get(key);
-    if (notice !== undefined) return void notice.seqs.push(seq);
+    if (notice?.runs.at(-1) === seq - 1) return void (notice.runs[notice.runs.length - 1] = seq);
+    if (notice !== undefined) return void notice.runs.push(seq, seq);
     if (this.#notices.size === 0) this.#context.clock.soon(() => this.#sendNotices());
-    this.#notices.set(key, { sender: route.from, mailbox, stream: route.stream, seqs: [seq] });
+    this.#notices.set(key, { sender: route.from, mailbox, stream: route.stream, runs: [seq, seq] });
   }
 
-  /** One that cannot be passed on is dropped: its sender sends the tuples again, and hears about them that way. */
+  /** One that cannot be passed on is dropped: its sender asks after the tuples when it is back. */
   passOn(notice: ConsumedNotice, { mayForward }: { mayForward: boolean }): void {
     const { sink, isLocal } = this.destinationOf(notice.sender);
     if (isLocal || mayForward) sink?.control({ case: 'consumed', value: notice });

@@ -6,11 +6,12 @@ import { EsperantoError } from '../../shared/base/errors.js';
 import type { Identity } from '../../shared/base/identity.js';
 import { DEFAULT_LEASE_MS, DEFAULT_TUPLE_LIMITS } from '../../shared/base/limits.js';
 import { CONTROL_CHANNEL, describeVersions, firstChannelOf, type Pipe, WIRE_VERSION } from '../../shared/base/pipe.js';
-import { isDeviceId } from '../../shared/protocol/address.js';
+import { isDeviceId, isMailboxName } from '../../shared/protocol/address.js';
 import { MOST_KEYS } from '../../shared/protocol/event-header.js';
 import {
   type Greeting,
   GreetingSchema,
+  type Inquiry,
   Kind,
   Outcome,
   type Quench,
@@ -37,6 +38,7 @@ import type { Entry } from '../queues/lane.js';
 import type { TupleManager } from '../queues/tuple-manager.js';
 import type { DeviceManager } from '../routing/device-manager.js';
 import type { Directory } from '../routing/directory.js';
+import { answerInquiry, type InquiryParts } from '../routing/inquiries.js';
 import type { Neighbours } from '../routing/neighbours.js';
 import { type ConnectedDevice, writeToMailbox } from '../routing/routes.js';
 import type { Watchers } from '../routing/watchers.js';
@@ -67,6 +69,7 @@ interface SessionParts {
   readonly events: Pick<EventService, 'publish' | 'quenchers'>;
   readonly neighbours: Pick<Neighbours, 'ask'>;
   readonly qos: PathWatches;
+  readonly routes: InquiryParts['routes'];
   readonly tuples: TupleManager;
   readonly watchers: Watchers;
   readonly bodies: KeptBodies;
@@ -284,12 +287,19 @@ export class DeviceSession implements ConnectedDevice, GuardedConnection, PathWa
     } else if (pdu.case === 'register') this.#register(pdu.value);
     else if (pdu.case === 'told') this.#onHeard.shift()?.();
     else if (pdu.case === 'qosWatch') this.#parts.qos.watch(this, pdu.value);
+    else if (pdu.case === 'inquiry') this.#inquire(pdu.value);
     else if (pdu.case === 'stuck') admission.stuck(this);
     else if (pdu.case === 'dropped') tuples.find(this.greeting.device)?.droppedHeard(pdu.value.count, this);
     else if (pdu.case === 'farewell') {
       devices.leave(this, { ended: true });
       this.close();
     }
+  }
+
+  #inquire(inquiry: Inquiry): void {
+    if (!isMailboxName(inquiry.mailbox)) throw new MalformedError('an inquiry is for no mailbox');
+    const own = { ...inquiry, sender: this.greeting.device };
+    answerInquiry(this.#parts, this.#context.clock, own, { asker: this, mayForward: true });
   }
 
   #setPermit(permit: Permit | undefined): void {

@@ -4,7 +4,7 @@ import { EsperantoError } from '../../shared/base/errors.js';
 import type { Identity } from '../../shared/base/identity.js';
 import { DEFAULT_TUPLE_LIMITS } from '../../shared/base/limits.js';
 import { firstChannelOf, LEVELS, type Pipe } from '../../shared/base/pipe.js';
-import { isDeviceId, isName, tryParseAddress } from '../../shared/protocol/address.js';
+import { isDeviceId, isMailboxName, isName } from '../../shared/protocol/address.js';
 import {
   type Announce,
   type Ask,
@@ -32,6 +32,7 @@ import type { TupleManager } from '../queues/tuple-manager.js';
 import type { DeviceManager } from '../routing/device-manager.js';
 import { compareEpochs, type Directory, type Epoch, type MergeVerdict } from '../routing/directory.js';
 import type { Handover } from '../routing/handover.js';
+import { answerInquiry } from '../routing/inquiries.js';
 import { type Neighbours, trailOf, withPassed } from '../routing/neighbours.js';
 import type { Retirements } from '../routing/retirements.js';
 import { type Routes, writeToMailbox } from '../routing/routes.js';
@@ -202,6 +203,9 @@ export class NeighbourSession implements HopOwner<Entry>, GuardedConnection {
         return events.retained.heard(pdu.value, this.#domain);
       case 'consumed':
         return routes.passOn(pdu.value, { mayForward: false });
+      case 'inquiry':
+        checkMailbox(pdu.value.mailbox);
+        return answerInquiry(this.#parts, this.#context.clock, pdu.value, { asker: this.#hop, mayForward: false });
       case 'revocations':
         return this.#revoke(pdu.value.signed);
       case 'retirements':
@@ -303,6 +307,6 @@ function checkLevel(level: number): number {
 }
 
 function checkMailbox(name: string): string {
-  if (isDeviceId(name) || tryParseAddress(name)?.kind === 'space') return name;
+  if (isMailboxName(name)) return name;
   throw new MalformedError('a mailbox has no valid name');
 }

@@ -127,6 +127,21 @@ export class RangeSet {
     return true;
   }
 
+  /** A new set of its numbers that are not in the other. */
+  without(other: RangeSet | undefined): RangeSet {
+    const rest = new RangeSet();
+    for (const [first, last] of this) {
+      let from = first;
+      for (let index = other ? other.#firstRunReaching(first) : 0; other && from <= last; index += 2) {
+        if (index >= other.#bounds.length || other.#at(index) > last) break;
+        if (other.#at(index) > from) rest.add(from, other.#at(index) - 1);
+        from = other.#at(index + 1) + 1;
+      }
+      if (from <= last) rest.add(from, last);
+    }
+    return rest;
+  }
+
   /** Forgets the lowest runs until `runs` are left, and returns the highest number forgotten, or -1. */
   keepHighest(runs: number): number {
     return this.runs > runs ? (this.#bounds.splice(0, 2 * (this.runs - runs)).at(-1) ?? -1) : -1;

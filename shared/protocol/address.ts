@@ -64,3 +64,7 @@ export function checkDeviceId(text: unknown): string {
 export function homeOf(mailbox: string): string {
   return mailbox.slice(Math.max(mailbox.indexOf('@'), mailbox.indexOf(':')) + 1);
 }
+
+export function isMailboxName(text: string): boolean {
+  return isDeviceId(text) || tryParseAddress(text)?.kind === 'space';
+}

@@ -37,10 +37,15 @@ export const PLANTS = {
     find: 'this.#levels[turn[0].tuple.route.level]?.turns.push(turn);',
     put: 'const level = this.#levels[turn[0].tuple.route.level]; level.turns.splice(level.next, 0, turn);',
   },
-  'priorities: a restart of one mends the broken event path of another': {
-    file: 'mediator/services/events/event-service.ts',
-    find: 'return laneKeyOf(mailbox, tuple.route.level);',
-    put: 'return mailbox;',
+  'priorities: progress at one level counts for all': {
+    file: 'mediator/services/events/causality.ts',
+    find: 'if (!levels.includes(source.level)) continue;',
+    put: '',
+  },
+  'inquiry: a host that says nothing of what it lacks': {
+    file: 'mediator/routing/inquiries.ts',
+    find: 'isPassedOn ? [] : [...lacking.bounds]',
+    put: '[]',
   },
   'priorities: only normal events are handed over before their host goes on': {
     file: 'mediator/routing/handover.ts',
