@@ -120,6 +120,10 @@ export class Circuit implements Pipe {
     return this.#flows.reduce((sum, flow) => sum + (flow ? flow.acceptedBytes - flow.flights.acknowledgedBytes : 0), 0);
   }
 
+  busyBytes(level: number): number {
+    return this.#flowOf(level + 1).flights.busyBytes;
+  }
+
   unsentBytes(level: number): number {
     return this.#flows[level + 1]?.unsentBytes ?? 0;
   }

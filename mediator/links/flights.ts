@@ -4,6 +4,9 @@ import type { Congestion } from '../../shared/transport/recovery.js';
 /** What a TCP segment holds, less the headers of gRPC, HTTP/2 and TLS. */
 const SEGMENT_BYTES = 1_300;
 
+/** What keeps a stream busy until its owner next gets a turn: so much time's worth, and this much at the least. */
+const BUSY = { ms: 500, bytes: 128 * 1024 } as const;
+
 interface Flight {
   /** All that had been sent with it. */
   readonly totalBytes: number;
@@ -33,6 +36,10 @@ export class Flights {
   get nextBytes(): number {
     const quarterBytes = Math.max(SEGMENT_BYTES, this.congestion.windowBytes >> 2);
     return this.congestion.packetBytes(Math.min(this.#mostBytes, quarterBytes));
+  }
+
+  get busyBytes(): number {
+    return Math.max(BUSY.bytes, BUSY.ms * this.congestion.bytesPerMs);
   }
 
   /** Returns whether to ask for an answer at once. Only such an answer tells the round trip. */

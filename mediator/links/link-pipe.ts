@@ -119,6 +119,10 @@ export class LinkPipe implements Pipe {
     return this.#receiver.receivedBytes - this.#acknowledgedBytes;
   }
 
+  busyBytes(): number {
+    return this.#sender.flights.busyBytes;
+  }
+
   unsentBytes(level: number): number {
     return this.#sender.unsentBytes(level);
   }

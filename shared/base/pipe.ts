@@ -89,6 +89,8 @@ export interface Pipe {
   readonly queuedBytes: number;
   /** What has been given to `send` at that level, and has yet to leave. */
   unsentBytes(level: number): number;
+  /** Where a level keeps one order: how many unsent bytes keep it busy. More would only stand in the way of others. */
+  busyBytes?(level: number): number;
   /**
    * Queues a message, which the caller must not change afterwards. Does nothing once closed.
    * `tail` is the end of the same message, which a caller keeps apart so as not to copy it.

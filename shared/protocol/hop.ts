@@ -589,6 +589,10 @@ export class Hop<Item extends object> implements Sink<Item> {
     return this.#pipe.rttMs;
   }
 
+  busyBytes(level: number): number {
+    return this.#pipe.busyBytes?.(level) ?? Infinity;
+  }
+
   unsentBytes(level: number): number {
     const waitingBytes = this.#resumption?.sender.waitingBytes[level] ?? 0;
     return this.#pipe.unsentBytes(level) + (this.#dueBytes[level] ?? 0) + waitingBytes;

@@ -115,6 +115,8 @@ export class SendWindow implements Scheduled {
 export interface Backlogged {
   /** What has been handed to it at that level and has yet to leave. */
   unsentBytes(level: number): number;
+  /** How much of that keeps it busy, if more would hold up other queues. */
+  busyBytes?(level: number): number;
 }
 
 /**
@@ -143,7 +145,10 @@ export class Scheduler {
     if (window.turn === 'backingOff' || window.isFull) return false;
     const { isReplaceable, bytes, level } = window;
     if (bytes <= (isReplaceable ? 0 : SMALL_BYTES)) return true;
-    if (this.#pipe.unsentBytes(level) <= (isReplaceable ? REPLACEABLE_PIPE_BYTES : PIPE_BYTES)) return true;
+    const roomBytes = isReplaceable
+      ? REPLACEABLE_PIPE_BYTES
+      : Math.min(PIPE_BYTES, this.#pipe.busyBytes?.(level) ?? Infinity);
+    if (this.#pipe.unsentBytes(level) <= roomBytes) return true;
     this.wakeLater(window, PIPE_WAIT_MS);
     return false;
   }

@@ -19,6 +19,19 @@ test('messages of every size arrive whole and in one order, whatever their chann
   expect(down.queuedBytes).toBe(0);
 });
 
+test('a higher level interrupts a lower one, and nothing overtakes control', () => {
+  const { backbone, south, down } = linkedPair();
+  for (const [channel, size] of [
+    [26, 300_000],
+    [10, 100_000],
+    [1, 10],
+    [0, 200_000],
+  ])
+    down.send(Buffer.alloc(size), channel);
+  backbone.advance(1_000);
+  expect(south.inbox.map(({ channel }) => channel)).toEqual([0, 1, 10, 26]);
+});
+
 test('bytes stay queued until the peer has them, however few they are', () => {
   const { backbone, down } = linkedPair();
   down.send(Buffer.from('hello'), 0);

@@ -95,6 +95,19 @@ test('when the only relay stops, those behind it are lost within moments', () =>
   expect([nodes.a.linked(), nodes.d.linked()]).toEqual([['b'], []]);
 });
 
+test('through a relay a higher level interrupts a lower one, and nothing overtakes control', () => {
+  const { backbone, nodes } = graph('ah bh');
+  const pipe = nodes.a.pipes.get('b')!;
+  for (const [channel, size] of [
+    [10, 3_000_000],
+    [0, 2_000_000],
+    [1, 10],
+  ])
+    pipe.send(Buffer.alloc(size), channel);
+  backbone.advance(5_000);
+  expect(nodes.b.inbox.map(({ channel }) => channel)).toEqual([0, 1, 10]);
+});
+
 test('a destination that takes nothing holds up one window at the relay, and nobody else', () => {
   const { backbone, nodes, cut } = graph('ah bh ch');
   const [toB, toC] = [nodes.a.pipes.get('b')!, nodes.a.pipes.get('c')!];

@@ -72,9 +72,9 @@ test('with deduplication broken, the checker fails and the command exits with 1'
   const write = vi.spyOn(process.stdout, 'write').mockReturnValue(true);
   const program = new Command();
   addSimCommand(program);
-  await program.parseAsync(['sim', example('handover.yaml'), '--seed', '5', '--json'], { from: 'user' });
+  await program.parseAsync(['sim', example('handover.yaml'), '--seed', '7', '--json'], { from: 'user' });
   const verdict = JSON.parse(String(write.mock.calls[0][0]));
-  expect(verdict).toMatchObject({ seed: 5, ok: false });
+  expect(verdict).toMatchObject({ seed: 7, ok: false });
   expect(verdict.counts.repeated).toBeGreaterThan(0);
   expect(process.exitCode).toBe(1);
 });

@@ -70,6 +70,24 @@ test.each(cases)('behind %s %s a van, over %s, urgent calls are prompt both ways
   if (BACKLOGS[backlog].length > 1) expect(logged.bytes / (world.now - beganAtMs) / 32).toBeGreaterThan(0.85);
 });
 
+test.each(['a link between mediators', 'the link beyond a relay'])(
+  'over %s, a normal call to another peer waits seconds for a backlog, not minutes',
+  async (path) => {
+    const { world, van, office } = await fleet(path);
+    await office.serve(Van, 'desk', { log() {}, stop() {} });
+    for (const data of BACKLOGS['25 MB of calls'].slice(0, 500))
+      void van
+        .stub(Van, `${office.id}/van`)
+        .log({ data })
+        .catch(() => {});
+    const other = await world.connect({ id: 'other@depot' });
+    await world.advance(5_000);
+    const sentAtMs = world.now;
+    await other.stub(Van, `${office.id}/desk`).stop({ n: 1 });
+    expect(world.now - sentAtMs).toBeLessThan(10_000);
+  },
+);
+
 test('a link between mediators outlives its own backlog at 16 kbit/s', async () => {
   const { world, van, logged } = await fleet('a link between mediators');
   world.degrade('depot', 'port', { ...THIN, bandwidth: 2_000 });
