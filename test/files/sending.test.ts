@@ -1,6 +1,7 @@
 import {
   appendFileSync,
   openAsBlob,
+  promises,
   readFileSync,
   renameSync,
   rmSync,
@@ -8,8 +9,9 @@ import {
   utimesSync,
   writeFileSync,
 } from 'node:fs';
+import { syncBuiltinESMExports } from 'node:module';
 import { dirname, join } from 'node:path';
-import { describe, expect, test } from 'vitest';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { eventsOf, gate, outcomeOf, recorder, Shop } from '../device/site.js';
 import { noise } from '../support/noise.js';
 import { scratchFolder } from '../support/scratch.js';
@@ -165,7 +167,16 @@ describe("a sender's name", () => {
     expect(visibleIn(directory)).toEqual([safe]);
   });
 
-  test('overwrites no file, and follows no link', async () => {
+  test.for(['with', 'without'])('overwrites no file and follows no link, on a disk %s hard links', async (links) => {
+    if (links === 'without') {
+      const link = vi.spyOn(promises, 'link').mockRejectedValue(Object.assign(new Error('FAT'), { code: 'EPERM' }));
+      syncBuiltinESMExports();
+      onTestFinished(() => {
+        expect(link).toHaveBeenCalled();
+        link.mockRestore();
+        syncBuiltinESMExports();
+      });
+    }
     const { van, directory, got, receive } = await depot();
     await receive();
     const outside = scratchFolder();
