@@ -16,7 +16,7 @@ const SLOW = [
   'test/compiler/generated-{code,names}.test.ts',
   'test/disk/{damage,full-disk}.test.ts',
   'test/field/load.test.ts',
-  'test/files/resuming.test.ts',
+  'test/files/{resuming,sending}.test.ts',
   'test/maintenance/rolling-restart.test.ts',
   'test/realm/{admin-token,admission,links,reload}.test.ts',
   'test/sim/{apps,live,report,runs}.test.ts',
