@@ -1,5 +1,5 @@
-import type { Pipe } from '../../shared/base/pipe.js';
 import type { EsperantoError } from '../../shared/base/errors.js';
+import type { Pipe } from '../../shared/base/pipe.js';
 import { homeOf } from '../../shared/protocol/address.js';
 import type { Consumed, Greeting, Retirement, Subscription } from '../../shared/protocol/gen/pdu_pb.js';
 import type { Arrival, Remark, Sink } from '../../shared/protocol/hop.js';

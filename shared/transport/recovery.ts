@@ -177,9 +177,85 @@ const LEAST_WINDOW_FOR_LOSS_BYTES = 4 * BASE_DATAGRAM_BYTES;
 /** Timers are too coarse to space packets more finely, so this much time's worth may leave at once. */
 const BURST_MS = 2;
 
+/** What the round trips say of a path: how long it is, and how much of a queue it has. */
+class PathDelay {
+  /** The round trip without a queue of our making. */
+  baseMs: number;
+  /** The lowest that the base has been on this path. */
+  leastMs = Infinity;
+  /** The least of the recent round trips. */
+  standingMs: number;
+  latestMs = 0;
+  /** By how much a round trip exceeds the standing one, on average. */
+  jitterMs = 0;
+  readonly #queueMs: number;
+  readonly #recentMs = new Array<number>(RECENT_SAMPLES).fill(Infinity);
+  readonly #recentAtMs = new Array<number>(RECENT_SAMPLES).fill(-Infinity);
+  #samples = 0;
+  #isGuess = false;
+  #idleMs = Infinity;
+  #idleSamples = 0;
+
+  constructor(rttMs: number, queueMs: number) {
+    this.baseMs = this.standingMs = rttMs;
+    this.#queueMs = queueMs;
+  }
+
+  get queuedMs(): number {
+    return this.standingMs - this.baseMs - this.jitterMs;
+  }
+
+  get allowedMs(): number {
+    return this.#queueMs + this.baseMs / 4;
+  }
+
+  /** Two readings of the base that are further apart than this differ by a queue. */
+  get marginMs(): number {
+    return CALM_SHARE * (this.baseMs + this.#queueMs) + 3 * this.jitterMs;
+  }
+
+  get isBaseRaised(): boolean {
+    return this.baseMs - this.leastMs > CALM_SHARE * this.allowedMs;
+  }
+
+  sample(sampleMs: number, flightBytes: number, nowMs: number): void {
+    this.baseMs = this.#isGuess ? sampleMs : Math.min(this.baseMs, sampleMs);
+    this.leastMs = this.#isGuess ? sampleMs : Math.min(this.leastMs, this.baseMs);
+    this.#isGuess = false;
+    const { allowedMs } = this;
+    const slot = this.#samples++ % RECENT_SAMPLES;
+    this.#recentMs[slot] = this.latestMs = this.standingMs = sampleMs;
+    this.#recentAtMs[slot] = nowMs;
+    for (let index = 0; index < RECENT_SAMPLES; index++) {
+      const isFresh = nowMs - (this.#recentAtMs[index] ?? 0) <= 4 * allowedMs;
+      if (isFresh) this.standingMs = Math.min(this.standingMs, this.#recentMs[index] ?? Infinity);
+    }
+    this.jitterMs += (Math.min(sampleMs - this.standingMs, allowedMs) - this.jitterMs) / JITTER_MEMORY_SAMPLES;
+    this.#followIdlePath(sampleMs, flightBytes);
+  }
+
+  /** `rttMs` stands only until the first sample. */
+  restart(rttMs: number): void {
+    this.baseMs = this.standingMs = rttMs;
+    this.#isGuess = true;
+    this.#recentMs.fill(Infinity);
+    this.jitterMs = 0;
+  }
+
+  /** What a small packet meets with nothing of ours ahead of it is the path itself, which may have grown longer. */
+  #followIdlePath(sampleMs: number, flightBytes: number): void {
+    if (flightBytes > IDLE_FLIGHT_BYTES) return;
+    this.#idleMs = Math.min(this.#idleMs, sampleMs);
+    if (++this.#idleSamples < RECENT_SAMPLES) return;
+    if (this.#idleMs - this.baseMs > this.marginMs) this.baseMs = this.leastMs = this.#idleMs;
+    this.#idleMs = Infinity;
+    this.#idleSamples = 0;
+  }
+}
+
 /**
  * How much a pipe has in flight, and how fast that leaves: enough to fill the path, and so little more that what is
- * urgent finds the network's queue short. It is delay-based AIMD (Leith and others, 2007): the window grows until the
+ * urgent finds the network's queue short. It is delay-based AIMD: the window grows until the
  * round trip shows a queue, and then falls by just what empties it. So the bare round trip is seen again and again,
  * and senders that share a path converge. shared/transport/README.md has the rules.
  */
@@ -187,33 +263,21 @@ export class Congestion {
   inFlightBytes = 0;
   /** What the path delivered when it last had a queue, or the most since. */
   bytesPerMs = 0;
-  /** Of the latest packets. */
-  lossShare = 0;
   readonly #mostWindowBytes: number;
-  readonly #queueMs: number;
-  readonly #recentMs = new Array<number>(RECENT_SAMPLES).fill(Infinity);
-  readonly #recentAtMs = new Array<number>(RECENT_SAMPLES).fill(-Infinity);
-  #samples = 0;
+  readonly #delay: PathDelay;
   #packetBytes = 0;
   #windowBytes = 0;
-  /** The round trip without a queue of our making. */
-  #baseMs = 0;
   /** What the base was when the window was last halved to see whether it held a queue. Unset until that is done. */
   #testedBaseMs: number | undefined;
   #fruitlessTests = 0;
   #testedAtMs = -Infinity;
   /** The window to go back to, if the test under way finds no queue. */
   #untestedBytes = 0;
-  #leastMs = Infinity;
-  #idleMs = Infinity;
-  #idleSamples = 0;
-  #standingMs = 0;
-  #latestMs = 0;
-  /** By how much a round trip exceeds the least of the recent ones, on average. */
-  #jitterMs = 0;
+  /** Of the latest packets. */
+  #lossShare = 0;
   #hasQueued = false;
   /** In a row, and with the window in use. Below zero while it is wary. */
-  #calmRounds = 0;
+  #calmRounds = DOUBLING_ROUNDS;
   #calmBytes = 0;
   #roundFromMs = -Infinity;
   #reducedAtMs = -Infinity;
@@ -225,12 +289,12 @@ export class Congestion {
 
   constructor(rttMs: number, mostWindowBytes: number, queueMs = QUEUE_MS) {
     this.#mostWindowBytes = mostWindowBytes;
-    this.#queueMs = queueMs;
-    this.restart(rttMs, -Infinity);
+    this.#delay = new PathDelay(rttMs, queueMs);
+    this.#windowBytes = this.#burstBytes = this.#firstWindowBytes;
   }
 
   get leastRttMs(): number {
-    return this.#leastMs;
+    return this.#delay.leastMs;
   }
 
   get windowBytes(): number {
@@ -242,41 +306,28 @@ export class Congestion {
     return 2 * this.inFlightBytes >= this.#windowBytes;
   }
 
-  get #allowedMs(): number {
-    return this.#queueMs + this.#baseMs / 4;
-  }
-
   get #firstWindowBytes(): number {
     const { least, most } = FIRST_WINDOW_BYTES;
-    return Math.max(least, Math.min(most, ASSUMED_BYTES_PER_MS * (this.#baseMs + this.#allowedMs)));
-  }
-
-  /** Two readings of the base that are further apart than this differ by a queue. */
-  get #marginMs(): number {
-    return CALM_SHARE * (this.#baseMs + this.#queueMs) + 3 * this.#jitterMs;
-  }
-
-  get #isBaseRaised(): boolean {
-    return this.#baseMs - this.#leastMs > CALM_SHARE * this.#allowedMs;
+    return Math.max(least, Math.min(most, ASSUMED_BYTES_PER_MS * (this.#delay.baseMs + this.#delay.allowedMs)));
   }
 
   /** Nothing interrupts a packet, so on a slow path they are smaller than they could be. */
   packetBytes(mostBytes: number): number {
     if (!this.#hasQueued) return mostBytes;
-    const bytes = Math.floor(this.bytesPerMs * this.#allowedMs * PACKET_SHARE);
+    const bytes = Math.floor(this.bytesPerMs * this.#delay.allowedMs * PACKET_SHARE);
     return Math.min(mostBytes, Math.max(SMALLEST_PACKET_BYTES, bytes));
   }
 
   /** Whether the path has shown itself fast enough to be tried with a packet of this size. */
   bears(bytes: number): boolean {
-    if (bytes > this.bytesPerMs * this.#allowedMs * PACKET_SHARE) return false;
+    if (bytes > this.bytesPerMs * this.#delay.allowedMs * PACKET_SHARE) return false;
     // A shaper lets a first burst through at any speed.
     return bytes <= 2 * BASE_DATAGRAM_BYTES || this.#calmBytes >= bytes;
   }
 
   /** When the next packet may leave: `nowMs`, a later moment for pacing, or `Infinity` while the window is full. */
   sendAtMs(nowMs: number, packetBytes: number): number {
-    const rttMs = this.#standingMs;
+    const rttMs = this.#delay.standingMs;
     this.#packetBytes = packetBytes;
     if (nowMs - this.#filledAtMs > UNUSED_MS + rttMs && this.#windowBytes > this.#firstWindowBytes)
       this.#forgetWindow(packetBytes);
@@ -307,10 +358,8 @@ export class Congestion {
 
   /** Comes before the `handleAcked` of its packet. `flightBytes` were in flight once that had been sent. */
   handleRoundTrip(sampleMs: number, sentAtMs: number, flightBytes: number, nowMs: number): void {
-    const standingMs = this.#sample(sampleMs, nowMs);
-    this.#followIdlePath(sampleMs, flightBytes);
-    const allowedMs = this.#allowedMs;
-    const queuedMs = standingMs - this.#baseMs - this.#jitterMs;
+    this.#delay.sample(sampleMs, flightBytes, nowMs);
+    const { allowedMs, queuedMs } = this.#delay;
     const bytesPerMs = flightBytes / Math.max(sampleMs, TIMER_GRANULARITY_MS / 10);
 
     const wasBusy = sentAtMs <= this.#filledAtMs;
@@ -338,25 +387,27 @@ export class Congestion {
     this.inFlightBytes -= bytes;
     this.#calmBytes += bytes;
     // Behind a queue, what an acknowledgement makes room for is paced by the path. Held back, it would lose its place.
-    if (this.#hasQueued || this.#jitterMs > BURST_MS / 2) this.#burstBytes += bytes;
-    this.lossShare -= this.lossShare / LOSS_MEMORY_PACKETS;
+    if (this.#hasQueued || this.#delay.jitterMs > BURST_MS / 2) this.#burstBytes += bytes;
+    this.#lossShare -= this.#lossShare / LOSS_MEMORY_PACKETS;
     // A window that the sender is not using has not been shown to be safe, and must not grow.
     if (sentAtMs <= this.#reducedAtMs || sentAtMs > this.#filledAtMs || this.#draining !== undefined) return;
     const windowBytes = this.#windowBytes;
     // A packet a round, as in Reno, but less where that alone would be a long queue.
-    const stepBytes = (this.#isBaseRaised ? 14 : 4) * Math.sqrt(windowBytes);
+    const stepBytes = (this.#delay.isBaseRaised ? 14 : 4) * Math.sqrt(windowBytes);
     const additive = Math.min(BASE_DATAGRAM_BYTES, stepBytes) / windowBytes;
     const isCalm =
-      this.#calmRounds > 0 && this.#latestMs - this.#baseMs < CALM_SHARE * this.#allowedMs + 3 * this.#jitterMs;
+      this.#calmRounds > 0 &&
+      this.#delay.latestMs - this.#delay.baseMs < CALM_SHARE * this.#delay.allowedMs + 3 * this.#delay.jitterMs;
     const multiplicative = !isCalm ? 0 : 1 / (1 << (DOUBLING_ROUNDS - this.#calmRounds));
     this.#windowBytes = Math.min(this.#mostWindowBytes, windowBytes + bytes * Math.max(additive, multiplicative));
   }
 
   handleLost(bytes: number, sentAtMs: number, nowMs: number): void {
     this.inFlightBytes -= bytes;
-    this.lossShare += (1 - this.lossShare) / LOSS_MEMORY_PACKETS;
-    const hasQueue = this.#standingMs - this.#baseMs > (CALM_SHARE * this.#allowedMs) / 2 + 2 * this.#jitterMs;
-    if (this.lossShare <= RANDOM_LOSS && !hasQueue) return;
+    this.#lossShare += (1 - this.#lossShare) / LOSS_MEMORY_PACKETS;
+    const hasQueue =
+      this.#delay.standingMs - this.#delay.baseMs > (CALM_SHARE * this.#delay.allowedMs) / 2 + 2 * this.#delay.jitterMs;
+    if (this.#lossShare <= RANDOM_LOSS && !hasQueue) return;
     this.#calmRounds = -WARY_ROUNDS;
     if (sentAtMs <= this.#reducedAtMs) return;
     this.#reduceTo(Math.max(LEAST_WINDOW_FOR_LOSS_BYTES, this.#windowBytes * LOSS_DECREASE), nowMs);
@@ -369,45 +420,14 @@ export class Congestion {
 
   /** Starts afresh, for a new path. What was sent on the old one no longer affects the window. */
   restart(rttMs: number, nowMs: number): void {
-    this.#baseMs = this.#standingMs = rttMs;
-
+    this.#delay.restart(rttMs);
     this.#windowBytes = this.#burstBytes = this.#firstWindowBytes;
-    this.#recentMs.fill(Infinity);
     this.#testedBaseMs = undefined;
-    this.#samples = this.#untestedBytes = this.#jitterMs = this.#calmBytes = this.bytesPerMs = this.lossShare = 0;
+    this.#untestedBytes = this.#calmBytes = this.bytesPerMs = this.#lossShare = 0;
     this.#calmRounds = DOUBLING_ROUNDS;
     this.#hasQueued = false;
     this.#draining = undefined;
     this.#reducedAtMs = nowMs;
-  }
-
-  /** Returns the standing round trip. */
-  #sample(sampleMs: number, nowMs: number): number {
-    const isOfNewPath = this.#samples === 0 && this.#reducedAtMs > -Infinity;
-    this.#baseMs = isOfNewPath ? sampleMs : Math.min(this.#baseMs, sampleMs);
-    const allowedMs = this.#allowedMs;
-    this.#leastMs = isOfNewPath ? sampleMs : Math.min(this.#leastMs, this.#baseMs);
-    this.#latestMs = sampleMs;
-    const slot = this.#samples++ % RECENT_SAMPLES;
-    this.#recentMs[slot] = sampleMs;
-    this.#recentAtMs[slot] = nowMs;
-    let standingMs = sampleMs;
-    for (let index = 0; index < RECENT_SAMPLES; index++) {
-      const isFresh = nowMs - (this.#recentAtMs[index] ?? 0) <= 4 * allowedMs;
-      if (isFresh) standingMs = Math.min(standingMs, this.#recentMs[index] ?? Infinity);
-    }
-    this.#jitterMs += (Math.min(sampleMs - standingMs, allowedMs) - this.#jitterMs) / JITTER_MEMORY_SAMPLES;
-    return (this.#standingMs = standingMs);
-  }
-
-  /** What a small packet meets with nothing of ours ahead of it is the path itself, which may have grown longer. */
-  #followIdlePath(sampleMs: number, flightBytes: number): void {
-    if (flightBytes > IDLE_FLIGHT_BYTES) return;
-    this.#idleMs = Math.min(this.#idleMs, sampleMs);
-    if (++this.#idleSamples < RECENT_SAMPLES) return;
-    if (this.#idleMs - this.#baseMs > this.#marginMs) this.#baseMs = this.#leastMs = this.#idleMs;
-    this.#idleMs = Infinity;
-    this.#idleSamples = 0;
   }
 
   #drain(queuedMs: number, flightBytes: number, nowMs: number): void {
@@ -417,7 +437,7 @@ export class Congestion {
     draining.queuedMs = queuedMs;
     if (draining.futile >= FUTILE_DECREASES) return this.#acceptQueue(draining.fromBytes, nowMs);
     if (this.#testedBaseMs === undefined) return this.#testBase(nowMs);
-    const pathBytes = (0.95 * flightBytes * (this.#baseMs + this.#jitterMs)) / this.#standingMs;
+    const pathBytes = (0.95 * flightBytes * (this.#delay.baseMs + this.#delay.jitterMs)) / this.#delay.standingMs;
     // At first by half at the most, since one stall of the peer or of TCP also looks like a queue.
     const leftBytes = Math.max(pathBytes + 1.5 * this.#packetBytes, isFirst ? this.#windowBytes / 2 : 0);
     this.#reduceTo(Math.min(0.9 * this.#windowBytes, leftBytes), nowMs);
@@ -425,7 +445,7 @@ export class Congestion {
 
   /** Giving way any further would leave the path to a sender that heeds only loss. */
   #acceptQueue(windowBytes: number, nowMs: number): void {
-    this.#baseMs = this.#standingMs;
+    this.#delay.baseMs = this.#delay.standingMs;
     this.#windowBytes = windowBytes;
     this.#calmRounds = DOUBLING_ROUNDS;
     this.#draining = this.#testedBaseMs = undefined;
@@ -436,12 +456,12 @@ export class Congestion {
   #reviewBase(nowMs: number): void {
     const untestedBytes = this.#untestedBytes;
     this.#untestedBytes = 0;
-    const fallMs = (this.#testedBaseMs ?? Infinity) - this.#baseMs;
+    const fallMs = (this.#testedBaseMs ?? Infinity) - this.#delay.baseMs;
     if (fallMs > 0) this.#fruitlessTests = 0;
-    if (fallMs > this.#marginMs && fallMs < Infinity) return this.#testBase(nowMs);
-    if (!this.#isBaseRaised) return;
+    if (fallMs > this.#delay.marginMs && fallMs < Infinity) return this.#testBase(nowMs);
+    if (!this.#delay.isBaseRaised) return;
     this.#windowBytes = Math.max(this.#windowBytes, untestedBytes);
-    if (nowMs - this.#testedAtMs < (RETEST_MS + RETEST_ROUNDS * this.#baseMs) * 2 ** this.#fruitlessTests) return;
+    if (nowMs - this.#testedAtMs < (RETEST_MS + RETEST_ROUNDS * this.#delay.baseMs) * 2 ** this.#fruitlessTests) return;
     this.#fruitlessTests = Math.min(RETEST_DOUBLINGS, this.#fruitlessTests + 1);
     this.#untestedBytes = this.#windowBytes;
     this.#testBase(nowMs);
@@ -449,8 +469,10 @@ export class Congestion {
 
   #testBase(nowMs: number): void {
     this.#testedAtMs = nowMs;
-    this.#testedBaseMs = this.#baseMs;
-    const baseShare = this.#isBaseRaised ? this.#baseMs / Math.max(this.#baseMs, this.#standingMs) : 1;
+    this.#testedBaseMs = this.#delay.baseMs;
+    const baseShare = this.#delay.isBaseRaised
+      ? this.#delay.baseMs / Math.max(this.#delay.baseMs, this.#delay.standingMs)
+      : 1;
     this.#reduceTo((baseShare * this.#windowBytes) / 2, nowMs);
   }
 
