@@ -22,8 +22,9 @@ export class Inbox {
   plainTuples: Consumer | undefined;
   /** Tuples written before this may have been started by an earlier process. */
   #earlierProcessUntilMs = -Infinity;
-  /** Until the first welcome, which says whether they may have run before: the tuples that have overtaken it. */
+  /** Until each welcome, which with the marks before it says whether they may have run: the tuples that overtook it. */
   #early: Arrival[] | undefined = [];
+  #wasWelcomed = false;
   readonly #context: Context;
   readonly #operations: Operations;
   readonly #peers = new Map<string, Consumer>();
@@ -43,15 +44,15 @@ export class Inbox {
 
   welcomed({ earlierProcess, earlierProcessMs = Infinity }: Welcome): void {
     const [early, { clock, process, state }] = [this.#early, this.#context];
-    if (early === undefined) return;
     const untilMs = clock.now() - earlierProcessMs;
-    this.#earlierProcessUntilMs = state?.welcomed(process, earlierProcess, untilMs) ?? untilMs;
+    if (!this.#wasWelcomed) this.#earlierProcessUntilMs = state?.welcomed(process, earlierProcess, untilMs) ?? untilMs;
+    this.#wasWelcomed = true;
     this.#early = undefined;
-    for (const arrival of early) this.arrived(arrival);
+    for (const arrival of early ?? []) this.arrived(arrival);
   }
 
   disconnected(): void {
-    this.#early?.splice(0);
+    this.#early = [];
   }
 
   arrived(arrival: Arrival): void {

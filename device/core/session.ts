@@ -2,7 +2,7 @@ import type { EsperantoError } from '../../shared/base/errors.js';
 import type { Identity } from '../../shared/base/identity.js';
 import { type Pipe, WIRE_VERSION } from '../../shared/base/pipe.js';
 import type { Greeting, Welcome } from '../../shared/protocol/gen/pdu_pb.js';
-import { type ControlPdu, Hop, type HopOwner } from '../../shared/protocol/hop.js';
+import { type ControlPdu, FAREWELL_CHANNELS, Hop, type HopOwner } from '../../shared/protocol/hop.js';
 import type { Measurable } from '../../shared/protocol/qos.js';
 import type { Context } from './context.js';
 import type { Inbox } from './inbox.js';
@@ -114,7 +114,7 @@ export class DeviceSession {
         resolve();
       };
       this.#hop.flush();
-      this.#hop.control({ case: 'farewell', value: {} });
+      for (const channel of FAREWELL_CHANNELS) this.#hop.control({ case: 'farewell', value: {} }, channel);
     });
   }
 

@@ -1,7 +1,7 @@
 import { create, fromBinary, toBinary } from '@bufbuild/protobuf';
 import { MultiMap, RangeSet } from '../../shared/base/collections.js';
 import { DEFAULT_LEASE_MS } from '../../shared/base/limits.js';
-import { LEVELS } from '../../shared/base/pipe.js';
+import { CONTROL_CHANNEL, firstChannelOf, LEVELS } from '../../shared/base/pipe.js';
 import { Kind, type Mark, MarkSchema, Outcome, Withdrawal } from '../../shared/protocol/gen/pdu_pb.js';
 import { type Remark, type Sink, UNCLAIMED, UNHANDLED } from '../../shared/protocol/hop.js';
 import { MARK_GRACE_MS } from '../../shared/protocol/intake.js';
@@ -323,7 +323,12 @@ export class Mailbox implements EventQueueOwner {
     if (sink === undefined) return;
     const marks = this.marks.export((localMs) => sink.toPeerTime(localMs), streams);
     for (let start = 0; start < marks.length; start += MARKS_PER_PDU) {
-      sink.control({ case: 'marks', value: { mailbox: this.name, marks: marks.slice(start, start + MARKS_PER_PDU) } });
+      const value = { mailbox: this.name, marks: marks.slice(start, start + MARKS_PER_PDU) };
+      // News of a start must reach a device ahead of the tuple, and only a channel keeps its order.
+      const isNewsOfStart =
+        streams !== undefined && destination.isLocal && value.marks.some(({ started }) => started > 0);
+      for (const channel of isNewsOfStart ? LEVELS.map(firstChannelOf) : [CONTROL_CHANNEL])
+        sink.control({ case: 'marks', value }, channel);
     }
     const confirm = (): void => {
       if (sending === this.#marksSent) this.#markedProcess = destination.process;

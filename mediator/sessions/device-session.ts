@@ -24,6 +24,7 @@ import {
   type Cargo,
   type ControlInit,
   type ControlPdu,
+  FAREWELL_CHANNELS,
   Hop,
   type HopOwner,
   MALFORMED,
@@ -109,6 +110,7 @@ export class DeviceSession implements ConnectedDevice, GuardedConnection, PathWa
   #permit: Permit | undefined;
   #eventPath: EventPath | undefined;
   #isWatching = false;
+  #farewells = 0;
 
   constructor(context: Context, parts: SessionParts, pipe: Pipe) {
     this.pipe = pipe;
@@ -290,7 +292,7 @@ export class DeviceSession implements ConnectedDevice, GuardedConnection, PathWa
     else if (pdu.case === 'inquiry') this.#inquire(pdu.value);
     else if (pdu.case === 'stuck') admission.stuck(this);
     else if (pdu.case === 'dropped') tuples.find(this.greeting.device)?.droppedHeard(pdu.value.count, this);
-    else if (pdu.case === 'farewell') {
+    else if (pdu.case === 'farewell' && ++this.#farewells === FAREWELL_CHANNELS.length) {
       devices.leave(this, { ended: true });
       this.close();
     }

@@ -5,7 +5,7 @@ import { Alarm, type Clock, type Timer } from '../base/clock.js';
 import { SeqMap } from '../base/collections.js';
 import { EsperantoError } from '../base/errors.js';
 import type { Identity } from '../base/identity.js';
-import { CONTROL_CHANNEL, firstChannelOf, LEVELS, type Pipe } from '../base/pipe.js';
+import { CONTROL_CHANNEL, firstChannelOf, LEVELS, NORMAL, type Pipe } from '../base/pipe.js';
 import { Compressor, expand, SHORTEST_COMPRESSED_BYTES } from './compression.js';
 import { type Control, ControlSchema, Kind, Outcome } from './gen/pdu_pb.js';
 import { type Keeping, RESUMABLE_BYTES, Resumption, RESUMPTION_TAG, SHARED_PIECE_TAG } from './resumption.js';
@@ -22,6 +22,8 @@ export const KEPT_BACK = 'kept_back';
 export const UNHANDLED: Remark = { code: 'unhandled', message: 'Its receiver could not run it.' };
 /** With `PASSED`: the event was for a process that has ended. */
 export const UNCLAIMED: Remark = { code: 'unclaimed', message: 'The process that had subscribed to it has ended.' };
+/** A farewell follows a device's last receipts, and also its last small calls, such as those that put takes back. */
+export const FAREWELL_CHANNELS = [CONTROL_CHANNEL, firstChannelOf(NORMAL)];
 /** Of the addresses in one list of standbys, neighbours or places to go to. */
 export const MOST_ALTERNATIVES = 8;
 

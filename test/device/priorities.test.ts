@@ -149,3 +149,28 @@ describe('order', () => {
     expect((await hub.space.take({ to: hub.id })).params).toEqual({ n: 1 });
   });
 });
+
+test('on a lossy link no call overtakes the news that an earlier process had started it', async () => {
+  const marks = [];
+  for (const seed of upTo(12)) {
+    const world = createWorld({ seed });
+    onTestFinished(() => world.close());
+    const [north, south] = [await world.mediator('north'), await world.mediator('south')];
+    const options = { id: 'hub@north', state: 'hub.db' };
+    const hub = await world.connect({ ...options, mediators: [south.address] });
+    await hub.serve(Shop, 'shop', recorder(() => gate().opened).handlers);
+    await world.advance(1_000);
+    const olderFile = world.snapshot(hub.id);
+    const robot = await world.connect({ id: 'robot@south' });
+    await robot.stub(Shop, 'hub@north/shop').tell({ n: 1 }, seed % 2 === 0 ? URGENT : {});
+    world.isolate('south');
+    world.restore(hub.id, olderFile);
+    await world.advance(10_000);
+    const again = await world.connect({ ...options, mediators: [north.address] });
+    await again.serve(Shop, 'shop', recorder((_, { redelivered }) => void marks.push(redelivered)).handlers);
+    world.heal();
+    world.degrade(hub.id, { reorder: 0.5 });
+    await world.advance(20_000);
+  }
+  expect(marks).toEqual(upTo(12).map(() => true));
+});

@@ -54,13 +54,17 @@ test('a take that stays offline past its deadline puts the tuple back on its ret
   expect([await takeJob(hub, 30_000), await takeJob(robot)]).toEqual([1, undefined]);
 });
 
-test('a take that its device gives up on in closing puts the tuple back', async () => {
-  const { hub, robot } = await site();
-  await job(hub);
-  const taking = outcomeOf(robot.space.take(JOBS));
-  await robot.close({ timeout: 0 });
-  expect([(await taking).code, await takeJob(hub, 1_000)]).toEqual(['cancelled', 1]);
-});
+test.each([0, 10, 20])(
+  'a take that its device gives up on after %i ms, in closing, puts the tuple back',
+  async (ms) => {
+    const { world, hub, robot } = await site();
+    await job(hub);
+    const taking = outcomeOf(robot.space.take(JOBS));
+    await world.advance(ms);
+    await robot.close({ timeout: 0 });
+    expect([(await taking).code, await takeJob(hub, 1_000)]).toEqual(['cancelled', 1]);
+  },
+);
 
 test('with a state file, the next process puts back what a take could not when it closed offline', async () => {
   const { world, hub } = await site();

@@ -1706,7 +1706,7 @@ export const StuckSchema: GenMessage<Stuck> = /*@__PURE__*/
   messageDesc(file_pdu, 33);
 
 /**
- * The process is ending, and its subscriptions with it.
+ * The process is ending, and its subscriptions with it. It is sent on channels 0 and 10, and counts once both have come.
  *
  * @generated from message esperanto.v1.Farewell
  */
