@@ -146,14 +146,14 @@ export class ReceivedPackets {
 }
 
 /** The queue that a sender may keep in the network: this, and a quarter of the round trip without it. */
-const QUEUE_MS = 60;
+const QUEUE_MS = 50;
 /** Of that allowance, the share that one packet may take to cross, and the share under which a queue counts as none. */
 const PACKET_SHARE = 0.4;
 const CALM_SHARE = 0.25;
 const SMALLEST_PACKET_BYTES = 512;
 /** A path is first taken to carry 256 kbit/s, so that the first flight does not bury a slow one. */
 const ASSUMED_BYTES_PER_MS = 32;
-const FIRST_WINDOW_BYTES = { least: 3 * BASE_DATAGRAM_BYTES, most: 10 * BASE_DATAGRAM_BYTES } as const;
+const FIRST_WINDOW_BYTES = { least: 2 * BASE_DATAGRAM_BYTES, most: 10 * BASE_DATAGRAM_BYTES } as const;
 /** After so many rounds without a queue the window doubles in each. Before, it grows half as fast for each one less. */
 const DOUBLING_ROUNDS = 7;
 /** The queue is judged by the least of this many round trips, which jitter seldom lengthens all. */
