@@ -259,8 +259,7 @@ class Transmitter {
   }
 
   push(bytes: Uint8Array, channel: number, tail: Uint8Array | undefined, isExpected: boolean): void {
-    this.#isNextExpected =
-      isExpected && this.streams.queuedBytes === 0 && this.#parts.cipher.nextNumber >= this.#waryUntilNumber;
+    this.#isNextExpected = isExpected && this.streams.queuedBytes === 0;
     this.streams.push(bytes, channel, tail);
     if (this.#parts.path.isChallengeDeferred) this.ping();
   }
@@ -279,7 +278,10 @@ class Transmitter {
   }
 
   transmit(nowMs: number): void {
-    const isExpected = this.#isNextExpected && this.#pingsOwed === 0;
+    // The peer's own probe timeout watches a packet that carries an acknowledgement which it is owed.
+    const isWary =
+      this.#parts.cipher.nextNumber < this.#waryUntilNumber && this.#parts.received.ackDueAtMs === Infinity;
+    const isExpected = this.#isNextExpected && this.#pingsOwed === 0 && !isWary;
     this.#isNextExpected = false;
     this.pacedUntilMs = Infinity;
     const { challenge } = this.#parts.path;
