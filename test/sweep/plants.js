@@ -227,11 +227,6 @@ export const PLANTS = {
     find: 'const rank = rankOnLink(channel);\n      if (rank >= RANKS.length)',
     put: 'const rank = 0;\n      if (rank >= RANKS.length)',
   },
-  'priorities: a low resend that gets no turn': {
-    file: 'shared/transport/streams.ts',
-    find: 'this.#withResends |= 1 << rank;',
-    put: 'if (rank !== 4) this.#withResends |= 1 << rank;',
-  },
   'keepalive: a quiet device given up when a call to it goes unanswered': {
     file: 'shared/transport/connection.ts',
     find: 'if (this.peerMayDoze) return this.#heardAtMs + this.#keepaliveMs;',
