@@ -62,8 +62,8 @@ export class DeviceSession {
     this.#owner = owner;
     this.#isFirst = epoch.generation === 0;
     const hopOwner: HopOwner<Outgoing> = {
-      arrived: (arrival) => inbox.arrived(arrival),
-      receipt: (tuple, outcome, remark) => outbox.receipt(tuple, outcome, remark),
+      arrived: inbox.arrived.bind(inbox),
+      receipt: outbox.receipt.bind(outbox),
       control: (pdu) => this.#control(pdu),
       closed: (cause) => this.#becomeClosed(cause),
       isAwaiting: () => this.#state !== 'welcomed' || !parts.operations.isIdle || registrations.isAwaiting,

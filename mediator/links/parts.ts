@@ -7,7 +7,7 @@ import {
   RetentionSchema,
   TupleSchema,
 } from '../../shared/protocol/gen/pdu_pb.js';
-import { BATCH, TRANSFER } from '../../shared/protocol/hop.js';
+import { BATCH, TRANSFER } from '../../shared/protocol/batch.js';
 import { SHARED_PIECE_TAG } from '../../shared/protocol/resumption.js';
 import { PIECE_BYTES } from './pieces.js';
 

@@ -2,7 +2,7 @@ import { create, fromBinary, toBinary } from '@bufbuild/protobuf';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { ByteWriter, MalformedError } from '../../shared/base/bytes.js';
-import { readBatch, writeReceipts, writeTransfer } from '../../shared/protocol/hop.js';
+import { readBatch, writeReceipts, writeTransfer } from '../../shared/protocol/batch.js';
 import { NO_HEADER } from '../../shared/protocol/event-header.js';
 import {
   BatchSchema,
