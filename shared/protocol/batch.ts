@@ -265,7 +265,7 @@ export class Aliases {
   #given = 0;
   #lastTransfer = 0;
 
-  static canWrite({ expiresAtMs, mailbox }: Departure, { route, seq }: Layout): boolean {
+  static canWrite({ expiresAtMs, mailbox }: Transfer<Uint8Array>, { route, seq }: Layout): boolean {
     const isExact = Math.max(seq, Math.abs(expiresAtMs)) < LARGEST_BRIEF_NUMBER;
     return isExact && mailbox === '' && route.bytes.length <= ALIASED_BYTES.route;
   }
@@ -274,7 +274,12 @@ export class Aliases {
     return this.#byRoute.get(route);
   }
 
-  write(writer: ByteWriter, transfer: Departure, { route, seq, middle, body }: Layout, patienceMs: number): void {
+  write(
+    writer: ByteWriter,
+    transfer: Transfer<Uint8Array>,
+    { route, seq, middle, body }: Layout,
+    patienceMs: number,
+  ): void {
     const { number, note, expandedBytes } = transfer;
     const known = this.find(route);
     const alias = known ?? this.#give(route);
