@@ -528,7 +528,13 @@ export class DatagramSize {
   takeProbe(congestion: Congestion, nowMs: number): number {
     if (this.#probeBytes > 0 || nowMs < this.#probeAtMs) return 0;
     const size = Math.min(this.#sizes[Math.floor(this.#lostProbes / PROBES_PER_SIZE)] ?? 0, this.#mostBytes);
-    if (size > this.bytes) return congestion.bears(size) ? (this.#probeBytes = size) : 0;
+    if (size > this.bytes) {
+      // A path that has not yet shown itself fast enough for this size may have for a smaller one.
+      const borne = congestion.bears(size)
+        ? size
+        : this.#sizes.find((other) => other < size && congestion.bears(other));
+      return (this.#probeBytes = borne !== undefined && borne > this.bytes ? borne : 0);
+    }
     this.#searchAgainAt(nowMs + SEARCH_AGAIN_MS);
     return 0;
   }
