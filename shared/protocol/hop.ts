@@ -46,7 +46,10 @@ export const MOST_ALTERNATIVES = 8;
 
 /** A path that has had a round trip under this is taken for a local one. */
 const LOCAL_RTT_MS = 2;
-/** On a local path, bytes are saved only up to this rate. Beyond it the time that saving takes is worth more. */
+/**
+ * On a local path, bytes are saved only up to this rate. Beyond it the time that saving takes is worth more. The rate
+ * rises with the square of a longer round trip, since a local path that has always been busy seems a little longer.
+ */
 const THRIFT = { bytesPerMs: 500, burstMs: 500, memoryMs: 60_000 } as const;
 
 /** Decides whether a pipe's bytes are worth the work of saving them. */
@@ -55,9 +58,9 @@ class Thrift {
 
   /** Counts the tuple too. */
   pays(tupleBytes: number, { rttMs, leastRttMs = rttMs }: Pipe, nowMs: number): boolean {
-    if (leastRttMs >= LOCAL_RTT_MS) return true;
+    const bytesPerMs = THRIFT.bytesPerMs * Math.max(1, leastRttMs / LOCAL_RTT_MS) ** 2;
     const owedMs = Math.max(0, this.#paidAtMs - nowMs);
-    this.#paidAtMs = nowMs + Math.min(THRIFT.memoryMs, owedMs + tupleBytes / THRIFT.bytesPerMs);
+    this.#paidAtMs = nowMs + Math.min(THRIFT.memoryMs, owedMs + tupleBytes / bytesPerMs);
     return owedMs <= THRIFT.burstMs;
   }
 }
