@@ -22,6 +22,8 @@ const SLOW = [
   'test/sim/{apps,live,report,runs}.test.ts',
   'test/store/{postgres-*,sqlite-store}.test.ts',
   'test/sweep/{invariants,sweep}.test.ts',
+  'test/transport/urgent-calls.test.ts',
+  'test/qos/watch.test.ts',
   'test/usage/export.test.ts',
 ];
 

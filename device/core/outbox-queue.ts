@@ -221,7 +221,7 @@ export interface QueueOwner {
 
 /** How the last check found a queue, and since when it has been so. */
 export interface Standstill {
-  readonly head: Outgoing | undefined;
+  head: Outgoing | undefined;
   readonly lastSeq: number;
   sinceMs: number;
   /** Until it is sent again. */

@@ -555,6 +555,10 @@ export class Outbox implements QueueOwner, Auditable {
     this.#isCheckDue = false;
     for (const queue of this.#queues.all()) {
       const { head, lastSeq } = queue;
+      // A head that gave way to a later stand-in has got nowhere, so the waits go on growing.
+      const former = queue.watched?.head;
+      if (queue.watched && head && former?.withdrawal === Withdrawal.REPLACED && former.assurance !== 'consumed')
+        queue.watched.head = head;
       if (
         queue.watched === undefined ||
         queue.watched.head !== head ||

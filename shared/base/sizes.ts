@@ -22,8 +22,8 @@ export function bytesIn(text: string): number {
 /** Reads `256kbit/s`, `256kbps` or `32kB/s`. The `/s` may be left out. NaN for anything else. */
 export function bytesPerSecondIn(text: string): number {
   const [, amount, prefix] = new RegExp(`^${NUMBER}\\s*([kmg]?)(?:bit|bit/s|bps)$`, 'i').exec(text) ?? [];
-  // By custom "kBps" is bytes and "kb/s" is bits, and either is as likely a slip of the pen.
-  if (/Bps$|b\/s$/.test(text)) return NaN;
+  // By custom "kBps" is bytes and "kb" is bits, and either is as likely a slip of the pen.
+  if (/Bps$|b(\/s)?$/.test(text)) return NaN;
   if (prefix === undefined) return bytesIn(text.replace(/\/s$/, ''));
   return Math.round((Number(amount) * 1_000 ** BIT_UNITS.indexOf(prefix.toLowerCase())) / 8);
 }

@@ -32,16 +32,17 @@ test('publish and space write take both flags', async () => {
   const hub = await device('hub@north');
   const heard = [];
   await hub.subscribe('n > 0', ({ priority }) => void heard.push(priority));
-  await run('publish', '{"n": 1}', '--priority', 'high', '--replace', 'n', '--until', 'consumed');
+  await run('publish', '{"n": 1}', '--priority', 'high', '--replace', 'n', '--id', 'desk@north', '--until', 'consumed');
   expect(heard).toEqual(['high']);
   const records = '{"params": {"n": 1}}\n{"params": {"n": 2}}\n';
   await pipe(records, 'space', 'write', 'space:north', '-', '--records', '--replace', 'n', '--until', 'consumed');
   expect((await hub.space.take({ to: 'space:north' })).params).toEqual({ n: 2 });
 });
 
-test('a wrong priority, and replace on a request, are named', async () => {
+test('a wrong priority is named, and so is replace on a request or for a device that is new at each run', async () => {
   const { run } = await shell();
   const file = fileOf('van.eidl', IDL);
   expect((await run('call', file, VAN, 'stop', '--priority', 'top')).stderr).toContain('urgent, high, normal, low');
   expect((await run('call', file, VAN, 'where', '--replace', 'x')).stderr).toContain('Leave out --replace');
+  expect((await run('call', file, VAN, 'stop', '--replace', 'x')).stderr).toContain('the same --id');
 });

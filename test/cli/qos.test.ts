@@ -13,7 +13,7 @@ test('qos --once tells a script whether a device can be reached well enough', as
 });
 
 test.each([
-  [['van@north', '--loss', '5'], 'a share from 0 to 1'],
+  [['van@north', '--loss', '5'], 'like 5% or 0.05'],
   [['van@north', '--bandwidth', 'fast'], '256kbit/s or 32kB/s'],
   [['space:north'], 'Give a device'],
 ])('qos %j is refused with the remedy', async (args, remedy) => {

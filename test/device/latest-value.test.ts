@@ -133,6 +133,19 @@ describe('in a mailbox', () => {
     expect(south.counters().written, 'the van has nothing left to send again').toBe(written);
   });
 
+  test('positions cost a quiet van about as much with replace as without, while the hub is away', async () => {
+    async function bytesAnHour(options) {
+      const { world, hub, van, shop } = await fleet({ van: { keepalive: 60_000 } });
+      await hub.moveOut();
+      for (const n of upTo(120)) {
+        await shop.tell({ n }, options);
+        await world.advance(30_000);
+      }
+      return van.traffic.sent + van.traffic.received;
+    }
+    expect((await bytesAnHour(POSITION)) / (await bytesAnHour({}))).toBeLessThan(1.2);
+  });
+
   test('a restarted van without a state file replaces what its earlier process stored', async () => {
     const { world, north, hub, ran, shop } = await fleet();
     await hub.moveOut();

@@ -37,7 +37,10 @@ test('both show a bar on a terminal, and after Ctrl-C the same command goes on',
   const first = startTool(['send', LOGS, path, '-m', address], { isTTY: true });
   await eventually(() => expect(first.output.stderr).toMatch(/\r\[#{4,}-+\] +\d+% [\d.]+ MiB of 143.1 MiB day.log/));
   const before = receiver.output.stderr;
-  expect(await first.interrupt()).toMatchObject({ code: 130, stderr: expect.stringContaining('same command again') });
+  expect(await first.interrupt()).toMatchObject({
+    code: 130,
+    stderr: expect.stringContaining('Send that again to go on'),
+  });
   expect(filesIn(directory).some((name) => name.endsWith('.part'))).toBe(true);
   const second = await esperanto('send', LOGS, path, '-m', address, '--json');
 

@@ -47,6 +47,7 @@ test.each([
 });
 
 test.each([
+  [`links: { access: { bandwidth: 256kb } }, workload: { ${TO_B} }`, /like 256kbit\/s or 32kB\/s/],
   [`links: { access: { bandwidth: 256kb/s } }, workload: { ${TO_B} }`, /like 256kbit\/s or 32kB\/s/],
   [`links: { access: { bandwidth: 0 } }, workload: { ${TO_B} }`, /above 0/],
   [`workload: { ${TO_B}, priority: top }`, /urgent/],

@@ -95,7 +95,7 @@ function loadMethod(run: Run, { file, method }: CallRequest): Method {
 
 function optionsOf(run: Run, { name, kind }: Method): object {
   const { flags, signal } = run;
-  if (kind === 'oneway' || kind === 'notify') return writeOptions(flags, signal);
+  if (kind === 'oneway' || kind === 'notify') return writeOptions(run);
   const forWrites = (['until', 'replace'] as const).find((flag) => flags[flag] !== undefined);
   if (forWrites !== undefined)
     throw invalid(`${name} is ${kind}, which waits for an answer. Leave out --${forWrites}.`);

@@ -12,7 +12,7 @@ const JSON_SOURCES = 'JSON, @FILE, or - for stdin';
 const JSON_HELP = 'print to stdout, one JSON object a line';
 const RECORDS_HELP = "the input is another command's --json output: send each line's values, metadata and lease";
 const LEASE_HELP = 'how long it may wait for its receiver (default: 7d)';
-const REPLACE_HELP = 'take the place of an older one under this key that still waits; between runs, give the same --id';
+const REPLACE_HELP = 'take the place of an older one under this key that still waits; needs --id or --credentials';
 const WRITE_TIMEOUT_HELP = 'give up and withdraw it (default: 30s; with --until consumed, the lease)';
 const VALUES_HELP = `Values are JSON, in which a number is a double. Other types are tagged:
   {"$long": 3}  {"$long long": "9007199254740993"}  {"$double": "NaN"}
@@ -115,7 +115,7 @@ function addEventCommands(program: Command, perform: Perform): void {
 function addFileCommands(program: Command, perform: Perform): void {
   const send = program
     .command('send')
-    .description('send files; after any break, the same command goes on where it stopped')
+    .description('send files; after a break, sending one again goes on from what its receiver has')
     .argument('<address>', 'a peer that receives files, like hub@north/logs')
     .argument('<files...>')
     .option('--name <name>', "what the receiver calls the file (default: the file's own name)")

@@ -18,7 +18,7 @@ export async function publish(run: Run, input: string | undefined): Promise<void
   if (input !== undefined || path === undefined)
     throw invalid(`Give one thing to publish: attributes like '{"id": 123}', --xml FILE or --document FILE.`);
   const { readDocument } = await import('./documents.js');
-  const options = writeOptions(run.flags, run.signal);
+  const options = writeOptions(run);
   const { count } = await sendAll(run, [await readDocument(run, path)], options, send);
   await run.print({ ok: true, count });
 }

@@ -2,7 +2,7 @@ import type { ReceivedFile, FileCall } from '../../../device/api/files/file-rece
 import { checkPeer } from '../../../device/api/files/file-sender.js';
 import type { FileProgress } from '../../../device/api/files/outgoing-file.js';
 import { systemDisk } from '../../../device/node/disk.js';
-import { EsperantoError, invalid, messageOf } from '../../../shared/base/errors.js';
+import { EsperantoError, invalid, messageOf, quote } from '../../../shared/base/errors.js';
 import { checkName } from '../../../shared/protocol/address.js';
 import { formatBytes, printable } from '../terminal.js';
 import { countOf, timeOf } from './flags.js';
@@ -35,22 +35,31 @@ export async function send(run: Run, address: string, paths: readonly string[]):
   const { device } = await run.connect();
   const watch = new Watch(run, device);
   const onProgress = (progress: FileProgress): void => run.report(barOf(progress));
+  const unsent = [...paths];
   const sendAll = async (): Promise<void> => {
     for (const path of paths) {
       const sent = await device.sendFile(address, path, { name, key, priority, lease, until, onProgress });
       const fate = sent.delivered ? 'was delivered to' : 'is stored for';
+      unsent.shift();
       run.endProgress();
       await run.print({ ok: true, ...sent }, () => `${sent.name} (${formatBytes(sent.size)}) ${fate} ${address}.`);
     }
   };
-  // Neither Ctrl-C nor the timeout cancels a file: what has been paid for is kept for the next run.
-  const again = 'Run the same command again to go on from here.';
-  const overdue = new EsperantoError('deadline_exceeded', `Sending did not end within ${flags.timeout}. ${again}`);
-  sendAll().then(() => watch.end(), watch.end);
+  const overdue = new EsperantoError('deadline_exceeded', `Sending did not end within ${flags.timeout}.`);
+  const sending = sendAll().then(() => watch.end(), watch.end);
   try {
     await watch.until(timeoutMs, () => watch.end(overdue));
-  } finally {
-    if (run.signal.aborted) run.note(again);
+  } catch (error) {
+    if (error !== overdue && !run.signal.aborted) throw error;
+    // Neither Ctrl-C nor the timeout cancels a file, and one that is nearly through may yet finish in closing.
+    await run.close();
+    await sending;
+    if (unsent.length === 0) return;
+    const need =
+      state === undefined ? ' While the receiver is away it starts over, unless --id and --state were given.' : '';
+    run.endProgress();
+    run.note(`Not sent yet: ${unsent.map(quote).join(', ')}. Send that again to go on from here.${need}`);
+    throw error;
   }
 }
 

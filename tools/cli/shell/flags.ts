@@ -80,11 +80,19 @@ export function shownMetadata(metadata: Metadata): Metadata | undefined {
   return Object.keys(metadata).length === 0 ? undefined : metadata;
 }
 
+interface WritingRun {
+  readonly flags: ShellFlags;
+  readonly settings: { readonly id?: string | undefined; readonly credentials?: string | undefined };
+  readonly signal: AbortSignal;
+}
+
 /** A program's write outwaits an outage. Someone at a shell would rather hear of it. */
-export function writeOptions(
-  { timeout, lease, until = 'stored', priority, replace, metadata }: ShellFlags,
-  signal: AbortSignal,
-): WriteOptions {
+export function writeOptions({ flags, settings, signal }: WritingRun): WriteOptions {
+  const { timeout, lease, until = 'stored', priority, replace, metadata, records } = flags;
+  if (replace !== undefined && !records && settings.id === undefined && settings.credentials === undefined)
+    throw invalid(
+      '--replace takes the place of what the same device sent. Give each run the same --id, like van-9@north.',
+    );
   const patienceMs = until === 'stored' ? PATIENCE_MS : undefined;
   return {
     timeout: timeOf(timeout, '--timeout') ?? patienceMs,

@@ -40,7 +40,7 @@ function boundsOf({ latency, loss, bandwidth }: ShellFlags): QosOptions {
   };
   return {
     latency: timeOf(latency, '--latency'),
-    loss: read(loss, '--loss', shareIn, '5% or 0.05'),
+    loss: read(loss, '--loss', (text) => (shareIn(text) > 1 ? NaN : shareIn(text)), '5% or 0.05'),
     bandwidth: read(bandwidth, '--bandwidth', bytesPerSecondIn, '256kbit/s or 32kB/s'),
   };
 }

@@ -97,7 +97,7 @@ export async function sendAll<Item extends Checked>(
 
 /** Sends the values that an argument gives: one set, or with --records one for each line. */
 export async function sendInput(run: Run, input: string, send: Send<Checked>): Promise<void> {
-  const options = writeOptions(run.flags, run.signal);
+  const options = writeOptions(run);
   const items = run.flags.records ? recordsOf(run, input) : [checked(paramsFromJson(await readJson(run, input)))];
   const { count, expired } = await sendAll(run, items, options, send);
   if (expired > 0) run.note(`Sent ${count}. The leases of ${expired} more ended on the way.`);

@@ -46,7 +46,7 @@ export function Workloads({ report }: { report: Report }): JSX.Element {
       </div>
       <p class="note">
         Times are from a call until its handler starts, and until its answer is back. A call to many runs a handler at
-        each.
+        each, and one that a newer value replaced runs none.
       </p>
     </section>
   );
