@@ -49,11 +49,10 @@ export interface Platform {
 
 type Encoding = 'utf8' | 'base64' | 'hex';
 
-/**
- * Synchronous, because a packet is sealed and opened within one turn. Certificates and their signatures are checked
- * by the `Membership` that a device's credentials give.
- */
-export interface Crypto {
+/** Synchronous, unlike the web's own, because a packet is sealed and opened within one turn. */
+export interface Crypto extends Hashes, Ciphers {}
+
+export interface Hashes {
   /** Of the parts end to end, texts as UTF-8. */
   sha256(parts: readonly (string | Uint8Array)[]): Uint8Array;
   /** For bytes that come a part at a time. */
@@ -61,6 +60,11 @@ export interface Crypto {
   hmacSha256(key: Uint8Array, text: string): Uint8Array;
   /** Takes the same time wherever the two differ. They must be of one length. */
   isSameSecret(a: Uint8Array, b: Uint8Array): boolean;
+}
+
+export interface Ciphers {
+  /** JavaScript gives the same bytes as the native addon, more slowly. */
+  readonly implementation: 'native' | 'javascript';
   /** ChaCha20-Poly1305 (RFC 8439). `sealed` must be `TAG_BYTES` longer than `plain`. */
   encrypt(sealed: Uint8Array, plain: Uint8Array, nonce: Uint8Array, key: Uint8Array): void;
   /** Works in place. Returns nothing if `sealed` is not authentic. */
@@ -69,6 +73,12 @@ export interface Crypto {
   keyPairOf(secretKey: Uint8Array): KeyPair;
   /** One side of Noise_XX_25519_ChaChaPoly_BLAKE2b. */
   startNoise(isInitiator: boolean, prologue: Uint8Array, keys: KeyPair, ephemeralKeys: () => KeyPair): NoiseState;
+  /** The public key of an Ed25519 private key, and the private key's X25519 form. */
+  expandSigningKey(seed: Uint8Array): { readonly publicKey: Uint8Array; readonly noiseSecretKey: Uint8Array };
+  /** The X25519 form of an Ed25519 public key. Throws if it is no such key, or is of small order. */
+  noisePublicKeyOf(publicKey: Uint8Array): Uint8Array;
+  /** Ed25519. The key and the signature must be of the right lengths. */
+  isSignedBy(publicKey: Uint8Array, message: Uint8Array, signature: Uint8Array): boolean;
 }
 
 export const TAG_BYTES = 16;

@@ -1,8 +1,8 @@
 import { base64Decode, base64Encode } from '@bufbuild/protobuf/wire';
 import { deflateSync, inflateSync } from 'fflate';
 import { RE2JS, RE2JSSyntaxException } from 're2js';
-import { EsperantoError } from './errors.js';
-import type { Crypto, Platform } from './platform.js';
+import type { Platform } from './platform.js';
+import { portableCrypto } from './portable-crypto.js';
 
 const encoder = new TextEncoder();
 const decoder = new TextDecoder('utf-8', { ignoreBOM: true });
@@ -26,13 +26,6 @@ const FROM_TEXT = {
     return base64Decode(digits.length % 4 === 1 ? digits.slice(0, -1) : digits);
   },
 };
-
-let crypto: Crypto | undefined;
-
-/** The standard's cryptography is asynchronous, so whoever opens a device gives this some first, from WebAssembly. */
-export function provideCrypto(adapter: Crypto): void {
-  crypto = adapter;
-}
 
 /** The platform of any runtime but Node, made of web standards alone. */
 export const platform: Platform = {
@@ -72,11 +65,5 @@ export const platform: Platform = {
   warn: (message, detail = '') => console.warn('EsperantoWarning:', message, detail),
   allowManyListeners() {},
   regexEngine: () => ({ RE2JS, RE2JSSyntaxException }),
-  get crypto() {
-    if (crypto !== undefined) return crypto;
-    throw new EsperantoError(
-      'unimplemented',
-      'This runtime has no synchronous cryptography. Call provideCrypto first.',
-    );
-  },
+  crypto: portableCrypto,
 };

@@ -16,9 +16,12 @@ import { uptime } from 'node:os';
 import { performance } from 'node:perf_hooks';
 import { isAsyncFunction, isMap, isSet, isUint8Array } from 'node:util/types';
 import { deflateRawSync, inflateRawSync } from 'node:zlib';
+import type Noise from 'noise-handshake';
+import type { Curve } from 'noise-handshake';
 import type * as Re2 from 're2js';
 import type { Clock, Timer } from '../base/clock.js';
-import { type Crypto, type KeyPair, type NoiseState, type Platform, TAG_BYTES } from '../base/platform.js';
+import { type Ciphers, type Crypto, type Hashes, type Platform, TAG_BYTES } from '../base/platform.js';
+import type * as Portable from '../base/portable-crypto.js';
 import type { Random } from '../base/random.js';
 import { passedThrough } from './collector.js';
 
@@ -120,27 +123,23 @@ interface Sodium {
     nonce: Bytes,
     key: Bytes,
   ): void;
-}
-
-interface Curve {
-  generateKeyPair(secretKey?: Bytes): KeyPair;
+  crypto_sign_seed_keypair(publicKey: Bytes, secretKey: Bytes, seed: Bytes): void;
+  crypto_sign_ed25519_pk_to_curve25519(to: Bytes, from: Bytes): void;
+  crypto_sign_ed25519_sk_to_curve25519(to: Bytes, from: Bytes): void;
+  crypto_sign_verify_detached(signature: Bytes, message: Bytes, publicKey: Bytes): boolean;
 }
 
 interface Libraries {
   re2js: typeof Re2;
   'sodium-native': Sodium;
+  'noise-handshake': typeof Noise;
   'noise-handshake/dh': Curve;
-  'noise-handshake': new (
-    pattern: 'XX',
-    initiator: boolean,
-    keys: KeyPair,
-    options: { curve: Curve },
-  ) => NoiseState & { initialise(prologue: Bytes): void };
+  '#portable-crypto': typeof Portable;
 }
 
 /** Each is loaded when first used: most filters have no pattern, and the compiler makes no connection. */
 const load: <Name extends keyof Libraries>(name: Name) => Libraries[Name] = createRequire(import.meta.url);
-let sodium: Sodium | undefined;
+const KEY_BYTES = 32;
 
 // ChaCha20-Poly1305 comes from two libraries, which give the same bytes. A call into libsodium costs a third of one
 // into OpenSSL, but OpenSSL takes less time for each byte.
@@ -160,45 +159,72 @@ function move(output: Buffer, to: Bytes): void {
   free(output);
 }
 
-const crypto: Crypto = {
+const hashes: Hashes = {
   sha256: (parts) => parts.reduce((hash, part) => hash.update(part), createHash('sha256')).digest(),
   startSha256: () => createHash('sha256'),
   hmacSha256: (key, text) => createHmac('sha256', key).update(text).digest(),
   isSameSecret: timingSafeEqual,
-  encrypt(sealed, plain, nonce, key) {
-    sodium ??= load('sodium-native');
-    if (!isForOpenSsl(plain))
-      return sodium.crypto_aead_chacha20poly1305_ietf_encrypt(sealed, plain, null, null, nonce, key);
-    const cipher = createCipheriv(ALGORITHM, key, nonce, OPTIONS);
-    move(cipher.update(plain), sealed);
-    cipher.final();
-    sealed.set(cipher.getAuthTag(), plain.length);
-  },
-  decrypt(sealed, nonce, key) {
-    sodium ??= load('sodium-native');
-    const text = sealed.subarray(0, sealed.length - TAG_BYTES);
-    try {
-      if (!isForOpenSsl(text)) {
-        sodium.crypto_aead_chacha20poly1305_ietf_decrypt(text, null, sealed, null, nonce, key);
-        return text;
-      }
-      const decipher = createDecipheriv(ALGORITHM, key, nonce, OPTIONS).setAuthTag(sealed.subarray(text.length));
-      move(decipher.update(text), text);
-      decipher.final();
-      return text;
-    } catch {
-      return undefined;
-    }
-  },
-  keyPairOf: (secretKey) => load('noise-handshake/dh').generateKeyPair(Buffer.from(secretKey)),
-  startNoise(isInitiator, prologue, keys, ephemeralKeys) {
-    const Noise = load('noise-handshake');
-    const curve = { ...load('noise-handshake/dh'), generateKeyPair: ephemeralKeys };
-    const noise = new Noise('XX', isInitiator, keys, { curve });
-    noise.initialise(prologue);
-    return noise;
-  },
 };
+
+function loadNativeCiphers(): Ciphers {
+  const [sodium, NativeNoise, curve] = [load('sodium-native'), load('noise-handshake'), load('noise-handshake/dh')];
+  return {
+    implementation: 'native',
+    encrypt(sealed, plain, nonce, key) {
+      if (!isForOpenSsl(plain))
+        return sodium.crypto_aead_chacha20poly1305_ietf_encrypt(sealed, plain, null, null, nonce, key);
+      const cipher = createCipheriv(ALGORITHM, key, nonce, OPTIONS);
+      move(cipher.update(plain), sealed);
+      cipher.final();
+      sealed.set(cipher.getAuthTag(), plain.length);
+    },
+    decrypt(sealed, nonce, key) {
+      const text = sealed.subarray(0, sealed.length - TAG_BYTES);
+      try {
+        if (!isForOpenSsl(text)) {
+          sodium.crypto_aead_chacha20poly1305_ietf_decrypt(text, null, sealed, null, nonce, key);
+          return text;
+        }
+        const decipher = createDecipheriv(ALGORITHM, key, nonce, OPTIONS).setAuthTag(sealed.subarray(text.length));
+        move(decipher.update(text), text);
+        decipher.final();
+        return text;
+      } catch {
+        return undefined;
+      }
+    },
+    keyPairOf: (secretKey) => curve.generateKeyPair(Buffer.from(secretKey)),
+    startNoise(isInitiator, prologue, keys, ephemeralKeys) {
+      const noise = new NativeNoise('XX', isInitiator, keys, { curve: { ...curve, generateKeyPair: ephemeralKeys } });
+      noise.initialise(prologue);
+      return noise;
+    },
+    expandSigningKey(seed) {
+      const [publicKey, noiseSecretKey] = [Buffer.alloc(KEY_BYTES), Buffer.alloc(KEY_BYTES)];
+      const signingKey = Buffer.alloc(2 * KEY_BYTES);
+      sodium.crypto_sign_seed_keypair(publicKey, signingKey, seed);
+      sodium.crypto_sign_ed25519_sk_to_curve25519(noiseSecretKey, signingKey);
+      return { publicKey, noiseSecretKey };
+    },
+    noisePublicKeyOf(publicKey) {
+      const noisePublicKey = Buffer.alloc(KEY_BYTES);
+      sodium.crypto_sign_ed25519_pk_to_curve25519(noisePublicKey, publicKey);
+      return noisePublicKey;
+    },
+    isSignedBy: (publicKey, message, signature) => sodium.crypto_sign_verify_detached(signature, message, publicKey),
+  };
+}
+
+function loadCiphers(): Ciphers {
+  try {
+    return loadNativeCiphers();
+  } catch {
+    // The addon is optional, needs glibc 2.33, and has no build for musl or 32-bit ARM.
+    return load('#portable-crypto').portableCrypto;
+  }
+}
+
+let crypto: Crypto | undefined;
 
 export const platform: Platform = {
   allocate: (length) => Buffer.allocUnsafe(length),
@@ -220,5 +246,7 @@ export const platform: Platform = {
   deflate: (bytes) => deflateRawSync(bytes, { level: 1 }),
   inflate: (bytes, mostBytes) => inflateRawSync(bytes, { maxOutputLength: mostBytes }),
   regexEngine: () => load('re2js'),
-  crypto,
+  get crypto() {
+    return (crypto ??= { ...loadCiphers(), ...hashes });
+  },
 };

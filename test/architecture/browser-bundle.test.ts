@@ -4,7 +4,6 @@ import { expect, onTestFinished, test } from 'vitest';
 import { connect, defineInterface, wire } from '../../device/index.js';
 import { SYSTEM } from '../../device/node/connect.js';
 import { startMediator } from '../../mediator/index.js';
-import { platform } from '../../shared/node/platform.js';
 import { ROOT } from '../support/paths.js';
 import { startNode } from '../support/processes.js';
 import { scratchFolder } from '../support/scratch.js';
@@ -19,7 +18,6 @@ async function bundleForBrowser(source: string) {
 test('the device, as bundled for a browser and given its ports, calls a device on Node', async () => {
   const { code, stderr, out } = await bundleForBrowser(`
     export { openDevice } from '${ROOT}dist/device/api/open.js';
-    export { provideCrypto } from '${ROOT}dist/shared/base/portable-platform.js';
     export { defineInterface } from '${ROOT}dist/shared/protocol/interface.js';
     export { wire } from '${ROOT}dist/shared/protocol/values/wire.js';`);
   expect({ code, stderr }).toEqual({ code: 0, stderr: '' });
@@ -33,10 +31,7 @@ test('the device, as bundled for a browser and given its ports, calls a device o
   onTestFinished(() => hub.close());
   await hub.serve(echoOf(defineInterface, wire), 'echo', { shout: ({ text }) => text.toUpperCase() });
 
-  const open = () => browser.openDevice({ id: 'page@north', mediators: [mediator.address] }, SYSTEM);
-  await expect(open()).rejects.toMatchObject({ code: 'unimplemented' });
-  browser.provideCrypto(platform.crypto);
-  const page = await open();
+  const page = await browser.openDevice({ id: 'page@north', mediators: [mediator.address] }, SYSTEM);
   onTestFinished(() => page.close());
   const echo = page.stub(echoOf(browser.defineInterface, browser.wire), 'hub@north/echo');
   expect(await echo.shout({ text: 'ĉiuĵaŭde '.repeat(20_000) })).toBe('ĈIUĴAŬDE '.repeat(20_000));

@@ -25,6 +25,7 @@ async function bundle(options) {
     bundle: true,
     platform: 'browser',
     tsconfigRaw: {},
+    alias: { 'sodium-universal': './dist/shared/base/portable-sodium.js' },
     plugins: [noBuiltIns],
     write: false,
     ...options,

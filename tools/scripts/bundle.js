@@ -21,6 +21,27 @@ const PAGES = [
   { out: 'report', folder: 'tools/sim/report/page', files: ['main.tsx', 'report.css'] },
 ];
 
+/** noise-handshake asks for a native addon, which not every runtime can load. */
+const PORTABLE_SODIUM = { 'sodium-universal': './dist/shared/base/portable-sodium.js' };
+const PORTABLE_CRYPTO_PACKAGES = [
+  '@noble/ciphers',
+  '@noble/curves',
+  '@noble/hashes',
+  'noise-handshake',
+  'b4a',
+  'nanoassert',
+];
+
+/** A banner for a file that holds the code of these packages. */
+function licences(...names) {
+  const texts = names.map((name) => {
+    const file = readdirSync(`node_modules/${name}`).find((entry) => /^licen[cs]e/i.test(entry));
+    const { license } = JSON.parse(readFileSync(`node_modules/${name}/package.json`, 'utf8'));
+    return `Includes ${name} (${license}).\n${file ? readFileSync(`node_modules/${name}/${file}`, 'utf8') : ''}`;
+  });
+  return { js: `/*! ${texts.join('\n')}*/` };
+}
+
 const exported = Object.values(JSON.parse(readFileSync('package.json', 'utf8')).exports).filter(({ types }) => types);
 const { outputFiles } = await build({
   entryPoints: [
@@ -47,10 +68,22 @@ const pages = await build({
   minify: true,
   format: 'esm',
   target: ['chrome116', 'firefox124', 'safari17.4'],
-  banner: { js: `/*! Includes Preact.\n${readFileSync('node_modules/preact/LICENSE', 'utf8')}*/` },
+  banner: licences('preact'),
   write: false,
 });
-outputFiles.push(...pages.outputFiles);
+
+// Node falls back on this in the middle of a synchronous call, and not every version can `require` an ES module.
+const portableCrypto = await build({
+  entryPoints: ['dist/shared/base/portable-crypto.js'],
+  outfile: `${FOLDER}/portable-crypto.cjs`,
+  bundle: true,
+  format: 'cjs',
+  platform: 'browser',
+  alias: PORTABLE_SODIUM,
+  banner: licences(...PORTABLE_CRYPTO_PACKAGES),
+  write: false,
+});
+outputFiles.push(...pages.outputFiles, ...portableCrypto.outputFiles);
 
 // A file that has not changed is left alone, so a build does not disturb a program that is starting.
 mkdirSync(FOLDER, { recursive: true });
