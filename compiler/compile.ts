@@ -10,6 +10,8 @@ import { parse } from './parse/parser.js';
 import type { DefinitionNode } from './parse/syntax.js';
 import { Preprocessor, readFile } from './preprocess/preprocessor.js';
 import { type Input, SourceFiles } from './preprocess/source-files.js';
+import { schemaOf } from './proto/build.js';
+import { printSchema } from './proto/print.js';
 
 /**
  * The definitions of the files and of all that they include. Nothing, if text may be missing, as when an included
@@ -85,14 +87,23 @@ function compileTracked(
   files: readonly Input[],
   { target = 'ts', ...options }: CompileOptions,
 ): { result: CompileResult; sources: SourceFiles } {
-  if (target !== 'ts' && target !== 'js') {
-    throw new EsperantoError('invalid_argument', `Cannot compile to the target ${quote(target)}. Use "ts" or "js".`);
+  if (target !== 'ts' && target !== 'js' && target !== 'proto') {
+    const message = `Cannot compile to the target ${quote(target)}. Use "ts", "js" or "proto".`;
+    throw new EsperantoError('invalid_argument', message);
   }
   const reporter = new Reporter();
   const { model, sources } = buildModel(files, options, reporter);
-  const layout = model && layOut(model, reporter);
-  const outputs = layout && !reporter.failed ? emit(layout, target) : [];
+  const outputs = model ? generate(model, target, reporter) : [];
   return { result: { ok: !reporter.failed, outputs, diagnostics: reporter.sorted(sources.paths) }, sources };
+}
+
+function generate(model: Model, target: Target, reporter: Reporter): Output[] {
+  if (target === 'proto') {
+    const schema = schemaOf(model, reporter);
+    return reporter.failed ? [] : printSchema(schema);
+  }
+  const layout = layOut(model, reporter);
+  return reporter.failed ? [] : emit(layout, target);
 }
 
 /** Reads and checks files, and generates nothing. */

@@ -92,6 +92,8 @@ export const messages = {
     `This and the declaration at ${other} would both be exported as '${name}' from '${file}'. Rename one of them.`,
   'renamed-file': (wanted: string, given: string, reason: string) =>
     `This goes to '${given}' and not to '${wanted}', ${reason}. Import it from there, or rename it.`,
+  'proto-number-clash': (name: string, other: string, number: number) =>
+    `'${name}' and '${other}' would both have the number ${number} in a .proto file. Give the newer one an unused @id.`,
 };
 
 export type MessageCode = keyof typeof messages;

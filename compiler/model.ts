@@ -73,7 +73,13 @@ export interface Named {
   readonly doc: Doc;
 }
 
-export interface Field extends Named {
+/** A field, an enum's member or a flag. */
+export interface Member extends Named {
+  /** From `@id`. It does not travel between devices, and only numbers the member in a `.proto` file. */
+  readonly id?: number;
+}
+
+export interface Field extends Member {
   readonly type: Type;
   /** From `@optional`. Never beside a default. */
   readonly optional?: boolean;
@@ -136,7 +142,7 @@ export interface Union extends Scoped {
   readonly cases: readonly UnionCase[];
 }
 
-export interface EnumMember extends Named {
+export interface EnumMember extends Member {
   /** From `@value`, or one more than the last. Members travel by name. */
   readonly value: number;
 }
@@ -148,7 +154,7 @@ export interface Enum extends Scoped {
   readonly fallback?: string;
 }
 
-export interface Flag extends Named {
+export interface Flag extends Member {
   readonly position: number;
 }
 
@@ -207,6 +213,20 @@ export interface Model {
 /** The name that travels on the wire, such as `warehouse.Dispatch`. */
 export function scopedName({ modules, owners, name }: Scoped): string {
   return [...modules, ...owners, name].join('.');
+}
+
+export function inputsOf({ parameters }: Method): Parameter[] {
+  return parameters.filter(({ direction }) => direction !== 'out');
+}
+
+export function outputsOf({ parameters }: Method): Parameter[] {
+  return parameters.filter(({ direction }) => direction !== 'in');
+}
+
+/** The fields of a reply. */
+export function resultsOf(method: Method): Field[] {
+  const { returns, span } = method;
+  return [...(returns ? [{ name: 'returnValue', span, doc: [], type: returns }] : []), ...outputsOf(method)];
 }
 
 export function underlying(type: Type): Type {

@@ -1,5 +1,5 @@
 // Pairs the interfaces and methods of two versions, and asks what each side of a call may send to the other.
-import { scopedName } from '../model.js';
+import { inputsOf, resultsOf, scopedName } from '../model.js';
 import type { Declaration, Exception, Interface, Method, Model, TypeDeclaration } from '../model.js';
 import type { SourceLocation, Span } from '../source.js';
 import { breaking, type Fault, otherThan, type PlacedFault, type Version, warning } from './faults.js';
@@ -115,7 +115,7 @@ class Comparison {
         continue;
       }
       const reply = { ...request, sender: taker };
-      this.#send(request, 'The argument', argumentsOf(methods[starter]), argumentsOf(methods[taker]));
+      this.#send(request, 'The argument', inputsOf(methods[starter]), inputsOf(methods[taker]));
       this.#send(reply, 'The result', resultsOf(methods[taker]), resultsOf(methods[starter]));
       for (const raised of methods[taker].raises) this.#exception(reply, raised, methods[starter], methods.new.span);
     }
@@ -195,15 +195,6 @@ function methodOf(owner: Interface | undefined, name: string): Method | undefine
 
 function directionOf({ kind }: Method, starter: Version): ChangeDirection {
   return DIRECTIONS[kind === 'reqres' || kind === 'oneway' ? 'call' : 'notice'][starter];
-}
-
-function argumentsOf({ parameters }: Method): Slot[] {
-  return parameters.filter(({ direction }) => direction !== 'out');
-}
-
-function resultsOf({ parameters, returns, span }: Method): Slot[] {
-  const outs = parameters.filter(({ direction }) => direction !== 'in');
-  return returns ? [{ name: 'returnValue', type: returns, span }, ...outs] : outs;
 }
 
 function slotOf(declaration: TypeDeclaration): Slot {

@@ -33,6 +33,12 @@ export function argumentOf(node: NamedNode, name: string, reporter: Reporter): E
   return value;
 }
 
+/** From `@id(7)`. Files written for DDS may give it any expression, which is passed over like other annotations. */
+export function idOf(node: NamedNode): { id?: number } {
+  const given = annotation(node, 'id')?.arguments[0]?.value;
+  return given?.kind === 'integer' ? { id: Number(given.value) } : {};
+}
+
 /** From `@lease("30s")`, in milliseconds. */
 export function leaseOf(node: NamedNode, site: Site): number | undefined {
   const found = annotation(node, 'lease');

@@ -4,7 +4,7 @@ import { isPrimitive, underlying } from '../model.js';
 import type { Bitfield, Bitmask, Bitset, Enum, Named, Primitive, Scoped, Type } from '../model.js';
 import type { BitfieldNode, BitmaskNode, BitsetNode, EnumNode } from '../parse/syntax.js';
 import { integerRange, typeName } from '../type-facts.js';
-import { annotation, argumentOf, isMarked } from './annotations.js';
+import { annotation, argumentOf, idOf, isMarked } from './annotations.js';
 import { FAULTY_TYPE } from './built-ins.js';
 import { evaluateCount, membersOf, type Site } from './expressions.js';
 import type { Operand } from './operand.js';
@@ -29,7 +29,7 @@ export function enumOf(node: EnumNode, scoped: Scoped, site: Site): Enum {
     claimNumber(numbers, value, member, reporter);
     // Until the enum is complete, a later member may count from this one.
     enterMember(member, { kind: 'integer', value: BigInt(value) }, site.scope);
-    return { name, span, doc, value };
+    return { name, span, doc, value, ...idOf(member) };
   });
   const [fallback, second] = node.members.filter((member) => isMarked(member, 'default_literal', site));
   const repeat = second && annotation(second, 'default_literal');
@@ -53,7 +53,7 @@ export function bitmaskOf(node: BitmaskNode, scoped: Scoped, site: Site): Bitmas
     if (position === undefined) return [];
     next = BigInt(position + 1);
     claimNumber(numbers, position, member, reporter);
-    return { name, span, doc, position };
+    return { name, span, doc, position, ...idOf(member) };
   });
   const declaration: Bitmask = { kind: 'bitmask', bits, flags, ...scoped };
   publishMembers(declaration, flags, site.scope);
@@ -111,6 +111,7 @@ function bitfieldsOf(node: BitfieldNode, site: Site): Bitfield[] {
     doc: each.doc,
     type: narrowed(type, each, site),
     bits,
+    ...idOf(each),
   }));
 }
 

@@ -5,7 +5,7 @@ import type { Exception, Field, Scoped, Struct, Type, Union, UnionCase, Value } 
 import type { FieldNode, RecordNode, UnionNode } from '../parse/syntax.js';
 import { placeOf, type Span } from '../source.js';
 import { isFloating, typeName } from '../type-facts.js';
-import { argumentOf, isMarked } from './annotations.js';
+import { argumentOf, idOf, isMarked } from './annotations.js';
 import { FAULTY_TYPE } from './built-ins.js';
 import type { Site } from './expressions.js';
 import { checkMemberNames, exceptionFields } from './rules.js';
@@ -17,10 +17,11 @@ export function fieldOf(node: FieldNode, site: Site): Field {
   const { name, span, doc } = node;
   const type = declaredTypeOf(node, site);
   const defaultValue = defaultOf(node, type, site);
-  if (defaultValue !== undefined) return { name, span, doc, type, defaultValue };
+  const field = { name, span, doc, type, ...idOf(node) };
+  if (defaultValue !== undefined) return { ...field, defaultValue };
   // DDS lets a type hold itself through an @external field, which must be left out somewhere for the value to end.
   const optional = isMarked(node, 'optional', site) || (isMarked(node, 'external', site) && isForward(type));
-  return optional ? { name, span, doc, type, optional } : { name, span, doc, type };
+  return optional ? { ...field, optional } : field;
 }
 
 /** A field's or a typedef's own `@default`, or else that of the typedef it names. */
@@ -108,7 +109,8 @@ export function unionOf(node: UnionNode, scoped: Scoped, site: Site): Union {
       labels.push(label);
     }
     if (defaultSpan) claim('default', defaultSpan);
-    return { name, span, doc, type: declaredTypeOf(member, site), labels, isDefault: defaultSpan !== undefined };
+    const type = declaredTypeOf(member, site);
+    return { name, span, doc, type, labels, isDefault: defaultSpan !== undefined, ...idOf(member) };
   });
   return { kind: 'union', discriminator, cases, ...scoped };
 }

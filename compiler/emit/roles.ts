@@ -1,6 +1,6 @@
 // The four TypeScript views of an interface, and the table that describes its methods to the runtime.
 import { formatDuration } from '../../shared/base/duration.js';
-import type { Interface, Method, MethodKind, Parameter } from '../model.js';
+import { inputsOf, type Interface, type Method, type MethodKind, outputsOf } from '../model.js';
 import type { FileContext } from './file-context.js';
 import { block, braces, documented, exportName, list, type Role } from './text.js';
 import { keyOf, objectType, typeOf, wireOf, wireProperties, type Passage } from './types.js';
@@ -95,12 +95,4 @@ function resultType(method: Method, file: FileContext, passage: Passage): string
 
 function ownMethods(declaration: Interface): Method[] {
   return declaration.methods.filter(({ declaredIn }) => declaredIn === declaration);
-}
-
-function inputsOf({ parameters }: Method): Parameter[] {
-  return parameters.filter(({ direction }) => direction !== 'out');
-}
-
-function outputsOf({ parameters }: Method): Parameter[] {
-  return parameters.filter(({ direction }) => direction !== 'in');
 }

@@ -247,7 +247,7 @@ test('deep nesting and floods of mistakes end in a short report', () => {
 
 test('a call with the wrong arguments says what it takes', () => {
   expect(() => compile('a.eidl' as never)).toThrow(/array of paths/);
-  expect(() => compile([], { target: 'java' as never })).toThrow(/"java"\. Use "ts" or "js"/);
+  expect(() => compile([], { target: 'java' as never })).toThrow(/"java"\. Use "ts", "js" or "proto"/);
 });
 
 test('however a file is mangled, it compiles or gets a located error', () => {

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { descriptorOf } from '../../tools/cli/call/descriptor.js';
+import { descriptorOf } from '../../compiler/descriptor.js';
 import { findMethod } from '../../tools/cli/call/call.js';
 import { analyse } from '../../compiler/compile.js';
 import { compile, findBreakingChanges } from '../../compiler/index.js';

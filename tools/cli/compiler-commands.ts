@@ -28,7 +28,9 @@ export function addCompileCommand(program: Command): void {
     .argument('<files...>', FILES_HELP)
     .requiredOption('-o, --out <dir>', 'folder for the generated code')
     .addOption(
-      new Option('--target <target>', 'TypeScript, or JavaScript with .d.ts').choices(['ts', 'js']).default('ts'),
+      new Option('--target <target>', 'TypeScript, JavaScript with .d.ts, or proto3 for the agent')
+        .choices(['ts', 'js', 'proto'])
+        .default('ts'),
     )
     .option('-w, --watch', 'compile again whenever a file, or one that it includes, changes');
   addSourceOptions(command).action((files: string[], flags: CompileFlags) =>

@@ -1,6 +1,7 @@
 import { analyse } from '../../../compiler/compile.js';
+import { descriptorOf, Raised } from '../../../compiler/descriptor.js';
 import { formatDiagnostic } from '../../../compiler/diagnostics.js';
-import { type Method, type Model, scopedName } from '../../../compiler/model.js';
+import { inputsOf, type Method, type Model, scopedName } from '../../../compiler/model.js';
 import { createServerStub } from '../../../device/api/calls.js';
 import type { RollCall } from '../../../device/api/roll-call.js';
 import { encodeBody } from '../../../shared/protocol/values/codec.js';
@@ -15,7 +16,6 @@ import { readJson } from '../shell/input.js';
 import { EXIT, type Run } from '../shell/run.js';
 import { counted, printable } from '../terminal.js';
 import { argumentsFromJson } from './arguments.js';
-import { descriptorOf, inputsOf, Raised } from './descriptor.js';
 
 const PROGRESS_CHARACTERS = 68;
 
@@ -168,13 +168,16 @@ async function showAnswers(run: Run, rollCall: RollCall<unknown>): Promise<void>
 }
 
 function failureRecord(error: Error): object {
-  if (error instanceof Raised) return { ok: false, exception: error.exception, fields: toJson(error.fields) };
+  if (error instanceof Raised) {
+    const { exception, fields } = Raised.open(error);
+    return { ok: false, exception, fields: toJson(fields) };
+  }
   const { code, mayHaveRun } = error instanceof EsperantoError ? error : { code: 'unknown', mayHaveRun: true };
   return { ok: false, error: { code, message: error.message, mayHaveRun } };
 }
 
 function describeFailure(error: Error): string {
-  return error instanceof Raised
-    ? `raised ${error.exception} ${JSON.stringify(toJson(error.fields))}`
-    : `failed: ${messageOf(error)}`;
+  if (!(error instanceof Raised)) return `failed: ${messageOf(error)}`;
+  const { exception, fields } = Raised.open(error);
+  return `raised ${exception} ${JSON.stringify(toJson(fields))}`;
 }

@@ -1,50 +1,78 @@
 // Makes from the compiler's model what generated code would define. test/cli/call.test.ts holds the two together.
-import { isPrimitive, ownLimitsOf, scopedName, underlying } from '../../../compiler/model.js';
-import type { Bitfield, Exception, Field, Method, Type, TypeDeclaration, Value } from '../../../compiler/model.js';
-import { defineInterface, type ExceptionClass, type InterfaceDescriptor } from '../../../shared/protocol/interface.js';
-import type { FieldTypes } from '../../../shared/protocol/values/codec.js';
-import { wire, type WireType } from '../../../shared/protocol/values/wire.js';
+import {
+  DeclaredException,
+  defineInterface,
+  type InterfaceDescriptor,
+  type MethodDefinition,
+} from '../shared/protocol/interface.js';
+import type { FieldTypes } from '../shared/protocol/values/codec.js';
+import { type StructType, wire, type WireType } from '../shared/protocol/values/wire.js';
+import { inputsOf, isPrimitive, outputsOf, ownLimitsOf, scopedName, underlying } from './model.js';
+import type { Bitfield, Exception, Field, Interface, Method, Type, TypeDeclaration, Value } from './model.js';
 
 export type Stub = Partial<Record<string, (args: unknown, options: object) => unknown>>;
 
-/** A declared exception, whose fields are kept apart from those that every error has. */
-export class Raised extends Error {
-  constructor(
-    readonly exception: string,
-    readonly fields: object,
-  ) {
-    super(exception);
+/** A declared exception. Its fields may have any names, so what is known about it is asked of the class. */
+export class Raised extends DeclaredException {
+  readonly #exception: string;
+
+  constructor(type: StructType<unknown>, fields: object) {
+    super(type, fields);
+    this.#exception = type.name;
+  }
+
+  /** The exception's scoped name, and its fields apart from those that every error has. */
+  static open(raised: Raised): { exception: string; fields: object } {
+    return { exception: raised.#exception, fields: { ...raised } };
   }
 }
 
 /** An interface with this one method, under the name that the method travels with. */
 export function descriptorOf(method: Method): InterfaceDescriptor<Stub, unknown, Stub> {
-  const { name, kind, parameters, returns, raises, leaseMs, priority, declaredIn } = method;
-  const definition = {
+  return defineInterface(scopedName(method.declaredIn), { [method.name]: definitionOf(method) });
+}
+
+/** A whole interface, with the methods that it inherits. */
+export function describeInterface<Handlers>(
+  declaration: Interface,
+): InterfaceDescriptor<Stub, Handlers, Stub, Handlers> {
+  return defineInterface(scopedName(declaration), {}, { extends: declaration.methods.map(descriptorOf) });
+}
+
+function definitionOf(method: Method): MethodDefinition {
+  const { kind, returns, raises, leaseMs, priority } = method;
+  return {
     kind,
     in: fieldTypes(inputsOf(method)),
-    out: fieldTypes(parameters.filter(({ direction }) => direction !== 'in')),
+    out: fieldTypes(outputsOf(method)),
     returns: returns && wireOf(returns),
     raises: raises.map(exceptionClass),
     leaseMs,
     priority,
   };
-  return defineInterface(scopedName(declaredIn), { [name]: definition });
 }
 
-export function inputsOf({ parameters }: Method): Field[] {
-  return parameters.filter(({ direction }) => direction !== 'out');
+interface RaisedClass {
+  readonly type: StructType<unknown>;
+  new (fields: object): Raised;
 }
 
-function exceptionClass(exception: Exception): ExceptionClass {
-  const name = scopedName(exception);
-  return class extends Raised {
-    static readonly type = wire.struct(name, fieldTypes(exception.fields));
+const exceptionClasses = new WeakMap<Exception, RaisedClass>();
+
+/** The same class each time, since a method knows its exceptions by their classes. */
+export function exceptionClass(exception: Exception): RaisedClass {
+  const known = exceptionClasses.get(exception);
+  if (known) return known;
+  const type = wire.struct(scopedName(exception), fieldTypes(exception.fields));
+  const made = class extends Raised {
+    static readonly type = type;
 
     constructor(fields: object) {
-      super(name, fields);
+      super(type, fields);
     }
   };
+  exceptionClasses.set(exception, made);
+  return made;
 }
 
 function fieldTypes(fields: readonly Field[]): FieldTypes {
