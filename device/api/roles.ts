@@ -6,7 +6,6 @@ import { checkName, parseAddress } from '../../shared/protocol/address.js';
 import type { InterfaceDescriptor } from '../../shared/protocol/interface.js';
 import { ANY_SERVER, listenerTopic } from '../../shared/protocol/topics.js';
 import { addressOf, isCallable, type Reference } from '../../shared/protocol/values/wire.js';
-import { Runner } from '../core/handlers.js';
 import { register, type Wanted } from '../core/registration.js';
 import { checkConcurrency } from './call-options.js';
 import { checkDescriptor, createClientStub, createServerStub, isClientsCall } from './calls.js';
@@ -55,7 +54,7 @@ export async function serve<SkelS, StubS>(
   const { groups = [] } = options;
   if (!Array.isArray(groups)) throw invalid(`groups is ${quote(groups)}. Give an array of names, like ['pickers'].`);
   const topics = [...new Set(groups.map(groupAddress))];
-  const runner = new Runner(parts.handlers, checkConcurrency(options.concurrency), (isBusy) =>
+  const runner = parts.handlers.starterFor(options, checkConcurrency(options.concurrency), (isBusy) =>
     parts.registrations.setBusy(lane, isBusy),
   );
   const skeleton = new Skeleton(parts, descriptor, isClientsCall, handlers, runner);
@@ -110,7 +109,7 @@ export async function listen<SkelC>(
       `listen hears a peer, and ${quote(server)} is none. Write it like hub@north/dispatch, or "*" for every server.`,
     );
   }
-  const runner = new Runner(parts.handlers, checkConcurrency(options.concurrency));
+  const runner = parts.handlers.starterFor(options, checkConcurrency(options.concurrency));
   const skeleton = new Skeleton(parts, descriptor, (method) => !isClientsCall(method), handlers, runner);
   const heard = [...descriptor.methods.values()].filter((method) => !isClientsCall(method));
   const check = (where: string): string => {

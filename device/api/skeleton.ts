@@ -5,7 +5,7 @@ import type { InterfaceDescriptor, Method } from '../../shared/protocol/interfac
 import { NO_BYTES } from '../../shared/protocol/tuple.js';
 import { encodeBody } from '../../shared/protocol/values/codec.js';
 import type { Consumer } from '../core/event-inbox.js';
-import { type Call, invoke, type Job, type Runner } from '../core/handlers.js';
+import { type Call, invoke, type Job, type Starter } from '../core/handlers.js';
 import { isHandlersOwn } from '../core/operations.js';
 import type { DeviceParts } from './parts.js';
 import { unreadableArguments } from './plain-handler.js';
@@ -24,7 +24,7 @@ export class Skeleton implements Consumer {
   /** Its own name, and those under which its inherited methods travel. */
   readonly #names: ReadonlySet<string>;
   readonly #implementations = new Map<string, Implementation>();
-  readonly #runner: Runner;
+  readonly #runner: Starter;
 
   /** Throws unless `handlers` has a function for each method that `includes` picks. */
   constructor(
@@ -32,7 +32,7 @@ export class Skeleton implements Consumer {
     descriptor: InterfaceDescriptor,
     includes: (method: Method) => boolean,
     handlers: unknown,
-    runner: Runner,
+    runner: Starter,
   ) {
     this.#parts = parts;
     this.#interfaceName = descriptor.name;

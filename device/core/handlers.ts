@@ -8,6 +8,7 @@ import { publicId } from '../../shared/protocol/tuple.js';
 import type { Context } from './context.js';
 import type { Inbox } from './inbox.js';
 import { encodeProgress, type ProgressReporter } from './progress.js';
+import type { StateFile } from './state-file.js';
 
 /** A handler's second argument. */
 export interface Call {
@@ -118,10 +119,30 @@ export class RunningCall implements Call {
 
 export const DEFAULT_CONCURRENCY = 256;
 /** When a queue is looked at. The first look is early enough for the mediator to tell callers when it stores their calls. */
-const REVIEW_MS = { first: 20, stalled: 250, later: 1_000 } as const;
+export const REVIEW_MS = { first: 20, stalled: 250, later: 1_000 } as const;
 
 /** Runs one handler. It never throws or rejects, and returns a promise only if the handler did. */
 export type Job = (delivery: Delivery, call: Call) => Promise<void> | undefined;
+
+/** Decides when the deliveries of one peer or subscription start, and finishes each with the inbox. */
+export interface Starter {
+  push(delivery: Delivery, job: Job, degree?: number): void;
+  /** Gives back the deliveries that have not started. None of them will. */
+  stop(): Delivery[];
+}
+
+/** Hears whether calls are waiting for handlers. */
+export type OnBusy = (isBusy: boolean) => void;
+
+/** The option under which the agent, whose handlers run in other processes, gives a starter of its own. */
+export const STARTER = Symbol('starter');
+
+export interface StarterOption {
+  readonly [STARTER]?: (handlers: RunningHandlers, onBusy?: OnBusy) => Starter;
+}
+
+/** What such a handler returns for a file, or for a tuple of a shared space, that is to be offered again. */
+export const UNFINISHED = Symbol('unfinished');
 
 /** The handlers that are running anywhere on one device. */
 export class RunningHandlers {
@@ -131,7 +152,7 @@ export class RunningHandlers {
   /** Called whenever the last running handler ends. */
   onIdle: (() => void) | undefined;
   /** The runners that have a queue, or had one a moment ago. */
-  readonly reviews: Deadlines<Runner>;
+  readonly reviews: Deadlines<Scheduled & { review(): void }>;
 
   constructor(
     readonly context: Context,
@@ -140,6 +161,10 @@ export class RunningHandlers {
     readonly countPendingCalls: () => number,
   ) {
     this.reviews = new Deadlines(context.clock, (runner) => runner.review());
+  }
+
+  starterFor(options: object & StarterOption, concurrency: number | undefined, onBusy?: OnBusy): Starter {
+    return options[STARTER]?.(this, onBusy) ?? new Runner(this, concurrency, onBusy);
   }
 
   /** Counts work that no runner started among the running handlers. */
@@ -171,7 +196,7 @@ type Turn = readonly [Delivery, Job, degree: number];
 const MOST_PASSED_OVER = 8;
 
 /** The turns that wait: by level, and within one in the order in which their tuples were admitted. */
-class WaitingTurns {
+export class WaitingTurns<Turn extends readonly [Delivery, ...unknown[]]> {
   size = 0;
   readonly #levels = LEVELS.map(() => ({ turns: new Array<Turn>(), next: 0, passedOver: 0 }));
 
@@ -205,14 +230,14 @@ class WaitingTurns {
  * Starts handlers by priority and then in order, and lets up to `concurrency` run side by side. Urgent tuples have as
  * many places again, so that they never wait for a lower handler to end.
  */
-export class Runner implements Scheduled {
+class Runner implements Starter, Scheduled {
   dueAtMs = 0;
   heapIndex = -1;
   readonly #handlers: RunningHandlers;
   readonly #concurrency: number | undefined;
-  readonly #onBusy: ((isBusy: boolean) => void) | undefined;
+  readonly #onBusy: OnBusy | undefined;
   /** Both are made when first needed: a device may have thousands of runners. */
-  #queue: WaitingTurns | undefined;
+  #queue: WaitingTurns<Turn> | undefined;
   #forUrgent: Runner | undefined;
   /** Those that start once the state file has committed. */
   readonly #recording = new Set<Turn>();
@@ -223,7 +248,7 @@ export class Runner implements Scheduled {
   #isStarting = false;
 
   /** Without a `concurrency`, handlers that wait for calls of their own make room for others. */
-  constructor(handlers: RunningHandlers, concurrency: number | undefined, onBusy?: (isBusy: boolean) => void) {
+  constructor(handlers: RunningHandlers, concurrency: number | undefined, onBusy?: OnBusy) {
     this.#handlers = handlers;
     this.#concurrency = concurrency;
     this.#onBusy = onBusy;
@@ -239,7 +264,6 @@ export class Runner implements Scheduled {
     );
   }
 
-  /** Gives back the deliveries that have not started. None of them will. */
   stop(): Delivery[] {
     const turns = [...this.#recording, ...(this.#queue?.takeAll() ?? [])];
     this.#recording.clear();
@@ -307,19 +331,12 @@ export class Runner implements Scheduled {
     this.#isStarting = false;
   }
 
-  /**
-   * With a state file, the start is on record before it happens, which is what makes `redelivered` exact. The mediator
-   * hears of it too, since the file may one day be replaced by an older copy.
-   */
   #recordAndStart(delivery: Delivery, job: Job, degree: number): void {
     const { state } = this.#handlers.context;
     if (state === undefined) return this.#start(delivery, job, degree);
     const turn: Turn = [delivery, job, degree];
     this.#recording.add(turn);
-    state.started.raise(delivery.tuple.route.streamKey, delivery.tuple.seq, delivery.expiresAtMs);
-    delivery.isStarted = true;
-    delivery.upstream.answer(Outcome.STARTED);
-    state.journal.afterCommit(() => {
+    recordStart(state, delivery, () => {
       if (!this.#recording.delete(turn)) return;
       if (!this.#handlers.isStopped) this.#start(delivery, job, degree);
       this.#startNext();
@@ -354,6 +371,17 @@ export class Runner implements Scheduled {
     if (--this.#runningCount < DEFAULT_CONCURRENCY) this.#limit = this.#concurrency ?? DEFAULT_CONCURRENCY;
     if (this.#load === 'stalled') this.#load = 'busy';
   }
+}
+
+/**
+ * With a state file, the start is on record before it happens, which is what makes `redelivered` exact. The mediator
+ * hears of it too, since the file may one day be replaced by an older copy.
+ */
+export function recordStart(state: StateFile, delivery: Delivery, start: () => void): void {
+  state.started.raise(delivery.tuple.route.streamKey, delivery.tuple.seq, delivery.expiresAtMs);
+  delivery.isStarted = true;
+  delivery.upstream.answer(Outcome.STARTED);
+  state.journal.afterCommit(start);
 }
 
 /** Calls a handler, which may or may not be async, and passes on how it ended. */

@@ -29,6 +29,7 @@ const TABLES = [
   'files',
   'revocations',
   'mediators',
+  'programs',
 ] as const;
 /** Outbox keys are numbers of this many digits, so that the table reads back in the order written. */
 const KEY_DIGITS = 16;

@@ -1,10 +1,13 @@
 import { createServer, type Socket } from 'node:net';
+import type { DescFile } from '@bufbuild/protobuf';
+import type { FileDescriptorProto } from '@bufbuild/protobuf/wkt';
 import { type ChannelOptions, Server, ServerCredentials, type ServerDuplexStream } from '@grpc/grpc-js';
 import { type Endpoint, formatEndpoint, isWildcard, parseEndpoint } from '../../shared/base/endpoint.js';
 import { EsperantoError, messageOf } from '../../shared/base/errors.js';
 import type { Credentials } from '../../shared/base/identity.js';
 import { ownAddresses } from '../../shared/node/every-address.js';
 import { asBuffer } from '../../shared/node/platform.js';
+import { Federation } from '../../shared/protocol/gen/federation_pb.js';
 import { dial } from './grpc-dial.js';
 import { GrpcServices } from './grpc-services.js';
 import { CHANNEL_OPTIONS, GrpcStream, LINK_PATH, unchanged } from './grpc-stream.js';
@@ -27,7 +30,7 @@ export interface GrpcCarrierOptions {
 /** Carries each link as one gRPC stream on a connection of its own, under mutual TLS if it has credentials. */
 export class GrpcCarrier implements LinkCarrier {
   accept: ((stream: LinkStream) => void) | undefined;
-  readonly services = new GrpcServices();
+  readonly services = new GrpcServices(withImports(Federation.file));
   // Ours, because gRPC's own listener reports a port in use on the console and cannot drop its connections.
   readonly #listener = createServer({ noDelay: true });
   readonly #sockets = new Set<Socket>();
@@ -147,4 +150,8 @@ export class GrpcCarrier implements LinkCarrier {
     this.#streams.add(stream);
     return stream;
   }
+}
+
+function withImports({ proto, dependencies }: DescFile): FileDescriptorProto[] {
+  return [...dependencies.flatMap(withImports), proto];
 }

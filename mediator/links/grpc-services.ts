@@ -1,12 +1,9 @@
 import { createRequire } from 'node:module';
-import { fromBinary, toBinary, type DescFile } from '@bufbuild/protobuf';
-import { FileDescriptorProtoSchema } from '@bufbuild/protobuf/wkt';
+import { fromBinary, toBinary } from '@bufbuild/protobuf';
+import { type FileDescriptorProto, FileDescriptorProtoSchema } from '@bufbuild/protobuf/wkt';
 import type { MethodDefinition, Server, UntypedHandleCall } from '@grpc/grpc-js';
 import type { HealthImplementation } from 'grpc-health-check';
-import { Federation } from '../../shared/protocol/gen/federation_pb.js';
 
-/** The empty name stands for the server as a whole. */
-const HEALTH_NAMES = ['', Federation.typeName];
 const HEALTH_METHODS = {
   '/grpc.health.v1.Health/Check': 'unary',
   '/grpc.health.v1.Health/List': 'unary',
@@ -32,6 +29,9 @@ export class GrpcServices {
   readonly #methods = new Map<string, Method>();
   #health: HealthImplementation | undefined;
   #isServing = false;
+
+  /** `files` declare the server's own services, and all that those import. */
+  constructor(private readonly files: readonly FileDescriptorProto[]) {}
 
   setServing(isServing: boolean): void {
     if (isServing === this.#isServing) return;
@@ -77,19 +77,21 @@ export class GrpcServices {
     this.#showStatus();
 
     const healthFiles = health.service.Check?.requestType.fileDescriptorProtos ?? [];
-    const fileDescriptorProtos = [...descriptorsOf(Federation.file), ...healthFiles.map(withProperMapEntries)];
+    const fileDescriptorProtos = [...this.files.map(bytesOf), ...healthFiles.map(withProperMapEntries)];
     // Of each definition the library reads only its files.
     const files = { format: 'Protocol Buffer 3 EnumDescriptorProto', type: {}, fileDescriptorProtos } as const;
     new (load('@grpc/reflection').ReflectionService)({ files }).addToServer(collector);
   }
 
   #showStatus(): void {
-    for (const name of HEALTH_NAMES) this.#health?.setStatus(name, this.#isServing ? 'SERVING' : 'NOT_SERVING');
+    const names = this.files.flatMap((file) => file.service.map(({ name }) => `${file.package}.${name}`));
+    // The empty name stands for the server as a whole.
+    for (const name of ['', ...names]) this.#health?.setStatus(name, this.#isServing ? 'SERVING' : 'NOT_SERVING');
   }
 }
 
-function descriptorsOf({ proto, dependencies }: DescFile): Buffer[] {
-  return [...dependencies.flatMap(descriptorsOf), Buffer.from(toBinary(FileDescriptorProtoSchema, proto))];
+function bytesOf(file: FileDescriptorProto): Buffer {
+  return Buffer.from(toBinary(FileDescriptorProtoSchema, file));
 }
 
 /** protobuf.js leaves "Entry" off the name of a map's entries, and clients in Go, such as grpcurl, refuse the file. */
@@ -101,5 +103,5 @@ function withProperMapEntries(descriptor: Buffer): Buffer {
       entry.name += 'Entry';
     }
   }
-  return Buffer.from(toBinary(FileDescriptorProtoSchema, file));
+  return bytesOf(file);
 }

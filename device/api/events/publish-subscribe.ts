@@ -10,7 +10,7 @@ import type { Tuple } from '../../../shared/protocol/tuple.js';
 import { encodeBody } from '../../../shared/protocol/values/codec.js';
 import { type Params, writeParams } from '../../../shared/protocol/values/params.js';
 import { checkHandler } from '../../core/events.js';
-import { type Call, type Job, Runner } from '../../core/handlers.js';
+import type { Call, Job } from '../../core/handlers.js';
 import type { Addressing } from '../../core/outbox.js';
 import { register } from '../../core/registration.js';
 import { checkConcurrency, checkWriteOptions, type WriteOptions } from '../call-options.js';
@@ -80,7 +80,7 @@ export async function subscribe(
   const { text } = parseFilter(filter);
   checkHandler(handler, 'subscribe');
   checkOptionNames(options, SUBSCRIBE_OPTIONS, 'subscribe');
-  const runner = new Runner(parts.handlers, checkConcurrency(options.concurrency));
+  const runner = parts.handlers.starterFor(options, checkConcurrency(options.concurrency));
   const isNews = retentionFilter();
   const job: Job = (delivery, call) => {
     const { tuple } = delivery;

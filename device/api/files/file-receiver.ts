@@ -9,7 +9,7 @@ import { type FileNote, FileNoteSchema, FileStage } from '../../../shared/protoc
 import { MARK_GRACE_MS } from '../../../shared/protocol/intake.js';
 import type { Context } from '../../core/context.js';
 import { checkHandler } from '../../core/events.js';
-import type { Call } from '../../core/handlers.js';
+import { type Call, UNFINISHED } from '../../core/handlers.js';
 import { checkListener } from '../call-options.js';
 import type { DeviceParts } from '../parts.js';
 import { alreadyServed, serve } from '../roles.js';
@@ -141,7 +141,7 @@ export class FileReceiver implements IncomingHost {
     const file = { path, name: safeName(name), size, sha256: platform.toText(sha256, 'hex') };
     return this.#parts.handlers.track(async (signal) => {
       try {
-        await this.#handler(file, { ...call, from, key: key || undefined, signal });
+        if ((await this.#handler(file, { ...call, from, key: key || undefined, signal })) === UNFINISHED) return;
       } catch (error) {
         if (!signal.aborted) this.report(note, call.id, error);
       }

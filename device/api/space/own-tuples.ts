@@ -7,7 +7,7 @@ import { Candidate, type Pattern } from '../../../shared/protocol/templates/temp
 import { EVENT_LANE, publicId } from '../../../shared/protocol/tuple.js';
 import { readParams } from '../../../shared/protocol/values/params.js';
 import type { Consumer } from '../../core/event-inbox.js';
-import { Runner } from '../../core/handlers.js';
+import type { Starter } from '../../core/handlers.js';
 import { register, type Registration } from '../../core/registration.js';
 import type { DeviceParts } from '../parts.js';
 import {
@@ -99,13 +99,7 @@ export class OwnTuples implements Consumer {
     });
   }
 
-  async subscribe(
-    pattern: Pattern,
-    handler: TupleHandler,
-    concurrency: number | undefined,
-  ): Promise<TupleSubscription> {
-    const { handlers } = this.#parts;
-    const runner = new Runner(handlers, concurrency);
+  async subscribe(pattern: Pattern, handler: TupleHandler, runner: Starter): Promise<TupleSubscription> {
     const seeker: Seeker = {
       consumes: true,
       give: (delivery) =>

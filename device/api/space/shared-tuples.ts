@@ -6,7 +6,7 @@ import { Kind, type SpaceAnswer, SpaceAnswerSchema, SpaceRequestSchema } from '.
 import { decodeMetadata } from '../../../shared/protocol/metadata.js';
 import { encodePattern, type Pattern, type SpaceOperation } from '../../../shared/protocol/templates/template.js';
 import { publicId, type Tuple } from '../../../shared/protocol/tuple.js';
-import { DEFAULT_CONCURRENCY } from '../../core/handlers.js';
+import { DEFAULT_CONCURRENCY, UNFINISHED } from '../../core/handlers.js';
 import { asCallError, cancelled, errorOf, type Request } from '../../core/operations.js';
 import { checkTime, DEFAULT_TIMEOUT_MS } from '../call-options.js';
 import type { DeviceParts } from '../parts.js';
@@ -216,8 +216,9 @@ export class SharedTuples {
       degree: 1,
       progress: () => {},
     };
-    await invokeTupleHandler(this.#parts, handler, tuple, call);
-    this.#tell(to, '$done', ticket);
+    let result: unknown;
+    await invokeTupleHandler(this.#parts, async (...given) => (result = await handler(...given)), tuple, call);
+    this.#tell(to, result === UNFINISHED ? '$release' : '$done', ticket);
   }
 
   /** Closing the device ends the wait, but only a search that may wait is worth withdrawing for that. */

@@ -97,7 +97,9 @@ export function createTupleSpace(parts: DeviceParts): [TupleSpace, Searches] {
       const pattern = compileTemplate(template);
       checkHandler(handler, 'subscribe');
       checkOptionNames(options, ['concurrency'], 'subscribe');
-      return holderOf(pattern).subscribe(pattern, handler, checkConcurrency(options.concurrency));
+      const concurrency = checkConcurrency(options.concurrency);
+      if (holderOf(pattern) === shared) return shared.subscribe(pattern, handler, concurrency);
+      return own.subscribe(pattern, handler, parts.handlers.starterFor(options, concurrency));
     },
   };
   const endWaiting = (): void => {
