@@ -1,6 +1,6 @@
 import type { Timer } from '../../shared/base/clock.js';
 import { formatDuration } from '../../shared/base/duration.js';
-import { type Endpoint, formatEndpoint, isLoopback } from '../../shared/base/endpoint.js';
+import { type Endpoint, formatEndpoint, isThisMachine } from '../../shared/base/endpoint.js';
 import { EsperantoError } from '../../shared/base/errors.js';
 import { type Credentials, REVOKED } from '../../shared/base/identity.js';
 import type { Pipe } from '../../shared/base/pipe.js';
@@ -65,6 +65,7 @@ export class Attachment {
   readonly #settings: AttachmentSettings;
   readonly #owner: AttachmentOwner;
   readonly #manager: ConnectionManager;
+  readonly #origin: string;
   readonly #trust: Trust;
   readonly #learnt: LearntMediators;
   /** Of the credentials shown on the latest connection. */
@@ -84,6 +85,7 @@ export class Attachment {
     this.#parts = parts;
     this.#settings = settings;
     this.#owner = owner;
+    this.#origin = network.origin ?? '';
     this.#trust = new Trust(settings.credentials, parts.context.state);
     this.#learnt = new LearntMediators(settings, parts.context.state);
     const isGuarded = settings.credentials !== undefined;
@@ -97,7 +99,7 @@ export class Attachment {
       keepaliveMs: settings.keepaliveMs,
       credentials: settings.credentials,
       vet: (identity) => this.#trust.vet(identity),
-      admit: (address) => (isGuarded || settings.insecure || isLoopback(address) ? undefined : notLoopback(address)),
+      admit: (address) => (isGuarded || settings.insecure || isThisMachine(address) ? undefined : notLoopback(address)),
       refused: (cause) => this.#refused(cause),
       connected: (connection, mediator) => this.#greet(connection, mediator),
       disconnected: (cause) => {
@@ -178,12 +180,18 @@ export class Attachment {
     this.#shownSerial = this.#settings.credentials?.().identity.serial;
     if (this.#shownSerial !== undefined) this.#watchForRenewal();
     const epoch = { takeover: this.#settings.takeover, generation: this.#generation, attachment: ++this.#attachments };
-    this.#session = new DeviceSession(this.#parts, connection, epoch, {
-      standingBy: () => this.#standingBy(),
-      welcomed: (welcome) => this.#welcomed(welcome),
-      control: (pdu) => this.#control(pdu, mediator),
-      closed: (cause, was) => this.#sessionClosed(cause, was),
-    });
+    const approach = { byUrl: mediator.url !== undefined, origin: this.#origin };
+    this.#session = new DeviceSession(
+      this.#parts,
+      connection,
+      { ...epoch, ...approach },
+      {
+        standingBy: () => this.#standingBy(),
+        welcomed: (welcome) => this.#welcomed(welcome),
+        control: (pdu) => this.#control(pdu, mediator),
+        closed: (cause, was) => this.#sessionClosed(cause, was),
+      },
+    );
   }
 
   /** Renewed credentials may have other roles, which a mediator learns only from a handshake. */
@@ -209,7 +217,10 @@ export class Attachment {
       case 'revocations':
         return this.#revoked(pdu.value.signed);
       case 'denied': {
-        const denial = new EsperantoError('permission_denied', pdu.value.failure?.message ?? '');
+        const denial = new EsperantoError(
+          pdu.value.failure?.code || 'permission_denied',
+          pdu.value.failure?.message ?? '',
+        );
         return pdu.value.watch ? this.#owner.watchDenied(denial) : this.#parts.context.emit('denied', denial);
       }
     }

@@ -1,5 +1,11 @@
 import { create, equals, fromBinary, toBinary } from '@bufbuild/protobuf';
-import { type Endpoint, formatEndpoint, isThisMachine, tryParseEndpoint } from '../../shared/base/endpoint.js';
+import {
+  type Endpoint,
+  formatEndpoint,
+  isOverTls,
+  isThisMachine,
+  tryParseMediatorAddress,
+} from '../../shared/base/endpoint.js';
 import { EsperantoError } from '../../shared/base/errors.js';
 import type { Credentials, Identity } from '../../shared/base/identity.js';
 import type { Alternatives as AlternativesPdu } from '../../shared/protocol/gen/pdu_pb.js';
@@ -53,16 +59,20 @@ export class LearntMediators {
     return { standbys, neighbours: this.#isLearning ? neighbours : [] };
   }
 
-  /** A loopback address from another machine would lead to something else on this one. */
+  /**
+   * A loopback address from another machine would lead to something else on this one. A device that came by TLS may be
+   * a secure page, which can open nothing else.
+   */
   usable(addresses: readonly string[], teller: Endpoint): Endpoint[] {
     if (!this.#isLearning) return [];
-    const endpoints = parseAll(addresses.slice(0, MOST_ALTERNATIVES));
-    return isThisMachine(teller.host) ? endpoints : endpoints.filter(({ host }) => !isThisMachine(host));
+    return parseAll(addresses.slice(0, MOST_ALTERNATIVES))
+      .filter(({ host }) => isThisMachine(teller.host) || !isThisMachine(host))
+      .filter((endpoint) => isOverTls(endpoint) || !isOverTls(teller));
   }
 }
 
 function parseAll(addresses: readonly string[]): Endpoint[] {
-  return addresses.flatMap((address) => tryParseEndpoint(address) ?? []);
+  return addresses.flatMap((address) => tryParseMediatorAddress(address) ?? []);
 }
 
 /** Which mediators a device believes: those of its realm, but for the ones that it has heard are revoked. */

@@ -54,13 +54,13 @@ export class DeviceSession {
   constructor(
     parts: SessionParts,
     pipe: Pipe,
-    epoch: Pick<Greeting, 'takeover' | 'generation' | 'attachment'>,
+    terms: Pick<Greeting, 'takeover' | 'generation' | 'attachment' | 'byUrl' | 'origin'>,
     owner: SessionOwner,
   ) {
     const { context, inbox, outbox, registrations } = parts;
     this.#parts = parts;
     this.#owner = owner;
-    this.#isFirst = epoch.generation === 0;
+    this.#isFirst = terms.generation === 0;
     const hopOwner: HopOwner<Outgoing> = {
       arrived: inbox.arrived.bind(inbox),
       receipt: outbox.receipt.bind(outbox),
@@ -75,7 +75,7 @@ export class DeviceSession {
       tap: context.tap?.hop(() => this.#domain),
     }));
     const who = { version: WIRE_VERSION, device: context.id, process: context.process };
-    hop.control({ case: 'greeting', value: { ...who, ...epoch, ...registrations.connect(hop) } });
+    hop.control({ case: 'greeting', value: { ...who, ...terms, ...registrations.connect(hop) } });
     registrations.greeted();
     // A process that has been welcomed before is admitted at once, so its tuples need not wait a round trip.
     if (!this.#isFirst) outbox.connect(hop);

@@ -38,6 +38,7 @@ import type { RetainedEvents } from '../services/events/retained.js';
 import { SharedSpace } from '../services/space/shared-space.js';
 import { AccessControl } from '../sessions/access-control.js';
 import { DeviceAdmission } from '../sessions/device-admission.js';
+import type { Entrance } from '../sessions/entrances.js';
 import type { AnnouncementReader } from '../sessions/neighbour-session.js';
 import type { Policy } from '../sessions/permit.js';
 import { History } from '../features/inspect/history.js';
@@ -59,8 +60,10 @@ export interface MediatorSetup {
   readonly keepaliveMs?: number | undefined;
   /** See `MeshOptions`. */
   readonly term?: number | undefined;
-  /** The `HOST:PORT` under which devices can dial this mediator, for other mediators to tell theirs. */
-  readonly deviceAddress?: string | undefined;
+  /** Where devices can dial this mediator, for other mediators to tell theirs. */
+  readonly entrance?: Entrance | undefined;
+  /** Those whose pages its carrier admits. */
+  readonly origins?: readonly string[] | undefined;
   readonly links?: LinkTable | undefined;
   /** Without them there is no accounting. */
   readonly usage?: UsageTerms | undefined;
@@ -145,7 +148,8 @@ export class Assembly {
     this.watchers = new Watchers(clock, this.directory, (location) => this.devices.isOnline(location));
     this.space = new SharedSpace(context, this);
     this.admission = new DeviceAdmission(context, this, {
-      devices: setup.deviceAddress,
+      devices: setup.entrance ?? { address: '', url: '' },
+      origins: setup.origins ?? [],
       links: setup.linkCarrier.address,
     });
     this.#cleanup = new RetirementCleanup(context, this);

@@ -4,6 +4,7 @@ import { packageVersion } from '../../shared/node/files.js';
 import { Listener } from '../../shared/transport/listener.js';
 import type { Journal } from '../store/journal.js';
 import { DeviceSession } from '../sessions/device-session.js';
+import type { Entrance } from '../sessions/entrances.js';
 import { NeighbourSession } from '../sessions/neighbour-session.js';
 import type { Policy } from '../sessions/permit.js';
 import { Inspector } from '../features/inspect/inspector.js';
@@ -118,8 +119,8 @@ export class Mediator {
   }
 
   /** Where devices would find the processes that may take over this domain. Devices and other mediators are told. */
-  setStandbys(deviceAddresses: readonly string[]): void {
-    this.#parts.admission.setStandbys(deviceAddresses);
+  setStandbys(entrances: readonly Entrance[]): void {
+    this.#parts.admission.setStandbys(entrances);
   }
 
   /** Where other mediators would find those processes. */

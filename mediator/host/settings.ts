@@ -23,6 +23,12 @@ export interface MediatorOptions extends UsageOptions {
   readonly keepalive?: number | string;
   /** The `HOST` or `HOST:PORT` under which other mediators dial this one. Default: the `federation` address. */
   readonly advertise?: string;
+  /** The `wss://` or `ws://` URL under which a proxy offers this mediator. Devices that dial URLs are told of it. */
+  readonly advertiseUrl?: string;
+  /** The origins whose pages may connect, like `https://fleet.example`. Default: none. */
+  readonly allowOrigin?: string | readonly string[];
+  /** The IP addresses or networks of the proxies whose `X-Forwarded-For` is believed. Default: none. */
+  readonly trustProxy?: string | readonly string[];
   /** Where other mediators connect, over gRPC. Default: the port after `listen`. */
   readonly federation?: string;
   /** Where the admin HTTP server listens. Default: two ports after `listen`, on loopback. Elsewhere it needs a token. */
@@ -53,7 +59,7 @@ type KindOf<Value> = [Value] extends [boolean]
     ? 'text' | 'path' | 'credentials' | 'address' | readonly string[]
     : [Value] extends [number | string]
       ? 'text'
-      : 'addresses';
+      : 'addresses' | 'texts';
 
 /** A list as `kind` holds the choices. */
 export interface Setting<Kind = KindOf<boolean> | KindOf<string> | KindOf<string[]>> {
@@ -93,6 +99,13 @@ export const SETTINGS: SettingsOf<Omit<MediatorOptions, 'limits' | 'links' | 'lo
   },
   keepalive: { kind: 'text', value: 'time', help: 'how long its idle links stay silent, up to 30m (default: 1s)' },
   advertise: { kind: 'text', value: 'host[:port]', help: 'where others dial this mediator (default: --federation)' },
+  advertiseUrl: { kind: 'text', value: 'url', help: 'the wss:// URL under which a proxy offers it to devices' },
+  allowOrigin: {
+    kind: 'texts',
+    value: 'origin',
+    help: 'admit pages from there, like https://fleet.example; repeatable',
+  },
+  trustProxy: { kind: 'texts', value: 'ip[/bits]', help: 'believe the X-Forwarded-For of this proxy; repeatable' },
   federation: {
     kind: 'address',
     value: 'host:port',

@@ -4,6 +4,7 @@ import type { Carrier } from '../../shared/transport/carrier.js';
 import type { SnapshotSource, Store } from '../store/store.js';
 import type { LinkCarrier } from '../links/links.js';
 import { deviceAddressOf } from '../links/sockets.js';
+import type { Entrance } from '../sessions/entrances.js';
 import { Mediator } from './mediator.js';
 import type { RealmFiles } from './realm-files.js';
 import type { ServingState } from './serving-state.js';
@@ -29,6 +30,10 @@ export interface Core extends Part {
   readonly mediator: Mediator;
 }
 
+export function entranceOf({ local }: Carrier, { advertise, web }: Settings): Entrance {
+  return { address: deviceAddressOf(local, advertise) ?? '', url: web.url ?? '' };
+}
+
 /** Serves the domain: once on a data folder, and on PostgreSQL each time that this process becomes the active one. */
 export async function openCore({ settings, files, serving }: ProcessParts, resources: CoreResources): Promise<Core> {
   const { domain, join, limits, credentials, log } = settings;
@@ -40,7 +45,8 @@ export async function openCore({ settings, files, serving }: ProcessParts, resou
     join,
     mesh: settings.mesh,
     keepaliveMs: settings.keepaliveMs,
-    deviceAddress: deviceAddressOf(carrier.local, settings.advertise),
+    entrance: entranceOf(carrier, settings),
+    origins: settings.web.origins,
     links: settings.links,
     usage: settings.usage,
     limits,

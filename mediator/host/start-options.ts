@@ -22,6 +22,7 @@ import type { AdminAccess, TokenPlace } from '../features/admin/access.js';
 import { checkLinks, checkLinksOf, type LinkTable } from '../features/link-filters/settings.js';
 import { settleUsage, type UsageTerms } from '../features/usage/formats.js';
 import { type MediatorOptions, SETTINGS } from './settings.js';
+import { settleWeb, type WebSettings } from './web-options.js';
 
 const DEFAULT_LISTEN = '127.0.0.1:7400';
 const TOKEN = /^[!-~]{1,1024}$/;
@@ -38,6 +39,7 @@ export interface Settings {
   readonly admin: Endpoint;
   /** Port 0 stands for the federation port. */
   readonly advertise: Endpoint | undefined;
+  readonly web: WebSettings;
   readonly join: readonly string[];
   readonly mesh: boolean;
   readonly keepaliveMs: number;
@@ -101,6 +103,7 @@ export async function settle(options: MediatorOptions): Promise<Settings> {
     adminAccess,
     tokenPlace,
     advertise,
+    web: settleWeb(options, anyAddress),
     join,
     mesh,
     keepaliveMs,

@@ -2,9 +2,11 @@ import { Alarm } from '../../shared/base/clock.js';
 import { formatEndpoint, isWildcard } from '../../shared/base/endpoint.js';
 import { bindPort } from '../../shared/node/network.js';
 import { systemClock } from '../../shared/node/platform.js';
+import type { StreamRules } from '../../shared/node/stream-gate.js';
 import { openSqliteStore } from '../store/sqlite-store.js';
 import { GrpcCarrier } from '../links/grpc-carrier.js';
 import type { GrpcServices } from '../links/grpc-services.js';
+import { LogQuota } from '../sessions/permit.js';
 import { serveAdmin } from '../features/admin/admin-server.js';
 import type { DrainOptions, DrainReport } from '../features/maintenance/drain.js';
 import type { RetirementResult, RetireOptions } from '../features/maintenance/retiring.js';
@@ -12,7 +14,7 @@ import { RealmFiles } from './realm-files.js';
 import { ServingState } from './serving-state.js';
 import type { MediatorOptions } from './settings.js';
 import { gatherParts, openCore, type Part } from './start-core.js';
-import { settle } from './start-options.js';
+import { type Settings, settle } from './start-options.js';
 
 /** How soon gRPC's health follows the store's. */
 const READINESS_INTERVAL_MS = 1_000;
@@ -56,7 +58,7 @@ export async function startMediator(options: MediatorOptions): Promise<RunningMe
     const admin = keep(await serveAdmin(places.admin, places.adminAccess, serving, places.tokenPlace));
     const store = 'folder' in storage ? keep(await openSqliteStore(storage.folder)) : storage;
     if (admin.tokenFile !== undefined) keep(admin.tokenFile).write(log);
-    const carrier = keep(await bindPort(places.listen));
+    const carrier = keep(await bindPort(places.listen, streamRulesOf(settings, serving)));
     const linkCarrier = keep(await GrpcCarrier.listen(places.federation, { advertise, anyAddress, credentials }));
     keep(mirrorReadiness(serving, linkCarrier.services));
     keep(files).watch();
@@ -97,6 +99,18 @@ export async function startMediator(options: MediatorOptions): Promise<RunningMe
     await close().catch(() => {});
     throw error;
   }
+}
+
+function streamRulesOf({ web, anyAddress, log }: Settings, serving: ServingState): StreamRules {
+  const quota = new LogQuota(systemClock);
+  return {
+    ...web,
+    admitsProxied: anyAddress,
+    isServing: () => serving.isOpen,
+    complain(cause, from) {
+      if (quota.take()) log.warn({ from, cause }, 'A WebSocket was turned away.');
+    },
+  };
 }
 
 function mirrorReadiness(serving: ServingState, services: GrpcServices): Part {

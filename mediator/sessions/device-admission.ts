@@ -1,5 +1,5 @@
 import { Alarm, type Timer } from '../../shared/base/clock.js';
-import { isThisMachine, tryParseEndpoint } from '../../shared/base/endpoint.js';
+import { isThisMachine, tryParseMediatorAddress } from '../../shared/base/endpoint.js';
 import { EsperantoError } from '../../shared/base/errors.js';
 import type { Alternatives, Reception } from '../../shared/protocol/gen/pdu_pb.js';
 import { type ControlInit, MOST_ALTERNATIVES } from '../../shared/protocol/hop.js';
@@ -8,6 +8,7 @@ import type { DeviceManager } from '../routing/device-manager.js';
 import type { Directory } from '../routing/directory.js';
 import type { Neighbours } from '../routing/neighbours.js';
 import type { ConnectedDevice } from '../routing/routes.js';
+import { type Approach, type Entrance, entrancesOf, openTo } from './entrances.js';
 import { RedirectTargets } from './redirect-targets.js';
 
 type Context = Needs<'domain' | 'clock' | 'limits' | 'counts'>;
@@ -19,9 +20,16 @@ const NEWS_STEP = { devices: 500, ms: 50 } as const;
 const REDIRECT_WAIT_MS = 3_000;
 
 export interface OwnAddresses {
-  /** Where devices dial this mediator, if it knows. */
-  readonly devices: string | undefined;
+  readonly devices: Entrance;
+  /** Those whose pages are admitted. */
+  readonly origins: readonly string[];
   readonly links: string;
+}
+
+/** What the devices that came in one way are told. */
+interface Advice {
+  readonly approach: Approach;
+  alternatives: Pick<Alternatives, 'standbys' | 'neighbours' | 'partial'>;
 }
 
 interface AdmissionParts {
@@ -48,12 +56,8 @@ export class DeviceAdmission {
   /** Those that looked, and found none. */
   readonly #stuck = new Set<ConnectedDevice>();
   readonly #newsAlarm: Alarm;
-  #standbys: string[] = [];
-  #alternatives: Pick<Alternatives, 'standbys' | 'neighbours' | 'partial'> = {
-    standbys: [],
-    neighbours: [],
-    partial: true,
-  };
+  #standbys: readonly Entrance[] = [];
+  readonly #advice = new Map<string, Advice>();
   #areAlternativesStale = true;
   /** Those that have yet to hear the latest alternatives. */
   #untold: ConnectedDevice[] = [];
@@ -80,32 +84,39 @@ export class DeviceAdmission {
     return this.#redirected.size;
   }
 
-  get standbys(): readonly string[] {
+  get standbys(): readonly Entrance[] {
     return this.#standbys;
   }
 
   /** What other mediators are told. */
   get reception(): ControlInit {
-    const isLocal = (address: string): boolean => isThisMachine(tryParseEndpoint(address)?.host ?? '');
+    const isLocal = (address: string): boolean => isThisMachine(tryParseMediatorAddress(address)?.host ?? '');
     // On another machine, a loopback address would name something else.
-    const travels = (address: string): boolean => !isLocal(address) || isLocal(this.#own.links);
-    const { devices = '' } = this.#own;
-    const address = travels(devices) ? devices : '';
-    const draining = this.#draining !== undefined;
-    return {
-      case: 'reception',
-      value: { address, standbys: this.#standbys.filter(travels), room: this.#room, draining },
-    };
+    const ifItTravels = (address: string): string => (!isLocal(address) || isLocal(this.#own.links) ? address : '');
+    const fromAfar = ({ address, url }: Entrance): Entrance => ({
+      address: ifItTravels(address),
+      url: ifItTravels(url),
+    });
+    const entrances = entrancesOf(fromAfar(this.#own.devices), this.#standbys.map(fromAfar), this.#own.origins);
+    return { case: 'reception', value: { ...entrances, room: this.#room, draining: this.#draining !== undefined } };
   }
 
   get #room(): number {
     return Math.max(0, this.#context.limits.devices - this.#admitted.size);
   }
 
-  setStandbys(addresses: readonly string[]): void {
-    const others = [...new Set(addresses)].filter((text) => text !== this.#own.devices && tryParseEndpoint(text));
-    const standbys = others.slice(0, MOST_ALTERNATIVES);
-    if (isSameSet(standbys, this.#standbys)) return;
+  /** A URL may be this mediator's own, where a proxy passes it to whichever process is active. */
+  setStandbys(entrances: readonly Entrance[]): void {
+    const ifSound = (text: string): string => (tryParseMediatorAddress(text) === undefined ? '' : text);
+    const standbys = entrances
+      .slice(0, MOST_ALTERNATIVES)
+      .map(({ address, url }) => ({
+        address: address === this.#own.devices.address ? '' : ifSound(address),
+        url: ifSound(url),
+      }))
+      .filter(({ address, url }) => address + url !== '');
+    const namesOf = (all: readonly Entrance[]): string[] => all.map(({ address, url }) => `${address} ${url}`);
+    if (isSameSet(namesOf(standbys), namesOf(this.#standbys))) return;
     this.#standbys = standbys;
     this.#announce();
     this.#reviewAlternatives();
@@ -137,8 +148,9 @@ export class DeviceAdmission {
   redirect(connection: ConnectedDevice): void {
     this.#stuck.delete(connection);
     this.#context.counts.redirected++;
-    const addresses = this.targets.placesForOne(this.#draining?.to);
-    connection.control({ case: 'redirect', value: { addresses, full: this.targets.fullPlaces() } });
+    const { greeting } = connection;
+    const addresses = this.targets.placesForOne(greeting, this.#draining?.to);
+    connection.control({ case: 'redirect', value: { addresses, full: this.targets.fullPlaces(greeting) } });
   }
 
   /** The device found no other mediator. A drain must not strand it, so only a lack of room keeps it out. */
@@ -205,10 +217,26 @@ export class DeviceAdmission {
   #refreshAlternatives(): void {
     if (!this.#areAlternativesStale) return;
     this.#areAlternativesStale = false;
-    const [told, neighbours] = [this.#alternatives, this.targets.addresses()];
-    const isNews = !isSameSet(neighbours, told.neighbours) || !isSameSet(this.#standbys, told.standbys);
-    this.#alternatives = { standbys: this.#standbys, neighbours, partial: this.targets.isPartial };
-    if (isNews) this.#untold = [...this.#admitted];
+    for (const advice of this.#advice.values()) {
+      const [told, latest] = [advice.alternatives, this.#alternativesFor(advice.approach)];
+      advice.alternatives = latest;
+      if (!isSameSet(latest.neighbours, told.neighbours) || !isSameSet(latest.standbys, told.standbys))
+        this.#untold = [...this.#admitted];
+    }
+  }
+
+  #alternativesFor(approach: Approach): Advice['alternatives'] {
+    const { standbys } = openTo(approach, entrancesOf(this.#own.devices, this.#standbys, this.#own.origins));
+    return { standbys, neighbours: this.targets.addresses(approach), partial: this.targets.isPartial };
+  }
+
+  #adviceFor({ greeting }: ConnectedDevice): Advice {
+    // A page has been admitted for its origin. What any other device claims must not add to the table.
+    const origin = this.#own.origins.includes(greeting.origin) ? greeting.origin : '';
+    const [approach, key] = [{ byUrl: greeting.byUrl, origin }, `${greeting.byUrl} ${origin}`];
+    const advice = this.#advice.get(key) ?? { approach, alternatives: this.#alternativesFor(approach) };
+    this.#advice.set(key, advice);
+    return advice;
   }
 
   #spreadNews(): void {
@@ -218,7 +246,7 @@ export class DeviceAdmission {
   }
 
   #tell(connection: ConnectedDevice): void {
-    connection.control({ case: 'alternatives', value: this.#alternatives });
+    connection.control({ case: 'alternatives', value: this.#adviceFor(connection).alternatives });
   }
 }
 

@@ -1,9 +1,10 @@
 import { MalformedError } from '../../shared/base/bytes.js';
-import { tryParseEndpoint } from '../../shared/base/endpoint.js';
+import { tryParseMediatorAddress } from '../../shared/base/endpoint.js';
 import type { Reception } from '../../shared/protocol/gen/pdu_pb.js';
 import { MOST_ALTERNATIVES } from '../../shared/protocol/hop.js';
 import type { Needs } from '../store/journal.js';
 import type { Neighbours } from '../routing/neighbours.js';
+import { type Approach, LONGEST_ORIGIN, MOST_ORIGINS, openTo } from './entrances.js';
 
 type Context = Needs<'clock'>;
 
@@ -44,42 +45,48 @@ export class RedirectTargets {
   }
 
   heard(domain: string, reception: Reception): void {
-    const { address, standbys, room } = reception;
+    const { address, standbys, url, standbyUrls, origins, room } = reception;
+    const addresses = [...standbys, ...standbyUrls, ...[address, url].filter((text) => text !== '')];
     const isSound =
       room >= 0 &&
-      standbys.length <= MOST_ALTERNATIVES &&
-      [...standbys, ...(address === '' ? [] : [address])].every((text) => tryParseEndpoint(text) !== undefined);
+      Math.max(standbys.length, standbyUrls.length) <= MOST_ALTERNATIVES &&
+      origins.length <= MOST_ORIGINS &&
+      origins.every((origin) => origin.length <= LONGEST_ORIGIN) &&
+      addresses.every((text) => tryParseMediatorAddress(text) !== undefined);
     if (!isSound) throw new MalformedError('a mediator does not say where it takes devices');
     const isFiltered = this.#neighbours.policy.isFiltered(domain);
     this.#known.set(domain, { domain, reception, isFiltered, expected: 0, expectedUntilMs: 0 });
   }
 
   /** Nearest first. One that cannot be reached from here comes last, and stays: a device may yet reach it. */
-  addresses(): string[] {
-    const receptions = this.#byDistance().flatMap(({ reception, isFiltered }) => (isFiltered ? [] : [reception]));
-    const all = [...receptions.map(({ address }) => address), ...receptions.flatMap(({ standbys }) => standbys)];
+  addresses(approach: Approach): string[] {
+    const open = this.#byDistance().flatMap(({ reception, isFiltered }) =>
+      isFiltered ? [] : [openTo(approach, reception)],
+    );
+    const all = [...open.map(({ address }) => address), ...open.flatMap(({ standbys }) => standbys)];
     return [...new Set(all)].filter((address) => address !== '').slice(0, MOST_ALTERNATIVES);
   }
 
   /** Where to send one device, best first. The nearest domains with room take turns. */
-  placesForOne(only?: string): string[] {
+  placesForOne(approach: Approach, only?: string): string[] {
+    const addressOf = ({ reception }: Neighbour): string => openTo(approach, reception).address;
     const nowMs = this.#context.clock.now();
     const places = this.#open(only).filter((neighbour) => {
       if (neighbour.expectedUntilMs <= nowMs)
         [neighbour.expected, neighbour.expectedUntilMs] = [0, nowMs + EXPECTED_MS];
-      return neighbour.reception.address !== '' && neighbour.reception.room > neighbour.expected;
+      return addressOf(neighbour) !== '' && neighbour.reception.room > neighbour.expected;
     });
     const chosen = this.#nextOf(places);
     if (chosen === undefined) return [];
     chosen.expected++;
-    return [...new Set([chosen, ...places])].slice(0, MOST_ALTERNATIVES).map(({ reception }) => reception.address);
+    return [...new Set([chosen, ...places])].slice(0, MOST_ALTERNATIVES).map(addressOf);
   }
 
   /** Those for which a device should not give up its connection, even if it was given their addresses. */
-  fullPlaces(): string[] {
-    const receptions = this.#willing(undefined).map(({ reception }) => reception);
-    const full = receptions.filter(({ address, room }) => address !== '' && room === 0);
-    return full.slice(0, MOST_ALTERNATIVES).map(({ address }) => address);
+  fullPlaces(approach: Approach): string[] {
+    const full = this.#willing(undefined).filter(({ reception }) => reception.room === 0);
+    const addresses = full.map(({ reception }) => openTo(approach, reception).address);
+    return addresses.filter((address) => address !== '').slice(0, MOST_ALTERNATIVES);
   }
 
   /** A domain that can keep an absent device's tuples: the preferred one if it can. That takes no room. */

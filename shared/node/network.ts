@@ -3,15 +3,18 @@ import { createSocket, type RemoteInfo, type Socket, type SocketOptions } from '
 import { lookup } from 'node:dns/promises';
 import { once } from 'node:events';
 import type { IncomingMessage, Server } from 'node:http';
-import { connect, isIP, type Socket as TcpSocket } from 'node:net';
+import { isIP, type Socket as TcpSocket } from 'node:net';
 import type { Duplex } from 'node:stream';
 import type { WebSocket, WebSocketServer } from 'ws';
 import { type Endpoint, formatEndpoint, isWildcard } from '../base/endpoint.js';
 import { EsperantoError, messageOf, systemCodeOf } from '../base/errors.js';
 import type { Carrier, Network, Peer } from '../transport/carrier.js';
 import { LARGEST_DATAGRAM_BYTES } from '../transport/packets.js';
+import { STREAM_BUFFER_BYTES } from '../transport/stream-protocol.js';
 import { EveryAddress } from './every-address.js';
 import { systemClock } from './platform.js';
+import { openStream, readDatagrams, STREAM_OPTIONS } from './stream-dial.js';
+import { DIRECT_ONLY, judgeUpgrade, noticeLostUpgrade, type StreamRules } from './stream-gate.js';
 
 /**
  * Memory for outgoing UDP datagrams. The system nearly always copies a datagram within `send`, so the next can be made
@@ -207,7 +210,7 @@ async function resolve(host: string): Promise<readonly string[]> {
   return [...new Set((await lookup(host, { all: true })).map(({ address }) => address))];
 }
 
-export const udpNetwork: Network = {
+export const udpNetwork: Network & Required<Pick<Network, 'open'>> = {
   resolve,
   async open(to: Endpoint): Promise<Carrier> {
     try {
@@ -241,65 +244,6 @@ export async function bindUdp(listen: Endpoint): Promise<Carrier> {
   }
 }
 
-const STREAM_PATH = '/ncsocks';
-/** Names the framing alone. The hello inside has the wire's version, so that a peer of another is told why it is refused. */
-const STREAM_PROTOCOL = 'ncsocks.1';
-/** Beyond this much unsent, a stream drops datagrams as a router would, and congestion control slows down. */
-const STREAM_BUFFER_BYTES = 256 * 1024;
-/** Pongs would queue without limit for a peer that does not read. NCSOCKS has pings of its own. */
-const STREAM_OPTIONS = { maxPayload: LARGEST_DATAGRAM_BYTES, perMessageDeflate: false, autoPong: false };
-
-/** Each binary message is one datagram. */
-function readDatagrams(socket: WebSocket, receive: (datagram: Buffer) => void): void {
-  socket.on('message', (data, isBinary) => (isBinary && Buffer.isBuffer(data) ? receive(data) : socket.terminate()));
-  socket.on('error', () => socket.terminate());
-}
-
-class StreamCarrier implements Carrier {
-  readonly local: Endpoint;
-  receive: Carrier['receive'];
-  unreachable: Carrier['unreachable'];
-  readonly #socket: WebSocket;
-
-  constructor(socket: WebSocket, local: Endpoint, remote: Endpoint) {
-    this.#socket = socket;
-    this.local = local;
-    readDatagrams(socket, (datagram) => this.receive?.(datagram, remote));
-    socket.on('close', () => this.unreachable?.('the WebSocket closed'));
-  }
-
-  send(datagram: Uint8Array): void {
-    const socket = this.#socket;
-    if (socket.readyState === socket.OPEN && socket.bufferedAmount < STREAM_BUFFER_BYTES) socket.send(datagram);
-  }
-
-  /** The system still sends what it has taken. A closing handshake would hold the process for a peer that is gone. */
-  close(): void {
-    this.receive = this.unreachable = undefined;
-    this.#socket.terminate();
-  }
-}
-
-async function openStream(to: Endpoint, signal?: AbortSignal): Promise<Carrier> {
-  const tcp = connect({ host: to.host, port: to.port, noDelay: true }).on('error', () => {});
-  try {
-    await once(tcp, 'connect', { signal });
-    const local = { host: tcp.localAddress ?? '', port: tcp.localPort ?? 0 };
-    // Most devices never get here, and need not pay for loading it.
-    const { WebSocket } = await import('ws');
-    if (tcp.destroyed) throw new EsperantoError('unavailable', 'the connection closed');
-    // A URL has no room for the zone of an IPv6 address.
-    const url = `ws://${formatEndpoint({ host: to.host.replace(/%.*/, ''), port: to.port })}${STREAM_PATH}`;
-    const socket = new WebSocket(url, STREAM_PROTOCOL, { ...STREAM_OPTIONS, createConnection: () => tcp });
-    const carrier = new StreamCarrier(socket, local, to);
-    await once(socket, 'open', { signal });
-    return carrier;
-  } catch (error) {
-    tcp.destroy();
-    throw new EsperantoError('unavailable', messageOf(error), { cause: error });
-  }
-}
-
 /** UDP, and WebSockets for where it is blocked. */
 export const systemNetwork: Network = { ...udpNetwork, openStream };
 
@@ -316,7 +260,7 @@ export interface Port extends Omit<Carrier, 'close'> {
 }
 
 /** Opens one port number for a `Listener`, over UDP and for WebSockets over TCP. Port 0 finds one free for both. */
-export async function bindPort(listen: Endpoint, mostStreams = MOST_STREAMS): Promise<Port> {
+export async function bindPort(listen: Endpoint, rules = DIRECT_ONLY, mostStreams = MOST_STREAMS): Promise<Port> {
   // A device never listens, and need not pay for loading these.
   const [{ createServer }, { WebSocketServer }] = await Promise.all([import('node:http'), import('ws')]);
   for (let tries = 1; ; tries++) {
@@ -324,7 +268,7 @@ export async function bindPort(listen: Endpoint, mostStreams = MOST_STREAMS): Pr
     const server = createServer({ noDelay: true, maxHeaderSize: HEADER_BYTES });
     server.maxConnections = mostStreams;
     const upgrader = new WebSocketServer({ ...STREAM_OPTIONS, noServer: true, clientTracking: false });
-    const port = new DualPort(udp, server, upgrader);
+    const port = new DualPort(udp, server, upgrader, rules);
     try {
       await once(server.listen({ ...udp.local, exclusive: true }), 'listening');
       // Failing to accept one connection, as when out of file descriptors, must not end the process.
@@ -351,12 +295,14 @@ class DualPort implements Port {
   readonly #udp: Carrier;
   readonly #server: Server;
   readonly #upgrader: WebSocketServer;
+  readonly #rules: StreamRules;
   /** Every TCP connection, and when it is closed unless it brings a datagram. */
   readonly #idleAtMs = new Map<Duplex, number>();
   readonly #streams = new Map<string, WebSocket>();
   #bufferedBytes = 0;
 
-  constructor(udp: Carrier, server: Server, upgrader: WebSocketServer) {
+  constructor(udp: Carrier, server: Server, upgrader: WebSocketServer, rules: StreamRules) {
+    this.#rules = rules;
     this.#udp = udp;
     this.#server = server;
     this.#upgrader = upgrader;
@@ -368,11 +314,12 @@ class DualPort implements Port {
       if (socket.localAddress !== undefined) udp.reachedAt?.(socket.localAddress);
     });
     server.on('upgrade', (request, socket, head) => this.#upgrade(request, socket, head));
-    server.on('request', (_request, response) =>
+    server.on('request', (request, response) => {
+      noticeLostUpgrade(request, rules);
       response
         .writeHead(426, { connection: 'close', upgrade: 'websocket', 'content-type': 'text/plain' })
-        .end('This port is for devices. Health is served on the admin port.\n'),
-    );
+        .end('This port is for devices. Health is served on the admin port.\n');
+    });
   }
 
   allocate(bytes: number, to: Peer): Uint8Array | undefined {
@@ -381,7 +328,7 @@ class DualPort implements Port {
 
   send(datagram: Uint8Array, to: Peer): void {
     if (to.overStream !== true) return this.#udp.send(datagram, to);
-    const stream = this.#streams.get(formatEndpoint(to));
+    const stream = this.#streams.get(streamKeyOf(to));
     if (stream === undefined || stream.readyState !== stream.OPEN) return;
     // A stream that keeps up is served however much the stalled ones hold.
     const allowedBytes = this.#bufferedBytes < ALL_STREAMS_BUFFER_BYTES ? STREAM_BUFFER_BYTES : 0;
@@ -414,21 +361,32 @@ class DualPort implements Port {
   }
 
   #upgrade(request: IncomingMessage, socket: Duplex, head: Buffer): void {
-    const { remoteAddress: host, remotePort: port } = request.socket;
-    if (host === undefined || port === undefined) return void socket.destroy();
-    const refusal = refusalOf(request);
-    if (refusal !== undefined) {
-      socket.end(`HTTP/1.1 ${refusal}\r\nConnection: close\r\nContent-Length: 0\r\n\r\n`, () => socket.destroy());
-      return;
+    const { remoteAddress: via, remotePort: port } = request.socket;
+    if (via === undefined || port === undefined) return void socket.destroy();
+    const verdict = judgeUpgrade(request, this.#rules);
+    if (verdict.kind === 'declined') {
+      const answer = `HTTP/1.1 ${verdict.status}\r\nConnection: close\r\nContent-Length: 0\r\n\r\n`;
+      return void socket.end(answer, () => socket.destroy());
     }
     this.#upgrader.handleUpgrade(request, socket, head, (stream) => {
+      if (verdict.kind === 'refused') return stream.on('error', () => {}).close(verdict.code, verdict.reason);
       let patienceMs = IDLE_MS;
-      const allowSilence = (durationMs: number): void => void (patienceMs = IDLE_MS + durationMs);
-      const peer: Peer = { host, port, overStream: true, allowSilence };
-      const key = formatEndpoint(peer);
+      let ended: (() => void) | undefined;
+      const peer: Peer = {
+        host: verdict.client,
+        port,
+        via,
+        overStream: true,
+        allowSilence: (durationMs) => void (patienceMs = IDLE_MS + durationMs),
+        whenEnded: (callback) => void (ended = callback),
+      };
+      const key = streamKeyOf(peer);
       this.#streams.get(key)?.terminate();
       this.#streams.set(key, stream);
-      stream.once('close', () => this.#streams.get(key) === stream && this.#streams.delete(key));
+      stream.once('close', () => {
+        if (this.#streams.get(key) === stream) this.#streams.delete(key);
+        ended?.();
+      });
       readDatagrams(stream, (datagram) => {
         this.receive?.(datagram, peer);
         if (!socket.destroyed) this.#idleAtMs.set(socket, systemClock.now() + patienceMs);
@@ -437,9 +395,7 @@ class DualPort implements Port {
   }
 }
 
-function refusalOf({ headers, url }: IncomingMessage): string | undefined {
-  // Any web page can make its visitor's browser dial loopback, but cannot leave out the header that says so.
-  if (headers.origin !== undefined || headers['sec-websocket-origin'] !== undefined) return '403 Forbidden';
-  if (url !== STREAM_PATH) return '404 Not Found';
-  return headers['sec-websocket-protocol'] === STREAM_PROTOCOL ? undefined : '400 Bad Request';
+/** The other end of its TCP connection, which may be a proxy. */
+function streamKeyOf({ via, port }: Peer): string {
+  return `${via} ${port}`;
 }

@@ -1,5 +1,7 @@
 import type { Clock, Timer } from '../base/clock.js';
 import type { Endpoint } from '../base/endpoint.js';
+import { messageOf } from '../base/errors.js';
+import { KEEPALIVE_MS } from '../base/keepalive.js';
 import type { Carrier } from './carrier.js';
 import type { Connection } from './connection.js';
 import { Dial, type DialOptions, type Failure } from './dial.js';
@@ -46,11 +48,17 @@ const UDP_HEAD_START_MS = 400;
 /** An open stream shows that the mediator is there now, so UDP gets a fresh try, this far ahead. */
 const LAST_CHANCE_MS = 100;
 const STREAM_OPEN_MS = 4_000;
+/** With a lookup, a proxy and TLS it can take six round trips, and there is no other way to fall back on. */
+const ONLY_STREAM_OPEN_MS = 15_000;
 /** Some paths pass a UDP handshake and little else. This many connections in a row that soon fall silent show it. */
 const SILENCED_CONNECTIONS = 2;
 const SOON_MS = 30_000;
 const SHUN_UDP_MS = 300_000;
 const STREAM_HEAD_START_MS = 1_500;
+/** Two streams in a row that are closed after silences this close in length have met a proxy's idle timeout. */
+const SAME_SILENCE_SHARE = 0.2;
+/** The part of such a timeout for which a connection stays silent from then on. */
+const SILENT_SHARE = 2 / 3;
 
 export interface Reached {
   readonly connection: Connection;
@@ -59,7 +67,9 @@ export interface Reached {
 
 /** The way to one mediator: over UDP where that works, else over a stream. */
 export class CarrierChoice {
-  readonly #options: DialOptions;
+  #options: DialOptions;
+  /** How long the last connection had been silent when its stream was closed under it, or 0. */
+  #closedAfterMs = 0;
   #streamWorked = false;
   #silenced = 0;
   #shunUdpUntilMs = -Infinity;
@@ -72,6 +82,10 @@ export class CarrierChoice {
   dial(remote: Endpoint, explain: (reason: Failure) => void): Entrant<Reached> {
     const { clock, network } = this.#options;
     const openStream = network.openStream?.bind(network);
+    if (openStream !== undefined && (remote.url !== undefined || network.open === undefined)) {
+      const use = (stream: Carrier): Entrant<Reached> => handshake(this.#options, remote, stream, explain);
+      return this.#withStream((signal) => openStream(remote, signal), use, ONLY_STREAM_OPEN_MS, explain);
+    }
     return (won, failed) => {
       // Whichever side says no would say the same over a stream.
       const refused = (): void => {
@@ -106,17 +120,29 @@ export class CarrierChoice {
   }
 
   /** Learns from a connection that has ended. */
-  handleEnded(overStream: boolean, livedMs: number, fellSilent: boolean): void {
+  handleEnded({ overStream, connection }: Reached, livedMs: number, fellSilent: boolean): void {
+    this.#fitKeepalive(overStream && !fellSilent ? connection.quietMs : 0);
     this.#silenced = !overStream && fellSilent && livedMs < SOON_MS ? this.#silenced + 1 : 0;
     if (this.#silenced < SILENCED_CONNECTIONS) return;
     this.#silenced = 0;
     this.#shunUdpUntilMs = this.#options.clock.now() + SHUN_UDP_MS;
   }
 
+  /** A proxy that closes idle streams would otherwise cost a handshake each time, which is far more than a ping. */
+  #fitKeepalive(quietMs: number): void {
+    const keepaliveMs = Math.floor(quietMs * SILENT_SHARE);
+    const isRepeat = Math.abs(quietMs - this.#closedAfterMs) < quietMs * SAME_SILENCE_SHARE;
+    this.#closedAfterMs = quietMs;
+    if (isRepeat && keepaliveMs >= KEEPALIVE_MS.least && keepaliveMs < this.#options.keepaliveMs)
+      this.#options = { ...this.#options, keepaliveMs };
+  }
+
   /** Opens a stream for `use`, and closes it again unless a connection comes to travel in it. */
   #withStream(
     open: (signal: AbortSignal) => Promise<Carrier>,
     use: (stream: Carrier) => Entrant<Reached>,
+    timeoutMs = STREAM_OPEN_MS,
+    explain?: (reason: Failure) => void,
   ): Entrant<Reached> {
     return (won, failed) => {
       const opening = new AbortController();
@@ -128,12 +154,13 @@ export class CarrierChoice {
         cancelUse?.();
         stream?.close();
       };
-      const fail = (): void => {
+      const fail = (cause?: unknown): void => {
         if (opening.signal.aborted) return;
+        if (cause !== undefined) explain?.(messageOf(cause));
         cancel();
         failed();
       };
-      const timeout: Timer = this.#options.clock.after(STREAM_OPEN_MS, fail);
+      const timeout: Timer = this.#options.clock.after(timeoutMs, () => fail('no answer'));
       open(opening.signal).then((opened) => {
         if (opening.signal.aborted) return opened.close();
         timeout.cancel();
@@ -153,7 +180,7 @@ function handshake(
   remote: Endpoint,
   stream: Carrier | undefined,
   explain: (reason: Failure) => void,
-  refused: () => void,
+  refused?: () => void,
 ): Entrant<Reached> {
   return (won, failed) => {
     const dial = new Dial(
@@ -162,7 +189,7 @@ function handshake(
       (connection) => won({ connection, overStream: stream !== undefined }),
       (reason, final) => {
         explain(reason);
-        if (final) refused();
+        if (final && refused !== undefined) refused();
         else failed();
       },
       stream,

@@ -40,7 +40,7 @@ export interface ConnectionManagerOptions {
   readonly keepaliveMs?: number | undefined;
   readonly maxMessageBytes?: number | undefined;
   readonly maxDatagramBytes?: number | undefined;
-  /** Vets each resolved IP address before anything is sent to it. */
+  /** Vets each resolved IP address, and the host of each URL, before anything is sent to it. */
   readonly admit?: ((address: string) => EsperantoError | undefined) | undefined;
   /** Called for each handshake. With credentials, only a mediator of the same realm is believed. */
   readonly credentials?: Credentials | undefined;
@@ -81,6 +81,7 @@ export class ConnectionManager {
   #link: Link | undefined;
   /** Stops the round of dialling, or the wait for the next. */
   #cancelDialling: Cancel | undefined;
+  readonly #stopWatching: (() => void) | undefined;
   #failedRounds = 0;
   #state: 'in' | 'out' | 'closed' = 'in';
 
@@ -106,6 +107,7 @@ export class ConnectionManager {
     this.#known = new KnownMediators(this.#dialOptions, options.mediators);
     if (options.alternatives !== undefined) this.learn(options.alternatives);
     this.#searchingSinceMs = clock.now();
+    this.#stopWatching = network.watch?.(() => this.#handleNetworkChange());
     this.#dial();
   }
 
@@ -203,7 +205,16 @@ export class ConnectionManager {
   }
 
   close(): void {
+    this.#stopWatching?.();
     this.#leave('closed');
+  }
+
+  /** What was learnt of the old network says nothing of this one. */
+  #handleNetworkChange(): void {
+    if (this.#state !== 'in') return;
+    this.#forgetFailures();
+    if (this.#isConnected) this.#link?.connection.ping();
+    else this.#dial();
   }
 
   #leave(state: 'out' | 'closed'): void {
@@ -323,13 +334,15 @@ export class ConnectionManager {
         cancelRace = race(clock, ADDRESS_HEAD_START_MS, entrants)(won, failed);
       };
       const timeout: Timer = clock.after(RESOLVE_TIMEOUT_MS, () => fail('name not found in time'));
-      network.resolve(mediator.endpoint.host).then(dialAll, () => fail('name not found'));
+      const { host, url } = mediator.endpoint;
+      const addresses = url === undefined ? network.resolve(host) : Promise.resolve([host]);
+      addresses.then(dialAll, () => fail('name not found'));
       return cancel;
     };
   }
 
   #dialAddress(mediator: KnownMediator, host: string): Entrant<Link> {
-    const start = mediator.route.dial({ host, port: mediator.endpoint.port }, (reason) => (mediator.failure = reason));
+    const start = mediator.route.dial({ ...mediator.endpoint, host }, (reason) => (mediator.failure = reason));
     return (won, failed) =>
       start((reached) => won({ ...reached, mediator, sinceMs: this.#options.clock.now() }), failed);
   }
@@ -381,7 +394,7 @@ export class ConnectionManager {
     this.#searchingSinceMs = this.#options.clock.now();
     const livedMs = this.#options.clock.now() - link.sinceMs;
     if (livedMs >= STEADY_MS) this.#budget.reset();
-    link.mediator.route.handleEnded(link.overStream, livedMs, cause instanceof SilenceError);
+    link.mediator.route.handleEnded(link, livedMs, cause instanceof SilenceError);
     if (this.#state === 'in' && this.#cancelDialling === undefined) this.#redial(link, cause);
     else if (this.#state === 'in' && this.#options.clock.now() >= this.#preferredOnlyUntilMs) this.#dial();
     this.#options.disconnected(cause);

@@ -2,7 +2,7 @@ import { platform } from '#platform';
 import { ByteReader, MalformedError, readUint } from '../base/bytes.js';
 import { Alarm, type Clock, PeerClock } from '../base/clock.js';
 import { type Endpoint, formatEndpoint } from '../base/endpoint.js';
-import { EsperantoError } from '../base/errors.js';
+import { EsperantoError, messageOf } from '../base/errors.js';
 import type { Identity } from '../base/identity.js';
 import { KEEPALIVE_MS } from '../base/keepalive.js';
 import {
@@ -148,6 +148,10 @@ class Liveness {
     if (this.peerMayDoze) return this.#heardAtMs + this.#keepaliveMs;
     const { unansweredSinceMs } = this.#recovery;
     return Math.min(unansweredSinceMs, Math.max(this.#heardAtMs, unansweredSinceMs - WATCHFUL_MS - this.#lagMs));
+  }
+
+  get heardAtMs(): number {
+    return this.#heardAtMs;
   }
 
   get #probingMs(): number {
@@ -525,6 +529,11 @@ export class Connection implements Pipe {
     return this.#state === 'closed';
   }
 
+  /** How long it is since the peer was heard. */
+  get quietMs(): number {
+    return this.#clock.now() - this.#liveness.heardAtMs;
+  }
+
   measure(): PipeMeasures {
     const { recovery, streams } = this.#transmitter;
     const { roundTrips, delivered, lost } = recovery.counts;
@@ -874,7 +883,7 @@ export function openDialled(
     },
   });
   const id = established.cipher.connectionId;
-  carrier.unreachable = (cause) => connection.suspect(cause);
+  carrier.unreachable = (cause) => connection.suspect(messageOf(cause));
   carrier.receive = (datagram, from) => {
     if (isPacket(datagram)) return connection.receive(datagram, from);
     if (datagram.length < PREFIX_BYTES || connectionIdOf(datagram) !== id) return;

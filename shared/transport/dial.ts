@@ -76,7 +76,8 @@ export class Dial {
     this.#won = won;
     this.#failed = failed;
     this.#borrowed = stream !== undefined;
-    (stream === undefined ? options.network.open(remote) : Promise.resolve(stream)).then(
+    const opened = stream === undefined ? options.network.open?.(remote) : Promise.resolve(stream);
+    (opened ?? Promise.reject(new Error('not available here'))).then(
       (carrier) => this.#start(carrier),
       (error: unknown) => this.#fail(messageOf(error)),
     );
@@ -95,7 +96,7 @@ export class Dial {
     if (this.#over) return this.#borrowed ? undefined : carrier.close();
     this.#carrier = carrier;
     carrier.receive = (datagram) => this.#receive(carrier, datagram);
-    carrier.unreachable = (cause) => this.#fail(cause);
+    carrier.unreachable = (cause) => this.#fail(cause, cause instanceof EsperantoError);
     if (this.#borrowed || !this.#options.knocksFirst()) return this.#sendHello(carrier, 0);
     this.#knock(carrier, (this.#knockId = this.#newId()), 0);
   }

@@ -1,6 +1,5 @@
-import type { Endpoint } from '../base/endpoint.js';
+import { type Endpoint, formatEndpoint } from '../base/endpoint.js';
 import type { DialOptions, Failure } from './dial.js';
-import { isSameEndpoint } from './connection.js';
 import { CarrierChoice } from './carrier-choice.js';
 
 /** Beyond those given at the start, this many mediators named in `moveIn` are remembered. */
@@ -62,7 +61,8 @@ export class KnownMediators {
 
   /** What is known of the mediator there. A new one is not remembered. */
   at(endpoint: Endpoint): KnownMediator {
-    const known = this.all.find((mediator) => isSameEndpoint(mediator.endpoint, endpoint));
+    const address = formatEndpoint(endpoint);
+    const known = this.all.find((mediator) => formatEndpoint(mediator.endpoint) === address);
     return known ?? { endpoint, route: new CarrierChoice(this.#dialOptions), failure: undefined };
   }
 

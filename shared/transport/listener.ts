@@ -290,6 +290,7 @@ export class Listener {
     if (proven) this.#budget.refund(remote);
     const connection = this.#open(cipher, halfOpen, introduction, peer);
     from.allowSilence?.(introduction.keepaliveMs);
+    from.whenEnded?.(() => connection.suspect('the WebSocket closed'));
     this.counters.handshakes++;
     // The packet goes in first for its fresh clock reading; the connection holds its messages for the reader.
     connection.receive(finish.packet, from);

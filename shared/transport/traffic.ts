@@ -1,8 +1,9 @@
 // What a device's connections cost it on the air, and how much of that it may spend while it cannot connect.
 import { platform } from '#platform';
-import type { Endpoint } from '../base/endpoint.js';
+import { type Endpoint, isOverTls } from '../base/endpoint.js';
 import type { Network } from './carrier.js';
 import { MeteredCarrier, type Traffic } from './connection.js';
+import { UpgradeError } from './stream-protocol.js';
 
 const IP_BYTES = { v4: 20, v6: 40 } as const;
 const UDP_BYTES = 8;
@@ -13,6 +14,7 @@ const WEBSOCKET_FRAME_BYTES = 6;
 const UNANSWERED_SYNS = 3;
 const SYN_BYTES = 40;
 const UPGRADE_BYTES = { sent: 400, received: 300 } as const;
+const TLS_BYTES = { sent: 700, received: 4_500, record: 22 } as const;
 const LOOKUP_BYTES = { sent: 160, received: 240 } as const;
 const DISCOVERY_BYTES = { sent: 70, receivedForEach: 300 } as const;
 
@@ -27,14 +29,19 @@ export function meterNetwork(network: Network, traffic: Traffic): Network {
     traffic.received += received;
     traffic.dialling += sent + received;
   };
+  const countLookup = (host: string): void => {
+    if (platform.ipVersion(host) === 0) count(LOOKUP_BYTES.sent, LOOKUP_BYTES.received);
+  };
   const metered: Network = {
     resolve(host) {
-      if (platform.ipVersion(host) === 0) count(LOOKUP_BYTES.sent, LOOKUP_BYTES.received);
+      countLookup(host);
       return network.resolve(host);
     },
-    open: (to) => network.open(to).then((carrier) => new MeteredCarrier(carrier, traffic, ipBytes(to) + UDP_BYTES)),
   };
   const [discover, openStream] = [network.discover?.bind(network), network.openStream?.bind(network)];
+  const open = network.open?.bind(network);
+  if (open !== undefined)
+    metered.open = (to) => open(to).then((carrier) => new MeteredCarrier(carrier, traffic, ipBytes(to) + UDP_BYTES));
   if (discover !== undefined) {
     metered.discover = async (membership, signal) => {
       count(DISCOVERY_BYTES.sent, 0);
@@ -45,10 +52,18 @@ export function meterNetwork(network: Network, traffic: Traffic): Network {
   }
   if (openStream !== undefined) {
     metered.openStream = async (to, signal) => {
+      const tls = isOverTls(to) ? TLS_BYTES : { sent: 0, received: 0, record: 0 };
+      const countUpgrade = (): void => count(UPGRADE_BYTES.sent + tls.sent, UPGRADE_BYTES.received + tls.received);
+      if (to.url !== undefined) countLookup(to.host);
       count(UNANSWERED_SYNS * (ipBytes(to) + SYN_BYTES), 0);
-      const carrier = await openStream(to, signal);
-      count(UPGRADE_BYTES.sent, UPGRADE_BYTES.received);
-      return new MeteredCarrier(carrier, traffic, ipBytes(to) + TCP_BYTES + WEBSOCKET_FRAME_BYTES);
+      try {
+        const carrier = await openStream(to, signal);
+        countUpgrade();
+        return new MeteredCarrier(carrier, traffic, ipBytes(to) + TCP_BYTES + WEBSOCKET_FRAME_BYTES + tls.record);
+      } catch (error) {
+        if (error instanceof UpgradeError) countUpgrade();
+        throw error;
+      }
     };
   }
   return metered;

@@ -71,7 +71,7 @@ test.each([
   const active = await run(fleet.startMediator('active', { join: [] }));
   const options = { id: 'robot@active', mediators: [fleet.addressOf('active')], learnMediators: true };
   const robot = await run(fleet.startDevice(options));
-  active.setStandbys([fleet.addressOf('spare')]);
+  active.setStandbys([{ address: fleet.addressOf('spare'), url: '' }]);
   await fleet.timeline.advance(5_000);
   fleet[fault]('active');
   await fleet.timeline.advance(takeoverMs);

@@ -19,13 +19,14 @@ const hasIpv6 = Object.values(networkInterfaces()).some((list) => list.some(({ a
 const udpBlocked = { ...systemNetwork, open: async (to) => ({ local: to, send() {}, close() {} }) };
 
 async function bind(mostStreams?: number) {
-  const port = await bindPort({ host: '127.0.0.1', port: 0 }, mostStreams);
+  const port = await bindPort({ host: '127.0.0.1', port: 0 }, undefined, mostStreams);
   onTestFinished(() => port.close());
   return port;
 }
 
-function dial(port, options = {}, path = '/ncsocks', protocol = 'ncsocks.1') {
-  const socket = new WebSocket(`ws://${formatEndpoint(port.local)}${path}`, protocol, options).on('error', () => {});
+function dial(port, protocol = 'ncsocks.1') {
+  const options = { headers: { 'keep-alive': 'direct' } };
+  const socket = new WebSocket(`ws://${formatEndpoint(port.local)}/ncsocks`, protocol, options).on('error', () => {});
   onTestFinished(() => socket.terminate());
   return once(socket, 'open').then(() => socket);
 }
@@ -52,11 +53,9 @@ test('where UDP is blocked, a WebSocket carries a large message each way and the
   await expect.poll(() => far.closes, PATIENCE).toEqual([undefined]);
 });
 
-test('browsers, other protocols and plain requests are turned away', async () => {
+test('other protocols and plain requests are turned away', async () => {
   const port = await bind();
-  await expect(dial(port, { origin: 'http://localhost' })).rejects.toThrow('403');
-  await expect(dial(port, {}, '/')).rejects.toThrow('404');
-  await expect(dial(port, {}, '/ncsocks', 'mqtt')).rejects.toThrow('400');
+  await expect(dial(port, 'mqtt')).rejects.toThrow('400');
   expect((await fetch(`http://${formatEndpoint(port.local)}/healthz`)).status).toBe(426);
 });
 

@@ -58,13 +58,16 @@ function fieldOf(kind: Setting['kind'], folder: string): Field<unknown> {
     case 'address':
       return address({ anyPort: true });
     case 'addresses':
-      return z.preprocess(
-        (input) => (typeof input === 'string' ? splitList(input) : input),
-        list(address({ anyPort: false }), 0, MOST_ADDRESSES),
-      );
+      return oneOrMore(address({ anyPort: false }));
+    case 'texts':
+      return oneOrMore(scalar('a value', (text) => text || undefined));
     default:
       return oneOf(...kind);
   }
+}
+
+function oneOrMore(item: Field<string>): Field<unknown> {
+  return z.preprocess((input) => (typeof input === 'string' ? splitList(input) : input), list(item, 0, MOST_ADDRESSES));
 }
 
 function address(ports: { anyPort: boolean }): Field<string> {

@@ -34,7 +34,7 @@ export function addConnectionOptions(command: Command): Command {
     .optionsGroup('Connection:')
     .option(
       '-m, --mediator <host:port>',
-      `or "mdns" to look for one; may be repeated (env: ESPERANTO_MEDIATOR; default: ${DEFAULT_MEDIATOR})`,
+      `or a wss:// URL, or "mdns" to look for one; may be repeated (env: ESPERANTO_MEDIATOR; default: ${DEFAULT_MEDIATOR})`,
       repeated,
     )
     .option('--id <name@domain>', 'the device to be (env: ESPERANTO_ID; default: from --credentials, else a new one)')

@@ -33,7 +33,7 @@ export function optionFor(name: string, { kind, value, help }: Setting): Option 
   // Commander takes any value of a switch's variable for yes, `false` included.
   if (kind === 'switch') return new Option(flagOf(name), `${help} (env: ${variableOf(name)})`);
   const option = new Option(`${flagOf(name)} <${value ?? 'value'}>`, help).env(variableOf(name));
-  return kind === 'addresses' ? option.argParser(collect) : option;
+  return kind === 'addresses' || kind === 'texts' ? option.argParser(collect) : option;
 }
 
 /** With both flags declared, Commander leaves the setting unset unless one is given. */

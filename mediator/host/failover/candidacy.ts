@@ -4,9 +4,8 @@ import type { Carrier } from '../../../shared/transport/carrier.js';
 import { type Candidate, LeaseClient } from '../../store/postgres/lease-client.js';
 import { PostgresStore } from '../../store/postgres/postgres-store.js';
 import type { LinkCarrier } from '../../links/links.js';
-import { deviceAddressOf } from '../../links/sockets.js';
 import type { Mediator } from '../mediator.js';
-import { gatherParts, openCore, type Part, type ProcessParts } from '../start-core.js';
+import { entranceOf, gatherParts, openCore, type Part, type ProcessParts } from '../start-core.js';
 import type { Database } from '../start-options.js';
 import { type ActiveTerm, Election, Pause } from './election.js';
 import { GatedCarrier, GatedLinkCarrier, turnAway } from './gates.js';
@@ -61,9 +60,9 @@ export class Candidacy {
   private constructor(parts: ProcessParts, ports: Ports, leaseClient: LeaseClient) {
     this.#parts = parts;
     this.#ports = ports;
-    const address = deviceAddressOf(ports.carrier.local, parts.settings.advertise);
-    this.#self = address === undefined ? undefined : { address, federation: ports.linkCarrier.address };
-    if (address === undefined) {
+    const { address, url } = entranceOf(ports.carrier, parts.settings);
+    this.#self = address === '' && url === '' ? undefined : { address, url, federation: ports.linkCarrier.address };
+    if (this.#self === undefined) {
       parts.settings.log.warn({}, 'Devices cannot be told where this mediator is. For failover, set --advertise HOST.');
     }
     this.#leaseClient = leaseClient;
@@ -153,11 +152,12 @@ export class Candidacy {
   }
 
   async #readRivals(): Promise<Candidate[]> {
-    return (await this.#leaseClient.candidates()).filter(({ address }) => address !== this.#self?.address);
+    const isSelf = ({ address, url }: Candidate): boolean => address === this.#self?.address && url === this.#self.url;
+    return (await this.#leaseClient.candidates()).filter((candidate) => !isSelf(candidate));
   }
 
   #tellOfRivals(): void {
-    this.#term?.mediator.setStandbys(this.#rivals.map(({ address }) => address));
+    this.#term?.mediator.setStandbys(this.#rivals);
     this.#term?.mediator.setAlternates(this.#rivals.map(({ federation }) => federation));
   }
 

@@ -18,7 +18,9 @@ export const NOW_MS = 'extract(epoch FROM clock_timestamp())::float8 * 1000';
 
 /** Where devices and other mediators reach a process, should it become the active one. */
 export interface Candidate {
+  /** One of these two may be empty. */
   readonly address: string;
+  readonly url: string;
   readonly federation: string;
 }
 
@@ -155,26 +157,28 @@ export class LeaseClient {
     await this.#use((session) => session.rows(query, [domain, term, holder]));
   }
 
-  async register({ address, federation }: Candidate): Promise<void> {
+  async register({ address, url, federation }: Candidate): Promise<void> {
     const query = `WITH forgotten AS (
-                     DELETE FROM esperanto.candidates WHERE domain = $1 AND address <> $2 AND seen_at < now() - ${REMEMBERED}
+                     DELETE FROM esperanto.candidates
+                     WHERE domain = $1 AND (address, url) <> ($2, $5) AND seen_at < now() - ${REMEMBERED}
                    )
-                   INSERT INTO esperanto.candidates VALUES ($1, $2, $3, now(), $4)
-                   ON CONFLICT (domain, address) DO UPDATE SET federation = $3, seen_at = now(), holder = $4`;
-    await this.#use((session) => session.rows(query, [this.domain, address, federation, this.holder]));
+                   INSERT INTO esperanto.candidates VALUES ($1, $2, $3, now(), $4, $5)
+                   ON CONFLICT (domain, address, url) DO UPDATE SET federation = $3, seen_at = now(), holder = $4`;
+    await this.#use((session) => session.rows(query, [this.domain, address, federation, this.holder, url]));
   }
 
   /** Those that were seen last. The order is steady, with those that are still there first. */
   candidates(): Promise<Candidate[]> {
-    const text = `SELECT address, federation FROM (
+    const text = `SELECT address, url, federation FROM (
                     SELECT * FROM esperanto.candidates WHERE domain = $1 ORDER BY seen_at DESC LIMIT ${MOST_CANDIDATES}
-                  ) AS latest ORDER BY seen_at < now() - ${PRESENT}, address`;
+                  ) AS latest ORDER BY seen_at < now() - ${PRESENT}, address, url`;
     return this.#use((session) => session.rows<Candidate>({ name: 'candidates', text }, [this.domain]));
   }
 
   /** Where the process that holds the lease takes devices, if it has said. */
   async activeAddress(): Promise<string | undefined> {
-    const text = `SELECT address FROM esperanto.candidates JOIN esperanto.leases USING (domain, holder)
+    const text = `SELECT coalesce(nullif(address, ''), url) AS address
+                  FROM esperanto.candidates JOIN esperanto.leases USING (domain, holder)
                   WHERE domain = $1 AND holder <> $2`;
     const query = { name: 'active', text };
     const [active] = await this.#use((session) => session.rows<{ address: string }>(query, [this.domain, this.holder]));

@@ -120,6 +120,9 @@ export const MIGRATIONS: readonly string[] = [
    END $$;`,
   // The tables stay. Format 2 has lanes for priorities and stand-ins, which an older release would strand.
   '',
+  // Behind proxies of their own, two processes can listen at one loopback address.
+  `ALTER TABLE esperanto.candidates ADD url text NOT NULL DEFAULT '',
+     DROP CONSTRAINT candidates_pkey, ADD PRIMARY KEY (domain, address, url)`,
 ];
 
 /** Creates the schema or brings it up to date, whole or not at all. After a failure, drop the session. */

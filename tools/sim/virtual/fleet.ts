@@ -95,7 +95,7 @@ export class Fleet {
     return Mediator.open({
       domain,
       join: join.map((other) => this.#federationAddressOf(other)),
-      deviceAddress: this.addressOf(domain),
+      entrance: { address: this.addressOf(domain), url: '' },
       links,
       policy,
       mesh,
