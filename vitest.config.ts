@@ -18,7 +18,7 @@ const SLOW = [
   'test/field/load.test.ts',
   'test/files/{resuming,sending}.test.ts',
   'test/maintenance/rolling-restart.test.ts',
-  'test/realm/{admin-token,admission,links,reload}.test.ts',
+  'test/realm/{admin-token,admission,links,reload,short-lived}.test.ts',
   'test/sim/{apps,live,report,runs}.test.ts',
   'test/store/{postgres-*,sqlite-store}.test.ts',
   'test/sweep/{invariants,sweep}.test.ts',

@@ -2,6 +2,7 @@
 export type { Call } from './core/handlers.js';
 export type { CallOptions, WriteOptions } from './api/call-options.js';
 export type { KeptCall } from './core/kept-calls.js';
+export type { CredentialsCallback, CredentialsRequest } from './core/renewal.js';
 export type { Device } from './api/device.js';
 export type { DeviceEvents, DeviceStatus, DroppedEvents, ExpiredTuple, HandlerFailure } from './core/events.js';
 export { type EventKey, type KeyOptions, publicKey } from './api/events/event-keys.js';

@@ -1,8 +1,6 @@
-import type { Clock } from '../../shared/base/clock.js';
 import { parseMediatorAddress } from '../../shared/base/endpoint.js';
 import { EsperantoError } from '../../shared/base/errors.js';
-import type { Credentials } from '../../shared/base/identity.js';
-import { type Random, randomName } from '../../shared/base/random.js';
+import { randomName } from '../../shared/base/random.js';
 import { checkOptionNames } from '../../shared/base/spelling.js';
 import { Takeover } from '../../shared/protocol/gen/pdu_pb.js';
 import type { Tap } from '../../shared/protocol/hop.js';
@@ -10,7 +8,7 @@ import type { RecordStore } from '../../shared/protocol/record-journal.js';
 import type { Auditor } from '../../shared/protocol/scheduler.js';
 import { readParams } from '../../shared/protocol/values/params.js';
 import type { Network } from '../../shared/transport/carrier.js';
-import { Attachment, forApplication } from '../core/attachment.js';
+import { Attachment, forApplication, type Proof } from '../core/attachment.js';
 import type { Context } from '../core/context.js';
 import { Emitter } from '../core/events.js';
 import { RunningHandlers } from '../core/handlers.js';
@@ -27,6 +25,7 @@ import { quench } from './events/quench.js';
 import type { Disk } from './files/disk.js';
 import { FileReceiver } from './files/file-receiver.js';
 import { FileSender } from './files/file-sender.js';
+import { identify, type IdentityEnvironment } from './identify.js';
 import { Interceptors } from './interceptors.js';
 import { checkConnectOptions, type ConnectOptions, type Settings } from './options.js';
 import type { DeviceParts } from './parts.js';
@@ -39,16 +38,13 @@ import { createTupleSpace } from './space/tuple-space.js';
 const STATE_RETRY_MS = 1_000;
 
 /** The world that a device runs in: the real one, or the simulator's. */
-export interface DeviceEnvironment {
-  readonly clock: Clock;
-  readonly random: Random;
+export interface DeviceEnvironment extends IdentityEnvironment {
   readonly network: Network;
   readonly disk: Disk;
   readonly tap?: Tap | undefined;
   readonly auditor?: Auditor | undefined;
-  /** Fails with `already_exists` while another process has the file. */
-  openState?(path: string): Promise<RecordStore>;
-  openCredentials?(path: string): Promise<Credentials>;
+  /** Fails with `already_exists` while another process has the file. One that `holdsKey` is for its owner alone. */
+  openState?(path: string, options: { readonly holdsKey: boolean }): Promise<RecordStore>;
   /** Reads the values of plain tuples and events, in place of `readParams`. */
   readonly readParams?: DeviceParts['readParams'];
   /** For the shell tools, which do a few things that `Device` does not offer. */
@@ -58,10 +54,8 @@ export interface DeviceEnvironment {
 /** Puts a device together. It owns no socket, timer or database. */
 export async function openDevice(options: ConnectOptions, environment: DeviceEnvironment): Promise<Device> {
   const { clock, random, network, disk } = environment;
-  const settings = await checkConnectOptions(
-    options,
-    (path) => environment.openCredentials?.(path) ?? Promise.reject(lacking('credentials')),
-  );
+  const given = checkConnectOptions(options);
+  const settings = { ...given, ...(await identify(options, given, environment)) };
   const { id, limits } = settings;
   const state = settings.state === undefined ? undefined : await openStateFile(settings.state, settings, environment);
   const emitter = new Emitter();
@@ -187,14 +181,14 @@ export async function openDevice(options: ConnectOptions, environment: DeviceEnv
 
 async function openStateFile(
   path: string,
-  { id, takeover, timeoutMs = Infinity }: Settings,
+  { id, renewal, takeover, timeoutMs = Infinity }: Settings & Proof & { readonly id: string },
   environment: DeviceEnvironment,
 ): Promise<StateFile> {
   const { clock } = environment;
   if (environment.openState === undefined) throw lacking('state');
   for (const untilMs = clock.now() + timeoutMs; ;) {
     try {
-      return await StateFile.open(await environment.openState(path), clock, id);
+      return await StateFile.open(await environment.openState(path, { holdsKey: renewal !== undefined }), clock, id);
     } catch (error) {
       // A standby may share the file of the process that it stands by for.
       const isInUse = error instanceof EsperantoError && error.code === 'already_exists';

@@ -1,12 +1,11 @@
 import { type Endpoint, parseMediatorAddress } from '../../shared/base/endpoint.js';
-import { EsperantoError, invalid, quote } from '../../shared/base/errors.js';
-import type { Credentials, Identity } from '../../shared/base/identity.js';
+import { invalid, quote } from '../../shared/base/errors.js';
 import { checkKeepalive, KEEPALIVE_MS } from '../../shared/base/keepalive.js';
 import { withLimits } from '../../shared/base/limits.js';
 import { checkOptionNames } from '../../shared/base/spelling.js';
-import { checkDeviceId } from '../../shared/protocol/address.js';
 import { Takeover } from '../../shared/protocol/gen/pdu_pb.js';
 import { DEFAULT_LIMITS, type DeviceLimits, LEAST_LIMITS } from '../core/context.js';
+import type { CredentialsCallback } from '../core/renewal.js';
 import { checkChoice, checkTime } from './call-options.js';
 import { checkInterceptors, type Interceptor } from './interceptors.js';
 
@@ -19,8 +18,11 @@ export interface ConnectOptions {
   learnMediators?: boolean;
   /** A file that keeps the outbox, what has been consumed, and calls with keys across restarts. */
   state?: string;
-  /** The file that `esperanto realm issue` wrote for this device, or its text. A file is read again when it changes. */
-  credentials?: string;
+  /**
+   * The file that `esperanto realm issue` wrote for this device, or its text. A file is read again when it changes.
+   * Or a function that fetches short-lived credentials from a back end, and is called again before they expire.
+   */
+  credentials?: string | CredentialsCallback;
   /** Without credentials, allows mediators that are not on this machine, although nobody is authenticated. */
   insecure?: boolean;
   /** With false, `connect` resolves at once, even with no network. */
@@ -37,11 +39,9 @@ export interface ConnectOptions {
 }
 
 export interface Settings {
-  readonly id: string;
   readonly mediators: readonly Endpoint[];
   readonly learnMediators: boolean;
   readonly state: string | undefined;
-  readonly credentials: Credentials | undefined;
   readonly insecure: boolean;
   readonly wait: boolean;
   /** Undefined if the user gave none. */
@@ -69,12 +69,10 @@ const OPTIONS = [
 const TAKEOVERS = { replace: Takeover.REPLACE, wait: Takeover.WAIT, fail: Takeover.FAIL };
 const MOST_MEDIATORS = 1024;
 
-export async function checkConnectOptions(
-  options: ConnectOptions,
-  openCredentials: (path: string) => Promise<Credentials>,
-): Promise<Settings> {
+/** All but `id` and `credentials`, which `identify` reads. */
+export function checkConnectOptions(options: ConnectOptions): Settings {
   checkOptionNames(options, OPTIONS, 'connect');
-  const { id, mediators, state, insecure = false, wait = true, timeout, takeover = 'replace', limits } = options;
+  const { mediators, state, insecure = false, wait = true, timeout, takeover = 'replace', limits } = options;
   const { learnMediators = true } = options;
   if (!Array.isArray(mediators) || mediators.length === 0 || mediators.length > MOST_MEDIATORS) {
     throw invalid(`mediators is ${quote(mediators)}. Give 1 to ${MOST_MEDIATORS} addresses, like ['127.0.0.1:7400'].`);
@@ -82,14 +80,9 @@ export async function checkConnectOptions(
   for (const [name, value] of Object.entries({ wait, insecure, learnMediators })) {
     if (typeof value !== 'boolean') throw invalid(`${name} is ${quote(value)}. Give true or false.`);
   }
-  for (const [name, path] of Object.entries({ state, credentials: options.credentials })) {
-    if (path === undefined || (typeof path === 'string' && path.trim() !== '')) continue;
-    throw invalid(`${name} is ${quote(path)}. Give the path of a file${name === 'state' ? '' : ', or its text'}.`);
-  }
-  const credentials = options.credentials === undefined ? undefined : await openCredentials(options.credentials);
+  if (state !== undefined && (typeof state !== 'string' || state.trim() === ''))
+    throw invalid(`state is ${quote(state)}. Give the path of a file.`);
   return {
-    id: credentials === undefined ? checkDeviceId(id) : idIn(credentials().identity, id),
-    credentials,
     mediators: mediators.map((address) => parseMediatorAddress(address, "A mediator's address")),
     learnMediators,
     state,
@@ -101,16 +94,4 @@ export async function checkConnectOptions(
     limits: withLimits(DEFAULT_LIMITS, limits, LEAST_LIMITS),
     interceptors: checkInterceptors(options.interceptors),
   };
-}
-
-function idIn({ kind, name }: Identity, given: string | undefined): string {
-  if (kind !== 'device') {
-    const remedy = 'Issue a device its own with "esperanto realm issue DIR --device ID --out FILE".';
-    throw new EsperantoError('unauthenticated', `The credentials are those of the mediator of ${name}. ${remedy}`);
-  }
-  if (given === undefined || given === name) return name;
-  throw new EsperantoError(
-    'unauthenticated',
-    `The credentials name ${name}, not ${quote(given)}. Leave out the id, or use that device's own credentials.`,
-  );
 }

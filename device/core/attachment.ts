@@ -11,9 +11,10 @@ import type { Network } from '../../shared/transport/carrier.js';
 import { ConnectionManager } from '../../shared/transport/connection-manager.js';
 import type { DeviceStatus } from './events.js';
 import { type LearningSettings, LearntMediators, Trust } from './mediator-choice.js';
+import type { Renewal } from './renewal.js';
 import { DeviceSession, type SessionParts, type SessionState } from './session.js';
 
-const CONNECT_TIMEOUT_MS = 10_000;
+export const CONNECT_TIMEOUT_MS = 10_000;
 const RENEWAL_CHECK_MS = 2_000;
 const APPLICATION_CODES = new Map([
   [SUPERSEDED, 'aborted'],
@@ -25,9 +26,15 @@ export function forApplication(cause: EsperantoError): EsperantoError {
   return new EsperantoError(APPLICATION_CODES.get(cause.code) ?? cause.code, cause.message);
 }
 
-/** Of the options of `connect`, those that say where to connect and as whom. */
-export interface AttachmentSettings extends LearningSettings {
+/** How a device proves who it is. */
+export interface Proof {
   readonly credentials: Credentials | undefined;
+  /** Where the credentials come from a back end. They may not be asked for until it has some. */
+  readonly renewal: Renewal | undefined;
+}
+
+/** Of the options of `connect`, those that say where to connect and as whom. */
+export interface AttachmentSettings extends LearningSettings, Proof {
   readonly insecure: boolean;
   readonly takeover: Takeover;
   readonly keepaliveMs: number;
@@ -98,6 +105,7 @@ export class Attachment {
       maxDatagramBytes: parts.context.limits.datagramBytes,
       keepaliveMs: settings.keepaliveMs,
       credentials: settings.credentials,
+      mayDial: () => settings.renewal?.hasCredentials ?? true,
       vet: (identity) => this.#trust.vet(identity),
       admit: (address) => (isGuarded || settings.insecure || isThisMachine(address) ? undefined : notLoopback(address)),
       refused: (cause) => this.#refused(cause),
@@ -110,6 +118,10 @@ export class Attachment {
           this.#intent === 'out' ? 'moved out' : (cause?.message ?? 'The mediator closed the connection.'),
         );
       },
+    });
+    settings.renewal?.start(parts.context.id, parts.context.state, {
+      renewed: () => this.#manager.renew(),
+      failed: (cause, isFinal) => this.#renewalFailed(cause, isFinal),
     });
   }
 
@@ -130,11 +142,16 @@ export class Attachment {
   get offlineReason(): string | undefined {
     if (this.#status.state === 'connected') return undefined;
     if (this.#intent === 'out') return 'this device has moved out';
-    const refusal =
-      this.#lastRefusal?.code === 'unauthenticated' || this.#lastRefusal?.code === 'resource_exhausted'
-        ? ` (${this.#lastRefusal.message})`
-        : '';
-    return `this device has no connection to a mediator${refusal}`;
+    const isTelling = this.#lastRefusal?.code === 'unauthenticated' || this.#lastRefusal?.code === 'resource_exhausted';
+    const cause = this.#credentialsFailure ?? (isTelling ? this.#lastRefusal : undefined);
+    return `this device has no connection to a mediator${cause === undefined ? '' : ` (${cause.message})`}`;
+  }
+
+  /** Why the back end has given no credentials, if that is what keeps the device out. */
+  get #credentialsFailure(): EsperantoError | undefined {
+    const { renewal } = this.#settings;
+    const isWanting = renewal?.hasCredentials === false || this.#lastRefusal?.code === 'unauthenticated';
+    return isWanting ? renewal?.failure : undefined;
   }
 
   /** Resolves at the next welcome. */
@@ -159,6 +176,7 @@ export class Attachment {
 
   moveIn(endpoint: Endpoint | undefined, timeoutMs: number | undefined): Promise<void> {
     this.#intent = 'in';
+    this.#settings.renewal?.hasten();
     const isDialling = this.#manager.moveIn(endpoint);
     if (!isDialling && this.#session?.state === 'welcomed') return Promise.resolve();
     const attached = this.whenAttached(timeoutMs);
@@ -173,6 +191,7 @@ export class Attachment {
   close(reason: string, cause: EsperantoError): void {
     this.#setStatus('closed', undefined, reason);
     this.#manager.close();
+    this.#settings.renewal?.close();
     this.#settleWaiters(cause);
   }
 
@@ -197,9 +216,15 @@ export class Attachment {
   /** Renewed credentials may have other roles, which a mediator learns only from a handshake. */
   #watchForRenewal(): void {
     this.#renewalTimer = this.#parts.context.clock.after(RENEWAL_CHECK_MS, () => {
-      if (this.#settings.credentials?.().identity.serial === this.#shownSerial) this.#watchForRenewal();
-      else this.#session?.close();
+      if (this.#settings.credentials?.().identity.serial !== this.#shownSerial) this.#manager.renew();
+      this.#watchForRenewal();
     });
+  }
+
+  #renewalFailed(cause: EsperantoError, isFinal: boolean): void {
+    if (cause !== this.#credentialsFailure || this.#intent === 'out') return;
+    if (isFinal) this.#refused(cause);
+    else this.#setStatus(this.#status.state, undefined, cause.message);
   }
 
   #control(pdu: ControlPdu, mediator: Endpoint): void {
@@ -234,6 +259,7 @@ export class Attachment {
   #welcomed({ domain, generation }: Welcome): void {
     [this.#generation, this.#lastRefusal] = [generation, undefined];
     this.#manager.welcomed();
+    this.#settings.renewal?.accepted();
     if (this.#session !== undefined) this.#owner.qos.connected(this.#session.hop, domain);
     this.#settleWaiters(undefined);
     this.#setStatus('connected', domain, undefined);
@@ -248,9 +274,18 @@ export class Attachment {
       this.#intent = 'out';
       this.#status = { ...this.#status, state: 'offline' };
     } else if (cause !== undefined && this.#isFinal(cause)) this.#owner.dismissed(cause);
-    else if (cause?.code === 'unauthenticated' && this.#status.state !== 'connected') this.#refused(cause);
+    else if (cause?.code === 'unauthenticated') this.#unauthenticated(cause);
     else if (cause?.code === 'resource_exhausted' && this.#status.state !== 'connected')
       this.#setStatus(this.#status.state, undefined, cause.message);
+  }
+
+  #unauthenticated(cause: EsperantoError): void {
+    const { renewal } = this.#settings;
+    renewal?.expired();
+    if (this.#status.state === 'connected') return;
+    // A `connect` or `moveIn` goes on waiting while new credentials may yet come.
+    if (renewal === undefined) this.#refused(cause);
+    else this.#setStatus(this.#status.state, undefined, (renewal.failure ?? cause).message);
   }
 
   /** Whether trying again is pointless. Expired credentials may yet be renewed, and revoked ones already have been. */
@@ -278,7 +313,12 @@ export class Attachment {
         `Another process was still connected as ${this.#parts.context.id} after ${waited}. Wait longer, or stop it.`,
       );
     }
-    const failure = this.#lastRefusal ?? this.#manager.lastFailure;
+    if (this.#settings.renewal?.hasCredentials === false && this.#credentialsFailure === undefined)
+      return new EsperantoError(
+        'unavailable',
+        `Not connected after ${waited}. The credentials callback has not answered.`,
+      );
+    const failure = this.#credentialsFailure ?? this.#lastRefusal ?? this.#manager.lastFailure;
     const addresses = this.#settings.mediators.map(formatEndpoint).join(', ');
     const cause =
       failure?.message ?? `No answer came from ${addresses}. Check the address, and that a mediator runs there.`;

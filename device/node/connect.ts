@@ -1,5 +1,6 @@
 import type { Endpoint } from '../../shared/base/endpoint.js';
 import type { Credentials, Membership } from '../../shared/base/identity.js';
+import { explainMissingPackage } from '../../shared/node/missing-package.js';
 import { systemNetwork } from '../../shared/node/network.js';
 import { systemClock, systemRandom } from '../../shared/node/platform.js';
 import type { RecordStore } from '../../shared/protocol/record-journal.js';
@@ -29,9 +30,11 @@ async function discover(membership: Membership | undefined, signal: AbortSignal)
 }
 
 /** Only a device with a state file loads SQLite. */
-async function openState(path: string): Promise<RecordStore> {
-  const { openSqliteState } = await import('./sqlite-state.js');
-  return openSqliteState(path);
+async function openState(path: string, { holdsKey = false } = {}): Promise<RecordStore> {
+  const { openPrivateState, openSqliteState } = await import('./sqlite-state.js').catch((thrown: unknown) => {
+    throw explainMissingPackage(thrown);
+  });
+  return holdsKey ? openPrivateState(path) : openSqliteState(path);
 }
 
 async function openCredentials(path: string): Promise<Credentials> {

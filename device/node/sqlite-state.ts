@@ -1,7 +1,7 @@
-import { mkdirSync } from 'node:fs';
+import { chmodSync, existsSync, mkdirSync } from 'node:fs';
 import { dirname } from 'node:path';
 import { crc32 } from 'node:zlib';
-import { EsperantoError, systemCodeOf } from '../../shared/base/errors.js';
+import { EsperantoError, messageOf, systemCodeOf } from '../../shared/base/errors.js';
 import { Shrinker } from '../../shared/node/sqlite-shrinker.js';
 import {
   APPLICATION_IDS,
@@ -41,6 +41,21 @@ function isSoundRow({ table, key, value, checksum }: Row): boolean {
 function isSound(database: Database): boolean {
   for (const row of database.prepare<[], Row>('SELECT * FROM records').iterate()) if (!isSoundRow(row)) return false;
   return true;
+}
+
+/** For a file that is to hold a private key. SQLite gives each later log the mode of the file. */
+export async function openPrivateState(path: string): Promise<RecordStore> {
+  const store = openSqliteState(path);
+  try {
+    for (const file of [path, `${path}-wal`].filter(existsSync)) chmodSync(file, 0o600);
+    return store;
+  } catch (error) {
+    await store.close();
+    throw new EsperantoError(
+      'permission_denied',
+      `Cannot keep others from reading ${path}, which is to hold a key: ${messageOf(error)}. Give it to this user.`,
+    );
+  }
 }
 
 /** Opens or creates a state file. One that another process has open is `already_exists`. */

@@ -4,7 +4,7 @@ import { EsperantoError, messageOf, systemCodeOf } from '../../shared/base/error
 import type { Credentials } from '../../shared/base/identity.js';
 import type { Logger } from '../../shared/base/log.js';
 import { decodeText } from '../../shared/node/files.js';
-import { parseRevocationFile } from '../../shared/node/identity/revocations.js';
+import { parseRevocationFile } from '../../shared/protocol/identity/revocations.js';
 import { systemClock } from '../../shared/node/platform.js';
 import { LARGEST_FILE_BYTES } from '../contracts.js';
 import type { Policy } from '../sessions/permit.js';

@@ -9,7 +9,7 @@ import { checkKeepalive, KEEPALIVE_MS } from '../../shared/base/keepalive.js';
 import { withLimits } from '../../shared/base/limits.js';
 import { type Logger, silentLogger } from '../../shared/base/log.js';
 import { checkOptionNames } from '../../shared/base/spelling.js';
-import { isCredentialsText, nameOfCredentials } from '../../shared/node/identity/credentials-text.js';
+import { isCredentialsText, nameOfCredentials } from '../../shared/protocol/identity/credentials-text.js';
 import { openCredentials } from '../../shared/node/identity/credentials.js';
 import { checkName } from '../../shared/protocol/address.js';
 import { isRecord } from '../../shared/protocol/values/codec.js';

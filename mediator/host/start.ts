@@ -1,7 +1,7 @@
 import { Alarm } from '../../shared/base/clock.js';
 import { formatEndpoint, isWildcard } from '../../shared/base/endpoint.js';
 import { bindPort } from '../../shared/node/network.js';
-import { systemClock } from '../../shared/node/platform.js';
+import { platform, systemClock } from '../../shared/node/platform.js';
 import type { StreamRules } from '../../shared/node/stream-gate.js';
 import { openSqliteStore } from '../store/sqlite-store.js';
 import { GrpcCarrier } from '../links/grpc-carrier.js';
@@ -74,6 +74,11 @@ export async function startMediator(options: MediatorOptions): Promise<RunningMe
     };
     const where = 'folder' in storage ? { data: storage.folder } : { store: storage.target.label };
     log.info({ ...addresses, ...where }, serving.isOpen ? 'The mediator is ready.' : 'The mediator is a standby.');
+    if (platform.crypto.implementation === 'javascript')
+      log.warn(
+        {},
+        'The addon sodium-native does not load here, so encryption is slower. It needs glibc 2.33 and 64 bits.',
+      );
     if (anyAddress && credentials === undefined)
       log.warn({}, 'Insecure: anyone who can reach this mediator can act as any device or mediator.');
     if (settings.mesh && isWildcard(places.federation.host) && advertise === undefined) {

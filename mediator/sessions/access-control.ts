@@ -150,9 +150,10 @@ export class AccessControl {
     }
   }
 
-  #warnOfExpiry({ kind, name, serial, expiresAtMs }: Identity): void {
+  #warnOfExpiry({ kind, name, serial, expiresAtMs, lifetimeMs }: Identity): void {
     const { clock, log } = this.#context;
-    if (expiresAtMs - clock.wall() > WARNING_MS || this.#warned.has(serial)) return;
+    // Short-lived credentials always expire soon, and their holder renews them.
+    if (lifetimeMs !== undefined || expiresAtMs - clock.wall() > WARNING_MS || this.#warned.has(serial)) return;
     this.#warned.add(serial);
     log.warn({ kind, name, expires: new Date(expiresAtMs).toISOString() }, 'Credentials expire soon. Issue new ones.');
   }

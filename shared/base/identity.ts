@@ -8,6 +8,8 @@ export interface Identity {
   readonly serial: string;
   /** On the wall clock. Only mediators judge by it, since a device's clock may say anything. */
   readonly expiresAtMs: number;
+  /** Of a certificate that its holder renews by itself, how long it was issued for. */
+  readonly lifetimeMs?: number;
 }
 
 /** The realm's signed word that one certificate is no longer good. */

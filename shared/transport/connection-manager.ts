@@ -44,6 +44,8 @@ export interface ConnectionManagerOptions {
   readonly admit?: ((address: string) => EsperantoError | undefined) | undefined;
   /** Called for each handshake. With credentials, only a mediator of the same realm is believed. */
   readonly credentials?: Credentials | undefined;
+  /** While this says no, as for want of credentials, nothing is dialled. `renew` asks again. */
+  readonly mayDial?: (() => boolean) | undefined;
   /** Vets a mediator of the realm, before it learns who is dialling. */
   readonly vet?: Vet | undefined;
   /** Called after each round in which this side refused every mediator, for its address or its identity. */
@@ -204,6 +206,14 @@ export class ConnectionManager {
     return true;
   }
 
+  /** Shows new credentials, in a new handshake. The connection stays until that is done. */
+  renew(): void {
+    // A move that is under way ends in a handshake anyway.
+    if (this.#state !== 'in' || (this.#isConnected && this.#cancelDialling !== undefined)) return;
+    this.#forgetFailures();
+    this.#dial(this.#link?.mediator);
+  }
+
   close(): void {
     this.#stopWatching?.();
     this.#leave('closed');
@@ -245,7 +255,8 @@ export class ConnectionManager {
 
   #dial(first?: KnownMediator): void {
     this.#stopDialling();
-    const { clock } = this.#options;
+    const { clock, mayDial } = this.#options;
+    if (mayDial?.() === false) return;
     this.#budget.handleRoundStarted(clock.now());
     const cancels = new Set<Cancel>();
     const cancelAll = (): void => cancels.forEach((cancel) => cancel());

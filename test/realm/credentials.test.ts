@@ -5,8 +5,9 @@ import { createRequire } from 'node:module';
 import { join } from 'node:path';
 import { connect, createServer } from 'node:tls';
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { openCredentials, parseCredentials } from '../../shared/node/identity/credentials.js';
-import { parseRevocationFile } from '../../shared/node/identity/revocations.js';
+import { openCredentials } from '../../shared/node/identity/credentials.js';
+import { parseCredentials } from '../../shared/protocol/identity/membership.js';
+import { parseRevocationFile } from '../../shared/protocol/identity/revocations.js';
 import { testRealm } from '../support/realm.js';
 
 const open = (path: string) => openCredentials(path)();

@@ -3,7 +3,7 @@ import { ConnectionManager } from '../../shared/transport/connection-manager.js'
 import { Listener } from '../../shared/transport/listener.js';
 import { bindPort, systemNetwork, udpNetwork } from '../../shared/node/network.js';
 import { EsperantoError } from '../../shared/base/errors.js';
-import { MAX_CERTIFICATE_BYTES } from '../../shared/node/identity/certificates.js';
+import { MAX_CERTIFICATE_BYTES } from '../../shared/protocol/identity/certificates.js';
 import { openCredentials } from '../../shared/node/identity/credentials.js';
 import { systemClock as clock, systemRandom as random } from '../../shared/node/platform.js';
 import { testRealm } from '../support/realm.js';

@@ -6,7 +6,7 @@ import { DIRECTIONS, faultOfLinkFilter, type LinkTable } from '../../mediator/ho
 import type { Setting } from '../../mediator/host/settings.js';
 import { parseDuration } from '../../shared/base/duration.js';
 import { formatEndpoint, parseEndpoint } from '../../shared/base/endpoint.js';
-import { isCredentialsText } from '../../shared/node/identity/credentials-text.js';
+import { isCredentialsText } from '../../shared/protocol/identity/credentials-text.js';
 import { describe, list, mapping, oneOf, scalar, type Field } from '../../shared/node/yaml-fields.js';
 import { parseYaml } from '../../shared/node/yaml-file.js';
 import { isName } from '../../shared/protocol/address.js';

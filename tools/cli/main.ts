@@ -1,6 +1,7 @@
 #!/usr/bin/env node
 import { Command } from 'commander';
 import { packageVersion } from '../../shared/node/files.js';
+import { explainMissingPackage } from '../../shared/node/missing-package.js';
 import {
   addBackupCommands,
   addDrainCommand,
@@ -47,5 +48,5 @@ watchOutput();
 try {
   await program.parseAsync();
 } catch (thrown) {
-  process.exitCode = reportFailure(thrown);
+  process.exitCode = reportFailure(explainMissingPackage(thrown));
 }

@@ -1,15 +1,16 @@
-import { mkdirSync, readFileSync, statSync } from 'node:fs';
+import { existsSync, mkdirSync, readFileSync, statSync } from 'node:fs';
 import { dirname } from 'node:path';
 import { z } from 'zod';
 import { parseDuration } from '../../shared/base/duration.js';
 import { EsperantoError, invalid, messageOf, quote, systemCodeOf } from '../../shared/base/errors.js';
 import type { Identity } from '../../shared/base/identity.js';
 import { decodeText } from '../../shared/node/files.js';
-import { parseCredentials } from '../../shared/node/identity/credentials.js';
 import { initRealm, issueCredentials, revoke as revokeInRealm } from '../../shared/node/identity/issue.js';
-import { MAX_KEY_FILE_BYTES, writeKeyFile } from '../../shared/node/identity/key-file.js';
+import { writeKeyFile } from '../../shared/node/identity/key-file.js';
 import { realmFiles, RealmFolder } from '../../shared/node/identity/realm-folder.js';
 import { checkDeviceId, checkName } from '../../shared/protocol/address.js';
+import { certificatePemOf, MAX_KEY_FILE_BYTES } from '../../shared/protocol/identity/key-text.js';
+import { parseCredentials } from '../../shared/protocol/identity/membership.js';
 import { AdminClient, AdminError, checkAdminToken, parseAdminUrl } from './admin-client.js';
 import { adminTokenOf } from './settings.js';
 import { oneLine, printResult } from './terminal.js';
@@ -100,6 +101,9 @@ export async function revoke(dir: string, flags: RealmFlags): Promise<void> {
   const mediators = await Promise.all(urls.map((url) => tellMediator(url, text, token)));
 
   const lines = revoked.map(({ kind, name, serial }) => `Revoked the ${kind} ${name}, serial ${serial}.`);
+  if ('kind' in target && target.kind === 'device' && existsSync(folder.files.shortLived)) {
+    lines.push(`No back end can issue to ${target.name} until you delete its line from ${folder.files.barred}.`);
+  }
   const failures = [];
   for (const outcome of mediators) {
     if ('error' in outcome) failures.push(`${outcome.admin} (${outcome.error})`);
@@ -173,7 +177,7 @@ function checkDestination(out: string, folder: RealmFolder, member: Member, forc
   }
   const held =
     stats.size > MAX_KEY_FILE_BYTES ? undefined : attempt(() => parseCredentials(decodeText(readFileSync(out), out)));
-  const isOurs = held?.tls.realmPem === folder.authority.realm.toString();
+  const isOurs = held?.tls.realmPem === certificatePemOf(folder.certificate.der);
   if (isOurs && held.identity.kind === member.kind && held.identity.name === member.name) return held.identity;
   if (force) return undefined;
   const contents =

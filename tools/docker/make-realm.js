@@ -2,10 +2,11 @@
 import { randomBytes } from 'node:crypto';
 import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { parseCredentials } from '../../dist/shared/node/identity/credentials.js';
 import { initRealm, issueCredentials } from '../../dist/shared/node/identity/issue.js';
 import { writeKeyFile } from '../../dist/shared/node/identity/key-file.js';
 import { RealmFolder, realmFiles } from '../../dist/shared/node/identity/realm-folder.js';
+import { certificatePemOf } from '../../dist/shared/protocol/identity/key-text.js';
+import { parseCredentials } from '../../dist/shared/protocol/identity/membership.js';
 
 const DOMAINS = ['north', 'south', 'east'];
 const ROBOTS = 6;
@@ -16,7 +17,7 @@ if (!existsSync(realmFiles(realm).key)) {
   await initRealm(realm);
   console.log('Made a realm.');
 }
-const authority = new RealmFolder(realm).authority.realm.toString();
+const authority = certificatePemOf(new RealmFolder(realm).certificate.der);
 
 function isCurrent(file) {
   try {

@@ -2,7 +2,7 @@
 import { basename, dirname, extname, resolve } from 'node:path';
 import { parseFilter } from '../../shared/match/language/filter.js';
 import { invalid, messageOf } from '../../shared/base/errors.js';
-import { isCredentialsText } from '../../shared/node/identity/credentials-text.js';
+import { isCredentialsText } from '../../shared/protocol/identity/credentials-text.js';
 import { type Field, mapping, scalar, wholeTime } from '../../shared/node/yaml-fields.js';
 import { Mistake, parseYaml } from '../../shared/node/yaml-file.js';
 import { emailField, type EmailSettings } from './email-settings.js';

@@ -3,7 +3,7 @@ import type { IncomingMessage } from 'node:http';
 import { Readable } from 'node:stream';
 import { EsperantoError, invalid, quote } from '../../../shared/base/errors.js';
 import { decodeText, packagePath } from '../../../shared/node/files.js';
-import { parseRevocationFile } from '../../../shared/node/identity/revocations.js';
+import { parseRevocationFile } from '../../../shared/protocol/identity/revocations.js';
 import { LARGEST_FILE_BYTES } from '../../contracts.js';
 import { API_ROUTES } from './console/api.js';
 import { type Administered, type AdminSubject, type Answer, failure, type Reply, type Route } from './route.js';

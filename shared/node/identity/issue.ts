@@ -1,15 +1,16 @@
 // @peculiar/x509 refuses to load without this, so it comes first.
 import 'reflect-metadata';
-import { generateKeyPairSync, type KeyObject, randomBytes, webcrypto, X509Certificate } from 'node:crypto';
+import { generateKeyPairSync, type KeyObject, randomBytes, sign, webcrypto } from 'node:crypto';
 import { appendFileSync, mkdirSync } from 'node:fs';
 import * as x509 from '@peculiar/x509';
 import { DAY_MS } from '../../base/duration.js';
 import { EsperantoError, invalid, quote, systemCodeOf } from '../../base/errors.js';
 import type { Identity, Revocation } from '../../base/identity.js';
-import { MAX_CERTIFICATE_BYTES, verifyCertificate } from './certificates.js';
-import { formatKeyFile, writeKeyFile } from './key-file.js';
+import { MAX_CERTIFICATE_BYTES, verifyCertificate } from '../../protocol/identity/certificates.js';
+import { certificatePemOf, formatKeyText } from '../../protocol/identity/key-text.js';
+import { signRevocation } from '../../protocol/identity/revocations.js';
+import { writeKeyFile } from './key-file.js';
 import { realmFiles, RealmFolder } from './realm-folder.js';
-import { signRevocation } from './revocations.js';
 
 const DEFAULT_VALID_MS = 365 * DAY_MS;
 const MAX_VALID_DAYS = 36_500;
@@ -27,6 +28,11 @@ export interface Application extends Pick<Identity, 'kind' | 'name'> {
   readonly validMs?: number;
 }
 
+interface Validity {
+  readonly notBefore: Date;
+  readonly notAfter: Date;
+}
+
 /** Makes a realm in `dir`, which may exist but must not hold one. */
 export async function initRealm(dir: string): Promise<void> {
   const { publicKey, privateKey } = generateKeyPairSync('ed25519');
@@ -34,6 +40,7 @@ export async function initRealm(dir: string): Promise<void> {
   const certificate = await certify(publicKey, privateKey, {
     subject: name,
     issuer: name,
+    notBefore: NOT_BEFORE,
     notAfter: NEVER,
     extensions: [
       new x509.BasicConstraintsExtension(true, 0, true),
@@ -44,7 +51,8 @@ export async function initRealm(dir: string): Promise<void> {
   const note = 'Whoever reads this file can issue credentials. Keep it secret, and keep a backup.';
   mkdirSync(dir, { recursive: true, mode: 0o700 });
   try {
-    writeKeyFile(files.key, formatKeyFile('realm key', note, privateKey, [certificate]), { replace: false });
+    const text = formatKeyText('realm key', note, [pemOf(privateKey), certificatePemOf(certificate)]);
+    writeKeyFile(files.key, text, { replace: false });
   } catch (thrown) {
     if (systemCodeOf(thrown) !== 'EEXIST') throw thrown;
     throw new EsperantoError(
@@ -60,49 +68,66 @@ export async function issueCredentials(
   dir: string,
   application: Application,
 ): Promise<{ identity: Identity; text: string }> {
-  const { kind, name, validMs = DEFAULT_VALID_MS } = application;
-  const roles = [...new Set(application.roles)];
-  checkApplication(name, roles, validMs);
-  const folder = new RealmFolder(dir);
-  const { key: realmKey, realm } = folder.authority;
+  const { validMs = DEFAULT_VALID_MS } = application;
+  if (!(validMs <= MAX_VALID_DAYS * DAY_MS)) {
+    throw invalid(`Credentials are valid for at most ${MAX_VALID_DAYS}d. Give a shorter time.`);
+  }
   const { publicKey, privateKey } = generateKeyPairSync('ed25519');
+  const validity = { notBefore: NOT_BEFORE, notAfter: new Date(Date.now() + validMs) };
+  const { identity, note, blocks } = await certifyMember(new RealmFolder(dir), application, publicKey, validity);
+  return {
+    identity,
+    text: formatKeyText('credentials', `${note} Keep this file secret.`, [pemOf(privateKey), ...blocks]),
+  };
+}
+
+/** Signs a member's key, and puts the certificate on record. The blocks are that certificate and the realm's. */
+export async function certifyMember(
+  folder: RealmFolder,
+  application: Omit<Application, 'validMs'>,
+  publicKey: KeyObject,
+  validity: Validity,
+): Promise<{ identity: Identity; note: string; blocks: string[] }> {
+  const { kind, name } = application;
+  const roles = [...new Set(application.roles)];
+  checkApplication(name, roles);
+  const realm = folder.certificate;
   const { clientAuth, serverAuth } = x509.ExtendedKeyUsage;
-  const certificate = await certify(publicKey, realmKey, {
+  const certificate = await certify(publicKey, folder.key, {
     subject: new x509.Name([
       { O: [kind] },
       { CN: [{ utf8String: name }] },
       ...roles.map((role) => ({ OU: [{ utf8String: role }] })),
     ]),
-    issuer: new x509.X509Certificate(new Uint8Array(realm.raw)).subjectName,
-    notAfter: new Date(Date.now() + validMs),
+    issuer: new x509.X509Certificate(new Uint8Array(realm.der)).subjectName,
+    ...validity,
     extensions: [
       new x509.BasicConstraintsExtension(false, undefined, true),
       new x509.ExtendedKeyUsageExtension(kind === 'mediator' ? [serverAuth, clientAuth] : [clientAuth]),
     ],
   });
-  if (certificate.raw.length > MAX_CERTIFICATE_BYTES) {
+  if (certificate.length > MAX_CERTIFICATE_BYTES) {
     throw invalid(
-      `The certificate of ${quote(name)} would take ${certificate.raw.length} bytes, and a handshake has room for ` +
+      `The certificate of ${quote(name)} would take ${certificate.length} bytes, and a handshake has room for ` +
         `${MAX_CERTIFICATE_BYTES}. Give it a shorter name, or fewer or shorter roles.`,
     );
   }
-  const { identity } = verifyCertificate(certificate.raw, realm.publicKey);
+  const { identity } = verifyCertificate(certificate, realm.publicKey);
   // On record before anyone holds it, or a crash could leave credentials that cannot be revoked.
   folder.recordIssued(identity);
-  const note = `For the ${kind} ${name}, until ${new Date(identity.expiresAtMs).toISOString()}. Keep this file secret.`;
-  return { identity, text: formatKeyFile('credentials', note, privateKey, [certificate, realm]) };
+  const note = `For the ${kind} ${name}, until ${new Date(identity.expiresAtMs).toISOString()}.`;
+  return { identity, note, blocks: [certificate, realm.der].map(certificatePemOf) };
 }
 
-/** Revokes one certificate, or all issued so far to one name. Returns them all, even those revoked before. */
+/**
+ * Revokes one certificate, or all issued so far to one name. Returns them all, even those revoked before. A device that
+ * is revoked by name is barred as well, or it would just ask its back end for another.
+ */
 export function revoke(dir: string, target: Pick<Identity, 'kind' | 'name'> | Pick<Identity, 'serial'>): Revocation[] {
   const folder = new RealmFolder(dir);
   const isTarget = ({ kind, name, serial }: Identity): boolean =>
     'serial' in target ? serial === target.serial : kind === target.kind && name === target.name;
-  const revocations = folder
-    .issued()
-    .filter(isTarget)
-    .map((identity) => signRevocation(identity, folder.authority.key));
-  if (revocations.length === 0) {
+  if (!folder.issued().some(isTarget)) {
     const whom =
       'serial' in target ? `with serial ${quote(target.serial)}` : `to a ${target.kind} ${quote(target.name)}`;
     throw new EsperantoError(
@@ -110,27 +135,34 @@ export function revoke(dir: string, target: Pick<Identity, 'kind' | 'name'> | Pi
       `The realm in ${dir} has issued nothing ${whom}. See "esperanto realm list".`,
     );
   }
+  // A back end records and then looks for a bar. With this order here, what it issues meanwhile is revoked or withheld.
+  if ('kind' in target && target.kind === 'device') folder.bar(target.name);
+  const revocations = folder
+    .issued()
+    .filter(isTarget)
+    .map((identity) => signRevocation(identity, (message) => sign(null, message, folder.key)));
   const revoked = folder.revokedSerials();
   folder.recordRevoked(revocations.filter(({ serial }) => !revoked.has(serial)));
   return revocations;
 }
 
-function checkApplication(name: string, roles: readonly string[], validMs: number): void {
+function checkApplication(name: string, roles: readonly string[]): void {
   const odd = [name, ...roles].find((text) => !PLAIN.test(text));
   if (odd !== undefined) throw invalid(`${quote(odd)} is not a name or a role. Use letters, digits, "_", "." and "-".`);
   if (roles.length > MAX_ROLES) {
     throw invalid(`${roles.length} roles are more than the limit of ${MAX_ROLES}. Merge some of them in the policy.`);
   }
-  if (!(validMs <= MAX_VALID_DAYS * DAY_MS)) {
-    throw invalid(`Credentials are valid for at most ${MAX_VALID_DAYS}d. Give a shorter time.`);
-  }
+}
+
+function pemOf(privateKey: KeyObject): string {
+  return String(privateKey.export({ type: 'pkcs8', format: 'pem' }));
 }
 
 async function certify(
   publicKey: KeyObject,
   signer: KeyObject,
-  fields: { subject: x509.Name; issuer: x509.Name; notAfter: Date; extensions: x509.Extension[] },
-): Promise<X509Certificate> {
+  fields: Validity & { subject: x509.Name; issuer: x509.Name; extensions: x509.Extension[] },
+): Promise<Uint8Array> {
   const serial = randomBytes(SERIAL_BYTES);
   // Positive and with no leading zero, so that every program prints it alike.
   serial.writeUInt8((serial.readUInt8() & 0x3f) | 0x40);
@@ -138,9 +170,8 @@ async function certify(
   const certificate = await x509.X509CertificateGenerator.create({
     ...fields,
     serialNumber: serial.toString('hex'),
-    notBefore: NOT_BEFORE,
     publicKey: new Uint8Array(publicKey.export({ type: 'spki', format: 'der' })),
     signingKey: await webcrypto.subtle.importKey('pkcs8', pkcs8, 'Ed25519', false, ['sign']),
   });
-  return new X509Certificate(Buffer.from(certificate.rawData));
+  return new Uint8Array(certificate.rawData);
 }

@@ -1,14 +1,32 @@
-import { appendFileSync, closeSync, fstatSync, openSync, readFileSync, readSync } from 'node:fs';
+import { createHash, createPrivateKey, type KeyObject } from 'node:crypto';
+import {
+  appendFileSync,
+  closeSync,
+  existsSync,
+  fstatSync,
+  mkdirSync,
+  openSync,
+  readdirSync,
+  readFileSync,
+  readSync,
+  rmSync,
+} from 'node:fs';
 import { join } from 'node:path';
 import { z } from 'zod';
 import { EsperantoError, systemCodeOf } from '../../base/errors.js';
-import { decodeText } from '../files.js';
 import type { Identity, Revocation } from '../../base/identity.js';
-import { parseKeyFile, readKeyFile, type KeyFile, type KeyFileRole } from './key-file.js';
-import { formatRevocation, parseRevocationFile, verifyRevocation } from './revocations.js';
+import type { Certificate } from '../../protocol/identity/certificates.js';
+import { type KeyFileRole, keyPemOf, parseKeyText } from '../../protocol/identity/key-text.js';
+import { formatRevocation, parseRevocationFile, verifyRevocation } from '../../protocol/identity/revocations.js';
+import { decodeText, syncFolder } from '../files.js';
+import { readKeyFile, writeKeyFile } from './key-file.js';
 
 const LEDGER_VERSION = 1;
 const NEWLINE = 0x0a;
+/** A mediator whose clock is behind admits an expired certificate, which must then still be there to revoke. */
+const KEPT_AFTER_EXPIRY_MS = 600_000;
+const MOST_SHORT_LIVED = 1_000;
+const SHORT_LIVED_FILE = /^(\d+)-[0-9a-f]+\.json$/;
 
 const ledgerEntry = z.object({
   kind: z.enum(['device', 'mediator']),
@@ -18,30 +36,62 @@ const ledgerEntry = z.object({
   expiresAtMs: z.number(),
 });
 
-export function realmFiles(dir: string): { key: string; issued: string; revocations: string } {
-  return { key: join(dir, 'realm.key'), issued: join(dir, 'issued.jsonl'), revocations: join(dir, 'revocations.txt') };
+export function realmFiles(dir: string): Record<'key' | 'issued' | 'revocations' | 'shortLived' | 'barred', string> {
+  return {
+    key: join(dir, 'realm.key'),
+    issued: join(dir, 'issued.jsonl'),
+    revocations: join(dir, 'revocations.txt'),
+    shortLived: join(dir, 'short-lived'),
+    barred: join(dir, 'barred.txt'),
+  };
 }
 
-/** A realm on disk: its key, and two lists that are only ever appended to, so that commands may run side by side. */
+/**
+ * A realm on disk. Commands and back ends may run side by side, so nothing in it is rewritten: its lists are only
+ * appended to, and each short-lived certificate has a file of its own, which can go when it has expired.
+ */
 export class RealmFolder {
   readonly files: ReturnType<typeof realmFiles>;
-  readonly authority: KeyFile;
+  readonly key: KeyObject;
+  readonly certificate: Certificate;
 
   constructor(dir: string) {
     this.files = realmFiles(dir);
     const remedy = 'Give the folder that "esperanto realm init" made.';
     const role: KeyFileRole = { kind: 'realm key', path: this.files.key, remedy };
-    this.authority = parseKeyFile(readKeyFile(role), role);
+    const { key, realm } = parseKeyText(readKeyFile(role), role);
+    this.key = createPrivateKey(keyPemOf(key));
+    this.certificate = realm;
   }
 
-  /** Oldest first. A line that cannot be read is an error, since skipping it would spare a certificate its revocation. */
+  /** A line that cannot be read is an error, since skipping it would spare a certificate its revocation. */
   issued(): Identity[] {
     const lines = readList(this.files.issued).split('\n');
-    return lines.flatMap((line, index) => (line.trim() ? [parseEntry(line, `${this.files.issued}:${index + 1}`)] : []));
+    const { issued, shortLived } = this.files;
+    return [
+      ...lines.flatMap((line, index) => (line.trim() ? [parseEntry(line, `${issued}:${index + 1}`)] : [])),
+      ...namesIn(shortLived, /^[0-9a-f]+$/).flatMap((device) => readShortLived(join(shortLived, device))),
+    ];
   }
 
   recordIssued(identity: Identity): void {
-    append(this.files.issued, `${JSON.stringify({ version: LEDGER_VERSION, ...identity })}\n`);
+    const entry = `${JSON.stringify({ version: LEDGER_VERSION, ...identity })}\n`;
+    if (identity.lifetimeMs === undefined) append(this.files.issued, entry);
+    else this.#recordShortLived(identity, entry);
+  }
+
+  /** The devices to which no back end may issue. People edit this list, to let one back in. */
+  barred(): string[] {
+    const { barred } = this.files;
+    return existsSync(barred)
+      ? (readList(barred)
+          .replace(/#.*/g, '')
+          .match(/[\p{L}\p{M}\p{N}_.@-]+/gu) ?? [])
+      : [];
+  }
+
+  bar(device: string): void {
+    if (!this.barred().includes(device)) append(this.files.barred, `${device}\n`);
   }
 
   revocationsText(): string {
@@ -50,7 +100,7 @@ export class RealmFolder {
 
   revokedSerials(): Set<string> {
     const { revocations: path } = this.files;
-    const realmKey = this.authority.realm.publicKey;
+    const realmKey = this.certificate.publicKey;
     const serials = parseRevocationFile(this.revocationsText(), path).map((bytes, index) => {
       try {
         return verifyRevocation(bytes, realmKey).serial;
@@ -66,6 +116,40 @@ export class RealmFolder {
   recordRevoked(revocations: readonly Revocation[]): void {
     append(this.files.revocations, revocations.map(formatRevocation).join(''));
   }
+
+  #recordShortLived({ name, serial, expiresAtMs }: Identity, entry: string): void {
+    // An id can be longer than a file's name, and some disks do not tell capitals apart.
+    const folder = join(this.files.shortLived, createHash('sha256').update(name).digest('hex').slice(0, 32));
+    mkdirSync(folder, { recursive: true });
+    const files = namesIn(folder, SHORT_LIVED_FILE);
+    const outdated = files.filter((file) => parseInt(file) + KEPT_AFTER_EXPIRY_MS < Date.now());
+    if (files.length - outdated.length >= MOST_SHORT_LIVED) {
+      throw new EsperantoError(
+        'resource_exhausted',
+        `${name} holds ${MOST_SHORT_LIVED} certificates already. Find out why it asks so often, or wait for some to expire.`,
+      );
+    }
+    writeKeyFile(join(folder, `${expiresAtMs}-${serial}.json`), entry, { replace: true });
+    syncFolder(folder);
+    for (const file of outdated) rmSync(join(folder, file), { force: true });
+  }
+}
+
+function namesIn(folder: string, pattern: RegExp): string[] {
+  return existsSync(folder) ? readdirSync(folder).filter((name) => pattern.test(name)) : [];
+}
+
+function readShortLived(folder: string): Identity[] {
+  return namesIn(folder, SHORT_LIVED_FILE).flatMap((name) => {
+    const path = join(folder, name);
+    try {
+      return [parseEntry(readFileSync(path, 'utf8'), path)];
+    } catch (thrown) {
+      // A back end has just cleared it away.
+      if (systemCodeOf(thrown) === 'ENOENT') return [];
+      throw thrown;
+    }
+  });
 }
 
 function parseEntry(line: string, place: string): Identity {

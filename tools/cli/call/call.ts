@@ -125,7 +125,7 @@ async function sourceOf({ settings }: Run, written: string, { name, kind }: Meth
   if (address.kind !== 'device' || address.peer === '')
     throw invalid(`${why}. Give that server's address, like hub@north/dispatch, or only a peer's name.`);
   let { id } = settings;
-  if (settings.credentials !== undefined) {
+  if (typeof settings.credentials === 'string') {
     const { openCredentials } = await import('../../../shared/node/identity/credentials.js');
     id = openCredentials(settings.credentials)().identity.name;
   }

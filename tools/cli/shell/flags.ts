@@ -82,7 +82,7 @@ export function shownMetadata(metadata: Metadata): Metadata | undefined {
 
 interface WritingRun {
   readonly flags: ShellFlags;
-  readonly settings: { readonly id?: string | undefined; readonly credentials?: string | undefined };
+  readonly settings: { readonly id?: string | undefined; readonly credentials?: unknown };
   readonly signal: AbortSignal;
 }
 

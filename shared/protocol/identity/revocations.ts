@@ -1,33 +1,35 @@
-import { type KeyObject, sign, verify } from 'node:crypto';
+import { platform } from '#platform';
 import { ByteReader, ByteWriter } from '../../base/bytes.js';
 import { EsperantoError } from '../../base/errors.js';
 import type { Identity, Revocation } from '../../base/identity.js';
-import { MAX_CERTIFICATE_BYTES } from './certificates.js';
+import { MAX_CERTIFICATE_BYTES, SIGNATURE_BYTES } from './certificates.js';
 
 // A revocation is a version byte, a kind byte, the serial, the name, the expiry, and the realm's signature.
 
 const VERSION = 1;
-const SIGNATURE_BYTES = 64;
 const KINDS = ['device', 'mediator'] as const;
 /** Signed ahead of each statement, so that neither can pass for anything else that the realm's key signs. */
-const PURPOSE = Buffer.from('Esperanto revocation\0');
+const PURPOSE = new TextEncoder().encode('Esperanto revocation\0');
 
-export function signRevocation({ kind, name, serial, expiresAtMs }: Identity, realmKey: KeyObject): Revocation {
+export function signRevocation(
+  { kind, name, serial, expiresAtMs }: Identity,
+  sign: (message: Uint8Array) => Uint8Array,
+): Revocation {
   const statement = new ByteWriter()
     .byte(VERSION)
     .byte(KINDS.indexOf(kind))
-    .bytes(Buffer.from(serial, 'hex'))
+    .bytes(platform.fromText(serial, 'hex'))
     .string(name)
     .double(expiresAtMs)
     .finish();
-  const signature = sign(null, Buffer.concat([PURPOSE, statement]), realmKey);
-  return { kind, name, serial, expiresAtMs, bytes: Buffer.concat([statement, signature]) };
+  const signature = sign(platform.concat([PURPOSE, statement]));
+  return { kind, name, serial, expiresAtMs, bytes: platform.concat([statement, signature]) };
 }
 
-export function verifyRevocation(bytes: Uint8Array, realmKey: KeyObject): Revocation {
+export function verifyRevocation(bytes: Uint8Array, realmKey: Uint8Array): Revocation {
   const statement = bytes.subarray(0, -SIGNATURE_BYTES);
   if (!hasPlausibleSize(bytes)) throw refusal('is damaged');
-  if (!verify(null, Buffer.concat([PURPOSE, statement]), realmKey, bytes.subarray(-SIGNATURE_BYTES))) {
+  if (!platform.crypto.isSignedBy(realmKey, platform.concat([PURPOSE, statement]), bytes.subarray(-SIGNATURE_BYTES))) {
     throw refusal('is from another realm, or has been altered');
   }
   const reader = new ByteReader(statement);
@@ -38,7 +40,7 @@ export function verifyRevocation(bytes: Uint8Array, realmKey: KeyObject): Revoca
   }
   return {
     kind,
-    serial: Buffer.from(reader.bytes()).toString('hex'),
+    serial: platform.toText(reader.bytes(), 'hex'),
     name: reader.string(),
     expiresAtMs: reader.double(),
     bytes,
@@ -47,7 +49,7 @@ export function verifyRevocation(bytes: Uint8Array, realmKey: KeyObject): Revoca
 
 /** One line of a revocations file. The comment is for people, and is never read back. */
 export function formatRevocation({ kind, name, serial, bytes }: Revocation): string {
-  return `${Buffer.from(bytes).toString('base64')} # ${kind} ${name} ${serial}\n`;
+  return `${platform.toText(bytes, 'base64')} # ${kind} ${name} ${serial}\n`;
 }
 
 /** Reads one base64 statement a line, where `#` starts a comment. Signatures are left to `verifyRevocation`. */
@@ -56,7 +58,7 @@ export function parseRevocationFile(text: string, file = 'the revocations'): Uin
     const [statement = ''] = line.split('#', 1);
     const base64 = statement.trim();
     if (base64 === '') return [];
-    const bytes = Buffer.from(base64, 'base64');
+    const bytes = platform.fromText(base64, 'base64');
     if (/^[A-Za-z0-9+/]+={0,2}$/.test(base64) && hasPlausibleSize(bytes)) return [bytes];
     throw new EsperantoError(
       'invalid_argument',
