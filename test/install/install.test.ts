@@ -1,12 +1,12 @@
-import { copyFileSync, readdirSync, writeFileSync } from 'node:fs';
+import { copyFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { expect, test } from 'vitest';
 import { followPage } from '../support/manual.js';
 import { namespaceObstacle } from '../support/namespaces.js';
 import { ROOT } from '../support/paths.js';
-import { startProgram } from '../support/processes.js';
 import { scratchFolder } from '../support/scratch.js';
+import { pack, run } from './packing.js';
 
 const TSC = join(ROOT, 'node_modules/typescript/bin/tsc');
 
@@ -32,12 +32,6 @@ await hub.close();
 await north.close();
 `;
 
-async function run(folder: string, program: string, ...args: string[]) {
-  const { code, stdout, stderr } = await startProgram(program, args, folder).exited;
-  expect(code, `${program} ${args.join(' ')}\n${stdout}${stderr}`).toBe(0);
-  return stdout;
-}
-
 /** Does what a new user does, in a folder outside the checkout. */
 async function installAndUse(source: string) {
   const app = scratchFolder();
@@ -61,12 +55,6 @@ async function installAndUse(source: string) {
   await tsc('--module', 'esnext', '--moduleResolution', 'bundler', '--noEmit', 'js/app.ts');
   await tsc('--module', 'nodenext', 'js/app.ts');
   expect(await run(app, process.execPath, 'js/app.js')).toBe('41 8 invalid_argument true true\n');
-}
-
-async function pack() {
-  const folder = scratchFolder();
-  await run(ROOT, 'npm', 'pack', '--pack-destination', folder);
-  return join(folder, readdirSync(folder)[0]);
 }
 
 test('the command and the library work when installed from npm pack', async () => {
