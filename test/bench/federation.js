@@ -1,6 +1,7 @@
 // What mediators say to each other, and what they hold, as a federation grows. Each run has a process of its own.
 import assert from 'node:assert/strict';
 import { execFileSync } from 'node:child_process';
+import { randomBytes } from 'node:crypto';
 import { cpus, loadavg } from 'node:os';
 import { fileURLToPath } from 'node:url';
 import { parseArgs } from 'node:util';
@@ -93,7 +94,8 @@ async function run(shape, count) {
   }
 
   const heard = residents.map((resident) => resident.heard + 1);
-  const event = await costOf(() => last.device.publish({ to: 'all', body: new Uint8Array(EVENT_BYTES) }), 1_000);
+  // Random, or it would cross the links compressed.
+  const event = await costOf(() => last.device.publish({ to: 'all', body: randomBytes(EVENT_BYTES) }), 1_000);
   assert.deepEqual(
     residents.map((resident) => resident.heard),
     heard,

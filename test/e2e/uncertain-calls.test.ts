@@ -61,17 +61,19 @@ test('a call that waits again, because its receiver left while running it, is no
 
 test('a call that is refused after a move, and runs all the same, is not advised to be sent again', async () => {
   const north = await startInspected('north');
-  const south = await startInspected('south', { join: north.federation, limits: { leaseMs: 60_000 } });
+  // The hub's home lacks the call, so the robot sends it a copy.
+  const south = await startInspected('south', { limits: { leaseMs: 60_000 } });
   const robot = await connectDevice('robot@north', north.address);
-  const answer = robot.stub(MyService, 'hub@north/desk').fooB({ op: 1 }, { timeout: 120_000 });
+  const answer = robot.stub(MyService, 'hub@south/desk').fooB({ op: 1 }, { timeout: 120_000 });
   await expect.poll(async () => (await north.ask('status')).counters.stored).toBe(1);
   await robot.moveIn(south.address);
   const reason = expect.stringContaining('one that a mediator had stored before is still delivered');
   const advice = expect.stringContaining('only if its sender got an error');
   await expect.poll(async () => (await south.ask('losses')).items).toMatchObject([{ fate: 'refused', reason, advice }]);
 
-  const hub = await connectDevice('hub@north', north.address);
+  const hub = await connectDevice('hub@south', north.address);
   await hub.serve(MyService, 'desk', { ...HANDLERS, fooB: () => ({ returnValue: 1, result: 2 }) });
+  await robot.moveIn(north.address);
   expect(await answer).toEqual({ returnValue: 1, result: 2 });
 });
 

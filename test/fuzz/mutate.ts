@@ -122,6 +122,7 @@ export class Mutator {
     if (field.enum) return this.below(field.enum.values.length + 1);
     if (field.name in NESTED) return toBinary(NESTED[field.name], this.#invent(NESTED[field.name]));
     if (field.scalar === ScalarType.DOUBLE) return this.pick(DOUBLES);
+    if (field.scalar === ScalarType.FLOAT) return Math.fround(this.pick(DOUBLES));
     if (field.scalar === ScalarType.STRING) return this.pick(STRINGS);
     if (field.scalar === ScalarType.BOOL) return this.chance(0.5);
     if (field.scalar === ScalarType.BYTES) return this.noise();

@@ -5,6 +5,7 @@ import { afterEach, expect, test, vi } from 'vitest';
 import { addSimCommand } from '../../tools/cli/sim.js';
 import { parseScenario } from '../../tools/sim/scenario/load.js';
 import { runVirtual } from '../../tools/sim/virtual/run-virtual.js';
+import { Kind } from '../../shared/protocol/gen/pdu_pb.js';
 import { type Offer, StreamOrder } from '../../shared/protocol/intake.js';
 import { ROOT } from '../support/paths.js';
 
@@ -68,7 +69,11 @@ test('visitors reach each other while their homes are down', async () => {
 });
 
 test('with deduplication broken, the checker fails and the command exits with 1', async () => {
-  plant((receiver, item, isCopy) => (isCopy ? offerBlindly(receiver, item) : offer.call(receiver, item)));
+  // Only one-way calls: a request would be answered twice, and the outbox's invariant would stop the run first.
+  plant((receiver, item, isCopy) => {
+    offer.call(receiver, item);
+    if (!isCopy && item.tuple.route.kind === Kind.ONEWAY && item.tuple.seq % 5 === 0) offerBlindly(receiver, item);
+  });
   const write = vi.spyOn(process.stdout, 'write').mockReturnValue(true);
   const program = new Command();
   addSimCommand(program);

@@ -9,7 +9,9 @@ test.each([
   [5, 'with another body'],
   [6, 'nothing will wake'],
 ])('the simulator stops when a planted bug breaks invariant %i', { timeout: 300_000 }, async (number, complaint) => {
-  const args = [`invariant ${number}`, '--schedules', '40', '--workers', '1'];
+  // Few schedules make a sender send a stored call again.
+  const schedules = number === 5 ? ['--replay', 'test/sweep/schedules/call-stored-twice.json'] : ['--schedules', '40'];
+  const args = [`invariant ${number}`, ...schedules, '--workers', '1'];
   const { stdout } = await startNode('--import', 'tsx', 'test/sweep/planted-bugs.ts', ...args).exited;
   expect(stdout).toMatch(new RegExp(`An invariant is broken: .*${complaint}`));
 });
