@@ -90,7 +90,7 @@ test.each([
   ['deduplication of calls', 'duplicate-calls'],
   ['the past of an event', 'event-with-a-past'],
   ['handover gate', 'events-across-a-handover'],
-  ['an evicted call', 'refusal-after-a-move'],
+  ['an evicted call', 'evicted-behind-a-refusal'],
 ])('the sweep catches a planted bug: %s', { timeout: PATIENCE_MS }, async (words, name) => {
   expect(await run('planted-bugs.ts', words, '--replay', saved(name))).toContain('caught 1 of 1');
 });
