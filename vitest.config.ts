@@ -13,6 +13,7 @@ const { include: sourceFolders } = readJson('tsconfig.json');
 const SLOW = [
   'test/{e2e,soak,failover,fuzz,operations}/**/*.test.ts',
   'test/*/{command,programs}.test.ts',
+  'test/agent/*.test.ts',
   'test/compiler/generated-{code,names}.test.ts',
   'test/disk/{damage,full-disk}.test.ts',
   'test/field/load.test.ts',

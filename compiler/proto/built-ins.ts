@@ -4,7 +4,7 @@ import { packagePath } from '../../shared/node/files.js';
 import { GENERATED_MARK, type Output } from '../emit/emitter.js';
 import type { BuiltIn } from './schema.js';
 
-const PUBLISHED = ['value.proto', 'call.proto'];
+const PUBLISHED = ['value.proto', 'call.proto', 'agent.proto'];
 
 /** Where programs find a file of `idl/`. Other paths, such as Google's, stay as they are. */
 export function publishedPath(path: string): string {

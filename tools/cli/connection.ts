@@ -29,7 +29,7 @@ export interface Connection {
   readonly parts: DeviceParts;
 }
 
-export function addConnectionOptions(command: Command): Command {
+export function addConnectionOptions(command: Command, takeover: ConnectOptions['takeover'] = 'fail'): Command {
   return command
     .optionsGroup('Connection:')
     .option(
@@ -44,7 +44,7 @@ export function addConnectionOptions(command: Command): Command {
     )
     .option('--insecure', 'allow a mediator beyond loopback, with nobody authenticated (env: ESPERANTO_INSECURE)')
     .addOption(
-      new Option('--takeover <how>', 'if a live process has the id (default: fail)').choices([
+      new Option('--takeover <how>', `if a live process has the id (default: ${takeover})`).choices([
         'fail',
         'wait',
         'replace',
@@ -78,25 +78,33 @@ export function connectionSettings(flags: ConnectionFlags, env: Terminal['env'])
   };
 }
 
-/** Connects, and leaves nothing behind if the signal fires first. `prepare` can listen for what a welcome brings. */
-export async function openConnection(
-  settings: ConnectOptions,
-  signal: AbortSignal,
-  prepare?: (device: Device) => unknown,
-): Promise<Connection> {
+/** Makes the device, which then connects by itself. */
+export async function assembleDevice(settings: ConnectOptions): Promise<Connection> {
   const [{ SYSTEM }, { openDevice }, { randomName }, { readTypedParams }] = await Promise.all([
     import('../../device/node/connect.js'),
     import('../../device/api/open.js'),
     import('../../shared/base/random.js'),
     import('../../shared/protocol/values/params.js'),
   ]);
-  signal.throwIfAborted();
   const id = settings.id ?? (settings.credentials === undefined ? throwawayId(randomName(SYSTEM.random)) : undefined);
   const assembled: DeviceParts[] = [];
   const device = await openDevice(
     { ...settings, id, wait: false },
     { ...SYSTEM, readParams: readTypedParams, assembled: (parts) => assembled.push(parts) },
   );
+  const [parts] = assembled;
+  assert(parts !== undefined);
+  return { device, parts };
+}
+
+/** Connects, and leaves nothing behind if the signal fires first. `prepare` can listen for what a welcome brings. */
+export async function openConnection(
+  settings: ConnectOptions,
+  signal: AbortSignal,
+  prepare?: (device: Device) => unknown,
+): Promise<Connection> {
+  signal.throwIfAborted();
+  const { device, parts } = await assembleDevice(settings);
   const giveUp = (): Promise<void> => device.close({ timeout: 0 });
   const onAbort = (): void => void giveUp();
   signal.addEventListener('abort', onAbort);
@@ -104,8 +112,6 @@ export async function openConnection(
     signal.throwIfAborted();
     await prepare?.(device);
     await device.moveIn(undefined, { timeout: settings.timeout });
-    const [parts] = assembled;
-    assert(parts !== undefined);
     return { device, parts };
   } catch (thrown) {
     await giveUp();

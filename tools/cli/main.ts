@@ -9,6 +9,7 @@ import {
   addStatusCommands,
   addUsageCommand,
 } from './admin-commands.js';
+import { addAgentCommand } from './agent.js';
 import { addBreakingCommand, addCheckCommand, addCompileCommand } from './compiler-commands.js';
 import { addCorrelateCommand } from './correlate.js';
 import { oneLine, reportFailure, watchOutput } from './terminal.js';
@@ -40,6 +41,7 @@ addRetireCommand(program);
 addDrainCommand(program);
 addRealmCommand(program);
 addSimCommand(program);
+addAgentCommand(program);
 addCorrelateCommand(program);
 addForwardCommand(program);
 addShellCommands(program);

@@ -29,8 +29,8 @@ export interface ServiceHost {
   fail(error: unknown): void;
 }
 
-export function addServiceOptions(command: Command): Command {
-  return addConnectionOptions(command).addOption(optionFor('logLevel', COMMAND_SETTINGS.logLevel));
+export function addServiceOptions(command: Command, takeover?: ConnectOptions['takeover']): Command {
+  return addConnectionOptions(command, takeover).addOption(optionFor('logLevel', COMMAND_SETTINGS.logLevel));
 }
 
 /** Calls `start`, waits for a signal or a failure, and shuts down. A signal is a clean end, also during the start. */
@@ -99,7 +99,14 @@ async function join(
   const { device } = await openConnection(settings, host.signal, prepare);
   // Offline, a close would wait out its timeout for sends that cannot leave. A service sends them again in its next run.
   host.atEnd(() => device.close(device.status.state === 'connected' ? {} : { timeout: 0 }));
-  let wasOffline = false;
+  followStatus(device, host);
+  device.on('denied', (error) => host.fail(error));
+  return device;
+}
+
+/** Logs outages, and fails the command if the device is closed from outside. */
+export function followStatus(device: Device, host: ServiceHost): void {
+  let wasOffline = device.status.state !== 'connected';
   device.on('status', ({ state, domain, reason }) => {
     if (state === 'closed' && reason !== 'closed')
       host.fail(new EsperantoError('aborted', `${device.id} was closed: ${reason}.`));
@@ -107,6 +114,4 @@ async function join(
     else if (state === 'connected' && wasOffline) host.log.info({ domain }, 'Connected again.');
     if (state !== 'connecting') wasOffline = state === 'offline';
   });
-  device.on('denied', (error) => host.fail(error));
-  return device;
 }

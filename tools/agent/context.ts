@@ -1,0 +1,33 @@
+import type { WriteOptions } from '../../device/api/call-options.js';
+import type { Device } from '../../device/api/device.js';
+import type { DeviceParts } from '../../device/api/parts.js';
+import type { Logger } from '../../shared/base/log.js';
+import type { Receipts } from './feed.js';
+import type { OwnCalls } from './own-calls.js';
+import type { Progress } from './progress.js';
+import type { Rpc } from './rpc.js';
+
+/** What the agent's services share. */
+export interface AgentContext {
+  readonly device: Device;
+  readonly parts: DeviceParts;
+  readonly log: Logger;
+  readonly ownCalls: OwnCalls;
+  readonly progress: Progress;
+  readonly receipts: Receipts;
+}
+
+/** Makes a one-way call. It goes on if its program dies, as it would from a state file. */
+export async function write(
+  { ownCalls }: AgentContext,
+  { terms: { options }, timeoutMs, cancelled }: Rpc,
+  send: (options: WriteOptions) => unknown,
+): Promise<void> {
+  const outcome = send({ ...options, timeout: timeoutMs, signal: cancelled });
+  await (options.until === 'consumed' ? ownCalls.during(outcome) : outcome);
+}
+
+/** Ends what a stream had opened. A device that has closed has let go of it already. */
+export async function release({ device }: AgentContext, opened: { close(): Promise<void> }): Promise<void> {
+  if (device.status.state !== 'closed') await opened.close();
+}

@@ -1,0 +1,119 @@
+// Streams that bring a program events, tuples or files, each of which it acknowledges.
+import { randomUUID } from 'node:crypto';
+import { type Call, UNFINISHED } from '../../device/core/handlers.js';
+import { EsperantoError, quote } from '../../shared/base/errors.js';
+import { AgentService } from '../../shared/protocol/gen/agent_pb.js';
+import { Offer, type Program } from './offers.js';
+import { type Outlet, type Route, unary, whenAborted } from './rpc.js';
+
+/** What programs have been sent and have not acknowledged. */
+export class Receipts {
+  /** So that a receipt from before a restart stands for nothing. */
+  readonly #prefix = randomUUID().slice(0, 13);
+  readonly #open = new Map<string, () => void>();
+  #issued = 0;
+
+  issue(acknowledged: () => void): string {
+    const receipt = `${this.#prefix}.${++this.#issued}`;
+    this.#open.set(receipt, acknowledged);
+    return receipt;
+  }
+
+  /** Returns false if it is not open. */
+  acknowledge(receipt: string): boolean {
+    this.#open.get(receipt)?.();
+    return this.#open.delete(receipt);
+  }
+
+  revoke(receipt: string): void {
+    this.#open.delete(receipt);
+  }
+
+  route(): Route {
+    return unary(AgentService.method.acknowledge, async ({ receipts }) => {
+      const [stale] = [...new Set(receipts)].filter((receipt) => !this.acknowledge(receipt));
+      if (stale === undefined) return;
+      const causes = 'It was acknowledged before, or its stream has ended and it may come again.';
+      throw new EsperantoError('aborted', `The receipt ${quote(stale)} is not open. ${causes}`);
+    });
+  }
+}
+
+interface FeedTerms {
+  readonly concurrency: number;
+  readonly autoAcknowledge?: boolean;
+}
+
+/** One such stream. A program reads it in order, so nothing waits for a sign that the one before has started. */
+export class Feed<Response> implements Program {
+  readonly pipelined = true;
+  readonly concurrency: number;
+  readonly #autoAcknowledge: boolean;
+  readonly #receipts: Receipts;
+  readonly #out: Outlet<Response>;
+  readonly #abandoned: AbortSignal;
+  /** Nothing may come before the message that says that it is in force. */
+  readonly #opening = new AbortController();
+  readonly #opened = whenAborted(this.#opening.signal);
+  readonly #unacknowledged = new Map<string, (isAcknowledged: boolean) => void>();
+  #ready: (() => void) | undefined;
+
+  constructor(receipts: Receipts, out: Outlet<Response>, abandoned: AbortSignal, terms: FeedTerms) {
+    this.concurrency = terms.concurrency;
+    this.#autoAcknowledge = terms.autoAcknowledge ?? false;
+    this.#receipts = receipts;
+    this.#out = out;
+    this.#abandoned = abandoned;
+  }
+
+  get isReady(): boolean {
+    return this.#opening.signal.aborted && !this.#out.isFull && !this.#abandoned.aborted;
+  }
+
+  summon(ready: () => void): void {
+    if (this.#ready === undefined && !this.#abandoned.aborted) void this.#callWhenReady();
+    this.#ready = ready;
+  }
+
+  /** Runs until the program has gone. `close` ends the registration, and takes back what was offered. */
+  async run(first: Response, close: () => Promise<void>): Promise<void> {
+    this.#out.write(first);
+    this.#opening.abort();
+    await whenAborted(this.#abandoned);
+    const closed = close();
+    for (const [receipt, settle] of this.#unacknowledged) {
+      this.#receipts.revoke(receipt);
+      settle(false);
+    }
+    await closed;
+  }
+
+  /** For a handler that runs under `offeringTo`. */
+  offer(call: Call, responseOf: (receipt: string) => Response): Promise<void> {
+    return Offer.of(call).follow((end) =>
+      this.#send(responseOf, (isAcknowledged) => isAcknowledged && end({ kind: 'answered', result: () => {} })),
+    );
+  }
+
+  /** For the handler of a file, or of a tuple from a shared space. */
+  async hand(responseOf: (receipt: string) => Response): Promise<typeof UNFINISHED | undefined> {
+    await this.#opened;
+    if (this.#abandoned.aborted) return UNFINISHED;
+    return (await new Promise<boolean>((settle) => this.#send(responseOf, settle))) ? undefined : UNFINISHED;
+  }
+
+  #send(responseOf: (receipt: string) => Response, settle: (isAcknowledged: boolean) => void): void {
+    const receipt = this.#receipts.issue(() => this.#unacknowledged.delete(receipt) && settle(true));
+    this.#unacknowledged.set(receipt, settle);
+    if (this.#autoAcknowledge) this.#out.write(responseOf(''), () => this.#receipts.acknowledge(receipt));
+    else this.#out.write(responseOf(receipt));
+  }
+
+  async #callWhenReady(): Promise<void> {
+    await this.#opened;
+    await this.#out.room();
+    const ready = this.#ready;
+    this.#ready = undefined;
+    ready?.();
+  }
+}

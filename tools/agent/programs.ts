@@ -1,0 +1,225 @@
+// Which program serves each peer and each listener: from flags, from calls at run time, and from the state file.
+import { createHash } from 'node:crypto';
+import { equals, fromBinary, toBinary } from '@bufbuild/protobuf';
+import { checkConcurrency } from '../../device/api/call-options.js';
+import { DEFAULT_CONCURRENCY } from '../../device/core/handlers.js';
+import { EsperantoError, invalid, messageOf, quote } from '../../shared/base/errors.js';
+import { suggest } from '../../shared/base/spelling.js';
+import { checkName } from '../../shared/protocol/address.js';
+import {
+  AgentService,
+  type ListenRequest,
+  ListenRequestSchema,
+  type ServeRequest,
+  ServeRequestSchema,
+} from '../../shared/protocol/gen/agent_pb.js';
+import { formatLocalAddress, parseLocalAddress } from './addresses.js';
+import type { AgentContext } from './context.js';
+import { forwardingHandlers } from './forwarding.js';
+import type { MappedInterface, Mapping } from './mapping/index.js';
+import { offeringTo } from './offers.js';
+import { type LinkHost, ProgramLink, type ProgramTerms } from './program-link.js';
+import { given, type Route, unary } from './rpc.js';
+import type { Token } from './token.js';
+
+export type RoleRequest = ServeRequest | ListenRequest;
+
+/** A request that has been checked. */
+export interface Role {
+  /** `serve NAME` or `listen NAME`. Also its key in the state file. */
+  readonly key: string;
+  readonly name: string;
+  readonly request: RoleRequest;
+  readonly mapped: MappedInterface;
+  readonly terms: ProgramTerms;
+  readonly origin: 'flag' | 'program';
+}
+
+interface OpenRole {
+  role: Role;
+  readonly link: ProgramLink;
+  /** With `forGood`, a named listener stops collecting calls. */
+  close(forGood: boolean): Promise<void>;
+}
+
+const isServing = (request: RoleRequest): request is ServeRequest => request.$typeName === ServeRequestSchema.typeName;
+
+export function checkRole(asked: RoleRequest, mapping: Mapping, origin: Role['origin']): Role {
+  const mapped = findInterface(mapping, asked.interface);
+  const terms = {
+    address: parseLocalAddress(asked.address, "The program's address", { relative: origin === 'flag' }),
+    concurrency: checkConcurrency(asked.concurrency || undefined) ?? DEFAULT_CONCURRENCY,
+    pipelined: asked.pipelined,
+  };
+  const request = { ...asked, interface: mapped.descriptor.name, address: formatLocalAddress(terms.address) };
+  if (isServing(request)) {
+    const name = checkName(request.name, "The peer's name");
+    return { key: `serve ${name}`, name, request, mapped, terms, origin };
+  }
+  if (!mapped.methods.some(({ kind }) => kind === 'notify' || kind === 'solres'))
+    throw invalid(`${request.interface} has no notify or solres method, so there is nothing to listen for.`);
+  const identity = JSON.stringify([request.server, request.interface, request.where, request.threshold]);
+  const name = given(request.name) ?? `#${createHash('sha256').update(identity).digest('hex').slice(0, 16)}`;
+  return { key: `listen ${name}`, name, request, mapped, terms, origin };
+}
+
+function findInterface({ interfaces }: Mapping, written: string): MappedInterface {
+  const wanted = written.replaceAll('::', '.').replace(/^\./, '');
+  const names = [...interfaces.keys()];
+  const [found = '', ...others] = interfaces.has(wanted)
+    ? [wanted]
+    : names.filter((name) => name.endsWith(`.${wanted}`));
+  if (others.length > 0)
+    throw invalid(`Several interfaces are called ${quote(written)}. Write one of ${[found, ...others].join(', ')}.`);
+  const mapped = interfaces.get(found);
+  if (mapped !== undefined) return mapped;
+  const remedy = names.length === 0 ? 'Start it with --idl.' : suggest(wanted, names);
+  throw invalid(`The agent has no interface ${quote(written)}. ${remedy}`);
+}
+
+export class Programs {
+  readonly #context: AgentContext;
+  readonly #mapping: Mapping;
+  readonly #host: LinkHost & { readonly token: Token | undefined };
+  readonly #open = new Map<string, OpenRole>();
+  /** Changes take turns, since each waits for a mediator. */
+  #changes: Promise<unknown> = Promise.resolve();
+
+  constructor(context: AgentContext, mapping: Mapping, host: LinkHost & { readonly token: Token | undefined }) {
+    this.#context = context;
+    this.#mapping = mapping;
+    this.#host = host;
+  }
+
+  /** Takes up the roles of the flags, and those in the state file that they leave, once `listening` has resolved. */
+  start(flagged: readonly Role[], listening: Promise<unknown>): Promise<void> {
+    return this.#inTurn(async () => {
+      await listening;
+      for (const role of flagged) await this.#take(role);
+      for (const { key, value } of this.#context.parts.context.state?.load('programs') ?? []) {
+        try {
+          const request = fromBinary(key.startsWith('serve ') ? ServeRequestSchema : ListenRequestSchema, value);
+          if (this.#open.has(key)) await this.#record(key, undefined);
+          else await this.#take(checkRole(request, this.#mapping, 'program'));
+        } catch (error) {
+          this.#context.log.warn({ role: key, cause: messageOf(error) }, 'A role in the state file is left aside.');
+        }
+      }
+    });
+  }
+
+  peersOf(interfaceName: string): string[] {
+    const roles = [...this.#open.values()].map(({ role }) => role);
+    return roles.flatMap(({ request }) =>
+      isServing(request) && request.interface === interfaceName ? request.name : [],
+    );
+  }
+
+  /** Closes no role: with a state file, groups and listeners are to outlast this process. */
+  close(): void {
+    for (const { link } of this.#open.values()) link.close();
+  }
+
+  routes(): Route[] {
+    const { serve, stopServing, listen, stopListening } = AgentService.method;
+    return [
+      unary(serve, async (request) => ({ peer: `${this.#context.device.id}/${await this.#register(request)}` })),
+      unary(listen, async (request) => ({ listener: await this.#register(request) })),
+      unary(stopServing, ({ name }) => this.#unregister(`serve ${name}`)),
+      unary(stopListening, ({ listener }) => this.#unregister(`listen ${listener}`)),
+    ];
+  }
+
+  #inTurn<Result>(change: () => Promise<Result>): Promise<Result> {
+    const changed = this.#changes.then(change);
+    this.#changes = changed.catch(() => {});
+    return changed;
+  }
+
+  #register(asked: RoleRequest): Promise<string> {
+    const role = checkRole(asked, this.#mapping, 'program');
+    return this.#inTurn(async () => {
+      const { key, name, request } = role;
+      const open = this.#open.get(key);
+      if (open?.role.origin === 'flag') {
+        if (!isSame(open.role.request, request)) throw setByFlag(key);
+        open.link.redirect(role.terms);
+        return name;
+      }
+      if (open !== undefined && isSame(withoutProgram(open.role.request), withoutProgram(request))) {
+        open.role = role;
+        open.link.redirect(role.terms);
+      } else {
+        if (open !== undefined) await this.#drop(key, false);
+        await this.#take(role);
+      }
+      await this.#record(key, request);
+      return name;
+    });
+  }
+
+  #unregister(key: string): Promise<void> {
+    return this.#inTurn(() => {
+      if (this.#open.get(key)?.role.origin === 'flag') throw setByFlag(key);
+      return this.#drop(key, true);
+    });
+  }
+
+  async #take(role: Role): Promise<void> {
+    const { device, ownCalls, progress, log } = this.#context;
+    const { key, name, request, mapped, terms } = role;
+    const link = new ProgramLink(this.#host, terms);
+    const peer = isServing(request) ? `${device.id}/${name}` : undefined;
+    const handlers = forwardingHandlers(mapped, { link, peer, progress, token: this.#host.token });
+    const offering = offeringTo(link, ownCalls);
+    try {
+      if (isServing(request)) {
+        const server = await device.serve(mapped.descriptor, name, handlers, { ...offering, groups: request.groups });
+        this.#open.set(key, { role, link, close: () => server.close() });
+      } else {
+        const { server, where, leaseMs: lease, threshold } = request;
+        const options = { ...offering, where: given(where), name: given(request.name), lease, threshold };
+        const listener = await device.listen(mapped.descriptor, server, handlers, options);
+        this.#open.set(key, { role, link, close: (forGood) => (forGood ? listener.unsubscribe() : listener.close()) });
+      }
+    } catch (error) {
+      link.close();
+      throw error;
+    }
+    log.info({ role: key, interface: request.interface, program: request.address }, 'A role is taken up.');
+  }
+
+  async #drop(key: string, forGood: boolean): Promise<void> {
+    const open = this.#open.get(key);
+    this.#open.delete(key);
+    const closed = open?.close(forGood);
+    open?.link.close();
+    await Promise.all([closed, this.#record(key, undefined)]);
+  }
+
+  async #record(key: string, request: RoleRequest | undefined): Promise<void> {
+    const journal = this.#context.parts.context.state?.journal;
+    if (journal === undefined) return;
+    journal.record('programs', key, () => request && toBinary(schemaOf(request), request));
+    await new Promise<void>((resolve) => journal.afterAttempt(resolve));
+    if (journal.failure !== undefined) throw journal.failure;
+  }
+}
+
+function schemaOf(request: RoleRequest): typeof ServeRequestSchema | typeof ListenRequestSchema {
+  return isServing(request) ? ServeRequestSchema : ListenRequestSchema;
+}
+
+function isSame(one: RoleRequest, other: RoleRequest): boolean {
+  return equals(schemaOf(one), one, other);
+}
+
+/** What the fleet knows of a role. The rest can change without disturbing a call. */
+function withoutProgram(request: RoleRequest): RoleRequest {
+  return { ...request, address: '', concurrency: 0, pipelined: false };
+}
+
+function setByFlag(key: string): EsperantoError {
+  const message = `The agent's command line has set ${quote(key)}. Change it there, or choose another name.`;
+  return new EsperantoError('already_exists', message);
+}

@@ -1,0 +1,53 @@
+// A unary gRPC call has no room for progress, so it goes beside the call, in both directions.
+import type { Call } from '../../device/core/handlers.js';
+import { MultiMap } from '../../shared/base/collections.js';
+import { invalid } from '../../shared/base/errors.js';
+import { AgentService } from '../../shared/protocol/gen/agent_pb.js';
+import { type Route, streaming, unary, whenAborted } from './rpc.js';
+import { messageOfValue, paramsOf } from './values.js';
+
+interface Watcher {
+  hear(value: unknown): void;
+  end(): void;
+}
+
+export class Progress {
+  /** The calls that programs have, by id. A device's listeners share an id, but only a peer's request has progress. */
+  readonly requests = new Map<string, Pick<Call, 'progress'>>();
+  readonly #watchers = new MultiMap<string, Watcher>();
+
+  /** Makes a call, whose watchers hear of it until it ends. Without a name nobody listens, and nothing is sent. */
+  async watched<Result>(
+    name: string | undefined,
+    call: (option: { onProgress?: (value: unknown) => void }) => Result | Promise<Result>,
+  ): Promise<Result> {
+    if (name === undefined) return call({});
+    try {
+      return await call({ onProgress: (value) => this.#watchers.get(name).forEach((watcher) => watcher.hear(value)) });
+    } finally {
+      for (const watcher of this.#watchers.get(name)) watcher.end();
+    }
+  }
+
+  routes(): Route[] {
+    const { reportProgress, watchProgress } = AgentService.method;
+    return [
+      unary(reportProgress, async ({ id, value }) => {
+        if (value === undefined) throw invalid('The progress has no value. Give one.');
+        const params = paramsOf({ value });
+        this.requests.get(id)?.progress(params.value);
+      }),
+      streaming(watchProgress, async ({ name }, { abandoned }, out) => {
+        const ending = new AbortController();
+        const watcher = {
+          hear: (value: unknown) => out.isFull || out.write({ value: messageOfValue(value) }),
+          end: () => ending.abort(),
+        };
+        this.#watchers.add(name, watcher);
+        out.write({});
+        await Promise.race([whenAborted(abandoned), whenAborted(ending.signal)]);
+        this.#watchers.delete(name, watcher);
+      }),
+    ];
+  }
+}
