@@ -3,13 +3,16 @@ import type { Device } from '../../device/api/device.js';
 import type { RollCall } from '../../device/api/roll-call.js';
 import type { Call } from '../../device/core/handlers.js';
 import { EsperantoError } from '../../shared/base/errors.js';
+import { offeringTo } from '../../tools/agent/offers.js';
 import type { VirtualProcess } from '../../tools/sim/virtual/process.js';
 import { defineInterface } from '../../shared/protocol/interface.js';
 import { wire } from '../../shared/protocol/values/wire.js';
 import { noise } from '../support/noise.js';
 import { mayBeRefused } from './allowed-losses.js';
+import { Dice } from './dice.js';
 import type { FileStories } from './files.js';
 import { nameOf, show, type History, type Life, type Made, type Outcome } from './history.js';
+import { type Thread, VirtualProgram } from './program.js';
 import { isEvent, levelOf, wants, type CallPlan, type DevicePlan, type SubscriptionPlan } from './schedule.js';
 import type { Trails } from './trail.js';
 
@@ -18,7 +21,7 @@ interface Question {
   readonly payload: Uint8Array;
 }
 
-type Handler = (question: Question, call: Call) => Answer | Promise<Answer>;
+type Handler = (question: Question, call: Call, setting?: Thread & { sentAtMs: number }) => Answer | Promise<Answer>;
 type Answer = { readonly answer: number };
 type Ask = (question: Question, options: CallOptions) => Promise<Answer>;
 type Tell = (question: Question, options: WriteOptions) => Promise<void>;
@@ -58,6 +61,7 @@ function addressOf({ style, to }: CallPlan): string {
 export class Application {
   readonly device: Device;
   readonly life: Life;
+  readonly programs: VirtualProgram[] = [];
   readonly #process: VirtualProcess;
   readonly #history: History;
   readonly #trails: Trails;
@@ -108,18 +112,21 @@ export class Application {
         history.breach('wrong result', `${nameOf(made)} was given up with ${error.code} for no reason`);
     });
     device.on('handlerError', ({ method, error }) => {
-      if (!this.#files.explains(method)) history.breach('exception', `${life.name} reports ${String(error)}`);
+      const isCalledOff =
+        this.programs.length > 0 && error instanceof EsperantoError && /cancelled|deadline_exceeded/.test(error.code);
+      if (!isCalledOff && !this.#files.explains(method))
+        history.breach('exception', `${life.name} reports ${String(error)}`);
     });
     this.#attachToKeys();
-    const [served, heard] = [this.#handler('peer'), this.#handler('listener')];
+    const [[served, serving], [heard, hearing]] = [this.#role('peer'), this.#role('listener')];
     const [server] = await Promise.all([
       device.serve(
         Subject,
         'peer',
         { ask: served, tell: served, askRestricted: served, tellRestricted: served },
-        { groups: ['all'], concurrency },
+        { ...serving, groups: ['all'], concurrency },
       ),
-      device.listen(Subject, '*', { announce: heard, poll: heard }, { concurrency }),
+      device.listen(Subject, '*', { announce: heard, poll: heard }, { ...hearing, concurrency }),
       ...this.#plan.subscriptions.map((subscription) => this.#subscribe(subscription)),
     ]);
     this.#clients = server.clients;
@@ -175,6 +182,22 @@ export class Application {
         history.onMoment?.(made, 'outcome');
       }),
     );
+  }
+
+  /** A handler, and the options that it runs under. */
+  #role(name: string): [Handler, object] {
+    const [history, { life }, handler] = [this.#history, this, this.#handler(name)];
+    if (this.#plan.program === undefined) return [handler, {}];
+    const dice = new Dice(history.schedule.seed, `${life.name} ${name}`);
+    const program = new VirtualProgram(this.#plan, this.#process, dice, (count) =>
+      history.breach('over limit', `the program of ${life.name} has ${count} calls at once`),
+    );
+    this.programs.push(program);
+    const forward: Handler = (question, call) => {
+      const sentAtMs = history.now();
+      return program.handle(call, (thread) => handler(question, call, { ...thread, sentAtMs }));
+    };
+    return [forward, offeringTo(program)];
   }
 
   async #subscribe(plan: SubscriptionPlan): Promise<void> {
@@ -282,7 +305,8 @@ export class Application {
   #handler(handler: string, isWanted = (made: Made): boolean => made.style !== 'publish'): Handler {
     const [history, { life }] = [this.#history, this];
     const running = { urgent: 0, others: 0 };
-    return ({ n, payload }, { id, from, priority, redelivered, late, progress }) => {
+    return ({ n, payload }, { id, from, priority, redelivered, late, progress }, setting) => {
+      const { run, after } = setting ?? { run: 0, after: this.#process.after.bind(this.#process) };
       const made = history.calls.get(n);
       if (made?.from !== from || Buffer.compare(payload, payloadOf(made)) !== 0) {
         history.breach('wrong result', `${life.name} started a call ${n} that ${from} did not make`);
@@ -293,13 +317,14 @@ export class Application {
       if (priority !== (made.priority ?? 'normal'))
         history.breach('wrong result', `${life.name} got call ${n} with the priority ${priority}`);
       const places = priority === 'urgent' ? 'urgent' : 'others';
-      if (++running[places] > this.#plan.concurrency)
+      if (++running[places] > this.#plan.concurrency && setting === undefined)
         history.breach('over limit', `${life.name} runs ${running[places]} handlers at once`);
       const start: Made['starts'][number] = {
         serial: history.starts++,
         life,
         handler,
-        atMs: history.now(),
+        run,
+        atMs: setting?.sentAtMs ?? history.now(),
         id,
         redelivered,
         late,
@@ -317,8 +342,8 @@ export class Application {
       };
       const { workMs } = made;
       for (let afterMs = 0; made.style === 'reqres' && afterMs <= (workMs ?? -1); afterMs += PROGRESS_EVERY_MS)
-        this.#process.after(afterMs, () => progress({ n, start: start.serial, afterMs }));
-      return workMs === undefined ? end() : new Promise((resolve) => this.#process.after(workMs, () => resolve(end())));
+        after(afterMs, () => progress({ n, start: start.serial, afterMs }));
+      return workMs === undefined ? end() : new Promise((resolve) => after(workMs, () => resolve(end())));
     };
   }
 }

@@ -28,7 +28,8 @@ function judge(history: History, { event, start }: Receipt, earlier: readonly Re
   // An event that comes again after a restart has overtaken nothing, but the new process too gets its share in order.
   const isRerun = earlier.some((other) => other.event === event);
   const overtaker = earlier.find(
-    (other) => other.event.past.has(event) && (!isRerun || other.start.life === start.life),
+    (other) =>
+      other.event.past.has(event) && (!isRerun || (other.start.life === start.life && other.start.run === start.run)),
   );
   if (overtaker === undefined) {
     // A restarted subscriber cannot tell what its earlier process had, so on a possible rerun the mark means "perhaps".

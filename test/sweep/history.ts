@@ -33,6 +33,9 @@ export interface Start {
   readonly life: Life;
   /** Which of the process's handlers: `peer`, `listener` or the label of a subscription. */
   readonly handler: string;
+  /** Behind an agent: which process of the program. */
+  readonly run: number;
+  /** Behind an agent: when that sent the call. */
   readonly atMs: number;
   readonly id: string;
   readonly redelivered: boolean;
@@ -172,6 +175,10 @@ export class History {
   outlivesProcess(id: string, handler: string): boolean {
     const subscription = this.subscriptionsOf(id).find(({ label }) => label === handler);
     return subscription?.isNamed ?? this.hasState(id);
+  }
+
+  hasProgram(id: string): boolean {
+    return this.schedule.devices.some((device) => device.id === id && device.program !== undefined);
   }
 
   hasState(id: string): boolean {

@@ -122,6 +122,8 @@ export class Hosts {
             this.#act(host, ({ device }) => device.moveIn(fleet.addressOf(domain))),
           ),
         );
+      case 'program dies':
+        return void this.#act(host, async ({ programs }) => programs.forEach((program) => program.die(fault.forMs)));
       case 'crash':
         return this.#outage(host, () => fleet.crash(host));
       case 'power cut':

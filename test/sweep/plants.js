@@ -286,6 +286,31 @@ export const PLANTS = {
     find: 'if (revision <= this.#progressRevision) return;',
     put: '',
   },
+  'agent: a call is sent before the last has started': {
+    file: 'tools/agent/offers.ts',
+    find: 'return unstarted.size > 0 && !this.#program.pipelined;',
+    put: 'return false;',
+  },
+  'agent: a call that the program died in is not marked': {
+    file: 'tools/agent/offers.ts',
+    find: 'delivery.inherited ||= mayHaveStarted;',
+    put: '',
+  },
+  'agent: a call that the program died in is consumed': {
+    file: 'tools/agent/offers.ts',
+    find: 'delivery.inherited ||= mayHaveStarted;\n        this.#putBack(turn);',
+    put: "this.#finish(turn, 'done');",
+  },
+  'agent: a call that comes back goes last': {
+    file: 'tools/agent/offers.ts',
+    find: '{ ...returning, line }',
+    put: '{ ...returning, line, serial: ++this.#serial }',
+  },
+  'agent: a call is sent after its lease': {
+    file: 'tools/agent/offers.ts',
+    find: "delivery.expiresAtMs <= this.#handlers.context.clock.now() ? 'expired' : undefined",
+    put: 'undefined',
+  },
   'no limit on the outbox': {
     file: 'device/api/options.ts',
     find: 'withLimits(DEFAULT_LIMITS, limits, LEAST_LIMITS)',

@@ -37,8 +37,12 @@ const once: Check = function* (history, made) {
       .filter((other) => other.life.host === life.host && other.handler === start.handler);
     const what = `${life.name} started ${nameOf(made)}`;
     if (start.id !== made.starts[0]?.id) yield { rule: 'wrong result', detail: `${what} under another id` };
-    if (earlier.some((other) => other.life === life)) yield { rule: 'repeated', detail: `${what} twice` };
-    else if (!start.redelivered && earlier.some((other) => !mayBeUnmarked(history, made, other, start))) {
+    if (earlier.some((other) => other.life === life && other.run === start.run))
+      yield { rule: 'repeated', detail: `${what} twice` };
+    else if (
+      !start.redelivered &&
+      earlier.some((other) => other.life === life || !mayBeUnmarked(history, made, other, start))
+    ) {
       yield { rule: 'unmarked rerun', detail: `${what} again, and not as redelivered` };
     }
     const isAnswered =
@@ -198,8 +202,12 @@ const inOrder: Check = function* (history, made) {
 /** Whatever their priorities, a process never starts a value after a newer one from the same process. */
 const newestLast: Check = function* (history, made) {
   for (const newer of successorsInSlot(history, made).filter(({ life }) => life === made.life)) {
-    const isStale = ({ life, serial }: Start): boolean =>
-      newer.starts.some((start) => start.life === life && start.serial < serial);
+    // An agent sends the two in order, but does not hold one priority back until another has started.
+    const isStale = ({ life, serial, atMs }: Start): boolean =>
+      newer.starts.some((start) => {
+        const isRace = history.hasProgram(life.host) && levelOf(newer) !== levelOf(made) && start.atMs >= atMs;
+        return start.life === life && start.serial < serial && !isRace;
+      });
     const stale = made.starts.find(isStale);
     if (stale !== undefined)
       yield {

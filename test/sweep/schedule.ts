@@ -44,6 +44,8 @@ export interface DevicePlan {
   readonly hasState: boolean;
   readonly keepaliveMs?: number;
   readonly concurrency: number;
+  /** Set if it is an agent. */
+  readonly program?: 'threaded' | 'pipelined';
   readonly limits: Partial<DeviceLimits>;
   readonly subscriptions: readonly SubscriptionPlan[];
 }
@@ -97,7 +99,7 @@ export interface FilePlan {
 
 export type Mishap =
   | Hindrance
-  | { readonly kind: 'isolate' | 'move out' | 'crash' | 'power cut' | 'wipe' | 'close' }
+  | { readonly kind: 'isolate' | 'move out' | 'crash' | 'power cut' | 'wipe' | 'close' | 'program dies' }
   | { readonly kind: 'reboot into 1970' | 'reboot with the date' }
   /** The host crashes, and its disk is put back as it was at that time. */
   | { readonly kind: 'restore'; readonly imageAtMs: number }
