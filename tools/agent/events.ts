@@ -9,7 +9,7 @@ import { EsperantoError, quote } from '../../shared/base/errors.js';
 import { checkName } from '../../shared/protocol/address.js';
 import { AgentService, type EventKey } from '../../shared/protocol/gen/agent_pb.js';
 import { type AgentContext, release, write } from './context.js';
-import { Feed } from './feed.js';
+import { Feed, StreamNames } from './feed.js';
 import { WRITE_TERMS } from './metadata.js';
 import { offeringTo } from './offers.js';
 import { given, pour, type Route, streaming, unary, whenAborted } from './rpc.js';
@@ -19,6 +19,7 @@ export function eventRoutes(context: AgentContext): Route[] {
   const { device, receipts } = context;
   const { publish, subscribe, replaceFilter, unsubscribe, quench } = AgentService.method;
   const subscriptions = new Map<string, Subscription>();
+  const names = new StreamNames();
   return [
     unary(
       publish,
@@ -29,25 +30,27 @@ export function eventRoutes(context: AgentContext): Route[] {
       WRITE_TERMS,
     ),
 
-    streaming(subscribe, async (request, { abandoned }, out) => {
-      const { filter, leaseMs: lease, threshold, autoAcknowledge } = request;
-      const concurrency = checkConcurrency(request.concurrency || undefined) ?? DEFAULT_CONCURRENCY;
-      const feed = new Feed(receipts, out, abandoned, { concurrency, autoAcknowledge });
-      const subscription = await device.subscribe(
-        filter,
-        ({ attributes, from: sender, age: ageMs, ...event }, call) => {
-          const fields = { ...event, sender, ageMs, attributes: messagesOf(attributes) };
-          return feed.offer(call, (receipt) => ({ kind: { case: 'event', value: { ...fields, receipt } } }));
-        },
-        { ...offeringTo(feed), ...keyOptions(request, 'consumer'), name: given(request.name), lease, threshold },
-      );
-      const id = randomUUID();
-      subscriptions.set(id, subscription);
-      await feed.run({ kind: { case: 'subscribed', value: id } }, () => {
-        subscriptions.delete(id);
-        return release(context, subscription);
-      });
-    }),
+    streaming(subscribe, (request, { abandoned }, out) =>
+      names.hold(request.name, abandoned, async (ending) => {
+        const { filter, leaseMs: lease, threshold, autoAcknowledge } = request;
+        const concurrency = checkConcurrency(request.concurrency || undefined) ?? DEFAULT_CONCURRENCY;
+        const feed = new Feed(receipts, out, ending, { concurrency, autoAcknowledge });
+        const subscription = await device.subscribe(
+          filter,
+          ({ attributes, from: sender, age: ageMs, ...event }, call) => {
+            const fields = { ...event, sender, ageMs, attributes: messagesOf(attributes) };
+            return feed.offer(call, (receipt) => ({ kind: { case: 'event', value: { ...fields, receipt } } }));
+          },
+          { ...offeringTo(feed), ...keyOptions(request, 'consumer'), name: given(request.name), lease, threshold },
+        );
+        const id = randomUUID();
+        subscriptions.set(id, subscription);
+        await feed.run({ kind: { case: 'subscribed', value: id } }, () => {
+          subscriptions.delete(id);
+          return release(context, subscription);
+        });
+      }),
+    ),
 
     unary(replaceFilter, async ({ subscription: id, filter }) => {
       const subscription = subscriptions.get(id);
@@ -58,10 +61,11 @@ export function eventRoutes(context: AgentContext): Route[] {
       );
     }),
 
-    unary(unsubscribe, async ({ name }) => {
-      const options = { name: checkName(name, "The subscription's name") };
-      await (await device.subscribe('false', () => {}, options)).unsubscribe();
-    }),
+    unary(unsubscribe, ({ name }, { abandoned }) =>
+      names.hold(checkName(name, "The subscription's name"), abandoned, async () => {
+        await (await device.subscribe('true', () => {}, { name })).unsubscribe();
+      }),
+    ),
 
     streaming(quench, async ({ attributes, ...keys }, rpc, out) => {
       const changes = new AsyncQueue<Interest>(() => {});

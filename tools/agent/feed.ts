@@ -39,6 +39,29 @@ export class Receipts {
   }
 }
 
+/** A program that opens a stream again at once, or that has restarted, may be quicker than the news of its last one's end. */
+export class StreamNames {
+  readonly #holders = new Map<string, { readonly eviction: AbortController; readonly done: Promise<unknown> }>();
+
+  /** Ends the stream that has the name, and then runs this one. Its `ending` fires too if it loses the name in turn. */
+  async hold(name: string, abandoned: AbortSignal, run: (ending: AbortSignal) => Promise<void>): Promise<void> {
+    if (name === '') return run(abandoned);
+    const [earlier, eviction] = [this.#holders.get(name), new AbortController()];
+    earlier?.eviction.abort(new EsperantoError('aborted', `Another call has taken over the name ${quote(name)}.`));
+    const ending = new AbortController();
+    void Promise.race([abandoned, eviction.signal].map(whenAborted)).then(() => ending.abort());
+    const running = Promise.resolve(earlier?.done).then(() => run(ending.signal));
+    const holder = { eviction, done: running.catch(() => {}) };
+    this.#holders.set(name, holder);
+    try {
+      await running;
+    } finally {
+      if (this.#holders.get(name) === holder) this.#holders.delete(name);
+    }
+    eviction.signal.throwIfAborted();
+  }
+}
+
 interface FeedTerms {
   readonly concurrency: number;
   readonly autoAcknowledge?: boolean;

@@ -4,13 +4,14 @@ import { checkChoice } from '../../device/api/call-options.js';
 import { EsperantoError, invalid, quote } from '../../shared/base/errors.js';
 import { AgentService } from '../../shared/protocol/gen/agent_pb.js';
 import { type AgentContext, release } from './context.js';
-import { Feed } from './feed.js';
+import { Feed, StreamNames } from './feed.js';
 import { given, type Route, type Rpc, streaming, unary } from './rpc.js';
 
 /** `folder` holds all that programs may send, and all that they may receive into. */
 export function fileRoutes(context: AgentContext, folder: string | undefined): Route[] {
   const { device, progress, receipts } = context;
   const { sendFile, receiveFiles } = AgentService.method;
+  const names = new StreamNames();
 
   /** A token is no account on this machine, and must not lead to the device's key or to its owner's files. */
   const allowed = (path: string, { isOwners }: Rpc): string => {
@@ -43,18 +44,20 @@ export function fileRoutes(context: AgentContext, folder: string | undefined): R
       ['key', 'lease', 'priority', 'until', 'progress'],
     ),
 
-    streaming(receiveFiles, async ({ name, directory }, rpc, out) => {
-      const feed = new Feed(receipts, out, rpc.abandoned, { concurrency: Infinity });
-      const server = await device.receiveFiles(
-        name,
-        { directory: allowed(directory, rpc) },
-        (file, { id, from: sender, key, redelivered }) => {
-          const fields = { ...file, size: BigInt(file.size), id, sender, key, redelivered };
-          return feed.hand((receipt) => ({ kind: { case: 'file', value: { ...fields, receipt } } }));
-        },
-      );
-      await feed.run({ kind: { case: 'receiving', value: server.address } }, () => release(context, server));
-    }),
+    streaming(receiveFiles, ({ name, directory }, rpc, out) =>
+      names.hold(name, rpc.abandoned, async (ending) => {
+        const feed = new Feed(receipts, out, ending, { concurrency: Infinity });
+        const server = await device.receiveFiles(
+          name,
+          { directory: allowed(directory, rpc) },
+          (file, { id, from: sender, key, redelivered }) => {
+            const fields = { ...file, size: BigInt(file.size), id, sender, key, redelivered };
+            return feed.hand((receipt) => ({ kind: { case: 'file', value: { ...fields, receipt } } }));
+          },
+        );
+        await feed.run({ kind: { case: 'receiving', value: server.address } }, () => release(context, server));
+      }),
+    ),
   ];
 }
 

@@ -1924,7 +1924,8 @@ export const AgentService: GenService<{
     output: typeof PublishResponseSchema;
   },
   /**
-   * The subscription is open for as long as the stream is. Acknowledge each event.
+   * The subscription is open for as long as the stream is. Acknowledge each event. A later stream with the same
+   * name ends this one with ABORTED.
    *
    * @generated from rpc esperanto.v1.AgentService.Subscribe
    */
@@ -1944,7 +1945,7 @@ export const AgentService: GenService<{
     output: typeof ReplaceFilterResponseSchema;
   },
   /**
-   * Ends a named subscription that is not open, and drops its backlog.
+   * Ends a named subscription, and drops its backlog.
    *
    * @generated from rpc esperanto.v1.AgentService.Unsubscribe
    */
