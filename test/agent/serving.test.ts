@@ -160,13 +160,14 @@ test('a call that the agent was killed in comes again, marked, to the program th
   const first = await agent('--state', at('robot.db'));
   const role = { interface: 'Till', address: programSocket };
   expect(await first.rpc.serve({ ...role, name: 'till', groups: ['tills'] })).toEqual({ peer: 'robot@north/till' });
-  await first.rpc.listen({ ...role, server: 'hub@north/till', where: 'n > 2' });
+  await first.rpc.listen({ ...role, name: 'news', server: 'hub@north/till', where: 'n > 1' });
+  await first.rpc.listen({ ...role, name: 'news', server: 'hub@north/till', where: 'n > 2' });
   const { clients } = await hub.serve(Till, 'till', { ask() {}, tell() {} });
   const answer = robot.ask(asked(1), { timeout: 60_000 });
   await expect.poll(() => notes).toEqual(['1']);
   await first.stop('SIGKILL');
   await hub.stub(Till, 'group:tills').tell(asked(2));
-  for (const n of [0, 3]) await clients.announce({ n });
+  for (const n of [2, 3]) await clients.announce({ n });
 
   const second = await agent('--state', at('robot.db'));
   expect((await answer).returnValue).toBe(2);
@@ -202,10 +203,11 @@ test("a sender's next call waits for a sign that the last has started, but an ur
   const { agent, program, robot, serveFlag } = await rig();
   const [notes, calls] = [[], []];
   await program({ tell: noting(notes, (_, __, call) => (calls.push(call), gate())) });
-  const { rpc } = await agent(...serveFlag);
+  const { rpc, stderr } = await agent(...serveFlag);
   for (const n of [1, 2]) await robot.tell(asked(n));
   await robot.tell(asked(3), { priority: 'urgent' });
   await rpc.tell({ n: 4 }, { 'esperanto-to': 'robot@north/till' });
+  await expect.poll(stderr).toContain('send its initial metadata');
   await expect.poll(() => notes).toEqual(['1', '3', '4']);
   calls[0].sendMetadata(metadata());
   await expect.poll(() => notes).toEqual(['1', '3', '4', '2']);

@@ -45,7 +45,7 @@ export class Agent {
     const { mapping, token, log } = options;
     const { clock, limits } = parts.context;
     const largestMessageBytes = Math.min(MESSAGE_GROWTH * limits.tupleBytes + MIB, LARGEST_MESSAGE_BYTES);
-    const [ownCalls, progress, receipts] = [new OwnCalls(clock), new Progress(), new Receipts()];
+    const [ownCalls, progress, receipts] = [new OwnCalls(clock), new Progress(), new Receipts(clock, log)];
     const context: AgentContext = { device, parts, log, ownCalls, progress, receipts };
     this.#device = device;
     this.#options = options;

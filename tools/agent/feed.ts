@@ -1,10 +1,14 @@
 // Streams that bring a program events, tuples or files, each of which it acknowledges.
 import { randomUUID } from 'node:crypto';
 import { type Call, UNFINISHED } from '../../device/core/handlers.js';
+import type { Clock, Timer } from '../../shared/base/clock.js';
 import { EsperantoError, quote } from '../../shared/base/errors.js';
+import type { Logger } from '../../shared/base/log.js';
 import { AgentService } from '../../shared/protocol/gen/agent_pb.js';
 import { Offer, type Program } from './offers.js';
 import { type Outlet, type Route, unary, whenAborted } from './rpc.js';
+
+const REMINDER_MS = 60_000;
 
 /** What programs have been sent and have not acknowledged. */
 export class Receipts {
@@ -12,6 +16,18 @@ export class Receipts {
   readonly #prefix = randomUUID().slice(0, 13);
   readonly #open = new Map<string, () => void>();
   #issued = 0;
+
+  constructor(
+    private readonly clock: Clock,
+    private readonly log: Logger,
+  ) {}
+
+  /** A program that never acknowledges would just see its stream go quiet. */
+  planReminder(): Timer {
+    return this.clock.after(REMINDER_MS, () =>
+      this.log.warn({}, 'A program has acknowledged nothing of a stream, which will stall. Have it call Acknowledge.'),
+    );
+  }
 
   issue(acknowledged: () => void): string {
     const receipt = `${this.#prefix}.${++this.#issued}`;
@@ -80,6 +96,7 @@ export class Feed<Response> implements Program {
   readonly #opened = whenAborted(this.#opening.signal);
   readonly #unacknowledged = new Map<string, (isAcknowledged: boolean) => void>();
   #ready: (() => void) | undefined;
+  #reminder: Timer | undefined;
 
   constructor(receipts: Receipts, out: Outlet<Response>, abandoned: AbortSignal, terms: FeedTerms) {
     this.concurrency = terms.concurrency;
@@ -103,6 +120,7 @@ export class Feed<Response> implements Program {
     this.#out.write(first);
     this.#opening.abort();
     await whenAborted(this.#abandoned);
+    this.#reminder?.cancel();
     const closed = close();
     for (const [receipt, settle] of this.#unacknowledged) {
       this.#receipts.revoke(receipt);
@@ -126,7 +144,12 @@ export class Feed<Response> implements Program {
   }
 
   #send(responseOf: (receipt: string) => Response, settle: (isAcknowledged: boolean) => void): void {
-    const receipt = this.#receipts.issue(() => this.#unacknowledged.delete(receipt) && settle(true));
+    if (!this.#autoAcknowledge) this.#reminder ??= this.#receipts.planReminder();
+    const receipt = this.#receipts.issue(() => {
+      this.#reminder?.cancel();
+      this.#unacknowledged.delete(receipt);
+      settle(true);
+    });
     this.#unacknowledged.set(receipt, settle);
     if (this.#autoAcknowledge) this.#out.write(responseOf(''), () => this.#receipts.acknowledge(receipt));
     else this.#out.write(responseOf(receipt));

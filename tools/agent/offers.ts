@@ -29,6 +29,8 @@ export interface Program {
   readonly pipelined: boolean;
   /** Calls wait for it. It calls back once it is ready, and never at once. A later callback replaces an earlier. */
   summon(ready: () => void): void;
+  /** Calls have long been waiting for a sign that a call of this method has started. */
+  holdsUp?(method: string): void;
 }
 
 /** What came of sending a call: the handler's result, or that the program went away first. */
@@ -210,10 +212,12 @@ class Offers implements Starter, Scheduled {
         this.#handlers.inbox.finish(this.#dequeue(turn).delivery, fate);
       }
       this.#tend(line);
+      if (line.first !== undefined && this.#isBlocked(line)) this.#noteHoldUp(line);
     }
-    const isBusy = this.#waiting > 0;
+    // Callers would be told to raise the concurrency, which is no remedy for a program that is down.
+    const isBusy = this.#waiting > 0 && this.#program.isReady;
     if (isBusy !== this.#wasBusy) this.#onBusy?.((this.#wasBusy = isBusy));
-    if (isBusy) this.#planReview(REVIEW_MS.later);
+    if (this.#waiting > 0) this.#planReview(REVIEW_MS.later);
   }
 
   /**
@@ -223,6 +227,12 @@ class Offers implements Starter, Scheduled {
   readonly #presumeStarted = (madeAtMs: number): void => {
     for (const { offer } of [...this.#offers.values()]) if (offer.sentAtMs <= madeAtMs) offer.started();
   };
+
+  #noteHoldUp({ unstarted: [turn] }: Line): void {
+    const sentAtMs = turn && this.#offers.get(turn)?.offer.sentAtMs;
+    if (turn !== undefined && this.#handlers.context.clock.now() - (sentAtMs ?? Infinity) >= REVIEW_MS.later)
+      this.#program.holdsUp?.(turn.delivery.tuple.route.method);
+  }
 
   #lineFor(key: string, pool: Pool): Line {
     let line = this.#lines.get(key);

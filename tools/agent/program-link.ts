@@ -65,6 +65,7 @@ export class ProgramLink implements Program {
   #pause: Timer | undefined;
   #pauseMs: number = RETRY_MS.first;
   #jammedCalls: ReadonlySet<string> = new Set();
+  readonly #slowMethods = new Set<string>();
   #isKnownDown = false;
   #isClosed = false;
 
@@ -88,6 +89,15 @@ export class ProgramLink implements Program {
   summon(ready: () => void): void {
     this.#ready = ready;
     this.#connectIfWanted();
+  }
+
+  holdsUp(method: string): void {
+    if (this.#slowMethods.has(method)) return;
+    this.#slowMethods.add(method);
+    this.#host.log.warn(
+      { program: formatLocalAddress(this.#terms.address), method },
+      'Calls wait behind a slow handler. To let them run beside it, have it send its initial metadata as it starts.',
+    );
   }
 
   /** The program has said where it is, so it is worth trying at once. */

@@ -1,5 +1,4 @@
 // Which program serves each peer and each listener: from flags, from calls at run time, and from the state file.
-import { createHash } from 'node:crypto';
 import { equals, fromBinary, toBinary } from '@bufbuild/protobuf';
 import { checkConcurrency } from '../../device/api/call-options.js';
 import { DEFAULT_CONCURRENCY } from '../../device/core/handlers.js';
@@ -54,12 +53,14 @@ export function checkRole(asked: RoleRequest, mapping: Mapping, origin: Role['or
   const request = { ...asked, interface: mapped.descriptor.name, address: formatLocalAddress(terms.address) };
   if (isServing(request)) {
     const name = checkName(request.name, "The peer's name");
-    return { key: `serve ${name}`, name, request, mapped, terms, origin };
+    const groups = [...new Set(request.groups)].sort();
+    return { key: `serve ${name}`, name, request: { ...request, groups }, mapped, terms, origin };
   }
   if (!mapped.methods.some(({ kind }) => kind === 'notify' || kind === 'solres'))
     throw invalid(`${request.interface} has no notify or solres method, so there is nothing to listen for.`);
-  const identity = JSON.stringify([request.server, request.interface, request.where, request.threshold]);
-  const name = given(request.name) ?? `#${createHash('sha256').update(identity).digest('hex').slice(0, 16)}`;
+  // One without a name would stay beside its successor if a new version of the program changed the filter.
+  if (origin === 'program') checkName(request.name, "The listener's name");
+  const name = given(request.name) ?? `${request.server} ${request.interface} ${request.where}`.trim();
   return { key: `listen ${name}`, name, request, mapped, terms, origin };
 }
 
@@ -82,6 +83,8 @@ export class Programs {
   readonly #mapping: Mapping;
   readonly #host: LinkHost & { readonly token: Token | undefined };
   readonly #open = new Map<string, OpenRole>();
+  /** A program can call as soon as the agent listens, which is before these are open. */
+  #starting: readonly Role[] = [];
   /** Changes take turns, since each waits for a mediator. */
   #changes: Promise<unknown> = Promise.resolve();
 
@@ -93,26 +96,24 @@ export class Programs {
 
   /** Takes up the roles of the flags, and those in the state file that they leave, once `listening` has resolved. */
   start(flagged: readonly Role[], listening: Promise<unknown>): Promise<void> {
+    const stored = this.#storedRoles();
+    const restored = stored.filter(({ key }) => !flagged.some((role) => role.key === key));
+    this.#starting = [...flagged, ...restored];
     return this.#inTurn(async () => {
       await listening;
       for (const role of flagged) await this.#take(role);
-      for (const { key, value } of this.#context.parts.context.state?.load('programs') ?? []) {
-        try {
-          const request = fromBinary(key.startsWith('serve ') ? ServeRequestSchema : ListenRequestSchema, value);
-          if (this.#open.has(key)) await this.#record(key, undefined);
-          else await this.#take(checkRole(request, this.#mapping, 'program'));
-        } catch (error) {
-          this.#context.log.warn({ role: key, cause: messageOf(error) }, 'A role in the state file is left aside.');
-        }
+      for (const role of stored) {
+        const taken = restored.includes(role) ? this.#take(role) : this.#record(role.key, undefined);
+        await taken.catch((error: unknown) => this.#leaveAside(role.key, error));
       }
+      this.#starting = [];
     });
   }
 
   peersOf(interfaceName: string): string[] {
-    const roles = [...this.#open.values()].map(({ role }) => role);
-    return roles.flatMap(({ request }) =>
-      isServing(request) && request.interface === interfaceName ? request.name : [],
-    );
+    const roles = [...this.#starting, ...[...this.#open.values()].map(({ role }) => role)];
+    const peers = roles.filter(({ request }) => isServing(request) && request.interface === interfaceName);
+    return [...new Set(peers.map(({ name }) => name))];
   }
 
   /** Closes no role: with a state file, groups and listeners are to outlast this process. */
@@ -124,10 +125,27 @@ export class Programs {
     const { serve, stopServing, listen, stopListening } = AgentService.method;
     return [
       unary(serve, async (request) => ({ peer: `${this.#context.device.id}/${await this.#register(request)}` })),
-      unary(listen, async (request) => ({ listener: await this.#register(request) })),
+      unary(listen, async (request) => void (await this.#register(request))),
       unary(stopServing, ({ name }) => this.#unregister(`serve ${name}`)),
-      unary(stopListening, ({ listener }) => this.#unregister(`listen ${listener}`)),
+      unary(stopListening, ({ name }) => this.#unregister(`listen ${name}`)),
     ];
+  }
+
+  #storedRoles(): Role[] {
+    return (this.#context.parts.context.state?.load('programs') ?? []).flatMap(({ key, value }) => {
+      try {
+        const request = fromBinary(key.startsWith('serve ') ? ServeRequestSchema : ListenRequestSchema, value);
+        return checkRole(request, this.#mapping, 'program');
+      } catch (error) {
+        this.#leaveAside(key, error);
+        return [];
+      }
+    });
+  }
+
+  /** It stays in the file, for an agent that has its interface or the right to it. */
+  #leaveAside(key: string, error: unknown): void {
+    this.#context.log.warn({ role: key, cause: messageOf(error) }, 'A role in the state file is left aside.');
   }
 
   #inTurn<Result>(change: () => Promise<Result>): Promise<Result> {

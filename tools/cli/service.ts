@@ -106,7 +106,7 @@ async function join(
 
 /** Logs outages, and fails the command if the device is closed from outside. */
 export function followStatus(device: Device, host: ServiceHost): void {
-  let wasOffline = device.status.state !== 'connected';
+  let wasOffline = false;
   device.on('status', ({ state, domain, reason }) => {
     if (state === 'closed' && reason !== 'closed')
       host.fail(new EsperantoError('aborted', `${device.id} was closed: ${reason}.`));
