@@ -1,8 +1,8 @@
 // A unary gRPC call has no room for progress, so it goes beside the call, in both directions.
-import type { Call } from '../../device/core/handlers.js';
 import { MultiMap } from '../../shared/base/collections.js';
 import { invalid } from '../../shared/base/errors.js';
 import { AgentService } from '../../shared/protocol/gen/agent_pb.js';
+import type { Offer } from './offers.js';
 import { type Route, streaming, unary, whenAborted } from './rpc.js';
 import { messageOfValue, paramsOf } from './values.js';
 
@@ -13,7 +13,7 @@ interface Watcher {
 
 export class Progress {
   /** The calls that programs have, by id. A device's listeners share an id, but only a peer's request has progress. */
-  readonly requests = new Map<string, Pick<Call, 'progress'>>();
+  readonly requests = new Map<string, Offer>();
   readonly #watchers = new MultiMap<string, Watcher>();
 
   /** Makes a call, whose watchers hear of it until it ends. Without a name nobody listens, and nothing is sent. */
@@ -35,7 +35,9 @@ export class Progress {
       unary(reportProgress, async ({ id, value }) => {
         if (value === undefined) throw invalid('The progress has no value. Give one.');
         const params = paramsOf({ value });
-        this.requests.get(id)?.progress(params.value);
+        const request = this.requests.get(id);
+        request?.started();
+        request?.progress(params.value);
       }),
       streaming(watchProgress, async ({ name }, { abandoned }, out) => {
         const ending = new AbortController();
