@@ -106,7 +106,9 @@ test('a device alone installs in under 25 MB with no script, and says what it la
   expect(await failure('device.js', JSON.stringify({ ...options, state: 'robot.db' }))).toMatch(
     /needs the package better-sqlite3.* "npm install --include=optional"/,
   );
-  expect(await failure(BIN, 'mediator', '--domain', 'south')).toMatch(/^error: This needs the package .*optional/);
+  expect(await failure(BIN, 'mediator', '--domain', 'south', '--data', 'data')).toMatch(
+    /^error: This needs the package .*optional/,
+  );
 });
 
 test('a device and a mediator run on the oldest Node, and on an old glibc that the addon refuses', async ({ skip }) => {
@@ -129,7 +131,17 @@ test('a device and a mediator run on the oldest Node, and on an old glibc that t
 test('a device and a mediator run on the newest Node, installed with pnpm', async ({ skip }) => {
   const prefix = await fromCondaForge(NEWEST_NODE, skip);
   const app = newApp();
-  await run(app, ...using(prefix), 'npx', '--yes', PNPM, 'add', '--allow-build=better-sqlite3', await pack());
+  await run(
+    app,
+    ...using(prefix),
+    'npx',
+    '--yes',
+    PNPM,
+    'add',
+    '--allow-build=better-sqlite3',
+    '--allow-build=protobufjs',
+    await pack(),
+  );
   expect(await useEverything(app, [...using(prefix), 'node'])).toMatchObject({
     returnValue: 100_000,
     hasAddon: true,
