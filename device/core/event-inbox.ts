@@ -115,8 +115,10 @@ export class EventInbox {
     // One that was dropped, or that an earlier process had, may be coming again behind its successors.
     const writtenAtMs = expiresAtMs - tuple.leaseMs;
     const mayHaveBeenDropped = writtenAtMs <= this.#droppedAtMs;
+    // That process may have passed over a value for a newer one, and gone on to what followed.
+    const mayHaveMissedItsTurn = tuple.event.resent || tuple.route.slot !== '';
     const doubtful =
-      note.doubtful || mayHaveBeenDropped || (tuple.event.resent && this.#inbox.mayHaveRunBefore(delivery));
+      note.doubtful || mayHaveBeenDropped || (mayHaveMissedItsTurn && this.#inbox.mayHaveRunBefore(delivery));
     // A named subscription outlives the process that knew what had gone ahead.
     const mayBeLateForName =
       (note.heldUp || doubtful) && writtenAtMs < this.#startedAtMs && note.subscriptions.some(isNamed);
