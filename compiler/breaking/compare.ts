@@ -4,6 +4,7 @@ import type { Declaration, Exception, Interface, Method, Model, TypeDeclaration 
 import type { SourceLocation, Span } from '../source.js';
 import { breaking, type Fault, otherThan, type PlacedFault, type Version, warning } from './faults.js';
 import { Flow, type Slot } from './flow.js';
+import { compareSchemas } from './proto-changes.js';
 
 /** Who starts the exchange, and who takes it. A reply goes back the other way. */
 export type ChangeDirection =
@@ -12,7 +13,8 @@ export type ChangeDirection =
   | 'old-server-to-new-listener'
   | 'new-server-to-old-listener'
   | 'old-writer-to-new-reader'
-  | 'new-writer-to-old-reader';
+  | 'new-writer-to-old-reader'
+  | 'old-program-to-new-agent';
 
 /** One way in which two versions do not understand each other. */
 export interface BreakingChange {
@@ -72,7 +74,23 @@ class Comparison {
     // Last, since a renamed type that another holds has been compared through that one by now.
     const filesWithMethods = new Set(interfaces.map(({ span }) => span.source));
     for (const old of declarations.filter(isType)) if (!filesWithMethods.has(old.span.source)) this.#lostType(old);
+    this.#protoFiles(interfaces.length === 0);
     return this.#changes;
+  }
+
+  /** A warning is left out for a subject that breaks between devices too, where it would only repeat the error. */
+  #protoFiles(areTypesContract: boolean): void {
+    const broken = new Set(this.#changes.flatMap(({ severity, subject }) => (severity === 'error' ? subject : [])));
+    for (const { subject, isLoose, ...fault } of compareSchemas(this.models.old, this.models.new)) {
+      const isMinor = isLoose && !areTypesContract;
+      if (fault.severity === 'warning' && (isMinor || broken.has(subject))) continue;
+      const exchange = { subject, direction: 'old-program-to-new-agent', sender: 'new' } as const;
+      this.#add(
+        exchange,
+        fault.path === '' ? 'It' : `'${fault.path}'`,
+        isMinor ? { ...fault, severity: 'warning' } : fault,
+      );
+    }
   }
 
   #interface(old: Interface): void {

@@ -159,7 +159,7 @@ function lengthsFit(sent: Collection, read: Collection): boolean {
   return (sent.kind === 'array' ? sent.length : (sent.bound ?? Infinity)) <= (read.bound ?? Infinity);
 }
 
-function within(path: string, name: string): string {
+export function within(path: string, name: string): string {
   return path === '' ? name : `${path}.${name}`;
 }
 

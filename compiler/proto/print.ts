@@ -28,22 +28,24 @@ export function printSchema({ files }: Schema): Output[] {
   return [...printed, ...builtInFiles()];
 }
 
-/** gRPC's plugins copy comments into Python's docstrings and C++'s line comments, which these could end or extend. */
-function harmless(text: string): string {
-  return commentText(text)
-    .replaceAll('\\', '\\\\')
+/**
+ * gRPC's plugins copy the comments of a file and of its services into Python's docstrings and C++'s line comments, which
+ * quotes and backslashes could end or extend. The one for C++ also reads `$` as the start of a variable, and crashes.
+ */
+function forPlugins(line: string): string {
+  return line
+    .replace(/[\\$]/g, '$&$&')
     .replace(/"(?="")/g, '" ')
-    .trimEnd()
-    .replace(/\\$/, '\\.');
+    .replace(/\\\s*$/, '\\.');
 }
 
 function comment(doc: Doc): string[] {
-  return doc.map((line) => `// ${harmless(line)}`.trimEnd());
+  return doc.map((line) => `// ${commentText(line)}`.trimEnd());
 }
 
-function block(doc: Doc, head: string, lines: readonly string[]): string {
+function block(comments: readonly string[], head: string, lines: readonly string[]): string {
   const body = lines.length === 0 ? '{}' : `{\n${indent(lines.join('\n'))}\n}`;
-  return [...comment(doc), `${head} ${body}`].join('\n');
+  return [...comments, `${head} ${body}`].join('\n');
 }
 
 class Printer {
@@ -56,7 +58,7 @@ class Printer {
   print(): string {
     const { name, doc, declarations, constants, services, definitions } = this.file;
     const sections = [
-      [generatedFrom(declarations), NUMBERS_NOTE],
+      [forPlugins(generatedFrom(declarations)), NUMBERS_NOTE],
       ['syntax = "proto3";'],
       [...comment(doc), `package ${name};`],
       importsOf(this.file).map((path) => `import "${path}";`),
@@ -71,28 +73,34 @@ class Printer {
     const inScope = new Set(rpcs.map((rpc) => rpc.name));
     const lines = rpcs.flatMap((rpc) => {
       const response = (rpc.isRollCall ? 'stream ' : '') + this.#type(rpc.response, inScope);
-      return [...comment(rpc.doc), `rpc ${rpc.name}(${this.#type(rpc.request, inScope)}) returns (${response});`];
+      return [
+        ...comment(rpc.doc).map(forPlugins),
+        `rpc ${rpc.name}(${this.#type(rpc.request, inScope)}) returns (${response});`,
+      ];
     });
-    return block(doc, `service ${name}`, lines);
+    return block(comment(doc).map(forPlugins), `service ${name}`, lines);
   }
 
   #enum({ name, doc, values }: Enum): string {
     const lines = values.flatMap((value) => [...comment(value.member?.doc ?? []), `${value.name} = ${value.number};`]);
-    return block(doc, `enum ${name}`, lines);
+    return block(comment(doc), `enum ${name}`, lines);
   }
 
   #message({ name, doc, fields }: Message): string {
     const inScope = new Set(fields.flatMap((field) => (field.form === 'map' ? entryName(field.name) : [])));
     const linesOf = (field: Field): string[] => {
       const declaration = `${LABELS[field.form]}${this.#type(field.element, inScope)} ${field.name} = ${field.number};`;
-      return [...comment(field.member?.doc ?? []), declaration + (field.remark ? ` // ${harmless(field.remark)}` : '')];
+      return [
+        ...comment(field.member?.doc ?? []),
+        declaration + (field.remark ? ` // ${commentText(field.remark)}` : ''),
+      ];
     };
     const cases = fields.filter(({ form }) => form === 'case');
     const lines = fields.flatMap((field) => {
       if (field.form !== 'case') return linesOf(field);
       return field === cases[0] ? block([], `oneof ${ONEOF}`, cases.flatMap(linesOf)) : [];
     });
-    return block(doc, `message ${name}`, lines);
+    return block(comment(doc), `message ${name}`, lines);
   }
 
   /** protoc looks for a name from the innermost scope outwards, so one that something nearer may hide starts with a dot. */

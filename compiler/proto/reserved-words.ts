@@ -34,6 +34,9 @@ const C_FUNCTIONS = `abort access alarm bind clock close connect div exit exp fl
 const TYPE_WORDS = `Clear CopyFrom DESCRIPTOR EOF False GetCachedSize GetDescriptor GetMetadata GetReflection INFINITY
   InternalSwap IsInitialized MergeFrom NAN NULL New None Swap True`;
 
+/** C++ defines `NAME_MAX` for an enum called `NAME`, and so does the C library. */
+const LIMITED_TYPES = `CHAR INT LINE LINK LONG NAME PATH RAND SIZE`;
+
 const RPC_WORDS = `AsyncService CallbackService EOF False INFINITY NAN NULL None Service Stub StubInterface True`;
 
 /** Macros of the C library that an enum's name and a member's could spell. */
@@ -51,7 +54,7 @@ export const RESERVED = {
   package: words(...KEYWORDS, PROTOBUF_PACKAGES),
   /** For its first part as well. */
   root: words(PYTHON_MODULES, C_FUNCTIONS),
-  type: words(TYPE_WORDS),
+  type: words(TYPE_WORDS, LIMITED_TYPES),
   rpc: words(RPC_WORDS),
   value: words(VALUE_MACROS),
 } as const;

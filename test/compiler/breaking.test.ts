@@ -30,7 +30,7 @@ test.each([
   ['void f();', 'void f(in long a);', ['old-caller missing-field a']],
   ['void f(in long a);', 'void f(in long b);', ['old-caller missing-field b', 'new-caller missing-field a']],
   ['void f(@optional in long a);', 'void f(in long a);', ['old-caller missing-field a']],
-  ['void f(@default(1) in long a);', 'void f(in long a);', []],
+  ['void f(@default(1) in long a);', 'void f(in long a);', ['(old-program proto-retyped a)']],
   ['void f(@optional in long a);', 'void f();', ['(old-caller ignored-field a)']],
   ['void f();', 'long f();', ['new-caller missing-field returnValue']],
   ['void f(out long a);', 'void f();', ['old-caller missing-field a']],
