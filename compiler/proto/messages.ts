@@ -149,7 +149,8 @@ export class Messages {
       const word = snakeCase(member.name).toUpperCase();
       return { member, key: member.name, wanted: word.startsWith(prefix) ? word : prefix + word, name: '' };
     });
-    const claim = (wanted: string): string => this.#valueNames.claim(wanted, (each) => [withoutUnderscores(each)]);
+    const claim = (wanted: string): string =>
+      this.#valueNames.claim(wanted, (each) => [each, withoutUnderscores(each)]);
     // C++ defines these beside the enum.
     for (const limit of ['MIN', 'MAX', 'ARRAYSIZE']) claim(`${name}_${limit}`);
     const ranked = byPrecedence(named);

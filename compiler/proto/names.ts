@@ -31,15 +31,15 @@ export class Names {
   }
 
   /** `usedBy` gives all that a name would occupy, which is more than itself where protoc derives other names from it. */
-  claim(wanted: string, usedBy: (name: string) => string[] = (name) => [name]): string {
-    return this.claimWhere(wanted, usedBy, () => true);
-  }
-
-  claimWhere(wanted: string, usedBy: (name: string) => string[], accepts: (name: string) => boolean): string {
+  claim(
+    wanted: string,
+    usedBy: (name: string) => string[] = (name) => [name],
+    accepts: (name: string) => boolean = () => true,
+  ): string {
     for (let attempt = 0; ; attempt++) {
       const name = attempt === 0 ? wanted : wanted + this.filler + (attempt === 1 ? '' : attempt);
       const used = usedBy(name);
-      if (this.reserved.has(name) || used.some((each) => this.#taken.has(each)) || !accepts(name)) continue;
+      if (!used.every((each) => this.isFree(each)) || !accepts(name)) continue;
       for (const each of used) this.#taken.add(each);
       return name;
     }

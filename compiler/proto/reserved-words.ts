@@ -37,7 +37,11 @@ const TYPE_WORDS = `Clear CopyFrom DESCRIPTOR EOF False GetCachedSize GetDescrip
 /** C++ defines `NAME_MAX` for an enum called `NAME`, and so does the C library. */
 const LIMITED_TYPES = `CHAR INT LINE LINK LONG NAME PATH RAND SIZE`;
 
-const RPC_WORDS = `AsyncService CallbackService EOF False INFINITY NAN NULL None Service Stub StubInterface True`;
+/** Types inside the C++ class of every service, which neither that nor its methods can be named after. */
+const SERVICE_MEMBERS = `AsyncService CallbackService ExperimentalCallbackService SplitStreamedService StreamedService
+  StreamedUnaryService`;
+
+const RPC_WORDS = `EOF False INFINITY NAN NULL None Service Stub StubInterface True`;
 
 /** Macros of the C library that an enum's name and a member's could spell. */
 const VALUE_MACROS = `BIG_ENDIAN BYTE_ORDER CHAR_BIT CHAR_MAX CHAR_MIN CLOCK_BOOTTIME CLOCK_MONOTONIC CLOCK_REALTIME CLOCK_TAI
@@ -54,7 +58,7 @@ export const RESERVED = {
   package: words(...KEYWORDS, PROTOBUF_PACKAGES),
   /** For its first part as well. */
   root: words(PYTHON_MODULES, C_FUNCTIONS),
-  type: words(TYPE_WORDS, LIMITED_TYPES),
-  rpc: words(RPC_WORDS),
+  type: words(TYPE_WORDS, LIMITED_TYPES, SERVICE_MEMBERS),
+  rpc: words(RPC_WORDS, SERVICE_MEMBERS),
   value: words(VALUE_MACROS),
 } as const;

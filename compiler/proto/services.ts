@@ -7,7 +7,7 @@ import { byPrecedence, Names, pascalCase } from './names.js';
 import { RESERVED } from './reserved-words.js';
 import { type Field, type Message, ROLL_CALL, type Rpc, type Service } from './schema.js';
 
-/** The full name of the message that an exception became. */
+/** The full names of the messages that a method's exceptions became. */
 type ExceptionNames = (method: Method) => string[];
 
 export function servicesOf(declaration: Interface, messages: Messages, raisedBy: ExceptionNames): Service[] {
@@ -33,7 +33,7 @@ function rpcsOf(service: string, methods: readonly Method[], messages: Messages,
   const isFree = (stem: string): boolean => ['Request', 'Response'].every((end) => messages.names.isFree(stem + end));
   /** buf allows two names for the messages of an rpc, and wants no two rpcs to share one. */
   function claim(wanted: string): { name: string; request: string; response: string } {
-    const name = names.claimWhere(
+    const name = names.claim(
       wanted,
       // With those of its asynchronous forms in C++.
       (each) => [each, `Async${each}`, `PrepareAsync${each}`],

@@ -27,6 +27,7 @@ function compilesOrExplains(text: string): void {
   const { ok, outputs, diagnostics } = compile([{ path: 'a.idl', text }]);
   const errors = diagnostics.filter(({ severity }) => severity === 'error');
   expect(ok).toBe(errors.length === 0);
+  if (ok) expect(compile([{ path: 'a.idl', text }], { target: 'proto' }).ok).toBe(true);
   if (ok) return;
   expect(outputs).toEqual([]);
   expect(diagnostics.map(formatDiagnostic).join('\n')).toMatch(/^a\.idl:\d+:\d+: error .*\n.*\n.*\^$/m);

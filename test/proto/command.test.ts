@@ -7,11 +7,13 @@ import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { RESERVED } from '../../compiler/proto/reserved-words.js';
 import { mapModel } from '../../tools/agent/mapping/index.js';
+import { grpcObstacle } from '../support/grpc-tools.js';
 import { esperanto } from '../support/processes.js';
 import { scratchFolder } from '../support/scratch.js';
 import { modelOf, randomModule } from './arbitraries.js';
-import { BUF, generate, lacksCpp, lacksProtoc, lacksPython, PYTHON, run, writeProto } from './tools.js';
+import { BUF, generate, PYTHON, run, writeProto } from './tools.js';
 
+const obstacles = { protoc: grpcObstacle('protoc'), python: grpcObstacle('python'), cpp: grpcObstacle('cpp') };
 const AWKWARD = 'test/proto/awkward.eidl';
 const rounds = Number(process.env.PROTO_ROUNDS ?? 40);
 
@@ -77,7 +79,8 @@ test.each(INPUTS)('%s passes buf’s standard rules, and is formatted as buf wou
   expect(own.length).toBeGreaterThan(0);
 });
 
-test.skipIf(lacksProtoc()).each(INPUTS)('protoc makes of %s the descriptors that the agent has', async (_, input) => {
+test.for(INPUTS)('protoc makes of %s the descriptors that the agent has', async ([, input], { skip }) => {
+  if (obstacles.protoc) skip(obstacles.protoc);
   const { folder, paths, own } = writeProto(input);
   await run(folder, 'protoc', '--descriptor_set_out=set.bin', ...paths);
   const ownOf = (files) =>
@@ -95,7 +98,8 @@ describe.each([
   [AWKWARD, AWKWARD],
   ['every reserved word', reservedWords],
 ])('the code for %s', (_, input) => {
-  test.skipIf(lacksPython())('loads in Python, and every field can be set by its name', async () => {
+  test('loads in Python, and every field can be set by its name', async ({ skip }) => {
+    if (obstacles.python) skip(obstacles.python);
     const { folder, paths, own } = writeProto(input);
     await generate('python', folder, paths);
     const modules = own.map((path) => path.replace('.proto', '_pb2').replaceAll('/', '.'));
@@ -109,7 +113,8 @@ for message in ${module}.DESCRIPTOR.message_types_by_name.values():
     );
   });
 
-  test.skipIf(lacksCpp())('compiles as C++', { timeout: 180_000 }, async () => {
+  test('compiles as C++', { timeout: 180_000 }, async ({ skip }) => {
+    if (obstacles.cpp) skip(obstacles.cpp);
     const { folder, paths, own } = writeProto(input);
     await generate('cpp', folder, paths);
     // One unit for all, since the time goes into gRPC's headers.

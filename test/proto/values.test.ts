@@ -217,3 +217,12 @@ test('an inherited method is in the service of the heir, and travels under the n
   const { mapped, device } = open(modelOf('test/compiler/features.eidl'), 'depot.Desk', 'get_name');
   expect([mapped.path, device.interfaceName]).toEqual(['/depot.v1.DeskService/GetName', 'depot.Named']);
 });
+
+test('a chain of declarations may be longer than the stack is deep', () => {
+  const chain = Array.from(
+    { length: 3_000 },
+    (_, n) => `typedef map<long, L${n}> L${n + 1}; struct S${n + 1} { @optional S${n} s; };`,
+  );
+  const model = modelFrom(`typedef long L0; struct S0 {}; ${chain.join('\n')} struct Last { L3000 l; };`);
+  expect(mapModel(model).files.at(-1).messageType).toHaveLength(3_002 + 2_999);
+});
