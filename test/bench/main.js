@@ -22,6 +22,7 @@ const SUITES = [
   'fleet',
   'start-up',
   'usage',
+  'agent',
 ];
 const STOP_SIGNALS = ['SIGINT', 'SIGTERM', 'SIGHUP'];
 

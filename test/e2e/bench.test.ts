@@ -5,6 +5,7 @@ import { percentile } from '../bench/measure.js';
 import { summarize } from '../bench/report.js';
 import { findProgram } from '../bench/servers.js';
 import { ARGUMENT_BYTES, argumentsOf, checkedCaller, checkedReader, foo } from '../bench/workload.js';
+import { grpcObstacle } from '../support/grpc-tools.js';
 import { startProgram } from '../support/processes.js';
 import { scratchFolder } from '../support/scratch.js';
 
@@ -108,5 +109,19 @@ test('a small crowd gets its events, and a small fleet makes calls and outlives 
   expect(suitesIn(stdout).map(({ rows }) => rows)).toMatchObject([
     [measured('Esperanto', 'Deliveries/s')],
     [measured('Esperanto', 'All back')],
+  ]);
+});
+
+test.for([
+  ['Python', 'python'],
+  ['C++', 'cpp'],
+])('%s is measured through agents and directly', { timeout: 180_000 }, async ([language, need], { skip }) => {
+  const obstacle = grpcObstacle(need);
+  if (obstacle) skip(obstacle);
+  const { stdout, ...end } = await bench({}, 'agent', '--only', language, '--json');
+  expect(end).toMatchObject({ code: 0, stderr: '' });
+  expect(suitesIn(stdout)[0].rows.slice(0, 2)).toMatchObject([
+    measured(`${language}, direct`, 'Calls/s'),
+    measured(`${language}, agents`, 'Calls/s'),
   ]);
 });
