@@ -16,6 +16,14 @@ test('a starter in a new folder depends on the copy that wrote it, and says to i
   expect(next).toEqual([`cd '${folder.replace("'", "'\\''")}'`, 'npm install', 'npm start']);
 });
 
+test('a Python starter has its services, and says how to install gRPC', () => {
+  const folder = scratchFolder();
+  const { files, next } = writeStarter(folder, 'python');
+  expect(readdirSync(folder).sort()).toEqual(files.map((file) => file.replace('/', '')).sort());
+  expect(readFileSync(join(folder, 'gen/fleet/v1/fleet.proto'), 'utf8')).toContain('service DepotListenerService');
+  expect(next.slice(-2)).toEqual([expect.stringContaining('pip install -r requirements.txt'), 'npm start']);
+});
+
 test('a package.json as Windows saves it keeps its own entries, and a .gitignore is left alone', () => {
   const folder = scratchFolder();
   const own = { name: 'mine', scripts: { start: 'mine' }, devDependencies: { 'esperanto-broker': 'file:x.tgz' } };

@@ -17,7 +17,7 @@ export function blocksOf(page: string) {
  * One shell in `folder`, with job control, in a network namespace where the manual's ports are free. Its own process
  * namespace ends every job with it.
  */
-async function openShell(folder: string) {
+export async function openShell(folder: string) {
   const { enter, ip } = await createNamespace(onTestFinished);
   ip('link set lo up');
   const bash = ['unshare', '--pid', '--fork', '--kill-child', 'bash', '--norc', '-s'];

@@ -1,11 +1,11 @@
-// Runs server.js or device.js against real mediators. Usage: node run.js MODULE ID [MEDIATOR...]
+// Runs a module such as server.js against real mediators. Usage: node run.js MODULE ID [MEDIATOR...]
 import { setTimeout as sleep } from 'node:timers/promises';
 import { pathToFileURL } from 'node:url';
 import { connect } from 'esperanto-broker';
 
 const [module, id, ...mediators] = process.argv.slice(2);
 if (id === undefined) {
-  console.error('Name a module and a device, as in: node run.js device.js van-1@north 127.0.0.1:7400');
+  console.error('Name a module and a device, as in: node run.js server.js hub@north 127.0.0.1:7400');
   process.exit(2);
 }
 const { default: app } = await import(pathToFileURL(module));

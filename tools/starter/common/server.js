@@ -1,4 +1,4 @@
-// The depot. The simulator runs this function, and so does run.js against real mediators.
+// The depot. run.js runs this function against real mediators, and so can the simulator.
 import { Depot, NoSuchParcel } from './gen/fleet.js';
 
 const STREETS = ['Harbour Road', 'Mill Lane', 'Station Square'];
