@@ -50,6 +50,22 @@ describe.skipIf(PYTHON === undefined)('with Python (needs grpcio and grpcio-tool
     await expect.poll(second.lines).toEqual(['1 again']);
   });
 
+  test('a call that is more than the server takes fails with the cause, and disturbs no other', async () => {
+    const { agent, serveFlag, robot, till } = await site();
+    const program = till();
+    await agent(...serveFlag);
+    for (const [args, metadata, words] of [
+      [asked(1), { baggage: 'x'.repeat(16_000) }, 'metadata'],
+      [asked(2), { Odd: '\u0001'.repeat(16_000) }, 'metadata'],
+      [asked(3, 'x'.repeat(5 * 2 ** 20)), {}, 'larger than max'],
+    ]) {
+      const { code, message } = await failure(robot.tell(args, { metadata, until: 'consumed', timeout: 20_000 }));
+      expect([code, message]).toEqual(['resource_exhausted', expect.stringContaining(words)]);
+    }
+    await robot.ask(asked(4));
+    await expect.poll(program.lines).toEqual(['4']);
+  });
+
   test('an agent stops though its program is frozen', async () => {
     const { agent, serveFlag, robot, till } = await site();
     const program = till();

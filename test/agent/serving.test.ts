@@ -89,6 +89,8 @@ test('the sender of a one-way call hears if the program lacks the method, or tak
   await program({ tell: () => Promise.reject(new Error('Oops.')) }, programSocket, {});
   const large = { n: 1, load: new Uint8Array(5 * 2 ** 20) };
   expect(await failure(robot.tell(large, { until: 'consumed' }))).toMatchObject({ code: 'resource_exhausted' });
+  const swollen = { until: 'consumed', metadata: { Odd: '\u0001'.repeat(16_000) }, timeout: 20_000 };
+  expect(await failure(robot.tell(asked(1), swollen))).toMatchObject({ code: 'resource_exhausted' });
   await robot.tell(asked(2), { until: 'consumed' });
 });
 
@@ -136,6 +138,8 @@ test('the agent tries a program that is down less and less often, and not at all
   await failure(robot.ask(asked(1), { timeout: 2_000 }));
   expect(tries).toBeGreaterThan(0);
   expect(tries).toBeLessThan(10);
+  const isQuiet = async (before = tries) => (await setTimeout(1_500), tries === before);
+  await expect.poll(isQuiet).toBe(true);
 });
 
 test('calls that the program died in come again, marked and in order, ahead of those that it never had', async () => {

@@ -91,6 +91,7 @@ test.each([
   ['the past of an event', 'event-with-a-past'],
   ['handover gate', 'events-across-a-handover'],
   ['an evicted call', 'evicted-behind-a-refusal'],
+  ['program died in is not marked', 'program-dies-in-a-call'],
 ])('the sweep catches a planted bug: %s', { timeout: PATIENCE_MS }, async (words, name) => {
   expect(await run('planted-bugs.ts', words, '--replay', saved(name))).toContain('caught 1 of 1');
 });

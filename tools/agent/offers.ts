@@ -27,7 +27,7 @@ export interface Program {
   readonly concurrency: number;
   /** It starts calls in the order in which they are sent, so one need not wait for a sign that the last has started. */
   readonly pipelined: boolean;
-  /** Calls wait for it. It calls back once it is ready, and never at once. A later callback replaces an earlier. */
+  /** Calls wait for it. It calls back, never at once, when it is ready or is worth summoning again. */
   summon(ready: () => void): void;
   /** Calls have long been waiting for a sign that a call of this method has started. */
   holdsUp?(method: string): void;
@@ -218,6 +218,8 @@ class Offers implements Starter, Scheduled {
     const isBusy = this.#waiting > 0 && this.#program.isReady;
     if (isBusy !== this.#wasBusy) this.#onBusy?.((this.#wasBusy = isBusy));
     if (this.#waiting > 0) this.#planReview(REVIEW_MS.later);
+    // The program may have been given more room since.
+    this.#advance();
   }
 
   /**

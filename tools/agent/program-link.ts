@@ -16,6 +16,8 @@ const RETRY_MS = { first: 50, longest: 1_000 } as const;
 const GREETING_MS = 10_000;
 /** HTTP/2 numbers a connection's calls in 31 bits. */
 const LAST_STREAM = 2 ** 30;
+/** What any HTTP/2 library takes, and what the protocol counts for each field besides its text. */
+const HEADERS = { mostBytes: 65_535, fieldBytes: 32 } as const;
 /** A flag for compression, and the length. */
 const PREFIX_BYTES = 5;
 /** A server that is shutting down ends its calls with these, too. */
@@ -121,6 +123,13 @@ export class ProgramLink implements Program {
     this.#connection?.retire();
   }
 
+  /** Whoever still has calls waiting summons the program again. */
+  #callBack(): void {
+    const ready = this.#ready;
+    this.#ready = undefined;
+    ready?.();
+  }
+
   #connectIfWanted(): void {
     if (this.#ready === undefined || this.#connection !== undefined || this.#pause !== undefined || this.#isClosed)
       return;
@@ -129,9 +138,8 @@ export class ProgramLink implements Program {
     this.#connection = new Connection(this.#host, this.#terms.address, {
       greeted: () => {
         if (this.#isKnownDown) log.info({ program }, 'The program is up.');
-        const ready = this.#ready;
-        [this.#ready, this.#isKnownDown] = [undefined, false];
-        ready?.();
+        this.#isKnownDown = false;
+        this.#callBack();
       },
       jammed: (ids) => {
         const before = this.#jammedCalls;
@@ -147,7 +155,7 @@ export class ProgramLink implements Program {
         // The pause also lets every call of the old connection come back, so that they go again in their order.
         this.#pause = clock.after(this.#pauseMs, () => {
           this.#pause = undefined;
-          this.#connectIfWanted();
+          this.#callBack();
         });
         this.#pauseMs = Math.min(2 * this.#pauseMs, RETRY_MS.longest);
       },
@@ -222,15 +230,21 @@ class Connection {
 
   send(request: ProgramRequest, answered: () => void): void {
     const { path, headers, body, timeoutMs, signal } = request;
-    const stream = this.#session?.request({
+    const fields = {
       ':method': 'POST',
+      ':scheme': 'http',
+      ':authority': 'localhost',
       ':path': path,
       'content-type': 'application/grpc',
       te: 'trailers',
       ...(timeoutMs !== undefined && { 'grpc-timeout': grpcTimeout(timeoutMs) }),
       ...headers,
-    });
-    if (stream === undefined) return;
+    };
+    const session = this.#session;
+    if (session === undefined) return;
+    const excess = excessOf(fields, session.remoteSettings.maxHeaderListSize);
+    if (excess !== undefined) return request.ended(excess);
+    const stream = session.request(fields);
     if ((stream.id ?? 0) > LAST_STREAM) this.retire();
     const chunks: Buffer[] = [];
     let bytes = 0;
@@ -335,6 +349,19 @@ function objectionTo(address: LocalAddress): string | undefined {
   } catch (error) {
     return systemCodeOf(error) === 'ENOENT' ? 'There is no socket at that path.' : messageOf(error);
   }
+}
+
+/** A server may drop the connection over such a call, which would then be sent again and again. */
+function excessOf(fields: Record<string, string>, announcedBytes = Infinity): ProgramReply | undefined {
+  const mostBytes = Math.min(announcedBytes, HEADERS.mostBytes);
+  const bytes = Object.entries(fields).reduce(
+    (sum, [key, value]) => sum + key.length + value.length + HEADERS.fieldBytes,
+    0,
+  );
+  if (bytes <= mostBytes) return undefined;
+  const remedy = "Send less, or raise its server's grpc.max_metadata_size.";
+  const message = `The call's metadata has ${bytes} bytes in gRPC, and the program takes ${mostBytes}. ${remedy}`;
+  return { kind: 'failed', code: status.RESOURCE_EXHAUSTED, message };
 }
 
 /** Eight digits at most. It is rounded up, so that the agent's own timer is the one that ends the call. */
