@@ -1,11 +1,12 @@
 import type { WriteOptions } from '../../device/api/call-options.js';
 import type { Device } from '../../device/api/device.js';
+import type { SubscribeOptions } from '../../device/api/events/subscription.js';
 import type { DeviceParts } from '../../device/api/parts.js';
 import type { Logger } from '../../shared/base/log.js';
 import type { Receipts } from './feed.js';
 import type { OwnCalls } from './own-calls.js';
 import type { Progress } from './progress.js';
-import type { Rpc } from './rpc.js';
+import { given, type Rpc } from './rpc.js';
 
 /** What the agent's services share. */
 export interface AgentContext {
@@ -30,4 +31,8 @@ export async function write(
 /** Ends what a stream had opened. A device that has closed has let go of it already. */
 export async function release({ device }: AgentContext, opened: { close(): Promise<void> }): Promise<void> {
   if (device.status.state !== 'closed') await opened.close();
+}
+
+export function subscriptionOptions(request: { name: string; leaseMs: number; threshold: number }): SubscribeOptions {
+  return { name: given(request.name), lease: given(request.leaseMs), threshold: given(request.threshold) };
 }

@@ -8,7 +8,7 @@ import { AsyncQueue } from '../../device/api/async-queue.js';
 import { EsperantoError, quote } from '../../shared/base/errors.js';
 import { checkName } from '../../shared/protocol/address.js';
 import { AgentService, type EventKey } from '../../shared/protocol/gen/agent_pb.js';
-import { type AgentContext, release, write } from './context.js';
+import { type AgentContext, release, subscriptionOptions, write } from './context.js';
 import { Feed, StreamNames } from './feed.js';
 import { WRITE_TERMS } from './metadata.js';
 import { offeringTo } from './offers.js';
@@ -32,8 +32,8 @@ export function eventRoutes(context: AgentContext): Route[] {
 
     streaming(subscribe, (request, { abandoned }, out) =>
       names.hold(request.name, abandoned, async (ending) => {
-        const { filter, leaseMs: lease, threshold, autoAcknowledge } = request;
-        const concurrency = checkConcurrency(request.concurrency || undefined) ?? DEFAULT_CONCURRENCY;
+        const { filter, autoAcknowledge } = request;
+        const concurrency = checkConcurrency(given(request.concurrency)) ?? DEFAULT_CONCURRENCY;
         const feed = new Feed(receipts, out, ending, { concurrency, autoAcknowledge });
         const subscription = await device.subscribe(
           filter,
@@ -41,7 +41,7 @@ export function eventRoutes(context: AgentContext): Route[] {
             const fields = { ...event, sender, ageMs, attributes: messagesOf(attributes) };
             return feed.offer(call, (receipt) => ({ kind: { case: 'event', value: { ...fields, receipt } } }));
           },
-          { ...offeringTo(feed), ...keyOptions(request, 'consumer'), name: given(request.name), lease, threshold },
+          { ...offeringTo(feed), ...keyOptions(request, 'consumer'), ...subscriptionOptions(request) },
         );
         const id = randomUUID();
         subscriptions.set(id, subscription);

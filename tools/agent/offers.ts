@@ -25,7 +25,7 @@ export interface Program {
   readonly isReady: boolean;
   /** How many calls it may have at once. Urgent ones have as many places again. */
   readonly concurrency: number;
-  /** It starts calls in the order in which they are sent, so one need not wait for a sign that the last has started. */
+  /** A call need not wait for a sign that the last has started. The order of starts is then the program's affair. */
   readonly pipelined: boolean;
   /** Calls wait for it. It calls back, never at once, when it is ready or is worth summoning again. */
   summon(ready: () => void): void;

@@ -13,7 +13,7 @@ import {
   ServeRequestSchema,
 } from '../../shared/protocol/gen/agent_pb.js';
 import { formatLocalAddress, parseLocalAddress } from './addresses.js';
-import type { AgentContext } from './context.js';
+import { type AgentContext, subscriptionOptions } from './context.js';
 import { forwardingHandlers } from './forwarding.js';
 import type { MappedInterface, Mapping } from './mapping/index.js';
 import { offeringTo } from './offers.js';
@@ -47,7 +47,7 @@ export function checkRole(asked: RoleRequest, mapping: Mapping, origin: Role['or
   const mapped = findInterface(mapping, asked.interface);
   const terms = {
     address: parseLocalAddress(asked.address, "The program's address", { relative: origin === 'flag' }),
-    concurrency: checkConcurrency(asked.concurrency || undefined) ?? DEFAULT_CONCURRENCY,
+    concurrency: checkConcurrency(given(asked.concurrency)) ?? DEFAULT_CONCURRENCY,
     pipelined: asked.pipelined,
   };
   const request = { ...asked, interface: mapped.descriptor.name, address: formatLocalAddress(terms.address) };
@@ -195,8 +195,8 @@ export class Programs {
         const server = await device.serve(mapped.descriptor, name, handlers, { ...offering, groups: request.groups });
         this.#open.set(key, { role, link, close: () => server.close() });
       } else {
-        const { server, where, leaseMs: lease, threshold } = request;
-        const options = { ...offering, where: given(where), name: given(request.name), lease, threshold };
+        const { server, where } = request;
+        const options = { ...offering, where: given(where), ...subscriptionOptions(request) };
         const listener = await device.listen(mapped.descriptor, server, handlers, options);
         this.#open.set(key, { role, link, close: (forGood) => (forGood ? listener.unsubscribe() : listener.close()) });
       }

@@ -103,9 +103,9 @@ export function whenAborted(signal: AbortSignal): Promise<void> {
   );
 }
 
-/** Proto3 cannot tell an empty text from none. */
-export function given(text: string): string | undefined {
-  return text === '' ? undefined : text;
+/** Proto3 cannot tell an empty text, or 0, from none. */
+export function given<Field extends string | number>(field: Field): Field | undefined {
+  return field === '' || field === 0 ? undefined : field;
 }
 
 function pathOf({ parent, name }: DescMethod): string {

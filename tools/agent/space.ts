@@ -93,16 +93,17 @@ export function spaceRoutes(context: AgentContext, claims: Claims): Route[] {
         },
       ),
     ),
-    unary(method.claim, async ({ template, waitMs, holdMs: hold = DEFAULT_TIMEOUT_MS }, rpc) => {
+    unary(method.claim, async ({ template, waitMs, holdMs }, rpc) => {
+      const hold = given(holdMs) ?? DEFAULT_TIMEOUT_MS;
       claims.checkRoom();
       const claim = await space.claim(templateOf(template), { ...searchOptions(waitMs, rpc), hold });
       return claim && { tuple: messageOfTuple(claim.tuple), attempt: claim.attempt, claim: claims.add(claim, hold) };
     }),
     unary(method.finishClaim, ({ claim }) => claims.end(claim, 'done')),
     unary(method.releaseClaim, ({ claim }) => claims.end(claim, 'release')),
-    unary(method.extendClaim, ({ claim, holdMs }) => claims.extend(claim, holdMs)),
+    unary(method.extendClaim, ({ claim, holdMs }) => claims.extend(claim, given(holdMs))),
     streaming(method.subscribeTuples, async (request, { abandoned }, out) => {
-      const concurrency = checkConcurrency(request.concurrency || undefined) ?? 1;
+      const concurrency = checkConcurrency(given(request.concurrency)) ?? 1;
       const feed = new Feed(context.receipts, out, abandoned, { concurrency });
       const subscription = await space.subscribe(
         templateOf(request.template),

@@ -33,7 +33,7 @@ export function statusRoutes({ device, log }: AgentContext): Route[] {
   });
   device.on('dropped', ({ reason, count }) => {
     log.warn({ reason, count }, 'Events were dropped.');
-    tell({ case: 'dropped', value: { reason, count: count === undefined ? undefined : BigInt(count) } });
+    tell({ case: 'dropped', value: { reason, count: BigInt(count ?? 0) } });
   });
   device.on('handlerError', ({ id, from, method, error }) => {
     const failure = failureOf(error);
