@@ -104,8 +104,16 @@ export class Registration {
   async replace(filter: string): Promise<void> {
     if (this.#closing !== undefined)
       throw new EsperantoError('failed_precondition', 'The subscription is closed. Subscribe again.');
-    this.#subscriptions = this.#subscriptions.map((subscription) => ({ ...subscription, filter }));
-    await this.#registrations.add({ subscriptions: this.#subscriptions });
+    const before = this.#subscriptions;
+    const wanted = (this.#subscriptions = before.map((subscription) => ({ ...subscription, filter })));
+    try {
+      await this.#registrations.add({ subscriptions: wanted });
+    } catch (error) {
+      // The mediator has kept the old filter, and the next greeting must not bring the refused one.
+      if (this.#subscriptions === wanted && this.#closing === undefined)
+        await this.#registrations.add({ subscriptions: (this.#subscriptions = before) });
+      throw error;
+    }
   }
 
   /** Ends it, except that a named subscription stays and collects its events. */

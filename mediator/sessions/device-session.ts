@@ -236,7 +236,10 @@ export class DeviceSession implements ConnectedDevice, GuardedConnection, PathWa
     }
     this.#greetingTimer.cancel();
     this.greeting = { ...greeting, lanes: [], subscriptions: [] };
-    const refusal = this.#registrations.add(greeting.lanes, greeting.subscriptions);
+    // A browser cannot check a pattern, and one that it took while offline must not keep it out.
+    const refusal = this.#registrations.add(greeting.lanes, greeting.subscriptions, (mistake) =>
+      this.#deny(mistake, { watch: false }),
+    );
     if (refusal !== undefined) return this.close(refusal);
     this.#state = 'waiting';
     this.meter = this.#context.observer.meterFor(device);

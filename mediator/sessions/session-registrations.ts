@@ -48,8 +48,15 @@ export class SessionRegistrations {
     this.#registered = registered;
   }
 
-  /** Takes over the lanes and subscriptions, or says which limit they would exceed. */
-  add(lanes: readonly string[], subscriptions: readonly Subscription[]): EsperantoError | undefined {
+  /**
+   * Takes over the lanes and subscriptions, or says which limit they would exceed. A filter with a mistake fails them
+   * all, unless `leftOut` is there to hear of it.
+   */
+  add(
+    lanes: readonly string[],
+    subscriptions: readonly Subscription[],
+    leftOut?: (mistake: EsperantoError) => void,
+  ): EsperantoError | undefined {
     if (!lanes.every((lane) => lane === '' || lane === EVENT_LANE || isName(lane)))
       throw new MalformedError('a peer has no valid name');
     if (
@@ -62,7 +69,7 @@ export class SessionRegistrations {
     }
     const peers = this.lanes.size + lanes.filter((lane) => !this.lanes.has(lane)).length;
     if (peers > this.#context.limits.peers) return this.#tooMany('peers', 'peers', 'Close some');
-    const admitted = this.#admit(subscriptions);
+    const admitted = this.#admit(subscriptions, leftOut);
     if (admitted instanceof EsperantoError) return admitted;
     for (const lane of lanes) this.lanes.add(lane);
     this.remove([], [...admitted.keys()]);
@@ -109,7 +116,10 @@ export class SessionRegistrations {
   }
 
   /** The subscriptions as they are kept, by id. It stops at the first that does not fit, since parsing is costly too. */
-  #admit(subscriptions: readonly Subscription[]): Map<string, Subscription> | EsperantoError {
+  #admit(
+    subscriptions: readonly Subscription[],
+    leftOut: ((mistake: EsperantoError) => void) | undefined,
+  ): Map<string, Subscription> | EsperantoError {
     const { limits } = this.#context;
     const unheld = this.#unheldBeside(subscriptions);
     const remedy = unheld.length === 0 ? 'Close some' : `Unsubscribe from some of the ${unheld.length} that are closed`;
@@ -125,8 +135,10 @@ export class SessionRegistrations {
         const filter = parseFilter(given.filter || 'true', checkThreshold(given.threshold));
         bytes += sizeOf(subscription, filter) - (replaced === undefined ? 0 : sizeOf(replaced));
       } catch (error) {
-        if (error instanceof EsperantoError) return error;
-        throw error;
+        if (!(error instanceof EsperantoError)) throw error;
+        if (leftOut === undefined) return error;
+        leftOut(error);
+        continue;
       }
       if (bytes > limits.subscriptionBytes)
         return this.#tooMany('subscriptionBytes', 'bytes of subscriptions', `${remedy}, simplify their filters`);

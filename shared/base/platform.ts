@@ -42,8 +42,8 @@ export interface Platform {
   warn(message: string, detail: string | undefined): void;
   /** Says that many listeners on this signal are no leak. */
   allowManyListeners(signal: AbortSignal): void;
-  /** Regular expressions that run in linear time. */
-  regexEngine(): Pick<typeof Re2, 'RE2JS' | 'RE2JSSyntaxException'>;
+  /** Regular expressions that run in linear time. A browser has none: the engine would add a third to its build. */
+  regexEngine?(): Pick<typeof Re2, 'RE2JS' | 'RE2JSSyntaxException'>;
   readonly crypto: Crypto;
 }
 

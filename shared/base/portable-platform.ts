@@ -1,6 +1,5 @@
 import { base64Decode, base64Encode } from '@bufbuild/protobuf/wire';
 import { deflateSync, inflateSync } from 'fflate';
-import { RE2JS, RE2JSSyntaxException } from 're2js';
 import type { Platform } from './platform.js';
 import { portableCrypto } from './portable-crypto.js';
 
@@ -64,6 +63,5 @@ export const platform: Platform = {
   },
   warn: (message, detail = '') => console.warn('EsperantoWarning:', message, detail),
   allowManyListeners() {},
-  regexEngine: () => ({ RE2JS, RE2JSSyntaxException }),
   crypto: portableCrypto,
 };

@@ -1,7 +1,7 @@
 import { create } from '@bufbuild/protobuf';
 import { EsperantoError, invalid } from '../../../shared/base/errors.js';
 import { checkOptionNames } from '../../../shared/base/spelling.js';
-import { type Filter, parseFilter, parseWithThreshold } from '../../../shared/match/language/filter.js';
+import { canTest, type Filter, parseFilter, parseWithThreshold } from '../../../shared/match/language/filter.js';
 import { wantedOf } from '../../../shared/match/language/interest.js';
 import { type Interest as InterestPdu, QuenchSchema } from '../../../shared/protocol/gen/pdu_pb.js';
 import type { Params } from '../../../shared/protocol/values/params.js';
@@ -109,9 +109,10 @@ function parseOrAssume(text: string): Filter {
 
 function interestOf(filters: readonly Filter[]): Interest {
   const wanted = (name: string): ReturnType<typeof wantedOf>[] => filters.map((filter) => wantedOf(filter, name));
+  const mayWantAnything = !filters.every(canTest);
   return {
     wanted: filters.length > 0,
-    wants: (attributes) => filters.some((filter) => filter.test(attributes)),
+    wants: (attributes) => mayWantAnything || filters.some((filter) => filter.test(attributes)),
     values: (name) => [...new Set(wanted(name).flatMap(({ values }) => values))],
     ranges: (name) => wanted(name).flatMap(({ ranges }) => ranges),
     any: (name) => wanted(name).some(({ any }) => any),

@@ -1,3 +1,4 @@
+import { platform } from '#platform';
 import { EsperantoError, invalid, quote } from '../../base/errors.js';
 import type { Attributes } from './attributes.js';
 import { compileDegree } from './degree.js';
@@ -87,7 +88,16 @@ const BYTES_PER_CHARACTER = 56;
 
 /** About how much memory a filter takes once it is parsed and indexed. It errs high. */
 export function footprintOf({ text, tree }: Filter): number {
-  let bytes = BYTES_PER_CHARACTER * text.length;
+  return BYTES_PER_CHARACTER * text.length + engineBytesIn(tree);
+}
+
+/** False for a filter with a pattern that needs the engine, on a platform that has none. */
+export function canTest({ tree }: Filter): boolean {
+  return platform.regexEngine !== undefined || engineBytesIn(tree) === 0;
+}
+
+function engineBytesIn(tree: Predicate): number {
+  let bytes = 0;
   walk(tree, (node) => {
     if (node.kind === 'text') bytes += engineBytesOf(node);
   });

@@ -167,6 +167,8 @@ export class PatternCompiler {
       );
     }
     if (!needsEngine(test, pattern)) return starredGlob(pattern);
+    // Where there is no engine the mediator checks the pattern, and `canTest` keeps it from being tried.
+    if (platform.regexEngine === undefined) return () => false;
     const { RE2JS, RE2JSSyntaxException } = platform.regexEngine();
     try {
       const engine = RE2JS.compile(regex);
