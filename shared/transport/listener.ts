@@ -290,7 +290,8 @@ export class Listener {
     if (proven) this.#budget.refund(remote);
     const connection = this.#open(cipher, halfOpen, introduction, peer);
     from.allowSilence?.(introduction.keepaliveMs);
-    from.whenEnded?.(() => connection.suspect('the WebSocket closed'));
+    // A connection keeps its carrier for life, and a page that is being reloaded is about to ask for its id again.
+    from.whenEnded?.(() => connection.close(new EsperantoError('unavailable', 'The WebSocket closed.')));
     this.counters.handshakes++;
     // The packet goes in first for its fresh clock reading; the connection holds its messages for the reader.
     connection.receive(finish.packet, from);
