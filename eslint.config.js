@@ -9,7 +9,7 @@ import tseslint from 'typescript-eslint';
 /** In each list, a folder or file may import those before it, and no other of the list. */
 const ORDERS = {
   shared: ['base', 'protocol', 'match', 'transport', 'node'],
-  device: ['core', 'api', 'node'],
+  device: ['core', 'api', 'node', 'browser'],
   mediator: [
     'api-views.ts',
     'contracts.ts',
@@ -90,6 +90,7 @@ export default defineConfig(
   globalIgnores(['dist/', 'coverage/', '**/gen/']),
   js.configs.recommended,
   { languageOptions: { globals: globals.nodeBuiltin }, rules: { eqeqeq: 'error' } },
+  { files: ['examples/dispatch/{page,view}.js'], languageOptions: { globals: globals.browser } },
   {
     files: ['**/*.{ts,tsx}'],
     extends: [tseslint.configs.recommended],
@@ -124,7 +125,7 @@ export default defineConfig(
   },
   {
     files: PROTOCOL_FOLDERS.map((folder) => `${folder}/**/*.ts`),
-    ignores: ['mediator/features/admin/console/page/**'],
+    ignores: ['mediator/features/admin/console/page/**', 'device/browser/**'],
     rules: {
       'no-restricted-globals': [
         'error',

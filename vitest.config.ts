@@ -26,7 +26,7 @@ const SLOW = [
   'test/transport/urgent-calls.test.ts',
   'test/qos/watch.test.ts',
   'test/usage/export.test.ts',
-  'test/web/!(urls|bundle).test.ts',
+  'test/web/!(urls).test.ts',
 ];
 
 /** Tests name the source and run its build, which Node loads by itself: Vitest's own loader slows every call. */

@@ -64,7 +64,7 @@ export interface Device {
    */
   sendFile(address: NonNullable<Reference>, file: string | Blob, options?: SendFileOptions): Promise<SentFile>;
 
-  /** Puts the files that are sent to the peer `name` in a directory, and hands each over once its checksum has held. */
+  /** Puts the files that are sent to the peer `name` in a directory, and hands each over once its checksum has held. Not in a browser. */
   receiveFiles(name: string, options: ReceiveFilesOptions, handler: FileHandler): Promise<FileServer>;
 
   /** The calls that were given keys, pending or not, also those of earlier processes with this state file. */
@@ -80,7 +80,7 @@ export interface Device {
   moveOut(): Promise<void>;
 
   /**
-   * Comes back through the mediator at `HOST:PORT`, through one found by `'mdns'`, or through any known one.
+   * Comes back through the mediator at `HOST:PORT` or a URL, through one found by `'mdns'`, or through any known one.
    * While connected it is a handover. Rejects with `unavailable` after the timeout (10 s), though the device goes on trying.
    */
   moveIn(mediator?: string, options?: { timeout?: number }): Promise<void>;

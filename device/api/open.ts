@@ -22,8 +22,8 @@ import { Calls } from './calls.js';
 import type { Device } from './device.js';
 import { publish, subscribe } from './events/publish-subscribe.js';
 import { quench } from './events/quench.js';
-import type { Disk } from './files/disk.js';
-import { FileReceiver } from './files/file-receiver.js';
+import type { Sources } from './files/disk.js';
+import type { FileReceiver, FileReceiving } from './files/file-receiver.js';
 import { FileSender } from './files/file-sender.js';
 import { identify, type IdentityEnvironment } from './identify.js';
 import { Interceptors } from './interceptors.js';
@@ -37,14 +37,24 @@ import { createTupleSpace } from './space/tuple-space.js';
 
 const STATE_RETRY_MS = 1_000;
 
+/** Who opens a state, and what it does if another process has that open. */
+export interface StateClaim {
+  readonly device: string;
+  readonly takeover: Takeover;
+  readonly timeoutMs: number;
+  /** Such a state is for its owner alone. */
+  readonly holdsKey: boolean;
+}
+
 /** The world that a device runs in: the real one, or the simulator's. */
 export interface DeviceEnvironment extends IdentityEnvironment {
   readonly network: Network;
-  readonly disk: Disk;
+  readonly disk: Sources;
+  readonly receiveFiles: FileReceiving;
   readonly tap?: Tap | undefined;
   readonly auditor?: Auditor | undefined;
-  /** Fails with `already_exists` while another process has the file. One that `holdsKey` is for its owner alone. */
-  openState?(path: string, options: { readonly holdsKey: boolean }): Promise<RecordStore>;
+  /** Fails with `already_exists` while another process has the file, unless it can be taken from that one. */
+  openState?(path: string, claim: StateClaim): Promise<RecordStore>;
   /** Reads the values of plain tuples and events, in place of `readParams`. */
   readonly readParams?: DeviceParts['readParams'];
   /** For the shell tools, which do a few things that `Device` does not offer. */
@@ -95,11 +105,12 @@ export async function openDevice(options: ConnectOptions, environment: DeviceEnv
   const presence = new PresenceWatch(registrations);
   const qos = new QosWatches(context);
   const [space, searches] = createTupleSpace(parts);
+  const dismiss = (cause: EsperantoError): void => void shutdown.now(cause.code, forApplication(cause));
   const attachment: Attachment = new Attachment(parts, settings, network, {
     sighted: (sightings) => presence.sighted(sightings),
     watchDenied: (denial) => presence.close(denial),
     qos,
-    dismissed: (cause) => void shutdown.now(cause.code, forApplication(cause)),
+    dismissed: dismiss,
   });
   const files = new FileSender(parts, disk, () => attachment.status.domain);
   const receivers = new Map<string, FileReceiver>();
@@ -117,6 +128,7 @@ export async function openDevice(options: ConnectOptions, environment: DeviceEnv
       qos.close();
     },
   });
+  void state?.lost?.then(dismiss);
 
   const device: Device = {
     id,
@@ -135,7 +147,7 @@ export async function openDevice(options: ConnectOptions, environment: DeviceEnv
     subscribe: (filter, handler, subscribeOptions = {}) => subscribe(parts, filter, handler, subscribeOptions),
     quench: (attributes, handler, keyOptions = {}) => quench(parts, attributes, handler, keyOptions),
     sendFile: (address, file, sendOptions = {}) => files.send(address, file, sendOptions),
-    receiveFiles: (name, where, handler) => FileReceiver.start({ parts, disk, receivers }, name, where, handler),
+    receiveFiles: (name, where, handler) => environment.receiveFiles({ parts, receivers }, name, where, handler),
     get replaced() {
       return outbox.slots.replacedCount;
     },
@@ -186,9 +198,10 @@ async function openStateFile(
 ): Promise<StateFile> {
   const { clock } = environment;
   if (environment.openState === undefined) throw lacking('state');
+  const claim = { device: id, takeover, timeoutMs, holdsKey: renewal !== undefined };
   for (const untilMs = clock.now() + timeoutMs; ;) {
     try {
-      return await StateFile.open(await environment.openState(path, { holdsKey: renewal !== undefined }), clock, id);
+      return await StateFile.open(await environment.openState(path, claim), clock, id);
     } catch (error) {
       // A standby may share the file of the process that it stands by for.
       const isInUse = error instanceof EsperantoError && error.code === 'already_exists';

@@ -12,11 +12,11 @@ import { checkInterceptors, type Interceptor } from './interceptors.js';
 export interface ConnectOptions {
   /** `name@domain`, where the domain is the device's home. With credentials it may be left out. */
   id?: string;
-  /** The `HOST:PORT` of each mediator that the device may use, in order of preference. `'mdns'` looks for them. */
+  /** The `HOST:PORT` or `wss://` URL of each mediator that the device may use, in order of preference. `'mdns'` looks for them. */
   mediators: readonly string[];
   /** With false, the device dials no standby or neighbour that a mediator tells it of. */
   learnMediators?: boolean;
-  /** A file that keeps the outbox, what has been consumed, and calls with keys across restarts. */
+  /** A file that keeps the outbox, what has been consumed, and calls with keys across restarts. In a browser, a name. */
   state?: string;
   /**
    * The file that `esperanto realm issue` wrote for this device, or its text. A file is read again when it changes.

@@ -109,6 +109,7 @@ export class Attachment {
       vet: (identity) => this.#trust.vet(identity),
       admit: (address) => (isGuarded || settings.insecure || isThisMachine(address) ? undefined : notLoopback(address)),
       refused: (cause) => this.#refused(cause),
+      networkChanged: () => settings.renewal?.hasten(),
       connected: (connection, mediator) => this.#greet(connection, mediator),
       disconnected: (cause) => {
         if (this.#status.state !== 'connected') return;

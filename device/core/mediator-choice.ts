@@ -1,4 +1,5 @@
-import { create, equals, fromBinary, toBinary } from '@bufbuild/protobuf';
+import { platform } from '#platform';
+import { create, fromBinary, toBinary } from '@bufbuild/protobuf';
 import {
   type Endpoint,
   formatEndpoint,
@@ -52,9 +53,10 @@ export class LearntMediators {
       standbys: standbys.map(formatEndpoint),
       neighbours: neighbours.map(formatEndpoint),
     });
-    if (this.#isLearning && !equals(MediatorsRecordSchema, record, this.#record)) {
+    const bytes = toBinary(MediatorsRecordSchema, record);
+    if (this.#isLearning && !platform.isEqual(bytes, toBinary(MediatorsRecordSchema, this.#record))) {
       this.#record = record;
-      this.#state?.journal.record('mediators', 'self', () => toBinary(MediatorsRecordSchema, record));
+      this.#state?.journal.record('mediators', 'self', () => bytes);
     }
     return { standbys, neighbours: this.#isLearning ? neighbours : [] };
   }

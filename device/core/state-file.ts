@@ -109,6 +109,10 @@ export class StateFile {
     this.#saveOwner();
   }
 
+  get lost(): RecordStore['lost'] {
+    return this.#store.lost;
+  }
+
   /** Calls back after the next commit, or else, a moment after `deadlineMs`, with false. */
   afterCommitOrBy(deadlineMs: number, callback: (isCommitted: boolean) => void): void {
     let isTold = false;

@@ -5,6 +5,7 @@ import { systemNetwork } from '../../shared/node/network.js';
 import { systemClock, systemRandom } from '../../shared/node/platform.js';
 import type { RecordStore } from '../../shared/protocol/record-journal.js';
 import type { Device } from '../api/device.js';
+import { receivingOn } from '../api/files/file-receiver.js';
 import { type DeviceEnvironment, openDevice } from '../api/open.js';
 import type { ConnectOptions } from '../api/options.js';
 import { systemDisk } from './disk.js';
@@ -14,6 +15,7 @@ export const SYSTEM: DeviceEnvironment = {
   random: systemRandom,
   network: { ...systemNetwork, discover },
   disk: systemDisk,
+  receiveFiles: receivingOn(systemDisk),
   openState,
   openCredentials,
 };

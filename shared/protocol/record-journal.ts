@@ -20,6 +20,8 @@ export interface StoredRecord {
  * damage, else `unavailable`.
  */
 export interface RecordStore {
+  /** Where another process can take the store away: resolves then, to the cause. */
+  readonly lost?: Promise<EsperantoError>;
   /** Applied whole or not at all. Resolves once it would survive a power cut. */
   commit(records: readonly RecordChange[]): Promise<void>;
   /** A whole table, in order of key. */

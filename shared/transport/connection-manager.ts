@@ -50,6 +50,8 @@ export interface ConnectionManagerOptions {
   readonly vet?: Vet | undefined;
   /** Called after each round in which this side refused every mediator, for its address or its identity. */
   readonly refused?: ((cause: EsperantoError) => void) | undefined;
+  /** Called when the network says that it may have changed. */
+  readonly networkChanged?: (() => void) | undefined;
   /** Set the connection's `reader` here. */
   connected(connection: Connection, mediator: Endpoint): void;
   /** Called after the reader's `closed`, except in a handover. */
@@ -221,6 +223,7 @@ export class ConnectionManager {
 
   /** What was learnt of the old network says nothing of this one. */
   #handleNetworkChange(): void {
+    this.#options.networkChanged?.();
     if (this.#state !== 'in') return;
     this.#forgetFailures();
     if (this.#isConnected) this.#link?.connection.ping();

@@ -3,6 +3,7 @@
 import { chmodSync, existsSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { basename, join, resolve } from 'node:path';
 import { build } from 'esbuild';
+import { leanProtobuf } from './lean-protobuf.js';
 
 const FOLDER = 'dist/bundle';
 /** Threads and processes, which the code that starts them looks for beside itself. */
@@ -11,7 +12,8 @@ const PROGRAMS = [
   'dist/tools/sim/live/mediator-child.js',
   'dist/tools/sim/live/devices-child.js',
 ];
-/** What runs in a browser. */
+const BROWSERS = ['chrome116', 'firefox124', 'safari17.4'];
+/** The pages that come with the package. */
 const PAGES = [
   {
     out: 'console',
@@ -67,7 +69,7 @@ const pages = await build({
   bundle: true,
   minify: true,
   format: 'esm',
-  target: ['chrome116', 'firefox124', 'safari17.4'],
+  target: BROWSERS,
   banner: licences('preact'),
   write: false,
 });
@@ -83,7 +85,30 @@ const portableCrypto = await build({
   banner: licences(...PORTABLE_CRYPTO_PACKAGES),
   write: false,
 });
-outputFiles.push(...pages.outputFiles, ...portableCrypto.outputFiles);
+
+// The device for browsers, in one file that imports nothing, so that no bundler has anything to be told. Whoever bundles
+// it minifies it. It is made from the source, whose tsconfig.json maps #platform to the portable one.
+const device = await build({
+  entryPoints: ['device/browser/index.ts'],
+  outfile: `${FOLDER}/browser.js`,
+  bundle: true,
+  format: 'esm',
+  platform: 'browser',
+  target: BROWSERS,
+  tsconfig: 'device/browser/tsconfig.json',
+  alias: { 'sodium-universal': './shared/base/portable-sodium.ts', b4a: './device/browser/b4a.ts' },
+  plugins: [leanProtobuf],
+  legalComments: 'none',
+  banner: {
+    js: '/*! Esperanto Broker. The licences of what it includes are in its dist/bundle/browser.licences.txt. */',
+  },
+  write: false,
+});
+const deviceLicences = {
+  path: resolve(FOLDER, 'browser.licences.txt'),
+  text: licences(...PORTABLE_CRYPTO_PACKAGES.filter((name) => name !== 'b4a'), '@bufbuild/protobuf', 'fflate').js,
+};
+outputFiles.push(...pages.outputFiles, ...portableCrypto.outputFiles, ...device.outputFiles, deviceLicences);
 
 // A file that has not changed is left alone, so a build does not disturb a program that is starting.
 mkdirSync(FOLDER, { recursive: true });

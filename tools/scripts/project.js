@@ -57,7 +57,7 @@ function reconcileDist() {
   const sources = new Set(
     readJson('tsconfig.json')
       .include.flatMap((folder) => [...modulesIn(folder, '.ts')].map((name) => join(folder, name)))
-      .filter((name) => basename(dirname(name)) !== 'page'),
+      .filter((name) => !['page', 'browser'].includes(basename(dirname(name)))),
   );
   const outputs = modulesIn('dist', '.js');
   for (const orphan of [...outputs].filter((name) => !sources.has(name) && dirname(name) !== 'bundle')) {

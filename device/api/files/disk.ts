@@ -1,8 +1,11 @@
 // What sending and receiving files needs of a platform. Every failure is an `EsperantoError`: `not_found` for what is
 // not there, `resource_exhausted` for a full disk.
 
-export interface Disk {
+export interface Sources {
   openSource(file: string | Blob): Promise<Source>;
+}
+
+export interface Disk extends Sources {
   /** Creates the directory if need be. */
   openFolder(directory: string): Promise<Folder>;
 }

@@ -49,6 +49,16 @@ export interface FileServer {
   close(): Promise<void>;
 }
 
+export type FileReceiving = (
+  device: { parts: DeviceParts; receivers: Map<string, FileReceiver> },
+  ...given: [peer: string, options: ReceiveFilesOptions, handler: FileHandler]
+) => Promise<FileServer>;
+
+/** For the environment to give, so that the build for a platform without directories holds none of this. */
+export function receivingOn(disk: Disk): FileReceiving {
+  return (device, ...given) => FileReceiver.start({ ...device, disk }, ...given);
+}
+
 /** Puts the files for one peer together in a directory, and hands each to the handler. */
 export class FileReceiver implements IncomingHost {
   readonly context: Context;

@@ -12,7 +12,7 @@ import { asCallError } from '../../core/operations.js';
 import { checkChoice, checkKey, checkListener, checkPriority, checkSignal, checkTime } from '../call-options.js';
 import type { DeviceParts } from '../parts.js';
 import { digestOf, LONGEST_NAME } from './contract.js';
-import type { Disk, Source } from './disk.js';
+import type { Sources, Source } from './disk.js';
 import { FileCalls } from './file-calls.js';
 import { type FileHost, type FileProgress, OutgoingFile, type SentFile, type Waiter } from './outgoing-file.js';
 import { changed, readThrough } from './source.js';
@@ -39,14 +39,14 @@ const OPTIONS = ['name', 'key', 'priority', 'lease', 'signal', 'until', 'onProgr
 export class FileSender implements FileHost {
   readonly context: Context;
   readonly calls: FileCalls;
-  readonly disk: Disk;
+  readonly disk: Sources;
   readonly #parts: DeviceParts;
   readonly #files = new Set<OutgoingFile>();
   /** By key, or else by what is sent to whom. */
   readonly #latest = new Map<string, OutgoingFile>();
   #closedBecause: EsperantoError | undefined;
 
-  constructor(parts: DeviceParts, disk: Disk, domain: () => string | undefined) {
+  constructor(parts: DeviceParts, disk: Sources, domain: () => string | undefined) {
     this.context = parts.context;
     this.calls = new FileCalls(parts, domain);
     this.#parts = parts;

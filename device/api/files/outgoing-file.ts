@@ -8,7 +8,7 @@ import type { Context } from '../../core/context.js';
 import { warn } from '../../core/events.js';
 import { asCallError, type Settlers } from '../../core/operations.js';
 import { bytesIn, PIECE_BYTES } from './contract.js';
-import type { Disk, Source } from './disk.js';
+import type { Sources, Source } from './disk.js';
 import type { FileCalls } from './file-calls.js';
 import { Transfer, type TransferOwner } from './transfer.js';
 
@@ -42,7 +42,7 @@ export interface Waiter extends Settlers<SentFile> {
 export interface FileHost {
   readonly context: Context;
   readonly calls: FileCalls;
-  readonly disk: Disk;
+  readonly disk: Sources;
   readonly isClosing: boolean;
   forget(file: OutgoingFile): void;
 }

@@ -1,5 +1,6 @@
 import type { Device } from '../../../device/api/device.js';
 import type { Disk as FileDisk } from '../../../device/api/files/disk.js';
+import { receivingOn } from '../../../device/api/files/file-receiver.js';
 import { openDevice } from '../../../device/api/open.js';
 import type { ConnectOptions } from '../../../device/api/options.js';
 import { systemDisk } from '../../../device/node/disk.js';
@@ -125,7 +126,8 @@ export class Fleet {
     const auditor = this.#invariants.auditorOn(process.host.name);
     const disk = new VirtualFiles(this.#options.filesOf?.(process.host.name) ?? systemDisk, process, this.timeline);
     // Faults are aimed at a device's own mediators, so it has no others unless it asks for them.
-    return openDevice({ learnMediators: false, ...options }, { clock, random, network, disk, openState, tap, auditor });
+    const environment = { clock, random, network, disk, receiveFiles: receivingOn(disk), openState, tap, auditor };
+    return openDevice({ learnMediators: false, ...options }, environment);
   }
 
   /** The latest process started on a host, unless it has died. */
