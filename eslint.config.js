@@ -26,7 +26,7 @@ const ORDERS = {
 };
 const SOURCE = ['shared', 'compiler', 'device', 'mediator', 'tools'];
 const SIDES = ['compiler', 'device', 'mediator'];
-const TOOLS = ['sim', 'otel', 'correlate', 'forward', 'documents'];
+const TOOLS = ['agent', 'sim', 'otel', 'correlate', 'forward', 'documents'];
 const FEATURES = readdirSync(new URL('mediator/features', import.meta.url)).map((name) => `mediator/features/${name}`);
 /** All of the mediator but its host, its admin port, and the adapters of its store and its links. */
 const PORTABLE_MEDIATOR = [
