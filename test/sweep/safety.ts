@@ -190,8 +190,9 @@ const inOrder: Check = function* (history, made) {
     const isOneSender = later.life === made.life || (history.hasState(made.from) && !hasLost(history, made.from, made));
     if (isDirect(made) && isDirect(later) && made.to === later.to && isOneSender) {
       const [first, second] = [firstAt(made, made.to), firstAt(later, made.to)];
-      // A receiver that skipped a cancelled call and then crashed may be given a copy from before the cancellation.
-      const isRevived = made.isCancelled && first?.redelivered === true && first.life !== second?.life;
+      // A receiver that skipped a cancelled or replaced call, and then crashed, may be given a copy from before that.
+      const isSkipped = made.isCancelled || successorsInSlot(history, made).some(({ life }) => life === made.life);
+      const isRevived = isSkipped && first?.redelivered === true && first.life !== second?.life;
       if (first !== undefined && second !== undefined && first.serial > second.serial && !isRevived) {
         yield { rule: 'out of order', detail: `${nameOf(made)} first started after call ${later.n}` };
       }
