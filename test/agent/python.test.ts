@@ -1,8 +1,9 @@
 // gRPC's C core and Python's threads, with real kills.
-import { execFileSync, spawnSync } from 'node:child_process';
+import { execSync } from 'node:child_process';
 import { setTimeout } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 import { describe, expect, test } from 'vitest';
+import { findPython, grpcObstacle, protocCommand } from '../support/grpc-tools.js';
 import { numbers, runsOf } from '../support/numbers.js';
 import { startProgram } from '../support/processes.js';
 import { Dice } from '../sweep/dice.js';
@@ -10,21 +11,18 @@ import { failure, gate, NO_LOAD, rig, Till } from './rig.js';
 
 const PROTOS = ['shop/v1/shop.proto', 'esperanto/v1/call.proto'];
 const KILLS = Number(process.env.SOAK_KILLS ?? 8);
-const PYTHON = ['/usr/bin/python3', 'python3'].find(
-  (python) => spawnSync(python, ['-c', 'import grpc, grpc_tools']).status === 0,
-);
+const [PYTHON, OBSTACLE] = [findPython(), grpcObstacle('python')];
 
 async function site() {
   const scene = await rig();
-  const protoc = ['-m', 'grpc_tools.protoc', '-I.', '--python_out=.', '--grpc_python_out=.', ...PROTOS];
-  execFileSync(PYTHON, protoc, { cwd: scene.at('proto') });
+  execSync(protocCommand('python', PROTOS), { cwd: scene.at('proto') });
   const python = (script, ...args) =>
     startProgram(PYTHON, [fileURLToPath(new URL(script, import.meta.url)), scene.at('proto'), ...args]);
   return { ...scene, python, till: () => python('till.py', scene.programSocket) };
 }
 const asked = (n, load = '') => ({ n, load: Buffer.from(load) });
 
-describe.skipIf(PYTHON === undefined)('with Python (needs grpcio and grpcio-tools)', () => {
+describe.skipIf(OBSTACLE)(OBSTACLE ?? 'with Python', () => {
   test("a handler's own UNAVAILABLE is an answer, however often, and so is an exception with a huge text", async () => {
     const { agent, serveFlag, robot, till } = await site();
     const program = till();
