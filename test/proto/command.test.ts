@@ -1,16 +1,18 @@
 // What `compile --target proto` writes, as buf, protoc, Python and a C++ compiler read it.
-import { readFileSync } from 'node:fs';
+import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { fromBinary, toJson } from '@bufbuild/protobuf';
 import { FileDescriptorProtoSchema, FileDescriptorSetSchema } from '@bufbuild/protobuf/wkt';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
+import { inputsOf } from '../../compiler/model.js';
 import { RESERVED } from '../../compiler/proto/reserved-words.js';
+import { encodeBody } from '../../shared/protocol/values/codec.js';
 import { mapModel } from '../../tools/agent/mapping/index.js';
 import { grpcObstacle } from '../support/grpc-tools.js';
 import { esperanto } from '../support/processes.js';
 import { scratchFolder } from '../support/scratch.js';
-import { modelOf, randomModule } from './arbitraries.js';
+import { modelOf, randomModule, recordOf } from './arbitraries.js';
 import { BUF, generate, PYTHON, run, writeProto } from './tools.js';
 
 const obstacles = { protoc: grpcObstacle('protoc'), python: grpcObstacle('python'), cpp: grpcObstacle('cpp') };
@@ -126,4 +128,35 @@ for message in ${module}.DESCRIPTOR.message_types_by_name.values():
       `c++ -std=gnu++17 -fsyntax-only -I. ${headers} ${own[0].replace('.proto', '.pb.cc')}`,
     );
   });
+});
+
+test('values of random types come back unchanged from Python’s protobuf', async ({ skip }) => {
+  if (obstacles.python) skip(obstacles.python);
+  const input = { path: 'random.eidl', text: randomTypes.join('\n') };
+  const { folder, paths } = writeProto(input);
+  await generate('python', folder, paths);
+  const model = modelOf(input);
+  const { interfaces } = mapModel(model);
+  const samples = model.declarations
+    .filter(({ kind }) => kind === 'interface')
+    .flatMap(({ modules: [module], methods: [echo] }, seed) => {
+      const { descriptor, methods } = interfaces.get(`${module}.Echo`);
+      const device = descriptor.methods.get('echo');
+      const send = (args) => device.readArguments(encodeBody((writer) => device.writeArguments(writer, args)));
+      const values = fc.sample(recordOf(inputsOf(echo)), { seed, numRuns: 10 });
+      return values.map((args) => ({ module, codec: methods[0].args, send, sent: send(args) }));
+    });
+  const lines = samples.map(
+    ({ module, codec, sent }) => `${module}:${Buffer.from(codec.encode(sent)).toString('hex')}`,
+  );
+  writeFileSync(join(folder, 'requests.txt'), lines.join('\n'));
+  const script = `import importlib
+for line in open("requests.txt"):
+    module, text = line.split(":")
+    request = importlib.import_module(f"{module}.v1.{module}_pb2").EchoRequest.FromString(bytes.fromhex(text))
+    request.DiscardUnknownFields()
+    print(request.SerializeToString().hex())`;
+  const echoed = (await run(folder, PYTHON, '-c', script)).split('\n');
+  const returned = samples.map(({ codec, send }, index) => send(codec.decode(Buffer.from(echoed[index], 'hex'))));
+  expect(returned).toStrictEqual(samples.map(({ sent }) => sent));
 });
