@@ -39,7 +39,9 @@ export async function identify(
 
 async function open(source: unknown, environment: IdentityEnvironment): Promise<Credentials> {
   if (typeof source !== 'string' || source.trim() === '')
-    throw invalid(`credentials is ${quote(source)}. Give the path of a file, or its text, or a function.`);
+    throw invalid(
+      `credentials is ${quote(source)}. Give a function that fetches them, or a file's text, or on Node its path.`,
+    );
   if (isCredentialsText(source)) {
     const membership = parseCredentials(source);
     return () => membership;

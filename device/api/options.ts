@@ -81,7 +81,7 @@ export function checkConnectOptions(options: ConnectOptions): Settings {
     if (typeof value !== 'boolean') throw invalid(`${name} is ${quote(value)}. Give true or false.`);
   }
   if (state !== undefined && (typeof state !== 'string' || state.trim() === ''))
-    throw invalid(`state is ${quote(state)}. Give the path of a file.`);
+    throw invalid(`state is ${quote(state)}. Give the path of a file, or in a browser a name.`);
   return {
     mediators: mediators.map((address) => parseMediatorAddress(address, "A mediator's address")),
     learnMediators,

@@ -109,6 +109,7 @@ export class Attachment {
       vet: (identity) => this.#trust.vet(identity),
       admit: (address) => (isGuarded || settings.insecure || isThisMachine(address) ? undefined : notLoopback(address)),
       refused: (cause) => this.#refused(cause),
+      unreached: () => this.#unreached(),
       networkChanged: () => settings.renewal?.hasten(),
       connected: (connection, mediator) => this.#greet(connection, mediator),
       disconnected: (cause) => {
@@ -304,6 +305,12 @@ export class Attachment {
   #refused(cause: EsperantoError): void {
     this.#settleWaiters(cause);
     if (this.#status.state !== 'connected') this.#setStatus('offline', undefined, cause.message);
+  }
+
+  /** With `wait: false` there is no `connect` to fail, so only the status can say why the first connection does not come. */
+  #unreached(): void {
+    if (this.#attachments > 0 || this.#waiters.size > 0) return;
+    this.#setStatus(this.#status.state, undefined, this.#manager.lastFailure?.message);
   }
 
   #unreachable(waitedMs: number): EsperantoError {

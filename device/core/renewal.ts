@@ -127,7 +127,7 @@ export class Renewal {
   async #fetch(withinMs: number): Promise<Membership> {
     const key = this.#random.bytes(KEY_BYTES);
     const answer = await this.#call(platform.crypto.expandSigningKey(key).publicKey, withinMs);
-    if (typeof answer !== 'string') {
+    if (typeof answer !== 'string' || !/^\s*Esperanto /.test(answer)) {
       throw new EsperantoError(
         'invalid_argument',
         `The credentials callback returned ${quote(answer)}. ${ANSWER.remedy}`,

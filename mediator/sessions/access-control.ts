@@ -13,6 +13,14 @@ const CHECK_MS = 1_000;
 /** How long before credentials expire that is said, once a day. */
 const WARNING_MS = 30 * DAY_MS;
 const REVOCATIONS_PER_PDU = 256;
+const ISSUE_ANEW = 'Issue new ones with "esperanto realm issue".';
+const REMEDIES = {
+  ofFiles: { revoked: ISSUE_ANEW, expired: ISSUE_ANEW },
+  ofBackEnds: {
+    revoked: "To let it back in, delete its line from the realm's barred.txt, and connect again.",
+    expired: "Check that its back end answers, and that the back end's clock is right.",
+  },
+};
 
 /** A connection or link, for as long as it lasts. */
 export interface GuardedConnection {
@@ -62,14 +70,14 @@ export class AccessControl {
   }
 
   /** Why a member whose certificate is authentic may nevertheless not connect. */
-  vet({ name, serial, expiresAtMs }: Identity): EsperantoError | undefined {
-    const remedy = 'Issue new ones with "esperanto realm issue".';
+  vet({ name, serial, expiresAtMs, lifetimeMs }: Identity): EsperantoError | undefined {
+    const remedies = lifetimeMs === undefined ? REMEDIES.ofFiles : REMEDIES.ofBackEnds;
     if (this.#revocations.has(serial))
-      return new EsperantoError(REVOKED, `The credentials of ${name} have been revoked. ${remedy}`);
+      return new EsperantoError(REVOKED, `The credentials of ${name} have been revoked. ${remedies.revoked}`);
     if (expiresAtMs > this.#context.clock.wall()) return undefined;
     return new EsperantoError(
       'unauthenticated',
-      `The credentials of ${name} expired at ${new Date(expiresAtMs).toISOString()}. ${remedy}`,
+      `The credentials of ${name} expired at ${new Date(expiresAtMs).toISOString()}. ${remedies.expired}`,
     );
   }
 

@@ -31,6 +31,7 @@ const STATUS_HINTS = new Map([
 ]);
 const FAILURES = new Map([
   ['ECONNREFUSED', 'connection refused'],
+  ['EPROTO', 'TLS failed; a mediator with no proxy before it takes ws://'],
   ['ENOTFOUND', 'name not found'],
   ['EAI_AGAIN', 'name not found'],
 ]);

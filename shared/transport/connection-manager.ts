@@ -50,6 +50,8 @@ export interface ConnectionManagerOptions {
   readonly vet?: Vet | undefined;
   /** Called after each round in which this side refused every mediator, for its address or its identity. */
   readonly refused?: ((cause: EsperantoError) => void) | undefined;
+  /** Called after each other round that failed. `lastFailure` says why. */
+  readonly unreached?: (() => void) | undefined;
   /** Called when the network says that it may have changed. */
   readonly networkChanged?: (() => void) | undefined;
   /** Set the connection's `reader` here. */
@@ -366,7 +368,7 @@ export class ConnectionManager {
     const failures = this.#known.own.map(({ failure }) => failure);
     if (failures.every((failure) => failure instanceof EsperantoError) && failures[0] !== undefined) {
       this.#options.refused?.(failures[0]);
-    }
+    } else this.#options.unreached?.();
   }
 
   #backOff(): void {

@@ -105,7 +105,7 @@ export class Handshake {
 export type Vet = (identity: Identity) => EsperantoError | undefined;
 
 const NO_CREDENTIALS = {
-  device: 'it has no credentials. Make some with "esperanto realm issue", and give the file to the device.',
+  device: 'it has no credentials. Give it a file from "esperanto realm issue", or short-lived ones from a back end.',
   mediator:
     "it has no credentials, though the device has. Check the address, or start it with the realm's credentials.",
 };

@@ -20,12 +20,11 @@ async function site(mediatorOptions = (_fleet) => ({})) {
   const hub = await fleet.device('hub@north', north, { roles: ['hub'] });
   const knocks: string[] = [];
   await hub.serve(Door, 'door', doorman(knocks));
-  const realm = openRealm(fleet.realm.dir);
   const backEnd = { terms: { device: TABLET }, failure: undefined, keys: [], answers: [] };
   async function credentials({ publicKey }) {
     backEnd.keys.push(publicKey);
     if (backEnd.failure) throw backEnd.failure;
-    backEnd.answers.push(await realm.issue({ ...backEnd.terms, publicKey }));
+    backEnd.answers.push(await fleet.realm.issue({ ...backEnd.terms, publicKey }));
     return backEnd.answers.at(-1);
   }
   async function tablet(options = {}, environment = SYSTEM) {
@@ -146,6 +145,7 @@ test('a revoked device is closed, and its back end refuses it until an operator 
   await fetch(`http://${north.admin}/revocations`, { method: 'POST', body, headers: { 'content-type': 'text/plain' } });
 
   await expect.poll(() => device.status.state).toBe('closed');
+  await expect(device.moveIn()).rejects.toThrow(/barred\.txt.* connect again/);
   await expect(tablet()).rejects.toMatchObject({
     code: 'permission_denied',
     message: expect.stringContaining('barred.txt'),
@@ -162,7 +162,7 @@ test('each mistake in a callback is named at once', async () => {
     expect(connect({ id: TABLET, credentials, mediators: [north.address], timeout: 60_000, ...options })).rejects;
 
   await attempt(async () => new Response('')).toThrow(/returned .* Return the text that realm\.issue made/);
-  await attempt(() => '<!doctype html>').toThrow(/callback's answer: it lacks the line "Esperanto certificate/);
+  await attempt(() => '<!doctype html>').toThrow(/returned "<!doctype html>"/);
   await attempt(() => file).toThrow(/it holds a member's credentials/);
   await attempt(() => issue({ device: TABLET, publicKey: SOME_KEY })).toThrow(/it is for another key/);
   await attempt(({ publicKey }) => issue({ device: 'van@north', publicKey })).toThrow(/for van@north, not tablet/);
@@ -190,7 +190,8 @@ test('a back end is told what is wrong with its terms, and issues nothing', asyn
   await attempt({ device: 'north' }).toThrow(/not a device id/);
   await attempt({ roles: 'hub' }).toThrow(/Give a list/);
   await attempt({ roles: ['a\nOU=hub'] }).toThrow(/A role/);
-  for (const valid of [60, '1h', NaN, Infinity]) await attempt({ valid }).toThrow(/from 2 s to 365 days/);
+  for (const valid of [3_600, 86_400, '1h', NaN, Infinity])
+    await attempt({ valid }).toThrow(/from 5 minutes to 365 days/);
   await attempt({ role: ['hub'] }).toThrow(/roles/);
   expect(new RealmFolder(dir).issued()).toEqual([]);
   expect(() => openRealm(join(dir, 'missing'))).toThrow(/no such file/);

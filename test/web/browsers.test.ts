@@ -11,7 +11,6 @@ import * as vite from 'vite';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { connect as connectOnNode } from '../../device/index.js';
 import * as warehouse from '../../examples/warehouse/gen/warehouse.js';
-import { openRealm } from '../../shared/node/identity/realm.js';
 import { start } from '../failover/site.js';
 import { freePort, pass, planSite } from '../support/nginx.js';
 import { testRealm } from '../support/realm.js';
@@ -509,7 +508,7 @@ inEachBrowser(({ name, launch, files, open }) => {
       if (request.method === 'GET') return files(request, response);
       const publicKey = await text(request);
       keys.add(publicKey);
-      response.end(await openRealm(realm.dir).issue({ device: 'tablet@north', publicKey, valid: 6_000 }));
+      response.end(await realm.issue({ device: 'tablet@north', publicKey, valid: 6_000 }));
     });
     const behind = async (domain: string, options = {}) => {
       const web = { advertiseUrl: site.wss(`/${domain}`), allowOrigin: site.origin };

@@ -61,6 +61,15 @@ test.each(['wss://fleet.example/', 'ws://127.0.0.1.example/', 'ws://192.0.2.1/']
   },
 );
 
+test('a device that does not wait says in its status why it gets nowhere, and stops once it is in', async () => {
+  const north = await mediatorOf('north');
+  const device = await connect({ id: 'van@north', mediators: [`wss://${north.address}/`], wait: false });
+  onTestFinished(() => device.close());
+  await expect.poll(() => device.status.reason).toMatch(/Cannot reach a mediator at wss:.* takes ws:/);
+  await device.moveIn(`ws://${north.address}/`);
+  expect(device.status).toMatchObject({ state: 'connected', reason: undefined });
+});
+
 test('a device moves from a port to a URL and back, and its calls go on', async () => {
   const north = await mediatorOf('north');
   const south = await mediatorOf('south', { join: north.federation });

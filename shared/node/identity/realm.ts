@@ -1,29 +1,10 @@
 // `esperanto-broker/realm`: what a back end needs to issue short-lived credentials.
-import { createPublicKey, type KeyObject } from 'node:crypto';
-import { DAY_MS } from '../../base/duration.js';
-import { EsperantoError, invalid, quote } from '../../base/errors.js';
-import { checkOptionNames } from '../../base/spelling.js';
-import { checkDeviceId, checkName } from '../../protocol/address.js';
-import { formatKeyText } from '../../protocol/identity/key-text.js';
-import { platform } from '../platform.js';
-import { certifyMember } from './issue.js';
+import { invalid, quote } from '../../base/errors.js';
 import { RealmFolder } from './realm-folder.js';
+import { type IssueOptions, issueShortLived } from './short-lived.js';
 
-export { EsperantoError };
-
-const SECOND_MS = 1_000;
-const VALID_MS = { least: 2 * SECOND_MS, usual: 3_600 * SECOND_MS, most: 365 * DAY_MS };
-const PUBLIC_KEY = /^[\w-]{43}$/;
-
-export interface IssueOptions {
-  /** `name@domain`. The back end decides it, from whoever it knows the asker to be. */
-  device: string;
-  /** What the device's `credentials` callback was given. */
-  publicKey: string;
-  roles?: readonly string[];
-  /** How long the certificate lasts, in milliseconds: 2 s to 365 days. An hour. */
-  valid?: number;
-}
+export { EsperantoError } from '../../base/errors.js';
+export type { IssueOptions };
 
 export interface Realm {
   /** Resolves to the text that the device's `credentials` callback must return. It holds no secret. */
@@ -34,49 +15,5 @@ export interface Realm {
 export function openRealm(dir: string): Realm {
   if (typeof dir !== 'string') throw invalid(`The realm is ${quote(dir)}. Give the path of its folder.`);
   const folder = new RealmFolder(dir);
-  return { issue: (options) => issue(folder, options) };
-}
-
-async function issue(folder: RealmFolder, options: IssueOptions): Promise<string> {
-  checkOptionNames(options, ['device', 'publicKey', 'roles', 'valid'], 'issue');
-  const { roles = [], valid = VALID_MS.usual } = options;
-  const name = checkDeviceId(options.device);
-  if (!Array.isArray(roles)) throw invalid(`roles is ${quote(roles)}. Give a list, like ['dispatcher'].`);
-  if (typeof valid !== 'number' || !(valid >= VALID_MS.least && valid <= VALID_MS.most)) {
-    throw invalid(`valid is ${quote(valid)}. Give milliseconds, from 2 s to 365 days, like 3_600_000 for an hour.`);
-  }
-  const application = { kind: 'device', name, roles: roles.map((role) => checkName(role, 'A role')) } as const;
-  checkNotBarred(folder, name);
-  // A device cannot trust its clock, so it times its renewal by the distance between the two dates.
-  // Those are in whole seconds.
-  const notAfter = new Date(Math.ceil((Date.now() + valid) / SECOND_MS) * SECOND_MS);
-  const validity = { notBefore: new Date(), notAfter };
-  const { note, blocks } = await certifyMember(folder, application, readPublicKey(options.publicKey), validity);
-  checkNotBarred(folder, name);
-  return formatKeyText('certificate', note, blocks);
-}
-
-function readPublicKey(text: unknown): KeyObject {
-  const x = typeof text === 'string' ? text.trim() : '';
-  if (PUBLIC_KEY.test(x) && isKey(Buffer.from(x, 'base64url'))) {
-    return createPublicKey({ key: { kty: 'OKP', crv: 'Ed25519', x }, format: 'jwk' });
-  }
-  throw invalid('publicKey is no key. Pass on, unchanged, the text that the credentials callback was given.');
-}
-
-function isKey(bytes: Uint8Array): boolean {
-  try {
-    platform.crypto.noisePublicKeyOf(bytes);
-    return true;
-  } catch {
-    return false;
-  }
-}
-
-function checkNotBarred(folder: RealmFolder, name: string): void {
-  if (!folder.barred().some((barred) => barred.normalize() === name.normalize())) return;
-  throw new EsperantoError(
-    'permission_denied',
-    `${name} has been revoked. To let it back in, delete its line from barred.txt in the realm's folder.`,
-  );
+  return { issue: (options) => issueShortLived(folder, options) };
 }
