@@ -19,7 +19,15 @@ export function builtIn(name: BuiltIn['name']): BuiltIn {
 export function builtInFiles(): Output[] {
   return PUBLISHED.map((name) => {
     const source = readFileSync(packagePath(`idl/${name}`), 'utf8');
-    const text = source.replace(/(?<=^import ")[^"]+/gm, publishedPath);
+    const text = source
+      .replace(/(?<=^import ")[^"]+/gm, publishedPath)
+      // The new paths sort differently.
+      .replace(/(?:^import .*\n)+/gm, (imports) =>
+        imports
+          .split(/(?<=\n)/)
+          .sort()
+          .join(''),
+      );
     return { path: publishedPath(name), text: `${GENERATED_MARK}, as a copy of the broker's own file.\n\n${text}` };
   });
 }
