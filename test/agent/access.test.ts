@@ -85,6 +85,8 @@ test('mistakes on the command line are named before anything is joined', async (
     [[...named, '--serve', 'till=Till'], 'Write it like arm='],
     [[...named, '--serve', 'till=Till@unix:p,gruop=a'], 'Did you mean "group"?'],
     [[...named, '--serve', 'till=Till@unix:p', '--serve', 'till=Till@unix:q'], '"serve till" twice'],
+    [[...named, '--serve', `till=Till@${socket}`], "the agent's own address"],
+    [[...named, '--idl', 'shop.proto'], 'Give the .eidl file'],
     [[...named, '--limit', 'tupleBytes=lots'], 'like 64MiB'],
     [[...named, '--limit', 'tuples=1'], 'no limit called "tuples"'],
   ]) {

@@ -156,6 +156,20 @@ test('calls that the program died in come again, marked and in order, ahead of t
   expect(after).toEqual(['1 again', '2 again', '3 again', '4']);
 });
 
+test('the log names a call that the program goes down in for the second time', async () => {
+  const { agent, program, robot, serveFlag } = await rig();
+  const { stderr } = await agent(...serveFlag);
+  await robot.tell(asked(1), { until: 'queued' });
+  for (const expected of ['1', '1 again']) {
+    const seen = [];
+    const doomed = await program({ tell: noting(seen, gate) });
+    await expect.poll(() => seen).toEqual([expected]);
+    expect(stderr()).not.toContain('in this call');
+    doomed.forceShutdown();
+  }
+  await expect.poll(stderr).toMatch(/"method":"tell".*went down in this call again/);
+});
+
 test('a call that the agent was killed in comes again, marked, to the program that had registered at run time', async () => {
   const { agent, program, robot, programSocket, at, hub } = await rig();
   const notes = [];

@@ -1,6 +1,7 @@
 // The handlers of a peer or listener whose code is in a program.
 import type { Call } from '../../device/core/handlers.js';
 import { EsperantoError } from '../../shared/base/errors.js';
+import type { Logger } from '../../shared/base/log.js';
 import { codeNamed, detailsIn } from './failures.js';
 import type { MappedInterface, MappedMethod } from './mapping/index.js';
 import { headersOf } from './metadata.js';
@@ -20,13 +21,14 @@ interface Destination {
   readonly peer: string | undefined;
   readonly progress: Progress;
   readonly token: Token | undefined;
+  readonly log: Logger;
 }
 
 export function forwardingHandlers({ methods }: MappedInterface, destination: Destination): Record<string, Handler> {
   return Object.fromEntries(methods.map((method) => [method.name, forwarding(method, destination)]));
 }
 
-function forwarding(method: MappedMethod, { link, peer, progress, token }: Destination): Handler {
+function forwarding(method: MappedMethod, { link, peer, progress, token, log }: Destination): Handler {
   const proof = token && { 'esperanto-proof': token.proof };
   return (args, call) => {
     const offer = Offer.of(call);
@@ -49,7 +51,13 @@ function forwarding(method: MappedMethod, { link, peer, progress, token }: Desti
         timeoutMs,
         signal,
         started: () => offer.started(),
-        ended: (reply) => (reply.kind === 'lost' ? end(reply) : answered(() => resultOf(reply, method, offer))),
+        ended(reply) {
+          if (reply.kind !== 'lost') return answered(() => resultOf(reply, method, offer));
+          // Any crash takes some calls with it. One that is there twice may be the cause.
+          if (reply.mayHaveStarted && offer.redelivered)
+            log.warn({ id, from: offer.from, method: method.name }, 'The program went down in this call again.');
+          end(reply);
+        },
       });
     });
   };

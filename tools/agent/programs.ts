@@ -188,7 +188,7 @@ export class Programs {
     const { key, name, request, mapped, terms } = role;
     const link = new ProgramLink(this.#host, terms);
     const peer = isServing(request) ? `${device.id}/${name}` : undefined;
-    const handlers = forwardingHandlers(mapped, { link, peer, progress, token: this.#host.token });
+    const handlers = forwardingHandlers(mapped, { link, peer, progress, token: this.#host.token, log: this.#host.log });
     const offering = offeringTo(link, ownCalls);
     try {
       if (isServing(request)) {

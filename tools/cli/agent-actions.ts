@@ -42,6 +42,9 @@ export async function runAgent(flags: AgentFlags): Promise<void> {
   const mapping = loadMapping(flags);
   const roles = rolesIn(flags, mapping);
   const listen = flags.listen.map((text) => parseLocalAddress(text, '--listen', { relative: true, anyPort: true }));
+  const circular = roles.find(({ request }) => listen.map(formatLocalAddress).includes(request.address));
+  if (circular !== undefined)
+    throw invalid(`${circular.request.address} is the agent's own address. Give the address of the program's server.`);
   const token = tokenFor(listen, flags);
   const isNamed = settings.id !== undefined || settings.credentials !== undefined;
   if (!isNamed && (flags.state !== undefined || flags.serve !== undefined))
@@ -69,6 +72,9 @@ export async function runAgent(flags: AgentFlags): Promise<void> {
 
 function loadMapping(flags: AgentFlags): Mapping {
   if (flags.idl === undefined) return { files: [], interfaces: new Map() };
+  const generated = flags.idl.find((path) => path.endsWith('.proto'));
+  if (generated !== undefined)
+    throw invalid(`--idl is ${quote(generated)}. Give the .eidl file that it was made from.`);
   const { model, diagnostics } = analyse([...flags.idl], sourceOptions(flags));
   if (model !== undefined) return mapModel(model);
   for (const diagnostic of diagnostics) process.stderr.write(`${formatDiagnostic(diagnostic)}\n`);

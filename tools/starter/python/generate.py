@@ -5,6 +5,9 @@ import sys
 from importlib.util import find_spec
 from pathlib import Path
 
+if not find_spec("grpc"):
+    sys.exit(f"{sys.executable} has no gRPC. Run: python3 -m pip install -r requirements.txt")
+
 # A system's packages have protoc and its plugin as programs, and pip has both in one module.
 if plugin := shutil.which("grpc_python_plugin"):
     protoc = ["protoc", f"--plugin=protoc-gen-grpc_python={plugin}"]

@@ -1,4 +1,4 @@
-"""A van. It never asks whether it is online: its agent keeps each call until there is a network, and it runs once."""
+"""A van. It never asks whether it is online: its agent keeps each call until its deadline, and it runs once."""
 import itertools
 import random
 import sys
@@ -33,7 +33,7 @@ def call(method, request):
     metadata = [("esperanto-to", DEPOT), ("esperanto-key", str(uuid.uuid4()))]
     while True:
         try:
-            # Longer than a van spends out of reach.
+            # The call is cancelled at this deadline, so it must be longer than a van spends out of reach.
             return method(request, metadata=metadata, timeout=600, wait_for_ready=True)
         except grpc.RpcError as error:
             if error.code() != grpc.StatusCode.UNAVAILABLE:
