@@ -509,8 +509,13 @@ export class Intake {
     const nowMs = this.#options.clock.now();
     if (tuple.isWithdrawn || expiresAtMs <= nowMs) return;
     const [version, known] = [versionOf(tuple, expiresAtMs, note.ageUnknown), this.#slots.get(slot)];
-    const order = known === undefined ? 'doubtful' : compareVersions(version, known.version, nowMs);
+    // Another process may have had the slot in between, and ages cannot always tell how the two stand.
+    const isOtherWriter = known !== undefined && known.version.writer !== version.writer;
+    const own = isOtherWriter ? this.#slots.get(`${version.writer} ${slot}`) : undefined;
+    const rival = own !== undefined && own.version.stamp > version.stamp ? own : known;
+    const order = rival === undefined ? 'doubtful' : compareVersions(version, rival.version, nowMs);
     if (order === 'older') return void (delivery.isReplaced = true);
+    if (isOtherWriter) this.#slots.set(`${known.version.writer} ${slot}`, known, VERSION_BYTES);
     this.#slots.set(slot, { version, streamKey, seq: tuple.seq }, VERSION_BYTES);
     const older = known !== undefined && order === 'newer' ? this.#inHand.get(known.streamKey, known.seq) : undefined;
     if (older !== undefined) this.#replace(older);
