@@ -8,6 +8,8 @@ import type { TupleFields } from '../../shared/protocol/tuple.js';
 const HIGHEST_STAMP_HINT = 2 ** 52;
 const HIGHEST_STAMP_BELIEVED = 2 ** 52 + 2 ** 51;
 const MOST_RETIRED = 4096;
+/** An age errs high, so this is only for the drift of clocks. */
+const AGE_MARGIN_MS = 1_000;
 
 type Event = Pick<TupleFields, 'route' | 'stamp' | 'event'>;
 
@@ -19,6 +21,8 @@ interface History {
   highestReceived: number;
   /** The highest stamp of an event that was delivered without waiting for all that came before it. */
   highestAhead: number;
+  /** When the last such event came. */
+  aheadAtMs: number;
 }
 
 /** What this device has published and received, which is what its next event of the same priority comes after. */
@@ -67,20 +71,23 @@ export class CausalClock {
   }
 
   /** Returns whether an event of its priority that came after this one may have been delivered already. */
-  receive(tuple: Event, { ahead, doubtful }: Pick<Note, 'ahead' | 'doubtful'>): boolean {
+  receive(tuple: Event, { ahead, doubtful }: Pick<Note, 'ahead' | 'doubtful'>, writtenAtMs: number): boolean {
     const { stamp, route } = tuple;
     const history = this.#historyAt(route.level);
-    const isLate = stamp < (doubtful ? history.highestReceived : history.highestAhead);
+    // A stamp from a slow clock stays lower for long, but nothing is overtaken by what came before it was written.
+    const highestAhead = writtenAtMs > history.aheadAtMs + AGE_MARGIN_MS ? 0 : history.highestAhead;
+    const isLate = stamp < (doubtful ? history.highestReceived : highestAhead);
     this.observe(tuple);
     history.highestReceived = Math.max(history.highestReceived, stamp);
     if (ahead) history.highestAhead = Math.max(history.highestAhead, stamp);
+    if (ahead) history.aheadAtMs = this.#clock.now();
     return isLate;
   }
 
   #historyAt(level: number): History {
     let history = this.#histories.get(level);
     if (history === undefined) {
-      history = { counts: new Map(), past: undefined, highestReceived: 0, highestAhead: 0 };
+      history = { counts: new Map(), past: undefined, highestReceived: 0, highestAhead: 0, aheadAtMs: -Infinity };
       this.#histories.set(level, history);
     }
     return history;

@@ -122,10 +122,10 @@ export class EventInbox {
     // A named subscription outlives the process that knew what had gone ahead.
     const mayBeLateForName =
       (note.heldUp || doubtful) && writtenAtMs < this.#startedAtMs && note.subscriptions.some(isNamed);
+    const earliestWrittenAtMs = note.ageUnknown ? -Infinity : writtenAtMs;
+    const mayBeOvertaken = this.#causalClock.receive(tuple, { ahead: note.ahead, doubtful }, earliestWrittenAtMs);
     // A retained event is older than its subscription by its nature.
-    delivery.late =
-      (this.#causalClock.receive(tuple, { ahead: note.ahead, doubtful }) || verdict === 'late' || mayBeLateForName) &&
-      tuple.event.retainedId === '';
+    delivery.late = (mayBeOvertaken || verdict === 'late' || mayBeLateForName) && tuple.event.retainedId === '';
 
     this.#countIfUnclaimed(delivery);
     // Whatever made the device a member of a group, the group's plain tuples are there for its `take`.
