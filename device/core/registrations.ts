@@ -1,11 +1,11 @@
 import type { MessageInitShape } from '@bufbuild/protobuf';
 import { EsperantoError } from '../../shared/base/errors.js';
 import type { Interest, Quench, Registered, RegisterSchema, Subscription } from '../../shared/protocol/gen/pdu_pb.js';
-import type { Sink } from '../../shared/protocol/hop.js';
+import type { Hop } from '../../shared/protocol/hop.js';
 import { isNamed } from '../../shared/protocol/topics.js';
 
 type Change = Exclude<MessageInitShape<typeof RegisterSchema>, { $typeName: string }>;
-type Mediator = Pick<Sink<never>, 'control'>;
+type Mediator = Pick<Hop<object>, 'control' | 'reopen'>;
 
 interface Pending {
   /** The subscriptions that it deletes. */
@@ -133,7 +133,7 @@ export class Registrations {
 
   /** Asks again for the tuples that were deferred. */
   reopen(lane: string): void {
-    if (this.#lanes.has(lane)) this.#tell({ open: [lane] });
+    if (this.#lanes.has(lane)) this.#mediator?.reopen(lane);
   }
 
   /** Lets the mediator tell callers that their calls wait for the peer's handlers. */

@@ -306,6 +306,12 @@ export class Hop<Item extends object> implements Sink<Item> {
     this.#queue(encodeControl(pdu), channel);
   }
 
+  /** Asks again for the tuples of a lane that were deferred. The peer must hear of the deferrals first, or it finds none. */
+  reopen(lane: string): void {
+    this.flush();
+    this.control({ case: 'register', value: { open: [lane] } });
+  }
+
   /** Sends a receipt for the peer's transfer. One that `canWait` rides along with other traffic if it can. */
   acknowledge(
     number: number,

@@ -121,6 +121,11 @@ export const PLANTS = {
     { file: 'device/core/outbox-queue.ts', find: ' && !later.isEvicted', put: '' },
     { file: 'device/core/outbox.ts', find: 'remark?.atEntry === true', put: 'false' },
   ],
+  'a request for deferred calls that overtakes their deferral': {
+    file: 'shared/protocol/hop.ts',
+    find: "this.flush();\n    this.control({ case: 'register'",
+    put: "this.control({ case: 'register'",
+  },
   'a stored call given up when a stricter mediator refuses it': {
     file: 'device/core/outbox.ts',
     find: 'remark?.atEntry === true',

@@ -90,6 +90,7 @@ test.each([
   ['deduplication of calls', 'duplicate-calls'],
   ['the past of an event', 'event-with-a-past'],
   ['handover gate', 'events-across-a-handover'],
+  ['overtakes their deferral', 'deferred-and-wanted-at-once'],
   ['an evicted call', 'evicted-behind-a-refusal'],
   ['program died in is not marked', 'program-dies-in-a-call'],
 ])('the sweep catches a planted bug: %s', { timeout: PATIENCE_MS }, async (words, name) => {

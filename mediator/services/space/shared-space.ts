@@ -61,7 +61,10 @@ export class SharedSpace {
       {
         arrived: (answer) => writeToMailbox(tuples, answer),
         receipt: (entry, outcome, remark) => entry.lane.receipt(entry, outcome, remark),
-        control: () => {},
+        control: (pdu) => {
+          const names = pdu.case === 'register' ? pdu.value.open : [];
+          for (const lane of names.flatMap((name) => tuples.mailbox(this.address).lanesOf(name))) lane.startOver();
+        },
         closed: () => {},
       },
       { inOneOrder: true },
@@ -76,11 +79,7 @@ export class SharedSpace {
       clock,
       room: { tuples: limits.spaceTuples, bytes: limits.spaceBytes },
       admit: (delivery) => this.#admit(delivery),
-      wanted: (name) =>
-        tuples
-          .mailbox(this.address)
-          .lanesOf(name)
-          .forEach((lane) => lane.startOver()),
+      wanted: (name) => this.#hop.reopen(name),
       durable: { journal, table: STREAMS_TABLE },
     });
     this.#requests = new SpaceRequests(
