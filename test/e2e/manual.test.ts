@@ -40,7 +40,7 @@ function activatePython() {
   vi.stubEnv('PATH', folder + delimiter + process.env.PATH);
 }
 
-test('the guide to Python and C++ works as printed', { timeout: 240_000 }, async ({ skip }) => {
+test('the guide to Python and C++ works as printed', { timeout: 600_000 }, async ({ skip }) => {
   const lack = obstacle ?? grpcObstacle('python') ?? grpcObstacle('cpp');
   if (lack) skip(lack);
   const folder = scratchFolder();

@@ -115,7 +115,7 @@ for message in ${module}.DESCRIPTOR.message_types_by_name.values():
     );
   });
 
-  test('compiles as C++', { timeout: 180_000 }, async ({ skip }) => {
+  test('compiles as C++', { timeout: 600_000 }, async ({ skip }) => {
     if (obstacles.cpp) skip(obstacles.cpp);
     const { folder, paths, own } = writeProto(input);
     await generate('cpp', folder, paths);

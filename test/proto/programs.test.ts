@@ -30,7 +30,7 @@ function askAgent(address: string, name: 'moveIn' | 'getStatus', fields = {}) {
 
 test.for(['python', 'cpp'])(
   'the %s robot works a shift through a handover and a kill of its agent, and each call runs once',
-  { timeout: 240_000 },
+  { timeout: 600_000 },
   async (language, { skip }) => {
     const obstacle = grpcObstacle(language);
     if (obstacle) skip(obstacle);

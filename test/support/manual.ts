@@ -6,7 +6,8 @@ import { ROOT } from './paths.js';
 import { startProgram } from './processes.js';
 
 const PACKED = '/path/to/esperanto-broker-0.1.0.tgz';
-const PATIENT = { timeout: 50_000 };
+/** Compiling C++ beside other tests takes minutes. */
+const PATIENT = { timeout: 300_000 };
 
 export function blocksOf(page: string) {
   const blocks = readFileSync(join(ROOT, page), 'utf8').matchAll(/^```(\w+)(?: file=(\S+))?\n(.*?)^```$/gms);
