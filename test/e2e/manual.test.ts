@@ -16,7 +16,8 @@ function link(folder: string) {
   mkdirSync(join(folder, 'node_modules/.bin'), { recursive: true });
   symlinkSync(ROOT, join(folder, 'node_modules/esperanto-broker'));
   symlinkSync(join(ROOT, bin.esperanto), join(folder, 'node_modules/.bin/esperanto'));
-  symlinkSync(join(ROOT, 'node_modules/.bin/esbuild'), join(folder, 'node_modules/.bin/esbuild'));
+  for (const path of ['node_modules/.bin/esbuild', 'node_modules/better-sqlite3'])
+    symlinkSync(join(ROOT, path), join(folder, path));
 }
 
 test("the tutorial's commands work as printed", { timeout: 180_000 }, async ({ skip }) => {
