@@ -135,8 +135,12 @@ export interface Departure {
   readonly lane: string;
   readonly streamKey: string;
   readonly seq: number;
-  /** Unknown for a tuple that expired in the store, which is not read back. */
+  /** Unknown only if its row was damaged. */
   readonly route: Route | undefined;
+  /** Absent where its bytes are no longer at hand. */
+  readonly tuple?: Tuple | undefined;
+  /** Given for one that expired, which may be noticed much later. */
+  readonly expiresAtMs?: number;
   readonly remark: Remark | undefined;
   /** As far as the mailbox still knows. 'passed' says that its receiver had it and did not run it. */
   readonly progress: Progress | 'passed';

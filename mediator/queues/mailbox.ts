@@ -249,7 +249,8 @@ export class Mailbox implements EventQueueOwner {
     const isWithdrawn = fate === 'done' && withdrawal !== Withdrawal.UNSPECIFIED;
     const { lane, streamKey } = route;
     const progress = outcome === Outcome.PASSED ? 'passed' : this.progressOf(streamKey, seq, entry);
-    const departure = { mailbox: this.name, lane, streamKey, seq, route, remark };
+    const { tuple, expiresAtMs } = entry;
+    const departure = { mailbox: this.name, lane, streamKey, seq, route, tuple, expiresAtMs, remark };
     this.#commons.observer.finished({ ...departure, progress, fate: isWithdrawn ? 'withdrawn' : fate });
   }
 

@@ -4,9 +4,9 @@ import { URGENT } from '../../shared/base/pipe.js';
 import { Outcome } from '../../shared/protocol/gen/pdu_pb.js';
 import type { Remark, Sink, Upstream } from '../../shared/protocol/hop.js';
 import { type Auditable, FILES_INTERFACE, Scheduler } from '../../shared/protocol/scheduler.js';
-import { splitLaneKey, splitTupleId, type Tuple } from '../../shared/protocol/tuple.js';
+import { splitLaneKey, splitTupleId, Tuple } from '../../shared/protocol/tuple.js';
 import type { Loss } from '../contracts.js';
-import type { Expiry, LaneTotals, StoredRecord } from '../store/store.js';
+import { type Expiry, EXPIRY_BYTES, type LaneTotals, type StoredRecord } from '../store/store.js';
 import { type EventQueue, EventStoreDelay } from './event-queue.js';
 import type { Entry, Lane, QueueContext } from './lane.js';
 import { LATEST_TABLE } from './latest-values.js';
@@ -188,10 +188,11 @@ export class TupleManager implements Auditable {
     this.refuse(tuple, upstream, { code: 'resource_exhausted', message });
   }
 
-  #noteLoss(fate: Loss, mailbox: string, { route, seq }: Tuple, remark: Remark | undefined): void {
+  #noteLoss(fate: Loss, mailbox: string, tuple: Tuple, remark: Remark | undefined): void {
+    const { route, seq } = tuple;
     const { lane, streamKey } = route;
     const progress = this.find(mailbox)?.progressOf(streamKey, seq) ?? 'unknown';
-    this.#commons.observer.finished({ fate, mailbox, lane, streamKey, seq, route, remark, progress });
+    this.#commons.observer.finished({ fate, mailbox, lane, streamKey, seq, route, tuple, remark, progress });
   }
 
   #noteTotals(allTotals: readonly LaneTotals[]): void {
@@ -219,7 +220,8 @@ export class TupleManager implements Auditable {
     journal.store.expire(journal.time.toStoreTime(clock.now()), EXPIRED_PER_STEP).then(
       (expiry) => {
         this.#noteExpiry(expiry);
-        again(expiry.removed.length < EXPIRED_PER_STEP ? SWEEP_MS : 0);
+        const bytes = expiry.removed.reduce((sum, { tuple }) => sum + (tuple?.length ?? 0), 0);
+        again(expiry.removed.length < EXPIRED_PER_STEP && bytes < EXPIRY_BYTES ? SWEEP_MS : 0);
       },
       (error: unknown) => {
         journal.complain(error, 'Expired tuples cannot be removed.');
@@ -238,8 +240,10 @@ export class TupleManager implements Auditable {
       if (this.mailbox(key.mailbox).latest.isStandIn(streamKey, seq)) continue;
       const progress = this.mailbox(key.mailbox).progressOf(streamKey, seq);
       this.#commons.counts.expired++;
-      const departure = { mailbox: key.mailbox, lane: lane.name, streamKey, seq, progress };
-      this.#commons.observer.finished({ ...departure, fate: 'expired', route: undefined, remark: undefined });
+      const tuple = key.tuple && new Tuple(key.tuple);
+      const expiresAtMs = this.#commons.journal.time.fromStoreTime(key.expiresAt);
+      const departure = { mailbox: key.mailbox, lane: lane.name, streamKey, seq, tuple, expiresAtMs, progress };
+      this.#commons.observer.finished({ ...departure, fate: 'expired', route: tuple?.route, remark: undefined });
     }
     this.#noteTotals(totals);
   }

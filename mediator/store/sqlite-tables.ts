@@ -27,7 +27,9 @@ import { DiskReserve, Quota } from './sqlite-disk-space.js';
 import { Snapshots } from './sqlite-snapshots.js';
 import {
   type Batch,
+  type ExpiredRow,
   type Expiry,
+  EXPIRY_BYTES,
   FEDERATION_TABLE,
   type LaneKey,
   type LaneTotals,
@@ -35,7 +37,6 @@ import {
   type PageLimits,
   type Position,
   type StoredRecord,
-  type TupleKey,
   type TupleRow,
 } from './store.js';
 
@@ -93,7 +94,7 @@ export class SqliteTables {
   readonly #remove: Statement<[number]>;
   readonly #raiseRank: Statement<[number]>;
   readonly #following: Statement<[number, number, string], RowColumns>;
-  readonly #due: Statement<[number, number], TupleKey>;
+  readonly #due: Statement<[number, number], [mailbox: string, lane: string, ...RowColumns]>;
   readonly #putRecord: Statement<[string, string, number, Uint8Array]>;
   readonly #dropRecord: Statement<[string, string]>;
 
@@ -112,13 +113,14 @@ export class SqliteTables {
        WHERE lane = ? AND (rank, id) > (?, ?) ORDER BY rank, id`,
     );
     this.#due = database.prepare(
-      `SELECT mailbox, lanes.lane, id
+      `SELECT mailbox, lanes.lane, ${ROW_COLUMNS}
        FROM tuples CROSS JOIN lanes ON lanes.number = tuples.lane WHERE expires_at <= ? ORDER BY expires_at LIMIT ?`,
     );
     this.#putRecord = database.prepare('INSERT OR REPLACE INTO records VALUES (?, ?, ?, ?)');
     this.#dropRecord = database.prepare('DELETE FROM records WHERE "table" = ? AND key = ?');
     this.#find.raw();
     this.#following.raw();
+    this.#due.raw();
     this.#room = new DiskReserve(database, database.name);
     this.snapshots = new Snapshots(database, this.#room);
     this.quota = new Quota(database);
@@ -169,7 +171,15 @@ export class SqliteTables {
   }
 
   expire(now: number, limit: number): Expiry {
-    const removed = this.#due.all(now, Math.min(limit, Number.MAX_SAFE_INTEGER));
+    const removed: ExpiredRow[] = [];
+    let bytes = 0;
+    for (const [mailbox, lane, ...columns] of this.#due.iterate(now, Math.min(limit, Number.MAX_SAFE_INTEGER))) {
+      const [id, , , expiresAt] = columns;
+      const tuple = soundRow(mailbox, lane, columns)?.tuple;
+      removed.push({ mailbox, lane, id, expiresAt, tuple });
+      bytes += tuple?.length ?? 0;
+      if (bytes >= EXPIRY_BYTES) break;
+    }
     return { removed, totals: this.commit({ deletes: removed, puts: [], records: [] }) };
   }
 

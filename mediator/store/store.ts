@@ -1,5 +1,6 @@
 import type { Readable } from 'node:stream';
 import { EsperantoError } from '../../shared/base/errors.js';
+import { MIB } from '../../shared/base/limits.js';
 import type { RecordChange, StoredRecord } from '../../shared/protocol/record-journal.js';
 
 export type { RecordChange, StoredRecord };
@@ -62,9 +63,16 @@ export interface Page {
   readonly last: boolean;
 }
 
+/** One step of expiry ends with the row that takes its tuples to this many bytes. */
+export const EXPIRY_BYTES = 4 * MIB;
+
+export interface ExpiredRow extends TupleKey, Pick<TupleRow, 'expiresAt'> {
+  /** Undefined if the row was damaged. */
+  readonly tuple: Uint8Array | undefined;
+}
+
 export interface Expiry {
-  /** The rows removed, without their bytes. */
-  readonly removed: readonly TupleKey[];
+  readonly removed: readonly ExpiredRow[];
   /** The totals, afterwards, of every lane that lost a row. */
   readonly totals: readonly LaneTotals[];
 }
@@ -84,7 +92,7 @@ export interface Store {
   commit(batch: Batch): Promise<readonly LaneTotals[]>;
   /** The rows of a lane that follow `after`, or its first rows. */
   page(lane: LaneKey, after: Position | undefined, limits: PageLimits): Promise<Page>;
-  /** Removes up to `limit` rows whose `expiresAt` is at or before `now`, earliest first. */
+  /** Removes up to `limit` rows, and up to `EXPIRY_BYTES`, whose `expiresAt` is at or before `now`, earliest first. */
   expire(now: number, limit: number): Promise<Expiry>;
   /** Every lane that holds a row, and the highest rank of any row that is or was in the store, or 0. */
   survey(): Promise<{ readonly lanes: readonly LaneTotals[]; readonly highestRank: number }>;

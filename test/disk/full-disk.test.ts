@@ -122,9 +122,12 @@ test('on a full disk, more rows can expire at once than the log has room for', a
   const [{ count }] = (await store.survey()).lanes;
   const fullBytes = statSync(join(disk, 'mediator.db')).size;
 
-  const { removed, totals } = await store.expire(0, count);
-  expect([removed.length, totals]).toMatchObject([count / 2, [{ count: count / 2 }]]);
-  await store.expire(1, count);
+  const expireAll = async (now: number) => {
+    while ((await store.expire(now, count)).removed.length > 0);
+  };
+  await expireAll(0);
+  expect((await store.survey()).lanes).toMatchObject([{ count: count / 2 }]);
+  await expireAll(1);
   await store.commit(batch({ puts: rows(0) }));
   expect(statSync(join(disk, 'mediator.db')).size).toBeLessThan(fullBytes / 2);
 });

@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import fc from 'fast-check';
 import { expect, onTestFinished, test } from 'vitest';
-import type { Batch, Store, TupleRow } from '../../mediator/store/store.js';
+import { type Batch, EXPIRY_BYTES, type Store, type TupleRow } from '../../mediator/store/store.js';
 
 /** Makes an empty place for a store. What it returns opens the store there, again after each close. */
 export type StoreFactory = () => () => Store | Promise<Store>;
@@ -130,11 +130,20 @@ export function testStore(factory: StoreFactory) {
     const store = await open();
     const puts = [30, 10, 31, 20].map((expiresAt) => row(`${expiresAt}`, { expiresAt }));
     await store.commit(batch({ puts }));
-    expect(await store.expire(30, 2)).toEqual({
-      removed: ['10', '20'].map((id) => ({ ...LANE, id })),
-      totals: [{ ...LANE, count: 2, bytes: 4 }],
-    });
+    const { removed, totals } = await store.expire(30, 2);
+    expect(removed.map((expired) => ({ ...expired, tuple: text(expired.tuple) }))).toEqual(
+      [10, 20].map((expiresAt) => ({ ...LANE, id: `${expiresAt}`, expiresAt, tuple: `${expiresAt}` })),
+    );
+    expect(totals).toEqual([{ ...LANE, count: 2, bytes: 4 }]);
     expect(ids((await store.expire(30, 2)).removed)).toEqual(['30']);
+  });
+
+  test('large rows expire a few at a time', async () => {
+    const store = await open();
+    const tuple = Buffer.alloc(EXPIRY_BYTES / 2);
+    await store.commit(batch({ puts: [1, 2, 3].map((expiresAt) => row(`${expiresAt}`, { expiresAt, tuple })) }));
+    expect(ids((await store.expire(3, 10)).removed)).toEqual(['1', '2']);
+    expect(ids((await store.expire(3, 10)).removed)).toEqual(['3']);
   });
 
   test('records are replaced and deleted within their table, and sort by UTF-8', async () => {

@@ -1,13 +1,15 @@
-import type {
-  Batch,
-  LaneKey,
-  LaneTotals,
-  Page,
-  PageLimits,
-  Position,
-  StoredRecord,
-  TupleKey,
-  TupleRow,
+import {
+  type Batch,
+  type ExpiredRow,
+  EXPIRY_BYTES,
+  type LaneKey,
+  type LaneTotals,
+  type Page,
+  type PageLimits,
+  type Position,
+  type StoredRecord,
+  type TupleKey,
+  type TupleRow,
 } from '../store.js';
 import type { Session } from './session.js';
 
@@ -39,10 +41,11 @@ const PAGE = {
 };
 const DUE = {
   name: 'due',
-  text: `SELECT mailbox, lanes.lane, id FROM (
-           SELECT lane, id, expires_at FROM esperanto.tuples
-           WHERE domain = $1 AND expires_at <= $2 ORDER BY expires_at LIMIT $3
-         ) AS due JOIN esperanto.lanes ON lanes.number = due.lane ORDER BY expires_at`,
+  text: `SELECT mailbox, lanes.lane, id, expires_at AS "expiresAt", tuple FROM (
+           SELECT lane, id, expires_at, tuple,
+                  sum(length(tuple)) OVER (ORDER BY expires_at ROWS UNBOUNDED PRECEDING) - length(tuple) AS bytes_before
+           FROM esperanto.tuples WHERE domain = $1 AND expires_at <= $2 ORDER BY expires_at LIMIT $3
+         ) AS due JOIN esperanto.lanes ON lanes.number = due.lane WHERE bytes_before < $4 ORDER BY expires_at`,
 };
 
 type InBytes<Row, Names extends keyof Row> = Omit<Row, Names> & Record<Names, Buffer>;
@@ -90,9 +93,10 @@ export class PostgresTables {
     return { rows, last: rows.length === found.length && (found.at(-1)?.isLast ?? true) };
   }
 
-  async due(now: number, limit: number): Promise<TupleKey[]> {
-    const rows = await this.session.rows<Record<keyof TupleKey, Buffer>>(DUE, [this.#token.domain, now, whole(limit)]);
-    return rows.map(({ mailbox, lane, id }) => ({ mailbox: String(mailbox), lane: String(lane), id: String(id) }));
+  async due(now: number, limit: number): Promise<ExpiredRow[]> {
+    const values = [this.#token.domain, now, whole(limit), EXPIRY_BYTES];
+    const rows = await this.session.rows<InBytes<ExpiredRow, keyof TupleKey>>(DUE, values);
+    return rows.map((row) => ({ ...row, mailbox: String(row.mailbox), lane: String(row.lane), id: String(row.id) }));
   }
 
   async survey(): Promise<{ lanes: LaneTotals[]; highestRank: number }> {

@@ -1,15 +1,17 @@
-import type {
-  Batch,
-  Expiry,
-  LaneKey,
-  LaneTotals,
-  Page,
-  PageLimits,
-  Position,
-  RecordChange,
-  StoredRecord,
-  TupleKey,
-  TupleRow,
+import {
+  type Batch,
+  type ExpiredRow,
+  type Expiry,
+  EXPIRY_BYTES,
+  type LaneKey,
+  type LaneTotals,
+  type Page,
+  type PageLimits,
+  type Position,
+  type RecordChange,
+  type StoredRecord,
+  type TupleKey,
+  type TupleRow,
 } from '../../../mediator/store/store.js';
 import { SortedList } from './sorted-list.js';
 
@@ -110,10 +112,12 @@ export class Disk {
   }
 
   expire(now: number, limit: number): Expiry {
-    const removed: TupleKey[] = [];
-    for (const { mailbox, lane, id, expiresAt } of this.#byExpiry.after(undefined)) {
-      if (expiresAt > now || removed.length >= limit) break;
-      removed.push({ mailbox, lane, id });
+    const removed: ExpiredRow[] = [];
+    let bytes = 0;
+    for (const { mailbox, lane, id, expiresAt, tuple } of this.#byExpiry.after(undefined)) {
+      if (expiresAt > now || removed.length >= limit || bytes >= EXPIRY_BYTES) break;
+      removed.push({ mailbox, lane, id, expiresAt, tuple });
+      bytes += tuple.length;
     }
     for (const key of removed) {
       this.#delete(key);
