@@ -1,16 +1,28 @@
 // The JSON of the routes under /api/. The console's page imports these types too, so this file imports nothing.
 
 /** Why a tuple has not reached its end. */
-export type WaitCause =
-  'offline' | 'never_seen' | 'not_served' | 'busy' | 'forwarding' | 'link_down' | 'unknown_domain';
+export const WAIT_CAUSES = [
+  'offline',
+  'never_seen',
+  'not_served',
+  'busy',
+  'forwarding',
+  'link_down',
+  'unknown_domain',
+] as const;
+export type WaitCause = (typeof WAIT_CAUSES)[number];
 
 /**
  * How far a tuple is known to have got. It may have got further: a mediator forgets when it restarts, and another may have
  * had a copy. So nothing here means that it never ran.
  */
-export type Progress = 'unknown' | 'sent' | 'started' | 'finished';
+export const PROGRESSES = ['unknown', 'sent', 'started', 'finished'] as const;
+export type Progress = (typeof PROGRESSES)[number];
 
-export type Loss = 'expired' | 'refused' | 'dropped';
+export const LOSSES = ['expired', 'refused', 'dropped'] as const;
+export type Loss = (typeof LOSSES)[number];
+
+export type Readiness = 'ready' | 'starting' | 'standby' | 'stopping' | 'draining' | 'store_failing' | 'retired';
 
 export interface DomainView {
   readonly domain: string;
@@ -32,13 +44,26 @@ export interface DomainView {
   readonly keptBack: number;
 }
 
+/** A domain that tuples are addressed to, and of which no mediator has joined. */
+export interface UnknownDomainView {
+  readonly domain: string;
+  readonly backlog: number;
+  /** The known domain that it may be a misspelling of. */
+  readonly nearest: string | null;
+}
+
 export interface StatusView {
   readonly domain: string;
+  readonly readiness: Readiness;
   readonly version: string;
   readonly uptimeMs: number;
   /** False while a mediator given to `--join` has never answered. */
   readonly joined: boolean;
   readonly counters: Readonly<Record<string, number>>;
+  /** All tuples that wait in mailboxes here. */
+  readonly backlog: number;
+  /** The 20 for which most wait. */
+  readonly unknownDomains: readonly UnknownDomainView[];
   readonly domains: readonly DomainView[];
   /** This mediator's own link filters, by the neighbour's domain or `*`. */
   readonly links: Readonly<Record<string, { readonly export?: string; readonly import?: string }>>;
@@ -49,6 +74,12 @@ export interface Listing<Item> {
   readonly total: number;
   readonly offset: number;
   readonly items: readonly Item[];
+}
+
+/** A list of past things, the newest first. */
+export interface Chronicle<Item> extends Listing<Item> {
+  /** Older ones have been forgotten. */
+  readonly trimmed: boolean;
 }
 
 /** `unreachable` was connected to a mediator to which the link is now down. */
@@ -120,27 +151,32 @@ export interface SubscriptionView {
 }
 
 export interface HandoverView {
-  /** Rises by one with each. */
+  /** Rises by one with each that this mediator hears of. */
   readonly number: number;
+  /** When it arrived, which may be long before this mediator heard. */
   readonly at: string;
   readonly device: string;
   readonly from: string;
   readonly to: string;
-  /** Tuples that this mediator held for it then. */
+  /** Tuples that this mediator held for it when it heard. */
   readonly backlog: number;
 }
 
-/** Tuples of one sender and receiver whose copies here were discarded at about the same time, for the same cause. */
+/** A tuple whose copy here was discarded, or several that were only counted. */
 export interface LossView {
+  /** The same for a burst: tuples of one sender, receiver and method that met one fate within a minute. */
   readonly number: number;
   readonly at: string;
   readonly fate: Loss;
+  readonly kind: 'call' | 'reply' | 'event' | 'tuple';
   readonly count: number;
   /** Of the latest of them. */
   readonly id: string;
   readonly from: string;
   readonly to: string;
   readonly operation: string;
+  /** The start of its values. */
+  readonly preview: string | null;
   /** A `WaitCause` for what expired, and otherwise an error code, `unhandled` or `unclaimed`. */
   readonly cause: string;
   readonly progress: Progress;
@@ -148,7 +184,8 @@ export interface LossView {
   readonly advice: string;
 }
 
-export type CallState = 'waiting' | 'running' | 'forwarded' | 'done' | 'withdrawn' | 'replaced' | Loss;
+export const CALL_STATES = ['waiting', 'running', 'forwarded', 'done', 'withdrawn', 'replaced', ...LOSSES] as const;
+export type CallState = (typeof CALL_STATES)[number];
 
 export interface CallView {
   readonly id: string;
@@ -157,6 +194,8 @@ export interface CallView {
   readonly operation: string;
   /** What follows is about the call's reply, which travels from `to` to `from`. */
   readonly reply: boolean;
+  /** The domain of the mediator that knows most of it, and whose word this is. */
+  readonly mediator: string;
   readonly state: CallState;
   readonly progress: Progress;
   /** Where its receiver is, or is expected. */
@@ -167,12 +206,18 @@ export interface CallView {
   readonly at: string | null;
   /** While this mediator holds it. */
   readonly tuple: TupleView | null;
+  /** The start of its values, if this mediator has them. No mediator tells another. */
+  readonly preview: string | null;
+  /** What other mediators say of their copies. */
+  readonly trail: readonly Pick<CallView, 'mediator' | 'state' | 'at' | 'explanation'>[];
 }
 
 export interface CallsView {
   readonly summary: string;
   /** False if the search stopped before it had looked everywhere. */
   readonly complete: boolean;
+  /** The domains whose mediators could not be reached, or did not answer in time. */
+  readonly unasked: readonly string[];
   readonly calls: readonly CallView[];
 }
 
@@ -189,23 +234,21 @@ export interface DeviceQuery extends PageQuery {
   readonly sort: 'name' | 'backlog';
 }
 
-/** At least one is given. `to` is a mailbox, and `peer` narrows it. */
+/** At least one is given, in any letter case and perhaps in part. */
 export interface CallQuery {
-  readonly id: { readonly stream: string; readonly seq: number } | undefined;
+  readonly id: string | undefined;
   readonly from: string | undefined;
   readonly to: string | undefined;
-  readonly peer: string | undefined;
 }
 
 /** What the inspector answers, and the admin port serves. */
 export interface Inspection {
-  status(): Promise<StatusView>;
+  status(): Promise<Omit<StatusView, 'readiness'>>;
   devices(query: DeviceQuery): Promise<Listing<DeviceView>>;
-  /** Those that hold anything, the fullest first. */
+  /** Those that hold anything: first those of unknown domains, and then the fullest. */
   mailboxes(query: PageQuery): Promise<Listing<MailboxView>>;
   subscriptions(query: PageQuery): Promise<Listing<SubscriptionView>>;
-  /** The newest first, like `losses`. */
-  handovers(query: PageQuery): Listing<HandoverView>;
-  losses(query: PageQuery): Listing<LossView>;
+  handovers(query: PageQuery): Chronicle<HandoverView>;
+  losses(query: PageQuery): Chronicle<LossView>;
   calls(query: CallQuery): Promise<CallsView>;
 }

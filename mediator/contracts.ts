@@ -146,6 +146,17 @@ export interface Departure {
   readonly progress: Progress | 'passed';
 }
 
+/** A device has gone to another domain. */
+export interface Move {
+  readonly device: string;
+  readonly from: string;
+  readonly to: string;
+  /** A mediator that was stopped or cut off hears of it later. */
+  readonly atMs: number;
+  /** Tuples that wait for it here. */
+  readonly backlog: number;
+}
+
 /** How optional features hear of what the core does. It is told synchronously, and changes nothing. */
 export interface Observer {
   /** Not told of a tuple that is consumed without ever having been stored. */
@@ -154,8 +165,7 @@ export interface Observer {
   unanswered(progress: 'sent' | 'started', mailbox: string, streamKey: string, seq: number): void;
   /** The store has so many more tuples and bytes, or fewer, on the owner's account. */
   stored(owner: string, role: Role, tuples: number, bytes: number): void;
-  /** A device has gone to another domain, with so many tuples waiting for it here. */
-  moved(device: string, from: string, to: string, backlog: number): void;
+  moved(move: Move): void;
   /** A connection has greeted. Undefined if nothing is to be counted. */
   meterFor(device: string): Meter | undefined;
 }

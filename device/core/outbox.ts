@@ -88,6 +88,8 @@ export class Outbox implements QueueOwner, Auditable {
   connection: Connection | undefined;
   /** Called whenever the last tuple that is not safe anywhere else becomes so. */
   onAllSafe: (() => void) | undefined;
+  /** Hears what a mediator says of why a tuple that it has stored must wait. */
+  onWaiting: ((whereabouts: Remark) => void) | undefined;
   readonly #context: Context;
   readonly #queues: OutboxQueues;
   readonly #leases: Deadlines<Outgoing>;
@@ -451,6 +453,7 @@ export class Outbox implements QueueOwner, Auditable {
     const { queue, route } = tuple;
     if (tuple.sentRevision < tuple.revision) return queue.transmit(tuple);
     tuple.whereabouts = remark;
+    if (remark !== undefined) this.onWaiting?.(remark);
     if (queue.letsGoWhenStored(tuple)) {
       if (route.slot !== '') this.slots.secured(tuple);
       this.remove(tuple);

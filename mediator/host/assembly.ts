@@ -42,6 +42,7 @@ import type { Entrance } from '../sessions/entrances.js';
 import type { AnnouncementReader } from '../sessions/neighbour-session.js';
 import type { Policy } from '../sessions/permit.js';
 import { History } from '../features/inspect/history.js';
+import { NeighbourSearch } from '../features/inspect/neighbour-search.js';
 import { FiltersByDomain } from '../features/link-filters/filters-by-domain.js';
 import { checkLinksOf, type LinkTable, tableOf } from '../features/link-filters/settings.js';
 import { WithheldTexts } from '../features/link-filters/withheld-texts.js';
@@ -101,6 +102,7 @@ export class Assembly {
   readonly space: SharedSpace;
   readonly admission: DeviceAdmission;
   readonly history: History;
+  readonly neighbourSearch: NeighbourSearch;
   readonly linkFilters: FiltersByDomain;
   readonly reports: NeighbourReports;
   readonly drain: Drain;
@@ -133,7 +135,7 @@ export class Assembly {
     this.context = context;
     this.tap = setup.tap;
     this.bodies = new KeptBodies(clock, limits.tupleBytes);
-    this.history = new History(clock);
+    this.history = new History(context);
     this.retirements = new Retirements(context);
     this.access = new AccessControl(context, setup.credentials, setup.policy);
     this.links = this.#mesh(setup, members);
@@ -156,12 +158,14 @@ export class Assembly {
     this.reports = new NeighbourReports(journal);
     this.drain = new Drain(context, this);
     this.qos = new QosService(context, this);
+    this.neighbourSearch = new NeighbourSearch(context, this);
     this.usage = setup.usage && new Usage(context, setup.usage, this.neighbours);
     this.neighbours.handlers.push(
       this.linkFilters,
       this.reports,
       this.drain,
       this.qos,
+      this.neighbourSearch,
       this.usage?.claims ?? NOTHING_COUNTED,
     );
   }
@@ -194,11 +198,14 @@ export class Assembly {
     this.tuples.close();
     this.bodies.close();
     this.usage?.close();
+    this.neighbourSearch.close();
+    this.history.close();
     await this.context.journal.close();
   }
 
   async #restore(revocations: readonly Uint8Array[]): Promise<void> {
     await this.access.restore(revocations);
+    await this.history.restore();
     await this.retirements.restore();
     await this.reports.restore();
     await this.linkFilters.tables.restore();
@@ -218,7 +225,7 @@ export class Assembly {
       finished: (departure) => this.history.note(departure, this.routes),
       unanswered: (progress, mailbox, streamKey, seq) => this.history.noteUnanswered(progress, mailbox, streamKey, seq),
       stored: (owner, role, tuples, bytes) => this.usage?.held(owner, role, tuples, bytes),
-      moved: (device, from, to, backlog) => this.history.noteHandover({ device, from, to, backlog }),
+      moved: (move) => this.history.noteHandover(move),
       meterFor: (device) => this.usage?.meterFor(device),
     };
   }

@@ -8,6 +8,7 @@ import { isNamed } from '../../shared/protocol/topics.js';
 import type { Needs } from '../store/journal.js';
 import type { TupleManager } from '../queues/tuple-manager.js';
 import {
+  cameTo,
   compareEpochs,
   type Directory,
   type Location,
@@ -40,6 +41,7 @@ const NEVER_SEEN: Omit<Location, 'device' | 'seenAtMs'> = {
   replaced: [],
   offeredAtMs: undefined,
   stays: [],
+  came: undefined,
 };
 
 export type Liveness = 'online' | 'away' | 'ended';
@@ -161,7 +163,8 @@ export class DeviceManager {
     const known = this.#parts.directory.find(device) ?? { ...NEVER_SEEN, device, seenAtMs: nowMs };
     const seenAtMs = known.online ? nowMs : known.seenAtMs;
     const [stays, rehostings] = [staysAfter(known, nowMs), known.rehostings + 1];
-    this.#publish({ ...known, host, online: false, seenAtMs, stays, rehostings }, this.#whole(known));
+    const came = cameTo(host, known, nowMs);
+    this.#publish({ ...known, host, online: false, seenAtMs, stays, rehostings, came }, this.#whole(known));
   }
 
   /** Starts the leases of the device's named subscriptions that no process holds, and stops the others. */
@@ -301,6 +304,7 @@ export class DeviceManager {
         seenAtMs: clock.now(),
         offeredAtMs,
         stays,
+        came: cameTo(domain, known, clock.now()),
       },
       { whole: true, subscribe, unsubscribe: [] },
     );

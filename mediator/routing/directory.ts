@@ -1,7 +1,7 @@
 import { create, fromBinary, toBinary } from '@bufbuild/protobuf';
 import type { Timer } from '../../shared/base/clock.js';
 import { compareText } from '../../shared/base/text.js';
-import { isThrowawayId } from '../../shared/protocol/address.js';
+import { isName, isThrowawayId } from '../../shared/protocol/address.js';
 import {
   type Announce,
   AnnounceSchema,
@@ -47,6 +47,8 @@ export interface Location extends Epoch {
   /** Until when a process that has ended may have been offered tuples. */
   readonly offeredAtMs: number | undefined;
   readonly stays: readonly Stay[];
+  /** Its last change of host, if it has had one. */
+  readonly came: { readonly from: string; readonly atMs: number } | undefined;
 }
 
 export interface SubscriptionChange {
@@ -89,6 +91,13 @@ export function staysAfter({ host, online, seenAtMs, rehostings, stays }: Locati
   return [{ domain: host, endedAtMs: online ? nowMs : seenAtMs }, ...others].slice(0, MOST_STAYS);
 }
 
+/** The device's last change of host, once `host` is the one. */
+export function cameTo(host: string, known: Location | undefined, nowMs: number): Location['came'] {
+  return known === undefined || known.host === '' || known.host === host
+    ? known?.came
+    : { from: known.host, atMs: nowMs };
+}
+
 /**
  * Where every device is and what it subscribes to. Each mediator has a copy: hosts announce their devices, and the
  * highest epoch wins. So routing asks nobody, and needs neither the device's home nor its former host to be up.
@@ -122,7 +131,8 @@ export class Directory {
         presence,
         presence.online ? this.#context.clock.now() : time.fromStoreTime(writtenAt),
       );
-      this.#listings.set(presence.device, { location, subscriptions: new Map() });
+      const came = cameOf(presence, time.fromStoreTime(writtenAt));
+      this.#listings.set(presence.device, { location: { ...location, came }, subscriptions: new Map() });
     }
     for (const { key, value } of await store.records(SUBSCRIPTIONS_TABLE)) {
       const device = key.slice(0, key.indexOf(' '));
@@ -264,11 +274,13 @@ export class Directory {
   }
 }
 
-function presenceOf({ seenAtMs, offeredAtMs, replaced, stays, ...rest }: Location, nowMs: number): Presence {
+function presenceOf({ seenAtMs, offeredAtMs, replaced, stays, came, ...rest }: Location, nowMs: number): Presence {
   return create(PresenceSchema, {
     ...rest,
     replaced: [...replaced],
     stays: stays.map(({ domain, endedAtMs }) => ({ domain, endedMs: nowMs - endedAtMs })),
+    cameFrom: came?.from,
+    cameMs: came && nowMs - came.atMs,
     idleMs: rest.online ? 0 : nowMs - seenAtMs,
     unofferedMs: offeredAtMs === undefined ? undefined : nowMs - offeredAtMs,
   });
@@ -291,10 +303,15 @@ function locationOf(presence: Presence, nowMs: number): Location {
     replaced,
     seenAtMs: nowMs - (idleMs || 0),
     offeredAtMs,
+    came: cameOf(presence, nowMs),
     stays: presence.stays
       .slice(0, MOST_STAYS)
       .map(({ domain, endedMs }) => ({ domain, endedAtMs: nowMs - (endedMs || 0) })),
   };
+}
+
+function cameOf({ cameFrom, cameMs }: Presence, nowMs: number): Location['came'] {
+  return isName(cameFrom) ? { from: cameFrom, atMs: nowMs - (cameMs || 0) } : undefined;
 }
 
 /** It cannot match under the link filters of the path that it came by, and only its id is known. */

@@ -50,8 +50,9 @@ export class Handover {
     };
     directory.listen({
       located: (device, now, before) => {
-        if (now !== undefined && before !== undefined && now.host !== before.host)
-          context.observer.moved(device, before.host, now.host, tuples.find(device)?.count ?? 0);
+        if (now === undefined || before === undefined || now.host === before.host) return;
+        const { from, atMs } = now.came ?? { from: before.host, atMs: context.clock.now() };
+        context.observer.moved({ device, from, to: now.host, atMs, backlog: tuples.find(device)?.count ?? 0 });
       },
       reattached: (device, now) => {
         tuples.find(device)?.reroute();

@@ -1,5 +1,6 @@
 import type { EsperantoError } from '../../shared/base/errors.js';
 import type { Pipe } from '../../shared/base/pipe.js';
+import { nearMiss } from '../../shared/base/spelling.js';
 import { homeOf } from '../../shared/protocol/address.js';
 import type { Consumed, Greeting, Retirement, Subscription } from '../../shared/protocol/gen/pdu_pb.js';
 import type { Arrival, Remark, Sink } from '../../shared/protocol/hop.js';
@@ -65,7 +66,7 @@ const WHEREABOUTS: Record<WaitCause, (mailbox: string, lane: string, host: strin
   busy: (mailbox) => `${mailbox} has not confirmed finishing with it`,
   forwarding: (_mailbox, _lane, host) => `the mediator of ${host} has not confirmed having it`,
   link_down: (_mailbox, _lane, host) => `the mediator of ${host} cannot be reached`,
-  unknown_domain: (_mailbox, _lane, host) => `no mediator of a domain called ${host} has joined; check the address`,
+  unknown_domain: (_mailbox, _lane, host) => `no mediator of a domain called ${host} has joined`,
 };
 
 const wantsAll = (): boolean => true;
@@ -126,7 +127,11 @@ export class Routes implements Router {
         ? `all the handlers of ${mailbox}/${lane} were busy; raise its concurrency, above all if they call one another`
         : WHEREABOUTS[cause](mailbox, lane, this.hostOf(mailbox));
     if (cause === 'busy' || cause === 'forwarding') return { code: 'busy', message };
-    return { code: cause === 'unknown_domain' ? 'not_found' : 'unavailable', message };
+    if (cause !== 'unknown_domain') return { code: 'unavailable', message };
+    const { reachable, unreachable } = this.#parts.neighbours;
+    const nearest = nearMiss(this.hostOf(mailbox), [this.#context.domain, ...reachable, ...unreachable]);
+    const hint = nearest === undefined ? '' : ` (did you mean ${nearest}?)`;
+    return { code: 'not_found', message: `${message}; check the address${hint}` };
   }
 
   causeOfWait(mailbox: string, lane: string): WaitCause {

@@ -1,9 +1,10 @@
 import { readFileSync } from 'node:fs';
 import { create, toBinary } from '@bufbuild/protobuf';
-import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
+import { describe, expect, test } from 'vitest';
 import { openSqliteStore } from '../../mediator/store/sqlite-store.js';
 import { DeviceRecordSchema } from '../../shared/protocol/gen/records_pb.js';
-import { BROWSER_OBSTACLE, launchBrowser } from '../support/browser.js';
+import { BROWSER_OBSTACLE } from '../support/browser.js';
+import { useConsoles } from '../support/console.js';
 import { connectDevice } from '../support/devices.js';
 import { startInspected } from '../support/inspected.js';
 import { testRealm } from '../support/realm.js';
@@ -12,33 +13,14 @@ import { scratchFolder } from '../support/scratch.js';
 const MARKUP = '<img src=x onerror=alert(1)><b>bold</b>';
 
 describe.skipIf(BROWSER_OBSTACLE)('the console', () => {
-  let browser;
-  beforeAll(async () => void (browser = await launchBrowser()));
-  afterAll(() => browser?.close());
-
-  /** Every test also checks that the page asks nothing of another port, and breaks none of its own policy. */
-  async function open(url: string, options = {}) {
-    const page = await browser.newPage(options);
-    const [requests, faults] = [[] as string[], [] as string[]];
-    page.on('request', (request) => requests.push(request.url()));
-    page.on('pageerror', (error) => faults.push(error.message));
-    page.on('console', (message) => /Content Security|Trusted/.test(message.text()) && faults.push(message.text()));
-    onTestFinished(async () => {
-      await page.close();
-      expect(faults).toEqual([]);
-      expect(new Set(requests.map((request) => new URL(request).origin))).toEqual(new Set([new URL(url).origin]));
-    });
-    await page.goto(url);
-    const shows = (text: string) => expect.poll(() => page.innerText('body')).toContain(text);
-    return { page, requests, shows };
-  }
+  const open = useConsoles();
 
   test('shows a handover as it happens, and says when it has lost the mediator', async () => {
     const north = await startInspected('north');
     const south = await startInspected('south', { join: north.federation });
     const robot = await connectDevice('robot-7@north', north.address);
     const { page, shows } = await open(north.url);
-    await shows('No device has changed domain yet.');
+    await shows('No handover is on record.');
     await robot.moveIn(south.address);
     await shows('north → south');
     expect(await page.locator('.map .move').count()).toBe(1);
@@ -71,8 +53,8 @@ describe.skipIf(BROWSER_OBSTACLE)('the console', () => {
       ['subscriptions', `label == "${MARKUP}"`],
       ['mailboxes', `{ label: '${MARKUP}' }`],
       ['calls?to=ghost@north', `{ label: '${MARKUP}' }`],
-      // A device cannot have such a name, but a link can.
-      [`calls?from=${encodeURIComponent(MARKUP)}`, `"${MARKUP}" is not a device id`],
+      // A call cannot have such an id, but a link can.
+      [`calls?id=${encodeURIComponent(MARKUP)}`, `"${MARKUP}" is not a call id`],
       ['devices', robot.id],
       ['overview', 'Devices online'],
     ]) {
@@ -113,7 +95,7 @@ describe.skipIf(BROWSER_OBSTACLE)('the console', () => {
     await page.getByRole('link', { name: 'Find a call' }).focus();
     await page.keyboard.press('Tab');
     await enter(robot.id);
-    await shows('It waits here, in north. ghost@north is not known to have connected. No delivery is on record here');
+    await shows('It waits in north. ghost@north is not known to have connected. No delivery is on record');
     expect([...requests, page.url()].join()).not.toContain(adminToken);
 
     await page.getByRole('button', { name: 'Lock' }).press('Enter');
@@ -134,7 +116,7 @@ describe.skipIf(BROWSER_OBSTACLE)('the console', () => {
     const { page, shows } = await open(`${(await startInspected('north', { data })).url}#devices`);
     const names = () => page.locator('tbody td:first-child').allInnerTexts();
     await shows('1–50 of 10,000');
-    await page.getByRole('button', { name: 'Next' }).press('Enter');
+    await page.getByRole('button', { name: 'Next' }).first().press('Enter');
     await expect.poll(names).toEqual(Array.from({ length: 50 }, (_, n) => `robot-${n + 51}@south`));
     await page.getByRole('searchbox').pressSequentially('T-9999');
     await expect.poll(names).toEqual(['robot-9999@south']);

@@ -67,7 +67,9 @@ test('a call for another domain is traced there, and a lost link is named as the
   await desk.fooA({ name: 'first' });
   await expect
     .poll(async () => (await north.ask('calls', { to: rover.id })).calls)
-    .toMatchObject([{ state: 'forwarded', domain: 'south', tuple: null }]);
+    .toMatchObject([
+      { state: 'waiting', mediator: 'south', tuple: null, trail: [{ mediator: 'north', state: 'forwarded' }] },
+    ]);
   expect((await south.ask('calls', { to: rover.id })).calls).toMatchObject([{ state: 'waiting' }]);
   expect((await north.ask('status')).domains).toMatchObject([
     { domain: 'north', link: 'self', online: 1 },
@@ -84,7 +86,7 @@ test('a call for another domain is traced there, and a lost link is named as the
   await robot.close({ timeout: 0 });
 });
 
-test('what expires, is refused or is dropped is listed with its cause, a burst as one', async () => {
+test('what expires, is refused or is dropped is listed with its cause, and each call by itself', async () => {
   const north = await startInspected('north', { limits: { mailboxTuples: 3 } });
   const [robot, panel] = await Promise.all(
     ['robot@north', 'panel@north'].map((id) => connectDevice(id, north.address)),
@@ -107,13 +109,14 @@ test('what expires, is refused or is dropped is listed with its cause, a burst a
       'dropped panel@north resource_exhausted 2',
       'expired ghost@north/a never_seen 1',
       'expired hub@nroth/a unknown_domain 1',
-      'expired panel@north/a offline 2',
+      'expired panel@north/a offline 1',
+      'expired panel@north/a offline 1',
       'expired robot@north/a not_served 1',
       'refused full@north/a resource_exhausted 1',
     ]);
   const [{ id }] = (await north.ask('losses', { search: 'GHOST' })).items;
   expect((await north.ask('calls', { id })).summary).toMatch(
-    /^Its time had run out, and ghost@north was not known to have connected. No delivery is on record here/,
+    /^Its time had run out, and ghost@north was not known to have connected. No delivery is on record,/,
   );
   await robot.close({ timeout: 0 });
 });
@@ -152,8 +155,8 @@ test('a question that cannot be answered is told what to change', async () => {
     ['devices', { offset: '-1' }, 'whole number'],
     ['devices', { state: 'up' }, 'online, offline'],
     ['calls', { id: ' ' }, 'its sender'],
-    ['calls', { id: '17' }, 'not a call id'],
-    ['calls', { from: 'robot' }, 'name@domain'],
+    ['calls', { id: 'a call' }, 'not a call id'],
+    ['calls', { from: 'robot'.repeat(200) }, 'longer than any address'],
     ['calls', { to: 'group:all' }, 'Give a member'],
   ])
     expect(await ask(route, query)).toEqual({ code: 'invalid_argument', message: expect.stringContaining(remedy) });

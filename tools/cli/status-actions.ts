@@ -1,7 +1,6 @@
 import { z } from 'zod';
 import { DAY_MS } from '../../shared/base/duration.js';
 import { EsperantoError } from '../../shared/base/errors.js';
-import { isThrowawayId } from '../../shared/protocol/address.js';
 import { AdminClient, type AdminFlags } from './admin-client.js';
 import { printable, printLines, printResult } from './terminal.js';
 
@@ -46,6 +45,9 @@ const statusShape = z.looseObject({
   uptimeMs: z.number(),
   joined: z.boolean(),
   counters: z.record(z.string(), z.number()),
+  unknownDomains: z
+    .array(z.looseObject({ domain: z.string(), backlog: z.number(), nearest: z.string().nullable() }))
+    .default([]),
   domains: z.array(domainShape),
   links: z.record(z.string(), z.record(z.string(), z.string())).default({}),
 });
@@ -101,7 +103,7 @@ export async function devices(search: string | undefined, flags: DevicesFlags): 
   for (let offset = 0; ; offset += PAGE) {
     const query = new URLSearchParams({ ...filters, offset: `${offset}`, limit: `${PAGE}` });
     const { items, total } = await client.json(`/api/devices?${query.toString()}`, pageShape);
-    for (const item of items) if (search || !isSpent(item)) found.set(item.device, item);
+    for (const item of items) found.set(item.device, item);
     if (items.length === 0 || offset + PAGE >= total) break;
   }
   if (flags.json) return printLines([...found.values()].map((device) => JSON.stringify(device)));
@@ -121,17 +123,18 @@ export async function devices(search: string | undefined, flags: DevicesFlags): 
   printLines(table([['DEVICE', 'DOMAIN', 'STATE', 'RTT', 'BACKLOG', 'SUBSCRIPTIONS', 'SERVES'], ...rows]));
 }
 
-/** Each run of a shell tool leaves one of these, which would bury the fleet. */
-function isSpent({ device, state }: z.infer<typeof deviceShape>): boolean {
-  return state === 'offline' && isThrowawayId(device);
-}
-
 function describeStatus(shown: z.infer<typeof statusShape>, readiness: string, retired: readonly string[]): string[] {
-  const { domain, version, uptimeMs, joined, counters, domains } = shown;
+  const { domain, version, uptimeMs, joined, counters, domains, unknownDomains } = shown;
   const totals = (...names: string[]): string =>
     names
       .map((name) => `${count(counters[name] ?? 0)} ${name === 'delivered' ? 'sent to receivers' : name}`)
       .join(', ');
+  const astray = unknownDomains.map(({ domain: name, backlog, nearest }) => [
+    name,
+    nearest === null ? 'unknown' : `unknown (did you mean ${nearest}?)`,
+    ...['-', '-', '-'],
+    count(backlog),
+  ]);
   const rows = domains.map((other) => [
     other.domain,
     other.via.length > 0 ? `${other.link} via ${other.via.join(', ')}` : lasting(other.link, other.downForMs),
@@ -149,7 +152,7 @@ function describeStatus(shown: z.infer<typeof statusShape>, readiness: string, r
     ...(joined ? [] : ['A mediator named in --join has not answered yet.']),
     ...(retired.length === 0 ? [] : [`Retired domains: ${retired.join(', ')}`]),
     '',
-    ...table([['DOMAIN', 'LINK', 'RTT', 'DEVICES', 'ONLINE', 'BACKLOG'], ...rows]),
+    ...table([['DOMAIN', 'LINK', 'RTT', 'DEVICES', 'ONLINE', 'BACKLOG'], ...astray, ...rows]),
     ...describeFilters(shown),
   ];
 }

@@ -43,7 +43,9 @@ export function refuseOtherSites(headers: IncomingHttpHeaders, { token, hostName
   // A site can point its own name at this machine, and is then the same origin. It cannot know the token.
   if (isIP(name) === 0 && name !== 'localhost' && !hostNames.includes(name) && !bearsToken(headers, token)) {
     const remedy = 'Use its IP address, localhost or the name given to --admin, or send its --admin-token.';
-    return failure(403, 'permission_denied', `The admin port does not answer to the Host ${quote(host)}. ${remedy}`);
+    const message = `The admin port does not answer to the Host ${quote(host)}. ${remedy}`;
+    // Behind a proxy that passes its own name on, this is how the console learns to ask for the token.
+    return { status: 403, body: { code: 'permission_denied', message, needsToken: token !== undefined } };
   }
   const isOwnOrigin = origin === undefined || [`http://${host}`, `https://${host}`].includes(origin);
   if (isOwnOrigin && (site === 'none' || site === 'same-origin')) return undefined;

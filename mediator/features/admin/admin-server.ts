@@ -36,7 +36,7 @@ export async function serveAdmin(
   const access = { ...given, token: tokenFile?.token ?? given.token };
   server.on('request', (request, response) => {
     void answer(request, access, tokenFile, subject)
-      .catch(explain)
+      .catch((error: unknown) => explain(error, subject))
       .then((reply) => send(response, reply))
       .catch(() => response.destroy());
   });
@@ -58,11 +58,12 @@ async function answer(
   subject: AdminSubject,
 ): Promise<Reply> {
   const { method, url = '', headers } = request;
-  const refusal = refuseOtherSites(headers, access);
-  if (refusal !== undefined) return refusal;
   const [path = ''] = url.split('?', 1);
   const query = new URLSearchParams(url.slice(path.length));
   const route = ROUTES.get(`${method === 'HEAD' ? 'GET' : method} ${path}`);
+  if (route?.isPublic === true) return route.answer(subject, request, query);
+  const refusal = refuseOtherSites(headers, access);
+  if (refusal !== undefined) return refusal;
   const isOpen = access.token === undefined || (tokenFile !== undefined && route?.isHarmless === true);
   if (!isOpen && !bearsToken(headers, access.token)) {
     const anonymous = headers.authorization === undefined ? route?.anonymous : undefined;
@@ -72,7 +73,9 @@ async function answer(
   return route.answer(subject, request, query);
 }
 
-function explain(error: unknown): Reply {
+function explain(error: unknown, { isOpen, readiness, domain }: AdminSubject): Reply {
   if (!(error instanceof EsperantoError)) return failure(500, 'internal', messageOf(error));
+  if (error.code === 'unavailable' && !isOpen)
+    return { status: 503, body: { code: error.code, message: error.message, readiness, domain } };
   return failure(STATUS_OF_CODE.get(error.code) ?? 400, error.code, error.message);
 }

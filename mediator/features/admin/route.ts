@@ -3,11 +3,11 @@ import { Readable } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
 import type { ErrorCode } from '../../../shared/base/errors.js';
 import type { Logger } from '../../../shared/base/log.js';
-import type { Inspection } from '../../api-views.js';
+import type { Inspection, Readiness } from '../../api-views.js';
 import type { Journal } from '../../store/journal.js';
 import type { Snapshot } from '../../store/store.js';
 
-export type Readiness = 'ready' | 'starting' | 'standby' | 'stopping' | 'draining' | 'store_failing' | 'retired';
+export type { Readiness };
 
 /** What the admin port shows, and acts on. */
 export interface AdminSubject {
@@ -54,6 +54,8 @@ export interface Route {
   readonly anonymous?: Answer;
   /** It names nothing in the fleet and takes no unsigned order, so only a token that the operator set guards it. */
   readonly isHarmless?: true;
+  /** It is the same for every mediator, so anyone may have it, under any name and by a link from any site. */
+  readonly isPublic?: true;
 }
 
 /** By method and path, as in `GET /healthz`. `GET` serves `HEAD` too. */

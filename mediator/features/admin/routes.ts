@@ -144,5 +144,5 @@ function asset(name: string, type: string): Route {
     type: `${type}; charset=utf-8`,
     content: await readFile(packagePath(`dist/bundle/${name}`)),
   });
-  return { answer, anonymous: answer };
+  return { answer, isPublic: true };
 }

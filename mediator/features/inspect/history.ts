@@ -1,58 +1,67 @@
-import type { Clock } from '../../../shared/base/clock.js';
+import { create, fromBinary, toBinary } from '@bufbuild/protobuf';
 import { BoundedMap, RangeSet } from '../../../shared/base/collections.js';
 import { MIB } from '../../../shared/base/limits.js';
-import type { Departure, Fate, Loss, Progress, WaitCause } from '../../contracts.js';
+import { HandoverRecordSchema } from '../../../shared/protocol/gen/records_pb.js';
 import type { HandoverView } from '../../api-views.js';
+import type { Departure, Fate, Loss, Move, Progress } from '../../contracts.js';
+import type { Needs } from '../../store/journal.js';
 import type { Routes } from '../../routing/routes.js';
+import { Bursts, LOSS_FORM, RUNS_PER_BURST } from './bursts.js';
+import { KeptLog, type LogForm, type Logged } from './kept-log.js';
 import { operationOf } from './tuple-views.js';
 
-const REMEMBERED = 1_000;
-/** Tuples that share a fate within this time share a record, so one long backlog cannot push out all else. */
-const BURST_MS = 10_000;
-const RUNS_PER_BURST = 64;
+type Context = Needs<'clock' | 'limits' | 'journal'>;
+type Handover = Omit<HandoverView, 'at'> & Logged;
+
+const MOST_BYTES = { losses: MIB, handovers: MIB / 8, departures: MIB } as const;
+/** A store whose limit is lower than this keeps less, in proportion. */
+const AMPLE_STORE_BYTES = 64 * MIB;
+const BARE_HANDOVER_BYTES = 48;
 /** Of the names and messages that others chose. */
 const LONGEST_TEXT = 1_024;
 const UNANSWERED_BYTES = { all: 8 * MIB, stream: 256 + 16 * RUNS_PER_BURST } as const;
 
-/** What became of some tuples of one stream. */
-export interface Happening extends Omit<Departure, 'seq' | 'progress'> {
-  /** Where the receiver was, and what kept tuples from it. */
-  readonly host: string;
-  readonly cause: WaitCause;
-  readonly progress: Progress;
-}
+const HANDOVER_FORM: LogForm<Handover> = {
+  table: 'handovers',
+  encode: (handover) => toBinary(HandoverRecordSchema, create(HandoverRecordSchema, handover)),
+  decode: (value, number) => {
+    const { device, from, to, backlog, wallMs } = fromBinary(HandoverRecordSchema, value);
+    return { number, device, from, to, backlog, wallMs };
+  },
+};
 
-export interface Burst<Of extends Fate = Fate> extends Omit<Happening, 'route'> {
-  readonly fate: Of;
-  readonly operation: string;
-  readonly number: number;
-  readonly key: string;
-  readonly beganAtMs: number;
-  readonly seqs: RangeSet;
-  count: number;
-  wallMs: number;
-}
-
-/** What has lately happened here that is out of the ordinary. A call that never has to wait leaves nothing in it. */
+/**
+ * What has lately happened here that is out of the ordinary. A call that never has to wait leaves nothing in it. Losses and
+ * handovers are kept in the store.
+ */
 export class History {
-  /** Each oldest first. */
-  readonly handovers: (Omit<HandoverView, 'at'> & { readonly wallMs: number })[] = [];
-  readonly losses: Burst<Loss>[] = [];
+  readonly handovers: KeptLog<Handover>;
+  readonly losses: Bursts<Loss>;
   /** Tuples that left after a wait, or that wait at another mediator. */
-  readonly departures: Burst[] = [];
-  readonly #clock: Clock;
-  readonly #latest = new Map<string, Burst>();
+  readonly departures: Bursts<Fate>;
+  readonly #context: Context;
   /** By progress, mailbox and stream: what was sent on, and then left to the store, whose rows do not say so. */
   readonly #unanswered = new BoundedMap<RangeSet>(UNANSWERED_BYTES.all);
-  #burstCount = 0;
 
-  constructor(clock: Clock) {
-    this.#clock = clock;
+  constructor(context: Context) {
+    const share = Math.min(1, context.limits.storeBytes / AMPLE_STORE_BYTES);
+    this.#context = context;
+    this.handovers = new KeptLog(context, {
+      mostBytes: share * MOST_BYTES.handovers,
+      bytesOf: ({ device, from, to }) => BARE_HANDOVER_BYTES + Buffer.byteLength(device + from + to),
+      form: HANDOVER_FORM,
+    });
+    this.losses = new Bursts(context, share * MOST_BYTES.losses, LOSS_FORM);
+    this.departures = new Bursts(context, MOST_BYTES.departures);
   }
 
-  noteHandover(handover: Omit<HandoverView, 'number' | 'at'>): void {
-    const number = (this.handovers.at(-1)?.number ?? 0) + 1;
-    if (this.handovers.push({ number, ...handover, wallMs: this.#clock.wall() }) > REMEMBERED) this.handovers.shift();
+  async restore(): Promise<void> {
+    await this.handovers.restore();
+    await this.losses.restore();
+  }
+
+  noteHandover({ atMs, ...move }: Move): void {
+    this.handovers.put({ number: this.handovers.nextNumber, ...move, wallMs: this.#wallAt(atMs) });
   }
 
   noteUnanswered(progress: 'sent' | 'started', mailbox: string, streamKey: string, seq: number): void {
@@ -71,33 +80,34 @@ export class History {
     return was('started') ? 'started' : was('sent') ? 'sent' : 'unknown';
   }
 
-  note({ seq, progress: known, ...departure }: Departure, routes: Pick<Routes, 'hostOf' | 'causeOfWait'>): void {
-    const { fate, mailbox, lane, streamKey, remark } = departure;
-    const [host, cause] = [routes.hostOf(mailbox), routes.causeOfWait(mailbox, lane)];
-    // A receiver reports a start before it finds that it has to pass.
-    const progress = known === 'passed' ? 'sent' : this.progressOf(known, mailbox, streamKey, seq);
-    const happening = { ...departure, host, cause, progress };
-    const key = `${fate} ${progress} ${mailbox} ${streamKey} ${host} ${cause} ${clip(remark?.code ?? '')}`;
-    const latest = this.#latest.get(key);
-    const burst = latest && this.#clock.now() - latest.beganAtMs < BURST_MS ? latest : this.#begin(key, happening);
-    if (!burst.seqs.has(seq)) burst.count++;
-    burst.seqs.add(seq, seq);
-    burst.seqs.keepHighest(RUNS_PER_BURST);
-    burst.wallMs = this.#clock.wall();
+  note(departure: Departure, routes: Pick<Routes, 'hostOf' | 'causeOfWait'>): void {
+    const { fate, mailbox, lane, streamKey, seq, route, remark, progress: known, expiresAtMs = Infinity } = departure;
+    const happening = {
+      mailbox,
+      lane,
+      streamKey,
+      operation: clip(operationOf(route)),
+      remark: remark && { code: clip(remark.code), message: clip(remark.message) },
+      host: routes.hostOf(mailbox),
+      cause: routes.causeOfWait(mailbox, lane),
+      // A receiver reports a start before it finds that it has to pass.
+      progress: known === 'passed' ? 'sent' : this.progressOf(known, mailbox, streamKey, seq),
+    };
+    // A lease that ended while the mediator was stopped is noticed only now.
+    const wallMs = this.#wallAt(fate === 'expired' ? expiresAtMs : Infinity);
+    if (isLoss(fate)) this.losses.add({ ...happening, fate }, seq, wallMs, departure.tuple);
+    else this.departures.add({ ...happening, fate }, seq, wallMs);
   }
 
-  #begin(key: string, { route, remark, ...rest }: Happening): Burst {
-    const [number, beganAtMs] = [++this.#burstCount, this.#clock.now()];
-    const texts = {
-      operation: clip(operationOf(route)),
-      remark: remark && { ...remark, code: clip(remark.code), message: clip(remark.message) },
-    };
-    const burst: Burst = { ...rest, ...texts, number, key, beganAtMs, seqs: new RangeSet(), count: 0, wallMs: 0 };
-    const log: Burst[] = isLoss(burst.fate) ? this.losses : this.departures;
-    const forgotten = log.push(burst) > REMEMBERED ? log.shift() : undefined;
-    if (forgotten !== undefined && this.#latest.get(forgotten.key) === forgotten) this.#latest.delete(forgotten.key);
-    this.#latest.set(key, burst);
-    return burst;
+  close(): void {
+    this.handovers.close();
+    this.losses.log.close();
+  }
+
+  /** Never in the future. */
+  #wallAt(atMs: number): number {
+    const { clock } = this.#context;
+    return Math.max(0, Math.round(clock.wall() - Math.max(0, clock.now() - atMs)));
   }
 }
 
@@ -106,6 +116,6 @@ function clip(text: string): string {
   return text.length > LONGEST_TEXT ? structuredClone(`${text.slice(0, LONGEST_TEXT).toWellFormed()}…`) : text;
 }
 
-function isLoss(fate: Fate): boolean {
+function isLoss(fate: Fate): fate is Loss {
   return fate === 'expired' || fate === 'refused' || fate === 'dropped';
 }

@@ -1,9 +1,11 @@
 import { PRIORITIES } from '../../../shared/base/pipe.js';
 import type { Clock } from '../../../shared/base/clock.js';
+import { nearMiss } from '../../../shared/base/spelling.js';
 import { compareText } from '../../../shared/base/text.js';
+import { isThrowawayId } from '../../../shared/protocol/address.js';
 import type { Subscription } from '../../../shared/protocol/gen/pdu_pb.js';
 import { isLasting, isNamed } from '../../../shared/protocol/topics.js';
-import type { CallQuery, DeviceQuery, Listing, PageQuery } from '../../api-views.js';
+import type { CallQuery, DeviceQuery, PageQuery } from '../../api-views.js';
 import type { Needs } from '../../store/journal.js';
 import type { Links } from '../../links/links.js';
 import { comparePositions } from '../../queues/backlog.js';
@@ -11,18 +13,21 @@ import type { Lane } from '../../queues/lane.js';
 import type { Mailbox } from '../../queues/mailbox.js';
 import type { Directory, Location } from '../../routing/directory.js';
 import type { Neighbours } from '../../routing/neighbours.js';
-import { CallSearch, type SearchParts, walk } from './call-search.js';
-import { readStreamKey, TupleViews } from './tuple-views.js';
-import { addressOf, explainFate, explainWait } from './wording.js';
+import { CallTracer, type TraceParts } from './call-trace.js';
+import { pageOf, searchFor, walk } from './listing.js';
+import { listLosses } from './loss-views.js';
+import { TupleViews } from './tuple-views.js';
+import { explainWait } from './wording.js';
 import type * as views from '../../api-views.js';
 
 type Context = Needs<'domain' | 'clock' | 'journal'>;
 
 const LANES_SHOWN = 8;
 const PEERS_SHOWN = 32;
+const UNKNOWN_DOMAINS_SHOWN = 20;
 const PADDED_DIGITS = 12;
 
-export interface InspectorParts extends SearchParts {
+export interface InspectorParts extends TraceParts {
   readonly links: Pick<Links, 'domains' | 'joined'>;
   readonly neighbours: Neighbours;
   /** This mediator's own link filters. */
@@ -48,21 +53,24 @@ export class Inspector implements views.Inspection {
     this.#startedAtMs = context.clock.now();
   }
 
-  async status(): Promise<views.StatusView> {
+  async status(): Promise<Omit<views.StatusView, 'readiness'>> {
     const { clock, domain } = this.#context;
     const { devices, directory, routes, tuples, links } = this.#parts;
-    const tallies = new Map(
-      [domain, ...links.domains.toSorted()].map((name) => [name, { devices: 0, online: 0, backlog: 0 }]),
-    );
+    const tallies = new Map(this.#domains.map((name) => [name, { devices: 0, online: 0, backlog: 0 }]));
     await walk(clock, directory.all(), (location) => {
       const tally = tallies.get(location.host);
-      if (tally === undefined) return;
+      if (tally === undefined || this.#isSpent(location)) return;
       tally.devices++;
       if (devices.isOnline(location)) tally.online++;
     });
+    const unknown = new Map<string, number>();
+    let backlog = 0;
     await walk(clock, tuples.all(), ({ name, count }) => {
-      const tally = tallies.get(routes.hostOf(name));
+      const host = routes.hostOf(name);
+      const tally = tallies.get(host);
+      backlog += count;
       if (tally !== undefined) tally.backlog += count;
+      else if (count > 0) unknown.set(host, count + (unknown.get(host) ?? 0));
     });
     return {
       domain,
@@ -70,6 +78,11 @@ export class Inspector implements views.Inspection {
       uptimeMs: this.#since(this.#startedAtMs),
       joined: links.joined,
       counters: this.#parts.counters(),
+      backlog,
+      unknownDomains: [...unknown]
+        .sort(([, a], [, b]) => b - a)
+        .slice(0, UNKNOWN_DOMAINS_SHOWN)
+        .map(([name, count]) => ({ domain: name, backlog: count, nearest: nearMiss(name, tallies.keys()) ?? null })),
       domains: Array.from(tallies, ([name, tally]) => ({
         domain: name,
         ...this.#linkTo(name),
@@ -87,6 +100,7 @@ export class Inspector implements views.Inspection {
     await walk(this.#context.clock, await this.#sortedDevices.inOrder(), ({ device }) => {
       const location = directory.find(device);
       if (location === undefined || !matches(device)) return;
+      if (query.search === '' && this.#isSpent(location)) return;
       if (query.domain !== undefined && query.domain !== location.host) return;
       if (query.state !== undefined && query.state !== this.#stateOf(location)) return;
       found.push({ location, backlog: tuples.find(device)?.count ?? 0 });
@@ -97,12 +111,14 @@ export class Inspector implements views.Inspection {
 
   async mailboxes(query: PageQuery): Promise<views.Listing<views.MailboxView>> {
     const matches = searchFor(query.search);
-    const found: { mailbox: Mailbox; count: number }[] = [];
+    const known = new Set(this.#domains);
+    const found: { mailbox: Mailbox; count: number; isAstray: boolean }[] = [];
     await walk(this.#context.clock, this.#parts.tuples.all(), (mailbox) => {
       const { count, name } = mailbox;
-      if (count > 0 && matches(name)) found.push({ mailbox, count });
+      if (count > 0 && matches(name))
+        found.push({ mailbox, count, isAstray: !known.has(this.#parts.routes.hostOf(name)) });
     });
-    found.sort((a, b) => b.count - a.count);
+    found.sort((a, b) => Number(b.isAstray) - Number(a.isAstray) || b.count - a.count);
     const page = pageOf(found, query, ({ mailbox }) => mailbox);
     const items: views.MailboxView[] = [];
     // One read at a time, so that a commit never queues behind more than one.
@@ -135,38 +151,26 @@ export class Inspector implements views.Inspection {
     return { total, offset, items };
   }
 
-  handovers(query: PageQuery): views.Listing<views.HandoverView> {
+  handovers(query: PageQuery): views.Chronicle<views.HandoverView> {
+    const { handovers } = this.#parts.history;
     const matches = searchFor(query.search);
-    const found = this.#parts.history.handovers.filter(({ device, from, to }) => matches(device, from, to));
-    return pageOf(found.reverse(), query, ({ wallMs, ...rest }) => ({ ...rest, at: new Date(wallMs).toISOString() }));
+    const found = [...handovers].filter(({ device, from, to }) => matches(device, from, to));
+    found.reverse().sort((a, b) => b.wallMs - a.wallMs);
+    const page = pageOf(found, query, ({ wallMs, ...rest }) => ({ ...rest, at: new Date(wallMs).toISOString() }));
+    return { ...page, trimmed: handovers.isTrimmed };
   }
 
-  losses(query: PageQuery): views.Listing<views.LossView> {
-    const matches = searchFor(query.search);
-    const found = this.#parts.history.losses.filter((burst) =>
-      matches(readStreamKey(burst.streamKey).sender, addressOf(burst), burst.fate),
-    );
-    return pageOf(found.reverse(), query, (burst) => {
-      const { number, fate, count, operation, remark, progress } = burst;
-      const { sender, stream } = readStreamKey(burst.streamKey);
-      return {
-        number,
-        at: new Date(burst.wallMs).toISOString(),
-        fate,
-        count,
-        id: `${stream}.${burst.seqs.highest}`,
-        from: sender,
-        to: addressOf(burst),
-        operation,
-        cause: fate === 'expired' ? burst.cause : (remark?.code ?? 'resource_exhausted'),
-        progress,
-        ...explainFate(burst),
-      };
-    });
+  losses(query: PageQuery): views.Chronicle<views.LossView> {
+    const { log } = this.#parts.history.losses;
+    return { ...listLosses(log, query, this.#domains), trimmed: log.isTrimmed };
   }
 
   calls(query: CallQuery): Promise<views.CallsView> {
-    return new CallSearch(this.#context, this.#parts, this.#tupleViews, query).run();
+    return new CallTracer(this.#context, this.#parts).trace(query);
+  }
+
+  get #domains(): string[] {
+    return [this.#context.domain, ...this.#parts.links.domains.toSorted()];
   }
 
   #since(atMs: number): number {
@@ -180,6 +184,11 @@ export class Inspector implements views.Inspection {
     if (hop !== undefined)
       return { link: 'up', via: neighbours.via(domain), rttMs: toHundredths(hop.rttMs), downForMs: null };
     return { link: 'down', via: [], rttMs: null, downForMs: this.#since(neighbours.unreachableSince(domain)) };
+  }
+
+  /** Each run of a shell tool leaves one of these for a while, which would bury the fleet. */
+  #isSpent(location: Location): boolean {
+    return isThrowawayId(location.device) && this.#stateOf(location) === 'offline';
   }
 
   #stateOf(location: Location): views.DeviceState {
@@ -212,7 +221,7 @@ export class Inspector implements views.Inspection {
     const lanes: views.LaneView[] = [];
     for (const lane of inUse.slice(0, LANES_SHOWN)) {
       const cause = routes.causeOfWait(name, lane.name);
-      const { reason } = explainWait({ mailbox: name, lane: lane.name, host, cause });
+      const { reason } = explainWait({ mailbox: name, lane: lane.name, host, cause }, this.#domains);
       const totals = {
         lane: lane.name,
         priority: PRIORITIES[lane.level] ?? 'normal',
@@ -271,17 +280,4 @@ class SortedDevices {
 
 function sortKeyOf(device: string): string {
   return device.toLowerCase().replace(/\d+/g, (digits) => digits.padStart(PADDED_DIGITS, '0'));
-}
-
-function searchFor(search: string): (...texts: string[]) => boolean {
-  const wanted = search.toLowerCase();
-  return (...texts) => wanted === '' || texts.some((text) => text.toLowerCase().includes(wanted));
-}
-
-function pageOf<Item, View>(
-  all: readonly Item[],
-  { offset, limit }: PageQuery,
-  viewOf: (item: Item) => View,
-): Listing<View> {
-  return { total: all.length, offset, items: all.slice(offset, offset + limit).map(viewOf) };
 }

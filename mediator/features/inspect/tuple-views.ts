@@ -66,12 +66,13 @@ export function readStreamKey(streamKey: string): { sender: string; stream: stri
   return { sender: decodeURIComponent(sender), stream: stream.replace(/^~+/, ''), isReply };
 }
 
-function previewOf({ body, route }: Tuple): string | null {
+export function previewOf({ body, route }: Tuple): string | null {
   const isSpaceTalk = route.from.startsWith('space:') || (route.to.startsWith('space:') && route.method !== '');
   if (isSpaceTalk || body.length === 0 || body.length > LARGEST_PREVIEWED_BYTES) return null;
   try {
     const text = inspect({ ...readParams(body) }, { breakLength: Infinity, compact: true, maxArrayLength: 16 });
-    return text.length > PREVIEW_LENGTH ? `${text.slice(0, PREVIEW_LENGTH)}…` : text;
+    // A copy, since a part of a string keeps the whole of it in memory.
+    return text.length > PREVIEW_LENGTH ? structuredClone(`${text.slice(0, PREVIEW_LENGTH).toWellFormed()}…`) : text;
   } catch (error) {
     if (error instanceof EsperantoError || error instanceof MalformedError) return null;
     throw error;

@@ -1,11 +1,11 @@
+import { nearMiss } from '../../../shared/base/spelling.js';
 import { KEPT_BACK, UNCLAIMED, UNHANDLED } from '../../../shared/protocol/hop.js';
 import { EVENT_LANE, REPLY_LANE } from '../../../shared/protocol/tuple.js';
-import type { Happening } from './history.js';
+import type { Happening } from './bursts.js';
 import { readStreamKey } from './tuple-views.js';
 
 export type Situation = Pick<Happening, 'mailbox' | 'lane' | 'host' | 'cause'>;
 type Journey = Pick<Happening, 'mailbox' | 'lane' | 'streamKey' | 'progress'>;
-type Past = Omit<Happening, 'route'>;
 
 export interface Words {
   /** Whole sentences, both. */
@@ -19,8 +19,8 @@ const BEFORE_REPEATING =
 export const WITHDRAWN = 'Its sender gave up on it, or cancelled it. It may have run before that.';
 export const REPLACED = 'A newer tuple under its "replace" key has taken its place. It may have run before that.';
 
-/** Why tuples wait now. */
-export function explainWait({ mailbox, lane, host, cause }: Situation): Words {
+/** Why tuples wait now. `domains` are all that are known. */
+export function explainWait({ mailbox, lane, host, cause }: Situation, domains: readonly string[]): Words {
   switch (cause) {
     case 'offline':
       return { reason: `${mailbox} is offline.`, advice: `It goes on when ${mailbox} connects, in any domain.` };
@@ -42,7 +42,10 @@ export function explainWait({ mailbox, lane, host, cause }: Situation): Words {
         advice: `If this lasts, look for a slow handler or a poor connection on ${mailbox}.`,
       };
     case 'forwarding':
-      return { reason: `The mediator of ${host} has not confirmed having it.`, advice: `Ask the mediator of ${host}.` };
+      return {
+        reason: `The mediator of ${host} has not confirmed having it.`,
+        advice: `If this lasts, check the mediator of ${host}.`,
+      };
     case 'link_down':
       return {
         reason: `The link to ${host} is down.`,
@@ -50,7 +53,7 @@ export function explainWait({ mailbox, lane, host, cause }: Situation): Words {
       };
     case 'unknown_domain':
       return {
-        reason: `No mediator of a domain called ${host} has joined.`,
+        reason: `No mediator of a domain called ${host} has joined.${didYouMean(host, domains)}`,
         advice: `Check the address, or join the mediator of ${host} to this one.`,
       };
   }
@@ -67,7 +70,7 @@ export function explainProgress({ mailbox, lane, streamKey, progress }: Journey)
   const mayHave = lane === '' || lane === EVENT_LANE ? 'may have been handled' : 'may have run';
   switch (progress) {
     case 'unknown':
-      return `No delivery is on record here, though it ${mayHave} before a restart or by way of another mediator.`;
+      return `No delivery is on record, though it ${mayHave} before a restart or by way of another mediator.`;
     case 'sent':
       return `It had been sent on for ${mailbox}, so it ${mayHave}.`;
     case 'started':
@@ -84,11 +87,11 @@ export function explainDone(mailbox: string): string {
 }
 
 /** Why tuples are no longer here. */
-export function explainFate(past: Past): Words {
+export function explainFate(past: Happening, domains: readonly string[]): Words {
   const { fate, mailbox, host, remark } = past;
   switch (fate) {
     case 'expired':
-      return explainDiscard(past, explainExpiry(past));
+      return explainDiscard(past, explainExpiry(past, domains));
     case 'refused':
       return explainRefusal(past);
     case 'dropped':
@@ -106,7 +109,7 @@ export function explainFate(past: Past): Words {
     case 'forwarded':
       return {
         reason: `It went on to ${host}, whose mediator stored it${remark?.message ? `, reporting that ${remark.message}` : ''}.`,
-        advice: `Ask the mediator of ${host} what has become of it since.`,
+        advice: `Only the mediator of ${host} can know what has become of it since.`,
       };
     case 'done':
       return { reason: explainDone(mailbox), advice: '' };
@@ -117,7 +120,7 @@ export function explainFate(past: Past): Words {
   }
 }
 
-function explainRefusal(past: Past): Words {
+function explainRefusal(past: Happening): Words {
   const { mailbox, remark } = past;
   const reason = remark?.message ?? 'No cause was given.';
   if (remark?.code === KEPT_BACK) return { reason, advice: 'If it should cross, widen the filter.' };
@@ -132,15 +135,15 @@ function explainRefusal(past: Past): Words {
 }
 
 /** Adds what is known of the tuple to why one copy of it is gone. */
-function explainDiscard(past: Past, { reason, advice }: Words): Words {
+function explainDiscard(past: Happening, { reason, advice }: Words): Words {
   const whole = `${reason} ${explainProgress(past)}`;
   return { reason: whole, advice: past.progress === 'finished' ? '' : `${advice} ${BEFORE_REPEATING}`.trim() };
 }
 
 /** The receiver's state is that of when the expiry was noticed, which after a restart can be much later. */
-function explainExpiry(situation: Situation): Words {
+function explainExpiry(situation: Situation, domains: readonly string[]): Words {
   const { mailbox, lane, host, cause } = situation;
-  const expired = (state: string, advice = explainWait(situation).advice): Words => ({
+  const expired = (state: string, advice = explainWait(situation, domains).advice): Words => ({
     reason: `Its time had run out, and ${state}.`,
     advice,
   });
@@ -161,8 +164,17 @@ function explainExpiry(situation: Situation): Words {
     case 'link_down':
       return expired(`the link to ${host} was down`);
     case 'unknown_domain':
-      return expired(`no mediator of a domain called ${host} had joined`);
+      return expired(
+        `no mediator of a domain called ${host} had joined`,
+        didYouMean(host, domains).trim() || undefined,
+      );
   }
+}
+
+function didYouMean(unknown: string, domains: readonly string[]): string {
+  const nearest = nearMiss(unknown, domains);
+  // The domain may have joined since.
+  return nearest === undefined || nearest === unknown ? '' : ` Did you mean ${nearest}?`;
 }
 
 function isSpace(mailbox: string): boolean {

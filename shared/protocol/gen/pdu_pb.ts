@@ -13,7 +13,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file pdu.proto.
  */
 export const file_pdu: GenFile = /*@__PURE__*/
-  fileDesc("CglwZHUucHJvdG8SDGVzcGVyYW50by52MSKgAgoFQmF0Y2gSKQoJdHJhbnNmZXJzGAEgAygLMhYuZXNwZXJhbnRvLnYxLlRyYW5zZmVyEigKCHJlY2VpcHRzGAIgAygLMhYuZXNwZXJhbnRvLnYxLlJlY2VpcHRzEicKCGNvbnRyb2xzGAMgAygLMhUuZXNwZXJhbnRvLnYxLkNvbnRyb2wSDgoGYnJpZWZzGAQgAygMEhQKCGNvbnN1bWVkGAUgAygEQgIQABIVCg1leHBhbmRzX3VwX3RvGAYgASgEEiwKCnJlc3VtcHRpb24YDiABKAsyGC5lc3BlcmFudG8udjEuUmVzdW1wdGlvbhIuCgxzaGFyZWRfcGllY2UYDyABKAsyGC5lc3BlcmFudG8udjEuUmVzdW1wdGlvbiKFAQoIVHJhbnNmZXISDQoFdHVwbGUYASABKAwSEgoKZXhwaXJlc19hdBgCIAEoARIOCgZudW1iZXIYAyABKAQSDwoHcmVzdGFydBgEIAEoCBIPCgdtYWlsYm94GAUgASgJEgwKBG5vdGUYBiABKAwSFgoOZXhwYW5kZWRfYnl0ZXMYByABKAQilQEKClJlc3VtcHRpb24SKgoEc3RlcBgBIAEoDjIcLmVzcGVyYW50by52MS5SZXN1bXB0aW9uU3RlcBIOCgZudW1iZXIYAiABKA0SDAoEc2l6ZRgDIAEoDRIOCgZzaGEyNTYYBCABKAwSDQoFbGV2ZWwYBSABKA0SDQoFYnl0ZXMYBiABKAwSDwoHdHJhaWxlchgHIAEoDCKtAQoETm90ZRIVCg1zdWJzY3JpcHRpb25zGAEgAygJEhMKC2FnZV91bmtub3duGAIgASgIEg0KBWFoZWFkGAMgASgIEhAKCGRvdWJ0ZnVsGAQgASgIEg8KB2hlbGRfdXAYBSABKAgSJQoHZGVncmVlcxgGIAMoCzIULmVzcGVyYW50by52MS5EZWdyZWUSEAoIcmVzdG9yZWQYByABKAgSDgoGcGFzc2VkGBQgAygJIi4KBkRlZ3JlZRIUCgxzdWJzY3JpcHRpb24YASABKAkSDgoGZGVncmVlGAIgASgBInEKCFJlY2VpcHRzEiYKB291dGNvbWUYASABKA4yFS5lc3BlcmFudG8udjEuT3V0Y29tZRIMCgRydW5zGAIgAygEEgwKBGNvZGUYAyABKAkSDwoHbWVzc2FnZRgEIAEoCRIQCghhdF9lbnRyeRgFIAEoCCLSAQoFUm91dGUSIAoEa2luZBgBIAEoDjISLmVzcGVyYW50by52MS5LaW5kEg4KBnN0cmVhbRgCIAEoCRIMCgRmcm9tGAMgASgJEgoKAnRvGAQgASgJEhEKCWludGVyZmFjZRgFIAEoCRIOCgZtZXRob2QYBiABKAkSDgoGc291cmNlGAcgASgJEigKCHByaW9yaXR5GAggASgOMhYuZXNwZXJhbnRvLnYxLlByaW9yaXR5Eg8KB3JlcGxhY2UYCSABKAkSDwoHd2F0Y2hlZBgKIAEoCCL2AgoFVHVwbGUSDQoFcm91dGUYASABKAwSCwoDc2VxGAIgASgEEhAKCGxlYXNlX21zGAMgASgEEg0KBWFmdGVyGAQgAygSEhAKCHJldmlzaW9uGAUgASgNEiwKCndpdGhkcmF3YWwYBiABKA4yGC5lc3BlcmFudG8udjEuV2l0aGRyYXdhbBINCgVzdGFtcBgHIAEoBBISCgp0aW1lb3V0X21zGAggASgEEiYKB2ZhaWx1cmUYCSABKAsyFS5lc3BlcmFudG8udjEuRmFpbHVyZRIoCgVldmVudBgKIAEoCzIZLmVzcGVyYW50by52MS5FdmVudEhlYWRlchIQCghtZXRhZGF0YRgLIAEoDBI3Cg1hZnRlcl9lYXJsaWVyGAwgAygLMiAuZXNwZXJhbnRvLnYxLkVhcmxpZXJQcmVkZWNlc3NvchIVCg1kZWZhdWx0X2xlYXNlGA0gASgIEgsKA2tleRgOIAEoCRIMCgRib2R5GA8gASgMIkYKEkVhcmxpZXJQcmVkZWNlc3NvchIOCgZzdHJlYW0YASABKAkSCwoDc2VxGAIgASgEEhMKC291dGxpdmVzX21zGAMgASgSInAKCE1ldGFkYXRhEjQKB2VudHJpZXMYASADKAsyIy5lc3BlcmFudG8udjEuTWV0YWRhdGEuRW50cmllc0VudHJ5Gi4KDEVudHJpZXNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBIikKCFBvc2l0aW9uEg4KBmRvbWFpbhgBIAEoCRINCgVjb3VudBgCIAEoASIpCgNLZXkSEAoIcHJvZHVjZXIYASABKAwSEAoIY29uc3VtZXIYAiABKAwiPwoES2V5cxIfCgRrZXlzGAEgAygLMhEuZXNwZXJhbnRvLnYxLktleRIWCg5hbGxvd19pbnNlY3VyZRgCIAEoCCLDAQoLRXZlbnRIZWFkZXISJAoEcGFzdBgBIAMoCzIWLmVzcGVyYW50by52MS5Qb3NpdGlvbhImCgZvcmlnaW4YAiABKAsyFi5lc3BlcmFudG8udjEuUG9zaXRpb24SDgoGcmVzZW50GAMgASgIEiAKBGtleXMYBCABKAsyEi5lc3BlcmFudG8udjEuS2V5cxIOCgZyZXRhaW4YBSABKAkSEwoLcmV0YWluZWRfaWQYBiABKAkSDwoHc2VudF90bxgUIAMoCSJkCgdGYWlsdXJlEgwKBGNvZGUYASABKAkSDwoHbWVzc2FnZRgCIAEoCRIRCglleGNlcHRpb24YAyABKAkSFAoMbWF5X2hhdmVfcnVuGAQgASgIEhEKCXVuaGFuZGxlZBgFIAEoCCKODAoHQ29udHJvbBIqCghncmVldGluZxgBIAEoCzIWLmVzcGVyYW50by52MS5HcmVldGluZ0gAEioKCHJlZ2lzdGVyGAIgASgLMhYuZXNwZXJhbnRvLnYxLlJlZ2lzdGVySAASKgoIZmFyZXdlbGwYAyABKAsyFi5lc3BlcmFudG8udjEuRmFyZXdlbGxIABIoCgd3ZWxjb21lGAQgASgLMhUuZXNwZXJhbnRvLnYxLldlbGNvbWVIABIoCgdzdGFuZGJ5GAUgASgLMhUuZXNwZXJhbnRvLnYxLlN0YW5kYnlIABIuCgpyZWdpc3RlcmVkGAYgASgLMhguZXNwZXJhbnRvLnYxLlJlZ2lzdGVyZWRIABIqCghhdWRpZW5jZRgHIAEoCzIWLmVzcGVyYW50by52MS5BdWRpZW5jZUgAEiwKCXNpZ2h0aW5ncxgIIAEoCzIXLmVzcGVyYW50by52MS5TaWdodGluZ3NIABIkCgVtYXJrcxgJIAEoCzITLmVzcGVyYW50by52MS5NYXJrc0gAEioKCGNvbnN1bWVkGAogASgLMhYuZXNwZXJhbnRvLnYxLkNvbnN1bWVkSAASKAoHZHJvcHBlZBgLIAEoCzIVLmVzcGVyYW50by52MS5Ecm9wcGVkSAASKAoHaW5xdWlyeRgYIAEoCzIVLmVzcGVyYW50by52MS5JbnF1aXJ5SAASKgoIYW5ub3VuY2UYDCABKAsyFi5lc3BlcmFudG8udjEuQW5ub3VuY2VIABIgCgNhc2sYDSABKAsyES5lc3BlcmFudG8udjEuQXNrSAASIgoEdG9sZBgOIAEoCzISLmVzcGVyYW50by52MS5Ub2xkSAASJgoGaGFuZGVkGA8gASgLMhQuZXNwZXJhbnRvLnYxLkhhbmRlZEgAEjAKC3Jldm9jYXRpb25zGBAgASgLMhkuZXNwZXJhbnRvLnYxLlJldm9jYXRpb25zSAASMAoLcmV0aXJlbWVudHMYKCABKAsyGS5lc3BlcmFudG8udjEuUmV0aXJlbWVudHNIABImCgZkZW5pZWQYESABKAsyFC5lc3BlcmFudG8udjEuRGVuaWVkSAASLAoJcHVibGlzaGVkGBIgASgLMhcuZXNwZXJhbnRvLnYxLlB1Ymxpc2hlZEgAEioKCGludGVyZXN0GBMgASgLMhYuZXNwZXJhbnRvLnYxLkludGVyZXN0SAASMQoMYXNrX3Byb2dyZXNzGBQgASgLMhkuZXNwZXJhbnRvLnYxLkFza1Byb2dyZXNzSAASKgoIcHJvZ3Jlc3MYFSABKAsyFi5lc3BlcmFudG8udjEuUHJvZ3Jlc3NIABIsCglyZXRlbnRpb24YFiABKAsyFy5lc3BlcmFudG8udjEuUmV0ZW50aW9uSAASLQoKYXNrX2hhbmRlZBgXIAEoCzIXLmVzcGVyYW50by52MS5Bc2tIYW5kZWRIABIsCglyZWNlcHRpb24YHiABKAsyFy5lc3BlcmFudG8udjEuUmVjZXB0aW9uSAASLwoLdXNhZ2VfY2xhaW0YMiABKAsyGC5lc3BlcmFudG8udjEuVXNhZ2VDbGFpbUgAEjEKDXVzYWdlX3ZlcmRpY3QYMyABKAsyGC5lc3BlcmFudG8udjEuVXNhZ2VDbGFpbUgAEjEKDGZpbHRlcl90YWJsZRg8IAEoCzIZLmVzcGVyYW50by52MS5GaWx0ZXJUYWJsZUgAEjIKDGFsdGVybmF0aXZlcxgfIAEoCzIaLmVzcGVyYW50by52MS5BbHRlcm5hdGl2ZXNIABIqCghyZWRpcmVjdBggIAEoCzIWLmVzcGVyYW50by52MS5SZWRpcmVjdEgAEiQKBXN0dWNrGCEgASgLMhMuZXNwZXJhbnRvLnYxLlN0dWNrSAASKwoJcW9zX3dhdGNoGEYgASgLMhYuZXNwZXJhbnRvLnYxLlFvc1dhdGNoSAASLQoKcW9zX3JlcG9ydBhHIAEoCzIXLmVzcGVyYW50by52MS5Rb3NSZXBvcnRIABIRCgdwYWRkaW5nGEggASgMSABCBQoDcGR1IpwBCghRb3NXYXRjaBIKCgJpZBgBIAEoDRIMCgRwZWVyGAIgASgJEhcKCmxhdGVuY3lfbXMYAyABKAFIAIgBARIRCgRsb3NzGAQgASgBSAGIAQESHQoQYnl0ZXNfcGVyX3NlY29uZBgFIAEoAUgCiAEBQg0KC19sYXRlbmN5X21zQgcKBV9sb3NzQhMKEV9ieXRlc19wZXJfc2Vjb25kImMKCVFvc1JlcG9ydBIKCgJpZBgBIAEoDRIiCgRob3BzGAIgAygLMhQuZXNwZXJhbnRvLnYxLlFvc0hvcBImCgdmYWlsdXJlGAMgASgLMhUuZXNwZXJhbnRvLnYxLkZhaWx1cmUiqAEKBlFvc0hvcBIMCgRmcm9tGAEgASgJEgoKAnRvGAIgASgJEgwKBGRvd24YAyABKAgSFwoKbGF0ZW5jeV9tcxgEIAEoAkgAiAEBEhEKBGxvc3MYBSABKAJIAYgBARIdChBieXRlc19wZXJfc2Vjb25kGAYgASgCSAKIAQFCDQoLX2xhdGVuY3lfbXNCBwoFX2xvc3NCEwoRX2J5dGVzX3Blcl9zZWNvbmQikgEKDFN1YnNjcmlwdGlvbhIKCgJpZBgBIAEoCRINCgV0b3BpYxgCIAEoCRIOCgZmaWx0ZXIYAyABKAkSIAoEa2V5cxgEIAEoCzISLmVzcGVyYW50by52MS5LZXlzEhAKCGxlYXNlX21zGAUgASgBEhAKCHdpdGhoZWxkGAYgASgIEhEKCXRocmVzaG9sZBgHIAEoASJKCgZRdWVuY2gSCgoCaWQYASABKAkSEgoKYXR0cmlidXRlcxgCIAMoCRIgCgRrZXlzGAMgASgLMhIuZXNwZXJhbnRvLnYxLktleXMiVwoISW50ZXJlc3QSDgoGcXVlbmNoGAEgASgJEg0KBWZyZXNoGAIgASgIEg0KBWFkZGVkGAMgAygJEg8KB3JlbW92ZWQYBCADKAkSDAoEbW9yZRgFIAEoCCI5CglQdWJsaXNoZWQSDgoGZG9tYWluGAEgASgJEg0KBWNvdW50GAIgASgBEg0KBWxldmVsGAMgASgNIisKC0Fza1Byb2dyZXNzEg0KBWNvdW50GAEgASgBEg0KBWxldmVsGAIgASgNIjwKCFByb2dyZXNzEg8KB3Rocm91Z2gYASABKAESDwoHc2V0dGxlZBgCIAEoCBIOCgZsZXZlbHMYAyADKA0iewoJUmV0ZW50aW9uEgsKA2tleRgBIAEoCRIPCgd2ZXJzaW9uGAIgASgBEg4KBnN0cmVhbRgDIAEoCRILCgNzZXEYBCABKAESEgoKZXhwaXJlc19hdBgFIAEoARIQCghsZWFzZV9tcxgGIAEoARINCgVzdGFtcBgHIAEoASK5AQoLRmlsdGVyVGFibGUSDgoGZG9tYWluGAEgASgJEg8KB3ZlcnNpb24YAiABKAESMAoHZW50cmllcxgDIAMoCzIfLmVzcGVyYW50by52MS5GaWx0ZXJUYWJsZS5FbnRyeRpXCgVFbnRyeRIOCgZkb21haW4YASABKAkSEwoGZXhwb3J0GAIgASgJSACIAQESEwoGaW1wb3J0GAMgASgJSAGIAQFCCQoHX2V4cG9ydEIJCgdfaW1wb3J0IvABCghHcmVldGluZxIPCgd2ZXJzaW9uGAEgASgNEg4KBmRldmljZRgCIAEoCRIPCgdwcm9jZXNzGAMgASgJEhIKCmdlbmVyYXRpb24YBCABKAESEgoKYXR0YWNobWVudBgFIAEoARIoCgh0YWtlb3ZlchgHIAEoDjIWLmVzcGVyYW50by52MS5UYWtlb3ZlchINCgVsYW5lcxgIIAMoCRIxCg1zdWJzY3JpcHRpb25zGAkgAygLMhouZXNwZXJhbnRvLnYxLlN1YnNjcmlwdGlvbhIOCgZieV91cmwYCiABKAgSDgoGb3JpZ2luGAsgASgJIs8BCgdXZWxjb21lEg4KBmRvbWFpbhgBIAEoCRISCgpnZW5lcmF0aW9uGAIgASgBEh8KEmVhcmxpZXJfcHJvY2Vzc19tcxgDIAEoAUgAiAEBEhEKCWZvcmdvdHRlbhgEIAEoCBITCgt0dXBsZV9ieXRlcxgFIAEoARIXCg9lYXJsaWVyX3Byb2Nlc3MYBiABKAkSFQoNdW5rbm93bl9uYW1lcxgHIAMoCRIQCghsZWFzZV9tcxgIIAEoAUIVChNfZWFybGllcl9wcm9jZXNzX21zIgkKB1N0YW5kYnkiggEKCVJlY2VwdGlvbhIPCgdhZGRyZXNzGAEgASgJEhAKCHN0YW5kYnlzGAIgAygJEgwKBHJvb20YAyABKAESEAoIZHJhaW5pbmcYBCABKAgSCwoDdXJsGAUgASgJEhQKDHN0YW5kYnlfdXJscxgGIAMoCRIPCgdvcmlnaW5zGAcgAygJIkUKDEFsdGVybmF0aXZlcxIQCghzdGFuZGJ5cxgBIAMoCRISCgpuZWlnaGJvdXJzGAIgAygJEg8KB3BhcnRpYWwYAyABKAgiKwoIUmVkaXJlY3QSEQoJYWRkcmVzc2VzGAEgAygJEgwKBGZ1bGwYAiADKAkiBwoFU3R1Y2siCgoIRmFyZXdlbGwiowIKCFJlZ2lzdGVyEg8KB3JlcXVlc3QYASABKAESDAoEb3BlbhgCIAMoCRINCgVjbG9zZRgDIAMoCRItCglzdWJzY3JpYmUYBCADKAsyGi5lc3BlcmFudG8udjEuU3Vic2NyaXB0aW9uEhMKC3Vuc3Vic2NyaWJlGAUgAygJEhAKCGNhdGNoX3VwGAYgASgIEhIKBXdhdGNoGAcgASgISACIAQESDQoFc2VydmUYCCABKAkSDgoGZGV0YWNoGAkgAygJEiQKBnF1ZW5jaBgKIAEoCzIULmVzcGVyYW50by52MS5RdWVuY2gSEAoIdW5xdWVuY2gYCyABKAkSDAoEYnVzeRgMIAMoCRIQCghub3RfYnVzeRgNIAMoCUIICgZfd2F0Y2giVAoKUmVnaXN0ZXJlZBIPCgdyZXF1ZXN0GAEgASgBEg0KBXBhcnRzGAIgASgNEiYKB2ZhaWx1cmUYAyABKAsyFS5lc3BlcmFudG8udjEuRmFpbHVyZSI/CgZEZW5pZWQSJgoHZmFpbHVyZRgBIAEoCzIVLmVzcGVyYW50by52MS5GYWlsdXJlEg0KBXdhdGNoGAIgASgIIh0KC1Jldm9jYXRpb25zEg4KBnNpZ25lZBgBIAMoDCI7CgpSZXRpcmVtZW50Eg4KBmRvbWFpbhgBIAEoCRIKCgJieRgCIAEoCRIRCgl3YWxsX3RpbWUYAyABKAEiPAoLUmV0aXJlbWVudHMSLQoLcmV0aXJlbWVudHMYASADKAsyGC5lc3BlcmFudG8udjEuUmV0aXJlbWVudCJVCghBdWRpZW5jZRILCgNzZXEYASABKAESDwoHZGV2aWNlcxgCIAMoCRIbChN1bnJlYWNoYWJsZV9kb21haW5zGAMgAygJEg4KBnN0cmVhbRgEIAEoCSI6CghTaWdodGluZxIOCgZkZXZpY2UYASABKAkSDgoGZG9tYWluGAIgASgJEg4KBm9ubGluZRgDIAEoCCI2CglTaWdodGluZ3MSKQoJc2lnaHRpbmdzGAEgAygLMhYuZXNwZXJhbnRvLnYxLlNpZ2h0aW5nIlwKBE1hcmsSDgoGc3RyZWFtGAEgASgJEgwKBHJ1bnMYAiADKAESEgoKZXhwaXJlc19hdBgDIAEoARIPCgdzdGFydGVkGAQgASgBEhEKCXVuaGFuZGxlZBgFIAEoASI7CgVNYXJrcxIPCgdtYWlsYm94GAEgASgJEiEKBW1hcmtzGAIgAygLMhIuZXNwZXJhbnRvLnYxLk1hcmsiWgoIQ29uc3VtZWQSDgoGc2VuZGVyGAEgASgJEg8KB21haWxib3gYAiABKAkSDgoGc3RyZWFtGAMgASgJEgwKBHJ1bnMYBCADKAESDwoHbWlzc2luZxgFIAMoASJ5CgdJbnF1aXJ5Eg4KBnNlbmRlchgBIAEoCRIPCgdtYWlsYm94GAIgASgJEgwKBGxhbmUYAyABKAkSDgoGc3RyZWFtGAQgASgJEgwKBHJ1bnMYBSADKAESDwoHcmV2aXNlZBgGIAMoARIQCghzaW5jZV9tcxgHIAEoASI4CgdEcm9wcGVkEg8KB21haWxib3gYASABKAkSDQoFY291bnQYAiABKAESDQoFaGVhcmQYAyABKAgimAIKCFByZXNlbmNlEg4KBmRldmljZRgBIAEoCRIPCgdwcm9jZXNzGAIgASgJEhIKCmdlbmVyYXRpb24YAyABKAESEgoKYXR0YWNobWVudBgEIAEoARIQCghyZXZpc2lvbhgFIAEoARIMCgRob3N0GAYgASgJEg4KBm9ubGluZRgHIAEoCBINCgVlbmRlZBgIIAEoCBIQCghyZXBsYWNlZBgJIAMoCRIPCgdpZGxlX21zGAogASgBEhkKDHVub2ZmZXJlZF9tcxgLIAEoAUgAiAEBEhIKCnJlaG9zdGluZ3MYDCABKAESIQoFc3RheXMYFCADKAsyEi5lc3BlcmFudG8udjEuU3RheUIPCg1fdW5vZmZlcmVkX21zIigKBFN0YXkSDgoGZG9tYWluGAEgASgJEhAKCGVuZGVkX21zGAIgASgBIpgBCghBbm5vdW5jZRIoCghwcmVzZW5jZRgBIAEoCzIWLmVzcGVyYW50by52MS5QcmVzZW5jZRINCgV3aG9sZRgCIAEoCBItCglzdWJzY3JpYmUYAyADKAsyGi5lc3BlcmFudG8udjEuU3Vic2NyaXB0aW9uEhMKC3Vuc3Vic2NyaWJlGAQgAygJEg8KB2xhY2tpbmcYBSADKAkiOwoDQXNrEg8KB3JlcXVlc3QYASABKAESDgoGZGV2aWNlGAIgASgJEhMKC3dhbnRzX2xpbmtzGAMgASgIImYKBFRvbGQSDwoHcmVxdWVzdBgBIAEoARIPCgdkcmFpbmVkGAIgASgIEg0KBWxpbmtzGAMgAygJEhQKDHNwYWNlX3R1cGxlcxgUIAEoARIXCg9yZXRhaW5lZF9ldmVudHMYFSABKAEiYQoGSGFuZGVkEg4KBmRldmljZRgBIAEoCRISCgpnZW5lcmF0aW9uGAIgASgBEhIKCmF0dGFjaG1lbnQYAyABKAESDwoHcmVxdWVzdBgEIAEoARIOCgZsZXZlbHMYBSADKA0iOwoJQXNrSGFuZGVkEg4KBmRldmljZRgBIAEoCRIPCgdyZXF1ZXN0GAIgASgBEg0KBWxldmVsGAMgASgNInQKClVzYWdlQ2xhaW0SDwoHcmVxdWVzdBgBIAEoARIwCgdzdHJlYW1zGAIgAygLMh8uZXNwZXJhbnRvLnYxLlVzYWdlQ2xhaW0uU3RyZWFtGiMKBlN0cmVhbRILCgNrZXkYASABKAkSDAoEcnVucxgCIAMoASJyCgxTcGFjZVJlcXVlc3QSDwoHcHJvY2VzcxgBIAEoCRIPCgdwYXR0ZXJuGAIgASgMEg8KB3dhaXRfbXMYAyABKAESDwoHaG9sZF9tcxgEIAEoARIOCgZ0aWNrZXQYBSABKAkSDgoGY3Vyc29yGAYgASgJIuEBCgtTcGFjZUFuc3dlchIKCgJpZBgBIAEoCRIMCgRmcm9tGAIgASgJEgwKBGJvZHkYAyABKAwSDwoHYXR0ZW1wdBgEIAEoDRIQCghsZWFzZV9tcxgFIAEoARInCgRwYWdlGAYgAygLMhkuZXNwZXJhbnRvLnYxLlNwYWNlQW5zd2VyEg4KBmN1cnNvchgHIAEoCRIQCghtZXRhZGF0YRgIIAEoDBIQCghyZXNlcnZlZBgJIAEoCBILCgNrZXkYCiABKAkSDgoGYWdlX21zGAsgASgBEg0KBWxldmVsGAwgASgNKvIBCg5SZXN1bXB0aW9uU3RlcBIfChtSRVNVTVBUSU9OX1NURVBfVU5TUEVDSUZJRUQQABIZChVSRVNVTVBUSU9OX1NURVBfT0ZGRVIQARIYChRSRVNVTVBUSU9OX1NURVBfV0FOVBACEh4KGlJFU1VNUFRJT05fU1RFUF9XQU5UX1dIT0xFEAMSGQoVUkVTVU1QVElPTl9TVEVQX1BJRUNFEAQSGgoWUkVTVU1QVElPTl9TVEVQX1NQTElDRRAFEhkKFVJFU1VNUFRJT05fU1RFUF9QUk9CRRAGEhgKFFJFU1VNUFRJT05fU1RFUF9FQ0hPEAcq6wEKB091dGNvbWUSFwoTT1VUQ09NRV9VTlNQRUNJRklFRBAAEhIKDk9VVENPTUVfU1RPUkVEEAESFAoQT1VUQ09NRV9DT05TVU1FRBACEhMKD09VVENPTUVfRVhQSVJFRBADEhIKDk9VVENPTUVfUEFTU0VEEAQSEAoMT1VUQ09NRV9IRUxEEAUSFAoQT1VUQ09NRV9ERUZFUlJFRBAGEhAKDE9VVENPTUVfQlVTWRAHEhMKD09VVENPTUVfUkVGVVNFRBAIEhAKDE9VVENPTUVfRlVMTBAJEhMKD09VVENPTUVfU1RBUlRFRBAKKnEKBEtpbmQSFAoQS0lORF9VTlNQRUNJRklFRBAAEhAKDEtJTkRfUkVRVUVTVBABEg8KC0tJTkRfT05FV0FZEAISDgoKS0lORF9SRVBMWRADEg4KCktJTkRfRVZFTlQQBBIQCgxLSU5EX1NPTElDSVQQBSpeCghQcmlvcml0eRIYChRQUklPUklUWV9VTlNQRUNJRklFRBAAEhMKD1BSSU9SSVRZX1VSR0VOVBABEhEKDVBSSU9SSVRZX0hJR0gQAhIQCgxQUklPUklUWV9MT1cQAypxCgpXaXRoZHJhd2FsEhoKFldJVEhEUkFXQUxfVU5TUEVDSUZJRUQQABIXChNXSVRIRFJBV0FMX0lOX1BMQUNFEAESFQoRV0lUSERSQVdBTF9TSUdOQUwQAhIXChNXSVRIRFJBV0FMX1JFUExBQ0VEEAMqYAoIVGFrZW92ZXISGAoUVEFLRU9WRVJfVU5TUEVDSUZJRUQQABIUChBUQUtFT1ZFUl9SRVBMQUNFEAESEQoNVEFLRU9WRVJfV0FJVBACEhEKDVRBS0VPVkVSX0ZBSUwQA2IGcHJvdG8z");
+  fileDesc("CglwZHUucHJvdG8SDGVzcGVyYW50by52MSKgAgoFQmF0Y2gSKQoJdHJhbnNmZXJzGAEgAygLMhYuZXNwZXJhbnRvLnYxLlRyYW5zZmVyEigKCHJlY2VpcHRzGAIgAygLMhYuZXNwZXJhbnRvLnYxLlJlY2VpcHRzEicKCGNvbnRyb2xzGAMgAygLMhUuZXNwZXJhbnRvLnYxLkNvbnRyb2wSDgoGYnJpZWZzGAQgAygMEhQKCGNvbnN1bWVkGAUgAygEQgIQABIVCg1leHBhbmRzX3VwX3RvGAYgASgEEiwKCnJlc3VtcHRpb24YDiABKAsyGC5lc3BlcmFudG8udjEuUmVzdW1wdGlvbhIuCgxzaGFyZWRfcGllY2UYDyABKAsyGC5lc3BlcmFudG8udjEuUmVzdW1wdGlvbiKFAQoIVHJhbnNmZXISDQoFdHVwbGUYASABKAwSEgoKZXhwaXJlc19hdBgCIAEoARIOCgZudW1iZXIYAyABKAQSDwoHcmVzdGFydBgEIAEoCBIPCgdtYWlsYm94GAUgASgJEgwKBG5vdGUYBiABKAwSFgoOZXhwYW5kZWRfYnl0ZXMYByABKAQilQEKClJlc3VtcHRpb24SKgoEc3RlcBgBIAEoDjIcLmVzcGVyYW50by52MS5SZXN1bXB0aW9uU3RlcBIOCgZudW1iZXIYAiABKA0SDAoEc2l6ZRgDIAEoDRIOCgZzaGEyNTYYBCABKAwSDQoFbGV2ZWwYBSABKA0SDQoFYnl0ZXMYBiABKAwSDwoHdHJhaWxlchgHIAEoDCKtAQoETm90ZRIVCg1zdWJzY3JpcHRpb25zGAEgAygJEhMKC2FnZV91bmtub3duGAIgASgIEg0KBWFoZWFkGAMgASgIEhAKCGRvdWJ0ZnVsGAQgASgIEg8KB2hlbGRfdXAYBSABKAgSJQoHZGVncmVlcxgGIAMoCzIULmVzcGVyYW50by52MS5EZWdyZWUSEAoIcmVzdG9yZWQYByABKAgSDgoGcGFzc2VkGBQgAygJIi4KBkRlZ3JlZRIUCgxzdWJzY3JpcHRpb24YASABKAkSDgoGZGVncmVlGAIgASgBInEKCFJlY2VpcHRzEiYKB291dGNvbWUYASABKA4yFS5lc3BlcmFudG8udjEuT3V0Y29tZRIMCgRydW5zGAIgAygEEgwKBGNvZGUYAyABKAkSDwoHbWVzc2FnZRgEIAEoCRIQCghhdF9lbnRyeRgFIAEoCCLSAQoFUm91dGUSIAoEa2luZBgBIAEoDjISLmVzcGVyYW50by52MS5LaW5kEg4KBnN0cmVhbRgCIAEoCRIMCgRmcm9tGAMgASgJEgoKAnRvGAQgASgJEhEKCWludGVyZmFjZRgFIAEoCRIOCgZtZXRob2QYBiABKAkSDgoGc291cmNlGAcgASgJEigKCHByaW9yaXR5GAggASgOMhYuZXNwZXJhbnRvLnYxLlByaW9yaXR5Eg8KB3JlcGxhY2UYCSABKAkSDwoHd2F0Y2hlZBgKIAEoCCL2AgoFVHVwbGUSDQoFcm91dGUYASABKAwSCwoDc2VxGAIgASgEEhAKCGxlYXNlX21zGAMgASgEEg0KBWFmdGVyGAQgAygSEhAKCHJldmlzaW9uGAUgASgNEiwKCndpdGhkcmF3YWwYBiABKA4yGC5lc3BlcmFudG8udjEuV2l0aGRyYXdhbBINCgVzdGFtcBgHIAEoBBISCgp0aW1lb3V0X21zGAggASgEEiYKB2ZhaWx1cmUYCSABKAsyFS5lc3BlcmFudG8udjEuRmFpbHVyZRIoCgVldmVudBgKIAEoCzIZLmVzcGVyYW50by52MS5FdmVudEhlYWRlchIQCghtZXRhZGF0YRgLIAEoDBI3Cg1hZnRlcl9lYXJsaWVyGAwgAygLMiAuZXNwZXJhbnRvLnYxLkVhcmxpZXJQcmVkZWNlc3NvchIVCg1kZWZhdWx0X2xlYXNlGA0gASgIEgsKA2tleRgOIAEoCRIMCgRib2R5GA8gASgMIkYKEkVhcmxpZXJQcmVkZWNlc3NvchIOCgZzdHJlYW0YASABKAkSCwoDc2VxGAIgASgEEhMKC291dGxpdmVzX21zGAMgASgSInAKCE1ldGFkYXRhEjQKB2VudHJpZXMYASADKAsyIy5lc3BlcmFudG8udjEuTWV0YWRhdGEuRW50cmllc0VudHJ5Gi4KDEVudHJpZXNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBIikKCFBvc2l0aW9uEg4KBmRvbWFpbhgBIAEoCRINCgVjb3VudBgCIAEoASIpCgNLZXkSEAoIcHJvZHVjZXIYASABKAwSEAoIY29uc3VtZXIYAiABKAwiPwoES2V5cxIfCgRrZXlzGAEgAygLMhEuZXNwZXJhbnRvLnYxLktleRIWCg5hbGxvd19pbnNlY3VyZRgCIAEoCCLDAQoLRXZlbnRIZWFkZXISJAoEcGFzdBgBIAMoCzIWLmVzcGVyYW50by52MS5Qb3NpdGlvbhImCgZvcmlnaW4YAiABKAsyFi5lc3BlcmFudG8udjEuUG9zaXRpb24SDgoGcmVzZW50GAMgASgIEiAKBGtleXMYBCABKAsyEi5lc3BlcmFudG8udjEuS2V5cxIOCgZyZXRhaW4YBSABKAkSEwoLcmV0YWluZWRfaWQYBiABKAkSDwoHc2VudF90bxgUIAMoCSJkCgdGYWlsdXJlEgwKBGNvZGUYASABKAkSDwoHbWVzc2FnZRgCIAEoCRIRCglleGNlcHRpb24YAyABKAkSFAoMbWF5X2hhdmVfcnVuGAQgASgIEhEKCXVuaGFuZGxlZBgFIAEoCCL0DAoHQ29udHJvbBIqCghncmVldGluZxgBIAEoCzIWLmVzcGVyYW50by52MS5HcmVldGluZ0gAEioKCHJlZ2lzdGVyGAIgASgLMhYuZXNwZXJhbnRvLnYxLlJlZ2lzdGVySAASKgoIZmFyZXdlbGwYAyABKAsyFi5lc3BlcmFudG8udjEuRmFyZXdlbGxIABIoCgd3ZWxjb21lGAQgASgLMhUuZXNwZXJhbnRvLnYxLldlbGNvbWVIABIoCgdzdGFuZGJ5GAUgASgLMhUuZXNwZXJhbnRvLnYxLlN0YW5kYnlIABIuCgpyZWdpc3RlcmVkGAYgASgLMhguZXNwZXJhbnRvLnYxLlJlZ2lzdGVyZWRIABIqCghhdWRpZW5jZRgHIAEoCzIWLmVzcGVyYW50by52MS5BdWRpZW5jZUgAEiwKCXNpZ2h0aW5ncxgIIAEoCzIXLmVzcGVyYW50by52MS5TaWdodGluZ3NIABIkCgVtYXJrcxgJIAEoCzITLmVzcGVyYW50by52MS5NYXJrc0gAEioKCGNvbnN1bWVkGAogASgLMhYuZXNwZXJhbnRvLnYxLkNvbnN1bWVkSAASKAoHZHJvcHBlZBgLIAEoCzIVLmVzcGVyYW50by52MS5Ecm9wcGVkSAASKAoHaW5xdWlyeRgYIAEoCzIVLmVzcGVyYW50by52MS5JbnF1aXJ5SAASKgoIYW5ub3VuY2UYDCABKAsyFi5lc3BlcmFudG8udjEuQW5ub3VuY2VIABIgCgNhc2sYDSABKAsyES5lc3BlcmFudG8udjEuQXNrSAASIgoEdG9sZBgOIAEoCzISLmVzcGVyYW50by52MS5Ub2xkSAASJgoGaGFuZGVkGA8gASgLMhQuZXNwZXJhbnRvLnYxLkhhbmRlZEgAEjAKC3Jldm9jYXRpb25zGBAgASgLMhkuZXNwZXJhbnRvLnYxLlJldm9jYXRpb25zSAASMAoLcmV0aXJlbWVudHMYKCABKAsyGS5lc3BlcmFudG8udjEuUmV0aXJlbWVudHNIABImCgZkZW5pZWQYESABKAsyFC5lc3BlcmFudG8udjEuRGVuaWVkSAASLAoJcHVibGlzaGVkGBIgASgLMhcuZXNwZXJhbnRvLnYxLlB1Ymxpc2hlZEgAEioKCGludGVyZXN0GBMgASgLMhYuZXNwZXJhbnRvLnYxLkludGVyZXN0SAASMQoMYXNrX3Byb2dyZXNzGBQgASgLMhkuZXNwZXJhbnRvLnYxLkFza1Byb2dyZXNzSAASKgoIcHJvZ3Jlc3MYFSABKAsyFi5lc3BlcmFudG8udjEuUHJvZ3Jlc3NIABIsCglyZXRlbnRpb24YFiABKAsyFy5lc3BlcmFudG8udjEuUmV0ZW50aW9uSAASLQoKYXNrX2hhbmRlZBgXIAEoCzIXLmVzcGVyYW50by52MS5Bc2tIYW5kZWRIABIsCglyZWNlcHRpb24YHiABKAsyFy5lc3BlcmFudG8udjEuUmVjZXB0aW9uSAASLwoLdXNhZ2VfY2xhaW0YMiABKAsyGC5lc3BlcmFudG8udjEuVXNhZ2VDbGFpbUgAEjEKDXVzYWdlX3ZlcmRpY3QYMyABKAsyGC5lc3BlcmFudG8udjEuVXNhZ2VDbGFpbUgAEjEKDGZpbHRlcl90YWJsZRg8IAEoCzIZLmVzcGVyYW50by52MS5GaWx0ZXJUYWJsZUgAEjIKDGFsdGVybmF0aXZlcxgfIAEoCzIaLmVzcGVyYW50by52MS5BbHRlcm5hdGl2ZXNIABIqCghyZWRpcmVjdBggIAEoCzIWLmVzcGVyYW50by52MS5SZWRpcmVjdEgAEiQKBXN0dWNrGCEgASgLMhMuZXNwZXJhbnRvLnYxLlN0dWNrSAASKwoJcW9zX3dhdGNoGEYgASgLMhYuZXNwZXJhbnRvLnYxLlFvc1dhdGNoSAASLQoKcW9zX3JlcG9ydBhHIAEoCzIXLmVzcGVyYW50by52MS5Rb3NSZXBvcnRIABIRCgdwYWRkaW5nGEggASgMSAASMwoNY2FsbF9xdWVzdGlvbhhQIAEoCzIaLmVzcGVyYW50by52MS5DYWxsUXVlc3Rpb25IABIvCgtjYWxsX2Fuc3dlchhRIAEoCzIYLmVzcGVyYW50by52MS5DYWxsQW5zd2VySABCBQoDcGR1InEKDENhbGxRdWVzdGlvbhIPCgdyZXF1ZXN0GAEgASgNEgoKAmlkGAIgASgJEgwKBGZyb20YAyABKAkSCgoCdG8YBCABKAkSFQoNZnJvbV9mcmFnbWVudBgFIAEoCBITCgt0b19mcmFnbWVudBgGIAEoCCKQAgoKQ2FsbEFuc3dlchIPCgdyZXF1ZXN0GAEgASgNEhAKCGNvbXBsZXRlGAIgASgIEiwKBWNhbGxzGAMgAygLMh0uZXNwZXJhbnRvLnYxLkNhbGxBbnN3ZXIuQ2FsbBqwAQoEQ2FsbBIKCgJpZBgBIAEoCRIMCgRmcm9tGAIgASgJEgoKAnRvGAMgASgJEhEKCW9wZXJhdGlvbhgEIAEoCRINCgVyZXBseRgFIAEoCBINCgVzdGF0ZRgGIAEoCRIQCghwcm9ncmVzcxgHIAEoCRIOCgZkb21haW4YCCABKAkSEwoLZXhwbGFuYXRpb24YCSABKAkSDgoGYWR2aWNlGAogASgJEgoKAmF0GAsgASgJIpwBCghRb3NXYXRjaBIKCgJpZBgBIAEoDRIMCgRwZWVyGAIgASgJEhcKCmxhdGVuY3lfbXMYAyABKAFIAIgBARIRCgRsb3NzGAQgASgBSAGIAQESHQoQYnl0ZXNfcGVyX3NlY29uZBgFIAEoAUgCiAEBQg0KC19sYXRlbmN5X21zQgcKBV9sb3NzQhMKEV9ieXRlc19wZXJfc2Vjb25kImMKCVFvc1JlcG9ydBIKCgJpZBgBIAEoDRIiCgRob3BzGAIgAygLMhQuZXNwZXJhbnRvLnYxLlFvc0hvcBImCgdmYWlsdXJlGAMgASgLMhUuZXNwZXJhbnRvLnYxLkZhaWx1cmUiqAEKBlFvc0hvcBIMCgRmcm9tGAEgASgJEgoKAnRvGAIgASgJEgwKBGRvd24YAyABKAgSFwoKbGF0ZW5jeV9tcxgEIAEoAkgAiAEBEhEKBGxvc3MYBSABKAJIAYgBARIdChBieXRlc19wZXJfc2Vjb25kGAYgASgCSAKIAQFCDQoLX2xhdGVuY3lfbXNCBwoFX2xvc3NCEwoRX2J5dGVzX3Blcl9zZWNvbmQikgEKDFN1YnNjcmlwdGlvbhIKCgJpZBgBIAEoCRINCgV0b3BpYxgCIAEoCRIOCgZmaWx0ZXIYAyABKAkSIAoEa2V5cxgEIAEoCzISLmVzcGVyYW50by52MS5LZXlzEhAKCGxlYXNlX21zGAUgASgBEhAKCHdpdGhoZWxkGAYgASgIEhEKCXRocmVzaG9sZBgHIAEoASJKCgZRdWVuY2gSCgoCaWQYASABKAkSEgoKYXR0cmlidXRlcxgCIAMoCRIgCgRrZXlzGAMgASgLMhIuZXNwZXJhbnRvLnYxLktleXMiVwoISW50ZXJlc3QSDgoGcXVlbmNoGAEgASgJEg0KBWZyZXNoGAIgASgIEg0KBWFkZGVkGAMgAygJEg8KB3JlbW92ZWQYBCADKAkSDAoEbW9yZRgFIAEoCCI5CglQdWJsaXNoZWQSDgoGZG9tYWluGAEgASgJEg0KBWNvdW50GAIgASgBEg0KBWxldmVsGAMgASgNIisKC0Fza1Byb2dyZXNzEg0KBWNvdW50GAEgASgBEg0KBWxldmVsGAIgASgNIjwKCFByb2dyZXNzEg8KB3Rocm91Z2gYASABKAESDwoHc2V0dGxlZBgCIAEoCBIOCgZsZXZlbHMYAyADKA0iewoJUmV0ZW50aW9uEgsKA2tleRgBIAEoCRIPCgd2ZXJzaW9uGAIgASgBEg4KBnN0cmVhbRgDIAEoCRILCgNzZXEYBCABKAESEgoKZXhwaXJlc19hdBgFIAEoARIQCghsZWFzZV9tcxgGIAEoARINCgVzdGFtcBgHIAEoASK5AQoLRmlsdGVyVGFibGUSDgoGZG9tYWluGAEgASgJEg8KB3ZlcnNpb24YAiABKAESMAoHZW50cmllcxgDIAMoCzIfLmVzcGVyYW50by52MS5GaWx0ZXJUYWJsZS5FbnRyeRpXCgVFbnRyeRIOCgZkb21haW4YASABKAkSEwoGZXhwb3J0GAIgASgJSACIAQESEwoGaW1wb3J0GAMgASgJSAGIAQFCCQoHX2V4cG9ydEIJCgdfaW1wb3J0IvABCghHcmVldGluZxIPCgd2ZXJzaW9uGAEgASgNEg4KBmRldmljZRgCIAEoCRIPCgdwcm9jZXNzGAMgASgJEhIKCmdlbmVyYXRpb24YBCABKAESEgoKYXR0YWNobWVudBgFIAEoARIoCgh0YWtlb3ZlchgHIAEoDjIWLmVzcGVyYW50by52MS5UYWtlb3ZlchINCgVsYW5lcxgIIAMoCRIxCg1zdWJzY3JpcHRpb25zGAkgAygLMhouZXNwZXJhbnRvLnYxLlN1YnNjcmlwdGlvbhIOCgZieV91cmwYCiABKAgSDgoGb3JpZ2luGAsgASgJIs8BCgdXZWxjb21lEg4KBmRvbWFpbhgBIAEoCRISCgpnZW5lcmF0aW9uGAIgASgBEh8KEmVhcmxpZXJfcHJvY2Vzc19tcxgDIAEoAUgAiAEBEhEKCWZvcmdvdHRlbhgEIAEoCBITCgt0dXBsZV9ieXRlcxgFIAEoARIXCg9lYXJsaWVyX3Byb2Nlc3MYBiABKAkSFQoNdW5rbm93bl9uYW1lcxgHIAMoCRIQCghsZWFzZV9tcxgIIAEoAUIVChNfZWFybGllcl9wcm9jZXNzX21zIgkKB1N0YW5kYnkiggEKCVJlY2VwdGlvbhIPCgdhZGRyZXNzGAEgASgJEhAKCHN0YW5kYnlzGAIgAygJEgwKBHJvb20YAyABKAESEAoIZHJhaW5pbmcYBCABKAgSCwoDdXJsGAUgASgJEhQKDHN0YW5kYnlfdXJscxgGIAMoCRIPCgdvcmlnaW5zGAcgAygJIkUKDEFsdGVybmF0aXZlcxIQCghzdGFuZGJ5cxgBIAMoCRISCgpuZWlnaGJvdXJzGAIgAygJEg8KB3BhcnRpYWwYAyABKAgiKwoIUmVkaXJlY3QSEQoJYWRkcmVzc2VzGAEgAygJEgwKBGZ1bGwYAiADKAkiBwoFU3R1Y2siCgoIRmFyZXdlbGwiowIKCFJlZ2lzdGVyEg8KB3JlcXVlc3QYASABKAESDAoEb3BlbhgCIAMoCRINCgVjbG9zZRgDIAMoCRItCglzdWJzY3JpYmUYBCADKAsyGi5lc3BlcmFudG8udjEuU3Vic2NyaXB0aW9uEhMKC3Vuc3Vic2NyaWJlGAUgAygJEhAKCGNhdGNoX3VwGAYgASgIEhIKBXdhdGNoGAcgASgISACIAQESDQoFc2VydmUYCCABKAkSDgoGZGV0YWNoGAkgAygJEiQKBnF1ZW5jaBgKIAEoCzIULmVzcGVyYW50by52MS5RdWVuY2gSEAoIdW5xdWVuY2gYCyABKAkSDAoEYnVzeRgMIAMoCRIQCghub3RfYnVzeRgNIAMoCUIICgZfd2F0Y2giVAoKUmVnaXN0ZXJlZBIPCgdyZXF1ZXN0GAEgASgBEg0KBXBhcnRzGAIgASgNEiYKB2ZhaWx1cmUYAyABKAsyFS5lc3BlcmFudG8udjEuRmFpbHVyZSI/CgZEZW5pZWQSJgoHZmFpbHVyZRgBIAEoCzIVLmVzcGVyYW50by52MS5GYWlsdXJlEg0KBXdhdGNoGAIgASgIIh0KC1Jldm9jYXRpb25zEg4KBnNpZ25lZBgBIAMoDCI7CgpSZXRpcmVtZW50Eg4KBmRvbWFpbhgBIAEoCRIKCgJieRgCIAEoCRIRCgl3YWxsX3RpbWUYAyABKAEiPAoLUmV0aXJlbWVudHMSLQoLcmV0aXJlbWVudHMYASADKAsyGC5lc3BlcmFudG8udjEuUmV0aXJlbWVudCJVCghBdWRpZW5jZRILCgNzZXEYASABKAESDwoHZGV2aWNlcxgCIAMoCRIbChN1bnJlYWNoYWJsZV9kb21haW5zGAMgAygJEg4KBnN0cmVhbRgEIAEoCSI6CghTaWdodGluZxIOCgZkZXZpY2UYASABKAkSDgoGZG9tYWluGAIgASgJEg4KBm9ubGluZRgDIAEoCCI2CglTaWdodGluZ3MSKQoJc2lnaHRpbmdzGAEgAygLMhYuZXNwZXJhbnRvLnYxLlNpZ2h0aW5nIlwKBE1hcmsSDgoGc3RyZWFtGAEgASgJEgwKBHJ1bnMYAiADKAESEgoKZXhwaXJlc19hdBgDIAEoARIPCgdzdGFydGVkGAQgASgBEhEKCXVuaGFuZGxlZBgFIAEoASI7CgVNYXJrcxIPCgdtYWlsYm94GAEgASgJEiEKBW1hcmtzGAIgAygLMhIuZXNwZXJhbnRvLnYxLk1hcmsiWgoIQ29uc3VtZWQSDgoGc2VuZGVyGAEgASgJEg8KB21haWxib3gYAiABKAkSDgoGc3RyZWFtGAMgASgJEgwKBHJ1bnMYBCADKAESDwoHbWlzc2luZxgFIAMoASJ5CgdJbnF1aXJ5Eg4KBnNlbmRlchgBIAEoCRIPCgdtYWlsYm94GAIgASgJEgwKBGxhbmUYAyABKAkSDgoGc3RyZWFtGAQgASgJEgwKBHJ1bnMYBSADKAESDwoHcmV2aXNlZBgGIAMoARIQCghzaW5jZV9tcxgHIAEoASI4CgdEcm9wcGVkEg8KB21haWxib3gYASABKAkSDQoFY291bnQYAiABKAESDQoFaGVhcmQYAyABKAgivAIKCFByZXNlbmNlEg4KBmRldmljZRgBIAEoCRIPCgdwcm9jZXNzGAIgASgJEhIKCmdlbmVyYXRpb24YAyABKAESEgoKYXR0YWNobWVudBgEIAEoARIQCghyZXZpc2lvbhgFIAEoARIMCgRob3N0GAYgASgJEg4KBm9ubGluZRgHIAEoCBINCgVlbmRlZBgIIAEoCBIQCghyZXBsYWNlZBgJIAMoCRIPCgdpZGxlX21zGAogASgBEhkKDHVub2ZmZXJlZF9tcxgLIAEoAUgAiAEBEhIKCnJlaG9zdGluZ3MYDCABKAESEQoJY2FtZV9mcm9tGA0gASgJEg8KB2NhbWVfbXMYDiABKAESIQoFc3RheXMYFCADKAsyEi5lc3BlcmFudG8udjEuU3RheUIPCg1fdW5vZmZlcmVkX21zIigKBFN0YXkSDgoGZG9tYWluGAEgASgJEhAKCGVuZGVkX21zGAIgASgBIpgBCghBbm5vdW5jZRIoCghwcmVzZW5jZRgBIAEoCzIWLmVzcGVyYW50by52MS5QcmVzZW5jZRINCgV3aG9sZRgCIAEoCBItCglzdWJzY3JpYmUYAyADKAsyGi5lc3BlcmFudG8udjEuU3Vic2NyaXB0aW9uEhMKC3Vuc3Vic2NyaWJlGAQgAygJEg8KB2xhY2tpbmcYBSADKAkiOwoDQXNrEg8KB3JlcXVlc3QYASABKAESDgoGZGV2aWNlGAIgASgJEhMKC3dhbnRzX2xpbmtzGAMgASgIImYKBFRvbGQSDwoHcmVxdWVzdBgBIAEoARIPCgdkcmFpbmVkGAIgASgIEg0KBWxpbmtzGAMgAygJEhQKDHNwYWNlX3R1cGxlcxgUIAEoARIXCg9yZXRhaW5lZF9ldmVudHMYFSABKAEiYQoGSGFuZGVkEg4KBmRldmljZRgBIAEoCRISCgpnZW5lcmF0aW9uGAIgASgBEhIKCmF0dGFjaG1lbnQYAyABKAESDwoHcmVxdWVzdBgEIAEoARIOCgZsZXZlbHMYBSADKA0iOwoJQXNrSGFuZGVkEg4KBmRldmljZRgBIAEoCRIPCgdyZXF1ZXN0GAIgASgBEg0KBWxldmVsGAMgASgNInQKClVzYWdlQ2xhaW0SDwoHcmVxdWVzdBgBIAEoARIwCgdzdHJlYW1zGAIgAygLMh8uZXNwZXJhbnRvLnYxLlVzYWdlQ2xhaW0uU3RyZWFtGiMKBlN0cmVhbRILCgNrZXkYASABKAkSDAoEcnVucxgCIAMoASJyCgxTcGFjZVJlcXVlc3QSDwoHcHJvY2VzcxgBIAEoCRIPCgdwYXR0ZXJuGAIgASgMEg8KB3dhaXRfbXMYAyABKAESDwoHaG9sZF9tcxgEIAEoARIOCgZ0aWNrZXQYBSABKAkSDgoGY3Vyc29yGAYgASgJIuEBCgtTcGFjZUFuc3dlchIKCgJpZBgBIAEoCRIMCgRmcm9tGAIgASgJEgwKBGJvZHkYAyABKAwSDwoHYXR0ZW1wdBgEIAEoDRIQCghsZWFzZV9tcxgFIAEoARInCgRwYWdlGAYgAygLMhkuZXNwZXJhbnRvLnYxLlNwYWNlQW5zd2VyEg4KBmN1cnNvchgHIAEoCRIQCghtZXRhZGF0YRgIIAEoDBIQCghyZXNlcnZlZBgJIAEoCBILCgNrZXkYCiABKAkSDgoGYWdlX21zGAsgASgBEg0KBWxldmVsGAwgASgNKvIBCg5SZXN1bXB0aW9uU3RlcBIfChtSRVNVTVBUSU9OX1NURVBfVU5TUEVDSUZJRUQQABIZChVSRVNVTVBUSU9OX1NURVBfT0ZGRVIQARIYChRSRVNVTVBUSU9OX1NURVBfV0FOVBACEh4KGlJFU1VNUFRJT05fU1RFUF9XQU5UX1dIT0xFEAMSGQoVUkVTVU1QVElPTl9TVEVQX1BJRUNFEAQSGgoWUkVTVU1QVElPTl9TVEVQX1NQTElDRRAFEhkKFVJFU1VNUFRJT05fU1RFUF9QUk9CRRAGEhgKFFJFU1VNUFRJT05fU1RFUF9FQ0hPEAcq6wEKB091dGNvbWUSFwoTT1VUQ09NRV9VTlNQRUNJRklFRBAAEhIKDk9VVENPTUVfU1RPUkVEEAESFAoQT1VUQ09NRV9DT05TVU1FRBACEhMKD09VVENPTUVfRVhQSVJFRBADEhIKDk9VVENPTUVfUEFTU0VEEAQSEAoMT1VUQ09NRV9IRUxEEAUSFAoQT1VUQ09NRV9ERUZFUlJFRBAGEhAKDE9VVENPTUVfQlVTWRAHEhMKD09VVENPTUVfUkVGVVNFRBAIEhAKDE9VVENPTUVfRlVMTBAJEhMKD09VVENPTUVfU1RBUlRFRBAKKnEKBEtpbmQSFAoQS0lORF9VTlNQRUNJRklFRBAAEhAKDEtJTkRfUkVRVUVTVBABEg8KC0tJTkRfT05FV0FZEAISDgoKS0lORF9SRVBMWRADEg4KCktJTkRfRVZFTlQQBBIQCgxLSU5EX1NPTElDSVQQBSpeCghQcmlvcml0eRIYChRQUklPUklUWV9VTlNQRUNJRklFRBAAEhMKD1BSSU9SSVRZX1VSR0VOVBABEhEKDVBSSU9SSVRZX0hJR0gQAhIQCgxQUklPUklUWV9MT1cQAypxCgpXaXRoZHJhd2FsEhoKFldJVEhEUkFXQUxfVU5TUEVDSUZJRUQQABIXChNXSVRIRFJBV0FMX0lOX1BMQUNFEAESFQoRV0lUSERSQVdBTF9TSUdOQUwQAhIXChNXSVRIRFJBV0FMX1JFUExBQ0VEEAMqYAoIVGFrZW92ZXISGAoUVEFLRU9WRVJfVU5TUEVDSUZJRUQQABIUChBUQUtFT1ZFUl9SRVBMQUNFEAESEQoNVEFLRU9WRVJfV0FJVBACEhEKDVRBS0VPVkVSX0ZBSUwQA2IGcHJvdG8z");
 
 /**
  * One message on a pipe. Its fields are handled in the order in which they appear.
@@ -989,6 +989,20 @@ export type Control = Message<"esperanto.v1.Control"> & {
      */
     value: Uint8Array;
     case: "padding";
+  } | {
+    /**
+     * Between mediators.
+     *
+     * @generated from field: esperanto.v1.CallQuestion call_question = 80;
+     */
+    value: CallQuestion;
+    case: "callQuestion";
+  } | {
+    /**
+     * @generated from field: esperanto.v1.CallAnswer call_answer = 81;
+     */
+    value: CallAnswer;
+    case: "callAnswer";
   } | { case: undefined; value?: undefined };
 };
 
@@ -998,6 +1012,150 @@ export type Control = Message<"esperanto.v1.Control"> & {
  */
 export const ControlSchema: GenMessage<Control> = /*@__PURE__*/
   messageDesc(file_pdu, 15);
+
+/**
+ * An operator's search for calls, as it was typed. What is empty was not given.
+ *
+ * @generated from message esperanto.v1.CallQuestion
+ */
+export type CallQuestion = Message<"esperanto.v1.CallQuestion"> & {
+  /**
+   * @generated from field: uint32 request = 1;
+   */
+  request: number;
+
+  /**
+   * @generated from field: string id = 2;
+   */
+  id: string;
+
+  /**
+   * @generated from field: string from = 3;
+   */
+  from: string;
+
+  /**
+   * @generated from field: string to = 4;
+   */
+  to: string;
+
+  /**
+   * The text names no device, so any name that contains it matches.
+   *
+   * @generated from field: bool from_fragment = 5;
+   */
+  fromFragment: boolean;
+
+  /**
+   * @generated from field: bool to_fragment = 6;
+   */
+  toFragment: boolean;
+};
+
+/**
+ * Describes the message esperanto.v1.CallQuestion.
+ * Use `create(CallQuestionSchema)` to create a new message.
+ */
+export const CallQuestionSchema: GenMessage<CallQuestion> = /*@__PURE__*/
+  messageDesc(file_pdu, 16);
+
+/**
+ * It tells of no event, and has no values.
+ *
+ * @generated from message esperanto.v1.CallAnswer
+ */
+export type CallAnswer = Message<"esperanto.v1.CallAnswer"> & {
+  /**
+   * @generated from field: uint32 request = 1;
+   */
+  request: number;
+
+  /**
+   * @generated from field: bool complete = 2;
+   */
+  complete: boolean;
+
+  /**
+   * @generated from field: repeated esperanto.v1.CallAnswer.Call calls = 3;
+   */
+  calls: CallAnswer_Call[];
+};
+
+/**
+ * Describes the message esperanto.v1.CallAnswer.
+ * Use `create(CallAnswerSchema)` to create a new message.
+ */
+export const CallAnswerSchema: GenMessage<CallAnswer> = /*@__PURE__*/
+  messageDesc(file_pdu, 17);
+
+/**
+ * The fields of `CallView` in mediator/api-views.ts.
+ *
+ * @generated from message esperanto.v1.CallAnswer.Call
+ */
+export type CallAnswer_Call = Message<"esperanto.v1.CallAnswer.Call"> & {
+  /**
+   * @generated from field: string id = 1;
+   */
+  id: string;
+
+  /**
+   * @generated from field: string from = 2;
+   */
+  from: string;
+
+  /**
+   * @generated from field: string to = 3;
+   */
+  to: string;
+
+  /**
+   * @generated from field: string operation = 4;
+   */
+  operation: string;
+
+  /**
+   * @generated from field: bool reply = 5;
+   */
+  reply: boolean;
+
+  /**
+   * @generated from field: string state = 6;
+   */
+  state: string;
+
+  /**
+   * @generated from field: string progress = 7;
+   */
+  progress: string;
+
+  /**
+   * @generated from field: string domain = 8;
+   */
+  domain: string;
+
+  /**
+   * @generated from field: string explanation = 9;
+   */
+  explanation: string;
+
+  /**
+   * @generated from field: string advice = 10;
+   */
+  advice: string;
+
+  /**
+   * @generated from field: string at = 11;
+   */
+  at: string;
+};
+
+/**
+ * Describes the message esperanto.v1.CallAnswer.Call.
+ * Use `create(CallAnswer_CallSchema)` to create a new message.
+ */
+export const CallAnswer_CallSchema: GenMessage<CallAnswer_Call> = /*@__PURE__*/
+  messageDesc(file_pdu, 17, 0);
 
 /**
  * From a device: report the hops from here to another device. From a mediator: report your own hop to a device or a
@@ -1041,7 +1199,7 @@ export type QosWatch = Message<"esperanto.v1.QosWatch"> & {
  * Use `create(QosWatchSchema)` to create a new message.
  */
 export const QosWatchSchema: GenMessage<QosWatch> = /*@__PURE__*/
-  messageDesc(file_pdu, 16);
+  messageDesc(file_pdu, 18);
 
 /**
  * @generated from message esperanto.v1.QosReport
@@ -1072,7 +1230,7 @@ export type QosReport = Message<"esperanto.v1.QosReport"> & {
  * Use `create(QosReportSchema)` to create a new message.
  */
 export const QosReportSchema: GenMessage<QosReport> = /*@__PURE__*/
-  messageDesc(file_pdu, 17);
+  messageDesc(file_pdu, 19);
 
 /**
  * A measure is absent until it is known.
@@ -1118,7 +1276,7 @@ export type QosHop = Message<"esperanto.v1.QosHop"> & {
  * Use `create(QosHopSchema)` to create a new message.
  */
 export const QosHopSchema: GenMessage<QosHop> = /*@__PURE__*/
-  messageDesc(file_pdu, 18);
+  messageDesc(file_pdu, 20);
 
 /**
  * @generated from message esperanto.v1.Subscription
@@ -1177,7 +1335,7 @@ export type Subscription = Message<"esperanto.v1.Subscription"> & {
  * Use `create(SubscriptionSchema)` to create a new message.
  */
 export const SubscriptionSchema: GenMessage<Subscription> = /*@__PURE__*/
-  messageDesc(file_pdu, 19);
+  messageDesc(file_pdu, 21);
 
 /**
  * @generated from message esperanto.v1.Quench
@@ -1204,7 +1362,7 @@ export type Quench = Message<"esperanto.v1.Quench"> & {
  * Use `create(QuenchSchema)` to create a new message.
  */
 export const QuenchSchema: GenMessage<Quench> = /*@__PURE__*/
-  messageDesc(file_pdu, 20);
+  messageDesc(file_pdu, 22);
 
 /**
  * A change in the set of filters that concern a quench. A threshold goes before its filter, as in "@0.5 about(n, 3, 2)".
@@ -1247,7 +1405,7 @@ export type Interest = Message<"esperanto.v1.Interest"> & {
  * Use `create(InterestSchema)` to create a new message.
  */
 export const InterestSchema: GenMessage<Interest> = /*@__PURE__*/
-  messageDesc(file_pdu, 21);
+  messageDesc(file_pdu, 23);
 
 /**
  * The place of the device's latest event of a level.
@@ -1276,7 +1434,7 @@ export type Published = Message<"esperanto.v1.Published"> & {
  * Use `create(PublishedSchema)` to create a new message.
  */
 export const PublishedSchema: GenMessage<Published> = /*@__PURE__*/
-  messageDesc(file_pdu, 22);
+  messageDesc(file_pdu, 24);
 
 /**
  * Answered by Progress, once every event of the level that the reader has counted so far has been sent to the asker.
@@ -1300,7 +1458,7 @@ export type AskProgress = Message<"esperanto.v1.AskProgress"> & {
  * Use `create(AskProgressSchema)` to create a new message.
  */
 export const AskProgressSchema: GenMessage<AskProgress> = /*@__PURE__*/
-  messageDesc(file_pdu, 23);
+  messageDesc(file_pdu, 25);
 
 /**
  * @generated from message esperanto.v1.Progress
@@ -1333,7 +1491,7 @@ export type Progress = Message<"esperanto.v1.Progress"> & {
  * Use `create(ProgressSchema)` to create a new message.
  */
 export const ProgressSchema: GenMessage<Progress> = /*@__PURE__*/
-  messageDesc(file_pdu, 24);
+  messageDesc(file_pdu, 26);
 
 /**
  * The sender holds the latest event under a retain key.
@@ -1390,7 +1548,7 @@ export type Retention = Message<"esperanto.v1.Retention"> & {
  * Use `create(RetentionSchema)` to create a new message.
  */
 export const RetentionSchema: GenMessage<Retention> = /*@__PURE__*/
-  messageDesc(file_pdu, 25);
+  messageDesc(file_pdu, 27);
 
 /**
  * All the link filters of one mediator. Also the record of them in a store.
@@ -1421,7 +1579,7 @@ export type FilterTable = Message<"esperanto.v1.FilterTable"> & {
  * Use `create(FilterTableSchema)` to create a new message.
  */
 export const FilterTableSchema: GenMessage<FilterTable> = /*@__PURE__*/
-  messageDesc(file_pdu, 26);
+  messageDesc(file_pdu, 28);
 
 /**
  * @generated from message esperanto.v1.FilterTable.Entry
@@ -1450,7 +1608,7 @@ export type FilterTable_Entry = Message<"esperanto.v1.FilterTable.Entry"> & {
  * Use `create(FilterTable_EntrySchema)` to create a new message.
  */
 export const FilterTable_EntrySchema: GenMessage<FilterTable_Entry> = /*@__PURE__*/
-  messageDesc(file_pdu, 26, 0);
+  messageDesc(file_pdu, 28, 0);
 
 /**
  * The first message on every connection.
@@ -1526,7 +1684,7 @@ export type Greeting = Message<"esperanto.v1.Greeting"> & {
  * Use `create(GreetingSchema)` to create a new message.
  */
 export const GreetingSchema: GenMessage<Greeting> = /*@__PURE__*/
-  messageDesc(file_pdu, 27);
+  messageDesc(file_pdu, 29);
 
 /**
  * @generated from message esperanto.v1.Welcome
@@ -1588,7 +1746,7 @@ export type Welcome = Message<"esperanto.v1.Welcome"> & {
  * Use `create(WelcomeSchema)` to create a new message.
  */
 export const WelcomeSchema: GenMessage<Welcome> = /*@__PURE__*/
-  messageDesc(file_pdu, 28);
+  messageDesc(file_pdu, 30);
 
 /**
  * Another process has the id. A Welcome follows when it is gone.
@@ -1603,7 +1761,7 @@ export type Standby = Message<"esperanto.v1.Standby"> & {
  * Use `create(StandbySchema)` to create a new message.
  */
 export const StandbySchema: GenMessage<Standby> = /*@__PURE__*/
-  messageDesc(file_pdu, 29);
+  messageDesc(file_pdu, 31);
 
 /**
  * Where the sender takes devices. Addresses are HOST:PORT, or a ws:// or wss:// URL where it has only that.
@@ -1662,7 +1820,7 @@ export type Reception = Message<"esperanto.v1.Reception"> & {
  * Use `create(ReceptionSchema)` to create a new message.
  */
 export const ReceptionSchema: GenMessage<Reception> = /*@__PURE__*/
-  messageDesc(file_pdu, 30);
+  messageDesc(file_pdu, 32);
 
 /**
  * Where a device can go if its mediator fails. Replaces what it heard before, unless `partial`.
@@ -1695,7 +1853,7 @@ export type Alternatives = Message<"esperanto.v1.Alternatives"> & {
  * Use `create(AlternativesSchema)` to create a new message.
  */
 export const AlternativesSchema: GenMessage<Alternatives> = /*@__PURE__*/
-  messageDesc(file_pdu, 31);
+  messageDesc(file_pdu, 33);
 
 /**
  * Connect to one of these, or to any other mediator, and only then leave this one.
@@ -1721,7 +1879,7 @@ export type Redirect = Message<"esperanto.v1.Redirect"> & {
  * Use `create(RedirectSchema)` to create a new message.
  */
 export const RedirectSchema: GenMessage<Redirect> = /*@__PURE__*/
-  messageDesc(file_pdu, 32);
+  messageDesc(file_pdu, 34);
 
 /**
  * Answers a Redirect: no other mediator was reached.
@@ -1736,7 +1894,7 @@ export type Stuck = Message<"esperanto.v1.Stuck"> & {
  * Use `create(StuckSchema)` to create a new message.
  */
 export const StuckSchema: GenMessage<Stuck> = /*@__PURE__*/
-  messageDesc(file_pdu, 33);
+  messageDesc(file_pdu, 35);
 
 /**
  * The process is ending, and its subscriptions with it. It is sent on channels 0 and 10, and counts once both have come.
@@ -1751,7 +1909,7 @@ export type Farewell = Message<"esperanto.v1.Farewell"> & {
  * Use `create(FarewellSchema)` to create a new message.
  */
 export const FarewellSchema: GenMessage<Farewell> = /*@__PURE__*/
-  messageDesc(file_pdu, 34);
+  messageDesc(file_pdu, 36);
 
 /**
  * @generated from message esperanto.v1.Register
@@ -1842,7 +2000,7 @@ export type Register = Message<"esperanto.v1.Register"> & {
  * Use `create(RegisterSchema)` to create a new message.
  */
 export const RegisterSchema: GenMessage<Register> = /*@__PURE__*/
-  messageDesc(file_pdu, 35);
+  messageDesc(file_pdu, 37);
 
 /**
  * @generated from message esperanto.v1.Registered
@@ -1871,7 +2029,7 @@ export type Registered = Message<"esperanto.v1.Registered"> & {
  * Use `create(RegisteredSchema)` to create a new message.
  */
 export const RegisteredSchema: GenMessage<Registered> = /*@__PURE__*/
-  messageDesc(file_pdu, 36);
+  messageDesc(file_pdu, 38);
 
 /**
  * The policy has suspended a subscription, or ended the watching of devices.
@@ -1895,7 +2053,7 @@ export type Denied = Message<"esperanto.v1.Denied"> & {
  * Use `create(DeniedSchema)` to create a new message.
  */
 export const DeniedSchema: GenMessage<Denied> = /*@__PURE__*/
-  messageDesc(file_pdu, 37);
+  messageDesc(file_pdu, 39);
 
 /**
  * Statements signed by the realm.
@@ -1914,7 +2072,7 @@ export type Revocations = Message<"esperanto.v1.Revocations"> & {
  * Use `create(RevocationsSchema)` to create a new message.
  */
 export const RevocationsSchema: GenMessage<Revocations> = /*@__PURE__*/
-  messageDesc(file_pdu, 38);
+  messageDesc(file_pdu, 40);
 
 /**
  * A domain that is gone for good. Also the record of that in a store.
@@ -1945,7 +2103,7 @@ export type Retirement = Message<"esperanto.v1.Retirement"> & {
  * Use `create(RetirementSchema)` to create a new message.
  */
 export const RetirementSchema: GenMessage<Retirement> = /*@__PURE__*/
-  messageDesc(file_pdu, 39);
+  messageDesc(file_pdu, 41);
 
 /**
  * @generated from message esperanto.v1.Retirements
@@ -1962,7 +2120,7 @@ export type Retirements = Message<"esperanto.v1.Retirements"> & {
  * Use `create(RetirementsSchema)` to create a new message.
  */
 export const RetirementsSchema: GenMessage<Retirements> = /*@__PURE__*/
-  messageDesc(file_pdu, 40);
+  messageDesc(file_pdu, 42);
 
 /**
  * Whom a solicitation matched.
@@ -1996,7 +2154,7 @@ export type Audience = Message<"esperanto.v1.Audience"> & {
  * Use `create(AudienceSchema)` to create a new message.
  */
 export const AudienceSchema: GenMessage<Audience> = /*@__PURE__*/
-  messageDesc(file_pdu, 41);
+  messageDesc(file_pdu, 43);
 
 /**
  * @generated from message esperanto.v1.Sighting
@@ -2023,7 +2181,7 @@ export type Sighting = Message<"esperanto.v1.Sighting"> & {
  * Use `create(SightingSchema)` to create a new message.
  */
 export const SightingSchema: GenMessage<Sighting> = /*@__PURE__*/
-  messageDesc(file_pdu, 42);
+  messageDesc(file_pdu, 44);
 
 /**
  * @generated from message esperanto.v1.Sightings
@@ -2040,7 +2198,7 @@ export type Sightings = Message<"esperanto.v1.Sightings"> & {
  * Use `create(SightingsSchema)` to create a new message.
  */
 export const SightingsSchema: GenMessage<Sightings> = /*@__PURE__*/
-  messageDesc(file_pdu, 43);
+  messageDesc(file_pdu, 45);
 
 /**
  * How far a receiver is known to have got in one stream.
@@ -2089,7 +2247,7 @@ export type Mark = Message<"esperanto.v1.Mark"> & {
  * Use `create(MarkSchema)` to create a new message.
  */
 export const MarkSchema: GenMessage<Mark> = /*@__PURE__*/
-  messageDesc(file_pdu, 44);
+  messageDesc(file_pdu, 46);
 
 /**
  * @generated from message esperanto.v1.Marks
@@ -2111,7 +2269,7 @@ export type Marks = Message<"esperanto.v1.Marks"> & {
  * Use `create(MarksSchema)` to create a new message.
  */
 export const MarksSchema: GenMessage<Marks> = /*@__PURE__*/
-  messageDesc(file_pdu, 45);
+  messageDesc(file_pdu, 47);
 
 /**
  * Tells a sender about tuples for which it last heard "stored".
@@ -2154,7 +2312,7 @@ export type Consumed = Message<"esperanto.v1.Consumed"> & {
  * Use `create(ConsumedSchema)` to create a new message.
  */
 export const ConsumedSchema: GenMessage<Consumed> = /*@__PURE__*/
-  messageDesc(file_pdu, 46);
+  messageDesc(file_pdu, 48);
 
 /**
  * Asks after tuples for which the sender last heard "stored", on each new connection and while its queue stands still.
@@ -2215,7 +2373,7 @@ export type Inquiry = Message<"esperanto.v1.Inquiry"> & {
  * Use `create(InquirySchema)` to create a new message.
  */
 export const InquirySchema: GenMessage<Inquiry> = /*@__PURE__*/
-  messageDesc(file_pdu, 47);
+  messageDesc(file_pdu, 49);
 
 /**
  * Event copies for which a mailbox had no room. Said again after a break until it comes back as `heard`.
@@ -2244,7 +2402,7 @@ export type Dropped = Message<"esperanto.v1.Dropped"> & {
  * Use `create(DroppedSchema)` to create a new message.
  */
 export const DroppedSchema: GenMessage<Dropped> = /*@__PURE__*/
-  messageDesc(file_pdu, 48);
+  messageDesc(file_pdu, 50);
 
 /**
  * Where a device is. Of two, the higher (generation, attachment, revision, rehostings, host) is the newer.
@@ -2323,6 +2481,18 @@ export type Presence = Message<"esperanto.v1.Presence"> & {
   rehostings: number;
 
   /**
+   * Its host before this one, if any, and how long ago that changed.
+   *
+   * @generated from field: string came_from = 13;
+   */
+  cameFrom: string;
+
+  /**
+   * @generated from field: double came_ms = 14;
+   */
+  cameMs: number;
+
+  /**
    * The other domains in which the device was last connected, the latest first.
    *
    * @generated from field: repeated esperanto.v1.Stay stays = 20;
@@ -2335,7 +2505,7 @@ export type Presence = Message<"esperanto.v1.Presence"> & {
  * Use `create(PresenceSchema)` to create a new message.
  */
 export const PresenceSchema: GenMessage<Presence> = /*@__PURE__*/
-  messageDesc(file_pdu, 49);
+  messageDesc(file_pdu, 51);
 
 /**
  * @generated from message esperanto.v1.Stay
@@ -2359,7 +2529,7 @@ export type Stay = Message<"esperanto.v1.Stay"> & {
  * Use `create(StaySchema)` to create a new message.
  */
 export const StaySchema: GenMessage<Stay> = /*@__PURE__*/
-  messageDesc(file_pdu, 50);
+  messageDesc(file_pdu, 52);
 
 /**
  * @generated from message esperanto.v1.Announce
@@ -2400,7 +2570,7 @@ export type Announce = Message<"esperanto.v1.Announce"> & {
  * Use `create(AnnounceSchema)` to create a new message.
  */
 export const AnnounceSchema: GenMessage<Announce> = /*@__PURE__*/
-  messageDesc(file_pdu, 51);
+  messageDesc(file_pdu, 53);
 
 /**
  * Answered by an Announce of the device, if it is named and known, and then by Told. A device is asked to
@@ -2432,7 +2602,7 @@ export type Ask = Message<"esperanto.v1.Ask"> & {
  * Use `create(AskSchema)` to create a new message.
  */
 export const AskSchema: GenMessage<Ask> = /*@__PURE__*/
-  messageDesc(file_pdu, 52);
+  messageDesc(file_pdu, 54);
 
 /**
  * @generated from message esperanto.v1.Told
@@ -2475,7 +2645,7 @@ export type Told = Message<"esperanto.v1.Told"> & {
  * Use `create(ToldSchema)` to create a new message.
  */
 export const ToldSchema: GenMessage<Told> = /*@__PURE__*/
-  messageDesc(file_pdu, 53);
+  messageDesc(file_pdu, 55);
 
 /**
  * Every event of these levels that the sender held for the device, when it learned of this attachment, has been sent.
@@ -2516,7 +2686,7 @@ export type Handed = Message<"esperanto.v1.Handed"> & {
  * Use `create(HandedSchema)` to create a new message.
  */
 export const HandedSchema: GenMessage<Handed> = /*@__PURE__*/
-  messageDesc(file_pdu, 54);
+  messageDesc(file_pdu, 56);
 
 /**
  * The sender has turned events down, and so could not believe a Handed. Answered by another.
@@ -2545,7 +2715,7 @@ export type AskHanded = Message<"esperanto.v1.AskHanded"> & {
  * Use `create(AskHandedSchema)` to create a new message.
  */
 export const AskHandedSchema: GenMessage<AskHanded> = /*@__PURE__*/
-  messageDesc(file_pdu, 55);
+  messageDesc(file_pdu, 57);
 
 /**
  * As a claim: tuples that the sender will count, unless another mediator does. As its verdict: those that the sender counts.
@@ -2569,7 +2739,7 @@ export type UsageClaim = Message<"esperanto.v1.UsageClaim"> & {
  * Use `create(UsageClaimSchema)` to create a new message.
  */
 export const UsageClaimSchema: GenMessage<UsageClaim> = /*@__PURE__*/
-  messageDesc(file_pdu, 56);
+  messageDesc(file_pdu, 58);
 
 /**
  * @generated from message esperanto.v1.UsageClaim.Stream
@@ -2595,7 +2765,7 @@ export type UsageClaim_Stream = Message<"esperanto.v1.UsageClaim.Stream"> & {
  * Use `create(UsageClaim_StreamSchema)` to create a new message.
  */
 export const UsageClaim_StreamSchema: GenMessage<UsageClaim_Stream> = /*@__PURE__*/
-  messageDesc(file_pdu, 56, 0);
+  messageDesc(file_pdu, 58, 0);
 
 /**
  * The body of a request to a shared space. The route's method is the operation.
@@ -2652,7 +2822,7 @@ export type SpaceRequest = Message<"esperanto.v1.SpaceRequest"> & {
  * Use `create(SpaceRequestSchema)` to create a new message.
  */
 export const SpaceRequestSchema: GenMessage<SpaceRequest> = /*@__PURE__*/
-  messageDesc(file_pdu, 57);
+  messageDesc(file_pdu, 59);
 
 /**
  * `id` is empty when nothing matched.
@@ -2740,7 +2910,7 @@ export type SpaceAnswer = Message<"esperanto.v1.SpaceAnswer"> & {
  * Use `create(SpaceAnswerSchema)` to create a new message.
  */
 export const SpaceAnswerSchema: GenMessage<SpaceAnswer> = /*@__PURE__*/
-  messageDesc(file_pdu, 58);
+  messageDesc(file_pdu, 60);
 
 /**
  * PIECE, SPLICE and PROBE go on the batch's channel, and the others on the control channel.

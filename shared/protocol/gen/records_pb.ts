@@ -14,7 +14,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file records.proto.
  */
 export const file_records: GenFile = /*@__PURE__*/
-  fileDesc("Cg1yZWNvcmRzLnByb3RvEgxlc3BlcmFudG8udjEizQEKC0Nsb2NrUmVjb3JkEhIKCnN0b3JlX3RpbWUYASABKAESEQoJd2FsbF90aW1lGAIgASgBEhcKCnNsaXBwZWRfYXQYAyABKAFIAIgBARIZChFoaWdoZXN0X3dhbGxfdGltZRgEIAEoARIZCgxiZWhpbmRfc2luY2UYBSABKAFIAYgBARIYCgtyZXN0b3JlZF9hdBgGIAEoAUgCiAEBQg0KC19zbGlwcGVkX2F0Qg8KDV9iZWhpbmRfc2luY2VCDgoMX3Jlc3RvcmVkX2F0ItEBChBGZWRlcmF0aW9uUmVjb3JkEg4KBmRvbWFpbhgBIAEoCRI2CgdtZW1iZXJzGAIgAygLMiUuZXNwZXJhbnRvLnYxLkZlZGVyYXRpb25SZWNvcmQuTWVtYmVyGnUKBk1lbWJlchIOCgZkb21haW4YASABKAkSDwoHYWRkcmVzcxgCIAEoCRIPCgdub19tZXNoGAMgASgIEhIKCmFsdGVybmF0ZXMYBCADKAkSEQoJam9pbmVkX2F0GAUgASgJEhIKCndhc19saW5rZWQYBiABKAgiTAoMRGV2aWNlUmVjb3JkEigKCHByZXNlbmNlGAEgASgLMhYuZXNwZXJhbnRvLnYxLlByZXNlbmNlEhIKCndyaXR0ZW5fYXQYAiABKAEiUQoMU3RyZWFtUmVjb3JkEgwKBG1hcmsYASABKAESDAoEb3BlbhgCIAMoARISCgpleHBpcmVzX2F0GAMgASgBEhEKCXVuaGFuZGxlZBgEIAMoASJXCgxMYXRlc3RSZWNvcmQSEAoIc3RhbmRfaW4YASABKAwSDAoEcmFuaxgCIAEoARISCgpleHBpcmVzX2F0GAMgASgBEhMKC2FnZV91bmtub3duGAQgASgIImwKC1NwYWNlUmVjb3JkEg0KBXR1cGxlGAEgASgMEhIKCmV4cGlyZXNfYXQYAiABKAESEAoIYXR0ZW1wdHMYAyABKA0SKAoFY2xhaW0YBCABKAsyGS5lc3BlcmFudG8udjEuQ2xhaW1SZWNvcmQiawoLQ2xhaW1SZWNvcmQSDgoGdGlja2V0GAEgASgJEg4KBmRldmljZRgCIAEoCRIPCgdwcm9jZXNzGAMgASgJEhIKBXVudGlsGAQgASgBSACIAQESDQoFdGFrZW4YBSABKAhCCAoGX3VudGlsIjEKDEFuc3dlclJlY29yZBINCgV0dXBsZRgBIAEoDBISCgpleHBpcmVzX2F0GAIgASgBIm0KDlJldGFpbmVkUmVjb3JkEioKCXJldGVudGlvbhgBIAEoCzIXLmVzcGVyYW50by52MS5SZXRlbnRpb24SDQoFdHVwbGUYAiABKAwSIAoEa2V5cxgDIAEoCzISLmVzcGVyYW50by52MS5LZXlzImIKC093bmVyUmVjb3JkEg4KBmRldmljZRgBIAEoCRIPCgdwcm9jZXNzGAIgASgJEh0KEHVucmVjb3JkZWRfdW50aWwYAyABKAFIAIgBAUITChFfdW5yZWNvcmRlZF91bnRpbCJGCg9NZWRpYXRvcnNSZWNvcmQSDQoFZ2l2ZW4YASADKAkSEAoIc3RhbmRieXMYAiADKAkSEgoKbmVpZ2hib3VycxgDIAMoCSJECg5PdXRnb2luZ1JlY29yZBINCgV0dXBsZRgBIAEoDBISCgpleHBpcmVzX2F0GAIgASgBEg8KB2V2aWN0ZWQYAyABKAgiLAoJU2VxUmVjb3JkEgsKA3NlcRgBIAEoARISCgpleHBpcmVzX2F0GAIgASgBIsABCgpDYWxsUmVjb3JkEgoKAmlkGAEgASgJEgoKAnRvGAIgASgJEhEKCWludGVyZmFjZRgDIAEoCRIOCgZtZXRob2QYBCABKAkSEgoKZXhwaXJlc19hdBgFIAEoARINCgV1bnRpbBgGIAEoCRIPCgVyZXBseRgHIAEoDEgAEigKB2ZhaWx1cmUYCCABKAsyFS5lc3BlcmFudG8udjEuRmFpbHVyZUgAEg4KBmRpZ2VzdBgJIAEoDEIJCgdvdXRjb21lIugBCgpGaWxlUmVjb3JkEg8KB3NlbmRpbmcYASABKAkSCgoCdG8YAiABKAkSDAoEbmFtZRgDIAEoCRILCgNrZXkYBCABKAkSDAoEc2l6ZRgFIAEoARIOCgZzaGEyNTYYBiABKAwSDAoEcGF0aBgHIAEoCRINCgVzdGFtcBgIIAEoCRINCgVsZXZlbBgJIAEoDRISCgpleHBpcmVzX2F0GAogASgBEhUKDWRlZmF1bHRfbGVhc2UYCyABKAgSDAoEcnVucxgMIAMoDRIRCglkZWxpdmVyZWQYDSABKAgSDAoEdG9sZBgOIAEoCCLAAQoIRmlsZU5vdGUSDAoEZnJvbRgBIAEoCRIMCgRuYW1lGAIgASgJEgsKA2tleRgDIAEoCRIMCgRzaXplGAQgASgBEg4KBnNoYTI1NhgFIAEoDBISCgpleHBpcmVzX2F0GAYgASgBEiYKBXN0YWdlGAcgASgOMhcuZXNwZXJhbnRvLnYxLkZpbGVTdGFnZRIQCghzZW5kaW5ncxgIIAMoCRIRCglkZWxpdmVyZWQYCSADKAkSDAoEcGF0aBgKIAEoCSpXCglGaWxlU3RhZ2USGgoWRklMRV9TVEFHRV9VTlNQRUNJRklFRBAAEhcKE0ZJTEVfU1RBR0VfQVJSSVZJTkcQARIVChFGSUxFX1NUQUdFX1BMQUNFRBACYgZwcm90bzM", [file_pdu]);
+  fileDesc("Cg1yZWNvcmRzLnByb3RvEgxlc3BlcmFudG8udjEizQEKC0Nsb2NrUmVjb3JkEhIKCnN0b3JlX3RpbWUYASABKAESEQoJd2FsbF90aW1lGAIgASgBEhcKCnNsaXBwZWRfYXQYAyABKAFIAIgBARIZChFoaWdoZXN0X3dhbGxfdGltZRgEIAEoARIZCgxiZWhpbmRfc2luY2UYBSABKAFIAYgBARIYCgtyZXN0b3JlZF9hdBgGIAEoAUgCiAEBQg0KC19zbGlwcGVkX2F0Qg8KDV9iZWhpbmRfc2luY2VCDgoMX3Jlc3RvcmVkX2F0ItEBChBGZWRlcmF0aW9uUmVjb3JkEg4KBmRvbWFpbhgBIAEoCRI2CgdtZW1iZXJzGAIgAygLMiUuZXNwZXJhbnRvLnYxLkZlZGVyYXRpb25SZWNvcmQuTWVtYmVyGnUKBk1lbWJlchIOCgZkb21haW4YASABKAkSDwoHYWRkcmVzcxgCIAEoCRIPCgdub19tZXNoGAMgASgIEhIKCmFsdGVybmF0ZXMYBCADKAkSEQoJam9pbmVkX2F0GAUgASgJEhIKCndhc19saW5rZWQYBiABKAgiTAoMRGV2aWNlUmVjb3JkEigKCHByZXNlbmNlGAEgASgLMhYuZXNwZXJhbnRvLnYxLlByZXNlbmNlEhIKCndyaXR0ZW5fYXQYAiABKAEiUQoMU3RyZWFtUmVjb3JkEgwKBG1hcmsYASABKAESDAoEb3BlbhgCIAMoARISCgpleHBpcmVzX2F0GAMgASgBEhEKCXVuaGFuZGxlZBgEIAMoASJXCgxMYXRlc3RSZWNvcmQSEAoIc3RhbmRfaW4YASABKAwSDAoEcmFuaxgCIAEoARISCgpleHBpcmVzX2F0GAMgASgBEhMKC2FnZV91bmtub3duGAQgASgIImwKC1NwYWNlUmVjb3JkEg0KBXR1cGxlGAEgASgMEhIKCmV4cGlyZXNfYXQYAiABKAESEAoIYXR0ZW1wdHMYAyABKA0SKAoFY2xhaW0YBCABKAsyGS5lc3BlcmFudG8udjEuQ2xhaW1SZWNvcmQiawoLQ2xhaW1SZWNvcmQSDgoGdGlja2V0GAEgASgJEg4KBmRldmljZRgCIAEoCRIPCgdwcm9jZXNzGAMgASgJEhIKBXVudGlsGAQgASgBSACIAQESDQoFdGFrZW4YBSABKAhCCAoGX3VudGlsIjEKDEFuc3dlclJlY29yZBINCgV0dXBsZRgBIAEoDBISCgpleHBpcmVzX2F0GAIgASgBIm0KDlJldGFpbmVkUmVjb3JkEioKCXJldGVudGlvbhgBIAEoCzIXLmVzcGVyYW50by52MS5SZXRlbnRpb24SDQoFdHVwbGUYAiABKAwSIAoEa2V5cxgDIAEoCzISLmVzcGVyYW50by52MS5LZXlzItgCCgpMb3NzUmVjb3JkEgwKBGZhdGUYASABKAkSDQoFY2F1c2UYAiABKAkSEAoIcHJvZ3Jlc3MYAyABKAkSDwoHbWFpbGJveBgEIAEoCRIMCgRsYW5lGAUgASgJEhIKCnN0cmVhbV9rZXkYBiABKAkSEQoJb3BlcmF0aW9uGAcgASgJEgwKBGhvc3QYCCABKAkSDAoEY29kZRgJIAEoCRIPCgdtZXNzYWdlGAogASgJEg0KBWNvdW50GAsgASgBEg8KB3dhbGxfbXMYDCABKAESDAoEcnVucxgNIAMoARIwCgdkZXRhaWxzGA4gAygLMh8uZXNwZXJhbnRvLnYxLkxvc3NSZWNvcmQuRGV0YWlsGkgKBkRldGFpbBILCgNzZXEYASABKAESDwoHd2FsbF9tcxgCIAEoARIUCgdwcmV2aWV3GAMgASgJSACIAQFCCgoIX3ByZXZpZXciXAoOSGFuZG92ZXJSZWNvcmQSDgoGZGV2aWNlGAEgASgJEgwKBGZyb20YAiABKAkSCgoCdG8YAyABKAkSDwoHYmFja2xvZxgEIAEoARIPCgd3YWxsX21zGAUgASgBImIKC093bmVyUmVjb3JkEg4KBmRldmljZRgBIAEoCRIPCgdwcm9jZXNzGAIgASgJEh0KEHVucmVjb3JkZWRfdW50aWwYAyABKAFIAIgBAUITChFfdW5yZWNvcmRlZF91bnRpbCJGCg9NZWRpYXRvcnNSZWNvcmQSDQoFZ2l2ZW4YASADKAkSEAoIc3RhbmRieXMYAiADKAkSEgoKbmVpZ2hib3VycxgDIAMoCSJECg5PdXRnb2luZ1JlY29yZBINCgV0dXBsZRgBIAEoDBISCgpleHBpcmVzX2F0GAIgASgBEg8KB2V2aWN0ZWQYAyABKAgiLAoJU2VxUmVjb3JkEgsKA3NlcRgBIAEoARISCgpleHBpcmVzX2F0GAIgASgBIsABCgpDYWxsUmVjb3JkEgoKAmlkGAEgASgJEgoKAnRvGAIgASgJEhEKCWludGVyZmFjZRgDIAEoCRIOCgZtZXRob2QYBCABKAkSEgoKZXhwaXJlc19hdBgFIAEoARINCgV1bnRpbBgGIAEoCRIPCgVyZXBseRgHIAEoDEgAEigKB2ZhaWx1cmUYCCABKAsyFS5lc3BlcmFudG8udjEuRmFpbHVyZUgAEg4KBmRpZ2VzdBgJIAEoDEIJCgdvdXRjb21lIugBCgpGaWxlUmVjb3JkEg8KB3NlbmRpbmcYASABKAkSCgoCdG8YAiABKAkSDAoEbmFtZRgDIAEoCRILCgNrZXkYBCABKAkSDAoEc2l6ZRgFIAEoARIOCgZzaGEyNTYYBiABKAwSDAoEcGF0aBgHIAEoCRINCgVzdGFtcBgIIAEoCRINCgVsZXZlbBgJIAEoDRISCgpleHBpcmVzX2F0GAogASgBEhUKDWRlZmF1bHRfbGVhc2UYCyABKAgSDAoEcnVucxgMIAMoDRIRCglkZWxpdmVyZWQYDSABKAgSDAoEdG9sZBgOIAEoCCLAAQoIRmlsZU5vdGUSDAoEZnJvbRgBIAEoCRIMCgRuYW1lGAIgASgJEgsKA2tleRgDIAEoCRIMCgRzaXplGAQgASgBEg4KBnNoYTI1NhgFIAEoDBISCgpleHBpcmVzX2F0GAYgASgBEiYKBXN0YWdlGAcgASgOMhcuZXNwZXJhbnRvLnYxLkZpbGVTdGFnZRIQCghzZW5kaW5ncxgIIAMoCRIRCglkZWxpdmVyZWQYCSADKAkSDAoEcGF0aBgKIAEoCSpXCglGaWxlU3RhZ2USGgoWRklMRV9TVEFHRV9VTlNQRUNJRklFRBAAEhcKE0ZJTEVfU1RBR0VfQVJSSVZJTkcQARIVChFGSUxFX1NUQUdFX1BMQUNFRBACYgZwcm90bzM", [file_pdu]);
 
 /**
  * Ties the store's timeline to the wall clock, so that time spent stopped counts against leases.
@@ -363,6 +363,164 @@ export const RetainedRecordSchema: GenMessage<RetainedRecord> = /*@__PURE__*/
   messageDesc(file_records, 8);
 
 /**
+ * Tuples of one stream and method that were discarded within a minute, for one cause. For the console.
+ *
+ * @generated from message esperanto.v1.LossRecord
+ */
+export type LossRecord = Message<"esperanto.v1.LossRecord"> & {
+  /**
+   * These three are named as in mediator/api-views.ts.
+   *
+   * @generated from field: string fate = 1;
+   */
+  fate: string;
+
+  /**
+   * @generated from field: string cause = 2;
+   */
+  cause: string;
+
+  /**
+   * @generated from field: string progress = 3;
+   */
+  progress: string;
+
+  /**
+   * @generated from field: string mailbox = 4;
+   */
+  mailbox: string;
+
+  /**
+   * @generated from field: string lane = 5;
+   */
+  lane: string;
+
+  /**
+   * @generated from field: string stream_key = 6;
+   */
+  streamKey: string;
+
+  /**
+   * @generated from field: string operation = 7;
+   */
+  operation: string;
+
+  /**
+   * @generated from field: string host = 8;
+   */
+  host: string;
+
+  /**
+   * Of a refusal.
+   *
+   * @generated from field: string code = 9;
+   */
+  code: string;
+
+  /**
+   * @generated from field: string message = 10;
+   */
+  message: string;
+
+  /**
+   * @generated from field: double count = 11;
+   */
+  count: number;
+
+  /**
+   * When the latest was lost, on the wall clock.
+   *
+   * @generated from field: double wall_ms = 12;
+   */
+  wallMs: number;
+
+  /**
+   * The first and last seq of each of the latest runs.
+   *
+   * @generated from field: repeated double runs = 13;
+   */
+  runs: number[];
+
+  /**
+   * @generated from field: repeated esperanto.v1.LossRecord.Detail details = 14;
+   */
+  details: LossRecord_Detail[];
+};
+
+/**
+ * Describes the message esperanto.v1.LossRecord.
+ * Use `create(LossRecordSchema)` to create a new message.
+ */
+export const LossRecordSchema: GenMessage<LossRecord> = /*@__PURE__*/
+  messageDesc(file_records, 9);
+
+/**
+ * @generated from message esperanto.v1.LossRecord.Detail
+ */
+export type LossRecord_Detail = Message<"esperanto.v1.LossRecord.Detail"> & {
+  /**
+   * @generated from field: double seq = 1;
+   */
+  seq: number;
+
+  /**
+   * @generated from field: double wall_ms = 2;
+   */
+  wallMs: number;
+
+  /**
+   * The start of its values.
+   *
+   * @generated from field: optional string preview = 3;
+   */
+  preview?: string | undefined;
+};
+
+/**
+ * Describes the message esperanto.v1.LossRecord.Detail.
+ * Use `create(LossRecord_DetailSchema)` to create a new message.
+ */
+export const LossRecord_DetailSchema: GenMessage<LossRecord_Detail> = /*@__PURE__*/
+  messageDesc(file_records, 9, 0);
+
+/**
+ * @generated from message esperanto.v1.HandoverRecord
+ */
+export type HandoverRecord = Message<"esperanto.v1.HandoverRecord"> & {
+  /**
+   * @generated from field: string device = 1;
+   */
+  device: string;
+
+  /**
+   * @generated from field: string from = 2;
+   */
+  from: string;
+
+  /**
+   * @generated from field: string to = 3;
+   */
+  to: string;
+
+  /**
+   * @generated from field: double backlog = 4;
+   */
+  backlog: number;
+
+  /**
+   * @generated from field: double wall_ms = 5;
+   */
+  wallMs: number;
+};
+
+/**
+ * Describes the message esperanto.v1.HandoverRecord.
+ * Use `create(HandoverRecordSchema)` to create a new message.
+ */
+export const HandoverRecordSchema: GenMessage<HandoverRecord> = /*@__PURE__*/
+  messageDesc(file_records, 10);
+
+/**
  * Whose state file this is.
  *
  * @generated from message esperanto.v1.OwnerRecord
@@ -393,7 +551,7 @@ export type OwnerRecord = Message<"esperanto.v1.OwnerRecord"> & {
  * Use `create(OwnerRecordSchema)` to create a new message.
  */
 export const OwnerRecordSchema: GenMessage<OwnerRecord> = /*@__PURE__*/
-  messageDesc(file_records, 9);
+  messageDesc(file_records, 11);
 
 /**
  * The addresses that a device last heard of.
@@ -424,7 +582,7 @@ export type MediatorsRecord = Message<"esperanto.v1.MediatorsRecord"> & {
  * Use `create(MediatorsRecordSchema)` to create a new message.
  */
 export const MediatorsRecordSchema: GenMessage<MediatorsRecord> = /*@__PURE__*/
-  messageDesc(file_records, 10);
+  messageDesc(file_records, 12);
 
 /**
  * A tuple in a device's outbox.
@@ -455,7 +613,7 @@ export type OutgoingRecord = Message<"esperanto.v1.OutgoingRecord"> & {
  * Use `create(OutgoingRecordSchema)` to create a new message.
  */
 export const OutgoingRecordSchema: GenMessage<OutgoingRecord> = /*@__PURE__*/
-  messageDesc(file_records, 11);
+  messageDesc(file_records, 13);
 
 /**
  * A number that matters until some time: the last seq of a stream that is stored, or that was started.
@@ -479,7 +637,7 @@ export type SeqRecord = Message<"esperanto.v1.SeqRecord"> & {
  * Use `create(SeqRecordSchema)` to create a new message.
  */
 export const SeqRecordSchema: GenMessage<SeqRecord> = /*@__PURE__*/
-  messageDesc(file_records, 12);
+  messageDesc(file_records, 14);
 
 /**
  * A call that was given a key.
@@ -553,7 +711,7 @@ export type CallRecord = Message<"esperanto.v1.CallRecord"> & {
  * Use `create(CallRecordSchema)` to create a new message.
  */
 export const CallRecordSchema: GenMessage<CallRecord> = /*@__PURE__*/
-  messageDesc(file_records, 13);
+  messageDesc(file_records, 15);
 
 /**
  * A file that a device is sending, or remembers having sent.
@@ -651,7 +809,7 @@ export type FileRecord = Message<"esperanto.v1.FileRecord"> & {
  * Use `create(FileRecordSchema)` to create a new message.
  */
 export const FileRecordSchema: GenMessage<FileRecord> = /*@__PURE__*/
-  messageDesc(file_records, 14);
+  messageDesc(file_records, 16);
 
 /**
  * What a receiver knows of one file from one sender. It is kept in `.esperanto` within the directory.
@@ -725,7 +883,7 @@ export type FileNote = Message<"esperanto.v1.FileNote"> & {
  * Use `create(FileNoteSchema)` to create a new message.
  */
 export const FileNoteSchema: GenMessage<FileNote> = /*@__PURE__*/
-  messageDesc(file_records, 15);
+  messageDesc(file_records, 17);
 
 /**
  * @generated from enum esperanto.v1.FileStage

@@ -2,6 +2,7 @@ import { setMaxListeners } from 'node:events';
 import type { Device } from '../../../device/api/device.js';
 import type { ConnectOptions } from '../../../device/api/options.js';
 import { EsperantoError } from '../../../shared/base/errors.js';
+import type { Remark } from '../../../shared/protocol/hop.js';
 import { type Connection, connectionSettings, openConnection } from '../connection.js';
 import { printable, ProgressLine, reportFailure, STOP_SIGNALS, type Terminal } from '../terminal.js';
 import type { ShellFlags } from './flags.js';
@@ -20,6 +21,7 @@ export class Run {
   readonly settings: ConnectOptions;
   #connection: Promise<Connection> | undefined;
   #device: Device | undefined;
+  #hasWarnedOfAddress = false;
   #progressAtMs = performance.now();
   #report: string | undefined;
   #reportTimer: NodeJS.Timeout | undefined;
@@ -50,8 +52,16 @@ export class Run {
   connect(prepare?: (device: Device) => unknown): Promise<Connection> {
     return (this.#connection ??= openConnection(this.settings, this.signal, prepare).then((connection) => {
       this.#device = connection.device;
+      connection.parts.outbox.onWaiting = (whereabouts) => this.#warnIfAstray(whereabouts);
       return connection;
     }));
+  }
+
+  /** A domain may yet join, so this is no failure. But it is most often a typing mistake, which nothing else would show. */
+  #warnIfAstray({ code, message }: Remark): void {
+    if (code !== 'not_found' || this.#hasWarnedOfAddress) return;
+    this.#hasWarnedOfAddress = true;
+    this.note(`It is stored, and waits: ${message}.`);
   }
 
   /** Resolves when stdout has the text, or to false if nobody reads it any more. */

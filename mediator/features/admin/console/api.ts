@@ -1,20 +1,22 @@
 import { invalid, quote } from '../../../../shared/base/errors.js';
-import { checkDeviceId, parseAddress } from '../../../../shared/protocol/address.js';
 import { type CallQuery, DEVICE_STATES, type Inspection, type PageQuery } from '../../../api-views.js';
-import type { Answer, Route, RouteTable } from '../route.js';
+import type { AdminSubject, Answer, Route, RouteTable } from '../route.js';
 
 const USUAL_PAGE = 100;
 const LARGEST_PAGE = 1_000;
 /** Each lane of each mailbox costs a read of the store. */
 const LARGEST_PAGE_OF_MAILBOXES = 100;
 const PAGING = ['search', 'offset', 'limit'];
-const CALL_ID = /^([\w-]{1,32})\.(\d{1,15})$/;
+const LONGEST_ADDRESS = 800;
 
 /** Without those that are empty. */
 type Parameters = ReadonlyMap<string, string>;
 
 export const API_ROUTES: RouteTable = Object.fromEntries([
-  route('status', [], (inspector) => inspector.status()),
+  route('status', [], async (inspector, _given, subject) => ({
+    ...(await inspector.status()),
+    readiness: subject.readiness,
+  })),
   route('devices', [...PAGING, 'domain', 'state', 'sort'], (inspector, given) =>
     inspector.devices({
       ...pageQuery(given),
@@ -33,7 +35,7 @@ export const API_ROUTES: RouteTable = Object.fromEntries([
 function route(
   name: string,
   known: readonly string[],
-  read: (inspector: Inspection, given: Parameters) => object | Promise<object>,
+  read: (inspector: Inspection, given: Parameters, subject: AdminSubject) => object | Promise<object>,
 ): [string, Route] {
   const answer: Answer = async (subject, _request, query) => {
     const given = [...query];
@@ -41,7 +43,7 @@ function route(
     if (unknown !== undefined)
       throw invalid(`/api/${name} has no parameter ${quote(unknown)}. It takes ${known.join(', ') || 'none'}.`);
     const filled = given.flatMap(([key, value]) => (value.trim() === '' ? [] : [[key, value.trim()] as const]));
-    return { status: 200, body: await read(subject.mediator().inspector, new Map(filled)) };
+    return { status: 200, body: await read(subject.mediator().inspector, new Map(filled), subject) };
   };
   return [`GET /api/${name}`, { answer }];
 }
@@ -71,19 +73,12 @@ function oneOf<const Choice>(given: Parameters, name: string, choices: readonly 
 function callQuery(given: Parameters): CallQuery {
   const [id, from, to] = [given.get('id'), given.get('from'), given.get('to')];
   if (given.size === 0) throw invalid("Give the call's id, its sender (from) or its receiver (to).");
-  if (to !== undefined && parseAddress(to).kind === 'group')
-    throw invalid(`Each member of ${to} gets a copy of its own. Give a member as the receiver, or only the sender.`);
-  const [mailbox, peer] = to?.split('/') ?? [];
-  return {
-    id: id === undefined ? undefined : parseCallId(id),
-    from: from === undefined ? undefined : checkDeviceId(from),
-    to: mailbox,
-    peer,
-  };
-}
-
-function parseCallId(text: string): CallQuery['id'] {
-  const [, stream, seq] = CALL_ID.exec(text) ?? [];
-  if (stream !== undefined) return { stream, seq: Number(seq) };
-  throw invalid(`${quote(text)} is not a call id, which looks like k3Jx9_Qw.17. Without one, give sender or receiver.`);
+  if (to?.startsWith('group:') === true)
+    throw invalid(
+      `Each member of ${quote(to)} gets a copy of its own. Give a member as the receiver, or only the sender.`,
+    );
+  const [tooLong] = [...given].find(([, text]) => text.length > LONGEST_ADDRESS) ?? [];
+  if (tooLong !== undefined)
+    throw invalid(`${tooLong} is longer than any address or id. Give only that, or part of it.`);
+  return { id, from, to };
 }

@@ -1,9 +1,9 @@
 import type { VNode } from 'preact';
 import { useState } from 'preact/hooks';
-import type { CallView } from '../../../../api-views.js';
+import type { CallState, CallView, StatusView } from '../../../../api-views.js';
 import { useLive } from './api.js';
 import { timeOfDay } from './format.js';
-import { Badge, CallLink, Refusal, TupleFacts, type ViewProps } from './parts.js';
+import { Badge, CallLink, Freshness, TupleFacts, Values, type ViewProps } from './parts.js';
 import { linkTo } from './place.js';
 
 const FIELDS = [
@@ -11,8 +11,9 @@ const FIELDS = [
   { name: 'to', label: 'Receiver', example: 'hub@north/dispatch' },
   { name: 'id', label: 'Call id', example: 'k3Jx9_Qw.17' },
 ];
+const KEEPS_VALUES: readonly CallState[] = ['waiting', 'running', 'expired', 'refused'];
 
-export function Calls({ query }: ViewProps): VNode {
+export function Calls({ query, status }: ViewProps & { status: StatusView }): VNode {
   const link = linkTo('calls', query);
   // What is being typed counts only until the address changes.
   const [draft, setDraft] = useState({ link, query });
@@ -24,7 +25,9 @@ export function Calls({ query }: ViewProps): VNode {
   return (
     <section>
       <h1>Where is my call?</h1>
-      <p class="quiet">Fill in what you know. Any one of the three is enough.</p>
+      <p class="quiet">
+        Fill in what you know. Any one of the three is enough, or part of one. Every domain is searched.
+      </p>
       <form class="controls finder" onSubmit={submit}>
         {FIELDS.map(({ name, label, example }) => (
           <label>
@@ -40,23 +43,25 @@ export function Calls({ query }: ViewProps): VNode {
         ))}
         <button class="primary">Find</button>
       </form>
-      <div aria-live="polite">{Object.keys(query).length > 0 && <Findings key={link} query={query} />}</div>
+      <div aria-live="polite">
+        {Object.keys(query).length > 0 && <Findings key={link} query={query} here={status.domain} />}
+      </div>
     </section>
   );
 }
 
-function Findings({ query }: ViewProps): VNode {
+function Findings({ query, here }: ViewProps & { here: string }): VNode {
   const live = useLive('calls', query);
-  const { answer, trouble } = live;
-  if (answer === undefined) return trouble ? <Refusal live={live} /> : <p class="quiet">Looking…</p>;
-  const { summary, calls } = answer;
+  if (live.answer === undefined) return <Freshness live={live} />;
+  const { summary, calls } = live.answer;
   return (
     <>
+      <Freshness live={live} />
       {summary !== calls[0]?.explanation && <p class="summary">{summary}</p>}
       {calls.length > 0 && (
         <ul class="card findings" aria-live="off">
           {calls.map((call) => (
-            <Finding key={`${call.id} ${call.to} ${call.reply}`} call={call} />
+            <Finding key={`${call.id} ${call.to} ${call.reply}`} call={call} here={here} />
           ))}
         </ul>
       )}
@@ -64,11 +69,9 @@ function Findings({ query }: ViewProps): VNode {
   );
 }
 
-function Finding({
-  call: { id, from, to, operation, reply, state, explanation, advice, at, tuple },
-}: {
-  call: CallView;
-}): VNode {
+function Finding({ call, here }: { call: CallView; here: string }): VNode {
+  const { id, from, to, operation, reply, mediator, state, explanation, advice, at, tuple, preview, trail } = call;
+  const areValuesElsewhere = mediator !== here && preview === null && !reply && KEEPS_VALUES.includes(state);
   return (
     <li>
       <div class="line">
@@ -77,9 +80,16 @@ function Finding({
         <span class="quiet">{operation}</span>
         <CallLink id={id} />
         {at !== null && <time class="quiet">{timeOfDay(at)}</time>}
+        {mediator !== here && <span class="quiet">{`as told by ${mediator}`}</span>}
       </div>
       <p>{`${explanation} ${advice}`}</p>
-      {tuple && <TupleFacts tuple={tuple} />}
+      {tuple === null ? <Values preview={preview} /> : <TupleFacts tuple={tuple} />}
+      {areValuesElsewhere && <p class="quiet">{`Only the console of ${mediator} can show its values.`}</p>}
+      {trail.map((step) => (
+        <p key={step.mediator} class="quiet trail">
+          {`At ${step.mediator}${step.at === null ? '' : `, ${timeOfDay(step.at)}`}: ${step.explanation}`}
+        </p>
+      ))}
     </li>
   );
 }

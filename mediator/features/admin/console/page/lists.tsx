@@ -2,7 +2,18 @@ import type { VNode } from 'preact';
 import type { HandoverView, LaneView, LossView, MailboxView, SubscriptionView } from '../../../../api-views.js';
 import { useLive } from './api.js';
 import { count, counted, size, timeOfDay } from './format.js';
-import { Badge, Browser, CallLink, type Column, PAGE_ROWS, Table, TupleFacts, type ViewProps } from './parts.js';
+import {
+  Badge,
+  Browser,
+  CallLink,
+  type Column,
+  describeLoss,
+  PAGE_ROWS,
+  Table,
+  TupleFacts,
+  Values,
+  type ViewProps,
+} from './parts.js';
 import { linkTo } from './place.js';
 
 const MAILBOXES_PER_PAGE = 20;
@@ -58,7 +69,7 @@ export function Mailboxes({ query }: ViewProps): VNode {
   return (
     <Browser
       title="Mailboxes"
-      about="What this mediator holds, lane by lane. The fullest mailbox is first."
+      about="What this mediator holds, lane by lane. Mailboxes of unknown domains are first, and then the fullest."
       searchBy="receiver"
       whenEmpty="Nothing waits here."
       pageRows={MAILBOXES_PER_PAGE}
@@ -68,7 +79,7 @@ export function Mailboxes({ query }: ViewProps): VNode {
         <Table
           columns={LANE_COLUMNS}
           rows={boxes.flatMap((box) => box.lanes.map((lane) => ({ ...lane, box })))}
-          keyOf={({ box, lane }) => `${box.mailbox}/${lane}`}
+          keyOf={({ box, lane, priority }) => `${box.mailbox}/${lane} ${priority}`}
         />
       )}
     </Browser>
@@ -121,9 +132,9 @@ export function Handovers({ query }: ViewProps): VNode {
   return (
     <Browser
       title="Handovers"
-      about="The latest moves between any two domains."
+      about="Moves between any two domains, in the last 7 days."
       searchBy="device or domain"
-      whenEmpty="No device has changed domain yet."
+      whenEmpty="No handover is on record."
       {...{ live, query }}
     >
       {(rows) => <Table columns={HANDOVER_COLUMNS} rows={rows} keyOf={({ number }) => number} />}
@@ -133,11 +144,16 @@ export function Handovers({ query }: ViewProps): VNode {
 
 const LOSS_COLUMNS: readonly Column<LossView>[] = [
   {
-    title: 'Tuples',
-    cell: ({ id, count: tuples, operation, from, to }) => (
+    title: 'What',
+    cell: (loss) => (
       <div>
-        <CallLink id={id}>{`${from} → ${to || 'subscribers'}`}</CallLink>
-        <div class="quiet">{[counted(tuples, 'tuple'), operation].filter(Boolean).join(' · ')}</div>
+        <strong>{describeLoss(loss)}</strong>
+        <div>{`${loss.from} → ${loss.to || 'subscribers'}`}</div>
+        <div class="quiet">
+          {loss.count > 1 && 'only counted, among them '}
+          <CallLink id={loss.id} />
+        </div>
+        <Values preview={loss.preview} />
       </div>
     ),
   },
@@ -160,12 +176,12 @@ export function Losses({ query }: ViewProps): VNode {
   return (
     <Browser
       title="Discarded"
-      about="Copies that have lately expired here, or been refused or dropped. A call among them may have run all the same."
-      searchBy="sender, receiver or fate"
-      whenEmpty="Nothing has expired, or been refused or dropped."
+      about="Copies that expired here in the last 7 days, or were refused or dropped. A call among them may have run all the same."
+      searchBy="id, name or value"
+      whenEmpty="No loss is on record here."
       {...{ live, query }}
     >
-      {(rows) => <Table columns={LOSS_COLUMNS} rows={rows} keyOf={({ number }) => number} />}
+      {(rows) => <Table columns={LOSS_COLUMNS} rows={rows} keyOf={({ number, id }) => `${number} ${id}`} />}
     </Browser>
   );
 }

@@ -1,7 +1,7 @@
 import { render, type VNode } from 'preact';
 import { useEffect, useState } from 'preact/hooks';
 import type { StatusView } from '../../../../api-views.js';
-import { token, useLive } from './api.js';
+import { token, type Trouble, useLive } from './api.js';
 import { Calls } from './calls.js';
 import { Devices } from './devices.js';
 import { span, timeOfDay } from './format.js';
@@ -36,7 +36,8 @@ function Console({ restart }: { restart: () => void }): VNode {
   const { answer: status, answeredAt, trouble } = useLive('status');
   const { view: name, query } = usePlace();
   const view = VIEWS.find((candidate) => candidate.name === name) ?? VIEWS[0];
-  const title = [status && view.title, status?.domain, 'Esperanto Broker'].filter(Boolean).join(' · ');
+  const domain = status?.domain ?? trouble?.domain;
+  const title = [status && view.title, domain, 'Esperanto Broker'].filter(Boolean).join(' · ');
   useEffect(() => void (document.title = title), [title]);
   if (trouble?.kind === 'token') return <TokenForm file={trouble.tokenFile} restart={restart} />;
   const lock = (): void => {
@@ -48,13 +49,9 @@ function Console({ restart }: { restart: () => void }): VNode {
       <header>
         <div class="masthead">
           <img src="console.svg" alt="" width="26" height="26" />
-          <strong>{status?.domain}</strong>
+          <strong>{domain}</strong>
           <span class="quiet">Esperanto Broker {status?.version}</span>
-          {(status ?? trouble) && (
-            <span class={`badge ${trouble ? 'bad' : 'good'}`}>
-              {status && !trouble ? `up ${span(status.uptimeMs)}` : 'no contact'}
-            </span>
-          )}
+          <Health status={status} trouble={trouble} />
           {token.get() !== null && <button onClick={lock}>Lock</button>}
         </div>
         <nav aria-label="Views">
@@ -69,13 +66,25 @@ function Console({ restart }: { restart: () => void }): VNode {
         {trouble && (
           <p class="notice" role="alert">
             {`${trouble.message} Still trying.`}
-            {answeredAt && ` What you see is from ${timeOfDay(answeredAt)}.`}
+            {answeredAt && ` What you see is from ${timeOfDay(answeredAt)} or before.`}
           </p>
         )}
         {status && <view.Body query={query} status={status} />}
       </main>
     </>
   );
+}
+
+/** Green only while the mediator answers in time, and is ready. */
+function Health({ status, trouble }: { status: StatusView | undefined; trouble: Trouble | undefined }): VNode | null {
+  const badge = (tone: string, text: string): VNode => <span class={`badge ${tone}`}>{text.replace('_', ' ')}</span>;
+  if (trouble?.readiness !== undefined) return badge('warn', trouble.readiness);
+  if (trouble !== undefined)
+    return trouble.kind === 'slow' ? badge('warn', 'no answer yet') : badge('bad', 'no contact');
+  if (status === undefined) return null;
+  const { readiness, uptimeMs } = status;
+  if (readiness === 'ready') return badge('good', `up ${span(uptimeMs)}`);
+  return badge(readiness === 'draining' ? 'warn' : 'bad', readiness);
 }
 
 function TokenForm({ file, restart }: { file: string | undefined; restart: () => void }): VNode {

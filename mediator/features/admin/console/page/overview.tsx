@@ -3,7 +3,7 @@ import type { DomainView, StatusView } from '../../../../api-views.js';
 import { useLive } from './api.js';
 import { count, counted, roundTrip, span, timeOfDay } from './format.js';
 import { DomainMap } from './map.js';
-import { Badge, CallLink, type Column, Table } from './parts.js';
+import { Badge, CallLink, type Column, describeLoss, Freshness, Table } from './parts.js';
 import { linkTo } from './place.js';
 
 const HANDOVERS_SHOWN = 6;
@@ -30,16 +30,26 @@ const DOMAIN_COLUMNS: readonly Column<DomainView>[] = [
   { title: 'Waiting', kind: 'number', cell: ({ backlog }) => count(backlog) },
 ];
 
-export function Overview({ status: { domains, counters, joined } }: { status: StatusView }): VNode {
-  const handovers = useLive('handovers', { limit: `${HANDOVERS_SHOWN}` }).answer?.items;
-  const losses = useLive('losses', { limit: `${LOSSES_SHOWN}` }).answer?.items;
-  const sum = (field: 'online' | 'devices' | 'backlog'): number =>
-    domains.reduce((total, domain) => total + domain[field], 0);
+export function Overview({
+  status: { domains, unknownDomains, backlog, counters, joined },
+}: {
+  status: StatusView;
+}): VNode {
+  const handovers = useLive('handovers', { limit: `${HANDOVERS_SHOWN}` });
+  const losses = useLive('losses', { limit: `${LOSSES_SHOWN}` });
+  const sum = (field: 'online' | 'devices'): number => domains.reduce((total, domain) => total + domain[field], 0);
   const { expired = 0, refused = 0, dropped = 0, delivered = 0, forwarded = 0 } = counters;
   return (
     <section class="overview">
       <h1 class="unseen">Overview</h1>
       {!joined && <p class="notice">A mediator given to --join has never answered, so domains may be missing.</p>}
+      {unknownDomains.map(({ domain, backlog: tuples, nearest }) => (
+        <p key={domain} class="notice">
+          <a href={linkTo('mailboxes', { search: domain })}>{counted(tuples, 'tuple')}</a>
+          {` ${tuples === 1 ? 'waits' : 'wait'} for ${domain}, which is not a known domain.`}
+          {nearest !== null && ` Did you mean ${nearest}?`}
+        </p>
+      ))}
       <div class="tiles">
         <Tile
           view="devices"
@@ -48,25 +58,26 @@ export function Overview({ status: { domains, counters, joined } }: { status: St
           note={`of ${count(sum('devices'))} in ${counted(domains.length, 'domain')}`}
         />
         <Tile view="calls" title="Sent to receivers" value={delivered} note={`${count(forwarded)} sent on`} />
-        <Tile view="mailboxes" title="Waiting here" value={sum('backlog')} note="tuples in mailboxes" />
+        <Tile view="mailboxes" title="Waiting here" value={backlog} note="tuples in mailboxes" />
         <Tile
           view="losses"
           title="Expired here"
           value={expired}
-          note={`${count(refused)}\u00a0refused, ${count(dropped)}\u00a0dropped`}
+          note={`${count(refused)}\u00a0refused, ${count(dropped)}\u00a0dropped, since the start`}
         />
       </div>
       <Panel title="Domains" view="devices" more="Who is where">
-        <DomainMap domains={domains} moves={handovers?.slice(0, MOVES_DRAWN) ?? []} />
+        <DomainMap domains={domains} moves={handovers.answer?.items.slice(0, MOVES_DRAWN) ?? []} />
         <div class="domains">
           <Table columns={DOMAIN_COLUMNS} rows={domains} keyOf={({ domain }) => domain} />
         </div>
       </Panel>
       <div class="column">
         <Panel title="Handovers" view="handovers" more="All handovers">
-          {handovers?.length === 0 && <p class="empty">No device has changed domain yet.</p>}
+          <Freshness live={handovers} />
+          {handovers.answer?.total === 0 && <p class="empty">No handover is on record.</p>}
           <ul class="feed">
-            {handovers?.map(({ number, at, device, from, to }) => (
+            {handovers.answer?.items.map(({ number, at, device, from, to }) => (
               <li key={number}>
                 <time class="quiet">{timeOfDay(at)}</time>
                 <a href={linkTo('devices', { search: device })}>{device}</a>
@@ -76,12 +87,13 @@ export function Overview({ status: { domains, counters, joined } }: { status: St
           </ul>
         </Panel>
         <Panel title="Discarded" view="losses" more="All discarded">
-          {losses?.length === 0 && <p class="empty">Nothing has expired, or been refused or dropped.</p>}
+          <Freshness live={losses} />
+          {losses.answer?.total === 0 && <p class="empty">No loss is on record here.</p>}
           <ul class="feed">
-            {losses?.map((loss) => (
-              <li key={loss.number}>
+            {losses.answer?.items.map((loss) => (
+              <li key={`${loss.number} ${loss.id}`}>
                 <time class="quiet">{timeOfDay(loss.at)}</time>
-                <CallLink id={loss.id}>{`${counted(loss.count, 'tuple')} from ${loss.from}`}</CallLink>
+                <CallLink id={loss.id}>{`${describeLoss(loss)} from ${loss.from}`}</CallLink>
                 <Badge state={loss.fate} />
                 <p class="quiet">{loss.reason}</p>
               </li>

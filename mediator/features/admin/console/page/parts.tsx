@@ -1,7 +1,8 @@
 import type { ComponentChildren, VNode } from 'preact';
-import type { Listing, TupleView } from '../../../../api-views.js';
+import { useEffect } from 'preact/hooks';
+import type { Listing, LossView, TupleView } from '../../../../api-views.js';
 import type { Live, Query } from './api.js';
-import { count, size, span } from './format.js';
+import { count, size, span, timeOfDay } from './format.js';
 import { linkTo, refine } from './place.js';
 
 export const PAGE_ROWS = 50;
@@ -64,7 +65,7 @@ interface BrowserProps<Item> extends ViewProps {
   readonly about: string;
   readonly searchBy: string;
   readonly whenEmpty: string;
-  readonly live: Live<Listing<Item>>;
+  readonly live: Live<Listing<Item> & { readonly trimmed?: boolean }>;
   readonly pageRows?: number;
   readonly filters?: ComponentChildren;
   readonly children: (items: readonly Item[]) => ComponentChildren;
@@ -74,7 +75,13 @@ interface BrowserProps<Item> extends ViewProps {
 export function Browser<Item>(props: BrowserProps<Item>): VNode {
   const { title, about, searchBy, whenEmpty, live, query, filters, children, pageRows = PAGE_ROWS } = props;
   const { answer } = live;
-  const isNarrowed = Object.keys(query).some((name) => name !== 'sort');
+  const isNarrowed = Object.keys(query).some((name) => name !== 'sort' && name !== 'offset');
+  // A list shrinks under its reader, and a link outlasts the list that it was made from.
+  const isPastTheEnd = answer !== undefined && answer.offset > 0 && answer.offset >= answer.total;
+  useEffect(() => {
+    if (isPastTheEnd && `${answer.offset}` === query.offset)
+      turnTo(pageRows * (Math.ceil(answer.total / pageRows) - 1));
+  }, [answer]);
   return (
     <section>
       <h1>{title}</h1>
@@ -88,10 +95,10 @@ export function Browser<Item>(props: BrowserProps<Item>): VNode {
           onInput={({ currentTarget }) => refine({ search: currentTarget.value })}
         />
         {filters}
-        {answer && answer.total > 0 && <Pager listing={answer} pageRows={pageRows} />}
+        {answer && answer.items.length > 0 && <Pager listing={answer} pageRows={pageRows} />}
       </div>
-      <Refusal live={live} />
-      {answer && (
+      <Freshness live={live} />
+      {answer && !isPastTheEnd && (
         <div class="card">
           {answer.items.length > 0 ? (
             children(answer.items)
@@ -100,40 +107,51 @@ export function Browser<Item>(props: BrowserProps<Item>): VNode {
           )}
         </div>
       )}
+      {answer && answer.total > pageRows && !isPastTheEnd && (
+        <div class="controls">
+          <Pager listing={answer} pageRows={pageRows} onTurn={() => scrollTo(0, 0)} />
+        </div>
+      )}
+      {answer?.trimmed && <p class="quiet footnote">Older records have been forgotten.</p>}
     </section>
   );
 }
 
-export function Refusal({ live: { trouble } }: { live: Live<unknown> }): VNode | null {
-  return trouble?.kind === 'refused' ? (
-    <p class="notice" role="alert">
-      {trouble.message}
-    </p>
-  ) : null;
+/** Says why there is no answer, or that the one shown is old. Nothing that is unknown may pass for empty. */
+export function Freshness({ live: { answer, answeredAt, trouble } }: { live: Live<unknown> }): VNode | null {
+  if (trouble === undefined) return answer === undefined ? <p class="empty">Loading…</p> : null;
+  if (trouble.kind === 'refused' || trouble.kind === 'token') {
+    return (
+      <p class="notice" role="alert">
+        {trouble.message}
+      </p>
+    );
+  }
+  if (answeredAt === undefined) return <p class="old">{`Not known. ${trouble.message}`}</p>;
+  return <p class="old">{`Out of date: this is from ${timeOfDay(answeredAt)}.`}</p>;
 }
 
-function Pager({
-  listing: { total, offset, items },
-  pageRows,
-}: {
-  listing: Listing<unknown>;
-  pageRows: number;
-}): VNode {
+function turnTo(offset: number): void {
+  refine({ offset: offset > 0 ? `${offset}` : '' });
+}
+
+function Pager(props: { listing: Listing<unknown>; pageRows: number; onTurn?: () => void }): VNode {
+  const { listing, pageRows, onTurn } = props;
+  const { total, offset, items } = listing;
+  const turn = (to: number): void => {
+    turnTo(to);
+    onTurn?.();
+  };
   // A button that is disabled loses the keyboard's focus, so these only say that they are.
   const button = (label: string, to: number, isPossible: boolean): VNode => (
-    <button
-      type="button"
-      aria-disabled={!isPossible}
-      onClick={() => isPossible && refine({ offset: to > 0 ? `${to}` : '' })}
-    >
+    <button type="button" aria-disabled={!isPossible} onClick={() => isPossible && turn(to)}>
       {label}
     </button>
   );
-  const shown = items.length === 0 ? 'None' : `${count(offset + 1)}–${count(offset + items.length)}`;
   return (
     <div class="pager">
-      <span class="quiet">{`${shown} of ${count(total)}`}</span>
-      {button('Previous', Math.min(offset, total) - pageRows, offset > 0)}
+      <span class="quiet">{`${count(offset + 1)}–${count(offset + items.length)} of ${count(total)}`}</span>
+      {button('Previous', offset - pageRows, offset > 0)}
       {button('Next', offset + pageRows, offset + pageRows < total)}
     </div>
   );
@@ -155,7 +173,18 @@ export function TupleFacts({ tuple }: { tuple: TupleView }): VNode {
   return (
     <>
       <div class="quiet">{facts.join(' · ')}</div>
-      {preview !== null && <code class="value">{preview}</code>}
+      <Values preview={preview} />
     </>
   );
+}
+
+export function Values({ preview }: { preview: string | null }): VNode | null {
+  return preview === null ? null : <code class="value">{preview}</code>;
+}
+
+/** Such as `Dispatch.assign`, `40 calls of Dispatch.assign` or `3 events`. */
+export function describeLoss({ kind, count: tuples, operation }: LossView): string {
+  if (tuples === 1 && operation !== '') return operation;
+  const noun = tuples === 1 ? kind : kind === 'reply' ? 'replies' : `${kind}s`;
+  return `${count(tuples)} ${noun}${operation === '' ? '' : ` of ${operation}`}`;
 }
