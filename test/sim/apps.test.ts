@@ -152,6 +152,16 @@ test('a failure that an app ignores ends the command with one line', async () =>
   expect(code).toBe(1);
 });
 
+test('an error that an app throws outside any promise ends the command with the run so far', async () => {
+  const file = alone(
+    "export default async (_, { sleep }) => { await sleep(2000); queueMicrotask(() => { throw new Error('flat'); }); };",
+  );
+  const { code, stdout, stderr } = await esperanto('sim', file, '--seed', '7');
+  expect(stdout).toMatch(/seed 7\nSTOPPED after 2s/);
+  expect(stderr).toMatch(/^error: An app left a failure unhandled: flat \(a\.mjs:2\).*\n$/);
+  expect(code).toBe(1);
+});
+
 test('the same apps run live, from a folder where the package is not installed', async () => {
   const { code, stdout, stderr } = await esperanto('sim', fleet('1s', 100), '--live', '--json');
   expect(stderr).toMatch(/robot-1@south .*"coded":true/);

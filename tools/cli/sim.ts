@@ -1,7 +1,8 @@
 import { writeFile } from 'node:fs/promises';
 import { basename } from 'node:path';
 import type { Command } from 'commander';
-import { EsperantoError, messageOf, quote } from '../../shared/base/errors.js';
+import { EsperantoError, invalid, messageOf, quote } from '../../shared/base/errors.js';
+import { suggest } from '../../shared/base/spelling.js';
 import type { Verdict } from '../sim/check/verdict.js';
 import type { Plan } from '../sim/plan.js';
 import type { RunOptions } from '../sim/run/schedule.js';
@@ -20,6 +21,7 @@ interface SimFlags {
   live?: boolean;
   quiet?: boolean;
   report?: string;
+  follow?: string;
 }
 
 export function addSimCommand(program: Command): void {
@@ -32,6 +34,7 @@ export function addSimCommand(program: Command): void {
     .option('--quiet', "leave out the apps' log lines")
     .option('--live', 'run in real time, on real sockets and processes')
     .option('--report <file.html>', 'also write a page with the verdict, a timeline, charts and the path of calls')
+    .option('--follow <device>', "keep the path of each of this device's calls in the report, however large the run")
     .addHelpText(
       'after',
       `
@@ -51,25 +54,36 @@ Exit codes:
 
 async function runSim(
   file: string,
-  { seed, json = false, live = false, quiet = false, report }: SimFlags,
+  { seed, json = false, live = false, quiet = false, report, follow }: SimFlags,
 ): Promise<void> {
   const { loadScenario } = await import('../sim/scenario/load.js');
   const plan = await loadScenario(file, seed === undefined ? undefined : parseSeed(seed));
-  const recorder = report === undefined ? undefined : await prepareReport(report, plan);
-  const verdict = await play(plan, { live, quiet }, recorder);
+  if (follow !== undefined && report === undefined)
+    throw invalid('--follow chooses what a report keeps. Add --report report.html, or leave it out.');
+  const recorder = report === undefined ? undefined : await prepareReport(report, plan, follow);
+  const { verdict, thrown } = await play(plan, { live, quiet }, recorder);
   const { summarize } = await import('../sim/summary.js');
   const facts = { seed: plan.seed, live, durationMs: plan.durationMs, graceMs: plan.graceMs };
-  process.stdout.write(`${json ? JSON.stringify({ ...facts, ...verdict }) : summarize(plan, verdict, live)}\n`);
+  const summary = summarize(plan, verdict, live);
+  process.stdout.write(`${json ? JSON.stringify({ ...facts, ...verdict }) : summary}\n`);
   if (!verdict.ok) process.exitCode = EXIT_PROMISE_BROKEN;
   if (report !== undefined && recorder !== undefined)
-    await writeReport(report, recorder.report(basename(file), verdict), summarize(plan, verdict, live));
+    await writeReport(
+      report,
+      recorder.report(basename(file), verdict),
+      `${summary}\n\n${verdict.stopped?.error ?? ''}`.trim(),
+    );
+  if (verdict.stopped !== undefined) throw thrown;
 }
 
-async function prepareReport(path: string, plan: Plan): Promise<Recorder> {
+async function prepareReport(path: string, plan: Plan, follow: string | undefined): Promise<Recorder> {
   const { checkReportPath } = await import('../sim/report/html.js');
   await checkReportPath(path);
   const { Recorder } = await import('../sim/report/recorder.js');
-  return new Recorder(plan);
+  const ids = plan.devices.map(({ id }) => id);
+  if (follow !== undefined && !ids.includes(follow))
+    throw invalid(`--follow is ${quote(follow)}, but the scenario has no such device. ${suggest(follow, ids)}`);
+  return new Recorder(plan, follow);
 }
 
 async function writeReport(path: string, report: Report, summary: string): Promise<void> {
@@ -81,15 +95,22 @@ async function writeReport(path: string, report: Report, summary: string): Promi
   process.stderr.write(`Wrote the report to ${printable(path)}\n`);
 }
 
-async function play(plan: Plan, { live, quiet }: SimFlags, recorder: Recorder | undefined): Promise<Verdict> {
+/** A run that was stopped once it had begun gives its verdict so far, and what was thrown. */
+async function play(
+  plan: Plan,
+  { live, quiet }: SimFlags,
+  recorder: Recorder | undefined,
+): Promise<{ verdict: Verdict; thrown?: unknown }> {
   const { printLog } = await import('../sim/run/schedule.js');
   const progress = new SimProgress(plan, process.stderr);
+  let soFar: Verdict | undefined;
   const options: RunOptions = {
     onObservation(observation) {
       progress.observe(observation);
       recorder?.observe(observation);
     },
-    onBreach: recorder?.onBreach,
+    onFinding: recorder?.onFinding,
+    onStopped: (verdict) => void (soFar = verdict),
     onLog(line) {
       if (quiet) return;
       progress.clearLine();
@@ -97,7 +118,10 @@ async function play(plan: Plan, { live, quiet }: SimFlags, recorder: Recorder | 
     },
   };
   try {
-    return await (live ? playLive(plan, options) : playVirtual(plan, options, recorder?.watcher));
+    return { verdict: await (live ? playLive(plan, options) : playVirtual(plan, options, recorder?.watcher)) };
+  } catch (thrown) {
+    if (soFar === undefined) throw thrown;
+    return { verdict: soFar, thrown };
   } finally {
     progress.stop();
   }

@@ -9,6 +9,8 @@ export const LABELS: readonly (readonly [keyof Counts, string])[] = [
   ['undeliverable', 'could not be delivered within the lease'],
   ['replaced', 'were replaced by a newer value'],
   ['failed', 'calls ended with a coded error'],
+  ['threw', 'handlers threw'],
+  ['underWay', 'were under way when the run stopped'],
   ['late', 'arrived late after an outage, and said so'],
   ['localCalls', 'had to arrive with other mediators out of reach'],
   ['handovers', 'handovers'],
@@ -24,14 +26,19 @@ export const LABELS: readonly (readonly [keyof Counts, string])[] = [
 
 /** A verdict for people to read. */
 export function summarize(plan: Plan, verdict: Verdict, live: boolean): string {
-  const { counts, latencyMs: latency } = verdict;
+  const { counts, latencyMs: latency, stopped } = verdict;
   const [busiest] = verdict.traffic;
   const allBytes = verdict.traffic.reduce((sum, { sent, received }) => sum + sent + received, 0);
   const time = `${formatDuration(plan.durationMs)} of ${live ? 'real' : 'virtual'} time`;
   return [
     `${some(plan.devices.length, 'device')} in ${some(plan.domains.length, 'domain')}, ${time}, seed ${plan.seed}`,
+    ...(stopped
+      ? [`STOPPED after ${formatDuration(stopped.atMs)} by an error. What follows is of the time until then.`]
+      : []),
     '',
-    ...LABELS.map(([key, label]) => `${counts[key].toLocaleString('en-US').padStart(10)}  ${label}`),
+    ...LABELS.filter(([key]) => key !== 'underWay' || stopped).map(
+      ([key, label]) => `${counts[key].toLocaleString('en-US').padStart(10)}  ${label}`,
+    ),
     '',
     ...(latency ? [`Call to handler: median ${latency.median} ms, p99 ${latency.p99} ms, max ${latency.max} ms`] : []),
     ...(busiest

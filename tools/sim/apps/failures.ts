@@ -36,11 +36,11 @@ export function appFailure(who: string, thrown: unknown, apps: readonly AppPlan[
   });
 }
 
-/** Fails the run, and not the process, for a rejection that an application ignores. Returns how to stop that. */
-export function catchRejections(apps: readonly AppPlan[], fail: (cause: unknown) => void): () => void {
+/** Fails the run, and not the process, for what an application leaves uncaught. Returns how to stop that. */
+export function catchUncaught(apps: readonly AppPlan[], fail: (cause: unknown) => void): () => void {
   const listener = (thrown: unknown): void => fail(appFailure('An app left a failure unhandled', thrown, apps));
-  if (apps.length > 0) process.on('unhandledRejection', listener);
-  return () => process.off('unhandledRejection', listener);
+  if (apps.length > 0) process.on('unhandledRejection', listener).on('uncaughtException', listener);
+  return () => process.off('unhandledRejection', listener).off('uncaughtException', listener);
 }
 
 /** Fails the run if an application sets a real timer, for which virtual time would not wait. Returns how to stop that. */

@@ -39,6 +39,7 @@ export type AppSighting =
       readonly role: string;
       readonly late: boolean;
     }
+  | { readonly kind: 'app threw'; readonly id: string; readonly from: string; readonly message: string }
   | { readonly kind: 'app answered'; readonly order: number; readonly from: string }
   | { readonly kind: 'app ended'; readonly order: number; readonly ending: Ending }
   | { readonly kind: 'app log'; readonly text: string };
@@ -68,7 +69,7 @@ export class AppTranslator {
   readonly #subscribers = new Map<string, Subscriber>();
   readonly #byTopic = new Map<string, Set<Subscriber>>();
   /** By sender. In a live run, news of a handler may come before that of its call. */
-  readonly #early = new Map<string, Of<'app started' | 'app finished'>[]>();
+  readonly #early = new Map<string, Of<'app started' | 'app finished' | 'app threw'>[]>();
 
   constructor(plan: Plan, observe: (observation: Observation) => void, log: LogListener) {
     this.#plannedFlows = plan.flows.length;
@@ -87,6 +88,7 @@ export class AppTranslator {
         this.#called(seen);
         return this.#release(device);
       case 'app started':
+      case 'app threw':
       case 'app finished': {
         const early = this.#early.get(seen.from) ?? [];
         this.#early.set(seen.from, early);
@@ -174,10 +176,15 @@ export class AppTranslator {
   #release(from: string): void {
     const early = this.#early.get(from) ?? [];
     for (let seen = early[0]; seen !== undefined; seen = early[0]) {
-      const { atMs, device, id, role, late } = seen;
+      const { atMs, device, id } = seen;
       const call = this.#byId.get(id);
       if (call === undefined) return;
       early.shift();
+      if (seen.kind === 'app threw') {
+        this.#observe({ atMs, device, kind: 'threw', ...call, message: seen.message });
+        continue;
+      }
+      const { role, late } = seen;
       if (seen.kind === 'app finished') this.#observe({ atMs, device, kind: 'finished', ...call, role });
       else this.#observe({ atMs, device, kind: 'started', ...call, from, role, late, checksum: 0, answer: 0 });
     }

@@ -1,7 +1,8 @@
 import { checkConcurrency } from '../../../device/api/call-options.js';
 import type { Subscription } from '../../../device/api/events/subscription.js';
 import { type Call, DEFAULT_CONCURRENCY } from '../../../device/core/handlers.js';
-import type { InterfaceDescriptor } from '../../../shared/protocol/interface.js';
+import { messageOf } from '../../../shared/base/errors.js';
+import { DeclaredException, type InterfaceDescriptor } from '../../../shared/protocol/interface.js';
 import type { Sighting } from '../check/trace.js';
 import { isAnswered } from '../plan.js';
 import type { AppSighting } from './translator.js';
@@ -70,14 +71,22 @@ export class WatchedRole {
   run({ id, from, late }: Call, isAwaited: boolean, handle: () => unknown): unknown {
     const seen = { id, from, late, role: this.#role };
     const finished = (): void => (isAwaited ? this.#report({ kind: 'app finished', ...seen }) : undefined);
+    const threw = (thrown: unknown): void => {
+      if (!(thrown instanceof DeclaredException))
+        this.#report({ kind: 'app threw', id, from, message: messageOf(thrown) });
+    };
     this.#report({ kind: 'app started', ...seen });
     let result: unknown;
     try {
       result = handle();
+    } catch (thrown) {
+      threw(thrown);
+      throw thrown;
     } finally {
       if (!(result instanceof Promise)) finished();
     }
     if (!(result instanceof Promise)) return result;
+    result.catch(threw);
     this.#running++;
     this.#update();
     return result.finally(() => {

@@ -4,7 +4,7 @@ import { judgeExpectation } from './expectations.js';
 import { describeCall, Judge, seconds } from './judge.js';
 import { Arrived, CallLedger, Channel, DeliveryLedger, NEVER, Told } from './ledger.js';
 import type { Observation } from './trace.js';
-import { type Breach, type BreachListener, type TrafficOfDevice, Tally, type Verdict } from './verdict.js';
+import { type Breach, type FindingListener, type TrafficOfDevice, Tally, type Verdict } from './verdict.js';
 
 type OpenSpan = { fromMs: number; toMs: number };
 
@@ -73,8 +73,8 @@ export class Checker {
   #lastProgressAtMs = 0;
   #longestWaitMs = 0;
 
-  constructor(plan: Plan, onBreach?: BreachListener) {
-    this.#tally = new Tally(onBreach);
+  constructor(plan: Plan, onFinding?: FindingListener) {
+    this.#tally = new Tally(onFinding);
     this.#plan = plan;
     for (const flow of plan.flows) this.#open(flow);
   }
@@ -129,19 +129,30 @@ export class Checker {
     else if (seen.kind === 'started') this.#started(calls, seen);
     else if (seen.kind === 'finished')
       calls.deliveries.get(keyOf(seen.device, seen.role))?.finishedAtMs.set(seen.n, seen.atMs);
+    else if (seen.kind === 'threw') this.#tally.counts.threw++;
     else if (seen.kind === 'answered') this.#answered(calls, seen);
     else this.#ended(calls, seen);
   }
 
-  /** Call once, when observation stops at `endMs`. `toleranceMs` is how late a timer may ring. */
-  verdict(endMs: number, toleranceMs: number): Verdict {
+  /**
+   * Call once, when observation stops at `endMs`. `toleranceMs` is how late a timer may ring, and `error` is what
+   * stopped the run, if it did not come to its end.
+   */
+  verdict(endMs: number, toleranceMs: number, error?: string): Verdict {
     const plan = { ...this.#plan, outages: [...this.#plan.outages, ...this.apps.absences()] };
-    const judge = new Judge({ plan, tally: this.#tally, endMs, toleranceMs, readyAtMs: this.#readyAtMs });
+    const [tally, stopped] = [this.#tally, error === undefined ? undefined : { atMs: endMs, error }];
+    const stoppedAtMs = stopped?.atMs;
+    const judge = new Judge({ plan, tally, endMs, stoppedAtMs, toleranceMs, readyAtMs: this.#readyAtMs });
     for (const calls of this.#calls) judge.judgeCalls(calls);
     for (const channel of this.#channels.values()) judge.judgeChannel(channel);
     const traffic = this.#traffic.toSorted((a, b) => b.sent + b.received - a.sent - a.received);
-    const expectations = plan.expectations.map((expectation) => judgeExpectation(expectation, this.#calls, traffic));
-    return this.#tally.verdict(this.#digest.digest('hex').slice(0, DIGEST_DIGITS), expectations, traffic);
+    const expectations = plan.expectations.map((expectation, index) => {
+      const { misses, ...result } = judgeExpectation(expectation, { ledgers: this.#calls, traffic, stoppedAtMs });
+      if (!result.met && tally.onFinding !== undefined)
+        for (const miss of misses?.() ?? []) tally.onFinding({ kind: 'miss', expectation: index, ...miss });
+      return { description: expectation.description, ...result };
+    });
+    return tally.verdict(this.#digest.digest('hex').slice(0, DIGEST_DIGITS), expectations, traffic, stopped);
   }
 
   #open(flow: Flow): void {

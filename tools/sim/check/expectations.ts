@@ -1,7 +1,7 @@
 import { suggest } from '../../../shared/base/spelling.js';
-import type { Expectation, Measure } from '../plan.js';
+import type { Expectation, Flow, Measure } from '../plan.js';
 import { NEVER, Told, type CallLedger, type DeliveryLedger } from './ledger.js';
-import type { TrafficOfDevice, ExpectationResult } from './verdict.js';
+import type { ExpectationResult, Miss, TrafficOfDevice } from './verdict.js';
 
 /** One call, with the receivers that an expectation is about. */
 interface Selected {
@@ -10,30 +10,39 @@ interface Selected {
   readonly deliveries: readonly DeliveryLedger[];
 }
 
-type Finding = Omit<ExpectationResult, 'description'>;
-
-/** An expectation that no call puts to the test is missed: it is most likely misspelt. */
-export function judgeExpectation(
-  expectation: Expectation,
-  ledgers: readonly CallLedger[],
-  traffic: readonly TrafficOfDevice[],
-): ExpectationResult {
-  const { description, measure } = expectation;
-  if (measure === 'bytes') return { description, ...judgeBytes(expectation, traffic) };
-  const isEmpty = select(expectation, ledgers).next().done;
-  const finding = isEmpty
-    ? { measured: `no call matches${methodHint(expectation, ledgers)}`, met: false }
-    : MEASURE[measure](select(expectation, ledgers), expectation);
-  return { description, ...finding };
+interface Evidence {
+  readonly ledgers: readonly CallLedger[];
+  /** The busiest device first. */
+  readonly traffic: readonly TrafficOfDevice[];
+  readonly stoppedAtMs: number | undefined;
 }
 
-/** `traffic` has the busiest device first. */
-function judgeBytes({ devices, bound }: Expectation, traffic: readonly TrafficOfDevice[]): Finding {
+interface Measurement extends Omit<ExpectationResult, 'description'> {
+  /** The calls that count against the bound. */
+  readonly misses?: () => Iterable<Miss>;
+}
+
+/** An expectation that no call puts to the test is missed: it is most likely misspelt. */
+export function judgeExpectation(expectation: Expectation, evidence: Evidence): Measurement {
+  const { measure } = expectation;
+  if (measure === 'bytes') return judgeBytes(expectation, evidence.traffic);
+  const selected = { [Symbol.iterator]: () => select(expectation, evidence) };
+  return select(expectation, evidence).next().done
+    ? { measured: `no call matches${methodHint(expectation, evidence.ledgers)}`, met: false }
+    : MEASURE[measure](selected, expectation);
+}
+
+/** Of the devices that a bound on bytes is for. `traffic` has the busiest first. */
+export function busiestOf({ devices }: Expectation, traffic: readonly TrafficOfDevice[]): TrafficOfDevice | undefined {
   const chosen = devices && new Set(devices);
-  const busiest = traffic.find(({ device }) => chosen?.has(device) ?? true);
+  return traffic.find(({ device }) => chosen?.has(device) ?? true);
+}
+
+function judgeBytes(expectation: Expectation, traffic: readonly TrafficOfDevice[]): Measurement {
+  const busiest = busiestOf(expectation, traffic);
   if (busiest === undefined) return { measured: 'no device matches', met: false };
   const bytes = busiest.sent + busiest.received;
-  return { measured: `${bytes.toLocaleString('en-US')} bytes at ${busiest.device}`, met: bytes <= bound };
+  return { measured: `${bytes.toLocaleString('en-US')} bytes at ${busiest.device}`, met: bytes <= expectation.bound };
 }
 
 function methodHint({ methods = [] }: Expectation, ledgers: readonly CallLedger[]): string {
@@ -42,16 +51,30 @@ function methodHint({ methods = [] }: Expectation, ledgers: readonly CallLedger[
   return unknown === undefined || called.length === 0 ? '' : `. ${suggest(unknown, called)}`;
 }
 
-function* select(expectation: Expectation, ledgers: readonly CallLedger[]): Generator<Selected> {
+/** Which flows an expectation is about, and which of their receivers. */
+export function scopeOf(expectation: Expectation): { hasFlow(flow: Flow): boolean; hasReceiver(id: string): boolean } {
   const [senders, receivers] = [expectation.senders, expectation.receivers].map((ids) => ids && new Set(ids));
+  return {
+    hasFlow: ({ sender, style, priority, app }) =>
+      senders?.has(sender) !== false &&
+      expectation.priorities?.includes(priority) !== false &&
+      expectation.styles?.includes(style) !== false &&
+      expectation.methods?.includes(app?.method ?? '') !== false,
+    hasReceiver: (id) => receivers?.has(id) !== false,
+  };
+}
+
+function* select(expectation: Expectation, { ledgers, stoppedAtMs }: Evidence): Generator<Selected> {
+  const { receivers, measure } = expectation;
+  const scope = scopeOf(expectation);
+  // What a stopped run left on its way is part of a backlog, but has not failed to arrive.
+  const isOpen = (ledger: DeliveryLedger, n: number): boolean =>
+    measure === 'delivered' && ledger.isUnderWay(n, stoppedAtMs);
   for (const calls of ledgers) {
-    const { sender, style, priority, app } = calls.flow;
-    if (expectation.priorities?.includes(priority) === false) continue;
-    if (senders?.has(sender) === false || expectation.styles?.includes(style) === false) continue;
-    if (expectation.methods?.includes(app?.method ?? '') === false) continue;
-    const chosen = [...calls.deliveries.values()].filter(({ channel }) => receivers?.has(channel.receiver) ?? true);
+    if (!scope.hasFlow(calls.flow)) continue;
+    const chosen = [...calls.deliveries.values()].filter(({ channel }) => scope.hasReceiver(channel.receiver));
     for (let n = 0; n < calls.count; n++) {
-      const deliveries = chosen.filter((ledger) => ledger.concerns(n));
+      const deliveries = chosen.filter((ledger) => ledger.concerns(n) && !isOpen(ledger, n));
       if (calls.sentAtMs.get(n) !== NEVER && (receivers === undefined || deliveries.length > 0)) {
         yield { calls, n, deliveries };
       }
@@ -61,7 +84,7 @@ function* select(expectation: Expectation, ledgers: readonly CallLedger[]): Gene
 
 const MEASURE: Record<
   Exclude<Measure, 'bytes'>,
-  (selected: Iterable<Selected>, expectation: Expectation) => Finding
+  (selected: Iterable<Selected>, expectation: Expectation) => Measurement
 > = {
   latency(selected, { bound, percentile }) {
     const latencies: number[] = [];
@@ -71,8 +94,13 @@ const MEASURE: Record<
       }
     }
     const ms = Float64Array.from(latencies).sort()[Math.ceil((percentile * latencies.length) / 100) - 1];
-    if (ms === undefined) return { measured: 'no call was delivered', met: false };
-    return { measured: `${Math.ceil(10 * ms) / 10} ms over ${latencies.length} deliveries`, met: ms <= bound };
+    if (ms === undefined) return { measured: 'no call was delivered', met: false, misses: () => undelivered(selected) };
+    const misses = (): Iterable<Miss> =>
+      longestWaits(selected, (ledger, n) => {
+        const waitedMs = ledger.startedAtMs.get(n) - ledger.calls.sentAtMs.get(n);
+        return waitedMs > bound && waitedMs !== NEVER ? waitedMs : undefined;
+      });
+    return { measured: `${Math.ceil(10 * ms) / 10} ms over ${latencies.length} deliveries`, met: ms <= bound, misses };
   },
 
   delivered(selected, { bound }) {
@@ -82,7 +110,11 @@ const MEASURE: Record<
       ran += deliveries.filter(({ startedAtMs }) => startedAtMs.get(n) !== NEVER).length;
     }
     if (all === 0) return { measured: 'no call had a receiver', met: false };
-    return { measured: describeShare(ran, all), met: ran / all >= bound - ROUNDING };
+    return {
+      measured: describeShare(ran, all),
+      met: ran / all >= bound - ROUNDING,
+      misses: () => undelivered(selected),
+    };
   },
 
   failed(selected, { bound }) {
@@ -91,17 +123,18 @@ const MEASURE: Record<
       all++;
       if (calls.told.get(n) & Told.failure) failed++;
     }
-    return { measured: describeShare(failed, all), met: failed / all <= bound + ROUNDING };
+    function* misses(): Generator<Miss> {
+      for (const { calls, n } of selected) if (calls.told.get(n) & Told.failure) yield { call: calls.idOf(n) };
+    }
+    return { measured: describeShare(failed, all), met: failed / all <= bound + ROUNDING, misses };
   },
 
   backlog(selected, { bound }) {
     const [joins, leaves]: [number[], number[]] = [[], []];
     for (const { calls, n, deliveries } of selected) {
-      const isWithdrawn = calls.told.get(n) & (Told.neverRan | Told.waived);
-      const goneAtMs = isWithdrawn ? calls.endedAtMs.get(n) : calls.sentAtMs.get(n) + calls.flow.leaseMs;
       for (const ledger of deliveries) {
         joins.push(calls.sentAtMs.get(n));
-        leaves.push(Math.min(ledger.wasReplaced(n) ? calls.outdatedAtMs.get(n) : ledger.startedAtMs.get(n), goneAtMs));
+        leaves.push(leftAtMs(ledger, n));
       }
     }
     const leaving = Float64Array.from(leaves).sort();
@@ -110,9 +143,45 @@ const MEASURE: Record<
       while ((leaving[left] ?? NEVER) <= atMs) left++;
       if (index + 1 - left > largest) [largest, largestAtMs] = [index + 1 - left, atMs];
     }
-    return { measured: `${largest} at ${(largestAtMs / 1000).toFixed(1)}s`, met: largest <= bound };
+    const misses = (): Iterable<Miss> =>
+      longestWaits(selected, (ledger, n) => {
+        const [fromMs, toMs] = [ledger.calls.sentAtMs.get(n), leftAtMs(ledger, n)];
+        return fromMs <= largestAtMs && toMs > largestAtMs ? toMs - fromMs : undefined;
+      });
+    return { measured: `${largest} at ${(largestAtMs / 1000).toFixed(1)}s`, met: largest <= bound, misses };
   },
 };
+
+/** When a call ceased to be on its way to a receiver. */
+function leftAtMs(ledger: DeliveryLedger, n: number): number {
+  const { calls } = ledger;
+  const isWithdrawn = calls.told.get(n) & (Told.neverRan | Told.waived);
+  const goneAtMs = isWithdrawn ? calls.endedAtMs.get(n) : calls.sentAtMs.get(n) + calls.flow.leaseMs;
+  return Math.min(ledger.wasReplaced(n) ? calls.outdatedAtMs.get(n) : ledger.startedAtMs.get(n), goneAtMs);
+}
+
+function* undelivered(selected: Iterable<Selected>): Generator<Miss> {
+  for (const { calls, n, deliveries } of selected) {
+    const missed = deliveries.find((ledger) => ledger.startedAtMs.get(n) === NEVER && !ledger.wasReplaced(n));
+    if (missed !== undefined) yield { call: calls.idOf(n), receiver: missed.channel.receiver };
+  }
+}
+
+/** Each call for which `waitOf` gives a time, with the receiver for which it gives the longest. */
+function* longestWaits(
+  selected: Iterable<Selected>,
+  waitOf: (ledger: DeliveryLedger, n: number) => number | undefined,
+): Generator<Miss> {
+  for (const { calls, n, deliveries } of selected) {
+    let worst: { receiver: string; waitedMs: number } | undefined;
+    for (const ledger of deliveries) {
+      const waitedMs = waitOf(ledger, n);
+      if (waitedMs !== undefined && waitedMs > (worst?.waitedMs ?? -1))
+        worst = { receiver: ledger.channel.receiver, waitedMs };
+    }
+    if (worst !== undefined) yield { call: calls.idOf(n), ...worst };
+  }
+}
 
 /** A share like 99.9% has no exact binary form. */
 const ROUNDING = 1e-12;

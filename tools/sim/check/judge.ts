@@ -1,13 +1,15 @@
 import { firstEndingAfter, type Flow, isAnswered, type Plan, type Span } from '../plan.js';
 import { Arrived, NEVER, Told, type CallLedger, type Channel, type DeliveryLedger } from './ledger.js';
 import { Reachability, type Paths } from './reachability.js';
-import type { Breach, Tally } from './verdict.js';
+import type { Breach, Shortfall, Tally } from './verdict.js';
 
 export interface JudgeInput {
   readonly plan: Plan;
   readonly tally: Tally;
   /** When observation stopped. */
   readonly endMs: number;
+  /** The same time, if an error ended the run. */
+  readonly stoppedAtMs: number | undefined;
   /** How late a timer, or the recording of a time, may be. */
   readonly toleranceMs: number;
   readonly readyAtMs: ReadonlyMap<string, number>;
@@ -64,7 +66,7 @@ export class Judge {
 
   /** What reached one receiver, and when. */
   judgeChannel(channel: Channel): void {
-    const { tally, endMs, readyAtMs } = this.#input;
+    const { tally, endMs, stoppedAtMs, readyAtMs } = this.#input;
     const paths = this.#reachability.between(channel.sender, channel.receiver);
     // A subscription made during the run may have met an outage on its way to the other mediators.
     const registeredAtMs = readyAtMs.get(channel.receiver) ?? NEVER;
@@ -95,9 +97,15 @@ export class Judge {
         const fromStoreAtMs = paths.fromStores.dueAtMs(Math.max(storedAtMs, readyMs, unstoredAheadUntilMs));
         const dueAtMs = Math.min(fromSender.dueAtMs(readyMs), fromStoreAtMs);
         if (mayBlock && storedAtMs === NEVER) unstoredAheadUntilMs = Math.max(unstoredAheadUntilMs, expiresAtMs);
-        if (isOwed && dueAtMs <= expiresAtMs)
-          this.#breach('lost', ledger, n, `never started; due by ${seconds(dueAtMs)}`);
-        else tally.counts[ledger.wasReplaced(n) ? 'replaced' : 'undeliverable']++;
+        const excuse = ledger.wasReplaced(n)
+          ? 'replaced'
+          : ledger.isUnderWay(n, stoppedAtMs)
+            ? 'underWay'
+            : 'undeliverable';
+        const isLost = isOwed && dueAtMs <= expiresAtMs;
+        if (isLost) this.#breach('lost', ledger, n, `never started; due by ${seconds(dueAtMs)}`);
+        else tally.counts[excuse]++;
+        this.#fellShort(isLost ? 'lost' : excuse, ledger, n, expiresAtMs);
       } else {
         this.#judgeStart(ledger, n);
         turnAtMs = Math.max(turnAtMs, startedAtMs);
@@ -108,6 +116,9 @@ export class Judge {
           if (dueAtMs <= Math.min(expiresAtMs, sentAtMs + (flow.app?.timeoutMs ?? Infinity)))
             this.#breach('lost', ledger, n, `ran, but its answer, due by ${seconds(dueAtMs)}, never came`);
         }
+        const endedAtMs = ledger.calls.endedAtMs.get(n);
+        if (isAnswered(flow.style) && answeredAtMs === NEVER && endedAtMs !== NEVER)
+          this.#fellShort('unheard', ledger, n, endedAtMs);
       }
 
       if (isOwed && !channel.subscribed)
@@ -192,6 +203,15 @@ export class Judge {
     if (startedAtMs > dueAtMs) {
       this.#breach('stalledLocally', ledger, n, `had not started by ${seconds(dueAtMs)}, within one working domain`);
     }
+  }
+
+  #fellShort(kind: Shortfall, { calls, channel }: DeliveryLedger, n: number, untilMs: number): void {
+    this.#input.tally.onFinding?.({
+      kind,
+      call: calls.idOf(n),
+      receiver: channel.receiver,
+      untilMs: Math.max(untilMs, calls.sentAtMs.get(n)),
+    });
   }
 
   #breach(breach: Breach, { calls, channel }: DeliveryLedger, n: number, what: string): void {

@@ -33,8 +33,8 @@ export const NEVER = Infinity;
 const allocateTimes = (count: number): Numbers => new Float64Array(count).fill(NEVER);
 const allocateIntegers = (count: number): Numbers => new Int32Array(count);
 const allocateFlags = (count: number): Numbers => new Uint8Array(count);
-const times = (count: number): Column => new Column(allocateTimes, count);
-const integers = (count: number): Column => new Column(allocateIntegers, count);
+export const times = (count: number): Column => new Column(allocateTimes, count);
+export const integers = (count: number): Column => new Column(allocateIntegers, count);
 const flags = (count: number): Column => new Column(allocateFlags, count);
 
 /** Flags for what the caller was told. */
@@ -108,6 +108,13 @@ export class DeliveryLedger {
   wasReplaced(n: number): boolean {
     const { outdatedAtMs, sentAtMs, flow } = this.calls;
     return this.startedAtMs.get(n) === NEVER && outdatedAtMs.get(n) < sentAtMs.get(n) + flow.leaseMs;
+  }
+
+  /** Whether a call that has not started here still could, had the run not been stopped. */
+  isUnderWay(n: number, stoppedAtMs: number | undefined): boolean {
+    const { sentAtMs, told, flow } = this.calls;
+    if (stoppedAtMs === undefined || this.startedAtMs.get(n) !== NEVER || this.wasReplaced(n)) return false;
+    return !(told.get(n) & Told.failure) && stoppedAtMs < sentAtMs.get(n) + flow.leaseMs;
   }
 
   /** Whether the call was sent, and was for this receiver. */

@@ -34,6 +34,8 @@ export type Sighting =
   | { readonly kind: 'flow'; readonly flow: number; readonly calls: Flow }
   /** An app's handler has an answer. */
   | (CallId & { readonly kind: 'finished'; readonly role: string })
+  /** An app's handler threw something other than a declared exception. */
+  | (CallId & { readonly kind: 'threw'; readonly message: string })
   /** `order` counts all the calls of this device. `checksum` is of the payload. */
   | (CallId & { readonly kind: 'sent'; readonly order: number; readonly checksum: number })
   /** A handler began, with these arguments, and will return `answer` if its style has one. */

@@ -13,8 +13,42 @@ export const BREACHES = [
 ] as const;
 export type Breach = (typeof BREACHES)[number];
 
-/** Hears of every breach, with the call and the receiver that it is about, if any. */
-export type BreachListener = (breach: Breach, text: string, call?: CallId, receiver?: string) => void;
+/**
+ * Why a call came to nothing at one receiver. It is `unheard` if it ran, but no answer came, and `underWay` if the run
+ * was stopped while it could still start.
+ */
+export type Shortfall = 'lost' | 'undeliverable' | 'replaced' | 'unheard' | 'underWay';
+
+/** A call that counts against a missed expectation. */
+export interface Miss {
+  readonly call: CallId;
+  /** The one that was served worst. */
+  readonly receiver?: string | undefined;
+  /** How long that receiver waited, if the bound is on latency or backlog. */
+  readonly waitedMs?: number;
+}
+
+/** What the checker concludes of single calls, of which a verdict has only the sums. */
+export type Finding =
+  | {
+      readonly kind: 'breach';
+      readonly breach: Breach;
+      readonly text: string;
+      readonly call: CallId | undefined;
+      readonly receiver: string | undefined;
+    }
+  /** The call had its chance until `untilMs`. */
+  | { readonly kind: Shortfall; readonly call: CallId; readonly receiver: string; readonly untilMs: number }
+  /** `expectation` is its place in the plan. */
+  | (Miss & { readonly kind: 'miss'; readonly expectation: number });
+
+export type FindingListener = (finding: Finding) => void;
+
+/** What ended a run before its time. */
+export interface Stop {
+  readonly atMs: number;
+  readonly error: string;
+}
 
 export const PROMISES: readonly { readonly name: string; readonly breaches: readonly Breach[] }[] = [
   { name: 'Once', breaches: ['lost', 'repeated'] },
@@ -34,6 +68,10 @@ export interface Counts extends Record<Breach, number> {
   replaced: number;
   /** Calls that ended with a coded error. */
   failed: number;
+  /** Handlers of apps that threw anything but a declared exception. */
+  threw: number;
+  /** Had yet to start at a receiver when an error stopped the run. */
+  underWay: number;
   /** Events that were overtaken during an outage, and said so. */
   late: number;
   /** Calls that had to arrive while other mediators were out of reach. */
@@ -57,8 +95,10 @@ export interface TrafficOfDevice {
 }
 
 export interface Verdict {
-  /** Whether every promise held and every expectation was met. */
+  /** Whether the run came to its end, every promise held and every expectation was met. */
   readonly ok: boolean;
+  /** If the run was stopped, all else is of the time until then. */
+  readonly stopped: Stop | undefined;
   readonly promises: readonly { readonly name: string; readonly held: boolean }[];
   readonly expectations: readonly ExpectationResult[];
   readonly counts: Readonly<Counts>;
@@ -88,6 +128,8 @@ export class Tally {
     undeliverable: 0,
     replaced: 0,
     failed: 0,
+    threw: 0,
+    underWay: 0,
     late: 0,
     localCalls: 0,
     handovers: 0,
@@ -102,14 +144,14 @@ export class Tally {
   };
   readonly #examples: { breach: Breach; text: string }[] = [];
   readonly #latenciesMs: number[] = [];
-  readonly #onBreach: BreachListener | undefined;
+  readonly onFinding: FindingListener | undefined;
 
-  constructor(onBreach?: BreachListener) {
-    this.#onBreach = onBreach;
+  constructor(onFinding?: FindingListener) {
+    this.onFinding = onFinding;
   }
 
   breach(breach: Breach, text: string, call?: CallId, receiver?: string): void {
-    this.#onBreach?.(breach, text, call, receiver);
+    this.onFinding?.({ kind: 'breach', breach, text, call, receiver });
     if (this.counts[breach]++ < EXAMPLES_PER_BREACH) this.#examples.push({ breach, text });
   }
 
@@ -117,13 +159,19 @@ export class Tally {
     this.#latenciesMs.push(ms);
   }
 
-  verdict(digest: string, expectations: readonly ExpectationResult[], traffic: readonly TrafficOfDevice[]): Verdict {
+  verdict(
+    digest: string,
+    expectations: readonly ExpectationResult[],
+    traffic: readonly TrafficOfDevice[],
+    stopped: Stop | undefined,
+  ): Verdict {
     const promises = PROMISES.map(({ name, breaches }) => ({
       name,
       held: breaches.every((breach) => this.counts[breach] === 0),
     }));
     return {
-      ok: promises.every(({ held }) => held) && expectations.every(({ met }) => met),
+      ok: stopped === undefined && promises.every(({ held }) => held) && expectations.every(({ met }) => met),
+      stopped,
       promises,
       expectations,
       counts: this.counts,

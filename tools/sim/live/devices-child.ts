@@ -1,7 +1,7 @@
 import { SYSTEM } from '../../../device/node/connect.js';
 import { openDevice } from '../../../device/api/open.js';
 import { systemClock } from '../../../shared/node/platform.js';
-import { catchRejections } from '../apps/failures.js';
+import { catchUncaught } from '../apps/failures.js';
 import { loadApps } from '../apps/app.js';
 import { tapWrites } from '../apps/watched-calls.js';
 import type { DeviceObservation } from '../apps/translator.js';
@@ -36,7 +36,7 @@ function deviceHostFor(routes: Routes, apps: DeviceHost['apps']): DeviceHost {
 obey(async (order) => {
   if (order.kind === 'prepare') {
     const apps = await loadApps(order.devices.map(({ work }) => work));
-    catchRejections(
+    catchUncaught(
       order.devices.flatMap(({ work }) => work.app ?? []),
       reportFailure,
     );

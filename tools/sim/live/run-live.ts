@@ -1,8 +1,9 @@
 import { mkdtemp, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { setTimeout } from 'node:timers/promises';
 import { formatEndpoint } from '../../../shared/base/endpoint.js';
-import { EsperantoError } from '../../../shared/base/errors.js';
+import { EsperantoError, messageOf } from '../../../shared/base/errors.js';
 import { systemClock } from '../../../shared/node/platform.js';
 import type { DeviceObservation } from '../apps/translator.js';
 import { Checker } from '../check/checker.js';
@@ -78,6 +79,8 @@ const DEVICE_PROCESSES = 3;
 const TOLERANCE_MS = 1_000;
 /** Stray copies may still be about at the end, and must not start anything. */
 const LINGER_MS = 500;
+/** How long a stopped run waits for the last news of its processes, one of which may be dead or stuck. */
+const LAST_NEWS_MS = 2_000;
 
 /** Plays a plan in real time, on loopback. Everything that it starts has ended by the time it settles. */
 export async function runLive(
@@ -132,12 +135,15 @@ class LiveRun implements FaultControls, ChildObserver {
   /** By the names of who dials and who is dialled. */
   readonly #relays = new Map<string, UdpRelay | TcpRelay>();
   readonly #waits = new Set<(cause: unknown) => void>();
-  #failure: { readonly cause: unknown } | undefined;
+  readonly #onStopped: RunOptions['onStopped'];
+  #failure: { readonly cause: unknown; readonly atMs: number } | undefined;
+  #isClosed = false;
   #beganAtMs = Infinity;
 
   constructor(plan: Plan, options: RunOptions) {
     this.#plan = plan;
-    this.#checker = new Checker(plan, options.onBreach);
+    this.#checker = new Checker(plan, options.onFinding);
+    this.#onStopped = options.onStopped;
     this.#observeDevice = observerFor(plan, this.#checker, options);
   }
 
@@ -145,28 +151,42 @@ class LiveRun implements FaultControls, ChildObserver {
     await this.#startMediators(data);
     await this.#startDevices();
     const beganAtMs = (this.#beganAtMs = machineNowMs());
-    await this.#all(this.#troupes.map((child) => child.order({ kind: 'begin', beganAtMs })));
-    await runSchedule(this.#plan, this, this.#checker);
-    await this.#sleep(LINGER_MS);
-    const endMs = this.now();
-    await this.#all(this.#troupes.map((child) => child.order({ kind: 'flush' })));
-    return this.#checker.verdict(endMs, TOLERANCE_MS);
+    let flushed: Promise<unknown> | undefined;
+    const flush = (): Promise<unknown> =>
+      (flushed ??= Promise.all(this.#troupes.map((child) => child.order({ kind: 'flush' }))));
+    const begun = Promise.all(this.#troupes.map((child) => child.order({ kind: 'begin', beganAtMs })));
+    try {
+      await this.#all([begun]);
+      await runSchedule(this.#plan, this, this.#checker);
+      await this.#sleep(LINGER_MS);
+      const endMs = this.now();
+      await this.#all([flush()]);
+      return this.#checker.verdict(endMs, TOLERANCE_MS);
+    } catch (thrown) {
+      const { atMs } = (this.#failure ??= { cause: thrown, atMs: this.now() });
+      await Promise.race([begun.then(flush), setTimeout(LAST_NEWS_MS, undefined, { ref: false })]);
+      this.#isClosed = true;
+      this.#onStopped?.(this.#checker.verdict(atMs, TOLERANCE_MS, messageOf(thrown)));
+      throw thrown;
+    }
   }
 
   async close(): Promise<void> {
     // What the processes see while they are being killed is no part of the run.
-    this.#failure ??= { cause: undefined };
+    this.#isClosed = true;
     const sites = [...this.#sites.values()];
     await Promise.all([...this.#troupes.map((child) => child.kill()), ...sites.map((site) => site.crash())]);
     await Promise.all([...this.#relays.values()].map((relay) => relay.close()));
   }
 
   observe(seen: DeviceObservation): void {
-    if (this.#failure === undefined) this.#observeDevice(seen);
+    // The processes go on after a failure. Cutting them all off at one moment keeps no effect without its cause.
+    const isInTime = seen.atMs <= (this.#failure?.atMs ?? Infinity) || seen.kind === 'traffic';
+    if (isInTime && !this.#isClosed) this.#observeDevice(seen);
   }
 
   fail(cause: unknown): void {
-    this.#failure ??= { cause };
+    this.#failure ??= { cause, atMs: this.now() };
     for (const reject of this.#waits) reject(cause);
   }
 

@@ -1,24 +1,19 @@
 import type { Ending } from '../check/trace.js';
-import type { Breach } from '../check/verdict.js';
+import type { Shortfall } from '../check/verdict.js';
+import type { Flow } from '../plan.js';
 import type { Workload } from './figures.js';
 import type { CallHops } from './hop-log.js';
 
-/** Its multiples fill the space between 0 and 1 more evenly than those of any other number. */
-const GOLDEN_RATIO = (Math.sqrt(5) - 1) / 2;
-
-/** What the calls of one flow have in common. */
+/** The calls of one flow. */
 export interface Series {
+  /** The flow's place in the plan, or after those for an app's. */
+  readonly index: number;
+  readonly flow: Flow;
   readonly workload: Workload;
   /** Or, for a workload, its style. */
   readonly method: string;
-  readonly sender: string;
-  readonly address: string;
-  /** Those that should start each call, as far as that is known beforehand. */
-  readonly receivers: readonly string[];
-  readonly leaseMs: number;
-  /** Of every call, also those that are no longer kept. */
-  readonly sentAtMs: number[];
-  readonly kept: Map<number, Call>;
+  /** Where each of its calls is in the table of all calls. */
+  readonly serials: number[];
   /** By receiver. */
   readonly highestStarted: Map<string, number>;
 }
@@ -28,42 +23,32 @@ export interface Sighted {
   readonly atMs: number;
 }
 
-/** All that is known of one call. */
+/** What a diagram needs of one call. A large run keeps this for only some. */
 export class Call {
   readonly starts: Sighted[] = [];
   readonly answers: Sighted[] = [];
-  readonly breaches: { readonly breach: Breach; readonly text: string; readonly receiver: string | undefined }[] = [];
+  readonly throws: Sighted[] = [];
+  readonly shortfalls: (Sighted & { readonly kind: Shortfall })[] = [];
+  /** The receivers that a breach or a missed expectation is about. */
+  readonly named: string[] = [];
   ended: { readonly atMs: number; readonly ending: Ending } | undefined;
   journey: CallHops | undefined;
-  /** Until its last handler started, or -1. */
-  latencyMs = -1;
-  hasCrossed = false;
   wasOvertaken = false;
-  /** False if it was let go of, and only a breach has brought it back. */
-  isWhole = true;
-  /** Where only some calls can be kept, the lowest lots win. They are spread evenly, and the same in every run. */
-  readonly lot: number;
 
   constructor(
     readonly series: Series,
     readonly n: number,
+    readonly serial: number,
     readonly sentAtMs: number,
-    serial: number,
-  ) {
-    this.lot = (serial * GOLDEN_RATIO) % 1;
-  }
+  ) {}
 
   get hasStartedEverywhere(): boolean {
-    return this.starts.length >= this.series.receivers.length;
-  }
-
-  get hasFailed(): boolean {
-    return this.isWhole && (this.ended?.ending.ok !== true || !this.hasStartedEverywhere);
+    return this.starts.length >= this.series.flow.receivers.length;
   }
 
   /** Whether nothing more is likely to happen to it. */
   isOver(nowMs: number): boolean {
     if (this.ended === undefined) return false;
-    return this.hasStartedEverywhere || !this.ended.ending.ok || nowMs > this.sentAtMs + this.series.leaseMs;
+    return this.hasStartedEverywhere || !this.ended.ending.ok || nowMs > this.sentAtMs + this.series.flow.leaseMs;
   }
 }

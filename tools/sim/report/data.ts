@@ -7,13 +7,15 @@ export interface Report {
   readonly live: boolean;
   readonly digest: string;
   readonly durationMs: number;
-  /** When the last call started or ended, or else the duration. */
+  /** When the last call started or ended, or else the duration, or when the run was stopped. */
   readonly endMs: number;
   readonly graceMs: number;
+  /** What ended the run before its time, if anything did. */
+  readonly stopped: { readonly atMs: number; readonly error: string } | null;
   readonly domains: readonly string[];
   readonly deviceCount: number;
   readonly promises: readonly PromiseResult[];
-  readonly expectations: readonly { readonly description: string; readonly measured: string; readonly met: boolean }[];
+  readonly expectations: readonly ExpectationReport[];
   readonly totals: Totals;
   readonly latency: Spread | null;
   /** What befell each domain's mediator. */
@@ -21,13 +23,46 @@ export interface Report {
   readonly tracks: readonly Track[];
   readonly periodMs: number;
   /** Of the calls made in each period. */
-  readonly latencies: readonly (Spread | null)[];
+  readonly periods: readonly PeriodFigures[];
   readonly backlog: Backlog | null;
   readonly workloads: readonly WorkloadFigures[];
   /** The bytes of the busiest devices, the busiest first. */
   readonly traffic: readonly { readonly device: string; readonly sent: number; readonly received: number }[];
-  readonly calls: readonly CallStory[];
+  /** By flow. */
+  readonly series: readonly CallSeries[];
+  /** Each set of receivers, once. */
+  readonly audiences: readonly (readonly string[])[];
+  /** Each sentence on how a call ended, once. */
+  readonly outcomes: readonly string[];
+  /** In the order in which they were made. */
+  readonly calls: readonly ListedCall[];
 }
+
+export interface ExpectationReport {
+  readonly description: string;
+  readonly measured: string;
+  readonly met: boolean;
+  /** How many calls count against it, if it was missed. */
+  readonly missCount: number;
+  /** The worst of them first. `call` is a place in `calls`. */
+  readonly misses: readonly {
+    readonly call: number;
+    readonly receiver: string | null;
+    readonly waitedMs: number | null;
+  }[];
+  /** The one that went furthest over a bound on bytes. */
+  readonly device: string | null;
+}
+
+export interface PeriodFigures {
+  readonly toHandler: Spread | null;
+  readonly slowestAnswerMs: number | null;
+  readonly failed: number;
+}
+
+/** How a call fails. If it does in several ways, the first counts. */
+export const FAILURES = ['error', 'threw', 'undelivered', 'unanswered'] as const;
+export type Failure = (typeof FAILURES)[number];
 
 export interface PromiseResult {
   readonly name: string;
@@ -39,7 +74,9 @@ export interface PromiseResult {
 export interface Totals {
   readonly sent: number;
   readonly ran: number;
-  readonly failed: number;
+  /** Calls, each under one heading. */
+  readonly failures: Readonly<Record<Failure, number>>;
+  readonly broke: number;
   readonly undeliverable: number;
   readonly replaced: number;
   /** Of all devices, both ways. */
@@ -102,25 +139,43 @@ export interface WorkloadFigures {
   readonly sent: number;
   readonly ran: number;
   readonly failed: number;
+  /** Null if it has no `replace` key. */
+  readonly replaced: number | null;
   readonly toHandler: Spread | null;
   readonly toAnswer: Spread | null;
 }
 
 export type Mark = 'broke' | 'failed' | 'crossed';
 
-export interface CallStory {
-  /** The name of its workload. */
-  readonly workload: string;
+/** What the calls of one flow have in common. */
+export interface CallSeries {
+  /** Places in `workloads` and in `audiences`. */
+  readonly workload: number;
+  readonly audience: number;
   readonly method: string;
-  readonly n: number;
   readonly sender: string;
   readonly address: string;
+  /** How many of them are not in `calls`. */
+  readonly unlisted: number;
+}
+
+export interface ListedCall {
+  readonly flow: number;
+  readonly n: number;
   readonly sentAtMs: number;
   /** Until its last handler started, if any did. */
-  readonly latencyMs: number | null;
+  readonly toHandlerMs: number | null;
+  /** Until that, its last answer or its end for the caller, whichever came last. */
+  readonly tookMs: number;
   readonly marks: readonly Mark[];
-  readonly outcome: string;
-  readonly breaches: readonly string[];
+  /** A place in `outcomes`. */
+  readonly outcome: number;
+  readonly breaches?: readonly string[];
+  /** Only some calls have one. */
+  readonly story?: CallStory;
+}
+
+export interface CallStory {
   readonly receiverCount: number;
   readonly hasHops: boolean;
   /** One for each receiver that is shown. */
@@ -147,7 +202,7 @@ export interface Arrow {
 }
 
 export interface Note {
-  readonly kind: 'application' | 'disk' | 'move' | 'trouble' | 'omission';
+  readonly kind: 'application' | 'disk' | 'move' | 'trouble' | 'failure' | 'omission';
   readonly atMs: number;
   readonly at: string;
   readonly label: string;
@@ -161,9 +216,20 @@ export const REPORT_LIMITS = {
   spansOfTrack: 2_000,
   /** Rows in the table of workloads. The rest are counted together. */
   workloads: 200,
-  calls: 1_500,
-  /** Of those calls: the slowest, the failed, those that crossed a handover, and those with each kind of breach. */
-  callsOfKind: 100,
+  /** Calls in the list. Those that failed or broke a promise come on top, up to `failures`. */
+  calls: 50_000,
+  failures: 500_000,
+  /** Calls that are listed as missing an expectation. The expectations that a plan has share this. */
+  misses: 50_000,
+  /** Different error messages, and calls whose breaches are put into words. */
+  messages: 10_000,
+  /** Calls with a diagram. Those of failures, of misses and of a followed device come on top. */
+  stories: 1_500,
+  failureStories: 2_500,
+  missStories: 1_000,
+  followedStories: 10_000,
+  /** Of those calls: the slowest, those that crossed a handover, and those with each kind of breach. */
+  storiesOfKind: 100,
   /** And the slowest call of each of so many senders. */
   senders: 500,
   /** Of a call to many. */

@@ -4,14 +4,15 @@ import { type DevicePlan, firstEndingAfter, type Place, type Plan, union } from 
 import type { Hindrance } from '../hindrance.js';
 import { type Connection, type Period, REPORT_LIMITS, type Track, type Trouble } from './data.js';
 
-const DEATHS = { crash: 'crashed', 'power-cut': 'power cut', wipe: 'disk wiped' } as const;
+export const DEATHS = { crash: 'crashed', 'power-cut': 'power cut', wipe: 'disk wiped' } as const;
 
 /** Where each device was connected, as it reported, and what the scenario did to each host. */
 export class HostHistory {
   readonly #plan: Plan;
   /** The last of a device's may not have ended. */
   readonly #connections = new Map<string, { fromMs: number; toMs: number; domain: string }[]>();
-  readonly #handedOverAtMs = new Map<string, number>();
+  /** Instants, in order. */
+  readonly #handovers = new Map<string, Period[]>();
   readonly #troubles = new MultiMap<string, Trouble>();
 
   constructor(plan: Plan) {
@@ -49,12 +50,16 @@ export class HostHistory {
       last.toMs = atMs;
     }
     if (domain === undefined) return;
-    if (last !== undefined && last.domain !== domain) this.#handedOverAtMs.set(device, atMs);
+    if (last !== undefined && last.domain !== domain) {
+      const handovers = this.#handovers.get(device) ?? [];
+      this.#handovers.set(device, handovers);
+      handovers.push({ fromMs: atMs, toMs: atMs });
+    }
     connections.push({ fromMs: atMs, toMs: Infinity, domain });
   }
 
-  hasChangedDomain(device: string, sinceMs: number): boolean {
-    return (this.#handedOverAtMs.get(device) ?? -Infinity) > sinceMs;
+  hasChangedDomain(device: string, afterMs: number, untilMs: number): boolean {
+    return (firstEndingAfter(this.#handovers.get(device) ?? [], afterMs)?.toMs ?? Infinity) <= untilMs;
   }
 
   connectionsOf(device: string): readonly Connection[] {

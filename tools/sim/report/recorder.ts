@@ -1,5 +1,6 @@
+import { busiestOf } from '../check/expectations.js';
 import type { Observation } from '../check/trace.js';
-import { PROMISES, type BreachListener, type Verdict } from '../check/verdict.js';
+import { PROMISES, type FindingListener, type Verdict } from '../check/verdict.js';
 import type { Plan } from '../plan.js';
 import { LABELS } from '../summary.js';
 import type { RunView, RunWatcher } from '../virtual/watcher.js';
@@ -8,7 +9,6 @@ import { CallLog } from './call-log.js';
 import { type PromiseResult, type Report, REPORT_LIMITS } from './data.js';
 import { Figures } from './figures.js';
 import { HopLog } from './hop-log.js';
-import { tell } from './story.js';
 import { clip, HostHistory } from './host-history.js';
 
 /** Gathers what a report shows while a plan is played. It only looks on, so the run is the same without it. */
@@ -23,7 +23,8 @@ export class Recorder {
   readonly #calls: CallLog;
   #run: RunView | undefined;
 
-  constructor(plan: Plan) {
+  /** Every call of the device `followed` gets a diagram. */
+  constructor(plan: Plan, followed?: string) {
     const now = (): number => this.#run?.now() ?? 0;
     const hops = new HopLog({
       now,
@@ -35,7 +36,7 @@ export class Recorder {
     this.#figures = new Figures(plan.durationMs);
     this.#hostHistory = new HostHistory(plan);
     this.#backlog = new BacklogMeter(this.#domains, plan.durationMs);
-    this.#calls = new CallLog(plan, this.#figures, this.#hostHistory, hops);
+    this.#calls = new CallLog(plan, this.#figures, this.#hostHistory, hops, followed);
     this.watcher = {
       tapOn: (host) => hops.tapOn(host),
       diskOf: (domain) => hops.diskOf(domain),
@@ -50,18 +51,17 @@ export class Recorder {
     else if ('flow' in seen) this.#calls.observe(seen);
   }
 
-  readonly onBreach: BreachListener = (breach, text, call, receiver) => {
-    if (call !== undefined) this.#calls.breach(breach, text, call, receiver);
-  };
+  readonly onFinding: FindingListener = (finding) => this.#calls.hear(finding);
 
-  /** `scenario` is what to call the run. */
+  /** Call once. `scenario` is what to call the run. */
   report(scenario: string, verdict: Verdict): Report {
-    const { seed, durationMs, graceMs, devices } = this.#plan;
-    const { sent, ran, failed, undeliverable, replaced, handovers } = verdict.counts;
+    const { seed, durationMs, graceMs, devices, expectations } = this.#plan;
+    const { sent, ran, undeliverable, replaced, handovers } = verdict.counts;
+    const { stopped = null } = verdict;
     const bytes = verdict.traffic.reduce((sum, traffic) => sum + traffic.sent + traffic.received, 0);
-    const endMs = Math.max(durationMs, this.#calls.lastActivityMs);
+    const endMs = Math.max(1, Math.min(durationMs, stopped?.atMs ?? Infinity), this.#calls.lastActivityMs);
     const live = this.#run === undefined;
-    const stories = this.#calls.chosen().map((call) => tell(call, this.#hostHistory));
+    const { totals, misses, ...listing } = this.#calls.close(stopped !== null);
     return {
       scenario,
       seed,
@@ -70,20 +70,26 @@ export class Recorder {
       durationMs,
       endMs,
       graceMs,
+      stopped,
       domains: this.#domains,
       deviceCount: devices.length,
       promises: promisesOf(verdict),
-      expectations: verdict.expectations,
-      totals: { sent, ran, failed, undeliverable, replaced, bytes, handovers, crossed: this.#calls.crossedCount },
+      expectations: verdict.expectations.map((result, index) => {
+        const expectation = expectations[index];
+        const busiest =
+          expectation?.measure === 'bytes' && !result.met ? busiestOf(expectation, verdict.traffic) : undefined;
+        return { ...result, missCount: 0, misses: [], ...misses[index], device: busiest?.device ?? null };
+      }),
+      totals: { sent, ran, undeliverable, replaced, bytes, handovers, ...totals },
       latency: verdict.latencyMs ?? null,
       sites: this.#domains.map((domain) => ({ domain, troubles: clip(this.#hostHistory.troublesOf(domain), endMs) })),
       tracks: this.#hostHistory.tracks(endMs),
       periodMs: this.#figures.periodMs,
-      latencies: this.#figures.latencies(),
+      periods: this.#figures.periods(),
       backlog: live ? null : this.#backlog.until(endMs),
       workloads: this.#figures.workloads(),
       traffic: verdict.traffic.slice(0, REPORT_LIMITS.tracks),
-      calls: live ? stories.map((story) => ({ ...story, hasHops: false })) : stories,
+      ...listing,
     };
   }
 }

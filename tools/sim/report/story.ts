@@ -1,8 +1,10 @@
+import { formatDuration } from '../../../shared/base/duration.js';
 import { Outcome } from '../../../shared/protocol/gen/pdu_pb.js';
+import type { Shortfall } from '../check/verdict.js';
 import type { Call } from './call.js';
-import { type Arrow, type CallStory, type Mark, type Note, REPORT_LIMITS, type Step, type Way } from './data.js';
+import { type Arrow, type CallStory, type Note, REPORT_LIMITS, type Step, type Trouble, type Way } from './data.js';
 import { COMMON_LEG, type HopEvent, isDevice } from './hop-log.js';
-import type { HostHistory } from './host-history.js';
+import { DEATHS, type HostHistory } from './host-history.js';
 
 const RECEIPTS: Readonly<Record<Outcome, string>> = {
   [Outcome.UNSPECIFIED]: 'receipt',
@@ -17,63 +19,42 @@ const RECEIPTS: Readonly<Record<Outcome, string>> = {
   [Outcome.FULL]: 'no room',
   [Outcome.STARTED]: 'starting',
 };
-const MESSAGE_CHARACTERS = 500;
+const SHORTFALLS: Readonly<Record<Shortfall, string>> = {
+  lost: 'never starts: lost',
+  undeliverable: 'never starts',
+  replaced: 'replaced by a newer value',
+  unheard: 'its answer has not come',
+  underWay: 'the run stops',
+};
 /** Of moves and of troubles, for each party to a call. */
 const NOTES_OF_HOST = 12;
 
 /** Puts what was recorded of a call into words, for a sequence diagram. */
 export function tell(call: Call, hostHistory: HostHistory): CallStory {
-  const { series, n, sentAtMs, latencyMs, breaches, journey } = call;
-  const marks: [Mark, boolean][] = [
-    ['broke', breaches.length > 0],
-    ['failed', call.hasFailed],
-    ['crossed', call.hasCrossed],
-  ];
   const receivers = receiversOf(call);
+  const shown = receivers.slice(0, Math.max(REPORT_LIMITS.receivers, new Set(call.named).size));
   return {
-    workload: series.workload.name,
-    method: series.method,
-    n,
-    sender: series.sender,
-    address: series.address,
-    sentAtMs,
-    latencyMs: latencyMs < 0 ? null : latencyMs,
-    marks: marks.filter(([, applies]) => applies).map(([mark]) => mark),
-    outcome: outcomeOf(call),
-    breaches: breaches.map(({ text }) => text.slice(0, MESSAGE_CHARACTERS)),
     receiverCount: receivers.length,
-    hasHops: journey !== undefined,
-    ways: receivers.slice(0, REPORT_LIMITS.receivers).map((receiver) => wayTo(receiver, call, hostHistory)),
+    hasHops: (call.journey?.tupleIds.length ?? 0) > 0,
+    ways: shown.map((receiver) => wayTo(receiver, call, hostHistory)),
   };
 }
 
-/** The most telling first: those named in a breach, those that it never reached, and then the slowest. */
-function receiversOf({ series, starts, breaches }: Call): string[] {
-  const reached = new Set(starts.toSorted((a, b) => b.atMs - a.atMs).map(({ receiver }) => receiver));
-  const missed = series.receivers.filter((receiver) => !reached.has(receiver));
-  return [...new Set([...breaches.flatMap(({ receiver }) => receiver ?? []), ...missed, ...reached])];
-}
-
-function outcomeOf(call: Call): string {
-  const { ended, starts, series } = call;
-  if (!call.isWhole) return 'Only the breach was kept of this call.';
-  if (ended === undefined) return 'It had not ended when the run did.';
-  if (!ended.ending.ok)
-    return `It failed with ${ended.ending.code ?? 'an error'}: ${ended.ending.message.slice(0, MESSAGE_CHARACTERS)}`;
-  if (!call.hasStartedEverywhere && series.receivers.length > 1)
-    return `It ran at ${starts.length} of ${series.receivers.length} receivers.`;
-  if (starts.length === 0) return series.receivers.length === 0 ? 'Nobody had subscribed to it.' : 'It never ran.';
-  if (starts.length > 1) return `It started ${starts.length} handlers.`;
-  return call.answers.length > 0 ? 'It ran once, and was answered.' : 'It ran once.';
+/** The most telling first: those that the checker names, those where it failed, and then the slowest. */
+function receiversOf({ series, starts, answers, throws, shortfalls, named }: Call): string[] {
+  const failed = [...throws, ...shortfalls.filter(({ kind }) => kind !== 'replaced')];
+  const reached = [...starts, ...answers].sort((a, b) => b.atMs - a.atMs);
+  return [...new Set([...named, ...[...failed, ...reached].map(({ receiver }) => receiver), ...series.flow.receivers])];
 }
 
 function wayTo(receiver: string, call: Call, hostHistory: HostHistory): Way {
-  const { sender } = call.series;
+  const { sender } = call.series.flow;
   const legs = [COMMON_LEG, receiver].flatMap((name) => call.journey?.legs.get(name) ?? []);
   const events = legs.flatMap((leg) => leg.events).sort((a, b) => a.atMs - b.atMs);
   const application = (at: string, atMs: number, label: string): Note => ({ kind: 'application', at, atMs, label });
   const here = ({ receiver: other }: { receiver: string }): boolean => other === receiver;
   const { ended } = call;
+  const shortfalls = call.shortfalls.filter(here);
   const ending = ended?.ending.ok === false ? `fails: ${ended.ending.code ?? 'error'}` : 'call returns';
   // A call to one returns with its answer.
   const answers = call.answers.filter((answer) => here(answer) && answer.atMs !== ended?.atMs);
@@ -81,18 +62,36 @@ function wayTo(receiver: string, call: Call, hostHistory: HostHistory): Way {
   const own: Step[] = [
     application(sender, call.sentAtMs, 'makes the call'),
     ...call.starts.filter(here).map(({ atMs }) => application(receiver, atMs, 'handler starts')),
+    ...call.throws
+      .filter(here)
+      .map(({ atMs }): Note => ({ kind: 'trouble', at: receiver, atMs, label: 'handler throws' })),
     ...answers.map(({ atMs }) => application(sender, atMs, 'has the answer')),
     ...events.map((event, index) => stepOf(event, events.slice(0, index), sender, receiver, hostHistory)),
     ...legs.flatMap(({ events: kept, omitted }): Note[] => {
       const atMs = kept[REPORT_LIMITS.steps / 2 - 1]?.atMs ?? 0;
       return omitted === 0 ? [] : [{ kind: 'omission', at: sender, atMs, label: `${omitted} steps left out` }];
     }),
+    // This carries the diagram on to when the call's chance was over, past whatever took it away.
+    ...shortfalls.map(({ kind, atMs }): Note => ({
+      kind: kind === 'replaced' || kind === 'underWay' ? 'move' : 'failure',
+      at: receiver,
+      atMs,
+      label: SHORTFALLS[kind],
+    })),
     ...(ended === undefined ? [] : [application(sender, ended.atMs, ending)]),
   ];
   const endMs = Math.max(...own.map(({ atMs }) => atMs));
   const hosts = new Set([sender, receiver, ...events.flatMap(({ host, peer }) => [host, peer ?? host])]);
+  // Where no hop shows it, the mediators that a call needs may still be what held it up.
+  if (events.length === 0 || shortfalls.length > 0) {
+    for (const device of [sender, receiver])
+      for (const domain of domainsOf(device, call.sentAtMs, endMs, hostHistory)) hosts.add(domain);
+  }
   const setting = [...hosts].flatMap((host) => settingOf(host, call.sentAtMs, endMs, hostHistory));
-  return { receiver, steps: [...setting, ...own].sort((a, b) => a.atMs - b.atMs) };
+  const earlier = shortfalls.some(({ kind }) => kind === 'lost')
+    ? [...hosts].flatMap((host) => earlierWipeOf(host, call.sentAtMs, hostHistory))
+    : [];
+  return { receiver, steps: [...earlier, ...setting, ...own].sort((a, b) => a.atMs - b.atMs) };
 }
 
 function stepOf(
@@ -135,6 +134,25 @@ function wasHost(domain: string, addressee: string, earlier: readonly HopEvent[]
   return hostHistory.connectionsOf(addressee).findLast(({ fromMs }) => fromMs <= arrivedAtMs)?.domain === domain;
 }
 
+/** A device's home, where it last was before a period, and where it was during it. */
+function domainsOf(device: string, fromMs: number, toMs: number, hostHistory: HostHistory): string[] {
+  const connections = hostHistory.connectionsOf(device).filter((period) => period.fromMs <= toMs);
+  const first = Math.max(
+    0,
+    connections.findLastIndex((period) => period.fromMs <= fromMs),
+  );
+  return [device.slice(device.indexOf('@') + 1), ...connections.slice(first).map(({ domain }) => domain)];
+}
+
+/** A wipe takes subscriptions with it, and so can lose a call that is made after it. */
+function earlierWipeOf(at: string, atMs: number, hostHistory: HostHistory): Note[] {
+  const wipe = hostHistory.troublesOf(at).findLast(({ label, toMs }) => label === DEATHS.wipe && toMs < atMs);
+  if (wipe === undefined) return [];
+  return [
+    { kind: 'trouble', at, atMs, label: `${wipe.label} ${formatDuration(Math.round(atMs - wipe.fromMs))} before` },
+  ];
+}
+
 /** What befell a host while the call was under way. */
 function settingOf(at: string, fromMs: number, toMs: number, hostHistory: HostHistory): Note[] {
   const isDuring = ({ atMs }: Note): boolean => atMs >= fromMs && atMs <= toMs;
@@ -145,16 +163,24 @@ function settingOf(at: string, fromMs: number, toMs: number, hostHistory: HostHi
       ? []
       : [{ kind: 'move' as const, at, atMs: period.toMs, label: `disconnects from ${domain}` }]),
   ]);
-  const troubles = hostHistory.troublesOf(at).flatMap(({ label, relief, ...period }): Note[] => {
-    if (period.toMs < fromMs || period.fromMs > toMs) return [];
-    const begins: Note = { kind: 'trouble', at, atMs: Math.max(fromMs, period.fromMs), label };
-    return period.toMs > period.fromMs ? [begins, { kind: 'move', at, atMs: period.toMs, label: relief }] : [begins];
-  });
+  // Of many troubles, an outage is the likeliest to have cost a call, and a wipe the likeliest outage.
+  const weightOf = ({ kind, label }: Trouble): number => (label === DEATHS.wipe ? 2 : kind === 'outage' ? 1 : 0);
+  const troubles = hostHistory
+    .troublesOf(at)
+    .filter((period) => period.toMs >= fromMs && period.fromMs <= toMs)
+    .sort((a, b) => weightOf(b) - weightOf(a))
+    .flatMap(({ label, relief, ...period }): Note[] => {
+      const begins: Note = { kind: 'trouble', at, atMs: Math.max(fromMs, period.fromMs), label };
+      return period.toMs > period.fromMs ? [begins, { kind: 'move', at, atMs: period.toMs, label: relief }] : [begins];
+    });
   const wasAway = isDevice(at) && !connections.some((period) => period.fromMs <= fromMs);
   const away: Note[] = wasAway ? [{ kind: 'move', at, atMs: fromMs, label: 'not connected' }] : [];
-  return [
-    ...troubles.filter(isDuring).slice(0, NOTES_OF_HOST),
-    ...away,
-    ...moves.filter(isDuring).slice(0, NOTES_OF_HOST),
-  ];
+  const firstOf = (notes: Note[], what: string): Note[] => {
+    const rest = notes.slice(NOTES_OF_HOST);
+    const omission = rest
+      .slice(0, 1)
+      .map(({ atMs }): Note => ({ kind: 'omission', at, atMs, label: `${what} left out: ${rest.length}` }));
+    return [...notes.slice(0, NOTES_OF_HOST), ...omission];
+  };
+  return [...firstOf(troubles.filter(isDuring), 'troubles'), ...away, ...firstOf(moves.filter(isDuring), 'moves')];
 }

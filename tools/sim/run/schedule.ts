@@ -3,7 +3,7 @@ import { AppTranslator, type LogListener, type DeviceObservation } from '../apps
 import type { Checker } from '../check/checker.js';
 import { seconds } from '../check/judge.js';
 import type { Observation } from '../check/trace.js';
-import type { BreachListener } from '../check/verdict.js';
+import type { FindingListener, Verdict } from '../check/verdict.js';
 import { diameterOf } from '../graph.js';
 import type { LinkQuality } from '../link-quality.js';
 import { complement, intersection, type MediatorDeath, type Plan, type Span, union, worstBackbone } from '../plan.js';
@@ -11,7 +11,9 @@ import { complement, intersection, type MediatorDeath, type Plan, type Span, uni
 export interface RunOptions {
   /** Sees all that the checker sees. */
   readonly onObservation?: (observation: Observation) => void;
-  readonly onBreach?: BreachListener;
+  readonly onFinding?: FindingListener;
+  /** Gets the verdict so far of a run that an error stops once it has begun. The run then fails with that error. */
+  readonly onStopped?: (verdict: Verdict) => void;
   /** Hears what apps log, which otherwise goes to stderr. */
   readonly onLog?: LogListener;
 }

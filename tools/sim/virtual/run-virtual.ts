@@ -1,6 +1,7 @@
 import { setImmediate } from 'node:timers/promises';
+import { messageOf } from '../../../shared/base/errors.js';
 import { silentLogger, type Logger } from '../../../shared/base/log.js';
-import { catchRejections, forbidRealTimers } from '../apps/failures.js';
+import { catchUncaught, forbidRealTimers } from '../apps/failures.js';
 import { loadApps } from '../apps/app.js';
 import { Checker } from '../check/checker.js';
 import type { Verdict } from '../check/verdict.js';
@@ -54,7 +55,7 @@ export async function runVirtual(
     watcher,
   });
   const { timeline, topology } = fleet;
-  const checker = new Checker(plan, options.onBreach);
+  const checker = new Checker(plan, options.onFinding);
   let beganAtMs = Infinity;
   const now = (): number => Math.max(0, timeline.nowMs - beganAtMs);
   const fail = (cause: unknown): void => timeline.stop(cause);
@@ -96,7 +97,7 @@ export async function runVirtual(
   beganAtMs = timeline.nowMs;
   watcher?.began({ ...deviceHost, storedAt: (domain) => fleet.storeOf(domain).tupleCount });
   const apps = [...new Set(plan.devices.flatMap(({ app }) => app ?? []))];
-  const guards = [catchRejections(apps, fail), forbidRealTimers(apps, fail)];
+  const guards = [catchUncaught(apps, fail), forbidRealTimers(apps, fail)];
   for (const driver of drivers) driver.begin();
   for (const { host, hindrance, fromMs, toMs } of plan.faults) {
     timeline.after(fromMs, () => {
@@ -105,13 +106,17 @@ export async function runVirtual(
     });
   }
   try {
-    await runSchedule(plan, controls, checker);
-    for (const driver of drivers) driver.reportTraffic();
+    await runSchedule(plan, controls, checker).finally(() => {
+      for (const driver of drivers) driver.reportTraffic();
+    });
     // Stray copies may still be about, and must not start anything.
     await timeline.advance(plan.graceMs);
     // Node reports an unhandled rejection only on a turn of its event loop. Time then refuses to move.
     await setImmediate();
     await timeline.advance(0);
+  } catch (thrown) {
+    options.onStopped?.(checker.verdict(now(), TOLERANCE_MS, messageOf(thrown)));
+    throw thrown;
   } finally {
     await setImmediate();
     for (const stop of guards) stop();

@@ -1,154 +1,183 @@
 import type { JSX } from 'preact';
-import { useState } from 'preact/hooks';
-import type { CallStory, Mark, Report } from '../data.js';
-import { count, matches, moment, some, span } from './format.js';
-import { Sequence } from './sequence.js';
+import { useLayoutEffect, useMemo, useRef } from 'preact/hooks';
+import type { Report } from '../data.js';
+import { type Entry, failedOf, filtersOf, idOf, viewsOf } from './call-views.js';
+import { count, moment, some, span } from './format.js';
+import { CopyLink, OtherRun, usePlace } from './link.js';
+import { Story } from './story.js';
 
-const CALLS_PER_PAGE = 50;
-const MARKS: Readonly<Record<Mark, string>> = {
-  broke: 'Broke a promise',
-  failed: 'Failed',
-  crossed: 'Crossed a handover',
-};
+const CALLS_PER_PAGE = 100;
 
-type View = Mark | 'slowest' | 'all';
-const VIEWS: readonly (readonly [View, string])[] = [
-  ['broke', MARKS.broke],
-  ['slowest', 'Slowest'],
-  ['failed', MARKS.failed],
-  ['crossed', MARKS.crossed],
-  ['all', 'By time'],
-];
+export function Calls({ report }: { report: Report }): JSX.Element {
+  const [place, go] = usePlace('calls');
+  const { find = '' } = place;
+  const workload = report.workloads[Number(place.workload || NaN)];
+  const [views, filterOf] = useMemo(() => [viewsOf(report), filtersOf(report)] as const, [report]);
+  const [filter, found] = useMemo(() => {
+    const filter = filterOf(find, workload && report.workloads.indexOf(workload));
+    return [
+      filter,
+      views.map((view) => ({ view, entries: view.entries.filter(({ call }) => filter.has(call)) })),
+    ] as const;
+  }, [report, views, filterOf, find, workload]);
 
-function inView(calls: readonly CallStory[], view: View): readonly CallStory[] {
-  if (view === 'all') return calls;
-  if (view !== 'slowest') return calls.filter(({ marks }) => marks.includes(view));
-  return calls.filter(({ latencyMs }) => latencyMs !== null).sort((a, b) => (b.latencyMs ?? 0) - (a.latencyMs ?? 0));
-}
-
-function textOf({ workload, method, n, sender, address, outcome, breaches, ways }: CallStory): string {
-  return [
-    workload,
-    method,
-    `#${n}`,
-    sender,
-    address,
-    outcome,
-    ...breaches,
-    ...ways.map(({ receiver }) => receiver),
-  ].join(' ');
-}
-
-export function Calls({ report: { calls, totals, domains, live } }: { report: Report }): JSX.Element {
-  const [view, setView] = useState<View>(() => VIEWS.find(([name]) => inView(calls, name).length > 0)?.[0] ?? 'all');
-  const [search, setSearch] = useState('');
-  const [shown, setShown] = useState(CALLS_PER_PAGE);
-  const [picked, setPicked] = useState<CallStory>();
-  const found = search.trim() === '' ? calls : calls.filter((call) => matches(search, textOf(call)));
-  const listed = inView(found, view);
-  const chosen = picked !== undefined && listed.includes(picked) ? picked : listed[0];
-  const find = (text: string): void => {
-    setSearch(text);
-    if (!inView(calls, view).some((call) => matches(text, textOf(call)))) setView('all');
-  };
+  // A filter never changes the place. What it hides gives way for a while, and is back when the filter is gone.
+  const wanted = views.find(({ name }) => name === place.view) ?? views.find(({ entries }) => entries.length > 0);
+  const { view, entries = [] } =
+    found.find((one) => one.view === wanted && one.entries.length > 0) ?? found.at(-1) ?? {};
+  const index = Math.max(
+    0,
+    entries.findIndex(({ call }) => idOf(call) === place.call),
+  );
+  const chosen = entries[index];
+  const here = { ...place, view: view?.name, call: chosen && idOf(chosen.call) };
+  const isChosenAsked = here.call === place.call;
+  const pick = ({ call }: Entry): void => go({ view: here.view, call: idOf(call), to: '' });
+  const isFiltered = find.trim() !== '' || workload !== undefined;
+  const isMissing = useMemo(
+    () => !!place.call && !report.calls.some((call) => idOf(call) === place.call),
+    [report, place.call],
+  );
   return (
-    <section class="card" aria-labelledby="calls">
+    <section class="card calls" aria-labelledby="calls">
       <div class="heading">
         <h2 id="calls">Follow a call</h2>
         <div class="controls">
+          <CopyLink section="calls" place={here}>
+            Copy link
+          </CopyLink>
           <input
             type="search"
             placeholder="Device, method or error"
             aria-label="Find a call"
-            onInput={(event) => find(event.currentTarget.value)}
+            value={find}
+            onInput={(event) => go({ find: event.currentTarget.value, call: place.call || here.call })}
           />
         </div>
       </div>
+      <OtherRun run={place.run} />
+      {isMissing && <p class="note bad">The call that the link names is not on this page.</p>}
       <div class="views" role="group" aria-label="Which calls">
-        {VIEWS.map(([name, label]) => (
+        {found.map(({ view: { name, label }, entries: { length } }) => (
           <button
-            aria-pressed={name === view}
-            disabled={name !== view && inView(found, name).length === 0}
-            onClick={() => setView(name)}
+            aria-pressed={name === here.view}
+            disabled={name !== here.view && length === 0}
+            onClick={() => go({ view: name })}
           >
-            {label}
+            {label} <span>({count(length)})</span>
           </button>
         ))}
+        {workload !== undefined && (
+          <button class="chip" title="Show all workloads" onClick={() => go({ workload: '', call: here.call })}>
+            Only {workload.method} {workload.name} ×
+          </button>
+        )}
       </div>
+      <p class="note explanation">
+        {view?.explanation}
+        {view?.total !== undefined &&
+          view.total > view.entries.length &&
+          ` The page lists ${count(view.entries.length)} of these ${count(view.total)}.`}
+        {isFiltered &&
+          view?.total !== view?.entries.length &&
+          filter.unlisted > 0 &&
+          ` This is a sample: up to ${some(filter.unlisted, 'more call')} would match, but the page does not list them.`}
+      </p>
       {chosen === undefined ? (
         <p class="note">No call here matches.</p>
       ) : (
         <div class="explorer">
-          <ul class="call-list" aria-label="Calls">
-            {listed.slice(0, shown).map((call) => (
-              <li>
-                <button aria-pressed={call === chosen} onClick={() => setPicked(call)}>
-                  <span>{call.sender}</span>
-                  <strong class={call.marks.includes('failed') || call.marks.includes('broke') ? 'bad' : ''}>
-                    {call.latencyMs !== null ? span(call.latencyMs) : call.marks.includes('failed') ? 'never ran' : '–'}
-                  </strong>
-                  <span class="muted">
-                    {call.method} #{call.n}
-                  </span>
-                  <span class="muted">at {moment(call.sentAtMs, 1)}</span>
-                </button>
-              </li>
-            ))}
-            {listed.length > shown && (
-              <li>
-                <button onClick={() => setShown(shown + 4 * CALLS_PER_PAGE)}>Show more</button>
-              </li>
-            )}
-          </ul>
-          <Story key={calls.indexOf(chosen)} call={chosen} domains={domains} live={live} />
+          <CallList {...{ report, entries, index, pick }} />
+          <Story
+            report={report}
+            call={chosen.call}
+            receiver={(isChosenAsked && place.to) || chosen.receiver}
+            onReceiver={(to) => go({ view: here.view, call: here.call, to })}
+          />
         </div>
       )}
-      <p class="note">
-        {calls.length < totals.sent
-          ? `This page holds ${count(calls.length)} of the ${some(totals.sent, 'call')}: the slowest, some of each kind above, and an even sample of the rest.`
-          : `This page holds all ${some(totals.sent, 'call')}.`}{' '}
-        In the whole run, {count(totals.crossed)} crossed a handover.
-      </p>
+      <Holdings report={report} />
     </section>
   );
 }
 
-function Story({ call, domains, live }: { call: CallStory; domains: readonly string[]; live: boolean }): JSX.Element {
-  const [wayIndex, setWayIndex] = useState(0);
-  const way = call.ways[wayIndex];
+interface CallListProps {
+  readonly report: Report;
+  readonly entries: readonly Entry[];
+  /** Of the chosen call. The list shows the page that has it. */
+  readonly index: number;
+  readonly pick: (entry: Entry) => void;
+}
+
+function CallList({ report, entries, index, pick }: CallListProps): JSX.Element {
+  const list = useRef<HTMLUListElement>(null);
+  const first = index - (index % CALLS_PER_PAGE);
+  const page = entries.slice(first, first + CALLS_PER_PAGE);
+  // `scrollIntoView` would move the whole page too.
+  useLayoutEffect(() => {
+    const [box, row] = [list.current, list.current?.children[index - first]];
+    if (box === null || !(row instanceof HTMLElement)) return;
+    const above = row.offsetTop - box.scrollTop;
+    if (above + row.offsetHeight <= 0 || above >= box.clientHeight)
+      box.scrollTop = row.offsetTop - (box.clientHeight - row.offsetHeight) / 2;
+  }, [entries, index, first]);
+  const turn = (label: string, to: Entry | undefined): JSX.Element => (
+    <button disabled={to === undefined} onClick={() => to && pick(to)}>
+      {label}
+    </button>
+  );
   return (
-    <article class="story">
-      <h3>
-        <span>
-          {call.method} #{call.n}: {call.workload}
-        </span>
-        {call.marks.map((mark) => (
-          <span class={mark === 'crossed' ? 'badge' : 'badge bad'}>{MARKS[mark]}</span>
-        ))}
-      </h3>
-      <p class="muted">
-        Made by {call.sender} at {moment(call.sentAtMs, 3)}. {call.outcome}
-      </p>
-      {call.breaches.map((text) => (
-        <p class="bad">{text}</p>
-      ))}
-      {call.receiverCount > 1 && (
-        <label class="note">
-          <select onChange={(event) => setWayIndex(event.currentTarget.selectedIndex)}>
-            {call.ways.map(({ receiver }) => (
-              <option>To {receiver}</option>
-            ))}
-          </select>
-          The worst served of its {count(call.receiverCount)} receivers
-        </label>
-      )}
-      {!call.hasHops && (
-        <p class="note">
-          {live ? 'A live run does not record hops.' : 'The hops of this call were not kept.'} This is only what its
-          applications saw.
+    <div class="listing">
+      <ul class="call-list" aria-label="Calls" ref={list}>
+        {page.map((entry) => {
+          const { call, ms } = entry;
+          const series = report.series[call.flow];
+          const hasFailed = call.marks.includes('failed');
+          return (
+            <li key={idOf(call)}>
+              <button aria-pressed={entry === entries[index]} onClick={() => pick(entry)}>
+                <span>{series?.sender}</span>
+                <strong class={hasFailed || call.marks.includes('broke') ? 'bad' : ''}>
+                  {ms !== null ? span(ms) : hasFailed ? 'never ran' : '–'}
+                </strong>
+                <span class="muted">
+                  {series?.method} #{call.n}
+                </span>
+                <span class="muted">at {moment(call.sentAtMs, 1)}</span>
+              </button>
+            </li>
+          );
+        })}
+      </ul>
+      {entries.length > CALLS_PER_PAGE && (
+        <p class="note pager">
+          {turn('Back', entries[first - 1])}
+          {count(first + 1)}–{count(first + page.length)}
+          {turn('Next', entries[first + CALLS_PER_PAGE])}
         </p>
       )}
-      {way !== undefined && <Sequence call={call} way={way} domains={domains} />}
-    </article>
+    </div>
+  );
+}
+
+/** What the page has of the run's calls, and what it has not. */
+function Holdings({ report: { calls, totals } }: { report: Report }): JSX.Element {
+  const [drawn, failed] = useMemo(
+    () => [
+      calls.filter(({ story }) => story !== undefined).length,
+      calls.filter(({ marks }) => marks.includes('failed')).length,
+    ],
+    [calls],
+  );
+  const failures =
+    failed === failedOf(totals) ? 'every failure' : `${count(failed)} of the ${count(failedOf(totals))} failures`;
+  return (
+    <p class="note holdings">
+      {calls.length < totals.sent
+        ? `This page lists ${count(calls.length)} of the ${some(totals.sent, 'call')}: ${failures}, the slowest, and an even sample of the rest. ${count(totals.sent - calls.length)} were left out.`
+        : `This page lists all ${some(totals.sent, 'call')}.`}
+      {drawn < calls.length &&
+        ` ${count(drawn)} have a diagram: failures, the slowest of each kind, and an even sample.`}
+    </p>
   );
 }

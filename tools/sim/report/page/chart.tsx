@@ -1,7 +1,7 @@
 import type { JSX, RefObject } from 'preact';
 import { useLayoutEffect, useRef, useState } from 'preact/hooks';
 import type { Period } from '../data.js';
-import { moment, timeTicks } from './format.js';
+import { count, moment, timeTicks } from './format.js';
 
 /** Drawings are laid out in pixels, so that their text is the same size on every screen. */
 export function useWidth(): [RefObject<HTMLDivElement | null>, number] {
@@ -19,13 +19,15 @@ export function useWidth(): [RefObject<HTMLDivElement | null>, number] {
 }
 
 const HEIGHT = 190;
-const MARGIN = { left: 52, right: 14, top: 10, bottom: 22 };
+const MARGIN = { right: 14, top: 10, bottom: 22 };
+/** No letter of an axis is wider. */
+const LETTER_PIXELS = 7;
 const TICK_PIXELS = 70;
 
 export interface Line {
   readonly name: string;
   readonly hue: string;
-  /** One for each period. */
+  /** One for each period, or null where there was nothing to measure. */
   readonly values: readonly (number | null)[];
 }
 
@@ -36,6 +38,8 @@ interface ChartProps {
   readonly periodMs: number;
   readonly endMs: number;
   readonly shaded: readonly Period[];
+  /** How many calls failed in each period. */
+  readonly failures?: readonly number[];
   readonly format: (value: number) => string;
   readonly isLogarithmic?: boolean;
 }
@@ -46,23 +50,32 @@ interface Scale {
   share(value: number): number;
 }
 
-export function Chart({ title, note, lines, periodMs, endMs, shaded, format, isLogarithmic }: ChartProps): JSX.Element {
+export function Chart({
+  title,
+  note,
+  lines,
+  periodMs,
+  endMs,
+  shaded,
+  failures = [],
+  format,
+  isLogarithmic,
+}: ChartProps): JSX.Element {
   const [ref, width] = useWidth();
   const [pointedAt, setPointedAt] = useState<number>();
   const values = lines.flatMap((line) => line.values.filter((value) => value !== null));
   const scale = isLogarithmic === true ? logarithmic(values) : linear(values);
-  const [plotWidth, bottom] = [Math.max(1, width - MARGIN.left - MARGIN.right), HEIGHT - MARGIN.bottom];
-  const x = (atMs: number): number => MARGIN.left + plotWidth * Math.min(1, atMs / endMs);
+  const left = 8 + LETTER_PIXELS * Math.max(...scale.ticks.map((value) => format(value).length));
+  const [plotWidth, bottom] = [Math.max(1, width - left - MARGIN.right), HEIGHT - MARGIN.bottom];
+  const x = (atMs: number): number => left + plotWidth * Math.min(1, atMs / endMs);
   const y = (value: number): number => bottom - (bottom - MARGIN.top) * scale.share(value);
-  const pathOf = (line: Line): string => {
-    const points = line.values.flatMap((value, index) =>
-      value === null ? [] : [`${x((index + 0.5) * periodMs).toFixed(1)} ${y(value).toFixed(1)}`],
-    );
-    // The step of no length makes a dot of a line that has one point.
-    return points.length === 0 ? '' : `M${points.join('L')}h0`;
-  };
+  const isTroubled = (fromIndex: number, toIndex: number): boolean =>
+    failures.slice(fromIndex, toIndex).some((failed) => failed > 0) ||
+    shaded.some(({ fromMs, toMs }) => fromMs < toIndex * periodMs && toMs > fromIndex * periodMs);
+  const pointOf = ({ values: points }: Line, index: number): string =>
+    `${x((index + 0.5) * periodMs).toFixed(1)} ${y(points[index] ?? 0).toFixed(1)}`;
   const point = ({ offsetX }: PointerEvent): void => {
-    const share = (offsetX - MARGIN.left) / plotWidth;
+    const share = (offsetX - left) / plotWidth;
     setPointedAt(share < 0 || share >= 1 ? undefined : Math.floor((share * endMs) / periodMs));
   };
   return (
@@ -78,6 +91,12 @@ export function Chart({ title, note, lines, periodMs, endMs, shaded, format, isL
             </li>
           );
         })}
+        {failures.some((failed) => failed > 0) && (
+          <li>
+            <i class="line failures" />
+            failed calls {pointedAt !== undefined && <strong>{count(failures[pointedAt] ?? 0)}</strong>}
+          </li>
+        )}
       </ul>
       <div ref={ref}>
         <svg
@@ -94,19 +113,39 @@ export function Chart({ title, note, lines, periodMs, endMs, shaded, format, isL
           ))}
           {scale.ticks.map((value) => (
             <>
-              <path class="grid" d={`M${MARGIN.left} ${y(value)}h${plotWidth}`} />
-              <text x={MARGIN.left - 6} y={y(value) + 4} text-anchor="end">
+              <path class="grid" d={`M${left} ${y(value)}h${plotWidth}`} />
+              <text x={left - 6} y={y(value) + 4} text-anchor="end">
                 {format(value)}
               </text>
             </>
           ))}
           {timeTicks(endMs, plotWidth / TICK_PIXELS).map(({ atMs, label }) => (
-            <text x={x(atMs)} y={HEIGHT - 5} text-anchor="middle">
+            <text x={Math.min(x(atMs), width - (LETTER_PIXELS * label.length) / 2)} y={HEIGHT - 5} text-anchor="middle">
               {label}
             </text>
           ))}
+          {failures.map(
+            (failed, index) =>
+              failed > 0 && (
+                <rect
+                  class="failures"
+                  x={x(index * periodMs)}
+                  width={Math.max(2, x((index + 1) * periodMs) - x(index * periodMs))}
+                  y={MARGIN.top - 7}
+                  height={4}
+                />
+              ),
+          )}
           {lines.map((line) => (
-            <path class={`series ${line.hue}`} d={pathOf(line)} />
+            <g class={`series ${line.hue}`}>
+              {stretchesOf(line.values, isTroubled).map((indices) => (
+                // The step of no length makes a dot of a stretch that has one point.
+                <path
+                  class={indices.length === 1 ? 'dot' : ''}
+                  d={`M${indices.map((index) => pointOf(line, index)).join('L')}h0`}
+                />
+              ))}
+            </g>
           ))}
           {pointedAt !== undefined && (
             <>
@@ -121,6 +160,24 @@ export function Chart({ title, note, lines, periodMs, endMs, shaded, format, isL
       <figcaption class="note">{note}</figcaption>
     </figure>
   );
+}
+
+/**
+ * The runs of periods that a line joins. It steps over periods without a value only where that is the usual pause
+ * between calls, and nothing went wrong in them.
+ */
+function stretchesOf(values: Line['values'], isTroubled: (fromIndex: number, toIndex: number) => boolean): number[][] {
+  const indices = values.flatMap((value, index) => (value === null ? [] : [index]));
+  const steps = indices.slice(1).map((index, place) => index - (indices[place] ?? 0));
+  const usualStep = steps.sort((a, b) => a - b)[(steps.length - 1) >> 1] ?? 1;
+  const stretches: number[][] = [];
+  for (const index of indices) {
+    const last = stretches.at(-1)?.at(-1) ?? -Infinity;
+    const isJoined = index === last + 1 || (index - last <= usualStep + 1 && !isTroubled(last + 1, index));
+    if (isJoined) stretches.at(-1)?.push(index);
+    else stretches.push([index]);
+  }
+  return stretches;
 }
 
 function linear(values: readonly number[]): Scale {

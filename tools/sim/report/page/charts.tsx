@@ -7,7 +7,7 @@ const MOST_MEDIATOR_LINES = 8;
 const MOST_SHADES = 200;
 
 export function Charts({ report }: { report: Report }): JSX.Element {
-  const { latencies, backlog, endMs, periodMs, sites } = report;
+  const { periods, backlog, endMs, periodMs, sites } = report;
   const troubles = sites.flatMap((site) => site.troubles);
   const shaded = [...new Map(troubles.map((trouble) => [`${trouble.fromMs} ${trouble.toMs}`, trouble])).values()].slice(
     0,
@@ -17,19 +17,22 @@ export function Charts({ report }: { report: Report }): JSX.Element {
   const latency = (name: string, key: 'median' | 'p99' | 'max', look: string): Line => ({
     name,
     hue: look,
-    values: latencies.map((spread) => spread?.[key] ?? null),
+    values: periods.map(({ toHandler }) => toHandler?.[key] ?? null),
   });
+  const answers = periods.map(({ slowestAnswerMs }) => slowestAnswerMs);
   return (
     <section class="charts" aria-label="Charts">
       <Chart
         title="Latency"
-        note={`From a call until its handler starts, for the calls made in each ${span(periodMs)}.${shading}`}
+        note={`From a call until its handler starts, for the calls made in each ${span(periodMs)}. A line breaks off where none of them ran.${shading}`}
         lines={[
           latency('slowest', 'max', 'hue-faint'),
+          ...(answers.some((ms) => ms !== null) ? [{ name: 'slowest answer', hue: hue(1), values: answers }] : []),
           latency('99th percentile', 'p99', hue(2)),
           latency('median', 'median', hue(0)),
         ]}
         {...{ periodMs, endMs, shaded }}
+        failures={periods.map(({ failed }) => failed)}
         format={span}
         isLogarithmic
       />

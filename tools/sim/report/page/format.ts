@@ -42,12 +42,3 @@ const HUES = 8;
 export function hue(index: number): string {
   return `hue-${Math.max(0, index) % HUES}`;
 }
-
-/** Whether each word of a search is somewhere in the text. */
-export function matches(search: string, text: string): boolean {
-  const lower = text.toLowerCase();
-  return search
-    .toLowerCase()
-    .split(/\s+/)
-    .every((word) => lower.includes(word));
-}

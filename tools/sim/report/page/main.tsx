@@ -3,10 +3,13 @@ import type { Report } from '../data.js';
 import { Calls } from './calls.js';
 import { Charts } from './charts.js';
 import { count, span } from './format.js';
+import { Run } from './link.js';
 import { Timeline } from './timeline.js';
 import { Traffic } from './traffic.js';
 import { Verdict } from './verdict.js';
 import { Workloads } from './workloads.js';
+
+const RUN_DIGITS = 6;
 
 function About({ report: { live, seed, digest, graceMs, totals, backlog } }: { report: Report }): JSX.Element {
   return (
@@ -41,15 +44,17 @@ async function unpack(base64: string): Promise<Report> {
 
 void unpack(document.getElementById('data')?.textContent ?? '').then((report) => {
   const page = (
-    <main>
-      <Verdict report={report} />
-      <Timeline report={report} />
-      <Charts report={report} />
-      <Workloads report={report} />
-      <Traffic report={report} />
-      <Calls report={report} />
-      <About report={report} />
-    </main>
+    <Run.Provider value={report.digest.slice(0, RUN_DIGITS)}>
+      <main>
+        <Verdict report={report} />
+        <Timeline report={report} />
+        <Charts report={report} />
+        <Workloads report={report} />
+        <Traffic report={report} />
+        <Calls report={report} />
+        <About report={report} />
+      </main>
+    </Run.Provider>
   );
   document.body.replaceChildren();
   render(page, document.body);

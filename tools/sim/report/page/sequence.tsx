@@ -1,11 +1,12 @@
 import type { JSX } from 'preact';
-import type { Arrow, CallStory, Note, Step, Way } from '../data.js';
+import type { Arrow, Note, Step, Way } from '../data.js';
 import { hue, moment, span } from './format.js';
 import { useWidth } from './chart.js';
 
 const ROW = 27;
 const GUTTER = 70;
-const NARROWEST_LANE = 52;
+/** In narrower lanes the parties' names take turns in two rows, so that each has room. */
+const WIDE_LANE = 84;
 /** The width of a letter of a label, about. */
 const LETTER = 6.2;
 
@@ -17,35 +18,49 @@ interface Layout {
 
 const isArrow = (step: Step): step is Arrow => 'from' in step;
 
-export function Sequence({
-  call,
-  way,
-  domains,
-}: {
-  call: CallStory;
-  way: Way;
-  domains: readonly string[];
-}): JSX.Element {
+interface SequenceProps {
+  readonly sender: string;
+  readonly sentAtMs: number;
+  readonly way: Way;
+  readonly domains: readonly string[];
+}
+
+export function Sequence({ sender, sentAtMs, way, domains }: SequenceProps): JSX.Element {
   const [ref, room] = useWidth();
   const { steps, receiver } = way;
-  const between = steps
-    .filter(isArrow)
-    .flatMap(({ from, to }) => [from, to ?? from])
-    .filter((host) => host !== receiver);
-  const hosts = [...new Set([call.sender, ...between, receiver])];
-  const lane = Math.max(NARROWEST_LANE, Math.floor((room - GUTTER) / hosts.length));
+  const between = [
+    ...steps.filter(isArrow).flatMap(({ from, to }) => [from, to ?? from]),
+    ...steps.flatMap((step) => (isArrow(step) ? [] : [step.at])),
+  ].filter((host) => host !== receiver);
+  const hosts = [...new Set([sender, ...between, receiver])];
+  const lane = Math.max(1, Math.floor((room - GUTTER) / hosts.length));
   const [width, height] = [GUTTER + lane * hosts.length, ROW * steps.length + 12];
+  const spare = Math.min(GUTTER, lane / 2);
+  /** The columns are what the first party may take of the gutter, and then half a lane each. */
+  const cellOf = (index: number): string =>
+    lane >= WIDE_LANE
+      ? `1 / ${2 * index + 2} / auto / span 2`
+      : `${1 + (index % 2)} / ${2 * index + 1} / auto / ${Math.min(2 * index + 5, 2 * hosts.length + 2)}`;
   const layout: Layout = {
     x: (host) => GUTTER + lane * (hosts.indexOf(host) + 0.5),
     centre: (x, text) => Math.max(GUTTER + halfWidth(text), Math.min(width - halfWidth(text) - 1, x)),
   };
   return (
-    <div class="sequence" ref={ref} tabIndex={0} role="group" aria-label="Sequence diagram">
-      <div class="parties" style={{ width: `${width}px`, paddingLeft: `${GUTTER}px` }}>
-        {hosts.map((host) => {
+    <div class="sequence" ref={ref} role="group" aria-label="Sequence diagram">
+      <div
+        class="parties"
+        style={{
+          gridTemplateColumns: `${spare}px repeat(${2 * hosts.length}, ${lane / 2}px)`,
+          paddingLeft: `${GUTTER - spare}px`,
+        }}
+      >
+        {hosts.map((host, index) => {
           const [name, home] = host.split('@');
           return (
-            <div class={home === undefined ? `connected ${hue(domains.indexOf(host))}` : 'unconnected'} title={host}>
+            <div
+              class={home === undefined ? `connected ${hue(domains.indexOf(host))}` : 'unconnected'}
+              style={{ gridArea: cellOf(index) }}
+            >
               <strong>{name}</strong>
               <span>{home === undefined ? 'mediator' : `@${home}`}</span>
             </div>
@@ -57,8 +72,8 @@ export function Sequence({
           <path class="lifeline" d={`M${layout.x(host)} 0V${height}`} />
         ))}
         {steps.map((step, index) => {
-          const after = elapsed(step.atMs - call.sentAtMs);
-          const isLater = index === 0 || after !== elapsed((steps[index - 1]?.atMs ?? 0) - call.sentAtMs);
+          const after = elapsed(step.atMs - sentAtMs);
+          const isLater = index === 0 || after !== elapsed((steps[index - 1]?.atMs ?? 0) - sentAtMs);
           const words = isArrow(step)
             ? `${step.from} to ${step.to ?? 'a mediator'}: ${labelOf(step)}`
             : `${step.at}: ${step.label}`;

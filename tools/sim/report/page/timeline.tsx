@@ -1,13 +1,15 @@
 import type { JSX } from 'preact';
-import { useState } from 'preact/hooks';
+import { useLayoutEffect, useMemo, useRef, useState } from 'preact/hooks';
 import type { Period, Report, Track, Trouble } from '../data.js';
-import { count, hue, matches, moment, some, timeTicks } from './format.js';
+import { count, hue, moment, some, timeTicks } from './format.js';
 import { useWidth } from './chart.js';
+import { CopyLink, OtherRun, usePlace } from './link.js';
+import { namesOf, patternsOf } from './search.js';
 
 const ROWS_PER_PAGE = 20;
 const ZOOMS = [1, 4, 16, 64];
 const LEGEND_DOMAINS = 8;
-const TICK_PIXELS = 90;
+const TICK_PIXELS = 70;
 /** A bar is labelled if it has this much room for each letter. */
 const LETTER_PIXELS = 6.2;
 
@@ -19,12 +21,41 @@ interface Bar extends Period {
 
 export function Timeline({ report }: { report: Report }): JSX.Element {
   const { domains, endMs, sites, tracks } = report;
-  const [search, setSearch] = useState('');
+  const [place, go] = usePlace('timeline');
   const [rows, setRows] = useState(ROWS_PER_PAGE);
-  const [zoom, setZoom] = useState(1);
   const [pointedAt, setPointedAt] = useState('');
   const [ref, width] = useWidth();
-  const found = tracks.filter(({ device }) => matches(search, device));
+  const { find = '' } = place;
+  const zoom = ZOOMS.find((factor) => factor === Number(place.zoom)) ?? 1;
+  const momentOf = (text = ''): number | undefined =>
+    text !== '' && Number(text) >= 0 ? Math.min(Number(text), endMs) : undefined;
+  const markedMs = momentOf(place.at);
+  const centreMs = momentOf(place.centre) ?? markedMs ?? endMs / 2;
+  /** Where the place last put the view, which tells that scrolling from the reader's. */
+  const placedAt = useRef(0);
+  useLayoutEffect(() => {
+    const box = ref.current;
+    if (box === null) return;
+    const left = (centreMs / endMs) * zoom * width - width / 2;
+    // Setting it where the reader has just scrolled to would stop a swipe.
+    if (Math.abs(left - placedAt.current) > 1) box.scrollLeft = left;
+    placedAt.current = box.scrollLeft;
+  }, [ref, centreMs, endMs, zoom, width]);
+  const momentAt = (pixels: number): string => `${Number(((pixels / (zoom * width)) * endMs).toFixed(2))}`;
+  const scrolled = ({ scrollLeft, clientWidth }: HTMLElement): void => {
+    if (scrollLeft === placedAt.current || clientWidth !== width) return;
+    placedAt.current = scrollLeft;
+    go({ centre: momentAt(scrollLeft + width / 2) });
+  };
+  const zoomTo = (factor: string): void => {
+    const isMarkInView = markedMs !== undefined && Math.abs(markedMs - centreMs) <= endMs / zoom / 2;
+    go({ zoom: factor, ...(isMarkInView && { centre: '' }) });
+  };
+  const mark = (box: HTMLElement, clientX: number): void =>
+    go({ at: momentAt(clientX - box.getBoundingClientRect().left), centre: zoom === 1 ? '' : `${centreMs}` });
+  const names = useMemo(() => namesOf(tracks.map(({ device }) => device)), [tracks]);
+  const patterns = patternsOf(find, names);
+  const found = tracks.filter(({ device }) => patterns.every((pattern) => pattern.test(device)));
   const troubled = sites.filter(({ troubles }) => troubles.length > 0);
   const lines = [
     ...troubled.map(({ domain, troubles }) => ({
@@ -39,26 +70,31 @@ export function Timeline({ report }: { report: Report }): JSX.Element {
   ];
   const share = (ms: number): string => `${(100 * ms) / endMs}%`;
   const ticks = timeTicks(endMs, (zoom * width) / TICK_PIXELS).filter(
-    ({ atMs }) => (1 - atMs / endMs) * zoom * width > 36,
+    ({ atMs, label }) => (1 - atMs / endMs) * zoom * width > 6 + 7 * label.length,
   );
   return (
     <section class="card" aria-labelledby="timeline">
       <div class="heading">
         <h2 id="timeline">Where each device was</h2>
         <div class="controls">
+          <CopyLink section="timeline" place={place}>
+            Copy link
+          </CopyLink>
           <input
             type="search"
             placeholder="Find a device"
             aria-label="Find a device"
-            onInput={(event) => setSearch(event.currentTarget.value)}
+            value={find}
+            onInput={(event) => go({ find: event.currentTarget.value })}
           />
-          <select aria-label="Zoom" onChange={(event) => setZoom(Number(event.currentTarget.value))}>
+          <select aria-label="Zoom" value={zoom} onChange={(event) => zoomTo(event.currentTarget.value)}>
             {ZOOMS.map((factor) => (
               <option value={factor}>{factor === 1 ? 'Whole run' : `Zoom ×${factor}`}</option>
             ))}
           </select>
         </div>
       </div>
+      <OtherRun run={place.run} />
       <ul class="legend">
         {domains.slice(0, LEGEND_DOMAINS).map((domain, index) => (
           <li>
@@ -92,8 +128,20 @@ export function Timeline({ report }: { report: Report }): JSX.Element {
             </div>
           ))}
         </div>
-        <div class="scroller" ref={ref} tabIndex={0} role="group" aria-label="Timeline">
-          <div style={{ width: `${100 * zoom}%` }}>
+        <div
+          class="scroller"
+          ref={ref}
+          tabIndex={0}
+          role="group"
+          aria-label="Timeline"
+          onScroll={(event) => scrolled(event.currentTarget)}
+        >
+          <div
+            class="tracks"
+            style={{ width: `${100 * zoom}%` }}
+            onClick={(event) => mark(event.currentTarget, event.clientX)}
+          >
+            {markedMs !== undefined && <div class="mark" style={{ left: `min(${share(markedMs)}, 100% - 2px)` }} />}
             <div class="axis">
               {ticks.map(({ atMs, label }) => (
                 <span style={{ left: share(atMs) }}>{label}</span>
@@ -123,8 +171,9 @@ export function Timeline({ report }: { report: Report }): JSX.Element {
       <p class="note">
         <span>
           {found.length === 0
-            ? 'No device here has that name.'
-            : pointedAt || 'Point at a bar, or tap it, for its times.'}
+            ? `No device ${tracks.length < report.deviceCount ? 'in this sample' : 'here'} has that name.`
+            : pointedAt || 'Point at a bar for its times. Click or tap to mark a moment to zoom in on.'}
+          {markedMs !== undefined && ` · Marked: ${moment(markedMs, 1)}`}
         </span>
         {found.length > rows && (
           <button onClick={() => setRows(rows + 5 * ROWS_PER_PAGE)}>

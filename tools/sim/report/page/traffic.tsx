@@ -4,6 +4,7 @@ import type { Report } from '../data.js';
 import { count } from './format.js';
 
 const HOUR_MS = 3_600_000;
+const COLUMNS = ['Sent', 'Received', 'Both', 'Per hour'];
 
 export function Traffic({ report: { traffic, totals, deviceCount, endMs } }: { report: Report }): JSX.Element {
   return (
@@ -13,7 +14,7 @@ export function Traffic({ report: { traffic, totals, deviceCount, endMs } }: { r
         <table>
           <thead>
             <tr>
-              {['Device', 'Sent', 'Received', 'Both', 'An hour of this'].map((column) => (
+              {['Device', ...COLUMNS].map((column) => (
                 <th>{column}</th>
               ))}
             </tr>
@@ -22,8 +23,10 @@ export function Traffic({ report: { traffic, totals, deviceCount, endMs } }: { r
             {traffic.map(({ device, sent, received }) => (
               <tr>
                 <th scope="row">{device}</th>
-                {[sent, received, sent + received, ((sent + received) * HOUR_MS) / endMs].map((bytes) => (
-                  <td title={`${count(Math.round(bytes))} bytes`}>{formatTraffic(bytes)}</td>
+                {[sent, received, sent + received, ((sent + received) * HOUR_MS) / endMs].map((bytes, index) => (
+                  <td data-heading={COLUMNS[index]} title={`${count(Math.round(bytes))} bytes`}>
+                    {formatTraffic(bytes)}
+                  </td>
                 ))}
               </tr>
             ))}
