@@ -196,6 +196,8 @@ export interface CallView {
   readonly reply: boolean;
   /** The domain of the mediator that knows most of it, and whose word this is. */
   readonly mediator: string;
+  /** The console of that mediator, if it is another and has said where that is. */
+  readonly consoleUrl: string | null;
   readonly state: CallState;
   readonly progress: Progress;
   /** Where its receiver is, or is expected. */

@@ -65,6 +65,8 @@ export interface MediatorSetup {
   readonly entrance?: Entrance | undefined;
   /** Those whose pages its carrier admits. */
   readonly origins?: readonly string[] | undefined;
+  /** Where operators open its console, for other consoles to link to. */
+  readonly consoleUrl?: string | undefined;
   readonly links?: LinkTable | undefined;
   /** Without them there is no accounting. */
   readonly usage?: UsageTerms | undefined;
@@ -158,7 +160,7 @@ export class Assembly {
     this.reports = new NeighbourReports(journal);
     this.drain = new Drain(context, this);
     this.qos = new QosService(context, this);
-    this.neighbourSearch = new NeighbourSearch(context, this);
+    this.neighbourSearch = new NeighbourSearch(context, this, setup.consoleUrl);
     this.usage = setup.usage && new Usage(context, setup.usage, this.neighbours);
     this.neighbours.handlers.push(
       this.linkFilters,

@@ -33,6 +33,8 @@ export interface MediatorOptions extends UsageOptions {
   readonly federation?: string;
   /** Where the admin HTTP server listens. Default: two ports after `listen`, on loopback. Elsewhere it needs a token. */
   readonly admin?: string;
+  /** The URL at which operators open its console, for other consoles to link to. Default: `admin`, if `federation` has that host too. */
+  readonly consoleUrl?: string;
   /** What requests to the admin port must send as `Authorization: Bearer`. In a realm, one is made if none is given. */
   readonly adminToken?: string;
   /** The path of this mediator's file from `esperanto realm issue`, or its text. Only members of its realm are then let in. */
@@ -116,6 +118,7 @@ export const SETTINGS: SettingsOf<Omit<MediatorOptions, 'limits' | 'links' | 'lo
     value: 'host:port',
     help: 'where admin HTTP is served (default: the port after that, on loopback)',
   },
+  consoleUrl: { kind: 'text', value: 'url', help: 'where operators open its console, for other consoles to link to' },
   adminToken: {
     kind: 'text',
     value: 'token',

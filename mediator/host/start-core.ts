@@ -15,6 +15,7 @@ export interface ProcessParts {
   readonly settings: Settings;
   readonly files: RealmFiles;
   readonly serving: ServingState;
+  readonly consoleUrl: string | undefined;
 }
 
 /** What a core is lent. */
@@ -35,7 +36,8 @@ export function entranceOf({ local }: Carrier, { advertise, web }: Settings): En
 }
 
 /** Serves the domain: once on a data folder, and on PostgreSQL each time that this process becomes the active one. */
-export async function openCore({ settings, files, serving }: ProcessParts, resources: CoreResources): Promise<Core> {
+export async function openCore(parts: ProcessParts, resources: CoreResources): Promise<Core> {
+  const { settings, files, serving, consoleUrl } = parts;
   const { domain, join, limits, credentials, log } = settings;
   const { store, carrier, linkCarrier, activeTerm } = resources;
   const { keep, close } = gatherParts();
@@ -46,6 +48,7 @@ export async function openCore({ settings, files, serving }: ProcessParts, resou
     mesh: settings.mesh,
     keepaliveMs: settings.keepaliveMs,
     entrance: entranceOf(carrier, settings),
+    consoleUrl,
     origins: settings.web.origins,
     links: settings.links,
     usage: settings.usage,

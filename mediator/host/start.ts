@@ -1,5 +1,5 @@
 import { Alarm } from '../../shared/base/clock.js';
-import { formatEndpoint, isWildcard } from '../../shared/base/endpoint.js';
+import { type Endpoint, formatEndpoint, isWildcard } from '../../shared/base/endpoint.js';
 import { bindPort } from '../../shared/node/network.js';
 import { platform, systemClock } from '../../shared/node/platform.js';
 import type { StreamRules } from '../../shared/node/stream-gate.js';
@@ -62,7 +62,7 @@ export async function startMediator(options: MediatorOptions): Promise<RunningMe
     const linkCarrier = keep(await GrpcCarrier.listen(places.federation, { advertise, anyAddress, credentials }));
     keep(mirrorReadiness(serving, linkCarrier.services));
     keep(files).watch();
-    const processParts = { settings, files, serving };
+    const processParts = { settings, files, serving, consoleUrl: consoleUrlOf(settings, admin.local) };
     if ('target' in store) {
       const { Candidacy } = await import('./failover/candidacy.js');
       keep(await Candidacy.begin(processParts, store, { carrier, linkCarrier }));
@@ -133,4 +133,10 @@ function mirrorReadiness(serving: ServingState, services: GrpcServices): Part {
       services.setServing(false);
     },
   };
+}
+
+/** An admin port on loopback, in a federation that is not, would lead an operator to the wrong machine. */
+function consoleUrlOf({ web, federation }: Settings, admin: Endpoint): string | undefined {
+  const isBesideLinks = admin.host === federation.host && !isWildcard(admin.host);
+  return web.consoleUrl ?? (isBesideLinks ? `http://${formatEndpoint(admin)}/` : undefined);
 }

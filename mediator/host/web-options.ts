@@ -3,12 +3,14 @@ import { BlockList, isIP } from 'node:net';
 import { hostOf, isThisMachine, parseUrlEndpoint } from '../../shared/base/endpoint.js';
 import { EsperantoError, invalid, quote } from '../../shared/base/errors.js';
 import { LONGEST_ORIGIN, MOST_ORIGINS } from '../sessions/entrances.js';
+import { LONGEST_CONSOLE_URL, readConsoleUrl } from '../features/inspect/console-url.js';
 import type { MediatorOptions } from './settings.js';
 
 const NETWORK = /^([^/]+)(?:\/(\d{1,3}))?$/;
 
 export interface WebSettings {
   readonly url: string | undefined;
+  readonly consoleUrl: string | undefined;
   readonly origins: readonly string[];
   readonly proxies: BlockList;
 }
@@ -31,7 +33,14 @@ export function settleWeb(options: MediatorOptions, anyAddress: boolean): WebSet
   for (const origin of origins) requireRealm('allowOrigin', origin);
   const proxies = new BlockList();
   for (const text of [trustProxy].flat()) addNetwork(proxies, text);
-  return { url, origins, proxies };
+  const consoleUrl = readConsoleUrl(options.consoleUrl);
+  if (options.consoleUrl !== undefined && consoleUrl === undefined) {
+    throw invalid(
+      `consoleUrl must be an https:// or http:// URL of up to ${LONGEST_CONSOLE_URL} characters, with no user or query, ` +
+        'like https://ops.example/north/.',
+    );
+  }
+  return { url, consoleUrl, origins, proxies };
 }
 
 /** As a browser would write it. `URL.origin` knows no scheme of an app, such as `capacitor:`. */

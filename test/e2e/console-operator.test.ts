@@ -94,6 +94,8 @@ describe.skipIf(BROWSER_OBSTACLE)('an operator at the console', () => {
     await shows('It went on to south');
     await shows('Only the console of south can show its values.');
     expect(await page.innerText('main')).not.toContain('secret');
+    const there = page.getByRole('link', { name: 'Open in the console of south' });
+    expect(await there.getAttribute('href')).toContain(`${south.url}#calls?id=`);
 
     const hub = await connectDevice('hub@south', south.address);
     await hub.serve(MyService, 'desk', { fooA: ignore, fooB: ignore });
@@ -153,7 +155,11 @@ describe.skipIf(BROWSER_OBSTACLE)('an operator at the console', () => {
   test('uses two consoles of a realm behind one nginx, each under its path and with its own token', async (context) => {
     const [site, realm] = [await planSite(context), await testRealm()];
     const north = await startInspected('north', { credentials: await realm.mediator('north') });
-    const south = await startInspected('south', { credentials: await realm.mediator('south'), join: north.federation });
+    const south = await startInspected('south', {
+      credentials: await realm.mediator('south'),
+      join: north.federation,
+      consoleUrl: `${site.origin}/ops/south`,
+    });
     await site.start(`
       location /ops/north/ { proxy_pass ${north.url}; }
       location /ops/south/ { proxy_pass ${south.url}; proxy_set_header Host fleet.test; }`);
@@ -161,15 +167,14 @@ describe.skipIf(BROWSER_OBSTACLE)('an operator at the console', () => {
     onTestFinished(() => robot.close({ timeout: 0 }));
     await robot.space.write({ to: 'safe@south', params: { pin: 1234 } });
 
-    const search = '#calls?to=safe';
-    const { page, shows, unlock } = await open(`${site.origin}/ops/north/${search}`, { ignoreHTTPSErrors: true });
+    const { page, shows, unlock } = await open(`${site.origin}/ops/north/#calls?to=safe`, { ignoreHTTPSErrors: true });
     await unlock(tokenOf(north));
     await shows('It waits in south.');
     expect(await page.innerText('main')).not.toContain('1234');
 
     const sent: string[] = [];
     page.on('request', (request) => request.url().includes('/south/') && sent.push(request.headers().authorization));
-    await page.goto(`${site.origin}/ops/south/${search}`);
+    await page.getByRole('link', { name: 'Open in the console of south' }).click();
     await unlock(tokenOf(south));
     await shows('{ pin: 1234 }');
     expect(sent.join()).not.toContain(tokenOf(north));

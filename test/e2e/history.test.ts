@@ -116,3 +116,19 @@ test('a search reaches a domain behind a relay, and brings back neither values n
     .toMatchObject({ complete: true, calls: [{ state: 'expired', mediator: 'south', operation: 'MyService.fooA' }] });
   expect(JSON.stringify(await north.ask('calls', { from: van.id }))).not.toContain('secret');
 });
+
+test('a request that nobody took in time is listed with its method and values', async () => {
+  const north = await startInspected('north');
+  const desk = (await caller('robot@north', north.address)).stub(MyService, 'hub@north/desk');
+  await expect(desk.fooB({ op: 7 }, { timeout: 1_500 })).rejects.toMatchObject({ code: 'deadline_exceeded' });
+  await expect
+    .poll(async () => (await north.ask('losses')).items)
+    .toMatchObject([{ fate: 'expired', operation: 'MyService.fooB', preview: '{ op: 7 }' }]);
+});
+
+test.each(['ops.example/north', 'javascript:alert(1)', 'https://me:secret@ops.example/'])(
+  '%s is refused as the URL of a console',
+  async (consoleUrl) => {
+    await expect(startInspected('north', { consoleUrl })).rejects.toThrow(/^consoleUrl must be an https/);
+  },
+);

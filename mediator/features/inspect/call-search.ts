@@ -48,7 +48,7 @@ interface Whereabouts {
   /** A receipt for it is due. */
   readonly isOut: boolean;
 }
-type Verdict = Omit<Finding, 'id' | 'from' | 'to' | 'reply' | 'mediator'>;
+type Verdict = Omit<Finding, 'id' | 'from' | 'to' | 'reply' | 'mediator' | 'consoleUrl'>;
 
 /** One mediator's answer to "where is my call?": from its mailboxes, then its history, then what receivers have consumed. */
 export class CallSearch {
@@ -229,6 +229,6 @@ export class CallSearch {
     this.#room--;
     const address = isReply ? callee : addressOf({ mailbox, lane: lane ?? '' });
     const call = { id: `${stream}.${seq}`, from: caller, to: address, reply: isReply };
-    this.#found.set(key, { ...call, mediator: this.#context.domain, ...judge() });
+    this.#found.set(key, { ...call, mediator: this.#context.domain, consoleUrl: null, ...judge() });
   }
 }

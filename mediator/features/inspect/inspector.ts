@@ -70,7 +70,7 @@ export class Inspector implements views.Inspection {
       const tally = tallies.get(host);
       backlog += count;
       if (tally !== undefined) tally.backlog += count;
-      else if (count > 0) unknown.set(host, count + (unknown.get(host) ?? 0));
+      else if (count > 0 && !isThrowawayId(name)) unknown.set(host, count + (unknown.get(host) ?? 0));
     });
     return {
       domain,
@@ -116,7 +116,7 @@ export class Inspector implements views.Inspection {
     await walk(this.#context.clock, this.#parts.tuples.all(), (mailbox) => {
       const { count, name } = mailbox;
       if (count > 0 && matches(name))
-        found.push({ mailbox, count, isAstray: !known.has(this.#parts.routes.hostOf(name)) });
+        found.push({ mailbox, count, isAstray: !isThrowawayId(name) && !known.has(this.#parts.routes.hostOf(name)) });
     });
     found.sort((a, b) => Number(b.isAstray) - Number(a.isAstray) || b.count - a.count);
     const page = pageOf(found, query, ({ mailbox }) => mailbox);

@@ -6,6 +6,7 @@ import type { Needs } from '../../store/journal.js';
 import type { Neighbours } from '../../routing/neighbours.js';
 import { type CallPattern, IdPattern, NamePattern } from './call-pattern.js';
 import { CallSearch, type Finding, type Findings, LONGEST_SEARCH_MS, type SearchParts } from './call-search.js';
+import { readConsoleUrl } from './console-url.js';
 
 type Context = Needs<'domain' | 'clock' | 'journal'>;
 
@@ -30,13 +31,15 @@ interface Awaited {
 export class NeighbourSearch implements ControlHandler {
   readonly #context: Context;
   readonly #parts: NeighbourSearchParts;
+  readonly #consoleUrl: string | undefined;
   readonly #awaited = new Map<number, Awaited>();
   #lastRequest = 0;
   #searches = 0;
 
-  constructor(context: Context, parts: NeighbourSearchParts) {
+  constructor(context: Context, parts: NeighbourSearchParts, consoleUrl: string | undefined) {
     this.#context = context;
     this.#parts = parts;
+    this.#consoleUrl = consoleUrl;
   }
 
   /** Undefined if it cannot be reached, or does not answer in time. */
@@ -78,7 +81,8 @@ export class NeighbourSearch implements ControlHandler {
       ...{ id, from, to, operation, reply, state, progress, domain, explanation, advice },
       at: at ?? '',
     }));
-    neighbour.control({ case: 'callAnswer', value: { request: question.request, complete, calls } });
+    const value = { request: question.request, complete, calls, consoleUrl: this.#consoleUrl };
+    neighbour.control({ case: 'callAnswer', value });
   }
 
   async #search({ id, from, fromFragment, to, toFragment }: CallQuestion): Promise<Findings> {
@@ -99,14 +103,15 @@ export class NeighbourSearch implements ControlHandler {
   }
 }
 
-function readAnswer({ complete, calls }: CallAnswer, mediator: string): Findings {
+function readAnswer({ complete, calls, consoleUrl: given }: CallAnswer, mediator: string): Findings {
+  const consoleUrl = readConsoleUrl(given) ?? null;
   const found = calls.flatMap((call): Finding[] => {
     const { id, from, to, operation, reply, domain, explanation, advice } = call;
     const state = CALL_STATES.find((known) => known === call.state);
     const progress = PROGRESSES.find((known) => known === call.progress) ?? 'unknown';
     if (state === undefined) return [];
     const words = { explanation, advice, at: call.at || null, preview: null, tuple: null };
-    return [{ id, from, to, operation, reply, mediator, state, progress, domain, ...words }];
+    return [{ id, from, to, operation, reply, mediator, consoleUrl, state, progress, domain, ...words }];
   });
   return { complete: complete && found.length === calls.length, found };
 }

@@ -81,6 +81,9 @@ function Finding({ call, here }: { call: CallView; here: string }): VNode {
         <CallLink id={id} />
         {at !== null && <time class="quiet">{timeOfDay(at)}</time>}
         {mediator !== here && <span class="quiet">{`as told by ${mediator}`}</span>}
+        {call.consoleUrl !== null && (
+          <a href={call.consoleUrl + linkTo('calls', { id })}>{`Open in the console of ${mediator}`}</a>
+        )}
       </div>
       <p>{`${explanation} ${advice}`}</p>
       {tuple === null ? <Values preview={preview} /> : <TupleFacts tuple={tuple} />}
