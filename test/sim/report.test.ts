@@ -515,6 +515,10 @@ workload: { style: oneway, from: [van@d, caravan-1@d], to: hub@d, rate: 1/s }`,
     expect(await page.evaluate('scrollY')).toBe(scrolled);
     await isInView(page, '.call-list [aria-pressed=true]');
     await expect.poll(() => hashOf(page)).toMatch(/^#calls\?view=all&call=170\.0&run=\w+$/);
+    await page.context().grantPermissions(['clipboard-read', 'clipboard-write']);
+    await page.click('.calls >> text=Copy link');
+    await page.waitForSelector('text=Copied');
+    expect(await page.evaluate('navigator.clipboard.readText()')).toBe(page.url());
     const passedOn = await open(path, 1_200, hashOf(page));
     await isInView(passedOn, '.call-list [aria-pressed=true]');
     expect(await passedOn.innerText('.story')).toBe(story);

@@ -34,7 +34,10 @@ export function addSimCommand(program: Command): void {
     .option('--quiet', "leave out the apps' log lines")
     .option('--live', 'run in real time, on real sockets and processes')
     .option('--report <file.html>', 'also write a page with the verdict, a timeline, charts and the path of calls')
-    .option('--follow <device>', "keep the path of each of this device's calls in the report, however large the run")
+    .option(
+      '--follow <device>',
+      "draw this device's calls in the report, of which a large run would keep only a sample",
+    )
     .addHelpText(
       'after',
       `

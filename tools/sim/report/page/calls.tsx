@@ -81,7 +81,7 @@ export function Calls({ report }: { report: Report }): JSX.Element {
         {isFiltered &&
           view?.total !== view?.entries.length &&
           filter.unlisted > 0 &&
-          ` This is a sample: up to ${some(filter.unlisted, 'more call')} would match, but the page does not list them.`}
+          ` This is a sample: up to ${some(filter.unlisted, 'more call')} of any kind match the filter, but are not on the page.`}
       </p>
       {chosen === undefined ? (
         <p class="note">No call here matches.</p>

@@ -24,9 +24,9 @@ export function Charts({ report }: { report: Report }): JSX.Element {
     <section class="charts" aria-label="Charts">
       <Chart
         title="Latency"
-        note={`From a call until its handler starts, for the calls made in each ${span(periodMs)}. A line breaks off where none of them ran.${shading}`}
+        note={`From a call until its handler starts or its answer is back, for the calls made in each ${span(periodMs)}. A line breaks off where none of them ran.${shading}`}
         lines={[
-          latency('slowest', 'max', 'hue-faint'),
+          latency('slowest start', 'max', 'hue-faint'),
           ...(answers.some((ms) => ms !== null) ? [{ name: 'slowest answer', hue: hue(1), values: answers }] : []),
           latency('99th percentile', 'p99', hue(2)),
           latency('median', 'median', hue(0)),

@@ -1,7 +1,7 @@
 import type { JSX } from 'preact';
 import type { ListedCall, Report } from '../data.js';
 import { MARKS } from './call-views.js';
-import { count, moment, span } from './format.js';
+import { count, moment, some, span } from './format.js';
 import { Link } from './link.js';
 import { Sequence } from './sequence.js';
 
@@ -19,19 +19,20 @@ export function Story({ report, call, receiver, onReceiver }: StoryProps): JSX.E
   if (series === undefined) return null;
   const { method, sender } = series;
   const way = story?.ways.find((one) => one.receiver === receiver) ?? story?.ways[0];
-  const handler = (report.audiences[series.audience]?.length ?? 0) > 1 ? 'The last handler' : 'The handler';
+  const receivers = report.audiences[series.audience] ?? [];
+  const handler = receivers.length > 1 ? 'The last handler' : 'The handler';
   return (
     <article class="story">
       <h3>
         <span>
-          {method} #{call.n}: {report.workloads[series.workload]?.name}
+          {method} #{call.n}: {sender} → {receivers.length === 1 ? receivers[0] : some(receivers.length, 'receiver')}
         </span>
         {call.marks.map((mark) => (
           <span class={mark === 'crossed' ? 'badge' : 'badge bad'}>{MARKS[mark]}</span>
         ))}
       </h3>
       <p class="muted">
-        Made by {sender} at{' '}
+        Made at{' '}
         <Link
           section="timeline"
           place={{ at: `${sentAtMs}`, zoom: '4', find: report.tracks.length > 20 ? sender : '' }}
