@@ -107,11 +107,11 @@ test.skipIf(process.platform === 'win32')('a limit on the size of files counts a
   await expectToStoreAgain(hub);
 });
 
-test('on a full disk, more rows can expire at once than the log has room for', async (context) => {
+test('on a full disk, more rows can go at once than the log has room for', async (context) => {
   const disk = smallDisk(context, 24);
   const store = await openSqliteStore(disk);
   onTestFinished(() => store.close());
-  // Every other row expires first, so that each page is rewritten and none is merely freed.
+  // Every other row goes first, so that each page is rewritten and none is merely freed.
   const rows = (round: number) =>
     upTo(400).map((n) => row(`${round} ${n}`, { tuple: Buffer.alloc(900), expiresAt: n % 2 }));
   async function fill() {
@@ -122,12 +122,11 @@ test('on a full disk, more rows can expire at once than the log has room for', a
   const [{ count }] = (await store.survey()).lanes;
   const fullBytes = statSync(join(disk, 'mediator.db')).size;
 
-  const expireAll = async (now: number) => {
-    while ((await store.expire(now, count)).removed.length > 0);
-  };
-  await expireAll(0);
-  expect((await store.survey()).lanes).toMatchObject([{ count: count / 2 }]);
-  await expireAll(1);
+  const deletes = upTo(count / 400)
+    .flatMap((_, round) => rows(round))
+    .filter(({ expiresAt }) => expiresAt === 0);
+  expect(await store.commit(batch({ deletes }))).toMatchObject([{ count: count / 2 }]);
+  while ((await store.expire(1, count)).removed.length > 0);
   await store.commit(batch({ puts: rows(0) }));
   expect(statSync(join(disk, 'mediator.db')).size).toBeLessThan(fullBytes / 2);
 });

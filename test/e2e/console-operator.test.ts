@@ -126,7 +126,9 @@ describe.skipIf(BROWSER_OBSTACLE)('an operator at the console', () => {
     const call = ['call', 'idl/my-service.eidl', 'hub@nroth/desk', 'fooA', '{"name":"x"}', '-m', north.address];
     expect(await esperanto(...call)).toMatchObject({ code: 0, stderr: expect.stringContaining('did you mean north?') });
     const { stdout } = await esperanto('status', '--admin', north.admin);
-    expect(stdout).toMatch(/BACKLOG\nnroth +unknown \(did you mean north\?\) +- +- +- +1\nnorth +self +- +1 +1 +2\n/);
+    expect(stdout).toMatch(
+      /WAITING HERE\nnroth +unknown \(did you mean north\?\) +- +- +- +1\nnorth +self +- +1 +1 +2\n/,
+    );
 
     const { page, shows, visit } = await open(north.url);
     await shows('1 tuple waits for nroth, which is not a known domain. Did you mean north?');

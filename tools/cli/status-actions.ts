@@ -120,7 +120,7 @@ export async function devices(search: string | undefined, flags: DevicesFlags): 
     count(device.subscriptions),
     device.peers?.join(',') || '-',
   ]);
-  printLines(table([['DEVICE', 'DOMAIN', 'STATE', 'RTT', 'BACKLOG', 'SUBSCRIPTIONS', 'SERVES'], ...rows]));
+  printLines(table([['DEVICE', 'DOMAIN', 'STATE', 'RTT', 'WAITING HERE', 'SUBSCRIPTIONS', 'SERVES'], ...rows]));
 }
 
 function describeStatus(shown: z.infer<typeof statusShape>, readiness: string, retired: readonly string[]): string[] {
@@ -147,12 +147,12 @@ function describeStatus(shown: z.infer<typeof statusShape>, readiness: string, r
     `Mediator ${domain}: ${readiness}, version ${version}, up for ${roughly(uptimeMs)}`,
     `Tuples since then: ${totals('written', 'delivered', 'forwarded', 'stored', 'expired', 'refused', 'dropped')}`,
     ...((counters.expired ?? 0) + (counters.refused ?? 0) === 0
-      ? []
+      ? ['The console lists what was discarded before then.']
       : ['A call that expired or was refused here may have run all the same. The console says what is known of each.']),
     ...(joined ? [] : ['A mediator named in --join has not answered yet.']),
     ...(retired.length === 0 ? [] : [`Retired domains: ${retired.join(', ')}`]),
     '',
-    ...table([['DOMAIN', 'LINK', 'RTT', 'DEVICES', 'ONLINE', 'BACKLOG'], ...astray, ...rows]),
+    ...table([['DOMAIN', 'LINK', 'RTT', 'DEVICES', 'ONLINE', 'WAITING HERE'], ...astray, ...rows]),
     ...describeFilters(shown),
   ];
 }

@@ -107,7 +107,7 @@ function ExpectationRow({
   const { description, measured, met, missCount, device } = expectation;
   return (
     <li>
-      <span class={met ? 'badge good' : 'badge bad'}>{met ? 'Met' : 'Missed'}</span>
+      <span class={met ? 'badge good' : 'badge bad'}>{met ? (isStopped ? 'Met so far' : 'Met') : 'Missed'}</span>
       <span>{description}</span>
       <span class="muted">
         {measured}

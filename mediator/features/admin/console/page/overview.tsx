@@ -27,7 +27,7 @@ const DOMAIN_COLUMNS: readonly Column<DomainView>[] = [
     kind: 'number',
     cell: ({ online, devices, link }) => `${link === 'down' ? '?' : count(online)} of ${count(devices)}`,
   },
-  { title: 'Waiting', kind: 'number', cell: ({ backlog }) => count(backlog) },
+  { title: 'Waiting here', kind: 'number', cell: ({ backlog }) => count(backlog) },
 ];
 
 export function Overview({
@@ -61,9 +61,9 @@ export function Overview({
         <Tile view="mailboxes" title="Waiting here" value={backlog} note="tuples in mailboxes" />
         <Tile
           view="losses"
-          title="Expired here"
+          title="Expired since start"
           value={expired}
-          note={`${count(refused)}\u00a0refused, ${count(dropped)}\u00a0dropped, since the start`}
+          note={`${count(refused)}\u00a0refused, ${count(dropped)}\u00a0dropped`}
         />
       </div>
       <Panel title="Domains" view="devices" more="Who is where">
