@@ -4,7 +4,7 @@ import { expect, test } from 'vitest';
 import { noise } from '../support/noise.js';
 import { numbers } from '../support/numbers.js';
 import { connectDevice } from '../support/devices.js';
-import { failure, gate, NO_LOAD, rig, SoldOut, Till, TO_HUB } from './rig.js';
+import { deadlineIn, failure, gate, NO_LOAD, rig, SoldOut, Till, TO_HUB } from './rig.js';
 
 async function site(handlers, ...flags) {
   const scene = await rig();
@@ -106,7 +106,7 @@ test('a call of nearly 16 MiB goes there and back, and a larger one is refused w
 test('the deadline is the timeout, and its error says where the call waited', async () => {
   const { rpc } = await site({ ask: echo });
   await rpc.moveOut();
-  const error = await failure(rpc.ask({}, TO_HUB, 6_000));
+  const error = await failure(rpc.ask({}, { ...TO_HUB, ...deadlineIn(6_000) }));
   expect(error).toMatchObject({
     code: status.DEADLINE_EXCEEDED,
     details: expect.stringMatching(/this device has moved out/),
@@ -136,11 +136,72 @@ test('a call with a key outlasts the deadline of one who attaches to it', async 
   const { rpc } = await site({ ask: async (args, { signal }) => (signals.push(signal), await finish, echo(args)) });
   const entries = { ...TO_HUB, 'esperanto-key': 'k' };
   const first = rpc.ask({ n: 1 }, entries);
+  await expect.poll(() => signals).toHaveLength(1);
   for (const timeoutMs of [20, 100, 300])
     expect((await failure(rpc.ask({ n: 1 }, entries, timeoutMs))).code).toBe(status.DEADLINE_EXCEEDED);
   finish.open();
   expect(await first).toMatchObject({ returnValue: 2 });
   expect(signals.map(({ aborted }) => aborted)).toEqual([false]);
+});
+
+test.for([
+  ['a key', { 'esperanto-key': 'k' }],
+  ['a long lease', { 'esperanto-lease': '2h' }],
+])(
+  'the end of a wait that has a deadline, however early it seems, leaves a call with %s running',
+  async ([, terms]) => {
+    const [signals, finish] = [[], gate()];
+    const { rpc, hub } = await site({
+      ask: async (args, { signal }) => (signals.push(signal), await finish, echo(args)),
+    });
+    await hub.serve(Till, 'other', { ask: echo, tell() {} });
+    // This is all that an agent sees of an hour's deadline, if it was stalled for that hour before it read the request.
+    const call = rpc.ask({ n: 1 }, { ...TO_HUB, ...terms }, 3_600_000);
+    await expect.poll(() => signals).toHaveLength(1);
+    call.cancel();
+    await failure(call);
+    for (const n of [1, 2]) await rpc.ask({ n }, { 'esperanto-to': 'hub@north/other' });
+    expect(signals[0].aborted).toBe(false);
+    finish.open();
+  },
+);
+
+test('a deadline that passes while the agent is stalled does not cancel a call with a key', async () => {
+  const [signals, finish] = [[], gate()];
+  const { rpc, child } = await site({
+    ask: async (args, { signal }) => (signals.push(signal), await finish, echo(args)),
+  });
+  const entries = { ...TO_HUB, 'esperanto-key': 'k' };
+  const first = rpc.ask({ n: 1 }, entries);
+  await expect.poll(() => signals).toHaveLength(1);
+  child.kill('SIGSTOP');
+  const late = await failure(rpc.ask({ n: 1 }, entries, 300)).finally(() => child.kill('SIGCONT'));
+  expect(late.code).toBe(status.DEADLINE_EXCEEDED);
+  await rpc.getStatus();
+  finish.open();
+  expect(await first).toMatchObject({ returnValue: 2 });
+  expect(signals.map(({ aborted }) => aborted)).toEqual([false]);
+});
+
+test('only the last who waits for a call with a key can cancel it', async () => {
+  const signals = [];
+  const { rpc } = await site({ ask: (_, { signal }) => (signals.push(signal), gate()) });
+  const waits = numbers(0, 3).map(() => rpc.ask({}, { ...TO_HUB, 'esperanto-key': 'k' }));
+  await rpc.getStatus();
+  await expect.poll(() => signals).toHaveLength(1);
+  for (const [index, state] of [
+    [1, 'pending'],
+    [0, 'pending'],
+    [2, 'failed'],
+  ]) {
+    waits[index].cancel();
+    await failure(waits[index]);
+    await rpc.getStatus();
+    const listed = rpc.listCalls();
+    await listed.ended;
+    expect(listed.messages).toMatchObject([{ state }]);
+  }
+  await expect.poll(() => signals[0].reason?.code).toBe('cancelled');
 });
 
 test('calls that were queued offline survive a kill of the agent, and only the latest value goes', async () => {
@@ -196,7 +257,7 @@ test('a program notifies its listeners, and holds a roll call', async () => {
   await rpc.announce({ n: 8 }, { 'esperanto-until': 'consumed', 'esperanto-as': 'another' });
   expect(heard).toEqual([7, 7, 7]);
 
-  const rollCall = rpc.countAll({ n: 4 }, {}, 6_000);
+  const rollCall = rpc.countAll({ n: 4 }, deadlineIn(6_000));
   expect((await rollCall.ended).code).toBe(status.OK);
   const [summary, ant, bee] = rollCall.messages.toSorted((a, b) => a.device.localeCompare(b.device));
   expect(ant).toMatchObject({ device: 'ant@north', answer: { returnValue: 8 } });

@@ -38,6 +38,9 @@ export function metadata(entries = {}) {
   return made;
 }
 
+/** Metadata for a deadline that the client keeps no timer for, which on a busy machine would beat the agent's answer. */
+export const deadlineIn = (ms: number) => ({ 'grpc-timeout': `${ms}m` });
+
 /** A promise that the test resolves when it sees fit. */
 export function gate() {
   let open;

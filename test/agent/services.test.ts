@@ -6,7 +6,7 @@ import { startMediator } from 'esperanto-broker/mediator';
 import { expect, onTestFinished, test } from 'vitest';
 import { noise } from '../support/noise.js';
 import { numbers } from '../support/numbers.js';
-import { failure, rig, TO_HUB } from './rig.js';
+import { deadlineIn, failure, rig, TO_HUB } from './rig.js';
 
 async function site(...flags) {
   const scene = await rig();
@@ -109,7 +109,7 @@ test('a program writes, reads, takes and claims in a shared space', async () => 
   expect((await rpc.read({ template: JOBS })).tuple).toMatchObject({ sender: 'robot@north', to: 'space:north' });
   const exact = { to: 'space:north', params: { n: { doubleValue: 2 } } };
   expect((await rpc.take({ template: exact })).tuple.params).toMatchObject(exact.params);
-  expect((await rpc.take({ template: exact, waitMs: 600_000 }, {}, 6_000)).tuple).toBeNull();
+  expect((await rpc.take({ template: exact, waitMs: 600_000 }, deadlineIn(6_000))).tuple).toBeNull();
   const vague = { to: 'space:north', params: { n: {} } };
   expect((await failure(rpc.take({ template: vague }))).code).toBe(status.INVALID_ARGUMENT);
 

@@ -135,9 +135,13 @@ test('the agent tries a program that is down less and less often, and not at all
   await agent(...serveFlag);
   await setTimeout(300);
   expect(tries).toBe(0);
-  await failure(robot.ask(asked(1), { timeout: 2_000 }));
-  expect(tries).toBeGreaterThan(0);
-  expect(tries).toBeLessThan(10);
+  const [asking, askedAtMs] = [new AbortController(), performance.now()];
+  const failed = failure(robot.ask(asked(1), { timeout: 600_000, signal: asking.signal }));
+  await expect.poll(() => tries).toBeGreaterThanOrEqual(6);
+  // Five pauses that double from 50 ms. A busy machine only makes them longer.
+  expect(performance.now() - askedAtMs).toBeGreaterThan(1_000);
+  asking.abort();
+  await failed;
   const isQuiet = async (before = tries) => (await setTimeout(1_500), tries === before);
   await expect.poll(isQuiet).toBe(true);
 });

@@ -21,8 +21,10 @@ import { scratchFolder } from '../support/scratch.js';
 const mediatorOf = (domain: string, options = {}) => start(domain, { data: scratchFolder(), ...options });
 const numbers = (first: number, last: number) => upTo(last - first + 1).map((_, index) => first + index);
 const countersOf = async (mediator) => (await mediator.get('/healthz'))[1].counters;
-const publishTo = (url: string) =>
-  esperanto('publish', '{"n":1}', '-m', url, '--insecure', '--connect-timeout', '1500ms');
+const publishTo = (url: string, patience = '30s') =>
+  esperanto('publish', '{"n":1}', '-m', url, '--insecure', '--connect-timeout', patience);
+/** On a busy machine a try may time out before it has learnt the cause, so this is polled. */
+const complaintOf = async (url: string) => (await publishTo(url, '1500ms')).stderr;
 
 beforeEach(() => {
   for (const name of Object.keys(process.env)) if (/_proxy$/i.test(name)) vi.stubEnv(name, undefined);
@@ -139,10 +141,10 @@ test('each mistake in front of a mediator is named', async (context) => {
     [`ws://127.0.0.1:${await freePort()}/`]: 'connection refused',
   };
   const tries = Object.entries(causes).map(([url, cause]) =>
-    expect(connect({ id: 'van@north', mediators: [url], timeout: 2_000 })).rejects.toThrow(cause),
+    expect.poll(() => connect({ id: 'van@north', mediators: [url], timeout: 2_000 }).catch(String)).toContain(cause),
   );
   await Promise.all(tries);
-  expect(north.log()).toContain('A proxy has dropped the request for a WebSocket.');
+  await expect.poll(north.log).toContain('A proxy has dropped the request for a WebSocket.');
 });
 
 test("a long keepalive shrinks to fit the proxy's idle timeout", async (context) => {
@@ -202,13 +204,13 @@ test('the shell tools obey HTTPS_PROXY and NO_PROXY, and say what a proxy answer
   expect(proxy.asked).toEqual(['fleet.test:443']);
 
   vi.stubEnv('HTTPS_PROXY', `http://van:hunter2@${proxy.address}`);
-  const { stderr } = await publishTo(url);
-  expect(stderr).toContain(`the proxy ${proxy.address} answered 407`);
+  let stderr;
+  await expect.poll(async () => (stderr = await complaintOf(url))).toContain(`the proxy ${proxy.address} answered 407`);
   expect(stderr).not.toContain('hunter2');
   vi.stubEnv('HTTPS_PROXY', `socks5://${proxy.address}`);
-  expect((await publishTo(url)).stderr).toContain('not an http:// or https:// URL');
+  await expect.poll(() => complaintOf(url)).toContain('not an http:// or https:// URL');
   vi.stubEnv('HTTPS_PROXY', `http://127.0.0.1:${await freePort()}`);
-  expect((await publishTo(url)).stderr).toMatch(/the proxy 127.0.0.1:\d+: connection refused/);
+  await expect.poll(() => complaintOf(url)).toMatch(/the proxy 127.0.0.1:\d+: connection refused/);
 });
 
 test.each([

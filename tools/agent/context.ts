@@ -21,10 +21,11 @@ export interface AgentContext {
 /** Makes a one-way call. It goes on if its program dies, as it would from a state file. */
 export async function write(
   { ownCalls }: AgentContext,
-  { terms: { options }, timeoutMs, cancelled }: Rpc,
+  { terms: { options }, timeoutMs, givenUp, cancelled }: Rpc,
   send: (options: WriteOptions) => unknown,
 ): Promise<void> {
-  const outcome = send({ ...options, timeout: timeoutMs, signal: cancelled });
+  // Its timeout would withdraw it too, but the timeout of one who attaches to a key would not.
+  const outcome = send({ ...options, timeout: timeoutMs, signal: options.key === undefined ? givenUp : cancelled });
   await (options.until === 'consumed' ? ownCalls.during(outcome) : outcome);
 }
 

@@ -53,6 +53,7 @@ export class Front {
   readonly #listeners: Listener[] = [];
   readonly #connections = new Map<Socket, Server>();
   readonly #open = new Set<OpenRpc>();
+  readonly #waitersByKey = new Map<string, number>();
 
   constructor(options: FrontOptions) {
     this.#options = options;
@@ -135,7 +136,7 @@ export class Front {
     let rpc: OpenRpc | undefined;
     try {
       const terms = termsIn(call.metadata, route.terms, route.path.slice(route.path.lastIndexOf('/') + 1));
-      this.#open.add((rpc = new OpenRpc(call, terms, socket, isOwners, fail)));
+      this.#open.add((rpc = new OpenRpc(call, terms, { socket, isOwners, fail, waitersByKey: this.#waitersByKey })));
       if (route.type === 'unary') {
         const response = await route.handle(call.request, rpc);
         if (rpc.end()) respond(null, response);
@@ -157,28 +158,44 @@ export class Front {
   }
 }
 
+interface Surroundings {
+  readonly socket: Socket;
+  readonly isOwners: boolean;
+  readonly fail: (failure: StatusObject) => void;
+  /** How many open calls have each key, on all connections. */
+  readonly waitersByKey: Map<string, number>;
+}
+
 class OpenRpc implements Rpc {
   readonly terms: Terms;
   readonly timeoutMs: number | undefined;
   readonly isOwners: boolean;
   readonly #abandoning = new AbortController();
+  readonly #givingUp = new AbortController();
   readonly #cancelling = new AbortController();
-  readonly #fail: (failure: StatusObject) => void;
+  readonly #fail: Surroundings['fail'];
+  readonly #waitersByKey: Surroundings['waitersByKey'];
   #isOver = false;
 
-  constructor(call: GrpcCall, terms: Terms, socket: Socket, isOwners: boolean, fail: (failure: StatusObject) => void) {
+  constructor(call: GrpcCall, terms: Terms, { socket, isOwners, fail, waitersByKey }: Surroundings) {
     this.terms = terms;
     this.isOwners = isOwners;
     this.#fail = fail;
+    this.#waitersByKey = waitersByKey;
+    this.#countWaiter(1);
     const deadline = Number(call.getDeadline());
     const leftMs = Math.max(0, deadline - Date.now());
     const slackMs = DEADLINE_SLACK.leastMs + leftMs * DEADLINE_SLACK.share;
     if (deadline !== Infinity) this.timeoutMs = Math.max(0, leftMs - Math.min(slackMs, DEADLINE_SLACK.mostForfeitedMs));
-    const dueAtMs = deadline === Infinity ? Infinity : performance.now() + leftMs - slackMs;
-    // gRPC says `cancelled` whatever has ended the call.
+    // gRPC says `cancelled` whatever has ended the call. A client resets the stream in the same way at its deadline as
+    // when it cancels, and the time tells nothing: the request may have lain unread for any part of its deadline.
     call.once('cancelled', () => {
       if (!this.end()) return;
-      if (socket.readable && socket.writable && performance.now() < dueAtMs) this.#cancelling.abort();
+      const { key } = terms.options;
+      if (socket.readable && socket.writable && (key === undefined || !waitersByKey.has(key))) {
+        this.#givingUp.abort();
+        if (deadline === Infinity) this.#cancelling.abort();
+      }
       this.#abandoning.abort();
     });
   }
@@ -187,15 +204,28 @@ class OpenRpc implements Rpc {
     return this.#abandoning.signal;
   }
 
+  get givenUp(): AbortSignal {
+    return this.#givingUp.signal;
+  }
+
   get cancelled(): AbortSignal {
     return this.#cancelling.signal;
   }
 
   /** Returns false if it had ended already. */
   end(): boolean {
-    const wasOpen = !this.#isOver;
+    if (this.#isOver) return false;
     this.#isOver = true;
-    return wasOpen;
+    this.#countWaiter(-1);
+    return true;
+  }
+
+  #countWaiter(change: 1 | -1): void {
+    const { key } = this.terms.options;
+    if (key === undefined) return;
+    const count = (this.#waitersByKey.get(key) ?? 0) + change;
+    if (count === 0) this.#waitersByKey.delete(key);
+    else this.#waitersByKey.set(key, count);
   }
 
   stop(): void {

@@ -23,7 +23,9 @@ export interface Rpc {
   readonly isOwners: boolean;
   /** Fires when nobody waits for the answer any more. */
   readonly abandoned: AbortSignal;
-  /** Fires only if the program cancelled: not at its deadline, and not if it died. */
+  /** Fires if the program cancelled or its deadline passed: not if it died, nor while another waits on the same key. */
+  readonly givenUp: AbortSignal;
+  /** Like `givenUp`, but only if the call has no deadline, since only then is it certain that the program cancelled. */
   readonly cancelled: AbortSignal;
 }
 
