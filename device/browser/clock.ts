@@ -1,7 +1,5 @@
-import type { Clock, Timer } from '../../shared/base/clock.js';
+import { type Clock, LONGEST_TIMEOUT_MS, type Timer } from '../../shared/base/clock.js';
 
-/** `setTimeout` fires at once when given more than this. */
-const LONGEST_TIMEOUT_MS = 2 ** 31 - 1;
 /** Smaller disagreements between the clocks are slewing, or a browser's rounding. */
 const JUMP_MS = 1_500;
 

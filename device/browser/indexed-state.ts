@@ -1,5 +1,6 @@
 // A device's state in IndexedDB. A Web Lock says which tab has it, and a term in the database keeps out a tab that
 // has lost the lock but, being frozen, has yet to hear so.
+import { LONGEST_TIMEOUT_MS } from '../../shared/base/clock.js';
 import { EsperantoError, messageOf, quote } from '../../shared/base/errors.js';
 import { Takeover } from '../../shared/protocol/gen/pdu_pb.js';
 import { SUPERSEDED } from '../../shared/protocol/hop.js';
@@ -13,7 +14,6 @@ const RECORDS = 'records';
 const TERM = 'term';
 /** A page that is reloaded can be running before the browser has freed the last one's lock. */
 const RELEASE_MS = 1_000;
-const LONGEST_WAIT_MS = 2 ** 31 - 1;
 
 export async function openIndexedState(state: string, claim: StateClaim): Promise<RecordStore> {
   const name = `esperanto:${claim.device}:${state}`;
@@ -74,7 +74,7 @@ function takeLock(
     const remedy = 'Serve the page over HTTPS or from localhost, or leave state out.';
     throw new EsperantoError('failed_precondition', `state needs Web Locks, which only a secure page has. ${remedy}`);
   }
-  const waitMs = Math.ceil(Math.min(takeover === Takeover.WAIT ? timeoutMs : RELEASE_MS, LONGEST_WAIT_MS));
+  const waitMs = Math.ceil(Math.min(takeover === Takeover.WAIT ? timeoutMs : RELEASE_MS, LONGEST_TIMEOUT_MS));
   const options = takeover === Takeover.REPLACE ? { steal: true } : { signal: AbortSignal.timeout(waitMs) };
   return new Promise((resolve, reject) => {
     const hold = (): Promise<void> => new Promise((free) => resolve(() => (free(), over)));

@@ -3,7 +3,7 @@ import type { Clock, Timer } from '../../shared/base/clock.js';
 import { EsperantoError, messageOf, quote } from '../../shared/base/errors.js';
 import type { Membership } from '../../shared/base/identity.js';
 import type { Random } from '../../shared/base/random.js';
-import { KEY_BYTES } from '../../shared/protocol/identity/certificates.js';
+import { KEY_BYTES } from '../../shared/base/platform.js';
 import { formatKeyText, type KeyFileRole, parseKeyText } from '../../shared/protocol/identity/key-text.js';
 import { checkRenewal, membershipOf, parseCredentials } from '../../shared/protocol/identity/membership.js';
 import type { StateFile } from './state-file.js';

@@ -1,3 +1,6 @@
+/** `setTimeout` fires at once when given more than this. */
+export const LONGEST_TIMEOUT_MS = 2 ** 31 - 1;
+
 export interface Timer {
   cancel(): void;
 }

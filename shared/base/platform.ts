@@ -82,6 +82,8 @@ export interface Ciphers {
 }
 
 export const TAG_BYTES = 16;
+/** Of every kind: public, secret and symmetric. */
+export const KEY_BYTES = 32;
 
 export interface KeyPair {
   readonly publicKey: Uint8Array;

@@ -1,4 +1,3 @@
-import { base64Decode, base64Encode } from '@bufbuild/protobuf/wire';
 import { deflateSync, inflateSync } from 'fflate';
 import type { Platform } from './platform.js';
 import { portableCrypto } from './portable-crypto.js';
@@ -8,21 +7,27 @@ const decoder = new TextDecoder('utf-8', { ignoreBOM: true });
 const IPV4 = /^(?:(?:25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)(?:\.(?!$)|$)){4}$/;
 const IPV6_AND_ZONE = /^([\da-f:.]+)(?:%[\da-z.:-]+)?$/i;
 
+const toLatin1 = (bytes: Uint8Array): string => Array.from(bytes, (byte) => String.fromCharCode(byte)).join('');
+const toBase64 = (bytes: Uint8Array): string => btoa(toLatin1(bytes));
+
 const TO_TEXT = {
   utf8: (bytes: Uint8Array) => decoder.decode(bytes),
-  latin1: (bytes: Uint8Array) => Array.from(bytes, (byte) => String.fromCharCode(byte)).join(''),
+  latin1: toLatin1,
   hex: (bytes: Uint8Array) => Array.from(bytes, (byte) => byte.toString(16).padStart(2, '0')).join(''),
-  base64: base64Encode,
-  base64url: (bytes: Uint8Array) => base64Encode(bytes, 'url'),
+  base64: toBase64,
+  base64url: (bytes: Uint8Array) => toBase64(bytes).replaceAll('+', '-').replaceAll('/', '_').replaceAll('=', ''),
 };
 
 const FROM_TEXT = {
   utf8: (text: string) => encoder.encode(text),
   hex: (text: string) => Uint8Array.from(text.match(/../g) ?? [], (pair) => parseInt(pair, 16)),
   base64(text: string): Uint8Array {
-    const digits = text.replace(/[^\w+/-]/g, '');
+    const digits = text
+      .replace(/[^\w+/-]/g, '')
+      .replaceAll('-', '+')
+      .replaceAll('_', '/');
     // A last digit by itself is less than a byte.
-    return base64Decode(digits.length % 4 === 1 ? digits.slice(0, -1) : digits);
+    return Uint8Array.from(atob(digits.length % 4 === 1 ? digits.slice(0, -1) : digits), (byte) => byte.charCodeAt(0));
   },
 };
 

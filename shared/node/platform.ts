@@ -19,14 +19,12 @@ import { deflateRawSync, inflateRawSync } from 'node:zlib';
 import type Noise from 'noise-handshake';
 import type { Curve } from 'noise-handshake';
 import type * as Re2 from 're2js';
-import type { Clock, Timer } from '../base/clock.js';
-import { type Ciphers, type Crypto, type Hashes, type Platform, TAG_BYTES } from '../base/platform.js';
+import { type Clock, LONGEST_TIMEOUT_MS, type Timer } from '../base/clock.js';
+import { type Ciphers, type Crypto, type Hashes, KEY_BYTES, type Platform, TAG_BYTES } from '../base/platform.js';
 import type * as Portable from '../base/portable-crypto.js';
 import type { Random } from '../base/random.js';
 import { passedThrough } from './collector.js';
 
-/** `setTimeout` fires at once when given more than this. */
-const LONGEST_TIMEOUT_MS = 2 ** 31 - 1;
 /** Smaller disagreements between the clocks are slewing, or the coarseness of `uptime`. */
 const JUMP_MS = 1_500;
 /** Reading the wall clock doubles the cost of `now`. A suspend is noticed within this much running time. */
@@ -139,7 +137,6 @@ interface Libraries {
 
 /** Each is loaded when first used: most filters have no pattern, and the compiler makes no connection. */
 const load: <Name extends keyof Libraries>(name: Name) => Libraries[Name] = createRequire(import.meta.url);
-const KEY_BYTES = 32;
 
 // ChaCha20-Poly1305 comes from two libraries, which give the same bytes. A call into libsodium costs a third of one
 // into OpenSSL, but OpenSSL takes less time for each byte.

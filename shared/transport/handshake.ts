@@ -4,11 +4,10 @@ import { EsperantoError, messageOf } from '../base/errors.js';
 import type { Identity, Membership } from '../base/identity.js';
 import { KEEPALIVE_MS } from '../base/keepalive.js';
 import { WIRE_VERSION } from '../base/pipe.js';
-import type { KeyPair, NoiseState } from '../base/platform.js';
+import { KEY_BYTES, type KeyPair, type NoiseState } from '../base/platform.js';
 import type { Random } from '../base/random.js';
 import { HELLO, PacketCipher, type PacketCounters, prefix, type Role } from './packets.js';
 
-const SECRET_KEY_BYTES = 32;
 const CLOCK_BYTES = 8;
 const KEEPALIVE_BYTES = 4;
 const LENGTH_AT = CLOCK_BYTES + KEEPALIVE_BYTES;
@@ -24,7 +23,7 @@ export interface Introduction {
 }
 
 export function generateKeyPair(random: Random): KeyPair {
-  return platform.crypto.keyPairOf(random.bytes(SECRET_KEY_BYTES));
+  return platform.crypto.keyPairOf(random.bytes(KEY_BYTES));
 }
 
 /**

@@ -3,7 +3,7 @@ import { platform } from '#platform';
 import { type ByteReader, readUint, writeFloat, writeUint } from '../base/bytes.js';
 import { EsperantoError } from '../base/errors.js';
 import { WIRE_VERSION } from '../base/pipe.js';
-import { TAG_BYTES } from '../base/platform.js';
+import { KEY_BYTES, TAG_BYTES } from '../base/platform.js';
 
 /** The first byte of a datagram. The connection id follows it. A packet has a first byte of its own. */
 export const HELLO = 0xe1;
@@ -130,7 +130,6 @@ export function isPacket(datagram: Uint8Array): boolean {
 
 export type Role = 'dialler' | 'listener';
 
-const KEY_BYTES = 32;
 /** A sender changes its key after this many packets, or this long. */
 export const REKEY_PACKETS = 65_536;
 export const REKEY_MS = 120_000;

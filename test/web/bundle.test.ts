@@ -10,7 +10,7 @@ import { expect, test } from 'vitest';
 import * as onNode from '../../device/index.js';
 import * as pdus from '../../shared/protocol/gen/pdu_pb.js';
 import * as records from '../../shared/protocol/gen/records_pb.js';
-import { leanProtobuf } from '../../tools/scripts/lean-protobuf.js';
+import { isForDevices, leanProtobuf } from '../../tools/scripts/lean-protobuf.js';
 import { ROOT } from '../support/paths.js';
 import { scratchFolder } from '../support/scratch.js';
 import { pageOf, project } from './site.js';
@@ -75,9 +75,12 @@ function anyInit({ members }: DescMessage, depth = 0) {
     fc.record({ case: fc.constant(field.localName), value: anyValue(field, depth) });
   const entries = members.map((member) => [
     member.localName,
-    fc.option(member.kind === 'oneof' ? fc.oneof(...member.fields.map(anyCase)) : anyValue(member, depth), {
-      nil: undefined,
-    }),
+    fc.option(
+      member.kind === 'oneof' ? fc.oneof(...member.fields.filter(isForDevices).map(anyCase)) : anyValue(member, depth),
+      {
+        nil: undefined,
+      },
+    ),
   ]);
   return fc.record(Object.fromEntries(entries), { requiredKeys: [] });
 }

@@ -1,5 +1,6 @@
 // Joins the compiled modules behind the package's exports and its command into fewer files, because Node spends far
 // longer finding and linking modules than running them. All are joined together, so that they share one of each class.
+import { createHash } from 'node:crypto';
 import { chmodSync, existsSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { basename, join, resolve } from 'node:path';
 import { build } from 'esbuild';
@@ -28,11 +29,19 @@ const PORTABLE_SODIUM = { 'sodium-universal': './dist/shared/base/portable-sodiu
 const PORTABLE_CRYPTO_PACKAGES = [
   '@noble/ciphers',
   '@noble/curves',
+  '@noble/ed25519',
   '@noble/hashes',
   'noise-handshake',
   'b4a',
   'nanoassert',
 ];
+
+/** A device hands noise-handshake its curve, so the one that it would fall back on is left out. */
+const withoutDefaultCurve = {
+  name: 'without-default-curve',
+  setup: ({ onLoad }) =>
+    onLoad({ filter: /noise-handshake[\\/]dh\.js$/ }, () => ({ contents: 'module.exports = {};' })),
+};
 
 /** A banner for a file that holds the code of these packages. */
 function licences(...names) {
@@ -42,6 +51,25 @@ function licences(...names) {
     return `Includes ${name} (${license}).\n${file ? readFileSync(`node_modules/${name}/${file}`, 'utf8') : ''}`;
   });
   return { js: `/*! ${texts.join('\n')}*/` };
+}
+
+/** Shrinking takes seconds, so the last result stands while nothing that it was made from has changed. */
+async function shrunk({ path, text }) {
+  const types = ['dist/device', 'dist/shared'].flatMap((folder) =>
+    readdirSync(folder, { recursive: true })
+      .filter((name) => /(?<!_pb)\.d\.ts$/.test(name))
+      .map((name) => join(folder, name)),
+  );
+  const hash = createHash('sha256').update(text);
+  for (const input of [...types.sort(), 'tools/scripts/shrink.js', 'package-lock.json'])
+    hash.update(readFileSync(input));
+  const banner = `/*! Esperanto Broker. The licences of what it includes are in its dist/bundle/browser.licences.txt. */
+// Build ${hash.digest('hex').slice(0, 16)}
+`;
+  const last = existsSync(path) ? readFileSync(path, 'utf8') : '';
+  if (last.startsWith(banner)) return { path, text: last };
+  const { shrink } = await import('./shrink.js');
+  return { path, text: banner + (await shrink(text, types)) };
 }
 
 const exported = Object.values(JSON.parse(readFileSync('package.json', 'utf8')).exports).filter(({ types }) => types);
@@ -97,18 +125,16 @@ const device = await build({
   target: BROWSERS,
   tsconfig: 'device/browser/tsconfig.json',
   alias: { 'sodium-universal': './shared/base/portable-sodium.ts', b4a: './device/browser/b4a.ts' },
-  plugins: [leanProtobuf],
+  plugins: [leanProtobuf, withoutDefaultCurve],
   legalComments: 'none',
-  banner: {
-    js: '/*! Esperanto Broker. The licences of what it includes are in its dist/bundle/browser.licences.txt. */',
-  },
   write: false,
 });
+const shrunkDevice = await shrunk(device.outputFiles[0]);
 const deviceLicences = {
   path: resolve(FOLDER, 'browser.licences.txt'),
-  text: licences(...PORTABLE_CRYPTO_PACKAGES.filter((name) => name !== 'b4a'), '@bufbuild/protobuf', 'fflate').js,
+  text: licences(...PORTABLE_CRYPTO_PACKAGES.filter((name) => name !== 'b4a'), 'fflate').js,
 };
-outputFiles.push(...pages.outputFiles, ...portableCrypto.outputFiles, ...device.outputFiles, deviceLicences);
+outputFiles.push(...pages.outputFiles, ...portableCrypto.outputFiles, shrunkDevice, deviceLicences);
 
 // A file that has not changed is left alone, so a build does not disturb a program that is starting.
 mkdirSync(FOLDER, { recursive: true });

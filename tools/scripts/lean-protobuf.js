@@ -1,7 +1,7 @@
 // An esbuild plugin for the browser's build. It puts device/browser/protobuf.ts in the place of Protobuf-ES, and writes
 // each generated schema in the form which that reads.
-import { readFileSync } from 'node:fs';
-import { basename, resolve } from 'node:path';
+import { readdirSync, readFileSync } from 'node:fs';
+import { basename, join, resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { ScalarType } from '@bufbuild/protobuf';
 
@@ -14,6 +14,18 @@ const pathOf = ({ parent, name }) => (parent ? `${pathOf(parent)}_${name}` : nam
 const scalarOf = ({ scalar = ScalarType.UINT32 }) => ScalarType[scalar].toLowerCase();
 const isSupported = (field) => field.fieldKind !== 'map' && !field.longAsString && SCALARS.includes(scalarOf(field));
 
+/** Every word in quotes in the source of a device. */
+const QUOTED = new Set(
+  ['device', 'shared'].flatMap((folder) =>
+    readdirSync(folder, { recursive: true })
+      .filter((path) => /(?<!_pb)\.ts$/.test(path))
+      .flatMap((path) => readFileSync(join(folder, path), 'utf8').match(/(?<=')\w+(?=')/g) ?? []),
+  ),
+);
+
+/** A device neither sends nor heeds a control message whose case it never names, such as those between mediators. */
+export const isForDevices = ({ parent, localName }) => parent.name !== 'Control' || QUOTED.has(localName);
+
 function writeField(field) {
   const { number, localName, message, fieldKind, oneof, proto } = field;
   const type = message ? `${moduleOf(message)}.${pathOf(message)}Schema` : `lean.${scalarOf(field)}`;
@@ -25,7 +37,8 @@ async function rewrite({ path }) {
   const built = await import(pathToFileURL(`dist/shared/protocol/gen/${basename(path, '.ts')}.js`));
   const modules = new Set();
   const text = readFileSync(path, 'utf8').replace(SCHEMA, (_, name) => {
-    const { typeName, fields } = built[name];
+    const { typeName } = built[name];
+    const fields = built[name].fields.filter(isForDevices);
     // Should the device come to use such a message, the build fails for want of it.
     if (!fields.every(isSupported)) return '';
     for (const { message } of fields) if (message) modules.add(moduleOf(message));

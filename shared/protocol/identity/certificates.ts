@@ -3,10 +3,10 @@ import { DER } from '@noble/curves/abstract/der.js';
 import { platform } from '#platform';
 import { EsperantoError } from '../../base/errors.js';
 import type { Identity, Membership } from '../../base/identity.js';
+import { KEY_BYTES } from '../../base/platform.js';
 
 /** A member's certificate must fit in one handshake datagram. */
 export const MAX_CERTIFICATE_BYTES = 900;
-export const KEY_BYTES = 32;
 export const SIGNATURE_BYTES = 64;
 
 /** The object identifiers of the parts of a subject. A member's has its kind, its name, and then each role. */

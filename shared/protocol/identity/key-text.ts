@@ -1,7 +1,8 @@
 // Credentials, a certificate and a realm's key share one format: a line that gives the kind and version, then PEM blocks.
 import { platform } from '#platform';
 import { EsperantoError } from '../../base/errors.js';
-import { after, type Certificate, KEY_BYTES, parseCertificate } from './certificates.js';
+import { KEY_BYTES } from '../../base/platform.js';
+import { after, type Certificate, parseCertificate } from './certificates.js';
 
 const VERSION = 1;
 export const MAX_KEY_FILE_BYTES = 64 * 1024;

@@ -1,0 +1,125 @@
+// What a bundler cannot do for the browser's build, since it does not know which properties the outside world uses:
+// drops the methods that only a mediator calls, and shortens the names of internal ones.
+import { readdirSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { build } from 'esbuild';
+import { minify } from 'terser';
+import ts from 'typescript';
+
+/** The language and the browser call these, though no code names them. */
+const CALLED_UNSEEN = ['handleEvent', 'next', 'return', 'then', 'throw', 'toJSON', 'toString', 'valueOf'];
+/** These libraries explain wrong arguments to the programmer who calls them, and that is not the device's user. */
+const TERSE_MODULES = /^\/\/ node_modules\/@noble\/(?!.*\/der\.js).*\n(?:(?!\/\/ \S+\.[jt]s\n).*\n)*/gm;
+const TERSE_ERROR = '"Invalid cryptographic input"';
+
+const parse = (text, name = 'code.js') => ts.createSourceFile(name, text, ts.ScriptTarget.Latest);
+const nameOf = ({ name }) => (name && ts.isIdentifier(name) ? name.text : undefined);
+/** It reads as undefined whether it is declared or not. */
+const isBareField = (member) => ts.isPropertyDeclaration(member) && member.initializer === undefined;
+
+function nodesIn(root) {
+  const nodes = [];
+  const visit = (node) => void (nodes.push(node), ts.forEachChild(node, visit));
+  visit(root);
+  return nodes;
+}
+
+/** Each edit is a start, an end and what goes between them. One that lies within another is left out. */
+function edited(text, edits) {
+  let [result, at] = ['', 0];
+  for (const [start, end, replacement] of edits) {
+    if (start < at) continue;
+    result += text.slice(at, start) + replacement;
+    at = end;
+  }
+  return result + text.slice(at);
+}
+
+/** Every name in the package's exported types, and in the types that those name. */
+function publicNames(typeFiles) {
+  const read = (path) => parse(readFileSync(path, 'utf8'), path);
+  const declarations = new Map();
+  for (const statement of typeFiles.flatMap((path) => read(path).statements)) {
+    for (const declared of statement.declarationList?.declarations ?? [statement])
+      declarations.set(nameOf(declared), [...(declarations.get(nameOf(declared)) ?? []), declared]);
+  }
+  const namesIn = (root) => nodesIn(root).flatMap((node) => (ts.isIdentifier(node) ? node.text : []));
+  const names = new Set(['connect', ...namesIn(read('dist/device/exports.d.ts'))]);
+  for (const name of names) for (const found of declarations.get(name)?.flatMap(namesIn) ?? []) names.add(found);
+  return names;
+}
+
+/** Every member that JavaScript or a browser has. */
+function builtInNames() {
+  const folder = 'node_modules/typescript/lib';
+  const libraries = readdirSync(folder).filter((name) => /^lib\.(es|dom)/.test(name));
+  return new Set(libraries.flatMap((name) => readFileSync(join(folder, name), 'utf8').match(/\w+(?=\??[:(<])/g) ?? []));
+}
+
+function withTerseErrors(text) {
+  const isError = (node) => ts.isNewExpression(node) && /Error$/.test(node.expression.text) && node.arguments?.length;
+  return text.replace(TERSE_MODULES, (module) => {
+    const errors = nodesIn(parse(module)).filter(isError);
+    return edited(
+      module,
+      errors.map(({ arguments: { pos, end } }) => [pos, end, TERSE_ERROR]),
+    );
+  });
+}
+
+/** How the code uses the names of properties. A text may be used as one, and an object's keys may be data. */
+function survey(text) {
+  const found = { members: [], read: new Set(), texts: new Set(), keys: new Set() };
+  for (const node of nodesIn(parse(text))) {
+    if (ts.isClassElement(node) && nameOf(node)) found.members.push(node);
+    if (ts.isPropertyAccessExpression(node)) found.read.add(node.name.text);
+    else if (ts.isBindingElement(node)) found.read.add((node.propertyName ?? node.name).text);
+    else if (ts.isStringLiteralLike(node)) found.texts.add(node.text);
+    else if (ts.isObjectLiteralExpression(node)) for (const key of node.properties) found.keys.add(nameOf(key));
+  }
+  return found;
+}
+
+/** Bundles the code by itself, which drops the functions and classes that nothing uses any more. */
+async function rebuilt(contents, options) {
+  const { outputFiles } = await build({ stdin: { contents }, bundle: true, format: 'esm', write: false, ...options });
+  return outputFiles[0].text;
+}
+
+async function withoutUnusedMembers(bundle, typeFiles) {
+  const kept = new Set([...publicNames(typeFiles), ...CALLED_UNSEEN]);
+  const internalNames = new Set();
+  for (let text = bundle; ;) {
+    const { members, read, texts, keys } = survey(text);
+    const internal = members.filter((member) => [kept, texts, keys].every((names) => !names.has(nameOf(member))));
+    const unused = members.filter(
+      (member) =>
+        (isBareField(member) && !texts.has(nameOf(member))) ||
+        (ts.isFunctionLike(member) && internal.includes(member) && !read.has(nameOf(member))),
+    );
+    for (const member of internal) internalNames.add(nameOf(member));
+    if (unused.length === 0) return { text, internalNames };
+    text = await rebuilt(
+      edited(
+        text,
+        unused.map(({ pos, end }) => [pos, end, '']),
+      ),
+    );
+  }
+}
+
+/** `typeFiles` declare all that the package's exports may name. */
+export async function shrink(bundle, typeFiles) {
+  const { text, internalNames } = await withoutUnusedMembers(withTerseErrors(bundle), typeFiles);
+  const builtIn = builtInNames();
+  const mangleProps = new RegExp(`^(${[...internalNames].filter((name) => !builtIn.has(name)).join('|')})$`);
+  // Terser puts constants and functions that are used once in place. Names are left to whoever bundles the page.
+  const options = {
+    module: true,
+    ecma: 2022,
+    mangle: false,
+    compress: { passes: 2, keep_fargs: false, unsafe_arrows: true },
+    format: { beautify: true, indent_level: 1 },
+  };
+  return (await minify(await rebuilt(text, { mangleProps }), options)).code;
+}
