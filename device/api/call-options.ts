@@ -1,11 +1,17 @@
+import { create, toBinary } from '@bufbuild/protobuf';
 import { formatDuration } from '../../shared/base/duration.js';
 import { EsperantoError, invalid, quote } from '../../shared/base/errors.js';
 import { PRIORITIES, type Priority } from '../../shared/base/pipe.js';
 import { checkOptionNames } from '../../shared/base/spelling.js';
+import { checkName } from '../../shared/protocol/address.js';
+import { ServiceTermsSchema } from '../../shared/protocol/gen/pdu_pb.js';
 import { encodeMetadata } from '../../shared/protocol/metadata.js';
 import { WINDOW_TUPLES } from '../../shared/protocol/scheduler.js';
+import { LONGEST_AFFINITY } from '../../shared/protocol/services.js';
 import { LONGEST_REPLACE_KEY } from '../../shared/protocol/tuple.js';
+import { DEFAULT_CONCURRENCY } from '../core/handlers.js';
 import type { CallTerms, WriteTerms } from '../core/operations.js';
+import type { Membership } from '../core/registration.js';
 
 export const DEFAULT_TIMEOUT_MS = 30_000;
 
@@ -23,6 +29,8 @@ export interface CallOptions {
   key?: string;
   /** Travels with the call, for its handler to read as `call.metadata`. At most 64 entries and 16 KiB. */
   metadata?: Readonly<Record<string, string | undefined>>;
+  /** For a service. Calls with the same one start in order, at one member at a time. Unless given, the sender. `null` is none. */
+  affinity?: string | null;
   /** For `reqres`. Hears the latest that the handler gave `call.progress`, and never after the result. */
   onProgress?: (value: unknown) => unknown;
 }
@@ -39,6 +47,8 @@ export interface WriteOptions {
   until?: 'queued' | 'stored' | 'consumed';
   /** A newer write to the same address under this key takes this one's place, unless this has started. It then resolves. */
   replace?: string;
+  /** For a service. Calls with the same one start in order, at one member at a time. Unless given, the sender. `null` is none. */
+  affinity?: string | null;
   /** Goes ahead of lower ones, and is in order only with its own. Unless given, the method's `@priority`, or `normal`. */
   priority?: Priority;
   /** Names the call. Using the key again, also after a restart with a state file, attaches to this call's outcome. */
@@ -47,8 +57,13 @@ export interface WriteOptions {
   metadata?: Readonly<Record<string, string | undefined>>;
 }
 
+interface MemberOptions {
+  readonly service?: string;
+  readonly concurrency?: number;
+}
+
 const LONGEST_KEY = 1024;
-const CALL_OPTIONS = ['timeout', 'lease', 'signal', 'key', 'metadata', 'priority'];
+const CALL_OPTIONS = ['timeout', 'lease', 'signal', 'key', 'metadata', 'priority', 'affinity'];
 export const WRITE_OPTIONS = [...CALL_OPTIONS, 'until', 'replace'];
 const REQUEST_OPTIONS = [...CALL_OPTIONS, 'onProgress'];
 const UNTILS = ['queued', 'stored', 'consumed'] as const;
@@ -74,6 +89,7 @@ export function checkCallOptions(options: CallOptions = {}, subject: Subject, lo
     signal: checkSignal(options.signal),
     key: checkKey(options.key),
     metadata: encodeMetadata(options.metadata),
+    serviceTerms: encodeAffinity(options.affinity),
     priority: checkPriority(options.priority, subject.priority),
   };
 }
@@ -92,6 +108,7 @@ export function checkWriteOptions(
     signal: checkSignal(options.signal),
     key: checkKey(options.key),
     metadata: encodeMetadata(options.metadata),
+    serviceTerms: encodeAffinity(options.affinity),
     priority: checkPriority(options.priority, subject.priority),
     until: checkChoice(until, 'until', UNTILS),
     replace: checkReplace(options.replace),
@@ -109,6 +126,25 @@ function isKey(key: unknown, longest: number): key is string {
 function checkReplace(key: unknown): string | undefined {
   if (key === undefined || isKey(key, LONGEST_REPLACE_KEY)) return key;
   throw invalid(`replace is ${quote(key)}. Give a text of 1 to ${LONGEST_REPLACE_KEY} characters, like 'position'.`);
+}
+
+function encodeAffinity(affinity: unknown): Uint8Array | undefined {
+  if (affinity === undefined) return undefined;
+  if (affinity !== null && !isKey(affinity, LONGEST_AFFINITY))
+    throw invalid(
+      `affinity is ${quote(affinity)}. Give a text of 1 to ${LONGEST_AFFINITY} characters, or null for none.`,
+    );
+  return toBinary(ServiceTermsSchema, create(ServiceTermsSchema, affinity === null ? { spread: true } : { affinity }));
+}
+
+/** The name may be written as the address is. */
+export function checkMembership({ service, concurrency }: MemberOptions): Membership | undefined {
+  if (service === undefined) return undefined;
+  return {
+    service: checkName(typeof service === 'string' ? service.replace(/^service:/, '') : service, "The service's name"),
+    concurrency: checkConcurrency(concurrency) ?? DEFAULT_CONCURRENCY,
+    maxAttempts: 5,
+  };
 }
 
 export function checkKey(key: unknown): string | undefined {

@@ -216,7 +216,7 @@ export function isClientsCall({ kind }: Method): boolean {
   return kind === 'reqres' || kind === 'oneway';
 }
 
-/** The `reqres` and `oneway` methods of a peer or a group. */
+/** The `reqres` and `oneway` methods of a peer, a group or a service. */
 export function createClientStub<Stub>(parts: StubParts, descriptor: InterfaceDescriptor<Stub>, to: string): Stub {
   const isGroup = to.startsWith('group:');
   const stub = assemble<Stub>(descriptor, isClientsCall, (method) => {
@@ -238,12 +238,13 @@ export function createServerStub<Stub>(
   parts: StubParts,
   descriptor: InterfaceDescriptor<unknown, unknown, Stub>,
   source: string,
+  service?: string,
 ): Stub {
   return assemble<Stub>(
     descriptor,
     (method) => !isClientsCall(method),
     (method) => {
-      const target = { to: '', interface: method.interfaceName, method: method.name, source };
+      const target = { to: '', interface: method.interfaceName, method: method.name, source, service };
       if (method.kind === 'notify') return oneWay(parts, method, { ...target, kind: Kind.EVENT });
       return solicitResponse(parts, method, { ...target, kind: Kind.SOLICIT });
     },

@@ -34,7 +34,7 @@ export interface Device {
     options?: ServeOptions,
   ): Promise<Server<StubS>>;
 
-  /** Something to call a peer or a group with. Making it sends nothing. */
+  /** Something to call a peer, a group or a service with. Making it sends nothing. */
   stub<StubC>(descriptor: InterfaceDescriptor<StubC>, reference: Reference<NoInfer<StubC>>): StubC;
 
   /** Handles a server's `notify` and `solres` calls. `'*'` hears every server of the interface. */

@@ -2,12 +2,12 @@ import { EsperantoError, invalid, quote } from '../../shared/base/errors.js';
 import { checkOptionNames } from '../../shared/base/spelling.js';
 import { checkAgainst } from '../../shared/match/language/check-names.js';
 import { parseFilter } from '../../shared/match/language/filter.js';
-import { checkName, parseAddress } from '../../shared/protocol/address.js';
+import { checkName, isService, parseAddress } from '../../shared/protocol/address.js';
 import type { InterfaceDescriptor } from '../../shared/protocol/interface.js';
 import { ANY_SERVER, listenerTopic } from '../../shared/protocol/topics.js';
 import { addressOf, isCallable, type Reference } from '../../shared/protocol/values/wire.js';
 import { register, type Wanted } from '../core/registration.js';
-import { checkConcurrency } from './call-options.js';
+import { checkMembership, checkConcurrency } from './call-options.js';
 import { checkDescriptor, createClientStub, createServerStub, isClientsCall } from './calls.js';
 import {
   checkSubscriptionTerms,
@@ -21,6 +21,8 @@ import { Skeleton } from './skeleton.js';
 export interface ServeOptions {
   /** Groups whose one-way calls the peer also gets, such as `pickers` for `group:pickers`. */
   groups?: readonly string[];
+  /** Makes the peer a member of a service, such as `dispatch` for `service:dispatch`. One member runs each call. */
+  service?: string;
   /** How many handlers may run side by side. Unless given 256, not counting those that wait for calls of their own. */
   concurrency?: number;
 }
@@ -30,11 +32,14 @@ export interface Server<StubS> {
   readonly address: string;
   /** The `notify` and `solres` methods, which reach whoever listens. */
   readonly clients: StubS;
-  /** Handlers that are running finish. Calls that have not started wait until the peer is served again. */
+  /** Handlers that are running finish. Calls that have not started wait until the peer is served again, or go to another member. */
   close(): Promise<void>;
 }
 
-export interface ListenOptions extends Pick<SubscribeOptions, 'name' | 'lease' | 'concurrency' | 'threshold'> {
+export interface ListenOptions extends Pick<
+  SubscribeOptions,
+  'name' | 'lease' | 'service' | 'concurrency' | 'threshold'
+> {
   /** A filter on the calls' parameters, such as `zone == "A"`. Other calls are not sent to this device. */
   where?: string;
 }
@@ -48,11 +53,12 @@ export async function serve<SkelS, StubS>(
 ): Promise<Server<StubS>> {
   const { context, inbox } = parts;
   checkDescriptor(descriptor, 'serve');
-  checkOptionNames(options, ['groups', 'concurrency'], 'serve');
+  checkOptionNames(options, ['groups', 'service', 'concurrency'], 'serve');
   const lane = checkName(name, "The peer's name");
   const address = `${context.id}/${lane}`;
   const { groups = [] } = options;
   if (!Array.isArray(groups)) throw invalid(`groups is ${quote(groups)}. Give an array of names, like ['pickers'].`);
+  const membership = checkMembership(options);
   const topics = [...new Set(groups.map(groupAddress))];
   const runner = parts.handlers.starterFor(options, checkConcurrency(options.concurrency), (isBusy) =>
     parts.registrations.setBusy(lane, isBusy),
@@ -69,8 +75,19 @@ export async function serve<SkelS, StubS>(
       return skeleton.stop();
     },
   };
-  const registration = await register(parts, { lane, serve: descriptor.name, role: `serve ${lane}`, topics, consumer });
-  return { address, clients: createServerStub(parts, descriptor, lane), close: () => registration.close() };
+  const registration = await register(parts, {
+    lane,
+    serve: descriptor.name,
+    role: `serve ${lane}`,
+    topics,
+    membership,
+    consumer,
+  });
+  return {
+    address,
+    clients: createServerStub(parts, descriptor, lane, membership?.service),
+    close: () => registration.close(),
+  };
 }
 
 export function alreadyServed(address: string): EsperantoError {
@@ -89,7 +106,7 @@ export function stub<StubC>(parts: DeviceParts, descriptor: InterfaceDescriptor<
     // Text that is no address at all gets the rules for writing one.
     parseAddress(to);
     throw invalid(
-      `A stub calls a peer or a group, and ${quote(to)} is neither. Write it like hub@north/dispatch or group:pickers.`,
+      `A stub calls a peer, a group or a service, and ${quote(to)} is none. Write it like hub@north/dispatch, group:pickers or service:dispatch.`,
     );
   }
   return createClientStub(parts, descriptor, to);
@@ -103,10 +120,10 @@ export async function listen<SkelC>(
   options: ListenOptions,
 ): Promise<Subscription> {
   checkDescriptor(descriptor, 'listen');
-  checkOptionNames(options, ['where', 'threshold', 'name', 'lease', 'concurrency'], 'listen');
-  if (server !== ANY_SERVER && !isPeer(server)) {
+  checkOptionNames(options, ['where', 'threshold', 'name', 'lease', 'service', 'concurrency'], 'listen');
+  if (server !== ANY_SERVER && !isService(server) && !isPeer(server)) {
     throw invalid(
-      `listen hears a peer, and ${quote(server)} is none. Write it like hub@north/dispatch, or "*" for every server.`,
+      `listen hears a peer or a service, and ${quote(server)} is none. Write it like hub@north/dispatch, service:dispatch, or "*" for every server.`,
     );
   }
   const runner = parts.handlers.starterFor(options, checkConcurrency(options.concurrency));

@@ -54,9 +54,13 @@ export class Shutdown {
 
   async #drainAndClose(timeoutMs: number): Promise<void> {
     if (this.#over !== undefined) return this.#over;
-    const { context, registrations, handlers } = this.#parts;
+    const { context, inbox, registrations, handlers } = this.#parts;
     handlers.isStopped = true;
     registrations.closeLanes();
+    // Until every dispatcher knows, more assignments may come, and only this process can give them back as unstarted.
+    const unsubscribe = inbox.assignments.memberships;
+    if (unsubscribe.length > 0) handlers.track(() => registrations.remove({ unsubscribe })).catch(() => {});
+    for (const id of unsubscribe) inbox.assignments.leave(id);
     this.#longWork.endWaiting();
     await this.#drain(timeoutMs);
     const cause = new EsperantoError('cancelled', `The device ${context.id} is closed. Connect again to use it.`);

@@ -25,7 +25,7 @@ export interface Call {
   readonly metadata: Metadata;
   /** Fires when the caller cancels or stops waiting, or this device closes. Losing the network does not fire it. */
   readonly signal: AbortSignal;
-  /** An earlier process of this device may have started this call. */
+  /** An earlier process of this device, or another member of its service, may have started this call. */
   readonly redelivered: boolean;
   /** An event that was delayed so long that one which came after it went ahead. */
   readonly late: boolean;
@@ -333,7 +333,8 @@ class Runner implements Starter, Scheduled {
 
   #recordAndStart(delivery: Delivery, job: Job, degree: number): void {
     const { state } = this.#handlers.context;
-    if (state === undefined) return this.#start(delivery, job, degree);
+    // The start of an assigned call is on its dispatcher's record.
+    if (state === undefined || delivery.assigned !== undefined) return this.#start(delivery, job, degree);
     const turn: Turn = [delivery, job, degree];
     this.#recording.add(turn);
     recordStart(state, delivery, () => {
@@ -347,7 +348,7 @@ class Runner implements Starter, Scheduled {
     const { context, inbox, running } = this.#handlers;
     if (delivery.isVoid) return inbox.finish(delivery, 'done');
     const nowMs = context.clock.now();
-    if (delivery.expiresAtMs <= nowMs) return inbox.finish(delivery, 'expired');
+    if (delivery.startByMs <= nowMs) return inbox.finish(delivery, 'expired');
     delivery.isUsed = true;
     const call = new RunningCall(delivery, inbox, context.clock, nowMs, degree);
     const pending = job(delivery, call);

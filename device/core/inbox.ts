@@ -4,7 +4,8 @@ import { Kind, type Marks, Outcome, type Welcome } from '../../shared/protocol/g
 import { type Arrival, UNHANDLED } from '../../shared/protocol/hop.js';
 import { type Delivery, Intake, MARK_GRACE_MS } from '../../shared/protocol/intake.js';
 import { KeptBodies } from '../../shared/protocol/kept-bodies.js';
-import { type Failure, NO_BYTES, publicId } from '../../shared/protocol/tuple.js';
+import { ASSIGNMENT_LANE, type Failure, NO_BYTES, publicId } from '../../shared/protocol/tuple.js';
+import { Assignments } from './assignments.js';
 import type { Context } from './context.js';
 import { type Consumer, EventInbox } from './event-inbox.js';
 import type { Operations } from './operations.js';
@@ -16,6 +17,7 @@ const LONGEST_MESSAGE = 4096;
 export class Inbox {
   readonly intake: Intake;
   readonly events: EventInbox;
+  readonly assignments: Assignments;
   /** What has come of large tuples. Any mediator may go on with what another began. */
   readonly bodies: KeptBodies;
   /** Takes the tuples that are not calls. */
@@ -36,6 +38,7 @@ export class Inbox {
     this.#operations = operations;
     this.bodies = new KeptBodies(clock, limits.tupleBytes);
     this.events = new EventInbox(context, this, operations.outbox.causalClock);
+    this.assignments = new Assignments(context, operations.outbox);
     const room = { tuples: limits.inboxTuples, bytes: limits.inboxBytes };
     const durable = state && { journal: state.journal, table: 'streams' };
     this.intake = new Intake({ clock, room, wanted, durable, admit: (delivery) => this.dispatch(delivery) });
@@ -58,6 +61,7 @@ export class Inbox {
   arrived(arrival: Arrival): void {
     const { route } = arrival.tuple;
     if (this.#early !== undefined) this.#early.push(arrival);
+    else if (route.lane === ASSIGNMENT_LANE) this.assignments.arrived(arrival);
     else if (route.isOrdered) this.intake.offer(arrival);
     else if (route.isEvent) this.events.arrived(arrival);
     else {
@@ -93,6 +97,8 @@ export class Inbox {
 
   /** Hands an admitted tuple to its peer, or keeps it until there is one. */
   dispatch(delivery: Delivery): void {
+    // Its member has left, and another can start it sooner.
+    if (delivery.assigned !== undefined) return this.finish(delivery, 'expired');
     const { lane, method } = delivery.tuple.route;
     const consumer = method === '' ? this.plainTuples : this.#peers.get(lane);
     if (consumer !== undefined) return consumer.take(delivery);
@@ -101,7 +107,8 @@ export class Inbox {
     this.intake.shelve(delivery, () => this.#unserved.delete(lane, delivery));
   }
 
-  mayHaveRunBefore({ inherited, expiresAtMs, note, tuple }: Delivery): boolean {
+  mayHaveRunBefore({ assigned, inherited, expiresAtMs, note, tuple }: Delivery): boolean {
+    if (assigned !== undefined) return inherited || note.restored;
     const startedSeq = this.#context.state?.started.atOpening(tuple.route.streamKey) ?? 0;
     const writtenAtMs = note.ageUnknown ? -Infinity : expiresAtMs - tuple.leaseMs;
     return inherited || note.restored || tuple.seq <= startedSeq || writtenAtMs < this.#earlierProcessUntilMs;
@@ -117,7 +124,8 @@ export class Inbox {
     if (delivery.isAnswered || delivery.withdrawn) return;
     delivery.isAnswered = true;
     const clipped = failure && { ...failure, message: clip(failure.message) };
-    this.#operations.outbox.reply(delivery.tuple, this.deadlineOf(delivery), body, clipped);
+    if (delivery.assigned !== undefined) delivery.assigned.reply = { body, failure: clipped };
+    else this.#operations.outbox.reply(delivery.tuple, this.deadlineOf(delivery), body, clipped);
   }
 
   reporterFor(delivery: Delivery): ProgressReporter {
@@ -156,13 +164,15 @@ export class Inbox {
         mayHaveRun: this.mayHaveRunBefore(delivery),
       });
     }
-    if (delivery.tuple.route.isEvent) this.#context.state?.events.add(delivery.tuple, delivery.expiresAtMs);
+    if (delivery.tuple.route.isEvent && delivery.assigned === undefined)
+      this.#context.state?.events.add(delivery.tuple, delivery.expiresAtMs);
     this.intake.consume(delivery);
   }
 
   close(): void {
     this.intake.close();
     this.events.close();
+    this.assignments.close();
     this.bodies.close();
   }
 }

@@ -1,7 +1,7 @@
 import { Deadlines, type Scheduled } from '../../shared/base/clock.js';
 import { StreamMap } from '../../shared/base/collections.js';
 import { formatDuration } from '../../shared/base/duration.js';
-import { EsperantoError, messageOf } from '../../shared/base/errors.js';
+import { EsperantoError, invalid, messageOf } from '../../shared/base/errors.js';
 import { LEVELS, PRIORITIES, type Priority } from '../../shared/base/pipe.js';
 import { type Audience, type EventHeader, Kind } from '../../shared/protocol/gen/pdu_pb.js';
 import { type Arrival, KEPT_BACK, type Remark } from '../../shared/protocol/hop.js';
@@ -15,6 +15,7 @@ import { addFrom, type Addressing, type Outbox } from './outbox.js';
 export interface CallTerms {
   readonly event?: EventHeader | undefined;
   readonly metadata?: Uint8Array | undefined;
+  readonly serviceTerms?: Uint8Array | undefined;
   readonly priority?: Priority | undefined;
   readonly timeoutMs: number;
   /** Undefined for the default of writes. */
@@ -29,6 +30,7 @@ export interface CallTerms {
 export interface WriteTerms {
   readonly event?: EventHeader | undefined;
   readonly metadata?: Uint8Array | undefined;
+  readonly serviceTerms?: Uint8Array | undefined;
   readonly priority?: Priority | undefined;
   readonly timeoutMs: number | undefined;
   /** Undefined if neither the call nor its method has one. */
@@ -541,8 +543,10 @@ export class Operations implements OperationHost {
     terms: (CallTerms | WriteTerms) & Pick<WriteTerms, 'replace'>,
     timeoutMs: number,
   ): Outgoing {
-    const { leaseMs, signal, event, metadata, key, priority = 'normal', replace = '' } = terms;
+    const { leaseMs, signal, event, metadata, serviceTerms, key, priority = 'normal', replace = '' } = terms;
     this.checkOpen();
+    if (serviceTerms !== undefined && !addressing.to.startsWith('service:'))
+      throw invalid(`${describe(addressing)} is not for a service, so affinity does nothing. Leave it out.`);
     if (signal?.aborted === true) throw cancelled(addressing, false, signal.reason);
     // A call can outlast its tuple, so the outbox alone does not bound them.
     const waiting = this.#countByLevel[PRIORITIES.indexOf(priority)] ?? 0;
@@ -554,7 +558,18 @@ export class Operations implements OperationHost {
         `The outbox is full: ${waiting} calls are waiting already. ${remedy}`,
       );
     }
-    return this.outbox.write({ addressing, body, leaseMs, timeoutMs, event, metadata, key, priority, replace });
+    return this.outbox.write({
+      addressing,
+      body,
+      leaseMs,
+      timeoutMs,
+      event,
+      metadata,
+      serviceTerms,
+      key,
+      priority,
+      replace,
+    });
   }
 }
 

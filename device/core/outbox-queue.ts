@@ -88,6 +88,7 @@ export class Outgoing implements Scheduled, TupleFields {
   metadata = NO_BYTES;
   defaultLease = false;
   key = '';
+  serviceTerms = NO_BYTES;
   listener: DeliveryListener | undefined = undefined;
 
   /** Its neighbours in its queue. `previous` stays when it leaves, for the sake of others' `longer`. */
@@ -118,7 +119,8 @@ export class Outgoing implements Scheduled, TupleFields {
 
   constructor(
     readonly queue: OutboxQueue,
-    readonly route: Route,
+    /** Changes only when a call to a service gets its dispatcher. */
+    public route: Route,
     readonly seq: number,
     public body: Uint8Array,
     readonly leaseMs: number,
@@ -145,6 +147,11 @@ export class Outgoing implements Scheduled, TupleFields {
   /** What it counts for in the outbox's limit. */
   get contentBytes(): number {
     return this.body.length + this.metadata.length;
+  }
+
+  /** It is from the state file, and is known never to have left. */
+  becomeUnsent(): void {
+    [this.copies, this.sentRevision] = [0, NEVER_SENT];
   }
 
   becomeSaving(): void {
@@ -309,7 +316,7 @@ export class OutboxQueue implements SendQueue, Auditable {
     auditor?.touched(this);
     if (connection === undefined) return;
     for (let tuple = this.cursor; tuple !== undefined; tuple = this.cursor) {
-      if (tuple.state === 'saving' || !connection.scheduler.admits(this.window)) return;
+      if (!this.isReady(tuple) || !connection.scheduler.admits(this.window)) return;
       this.cursor = tuple.next;
       // Sending again what this mediator has taken would use up the room that the rest is waiting for.
       const isTaken = tuple.isEvicted || (tuple.isSafe && tuple.safeInRound === this.round);
@@ -431,7 +438,12 @@ export class OutboxQueue implements SendQueue, Auditable {
       return `the window for "${this.name}" counts ${window.tuples} transfers, and ${inFlight} are in flight`;
     if (count !== this.size || safe !== this.safe.size) return `the totals of the queue for "${this.name}" are wrong`;
     const isAsleep = isConnected && cursor !== undefined && window.turn === 'idle' && !window.isFull;
-    return isAsleep && cursor.state !== 'saving' ? `nothing will wake the queue for "${this.name}"` : undefined;
+    return isAsleep && this.isReady(cursor) ? `nothing will wake the queue for "${this.name}"` : undefined;
+  }
+
+  /** Whatever makes a tuple ready gives its queue a turn. */
+  protected isReady(tuple: Outgoing): boolean {
+    return tuple.state !== 'saving';
   }
 
   /** Brings the header up to date, just before the tuple is sent. */

@@ -5,7 +5,14 @@ import { DEFAULT_LEASE_MS, LARGEST_TUPLE_BYTES, MIB } from '../../shared/base/li
 import { LEVELS, PRIORITIES, type Priority } from '../../shared/base/pipe.js';
 import { randomName } from '../../shared/base/random.js';
 import { NO_HEADER } from '../../shared/protocol/event-header.js';
-import { type Consumed, type EventHeader, Kind, Outcome, Withdrawal } from '../../shared/protocol/gen/pdu_pb.js';
+import {
+  type Consumed,
+  type Dispatcher,
+  type EventHeader,
+  Kind,
+  Outcome,
+  Withdrawal,
+} from '../../shared/protocol/gen/pdu_pb.js';
 import type { Remark, Sink } from '../../shared/protocol/hop.js';
 import { REPLACED } from '../../shared/protocol/replacing.js';
 import { type Auditable, type Auditor, Scheduler } from '../../shared/protocol/scheduler.js';
@@ -28,11 +35,11 @@ import {
   OutboxQueue,
   Outgoing,
   ProgressQueue,
-  type QueueOwner,
   SeriesQueue,
   type Standstill,
 } from './outbox-queue.js';
 import { OutboxSlots } from './outbox-slots.js';
+import { ServiceQueue, type ServiceQueueOwner } from './service-queue.js';
 import type { StateFile } from './state-file.js';
 
 /** The share of a full outbox that one eviction tries to free. */
@@ -55,6 +62,8 @@ export interface Addressing {
   readonly interface?: string;
   readonly method?: string;
   readonly source?: string;
+  /** That of which the source is a member. */
+  readonly service?: string | undefined;
   /** The one-way calls written with this very object get a `SeriesQueue` to themselves. */
   readonly isSeries?: boolean;
   readonly watched?: boolean;
@@ -70,6 +79,7 @@ export interface WriteRequest {
   readonly event?: EventHeader | undefined;
   readonly metadata?: Uint8Array | undefined;
   readonly key?: string | undefined;
+  readonly serviceTerms?: Uint8Array | undefined;
   readonly priority: Priority;
   /** Empty if no newer tuple is to replace it. */
   readonly replace: string;
@@ -81,7 +91,7 @@ export function addFrom(totals: number[], level: number, amount: number): void {
 }
 
 /** The sender's half of "once, in order": gives each tuple its identity, and keeps it until it is consumed. */
-export class Outbox implements QueueOwner, Auditable {
+export class Outbox implements ServiceQueueOwner, Auditable {
   readonly causalClock: CausalClock;
   readonly slots = new OutboxSlots(this);
   readonly auditor: Auditor | undefined;
@@ -94,6 +104,8 @@ export class Outbox implements QueueOwner, Auditable {
   readonly #queues: OutboxQueues;
   readonly #leases: Deadlines<Outgoing>;
   readonly #checkAlarm: Alarm;
+  /** By service, as the present mediator has said. Undefined while it is being asked. */
+  readonly #dispatchers = new Map<string, string | undefined>();
   /** The smaller of the device's limits and its mediator's. */
   #limits: TupleLimits;
   /** Of the tuples that are not evicted: at each level, those of that level and higher. */
@@ -141,9 +153,23 @@ export class Outbox implements QueueOwner, Auditable {
   connect(sink: Sink<Outgoing> | undefined): void {
     for (const queue of this.#queues.all()) queue.disconnect();
     this.connection = undefined;
+    this.#dispatchers.clear();
     this.slots.joinAll();
     this.connection = sink && { sink, scheduler: new Scheduler(this.#context.clock, sink) };
     for (const queue of [...this.#queues.all()].sort((a, b) => a.window.level - b.window.level)) queue.rewind();
+  }
+
+  dispatcherOf(address: string): string | undefined {
+    if (this.connection !== undefined && !this.#dispatchers.has(address)) {
+      this.#dispatchers.set(address, undefined);
+      this.connection.sink.control({ case: 'register', value: { services: [address.slice('service:'.length)] } });
+    }
+    return this.#dispatchers.get(address);
+  }
+
+  advised({ service, domain }: Dispatcher): void {
+    this.#dispatchers.set(`service:${service}`, domain);
+    for (const queue of this.#queues.all()) if (queue instanceof ServiceQueue) queue.takeTurn();
   }
 
   adaptTo(mediator: TupleLimits): void {
@@ -167,6 +193,7 @@ export class Outbox implements QueueOwner, Auditable {
     tuple.timeoutMs = timeoutMs;
     tuple.metadata = request.metadata ?? NO_BYTES;
     tuple.key = request.key ?? '';
+    tuple.serviceTerms = request.serviceTerms ?? NO_BYTES;
     tuple.defaultLease = request.leaseMs === undefined;
     if (queue instanceof EventQueue) queue.stamp(tuple, event);
     else if (route.slot !== '') tuple.stamp = this.slots.nextStamp();
@@ -182,6 +209,8 @@ export class Outbox implements QueueOwner, Auditable {
       const tuple = new Outgoing(queue, route, seq, body, leaseMs, expiresAtMs);
       Object.assign(tuple, { revision, withdrawal, stamp, timeoutMs, failure, event, metadata, savedAs });
       Object.assign(tuple, { defaultLease: saved.defaultLease, key: saved.key, copies: 1, sentRevision: revision });
+      tuple.serviceTerms = saved.serviceTerms;
+      if (route.isUnbound) tuple.becomeUnsent();
       this.causalClock.observe(saved);
       this.#enter(tuple);
       const isStored = queue.keepsPlaces && revision === 0 && seq <= state.stored.atOpening(route.stream);
@@ -192,7 +221,13 @@ export class Outbox implements QueueOwner, Auditable {
   }
 
   /** Replies are never turned away: they are what empties other devices' outboxes. */
-  reply(request: Tuple, expiresAtMs: number, body: Uint8Array, failure: Failure | undefined): void {
+  reply(
+    request: Pick<Tuple, 'route' | 'seq'>,
+    expiresAtMs: number,
+    body: Uint8Array,
+    failure: Failure | undefined,
+    metadata = NO_BYTES,
+  ): void {
     const leaseMs = Math.ceil(expiresAtMs - this.#context.clock.now());
     if (leaseMs <= 0 || this.#isClosed) return;
     if (this.#isFull(request.route.level)) this.#evict(request.route.level);
@@ -200,6 +235,7 @@ export class Outbox implements QueueOwner, Auditable {
     const tuple = new Outgoing(queue, route, request.seq, body, leaseMs, expiresAtMs);
     queue.lastSeq = request.seq;
     tuple.failure = failure;
+    tuple.metadata = metadata;
     this.#add(tuple);
   }
 
@@ -611,7 +647,7 @@ interface Path {
  */
 class OutboxQueues {
   readonly #context: Context;
-  readonly #owner: QueueOwner;
+  readonly #owner: ServiceQueueOwner;
   readonly #causalClock: CausalClock;
   /** Every stream of this process starts with it. */
   readonly #writer: string;
@@ -629,7 +665,7 @@ class OutboxQueues {
   readonly #pathsByText = new BoundedMap<Path>(CACHED_ROUTES_BYTES);
   #streamCount = 0;
 
-  constructor(context: Context, owner: QueueOwner, causalClock: CausalClock) {
+  constructor(context: Context, owner: ServiceQueueOwner, causalClock: CausalClock) {
     this.#context = context;
     this.#owner = owner;
     this.#causalClock = causalClock;
@@ -654,8 +690,8 @@ class OutboxQueues {
     const known = this.#pathsByObject.get(addressing);
     if (isCurrent(known) && known.route.priority === priority && known.route.replace === replace) return known;
     if (addressing.isSeries === true) return this.#newSeries(addressing, priority);
-    const { kind, to, interface: name, method, source, watched } = addressing;
-    const text = `${kind} ${to} ${name} ${method} ${source} ${watched} ${priority} ${replace}`;
+    const { kind, to, interface: name, method, source, service, watched } = addressing;
+    const text = `${kind} ${to} ${name} ${method} ${source} ${service} ${watched} ${priority} ${replace}`;
     let path = this.#pathsByText.get(text);
     if (!isCurrent(path)) {
       const level = PRIORITIES.indexOf(priority);
@@ -663,7 +699,7 @@ class OutboxQueues {
         kind === Kind.EVENT || kind === Kind.SOLICIT ? this.#eventsAt(level) : this.#queueTo(to, level);
       const from = this.#context.id;
       path = this.adopt(
-        new Route({ kind, to, interface: name, method, source, watched, from, stream, priority, replace }),
+        new Route({ kind, to, interface: name, method, source, service, watched, from, stream, priority, replace }),
       );
       this.#pathsByText.set(text, path, path.route.footprint);
     }
@@ -739,7 +775,10 @@ class OutboxQueues {
     if (queue === undefined) {
       const idle = this.#idleStreams.get(peer);
       this.#idleStreams.delete(peer);
-      queue = new CallQueue(this.#owner, idle?.stream ?? this.#newStream(), to, level);
+      const stream = idle?.stream ?? this.#newStream();
+      queue = to.startsWith('service:')
+        ? new ServiceQueue(this.#context, this.#owner, { stream, to, level }, (bound) => this.adopt(bound))
+        : new CallQueue(this.#owner, stream, to, level);
       queue.lastSeq = idle?.lastSeq ?? 0;
       this.#byPeer.set(peer, queue);
     }

@@ -86,11 +86,15 @@ export class ProgressReporter implements DeliveryListener {
     if (waitMs > 0) return void (this.#timer = this.#clock.after(waitMs, this.#sendWhenDue));
 
     if (latest !== undefined) this.#outbox.remove(latest);
-    const { tuple, expiresAtMs } = this.#request;
+    const { tuple, expiresAtMs, assigned } = this.#request;
     // Counted by the request's age, so that a server which has restarted goes on above its last process.
     const age = Math.floor((nowMs - expiresAtMs + tuple.leaseMs) / GAP_MS.heard);
     const revision = Math.min(Math.max(age, (latest?.revision ?? 0) + 1), 2 ** 31 - 1);
-    this.#latest = this.#outbox.progress(tuple, this.#deadlineMs, { body, revision, listener: this });
+    this.#latest = this.#outbox.progress(assigned?.carrier ?? tuple, this.#deadlineMs, {
+      body,
+      revision,
+      listener: this,
+    });
     this.#unsent = undefined;
     this.#sentAtMs = nowMs;
   };

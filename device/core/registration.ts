@@ -20,6 +20,14 @@ export interface SubscriptionTerms {
   /** With a name, the subscription to each topic outlives the process by `leaseMs`. */
   readonly name?: string | undefined;
   readonly leaseMs?: number;
+  /** Makes its lane, or else each of its subscriptions, a member of a service. */
+  readonly membership?: Membership | undefined;
+}
+
+export interface Membership {
+  readonly service: string;
+  readonly concurrency: number;
+  readonly maxAttempts: number;
 }
 
 export interface Wanted extends SubscriptionTerms {
@@ -58,12 +66,15 @@ export class Registration {
   readonly #inbox: Inbox;
   readonly #registrations: Registrations;
   readonly #wanted: Wanted;
+  readonly #memberships: readonly Subscription[];
   #subscriptions: readonly Subscription[];
   #closing: Promise<void> | undefined;
 
   constructor(parts: RegistrationParts, wanted: Wanted) {
     const { context, inbox, registrations } = parts;
-    const { role, topics, name, filter, threshold, keys } = wanted;
+    const { lane, role, topics, name, filter, threshold, keys, membership } = wanted;
+    // A member's groups are still its own.
+    const service = lane === undefined ? membership?.service : undefined;
     const isLasting = name === undefined && role !== undefined && context.state !== undefined;
     const leaseMs = isLasting ? DEFAULT_LEASE_MS : wanted.leaseMs;
     const idOf = (topic: string, index: number): string => {
@@ -75,7 +86,15 @@ export class Registration {
     this.#registrations = registrations;
     this.#wanted = wanted;
     this.#subscriptions = topics.map((topic, index) =>
-      create(SubscriptionSchema, { id: idOf(topic, index), topic, filter, threshold, keys, leaseMs }),
+      create(SubscriptionSchema, { id: idOf(topic, index), topic, filter, threshold, keys, leaseMs, service }),
+    );
+    const members = lane === undefined ? this.#subscriptions.map(({ id }) => ({ subscription: id })) : [{ peer: lane }];
+    this.#memberships = (membership === undefined ? [] : members).map((member) =>
+      create(SubscriptionSchema, {
+        id: registrations.newId(),
+        topic: `service:${membership?.service}`,
+        member: { ...member, concurrency: membership?.concurrency, maxAttempts: membership?.maxAttempts },
+      }),
     );
     if (this.#subscriptions.some(({ id }) => inbox.events.has(id))) {
       throw new EsperantoError(
@@ -89,7 +108,11 @@ export class Registration {
   async start(): Promise<this> {
     const { lane, serve } = this.#wanted;
     // The mediator is told first, so that a handler for the backlog which closes this finds something to undo.
-    const registered = this.#registrations.add({ lane, serve, subscriptions: this.#subscriptions });
+    const registered = this.#registrations.add({
+      lane,
+      serve,
+      subscriptions: [...this.#subscriptions, ...this.#memberships],
+    });
     this.#attach();
     try {
       await registered;
@@ -124,11 +147,17 @@ export class Registration {
     const [detach, unsubscribe] = this.#wanted.name === undefined ? [[], ids] : [ids, []];
     for (const id of detach) events.detach(id);
     for (const id of unsubscribe) events.delete(id);
+    const left = this.#memberships.map(({ id }) => id);
+    for (const id of left) this.#inbox.assignments.leave(id);
     for (const delivery of this.#wanted.consumer.stop?.() ?? []) {
-      if (delivery.tuple.route.isEvent) events.keepFor(ids[0] ?? '', delivery);
+      if (delivery.tuple.route.isEvent && delivery.assigned === undefined) events.keepFor(ids[0] ?? '', delivery);
       else this.#inbox.dispatch(delivery);
     }
-    return (this.#closing = this.#registrations.remove({ lane: this.#wanted.lane, unsubscribe, detach }));
+    return (this.#closing = this.#registrations.remove({
+      lane: this.#wanted.lane,
+      unsubscribe: [...left, ...unsubscribe],
+      detach,
+    }));
   }
 
   async unsubscribe(): Promise<void> {
@@ -143,6 +172,7 @@ export class Registration {
   #attach(): void {
     const ids = this.#subscriptions.map(({ id }) => id);
     const consumer: Consumer = { take: (event) => this.#wanted.consumer.take(event, degreeIn(event.note, ids)) };
+    for (const { id } of this.#memberships) this.#inbox.assignments.join(id, consumer);
     const backlog: Delivery[] = [];
     // Each id has a backlog of its own. Stamps follow cause and effect, so they merge these in the order of sending.
     if (ids.length > 1) for (const id of ids) this.#inbox.events.attach(id, { take: (event) => backlog.push(event) });

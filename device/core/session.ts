@@ -143,6 +143,8 @@ export class DeviceSession {
         return outbox.causalClock.shed(pdu.value.retirements.map(({ domain }) => domain));
       case 'consumed':
         return outbox.consumed(pdu.value);
+      case 'dispatcher':
+        return outbox.advised(pdu.value);
       case 'marks':
         return inbox.marks(pdu.value);
       case 'dropped':

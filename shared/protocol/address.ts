@@ -11,6 +11,7 @@ const NAME = String.raw`[\p{L}\p{N}_][\p{L}\p{M}\p{N}_.-]{0,127}`;
 const NAME_RULE = 'A name has up to 128 letters, digits, "_", "." and "-", and starts with neither of the last two.';
 const WHOLE_NAME = new RegExp(`^${NAME}$`, 'u');
 const ADDRESS = new RegExp(`^(?:group:(${NAME})|space:(${NAME})|(${NAME}@(${NAME}))(?:/(${NAME}))?)$`, 'u');
+const SERVICE = new RegExp(`^service:(${NAME})(@${NAME})?$`, 'u');
 
 /** An id for one run of a shell tool. It never returns, so mediators soon forget it. */
 export function throwawayId(randomName: string): string {
@@ -41,6 +42,8 @@ export function tryParseAddress(text: unknown): Address | undefined {
 export function parseAddress(text: unknown): Address {
   const address = tryParseAddress(text);
   if (address !== undefined) return address;
+  if (isService(text))
+    throw new EsperantoError('invalid_argument', `${text} takes only calls. Use a stub, or a member's own address.`);
   throw new EsperantoError(
     'invalid_argument',
     `${quote(text)} is not an address. Write device@domain, device@domain/peer, group:name or space:domain. ${NAME_RULE}`,
@@ -60,11 +63,30 @@ export function checkDeviceId(text: unknown): string {
   );
 }
 
-/** The domain at which a mailbox (a device id or `space:domain`) waits until its owner is seen elsewhere. */
+/** The domain at which a mailbox (a device id, `space:domain` or a dispatcher's) waits until its owner is seen elsewhere. */
 export function homeOf(mailbox: string): string {
   return mailbox.slice(Math.max(mailbox.indexOf('@'), mailbox.indexOf(':')) + 1);
 }
 
 export function isMailboxName(text: string): boolean {
-  return isDeviceId(text) || tryParseAddress(text)?.kind === 'space';
+  return isDeviceId(text) || isDispatcher(text) || tryParseAddress(text)?.kind === 'space';
+}
+
+/** Whether it is like `service:dispatch`, which only a stub or a listener can use. */
+export function isService(text: unknown): text is string {
+  return typeof text === 'string' && SERVICE.test(text) && !text.includes('@');
+}
+
+/** The mailbox of a service's dispatcher in one domain. */
+export function dispatcherAddress(service: string, domain: string): string {
+  return `service:${service}@${domain}`;
+}
+
+export function isDispatcher(text: string): boolean {
+  return SERVICE.exec(text)?.[2] !== undefined;
+}
+
+/** The name in the address of a service, or of one of its dispatchers. */
+export function serviceIn(text: string): string | undefined {
+  return SERVICE.exec(text)?.[1];
 }

@@ -9,7 +9,7 @@ import type { RecordJournal, StoredRecord } from './record-journal.js';
 import { compareVersions, REPLACED, type Version, versionOf } from './replacing.js';
 import { WINDOW_BYTES, WINDOW_TUPLES } from './scheduler.js';
 import type { StoreClock } from './store-clock.js';
-import { readNote, streamKeyOfPredecessor, type Tuple } from './tuple.js';
+import { type Failure, readNote, streamKeyOfPredecessor, type Tuple } from './tuple.js';
 
 /** Copies of one tuple disagree a little about its expiry, so what is known of a stream outlives the last by this. */
 export const MARK_GRACE_MS = 60_000;
@@ -106,6 +106,10 @@ export class StreamOrder<Item extends Offer> {
       this.#resume(parked);
       this.#release(parked.stream);
     });
+  }
+
+  get streamCount(): number {
+    return this.#streams.size;
   }
 
   offer(item: Item): void {
@@ -279,12 +283,20 @@ function decodeStreamState(bytes: Uint8Array, time: StoreClock): StreamState {
   return { mark, open, unhandled, expiresAtMs: time.fromStoreTimeAtLatest(expiresAt) };
 }
 
+/** How a call came to a member of a service, and what is to go back that way. */
+export interface Assigned {
+  readonly carrier: Tuple;
+  reply: { readonly body: Uint8Array; readonly failure: Failure | undefined } | undefined;
+}
+
 /** A tuple in a receiver's hands, from its arrival until its last receipt. */
 export class Delivery implements Scheduled {
   dueAtMs = 0;
   heapIndex = -1;
   tuple: Tuple;
   readonly expiresAtMs: number;
+  /** No handler may start on it from then on. Before its expiry only if it is assigned. */
+  startByMs: number;
   /** The latest copy's transfer: receipts for earlier ones would be ignored. */
   upstream: Upstream;
   readonly note: Note;
@@ -310,9 +322,12 @@ export class Delivery implements Scheduled {
   /** Takes it out of wherever it is shelved. */
   unshelve: (() => void) | undefined;
 
-  constructor(arrival: Arrival) {
+  constructor(
+    arrival: Upstream & Pick<Arrival, 'tuple' | 'expiresAtMs' | 'note'>,
+    readonly assigned?: Assigned,
+  ) {
     this.tuple = arrival.tuple;
-    this.expiresAtMs = arrival.expiresAtMs;
+    this.expiresAtMs = this.startByMs = arrival.expiresAtMs;
     this.upstream = arrival;
     this.note = readNote(arrival.note);
     this.withdrawn = arrival.tuple.isWithdrawn;
@@ -321,6 +336,12 @@ export class Delivery implements Scheduled {
   /** It only has to take its turn, so that its successors can. */
   get isVoid(): boolean {
     return this.withdrawn || this.isReplaced;
+  }
+
+  withdraw(): void {
+    if (this.withdrawn) return;
+    this.withdrawn = true;
+    this.onWithdrawn?.();
   }
 }
 
@@ -419,10 +440,7 @@ export class Intake {
     if (delivery.isStarted) arrival.answer(Outcome.STARTED);
     if (delivery.isSetAside) arrival.answer(Outcome.HELD);
     if (tuple.withdrawal === Withdrawal.REPLACED) this.#replace(delivery);
-    else if (tuple.isWithdrawn && !delivery.withdrawn) {
-      delivery.withdrawn = true;
-      delivery.onWithdrawn?.();
-    }
+    else if (tuple.isWithdrawn) delivery.withdraw();
     const isCorrection = tuple.revision > delivery.tuple.revision && tuple.withdrawal !== Withdrawal.SIGNAL;
     if (isCorrection && this.order.unpark(delivery)) {
       this.#giveBackRoom(delivery);
@@ -527,7 +545,8 @@ export class Intake {
   }
 
   #finish(delivery: Delivery, outcome: Outcome, remark?: Remark): void {
-    this.#inHand.delete(delivery.tuple.route.streamKey, delivery.tuple.seq);
+    // An event that is assigned may also have come for a subscription of the device's own.
+    if (delivery.assigned === undefined) this.#inHand.delete(delivery.tuple.route.streamKey, delivery.tuple.seq);
     if (this.#lingering.size > 0) this.#stopLingering(delivery);
     delivery.upstream.answer(outcome, remark);
     this.#giveBackRoom(delivery);

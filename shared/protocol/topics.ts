@@ -38,5 +38,7 @@ export function listenerTopic(interfaceName: string, server: string): string {
 export function topicsOf(route: Route): string[] {
   if (route.to !== '') return [route.to];
   if (route.interface === '') return [PUBLISHED];
-  return [listenerTopic(route.interface, `${route.from}/${route.source}`), listenerTopic(route.interface, ANY_SERVER)];
+  const servers = [`${route.from}/${route.source}`, ANY_SERVER];
+  if (route.service !== '') servers.push(`service:${route.service}`);
+  return servers.map((server) => listenerTopic(route.interface, server));
 }

@@ -4,7 +4,7 @@ import { ByteReader, ByteWriter, MalformedError, unzigzag, zigzag } from '../bas
 import { BoundedMap } from '../base/collections.js';
 import { MIB } from '../base/limits.js';
 import { NORMAL, PRIORITIES, type Priority } from '../base/pipe.js';
-import { isName, tryParseAddress } from './address.js';
+import { isDispatcher, isName, isService, tryParseAddress } from './address.js';
 import { decodeEventHeader, encodeEventHeader, NO_HEADER } from './event-header.js';
 import {
   type EventHeader,
@@ -19,6 +19,7 @@ import {
 /** The lanes that every mailbox has. A peer's name cannot start with `$`. */
 export const REPLY_LANE = '$replies';
 export const EVENT_LANE = '$events';
+export const ASSIGNMENT_LANE = '$assignments';
 
 /** Each priority has a lane of its own, whose key in a mailbox and in a store is this. */
 export function laneKeyOf(lane: string, level: number): string {
@@ -57,6 +58,8 @@ export interface RouteFields {
   readonly priority?: Priority | undefined;
   readonly replace?: string | undefined;
   readonly watched?: boolean | undefined;
+  readonly service?: string | undefined;
+  readonly domain?: string | undefined;
 }
 
 /** The part of a tuple's header that it shares with many others, and all that follows from it. */
@@ -90,6 +93,10 @@ export class Route implements RouteFields {
   readonly watched: boolean;
   /** A reply that only reports progress. */
   readonly isProgress: boolean;
+  readonly service: string;
+  readonly domain: string;
+  /** A call to a service that has no dispatcher yet, and so cannot be sent. */
+  readonly isUnbound: boolean;
 
   constructor(fields: RouteFields) {
     this.priority = fields.priority ?? 'normal';
@@ -103,8 +110,11 @@ export class Route implements RouteFields {
     this.isEvent = this.kind === Kind.EVENT || this.kind === Kind.SOLICIT;
     this.isOrdered = this.kind === Kind.REQUEST || this.kind === Kind.ONEWAY;
     const [mailbox = '', peer = ''] = this.to.split('/');
-    this.mailbox = this.isEvent ? '' : mailbox;
-    this.lane = this.isEvent ? EVENT_LANE : this.isOrdered ? peer : REPLY_LANE;
+    ({ service: this.service, domain: this.domain } = message);
+    this.isUnbound = this.isOrdered && this.domain === '' && this.to.startsWith('service:');
+    this.mailbox = this.isEvent ? '' : this.domain === '' ? mailbox : `${mailbox}@${this.domain}`;
+    const ofCall = this.from.startsWith('service:') ? ASSIGNMENT_LANE : peer;
+    this.lane = this.isEvent ? EVENT_LANE : this.isOrdered ? ofCall : REPLY_LANE;
     this.laneKey = laneKeyOf(this.lane, this.level);
     this.watched = message.watched;
     this.isProgress = this.stream.startsWith('~~');
@@ -177,8 +187,13 @@ function isWellFormed(route: Route): boolean {
   const fromDevice = from?.kind === 'device' && from.peer === '';
   if (!isStream(route.stream) || route.stream.startsWith('~') !== (route.kind === Kind.REPLY)) return false;
   if (route.replace.length > LONGEST_REPLACE_KEY || (route.kind === Kind.REQUEST && route.replace !== '')) return false;
+  if (route.service !== '' && !(isName(route.service) && route.source !== '')) return false;
+  if (route.isOrdered && isService(route.to)) return fromDevice && (route.isUnbound || isName(route.domain));
+  if (route.domain !== '') return false;
+  const toDevice = to?.kind === 'device' && to.peer === '';
+  if (isDispatcher(route.from)) return toDevice && (route.kind === Kind.REPLY || route.kind === Kind.REQUEST);
   if (route.kind === Kind.REPLY)
-    return (fromDevice || from?.kind === 'space') && to?.kind === 'device' && to.peer === '';
+    return fromDevice ? toDevice || isDispatcher(route.to) : toDevice && from?.kind === 'space';
   if (route.isOrdered) return fromDevice && (to?.kind === 'device' || to?.kind === 'space');
   return (
     route.isEvent &&
@@ -225,6 +240,7 @@ export interface TupleFields {
   readonly metadata: Uint8Array;
   readonly defaultLease?: boolean;
   readonly key?: string;
+  readonly serviceTerms?: Uint8Array;
   readonly body: Uint8Array;
 }
 
@@ -259,6 +275,7 @@ export const TAG = {
   defaultLease: 13 << 3,
   key: (14 << 3) | 2,
   body: (15 << 3) | 2,
+  serviceTerms: (18 << 3) | 2,
 } as const;
 const KNOWN_TAGS: ReadonlySet<number> = new Set(Object.values(TAG));
 const EARLIER_TAG = { stream: (1 << 3) | 2, seq: 2 << 3, outlivesMs: 3 << 3 } as const;
@@ -287,6 +304,7 @@ export class Tuple implements TupleFields {
   readonly metadata: Uint8Array = NO_BYTES;
   readonly defaultLease: boolean = false;
   readonly key: string = '';
+  readonly serviceTerms: Uint8Array = NO_BYTES;
   /** A view costs as much as parsing the header, and a device wants only `body`, a mediator only `bytes`. */
   readonly #buffer: Uint8Array;
   readonly #start: number;
@@ -321,6 +339,7 @@ export class Tuple implements TupleFields {
       else if (tag === TAG.event) this.event = decodeEventHeader(reader.bytes());
       else if (tag === TAG.metadata) this.metadata = reader.bytes();
       else if (tag === TAG.key) this.key = reader.string();
+      else if (tag === TAG.serviceTerms) this.serviceTerms = reader.bytes();
       else if (tag === TAG.afterEarlier) this.after = withEarlier(this.after, new ByteReader(reader.bytes()));
       else reader.skip(tag);
     }
@@ -424,6 +443,7 @@ function writeHeader(tuple: TupleFields): ByteWriter {
   for (const predecessor of after) writeIfEarlier(predecessor);
   if (tuple.defaultLease === true) writer.varint(TAG.defaultLease).byte(1);
   if (tuple.key) writer.varint(TAG.key).string(tuple.key);
+  if (tuple.serviceTerms?.length) writer.varint(TAG.serviceTerms).bytes(tuple.serviceTerms);
   return writer.varint(TAG.body).varint(tuple.body.length);
 }
 

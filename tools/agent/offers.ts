@@ -176,7 +176,9 @@ class Offers implements Starter, Scheduled {
   }
 
   push(delivery: Delivery, job: Job, degree = 1): void {
-    const { isEvent, method, from, level } = delivery.tuple.route;
+    const { isEvent, method, level } = delivery.tuple.route;
+    // What one dispatcher assigns starts in order, whoever sent it.
+    const { from } = (delivery.assigned?.carrier ?? delivery.tuple).route;
     const line = this.#lineFor(`${level} ${isEvent ? '' : from}`, level === URGENT ? this.#urgent : this.#others);
     // A peer's calls have their lane to themselves, and wait best at the mediator. The others share theirs.
     if (isEvent || method === '') this.#handlers.inbox.intake.linger(delivery);
@@ -312,14 +314,15 @@ class Offers implements Starter, Scheduled {
 
   #fateOf({ delivery }: Turn): 'done' | 'expired' | undefined {
     if (delivery.isVoid) return 'done';
-    return delivery.expiresAtMs <= this.#handlers.context.clock.now() ? 'expired' : undefined;
+    return delivery.startByMs <= this.#handlers.context.clock.now() ? 'expired' : undefined;
   }
 
   #recordAndSend(turn: Turn): void {
     const { state } = this.#handlers.context;
     turn.line.unstarted.add(turn);
     turn.line.pool.taken++;
-    if (state === undefined || this.#fateOf(turn) !== undefined) return this.#send(turn);
+    if (state === undefined || turn.delivery.assigned !== undefined || this.#fateOf(turn) !== undefined)
+      return this.#send(turn);
     this.#recording.add(turn);
     recordStart(state, turn.delivery, () => {
       if (this.#handlers.isStopped || !this.#recording.delete(turn)) return;

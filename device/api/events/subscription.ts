@@ -2,7 +2,7 @@ import { invalid } from '../../../shared/base/errors.js';
 import { checkThreshold, parseFilter } from '../../../shared/match/language/filter.js';
 import { checkName } from '../../../shared/protocol/address.js';
 import type { Registration, SubscriptionTerms } from '../../core/registration.js';
-import { checkTime } from '../call-options.js';
+import { checkMembership, checkTime } from '../call-options.js';
 import type { DeviceParts } from '../parts.js';
 import { checkKeys, KEY_OPTIONS, type KeyOptions } from './event-keys.js';
 
@@ -15,6 +15,8 @@ export interface SubscribeOptions extends KeyOptions {
   name?: string;
   /** How long a named subscription lasts while no connected process has it, in milliseconds. One day. */
   lease?: number;
+  /** Shares the events with the like subscriptions of the service's other members. Each goes to one of them. */
+  service?: string;
   /** How many handlers may run side by side. 256. */
   concurrency?: number;
   /** The least degree that matches, from 0 to 1. By default any degree above 0 does. */
@@ -30,17 +32,18 @@ export interface Subscription {
   unsubscribe(): Promise<void>;
 }
 
-export const SUBSCRIBE_OPTIONS = ['name', 'lease', 'concurrency', 'threshold', ...KEY_OPTIONS];
+export const SUBSCRIBE_OPTIONS = ['name', 'lease', 'service', 'concurrency', 'threshold', ...KEY_OPTIONS];
 
 export function checkSubscriptionTerms({ context: { limits } }: Parts, options: SubscribeOptions): SubscriptionTerms {
   const { name, lease } = options;
   const keys = checkKeys(options, 'consumer');
   const threshold = checkThreshold(options.threshold);
+  const membership = checkMembership(options);
   if (name === undefined && lease !== undefined)
     throw invalid('Only a named subscription has a lease. Give a name too, or neither.');
-  if (name === undefined) return { keys, threshold };
+  if (name === undefined) return { keys, threshold, membership };
   const leaseMs = checkTime(lease ?? Math.min(DEFAULT_NAMED_LEASE_MS, limits.leaseMs), 'lease', limits.leaseMs);
-  return { keys, threshold, name: checkName(name, "The subscription's name"), leaseMs };
+  return { keys, threshold, membership, name: checkName(name, "The subscription's name"), leaseMs };
 }
 
 /** `check` throws if a filter will not do, and otherwise returns its text. */

@@ -13,7 +13,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file pdu.proto.
  */
 export const file_pdu: GenFile = /*@__PURE__*/
-  fileDesc("CglwZHUucHJvdG8SDGVzcGVyYW50by52MSKgAgoFQmF0Y2gSKQoJdHJhbnNmZXJzGAEgAygLMhYuZXNwZXJhbnRvLnYxLlRyYW5zZmVyEigKCHJlY2VpcHRzGAIgAygLMhYuZXNwZXJhbnRvLnYxLlJlY2VpcHRzEicKCGNvbnRyb2xzGAMgAygLMhUuZXNwZXJhbnRvLnYxLkNvbnRyb2wSDgoGYnJpZWZzGAQgAygMEhQKCGNvbnN1bWVkGAUgAygEQgIQABIVCg1leHBhbmRzX3VwX3RvGAYgASgEEiwKCnJlc3VtcHRpb24YDiABKAsyGC5lc3BlcmFudG8udjEuUmVzdW1wdGlvbhIuCgxzaGFyZWRfcGllY2UYDyABKAsyGC5lc3BlcmFudG8udjEuUmVzdW1wdGlvbiKFAQoIVHJhbnNmZXISDQoFdHVwbGUYASABKAwSEgoKZXhwaXJlc19hdBgCIAEoARIOCgZudW1iZXIYAyABKAQSDwoHcmVzdGFydBgEIAEoCBIPCgdtYWlsYm94GAUgASgJEgwKBG5vdGUYBiABKAwSFgoOZXhwYW5kZWRfYnl0ZXMYByABKAQilQEKClJlc3VtcHRpb24SKgoEc3RlcBgBIAEoDjIcLmVzcGVyYW50by52MS5SZXN1bXB0aW9uU3RlcBIOCgZudW1iZXIYAiABKA0SDAoEc2l6ZRgDIAEoDRIOCgZzaGEyNTYYBCABKAwSDQoFbGV2ZWwYBSABKA0SDQoFYnl0ZXMYBiABKAwSDwoHdHJhaWxlchgHIAEoDCKtAQoETm90ZRIVCg1zdWJzY3JpcHRpb25zGAEgAygJEhMKC2FnZV91bmtub3duGAIgASgIEg0KBWFoZWFkGAMgASgIEhAKCGRvdWJ0ZnVsGAQgASgIEg8KB2hlbGRfdXAYBSABKAgSJQoHZGVncmVlcxgGIAMoCzIULmVzcGVyYW50by52MS5EZWdyZWUSEAoIcmVzdG9yZWQYByABKAgSDgoGcGFzc2VkGBQgAygJIi4KBkRlZ3JlZRIUCgxzdWJzY3JpcHRpb24YASABKAkSDgoGZGVncmVlGAIgASgBInEKCFJlY2VpcHRzEiYKB291dGNvbWUYASABKA4yFS5lc3BlcmFudG8udjEuT3V0Y29tZRIMCgRydW5zGAIgAygEEgwKBGNvZGUYAyABKAkSDwoHbWVzc2FnZRgEIAEoCRIQCghhdF9lbnRyeRgFIAEoCCLSAQoFUm91dGUSIAoEa2luZBgBIAEoDjISLmVzcGVyYW50by52MS5LaW5kEg4KBnN0cmVhbRgCIAEoCRIMCgRmcm9tGAMgASgJEgoKAnRvGAQgASgJEhEKCWludGVyZmFjZRgFIAEoCRIOCgZtZXRob2QYBiABKAkSDgoGc291cmNlGAcgASgJEigKCHByaW9yaXR5GAggASgOMhYuZXNwZXJhbnRvLnYxLlByaW9yaXR5Eg8KB3JlcGxhY2UYCSABKAkSDwoHd2F0Y2hlZBgKIAEoCCL2AgoFVHVwbGUSDQoFcm91dGUYASABKAwSCwoDc2VxGAIgASgEEhAKCGxlYXNlX21zGAMgASgEEg0KBWFmdGVyGAQgAygSEhAKCHJldmlzaW9uGAUgASgNEiwKCndpdGhkcmF3YWwYBiABKA4yGC5lc3BlcmFudG8udjEuV2l0aGRyYXdhbBINCgVzdGFtcBgHIAEoBBISCgp0aW1lb3V0X21zGAggASgEEiYKB2ZhaWx1cmUYCSABKAsyFS5lc3BlcmFudG8udjEuRmFpbHVyZRIoCgVldmVudBgKIAEoCzIZLmVzcGVyYW50by52MS5FdmVudEhlYWRlchIQCghtZXRhZGF0YRgLIAEoDBI3Cg1hZnRlcl9lYXJsaWVyGAwgAygLMiAuZXNwZXJhbnRvLnYxLkVhcmxpZXJQcmVkZWNlc3NvchIVCg1kZWZhdWx0X2xlYXNlGA0gASgIEgsKA2tleRgOIAEoCRIMCgRib2R5GA8gASgMIkYKEkVhcmxpZXJQcmVkZWNlc3NvchIOCgZzdHJlYW0YASABKAkSCwoDc2VxGAIgASgEEhMKC291dGxpdmVzX21zGAMgASgSInAKCE1ldGFkYXRhEjQKB2VudHJpZXMYASADKAsyIy5lc3BlcmFudG8udjEuTWV0YWRhdGEuRW50cmllc0VudHJ5Gi4KDEVudHJpZXNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBIikKCFBvc2l0aW9uEg4KBmRvbWFpbhgBIAEoCRINCgVjb3VudBgCIAEoASIpCgNLZXkSEAoIcHJvZHVjZXIYASABKAwSEAoIY29uc3VtZXIYAiABKAwiPwoES2V5cxIfCgRrZXlzGAEgAygLMhEuZXNwZXJhbnRvLnYxLktleRIWCg5hbGxvd19pbnNlY3VyZRgCIAEoCCLDAQoLRXZlbnRIZWFkZXISJAoEcGFzdBgBIAMoCzIWLmVzcGVyYW50by52MS5Qb3NpdGlvbhImCgZvcmlnaW4YAiABKAsyFi5lc3BlcmFudG8udjEuUG9zaXRpb24SDgoGcmVzZW50GAMgASgIEiAKBGtleXMYBCABKAsyEi5lc3BlcmFudG8udjEuS2V5cxIOCgZyZXRhaW4YBSABKAkSEwoLcmV0YWluZWRfaWQYBiABKAkSDwoHc2VudF90bxgUIAMoCSJkCgdGYWlsdXJlEgwKBGNvZGUYASABKAkSDwoHbWVzc2FnZRgCIAEoCRIRCglleGNlcHRpb24YAyABKAkSFAoMbWF5X2hhdmVfcnVuGAQgASgIEhEKCXVuaGFuZGxlZBgFIAEoCCL0DAoHQ29udHJvbBIqCghncmVldGluZxgBIAEoCzIWLmVzcGVyYW50by52MS5HcmVldGluZ0gAEioKCHJlZ2lzdGVyGAIgASgLMhYuZXNwZXJhbnRvLnYxLlJlZ2lzdGVySAASKgoIZmFyZXdlbGwYAyABKAsyFi5lc3BlcmFudG8udjEuRmFyZXdlbGxIABIoCgd3ZWxjb21lGAQgASgLMhUuZXNwZXJhbnRvLnYxLldlbGNvbWVIABIoCgdzdGFuZGJ5GAUgASgLMhUuZXNwZXJhbnRvLnYxLlN0YW5kYnlIABIuCgpyZWdpc3RlcmVkGAYgASgLMhguZXNwZXJhbnRvLnYxLlJlZ2lzdGVyZWRIABIqCghhdWRpZW5jZRgHIAEoCzIWLmVzcGVyYW50by52MS5BdWRpZW5jZUgAEiwKCXNpZ2h0aW5ncxgIIAEoCzIXLmVzcGVyYW50by52MS5TaWdodGluZ3NIABIkCgVtYXJrcxgJIAEoCzITLmVzcGVyYW50by52MS5NYXJrc0gAEioKCGNvbnN1bWVkGAogASgLMhYuZXNwZXJhbnRvLnYxLkNvbnN1bWVkSAASKAoHZHJvcHBlZBgLIAEoCzIVLmVzcGVyYW50by52MS5Ecm9wcGVkSAASKAoHaW5xdWlyeRgYIAEoCzIVLmVzcGVyYW50by52MS5JbnF1aXJ5SAASKgoIYW5ub3VuY2UYDCABKAsyFi5lc3BlcmFudG8udjEuQW5ub3VuY2VIABIgCgNhc2sYDSABKAsyES5lc3BlcmFudG8udjEuQXNrSAASIgoEdG9sZBgOIAEoCzISLmVzcGVyYW50by52MS5Ub2xkSAASJgoGaGFuZGVkGA8gASgLMhQuZXNwZXJhbnRvLnYxLkhhbmRlZEgAEjAKC3Jldm9jYXRpb25zGBAgASgLMhkuZXNwZXJhbnRvLnYxLlJldm9jYXRpb25zSAASMAoLcmV0aXJlbWVudHMYKCABKAsyGS5lc3BlcmFudG8udjEuUmV0aXJlbWVudHNIABImCgZkZW5pZWQYESABKAsyFC5lc3BlcmFudG8udjEuRGVuaWVkSAASLAoJcHVibGlzaGVkGBIgASgLMhcuZXNwZXJhbnRvLnYxLlB1Ymxpc2hlZEgAEioKCGludGVyZXN0GBMgASgLMhYuZXNwZXJhbnRvLnYxLkludGVyZXN0SAASMQoMYXNrX3Byb2dyZXNzGBQgASgLMhkuZXNwZXJhbnRvLnYxLkFza1Byb2dyZXNzSAASKgoIcHJvZ3Jlc3MYFSABKAsyFi5lc3BlcmFudG8udjEuUHJvZ3Jlc3NIABIsCglyZXRlbnRpb24YFiABKAsyFy5lc3BlcmFudG8udjEuUmV0ZW50aW9uSAASLQoKYXNrX2hhbmRlZBgXIAEoCzIXLmVzcGVyYW50by52MS5Bc2tIYW5kZWRIABIsCglyZWNlcHRpb24YHiABKAsyFy5lc3BlcmFudG8udjEuUmVjZXB0aW9uSAASLwoLdXNhZ2VfY2xhaW0YMiABKAsyGC5lc3BlcmFudG8udjEuVXNhZ2VDbGFpbUgAEjEKDXVzYWdlX3ZlcmRpY3QYMyABKAsyGC5lc3BlcmFudG8udjEuVXNhZ2VDbGFpbUgAEjEKDGZpbHRlcl90YWJsZRg8IAEoCzIZLmVzcGVyYW50by52MS5GaWx0ZXJUYWJsZUgAEjIKDGFsdGVybmF0aXZlcxgfIAEoCzIaLmVzcGVyYW50by52MS5BbHRlcm5hdGl2ZXNIABIqCghyZWRpcmVjdBggIAEoCzIWLmVzcGVyYW50by52MS5SZWRpcmVjdEgAEiQKBXN0dWNrGCEgASgLMhMuZXNwZXJhbnRvLnYxLlN0dWNrSAASKwoJcW9zX3dhdGNoGEYgASgLMhYuZXNwZXJhbnRvLnYxLlFvc1dhdGNoSAASLQoKcW9zX3JlcG9ydBhHIAEoCzIXLmVzcGVyYW50by52MS5Rb3NSZXBvcnRIABIRCgdwYWRkaW5nGEggASgMSAASMwoNY2FsbF9xdWVzdGlvbhhQIAEoCzIaLmVzcGVyYW50by52MS5DYWxsUXVlc3Rpb25IABIvCgtjYWxsX2Fuc3dlchhRIAEoCzIYLmVzcGVyYW50by52MS5DYWxsQW5zd2VySABCBQoDcGR1InEKDENhbGxRdWVzdGlvbhIPCgdyZXF1ZXN0GAEgASgNEgoKAmlkGAIgASgJEgwKBGZyb20YAyABKAkSCgoCdG8YBCABKAkSFQoNZnJvbV9mcmFnbWVudBgFIAEoCBITCgt0b19mcmFnbWVudBgGIAEoCCKlAgoKQ2FsbEFuc3dlchIPCgdyZXF1ZXN0GAEgASgNEhAKCGNvbXBsZXRlGAIgASgIEiwKBWNhbGxzGAMgAygLMh0uZXNwZXJhbnRvLnYxLkNhbGxBbnN3ZXIuQ2FsbBITCgtjb25zb2xlX3VybBgEIAEoCRqwAQoEQ2FsbBIKCgJpZBgBIAEoCRIMCgRmcm9tGAIgASgJEgoKAnRvGAMgASgJEhEKCW9wZXJhdGlvbhgEIAEoCRINCgVyZXBseRgFIAEoCBINCgVzdGF0ZRgGIAEoCRIQCghwcm9ncmVzcxgHIAEoCRIOCgZkb21haW4YCCABKAkSEwoLZXhwbGFuYXRpb24YCSABKAkSDgoGYWR2aWNlGAogASgJEgoKAmF0GAsgASgJIpwBCghRb3NXYXRjaBIKCgJpZBgBIAEoDRIMCgRwZWVyGAIgASgJEhcKCmxhdGVuY3lfbXMYAyABKAFIAIgBARIRCgRsb3NzGAQgASgBSAGIAQESHQoQYnl0ZXNfcGVyX3NlY29uZBgFIAEoAUgCiAEBQg0KC19sYXRlbmN5X21zQgcKBV9sb3NzQhMKEV9ieXRlc19wZXJfc2Vjb25kImMKCVFvc1JlcG9ydBIKCgJpZBgBIAEoDRIiCgRob3BzGAIgAygLMhQuZXNwZXJhbnRvLnYxLlFvc0hvcBImCgdmYWlsdXJlGAMgASgLMhUuZXNwZXJhbnRvLnYxLkZhaWx1cmUiqAEKBlFvc0hvcBIMCgRmcm9tGAEgASgJEgoKAnRvGAIgASgJEgwKBGRvd24YAyABKAgSFwoKbGF0ZW5jeV9tcxgEIAEoAkgAiAEBEhEKBGxvc3MYBSABKAJIAYgBARIdChBieXRlc19wZXJfc2Vjb25kGAYgASgCSAKIAQFCDQoLX2xhdGVuY3lfbXNCBwoFX2xvc3NCEwoRX2J5dGVzX3Blcl9zZWNvbmQikgEKDFN1YnNjcmlwdGlvbhIKCgJpZBgBIAEoCRINCgV0b3BpYxgCIAEoCRIOCgZmaWx0ZXIYAyABKAkSIAoEa2V5cxgEIAEoCzISLmVzcGVyYW50by52MS5LZXlzEhAKCGxlYXNlX21zGAUgASgBEhAKCHdpdGhoZWxkGAYgASgIEhEKCXRocmVzaG9sZBgHIAEoASJKCgZRdWVuY2gSCgoCaWQYASABKAkSEgoKYXR0cmlidXRlcxgCIAMoCRIgCgRrZXlzGAMgASgLMhIuZXNwZXJhbnRvLnYxLktleXMiVwoISW50ZXJlc3QSDgoGcXVlbmNoGAEgASgJEg0KBWZyZXNoGAIgASgIEg0KBWFkZGVkGAMgAygJEg8KB3JlbW92ZWQYBCADKAkSDAoEbW9yZRgFIAEoCCI5CglQdWJsaXNoZWQSDgoGZG9tYWluGAEgASgJEg0KBWNvdW50GAIgASgBEg0KBWxldmVsGAMgASgNIisKC0Fza1Byb2dyZXNzEg0KBWNvdW50GAEgASgBEg0KBWxldmVsGAIgASgNIjwKCFByb2dyZXNzEg8KB3Rocm91Z2gYASABKAESDwoHc2V0dGxlZBgCIAEoCBIOCgZsZXZlbHMYAyADKA0iewoJUmV0ZW50aW9uEgsKA2tleRgBIAEoCRIPCgd2ZXJzaW9uGAIgASgBEg4KBnN0cmVhbRgDIAEoCRILCgNzZXEYBCABKAESEgoKZXhwaXJlc19hdBgFIAEoARIQCghsZWFzZV9tcxgGIAEoARINCgVzdGFtcBgHIAEoASK5AQoLRmlsdGVyVGFibGUSDgoGZG9tYWluGAEgASgJEg8KB3ZlcnNpb24YAiABKAESMAoHZW50cmllcxgDIAMoCzIfLmVzcGVyYW50by52MS5GaWx0ZXJUYWJsZS5FbnRyeRpXCgVFbnRyeRIOCgZkb21haW4YASABKAkSEwoGZXhwb3J0GAIgASgJSACIAQESEwoGaW1wb3J0GAMgASgJSAGIAQFCCQoHX2V4cG9ydEIJCgdfaW1wb3J0IvABCghHcmVldGluZxIPCgd2ZXJzaW9uGAEgASgNEg4KBmRldmljZRgCIAEoCRIPCgdwcm9jZXNzGAMgASgJEhIKCmdlbmVyYXRpb24YBCABKAESEgoKYXR0YWNobWVudBgFIAEoARIoCgh0YWtlb3ZlchgHIAEoDjIWLmVzcGVyYW50by52MS5UYWtlb3ZlchINCgVsYW5lcxgIIAMoCRIxCg1zdWJzY3JpcHRpb25zGAkgAygLMhouZXNwZXJhbnRvLnYxLlN1YnNjcmlwdGlvbhIOCgZieV91cmwYCiABKAgSDgoGb3JpZ2luGAsgASgJIs8BCgdXZWxjb21lEg4KBmRvbWFpbhgBIAEoCRISCgpnZW5lcmF0aW9uGAIgASgBEh8KEmVhcmxpZXJfcHJvY2Vzc19tcxgDIAEoAUgAiAEBEhEKCWZvcmdvdHRlbhgEIAEoCBITCgt0dXBsZV9ieXRlcxgFIAEoARIXCg9lYXJsaWVyX3Byb2Nlc3MYBiABKAkSFQoNdW5rbm93bl9uYW1lcxgHIAMoCRIQCghsZWFzZV9tcxgIIAEoAUIVChNfZWFybGllcl9wcm9jZXNzX21zIgkKB1N0YW5kYnkiggEKCVJlY2VwdGlvbhIPCgdhZGRyZXNzGAEgASgJEhAKCHN0YW5kYnlzGAIgAygJEgwKBHJvb20YAyABKAESEAoIZHJhaW5pbmcYBCABKAgSCwoDdXJsGAUgASgJEhQKDHN0YW5kYnlfdXJscxgGIAMoCRIPCgdvcmlnaW5zGAcgAygJIkUKDEFsdGVybmF0aXZlcxIQCghzdGFuZGJ5cxgBIAMoCRISCgpuZWlnaGJvdXJzGAIgAygJEg8KB3BhcnRpYWwYAyABKAgiKwoIUmVkaXJlY3QSEQoJYWRkcmVzc2VzGAEgAygJEgwKBGZ1bGwYAiADKAkiBwoFU3R1Y2siCgoIRmFyZXdlbGwiowIKCFJlZ2lzdGVyEg8KB3JlcXVlc3QYASABKAESDAoEb3BlbhgCIAMoCRINCgVjbG9zZRgDIAMoCRItCglzdWJzY3JpYmUYBCADKAsyGi5lc3BlcmFudG8udjEuU3Vic2NyaXB0aW9uEhMKC3Vuc3Vic2NyaWJlGAUgAygJEhAKCGNhdGNoX3VwGAYgASgIEhIKBXdhdGNoGAcgASgISACIAQESDQoFc2VydmUYCCABKAkSDgoGZGV0YWNoGAkgAygJEiQKBnF1ZW5jaBgKIAEoCzIULmVzcGVyYW50by52MS5RdWVuY2gSEAoIdW5xdWVuY2gYCyABKAkSDAoEYnVzeRgMIAMoCRIQCghub3RfYnVzeRgNIAMoCUIICgZfd2F0Y2giVAoKUmVnaXN0ZXJlZBIPCgdyZXF1ZXN0GAEgASgBEg0KBXBhcnRzGAIgASgNEiYKB2ZhaWx1cmUYAyABKAsyFS5lc3BlcmFudG8udjEuRmFpbHVyZSI/CgZEZW5pZWQSJgoHZmFpbHVyZRgBIAEoCzIVLmVzcGVyYW50by52MS5GYWlsdXJlEg0KBXdhdGNoGAIgASgIIh0KC1Jldm9jYXRpb25zEg4KBnNpZ25lZBgBIAMoDCI7CgpSZXRpcmVtZW50Eg4KBmRvbWFpbhgBIAEoCRIKCgJieRgCIAEoCRIRCgl3YWxsX3RpbWUYAyABKAEiPAoLUmV0aXJlbWVudHMSLQoLcmV0aXJlbWVudHMYASADKAsyGC5lc3BlcmFudG8udjEuUmV0aXJlbWVudCJVCghBdWRpZW5jZRILCgNzZXEYASABKAESDwoHZGV2aWNlcxgCIAMoCRIbChN1bnJlYWNoYWJsZV9kb21haW5zGAMgAygJEg4KBnN0cmVhbRgEIAEoCSI6CghTaWdodGluZxIOCgZkZXZpY2UYASABKAkSDgoGZG9tYWluGAIgASgJEg4KBm9ubGluZRgDIAEoCCI2CglTaWdodGluZ3MSKQoJc2lnaHRpbmdzGAEgAygLMhYuZXNwZXJhbnRvLnYxLlNpZ2h0aW5nIlwKBE1hcmsSDgoGc3RyZWFtGAEgASgJEgwKBHJ1bnMYAiADKAESEgoKZXhwaXJlc19hdBgDIAEoARIPCgdzdGFydGVkGAQgASgBEhEKCXVuaGFuZGxlZBgFIAEoASI7CgVNYXJrcxIPCgdtYWlsYm94GAEgASgJEiEKBW1hcmtzGAIgAygLMhIuZXNwZXJhbnRvLnYxLk1hcmsiWgoIQ29uc3VtZWQSDgoGc2VuZGVyGAEgASgJEg8KB21haWxib3gYAiABKAkSDgoGc3RyZWFtGAMgASgJEgwKBHJ1bnMYBCADKAESDwoHbWlzc2luZxgFIAMoASJ5CgdJbnF1aXJ5Eg4KBnNlbmRlchgBIAEoCRIPCgdtYWlsYm94GAIgASgJEgwKBGxhbmUYAyABKAkSDgoGc3RyZWFtGAQgASgJEgwKBHJ1bnMYBSADKAESDwoHcmV2aXNlZBgGIAMoARIQCghzaW5jZV9tcxgHIAEoASI4CgdEcm9wcGVkEg8KB21haWxib3gYASABKAkSDQoFY291bnQYAiABKAESDQoFaGVhcmQYAyABKAgivAIKCFByZXNlbmNlEg4KBmRldmljZRgBIAEoCRIPCgdwcm9jZXNzGAIgASgJEhIKCmdlbmVyYXRpb24YAyABKAESEgoKYXR0YWNobWVudBgEIAEoARIQCghyZXZpc2lvbhgFIAEoARIMCgRob3N0GAYgASgJEg4KBm9ubGluZRgHIAEoCBINCgVlbmRlZBgIIAEoCBIQCghyZXBsYWNlZBgJIAMoCRIPCgdpZGxlX21zGAogASgBEhkKDHVub2ZmZXJlZF9tcxgLIAEoAUgAiAEBEhIKCnJlaG9zdGluZ3MYDCABKAESEQoJY2FtZV9mcm9tGA0gASgJEg8KB2NhbWVfbXMYDiABKAESIQoFc3RheXMYFCADKAsyEi5lc3BlcmFudG8udjEuU3RheUIPCg1fdW5vZmZlcmVkX21zIigKBFN0YXkSDgoGZG9tYWluGAEgASgJEhAKCGVuZGVkX21zGAIgASgBIpgBCghBbm5vdW5jZRIoCghwcmVzZW5jZRgBIAEoCzIWLmVzcGVyYW50by52MS5QcmVzZW5jZRINCgV3aG9sZRgCIAEoCBItCglzdWJzY3JpYmUYAyADKAsyGi5lc3BlcmFudG8udjEuU3Vic2NyaXB0aW9uEhMKC3Vuc3Vic2NyaWJlGAQgAygJEg8KB2xhY2tpbmcYBSADKAkiOwoDQXNrEg8KB3JlcXVlc3QYASABKAESDgoGZGV2aWNlGAIgASgJEhMKC3dhbnRzX2xpbmtzGAMgASgIImYKBFRvbGQSDwoHcmVxdWVzdBgBIAEoARIPCgdkcmFpbmVkGAIgASgIEg0KBWxpbmtzGAMgAygJEhQKDHNwYWNlX3R1cGxlcxgUIAEoARIXCg9yZXRhaW5lZF9ldmVudHMYFSABKAEiYQoGSGFuZGVkEg4KBmRldmljZRgBIAEoCRISCgpnZW5lcmF0aW9uGAIgASgBEhIKCmF0dGFjaG1lbnQYAyABKAESDwoHcmVxdWVzdBgEIAEoARIOCgZsZXZlbHMYBSADKA0iOwoJQXNrSGFuZGVkEg4KBmRldmljZRgBIAEoCRIPCgdyZXF1ZXN0GAIgASgBEg0KBWxldmVsGAMgASgNInQKClVzYWdlQ2xhaW0SDwoHcmVxdWVzdBgBIAEoARIwCgdzdHJlYW1zGAIgAygLMh8uZXNwZXJhbnRvLnYxLlVzYWdlQ2xhaW0uU3RyZWFtGiMKBlN0cmVhbRILCgNrZXkYASABKAkSDAoEcnVucxgCIAMoASJyCgxTcGFjZVJlcXVlc3QSDwoHcHJvY2VzcxgBIAEoCRIPCgdwYXR0ZXJuGAIgASgMEg8KB3dhaXRfbXMYAyABKAESDwoHaG9sZF9tcxgEIAEoARIOCgZ0aWNrZXQYBSABKAkSDgoGY3Vyc29yGAYgASgJIuEBCgtTcGFjZUFuc3dlchIKCgJpZBgBIAEoCRIMCgRmcm9tGAIgASgJEgwKBGJvZHkYAyABKAwSDwoHYXR0ZW1wdBgEIAEoDRIQCghsZWFzZV9tcxgFIAEoARInCgRwYWdlGAYgAygLMhkuZXNwZXJhbnRvLnYxLlNwYWNlQW5zd2VyEg4KBmN1cnNvchgHIAEoCRIQCghtZXRhZGF0YRgIIAEoDBIQCghyZXNlcnZlZBgJIAEoCBILCgNrZXkYCiABKAkSDgoGYWdlX21zGAsgASgBEg0KBWxldmVsGAwgASgNKvIBCg5SZXN1bXB0aW9uU3RlcBIfChtSRVNVTVBUSU9OX1NURVBfVU5TUEVDSUZJRUQQABIZChVSRVNVTVBUSU9OX1NURVBfT0ZGRVIQARIYChRSRVNVTVBUSU9OX1NURVBfV0FOVBACEh4KGlJFU1VNUFRJT05fU1RFUF9XQU5UX1dIT0xFEAMSGQoVUkVTVU1QVElPTl9TVEVQX1BJRUNFEAQSGgoWUkVTVU1QVElPTl9TVEVQX1NQTElDRRAFEhkKFVJFU1VNUFRJT05fU1RFUF9QUk9CRRAGEhgKFFJFU1VNUFRJT05fU1RFUF9FQ0hPEAcq6wEKB091dGNvbWUSFwoTT1VUQ09NRV9VTlNQRUNJRklFRBAAEhIKDk9VVENPTUVfU1RPUkVEEAESFAoQT1VUQ09NRV9DT05TVU1FRBACEhMKD09VVENPTUVfRVhQSVJFRBADEhIKDk9VVENPTUVfUEFTU0VEEAQSEAoMT1VUQ09NRV9IRUxEEAUSFAoQT1VUQ09NRV9ERUZFUlJFRBAGEhAKDE9VVENPTUVfQlVTWRAHEhMKD09VVENPTUVfUkVGVVNFRBAIEhAKDE9VVENPTUVfRlVMTBAJEhMKD09VVENPTUVfU1RBUlRFRBAKKnEKBEtpbmQSFAoQS0lORF9VTlNQRUNJRklFRBAAEhAKDEtJTkRfUkVRVUVTVBABEg8KC0tJTkRfT05FV0FZEAISDgoKS0lORF9SRVBMWRADEg4KCktJTkRfRVZFTlQQBBIQCgxLSU5EX1NPTElDSVQQBSpeCghQcmlvcml0eRIYChRQUklPUklUWV9VTlNQRUNJRklFRBAAEhMKD1BSSU9SSVRZX1VSR0VOVBABEhEKDVBSSU9SSVRZX0hJR0gQAhIQCgxQUklPUklUWV9MT1cQAypxCgpXaXRoZHJhd2FsEhoKFldJVEhEUkFXQUxfVU5TUEVDSUZJRUQQABIXChNXSVRIRFJBV0FMX0lOX1BMQUNFEAESFQoRV0lUSERSQVdBTF9TSUdOQUwQAhIXChNXSVRIRFJBV0FMX1JFUExBQ0VEEAMqYAoIVGFrZW92ZXISGAoUVEFLRU9WRVJfVU5TUEVDSUZJRUQQABIUChBUQUtFT1ZFUl9SRVBMQUNFEAESEQoNVEFLRU9WRVJfV0FJVBACEhEKDVRBS0VPVkVSX0ZBSUwQA2IGcHJvdG8z");
+  fileDesc("CglwZHUucHJvdG8SDGVzcGVyYW50by52MSKgAgoFQmF0Y2gSKQoJdHJhbnNmZXJzGAEgAygLMhYuZXNwZXJhbnRvLnYxLlRyYW5zZmVyEigKCHJlY2VpcHRzGAIgAygLMhYuZXNwZXJhbnRvLnYxLlJlY2VpcHRzEicKCGNvbnRyb2xzGAMgAygLMhUuZXNwZXJhbnRvLnYxLkNvbnRyb2wSDgoGYnJpZWZzGAQgAygMEhQKCGNvbnN1bWVkGAUgAygEQgIQABIVCg1leHBhbmRzX3VwX3RvGAYgASgEEiwKCnJlc3VtcHRpb24YDiABKAsyGC5lc3BlcmFudG8udjEuUmVzdW1wdGlvbhIuCgxzaGFyZWRfcGllY2UYDyABKAsyGC5lc3BlcmFudG8udjEuUmVzdW1wdGlvbiKFAQoIVHJhbnNmZXISDQoFdHVwbGUYASABKAwSEgoKZXhwaXJlc19hdBgCIAEoARIOCgZudW1iZXIYAyABKAQSDwoHcmVzdGFydBgEIAEoCBIPCgdtYWlsYm94GAUgASgJEgwKBG5vdGUYBiABKAwSFgoOZXhwYW5kZWRfYnl0ZXMYByABKAQilQEKClJlc3VtcHRpb24SKgoEc3RlcBgBIAEoDjIcLmVzcGVyYW50by52MS5SZXN1bXB0aW9uU3RlcBIOCgZudW1iZXIYAiABKA0SDAoEc2l6ZRgDIAEoDRIOCgZzaGEyNTYYBCABKAwSDQoFbGV2ZWwYBSABKA0SDQoFYnl0ZXMYBiABKAwSDwoHdHJhaWxlchgHIAEoDCKtAQoETm90ZRIVCg1zdWJzY3JpcHRpb25zGAEgAygJEhMKC2FnZV91bmtub3duGAIgASgIEg0KBWFoZWFkGAMgASgIEhAKCGRvdWJ0ZnVsGAQgASgIEg8KB2hlbGRfdXAYBSABKAgSJQoHZGVncmVlcxgGIAMoCzIULmVzcGVyYW50by52MS5EZWdyZWUSEAoIcmVzdG9yZWQYByABKAgSDgoGcGFzc2VkGBQgAygJIi4KBkRlZ3JlZRIUCgxzdWJzY3JpcHRpb24YASABKAkSDgoGZGVncmVlGAIgASgBInEKCFJlY2VpcHRzEiYKB291dGNvbWUYASABKA4yFS5lc3BlcmFudG8udjEuT3V0Y29tZRIMCgRydW5zGAIgAygEEgwKBGNvZGUYAyABKAkSDwoHbWVzc2FnZRgEIAEoCRIQCghhdF9lbnRyeRgFIAEoCCLzAQoFUm91dGUSIAoEa2luZBgBIAEoDjISLmVzcGVyYW50by52MS5LaW5kEg4KBnN0cmVhbRgCIAEoCRIMCgRmcm9tGAMgASgJEgoKAnRvGAQgASgJEhEKCWludGVyZmFjZRgFIAEoCRIOCgZtZXRob2QYBiABKAkSDgoGc291cmNlGAcgASgJEigKCHByaW9yaXR5GAggASgOMhYuZXNwZXJhbnRvLnYxLlByaW9yaXR5Eg8KB3JlcGxhY2UYCSABKAkSDwoHd2F0Y2hlZBgKIAEoCBIPCgdzZXJ2aWNlGAsgASgJEg4KBmRvbWFpbhgMIAEoCSKNAwoFVHVwbGUSDQoFcm91dGUYASABKAwSCwoDc2VxGAIgASgEEhAKCGxlYXNlX21zGAMgASgEEg0KBWFmdGVyGAQgAygSEhAKCHJldmlzaW9uGAUgASgNEiwKCndpdGhkcmF3YWwYBiABKA4yGC5lc3BlcmFudG8udjEuV2l0aGRyYXdhbBINCgVzdGFtcBgHIAEoBBISCgp0aW1lb3V0X21zGAggASgEEiYKB2ZhaWx1cmUYCSABKAsyFS5lc3BlcmFudG8udjEuRmFpbHVyZRIoCgVldmVudBgKIAEoCzIZLmVzcGVyYW50by52MS5FdmVudEhlYWRlchIQCghtZXRhZGF0YRgLIAEoDBI3Cg1hZnRlcl9lYXJsaWVyGAwgAygLMiAuZXNwZXJhbnRvLnYxLkVhcmxpZXJQcmVkZWNlc3NvchIVCg1kZWZhdWx0X2xlYXNlGA0gASgIEgsKA2tleRgOIAEoCRIVCg1zZXJ2aWNlX3Rlcm1zGBIgASgMEgwKBGJvZHkYDyABKAwiSAoMU2VydmljZVRlcm1zEhAKCGFmZmluaXR5GAEgASgJEg4KBnNwcmVhZBgCIAEoCBIWCg5ib3VuZF9hZnRlcl9tcxgDIAEoASJoCgpBc3NpZ25tZW50Eg4KBm1lbWJlchgBIAEoCRIXCg9zdGFydF93aXRoaW5fbXMYAiABKAESFQoNbGVhc2VfbGVmdF9tcxgDIAEoARIMCgRub3RlGAQgASgMEgwKBGxhdGUYBSABKAgiegoMTWVtYmVyUmVwb3J0EiYKB291dGNvbWUYASABKA4yFS5lc3BlcmFudG8udjEuT3V0Y29tZRIMCgRjb2RlGAIgASgJEg8KB21lc3NhZ2UYAyABKAkSEAoIYW5zd2VyZWQYBCABKAgSEQoJdW5zdGFydGVkGAUgASgBIi0KCkRpc3BhdGNoZXISDwoHc2VydmljZRgBIAEoCRIOCgZkb21haW4YAiABKAkiVwoGTWVtYmVyEgwKBHBlZXIYASABKAkSFAoMc3Vic2NyaXB0aW9uGAIgASgJEhMKC2NvbmN1cnJlbmN5GAMgASgNEhQKDG1heF9hdHRlbXB0cxgEIAEoASJGChJFYXJsaWVyUHJlZGVjZXNzb3ISDgoGc3RyZWFtGAEgASgJEgsKA3NlcRgCIAEoBBITCgtvdXRsaXZlc19tcxgDIAEoEiJwCghNZXRhZGF0YRI0CgdlbnRyaWVzGAEgAygLMiMuZXNwZXJhbnRvLnYxLk1ldGFkYXRhLkVudHJpZXNFbnRyeRouCgxFbnRyaWVzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4ASIpCghQb3NpdGlvbhIOCgZkb21haW4YASABKAkSDQoFY291bnQYAiABKAEiKQoDS2V5EhAKCHByb2R1Y2VyGAEgASgMEhAKCGNvbnN1bWVyGAIgASgMIj8KBEtleXMSHwoEa2V5cxgBIAMoCzIRLmVzcGVyYW50by52MS5LZXkSFgoOYWxsb3dfaW5zZWN1cmUYAiABKAgiwwEKC0V2ZW50SGVhZGVyEiQKBHBhc3QYASADKAsyFi5lc3BlcmFudG8udjEuUG9zaXRpb24SJgoGb3JpZ2luGAIgASgLMhYuZXNwZXJhbnRvLnYxLlBvc2l0aW9uEg4KBnJlc2VudBgDIAEoCBIgCgRrZXlzGAQgASgLMhIuZXNwZXJhbnRvLnYxLktleXMSDgoGcmV0YWluGAUgASgJEhMKC3JldGFpbmVkX2lkGAYgASgJEg8KB3NlbnRfdG8YFCADKAkiZAoHRmFpbHVyZRIMCgRjb2RlGAEgASgJEg8KB21lc3NhZ2UYAiABKAkSEQoJZXhjZXB0aW9uGAMgASgJEhQKDG1heV9oYXZlX3J1bhgEIAEoCBIRCgl1bmhhbmRsZWQYBSABKAgipA0KB0NvbnRyb2wSKgoIZ3JlZXRpbmcYASABKAsyFi5lc3BlcmFudG8udjEuR3JlZXRpbmdIABIqCghyZWdpc3RlchgCIAEoCzIWLmVzcGVyYW50by52MS5SZWdpc3RlckgAEioKCGZhcmV3ZWxsGAMgASgLMhYuZXNwZXJhbnRvLnYxLkZhcmV3ZWxsSAASKAoHd2VsY29tZRgEIAEoCzIVLmVzcGVyYW50by52MS5XZWxjb21lSAASKAoHc3RhbmRieRgFIAEoCzIVLmVzcGVyYW50by52MS5TdGFuZGJ5SAASLgoKcmVnaXN0ZXJlZBgGIAEoCzIYLmVzcGVyYW50by52MS5SZWdpc3RlcmVkSAASKgoIYXVkaWVuY2UYByABKAsyFi5lc3BlcmFudG8udjEuQXVkaWVuY2VIABIsCglzaWdodGluZ3MYCCABKAsyFy5lc3BlcmFudG8udjEuU2lnaHRpbmdzSAASJAoFbWFya3MYCSABKAsyEy5lc3BlcmFudG8udjEuTWFya3NIABIqCghjb25zdW1lZBgKIAEoCzIWLmVzcGVyYW50by52MS5Db25zdW1lZEgAEigKB2Ryb3BwZWQYCyABKAsyFS5lc3BlcmFudG8udjEuRHJvcHBlZEgAEigKB2lucXVpcnkYGCABKAsyFS5lc3BlcmFudG8udjEuSW5xdWlyeUgAEioKCGFubm91bmNlGAwgASgLMhYuZXNwZXJhbnRvLnYxLkFubm91bmNlSAASIAoDYXNrGA0gASgLMhEuZXNwZXJhbnRvLnYxLkFza0gAEiIKBHRvbGQYDiABKAsyEi5lc3BlcmFudG8udjEuVG9sZEgAEiYKBmhhbmRlZBgPIAEoCzIULmVzcGVyYW50by52MS5IYW5kZWRIABIwCgtyZXZvY2F0aW9ucxgQIAEoCzIZLmVzcGVyYW50by52MS5SZXZvY2F0aW9uc0gAEjAKC3JldGlyZW1lbnRzGCggASgLMhkuZXNwZXJhbnRvLnYxLlJldGlyZW1lbnRzSAASJgoGZGVuaWVkGBEgASgLMhQuZXNwZXJhbnRvLnYxLkRlbmllZEgAEiwKCXB1Ymxpc2hlZBgSIAEoCzIXLmVzcGVyYW50by52MS5QdWJsaXNoZWRIABIqCghpbnRlcmVzdBgTIAEoCzIWLmVzcGVyYW50by52MS5JbnRlcmVzdEgAEjEKDGFza19wcm9ncmVzcxgUIAEoCzIZLmVzcGVyYW50by52MS5Bc2tQcm9ncmVzc0gAEioKCHByb2dyZXNzGBUgASgLMhYuZXNwZXJhbnRvLnYxLlByb2dyZXNzSAASLAoJcmV0ZW50aW9uGBYgASgLMhcuZXNwZXJhbnRvLnYxLlJldGVudGlvbkgAEi0KCmFza19oYW5kZWQYFyABKAsyFy5lc3BlcmFudG8udjEuQXNrSGFuZGVkSAASLAoJcmVjZXB0aW9uGB4gASgLMhcuZXNwZXJhbnRvLnYxLlJlY2VwdGlvbkgAEi8KC3VzYWdlX2NsYWltGDIgASgLMhguZXNwZXJhbnRvLnYxLlVzYWdlQ2xhaW1IABIxCg11c2FnZV92ZXJkaWN0GDMgASgLMhguZXNwZXJhbnRvLnYxLlVzYWdlQ2xhaW1IABIxCgxmaWx0ZXJfdGFibGUYPCABKAsyGS5lc3BlcmFudG8udjEuRmlsdGVyVGFibGVIABIyCgxhbHRlcm5hdGl2ZXMYHyABKAsyGi5lc3BlcmFudG8udjEuQWx0ZXJuYXRpdmVzSAASKgoIcmVkaXJlY3QYICABKAsyFi5lc3BlcmFudG8udjEuUmVkaXJlY3RIABIuCgpkaXNwYXRjaGVyGGkgASgLMhguZXNwZXJhbnRvLnYxLkRpc3BhdGNoZXJIABIkCgVzdHVjaxghIAEoCzITLmVzcGVyYW50by52MS5TdHVja0gAEisKCXFvc193YXRjaBhGIAEoCzIWLmVzcGVyYW50by52MS5Rb3NXYXRjaEgAEi0KCnFvc19yZXBvcnQYRyABKAsyFy5lc3BlcmFudG8udjEuUW9zUmVwb3J0SAASEQoHcGFkZGluZxhIIAEoDEgAEjMKDWNhbGxfcXVlc3Rpb24YUCABKAsyGi5lc3BlcmFudG8udjEuQ2FsbFF1ZXN0aW9uSAASLwoLY2FsbF9hbnN3ZXIYUSABKAsyGC5lc3BlcmFudG8udjEuQ2FsbEFuc3dlckgAQgUKA3BkdSJxCgxDYWxsUXVlc3Rpb24SDwoHcmVxdWVzdBgBIAEoDRIKCgJpZBgCIAEoCRIMCgRmcm9tGAMgASgJEgoKAnRvGAQgASgJEhUKDWZyb21fZnJhZ21lbnQYBSABKAgSEwoLdG9fZnJhZ21lbnQYBiABKAgipQIKCkNhbGxBbnN3ZXISDwoHcmVxdWVzdBgBIAEoDRIQCghjb21wbGV0ZRgCIAEoCBIsCgVjYWxscxgDIAMoCzIdLmVzcGVyYW50by52MS5DYWxsQW5zd2VyLkNhbGwSEwoLY29uc29sZV91cmwYBCABKAkasAEKBENhbGwSCgoCaWQYASABKAkSDAoEZnJvbRgCIAEoCRIKCgJ0bxgDIAEoCRIRCglvcGVyYXRpb24YBCABKAkSDQoFcmVwbHkYBSABKAgSDQoFc3RhdGUYBiABKAkSEAoIcHJvZ3Jlc3MYByABKAkSDgoGZG9tYWluGAggASgJEhMKC2V4cGxhbmF0aW9uGAkgASgJEg4KBmFkdmljZRgKIAEoCRIKCgJhdBgLIAEoCSKcAQoIUW9zV2F0Y2gSCgoCaWQYASABKA0SDAoEcGVlchgCIAEoCRIXCgpsYXRlbmN5X21zGAMgASgBSACIAQESEQoEbG9zcxgEIAEoAUgBiAEBEh0KEGJ5dGVzX3Blcl9zZWNvbmQYBSABKAFIAogBAUINCgtfbGF0ZW5jeV9tc0IHCgVfbG9zc0ITChFfYnl0ZXNfcGVyX3NlY29uZCJjCglRb3NSZXBvcnQSCgoCaWQYASABKA0SIgoEaG9wcxgCIAMoCzIULmVzcGVyYW50by52MS5Rb3NIb3ASJgoHZmFpbHVyZRgDIAEoCzIVLmVzcGVyYW50by52MS5GYWlsdXJlIqgBCgZRb3NIb3ASDAoEZnJvbRgBIAEoCRIKCgJ0bxgCIAEoCRIMCgRkb3duGAMgASgIEhcKCmxhdGVuY3lfbXMYBCABKAJIAIgBARIRCgRsb3NzGAUgASgCSAGIAQESHQoQYnl0ZXNfcGVyX3NlY29uZBgGIAEoAkgCiAEBQg0KC19sYXRlbmN5X21zQgcKBV9sb3NzQhMKEV9ieXRlc19wZXJfc2Vjb25kIskBCgxTdWJzY3JpcHRpb24SCgoCaWQYASABKAkSDQoFdG9waWMYAiABKAkSDgoGZmlsdGVyGAMgASgJEiAKBGtleXMYBCABKAsyEi5lc3BlcmFudG8udjEuS2V5cxIQCghsZWFzZV9tcxgFIAEoARIQCgh3aXRoaGVsZBgGIAEoCBIRCgl0aHJlc2hvbGQYByABKAESDwoHc2VydmljZRgIIAEoCRIkCgZtZW1iZXIYCSABKAsyFC5lc3BlcmFudG8udjEuTWVtYmVyIkoKBlF1ZW5jaBIKCgJpZBgBIAEoCRISCgphdHRyaWJ1dGVzGAIgAygJEiAKBGtleXMYAyABKAsyEi5lc3BlcmFudG8udjEuS2V5cyJXCghJbnRlcmVzdBIOCgZxdWVuY2gYASABKAkSDQoFZnJlc2gYAiABKAgSDQoFYWRkZWQYAyADKAkSDwoHcmVtb3ZlZBgEIAMoCRIMCgRtb3JlGAUgASgIIjkKCVB1Ymxpc2hlZBIOCgZkb21haW4YASABKAkSDQoFY291bnQYAiABKAESDQoFbGV2ZWwYAyABKA0iKwoLQXNrUHJvZ3Jlc3MSDQoFY291bnQYASABKAESDQoFbGV2ZWwYAiABKA0iPAoIUHJvZ3Jlc3MSDwoHdGhyb3VnaBgBIAEoARIPCgdzZXR0bGVkGAIgASgIEg4KBmxldmVscxgDIAMoDSJ7CglSZXRlbnRpb24SCwoDa2V5GAEgASgJEg8KB3ZlcnNpb24YAiABKAESDgoGc3RyZWFtGAMgASgJEgsKA3NlcRgEIAEoARISCgpleHBpcmVzX2F0GAUgASgBEhAKCGxlYXNlX21zGAYgASgBEg0KBXN0YW1wGAcgASgBIrkBCgtGaWx0ZXJUYWJsZRIOCgZkb21haW4YASABKAkSDwoHdmVyc2lvbhgCIAEoARIwCgdlbnRyaWVzGAMgAygLMh8uZXNwZXJhbnRvLnYxLkZpbHRlclRhYmxlLkVudHJ5GlcKBUVudHJ5Eg4KBmRvbWFpbhgBIAEoCRITCgZleHBvcnQYAiABKAlIAIgBARITCgZpbXBvcnQYAyABKAlIAYgBAUIJCgdfZXhwb3J0QgkKB19pbXBvcnQi8AEKCEdyZWV0aW5nEg8KB3ZlcnNpb24YASABKA0SDgoGZGV2aWNlGAIgASgJEg8KB3Byb2Nlc3MYAyABKAkSEgoKZ2VuZXJhdGlvbhgEIAEoARISCgphdHRhY2htZW50GAUgASgBEigKCHRha2VvdmVyGAcgASgOMhYuZXNwZXJhbnRvLnYxLlRha2VvdmVyEg0KBWxhbmVzGAggAygJEjEKDXN1YnNjcmlwdGlvbnMYCSADKAsyGi5lc3BlcmFudG8udjEuU3Vic2NyaXB0aW9uEg4KBmJ5X3VybBgKIAEoCBIOCgZvcmlnaW4YCyABKAkizwEKB1dlbGNvbWUSDgoGZG9tYWluGAEgASgJEhIKCmdlbmVyYXRpb24YAiABKAESHwoSZWFybGllcl9wcm9jZXNzX21zGAMgASgBSACIAQESEQoJZm9yZ290dGVuGAQgASgIEhMKC3R1cGxlX2J5dGVzGAUgASgBEhcKD2VhcmxpZXJfcHJvY2VzcxgGIAEoCRIVCg11bmtub3duX25hbWVzGAcgAygJEhAKCGxlYXNlX21zGAggASgBQhUKE19lYXJsaWVyX3Byb2Nlc3NfbXMiCQoHU3RhbmRieSKCAQoJUmVjZXB0aW9uEg8KB2FkZHJlc3MYASABKAkSEAoIc3RhbmRieXMYAiADKAkSDAoEcm9vbRgDIAEoARIQCghkcmFpbmluZxgEIAEoCBILCgN1cmwYBSABKAkSFAoMc3RhbmRieV91cmxzGAYgAygJEg8KB29yaWdpbnMYByADKAkiRQoMQWx0ZXJuYXRpdmVzEhAKCHN0YW5kYnlzGAEgAygJEhIKCm5laWdoYm91cnMYAiADKAkSDwoHcGFydGlhbBgDIAEoCCIrCghSZWRpcmVjdBIRCglhZGRyZXNzZXMYASADKAkSDAoEZnVsbBgCIAMoCSIHCgVTdHVjayIKCghGYXJld2VsbCK1AgoIUmVnaXN0ZXISDwoHcmVxdWVzdBgBIAEoARIMCgRvcGVuGAIgAygJEg0KBWNsb3NlGAMgAygJEi0KCXN1YnNjcmliZRgEIAMoCzIaLmVzcGVyYW50by52MS5TdWJzY3JpcHRpb24SEwoLdW5zdWJzY3JpYmUYBSADKAkSEAoIY2F0Y2hfdXAYBiABKAgSEgoFd2F0Y2gYByABKAhIAIgBARINCgVzZXJ2ZRgIIAEoCRIOCgZkZXRhY2gYCSADKAkSJAoGcXVlbmNoGAogASgLMhQuZXNwZXJhbnRvLnYxLlF1ZW5jaBIQCgh1bnF1ZW5jaBgLIAEoCRIMCgRidXN5GAwgAygJEhAKCG5vdF9idXN5GA0gAygJEhAKCHNlcnZpY2VzGBkgAygJQggKBl93YXRjaCJUCgpSZWdpc3RlcmVkEg8KB3JlcXVlc3QYASABKAESDQoFcGFydHMYAiABKA0SJgoHZmFpbHVyZRgDIAEoCzIVLmVzcGVyYW50by52MS5GYWlsdXJlIj8KBkRlbmllZBImCgdmYWlsdXJlGAEgASgLMhUuZXNwZXJhbnRvLnYxLkZhaWx1cmUSDQoFd2F0Y2gYAiABKAgiHQoLUmV2b2NhdGlvbnMSDgoGc2lnbmVkGAEgAygMIjsKClJldGlyZW1lbnQSDgoGZG9tYWluGAEgASgJEgoKAmJ5GAIgASgJEhEKCXdhbGxfdGltZRgDIAEoASI8CgtSZXRpcmVtZW50cxItCgtyZXRpcmVtZW50cxgBIAMoCzIYLmVzcGVyYW50by52MS5SZXRpcmVtZW50IlUKCEF1ZGllbmNlEgsKA3NlcRgBIAEoARIPCgdkZXZpY2VzGAIgAygJEhsKE3VucmVhY2hhYmxlX2RvbWFpbnMYAyADKAkSDgoGc3RyZWFtGAQgASgJIjoKCFNpZ2h0aW5nEg4KBmRldmljZRgBIAEoCRIOCgZkb21haW4YAiABKAkSDgoGb25saW5lGAMgASgIIjYKCVNpZ2h0aW5ncxIpCglzaWdodGluZ3MYASADKAsyFi5lc3BlcmFudG8udjEuU2lnaHRpbmciXAoETWFyaxIOCgZzdHJlYW0YASABKAkSDAoEcnVucxgCIAMoARISCgpleHBpcmVzX2F0GAMgASgBEg8KB3N0YXJ0ZWQYBCABKAESEQoJdW5oYW5kbGVkGAUgASgBIjsKBU1hcmtzEg8KB21haWxib3gYASABKAkSIQoFbWFya3MYAiADKAsyEi5lc3BlcmFudG8udjEuTWFyayJaCghDb25zdW1lZBIOCgZzZW5kZXIYASABKAkSDwoHbWFpbGJveBgCIAEoCRIOCgZzdHJlYW0YAyABKAkSDAoEcnVucxgEIAMoARIPCgdtaXNzaW5nGAUgAygBInkKB0lucXVpcnkSDgoGc2VuZGVyGAEgASgJEg8KB21haWxib3gYAiABKAkSDAoEbGFuZRgDIAEoCRIOCgZzdHJlYW0YBCABKAkSDAoEcnVucxgFIAMoARIPCgdyZXZpc2VkGAYgAygBEhAKCHNpbmNlX21zGAcgASgBIjgKB0Ryb3BwZWQSDwoHbWFpbGJveBgBIAEoCRINCgVjb3VudBgCIAEoARINCgVoZWFyZBgDIAEoCCK8AgoIUHJlc2VuY2USDgoGZGV2aWNlGAEgASgJEg8KB3Byb2Nlc3MYAiABKAkSEgoKZ2VuZXJhdGlvbhgDIAEoARISCgphdHRhY2htZW50GAQgASgBEhAKCHJldmlzaW9uGAUgASgBEgwKBGhvc3QYBiABKAkSDgoGb25saW5lGAcgASgIEg0KBWVuZGVkGAggASgIEhAKCHJlcGxhY2VkGAkgAygJEg8KB2lkbGVfbXMYCiABKAESGQoMdW5vZmZlcmVkX21zGAsgASgBSACIAQESEgoKcmVob3N0aW5ncxgMIAEoARIRCgljYW1lX2Zyb20YDSABKAkSDwoHY2FtZV9tcxgOIAEoARIhCgVzdGF5cxgUIAMoCzISLmVzcGVyYW50by52MS5TdGF5Qg8KDV91bm9mZmVyZWRfbXMiKAoEU3RheRIOCgZkb21haW4YASABKAkSEAoIZW5kZWRfbXMYAiABKAEimAEKCEFubm91bmNlEigKCHByZXNlbmNlGAEgASgLMhYuZXNwZXJhbnRvLnYxLlByZXNlbmNlEg0KBXdob2xlGAIgASgIEi0KCXN1YnNjcmliZRgDIAMoCzIaLmVzcGVyYW50by52MS5TdWJzY3JpcHRpb24SEwoLdW5zdWJzY3JpYmUYBCADKAkSDwoHbGFja2luZxgFIAMoCSI7CgNBc2sSDwoHcmVxdWVzdBgBIAEoARIOCgZkZXZpY2UYAiABKAkSEwoLd2FudHNfbGlua3MYAyABKAgiZgoEVG9sZBIPCgdyZXF1ZXN0GAEgASgBEg8KB2RyYWluZWQYAiABKAgSDQoFbGlua3MYAyADKAkSFAoMc3BhY2VfdHVwbGVzGBQgASgBEhcKD3JldGFpbmVkX2V2ZW50cxgVIAEoASJhCgZIYW5kZWQSDgoGZGV2aWNlGAEgASgJEhIKCmdlbmVyYXRpb24YAiABKAESEgoKYXR0YWNobWVudBgDIAEoARIPCgdyZXF1ZXN0GAQgASgBEg4KBmxldmVscxgFIAMoDSI7CglBc2tIYW5kZWQSDgoGZGV2aWNlGAEgASgJEg8KB3JlcXVlc3QYAiABKAESDQoFbGV2ZWwYAyABKA0idAoKVXNhZ2VDbGFpbRIPCgdyZXF1ZXN0GAEgASgBEjAKB3N0cmVhbXMYAiADKAsyHy5lc3BlcmFudG8udjEuVXNhZ2VDbGFpbS5TdHJlYW0aIwoGU3RyZWFtEgsKA2tleRgBIAEoCRIMCgRydW5zGAIgAygBInIKDFNwYWNlUmVxdWVzdBIPCgdwcm9jZXNzGAEgASgJEg8KB3BhdHRlcm4YAiABKAwSDwoHd2FpdF9tcxgDIAEoARIPCgdob2xkX21zGAQgASgBEg4KBnRpY2tldBgFIAEoCRIOCgZjdXJzb3IYBiABKAki4QEKC1NwYWNlQW5zd2VyEgoKAmlkGAEgASgJEgwKBGZyb20YAiABKAkSDAoEYm9keRgDIAEoDBIPCgdhdHRlbXB0GAQgASgNEhAKCGxlYXNlX21zGAUgASgBEicKBHBhZ2UYBiADKAsyGS5lc3BlcmFudG8udjEuU3BhY2VBbnN3ZXISDgoGY3Vyc29yGAcgASgJEhAKCG1ldGFkYXRhGAggASgMEhAKCHJlc2VydmVkGAkgASgIEgsKA2tleRgKIAEoCRIOCgZhZ2VfbXMYCyABKAESDQoFbGV2ZWwYDCABKA0q8gEKDlJlc3VtcHRpb25TdGVwEh8KG1JFU1VNUFRJT05fU1RFUF9VTlNQRUNJRklFRBAAEhkKFVJFU1VNUFRJT05fU1RFUF9PRkZFUhABEhgKFFJFU1VNUFRJT05fU1RFUF9XQU5UEAISHgoaUkVTVU1QVElPTl9TVEVQX1dBTlRfV0hPTEUQAxIZChVSRVNVTVBUSU9OX1NURVBfUElFQ0UQBBIaChZSRVNVTVBUSU9OX1NURVBfU1BMSUNFEAUSGQoVUkVTVU1QVElPTl9TVEVQX1BST0JFEAYSGAoUUkVTVU1QVElPTl9TVEVQX0VDSE8QByrrAQoHT3V0Y29tZRIXChNPVVRDT01FX1VOU1BFQ0lGSUVEEAASEgoOT1VUQ09NRV9TVE9SRUQQARIUChBPVVRDT01FX0NPTlNVTUVEEAISEwoPT1VUQ09NRV9FWFBJUkVEEAMSEgoOT1VUQ09NRV9QQVNTRUQQBBIQCgxPVVRDT01FX0hFTEQQBRIUChBPVVRDT01FX0RFRkVSUkVEEAYSEAoMT1VUQ09NRV9CVVNZEAcSEwoPT1VUQ09NRV9SRUZVU0VEEAgSEAoMT1VUQ09NRV9GVUxMEAkSEwoPT1VUQ09NRV9TVEFSVEVEEAoqcQoES2luZBIUChBLSU5EX1VOU1BFQ0lGSUVEEAASEAoMS0lORF9SRVFVRVNUEAESDwoLS0lORF9PTkVXQVkQAhIOCgpLSU5EX1JFUExZEAMSDgoKS0lORF9FVkVOVBAEEhAKDEtJTkRfU09MSUNJVBAFKl4KCFByaW9yaXR5EhgKFFBSSU9SSVRZX1VOU1BFQ0lGSUVEEAASEwoPUFJJT1JJVFlfVVJHRU5UEAESEQoNUFJJT1JJVFlfSElHSBACEhAKDFBSSU9SSVRZX0xPVxADKnEKCldpdGhkcmF3YWwSGgoWV0lUSERSQVdBTF9VTlNQRUNJRklFRBAAEhcKE1dJVEhEUkFXQUxfSU5fUExBQ0UQARIVChFXSVRIRFJBV0FMX1NJR05BTBACEhcKE1dJVEhEUkFXQUxfUkVQTEFDRUQQAypgCghUYWtlb3ZlchIYChRUQUtFT1ZFUl9VTlNQRUNJRklFRBAAEhQKEFRBS0VPVkVSX1JFUExBQ0UQARIRCg1UQUtFT1ZFUl9XQUlUEAISEQoNVEFLRU9WRVJfRkFJTBADYgZwcm90bzM");
 
 /**
  * One message on a pipe. Its fields are handled in the order in which they appear.
@@ -405,6 +405,20 @@ export type Route = Message<"esperanto.v1.Route"> & {
    * @generated from field: bool watched = 10;
    */
   watched: boolean;
+
+  /**
+   * On a notification or solicitation: the service that its source is a member of.
+   *
+   * @generated from field: string service = 11;
+   */
+  service: string;
+
+  /**
+   * On a call to a service: the domain of its dispatcher. Empty only in the sender's outbox.
+   *
+   * @generated from field: string domain = 12;
+   */
+  domain: string;
 };
 
 /**
@@ -518,6 +532,13 @@ export type Tuple = Message<"esperanto.v1.Tuple"> & {
   key: string;
 
   /**
+   * A ServiceTerms.
+   *
+   * @generated from field: bytes service_terms = 18;
+   */
+  serviceTerms: Uint8Array;
+
+  /**
    * Params (value.proto), or for an operation on a shared space a SpaceRequest or SpaceAnswer.
    *
    * @generated from field: bytes body = 15;
@@ -531,6 +552,185 @@ export type Tuple = Message<"esperanto.v1.Tuple"> & {
  */
 export const TupleSchema: GenMessage<Tuple> = /*@__PURE__*/
   messageDesc(file_pdu, 7);
+
+/**
+ * @generated from message esperanto.v1.ServiceTerms
+ */
+export type ServiceTerms = Message<"esperanto.v1.ServiceTerms"> & {
+  /**
+   * Empty for the sender.
+   *
+   * @generated from field: string affinity = 1;
+   */
+  affinity: string;
+
+  /**
+   * It has no affinity.
+   *
+   * @generated from field: bool spread = 2;
+   */
+  spread: boolean;
+
+  /**
+   * How long after it was written it got its domain. No dispatcher can have had it before.
+   *
+   * @generated from field: double bound_after_ms = 3;
+   */
+  boundAfterMs: number;
+};
+
+/**
+ * Describes the message esperanto.v1.ServiceTerms.
+ * Use `create(ServiceTermsSchema)` to create a new message.
+ */
+export const ServiceTermsSchema: GenMessage<ServiceTerms> = /*@__PURE__*/
+  messageDesc(file_pdu, 8);
+
+/**
+ * The times count from when the assignment was written.
+ *
+ * @generated from message esperanto.v1.Assignment
+ */
+export type Assignment = Message<"esperanto.v1.Assignment"> & {
+  /**
+   * The id of the membership, which starts with that of its process.
+   *
+   * @generated from field: string member = 1;
+   */
+  member: string;
+
+  /**
+   * @generated from field: double start_within_ms = 2;
+   */
+  startWithinMs: number;
+
+  /**
+   * What is left of the call's lease.
+   *
+   * @generated from field: double lease_left_ms = 3;
+   */
+  leaseLeftMs: number;
+
+  /**
+   * The call's Note. `restored` says that it may have started before.
+   *
+   * @generated from field: bytes note = 4;
+   */
+  note: Uint8Array;
+
+  /**
+   * @generated from field: bool late = 5;
+   */
+  late: boolean;
+};
+
+/**
+ * Describes the message esperanto.v1.Assignment.
+ * Use `create(AssignmentSchema)` to create a new message.
+ */
+export const AssignmentSchema: GenMessage<Assignment> = /*@__PURE__*/
+  messageDesc(file_pdu, 9);
+
+/**
+ * @generated from message esperanto.v1.MemberReport
+ */
+export type MemberReport = Message<"esperanto.v1.MemberReport"> & {
+  /**
+   * The receipt that the member would have given for the call itself.
+   *
+   * @generated from field: esperanto.v1.Outcome outcome = 1;
+   */
+  outcome: Outcome;
+
+  /**
+   * @generated from field: string code = 2;
+   */
+  code: string;
+
+  /**
+   * @generated from field: string message = 3;
+   */
+  message: string;
+
+  /**
+   * The call has a reply.
+   *
+   * @generated from field: bool answered = 4;
+   */
+  answered: boolean;
+
+  /**
+   * At the end of an engagement.
+   *
+   * @generated from field: double unstarted = 5;
+   */
+  unstarted: number;
+};
+
+/**
+ * Describes the message esperanto.v1.MemberReport.
+ * Use `create(MemberReportSchema)` to create a new message.
+ */
+export const MemberReportSchema: GenMessage<MemberReport> = /*@__PURE__*/
+  messageDesc(file_pdu, 10);
+
+/**
+ * Answers `Register.services`, and comes again at each change.
+ *
+ * @generated from message esperanto.v1.Dispatcher
+ */
+export type Dispatcher = Message<"esperanto.v1.Dispatcher"> & {
+  /**
+   * @generated from field: string service = 1;
+   */
+  service: string;
+
+  /**
+   * @generated from field: string domain = 2;
+   */
+  domain: string;
+};
+
+/**
+ * Describes the message esperanto.v1.Dispatcher.
+ * Use `create(DispatcherSchema)` to create a new message.
+ */
+export const DispatcherSchema: GenMessage<Dispatcher> = /*@__PURE__*/
+  messageDesc(file_pdu, 11);
+
+/**
+ * A peer, or else one of the device's subscriptions, that takes a share of a service's work.
+ *
+ * @generated from message esperanto.v1.Member
+ */
+export type Member = Message<"esperanto.v1.Member"> & {
+  /**
+   * @generated from field: string peer = 1;
+   */
+  peer: string;
+
+  /**
+   * @generated from field: string subscription = 2;
+   */
+  subscription: string;
+
+  /**
+   * @generated from field: uint32 concurrency = 3;
+   */
+  concurrency: number;
+
+  /**
+   * @generated from field: double max_attempts = 4;
+   */
+  maxAttempts: number;
+};
+
+/**
+ * Describes the message esperanto.v1.Member.
+ * Use `create(MemberSchema)` to create a new message.
+ */
+export const MemberSchema: GenMessage<Member> = /*@__PURE__*/
+  messageDesc(file_pdu, 12);
 
 /**
  * @generated from message esperanto.v1.EarlierPredecessor
@@ -557,7 +757,7 @@ export type EarlierPredecessor = Message<"esperanto.v1.EarlierPredecessor"> & {
  * Use `create(EarlierPredecessorSchema)` to create a new message.
  */
 export const EarlierPredecessorSchema: GenMessage<EarlierPredecessor> = /*@__PURE__*/
-  messageDesc(file_pdu, 8);
+  messageDesc(file_pdu, 13);
 
 /**
  * @generated from message esperanto.v1.Metadata
@@ -574,7 +774,7 @@ export type Metadata = Message<"esperanto.v1.Metadata"> & {
  * Use `create(MetadataSchema)` to create a new message.
  */
 export const MetadataSchema: GenMessage<Metadata> = /*@__PURE__*/
-  messageDesc(file_pdu, 9);
+  messageDesc(file_pdu, 14);
 
 /**
  * A place in the count of the events published at one mediator.
@@ -598,7 +798,7 @@ export type Position = Message<"esperanto.v1.Position"> & {
  * Use `create(PositionSchema)` to create a new message.
  */
 export const PositionSchema: GenMessage<Position> = /*@__PURE__*/
-  messageDesc(file_pdu, 10);
+  messageDesc(file_pdu, 15);
 
 /**
  * One of Elvin's keys. With both parts it is a dual key.
@@ -622,7 +822,7 @@ export type Key = Message<"esperanto.v1.Key"> & {
  * Use `create(KeySchema)` to create a new message.
  */
 export const KeySchema: GenMessage<Key> = /*@__PURE__*/
-  messageDesc(file_pdu, 11);
+  messageDesc(file_pdu, 16);
 
 /**
  * A device gives the secrets of its own side and the SHA-256 of the other's. Its mediator hashes the secrets.
@@ -646,7 +846,7 @@ export type Keys = Message<"esperanto.v1.Keys"> & {
  * Use `create(KeysSchema)` to create a new message.
  */
 export const KeysSchema: GenMessage<Keys> = /*@__PURE__*/
-  messageDesc(file_pdu, 12);
+  messageDesc(file_pdu, 17);
 
 /**
  * @generated from message esperanto.v1.EventHeader
@@ -705,7 +905,7 @@ export type EventHeader = Message<"esperanto.v1.EventHeader"> & {
  * Use `create(EventHeaderSchema)` to create a new message.
  */
 export const EventHeaderSchema: GenMessage<EventHeader> = /*@__PURE__*/
-  messageDesc(file_pdu, 13);
+  messageDesc(file_pdu, 18);
 
 /**
  * @generated from message esperanto.v1.Failure
@@ -746,7 +946,7 @@ export type Failure = Message<"esperanto.v1.Failure"> & {
  * Use `create(FailureSchema)` to create a new message.
  */
 export const FailureSchema: GenMessage<Failure> = /*@__PURE__*/
-  messageDesc(file_pdu, 14);
+  messageDesc(file_pdu, 19);
 
 /**
  * @generated from message esperanto.v1.Control
@@ -961,6 +1161,12 @@ export type Control = Message<"esperanto.v1.Control"> & {
     case: "redirect";
   } | {
     /**
+     * @generated from field: esperanto.v1.Dispatcher dispatcher = 105;
+     */
+    value: Dispatcher;
+    case: "dispatcher";
+  } | {
+    /**
      * From a device.
      *
      * @generated from field: esperanto.v1.Stuck stuck = 33;
@@ -1011,7 +1217,7 @@ export type Control = Message<"esperanto.v1.Control"> & {
  * Use `create(ControlSchema)` to create a new message.
  */
 export const ControlSchema: GenMessage<Control> = /*@__PURE__*/
-  messageDesc(file_pdu, 15);
+  messageDesc(file_pdu, 20);
 
 /**
  * An operator's search for calls, as it was typed. What is empty was not given.
@@ -1057,7 +1263,7 @@ export type CallQuestion = Message<"esperanto.v1.CallQuestion"> & {
  * Use `create(CallQuestionSchema)` to create a new message.
  */
 export const CallQuestionSchema: GenMessage<CallQuestion> = /*@__PURE__*/
-  messageDesc(file_pdu, 16);
+  messageDesc(file_pdu, 21);
 
 /**
  * It tells of no event, and has no values.
@@ -1093,7 +1299,7 @@ export type CallAnswer = Message<"esperanto.v1.CallAnswer"> & {
  * Use `create(CallAnswerSchema)` to create a new message.
  */
 export const CallAnswerSchema: GenMessage<CallAnswer> = /*@__PURE__*/
-  messageDesc(file_pdu, 17);
+  messageDesc(file_pdu, 22);
 
 /**
  * The fields of `CallView` in mediator/api-views.ts.
@@ -1162,7 +1368,7 @@ export type CallAnswer_Call = Message<"esperanto.v1.CallAnswer.Call"> & {
  * Use `create(CallAnswer_CallSchema)` to create a new message.
  */
 export const CallAnswer_CallSchema: GenMessage<CallAnswer_Call> = /*@__PURE__*/
-  messageDesc(file_pdu, 17, 0);
+  messageDesc(file_pdu, 22, 0);
 
 /**
  * From a device: report the hops from here to another device. From a mediator: report your own hop to a device or a
@@ -1206,7 +1412,7 @@ export type QosWatch = Message<"esperanto.v1.QosWatch"> & {
  * Use `create(QosWatchSchema)` to create a new message.
  */
 export const QosWatchSchema: GenMessage<QosWatch> = /*@__PURE__*/
-  messageDesc(file_pdu, 18);
+  messageDesc(file_pdu, 23);
 
 /**
  * @generated from message esperanto.v1.QosReport
@@ -1237,7 +1443,7 @@ export type QosReport = Message<"esperanto.v1.QosReport"> & {
  * Use `create(QosReportSchema)` to create a new message.
  */
 export const QosReportSchema: GenMessage<QosReport> = /*@__PURE__*/
-  messageDesc(file_pdu, 19);
+  messageDesc(file_pdu, 24);
 
 /**
  * A measure is absent until it is known.
@@ -1283,7 +1489,7 @@ export type QosHop = Message<"esperanto.v1.QosHop"> & {
  * Use `create(QosHopSchema)` to create a new message.
  */
 export const QosHopSchema: GenMessage<QosHop> = /*@__PURE__*/
-  messageDesc(file_pdu, 20);
+  messageDesc(file_pdu, 25);
 
 /**
  * @generated from message esperanto.v1.Subscription
@@ -1335,6 +1541,20 @@ export type Subscription = Message<"esperanto.v1.Subscription"> & {
    * @generated from field: double threshold = 7;
    */
   threshold: number;
+
+  /**
+   * Its events go to this service, which gives each to one member.
+   *
+   * @generated from field: string service = 8;
+   */
+  service: string;
+
+  /**
+   * It matches no event, and only makes the device a member of the service that is its topic.
+   *
+   * @generated from field: esperanto.v1.Member member = 9;
+   */
+  member?: Member | undefined;
 };
 
 /**
@@ -1342,7 +1562,7 @@ export type Subscription = Message<"esperanto.v1.Subscription"> & {
  * Use `create(SubscriptionSchema)` to create a new message.
  */
 export const SubscriptionSchema: GenMessage<Subscription> = /*@__PURE__*/
-  messageDesc(file_pdu, 21);
+  messageDesc(file_pdu, 26);
 
 /**
  * @generated from message esperanto.v1.Quench
@@ -1369,7 +1589,7 @@ export type Quench = Message<"esperanto.v1.Quench"> & {
  * Use `create(QuenchSchema)` to create a new message.
  */
 export const QuenchSchema: GenMessage<Quench> = /*@__PURE__*/
-  messageDesc(file_pdu, 22);
+  messageDesc(file_pdu, 27);
 
 /**
  * A change in the set of filters that concern a quench. A threshold goes before its filter, as in "@0.5 about(n, 3, 2)".
@@ -1412,7 +1632,7 @@ export type Interest = Message<"esperanto.v1.Interest"> & {
  * Use `create(InterestSchema)` to create a new message.
  */
 export const InterestSchema: GenMessage<Interest> = /*@__PURE__*/
-  messageDesc(file_pdu, 23);
+  messageDesc(file_pdu, 28);
 
 /**
  * The place of the device's latest event of a level.
@@ -1441,7 +1661,7 @@ export type Published = Message<"esperanto.v1.Published"> & {
  * Use `create(PublishedSchema)` to create a new message.
  */
 export const PublishedSchema: GenMessage<Published> = /*@__PURE__*/
-  messageDesc(file_pdu, 24);
+  messageDesc(file_pdu, 29);
 
 /**
  * Answered by Progress, once every event of the level that the reader has counted so far has been sent to the asker.
@@ -1465,7 +1685,7 @@ export type AskProgress = Message<"esperanto.v1.AskProgress"> & {
  * Use `create(AskProgressSchema)` to create a new message.
  */
 export const AskProgressSchema: GenMessage<AskProgress> = /*@__PURE__*/
-  messageDesc(file_pdu, 25);
+  messageDesc(file_pdu, 30);
 
 /**
  * @generated from message esperanto.v1.Progress
@@ -1498,7 +1718,7 @@ export type Progress = Message<"esperanto.v1.Progress"> & {
  * Use `create(ProgressSchema)` to create a new message.
  */
 export const ProgressSchema: GenMessage<Progress> = /*@__PURE__*/
-  messageDesc(file_pdu, 26);
+  messageDesc(file_pdu, 31);
 
 /**
  * The sender holds the latest event under a retain key.
@@ -1555,7 +1775,7 @@ export type Retention = Message<"esperanto.v1.Retention"> & {
  * Use `create(RetentionSchema)` to create a new message.
  */
 export const RetentionSchema: GenMessage<Retention> = /*@__PURE__*/
-  messageDesc(file_pdu, 27);
+  messageDesc(file_pdu, 32);
 
 /**
  * All the link filters of one mediator. Also the record of them in a store.
@@ -1586,7 +1806,7 @@ export type FilterTable = Message<"esperanto.v1.FilterTable"> & {
  * Use `create(FilterTableSchema)` to create a new message.
  */
 export const FilterTableSchema: GenMessage<FilterTable> = /*@__PURE__*/
-  messageDesc(file_pdu, 28);
+  messageDesc(file_pdu, 33);
 
 /**
  * @generated from message esperanto.v1.FilterTable.Entry
@@ -1615,7 +1835,7 @@ export type FilterTable_Entry = Message<"esperanto.v1.FilterTable.Entry"> & {
  * Use `create(FilterTable_EntrySchema)` to create a new message.
  */
 export const FilterTable_EntrySchema: GenMessage<FilterTable_Entry> = /*@__PURE__*/
-  messageDesc(file_pdu, 28, 0);
+  messageDesc(file_pdu, 33, 0);
 
 /**
  * The first message on every connection.
@@ -1691,7 +1911,7 @@ export type Greeting = Message<"esperanto.v1.Greeting"> & {
  * Use `create(GreetingSchema)` to create a new message.
  */
 export const GreetingSchema: GenMessage<Greeting> = /*@__PURE__*/
-  messageDesc(file_pdu, 29);
+  messageDesc(file_pdu, 34);
 
 /**
  * @generated from message esperanto.v1.Welcome
@@ -1753,7 +1973,7 @@ export type Welcome = Message<"esperanto.v1.Welcome"> & {
  * Use `create(WelcomeSchema)` to create a new message.
  */
 export const WelcomeSchema: GenMessage<Welcome> = /*@__PURE__*/
-  messageDesc(file_pdu, 30);
+  messageDesc(file_pdu, 35);
 
 /**
  * Another process has the id. A Welcome follows when it is gone.
@@ -1768,7 +1988,7 @@ export type Standby = Message<"esperanto.v1.Standby"> & {
  * Use `create(StandbySchema)` to create a new message.
  */
 export const StandbySchema: GenMessage<Standby> = /*@__PURE__*/
-  messageDesc(file_pdu, 31);
+  messageDesc(file_pdu, 36);
 
 /**
  * Where the sender takes devices. Addresses are HOST:PORT, or a ws:// or wss:// URL where it has only that.
@@ -1827,7 +2047,7 @@ export type Reception = Message<"esperanto.v1.Reception"> & {
  * Use `create(ReceptionSchema)` to create a new message.
  */
 export const ReceptionSchema: GenMessage<Reception> = /*@__PURE__*/
-  messageDesc(file_pdu, 32);
+  messageDesc(file_pdu, 37);
 
 /**
  * Where a device can go if its mediator fails. Replaces what it heard before, unless `partial`.
@@ -1860,7 +2080,7 @@ export type Alternatives = Message<"esperanto.v1.Alternatives"> & {
  * Use `create(AlternativesSchema)` to create a new message.
  */
 export const AlternativesSchema: GenMessage<Alternatives> = /*@__PURE__*/
-  messageDesc(file_pdu, 33);
+  messageDesc(file_pdu, 38);
 
 /**
  * Connect to one of these, or to any other mediator, and only then leave this one.
@@ -1886,7 +2106,7 @@ export type Redirect = Message<"esperanto.v1.Redirect"> & {
  * Use `create(RedirectSchema)` to create a new message.
  */
 export const RedirectSchema: GenMessage<Redirect> = /*@__PURE__*/
-  messageDesc(file_pdu, 34);
+  messageDesc(file_pdu, 39);
 
 /**
  * Answers a Redirect: no other mediator was reached.
@@ -1901,7 +2121,7 @@ export type Stuck = Message<"esperanto.v1.Stuck"> & {
  * Use `create(StuckSchema)` to create a new message.
  */
 export const StuckSchema: GenMessage<Stuck> = /*@__PURE__*/
-  messageDesc(file_pdu, 35);
+  messageDesc(file_pdu, 40);
 
 /**
  * The process is ending, and its subscriptions with it. It is sent on channels 0 and 10, and counts once both have come.
@@ -1916,7 +2136,7 @@ export type Farewell = Message<"esperanto.v1.Farewell"> & {
  * Use `create(FarewellSchema)` to create a new message.
  */
 export const FarewellSchema: GenMessage<Farewell> = /*@__PURE__*/
-  messageDesc(file_pdu, 36);
+  messageDesc(file_pdu, 41);
 
 /**
  * @generated from message esperanto.v1.Register
@@ -2000,6 +2220,13 @@ export type Register = Message<"esperanto.v1.Register"> & {
    * @generated from field: repeated string not_busy = 13;
    */
   notBusy: string[];
+
+  /**
+   * Those that the device has calls for.
+   *
+   * @generated from field: repeated string services = 25;
+   */
+  services: string[];
 };
 
 /**
@@ -2007,7 +2234,7 @@ export type Register = Message<"esperanto.v1.Register"> & {
  * Use `create(RegisterSchema)` to create a new message.
  */
 export const RegisterSchema: GenMessage<Register> = /*@__PURE__*/
-  messageDesc(file_pdu, 37);
+  messageDesc(file_pdu, 42);
 
 /**
  * @generated from message esperanto.v1.Registered
@@ -2036,7 +2263,7 @@ export type Registered = Message<"esperanto.v1.Registered"> & {
  * Use `create(RegisteredSchema)` to create a new message.
  */
 export const RegisteredSchema: GenMessage<Registered> = /*@__PURE__*/
-  messageDesc(file_pdu, 38);
+  messageDesc(file_pdu, 43);
 
 /**
  * The policy has suspended a subscription, or ended the watching of devices.
@@ -2060,7 +2287,7 @@ export type Denied = Message<"esperanto.v1.Denied"> & {
  * Use `create(DeniedSchema)` to create a new message.
  */
 export const DeniedSchema: GenMessage<Denied> = /*@__PURE__*/
-  messageDesc(file_pdu, 39);
+  messageDesc(file_pdu, 44);
 
 /**
  * Statements signed by the realm.
@@ -2079,7 +2306,7 @@ export type Revocations = Message<"esperanto.v1.Revocations"> & {
  * Use `create(RevocationsSchema)` to create a new message.
  */
 export const RevocationsSchema: GenMessage<Revocations> = /*@__PURE__*/
-  messageDesc(file_pdu, 40);
+  messageDesc(file_pdu, 45);
 
 /**
  * A domain that is gone for good. Also the record of that in a store.
@@ -2110,7 +2337,7 @@ export type Retirement = Message<"esperanto.v1.Retirement"> & {
  * Use `create(RetirementSchema)` to create a new message.
  */
 export const RetirementSchema: GenMessage<Retirement> = /*@__PURE__*/
-  messageDesc(file_pdu, 41);
+  messageDesc(file_pdu, 46);
 
 /**
  * @generated from message esperanto.v1.Retirements
@@ -2127,7 +2354,7 @@ export type Retirements = Message<"esperanto.v1.Retirements"> & {
  * Use `create(RetirementsSchema)` to create a new message.
  */
 export const RetirementsSchema: GenMessage<Retirements> = /*@__PURE__*/
-  messageDesc(file_pdu, 42);
+  messageDesc(file_pdu, 47);
 
 /**
  * Whom a solicitation matched.
@@ -2161,7 +2388,7 @@ export type Audience = Message<"esperanto.v1.Audience"> & {
  * Use `create(AudienceSchema)` to create a new message.
  */
 export const AudienceSchema: GenMessage<Audience> = /*@__PURE__*/
-  messageDesc(file_pdu, 43);
+  messageDesc(file_pdu, 48);
 
 /**
  * @generated from message esperanto.v1.Sighting
@@ -2188,7 +2415,7 @@ export type Sighting = Message<"esperanto.v1.Sighting"> & {
  * Use `create(SightingSchema)` to create a new message.
  */
 export const SightingSchema: GenMessage<Sighting> = /*@__PURE__*/
-  messageDesc(file_pdu, 44);
+  messageDesc(file_pdu, 49);
 
 /**
  * @generated from message esperanto.v1.Sightings
@@ -2205,7 +2432,7 @@ export type Sightings = Message<"esperanto.v1.Sightings"> & {
  * Use `create(SightingsSchema)` to create a new message.
  */
 export const SightingsSchema: GenMessage<Sightings> = /*@__PURE__*/
-  messageDesc(file_pdu, 45);
+  messageDesc(file_pdu, 50);
 
 /**
  * How far a receiver is known to have got in one stream.
@@ -2254,7 +2481,7 @@ export type Mark = Message<"esperanto.v1.Mark"> & {
  * Use `create(MarkSchema)` to create a new message.
  */
 export const MarkSchema: GenMessage<Mark> = /*@__PURE__*/
-  messageDesc(file_pdu, 46);
+  messageDesc(file_pdu, 51);
 
 /**
  * @generated from message esperanto.v1.Marks
@@ -2276,7 +2503,7 @@ export type Marks = Message<"esperanto.v1.Marks"> & {
  * Use `create(MarksSchema)` to create a new message.
  */
 export const MarksSchema: GenMessage<Marks> = /*@__PURE__*/
-  messageDesc(file_pdu, 47);
+  messageDesc(file_pdu, 52);
 
 /**
  * Tells a sender about tuples for which it last heard "stored".
@@ -2319,7 +2546,7 @@ export type Consumed = Message<"esperanto.v1.Consumed"> & {
  * Use `create(ConsumedSchema)` to create a new message.
  */
 export const ConsumedSchema: GenMessage<Consumed> = /*@__PURE__*/
-  messageDesc(file_pdu, 48);
+  messageDesc(file_pdu, 53);
 
 /**
  * Asks after tuples for which the sender last heard "stored", on each new connection and while its queue stands still.
@@ -2380,7 +2607,7 @@ export type Inquiry = Message<"esperanto.v1.Inquiry"> & {
  * Use `create(InquirySchema)` to create a new message.
  */
 export const InquirySchema: GenMessage<Inquiry> = /*@__PURE__*/
-  messageDesc(file_pdu, 49);
+  messageDesc(file_pdu, 54);
 
 /**
  * Event copies for which a mailbox had no room. Said again after a break until it comes back as `heard`.
@@ -2409,7 +2636,7 @@ export type Dropped = Message<"esperanto.v1.Dropped"> & {
  * Use `create(DroppedSchema)` to create a new message.
  */
 export const DroppedSchema: GenMessage<Dropped> = /*@__PURE__*/
-  messageDesc(file_pdu, 50);
+  messageDesc(file_pdu, 55);
 
 /**
  * Where a device is. Of two, the higher (generation, attachment, revision, rehostings, host) is the newer.
@@ -2512,7 +2739,7 @@ export type Presence = Message<"esperanto.v1.Presence"> & {
  * Use `create(PresenceSchema)` to create a new message.
  */
 export const PresenceSchema: GenMessage<Presence> = /*@__PURE__*/
-  messageDesc(file_pdu, 51);
+  messageDesc(file_pdu, 56);
 
 /**
  * @generated from message esperanto.v1.Stay
@@ -2536,7 +2763,7 @@ export type Stay = Message<"esperanto.v1.Stay"> & {
  * Use `create(StaySchema)` to create a new message.
  */
 export const StaySchema: GenMessage<Stay> = /*@__PURE__*/
-  messageDesc(file_pdu, 52);
+  messageDesc(file_pdu, 57);
 
 /**
  * @generated from message esperanto.v1.Announce
@@ -2577,7 +2804,7 @@ export type Announce = Message<"esperanto.v1.Announce"> & {
  * Use `create(AnnounceSchema)` to create a new message.
  */
 export const AnnounceSchema: GenMessage<Announce> = /*@__PURE__*/
-  messageDesc(file_pdu, 53);
+  messageDesc(file_pdu, 58);
 
 /**
  * Answered by an Announce of the device, if it is named and known, and then by Told. A device is asked to
@@ -2609,7 +2836,7 @@ export type Ask = Message<"esperanto.v1.Ask"> & {
  * Use `create(AskSchema)` to create a new message.
  */
 export const AskSchema: GenMessage<Ask> = /*@__PURE__*/
-  messageDesc(file_pdu, 54);
+  messageDesc(file_pdu, 59);
 
 /**
  * @generated from message esperanto.v1.Told
@@ -2652,7 +2879,7 @@ export type Told = Message<"esperanto.v1.Told"> & {
  * Use `create(ToldSchema)` to create a new message.
  */
 export const ToldSchema: GenMessage<Told> = /*@__PURE__*/
-  messageDesc(file_pdu, 55);
+  messageDesc(file_pdu, 60);
 
 /**
  * Every event of these levels that the sender held for the device, when it learned of this attachment, has been sent.
@@ -2693,7 +2920,7 @@ export type Handed = Message<"esperanto.v1.Handed"> & {
  * Use `create(HandedSchema)` to create a new message.
  */
 export const HandedSchema: GenMessage<Handed> = /*@__PURE__*/
-  messageDesc(file_pdu, 56);
+  messageDesc(file_pdu, 61);
 
 /**
  * The sender has turned events down, and so could not believe a Handed. Answered by another.
@@ -2722,7 +2949,7 @@ export type AskHanded = Message<"esperanto.v1.AskHanded"> & {
  * Use `create(AskHandedSchema)` to create a new message.
  */
 export const AskHandedSchema: GenMessage<AskHanded> = /*@__PURE__*/
-  messageDesc(file_pdu, 57);
+  messageDesc(file_pdu, 62);
 
 /**
  * As a claim: tuples that the sender will count, unless another mediator does. As its verdict: those that the sender counts.
@@ -2746,7 +2973,7 @@ export type UsageClaim = Message<"esperanto.v1.UsageClaim"> & {
  * Use `create(UsageClaimSchema)` to create a new message.
  */
 export const UsageClaimSchema: GenMessage<UsageClaim> = /*@__PURE__*/
-  messageDesc(file_pdu, 58);
+  messageDesc(file_pdu, 63);
 
 /**
  * @generated from message esperanto.v1.UsageClaim.Stream
@@ -2772,7 +2999,7 @@ export type UsageClaim_Stream = Message<"esperanto.v1.UsageClaim.Stream"> & {
  * Use `create(UsageClaim_StreamSchema)` to create a new message.
  */
 export const UsageClaim_StreamSchema: GenMessage<UsageClaim_Stream> = /*@__PURE__*/
-  messageDesc(file_pdu, 58, 0);
+  messageDesc(file_pdu, 63, 0);
 
 /**
  * The body of a request to a shared space. The route's method is the operation.
@@ -2829,7 +3056,7 @@ export type SpaceRequest = Message<"esperanto.v1.SpaceRequest"> & {
  * Use `create(SpaceRequestSchema)` to create a new message.
  */
 export const SpaceRequestSchema: GenMessage<SpaceRequest> = /*@__PURE__*/
-  messageDesc(file_pdu, 59);
+  messageDesc(file_pdu, 64);
 
 /**
  * `id` is empty when nothing matched.
@@ -2917,7 +3144,7 @@ export type SpaceAnswer = Message<"esperanto.v1.SpaceAnswer"> & {
  * Use `create(SpaceAnswerSchema)` to create a new message.
  */
 export const SpaceAnswerSchema: GenMessage<SpaceAnswer> = /*@__PURE__*/
-  messageDesc(file_pdu, 60);
+  messageDesc(file_pdu, 65);
 
 /**
  * PIECE, SPLICE and PROBE go on the batch's channel, and the others on the control channel.

@@ -14,7 +14,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file records.proto.
  */
 export const file_records: GenFile = /*@__PURE__*/
-  fileDesc("Cg1yZWNvcmRzLnByb3RvEgxlc3BlcmFudG8udjEizQEKC0Nsb2NrUmVjb3JkEhIKCnN0b3JlX3RpbWUYASABKAESEQoJd2FsbF90aW1lGAIgASgBEhcKCnNsaXBwZWRfYXQYAyABKAFIAIgBARIZChFoaWdoZXN0X3dhbGxfdGltZRgEIAEoARIZCgxiZWhpbmRfc2luY2UYBSABKAFIAYgBARIYCgtyZXN0b3JlZF9hdBgGIAEoAUgCiAEBQg0KC19zbGlwcGVkX2F0Qg8KDV9iZWhpbmRfc2luY2VCDgoMX3Jlc3RvcmVkX2F0ItEBChBGZWRlcmF0aW9uUmVjb3JkEg4KBmRvbWFpbhgBIAEoCRI2CgdtZW1iZXJzGAIgAygLMiUuZXNwZXJhbnRvLnYxLkZlZGVyYXRpb25SZWNvcmQuTWVtYmVyGnUKBk1lbWJlchIOCgZkb21haW4YASABKAkSDwoHYWRkcmVzcxgCIAEoCRIPCgdub19tZXNoGAMgASgIEhIKCmFsdGVybmF0ZXMYBCADKAkSEQoJam9pbmVkX2F0GAUgASgJEhIKCndhc19saW5rZWQYBiABKAgiTAoMRGV2aWNlUmVjb3JkEigKCHByZXNlbmNlGAEgASgLMhYuZXNwZXJhbnRvLnYxLlByZXNlbmNlEhIKCndyaXR0ZW5fYXQYAiABKAEiUQoMU3RyZWFtUmVjb3JkEgwKBG1hcmsYASABKAESDAoEb3BlbhgCIAMoARISCgpleHBpcmVzX2F0GAMgASgBEhEKCXVuaGFuZGxlZBgEIAMoASJXCgxMYXRlc3RSZWNvcmQSEAoIc3RhbmRfaW4YASABKAwSDAoEcmFuaxgCIAEoARISCgpleHBpcmVzX2F0GAMgASgBEhMKC2FnZV91bmtub3duGAQgASgIImwKC1NwYWNlUmVjb3JkEg0KBXR1cGxlGAEgASgMEhIKCmV4cGlyZXNfYXQYAiABKAESEAoIYXR0ZW1wdHMYAyABKA0SKAoFY2xhaW0YBCABKAsyGS5lc3BlcmFudG8udjEuQ2xhaW1SZWNvcmQiawoLQ2xhaW1SZWNvcmQSDgoGdGlja2V0GAEgASgJEg4KBmRldmljZRgCIAEoCRIPCgdwcm9jZXNzGAMgASgJEhIKBXVudGlsGAQgASgBSACIAQESDQoFdGFrZW4YBSABKAhCCAoGX3VudGlsIjEKDEFuc3dlclJlY29yZBINCgV0dXBsZRgBIAEoDBISCgpleHBpcmVzX2F0GAIgASgBIm0KDlJldGFpbmVkUmVjb3JkEioKCXJldGVudGlvbhgBIAEoCzIXLmVzcGVyYW50by52MS5SZXRlbnRpb24SDQoFdHVwbGUYAiABKAwSIAoEa2V5cxgDIAEoCzISLmVzcGVyYW50by52MS5LZXlzItgCCgpMb3NzUmVjb3JkEgwKBGZhdGUYASABKAkSDQoFY2F1c2UYAiABKAkSEAoIcHJvZ3Jlc3MYAyABKAkSDwoHbWFpbGJveBgEIAEoCRIMCgRsYW5lGAUgASgJEhIKCnN0cmVhbV9rZXkYBiABKAkSEQoJb3BlcmF0aW9uGAcgASgJEgwKBGhvc3QYCCABKAkSDAoEY29kZRgJIAEoCRIPCgdtZXNzYWdlGAogASgJEg0KBWNvdW50GAsgASgBEg8KB3dhbGxfbXMYDCABKAESDAoEcnVucxgNIAMoARIwCgdkZXRhaWxzGA4gAygLMh8uZXNwZXJhbnRvLnYxLkxvc3NSZWNvcmQuRGV0YWlsGkgKBkRldGFpbBILCgNzZXEYASABKAESDwoHd2FsbF9tcxgCIAEoARIUCgdwcmV2aWV3GAMgASgJSACIAQFCCgoIX3ByZXZpZXciXAoOSGFuZG92ZXJSZWNvcmQSDgoGZGV2aWNlGAEgASgJEgwKBGZyb20YAiABKAkSCgoCdG8YAyABKAkSDwoHYmFja2xvZxgEIAEoARIPCgd3YWxsX21zGAUgASgBImIKC093bmVyUmVjb3JkEg4KBmRldmljZRgBIAEoCRIPCgdwcm9jZXNzGAIgASgJEh0KEHVucmVjb3JkZWRfdW50aWwYAyABKAFIAIgBAUITChFfdW5yZWNvcmRlZF91bnRpbCJGCg9NZWRpYXRvcnNSZWNvcmQSDQoFZ2l2ZW4YASADKAkSEAoIc3RhbmRieXMYAiADKAkSEgoKbmVpZ2hib3VycxgDIAMoCSJECg5PdXRnb2luZ1JlY29yZBINCgV0dXBsZRgBIAEoDBISCgpleHBpcmVzX2F0GAIgASgBEg8KB2V2aWN0ZWQYAyABKAgiLAoJU2VxUmVjb3JkEgsKA3NlcRgBIAEoARISCgpleHBpcmVzX2F0GAIgASgBIsABCgpDYWxsUmVjb3JkEgoKAmlkGAEgASgJEgoKAnRvGAIgASgJEhEKCWludGVyZmFjZRgDIAEoCRIOCgZtZXRob2QYBCABKAkSEgoKZXhwaXJlc19hdBgFIAEoARINCgV1bnRpbBgGIAEoCRIPCgVyZXBseRgHIAEoDEgAEigKB2ZhaWx1cmUYCCABKAsyFS5lc3BlcmFudG8udjEuRmFpbHVyZUgAEg4KBmRpZ2VzdBgJIAEoDEIJCgdvdXRjb21lIugBCgpGaWxlUmVjb3JkEg8KB3NlbmRpbmcYASABKAkSCgoCdG8YAiABKAkSDAoEbmFtZRgDIAEoCRILCgNrZXkYBCABKAkSDAoEc2l6ZRgFIAEoARIOCgZzaGEyNTYYBiABKAwSDAoEcGF0aBgHIAEoCRINCgVzdGFtcBgIIAEoCRINCgVsZXZlbBgJIAEoDRISCgpleHBpcmVzX2F0GAogASgBEhUKDWRlZmF1bHRfbGVhc2UYCyABKAgSDAoEcnVucxgMIAMoDRIRCglkZWxpdmVyZWQYDSABKAgSDAoEdG9sZBgOIAEoCCLAAQoIRmlsZU5vdGUSDAoEZnJvbRgBIAEoCRIMCgRuYW1lGAIgASgJEgsKA2tleRgDIAEoCRIMCgRzaXplGAQgASgBEg4KBnNoYTI1NhgFIAEoDBISCgpleHBpcmVzX2F0GAYgASgBEiYKBXN0YWdlGAcgASgOMhcuZXNwZXJhbnRvLnYxLkZpbGVTdGFnZRIQCghzZW5kaW5ncxgIIAMoCRIRCglkZWxpdmVyZWQYCSADKAkSDAoEcGF0aBgKIAEoCSpXCglGaWxlU3RhZ2USGgoWRklMRV9TVEFHRV9VTlNQRUNJRklFRBAAEhcKE0ZJTEVfU1RBR0VfQVJSSVZJTkcQARIVChFGSUxFX1NUQUdFX1BMQUNFRBACYgZwcm90bzM", [file_pdu]);
+  fileDesc("Cg1yZWNvcmRzLnByb3RvEgxlc3BlcmFudG8udjEizQEKC0Nsb2NrUmVjb3JkEhIKCnN0b3JlX3RpbWUYASABKAESEQoJd2FsbF90aW1lGAIgASgBEhcKCnNsaXBwZWRfYXQYAyABKAFIAIgBARIZChFoaWdoZXN0X3dhbGxfdGltZRgEIAEoARIZCgxiZWhpbmRfc2luY2UYBSABKAFIAYgBARIYCgtyZXN0b3JlZF9hdBgGIAEoAUgCiAEBQg0KC19zbGlwcGVkX2F0Qg8KDV9iZWhpbmRfc2luY2VCDgoMX3Jlc3RvcmVkX2F0ItEBChBGZWRlcmF0aW9uUmVjb3JkEg4KBmRvbWFpbhgBIAEoCRI2CgdtZW1iZXJzGAIgAygLMiUuZXNwZXJhbnRvLnYxLkZlZGVyYXRpb25SZWNvcmQuTWVtYmVyGnUKBk1lbWJlchIOCgZkb21haW4YASABKAkSDwoHYWRkcmVzcxgCIAEoCRIPCgdub19tZXNoGAMgASgIEhIKCmFsdGVybmF0ZXMYBCADKAkSEQoJam9pbmVkX2F0GAUgASgJEhIKCndhc19saW5rZWQYBiABKAgiTAoMRGV2aWNlUmVjb3JkEigKCHByZXNlbmNlGAEgASgLMhYuZXNwZXJhbnRvLnYxLlByZXNlbmNlEhIKCndyaXR0ZW5fYXQYAiABKAEiUQoMU3RyZWFtUmVjb3JkEgwKBG1hcmsYASABKAESDAoEb3BlbhgCIAMoARISCgpleHBpcmVzX2F0GAMgASgBEhEKCXVuaGFuZGxlZBgEIAMoASJXCgxMYXRlc3RSZWNvcmQSEAoIc3RhbmRfaW4YASABKAwSDAoEcmFuaxgCIAEoARISCgpleHBpcmVzX2F0GAMgASgBEhMKC2FnZV91bmtub3duGAQgASgIImwKC1NwYWNlUmVjb3JkEg0KBXR1cGxlGAEgASgMEhIKCmV4cGlyZXNfYXQYAiABKAESEAoIYXR0ZW1wdHMYAyABKA0SKAoFY2xhaW0YBCABKAsyGS5lc3BlcmFudG8udjEuQ2xhaW1SZWNvcmQiawoLQ2xhaW1SZWNvcmQSDgoGdGlja2V0GAEgASgJEg4KBmRldmljZRgCIAEoCRIPCgdwcm9jZXNzGAMgASgJEhIKBXVudGlsGAQgASgBSACIAQESDQoFdGFrZW4YBSABKAhCCAoGX3VudGlsIjEKDEFuc3dlclJlY29yZBINCgV0dXBsZRgBIAEoDBISCgpleHBpcmVzX2F0GAIgASgBIr4CCglKb2JSZWNvcmQSDAoEcG9vbBgBIAEoCRIMCgRsaW5lGAIgASgJEg0KBWxldmVsGAMgASgNEhAKCGFmZmluaXR5GAQgASgNEhIKCmV4cGlyZXNfYXQYBSABKAESFAoMbWF5X2hhdmVfcnVuGAYgASgIEg4KBmRlYXRocxgHIAEoDRIUCgxtYXhfYXR0ZW1wdHMYCCABKAESNgoKYXNzaWdubWVudBgJIAEoCzIiLmVzcGVyYW50by52MS5Kb2JSZWNvcmQuQXNzaWdubWVudBpsCgpBc3NpZ25tZW50Eg4KBmRldmljZRgBIAEoCRIPCgdwcm9jZXNzGAIgASgJEg4KBm1lbWJlchgDIAEoCRIOCgZzdHJlYW0YBCABKAkSCwoDc2VxGAUgASgBEhAKCHN0YXJ0X2J5GAYgASgBIhoKDE1vbWVudFJlY29yZBIKCgJhdBgBIAEoASJtCg5SZXRhaW5lZFJlY29yZBIqCglyZXRlbnRpb24YASABKAsyFy5lc3BlcmFudG8udjEuUmV0ZW50aW9uEg0KBXR1cGxlGAIgASgMEiAKBGtleXMYAyABKAsyEi5lc3BlcmFudG8udjEuS2V5cyLYAgoKTG9zc1JlY29yZBIMCgRmYXRlGAEgASgJEg0KBWNhdXNlGAIgASgJEhAKCHByb2dyZXNzGAMgASgJEg8KB21haWxib3gYBCABKAkSDAoEbGFuZRgFIAEoCRISCgpzdHJlYW1fa2V5GAYgASgJEhEKCW9wZXJhdGlvbhgHIAEoCRIMCgRob3N0GAggASgJEgwKBGNvZGUYCSABKAkSDwoHbWVzc2FnZRgKIAEoCRINCgVjb3VudBgLIAEoARIPCgd3YWxsX21zGAwgASgBEgwKBHJ1bnMYDSADKAESMAoHZGV0YWlscxgOIAMoCzIfLmVzcGVyYW50by52MS5Mb3NzUmVjb3JkLkRldGFpbBpICgZEZXRhaWwSCwoDc2VxGAEgASgBEg8KB3dhbGxfbXMYAiABKAESFAoHcHJldmlldxgDIAEoCUgAiAEBQgoKCF9wcmV2aWV3IlwKDkhhbmRvdmVyUmVjb3JkEg4KBmRldmljZRgBIAEoCRIMCgRmcm9tGAIgASgJEgoKAnRvGAMgASgJEg8KB2JhY2tsb2cYBCABKAESDwoHd2FsbF9tcxgFIAEoASJiCgtPd25lclJlY29yZBIOCgZkZXZpY2UYASABKAkSDwoHcHJvY2VzcxgCIAEoCRIdChB1bnJlY29yZGVkX3VudGlsGAMgASgBSACIAQFCEwoRX3VucmVjb3JkZWRfdW50aWwiRgoPTWVkaWF0b3JzUmVjb3JkEg0KBWdpdmVuGAEgAygJEhAKCHN0YW5kYnlzGAIgAygJEhIKCm5laWdoYm91cnMYAyADKAkiRAoOT3V0Z29pbmdSZWNvcmQSDQoFdHVwbGUYASABKAwSEgoKZXhwaXJlc19hdBgCIAEoARIPCgdldmljdGVkGAMgASgIIiwKCVNlcVJlY29yZBILCgNzZXEYASABKAESEgoKZXhwaXJlc19hdBgCIAEoASLAAQoKQ2FsbFJlY29yZBIKCgJpZBgBIAEoCRIKCgJ0bxgCIAEoCRIRCglpbnRlcmZhY2UYAyABKAkSDgoGbWV0aG9kGAQgASgJEhIKCmV4cGlyZXNfYXQYBSABKAESDQoFdW50aWwYBiABKAkSDwoFcmVwbHkYByABKAxIABIoCgdmYWlsdXJlGAggASgLMhUuZXNwZXJhbnRvLnYxLkZhaWx1cmVIABIOCgZkaWdlc3QYCSABKAxCCQoHb3V0Y29tZSLoAQoKRmlsZVJlY29yZBIPCgdzZW5kaW5nGAEgASgJEgoKAnRvGAIgASgJEgwKBG5hbWUYAyABKAkSCwoDa2V5GAQgASgJEgwKBHNpemUYBSABKAESDgoGc2hhMjU2GAYgASgMEgwKBHBhdGgYByABKAkSDQoFc3RhbXAYCCABKAkSDQoFbGV2ZWwYCSABKA0SEgoKZXhwaXJlc19hdBgKIAEoARIVCg1kZWZhdWx0X2xlYXNlGAsgASgIEgwKBHJ1bnMYDCADKA0SEQoJZGVsaXZlcmVkGA0gASgIEgwKBHRvbGQYDiABKAgiwAEKCEZpbGVOb3RlEgwKBGZyb20YASABKAkSDAoEbmFtZRgCIAEoCRILCgNrZXkYAyABKAkSDAoEc2l6ZRgEIAEoARIOCgZzaGEyNTYYBSABKAwSEgoKZXhwaXJlc19hdBgGIAEoARImCgVzdGFnZRgHIAEoDjIXLmVzcGVyYW50by52MS5GaWxlU3RhZ2USEAoIc2VuZGluZ3MYCCADKAkSEQoJZGVsaXZlcmVkGAkgAygJEgwKBHBhdGgYCiABKAkqVwoJRmlsZVN0YWdlEhoKFkZJTEVfU1RBR0VfVU5TUEVDSUZJRUQQABIXChNGSUxFX1NUQUdFX0FSUklWSU5HEAESFQoRRklMRV9TVEFHRV9QTEFDRUQQAmIGcHJvdG8z", [file_pdu]);
 
 /**
  * Ties the store's timeline to the wall clock, so that time spent stopped counts against leases.
@@ -336,6 +336,128 @@ export const AnswerRecordSchema: GenMessage<AnswerRecord> = /*@__PURE__*/
   messageDesc(file_records, 7);
 
 /**
+ * A call that a dispatcher has assigned, or that may have started at a member which is lost.
+ *
+ * @generated from message esperanto.v1.JobRecord
+ */
+export type JobRecord = Message<"esperanto.v1.JobRecord"> & {
+  /**
+   * @generated from field: string pool = 1;
+   */
+  pool: string;
+
+  /**
+   * Names the calls that it is in order with.
+   *
+   * @generated from field: string line = 2;
+   */
+  line: string;
+
+  /**
+   * @generated from field: uint32 level = 3;
+   */
+  level: number;
+
+  /**
+   * 0 is by sender, 1 by key, and 2 none.
+   *
+   * @generated from field: uint32 affinity = 4;
+   */
+  affinity: number;
+
+  /**
+   * @generated from field: double expires_at = 5;
+   */
+  expiresAt: number;
+
+  /**
+   * @generated from field: bool may_have_run = 6;
+   */
+  mayHaveRun: boolean;
+
+  /**
+   * @generated from field: uint32 deaths = 7;
+   */
+  deaths: number;
+
+  /**
+   * @generated from field: double max_attempts = 8;
+   */
+  maxAttempts: number;
+
+  /**
+   * @generated from field: esperanto.v1.JobRecord.Assignment assignment = 9;
+   */
+  assignment?: JobRecord_Assignment | undefined;
+};
+
+/**
+ * Describes the message esperanto.v1.JobRecord.
+ * Use `create(JobRecordSchema)` to create a new message.
+ */
+export const JobRecordSchema: GenMessage<JobRecord> = /*@__PURE__*/
+  messageDesc(file_records, 8);
+
+/**
+ * @generated from message esperanto.v1.JobRecord.Assignment
+ */
+export type JobRecord_Assignment = Message<"esperanto.v1.JobRecord.Assignment"> & {
+  /**
+   * @generated from field: string device = 1;
+   */
+  device: string;
+
+  /**
+   * @generated from field: string process = 2;
+   */
+  process: string;
+
+  /**
+   * @generated from field: string member = 3;
+   */
+  member: string;
+
+  /**
+   * @generated from field: string stream = 4;
+   */
+  stream: string;
+
+  /**
+   * @generated from field: double seq = 5;
+   */
+  seq: number;
+
+  /**
+   * @generated from field: double start_by = 6;
+   */
+  startBy: number;
+};
+
+/**
+ * Describes the message esperanto.v1.JobRecord.Assignment.
+ * Use `create(JobRecord_AssignmentSchema)` to create a new message.
+ */
+export const JobRecord_AssignmentSchema: GenMessage<JobRecord_Assignment> = /*@__PURE__*/
+  messageDesc(file_records, 8, 0);
+
+/**
+ * @generated from message esperanto.v1.MomentRecord
+ */
+export type MomentRecord = Message<"esperanto.v1.MomentRecord"> & {
+  /**
+   * @generated from field: double at = 1;
+   */
+  at: number;
+};
+
+/**
+ * Describes the message esperanto.v1.MomentRecord.
+ * Use `create(MomentRecordSchema)` to create a new message.
+ */
+export const MomentRecordSchema: GenMessage<MomentRecord> = /*@__PURE__*/
+  messageDesc(file_records, 9);
+
+/**
  * @generated from message esperanto.v1.RetainedRecord
  */
 export type RetainedRecord = Message<"esperanto.v1.RetainedRecord"> & {
@@ -360,7 +482,7 @@ export type RetainedRecord = Message<"esperanto.v1.RetainedRecord"> & {
  * Use `create(RetainedRecordSchema)` to create a new message.
  */
 export const RetainedRecordSchema: GenMessage<RetainedRecord> = /*@__PURE__*/
-  messageDesc(file_records, 8);
+  messageDesc(file_records, 10);
 
 /**
  * Tuples of one stream and method that were discarded within a minute, for one cause. For the console.
@@ -452,7 +574,7 @@ export type LossRecord = Message<"esperanto.v1.LossRecord"> & {
  * Use `create(LossRecordSchema)` to create a new message.
  */
 export const LossRecordSchema: GenMessage<LossRecord> = /*@__PURE__*/
-  messageDesc(file_records, 9);
+  messageDesc(file_records, 11);
 
 /**
  * @generated from message esperanto.v1.LossRecord.Detail
@@ -481,7 +603,7 @@ export type LossRecord_Detail = Message<"esperanto.v1.LossRecord.Detail"> & {
  * Use `create(LossRecord_DetailSchema)` to create a new message.
  */
 export const LossRecord_DetailSchema: GenMessage<LossRecord_Detail> = /*@__PURE__*/
-  messageDesc(file_records, 9, 0);
+  messageDesc(file_records, 11, 0);
 
 /**
  * @generated from message esperanto.v1.HandoverRecord
@@ -518,7 +640,7 @@ export type HandoverRecord = Message<"esperanto.v1.HandoverRecord"> & {
  * Use `create(HandoverRecordSchema)` to create a new message.
  */
 export const HandoverRecordSchema: GenMessage<HandoverRecord> = /*@__PURE__*/
-  messageDesc(file_records, 10);
+  messageDesc(file_records, 12);
 
 /**
  * Whose state file this is.
@@ -551,7 +673,7 @@ export type OwnerRecord = Message<"esperanto.v1.OwnerRecord"> & {
  * Use `create(OwnerRecordSchema)` to create a new message.
  */
 export const OwnerRecordSchema: GenMessage<OwnerRecord> = /*@__PURE__*/
-  messageDesc(file_records, 11);
+  messageDesc(file_records, 13);
 
 /**
  * The addresses that a device last heard of.
@@ -582,7 +704,7 @@ export type MediatorsRecord = Message<"esperanto.v1.MediatorsRecord"> & {
  * Use `create(MediatorsRecordSchema)` to create a new message.
  */
 export const MediatorsRecordSchema: GenMessage<MediatorsRecord> = /*@__PURE__*/
-  messageDesc(file_records, 12);
+  messageDesc(file_records, 14);
 
 /**
  * A tuple in a device's outbox.
@@ -613,7 +735,7 @@ export type OutgoingRecord = Message<"esperanto.v1.OutgoingRecord"> & {
  * Use `create(OutgoingRecordSchema)` to create a new message.
  */
 export const OutgoingRecordSchema: GenMessage<OutgoingRecord> = /*@__PURE__*/
-  messageDesc(file_records, 13);
+  messageDesc(file_records, 15);
 
 /**
  * A number that matters until some time: the last seq of a stream that is stored, or that was started.
@@ -637,7 +759,7 @@ export type SeqRecord = Message<"esperanto.v1.SeqRecord"> & {
  * Use `create(SeqRecordSchema)` to create a new message.
  */
 export const SeqRecordSchema: GenMessage<SeqRecord> = /*@__PURE__*/
-  messageDesc(file_records, 14);
+  messageDesc(file_records, 16);
 
 /**
  * A call that was given a key.
@@ -711,7 +833,7 @@ export type CallRecord = Message<"esperanto.v1.CallRecord"> & {
  * Use `create(CallRecordSchema)` to create a new message.
  */
 export const CallRecordSchema: GenMessage<CallRecord> = /*@__PURE__*/
-  messageDesc(file_records, 15);
+  messageDesc(file_records, 17);
 
 /**
  * A file that a device is sending, or remembers having sent.
@@ -809,7 +931,7 @@ export type FileRecord = Message<"esperanto.v1.FileRecord"> & {
  * Use `create(FileRecordSchema)` to create a new message.
  */
 export const FileRecordSchema: GenMessage<FileRecord> = /*@__PURE__*/
-  messageDesc(file_records, 16);
+  messageDesc(file_records, 18);
 
 /**
  * What a receiver knows of one file from one sender. It is kept in `.esperanto` within the directory.
@@ -883,7 +1005,7 @@ export type FileNote = Message<"esperanto.v1.FileNote"> & {
  * Use `create(FileNoteSchema)` to create a new message.
  */
 export const FileNoteSchema: GenMessage<FileNote> = /*@__PURE__*/
-  messageDesc(file_records, 17);
+  messageDesc(file_records, 19);
 
 /**
  * @generated from enum esperanto.v1.FileStage

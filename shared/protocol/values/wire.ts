@@ -1,6 +1,6 @@
 import { platform } from '#platform';
 import { quote } from '../../base/errors.js';
-import { tryParseAddress } from '../address.js';
+import { isService, tryParseAddress } from '../address.js';
 import {
   bigBits,
   bits,
@@ -57,10 +57,10 @@ export function addressOf(reference: unknown): unknown {
   return typeof address === 'string' ? address : reference;
 }
 
-/** Whether a stub can call it: a peer or a group. */
+/** Whether a stub can call it: a peer, a group or a service. */
 export function isCallable(text: unknown): text is string {
   const address = tryParseAddress(text);
-  return address?.kind === 'group' || (address?.kind === 'device' && address.peer !== '');
+  return isService(text) || address?.kind === 'group' || (address?.kind === 'device' && address.peer !== '');
 }
 
 /** An address names a device and never its whereabouts, so a reference stays good when the peer roams. */
