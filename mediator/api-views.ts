@@ -22,6 +22,20 @@ export type Progress = (typeof PROGRESSES)[number];
 export const LOSSES = ['expired', 'refused', 'dropped'] as const;
 export type Loss = (typeof LOSSES)[number];
 
+/** Why an acknowledged call or write will never run. docs/operations/dead-letters.md explains each. */
+export const DEAD_CAUSES = [
+  'expired',
+  'expired_in_space',
+  'expired_at_sender',
+  'refused',
+  'handler_threw',
+  'undecodable',
+  'no_such_method',
+  'max_attempts',
+  'taker_died',
+] as const;
+export type DeadCause = (typeof DEAD_CAUSES)[number];
+
 export type Readiness = 'ready' | 'starting' | 'standby' | 'stopping' | 'draining' | 'store_failing' | 'retired';
 
 export interface DomainView {

@@ -1,4 +1,5 @@
 import type { Clock } from '../shared/base/clock.js';
+import { DAY_MS } from '../shared/base/duration.js';
 import { DEFAULT_TUPLE_LIMITS, MIB } from '../shared/base/limits.js';
 import type { Logger } from '../shared/base/log.js';
 import type { Filter } from '../shared/match/language/filter.js';
@@ -6,7 +7,7 @@ import type { Announce, FilterTable, Told, Withdrawal, QosWatch } from '../share
 import type { Arrival, ControlInit, ControlPdu, Remark } from '../shared/protocol/hop.js';
 import type { Route, Tuple } from '../shared/protocol/tuple.js';
 import { BASE_DATAGRAM_BYTES, LARGEST_DATAGRAM_BYTES } from '../shared/transport/packets.js';
-import type { Loss, Progress, WaitCause } from './api-views.js';
+import type { DeadCause, Loss, Progress, WaitCause } from './api-views.js';
 
 /** docs/reference/limits.md says what happens at each. */
 export interface MediatorLimits {
@@ -21,7 +22,7 @@ export interface MediatorLimits {
   queues: number;
   /** Waiting tuples that a newer one can replace, over all mailboxes. Further ones wait like any other. */
   replaceKeys: number;
-  /** All that the store holds. In a data folder it also leaves the disk a tenth of the room that there is for it. */
+  /** All that the store holds but dead letters. In a data folder it also leaves the disk a tenth of the room that there is for it. */
   storeBytes: number;
   /** Tuples held in memory because they are neither consumed nor stored yet. */
   memoryBytes: number;
@@ -39,6 +40,10 @@ export interface MediatorLimits {
   /** Retained events that were published here. */
   retainedEvents: number;
   retainedBytes: number;
+  /** Dead letters: how many are kept, their bytes, and for how long. */
+  deadLetters: number;
+  deadLetterBytes: number;
+  deadLetterMs: number;
   /** Stored usage totals: one for each device and period. */
   usageRows: number;
   /** Streams of which accounting remembers what it has counted. */
@@ -69,6 +74,9 @@ export const DEFAULT_LIMITS: MediatorLimits = {
   quenches: 256,
   retainedEvents: 100_000,
   retainedBytes: 128 * MIB,
+  deadLetters: 100_000,
+  deadLetterBytes: 256 * MIB,
+  deadLetterMs: 7 * DAY_MS,
   usageRows: 5_000_000,
   usageStreams: 250_000,
   devices: 45_000,
@@ -110,6 +118,11 @@ export class Counts {
   handovers = 0;
   /** Times that a device was asked to go to another mediator. */
   redirected = 0;
+  /** Dead letters that a limit or a full disk took before anybody had retried or purged them. */
+  deadLettersDropped = 0;
+  /** Those whose call turned out to have run, or to have been cancelled or replaced. */
+  deadLettersCleared = 0;
+  deadLettersRetried = 0;
   /** Connections and links closed for breaking the protocol. */
   malformedPdus = 0;
 }
@@ -122,9 +135,45 @@ export interface Basics {
   readonly limits: MediatorLimits;
   readonly counts: Counts;
   readonly observer: Observer;
+  readonly deadLetters: DeadLetterBox;
 }
 
-export type { Loss, Progress, WaitCause };
+/** An acknowledged call or write will never run. */
+export interface Death {
+  readonly cause: DeadCause;
+  /** For an operator to read. */
+  readonly reason: string;
+  readonly route: Route;
+  readonly seq: number;
+  /** Without it the letter has no values, and cannot be retried, unless another report of the call brings them. */
+  readonly tuple: Tuple | undefined;
+  readonly expiresAtMs: number;
+  /** The tuple's, unless given. */
+  readonly leaseMs?: number;
+  readonly progress: Progress;
+  /** How often its receiver died in it. */
+  readonly attempts?: number;
+}
+
+/** Where any part of a mediator hands in a dead letter. Reports of one call, here or at other mediators, become one. */
+export interface DeadLetterBox {
+  readonly size: number;
+  /**
+   * The letter goes into the next commit, with whatever else is changed in this turn. `whenSafe` is called after that
+   * commit, or at once for what cannot be a letter: a reply, an event, a withdrawal, or a part of a file or of a take.
+   */
+  keep(death: Death, whenSafe?: () => void): void;
+  /** The call's row has expired while its receiver has it. The letter is stored, and shown once that is no longer so. */
+  keepProvisionally(death: Death, isStillOut: () => boolean): void;
+  /** The receiver has finished with the call, so a letter that says it expired or was refused is untrue. */
+  consumed(streamKey: string, seq: number): void;
+  /** The call was cancelled or replaced, so it has no such letter and gets none. */
+  withdrawn(streamKey: string, seq: number): void;
+  /** A live tuple lacks room. Returns true if letters are being removed to make some, so that it is worth another try. */
+  giveWay(): boolean;
+}
+
+export type { DeadCause, Loss, Progress, WaitCause };
 export type Fate = Loss | 'forwarded' | 'done' | 'withdrawn' | 'replaced';
 export type Role = 'producer' | 'consumer';
 

@@ -23,6 +23,7 @@ import { Journal, type WithJournal } from '../store/journal.js';
 import { FEDERATION_TABLE, type Store } from '../store/store.js';
 import type { LinkCarrier, Links } from '../links/links.js';
 import { type Member, Mesh } from '../links/mesh.js';
+import { DeadLetters } from '../queues/dead-letters.js';
 import { TupleManager } from '../queues/tuple-manager.js';
 import { DeviceManager } from '../routing/device-manager.js';
 import { Directory } from '../routing/directory.js';
@@ -88,6 +89,7 @@ export interface MediatorSetup {
 /** All the parts of one mediator but its listener, joined to one another. Each takes the few that it names. */
 export class Assembly {
   readonly context: Basics & WithJournal;
+  readonly deadLetters: DeadLetters;
   readonly bodies: KeptBodies;
   readonly tap: Tap | undefined;
   readonly retirements: Retirements;
@@ -133,7 +135,9 @@ export class Assembly {
   /** A part may use only those made before it, and parts hear of the directory's changes in this order. */
   private constructor(setup: MediatorSetup, limits: MediatorLimits, journal: Journal, members: readonly Member[]) {
     const { domain, clock, log } = setup;
-    const context = { domain, clock, log, limits, journal, counts: new Counts(), observer: this.#observer() };
+    const basics = { domain, clock, log, limits, journal, counts: new Counts() };
+    this.deadLetters = new DeadLetters(basics, () => undefined);
+    const context = { ...basics, observer: this.#observer(), deadLetters: this.deadLetters };
     this.context = context;
     this.tap = setup.tap;
     this.bodies = new KeptBodies(clock, limits.tupleBytes);
@@ -202,12 +206,14 @@ export class Assembly {
     this.usage?.close();
     this.neighbourSearch.close();
     this.history.close();
+    this.deadLetters.close();
     await this.context.journal.close();
   }
 
   async #restore(revocations: readonly Uint8Array[]): Promise<void> {
     await this.access.restore(revocations);
     await this.history.restore();
+    await this.deadLetters.restore();
     await this.retirements.restore();
     await this.reports.restore();
     await this.linkFilters.tables.restore();

@@ -3,6 +3,7 @@ import { MESSAGE_SLACK_BYTES } from '../../shared/base/limits.js';
 import { packageVersion } from '../../shared/node/files.js';
 import { Listener } from '../../shared/transport/listener.js';
 import type { Journal } from '../store/journal.js';
+import type { DeadLetters } from '../queues/dead-letters.js';
 import { DeviceSession } from '../sessions/device-session.js';
 import type { Entrance } from '../sessions/entrances.js';
 import { NeighbourSession } from '../sessions/neighbour-session.js';
@@ -21,6 +22,8 @@ export class Mediator {
   readonly inspector: Inspector;
   readonly retiring: Retiring;
   readonly drain: Drain;
+  /** Those that this mediator holds itself. */
+  readonly heldLetters: DeadLetters;
   readonly #parts: Assembly;
   readonly #listener: Listener;
 
@@ -38,6 +41,7 @@ export class Mediator {
     const { access, context, links, retirements } = parts;
     this.#parts = parts;
     this.drain = parts.drain;
+    this.heldLetters = parts.deadLetters;
     this.retiring = new Retiring(context, parts);
     this.inspector = new Inspector(context, {
       ...parts,
@@ -82,6 +86,8 @@ export class Mediator {
       retained: events.retained.size,
       backlog: tuples.storedCount,
       spaceTuples: space.size,
+      deadLetters: this.heldLetters.size,
+      deadLetterBytes: this.heldLetters.bytes,
     };
   }
 

@@ -63,6 +63,8 @@ export class Backlog<Item extends Storable> implements RowWriter {
   #reads = 0;
   #puts = new Set<Item>();
   #deletes = new Set<string>();
+  /** Rows that are deleted once they have been read. */
+  readonly #leaving = new Set<string>();
   /** The deletes of the commit in progress. */
   #deleting: ReadonlySet<string> | undefined;
 
@@ -73,7 +75,8 @@ export class Backlog<Item extends Storable> implements RowWriter {
   }
 
   get isEmpty(): boolean {
-    return this.count === 0 && this.#puts.size === 0 && this.#deletes.size === 0 && this.#deleting === undefined;
+    const changes = this.#puts.size + this.#deletes.size + this.#leaving.size;
+    return this.count === 0 && changes === 0 && this.#deleting === undefined;
   }
 
   setTotals({ count, bytes }: LaneTotals): void {
@@ -131,13 +134,31 @@ export class Backlog<Item extends Storable> implements RowWriter {
 
   /** Losing a delete in a crash only makes a duplicate, so it need not hurry. */
   delete(id: string): void {
+    if (this.#leaving.has(id)) return;
     this.#deletes.add(id);
     this.#context.journal.enlist(this, { urgent: false });
   }
 
+  /** Calls back with the row's tuple, if there is a row, and deletes it in that turn. One that cannot be read stays. */
+  takeOut(id: string, callback: (tuple: Uint8Array | undefined) => void): void {
+    const { journal } = this.#context;
+    this.#leaving.add(id);
+    journal.store.tuple({ ...this.#key, id }).then(
+      (tuple) => {
+        callback(tuple);
+        if (this.#leaving.delete(id)) this.delete(id);
+      },
+      (error: unknown) => {
+        journal.complain(error, "A dead letter's values cannot be read.");
+        this.#leaving.delete(id);
+        callback(undefined);
+      },
+    );
+  }
+
   /** A row that is about to be deleted must not be read back, or it would pass for a safe copy. */
   isDoomed({ id }: TupleKey): boolean {
-    return this.#deletes.has(id) || this.#deleting?.has(id) === true;
+    return this.#deletes.has(id) || this.#leaving.has(id) || this.#deleting?.has(id) === true;
   }
 
   page(after: Position | undefined, count: number, bytes = PAGE_BYTES): Promise<Page> {
@@ -161,6 +182,8 @@ export class Backlog<Item extends Storable> implements RowWriter {
         const expiresAt = journal.time.toStoreTime(item.expiresAtMs);
         draft.puts.push({ mailbox, lane, id, rank, revision, expiresAt, tuple: tuple.bytes, note });
         if (item.row !== 'committed') item.row = 'uncertain';
+        // A further copy has come meanwhile, and its sender is about to hear that this row holds it.
+        this.#leaving.delete(id);
         written.push(item);
       }
       this.#puts = new Set();

@@ -1,3 +1,4 @@
+import { MalformedError } from '../../shared/base/bytes.js';
 import type { Deadlines, Scheduled } from '../../shared/base/clock.js';
 import { BoundedMap, StreamMap } from '../../shared/base/collections.js';
 import type { EsperantoError } from '../../shared/base/errors.js';
@@ -25,10 +26,11 @@ import {
   Tuple,
   tupleId,
 } from '../../shared/protocol/tuple.js';
-import type { Basics } from '../contracts.js';
+import type { Basics, Death, Progress } from '../contracts.js';
 import type { WithJournal } from '../store/journal.js';
-import type { Page, TupleRow } from '../store/store.js';
+import type { Page, TupleKey, TupleRow } from '../store/store.js';
 import { Backlog, type BacklogOwner, comparePositions, type RowState, type Storable } from './backlog.js';
+import { canDie } from './dead-letters.js';
 import { KnownRows } from './known-rows.js';
 import type { Place } from './stand-ins.js';
 
@@ -41,6 +43,9 @@ const PAGE_ROWS = { fewest: 64, most: 1024 } as const;
 const READ_RETRY_MS = 2_000;
 /** About 100,000 streams of senders with names of a usual length. */
 const REMEMBERED_STREAMS_BYTES = 16 * MIB;
+
+/** A mediator passes a tuple with one of these when it refuses it and a copy may have got through before. */
+const DENIALS: readonly (string | undefined)[] = ['permission_denied', 'not_found'];
 
 export type QueueContext = Basics & WithJournal & { readonly auditor?: Auditor | undefined };
 
@@ -64,6 +69,7 @@ export interface LaneOwner {
   reached(entry: Entry, outcome: Outcome, remark: Remark | undefined): void;
   /** Tells the observer what became of the tuple. */
   noteOutcome(entry: Entry, outcome: Outcome, remark?: Remark): void;
+  progressOf(streamKey: string, seq: number, entry?: Entry): Progress;
   isConsumed(tuple: Tuple): boolean;
   /** Why the sink may not be given the tuple, if it may not. The lane then lets go of it. */
   denialOf(tuple: Tuple, note: Uint8Array): Remark | undefined;
@@ -162,6 +168,9 @@ export abstract class Lane implements SendQueue, BacklogOwner<Entry>, Auditable 
 
   add(tuple: Tuple, expiresAtMs: number, note: Uint8Array, upstream: Upstream): void {
     this.#commons.auditor?.touched(this);
+    // A sender whose patience ends with the lease gives up on a call that is dead already.
+    if (tuple.isWithdrawn && canDie(tuple.route) && expiresAtMs > this.#commons.clock.now())
+      this.#commons.deadLetters.withdrawn(tuple.route.streamKey, tuple.seq);
     const known = this.entries.of(tuple);
     if (known !== undefined) return this.#merge(known, tuple, expiresAtMs, upstream);
     const entry = this.entries.add(tuple, expiresAtMs, this.rankOf(tuple, this.#commons), note);
@@ -296,6 +305,16 @@ export abstract class Lane implements SendQueue, BacklogOwner<Entry>, Auditable 
     else this.#expireUnlessSent(entry);
   }
 
+  /** Deletes a row whose lease is over. Returns false if something else is about to delete or replace it. */
+  expireRow(key: TupleKey): boolean {
+    const entry = this.entries.withId(key.id);
+    const isRenewed = entry !== undefined && entry.row !== 'none' && !entry.isStored;
+    if (this.backlog.isDoomed(key) || (isRenewed && entry.expiresAtMs > this.#commons.clock.now())) return false;
+    if (entry !== undefined) entry.wasStored = true;
+    this.#deleteRow(key.id);
+    return true;
+  }
+
   committing(): void {
     this.#mailbox.committing();
   }
@@ -316,9 +335,11 @@ export abstract class Lane implements SendQueue, BacklogOwner<Entry>, Auditable 
 
   notStored(entries: readonly Entry[], failure: EsperantoError): readonly Entry[] {
     const nowMs = this.#commons.clock.now();
+    const isForGood =
+      failure.code === 'resource_exhausted' && !(entries.length > 0 && this.#commons.deadLetters.giveWay());
     for (const entry of entries) {
       // Only a full disk is sure to have kept nothing, and only an unsent tuple is sure never to run.
-      const isRefusable = failure.code === 'resource_exhausted' && entry.route.isOrdered && entry.isRefusable;
+      const isRefusable = isForGood && entry.route.isOrdered && entry.isRefusable;
       if (isRefusable && entry.revision === 0 && entry.answer(Outcome.FULL, failure)) {
         this.#commons.counts.refused++;
         this.#letGo(entry, Outcome.FULL, failure);
@@ -535,7 +556,32 @@ export abstract class Lane implements SendQueue, BacklogOwner<Entry>, Auditable 
 
   #letGo(entry: Entry, outcome: Outcome, remark?: Remark): void {
     this.#mailbox.noteOutcome(entry, outcome, remark);
+    if (entry.hasRow || entry.wasStored || this.backlog.hasDeferredRows) this.#keepIfDead(entry, outcome, remark);
     this.#discard(entry, outcome);
+  }
+
+  /** Whoever has a call's row has acknowledged it, and so keeps its letter. A mediator that only passes it on keeps none. */
+  #keepIfDead(entry: Entry, outcome: Outcome, remark: Remark | undefined): void {
+    const { route, seq, tuple } = entry;
+    if (!canDie(route) || entry.withdrawal !== Withdrawal.UNSPECIFIED) return;
+    const isRefused = outcome === Outcome.REFUSED || (outcome === Outcome.PASSED && DENIALS.includes(remark?.code));
+    // A receiver goes on without a call once that has expired by its own clock, or has been replaced.
+    const isExpired = outcome === Outcome.EXPIRED || (outcome === Outcome.PASSED && !remark?.code && route.slot === '');
+    if (!(isRefused || isExpired) || this.#mailbox.progressOf(route.streamKey, seq) === 'finished') return;
+    if (isExpired && tuple !== undefined && route.slot !== '' && this.#mailbox.isReplaced(entry, tuple)) return;
+    const verdict: Pick<Death, 'cause' | 'reason'> = isRefused
+      ? { cause: 'refused', reason: remark?.message ?? 'No cause was given.' }
+      : { cause: 'expired', reason: expiryReason(this.#mailbox.whereabouts(this.name)) };
+    // Its row is only just being written, and its sender has had the refusal as its answer.
+    if (isRefused && entry.hasRow && !entry.wasStored) return;
+    const { deadLetters } = this.#commons;
+    const { expiresAtMs, leaseMs, wasStored } = entry;
+    const progress = this.#mailbox.progressOf(route.streamKey, seq, entry);
+    const death = { ...verdict, route, seq, tuple, expiresAtMs, leaseMs, progress };
+    if (wasStored && tuple !== undefined) return deadLetters.keep(death);
+    this.backlog.takeOut(entry.id, (row) => {
+      if (wasStored || row !== undefined) deadLetters.keep({ ...death, tuple: readRow(row) });
+    });
   }
 
   /** Removes the entry from memory and from the store. */
@@ -578,6 +624,20 @@ export class CallQueue extends Lane {
 
   protected noteFor({ note }: Entry): Uint8Array {
     return note;
+  }
+}
+
+export function expiryReason({ message }: Remark): string {
+  return `Its lease ran out, and ${message}.`;
+}
+
+/** Undefined if the row is damaged, which a store without checksums does not notice. */
+export function readRow(bytes: Uint8Array | undefined): Tuple | undefined {
+  try {
+    return bytes && new Tuple(bytes);
+  } catch (error) {
+    if (error instanceof MalformedError) return undefined;
+    throw error;
   }
 }
 
@@ -624,6 +684,8 @@ export class Entry implements Scheduled, Storable {
   copies = 0;
   /** Its receiver has said that it is starting it. */
   isStarted = false;
+  /** Some revision of it has had a row here, so its sender may have been told that it is safe. */
+  wasStored = false;
   /** The row of an older tuple has gone for it. */
   hasReplaced = false;
   /** Of a stand-in that is not safe yet: the tuples before it for which it stands too. */
@@ -772,16 +834,17 @@ class Entries {
   /** Replaces an entry by a later revision of its tuple, which takes over its place and its debts. */
   revise(entry: Entry, tuple: Tuple, expiresAtMs: number): Entry {
     this.drop(entry);
-    const { upstream, copies, isStarted, hasReplaced, covered } = entry;
+    const { upstream, copies, isStarted, wasStored, hasReplaced, covered } = entry;
     const successor = this.add(tuple, expiresAtMs, entry.rank, entry.note);
     if (entry.hasRow) successor.row = 'uncertain';
-    return Object.assign(successor, { upstream, copies, isStarted, hasReplaced, covered });
+    return Object.assign(successor, { upstream, copies, isStarted, wasStored, hasReplaced, covered });
   }
 
   /** The entry for a row that was read back, which may be in memory already. */
   recover(row: TupleRow): Entry {
     const known = this.withId(row.id);
     if (known?.hasRow === false) known.row = 'uncertain';
+    if (known !== undefined) known.wasStored = true;
     if (known !== undefined && (known.revision >= row.revision || known.state !== 'waiting')) return known;
     // A stale copy must not take the place of the stored withdrawal or correction.
     known?.answer(Outcome.STORED);
@@ -797,6 +860,7 @@ class Entries {
   markStored(entry: Entry): void {
     if (!entry.isStored) this.#uncount(entry);
     entry.row = 'committed';
+    entry.wasStored = true;
     const { route, seq, tuple } = entry;
     if (!route.isEvent) this.#lane.knownRows.add(route.streamKey, seq, entry.revision);
     if (!route.isOrdered) return;

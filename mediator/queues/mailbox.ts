@@ -213,7 +213,9 @@ export class Mailbox implements EventQueueOwner {
 
   consumed(entry: Entry, announced: boolean): void {
     const { route, seq } = entry;
+    const { deadLetters } = this.#commons;
     if (route.isOrdered && entry.withdrawal !== Withdrawal.SIGNAL) {
+      if (deadLetters.size > 0) deadLetters.consumed(route.streamKey, seq);
       this.marks.add(route.streamKey, seq, seq, entry.expiresAtMs + MARK_GRACE_MS);
     }
     if (!announced && (route.kind === Kind.ONEWAY || route.kind === Kind.REPLY))
@@ -227,7 +229,7 @@ export class Mailbox implements EventQueueOwner {
     else if (remark?.code === UNCLAIMED.code && this.isLocal) this.#commons.counts.dropped++;
   }
 
-  /** For observers. `entry` is the tuple's copy in memory, if it has one. */
+  /** For observers and dead letters. `entry` is the tuple's copy in memory, if it has one. */
   progressOf(streamKey: string, seq: number, entry?: Entry): Progress {
     // A withdrawal is sent and consumed in the tuple's place, which says nothing of the tuple.
     const isItself = entry === undefined || entry.withdrawal === Withdrawal.UNSPECIFIED;
@@ -246,7 +248,7 @@ export class Mailbox implements EventQueueOwner {
     const fate = outcome === Outcome.PASSED && this.isLocal ? PASSED_FATES.get(remark?.code) : FATES.get(outcome);
     // The copies of events that arrive late are many, and nobody asks after them.
     if (fate === undefined || (route.isEvent && (fate === 'done' || fate === 'forwarded'))) return;
-    const isWithdrawn = fate === 'done' && withdrawal !== Withdrawal.UNSPECIFIED;
+    const isWithdrawn = (fate === 'done' || fate === 'expired') && withdrawal !== Withdrawal.UNSPECIFIED;
     const { lane, streamKey } = route;
     const progress = outcome === Outcome.PASSED ? 'passed' : this.progressOf(streamKey, seq, entry);
     const { tuple, expiresAtMs } = entry;
@@ -305,6 +307,7 @@ export class Mailbox implements EventQueueOwner {
 
   #noteReplaced(route: Route, seq: number): void {
     const { lane, streamKey } = route;
+    if (route.isOrdered) this.#commons.deadLetters.withdrawn(streamKey, seq);
     const progress = this.progressOf(streamKey, seq);
     const departure = { mailbox: this.name, lane, streamKey, seq, route, remark: undefined, progress };
     this.#commons.observer.finished({ ...departure, fate: 'replaced' });

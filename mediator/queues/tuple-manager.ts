@@ -4,10 +4,11 @@ import { URGENT } from '../../shared/base/pipe.js';
 import { Outcome } from '../../shared/protocol/gen/pdu_pb.js';
 import type { Remark, Sink, Upstream } from '../../shared/protocol/hop.js';
 import { type Auditable, FILES_INTERFACE, Scheduler } from '../../shared/protocol/scheduler.js';
-import { splitLaneKey, splitTupleId, Tuple } from '../../shared/protocol/tuple.js';
+import { splitLaneKey, type Tuple } from '../../shared/protocol/tuple.js';
 import type { Loss } from '../contracts.js';
-import { type Expiry, EXPIRY_BYTES, type LaneTotals, type StoredRecord } from '../store/store.js';
+import { type ExpiredRow, EXPIRY_BYTES, type LaneTotals, type StoredRecord } from '../store/store.js';
 import { type EventQueue, EventStoreDelay } from './event-queue.js';
+import { expireRow } from './expiry.js';
 import type { Entry, Lane, QueueContext } from './lane.js';
 import { LATEST_TABLE } from './latest-values.js';
 import { DROPPED_TABLE, Mailbox, type MailboxCommons, MARKS_TABLE, type Router } from './mailbox.js';
@@ -115,7 +116,7 @@ export class TupleManager implements Auditable {
 
   /** Puts a tuple in a mailbox, or says why not. Either way `upstream` gets a receipt. */
   deposit(name: string, tuple: Tuple, expiresAtMs: number, note: Uint8Array, upstream: Upstream): void {
-    const { limits, journal, counts, auditor } = this.#commons;
+    const { limits, journal, counts, auditor, deadLetters } = this.#commons;
     auditor?.touched(this);
     const { route } = tuple;
     if (this.#laneCount >= limits.queues && !this.find(name)?.lanesOf(route.lane).length && !route.isEvent) {
@@ -146,7 +147,7 @@ export class TupleManager implements Auditable {
     if (lane.whenFull === 'refuse') {
       if (this.isBusy(route.level, allowedLoad)) return upstream.answer(Outcome.BUSY);
       if (!isFlowing && journal.lackOfRoom !== undefined && lane.entries.of(tuple) === undefined)
-        return this.refuse(tuple, upstream, journal.lackOfRoom);
+        return deadLetters.giveWay() ? upstream.answer(Outcome.BUSY) : this.refuse(tuple, upstream, journal.lackOfRoom);
     }
     if (route.slot === '') lane.add(tuple, expiresAtMs, note, upstream);
     else mailbox.latest.add(lane, tuple, expiresAtMs, note, upstream);
@@ -217,11 +218,12 @@ export class TupleManager implements Auditable {
     };
     if (++this.#sweeps % SWEEPS_PER_TIDYING === 0) this.#tidy(clock.now());
     if (this.#storedCount === 0) return again(SWEEP_MS);
-    journal.store.expire(journal.time.toStoreTime(clock.now()), EXPIRED_PER_STEP).then(
-      (expiry) => {
-        this.#noteExpiry(expiry);
-        const bytes = expiry.removed.reduce((sum, { tuple }) => sum + (tuple?.length ?? 0), 0);
-        again(expiry.removed.length < EXPIRED_PER_STEP && bytes < EXPIRY_BYTES ? SWEEP_MS : 0);
+    journal.store.expired(journal.time.toStoreTime(clock.now()), EXPIRED_PER_STEP).then(
+      (rows) => {
+        const removed = this.#isClosed ? [] : rows.filter((row) => this.#expire(row));
+        if (removed.length === 0) return again(SWEEP_MS);
+        const bytes = rows.reduce((sum, { tuple }) => sum + (tuple?.length ?? 0), 0);
+        journal.afterAttempt(() => again(rows.length < EXPIRED_PER_STEP && bytes < EXPIRY_BYTES ? SWEEP_MS : 0));
       },
       (error: unknown) => {
         journal.complain(error, 'Expired tuples cannot be removed.');
@@ -230,22 +232,8 @@ export class TupleManager implements Auditable {
     );
   }
 
-  #noteExpiry({ removed, totals }: Expiry): void {
-    for (const key of removed) {
-      const lane = this.lane(key.mailbox, key.lane);
-      const { streamKey, seq } = splitTupleId(key.id);
-      lane.knownRows.delete(streamKey, seq);
-      // One that is in memory is with its receiver, which may have started it in time.
-      if (lane.entries.withId(key.id) !== undefined || lane.backlog.isDoomed(key)) continue;
-      if (this.mailbox(key.mailbox).latest.isStandIn(streamKey, seq)) continue;
-      const progress = this.mailbox(key.mailbox).progressOf(streamKey, seq);
-      this.#commons.counts.expired++;
-      const tuple = key.tuple && new Tuple(key.tuple);
-      const expiresAtMs = this.#commons.journal.time.fromStoreTime(key.expiresAt);
-      const departure = { mailbox: key.mailbox, lane: lane.name, streamKey, seq, tuple, expiresAtMs, progress };
-      this.#commons.observer.finished({ ...departure, fate: 'expired', route: tuple?.route, remark: undefined });
-    }
-    this.#noteTotals(totals);
+  #expire(row: ExpiredRow): boolean {
+    return expireRow(this.#commons, this.mailbox(row.mailbox), this.lane(row.mailbox, row.lane), row);
   }
 
   #tidy(nowMs: number): void {

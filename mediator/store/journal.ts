@@ -4,7 +4,7 @@ import type { Logger } from '../../shared/base/log.js';
 import { type Attempt, openStoreClock, RecordJournal } from '../../shared/protocol/record-journal.js';
 import type { StoreClock } from '../../shared/protocol/store-clock.js';
 import type { Basics } from '../contracts.js';
-import type { LaneTotals, Store, TupleKey, TupleRow } from './store.js';
+import type { LaneTotals, RecordChange, Store, TupleKey, TupleRow } from './store.js';
 
 /** A nearly full disk fails and recovers by turns, which should not fill the log too. */
 const COMPLAINT_INTERVAL_MS = 60_000;
@@ -33,6 +33,8 @@ export interface Draft {
   readonly deletes: TupleKey[];
   /** Undefined while the disk is full: deletes go alone then, to make room. */
   readonly puts: TupleRow[] | undefined;
+  /** Unlike the journal's own, these are not tried again after a failure. */
+  readonly records: RecordChange[];
 }
 
 /** Has rows to commit. It is asked for them at the last moment, so a tuple consumed meanwhile is never written. */
@@ -103,13 +105,13 @@ export class Journal extends RecordJournal<readonly LaneTotals[]> {
   }
 
   #attempt(): Attempt<readonly LaneTotals[]> {
-    const draft: Draft = { deletes: [], puts: this.failure === undefined ? [] : undefined };
+    const draft: Draft = { deletes: [], puts: this.failure === undefined ? [] : undefined, records: [] };
     const settlers = [...this.#writers].map((writer) => writer.collect(draft));
     this.#writers.clear();
     const { deletes, puts = [] } = draft;
     const startedAtMs = this.clock.now();
     return {
-      commit: (records) => this.store.commit({ deletes, puts, records }),
+      commit: (records) => this.store.commit({ deletes, puts, records: [...records, ...draft.records] }),
       succeeded: (totals) => {
         this.commitTimes.add(this.clock.now() - startedAtMs);
         if (this.#hasComplained && puts.length > 0) this.log.info({}, 'The store takes tuples again.');

@@ -37,8 +37,10 @@ export function isSoundRecord({ table, key, value, checksum }: CheckedRecord): b
 
 /** Checks every checksum, and the totals. */
 export function isSoundStore(database: Database): boolean {
-  for (const record of database.prepare<[], CheckedRecord>('SELECT * FROM records').iterate()) {
-    if (!isSoundRecord(record)) return false;
+  const tables = database.prepare<[], string>(`SELECT name FROM sqlite_schema WHERE name IN ('records', 'letters')`);
+  for (const table of tables.pluck().all()) {
+    for (const record of database.prepare<[], CheckedRecord>(`SELECT * FROM ${table}`).iterate())
+      if (!isSoundRecord(record)) return false;
   }
   const lanes = database.prepare<[], LaneTotals & { number: number }>('SELECT * FROM lanes').all();
   const unseen = new Map(lanes.map((totals) => [totals.number, { ...totals }]));

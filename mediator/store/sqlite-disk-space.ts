@@ -156,6 +156,8 @@ function allocate(file: number, bytes: number): void {
 /** How much a store may hold. Free pages do not count, so deleting makes room at once. */
 export class Quota {
   mostBytes = Infinity;
+  /** Of the pages that hold dead letters. They count against the disk, and not against `mostBytes`. */
+  letterBytes: number;
   readonly #path: string;
   readonly #pageBytes: number;
   readonly #pages: Statement<[], number>;
@@ -166,12 +168,23 @@ export class Quota {
     this.#pageBytes = Number(database.pragma('page_size', { simple: true }));
     this.#pages = database.prepare<[], number>('PRAGMA page_count').pluck();
     this.#freePages = database.prepare<[], number>('PRAGMA freelist_count').pluck();
+    const bytesOf = database
+      .prepare<[string], number>('SELECT pgsize FROM dbstat WHERE name = ? AND aggregate = 1')
+      .pluck();
+    this.letterBytes = (bytesOf.get('letters') ?? 0) + (bytesOf.get('letters_by_key') ?? 0);
+  }
+
+  get usedBytes(): number {
+    return ((this.#pages.get() ?? 0) - (this.#freePages.get() ?? 0)) * this.#pageBytes;
   }
 
   lackOfRoom(comingBytes = 0): EsperantoError | undefined {
-    const bytes = ((this.#pages.get() ?? 0) - (this.#freePages.get() ?? 0)) * this.#pageBytes;
+    return this.lackOfDisk(comingBytes) ?? lackOfRoomAt(this.usedBytes - this.letterBytes, this.mostBytes);
+  }
+
+  lackOfDisk(comingBytes: number): EsperantoError | undefined {
     // What comes is written twice: to the log, and then to the database file.
-    if (bytes + 2 * comingBytes < DISK_SHARE * this.#roomOnDisk()) return lackOfRoomAt(bytes, this.mostBytes);
+    if (this.usedBytes + 2 * comingBytes < DISK_SHARE * this.#roomOnDisk()) return undefined;
     return new EsperantoError(
       'resource_exhausted',
       `The disk that holds ${JSON.stringify(this.#path)} is full. ` +

@@ -1,7 +1,7 @@
 import { ByteReader, ByteWriter } from '../../shared/base/bytes.js';
 import type {
   Batch,
-  Expiry,
+  ExpiredRow,
   LaneKey,
   LaneTotals,
   PageLimits,
@@ -23,9 +23,11 @@ export type Request =
   | { readonly kind: 'limit'; readonly bytes: number }
   | { readonly kind: 'commit'; readonly batch: PackedBatch }
   | { readonly kind: 'page'; readonly lane: LaneKey; readonly after: Position | undefined; readonly limits: PageLimits }
-  | { readonly kind: 'expire'; readonly now: number; readonly limit: number }
+  | { readonly kind: 'tuple'; readonly key: TupleKey }
+  | { readonly kind: 'expired'; readonly now: number; readonly limit: number }
   | { readonly kind: 'survey' }
   | { readonly kind: 'records'; readonly table: string }
+  | { readonly kind: 'record'; readonly table: string; readonly key: string }
   | { readonly kind: 'beginSnapshot' }
   | { readonly kind: 'readSnapshot' }
   | { readonly kind: 'endSnapshot' }
@@ -37,9 +39,11 @@ export interface Results {
   commit: readonly LaneTotals[];
   /** The rows are the puts of the batch. */
   page: { readonly rows: PackedBatch; readonly last: boolean };
-  expire: Expiry;
+  tuple: Uint8Array | undefined;
+  expired: readonly ExpiredRow[];
   survey: { readonly lanes: readonly LaneTotals[]; readonly highestRank: number };
   records: readonly StoredRecord[];
+  record: Uint8Array | undefined;
   /** Its size in bytes. */
   beginSnapshot: number;
   /** The next piece, which is empty at the end. */

@@ -7,7 +7,7 @@ import { refuseIfMoved } from './moved-note.js';
 import { packBatch, unpackBatch, type Answer, type Request, type Results } from './sqlite-messages.js';
 import type {
   Batch,
-  Expiry,
+  ExpiredRow,
   LaneKey,
   LaneTotals,
   Page,
@@ -17,6 +17,7 @@ import type {
   SnapshotSource,
   Store,
   StoredRecord,
+  TupleKey,
 } from './store.js';
 
 export const STORE_FILE = 'mediator.db';
@@ -107,8 +108,12 @@ class SqliteStore implements Store, SnapshotSource {
     );
   }
 
-  expire(now: number, limit: number): Promise<Expiry> {
-    return this.#ask({ kind: 'expire', now, limit }, (expiry) => expiry);
+  tuple({ mailbox, lane, id }: TupleKey): Promise<Uint8Array | undefined> {
+    return this.#ask({ kind: 'tuple', key: { mailbox, lane, id } }, (tuple) => tuple);
+  }
+
+  expired(now: number, limit: number): Promise<readonly ExpiredRow[]> {
+    return this.#ask({ kind: 'expired', now, limit }, (rows) => rows);
   }
 
   survey(): Promise<Results['survey']> {
@@ -117,6 +122,10 @@ class SqliteStore implements Store, SnapshotSource {
 
   records(table: string): Promise<readonly StoredRecord[]> {
     return this.#ask({ kind: 'records', table }, (records) => records);
+  }
+
+  record(table: string, key: string): Promise<Uint8Array | undefined> {
+    return this.#ask({ kind: 'record', table, key }, (value) => value);
   }
 
   async snapshot(): Promise<Snapshot> {

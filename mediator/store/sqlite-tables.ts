@@ -28,15 +28,17 @@ import { Snapshots } from './sqlite-snapshots.js';
 import {
   type Batch,
   type ExpiredRow,
-  type Expiry,
   EXPIRY_BYTES,
   FEDERATION_TABLE,
   type LaneKey,
   type LaneTotals,
+  LETTER_TABLES,
   type Page,
   type PageLimits,
   type Position,
+  type RecordChange,
   type StoredRecord,
+  type TupleKey,
   type TupleRow,
 } from './store.js';
 
@@ -65,6 +67,11 @@ export const STORE_FORMAT: FileFormat = {
      INSERT INTO marks VALUES (0);`,
     // The tables stay. Format 2 has lanes for priorities and stand-ins, which an older release would strand.
     '',
+    // Records like any other. In a table of their own, their pages can be counted apart, and large ones waste less.
+    `CREATE TABLE letters (
+       "table" TEXT NOT NULL, key TEXT NOT NULL, checksum INTEGER NOT NULL, value BLOB NOT NULL
+     ) STRICT;
+     CREATE UNIQUE INDEX letters_by_key ON letters ("table", key);`,
   ],
 };
 
@@ -77,6 +84,48 @@ interface Tally extends LaneKey {
 }
 
 type Tallies = Map<string, Map<string, Tally>>;
+
+interface Applied {
+  readonly totals: LaneTotals[];
+  /** By how much the pages of dead letters have grown. */
+  readonly letterBytes: number;
+}
+
+/** One of the two SQL tables that hold records. */
+class RecordTable {
+  readonly #path: string;
+  readonly #all: Statement<[string], CheckedRecord>;
+  readonly #find: Statement<[string, string], CheckedRecord>;
+  readonly #put: Statement<[string, string, number, Uint8Array]>;
+  readonly #drop: Statement<[string, string]>;
+
+  constructor(database: Database, name: 'records' | 'letters') {
+    this.#path = database.name;
+    this.#all = database.prepare(`SELECT * FROM ${name} WHERE "table" = ? ORDER BY key`);
+    this.#find = database.prepare(`SELECT * FROM ${name} WHERE "table" = ? AND key = ?`);
+    this.#put = database.prepare(`INSERT OR REPLACE INTO ${name} VALUES (?, ?, ?, ?)`);
+    this.#drop = database.prepare(`DELETE FROM ${name} WHERE "table" = ? AND key = ?`);
+  }
+
+  all(table: string): StoredRecord[] {
+    return this.#all.all(table).map((record) => ({ key: record.key, value: this.#valueOf(record) }));
+  }
+
+  find(table: string, key: string): Uint8Array | undefined {
+    const record = this.#find.get(table, key);
+    return record && this.#valueOf(record);
+  }
+
+  change({ table, key, value }: RecordChange): void {
+    if (value === undefined) this.#drop.run(table, key);
+    else this.#put.run(table, key, recordChecksum(table, key, value), value);
+  }
+
+  #valueOf(record: CheckedRecord): Uint8Array {
+    if (!isSoundRecord(record)) throw damaged(this.#path, STORE_FORMAT);
+    return record.value;
+  }
+}
 
 /** The store's operations in SQL. They block, so they run in the worker. */
 export class SqliteTables {
@@ -95,8 +144,9 @@ export class SqliteTables {
   readonly #raiseRank: Statement<[number]>;
   readonly #following: Statement<[number, number, string], RowColumns>;
   readonly #due: Statement<[number, number], [mailbox: string, lane: string, ...RowColumns]>;
-  readonly #putRecord: Statement<[string, string, number, Uint8Array]>;
-  readonly #dropRecord: Statement<[string, string]>;
+  readonly #row: Statement<[number, string], RowColumns>;
+  readonly #records: RecordTable;
+  readonly #letters: RecordTable;
 
   constructor(database: Database) {
     this.#database = database;
@@ -116,8 +166,10 @@ export class SqliteTables {
       `SELECT mailbox, lanes.lane, ${ROW_COLUMNS}
        FROM tuples CROSS JOIN lanes ON lanes.number = tuples.lane WHERE expires_at <= ? ORDER BY expires_at LIMIT ?`,
     );
-    this.#putRecord = database.prepare('INSERT OR REPLACE INTO records VALUES (?, ?, ?, ?)');
-    this.#dropRecord = database.prepare('DELETE FROM records WHERE "table" = ? AND key = ?');
+    this.#row = database.prepare(`SELECT ${ROW_COLUMNS} FROM tuples WHERE lane = ? AND id = ?`);
+    this.#records = new RecordTable(database, 'records');
+    this.#letters = new RecordTable(database, 'letters');
+    this.#row.raw();
     this.#find.raw();
     this.#following.raw();
     this.#due.raw();
@@ -133,13 +185,15 @@ export class SqliteTables {
   commit(batch: Batch): LaneTotals[] {
     const { deletes, puts, records } = batch;
     this.#shrinker.lookSoon();
-    if (puts.length > 0) {
-      const lackOfRoom = this.quota.lackOfRoom(puts.reduce((sum, { tuple }) => sum + tuple.length, 0));
+    const letters = records.flatMap(({ table, value }) => (LETTER_TABLES.includes(table) && value ? [value] : []));
+    if (puts.length + letters.length > 0) {
+      const bytes = [...puts.map(({ tuple }) => tuple), ...letters].reduce((sum, { length }) => sum + length, 0);
+      const lackOfRoom = puts.length > 0 ? this.quota.lackOfRoom(bytes) : this.quota.lackOfDisk(bytes);
       if (lackOfRoom !== undefined) throw lackOfRoom;
-      return this.#room.adding(() => this.#apply(batch));
+      return this.#committed(this.#room.adding(() => this.#apply(batch)));
     }
     try {
-      return this.#room.tidying(() => this.#apply(batch));
+      return this.#committed(this.#room.tidying(() => this.#apply(batch)));
     } catch (error) {
       if (!isOutOfRoom(error) || deletes.length < 2) throw error;
       // Too many to log at once. The records go with the first half: a row may outlive its mark, but not the reverse.
@@ -170,17 +224,25 @@ export class SqliteTables {
     return { rows, last: true };
   }
 
-  expire(now: number, limit: number): Expiry {
-    const removed: ExpiredRow[] = [];
+  tuple({ mailbox, lane, id }: TupleKey): Uint8Array | undefined {
+    const number = this.#findLane.get(mailbox, lane)?.number;
+    const columns = number === undefined ? undefined : this.#row.get(number, id);
+    const row = columns && soundRow(mailbox, lane, columns);
+    if (columns !== undefined && row === undefined) throw damaged(this.#database.name, STORE_FORMAT);
+    return row?.tuple;
+  }
+
+  expired(now: number, limit: number): ExpiredRow[] {
+    const rows: ExpiredRow[] = [];
     let bytes = 0;
     for (const [mailbox, lane, ...columns] of this.#due.iterate(now, Math.min(limit, Number.MAX_SAFE_INTEGER))) {
       const [id, , , expiresAt] = columns;
       const tuple = soundRow(mailbox, lane, columns)?.tuple;
-      removed.push({ mailbox, lane, id, expiresAt, tuple });
+      rows.push({ mailbox, lane, id, expiresAt, tuple });
       bytes += tuple?.length ?? 0;
       if (bytes >= EXPIRY_BYTES) break;
     }
-    return { removed, totals: this.commit({ deletes: removed, puts: [], records: [] }) };
+    return rows;
   }
 
   survey(): { lanes: LaneTotals[]; highestRank: number } {
@@ -193,11 +255,11 @@ export class SqliteTables {
   }
 
   records(table: string): StoredRecord[] {
-    const records = this.#database
-      .prepare<[string], CheckedRecord>('SELECT * FROM records WHERE "table" = ? ORDER BY key')
-      .all(table);
-    if (!records.every(isSoundRecord)) throw damaged(this.#database.name, STORE_FORMAT);
-    return records.map(({ key, value }) => ({ key, value }));
+    return this.#tableFor(table).all(table);
+  }
+
+  record(table: string, key: string): Uint8Array | undefined {
+    return this.#tableFor(table).find(table, key);
   }
 
   close(): void {
@@ -206,8 +268,17 @@ export class SqliteTables {
     this.#room.close();
   }
 
+  #tableFor(table: string): RecordTable {
+    return LETTER_TABLES.includes(table) ? this.#letters : this.#records;
+  }
+
+  #committed({ totals, letterBytes }: Applied): LaneTotals[] {
+    this.quota.letterBytes += letterBytes;
+    return totals;
+  }
+
   /** The totals change in the same transaction as the rows, so that `survey` never has to count. */
-  #apply({ deletes, puts, records }: Batch): LaneTotals[] {
+  #apply({ deletes, puts, records }: Batch): Applied {
     const tallies: Tallies = new Map();
     for (const key of deletes) this.#delete(this.#tally(tallies, key), key.id);
     let highestRank = 0;
@@ -215,11 +286,16 @@ export class SqliteTables {
       if (this.#put(this.#tally(tallies, row), row)) highestRank = Math.max(highestRank, row.rank);
     }
     if (highestRank > 0) this.#raiseRank.run(highestRank);
-    for (const { table, key, value } of records) {
-      if (value === undefined) this.#dropRecord.run(table, key);
-      else this.#putRecord.run(table, key, recordChecksum(table, key, value), value);
+    const letters: RecordChange[] = [];
+    for (const record of records) {
+      if (LETTER_TABLES.includes(record.table)) letters.push(record);
+      else this.#records.change(record);
     }
-    return [...tallies.values()].flatMap((lanes) => Array.from(lanes.values(), (tally) => this.#save(tally)));
+    const totals = [...tallies.values()].flatMap((lanes) => Array.from(lanes.values(), (tally) => this.#save(tally)));
+    if (letters.length === 0) return { totals, letterBytes: 0 };
+    const { usedBytes } = this.quota;
+    for (const record of letters) this.#letters.change(record);
+    return { totals, letterBytes: this.quota.usedBytes - usedBytes };
   }
 
   #tally(tallies: Tallies, { mailbox, lane }: LaneKey): Tally {

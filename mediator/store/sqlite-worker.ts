@@ -6,7 +6,7 @@ import { explainSqliteError, openDatabase, type Database } from '../../shared/no
 import { packBatch, unpackBatch, type Answer, type Request, type Results } from './sqlite-messages.js';
 import { SqliteTables, STORE_FORMAT } from './sqlite-tables.js';
 
-const CHANGES_ROOM = new Set<Request['kind']>(['limit', 'commit', 'expire']);
+const CHANGES_ROOM = new Set<Request['kind']>(['limit', 'commit']);
 
 let path = '';
 let database: Database | undefined;
@@ -39,12 +39,16 @@ function perform(request: Request, transfer: ArrayBuffer[]): Results[keyof Resul
       transfer.push(rows.buffer);
       return { rows, last: page.last };
     }
-    case 'expire':
-      return tables.expire(request.now, request.limit);
+    case 'tuple':
+      return tables.tuple(request.key);
+    case 'expired':
+      return tables.expired(request.now, request.limit);
     case 'survey':
       return tables.survey();
     case 'records':
       return tables.records(request.table);
+    case 'record':
+      return tables.record(request.table, request.key);
     case 'beginSnapshot':
       return tables.snapshots.begin();
     case 'readSnapshot': {

@@ -8,6 +8,11 @@ export type { RecordChange, StoredRecord };
 /** Its one record names the domain that the store belongs to, and the other mediators. */
 export const FEDERATION_TABLE = 'federation';
 
+/** The records of dead letters, and their tuples. They do not count against a store's limit, and spend no reserve. */
+export const LETTERS_TABLE = 'letters';
+export const LETTER_TUPLES_TABLE = 'letter-tuples';
+export const LETTER_TABLES: readonly string[] = [LETTERS_TABLE, LETTER_TUPLES_TABLE];
+
 /**
  * A tuple that waits in a mailbox. Times in a store are on its own timeline, which the journal keeps running across
  * restarts. Strings compare by their UTF-8 bytes.
@@ -71,12 +76,6 @@ export interface ExpiredRow extends TupleKey, Pick<TupleRow, 'expiresAt'> {
   readonly tuple: Uint8Array | undefined;
 }
 
-export interface Expiry {
-  readonly removed: readonly ExpiredRow[];
-  /** The totals, afterwards, of every lane that lost a row. */
-  readonly totals: readonly LaneTotals[];
-}
-
 /**
  * A mediator's durable memory. Operations take effect, and settle, in the order in which they were called.
  * Failures are `EsperantoError`s: `resource_exhausted` for a full disk, `data_loss` for damage, else `unavailable`.
@@ -86,18 +85,21 @@ export interface Store {
   wall?(): number;
   /** Why a batch with puts would fail, as of the last change. One without puts is taken all the same. */
   readonly lackOfRoom: EsperantoError | undefined;
-  /** From now on the store lacks room while it holds this many bytes, records included. */
+  /** From now on the store lacks room while it holds this many bytes, with all records but dead letters. */
   limitTo(bytes: number): Promise<void>;
   /** Resolves once the batch would survive a power cut, to the totals of every lane that it names. */
   commit(batch: Batch): Promise<readonly LaneTotals[]>;
   /** The rows of a lane that follow `after`, or its first rows. */
   page(lane: LaneKey, after: Position | undefined, limits: PageLimits): Promise<Page>;
-  /** Removes up to `limit` rows, and up to `EXPIRY_BYTES`, whose `expiresAt` is at or before `now`, earliest first. */
-  expire(now: number, limit: number): Promise<Expiry>;
+  /** The tuple of one row. */
+  tuple(key: TupleKey): Promise<Uint8Array | undefined>;
+  /** Up to `limit` rows, and up to `EXPIRY_BYTES`, whose `expiresAt` is at or before `now`, earliest first. */
+  expired(now: number, limit: number): Promise<readonly ExpiredRow[]>;
   /** Every lane that holds a row, and the highest rank of any row that is or was in the store, or 0. */
   survey(): Promise<{ readonly lanes: readonly LaneTotals[]; readonly highestRank: number }>;
   /** A whole table, in order of key. */
   records(table: string): Promise<readonly StoredRecord[]>;
+  record(table: string, key: string): Promise<Uint8Array | undefined>;
   /** Finishes what was accepted, then lets go of the files. */
   close(): Promise<void>;
 }
@@ -114,12 +116,18 @@ export interface SnapshotSource {
   snapshot(): Promise<Snapshot>;
 }
 
+const AT_LIMIT = "The mediator's store has reached its limit";
+
+/** Whether a store's failure, or its lack of room, is its disk's and not that of `limits.storeBytes`. */
+export function isDiskFull(error: EsperantoError | undefined): boolean {
+  return error?.code === 'resource_exhausted' && !error.message.startsWith(AT_LIMIT);
+}
+
 /** Why a store that holds `bytes` takes no more tuples, if `limits.storeBytes` is the reason. */
 export function lackOfRoomAt(bytes: number, mostBytes: number): EsperantoError | undefined {
   if (bytes < mostBytes) return undefined;
   return new EsperantoError(
     'resource_exhausted',
-    `The mediator's store has reached its limit of ${mostBytes} bytes. ` +
-      'Retry once its backlog has drained, or raise its limits.storeBytes.',
+    `${AT_LIMIT} of ${mostBytes} bytes. Retry once its backlog has drained, or raise its limits.storeBytes.`,
   );
 }

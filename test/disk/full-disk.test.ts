@@ -126,7 +126,8 @@ test('on a full disk, more rows can go at once than the log has room for', async
     .flatMap((_, round) => rows(round))
     .filter(({ expiresAt }) => expiresAt === 0);
   expect(await store.commit(batch({ deletes }))).toMatchObject([{ count: count / 2 }]);
-  while ((await store.expire(1, count)).removed.length > 0);
+  for (let due = await store.expired(1, count); due.length > 0; due = await store.expired(1, count))
+    await store.commit(batch({ deletes: due }));
   await store.commit(batch({ puts: rows(0) }));
   expect(statSync(join(disk, 'mediator.db')).size).toBeLessThan(fullBytes / 2);
 });

@@ -1,7 +1,13 @@
 import { randomBytes } from 'node:crypto';
 import fc from 'fast-check';
 import { expect, onTestFinished, test } from 'vitest';
-import { type Batch, EXPIRY_BYTES, type Store, type TupleRow } from '../../mediator/store/store.js';
+import {
+  type Batch,
+  EXPIRY_BYTES,
+  LETTER_TUPLES_TABLE,
+  type Store,
+  type TupleRow,
+} from '../../mediator/store/store.js';
 
 /** Makes an empty place for a store. What it returns opens the store there, again after each close. */
 export type StoreFactory = () => () => Store | Promise<Store>;
@@ -49,7 +55,7 @@ export function testStore(factory: StoreFactory) {
     await store.limitTo(1_000_000);
     await expect(store.commit(batch({ puts: [row('more')] }))).rejects.toMatchObject(full);
     await store.commit(batch({ records: [{ table: 't', key: 'small', value: Buffer.from('v') }] }));
-    expect(ids((await store.expire(1_000, 10)).removed)).toEqual(['large']);
+    await store.commit(batch({ deletes: [row('large')] }));
     expect(store.lackOfRoom).toBeUndefined();
     expect(await store.commit(batch({ puts: [row('more')] }))).toMatchObject([{ count: 1 }]);
   });
@@ -58,7 +64,8 @@ export function testStore(factory: StoreFactory) {
     const store = await open();
     expect(await store.survey()).toEqual({ lanes: [], highestRank: 0 });
     expect(await store.page(LANE, undefined, ALL)).toEqual({ rows: [], last: true });
-    expect(await store.expire(1e15, 10)).toEqual({ removed: [], totals: [] });
+    expect(await store.expired(1e15, 10)).toEqual([]);
+    expect([await store.tuple(row('a')), await store.record('t', 'k')]).toEqual([undefined, undefined]);
     expect(await store.records('marks')).toEqual([]);
   });
 
@@ -130,20 +137,47 @@ export function testStore(factory: StoreFactory) {
     const store = await open();
     const puts = [30, 10, 31, 20].map((expiresAt) => row(`${expiresAt}`, { expiresAt }));
     await store.commit(batch({ puts }));
-    const { removed, totals } = await store.expire(30, 2);
+    const removed = await store.expired(30, 2);
     expect(removed.map((expired) => ({ ...expired, tuple: text(expired.tuple) }))).toEqual(
       [10, 20].map((expiresAt) => ({ ...LANE, id: `${expiresAt}`, expiresAt, tuple: `${expiresAt}` })),
     );
-    expect(totals).toEqual([{ ...LANE, count: 2, bytes: 4 }]);
-    expect(ids((await store.expire(30, 2)).removed)).toEqual(['30']);
+    expect(await store.commit(batch({ deletes: removed }))).toEqual([{ ...LANE, count: 2, bytes: 4 }]);
+    expect(ids(await store.expired(30, 2))).toEqual(['30']);
   });
 
   test('large rows expire a few at a time', async () => {
     const store = await open();
     const tuple = Buffer.alloc(EXPIRY_BYTES / 2);
     await store.commit(batch({ puts: [1, 2, 3].map((expiresAt) => row(`${expiresAt}`, { expiresAt, tuple })) }));
-    expect(ids((await store.expire(3, 10)).removed)).toEqual(['1', '2']);
-    expect(ids((await store.expire(3, 10)).removed)).toEqual(['3']);
+    expect(ids(await store.expired(3, 10))).toEqual(['1', '2']);
+  });
+
+  test('one row and one record can be read by their keys', async () => {
+    const store = await open();
+    const records = ['t', LETTER_TUPLES_TABLE].map((table) => ({ table, key: 'ké', value: Buffer.from(table) }));
+    await store.commit(batch({ puts: [row('a'), row('b')], records }));
+    expect(text(await store.tuple(row('b')))).toBe('b');
+    for (const { table } of records) expect(text(await store.record(table, 'ké'))).toBe(table);
+  });
+
+  test('dead letters do not count against the limit, also after a restart, and are taken at it', async () => {
+    const opener = factory();
+    const first = await open(opener);
+    const letters = (name: string) =>
+      [1, 2, 3].map((n) => ({ table: LETTER_TUPLES_TABLE, key: name + n, value: randomBytes(600_000) }));
+    await first.limitTo(1_000_000);
+    await first.commit(batch({ records: letters('a') }));
+    expect(first.lackOfRoom).toBeUndefined();
+    await first.close();
+
+    const store = await open(opener);
+    await store.limitTo(1_000_000);
+    await store.commit(batch({ puts: [row('large', { tuple: randomBytes(1_100_000) })] }));
+    await store.commit(batch({ records: letters('b') }));
+    await store.commit(batch({ records: letters('a').map((letter) => ({ ...letter, value: undefined })) }));
+    expect(store.lackOfRoom).toMatchObject({ code: 'resource_exhausted' });
+    await store.commit(batch({ deletes: [row('large')] }));
+    expect(store.lackOfRoom).toBeUndefined();
   });
 
   test('records are replaced and deleted within their table, and sort by UTF-8', async () => {
@@ -181,7 +215,7 @@ export function testStore(factory: StoreFactory) {
     const calls = [
       store.commit(batch({ puts: [row('a')] })),
       store.page(LANE, undefined, ALL),
-      store.expire(1_000, 1),
+      store.commit(batch({ deletes: [row('a')] })),
       store.survey(),
       store.records('t'),
       store.close(),
@@ -210,7 +244,8 @@ export function testStore(factory: StoreFactory) {
       model = model
         .filter(({ expiresAt }) => expiresAt > now)
         .sort((a, b) => a.rank - b.rank || (a.id < b.id ? -1 : 1));
-      await Promise.all([store.commit(batch({ deletes, puts })), store.expire(now, 100)]);
+      const [, expired] = await Promise.all([store.commit(batch({ deletes, puts })), store.expired(now, 100)]);
+      await store.commit(batch({ deletes: expired }));
 
       const { lanes } = await store.survey();
       for (const lane of ['x', 'y']) {

@@ -16,7 +16,7 @@ import { writeToMailbox } from '../../routing/routes.js';
 import { candidateOf } from './space-contents.js';
 import { SpaceRequests } from './space-requests.js';
 
-type Context = Needs<'domain' | 'clock' | 'limits' | 'counts' | 'observer' | 'journal'>;
+type Context = Needs<'domain' | 'clock' | 'limits' | 'counts' | 'observer' | 'journal' | 'deadLetters'>;
 
 const STREAMS_TABLE = 'space-streams';
 const ANSWERS_TABLE = 'space-answers';
@@ -125,6 +125,7 @@ export class SharedSpace {
     const lackOfRoom = isWrite ? (journal.lackOfRoom ?? this.#lackOfRoom(tuple)) : failure;
     const refusal = tuple.isWithdrawn ? undefined : (lackOfRoom ?? (isWrite ? this.#flawOf(tuple) : undefined));
     if (refusal === undefined) return this.#intake.offer(arrival);
+    if (refusal === journal.lackOfRoom && this.#context.deadLetters.giveWay()) return arrival.answer(Outcome.BUSY);
     this.#context.counts.refused++;
     arrival.answer(refusal === lackOfRoom ? Outcome.FULL : Outcome.REFUSED, refusal);
   }

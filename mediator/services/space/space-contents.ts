@@ -9,7 +9,7 @@ import { Candidate, matches, type Pattern } from '../../../shared/protocol/templ
 import { publicId, Tuple } from '../../../shared/protocol/tuple.js';
 import type { Needs } from '../../store/journal.js';
 
-type Context = Needs<'clock' | 'limits' | 'counts' | 'observer' | 'journal'>;
+type Context = Needs<'clock' | 'limits' | 'counts' | 'observer' | 'journal' | 'deadLetters'>;
 
 const TABLE = 'space';
 /** Keys are numbers of this many digits, so that the table reads back in the order written. */
@@ -141,11 +141,10 @@ export class SpaceContents {
   /** Ends any claim, and offers the tuple again if its lease allows. */
   release(item: Item): void {
     if (item.expiresAtMs <= this.#context.clock.now()) {
-      if (item.claim?.taken !== true) this.#context.counts.expired++;
+      if (item.claim?.taken !== true) this.#expire(item);
       return this.remove(item);
     }
-    const newest = this.#bySlot.get(item.tuple.route.slot);
-    if (newest !== undefined && this.#compare(this.#versionOf(newest), item) === 'newer') return this.#replace(item);
+    if (this.#isReplaced(item)) return this.#replace(item);
     this.#unclaim(item);
     this.#persist(item);
     this.#offer(item);
@@ -195,6 +194,23 @@ export class SpaceContents {
 
   #compare(version: Version, known: Item): ReturnType<typeof compareVersions> {
     return compareVersions(version, this.#versionOf(known), this.#context.clock.now());
+  }
+
+  #isReplaced(item: Item): boolean {
+    const newest = this.#bySlot.get(item.tuple.route.slot);
+    return newest !== undefined && this.#compare(this.#versionOf(newest), item) === 'newer';
+  }
+
+  #expire(item: Item): void {
+    const { tuple, expiresAtMs, attempts } = item;
+    this.#context.counts.expired++;
+    if (this.#isReplaced(item)) return;
+    const { route, seq } = tuple;
+    const [reason, progress] =
+      attempts === 0
+        ? ([`Its lease ran out, and nobody had taken it from ${route.to}.`, 'unknown'] as const)
+        : ([`Its lease ran out in ${route.to}, and no claim on it had been finished.`, 'sent'] as const);
+    this.#context.deadLetters.keep({ cause: 'expired_in_space', reason, route, seq, tuple, expiresAtMs, progress });
   }
 
   #replace(item: Item): void {

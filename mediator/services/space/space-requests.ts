@@ -11,7 +11,7 @@ import type { Needs } from '../../store/journal.js';
 import type { Liveness } from '../../routing/device-manager.js';
 import { type Claim, type Item, scanPage, SpaceContents } from './space-contents.js';
 
-type Context = Needs<'clock' | 'limits' | 'counts' | 'observer' | 'journal'>;
+type Context = Needs<'clock' | 'limits' | 'counts' | 'observer' | 'journal' | 'deadLetters'>;
 
 /** A take that is older than this may be from a device that has lost the network since. */
 const FRESH_TAKE_MS = 2_000;

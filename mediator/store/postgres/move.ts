@@ -27,6 +27,7 @@ import { Session } from './session.js';
 import type { PostgresTarget } from './target.js';
 
 const STEP = { count: 2_000, bytes: 8 * 1024 * 1024 };
+const ALL_RECORDS = '(SELECT "table" FROM records UNION ALL SELECT "table" FROM letters)';
 const CONNECT_PATIENCE_MS = 10_000;
 const STEP_PATIENCE_MS = 600_000;
 
@@ -118,11 +119,11 @@ class Source {
   ) {
     const [own] = tables.records(FEDERATION_TABLE);
     if (own === undefined) throw noStore(folder);
-    this.recordTables = database.prepare<[], string>('SELECT DISTINCT "table" FROM records').pluck().all();
+    this.recordTables = database.prepare<[], string>(`SELECT DISTINCT "table" FROM ${ALL_RECORDS}`).pluck().all();
     this.contents = {
       domain: fromBinary(FederationRecordSchema, own.value).domain,
       tuples: tables.survey().lanes.reduce((sum, { count }) => sum + count, 0),
-      records: Number(database.prepare('SELECT count(*) FROM records').pluck().get()),
+      records: Number(database.prepare(`SELECT count(*) FROM ${ALL_RECORDS}`).pluck().get()),
     };
   }
 

@@ -2,7 +2,7 @@ import { EsperantoError, systemCodeOf } from '../../../shared/base/errors.js';
 import { systemClock } from '../../../shared/node/platform.js';
 import {
   type Batch,
-  type Expiry,
+  type ExpiredRow,
   lackOfRoomAt,
   type LaneKey,
   type LaneTotals,
@@ -13,6 +13,7 @@ import {
   type SnapshotSource,
   type Store,
   type StoredRecord,
+  type TupleKey,
 } from '../store.js';
 import { explainPostgresError, FENCED, REWOUND, WRONG_SESSION } from './errors.js';
 import type { LeaseClient } from './lease-client.js';
@@ -96,12 +97,12 @@ export class PostgresStore implements Store, SnapshotSource {
     return this.#inTurn(() => this.#persist((tables) => tables.page({ mailbox, lane }, position, limits)));
   }
 
-  expire(now: number, limit: number): Promise<Expiry> {
-    return this.#inTurn(async () => {
-      const removed = await this.#persist((tables) => tables.due(now, limit));
-      if (removed.length === 0) return { removed, totals: [] };
-      return { removed, totals: await this.#commit(packBatch({ deletes: removed, puts: [], records: [] })) };
-    });
+  tuple({ mailbox, lane, id }: TupleKey): Promise<Uint8Array | undefined> {
+    return this.#inTurn(() => this.#persist((tables) => tables.tuple({ mailbox, lane, id })));
+  }
+
+  expired(now: number, limit: number): Promise<readonly ExpiredRow[]> {
+    return this.#inTurn(() => this.#persist((tables) => tables.expired(now, limit)));
   }
 
   survey(): ReturnType<Store['survey']> {
@@ -110,6 +111,10 @@ export class PostgresStore implements Store, SnapshotSource {
 
   records(table: string): Promise<readonly StoredRecord[]> {
     return this.#inTurn(() => this.#persist((tables) => tables.records(table), PATIENCE.wholeTableMs));
+  }
+
+  record(table: string, key: string): Promise<Uint8Array | undefined> {
+    return this.#inTurn(() => this.#persist((tables) => tables.record(table, key)));
   }
 
   snapshot(): Promise<Snapshot> {

@@ -4,6 +4,7 @@ import {
   EXPIRY_BYTES,
   type LaneKey,
   type LaneTotals,
+  LETTER_TABLES,
   type Page,
   type PageLimits,
   type Position,
@@ -93,7 +94,16 @@ export class PostgresTables {
     return { rows, last: rows.length === found.length && (found.at(-1)?.isLast ?? true) };
   }
 
-  async due(now: number, limit: number): Promise<ExpiredRow[]> {
+  async tuple({ mailbox, lane, id }: TupleKey): Promise<Uint8Array | undefined> {
+    const [row] = await this.session.rows<{ tuple: Buffer }>(
+      `SELECT tuple FROM esperanto.tuples
+       WHERE lane = (SELECT number FROM esperanto.lanes WHERE domain = $1 AND mailbox = $2 AND lane = $3) AND id = $4`,
+      [this.#token.domain, Buffer.from(mailbox), Buffer.from(lane), Buffer.from(id)],
+    );
+    return row?.tuple;
+  }
+
+  async expired(now: number, limit: number): Promise<ExpiredRow[]> {
     const values = [this.#token.domain, now, whole(limit), EXPIRY_BYTES];
     const rows = await this.session.rows<InBytes<ExpiredRow, keyof TupleKey>>(DUE, values);
     return rows.map((row) => ({ ...row, mailbox: String(row.mailbox), lane: String(row.lane), id: String(row.id) }));
@@ -114,12 +124,13 @@ export class PostgresTables {
     };
   }
 
-  /** Of tuples and records. The tables' files would not do: other domains share them, and they keep dead rows. */
+  /** Of tuples, and of all records but dead letters. The tables' files would not do: other domains share them, and they keep dead rows. */
   async bytes(): Promise<number> {
     const [held] = await this.session.rows<{ bytes: number }>(
       `SELECT (SELECT coalesce(sum(bytes), 0) FROM esperanto.lanes WHERE domain = $1) +
-              (SELECT coalesce(sum(length(key) + length(value)), 0) FROM esperanto.records WHERE domain = $1) AS bytes`,
-      [this.#token.domain],
+              (SELECT coalesce(sum(length(key) + length(value)), 0) FROM esperanto.records
+               WHERE domain = $1 AND "table" <> ALL ($2)) AS bytes`,
+      [this.#token.domain, byteaArray(LETTER_TABLES)],
     );
     return held?.bytes ?? 0;
   }
@@ -130,6 +141,14 @@ export class PostgresTables {
       [this.#token.domain, Buffer.from(table)],
     );
     return rows.map(({ key, value }) => ({ key: String(key), value }));
+  }
+
+  async record(table: string, key: string): Promise<Uint8Array | undefined> {
+    const [record] = await this.session.rows<{ value: Buffer }>(
+      'SELECT value FROM esperanto.records WHERE domain = $1 AND "table" = $2 AND key_hash = sha256($3)',
+      [this.#token.domain, Buffer.from(table), Buffer.from(key)],
+    );
+    return record?.value;
   }
 }
 

@@ -1,10 +1,10 @@
 import {
   type Batch,
   type ExpiredRow,
-  type Expiry,
   EXPIRY_BYTES,
   type LaneKey,
   type LaneTotals,
+  LETTER_TABLES,
   type Page,
   type PageLimits,
   type Position,
@@ -48,6 +48,7 @@ export class Disk {
   readonly #lanes = new Map<string, Lane>();
   readonly #byExpiry = new SortedList<Entry, Entry>((a, b) => a.expiresAt - b.expiresAt || a.serial - b.serial);
   readonly #tables = new Map<string, Map<string, Uint8Array>>();
+  readonly #foundExpired = new WeakSet<Entry>();
   #highestRank = 0;
   #written = 0;
   #tupleCount = 0;
@@ -57,7 +58,7 @@ export class Disk {
     return this.#tupleCount;
   }
 
-  /** Of tuples and of records' values. */
+  /** Of tuples, and of the values of all records but dead letters. */
   get bytes(): number {
     return this.#bytes;
   }
@@ -81,7 +82,7 @@ export class Disk {
     for (const { table, key, value } of records) {
       const values = this.#tables.get(table) ?? new Map<string, Uint8Array>();
       this.#tables.set(table, values);
-      this.#bytes += (value?.length ?? 0) - (values.get(key)?.length ?? 0);
+      if (!LETTER_TABLES.includes(table)) this.#bytes += (value?.length ?? 0) - (values.get(key)?.length ?? 0);
       if (value === undefined) values.delete(key);
       else values.set(key, copy(value));
     }
@@ -111,19 +112,23 @@ export class Disk {
     return { rows, last: true };
   }
 
-  expire(now: number, limit: number): Expiry {
-    const removed: ExpiredRow[] = [];
+  tuple(key: TupleKey): Uint8Array | undefined {
+    const entry = this.#lanes.get(nameOf(key))?.byId.get(key.id);
+    return entry && copy(entry.tuple);
+  }
+
+  expired(now: number, limit: number): ExpiredRow[] {
+    const rows: ExpiredRow[] = [];
     let bytes = 0;
-    for (const { mailbox, lane, id, expiresAt, tuple } of this.#byExpiry.after(undefined)) {
-      if (expiresAt > now || removed.length >= limit || bytes >= EXPIRY_BYTES) break;
-      removed.push({ mailbox, lane, id, expiresAt, tuple });
+    for (const entry of this.#byExpiry.after(undefined)) {
+      const { mailbox, lane, id, expiresAt, tuple } = entry;
+      if (expiresAt > now || rows.length >= limit || bytes >= EXPIRY_BYTES) break;
+      rows.push({ mailbox, lane, id, expiresAt, tuple: copy(tuple) });
       bytes += tuple.length;
+      if (!this.#foundExpired.has(entry)) this.watcher?.expired(entry);
+      this.#foundExpired.add(entry);
     }
-    for (const key of removed) {
-      this.#delete(key);
-      this.watcher?.expired(key);
-    }
-    return { removed, totals: this.#totals(removed) };
+    return rows;
   }
 
   survey(): { lanes: LaneTotals[]; highestRank: number } {
@@ -136,6 +141,11 @@ export class Disk {
     return [...(this.#tables.get(table) ?? [])]
       .sort(([a], [b]) => byUtf8(a, b))
       .map(([key, value]) => ({ key, value: copy(value) }));
+  }
+
+  record(table: string, key: string): Uint8Array | undefined {
+    const value = this.#tables.get(table)?.get(key);
+    return value && copy(value);
   }
 
   #put(row: TupleRow): void {

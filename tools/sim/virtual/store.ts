@@ -1,6 +1,6 @@
 import {
   type Batch,
-  type Expiry,
+  type ExpiredRow,
   lackOfRoomAt,
   type LaneKey,
   type LaneTotals,
@@ -9,6 +9,7 @@ import {
   type Position,
   type Store,
   type StoredRecord,
+  type TupleKey,
 } from '../../../mediator/store/store.js';
 import { EsperantoError } from '../../../shared/base/errors.js';
 import type { Disk } from './disk.js';
@@ -72,11 +73,13 @@ export class VirtualStore implements Store {
     return this.#enqueue(READ_MS, () => this.#disk.page(lane, after, limits));
   }
 
-  expire(now: number, limit: number): Promise<Expiry> {
-    return this.#enqueue(writeMsOn(this.#process), () => {
-      this.#checkWritable();
-      return this.#disk.expire(now, limit);
-    });
+  tuple(key: TupleKey): Promise<Uint8Array | undefined> {
+    return this.#enqueue(READ_MS, () => this.#disk.tuple(key));
+  }
+
+  expired(now: number, limit: number): Promise<readonly ExpiredRow[]> {
+    // It reads up to megabytes, which takes about as long as a write.
+    return this.#enqueue(writeMsOn(this.#process), () => this.#disk.expired(now, limit));
   }
 
   survey(): ReturnType<Store['survey']> {
@@ -85,6 +88,10 @@ export class VirtualStore implements Store {
 
   records(table: string): Promise<readonly StoredRecord[]> {
     return this.#enqueue(READ_MS, () => this.#disk.records(table));
+  }
+
+  record(table: string, key: string): Promise<Uint8Array | undefined> {
+    return this.#enqueue(READ_MS, () => this.#disk.record(table, key));
   }
 
   close(): Promise<void> {
