@@ -1,7 +1,9 @@
+import type { Clock } from '../../shared/base/clock.js';
 import { parseMediatorAddress } from '../../shared/base/endpoint.js';
 import { EsperantoError } from '../../shared/base/errors.js';
-import { randomName } from '../../shared/base/random.js';
+import { type Random, randomName } from '../../shared/base/random.js';
 import { checkOptionNames } from '../../shared/base/spelling.js';
+import { checkDeviceId } from '../../shared/protocol/address.js';
 import { Takeover } from '../../shared/protocol/gen/pdu_pb.js';
 import type { Tap } from '../../shared/protocol/hop.js';
 import type { RecordStore } from '../../shared/protocol/record-journal.js';
@@ -25,7 +27,7 @@ import { quench } from './events/quench.js';
 import type { Sources } from './files/disk.js';
 import type { FileReceiver, FileReceiving } from './files/file-receiver.js';
 import { FileSender } from './files/file-sender.js';
-import { identify, type IdentityEnvironment } from './identify.js';
+import type { identify } from './identify.js';
 import { Interceptors } from './interceptors.js';
 import { checkConnectOptions, type ConnectOptions, type Settings } from './options.js';
 import type { DeviceParts } from './parts.js';
@@ -47,7 +49,11 @@ export interface StateClaim {
 }
 
 /** The world that a device runs in: the real one, or the simulator's. */
-export interface DeviceEnvironment extends IdentityEnvironment {
+export interface DeviceEnvironment {
+  readonly clock: Clock;
+  readonly random: Random;
+  /** Called only for a device with credentials, so a platform may put off loading it. */
+  readonly identify: typeof identify;
   readonly network: Network;
   readonly disk: Sources;
   readonly receiveFiles: FileReceiving;
@@ -65,7 +71,11 @@ export interface DeviceEnvironment extends IdentityEnvironment {
 export async function openDevice(options: ConnectOptions, environment: DeviceEnvironment): Promise<Device> {
   const { clock, random, network, disk } = environment;
   const given = checkConnectOptions(options);
-  const settings = { ...given, ...(await identify(options, given, environment)) };
+  const proof: Proof & { readonly id: string } =
+    options.credentials === undefined
+      ? { id: checkDeviceId(options.id) }
+      : await environment.identify(options, given, environment);
+  const settings = { ...given, ...proof };
   const { id, limits } = settings;
   const state = settings.state === undefined ? undefined : await openStateFile(settings.state, settings, environment);
   const emitter = new Emitter();

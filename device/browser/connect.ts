@@ -3,6 +3,7 @@ import type { Random } from '../../shared/base/random.js';
 import type { Device } from '../api/device.js';
 import type { Sources } from '../api/files/disk.js';
 import { blobSource } from '../api/files/source.js';
+import { identify } from '../api/identify.js';
 import { openDevice } from '../api/open.js';
 import type { ConnectOptions } from '../api/options.js';
 import { BrowserClock } from './clock.js';
@@ -29,5 +30,5 @@ async function receiveFiles(): Promise<never> {
 export function connect(options: ConnectOptions): Promise<Device> {
   const clock = new BrowserClock();
   const network = browserNetwork(clock);
-  return openDevice(options, { clock, random, network, disk, receiveFiles, openState: openIndexedState });
+  return openDevice(options, { clock, random, network, disk, identify, receiveFiles, openState: openIndexedState });
 }

@@ -15,7 +15,6 @@ import type { Renewal } from './renewal.js';
 import { DeviceSession, type SessionParts, type SessionState } from './session.js';
 
 export const CONNECT_TIMEOUT_MS = 10_000;
-const RENEWAL_CHECK_MS = 2_000;
 const APPLICATION_CODES = new Map([
   [SUPERSEDED, 'aborted'],
   [REVOKED, 'unauthenticated'],
@@ -28,9 +27,11 @@ export function forApplication(cause: EsperantoError): EsperantoError {
 
 /** How a device proves who it is. */
 export interface Proof {
-  readonly credentials: Credentials | undefined;
+  readonly credentials?: Credentials;
+  /** Tells of new credentials. They may have other roles, which a mediator learns only from a handshake. */
+  readonly supply?: Pick<Renewal, 'start' | 'close'>;
   /** Where the credentials come from a back end. They may not be asked for until it has some. */
-  readonly renewal: Renewal | undefined;
+  readonly renewal?: Renewal;
 }
 
 /** Of the options of `connect`, those that say where to connect and as whom. */
@@ -77,7 +78,6 @@ export class Attachment {
   readonly #learnt: LearntMediators;
   /** Of the credentials shown on the latest connection. */
   #shownSerial: string | undefined;
-  #renewalTimer: Timer | undefined;
   readonly #waiters = new Set<Waiter>();
   #status: Omit<DeviceStatus, 'rtt'> = { state: 'connecting', domain: undefined, reason: undefined };
   #session: DeviceSession | undefined;
@@ -121,7 +121,7 @@ export class Attachment {
         );
       },
     });
-    settings.renewal?.start(parts.context.id, parts.context.state, {
+    settings.supply?.start(parts.context.id, parts.context.state, {
       renewed: () => this.#manager.renew(),
       failed: (cause, isFinal) => this.#renewalFailed(cause, isFinal),
     });
@@ -144,9 +144,14 @@ export class Attachment {
   get offlineReason(): string | undefined {
     if (this.#status.state === 'connected') return undefined;
     if (this.#intent === 'out') return 'this device has moved out';
-    const isTelling = this.#lastRefusal?.code === 'unauthenticated' || this.#lastRefusal?.code === 'resource_exhausted';
-    const cause = this.#credentialsFailure ?? (isTelling ? this.#lastRefusal : undefined);
+    const cause = this.#obstacle;
     return `this device has no connection to a mediator${cause === undefined ? '' : ` (${cause.message})`}`;
+  }
+
+  /** What keeps the device out, if it is something other than the network. */
+  get #obstacle(): EsperantoError | undefined {
+    const isTelling = this.#lastRefusal?.code === 'unauthenticated' || this.#lastRefusal?.code === 'resource_exhausted';
+    return this.#credentialsFailure ?? (isTelling ? this.#lastRefusal : undefined);
   }
 
   /** Why the back end has given no credentials, if that is what keeps the device out. */
@@ -193,13 +198,12 @@ export class Attachment {
   close(reason: string, cause: EsperantoError): void {
     this.#setStatus('closed', undefined, reason);
     this.#manager.close();
-    this.#settings.renewal?.close();
+    this.#settings.supply?.close();
     this.#settleWaiters(cause);
   }
 
   #greet(connection: Pipe, mediator: Endpoint): void {
     this.#shownSerial = this.#settings.credentials?.().identity.serial;
-    if (this.#shownSerial !== undefined) this.#watchForRenewal();
     const epoch = { takeover: this.#settings.takeover, generation: this.#generation, attachment: ++this.#attachments };
     const approach = { byUrl: mediator.url !== undefined, origin: this.#origin };
     this.#session = new DeviceSession(
@@ -215,18 +219,10 @@ export class Attachment {
     );
   }
 
-  /** Renewed credentials may have other roles, which a mediator learns only from a handshake. */
-  #watchForRenewal(): void {
-    this.#renewalTimer = this.#parts.context.clock.after(RENEWAL_CHECK_MS, () => {
-      if (this.#settings.credentials?.().identity.serial !== this.#shownSerial) this.#manager.renew();
-      this.#watchForRenewal();
-    });
-  }
-
   #renewalFailed(cause: EsperantoError, isFinal: boolean): void {
     if (cause !== this.#credentialsFailure || this.#intent === 'out') return;
     if (isFinal) this.#refused(cause);
-    else this.#setStatus(this.#status.state, undefined, cause.message);
+    else this.#showReason();
   }
 
   #control(pdu: ControlPdu, mediator: Endpoint): void {
@@ -268,7 +264,6 @@ export class Attachment {
   }
 
   #sessionClosed(cause: EsperantoError | undefined, was: SessionState): void {
-    this.#renewalTimer?.cancel();
     this.#session = undefined;
     this.#owner.qos.disconnected();
     this.#lastRefusal = this.#status.state === 'connected' ? undefined : cause;
@@ -277,8 +272,7 @@ export class Attachment {
       this.#status = { ...this.#status, state: 'offline' };
     } else if (cause !== undefined && this.#isFinal(cause)) this.#owner.dismissed(cause);
     else if (cause?.code === 'unauthenticated') this.#unauthenticated(cause);
-    else if (cause?.code === 'resource_exhausted' && this.#status.state !== 'connected')
-      this.#setStatus(this.#status.state, undefined, cause.message);
+    else if (cause?.code === 'resource_exhausted') this.#showReason();
   }
 
   #unauthenticated(cause: EsperantoError): void {
@@ -287,7 +281,7 @@ export class Attachment {
     if (this.#status.state === 'connected') return;
     // A `connect` or `moveIn` goes on waiting while new credentials may yet come.
     if (renewal === undefined) this.#refused(cause);
-    else this.#setStatus(this.#status.state, undefined, (renewal.failure ?? cause).message);
+    else this.#showReason();
   }
 
   /** Whether trying again is pointless. Expired credentials may yet be renewed, and revoked ones already have been. */
@@ -310,7 +304,16 @@ export class Attachment {
   /** With `wait: false` there is no `connect` to fail, so only the status can say why the first connection does not come. */
   #unreached(): void {
     if (this.#attachments > 0 || this.#waiters.size > 0) return;
-    this.#setStatus(this.#status.state, undefined, this.#manager.lastFailure?.message);
+    this.#showReason();
+  }
+
+  /** The most telling cause of there being no connection. */
+  get #failure(): EsperantoError | undefined {
+    return this.#obstacle ?? this.#lastRefusal ?? this.#manager.lastFailure;
+  }
+
+  #showReason(): void {
+    if (this.#status.state !== 'connected') this.#setStatus(this.#status.state, undefined, this.#failure?.message);
   }
 
   #unreachable(waitedMs: number): EsperantoError {
@@ -326,7 +329,7 @@ export class Attachment {
         'unavailable',
         `Not connected after ${waited}. The credentials callback has not answered.`,
       );
-    const failure = this.#credentialsFailure ?? this.#lastRefusal ?? this.#manager.lastFailure;
+    const failure = this.#failure;
     const addresses = this.#settings.mediators.map(formatEndpoint).join(', ');
     const cause =
       failure?.message ?? `No answer came from ${addresses}. Check the address, and that a mediator runs there.`;

@@ -1,5 +1,5 @@
 import type { Endpoint } from '../../shared/base/endpoint.js';
-import type { Credentials, Membership } from '../../shared/base/identity.js';
+import type { Membership } from '../../shared/base/identity.js';
 import { explainMissingPackage } from '../../shared/node/missing-package.js';
 import { systemNetwork } from '../../shared/node/network.js';
 import { systemClock, systemRandom } from '../../shared/node/platform.js';
@@ -17,7 +17,7 @@ export const SYSTEM: DeviceEnvironment = {
   disk: systemDisk,
   receiveFiles: receivingOn(systemDisk),
   openState,
-  openCredentials,
+  identify,
 };
 
 /** Joins the fleet as a device. Resolves when a mediator has welcomed it, or at once with `wait: false`. */
@@ -39,7 +39,15 @@ async function openState(path: string, { holdsKey = false } = {}): Promise<Recor
   return holdsKey ? openPrivateState(path) : openSqliteState(path);
 }
 
-async function openCredentials(path: string): Promise<Credentials> {
-  const credentials = await import('../../shared/node/identity/credentials.js');
-  return credentials.openCredentials(path, (problem) => process.emitWarning(problem.message, 'EsperantoWarning'));
+/** Only a device with credentials loads what reads and renews them. */
+async function identify(
+  ...[options, settings, environment]: Parameters<DeviceEnvironment['identify']>
+): ReturnType<DeviceEnvironment['identify']> {
+  const [proofs, { followFile }] = await Promise.all([
+    import('../api/identify.js'),
+    import('../../shared/node/identity/credentials.js'),
+  ]);
+  return proofs.identify(options, settings, environment, (path) =>
+    followFile(path, (problem) => process.emitWarning(problem.message, 'EsperantoWarning')),
+  );
 }

@@ -4,6 +4,7 @@ import { expect, onTestFinished, test, vi } from 'vitest';
 import { connect } from '../../device/index.js';
 import { startMediator } from '../../mediator/index.js';
 import { openDevice } from '../../device/api/open.js';
+import { SYSTEM } from '../../device/node/connect.js';
 import { udpNetwork } from '../../shared/node/network.js';
 import { openCredentials } from '../../shared/node/identity/credentials.js';
 import { systemClock, systemRandom } from '../../shared/node/platform.js';
@@ -43,7 +44,7 @@ test('a roamer is admitted with its home unreachable and its clock in 1970', asy
     clock,
     random: systemRandom,
     network: udpNetwork,
-    openCredentials: async (path: string) => openCredentials(path),
+    identify: SYSTEM.identify,
   };
   const robot = await openDevice(
     { credentials: await fleet.realm.device('robot@far'), mediators: [south.address] },

@@ -1,7 +1,6 @@
 import { EsperantoError, messageOf } from '../../base/errors.js';
 import type { Credentials, Membership } from '../../base/identity.js';
-import { isCredentialsText } from '../../protocol/identity/credentials-text.js';
-import { checkRenewal, credentialsIn, parseCredentials } from '../../protocol/identity/membership.js';
+import { checkRenewal, credentialsFrom, credentialsIn, parseCredentials } from '../../protocol/identity/membership.js';
 import { stampOf } from '../files.js';
 import { readKeyFile } from './key-file.js';
 
@@ -12,12 +11,10 @@ const CHECK_EVERY_MS = 1_000;
  * be used leaves the last good credentials in force, and `onProblem` hears of it once.
  */
 export function openCredentials(source: string, onProblem?: (problem: EsperantoError) => void): Credentials {
-  if (!isCredentialsText(source)) return followFile(source, onProblem);
-  const membership = parseCredentials(source);
-  return () => membership;
+  return credentialsFrom(source, (path) => followFile(path, onProblem));
 }
 
-function followFile(path: string, onProblem: ((problem: EsperantoError) => void) | undefined): Credentials {
+export function followFile(path: string, onProblem: ((problem: EsperantoError) => void) | undefined): Credentials {
   const read = (): Membership => parseCredentials(readKeyFile(credentialsIn(path)), path);
   // Stamped before it is read, so that a change in between is noticed next time.
   let goodStamp = stampOf(path);

@@ -1,6 +1,7 @@
 import { platform } from '#platform';
-import type { Membership } from '../../base/identity.js';
+import type { Credentials, Membership } from '../../base/identity.js';
 import { verifyCertificate } from './certificates.js';
+import { isCredentialsText } from './credentials-text.js';
 import { certificatePemOf, type KeyFile, type KeyFileRole, keyPemOf, parseKeyText, unusable } from './key-text.js';
 import { verifyRevocation } from './revocations.js';
 
@@ -13,6 +14,13 @@ export function parseCredentials(text: string, file = 'the given text'): Members
   const role = credentialsIn(file);
   // An environment file has no way to break a line.
   return membershipOf(parseKeyText(text.replace(/(?:\\r)?\\n/g, '\n'), role), role);
+}
+
+/** `source` is the text of a credentials file, or a path for `followFile`. */
+export function credentialsFrom(source: string, followFile: (path: string) => Credentials): Credentials {
+  if (!isCredentialsText(source)) return followFile(source);
+  const membership = parseCredentials(source);
+  return () => membership;
 }
 
 export function membershipOf({ key, certificate, realm }: KeyFile, role: KeyFileRole): Membership {

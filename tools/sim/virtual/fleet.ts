@@ -1,6 +1,7 @@
 import type { Device } from '../../../device/api/device.js';
 import type { Disk as FileDisk } from '../../../device/api/files/disk.js';
 import { receivingOn } from '../../../device/api/files/file-receiver.js';
+import { identify } from '../../../device/api/identify.js';
 import { openDevice } from '../../../device/api/open.js';
 import type { ConnectOptions } from '../../../device/api/options.js';
 import { systemDisk } from '../../../device/node/disk.js';
@@ -126,7 +127,17 @@ export class Fleet {
     const auditor = this.#invariants.auditorOn(process.host.name);
     const disk = new VirtualFiles(this.#options.filesOf?.(process.host.name) ?? systemDisk, process, this.timeline);
     // Faults are aimed at a device's own mediators, so it has no others unless it asks for them.
-    const environment = { clock, random, network, disk, receiveFiles: receivingOn(disk), openState, tap, auditor };
+    const environment = {
+      clock,
+      random,
+      network,
+      disk,
+      identify,
+      receiveFiles: receivingOn(disk),
+      openState,
+      tap,
+      auditor,
+    };
     return openDevice({ learnMediators: false, ...options }, environment);
   }
 
