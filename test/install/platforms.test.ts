@@ -106,6 +106,8 @@ test('a device alone installs in under 25 MB with no script, and says what it la
   expect(await failure('device.js', JSON.stringify({ ...options, state: 'robot.db' }))).toMatch(
     /needs the package better-sqlite3.* "npm install --include=optional"/,
   );
+  const embedding = `import { startMediator } from 'esperanto-broker/mediator'; await startMediator({ domain: 'south' });`;
+  expect(await failure('--input-type=module', '-e', embedding)).toMatch(/EsperantoError: This needs the package/);
   expect(await failure(BIN, 'mediator', '--domain', 'south', '--data', 'data')).toMatch(
     /^error: This needs the package .*optional/,
   );
