@@ -1,10 +1,11 @@
 import { platform } from '#platform';
 import { Deadlines, type Timer } from '../../shared/base/clock.js';
+import { RecentLog } from '../../shared/base/collections.js';
 import { URGENT } from '../../shared/base/pipe.js';
 import { Outcome } from '../../shared/protocol/gen/pdu_pb.js';
 import type { Remark, Sink, Upstream } from '../../shared/protocol/hop.js';
 import { type Auditable, FILES_INTERFACE, Scheduler } from '../../shared/protocol/scheduler.js';
-import { splitLaneKey, type Tuple } from '../../shared/protocol/tuple.js';
+import { type Route, splitLaneKey, type Tuple } from '../../shared/protocol/tuple.js';
 import type { Loss } from '../contracts.js';
 import { type ExpiredRow, EXPIRY_BYTES, type LaneTotals, type StoredRecord } from '../store/store.js';
 import { type EventQueue, EventStoreDelay } from './event-queue.js';
@@ -23,8 +24,12 @@ const AWAITED_LOAD = 4;
 /** What an entry costs besides its tuple, roughly. */
 const ENTRY_BYTES = 600;
 
+const FINISHED_CALLS_KEPT = 65_536;
+
 /** The mailboxes of one mediator: what may go in, and the upkeep of what is there. */
 export class TupleManager implements Auditable {
+  /** Marks say only that a call is done. Of the latest that devices here finished, this has the method and wall time. */
+  readonly finishedCalls = new RecentLog<Route>(FINISHED_CALLS_KEPT);
   readonly backloggedEventLanes = new Set<EventQueue>();
   readonly #commons: MailboxCommons;
   readonly #router: Router;

@@ -18,6 +18,7 @@ import {
   QuenchSchema,
   type Register,
   type Subscription,
+  Withdrawal,
 } from '../../shared/protocol/gen/pdu_pb.js';
 import {
   type Arrival,
@@ -281,6 +282,10 @@ export class DeviceSession implements ConnectedDevice, GuardedConnection, PathWa
     // Only a mediator's word counts for "stored".
     if (outcome === Outcome.STORED) throw new MalformedError('a device claims to have stored a tuple');
     if (outcome === Outcome.CONSUMED) this.meter?.consumed(entry);
+    // A withdrawal is consumed too, and so is a call that a newer one replaced, which the remark says.
+    const hasRun = outcome === Outcome.CONSUMED && remark === undefined && entry.withdrawal === Withdrawal.UNSPECIFIED;
+    if (hasRun && entry.route.isOrdered)
+      this.#parts.tuples.finishedCalls.add(entry.route, entry.seq, this.#context.clock.wall());
     entry.lane.receipt(entry, outcome, remark);
   }
 

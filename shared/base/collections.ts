@@ -272,3 +272,26 @@ export class StreamMap<Value extends object> {
     return [...this.#streams.values()].flatMap((bySeq) => bySeq.entries().map(([, value]) => value));
   }
 }
+
+/** The latest of some things that go by a series and a number in it, with their times. Adding one allocates nothing. */
+export class RecentLog<Series> {
+  readonly #series: Series[] = [];
+  readonly #numbers: number[] = [];
+  readonly #timesMs: number[] = [];
+  #next = 0;
+
+  constructor(private readonly capacity: number) {}
+
+  add(series: Series, number: number, atMs: number): void {
+    this.#series[this.#next] = series;
+    this.#numbers[this.#next] = number;
+    this.#timesMs[this.#next] = atMs;
+    this.#next = (this.#next + 1) % this.capacity;
+  }
+
+  find(isSeries: (series: Series) => boolean, number: number): { series: Series; atMs: number } | undefined {
+    const at = this.#series.findIndex((series, index) => this.#numbers[index] === number && isSeries(series));
+    const [series, atMs] = [this.#series[at], this.#timesMs[at]];
+    return series === undefined || atMs === undefined ? undefined : { series, atMs };
+  }
+}

@@ -45,7 +45,11 @@ test('a call that never waited is known to be done, and one that was never made 
   let id = '';
   await hub.serve(MyService, 'desk', { fooA: (_, call) => void (id = call.id), fooB: ignore });
   await robot.stub(MyService, 'hub@north/desk').fooA({ name: 'x' });
-  await expect.poll(async () => id && (await north.ask('calls', { id })).calls).toMatchObject([{ state: 'done' }]);
+  await expect
+    .poll(async () => id && (await north.ask('calls', { id })).calls)
+    .toMatchObject([
+      { state: 'done', operation: expect.stringContaining('MyService.foo'), at: expect.stringMatching(/^20/) },
+    ]);
 
   await robot.moveOut();
   await expect

@@ -12,7 +12,7 @@ import { type Burst, type Detail, undetailed } from './bursts.js';
 import type { CallPattern } from './call-pattern.js';
 import type { History } from './history.js';
 import { walk } from './listing.js';
-import { readStreamKey, TupleViews } from './tuple-views.js';
+import { operationOf, readStreamKey, TupleViews } from './tuple-views.js';
 import { addressOf, explainDone, explainFate, explainProgress, explainWait, REPLACED, WITHDRAWN } from './wording.js';
 
 type Context = Needs<'domain' | 'clock' | 'journal'>;
@@ -180,7 +180,7 @@ export class CallSearch {
       // What happened here was to one copy. Another may since have been reported as consumed.
       const isConsumed = this.#parts.tuples.find(burst.mailbox)?.marks.has(burst.streamKey, seq) === true;
       if (isConsumed && !['done', 'withdrawn', 'replaced'].includes(burst.fate))
-        return this.#done(burst.mailbox, burst.operation);
+        return this.#done(burst.mailbox, burst.streamKey, seq, burst.operation);
       const { reason, advice } = explainFate(burst, this.#domains);
       return {
         operation: burst.operation,
@@ -203,14 +203,20 @@ export class CallSearch {
     for (const streamKey of marks.streamKeys) {
       const seq = id?.seq ?? marks.highestOf(streamKey);
       if (marks.has(streamKey, seq))
-        this.#consider({ mailbox, lane: undefined }, streamKey, seq, () => this.#done(mailbox, ''));
+        this.#consider({ mailbox, lane: undefined }, streamKey, seq, () => this.#done(mailbox, streamKey, seq, ''));
     }
   }
 
-  #done(mailbox: string, operation: string): Verdict {
+  #done(mailbox: string, streamKey: string, seq: number, knownOperation: string): Verdict {
+    const recent = this.#parts.tuples.finishedCalls.find(
+      (route) => route.streamKey === streamKey && route.mailbox === mailbox,
+      seq,
+    );
+    const operation = knownOperation || operationOf(recent?.series);
+    const at = recent === undefined ? null : new Date(recent.atMs).toISOString();
     const [domain, explanation] = [this.#parts.routes.hostOf(mailbox), explainDone(mailbox)];
-    const unknown = { advice: '', at: null, preview: null, tuple: null };
-    return { operation, state: 'done', progress: 'finished', domain, explanation, ...unknown };
+    const unknown = { advice: '', preview: null, tuple: null };
+    return { operation, at, state: 'done', progress: 'finished', domain, explanation, ...unknown };
   }
 
   #consider({ mailbox, lane }: Place, streamKey: string, seq: number, judge: () => Verdict): void {
