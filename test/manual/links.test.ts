@@ -38,6 +38,15 @@ test.for(PAGES)('every link in %s leads to a file, and to a heading if it names 
   expect(broken).toEqual([]);
 });
 
+test('the pages in the package link only to what is in the package', () => {
+  const { files } = JSON.parse(readFileSync(join(ROOT, 'package.json'), 'utf8'));
+  const isPacked = (path: string) => ['README.md', ...files].some((entry) => `${path}/`.startsWith(`${entry}/`));
+  const astray = PAGES.filter(isPacked).flatMap((page) =>
+    linksOf(page).flatMap(({ target }) => (isPacked(target) ? [] : `${page}: ${target}`)),
+  );
+  expect(astray).toEqual([]);
+});
+
 test('the README lists every page of the manual', () => {
   const listed = linksOf('README.md').map(({ target }) => target);
   expect(listed).toEqual(expect.arrayContaining(pagesIn('docs')));
