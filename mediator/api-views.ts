@@ -9,6 +9,7 @@ export const WAIT_CAUSES = [
   'forwarding',
   'link_down',
   'unknown_domain',
+  'no_member',
 ] as const;
 export type WaitCause = (typeof WAIT_CAUSES)[number];
 

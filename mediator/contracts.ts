@@ -54,6 +54,8 @@ export interface MediatorLimits {
   handshakesPerSecond: number;
   /** How long an event waits for one that came before it. May be `Infinity`. */
   causalWaitMs: number;
+  /** How long a member of a service may be out of reach before its calls go to another. */
+  memberWaitMs: number;
   /** The largest datagram that this side sends. */
   datagramBytes: number;
 }
@@ -83,6 +85,7 @@ export const DEFAULT_LIMITS: MediatorLimits = {
   connections: 50_000,
   handshakesPerSecond: 2_000,
   causalWaitMs: 2_000,
+  memberWaitMs: 5_000,
   datagramBytes: LARGEST_DATAGRAM_BYTES,
 };
 

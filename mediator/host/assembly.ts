@@ -36,6 +36,8 @@ import { Watchers } from '../routing/watchers.js';
 import type { Causality } from '../services/events/causality.js';
 import { EventService } from '../services/events/event-service.js';
 import type { RetainedEvents } from '../services/events/retained.js';
+import { Roster } from '../services/replicas/roster.js';
+import { Services } from '../services/replicas/services.js';
 import { SharedSpace } from '../services/space/shared-space.js';
 import { AccessControl } from '../sessions/access-control.js';
 import { DeviceAdmission } from '../sessions/device-admission.js';
@@ -99,11 +101,13 @@ export class Assembly {
   readonly directory: Directory;
   readonly routes: Routes;
   readonly tuples: TupleManager;
+  readonly roster: Roster;
   readonly events: EventService;
   readonly handover: Handover;
   readonly devices: DeviceManager;
   readonly watchers: Watchers;
   readonly space: SharedSpace;
+  readonly services: Services;
   readonly admission: DeviceAdmission;
   readonly history: History;
   readonly neighbourSearch: NeighbourSearch;
@@ -150,11 +154,13 @@ export class Assembly {
     this.directory = new Directory(context);
     this.routes = this.#routes();
     this.tuples = new TupleManager({ ...context, auditor: setup.auditor }, this.routes);
+    this.roster = new Roster(context, { ...this, isOnline: (location) => this.devices.isOnline(location) });
     this.events = new EventService(context, this);
     this.handover = new Handover(context, this);
     this.devices = new DeviceManager(context, this);
     this.watchers = new Watchers(clock, this.directory, (location) => this.devices.isOnline(location));
     this.space = new SharedSpace(context, this);
+    this.services = new Services({ ...context, random: setup.random }, this);
     this.admission = new DeviceAdmission(context, this, {
       devices: setup.entrance ?? { address: '', url: '' },
       origins: setup.origins ?? [],
@@ -201,6 +207,7 @@ export class Assembly {
     this.events.close();
     this.devices.close();
     this.space.close();
+    this.services.close();
     this.tuples.close();
     this.bodies.close();
     this.usage?.close();
@@ -220,10 +227,12 @@ export class Assembly {
     await this.usage?.restore();
     await this.directory.restore();
     await this.space.restore();
+    await this.services.restore();
     await this.tuples.restore();
     await this.events.restore();
     this.#cleanup.start();
     this.devices.start();
+    this.services.start();
     this.directory.forgetIdleDevices();
     this.context.journal.keepAnchored(() => this.tuples.storedCount + this.space.size + this.retained.size > 0);
   }
@@ -245,6 +254,7 @@ export class Assembly {
       neighbours,
       retirements,
       spaceSink: () => this.space.sink,
+      services: () => this.services,
       connectionOf: (device) => this.devices.connectionOf(device),
       isHoldingEvents: (device, level) => this.handover.isHolding(device, level),
       readinessOf: (device, event, resume) => {

@@ -46,6 +46,7 @@ const rights = mapping({
   listen: interfaces,
   write: patterns('an address like hub@north/log or group:pickers (shared spaces go under "spaces")', readAddress),
   join: patterns("a group's name like pickers", readName),
+  services: patterns("a service's name like dispatch", (text) => readName(text.replace(/^service:/, ''))),
   spaces: patterns('a domain like north', readName),
   publish: allOrNothing.optional(),
   subscribe: allOrNothing.optional(),

@@ -62,6 +62,8 @@ export interface LaneOwner {
   readonly name: string;
   /** Whether the sink is the receiver itself, and not the next mediator. */
   readonly isLocal: boolean;
+  /** Whether a tuple is stored even while it flows. */
+  storesAtOnce(route: Route): boolean;
   whereabouts(lane: string): Remark;
   /** `announced` says that the receipt went back along the tuple's own path. */
   consumed(entry: Entry, announced: boolean): void;
@@ -195,6 +197,13 @@ export abstract class Lane implements SendQueue, BacklogOwner<Entry>, Auditable 
     entry.answer(Outcome.PASSED, REPLACED);
     this.#discard(entry, Outcome.PASSED);
     this.resume();
+  }
+
+  /** Lets go of a tuple that this mediator wrote and no longer needs, unless it is on its way. */
+  takeBack(id: string): void {
+    const entry = this.entries.withId(id);
+    if (entry === undefined && this.backlog.count > 0) this.#deleteRow(id);
+    else if (entry?.isOut === false) this.#discard(entry, Outcome.PASSED);
   }
 
   /** The tuples that the stand-in covers keep their rows, and their senders wait, until it is safe. */
@@ -435,6 +444,7 @@ export abstract class Lane implements SendQueue, BacklogOwner<Entry>, Auditable 
     if (entry.isGone) return;
     if (this.#outlet === undefined || this.#state === 'unwanted' || this.backlog.state !== 'caughtUp')
       return this.store(entry);
+    if (this.#mailbox.storesAtOnce(entry.route)) return this.store(entry);
     const patienceMs = this.#mailbox.isLocal ? PATIENCE_MS : LINK_PATIENCE_MS;
     const { storeTimes, clock } = this.#commons;
     storeTimes.set(entry, clock.now() + patienceMs + PATIENT_ROUND_TRIPS * this.#outlet.sink.rttMs);

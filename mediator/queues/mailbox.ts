@@ -43,6 +43,8 @@ export interface Destination {
   /** The owner's connection, or the link to its host. Undefined when neither is up. */
   readonly sink: Sink<Entry> | undefined;
   readonly isLocal: boolean;
+  /** All but replies get a row, however soon they are consumed. */
+  readonly storesAtOnce?: boolean;
   /** Changes whenever the owner attaches anew. */
   readonly epoch: string;
   /** The owner's process, when the sink is its connection. */
@@ -205,6 +207,10 @@ export class Mailbox implements EventQueueOwner {
     if (by !== this.#destination.sink || !(count > 0 && count <= this.#droppedTold)) return;
     this.#droppedTold -= count;
     this.addDropped(-count);
+  }
+
+  storesAtOnce({ kind }: Route): boolean {
+    return this.#destination.storesAtOnce === true && kind !== Kind.REPLY;
   }
 
   whereabouts(lane: string): Remark {

@@ -1,10 +1,18 @@
 import type { EsperantoError } from '../../shared/base/errors.js';
 import type { Pipe } from '../../shared/base/pipe.js';
 import { nearMiss } from '../../shared/base/spelling.js';
-import { homeOf } from '../../shared/protocol/address.js';
+import { homeOf, isDispatcher, serviceIn } from '../../shared/protocol/address.js';
 import type { Consumed, Greeting, Retirement, Subscription } from '../../shared/protocol/gen/pdu_pb.js';
-import type { Arrival, Remark, Sink } from '../../shared/protocol/hop.js';
-import { EVENT_LANE, REPLY_LANE, type Route, type Tuple, writersNote } from '../../shared/protocol/tuple.js';
+import { type Arrival, KEPT_BACK, type Remark, type Sink } from '../../shared/protocol/hop.js';
+import {
+  ASSIGNMENT_LANE,
+  EVENT_LANE,
+  NO_BYTES,
+  REPLY_LANE,
+  type Route,
+  Tuple,
+  writersNote,
+} from '../../shared/protocol/tuple.js';
 import type { WaitCause } from '../contracts.js';
 import type { Needs } from '../store/journal.js';
 import type { CausalReadiness } from '../queues/event-queue.js';
@@ -51,6 +59,11 @@ export interface RoutesParts {
   readonly retirements: Pick<Retirements, 'has' | 'find'>;
   /** The way to this domain's shared space. */
   spaceSink(): Sink<Entry>;
+  services(): {
+    destinationOf(dispatcher: string): Destination;
+    hasMembers(service: string): boolean;
+    nearMissOf(service: string): string | undefined;
+  };
   connectionOf(device: string): ConnectedDevice | undefined;
   isHoldingEvents(device: string, level: number): boolean;
   readinessOf(device: string, event: Tuple, resume?: () => void): CausalReadiness;
@@ -66,6 +79,7 @@ const WHEREABOUTS: Record<WaitCause, (mailbox: string, lane: string, host: strin
   busy: (mailbox) => `${mailbox} has not confirmed finishing with it`,
   forwarding: (_mailbox, _lane, host) => `the mediator of ${host} has not confirmed having it`,
   link_down: (_mailbox, _lane, host) => `the mediator of ${host} cannot be reached`,
+  no_member: (mailbox) => `no member of service:${serviceIn(mailbox)} is connected and within reach`,
   unknown_domain: (_mailbox, _lane, host) => `no mediator of a domain called ${host} has joined`,
 };
 
@@ -96,9 +110,10 @@ export class Routes implements Router {
     const epoch = location === undefined ? '' : `${location.generation} ${location.attachment}`;
     const host = this.hostOf(mailbox);
     if (host !== this.#context.domain) return this.#linkTo(host, mailbox, epoch);
-    if (mailbox.startsWith('space:')) {
+    if (mailbox.startsWith('space:') || isDispatcher(mailbox)) {
       const retirement = this.#parts.retirements.find(homeOf(mailbox));
-      if (retirement !== undefined) return retiredSpace(retirement);
+      if (retirement !== undefined) return retired(retirement, mailbox);
+      if (isDispatcher(mailbox)) return this.#parts.services().destinationOf(mailbox);
       return { sink: this.#parts.spaceSink(), isLocal: true, epoch, wants: wantsAll };
     }
     const connection = this.#parts.connectionOf(mailbox);
@@ -106,7 +121,7 @@ export class Routes implements Router {
     const wants = (lane: string, level: number): boolean =>
       lane === EVENT_LANE
         ? !this.#parts.isHoldingEvents(mailbox, level)
-        : lane === REPLY_LANE || connection.lanes.has(lane);
+        : lane === REPLY_LANE || lane === ASSIGNMENT_LANE || connection.lanes.has(lane);
     return {
       sink: connection,
       isLocal: true,
@@ -122,6 +137,15 @@ export class Routes implements Router {
   /** Why a tuple for the lane has to wait. Callers put it in their error if they give up. */
   whereabouts(mailbox: string, lane: string): Remark {
     const cause = this.causeOfWait(mailbox, lane);
+    const service = serviceIn(mailbox);
+    const meant = cause === 'no_member' ? this.#parts.services().nearMissOf(service ?? '') : undefined;
+    if (meant !== undefined)
+      return {
+        code: 'not_found',
+        message: `service:${service} has no member; check the address (did you mean ${meant}?)`,
+      };
+    if (cause === 'busy' && service !== undefined)
+      return { code: 'busy', message: `the members of service:${service} had not finished with it` };
     const message =
       cause === 'busy' && this.#parts.connectionOf(mailbox)?.busyLanes.has(lane) === true
         ? `all the handlers of ${mailbox}/${lane} were busy; raise its concurrency, above all if they call one another`
@@ -141,6 +165,8 @@ export class Routes implements Router {
       if (!neighbours.knows(host)) return 'unknown_domain';
       return neighbours.hopTo(host) === undefined ? 'link_down' : 'forwarding';
     }
+    const service = serviceIn(mailbox);
+    if (service !== undefined) return this.#parts.services().hasMembers(service) ? 'busy' : 'no_member';
     const connection = this.#parts.connectionOf(mailbox);
     if (connection === undefined && !mailbox.startsWith('space:'))
       return (directory.find(mailbox)?.generation ?? 0) === 0 ? 'never_seen' : 'offline';
@@ -175,13 +201,23 @@ export class Routes implements Router {
   #linkTo(host: string, mailbox: string, epoch: string): Destination {
     const { neighbours } = this.#parts;
     const denialOf = (tuple: Tuple, note: Uint8Array): Remark | undefined => {
-      if (!tuple.route.isEvent || !neighbours.policy.hasFilters) return undefined;
+      if (!neighbours.policy.hasFilters) return undefined;
+      if (!tuple.route.isEvent) return this.#denialOfAssignment(tuple, host);
       const trail = trailOf(tuple, note);
       if (!neighbours.policy.mayLeave(tuple, trail, host)) return this.#parts.keepBack(tuple, mailbox, host);
       neighbours.policy.introduce(host, trail);
       return undefined;
     };
     return { sink: neighbours.hopTo(host), isLocal: false, epoch, wants: wantsAll, denialOf };
+  }
+
+  /** An event that is assigned to a member does not follow it over a link that the event itself may not cross. */
+  #denialOfAssignment({ route, body }: Tuple, host: string): Remark | undefined {
+    const call = route.lane === ASSIGNMENT_LANE && body.length > 0 ? new Tuple(body) : undefined;
+    if (call?.route.isEvent !== true) return undefined;
+    if (this.#parts.neighbours.policy.mayLeave(call, [...trailOf(call, NO_BYTES), homeOf(route.from)], host))
+      return undefined;
+    return { code: KEPT_BACK, message: `A link filter on the way to ${host} keeps the event back.` };
   }
 
   /** An event that its publisher brought here has crossed no link, at which it would have been judged. */
@@ -213,9 +249,12 @@ const NOWHERE: Sink<Entry> = {
   toPeerTime: (localMs) => localMs,
 };
 
-/** Refuses what is sent to a retired domain's shared space, and what was already waiting for it. */
-function retiredSpace(retirement: Retirement): Destination {
-  const message = `${describeRetirement(retirement)}, and its shared space is gone. Use that of another domain.`;
+/** Refuses what is sent to a retired domain's shared space or dispatcher, and what was already waiting for it. */
+function retired(retirement: Retirement, mailbox: string): Destination {
+  const loss = isDispatcher(mailbox)
+    ? 'with it the record of whether a member ran this. Send it again if that is safe'
+    : 'its shared space is gone. Use that of another domain';
+  const message = `${describeRetirement(retirement)}, and ${loss}.`;
   return {
     sink: NOWHERE,
     isLocal: true,

@@ -6,7 +6,7 @@ import { EsperantoError } from '../../shared/base/errors.js';
 import type { Identity } from '../../shared/base/identity.js';
 import { DEFAULT_LEASE_MS, DEFAULT_TUPLE_LIMITS } from '../../shared/base/limits.js';
 import { CONTROL_CHANNEL, describeVersions, firstChannelOf, type Pipe, WIRE_VERSION } from '../../shared/base/pipe.js';
-import { isDeviceId, isMailboxName } from '../../shared/protocol/address.js';
+import { isDeviceId, isMailboxName, isName } from '../../shared/protocol/address.js';
 import { MOST_KEYS } from '../../shared/protocol/event-header.js';
 import {
   type Greeting,
@@ -45,6 +45,7 @@ import type { Neighbours } from '../routing/neighbours.js';
 import { type ConnectedDevice, writeToMailbox } from '../routing/routes.js';
 import type { Watchers } from '../routing/watchers.js';
 import { EventPath, type EventService } from '../services/events/event-service.js';
+import type { Services } from '../services/replicas/services.js';
 import type { AccessControl, GuardedConnection } from './access-control.js';
 import type { DeviceAdmission } from './device-admission.js';
 import { Permit } from './permit.js';
@@ -72,6 +73,7 @@ interface SessionParts {
   readonly neighbours: Pick<Neighbours, 'ask'>;
   readonly qos: PathWatches;
   readonly routes: InquiryParts['routes'];
+  readonly services: Pick<Services, 'advise' | 'leave'>;
   readonly tuples: TupleManager;
   readonly watchers: Watchers;
   readonly bodies: KeptBodies;
@@ -264,6 +266,7 @@ export class DeviceSession implements ConnectedDevice, GuardedConnection, PathWa
     admission.leave(this);
     watchers.delete(this);
     this.#parts.qos.leave(this);
+    this.#parts.services.leave(this);
     events.quenchers.delete(this);
     devices.leave(this, { ended: false });
   }
@@ -332,6 +335,7 @@ export class DeviceSession implements ConnectedDevice, GuardedConnection, PathWa
     const { route } = arrival.tuple;
     const { tuples } = this.#parts;
     if (route.from !== this.greeting.device) throw new MalformedError('a tuple names another device as its sender');
+    if (route.isUnbound) throw new MalformedError('a call to a service names no dispatcher');
     this.#context.counts.written++;
     const refusal = this.#refusalOf(arrival);
     if (refusal !== undefined)
@@ -357,6 +361,9 @@ export class DeviceSession implements ConnectedDevice, GuardedConnection, PathWa
       const failure = refusal && { code: refusal.code, message: refusal.message };
       if (request !== 0) this.control({ case: 'registered', value: { request, parts, failure } }, channel);
     };
+    if (!pdu.services.every(isName)) throw new MalformedError('a service has no valid name');
+    for (const service of pdu.services) this.#parts.services.advise(this, service);
+    const leavesService = unsubscribe.some((id) => this.subscriptions.get(id)?.member !== undefined);
     this.#registrations.remove(close, [...unsubscribe, ...detach]);
     let refusal = serve === '' ? undefined : this.#permit?.to('serve', serve);
     for (const subscription of subscribe) refusal ??= this.#permit?.toSubscribe(subscription);
@@ -377,7 +384,8 @@ export class DeviceSession implements ConnectedDevice, GuardedConnection, PathWa
 
     if (change.subscribe.length > 0) {
       neighbours.ask({ impatient: false }, () => this.#context.journal.afterAttempt(() => answer(1, 0)));
-    } else if (catchUp && opened.length > 0 && refusal === undefined) {
+    } else if (leavesService) neighbours.ask({ impatient: true }, () => answer(1, 0));
+    else if (catchUp && opened.length > 0 && refusal === undefined) {
       let undrained = opened.length;
       const answerBehindTuples = (): void => {
         if (--undrained > 0) return;

@@ -4,7 +4,7 @@ import { EsperantoError } from '../../shared/base/errors.js';
 import type { Identity } from '../../shared/base/identity.js';
 import { DEFAULT_TUPLE_LIMITS } from '../../shared/base/limits.js';
 import { firstChannelOf, LEVELS, type Pipe } from '../../shared/base/pipe.js';
-import { isDeviceId, isMailboxName, isName } from '../../shared/protocol/address.js';
+import { isDeviceId, isDispatcher, isMailboxName, isName } from '../../shared/protocol/address.js';
 import {
   type Announce,
   type Ask,
@@ -135,7 +135,7 @@ export class NeighbourSession implements HopOwner<Entry>, GuardedConnection {
     const { tuple, expiresAtMs } = arrival;
     const { isEvent, level } = tuple.route;
     const mailbox = isEvent ? arrival.mailbox : tuple.route.mailbox;
-    if (isEvent && tuples.find(mailbox) === undefined && !isDeviceId(mailbox))
+    if (isEvent && tuples.find(mailbox) === undefined && !isDeviceId(mailbox) && !isDispatcher(mailbox))
       throw new MalformedError('an event is for nobody');
     // Only the host takes custody. Passing a tuple on instead could hand it back to a mediator about to delete it.
     const isHost = routes.hostOf(mailbox) === this.#context.domain;

@@ -13,11 +13,12 @@ type Context = Needs<'domain' | 'clock' | 'log' | 'counts'>;
  * - `serve`, `listen`: `module.Interface`
  * - `write`: the address of a plain tuple, such as `hub@north/log` or `group:pickers`
  * - `join`: a group's name
+ * - `services`: the name of a service to be a member of
  * - `spaces`: the domain of a shared space
  * - `publish`, `subscribe`, `watch`, `urgent`: nothing, so the subject is empty
  */
 export type Action =
-  'call' | 'serve' | 'listen' | 'write' | 'join' | 'spaces' | 'publish' | 'subscribe' | 'watch' | 'urgent';
+  'call' | 'serve' | 'listen' | 'write' | 'join' | 'services' | 'spaces' | 'publish' | 'subscribe' | 'watch' | 'urgent';
 
 const LINES_PER_MINUTE = 60;
 
@@ -33,6 +34,7 @@ const WORDING: Record<Action, string> = {
   listen: 'listen to',
   write: 'write to',
   join: 'join the group',
+  services: 'be a member of the service',
   spaces: 'use the shared space of',
   publish: 'publish',
   subscribe: 'subscribe',
@@ -66,7 +68,12 @@ export class Permit {
     return this.#remembering(this.#mayReceive, route, needsToReceive);
   }
 
-  toSubscribe({ topic }: Subscription): EsperantoError | undefined {
+  toSubscribe({ topic, service, member }: Subscription): EsperantoError | undefined {
+    if (member !== undefined) return this.to('services', nameIn(topic));
+    return (service === '' ? undefined : this.to('services', service)) ?? this.#toHear(topic);
+  }
+
+  #toHear(topic: string): EsperantoError | undefined {
     if (topic.startsWith('group:')) return this.to('join', nameIn(topic));
     return topic === '' ? this.to('subscribe') : this.to('listen', topic.slice(0, topic.indexOf(' ')));
   }
@@ -96,7 +103,10 @@ export class Permit {
 /** A reply needs nothing: its caller accepts it only from the device that was called. */
 function needsToSend(route: Route): Need[] {
   if (!route.isOrdered && !route.isEvent) return [];
-  return route.priority === 'urgent' ? [needToAddress(route), ['urgent', '']] : [needToAddress(route)];
+  const needs = [needToAddress(route)];
+  if (route.priority === 'urgent') needs.push(['urgent', '']);
+  if (route.service !== '') needs.push(['services', route.service]);
+  return needs;
 }
 
 function needToAddress(route: Route): Need {

@@ -1,9 +1,10 @@
 import { MalformedError } from '../../shared/base/bytes.js';
 import { EsperantoError } from '../../shared/base/errors.js';
 import { checkThreshold, type Filter, footprintOf, parseFilter } from '../../shared/match/language/filter.js';
-import { isName } from '../../shared/protocol/address.js';
+import { isName, isService } from '../../shared/protocol/address.js';
 import { hashSecrets, MOST_KEYS } from '../../shared/protocol/event-header.js';
 import type { Subscription } from '../../shared/protocol/gen/pdu_pb.js';
+import { WINDOW_TUPLES } from '../../shared/protocol/scheduler.js';
 import { isNamed } from '../../shared/protocol/topics.js';
 import { EVENT_LANE } from '../../shared/protocol/tuple.js';
 import type { Needs } from '../store/journal.js';
@@ -29,6 +30,20 @@ function sizeOf(subscription: Subscription, parsed?: Filter): number {
   const size = BARE_SUBSCRIPTION_BYTES + 2 * (id.length + topic.length) + keyBytes + (filter ? footprintOf(filter) : 0);
   sizes.set(subscription, size);
   return size;
+}
+
+function isSoundMember({ id, topic, service, member }: Subscription): boolean {
+  if (member === undefined) return service === '' || isName(service);
+  const { peer, subscription, concurrency, maxAttempts } = member;
+  const isKnownAs = subscription === '' ? isName(peer) : peer === '' && SUBSCRIPTION_ID.test(subscription);
+  return (
+    isService(topic) &&
+    !isNamed(id) &&
+    isKnownAs &&
+    concurrency >= 1 &&
+    concurrency <= WINDOW_TUPLES &&
+    maxAttempts >= 1
+  );
 }
 
 /** What one connection has asked to have delivered, and how much of that it is granted. */
@@ -67,6 +82,7 @@ export class SessionRegistrations {
     ) {
       throw new MalformedError('a subscription has no valid id or topic');
     }
+    if (!subscriptions.every(isSoundMember)) throw new MalformedError('a member of a service is not well formed');
     const peers = this.lanes.size + lanes.filter((lane) => !this.lanes.has(lane)).length;
     if (peers > this.#context.limits.peers) return this.#tooMany('peers', 'peers', 'Close some');
     const admitted = this.#admit(subscriptions, leftOut);

@@ -1,4 +1,5 @@
 import { nearMiss } from '../../../shared/base/spelling.js';
+import { isDispatcher } from '../../../shared/protocol/address.js';
 import { KEPT_BACK, UNCLAIMED, UNHANDLED } from '../../../shared/protocol/hop.js';
 import { EVENT_LANE, REPLY_LANE } from '../../../shared/protocol/tuple.js';
 import type { Happening } from './bursts.js';
@@ -29,6 +30,11 @@ export function explainWait({ mailbox, lane, host, cause }: Situation, domains: 
         reason: `${mailbox} is not known to have connected.`,
         advice: 'Check the address, or start that device.',
       };
+    case 'no_member':
+      return {
+        reason: `No member of ${mailbox.split('@')[0]} is connected and within reach.`,
+        advice: "Check the service's name, or start a member.",
+      };
     case 'not_served':
       return {
         reason: `${mailbox} is connected, but serves no peer called ${lane}.`,
@@ -37,6 +43,11 @@ export function explainWait({ mailbox, lane, host, cause }: Situation, domains: 
     case 'busy':
       if (isSpace(mailbox))
         return { reason: `${mailbox} has yet to answer.`, advice: 'A read or a take waits for a match.' };
+      if (isDispatcher(mailbox))
+        return {
+          reason: `The members of ${mailbox.split('@')[0]} have yet to finish with it.`,
+          advice: 'If this lasts, start more members, or raise their concurrency.',
+        };
       return {
         reason: `${mailbox} is connected, and has not reported ${lane === '' ? 'taking' : 'finishing with'} what it was sent.`,
         advice: `If this lasts, look for a slow handler or a poor connection on ${mailbox}.`,
@@ -152,6 +163,8 @@ function explainExpiry(situation: Situation, domains: readonly string[]): Words 
       return expired(`${mailbox} was offline`, LONGER_LEASE);
     case 'never_seen':
       return expired(`${mailbox} was not known to have connected`);
+    case 'no_member':
+      return expired(`${mailbox.split('@')[0]} had no member within reach`);
     case 'not_served':
       return expired(`${mailbox} was connected, but served no peer called ${lane}`);
     case 'busy':

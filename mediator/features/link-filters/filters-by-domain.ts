@@ -161,7 +161,8 @@ export class FiltersByDomain implements LinkPolicy, ControlHandler {
 function withhold(announce: Announce, pathFilters: readonly PathFilter[]): Announce {
   if (pathFilters.length === 0) return announce;
   const subscribe = announce.subscribe.map((subscription) => {
-    const filter = filterOf(subscription);
+    // Calls cross any link, so every mediator has to know the members of a service.
+    const filter = subscription.member === undefined ? filterOf(subscription) : undefined;
     if (filter === undefined || !pathFilters.some((pathFilter) => pathFilter.excludes(filter))) return subscription;
     return create(SubscriptionSchema, { id: subscription.id, leaseMs: subscription.leaseMs, withheld: true });
   });

@@ -1,7 +1,7 @@
 import type { Timer } from '../../../shared/base/clock.js';
 import { EsperantoError, invalid, quote } from '../../../shared/base/errors.js';
 import { checkOptionNames } from '../../../shared/base/spelling.js';
-import { checkName, homeOf, isDeviceId } from '../../../shared/protocol/address.js';
+import { checkName, homeOf, isDeviceId, isDispatcher } from '../../../shared/protocol/address.js';
 import { EVENT_LANE } from '../../../shared/protocol/tuple.js';
 import { isRecord } from '../../../shared/protocol/values/codec.js';
 import type { ControlHandler, ControlSink } from '../../contracts.js';
@@ -33,7 +33,7 @@ const LINK_WAIT_MS = 3_000;
 /** `blocked` says that something is left which cannot leave as things stand. The mediator goes on trying. */
 export type DrainState = 'serving' | 'draining' | 'drained' | 'blocked';
 
-export type DrainCause = 'no_neighbour' | 'device_stuck' | 'host_unreachable' | 'link_filter';
+export type DrainCause = 'no_neighbour' | 'device_stuck' | 'host_unreachable' | 'link_filter' | 'no_member';
 
 const NAMES_SHOWN = 10;
 
@@ -76,6 +76,7 @@ const EXPLANATIONS: Record<DrainCause, (to: string | undefined) => string> = {
     "learnMediators option, and the other mediators' --advertise and limits.devices.",
   host_unreachable: () =>
     'Tuples for these wait for a domain that cannot be reached or does not exist. They are kept on disk.',
+  no_member: () => 'Calls wait here for these services, which have no member. Start one, in any domain.',
   link_filter: (to) =>
     to === undefined
       ? 'Every mediator that could take these lies beyond a link filter, which changes what they hear and who hears ' +
@@ -95,7 +96,7 @@ interface DrainParts {
   readonly neighbours: Neighbours;
   readonly reports: NeighbourReports;
   readonly retained: { readonly size: number };
-  readonly routes: Pick<Routes, 'hostOf'>;
+  readonly routes: Pick<Routes, 'hostOf' | 'causeOfWait'>;
   readonly space: Pick<SharedSpace, 'address' | 'size'>;
   readonly tuples: TupleManager;
 }
@@ -343,7 +344,11 @@ export class Drain implements ControlHandler {
       if (count + dropped === 0 || name === space.address) continue;
       left.tuples += count;
       const host = routes.hostOf(name);
-      if (host === domain) {
+      if (host === domain && isDispatcher(name)) {
+        // Its members finish them from wherever they have gone.
+        if (routes.causeOfWait(name, '') === 'no_member') hold('no_member', name);
+        else isMoving = true;
+      } else if (host === domain) {
         // One that nobody has seen, or that was last seen in a domain which is now retired.
         if (isDeviceId(name) && directory.find(name)?.host !== domain) rehost(name, true);
       } else if (neighbours.hopTo(host) !== undefined) isMoving = true;

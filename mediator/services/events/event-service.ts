@@ -1,5 +1,7 @@
 import { create } from '@bufbuild/protobuf';
 import { MalformedError } from '../../../shared/base/bytes.js';
+import { MultiMap } from '../../../shared/base/collections.js';
+import { dispatcherAddress } from '../../../shared/protocol/address.js';
 import { hashSecrets } from '../../../shared/protocol/event-header.js';
 import { Kind, Outcome, PositionSchema, type Subscription } from '../../../shared/protocol/gen/pdu_pb.js';
 import { type Arrival, KEPT_BACK, type Remark, type Upstream } from '../../../shared/protocol/hop.js';
@@ -21,6 +23,8 @@ import type { TupleManager } from '../../queues/tuple-manager.js';
 import type { Directory } from '../../routing/directory.js';
 import type { Neighbours } from '../../routing/neighbours.js';
 import type { Routes } from '../../routing/routes.js';
+import { copiesForServices, type ServiceMatches } from '../replicas/event-shares.js';
+import { poolOf, type Roster } from '../replicas/roster.js';
 import { Causality } from './causality.js';
 import { Quenchers } from './quenchers.js';
 import { RetainedEvents } from './retained.js';
@@ -33,6 +37,7 @@ type Publisher = ControlSink & { readonly meter: Meter | undefined };
 interface EventServiceParts {
   readonly directory: Directory;
   readonly neighbours: Neighbours;
+  readonly roster: Roster;
   readonly routes: Pick<Routes, 'hostOf'>;
   readonly tuples: TupleManager;
 }
@@ -51,6 +56,7 @@ export class EventService {
   readonly #firstNew = new WeakMap<Publisher, { readonly stream: string; readonly seq: number }[]>();
   /** The count of each publisher's latest event of each level, until it has been told. */
   readonly #untold = new Map<Publisher, Map<number, number>>();
+  readonly #byPool = new MultiMap<string, Subscription>();
   /** A subscription that was in the store has had its retained events. */
   #isRestored = false;
 
@@ -89,8 +95,13 @@ export class EventService {
     const keys = hashSecrets(written.event.keys, 'producer');
     const given = writersNote(arrival.note);
     const writtenAtMs = readNote(given).ageUnknown ? -Infinity : expiresAtMs - written.leaseMs;
-    const audience = this.subscribers.match(written, keys, written.event.resent ? writtenAtMs : Infinity);
+    const services: ServiceMatches = new Map();
+    const audience = this.subscribers.match(written, keys, written.event.resent ? writtenAtMs : Infinity, services);
     const sentTo = this.#earlierDomains(written, publisher, writtenAtMs);
+    if (services.size > 0) {
+      const resending = written.event.resent ? { sentTo, writtenAtMs } : undefined;
+      for (const copy of copiesForServices(this.#parts.roster, services, resending)) audience.set(...copy);
+    }
     if (neighbours.policy.hasFilters) this.#applyLinkPolicy(written, sentTo, audience);
     const isRetained = written.event.retain !== '' && !written.isWithdrawn;
     const needsStore =
@@ -161,16 +172,22 @@ export class EventService {
   }
 
   #subscribed(device: string, subscription: Subscription): void {
-    if (subscription.withheld) return;
+    if (subscription.withheld || subscription.member !== undefined) return;
     this.subscribers.add(device, subscription, this.#context.clock.now());
     this.quenchers.subscriptionChanged(device, subscription, 1);
-    for (const { tuple, expiresAtMs, degree } of this.#isRestored ? this.retained.copiesFor(subscription) : []) {
-      this.#parts.tuples.deposit(device, tuple, expiresAtMs, subscriptionNote(subscription.id, degree), NOBODY);
-    }
+    const { service } = subscription;
+    const id = service === '' ? subscription.id : poolOf(subscription);
+    if (service !== '') this.#byPool.add(id, subscription);
+    // A service has had its retained events when its first member came.
+    if (!this.#isRestored || (service !== '' && this.#byPool.get(id).size > 1)) return;
+    const mailbox = service === '' ? device : dispatcherAddress(service, this.#parts.routes.hostOf(device));
+    for (const { tuple, expiresAtMs, degree } of this.retained.copiesFor(subscription))
+      this.#parts.tuples.deposit(mailbox, tuple, expiresAtMs, subscriptionNote(id, degree), NOBODY);
   }
 
   #unsubscribed(device: string, subscription: Subscription): void {
     this.subscribers.delete(subscription);
+    if (subscription.service !== '') this.#byPool.delete(poolOf(subscription), subscription);
     this.quenchers.subscriptionChanged(device, subscription, -1);
   }
 

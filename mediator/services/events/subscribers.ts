@@ -7,6 +7,8 @@ import { keysAgree } from '../../../shared/protocol/event-header.js';
 import { DOUBTFUL, mergeNotes, subscriptionNote, type Tuple } from '../../../shared/protocol/tuple.js';
 import { topicsOf } from '../../../shared/protocol/topics.js';
 import { type Params, readTypedParams } from '../../../shared/protocol/values/params.js';
+import type { ServiceMatches } from '../replicas/event-shares.js';
+import { poolOf } from '../replicas/roster.js';
 
 interface Subscriber {
   readonly device: string;
@@ -15,6 +17,9 @@ interface Subscriber {
   readonly note: Uint8Array;
   readonly keys: Keys | undefined;
   readonly sinceMs: number;
+  /** Empty unless its events go to a service. */
+  readonly service: string;
+  readonly pool: string;
 }
 
 interface Topic {
@@ -36,8 +41,9 @@ export class Subscribers {
   }
 
   add(device: string, subscription: Subscription, sinceMs: number): void {
-    const { id, filter, threshold, keys } = subscription;
-    const subscriber = { device, id, note: subscriptionNote(id), keys, sinceMs };
+    const { id, filter, threshold, keys, service } = subscription;
+    const pool = service === '' ? '' : poolOf(subscription);
+    const subscriber = { device, id, note: subscriptionNote(id), keys, sinceMs, service, pool };
     const topic = this.#topics.get(subscription.topic) ?? { unfiltered: new Set<Subscriber>(), filtered: undefined };
     this.#topics.set(subscription.topic, topic);
     this.#bySubscription.set(subscription, subscriber);
@@ -55,15 +61,25 @@ export class Subscribers {
 
   /**
    * The devices that get the event, each with a note of the subscriptions that it matched. Those made after
-   * `firstSentAtMs` missed an earlier copy.
+   * `firstSentAtMs` missed an earlier copy. Those of services are added to `services` instead.
    */
-  match(tuple: Tuple, keys: Keys | undefined, firstSentAtMs: number): Map<string, Uint8Array> {
+  match(
+    tuple: Tuple,
+    keys: Keys | undefined,
+    firstSentAtMs: number,
+    services: ServiceMatches,
+  ): Map<string, Uint8Array> {
     const audience = new Map<string, Uint8Array>();
     const include = (subscribers: Iterable<Subscriber>, degrees?: ReadonlyMap<Subscriber, number>): void => {
       for (const subscriber of subscribers) {
         const { device, id, keys: theirs, sinceMs } = subscriber;
         if (!keysAgree(keys, theirs)) continue;
         const degree = degrees?.get(subscriber);
+        if (subscriber.service !== '') {
+          const { service, pool } = subscriber;
+          services.set(service, (services.get(service) ?? new Map<string, number>()).set(pool, degree ?? 1));
+          continue;
+        }
         const note = degree === undefined ? subscriber.note : subscriptionNote(id, degree);
         audience.set(
           device,

@@ -1,7 +1,7 @@
 import { create, fromBinary, toBinary } from '@bufbuild/protobuf';
-import { joined, MalformedError } from '../../../shared/base/bytes.js';
-import { Alarm, type Clock } from '../../../shared/base/clock.js';
-import { firstChannelOf, NORMAL, type Pipe, type PipeReader } from '../../../shared/base/pipe.js';
+import { MalformedError } from '../../../shared/base/bytes.js';
+import { Alarm } from '../../../shared/base/clock.js';
+import { firstChannelOf, NORMAL } from '../../../shared/base/pipe.js';
 import { Kind, Outcome } from '../../../shared/protocol/gen/pdu_pb.js';
 import { AnswerRecordSchema } from '../../../shared/protocol/gen/records_pb.js';
 import { type Arrival, Hop, type Remark, type Sink } from '../../../shared/protocol/hop.js';
@@ -13,6 +13,7 @@ import type { TupleManager } from '../../queues/tuple-manager.js';
 import type { DeviceManager } from '../../routing/device-manager.js';
 import type { Directory } from '../../routing/directory.js';
 import { writeToMailbox } from '../../routing/routes.js';
+import { LocalPipe } from '../local-pipe.js';
 import { candidateOf } from './space-contents.js';
 import { SpaceRequests } from './space-requests.js';
 
@@ -55,19 +56,11 @@ export class SharedSpace {
     this.address = `space:${context.domain}`;
     this.#context = context;
     this.#retryAlarm = new Alarm(clock, () => this.#turnedDown.splice(0).forEach((answer) => this.#send(answer)));
-    this.sink = new Hop<Entry>(
+    this.sink = LocalPipe.sinkOf(
       toSpace,
       clock,
-      {
-        arrived: (answer) => writeToMailbox(tuples, answer),
-        receipt: (entry, outcome, remark) => entry.lane.receipt(entry, outcome, remark),
-        control: (pdu) => {
-          const names = pdu.case === 'register' ? pdu.value.open : [];
-          for (const lane of names.flatMap((name) => tuples.mailbox(this.address).lanesOf(name))) lane.startOver();
-        },
-        closed: () => {},
-      },
-      { inOneOrder: true },
+      () => tuples.mailbox(this.address),
+      (answer) => writeToMailbox(tuples, answer),
     );
     this.#hop = new Hop(pipe, clock, {
       arrived: (arrival) => this.#arrived(arrival),
@@ -191,59 +184,5 @@ export class SharedSpace {
   #retry(answer: Answer): void {
     this.#turnedDown.push(answer);
     this.#retryAlarm.ringBy(this.#context.clock.now() + RETRY_MS);
-  }
-}
-
-/** One end of a pipe within the process. It lets the shared space be a receiver like any device. */
-class LocalPipe implements Pipe {
-  reader: PipeReader | undefined;
-  beforeSend: (() => void) | undefined;
-  readonly rttMs = 0;
-  readonly queuedBytes = 0;
-  readonly #clock: Clock;
-  #other: LocalPipe | undefined;
-  #messages: Uint8Array[] = [];
-  #isFlushDue = false;
-
-  static pair(clock: Clock): [LocalPipe, LocalPipe] {
-    const [a, b] = [new LocalPipe(clock), new LocalPipe(clock)];
-    a.#other = b;
-    b.#other = a;
-    return [a, b];
-  }
-
-  private constructor(clock: Clock) {
-    this.#clock = clock;
-  }
-
-  unsentBytes(): number {
-    return this.queuedBytes;
-  }
-
-  send(bytes: Uint8Array, _channel: number, tail?: Uint8Array): void {
-    this.#messages.push(joined(bytes, tail));
-    this.flushSoon();
-  }
-
-  flushSoon(): void {
-    if (this.#isFlushDue) return;
-    this.#isFlushDue = true;
-    this.#clock.soon(() => {
-      this.beforeSend?.();
-      this.#isFlushDue = false;
-      for (const message of this.#messages.splice(0)) this.#other?.reader?.message(message, 0);
-    });
-  }
-
-  toPeerTime(localMs: number): number {
-    return localMs;
-  }
-
-  close(): void {
-    const other = this.#other;
-    this.#other = undefined;
-    if (other === undefined) return;
-    this.reader?.closed(undefined);
-    other.close();
   }
 }
