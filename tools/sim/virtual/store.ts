@@ -78,8 +78,7 @@ export class VirtualStore implements Store {
   }
 
   expired(now: number, limit: number): Promise<readonly ExpiredRow[]> {
-    // It reads up to megabytes, which takes about as long as a write.
-    return this.#enqueue(writeMsOn(this.#process), () => this.#disk.expired(now, limit));
+    return this.#enqueue(READ_MS, () => this.#disk.expired(now, limit));
   }
 
   survey(): ReturnType<Store['survey']> {
