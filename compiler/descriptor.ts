@@ -36,7 +36,12 @@ export function descriptorOf(method: Method): InterfaceDescriptor<Stub, unknown,
 export function describeInterface<Handlers>(
   declaration: Interface,
 ): InterfaceDescriptor<Stub, Handlers, Stub, Handlers> {
-  return defineInterface(scopedName(declaration), {}, { extends: declaration.methods.map(descriptorOf) });
+  const own = declaration.methods.filter(({ declaredIn }) => declaredIn === declaration);
+  return defineInterface(
+    scopedName(declaration),
+    Object.fromEntries(own.map((method) => [method.name, definitionOf(method)])),
+    { extends: declaration.bases.map((base) => describeInterface(base)) },
+  );
 }
 
 function definitionOf(method: Method): MethodDefinition {

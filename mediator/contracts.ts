@@ -3,7 +3,15 @@ import { DAY_MS } from '../shared/base/duration.js';
 import { DEFAULT_TUPLE_LIMITS, MIB } from '../shared/base/limits.js';
 import type { Logger } from '../shared/base/log.js';
 import type { Filter } from '../shared/match/language/filter.js';
-import type { Announce, FilterTable, Told, Withdrawal, QosWatch } from '../shared/protocol/gen/pdu_pb.js';
+import type {
+  Announce,
+  FilterTable,
+  Told,
+  Withdrawal,
+  PeerQuestion,
+  QosWatch,
+  ServedPeer,
+} from '../shared/protocol/gen/pdu_pb.js';
 import type { Arrival, ControlInit, ControlPdu, Remark } from '../shared/protocol/hop.js';
 import type { Route, Tuple } from '../shared/protocol/tuple.js';
 import { BASE_DATAGRAM_BYTES, LARGEST_DATAGRAM_BYTES } from '../shared/transport/packets.js';
@@ -255,6 +263,16 @@ export interface PathWatches {
   watch(watcher: PathWatcher, pdu: QosWatch): void;
   policyChanged(watcher: PathWatcher): void;
   leave(watcher: PathWatcher): void;
+}
+
+/** The feature that knows who serves what. */
+export interface PeerFinder {
+  readonly served: {
+    replace(device: string, peers: readonly ServedPeer[]): void;
+    /** Without `peer`, the name is no longer served. */
+    set(device: string, name: string, peer?: ServedPeer): void;
+  };
+  find(asker: ControlSink, question: PeerQuestion): void;
 }
 
 /** A feature's part in the conversation with other mediators. */

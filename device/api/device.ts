@@ -11,6 +11,7 @@ import type { SubscribeOptions, Subscription } from './events/subscription.js';
 import type { FileHandler, FileServer, ReceiveFilesOptions } from './files/file-receiver.js';
 import type { SendFileOptions } from './files/file-sender.js';
 import type { SentFile } from './files/outgoing-file.js';
+import type { FindPeersOptions, FoundPeers } from './find-peers.js';
 import type { DevicePresence } from './presence.js';
 import type { QosOptions } from './qos/qos-watches.js';
 import type { QosVerdict } from './qos/verdict.js';
@@ -69,6 +70,9 @@ export interface Device {
 
   /** The calls that were given keys, pending or not, also those of earlier processes with this state file. */
   calls(): KeptCall[];
+
+  /** Asks every domain who serves the interface, or one that inherits it. */
+  findPeers(descriptor: InterfaceDescriptor, options?: FindPeersOptions): Promise<FoundPeers>;
 
   /** Yields who is where, then each change, until the loop is left, the signal fires or the device closes. */
   watchDevices(options?: { signal?: AbortSignal }): AsyncIterableIterator<DevicePresence>;

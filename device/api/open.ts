@@ -27,6 +27,7 @@ import { quench } from './events/quench.js';
 import type { Sources } from './files/disk.js';
 import type { FileReceiver, FileReceiving } from './files/file-receiver.js';
 import { FileSender } from './files/file-sender.js';
+import { findPeers } from './find-peers.js';
 import type { identify } from './identify.js';
 import { Interceptors } from './interceptors.js';
 import { checkConnectOptions, type ConnectOptions, type Settings } from './options.js';
@@ -128,6 +129,7 @@ export async function openDevice(options: ConnectOptions, environment: DeviceEnv
   const shutdown = new Shutdown(parts, attachment, {
     abandon(cause) {
       searches.abandon();
+      registrations.failQuestions(cause);
       files.close(cause);
       for (const receiver of receivers.values()) receiver.close();
     },
@@ -162,6 +164,7 @@ export async function openDevice(options: ConnectOptions, environment: DeviceEnv
       return outbox.slots.replacedCount;
     },
     calls: () => calls.kept.list(),
+    findPeers: (descriptor, findOptions = {}) => findPeers(parts, descriptor, findOptions),
     watchDevices(watchOptions = {}) {
       operations.checkOpen();
       checkOptionNames(watchOptions, ['signal'], 'watchDevices');

@@ -77,7 +77,7 @@ export async function serve<SkelS, StubS>(
   };
   const registration = await register(parts, {
     lane,
-    serve: descriptor.name,
+    served: { name: lane, interfaces: [descriptor.name, ...descriptor.ancestors], service: membership?.service },
     role: `serve ${lane}`,
     topics,
     membership,

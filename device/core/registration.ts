@@ -10,7 +10,7 @@ import type { Context } from './context.js';
 import type { Consumer } from './event-inbox.js';
 import type { Inbox } from './inbox.js';
 import type { Operations } from './operations.js';
-import type { Registrations } from './registrations.js';
+import type { Registrations, Served } from './registrations.js';
 
 /** What all of a registration's subscriptions have in common. */
 export interface SubscriptionTerms {
@@ -32,8 +32,8 @@ export interface Membership {
 
 export interface Wanted extends SubscriptionTerms {
   readonly lane?: string;
-  /** The interface served on the lane. */
-  readonly serve?: string;
+  /** What is served on the lane. */
+  readonly served?: Served;
   /** What the program wants the topics for. With a state file, it finds them again by this after a restart. */
   readonly role?: string;
   readonly topics: readonly string[];
@@ -106,11 +106,11 @@ export class Registration {
 
   /** Resolves once it is in force. */
   async start(): Promise<this> {
-    const { lane, serve } = this.#wanted;
+    const { lane, served } = this.#wanted;
     // The mediator is told first, so that a handler for the backlog which closes this finds something to undo.
     const registered = this.#registrations.add({
       lane,
-      serve,
+      served,
       subscriptions: [...this.#subscriptions, ...this.#memberships],
     });
     this.#attach();
@@ -155,6 +155,7 @@ export class Registration {
     }
     return (this.#closing = this.#registrations.remove({
       lane: this.#wanted.lane,
+      served: this.#wanted.served,
       unsubscribe: [...left, ...unsubscribe],
       detach,
     }));

@@ -1,11 +1,28 @@
 import type { MessageInitShape } from '@bufbuild/protobuf';
 import { EsperantoError } from '../../shared/base/errors.js';
-import type { Interest, Quench, Registered, RegisterSchema, Subscription } from '../../shared/protocol/gen/pdu_pb.js';
+import type {
+  Interest,
+  PeerAnswer,
+  PeerQuestion,
+  Quench,
+  Registered,
+  RegisterSchema,
+  ServedPeer,
+  Subscription,
+} from '../../shared/protocol/gen/pdu_pb.js';
 import type { Hop } from '../../shared/protocol/hop.js';
 import { isNamed } from '../../shared/protocol/topics.js';
 
 type Change = Exclude<MessageInitShape<typeof RegisterSchema>, { $typeName: string }>;
 type Mediator = Pick<Hop<object>, 'control' | 'reopen'>;
+type PeerQuery = Pick<PeerQuestion, 'interface' | 'methods' | 'after' | 'limit'>;
+export type Served = Pick<ServedPeer, 'name' | 'interfaces'> & { readonly service?: string | undefined };
+
+interface Question {
+  readonly query: PeerQuery;
+  resolve(answer: PeerAnswer): void;
+  reject(error: EsperantoError): void;
+}
 
 interface Pending {
   /** The subscriptions that it deletes. */
@@ -19,6 +36,9 @@ interface Pending {
 export class Registrations {
   /** How many things hold each lane open. */
   readonly #lanes = new Map<string, number>();
+  readonly #served = new Map<string, Served>();
+  /** Each mediator is asked them again, until one answers. */
+  readonly #questions = new Map<number, Question>();
   readonly #subscriptions = new Map<string, Subscription>();
   /** Named subscriptions that some mediator is known to have had. */
   readonly #established = new Set<string>();
@@ -35,7 +55,7 @@ export class Registrations {
   constructor(private readonly process: string) {}
 
   get isAwaiting(): boolean {
-    return this.#pending.size > 0;
+    return this.#pending.size + this.#questions.size > 0;
   }
 
   /** For a subscription or quench. It names the process, so that the next one is not given what was meant for this one. */
@@ -44,9 +64,13 @@ export class Registrations {
   }
 
   /** Returns what the greeting has to say. Changes from now on follow it. */
-  connect(mediator: Mediator): { lanes: string[]; subscriptions: Subscription[] } {
+  connect(mediator: Mediator): { lanes: string[]; served: Served[]; subscriptions: Subscription[] } {
     this.#mediator = mediator;
-    return { lanes: [...this.#lanes.keys()], subscriptions: [...this.#subscriptions.values()] };
+    return {
+      lanes: [...this.#lanes.keys()],
+      served: [...this.#served.values()],
+      subscriptions: [...this.#subscriptions.values()],
+    };
   }
 
   /** What a greeting cannot say. */
@@ -54,6 +78,7 @@ export class Registrations {
     if (this.#isWatching) this.#tell({ watch: true });
     if (this.#busyLanes.size > 0) this.#tell({ busy: [...this.#busyLanes] });
     for (const { quench } of this.#quenches.values()) this.#tell({ quench });
+    for (const [request, { query }] of this.#questions) this.#inquire(request, query);
     if (this.#deleting.size > 0) this.#ask({ unsubscribe: [...this.#deleting] }).catch(() => {});
   }
 
@@ -74,11 +99,11 @@ export class Registrations {
   /** Resolves once it is in force at every reachable mediator, and at once when offline. */
   add({
     lane,
-    serve,
+    served,
     subscriptions,
   }: {
     lane?: string;
-    serve?: string;
+    served?: Served;
     subscriptions: readonly Subscription[];
   }): Promise<void> {
     for (const subscription of subscriptions) {
@@ -87,15 +112,18 @@ export class Registrations {
       if (this.#mediator !== undefined && isNamed(subscription.id)) this.#established.add(subscription.id);
     }
     if (lane !== undefined) this.#lanes.set(lane, (this.#lanes.get(lane) ?? 0) + 1);
-    return this.#ask({ open: lane === undefined ? [] : [lane], serve, subscribe: [...subscriptions] });
+    if (served !== undefined) this.#served.set(served.name, served);
+    return this.#ask({ open: lane === undefined ? [] : [lane], served, subscribe: [...subscriptions] });
   }
 
   remove({
     lane,
+    served,
     unsubscribe,
     detach = [],
   }: {
     lane?: string;
+    served?: Served;
     unsubscribe: string[];
     detach?: string[];
   }): Promise<void> {
@@ -109,7 +137,9 @@ export class Registrations {
       if (holders > 1) this.#lanes.set(lane, holders - 1);
       else this.#lanes.delete(lane);
     }
-    return this.#ask({ close: lane !== undefined && holders === 1 ? [lane] : [], unsubscribe, detach });
+    if (served !== undefined) this.#served.delete(served.name);
+    const close = lane !== undefined && holders === 1 ? [lane] : [];
+    return this.#ask({ close, unserved: served?.name, unsubscribe, detach });
   }
 
   /** Resolves behind the first news of what is wanted. */
@@ -152,6 +182,25 @@ export class Registrations {
   closeLanes(): void {
     if (this.#lanes.size > 0) this.#tell({ close: [...this.#lanes.keys()] });
     this.#lanes.clear();
+    this.#served.clear();
+  }
+
+  /** `fail` ends the wait for the answer. */
+  findPeers(query: PeerQuery): { answer: Promise<PeerAnswer>; fail(error: EsperantoError): void } {
+    const request = ++this.#lastRequest;
+    const answer = new Promise<PeerAnswer>((resolve, reject) =>
+      this.#questions.set(request, { query, resolve, reject }),
+    );
+    this.#inquire(request, query);
+    return { answer, fail: (error) => this.#takeQuestion(request)?.reject(error) };
+  }
+
+  peersFound(answer: PeerAnswer): void {
+    this.#takeQuestion(answer.request)?.resolve(answer);
+  }
+
+  failQuestions(cause: EsperantoError): void {
+    for (const request of this.#questions.keys()) this.#takeQuestion(request)?.reject(cause);
   }
 
   registered({ request, parts, failure }: Registered): void {
@@ -161,6 +210,16 @@ export class Registrations {
     for (const id of pending.settles) this.#deleting.delete(id);
     if (failure === undefined) pending.resolve();
     else pending.reject(new EsperantoError(failure.code, failure.message));
+  }
+
+  #takeQuestion(request: number): Question | undefined {
+    const question = this.#questions.get(request);
+    this.#questions.delete(request);
+    return question;
+  }
+
+  #inquire(request: number, query: PeerQuery): void {
+    this.#mediator?.control({ case: 'peerQuestion', value: { ...query, request } });
   }
 
   #tell(change: Change): void {

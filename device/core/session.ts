@@ -131,6 +131,8 @@ export class DeviceSession {
         return this.#becomeStandby();
       case 'registered':
         return registrations.registered(pdu.value);
+      case 'peerAnswer':
+        return registrations.peersFound(pdu.value);
       case 'interest':
         return registrations.interest(pdu.value);
       case 'audience':

@@ -51,6 +51,7 @@ import { checkLinksOf, type LinkTable, tableOf } from '../features/link-filters/
 import { WithheldTexts } from '../features/link-filters/withheld-texts.js';
 import { Drain } from '../features/maintenance/drain.js';
 import { NeighbourReports } from '../features/maintenance/neighbour-reports.js';
+import { PeerSearch } from '../features/peers/peer-search.js';
 import { QosService } from '../features/qos/qos-service.js';
 import { NOTHING_COUNTED } from '../features/usage/claims.js';
 import type { UsageTerms } from '../features/usage/formats.js';
@@ -115,6 +116,7 @@ export class Assembly {
   readonly reports: NeighbourReports;
   readonly drain: Drain;
   readonly qos: QosService;
+  readonly peers: PeerSearch;
   /** Undefined when accounting is off. */
   readonly usage: Usage | undefined;
   readonly #cleanup: RetirementCleanup;
@@ -170,6 +172,7 @@ export class Assembly {
     this.reports = new NeighbourReports(journal);
     this.drain = new Drain(context, this);
     this.qos = new QosService(context, this);
+    this.peers = new PeerSearch(context, this);
     this.neighbourSearch = new NeighbourSearch(context, this, setup.consoleUrl);
     this.usage = setup.usage && new Usage(context, setup.usage, this.neighbours);
     this.neighbours.handlers.push(
@@ -177,6 +180,7 @@ export class Assembly {
       this.reports,
       this.drain,
       this.qos,
+      this.peers,
       this.neighbourSearch,
       this.usage?.claims ?? NOTHING_COUNTED,
     );
@@ -204,6 +208,7 @@ export class Assembly {
     this.handover.close();
     this.watchers.close();
     this.qos.close();
+    this.peers.close();
     this.events.close();
     this.devices.close();
     this.space.close();
@@ -226,6 +231,7 @@ export class Assembly {
     await this.linkFilters.tables.restore();
     await this.usage?.restore();
     await this.directory.restore();
+    await this.peers.served.restore();
     await this.space.restore();
     await this.services.restore();
     await this.tuples.restore();
@@ -253,6 +259,7 @@ export class Assembly {
       directory,
       neighbours,
       retirements,
+      mayNameOthers: () => this.access.policy === undefined,
       spaceSink: () => this.space.sink,
       services: () => this.services,
       connectionOf: (device) => this.devices.connectionOf(device),

@@ -20,6 +20,7 @@ import type { Entry } from '../queues/lane.js';
 import type { Destination, Router } from '../queues/mailbox.js';
 import type { TupleManager } from '../queues/tuple-manager.js';
 import type { Directory, Location } from './directory.js';
+import { Misspellings, misspelt } from './misspellings.js';
 import { type Neighbours, trailOf } from './neighbours.js';
 import { describeRetirement, type Retirements } from './retirements.js';
 
@@ -57,6 +58,8 @@ export interface RoutesParts {
   readonly directory: Directory;
   readonly neighbours: Neighbours;
   readonly retirements: Pick<Retirements, 'has' | 'find'>;
+  /** Under a policy, a sender must not learn the names of others by guessing near them. */
+  mayNameOthers(): boolean;
   /** The way to this domain's shared space. */
   spaceSink(): Sink<Entry>;
   services(): {
@@ -80,7 +83,7 @@ const WHEREABOUTS: Record<WaitCause, (mailbox: string, lane: string, host: strin
   forwarding: (_mailbox, _lane, host) => `the mediator of ${host} has not confirmed having it`,
   link_down: (_mailbox, _lane, host) => `the mediator of ${host} cannot be reached`,
   no_member: (mailbox) => `no member of service:${serviceIn(mailbox)} is connected and within reach`,
-  unknown_domain: (_mailbox, _lane, host) => `no mediator of a domain called ${host} has joined`,
+  unknown_domain: (_mailbox, _lane, host) => `no mediator of a domain called ${host} has joined; check the address`,
 };
 
 const wantsAll = (): boolean => true;
@@ -89,11 +92,13 @@ const wantsAll = (): boolean => true;
 export class Routes implements Router {
   readonly #context: Context;
   readonly #parts: RoutesParts;
+  readonly #misspellings: Misspellings;
   readonly #notices = new Map<string, ConsumedNotice>();
 
   constructor(context: Context, parts: RoutesParts) {
     this.#context = context;
     this.#parts = parts;
+    this.#misspellings = new Misspellings(context.clock, parts.directory);
   }
 
   /**
@@ -151,11 +156,10 @@ export class Routes implements Router {
         ? `all the handlers of ${mailbox}/${lane} were busy; raise its concurrency, above all if they call one another`
         : WHEREABOUTS[cause](mailbox, lane, this.hostOf(mailbox));
     if (cause === 'busy' || cause === 'forwarding') return { code: 'busy', message };
-    if (cause !== 'unknown_domain') return { code: 'unavailable', message };
-    const { reachable, unreachable } = this.#parts.neighbours;
-    const nearest = nearMiss(this.hostOf(mailbox), [this.#context.domain, ...reachable, ...unreachable]);
-    const hint = nearest === undefined ? '' : ` (did you mean ${nearest}?)`;
-    return { code: 'not_found', message: `${message}; check the address${hint}` };
+    const likely = this.#likelyMeant(cause, mailbox, lane);
+    if (likely === undefined && cause !== 'unknown_domain') return { code: 'unavailable', message };
+    const isNamed = likely !== undefined && (cause === 'unknown_domain' || this.#parts.mayNameOthers());
+    return { code: 'not_found', message: isNamed ? `${message} (did you mean ${likely}?)` : message };
   }
 
   causeOfWait(mailbox: string, lane: string): WaitCause {
@@ -195,6 +199,14 @@ export class Routes implements Router {
   passOn(notice: ConsumedNotice, { mayForward }: { mayForward: boolean }): void {
     const { sink, isLocal } = this.destinationOf(notice.sender);
     if (isLocal || mayForward) sink?.control({ case: 'consumed', value: notice });
+  }
+
+  #likelyMeant(cause: WaitCause, mailbox: string, lane: string): string | undefined {
+    if (cause === 'never_seen') return this.#misspellings.deviceMeantBy(mailbox);
+    if (cause === 'not_served') return misspelt(lane, this.#parts.connectionOf(mailbox)?.lanes ?? []);
+    if (cause !== 'unknown_domain') return undefined;
+    const { reachable, unreachable } = this.#parts.neighbours;
+    return nearMiss(this.hostOf(mailbox), [this.#context.domain, ...reachable, ...unreachable]);
   }
 
   /** Every event for another domain leaves through here, be it live, stored, retained or handed over. */

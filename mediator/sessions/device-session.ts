@@ -14,6 +14,7 @@ import {
   type Inquiry,
   Kind,
   Outcome,
+  type PeerQuestion,
   type Quench,
   QuenchSchema,
   type Register,
@@ -34,7 +35,7 @@ import {
 } from '../../shared/protocol/hop.js';
 import type { KeptBodies } from '../../shared/protocol/kept-bodies.js';
 import type { Route } from '../../shared/protocol/tuple.js';
-import type { Meter, PathWatcher, PathWatches } from '../contracts.js';
+import type { Meter, PathWatcher, PathWatches, PeerFinder } from '../contracts.js';
 import type { Needs } from '../store/journal.js';
 import type { Entry } from '../queues/lane.js';
 import type { TupleManager } from '../queues/tuple-manager.js';
@@ -48,7 +49,7 @@ import { EventPath, type EventService } from '../services/events/event-service.j
 import type { Services } from '../services/replicas/services.js';
 import type { AccessControl, GuardedConnection } from './access-control.js';
 import type { DeviceAdmission } from './device-admission.js';
-import { Permit } from './permit.js';
+import { type Action, Permit } from './permit.js';
 import { SessionRegistrations } from './session-registrations.js';
 
 type Context = Needs<'domain' | 'clock' | 'log' | 'limits' | 'counts' | 'observer' | 'journal'>;
@@ -71,6 +72,7 @@ interface SessionParts {
   readonly directory: Pick<Directory, 'subscriptionsOf'>;
   readonly events: Pick<EventService, 'publish' | 'quenchers'>;
   readonly neighbours: Pick<Neighbours, 'ask'>;
+  readonly peers: PeerFinder;
   readonly qos: PathWatches;
   readonly routes: InquiryParts['routes'];
   readonly services: Pick<Services, 'advise' | 'leave'>;
@@ -216,6 +218,7 @@ export class DeviceSession implements ConnectedDevice, GuardedConnection, PathWa
 
   welcome(): void {
     if (this.#state === 'waiting') this.#state = 'welcomed';
+    this.#listPeers();
   }
 
   detach(): void {
@@ -238,11 +241,12 @@ export class DeviceSession implements ConnectedDevice, GuardedConnection, PathWa
       return this.close(new EsperantoError('unauthenticated', message));
     }
     this.#greetingTimer.cancel();
-    this.greeting = { ...greeting, lanes: [], subscriptions: [] };
+    this.greeting = { ...greeting, lanes: [], served: [], subscriptions: [] };
     // A browser cannot check a pattern, and one that it took while offline must not keep it out.
-    const refusal = this.#registrations.add(greeting.lanes, greeting.subscriptions, (mistake) =>
-      this.#deny(mistake, { watch: false }),
-    );
+    const refusal =
+      this.#registrations.add(greeting.lanes, greeting.subscriptions, (mistake) =>
+        this.#deny(mistake, { watch: false }),
+      ) ?? this.#registrations.serve(greeting.served);
     if (refusal !== undefined) return this.close(refusal);
     this.#state = 'waiting';
     this.meter = this.#context.observer.meterFor(device);
@@ -301,6 +305,7 @@ export class DeviceSession implements ConnectedDevice, GuardedConnection, PathWa
     else if (pdu.case === 'told') this.#onHeard.shift()?.();
     else if (pdu.case === 'qosWatch') this.#parts.qos.watch(this, pdu.value);
     else if (pdu.case === 'inquiry') this.#inquire(pdu.value);
+    else if (pdu.case === 'peerQuestion') this.#findPeers(pdu.value);
     else if (pdu.case === 'stuck') admission.stuck(this);
     else if (pdu.case === 'dropped') tuples.find(this.greeting.device)?.droppedHeard(pdu.value.count, this);
     else if (pdu.case === 'farewell' && ++this.#farewells === FAREWELL_CHANNELS.length) {
@@ -315,8 +320,33 @@ export class DeviceSession implements ConnectedDevice, GuardedConnection, PathWa
     answerInquiry(this.#parts, this.#context.clock, own, { asker: this, mayForward: true });
   }
 
+  /** A device learns only of peers at which it may call something. */
+  #findPeers(question: PeerQuestion): void {
+    const { request, interface: name } = question;
+    const methods = question.methods.length > 0 ? question.methods : [`${name}.*`];
+    const allowed = methods.filter((method) => this.#permit?.allows('call', method) ?? true);
+    const denial = allowed.length === 0 ? this.#permit?.to('call', methods[0]) : undefined;
+    if (denial !== undefined) {
+      const failure = { code: denial.code, message: denial.message };
+      return this.control({ case: 'peerAnswer', value: { request, failure } });
+    }
+    const callable = [...new Set(allowed.map((method) => method.slice(0, method.lastIndexOf('.'))))];
+    this.#parts.peers.find(this, { ...question, methods: [], callable });
+  }
+
+  /** Only the process that holds the id speaks for the device, and a greeting may claim what the policy denies. */
+  #listPeers(): void {
+    if (!this.isWelcome) return;
+    const allows = (action: Action, subject = ''): boolean => this.#permit?.allows(action, subject) ?? true;
+    const permitted = [...this.#registrations.served.values()]
+      .filter(({ interfaces }) => allows('serve', interfaces[0]))
+      .map((peer) => (peer.service === '' || allows('services', peer.service) ? peer : { ...peer, service: '' }));
+    this.#parts.peers.served.replace(this.greeting.device, permitted);
+  }
+
   #setPermit(permit: Permit | undefined): void {
     this.#permit = permit;
+    this.#listPeers();
     const change = this.#registrations.review(permit, (denial) => this.#deny(denial, { watch: false }));
     if (change.subscribe.length + change.unsubscribe.length > 0) this.#parts.devices.changeSubscriptions(this, change);
     if (this.#isWatching) this.#setWatching(true);
@@ -354,7 +384,7 @@ export class DeviceSession implements ConnectedDevice, GuardedConnection, PathWa
   }
 
   #register(pdu: Register): void {
-    const { request, open, close, subscribe, unsubscribe, detach, catchUp, serve } = pdu;
+    const { request, open, close, subscribe, unsubscribe, detach, catchUp, served, unserved } = pdu;
     const { watch, quench, unquench, busy, notBusy } = pdu;
     const { devices, events, neighbours, tuples } = this.#parts;
     const answer = (parts: number, channel: number, refusal?: Remark): void => {
@@ -365,9 +395,12 @@ export class DeviceSession implements ConnectedDevice, GuardedConnection, PathWa
     for (const service of pdu.services) this.#parts.services.advise(this, service);
     const leavesService = unsubscribe.some((id) => this.subscriptions.get(id)?.member !== undefined);
     this.#registrations.remove(close, [...unsubscribe, ...detach]);
-    let refusal = serve === '' ? undefined : this.#permit?.to('serve', serve);
+    let refusal = served && this.#permit?.to('serve', served.interfaces[0]);
     for (const subscription of subscribe) refusal ??= this.#permit?.toSubscribe(subscription);
-    refusal ??= this.#registrations.add(open, subscribe);
+    this.#registrations.served.delete(unserved);
+    refusal ??= this.#registrations.add(open, subscribe) ?? this.#registrations.serve(served ? [served] : []);
+    for (const name of this.isWelcome ? [...close, unserved, served?.name ?? ''] : [])
+      this.#parts.peers.served.set(this.greeting.device, name, this.#registrations.served.get(name));
     for (const lane of [...close, ...notBusy]) this.busyLanes.delete(lane);
     for (const lane of busy) if (this.lanes.has(lane)) this.busyLanes.add(lane);
     if (watch !== undefined) this.#setWatching(watch);

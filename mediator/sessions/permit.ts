@@ -78,9 +78,14 @@ export class Permit {
     return topic === '' ? this.to('subscribe') : this.to('listen', topic.slice(0, topic.indexOf(' ')));
   }
 
+  /** For what the device has not asked to do, so a no is neither counted nor logged. */
+  allows(action: Action, subject: string): boolean {
+    return this.#policy.allows(this.#who.roles, action, subject);
+  }
+
   to(action: Action, subject = ''): EsperantoError | undefined {
     const { name, roles } = this.#who;
-    if (this.#policy.allows(roles, action, subject)) return undefined;
+    if (this.allows(action, subject)) return undefined;
     const { counts, domain, log } = this.#context;
     counts.denied++;
     if (this.#logQuota.take()) log.warn({ device: name, roles, action, subject }, 'The policy denied a request.');

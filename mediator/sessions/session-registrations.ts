@@ -3,7 +3,7 @@ import { EsperantoError } from '../../shared/base/errors.js';
 import { checkThreshold, type Filter, footprintOf, parseFilter } from '../../shared/match/language/filter.js';
 import { isName, isService } from '../../shared/protocol/address.js';
 import { hashSecrets, MOST_KEYS } from '../../shared/protocol/event-header.js';
-import type { Subscription } from '../../shared/protocol/gen/pdu_pb.js';
+import type { ServedPeer, Subscription } from '../../shared/protocol/gen/pdu_pb.js';
 import { WINDOW_TUPLES } from '../../shared/protocol/scheduler.js';
 import { isNamed } from '../../shared/protocol/topics.js';
 import { EVENT_LANE } from '../../shared/protocol/tuple.js';
@@ -16,6 +16,8 @@ type Context = Needs<'domain' | 'limits'>;
 
 const SUBSCRIPTION_ID = /^[^\s]{1,300}$/;
 const LONGEST_TOPIC = 2048;
+/** These keep a page of `findPeers` within one message, and what a device's peers take here within bounds. */
+const INTERFACE_CHARACTERS = { own: 512, withAncestors: 16_384 } as const;
 const BARE_SUBSCRIPTION_BYTES = 512;
 
 /** Saves parsing a filter again. */
@@ -49,6 +51,8 @@ function isSoundMember({ id, topic, service, member }: Subscription): boolean {
 /** What one connection has asked to have delivered, and how much of that it is granted. */
 export class SessionRegistrations {
   readonly lanes = new Set<string>();
+  /** Those of the lanes that serve an interface. */
+  readonly served = new Map<string, ServedPeer>();
   readonly granted = new Map<string, Subscription>();
   /** Denied after the device was told that they are in force. They come back if the policy changes again. */
   readonly #suspended = new Map<string, Subscription>();
@@ -96,8 +100,28 @@ export class SessionRegistrations {
     return undefined;
   }
 
+  /** For lanes that have been added. */
+  serve(peers: readonly ServedPeer[]): EsperantoError | undefined {
+    const { own, withAncestors } = INTERFACE_CHARACTERS;
+    for (const peer of peers) {
+      const { name, service, interfaces } = peer;
+      const [first = ''] = interfaces;
+      if (!this.lanes.has(name) || !isName(name) || first === '' || (service !== '' && !isName(service)))
+        throw new MalformedError('a served peer has no valid name, interface or service');
+      if (first.length > own || interfaces.join().length > withAncestors) {
+        const message = `The name of a served interface may have ${own} characters, and ${withAncestors} with all that it inherits. Shorten those of ${name}.`;
+        return new EsperantoError('resource_exhausted', message);
+      }
+      this.served.set(name, peer);
+    }
+    return undefined;
+  }
+
   remove(lanes: readonly string[], subscriptionIds: readonly string[]): void {
-    for (const lane of lanes) this.lanes.delete(lane);
+    for (const lane of lanes) {
+      this.lanes.delete(lane);
+      this.served.delete(lane);
+    }
     for (const id of subscriptionIds) {
       const held = this.#held(id);
       if (held !== undefined) this.#bytes -= sizeOf(held);

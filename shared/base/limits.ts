@@ -50,3 +50,6 @@ export function withLimits<Limits extends Record<keyof Limits, number>>(
   }
   return limits;
 }
+
+/** In one answer of `findPeers`. */
+export const MOST_PEERS_FOUND = 1_000;

@@ -85,6 +85,8 @@ export interface Method {
 /** What `serve`, `stub` and `listen` need to know of a compiled interface. */
 export interface InterfaceDescriptor<StubC = unknown, SkelS = unknown, StubS = unknown, SkelC = unknown> {
   readonly name: string;
+  /** The names of all the interfaces that it inherits, directly or not. */
+  readonly ancestors: readonly string[];
   /** Its own and those that it inherits. */
   readonly methods: ReadonlyMap<string, Method>;
   /** A `local` interface has no peers. */
@@ -183,5 +185,6 @@ export function defineInterface<StubC = unknown, SkelS = unknown, StubS = unknow
     }
     all.set(method.name, method);
   }
-  return { name, methods: all, isLocal: local };
+  const ancestors = [...new Set(bases.flatMap((base) => [base.name, ...base.ancestors]))];
+  return { name, ancestors, methods: all, isLocal: local };
 }

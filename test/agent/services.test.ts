@@ -6,7 +6,7 @@ import { startMediator } from 'esperanto-broker/mediator';
 import { expect, onTestFinished, test } from 'vitest';
 import { noise } from '../support/noise.js';
 import { numbers } from '../support/numbers.js';
-import { deadlineIn, failure, rig, TO_HUB } from './rig.js';
+import { deadlineIn, failure, rig, TO_HUB, Till } from './rig.js';
 
 async function site(...flags) {
   const scene = await rig();
@@ -194,4 +194,18 @@ test('a program moves its device, and watches its status, its notices, the fleet
   const [devices, path] = [rpc.watchDevices(), rpc.watchQos({ to: 'hub@north' })];
   await expect.poll(() => devices.messages).toContainEqual({ id: 'hub@north', domain: 'north', online: true });
   await expect.poll(() => path.messages.at(-1)?.met).toBe(true);
+});
+
+test('a program finds who serves an interface, and is found', async () => {
+  const { agent, hub, serveFlag } = await rig();
+  const { rpc } = await agent(...serveFlag);
+  await hub.serve(Till, 'till', { ask() {}, tell() {} });
+  const first = await rpc.findPeers({ interface: 'Till', limit: 1 });
+  const where = { device: 'hub@north', peer: 'till', domain: 'north', online: true };
+  expect(first.peers).toEqual([{ address: 'hub@north/till', interface: 'shop.Till', service: '', ...where }]);
+  expect(await rpc.findPeers({ interface: 'Till', after: first.next })).toMatchObject({
+    peers: [{ address: 'robot@north/till' }],
+    unreachableDomains: [],
+    next: '',
+  });
 });

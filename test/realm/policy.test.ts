@@ -1,4 +1,5 @@
 import { expect, test, vi } from 'vitest';
+import { defineInterface } from '../../device/index.js';
 import { openCredentials } from '../../shared/node/identity/credentials.js';
 import { connectRaw } from '../support/raw-device.js';
 import { Door, doorman, realmFleet } from './fleet.js';
@@ -104,4 +105,20 @@ test('a changed policy suspends and restores what connected devices already have
   await vi.waitFor(() => door.open({ text: '' }), PATIENTLY);
   await server.clients.rang({ text: 'after' }, { until: 'consumed' });
   expect(heard).toEqual(['before', 'after']);
+});
+
+test('a device finds only peers that it may call, and that may serve', async () => {
+  const { fleet, north, guest } = await house();
+  const Safe = defineInterface('home.Safe', { crack: { kind: 'oneway' } });
+  await guest.moveOut();
+  await guest.serve(Door, 'fake', doorman());
+  await guest.moveIn();
+  expect((await guest.findPeers(Door)).peers).toMatchObject([{ address: 'owner@north/door' }]);
+  await expect(guest.findPeers(Safe)).rejects.toThrow('may not call "home.Safe.crack"');
+
+  // The right to call another interface opens nothing, whatever the asker says that this one inherits.
+  fleet.setPolicy(policy('call: home.Safe'));
+  north.reload();
+  await expect.poll(() => guest.findPeers(Door).catch(({ code }) => code)).toBe('permission_denied');
+  expect((await guest.findPeers(defineInterface('home.Door', {}, { extends: [Safe] }))).peers).toEqual([]);
 });

@@ -155,6 +155,16 @@ inEachBrowser(({ name, launch, files, open }) => {
     expect(await page.evaluate(() => heard)).toEqual([3]);
   });
 
+  test('a page finds who serves an interface, itself included', async () => {
+    const { origin, options } = await scene();
+    const page = await open(origin);
+    await joinAs(page, options);
+    expect(await page.evaluate(() => tablet.findPeers(Dispatch))).toMatchObject({
+      peers: [HUB, 'tablet@north/dispatch'].map((address) => ({ address, domain: 'north', online: true })),
+      unreachableDomains: [],
+    });
+  });
+
   test('a page sends a File, and is told why it can send no path and receive nothing', async () => {
     const { origin, options, hub } = await scene();
     const received = [];

@@ -122,10 +122,18 @@ export class Programs {
   }
 
   routes(): Route[] {
-    const { serve, stopServing, listen, stopListening } = AgentService.method;
+    const { serve, stopServing, listen, stopListening, findPeers } = AgentService.method;
     return [
       unary(serve, async (request) => ({ peer: `${this.#context.device.id}/${await this.#register(request)}` })),
       unary(listen, async (request) => void (await this.#register(request))),
+      unary(findPeers, ({ interface: name, limit, after }, { timeoutMs, abandoned }) =>
+        this.#context.device.findPeers(findInterface(this.#mapping, name).descriptor, {
+          limit: given(limit),
+          after,
+          timeout: timeoutMs,
+          signal: abandoned,
+        }),
+      ),
       unary(stopServing, ({ name }) => this.#unregister(`serve ${name}`)),
       unary(stopListening, ({ name }) => this.#unregister(`listen ${name}`)),
     ];

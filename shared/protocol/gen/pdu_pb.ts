@@ -13,7 +13,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file pdu.proto.
  */
 export const file_pdu: GenFile = /*@__PURE__*/
-  fileDesc("CglwZHUucHJvdG8SDGVzcGVyYW50by52MSKgAgoFQmF0Y2gSKQoJdHJhbnNmZXJzGAEgAygLMhYuZXNwZXJhbnRvLnYxLlRyYW5zZmVyEigKCHJlY2VpcHRzGAIgAygLMhYuZXNwZXJhbnRvLnYxLlJlY2VpcHRzEicKCGNvbnRyb2xzGAMgAygLMhUuZXNwZXJhbnRvLnYxLkNvbnRyb2wSDgoGYnJpZWZzGAQgAygMEhQKCGNvbnN1bWVkGAUgAygEQgIQABIVCg1leHBhbmRzX3VwX3RvGAYgASgEEiwKCnJlc3VtcHRpb24YDiABKAsyGC5lc3BlcmFudG8udjEuUmVzdW1wdGlvbhIuCgxzaGFyZWRfcGllY2UYDyABKAsyGC5lc3BlcmFudG8udjEuUmVzdW1wdGlvbiKFAQoIVHJhbnNmZXISDQoFdHVwbGUYASABKAwSEgoKZXhwaXJlc19hdBgCIAEoARIOCgZudW1iZXIYAyABKAQSDwoHcmVzdGFydBgEIAEoCBIPCgdtYWlsYm94GAUgASgJEgwKBG5vdGUYBiABKAwSFgoOZXhwYW5kZWRfYnl0ZXMYByABKAQilQEKClJlc3VtcHRpb24SKgoEc3RlcBgBIAEoDjIcLmVzcGVyYW50by52MS5SZXN1bXB0aW9uU3RlcBIOCgZudW1iZXIYAiABKA0SDAoEc2l6ZRgDIAEoDRIOCgZzaGEyNTYYBCABKAwSDQoFbGV2ZWwYBSABKA0SDQoFYnl0ZXMYBiABKAwSDwoHdHJhaWxlchgHIAEoDCKtAQoETm90ZRIVCg1zdWJzY3JpcHRpb25zGAEgAygJEhMKC2FnZV91bmtub3duGAIgASgIEg0KBWFoZWFkGAMgASgIEhAKCGRvdWJ0ZnVsGAQgASgIEg8KB2hlbGRfdXAYBSABKAgSJQoHZGVncmVlcxgGIAMoCzIULmVzcGVyYW50by52MS5EZWdyZWUSEAoIcmVzdG9yZWQYByABKAgSDgoGcGFzc2VkGBQgAygJIi4KBkRlZ3JlZRIUCgxzdWJzY3JpcHRpb24YASABKAkSDgoGZGVncmVlGAIgASgBInEKCFJlY2VpcHRzEiYKB291dGNvbWUYASABKA4yFS5lc3BlcmFudG8udjEuT3V0Y29tZRIMCgRydW5zGAIgAygEEgwKBGNvZGUYAyABKAkSDwoHbWVzc2FnZRgEIAEoCRIQCghhdF9lbnRyeRgFIAEoCCLzAQoFUm91dGUSIAoEa2luZBgBIAEoDjISLmVzcGVyYW50by52MS5LaW5kEg4KBnN0cmVhbRgCIAEoCRIMCgRmcm9tGAMgASgJEgoKAnRvGAQgASgJEhEKCWludGVyZmFjZRgFIAEoCRIOCgZtZXRob2QYBiABKAkSDgoGc291cmNlGAcgASgJEigKCHByaW9yaXR5GAggASgOMhYuZXNwZXJhbnRvLnYxLlByaW9yaXR5Eg8KB3JlcGxhY2UYCSABKAkSDwoHd2F0Y2hlZBgKIAEoCBIPCgdzZXJ2aWNlGAsgASgJEg4KBmRvbWFpbhgMIAEoCSKNAwoFVHVwbGUSDQoFcm91dGUYASABKAwSCwoDc2VxGAIgASgEEhAKCGxlYXNlX21zGAMgASgEEg0KBWFmdGVyGAQgAygSEhAKCHJldmlzaW9uGAUgASgNEiwKCndpdGhkcmF3YWwYBiABKA4yGC5lc3BlcmFudG8udjEuV2l0aGRyYXdhbBINCgVzdGFtcBgHIAEoBBISCgp0aW1lb3V0X21zGAggASgEEiYKB2ZhaWx1cmUYCSABKAsyFS5lc3BlcmFudG8udjEuRmFpbHVyZRIoCgVldmVudBgKIAEoCzIZLmVzcGVyYW50by52MS5FdmVudEhlYWRlchIQCghtZXRhZGF0YRgLIAEoDBI3Cg1hZnRlcl9lYXJsaWVyGAwgAygLMiAuZXNwZXJhbnRvLnYxLkVhcmxpZXJQcmVkZWNlc3NvchIVCg1kZWZhdWx0X2xlYXNlGA0gASgIEgsKA2tleRgOIAEoCRIVCg1zZXJ2aWNlX3Rlcm1zGBIgASgMEgwKBGJvZHkYDyABKAwiSAoMU2VydmljZVRlcm1zEhAKCGFmZmluaXR5GAEgASgJEg4KBnNwcmVhZBgCIAEoCBIWCg5ib3VuZF9hZnRlcl9tcxgDIAEoASJoCgpBc3NpZ25tZW50Eg4KBm1lbWJlchgBIAEoCRIXCg9zdGFydF93aXRoaW5fbXMYAiABKAESFQoNbGVhc2VfbGVmdF9tcxgDIAEoARIMCgRub3RlGAQgASgMEgwKBGxhdGUYBSABKAgiegoMTWVtYmVyUmVwb3J0EiYKB291dGNvbWUYASABKA4yFS5lc3BlcmFudG8udjEuT3V0Y29tZRIMCgRjb2RlGAIgASgJEg8KB21lc3NhZ2UYAyABKAkSEAoIYW5zd2VyZWQYBCABKAgSEQoJdW5zdGFydGVkGAUgASgBIi0KCkRpc3BhdGNoZXISDwoHc2VydmljZRgBIAEoCRIOCgZkb21haW4YAiABKAkiVwoGTWVtYmVyEgwKBHBlZXIYASABKAkSFAoMc3Vic2NyaXB0aW9uGAIgASgJEhMKC2NvbmN1cnJlbmN5GAMgASgNEhQKDG1heF9hdHRlbXB0cxgEIAEoASJGChJFYXJsaWVyUHJlZGVjZXNzb3ISDgoGc3RyZWFtGAEgASgJEgsKA3NlcRgCIAEoBBITCgtvdXRsaXZlc19tcxgDIAEoEiJwCghNZXRhZGF0YRI0CgdlbnRyaWVzGAEgAygLMiMuZXNwZXJhbnRvLnYxLk1ldGFkYXRhLkVudHJpZXNFbnRyeRouCgxFbnRyaWVzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4ASIpCghQb3NpdGlvbhIOCgZkb21haW4YASABKAkSDQoFY291bnQYAiABKAEiKQoDS2V5EhAKCHByb2R1Y2VyGAEgASgMEhAKCGNvbnN1bWVyGAIgASgMIj8KBEtleXMSHwoEa2V5cxgBIAMoCzIRLmVzcGVyYW50by52MS5LZXkSFgoOYWxsb3dfaW5zZWN1cmUYAiABKAgiwwEKC0V2ZW50SGVhZGVyEiQKBHBhc3QYASADKAsyFi5lc3BlcmFudG8udjEuUG9zaXRpb24SJgoGb3JpZ2luGAIgASgLMhYuZXNwZXJhbnRvLnYxLlBvc2l0aW9uEg4KBnJlc2VudBgDIAEoCBIgCgRrZXlzGAQgASgLMhIuZXNwZXJhbnRvLnYxLktleXMSDgoGcmV0YWluGAUgASgJEhMKC3JldGFpbmVkX2lkGAYgASgJEg8KB3NlbnRfdG8YFCADKAkiZAoHRmFpbHVyZRIMCgRjb2RlGAEgASgJEg8KB21lc3NhZ2UYAiABKAkSEQoJZXhjZXB0aW9uGAMgASgJEhQKDG1heV9oYXZlX3J1bhgEIAEoCBIRCgl1bmhhbmRsZWQYBSABKAgipA0KB0NvbnRyb2wSKgoIZ3JlZXRpbmcYASABKAsyFi5lc3BlcmFudG8udjEuR3JlZXRpbmdIABIqCghyZWdpc3RlchgCIAEoCzIWLmVzcGVyYW50by52MS5SZWdpc3RlckgAEioKCGZhcmV3ZWxsGAMgASgLMhYuZXNwZXJhbnRvLnYxLkZhcmV3ZWxsSAASKAoHd2VsY29tZRgEIAEoCzIVLmVzcGVyYW50by52MS5XZWxjb21lSAASKAoHc3RhbmRieRgFIAEoCzIVLmVzcGVyYW50by52MS5TdGFuZGJ5SAASLgoKcmVnaXN0ZXJlZBgGIAEoCzIYLmVzcGVyYW50by52MS5SZWdpc3RlcmVkSAASKgoIYXVkaWVuY2UYByABKAsyFi5lc3BlcmFudG8udjEuQXVkaWVuY2VIABIsCglzaWdodGluZ3MYCCABKAsyFy5lc3BlcmFudG8udjEuU2lnaHRpbmdzSAASJAoFbWFya3MYCSABKAsyEy5lc3BlcmFudG8udjEuTWFya3NIABIqCghjb25zdW1lZBgKIAEoCzIWLmVzcGVyYW50by52MS5Db25zdW1lZEgAEigKB2Ryb3BwZWQYCyABKAsyFS5lc3BlcmFudG8udjEuRHJvcHBlZEgAEigKB2lucXVpcnkYGCABKAsyFS5lc3BlcmFudG8udjEuSW5xdWlyeUgAEioKCGFubm91bmNlGAwgASgLMhYuZXNwZXJhbnRvLnYxLkFubm91bmNlSAASIAoDYXNrGA0gASgLMhEuZXNwZXJhbnRvLnYxLkFza0gAEiIKBHRvbGQYDiABKAsyEi5lc3BlcmFudG8udjEuVG9sZEgAEiYKBmhhbmRlZBgPIAEoCzIULmVzcGVyYW50by52MS5IYW5kZWRIABIwCgtyZXZvY2F0aW9ucxgQIAEoCzIZLmVzcGVyYW50by52MS5SZXZvY2F0aW9uc0gAEjAKC3JldGlyZW1lbnRzGCggASgLMhkuZXNwZXJhbnRvLnYxLlJldGlyZW1lbnRzSAASJgoGZGVuaWVkGBEgASgLMhQuZXNwZXJhbnRvLnYxLkRlbmllZEgAEiwKCXB1Ymxpc2hlZBgSIAEoCzIXLmVzcGVyYW50by52MS5QdWJsaXNoZWRIABIqCghpbnRlcmVzdBgTIAEoCzIWLmVzcGVyYW50by52MS5JbnRlcmVzdEgAEjEKDGFza19wcm9ncmVzcxgUIAEoCzIZLmVzcGVyYW50by52MS5Bc2tQcm9ncmVzc0gAEioKCHByb2dyZXNzGBUgASgLMhYuZXNwZXJhbnRvLnYxLlByb2dyZXNzSAASLAoJcmV0ZW50aW9uGBYgASgLMhcuZXNwZXJhbnRvLnYxLlJldGVudGlvbkgAEi0KCmFza19oYW5kZWQYFyABKAsyFy5lc3BlcmFudG8udjEuQXNrSGFuZGVkSAASLAoJcmVjZXB0aW9uGB4gASgLMhcuZXNwZXJhbnRvLnYxLlJlY2VwdGlvbkgAEi8KC3VzYWdlX2NsYWltGDIgASgLMhguZXNwZXJhbnRvLnYxLlVzYWdlQ2xhaW1IABIxCg11c2FnZV92ZXJkaWN0GDMgASgLMhguZXNwZXJhbnRvLnYxLlVzYWdlQ2xhaW1IABIxCgxmaWx0ZXJfdGFibGUYPCABKAsyGS5lc3BlcmFudG8udjEuRmlsdGVyVGFibGVIABIyCgxhbHRlcm5hdGl2ZXMYHyABKAsyGi5lc3BlcmFudG8udjEuQWx0ZXJuYXRpdmVzSAASKgoIcmVkaXJlY3QYICABKAsyFi5lc3BlcmFudG8udjEuUmVkaXJlY3RIABIuCgpkaXNwYXRjaGVyGGkgASgLMhguZXNwZXJhbnRvLnYxLkRpc3BhdGNoZXJIABIkCgVzdHVjaxghIAEoCzITLmVzcGVyYW50by52MS5TdHVja0gAEisKCXFvc193YXRjaBhGIAEoCzIWLmVzcGVyYW50by52MS5Rb3NXYXRjaEgAEi0KCnFvc19yZXBvcnQYRyABKAsyFy5lc3BlcmFudG8udjEuUW9zUmVwb3J0SAASEQoHcGFkZGluZxhIIAEoDEgAEjMKDWNhbGxfcXVlc3Rpb24YUCABKAsyGi5lc3BlcmFudG8udjEuQ2FsbFF1ZXN0aW9uSAASLwoLY2FsbF9hbnN3ZXIYUSABKAsyGC5lc3BlcmFudG8udjEuQ2FsbEFuc3dlckgAQgUKA3BkdSJxCgxDYWxsUXVlc3Rpb24SDwoHcmVxdWVzdBgBIAEoDRIKCgJpZBgCIAEoCRIMCgRmcm9tGAMgASgJEgoKAnRvGAQgASgJEhUKDWZyb21fZnJhZ21lbnQYBSABKAgSEwoLdG9fZnJhZ21lbnQYBiABKAgipQIKCkNhbGxBbnN3ZXISDwoHcmVxdWVzdBgBIAEoDRIQCghjb21wbGV0ZRgCIAEoCBIsCgVjYWxscxgDIAMoCzIdLmVzcGVyYW50by52MS5DYWxsQW5zd2VyLkNhbGwSEwoLY29uc29sZV91cmwYBCABKAkasAEKBENhbGwSCgoCaWQYASABKAkSDAoEZnJvbRgCIAEoCRIKCgJ0bxgDIAEoCRIRCglvcGVyYXRpb24YBCABKAkSDQoFcmVwbHkYBSABKAgSDQoFc3RhdGUYBiABKAkSEAoIcHJvZ3Jlc3MYByABKAkSDgoGZG9tYWluGAggASgJEhMKC2V4cGxhbmF0aW9uGAkgASgJEg4KBmFkdmljZRgKIAEoCRIKCgJhdBgLIAEoCSKcAQoIUW9zV2F0Y2gSCgoCaWQYASABKA0SDAoEcGVlchgCIAEoCRIXCgpsYXRlbmN5X21zGAMgASgBSACIAQESEQoEbG9zcxgEIAEoAUgBiAEBEh0KEGJ5dGVzX3Blcl9zZWNvbmQYBSABKAFIAogBAUINCgtfbGF0ZW5jeV9tc0IHCgVfbG9zc0ITChFfYnl0ZXNfcGVyX3NlY29uZCJjCglRb3NSZXBvcnQSCgoCaWQYASABKA0SIgoEaG9wcxgCIAMoCzIULmVzcGVyYW50by52MS5Rb3NIb3ASJgoHZmFpbHVyZRgDIAEoCzIVLmVzcGVyYW50by52MS5GYWlsdXJlIqgBCgZRb3NIb3ASDAoEZnJvbRgBIAEoCRIKCgJ0bxgCIAEoCRIMCgRkb3duGAMgASgIEhcKCmxhdGVuY3lfbXMYBCABKAJIAIgBARIRCgRsb3NzGAUgASgCSAGIAQESHQoQYnl0ZXNfcGVyX3NlY29uZBgGIAEoAkgCiAEBQg0KC19sYXRlbmN5X21zQgcKBV9sb3NzQhMKEV9ieXRlc19wZXJfc2Vjb25kIskBCgxTdWJzY3JpcHRpb24SCgoCaWQYASABKAkSDQoFdG9waWMYAiABKAkSDgoGZmlsdGVyGAMgASgJEiAKBGtleXMYBCABKAsyEi5lc3BlcmFudG8udjEuS2V5cxIQCghsZWFzZV9tcxgFIAEoARIQCgh3aXRoaGVsZBgGIAEoCBIRCgl0aHJlc2hvbGQYByABKAESDwoHc2VydmljZRgIIAEoCRIkCgZtZW1iZXIYCSABKAsyFC5lc3BlcmFudG8udjEuTWVtYmVyIkoKBlF1ZW5jaBIKCgJpZBgBIAEoCRISCgphdHRyaWJ1dGVzGAIgAygJEiAKBGtleXMYAyABKAsyEi5lc3BlcmFudG8udjEuS2V5cyJXCghJbnRlcmVzdBIOCgZxdWVuY2gYASABKAkSDQoFZnJlc2gYAiABKAgSDQoFYWRkZWQYAyADKAkSDwoHcmVtb3ZlZBgEIAMoCRIMCgRtb3JlGAUgASgIIjkKCVB1Ymxpc2hlZBIOCgZkb21haW4YASABKAkSDQoFY291bnQYAiABKAESDQoFbGV2ZWwYAyABKA0iKwoLQXNrUHJvZ3Jlc3MSDQoFY291bnQYASABKAESDQoFbGV2ZWwYAiABKA0iPAoIUHJvZ3Jlc3MSDwoHdGhyb3VnaBgBIAEoARIPCgdzZXR0bGVkGAIgASgIEg4KBmxldmVscxgDIAMoDSJ7CglSZXRlbnRpb24SCwoDa2V5GAEgASgJEg8KB3ZlcnNpb24YAiABKAESDgoGc3RyZWFtGAMgASgJEgsKA3NlcRgEIAEoARISCgpleHBpcmVzX2F0GAUgASgBEhAKCGxlYXNlX21zGAYgASgBEg0KBXN0YW1wGAcgASgBIrkBCgtGaWx0ZXJUYWJsZRIOCgZkb21haW4YASABKAkSDwoHdmVyc2lvbhgCIAEoARIwCgdlbnRyaWVzGAMgAygLMh8uZXNwZXJhbnRvLnYxLkZpbHRlclRhYmxlLkVudHJ5GlcKBUVudHJ5Eg4KBmRvbWFpbhgBIAEoCRITCgZleHBvcnQYAiABKAlIAIgBARITCgZpbXBvcnQYAyABKAlIAYgBAUIJCgdfZXhwb3J0QgkKB19pbXBvcnQi8AEKCEdyZWV0aW5nEg8KB3ZlcnNpb24YASABKA0SDgoGZGV2aWNlGAIgASgJEg8KB3Byb2Nlc3MYAyABKAkSEgoKZ2VuZXJhdGlvbhgEIAEoARISCgphdHRhY2htZW50GAUgASgBEigKCHRha2VvdmVyGAcgASgOMhYuZXNwZXJhbnRvLnYxLlRha2VvdmVyEg0KBWxhbmVzGAggAygJEjEKDXN1YnNjcmlwdGlvbnMYCSADKAsyGi5lc3BlcmFudG8udjEuU3Vic2NyaXB0aW9uEg4KBmJ5X3VybBgKIAEoCBIOCgZvcmlnaW4YCyABKAkizwEKB1dlbGNvbWUSDgoGZG9tYWluGAEgASgJEhIKCmdlbmVyYXRpb24YAiABKAESHwoSZWFybGllcl9wcm9jZXNzX21zGAMgASgBSACIAQESEQoJZm9yZ290dGVuGAQgASgIEhMKC3R1cGxlX2J5dGVzGAUgASgBEhcKD2VhcmxpZXJfcHJvY2VzcxgGIAEoCRIVCg11bmtub3duX25hbWVzGAcgAygJEhAKCGxlYXNlX21zGAggASgBQhUKE19lYXJsaWVyX3Byb2Nlc3NfbXMiCQoHU3RhbmRieSKCAQoJUmVjZXB0aW9uEg8KB2FkZHJlc3MYASABKAkSEAoIc3RhbmRieXMYAiADKAkSDAoEcm9vbRgDIAEoARIQCghkcmFpbmluZxgEIAEoCBILCgN1cmwYBSABKAkSFAoMc3RhbmRieV91cmxzGAYgAygJEg8KB29yaWdpbnMYByADKAkiRQoMQWx0ZXJuYXRpdmVzEhAKCHN0YW5kYnlzGAEgAygJEhIKCm5laWdoYm91cnMYAiADKAkSDwoHcGFydGlhbBgDIAEoCCIrCghSZWRpcmVjdBIRCglhZGRyZXNzZXMYASADKAkSDAoEZnVsbBgCIAMoCSIHCgVTdHVjayIKCghGYXJld2VsbCK1AgoIUmVnaXN0ZXISDwoHcmVxdWVzdBgBIAEoARIMCgRvcGVuGAIgAygJEg0KBWNsb3NlGAMgAygJEi0KCXN1YnNjcmliZRgEIAMoCzIaLmVzcGVyYW50by52MS5TdWJzY3JpcHRpb24SEwoLdW5zdWJzY3JpYmUYBSADKAkSEAoIY2F0Y2hfdXAYBiABKAgSEgoFd2F0Y2gYByABKAhIAIgBARINCgVzZXJ2ZRgIIAEoCRIOCgZkZXRhY2gYCSADKAkSJAoGcXVlbmNoGAogASgLMhQuZXNwZXJhbnRvLnYxLlF1ZW5jaBIQCgh1bnF1ZW5jaBgLIAEoCRIMCgRidXN5GAwgAygJEhAKCG5vdF9idXN5GA0gAygJEhAKCHNlcnZpY2VzGBkgAygJQggKBl93YXRjaCJUCgpSZWdpc3RlcmVkEg8KB3JlcXVlc3QYASABKAESDQoFcGFydHMYAiABKA0SJgoHZmFpbHVyZRgDIAEoCzIVLmVzcGVyYW50by52MS5GYWlsdXJlIj8KBkRlbmllZBImCgdmYWlsdXJlGAEgASgLMhUuZXNwZXJhbnRvLnYxLkZhaWx1cmUSDQoFd2F0Y2gYAiABKAgiHQoLUmV2b2NhdGlvbnMSDgoGc2lnbmVkGAEgAygMIjsKClJldGlyZW1lbnQSDgoGZG9tYWluGAEgASgJEgoKAmJ5GAIgASgJEhEKCXdhbGxfdGltZRgDIAEoASI8CgtSZXRpcmVtZW50cxItCgtyZXRpcmVtZW50cxgBIAMoCzIYLmVzcGVyYW50by52MS5SZXRpcmVtZW50IlUKCEF1ZGllbmNlEgsKA3NlcRgBIAEoARIPCgdkZXZpY2VzGAIgAygJEhsKE3VucmVhY2hhYmxlX2RvbWFpbnMYAyADKAkSDgoGc3RyZWFtGAQgASgJIjoKCFNpZ2h0aW5nEg4KBmRldmljZRgBIAEoCRIOCgZkb21haW4YAiABKAkSDgoGb25saW5lGAMgASgIIjYKCVNpZ2h0aW5ncxIpCglzaWdodGluZ3MYASADKAsyFi5lc3BlcmFudG8udjEuU2lnaHRpbmciXAoETWFyaxIOCgZzdHJlYW0YASABKAkSDAoEcnVucxgCIAMoARISCgpleHBpcmVzX2F0GAMgASgBEg8KB3N0YXJ0ZWQYBCABKAESEQoJdW5oYW5kbGVkGAUgASgBIjsKBU1hcmtzEg8KB21haWxib3gYASABKAkSIQoFbWFya3MYAiADKAsyEi5lc3BlcmFudG8udjEuTWFyayJaCghDb25zdW1lZBIOCgZzZW5kZXIYASABKAkSDwoHbWFpbGJveBgCIAEoCRIOCgZzdHJlYW0YAyABKAkSDAoEcnVucxgEIAMoARIPCgdtaXNzaW5nGAUgAygBInkKB0lucXVpcnkSDgoGc2VuZGVyGAEgASgJEg8KB21haWxib3gYAiABKAkSDAoEbGFuZRgDIAEoCRIOCgZzdHJlYW0YBCABKAkSDAoEcnVucxgFIAMoARIPCgdyZXZpc2VkGAYgAygBEhAKCHNpbmNlX21zGAcgASgBIjgKB0Ryb3BwZWQSDwoHbWFpbGJveBgBIAEoCRINCgVjb3VudBgCIAEoARINCgVoZWFyZBgDIAEoCCK8AgoIUHJlc2VuY2USDgoGZGV2aWNlGAEgASgJEg8KB3Byb2Nlc3MYAiABKAkSEgoKZ2VuZXJhdGlvbhgDIAEoARISCgphdHRhY2htZW50GAQgASgBEhAKCHJldmlzaW9uGAUgASgBEgwKBGhvc3QYBiABKAkSDgoGb25saW5lGAcgASgIEg0KBWVuZGVkGAggASgIEhAKCHJlcGxhY2VkGAkgAygJEg8KB2lkbGVfbXMYCiABKAESGQoMdW5vZmZlcmVkX21zGAsgASgBSACIAQESEgoKcmVob3N0aW5ncxgMIAEoARIRCgljYW1lX2Zyb20YDSABKAkSDwoHY2FtZV9tcxgOIAEoARIhCgVzdGF5cxgUIAMoCzISLmVzcGVyYW50by52MS5TdGF5Qg8KDV91bm9mZmVyZWRfbXMiKAoEU3RheRIOCgZkb21haW4YASABKAkSEAoIZW5kZWRfbXMYAiABKAEimAEKCEFubm91bmNlEigKCHByZXNlbmNlGAEgASgLMhYuZXNwZXJhbnRvLnYxLlByZXNlbmNlEg0KBXdob2xlGAIgASgIEi0KCXN1YnNjcmliZRgDIAMoCzIaLmVzcGVyYW50by52MS5TdWJzY3JpcHRpb24SEwoLdW5zdWJzY3JpYmUYBCADKAkSDwoHbGFja2luZxgFIAMoCSI7CgNBc2sSDwoHcmVxdWVzdBgBIAEoARIOCgZkZXZpY2UYAiABKAkSEwoLd2FudHNfbGlua3MYAyABKAgiZgoEVG9sZBIPCgdyZXF1ZXN0GAEgASgBEg8KB2RyYWluZWQYAiABKAgSDQoFbGlua3MYAyADKAkSFAoMc3BhY2VfdHVwbGVzGBQgASgBEhcKD3JldGFpbmVkX2V2ZW50cxgVIAEoASJhCgZIYW5kZWQSDgoGZGV2aWNlGAEgASgJEhIKCmdlbmVyYXRpb24YAiABKAESEgoKYXR0YWNobWVudBgDIAEoARIPCgdyZXF1ZXN0GAQgASgBEg4KBmxldmVscxgFIAMoDSI7CglBc2tIYW5kZWQSDgoGZGV2aWNlGAEgASgJEg8KB3JlcXVlc3QYAiABKAESDQoFbGV2ZWwYAyABKA0idAoKVXNhZ2VDbGFpbRIPCgdyZXF1ZXN0GAEgASgBEjAKB3N0cmVhbXMYAiADKAsyHy5lc3BlcmFudG8udjEuVXNhZ2VDbGFpbS5TdHJlYW0aIwoGU3RyZWFtEgsKA2tleRgBIAEoCRIMCgRydW5zGAIgAygBInIKDFNwYWNlUmVxdWVzdBIPCgdwcm9jZXNzGAEgASgJEg8KB3BhdHRlcm4YAiABKAwSDwoHd2FpdF9tcxgDIAEoARIPCgdob2xkX21zGAQgASgBEg4KBnRpY2tldBgFIAEoCRIOCgZjdXJzb3IYBiABKAki4QEKC1NwYWNlQW5zd2VyEgoKAmlkGAEgASgJEgwKBGZyb20YAiABKAkSDAoEYm9keRgDIAEoDBIPCgdhdHRlbXB0GAQgASgNEhAKCGxlYXNlX21zGAUgASgBEicKBHBhZ2UYBiADKAsyGS5lc3BlcmFudG8udjEuU3BhY2VBbnN3ZXISDgoGY3Vyc29yGAcgASgJEhAKCG1ldGFkYXRhGAggASgMEhAKCHJlc2VydmVkGAkgASgIEgsKA2tleRgKIAEoCRIOCgZhZ2VfbXMYCyABKAESDQoFbGV2ZWwYDCABKA0q8gEKDlJlc3VtcHRpb25TdGVwEh8KG1JFU1VNUFRJT05fU1RFUF9VTlNQRUNJRklFRBAAEhkKFVJFU1VNUFRJT05fU1RFUF9PRkZFUhABEhgKFFJFU1VNUFRJT05fU1RFUF9XQU5UEAISHgoaUkVTVU1QVElPTl9TVEVQX1dBTlRfV0hPTEUQAxIZChVSRVNVTVBUSU9OX1NURVBfUElFQ0UQBBIaChZSRVNVTVBUSU9OX1NURVBfU1BMSUNFEAUSGQoVUkVTVU1QVElPTl9TVEVQX1BST0JFEAYSGAoUUkVTVU1QVElPTl9TVEVQX0VDSE8QByrrAQoHT3V0Y29tZRIXChNPVVRDT01FX1VOU1BFQ0lGSUVEEAASEgoOT1VUQ09NRV9TVE9SRUQQARIUChBPVVRDT01FX0NPTlNVTUVEEAISEwoPT1VUQ09NRV9FWFBJUkVEEAMSEgoOT1VUQ09NRV9QQVNTRUQQBBIQCgxPVVRDT01FX0hFTEQQBRIUChBPVVRDT01FX0RFRkVSUkVEEAYSEAoMT1VUQ09NRV9CVVNZEAcSEwoPT1VUQ09NRV9SRUZVU0VEEAgSEAoMT1VUQ09NRV9GVUxMEAkSEwoPT1VUQ09NRV9TVEFSVEVEEAoqcQoES2luZBIUChBLSU5EX1VOU1BFQ0lGSUVEEAASEAoMS0lORF9SRVFVRVNUEAESDwoLS0lORF9PTkVXQVkQAhIOCgpLSU5EX1JFUExZEAMSDgoKS0lORF9FVkVOVBAEEhAKDEtJTkRfU09MSUNJVBAFKl4KCFByaW9yaXR5EhgKFFBSSU9SSVRZX1VOU1BFQ0lGSUVEEAASEwoPUFJJT1JJVFlfVVJHRU5UEAESEQoNUFJJT1JJVFlfSElHSBACEhAKDFBSSU9SSVRZX0xPVxADKnEKCldpdGhkcmF3YWwSGgoWV0lUSERSQVdBTF9VTlNQRUNJRklFRBAAEhcKE1dJVEhEUkFXQUxfSU5fUExBQ0UQARIVChFXSVRIRFJBV0FMX1NJR05BTBACEhcKE1dJVEhEUkFXQUxfUkVQTEFDRUQQAypgCghUYWtlb3ZlchIYChRUQUtFT1ZFUl9VTlNQRUNJRklFRBAAEhQKEFRBS0VPVkVSX1JFUExBQ0UQARIRCg1UQUtFT1ZFUl9XQUlUEAISEQoNVEFLRU9WRVJfRkFJTBADYgZwcm90bzM");
+  fileDesc("CglwZHUucHJvdG8SDGVzcGVyYW50by52MSKgAgoFQmF0Y2gSKQoJdHJhbnNmZXJzGAEgAygLMhYuZXNwZXJhbnRvLnYxLlRyYW5zZmVyEigKCHJlY2VpcHRzGAIgAygLMhYuZXNwZXJhbnRvLnYxLlJlY2VpcHRzEicKCGNvbnRyb2xzGAMgAygLMhUuZXNwZXJhbnRvLnYxLkNvbnRyb2wSDgoGYnJpZWZzGAQgAygMEhQKCGNvbnN1bWVkGAUgAygEQgIQABIVCg1leHBhbmRzX3VwX3RvGAYgASgEEiwKCnJlc3VtcHRpb24YDiABKAsyGC5lc3BlcmFudG8udjEuUmVzdW1wdGlvbhIuCgxzaGFyZWRfcGllY2UYDyABKAsyGC5lc3BlcmFudG8udjEuUmVzdW1wdGlvbiKFAQoIVHJhbnNmZXISDQoFdHVwbGUYASABKAwSEgoKZXhwaXJlc19hdBgCIAEoARIOCgZudW1iZXIYAyABKAQSDwoHcmVzdGFydBgEIAEoCBIPCgdtYWlsYm94GAUgASgJEgwKBG5vdGUYBiABKAwSFgoOZXhwYW5kZWRfYnl0ZXMYByABKAQilQEKClJlc3VtcHRpb24SKgoEc3RlcBgBIAEoDjIcLmVzcGVyYW50by52MS5SZXN1bXB0aW9uU3RlcBIOCgZudW1iZXIYAiABKA0SDAoEc2l6ZRgDIAEoDRIOCgZzaGEyNTYYBCABKAwSDQoFbGV2ZWwYBSABKA0SDQoFYnl0ZXMYBiABKAwSDwoHdHJhaWxlchgHIAEoDCKtAQoETm90ZRIVCg1zdWJzY3JpcHRpb25zGAEgAygJEhMKC2FnZV91bmtub3duGAIgASgIEg0KBWFoZWFkGAMgASgIEhAKCGRvdWJ0ZnVsGAQgASgIEg8KB2hlbGRfdXAYBSABKAgSJQoHZGVncmVlcxgGIAMoCzIULmVzcGVyYW50by52MS5EZWdyZWUSEAoIcmVzdG9yZWQYByABKAgSDgoGcGFzc2VkGBQgAygJIi4KBkRlZ3JlZRIUCgxzdWJzY3JpcHRpb24YASABKAkSDgoGZGVncmVlGAIgASgBInEKCFJlY2VpcHRzEiYKB291dGNvbWUYASABKA4yFS5lc3BlcmFudG8udjEuT3V0Y29tZRIMCgRydW5zGAIgAygEEgwKBGNvZGUYAyABKAkSDwoHbWVzc2FnZRgEIAEoCRIQCghhdF9lbnRyeRgFIAEoCCLzAQoFUm91dGUSIAoEa2luZBgBIAEoDjISLmVzcGVyYW50by52MS5LaW5kEg4KBnN0cmVhbRgCIAEoCRIMCgRmcm9tGAMgASgJEgoKAnRvGAQgASgJEhEKCWludGVyZmFjZRgFIAEoCRIOCgZtZXRob2QYBiABKAkSDgoGc291cmNlGAcgASgJEigKCHByaW9yaXR5GAggASgOMhYuZXNwZXJhbnRvLnYxLlByaW9yaXR5Eg8KB3JlcGxhY2UYCSABKAkSDwoHd2F0Y2hlZBgKIAEoCBIPCgdzZXJ2aWNlGAsgASgJEg4KBmRvbWFpbhgMIAEoCSKNAwoFVHVwbGUSDQoFcm91dGUYASABKAwSCwoDc2VxGAIgASgEEhAKCGxlYXNlX21zGAMgASgEEg0KBWFmdGVyGAQgAygSEhAKCHJldmlzaW9uGAUgASgNEiwKCndpdGhkcmF3YWwYBiABKA4yGC5lc3BlcmFudG8udjEuV2l0aGRyYXdhbBINCgVzdGFtcBgHIAEoBBISCgp0aW1lb3V0X21zGAggASgEEiYKB2ZhaWx1cmUYCSABKAsyFS5lc3BlcmFudG8udjEuRmFpbHVyZRIoCgVldmVudBgKIAEoCzIZLmVzcGVyYW50by52MS5FdmVudEhlYWRlchIQCghtZXRhZGF0YRgLIAEoDBI3Cg1hZnRlcl9lYXJsaWVyGAwgAygLMiAuZXNwZXJhbnRvLnYxLkVhcmxpZXJQcmVkZWNlc3NvchIVCg1kZWZhdWx0X2xlYXNlGA0gASgIEgsKA2tleRgOIAEoCRIVCg1zZXJ2aWNlX3Rlcm1zGBIgASgMEgwKBGJvZHkYDyABKAwiSAoMU2VydmljZVRlcm1zEhAKCGFmZmluaXR5GAEgASgJEg4KBnNwcmVhZBgCIAEoCBIWCg5ib3VuZF9hZnRlcl9tcxgDIAEoASJoCgpBc3NpZ25tZW50Eg4KBm1lbWJlchgBIAEoCRIXCg9zdGFydF93aXRoaW5fbXMYAiABKAESFQoNbGVhc2VfbGVmdF9tcxgDIAEoARIMCgRub3RlGAQgASgMEgwKBGxhdGUYBSABKAgiegoMTWVtYmVyUmVwb3J0EiYKB291dGNvbWUYASABKA4yFS5lc3BlcmFudG8udjEuT3V0Y29tZRIMCgRjb2RlGAIgASgJEg8KB21lc3NhZ2UYAyABKAkSEAoIYW5zd2VyZWQYBCABKAgSEQoJdW5zdGFydGVkGAUgASgBIi0KCkRpc3BhdGNoZXISDwoHc2VydmljZRgBIAEoCRIOCgZkb21haW4YAiABKAkiVwoGTWVtYmVyEgwKBHBlZXIYASABKAkSFAoMc3Vic2NyaXB0aW9uGAIgASgJEhMKC2NvbmN1cnJlbmN5GAMgASgNEhQKDG1heF9hdHRlbXB0cxgEIAEoASJGChJFYXJsaWVyUHJlZGVjZXNzb3ISDgoGc3RyZWFtGAEgASgJEgsKA3NlcRgCIAEoBBITCgtvdXRsaXZlc19tcxgDIAEoEiJwCghNZXRhZGF0YRI0CgdlbnRyaWVzGAEgAygLMiMuZXNwZXJhbnRvLnYxLk1ldGFkYXRhLkVudHJpZXNFbnRyeRouCgxFbnRyaWVzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4ASIpCghQb3NpdGlvbhIOCgZkb21haW4YASABKAkSDQoFY291bnQYAiABKAEiKQoDS2V5EhAKCHByb2R1Y2VyGAEgASgMEhAKCGNvbnN1bWVyGAIgASgMIj8KBEtleXMSHwoEa2V5cxgBIAMoCzIRLmVzcGVyYW50by52MS5LZXkSFgoOYWxsb3dfaW5zZWN1cmUYAiABKAgiwwEKC0V2ZW50SGVhZGVyEiQKBHBhc3QYASADKAsyFi5lc3BlcmFudG8udjEuUG9zaXRpb24SJgoGb3JpZ2luGAIgASgLMhYuZXNwZXJhbnRvLnYxLlBvc2l0aW9uEg4KBnJlc2VudBgDIAEoCBIgCgRrZXlzGAQgASgLMhIuZXNwZXJhbnRvLnYxLktleXMSDgoGcmV0YWluGAUgASgJEhMKC3JldGFpbmVkX2lkGAYgASgJEg8KB3NlbnRfdG8YFCADKAkiZAoHRmFpbHVyZRIMCgRjb2RlGAEgASgJEg8KB21lc3NhZ2UYAiABKAkSEQoJZXhjZXB0aW9uGAMgASgJEhQKDG1heV9oYXZlX3J1bhgEIAEoCBIRCgl1bmhhbmRsZWQYBSABKAgiig4KB0NvbnRyb2wSKgoIZ3JlZXRpbmcYASABKAsyFi5lc3BlcmFudG8udjEuR3JlZXRpbmdIABIqCghyZWdpc3RlchgCIAEoCzIWLmVzcGVyYW50by52MS5SZWdpc3RlckgAEioKCGZhcmV3ZWxsGAMgASgLMhYuZXNwZXJhbnRvLnYxLkZhcmV3ZWxsSAASKAoHd2VsY29tZRgEIAEoCzIVLmVzcGVyYW50by52MS5XZWxjb21lSAASKAoHc3RhbmRieRgFIAEoCzIVLmVzcGVyYW50by52MS5TdGFuZGJ5SAASLgoKcmVnaXN0ZXJlZBgGIAEoCzIYLmVzcGVyYW50by52MS5SZWdpc3RlcmVkSAASKgoIYXVkaWVuY2UYByABKAsyFi5lc3BlcmFudG8udjEuQXVkaWVuY2VIABIsCglzaWdodGluZ3MYCCABKAsyFy5lc3BlcmFudG8udjEuU2lnaHRpbmdzSAASJAoFbWFya3MYCSABKAsyEy5lc3BlcmFudG8udjEuTWFya3NIABIqCghjb25zdW1lZBgKIAEoCzIWLmVzcGVyYW50by52MS5Db25zdW1lZEgAEigKB2Ryb3BwZWQYCyABKAsyFS5lc3BlcmFudG8udjEuRHJvcHBlZEgAEigKB2lucXVpcnkYGCABKAsyFS5lc3BlcmFudG8udjEuSW5xdWlyeUgAEioKCGFubm91bmNlGAwgASgLMhYuZXNwZXJhbnRvLnYxLkFubm91bmNlSAASIAoDYXNrGA0gASgLMhEuZXNwZXJhbnRvLnYxLkFza0gAEiIKBHRvbGQYDiABKAsyEi5lc3BlcmFudG8udjEuVG9sZEgAEiYKBmhhbmRlZBgPIAEoCzIULmVzcGVyYW50by52MS5IYW5kZWRIABIwCgtyZXZvY2F0aW9ucxgQIAEoCzIZLmVzcGVyYW50by52MS5SZXZvY2F0aW9uc0gAEjAKC3JldGlyZW1lbnRzGCggASgLMhkuZXNwZXJhbnRvLnYxLlJldGlyZW1lbnRzSAASJgoGZGVuaWVkGBEgASgLMhQuZXNwZXJhbnRvLnYxLkRlbmllZEgAEiwKCXB1Ymxpc2hlZBgSIAEoCzIXLmVzcGVyYW50by52MS5QdWJsaXNoZWRIABIqCghpbnRlcmVzdBgTIAEoCzIWLmVzcGVyYW50by52MS5JbnRlcmVzdEgAEjEKDGFza19wcm9ncmVzcxgUIAEoCzIZLmVzcGVyYW50by52MS5Bc2tQcm9ncmVzc0gAEioKCHByb2dyZXNzGBUgASgLMhYuZXNwZXJhbnRvLnYxLlByb2dyZXNzSAASLAoJcmV0ZW50aW9uGBYgASgLMhcuZXNwZXJhbnRvLnYxLlJldGVudGlvbkgAEi0KCmFza19oYW5kZWQYFyABKAsyFy5lc3BlcmFudG8udjEuQXNrSGFuZGVkSAASLAoJcmVjZXB0aW9uGB4gASgLMhcuZXNwZXJhbnRvLnYxLlJlY2VwdGlvbkgAEi8KC3VzYWdlX2NsYWltGDIgASgLMhguZXNwZXJhbnRvLnYxLlVzYWdlQ2xhaW1IABIxCg11c2FnZV92ZXJkaWN0GDMgASgLMhguZXNwZXJhbnRvLnYxLlVzYWdlQ2xhaW1IABIxCgxmaWx0ZXJfdGFibGUYPCABKAsyGS5lc3BlcmFudG8udjEuRmlsdGVyVGFibGVIABIyCgxhbHRlcm5hdGl2ZXMYHyABKAsyGi5lc3BlcmFudG8udjEuQWx0ZXJuYXRpdmVzSAASKgoIcmVkaXJlY3QYICABKAsyFi5lc3BlcmFudG8udjEuUmVkaXJlY3RIABIuCgpkaXNwYXRjaGVyGGkgASgLMhguZXNwZXJhbnRvLnYxLkRpc3BhdGNoZXJIABIkCgVzdHVjaxghIAEoCzITLmVzcGVyYW50by52MS5TdHVja0gAEisKCXFvc193YXRjaBhGIAEoCzIWLmVzcGVyYW50by52MS5Rb3NXYXRjaEgAEi0KCnFvc19yZXBvcnQYRyABKAsyFy5lc3BlcmFudG8udjEuUW9zUmVwb3J0SAASEQoHcGFkZGluZxhIIAEoDEgAEjMKDWNhbGxfcXVlc3Rpb24YUCABKAsyGi5lc3BlcmFudG8udjEuQ2FsbFF1ZXN0aW9uSAASLwoLY2FsbF9hbnN3ZXIYUSABKAsyGC5lc3BlcmFudG8udjEuQ2FsbEFuc3dlckgAEjMKDXBlZXJfcXVlc3Rpb24YZCABKAsyGi5lc3BlcmFudG8udjEuUGVlclF1ZXN0aW9uSAASLwoLcGVlcl9hbnN3ZXIYZSABKAsyGC5lc3BlcmFudG8udjEuUGVlckFuc3dlckgAQgUKA3BkdSJxCgxDYWxsUXVlc3Rpb24SDwoHcmVxdWVzdBgBIAEoDRIKCgJpZBgCIAEoCRIMCgRmcm9tGAMgASgJEgoKAnRvGAQgASgJEhUKDWZyb21fZnJhZ21lbnQYBSABKAgSEwoLdG9fZnJhZ21lbnQYBiABKAgipQIKCkNhbGxBbnN3ZXISDwoHcmVxdWVzdBgBIAEoDRIQCghjb21wbGV0ZRgCIAEoCBIsCgVjYWxscxgDIAMoCzIdLmVzcGVyYW50by52MS5DYWxsQW5zd2VyLkNhbGwSEwoLY29uc29sZV91cmwYBCABKAkasAEKBENhbGwSCgoCaWQYASABKAkSDAoEZnJvbRgCIAEoCRIKCgJ0bxgDIAEoCRIRCglvcGVyYXRpb24YBCABKAkSDQoFcmVwbHkYBSABKAgSDQoFc3RhdGUYBiABKAkSEAoIcHJvZ3Jlc3MYByABKAkSDgoGZG9tYWluGAggASgJEhMKC2V4cGxhbmF0aW9uGAkgASgJEg4KBmFkdmljZRgKIAEoCRIKCgJhdBgLIAEoCSKcAQoIUW9zV2F0Y2gSCgoCaWQYASABKA0SDAoEcGVlchgCIAEoCRIXCgpsYXRlbmN5X21zGAMgASgBSACIAQESEQoEbG9zcxgEIAEoAUgBiAEBEh0KEGJ5dGVzX3Blcl9zZWNvbmQYBSABKAFIAogBAUINCgtfbGF0ZW5jeV9tc0IHCgVfbG9zc0ITChFfYnl0ZXNfcGVyX3NlY29uZCJjCglRb3NSZXBvcnQSCgoCaWQYASABKA0SIgoEaG9wcxgCIAMoCzIULmVzcGVyYW50by52MS5Rb3NIb3ASJgoHZmFpbHVyZRgDIAEoCzIVLmVzcGVyYW50by52MS5GYWlsdXJlIqgBCgZRb3NIb3ASDAoEZnJvbRgBIAEoCRIKCgJ0bxgCIAEoCRIMCgRkb3duGAMgASgIEhcKCmxhdGVuY3lfbXMYBCABKAJIAIgBARIRCgRsb3NzGAUgASgCSAGIAQESHQoQYnl0ZXNfcGVyX3NlY29uZBgGIAEoAkgCiAEBQg0KC19sYXRlbmN5X21zQgcKBV9sb3NzQhMKEV9ieXRlc19wZXJfc2Vjb25kIskBCgxTdWJzY3JpcHRpb24SCgoCaWQYASABKAkSDQoFdG9waWMYAiABKAkSDgoGZmlsdGVyGAMgASgJEiAKBGtleXMYBCABKAsyEi5lc3BlcmFudG8udjEuS2V5cxIQCghsZWFzZV9tcxgFIAEoARIQCgh3aXRoaGVsZBgGIAEoCBIRCgl0aHJlc2hvbGQYByABKAESDwoHc2VydmljZRgIIAEoCRIkCgZtZW1iZXIYCSABKAsyFC5lc3BlcmFudG8udjEuTWVtYmVyIkoKBlF1ZW5jaBIKCgJpZBgBIAEoCRISCgphdHRyaWJ1dGVzGAIgAygJEiAKBGtleXMYAyABKAsyEi5lc3BlcmFudG8udjEuS2V5cyJXCghJbnRlcmVzdBIOCgZxdWVuY2gYASABKAkSDQoFZnJlc2gYAiABKAgSDQoFYWRkZWQYAyADKAkSDwoHcmVtb3ZlZBgEIAMoCRIMCgRtb3JlGAUgASgIIjkKCVB1Ymxpc2hlZBIOCgZkb21haW4YASABKAkSDQoFY291bnQYAiABKAESDQoFbGV2ZWwYAyABKA0iKwoLQXNrUHJvZ3Jlc3MSDQoFY291bnQYASABKAESDQoFbGV2ZWwYAiABKA0iPAoIUHJvZ3Jlc3MSDwoHdGhyb3VnaBgBIAEoARIPCgdzZXR0bGVkGAIgASgIEg4KBmxldmVscxgDIAMoDSJ7CglSZXRlbnRpb24SCwoDa2V5GAEgASgJEg8KB3ZlcnNpb24YAiABKAESDgoGc3RyZWFtGAMgASgJEgsKA3NlcRgEIAEoARISCgpleHBpcmVzX2F0GAUgASgBEhAKCGxlYXNlX21zGAYgASgBEg0KBXN0YW1wGAcgASgBIrkBCgtGaWx0ZXJUYWJsZRIOCgZkb21haW4YASABKAkSDwoHdmVyc2lvbhgCIAEoARIwCgdlbnRyaWVzGAMgAygLMh8uZXNwZXJhbnRvLnYxLkZpbHRlclRhYmxlLkVudHJ5GlcKBUVudHJ5Eg4KBmRvbWFpbhgBIAEoCRITCgZleHBvcnQYAiABKAlIAIgBARITCgZpbXBvcnQYAyABKAlIAYgBAUIJCgdfZXhwb3J0QgkKB19pbXBvcnQimgIKCEdyZWV0aW5nEg8KB3ZlcnNpb24YASABKA0SDgoGZGV2aWNlGAIgASgJEg8KB3Byb2Nlc3MYAyABKAkSEgoKZ2VuZXJhdGlvbhgEIAEoARISCgphdHRhY2htZW50GAUgASgBEigKCHRha2VvdmVyGAcgASgOMhYuZXNwZXJhbnRvLnYxLlRha2VvdmVyEg0KBWxhbmVzGAggAygJEjEKDXN1YnNjcmlwdGlvbnMYCSADKAsyGi5lc3BlcmFudG8udjEuU3Vic2NyaXB0aW9uEg4KBmJ5X3VybBgKIAEoCBIOCgZvcmlnaW4YCyABKAkSKAoGc2VydmVkGBQgAygLMhguZXNwZXJhbnRvLnYxLlNlcnZlZFBlZXIiPwoKU2VydmVkUGVlchIMCgRuYW1lGAEgASgJEhIKCmludGVyZmFjZXMYAiADKAkSDwoHc2VydmljZRgDIAEoCSJzCgxQZWVyUXVlc3Rpb24SDwoHcmVxdWVzdBgBIAEoARIRCglpbnRlcmZhY2UYAiABKAkSDwoHbWV0aG9kcxgDIAMoCRIQCghjYWxsYWJsZRgEIAMoCRINCgVhZnRlchgFIAEoCRINCgVsaW1pdBgGIAEoDSL7AQoKUGVlckFuc3dlchIPCgdyZXF1ZXN0GAEgASgBEiwKBXBlZXJzGAIgAygLMh0uZXNwZXJhbnRvLnYxLlBlZXJBbnN3ZXIuUGVlchIMCgRtb3JlGAMgASgIEhsKE3VucmVhY2hhYmxlX2RvbWFpbnMYBCADKAkSJgoHZmFpbHVyZRgFIAEoCzIVLmVzcGVyYW50by52MS5GYWlsdXJlGlsKBFBlZXISDwoHYWRkcmVzcxgBIAEoCRIRCglpbnRlcmZhY2UYAiABKAkSDwoHc2VydmljZRgDIAEoCRIOCgZkb21haW4YBCABKAkSDgoGb25saW5lGAUgASgIIs8BCgdXZWxjb21lEg4KBmRvbWFpbhgBIAEoCRISCgpnZW5lcmF0aW9uGAIgASgBEh8KEmVhcmxpZXJfcHJvY2Vzc19tcxgDIAEoAUgAiAEBEhEKCWZvcmdvdHRlbhgEIAEoCBITCgt0dXBsZV9ieXRlcxgFIAEoARIXCg9lYXJsaWVyX3Byb2Nlc3MYBiABKAkSFQoNdW5rbm93bl9uYW1lcxgHIAMoCRIQCghsZWFzZV9tcxgIIAEoAUIVChNfZWFybGllcl9wcm9jZXNzX21zIgkKB1N0YW5kYnkiggEKCVJlY2VwdGlvbhIPCgdhZGRyZXNzGAEgASgJEhAKCHN0YW5kYnlzGAIgAygJEgwKBHJvb20YAyABKAESEAoIZHJhaW5pbmcYBCABKAgSCwoDdXJsGAUgASgJEhQKDHN0YW5kYnlfdXJscxgGIAMoCRIPCgdvcmlnaW5zGAcgAygJIkUKDEFsdGVybmF0aXZlcxIQCghzdGFuZGJ5cxgBIAMoCRISCgpuZWlnaGJvdXJzGAIgAygJEg8KB3BhcnRpYWwYAyABKAgiKwoIUmVkaXJlY3QSEQoJYWRkcmVzc2VzGAEgAygJEgwKBGZ1bGwYAiADKAkiBwoFU3R1Y2siCgoIRmFyZXdlbGwi6AIKCFJlZ2lzdGVyEg8KB3JlcXVlc3QYASABKAESDAoEb3BlbhgCIAMoCRINCgVjbG9zZRgDIAMoCRItCglzdWJzY3JpYmUYBCADKAsyGi5lc3BlcmFudG8udjEuU3Vic2NyaXB0aW9uEhMKC3Vuc3Vic2NyaWJlGAUgAygJEhAKCGNhdGNoX3VwGAYgASgIEhIKBXdhdGNoGAcgASgISACIAQESKAoGc2VydmVkGBQgASgLMhguZXNwZXJhbnRvLnYxLlNlcnZlZFBlZXISEAoIdW5zZXJ2ZWQYFSABKAkSDgoGZGV0YWNoGAkgAygJEiQKBnF1ZW5jaBgKIAEoCzIULmVzcGVyYW50by52MS5RdWVuY2gSEAoIdW5xdWVuY2gYCyABKAkSDAoEYnVzeRgMIAMoCRIQCghub3RfYnVzeRgNIAMoCRIQCghzZXJ2aWNlcxgZIAMoCUIICgZfd2F0Y2hKBAgIEAkiVAoKUmVnaXN0ZXJlZBIPCgdyZXF1ZXN0GAEgASgBEg0KBXBhcnRzGAIgASgNEiYKB2ZhaWx1cmUYAyABKAsyFS5lc3BlcmFudG8udjEuRmFpbHVyZSI/CgZEZW5pZWQSJgoHZmFpbHVyZRgBIAEoCzIVLmVzcGVyYW50by52MS5GYWlsdXJlEg0KBXdhdGNoGAIgASgIIh0KC1Jldm9jYXRpb25zEg4KBnNpZ25lZBgBIAMoDCI7CgpSZXRpcmVtZW50Eg4KBmRvbWFpbhgBIAEoCRIKCgJieRgCIAEoCRIRCgl3YWxsX3RpbWUYAyABKAEiPAoLUmV0aXJlbWVudHMSLQoLcmV0aXJlbWVudHMYASADKAsyGC5lc3BlcmFudG8udjEuUmV0aXJlbWVudCJVCghBdWRpZW5jZRILCgNzZXEYASABKAESDwoHZGV2aWNlcxgCIAMoCRIbChN1bnJlYWNoYWJsZV9kb21haW5zGAMgAygJEg4KBnN0cmVhbRgEIAEoCSI6CghTaWdodGluZxIOCgZkZXZpY2UYASABKAkSDgoGZG9tYWluGAIgASgJEg4KBm9ubGluZRgDIAEoCCI2CglTaWdodGluZ3MSKQoJc2lnaHRpbmdzGAEgAygLMhYuZXNwZXJhbnRvLnYxLlNpZ2h0aW5nIlwKBE1hcmsSDgoGc3RyZWFtGAEgASgJEgwKBHJ1bnMYAiADKAESEgoKZXhwaXJlc19hdBgDIAEoARIPCgdzdGFydGVkGAQgASgBEhEKCXVuaGFuZGxlZBgFIAEoASI7CgVNYXJrcxIPCgdtYWlsYm94GAEgASgJEiEKBW1hcmtzGAIgAygLMhIuZXNwZXJhbnRvLnYxLk1hcmsiWgoIQ29uc3VtZWQSDgoGc2VuZGVyGAEgASgJEg8KB21haWxib3gYAiABKAkSDgoGc3RyZWFtGAMgASgJEgwKBHJ1bnMYBCADKAESDwoHbWlzc2luZxgFIAMoASJ5CgdJbnF1aXJ5Eg4KBnNlbmRlchgBIAEoCRIPCgdtYWlsYm94GAIgASgJEgwKBGxhbmUYAyABKAkSDgoGc3RyZWFtGAQgASgJEgwKBHJ1bnMYBSADKAESDwoHcmV2aXNlZBgGIAMoARIQCghzaW5jZV9tcxgHIAEoASI4CgdEcm9wcGVkEg8KB21haWxib3gYASABKAkSDQoFY291bnQYAiABKAESDQoFaGVhcmQYAyABKAgivAIKCFByZXNlbmNlEg4KBmRldmljZRgBIAEoCRIPCgdwcm9jZXNzGAIgASgJEhIKCmdlbmVyYXRpb24YAyABKAESEgoKYXR0YWNobWVudBgEIAEoARIQCghyZXZpc2lvbhgFIAEoARIMCgRob3N0GAYgASgJEg4KBm9ubGluZRgHIAEoCBINCgVlbmRlZBgIIAEoCBIQCghyZXBsYWNlZBgJIAMoCRIPCgdpZGxlX21zGAogASgBEhkKDHVub2ZmZXJlZF9tcxgLIAEoAUgAiAEBEhIKCnJlaG9zdGluZ3MYDCABKAESEQoJY2FtZV9mcm9tGA0gASgJEg8KB2NhbWVfbXMYDiABKAESIQoFc3RheXMYFCADKAsyEi5lc3BlcmFudG8udjEuU3RheUIPCg1fdW5vZmZlcmVkX21zIigKBFN0YXkSDgoGZG9tYWluGAEgASgJEhAKCGVuZGVkX21zGAIgASgBIpgBCghBbm5vdW5jZRIoCghwcmVzZW5jZRgBIAEoCzIWLmVzcGVyYW50by52MS5QcmVzZW5jZRINCgV3aG9sZRgCIAEoCBItCglzdWJzY3JpYmUYAyADKAsyGi5lc3BlcmFudG8udjEuU3Vic2NyaXB0aW9uEhMKC3Vuc3Vic2NyaWJlGAQgAygJEg8KB2xhY2tpbmcYBSADKAkiOwoDQXNrEg8KB3JlcXVlc3QYASABKAESDgoGZGV2aWNlGAIgASgJEhMKC3dhbnRzX2xpbmtzGAMgASgIImYKBFRvbGQSDwoHcmVxdWVzdBgBIAEoARIPCgdkcmFpbmVkGAIgASgIEg0KBWxpbmtzGAMgAygJEhQKDHNwYWNlX3R1cGxlcxgUIAEoARIXCg9yZXRhaW5lZF9ldmVudHMYFSABKAEiYQoGSGFuZGVkEg4KBmRldmljZRgBIAEoCRISCgpnZW5lcmF0aW9uGAIgASgBEhIKCmF0dGFjaG1lbnQYAyABKAESDwoHcmVxdWVzdBgEIAEoARIOCgZsZXZlbHMYBSADKA0iOwoJQXNrSGFuZGVkEg4KBmRldmljZRgBIAEoCRIPCgdyZXF1ZXN0GAIgASgBEg0KBWxldmVsGAMgASgNInQKClVzYWdlQ2xhaW0SDwoHcmVxdWVzdBgBIAEoARIwCgdzdHJlYW1zGAIgAygLMh8uZXNwZXJhbnRvLnYxLlVzYWdlQ2xhaW0uU3RyZWFtGiMKBlN0cmVhbRILCgNrZXkYASABKAkSDAoEcnVucxgCIAMoASJyCgxTcGFjZVJlcXVlc3QSDwoHcHJvY2VzcxgBIAEoCRIPCgdwYXR0ZXJuGAIgASgMEg8KB3dhaXRfbXMYAyABKAESDwoHaG9sZF9tcxgEIAEoARIOCgZ0aWNrZXQYBSABKAkSDgoGY3Vyc29yGAYgASgJIuEBCgtTcGFjZUFuc3dlchIKCgJpZBgBIAEoCRIMCgRmcm9tGAIgASgJEgwKBGJvZHkYAyABKAwSDwoHYXR0ZW1wdBgEIAEoDRIQCghsZWFzZV9tcxgFIAEoARInCgRwYWdlGAYgAygLMhkuZXNwZXJhbnRvLnYxLlNwYWNlQW5zd2VyEg4KBmN1cnNvchgHIAEoCRIQCghtZXRhZGF0YRgIIAEoDBIQCghyZXNlcnZlZBgJIAEoCBILCgNrZXkYCiABKAkSDgoGYWdlX21zGAsgASgBEg0KBWxldmVsGAwgASgNKvIBCg5SZXN1bXB0aW9uU3RlcBIfChtSRVNVTVBUSU9OX1NURVBfVU5TUEVDSUZJRUQQABIZChVSRVNVTVBUSU9OX1NURVBfT0ZGRVIQARIYChRSRVNVTVBUSU9OX1NURVBfV0FOVBACEh4KGlJFU1VNUFRJT05fU1RFUF9XQU5UX1dIT0xFEAMSGQoVUkVTVU1QVElPTl9TVEVQX1BJRUNFEAQSGgoWUkVTVU1QVElPTl9TVEVQX1NQTElDRRAFEhkKFVJFU1VNUFRJT05fU1RFUF9QUk9CRRAGEhgKFFJFU1VNUFRJT05fU1RFUF9FQ0hPEAcq6wEKB091dGNvbWUSFwoTT1VUQ09NRV9VTlNQRUNJRklFRBAAEhIKDk9VVENPTUVfU1RPUkVEEAESFAoQT1VUQ09NRV9DT05TVU1FRBACEhMKD09VVENPTUVfRVhQSVJFRBADEhIKDk9VVENPTUVfUEFTU0VEEAQSEAoMT1VUQ09NRV9IRUxEEAUSFAoQT1VUQ09NRV9ERUZFUlJFRBAGEhAKDE9VVENPTUVfQlVTWRAHEhMKD09VVENPTUVfUkVGVVNFRBAIEhAKDE9VVENPTUVfRlVMTBAJEhMKD09VVENPTUVfU1RBUlRFRBAKKnEKBEtpbmQSFAoQS0lORF9VTlNQRUNJRklFRBAAEhAKDEtJTkRfUkVRVUVTVBABEg8KC0tJTkRfT05FV0FZEAISDgoKS0lORF9SRVBMWRADEg4KCktJTkRfRVZFTlQQBBIQCgxLSU5EX1NPTElDSVQQBSpeCghQcmlvcml0eRIYChRQUklPUklUWV9VTlNQRUNJRklFRBAAEhMKD1BSSU9SSVRZX1VSR0VOVBABEhEKDVBSSU9SSVRZX0hJR0gQAhIQCgxQUklPUklUWV9MT1cQAypxCgpXaXRoZHJhd2FsEhoKFldJVEhEUkFXQUxfVU5TUEVDSUZJRUQQABIXChNXSVRIRFJBV0FMX0lOX1BMQUNFEAESFQoRV0lUSERSQVdBTF9TSUdOQUwQAhIXChNXSVRIRFJBV0FMX1JFUExBQ0VEEAMqYAoIVGFrZW92ZXISGAoUVEFLRU9WRVJfVU5TUEVDSUZJRUQQABIUChBUQUtFT1ZFUl9SRVBMQUNFEAESEQoNVEFLRU9WRVJfV0FJVBACEhEKDVRBS0VPVkVSX0ZBSUwQA2IGcHJvdG8z");
 
 /**
  * One message on a pipe. Its fields are handled in the order in which they appear.
@@ -1209,6 +1209,20 @@ export type Control = Message<"esperanto.v1.Control"> & {
      */
     value: CallAnswer;
     case: "callAnswer";
+  } | {
+    /**
+     * From a device, on to the other mediators, and back.
+     *
+     * @generated from field: esperanto.v1.PeerQuestion peer_question = 100;
+     */
+    value: PeerQuestion;
+    case: "peerQuestion";
+  } | {
+    /**
+     * @generated from field: esperanto.v1.PeerAnswer peer_answer = 101;
+     */
+    value: PeerAnswer;
+    case: "peerAnswer";
   } | { case: undefined; value?: undefined };
 };
 
@@ -1904,6 +1918,13 @@ export type Greeting = Message<"esperanto.v1.Greeting"> & {
    * @generated from field: string origin = 11;
    */
   origin: string;
+
+  /**
+   * Those of `lanes` that serve an interface.
+   *
+   * @generated from field: repeated esperanto.v1.ServedPeer served = 20;
+   */
+  served: ServedPeer[];
 };
 
 /**
@@ -1912,6 +1933,167 @@ export type Greeting = Message<"esperanto.v1.Greeting"> & {
  */
 export const GreetingSchema: GenMessage<Greeting> = /*@__PURE__*/
   messageDesc(file_pdu, 34);
+
+/**
+ * What a device says of a peer that it serves.
+ *
+ * @generated from message esperanto.v1.ServedPeer
+ */
+export type ServedPeer = Message<"esperanto.v1.ServedPeer"> & {
+  /**
+   * @generated from field: string name = 1;
+   */
+  name: string;
+
+  /**
+   * Its interface, and then all that this inherits.
+   *
+   * @generated from field: repeated string interfaces = 2;
+   */
+  interfaces: string[];
+
+  /**
+   * The service that it is a member of, if any.
+   *
+   * @generated from field: string service = 3;
+   */
+  service: string;
+};
+
+/**
+ * Describes the message esperanto.v1.ServedPeer.
+ * Use `create(ServedPeerSchema)` to create a new message.
+ */
+export const ServedPeerSchema: GenMessage<ServedPeer> = /*@__PURE__*/
+  messageDesc(file_pdu, 35);
+
+/**
+ * Who serves an interface, or one that inherits it?
+ *
+ * @generated from message esperanto.v1.PeerQuestion
+ */
+export type PeerQuestion = Message<"esperanto.v1.PeerQuestion"> & {
+  /**
+   * @generated from field: double request = 1;
+   */
+  request: number;
+
+  /**
+   * @generated from field: string interface = 2;
+   */
+  interface: string;
+
+  /**
+   * From a device: what it could call there, like `module.Interface.method`, for the policy to judge.
+   *
+   * @generated from field: repeated string methods = 3;
+   */
+  methods: string[];
+
+  /**
+   * Between mediators: the interfaces of which the asker may call a method. A peer that serves none is left out.
+   *
+   * @generated from field: repeated string callable = 4;
+   */
+  callable: string[];
+
+  /**
+   * Only addresses after this one.
+   *
+   * @generated from field: string after = 5;
+   */
+  after: string;
+
+  /**
+   * @generated from field: uint32 limit = 6;
+   */
+  limit: number;
+};
+
+/**
+ * Describes the message esperanto.v1.PeerQuestion.
+ * Use `create(PeerQuestionSchema)` to create a new message.
+ */
+export const PeerQuestionSchema: GenMessage<PeerQuestion> = /*@__PURE__*/
+  messageDesc(file_pdu, 36);
+
+/**
+ * @generated from message esperanto.v1.PeerAnswer
+ */
+export type PeerAnswer = Message<"esperanto.v1.PeerAnswer"> & {
+  /**
+   * @generated from field: double request = 1;
+   */
+  request: number;
+
+  /**
+   * In order of address.
+   *
+   * @generated from field: repeated esperanto.v1.PeerAnswer.Peer peers = 2;
+   */
+  peers: PeerAnswer_Peer[];
+
+  /**
+   * The limit has left some out.
+   *
+   * @generated from field: bool more = 3;
+   */
+  more: boolean;
+
+  /**
+   * @generated from field: repeated string unreachable_domains = 4;
+   */
+  unreachableDomains: string[];
+
+  /**
+   * @generated from field: esperanto.v1.Failure failure = 5;
+   */
+  failure?: Failure | undefined;
+};
+
+/**
+ * Describes the message esperanto.v1.PeerAnswer.
+ * Use `create(PeerAnswerSchema)` to create a new message.
+ */
+export const PeerAnswerSchema: GenMessage<PeerAnswer> = /*@__PURE__*/
+  messageDesc(file_pdu, 37);
+
+/**
+ * @generated from message esperanto.v1.PeerAnswer.Peer
+ */
+export type PeerAnswer_Peer = Message<"esperanto.v1.PeerAnswer.Peer"> & {
+  /**
+   * @generated from field: string address = 1;
+   */
+  address: string;
+
+  /**
+   * @generated from field: string interface = 2;
+   */
+  interface: string;
+
+  /**
+   * @generated from field: string service = 3;
+   */
+  service: string;
+
+  /**
+   * @generated from field: string domain = 4;
+   */
+  domain: string;
+
+  /**
+   * @generated from field: bool online = 5;
+   */
+  online: boolean;
+};
+
+/**
+ * Describes the message esperanto.v1.PeerAnswer.Peer.
+ * Use `create(PeerAnswer_PeerSchema)` to create a new message.
+ */
+export const PeerAnswer_PeerSchema: GenMessage<PeerAnswer_Peer> = /*@__PURE__*/
+  messageDesc(file_pdu, 37, 0);
 
 /**
  * @generated from message esperanto.v1.Welcome
@@ -1973,7 +2155,7 @@ export type Welcome = Message<"esperanto.v1.Welcome"> & {
  * Use `create(WelcomeSchema)` to create a new message.
  */
 export const WelcomeSchema: GenMessage<Welcome> = /*@__PURE__*/
-  messageDesc(file_pdu, 35);
+  messageDesc(file_pdu, 38);
 
 /**
  * Another process has the id. A Welcome follows when it is gone.
@@ -1988,7 +2170,7 @@ export type Standby = Message<"esperanto.v1.Standby"> & {
  * Use `create(StandbySchema)` to create a new message.
  */
 export const StandbySchema: GenMessage<Standby> = /*@__PURE__*/
-  messageDesc(file_pdu, 36);
+  messageDesc(file_pdu, 39);
 
 /**
  * Where the sender takes devices. Addresses are HOST:PORT, or a ws:// or wss:// URL where it has only that.
@@ -2047,7 +2229,7 @@ export type Reception = Message<"esperanto.v1.Reception"> & {
  * Use `create(ReceptionSchema)` to create a new message.
  */
 export const ReceptionSchema: GenMessage<Reception> = /*@__PURE__*/
-  messageDesc(file_pdu, 37);
+  messageDesc(file_pdu, 40);
 
 /**
  * Where a device can go if its mediator fails. Replaces what it heard before, unless `partial`.
@@ -2080,7 +2262,7 @@ export type Alternatives = Message<"esperanto.v1.Alternatives"> & {
  * Use `create(AlternativesSchema)` to create a new message.
  */
 export const AlternativesSchema: GenMessage<Alternatives> = /*@__PURE__*/
-  messageDesc(file_pdu, 38);
+  messageDesc(file_pdu, 41);
 
 /**
  * Connect to one of these, or to any other mediator, and only then leave this one.
@@ -2106,7 +2288,7 @@ export type Redirect = Message<"esperanto.v1.Redirect"> & {
  * Use `create(RedirectSchema)` to create a new message.
  */
 export const RedirectSchema: GenMessage<Redirect> = /*@__PURE__*/
-  messageDesc(file_pdu, 39);
+  messageDesc(file_pdu, 42);
 
 /**
  * Answers a Redirect: no other mediator was reached.
@@ -2121,7 +2303,7 @@ export type Stuck = Message<"esperanto.v1.Stuck"> & {
  * Use `create(StuckSchema)` to create a new message.
  */
 export const StuckSchema: GenMessage<Stuck> = /*@__PURE__*/
-  messageDesc(file_pdu, 40);
+  messageDesc(file_pdu, 43);
 
 /**
  * The process is ending, and its subscriptions with it. It is sent on channels 0 and 10, and counts once both have come.
@@ -2136,7 +2318,7 @@ export type Farewell = Message<"esperanto.v1.Farewell"> & {
  * Use `create(FarewellSchema)` to create a new message.
  */
 export const FarewellSchema: GenMessage<Farewell> = /*@__PURE__*/
-  messageDesc(file_pdu, 41);
+  messageDesc(file_pdu, 44);
 
 /**
  * @generated from message esperanto.v1.Register
@@ -2186,11 +2368,18 @@ export type Register = Message<"esperanto.v1.Register"> & {
   watch?: boolean | undefined;
 
   /**
-   * The interface that the opened lane is for, so that the device hears at once if it may not serve that.
+   * What the opened lane is for. The device hears at once if it may not serve that.
    *
-   * @generated from field: string serve = 8;
+   * @generated from field: esperanto.v1.ServedPeer served = 20;
    */
-  serve: string;
+  served?: ServedPeer | undefined;
+
+  /**
+   * A peer that is no longer served, though its lane may stay open for plain tuples.
+   *
+   * @generated from field: string unserved = 21;
+   */
+  unserved: string;
 
   /**
    * Named subscriptions that the process lets go of, and that stay.
@@ -2234,7 +2423,7 @@ export type Register = Message<"esperanto.v1.Register"> & {
  * Use `create(RegisterSchema)` to create a new message.
  */
 export const RegisterSchema: GenMessage<Register> = /*@__PURE__*/
-  messageDesc(file_pdu, 42);
+  messageDesc(file_pdu, 45);
 
 /**
  * @generated from message esperanto.v1.Registered
@@ -2263,7 +2452,7 @@ export type Registered = Message<"esperanto.v1.Registered"> & {
  * Use `create(RegisteredSchema)` to create a new message.
  */
 export const RegisteredSchema: GenMessage<Registered> = /*@__PURE__*/
-  messageDesc(file_pdu, 43);
+  messageDesc(file_pdu, 46);
 
 /**
  * The policy has suspended a subscription, or ended the watching of devices.
@@ -2287,7 +2476,7 @@ export type Denied = Message<"esperanto.v1.Denied"> & {
  * Use `create(DeniedSchema)` to create a new message.
  */
 export const DeniedSchema: GenMessage<Denied> = /*@__PURE__*/
-  messageDesc(file_pdu, 44);
+  messageDesc(file_pdu, 47);
 
 /**
  * Statements signed by the realm.
@@ -2306,7 +2495,7 @@ export type Revocations = Message<"esperanto.v1.Revocations"> & {
  * Use `create(RevocationsSchema)` to create a new message.
  */
 export const RevocationsSchema: GenMessage<Revocations> = /*@__PURE__*/
-  messageDesc(file_pdu, 45);
+  messageDesc(file_pdu, 48);
 
 /**
  * A domain that is gone for good. Also the record of that in a store.
@@ -2337,7 +2526,7 @@ export type Retirement = Message<"esperanto.v1.Retirement"> & {
  * Use `create(RetirementSchema)` to create a new message.
  */
 export const RetirementSchema: GenMessage<Retirement> = /*@__PURE__*/
-  messageDesc(file_pdu, 46);
+  messageDesc(file_pdu, 49);
 
 /**
  * @generated from message esperanto.v1.Retirements
@@ -2354,7 +2543,7 @@ export type Retirements = Message<"esperanto.v1.Retirements"> & {
  * Use `create(RetirementsSchema)` to create a new message.
  */
 export const RetirementsSchema: GenMessage<Retirements> = /*@__PURE__*/
-  messageDesc(file_pdu, 47);
+  messageDesc(file_pdu, 50);
 
 /**
  * Whom a solicitation matched.
@@ -2388,7 +2577,7 @@ export type Audience = Message<"esperanto.v1.Audience"> & {
  * Use `create(AudienceSchema)` to create a new message.
  */
 export const AudienceSchema: GenMessage<Audience> = /*@__PURE__*/
-  messageDesc(file_pdu, 48);
+  messageDesc(file_pdu, 51);
 
 /**
  * @generated from message esperanto.v1.Sighting
@@ -2415,7 +2604,7 @@ export type Sighting = Message<"esperanto.v1.Sighting"> & {
  * Use `create(SightingSchema)` to create a new message.
  */
 export const SightingSchema: GenMessage<Sighting> = /*@__PURE__*/
-  messageDesc(file_pdu, 49);
+  messageDesc(file_pdu, 52);
 
 /**
  * @generated from message esperanto.v1.Sightings
@@ -2432,7 +2621,7 @@ export type Sightings = Message<"esperanto.v1.Sightings"> & {
  * Use `create(SightingsSchema)` to create a new message.
  */
 export const SightingsSchema: GenMessage<Sightings> = /*@__PURE__*/
-  messageDesc(file_pdu, 50);
+  messageDesc(file_pdu, 53);
 
 /**
  * How far a receiver is known to have got in one stream.
@@ -2481,7 +2670,7 @@ export type Mark = Message<"esperanto.v1.Mark"> & {
  * Use `create(MarkSchema)` to create a new message.
  */
 export const MarkSchema: GenMessage<Mark> = /*@__PURE__*/
-  messageDesc(file_pdu, 51);
+  messageDesc(file_pdu, 54);
 
 /**
  * @generated from message esperanto.v1.Marks
@@ -2503,7 +2692,7 @@ export type Marks = Message<"esperanto.v1.Marks"> & {
  * Use `create(MarksSchema)` to create a new message.
  */
 export const MarksSchema: GenMessage<Marks> = /*@__PURE__*/
-  messageDesc(file_pdu, 52);
+  messageDesc(file_pdu, 55);
 
 /**
  * Tells a sender about tuples for which it last heard "stored".
@@ -2546,7 +2735,7 @@ export type Consumed = Message<"esperanto.v1.Consumed"> & {
  * Use `create(ConsumedSchema)` to create a new message.
  */
 export const ConsumedSchema: GenMessage<Consumed> = /*@__PURE__*/
-  messageDesc(file_pdu, 53);
+  messageDesc(file_pdu, 56);
 
 /**
  * Asks after tuples for which the sender last heard "stored", on each new connection and while its queue stands still.
@@ -2607,7 +2796,7 @@ export type Inquiry = Message<"esperanto.v1.Inquiry"> & {
  * Use `create(InquirySchema)` to create a new message.
  */
 export const InquirySchema: GenMessage<Inquiry> = /*@__PURE__*/
-  messageDesc(file_pdu, 54);
+  messageDesc(file_pdu, 57);
 
 /**
  * Event copies for which a mailbox had no room. Said again after a break until it comes back as `heard`.
@@ -2636,7 +2825,7 @@ export type Dropped = Message<"esperanto.v1.Dropped"> & {
  * Use `create(DroppedSchema)` to create a new message.
  */
 export const DroppedSchema: GenMessage<Dropped> = /*@__PURE__*/
-  messageDesc(file_pdu, 55);
+  messageDesc(file_pdu, 58);
 
 /**
  * Where a device is. Of two, the higher (generation, attachment, revision, rehostings, host) is the newer.
@@ -2739,7 +2928,7 @@ export type Presence = Message<"esperanto.v1.Presence"> & {
  * Use `create(PresenceSchema)` to create a new message.
  */
 export const PresenceSchema: GenMessage<Presence> = /*@__PURE__*/
-  messageDesc(file_pdu, 56);
+  messageDesc(file_pdu, 59);
 
 /**
  * @generated from message esperanto.v1.Stay
@@ -2763,7 +2952,7 @@ export type Stay = Message<"esperanto.v1.Stay"> & {
  * Use `create(StaySchema)` to create a new message.
  */
 export const StaySchema: GenMessage<Stay> = /*@__PURE__*/
-  messageDesc(file_pdu, 57);
+  messageDesc(file_pdu, 60);
 
 /**
  * @generated from message esperanto.v1.Announce
@@ -2804,7 +2993,7 @@ export type Announce = Message<"esperanto.v1.Announce"> & {
  * Use `create(AnnounceSchema)` to create a new message.
  */
 export const AnnounceSchema: GenMessage<Announce> = /*@__PURE__*/
-  messageDesc(file_pdu, 58);
+  messageDesc(file_pdu, 61);
 
 /**
  * Answered by an Announce of the device, if it is named and known, and then by Told. A device is asked to
@@ -2836,7 +3025,7 @@ export type Ask = Message<"esperanto.v1.Ask"> & {
  * Use `create(AskSchema)` to create a new message.
  */
 export const AskSchema: GenMessage<Ask> = /*@__PURE__*/
-  messageDesc(file_pdu, 59);
+  messageDesc(file_pdu, 62);
 
 /**
  * @generated from message esperanto.v1.Told
@@ -2879,7 +3068,7 @@ export type Told = Message<"esperanto.v1.Told"> & {
  * Use `create(ToldSchema)` to create a new message.
  */
 export const ToldSchema: GenMessage<Told> = /*@__PURE__*/
-  messageDesc(file_pdu, 60);
+  messageDesc(file_pdu, 63);
 
 /**
  * Every event of these levels that the sender held for the device, when it learned of this attachment, has been sent.
@@ -2920,7 +3109,7 @@ export type Handed = Message<"esperanto.v1.Handed"> & {
  * Use `create(HandedSchema)` to create a new message.
  */
 export const HandedSchema: GenMessage<Handed> = /*@__PURE__*/
-  messageDesc(file_pdu, 61);
+  messageDesc(file_pdu, 64);
 
 /**
  * The sender has turned events down, and so could not believe a Handed. Answered by another.
@@ -2949,7 +3138,7 @@ export type AskHanded = Message<"esperanto.v1.AskHanded"> & {
  * Use `create(AskHandedSchema)` to create a new message.
  */
 export const AskHandedSchema: GenMessage<AskHanded> = /*@__PURE__*/
-  messageDesc(file_pdu, 62);
+  messageDesc(file_pdu, 65);
 
 /**
  * As a claim: tuples that the sender will count, unless another mediator does. As its verdict: those that the sender counts.
@@ -2973,7 +3162,7 @@ export type UsageClaim = Message<"esperanto.v1.UsageClaim"> & {
  * Use `create(UsageClaimSchema)` to create a new message.
  */
 export const UsageClaimSchema: GenMessage<UsageClaim> = /*@__PURE__*/
-  messageDesc(file_pdu, 63);
+  messageDesc(file_pdu, 66);
 
 /**
  * @generated from message esperanto.v1.UsageClaim.Stream
@@ -2999,7 +3188,7 @@ export type UsageClaim_Stream = Message<"esperanto.v1.UsageClaim.Stream"> & {
  * Use `create(UsageClaim_StreamSchema)` to create a new message.
  */
 export const UsageClaim_StreamSchema: GenMessage<UsageClaim_Stream> = /*@__PURE__*/
-  messageDesc(file_pdu, 63, 0);
+  messageDesc(file_pdu, 66, 0);
 
 /**
  * The body of a request to a shared space. The route's method is the operation.
@@ -3056,7 +3245,7 @@ export type SpaceRequest = Message<"esperanto.v1.SpaceRequest"> & {
  * Use `create(SpaceRequestSchema)` to create a new message.
  */
 export const SpaceRequestSchema: GenMessage<SpaceRequest> = /*@__PURE__*/
-  messageDesc(file_pdu, 64);
+  messageDesc(file_pdu, 67);
 
 /**
  * `id` is empty when nothing matched.
@@ -3144,7 +3333,7 @@ export type SpaceAnswer = Message<"esperanto.v1.SpaceAnswer"> & {
  * Use `create(SpaceAnswerSchema)` to create a new message.
  */
 export const SpaceAnswerSchema: GenMessage<SpaceAnswer> = /*@__PURE__*/
-  messageDesc(file_pdu, 65);
+  messageDesc(file_pdu, 68);
 
 /**
  * PIECE, SPLICE and PROBE go on the batch's channel, and the others on the control channel.

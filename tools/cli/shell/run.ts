@@ -57,7 +57,7 @@ export class Run {
     }));
   }
 
-  /** A domain may yet join, so this is no failure. But it is most often a typing mistake, which nothing else would show. */
+  /** Its receiver may yet come, so this is no failure. But it is most often a typing mistake, which nothing else would show. */
   #warnIfAstray({ code, message }: Remark): void {
     if (code !== 'not_found' || this.#hasWarnedOfAddress) return;
     this.#hasWarnedOfAddress = true;
