@@ -11,9 +11,9 @@ export async function shrink(whole: Schedule, rule: Rule): Promise<Schedule> {
     if ((await play(smaller)).breaches.some((breach) => breach.rule === rule)) schedule = smaller;
   };
   for (const count of [8, 3, 1, 1]) {
-    for (const list of ['faults', 'calls'] as const) {
-      for (let from = schedule[list].length - count; from >= 0; from -= count) {
-        await attempt({ ...schedule, [list]: without<unknown>(schedule[list], from, count) });
+    for (const list of ['faults', 'calls', 'jobs'] as const) {
+      for (let from = (schedule[list]?.length ?? 0) - count; from >= 0; from -= count) {
+        await attempt({ ...schedule, [list]: without<unknown>(schedule[list] ?? [], from, count) });
       }
     }
   }

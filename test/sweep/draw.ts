@@ -7,6 +7,7 @@ import { withBulk } from './draw-bulk.js';
 import { withEvents } from './draw-events.js';
 import { withKeepalives } from './keepalives.js';
 import { withPrograms } from './program.js';
+import { withService } from './services.js';
 import { withFieldTroubles } from './draw-field.js';
 import { withCallOptions } from './draw-options.js';
 import { DOMAINS, drawLinkFailures, drawTopology, perLink, plainMesh } from './draw-topology.js';
@@ -85,7 +86,7 @@ const RECIPES: readonly Recipe[] = [
 export function drawSchedule(seed: number): Schedule {
   const dice = new Dice(seed, 'events');
   const basis = dice.chance(0.5) ? withEvents(dice, drawBasis(seed, dice.chance(0.8) ? 3 : 2)) : drawBasis(seed, 2);
-  return withPrograms(withKeepalives(withBulk(withCallOptions(withFieldTroubles(basis)))));
+  return withService(withPrograms(withKeepalives(withBulk(withCallOptions(withFieldTroubles(basis))))));
 }
 
 /** Swarm testing: each schedule has only some kinds of fault and call, so those few meet each other often. */

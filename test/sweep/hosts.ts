@@ -11,6 +11,7 @@ import { hadBadDisk } from './allowed-losses.js';
 import { FileStories } from './files.js';
 import { History, show, type Life } from './history.js';
 import { STRICT, type DevicePlan, type Fault, type Schedule } from './schedule.js';
+import { ServiceStories } from './services.js';
 import { idOfRow, Trails } from './trail.js';
 
 /** How soon a supervisor tries again to start a process that could not start. */
@@ -24,6 +25,7 @@ export class Hosts {
   readonly fleet: Fleet;
   readonly history: History;
   readonly files: FileStories;
+  readonly service: ServiceStories;
   readonly trails = new Trails(() => this.history);
   readonly applications = new Map<string, Application>();
   readonly mediators = new Map<string, Mediator>();
@@ -55,6 +57,7 @@ export class Hosts {
     });
     this.history = new History(schedule, () => this.fleet.timeline.nowMs - this.originMs);
     this.files = new FileStories(this.history);
+    this.service = new ServiceStories(this.history);
   }
 
   /** Every device is connected, and every mediator reaches every other. */
@@ -242,7 +245,8 @@ export class Hosts {
     if (process?.alive !== true) return;
     const application = new Application(this, plan, life, process, device);
     this.applications.set(id, application);
-    await Promise.all([application.start(), this.files.start({ device, life, process })]);
+    const actor = { device, life, process };
+    await Promise.all([application.start(), this.files.start(actor), this.service.start(actor)]);
   }
 
   #logFor(domain: string): Logger {

@@ -22,6 +22,41 @@ export const PLANTS = {
     find: 'this.#receiver.duplicate(item)',
     put: 'this.#receiver.admit(item, false)',
   },
+  'service: assigning before the commit': {
+    file: 'mediator/services/replicas/dispatcher.ts',
+    find: 'journal.afterCommit(() => {\n      if (job.assignment',
+    put: 'clock.soon(() => {\n      if (job.assignment',
+  },
+  "service: a lost member's calls are not marked": {
+    file: 'mediator/services/replicas/dispatcher.ts',
+    find: 'job.mayHaveRun = true;\n    if (++job.deaths',
+    put: 'if (++job.deaths',
+  },
+  'service: a mediator that has lost its disk marks nothing': {
+    file: 'mediator/services/replicas/dispatcher.ts',
+    find: 'firstSentAtMs < this.#parts.storeMadeAtMs',
+    put: 'false',
+  },
+  'service: a member starts a call however late': {
+    file: 'device/core/assignments.ts',
+    find: 'Math.min(expiresAtMs, assignedAtMs + startWithinMs)',
+    put: 'expiresAtMs',
+  },
+  'service: a member gives back what it has started': {
+    file: 'device/core/assignments.ts',
+    find: 'if (delivery.isUsed) started = Math.max(started, seq);\n      else ',
+    put: '',
+  },
+  'service: calls with one affinity go to any member': {
+    file: 'mediator/services/replicas/pool.ts',
+    find: 'if (line.seat !== undefined) {',
+    put: 'if (false) {',
+  },
+  'service: a caller changes dispatchers with calls unfinished': {
+    file: 'device/core/service-queue.ts',
+    find: 'previous?.route.domain ?? advised',
+    put: 'advised',
+  },
   'no deduplication of events': {
     file: 'device/core/event-inbox.ts',
     find: "? 'duplicate' : 'late'",

@@ -39,6 +39,7 @@ export async function play(schedule: Schedule): Promise<Result> {
   await setImmediate();
   process.off('unhandledRejection', complain).off('uncaughtException', complain);
   performance.hosts.files.judge();
+  performance.hosts.service.judge();
   const { story, faults, calls, starts } = history;
   const breaches = [
     ...history.breaches,
@@ -104,13 +105,14 @@ class Performance {
   async #recover(sinceMs: number): Promise<boolean> {
     const { hosts } = this;
     const { history } = hosts;
+    const debts = (): string[] => [...debtsOf(history), ...hosts.files.debts(), ...hosts.service.debts()];
     const isRecovered = (): boolean => {
       this.#emptySpace();
-      return hosts.areWell && debtsOf(history).length + hosts.files.debts().length === 0;
+      return hosts.areWell && debts().length === 0;
     };
     if (await this.#waitUntil(isRecovered, sinceMs + RECOVERY_MS)) return true;
     if (!hosts.areWell) history.breach('no recovery', 'a device stayed offline, or a mediator unlinked');
-    for (const debt of [...debtsOf(history), ...hosts.files.debts()]) history.breach('lost', debt);
+    for (const debt of debts()) history.breach('lost', debt);
     return false;
   }
 

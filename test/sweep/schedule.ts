@@ -97,6 +97,17 @@ export interface FilePlan {
   readonly cancelAfterMs: number | undefined;
 }
 
+/** A call to the service, or an event for it. */
+export interface JobPlan {
+  readonly atMs: number;
+  readonly from: string;
+  readonly style: 'reqres' | 'oneway' | 'publish';
+  readonly affinity: 'sender' | 'none' | 'a' | 'b';
+  readonly priority: Priority;
+  readonly workMs: number;
+  readonly cancelAfterMs: number | undefined;
+}
+
 export type Mishap =
   | Hindrance
   | { readonly kind: 'isolate' | 'move out' | 'crash' | 'power cut' | 'wipe' | 'close' | 'program dies' }
@@ -129,6 +140,8 @@ export interface Schedule {
   readonly calmAtMs: number;
   readonly calls: readonly CallPlan[];
   readonly files?: readonly FilePlan[];
+  readonly members?: readonly Pick<DevicePlan, 'id' | 'concurrency'>[];
+  readonly jobs?: readonly JobPlan[];
   readonly faults: readonly Fault[];
 }
 
