@@ -91,6 +91,21 @@ export interface Listing<Item> {
   readonly items: readonly Item[];
 }
 
+/** The copies of events that one subscriber has lost at this mediator. Some may have been handled all the same. */
+export interface LostEventsView {
+  readonly subscriber: string;
+  /** Their leases ran out. */
+  readonly expired: number;
+  /** There was no room for them, or the process that had subscribed had ended. */
+  readonly dropped: number;
+  /** The policy no longer let the subscriber have them. */
+  readonly refused: number;
+  /** The subscriber died in them `maxAttempts` times. */
+  readonly setAside: number;
+  readonly firstAt: string;
+  readonly lastAt: string;
+}
+
 /** A list of past things, the newest first. */
 export interface Chronicle<Item> extends Listing<Item> {
   /** Older ones have been forgotten. */
@@ -267,5 +282,7 @@ export interface Inspection {
   subscriptions(query: PageQuery): Promise<Listing<SubscriptionView>>;
   handovers(query: PageQuery): Chronicle<HandoverView>;
   losses(query: PageQuery): Chronicle<LossView>;
+  /** The latest loss first. */
+  lostEvents(query: PageQuery): Listing<LostEventsView>;
   calls(query: CallQuery): Promise<CallsView>;
 }

@@ -12,6 +12,7 @@ import { LONGEST_REPLACE_KEY } from '../../shared/protocol/tuple.js';
 import { DEFAULT_CONCURRENCY } from '../core/handlers.js';
 import type { CallTerms, WriteTerms } from '../core/operations.js';
 import type { Membership } from '../core/registration.js';
+import { checkMaxAttempts } from '../core/suspects.js';
 
 export const DEFAULT_TIMEOUT_MS = 30_000;
 
@@ -60,6 +61,7 @@ export interface WriteOptions {
 interface MemberOptions {
   readonly service?: string;
   readonly concurrency?: number;
+  readonly maxAttempts?: number;
 }
 
 const LONGEST_KEY = 1024;
@@ -138,12 +140,12 @@ function encodeAffinity(affinity: unknown): Uint8Array | undefined {
 }
 
 /** The name may be written as the address is. */
-export function checkMembership({ service, concurrency }: MemberOptions): Membership | undefined {
+export function checkMembership({ service, concurrency, maxAttempts }: MemberOptions): Membership | undefined {
   if (service === undefined) return undefined;
   return {
     service: checkName(typeof service === 'string' ? service.replace(/^service:/, '') : service, "The service's name"),
     concurrency: checkConcurrency(concurrency) ?? DEFAULT_CONCURRENCY,
-    maxAttempts: 5,
+    maxAttempts: checkMaxAttempts(maxAttempts),
   };
 }
 

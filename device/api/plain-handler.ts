@@ -8,23 +8,31 @@ export type PlainParts = Pick<DeviceParts, 'context' | 'inbox' | 'interceptors'>
 
 const IGNORE = (): void => {};
 
-interface PlainCall {
+export interface PlainCall {
   readonly style: 'event' | 'tuple';
   readonly to: string;
   readonly call: Call;
   /** Absent for a tuple of a shared space, whose writer was done with it when it got there. */
   readonly delivery?: Delivery | undefined;
+  /** Hears of the failure of such a tuple. */
+  readonly failed?: ((error: unknown) => void) | undefined;
 }
 
 /** Runs the handler of an event or a plain tuple. Nobody waits for its result, so a failure goes to `handlerError`. */
 export function invokePlain(
   { context, inbox, interceptors }: PlainParts,
-  { style, to, call, delivery }: PlainCall,
+  { style, to, call, delivery, failed }: PlainCall,
   readArgs: () => Params,
   handler: (args: Params) => unknown,
 ): Promise<void> | undefined {
-  const report = (error: unknown): void =>
+  const report = (error: unknown): void => {
     context.emit('handlerError', { id: call.id, from: call.from, method: '', error });
+    failed?.(error);
+  };
+  const threw = (error: unknown): void => {
+    report(error);
+    if (delivery?.tuple.route.isOrdered === true) inbox.threw(delivery, error);
+  };
   const refused = (error: EsperantoError): void => {
     report(error);
     if (delivery !== undefined) inbox.turnAway(delivery, error, call);
@@ -36,8 +44,8 @@ export function invokePlain(
     return void refused(unreadableArguments(error));
   }
   const handle = (): unknown => handler(args);
-  if (interceptors === undefined) return invoke(handle, IGNORE, report);
-  const endings = { returned: IGNORE, threw: report, refused };
+  if (interceptors === undefined) return invoke(handle, IGNORE, threw);
+  const endings = { returned: IGNORE, threw, refused };
   return interceptors.incoming({ style, addressing: { to }, args }, call, call.redelivered, handle, endings);
 }
 

@@ -6,6 +6,7 @@ import { checkName, isService, parseAddress } from '../../shared/protocol/addres
 import type { InterfaceDescriptor } from '../../shared/protocol/interface.js';
 import { ANY_SERVER, listenerTopic } from '../../shared/protocol/topics.js';
 import { addressOf, isCallable, type Reference } from '../../shared/protocol/values/wire.js';
+import type { HandlerOptions } from '../core/handlers.js';
 import { register, type Wanted } from '../core/registration.js';
 import { checkMembership, checkConcurrency } from './call-options.js';
 import { checkDescriptor, createClientStub, createServerStub, isClientsCall } from './calls.js';
@@ -18,13 +19,11 @@ import {
 import type { DeviceParts } from './parts.js';
 import { Skeleton } from './skeleton.js';
 
-export interface ServeOptions {
+export interface ServeOptions extends HandlerOptions {
   /** Groups whose one-way calls the peer also gets, such as `pickers` for `group:pickers`. */
   groups?: readonly string[];
   /** Makes the peer a member of a service, such as `dispatch` for `service:dispatch`. One member runs each call. */
   service?: string;
-  /** How many handlers may run side by side. Unless given 256, not counting those that wait for calls of their own. */
-  concurrency?: number;
 }
 
 export interface Server<StubS> {
@@ -36,10 +35,8 @@ export interface Server<StubS> {
   close(): Promise<void>;
 }
 
-export interface ListenOptions extends Pick<
-  SubscribeOptions,
-  'name' | 'lease' | 'service' | 'concurrency' | 'threshold'
-> {
+export interface ListenOptions
+  extends HandlerOptions, Pick<SubscribeOptions, 'name' | 'lease' | 'service' | 'threshold'> {
   /** A filter on the calls' parameters, such as `zone == "A"`. Other calls are not sent to this device. */
   where?: string;
 }
@@ -53,7 +50,7 @@ export async function serve<SkelS, StubS>(
 ): Promise<Server<StubS>> {
   const { context, inbox } = parts;
   checkDescriptor(descriptor, 'serve');
-  checkOptionNames(options, ['groups', 'service', 'concurrency'], 'serve');
+  checkOptionNames(options, ['groups', 'service', 'concurrency', 'maxAttempts'], 'serve');
   const lane = checkName(name, "The peer's name");
   const address = `${context.id}/${lane}`;
   const { groups = [] } = options;
@@ -120,7 +117,7 @@ export async function listen<SkelC>(
   options: ListenOptions,
 ): Promise<Subscription> {
   checkDescriptor(descriptor, 'listen');
-  checkOptionNames(options, ['where', 'threshold', 'name', 'lease', 'service', 'concurrency'], 'listen');
+  checkOptionNames(options, ['where', 'threshold', 'name', 'lease', 'service', 'concurrency', 'maxAttempts'], 'listen');
   if (server !== ANY_SERVER && !isService(server) && !isPeer(server)) {
     throw invalid(
       `listen hears a peer or a service, and ${quote(server)} is none. Write it like hub@north/dispatch, service:dispatch, or "*" for every server.`,

@@ -55,7 +55,7 @@ export class Shutdown {
   async #drainAndClose(timeoutMs: number): Promise<void> {
     if (this.#over !== undefined) return this.#over;
     const { context, inbox, registrations, handlers } = this.#parts;
-    handlers.isStopped = true;
+    handlers.stop();
     registrations.closeLanes();
     // Until every dispatcher knows, more assignments may come, and only this process can give them back as unstarted.
     const unsubscribe = inbox.assignments.memberships;
@@ -69,6 +69,7 @@ export class Shutdown {
     await new Promise<void>((resolve) =>
       context.state && !this.#over ? context.state.journal.afterAttempt(resolve) : resolve(),
     );
+    inbox.suspects.retract();
     await this.#attachment.farewell();
     await this.now('closed', cause);
   }
@@ -84,10 +85,11 @@ export class Shutdown {
       // Looked at a moment later, so that whoever awaited the last call can make its next.
       const check = (): void =>
         context.clock.soon(() => {
-          const isSent = !this.#attachment.isWorthWaiting || (operations.isIdle && outbox.isAllSafe);
+          const isSent =
+            !this.#attachment.isWorthWaiting || (operations.isIdle && outbox.isAllSafe && outbox.reports.isIdle);
           if (isSent && handlers.running.size === 0) stop();
         });
-      operations.onIdle = outbox.onAllSafe = handlers.onIdle = check;
+      operations.onIdle = outbox.onAllSafe = outbox.reports.onIdle = handlers.onIdle = check;
       check();
     });
   }

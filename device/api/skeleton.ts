@@ -6,7 +6,6 @@ import { NO_BYTES } from '../../shared/protocol/tuple.js';
 import { encodeBody } from '../../shared/protocol/values/codec.js';
 import type { Consumer } from '../core/event-inbox.js';
 import { type Call, invoke, type Job, type Starter } from '../core/handlers.js';
-import { isHandlersOwn } from '../core/operations.js';
 import type { DeviceParts } from './parts.js';
 import { unreadableArguments } from './plain-handler.js';
 
@@ -113,15 +112,13 @@ export class Skeleton implements Consumer {
 
   #threw(delivery: Delivery, call: Call, method: Method, thrown: unknown): void {
     const { inbox, outbox } = this.#parts;
-    if (!wantsReply(delivery)) return this.#report(delivery, call, thrown);
     try {
       let exception: string | undefined;
-      const body = encodeBody((writer) => (exception = method.writeException(writer, thrown)));
+      const body = encodeBody((writer) => wantsReply(delivery) && (exception = method.writeException(writer, thrown)));
       if (exception === undefined) {
         // The caller gets no stack, so this is the only place where one can show.
         this.#report(delivery, call, thrown);
-        if (isHandlersOwn(thrown)) return this.#fail(delivery, String(thrown.code), messageOf(thrown));
-        return this.#fail(delivery, 'unknown', inbox.disclose(delivery, thrown));
+        return inbox.threw(delivery, thrown);
       }
       outbox.checkSize(body);
       // A caller with an older interface, which lacks the exception, gets the code and message.
@@ -137,12 +134,9 @@ export class Skeleton implements Consumer {
     const isTooLarge = error instanceof EsperantoError && error.code === 'resource_exhausted';
     const fault = new EsperantoError(isTooLarge ? error.code : 'internal', messageOf(error), { mayHaveRun: true });
     if (context.isInRealm && !isTooLarge) this.#report(delivery, call, error);
-    this.#fail(delivery, fault.code, isTooLarge ? fault.message : inbox.disclose(delivery, fault));
+    const message = isTooLarge ? fault.message : inbox.disclose(delivery.tuple, fault);
+    inbox.reply(delivery, NO_BYTES, { code: fault.code, message, exception: '', mayHaveRun: true });
     return fault;
-  }
-
-  #fail(delivery: Delivery, code: string, message: string): void {
-    this.#parts.inbox.reply(delivery, NO_BYTES, { code, message, exception: '', mayHaveRun: true });
   }
 
   #turnAway(delivery: Delivery, call: Call, error: EsperantoError): void {

@@ -57,6 +57,8 @@ export class EventInbox {
       const delivery = this.#remove(backlogged);
       const isExpired = delivery.expiresAtMs <= context.clock.now();
       if (!isExpired) this.#discarded('overflow');
+      // Its mediator keeps the lasting count.
+      if (!isExpired && !delivery.isUsed) delivery.passedBecause = UNCLAIMED;
       inbox.finish(delivery, isExpired ? 'expired' : 'done');
     });
   }

@@ -7,8 +7,9 @@ import { decodeMetadata, type Metadata } from '../../shared/protocol/metadata.js
 import { publicId } from '../../shared/protocol/tuple.js';
 import type { Context } from './context.js';
 import type { Inbox } from './inbox.js';
+import { Isolation } from './isolation.js';
 import { encodeProgress, type ProgressReporter } from './progress.js';
-import type { StateFile } from './state-file.js';
+import { checkMaxAttempts } from './suspects.js';
 
 /** A handler's second argument. */
 export interface Call {
@@ -138,11 +139,20 @@ export type OnBusy = (isBusy: boolean) => void;
 export const STARTER = Symbol('starter');
 
 export interface StarterOption {
-  readonly [STARTER]?: (handlers: RunningHandlers, onBusy?: OnBusy) => Starter;
+  readonly [STARTER]?: (handlers: RunningHandlers, maxAttempts: number, onBusy?: OnBusy) => Starter;
+}
+
+export interface HandlerOptions {
+  /** How many handlers may run side by side. Unless given 256, not counting those that wait for calls of their own. */
+  concurrency?: number;
+  /** A call is set aside once a process of this device has died in it so often. 5. */
+  maxAttempts?: number;
 }
 
 /** What such a handler returns for a file, or for a tuple of a shared space, that is to be offered again. */
 export const UNFINISHED = Symbol('unfinished');
+/** The same for a tuple, if its program died in it. */
+export const DIED = Symbol('died');
 
 /** The handlers that are running anywhere on one device. */
 export class RunningHandlers {
@@ -153,6 +163,7 @@ export class RunningHandlers {
   onIdle: (() => void) | undefined;
   /** The runners that have a queue, or had one a moment ago. */
   readonly reviews: Deadlines<Scheduled & { review(): void }>;
+  readonly isolation: Isolation;
 
   constructor(
     readonly context: Context,
@@ -161,10 +172,42 @@ export class RunningHandlers {
     readonly countPendingCalls: () => number,
   ) {
     this.reviews = new Deadlines(context.clock, (runner) => runner.review());
+    this.isolation = new Isolation(context.clock, this.running);
   }
 
-  starterFor(options: object & StarterOption, concurrency: number | undefined, onBusy?: OnBusy): Starter {
-    return options[STARTER]?.(this, onBusy) ?? new Runner(this, concurrency, onBusy);
+  /** Whether a tuple that has a place may start without `prepare`. */
+  get startsAtOnce(): boolean {
+    return this.context.state === undefined && !this.inbox.suspects.isAlert && !this.isolation.isEngaged;
+  }
+
+  starterFor(options: HandlerOptions & StarterOption, concurrency: number | undefined, onBusy?: OnBusy): Starter {
+    const maxAttempts = checkMaxAttempts(options.maxAttempts);
+    return options[STARTER]?.(this, maxAttempts, onBusy) ?? new Runner(this, concurrency, maxAttempts, onBusy);
+  }
+
+  /**
+   * With a state file, the start is on record before it happens, which is what makes `redelivered` exact. The mediator
+   * hears of it too, since the file may one day be replaced by an older copy. After a death, it also waits for its turn
+   * among the suspects.
+   */
+  prepare(delivery: Delivery, maxAttempts: number, start: () => void): void {
+    const [{ state }, { suspects }] = [this.context, this.inbox];
+    const isolate = (): void =>
+      !this.isStopped && (suspects.isAlert || this.isolation.isEngaged)
+        ? this.isolation.enter(suspects.judge(delivery, maxAttempts), start)
+        : start();
+    // The start of an assigned call is on its dispatcher's record.
+    if (state === undefined || delivery.assigned !== undefined) return isolate();
+    state.started.raise(delivery.tuple.route.streamKey, delivery.tuple.seq, delivery.expiresAtMs);
+    delivery.isStarted = true;
+    delivery.upstream.answer(Outcome.STARTED);
+    state.journal.afterCommit(isolate);
+  }
+
+  /** Nothing starts from now on. */
+  stop(): void {
+    this.isStopped = true;
+    this.isolation.close();
   }
 
   /** Counts work that no runner started among the running handlers. */
@@ -180,11 +223,12 @@ export class RunningHandlers {
 
   ended(job: Pick<RunningCall, 'abort'>): void {
     this.running.delete(job);
+    if (this.isolation.isEngaged) this.isolation.advance();
     if (this.running.size === 0) this.onIdle?.();
   }
 
   abortAll(reason: EsperantoError): void {
-    this.isStopped = true;
+    this.stop();
     this.reviews.clear();
     for (const call of [...this.running]) call.abort(reason);
   }
@@ -216,6 +260,18 @@ export class WaitingTurns<Turn extends readonly [Delivery, ...unknown[]]> {
     return turn;
   }
 
+  /** Takes those at the front of each level whose leases are over. */
+  takeExpired(nowMs: number): Turn[] {
+    const expired: Turn[] = [];
+    for (const level of this.#levels) {
+      for (let turn; (turn = level.turns[level.next]) !== undefined && turn[0].expiresAtMs <= nowMs; level.next++)
+        expired.push(turn);
+      if (2 * level.next >= level.turns.length) [level.turns, level.next] = [level.turns.slice(level.next), 0];
+    }
+    this.size -= expired.length;
+    return expired;
+  }
+
   takeAll(): Turn[] {
     this.size = 0;
     return this.#levels.flatMap((level) => {
@@ -235,11 +291,12 @@ class Runner implements Starter, Scheduled {
   heapIndex = -1;
   readonly #handlers: RunningHandlers;
   readonly #concurrency: number | undefined;
+  readonly #maxAttempts: number;
   readonly #onBusy: OnBusy | undefined;
   /** Both are made when first needed: a device may have thousands of runners. */
   #queue: WaitingTurns<Turn> | undefined;
   #forUrgent: Runner | undefined;
-  /** Those that start once the state file has committed. */
+  /** Those that have a place, and start once that is on record. */
   readonly #recording = new Set<Turn>();
   #runningCount = 0;
   #limit: number;
@@ -248,8 +305,9 @@ class Runner implements Starter, Scheduled {
   #isStarting = false;
 
   /** Without a `concurrency`, handlers that wait for calls of their own make room for others. */
-  constructor(handlers: RunningHandlers, concurrency: number | undefined, onBusy?: OnBusy) {
+  constructor(handlers: RunningHandlers, concurrency: number | undefined, maxAttempts: number, onBusy?: OnBusy) {
     this.#handlers = handlers;
+    this.#maxAttempts = maxAttempts;
     this.#concurrency = concurrency;
     this.#onBusy = onBusy;
     this.#limit = concurrency ?? DEFAULT_CONCURRENCY;
@@ -257,7 +315,7 @@ class Runner implements Starter, Scheduled {
 
   push(delivery: Delivery, job: Job, degree = 1): void {
     const isUrgent = delivery.tuple.route.level === URGENT;
-    (isUrgent ? (this.#forUrgent ??= new Runner(this.#handlers, this.#concurrency)) : this).#take(
+    (isUrgent ? (this.#forUrgent ??= new Runner(this.#handlers, this.#concurrency, this.#maxAttempts)) : this).#take(
       delivery,
       job,
       degree,
@@ -274,6 +332,10 @@ class Runner implements Starter, Scheduled {
 
   /** Tells whether calls wait for handlers, and starts more if the running ones may all be waiting for those calls. */
   review(): void {
+    const { context, inbox } = this.#handlers;
+    // Behind a handler that is stuck, their mediator would otherwise not learn that they are lost.
+    for (const [delivery] of this.#queue?.takeExpired(context.clock.now()) ?? [])
+      inbox.finish(delivery, delivery.isVoid ? 'done' : 'expired');
     const [wasBusy, wasStalled] = [this.#load !== 'free', this.#load === 'stalled'];
     this.#load = this.#hasQueue ? 'stalled' : 'free';
     if (this.#hasQueue !== wasBusy) this.#onBusy?.(this.#hasQueue);
@@ -308,9 +370,11 @@ class Runner implements Starter, Scheduled {
   #enqueue(turn: Turn): void {
     const [delivery] = turn;
     const { route } = delivery.tuple;
+    const { intake, suspects } = this.#handlers.inbox;
     (this.#queue ??= new WaitingTurns()).push(turn);
+    if (suspects.isAlert) suspects.expect(delivery);
     // A peer's calls have their lane to themselves, and wait best at the mediator. The others share theirs.
-    if (route.isEvent || route.method === '') this.#handlers.inbox.intake.linger(delivery);
+    if (route.isEvent || route.method === '') intake.linger(delivery);
     if (this.heapIndex < 0) this.#planReview(REVIEW_MS.first);
   }
 
@@ -332,12 +396,10 @@ class Runner implements Starter, Scheduled {
   }
 
   #recordAndStart(delivery: Delivery, job: Job, degree: number): void {
-    const { state } = this.#handlers.context;
-    // The start of an assigned call is on its dispatcher's record.
-    if (state === undefined || delivery.assigned !== undefined) return this.#start(delivery, job, degree);
+    if (this.#handlers.startsAtOnce) return this.#start(delivery, job, degree);
     const turn: Turn = [delivery, job, degree];
     this.#recording.add(turn);
-    recordStart(state, delivery, () => {
+    this.#handlers.prepare(delivery, this.#maxAttempts, () => {
       if (!this.#recording.delete(turn)) return;
       if (!this.#handlers.isStopped) this.#start(delivery, job, degree);
       this.#startNext();
@@ -372,17 +434,6 @@ class Runner implements Starter, Scheduled {
     if (--this.#runningCount < DEFAULT_CONCURRENCY) this.#limit = this.#concurrency ?? DEFAULT_CONCURRENCY;
     if (this.#load === 'stalled') this.#load = 'busy';
   }
-}
-
-/**
- * With a state file, the start is on record before it happens, which is what makes `redelivered` exact. The mediator
- * hears of it too, since the file may one day be replaced by an older copy.
- */
-export function recordStart(state: StateFile, delivery: Delivery, start: () => void): void {
-  state.started.raise(delivery.tuple.route.streamKey, delivery.tuple.seq, delivery.expiresAtMs);
-  delivery.isStarted = true;
-  delivery.upstream.answer(Outcome.STARTED);
-  state.journal.afterCommit(start);
 }
 
 /** Calls a handler, which may or may not be async, and passes on how it ended. */

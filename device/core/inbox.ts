@@ -4,20 +4,30 @@ import { Kind, type Marks, Outcome, type Welcome } from '../../shared/protocol/g
 import { type Arrival, UNHANDLED } from '../../shared/protocol/hop.js';
 import { type Delivery, Intake, MARK_GRACE_MS } from '../../shared/protocol/intake.js';
 import { KeptBodies } from '../../shared/protocol/kept-bodies.js';
-import { ASSIGNMENT_LANE, type Failure, NO_BYTES, publicId } from '../../shared/protocol/tuple.js';
+import { ASSIGNMENT_LANE, type Failure, NO_BYTES, publicId, type Tuple } from '../../shared/protocol/tuple.js';
 import { Assignments } from './assignments.js';
 import type { Context } from './context.js';
 import { type Consumer, EventInbox } from './event-inbox.js';
-import type { Operations } from './operations.js';
+import { isHandlersOwn, type Operations } from './operations.js';
 import { ProgressReporter } from './progress.js';
+import { isReportable, type Reports } from './reports.js';
+import { Suspects } from './suspects.js';
 
 const LONGEST_MESSAGE = 4096;
+const CAUSES_BY_CODE: Partial<Record<string, Cause>> = {
+  unimplemented: 'no_such_method',
+  invalid_argument: 'undecodable',
+};
+
+type Cause = 'handler_threw' | 'undecodable' | 'no_such_method' | 'refused' | 'max_attempts';
 
 /** The receiver's half of "once, in order": admits what arrives, and hands it to whoever wants it. */
 export class Inbox {
   readonly intake: Intake;
   readonly events: EventInbox;
   readonly assignments: Assignments;
+  readonly reports: Reports;
+  readonly suspects = new Suspects(this);
   /** What has come of large tuples. Any mediator may go on with what another began. */
   readonly bodies: KeptBodies;
   /** Takes the tuples that are not calls. */
@@ -36,6 +46,7 @@ export class Inbox {
     const { clock, limits, state } = context;
     this.#context = context;
     this.#operations = operations;
+    this.reports = operations.outbox.reports;
     this.bodies = new KeptBodies(clock, limits.tupleBytes);
     this.events = new EventInbox(context, this, operations.outbox.causalClock);
     this.assignments = new Assignments(context, operations.outbox);
@@ -45,10 +56,11 @@ export class Inbox {
     this.intake.restore(state?.load('streams') ?? []);
   }
 
-  welcomed({ earlierProcess, earlierProcessMs = Infinity }: Welcome): void {
+  welcomed({ earlierProcess, earlierProcessMs = Infinity, diedMs }: Welcome): void {
     const [early, { clock, process, state }] = [this.#early, this.#context];
     const untilMs = clock.now() - earlierProcessMs;
     if (!this.#wasWelcomed) this.#earlierProcessUntilMs = state?.welcomed(process, earlierProcess, untilMs) ?? untilMs;
+    if (diedMs !== undefined) this.suspects.earlierProcessDied(clock.now() - diedMs);
     this.#wasWelcomed = true;
     this.#early = undefined;
     for (const arrival of early ?? []) this.arrived(arrival);
@@ -74,7 +86,8 @@ export class Inbox {
   }
 
   marks({ marks }: Marks): void {
-    for (const { stream, runs, started, unhandled, expiresAt } of marks) {
+    for (const { stream, runs, started, unhandled, attempts, expiresAt } of marks) {
+      for (const attempt of attempts) this.suspects.heard(stream, attempt);
       const lastSettled = Math.max(runs.at(-1) ?? 0, unhandled);
       if (lastSettled > 0) this.intake.order.inherit(stream, lastSettled, expiresAt);
       // The state file may be a copy from before these starts.
@@ -134,26 +147,49 @@ export class Inbox {
 
   /** No handler will have the tuple. Its sender is told why, unless it is an event that asks for no answers. */
   turnAway(delivery: Delivery, error: EsperantoError, { redelivered }: { readonly redelivered: boolean }): void {
-    const { kind } = delivery.tuple.route;
-    if (kind === Kind.EVENT) return;
-    // "Consumed" could overtake the reply, and would resolve the call.
-    if (kind === Kind.ONEWAY) delivery.passedBecause = UNHANDLED;
     // A device gives one answer for all its listeners, and another of them may be let through.
     const mayHaveRun = redelivered || delivery.note.subscriptions.length > 1;
     const isBug = error.code === 'internal' && !(error.cause instanceof EsperantoError);
-    const message = isBug ? this.disclose(delivery, error) : error.message;
-    this.reply(delivery, NO_BYTES, { code: error.code, message, exception: '', mayHaveRun, unhandled: true });
+    const message = isBug ? this.disclose(delivery.tuple, error) : error.message;
+    const failure = { code: error.code, message, exception: '', mayHaveRun, unhandled: true };
+    this.#fail(delivery, CAUSES_BY_CODE[error.code] ?? 'refused', failure);
+  }
+
+  /** Its handler threw what its method does not declare. Only a sender that asked for a reply is told. */
+  threw(delivery: Delivery, thrown: unknown): void {
+    this.#fail(delivery, 'handler_threw', this.failureOf(delivery.tuple, thrown));
+  }
+
+  condemn(delivery: Delivery, deaths: number): void {
+    const [{ route }, id] = [delivery.tuple, publicId(delivery.tuple)];
+    const message = `Call ${id} is set aside: ${this.#context.id} has died in it ${deaths} times. Mend its handler, or raise maxAttempts.`;
+    const error = new EsperantoError('aborted', message, { mayHaveRun: true });
+    this.#context.emit('handlerError', { id, from: route.from, method: route.method, error });
+    this.#fail(
+      delivery,
+      'max_attempts',
+      { code: 'aborted', message, exception: '', mayHaveRun: true, unhandled: true },
+      deaths,
+    );
+  }
+
+  /** What others may read of what a handler threw. */
+  failureOf(call: Tuple | string, thrown: unknown): Failure {
+    const isOwn = isHandlersOwn(thrown);
+    const message = clip(isOwn ? messageOf(thrown) : this.disclose(call, thrown));
+    return { code: isOwn ? String(thrown.code) : 'unknown', message, exception: '', mayHaveRun: true };
   }
 
   /** What a caller may read of an error that was not written for it. Such texts hold addresses, queries and passwords. */
-  disclose({ tuple }: Delivery, thrown: unknown): string {
+  disclose(call: Tuple | string, thrown: unknown): string {
     const { id, isInRealm } = this.#context;
     if (!isInRealm) return messageOf(thrown);
-    return `Call ${publicId(tuple)} failed on ${id}. That device's "handlerError" event has the cause, under this id.`;
+    return `Call ${typeof call === 'string' ? call : publicId(call)} failed on ${id}. That device's "handlerError" event has the cause, under this id.`;
   }
 
   finish(delivery: Delivery, how: 'done' | 'expired'): void {
     if (--delivery.holders > 0) return;
+    if (this.suspects.isAlert) this.suspects.finished(delivery);
     if (how === 'expired') return this.intake.expire(delivery);
     if (delivery.tuple.route.kind === Kind.SOLICIT) {
       const message = `${this.#context.id} is no longer listening.`;
@@ -174,6 +210,35 @@ export class Inbox {
     this.events.close();
     this.assignments.close();
     this.bodies.close();
+  }
+
+  /** What nobody waits to hear of becomes a dead letter. Until that is safe, nothing is said that would let a copy go. */
+  #fail(delivery: Delivery, cause: Cause, failure: Failure, deaths = 0): void {
+    const { tuple, expiresAtMs: expiresAt } = delivery;
+    const { route } = tuple;
+    if (delivery.isGivenUp) return;
+    const tell = (): void => {
+      if (route.kind === Kind.EVENT || (route.kind === Kind.ONEWAY && cause === 'handler_threw')) return;
+      // "Consumed" could overtake the reply, and would resolve the call.
+      if (route.kind === Kind.ONEWAY) delivery.passedBecause = UNHANDLED;
+      this.reply(delivery, NO_BYTES, failure);
+    };
+    const hasOutlivedCaller =
+      route.kind === Kind.REQUEST &&
+      tuple.timeoutMs < tuple.leaseMs &&
+      this.deadlineOf(delivery) <= this.#context.clock.now();
+    const isLetter = cause === 'max_attempts' || route.kind === Kind.ONEWAY || hasOutlivedCaller;
+    if (!isLetter || delivery.withdrawn || !isReportable(route)) return tell();
+    delivery.isGivenUp = true;
+    // Its dispatcher still has the call, and keeps the letter.
+    if (delivery.assigned !== undefined) return tell();
+    delivery.holders++;
+    this.intake.linger(delivery);
+    const letter = { ...failure, message: clip(failure.message), tuple: tuple.bytes, expiresAt, cause, deaths };
+    this.reports.letter(letter, route.level, () => {
+      tell();
+      this.finish(delivery, 'done');
+    });
   }
 }
 

@@ -18,6 +18,7 @@ import { REPLACED } from '../../shared/protocol/replacing.js';
 import { type Auditable, type Auditor, Scheduler } from '../../shared/protocol/scheduler.js';
 import {
   AGE_UNKNOWN,
+  encodeTuple,
   laneKeyOf,
   type Failure,
   NO_BYTES,
@@ -39,6 +40,7 @@ import {
   type Standstill,
 } from './outbox-queue.js';
 import { OutboxSlots } from './outbox-slots.js';
+import { isReportable, Reports } from './reports.js';
 import { ServiceQueue, type ServiceQueueOwner } from './service-queue.js';
 import type { StateFile } from './state-file.js';
 
@@ -93,6 +95,7 @@ export function addFrom(totals: number[], level: number, amount: number): void {
 /** The sender's half of "once, in order": gives each tuple its identity, and keeps it until it is consumed. */
 export class Outbox implements ServiceQueueOwner, Auditable {
   readonly causalClock: CausalClock;
+  readonly reports: Reports;
   readonly slots = new OutboxSlots(this);
   readonly auditor: Auditor | undefined;
   connection: Connection | undefined;
@@ -121,10 +124,15 @@ export class Outbox implements ServiceQueueOwner, Auditable {
     this.#context = context;
     this.#limits = context.limits;
     this.auditor = context.auditor;
+    this.reports = new Reports(context);
     this.causalClock = new CausalClock(context.clock);
     this.#queues = new OutboxQueues(context, this, this.causalClock);
     this.#checkAlarm = new Alarm(context.clock, () => this.#check());
     this.#leases = new Deadlines(context.clock, (tuple) => {
+      this.#reportIfPromised(tuple, 'expired_at_sender', {
+        code: 'deadline_exceeded',
+        message: `Its lease ran out on ${context.id}, before a mediator was known to have it.`,
+      });
       this.remove(tuple);
       tuple.listener?.expired();
     });
@@ -432,7 +440,19 @@ export class Outbox implements ServiceQueueOwner, Auditable {
     else tuple.queue.turnedDown(tuple);
   }
 
+  /** A call whose writer has moved on, and which no mediator has answered for, would otherwise leave no trace. */
+  #reportIfPromised(tuple: Outgoing, cause: 'expired_at_sender' | 'refused', { code, message }: Remark): void {
+    const { route, listener, expiresAtMs: expiresAt } = tuple;
+    const isUnawaited = route.kind === Kind.ONEWAY || (route.kind === Kind.REQUEST && tuple.timeoutMs < tuple.leaseMs);
+    const isOnlyHere = tuple.state === 'local' && tuple.assurance === 'none';
+    if (!isUnawaited || !isOnlyHere || listener?.isOver === false) return;
+    if (tuple.withdrawal !== Withdrawal.UNSPECIFIED || !isReportable(route)) return;
+    const mayHaveRun = tuple.copies > 0;
+    this.reports.ownLetter({ tuple: encodeTuple(tuple), expiresAt, cause, code, message, mayHaveRun, deaths: 0 });
+  }
+
   #refuse(tuple: Outgoing, remark: Remark): void {
+    this.#reportIfPromised(tuple, 'refused', remark);
     this.#abandon(tuple);
     tuple.listener?.refused(remark);
   }

@@ -147,6 +147,8 @@ export class DeviceSession {
         return outbox.consumed(pdu.value);
       case 'dispatcher':
         return outbox.advised(pdu.value);
+      case 'reported':
+        return outbox.reports.reported(pdu.value.request);
       case 'marks':
         return inbox.marks(pdu.value);
       case 'dropped':
@@ -168,6 +170,7 @@ export class DeviceSession {
     this.#domain = welcome.domain;
     outbox.adaptTo(welcome);
     if (this.#isFirst) outbox.connect(this.#hop);
+    outbox.reports.connect(this.#hop);
     this.#owner.welcomed(welcome);
     inbox.welcomed(welcome);
     if (registrations.welcomed(welcome.unknownNames) || welcome.forgotten)
@@ -180,6 +183,7 @@ export class DeviceSession {
     this.#state = 'closed';
     inbox.disconnected();
     outbox.connect(undefined);
+    outbox.reports.connect(undefined);
     registrations.disconnect();
     this.#owner.closed(cause, was);
     this.#left?.();

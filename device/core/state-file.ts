@@ -30,6 +30,7 @@ const TABLES = [
   'mediators',
   'programs',
   'credentials',
+  'letters',
 ] as const;
 /** Outbox keys are numbers of this many digits, so that the table reads back in the order written. */
 const KEY_DIGITS = 16;

@@ -45,6 +45,7 @@ import type { Entrance } from '../sessions/entrances.js';
 import type { AnnouncementReader } from '../sessions/neighbour-session.js';
 import type { Policy } from '../sessions/permit.js';
 import { History } from '../features/inspect/history.js';
+import { LostEvents } from '../features/inspect/lost-events.js';
 import { NeighbourSearch } from '../features/inspect/neighbour-search.js';
 import { FiltersByDomain } from '../features/link-filters/filters-by-domain.js';
 import { checkLinksOf, type LinkTable, tableOf } from '../features/link-filters/settings.js';
@@ -111,6 +112,7 @@ export class Assembly {
   readonly services: Services;
   readonly admission: DeviceAdmission;
   readonly history: History;
+  readonly lostEvents: LostEvents;
   readonly neighbourSearch: NeighbourSearch;
   readonly linkFilters: FiltersByDomain;
   readonly reports: NeighbourReports;
@@ -148,6 +150,7 @@ export class Assembly {
     this.tap = setup.tap;
     this.bodies = new KeptBodies(clock, limits.tupleBytes);
     this.history = new History(context);
+    this.lostEvents = new LostEvents(context);
     this.retirements = new Retirements(context);
     this.access = new AccessControl(context, setup.credentials, setup.policy);
     this.links = this.#mesh(setup, members);
@@ -218,6 +221,7 @@ export class Assembly {
     this.usage?.close();
     this.neighbourSearch.close();
     this.history.close();
+    this.lostEvents.close();
     this.deadLetters.close();
     await this.context.journal.close();
   }
@@ -225,6 +229,7 @@ export class Assembly {
   async #restore(revocations: readonly Uint8Array[]): Promise<void> {
     await this.access.restore(revocations);
     await this.history.restore();
+    await this.lostEvents.restore();
     await this.deadLetters.restore();
     await this.retirements.restore();
     await this.reports.restore();
@@ -245,7 +250,10 @@ export class Assembly {
 
   #observer(): Observer {
     return {
-      finished: (departure) => this.history.note(departure, this.routes),
+      finished: (departure) => {
+        this.history.note(departure, this.routes);
+        this.lostEvents.note(departure);
+      },
       unanswered: (progress, mailbox, streamKey, seq) => this.history.noteUnanswered(progress, mailbox, streamKey, seq),
       stored: (owner, role, tuples, bytes) => this.usage?.held(owner, role, tuples, bytes),
       moved: (move) => this.history.noteHandover(move),

@@ -2,10 +2,11 @@ import { create, fromBinary, toBinary } from '@bufbuild/protobuf';
 import { MultiMap, RangeSet } from '../../shared/base/collections.js';
 import { DEFAULT_LEASE_MS } from '../../shared/base/limits.js';
 import { CONTROL_CHANNEL, firstChannelOf, LEVELS } from '../../shared/base/pipe.js';
-import { Kind, type Mark, MarkSchema, Outcome, Withdrawal } from '../../shared/protocol/gen/pdu_pb.js';
+import { type Attempt, Kind, type Mark, MarkSchema, Outcome, Withdrawal } from '../../shared/protocol/gen/pdu_pb.js';
 import { type Remark, type Sink, UNCLAIMED, UNHANDLED } from '../../shared/protocol/hop.js';
 import { MARK_GRACE_MS } from '../../shared/protocol/intake.js';
 import type { StoredRecord } from '../../shared/protocol/record-journal.js';
+import { WINDOW_TUPLES } from '../../shared/protocol/scheduler.js';
 import { REPLACED } from '../../shared/protocol/replacing.js';
 import {
   EVENT_LANE,
@@ -220,6 +221,7 @@ export class Mailbox implements EventQueueOwner {
   consumed(entry: Entry, announced: boolean): void {
     const { route, seq } = entry;
     const { deadLetters } = this.#commons;
+    this.marks.forgetAttempt(route.streamKey, seq);
     if (route.isOrdered && entry.withdrawal !== Withdrawal.SIGNAL) {
       if (deadLetters.size > 0) deadLetters.consumed(route.streamKey, seq);
       this.marks.add(route.streamKey, seq, seq, entry.expiresAtMs + MARK_GRACE_MS);
@@ -230,6 +232,7 @@ export class Mailbox implements EventQueueOwner {
 
   reached({ route, seq, expiresAtMs }: Entry, outcome: Outcome, remark: Remark | undefined): void {
     const keepUntilMs = expiresAtMs + MARK_GRACE_MS;
+    if (outcome === Outcome.PASSED) this.marks.forgetAttempt(route.streamKey, seq);
     if (outcome === Outcome.STARTED) this.marks.raise(route.streamKey, 'started', seq, keepUntilMs);
     else if (remark?.code === UNHANDLED.code) this.marks.raise(route.streamKey, 'unhandled', seq, keepUntilMs);
     else if (remark?.code === UNCLAIMED.code && this.isLocal) this.#commons.counts.dropped++;
@@ -336,7 +339,9 @@ export class Mailbox implements EventQueueOwner {
       const value = { mailbox: this.name, marks: marks.slice(start, start + MARKS_PER_PDU) };
       // News of a start must reach a device ahead of the tuple, and only a channel keeps its order.
       const isNewsOfStart =
-        streams !== undefined && destination.isLocal && value.marks.some(({ started }) => started > 0);
+        streams !== undefined &&
+        destination.isLocal &&
+        value.marks.some(({ started, attempts }) => started > 0 || attempts.length > 0);
       for (const channel of isNewsOfStart ? LEVELS.map(firstChannelOf) : [CONTROL_CHANNEL])
         sink.control({ case: 'marks', value }, channel);
     }
@@ -357,6 +362,8 @@ interface StreamMark {
   /** The highest seq that the owner has said so of. */
   started: number;
   unhandled: number;
+  /** By seq, for the tuples that are being tried again after a death. */
+  attempts: Map<number, Attempt> | undefined;
   expiresAtMs: number;
   isDirty: boolean;
   isStored: boolean;
@@ -387,12 +394,13 @@ export class StreamMarks {
   }
 
   restore({ value }: StoredRecord): void {
-    const { stream, runs, started, unhandled, expiresAt } = fromBinary(MarkSchema, value);
+    const { stream, runs, started, unhandled, attempts, expiresAt } = fromBinary(MarkSchema, value);
     const expiresAtMs = this.#context.journal.time.fromStoreTimeAtLatest(expiresAt);
     this.#streams.set(stream, {
       consumed: new RangeSet(runs),
       started,
       unhandled,
+      attempts: attempts.length === 0 ? undefined : new Map(attempts.map((attempt) => [attempt.seq, attempt])),
       expiresAtMs,
       isDirty: false,
       isStored: true,
@@ -428,14 +436,24 @@ export class StreamMarks {
 
   /** Returns the streams of which the marks told something new. */
   merge(marks: readonly Mark[]): string[] {
-    const { clock, limits } = this.#context;
-    const latestMs = clock.now() + 2 * Math.max(limits.leaseMs, DEFAULT_LEASE_MS);
-    return marks.flatMap(({ stream, runs, started, unhandled, expiresAt }) => {
-      const [highest, expiresAtMs] = [this.highestOf(stream), Math.min(expiresAt || 0, latestMs)];
+    return marks.flatMap((mark) => {
+      const { stream, runs, started, unhandled } = mark;
+      const [highest, expiresAtMs] = [this.highestOf(stream), this.#expiryOf(mark)];
       for (const [first, last] of new RangeSet(runs)) this.add(stream, first, last, expiresAtMs);
       this.raise(stream, 'unhandled', unhandled, expiresAtMs);
-      return this.raise(stream, 'started', started, expiresAtMs) || this.highestOf(stream) > highest ? stream : [];
+      const news = [this.raise(stream, 'started', started, expiresAtMs), this.#mergeAttempts(mark)];
+      return news.includes(true) || this.highestOf(stream) > highest ? stream : [];
     });
+  }
+
+  /** The owner's word counts for its attempts, and for nothing else in the marks. */
+  noteAttempts(marks: readonly Mark[]): void {
+    for (const mark of marks) this.#mergeAttempts(mark);
+    this.persist();
+  }
+
+  forgetAttempt(streamKey: string, seq: number): void {
+    if (this.#streams.get(streamKey)?.attempts?.delete(seq) === true) this.#touch(streamKey, -Infinity);
   }
 
   /** `translate` puts the expiries on the reader's clock. */
@@ -445,7 +463,8 @@ export class StreamMarks {
       if (mark === undefined) return [];
       const { consumed, started, unhandled, expiresAtMs } = mark;
       const runs = [...consumed.bounds];
-      return create(MarkSchema, { stream, runs, started, unhandled, expiresAt: translate(expiresAtMs) });
+      const attempts = [...(mark.attempts?.values() ?? [])];
+      return create(MarkSchema, { stream, runs, started, unhandled, attempts, expiresAt: translate(expiresAtMs) });
     });
   }
 
@@ -469,10 +488,40 @@ export class StreamMarks {
     }
   }
 
+  #expiryOf({ expiresAt }: Mark): number {
+    const { clock, limits } = this.#context;
+    return Math.min(expiresAt || 0, clock.now() + 2 * Math.max(limits.leaseMs, DEFAULT_LEASE_MS));
+  }
+
+  /** Returns whether any is news. */
+  #mergeAttempts(mark: Mark): boolean {
+    const known = this.#streams.get(mark.stream);
+    const news = mark.attempts.filter(
+      ({ seq, version }) => version > (known?.attempts?.get(seq)?.version ?? 0) && !this.has(mark.stream, seq),
+    );
+    if (news.length === 0) return false;
+    const attempts = (this.#touch(mark.stream, this.#expiryOf(mark)).attempts ??= new Map<number, Attempt>());
+    for (const attempt of news) attempts.set(attempt.seq, attempt);
+    // No more than a window can be with the owner, so the oldest are of tuples that have expired.
+    for (const seq of attempts.keys()) {
+      if (attempts.size <= WINDOW_TUPLES) break;
+      attempts.delete(seq);
+    }
+    return true;
+  }
+
   #touch(streamKey: string, expiresAtMs: number): StreamMark {
     let mark = this.#streams.get(streamKey);
     if (mark === undefined) {
-      mark = { consumed: new RangeSet(), started: 0, unhandled: 0, expiresAtMs, isDirty: false, isStored: false };
+      mark = {
+        consumed: new RangeSet(),
+        started: 0,
+        unhandled: 0,
+        attempts: undefined,
+        expiresAtMs,
+        isDirty: false,
+        isStored: false,
+      };
       this.#streams.set(streamKey, mark);
     }
     if (expiresAtMs > mark.expiresAtMs) mark.expiresAtMs = expiresAtMs;

@@ -99,6 +99,11 @@ export class DeviceManager {
     return location.ended ? 'ended' : this.isOnline(location) ? 'online' : 'away';
   }
 
+  /** Whether another process has taken its place. One that said farewell first was seen to have ended before that. */
+  isReplaced(device: string, process: string): boolean {
+    return this.#parts.directory.find(device)?.replaced.includes(process) === true;
+  }
+
   /** Once the directory has been restored. */
   start(): void {
     for (const location of [...this.#parts.directory.all()]) {
@@ -215,12 +220,15 @@ export class DeviceManager {
     const isHomeHeard = home === this.#context.domain || neighbours.hopTo(home) !== undefined;
     const isCertain = everyoneAnswered && (known === undefined ? isHomeHeard : rival === undefined || rival.ended);
     const generation = Math.max(Math.floor(clock.wall()), (known?.generation ?? 0) + 1);
+    const diedAtMs = rival?.ended === false ? (rival.online ? clock.now() : rival.seenAtMs) : undefined;
     this.#attach(connection, generation, isCertain ? known?.offeredAtMs : clock.now());
     // The old process must be cut off, and the new one on record, before anything can run twice.
     neighbours.ask({ impatient: true }, () =>
       journal.afterAttempt(() => {
         if (this.#attached.get(device) === connection)
-          this.#welcome(connection, generation, isCertain ? known?.offeredAtMs : clock.now());
+          this.#welcome(connection, generation, isCertain ? known?.offeredAtMs : clock.now(), {
+            diedMs: diedAtMs === undefined ? undefined : clock.now() - diedAtMs,
+          });
       }),
     );
   }
@@ -314,7 +322,7 @@ export class DeviceManager {
     connection: ConnectedDevice,
     generation: number,
     offeredAtMs: number | undefined,
-    losses: Partial<Pick<Welcome, 'forgotten' | 'unknownNames'>> = {},
+    losses: Partial<Pick<Welcome, 'forgotten' | 'unknownNames' | 'diedMs'>> = {},
   ): void {
     const { clock, domain, limits } = this.#context;
     const [earlierProcess] = this.#parts.directory.find(connection.greeting.device)?.replaced ?? [];

@@ -18,6 +18,7 @@ import {
   type Quench,
   QuenchSchema,
   type Register,
+  type Report,
   type Subscription,
   Withdrawal,
 } from '../../shared/protocol/gen/pdu_pb.js';
@@ -49,10 +50,11 @@ import { EventPath, type EventService } from '../services/events/event-service.j
 import type { Services } from '../services/replicas/services.js';
 import type { AccessControl, GuardedConnection } from './access-control.js';
 import type { DeviceAdmission } from './device-admission.js';
+import { takeReport } from './device-reports.js';
 import { type Action, Permit } from './permit.js';
 import { SessionRegistrations } from './session-registrations.js';
 
-type Context = Needs<'domain' | 'clock' | 'log' | 'limits' | 'counts' | 'observer' | 'journal'>;
+type Context = Needs<'domain' | 'clock' | 'log' | 'limits' | 'counts' | 'observer' | 'journal' | 'deadLetters'>;
 
 const GREETING_WAIT_MS = 60_000;
 const PROCESS = /^[\w-]{1,32}$/;
@@ -306,12 +308,20 @@ export class DeviceSession implements ConnectedDevice, GuardedConnection, PathWa
     else if (pdu.case === 'qosWatch') this.#parts.qos.watch(this, pdu.value);
     else if (pdu.case === 'inquiry') this.#inquire(pdu.value);
     else if (pdu.case === 'peerQuestion') this.#findPeers(pdu.value);
+    else if (pdu.case === 'report') this.#report(pdu.value);
     else if (pdu.case === 'stuck') admission.stuck(this);
     else if (pdu.case === 'dropped') tuples.find(this.greeting.device)?.droppedHeard(pdu.value.count, this);
     else if (pdu.case === 'farewell' && ++this.#farewells === FAREWELL_CHANNELS.length) {
       devices.leave(this, { ended: true });
       this.close();
     }
+  }
+
+  #report(report: Report): void {
+    const { request } = report;
+    takeReport(this.#context, this.#parts.tuples, this.greeting.device, report, () =>
+      this.control({ case: 'reported', value: { request } }),
+    );
   }
 
   #inquire(inquiry: Inquiry): void {

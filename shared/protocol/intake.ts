@@ -303,6 +303,8 @@ export class Delivery implements Scheduled {
   withdrawn: boolean;
   /** A newer tuple has its slot. A handler that has started goes on, and no other starts. */
   isReplaced = false;
+  /** It is being kept as a dead letter, and starts no more. */
+  isGivenUp = false;
   /** Some handler has started on it. */
   isUsed = false;
   /** An earlier process may have started it. */
@@ -335,7 +337,7 @@ export class Delivery implements Scheduled {
 
   /** It only has to take its turn, so that its successors can. */
   get isVoid(): boolean {
-    return this.withdrawn || this.isReplaced;
+    return this.withdrawn || this.isReplaced || this.isGivenUp;
   }
 
   withdraw(): void {

@@ -109,7 +109,7 @@ export const PLANTS = {
   },
   'no look at the lease before a start': {
     file: 'device/core/handlers.ts',
-    find: 'delivery.expiresAtMs <= nowMs',
+    find: 'delivery.startByMs <= nowMs',
     put: 'false',
   },
   'a fresh lease with each resend': {
@@ -338,8 +338,8 @@ export const PLANTS = {
   },
   'agent: a call that the program died in is consumed': {
     file: 'tools/agent/offers.ts',
-    find: 'delivery.inherited ||= mayHaveStarted;\n        this.#putBack(turn);',
-    put: "this.#finish(turn, 'done');",
+    find: 'inbox.suspects.died(delivery);\n        this.#putBack(turn);',
+    put: "{}\nthis.#finish(turn, 'done');",
   },
   'agent: a call that comes back goes last': {
     file: 'tools/agent/offers.ts',
@@ -348,7 +348,7 @@ export const PLANTS = {
   },
   'agent: a call is sent after its lease': {
     file: 'tools/agent/offers.ts',
-    find: "delivery.expiresAtMs <= this.#handlers.context.clock.now() ? 'expired' : undefined",
+    find: "delivery.startByMs <= this.#handlers.context.clock.now() ? 'expired' : undefined",
     put: 'undefined',
   },
   'no limit on the outbox': {

@@ -3,6 +3,7 @@ import type { Device } from '../../device/api/device.js';
 import type { SubscribeOptions } from '../../device/api/events/subscription.js';
 import type { DeviceParts } from '../../device/api/parts.js';
 import type { Logger } from '../../shared/base/log.js';
+import type { ListenRequest, SubscribeRequest } from '../../shared/protocol/gen/agent_pb.js';
 import type { Receipts } from './feed.js';
 import type { OwnCalls } from './own-calls.js';
 import type { Progress } from './progress.js';
@@ -34,6 +35,7 @@ export async function release({ device }: AgentContext, opened: { close(): Promi
   if (device.status.state !== 'closed') await opened.close();
 }
 
-export function subscriptionOptions(request: { name: string; leaseMs: number; threshold: number }): SubscribeOptions {
-  return { name: given(request.name), lease: given(request.leaseMs), threshold: given(request.threshold) };
+export function subscriptionOptions(request: ListenRequest | SubscribeRequest): SubscribeOptions {
+  const { name, leaseMs, threshold, maxAttempts } = request;
+  return { name: given(name), lease: given(leaseMs), threshold: given(threshold), maxAttempts: given(maxAttempts) };
 }

@@ -30,11 +30,11 @@ export function eventRoutes(context: AgentContext): Route[] {
       WRITE_TERMS,
     ),
 
-    streaming(subscribe, (request, { abandoned }, out) =>
-      names.hold(request.name, abandoned, async (ending) => {
+    streaming(subscribe, (request, rpc, out) =>
+      names.hold(request.name, rpc.abandoned, async (ending) => {
         const { filter, autoAcknowledge } = request;
         const concurrency = checkConcurrency(given(request.concurrency)) ?? DEFAULT_CONCURRENCY;
-        const feed = new Feed(receipts, out, ending, { concurrency, autoAcknowledge });
+        const feed = new Feed(receipts, out, ending, { concurrency, autoAcknowledge, rpc });
         const subscription = await device.subscribe(
           filter,
           ({ attributes, from: sender, age: ageMs, ...event }, call) => {

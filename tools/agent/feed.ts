@@ -6,7 +6,7 @@ import { EsperantoError, quote } from '../../shared/base/errors.js';
 import type { Logger } from '../../shared/base/log.js';
 import { AgentService } from '../../shared/protocol/gen/agent_pb.js';
 import { Offer, type Program } from './offers.js';
-import { type Outlet, type Route, unary, whenAborted } from './rpc.js';
+import { type Outlet, type Route, type Rpc, unary, whenAborted } from './rpc.js';
 
 const REMINDER_MS = 60_000;
 
@@ -81,6 +81,8 @@ export class StreamNames {
 interface FeedTerms {
   readonly concurrency: number;
   readonly autoAcknowledge?: boolean;
+  /** The call that the stream answers. */
+  readonly rpc?: Pick<Rpc, 'hasDied'>;
 }
 
 /** One such stream. A program reads it in order, so nothing waits for a sign that the one before has started. */
@@ -88,6 +90,7 @@ export class Feed<Response> implements Program {
   readonly pipelined = true;
   readonly concurrency: number;
   readonly #autoAcknowledge: boolean;
+  readonly #rpc: FeedTerms['rpc'];
   readonly #receipts: Receipts;
   readonly #out: Outlet<Response>;
   readonly #abandoned: AbortSignal;
@@ -101,9 +104,14 @@ export class Feed<Response> implements Program {
   constructor(receipts: Receipts, out: Outlet<Response>, abandoned: AbortSignal, terms: FeedTerms) {
     this.concurrency = terms.concurrency;
     this.#autoAcknowledge = terms.autoAcknowledge ?? false;
+    this.#rpc = terms.rpc;
     this.#receipts = receipts;
     this.#out = out;
     this.#abandoned = abandoned;
+  }
+
+  get hasDied(): boolean {
+    return this.#rpc?.hasDied === true;
   }
 
   get isReady(): boolean {

@@ -170,6 +170,7 @@ class OpenRpc implements Rpc {
   readonly terms: Terms;
   readonly timeoutMs: number | undefined;
   readonly isOwners: boolean;
+  hasDied = false;
   readonly #abandoning = new AbortController();
   readonly #givingUp = new AbortController();
   readonly #cancelling = new AbortController();
@@ -192,7 +193,8 @@ class OpenRpc implements Rpc {
     call.once('cancelled', () => {
       if (!this.end()) return;
       const { key } = terms.options;
-      if (socket.readable && socket.writable && (key === undefined || !waitersByKey.has(key))) {
+      this.hasDied = !socket.readable || !socket.writable;
+      if (!this.hasDied && (key === undefined || !waitersByKey.has(key))) {
         this.#givingUp.abort();
         if (deadline === Infinity) this.#cancelling.abort();
       }

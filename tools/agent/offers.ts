@@ -4,7 +4,6 @@ import {
   type Call,
   type Job,
   type OnBusy,
-  recordStart,
   REVIEW_MS,
   RunningCall,
   type RunningHandlers,
@@ -27,6 +26,8 @@ export interface Program {
   readonly concurrency: number;
   /** A call need not wait for a sign that the last has started. The order of starts is then the program's affair. */
   readonly pipelined: boolean;
+  /** Set once it is known to have died, by one whose calls are taken back rather than lost. */
+  readonly hasDied?: boolean;
   /** Calls wait for it. It calls back, never at once, when it is ready or is worth summoning again. */
   summon(ready: () => void): void;
   /** Calls have long been waiting for a sign that a call of this method has started. */
@@ -62,6 +63,12 @@ interface Pool {
   /** The lines whose first call may go. */
   readonly enlisted: WaitingTurns<readonly [Delivery, Line]>;
   taken: number;
+}
+
+interface OffersOptions {
+  readonly maxAttempts: number;
+  readonly ownCalls: OwnCalls | undefined;
+  readonly onBusy: OnBusy | undefined;
 }
 
 interface OfferOwner {
@@ -141,7 +148,9 @@ const TAKEN_BACK = new EsperantoError('cancelled', 'The call was taken back from
 
 /** Options for `serve`, `listen` or `subscribe`, whose handlers must then return what `Offer.follow` does. */
 export function offeringTo(program: Program, ownCalls?: OwnCalls): StarterOption {
-  return { [STARTER]: (handlers, onBusy) => new Offers(handlers, program, ownCalls, onBusy) };
+  return {
+    [STARTER]: (handlers, maxAttempts, onBusy) => new Offers(handlers, program, { maxAttempts, ownCalls, onBusy }),
+  };
 }
 
 /**
@@ -154,12 +163,13 @@ class Offers implements Starter, Scheduled {
   heapIndex = -1;
   readonly #handlers: RunningHandlers;
   readonly #program: Program;
+  readonly #maxAttempts: number;
   readonly #ownCalls: OwnCalls | undefined;
   readonly #onBusy: OnBusy | undefined;
   readonly #lines = new Map<string, Line>();
   readonly #urgent: Pool = { enlisted: new WaitingTurns(), taken: 0 };
   readonly #others: Pool = { enlisted: new WaitingTurns(), taken: 0 };
-  /** Those that are sent once the state file has committed their start. */
+  /** Those that are sent once their start is on record. */
   readonly #recording = new Set<Turn>();
   readonly #offers = new Map<Turn, { readonly offer: Offer; abort(reason: EsperantoError): void }>();
   #waiting = 0;
@@ -167,7 +177,8 @@ class Offers implements Starter, Scheduled {
   #wasBusy = false;
   #state: 'idle' | 'advancing' | 'stopped' = 'idle';
 
-  constructor(handlers: RunningHandlers, program: Program, ownCalls: OwnCalls | undefined, onBusy: OnBusy | undefined) {
+  constructor(handlers: RunningHandlers, program: Program, { maxAttempts, ownCalls, onBusy }: OffersOptions) {
+    this.#maxAttempts = maxAttempts;
     this.#handlers = handlers;
     this.#program = program;
     this.#ownCalls = ownCalls;
@@ -179,9 +190,11 @@ class Offers implements Starter, Scheduled {
     const { isEvent, method, level } = delivery.tuple.route;
     // What one dispatcher assigns starts in order, whoever sent it.
     const { from } = (delivery.assigned?.carrier ?? delivery.tuple).route;
+    const { intake, suspects } = this.#handlers.inbox;
     const line = this.#lineFor(`${level} ${isEvent ? '' : from}`, level === URGENT ? this.#urgent : this.#others);
     // A peer's calls have their lane to themselves, and wait best at the mediator. The others share theirs.
-    if (isEvent || method === '') this.#handlers.inbox.intake.linger(delivery);
+    if (isEvent || method === '') intake.linger(delivery);
+    if (suspects.isAlert) suspects.expect(delivery);
     this.#queue({ delivery, job, degree, line, serial: ++this.#serial, next: undefined });
     this.#advance();
   }
@@ -196,6 +209,7 @@ class Offers implements Starter, Scheduled {
       const { isEvent, method } = turn.delivery.tuple.route;
       if ((!isEvent && method !== '') || !offer.revoke(TAKEN_BACK)) continue;
       turn.delivery.inherited = true;
+      if (this.#program.hasDied === true) this.#handlers.inbox.suspects.died(turn.delivery);
       this.#forget(turn);
       turns.push(turn);
     }
@@ -318,13 +332,11 @@ class Offers implements Starter, Scheduled {
   }
 
   #recordAndSend(turn: Turn): void {
-    const { state } = this.#handlers.context;
     turn.line.unstarted.add(turn);
     turn.line.pool.taken++;
-    if (state === undefined || turn.delivery.assigned !== undefined || this.#fateOf(turn) !== undefined)
-      return this.#send(turn);
+    if (this.#handlers.startsAtOnce || this.#fateOf(turn) !== undefined) return this.#send(turn);
     this.#recording.add(turn);
-    recordStart(state, turn.delivery, () => {
+    this.#handlers.prepare(turn.delivery, this.#maxAttempts, () => {
       if (this.#handlers.isStopped || !this.#recording.delete(turn)) return;
       if (this.#program.isReady) this.#send(turn);
       else this.#putBack(turn);
@@ -347,6 +359,7 @@ class Offers implements Starter, Scheduled {
       lost: (mayHaveStarted) => {
         offer.revoke(TAKEN_BACK);
         delivery.inherited ||= mayHaveStarted;
+        if (mayHaveStarted) inbox.suspects.died(delivery);
         this.#putBack(turn);
         this.#advance();
       },

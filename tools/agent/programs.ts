@@ -200,7 +200,8 @@ export class Programs {
     const offering = offeringTo(link, ownCalls);
     try {
       if (isServing(request)) {
-        const server = await device.serve(mapped.descriptor, name, handlers, { ...offering, groups: request.groups });
+        const options = { ...offering, groups: request.groups, maxAttempts: given(request.maxAttempts) };
+        const server = await device.serve(mapped.descriptor, name, handlers, options);
         this.#open.set(key, { role, link, close: () => server.close() });
       } else {
         const { server, where } = request;

@@ -27,6 +27,8 @@ export interface Rpc {
   readonly givenUp: AbortSignal;
   /** Like `givenUp`, but only if the call has no deadline, since only then is it certain that the program cancelled. */
   readonly cancelled: AbortSignal;
+  /** It was abandoned by the loss of its connection. */
+  readonly hasDied: boolean;
 }
 
 export interface Outlet<Response> {

@@ -2,6 +2,7 @@ import { randomUUID } from 'node:crypto';
 import type { MessageInitShape } from '@bufbuild/protobuf';
 import { checkChoice, checkConcurrency, DEFAULT_TIMEOUT_MS } from '../../device/api/call-options.js';
 import type { Claim, SearchOptions, SpaceTuple } from '../../device/api/space/tuple-types.js';
+import { DIED } from '../../device/core/handlers.js';
 import { type Clock, Deadlines, type Scheduled } from '../../shared/base/clock.js';
 import { EsperantoError, invalid, quote } from '../../shared/base/errors.js';
 import { AgentService, type SpaceTupleSchema, type TupleTemplate } from '../../shared/protocol/gen/agent_pb.js';
@@ -102,18 +103,20 @@ export function spaceRoutes(context: AgentContext, claims: Claims): Route[] {
     unary(method.finishClaim, ({ claim }) => claims.end(claim, 'done')),
     unary(method.releaseClaim, ({ claim }) => claims.end(claim, 'release')),
     unary(method.extendClaim, ({ claim, holdMs }) => claims.extend(claim, given(holdMs))),
-    streaming(method.subscribeTuples, async (request, { abandoned }, out) => {
+    streaming(method.subscribeTuples, async (request, rpc, out) => {
       const concurrency = checkConcurrency(given(request.concurrency)) ?? 1;
-      const feed = new Feed(context.receipts, out, abandoned, { concurrency });
+      const feed = new Feed(context.receipts, out, rpc.abandoned, { concurrency, rpc });
       const subscription = await space.subscribe(
         templateOf(request.template),
-        (tuple, call) => {
+        async (tuple, call) => {
           const fields = { tuple: messageOfTuple(tuple), redelivered: call.redelivered };
           const responseOf = (receipt: string): typeof fields & { receipt: string } => ({ ...fields, receipt });
           // The device's own tuples wait in its inbox, as calls do. Those of a shared space are claimed.
-          return call instanceof Offer ? feed.offer(call, responseOf) : feed.hand(responseOf);
+          if (call instanceof Offer) return feed.offer(call, responseOf);
+          const ending = await feed.hand(responseOf);
+          return ending !== undefined && feed.hasDied ? DIED : ending;
         },
-        { ...offeringTo(feed), concurrency },
+        { ...offeringTo(feed), concurrency, maxAttempts: given(request.maxAttempts) },
       );
       await feed.run({}, () => release(context, subscription));
     }),

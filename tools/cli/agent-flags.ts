@@ -13,7 +13,7 @@ import {
 
 /** A filter may have commas of its own, so it takes the rest. */
 const ROLE = /^([^=]+)=([^@=]+)@([^,]+)(.*?)(?:,\s*where=(.*))?$/s;
-const PROGRAM_OPTIONS = ['concurrency', 'pipelined'];
+const PROGRAM_OPTIONS = ['concurrency', 'pipelined', 'maxAttempts'];
 
 export function serveRequestIn(text: string): ServeRequest {
   const example = 'arm=warehouse.Arm@unix:run/robot.sock';
@@ -50,7 +50,7 @@ export function limitsIn(pairs: readonly string[]): Record<string, number> {
 
 interface Parts {
   readonly subject: string;
-  readonly program: Pick<ServeRequest, 'interface' | 'address' | 'concurrency' | 'pipelined'>;
+  readonly program: Pick<ServeRequest, 'interface' | 'address' | 'concurrency' | 'pipelined' | 'maxAttempts'>;
   readonly valuesOf: (option: string) => string[];
 }
 
@@ -67,11 +67,15 @@ function partsOf(text: string, flag: string, example: string, further: readonly 
     if (name !== 'pipelined' && value === '') throw invalid(`${name} in ${flag} has no value. Write ${name}=VALUE.`);
   }
   const valuesOf = (option: string): string[] => options.flatMap(([name, value]) => (name === option ? [value] : []));
-  const concurrency = valuesOf('concurrency').at(-1);
+  const countOf = (option: string): number => {
+    const count = valuesOf(option).at(-1);
+    return count === undefined ? 0 : numberIn(count, /^[1-9]\d{0,8}$/, option, 'from 1 up');
+  };
   const program = {
     interface: interfaceName.trim(),
     address,
-    concurrency: concurrency === undefined ? 0 : numberIn(concurrency, /^[1-9]\d{0,8}$/, 'concurrency', 'from 1 up'),
+    concurrency: countOf('concurrency'),
+    maxAttempts: countOf('maxAttempts'),
     pipelined: valuesOf('pipelined').length > 0,
   };
   return { subject: subject.trim(), program, valuesOf };

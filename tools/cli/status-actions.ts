@@ -11,6 +11,7 @@ export interface DevicesFlags extends AdminFlags {
 }
 
 const PAGE = 1_000;
+const SUBSCRIBERS_SHOWN = 10;
 const TIME_UNITS = [
   ['d', DAY_MS],
   ['h', 3_600_000],
@@ -52,6 +53,19 @@ const statusShape = z.looseObject({
   links: z.record(z.string(), z.record(z.string(), z.string())).default({}),
 });
 const retirementsShape = z.object({ retirements: z.array(z.looseObject({ domain: z.string() })) });
+const lostEventsShape = z.object({
+  total: z.number(),
+  items: z.array(
+    z.looseObject({
+      subscriber: z.string(),
+      expired: z.number(),
+      dropped: z.number(),
+      refused: z.number(),
+      setAside: z.number(),
+      lastAt: z.string(),
+    }),
+  ),
+});
 const drainShape = z.looseObject({ state: z.string() });
 const standbyShape = z.object({ domain: z.string().optional(), active: z.string().optional() });
 const deviceShape = z.looseObject({
@@ -75,7 +89,9 @@ export async function status(flags: AdminFlags): Promise<void> {
   const state = drain?.state === 'blocked' ? 'drain blocked' : drain?.state === 'drained' ? 'drained' : readiness;
   const { retirements } = await client.json('/retirements', retirementsShape);
   const retired = retirements.map(({ domain }) => domain);
-  printResult(flags, { ...shown, readiness, drain, retirements }, describeStatus(shown, state, retired));
+  const lostEvents = await client.json(`/api/lost-events?limit=${SUBSCRIBERS_SHOWN}`, lostEventsShape);
+  const lines = [...describeStatus(shown, state, retired), ...describeLostEvents(lostEvents)];
+  printResult(flags, { ...shown, readiness, drain, retirements, lostEvents }, lines);
   if (readiness !== 'ready') throw notReady(state);
 }
 
@@ -154,6 +170,20 @@ function describeStatus(shown: z.infer<typeof statusShape>, readiness: string, r
     '',
     ...table([['DOMAIN', 'LINK', 'RTT', 'DEVICES', 'ONLINE', 'WAITING HERE'], ...astray, ...rows]),
     ...describeFilters(shown),
+  ];
+}
+
+function describeLostEvents({ total, items }: z.infer<typeof lostEventsShape>): string[] {
+  if (total === 0) return [];
+  const rows = items.map(({ subscriber, expired, dropped, refused, setAside, lastAt }) => [
+    subscriber,
+    ...[expired, dropped, refused, setAside].map(count),
+    lastAt,
+  ]);
+  return [
+    '',
+    ...table([['EVENTS LOST BY', 'EXPIRED', 'DROPPED', 'REFUSED', 'SET ASIDE', 'LAST'], ...rows]),
+    ...(total > items.length ? [`${count(total - items.length)} more subscribers are in /api/lost-events.`] : []),
   ];
 }
 

@@ -102,5 +102,7 @@ function subscribe(
     // Returning or throwing would consume the event. A handler that never ends leaves it to the next run.
     if (!isDone) await new Promise(() => {});
   };
-  return device.subscribe(filter, handle, { name: SUBSCRIPTION_NAME, threshold, lease, concurrency: 1 });
+  // An event waits in its handler while the target is down, and is not to blame if the forwarder is killed meanwhile.
+  const options = { name: SUBSCRIPTION_NAME, threshold, lease, concurrency: 1, maxAttempts: Infinity };
+  return device.subscribe(filter, handle, options);
 }

@@ -1,6 +1,7 @@
 import { invalid } from '../../../shared/base/errors.js';
 import { checkThreshold, parseFilter } from '../../../shared/match/language/filter.js';
 import { checkName } from '../../../shared/protocol/address.js';
+import type { HandlerOptions } from '../../core/handlers.js';
 import type { Registration, SubscriptionTerms } from '../../core/registration.js';
 import { checkMembership, checkTime } from '../call-options.js';
 import type { DeviceParts } from '../parts.js';
@@ -10,15 +11,13 @@ type Parts = Pick<DeviceParts, 'context' | 'operations'>;
 
 const DEFAULT_NAMED_LEASE_MS = 24 * 3_600_000;
 
-export interface SubscribeOptions extends KeyOptions {
+export interface SubscribeOptions extends KeyOptions, HandlerOptions {
   /** Makes the subscription outlive the process, and hold its events until it is registered again under this name. */
   name?: string;
   /** How long a named subscription lasts while no connected process has it, in milliseconds. One day. */
   lease?: number;
   /** Shares the events with the like subscriptions of the service's other members. Each goes to one of them. */
   service?: string;
-  /** How many handlers may run side by side. 256. */
-  concurrency?: number;
   /** The least degree that matches, from 0 to 1. By default any degree above 0 does. */
   threshold?: number;
 }
@@ -32,7 +31,15 @@ export interface Subscription {
   unsubscribe(): Promise<void>;
 }
 
-export const SUBSCRIBE_OPTIONS = ['name', 'lease', 'service', 'concurrency', 'threshold', ...KEY_OPTIONS];
+export const SUBSCRIBE_OPTIONS = [
+  'name',
+  'lease',
+  'service',
+  'concurrency',
+  'maxAttempts',
+  'threshold',
+  ...KEY_OPTIONS,
+];
 
 export function checkSubscriptionTerms({ context: { limits } }: Parts, options: SubscribeOptions): SubscriptionTerms {
   const { name, lease } = options;

@@ -10,6 +10,7 @@ import type { Consumer } from '../../core/event-inbox.js';
 import type { Starter } from '../../core/handlers.js';
 import { register, type Registration } from '../../core/registration.js';
 import type { DeviceParts } from '../parts.js';
+import { unreadableArguments } from '../plain-handler.js';
 import {
   invokeTupleHandler,
   type SearchTerms,
@@ -48,7 +49,7 @@ export class OwnTuples implements Consumer {
     const { inbox } = this.#parts;
     for (const catchUp of this.#catchUps)
       catchUp.isBehind ||= delivery.expiresAtMs - delivery.tuple.leaseMs <= catchUp.beganAtMs;
-    const candidate = delivery.isVoid ? undefined : tryCandidate(delivery);
+    const candidate = delivery.isVoid ? undefined : this.#candidateOf(delivery);
     if (candidate === undefined) return inbox.finish(delivery, 'done');
     if (delivery.expiresAtMs <= this.#parts.context.clock.now()) return inbox.finish(delivery, 'expired');
     for (const seeker of this.#seekers.matching(candidate)) {
@@ -104,7 +105,7 @@ export class OwnTuples implements Consumer {
       consumes: true,
       give: (delivery) =>
         runner.push(delivery, (_, call) =>
-          invokeTupleHandler(this.#parts, handler, spaceTupleOf(delivery, this.#parts), call, delivery),
+          invokeTupleHandler(this.#parts, handler, spaceTupleOf(delivery, this.#parts), call, { delivery }),
         ),
     };
     const registration = await this.#open(pattern.to);
@@ -136,6 +137,18 @@ export class OwnTuples implements Consumer {
       }
     } finally {
       this.#catchUps.delete(catchUp);
+    }
+  }
+
+  /** Turns away a tuple that cannot be read. */
+  #candidateOf(delivery: Delivery): Candidate | undefined {
+    const { route, body } = delivery.tuple;
+    try {
+      readParams(body);
+      return new Candidate(route.to, route.from, body);
+    } catch (error) {
+      if (!(error instanceof MalformedError || error instanceof EsperantoError)) throw error;
+      return void this.#parts.inbox.turnAway(delivery, unreadableArguments(error), { redelivered: false });
     }
   }
 
@@ -177,14 +190,4 @@ function spaceTupleOf({ tuple }: Delivery, parts: Parts): SpaceTuple {
     params: parts.readParams(tuple.body),
     metadata: decodeMetadata(tuple.metadata),
   };
-}
-
-function tryCandidate({ tuple: { route, body } }: Delivery): Candidate | undefined {
-  try {
-    readParams(body);
-    return new Candidate(route.to, route.from, body);
-  } catch (error) {
-    if (error instanceof MalformedError || error instanceof EsperantoError) return undefined;
-    throw error;
-  }
 }

@@ -5,8 +5,9 @@ import { PRIORITIES } from '../../../shared/base/pipe.js';
 import { Kind, type SpaceAnswer, SpaceAnswerSchema, SpaceRequestSchema } from '../../../shared/protocol/gen/pdu_pb.js';
 import { decodeMetadata } from '../../../shared/protocol/metadata.js';
 import { encodePattern, type Pattern, type SpaceOperation } from '../../../shared/protocol/templates/template.js';
-import { publicId, type Tuple } from '../../../shared/protocol/tuple.js';
-import { DEFAULT_CONCURRENCY, UNFINISHED } from '../../core/handlers.js';
+import { type Failure, publicId, type Tuple } from '../../../shared/protocol/tuple.js';
+import { DEFAULT_CONCURRENCY, DIED, UNFINISHED } from '../../core/handlers.js';
+import type { Company, Suspect } from '../../core/isolation.js';
 import { asCallError, cancelled, errorOf, type Request } from '../../core/operations.js';
 import { checkTime, DEFAULT_TIMEOUT_MS } from '../call-options.js';
 import type { DeviceParts } from '../parts.js';
@@ -29,6 +30,8 @@ const RETRY_MS = 1_000;
 const FOR_THE_PROCESS = 0;
 /** How long a space keeps a tuple for a taker that may have gone meanwhile. */
 const RESERVATION_MS = 10_000;
+
+const IGNORE = (): void => {};
 
 type RequestFields = Exclude<MessageInitShape<typeof SpaceRequestSchema>, { $typeName: string }>;
 
@@ -69,24 +72,27 @@ export class SharedTuples {
     return tupleOf(answer, pattern.to, this.#parts);
   }
 
-  async claim(pattern: Pattern, terms: SearchTerms, holdMs: number): Promise<Claim | undefined> {
-    const { to } = pattern;
-    const { answer, ticket } = await this.#seek('$claim', pattern, terms, { holdMs: Math.max(1, holdMs) });
+  async claim(pattern: Pattern, terms: SearchTerms, holdMs: number, maxAttempts: number): Promise<Claim | undefined> {
+    const [{ context, handlers }, { to }] = [this.#parts, pattern];
+    const fields = { holdMs: Math.max(1, holdMs), maxAttempts };
+    const asked = await this.#seek('$claim', pattern, terms, fields);
+    const { answer, ticket } = asked;
     const tuple = tupleOf(answer, to, this.#parts);
-    const settle = async (operation: SpaceOperation, fields: RequestFields = {}): Promise<void> => {
-      await this.#ask(to, operation, { ticket, ...fields });
+    if (tuple === undefined) return undefined;
+    const suspect = this.#suspectOf(asked, to, maxAttempts, fields.holdMs);
+    await this.#inTurn(suspect, () => handlers.isolation.hold(ticket, holdMs));
+    const settle = async (operation: SpaceOperation, forMs = 0): Promise<void> => {
+      const settled = this.#ask(to, operation, { ticket, holdMs: forMs, alone: suspect?.company === 'alone' });
+      handlers.isolation.hold(ticket, forMs);
+      await settled;
     };
-    const extend = async (hold = holdMs): Promise<void> =>
-      settle('$extend', { holdMs: Math.max(1, checkTime(hold, 'hold', this.#parts.context.limits.leaseMs)) });
-    return (
-      tuple && {
-        tuple,
-        attempt: answer.attempt,
-        done: () => settle('$done'),
-        release: () => settle('$release'),
-        extend,
-      }
-    );
+    return {
+      tuple,
+      attempt: answer.attempt,
+      done: () => settle('$done'),
+      release: () => settle('$release'),
+      extend: async (hold = holdMs) => settle('$extend', Math.max(1, checkTime(hold, 'hold', context.limits.leaseMs))),
+    };
   }
 
   /** Pages of the matches that are in the space from the scan's start until their turn, claimed or not. Consumes none. */
@@ -106,6 +112,7 @@ export class SharedTuples {
   async subscribe(
     pattern: Pattern,
     handler: TupleHandler,
+    maxAttempts: number,
     concurrency = DEFAULT_CONCURRENCY,
   ): Promise<TupleSubscription> {
     const { context, operations, handlers } = this.#parts;
@@ -119,11 +126,14 @@ export class SharedTuples {
       while (!isStopped()) {
         try {
           const terms = { waitMs: STANDING_WAIT_MS, signal: stopping.signal };
-          const asked = await this.#seek('$claim', pattern, terms, { holdMs: FOR_THE_PROCESS });
-          const job = handlers
-            .track((signal) => this.#handle(asked, pattern.to, isStopped() ? undefined : handler, signal))
-            .then(() => void running.delete(job));
-          running.add(job);
+          const fields = { holdMs: FOR_THE_PROCESS, maxAttempts };
+          const asked = await this.#seek('$claim', pattern, terms, fields);
+          await this.#inTurn(this.#suspectOf(asked, pattern.to, maxAttempts, FOR_THE_PROCESS), () => {
+            const job = handlers
+              .track((signal) => this.#handle(asked, pattern.to, isStopped() ? undefined : handler, signal))
+              .then(() => void running.delete(job));
+            running.add(job);
+          });
           if (running.size >= concurrency) await Promise.race(running);
         } catch (error) {
           if (isStopped()) return;
@@ -217,8 +227,40 @@ export class SharedTuples {
       progress: () => {},
     };
     let result: unknown;
-    await invokeTupleHandler(this.#parts, async (...given) => (result = await handler(...given)), tuple, call);
-    this.#tell(to, result === UNFINISHED ? '$release' : '$done', ticket);
+    let failure: Failure | undefined;
+    await invokeTupleHandler(this.#parts, async (...given) => (result = await handler(...given)), tuple, call, {
+      failed: (error) => void (failure = this.#parts.inbox.failureOf(id, error)),
+    });
+    const isOpen = result === UNFINISHED || result === DIED;
+    this.#tell(to, isOpen ? '$release' : '$done', ticket, { failure, died: result === DIED });
+  }
+
+  /** Resolves once the work has started, which it does not beside a suspect that runs alone. */
+  #inTurn(suspect: Suspect | undefined, start: () => void): Promise<void> {
+    return new Promise((resolve) => this.#parts.handlers.isolation.enter(suspect, () => resolve(start())));
+  }
+
+  /** The space counts the deaths of a tuple's holders, and need only be told whether this one runs anything else. */
+  #suspectOf(
+    { answer: { deaths }, ticket }: Asked,
+    to: string,
+    maxAttempts: number,
+    holdMs: number,
+  ): (Suspect & { company: Company }) | undefined {
+    if (deaths === 0) return undefined;
+    const suspect: Suspect & { company: Company } = {
+      deaths,
+      maxAttempts,
+      company: 'together',
+      record: (company) => {
+        if (company === suspect.company) return undefined;
+        suspect.company = company;
+        const fields = { ticket, holdMs, alone: company === 'alone' };
+        // The device's other work waits too, so a space that is out of reach is not waited for long.
+        return this.#ask(to, '$extend', fields, { timeoutMs: LEAST_PATIENCE_MS }).then(IGNORE, IGNORE);
+      },
+    };
+    return suspect;
   }
 
   /** Closing the device ends the wait, but only a search that may wait is worth withdrawing for that. */
@@ -296,13 +338,13 @@ export class SharedTuples {
   }
 
   /** Nobody else would say it, so it is said again for as long as an outbox, a mailbox or a disk has no room. */
-  #tell(to: string, operation: SpaceOperation, ticket: string): void {
+  #tell(to: string, operation: SpaceOperation, ticket: string, fields: RequestFields = {}): void {
     const { signal } = this.#closing;
-    this.#ask(to, operation, { ticket }, { timeoutMs: 'default lease' }).catch(async (error: unknown) => {
+    this.#ask(to, operation, { ...fields, ticket }, { timeoutMs: 'default lease' }).catch(async (error: unknown) => {
       const isPassing = error instanceof EsperantoError && ['resource_exhausted', 'unavailable'].includes(error.code);
       if (!isPassing || signal.aborted) return;
       await this.#pause(signal);
-      this.#tell(to, operation, ticket);
+      this.#tell(to, operation, ticket, fields);
     });
   }
 

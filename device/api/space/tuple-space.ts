@@ -6,6 +6,8 @@ import { compileTemplate, type Pattern, type Template } from '../../../shared/pr
 import { encodeBody } from '../../../shared/protocol/values/codec.js';
 import { type Params, writeParams } from '../../../shared/protocol/values/params.js';
 import { checkHandler } from '../../core/events.js';
+import type { HandlerOptions } from '../../core/handlers.js';
+import { checkMaxAttempts } from '../../core/suspects.js';
 import {
   checkConcurrency,
   checkSignal,
@@ -37,7 +39,7 @@ export interface TupleSpace {
   /** Like `take` from a shared space, but the tuple is offered again unless `done()` is called in time. */
   claim(template: Template, options?: ClaimOptions): Promise<Claim | undefined>;
   /** Consumes every tuple that matches, as a standing take. */
-  subscribe(template: Template, handler: TupleHandler, options?: { concurrency?: number }): Promise<TupleSubscription>;
+  subscribe(template: Template, handler: TupleHandler, options?: HandlerOptions): Promise<TupleSubscription>;
 }
 
 /** What a closing device does about its searches. */
@@ -88,17 +90,19 @@ export function createTupleSpace(parts: DeviceParts): [TupleSpace, Searches] {
     take: search('take'),
     async claim(template, options = {}) {
       const pattern = compileTemplate(template);
-      const terms = termsOf(options, 'claim', 'hold');
+      const terms = termsOf(options, 'claim', 'hold', 'maxAttempts');
       if (holderOf(pattern) !== shared)
         throw invalid(`Only a shared space has claims, and ${pattern.to} is none. Use take or subscribe.`);
-      return shared.claim(pattern, terms, checkTime(options.hold ?? DEFAULT_TIMEOUT_MS, 'hold', leaseMs));
+      const holdMs = checkTime(options.hold ?? DEFAULT_TIMEOUT_MS, 'hold', leaseMs);
+      return shared.claim(pattern, terms, holdMs, checkMaxAttempts(options.maxAttempts));
     },
     async subscribe(template, handler, options = {}) {
       const pattern = compileTemplate(template);
       checkHandler(handler, 'subscribe');
-      checkOptionNames(options, ['concurrency'], 'subscribe');
+      checkOptionNames(options, ['concurrency', 'maxAttempts'], 'subscribe');
       const concurrency = checkConcurrency(options.concurrency);
-      if (holderOf(pattern) === shared) return shared.subscribe(pattern, handler, concurrency);
+      if (holderOf(pattern) === shared)
+        return shared.subscribe(pattern, handler, checkMaxAttempts(options.maxAttempts), concurrency);
       return own.subscribe(pattern, handler, parts.handlers.starterFor(options, concurrency));
     },
   };

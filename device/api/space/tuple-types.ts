@@ -1,8 +1,7 @@
-import type { Delivery } from '../../../shared/protocol/intake.js';
 import type { Metadata } from '../../../shared/protocol/metadata.js';
 import type { Params } from '../../../shared/protocol/values/params.js';
 import type { Call } from '../../core/handlers.js';
-import { invokePlain, type PlainParts } from '../plain-handler.js';
+import { invokePlain, type PlainCall, type PlainParts } from '../plain-handler.js';
 
 /** A tuple as `read`, `take` and `subscribe` give it. */
 export interface SpaceTuple {
@@ -30,6 +29,8 @@ export interface SearchTerms {
 export interface ClaimOptions extends SearchOptions {
   /** How long the tuple is hidden from others, in milliseconds. 30 s. */
   hold?: number;
+  /** A tuple becomes a dead letter once so many of its holders have died. 5. */
+  maxAttempts?: number;
 }
 
 /** A tuple that is hidden from others while this device works on it, and is offered again unless that gets done. */
@@ -55,11 +56,11 @@ export function invokeTupleHandler(
   handler: TupleHandler,
   tuple: SpaceTuple,
   call: Call,
-  delivery?: Delivery,
+  origin: Pick<PlainCall, 'delivery' | 'failed'>,
 ): Promise<void> | undefined {
   return invokePlain(
     parts,
-    { style: 'tuple', to: tuple.to, call, delivery },
+    { style: 'tuple', to: tuple.to, call, ...origin },
     () => tuple.params,
     () => handler(tuple, call),
   );

@@ -15,6 +15,7 @@ import type { Directory, Location } from '../../routing/directory.js';
 import type { Neighbours } from '../../routing/neighbours.js';
 import { CallTracer, type TraceParts } from './call-trace.js';
 import { pageOf, searchFor, walk } from './listing.js';
+import type { LostEvents } from './lost-events.js';
 import { listLosses } from './loss-views.js';
 import { TupleViews } from './tuple-views.js';
 import { explainWait } from './wording.js';
@@ -30,6 +31,7 @@ const PADDED_DIGITS = 12;
 export interface InspectorParts extends TraceParts {
   readonly links: Pick<Links, 'domains' | 'joined'>;
   readonly neighbours: Neighbours;
+  readonly lostEvents: LostEvents;
   /** This mediator's own link filters. */
   readonly filters: views.StatusView['links'];
   filtersWith(domain: string): Pick<views.DomainView, 'outbound' | 'inbound' | 'keptBack'>;
@@ -163,6 +165,10 @@ export class Inspector implements views.Inspection {
   losses(query: PageQuery): views.Chronicle<views.LossView> {
     const { log } = this.#parts.history.losses;
     return { ...listLosses(log, query, this.#domains), trimmed: log.isTrimmed };
+  }
+
+  lostEvents(query: PageQuery): views.Listing<views.LostEventsView> {
+    return this.#parts.lostEvents.list(query);
   }
 
   calls(query: CallQuery): Promise<views.CallsView> {

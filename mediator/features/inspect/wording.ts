@@ -106,6 +106,7 @@ export function explainFate(past: Happening, domains: readonly string[]): Words 
     case 'refused':
       return explainRefusal(past);
     case 'dropped':
+      if (remark?.code === 'max_attempts') return { reason: remark.message, advice: '' };
       if (remark?.code === UNCLAIMED.code) {
         return {
           reason: `It was for a process of ${mailbox} that has ended, and that may have handled it first.`,

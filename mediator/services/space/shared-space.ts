@@ -10,12 +10,11 @@ import { encodeTuple, type Failure, NO_BYTES, replyFields, type Tuple } from '..
 import type { Needs } from '../../store/journal.js';
 import type { Entry } from '../../queues/lane.js';
 import type { TupleManager } from '../../queues/tuple-manager.js';
-import type { DeviceManager } from '../../routing/device-manager.js';
 import type { Directory } from '../../routing/directory.js';
 import { writeToMailbox } from '../../routing/routes.js';
 import { LocalPipe } from '../local-pipe.js';
 import { candidateOf } from './space-contents.js';
-import { SpaceRequests } from './space-requests.js';
+import { type Processes, SpaceRequests } from './space-requests.js';
 
 type Context = Needs<'domain' | 'clock' | 'limits' | 'counts' | 'observer' | 'journal' | 'deadLetters'>;
 
@@ -30,7 +29,7 @@ interface Answer {
 }
 
 interface SpaceParts {
-  readonly devices: Pick<DeviceManager, 'livenessOf'>;
+  readonly devices: Processes;
   readonly directory: Directory;
   readonly tuples: TupleManager;
 }
@@ -75,11 +74,8 @@ export class SharedSpace {
       wanted: (name) => this.#hop.reopen(name),
       durable: { journal, table: STREAMS_TABLE },
     });
-    this.#requests = new SpaceRequests(
-      context,
-      this.#intake,
-      (device, process) => devices.livenessOf(device, process),
-      (delivery, body, failure) => this.#respond(delivery, body, failure),
+    this.#requests = new SpaceRequests(context, this.#intake, devices, (delivery, body, failure) =>
+      this.#respond(delivery, body, failure),
     );
     directory.listen({
       presenceChanged: (device) => this.#requests.reconsider(device),

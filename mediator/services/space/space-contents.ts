@@ -7,6 +7,7 @@ import { compareVersions, type Version, versionOf } from '../../../shared/protoc
 import { type Entry, PostingList, TupleIndex } from '../../../shared/protocol/templates/indexes.js';
 import { Candidate, matches, type Pattern } from '../../../shared/protocol/templates/template.js';
 import { publicId, Tuple } from '../../../shared/protocol/tuple.js';
+import type { Death } from '../../contracts.js';
 import type { Needs } from '../../store/journal.js';
 
 type Context = Needs<'clock' | 'limits' | 'counts' | 'observer' | 'journal' | 'deadLetters'>;
@@ -17,6 +18,9 @@ const KEY_DIGITS = 16;
 /** A page ends at either bound, so that a scan holds up nobody else. It always has room for one tuple. */
 const PAGE_BYTES = 256 * 1024;
 const MOST_LOOKED_AT = 10_000;
+/** How long a taker's confirmation is waited for, once its process or the tuple's lease has ended. */
+const CONFIRMATION_MS = 30_000;
+const REMEMBERED_LAPSES = 64;
 const CURSOR = /^(\d+)-(\d+)$/;
 
 export interface Claim {
@@ -26,8 +30,12 @@ export interface Claim {
   readonly process: string;
   /** Infinity when it lasts as long as the process. */
   readonly untilMs: number;
-  /** A take has the tuple, which is kept only in case the take was never handed over. It does not lapse. */
+  /** A take has the tuple, which is kept only in case the take was never handed over. It never goes to another by itself. */
   readonly taken: boolean;
+  /** After how many deaths of its holders the tuple is set aside. 0 for a take. */
+  readonly maxAttempts: number;
+  /** Its holder runs nothing else. */
+  readonly alone: boolean;
 }
 
 /** A tuple in the space. Its deadline is the end of its claim if it has one, and otherwise of its lease. */
@@ -39,10 +47,16 @@ export interface Item extends Scheduled {
   readonly candidate: Candidate;
   readonly expiresAtMs: number;
   attempts: number;
+  /** How many of its holders are known to have died. */
+  deaths: number;
+  /** The claims that ran out. Their holders may turn out to have died too. */
+  lapsed: readonly Claim[];
   claim: Claim | undefined;
   /** Of the latest claim. A lapsed claim can still be finished, until someone else has had the tuple. */
   ticket: string | undefined;
 }
+
+const NO_CLAIMS: readonly Claim[] = [];
 
 export function candidateOf({ route, body }: Tuple): Candidate {
   return new Candidate(route.to, route.from, body);
@@ -68,16 +82,17 @@ export class SpaceContents {
   constructor(context: Context, onOffer: (item: Item) => void) {
     this.#context = context;
     this.#onOffer = onOffer;
-    this.#deadlines = new Deadlines(context.clock, (item) => this.release(item));
+    this.#deadlines = new Deadlines(context.clock, (item) => this.#lapse(item));
   }
 
   async restore(): Promise<void> {
     const { store, time } = this.#context.journal;
     for (const { key, value } of await store.records(TABLE)) {
-      const { tuple, expiresAt, attempts, claim } = fromBinary(SpaceRecordSchema, value);
+      const { tuple, expiresAt, attempts, deaths, claim } = fromBinary(SpaceRecordSchema, value);
       const item = this.#create(key, new Tuple(tuple), time.fromStoreTime(expiresAt));
       this.#lastKey = Number(key);
       item.attempts = Math.max(item.attempts, attempts);
+      item.deaths = deaths;
       if (claim === undefined) this.#offer(item);
       else this.#hold(item, { ...claim, untilMs: time.fromStoreTime(claim.until ?? Infinity) });
     }
@@ -141,13 +156,26 @@ export class SpaceContents {
   /** Ends any claim, and offers the tuple again if its lease allows. */
   release(item: Item): void {
     if (item.expiresAtMs <= this.#context.clock.now()) {
-      if (item.claim?.taken !== true) this.#expire(item);
+      this.#expire(item);
       return this.remove(item);
     }
     if (this.#isReplaced(item)) return this.#replace(item);
     this.#unclaim(item);
     this.#persist(item);
     this.#offer(item);
+  }
+
+  /** Its taker's process has ended, but the next may have the confirmation in its state file. */
+  awaitConfirmation(item: Item, claim: Claim): void {
+    if (claim.untilMs === Infinity) this.hold(item, { ...claim, untilMs: this.#context.clock.now() + CONFIRMATION_MS });
+  }
+
+  /** Removes a tuple that somebody has had, in the commit that stores its dead letter. */
+  setAside(item: Item, verdict: Pick<Death, 'cause' | 'reason' | 'attempts'>): void {
+    const { tuple, expiresAtMs } = item;
+    const { route, seq } = tuple;
+    this.#context.deadLetters.keep({ ...verdict, route, seq, tuple, expiresAtMs, progress: 'started' });
+    this.remove(item);
   }
 
   remove(item: Item): void {
@@ -176,6 +204,8 @@ export class SpaceContents {
       expiresAtMs,
       // After a restore, someone may have had it already.
       attempts: Number(this.#context.journal.time.isBeforeRestore(expiresAtMs - tuple.leaseMs)),
+      deaths: 0,
+      lapsed: NO_CLAIMS,
       claim: undefined,
       ticket: undefined,
       dueAtMs: 0,
@@ -186,6 +216,16 @@ export class SpaceContents {
     this.#written.add(item.place);
     this.#tally(item, 1);
     return item;
+  }
+
+  #lapse(item: Item): void {
+    const { claim } = item;
+    if (claim?.taken === true) {
+      const reason = `${claim.device} took it from ${item.tuple.route.to}, and never confirmed having it.`;
+      return this.setAside(item, { cause: 'taker_died', reason });
+    }
+    if (claim !== undefined && claim.maxAttempts > 0) item.lapsed = [...item.lapsed, claim].slice(-REMEMBERED_LAPSES);
+    this.release(item);
   }
 
   #versionOf({ tuple, expiresAtMs }: Item): Version {
@@ -232,7 +272,10 @@ export class SpaceContents {
     item.ticket = claim.ticket;
     this.#byTicket.set(claim.ticket, item);
     this.#claimedBy.add(claim.device, item);
-    this.#deadlines.set(item, claim.untilMs === Infinity ? item.expiresAtMs : claim.untilMs);
+    const lastMs = claim.taken
+      ? Math.max(item.expiresAtMs, this.#context.clock.now() + CONFIRMATION_MS)
+      : item.expiresAtMs;
+    this.#deadlines.set(item, claim.untilMs === Infinity ? lastMs : claim.untilMs);
   }
 
   #unclaim(item: Item): void {
@@ -261,18 +304,21 @@ export class SpaceContents {
   #persist(item: Item): void {
     const { journal } = this.#context;
     journal.record(TABLE, item.key, () => {
-      const { tuple, attempts, claim } = item;
+      const { tuple, attempts, deaths, claim } = item;
       const until = claim?.untilMs === Infinity ? undefined : journal.time.toStoreTime(claim?.untilMs ?? 0);
       const record = create(SpaceRecordSchema, {
         tuple: tuple.bytes,
         expiresAt: journal.time.toStoreTime(item.expiresAtMs),
         attempts,
+        deaths,
         claim: claim && {
           ticket: claim.ticket,
           device: claim.device,
           process: claim.process,
           until,
           taken: claim.taken,
+          maxAttempts: claim.maxAttempts,
+          alone: claim.alone,
         },
       });
       return toBinary(SpaceRecordSchema, record);

@@ -8,7 +8,7 @@ import { PatternIndex } from '../../../shared/protocol/templates/indexes.js';
 import { decodePattern, type Pattern } from '../../../shared/protocol/templates/template.js';
 import { type Failure, NO_BYTES, publicId } from '../../../shared/protocol/tuple.js';
 import type { Needs } from '../../store/journal.js';
-import type { Liveness } from '../../routing/device-manager.js';
+import type { DeviceManager, Liveness } from '../../routing/device-manager.js';
 import { type Claim, type Item, scanPage, SpaceContents } from './space-contents.js';
 
 type Context = Needs<'clock' | 'limits' | 'counts' | 'observer' | 'journal' | 'deadLetters'>;
@@ -16,8 +16,7 @@ type Context = Needs<'clock' | 'limits' | 'counts' | 'observer' | 'journal' | 'd
 /** A take that is older than this may be from a device that has lost the network since. */
 const FRESH_TAKE_MS = 2_000;
 
-/** Whether a process is connected somewhere, merely away, or known to have ended. */
-type LivenessOf = (device: string, process: string) => Liveness;
+export type Processes = Pick<DeviceManager, 'livenessOf' | 'isReplaced'>;
 
 export type Respond = (delivery: Delivery, body: Uint8Array, failure?: Failure) => void;
 
@@ -33,16 +32,16 @@ export class SpaceRequests {
   readonly contents: SpaceContents;
   readonly #context: Context;
   readonly #intake: Intake;
-  readonly #liveness: LivenessOf;
+  readonly #processes: Processes;
   readonly #respond: Respond;
   readonly #searches = new PatternIndex<Search>();
   readonly #searchesBy = new MultiMap<string, Search>();
   readonly #patience: Deadlines<Search>;
 
-  constructor(context: Context, intake: Intake, liveness: LivenessOf, respond: Respond) {
+  constructor(context: Context, intake: Intake, processes: Processes, respond: Respond) {
     this.#context = context;
     this.#intake = intake;
-    this.#liveness = liveness;
+    this.#processes = processes;
     this.#respond = respond;
     this.contents = new SpaceContents(context, (item) => this.#offer(item));
     this.#patience = new Deadlines(context.clock, ({ delivery }) => respond(delivery, NO_BYTES));
@@ -74,13 +73,16 @@ export class SpaceRequests {
   /** A device came back, or one of its processes ended. */
   reconsider(device: string): void {
     for (const item of this.contents.claimedBy(device)) {
+      const { claim } = item;
+      if (claim === undefined || this.#processes.livenessOf(device, claim.process) !== 'ended') continue;
       // A process that ended may have handed over what it took.
-      if (item.claim?.taken === false && this.#liveness(device, item.claim.process) === 'ended')
-        this.contents.release(item);
+      if (claim.taken) this.contents.awaitConfirmation(item, claim);
+      else if (this.#processes.isReplaced(device, claim.process)) this.#holderDied(item, claim);
+      else this.contents.release(item);
     }
     for (const search of [...this.#searchesBy.get(device)]) {
       const liveness = this.#livenessOf(search);
-      const item = liveness === 'online' ? this.contents.first(search.pattern) : undefined;
+      const item = liveness === 'online' ? this.#first(search.pattern) : undefined;
       if (item !== undefined) this.#grant(search, item);
       else if (liveness === 'ended') this.#respond(search.delivery, NO_BYTES);
     }
@@ -94,7 +96,7 @@ export class SpaceRequests {
   #search(search: Search): void {
     const { delivery, request, pattern } = search;
     if (this.#livenessOf(search) === 'ended') return this.#respond(delivery, NO_BYTES);
-    const item = this.contents.first(pattern);
+    const item = this.#first(pattern);
     const isFresh = this.#context.clock.now() - writtenAt(delivery) < FRESH_TAKE_MS;
     if (item !== undefined) return this.#grant(search, item, isFresh ? 'take' : 'reserve');
     const untilMs = writtenAt(delivery) + request.waitMs;
@@ -110,7 +112,45 @@ export class SpaceRequests {
     });
   }
 
+  #first(pattern: Pattern): Item | undefined {
+    for (;;) {
+      const item = this.contents.first(pattern);
+      if (item === undefined || !this.#setAsideIfLapseWasLast(item)) return item;
+    }
+  }
+
+  #holderDied(item: Item, claim: Claim): void {
+    if (claim.maxAttempts > 0) item.deaths++;
+    if (!this.#setAsideIfDeadly(item, claim)) this.contents.release(item);
+  }
+
+  /** A worker may die and never return under its id. One that has merely lost the network is counted until it is back. */
+  #isGone({ device, process }: Claim): boolean {
+    return this.#processes.livenessOf(device, process) === 'away' || this.#processes.isReplaced(device, process);
+  }
+
+  #deathsOf({ deaths, lapsed }: Item): number {
+    return deaths + lapsed.filter((claim) => this.#isGone(claim)).length;
+  }
+
+  #setAsideIfLapseWasLast(item: Item): boolean {
+    const last = item.lapsed.at(-1);
+    return (
+      last !== undefined && last.ticket === item.ticket && this.#isGone(last) && this.#setAsideIfDeadly(item, last)
+    );
+  }
+
+  /** Only a holder that ran nothing else can be said to have died of the tuple. */
+  #setAsideIfDeadly(item: Item, { alone, maxAttempts, device }: Claim): boolean {
+    const attempts = this.#deathsOf(item);
+    if (!alone || attempts < maxAttempts) return false;
+    const reason = `${attempts} workers died while they had claimed it. The last was ${device}.`;
+    this.contents.setAside(item, { cause: 'max_attempts', reason, attempts });
+    return true;
+  }
+
   #offer(item: Item): void {
+    if (this.#setAsideIfLapseWasLast(item)) return;
     for (const search of this.#searches.matching(item.candidate)) {
       // A taker that is away would keep the tuple from one that is here.
       if (this.#livenessOf(search) !== 'online') continue;
@@ -136,6 +176,7 @@ export class SpaceRequests {
       else this.contents.remove(item);
     } else if (route.method === '$claim') {
       answer.attempt = ++item.attempts;
+      answer.deaths = this.#deathsOf(item);
       this.contents.hold(item, this.#claimOf(route.from, ticket, request));
       answer.leaseMs = item.expiresAtMs - this.#context.clock.now();
       answer.ageMs = Math.max(0, tuple.leaseMs - answer.leaseMs);
@@ -150,7 +191,8 @@ export class SpaceRequests {
     const { from } = delivery.tuple.route;
     const item = this.contents.withTicket(`${from} ${request.ticket}`);
     const isLive = item !== undefined && item.expiresAtMs > this.#context.clock.now();
-    if (!isLive || this.#liveness(from, request.process) === 'ended') return this.#respond(delivery, NO_BYTES);
+    if (!isLive || this.#processes.livenessOf(from, request.process) === 'ended')
+      return this.#respond(delivery, NO_BYTES);
     this.contents.hold(item, this.#claimOf(from, request.ticket, request, true));
     this.#respond(delivery, toBinary(SpaceAnswerSchema, create(SpaceAnswerSchema, { id: publicId(item.tuple) })));
   }
@@ -163,21 +205,33 @@ export class SpaceRequests {
         'The claim is over: its tuple was finished, offered to another or expired. Hold it longer, or extend() it in time.';
       return this.#fail(delivery, 'aborted', message);
     }
-    if (item !== undefined && method === '$done') this.contents.remove(item);
-    else if (item !== undefined && method === '$extend')
-      this.contents.hold(item, this.#claimOf(from, request.ticket, request));
-    else if (item?.claim !== undefined) this.contents.release(item);
+    if (item !== undefined) this.#settle(item, method, this.#claimOf(from, request.ticket, request), request);
     this.#respond(delivery, NO_BYTES);
   }
 
-  #claimOf(device: string, ticket: string, { process, holdMs }: SpaceRequest, taken = false): Claim {
+  #settle(item: Item, method: string, renewed: Claim, { failure, died }: SpaceRequest): void {
+    const claim = item.claim ?? item.lapsed.find(({ ticket }) => ticket === renewed.ticket);
+    if (claim !== item.claim) item.lapsed = item.lapsed.filter((lapsed) => lapsed !== claim);
+    if (method === '$extend') this.contents.hold(item, { ...renewed, maxAttempts: claim?.maxAttempts ?? 0 });
+    else if (method === '$done' && failure === undefined) this.contents.remove(item);
+    else if (failure !== undefined) this.contents.setAside(item, { cause: 'handler_threw', reason: failure.message });
+    else if (item.claim !== undefined && died) this.#holderDied(item, item.claim);
+    else if (item.claim !== undefined) this.contents.release(item);
+  }
+
+  #claimOf(
+    device: string,
+    ticket: string,
+    { process, holdMs, maxAttempts, alone }: SpaceRequest,
+    taken = false,
+  ): Claim {
     const { clock, limits } = this.#context;
     const untilMs = holdMs > 0 && !taken ? clock.now() + Math.min(holdMs, limits.leaseMs) : Infinity;
-    return { ticket: `${device} ${ticket}`, device, process, untilMs, taken };
+    return { ticket: `${device} ${ticket}`, device, process, untilMs, taken, maxAttempts, alone };
   }
 
   #livenessOf({ delivery, request }: Search): Liveness {
-    return this.#liveness(delivery.tuple.route.from, request.process);
+    return this.#processes.livenessOf(delivery.tuple.route.from, request.process);
   }
 
   #fail(delivery: Delivery, code: string, message: string): void {

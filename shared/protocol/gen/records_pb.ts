@@ -14,7 +14,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file records.proto.
  */
 export const file_records: GenFile = /*@__PURE__*/
-  fileDesc("Cg1yZWNvcmRzLnByb3RvEgxlc3BlcmFudG8udjEizQEKC0Nsb2NrUmVjb3JkEhIKCnN0b3JlX3RpbWUYASABKAESEQoJd2FsbF90aW1lGAIgASgBEhcKCnNsaXBwZWRfYXQYAyABKAFIAIgBARIZChFoaWdoZXN0X3dhbGxfdGltZRgEIAEoARIZCgxiZWhpbmRfc2luY2UYBSABKAFIAYgBARIYCgtyZXN0b3JlZF9hdBgGIAEoAUgCiAEBQg0KC19zbGlwcGVkX2F0Qg8KDV9iZWhpbmRfc2luY2VCDgoMX3Jlc3RvcmVkX2F0ItEBChBGZWRlcmF0aW9uUmVjb3JkEg4KBmRvbWFpbhgBIAEoCRI2CgdtZW1iZXJzGAIgAygLMiUuZXNwZXJhbnRvLnYxLkZlZGVyYXRpb25SZWNvcmQuTWVtYmVyGnUKBk1lbWJlchIOCgZkb21haW4YASABKAkSDwoHYWRkcmVzcxgCIAEoCRIPCgdub19tZXNoGAMgASgIEhIKCmFsdGVybmF0ZXMYBCADKAkSEQoJam9pbmVkX2F0GAUgASgJEhIKCndhc19saW5rZWQYBiABKAgiTAoMRGV2aWNlUmVjb3JkEigKCHByZXNlbmNlGAEgASgLMhYuZXNwZXJhbnRvLnYxLlByZXNlbmNlEhIKCndyaXR0ZW5fYXQYAiABKAEiUQoMU3RyZWFtUmVjb3JkEgwKBG1hcmsYASABKAESDAoEb3BlbhgCIAMoARISCgpleHBpcmVzX2F0GAMgASgBEhEKCXVuaGFuZGxlZBgEIAMoASJXCgxMYXRlc3RSZWNvcmQSEAoIc3RhbmRfaW4YASABKAwSDAoEcmFuaxgCIAEoARISCgpleHBpcmVzX2F0GAMgASgBEhMKC2FnZV91bmtub3duGAQgASgIImwKC1NwYWNlUmVjb3JkEg0KBXR1cGxlGAEgASgMEhIKCmV4cGlyZXNfYXQYAiABKAESEAoIYXR0ZW1wdHMYAyABKA0SKAoFY2xhaW0YBCABKAsyGS5lc3BlcmFudG8udjEuQ2xhaW1SZWNvcmQiawoLQ2xhaW1SZWNvcmQSDgoGdGlja2V0GAEgASgJEg4KBmRldmljZRgCIAEoCRIPCgdwcm9jZXNzGAMgASgJEhIKBXVudGlsGAQgASgBSACIAQESDQoFdGFrZW4YBSABKAhCCAoGX3VudGlsIjEKDEFuc3dlclJlY29yZBINCgV0dXBsZRgBIAEoDBISCgpleHBpcmVzX2F0GAIgASgBIr4CCglKb2JSZWNvcmQSDAoEcG9vbBgBIAEoCRIMCgRsaW5lGAIgASgJEg0KBWxldmVsGAMgASgNEhAKCGFmZmluaXR5GAQgASgNEhIKCmV4cGlyZXNfYXQYBSABKAESFAoMbWF5X2hhdmVfcnVuGAYgASgIEg4KBmRlYXRocxgHIAEoDRIUCgxtYXhfYXR0ZW1wdHMYCCABKAESNgoKYXNzaWdubWVudBgJIAEoCzIiLmVzcGVyYW50by52MS5Kb2JSZWNvcmQuQXNzaWdubWVudBpsCgpBc3NpZ25tZW50Eg4KBmRldmljZRgBIAEoCRIPCgdwcm9jZXNzGAIgASgJEg4KBm1lbWJlchgDIAEoCRIOCgZzdHJlYW0YBCABKAkSCwoDc2VxGAUgASgBEhAKCHN0YXJ0X2J5GAYgASgBIhoKDE1vbWVudFJlY29yZBIKCgJhdBgBIAEoASJtCg5SZXRhaW5lZFJlY29yZBIqCglyZXRlbnRpb24YASABKAsyFy5lc3BlcmFudG8udjEuUmV0ZW50aW9uEg0KBXR1cGxlGAIgASgMEiAKBGtleXMYAyABKAsyEi5lc3BlcmFudG8udjEuS2V5cyLYAgoKTG9zc1JlY29yZBIMCgRmYXRlGAEgASgJEg0KBWNhdXNlGAIgASgJEhAKCHByb2dyZXNzGAMgASgJEg8KB21haWxib3gYBCABKAkSDAoEbGFuZRgFIAEoCRISCgpzdHJlYW1fa2V5GAYgASgJEhEKCW9wZXJhdGlvbhgHIAEoCRIMCgRob3N0GAggASgJEgwKBGNvZGUYCSABKAkSDwoHbWVzc2FnZRgKIAEoCRINCgVjb3VudBgLIAEoARIPCgd3YWxsX21zGAwgASgBEgwKBHJ1bnMYDSADKAESMAoHZGV0YWlscxgOIAMoCzIfLmVzcGVyYW50by52MS5Mb3NzUmVjb3JkLkRldGFpbBpICgZEZXRhaWwSCwoDc2VxGAEgASgBEg8KB3dhbGxfbXMYAiABKAESFAoHcHJldmlldxgDIAEoCUgAiAEBQgoKCF9wcmV2aWV3IlwKDkhhbmRvdmVyUmVjb3JkEg4KBmRldmljZRgBIAEoCRIMCgRmcm9tGAIgASgJEgoKAnRvGAMgASgJEg8KB2JhY2tsb2cYBCABKAESDwoHd2FsbF9tcxgFIAEoASJiCgtPd25lclJlY29yZBIOCgZkZXZpY2UYASABKAkSDwoHcHJvY2VzcxgCIAEoCRIdChB1bnJlY29yZGVkX3VudGlsGAMgASgBSACIAQFCEwoRX3VucmVjb3JkZWRfdW50aWwiRgoPTWVkaWF0b3JzUmVjb3JkEg0KBWdpdmVuGAEgAygJEhAKCHN0YW5kYnlzGAIgAygJEhIKCm5laWdoYm91cnMYAyADKAkiRAoOT3V0Z29pbmdSZWNvcmQSDQoFdHVwbGUYASABKAwSEgoKZXhwaXJlc19hdBgCIAEoARIPCgdldmljdGVkGAMgASgIIiwKCVNlcVJlY29yZBILCgNzZXEYASABKAESEgoKZXhwaXJlc19hdBgCIAEoASLAAQoKQ2FsbFJlY29yZBIKCgJpZBgBIAEoCRIKCgJ0bxgCIAEoCRIRCglpbnRlcmZhY2UYAyABKAkSDgoGbWV0aG9kGAQgASgJEhIKCmV4cGlyZXNfYXQYBSABKAESDQoFdW50aWwYBiABKAkSDwoFcmVwbHkYByABKAxIABIoCgdmYWlsdXJlGAggASgLMhUuZXNwZXJhbnRvLnYxLkZhaWx1cmVIABIOCgZkaWdlc3QYCSABKAxCCQoHb3V0Y29tZSLoAQoKRmlsZVJlY29yZBIPCgdzZW5kaW5nGAEgASgJEgoKAnRvGAIgASgJEgwKBG5hbWUYAyABKAkSCwoDa2V5GAQgASgJEgwKBHNpemUYBSABKAESDgoGc2hhMjU2GAYgASgMEgwKBHBhdGgYByABKAkSDQoFc3RhbXAYCCABKAkSDQoFbGV2ZWwYCSABKA0SEgoKZXhwaXJlc19hdBgKIAEoARIVCg1kZWZhdWx0X2xlYXNlGAsgASgIEgwKBHJ1bnMYDCADKA0SEQoJZGVsaXZlcmVkGA0gASgIEgwKBHRvbGQYDiABKAgiwAEKCEZpbGVOb3RlEgwKBGZyb20YASABKAkSDAoEbmFtZRgCIAEoCRILCgNrZXkYAyABKAkSDAoEc2l6ZRgEIAEoARIOCgZzaGEyNTYYBSABKAwSEgoKZXhwaXJlc19hdBgGIAEoARImCgVzdGFnZRgHIAEoDjIXLmVzcGVyYW50by52MS5GaWxlU3RhZ2USEAoIc2VuZGluZ3MYCCADKAkSEQoJZGVsaXZlcmVkGAkgAygJEgwKBHBhdGgYCiABKAkqVwoJRmlsZVN0YWdlEhoKFkZJTEVfU1RBR0VfVU5TUEVDSUZJRUQQABIXChNGSUxFX1NUQUdFX0FSUklWSU5HEAESFQoRRklMRV9TVEFHRV9QTEFDRUQQAmIGcHJvdG8z", [file_pdu]);
+  fileDesc("Cg1yZWNvcmRzLnByb3RvEgxlc3BlcmFudG8udjEizQEKC0Nsb2NrUmVjb3JkEhIKCnN0b3JlX3RpbWUYASABKAESEQoJd2FsbF90aW1lGAIgASgBEhcKCnNsaXBwZWRfYXQYAyABKAFIAIgBARIZChFoaWdoZXN0X3dhbGxfdGltZRgEIAEoARIZCgxiZWhpbmRfc2luY2UYBSABKAFIAYgBARIYCgtyZXN0b3JlZF9hdBgGIAEoAUgCiAEBQg0KC19zbGlwcGVkX2F0Qg8KDV9iZWhpbmRfc2luY2VCDgoMX3Jlc3RvcmVkX2F0ItEBChBGZWRlcmF0aW9uUmVjb3JkEg4KBmRvbWFpbhgBIAEoCRI2CgdtZW1iZXJzGAIgAygLMiUuZXNwZXJhbnRvLnYxLkZlZGVyYXRpb25SZWNvcmQuTWVtYmVyGnUKBk1lbWJlchIOCgZkb21haW4YASABKAkSDwoHYWRkcmVzcxgCIAEoCRIPCgdub19tZXNoGAMgASgIEhIKCmFsdGVybmF0ZXMYBCADKAkSEQoJam9pbmVkX2F0GAUgASgJEhIKCndhc19saW5rZWQYBiABKAgiTAoMRGV2aWNlUmVjb3JkEigKCHByZXNlbmNlGAEgASgLMhYuZXNwZXJhbnRvLnYxLlByZXNlbmNlEhIKCndyaXR0ZW5fYXQYAiABKAEiUQoMU3RyZWFtUmVjb3JkEgwKBG1hcmsYASABKAESDAoEb3BlbhgCIAMoARISCgpleHBpcmVzX2F0GAMgASgBEhEKCXVuaGFuZGxlZBgEIAMoASJXCgxMYXRlc3RSZWNvcmQSEAoIc3RhbmRfaW4YASABKAwSDAoEcmFuaxgCIAEoARISCgpleHBpcmVzX2F0GAMgASgBEhMKC2FnZV91bmtub3duGAQgASgIInwKC1NwYWNlUmVjb3JkEg0KBXR1cGxlGAEgASgMEhIKCmV4cGlyZXNfYXQYAiABKAESEAoIYXR0ZW1wdHMYAyABKA0SKAoFY2xhaW0YBCABKAsyGS5lc3BlcmFudG8udjEuQ2xhaW1SZWNvcmQSDgoGZGVhdGhzGAUgASgNIpABCgtDbGFpbVJlY29yZBIOCgZ0aWNrZXQYASABKAkSDgoGZGV2aWNlGAIgASgJEg8KB3Byb2Nlc3MYAyABKAkSEgoFdW50aWwYBCABKAFIAIgBARINCgV0YWtlbhgFIAEoCBIUCgxtYXhfYXR0ZW1wdHMYBiABKA0SDQoFYWxvbmUYByABKAhCCAoGX3VudGlsIjEKDEFuc3dlclJlY29yZBINCgV0dXBsZRgBIAEoDBISCgpleHBpcmVzX2F0GAIgASgBIr4CCglKb2JSZWNvcmQSDAoEcG9vbBgBIAEoCRIMCgRsaW5lGAIgASgJEg0KBWxldmVsGAMgASgNEhAKCGFmZmluaXR5GAQgASgNEhIKCmV4cGlyZXNfYXQYBSABKAESFAoMbWF5X2hhdmVfcnVuGAYgASgIEg4KBmRlYXRocxgHIAEoDRIUCgxtYXhfYXR0ZW1wdHMYCCABKAESNgoKYXNzaWdubWVudBgJIAEoCzIiLmVzcGVyYW50by52MS5Kb2JSZWNvcmQuQXNzaWdubWVudBpsCgpBc3NpZ25tZW50Eg4KBmRldmljZRgBIAEoCRIPCgdwcm9jZXNzGAIgASgJEg4KBm1lbWJlchgDIAEoCRIOCgZzdHJlYW0YBCABKAkSCwoDc2VxGAUgASgBEhAKCHN0YXJ0X2J5GAYgASgBIhoKDE1vbWVudFJlY29yZBIKCgJhdBgBIAEoASJtCg5SZXRhaW5lZFJlY29yZBIqCglyZXRlbnRpb24YASABKAsyFy5lc3BlcmFudG8udjEuUmV0ZW50aW9uEg0KBXR1cGxlGAIgASgMEiAKBGtleXMYAyABKAsyEi5lc3BlcmFudG8udjEuS2V5cyLYAgoKTG9zc1JlY29yZBIMCgRmYXRlGAEgASgJEg0KBWNhdXNlGAIgASgJEhAKCHByb2dyZXNzGAMgASgJEg8KB21haWxib3gYBCABKAkSDAoEbGFuZRgFIAEoCRISCgpzdHJlYW1fa2V5GAYgASgJEhEKCW9wZXJhdGlvbhgHIAEoCRIMCgRob3N0GAggASgJEgwKBGNvZGUYCSABKAkSDwoHbWVzc2FnZRgKIAEoCRINCgVjb3VudBgLIAEoARIPCgd3YWxsX21zGAwgASgBEgwKBHJ1bnMYDSADKAESMAoHZGV0YWlscxgOIAMoCzIfLmVzcGVyYW50by52MS5Mb3NzUmVjb3JkLkRldGFpbBpICgZEZXRhaWwSCwoDc2VxGAEgASgBEg8KB3dhbGxfbXMYAiABKAESFAoHcHJldmlldxgDIAEoCUgAiAEBQgoKCF9wcmV2aWV3IoUBChBMb3N0RXZlbnRzUmVjb3JkEg8KB2V4cGlyZWQYASABKAESDwoHZHJvcHBlZBgCIAEoARIPCgdyZWZ1c2VkGAMgASgBEhEKCXNldF9hc2lkZRgEIAEoARIVCg1maXJzdF93YWxsX21zGAUgASgBEhQKDGxhc3Rfd2FsbF9tcxgGIAEoASJcCg5IYW5kb3ZlclJlY29yZBIOCgZkZXZpY2UYASABKAkSDAoEZnJvbRgCIAEoCRIKCgJ0bxgDIAEoCRIPCgdiYWNrbG9nGAQgASgBEg8KB3dhbGxfbXMYBSABKAEiYgoLT3duZXJSZWNvcmQSDgoGZGV2aWNlGAEgASgJEg8KB3Byb2Nlc3MYAiABKAkSHQoQdW5yZWNvcmRlZF91bnRpbBgDIAEoAUgAiAEBQhMKEV91bnJlY29yZGVkX3VudGlsIkYKD01lZGlhdG9yc1JlY29yZBINCgVnaXZlbhgBIAMoCRIQCghzdGFuZGJ5cxgCIAMoCRISCgpuZWlnaGJvdXJzGAMgAygJIkQKDk91dGdvaW5nUmVjb3JkEg0KBXR1cGxlGAEgASgMEhIKCmV4cGlyZXNfYXQYAiABKAESDwoHZXZpY3RlZBgDIAEoCCIsCglTZXFSZWNvcmQSCwoDc2VxGAEgASgBEhIKCmV4cGlyZXNfYXQYAiABKAEiwAEKCkNhbGxSZWNvcmQSCgoCaWQYASABKAkSCgoCdG8YAiABKAkSEQoJaW50ZXJmYWNlGAMgASgJEg4KBm1ldGhvZBgEIAEoCRISCgpleHBpcmVzX2F0GAUgASgBEg0KBXVudGlsGAYgASgJEg8KBXJlcGx5GAcgASgMSAASKAoHZmFpbHVyZRgIIAEoCzIVLmVzcGVyYW50by52MS5GYWlsdXJlSAASDgoGZGlnZXN0GAkgASgMQgkKB291dGNvbWUi6AEKCkZpbGVSZWNvcmQSDwoHc2VuZGluZxgBIAEoCRIKCgJ0bxgCIAEoCRIMCgRuYW1lGAMgASgJEgsKA2tleRgEIAEoCRIMCgRzaXplGAUgASgBEg4KBnNoYTI1NhgGIAEoDBIMCgRwYXRoGAcgASgJEg0KBXN0YW1wGAggASgJEg0KBWxldmVsGAkgASgNEhIKCmV4cGlyZXNfYXQYCiABKAESFQoNZGVmYXVsdF9sZWFzZRgLIAEoCBIMCgRydW5zGAwgAygNEhEKCWRlbGl2ZXJlZBgNIAEoCBIMCgR0b2xkGA4gASgIIsABCghGaWxlTm90ZRIMCgRmcm9tGAEgASgJEgwKBG5hbWUYAiABKAkSCwoDa2V5GAMgASgJEgwKBHNpemUYBCABKAESDgoGc2hhMjU2GAUgASgMEhIKCmV4cGlyZXNfYXQYBiABKAESJgoFc3RhZ2UYByABKA4yFy5lc3BlcmFudG8udjEuRmlsZVN0YWdlEhAKCHNlbmRpbmdzGAggAygJEhEKCWRlbGl2ZXJlZBgJIAMoCRIMCgRwYXRoGAogASgJKlcKCUZpbGVTdGFnZRIaChZGSUxFX1NUQUdFX1VOU1BFQ0lGSUVEEAASFwoTRklMRV9TVEFHRV9BUlJJVklORxABEhUKEUZJTEVfU1RBR0VfUExBQ0VEEAJiBnByb3RvMw", [file_pdu]);
 
 /**
  * Ties the store's timeline to the wall clock, so that time spent stopped counts against leases.
@@ -261,6 +261,13 @@ export type SpaceRecord = Message<"esperanto.v1.SpaceRecord"> & {
    * @generated from field: esperanto.v1.ClaimRecord claim = 4;
    */
   claim?: ClaimRecord | undefined;
+
+  /**
+   * How many of its holders are known to have died.
+   *
+   * @generated from field: uint32 deaths = 5;
+   */
+  deaths: number;
 };
 
 /**
@@ -302,6 +309,18 @@ export type ClaimRecord = Message<"esperanto.v1.ClaimRecord"> & {
    * @generated from field: bool taken = 5;
    */
   taken: boolean;
+
+  /**
+   * As in a SpaceRequest.
+   *
+   * @generated from field: uint32 max_attempts = 6;
+   */
+  maxAttempts: number;
+
+  /**
+   * @generated from field: bool alone = 7;
+   */
+  alone: boolean;
 };
 
 /**
@@ -606,6 +625,50 @@ export const LossRecord_DetailSchema: GenMessage<LossRecord_Detail> = /*@__PURE_
   messageDesc(file_records, 11, 0);
 
 /**
+ * The copies of events that one subscriber has lost. The fields are those of `LostEventsView` in mediator/api-views.ts.
+ *
+ * @generated from message esperanto.v1.LostEventsRecord
+ */
+export type LostEventsRecord = Message<"esperanto.v1.LostEventsRecord"> & {
+  /**
+   * @generated from field: double expired = 1;
+   */
+  expired: number;
+
+  /**
+   * @generated from field: double dropped = 2;
+   */
+  dropped: number;
+
+  /**
+   * @generated from field: double refused = 3;
+   */
+  refused: number;
+
+  /**
+   * @generated from field: double set_aside = 4;
+   */
+  setAside: number;
+
+  /**
+   * @generated from field: double first_wall_ms = 5;
+   */
+  firstWallMs: number;
+
+  /**
+   * @generated from field: double last_wall_ms = 6;
+   */
+  lastWallMs: number;
+};
+
+/**
+ * Describes the message esperanto.v1.LostEventsRecord.
+ * Use `create(LostEventsRecordSchema)` to create a new message.
+ */
+export const LostEventsRecordSchema: GenMessage<LostEventsRecord> = /*@__PURE__*/
+  messageDesc(file_records, 12);
+
+/**
  * @generated from message esperanto.v1.HandoverRecord
  */
 export type HandoverRecord = Message<"esperanto.v1.HandoverRecord"> & {
@@ -640,7 +703,7 @@ export type HandoverRecord = Message<"esperanto.v1.HandoverRecord"> & {
  * Use `create(HandoverRecordSchema)` to create a new message.
  */
 export const HandoverRecordSchema: GenMessage<HandoverRecord> = /*@__PURE__*/
-  messageDesc(file_records, 12);
+  messageDesc(file_records, 13);
 
 /**
  * Whose state file this is.
@@ -673,7 +736,7 @@ export type OwnerRecord = Message<"esperanto.v1.OwnerRecord"> & {
  * Use `create(OwnerRecordSchema)` to create a new message.
  */
 export const OwnerRecordSchema: GenMessage<OwnerRecord> = /*@__PURE__*/
-  messageDesc(file_records, 13);
+  messageDesc(file_records, 14);
 
 /**
  * The addresses that a device last heard of.
@@ -704,7 +767,7 @@ export type MediatorsRecord = Message<"esperanto.v1.MediatorsRecord"> & {
  * Use `create(MediatorsRecordSchema)` to create a new message.
  */
 export const MediatorsRecordSchema: GenMessage<MediatorsRecord> = /*@__PURE__*/
-  messageDesc(file_records, 14);
+  messageDesc(file_records, 15);
 
 /**
  * A tuple in a device's outbox.
@@ -735,7 +798,7 @@ export type OutgoingRecord = Message<"esperanto.v1.OutgoingRecord"> & {
  * Use `create(OutgoingRecordSchema)` to create a new message.
  */
 export const OutgoingRecordSchema: GenMessage<OutgoingRecord> = /*@__PURE__*/
-  messageDesc(file_records, 15);
+  messageDesc(file_records, 16);
 
 /**
  * A number that matters until some time: the last seq of a stream that is stored, or that was started.
@@ -759,7 +822,7 @@ export type SeqRecord = Message<"esperanto.v1.SeqRecord"> & {
  * Use `create(SeqRecordSchema)` to create a new message.
  */
 export const SeqRecordSchema: GenMessage<SeqRecord> = /*@__PURE__*/
-  messageDesc(file_records, 16);
+  messageDesc(file_records, 17);
 
 /**
  * A call that was given a key.
@@ -833,7 +896,7 @@ export type CallRecord = Message<"esperanto.v1.CallRecord"> & {
  * Use `create(CallRecordSchema)` to create a new message.
  */
 export const CallRecordSchema: GenMessage<CallRecord> = /*@__PURE__*/
-  messageDesc(file_records, 17);
+  messageDesc(file_records, 18);
 
 /**
  * A file that a device is sending, or remembers having sent.
@@ -931,7 +994,7 @@ export type FileRecord = Message<"esperanto.v1.FileRecord"> & {
  * Use `create(FileRecordSchema)` to create a new message.
  */
 export const FileRecordSchema: GenMessage<FileRecord> = /*@__PURE__*/
-  messageDesc(file_records, 18);
+  messageDesc(file_records, 19);
 
 /**
  * What a receiver knows of one file from one sender. It is kept in `.esperanto` within the directory.
@@ -1005,7 +1068,7 @@ export type FileNote = Message<"esperanto.v1.FileNote"> & {
  * Use `create(FileNoteSchema)` to create a new message.
  */
 export const FileNoteSchema: GenMessage<FileNote> = /*@__PURE__*/
-  messageDesc(file_records, 19);
+  messageDesc(file_records, 20);
 
 /**
  * @generated from enum esperanto.v1.FileStage

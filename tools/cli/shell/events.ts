@@ -68,7 +68,13 @@ export async function subscribe(run: Run, given?: string): Promise<void> {
     if (++printed === count) void run.close();
   };
   device.on('handlerError', ({ from, error }) => run.note(`Cannot show an event from ${from}: ${messageOf(error)}`));
-  const subscribed = device.subscribe(filter, handle, { name, lease, threshold, concurrency: 1 });
+  const subscribed = device.subscribe(filter, handle, {
+    name,
+    lease,
+    threshold,
+    concurrency: 1,
+    maxAttempts: Infinity,
+  });
   await watch.start(subscribed, `Subscribed as ${device.id}.`);
   await watch.until(timeoutMs, () => void run.close());
   watch.checkCount(printed, count, 'event');

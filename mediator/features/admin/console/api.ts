@@ -29,6 +29,7 @@ export const API_ROUTES: RouteTable = Object.fromEntries([
   route('subscriptions', PAGING, (inspector, given) => inspector.subscriptions(pageQuery(given))),
   route('handovers', PAGING, (inspector, given) => inspector.handovers(pageQuery(given))),
   route('losses', PAGING, (inspector, given) => inspector.losses(pageQuery(given))),
+  route('lost-events', PAGING, (inspector, given) => inspector.lostEvents(pageQuery(given))),
   route('calls', ['id', 'from', 'to'], (inspector, given) => inspector.calls(callQuery(given))),
 ]);
 
