@@ -49,7 +49,34 @@ export function withService(schedule: Schedule): Schedule {
     }
   }
   const members = dice.some(ids, 0.65).map((id) => ({ id, concurrency: dice.pick([1, 2, 256]) }));
-  return { ...schedule, members, jobs: jobs.sort((a, b) => a.atMs - b.atMs) };
+  const all = [...faults, ...(jobs.length === 0 ? [] : drawLosses(dice, schedule, members, jobs))];
+  return {
+    ...schedule,
+    members,
+    jobs: jobs.sort((a, b) => a.atMs - b.atMs),
+    faults: all.sort((a, b) => a.atMs - b.atMs),
+    calmAtMs: Math.max(calmAtMs, ...all.map(({ atMs, forMs }) => atMs + forMs + 1)),
+  };
+}
+
+/** Few other faults last long enough for a member to be given up, or meet a dispatcher in the middle of a commit. */
+function drawLosses(
+  dice: Dice,
+  { domains, faults }: Schedule,
+  members: readonly { id: string }[],
+  jobs: JobPlan[],
+): Fault[] {
+  // A schedule with only mild faults is judged more strictly, and stays so.
+  if (faults.every(({ kind }) => MILD_FAULTS.includes(kind))) return [];
+  const soonAfterAJob = (): number => dice.pick(jobs).atMs + dice.scale(1, 300);
+  const losses: Fault[] = [];
+  if (dice.chance(0.6)) {
+    const kind = dice.pick(['suspend', 'suspend', 'crash', 'move out'] as const);
+    losses.push({ kind, host: dice.pick(members).id, atMs: soonAfterAJob(), forMs: dice.between(10_000, 20_000) });
+  }
+  if (dice.chance(0.3))
+    losses.push({ kind: 'power cut', host: dice.pick(domains), atMs: soonAfterAJob(), forMs: dice.scale(20, 2_000) });
+  return losses;
 }
 
 interface Run {

@@ -33,8 +33,8 @@ export function* copiesForServices(
     }
     const domains = new Set([...roster.membersOf(service)].map((member) => roster.domainOf(member)));
     const earlier = resending.sentTo.find((sentTo) => domains.has(sentTo));
-    const isCertain =
-      sinceMs < resending.writtenAtMs && names.length === 1 && (resending.sentTo.length === 0 || domains.size === 1);
+    // The publisher may have come from a domain that has yet to announce it.
+    const isCertain = sinceMs < resending.writtenAtMs && names.length === 1 && domains.size === 1;
     yield [dispatcherAddress(service, earlier ?? domain), isCertain ? note : mergeNotes(note, DOUBTFUL)];
   }
 }
