@@ -192,7 +192,7 @@ export interface HandoverView {
   readonly backlog: number;
 }
 
-/** A tuple whose copy here was discarded, or several that were only counted. */
+/** A tuple whose copy here was discarded without becoming a dead letter, or several that were only counted. */
 export interface LossView {
   /** The same for a burst: tuples of one sender, receiver and method that met one fate within a minute. */
   readonly number: number;
@@ -214,7 +214,136 @@ export interface LossView {
   readonly advice: string;
 }
 
-export const CALL_STATES = ['waiting', 'running', 'forwarded', 'done', 'withdrawn', 'replaced', ...LOSSES] as const;
+export const DEAD_STATES = ['dead', 'retried'] as const;
+
+export interface DeadLetterView {
+  /** The call's own, as its sender and receiver know it. */
+  readonly id: string;
+  readonly kind: 'request' | 'oneway' | 'write';
+  readonly from: string;
+  readonly to: string;
+  /** `module.Interface.method`, or empty for a plain tuple. */
+  readonly method: string;
+  readonly cause: DeadCause;
+  readonly reason: string;
+  /** False if nothing on record suggests that it ran. If true, `doubt` says why. */
+  readonly mayHaveRun: boolean;
+  readonly doubt: string | null;
+  /** How often its receiver died in it. */
+  readonly attempts: number;
+  readonly sentAt: string | null;
+  readonly diedAt: string;
+  readonly state: (typeof DEAD_STATES)[number];
+  /** The new call, once it has been retried. */
+  readonly retry: { readonly id: string; readonly to: string; readonly at: string } | null;
+  /** The first call's id, if this one was itself a retry. */
+  readonly retryOf: string | null;
+  /** Of the tuple that is kept. With 0 there is none, and it cannot be retried. */
+  readonly bytes: number;
+  /** The domain of the mediator that holds it. No other gives `preview` or `values`. */
+  readonly mediator: string;
+  /** The console of that mediator, if it is another and has said where that is. */
+  readonly consoleUrl: string | null;
+  /** The start of its values, for people to read. */
+  readonly preview: string | null;
+  /** All of them, if they were asked for, in the JSON that the commands take. */
+  readonly values: unknown;
+}
+
+export interface DeadLettersView {
+  /** That of the mediator which was asked. */
+  readonly domain: string;
+  /** How many match, on all pages, and how many of those have each cause. */
+  readonly total: number;
+  readonly causes: Readonly<Partial<Record<DeadCause, number>>>;
+  /** When the latest of them died. */
+  readonly newestAt: string | null;
+  /** The newest first. */
+  readonly items: readonly DeadLetterView[];
+  /** The `after` of the next page. */
+  readonly next: string | null;
+  /** The domains whose mediators could not be reached, or did not answer in time. */
+  readonly unasked: readonly string[];
+}
+
+/** `unknown` says that the letter's mediator did not answer. */
+export const RETRY_OUTCOMES = ['sent', 'already_sent', 'failed', 'unknown'] as const;
+
+export interface RetryView extends Pick<DeadLetterView, 'id' | 'from' | 'to' | 'method' | 'mayHaveRun'> {
+  readonly outcome: (typeof RETRY_OUTCOMES)[number];
+  /** Of the new call. */
+  readonly retryId: string | null;
+  /** Why it was not sent. */
+  readonly reason: string | null;
+}
+
+export interface RetriesView {
+  readonly sent: number;
+  readonly alreadySent: number;
+  readonly failed: number;
+  readonly items: readonly RetryView[];
+  readonly unasked: readonly string[];
+}
+
+export interface PurgeView {
+  readonly purged: number;
+  readonly unasked: readonly string[];
+}
+
+export const DEAD_FILTERS = [
+  'id',
+  'sender',
+  'address',
+  'method',
+  'cause',
+  'since',
+  'until',
+  'search',
+  'state',
+] as const;
+
+/** A letter must match all that is given. docs/operations/dead-letters.md explains each. */
+export type DeadFilter = { readonly id?: string | readonly string[] | undefined } & {
+  readonly [Name in Exclude<(typeof DEAD_FILTERS)[number], 'id'>]?: string | undefined;
+};
+
+export interface DeadQuery extends DeadFilter {
+  readonly after?: string | undefined;
+  /** 100 unless given, and 1,000 at most. A page with all values has 10 at most. */
+  readonly limit?: number | undefined;
+  /** `start` unless given, which fills in `preview`. */
+  readonly values?: 'none' | 'start' | 'all' | undefined;
+}
+
+export interface DeadOrder extends DeadFilter {
+  /** Needed where no filter is given. */
+  readonly all?: boolean | undefined;
+}
+
+export interface DeadRetryOrder extends DeadOrder {
+  /** The address to use in place of each letter's own. */
+  readonly to?: string | undefined;
+}
+
+/** The dead letters of a whole federation, through any one of its mediators. */
+export interface DeadLetterAdmin {
+  list(query?: DeadQuery): Promise<DeadLettersView>;
+  /** Sends each as a new call in its first sender's name. Repeating this sends nothing twice. */
+  retry(order: DeadRetryOrder): Promise<RetriesView>;
+  purge(order: DeadOrder): Promise<PurgeView>;
+}
+
+/** `dead` is a dead letter whose cause is neither an expiry nor a refusal. */
+export const CALL_STATES = [
+  'waiting',
+  'running',
+  'forwarded',
+  'done',
+  'withdrawn',
+  'replaced',
+  'dead',
+  ...LOSSES,
+] as const;
 export type CallState = (typeof CALL_STATES)[number];
 
 export interface CallView {
@@ -234,6 +363,8 @@ export interface CallView {
   readonly domain: string;
   readonly explanation: string;
   readonly advice: string;
+  /** Whether that mediator keeps it as a dead letter. */
+  readonly deadLetter: boolean;
   /** When that happened, if it is past and the time is known. */
   readonly at: string | null;
   /** While this mediator holds it. */

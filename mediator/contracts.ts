@@ -250,7 +250,7 @@ export interface Meter {
 
 /** A device or another mediator, as something to send control messages to. */
 export interface ControlSink {
-  control(pdu: ControlInit): void;
+  control(pdu: ControlInit, channel?: number): void;
 }
 
 /** A device, as one that watches its quality of service. */

@@ -156,11 +156,12 @@ export class Interceptors {
     endings: Endings,
   ): Promise<void> | undefined {
     const observers = new Observers();
-    const { id, from, key, priority, age, late, redelivered, degree, metadata } = call;
+    const { id, from, key, retryOf, priority, age, late, redelivered, degree, metadata } = call;
     const incoming: IncomingCall = {
       ...this.#describe(subject, from),
       id,
       key,
+      retryOf,
       priority,
       age,
       late,

@@ -19,6 +19,8 @@ export interface Call {
   readonly from: string;
   /** The `key` that the caller gave the call, if any. */
   readonly key: string | undefined;
+  /** Set if an operator has sent a dead letter again: the id of the first call, however often it was retried. */
+  readonly retryOf?: string | undefined;
   readonly priority: Priority;
   /** Milliseconds from the making of the call to the start of this handler. Errs high by about the delay of each hop. */
   readonly age: number;
@@ -73,6 +75,10 @@ export class RunningCall implements Call {
 
   get id(): string {
     return publicId(this.#delivery.tuple);
+  }
+
+  get retryOf(): string | undefined {
+    return this.#delivery.tuple.retryOf || undefined;
   }
 
   get metadata(): Metadata {

@@ -5,6 +5,7 @@ import type { Credentials } from '../../shared/base/identity.js';
 import { withLimits } from '../../shared/base/limits.js';
 import type { Logger } from '../../shared/base/log.js';
 import type { Random } from '../../shared/base/random.js';
+import { isDeviceId } from '../../shared/protocol/address.js';
 import { FederationRecordSchema } from '../../shared/protocol/gen/records_pb.js';
 import type { Tap } from '../../shared/protocol/hop.js';
 import { KeptBodies } from '../../shared/protocol/kept-bodies.js';
@@ -23,7 +24,7 @@ import { Journal, type WithJournal } from '../store/journal.js';
 import { FEDERATION_TABLE, type Store } from '../store/store.js';
 import type { LinkCarrier, Links } from '../links/links.js';
 import { type Member, Mesh } from '../links/mesh.js';
-import { DeadLetters } from '../queues/dead-letters.js';
+import { DeadLetters, type Witnesses } from '../queues/dead-letters.js';
 import { TupleManager } from '../queues/tuple-manager.js';
 import { DeviceManager } from '../routing/device-manager.js';
 import { Directory } from '../routing/directory.js';
@@ -44,9 +45,12 @@ import { DeviceAdmission } from '../sessions/device-admission.js';
 import type { Entrance } from '../sessions/entrances.js';
 import type { AnnouncementReader } from '../sessions/neighbour-session.js';
 import type { Policy } from '../sessions/permit.js';
+import { DeadLetterDesk } from '../features/dead-letters/dead-letter-desk.js';
+import { readConsoleUrl } from '../features/inspect/console-url.js';
 import { History } from '../features/inspect/history.js';
 import { LostEvents } from '../features/inspect/lost-events.js';
 import { NeighbourSearch } from '../features/inspect/neighbour-search.js';
+import { previewOf } from '../features/inspect/tuple-views.js';
 import { FiltersByDomain } from '../features/link-filters/filters-by-domain.js';
 import { checkLinksOf, type LinkTable, tableOf } from '../features/link-filters/settings.js';
 import { WithheldTexts } from '../features/link-filters/withheld-texts.js';
@@ -116,6 +120,7 @@ export class Assembly {
   readonly neighbourSearch: NeighbourSearch;
   readonly linkFilters: FiltersByDomain;
   readonly reports: NeighbourReports;
+  readonly desk: DeadLetterDesk;
   readonly drain: Drain;
   readonly qos: QosService;
   readonly peers: PeerSearch;
@@ -144,7 +149,7 @@ export class Assembly {
   private constructor(setup: MediatorSetup, limits: MediatorLimits, journal: Journal, members: readonly Member[]) {
     const { domain, clock, log } = setup;
     const basics = { domain, clock, log, limits, journal, counts: new Counts() };
-    this.deadLetters = new DeadLetters(basics, () => undefined);
+    this.deadLetters = new DeadLetters(basics, this.#witnesses());
     const context = { ...basics, observer: this.#observer(), deadLetters: this.deadLetters };
     this.context = context;
     this.tap = setup.tap;
@@ -173,7 +178,15 @@ export class Assembly {
     });
     this.#cleanup = new RetirementCleanup(context, this);
     this.reports = new NeighbourReports(journal);
-    this.drain = new Drain(context, this);
+    this.desk = new DeadLetterDesk(context, {
+      ...this,
+      ...this.#witnesses(),
+      consoleUrl: setup.consoleUrl,
+      readConsoleUrl,
+      previewOf,
+      domainOfService: (name) => this.services.domainFor(name),
+    });
+    this.drain = new Drain(context, { ...this, retained: this.retained, handingOn: this.desk.handingOn });
     this.qos = new QosService(context, this);
     this.peers = new PeerSearch(context, this);
     this.neighbourSearch = new NeighbourSearch(context, this, setup.consoleUrl);
@@ -185,6 +198,7 @@ export class Assembly {
       this.qos,
       this.peers,
       this.neighbourSearch,
+      this.desk,
       this.usage?.claims ?? NOTHING_COUNTED,
     );
   }
@@ -220,6 +234,7 @@ export class Assembly {
     this.bodies.close();
     this.usage?.close();
     this.neighbourSearch.close();
+    this.desk.close();
     this.history.close();
     this.lostEvents.close();
     this.deadLetters.close();
@@ -244,14 +259,31 @@ export class Assembly {
     this.#cleanup.start();
     this.devices.start();
     this.services.start();
+    await this.desk.start();
     this.directory.forgetIdleDevices();
     this.context.journal.keepAnchored(() => this.tuples.storedCount + this.space.size + this.retained.size > 0);
+  }
+
+  #witnesses(): Witnesses {
+    return {
+      standingOf: (sender) => {
+        const { roles = [], serial = '' } = this.directory.find(sender) ?? {};
+        return serial === '' ? undefined : { roles, serial };
+      },
+      progressOf: (known, mailbox, streamKey, seq) => this.history.progressOf(known, mailbox, streamKey, seq),
+      mayHaveConnectedSince: (mailbox, atMs) => {
+        const { generation = 0, online = false, seenAtMs = -Infinity } = this.directory.find(mailbox) ?? {};
+        return !isDeviceId(mailbox) || (generation > 0 && (online || seenAtMs >= atMs));
+      },
+    };
   }
 
   #observer(): Observer {
     return {
       finished: (departure) => {
-        this.history.note(departure, this.routes);
+        // A dead letter says all that a record of its loss would.
+        if (this.deadLetters.find(departure.streamKey, departure.seq) === undefined)
+          this.history.note(departure, this.routes);
         this.lostEvents.note(departure);
       },
       unanswered: (progress, mailbox, streamKey, seq) => this.history.noteUnanswered(progress, mailbox, streamKey, seq),

@@ -2,6 +2,7 @@ import { EsperantoError } from '../../shared/base/errors.js';
 import { MESSAGE_SLACK_BYTES } from '../../shared/base/limits.js';
 import { packageVersion } from '../../shared/node/files.js';
 import { Listener } from '../../shared/transport/listener.js';
+import type { DeadLetterAdmin } from '../api-views.js';
 import type { Journal } from '../store/journal.js';
 import type { DeadLetters } from '../queues/dead-letters.js';
 import { DeviceSession } from '../sessions/device-session.js';
@@ -22,6 +23,8 @@ export class Mediator {
   readonly inspector: Inspector;
   readonly retiring: Retiring;
   readonly drain: Drain;
+  /** Those of the whole federation. */
+  readonly deadLetters: DeadLetterAdmin;
   /** Those that this mediator holds itself. */
   readonly heldLetters: DeadLetters;
   readonly #parts: Assembly;
@@ -41,6 +44,7 @@ export class Mediator {
     const { access, context, links, retirements } = parts;
     this.#parts = parts;
     this.drain = parts.drain;
+    this.deadLetters = parts.desk;
     this.heldLetters = parts.deadLetters;
     this.retiring = new Retiring(context, parts);
     this.inspector = new Inspector(context, {
@@ -86,7 +90,7 @@ export class Mediator {
       retained: events.retained.size,
       backlog: tuples.storedCount,
       spaceTuples: space.size,
-      deadLetters: this.heldLetters.size,
+      deadLetters: this.heldLetters.size - this.heldLetters.settledCount,
       deadLetterBytes: this.heldLetters.bytes,
     };
   }

@@ -3,6 +3,7 @@ import { type Endpoint, formatEndpoint, isWildcard } from '../../shared/base/end
 import { bindPort } from '../../shared/node/network.js';
 import { platform, systemClock } from '../../shared/node/platform.js';
 import type { StreamRules } from '../../shared/node/stream-gate.js';
+import type { DeadLetterAdmin } from '../api-views.js';
 import { openSqliteStore } from '../store/sqlite-store.js';
 import { GrpcCarrier } from '../links/grpc-carrier.js';
 import type { GrpcServices } from '../links/grpc-services.js';
@@ -38,6 +39,8 @@ export interface RunningMediator {
   cancelDrain(): void;
   /** Retires a dead or drained domain for good, as `esperanto retire` would through this mediator. */
   retire(domain: string, options?: RetireOptions): Promise<RetirementResult>;
+  /** Those of the whole federation, as for `esperanto dead`. */
+  readonly deadLetters: DeadLetterAdmin;
   /** Finishes accepted writes, tells devices and other mediators, and frees the ports and the data folder. */
   close(): Promise<void>;
 }
@@ -97,6 +100,11 @@ export async function startMediator(options: MediatorOptions): Promise<RunningMe
       drain: async (drainOptions) => serving.mediator().drain.run(drainOptions),
       cancelDrain: () => serving.mediator().drain.cancel(),
       retire: async (domain, retireOptions) => serving.mediator().retiring.retire(domain, retireOptions),
+      deadLetters: {
+        list: async (query) => serving.mediator().deadLetters.list(query),
+        retry: async (order) => serving.mediator().deadLetters.retry(order),
+        purge: async (order) => serving.mediator().deadLetters.purge(order),
+      },
       close,
     };
   } catch (error) {

@@ -7,7 +7,7 @@ import { type LetterRecord, LetterRecordSchema } from '../../shared/protocol/gen
 import { FILES_INTERFACE } from '../../shared/protocol/scheduler.js';
 import { decodeRoute, type Route, Tuple, tupleId } from '../../shared/protocol/tuple.js';
 import { DEAD_CAUSES, type DeadCause, PROGRESSES } from '../api-views.js';
-import type { DeadLetterBox, Death } from '../contracts.js';
+import type { DeadLetterBox, Death, Progress } from '../contracts.js';
 import type { Draft, Needs, RowWriter } from '../store/journal.js';
 import { isDiskFull, LETTER_TUPLES_TABLE, LETTERS_TABLE } from '../store/store.js';
 import { DeathReports } from './death-reports.js';
@@ -36,6 +36,14 @@ export interface Letter {
 
 /** What a sender's credentials say, as far as the policy and revocations need it. */
 export type Standing = Pick<LetterRecord, 'roles' | 'serial'>;
+
+/** What other parts of the mediator know of a call. They are made later, and so are reached through functions. */
+export interface Witnesses {
+  standingOf(sender: string): Standing | undefined;
+  /** Adds what is remembered of copies that were sent on, and then left to the store. */
+  progressOf(known: Progress, mailbox: string, streamKey: string, seq: number): Progress;
+  mayHaveConnectedSince(mailbox: string, atMs: number): boolean;
+}
 
 export interface LetterListener {
   /** It is new or says more than before, and is on disk unless that is full. */
@@ -69,7 +77,7 @@ export class DeadLetters implements DeadLetterBox, RowWriter {
   readonly reports: DeathReports;
   listener: LetterListener | undefined;
   readonly #context: Context;
-  readonly #standingOf: (sender: string) => Standing | undefined;
+  readonly #witnesses: Witnesses;
   readonly #startedAtMs: number;
   readonly #byId = new StreamMap<Letter>();
   /** Oldest first, with the bytes that each is counted for. */
@@ -77,6 +85,7 @@ export class DeadLetters implements DeadLetterBox, RowWriter {
   readonly #groups = new Map<string, Group>();
   /** Those whose call is still with its receiver, each with the question whether it is. */
   readonly #provisional = new Map<Letter, () => boolean>();
+  readonly #retried = new Set<Letter>();
   /** By stream: calls that were cancelled, replaced or purged, of which a stale copy must not make a letter. */
   readonly #over = new BoundedMap<RangeSet>(OVER.bytes);
   /** A backlog dies of one cause, whose words are then held once. */
@@ -92,9 +101,9 @@ export class DeadLetters implements DeadLetterBox, RowWriter {
   #isGivingWay = false;
   #isClosed = false;
 
-  constructor(context: Context, standingOf: (sender: string) => Standing | undefined) {
+  constructor(context: Context, witnesses: Witnesses) {
     this.#context = context;
-    this.#standingOf = standingOf;
+    this.#witnesses = witnesses;
     this.#startedAtMs = context.clock.now();
     this.#tidying = new Alarm(context.clock, () => this.#tidy());
     this.reports = new DeathReports(context);
@@ -107,6 +116,11 @@ export class DeadLetters implements DeadLetterBox, RowWriter {
       this.#add(decodeRoute(record.route), record);
     this.#trim();
     this.#tidy();
+  }
+
+  /** Of those that no operator need look at: the retried and the provisional. */
+  get settledCount(): number {
+    return this.#retried.size + this.#provisional.size;
   }
 
   /** Oldest first. */
@@ -173,6 +187,7 @@ export class DeadLetters implements DeadLetterBox, RowWriter {
     const route = decodeRoute(record.route);
     if (this.isOver(route.streamKey, record.seq)) return;
     const letter = this.#merge(route, { ...record, keptAt: this.#storeTime }, tuple);
+    this.update(letter, { moves: Math.max(letter.record.moves, record.moves) + 1 });
     this.#provisional.delete(letter);
     this.#trim();
     this.whenSaved(() => this.has(letter) && this.listener?.kept(letter));
@@ -207,6 +222,7 @@ export class DeadLetters implements DeadLetterBox, RowWriter {
     this.#all.delete(letter);
     this.#byId.delete(letter.route.streamKey, letter.seq);
     this.#provisional.delete(letter);
+    this.#retried.delete(letter);
     this.#unsaved.delete(letter);
     this.#forgetUnsavedTuple(letter);
     this.#removed.set(tupleId(letter), [LETTERS_TABLE, LETTER_TUPLES_TABLE]);
@@ -284,18 +300,25 @@ export class DeadLetters implements DeadLetterBox, RowWriter {
 
   #take(death: Death): Letter | undefined {
     const { clock } = this.#context;
-    const { route, seq, tuple, cause, progress, attempts, expiresAtMs, leaseMs = tuple?.leaseMs } = death;
+    const { route, seq, tuple, cause, attempts, expiresAtMs, leaseMs = tuple?.leaseMs } = death;
     if (!canDie(route) || tuple?.isWithdrawn === true || this.isOver(route.streamKey, seq)) return undefined;
     const wallAt = (atMs: number): number => Math.max(0, Math.round(clock.wall() - Math.max(0, clock.now() - atMs)));
     const writtenAtMs = expiresAtMs - (leaseMs ?? Infinity);
+    const isOfCopy = CAUSES_OF_A_COPY.includes(cause);
     const record = create(LetterRecordSchema, {
-      ...{ seq, cause, progress, attempts, ...this.#standingOf(route.from) },
+      ...{ seq, cause, attempts, retryOf: tuple?.retryOf, ...this.#witnesses.standingOf(route.from) },
+      progress: isOfCopy
+        ? this.#witnesses.progressOf(death.progress, route.mailbox, route.streamKey, seq)
+        : death.progress,
       reason: clip(death.reason),
       sentMs: wallAt(writtenAtMs),
       // A lease that ended while the mediator was stopped is noticed only now.
       diedMs: wallAt(cause.startsWith('expired') ? expiresAtMs : Infinity),
       keptAt: this.#storeTime,
-      beforeRestart: writtenAtMs < this.#startedAtMs,
+      beforeRestart:
+        cause !== 'expired_at_sender' &&
+        writtenAtMs < this.#startedAtMs &&
+        this.#witnesses.mayHaveConnectedSince(route.mailbox, writtenAtMs),
     });
     // A copy, since a tuple is a view of the whole batch that it came in.
     return this.#merge(route, record, tuple && new Uint8Array(tuple.bytes));
@@ -343,6 +366,7 @@ export class DeadLetters implements DeadLetterBox, RowWriter {
     this.#all.set(letter, bytesOf(letter));
     this.#groupOf(letter).bytes += growth;
     this.bytes += growth;
+    if (letter.record.retry?.accepted === true) this.#retried.add(letter);
   }
 
   #groupOf(letter: Letter): Group {
@@ -363,10 +387,15 @@ export class DeadLetters implements DeadLetterBox, RowWriter {
     this.#over.set(streamKey, seqs, OVER.streamBytes);
   }
 
-  /** The group that has most gives up its oldest, so that a flood does not cost a lone call its letter. */
+  /** Retried letters go first. Then the group that has most gives up its oldest, so that a flood does not cost a lone call its letter. */
   #trim(): void {
     const { deadLetters, deadLetterBytes } = this.#context.limits;
     while (this.size > deadLetters || this.bytes > deadLetterBytes) {
+      const [retried] = this.#retried;
+      if (retried !== undefined) {
+        this.remove(retried);
+        continue;
+      }
       const isOverCount = this.size > deadLetters;
       const weightOf = ({ letters, bytes }: Group): number => (isOverCount ? letters.size : bytes);
       let fullest: Group | undefined;
@@ -411,6 +440,13 @@ export class DeadLetters implements DeadLetterBox, RowWriter {
 
 export function isBeingRetried({ record }: Letter): boolean {
   return record.retry?.accepted === false;
+}
+
+/** The reason as another mediator may have it. A device's error can quote the call's values, which stay at home. */
+export function sharedReasonOf({ record: { cause, reason } }: Letter, holder: string): string {
+  if (cause !== 'handler_threw' && cause !== 'undecodable') return reason;
+  const what = cause === 'handler_threw' ? 'Its handler threw' : 'Its receiver could not decode it';
+  return `${what}. Only the mediator of ${holder} shows the error, which may quote its values.`;
 }
 
 /** A cause that only a later release knows is shown as a refusal, with its own reason. */

@@ -44,9 +44,6 @@ const READ_RETRY_MS = 2_000;
 /** About 100,000 streams of senders with names of a usual length. */
 const REMEMBERED_STREAMS_BYTES = 16 * MIB;
 
-/** A mediator passes a tuple with one of these when it refuses it and a copy may have got through before. */
-const DENIALS: readonly (string | undefined)[] = ['permission_denied', 'not_found'];
-
 export type QueueContext = Basics & WithJournal & { readonly auditor?: Auditor | undefined };
 
 /** What all lanes of a mediator share. */
@@ -565,33 +562,46 @@ export abstract class Lane implements SendQueue, BacklogOwner<Entry>, Auditable 
   }
 
   #letGo(entry: Entry, outcome: Outcome, remark?: Remark): void {
-    this.#mailbox.noteOutcome(entry, outcome, remark);
-    if (entry.hasRow || entry.wasStored || this.backlog.hasDeferredRows) this.#keepIfDead(entry, outcome, remark);
+    const mayHaveRow = entry.hasRow || entry.wasStored || this.backlog.hasDeferredRows;
+    const isKept = mayHaveRow && this.#keepIfDead(entry, outcome, remark);
+    if (!isKept) this.#mailbox.noteOutcome(entry, outcome, remark);
     this.#discard(entry, outcome);
   }
 
-  /** Whoever has a call's row has acknowledged it, and so keeps its letter. A mediator that only passes it on keeps none. */
-  #keepIfDead(entry: Entry, outcome: Outcome, remark: Remark | undefined): void {
-    const { route, seq, tuple } = entry;
-    if (!canDie(route) || entry.withdrawal !== Withdrawal.UNSPECIFIED) return;
-    const isRefused = outcome === Outcome.REFUSED || (outcome === Outcome.PASSED && DENIALS.includes(remark?.code));
-    // A receiver goes on without a call once that has expired by its own clock, or has been replaced.
-    const isExpired = outcome === Outcome.EXPIRED || (outcome === Outcome.PASSED && !remark?.code && route.slot === '');
-    if (!(isRefused || isExpired) || this.#mailbox.progressOf(route.streamKey, seq) === 'finished') return;
-    if (isExpired && tuple !== undefined && route.slot !== '' && this.#mailbox.isReplaced(entry, tuple)) return;
-    const verdict: Pick<Death, 'cause' | 'reason'> = isRefused
-      ? { cause: 'refused', reason: remark?.message ?? 'No cause was given.' }
-      : { cause: 'expired', reason: expiryReason(this.#mailbox.whereabouts(this.name)) };
-    // Its row is only just being written, and its sender has had the refusal as its answer.
-    if (isRefused && entry.hasRow && !entry.wasStored) return;
+  /**
+   * Whoever has a call's row has acknowledged it, and so keeps its letter. A mediator that only passes it on keeps none.
+   * Returns whether there is sure to be one.
+   */
+  #keepIfDead(entry: Entry, outcome: Outcome, remark: Remark | undefined): boolean {
+    const verdict = this.#verdictOn(entry, outcome, remark);
+    if (verdict === undefined) return false;
     const { deadLetters } = this.#commons;
-    const { expiresAtMs, leaseMs, wasStored } = entry;
+    const { route, seq, tuple, expiresAtMs, leaseMs, wasStored } = entry;
     const progress = this.#mailbox.progressOf(route.streamKey, seq, entry);
     const death = { ...verdict, route, seq, tuple, expiresAtMs, leaseMs, progress };
-    if (wasStored && tuple !== undefined) return deadLetters.keep(death);
-    this.backlog.takeOut(entry.id, (row) => {
-      if (wasStored || row !== undefined) deadLetters.keep({ ...death, tuple: readRow(row) });
-    });
+    if (wasStored && tuple !== undefined) deadLetters.keep(death);
+    else {
+      this.backlog.takeOut(entry.id, (row) => {
+        if (wasStored || row !== undefined) deadLetters.keep({ ...death, tuple: readRow(row) });
+      });
+    }
+    return wasStored;
+  }
+
+  #verdictOn(entry: Entry, outcome: Outcome, remark: Remark | undefined): Pick<Death, 'cause' | 'reason'> | undefined {
+    const { route, seq, tuple, withdrawal } = entry;
+    if (!canDie(route) || withdrawal !== Withdrawal.UNSPECIFIED) return undefined;
+    if (this.#mailbox.progressOf(route.streamKey, seq) === 'finished') return undefined;
+    if (outcome === Outcome.REFUSED || isDenial(outcome, remark)) {
+      // If its row is only just being written, its sender has had the refusal as its answer.
+      const isUnacknowledged = entry.hasRow && !entry.wasStored;
+      return isUnacknowledged ? undefined : { cause: 'refused', reason: remark?.message ?? 'No cause was given.' };
+    }
+    // A receiver goes on without a call once that has expired by its own clock, or has been replaced.
+    const isExpired = outcome === Outcome.EXPIRED || (outcome === Outcome.PASSED && !remark?.code && route.slot === '');
+    if (!isExpired || (tuple !== undefined && route.slot !== '' && this.#mailbox.isReplaced(entry, tuple)))
+      return undefined;
+    return { cause: 'expired', reason: expiryReason(this.#mailbox.whereabouts(this.name)) };
   }
 
   /** Removes the entry from memory and from the store. */
@@ -635,6 +645,11 @@ export class CallQueue extends Lane {
   protected noteFor({ note }: Entry): Uint8Array {
     return note;
   }
+}
+
+/** A mediator passes a tuple that it refuses, if a copy may have got through before. */
+export function isDenial(outcome: Outcome, remark: Remark | undefined): boolean {
+  return outcome === Outcome.PASSED && (remark?.code === 'permission_denied' || remark?.code === 'not_found');
 }
 
 export function expiryReason({ message }: Remark): string {

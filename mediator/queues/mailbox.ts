@@ -309,8 +309,8 @@ export class Mailbox implements EventQueueOwner {
   }
 
   /** Forgets what was known of tuples whose leases are over. */
-  expire(nowMs: number): void {
-    this.marks.expire(nowMs);
+  expire(nowMs: number, marksKeptLongerMs: number): void {
+    this.marks.expire(nowMs - marksKeptLongerMs);
     this.#latest?.expire(nowMs - MARK_GRACE_MS);
   }
 
@@ -334,7 +334,10 @@ export class Mailbox implements EventQueueOwner {
     const { sink } = destination;
     this.#markedProcess = undefined;
     if (sink === undefined) return;
-    const marks = this.marks.export((localMs) => sink.toPeerTime(localMs), streams);
+    const peerNowMs = sink.toPeerTime(this.#commons.clock.now());
+    const marks = this.marks
+      .export((localMs) => sink.toPeerTime(localMs), streams)
+      .filter(({ expiresAt }) => expiresAt > peerNowMs);
     for (let start = 0; start < marks.length; start += MARKS_PER_PDU) {
       const value = { mailbox: this.name, marks: marks.slice(start, start + MARKS_PER_PDU) };
       // News of a start must reach a device ahead of the tuple, and only a channel keeps its order.

@@ -16,6 +16,8 @@ import { DROPPED_TABLE, Mailbox, type MailboxCommons, MARKS_TABLE, type Router }
 
 const SWEEP_MS = 1_000;
 const SWEEPS_PER_TIDYING = 10;
+/** How long after a link is back the other end may still be asking about its dead letters. */
+const MARKS_AWAITED_MS = 120_000;
 const EXPIRED_PER_STEP = 4096;
 /** Past a limit there is as much again for tuples that can go on at once, so a full queue cannot lock out its cure. */
 const RESERVE_LOAD = 2;
@@ -242,8 +244,10 @@ export class TupleManager implements Auditable {
   }
 
   #tidy(nowMs: number): void {
+    // Behind a partition a stale copy may be expiring, and only the marks here can show that its call has run.
+    const isAwaited = this.#router.hadTroubleSince(nowMs - MARKS_AWAITED_MS);
     for (const mailbox of this.#mailboxes.values()) {
-      mailbox.expire(nowMs);
+      mailbox.expire(nowMs, isAwaited ? this.#commons.limits.deadLetterMs : 0);
       for (const lane of mailbox.lanes.values()) {
         if (!lane.isEmpty) continue;
         mailbox.deleteLane(lane);

@@ -41,6 +41,8 @@ const NEVER_SEEN: Omit<Location, 'device' | 'seenAtMs'> = {
   replaced: [],
   offeredAtMs: undefined,
   stays: [],
+  roles: [],
+  serial: '',
   came: undefined,
 };
 
@@ -312,6 +314,8 @@ export class DeviceManager {
         seenAtMs: clock.now(),
         offeredAtMs,
         stays,
+        roles: [...(connection.pipe.peer?.roles ?? [])],
+        serial: connection.pipe.peer?.serial ?? '',
         came: cameTo(domain, known, clock.now()),
       },
       { whole: true, subscribe, unsubscribe: [] },

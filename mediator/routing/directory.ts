@@ -47,6 +47,9 @@ export interface Location extends Epoch {
   /** Until when a process that has ended may have been offered tuples. */
   readonly offeredAtMs: number | undefined;
   readonly stays: readonly Stay[];
+  /** Of the certificate with which it last connected. Empty outside a realm. */
+  readonly roles: string[];
+  readonly serial: string;
   /** Its last change of host, if it has had one. */
   readonly came: { readonly from: string; readonly atMs: number } | undefined;
 }
@@ -297,6 +300,8 @@ function locationOf(presence: Presence, nowMs: number): Location {
     attachment,
     revision,
     rehostings: presence.rehostings,
+    roles: presence.roles,
+    serial: presence.serial,
     host,
     online,
     ended,

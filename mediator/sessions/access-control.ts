@@ -81,6 +81,10 @@ export class AccessControl {
     );
   }
 
+  isRevoked(serial: string): boolean {
+    return this.#revocations.has(serial);
+  }
+
   noteRejection({ message }: EsperantoError, remote: Endpoint): void {
     if (this.#logQuota.take())
       this.#context.log.warn({ from: formatEndpoint(remote), cause: message }, 'A device was turned away.');

@@ -29,6 +29,15 @@ export function parseDuration(text: unknown, what: string): number {
   );
 }
 
+/** A date like `2030-01`, `2030-01-31` or `2030-01-31T09:00`, in UTC unless it has a zone. Undefined if it is none. */
+export function parseTime(text: string): number | undefined {
+  const time = /^(\d{4}-\d\d)(?:(-\d\d)(?:[T ](\d\d:\d\d(?::\d\d(?:\.\d+)?)?) ?(Z|[+-]\d\d:\d\d)?)?)?$/i;
+  const [, month, day = '-01', clock = '00:00', zone = 'Z'] = time.exec(text.trim()) ?? [];
+  const ms = Date.parse(`${month}${day}T${clock}${zone.toUpperCase()}`);
+  // `Date` takes the 30th of February for a day in March.
+  return Number.isFinite(ms) && new Date(`${month}${day}`).toISOString().startsWith(`${month}${day}`) ? ms : undefined;
+}
+
 /** The inverse of `parseDuration`, for messages: the largest unit that divides the time. */
 export function formatDuration(ms: number): string {
   const whole = Math.round(ms);

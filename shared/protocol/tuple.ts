@@ -240,6 +240,7 @@ export interface TupleFields {
   readonly metadata: Uint8Array;
   readonly defaultLease?: boolean;
   readonly key?: string;
+  readonly retryOf?: string;
   readonly serviceTerms?: Uint8Array;
   readonly body: Uint8Array;
 }
@@ -275,6 +276,7 @@ export const TAG = {
   defaultLease: 13 << 3,
   key: (14 << 3) | 2,
   body: (15 << 3) | 2,
+  retryOf: (16 << 3) | 2,
   serviceTerms: (18 << 3) | 2,
 } as const;
 const KNOWN_TAGS: ReadonlySet<number> = new Set(Object.values(TAG));
@@ -304,6 +306,7 @@ export class Tuple implements TupleFields {
   readonly metadata: Uint8Array = NO_BYTES;
   readonly defaultLease: boolean = false;
   readonly key: string = '';
+  readonly retryOf: string = '';
   readonly serviceTerms: Uint8Array = NO_BYTES;
   /** A view costs as much as parsing the header, and a device wants only `body`, a mediator only `bytes`. */
   readonly #buffer: Uint8Array;
@@ -339,6 +342,7 @@ export class Tuple implements TupleFields {
       else if (tag === TAG.event) this.event = decodeEventHeader(reader.bytes());
       else if (tag === TAG.metadata) this.metadata = reader.bytes();
       else if (tag === TAG.key) this.key = reader.string();
+      else if (tag === TAG.retryOf) this.retryOf = reader.string();
       else if (tag === TAG.serviceTerms) this.serviceTerms = reader.bytes();
       else if (tag === TAG.afterEarlier) this.after = withEarlier(this.after, new ByteReader(reader.bytes()));
       else reader.skip(tag);
@@ -443,6 +447,7 @@ function writeHeader(tuple: TupleFields): ByteWriter {
   for (const predecessor of after) writeIfEarlier(predecessor);
   if (tuple.defaultLease === true) writer.varint(TAG.defaultLease).byte(1);
   if (tuple.key) writer.varint(TAG.key).string(tuple.key);
+  if (tuple.retryOf) writer.varint(TAG.retryOf).string(tuple.retryOf);
   if (tuple.serviceTerms?.length) writer.varint(TAG.serviceTerms).bytes(tuple.serviceTerms);
   return writer.varint(TAG.body).varint(tuple.body.length);
 }

@@ -38,15 +38,16 @@ describe.skipIf(BROWSER_OBSTACLE)('an operator at the console', () => {
     const north = await startInspected('north', { data });
     const { page, shows, visit } = await open(north.url);
     await shows('MyService.fooA from robot@north');
-    await visit('Discarded');
+    await visit('Dead letters');
     const values = async () => (await page.locator('tbody .value').allInnerTexts()).sort();
     await expect.poll(values).toEqual(["{ name: 'ant' }", "{ name: 'bee' }", "{ name: 'cat' }"]);
-    const [{ id }] = (await north.ask('losses', { search: 'bee' })).items;
+    const { id } = (await north.ask('dead-letters')).items.find(({ preview }) => preview.includes('bee'));
     await page.getByRole('searchbox').fill(id.toUpperCase());
     await expect.poll(values).toEqual(["{ name: 'bee' }"]);
     await page.getByRole('link', { name: id }).click();
     await shows('Where is my call?');
-    await shows("{ name: 'bee' }");
+    await page.getByRole('link', { name: 'Show its dead letter' }).click();
+    await expect.poll(values).toEqual(["{ name: 'bee' }"]);
   });
 
   test('sees that a stopped mediator is not answering, keeps what it showed, and has news once it goes on', async () => {
@@ -192,11 +193,11 @@ describe.skipIf(BROWSER_OBSTACLE)('an operator at the console', () => {
       const standby = await startInspected('north', { store });
       const robot = await caller('robot@north', active.address);
       await robot.stub(MyService, 'hub@north/desk').fooA({ name: 'ant' }, { lease: 1_500 });
-      const { page, shows } = await open(`${standby.url}#losses`);
+      const { page, shows } = await open(`${standby.url}#dead`);
       await shows(`This mediator is a standby. Ask the active one, which takes devices at ${active.address}`);
       expect(await page.innerText('header')).toMatch(/north[^]+standby/);
 
-      await expect.poll(async () => (await active.ask('losses')).total).toBe(1);
+      await expect.poll(async () => (await active.ask('dead-letters')).total).toBe(1);
       await active.close();
       await shows("{ name: 'ant' }");
       await page.locator('header .good').waitFor();

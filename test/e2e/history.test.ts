@@ -44,9 +44,9 @@ test('a lease that ended while the mediator was stopped is dated when it ended',
   const restartedAt = Date.now();
   const north = await startInspected('north', { data });
   await expect
-    .poll(async () => (await north.ask('losses')).items)
-    .toMatchObject([{ kind: 'call', operation: 'MyService.fooA', preview: "{ name: 'ant' }" }]);
-  expect(Date.parse((await north.ask('losses')).items[0].at)).toBeLessThan(restartedAt);
+    .poll(async () => (await north.ask('dead-letters')).items)
+    .toMatchObject([{ kind: 'oneway', method: 'MyService.fooA', preview: "{ name: 'ant' }" }]);
+  expect(Date.parse((await north.ask('dead-letters')).items[0].diedAt)).toBeLessThan(restartedAt);
 });
 
 test('a flood of losses is counted in full, and pushes out no other call', async () => {
@@ -122,8 +122,9 @@ test('a request that nobody took in time is listed with its method and values', 
   const desk = (await caller('robot@north', north.address)).stub(MyService, 'hub@north/desk');
   await expect(desk.fooB({ op: 7 }, { timeout: 1_500 })).rejects.toMatchObject({ code: 'deadline_exceeded' });
   await expect
-    .poll(async () => (await north.ask('losses')).items)
-    .toMatchObject([{ fate: 'expired', operation: 'MyService.fooB', preview: '{ op: 7 }' }]);
+    .poll(async () => (await north.ask('dead-letters')).items)
+    .toMatchObject([{ cause: 'expired', method: 'MyService.fooB', preview: '{ op: 7 }' }]);
+  expect((await north.ask('losses')).items).toEqual([]);
 });
 
 test.each(['ops.example/north', 'javascript:alert(1)', 'https://me:secret@ops.example/'])(

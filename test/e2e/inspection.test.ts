@@ -107,20 +107,25 @@ test('what expires, is refused or is dropped is listed with its cause, and each 
 
   const losses = async () =>
     (await north.ask('losses')).items.map(({ fate, to, cause, count }) => `${fate} ${to} ${cause} ${count}`).sort();
+  const letters = async () =>
+    (await north.ask('dead-letters')).items.map(({ to, reason }) => `${to}: ${reason}`).sort();
+  await expect
+    .poll(letters)
+    .toEqual(
+      [
+        /^ghost@north\/a: .* is not known to have connected/,
+        /^hub@nroth\/a: .* no mediator of a domain called nroth/,
+        /^panel@north\/a: .* is offline/,
+        /^panel@north\/a: .* is offline/,
+        /^robot@north\/a: .* serves no peer called a/,
+      ].map((pattern) => expect.stringMatching(pattern)),
+    );
   await expect
     .poll(losses)
-    .toEqual([
-      'dropped panel@north resource_exhausted 2',
-      'expired ghost@north/a never_seen 1',
-      'expired hub@nroth/a unknown_domain 1',
-      'expired panel@north/a offline 1',
-      'expired panel@north/a offline 1',
-      'expired robot@north/a not_served 1',
-      'refused full@north/a resource_exhausted 1',
-    ]);
-  const [{ id }] = (await north.ask('losses', { search: 'GHOST' })).items;
+    .toEqual(['dropped panel@north resource_exhausted 2', 'refused full@north/a resource_exhausted 1']);
+  const [{ id }] = (await north.ask('dead-letters', { search: 'GHOST' })).items;
   expect((await north.ask('calls', { id })).summary).toMatch(
-    /^Its time had run out, and ghost@north was not known to have connected. No delivery is on record,/,
+    /^Its lease ran out, and ghost@north is not known to have connected; .* No delivery is on record,/,
   );
   await robot.close({ timeout: 0 });
 });

@@ -34,10 +34,9 @@ test.each([
   // The same key only finds the failure again.
   await expect(order('order-41', 1_500)).rejects.toMatchObject({ code: 'deadline_exceeded', mayHaveRun: true });
   await startHub('live').firstLine();
-  const loss = { fate: 'expired', progress, reason: expect.stringContaining('so it may have run') };
-  await expect.poll(async () => (await north.ask('losses')).items, { timeout: 5_000 }).toMatchObject([loss]);
-  const [{ id, advice }] = (await north.ask('losses')).items;
-  expect(advice).toContain('mayHaveRun');
+  const letters = async () => (await north.ask('dead-letters')).items;
+  await expect.poll(letters).toMatchObject([{ cause: 'expired', mayHaveRun: true }]);
+  const [{ id }] = await letters();
   expect((await north.ask('calls', { id })).summary).toContain('so it may have run');
   await order('order-41/2', 30_000);
   expect(readFileSync(ledger, 'utf8')).toBe('order-41\n');
@@ -92,8 +91,11 @@ test('a call that its receiver cannot run, and an event for a process that has e
     .poll(async () => (await north.ask('losses')).items)
     .toMatchObject([
       { fate: 'dropped', cause: 'unclaimed', reason: expect.stringContaining('a process of hub@north that has ended') },
-      { fate: 'refused', cause: 'unhandled', reason: expect.stringContaining('lacks the method') },
     ]);
+  expect((await north.ask('dead-letters')).items).toMatchObject([{ cause: 'no_such_method', mayHaveRun: false }]);
+  expect((await north.ask('calls', { from: robot.id, to: 'hub@north/desk' })).calls).toContainEqual(
+    expect.objectContaining({ state: 'dead', deadLetter: true }),
+  );
 });
 
 test('a membership that lasts by a state file is told from a subscription with a name', async () => {

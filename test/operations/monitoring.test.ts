@@ -72,7 +72,9 @@ test('metrics follow the traffic, name no device, and are all in the manual', as
   expect(Object.keys(samples).join()).not.toMatch(/hub|robot/);
 
   const { counters } = await (await fetch(`http://${north.admin}/healthz`)).json();
-  const plain = Object.keys(samples).filter((name) => /^esperanto_(?!info|ready|store_commit)/.test(name));
+  const plain = Object.keys(samples).filter((name) =>
+    /^esperanto_(?!info|ready|store_commit|dead_letters_total)/.test(name),
+  );
   expect(plain).toHaveLength(Object.keys(counters).length);
   const manual = readFileSync(join(ROOT, 'docs/operations/monitoring.md'), 'utf8');
   for (const name of plain) expect(manual).toContain(`\`${name.replace('esperanto_', '')}\``);

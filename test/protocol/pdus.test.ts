@@ -33,6 +33,7 @@ const tuples: fc.Arbitrary<TupleFields> = fc
     earlier: fc.array(fc.record({ stream: fc.constant('s0'), seq: count, outlivesMs: fc.integer() }), { maxLength: 2 }),
     defaultLease: fc.boolean(),
     key: fc.string({ unit: 'grapheme' }),
+    retryOf: fc.string(),
     revision: fc.nat(),
     withdrawal: fc.constantFrom(Withdrawal.UNSPECIFIED, Withdrawal.IN_PLACE, Withdrawal.SIGNAL),
     stamp: fc.maxSafeNat(),

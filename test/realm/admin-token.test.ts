@@ -22,7 +22,16 @@ test('an account on the machine gets the probes and the metrics of a mediator in
   const { url, adminTokenFile } = await inRealm();
   const statuses = (paths: string[], headers = {}) =>
     Promise.all(paths.map(async (path) => (await fetch(url + path, { headers })).status));
-  const guarded = ['api/status', 'api/devices', 'api/subscriptions', 'api/losses', 'usage', 'drain', 'retirements'];
+  const guarded = [
+    'api/status',
+    'api/devices',
+    'api/subscriptions',
+    'api/losses',
+    'api/dead-letters',
+    'usage',
+    'drain',
+    'retirements',
+  ];
   expect(await statuses(guarded)).toEqual(guarded.map(() => 401));
   expect(await statuses(guarded, bearerIn(adminTokenFile))).toEqual(guarded.map(() => 200));
   expect(await statuses(['', 'readyz', 'metrics'])).toEqual([200, 200, 200]);

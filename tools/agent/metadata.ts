@@ -75,8 +75,19 @@ export function headersOf(call: Call, to: string | undefined): Record<string, st
     if (PLAIN_VALUE.test(value)) headers[key] = value;
     else headers[key + BINARY] = Buffer.from(value).toString('base64');
   };
-  const { from, id, key, priority, age, redelivered, late, degree } = call;
-  const context = { from, to, id, key, priority, 'age-ms': Math.round(age), redelivered, late, degree };
+  const { from, id, key, retryOf, priority, age, redelivered, late, degree } = call;
+  const context = {
+    from,
+    to,
+    id,
+    key,
+    'retry-of': retryOf,
+    priority,
+    'age-ms': Math.round(age),
+    redelivered,
+    late,
+    degree,
+  };
   for (const [name, value] of Object.entries(context)) put(PREFIX + name, value?.toString());
   const unspellable: [string, string][] = [];
   for (const [name, value] of Object.entries(call.metadata)) {

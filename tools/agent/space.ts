@@ -109,7 +109,7 @@ export function spaceRoutes(context: AgentContext, claims: Claims): Route[] {
       const subscription = await space.subscribe(
         templateOf(request.template),
         async (tuple, call) => {
-          const fields = { tuple: messageOfTuple(tuple), redelivered: call.redelivered };
+          const fields = { tuple: messageOfTuple(tuple), redelivered: call.redelivered, retryOf: call.retryOf };
           const responseOf = (receipt: string): typeof fields & { receipt: string } => ({ ...fields, receipt });
           // The device's own tuples wait in its inbox, as calls do. Those of a shared space are claimed.
           if (call instanceof Offer) return feed.offer(call, responseOf);

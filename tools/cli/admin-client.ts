@@ -102,8 +102,8 @@ export class AdminClient {
   }
 
   /** With `text` it is a POST. */
-  async json<Answer>(path: string, shape: z.ZodType<Answer>, text?: string): Promise<Answer> {
-    const response = await this.request(path, AbortSignal.timeout(TIMEOUT_MS), text);
+  async json<Answer>(path: string, shape: z.ZodType<Answer>, text?: string, timeoutMs = TIMEOUT_MS): Promise<Answer> {
+    const response = await this.request(path, AbortSignal.timeout(timeoutMs), text);
     const answer = shape.safeParse(await response.json().catch(() => undefined));
     if (answer.success) return answer.data;
     throw this.strange(response);

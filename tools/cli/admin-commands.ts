@@ -9,7 +9,7 @@ import type { DevicesFlags } from './status-actions.js';
 import type { UsageFlags } from './usage-actions.js';
 
 /** The variables are the mediator's own, so that a command run beside it finds it. */
-function addAdminFlags(command: Command): Command {
+export function addAdminFlags(command: Command): Command {
   const help = "the mediator's admin address (default: http://127.0.0.1:7402)";
   return addAdminTokenFlags(command.addOption(optionFor('admin', { kind: 'text', value: 'url', help })));
 }

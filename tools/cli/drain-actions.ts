@@ -18,7 +18,7 @@ const STILL_DRAINING = 'The mediator goes on draining; "esperanto drain --cancel
 const reportShape = z.object({
   domain: z.string(),
   state: z.string(),
-  left: z.object({ devices: z.number(), absentDevices: z.number(), tuples: z.number() }),
+  left: z.object({ devices: z.number(), absentDevices: z.number(), tuples: z.number(), deadLetters: z.number() }),
   stays: z.object({ spaceTuples: z.number(), retainedEvents: z.number() }),
   obstacles: z.array(
     z.object({ cause: z.string(), count: z.number(), names: z.array(z.string()), message: z.string() }),
@@ -80,6 +80,7 @@ function describe(report: Report): string[] {
   return lines;
 }
 
-function describeLeft({ left: { devices, absentDevices, tuples } }: Report): string {
-  return `${counted(devices, 'connected device')}, ${counted(absentDevices, 'absent device')} and ${counted(tuples, 'tuple')}`;
+function describeLeft({ left: { devices, absentDevices, tuples, deadLetters } }: Report): string {
+  const letters = deadLetters > 0 ? `, ${counted(deadLetters, 'dead letter')}` : '';
+  return `${counted(devices, 'connected device')}, ${counted(absentDevices, 'absent device')}${letters} and ${counted(tuples, 'tuple')}`;
 }

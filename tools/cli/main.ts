@@ -12,6 +12,7 @@ import {
 import { addAgentCommand } from './agent.js';
 import { addBreakingCommand, addCheckCommand, addCompileCommand } from './compiler-commands.js';
 import { addCorrelateCommand } from './correlate.js';
+import { addDeadCommands } from './dead.js';
 import { oneLine, reportFailure, watchOutput } from './terminal.js';
 import { addForwardCommand } from './forward.js';
 import { addInitCommand } from './init.js';
@@ -34,6 +35,7 @@ addCheckCommand(program);
 addBreakingCommand(program);
 addMediatorCommand(program);
 addStatusCommands(program);
+addDeadCommands(program);
 addUsageCommand(program);
 addBackupCommands(program);
 addMigrateCommand(program);

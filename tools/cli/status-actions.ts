@@ -2,7 +2,7 @@ import { z } from 'zod';
 import { DAY_MS } from '../../shared/base/duration.js';
 import { EsperantoError } from '../../shared/base/errors.js';
 import { AdminClient, type AdminFlags } from './admin-client.js';
-import { printable, printLines, printResult } from './terminal.js';
+import { printLines, printResult, table } from './terminal.js';
 
 export interface DevicesFlags extends AdminFlags {
   domain?: string;
@@ -213,16 +213,4 @@ const lasting = (state: string, ms: number | null): string => (ms === null ? sta
 function roughly(ms: number): string {
   const [unit, unitMs] = TIME_UNITS.find(([, size]) => ms >= 2 * size) ?? ['s', 1_000];
   return `${Math.floor(ms / unitMs)}${unit}`;
-}
-
-function table(rows: readonly string[][]): string[] {
-  const cells = rows.map((row) => row.map(printable));
-  const widths: number[] = [];
-  for (const row of cells) row.forEach((cell, column) => (widths[column] = Math.max(widths[column] ?? 0, cell.length)));
-  return cells.map((row) =>
-    row
-      .map((cell, column) => cell.padEnd(widths[column] ?? 0))
-      .join('  ')
-      .trimEnd(),
-  );
 }

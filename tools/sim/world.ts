@@ -1,6 +1,12 @@
 import type { Device } from '../../device/api/device.js';
 import type { ConnectOptions } from '../../device/api/options.js';
-import type { DrainOptions, DrainReport, RetirementResult, RetireOptions } from '../../mediator/index.js';
+import type {
+  DeadLetterAdmin,
+  DrainOptions,
+  DrainReport,
+  RetirementResult,
+  RetireOptions,
+} from '../../mediator/index.js';
 import {
   checkLinks,
   type LinkTable,
@@ -66,6 +72,8 @@ export interface WorldMediator {
   counters(): ReturnType<Mediator['counters']>;
   /** What `esperanto usage` would export. Awaiting it moves virtual time. */
   usage(): Promise<UsageRow[]>;
+  /** Those of the whole federation, as for `esperanto dead`. Awaiting any of its methods moves virtual time. */
+  readonly deadLetters: DeadLetterAdmin;
   /** Hands its devices and their tuples to other mediators. Awaiting it moves virtual time. */
   drain(options?: DrainOptions): Promise<DrainReport>;
   cancelDrain(): void;
@@ -138,11 +146,16 @@ export class World {
         usage: settleUsage({ ...given, usage: given.usage ?? false }),
       };
       let latest: Mediator;
-      const handle = {
+      const handle: WorldMediator = {
         domain,
         address: this.#fleet.addressOf(domain),
         counters: () => latest.counters(),
         usage: () => this.#awaitable(() => usageOf(latest)),
+        deadLetters: {
+          list: (query) => this.#awaitable(() => latest.deadLetters.list(query)),
+          retry: (order) => this.#awaitable(() => latest.deadLetters.retry(order)),
+          purge: (order) => this.#awaitable(() => latest.deadLetters.purge(order)),
+        },
         drain: (drainOptions?: DrainOptions) => this.#awaitable(() => latest.drain.run(drainOptions)),
         cancelDrain: () => latest.drain.cancel(),
         retire: (other: string, how?: RetireOptions) => this.#awaitable(() => latest.retiring.retire(other, how)),

@@ -34,7 +34,7 @@ export interface PublishOptions extends WriteOptions, KeyOptions {
   retain?: string;
 }
 
-export interface PublishedEvent extends Omit<Call, 'signal' | 'progress'> {
+export interface PublishedEvent extends Omit<Call, 'signal' | 'progress' | 'retryOf'> {
   readonly attributes: Params;
   /** It was published before the subscription was made. */
   readonly retained: boolean;

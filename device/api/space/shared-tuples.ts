@@ -217,6 +217,7 @@ export class SharedTuples {
       id,
       from,
       key,
+      retryOf: answer.retryOf || undefined,
       priority,
       age,
       metadata,

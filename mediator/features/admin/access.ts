@@ -47,7 +47,10 @@ export function refuseOtherSites(headers: IncomingHttpHeaders, { token, hostName
     // Behind a proxy that passes its own name on, this is how the console learns to ask for the token.
     return { status: 403, body: { code: 'permission_denied', message, needsToken: token !== undefined } };
   }
-  const isOwnOrigin = origin === undefined || [`http://${host}`, `https://${host}`].includes(origin);
+  // Behind a proxy the page's origin is not the Host. A browser lets only that page add a header of its own, because
+  // this port grants no preflight.
+  const isOwnOrigin =
+    origin === undefined || [`http://${host}`, `https://${host}`].includes(origin) || 'esperanto-console' in headers;
   if (isOwnOrigin && (site === 'none' || site === 'same-origin')) return undefined;
   return failure(403, 'permission_denied', "The admin port does not answer another site's page. Open it directly.");
 }

@@ -1,4 +1,5 @@
 import { AggregatorRegistry, collectDefaultMetrics, Registry } from 'prom-client';
+import { DEAD_CAUSES } from '../../api-views.js';
 import type { Durations } from '../../store/journal.js';
 import type { AdminSubject } from './route.js';
 
@@ -29,6 +30,12 @@ const COUNTERS: Readonly<Record<string, readonly [name: string, help: string]>> 
   handovers: ['handovers_total', 'Devices that came here from another domain.'],
   redirected: ['redirects_total', 'Times that a device was asked to go to another mediator.'],
   malformedPdus: ['protocol_errors_total', 'Connections and links closed for breaking the protocol.'],
+  deadLettersRetried: ['dead_letters_retried_total', 'Dead letters that were sent again.'],
+  deadLettersCleared: [
+    'dead_letters_cleared_total',
+    'Dead letters whose call turned out to have run or been cancelled.',
+  ],
+  deadLettersDropped: ['dead_letters_dropped_total', 'Dead letters that a limit or a full disk took unretried.'],
   storeFailures: ['store_failures_total', 'Operations on the store that failed.'],
   devices: ['devices', 'Attached devices.'],
   links: ['links', 'Mediators that can be reached, directly or by relay.'],
@@ -37,6 +44,8 @@ const COUNTERS: Readonly<Record<string, readonly [name: string, help: string]>> 
   subscriptions: ['subscriptions', 'Subscriptions.'],
   retained: ['retained_events', 'Retained events.'],
   backlog: ['backlog_tuples', 'Stored tuples that await delivery.'],
+  deadLetters: ['dead_letters_held', 'Dead letters that are kept here and have not been retried.'],
+  deadLetterBytes: ['dead_letters_held_bytes', 'What dead letters take of limits.deadLetterBytes.'],
   spaceTuples: ['space_tuples', 'Tuples in the shared space.'],
 };
 
@@ -69,6 +78,7 @@ export function gather(subject: AdminSubject): Registry {
       if (metric !== undefined) families.push(single(...metric, value));
     }
     families.push(
+      deadLetters(mediator.heldLetters.reports.totals),
       histogram('store_commit_duration_seconds', 'Commits, with their sync.', mediator.storeHealth.commitTimes),
     );
   }
@@ -78,6 +88,12 @@ export function gather(subject: AdminSubject): Registry {
 function single(name: string, help: string, value: number, labels = {}): Family {
   const type = name.endsWith('_total') ? 'counter' : 'gauge';
   return { name: `esperanto_${name}`, help, type, aggregator: 'first', values: [{ value, labels }] };
+}
+
+/** Every cause is there from the start, or `increase` would miss its first letters. */
+function deadLetters(totals: ReadonlyMap<string, number>): Family {
+  const values = DEAD_CAUSES.map((cause) => ({ value: totals.get(cause) ?? 0, labels: { cause } }));
+  return { ...single('dead_letters_total', 'Calls that became dead letters here.', 0), values };
 }
 
 function histogram(shortName: string, help: string, { buckets, count, sumMs }: Durations): Family {

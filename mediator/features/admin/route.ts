@@ -3,7 +3,7 @@ import { Readable } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
 import type { ErrorCode } from '../../../shared/base/errors.js';
 import type { Logger } from '../../../shared/base/log.js';
-import type { Inspection, Readiness } from '../../api-views.js';
+import type { DeadLetterAdmin, Inspection, Readiness } from '../../api-views.js';
 import type { Journal } from '../../store/journal.js';
 import type { Snapshot } from '../../store/store.js';
 
@@ -25,6 +25,8 @@ export interface AdminSubject {
 /** A running mediator and its other features, as the routes use them. Each `object` is sent as JSON. */
 export interface Administered {
   readonly inspector: Inspection;
+  readonly deadLetters: DeadLetterAdmin;
+  readonly heldLetters: { readonly reports: { readonly totals: ReadonlyMap<string, number> } };
   readonly drain: { start(to: string | undefined): void; cancel(): void; report(): object };
   readonly retiring: { list(): object } & Record<
     'plan' | 'retire',

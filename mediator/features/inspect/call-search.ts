@@ -1,9 +1,10 @@
 import { EVENT_LANE, REPLY_LANE, splitTupleId } from '../../../shared/protocol/tuple.js';
 import type { Progress } from '../../contracts.js';
-import type { CallView, TupleView } from '../../api-views.js';
+import { type CallState, type CallView, type DeadCause, PROGRESSES, type TupleView } from '../../api-views.js';
 import type { Needs } from '../../store/journal.js';
 import type { Position } from '../../store/store.js';
 import type { Links } from '../../links/links.js';
+import { causeOf, type DeadLetters, type Letter, sharedReasonOf } from '../../queues/dead-letters.js';
 import type { Lane } from '../../queues/lane.js';
 import type { Mailbox } from '../../queues/mailbox.js';
 import type { TupleManager } from '../../queues/tuple-manager.js';
@@ -17,12 +18,18 @@ import { addressOf, explainDone, explainFate, explainProgress, explainWait, REPL
 
 type Context = Needs<'domain' | 'clock' | 'journal'>;
 
-/** Of those that are here, and again of those that have been. */
+/** Of those that are here, of the dead letters, and of those that have been here. */
 const MOST_FOUND = 20;
 export const LONGEST_SEARCH_MS = 3_000;
 const ROWS_PER_READ = 256;
+const STATES_OF_LETTERS = new Map<DeadCause, CallState>([
+  ['expired', 'expired'],
+  ['expired_at_sender', 'expired'],
+  ['refused', 'refused'],
+]);
 
 export interface SearchParts {
+  readonly deadLetters: Pick<DeadLetters, 'all'>;
   readonly history: History;
   readonly links: Pick<Links, 'domains'>;
   readonly routes: Pick<Routes, 'hostOf' | 'causeOfWait'>;
@@ -48,9 +55,10 @@ interface Whereabouts {
   /** A receipt for it is due. */
   readonly isOut: boolean;
 }
-type Verdict = Omit<Finding, 'id' | 'from' | 'to' | 'reply' | 'mediator' | 'consoleUrl'>;
+type Verdict = Omit<Finding, 'id' | 'from' | 'to' | 'reply' | 'mediator' | 'consoleUrl' | 'deadLetter'> &
+  Partial<Pick<Finding, 'deadLetter'>>;
 
-/** One mediator's answer to "where is my call?": from its mailboxes, then its history, then what receivers have consumed. */
+/** One mediator's answer to "where is my call?": from its mailboxes, then its dead letters and its history, then what receivers have consumed. */
 export class CallSearch {
   readonly #context: Context;
   readonly #parts: SearchParts;
@@ -86,6 +94,8 @@ export class CallSearch {
       for (const entry of lane.entries.values())
         this.#considerHeld(lane, entry.id, () => this.#tupleViews.ofEntry(entry));
     });
+    this.#room = MOST_FOUND;
+    await walk(clock, [...this.#parts.deadLetters.all()].reverse(), (letter) => this.#considerLetter(letter));
     this.#room = MOST_FOUND;
     const past: Burst[] = [...history.departures.log, ...history.losses.log];
     for (const burst of past.reverse().sort((a, b) => b.wallMs - a.wallMs)) this.#searchPast(burst);
@@ -159,6 +169,23 @@ export class CallSearch {
     }
     const past = explainProgress({ mailbox, lane, streamKey, progress });
     return { ...known, state: 'waiting', explanation: `It waits in ${domain}. ${reason} ${past}`, advice };
+  }
+
+  #considerLetter(letter: Letter): void {
+    const { route, seq, record } = letter;
+    this.#consider(route, route.streamKey, seq, () => {
+      const reason = this.#scope === 'everything' ? record.reason : sharedReasonOf(letter, this.#context.domain);
+      const progress = PROGRESSES.find((known) => known === record.progress) ?? 'unknown';
+      const state = STATES_OF_LETTERS.get(causeOf(record)) ?? 'dead';
+      const past = state === 'dead' ? '' : ` ${explainProgress({ ...route, progress })}`;
+      return {
+        ...{ state, progress, operation: operationOf(route), deadLetter: true, preview: null, tuple: null },
+        domain: this.#parts.routes.hostOf(route.mailbox),
+        explanation: reason + past,
+        advice: record.retry ? `It was retried as ${record.retry.id}.` : 'It is kept as a dead letter.',
+        at: new Date(record.diedMs).toISOString(),
+      };
+    });
   }
 
   /** Of those that were only counted, the latest stands for all. */
@@ -235,6 +262,6 @@ export class CallSearch {
     this.#room--;
     const address = isReply ? callee : addressOf({ mailbox, lane: lane ?? '' });
     const call = { id: `${stream}.${seq}`, from: caller, to: address, reply: isReply };
-    this.#found.set(key, { ...call, mediator: this.#context.domain, consoleUrl: null, ...judge() });
+    this.#found.set(key, { ...call, mediator: this.#context.domain, consoleUrl: null, deadLetter: false, ...judge() });
   }
 }

@@ -16,7 +16,7 @@ type Context = Needs<'domain' | 'clock' | 'journal'>;
 const MOST_SHOWN = 60;
 /** Where mediators differ, the earliest of these is the truth of the call. A copy that still waits outlives one that was lost. */
 const PRECEDENCE: readonly CallState[] = [
-  ...(['withdrawn', 'replaced', 'done', 'running', 'waiting'] as const),
+  ...(['dead', 'withdrawn', 'replaced', 'done', 'running', 'waiting'] as const),
   ...(['refused', 'expired', 'dropped', 'forwarded'] as const),
 ];
 
@@ -144,7 +144,8 @@ function join(findings: readonly Finding[]): CallView[] {
 
 /** Marks show a withdrawn call as consumed, too. Only a mediator that saw it end, and so knows when, can tell. */
 function rankOf({ state, at }: Finding): number {
-  return state === 'done' && at !== null ? -1 : PRECEDENCE.indexOf(state);
+  // A handler that threw has finished with its call too, so its letter says more.
+  return state === 'done' && at !== null ? 0.5 : PRECEDENCE.indexOf(state);
 }
 
 function mailboxOf({ to }: Finding): string | undefined {

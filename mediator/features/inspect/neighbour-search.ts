@@ -77,10 +77,12 @@ export class NeighbourSearch implements ControlHandler {
 
   async #answer(question: CallQuestion, neighbour: ControlSink): Promise<void> {
     const { complete, found } = this.#searches < MOST_SEARCHES ? await this.#search(question) : NOT_SEARCHED;
-    const calls = found.map(({ id, from, to, operation, reply, state, progress, domain, explanation, advice, at }) => ({
-      ...{ id, from, to, operation, reply, state, progress, domain, explanation, advice },
-      at: at ?? '',
-    }));
+    const calls = found.map(
+      ({ id, from, to, operation, reply, state, progress, domain, explanation, advice, at, deadLetter }) => ({
+        ...{ id, from, to, operation, reply, state, progress, domain, explanation, advice, deadLetter },
+        at: at ?? '',
+      }),
+    );
     const value = { request: question.request, complete, calls, consoleUrl: this.#consoleUrl };
     neighbour.control({ case: 'callAnswer', value });
   }
@@ -106,11 +108,11 @@ export class NeighbourSearch implements ControlHandler {
 function readAnswer({ complete, calls, consoleUrl: given }: CallAnswer, mediator: string): Findings {
   const consoleUrl = readConsoleUrl(given) ?? null;
   const found = calls.flatMap((call): Finding[] => {
-    const { id, from, to, operation, reply, domain, explanation, advice } = call;
+    const { id, from, to, operation, reply, domain, explanation, advice, deadLetter } = call;
     const state = CALL_STATES.find((known) => known === call.state);
     const progress = PROGRESSES.find((known) => known === call.progress) ?? 'unknown';
     if (state === undefined) return [];
-    const words = { explanation, advice, at: call.at || null, preview: null, tuple: null };
+    const words = { explanation, advice, deadLetter, at: call.at || null, preview: null, tuple: null };
     return [{ id, from, to, operation, reply, mediator, consoleUrl, state, progress, domain, ...words }];
   });
   return { complete: complete && found.length === calls.length, found };

@@ -49,7 +49,12 @@ export interface DrainReport {
   readonly domain: string;
   readonly state: DrainState;
   /** What has yet to leave. Absent devices are those whose tuples wait here while they are offline. */
-  readonly left: { readonly devices: number; readonly absentDevices: number; readonly tuples: number };
+  readonly left: {
+    readonly devices: number;
+    readonly absentDevices: number;
+    readonly tuples: number;
+    readonly deadLetters: number;
+  };
   /** What belongs to the domain, and is out of reach while no mediator serves it. */
   readonly stays: Holdings;
   readonly obstacles: readonly DrainObstacle[];
@@ -93,6 +98,7 @@ interface DrainParts {
   readonly admission: DeviceAdmission;
   readonly devices: DeviceManager;
   readonly directory: Directory;
+  readonly handingOn: { readonly left: number; sendTo(domains: readonly string[]): void };
   readonly neighbours: Neighbours;
   readonly reports: NeighbourReports;
   readonly retained: { readonly size: number };
@@ -124,7 +130,7 @@ interface Survey {
 
 /**
  * Empties a mediator before it is stopped. It moves no tuple itself: devices are asked to connect elsewhere, absent
- * ones are given another host in the directory, and their mailboxes follow as in any handover.
+ * ones are given another host in the directory, and their mailboxes follow as in any handover. Dead letters are handed on.
  */
 export class Drain implements ControlHandler {
   readonly #context: Context;
@@ -242,6 +248,7 @@ export class Drain implements ControlHandler {
       const newHost = admission.targets.hostForAbsent(homeOf(device), this.#to);
       if (newHost !== undefined) devices.rehost(device, newHost);
     }
+    this.#parts.handingOn.sendTo(admission.targets.openDomains(this.#to));
     if (survey.isMoving) this.#movedAtMs = clock.now();
     if (isEmpty(survey)) this.#confirm();
     else {
@@ -316,7 +323,12 @@ export class Drain implements ControlHandler {
     const { clock, domain } = this.#context;
     const { admission, devices, directory, neighbours, routes, space, tuples } = this.#parts;
     const hasNewHost = admission.targets.openDomains(this.#to).length > 0;
-    const left = { devices: admission.admitted.size, absentDevices: 0, tuples: 0 };
+    const left = {
+      devices: admission.admitted.size,
+      absentDevices: 0,
+      tuples: 0,
+      deadLetters: this.#parts.handingOn.left,
+    };
     const [toRehost, held] = [new Array<string>(), new Map<DrainCause, Set<string>>()];
     const mustStay = this.#keptByFilters();
     let isMoving = false;
@@ -330,6 +342,9 @@ export class Drain implements ControlHandler {
       if (isDue) toRehost.push(device);
     };
 
+    if (left.deadLetters > 0 && hasNewHost) isMoving = true;
+    else if (left.deadLetters > 0)
+      hold(admission.targets.areAllFiltered(this.#to) ? 'link_filter' : 'no_neighbour', 'dead letters');
     for (const connection of admission.admitted) {
       if (mustStay(connection.greeting.device)) hold('link_filter', connection.greeting.device);
       else if ((this.#askings.get(processOf(connection))?.failures ?? 0) < TRIES_BEFORE_STUCK) isMoving = true;

@@ -1,8 +1,7 @@
 // What an operator gives to accounting and gets from it: the rows of an export, its query, and the options.
-import { DAY_MS, parseDuration } from '../../../shared/base/duration.js';
+import { DAY_MS, parseDuration, parseTime } from '../../../shared/base/duration.js';
 import { invalid, quote } from '../../../shared/base/errors.js';
 
-const TIME = /^(\d{4}-\d\d)(?:(-\d\d)(?:[T ](\d\d:\d\d(?::\d\d(?:\.\d+)?)?) ?(Z|[+-]\d\d:\d\d)?)?)?$/i;
 const DEVICE_OR_HOME = /^[^@\s/]*@[^@\s/]+$/u;
 const MINUTE_MS = 60_000;
 /** Memory holds a few numbers for each period that is kept. */
@@ -69,7 +68,7 @@ export async function* usageText(periods: AsyncIterable<UsageRow[]>, format: 'js
 }
 
 export function parseUsageQuery(from: string | undefined, to: string | undefined, devices: string[]): UsageQuery {
-  const [fromMs, toMs] = [parseTime(from, 'from') ?? -Infinity, parseTime(to, 'to') ?? Infinity];
+  const [fromMs, toMs] = [boundOf(from, 'from') ?? -Infinity, boundOf(to, 'to') ?? Infinity];
   if (fromMs >= toMs)
     throw invalid(`from is ${quote(from)} and to is ${quote(to)}. Give a later to, which is left out.`);
   const strange = devices.find((device) => !DEVICE_OR_HOME.test(device));
@@ -77,12 +76,10 @@ export function parseUsageQuery(from: string | undefined, to: string | undefined
   throw invalid(`device is ${quote(strange)}. Give an id like robot-7@north, or @north for all of that home.`);
 }
 
-function parseTime(text: string | undefined, what: string): number | undefined {
+function boundOf(text: string | undefined, what: string): number | undefined {
   if (text === undefined) return undefined;
-  const [, month, day = '-01', time = '00:00', zone = 'Z'] = TIME.exec(text.trim()) ?? [];
-  const ms = Date.parse(`${month}${day}T${time}${zone.toUpperCase()}`);
-  // `Date` takes the 30th of February for a day in March.
-  if (Number.isFinite(ms) && new Date(`${month}${day}`).toISOString().startsWith(`${month}${day}`)) return ms;
+  const ms = parseTime(text);
+  if (ms !== undefined) return ms;
   throw invalid(`${what} is ${quote(text)}. Give a time in UTC like 2030-01, 2030-01-31 or 2030-01-31T09:00.`);
 }
 

@@ -181,6 +181,7 @@ export class SpaceRequests {
       answer.leaseMs = item.expiresAtMs - this.#context.clock.now();
       answer.ageMs = Math.max(0, tuple.leaseMs - answer.leaseMs);
       answer.key = tuple.key;
+      answer.retryOf = tuple.retryOf;
       answer.level = tuple.route.level;
     }
     this.#respond(delivery, toBinary(SpaceAnswerSchema, create(SpaceAnswerSchema, answer)));

@@ -12,7 +12,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file letters.proto.
  */
 export const file_letters: GenFile = /*@__PURE__*/
-  fileDesc("Cg1sZXR0ZXJzLnByb3RvEgxlc3BlcmFudG8udjEiuwIKDExldHRlclJlY29yZBINCgVyb3V0ZRgBIAEoDBILCgNzZXEYAiABKAESDQoFY2F1c2UYAyABKAkSEAoIcHJvZ3Jlc3MYBCABKAkSDgoGcmVhc29uGAUgASgJEhAKCGF0dGVtcHRzGAYgASgNEg8KB3NlbnRfbXMYByABKAESDwoHZGllZF9tcxgIIAEoARIPCgdrZXB0X2F0GAkgASgBEhMKC3R1cGxlX2J5dGVzGAogASgBEhAKCHJldHJ5X29mGAsgASgJEg0KBXJvbGVzGAwgAygJEg4KBnNlcmlhbBgNIAEoCRIWCg5iZWZvcmVfcmVzdGFydBgOIAEoCBIRCgljb25maXJtZWQYDyABKAgSKAoFcmV0cnkYECABKAsyGS5lc3BlcmFudG8udjEuTGV0dGVyUmV0cnkiXAoLTGV0dGVyUmV0cnkSCgoCaWQYASABKAkSCgoCdG8YAiABKAkSDwoHd2FsbF9tcxgDIAEoARISCgpleHBpcmVzX2F0GAQgASgBEhAKCGFjY2VwdGVkGAUgASgIYgZwcm90bzM");
+  fileDesc("Cg1sZXR0ZXJzLnByb3RvEgxlc3BlcmFudG8udjEiygIKDExldHRlclJlY29yZBINCgVyb3V0ZRgBIAEoDBILCgNzZXEYAiABKAESDQoFY2F1c2UYAyABKAkSEAoIcHJvZ3Jlc3MYBCABKAkSDgoGcmVhc29uGAUgASgJEhAKCGF0dGVtcHRzGAYgASgNEg8KB3NlbnRfbXMYByABKAESDwoHZGllZF9tcxgIIAEoARIPCgdrZXB0X2F0GAkgASgBEhMKC3R1cGxlX2J5dGVzGAogASgBEhAKCHJldHJ5X29mGAsgASgJEg0KBXJvbGVzGAwgAygJEg4KBnNlcmlhbBgNIAEoCRIWCg5iZWZvcmVfcmVzdGFydBgOIAEoCBIRCgljb25maXJtZWQYDyABKAgSKAoFcmV0cnkYECABKAsyGS5lc3BlcmFudG8udjEuTGV0dGVyUmV0cnkSDQoFbW92ZXMYESABKA0iXAoLTGV0dGVyUmV0cnkSCgoCaWQYASABKAkSCgoCdG8YAiABKAkSDwoHd2FsbF9tcxgDIAEoARISCgpleHBpcmVzX2F0GAQgASgBEhAKCGFjY2VwdGVkGAUgASgIIpMCCg5MZXR0ZXJRdWVzdGlvbhIPCgdyZXF1ZXN0GAEgASgNEiwKBnNlYXJjaBgCIAEoCzIaLmVzcGVyYW50by52MS5MZXR0ZXJTZWFyY2hIABIrCgVwdXJnZRgDIAEoCzIaLmVzcGVyYW50by52MS5MZXR0ZXJGaWx0ZXJIABIpCgVyZXRyeRgEIAEoCzIYLmVzcGVyYW50by52MS5SZXRyeU9yZGVySAASLAoGY2xhaW1zGAUgASgLMhouZXNwZXJhbnRvLnYxLkxldHRlckNsYWltc0gAEjAKCGhhbmRvdmVyGAYgASgLMhwuZXNwZXJhbnRvLnYxLkxldHRlckhhbmRvdmVySABCCgoIcXVlc3Rpb24i9QIKDExldHRlckFuc3dlchIPCgdyZXF1ZXN0GAEgASgNEg4KBmZhaWxlZBgCIAEoCBIvCgVmb3VuZBgDIAMoCzIgLmVzcGVyYW50by52MS5MZXR0ZXJBbnN3ZXIuRm91bmQSDAoEbW9yZRgEIAEoCBIwCgZ0b3RhbHMYBSADKAsyIC5lc3BlcmFudG8udjEuTGV0dGVyQW5zd2VyLlRvdGFsEhMKC2NvbnNvbGVfdXJsGAYgASgJEhEKCW5ld2VzdF9tcxgJIAEoARIsCghvdXRjb21lcxgHIAMoCzIaLmVzcGVyYW50by52MS5SZXRyeU91dGNvbWUSEAoIdmVyZGljdHMYCCADKBEaRAoFRm91bmQSKgoGcmVjb3JkGAEgASgLMhouZXNwZXJhbnRvLnYxLkxldHRlclJlY29yZBIPCgd1bmhlYXJkGAIgAygJGiUKBVRvdGFsEg0KBWNhdXNlGAEgASgJEg0KBWNvdW50GAIgASgBIsIBCgxMZXR0ZXJGaWx0ZXISCwoDaWRzGAEgAygJEg4KBnNlbmRlchgCIAEoCRIPCgdhZGRyZXNzGAMgASgJEg4KBm1ldGhvZBgEIAEoCRINCgVjYXVzZRgFIAEoCRIOCgZzZWFyY2gYBiABKAkSDQoFc3RhdGUYByABKAkSFQoIc2luY2VfbXMYCCABKAFIAIgBARIVCgh1bnRpbF9tcxgJIAEoAUgBiAEBQgsKCV9zaW5jZV9tc0ILCglfdW50aWxfbXMiLAoJTGV0dGVyS2V5EhIKCnN0cmVhbV9rZXkYASABKAkSCwoDc2VxGAIgASgBIogBCgxMZXR0ZXJTZWFyY2gSKgoGZmlsdGVyGAEgASgLMhouZXNwZXJhbnRvLnYxLkxldHRlckZpbHRlchINCgVsaW1pdBgCIAEoDRImCgVhZnRlchgDIAEoCzIXLmVzcGVyYW50by52MS5MZXR0ZXJLZXkSFQoNYWZ0ZXJfZGllZF9tcxgEIAEoASJACgpSZXRyeU9yZGVyEiYKBWNhbGxzGAEgAygLMhcuZXNwZXJhbnRvLnYxLkxldHRlcktleRIKCgJ0bxgCIAEoCSJHCgxSZXRyeU91dGNvbWUSDwoHb3V0Y29tZRgBIAEoCRIKCgJpZBgCIAEoCRIKCgJ0bxgDIAEoCRIOCgZyZWFzb24YBCABKAkimAEKDExldHRlckNsYWltcxIvCgVjYWxscxgBIAMoCzIgLmVzcGVyYW50by52MS5MZXR0ZXJDbGFpbXMuQ2FsbHMaVwoFQ2FsbHMSDwoHbWFpbGJveBgBIAEoCRIMCgRsYW5lGAIgASgJEhIKCnN0cmVhbV9rZXkYAyABKAkSDAoEc2VxcxgEIAMoBBINCgVyYW5rcxgFIAMoDSKLAQoOTGV0dGVySGFuZG92ZXISNAoHbGV0dGVycxgBIAMoCzIjLmVzcGVyYW50by52MS5MZXR0ZXJIYW5kb3Zlci5MZXR0ZXIaQwoGTGV0dGVyEioKBnJlY29yZBgBIAEoCzIaLmVzcGVyYW50by52MS5MZXR0ZXJSZWNvcmQSDQoFdHVwbGUYAiABKAxiBnByb3RvMw");
 
 /**
  * An acknowledged call or write that will never run. Its values are a record of their own, so that they stay on disk.
@@ -102,7 +102,7 @@ export type LetterRecord = Message<"esperanto.v1.LetterRecord"> & {
   serial: string;
 
   /**
-   * It was written before its mediator last started, so a delivery may have been forgotten.
+   * Its receiver was connected between its writing and a restart of its mediator, which may have forgotten a delivery.
    *
    * @generated from field: bool before_restart = 14;
    */
@@ -119,6 +119,13 @@ export type LetterRecord = Message<"esperanto.v1.LetterRecord"> & {
    * @generated from field: esperanto.v1.LetterRetry retry = 16;
    */
   retry?: LetterRetry | undefined;
+
+  /**
+   * How often a draining mediator has handed it on.
+   *
+   * @generated from field: uint32 moves = 17;
+   */
+  moves: number;
 };
 
 /**
@@ -168,4 +175,450 @@ export type LetterRetry = Message<"esperanto.v1.LetterRetry"> & {
  */
 export const LetterRetrySchema: GenMessage<LetterRetry> = /*@__PURE__*/
   messageDesc(file_letters, 1);
+
+/**
+ * Each is the bytes of a field of `Control`. Claims and handovers go on the channel of the lowest priority, in one order.
+ *
+ * @generated from message esperanto.v1.LetterQuestion
+ */
+export type LetterQuestion = Message<"esperanto.v1.LetterQuestion"> & {
+  /**
+   * @generated from field: uint32 request = 1;
+   */
+  request: number;
+
+  /**
+   * @generated from oneof esperanto.v1.LetterQuestion.question
+   */
+  question: {
+    /**
+     * @generated from field: esperanto.v1.LetterSearch search = 2;
+     */
+    value: LetterSearch;
+    case: "search";
+  } | {
+    /**
+     * @generated from field: esperanto.v1.LetterFilter purge = 3;
+     */
+    value: LetterFilter;
+    case: "purge";
+  } | {
+    /**
+     * @generated from field: esperanto.v1.RetryOrder retry = 4;
+     */
+    value: RetryOrder;
+    case: "retry";
+  } | {
+    /**
+     * @generated from field: esperanto.v1.LetterClaims claims = 5;
+     */
+    value: LetterClaims;
+    case: "claims";
+  } | {
+    /**
+     * @generated from field: esperanto.v1.LetterHandover handover = 6;
+     */
+    value: LetterHandover;
+    case: "handover";
+  } | { case: undefined; value?: undefined };
+};
+
+/**
+ * Describes the message esperanto.v1.LetterQuestion.
+ * Use `create(LetterQuestionSchema)` to create a new message.
+ */
+export const LetterQuestionSchema: GenMessage<LetterQuestion> = /*@__PURE__*/
+  messageDesc(file_letters, 2);
+
+/**
+ * Only the fields that its question calls for are set. None has a call's values.
+ *
+ * @generated from message esperanto.v1.LetterAnswer
+ */
+export type LetterAnswer = Message<"esperanto.v1.LetterAnswer"> & {
+  /**
+   * @generated from field: uint32 request = 1;
+   */
+  request: number;
+
+  /**
+   * The question could not be dealt with, and may be put again.
+   *
+   * @generated from field: bool failed = 2;
+   */
+  failed: boolean;
+
+  /**
+   * @generated from field: repeated esperanto.v1.LetterAnswer.Found found = 3;
+   */
+  found: LetterAnswer_Found[];
+
+  /**
+   * More follow those found.
+   *
+   * @generated from field: bool more = 4;
+   */
+  more: boolean;
+
+  /**
+   * Of all that match, or were purged.
+   *
+   * @generated from field: repeated esperanto.v1.LetterAnswer.Total totals = 5;
+   */
+  totals: LetterAnswer_Total[];
+
+  /**
+   * @generated from field: string console_url = 6;
+   */
+  consoleUrl: string;
+
+  /**
+   * When the latest of all that match died.
+   *
+   * @generated from field: double newest_ms = 9;
+   */
+  newestMs: number;
+
+  /**
+   * One for each call of a RetryOrder.
+   *
+   * @generated from field: repeated esperanto.v1.RetryOutcome outcomes = 7;
+   */
+  outcomes: RetryOutcome[];
+
+  /**
+   * One for each call of LetterClaims: the rank of the answerer's own letter, or 0 if it knows nothing of the call, -1
+   * if the call has run or was cancelled, replaced or purged, and -2 if it cannot say yet.
+   *
+   * @generated from field: repeated sint32 verdicts = 8;
+   */
+  verdicts: number[];
+};
+
+/**
+ * Describes the message esperanto.v1.LetterAnswer.
+ * Use `create(LetterAnswerSchema)` to create a new message.
+ */
+export const LetterAnswerSchema: GenMessage<LetterAnswer> = /*@__PURE__*/
+  messageDesc(file_letters, 3);
+
+/**
+ * @generated from message esperanto.v1.LetterAnswer.Found
+ */
+export type LetterAnswer_Found = Message<"esperanto.v1.LetterAnswer.Found"> & {
+  /**
+   * @generated from field: esperanto.v1.LetterRecord record = 1;
+   */
+  record?: LetterRecord | undefined;
+
+  /**
+   * The domains that have yet to say what they know of the call.
+   *
+   * @generated from field: repeated string unheard = 2;
+   */
+  unheard: string[];
+};
+
+/**
+ * Describes the message esperanto.v1.LetterAnswer.Found.
+ * Use `create(LetterAnswer_FoundSchema)` to create a new message.
+ */
+export const LetterAnswer_FoundSchema: GenMessage<LetterAnswer_Found> = /*@__PURE__*/
+  messageDesc(file_letters, 3, 0);
+
+/**
+ * @generated from message esperanto.v1.LetterAnswer.Total
+ */
+export type LetterAnswer_Total = Message<"esperanto.v1.LetterAnswer.Total"> & {
+  /**
+   * @generated from field: string cause = 1;
+   */
+  cause: string;
+
+  /**
+   * @generated from field: double count = 2;
+   */
+  count: number;
+};
+
+/**
+ * Describes the message esperanto.v1.LetterAnswer.Total.
+ * Use `create(LetterAnswer_TotalSchema)` to create a new message.
+ */
+export const LetterAnswer_TotalSchema: GenMessage<LetterAnswer_Total> = /*@__PURE__*/
+  messageDesc(file_letters, 3, 1);
+
+/**
+ * As mediator/features/dead-letters/filter.ts reads it. Texts are in lower case, and what is empty was not given.
+ *
+ * @generated from message esperanto.v1.LetterFilter
+ */
+export type LetterFilter = Message<"esperanto.v1.LetterFilter"> & {
+  /**
+   * @generated from field: repeated string ids = 1;
+   */
+  ids: string[];
+
+  /**
+   * @generated from field: string sender = 2;
+   */
+  sender: string;
+
+  /**
+   * @generated from field: string address = 3;
+   */
+  address: string;
+
+  /**
+   * @generated from field: string method = 4;
+   */
+  method: string;
+
+  /**
+   * @generated from field: string cause = 5;
+   */
+  cause: string;
+
+  /**
+   * @generated from field: string search = 6;
+   */
+  search: string;
+
+  /**
+   * @generated from field: string state = 7;
+   */
+  state: string;
+
+  /**
+   * @generated from field: optional double since_ms = 8;
+   */
+  sinceMs?: number | undefined;
+
+  /**
+   * @generated from field: optional double until_ms = 9;
+   */
+  untilMs?: number | undefined;
+};
+
+/**
+ * Describes the message esperanto.v1.LetterFilter.
+ * Use `create(LetterFilterSchema)` to create a new message.
+ */
+export const LetterFilterSchema: GenMessage<LetterFilter> = /*@__PURE__*/
+  messageDesc(file_letters, 4);
+
+/**
+ * @generated from message esperanto.v1.LetterKey
+ */
+export type LetterKey = Message<"esperanto.v1.LetterKey"> & {
+  /**
+   * @generated from field: string stream_key = 1;
+   */
+  streamKey: string;
+
+  /**
+   * @generated from field: double seq = 2;
+   */
+  seq: number;
+};
+
+/**
+ * Describes the message esperanto.v1.LetterKey.
+ * Use `create(LetterKeySchema)` to create a new message.
+ */
+export const LetterKeySchema: GenMessage<LetterKey> = /*@__PURE__*/
+  messageDesc(file_letters, 5);
+
+/**
+ * The newest first.
+ *
+ * @generated from message esperanto.v1.LetterSearch
+ */
+export type LetterSearch = Message<"esperanto.v1.LetterSearch"> & {
+  /**
+   * @generated from field: esperanto.v1.LetterFilter filter = 1;
+   */
+  filter?: LetterFilter | undefined;
+
+  /**
+   * @generated from field: uint32 limit = 2;
+   */
+  limit: number;
+
+  /**
+   * With `after_died_ms`, the last letter of the page before.
+   *
+   * @generated from field: esperanto.v1.LetterKey after = 3;
+   */
+  after?: LetterKey | undefined;
+
+  /**
+   * @generated from field: double after_died_ms = 4;
+   */
+  afterDiedMs: number;
+};
+
+/**
+ * Describes the message esperanto.v1.LetterSearch.
+ * Use `create(LetterSearchSchema)` to create a new message.
+ */
+export const LetterSearchSchema: GenMessage<LetterSearch> = /*@__PURE__*/
+  messageDesc(file_letters, 6);
+
+/**
+ * @generated from message esperanto.v1.RetryOrder
+ */
+export type RetryOrder = Message<"esperanto.v1.RetryOrder"> & {
+  /**
+   * @generated from field: repeated esperanto.v1.LetterKey calls = 1;
+   */
+  calls: LetterKey[];
+
+  /**
+   * Empty for each call's own address.
+   *
+   * @generated from field: string to = 2;
+   */
+  to: string;
+};
+
+/**
+ * Describes the message esperanto.v1.RetryOrder.
+ * Use `create(RetryOrderSchema)` to create a new message.
+ */
+export const RetryOrderSchema: GenMessage<RetryOrder> = /*@__PURE__*/
+  messageDesc(file_letters, 7);
+
+/**
+ * @generated from message esperanto.v1.RetryOutcome
+ */
+export type RetryOutcome = Message<"esperanto.v1.RetryOutcome"> & {
+  /**
+   * One of RETRY_OUTCOMES in mediator/api-views.ts.
+   *
+   * @generated from field: string outcome = 1;
+   */
+  outcome: string;
+
+  /**
+   * Of the new call.
+   *
+   * @generated from field: string id = 2;
+   */
+  id: string;
+
+  /**
+   * @generated from field: string to = 3;
+   */
+  to: string;
+
+  /**
+   * @generated from field: string reason = 4;
+   */
+  reason: string;
+};
+
+/**
+ * Describes the message esperanto.v1.RetryOutcome.
+ * Use `create(RetryOutcomeSchema)` to create a new message.
+ */
+export const RetryOutcomeSchema: GenMessage<RetryOutcome> = /*@__PURE__*/
+  messageDesc(file_letters, 8);
+
+/**
+ * "I hold letters of these calls. What do you know of them?" Of two letters of one call, the one that is outranked goes.
+ *
+ * @generated from message esperanto.v1.LetterClaims
+ */
+export type LetterClaims = Message<"esperanto.v1.LetterClaims"> & {
+  /**
+   * @generated from field: repeated esperanto.v1.LetterClaims.Calls calls = 1;
+   */
+  calls: LetterClaims_Calls[];
+};
+
+/**
+ * Describes the message esperanto.v1.LetterClaims.
+ * Use `create(LetterClaimsSchema)` to create a new message.
+ */
+export const LetterClaimsSchema: GenMessage<LetterClaims> = /*@__PURE__*/
+  messageDesc(file_letters, 9);
+
+/**
+ * @generated from message esperanto.v1.LetterClaims.Calls
+ */
+export type LetterClaims_Calls = Message<"esperanto.v1.LetterClaims.Calls"> & {
+  /**
+   * @generated from field: string mailbox = 1;
+   */
+  mailbox: string;
+
+  /**
+   * @generated from field: string lane = 2;
+   */
+  lane: string;
+
+  /**
+   * @generated from field: string stream_key = 3;
+   */
+  streamKey: string;
+
+  /**
+   * @generated from field: repeated uint64 seqs = 4;
+   */
+  seqs: bigint[];
+
+  /**
+   * @generated from field: repeated uint32 ranks = 5;
+   */
+  ranks: number[];
+};
+
+/**
+ * Describes the message esperanto.v1.LetterClaims.Calls.
+ * Use `create(LetterClaims_CallsSchema)` to create a new message.
+ */
+export const LetterClaims_CallsSchema: GenMessage<LetterClaims_Calls> = /*@__PURE__*/
+  messageDesc(file_letters, 9, 0);
+
+/**
+ * From a mediator that is draining. It is answered once the letters are committed.
+ *
+ * @generated from message esperanto.v1.LetterHandover
+ */
+export type LetterHandover = Message<"esperanto.v1.LetterHandover"> & {
+  /**
+   * @generated from field: repeated esperanto.v1.LetterHandover.Letter letters = 1;
+   */
+  letters: LetterHandover_Letter[];
+};
+
+/**
+ * Describes the message esperanto.v1.LetterHandover.
+ * Use `create(LetterHandoverSchema)` to create a new message.
+ */
+export const LetterHandoverSchema: GenMessage<LetterHandover> = /*@__PURE__*/
+  messageDesc(file_letters, 10);
+
+/**
+ * @generated from message esperanto.v1.LetterHandover.Letter
+ */
+export type LetterHandover_Letter = Message<"esperanto.v1.LetterHandover.Letter"> & {
+  /**
+   * @generated from field: esperanto.v1.LetterRecord record = 1;
+   */
+  record?: LetterRecord | undefined;
+
+  /**
+   * @generated from field: bytes tuple = 2;
+   */
+  tuple: Uint8Array;
+};
+
+/**
+ * Describes the message esperanto.v1.LetterHandover.Letter.
+ * Use `create(LetterHandover_LetterSchema)` to create a new message.
+ */
+export const LetterHandover_LetterSchema: GenMessage<LetterHandover_Letter> = /*@__PURE__*/
+  messageDesc(file_letters, 10, 0);
 

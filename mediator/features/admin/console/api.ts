@@ -1,5 +1,13 @@
 import { invalid, quote } from '../../../../shared/base/errors.js';
-import { type CallQuery, DEVICE_STATES, type Inspection, type PageQuery } from '../../../api-views.js';
+import {
+  type CallQuery,
+  DEAD_FILTERS,
+  type DeadFilter,
+  type DeadOrder,
+  DEVICE_STATES,
+  type Inspection,
+  type PageQuery,
+} from '../../../api-views.js';
 import type { AdminSubject, Answer, Route, RouteTable } from '../route.js';
 
 const USUAL_PAGE = 100;
@@ -31,6 +39,20 @@ export const API_ROUTES: RouteTable = Object.fromEntries([
   route('losses', PAGING, (inspector, given) => inspector.losses(pageQuery(given))),
   route('lost-events', PAGING, (inspector, given) => inspector.lostEvents(pageQuery(given))),
   route('calls', ['id', 'from', 'to'], (inspector, given) => inspector.calls(callQuery(given))),
+  route('dead-letters', [...DEAD_FILTERS, 'after', 'limit', 'values'], (_inspector, given, subject) =>
+    subject.mediator().deadLetters.list({
+      ...deadFilter(given),
+      after: given.get('after'),
+      limit: wholeNumber(given, 'limit', LARGEST_PAGE),
+      values: oneOf(given, 'values', ['none', 'start', 'all']),
+    }),
+  ),
+  order('dead-letters/retry', [...DEAD_FILTERS, 'all', 'to'], (given, subject) =>
+    subject.mediator().deadLetters.retry({ ...deadOrder(given), to: given.get('to') }),
+  ),
+  order('dead-letters/purge', [...DEAD_FILTERS, 'all'], (given, subject) =>
+    subject.mediator().deadLetters.purge(deadOrder(given)),
+  ),
 ]);
 
 function route(
@@ -44,9 +66,35 @@ function route(
     if (unknown !== undefined)
       throw invalid(`/api/${name} has no parameter ${quote(unknown)}. It takes ${known.join(', ') || 'none'}.`);
     const filled = given.flatMap(([key, value]) => (value.trim() === '' ? [] : [[key, value.trim()] as const]));
-    return { status: 200, body: await read(subject.mediator().inspector, new Map(filled), subject) };
+    const parameters = new Map(filled);
+    // Only ids may be given several times.
+    if (query.getAll('id').length > 1 && name.startsWith('dead')) parameters.set('id', query.getAll('id').join());
+    return { status: 200, body: await read(subject.mediator().inspector, parameters, subject) };
   };
   return [`GET /api/${name}`, { answer }];
+}
+
+/** An empty filter is refused here, since without it the order would take more than was meant. */
+function order(
+  name: string,
+  known: readonly string[],
+  act: (given: Parameters, subject: AdminSubject) => Promise<object>,
+): [string, Route] {
+  const [, reading] = route(name, known, (_inspector, given, subject) => act(given, subject));
+  const answer: Answer = (subject, request, query) => {
+    const [empty] = [...query].find(([, value]) => value.trim() === '') ?? [];
+    if (empty !== undefined) throw invalid(`${quote(empty)} is empty. Give it a value, or leave it out.`);
+    return reading.answer(subject, request, query);
+  };
+  return [`POST /api/${name}`, { answer }];
+}
+
+function deadFilter(given: Parameters): DeadFilter {
+  return Object.fromEntries(DEAD_FILTERS.map((name) => [name, given.get(name)]));
+}
+
+function deadOrder(given: Parameters): DeadOrder {
+  return { ...deadFilter(given), all: oneOf(given, 'all', ['true', 'false']) === 'true' };
 }
 
 function pageQuery(given: Parameters, largestPage = LARGEST_PAGE): PageQuery {

@@ -3,8 +3,9 @@ import type * as views from '../../../../api-views.js';
 
 const REFRESH_MS = 1_000;
 const PATIENCE_MS = 8_000;
+const ORDER_PATIENCE_MS = 300_000;
 /** After this long without an answer, what is shown is marked as old. A search may have to wait for other mediators. */
-const OVERDUE_MS = { usual: 2_000, calls: 5_000 } as const;
+const OVERDUE_MS = { usual: 2_000, search: 5_000 } as const;
 /** A question that keeps taking long is asked less often, so an open page costs the mediator a small share of its time. */
 const REST = { perWork: 10, longestMs: 5_000 } as const;
 const ANSWERS_KEPT = 20;
@@ -19,6 +20,7 @@ export interface Answers {
   handovers: views.Chronicle<views.HandoverView>;
   losses: views.Chronicle<views.LossView>;
   calls: views.CallsView;
+  'dead-letters': views.DeadLettersView;
 }
 
 export type Query = Readonly<Record<string, string>>;
@@ -55,6 +57,7 @@ const kept: { readonly [Route in keyof Answers]: Map<string, Live<Answers[Route]
   handovers: new Map(),
   losses: new Map(),
   calls: new Map(),
+  'dead-letters': new Map(),
 };
 
 /** The token lasts as long as the tab, and travels only in a header. */
@@ -91,9 +94,13 @@ export function useLive<Route extends keyof Answers>(route: Route, query: Query 
     async function refresh(): Promise<void> {
       if (document.hidden) return void (timer = setTimeout(() => void refresh(), REFRESH_MS));
       const beganAtMs = performance.now();
-      const overdueMs = route === 'calls' ? OVERDUE_MS.calls : OVERDUE_MS.usual;
+      const overdueMs = route === 'calls' || route === 'dead-letters' ? OVERDUE_MS.search : OVERDUE_MS.usual;
       timer = setTimeout(() => show({ trouble: lastTrouble?.kind === 'lost' ? LOST : SLOW }), overdueMs);
-      const news = await ask<Answers[Route]>(url, leaving.signal);
+      const news = await ask<Answers[Route]>(
+        url,
+        'GET',
+        AbortSignal.any([leaving.signal, AbortSignal.timeout(PATIENCE_MS)]),
+      );
       if (leaving.signal.aborted) return;
       clearTimeout(timer);
       show(news);
@@ -113,12 +120,17 @@ export function useLive<Route extends keyof Answers>(route: Route, query: Query 
   return live;
 }
 
-async function ask<Answer>(url: string, leaving: AbortSignal): Promise<Live<Answer>> {
+export function order<Answer>(route: string, query: Query): Promise<Live<Answer>> {
+  return ask(`api/${route}?${new URLSearchParams(query).toString()}`, 'POST', AbortSignal.timeout(ORDER_PATIENCE_MS));
+}
+
+async function ask<Answer>(url: string, method: 'GET' | 'POST', signal: AbortSignal): Promise<Live<Answer>> {
   const bearer = token.get();
   try {
     const response = await fetch(url, {
-      headers: bearer === null ? {} : { authorization: `Bearer ${bearer}` },
-      signal: AbortSignal.any([leaving, AbortSignal.timeout(PATIENCE_MS)]),
+      headers: { 'esperanto-console': '1', ...(bearer !== null && { authorization: `Bearer ${bearer}` }) },
+      method,
+      signal,
     });
     // The mediator that serves this page also writes the answers, from the same types.
     const body: { json(): Promise<Answer & Failure> } = response;

@@ -71,7 +71,8 @@ function Findings({ query, here }: ViewProps & { here: string }): VNode {
 
 function Finding({ call, here }: { call: CallView; here: string }): VNode {
   const { id, from, to, operation, reply, mediator, state, explanation, advice, at, tuple, preview, trail } = call;
-  const areValuesElsewhere = mediator !== here && preview === null && !reply && KEEPS_VALUES.includes(state);
+  const areValuesElsewhere =
+    mediator !== here && preview === null && !reply && !call.deadLetter && KEEPS_VALUES.includes(state);
   return (
     <li>
       <div class="line">
@@ -81,6 +82,7 @@ function Finding({ call, here }: { call: CallView; here: string }): VNode {
         <CallLink id={id} />
         {at !== null && <time class="quiet">{timeOfDay(at)}</time>}
         {mediator !== here && <span class="quiet">{`as told by ${mediator}`}</span>}
+        {call.deadLetter && <a href={linkTo('dead', { id })}>Show its dead letter</a>}
         {call.consoleUrl !== null && (
           <a href={call.consoleUrl + linkTo('calls', { id })}>{`Open in the console of ${mediator}`}</a>
         )}

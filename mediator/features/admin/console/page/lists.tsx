@@ -176,7 +176,7 @@ export function Losses({ query }: ViewProps): VNode {
   return (
     <Browser
       title="Discarded"
-      about="Copies that expired here in the last 7 days, or were refused or dropped. A call among them may have run all the same."
+      about="What was lost here in the last 7 days and is no dead letter: events, replies, and calls that this mediator had not acknowledged."
       searchBy="id, name or value"
       whenEmpty="No loss is on record here."
       {...{ live, query }}

@@ -3,6 +3,7 @@ import { useEffect, useState } from 'preact/hooks';
 import type { StatusView } from '../../../../api-views.js';
 import { token, type Trouble, useLive } from './api.js';
 import { Calls } from './calls.js';
+import { DeadLetters } from './dead-letters.js';
 import { Devices } from './devices.js';
 import { span, timeOfDay } from './format.js';
 import { Handovers, Losses, Mailboxes, Subscriptions } from './lists.js';
@@ -22,6 +23,7 @@ const VIEWS: readonly [View, ...View[]] = [
   { name: 'handovers', title: 'Handovers', Body: Handovers },
   { name: 'mailboxes', title: 'Mailboxes', Body: Mailboxes },
   { name: 'subscriptions', title: 'Subscriptions', Body: Subscriptions },
+  { name: 'dead', title: 'Dead letters', Body: DeadLetters },
   { name: 'losses', title: 'Discarded', Body: Losses },
   { name: 'calls', title: 'Find a call', Body: Calls },
 ];

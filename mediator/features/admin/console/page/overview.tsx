@@ -3,11 +3,11 @@ import type { DomainView, StatusView } from '../../../../api-views.js';
 import { useLive } from './api.js';
 import { count, counted, roundTrip, span, timeOfDay } from './format.js';
 import { DomainMap } from './map.js';
-import { Badge, CallLink, type Column, describeLoss, Freshness, Table } from './parts.js';
+import { Badge, type Column, Freshness, Table } from './parts.js';
 import { linkTo } from './place.js';
 
 const HANDOVERS_SHOWN = 6;
-const LOSSES_SHOWN = 3;
+const LETTERS_SHOWN = 3;
 const MOVES_DRAWN = 3;
 
 const DOMAIN_COLUMNS: readonly Column<DomainView>[] = [
@@ -36,7 +36,7 @@ export function Overview({
   status: StatusView;
 }): VNode {
   const handovers = useLive('handovers', { limit: `${HANDOVERS_SHOWN}` });
-  const losses = useLive('losses', { limit: `${LOSSES_SHOWN}` });
+  const dead = useLive('dead-letters', { limit: `${LETTERS_SHOWN}`, values: 'none' });
   const sum = (field: 'online' | 'devices'): number => domains.reduce((total, domain) => total + domain[field], 0);
   const { expired = 0, refused = 0, dropped = 0, delivered = 0, forwarded = 0 } = counters;
   return (
@@ -60,7 +60,7 @@ export function Overview({
         <Tile view="calls" title="Sent to receivers" value={delivered} note={`${count(forwarded)} sent on`} />
         <Tile view="mailboxes" title="Waiting here" value={backlog} note="tuples in mailboxes" />
         <Tile
-          view="losses"
+          view="dead"
           title="Expired since start"
           value={expired}
           note={`${count(refused)}\u00a0refused, ${count(dropped)}\u00a0dropped`}
@@ -86,16 +86,19 @@ export function Overview({
             ))}
           </ul>
         </Panel>
-        <Panel title="Discarded" view="losses" more="All discarded">
-          <Freshness live={losses} />
-          {losses.answer?.total === 0 && <p class="empty">No loss is on record here.</p>}
+        <Panel title="Dead letters" view="dead" more={dead.answer?.total ? `All ${count(dead.answer.total)}` : 'All'}>
+          <Freshness live={dead} />
+          {dead.answer && dead.answer.unasked.length > 0 && (
+            <p class="old">{`Could not ask ${dead.answer.unasked.join(', ')}.`}</p>
+          )}
+          {dead.answer?.total === 0 && <p class="empty">No dead letter is kept.</p>}
           <ul class="feed">
-            {losses.answer?.items.map((loss) => (
-              <li key={`${loss.number} ${loss.id}`}>
-                <time class="quiet">{timeOfDay(loss.at)}</time>
-                <CallLink id={loss.id}>{`${describeLoss(loss)} from ${loss.from}`}</CallLink>
-                <Badge state={loss.fate} />
-                <p class="quiet">{loss.reason}</p>
+            {dead.answer?.items.map(({ id, from, method, cause, reason, diedAt }) => (
+              <li key={from + id}>
+                <time class="quiet">{timeOfDay(diedAt)}</time>
+                <a href={linkTo('dead', { id })}>{`${method || 'A plain tuple'} from ${from}`}</a>
+                <Badge state={cause} />
+                <p class="quiet">{reason}</p>
               </li>
             ))}
           </ul>

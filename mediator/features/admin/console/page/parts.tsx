@@ -1,6 +1,6 @@
 import type { ComponentChildren, VNode } from 'preact';
 import { useEffect } from 'preact/hooks';
-import type { Listing, LossView, TupleView } from '../../../../api-views.js';
+import { DEAD_CAUSES, type Listing, type LossView, type TupleView } from '../../../../api-views.js';
 import type { Live, Query } from './api.js';
 import { count, size, span, timeOfDay } from './format.js';
 import { linkTo, refine } from './place.js';
@@ -9,8 +9,12 @@ export const PAGE_ROWS = 50;
 
 const TONES = new Map([
   ...['online', 'up', 'done', 'running'].map((state) => [state, 'good'] as const),
-  ...['waiting', 'unreachable', 'expired'].map((state) => [state, 'warn'] as const),
-  ...['down', 'refused', 'dropped'].map((state) => [state, 'bad'] as const),
+  ...['waiting', 'unreachable', ...DEAD_CAUSES.filter((cause) => cause.startsWith('expired'))].map(
+    (state) => [state, 'warn'] as const,
+  ),
+  ...['down', 'dropped', 'dead', ...DEAD_CAUSES.filter((cause) => !cause.startsWith('expired'))].map(
+    (state) => [state, 'bad'] as const,
+  ),
 ]);
 
 export interface ViewProps {
@@ -25,7 +29,7 @@ export interface Column<Row> {
 }
 
 export function Badge({ state }: { state: string }): VNode {
-  return <span class={`badge ${TONES.get(state) ?? ''}`}>{state}</span>;
+  return <span class={`badge ${TONES.get(state) ?? ''}`}>{state.replaceAll('_', ' ')}</span>;
 }
 
 export function Table<Row>(props: {
