@@ -123,8 +123,8 @@ export class Assignments {
       engagement.unfinished.delete(carrier.seq);
       if (!delivery.isUsed) return this.#end(engagement);
       engagement.highestFinished = Math.max(engagement.highestFinished, carrier.seq);
-      const { reply } = assigned;
-      const report = { outcome, code: remark?.code, message: remark?.message, answered: reply !== undefined };
+      const { reply, letter } = assigned;
+      const report = { outcome, code: remark?.code, message: remark?.message, answered: reply !== undefined, letter };
       this.#report(carrier, expiresAtMs, report, reply?.body, reply?.failure);
     };
     const delivery = new Delivery({ tuple, expiresAtMs, note, answer }, assigned);

@@ -230,12 +230,15 @@ export class Inbox {
     const isLetter = cause === 'max_attempts' || route.kind === Kind.ONEWAY || hasOutlivedCaller;
     if (!isLetter || delivery.withdrawn || !isReportable(route)) return tell();
     delivery.isGivenUp = true;
+    const verdict = { ...failure, message: clip(failure.message), cause, deaths };
     // Its dispatcher still has the call, and keeps the letter.
-    if (delivery.assigned !== undefined) return tell();
+    if (delivery.assigned !== undefined) {
+      delivery.assigned.letter = verdict;
+      return tell();
+    }
     delivery.holders++;
     this.intake.linger(delivery);
-    const letter = { ...failure, message: clip(failure.message), tuple: tuple.bytes, expiresAt, cause, deaths };
-    this.reports.letter(letter, route.level, () => {
+    this.reports.letter({ ...verdict, tuple: tuple.bytes, expiresAt }, route.level, () => {
       tell();
       this.finish(delivery, 'done');
     });

@@ -1,22 +1,16 @@
 // What a device tells its mediator of tuples that will never run, and of those that it is trying again.
 import { MalformedError } from '../../shared/base/bytes.js';
-import type { Letter, Report } from '../../shared/protocol/gen/pdu_pb.js';
+import type { Report } from '../../shared/protocol/gen/pdu_pb.js';
 import { Tuple } from '../../shared/protocol/tuple.js';
 import type { DeadCause } from '../api-views.js';
 import type { Mailbox } from '../queues/mailbox.js';
+import { RECEIVERS_CAUSES, setAside } from '../queues/set-aside.js';
 import type { TupleManager } from '../queues/tuple-manager.js';
 import type { Needs } from '../store/journal.js';
 
 type Context = Needs<'clock' | 'journal' | 'observer' | 'deadLetters'>;
 
 const SENDERS_CAUSES: readonly DeadCause[] = ['expired_at_sender', 'refused'];
-const RECEIVERS_CAUSES: readonly DeadCause[] = [
-  'handler_threw',
-  'undecodable',
-  'no_such_method',
-  'refused',
-  'max_attempts',
-];
 
 /** Calls back once the store has what the report says. */
 export function takeReport(
@@ -34,7 +28,8 @@ export function takeReport(
   const tuple = new Tuple(letter.tuple);
   const { route } = tuple;
   const expiresAtMs = Math.min(letter.expiresAt || 0, context.clock.now() + tuple.leaseMs);
-  if (route.isEvent) return countEvent(context, device, tuple, letter, whenSafe);
+  const verdict = { mailbox: device, tuple, expiresAtMs };
+  if (route.isEvent) return setAside(context, verdict, { ...letter, cause: 'max_attempts' }, whenSafe);
   // A letter can be retried in its sender's name, so no device may make one up between two others.
   const causes = [
     ...(route.from === device ? SENDERS_CAUSES : []),
@@ -43,10 +38,7 @@ export function takeReport(
   const cause = causes.find((known) => known === letter.cause);
   if (cause === undefined) throw new MalformedError("a dead letter is not its reporter's to make");
   if (cause === 'expired_at_sender' && isAnsweredFor(tuples.find(route.mailbox), tuple)) return whenSafe();
-  const progress =
-    cause === 'handler_threw' || cause === 'max_attempts' ? 'started' : letter.mayHaveRun ? 'sent' : 'unknown';
-  const [reason, attempts] = [letter.message || letter.code, letter.deaths];
-  context.deadLetters.keep({ cause, reason, route, seq: tuple.seq, tuple, expiresAtMs, progress, attempts }, whenSafe);
+  setAside(context, verdict, { ...letter, cause }, whenSafe);
 }
 
 /** A sender that never heard a receipt does not know that its call has run, or is with its receiver. */
@@ -54,23 +46,4 @@ function isAnsweredFor(mailbox: Mailbox | undefined, tuple: Tuple): boolean {
   const { route, seq } = tuple;
   const entry = mailbox?.lanes.get(route.laneKey)?.entries.of(tuple);
   return entry?.wasStored === true || mailbox?.marks.has(route.streamKey, seq) === true;
-}
-
-/** Sent again, an event would reach its other subscribers twice, so it is only counted. */
-function countEvent(context: Context, mailbox: string, tuple: Tuple, remark: Letter, whenSafe: () => void): void {
-  const { route, seq } = tuple;
-  const { lane, streamKey } = route;
-  const cause = { code: 'max_attempts', message: remark.message };
-  context.observer.finished({
-    fate: 'dropped',
-    mailbox,
-    lane,
-    streamKey,
-    seq,
-    route,
-    tuple,
-    remark: cause,
-    progress: 'started',
-  });
-  context.journal.afterAttempt(whenSafe);
 }

@@ -2,7 +2,7 @@ import { create, fromBinary, toBinary } from '@bufbuild/protobuf';
 import { type Clock, Deadlines, type Scheduled } from '../base/clock.js';
 import { BoundedMap, RangeSet, StreamMap } from '../base/collections.js';
 import { MIB } from '../base/limits.js';
-import { type Note, Outcome, Withdrawal } from './gen/pdu_pb.js';
+import { type Letter, type Note, Outcome, Withdrawal } from './gen/pdu_pb.js';
 import { StreamRecordSchema } from './gen/records_pb.js';
 import { type Arrival, type Remark, UNHANDLED, type Upstream } from './hop.js';
 import type { RecordJournal, StoredRecord } from './record-journal.js';
@@ -287,6 +287,7 @@ function decodeStreamState(bytes: Uint8Array, time: StoreClock): StreamState {
 export interface Assigned {
   readonly carrier: Tuple;
   reply: { readonly body: Uint8Array; readonly failure: Failure | undefined } | undefined;
+  letter?: Pick<Letter, 'cause' | 'code' | 'message' | 'mayHaveRun' | 'deaths'>;
 }
 
 /** A tuple in a receiver's hands, from its arrival until its last receipt. */

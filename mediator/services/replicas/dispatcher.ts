@@ -12,6 +12,7 @@ import { LAST_WORD_SEQ } from '../../../shared/protocol/services.js';
 import { type Failure, mergeNotes, NO_BYTES, RESTORED, subscriptionNote } from '../../../shared/protocol/tuple.js';
 import type { Needs } from '../../store/journal.js';
 import type { Entry } from '../../queues/lane.js';
+import { RECEIVERS_CAUSES, setAside, type Verdict } from '../../queues/set-aside.js';
 import type { TupleManager } from '../../queues/tuple-manager.js';
 import type { Liveness } from '../../routing/device-manager.js';
 import { LocalPipe } from '../local-pipe.js';
@@ -21,7 +22,7 @@ import { Pool, type Seat } from './pool.js';
 import { Replies } from './replies.js';
 import { CALLS, type Member, type Roster } from './roster.js';
 
-export type DispatcherContext = Needs<'domain' | 'clock' | 'log' | 'limits' | 'journal' | 'deadLetters'> & {
+export type DispatcherContext = Needs<'domain' | 'clock' | 'log' | 'limits' | 'journal' | 'observer' | 'deadLetters'> & {
   readonly random: Random;
 };
 
@@ -409,10 +410,12 @@ export class Dispatcher {
     this.#unassign(engaged, assignment);
     const message = `Members of service:${this.service} died in it ${job.deaths} times, so it was set aside.`;
     const failure = { code: 'aborted', message, exception: '', mayHaveRun: true, unhandled: true };
-    const { tuple, expiresAtMs } = delivery;
-    const death = { route: tuple.route, seq: tuple.seq, tuple, expiresAtMs, attempts: job.deaths };
-    this.#context.deadLetters.keep({ ...death, cause: 'max_attempts', reason: message, progress: 'started' });
-    this.#finish(job, delivery, UNHANDLED, { body: NO_BYTES, failure });
+    this.#setAside(delivery, { ...failure, cause: 'max_attempts', deaths: job.deaths });
+    this.#finish(job, delivery, delivery.tuple.route.kind === Kind.ONEWAY ? UNHANDLED : undefined, { body: NO_BYTES, failure });
+  }
+
+  #setAside({ tuple, expiresAtMs }: Delivery, verdict: Verdict): void {
+    setAside(this.#context, { mailbox: this.address, tuple, expiresAtMs }, verdict);
   }
 
   #takeBack(engaged: Engaged, isUnstarted: (assignment: Assignment<Job>) => boolean): number {
@@ -461,6 +464,8 @@ export class Dispatcher {
       engaged.seat.rest.count = 0;
       job.report = arrival;
       job.delivery.isUsed = true;
+      const cause = RECEIVERS_CAUSES.find((known) => known === report.letter?.cause);
+      if (report.letter !== undefined && cause !== undefined) this.#setAside(job.delivery, { ...report.letter, cause });
       this.#unassign(engaged, assignment);
       this.#finish(job, job.delivery, remark, report.answered ? { body, failure } : undefined);
       return this.#advance();
