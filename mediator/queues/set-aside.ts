@@ -24,8 +24,21 @@ export function setAside(
   const { route, seq } = tuple;
   const progress = cause === 'handler_threw' || cause === 'max_attempts' ? 'started' : mayHaveRun ? 'sent' : 'unknown';
   if (!route.isEvent)
-    return deadLetters.keep({ cause, reason: message || code, route, seq, tuple, expiresAtMs, progress, attempts }, whenSafe);
+    return deadLetters.keep(
+      { cause, reason: message || code, route, seq, tuple, expiresAtMs, progress, attempts },
+      whenSafe,
+    );
   const { lane, streamKey } = route;
-  observer.finished({ fate: 'dropped', mailbox, lane, streamKey, seq, route, tuple, remark: { code: cause, message }, progress });
+  observer.finished({
+    fate: 'dropped',
+    mailbox,
+    lane,
+    streamKey,
+    seq,
+    route,
+    tuple,
+    remark: { code: cause, message },
+    progress,
+  });
   journal.afterAttempt(whenSafe);
 }

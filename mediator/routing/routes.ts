@@ -143,7 +143,10 @@ export class Routes implements Router {
   whereabouts(mailbox: string, lane: string): Remark {
     const cause = this.causeOfWait(mailbox, lane);
     const service = serviceIn(mailbox);
-    const meant = cause === 'no_member' ? this.#parts.services().nearMissOf(service ?? '') : undefined;
+    const meant =
+      cause === 'no_member' && this.#parts.mayNameOthers()
+        ? this.#parts.services().nearMissOf(service ?? '')
+        : undefined;
     if (meant !== undefined)
       return {
         code: 'not_found',

@@ -1,11 +1,11 @@
 // Cryptography in plain JavaScript, for browsers and for machines where the native addon does not load.
 import { chacha20poly1305 } from '@noble/ciphers/chacha.js';
 import { equalBytes } from '@noble/ciphers/utils.js';
+import { ed25519, x25519 } from '@noble/curves/ed25519.js';
 import { hmac } from '@noble/hashes/hmac.js';
 import { sha256 } from '@noble/hashes/sha2.js';
 import Noise from 'noise-handshake';
 import { type Crypto, type KeyPair, TAG_BYTES } from './platform.js';
-import { expandSigningKey, isSignedBy, noisePublicKeyOf, x25519 } from './portable-curve.js';
 
 const encoder = new TextEncoder();
 const bytesOf = (part: string | Uint8Array): Uint8Array => (typeof part === 'string' ? encoder.encode(part) : part);
@@ -38,7 +38,15 @@ export const portableCrypto: Crypto = {
     noise.initialise(prologue);
     return noise;
   },
-  expandSigningKey,
-  noisePublicKeyOf,
-  isSignedBy,
+  expandSigningKey: (seed) => ({
+    publicKey: ed25519.getPublicKey(seed),
+    noiseSecretKey: ed25519.utils.toMontgomerySecret(seed),
+  }),
+  noisePublicKeyOf(publicKey) {
+    // libsodium refuses these keys too, and the two must agree on who is a member.
+    const point = ed25519.Point.fromBytes(publicKey);
+    if (point.isSmallOrder() || !point.isTorsionFree()) throw new RangeError('The key is of small or mixed order.');
+    return ed25519.utils.toMontgomery(publicKey);
+  },
+  isSignedBy: (publicKey, message, signature) => ed25519.verify(signature, message, publicKey, { zip215: false }),
 };

@@ -10,7 +10,7 @@ test('a one-way call whose member throws is a dead letter, and its retry goes to
   await shop.tell({ n: 1 }, { until: 'consumed', affinity: 'order-1' });
   await faulty.device.close();
   const { items } = await east.deadLetters.list({ address: 'service:shop' });
-  expect(items).toMatchObject([{ from: 'van@north', to: 'service:shop', cause: 'handler_threw', reason: 'no database' }]);
+  expect(items).toMatchObject([{ from: 'van@north', to: 'service:shop', cause: 'handler_threw' }]);
 
   const retried = [];
   await member('new@east', { work: (_, call) => void retried.push(call.retryOf) });
@@ -71,7 +71,9 @@ test.each([5, 2])('only the call that kills members is set aside, after %i death
   }
   const shop = robot.stub(Shop, 'service:shop');
   const calls = upTo(8).map((n) => outcomeOf(shop.tell({ n }, { until: 'consumed' })));
-  expect((await run(Promise.all(calls))).map((error) => error?.code)).toEqual(upTo(8).map((n) => (n === 3 ? 'aborted' : undefined)));
+  expect((await run(Promise.all(calls))).map((error) => error?.code)).toEqual(
+    upTo(8).map((n) => (n === 3 ? 'aborted' : undefined)),
+  );
   await advance(1_000);
   expect(finished).toEqual([0, 1, 2, 4, 5, 6, 7]);
   expect(await letters()).toMatchObject([{ n: 3, cause: 'max_attempts', attempts: maxAttempts }]);

@@ -29,7 +29,6 @@ const PORTABLE_SODIUM = { 'sodium-universal': './dist/shared/base/portable-sodiu
 const PORTABLE_CRYPTO_PACKAGES = [
   '@noble/ciphers',
   '@noble/curves',
-  '@noble/ed25519',
   '@noble/hashes',
   'noise-handshake',
   'b4a',

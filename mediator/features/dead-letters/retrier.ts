@@ -110,7 +110,14 @@ export class Retrier {
     const hindrance = journal.failure?.message ?? this.#objectionTo(letter, to);
     if (hindrance !== undefined) return failed(hindrance);
     const expiresAt = journal.time.toStoreTime(clock.now() + this.#leaseOf(tuple));
-    const retry = create(LetterRetrySchema, { id: `${streamOf(letter)}.1`, to, wallMs: clock.wall(), expiresAt });
+    const service = serviceIn(to);
+    const retry = create(LetterRetrySchema, {
+      id: `${streamOf(letter)}.1`,
+      to,
+      wallMs: clock.wall(),
+      expiresAt,
+      domain: service && this.#parts.domainOfService(service),
+    });
     deadLetters.update(letter, { retry });
     if (await this.#saved()) return this.#send(letter, tuple, retry, 'new');
     deadLetters.update(letter, { retry: undefined });
@@ -133,7 +140,7 @@ export class Retrier {
   async #send(letter: Letter, original: Tuple, retry: LetterRetry, turn: 'new' | 'resumed'): Promise<RetryOutcome> {
     const { counts, journal } = this.#context;
     const { deadLetters } = this.#parts;
-    const tuple = this.#callFor(letter, original, retry.to);
+    const tuple = this.#callFor(letter, original, retry);
     const expiresAtMs = journal.time.fromStoreTime(retry.expiresAt);
     const [outcome, remark] = await this.#deposit(tuple, expiresAtMs, turn);
     if (outcome === Outcome.REFUSED || outcome === Outcome.FULL || isDenial(outcome, remark)) {
@@ -169,11 +176,11 @@ export class Retrier {
     });
   }
 
-  #callFor(letter: Letter, original: Tuple, to: string): Tuple {
+  #callFor(letter: Letter, original: Tuple, { to, domain }: LetterRetry): Tuple {
     const leaseMs = this.#leaseOf(original);
     const terms = fromBinary(ServiceTermsSchema, isService(to) ? original.serviceTerms : NO_BYTES);
     return original.with({
-      route: this.#routeOf(letter, to),
+      route: this.#routeOf(letter, to, domain),
       seq: 1,
       leaseMs,
       timeoutMs: original.route.kind === Kind.REQUEST ? leaseMs : 0,
@@ -186,10 +193,8 @@ export class Retrier {
   }
 
   /** Without its `replace` key: as the latest to be written, an old value would push out a newer one that waits. */
-  #routeOf(letter: Letter, to: string): Route {
+  #routeOf(letter: Letter, to: string, domain = ''): Route {
     const { kind, from, interface: name, method, priority } = letter.route;
-    const service = serviceIn(to);
-    const domain = service && this.#parts.domainOfService(service);
     return new Route({ kind, from, to, interface: name, method, priority, domain, stream: streamOf(letter) });
   }
 

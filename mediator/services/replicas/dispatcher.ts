@@ -22,7 +22,9 @@ import { Pool, type Seat } from './pool.js';
 import { Replies } from './replies.js';
 import { CALLS, type Member, type Roster } from './roster.js';
 
-export type DispatcherContext = Needs<'domain' | 'clock' | 'log' | 'limits' | 'journal' | 'observer' | 'deadLetters'> & {
+export type DispatcherContext = Needs<
+  'domain' | 'clock' | 'log' | 'limits' | 'journal' | 'observer' | 'deadLetters'
+> & {
   readonly random: Random;
 };
 
@@ -411,7 +413,10 @@ export class Dispatcher {
     const message = `Members of service:${this.service} died in it ${job.deaths} times, so it was set aside.`;
     const failure = { code: 'aborted', message, exception: '', mayHaveRun: true, unhandled: true };
     this.#setAside(delivery, { ...failure, cause: 'max_attempts', deaths: job.deaths });
-    this.#finish(job, delivery, delivery.tuple.route.kind === Kind.ONEWAY ? UNHANDLED : undefined, { body: NO_BYTES, failure });
+    this.#finish(job, delivery, delivery.tuple.route.kind === Kind.ONEWAY ? UNHANDLED : undefined, {
+      body: NO_BYTES,
+      failure,
+    });
   }
 
   #setAside({ tuple, expiresAtMs }: Delivery, verdict: Verdict): void {
