@@ -15,6 +15,7 @@ const KEPT = { letters: 10_000, bytes: 32 * MIB } as const;
 type Mediator = Pick<Sink<unknown>, 'control' | 'toPeerTime'>;
 /** `expiresAt` is on this device's clock. */
 export type LetterFields = Omit<Letter, '$typeName' | '$unknown'>;
+export type AttemptFields = Omit<Attempt, '$typeName' | '$unknown'>;
 
 interface Pending {
   readonly letter: LetterFields;
@@ -25,7 +26,7 @@ interface Pending {
 interface AttemptOn {
   readonly stream: string;
   readonly expiresAtMs: number;
-  readonly attempt: Pick<Attempt, 'seq' | 'version' | 'deaths' | 'alone'>;
+  readonly attempt: AttemptFields;
 }
 
 /** The broker's own calls, such as the pieces of a file, have their own ways to recover. */

@@ -1,9 +1,8 @@
 import { invalid, quote } from '../../shared/base/errors.js';
-import type { Attempt } from '../../shared/protocol/gen/pdu_pb.js';
 import type { Delivery } from '../../shared/protocol/intake.js';
 import { tupleId } from '../../shared/protocol/tuple.js';
 import type { Company, Suspect } from './isolation.js';
-import { isReportable, type Reports } from './reports.js';
+import { type AttemptFields, isReportable, type Reports } from './reports.js';
 
 const DEFAULT_MAX_ATTEMPTS = 5;
 /** Stands for `Infinity`, and fits the wire. */
@@ -21,6 +20,7 @@ interface Case {
   deaths: number;
   /** Nothing else was running at the last of them. */
   diedAlone: boolean;
+  isCondemned: boolean;
   /** How the mediator has been told that it runs in this process. */
   onRecord?: Company | undefined;
 }
@@ -43,11 +43,13 @@ export class Suspects {
   isAlert = false;
   readonly #inbox: SuspectsOwner;
   /** By id: the latest of what mediators have said and have been told. */
-  readonly #records = new Map<string, Pick<Attempt, 'version' | 'deaths' | 'alone'>>();
+  readonly #records = new Map<string, Omit<AttemptFields, 'seq'>>();
   readonly #cases = new Map<Delivery, Case>();
   /** Those that are on no record of this process yet, in the order in which they came. */
   readonly #unrecorded = new Set<Delivery>();
   #diedAtMs = -Infinity;
+  /** Of a tuple that is on no record, and may have been running then. */
+  #presumedDeaths = 1;
 
   constructor(inbox: SuspectsOwner) {
     this.#inbox = inbox;
@@ -58,7 +60,7 @@ export class Suspects {
     this.isAlert = true;
   }
 
-  heard(streamKey: string, attempt: Attempt): void {
+  heard(streamKey: string, attempt: AttemptFields): void {
     const id = streamKey + attempt.seq;
     if (attempt.version > (this.#records.get(id)?.version ?? 0)) this.#records.set(id, attempt);
     this.isAlert = true;
@@ -74,7 +76,7 @@ export class Suspects {
     const found = delivery.isVoid || maxAttempts === NEVER ? undefined : this.#caseOf(delivery);
     if (found === undefined) return undefined;
     if (found.diedAlone && found.deaths >= maxAttempts) {
-      this.#acquitBystanders();
+      if (!found.isCondemned) this.#acquitOthersThan(delivery, found);
       return void this.#inbox.condemn(delivery, found.deaths);
     }
     return {
@@ -90,7 +92,7 @@ export class Suspects {
   /** The program that ran the tuple for this device has died. */
   died(delivery: Delivery): void {
     if (!isReportable(delivery.tuple.route)) return;
-    const found = this.#cases.get(delivery) ?? { deaths: 0, diedAlone: false };
+    const found = this.#cases.get(delivery) ?? { deaths: 0, diedAlone: false, isCondemned: false };
     this.#cases.set(
       delivery,
       Object.assign(found, { deaths: found.deaths + 1, diedAlone: found.onRecord === 'alone' }),
@@ -119,15 +121,24 @@ export class Suspects {
     const record = this.#records.get(tupleId(tuple));
     const wasThere = expiresAtMs - tuple.leaseMs < this.#diedAtMs && this.#inbox.mayHaveRunBefore(delivery);
     if (record === undefined && !wasThere) return undefined;
-    const found = { deaths: record?.deaths ?? 1, diedAlone: record?.alone ?? false };
+    const found = {
+      deaths: record?.deaths ?? this.#presumedDeaths,
+      diedAlone: record?.alone ?? false,
+      isCondemned: record?.condemned ?? false,
+    };
     this.#cases.set(delivery, found);
     this.#unrecorded.add(delivery);
     return found;
   }
 
-  /** The deaths that other tuples met in company are explained now. */
-  #acquitBystanders(): void {
-    this.#diedAtMs = -Infinity;
+  /**
+   * The deaths that other tuples met in company are explained now. That goes on record ahead of their next runs: if one of
+   * them kills too, the culprit may be condemned again, and must not then excuse it again.
+   */
+  #acquitOthersThan(culprit: Delivery, verdict: Case): void {
+    verdict.isCondemned = true;
+    void this.#tell([culprit], undefined);
+    this.#presumedDeaths = 0;
     for (const record of this.#records.values()) if (!record.alone) record.deaths = 0;
     for (const [delivery, found] of this.#cases) {
       if (found.diedAlone) continue;
@@ -142,7 +153,8 @@ export class Suspects {
     for (const other of company === 'together' ? this.#unrecorded : []) {
       if (batch.size >= RECORDED_AT_ONCE) break;
       // One that is to run alone gains nothing by it, and would be charged with a death that it had no part in.
-      if ((this.#cases.get(other)?.deaths ?? 0) <= 1) batch.add(other);
+      const { deaths = 0, diedAlone = false } = this.#cases.get(other) ?? {};
+      if (deaths <= 1 && !diedAlone) batch.add(other);
     }
     return this.#tell([...batch], company);
   }
@@ -157,6 +169,7 @@ export class Suspects {
         version: (this.#records.get(tupleId(tuple))?.version ?? 0) + 1,
         deaths: found.deaths + (company === undefined ? 0 : 1),
         alone: company === undefined ? found.diedAlone : company === 'alone',
+        condemned: found.isCondemned,
       };
       found.onRecord = company;
       this.#records.set(tupleId(tuple), record);

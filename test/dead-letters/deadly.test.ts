@@ -67,6 +67,17 @@ describe.each([
     expect([timesOf(started, 1), timesOf(started, 3)]).toEqual([3, 3]);
   });
 
+  test('a deadly call that follows another at once does not keep that one from being let go', async () => {
+    const { advance, tell, letters, hub } = await deadlyShop({
+      deadly: [0, 1, 2],
+      optionsOf,
+      serving: { maxAttempts: 2 },
+    });
+    tell(4);
+    await advance(60_000);
+    expect([(await letters()).map(({ n }) => n), hub.deaths]).toEqual([[0, 1, 2], 6]);
+  });
+
   test('the count follows a receiver that comes back in another domain each time', async () => {
     const roaming = (deaths: number) => ({ ...options, at: deaths % 2 === 0 ? 'north' : 'south' });
     const { advance, tell, letters, hub } = await deadlyShop({ optionsOf: roaming });
