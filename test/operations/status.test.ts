@@ -77,6 +77,8 @@ test('status fails when the mediator is not ready', async () => {
     counters: {},
     domains: [],
     retirements: [],
+    total: 0,
+    items: [],
   };
   const admin = await impostor(({ pathname }) => (pathname === '/readyz' ? { status: 'store_failing' } : shown));
   await expect(printedBy(() => status({ admin }))).rejects.toThrow('not ready (store_failing)');

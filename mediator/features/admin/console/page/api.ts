@@ -19,6 +19,7 @@ export interface Answers {
   subscriptions: views.Listing<views.SubscriptionView>;
   handovers: views.Chronicle<views.HandoverView>;
   losses: views.Chronicle<views.LossView>;
+  'lost-events': views.Listing<views.LostEventsView>;
   calls: views.CallsView;
   'dead-letters': views.DeadLettersView;
 }
@@ -56,6 +57,7 @@ const kept: { readonly [Route in keyof Answers]: Map<string, Live<Answers[Route]
   subscriptions: new Map(),
   handovers: new Map(),
   losses: new Map(),
+  'lost-events': new Map(),
   calls: new Map(),
   'dead-letters': new Map(),
 };

@@ -1,5 +1,12 @@
 import type { VNode } from 'preact';
-import type { HandoverView, LaneView, LossView, MailboxView, SubscriptionView } from '../../../../api-views.js';
+import type {
+  HandoverView,
+  LaneView,
+  LossView,
+  LostEventsView,
+  MailboxView,
+  SubscriptionView,
+} from '../../../../api-views.js';
 import { useLive } from './api.js';
 import { count, counted, size, timeOfDay } from './format.js';
 import {
@@ -8,6 +15,7 @@ import {
   CallLink,
   type Column,
   describeLoss,
+  Freshness,
   PAGE_ROWS,
   Table,
   TupleFacts,
@@ -171,17 +179,49 @@ const LOSS_COLUMNS: readonly Column<LossView>[] = [
   },
 ];
 
+const SUBSCRIBERS_SHOWN = 10;
+const LOST_EVENT_COLUMNS: readonly Column<LostEventsView>[] = [
+  {
+    title: 'Subscriber',
+    cell: ({ subscriber }) => <a href={linkTo('devices', { search: subscriber })}>{subscriber}</a>,
+  },
+  { title: 'Expired', kind: 'number', cell: ({ expired }) => count(expired) },
+  { title: 'Dropped', kind: 'number', cell: ({ dropped }) => count(dropped) },
+  { title: 'Refused', kind: 'number', cell: ({ refused }) => count(refused) },
+  { title: 'Set aside', kind: 'number', cell: ({ setAside }) => count(setAside) },
+  { title: 'Last', cell: ({ lastAt }) => <time>{timeOfDay(lastAt)}</time> },
+];
+
+function LostEvents({ search }: { search: string }): VNode | null {
+  const live = useLive('lost-events', { search, limit: `${SUBSCRIBERS_SHOWN}` });
+  const { items = [], total = 0 } = live.answer ?? {};
+  if (total === 0) return null;
+  return (
+    <section>
+      <h2>Events lost by each subscriber</h2>
+      {total > items.length && (
+        <p class="quiet">{`The latest ${items.length} of ${count(total)}. Search for others.`}</p>
+      )}
+      <Freshness live={live} />
+      <Table columns={LOST_EVENT_COLUMNS} rows={items} keyOf={({ subscriber }) => subscriber} />
+    </section>
+  );
+}
+
 export function Losses({ query }: ViewProps): VNode {
   const live = useLive('losses', { ...query, limit: `${PAGE_ROWS}` });
   return (
-    <Browser
-      title="Discarded"
-      about="What was lost here in the last 7 days and is no dead letter: events, replies, and calls that this mediator had not acknowledged."
-      searchBy="id, name or value"
-      whenEmpty="No loss is on record here."
-      {...{ live, query }}
-    >
-      {(rows) => <Table columns={LOSS_COLUMNS} rows={rows} keyOf={({ number, id }) => `${number} ${id}`} />}
-    </Browser>
+    <>
+      <Browser
+        title="Discarded"
+        about="What was lost here in the last 7 days and is no dead letter: events, replies, and calls that this mediator had not acknowledged."
+        searchBy="id, name or value"
+        whenEmpty="No loss is on record here."
+        {...{ live, query }}
+      >
+        {(rows) => <Table columns={LOSS_COLUMNS} rows={rows} keyOf={({ number, id }) => `${number} ${id}`} />}
+      </Browser>
+      <LostEvents search={query.search ?? ''} />
+    </>
   );
 }
