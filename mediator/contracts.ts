@@ -180,6 +180,8 @@ export interface DeadLetterBox {
   consumed(streamKey: string, seq: number): void;
   /** The call was cancelled or replaced, so it has no such letter and gets none. */
   withdrawn(streamKey: string, seq: number): void;
+  /** A sender keeps its copy of a refused call, which must not run beside the letter's retry. */
+  refusalOf(tuple: Tuple): Remark | undefined;
   /** A live tuple lacks room. Returns true if letters are being removed to make some, so that it is worth another try. */
   giveWay(): boolean;
 }

@@ -4,6 +4,7 @@ import { BoundedMap, RangeSet, StreamMap } from '../../shared/base/collections.j
 import type { EsperantoError } from '../../shared/base/errors.js';
 import { MIB } from '../../shared/base/limits.js';
 import { type LetterRecord, LetterRecordSchema } from '../../shared/protocol/gen/letters_pb.js';
+import type { Remark } from '../../shared/protocol/hop.js';
 import { FILES_INTERFACE } from '../../shared/protocol/scheduler.js';
 import { decodeRoute, type Route, Tuple, tupleId } from '../../shared/protocol/tuple.js';
 import { DEAD_CAUSES, type DeadCause, PROGRESSES } from '../api-views.js';
@@ -20,10 +21,12 @@ const LONGEST_REASON = 1_024;
 const REASONS_BYTES = MIB;
 const OVER = { bytes: 8 * MIB, streamBytes: 512, runs: 256 } as const;
 const TIDYING_MS = { usual: 60_000, whileProvisional: 1_000 } as const;
+/** Of a large group, so that a flood does not have to look for the largest with each new letter. */
+const TRIMMED_SHARE = 1 / 1_000;
 /** After a full disk has turned letters down, commits go without them for this long. */
 const PAUSE_MS = 10_000;
 /** On a full disk letters give way in steps, down to what would not make room for anything. */
-const GIVING_WAY = { share: 1 / 8, leastStepBytes: MIB, keptBytes: 64 * 1024 } as const;
+const GIVING_WAY = { share: 1 / 8, leastStepBytes: MIB, keptBytes: 64 * 1024, restMs: 1_000 } as const;
 /** The causes that say only that one copy did not run. Another still may. */
 const CAUSES_OF_A_COPY: readonly string[] = ['expired', 'expired_at_sender', 'refused'] satisfies DeadCause[];
 
@@ -50,7 +53,7 @@ export interface LetterListener {
   kept(letter: Letter): void;
 }
 
-/** The letters of one method, or of plain writes to one address. Oldest first. */
+/** The letters of one method, or the plain tuples for peers of one name or for shared spaces. Oldest first. */
 interface Group {
   readonly letters: Set<Letter>;
   bytes: number;
@@ -98,6 +101,8 @@ export class DeadLetters implements DeadLetterBox, RowWriter {
   #removed = new Map<string, readonly string[]>();
   #waiting: ((isSaved: boolean) => void)[] = [];
   #pausedUntilMs = -Infinity;
+  /** Every refused tuple asks for room, and finding that there is none to give takes a look at all letters. */
+  #exhaustedUntilMs = -Infinity;
   #isGivingWay = false;
   #isClosed = false;
 
@@ -182,6 +187,13 @@ export class DeadLetters implements DeadLetterBox, RowWriter {
     this.consumed(streamKey, seq);
   }
 
+  refusalOf({ route, seq, isWithdrawn }: Tuple): Remark | undefined {
+    const { cause, retry } = this.#byId.get(route.streamKey, seq)?.record ?? {};
+    if (cause !== 'refused' || retry === undefined || isWithdrawn) return undefined;
+    const message = `It had been refused, and an operator has since sent it again as ${retry.id}.`;
+    return { code: 'aborted', message };
+  }
+
   /** Takes over a letter that another mediator held. */
   adopt(record: LetterRecord, tuple: Uint8Array | undefined): void {
     const route = decodeRoute(record.route);
@@ -236,20 +248,24 @@ export class DeadLetters implements DeadLetterBox, RowWriter {
   }
 
   giveWay(): boolean {
-    if (!isDiskFull(this.#context.journal.lackOfRoom)) return false;
+    const { clock, journal } = this.#context;
+    if (!isDiskFull(journal.lackOfRoom) || clock.now() < this.#exhaustedUntilMs) return false;
     if (this.#isGivingWay) return true;
     const saved = [...this.#all].filter(([letter]) => !this.#unsavedTuples.has(letter) && !isBeingRetried(letter));
     const savedBytes = saved.reduce((sum, [, bytes]) => sum + bytes, 0);
     const step = Math.max(GIVING_WAY.leastStepBytes, savedBytes * GIVING_WAY.share);
     let wanted = Math.min(step, savedBytes - GIVING_WAY.keptBytes);
-    if (wanted <= 0) return false;
+    if (wanted <= 0) {
+      this.#exhaustedUntilMs = clock.now() + GIVING_WAY.restMs;
+      return false;
+    }
     for (const [letter, bytes] of saved) {
       if (wanted <= 0) break;
       wanted -= bytes;
       this.#drop(letter, 'a full disk');
     }
     this.#isGivingWay = true;
-    this.#pausedUntilMs = this.#context.clock.now() + PAUSE_MS;
+    this.#pausedUntilMs = clock.now() + PAUSE_MS;
     this.whenSaved(() => (this.#isGivingWay = false));
     return true;
   }
@@ -387,23 +403,22 @@ export class DeadLetters implements DeadLetterBox, RowWriter {
     this.#over.set(streamKey, seqs, OVER.streamBytes);
   }
 
-  /** Retried letters go first. Then the group that has most gives up its oldest, so that a flood does not cost a lone call its letter. */
+  /** Retried letters go first. Then the group that has most gives up its oldest, so a flood costs no lone call its letter. */
   #trim(): void {
     const { deadLetters, deadLetterBytes } = this.#context.limits;
     while (this.size > deadLetters || this.bytes > deadLetterBytes) {
-      const [retried] = this.#retried;
-      if (retried !== undefined) {
-        this.remove(retried);
-        continue;
-      }
       const isOverCount = this.size > deadLetters;
       const weightOf = ({ letters, bytes }: Group): number => (isOverCount ? letters.size : bytes);
-      let fullest: Group | undefined;
-      for (const group of this.#groups.values())
-        if (fullest === undefined || weightOf(group) > weightOf(fullest)) fullest = group;
-      const [oldest] = fullest?.letters ?? [];
-      if (oldest === undefined) return;
-      this.#drop(oldest, isOverCount ? 'limits.deadLetters' : 'limits.deadLetterBytes');
+      const letters =
+        this.#retried.size > 0
+          ? this.#retried
+          : [...this.#groups.values()].reduce((most, group) => (weightOf(group) > weightOf(most) ? group : most))
+              .letters;
+      let count = 1 + Math.floor(letters.size * TRIMMED_SHARE);
+      for (const letter of letters) {
+        if (count-- === 0) break;
+        this.#drop(letter, isOverCount ? 'limits.deadLetters' : 'limits.deadLetterBytes');
+      }
     }
   }
 
@@ -463,7 +478,7 @@ function bytesOf({ route, record }: Letter): number {
 }
 
 function groupKeyOf({ route }: Letter): string {
-  return route.method === '' ? route.to : `${route.interface}.${route.method}`;
+  return route.method === '' ? `${route.to.startsWith('space:')} ${route.lane}` : `${route.interface}.${route.method}`;
 }
 
 function rankOf(progress: string): number {

@@ -1,12 +1,11 @@
+import { MalformedError } from '../../shared/base/bytes.js';
+import { homeOf, serviceIn } from '../../shared/protocol/address.js';
 import { Kind, Withdrawal } from '../../shared/protocol/gen/pdu_pb.js';
-import { tryParseAddress } from '../../shared/protocol/address.js';
-import { NO_BYTES, Route, splitTupleId } from '../../shared/protocol/tuple.js';
+import { decodeRoute, EVENT_LANE, NO_BYTES, REPLY_LANE, Route, splitTupleId } from '../../shared/protocol/tuple.js';
 import type { Death } from '../contracts.js';
 import type { ExpiredRow } from '../store/store.js';
 import { expiryReason, type Lane, type QueueContext, readRow } from './lane.js';
 import type { Mailbox } from './mailbox.js';
-
-const CALL_STREAM_KEY = /^((?:[\w.!~*'()-]|%[\dA-F]{2})+)#([\w-]{1,32})#$/;
 
 /** Removes a row whose lease is over, in the commit that stores its dead letter. Returns false if it has to stay for now. */
 export function expireRow(context: QueueContext, mailbox: Mailbox, lane: Lane, row: ExpiredRow): boolean {
@@ -20,8 +19,8 @@ export function expireRow(context: QueueContext, mailbox: Mailbox, lane: Lane, r
     mailbox.latest.isStandIn(streamKey, seq) ||
     (tuple !== undefined && tuple.route.slot !== '' && mailbox.latest.isReplaced(tuple, expiresAtMs, NO_BYTES));
   const progress = mailbox.progressOf(streamKey, seq, entry);
-  const route = tuple?.route ?? entry?.route ?? routeOfDamaged(lane, streamKey);
-  if (route !== undefined && !isReplaced && progress !== 'finished' && Number.isSafeInteger(seq)) {
+  const route = tuple?.route ?? entry?.route ?? routeOfDamaged(lane, streamKey, seq);
+  if (route !== undefined && !isReplaced && progress !== 'finished') {
     const damage = tuple === undefined ? ' Its row was damaged, so its method and values are lost.' : '';
     const reason = expiryReason(mailbox.whereabouts(lane.name)) + damage;
     const death: Death = { cause: 'expired', reason, route, seq, tuple, expiresAtMs, progress };
@@ -32,17 +31,25 @@ export function expireRow(context: QueueContext, mailbox: Mailbox, lane: Lane, r
   if (entry !== undefined || isReplaced) return true;
   const fate = tuple?.isWithdrawn === true ? 'withdrawn' : 'expired';
   if (fate === 'expired') counts.expired++;
+  if (route === undefined) return true;
   const place = { mailbox: mailbox.name, lane: lane.name, streamKey, seq };
   observer.finished({ ...place, fate, route: tuple?.route, tuple, expiresAtMs, progress, remark: undefined });
   return true;
 }
 
-/** What the place of a damaged row says of its call. Undefined if it held no call, or its id is damaged too. */
-function routeOfDamaged({ mailboxName, name }: Lane, streamKey: string): Route | undefined {
-  const [, sender, stream] = CALL_STREAM_KEY.exec(streamKey) ?? [];
-  if (sender === undefined || stream === undefined || name.startsWith('$')) return undefined;
-  const from = new URLSearchParams(`from=${sender}`).get('from') ?? '';
-  const to = name === '' ? mailboxName : `${mailboxName}/${name}`;
-  const isSound = tryParseAddress(from)?.kind === 'device' && tryParseAddress(to) !== undefined;
-  return isSound ? new Route({ kind: Kind.ONEWAY, stream, from, to }) : undefined;
+/** What the place of a damaged row says of its tuple. Undefined if its id is damaged too. */
+function routeOfDamaged({ mailboxName, name }: Lane, streamKey: string, seq: number): Route | undefined {
+  const [sender = '', stream = ''] = streamKey.split('#');
+  const kind = name === EVENT_LANE ? Kind.EVENT : name === REPLY_LANE ? Kind.REPLY : Kind.ONEWAY;
+  const service = kind === Kind.ONEWAY ? serviceIn(mailboxName) : undefined;
+  const peer = name === '' || name.startsWith('$') ? '' : `/${name}`;
+  const to = kind === Kind.EVENT ? '' : service === undefined ? mailboxName + peer : `service:${service}`;
+  try {
+    const fields = { kind, stream, from: decodeURIComponent(sender), to, domain: service && homeOf(mailboxName) };
+    const route = decodeRoute(new Route(fields).bytes);
+    return route.streamKey === streamKey && Number.isSafeInteger(seq) && seq > 0 ? route : undefined;
+  } catch (error) {
+    if (error instanceof MalformedError || error instanceof URIError) return undefined;
+    throw error;
+  }
 }

@@ -126,6 +126,8 @@ export class TupleManager implements Auditable {
     const { limits, journal, counts, auditor, deadLetters } = this.#commons;
     auditor?.touched(this);
     const { route } = tuple;
+    const refusal = deadLetters.size > 0 ? deadLetters.refusalOf(tuple) : undefined;
+    if (refusal !== undefined) return this.refuse(tuple, upstream, refusal, Outcome.REFUSED);
     if (this.#laneCount >= limits.queues && !this.find(name)?.lanesOf(route.lane).length && !route.isEvent) {
       return this.#refuseAsFull(
         tuple,

@@ -238,7 +238,8 @@ export class SqliteTables {
     for (const [mailbox, lane, ...columns] of this.#due.iterate(now, Math.min(limit, Number.MAX_SAFE_INTEGER))) {
       const [id, , , expiresAt] = columns;
       const tuple = soundRow(mailbox, lane, columns)?.tuple;
-      rows.push({ mailbox, lane, id, expiresAt, tuple });
+      // Damage can change the type of a column.
+      rows.push({ mailbox, lane, id: String(id), expiresAt: Number(expiresAt) || now, tuple });
       bytes += tuple?.length ?? 0;
       if (bytes >= EXPIRY_BYTES) break;
     }

@@ -129,15 +129,18 @@ test("a retry is judged by today's policy and revocations, with the roles of a s
   await eventually(() => knocks).toEqual(['phone@south']);
 });
 
-test('a stored call that a changed policy keeps from its receiver is a letter', async () => {
+test('a stored call that a changed policy keeps from its receiver is a letter, whose retry is the only copy to run', async () => {
   const fleet = await realmFleet();
   const north = await fleet.mediator('north', {
     policy: fleet.setPolicy('roles:\n  "*": { call: home.Door, serve: home.Door }\n'),
   });
   const door = await fleet.device('door@north', north);
-  await door.serve(Door, 'door', { open: () => '', knock: () => {} });
+  const knocks = [];
+  await door.serve(Door, 'door', { open: () => '', knock: ({ text }) => knocks.push(text) });
   await door.moveOut();
-  await (await fleet.device('phone@north', north)).stub(Door, 'door@north/door').knock({ text: 'hello' });
+  const phone = await fleet.device('phone@north', north);
+  await phone.stub(Door, 'door@north/door').knock({ text: 'hello' });
+  await phone.moveOut();
   fleet.setPolicy('roles:\n  "*": { call: home.Door }\n');
   north.reload();
   await door.moveIn(north.address);
@@ -149,6 +152,14 @@ test('a stored call that a changed policy keeps from its receiver is a letter', 
       mayHaveRun: false,
     },
   ]);
+
+  fleet.setPolicy('roles:\n  "*": { call: home.Door, serve: home.Door }\n');
+  north.reload();
+  await north.deadLetters.retry({ all: true });
+  // The phone still has its own copy, which no mediator holds any longer.
+  await phone.moveIn(north.address);
+  await phone.stub(Door, 'door@north/door').knock({ text: 'again' }, { until: 'consumed' });
+  expect(knocks).toEqual(['hello', 'again']);
 });
 
 test('letters are in a backup, and a metric counts them by cause', async () => {
@@ -168,7 +179,7 @@ test('a row that does not parse expires like any other, as a letter without valu
   await (await start('north', data)).close();
   const store = await openSqliteStore(data);
   const place = { mailbox: 'hub@north', lane: 'desk', expiresAt: 1, tuple: Uint8Array.of(255) };
-  await store.commit(batch({ puts: [row('van%40north#abc#3', place), row('%zz', place)] }));
+  await store.commit(batch({ puts: [row('van%40north#abc#3', place), row('%zz#abc#4', place)] }));
   await store.close();
   const north = await start('north', data);
   await eventually(async () => (await north.deadLetters.list()).items).toMatchObject([

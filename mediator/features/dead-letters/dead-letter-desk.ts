@@ -31,6 +31,7 @@ type Context = Needs<'domain' | 'clock' | 'log' | 'limits' | 'counts' | 'journal
 const PAGE = { usual: 100, largest: 1_000, withValues: 10 } as const;
 const LARGEST_PREVIEWED_BYTES = 20 * 1024;
 const RETRIES_PER_ORDER = 500;
+const VISITS_PER_TURN = 5_000;
 const CURSOR = /^(\d{1,16}) (\S{1,2000}#) (\d{1,16})$/;
 
 export interface DeskParts extends Omit<ReconcilerParts, 'tuples'>, Omit<RetrierParts, 'tuples'> {
@@ -244,39 +245,42 @@ export class DeadLetterDesk implements views.DeadLetterAdmin, ControlHandler {
     }
   }
 
-  #search({ filter, limit, after, afterDiedMs }: LetterSearch, asker: string): Answer {
+  async #search({ filter, limit, after, afterDiedMs }: LetterSearch, asker: string): Promise<Answer> {
     const { domain } = this.#context;
-    const matching = this.#matching(filter);
+    const matching = await this.#matching(filter);
     const start = after && { ...after, diedMs: afterDiedMs };
     const rest = start === undefined ? matching : matching.filter((letter) => compare(placeOf(letter), start) > 0);
-    const page = rest.sort(newestFirst).slice(0, Math.min(limit, PAGE.largest));
+    const page = newestOf(rest, Math.min(limit, PAGE.largest));
     const found = page.map((letter) => ({
       record: asker === domain ? { ...letter.record } : forOthers(letter, domain),
       unheard: this.#reconciler.unheardOf(letter),
     }));
     const newestMs = matching.reduce((newest, { record }) => Math.max(newest, record.diedMs), 0);
-    return {
-      found,
-      more: rest.length > page.length,
-      totals: totalsOf(matching),
-      newestMs,
-      consoleUrl: this.#parts.consoleUrl,
-    };
+    const totals = totalsOf(matching);
+    return { found, more: rest.length > page.length, totals, newestMs, consoleUrl: this.#parts.consoleUrl };
   }
 
   async #purge(filter: LetterFilter): Promise<Answer> {
     const { journal, log } = this.#context;
     const { deadLetters } = this.#parts;
     if (journal.failure?.code === 'unavailable') throw new EsperantoError('unavailable', journal.failure.message);
-    const matching = this.#matching(filter);
+    const matching = (await this.#matching(filter)).filter((letter) => deadLetters.has(letter));
     for (const letter of matching) deadLetters.purge(letter);
     await new Promise((resolve) => deadLetters.whenSaved(resolve));
     if (matching.length > 0) log.info({ count: matching.length }, 'Dead letters were purged.');
     return { totals: totalsOf(matching) };
   }
 
-  #matching(filter: LetterFilter | undefined): Letter[] {
-    return filter === undefined ? [] : [...this.#parts.deadLetters.all()].filter(matcherOf(filter));
+  /** The latest to be kept first. It lets the mediator get on with its work in between. */
+  async #matching(filter: LetterFilter | undefined): Promise<Letter[]> {
+    if (filter === undefined) return [];
+    const [matches, matching] = [matcherOf(filter), new Array<Letter>()];
+    let visits = 0;
+    for (const letter of this.#parts.deadLetters.all()) {
+      if (matches(letter)) matching.push(letter);
+      if (++visits % VISITS_PER_TURN === 0) await new Promise<void>((resume) => this.#context.clock.after(0, resume));
+    }
+    return matching.reverse();
   }
 
   async #valuesOf(told: Told, wanted: views.DeadQuery['values']): Promise<Partial<views.DeadLetterView>> {
@@ -300,6 +304,13 @@ function compare(a: Place, b: Place): number {
 
 function newestFirst(a: Letter, b: Letter): number {
   return b.record.diedMs - a.record.diedMs || compare(placeOf(a), placeOf(b));
+}
+
+/** Those that were kept last mostly died last, so few besides them need sorting. */
+function newestOf(letters: readonly Letter[], count: number): Letter[] {
+  const bar = letters.slice(0, count).sort(newestFirst).at(-1);
+  const rivals = letters.filter((letter) => bar !== undefined && newestFirst(letter, bar) <= 0);
+  return rivals.sort(newestFirst).slice(0, count);
 }
 
 function readCursor(text: unknown): Place | undefined {

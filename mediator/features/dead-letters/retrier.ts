@@ -75,7 +75,10 @@ export class Retrier {
     const { deadLetters } = this.#parts;
     for (const letter of [...deadLetters.all()].filter(isBeingRetried)) {
       const [tuple, { retry }] = [await deadLetters.tupleOf(letter), letter.record];
-      if (tuple !== undefined && retry !== undefined) void this.#send(letter, tuple, retry, 'resumed');
+      if (retry === undefined) continue;
+      // The values go once a mailbox has the call. A full disk takes that deletion, and not the record of why.
+      if (tuple === undefined) deadLetters.update(letter, { retry: { ...retry, accepted: true }, tupleBytes: 0 });
+      else void this.#send(letter, tuple, retry, 'resumed');
     }
   }
 
