@@ -311,3 +311,14 @@ test('a stopping agent lets a handler finish, with its own calls, and leaves the
   expect(await Promise.all(answers)).toMatchObject([11, 3, 4].map((returnValue) => ({ returnValue })));
   expect(notes.toSorted()).toEqual(['1', '2', '3', '3 again']);
 });
+
+test('a dead letter that is retried tells the program which call it was', async () => {
+  const { agent, program, robot, serveFlag, mediator } = await rig();
+  await robot.tell(asked(1), { lease: 1_500 });
+  await expect.poll(async () => (await mediator.deadLetters.list()).total).toBe(1);
+  const seen = [];
+  await program({ tell: (_request, entries) => (seen.push(entries['esperanto-retry-of']), {}) });
+  await agent(...serveFlag);
+  const { items } = await mediator.deadLetters.retry({ all: true });
+  await expect.poll(() => seen).toEqual([items[0].id]);
+});

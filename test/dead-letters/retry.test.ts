@@ -128,8 +128,11 @@ test('a request, a tuple for a shared space and a call to a service can be retri
   await hub.serve(Shop, 'replica', member.handlers, { service: 'shop' });
   await world.advance(1_000);
   expect(await east.deadLetters.retry({ sender: 'robot' })).toMatchObject({ sent: 3, failed: 0 });
-  expect(await hub.space.take({ to: 'space:north', params: { job: 'weld' } })).toMatchObject({ from: 'robot@south' });
+  const taken = [];
+  await hub.space.subscribe({ to: 'space:north' }, ({ from }, { retryOf }) => void taken.push({ from, retryOf }));
   await world.advance(1_000);
+  const [{ id }] = (await east.deadLetters.list({ cause: 'expired_in_space', state: 'all' })).items;
+  expect(taken).toEqual([{ from: 'robot@south', retryOf: id }]);
   expect([ran, member.ran]).toEqual([[1], [2]]);
 });
 

@@ -130,9 +130,10 @@ export class Retrier {
   #objectionTo(letter: Letter, to: string): string | undefined {
     const { access } = this.#parts;
     const { from, method } = letter.route;
-    if (method !== '' && !to.includes('/') && !isService(to))
+    const isForService = serviceIn(to) !== undefined;
+    if (method !== '' && !to.includes('/') && !isForService)
       return `It is a call of ${method}, and ${to} names no peer. Give an address like hub@north/dispatch.`;
-    if (method === '' && isService(to)) return `It is a plain tuple, and ${to} takes only calls.`;
+    if (method === '' && isForService) return `It is a plain tuple, and ${to} takes only calls.`;
     const { roles, serial } = this.#parts.standingOf(from) ?? letter.record;
     if (access.isRevoked(serial))
       return `The credentials of ${from} have been revoked, so nothing is sent in its name.`;

@@ -31,11 +31,11 @@ export function DeadLetters({ query }: ViewProps): VNode {
     <section>
       <h1>Dead letters</h1>
       <p class="quiet">Calls and writes that were acknowledged and will never run, in every domain.</p>
-      <div class="controls" role="search">
+      <div class="controls letter-filters" role="search">
         <input
           type="search"
           aria-label="Search"
-          placeholder="Search by id, sender, address or method"
+          placeholder="Search by id, name or method"
           value={query.search ?? query.id ?? ''}
           onInput={({ currentTarget }) => narrow({ search: currentTarget.value, id: '' })}
         />
