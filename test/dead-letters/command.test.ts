@@ -9,7 +9,7 @@ import { withPostgres } from '../support/postgres.js';
 import { esperanto, startMediatorProcess } from '../support/processes.js';
 import { scratchFolder } from '../support/scratch.js';
 
-const LEASE = { lease: 2_000 };
+const LEASE = { lease: 3_000 };
 const eventually = <T>(read: () => T) => expect.poll(read, PATIENTLY);
 const untilDead = (mediator, total: number) =>
   eventually(async () => (await mediator.deadLetters.list()).total).toBe(total);
@@ -19,7 +19,9 @@ const json = async (mediator, ...args: string[]) => JSON.parse((await dead(media
 /** Writes tuples that soon expire, each with its `n`, and leaves. */
 async function lose({ address }, to: string, values: number[], more = {}) {
   const device = await connectDevice('van@north', address);
-  await Promise.all(values.map((n) => device.space.write({ to, params: { n, ...more } }, LEASE)));
+  // Many take a busy machine a while to store.
+  const lease = values.length > 10 ? 8_000 : LEASE.lease;
+  await Promise.all(values.map((n) => device.space.write({ to, params: { n, ...more } }, { lease })));
   await device.close({ timeout: 0 });
 }
 

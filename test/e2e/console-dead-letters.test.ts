@@ -17,7 +17,7 @@ const PHONE = { viewport: { width: 360, height: 700 } };
 async function lose(mediator, to: string, names: string[], device?) {
   const robot = device ?? (await connectDevice('robot@north', mediator.address));
   const { total } = await mediator.deadLetters.list();
-  await Promise.all(names.map((name) => robot.stub(MyService, to).fooA({ name }, { lease: 2_000 })));
+  await Promise.all(names.map((name) => robot.stub(MyService, to).fooA({ name }, { lease: 3_000 })));
   await robot.close({ timeout: 0 });
   await expect
     .poll(async () => (await mediator.deadLetters.list()).total, { timeout: 30_000 })
