@@ -11,7 +11,7 @@ import { LONGEST_AFFINITY } from '../../shared/protocol/services.js';
 import { LONGEST_REPLACE_KEY } from '../../shared/protocol/tuple.js';
 import { DEFAULT_CONCURRENCY } from '../core/handlers.js';
 import type { CallTerms, WriteTerms } from '../core/operations.js';
-import type { Membership } from '../core/registration.js';
+import { ATTENDANCE, type Attendance, type Membership } from '../core/registration.js';
 import { checkMaxAttempts } from '../core/suspects.js';
 
 export const DEFAULT_TIMEOUT_MS = 30_000;
@@ -140,12 +140,14 @@ function encodeAffinity(affinity: unknown): Uint8Array | undefined {
 }
 
 /** The name may be written as the address is. */
-export function checkMembership({ service, concurrency, maxAttempts }: MemberOptions): Membership | undefined {
+export function checkMembership(options: MemberOptions & { [ATTENDANCE]?: Attendance }): Membership | undefined {
+  const { service, concurrency, maxAttempts, [ATTENDANCE]: attendance } = options;
   if (service === undefined) return undefined;
   return {
     service: checkName(typeof service === 'string' ? service.replace(/^service:/, '') : service, "The service's name"),
     concurrency: checkConcurrency(concurrency) ?? DEFAULT_CONCURRENCY,
     maxAttempts: checkMaxAttempts(maxAttempts),
+    attendance,
   };
 }
 

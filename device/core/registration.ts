@@ -28,7 +28,14 @@ export interface Membership {
   readonly service: string;
   readonly concurrency: number;
   readonly maxAttempts: number;
+  readonly attendance?: Attendance | undefined;
 }
+
+/** Tells, whenever it may have changed, whether handlers that run in another process can be reached. */
+export type Attendance = (tell: (isPresent: boolean) => void) => void;
+
+/** The option under which the agent keeps a member in its service only while its program is up. */
+export const ATTENDANCE = Symbol('attendance');
 
 export interface Wanted extends SubscriptionTerms {
   readonly lane?: string;
@@ -66,7 +73,7 @@ export class Registration {
   readonly #inbox: Inbox;
   readonly #registrations: Registrations;
   readonly #wanted: Wanted;
-  readonly #memberships: readonly Subscription[];
+  #memberships: readonly Subscription[];
   #subscriptions: readonly Subscription[];
   #closing: Promise<void> | undefined;
 
@@ -88,14 +95,7 @@ export class Registration {
     this.#subscriptions = topics.map((topic, index) =>
       create(SubscriptionSchema, { id: idOf(topic, index), topic, filter, threshold, keys, leaseMs, service }),
     );
-    const members = lane === undefined ? this.#subscriptions.map(({ id }) => ({ subscription: id })) : [{ peer: lane }];
-    this.#memberships = (membership === undefined ? [] : members).map((member) =>
-      create(SubscriptionSchema, {
-        id: registrations.newId(),
-        topic: `service:${membership?.service}`,
-        member: { ...member, concurrency: membership?.concurrency, maxAttempts: membership?.maxAttempts },
-      }),
-    );
+    this.#memberships = this.#newMemberships();
     if (this.#subscriptions.some(({ id }) => inbox.events.has(id))) {
       throw new EsperantoError(
         'already_exists',
@@ -120,6 +120,7 @@ export class Registration {
       await this.close();
       throw error;
     }
+    this.#wanted.membership?.attendance?.((isPresent) => this.#attend(isPresent));
     return this;
   }
 
@@ -147,8 +148,7 @@ export class Registration {
     const [detach, unsubscribe] = this.#wanted.name === undefined ? [[], ids] : [ids, []];
     for (const id of detach) events.detach(id);
     for (const id of unsubscribe) events.delete(id);
-    const left = this.#memberships.map(({ id }) => id);
-    for (const id of left) this.#inbox.assignments.leave(id);
+    const left = this.#leaveService();
     for (const delivery of this.#wanted.consumer.stop?.() ?? []) {
       if (delivery.tuple.route.isEvent && delivery.assigned === undefined) events.keepFor(ids[0] ?? '', delivery);
       else this.#inbox.dispatch(delivery);
@@ -170,10 +170,50 @@ export class Registration {
     await Promise.all([closed, unsubscribe.length > 0 && this.#registrations.remove({ unsubscribe })]);
   }
 
-  #attach(): void {
+  #newMemberships(): Subscription[] {
+    const { lane, membership } = this.#wanted;
+    if (membership === undefined) return [];
+    const { service, concurrency, maxAttempts } = membership;
+    const members = lane === undefined ? this.#subscriptions.map(({ id }) => ({ subscription: id })) : [{ peer: lane }];
+    return members.map((member) =>
+      create(SubscriptionSchema, {
+        id: this.#registrations.newId(),
+        topic: `service:${service}`,
+        member: { ...member, concurrency, maxAttempts },
+      }),
+    );
+  }
+
+  /** Its own address, groups and subscriptions stay as they are. */
+  #attend(isPresent: boolean): void {
+    if (this.#closing !== undefined || isPresent === this.#memberships.length > 0) return;
+    if (isPresent) this.#memberships = this.#newMemberships();
+    const told = isPresent
+      ? this.#registrations.add({ subscriptions: this.#memberships })
+      : this.#registrations.remove({ unsubscribe: this.#leaveService() });
+    this.#joinService();
+    // Nobody waits for this. A device that is offline says how things stand in its next greeting.
+    told.catch(() => {});
+  }
+
+  #joinService(): Consumer {
     const ids = this.#subscriptions.map(({ id }) => id);
     const consumer: Consumer = { take: (event) => this.#wanted.consumer.take(event, degreeIn(event.note, ids)) };
     for (const { id } of this.#memberships) this.#inbox.assignments.join(id, consumer);
+    return consumer;
+  }
+
+  /** Returns the ids of the memberships that have ended. */
+  #leaveService(): string[] {
+    const left = this.#memberships.map(({ id }) => id);
+    this.#memberships = [];
+    for (const id of left) this.#inbox.assignments.leave(id);
+    return left;
+  }
+
+  #attach(): void {
+    const ids = this.#subscriptions.map(({ id }) => id);
+    const consumer = this.#joinService();
     const backlog: Delivery[] = [];
     // Each id has a backlog of its own. Stamps follow cause and effect, so they merge these in the order of sending.
     if (ids.length > 1) for (const id of ids) this.#inbox.events.attach(id, { take: (event) => backlog.push(event) });

@@ -46,7 +46,7 @@ export function parseAddress(text: unknown): Address {
     throw new EsperantoError('invalid_argument', `${text} takes only calls. Use a stub, or a member's own address.`);
   throw new EsperantoError(
     'invalid_argument',
-    `${quote(text)} is not an address. Write device@domain, device@domain/peer, group:name or space:domain. ${NAME_RULE}`,
+    `${quote(text)} is not an address. Write device@domain, device@domain/peer, group:name, service:name or space:domain. ${NAME_RULE}`,
   );
 }
 

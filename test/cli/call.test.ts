@@ -160,7 +160,7 @@ test('mistakes are named, with what was probably meant', async () => {
     [[TILL, 'Till.report', '{"level": -1}'], 'level is -1, but must be at least 0'],
     [[TILL, 'ring'], 'count is missing'],
     [[TILL, 'alarm', '{"zone": "A"}'], 'add --id hub@north'],
-    [['hub@north', 'ring', '{"count": 1}'], 'is no peer or group'],
+    [['hub@north', 'ring', '{"count": 1}'], 'is no peer, group or service'],
   ]) {
     expect(await call(...args)).toEqual({ code: 2, stdout: '', stderr: expect.stringContaining(message) });
   }
@@ -189,4 +189,19 @@ test("a request shows its handler's progress on stderr, and only its result on s
     stdout: '{"returnValue":1,"receipt":"paid"}\n',
     stderr: 'Progress: {"step":"counting\\u001b[2J","done":{"$long long":"3"}}\n',
   });
+});
+
+test('a call to a service takes an affinity or none, and no other call does', async () => {
+  const { run, device } = await shell();
+  const [file, levels] = [fileOf('shop.eidl', IDL), []];
+  const handlers = { echo() {}, ring() {}, report: ({ level }) => void levels.push(level) };
+  await (await device('hub@north')).serve(Till, 'till', handlers, { service: 'till' });
+  const report = (to, level, ...flags) =>
+    run('call', file, to, 'Till.report', JSON.stringify({ level }), '--until', 'consumed', ...flags);
+  expect((await report('service:till', 1)).code).toBe(0);
+  expect((await report('service:till', 2, '--affinity', 'order-17')).code).toBe(0);
+  expect((await report('service:till', 3, '--spread')).code).toBe(0);
+  expect((await report('service:till', 4, '--affinity', 'x'.repeat(257))).stderr).toContain('1 to 256 characters');
+  expect(await report(TILL, 5, '--spread')).toMatchObject({ code: 2, stderr: expect.stringContaining('a service') });
+  expect(levels).toEqual([1, 2, 3]);
 });

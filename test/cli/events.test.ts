@@ -122,3 +122,12 @@ test('a subscriber with a threshold prints each degree, and an interval is plain
   expect(recordsIn(await run(...subscribe, '0.5', '--json'))).toMatchObject([{ degree: 0.75 }]);
   expect((await run(...subscribe, '50%')).stderr).toContain('Give a number from 0 to 1');
 });
+
+test('subscribers of one service share its events', async () => {
+  const { run, start } = await shell();
+  const members = [1, 2].map(() => start(['subscribe', '--service', 'audit', '--count', '1', '--json']));
+  await Promise.all(members.map((member) => member.subscribed()));
+  for (const n of [1, 2]) await run('publish', JSON.stringify({ n }));
+  const results = await Promise.all(members.map(({ exited }) => exited));
+  expect(results.flatMap(numbersIn).sort()).toEqual([1, 2]);
+});

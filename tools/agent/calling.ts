@@ -7,16 +7,16 @@ import { checkName } from '../../shared/protocol/address.js';
 import { type AgentContext, write } from './context.js';
 import { Declared, failureOf } from './failures.js';
 import type { MappedInterface, MappedMethod } from './mapping/index.js';
-import { type TermName, WRITE_TERMS } from './metadata.js';
+import { SERVICE_TERMS, type TermName, WRITE_TERMS } from './metadata.js';
 import { pour, type Route, type Rpc } from './rpc.js';
 
 const ASKING_TERMS: readonly TermName[] = ['lease', 'priority', 'metadata'];
 
-/** `peersOf` names the peers that serve an interface. */
+/** `peersOf` names the peers that serve an interface, each with its service if it is a member of one. */
 export function callingRoutes(
   context: AgentContext,
   mapped: MappedInterface,
-  peersOf: (interfaceName: string) => string[],
+  peersOf: (interfaceName: string) => ReadonlyMap<string, string | undefined>,
 ): Route[] {
   const { device, parts, ownCalls, progress } = context;
   const { descriptor } = mapped;
@@ -27,16 +27,21 @@ export function callingRoutes(
     { terms }: Rpc,
     options: object,
   ): unknown => {
-    if (kind === 'notify' || kind === 'solres')
-      return createServerStub(parts, descriptor, speakerOf(terms.as))[name]?.(args.decode(request), options);
+    if (kind === 'notify' || kind === 'solres') {
+      const peer = speakerOf(terms.as);
+      const service = peersOf(descriptor.name).get(peer);
+      return createServerStub(parts, descriptor, peer, service)[name]?.(args.decode(request), options);
+    }
     if (terms.to === undefined)
-      throw invalid('The call has no address. Give the metadata esperanto-to, like hub@north/dispatch.');
+      throw invalid(
+        'The call has no address. Give the metadata esperanto-to, like hub@north/dispatch or service:dispatch.',
+      );
     return device.stub(descriptor, terms.to)[name]?.(args.decode(request), options);
   };
 
   const speakerOf = (named: string | undefined): string => {
     if (named !== undefined) return checkName(named, 'esperanto-as');
-    const [only, ...others] = peersOf(descriptor.name);
+    const [only, ...others] = peersOf(descriptor.name).keys();
     if (only !== undefined && others.length === 0) return only;
     const cause = `${only === undefined ? 'No peer serves' : 'Several peers serve'} ${descriptor.name} here`;
     throw invalid(`${cause}. Name the one that speaks in the metadata esperanto-as, like dispatch.`);
@@ -55,7 +60,7 @@ export function callingRoutes(
   const oneWay = (method: MappedMethod): Route => ({
     path: method.path,
     type: 'unary',
-    terms: [method.kind === 'oneway' ? 'to' : 'as', ...WRITE_TERMS],
+    terms: method.kind === 'oneway' ? ['to', ...SERVICE_TERMS, ...WRITE_TERMS] : ['as', ...WRITE_TERMS],
     async handle(request, rpc) {
       await write(context, rpc, (options) => invoke(method, request, rpc, options));
       return method.result.encode(undefined);
@@ -65,7 +70,7 @@ export function callingRoutes(
   const requestResponse = (method: MappedMethod): Route => ({
     path: method.path,
     type: 'unary',
-    terms: ['to', 'key', 'progress', ...ASKING_TERMS],
+    terms: ['to', 'key', 'progress', ...SERVICE_TERMS, ...ASKING_TERMS],
     async handle(request, rpc) {
       const result = await progress
         .watched(rpc.terms.progress, (option) =>

@@ -36,6 +36,12 @@ export async function release({ device }: AgentContext, opened: { close(): Promi
 }
 
 export function subscriptionOptions(request: ListenRequest | SubscribeRequest): SubscribeOptions {
-  const { name, leaseMs, threshold, maxAttempts } = request;
-  return { name: given(name), lease: given(leaseMs), threshold: given(threshold), maxAttempts: given(maxAttempts) };
+  const { name, leaseMs, threshold, maxAttempts, service } = request;
+  return {
+    name: given(name),
+    lease: given(leaseMs),
+    threshold: given(threshold),
+    maxAttempts: given(maxAttempts),
+    service: given(service),
+  };
 }

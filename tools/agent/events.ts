@@ -41,7 +41,7 @@ export function eventRoutes(context: AgentContext): Route[] {
             const fields = { ...event, sender, ageMs, attributes: messagesOf(attributes) };
             return feed.offer(call, (receipt) => ({ kind: { case: 'event', value: { ...fields, receipt } } }));
           },
-          { ...offeringTo(feed), ...keyOptions(request, 'consumer'), ...subscriptionOptions(request) },
+          { ...offeringTo(feed), ...keyOptions(request, 'consumer'), ...subscriptionOptions(request), concurrency },
         );
         const id = randomUUID();
         subscriptions.set(id, subscription);

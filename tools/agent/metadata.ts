@@ -20,7 +20,21 @@ const BINARY = '-bin';
 /** HTTP/2 allows no space at either end of a value. */
 const PLAIN_VALUE = /^(?:[!-~](?:[ -~]*[!-~])?)?$/;
 
-export type TermName = 'to' | 'as' | 'lease' | 'key' | 'priority' | 'replace' | 'until' | 'progress' | typeof ENTRIES;
+export type TermName =
+  | 'to'
+  | 'as'
+  | 'lease'
+  | 'key'
+  | 'priority'
+  | 'replace'
+  | 'until'
+  | 'progress'
+  | 'affinity'
+  | 'spread'
+  | typeof ENTRIES;
+
+/** For calls that may go to a service. */
+export const SERVICE_TERMS: readonly TermName[] = ['affinity', 'spread'];
 
 export const WRITE_TERMS: readonly TermName[] = ['lease', 'key', 'priority', 'replace', 'until', ENTRIES];
 
@@ -30,7 +44,10 @@ export interface Terms {
   readonly as: string | undefined;
   readonly progress: string | undefined;
   /** Has only those that were given. */
-  readonly options: Pick<CallOptions & WriteOptions, 'lease' | 'key' | 'priority' | 'replace' | 'until' | 'metadata'>;
+  readonly options: Pick<
+    CallOptions & WriteOptions,
+    'lease' | 'key' | 'priority' | 'replace' | 'until' | 'metadata' | 'affinity'
+  >;
 }
 
 /** Refuses a key that the method does not take, which would otherwise be a silent default. */
@@ -60,8 +77,13 @@ export function termsIn(metadata: Metadata, taken: readonly TermName[], method: 
     else if (name === 'priority') options.priority = checkChoice(value, PREFIX + name, PRIORITIES);
     else if (name === 'until')
       options.until = checkChoice(value, PREFIX + name, ['queued', 'stored', 'consumed'] as const);
-    else if (name === 'key' || name === 'replace') options[name] = value;
+    else if (name === 'key' || name === 'replace' || name === 'affinity') options[name] = value;
     else if (name === ENTRIES) options.metadata = entriesIn(value);
+  }
+  if (checkChoice(terms.get('spread') ?? 'false', `${PREFIX}spread`, ['true', 'false'] as const) === 'true') {
+    if (terms.has('affinity'))
+      throw invalid(`${PREFIX}spread says that the call has no affinity. Give only one of them.`);
+    options.affinity = null;
   }
   if (entries.size > 0) options.metadata = { ...options.metadata, ...Object.fromEntries(entries) };
   return { to: terms.get('to'), as: terms.get('as'), progress: terms.get('progress'), options };

@@ -57,13 +57,14 @@ export type ProgramReply =
   | { readonly kind: 'garbled'; readonly message: string }
   | { readonly kind: 'lost'; readonly mayHaveStarted: boolean };
 
-/** Connects when calls are waiting, and tries again for as long as they are. */
+/** Connects when calls are waiting, and tries again for as long as they are. For a service's member it always does. */
 export class ProgramLink implements Program {
   readonly #host: LinkHost;
   #terms: ProgramTerms;
   /** The one for new calls. Older ones last until their calls have ended. */
   #connection: Connection | undefined;
   #ready: (() => void) | undefined;
+  #tellPresence: ((isUp: boolean) => void) | undefined;
   #pause: Timer | undefined;
   #pauseMs: number = RETRY_MS.first;
   #jammedCalls: ReadonlySet<string> = new Set();
@@ -90,6 +91,13 @@ export class ProgramLink implements Program {
 
   summon(ready: () => void): void {
     this.#ready = ready;
+    this.#connectIfWanted();
+  }
+
+  /** From now on it stays connected, and says when the program is found to be up or down. */
+  attend(tell: (isUp: boolean) => void): void {
+    this.#tellPresence = tell;
+    if (this.#isKnownDown) tell(false);
     this.#connectIfWanted();
   }
 
@@ -131,14 +139,15 @@ export class ProgramLink implements Program {
   }
 
   #connectIfWanted(): void {
-    if (this.#ready === undefined || this.#connection !== undefined || this.#pause !== undefined || this.#isClosed)
-      return;
+    const isWanted = this.#ready !== undefined || this.#tellPresence !== undefined;
+    if (!isWanted || this.#connection !== undefined || this.#pause !== undefined || this.#isClosed) return;
     const { clock, log } = this.#host;
     const program = formatLocalAddress(this.#terms.address);
     this.#connection = new Connection(this.#host, this.#terms.address, {
       greeted: () => {
         if (this.#isKnownDown) log.info({ program }, 'The program is up.');
         this.#isKnownDown = false;
+        this.#tellPresence?.(true);
         this.#callBack();
       },
       jammed: (ids) => {
@@ -152,10 +161,12 @@ export class ProgramLink implements Program {
         if (cause !== undefined && !this.#isKnownDown)
           log.warn({ program, cause }, 'The program is down. Its calls wait.');
         this.#isKnownDown ||= cause !== undefined;
+        if (this.#isKnownDown) this.#tellPresence?.(false);
         // The pause also lets every call of the old connection come back, so that they go again in their order.
         this.#pause = clock.after(this.#pauseMs, () => {
           this.#pause = undefined;
           this.#callBack();
+          this.#connectIfWanted();
         });
         this.#pauseMs = Math.min(2 * this.#pauseMs, RETRY_MS.longest);
       },

@@ -2,6 +2,7 @@
 import { equals, fromBinary, toBinary } from '@bufbuild/protobuf';
 import { checkConcurrency } from '../../device/api/call-options.js';
 import { DEFAULT_CONCURRENCY } from '../../device/core/handlers.js';
+import { ATTENDANCE, type Attendance } from '../../device/core/registration.js';
 import { EsperantoError, invalid, messageOf, quote } from '../../shared/base/errors.js';
 import { suggest } from '../../shared/base/spelling.js';
 import { checkName } from '../../shared/protocol/address.js';
@@ -110,10 +111,10 @@ export class Programs {
     });
   }
 
-  peersOf(interfaceName: string): string[] {
+  peersOf(interfaceName: string): Map<string, string | undefined> {
     const roles = [...this.#starting, ...[...this.#open.values()].map(({ role }) => role)];
     const peers = roles.filter(({ request }) => isServing(request) && request.interface === interfaceName);
-    return [...new Set(peers.map(({ name }) => name))];
+    return new Map(peers.map(({ name, request }) => [name, given(request.service.replace(/^service:/, ''))]));
   }
 
   /** Closes no role: with a state file, groups and listeners are to outlast this process. */
@@ -197,7 +198,13 @@ export class Programs {
     const link = new ProgramLink(this.#host, terms);
     const peer = isServing(request) ? `${device.id}/${name}` : undefined;
     const handlers = forwardingHandlers(mapped, { link, peer, progress, token: this.#host.token, log: this.#host.log });
-    const offering = offeringTo(link, ownCalls);
+    const attendance: Attendance = (tell) => link.attend(tell);
+    const offering = {
+      ...offeringTo(link, ownCalls),
+      [ATTENDANCE]: attendance,
+      service: given(request.service),
+      concurrency: terms.concurrency,
+    };
     try {
       if (isServing(request)) {
         const options = { ...offering, groups: request.groups, maxAttempts: given(request.maxAttempts) };
@@ -243,7 +250,8 @@ function isSame(one: RoleRequest, other: RoleRequest): boolean {
 
 /** What the fleet knows of a role. The rest can change without disturbing a call. */
 function withoutProgram(request: RoleRequest): RoleRequest {
-  return { ...request, address: '', concurrency: 0, pipelined: false };
+  // A dispatcher gives a member as many calls as its concurrency.
+  return { ...request, address: '', concurrency: request.service === '' ? 0 : request.concurrency, pipelined: false };
 }
 
 function setByFlag(key: string): EsperantoError {

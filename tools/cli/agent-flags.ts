@@ -13,7 +13,7 @@ import {
 
 /** A filter may have commas of its own, so it takes the rest. */
 const ROLE = /^([^=]+)=([^@=]+)@([^,]+)(.*?)(?:,\s*where=(.*))?$/s;
-const PROGRAM_OPTIONS = ['concurrency', 'pipelined', 'maxAttempts'];
+const PROGRAM_OPTIONS = ['concurrency', 'pipelined', 'maxAttempts', 'service'];
 
 export function serveRequestIn(text: string): ServeRequest {
   const example = 'arm=warehouse.Arm@unix:run/robot.sock';
@@ -50,7 +50,10 @@ export function limitsIn(pairs: readonly string[]): Record<string, number> {
 
 interface Parts {
   readonly subject: string;
-  readonly program: Pick<ServeRequest, 'interface' | 'address' | 'concurrency' | 'pipelined' | 'maxAttempts'>;
+  readonly program: Pick<
+    ServeRequest,
+    'interface' | 'address' | 'concurrency' | 'pipelined' | 'maxAttempts' | 'service'
+  >;
   readonly valuesOf: (option: string) => string[];
 }
 
@@ -76,6 +79,7 @@ function partsOf(text: string, flag: string, example: string, further: readonly 
     address,
     concurrency: countOf('concurrency'),
     maxAttempts: countOf('maxAttempts'),
+    service: valuesOf('service').at(-1) ?? '',
     pipelined: valuesOf('pipelined').length > 0,
   };
   return { subject: subject.trim(), program, valuesOf };

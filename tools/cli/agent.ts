@@ -17,6 +17,7 @@ After a program's address, with commas between:
   concurrency=N  how many calls it may have at once (default: 256)
   maxAttempts=N  set a call aside once it has died in it so often (default: 5)
   pipelined      send a call without waiting for the one before to start, which gives up order
+  service=NAME   be a member of this service while the program is up
   group=NAME     for --serve: a group to join; may be repeated
   name=NAME, lease=TIME, threshold=N, where=FILTER
                  for --listen-to; the filter comes last

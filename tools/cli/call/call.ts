@@ -7,7 +7,7 @@ import type { RollCall } from '../../../device/api/roll-call.js';
 import { encodeBody } from '../../../shared/protocol/values/codec.js';
 import { EsperantoError, invalid, messageOf, quote } from '../../../shared/base/errors.js';
 import { suggest } from '../../../shared/base/spelling.js';
-import { isName, parseAddress } from '../../../shared/protocol/address.js';
+import { isName, isService, parseAddress } from '../../../shared/protocol/address.js';
 import { reading, toJson } from '../../../shared/protocol/json/json-form.js';
 import { isCallable } from '../../../shared/protocol/values/wire.js';
 import { sourceOptions } from '../compiler-commands.js';
@@ -60,10 +60,12 @@ export async function call(run: Run, request: CallRequest): Promise<void> {
   const args = reading(subject, () => argumentsFromJson(json, inputsOf(method)));
   // Mistakes are named without waiting for a mediator.
   encodeBody((writer) => descriptor.methods.get(name)?.writeArguments(writer, args));
-  const options = optionsOf(run, method);
+  const options = { ...optionsOf(run, method), ...affinityOf(run, request.address) };
   const source = kind === 'notify' || kind === 'solres' ? await sourceOf(run, request.address, method) : undefined;
   if (source === undefined && !isCallable(request.address)) {
-    throw invalid(`${quote(request.address)} is no peer or group. Write it like hub@north/dispatch or group:pickers.`);
+    throw invalid(
+      `${quote(request.address)} is no peer, group or service. Write it like hub@north/dispatch, group:pickers or service:dispatch.`,
+    );
   }
 
   try {
@@ -107,6 +109,12 @@ function optionsOf(run: Run, { name, kind }: Method): object {
     metadata: metadataOf(flags.metadata),
     onProgress: kind === 'reqres' ? (value: unknown) => run.report(`Progress: ${shortened(value)}`) : undefined,
   };
+}
+
+function affinityOf({ flags: { affinity, spread } }: Run, address: string): { affinity?: string | null } {
+  if (affinity === undefined && !spread) return {};
+  if (isService(address)) return { affinity: affinity ?? null };
+  throw invalid(`--${spread ? 'spread' : 'affinity'} is for a call to a service, like service:dispatch. Leave it out.`);
 }
 
 /** A line that a terminal has to break could not be replaced by the next. */

@@ -39,7 +39,7 @@ function addCall(program: Command, perform: Perform): void {
     .command('call')
     .description('call a method of an .eidl file, with no generated code')
     .argument('<file>', 'an .eidl or .idl file, or a folder')
-    .argument('<address>', 'a peer or a group; for notify and solres, the server to speak as')
+    .argument('<address>', 'a peer, a group or service:NAME; for notify and solres, the server to speak as')
     .argument('<method>', 'like reserve, or warehouse.Dispatch.reserve')
     .argument('[arguments]', JSON_SOURCES)
     .option('--timeout <time>', 'how long to wait (default: 30s; with --until consumed, the lease)')
@@ -47,10 +47,13 @@ function addCall(program: Command, perform: Perform): void {
     .addOption(untilOption())
     .addOption(priorityOption('its @priority, else normal'))
     .option('--replace <key>', REPLACE_HELP)
+    .option('--affinity <text>', "a service's calls with the same text start in order (default: the sender)")
+    .addOption(new Option('--spread', 'no affinity: the member with the most room gets it').conflicts('affinity'))
     .addOption(metadataOption());
   finish(addSourceOptions(command), [
     `call warehouse.eidl hub@north/dispatch reserve '{"sku": "bolt", "count": 2}'`,
     'call warehouse.eidl group:pickers report @report.json',
+    'call warehouse.eidl service:dispatch reserve @order.json --affinity order-17',
     `call warehouse.eidl hub@north/dispatch alarm '{"zone": "A", "level": 3}' --id hub@north`,
     `call warehouse.eidl dispatch locate '{"zone": "A"}' --timeout 2s`,
   ]).action((file: string, address: string, method: string, input: string | undefined, flags: ShellFlags) =>
@@ -91,6 +94,7 @@ function addEventCommands(program: Command, perform: Perform): void {
     .option('--count <n>', 'end after this many events')
     .option('--timeout <time>', 'end after this long; exit 3 if --count was not reached')
     .option('--name <name>', 'keep collecting between runs, under this name; needs --id or --credentials')
+    .option('--service <name>', 'share the events: each goes to one of the subscribers that give this name')
     .option('--lease <time>', 'how long a named subscription lasts between runs (default: 1d)')
     .addOption(
       new Option('--unsubscribe', 'end the named subscription and drop its backlog').conflicts([

@@ -25,7 +25,7 @@ export async function publish(run: Run, input: string | undefined): Promise<void
 
 export async function subscribe(run: Run, given?: string): Promise<void> {
   const { flags, settings } = run;
-  const { name } = flags;
+  const { name, service } = flags;
   const count = countOf(flags.count);
   const [timeoutMs, lease] = [timeOf(flags.timeout, '--timeout'), timeOf(flags.lease, '--lease')];
   if (given !== undefined) parseFilter(given);
@@ -43,7 +43,7 @@ export async function subscribe(run: Run, given?: string): Promise<void> {
   const { device } = await run.connect((device) =>
     device.on('dropped', ({ reason, count }) => run.note(`Lost ${count ?? 'some'} of the events (${reason}).`)),
   );
-  if (flags.unsubscribe) return (await device.subscribe(filter, () => {}, { name })).unsubscribe();
+  if (flags.unsubscribe) return (await device.subscribe(filter, () => {}, { name, service })).unsubscribe();
 
   let printed = 0;
   const watch = new Watch(run, device);
@@ -72,6 +72,7 @@ export async function subscribe(run: Run, given?: string): Promise<void> {
     name,
     lease,
     threshold,
+    service,
     concurrency: 1,
     maxAttempts: Infinity,
   });

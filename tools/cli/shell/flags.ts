@@ -17,6 +17,9 @@ export interface ShellFlags extends ConnectionFlags, SourceFlags {
   readonly priority?: Priority;
   readonly replace?: string;
   readonly metadata?: readonly string[];
+  readonly affinity?: string;
+  readonly spread?: boolean;
+  readonly service?: string;
   readonly records?: boolean;
   readonly retain?: string;
   readonly threshold?: string;
