@@ -1,6 +1,7 @@
 import { Alarm, type Clock } from '../../shared/base/clock.js';
 
-export type Company = 'alone' | 'together';
+/** How a piece of work runs, or that it does not. */
+export type Company = 'alone' | 'together' | 'over';
 
 /** Work that a process has died in, or may have. */
 export interface Suspect {
@@ -82,10 +83,14 @@ export class Isolation {
   #startFirst(): boolean {
     this.#forgetLapsed();
     const isBusy = this.#running.size + this.#held.size > 0;
-    if (!isBusy) this.#lone = undefined;
     const [suspect, start] = this.#queue[0] ?? [];
     if (start === undefined) return false;
     const lone = this.#lone;
+    if (!isBusy && lone !== undefined) {
+      this.#lone = undefined;
+      // The news of its end may not have left yet, and what starts now may kill before it has.
+      return !this.#awaits(lone.record('over'));
+    }
     let isAlone = suspect !== undefined && mustRunAlone(suspect);
     if (isBusy && (isAlone || lone !== undefined)) {
       const { first, factor, longest } = PATIENCE_MS;

@@ -17,12 +17,14 @@ export function checkMaxAttempts(value: unknown = DEFAULT_MAX_ATTEMPTS): number 
 }
 
 interface Case {
+  readonly delivery: Delivery;
   deaths: number;
   /** Nothing else was running at the last of them. */
   diedAlone: boolean;
   isCondemned: boolean;
-  /** How the mediator has been told that it runs in this process. */
-  onRecord?: Company | undefined;
+  /** What the mediator was last told of it by this process, and under which version. */
+  onRecord: Company;
+  version: number;
 }
 
 /** The inbox, as its suspects know it. */
@@ -42,11 +44,11 @@ export class Suspects {
   /** False while no death is known of. Nothing need be asked of this before that. */
   isAlert = false;
   readonly #inbox: SuspectsOwner;
-  /** By id: the latest of what mediators have said and have been told. */
-  readonly #records = new Map<string, Omit<AttemptFields, 'seq'>>();
+  /** By id: the latest that mediators have said. */
+  readonly #records = new Map<string, AttemptFields>();
   readonly #cases = new Map<Delivery, Case>();
-  /** Those that are on no record of this process yet, in the order in which they came. */
-  readonly #unrecorded = new Set<Delivery>();
+  /** Those that are not on record as running in this process, in the order in which they came. */
+  readonly #unrecorded = new Set<Case>();
   #diedAtMs = -Infinity;
   /** Of a tuple that is on no record, and may have been running then. */
   #presumedDeaths = 1;
@@ -76,7 +78,7 @@ export class Suspects {
     const found = delivery.isVoid || maxAttempts === NEVER ? undefined : this.#caseOf(delivery);
     if (found === undefined) return undefined;
     if (found.diedAlone && found.deaths >= maxAttempts) {
-      if (!found.isCondemned) this.#acquitOthersThan(delivery, found);
+      if (!found.isCondemned) this.#acquitOthersThan(found);
       return void this.#inbox.condemn(delivery, found.deaths);
     }
     return {
@@ -84,97 +86,96 @@ export class Suspects {
         return found.deaths;
       },
       maxAttempts,
-      record: (company) =>
-        this.#cases.get(delivery)?.onRecord === company ? undefined : this.#record(delivery, company),
+      record: (company) => (found.onRecord === company ? undefined : this.#record(found, company)),
     };
   }
 
   /** The program that ran the tuple for this device has died. */
   died(delivery: Delivery): void {
     if (!isReportable(delivery.tuple.route)) return;
-    const found = this.#cases.get(delivery) ?? { deaths: 0, diedAlone: false, isCondemned: false };
-    this.#cases.set(
-      delivery,
-      Object.assign(found, { deaths: found.deaths + 1, diedAlone: found.onRecord === 'alone' }),
-    );
-    found.onRecord = undefined;
-    this.#unrecorded.add(delivery);
+    const found = this.#cases.get(delivery) ?? this.#open(delivery, 0);
+    found.deaths++;
+    found.diedAlone = found.onRecord === 'alone';
+    this.#takeOffRecord(found);
     this.isAlert = true;
   }
 
   finished(delivery: Delivery): void {
-    this.#records.delete(tupleId(delivery.tuple));
+    const found = this.#cases.get(delivery);
+    if (this.#records.size > 0) this.#records.delete(tupleId(delivery.tuple));
+    if (found === undefined) return;
     this.#cases.delete(delivery);
-    this.#unrecorded.delete(delivery);
+    this.#unrecorded.delete(found);
   }
 
   /** The process is ending in good order, so the deaths that it has put on record will not happen. */
   retract(): void {
-    if (this.#cases.size > 0) void this.#tell([...this.#cases.keys()], undefined);
+    if (this.#cases.size > 0) void this.#tell([...this.#cases.values()], 'over');
   }
 
   #caseOf(delivery: Delivery): Case | undefined {
-    const { tuple, expiresAtMs } = delivery;
+    const { tuple, expiresAtMs, assigned } = delivery;
+    const known = this.#cases.get(delivery);
     // A dispatcher counts the deaths of its members.
-    if (this.#cases.has(delivery) || delivery.assigned !== undefined || !isReportable(tuple.route))
-      return this.#cases.get(delivery);
-    const record = this.#records.get(tupleId(tuple));
+    if (known !== undefined || assigned !== undefined || !isReportable(tuple.route)) return known;
+    const record = this.#records.size === 0 ? undefined : this.#records.get(tupleId(tuple));
+    if (record !== undefined) return this.#open(delivery, record.deaths, record.alone, record.condemned);
     const wasThere = expiresAtMs - tuple.leaseMs < this.#diedAtMs && this.#inbox.mayHaveRunBefore(delivery);
-    if (record === undefined && !wasThere) return undefined;
-    const found = {
-      deaths: record?.deaths ?? this.#presumedDeaths,
-      diedAlone: record?.alone ?? false,
-      isCondemned: record?.condemned ?? false,
-    };
+    return wasThere ? this.#open(delivery, this.#presumedDeaths) : undefined;
+  }
+
+  #open(delivery: Delivery, deaths: number, diedAlone = false, isCondemned = false): Case {
+    const found: Case = { delivery, deaths, diedAlone, isCondemned, onRecord: 'over', version: 0 };
     this.#cases.set(delivery, found);
-    this.#unrecorded.add(delivery);
+    this.#unrecorded.add(found);
     return found;
+  }
+
+  #takeOffRecord(found: Case): void {
+    found.onRecord = 'over';
+    this.#unrecorded.add(found);
   }
 
   /**
    * The deaths that other tuples met in company are explained now. That goes on record ahead of their next runs: if one of
    * them kills too, the culprit may be condemned again, and must not then excuse it again.
    */
-  #acquitOthersThan(culprit: Delivery, verdict: Case): void {
-    verdict.isCondemned = true;
-    void this.#tell([culprit], undefined);
+  #acquitOthersThan(culprit: Case): void {
+    culprit.isCondemned = true;
+    void this.#tell([culprit], 'over');
     this.#presumedDeaths = 0;
     for (const record of this.#records.values()) if (!record.alone) record.deaths = 0;
-    for (const [delivery, found] of this.#cases) {
-      if (found.diedAlone) continue;
-      Object.assign(found, { deaths: 0, onRecord: undefined });
-      this.#unrecorded.add(delivery);
+    for (const found of this.#cases.values()) {
+      if (found.diedAlone || found.onRecord === 'alone') continue;
+      found.deaths = 0;
+      this.#takeOffRecord(found);
     }
   }
 
-  #record(delivery: Delivery, company: Company): Promise<void> | undefined {
-    if (!this.#cases.has(delivery)) return undefined;
-    const batch = new Set([delivery]);
+  #record(found: Case, company: Company): Promise<void> {
+    const batch = new Set([found]);
     for (const other of company === 'together' ? this.#unrecorded : []) {
       if (batch.size >= RECORDED_AT_ONCE) break;
       // One that is to run alone gains nothing by it, and would be charged with a death that it had no part in.
-      const { deaths = 0, diedAlone = false } = this.#cases.get(other) ?? {};
-      if (deaths <= 1 && !diedAlone) batch.add(other);
+      if (other.deaths <= 1 && !other.diedAlone) batch.add(other);
     }
     return this.#tell([...batch], company);
   }
 
-  /** Without a `company`, they are not to run in this process. */
-  #tell(deliveries: readonly Delivery[], company: Company | undefined): Promise<void> {
-    const attempts = deliveries.flatMap((delivery) => {
-      const { tuple, expiresAtMs } = delivery;
-      const found = this.#cases.get(delivery);
-      if (found === undefined) return [];
-      const record = {
-        version: (this.#records.get(tupleId(tuple))?.version ?? 0) + 1,
-        deaths: found.deaths + (company === undefined ? 0 : 1),
-        alone: company === undefined ? found.diedAlone : company === 'alone',
+  #tell(cases: readonly Case[], company: Company): Promise<void> {
+    const attempts = cases.map((found) => {
+      const { tuple, expiresAtMs } = found.delivery;
+      found.onRecord = company;
+      found.version = Math.max(found.version, this.#records.get(tupleId(tuple))?.version ?? 0) + 1;
+      this.#unrecorded.delete(found);
+      const attempt = {
+        seq: tuple.seq,
+        version: found.version,
+        deaths: found.deaths + (company === 'over' ? 0 : 1),
+        alone: company === 'over' ? found.diedAlone : company === 'alone',
         condemned: found.isCondemned,
       };
-      found.onRecord = company;
-      this.#records.set(tupleId(tuple), record);
-      this.#unrecorded.delete(delivery);
-      return { stream: tuple.route.streamKey, expiresAtMs, attempt: { ...record, seq: tuple.seq } };
+      return { stream: tuple.route.streamKey, expiresAtMs, attempt };
     });
     return this.#inbox.reports.attempts(attempts);
   }

@@ -78,6 +78,22 @@ describe.each([
     expect([(await letters()).map(({ n }) => n), hub.deaths]).toEqual([[0, 1, 2], 6]);
   });
 
+  test('a call that threw while it was alone is not blamed for the death that comes straight after', async () => {
+    const { supervise, advance, shop, letters } = await fleetOf();
+    const { workIn } = deadlyWork();
+    await supervise(
+      'hub@north',
+      (process) => {
+        const { handlers } = recorder(({ n }) => (n === 3 ? workIn(process)(n) : Promise.reject(new Error('Jammed.'))));
+        return process.device.serve(Shop, 'shop', handlers, { maxAttempts: 2 });
+      },
+      optionsOf,
+    );
+    for (const n of [2, 3]) void shop.tell({ n });
+    await advance(60_000);
+    expect((await letters()).map(({ cause }) => cause)).toEqual(['handler_threw', 'max_attempts']);
+  });
+
   test('the count follows a receiver that comes back in another domain each time', async () => {
     const roaming = (deaths: number) => ({ ...options, at: deaths % 2 === 0 ? 'north' : 'south' });
     const { advance, tell, letters, hub } = await deadlyShop({ optionsOf: roaming });

@@ -256,9 +256,12 @@ export class SharedTuples {
       record: (company) => {
         if (company === suspect.company) return undefined;
         suspect.company = company;
-        const fields = { ticket, holdMs, alone: company === 'alone' };
+        // Releasing no claim does nothing, but is answered only once the end of this one has been heard.
+        const fields = company === 'over' ? {} : { ticket, holdMs, alone: company === 'alone' };
         // The device's other work waits too, so a space that is out of reach is not waited for long.
-        return this.#ask(to, '$extend', fields, { timeoutMs: LEAST_PATIENCE_MS }).then(IGNORE, IGNORE);
+        return this.#ask(to, company === 'over' ? '$release' : '$extend', fields, {
+          timeoutMs: LEAST_PATIENCE_MS,
+        }).then(IGNORE, IGNORE);
       },
     };
     return suspect;
