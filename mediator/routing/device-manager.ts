@@ -106,6 +106,12 @@ export class DeviceManager {
     return this.#parts.directory.find(device)?.replaced.includes(process) === true;
   }
 
+  /** Also true for a process that was never welcomed, whose tuples a later one has sent from its state file. */
+  isAnotherOnline(device: string, process: string): boolean {
+    const location = this.#parts.directory.find(device);
+    return location !== undefined && location.process !== process && this.isOnline(location);
+  }
+
   /** Once the directory has been restored. */
   start(): void {
     for (const location of [...this.#parts.directory.all()]) {

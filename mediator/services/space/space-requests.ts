@@ -16,7 +16,7 @@ type Context = Needs<'clock' | 'limits' | 'counts' | 'observer' | 'journal' | 'd
 /** A take that is older than this may be from a device that has lost the network since. */
 const FRESH_TAKE_MS = 2_000;
 
-export type Processes = Pick<DeviceManager, 'livenessOf' | 'isReplaced'>;
+export type Processes = Pick<DeviceManager, 'livenessOf' | 'isReplaced' | 'isAnotherOnline'>;
 
 export type Respond = (delivery: Delivery, body: Uint8Array, failure?: Failure) => void;
 
@@ -74,9 +74,8 @@ export class SpaceRequests {
   reconsider(device: string): void {
     for (const item of this.contents.claimedBy(device)) {
       const { claim } = item;
-      if (claim === undefined || this.#processes.livenessOf(device, claim.process) !== 'ended') continue;
-      // A process that ended may have handed over what it took.
-      if (claim.taken) this.contents.awaitConfirmation(item, claim);
+      if (claim?.taken === true) this.#watchTaker(item);
+      else if (claim === undefined || this.#processes.livenessOf(device, claim.process) !== 'ended') continue;
       else if (this.#processes.isReplaced(device, claim.process)) this.#holderDied(item, claim);
       else this.contents.release(item);
     }
@@ -117,6 +116,15 @@ export class SpaceRequests {
       const item = this.contents.first(pattern);
       if (item === undefined || !this.#setAsideIfLapseWasLast(item)) return item;
     }
+  }
+
+  /** A process that ended may have handed over what it took, so the tuple is not offered again. */
+  #watchTaker(item: Item): void {
+    const { claim } = item;
+    if (claim?.taken !== true) return;
+    const { device, process } = claim;
+    if (this.#processes.livenessOf(device, process) === 'ended' || this.#processes.isAnotherOnline(device, process))
+      this.contents.awaitConfirmation(item, claim);
   }
 
   #holderDied(item: Item, claim: Claim): void {
@@ -174,6 +182,7 @@ export class SpaceRequests {
       answer.reserved = request.holdMs > 0 && forTake === 'reserve';
       if (request.holdMs > 0) this.contents.hold(item, this.#claimOf(route.from, ticket, request, !answer.reserved));
       else this.contents.remove(item);
+      this.#watchTaker(item);
     } else if (route.method === '$claim') {
       answer.attempt = ++item.attempts;
       answer.deaths = this.#deathsOf(item);
@@ -195,6 +204,7 @@ export class SpaceRequests {
     if (!isLive || this.#processes.livenessOf(from, request.process) === 'ended')
       return this.#respond(delivery, NO_BYTES);
     this.contents.hold(item, this.#claimOf(from, request.ticket, request, true));
+    this.#watchTaker(item);
     this.#respond(delivery, toBinary(SpaceAnswerSchema, create(SpaceAnswerSchema, { id: publicId(item.tuple) })));
   }
 
