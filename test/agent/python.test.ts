@@ -48,6 +48,21 @@ describe.skipIf(OBSTACLE)(OBSTACLE ?? 'with Python', () => {
     await expect.poll(second.lines).toEqual(['1 again']);
   });
 
+  test.each([
+    ['', 5],
+    [',pipelined,maxAttempts=3', 3],
+  ])('a call that kills its program is set aside, and the others run (%s)', async (options, attempts) => {
+    const { agent, serveFlag, robot, till, mediator } = await site();
+    await agent(serveFlag[0], serveFlag[1] + options);
+    const outcomes = Promise.allSettled(
+      numbers(0, 6).map((n) => robot.tell(asked(n, n === 2 ? 'die' : ''), { until: 'consumed' })),
+    );
+    let deaths = 0;
+    while (await Promise.race([till().exited.then(() => true), outcomes.then(() => false)])) deaths++;
+    expect((await outcomes).map(({ reason }) => reason?.code)).toEqual([...Array(2), 'aborted', ...Array(3)]);
+    expect([deaths, (await mediator.deadLetters.list()).total]).toEqual([attempts, 1]);
+  });
+
   test('a call that is more than the server takes fails with the cause, and disturbs no other', async () => {
     const { agent, serveFlag, robot, till } = await site();
     const program = till();

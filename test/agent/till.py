@@ -32,6 +32,8 @@ class Till(shop_pb2_grpc.TillServiceServicer):
     def Tell(self, request, context):
         start(request, context)
         context.send_initial_metadata(())
+        if request.load == b"die":
+            os.kill(os.getpid(), signal.SIGKILL)
         time.sleep(0.002)
         return shop_pb2.TellResponse()
 

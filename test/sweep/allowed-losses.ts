@@ -98,6 +98,40 @@ export function hasMediatorLost(history: History, made: Made): boolean {
   return history.schedule.domains.some((domain) => hasLost(history, domain, made));
 }
 
+const DEATHS: readonly Fault['kind'][] = [
+  'crash',
+  'power cut',
+  'wipe',
+  'restore',
+  'close',
+  'program dies',
+  'reboot into 1970',
+  'reboot with the date',
+];
+
+/** Whether a process of the host ended since then, or was closing, by no call's doing. */
+export function hasDiedOfItself(history: History, host: string, sinceMs: number): boolean {
+  return history.faults.some(
+    (fault) =>
+      fault.host === host &&
+      DEATHS.includes(fault.kind) &&
+      overlaps(fault, sinceMs, Infinity) &&
+      !history.killings.has(fault),
+  );
+}
+
+/** A letter is on the disk of a mediator that the call, or a report of it, has reached. While that is full it is in memory. */
+export function mayHaveLostLetter(history: History, made: Made): boolean {
+  const visited = [made.from, made.to].flatMap((id) => history.livesOf(id)).flatMap(({ domains }) => domains);
+  return history.schedule.domains.some((domain) => {
+    if (!visited.includes(domain) && arrivalsOf(made, domain).length === 0) return false;
+    const later = history.livesOf(domain).filter(({ bornAtMs }) => bornAtMs > made.atMs);
+    const wasFull = history.faultsOf(domain, 'disk').some((fault) => fault.kind === 'disk' && fault.drive.isFull);
+    const isWiped = history.wipes.some(({ host, atMs }) => host === domain && atMs >= made.atMs);
+    return isWiped || (wasFull && later.length > 0);
+  });
+}
+
 export function arrivalsOf({ trail }: Made, host: string): Step[] {
   return trail.filter((step) => step.what === 'arrived' && step.host === host && !step.isReply);
 }

@@ -26,12 +26,21 @@ type Answer = { readonly answer: number };
 type Ask = (question: Question, options: CallOptions) => Promise<Answer>;
 type Tell = (question: Question, options: WriteOptions) => Promise<void>;
 
+interface Surroundings {
+  readonly history: History;
+  readonly trails: Trails;
+  readonly files: FileStories;
+  killFromWithin(host: string, isProgram: boolean): void;
+}
+
 interface Clients {
   readonly announce: Tell;
   poll(question: Question, options: CallOptions): RollCall<Answer>;
 }
 
 const PROGRESS_EVERY_MS = 60;
+const ON_PURPOSE = new Error('This handler always throws.');
+const NEVER = new Promise<never>(() => {});
 
 const [asked, out] = [{ n: wire.long, payload: wire.octets }, { answer: wire.long }];
 const Subject = defineInterface<
@@ -63,19 +72,15 @@ export class Application {
   readonly life: Life;
   readonly programs: VirtualProgram[] = [];
   readonly #process: VirtualProcess;
+  readonly #surroundings: Surroundings;
   readonly #history: History;
   readonly #trails: Trails;
   readonly #files: FileStories;
   readonly #plan: DevicePlan;
   #clients: Clients | undefined;
 
-  constructor(
-    { history, trails, files }: { history: History; trails: Trails; files: FileStories },
-    plan: DevicePlan,
-    life: Life,
-    process: VirtualProcess,
-    device: Device,
-  ) {
+  constructor(surroundings: Surroundings, plan: DevicePlan, life: Life, process: VirtualProcess, device: Device) {
+    const { history, trails, files } = (this.#surroundings = surroundings);
     this.#trails = trails;
     this.#files = files;
     this.#history = history;
@@ -90,7 +95,7 @@ export class Application {
   }
 
   async start(): Promise<void> {
-    const [history, { device, life }, { concurrency }] = [this.#history, this, this.#plan];
+    const [history, { device, life }, { concurrency, maxAttempts }] = [this.#history, this, this.#plan];
     device.on('status', ({ state, domain, reason }) => {
       history.tell(life.name, `is ${state} ${show({ domain, reason })}`);
       if (state === 'connected') life.connectedAtMs ??= history.now();
@@ -107,14 +112,18 @@ export class Application {
       history.tell(life.name, `is told that ${id} expired: ${error.message}`);
       const made = history.byId.get(id);
       if (made === undefined || error.code === 'deadline_exceeded' || error.code === 'cancelled') return;
+      // The letters are judged by themselves.
+      if (error.code === 'aborted') return;
       made.isRefused = true;
       if (!mayBeRefused(history, made, error.code, history.now()))
         history.breach('wrong result', `${nameOf(made)} was given up with ${error.code} for no reason`);
     });
-    device.on('handlerError', ({ method, error }) => {
+    device.on('handlerError', ({ id, method, error }) => {
       const isCalledOff =
         this.programs.length > 0 && error instanceof EsperantoError && /cancelled|deadline_exceeded/.test(error.code);
-      if (!isCalledOff && !this.#files.explains(method))
+      const isSetAside = error instanceof EsperantoError && error.code === 'aborted';
+      if (isSetAside) history.byId.get(id)?.setAsideBy.push(life);
+      if (error !== ON_PURPOSE && !isSetAside && !isCalledOff && !this.#files.explains(method))
         history.breach('exception', `${life.name} reports ${String(error)}`);
     });
     this.#attachToKeys();
@@ -124,7 +133,7 @@ export class Application {
         Subject,
         'peer',
         { ask: served, tell: served, askRestricted: served, tellRestricted: served },
-        { ...serving, groups: ['all'], concurrency },
+        { ...serving, groups: ['all'], concurrency, maxAttempts },
       ),
       device.listen(Subject, '*', { announce: heard, poll: heard }, { ...hearing, concurrency }),
       ...this.#plan.subscriptions.map((subscription) => this.#subscribe(subscription)),
@@ -160,6 +169,9 @@ export class Application {
       forgottenBy: [],
       starts: [],
       answers: [],
+      causesOfDeath: [],
+      setAsideBy: [],
+      retries: [],
     };
     history.calls.set(plan.n, made);
     if (isEvent(made)) life.past.add(made);
@@ -305,11 +317,19 @@ export class Application {
   #handler(handler: string, isWanted = (made: Made): boolean => made.style !== 'publish'): Handler {
     const [history, { life }] = [this.#history, this];
     const running = { urgent: 0, others: 0 };
-    return ({ n, payload }, { id, from, priority, redelivered, late, progress }, setting) => {
+    return ({ n, payload }, { id, from, priority, redelivered, late, progress, retryOf }, setting) => {
       const { run, after } = setting ?? { run: 0, after: this.#process.after.bind(this.#process) };
+      // A virtual process runs on to the end of the turn in which it was killed.
+      if (!this.#process.alive) return NEVER;
       const made = history.calls.get(n);
       if (made?.from !== from || Buffer.compare(payload, payloadOf(made)) !== 0) {
         history.breach('wrong result', `${life.name} started a call ${n} that ${from} did not make`);
+        return { answer: -1 };
+      }
+      if (retryOf !== undefined) {
+        history.tell(life.name, `STARTS a retry of call ${n} ${show({ id })}`);
+        if (retryOf !== made.id) history.breach('wrong result', `the retry of call ${n} names ${retryOf}`);
+        if (made.retries.push(id) > 1) history.breach('repeated', `${life.name} started a second retry of call ${n}`);
         return { answer: -1 };
       }
       if (!isWanted(made))
@@ -333,17 +353,29 @@ export class Application {
       history.onMoment?.(made, 'start');
       history.tell(life.name, `STARTS call ${n} ${show({ handler, id, redelivered, late })}`);
       if (isEvent(made)) this.#receive(made);
+      const { killsAfterMs } = made;
+      if (killsAfterMs !== undefined && !history.isMended) {
+        const kill = (): void => this.#surroundings.killFromWithin(life.host, setting !== undefined);
+        if (killsAfterMs === 0) kill();
+        else after(killsAfterMs, kill);
+        return NEVER;
+      }
+      const throws = made.throws === true && !history.isMended;
       const end = (): Answer => {
         running[places]--;
         start.endedAtMs = history.now();
+        start.hasThrown = throws;
         history.onMoment?.(made, 'end');
         if (made.workMs !== undefined) history.tell(life.name, `ends call ${n}`);
+        if (throws) throw ON_PURPOSE;
         return { answer: start.serial };
       };
       const { workMs } = made;
       for (let afterMs = 0; made.style === 'reqres' && afterMs <= (workMs ?? -1); afterMs += PROGRESS_EVERY_MS)
         after(afterMs, () => progress({ n, start: start.serial, afterMs }));
-      return workMs === undefined ? end() : new Promise((resolve) => after(workMs, () => resolve(end())));
+      if (workMs === undefined) return end();
+      // The promise's executor runs at once, so the handler ends in the timer's own turn.
+      return new Promise((resolve) => after(workMs, () => resolve(new Promise((ended) => ended(end())))));
     };
   }
 }

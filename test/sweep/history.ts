@@ -1,3 +1,4 @@
+import type { DeadCause } from '../../mediator/api-views.js';
 import type { Ambush, CallPlan, DevicePlan, Fault, Schedule, SubscriptionPlan } from './schedule.js';
 
 /** One process of a device or mediator. */
@@ -41,6 +42,7 @@ export interface Start {
   readonly redelivered: boolean;
   readonly late: boolean;
   endedAtMs?: number;
+  hasThrown?: boolean;
 }
 
 /** Something that a host saw of a call's tuple, or of its reply. */
@@ -89,6 +91,12 @@ export interface Made extends CallPlan {
   /** Of a roll call. */
   readonly answers: { readonly from: string; readonly value: number | undefined }[];
   isComplete?: boolean;
+  /** Of its dead letters, at the last look. */
+  causesOfDeath: DeadCause[];
+  /** The processes that said that it had killed too many before them. */
+  readonly setAsideBy: Life[];
+  /** The ids under which a retry of it has started. */
+  readonly retries: string[];
 }
 
 export type Rule =
@@ -103,6 +111,7 @@ export type Rule =
   | 'wrong mayHaveRun'
   | 'wrong result'
   | 'two takers'
+  | 'wrong letter'
   | 'stalled locally'
   | 'stalled on a path'
   | 'over limit'
@@ -129,6 +138,10 @@ export class History {
   readonly now: () => number;
   /** Those that have begun, ambushes included. */
   readonly faults: Fault[] = [];
+  /** Those of them that a call's handler brought about. */
+  readonly killings = new Set<Fault>();
+  /** From then on every handler behaves. */
+  isMended = false;
   starts = 0;
   /** Told of the moments of each call. */
   onMoment: ((made: Made, moment: Ambush['on']) => void) | undefined;

@@ -1,3 +1,4 @@
+import { DEAD_CAUSES } from '../../mediator/api-views.js';
 import type { Policy } from '../../mediator/sessions/permit.js';
 import type { Mediator } from '../../mediator/host/mediator.js';
 import { settleUsage } from '../../mediator/features/usage/formats.js';
@@ -16,6 +17,7 @@ import { idOfRow, Trails } from './trail.js';
 
 /** How soon a supervisor tries again to start a process that could not start. */
 const RESTART_MS = 1_000;
+const RESPAWN_MS = 150;
 /** Accounting adds commits and questions between mediators, so both ways need sweeping. */
 const ACCOUNTING_EVERY = 3;
 const NOTHING_RESTRICTED: Policy = { allows: (_roles, _action, subject) => !subject.endsWith('Restricted') };
@@ -103,6 +105,29 @@ export class Hosts {
       undo();
       for (const link of this.#severed) this.fleet.topology.cut(...link);
     });
+  }
+
+  /** A handler kills the process that it runs in, which a supervisor starts again. */
+  killFromWithin(host: string, isProgram: boolean): void {
+    const fault: Fault = {
+      kind: isProgram ? 'program dies' : 'crash',
+      host,
+      atMs: this.history.now(),
+      forMs: RESPAWN_MS,
+    };
+    this.history.killings.add(fault);
+    this.suffer(fault);
+  }
+
+  /** Notes which calls have dead letters just now. */
+  readLetters(): void {
+    for (const made of this.history.calls.values()) made.causesOfDeath = [];
+    for (const { heldLetters } of this.mediators.values()) {
+      for (const { route, seq, record } of heldLetters.all()) {
+        const cause = DEAD_CAUSES.find((known) => known === record.cause);
+        if (cause !== undefined) this.history.byId.get(`${route.stream}.${seq}`)?.causesOfDeath.push(cause);
+      }
+    }
   }
 
   #inflict(fault: Fault): (() => void) | undefined {

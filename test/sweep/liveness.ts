@@ -5,8 +5,8 @@ import {
   hasLost,
   hasMediatorLost,
   mayBeReplaced,
-  mayBeUncommitted,
   mayHaveLapsed,
+  mayHaveLostLetter,
   mayHaveLostOnlyCopy,
   mayHaveMissedSubscriber,
 } from './allowed-losses.js';
@@ -21,13 +21,15 @@ const hasEnded = ({ starts }: Made): boolean => starts.some(({ endedAtMs }) => e
 
 /** A tuple is owed if its lease lasts, and it was acknowledged or its sender is still there to send it. */
 function isOwed(history: History, made: Made): boolean {
-  const { outcome, laterOutcomes, life } = made;
+  const { outcome, life } = made;
   if (made.leaseMs < LONG_MS || made.isCancelled || outcome?.ok === false || mayBeReplaced(history, made)) return false;
   // A write that resolved as `queued` may yet be refused. One that was stored may not.
   if (made.isRefused && made.until === 'queued') return false;
-  if (isLive(life)) return true;
-  const isAcknowledged = [outcome, ...laterOutcomes].some((one) => one?.ok);
-  return isAcknowledged && (made.until !== 'queued' || history.hasState(made.from));
+  return isLive(life) || isAcknowledged(history, made);
+}
+
+function isAcknowledged(history: History, { outcome, laterOutcomes, until, from }: Made): boolean {
+  return [outcome, ...laterOutcomes].some((one) => one?.ok) && (until !== 'queued' || history.hasState(from));
 }
 
 /** Whether a tuple went with a lost disk, or must wait for one that did. */
@@ -44,7 +46,9 @@ function isCasualty(history: History, made: Made): boolean {
 }
 
 function missingCalls(history: History, owed: readonly Made[]): string[] {
-  const missing = owed.filter((made) => isDirect(made) && !hasEnded(made) && !isCasualty(history, made));
+  const missing = owed.filter(
+    (made) => isDirect(made) && !hasEnded(made) && made.setAsideBy.length === 0 && !isCasualty(history, made),
+  );
   return missing.map((made) => `${nameOf(made)} never ran to its end`);
 }
 
@@ -110,37 +114,47 @@ function missingDrops(history: History, owed: readonly Made[]): string[] {
   });
 }
 
-/** The tuples that should still be in the shared space, unless they went with a taker that died. */
-export function untakenTuples(history: History): Made[] {
-  const calls = [...history.calls.values()];
-  const taken = new Set(calls.map(({ style, outcome }) => style === 'take' && outcome?.ok && outcome.value));
-  return calls.filter(
-    (made) => made.style === 'put' && isOwed(history, made) && !taken.has(made.n) && !isCasualty(history, made),
+function takenTuples(history: History): Set<unknown> {
+  return new Set(
+    [...history.calls.values()].map(({ style, outcome }) => style === 'take' && outcome?.ok && outcome.value),
   );
 }
 
-/** Whether a take reached the space, and its process ended before it could hand a tuple over or have one put back. */
-function isBlind(history: History, take: Made): boolean {
-  const { from, to, outcome, life } = take;
-  if (life.diedAtMs === undefined || outcome?.ok === true || arrivalsOf(take, to).length === 0) return false;
-  if (outcome === undefined || !history.hasState(from)) return true;
-  const endedAtMs = history.livesOf(from).find(({ bornAtMs }) => bornAtMs > life.bornAtMs)?.bornAtMs ?? Infinity;
-  const isKilled = outcome.atMs < life.diedAtMs;
-  return (
-    hasLost(history, from, take) || mayBeUncommitted(history, from, outcome.atMs, isKilled ? life.diedAtMs : endedAtMs)
+/** The tuples that should still be in the shared space. One that went with a taker that died is a dead letter. */
+export function untakenTuples(history: History): Made[] {
+  const taken = takenTuples(history);
+  return [...history.calls.values()].filter(
+    (made) =>
+      made.style === 'put' &&
+      isOwed(history, made) &&
+      !taken.has(made.n) &&
+      !made.causesOfDeath.includes('taker_died') &&
+      !isCasualty(history, made),
   );
 }
 
 function missingTuples(history: History): string[] {
-  const blindTakes = [...history.calls.values()].filter((made) => made.style === 'take' && isBlind(history, made));
-  const missing = untakenTuples(history).filter((put) => {
-    const putAtMs = arrivalsOf(put, put.to).at(0)?.atMs ?? Infinity;
-    const isInTime = (take: Made): boolean =>
-      putAtMs <= Math.max(take.life.diedAtMs ?? 0, ...arrivalsOf(take, take.to).map(({ atMs }) => atMs));
-    const index = blindTakes.findIndex(isInTime);
-    return index < 0 || blindTakes.splice(index, 1).length === 0;
-  });
+  const missing = untakenTuples(history);
   return missing.length > 0 ? [`no take found ${missing.map(nameOf).join(', ')}`] : [];
+}
+
+/** Whatever its lease, an acknowledged call or write runs well, is cancelled or replaced, or is a dead letter. */
+function missingLetters(history: History): string[] {
+  const taken = takenTuples(history);
+  const isAccountedFor = (made: Made): boolean =>
+    made.causesOfDeath.length > 0 ||
+    taken.has(made.n) ||
+    made.starts.some(({ endedAtMs, hasThrown }) => endedAtMs !== undefined && hasThrown !== true) ||
+    made.isCancelled ||
+    mayBeReplaced(history, made) ||
+    mayHaveLostOnlyCopy(history, made) ||
+    mayHaveLostLetter(history, made);
+  // One that waits behind a tuple that went with a disk becomes a letter only at the end of its lease.
+  const isStuck = (made: Made): boolean => made.leaseMs >= LONG_MS && isCasualty(history, made);
+  return [...history.calls.values()]
+    .filter((made) => (made.style === 'oneway' || made.style === 'put') && isAcknowledged(history, made))
+    .filter((made) => !isAccountedFor(made) && !isStuck(made))
+    .map((made) => `${nameOf(made)} was acknowledged, has not run well, and is no dead letter`);
 }
 
 /** Whether a device that had the call has since lost its answer, by ending with no state file or by losing that. */
@@ -183,6 +197,7 @@ export function debtsOf(history: History): string[] {
     ...missingEvents(history, owed),
     ...missingDrops(history, owed),
     ...missingTuples(history),
+    ...missingLetters(history),
     ...missingOutcomes(history, owed),
   ];
 }

@@ -351,6 +351,62 @@ export const PLANTS = {
     find: "delivery.startByMs <= this.#handlers.context.clock.now() ? 'expired' : undefined",
     put: 'undefined',
   },
+  'letters: a handler that throws leaves none': {
+    file: 'device/core/inbox.ts',
+    find: 'route.kind === Kind.ONEWAY || hasOutlivedCaller',
+    put: 'hasOutlivedCaller',
+  },
+  'letters: one is not sent again on the next connection': {
+    file: 'device/core/reports.ts',
+    find: 'this.#unsent = new Set([...this.#letters.values(), ...this.#unsent]);',
+    put: 'for (const { whenSafe } of this.#letters.values()) whenSafe();',
+  },
+  'letters: one is answered before its commit': {
+    file: 'mediator/sessions/device-reports.ts',
+    find: 'setAside(context, verdict, { ...letter, cause }, whenSafe);',
+    put: 'setAside(context, verdict, { ...letter, cause }, () => {});\nwhenSafe();',
+  },
+  'letters: what expires in a state file leaves none': {
+    file: 'device/core/outbox.ts',
+    find: 'if (!isUnawaited || !isOnlyHere',
+    put: 'if (true || !isUnawaited || !isOnlyHere',
+  },
+  'letters: a taker that dies leaves none': {
+    file: 'mediator/services/space/space-contents.ts',
+    find: "this.setAside(item, { cause: 'taker_died', reason })",
+    put: 'this.remove(item)',
+  },
+  "letters: a sender's does not say that it may have run": {
+    file: 'device/core/outbox.ts',
+    find: 'const mayHaveRun = tuple.copies > 0;',
+    put: 'const mayHaveRun = false;',
+  },
+  'letters: each order sends another retry': [
+    {
+      file: 'mediator/features/dead-letters/retrier.ts',
+      find: '[route.streamKey, `${seq}`]',
+      put: '[route.streamKey, `${seq} ${performance.now()}`]',
+    },
+    {
+      file: 'mediator/features/dead-letters/retrier.ts',
+      find: '\n    deadLetters.update(letter, { retry: { ...retry, accepted: true }, tupleBytes: 0 });',
+      put: '\ndeadLetters.update(letter, { retry: undefined });',
+    },
+  ],
+  'deaths: they are not kept': {
+    file: 'mediator/sessions/device-reports.ts',
+    find: 'tuples.mailbox(device).marks.noteAttempts(marks);',
+    put: '',
+  },
+  'deaths: a call is blamed for one that it met in company': [
+    { file: 'device/core/suspects.ts', find: 'found.diedAlone && found.deaths', put: 'found.deaths' },
+    { file: 'device/core/isolation.ts', find: 'suspect !== undefined && mustRunAlone(suspect)', put: 'false' },
+  ],
+  'deaths: a culprit excuses the others in every process': {
+    file: 'device/core/suspects.ts',
+    find: 'if (!found.isCondemned) this.#acquit',
+    put: 'this.#acquit',
+  },
   'no limit on the outbox': {
     file: 'device/api/options.ts',
     find: 'withLimits(DEFAULT_LIMITS, limits, LEAST_LIMITS)',

@@ -7,6 +7,7 @@ import { debtsOf, untakenTuples } from './liveness.js';
 import type { Breach, Made } from './history.js';
 import { Hosts } from './hosts.js';
 import { keepaliveBreaches } from './keepalives.js';
+import { Retries } from './retries.js';
 import { safetyBreaches } from './safety.js';
 import { isEvent, levelOf, LONG_MS, RECOVERY_MS, type CallPlan, type Schedule } from './schedule.js';
 
@@ -54,11 +55,13 @@ class Performance {
   readonly hosts: Hosts;
   recoveryMs = 0;
   readonly #schedule: Schedule;
+  readonly #retries: Retries;
   #nextCall = FIRST_EXTRA_CALL;
 
   constructor(schedule: Schedule) {
     this.#schedule = schedule;
     this.hosts = new Hosts(schedule);
+    this.#retries = new Retries(this.hosts);
   }
 
   async run(): Promise<void> {
@@ -95,6 +98,11 @@ class Performance {
     if (!(await this.#recover(quietAtMs))) return;
     this.recoveryMs = history.now() - quietAtMs;
 
+    history.isMended = true;
+    if (await this.#retries.begin()) {
+      if (!(await this.#recover(history.now()))) return;
+      await this.#retries.repeat();
+    }
     await fleet.timeline.advance(SETTLING_MS);
     this.#epilogue();
     if (!(await this.#recover(history.now()))) return;
@@ -105,8 +113,14 @@ class Performance {
   async #recover(sinceMs: number): Promise<boolean> {
     const { hosts } = this;
     const { history } = hosts;
-    const debts = (): string[] => [...debtsOf(history), ...hosts.files.debts(), ...hosts.service.debts()];
+    const debts = (): string[] => [
+      ...debtsOf(history),
+      ...hosts.files.debts(),
+      ...hosts.service.debts(),
+      ...this.#retries.debts(),
+    ];
     const isRecovered = (): boolean => {
+      hosts.readLetters();
       this.#emptySpace();
       return hosts.areWell && debts().length === 0;
     };

@@ -93,11 +93,11 @@ export class VirtualProgram implements Program {
       after(lagMs, async () => {
         if (offer.signal.aborted) return;
         open.hasStarted = true;
-        const outcome = handler({ run, after });
+        const outcome = new Promise<Result>((resolve) => resolve(handler({ run, after })));
         if (this.#dice.chance(0.5)) offer.started();
-        const result = await outcome;
+        await outcome.catch(() => {});
         this.#open.delete(offer);
-        end({ kind: 'answered', result: () => result });
+        end({ kind: 'answered', result: () => outcome as Result });
       });
     });
   }

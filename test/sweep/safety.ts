@@ -2,6 +2,7 @@
 import {
   earliestTimeoutOf,
   hadBadDisk,
+  hasDiedOfItself,
   hasForgotten,
   hasLost,
   latestEndOf,
@@ -96,6 +97,7 @@ const truthfulErrors: Check = function* (history, made) {
   const hasCause =
     atMs >= (made.life.diedAtMs ?? Infinity) ||
     (code === 'cancelled' && made.isCancelled) ||
+    (code === 'aborted' && made.setAsideBy.length > 0) ||
     (code === 'deadline_exceeded' && atMs >= earliestTimeoutOf(made)) ||
     mayBeRefused(history, made, code, atMs);
   if (!hasCause) yield { rule: 'wrong result', detail: `${nameOf(made)} failed with ${code} for no reason` };
@@ -218,7 +220,17 @@ const newestLast: Check = function* (history, made) {
   }
 };
 
+/** A call that is alone when its receiver dies of something else cannot be told from one that kills. */
+const onlyTheCulprit: Check = function* (history, made) {
+  if (made.killsAfterMs !== undefined) return;
+  for (const { host, name } of made.setAsideBy) {
+    if (!hasDiedOfItself(history, host, made.atMs))
+      yield { rule: 'wrong letter', detail: `${name} set ${nameOf(made)} aside, which has killed nobody` };
+  }
+};
+
 const CHECKS = [
+  onlyTheCulprit,
   once,
   inOrder,
   newestLast,

@@ -44,6 +44,7 @@ export interface DevicePlan {
   readonly hasState: boolean;
   readonly keepaliveMs?: number;
   readonly concurrency: number;
+  readonly maxAttempts?: number;
   /** Set if it is an agent. */
   readonly program?: 'threaded' | 'pipelined';
   readonly limits: Partial<DeviceLimits>;
@@ -77,6 +78,10 @@ export interface CallPlan {
   readonly hasKey?: boolean;
   readonly cancelAfterMs?: number;
   readonly workMs?: number;
+  /** Its handler ends by throwing. */
+  readonly throws?: boolean;
+  /** Its handler kills the process that it runs in. At 0, before it returns. */
+  readonly killsAfterMs?: number;
   readonly bytes?: number;
   readonly isRestricted?: boolean;
   readonly ambush?: Ambush;
