@@ -180,6 +180,33 @@ export interface SubscriptionView {
   readonly keyed: boolean;
 }
 
+export interface MemberView {
+  readonly device: string;
+  /** Null for a subscription or a listener. */
+  readonly peer: string | null;
+  /** Where it is, or was last. */
+  readonly domain: string;
+  /** Connected, and within this mediator's reach. */
+  readonly online: boolean;
+  readonly concurrency: number;
+  /** What this domain's dispatcher has given it, and it has not finished. */
+  readonly load: number;
+}
+
+export interface ServiceView {
+  readonly service: string;
+  /** The domain whose dispatcher gets the calls that are made here now. */
+  readonly dispatcher: string;
+  /** Those that this mediator holds, also while a member has them. */
+  readonly calls: number;
+  readonly events: number;
+  /** Calls wait here, and no peer that is a member is online. */
+  readonly unserved: boolean;
+  /** How many of its members are. */
+  readonly online: number;
+  readonly members: readonly MemberView[];
+}
+
 export interface HandoverView {
   /** Rises by one with each that this mediator hears of. */
   readonly number: number;
@@ -411,6 +438,8 @@ export interface Inspection {
   /** Those that hold anything: first those of unknown domains, and then the fullest. */
   mailboxes(query: PageQuery): Promise<Listing<MailboxView>>;
   subscriptions(query: PageQuery): Promise<Listing<SubscriptionView>>;
+  /** First those whose calls nobody takes. */
+  services(query: PageQuery): Listing<ServiceView>;
   handovers(query: PageQuery): Chronicle<HandoverView>;
   losses(query: PageQuery): Chronicle<LossView>;
   /** The latest loss first. */

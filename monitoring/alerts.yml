@@ -45,6 +45,13 @@ groups:
           severity: warning
         annotations:
           summary: 'The backlog at {{ $labels.instance }} is large and growing.'
+      - alert: EsperantoServiceUnserved
+        expr: esperanto_services_unserved > 0
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: 'Calls wait at {{ $labels.instance }} for a service with no member. "esperanto status" names it.'
 
   - name: esperanto-losses
     rules:

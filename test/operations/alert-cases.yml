@@ -173,3 +173,18 @@ tests:
           - exp_labels: { job: esperanto, instance: 'north:7402', severity: warning }
             exp_annotations:
               summary: 'north:7402 has dropped events that a subscriber had no room for.'
+  - name: a service may restart, but not stay away from its calls
+    interval: 1m
+    input_series:
+      - series: 'esperanto_services_unserved{job="esperanto",instance="north:7402"}'
+        values: '0 1 0 0 1x5'
+    alert_rule_test:
+      - eval_time: 2m
+        alertname: EsperantoServiceUnserved
+        exp_alerts: []
+      - eval_time: 7m
+        alertname: EsperantoServiceUnserved
+        exp_alerts:
+          - exp_labels: { job: esperanto, instance: 'north:7402', severity: critical }
+            exp_annotations:
+              summary: 'Calls wait at north:7402 for a service with no member. "esperanto status" names it.'

@@ -73,7 +73,7 @@ test('metrics follow the traffic, name no device, and are all in the manual', as
 
   const { counters } = await (await fetch(`http://${north.admin}/healthz`)).json();
   const plain = Object.keys(samples).filter((name) =>
-    /^esperanto_(?!info|ready|store_commit|dead_letters_total)/.test(name),
+    /^esperanto_(?!info|ready|service|store_commit|dead_letters_total)/.test(name),
   );
   expect(plain).toHaveLength(Object.keys(counters).length);
   const manual = readFileSync(join(ROOT, 'docs/operations/monitoring.md'), 'utf8');

@@ -12,6 +12,7 @@ export interface DevicesFlags extends AdminFlags {
 
 const PAGE = 1_000;
 const SUBSCRIBERS_SHOWN = 10;
+const SERVICES_SHOWN = 20;
 const TIME_UNITS = [
   ['d', DAY_MS],
   ['h', 3_600_000],
@@ -66,6 +67,20 @@ const lostEventsShape = z.object({
     }),
   ),
 });
+const servicesShape = z.object({
+  total: z.number(),
+  items: z.array(
+    z.looseObject({
+      service: z.string(),
+      dispatcher: z.string(),
+      calls: z.number(),
+      events: z.number(),
+      unserved: z.boolean(),
+      online: z.number(),
+      members: z.array(z.unknown()),
+    }),
+  ),
+});
 const drainShape = z.looseObject({ state: z.string() });
 const standbyShape = z.object({ domain: z.string().optional(), active: z.string().optional() });
 const deviceShape = z.looseObject({
@@ -90,8 +105,13 @@ export async function status(flags: AdminFlags): Promise<void> {
   const { retirements } = await client.json('/retirements', retirementsShape);
   const retired = retirements.map(({ domain }) => domain);
   const lostEvents = await client.json(`/api/lost-events?limit=${SUBSCRIBERS_SHOWN}`, lostEventsShape);
-  const lines = [...describeStatus(shown, state, retired), ...describeLostEvents(lostEvents)];
-  printResult(flags, { ...shown, readiness, drain, retirements, lostEvents }, lines);
+  const services = await client.json(`/api/services?limit=${SERVICES_SHOWN}`, servicesShape);
+  const lines = [
+    ...describeStatus(shown, state, retired),
+    ...describeServices(services),
+    ...describeLostEvents(lostEvents),
+  ];
+  printResult(flags, { ...shown, readiness, drain, retirements, services, lostEvents }, lines);
   if (readiness !== 'ready') throw notReady(state);
 }
 
@@ -170,6 +190,22 @@ function describeStatus(shown: z.infer<typeof statusShape>, readiness: string, r
     '',
     ...table([['DOMAIN', 'LINK', 'RTT', 'DEVICES', 'ONLINE', 'WAITING HERE'], ...astray, ...rows]),
     ...describeFilters(shown),
+  ];
+}
+
+function describeServices({ total, items }: z.infer<typeof servicesShape>): string[] {
+  if (total === 0) return [];
+  const rows = items.map(({ service, online, members, dispatcher, calls, events, unserved }) => [
+    service,
+    `${count(online)} of ${count(members.length)}`,
+    dispatcher,
+    ...[calls, events].map(count),
+    unserved ? 'nobody takes its calls' : '',
+  ]);
+  return [
+    '',
+    ...table([['SERVICE', 'MEMBERS ONLINE', 'CALLS GO TO', 'CALLS HERE', 'EVENTS HERE', ''], ...rows]),
+    ...(total > items.length ? [`${count(total - items.length)} more services are in /api/services.`] : []),
   ];
 }
 

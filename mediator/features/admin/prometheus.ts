@@ -1,5 +1,5 @@
 import { AggregatorRegistry, collectDefaultMetrics, Registry } from 'prom-client';
-import { DEAD_CAUSES } from '../../api-views.js';
+import { DEAD_CAUSES, type ServiceView } from '../../api-views.js';
 import type { Durations } from '../../store/journal.js';
 import type { AdminSubject } from './route.js';
 
@@ -49,6 +49,9 @@ const COUNTERS: Readonly<Record<string, readonly [name: string, help: string]>> 
   spaceTuples: ['space_tuples', 'Tuples in the shared space.'],
 };
 
+/** Callers choose the names of services, so there may be any number. */
+const SERVICES_LABELLED = 200;
+
 /** The form that prom-client gives to a metric's current values, and takes them in. */
 interface Family {
   readonly name: string;
@@ -79,6 +82,7 @@ export function gather(subject: AdminSubject): Registry {
     }
     families.push(
       deadLetters(mediator.heldLetters.reports.totals),
+      ...services(mediator.inspector.services({ search: '', offset: 0, limit: Infinity }).items),
       histogram('store_commit_duration_seconds', 'Commits, with their sync.', mediator.storeHealth.commitTimes),
     );
   }
@@ -94,6 +98,21 @@ function single(name: string, help: string, value: number, labels = {}): Family 
 function deadLetters(totals: ReadonlyMap<string, number>): Family {
   const values = DEAD_CAUSES.map((cause) => ({ value: totals.get(cause) ?? 0, labels: { cause } }));
   return { ...single('dead_letters_total', 'Calls that became dead letters here.', 0), values };
+}
+
+function services(all: readonly ServiceView[]): Family[] {
+  const labelled = all.slice(0, SERVICES_LABELLED);
+  const each = (name: string, help: string, valueOf: (view: ServiceView) => number): Family => ({
+    ...single(name, help, 0),
+    values: labelled.map((view) => ({ value: valueOf(view), labels: { service: view.service } })),
+  });
+  const unserved = all.filter((view) => view.unserved).length;
+  return [
+    single('services_unserved', 'Services that have calls waiting here, and no member to take them.', unserved),
+    each('service_members_online', 'Members that are connected and within reach.', ({ online }) => online),
+    each('service_waiting_calls', 'Calls held here that no member has finished.', ({ calls }) => calls),
+    each('service_waiting_events', 'Events held here that no member has finished.', ({ events }) => events),
+  ];
 }
 
 function histogram(shortName: string, help: string, { buckets, count, sumMs }: Durations): Family {

@@ -1,3 +1,4 @@
+import { isDispatcher } from '../../../shared/protocol/address.js';
 import { EVENT_LANE, REPLY_LANE, splitTupleId } from '../../../shared/protocol/tuple.js';
 import type { Progress } from '../../contracts.js';
 import { type CallState, type CallView, type DeadCause, PROGRESSES, type TupleView } from '../../api-views.js';
@@ -160,7 +161,8 @@ export class CallSearch {
     }
     if (isOut && situation.cause === 'forwarding')
       return { ...known, state: 'forwarded', explanation: `It was sent on to ${situation.host}.`, advice };
-    if (isOut && situation.cause === 'busy' && tuple.kind !== 'reply') {
+    // A dispatcher takes calls before it has a member for them.
+    if (isOut && situation.cause === 'busy' && !isDispatcher(mailbox) && tuple.kind !== 'reply') {
       const explanation =
         progress === 'started'
           ? `${mailbox} has reported starting it, and has not reported finishing.`
@@ -251,6 +253,8 @@ export class CallSearch {
     if ((id?.seq ?? seq) !== seq || (lane === EVENT_LANE && this.#scope === 'noEvents')) return;
     const { sender, stream, isReply } = readStreamKey(streamKey);
     const [caller, callee] = isReply ? [mailbox, sender] : [sender, mailbox];
+    // An assignment, or a member's report on one. The call that it carries is found with its dispatcher.
+    if (isDispatcher(caller)) return;
     if (id?.hasStream(stream) === false || from?.matches(caller) === false) return;
     const peer = isReply || lane === EVENT_LANE ? undefined : lane;
     // Whoever names only a receiver wants all that is addressed to it, and that includes the replies to its own calls.

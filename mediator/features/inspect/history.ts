@@ -8,6 +8,7 @@ import type { Needs } from '../../store/journal.js';
 import type { Routes } from '../../routing/routes.js';
 import { Bursts, LOSS_FORM, RUNS_PER_BURST } from './bursts.js';
 import { KeptLog, type LogForm, type Logged } from './kept-log.js';
+import { isServiceTalk } from './service-views.js';
 import { operationOf } from './tuple-views.js';
 
 type Context = Needs<'clock' | 'limits' | 'journal'>;
@@ -82,6 +83,7 @@ export class History {
 
   note(departure: Departure, routes: Pick<Routes, 'hostOf' | 'causeOfWait'>): void {
     const { fate, mailbox, lane, streamKey, seq, route, remark, progress: known, expiresAtMs = Infinity } = departure;
+    if (isServiceTalk(mailbox, lane)) return;
     const happening = {
       mailbox,
       lane,

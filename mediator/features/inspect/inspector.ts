@@ -17,6 +17,7 @@ import { CallTracer, type TraceParts } from './call-trace.js';
 import { pageOf, searchFor, walk } from './listing.js';
 import type { LostEvents } from './lost-events.js';
 import { listLosses } from './loss-views.js';
+import { listServices, type ServiceParts, usersCountOf, usersLanesOf } from './service-views.js';
 import { TupleViews } from './tuple-views.js';
 import { explainWait } from './wording.js';
 import type * as views from '../../api-views.js';
@@ -28,7 +29,7 @@ const PEERS_SHOWN = 32;
 const UNKNOWN_DOMAINS_SHOWN = 20;
 const PADDED_DIGITS = 12;
 
-export interface InspectorParts extends TraceParts {
+export interface InspectorParts extends TraceParts, ServiceParts {
   readonly links: Pick<Links, 'domains' | 'joined'>;
   readonly neighbours: Neighbours;
   readonly lostEvents: LostEvents;
@@ -67,7 +68,8 @@ export class Inspector implements views.Inspection {
     });
     const unknown = new Map<string, number>();
     let backlog = 0;
-    await walk(clock, tuples.all(), ({ name, count }) => {
+    await walk(clock, tuples.all(), (mailbox) => {
+      const [{ name }, count] = [mailbox, usersCountOf(mailbox)];
       const host = routes.hostOf(name);
       const tally = tallies.get(host);
       backlog += count;
@@ -105,7 +107,7 @@ export class Inspector implements views.Inspection {
       if (query.search === '' && this.#isSpent(location)) return;
       if (query.domain !== undefined && query.domain !== location.host) return;
       if (query.state !== undefined && query.state !== this.#stateOf(location)) return;
-      found.push({ location, backlog: tuples.find(device)?.count ?? 0 });
+      found.push({ location, backlog: usersCountOf(tuples.find(device)) });
     });
     if (query.sort === 'backlog') found.sort((a, b) => b.backlog - a.backlog);
     return pageOf(found, query, ({ location, backlog }) => this.#deviceView(location, backlog));
@@ -116,7 +118,7 @@ export class Inspector implements views.Inspection {
     const known = new Set(this.#domains);
     const found: { mailbox: Mailbox; count: number; isAstray: boolean }[] = [];
     await walk(this.#context.clock, this.#parts.tuples.all(), (mailbox) => {
-      const { count, name } = mailbox;
+      const [{ name }, count] = [mailbox, usersCountOf(mailbox)];
       if (count > 0 && matches(name))
         found.push({ mailbox, count, isAstray: !isThrowawayId(name) && !known.has(this.#parts.routes.hostOf(name)) });
     });
@@ -151,6 +153,14 @@ export class Inspector implements views.Inspection {
       });
     });
     return { total, offset, items };
+  }
+
+  services(query: PageQuery): views.Listing<views.ServiceView> {
+    const matches = searchFor(query.search);
+    const found = listServices(this.#parts).filter(({ service, members }) =>
+      matches(`service:${service}`, ...members.map(({ device }) => device)),
+    );
+    return pageOf(found, query, (view) => view);
   }
 
   handovers(query: PageQuery): views.Chronicle<views.HandoverView> {
@@ -219,9 +229,10 @@ export class Inspector implements views.Inspection {
     };
   }
 
-  async #mailboxView({ name, lanes: allLanes, count }: Mailbox): Promise<views.MailboxView> {
+  async #mailboxView(mailbox: Mailbox): Promise<views.MailboxView> {
+    const [{ name }, count] = [mailbox, usersCountOf(mailbox)];
     const { routes } = this.#parts;
-    const inUse = [...allLanes.values()].filter((lane) => lane.count > 0).sort((a, b) => b.count - a.count);
+    const inUse = usersLanesOf(mailbox).sort((a, b) => b.count - a.count);
     const bytes = inUse.reduce((sum, lane) => sum + lane.bytes, 0);
     const host = routes.hostOf(name);
     const lanes: views.LaneView[] = [];

@@ -1,11 +1,17 @@
+import { fromBinary } from '@bufbuild/protobuf';
 import { ByteReader } from '../../../shared/base/bytes.js';
 import { RangeSet } from '../../../shared/base/collections.js';
-import { Withdrawal } from '../../../shared/protocol/gen/pdu_pb.js';
+import { isDispatcher } from '../../../shared/protocol/address.js';
+import { Kind, MemberReportSchema, Withdrawal } from '../../../shared/protocol/gen/pdu_pb.js';
 import type { UsageRecord_Totals } from '../../../shared/protocol/gen/usage_pb.js';
 import type { Arrival } from '../../../shared/protocol/hop.js';
+import { LAST_WORD_SEQ } from '../../../shared/protocol/services.js';
+import type { Tuple } from '../../../shared/protocol/tuple.js';
 import type { Delivered, Meter, Role } from '../../contracts.js';
 
 const NOTE_TAG = { subscription: (1 << 3) | 2, ageUnknown: 2 << 3 } as const;
+/** How the key of a dispatcher's stream begins. */
+const OF_DISPATCHER = encodeURIComponent('service:');
 export const ROLES = ['producer', 'consumer'] as const;
 /** Replies and events leave gaps in a stream's numbers, so what was counted is not always one run. */
 const KEPT_RUNS = 1024;
@@ -37,7 +43,7 @@ export class ConnectionMeter implements Meter {
   }
 
   produced({ tuple, expiresAtMs, note }: Arrival, audience?: ReadonlyMap<string, Uint8Array>): void {
-    if (tuple.isWithdrawn) return;
+    if (tuple.isWithdrawn || isBareReport(tuple)) return;
     let matches = 0;
     if (audience !== undefined)
       for (const theirs of audience.values()) matches += fields(theirs, NOTE_TAG.subscription);
@@ -47,12 +53,24 @@ export class ConnectionMeter implements Meter {
 
   consumed({ route, seq, withdrawal, contentBytes, leaseMs, expiresAtMs, note }: Delivered): void {
     if (withdrawal !== Withdrawal.UNSPECIFIED) return;
+    // A dispatcher's question to a member is no call.
+    if (seq >= LAST_WORD_SEQ && route.streamKey.startsWith(OF_DISPATCHER)) return;
     const isFresh = this.#isFresh(expiresAtMs - leaseMs, note);
     this.#consumer.add(route.streamKey, seq, contentBytes, fields(note, NOTE_TAG.subscription), expiresAtMs, isFresh);
   }
 
   #isFresh(writtenAtMs: number, note: Uint8Array): boolean {
     return writtenAtMs > this.#beganAtMs && fields(note, NOTE_TAG.ageUnknown) === 0;
+  }
+}
+
+/** A member's report that carries no reply stands for a receipt, and receipts are not counted. */
+function isBareReport({ route, metadata }: Tuple): boolean {
+  if (route.kind !== Kind.REPLY || route.isProgress || !isDispatcher(route.to)) return false;
+  try {
+    return !fromBinary(MemberReportSchema, metadata).answered;
+  } catch {
+    return false;
   }
 }
 

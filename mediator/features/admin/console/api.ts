@@ -35,6 +35,7 @@ export const API_ROUTES: RouteTable = Object.fromEntries([
   ),
   route('mailboxes', PAGING, (inspector, given) => inspector.mailboxes(pageQuery(given, LARGEST_PAGE_OF_MAILBOXES))),
   route('subscriptions', PAGING, (inspector, given) => inspector.subscriptions(pageQuery(given))),
+  route('services', PAGING, (inspector, given) => inspector.services(pageQuery(given))),
   route('handovers', PAGING, (inspector, given) => inspector.handovers(pageQuery(given))),
   route('losses', PAGING, (inspector, given) => inspector.losses(pageQuery(given))),
   route('lost-events', PAGING, (inspector, given) => inspector.lostEvents(pageQuery(given))),

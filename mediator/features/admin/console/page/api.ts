@@ -17,6 +17,7 @@ export interface Answers {
   devices: views.Listing<views.DeviceView>;
   mailboxes: views.Listing<views.MailboxView>;
   subscriptions: views.Listing<views.SubscriptionView>;
+  services: views.Listing<views.ServiceView>;
   handovers: views.Chronicle<views.HandoverView>;
   losses: views.Chronicle<views.LossView>;
   'lost-events': views.Listing<views.LostEventsView>;
@@ -55,6 +56,7 @@ const kept: { readonly [Route in keyof Answers]: Map<string, Live<Answers[Route]
   devices: new Map(),
   mailboxes: new Map(),
   subscriptions: new Map(),
+  services: new Map(),
   handovers: new Map(),
   losses: new Map(),
   'lost-events': new Map(),

@@ -10,6 +10,7 @@ import { Handovers, Losses, Mailboxes, Subscriptions } from './lists.js';
 import { Overview } from './overview.js';
 import type { ViewProps } from './parts.js';
 import { linkTo, usePlace } from './place.js';
+import { Services } from './services.js';
 
 interface View {
   readonly name: string;
@@ -20,6 +21,7 @@ interface View {
 const VIEWS: readonly [View, ...View[]] = [
   { name: 'overview', title: 'Overview', Body: Overview },
   { name: 'devices', title: 'Devices', Body: Devices },
+  { name: 'services', title: 'Services', Body: Services },
   { name: 'handovers', title: 'Handovers', Body: Handovers },
   { name: 'mailboxes', title: 'Mailboxes', Body: Mailboxes },
   { name: 'subscriptions', title: 'Subscriptions', Body: Subscriptions },
