@@ -501,7 +501,8 @@ export class Intake {
     unshelve?.();
   }
 
-  consume(delivery: Delivery): void {
+  /** `urgency` says whether anybody waits for the receipt. */
+  consume(delivery: Delivery, urgency?: { urgent: boolean }): void {
     this.unshelve(delivery);
     const { tuple, passedBecause } = delivery;
     const outcome = passedBecause === undefined ? Outcome.CONSUMED : Outcome.PASSED;
@@ -510,7 +511,7 @@ export class Intake {
     // Every other copy is deleted on this receipt, so it must not leave before the consumption is durable.
     const { durable } = this.#options;
     if (durable === undefined) this.#finish(delivery, outcome, remark);
-    else durable.journal.afterCommit(() => this.#finish(delivery, outcome, remark));
+    else durable.journal.afterCommit(() => this.#finish(delivery, outcome, remark), urgency);
   }
 
   expire(delivery: Delivery): void {

@@ -92,9 +92,9 @@ export class RecordJournal<Result = void> {
   }
 
   /** Calls back once every record changed so far is durable, however long that takes. */
-  afterCommit(callback: () => void): void {
+  afterCommit(callback: () => void, urgency = { urgent: true }): void {
     this.#afterCommit.push(callback);
-    this.schedule({ urgent: true });
+    this.schedule(urgency);
   }
 
   /** Like `afterCommit`, for what cannot wait for a failing disk. The callback can look at `failure`. */

@@ -46,8 +46,8 @@ try {
   }
 
   for (const concurrency of [1, 8]) {
-    const one = await withMembers(1, 10, concurrency, () => rateOf(spread, 64));
-    const four = await withMembers(4, 10, concurrency, () => rateOf(spread, 64));
+    const one = await withMembers(1, 10, concurrency, () => rateOf(spread, 256));
+    const four = await withMembers(4, 10, concurrency, () => rateOf(spread, 256));
     const rates = `one member ${one.toFixed(0)} calls/s, four ${four.toFixed(0)}`;
     console.log(`A handler of 10 ms, concurrency ${concurrency}: ${rates}, ${(four / one).toFixed(2)} times`);
   }

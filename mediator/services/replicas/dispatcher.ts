@@ -1,6 +1,7 @@
 import { fromBinary } from '@bufbuild/protobuf';
 import type { Timer } from '../../../shared/base/clock.js';
 import { MIB } from '../../../shared/base/limits.js';
+import { URGENT } from '../../../shared/base/pipe.js';
 import { type Random, randomName } from '../../../shared/base/random.js';
 import { ConsumedEvents } from '../../../shared/protocol/consumed-events.js';
 import { Kind, Outcome, type MemberReport, MemberReportSchema } from '../../../shared/protocol/gen/pdu_pb.js';
@@ -9,14 +10,14 @@ import { type Arrival, type ControlPdu, Hop, type Remark, type Sink, UNHANDLED }
 import { type Delivery, Intake, MARK_GRACE_MS } from '../../../shared/protocol/intake.js';
 import type { StoredRecord } from '../../../shared/protocol/record-journal.js';
 import { LAST_WORD_SEQ } from '../../../shared/protocol/services.js';
-import { type Failure, mergeNotes, NO_BYTES, RESTORED, subscriptionNote } from '../../../shared/protocol/tuple.js';
+import { type Failure, NO_BYTES } from '../../../shared/protocol/tuple.js';
 import type { Needs } from '../../store/journal.js';
 import type { Entry } from '../../queues/lane.js';
 import { RECEIVERS_CAUSES, setAside, type Verdict } from '../../queues/set-aside.js';
 import type { TupleManager } from '../../queues/tuple-manager.js';
 import type { Liveness } from '../../routing/device-manager.js';
 import { LocalPipe } from '../local-pipe.js';
-import { type Assignment, Engagement, type EngagementState } from './engagement.js';
+import { type Assignment, Engagement, type EngagementState, isUnsent, startByOf } from './engagement.js';
 import { isBefore, Job, type Place, placeInRecord, placeOf, termsOf } from './job.js';
 import { Pool, type Seat } from './pool.js';
 import { Replies } from './replies.js';
@@ -40,6 +41,8 @@ const START_WITHIN_MS = { first: 5_000, longest: 600_000 } as const;
 /** Covers the drift of two clocks, and the report of a process that has just ended. */
 const MARGIN_MS = 1_000;
 const REST_MS = { first: 250, longest: 5_000 } as const;
+/** A member that takes longer for a call is given none ahead, and loses those that have waited this long. */
+const QUICK_MS = 100;
 const ASK_AGAIN_MS = 10_000;
 const REVIEW_MS = 250;
 /** What may wait here in memory. The rest waits in the mailbox's store. */
@@ -113,7 +116,7 @@ export class Dispatcher {
     });
     const own = {
       time: journal.time,
-      afterCommit: (callback: () => void) => journal.afterCommit(callback),
+      afterCommit: journal.afterCommit.bind(journal),
       record: (table: string, key: string, encode: () => Uint8Array | undefined) =>
         journal.record(table, `${address} ${key}`, encode),
     };
@@ -189,18 +192,12 @@ export class Dispatcher {
     const { mayHaveRun, deaths, maxAttempts, assignment } = record;
     Object.assign(job, { mayHaveRun, deaths, maxAttempts, isRecorded: true });
     if (assignment === undefined) return;
-    const { device, process, member: id, stream, seq, startBy } = assignment;
+    const { device, process, member: id, stream, seq, startWithinMs } = assignment;
     const pool = this.#poolOf(job.pool);
     const engaged = this.#engaged.get(stream) ?? this.#engage(pool, pool.seatOf({ device, process, id }), job, stream);
     const { engagement, seat } = engaged;
     job.state = 'assigned';
-    job.assignment = {
-      call: job,
-      engagement,
-      seq,
-      startByMs: journal.time.fromStoreTimeAtLatest(startBy),
-      state: 'sent',
-    };
+    job.assignment = { call: job, engagement, seq, startWithinMs, state: 'sent', sinceMs: clock.now() };
     engagement.assignments.set(seq, job.assignment);
     pool.occupy(seat, job, clock.now());
     this.#become(engaged, 'ending');
@@ -304,28 +301,45 @@ export class Dispatcher {
     const { delivery } = job;
     if (delivery === undefined) return;
     const known = this.#open.get(seat)?.[job.line.level];
-    const isUsable = known?.engagement.state === 'open' && known.engagement.rememberedUntilMs > clock.now();
+    const isUsable =
+      known?.engagement.state === 'open' &&
+      (known.engagement.assignments.size > 0 || known.engagement.rememberedUntilMs > clock.now());
     const engaged = isUsable ? known : this.#engage(pool, seat, job, randomName(random));
     const { engagement } = engaged;
-    const withinMs = Math.min(START_WITHIN_MS.first * 2 ** job.returns, START_WITHIN_MS.longest);
-    const [seq, startByMs] = [++engagement.lastSeq, clock.now() + withinMs];
-    const assignment: Assignment<Job> = { call: job, engagement, seq, startByMs, state: 'recording' };
+    const startWithinMs = Math.min(START_WITHIN_MS.first * 2 ** job.returns, START_WITHIN_MS.longest);
+    const [seq, sinceMs] = [++engagement.lastSeq, clock.now()];
+    const assignment: Assignment<Job> = { call: job, engagement, seq, startWithinMs, state: 'recording', sinceMs };
     engagement.assignments.set(seq, assignment);
-    [job.state, job.assignment, job.maxAttempts] = ['assigned', assignment, member.maxAttempts];
+    seat.unsentCount += Number(engagement.level !== URGENT);
+    job.assign(assignment, member);
     this.#intake.unshelve(delivery);
     this.#follow(job, delivery);
     this.#record(job);
     journal.afterCommit(() => {
       if (job.assignment !== assignment || this.#isClosed) return;
-      const { tuple, expiresAtMs, note, late } = delivery;
-      const matched =
-        member.subscription === '' ? NO_BYTES : subscriptionNote(member.subscription, note.degrees[0]?.degree);
-      const marked = job.mayHaveRun || (tuple.route.isEvent && note.doubtful) ? RESTORED : NO_BYTES;
-      engagement.send(assignment, { tuple, expiresAtMs, late, note: mergeNotes(matched, marked) }, () =>
-        clock.soon(() => this.#end(engaged)),
-      );
-      if (delivery.withdrawn) engagement.withdraw(assignment);
+      assignment.state = 'ready';
+      this.#sendReady(seat);
     });
+  }
+
+  /** Fills the member's free places. */
+  #sendReady(seat: Seat<Job>): void {
+    const { clock } = this.#context;
+    for (const engaged of this.#open.get(seat)?.filter(Boolean) ?? []) {
+      const { engagement } = engaged;
+      const isUrgent = engagement.level === URGENT;
+      while (isUrgent || seat.calls.size - seat.urgentCount - seat.unsentCount < seat.concurrency) {
+        const assignment = engagement.assignments.get(engagement.lastSentSeq + 1);
+        const offer = assignment?.state === 'ready' ? assignment.call.offer : undefined;
+        if (assignment === undefined || offer === undefined) break;
+        if (assignment.call.delivery?.isVoid === true || offer.expiresAtMs <= clock.now()) {
+          this.#takeBackUnsent(engaged);
+          return this.#advance();
+        }
+        seat.unsentCount -= Number(!isUrgent);
+        engagement.send(assignment, offer, () => clock.soon(() => this.#end(engaged)));
+      }
+    }
   }
 
   /** The job is with a member, who is to hear if its caller cancels. */
@@ -333,7 +347,7 @@ export class Dispatcher {
     this.#intake.linger(delivery);
     delivery.onWithdrawn = () => {
       const { assignment } = job;
-      if (assignment !== undefined && assignment.state !== 'recording') assignment.engagement.withdraw(assignment);
+      if (assignment !== undefined && !isUnsent(assignment)) assignment.engagement.withdraw(assignment);
     };
     if (delivery.withdrawn) delivery.onWithdrawn();
   }
@@ -345,7 +359,7 @@ export class Dispatcher {
     open[level] = engaged;
     this.#open.set(seat, open);
     this.#engaged.set(stream, engaged);
-    if (former !== undefined && former.engagement.assignments.size === 0) this.#become(former, 'ended');
+    if (former?.engagement.state === 'open') this.#become(former, 'ending');
     return engaged;
   }
 
@@ -362,7 +376,7 @@ export class Dispatcher {
   #end(engaged: Engaged): void {
     const { engagement } = engaged;
     if (engagement.state !== 'open' || this.#isClosed) return;
-    this.#takeBack(engaged, ({ state }) => state === 'recording');
+    this.#takeBackUnsent(engaged);
     this.#become(engaged, 'ending');
     this.review();
   }
@@ -370,8 +384,13 @@ export class Dispatcher {
   #reviewEngagement(engaged: Engaged, nowMs: number): void {
     const { engagement } = engaged;
     const { member, assignments } = engagement;
+    const next = assignments.get(engagement.lastSentSeq + 1);
+    if (next?.state === 'ready' && nowMs - next.sinceMs > QUICK_MS) {
+      engaged.seat.isQuick = false;
+      this.#takeBackUnsent(engaged);
+    }
     const all = [...assignments.values()];
-    const isOverdue = all.some(({ state, startByMs }) => state === 'sent' && startByMs <= nowMs);
+    const isOverdue = all.some((assignment) => assignment.state === 'sent' && startByOf(assignment) <= nowMs);
     if (engagement.state === 'open' && (isOverdue || !this.#parts.roster.has(member))) return this.#end(engaged);
     const [oldest] = all;
     if (oldest === undefined) return;
@@ -387,20 +406,18 @@ export class Dispatcher {
     if (!isReplaceable) return void (engagement.replaceableSinceMs = undefined);
     const graceMs = liveness === 'ended' ? MARGIN_MS : this.#context.limits.memberWaitMs;
     const hasWaited = nowMs - (engagement.replaceableSinceMs ??= nowMs) >= graceMs;
-    if (hasWaited && all.every(({ startByMs }) => startByMs + MARGIN_MS <= nowMs)) this.#giveUp(engaged);
+    if (hasWaited && all.every((assignment) => startByOf(assignment) + MARGIN_MS <= nowMs)) this.#giveUp(engaged);
   }
 
   /** Its member is lost, and can no longer start any of them. */
   #giveUp(engaged: Engaged): void {
     const { engagement, seat } = engaged;
     const { device } = engagement.member;
+    this.#takeBackUnsent(engaged);
     const calls = engagement.assignments.size;
     this.#context.log.warn({ service: this.service, device, calls }, 'A member is lost. Its calls go to another.');
     const wasAlone = seat.calls.size === 1;
-    for (const assignment of [...engagement.assignments.values()].reverse()) {
-      if (assignment.state === 'recording') this.#return(engaged, assignment);
-      else this.#lose(engaged, assignment, wasAlone);
-    }
+    for (const assignment of [...engagement.assignments.values()].reverse()) this.#lose(engaged, assignment, wasAlone);
     this.#become(engaged, 'ended');
   }
 
@@ -423,10 +440,16 @@ export class Dispatcher {
     setAside(this.#context, { mailbox: this.address, tuple, expiresAtMs }, verdict);
   }
 
+  /** They are the last of their engagement, so their numbers can be used again. */
+  #takeBackUnsent(engaged: Engaged): void {
+    this.#takeBack(engaged, isUnsent);
+    engaged.engagement.lastSeq = engaged.engagement.lastSentSeq;
+  }
+
   #takeBack(engaged: Engaged, isUnstarted: (assignment: Assignment<Job>) => boolean): number {
     const unstarted = [...engaged.engagement.assignments.values()].filter(isUnstarted).reverse();
     for (const assignment of unstarted) {
-      assignment.call.returns += Number(assignment.startByMs <= this.#context.clock.now());
+      assignment.call.returns += Number(!isUnsent(assignment) && startByOf(assignment) <= this.#context.clock.now());
       this.#return(engaged, assignment);
     }
     return unstarted.length;
@@ -444,6 +467,7 @@ export class Dispatcher {
   #unassign(engaged: Engaged, assignment: Assignment<Job>): void {
     const { engagement, seat, pool } = engaged;
     if (assignment.state === 'sent') engagement.recall(assignment);
+    seat.unsentCount -= Number(isUnsent(assignment) && engagement.level !== URGENT);
     engagement.assignments.delete(assignment.seq);
     pool.vacate(seat, assignment.call);
     if (engagement.state !== 'open') this.#become(engaged, engagement.state);
@@ -461,21 +485,25 @@ export class Dispatcher {
     }
     const report = readReport(metadata);
     if (seq >= LAST_WORD_SEQ) this.#ended(engaged, report.unstarted);
-    else if (assignment === undefined || job === undefined) return this.#consumeWhenRecorded(arrival);
+    else if (assignment === undefined || job === undefined || isUnsent(assignment))
+      return this.#consumeWhenRecorded(arrival);
     else if (report.outcome === Outcome.EXPIRED) this.#lose(engaged, assignment, engaged.seat.calls.size === 1);
     else if (job.delivery === undefined) return void (job.report = arrival);
     else {
       const remark = report.code === '' ? undefined : { code: report.code, message: report.message };
       engaged.seat.rest.count = 0;
+      engaged.seat.isQuick = this.#context.clock.now() - assignment.sinceMs < QUICK_MS;
       job.report = arrival;
       job.delivery.isUsed = true;
       const cause = RECEIVERS_CAUSES.find((known) => known === report.letter?.cause);
       if (report.letter !== undefined && cause !== undefined) this.#setAside(job.delivery, { ...report.letter, cause });
       this.#unassign(engaged, assignment);
       this.#finish(job, job.delivery, remark, report.answered ? { body, failure } : undefined);
+      this.#sendReady(engaged.seat);
       return this.#advance();
     }
     this.#consumeWhenRecorded(arrival);
+    this.#sendReady(engaged.seat);
     this.#advance();
   }
 
@@ -509,7 +537,8 @@ export class Dispatcher {
     const { report, assignment } = job;
     if (assignment !== undefined) this.#answering.delete(reportKeyOf(assignment));
     this.#drop(job);
-    this.#intake.consume(delivery);
+    // A caller that has its reply waits for nothing more, and a commit now would hold up its next call.
+    this.#intake.consume(delivery, { urgent: delivery.tuple.route.kind !== Kind.REQUEST });
     if (report !== undefined) this.#consumeWhenRecorded(report);
   }
 
@@ -518,7 +547,7 @@ export class Dispatcher {
     const { route, seq } = report.tuple;
     const job = route.isProgress ? undefined : this.#answering.get(`${route.answeredStream} ${seq}`);
     if (job?.assignment?.engagement.member.device === route.from) job.report = report;
-    else this.#context.journal.afterCommit(() => report.answer(Outcome.CONSUMED));
+    else this.#context.journal.afterCommit(() => report.answer(Outcome.CONSUMED), { urgent: false });
   }
 
   #drop(job: Job): void {

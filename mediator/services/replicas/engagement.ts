@@ -26,10 +26,20 @@ export interface Assignment<Call> {
   readonly call: Call;
   readonly engagement: Engagement<Call>;
   readonly seq: number;
-  /** Its member starts it before this, or not at all. */
-  readonly startByMs: number;
-  /** `recording` is not yet on disk, and so not sent. `sent` is not known to have arrived. */
-  state: 'recording' | 'sent' | 'arrived';
+  readonly startWithinMs: number;
+  /** `recording` is not yet on disk, and `ready` waits for a place at its member. `sent` is not known to have arrived. */
+  state: 'recording' | 'ready' | 'sent' | 'arrived';
+  /** When it was made, and from then on when it was sent. */
+  sinceMs: number;
+}
+
+export function isUnsent<Call>({ state }: Assignment<Call>): boolean {
+  return state === 'recording' || state === 'ready';
+}
+
+/** Its member starts it before this, or not at all. */
+export function startByOf<Call>(assignment: Assignment<Call>): number {
+  return isUnsent(assignment) ? -Infinity : assignment.sinceMs + assignment.startWithinMs;
 }
 
 export interface Offer {
@@ -48,6 +58,7 @@ export class Engagement<Call> {
   /** By seq, oldest first. */
   readonly assignments = new Map<number, Assignment<Call>>();
   lastSeq = 0;
+  lastSentSeq = 0;
   /** Its member remembers it at least until then. */
   rememberedUntilMs = Infinity;
   askedAtMs = -Infinity;
@@ -77,10 +88,10 @@ export class Engagement<Call> {
   send(assignment: Assignment<Call>, offer: Offer, turnedDown: (outcome: Outcome, remark?: Remark) => void): void {
     const { tuple, expiresAtMs, note, late } = offer;
     const nowMs = this.#context.clock.now();
-    const terms = { startWithinMs: assignment.startByMs - nowMs, leaseLeftMs: expiresAtMs - nowMs, note, late };
-    const untilMs = Math.max(expiresAtMs, assignment.startByMs);
+    const terms = { startWithinMs: assignment.startWithinMs, leaseLeftMs: expiresAtMs - nowMs, note, late };
+    const untilMs = Math.max(expiresAtMs, nowMs + assignment.startWithinMs);
     this.rememberedUntilMs = this.rememberedUntilMs === Infinity ? untilMs : Math.max(this.rememberedUntilMs, untilMs);
-    assignment.state = 'sent';
+    [assignment.state, assignment.sinceMs, this.lastSentSeq] = ['sent', nowMs, assignment.seq];
     const fields = { route: this.#routeFor(tuple), seq: assignment.seq, body: tuple.bytes };
     this.#deposit(fields, terms, (outcome, remark) => {
       if (outcome === Outcome.CONSUMED) assignment.state = 'arrived';

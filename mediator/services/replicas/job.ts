@@ -5,9 +5,17 @@ import type { Arrival } from '../../../shared/protocol/hop.js';
 import type { Delivery } from '../../../shared/protocol/intake.js';
 import { LONGEST_AFFINITY } from '../../../shared/protocol/services.js';
 import type { StoreClock } from '../../../shared/protocol/store-clock.js';
-import { splitTupleId, type Tuple } from '../../../shared/protocol/tuple.js';
-import type { Assignment } from './engagement.js';
+import {
+  mergeNotes,
+  NO_BYTES,
+  RESTORED,
+  splitTupleId,
+  subscriptionNote,
+  type Tuple,
+} from '../../../shared/protocol/tuple.js';
+import type { Assignment, Offer } from './engagement.js';
 import type { Affinity, Line, Waiting } from './pool.js';
+import type { Member } from './roster.js';
 
 /** One member's death is usually no fault of its calls. After this many, each runs alone until it is cleared. */
 const DEATHS_BEFORE_SUSPICION = 2;
@@ -52,6 +60,8 @@ export class Job implements Waiting<Job> {
   next: Job | undefined;
   readonly streamKey: string;
   readonly seq: number;
+  /** That of its member, if it is an event. */
+  #subscription = '';
 
   constructor(
     readonly id: string,
@@ -65,6 +75,25 @@ export class Job implements Waiting<Job> {
 
   get runsAlone(): boolean {
     return this.deaths > 0 && this.deaths >= Math.min(DEATHS_BEFORE_SUSPICION, this.maxAttempts - 1);
+  }
+
+  /** What its member is to be sent. */
+  get offer(): Offer | undefined {
+    if (this.delivery === undefined) return undefined;
+    const { tuple, expiresAtMs, note, late } = this.delivery;
+    const matched =
+      this.#subscription === '' ? NO_BYTES : subscriptionNote(this.#subscription, note.degrees[0]?.degree);
+    const isMarked = this.mayHaveRun || (tuple.route.isEvent && note.doubtful);
+    return { tuple, expiresAtMs, late, note: mergeNotes(matched, isMarked ? RESTORED : NO_BYTES) };
+  }
+
+  assign(assignment: Assignment<Job>, { maxAttempts, subscription }: Member): void {
+    [this.state, this.assignment, this.maxAttempts, this.#subscription] = [
+      'assigned',
+      assignment,
+      maxAttempts,
+      subscription,
+    ];
   }
 
   /** Undefined if a restart would do right without it. */
@@ -86,7 +115,7 @@ export class Job implements Waiting<Job> {
         member: assignment.engagement.member.id,
         stream: assignment.engagement.stream,
         seq: assignment.seq,
-        startBy: time.toStoreTime(assignment.startByMs),
+        startWithinMs: assignment.startWithinMs,
       },
     });
     return toBinary(JobRecordSchema, record);

@@ -30,6 +30,11 @@ export interface Waiting<Call> {
 export class Seat<Call> {
   readonly calls = new Set<Call>();
   urgentCount = 0;
+  /** Of its calls that are not urgent, those that have not been sent. */
+  unsentCount = 0;
+  /** Its last call was over so soon that a commit before the next would slow it. It is given some ahead of their places. */
+  isQuick = false;
+  concurrency = 1;
   /** The lines that cannot go elsewhere until their calls here have finished. */
   lineCount = 0;
   /** Counts its engagements of which it is not yet known how far they got. New calls could overtake those. */
@@ -94,7 +99,8 @@ export class Pool<Call extends Waiting<Call>> {
 
   /** How many calls a member has in hand. */
   loadOf(member: Member): number {
-    return this.#seats.get(keyOf(member))?.calls.size ?? 0;
+    const seat = this.#seats.get(keyOf(member));
+    return seat === undefined ? 0 : seat.calls.size - seat.unsentCount;
   }
 
   /** For a new call, which keeps the line until it is `release`d. */
@@ -182,6 +188,7 @@ export class Pool<Call extends Waiting<Call>> {
   #candidatesOf(nearest: Nearest): readonly Candidate<Call>[] {
     if (this.#candidates?.of === nearest) return this.#candidates.all;
     const all = nearest.members.map((member) => ({ member, seat: this.seatOf(member) }));
+    for (const { member, seat } of all) seat.concurrency = member.concurrency;
     const inUse = new Set(all.map(({ seat }) => seat));
     for (const [key, seat] of this.#seats) if (!inUse.has(seat) && seat.calls.size === 0) this.#seats.delete(key);
     this.#candidates = { of: nearest, all };
@@ -235,11 +242,12 @@ export class Pool<Call extends Waiting<Call>> {
     if (line.affinity === 'key') {
       // Other dispatchers may be using the members of another domain too, and agree only by keeping to this choice.
       const usual = all.reduce((a, b) => (weightOf(line, a) >= weightOf(line, b) ? a : b));
-      return free.includes(usual) ? usual : domain === this.#owner.domain ? idlest : undefined;
+      if (domain !== this.#owner.domain) return free.includes(usual) ? usual : undefined;
+      return free.includes(usual) && shareOf(usual) < 1 ? usual : idlest;
     }
     const lastKey = line.affinity === 'sender' ? this.#lastSeats.get(line.key) : undefined;
     const last = lastKey === undefined ? undefined : free.find(({ member }) => keyOf(member) === lastKey);
-    return last !== undefined && shareOf(last) <= 2 * shareOf(idlest) ? last : idlest;
+    return last !== undefined && shareOf(last) < 1 && shareOf(last) <= 2 * shareOf(idlest) ? last : idlest;
   }
 }
 
@@ -250,7 +258,8 @@ function keyOf({ device, id }: Pick<Member, 'device' | 'id'>): string {
 /** Urgent calls have as many places again, as they do on a device. */
 function hasRoom<Call>({ seat, member }: Candidate<Call>, level: number, nowMs: number): boolean {
   const taken = level === URGENT ? seat.urgentCount : seat.calls.size - seat.urgentCount;
-  return taken < member.concurrency && seat.doubts === 0 && !seat.isAlone && seat.rest.untilMs <= nowMs;
+  const ahead = seat.isQuick && level !== URGENT ? member.concurrency : 0;
+  return taken < member.concurrency + ahead && seat.doubts === 0 && !seat.isAlone && seat.rest.untilMs <= nowMs;
 }
 
 function shareOf<Call>({ seat, member }: Candidate<Call>): number {
