@@ -165,3 +165,17 @@ test('a drain says which service has calls and no member', async () => {
     obstacles: [{ cause: 'no_member', names: ['service:shop@north'] }],
   });
 });
+
+test('a call whose lease ends while its mediator is down is no dead letter if it ran, and holds up no other', async () => {
+  const { world, shop, member, starts } = await depot();
+  await member('a@north', { ms: 1_000, concurrency: 1 });
+  await shop.tell({ n: 1 }, { lease: 5_000 });
+  await world.advance(500);
+  world.crash('north');
+  await world.advance(20_000);
+  const north = await world.restart('north');
+  expect(await shop.ask({ n: 2 }, PATIENT)).toBe(4);
+  await world.advance(60_000);
+  expect(story(starts)).toEqual(['1 a@north', '2 a@north']);
+  expect((await north.deadLetters.list({})).items).toEqual([]);
+});

@@ -1,33 +1,32 @@
 import { fromBinary } from '@bufbuild/protobuf';
 import type { Timer } from '../../../shared/base/clock.js';
 import { MIB } from '../../../shared/base/limits.js';
-import { URGENT } from '../../../shared/base/pipe.js';
-import { type Random, randomName } from '../../../shared/base/random.js';
 import { ConsumedEvents } from '../../../shared/protocol/consumed-events.js';
 import { Kind, Outcome, type MemberReport, MemberReportSchema } from '../../../shared/protocol/gen/pdu_pb.js';
 import { JobRecordSchema } from '../../../shared/protocol/gen/records_pb.js';
-import { type Arrival, type ControlPdu, Hop, type Remark, type Sink, UNHANDLED } from '../../../shared/protocol/hop.js';
-import { type Delivery, Intake, MARK_GRACE_MS } from '../../../shared/protocol/intake.js';
+import { type Arrival, type ControlPdu, Hop, type Sink, UNHANDLED } from '../../../shared/protocol/hop.js';
+import { type Assigned, type Delivery, Intake, MARK_GRACE_MS } from '../../../shared/protocol/intake.js';
 import type { StoredRecord } from '../../../shared/protocol/record-journal.js';
 import { LAST_WORD_SEQ } from '../../../shared/protocol/services.js';
-import { type Failure, NO_BYTES } from '../../../shared/protocol/tuple.js';
+import { NO_BYTES } from '../../../shared/protocol/tuple.js';
 import type { Needs } from '../../store/journal.js';
 import type { Entry } from '../../queues/lane.js';
 import { RECEIVERS_CAUSES, setAside, type Verdict } from '../../queues/set-aside.js';
-import type { TupleManager } from '../../queues/tuple-manager.js';
-import type { Liveness } from '../../routing/device-manager.js';
 import { LocalPipe } from '../local-pipe.js';
-import { type Assignment, Engagement, type EngagementState, isUnsent, startByOf } from './engagement.js';
+import { isUnsent } from './engagement.js';
+import {
+  Engagements,
+  type EngagementsContext,
+  type EngagementsOwner,
+  type EngagementsParts,
+  UNSTARTABLE_AFTER_MS,
+} from './engagements.js';
 import { isBefore, Job, type Place, placeInRecord, placeOf, termsOf } from './job.js';
 import { Pool, type Seat } from './pool.js';
 import { Replies } from './replies.js';
-import { CALLS, type Member, type Roster } from './roster.js';
+import { CALLS, type Member } from './roster.js';
 
-export type DispatcherContext = Needs<
-  'domain' | 'clock' | 'log' | 'limits' | 'journal' | 'observer' | 'deadLetters'
-> & {
-  readonly random: Random;
-};
+export type DispatcherContext = EngagementsContext & Needs<'domain' | 'observer' | 'deadLetters'>;
 
 export const DISPATCHER_TABLES = {
   jobs: 'service-jobs',
@@ -36,31 +35,14 @@ export const DISPATCHER_TABLES = {
 } as const;
 export type DispatcherRecords = Record<keyof typeof DISPATCHER_TABLES, StoredRecord[]>;
 
-/** A member starts a call within this or gives it back. It doubles each time, for a call that is slow to travel. */
-const START_WITHIN_MS = { first: 5_000, longest: 600_000 } as const;
-/** Covers the drift of two clocks, and the report of a process that has just ended. */
-const MARGIN_MS = 1_000;
-const REST_MS = { first: 250, longest: 5_000 } as const;
-/** A member that takes longer for a call is given none ahead, and loses those that have waited this long. */
-const QUICK_MS = 100;
-const ASK_AGAIN_MS = 10_000;
 const REVIEW_MS = 250;
 /** What may wait here in memory. The rest waits in the mailbox's store. */
 const ROOM = { tuples: 20_000, bytes: 32 * MIB } as const;
 
-export interface DispatcherParts {
-  readonly roster: Roster;
-  readonly tuples: TupleManager;
+export interface DispatcherParts extends EngagementsParts {
   /** When the store was made. What became of older calls is not on record. */
   readonly storeMadeAtMs: number;
-  livenessOf(device: string, process: string): Liveness;
   mayGoTo(delivery: Delivery, domain: string): boolean;
-}
-
-interface Engaged {
-  readonly engagement: Engagement<Job>;
-  readonly seat: Seat<Job>;
-  readonly pool: Pool<Job>;
 }
 
 /**
@@ -68,7 +50,7 @@ interface Engaged {
  * in the mailbox until a member has reported on it, and its assignment is on disk before it is sent. So whatever
  * fails, it is known who may have started it.
  */
-export class Dispatcher {
+export class Dispatcher implements EngagementsOwner {
   /** Where its mailbox sends its tuples. */
   readonly sink: Sink<Entry>;
   readonly #context: DispatcherContext;
@@ -78,13 +60,10 @@ export class Dispatcher {
   readonly #events: ConsumedEvents;
   readonly #replies: Replies;
   readonly #jobs = new Map<string, Job>();
-  /** By the stream and seq of their assignments. */
+  /** By the ids of their reports. */
   readonly #answering = new Map<string, Job>();
   readonly #pools = new Map<string, Pool<Job>>();
-  /** By stream. */
-  readonly #engaged = new Map<string, Engaged>();
-  /** By level. */
-  readonly #open = new WeakMap<Seat<Job>, Engaged[]>();
+  readonly #engagements: Engagements;
   readonly #startedAtMs: number;
   /** Nothing is assigned before this. */
   #pausedUntilMs = -Infinity;
@@ -106,6 +85,7 @@ export class Dispatcher {
     this.#context = context;
     this.#parts = parts;
     this.#startedAtMs = clock.now();
+    this.#engagements = new Engagements(context, parts, this);
     this.#replies = new Replies(context, parts.tuples, address);
     this.sink = LocalPipe.sinkOf(toDispatcher, clock, () => parts.tuples.mailbox(address));
     this.#hop = new Hop(pipe, clock, {
@@ -160,24 +140,44 @@ export class Dispatcher {
     this.review();
   }
 
-  /** Looks at what time and the members' comings and goings have changed. */
   review(): void {
     if (this.#isClosed) return;
-    const nowMs = this.#context.clock.now();
-    for (const engaged of [...this.#engaged.values()]) this.#reviewEngagement(engaged, nowMs);
+    this.#engagements.review();
     this.#advance();
+  }
+
+  returned(job: Job): void {
+    job.assignment = undefined;
+    job.state = 'absent';
+    this.#record(job);
+    if (job.delivery !== undefined) this.#wait(job, job.delivery);
+  }
+
+  lost(job: Job, wasAlone: boolean): void {
+    const { delivery } = job;
+    job.mayHaveRun = true;
+    if (++job.deaths < job.maxAttempts || !wasAlone || delivery === undefined) return this.returned(job);
+    const message = `Members of service:${this.service} died in it ${job.deaths} times, so it was set aside.`;
+    const failure = { code: 'aborted', message, exception: '', mayHaveRun: true, unhandled: true };
+    job.state = 'answering';
+    this.#setAside(delivery, { ...failure, cause: 'max_attempts', deaths: job.deaths });
+    if (delivery.tuple.route.kind === Kind.ONEWAY) delivery.passedBecause = UNHANDLED;
+    this.#answer(job, delivery, { body: NO_BYTES, failure });
   }
 
   /** Forgets the records of calls that never came back. */
   tidy(): void {
     const nowMs = this.#context.clock.now();
-    for (const job of this.#jobs.values())
-      if (job.state === 'absent' && job.expiresAtMs + MARK_GRACE_MS <= nowMs) this.#drop(job);
-    if (this.#jobs.size === 0 && this.#engaged.size === 0) this.#pools.clear();
+    for (const job of this.#jobs.values()) {
+      if (job.delivery === undefined && job.state !== 'assigned' && job.expiresAtMs + MARK_GRACE_MS <= nowMs)
+        this.#drop(job);
+    }
+    if (this.#jobs.size === 0 && this.#engagements.isEmpty) this.#pools.clear();
   }
 
   close(): void {
     this.#isClosed = true;
+    this.#engagements.close();
     this.#hop.close();
     this.#intake.close();
     this.#events.close();
@@ -186,21 +186,12 @@ export class Dispatcher {
   }
 
   #restore({ key, value }: StoredRecord): void {
-    const { clock, journal } = this.#context;
+    const { journal } = this.#context;
     const record = fromBinary(JobRecordSchema, value);
     const job = this.#newJob(key, placeInRecord(record), journal.time.fromStoreTimeAtLatest(record.expiresAt));
     const { mayHaveRun, deaths, maxAttempts, assignment } = record;
     Object.assign(job, { mayHaveRun, deaths, maxAttempts, isRecorded: true });
-    if (assignment === undefined) return;
-    const { device, process, member: id, stream, seq, startWithinMs } = assignment;
-    const pool = this.#poolOf(job.pool);
-    const engaged = this.#engaged.get(stream) ?? this.#engage(pool, pool.seatOf({ device, process, id }), job, stream);
-    const { engagement, seat } = engaged;
-    job.state = 'assigned';
-    job.assignment = { call: job, engagement, seq, startWithinMs, state: 'sent', sinceMs: clock.now() };
-    engagement.assignments.set(seq, job.assignment);
-    pool.occupy(seat, job, clock.now());
-    this.#become(engaged, 'ending');
+    if (assignment !== undefined) this.#engagements.restore(job, this.#poolOf(job.pool), assignment);
   }
 
   #arrived(arrival: Arrival): void {
@@ -229,10 +220,10 @@ export class Dispatcher {
     if (this.#isUnrecorded(delivery)) {
       job.mayHaveRun = true;
       // A member may have been given it just before the record of that was lost.
-      this.#pausedUntilMs = this.#startedAtMs + START_WITHIN_MS.first + MARGIN_MS;
+      this.#pausedUntilMs = this.#startedAtMs + UNSTARTABLE_AFTER_MS;
     }
     if (job.state === 'absent') this.#wait(job, delivery);
-    else if (job.report !== undefined) this.#reported(job.report);
+    else if (job.report !== undefined) this.#conclude(job, delivery, job.report);
     else this.#follow(job, delivery);
     this.#advance();
   }
@@ -287,9 +278,8 @@ export class Dispatcher {
       for (const pool of this.#pools.values()) pool.advance(nowMs);
     const hasWork = ([name, pool]: [string, Pool<Job>]): boolean =>
       pool.waitingCount > 0 && this.#parts.roster.nearest(this.service, name).members.length > 0;
-    const isAnyOut = (): boolean =>
-      [...this.#engaged.values()].some(({ engagement }) => engagement.assignments.size > 0);
-    if (this.#reviewTimer !== undefined || !([...this.#pools].some(hasWork) || isAnyOut())) return;
+    if (this.#reviewTimer !== undefined || !([...this.#pools].some(hasWork) || this.#engagements.hasAssignments))
+      return;
     this.#reviewTimer = this.#context.clock.after(REVIEW_MS, () => {
       this.#reviewTimer = undefined;
       this.review();
@@ -297,49 +287,11 @@ export class Dispatcher {
   }
 
   #assign(job: Job, pool: Pool<Job>, seat: Seat<Job>, member: Member): void {
-    const { clock, journal, random } = this.#context;
-    const { delivery } = job;
-    if (delivery === undefined) return;
-    const known = this.#open.get(seat)?.[job.line.level];
-    const isUsable =
-      known?.engagement.state === 'open' &&
-      (known.engagement.assignments.size > 0 || known.engagement.rememberedUntilMs > clock.now());
-    const engaged = isUsable ? known : this.#engage(pool, seat, job, randomName(random));
-    const { engagement } = engaged;
-    const startWithinMs = Math.min(START_WITHIN_MS.first * 2 ** job.returns, START_WITHIN_MS.longest);
-    const [seq, sinceMs] = [++engagement.lastSeq, clock.now()];
-    const assignment: Assignment<Job> = { call: job, engagement, seq, startWithinMs, state: 'recording', sinceMs };
-    engagement.assignments.set(seq, assignment);
-    seat.unsentCount += Number(engagement.level !== URGENT);
-    job.assign(assignment, member);
-    this.#intake.unshelve(delivery);
-    this.#follow(job, delivery);
+    if (job.delivery === undefined) return;
     this.#record(job);
-    journal.afterCommit(() => {
-      if (job.assignment !== assignment || this.#isClosed) return;
-      assignment.state = 'ready';
-      this.#sendReady(seat);
-    });
-  }
-
-  /** Fills the member's free places. */
-  #sendReady(seat: Seat<Job>): void {
-    const { clock } = this.#context;
-    for (const engaged of this.#open.get(seat)?.filter(Boolean) ?? []) {
-      const { engagement } = engaged;
-      const isUrgent = engagement.level === URGENT;
-      while (isUrgent || seat.calls.size - seat.urgentCount - seat.unsentCount < seat.concurrency) {
-        const assignment = engagement.assignments.get(engagement.lastSentSeq + 1);
-        const offer = assignment?.state === 'ready' ? assignment.call.offer : undefined;
-        if (assignment === undefined || offer === undefined) break;
-        if (assignment.call.delivery?.isVoid === true || offer.expiresAtMs <= clock.now()) {
-          this.#takeBackUnsent(engaged);
-          return this.#advance();
-        }
-        seat.unsentCount -= Number(!isUrgent);
-        engagement.send(assignment, offer, () => clock.soon(() => this.#end(engaged)));
-      }
-    }
+    this.#engagements.assign(job, pool, seat, member);
+    this.#intake.unshelve(job.delivery);
+    this.#follow(job, job.delivery);
   }
 
   /** The job is with a member, who is to hear if its caller cancels. */
@@ -352,211 +304,82 @@ export class Dispatcher {
     if (delivery.withdrawn) delivery.onWithdrawn();
   }
 
-  #engage(pool: Pool<Job>, seat: Seat<Job>, { line: { level } }: Job, stream: string): Engaged {
-    const engagement = new Engagement<Job>(this.#context, this.#parts.tuples, this.address, seat.member, stream, level);
-    const [engaged, open] = [{ engagement, seat, pool }, this.#open.get(seat) ?? []];
-    const former = open[level];
-    open[level] = engaged;
-    this.#open.set(seat, open);
-    this.#engaged.set(stream, engaged);
-    if (former?.engagement.state === 'open') this.#become(former, 'ending');
-    return engaged;
-  }
-
-  #become({ engagement, seat }: Engaged, wanted: EngagementState): void {
-    const state = wanted === 'ending' && engagement.assignments.size === 0 ? 'ended' : wanted;
-    seat.doubts += Number(state === 'ending') - Number(engagement.state === 'ending');
-    engagement.state = state;
-    if (state !== 'ended') return;
-    engagement.recall();
-    if (engagement.assignments.size === 0) this.#engaged.delete(engagement.stream);
-  }
-
-  /** It takes no more. What was never sent comes back at once, and its member is asked about the rest. */
-  #end(engaged: Engaged): void {
-    const { engagement } = engaged;
-    if (engagement.state !== 'open' || this.#isClosed) return;
-    this.#takeBackUnsent(engaged);
-    this.#become(engaged, 'ending');
-    this.review();
-  }
-
-  #reviewEngagement(engaged: Engaged, nowMs: number): void {
-    const { engagement } = engaged;
-    const { member, assignments } = engagement;
-    const next = assignments.get(engagement.lastSentSeq + 1);
-    if (next?.state === 'ready' && nowMs - next.sinceMs > QUICK_MS) {
-      engaged.seat.isQuick = false;
-      this.#takeBackUnsent(engaged);
+  #reported(arrival: Arrival): void {
+    const { route, seq, body, metadata } = arrival.tuple;
+    const engaged = this.#engagements.answeredBy(route);
+    const assignment = engaged?.engagement.assignments.get(seq);
+    if (route.isProgress) {
+      if (assignment?.call.delivery !== undefined) this.#replies.progress(assignment.call.delivery, body);
+      return arrival.answer(Outcome.CONSUMED);
     }
-    const all = [...assignments.values()];
-    const isOverdue = all.some((assignment) => assignment.state === 'sent' && startByOf(assignment) <= nowMs);
-    if (engagement.state === 'open' && (isOverdue || !this.#parts.roster.has(member))) return this.#end(engaged);
-    const [oldest] = all;
-    if (oldest === undefined) return;
-    const liveness = this.#parts.livenessOf(member.device, member.process);
-    if (liveness === 'online' && engagement.state === 'ending' && nowMs - engagement.askedAtMs >= ASK_AGAIN_MS)
-      engagement.ask();
-    // A member that is only away is waited for as long as nobody else could do its work.
-    const isReplaceable =
-      liveness === 'ended' ||
-      (liveness === 'away' &&
-        (this.#parts.roster.nearest(this.service, oldest.call.pool).members.length > 0 ||
-          all.every(({ call }) => call.expiresAtMs <= nowMs)));
-    if (!isReplaceable) return void (engagement.replaceableSinceMs = undefined);
-    const graceMs = liveness === 'ended' ? MARGIN_MS : this.#context.limits.memberWaitMs;
-    const hasWaited = nowMs - (engagement.replaceableSinceMs ??= nowMs) >= graceMs;
-    if (hasWaited && all.every((assignment) => startByOf(assignment) + MARGIN_MS <= nowMs)) this.#giveUp(engaged);
+    const { outcome, unstarted } = readReport(metadata);
+    if (engaged !== undefined && seq >= LAST_WORD_SEQ) this.#engagements.ended(engaged, unstarted);
+    else if (engaged !== undefined && assignment !== undefined && !isUnsent(assignment)) {
+      if (outcome === Outcome.EXPIRED) this.#engagements.abandoned(engaged, assignment);
+      else {
+        this.#engagements.finished(engaged, assignment);
+        return this.#ran(assignment.call, arrival);
+      }
+    }
+    // A further copy of a report takes the place of the first, whose receipt would now be ignored.
+    const job = this.#answering.get(arrival.tuple.id);
+    if (job === undefined) this.#consumeWhenRecorded(arrival);
+    else job.report = arrival;
+    this.#advance();
   }
 
-  /** Its member is lost, and can no longer start any of them. */
-  #giveUp(engaged: Engaged): void {
-    const { engagement, seat } = engaged;
-    const { device } = engagement.member;
-    this.#takeBackUnsent(engaged);
-    const calls = engagement.assignments.size;
-    this.#context.log.warn({ service: this.service, device, calls }, 'A member is lost. Its calls go to another.');
-    const wasAlone = seat.calls.size === 1;
-    for (const assignment of [...engagement.assignments.values()].reverse()) this.#lose(engaged, assignment, wasAlone);
-    this.#become(engaged, 'ended');
+  #ran(job: Job, report: Arrival): void {
+    [job.state, job.report] = ['answering', report];
+    this.#answering.set(report.tuple.id, job);
+    // Its row may have expired while the mediator was down, and then it never comes back.
+    if (job.delivery === undefined) this.#context.deadLetters.consumed(job.streamKey, job.seq);
+    else this.#conclude(job, job.delivery, report);
+    this.#advance();
   }
 
-  #lose(engaged: Engaged, assignment: Assignment<Job>, wasAlone: boolean): void {
-    const job = assignment.call;
-    const { delivery } = job;
-    job.mayHaveRun = true;
-    if (++job.deaths < job.maxAttempts || !wasAlone || delivery === undefined) return this.#return(engaged, assignment);
-    this.#unassign(engaged, assignment);
-    const message = `Members of service:${this.service} died in it ${job.deaths} times, so it was set aside.`;
-    const failure = { code: 'aborted', message, exception: '', mayHaveRun: true, unhandled: true };
-    this.#setAside(delivery, { ...failure, cause: 'max_attempts', deaths: job.deaths });
-    this.#finish(job, delivery, delivery.tuple.route.kind === Kind.ONEWAY ? UNHANDLED : undefined, {
-      body: NO_BYTES,
-      failure,
-    });
+  #conclude(job: Job, delivery: Delivery, { tuple: { metadata, body, failure } }: Arrival): void {
+    const { code, message, answered, letter } = readReport(metadata);
+    const cause = RECEIVERS_CAUSES.find((known) => known === letter?.cause);
+    if (letter !== undefined && cause !== undefined) this.#setAside(delivery, { ...letter, cause });
+    delivery.isUsed = true;
+    if (code === UNHANDLED.code) delivery.passedBecause = { code, message };
+    this.#answer(job, delivery, answered ? { body, failure } : undefined);
   }
 
   #setAside({ tuple, expiresAtMs }: Delivery, verdict: Verdict): void {
     setAside(this.#context, { mailbox: this.address, tuple, expiresAtMs }, verdict);
   }
 
-  /** They are the last of their engagement, so their numbers can be used again. */
-  #takeBackUnsent(engaged: Engaged): void {
-    this.#takeBack(engaged, isUnsent);
-    engaged.engagement.lastSeq = engaged.engagement.lastSentSeq;
-  }
-
-  #takeBack(engaged: Engaged, isUnstarted: (assignment: Assignment<Job>) => boolean): number {
-    const unstarted = [...engaged.engagement.assignments.values()].filter(isUnstarted).reverse();
-    for (const assignment of unstarted) {
-      assignment.call.returns += Number(!isUnsent(assignment) && startByOf(assignment) <= this.#context.clock.now());
-      this.#return(engaged, assignment);
-    }
-    return unstarted.length;
-  }
-
-  #return(engaged: Engaged, assignment: Assignment<Job>): void {
-    const job = assignment.call;
-    this.#unassign(engaged, assignment);
-    job.assignment = undefined;
-    job.state = 'absent';
-    this.#record(job);
-    if (job.delivery !== undefined) this.#wait(job, job.delivery);
-  }
-
-  #unassign(engaged: Engaged, assignment: Assignment<Job>): void {
-    const { engagement, seat, pool } = engaged;
-    if (assignment.state === 'sent') engagement.recall(assignment);
-    seat.unsentCount -= Number(isUnsent(assignment) && engagement.level !== URGENT);
-    engagement.assignments.delete(assignment.seq);
-    pool.vacate(seat, assignment.call);
-    if (engagement.state !== 'open') this.#become(engaged, engagement.state);
-  }
-
-  #reported(arrival: Arrival): void {
-    const { route, seq, body, failure, metadata } = arrival.tuple;
-    const engaged = this.#engaged.get(route.answeredStream);
-    const assignment = engaged?.engagement.assignments.get(seq);
-    const job = assignment?.call;
-    if (engaged?.engagement.member.device !== route.from) return this.#consumeWhenRecorded(arrival);
-    if (route.isProgress) {
-      if (job?.delivery !== undefined) this.#replies.progress(job.delivery, body);
-      return arrival.answer(Outcome.CONSUMED);
-    }
-    const report = readReport(metadata);
-    if (seq >= LAST_WORD_SEQ) this.#ended(engaged, report.unstarted);
-    else if (assignment === undefined || job === undefined || isUnsent(assignment))
-      return this.#consumeWhenRecorded(arrival);
-    else if (report.outcome === Outcome.EXPIRED) this.#lose(engaged, assignment, engaged.seat.calls.size === 1);
-    else if (job.delivery === undefined) return void (job.report = arrival);
-    else {
-      const remark = report.code === '' ? undefined : { code: report.code, message: report.message };
-      engaged.seat.rest.count = 0;
-      engaged.seat.isQuick = this.#context.clock.now() - assignment.sinceMs < QUICK_MS;
-      job.report = arrival;
-      job.delivery.isUsed = true;
-      const cause = RECEIVERS_CAUSES.find((known) => known === report.letter?.cause);
-      if (report.letter !== undefined && cause !== undefined) this.#setAside(job.delivery, { ...report.letter, cause });
-      this.#unassign(engaged, assignment);
-      this.#finish(job, job.delivery, remark, report.answered ? { body, failure } : undefined);
-      this.#sendReady(engaged.seat);
-      return this.#advance();
-    }
-    this.#consumeWhenRecorded(arrival);
-    this.#sendReady(engaged.seat);
-    this.#advance();
-  }
-
-  /** Its member has started none from `unstarted` on. */
-  #ended(engaged: Engaged, unstarted: number): void {
-    const { rest } = engaged.seat;
-    if (this.#takeBack(engaged, ({ seq }) => seq >= unstarted) > 0)
-      rest.untilMs = this.#context.clock.now() + Math.min(REST_MS.first * 2 ** rest.count++, REST_MS.longest);
-    this.#become(engaged, 'ended');
-  }
-
   /** A member keeps its report until the call is settled on disk, and that waits for the reply to be safe. */
-  #finish(
-    job: Job,
-    delivery: Delivery,
-    remark: Remark | undefined,
-    reply: { readonly body: Uint8Array; readonly failure: Failure | undefined } | undefined,
-  ): void {
-    job.state = 'answering';
-    delivery.onWithdrawn = undefined;
-    delivery.passedBecause = remark;
-    if (job.assignment !== undefined) this.#answering.set(reportKeyOf(job.assignment), job);
+  #answer(job: Job, delivery: Delivery, reply: Assigned['reply']): void {
     const settle = (): void => {
       if (!this.#isClosed) this.#settle(job, delivery);
     };
+    delivery.onWithdrawn = undefined;
     if (reply === undefined || delivery.withdrawn || delivery.tuple.route.kind === Kind.EVENT) settle();
     else this.#replies.send(delivery, reply.body, reply.failure, settle);
   }
 
   #settle(job: Job, delivery: Delivery): void {
-    const { report, assignment } = job;
-    if (assignment !== undefined) this.#answering.delete(reportKeyOf(assignment));
     this.#drop(job);
     // A caller that has its reply waits for nothing more, and a commit now would hold up its next call.
     this.#intake.consume(delivery, { urgent: delivery.tuple.route.kind !== Kind.REQUEST });
-    if (report !== undefined) this.#consumeWhenRecorded(report);
   }
 
-  /** A further copy of a report takes the place of the first, whose receipt would now be ignored. */
   #consumeWhenRecorded(report: Arrival): void {
-    const { route, seq } = report.tuple;
-    const job = route.isProgress ? undefined : this.#answering.get(`${route.answeredStream} ${seq}`);
-    if (job?.assignment?.engagement.member.device === route.from) job.report = report;
-    else this.#context.journal.afterCommit(() => report.answer(Outcome.CONSUMED), { urgent: false });
+    this.#context.journal.afterCommit(() => report.answer(Outcome.CONSUMED), { urgent: false });
   }
 
   #drop(job: Job): void {
-    const { delivery } = job;
+    const { delivery, report } = job;
     if (delivery?.tuple.route.isEvent === true) this.#events.add(delivery.tuple, delivery.expiresAtMs);
     job.state = 'gone';
     this.#jobs.delete(job.id);
     this.#poolOf(job.pool).release(job);
     if (job.isRecorded) this.#record(job);
+    if (report === undefined) return;
+    this.#answering.delete(report.tuple.id);
+    this.#consumeWhenRecorded(report);
   }
 
   #record(job: Job): void {
@@ -564,10 +387,6 @@ export class Dispatcher {
     job.isRecorded = true;
     journal.record(DISPATCHER_TABLES.jobs, `${this.address} ${job.id}`, () => job.encode(journal.time));
   }
-}
-
-function reportKeyOf({ engagement, seq }: Assignment<Job>): string {
-  return `${engagement.stream} ${seq}`;
 }
 
 /** One that does not parse says that the call ran, which can repeat nothing. */

@@ -1,7 +1,6 @@
 import { create, type MessageInitShape, toBinary } from '@bufbuild/protobuf';
 import { PRIORITIES } from '../../../shared/base/pipe.js';
 import { AssignmentSchema, Kind, Outcome, Withdrawal } from '../../../shared/protocol/gen/pdu_pb.js';
-import type { Remark } from '../../../shared/protocol/hop.js';
 import { LAST_WORD_SEQ } from '../../../shared/protocol/services.js';
 import { encodeTuple, NO_BYTES, replyFields, Route, Tuple, tupleId } from '../../../shared/protocol/tuple.js';
 import type { Needs } from '../../store/journal.js';
@@ -59,8 +58,7 @@ export class Engagement<Call> {
   readonly assignments = new Map<number, Assignment<Call>>();
   lastSeq = 0;
   lastSentSeq = 0;
-  /** Its member remembers it at least until then. */
-  rememberedUntilMs = Infinity;
+  lastSentAtMs = Infinity;
   askedAtMs = -Infinity;
   /** Since when its member has been out of reach while another could take over. */
   replaceableSinceMs: number | undefined;
@@ -69,6 +67,8 @@ export class Engagement<Call> {
   readonly #route: Route;
   /** By the operation, which the member's mediator holds against its policy. */
   readonly #routes = new Map<string, Route>();
+  /** Its member remembers it at least until then, and for as long as it has a call of it. */
+  #rememberedUntilMs = -Infinity;
   #lastQuestion = 0;
 
   constructor(
@@ -84,18 +84,27 @@ export class Engagement<Call> {
     this.#route = new Route({ kind: Kind.REQUEST, stream, from, to: member.device, priority: PRIORITIES[level] });
   }
 
+  get takesMore(): boolean {
+    return this.state === 'open' && (this.assignments.size > 0 || this.#rememberedUntilMs > this.#context.clock.now());
+  }
+
+  get nextToSend(): Assignment<Call> | undefined {
+    const next = this.assignments.get(this.lastSentSeq + 1);
+    return next?.state === 'ready' ? next : undefined;
+  }
+
   /** `turnedDown` hears if it will never arrive. */
-  send(assignment: Assignment<Call>, offer: Offer, turnedDown: (outcome: Outcome, remark?: Remark) => void): void {
+  send(assignment: Assignment<Call>, offer: Offer, turnedDown: () => void): void {
     const { tuple, expiresAtMs, note, late } = offer;
     const nowMs = this.#context.clock.now();
     const terms = { startWithinMs: assignment.startWithinMs, leaseLeftMs: expiresAtMs - nowMs, note, late };
-    const untilMs = Math.max(expiresAtMs, nowMs + assignment.startWithinMs);
-    this.rememberedUntilMs = this.rememberedUntilMs === Infinity ? untilMs : Math.max(this.rememberedUntilMs, untilMs);
+    this.#rememberedUntilMs = Math.max(this.#rememberedUntilMs, expiresAtMs);
+    this.lastSentAtMs = nowMs;
     [assignment.state, assignment.sinceMs, this.lastSentSeq] = ['sent', nowMs, assignment.seq];
     const fields = { route: this.#routeFor(tuple), seq: assignment.seq, body: tuple.bytes };
-    this.#deposit(fields, terms, (outcome, remark) => {
+    this.#deposit(fields, terms, (outcome) => {
       if (outcome === Outcome.CONSUMED) assignment.state = 'arrived';
-      else if (outcome !== Outcome.STORED) turnedDown(outcome, remark);
+      else if (outcome !== Outcome.STORED) turnedDown();
     });
   }
 
@@ -134,7 +143,7 @@ export class Engagement<Call> {
   #deposit(
     fields: Pick<Tuple, 'route' | 'seq'> & Partial<Pick<Tuple, 'body' | 'withdrawal' | 'revision'>>,
     terms: Exclude<MessageInitShape<typeof AssignmentSchema>, { $typeName: string }> = {},
-    answer: (outcome: Outcome, remark?: Remark) => void = () => {},
+    answer: (outcome: Outcome) => void = () => {},
   ): void {
     const leaseMs = Math.ceil(Math.max(0, terms.startWithinMs ?? 0)) + LEASE_BEYOND_START_MS;
     const metadata = toBinary(AssignmentSchema, create(AssignmentSchema, { ...terms, member: this.member.id }));

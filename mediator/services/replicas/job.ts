@@ -28,7 +28,7 @@ export type JobState =
   | 'assigned'
   /** Known only from its record, since a restart. Its mailbox has yet to send it again. */
   | 'absent'
-  /** It has run, and its reply is not yet safe. */
+  /** It has run. Its reply is not yet safe, or since a restart it has yet to come from its mailbox. */
   | 'answering'
   | 'gone';
 
@@ -45,7 +45,7 @@ export class Job implements Waiting<Job> {
   state: JobState = 'absent';
   delivery: Delivery | undefined;
   assignment: Assignment<Job> | undefined;
-  /** Its member's report, if that came while it had no delivery. */
+  /** Its member's report, whose receipt waits until the call is settled. */
   report: Arrival | undefined;
   /** It may have started somewhere. */
   mayHaveRun = false;

@@ -43,6 +43,8 @@ export class Seat<Call> {
   /** A member that gives calls back gets none for a while, which grows until it finishes one. */
   rest = { untilMs: -Infinity, count: 0 };
   lastTurn = 0;
+  /** When some of its calls were last given up. */
+  lastLossMs = -Infinity;
 
   constructor(readonly member: Pick<Member, 'device' | 'id' | 'process'>) {}
 }
