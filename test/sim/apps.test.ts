@@ -1,5 +1,6 @@
-import { writeFileSync } from 'node:fs';
+import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { gunzipSync } from 'node:zlib';
 import { expect, test } from 'vitest';
 import { Checker } from '../../tools/sim/check/checker.js';
 import { loadScenario } from '../../tools/sim/scenario/load.js';
@@ -167,4 +168,74 @@ test('the same apps run live, from a folder where the package is not installed',
   expect(stderr).toMatch(/robot-1@south .*"coded":true/);
   expect(JSON.parse(stdout).counts.ran).toBeGreaterThan(3);
   expect(code).toBe(0);
+});
+
+const MEMBER = `
+import { Shop } from './shop.mjs';
+export default async (device, { sleep }) => {
+  const slowly = async ({ n }) => (await sleep(900), n);
+  await device.serve(Shop, 'shop', { buy: slowly, note: slowly }, { service: 'shop' });
+  await device.subscribe('n > 1', () => {}, { service: 'audit' });
+};`;
+
+const CUSTOMER = `
+import { Shop } from './shop.mjs';
+export default async (device, { sleep, signal }) => {
+  const [shop, own] = [device.stub(Shop, 'service:shop'), device.stub(Shop, 'one@north/shop')];
+  for (let n = 0; (await sleep(500), !signal.aborted); n++) {
+    const calls = [shop.buy({ n }), shop.note({ n }, { affinity: null, lease: 40_000 }), device.publish({ n })];
+    void Promise.allSettled([...calls, own.note({ n })]);
+  }
+};`;
+
+const replicated = (more = '') =>
+  project(
+    `duration: 1m
+domains: [north, south]
+devices:
+  - { id: one@north, app: member.mjs }
+  - { id: two@north, app: member.mjs }
+  - { id: van@south, app: customer.mjs }
+${more}`,
+    { 'member.mjs': MEMBER, 'customer.mjs': CUSTOMER },
+  );
+
+async function traceOf(file: string) {
+  const [plan, trace] = [await loadScenario(file), []];
+  const verdict = await runVirtual(plan, { onLog() {}, onObservation: (seen) => trace.push(seen) });
+  const judge = (observations) => {
+    const checker = new Checker(plan);
+    for (const seen of observations) checker.observe(seen);
+    return checker.verdict(Math.max(120_000, trace.at(-1).atMs), 0).counts;
+  };
+  return { verdict, trace, judge };
+}
+
+test("a service's call may start again at another member, but only marked", async () => {
+  const { verdict, trace, judge } = await traceOf(replicated('outages: { device: two@north, at: 20s, for: 30s }'));
+  expect(verdict).toMatchObject({ ok: true });
+  expect(trace.some(({ share, redelivered }) => share !== undefined && redelivered)).toBe(true);
+  expect(judge(trace).repeated).toBe(0);
+  expect(judge(trace.map((seen) => ({ ...seen, redelivered: false }))).repeated).toBeGreaterThan(0);
+});
+
+test("the checker notices a service's call or event that no member ran", async () => {
+  const { verdict, trace, judge } = await traceOf(replicated());
+  expect(verdict).toMatchObject({ ok: true, counts: { failed: 0, undeliverable: 0 } });
+  for (const service of ['service:shop', 'service:audit']) {
+    const start = trace.find(
+      ({ kind, share, atMs }) => kind === 'started' && share?.service === service && atMs > 30_000,
+    );
+    expect([service, judge(trace.filter((seen) => seen !== start)).lost]).toEqual([service, 1]);
+  }
+});
+
+test("a report draws a service's call from its caller to the member", async () => {
+  const file = replicated('outages: { device: two@north, at: 20s, for: 30s }');
+  const report = join(scratchFolder(), 'report.html');
+  expect((await esperanto('sim', file, '--report', report)).code).toBe(0);
+  const [, packed] = /id="data">([^<]+)/.exec(readFileSync(report, 'utf8'));
+  expect(gunzipSync(Buffer.from(packed, 'base64')).toString()).toMatch(
+    /"from":"north","to":"(one|two)@north","tookMs":0,"label":"assigns"/,
+  );
 });

@@ -88,6 +88,8 @@ export interface Flow {
     readonly timeoutMs: number;
     /** For each receiver, the peer or subscription that the calls are for. */
     readonly roles: readonly string[];
+    /** They name an affinity, or none, so a service need not keep them in their sender's order. */
+    readonly hasAffinity?: boolean;
   };
 }
 
@@ -224,4 +226,9 @@ export function workOfDevices({ devices, flows, seed, durationMs }: Plan): Devic
     if (isPublished(flow.style)) for (const id of flow.receivers) byDevice.get(id)?.feeds.add(flow.address);
   }
   return [...byDevice.values()];
+}
+
+/** A service is one receiver, like `service:dispatch`, whichever of its members runs a call. */
+export function isServiceName(receiver: string): boolean {
+  return receiver.startsWith('service:');
 }

@@ -1,8 +1,8 @@
 import type { Priority } from '../../../shared/base/pipe.js';
 import { type Filter, parseFilter } from '../../../shared/match/language/filter.js';
 import { readTypedParams } from '../../../shared/protocol/values/params.js';
-import type { CallId, Ending, Observation, Sighting } from '../check/trace.js';
-import type { Flow, Plan, Style } from '../plan.js';
+import type { CallId, Ending, Observation, Share, Sighting } from '../check/trace.js';
+import { type Flow, isServiceName, type Plan, type Style } from '../plan.js';
 
 /**
  * What is seen of a user's application, whose calls no plan foretells. `order` counts the calls of the device, `id` is
@@ -15,6 +15,7 @@ export type AppSighting =
       readonly topics: readonly string[];
       readonly filter: string | undefined;
       readonly threshold?: number | undefined;
+      readonly share?: Share | undefined;
     }
   | {
       readonly kind: 'app called';
@@ -29,6 +30,7 @@ export type AppSighting =
       readonly payloadBytes: number;
       readonly priority: Priority;
       readonly replace: string | undefined;
+      readonly hasAffinity: boolean;
       /** For what reaches its receivers through their subscriptions. */
       readonly event: { readonly topics: readonly string[]; readonly body: Uint8Array } | undefined;
     }
@@ -37,7 +39,9 @@ export type AppSighting =
       readonly id: string;
       readonly from: string;
       readonly role: string;
+      readonly share: Share | undefined;
       readonly late: boolean;
+      readonly redelivered: boolean;
     }
   | { readonly kind: 'app threw'; readonly id: string; readonly from: string; readonly message: string }
   | { readonly kind: 'app answered'; readonly order: number; readonly from: string }
@@ -55,6 +59,7 @@ interface Subscriber {
   readonly role: string;
   readonly topics: readonly string[];
   readonly filter: Filter | undefined;
+  readonly share: Share | undefined;
 }
 
 /** Sorts the calls of applications into flows as they are made, so that they are judged and drawn like a workload's. */
@@ -66,6 +71,8 @@ export class AppTranslator {
   readonly #byId = new Map<string, CallId & { readonly order: number }>();
   /** By sender and order, until they end. */
   readonly #open = new Map<string, CallId>();
+  /** The flows that are addressed to a service. */
+  readonly #forServices = new Set<number>();
   readonly #subscribers = new Map<string, Subscriber>();
   readonly #byTopic = new Map<string, Set<Subscriber>>();
   /** By sender. In a live run, news of a handler may come before that of its call. */
@@ -97,7 +104,9 @@ export class AppTranslator {
       }
       case 'app answered': {
         const call = this.#open.get(`${device} ${seen.order}`);
-        return call && this.#observe({ atMs, device, kind: 'answered', ...call, from: seen.from, answer: 0 });
+        // A service answers a roll call in the name of one of its dispatchers.
+        const from = isServiceName(seen.from) ? seen.from.replace(/@.*/, '') : seen.from;
+        return call && this.#observe({ atMs, device, kind: 'answered', ...call, from, answer: 0 });
       }
       case 'app ended': {
         const call = this.#open.get(`${device} ${seen.order}`);
@@ -110,13 +119,15 @@ export class AppTranslator {
   }
 
   /** Replaces what the role had subscribed to. */
-  #subscribe({ device, role, topics, filter, threshold }: Of<'app role'>): void {
+  #subscribe({ device, role, topics, filter, threshold, share }: Of<'app role'>): void {
     const before = this.#subscribers.get(`${device} ${role}`);
     if (before !== undefined) for (const topic of before.topics) this.#byTopic.get(topic)?.delete(before);
     const subscriber = {
       device,
       role,
       topics,
+      // A member's groups are its own.
+      share: isPeers(share) ? undefined : share,
       filter: filter === undefined ? undefined : parseFilter(filter, threshold),
     };
     this.#subscribers.set(`${device} ${role}`, subscriber);
@@ -137,6 +148,7 @@ export class AppTranslator {
       timeoutMs,
       priority,
       JSON.stringify(replace),
+      seen.hasAffinity,
       ...receivers,
       ...roles,
     ].join(' ');
@@ -144,7 +156,14 @@ export class AppTranslator {
     if (series === undefined) {
       series = { flow: this.#plannedFlows + this.#flows.size, count: 0 };
       this.#flows.set(key, series);
-      const unplanned = { firstAtMs: atMs, everyMs: 0, count: 0, workMs: 0, app: { method, timeoutMs, roles } };
+      if (isServiceName(address)) this.#forServices.add(series.flow);
+      const unplanned = {
+        firstAtMs: atMs,
+        everyMs: 0,
+        count: 0,
+        workMs: 0,
+        app: { method, timeoutMs, roles, hasAffinity: seen.hasAffinity },
+      };
       const calls: Flow = {
         style,
         sender: device,
@@ -167,9 +186,11 @@ export class AppTranslator {
   #audienceOf({ address, event }: Of<'app called'>): Pick<Subscriber, 'device' | 'role'>[] {
     if (event === undefined) return [{ device: address.replace(/\/.*/, ''), role: address }];
     const subscribers = event.topics.flatMap((topic) => [...(this.#byTopic.get(topic) ?? [])]);
-    if (subscribers.every(({ filter }) => filter === undefined)) return subscribers;
-    const attributes = readTypedParams(event.body);
-    return subscribers.filter(({ filter }) => filter?.test(attributes) ?? true);
+    const attributes = subscribers.some(({ filter }) => filter !== undefined) ? readTypedParams(event.body) : undefined;
+    const receivers = subscribers
+      .filter(({ filter }) => attributes === undefined || (filter?.test(attributes) ?? true))
+      .map(({ device, role, share }) => ({ device: share?.service ?? device, role: share?.role ?? role }));
+    return [...new Map(receivers.map((receiver) => [`${receiver.device} ${receiver.role}`, receiver])).values()];
   }
 
   /** Passes on what became of a sender's calls, in the order seen, as far as those calls are known. */
@@ -184,9 +205,28 @@ export class AppTranslator {
         this.#observe({ atMs, device, kind: 'threw', ...call, message: seen.message });
         continue;
       }
-      const { role, late } = seen;
-      if (seen.kind === 'app finished') this.#observe({ atMs, device, kind: 'finished', ...call, role });
-      else this.#observe({ atMs, device, kind: 'started', ...call, from, role, late, checksum: 0, answer: 0 });
+      const { role, late, redelivered } = seen;
+      // A member can also be called by its own address.
+      const share = isPeers(seen.share) && !this.#forServices.has(call.flow) ? undefined : seen.share;
+      if (seen.kind === 'app finished') this.#observe({ atMs, device, kind: 'finished', ...call, role, share });
+      else
+        this.#observe({
+          atMs,
+          device,
+          kind: 'started',
+          ...call,
+          from,
+          role,
+          share,
+          late,
+          redelivered,
+          checksum: 0,
+          answer: 0,
+        });
     }
   }
+}
+
+function isPeers(share: Share | undefined): boolean {
+  return share !== undefined && share.role === share.service;
 }

@@ -137,6 +137,7 @@ export class WatchedCalls {
       payloadBytes: tuple?.body.length ?? 0,
       priority: tuple?.route.priority ?? options?.priority ?? 'normal',
       replace: tuple?.route.replace || undefined,
+      hasAffinity: options?.affinity !== undefined,
       event: isDirect ? undefined : { topics, body: Uint8Array.from(tuple?.body ?? []) },
     });
   }

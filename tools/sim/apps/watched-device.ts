@@ -4,13 +4,13 @@ import type { InterfaceDescriptor } from '../../../shared/protocol/interface.js'
 import { listenerTopic, PUBLISHED } from '../../../shared/protocol/topics.js';
 import { addressOf } from '../../../shared/protocol/values/wire.js';
 import { groupTopic, type WatchedCalls } from './watched-calls.js';
-import { WatchedRole, type Report } from './watched-role.js';
+import { type Joining, WatchedRole, type Report } from './watched-role.js';
 
 /** The same device, but for telling what its application does and sees. */
 export function watchDevice(device: Device, calls: WatchedCalls, report: Report): Device {
   let subscriptions = 0;
-  const newSubscriber = (concurrency: number | undefined): WatchedRole =>
-    new WatchedRole(`#${++subscriptions}`, concurrency, report);
+  const newSubscriber = (concurrency: number | undefined, joining: Joining): WatchedRole =>
+    new WatchedRole(`#${++subscriptions}`, concurrency, report, joining);
 
   const watched: Device = {
     ...device,
@@ -29,7 +29,7 @@ export function watchDevice(device: Device, calls: WatchedCalls, report: Report)
       return stub;
     },
     async serve(descriptor, name, handlers, options) {
-      const role = new WatchedRole(`${device.id}/${name}`, options?.concurrency, report);
+      const role = new WatchedRole(`${device.id}/${name}`, options?.concurrency, report, { service: options?.service });
       const watchedHandlers = isDescriptor(descriptor) ? role.watchHandlers(descriptor, handlers) : handlers;
       const server = await device.serve(descriptor, name, watchedHandlers, options);
       const groups = new Set(options?.groups?.map((group) => group.replace(/^(group:)?/, 'group:')));
@@ -42,7 +42,8 @@ export function watchDevice(device: Device, calls: WatchedCalls, report: Report)
       return { ...server, close };
     },
     async listen(descriptor, server, handlers, options) {
-      const role = newSubscriber(options?.concurrency);
+      const terms = { topic: `${descriptor?.name} ${server}`, filter: options?.where, threshold: options?.threshold };
+      const role = newSubscriber(options?.concurrency, { service: options?.service, terms });
       const watchedHandlers = isDescriptor(descriptor) ? role.watchHandlers(descriptor, handlers) : handlers;
       const subscription = await device.listen(descriptor, server, watchedHandlers, options);
       role.registered(
@@ -57,7 +58,8 @@ export function watchDevice(device: Device, calls: WatchedCalls, report: Report)
         device.publish(attributes, options),
       ),
     async subscribe(filter, handler, options) {
-      const role = newSubscriber(options?.concurrency);
+      const terms = { topic: PUBLISHED, filter, threshold: options?.threshold };
+      const role = newSubscriber(options?.concurrency, { service: options?.service, terms });
       // A retained copy belongs to the subscription's past, and has neither an order nor a latency.
       const watchedHandler: EventHandler = (event, call) =>
         event.retained ? handler(event, call) : role.run(call, false, () => handler(event, call));

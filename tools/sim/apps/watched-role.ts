@@ -3,24 +3,36 @@ import type { Subscription } from '../../../device/api/events/subscription.js';
 import { type Call, DEFAULT_CONCURRENCY } from '../../../device/core/handlers.js';
 import { messageOf } from '../../../shared/base/errors.js';
 import { DeclaredException, type InterfaceDescriptor } from '../../../shared/protocol/interface.js';
-import type { Sighting } from '../check/trace.js';
+import type { Share, Sighting } from '../check/trace.js';
 import { isAnswered } from '../plan.js';
 import type { AppSighting } from './translator.js';
 
 export type Report = (sighting: Sighting | AppSighting) => void;
+
+/** Subscriptions share their events only if they have the same terms. A peer has none. */
+export interface Joining {
+  readonly service: string | undefined;
+  readonly terms?: {
+    readonly topic: string;
+    readonly filter: string | undefined;
+    readonly threshold: number | undefined;
+  };
+}
 
 /** Reports the handlers that one served peer or subscription starts, and the times when it could start one. */
 export class WatchedRole {
   readonly #role: string;
   readonly #report: Report;
   readonly #concurrency: number;
+  #joining: Joining;
   #topics: readonly string[] = [];
   #threshold: number | undefined;
   #isRegistered = false;
   #isOpen = false;
   #running = 0;
 
-  constructor(role: string, concurrency: number | undefined, report: Report) {
+  constructor(role: string, concurrency: number | undefined, report: Report, joining: Joining) {
+    this.#joining = joining;
     this.#role = role;
     this.#concurrency = checkConcurrency(concurrency) ?? DEFAULT_CONCURRENCY;
     this.#report = report;
@@ -28,7 +40,7 @@ export class WatchedRole {
 
   registered(topics: readonly string[], filter?: string, threshold?: number): void {
     [this.#topics, this.#threshold, this.#isRegistered] = [topics, threshold, true];
-    this.#report({ kind: 'app role', role: this.#role, topics, filter, threshold });
+    this.#report({ kind: 'app role', role: this.#role, topics, filter, threshold, share: this.#share });
     this.#update();
   }
 
@@ -61,6 +73,8 @@ export class WatchedRole {
       replace: async (filter) => {
         this.closed();
         await subscription.replace(filter);
+        const { service, terms } = this.#joining;
+        this.#joining = { service, terms: terms && { ...terms, filter } };
         this.registered(this.#topics, filter, this.#threshold);
       },
       close: afterClosing(() => subscription.close()),
@@ -68,8 +82,8 @@ export class WatchedRole {
     };
   }
 
-  run({ id, from, late }: Call, isAwaited: boolean, handle: () => unknown): unknown {
-    const seen = { id, from, late, role: this.#role };
+  run({ id, from, late, redelivered }: Call, isAwaited: boolean, handle: () => unknown): unknown {
+    const seen = { id, from, late, redelivered, role: this.#role, share: this.#share };
     const finished = (): void => (isAwaited ? this.#report({ kind: 'app finished', ...seen }) : undefined);
     const threw = (thrown: unknown): void => {
       if (!(thrown instanceof DeclaredException))
@@ -96,8 +110,16 @@ export class WatchedRole {
     });
   }
 
+  get #share(): Share | undefined {
+    const { service: name, terms } = this.#joining;
+    if (name === undefined) return undefined;
+    const service = name.replace(/^(service:)?/, 'service:');
+    return { service, role: terms === undefined ? service : JSON.stringify(terms) };
+  }
+
   #update(): void {
     const isOpen = this.#isRegistered && this.#running < this.#concurrency;
-    if (isOpen !== this.#isOpen) this.#report({ kind: 'role', role: this.#role, isOpen: (this.#isOpen = isOpen) });
+    if (isOpen !== this.#isOpen)
+      this.#report({ kind: 'role', role: this.#role, isOpen: (this.#isOpen = isOpen), share: this.#share });
   }
 }

@@ -1,8 +1,8 @@
 import { createHash } from 'node:crypto';
-import { type Flow, isPublished, type Outage, type Plan, type Span } from '../plan.js';
+import { type Flow, isPublished, isServiceName, type Outage, type Plan, type Span } from '../plan.js';
 import { judgeExpectation } from './expectations.js';
 import { describeCall, Judge, seconds } from './judge.js';
-import { Arrived, CallLedger, Channel, DeliveryLedger, NEVER, Told } from './ledger.js';
+import { Arrived, CallLedger, Channel, DeliveryLedger, type MemberTimes, NEVER, Told } from './ledger.js';
 import type { Observation } from './trace.js';
 import { type Breach, type FindingListener, type TrafficOfDevice, Tally, type Verdict } from './verdict.js';
 
@@ -14,13 +14,23 @@ class AppStates {
   readonly running = new Set<string>();
   readonly #away = new Map<string, OpenSpan[]>();
   readonly #open = new Map<string, OpenSpan[]>();
+  readonly #members = new Map<string, Map<string, MemberTimes>>();
 
   setAway(device: string, atMs: number, isAway: boolean): void {
     mark(spansIn(this.#away, device), atMs, isAway);
   }
 
-  setOpen(device: string, role: string, atMs: number, isOpen: boolean): void {
+  setOpen({ device, role, atMs, isOpen, share }: Of<'role'>): void {
     mark(spansIn(this.#open, `${device} ${role}`), atMs, isOpen);
+    if (share === undefined) return;
+    const member = { device, openTimes: this.openTimesOf(device, role) };
+    this.membersOf(share.service, share.role).set(keyOf(device, role), member);
+  }
+
+  membersOf(service: string, role: string): Map<string, MemberTimes> {
+    const members = this.#members.get(keyOf(service, role)) ?? new Map<string, MemberTimes>();
+    this.#members.set(keyOf(service, role), members);
+    return members;
   }
 
   /** When a peer or subscription could start a handler. The list grows as the run goes on. */
@@ -115,7 +125,7 @@ export class Checker {
     if (seen.kind === 'status') return this.#status(seen);
     if (seen.kind === 'app') return void this.apps.running[seen.isRunning ? 'add' : 'delete'](seen.device);
     if (seen.kind === 'away') return this.apps.setAway(seen.device, seen.atMs, seen.isAway);
-    if (seen.kind === 'role') return this.apps.setOpen(seen.device, seen.role, seen.atMs, seen.isOpen);
+    if (seen.kind === 'role') return this.apps.setOpen(seen);
     if (seen.kind === 'flow') return this.#open(seen.calls);
     const calls = this.#calls[seen.flow];
     if (calls?.flow.app !== undefined && seen.kind === 'sent') this.#expect(calls, 1);
@@ -128,7 +138,9 @@ export class Checker {
     if (seen.kind === 'sent') this.#sent(calls, seen);
     else if (seen.kind === 'started') this.#started(calls, seen);
     else if (seen.kind === 'finished')
-      calls.deliveries.get(keyOf(seen.device, seen.role))?.finishedAtMs.set(seen.n, seen.atMs);
+      calls.deliveries
+        .get(keyOf(seen.share?.service ?? seen.device, seen.share?.role ?? seen.role))
+        ?.finishedAtMs.set(seen.n, seen.atMs);
     else if (seen.kind === 'threw') this.#tally.counts.threw++;
     else if (seen.kind === 'answered') this.#answered(calls, seen);
     else this.#ended(calls, seen);
@@ -174,7 +186,9 @@ export class Checker {
     const { sender, address, priority } = calls.flow;
     const key = `${sender} ${address} ${priority} ${keyOf(receiver, role)}`;
     const openTimes = role === undefined ? undefined : this.apps.openTimesOf(receiver, role);
-    const channel = this.#channels.get(key) ?? new Channel(sender, receiver, isSubscribed(calls.flow), openTimes);
+    const members = role !== undefined && isServiceName(receiver) ? this.apps.membersOf(receiver, role) : undefined;
+    const channel =
+      this.#channels.get(key) ?? new Channel(sender, receiver, isSubscribed(calls.flow), openTimes, members);
     this.#channels.set(key, channel);
     const ledger = new DeliveryLedger(calls, channel, isExpected);
     channel.ledgers.push(ledger);
@@ -211,15 +225,18 @@ export class Checker {
     this.#latest.set(slot, { calls, n });
   }
 
-  #started(calls: CallLedger, { n, atMs, device, role, from, order, checksum, late, answer }: Of<'started'>): void {
+  #started(calls: CallLedger, seen: Of<'started'>): void {
+    const { n, atMs, device, share, from, order, checksum, late, redelivered, answer } = seen;
+    const [receiver, role] = share === undefined ? [device, seen.role] : [share.service, share.role];
     const mayJoin = role !== undefined && isSubscribed(calls.flow);
     const ledger =
-      calls.deliveries.get(keyOf(device, role)) ??
-      (mayJoin ? this.#addReceiver(calls, device, role, false) : undefined);
+      calls.deliveries.get(keyOf(receiver, role)) ??
+      (mayJoin ? this.#addReceiver(calls, receiver, role, false) : undefined);
     if (ledger === undefined || from !== calls.flow.sender) {
       return this.#breach('wrongResults', calls, n, `started at ${device}, as from ${from}`, device);
     }
     if (ledger.startedAtMs.get(n) !== NEVER) {
+      if (share !== undefined && noteRedelivery(ledger, seen)) return;
       const when = `at ${seconds(ledger.startedAtMs.get(n))} and again at ${seconds(atMs)}`;
       return this.#breach('repeated', calls, n, `started at ${device} ${when}`, device);
     }
@@ -230,11 +247,11 @@ export class Checker {
     ledger.startedAtMs.set(n, atMs);
     ledger.checksum.set(n, checksum);
     ledger.answerGiven.set(n, answer);
-    ledger.arrived.set(
-      n,
-      (order < channel.highestOrderStarted ? Arrived.overtaken : 0) | (late ? Arrived.markedLate : 0),
-    );
-    channel.highestOrderStarted = Math.max(channel.highestOrderStarted, order);
+    const highest = channel.highestOrderStarted.get(device) ?? -1;
+    const keepsOrder = share === undefined || !(redelivered === true || calls.flow.app?.hasAffinity === true);
+    const overtaken = keepsOrder && order < highest ? Arrived.overtaken : 0;
+    ledger.arrived.set(n, overtaken | (late ? Arrived.markedLate : 0) | (redelivered === true ? 0 : Arrived.unmarked));
+    if (keepsOrder) channel.highestOrderStarted.set(device, Math.max(highest, order));
   }
 
   #answered(calls: CallLedger, { n, atMs, from, answer }: Of<'answered'>): void {
@@ -278,6 +295,20 @@ export class Checker {
   #breach(breach: Breach, calls: CallLedger, n: number, what: string, receiver?: string): void {
     this.#tally.breach(breach, `${describeCall(calls.flow, n)} ${what}`, calls.idOf(n), receiver);
   }
+}
+
+/**
+ * Whether a service may start a call again like this. Only the first start may be unmarked, though a live run may hear of
+ * it later. Of an event's starts, any one may be.
+ */
+function noteRedelivery(
+  { arrived, startedAtMs, channel }: DeliveryLedger,
+  { n, atMs, redelivered }: Of<'started'>,
+): boolean {
+  if (redelivered === true) return true;
+  const isOnlyUnmarked = !(arrived.get(n) & Arrived.unmarked);
+  arrived.set(n, arrived.get(n) | Arrived.unmarked);
+  return isOnlyUnmarked && (channel.subscribed || atMs < startedAtMs.get(n));
 }
 
 function keyOf(receiver: string, role: string | undefined): string {

@@ -1,5 +1,13 @@
 import { firstEndingAfter, type Flow, isAnswered, type Plan, type Span } from '../plan.js';
-import { Arrived, NEVER, Told, type CallLedger, type Channel, type DeliveryLedger } from './ledger.js';
+import {
+  Arrived,
+  NEVER,
+  Told,
+  type CallLedger,
+  type Channel,
+  type DeliveryLedger,
+  type MemberTimes,
+} from './ledger.js';
 import { Reachability, type Paths } from './reachability.js';
 import type { Breach, Shortfall, Tally } from './verdict.js';
 
@@ -23,6 +31,15 @@ export function seconds(ms: number): string {
 
 export function describeCall({ style, sender, address, app }: Flow, n: number): string {
   return `${app?.method ?? style} ${n} from ${sender} (${address})`;
+}
+
+function excuseFor(
+  ledger: DeliveryLedger,
+  n: number,
+  stoppedAtMs: number | undefined,
+): 'replaced' | 'underWay' | 'undeliverable' {
+  if (ledger.wasReplaced(n)) return 'replaced';
+  return ledger.isUnderWay(n, stoppedAtMs) ? 'underWay' : 'undeliverable';
 }
 
 /** Applies the promises to complete ledgers. */
@@ -66,6 +83,7 @@ export class Judge {
 
   /** What reached one receiver, and when. */
   judgeChannel(channel: Channel): void {
+    if (channel.members !== undefined) return this.#judgeService(channel, [...channel.members.values()]);
     const { tally, endMs, stoppedAtMs, readyAtMs } = this.#input;
     const paths = this.#reachability.between(channel.sender, channel.receiver);
     // A subscription made during the run may have met an outage on its way to the other mediators.
@@ -97,11 +115,7 @@ export class Judge {
         const fromStoreAtMs = paths.fromStores.dueAtMs(Math.max(storedAtMs, readyMs, unstoredAheadUntilMs));
         const dueAtMs = Math.min(fromSender.dueAtMs(readyMs), fromStoreAtMs);
         if (mayBlock && storedAtMs === NEVER) unstoredAheadUntilMs = Math.max(unstoredAheadUntilMs, expiresAtMs);
-        const excuse = ledger.wasReplaced(n)
-          ? 'replaced'
-          : ledger.isUnderWay(n, stoppedAtMs)
-            ? 'underWay'
-            : 'undeliverable';
+        const excuse = excuseFor(ledger, n, stoppedAtMs);
         const isLost = isOwed && dueAtMs <= expiresAtMs;
         if (isLost) this.#breach('lost', ledger, n, `never started; due by ${seconds(dueAtMs)}`);
         else tally.counts[excuse]++;
@@ -127,6 +141,52 @@ export class Judge {
         const sinceMs = storedAhead.untilMs >= storedAtMs ? Math.min(storedAhead.sinceMs, storedAtMs) : storedAtMs;
         storedAhead = { sinceMs, untilMs: Math.min(startedAtMs, expiresAtMs) };
       }
+    });
+  }
+
+  /**
+   * A call may be tied to any member, or to any dispatcher. So it is owed only if every member that was there could have
+   * started it at any time in its lease, and nothing was amiss meanwhile.
+   */
+  #judgeService(channel: Channel, members: readonly MemberTimes[]): void {
+    const { tally, endMs, stoppedAtMs } = this.#input;
+    const reached = members.map(({ device, openTimes }) => ({
+      openTimes,
+      paths: this.#reachability.between(channel.sender, device),
+    }));
+    let turnAtMs = -Infinity;
+    const dueAtMs = (sentAtMs: number, readyMs: number, untilMs: number): number => {
+      const dues = reached
+        .filter(({ openTimes: [first] }) => first !== undefined && first.fromMs <= untilMs)
+        .map(({ openTimes, paths }) => {
+          const open = firstEndingAfter(openTimes, sentAtMs);
+          const sinceMs = channel.subscribed ? paths.fromStores.dueAtMs(open?.fromMs ?? 0) : (open?.fromMs ?? 0);
+          return open !== undefined && sinceMs <= sentAtMs && open.toMs >= untilMs
+            ? paths.calm.dueAtMs(readyMs)
+            : NEVER;
+        });
+      return dues.length === 0 || this.#reachability.wasTroubled(sentAtMs, untilMs) ? NEVER : Math.max(...dues);
+    };
+    channel.forEachSent((ledger, n) => {
+      const { flow, told, outdatedAtMs, endedAtMs } = ledger.calls;
+      const [sentAtMs, startedAtMs] = [ledger.calls.sentAtMs.get(n), ledger.startedAtMs.get(n)];
+      const expiresAtMs = Math.min(sentAtMs + flow.leaseMs, endMs, outdatedAtMs.get(n));
+      const isOwed = !(told.get(n) & (Told.refused | Told.waived));
+      if (startedAtMs === NEVER) {
+        const due = isOwed ? dueAtMs(sentAtMs, Math.max(sentAtMs, turnAtMs), expiresAtMs) : NEVER;
+        const [isLost, excuse] = [due <= expiresAtMs, excuseFor(ledger, n, stoppedAtMs)];
+        if (isLost) this.#breach('lost', ledger, n, `never started; due by ${seconds(due)}`);
+        else tally.counts[excuse]++;
+        return this.#fellShort(isLost ? 'lost' : excuse, ledger, n, expiresAtMs);
+      }
+      this.#judgeStart(ledger, n);
+      turnAtMs = Math.max(turnAtMs, startedAtMs);
+      if (!isAnswered(flow.style) || ledger.answeredAtMs.get(n) !== NEVER) return;
+      const waitsUntilMs = Math.min(expiresAtMs, sentAtMs + (flow.app?.timeoutMs ?? Infinity));
+      const due = isOwed ? dueAtMs(sentAtMs, ledger.finishedAtMs.get(n), waitsUntilMs) : NEVER;
+      if (due <= waitsUntilMs)
+        this.#breach('lost', ledger, n, `ran, but its answer, due by ${seconds(due)}, never came`);
+      if (endedAtMs.get(n) !== NEVER) this.#fellShort('unheard', ledger, n, endedAtMs.get(n));
     });
   }
 
@@ -158,9 +218,10 @@ export class Judge {
       this.#breach('startedAfterLease', ledger, n, `started ${seconds(overdueMs)} after its lease`);
     const arrived = ledger.arrived.get(n);
     if (!(arrived & Arrived.overtaken)) return;
+    // A service's order holds within one dispatcher, and trouble may bring in another.
+    const { subscribed, members } = ledger.channel;
     const isExcused =
-      arrived & Arrived.markedLate &&
-      ledger.channel.subscribed &&
+      (members !== undefined || (arrived & Arrived.markedLate && subscribed)) &&
       this.#reachability.wasTroubled(sentAtMs, startedAtMs);
     if (isExcused) tally.counts.late++;
     else this.#breach('outOfOrder', ledger, n, `started at ${seconds(startedAtMs)}, after one that was written later`);

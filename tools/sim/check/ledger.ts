@@ -40,7 +40,7 @@ const flags = (count: number): Column => new Column(allocateFlags, count);
 /** Flags for what the caller was told. */
 export const Told = { success: 1, complete: 2, neverRan: 4, refused: 8, waived: 16, failure: 32 } as const;
 /** Flags for how a call arrived. */
-export const Arrived = { overtaken: 1, markedLate: 2 } as const;
+export const Arrived = { overtaken: 1, markedLate: 2, unmarked: 4 } as const;
 
 /** What a flow's sender saw. */
 export class CallLedger {
@@ -123,6 +123,12 @@ export class DeliveryLedger {
   }
 }
 
+/** When one member of a service could start a handler. */
+export interface MemberTimes {
+  readonly device: string;
+  readonly openTimes: readonly Span[];
+}
+
 /** The flows among which order holds: those of one sender, under one address and priority, at one receiver. */
 export class Channel {
   readonly sender: string;
@@ -132,9 +138,19 @@ export class Channel {
   /** When an app's receiver could start a handler. A workload's always can. */
   readonly openTimes: readonly Span[] | undefined;
   readonly ledgers: DeliveryLedger[] = [];
-  highestOrderStarted = -1;
+  /** If the receiver is a service, all that have been its members. It grows as the run goes on. */
+  readonly members: ReadonlyMap<string, MemberTimes> | undefined;
+  /** By the device at which they started. */
+  readonly highestOrderStarted = new Map<string, number>();
 
-  constructor(sender: string, receiver: string, subscribed: boolean, openTimes?: readonly Span[]) {
+  constructor(
+    sender: string,
+    receiver: string,
+    subscribed: boolean,
+    openTimes?: readonly Span[],
+    members?: Channel['members'],
+  ) {
+    this.members = members;
     this.openTimes = openTimes;
     this.sender = sender;
     this.receiver = receiver;

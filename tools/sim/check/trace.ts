@@ -15,6 +15,13 @@ export type Ending = { readonly waived?: boolean } &
     | { readonly ok: false; readonly code?: string; readonly mayHaveRun: boolean; readonly message: string }
   );
 
+/** The receiver that a member of a service stands for. Members with the same `role` share its calls. */
+export interface Share {
+  /** Like `service:dispatch`. */
+  readonly service: string;
+  readonly role: string;
+}
+
 /** Something that an application saw. Those of one device come in order; those of different devices need not. */
 export type Observation = { readonly atMs: number; readonly device: string } & Sighting;
 
@@ -29,11 +36,11 @@ export type Sighting =
   /** An app has taken its device off the network, or brought it back. */
   | { readonly kind: 'away'; readonly isAway: boolean }
   /** Whether an app's peer or subscription is registered, and has room for one more handler. */
-  | { readonly kind: 'role'; readonly role: string; readonly isOpen: boolean }
+  | { readonly kind: 'role'; readonly role: string; readonly isOpen: boolean; readonly share?: Share | undefined }
   /** An app is about to make the first call of a new flow. */
   | { readonly kind: 'flow'; readonly flow: number; readonly calls: Flow }
   /** An app's handler has an answer. */
-  | (CallId & { readonly kind: 'finished'; readonly role: string })
+  | (CallId & { readonly kind: 'finished'; readonly role: string; readonly share?: Share | undefined })
   /** An app's handler threw something other than a declared exception. */
   | (CallId & { readonly kind: 'threw'; readonly message: string })
   /** `order` counts all the calls of this device. `checksum` is of the payload. */
@@ -43,6 +50,9 @@ export type Sighting =
       readonly kind: 'started';
       readonly from: string;
       readonly role?: string;
+      /** If it ran as a member of a service. */
+      readonly share?: Share | undefined;
+      readonly redelivered?: boolean;
       readonly order: number;
       readonly checksum: number;
       readonly late: boolean;

@@ -107,10 +107,14 @@ export class CallLog {
       this.#table.threw(serial, seen.message);
       call?.throws.push({ receiver: device, atMs });
     } else if (seen.kind === 'started') {
-      this.#figures.started(series.workload, sentAtMs, atMs);
-      this.#table.started(serial, atMs);
+      const service = seen.share?.service;
+      // A call that goes on to another member counts once.
+      if (service === undefined || call?.starts.some((start) => start.service === service) !== true) {
+        this.#figures.started(series.workload, sentAtMs, atMs);
+        this.#table.started(serial, atMs);
+      }
       this.#noteCrossing(serial, atMs, device, series.flow.sender);
-      call?.starts.push({ receiver: device, atMs });
+      call?.starts.push({ receiver: device, atMs, service });
       if (seen.n >= (series.highestStarted.get(device) ?? 0)) series.highestStarted.set(device, seen.n);
       else if (call !== undefined) call.wasOvertaken = true;
     }

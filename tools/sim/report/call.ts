@@ -25,7 +25,8 @@ export interface Sighted {
 
 /** What a diagram needs of one call. A large run keeps this for only some. */
 export class Call {
-  readonly starts: Sighted[] = [];
+  /** At a member, with the service for which it ran. */
+  readonly starts: (Sighted & { readonly service?: string | undefined })[] = [];
   readonly answers: Sighted[] = [];
   readonly throws: Sighted[] = [];
   readonly shortfalls: (Sighted & { readonly kind: Shortfall })[] = [];

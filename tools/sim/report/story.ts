@@ -44,7 +44,15 @@ export function tell(call: Call, hostHistory: HostHistory): CallStory {
 function receiversOf({ series, starts, answers, throws, shortfalls, named }: Call): string[] {
   const failed = [...throws, ...shortfalls.filter(({ kind }) => kind !== 'replaced')];
   const reached = [...starts, ...answers].sort((a, b) => b.atMs - a.atMs);
-  return [...new Set([...named, ...[...failed, ...reached].map(({ receiver }) => receiver), ...series.flow.receivers])];
+  const all = [...named, ...[...failed, ...reached].map(({ receiver }) => receiver), ...series.flow.receivers];
+  // A service is shown by the members that ran the call, if any did.
+  const membersFor = (service: string): string[] =>
+    starts.flatMap((start) => (start.service === service ? [start.receiver] : []));
+  return [
+    ...new Set(
+      all.flatMap((receiver) => (membersFor(receiver).length > 0 ? membersFor(receiver).reverse() : [receiver])),
+    ),
+  ];
 }
 
 function wayTo(receiver: string, call: Call, hostHistory: HostHistory): Way {
@@ -52,7 +60,9 @@ function wayTo(receiver: string, call: Call, hostHistory: HostHistory): Way {
   const legs = [COMMON_LEG, receiver].flatMap((name) => call.journey?.legs.get(name) ?? []);
   const events = legs.flatMap((leg) => leg.events).sort((a, b) => a.atMs - b.atMs);
   const application = (at: string, atMs: number, label: string): Note => ({ kind: 'application', at, atMs, label });
-  const here = ({ receiver: other }: { receiver: string }): boolean => other === receiver;
+  const asMember = call.starts.filter((start) => start.receiver === receiver && start.service !== undefined);
+  const here = ({ receiver: other }: { receiver: string }): boolean =>
+    other === receiver || asMember.some(({ service }) => service === other);
   const { ended } = call;
   const shortfalls = call.shortfalls.filter(here);
   const ending = ended?.ending.ok === false ? `fails: ${ended.ending.code ?? 'error'}` : 'call returns';
@@ -61,6 +71,11 @@ function wayTo(receiver: string, call: Call, hostHistory: HostHistory): Way {
   // Among steps of one instant, the application's come first: an arrow is placed by when it leaves.
   const own: Step[] = [
     application(sender, call.sentAtMs, 'makes the call'),
+    // The hops of an assignment are not recorded. It came through the member's own mediator, by the time that it started.
+    ...asMember.flatMap(({ atMs }): Arrow[] => {
+      const from = hostHistory.connectionsOf(receiver).findLast(({ fromMs }) => fromMs <= atMs)?.domain;
+      return from === undefined ? [] : [{ kind: 'call', atMs, from, to: receiver, tookMs: 0, label: 'assigns' }];
+    }),
     ...call.starts.filter(here).map(({ atMs }) => application(receiver, atMs, 'handler starts')),
     ...call.throws
       .filter(here)
