@@ -5,7 +5,7 @@ import { AssignmentSchema, Outcome, MemberReportSchema } from '../../shared/prot
 import type { Arrival, Remark } from '../../shared/protocol/hop.js';
 import { type Assigned, Delivery, MARK_GRACE_MS } from '../../shared/protocol/intake.js';
 import { LAST_WORD_SEQ } from '../../shared/protocol/services.js';
-import { type Failure, NO_BYTES, Tuple } from '../../shared/protocol/tuple.js';
+import { type Failure, NO_BYTES, type Route, Tuple } from '../../shared/protocol/tuple.js';
 import type { Context } from './context.js';
 import type { Consumer } from './event-inbox.js';
 import type { Outbox } from './outbox.js';
@@ -17,8 +17,7 @@ type Report = MessageInitShape<typeof MemberReportSchema>;
 
 /** One stream of assignments from one dispatcher. Its deadline is when it is forgotten. */
 interface Engagement extends Scheduled {
-  /** Its first tuple to arrive, by which its dispatcher is answered. */
-  readonly first: Pick<Tuple, 'route'>;
+  readonly route: Route;
   readonly member: string;
   nextSeq: number;
   /** Those that have overtaken one before them. */
@@ -27,6 +26,7 @@ interface Engagement extends Scheduled {
   highestFinished: number;
   /** Set once it is over: no assignment from this one on has started, or ever will. */
   unstarted: number | undefined;
+  lastAnswered: number;
 }
 
 /**
@@ -46,7 +46,7 @@ export class Assignments {
     this.#outbox = outbox;
     this.#idle = new Deadlines(context.clock, (engagement) => {
       if (engagement.unfinished.size > 0) this.#idle.set(engagement, context.clock.now() + MARK_GRACE_MS);
-      else this.#engagements.delete(engagement.first.route.streamKey);
+      else this.#engagements.delete(engagement.route.streamKey);
     });
   }
 
@@ -65,15 +65,14 @@ export class Assignments {
 
   arrived(arrival: Arrival): void {
     const { tuple, expiresAtMs } = arrival;
-    const { route, seq } = tuple;
+    const { seq } = tuple;
     const { member, leaseLeftMs } = fromBinary(AssignmentSchema, tuple.metadata);
     // Only the process that it was meant for can say that it has not started.
     if (!member.startsWith(this.#context.process)) return arrival.answer(Outcome.CONSUMED);
     const engagement = this.#engagementOf(tuple, member);
     this.#idle.set(engagement, Math.max(engagement.dueAtMs, expiresAtMs + Math.max(0, leaseLeftMs) + MARK_GRACE_MS));
     if (seq > LAST_WORD_SEQ) {
-      this.#end(engagement);
-      this.#report({ route, seq }, expiresAtMs, { unstarted: engagement.unstarted });
+      this.#end(engagement, seq);
     } else if (engagement.unstarted === undefined && seq >= engagement.nextSeq) {
       engagement.early.set(seq, arrival);
       return this.#admitInTurn(engagement);
@@ -87,13 +86,14 @@ export class Assignments {
 
   #engagementOf({ route }: Tuple, member: string): Engagement {
     const engagement = this.#engagements.get(route.streamKey) ?? {
-      first: { route },
+      route,
       member,
       nextSeq: 1,
       early: new Map(),
       unfinished: new Map(),
       highestFinished: 0,
       unstarted: undefined,
+      lastAnswered: 0,
       dueAtMs: -Infinity,
       heapIndex: -1,
     };
@@ -135,8 +135,16 @@ export class Assignments {
     return delivery;
   }
 
-  #end(engagement: Engagement): void {
-    if (engagement.unstarted !== undefined) return;
+  /** Answers the dispatcher's question of that seq, or speaks unasked. */
+  #end(engagement: Engagement, seq = LAST_WORD_SEQ): void {
+    if (seq <= engagement.lastAnswered) return;
+    engagement.lastAnswered = seq;
+    engagement.unstarted ??= this.#stop(engagement);
+    this.#report({ route: engagement.route, seq }, 0, { unstarted: engagement.unstarted });
+  }
+
+  /** Returns the first seq that has not started. */
+  #stop(engagement: Engagement): number {
     let started = engagement.highestFinished;
     for (const [seq, delivery] of engagement.unfinished) {
       if (delivery.isUsed) started = Math.max(started, seq);
@@ -144,8 +152,7 @@ export class Assignments {
     }
     for (const arrival of engagement.early.values()) arrival.answer(Outcome.CONSUMED);
     engagement.early.clear();
-    engagement.unstarted = started + 1;
-    this.#report({ ...engagement.first, seq: LAST_WORD_SEQ }, 0, { unstarted: engagement.unstarted });
+    return started + 1;
   }
 
   #report(to: Pick<Tuple, 'route' | 'seq'>, untilMs: number, report: Report, body = NO_BYTES, failure?: Failure): void {

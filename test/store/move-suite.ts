@@ -37,8 +37,8 @@ export function testMoves(cluster: Cluster, open: (url: string, domain: string) 
     const data = await folderOf('north', 2_100);
     const { code, stdout, stderr } = await esperanto('migrate', '--data', data, '--store', url);
     expect(code, stderr).toBe(0);
-    expect(stdout).toMatch(/^Moved north \(2,101 stored tuples, 3 records\) to postgres:\/\/mediator@127/);
-    expect(stderr).toContain('Verifying: 2,104 of 2,104 rows');
+    expect(stdout).toMatch(/^Moved north \(2,101 stored tuples, 4 records\) to postgres:\/\/mediator@127/);
+    expect(stderr).toContain('Verifying: 2,105 of 2,105 rows');
     expect(stdout + stderr + readFileSync(join(data, 'mediator.moved'))).not.toContain('hunter');
 
     const store = await open(url, 'north');

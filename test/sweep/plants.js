@@ -23,7 +23,7 @@ export const PLANTS = {
     put: 'this.#receiver.admit(item, false)',
   },
   'service: assigning before the commit': {
-    file: 'mediator/services/replicas/dispatcher.ts',
+    file: 'mediator/services/replicas/engagements.ts',
     find: 'journal.afterCommit(() => {\n      if (job.assignment',
     put: 'clock.soon(() => {\n      if (job.assignment',
   },

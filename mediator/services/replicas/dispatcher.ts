@@ -127,6 +127,11 @@ export class Dispatcher implements EngagementsOwner {
     return this.#pools.get(member.pool)?.loadOf(member) ?? 0;
   }
 
+  /** The device of the member that has the call. */
+  memberWith(id: string): string | undefined {
+    return this.#jobs.get(id)?.assignment?.engagement.member.device;
+  }
+
   /** After a restart, once the mailboxes are restored. Calls are put back in order before any is assigned. */
   resume(): void {
     const { clock } = this.#context;
