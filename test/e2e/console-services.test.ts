@@ -32,6 +32,8 @@ test('the API, the metrics and the status command tell of services, and of no as
   expect((await api('calls?from=service:desk')).calls).toEqual([]);
   expect((await api('calls?to=hub@north')).calls).toEqual([]);
   expect((await api(`calls?id=${ids[0]}`)).calls).toMatchObject([{ from: 'robot@north', to: 'service:desk@north' }]);
+  expect((await api(`calls?id=${ids[0]}`)).summary).toContain('given to the member hub@north');
+  expect((await api('calls?to=service:desk')).calls.map(({ state }) => state).sort()).toEqual(['running', 'waiting']);
   const metrics = await (await fetch(`${north.url}metrics`)).text();
   expect(metrics).toContain('esperanto_services_unserved 1\n');
   expect(metrics).toContain('esperanto_service_members_online{service="desk"} 1\n');

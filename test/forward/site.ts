@@ -25,7 +25,7 @@ export async function site(routes: object, env: Record<string, string> = {}, lim
   const devices: Record<string, Device> = {};
 
   /** Runs the routes in this process. */
-  async function forward() {
+  async function forward(id = 'forward') {
     const config = parseConfig(readFileSync(file, 'utf8'), file, {
       env,
       readFile: (path) => readFileSync(path, 'utf8'),
@@ -40,7 +40,7 @@ export async function site(routes: object, env: Record<string, string> = {}, lim
       log: { debug: note, info: note, warn: note, error: note },
       signal,
       connect: async ({ name }, prepare) =>
-        (devices[name] = (await openConnection({ ...settings, id: `forward.${name}@north` }, signal, prepare)).device),
+        (devices[name] = (await openConnection({ ...settings, id: `${id}.${name}@north` }, signal, prepare)).device),
       atEnd: (step) => steps.push(step),
     });
     return { stop };

@@ -178,3 +178,16 @@ test('events that overflowed while the forwarder was away are logged when it ret
   await eventually(() => expect(web.posts).toHaveLength(2));
   expect(logs).toContainEqual(expect.objectContaining({ route: 'hook', reason: 'overflow', count: 3 }));
 });
+
+test('forwarders of one service post each event once, and another takes over when one stops', async () => {
+  const web = await webServer();
+  const { forward, publish } = await site({ hook: hook({ url: web.url }, { service: 'hooks' }) });
+  const [one] = [await forward('one'), await forward('two')];
+  const posted = () => web.posts.map(({ body }) => JSON.parse(body).data.n);
+  await publish(...numbered(5));
+  await eventually(() => expect(posted()).toEqual(upTo(5)));
+  await one.stop();
+  await publish({ n: 5 });
+  await eventually(() => expect(withoutRepeats(posted())).toEqual(upTo(6)));
+  expect(new Set(web.posts.map(({ headers }) => headers['idempotency-key'])).size).toBe(6);
+});

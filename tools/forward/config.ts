@@ -1,6 +1,7 @@
 // The file of `esperanto forward`, which docs/forward.md describes.
 import { basename, dirname, extname, resolve } from 'node:path';
 import { parseFilter } from '../../shared/match/language/filter.js';
+import { isName } from '../../shared/protocol/address.js';
 import { invalid, messageOf } from '../../shared/base/errors.js';
 import { isCredentialsText } from '../../shared/protocol/identity/credentials-text.js';
 import { type Field, mapping, scalar, wholeTime } from '../../shared/node/yaml-fields.js';
@@ -22,6 +23,7 @@ export interface RetrySettings {
 interface WrittenRoute {
   readonly filter?: string;
   readonly threshold?: number;
+  readonly service?: string;
   readonly lease?: number;
   readonly timeout?: number;
   readonly retry?: Partial<RetrySettings>;
@@ -75,6 +77,8 @@ const threshold = scalar('a degree from 0 to 1, like 0.5', (written) =>
   /^\d*\.?\d+$/.test(written) && Number(written) <= 1 ? Number(written) : undefined,
 );
 
+const service = scalar("a service's name, like alerts", (written) => (isName(written) ? written : undefined));
+
 export function parseConfig(contents: string, file: string, sources: Omit<SecretSources, 'folder'>): Config {
   const folder = dirname(file);
   const secrets = new Secrets({ ...sources, folder });
@@ -100,6 +104,7 @@ function routeField(secrets: Secrets, credentials: Field<string>): Field<Written
     {
       filter: filter.optional(),
       threshold: threshold.optional(),
+      service: service.optional(),
       lease: wholeTime(1, LONGEST_LEASE_MS).optional(),
       timeout: wholeTime(1, DAY_MS).optional(),
       retry,
@@ -120,7 +125,9 @@ function routeOf(name: string, written: WrittenRoute, sharedRetry: Partial<Retry
   if (second !== undefined)
     throw new Mistake([...at, second], `stands beside ${channel}. Give each a route of its own.`);
   const isInbound = channel === 'fromMqtt';
-  const unused = (['filter', 'threshold', 'timeout'] as const).find((key) => isInbound && written[key] !== undefined);
+  const unused = (['filter', 'threshold', 'service', 'timeout'] as const).find(
+    (key) => isInbound && written[key] !== undefined,
+  );
   if (unused !== undefined) throw new Mistake([...at, unused], 'means nothing to a route from MQTT. Leave it out.');
   if (!isInbound && written.filter === undefined)
     throw new Mistake(at, "has no filter. Give one, like filter: 'level >= 3', or filter: true for every event.");

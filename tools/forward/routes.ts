@@ -86,15 +86,17 @@ async function openTarget({ webhook, email, toMqtt }: Route, deviceId: string, l
 }
 
 function subscribe(
-  { filter, threshold, lease }: Route,
+  { name, filter, threshold, lease, service }: Route,
   device: Device,
   sender: RouteSender,
   target: Target,
 ): Promise<unknown> {
   assert(filter !== undefined);
+  // An event that goes on to another member must keep its key.
+  const owner = service === undefined ? device.id : `service:${service}/${name}`;
   const handle = async (event: PublishedEvent): Promise<void> => {
     const { id, from, attributes } = event;
-    const key = createHash('sha256').update(`${device.id} ${from} ${id}`).digest('hex').slice(0, 32);
+    const key = createHash('sha256').update(`${owner} ${from} ${id}`).digest('hex').slice(0, 32);
     const isDone = await sender.deliver(
       () => target.prepare(event, key),
       () => ({ key, id, from, attributes: toJson(attributes) }),
@@ -103,6 +105,6 @@ function subscribe(
     if (!isDone) await new Promise(() => {});
   };
   // An event waits in its handler while the target is down, and is not to blame if the forwarder is killed meanwhile.
-  const options = { name: SUBSCRIPTION_NAME, threshold, lease, concurrency: 1, maxAttempts: Infinity };
+  const options = { name: SUBSCRIPTION_NAME, threshold, lease, service, concurrency: 1, maxAttempts: Infinity };
   return device.subscribe(filter, handle, options);
 }

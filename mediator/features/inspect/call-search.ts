@@ -10,6 +10,7 @@ import type { Lane } from '../../queues/lane.js';
 import type { Mailbox } from '../../queues/mailbox.js';
 import type { TupleManager } from '../../queues/tuple-manager.js';
 import type { Routes } from '../../routing/routes.js';
+import type { Services } from '../../services/replicas/services.js';
 import { type Burst, type Detail, undetailed } from './bursts.js';
 import type { CallPattern } from './call-pattern.js';
 import type { History } from './history.js';
@@ -34,6 +35,7 @@ export interface SearchParts {
   readonly history: History;
   readonly links: Pick<Links, 'domains'>;
   readonly routes: Pick<Routes, 'hostOf' | 'causeOfWait'>;
+  readonly services: Pick<Services, 'memberWith'>;
   readonly tuples: TupleManager;
 }
 
@@ -55,6 +57,8 @@ interface Whereabouts {
   readonly progress: Progress;
   /** A receipt for it is due. */
   readonly isOut: boolean;
+  /** The member of a service that has been given it. */
+  readonly member: string | undefined;
 }
 type Verdict = Omit<Finding, 'id' | 'from' | 'to' | 'reply' | 'mediator' | 'consoleUrl' | 'deadLetter'> &
   Partial<Pick<Finding, 'deadLetter'>>;
@@ -139,14 +143,15 @@ export class CallSearch {
       const known = this.#parts.tuples.find(lane.mailboxName)?.progressOf(streamKey, seq, entry) ?? 'unknown';
       const progress = this.#parts.history.progressOf(known, lane.mailboxName, streamKey, seq);
       const isOut = entry?.state === 'sent' || entry?.state === 'held';
-      return this.#judgeHeld(lane, describe(), { streamKey, progress, isOut });
+      const member = this.#parts.services.memberWith(lane.mailboxName, tupleId);
+      return this.#judgeHeld(lane, describe(), { streamKey, progress, isOut, member });
     });
   }
 
   #judgeHeld(
     { mailboxName: mailbox, name: lane }: Lane,
     tuple: TupleView,
-    { streamKey, progress, isOut }: Whereabouts,
+    { streamKey, progress, isOut, member }: Whereabouts,
   ): Verdict {
     const { domain } = this.#context;
     const { routes } = this.#parts;
@@ -161,6 +166,10 @@ export class CallSearch {
     }
     if (isOut && situation.cause === 'forwarding')
       return { ...known, state: 'forwarded', explanation: `It was sent on to ${situation.host}.`, advice };
+    if (member !== undefined) {
+      const explanation = `It was given to the member ${member}, which has not reported finishing. It may be running, or have run.`;
+      return { ...known, state: 'running', explanation, advice };
+    }
     // A dispatcher takes calls before it has a member for them.
     if (isOut && situation.cause === 'busy' && !isDispatcher(mailbox) && tuple.kind !== 'reply') {
       const explanation =

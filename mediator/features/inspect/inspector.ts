@@ -30,6 +30,7 @@ const UNKNOWN_DOMAINS_SHOWN = 20;
 const PADDED_DIGITS = 12;
 
 export interface InspectorParts extends TraceParts, ServiceParts {
+  readonly services: TraceParts['services'] & ServiceParts['services'];
   readonly links: Pick<Links, 'domains' | 'joined'>;
   readonly neighbours: Neighbours;
   readonly lostEvents: LostEvents;

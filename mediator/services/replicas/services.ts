@@ -108,6 +108,11 @@ export class Services {
     return this.#dispatchers.get(dispatcherAddress(member.service, this.#context.domain))?.loadOf(member) ?? 0;
   }
 
+  /** The device that the dispatcher at this address has given a call to. */
+  memberWith(address: string, tupleId: string): string | undefined {
+    return this.#dispatchers.get(address)?.memberWith(tupleId);
+  }
+
   /** Tells a device where its calls to the service go, now and at each change. */
   advise(caller: ControlSink, service: string): void {
     const told = this.#told.get(caller) ?? new Map<string, string>();
