@@ -1,7 +1,6 @@
 import { fromBinary } from '@bufbuild/protobuf';
 import { ByteReader } from '../../../shared/base/bytes.js';
 import { RangeSet } from '../../../shared/base/collections.js';
-import { isDispatcher } from '../../../shared/protocol/address.js';
 import { Kind, MemberReportSchema, Withdrawal } from '../../../shared/protocol/gen/pdu_pb.js';
 import type { UsageRecord_Totals } from '../../../shared/protocol/gen/usage_pb.js';
 import type { Arrival } from '../../../shared/protocol/hop.js';
@@ -66,7 +65,7 @@ export class ConnectionMeter implements Meter {
 
 /** A member's report that carries no reply stands for a receipt, and receipts are not counted. */
 function isBareReport({ route, metadata }: Tuple): boolean {
-  if (route.kind !== Kind.REPLY || route.isProgress || !isDispatcher(route.to)) return false;
+  if (route.kind !== Kind.REPLY || route.isProgress || !route.to.startsWith('service:')) return false;
   try {
     return !fromBinary(MemberReportSchema, metadata).answered;
   } catch {
