@@ -1,10 +1,10 @@
 import { create, fromBinary, toBinary } from '@bufbuild/protobuf';
-import { MIB } from '../../shared/base/limits.js';
+import { MESSAGE_SLACK_BYTES, MIB } from '../../shared/base/limits.js';
 import { firstChannelOf } from '../../shared/base/pipe.js';
 import { type Attempt, type Letter, LetterSchema } from '../../shared/protocol/gen/pdu_pb.js';
 import type { Sink } from '../../shared/protocol/hop.js';
 import { MARK_GRACE_MS } from '../../shared/protocol/intake.js';
-import { type Route, Tuple } from '../../shared/protocol/tuple.js';
+import { NO_BYTES, type Route, Tuple } from '../../shared/protocol/tuple.js';
 import type { Context } from './context.js';
 
 /** The letters that are on their way at once. One more may be of any size. */
@@ -14,7 +14,7 @@ const KEPT = { letters: 10_000, bytes: 32 * MIB } as const;
 
 type Mediator = Pick<Sink<unknown>, 'control' | 'toPeerTime'>;
 /** `expiresAt` is on this device's clock. */
-export type LetterFields = Omit<Letter, '$typeName' | '$unknown'>;
+export type LetterFields = Omit<Letter, '$typeName' | '$unknown' | 'withoutBody'>;
 export type AttemptFields = Omit<Attempt, '$typeName' | '$unknown'>;
 
 interface Pending {
@@ -45,6 +45,7 @@ export class Reports {
   readonly #attempts = new Map<number, () => void>();
   readonly #kept = { letters: 0, bytes: 0 };
   #mediator: Mediator | undefined;
+  #tupleBytes = 0;
   #lastRequest = 0;
   #sentBytes = 0;
 
@@ -63,7 +64,8 @@ export class Reports {
   }
 
   /** Letters go again to the next mediator. No handler waits for one, since it would then need the network to start. */
-  connect(mediator: Mediator | undefined): void {
+  connect(mediator: Mediator | undefined, tupleBytes = 0): void {
+    this.#tupleBytes = tupleBytes;
     this.#mediator = mediator;
     this.#unsent = new Set([...this.#letters.values(), ...this.#unsent]);
     this.#letters.clear();
@@ -139,7 +141,13 @@ export class Reports {
       this.#unsent.delete(pending);
       this.#letters.set(request, pending);
       this.#sentBytes += letter.tuple.length;
-      const value = { request, letter: { ...letter, expiresAt: mediator.toPeerTime(letter.expiresAt) } };
+      // A mediator closes the connection at a message that it cannot hold, and this one would be sent on the next too.
+      const withoutBody = letter.tuple.length > this.#tupleBytes + MESSAGE_SLACK_BYTES / 2;
+      const tuple = withoutBody ? new Tuple(letter.tuple).with({ body: NO_BYTES }).bytes : letter.tuple;
+      const value = {
+        request,
+        letter: { ...letter, tuple, withoutBody, expiresAt: mediator.toPeerTime(letter.expiresAt) },
+      };
       // On the control channel a large one would hold up every receipt.
       mediator.control({ case: 'report', value }, firstChannelOf(level));
     }

@@ -170,7 +170,7 @@ export class DeviceSession {
     this.#domain = welcome.domain;
     outbox.adaptTo(welcome);
     if (this.#isFirst) outbox.connect(this.#hop);
-    outbox.reports.connect(this.#hop);
+    outbox.reports.connect(this.#hop, welcome.tupleBytes);
     this.#owner.welcomed(welcome);
     inbox.welcomed(welcome);
     if (registrations.welcomed(welcome.unknownNames) || welcome.forgotten)

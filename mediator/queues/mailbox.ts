@@ -414,6 +414,10 @@ export class StreamMarks {
     return this.#streams.get(streamKey)?.consumed.has(seq) === true;
   }
 
+  knows(streamKey: string): boolean {
+    return this.#streams.has(streamKey);
+  }
+
   consumedOf(streamKey: string): RangeSet | undefined {
     return this.#streams.get(streamKey)?.consumed;
   }

@@ -12,20 +12,33 @@ export const RECEIVERS_CAUSES: readonly DeadCause[] = [
   'max_attempts',
 ];
 
-export type Verdict = Pick<Letter, 'code' | 'message' | 'mayHaveRun' | 'deaths'> & { readonly cause: DeadCause };
+export type Verdict = Pick<Letter, 'code' | 'message' | 'mayHaveRun' | 'deaths'> & {
+  readonly cause: DeadCause;
+  readonly withoutBody?: boolean;
+};
 
 /** Keeps a call that will never run as a dead letter. An event is only counted: sent again, it would reach others twice. */
 export function setAside(
   { deadLetters, journal, observer }: Needs<'deadLetters' | 'journal' | 'observer'>,
   { mailbox, tuple, expiresAtMs }: { readonly mailbox: string; readonly tuple: Tuple; readonly expiresAtMs: number },
-  { cause, code, message, mayHaveRun, deaths: attempts }: Verdict,
+  { cause, code, message, mayHaveRun, deaths: attempts, withoutBody }: Verdict,
   whenSafe: () => void = () => {},
 ): void {
-  const { route, seq } = tuple;
+  const { route, seq, leaseMs } = tuple;
   const progress = cause === 'handler_threw' || cause === 'max_attempts' ? 'started' : mayHaveRun ? 'sent' : 'unknown';
   if (!route.isEvent)
     return deadLetters.keep(
-      { cause, reason: message || code, route, seq, tuple, expiresAtMs, progress, attempts },
+      {
+        cause,
+        reason: message || code,
+        route,
+        seq,
+        tuple: withoutBody ? undefined : tuple,
+        leaseMs,
+        expiresAtMs,
+        progress,
+        attempts,
+      },
       whenSafe,
     );
   const { lane, streamKey } = route;

@@ -1,6 +1,6 @@
 // What a device tells its mediator of tuples that will never run, and of those that it is trying again.
 import { MalformedError } from '../../shared/base/bytes.js';
-import type { Report } from '../../shared/protocol/gen/pdu_pb.js';
+import type { Mark, Report } from '../../shared/protocol/gen/pdu_pb.js';
 import { Tuple } from '../../shared/protocol/tuple.js';
 import type { DeadCause } from '../api-views.js';
 import type { Mailbox } from '../queues/mailbox.js';
@@ -15,13 +15,14 @@ const SENDERS_CAUSES: readonly DeadCause[] = ['expired_at_sender', 'refused'];
 /** Calls back once the store has what the report says. */
 export function takeReport(
   context: Context,
-  tuples: Pick<TupleManager, 'find' | 'mailbox'>,
+  tuples: Pick<TupleManager, 'find'>,
   device: string,
   { letter, marks }: Report,
   whenSafe: () => void,
 ): void {
   if (letter === undefined) {
-    tuples.mailbox(device).marks.noteAttempts(marks);
+    const mailbox = tuples.find(device);
+    mailbox?.marks.noteAttempts(marks.filter((mark) => isOfItsTuples(mailbox, mark)));
     // Handlers wait for this answer, and must not wait for a failing disk.
     return context.journal.afterAttempt(whenSafe);
   }
@@ -39,6 +40,13 @@ export function takeReport(
   if (cause === undefined) throw new MalformedError("a dead letter is not its reporter's to make");
   if (cause === 'expired_at_sender' && isAnsweredFor(tuples.find(route.mailbox), tuple)) return whenSafe();
   setAside(context, verdict, { ...letter, cause }, whenSafe);
+}
+
+/** A device cannot fill the store with marks of streams that it has made up. */
+function isOfItsTuples({ marks, lanes }: Mailbox, { stream, attempts: [first] }: Mark): boolean {
+  if (marks.knows(stream)) return true;
+  for (const { entries } of lanes.values()) if (entries.withId(`${stream}${first?.seq}`) !== undefined) return true;
+  return false;
 }
 
 /** A sender that never heard a receipt does not know that its call has run, or is with its receiver. */

@@ -35,7 +35,7 @@ test.each([
   let program = start();
   await program.firstLine();
   await send(hub, 2);
-  for (const _death of numbers(0, 3)) {
+  for (const _ of numbers(0, 3)) {
     expect((await program.exited).signal).toBe('SIGKILL');
     program = start();
   }

@@ -173,6 +173,18 @@ describe("a call that expires in its sender's state file", () => {
     expect([ran, expired.length, await letters()]).toEqual([[1], 1, []]);
   });
 
+  test('is reported without its values if it is far too large for the mediator, and the connection lasts', async () => {
+    const scene = await fleetOf({ limits: { tupleBytes: 1_000 } });
+    const van = await offline(scene);
+    const params = { load: new Uint8Array(10 * 2 ** 20) };
+    await scene.run(van.space.write({ to: 'hub@north', params }, { until: 'queued', lease: 5_000 }));
+    await scene.advance(10_000);
+    scene.fleet.topology.heal();
+    await scene.advance(30_000);
+    const { items } = await scene.run(scene.mediators.south.deadLetters.list());
+    expect([van.status.state, items]).toMatchObject(['connected', [{ cause: 'expired_at_sender', bytes: 0 }]]);
+  });
+
   test('is reported too if a mediator refuses it after its write has resolved', async () => {
     const scene = await fleetOf({ limits: { leaseMs: 60_000 } });
     await scene.run(queue(await offline(scene), 1, { lease: 3_600_000 }));

@@ -376,10 +376,10 @@ export const PLANTS = {
     find: "this.setAside(item, { cause: 'taker_died', reason })",
     put: 'this.remove(item)',
   },
-  "letters: a sender's does not say that it may have run": {
-    file: 'device/core/outbox.ts',
-    find: 'const mayHaveRun = tuple.copies > 0;',
-    put: 'const mayHaveRun = false;',
+  'letters: one does not say that its call may have run': {
+    file: 'mediator/features/dead-letters/views.ts',
+    find: 'mayHaveRun: doubt !== null',
+    put: 'mayHaveRun: false',
   },
   'letters: each order sends another retry': [
     {
@@ -395,8 +395,8 @@ export const PLANTS = {
   ],
   'deaths: they are not kept': {
     file: 'mediator/sessions/device-reports.ts',
-    find: 'tuples.mailbox(device).marks.noteAttempts(marks);',
-    put: '',
+    find: 'marks.filter((mark) => isOfItsTuples(mailbox, mark))',
+    put: '[]',
   },
   'deaths: a call is blamed for one that it met in company': [
     { file: 'device/core/suspects.ts', find: 'found.diedAlone && found.deaths', put: 'found.deaths' },
