@@ -99,8 +99,8 @@ export class EventService {
     const audience = this.subscribers.match(written, keys, written.event.resent ? writtenAtMs : Infinity, services);
     const sentTo = this.#earlierDomains(written, publisher, writtenAtMs);
     if (services.size > 0) {
-      const resending = written.event.resent ? { sentTo, writtenAtMs } : undefined;
-      for (const copy of copiesForServices(this.#parts.roster, services, resending)) audience.set(...copy);
+      const { resent } = written.event;
+      for (const copy of copiesForServices(this.#parts.roster, services, { resent, sentTo })) audience.set(...copy);
     }
     if (neighbours.policy.hasFilters) this.#applyLinkPolicy(written, sentTo, audience);
     const isRetained = written.event.retain !== '' && !written.isWithdrawn;

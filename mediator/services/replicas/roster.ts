@@ -31,8 +31,6 @@ export interface Member {
 /** The members of the nearest domain that has any online. */
 export interface Nearest {
   readonly domain: string;
-  /** Since when that has been the domain. */
-  readonly sinceMs: number;
   readonly members: readonly Member[];
 }
 
@@ -52,7 +50,7 @@ export function poolOf(subscription: Subscription): string {
 export class Roster {
   /** Hears of each service whose members, or whose members' places, have changed. */
   onChange: (service: string) => void = () => {};
-  readonly #context: Needs<'domain' | 'clock'>;
+  readonly #context: Needs<'domain'>;
   readonly #parts: RosterParts;
   readonly #memberships = new MultiMap<string, Subscription>();
   readonly #byDevice = new Map<string, readonly Member[]>();
@@ -60,7 +58,7 @@ export class Roster {
   /** By service and pool. It outlasts the members, so that a service that is restarting stays where it was. */
   readonly #nearest = new Map<string, Map<string, Nearest>>();
 
-  constructor(context: Needs<'domain' | 'clock'>, parts: RosterParts) {
+  constructor(context: Needs<'domain'>, parts: RosterParts) {
     this.#context = context;
     this.#parts = parts;
     parts.directory.listen({
@@ -96,7 +94,7 @@ export class Roster {
   }
 
   nearest(service: string, pool: string): Nearest {
-    return this.#nearest.get(service)?.get(pool) ?? { domain: this.#context.domain, sinceMs: Infinity, members: [] };
+    return this.#nearest.get(service)?.get(pool) ?? { domain: this.#context.domain, members: [] };
   }
 
   /** Links come and go, and their round trips change. A service without members is forgotten unless it `isWanted`. */
@@ -140,10 +138,8 @@ export class Roster {
     const now = new Map<string, Nearest>();
     for (const pool of new Set([CALLS, ...members.map((member) => member.pool)])) {
       const inPool = members.filter((member) => member.pool === pool);
-      const former = before.get(pool);
-      const domain = this.#nearestDomain(inPool, former?.domain);
-      const sinceMs = former?.domain === domain ? former.sinceMs : this.#context.clock.now();
-      now.set(pool, { domain, sinceMs, members: inPool.filter((member) => this.domainOf(member) === domain) });
+      const domain = this.#nearestDomain(inPool, before.get(pool)?.domain);
+      now.set(pool, { domain, members: inPool.filter((member) => this.domainOf(member) === domain) });
     }
     this.#nearest.set(service, now);
     this.onChange(service);
