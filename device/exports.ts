@@ -44,3 +44,6 @@ export { type Params, Typed, typed, type Value } from '../shared/protocol/values
 export { DeclaredException, defineInterface, type InterfaceDescriptor } from '../shared/protocol/interface.js';
 export { type Reference, type StructType, type TypeCode, wire, type WireType } from '../shared/protocol/values/wire.js';
 export type { DeviceTraffic } from './core/attachment.js';
+export type { StubOptions } from './api/call-options.js';
+export type { Cancellation, OutboxOptions } from './api/own-calls.js';
+export type { OutboxChange, OutboxEntry } from './core/events.js';

@@ -10,6 +10,8 @@ import type {
   Withdrawal,
   PeerQuestion,
   QosWatch,
+  RecallAnswer,
+  RecallQuestion,
   ServedPeer,
 } from '../shared/protocol/gen/pdu_pb.js';
 import type { Arrival, ControlInit, ControlPdu, Remark } from '../shared/protocol/hop.js';
@@ -275,6 +277,12 @@ export interface PeerFinder {
     set(device: string, name: string, peer?: ServedPeer): void;
   };
   find(asker: ControlSink, question: PeerQuestion): void;
+}
+
+/** The feature that finds out whether a withdrawn call may have run. */
+export interface Recaller {
+  ask(asker: ControlSink, question: RecallQuestion): void;
+  passOn(answer: Omit<RecallAnswer, '$typeName' | 'request'>, options: { mayForward: boolean }): void;
 }
 
 /** A feature's part in the conversation with other mediators. */

@@ -58,6 +58,9 @@ export interface WriteOptions {
   metadata?: Readonly<Record<string, string | undefined>>;
 }
 
+/** Each applies to those of a stub's methods that take it. */
+export type StubOptions = CallOptions & WriteOptions;
+
 interface MemberOptions {
   readonly service?: string;
   readonly concurrency?: number;
@@ -115,6 +118,20 @@ export function checkWriteOptions(
     until: checkChoice(until, 'until', UNTILS),
     replace: checkReplace(options.replace),
   };
+}
+
+export function checkStubOptions(
+  options: StubOptions,
+  longestMs: number,
+): Record<'forRequests' | 'forWrites', StubOptions> {
+  const subject = { name: 'stub' };
+  checkOptionNames(options, [...WRITE_OPTIONS, ...REQUEST_OPTIONS], subject.name);
+  const only = (names: readonly string[]): StubOptions =>
+    Object.fromEntries(Object.entries(options).filter(([name]) => names.includes(name)));
+  const [forRequests, forWrites] = [only(REQUEST_OPTIONS), only(WRITE_OPTIONS)];
+  checkCallOptions(forRequests, subject, longestMs);
+  checkWriteOptions(forWrites, subject, longestMs);
+  return { forRequests, forWrites };
 }
 
 export function checkPriority(priority: unknown, byDefault: Priority = 'normal'): Priority {

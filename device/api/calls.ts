@@ -24,7 +24,9 @@ import type { Addressing } from '../core/outbox.js';
 import {
   type CallOptions,
   checkCallOptions,
+  checkStubOptions,
   checkWriteOptions,
+  type StubOptions,
   WRITE_OPTIONS,
   type WriteOptions,
 } from './call-options.js';
@@ -32,6 +34,7 @@ import type { CallStyle, Departure, Interceptors, Subject } from './interceptors
 import { type RollCall, startRollCall } from './roll-call.js';
 
 const UNHEARD: Settlers<void> = { resolve: () => {}, reject: () => {} };
+const NO_DEFAULTS = { forRequests: undefined, forWrites: undefined };
 const bytesOf = ({ bytes }: Tuple): Uint8Array => bytes;
 
 /** The application's calls and writes as promises: each starts an operation, unless its key names one already. */
@@ -217,12 +220,21 @@ export function isClientsCall({ kind }: Method): boolean {
 }
 
 /** The `reqres` and `oneway` methods of a peer, a group or a service. */
-export function createClientStub<Stub>(parts: StubParts, descriptor: InterfaceDescriptor<Stub>, to: string): Stub {
+export function createClientStub<Stub>(
+  parts: StubParts,
+  descriptor: InterfaceDescriptor<Stub>,
+  to: string,
+  defaults?: StubOptions,
+): Stub {
+  parts.context.methods.use(descriptor);
   const isGroup = to.startsWith('group:');
+  const { forRequests, forWrites } =
+    defaults === undefined ? NO_DEFAULTS : checkStubOptions(defaults, parts.context.limits.leaseMs);
   const stub = assemble<Stub>(descriptor, isClientsCall, (method) => {
     const target = { to, interface: method.interfaceName, method: method.name };
-    if (method.kind === 'oneway') return oneWay(parts, method, { ...target, kind: isGroup ? Kind.EVENT : Kind.ONEWAY });
-    if (!isGroup) return requestResponse(parts, method, { ...target, kind: Kind.REQUEST });
+    if (method.kind === 'oneway')
+      return withDefaults(oneWay(parts, method, { ...target, kind: isGroup ? Kind.EVENT : Kind.ONEWAY }), forWrites);
+    if (!isGroup) return withDefaults(requestResponse(parts, method, { ...target, kind: Kind.REQUEST }), forRequests);
     const remedy = 'Call one peer, or make the method oneway or solres.';
     return () =>
       Promise.reject(
@@ -233,6 +245,18 @@ export function createClientStub<Stub>(parts: StubParts, descriptor: InterfaceDe
   return stub;
 }
 
+function withDefaults(call: StubMethod, defaults: StubOptions | undefined): StubMethod {
+  if (defaults === undefined) return call;
+  return (args, options = {}) => {
+    // What is no object is passed on, for the error that it gets.
+    if (typeof options !== 'object' || options === null) return call(args, options);
+    const given = Object.entries(options).filter(([, value]) => value !== undefined);
+    const metadata = defaults.metadata &&
+      options.metadata && { metadata: { ...defaults.metadata, ...options.metadata } };
+    return call(args, { ...defaults, ...Object.fromEntries(given), ...metadata });
+  };
+}
+
 /** The `notify` and `solres` methods, which reach whoever listens to the peer `source` of this device. */
 export function createServerStub<Stub>(
   parts: StubParts,
@@ -240,6 +264,7 @@ export function createServerStub<Stub>(
   source: string,
   service?: string,
 ): Stub {
+  parts.context.methods.use(descriptor);
   return assemble<Stub>(
     descriptor,
     (method) => !isClientsCall(method),

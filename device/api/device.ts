@@ -2,8 +2,9 @@ import type { InterfaceDescriptor } from '../../shared/protocol/interface.js';
 import type { Params } from '../../shared/protocol/values/params.js';
 import type { Reference } from '../../shared/protocol/values/wire.js';
 import type { DeviceTraffic } from '../core/attachment.js';
-import type { DeviceEvents, DeviceStatus } from '../core/events.js';
+import type { DeviceEvents, DeviceStatus, OutboxEntry } from '../core/events.js';
 import type { KeptCall } from '../core/kept-calls.js';
+import type { StubOptions } from './call-options.js';
 import type { KeyOptions } from './events/event-keys.js';
 import type { EventHandler, PublishOptions } from './events/publish-subscribe.js';
 import type { Interest, Quench } from './events/quench.js';
@@ -12,6 +13,7 @@ import type { FileHandler, FileServer, ReceiveFilesOptions } from './files/file-
 import type { SendFileOptions } from './files/file-sender.js';
 import type { SentFile } from './files/outgoing-file.js';
 import type { FindPeersOptions, FoundPeers } from './find-peers.js';
+import type { Cancellation, OutboxOptions } from './own-calls.js';
 import type { DevicePresence } from './presence.js';
 import type { QosOptions } from './qos/qos-watches.js';
 import type { QosVerdict } from './qos/verdict.js';
@@ -35,8 +37,12 @@ export interface Device {
     options?: ServeOptions,
   ): Promise<Server<StubS>>;
 
-  /** Something to call a peer, a group or a service with. Making it sends nothing. */
-  stub<StubC>(descriptor: InterfaceDescriptor<StubC>, reference: Reference<NoInfer<StubC>>): StubC;
+  /** Something to call a peer, a group or a service with. Making it sends nothing. `defaults` are options for all its calls. */
+  stub<StubC>(
+    descriptor: InterfaceDescriptor<StubC>,
+    reference: Reference<NoInfer<StubC>>,
+    defaults?: StubOptions,
+  ): StubC;
 
   /** Handles a server's `notify` and `solres` calls. `'*'` hears every server of the interface. */
   listen<SkelC>(
@@ -70,6 +76,15 @@ export interface Device {
 
   /** The calls that were given keys, pending or not, also those of earlier processes with this state file. */
   calls(): KeptCall[];
+
+  /** Every call and write that has not finished, oldest first, also those of earlier processes with this state file. */
+  outbox(options?: OutboxOptions): OutboxEntry[];
+
+  /** Takes a call back, wherever it waits, even if it has resolved. If its handler is running, that gets its signal. */
+  cancel(idOrKey: string): Promise<Cancellation>;
+
+  /** Waits for the outcome of the call with this key, as making it again would. The signal cancels the call. */
+  result(key: string, options?: { timeout?: number; signal?: AbortSignal }): Promise<unknown>;
 
   /** Asks every domain who serves the interface, or one that inherits it. */
   findPeers(descriptor: InterfaceDescriptor, options?: FindPeersOptions): Promise<FoundPeers>;

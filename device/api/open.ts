@@ -15,6 +15,7 @@ import type { Context } from '../core/context.js';
 import { Emitter } from '../core/events.js';
 import { RunningHandlers } from '../core/handlers.js';
 import { Inbox } from '../core/inbox.js';
+import { KnownMethods } from '../core/known-methods.js';
 import { Operations } from '../core/operations.js';
 import { Outbox } from '../core/outbox.js';
 import { Registrations } from '../core/registrations.js';
@@ -31,6 +32,7 @@ import { findPeers } from './find-peers.js';
 import type { identify } from './identify.js';
 import { Interceptors } from './interceptors.js';
 import { checkConnectOptions, type ConnectOptions, type Settings } from './options.js';
+import { OwnCalls } from './own-calls.js';
 import type { DeviceParts } from './parts.js';
 import { PresenceWatch } from './presence.js';
 import { QosWatches } from './qos/qos-watches.js';
@@ -91,6 +93,8 @@ export async function openDevice(options: ConnectOptions, environment: DeviceEnv
     state,
     tap: environment.tap,
     auditor: environment.auditor,
+    methods: new KnownMethods(environment.readParams ?? readParams),
+    isHeard: (name) => emitter.listenersOf(name).size > 0,
     emit: (name, event) => emitter.emit(name, event),
   };
   const interceptors = settings.interceptors.length === 0 ? undefined : new Interceptors(id, settings.interceptors);
@@ -114,6 +118,7 @@ export async function openDevice(options: ConnectOptions, environment: DeviceEnv
   state?.journal.keepAnchored(() => outbox.size > 0);
   environment.assembled?.(parts);
   const presence = new PresenceWatch(registrations);
+  const own = new OwnCalls(parts);
   const qos = new QosWatches(context);
   const [space, searches] = createTupleSpace(parts);
   const dismiss = (cause: EsperantoError): void => void shutdown.now(cause.code, forApplication(cause));
@@ -152,7 +157,7 @@ export async function openDevice(options: ConnectOptions, environment: DeviceEnv
       return attachment.traffic;
     },
     serve: (descriptor, name, handlers, serveOptions = {}) => serve(parts, descriptor, name, handlers, serveOptions),
-    stub: (descriptor, address) => stub(parts, descriptor, address),
+    stub: (descriptor, address, defaults) => stub(parts, descriptor, address, defaults),
     listen: (descriptor, server, handlers, listenOptions = {}) =>
       listen(parts, descriptor, server, handlers, listenOptions),
     publish: (attributes, publishOptions = {}) => publish(parts, attributes, publishOptions),
@@ -163,7 +168,10 @@ export async function openDevice(options: ConnectOptions, environment: DeviceEnv
     get replaced() {
       return outbox.slots.replacedCount;
     },
-    calls: () => calls.kept.list(),
+    calls: () => own.keyed(),
+    outbox: (outboxOptions = {}) => own.list(outboxOptions),
+    cancel: (idOrKey) => own.cancel(idOrKey),
+    result: (key, resultOptions = {}) => own.result(key, resultOptions),
     findPeers: (descriptor, findOptions = {}) => findPeers(parts, descriptor, findOptions),
     watchDevices(watchOptions = {}) {
       operations.checkOpen();

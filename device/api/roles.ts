@@ -8,7 +8,7 @@ import { ANY_SERVER, listenerTopic } from '../../shared/protocol/topics.js';
 import { addressOf, isCallable, type Reference } from '../../shared/protocol/values/wire.js';
 import type { HandlerOptions } from '../core/handlers.js';
 import { register, type Wanted } from '../core/registration.js';
-import { checkMembership, checkConcurrency } from './call-options.js';
+import { checkMembership, checkConcurrency, type StubOptions } from './call-options.js';
 import { checkDescriptor, createClientStub, createServerStub, isClientsCall } from './calls.js';
 import {
   checkSubscriptionTerms,
@@ -92,7 +92,12 @@ export function alreadyServed(address: string): EsperantoError {
   return new EsperantoError('already_exists', message);
 }
 
-export function stub<StubC>(parts: DeviceParts, descriptor: InterfaceDescriptor<StubC>, reference: Reference): StubC {
+export function stub<StubC>(
+  parts: DeviceParts,
+  descriptor: InterfaceDescriptor<StubC>,
+  reference: Reference,
+  defaults?: StubOptions,
+): StubC {
   checkDescriptor(descriptor, 'stub');
   if (reference === null)
     throw invalid(
@@ -106,7 +111,7 @@ export function stub<StubC>(parts: DeviceParts, descriptor: InterfaceDescriptor<
       `A stub calls a peer, a group or a service, and ${quote(to)} is none. Write it like hub@north/dispatch, group:pickers or service:dispatch.`,
     );
   }
-  return createClientStub(parts, descriptor, to);
+  return createClientStub(parts, descriptor, to, defaults);
 }
 
 export async function listen<SkelC>(

@@ -5,6 +5,7 @@ import type { Tap } from '../../shared/protocol/hop.js';
 import type { Auditor } from '../../shared/protocol/scheduler.js';
 import { BASE_DATAGRAM_BYTES, LARGEST_DATAGRAM_BYTES } from '../../shared/transport/packets.js';
 import type { DeviceEvents } from './events.js';
+import type { KnownMethods } from './known-methods.js';
 import type { StateFile } from './state-file.js';
 
 /** docs/reference/limits.md says what happens at each. */
@@ -59,5 +60,8 @@ export interface Context {
   readonly state: StateFile | undefined;
   readonly tap?: Tap | undefined;
   readonly auditor?: Auditor | undefined;
+  readonly methods: KnownMethods;
+  /** Whether the application listens for the event. */
+  isHeard(name: keyof DeviceEvents): boolean;
   emit<Name extends keyof DeviceEvents>(name: Name, event: DeviceEvents[Name]): void;
 }

@@ -20,7 +20,30 @@ export interface ExpiredTuple {
   readonly to: string;
   /** Empty for a plain tuple. */
   readonly method: string;
+  /** Undefined for a file. */
+  readonly args: Record<string, unknown> | undefined;
   readonly error: EsperantoError;
+}
+
+/** A call or write of this device's that has not finished. */
+export interface OutboxEntry {
+  /** The `call.id` that its handler sees. */
+  readonly id: string;
+  readonly key: string | undefined;
+  /** Empty for an event or a notification. */
+  readonly to: string;
+  /** Empty for an event or a plain tuple. */
+  readonly method: string;
+  readonly args: Record<string, unknown>;
+  /** Milliseconds since it was made. */
+  readonly age: number;
+  /** `queued` is only on this device. `stored` would survive its loss. */
+  readonly stage: 'queued' | 'stored';
+}
+
+/** A call has entered the outbox, has been stored, or has left. */
+export interface OutboxChange extends Omit<OutboxEntry, 'stage'> {
+  readonly stage: OutboxEntry['stage'] | 'finished';
 }
 
 /** Events that were meant for this device and will never reach it. */
@@ -47,6 +70,7 @@ export interface DeviceEvents {
   denied: EsperantoError;
   status: DeviceStatus;
   expired: ExpiredTuple;
+  outbox: OutboxChange;
   dropped: DroppedEvents;
   handlerError: HandlerFailure;
 }
@@ -59,6 +83,7 @@ export class Emitter {
     status: new Set(),
     denied: new Set(),
     expired: new Set(),
+    outbox: new Set(),
     dropped: new Set(),
     handlerError: new Set(),
   };

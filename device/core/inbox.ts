@@ -1,8 +1,8 @@
 import { MultiMap } from '../../shared/base/collections.js';
 import { EsperantoError, messageOf } from '../../shared/base/errors.js';
-import { Kind, type Marks, Outcome, type Welcome } from '../../shared/protocol/gen/pdu_pb.js';
+import { Kind, type Marks, Outcome, type Welcome, Withdrawal } from '../../shared/protocol/gen/pdu_pb.js';
 import { type Arrival, UNHANDLED } from '../../shared/protocol/hop.js';
-import { type Delivery, Intake, MARK_GRACE_MS } from '../../shared/protocol/intake.js';
+import { Delivery, Intake, MARK_GRACE_MS } from '../../shared/protocol/intake.js';
 import { KeptBodies } from '../../shared/protocol/kept-bodies.js';
 import { ASSIGNMENT_LANE, type Failure, NO_BYTES, publicId, type Tuple } from '../../shared/protocol/tuple.js';
 import { Assignments } from './assignments.js';
@@ -74,6 +74,7 @@ export class Inbox {
     const { route } = arrival.tuple;
     if (this.#early !== undefined) this.#early.push(arrival);
     else if (route.lane === ASSIGNMENT_LANE) this.assignments.arrived(arrival);
+    else if (route.isOrdered && arrival.tuple.withdrawal === Withdrawal.IN_PLACE) this.#withdrawn(arrival);
     else if (route.isOrdered) this.intake.offer(arrival);
     else if (route.isEvent) this.events.arrived(arrival);
     else {
@@ -210,6 +211,24 @@ export class Inbox {
     this.events.close();
     this.assignments.close();
     this.bodies.close();
+  }
+
+  /** Tells the sender whether its call is sure never to start. */
+  #withdrawn(arrival: Arrival): void {
+    const { intake } = this;
+    const { route, seq } = arrival.tuple;
+    const held = intake.held(arrival.tuple);
+    // A plain tuple is taken without a handler, and is known to be waiting only while it is on its shelf.
+    const isUnused =
+      held === undefined
+        ? !intake.order.isPast(route.streamKey, seq)
+        : !held.isUsed && (route.method !== '' || held.unshelve !== undefined);
+    const isNew = isUnused && !this.mayHaveRunBefore(held ?? new Delivery(arrival));
+    intake.offer(arrival);
+    // Without room for the withdrawal, nothing here would stop a copy of the call that comes later.
+    const unstarted = isNew && (intake.held(arrival.tuple) !== undefined || intake.order.isPast(route.streamKey, seq));
+    const value = { sender: route.from, stream: route.stream, seq, unstarted };
+    this.#operations.outbox.connection?.sink.control({ case: 'recallAnswer', value });
   }
 
   /** What nobody waits to hear of becomes a dead letter. Until that is safe, nothing is said that would let a copy go. */

@@ -85,7 +85,8 @@ export class KeptCalls {
     }
   }
 
-  list(): KeptCall[] {
+  /** `unsent` has the ids of those that are still only on this device, whatever their callers were told. */
+  list(unsent: ReadonlySet<string>): KeptCall[] {
     return [...this.#calls.values()].map(({ key, record: { id, to, method, outcome } }) => {
       const hasSucceeded =
         outcome.case === 'reply' && (outcome.value.length === 0 || new Tuple(outcome.value).failure === undefined);
@@ -94,13 +95,39 @@ export class KeptCalls {
         id,
         to,
         method,
-        state: outcome.case === undefined ? 'pending' : hasSucceeded ? 'succeeded' : 'failed',
+        state:
+          outcome.case === undefined || (hasSucceeded && unsent.has(id))
+            ? 'pending'
+            : hasSucceeded
+              ? 'succeeded'
+              : 'failed',
       };
     });
   }
 
   idOf(key: string | undefined): string | undefined {
     return key === undefined ? undefined : this.#calls.get(key)?.record.id;
+  }
+
+  recordOf(key: string): CallRecord | undefined {
+    return this.#calls.get(key)?.record;
+  }
+
+  /** Of a call that is over. */
+  mayHaveRun(id: string): boolean {
+    const outcome = this.#byId.get(id)?.record.outcome;
+    return outcome?.case !== 'failure' || outcome.value.mayHaveRun;
+  }
+
+  await(key: string, terms: Pick<KeyTerms, 'timeoutMs' | 'signal'>, settlers: Settlers<Uint8Array>): void {
+    const kept = this.#calls.get(key);
+    if (kept !== undefined) this.#attach(kept, terms, settlers);
+  }
+
+  /** More is known now of how a call has failed. */
+  amend(id: string, error: EsperantoError): void {
+    const kept = this.#byId.get(id);
+    if (kept?.record.outcome.case === 'failure') this.#settlersFor(kept).reject(error);
   }
 
   call(addressing: Addressing, terms: KeyTerms, settlers: Settlers<Uint8Array>, start: Start): void {
@@ -113,7 +140,7 @@ export class KeptCalls {
       const isSameTarget = record.to === to && record.interface === name && record.method === method;
       // A state file of format 1 has no digests.
       if (isSameTarget && (record.digest.length === 0 || platform.isEqual(record.digest, digest)))
-        return this.#attach(known, addressing, terms, settlers);
+        return this.#attach(known, terms, settlers);
       const other = `${describe(record)}${isSameTarget ? ', with other arguments' : ''}`;
       throw invalid(
         `The key ${quote(terms.key)} already names another call: ${other}. Give each call a key of its own.`,
@@ -158,7 +185,11 @@ export class KeptCalls {
     return kept;
   }
 
-  #attach(kept: Kept, addressing: Addressing, { timeoutMs, signal }: KeyTerms, settlers: Settlers<Uint8Array>): void {
+  #attach(
+    kept: Kept,
+    { timeoutMs, signal }: Pick<KeyTerms, 'timeoutMs' | 'signal'>,
+    settlers: Settlers<Uint8Array>,
+  ): void {
     const { waiters, operation } = kept;
     if (waiters === undefined) return tell(kept.record.outcome, settlers);
     const cancel = (): void => operation?.cancel(signal?.reason);
@@ -173,7 +204,7 @@ export class KeptCalls {
       reject: (error) => leave().reject(error),
     };
     const giveUp = (): void => {
-      const message = `${describe(addressing)} is still pending after ${formatDuration(timeoutMs ?? 0)}. Use its key again to go on waiting.`;
+      const message = `${describe(kept.record)} is still pending after ${formatDuration(timeoutMs ?? 0)}. Use its key again to go on waiting.`;
       waiter.reject(new EsperantoError('deadline_exceeded', message, { mayHaveRun: true }));
     };
     const timer = timeoutMs === undefined ? undefined : this.#context.clock.after(timeoutMs, giveUp);

@@ -5,12 +5,13 @@ import { EsperantoError, invalid, messageOf } from '../../shared/base/errors.js'
 import { LEVELS, PRIORITIES, type Priority } from '../../shared/base/pipe.js';
 import { type Audience, type EventHeader, Kind } from '../../shared/protocol/gen/pdu_pb.js';
 import { type Arrival, KEPT_BACK, type Remark } from '../../shared/protocol/hop.js';
-import { type Failure, publicId, type Tuple } from '../../shared/protocol/tuple.js';
+import { type Failure, type Tuple } from '../../shared/protocol/tuple.js';
 import { readParams } from '../../shared/protocol/values/params.js';
 import type { Context } from './context.js';
 import { warn } from './events.js';
 import type { DeliveryListener, Outgoing } from './outbox-queue.js';
 import { addFrom, type Addressing, type Outbox } from './outbox.js';
+import { isReportable } from './reports.js';
 
 export interface CallTerms {
   readonly event?: EventHeader | undefined;
@@ -161,10 +162,10 @@ export abstract class Operation implements Scheduled, DeliveryListener {
   }
 
   protected reportExpired(error: EsperantoError): void {
-    const { to, method } = this.tuple.route;
-    const id = publicId(this.tuple);
-    if (!method.startsWith('$'))
-      this.host.context.emit('expired', { id, key: this.host.lost(id, error), to, method, error });
+    const { context, outbox } = this.host;
+    if (!isReportable(this.tuple.route)) return;
+    const { id, to, method, args } = outbox.entryOf(this.tuple);
+    context.emit('expired', { id, key: this.host.lost(id, error), to, method, args, error });
   }
 
   overdue(what: 'timeout' | 'lease', mayHaveRun = this.mayHaveRun, timeoutMs = this.#timeoutMs): EsperantoError {
@@ -450,6 +451,11 @@ export class Operations implements OperationHost {
 
   get isIdle(): boolean {
     return this.#byStream.size === 0;
+  }
+
+  find(id: string): Operation | undefined {
+    const [stream = '', seq] = id.split('.');
+    return this.#byStream.get(stream, Number(seq));
   }
 
   /** This and the next two throw if the tuple cannot be written, and otherwise settle once. */

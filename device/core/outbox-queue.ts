@@ -27,6 +27,7 @@ import {
   withPredecessor,
 } from '../../shared/protocol/tuple.js';
 import type { CausalClock } from './causal-clock.js';
+import type { OutboxEntry } from './events.js';
 
 /** Whoever waits to hear what became of a tuple. */
 export interface DeliveryListener {
@@ -90,6 +91,14 @@ export class Outgoing implements Scheduled, TupleFields {
   key = '';
   serviceTerms = NO_BYTES;
   listener: DeliveryListener | undefined = undefined;
+  /** As the application sees it. Undefined for what is none of its unfinished calls. */
+  stage: OutboxEntry['stage'] | undefined = undefined;
+  /** Rises in the order of writing. */
+  serial = 0;
+  /** An earlier process wrote it offline, and it has not been sent since. */
+  isUnsentOnRecord = false;
+  /** Hears once that its withdrawal is stored. */
+  whenStored: (() => void) | undefined = undefined;
 
   /** Its neighbours in its queue. `previous` stays when it leaves, for the sake of others' `longer`. */
   previous: Outgoing | undefined = undefined;
@@ -340,6 +349,7 @@ export class OutboxQueue implements SendQueue, Auditable {
     tuple.sentBytes = bytes.length + (tail?.length ?? 0);
     const restart = this.window.enter(tuple.route, tuple.sentBytes);
     tuple.copies++;
+    tuple.isUnsentOnRecord = false;
     tuple.sentRevision = tuple.revision;
     tuple.number = connection.sink.send(tuple, {
       tuple: bytes,

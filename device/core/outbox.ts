@@ -22,12 +22,14 @@ import {
   laneKeyOf,
   type Failure,
   NO_BYTES,
+  publicId,
   Route,
   type Tuple,
   tupleId,
 } from '../../shared/protocol/tuple.js';
 import { CausalClock } from './causal-clock.js';
 import type { Context, DeviceLimits } from './context.js';
+import type { OutboxEntry } from './events.js';
 import {
   CallQueue,
   type Connection,
@@ -40,6 +42,7 @@ import {
   type Standstill,
 } from './outbox-queue.js';
 import { OutboxSlots } from './outbox-slots.js';
+import { Recalls } from './recalls.js';
 import { isReportable, Reports } from './reports.js';
 import { ServiceQueue, type ServiceQueueOwner } from './service-queue.js';
 import type { StateFile } from './state-file.js';
@@ -96,6 +99,7 @@ export function addFrom(totals: number[], level: number, amount: number): void {
 export class Outbox implements ServiceQueueOwner, Auditable {
   readonly causalClock: CausalClock;
   readonly reports: Reports;
+  readonly recalls: Recalls;
   readonly slots = new OutboxSlots(this);
   readonly auditor: Auditor | undefined;
   connection: Connection | undefined;
@@ -114,6 +118,9 @@ export class Outbox implements ServiceQueueOwner, Auditable {
   /** Of the tuples that are not evicted: at each level, those of that level and higher. */
   readonly #counts = LEVELS.map(() => 0);
   readonly #bytes = LEVELS.map(() => 0);
+  /** Set a moment before `connection`, if the state file has first to hear of it. */
+  #sink: Sink<Outgoing> | undefined;
+  #lastSerial = 0;
   #unsafeCount = 0;
   /** No level above this one has a copy to give up. */
   #highestEvictable = Infinity;
@@ -125,6 +132,7 @@ export class Outbox implements ServiceQueueOwner, Auditable {
     this.#limits = context.limits;
     this.auditor = context.auditor;
     this.reports = new Reports(context);
+    this.recalls = new Recalls(context, this);
     this.causalClock = new CausalClock(context.clock);
     this.#queues = new OutboxQueues(context, this, this.causalClock);
     this.#checkAlarm = new Alarm(context.clock, () => this.#check());
@@ -163,8 +171,40 @@ export class Outbox implements ServiceQueueOwner, Auditable {
     this.connection = undefined;
     this.#dispatchers.clear();
     this.slots.joinAll();
+    this.#sink = sink;
+    const { state } = this.#context;
+    if (sink !== undefined && state?.noteOffline(false) === true)
+      return state.journal.afterAttempt(() => this.#sink === sink && this.connect(sink));
     this.connection = sink && { sink, scheduler: new Scheduler(this.#context.clock, sink) };
     for (const queue of [...this.#queues.all()].sort((a, b) => a.window.level - b.window.level)) queue.rewind();
+  }
+
+  find(id: string): Outgoing | undefined {
+    const [stream = '', seq] = id.split('.');
+    for (const queue of this.#queues.all()) {
+      // Only a queue's oldest tuples can be of an earlier process.
+      const mayHold = queue.stream === stream || queue.head?.route.stream !== queue.stream;
+      const tuple = mayHold ? (queue.safe.get(stream, Number(seq)) ?? queue.find(stream, Number(seq))) : undefined;
+      if (tuple?.stage !== undefined) return tuple;
+    }
+    return undefined;
+  }
+
+  /** The application's calls, oldest first. */
+  unfinishedAfter(serial: number, limit: number): Outgoing[] {
+    const found: Outgoing[] = [];
+    for (const queue of this.#queues.all()) {
+      for (let [tuple, left] = [queue.head, limit]; tuple !== undefined && left > 0; tuple = tuple.next)
+        if (tuple.serial > serial && tuple.stage !== undefined && found.push(tuple)) left--;
+    }
+    return found.sort((a, b) => a.serial - b.serial).slice(0, limit);
+  }
+
+  entryOf(tuple: Outgoing): OutboxEntry {
+    const { clock, methods } = this.#context;
+    const { route, key, body, expiresAtMs, leaseMs, stage = 'queued' } = tuple;
+    const [args, age] = [methods.argumentsOf(route, body), Math.max(0, clock.now() - expiresAtMs + leaseMs)];
+    return { id: publicId(tuple), key: key || undefined, to: route.to, method: route.method, args, age, stage };
   }
 
   dispatcherOf(address: string): string | undefined {
@@ -205,6 +245,8 @@ export class Outbox implements ServiceQueueOwner, Auditable {
     tuple.defaultLease = request.leaseMs === undefined;
     if (queue instanceof EventQueue) queue.stamp(tuple, event);
     else if (route.slot !== '') tuple.stamp = this.slots.nextStamp();
+    if (this.#sink === undefined) state?.noteOffline(true);
+    this.#list(tuple);
     this.#add(tuple);
     return tuple;
   }
@@ -219,6 +261,8 @@ export class Outbox implements ServiceQueueOwner, Auditable {
       Object.assign(tuple, { defaultLease: saved.defaultLease, key: saved.key, copies: 1, sentRevision: revision });
       tuple.serviceTerms = saved.serviceTerms;
       if (route.isUnbound) tuple.becomeUnsent();
+      tuple.isUnsentOnRecord = state.isUnsent(savedAs);
+      if (!isEvicted && route.kind !== Kind.REPLY && withdrawal === Withdrawal.UNSPECIFIED) this.#list(tuple);
       this.causalClock.observe(saved);
       this.#enter(tuple);
       const isStored = queue.keepsPlaces && revision === 0 && seq <= state.stored.atOpening(route.stream);
@@ -277,6 +321,7 @@ export class Outbox implements ServiceQueueOwner, Auditable {
   withdraw(tuple: Outgoing, untilMs: number): void {
     const { queue } = tuple;
     tuple.listener = undefined;
+    this.#advance(tuple, undefined);
     if (tuple.route.slot !== '') this.slots.left(tuple);
     if (tuple.copies === 0) return this.#abandon(tuple);
     if (tuple.hasLeft || !queue.keepsPlaces) return this.#signal(tuple, untilMs);
@@ -298,6 +343,7 @@ export class Outbox implements ServiceQueueOwner, Auditable {
 
   /** Gives the tuple up for a newer one. Returns whether it stays as a stand-in. */
   replace(tuple: Outgoing): boolean {
+    this.#advance(tuple, undefined);
     if (tuple.copies === 0) this.#abandon(tuple);
     else if (!tuple.queue.keepsPlaces) this.remove(tuple);
     if (tuple.hasLeft || tuple.isEvicted) return false;
@@ -353,6 +399,7 @@ export class Outbox implements ServiceQueueOwner, Auditable {
     const { queue, isSafe } = tuple;
     this.auditor?.touched(this);
     this.#leases.delete(tuple);
+    this.#advance(tuple, undefined);
     queue.remove(tuple);
     this.#context.state?.forget(tuple);
     if (!tuple.isEvicted) this.#count(tuple, -1);
@@ -367,6 +414,7 @@ export class Outbox implements ServiceQueueOwner, Auditable {
   close(): void {
     this.#isClosed = true;
     this.connect(undefined);
+    this.recalls.close();
     this.#checkAlarm.cancel();
     this.#leases.clear();
   }
@@ -388,6 +436,21 @@ export class Outbox implements ServiceQueueOwner, Auditable {
   *#tuples(): Generator<Outgoing> {
     for (const queue of this.#queues.all())
       for (let tuple = queue.head; tuple !== undefined; tuple = tuple.next) yield tuple;
+  }
+
+  #list(tuple: Outgoing): void {
+    if (!isReportable(tuple.route)) return;
+    tuple.serial = ++this.#lastSerial;
+    tuple.stage = 'queued';
+    if (this.#context.isHeard('outbox')) this.#context.emit('outbox', this.entryOf(tuple));
+  }
+
+  /** Without a stage, the call is no longer the application's to see. */
+  #advance(tuple: Outgoing, stage: 'stored' | undefined): void {
+    if (tuple.stage === undefined || tuple.stage === stage) return;
+    tuple.stage = stage;
+    if (this.#context.isHeard('outbox'))
+      this.#context.emit('outbox', { ...this.entryOf(tuple), stage: stage ?? 'finished' });
   }
 
   #stateFor({ queue }: Outgoing): StateFile | undefined {
@@ -509,6 +572,8 @@ export class Outbox implements ServiceQueueOwner, Auditable {
     const { queue, route } = tuple;
     if (tuple.sentRevision < tuple.revision) return queue.transmit(tuple);
     tuple.whereabouts = remark;
+    tuple.whenStored?.();
+    tuple.whenStored = undefined;
     if (remark !== undefined) this.onWaiting?.(remark);
     if (queue.letsGoWhenStored(tuple)) {
       if (route.slot !== '') this.slots.secured(tuple);
@@ -551,6 +616,7 @@ export class Outbox implements ServiceQueueOwner, Auditable {
       this.#highestEvictable = Math.min(this.#highestEvictable, tuple.route.level);
       if (tuple.assurance === 'none') tuple.assurance = 'stored';
       if (queue.keepsPlaces) this.#stateFor(tuple)?.stored.raise(tuple.route.stream, tuple.seq, tuple.expiresAtMs);
+      this.#advance(tuple, 'stored');
       tuple.listener?.stored();
       if (tuple.route.slot !== '') this.slots.secured(tuple);
       if (queue.isReproducible && tuple.state === 'stored') this.#evictOne(tuple);
@@ -590,6 +656,7 @@ export class Outbox implements ServiceQueueOwner, Auditable {
   #evictOne(tuple: Outgoing): void {
     if (!tuple.queue.keepsPlaces) return this.remove(tuple);
     this.#count(tuple, -1);
+    this.#advance(tuple, undefined);
     tuple.becomeEvicted();
     this.#stateFor(tuple)?.save(tuple);
     // Its stored copy names those before it, so successors need only name it.

@@ -149,6 +149,8 @@ export class DeviceSession {
         return outbox.advised(pdu.value);
       case 'reported':
         return outbox.reports.reported(pdu.value.request);
+      case 'recallAnswer':
+        return outbox.recalls.answered(pdu.value);
       case 'marks':
         return inbox.marks(pdu.value);
       case 'dropped':

@@ -133,9 +133,10 @@ export class StateFile {
   }
 
   loadOutbox(): SavedTuple[] {
+    this.#lastKey = Math.max(0, this.#owner.unsentFrom - 1);
     return this.load('outbox').map(({ key, value }) => {
       const { tuple, expiresAt, evicted } = fromBinary(OutgoingRecordSchema, value);
-      this.#lastKey = Number(key);
+      this.#lastKey = Math.max(this.#lastKey, Number(key));
       return {
         savedAs: key,
         tuple: new Tuple(tuple),
@@ -157,6 +158,19 @@ export class StateFile {
       };
       return toBinary(OutgoingRecordSchema, create(OutgoingRecordSchema, record));
     });
+  }
+
+  /** Whether the tuple is known never to have been sent. */
+  isUnsent(savedAs: string): boolean {
+    return this.#owner.unsentFrom > 0 && Number(savedAs) >= this.#owner.unsentFrom;
+  }
+
+  /** Notes that no tuple saved from now on is sent, or that any may be. Returns whether that is a change. */
+  noteOffline(isOffline: boolean): boolean {
+    if (isOffline === this.#owner.unsentFrom > 0) return false;
+    this.#owner.unsentFrom = isOffline ? this.#lastKey + 1 : 0;
+    this.#saveOwner();
+    return true;
   }
 
   forget({ savedAs }: Savable): void {

@@ -58,6 +58,7 @@ import { Drain } from '../features/maintenance/drain.js';
 import { NeighbourReports } from '../features/maintenance/neighbour-reports.js';
 import { PeerSearch } from '../features/peers/peer-search.js';
 import { QosService } from '../features/qos/qos-service.js';
+import { RecallInquiry } from '../features/recall/recall-inquiry.js';
 import { NOTHING_COUNTED } from '../features/usage/claims.js';
 import type { UsageTerms } from '../features/usage/formats.js';
 import { Usage } from '../features/usage/usage.js';
@@ -123,6 +124,7 @@ export class Assembly {
   readonly desk: DeadLetterDesk;
   readonly drain: Drain;
   readonly qos: QosService;
+  readonly recalls: RecallInquiry;
   readonly peers: PeerSearch;
   /** Undefined when accounting is off. */
   readonly usage: Usage | undefined;
@@ -188,6 +190,7 @@ export class Assembly {
     });
     this.drain = new Drain(context, { ...this, retained: this.retained, handingOn: this.desk.handingOn });
     this.qos = new QosService(context, this);
+    this.recalls = new RecallInquiry(context, this);
     this.peers = new PeerSearch(context, this);
     this.neighbourSearch = new NeighbourSearch(context, this, setup.consoleUrl);
     this.usage = setup.usage && new Usage(context, setup.usage, this.neighbours);
@@ -196,6 +199,7 @@ export class Assembly {
       this.reports,
       this.drain,
       this.qos,
+      this.recalls,
       this.peers,
       this.neighbourSearch,
       this.desk,
@@ -225,6 +229,7 @@ export class Assembly {
     this.handover.close();
     this.watchers.close();
     this.qos.close();
+    this.recalls.close();
     this.peers.close();
     this.events.close();
     this.devices.close();
@@ -242,6 +247,7 @@ export class Assembly {
   }
 
   async #restore(revocations: readonly Uint8Array[]): Promise<void> {
+    await this.context.journal.restore();
     await this.access.restore(revocations);
     await this.history.restore();
     await this.lostEvents.restore();

@@ -36,7 +36,7 @@ import {
 } from '../../shared/protocol/hop.js';
 import type { KeptBodies } from '../../shared/protocol/kept-bodies.js';
 import type { Route } from '../../shared/protocol/tuple.js';
-import type { Meter, PathWatcher, PathWatches, PeerFinder } from '../contracts.js';
+import type { Meter, PathWatcher, PathWatches, PeerFinder, Recaller } from '../contracts.js';
 import type { Needs } from '../store/journal.js';
 import type { Entry } from '../queues/lane.js';
 import type { TupleManager } from '../queues/tuple-manager.js';
@@ -75,6 +75,7 @@ interface SessionParts {
   readonly events: Pick<EventService, 'publish' | 'quenchers'>;
   readonly neighbours: Pick<Neighbours, 'ask'>;
   readonly peers: PeerFinder;
+  readonly recalls: Recaller;
   readonly qos: PathWatches;
   readonly routes: InquiryParts['routes'];
   readonly services: Pick<Services, 'advise' | 'leave'>;
@@ -309,6 +310,10 @@ export class DeviceSession implements ConnectedDevice, GuardedConnection, PathWa
     else if (pdu.case === 'inquiry') this.#inquire(pdu.value);
     else if (pdu.case === 'peerQuestion') this.#findPeers(pdu.value);
     else if (pdu.case === 'report') this.#report(pdu.value);
+    else if (pdu.case === 'recallQuestion')
+      this.#parts.recalls.ask(this, { ...pdu.value, sender: this.greeting.device });
+    else if (pdu.case === 'recallAnswer')
+      this.#parts.recalls.passOn({ ...pdu.value, mailbox: this.greeting.device, isFinal: true }, { mayForward: true });
     else if (pdu.case === 'stuck') admission.stuck(this);
     else if (pdu.case === 'dropped') tuples.find(this.greeting.device)?.droppedHeard(pdu.value.count, this);
     else if (pdu.case === 'farewell' && ++this.#farewells === FAREWELL_CHANNELS.length) {

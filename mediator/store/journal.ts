@@ -1,6 +1,8 @@
+import { create, fromBinary, toBinary } from '@bufbuild/protobuf';
 import { Alarm, type Clock } from '../../shared/base/clock.js';
 import { type EsperantoError, messageOf, systemCodeOf } from '../../shared/base/errors.js';
 import type { Logger } from '../../shared/base/log.js';
+import { MomentRecordSchema } from '../../shared/protocol/gen/records_pb.js';
 import { type Attempt, openStoreClock, RecordJournal } from '../../shared/protocol/record-journal.js';
 import type { StoreClock } from '../../shared/protocol/store-clock.js';
 import type { Basics } from '../contracts.js';
@@ -12,6 +14,7 @@ const COMPLAINT_INTERVAL_MS = 60_000;
 const FAILING_FOR_MS = 10_000;
 /** Another program may free the disk, and a store finds that out when it commits. */
 const LOOK_FOR_ROOM_MS = 1_000;
+const MADE_TABLE = 'made';
 const REFUSING = 'The store cannot commit. Tuples that need it are refused.';
 
 const BOUNDS_MS = [0.25, 0.5, 1, 2.5, 5, 10, 25, 50, 100, 250, 500, 1_000, 2_500, 10_000, Infinity];
@@ -48,6 +51,8 @@ export class Journal extends RecordJournal<readonly LaneTotals[]> {
   /** Told of each commit before its writers are. */
   onTotals: ((totals: readonly LaneTotals[]) => void) | undefined;
   failures = 0;
+  /** When the store was made. What became of older tuples may have been lost with an earlier one. */
+  madeAtMs = Infinity;
   /** How long each successful commit took, with its wait for the store's thread. */
   readonly commitTimes = new Durations();
   readonly #writers = new Set<RowWriter>();
@@ -69,6 +74,16 @@ export class Journal extends RecordJournal<readonly LaneTotals[]> {
   ) {
     super(clock, time, () => this.#attempt());
     this.#roomAlarm = new Alarm(clock, () => this.schedule({ urgent: true }));
+  }
+
+  async restore(): Promise<void> {
+    const [made] = await this.store.records(MADE_TABLE);
+    const { time } = this;
+    const record = made
+      ? fromBinary(MomentRecordSchema, made.value)
+      : create(MomentRecordSchema, { at: time.toStoreTime(this.clock.now()) });
+    this.madeAtMs = time.fromStoreTime(record.at);
+    if (made === undefined) this.record(MADE_TABLE, 'at', () => toBinary(MomentRecordSchema, record));
   }
 
   /** Why nothing more should be taken into the store's care. */

@@ -108,6 +108,11 @@ export class StreamOrder<Item extends Offer> {
     });
   }
 
+  /** Whether the tuple has had its turn, here or in an earlier process, or can no longer have one. */
+  isPast(streamKey: string, seq: number): boolean {
+    return seq <= (this.#streams.get(streamKey)?.mark ?? 0);
+  }
+
   get streamCount(): number {
     return this.#streams.size;
   }
@@ -432,6 +437,10 @@ export class Intake {
     if (this.absorb(arrival)) return;
     if (arrival.tuple.withdrawal === Withdrawal.SIGNAL) return arrival.answer(Outcome.CONSUMED);
     this.order.offer(this.accept(arrival));
+  }
+
+  held({ route, seq }: Tuple): Delivery | undefined {
+    return this.#inHand.get(route.streamKey, seq);
   }
 
   /** Deals with a further copy of a tuple that is in hand. Returns false if the tuple is not. */

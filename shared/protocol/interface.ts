@@ -166,6 +166,13 @@ function defineMethod(interfaceName: string, name: string, definition: MethodDef
   };
 }
 
+/** By full name. Of several versions in one process, the last to be defined. */
+const defined = new Map<string, Method>();
+
+export function definedMethod(fullName: string): Method | undefined {
+  return defined.get(fullName);
+}
+
 /** Called by generated code, once for each interface. */
 export function defineInterface<StubC = unknown, SkelS = unknown, StubS = unknown, SkelC = unknown>(
   name: string,
@@ -174,6 +181,7 @@ export function defineInterface<StubC = unknown, SkelS = unknown, StubS = unknow
 ): InterfaceDescriptor<StubC, SkelS, StubS, SkelC> {
   const inherited = bases.flatMap((base) => [...base.methods.values()]);
   const own = Object.entries(methods).map(([key, method]) => defineMethod(name, key, method));
+  for (const method of own) defined.set(`${name}.${method.name}`, method);
   const all = new Map<string, Method>();
   for (const method of [...inherited, ...own]) {
     const rival = all.get(method.name)?.interfaceName ?? method.interfaceName;

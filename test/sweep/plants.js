@@ -34,7 +34,7 @@ export const PLANTS = {
   },
   'service: a mediator that has lost its disk marks nothing': {
     file: 'mediator/services/replicas/dispatcher.ts',
-    find: 'firstSentAtMs < this.#parts.storeMadeAtMs',
+    find: 'firstSentAtMs < this.#context.journal.madeAtMs',
     put: 'false',
   },
   'service: a member starts a call however late': {

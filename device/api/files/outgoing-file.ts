@@ -193,7 +193,8 @@ export class OutgoingFile implements TransferOwner {
     });
     // After a lack of room, what has arrived is worth keeping: sending the file again goes on from there.
     if (this.#transfer !== undefined && code !== 'resource_exhausted') calls.cancel(this.#transfer);
-    if (!this.isAwaited) context.emit('expired', { id, key: key || undefined, to, method: 'sendFile', error });
+    if (!this.isAwaited)
+      context.emit('expired', { id, key: key || undefined, to, method: 'sendFile', args: undefined, error });
     this.#forget();
     this.#reject(error);
   }

@@ -2,10 +2,17 @@ import { fromBinary } from '@bufbuild/protobuf';
 import type { Timer } from '../../../shared/base/clock.js';
 import { MIB } from '../../../shared/base/limits.js';
 import { ConsumedEvents } from '../../../shared/protocol/consumed-events.js';
-import { Kind, Outcome, type MemberReport, MemberReportSchema } from '../../../shared/protocol/gen/pdu_pb.js';
+import {
+  Kind,
+  Outcome,
+  type MemberReport,
+  MemberReportSchema,
+  type RecallAnswer,
+  Withdrawal,
+} from '../../../shared/protocol/gen/pdu_pb.js';
 import { JobRecordSchema } from '../../../shared/protocol/gen/records_pb.js';
 import { type Arrival, type ControlPdu, Hop, type Sink, UNHANDLED } from '../../../shared/protocol/hop.js';
-import { type Assigned, type Delivery, Intake, MARK_GRACE_MS } from '../../../shared/protocol/intake.js';
+import { type Assigned, Delivery, Intake, MARK_GRACE_MS } from '../../../shared/protocol/intake.js';
 import type { StoredRecord } from '../../../shared/protocol/record-journal.js';
 import { LAST_WORD_SEQ } from '../../../shared/protocol/services.js';
 import { NO_BYTES } from '../../../shared/protocol/tuple.js';
@@ -40,8 +47,7 @@ const REVIEW_MS = 250;
 const ROOM = { tuples: 20_000, bytes: 32 * MIB } as const;
 
 export interface DispatcherParts extends EngagementsParts {
-  /** When the store was made. What became of older calls is not on record. */
-  readonly storeMadeAtMs: number;
+  recalled(answer: Omit<RecallAnswer, '$typeName' | 'request'>): void;
   mayGoTo(delivery: Delivery, domain: string): boolean;
 }
 
@@ -132,6 +138,12 @@ export class Dispatcher implements EngagementsOwner {
     return this.#jobs.get(id)?.assignment?.engagement.member.device;
   }
 
+  isUnstarted(streamKey: string, seq: number): boolean {
+    const job = this.#jobs.get(streamKey + seq);
+    if (job === undefined) return !this.#intake.order.isPast(streamKey, seq);
+    return !job.mayHaveRun && (job.assignment === undefined || isUnsent(job.assignment));
+  }
+
   /** After a restart, once the mailboxes are restored. Calls are put back in order before any is assigned. */
   resume(): void {
     const { clock } = this.#context;
@@ -202,12 +214,24 @@ export class Dispatcher implements EngagementsOwner {
   #arrived(arrival: Arrival): void {
     const { tuple } = arrival;
     if (tuple.route.kind === Kind.REPLY) return this.#reported(arrival);
+    if (tuple.route.isOrdered && tuple.withdrawal === Withdrawal.IN_PLACE) return this.#withdrawn(arrival);
     if (!tuple.route.isEvent) return this.#intake.offer(arrival);
     if (this.#intake.absorb(arrival)) return;
     if (this.#events.has(tuple)) return arrival.answer(Outcome.CONSUMED);
     const delivery = this.#intake.accept(arrival);
     delivery.late = this.#events.isOvertaken(tuple) && !this.#jobs.has(tuple.id);
     this.#admit(delivery, delivery.note.subscriptions[0] ?? CALLS);
+  }
+
+  /** Tells the sender whether its call is sure never to start, as a device would. */
+  #withdrawn(arrival: Arrival): void {
+    const { tuple } = arrival;
+    const { from: sender, stream, streamKey } = tuple.route;
+    const isNew = this.isUnstarted(streamKey, tuple.seq) && !this.#isUnrecorded(new Delivery(arrival));
+    this.#intake.offer(arrival);
+    const unstarted =
+      isNew && (this.#intake.held(tuple) !== undefined || this.#intake.order.isPast(streamKey, tuple.seq));
+    this.#parts.recalled({ sender, mailbox: this.address, stream, seq: tuple.seq, unstarted, isFinal: true });
   }
 
   #heard(pdu: ControlPdu): void {
@@ -238,7 +262,7 @@ export class Dispatcher implements EngagementsOwner {
     const { route, event, leaseMs } = tuple;
     const isNewHere = route.isEvent && !event.resent && event.origin?.domain === this.#context.domain;
     const firstSentAtMs = expiresAtMs - leaseMs + termsOf(tuple).boundAfterMs;
-    return note.restored || (!isNewHere && event.retainedId === '' && firstSentAtMs < this.#parts.storeMadeAtMs);
+    return note.restored || (!isNewHere && event.retainedId === '' && firstSentAtMs < this.#context.journal.madeAtMs);
   }
 
   #newJob(id: string, { pool, key, level, affinity }: Place, expiresAtMs: number): Job {

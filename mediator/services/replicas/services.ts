@@ -1,15 +1,14 @@
-import { create, fromBinary, toBinary } from '@bufbuild/protobuf';
 import type { Timer } from '../../../shared/base/clock.js';
 import { MultiMap } from '../../../shared/base/collections.js';
 import { nearMiss } from '../../../shared/base/spelling.js';
 import { dispatcherAddress, homeOf, serviceIn } from '../../../shared/protocol/address.js';
-import { MomentRecordSchema } from '../../../shared/protocol/gen/records_pb.js';
 import { passageNote, REPLY_LANE } from '../../../shared/protocol/tuple.js';
 import type { ControlSink } from '../../contracts.js';
 import type { Destination } from '../../queues/mailbox.js';
 import type { TupleManager } from '../../queues/tuple-manager.js';
 import type { DeviceManager } from '../../routing/device-manager.js';
 import { type Neighbours, trailOf } from '../../routing/neighbours.js';
+import type { Routes } from '../../routing/routes.js';
 import {
   Dispatcher,
   DISPATCHER_TABLES,
@@ -19,13 +18,13 @@ import {
 } from './dispatcher.js';
 import { CALLS, type Member, type Roster } from './roster.js';
 
-const MADE_TABLE = 'service-store';
 const UPKEEP_MS = 10_000;
 
 interface ServicesParts {
   readonly devices: Pick<DeviceManager, 'livenessOf'>;
   readonly neighbours: Pick<Neighbours, 'policy'>;
   readonly roster: Roster;
+  readonly routes: Pick<Routes, 'destinationOf'>;
   readonly tuples: TupleManager;
 }
 
@@ -39,13 +38,11 @@ export class Services {
   /** The domain that each caller was last told for each service. */
   readonly #told = new Map<ControlSink, Map<string, string>>();
   readonly #changed = new Set<string>();
-  #storeMadeAtMs: number;
   #timer: Timer | undefined;
 
   constructor(context: DispatcherContext, parts: ServicesParts) {
     this.#context = context;
     this.#parts = parts;
-    this.#storeMadeAtMs = context.clock.now();
     parts.roster.onChange = (service) => {
       // The directory is in mid-change now.
       if (this.#changed.size === 0) context.clock.soon(() => this.#actOnChanges());
@@ -56,11 +53,6 @@ export class Services {
   /** Before the mailboxes. */
   async restore(): Promise<void> {
     const { journal } = this.#context;
-    const [made] = await journal.store.records(MADE_TABLE);
-    if (made !== undefined)
-      this.#storeMadeAtMs = journal.time.fromStoreTime(fromBinary(MomentRecordSchema, made.value).at);
-    const record = create(MomentRecordSchema, { at: journal.time.toStoreTime(this.#storeMadeAtMs) });
-    if (made === undefined) journal.record(MADE_TABLE, 'made', () => toBinary(MomentRecordSchema, record));
     const byAddress = new Map<string, DispatcherRecords>();
     for (const kind of ['jobs', 'streams', 'events'] as const) {
       for (const { key, value } of await journal.store.records(DISPATCHER_TABLES[kind])) {
@@ -90,6 +82,11 @@ export class Services {
   /** The domain whose dispatcher should have a call that is made here now. */
   domainFor(service: string): string {
     return this.#parts.roster.nearest(service, CALLS).domain;
+  }
+
+  /** Whether a call that is still in a dispatcher's mailbox has been given to no member. */
+  isUnstarted(address: string, streamKey: string, seq: number): boolean {
+    return this.#dispatchers.get(address)?.isUnstarted(streamKey, seq) === true;
   }
 
   hasMembers(service: string): boolean {
@@ -143,8 +140,9 @@ export class Services {
     const parts: DispatcherParts = {
       roster,
       tuples,
-      storeMadeAtMs: this.#storeMadeAtMs,
       livenessOf: (device, process) => devices.livenessOf(device, process),
+      recalled: (answer) =>
+        this.#parts.routes.destinationOf(answer.sender).sink?.control({ case: 'recallAnswer', value: answer }),
       mayGoTo: ({ tuple, note }, domain) =>
         !tuple.route.isEvent ||
         !neighbours.policy.hasFilters ||
