@@ -110,3 +110,32 @@ test('a link filter keeps an event from the members beyond it', async () => {
   expect(heard).toEqual([11]);
   await world.close();
 });
+
+test("a publisher's events stay in order while the members' mediator restarts", async () => {
+  const { world } = await fleet();
+  const sensor = await world.connect({ id: 'sensor@south' });
+  const { heard, events } = await subscriber(world, 'a@north', 'true', AUDIT);
+  for (const n of upTo(300)) {
+    await sensor.publish({ n }, { until: 'queued' });
+    await world.advance(40);
+    if (n === 20) world.partition('north', 'south');
+    if (n === 23) world.crash('north');
+    if (n === 250) await world.restart('north').finally(() => world.heal());
+  }
+  await world.advance(60_000);
+  expect(heard).toEqual(upTo(300));
+  expect(events.filter(({ late }) => late)).toEqual([]);
+});
+
+test("an event that was held up while another site's members went on says that it is late", async () => {
+  const { world } = await fleet();
+  const sensor = await world.connect({ id: 'sensor@south' });
+  const far = await subscriber(world, 'a@north', 'true', AUDIT);
+  world.isolate('north');
+  await sensor.publish({ n: 1 });
+  const near = await subscriber(world, 'b@south', 'true', AUDIT);
+  await sensor.publish({ n: 2 }, CONSUMED);
+  world.heal();
+  await world.advance(60_000);
+  expect([near.events, far.events]).toMatchObject([[{ attributes: { n: 2 } }], [{ attributes: { n: 1 }, late: true }]]);
+});

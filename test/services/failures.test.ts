@@ -179,3 +179,17 @@ test('a call whose lease ends while its mediator is down is no dead letter if it
   expect(story(starts)).toEqual(['1 a@north', '2 a@north']);
   expect((await north.deadLetters.list({})).items).toEqual([]);
 });
+
+test('a member that has fallen silent gets no more calls, long before it is given up', async () => {
+  const { world, shop, member, starts } = await depot();
+  await member('a@north');
+  await member('b@north');
+  world.powerCut('a@north');
+  for (const n of upTo(100)) {
+    void outcomeOf(shop.ask({ n }, { ...SPREAD, ...PATIENT }));
+    await world.advance(50);
+  }
+  await world.advance(30_000);
+  expect(starts).toHaveLength(100);
+  expect(numbersOf(starts.filter(({ redelivered }) => redelivered)).filter((n) => n > 30)).toEqual([]);
+});

@@ -100,7 +100,7 @@ export class EventService {
     const sentTo = this.#earlierDomains(written, publisher, writtenAtMs);
     if (services.size > 0) {
       const { resent } = written.event;
-      for (const copy of copiesForServices(this.#parts.roster, services, { resent, sentTo })) audience.set(...copy);
+      for (const copy of copiesForServices(this.#parts, services, { resent, sentTo })) audience.set(...copy);
     }
     if (neighbours.policy.hasFilters) this.#applyLinkPolicy(written, sentTo, audience);
     const isRetained = written.event.retain !== '' && !written.isWithdrawn;

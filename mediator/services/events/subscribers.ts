@@ -7,7 +7,7 @@ import { keysAgree } from '../../../shared/protocol/event-header.js';
 import { DOUBTFUL, mergeNotes, subscriptionNote, type Tuple } from '../../../shared/protocol/tuple.js';
 import { topicsOf } from '../../../shared/protocol/topics.js';
 import { type Params, readTypedParams } from '../../../shared/protocol/values/params.js';
-import type { ServiceMatches } from '../replicas/event-shares.js';
+import type { MatchedPools, ServiceMatches } from '../replicas/event-shares.js';
 import { poolOf } from '../replicas/roster.js';
 
 interface Subscriber {
@@ -77,7 +77,8 @@ export class Subscribers {
         const degree = degrees?.get(subscriber);
         if (subscriber.service !== '') {
           const { service, pool } = subscriber;
-          services.set(service, (services.get(service) ?? new Map<string, number>()).set(pool, degree ?? 1));
+          const pools: MatchedPools = services.get(service) ?? new Map<string, never>();
+          services.set(service, pools.set(pool, { degree: degree ?? 1, device }));
           continue;
         }
         const note = degree === undefined ? subscriber.note : subscriptionNote(id, degree);

@@ -174,7 +174,7 @@ export class Dispatcher implements EngagementsOwner {
     const { delivery } = job;
     job.mayHaveRun = true;
     if (++job.deaths < job.maxAttempts || !wasAlone || delivery === undefined) return this.returned(job);
-    const message = `Members of service:${this.service} died in it ${job.deaths} times, so it was set aside.`;
+    const message = `The call is set aside: members of service:${this.service} have died in it ${job.deaths} times. Mend its handler, or raise maxAttempts.`;
     const failure = { code: 'aborted', message, exception: '', mayHaveRun: true, unhandled: true };
     job.state = 'answering';
     this.#setAside(delivery, { ...failure, cause: 'max_attempts', deaths: job.deaths });
@@ -212,14 +212,18 @@ export class Dispatcher implements EngagementsOwner {
   }
 
   #arrived(arrival: Arrival): void {
-    const { tuple } = arrival;
+    const [{ tuple }, { domain }] = [arrival, this.#context];
     if (tuple.route.kind === Kind.REPLY) return this.#reported(arrival);
     if (tuple.route.isOrdered && tuple.withdrawal === Withdrawal.IN_PLACE) return this.#withdrawn(arrival);
     if (!tuple.route.isEvent) return this.#intake.offer(arrival);
     if (this.#intake.absorb(arrival)) return;
     if (this.#events.has(tuple)) return arrival.answer(Outcome.CONSUMED);
     const delivery = this.#intake.accept(arrival);
-    delivery.late = this.#events.isOvertaken(tuple) && !this.#jobs.has(tuple.id);
+    const { roster } = this.#parts;
+    const isElsewhere = (member: Member): boolean => (roster.domainOf(member) ?? domain) !== domain;
+    // While it could not get here, later ones may have gone to the members of another domain.
+    const mayBeOvertaken = delivery.note.heldUp && [...roster.membersOf(this.service)].some(isElsewhere);
+    delivery.late = mayBeOvertaken || (this.#events.isOvertaken(tuple) && !this.#jobs.has(tuple.id));
     this.#admit(delivery, delivery.note.subscriptions[0] ?? CALLS);
   }
 

@@ -12,10 +12,17 @@ import type { Member, Roster } from './roster.js';
 
 export type EngagementsContext = Needs<'clock' | 'log' | 'limits' | 'journal'> & { readonly random: Random };
 
-/** A member starts a call within this or gives it back. It doubles each time, for a call that is slow to travel. */
-const START_WITHIN_MS = { first: 5_000, longest: 600_000 } as const;
-/** Covers the drift of two clocks, and the report of a process that has just ended. */
-const MARGIN_MS = 1_000;
+/**
+ * A member starts a call within this or gives it back. It doubles each time, for a call that is slow to travel. Each
+ * death is waited out for as long, so a call that has met one gets less.
+ */
+const START_WITHIN_MS = { first: 5_000, afterDeath: 1_000, longest: 600_000 } as const;
+/** A member that has not confirmed a call within this share of that time may be dead, and gets no more until it speaks. */
+const CONFIRMED_WITHIN = 1 / 5;
+/** Covers the drift of two clocks. */
+const MARGIN_MS = 250;
+/** For the last reports of a process that has ended. */
+const LAST_REPORTS_MS = 1_000;
 /** By then no member can start a call that it was given only once. */
 export const UNSTARTABLE_AFTER_MS = START_WITHIN_MS.first + MARGIN_MS;
 const REST_MS = { first: 250, longest: 5_000 } as const;
@@ -96,7 +103,8 @@ export class Engagements {
     const known = this.#bySeat.get(seat)?.[job.line.level];
     const engaged = known?.engagement.takesMore === true ? known : this.#engage(pool, seat, job, randomName(random));
     const { engagement } = engaged;
-    const startWithinMs = Math.min(START_WITHIN_MS.first * 2 ** job.returns, START_WITHIN_MS.longest);
+    const leastMs = job.deaths > 0 ? START_WITHIN_MS.afterDeath : START_WITHIN_MS.first;
+    const startWithinMs = Math.min(leastMs * 2 ** job.returns, START_WITHIN_MS.longest);
     const [seq, sinceMs] = [++engagement.lastSeq, clock.now()];
     const assignment: Assignment<Job> = { call: job, engagement, seq, startWithinMs, state: 'recording', sinceMs };
     engagement.assignments.set(seq, assignment);
@@ -148,7 +156,7 @@ export class Engagements {
         this.#takeBackUnsent(engaged);
       }
       const isOverdue = [...engagement.assignments.values()].some(
-        (assignment) => assignment.state === 'sent' && startByOf(assignment) <= nowMs,
+        (assignment) => assignment.state === 'sent' && isSlow(assignment, nowMs),
       );
       if (isOverdue || !this.#parts.roster.has(engagement.member)) this.#end(engaged);
       this.#watchMember(engaged, nowMs);
@@ -210,7 +218,7 @@ export class Engagements {
         (this.#parts.roster.nearest(this.#owner.service, oldest?.call.pool ?? '').members.length > 0 ||
           all.every(({ call }) => call.expiresAtMs <= nowMs)));
     if (!isReplaceable) return void (engagement.replaceableSinceMs = undefined);
-    const graceMs = liveness === 'ended' ? MARGIN_MS : this.#context.limits.memberWaitMs;
+    const graceMs = liveness === 'ended' ? LAST_REPORTS_MS : this.#context.limits.memberWaitMs;
     const hasWaited = nowMs - (engagement.replaceableSinceMs ??= nowMs) >= graceMs;
     if (hasWaited && all.every((assignment) => startByOf(assignment) + MARGIN_MS <= nowMs)) this.#giveUp(engaged);
   }
@@ -257,7 +265,7 @@ export class Engagements {
   #takeBack(engaged: Engaged, isUnstarted: (assignment: Assignment<Job>) => boolean): number {
     const unstarted = [...engaged.engagement.assignments.values()].filter(isUnstarted).reverse();
     for (const assignment of unstarted) {
-      assignment.call.returns += Number(!isUnsent(assignment) && startByOf(assignment) <= this.#context.clock.now());
+      assignment.call.returns += Number(!isUnsent(assignment) && isSlow(assignment, this.#context.clock.now()));
       this.#remove(engaged, assignment);
       this.#owner.returned(assignment.call);
     }
@@ -272,4 +280,8 @@ export class Engagements {
     pool.vacate(seat, assignment.call);
     if (engagement.state !== 'open') this.#become(engaged, engagement.state);
   }
+}
+
+function isSlow({ sinceMs, startWithinMs }: Assignment<Job>, nowMs: number): boolean {
+  return nowMs - sinceMs >= CONFIRMED_WITHIN * startWithinMs;
 }
