@@ -94,7 +94,7 @@ export async function openDevice(options: ConnectOptions, environment: DeviceEnv
     tap: environment.tap,
     auditor: environment.auditor,
     methods: new KnownMethods(environment.readParams ?? readParams),
-    isHeard: (name) => emitter.listenersOf(name).size > 0,
+    outboxListeners: emitter.listenersOf('outbox'),
     emit: (name, event) => emitter.emit(name, event),
   };
   const interceptors = settings.interceptors.length === 0 ? undefined : new Interceptors(id, settings.interceptors);

@@ -61,7 +61,7 @@ export interface Context {
   readonly tap?: Tap | undefined;
   readonly auditor?: Auditor | undefined;
   readonly methods: KnownMethods;
-  /** Whether the application listens for the event. */
-  isHeard(name: keyof DeviceEvents): boolean;
+  /** Without any, no event is made of each call. */
+  readonly outboxListeners: ReadonlySet<unknown>;
   emit<Name extends keyof DeviceEvents>(name: Name, event: DeviceEvents[Name]): void;
 }

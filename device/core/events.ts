@@ -1,5 +1,5 @@
 import { platform } from '#platform';
-import { type EsperantoError, invalid, messageOf, quote } from '../../shared/base/errors.js';
+import { type EsperantoError, invalid, messageOf, quote, withoutPrivateKeys } from '../../shared/base/errors.js';
 
 export interface DeviceStatus {
   /** The set is open: a later release may add to it. */
@@ -121,10 +121,12 @@ export class Emitter {
   }
 }
 
+const LONGEST_WARNING = 500;
+
 export function warn(what: string, error: unknown): void {
   // The message may hold what a caller sent, so it is quoted, and the detail has only the frames.
   const frames = error instanceof Error ? error.stack?.match(/^ {4}at .*$/gm)?.join('\n') : undefined;
-  platform.warn(`${what}: ${quote(messageOf(error))}`, frames);
+  platform.warn(`${what}: ${JSON.stringify(withoutPrivateKeys(messageOf(error).slice(0, LONGEST_WARNING)))}`, frames);
 }
 
 export function checkHandler(handler: unknown, what: string): void {

@@ -10,7 +10,7 @@ import type { Context } from './context.js';
 import { type Consumer, EventInbox } from './event-inbox.js';
 import { isHandlersOwn, type Operations } from './operations.js';
 import { ProgressReporter } from './progress.js';
-import { isReportable, type Reports } from './reports.js';
+import type { Reports } from './reports.js';
 import { Suspects } from './suspects.js';
 
 const LONGEST_MESSAGE = 4096;
@@ -247,7 +247,7 @@ export class Inbox {
       tuple.timeoutMs < tuple.leaseMs &&
       this.deadlineOf(delivery) <= this.#context.clock.now();
     const isLetter = cause === 'max_attempts' || route.kind === Kind.ONEWAY || hasOutlivedCaller;
-    if (!isLetter || delivery.withdrawn || !isReportable(route)) return tell();
+    if (!isLetter || delivery.withdrawn || route.isInternal) return tell();
     delivery.isGivenUp = true;
     const verdict = { ...failure, message: clip(failure.message), cause, deaths };
     // Its dispatcher still has the call, and keeps the letter.

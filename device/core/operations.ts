@@ -11,7 +11,6 @@ import type { Context } from './context.js';
 import { warn } from './events.js';
 import type { DeliveryListener, Outgoing } from './outbox-queue.js';
 import { addFrom, type Addressing, type Outbox } from './outbox.js';
-import { isReportable } from './reports.js';
 
 export interface CallTerms {
   readonly event?: EventHeader | undefined;
@@ -163,7 +162,7 @@ export abstract class Operation implements Scheduled, DeliveryListener {
 
   protected reportExpired(error: EsperantoError): void {
     const { context, outbox } = this.host;
-    if (!isReportable(this.tuple.route)) return;
+    if (this.tuple.route.isInternal) return;
     const { id, to, method, args } = outbox.entryOf(this.tuple);
     context.emit('expired', { id, key: this.host.lost(id, error), to, method, args, error });
   }

@@ -43,7 +43,7 @@ import {
 } from './outbox-queue.js';
 import { OutboxSlots } from './outbox-slots.js';
 import { Recalls } from './recalls.js';
-import { isReportable, Reports } from './reports.js';
+import { Reports } from './reports.js';
 import { ServiceQueue, type ServiceQueueOwner } from './service-queue.js';
 import type { StateFile } from './state-file.js';
 
@@ -439,17 +439,17 @@ export class Outbox implements ServiceQueueOwner, Auditable {
   }
 
   #list(tuple: Outgoing): void {
-    if (!isReportable(tuple.route)) return;
+    if (tuple.route.isInternal) return;
     tuple.serial = ++this.#lastSerial;
     tuple.stage = 'queued';
-    if (this.#context.isHeard('outbox')) this.#context.emit('outbox', this.entryOf(tuple));
+    if (this.#context.outboxListeners.size > 0) this.#context.emit('outbox', this.entryOf(tuple));
   }
 
   /** Without a stage, the call is no longer the application's to see. */
   #advance(tuple: Outgoing, stage: 'stored' | undefined): void {
     if (tuple.stage === undefined || tuple.stage === stage) return;
     tuple.stage = stage;
-    if (this.#context.isHeard('outbox'))
+    if (this.#context.outboxListeners.size > 0)
       this.#context.emit('outbox', { ...this.entryOf(tuple), stage: stage ?? 'finished' });
   }
 
@@ -509,7 +509,7 @@ export class Outbox implements ServiceQueueOwner, Auditable {
     const isUnawaited = route.kind === Kind.ONEWAY || (route.kind === Kind.REQUEST && tuple.timeoutMs < tuple.leaseMs);
     const isOnlyHere = tuple.state === 'local' && tuple.assurance === 'none';
     if (!isUnawaited || !isOnlyHere || listener?.isOver === false) return;
-    if (tuple.withdrawal !== Withdrawal.UNSPECIFIED || !isReportable(route)) return;
+    if (tuple.withdrawal !== Withdrawal.UNSPECIFIED || route.isInternal) return;
     const mayHaveRun = tuple.copies > 0;
     this.reports.ownLetter({ tuple: encodeTuple(tuple), expiresAt, cause, code, message, mayHaveRun, deaths: 0 });
   }

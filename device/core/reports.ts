@@ -4,7 +4,7 @@ import { firstChannelOf } from '../../shared/base/pipe.js';
 import { type Attempt, type Letter, LetterSchema } from '../../shared/protocol/gen/pdu_pb.js';
 import type { Sink } from '../../shared/protocol/hop.js';
 import { MARK_GRACE_MS } from '../../shared/protocol/intake.js';
-import { NO_BYTES, type Route, Tuple } from '../../shared/protocol/tuple.js';
+import { NO_BYTES, Tuple } from '../../shared/protocol/tuple.js';
 import type { Context } from './context.js';
 
 /** The letters that are on their way at once. One more may be of any size. */
@@ -27,11 +27,6 @@ interface AttemptOn {
   readonly stream: string;
   readonly expiresAtMs: number;
   readonly attempt: AttemptFields;
-}
-
-/** The broker's own calls, such as the pieces of a file, have their own ways to recover. */
-export function isReportable({ method }: Route): boolean {
-  return !method.startsWith('$');
 }
 
 /** Tells mediators what only this device knows: which tuples will never run, and which it is trying again. */

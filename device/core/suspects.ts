@@ -2,7 +2,7 @@ import { invalid, quote } from '../../shared/base/errors.js';
 import type { Delivery } from '../../shared/protocol/intake.js';
 import { tupleId } from '../../shared/protocol/tuple.js';
 import type { Company, Suspect } from './isolation.js';
-import { type AttemptFields, isReportable, type Reports } from './reports.js';
+import { type AttemptFields, type Reports } from './reports.js';
 
 const DEFAULT_MAX_ATTEMPTS = 5;
 /** Stands for `Infinity`, and fits the wire. */
@@ -92,7 +92,7 @@ export class Suspects {
 
   /** The program that ran the tuple for this device has died. */
   died(delivery: Delivery): void {
-    if (!isReportable(delivery.tuple.route)) return;
+    if (delivery.tuple.route.isInternal) return;
     const found = this.#cases.get(delivery) ?? this.#open(delivery, 0);
     found.deaths++;
     found.diedAlone = found.onRecord === 'alone';
@@ -117,7 +117,7 @@ export class Suspects {
     const { tuple, expiresAtMs, assigned } = delivery;
     const known = this.#cases.get(delivery);
     // A dispatcher counts the deaths of its members.
-    if (known !== undefined || assigned !== undefined || !isReportable(tuple.route)) return known;
+    if (known !== undefined || assigned !== undefined || tuple.route.isInternal) return known;
     const record = this.#records.size === 0 ? undefined : this.#records.get(tupleId(tuple));
     if (record !== undefined) return this.#open(delivery, record.deaths, record.alone, record.condemned);
     const wasThere = expiresAtMs - tuple.leaseMs < this.#diedAtMs && this.#inbox.mayHaveRunBefore(delivery);

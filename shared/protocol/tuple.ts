@@ -97,6 +97,8 @@ export class Route implements RouteFields {
   readonly domain: string;
   /** A call to a service that has no dispatcher yet, and so cannot be sent. */
   readonly isUnbound: boolean;
+  /** One of the broker's own calls, such as a take or the piece of a file. They have their own ways to recover. */
+  readonly isInternal: boolean;
 
   constructor(fields: RouteFields) {
     this.priority = fields.priority ?? 'normal';
@@ -117,6 +119,7 @@ export class Route implements RouteFields {
     this.lane = this.isEvent ? EVENT_LANE : this.isOrdered ? ofCall : REPLY_LANE;
     this.laneKey = laneKeyOf(this.lane, this.level);
     this.watched = message.watched;
+    this.isInternal = this.method.startsWith('$');
     this.isProgress = this.stream.startsWith('~~');
     this.answeredStream = this.kind === Kind.REPLY ? this.stream.slice(this.isProgress ? 2 : 1) : '';
   }
