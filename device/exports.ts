@@ -9,6 +9,8 @@ export { type EventKey, type KeyOptions, publicKey } from './api/events/event-ke
 export type { PublishedEvent, PublishOptions } from './api/events/publish-subscribe.js';
 export type { Interest, Quench, WantedRange } from './api/events/quench.js';
 export type { SubscribeOptions, Subscription } from './api/events/subscription.js';
+export type { FleetMethod, FleetOptions, GroupStub } from './api/fleet.js';
+export { type Rollout, RolloutError, type RolloutProgress } from './core/rollout.js';
 export type { FindPeersOptions, FoundPeer, FoundPeers } from './api/find-peers.js';
 export type { FileCall, FileServer, ReceivedFile, ReceiveFilesOptions } from './api/files/file-receiver.js';
 export type { SendFileOptions } from './api/files/file-sender.js';

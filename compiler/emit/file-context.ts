@@ -10,6 +10,7 @@ const RUNTIME_VALUES = ['DeclaredException', 'defineInterface', 'wire'] as const
 const RUNTIME_TYPES = [
   'Call',
   'CallOptions',
+  'FleetMethod',
   'InterfaceDescriptor',
   'Reference',
   'RollCall',

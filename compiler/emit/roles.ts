@@ -64,6 +64,8 @@ export function methodTable(declaration: Interface, file: FileContext): string {
 
 function stubSignature(method: Method, file: FileContext): string {
   const inputs = inputsOf(method);
+  if (method.kind === 'notify')
+    return `${keyOf(method.name)}: ${file.runtime('FleetMethod')}<${objectType(inputs, file, 'sent')}>`;
   const args = `args${inputs.length === 0 ? '?' : ''}: ${objectType(inputs, file, 'sent')}`;
   const options = file.runtime(method.kind === 'reqres' || method.kind === 'solres' ? 'CallOptions' : 'WriteOptions');
   const outcome = method.kind === 'solres' ? file.runtime('RollCall') : 'Promise';

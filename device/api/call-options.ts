@@ -4,6 +4,7 @@ import { EsperantoError, invalid, quote } from '../../shared/base/errors.js';
 import { PRIORITIES, type Priority } from '../../shared/base/pipe.js';
 import { checkOptionNames } from '../../shared/base/spelling.js';
 import { checkName } from '../../shared/protocol/address.js';
+import { LONGEST_RETAIN_KEY, NO_HEADER } from '../../shared/protocol/event-header.js';
 import { ServiceTermsSchema } from '../../shared/protocol/gen/pdu_pb.js';
 import { encodeMetadata } from '../../shared/protocol/metadata.js';
 import { WINDOW_TUPLES } from '../../shared/protocol/scheduler.js';
@@ -13,6 +14,7 @@ import { DEFAULT_CONCURRENCY } from '../core/handlers.js';
 import type { CallTerms, WriteTerms } from '../core/operations.js';
 import { ATTENDANCE, type Attendance, type Membership } from '../core/registration.js';
 import { checkMaxAttempts } from '../core/suspects.js';
+import type { FleetOptions } from './fleet.js';
 
 export const DEFAULT_TIMEOUT_MS = 30_000;
 
@@ -71,6 +73,7 @@ const LONGEST_KEY = 1024;
 const CALL_OPTIONS = ['timeout', 'lease', 'signal', 'key', 'metadata', 'priority', 'affinity'];
 export const WRITE_OPTIONS = [...CALL_OPTIONS, 'until', 'replace'];
 const REQUEST_OPTIONS = [...CALL_OPTIONS, 'onProgress'];
+const FLEET_OPTIONS = ['retain', 'onProgress'];
 const UNTILS = ['queued', 'stored', 'consumed'] as const;
 
 /** What the options are for. */
@@ -120,17 +123,37 @@ export function checkWriteOptions(
   };
 }
 
+export function checkFleetOptions(options: FleetOptions = {}, subject: Subject, longestMs: number): WriteTerms {
+  const terms = checkWriteOptions(options, subject, longestMs, FLEET_OPTIONS);
+  const { retain, onProgress } = options;
+  if (checkListener(onProgress, 'onProgress') !== undefined && terms.until !== 'consumed')
+    throw invalid(`onProgress hears who has finished with ${subject.name}. Give until: 'consumed' too.`);
+  if (retain === undefined && onProgress === undefined) return terms;
+  return {
+    ...terms,
+    onProgress,
+    event: { ...NO_HEADER, retain: checkRetain(retain === true ? subject.name : retain) },
+  };
+}
+
+export function checkRetain(key: unknown): string {
+  if (key === undefined || isKey(key, LONGEST_RETAIN_KEY)) return key ?? '';
+  throw invalid(`retain is ${quote(key)}. Give a key of 1 to ${LONGEST_RETAIN_KEY} characters, like 'door-4'.`);
+}
+
 export function checkStubOptions(
   options: StubOptions,
   longestMs: number,
+  isGroup: boolean,
 ): Record<'forRequests' | 'forWrites', StubOptions> {
   const subject = { name: 'stub' };
-  checkOptionNames(options, [...WRITE_OPTIONS, ...REQUEST_OPTIONS], subject.name);
+  const writeOptions = isGroup ? [...WRITE_OPTIONS, ...FLEET_OPTIONS] : WRITE_OPTIONS;
+  checkOptionNames(options, [...writeOptions, ...REQUEST_OPTIONS], subject.name);
   const only = (names: readonly string[]): StubOptions =>
     Object.fromEntries(Object.entries(options).filter(([name]) => names.includes(name)));
-  const [forRequests, forWrites] = [only(REQUEST_OPTIONS), only(WRITE_OPTIONS)];
+  const [forRequests, forWrites] = [only(REQUEST_OPTIONS), only(writeOptions)];
   checkCallOptions(forRequests, subject, longestMs);
-  checkWriteOptions(forWrites, subject, longestMs);
+  checkFleetOptions(forWrites, subject, longestMs);
   return { forRequests, forWrites };
 }
 

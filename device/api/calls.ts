@@ -1,12 +1,14 @@
 import { MultiMap } from '../../shared/base/collections.js';
 import { invalid, quote } from '../../shared/base/errors.js';
+import { checkOptionNames } from '../../shared/base/spelling.js';
+import { NO_HEADER } from '../../shared/protocol/event-header.js';
 import { Kind, Withdrawal } from '../../shared/protocol/gen/pdu_pb.js';
 import type { InterfaceDescriptor, Method } from '../../shared/protocol/interface.js';
 import { NO_BYTES, publicId, Tuple } from '../../shared/protocol/tuple.js';
 import { encodeBody } from '../../shared/protocol/values/codec.js';
 import { rememberAddress } from '../../shared/protocol/values/wire.js';
 import type { Context } from '../core/context.js';
-import { KeptCalls } from '../core/kept-calls.js';
+import { KeptCalls, type Start } from '../core/kept-calls.js';
 import {
   asCallError,
   type CallTerms,
@@ -21,8 +23,11 @@ import {
 } from '../core/operations.js';
 import type { Outgoing } from '../core/outbox-queue.js';
 import type { Addressing } from '../core/outbox.js';
+import { naming, RollingOut, type Rollout } from '../core/rollout.js';
 import {
   type CallOptions,
+  checkFleetOptions,
+  checkRetain,
   checkCallOptions,
   checkStubOptions,
   checkWriteOptions,
@@ -30,10 +35,15 @@ import {
   WRITE_OPTIONS,
   type WriteOptions,
 } from './call-options.js';
+import type { FleetOptions } from './fleet.js';
 import type { CallStyle, Departure, Interceptors, Subject } from './interceptors.js';
 import { type RollCall, startRollCall } from './roll-call.js';
 
-const UNHEARD: Settlers<void> = { resolve: () => {}, reject: () => {} };
+interface Watcher {
+  onProgress?(value: unknown): unknown;
+}
+
+const UNHEARD: Settlers<unknown> = { resolve: () => {}, reject: () => {} };
 const NO_DEFAULTS = { forRequests: undefined, forWrites: undefined };
 const bytesOf = ({ bytes }: Tuple): Uint8Array => bytes;
 
@@ -43,7 +53,7 @@ export class Calls {
   readonly #operations: Operations;
   readonly #interceptors: Interceptors | undefined;
   /** By key: everyone who waits for such a call may hear of its progress. */
-  readonly #watchers = new MultiMap<string, CallTerms>();
+  readonly #watchers = new MultiMap<string, Watcher>();
 
   constructor(operations: Operations, interceptors: Interceptors | undefined) {
     this.#interceptors = interceptors;
@@ -60,9 +70,13 @@ export class Calls {
       live.filter(({ route }) => route.isOrdered || route.kind === Kind.EVENT).map((tuple) => [publicId(tuple), tuple]),
     );
     const terms = { timeoutMs: undefined, signal: undefined };
-    this.kept.restore(({ id, until }) => {
-      const tuple = unclaimed.get(id);
+    this.kept.restore(({ id, until, rollout }) => {
+      const sent = rollout && this.kept.broadcasts.get(id);
+      const tuple = unclaimed.get(id) ?? (sent && host.outbox.recollect(sent));
       unclaimed.delete(id);
+      if (tuple !== undefined && rollout !== undefined)
+        return (settlers) =>
+          new RollingOut(host, tuple, this.#forKey(tuple.key, terms), withoutReply(settlers), rollout);
       if (tuple?.route.kind === Kind.REQUEST)
         return (settlers) => new Request(host, tuple, this.#forKey(tuple.key, terms), bytesOf, settlers);
       const stage = until === 'queued' || until === 'consumed' ? until : 'stored';
@@ -99,13 +113,18 @@ export class Calls {
   }
 
   /** `prepare` gives the arguments last, for the interceptors. */
-  write(style: CallStyle, prepare: () => [Addressing, Uint8Array, WriteTerms, unknown]): Promise<void> {
-    return promised((caller) => {
+  write(style: CallStyle, prepare: () => [Addressing, Uint8Array, WriteTerms, unknown]): Promise<void>;
+  write(style: CallStyle, prepare: () => [Addressing, Uint8Array, WriteTerms, unknown]): Promise<unknown> {
+    return promised<unknown>((caller) => {
       const [addressing, body, terms, args] = prepare();
       const interceptors = this.#interceptors;
       if (interceptors === undefined) return void this.#write(addressing, body, terms, caller);
-      this.#intercept<WriteTerms, void>(interceptors, { style, addressing, args }, terms, caller, (passed, settlers) =>
-        this.#write(addressing, body, passed, settlers),
+      this.#intercept<WriteTerms, unknown>(
+        interceptors,
+        { style, addressing, args },
+        terms,
+        caller,
+        (passed, settlers) => this.#write(addressing, body, passed, settlers),
       );
     });
   }
@@ -142,16 +161,58 @@ export class Calls {
     return { ...terms, onProgress };
   }
 
-  #write(addressing: Addressing, body: Uint8Array, terms: WriteTerms, caller: Settlers<void>): Operation | undefined {
+  #write(
+    addressing: Addressing,
+    body: Uint8Array,
+    terms: WriteTerms,
+    caller: Settlers<unknown>,
+  ): Operation | undefined {
+    const operations = this.#operations;
     const { key } = terms;
-    if (key === undefined) return this.#operations.write(addressing, body, terms, caller);
-    this.#operations.checkOpen();
-    return void this.kept.call(
-      addressing,
-      { ...terms, key, body },
-      { ...caller, resolve: () => caller.resolve() },
-      (settlers) => this.#operations.write(addressing, body, terms, withoutReply(settlers)),
-    );
+    const isRollout = terms.until === 'consumed' && addressing.kind === Kind.EVENT && addressing.method !== undefined;
+    const rollOut = (given: WriteTerms, settlers: Settlers<void>): RollingOut =>
+      new RollingOut(operations, operations.postForAnswers(addressing, body, given), given, settlers);
+    if (key === undefined) {
+      if (!isRollout) return operations.write(addressing, body, terms, caller);
+      const operation: RollingOut = rollOut(
+        terms,
+        naming(caller, () => operation.record),
+      );
+      return operation;
+    }
+    operations.checkOpen();
+    const start: Start = (settlers) =>
+      isRollout
+        ? rollOut(this.#forKey(key, outlastsWait ? { ...terms, timeoutMs: undefined } : terms), withoutReply(settlers))
+        : operations.write(addressing, body, terms, withoutReply(settlers));
+    // A retained call goes on after its timeout, and so does the counting of its answers.
+    const outlastsWait = isRollout && Boolean(terms.event?.retain);
+    if (outlastsWait) this.kept.call(addressing, { ...terms, key, body, timeoutMs: undefined }, UNHEARD, start);
+    this.following(key, terms, caller, (waiter) => this.kept.call(addressing, { ...terms, key, body }, waiter, start));
+    return undefined;
+  }
+
+  /** Has `caller` wait for the write with this key, by `attach`. If that is a roll-out, it hears of the devices. */
+  following(
+    key: string,
+    watcher: Pick<WriteTerms, 'onProgress'>,
+    caller: Settlers<Rollout | undefined>,
+    attach: (waiter: Settlers<unknown>) => void,
+  ): void {
+    const named = naming(caller, () => this.kept.recordOf(key)?.rollout);
+    const leave = (): Settlers<unknown> => {
+      this.#watchers.delete(key, watcher);
+      return named;
+    };
+    if (watcher.onProgress !== undefined) this.#watchers.add(key, watcher);
+    try {
+      attach({ resolve: () => leave().resolve(undefined), reject: (error) => leave().reject(error) });
+    } catch (error) {
+      leave();
+      throw error;
+    }
+    const operation = this.#operations.find(this.kept.idOf(key) ?? '');
+    if (operation instanceof RollingOut) operation.report();
   }
 
   #intercept<Terms extends CallTerms | WriteTerms, Result>(
@@ -229,11 +290,13 @@ export function createClientStub<Stub>(
   parts.context.methods.use(descriptor);
   const isGroup = to.startsWith('group:');
   const { forRequests, forWrites } =
-    defaults === undefined ? NO_DEFAULTS : checkStubOptions(defaults, parts.context.limits.leaseMs);
+    defaults === undefined ? NO_DEFAULTS : checkStubOptions(defaults, parts.context.limits.leaseMs, isGroup);
   const stub = assemble<Stub>(descriptor, isClientsCall, (method) => {
     const target = { to, interface: method.interfaceName, method: method.name };
-    if (method.kind === 'oneway')
-      return withDefaults(oneWay(parts, method, { ...target, kind: isGroup ? Kind.EVENT : Kind.ONEWAY }), forWrites);
+    if (method.kind === 'oneway') {
+      if (isGroup) return toFleet(parts, method, { ...target, kind: Kind.EVENT }, forWrites);
+      return withDefaults(oneWay(parts, method, { ...target, kind: Kind.ONEWAY }), forWrites);
+    }
     if (!isGroup) return withDefaults(requestResponse(parts, method, { ...target, kind: Kind.REQUEST }), forRequests);
     const remedy = 'Call one peer, or make the method oneway or solres.';
     return () =>
@@ -270,7 +333,7 @@ export function createServerStub<Stub>(
     (method) => !isClientsCall(method),
     (method) => {
       const target = { to: '', interface: method.interfaceName, method: method.name, source, service };
-      if (method.kind === 'notify') return oneWay(parts, method, { ...target, kind: Kind.EVENT });
+      if (method.kind === 'notify') return toFleet(parts, method, { ...target, kind: Kind.EVENT });
       return solicitResponse(parts, method, { ...target, kind: Kind.SOLICIT });
     },
   );
@@ -312,6 +375,38 @@ function oneWay({ context, calls }: StubParts, method: Method, addressing: Addre
     ]);
 }
 
+/** A `FleetMethod`. Clearing takes the method's own route, so the policy judges it as it would the call. */
+function toFleet(
+  { context, calls }: StubParts,
+  method: Method,
+  addressing: Addressing,
+  defaults?: StubOptions & FleetOptions,
+): StubMethod {
+  const { name, kind, priority } = method;
+  const call: StubMethod = (args, options) =>
+    calls.write(kind, () => [
+      addressing,
+      encodeArguments(method, args),
+      checkFleetOptions(options, method, context.limits.leaseMs),
+      args,
+    ]);
+  const clear = (key: unknown = defaults?.retain ?? true, options: WriteOptions = {}): Promise<void> =>
+    calls.write(kind, () => {
+      checkOptionNames(options, ['timeout', 'signal', 'priority'], 'clear');
+      const terms = checkWriteOptions(options, { name, priority }, context.limits.leaseMs);
+      const event = { ...NO_HEADER, retain: checkRetain(key === true ? name : key), clears: true };
+      return [addressing, NO_BYTES, { ...terms, event }, {}];
+    });
+  return Object.assign(withDefaults(call, defaults), { clear });
+}
+
+/** For tools, whose stubs have no types. */
+export function clearRetained(method: unknown, key: string, options: WriteOptions): unknown {
+  if (typeof method === 'function' && 'clear' in method && typeof method.clear === 'function')
+    return Reflect.apply(method.clear, method, [key, options]);
+  throw invalid('Only a notification or a group call is retained, so there is nothing to clear.');
+}
+
 function solicitResponse(
   { context, operations, interceptors }: StubParts,
   method: Method,
@@ -335,7 +430,9 @@ function solicitResponse(
 
 function encodeArguments(method: Method, args: unknown): Uint8Array {
   const option =
-    method.parameters.size === 0 ? [...WRITE_OPTIONS, 'onProgress'].find((name) => name in Object(args)) : undefined;
+    method.parameters.size === 0
+      ? [...WRITE_OPTIONS, 'onProgress', 'retain'].find((name) => name in Object(args))
+      : undefined;
   if (option !== undefined) {
     throw invalid(
       `${method.name} has no parameters, and "${option}" is an option. Options come second: ${method.name}({}, { ${option} }).`,

@@ -13,7 +13,8 @@ import type { FileHandler, FileServer, ReceiveFilesOptions } from './files/file-
 import type { SendFileOptions } from './files/file-sender.js';
 import type { SentFile } from './files/outgoing-file.js';
 import type { FindPeersOptions, FoundPeers } from './find-peers.js';
-import type { Cancellation, OutboxOptions } from './own-calls.js';
+import type { Cancellation, OutboxOptions, ResultOptions } from './own-calls.js';
+import type { FleetOptions, GroupStub } from './fleet.js';
 import type { DevicePresence } from './presence.js';
 import type { QosOptions } from './qos/qos-watches.js';
 import type { QosVerdict } from './qos/verdict.js';
@@ -37,6 +38,12 @@ export interface Device {
     options?: ServeOptions,
   ): Promise<Server<StubS>>;
 
+  /** Something to call every member of a group with. Its calls can be retained, and can name who has run them. */
+  stub<StubC>(
+    descriptor: InterfaceDescriptor<StubC>,
+    group: `group:${string}`,
+    defaults?: FleetOptions,
+  ): GroupStub<StubC>;
   /** Something to call a peer, a group or a service with. Making it sends nothing. `defaults` are options for all its calls. */
   stub<StubC>(
     descriptor: InterfaceDescriptor<StubC>,
@@ -84,7 +91,7 @@ export interface Device {
   cancel(idOrKey: string): Promise<Cancellation>;
 
   /** Waits for the outcome of the call with this key, as making it again would. The signal cancels the call. */
-  result(key: string, options?: { timeout?: number; signal?: AbortSignal }): Promise<unknown>;
+  result(key: string, options?: ResultOptions): Promise<unknown>;
 
   /** Asks every domain who serves the interface, or one that inherits it. */
   findPeers(descriptor: InterfaceDescriptor, options?: FindPeersOptions): Promise<FoundPeers>;

@@ -165,6 +165,7 @@ export class Interceptors {
       priority,
       age,
       late,
+      retained: call.retained,
       redelivered,
       degree,
       metadata,

@@ -36,7 +36,7 @@ import { OwnCalls } from './own-calls.js';
 import type { DeviceParts } from './parts.js';
 import { PresenceWatch } from './presence.js';
 import { QosWatches } from './qos/qos-watches.js';
-import { listen, serve, stub } from './roles.js';
+import { listen, serve, stubMaker } from './roles.js';
 import { Shutdown } from './shutdown.js';
 import { createTupleSpace } from './space/tuple-space.js';
 
@@ -157,7 +157,7 @@ export async function openDevice(options: ConnectOptions, environment: DeviceEnv
       return attachment.traffic;
     },
     serve: (descriptor, name, handlers, serveOptions = {}) => serve(parts, descriptor, name, handlers, serveOptions),
-    stub: (descriptor, address, defaults) => stub(parts, descriptor, address, defaults),
+    stub: stubMaker(parts),
     listen: (descriptor, server, handlers, listenOptions = {}) =>
       listen(parts, descriptor, server, handlers, listenOptions),
     publish: (attributes, publishOptions = {}) => publish(parts, attributes, publishOptions),

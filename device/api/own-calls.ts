@@ -6,8 +6,9 @@ import type { OutboxEntry } from '../core/events.js';
 import type { KeptCall } from '../core/kept-calls.js';
 import { asCallError, cancelled, describe, Operation } from '../core/operations.js';
 import type { Outgoing } from '../core/outbox-queue.js';
-import { checkSignal, checkTime } from './call-options.js';
+import { checkListener, checkSignal, checkTime } from './call-options.js';
 import { replyReader } from './calls.js';
+import type { FleetOptions } from './fleet.js';
 import type { DeviceParts } from './parts.js';
 
 export interface OutboxOptions {
@@ -16,6 +17,8 @@ export interface OutboxOptions {
   /** The `id` of the last on the page before. */
   after?: string;
 }
+
+export type ResultOptions = Pick<FleetOptions, 'timeout' | 'signal' | 'onProgress'>;
 
 export interface Cancellation {
   /** False only if it is certain that no handler has started on the call, or ever will. */
@@ -64,7 +67,8 @@ export class OwnCalls {
     operations.checkOpen();
     const id = calls.kept.idOf(idOrKey) ?? idOrKey;
     if (typeof id !== 'string' || !ID.test(id)) throw unknown(idOrKey, 'key or id', 'device.outbox()');
-    const tuple = outbox.find(id) ?? operations.find(id)?.tuple;
+    const sent = calls.kept.broadcasts.get(id);
+    const tuple = outbox.find(id) ?? operations.find(id)?.tuple ?? (sent && outbox.recollect(sent));
     const isUnfinished = tuple?.withdrawal === Withdrawal.UNSPECIFIED && !tuple.isEvicted;
     const known = this.#cancelling.get(id);
     if (known !== undefined || !isUnfinished) return known ?? { mayHaveRun: calls.kept.mayHaveRun(id) };
@@ -73,10 +77,10 @@ export class OwnCalls {
     return cancelling;
   }
 
-  async result(key: string, options: { timeout?: number; signal?: AbortSignal }): Promise<unknown> {
+  async result(key: string, options: ResultOptions): Promise<unknown> {
     const { calls, context, operations } = this.#parts;
     operations.checkOpen();
-    checkOptionNames(options, ['timeout', 'signal'], 'result');
+    checkOptionNames(options, ['timeout', 'signal', 'onProgress'], 'result');
     const record = calls.kept.recordOf(key);
     if (record === undefined) throw unknown(key, 'key', 'device.calls()');
     const method = context.methods.find(record);
@@ -87,11 +91,19 @@ export class OwnCalls {
       );
     const timeoutMs = options.timeout === undefined ? undefined : checkTime(options.timeout, 'timeout', Infinity);
     const terms = { timeoutMs, signal: checkSignal(options.signal) };
+    const onProgress = checkListener(options.onProgress, 'onProgress');
+    if (onProgress !== undefined && record.rollout === undefined)
+      throw invalid(`${describe(record)} is no roll-out, so result has no progress to tell. Leave out onProgress.`);
     try {
+      if (method === undefined || !isRequest) {
+        return await new Promise((resolve, reject) =>
+          calls.following(key, { onProgress }, { resolve, reject }, (waiter) => calls.kept.await(key, terms, waiter)),
+        );
+      }
       const reply = await new Promise<Uint8Array>((resolve, reject) =>
         calls.kept.await(key, terms, { resolve, reject }),
       );
-      return method && isRequest ? replyReader(method, { ...record, kind: Kind.REQUEST })(new Tuple(reply)) : undefined;
+      return replyReader(method, { ...record, kind: Kind.REQUEST })(new Tuple(reply));
     } catch (error) {
       throw asCallError(error);
     }
@@ -108,6 +120,7 @@ export class OwnCalls {
     calls.kept.lost(id, cancelled(route, hasLeftDevice, undefined));
     if (operation?.isOver === false) operation.giveUp(cancelled(route, hasLeftDevice, undefined));
     else outbox.withdraw(tuple, expiresAtMs);
+    calls.kept.broadcasts.delete(id);
     const finding = canAsk ? outbox.recalls.follow(tuple) : hasLeftDevice;
     // Until the state file knows, a restart would send it after all.
     const journal = context.state?.journal;

@@ -16,6 +16,7 @@ import {
   type Subscription,
   subscriptionOf,
 } from './events/subscription.js';
+import type { Device } from './device.js';
 import type { DeviceParts } from './parts.js';
 import { Skeleton } from './skeleton.js';
 
@@ -66,7 +67,7 @@ export async function serve<SkelS, StubS>(
 
   inbox.setPeer(lane, skeleton);
   const consumer: Wanted['consumer'] = {
-    take: (event) => skeleton.take(event),
+    take: (event, _degree, isNews) => skeleton.take(event, 1, isNews),
     stop() {
       inbox.setPeer(lane, undefined);
       return skeleton.stop();
@@ -92,7 +93,16 @@ export function alreadyServed(address: string): EsperantoError {
   return new EsperantoError('already_exists', message);
 }
 
-export function stub<StubC>(
+/** A group's stub has more to it than the interface's own type says. */
+export function stubMaker(parts: DeviceParts): Device['stub'] {
+  function make<Stub>(descriptor: InterfaceDescriptor, reference: Reference, defaults?: object): Stub;
+  function make(descriptor: InterfaceDescriptor, reference: Reference, defaults?: object): unknown {
+    return stub(parts, descriptor, reference, defaults);
+  }
+  return make;
+}
+
+function stub<StubC>(
   parts: DeviceParts,
   descriptor: InterfaceDescriptor<StubC>,
   reference: Reference,

@@ -6,6 +6,7 @@ import { NO_BYTES } from '../../shared/protocol/tuple.js';
 import { encodeBody } from '../../shared/protocol/values/codec.js';
 import type { Consumer } from '../core/event-inbox.js';
 import { type Call, invoke, type Job, type Starter } from '../core/handlers.js';
+import type { IsNews } from '../core/registration.js';
 import type { DeviceParts } from './parts.js';
 import { unreadableArguments } from './plain-handler.js';
 
@@ -55,11 +56,21 @@ export class Skeleton implements Consumer {
     }
   }
 
-  take(delivery: Delivery, degree = 1): void {
+  take(delivery: Delivery, degree = 1, isNews?: IsNews): void {
+    const { inbox } = this.#parts;
     const { route } = delivery.tuple;
     // A group may have members that serve other interfaces.
-    if (route.isEvent && !this.#names.has(route.interface)) this.#parts.inbox.finish(delivery, 'done');
-    else this.#runner.push(delivery, this.#run, degree);
+    if (route.isEvent && !this.#names.has(route.interface)) {
+      delivery.isForOthers = true;
+      inbox.finish(delivery, 'done');
+    } else if (isNews === undefined) this.#runner.push(delivery, this.#run, degree);
+    else {
+      const job: Job = (_, call) => {
+        if (isNews()) return this.#run(delivery, call);
+        return void (wantsReply(delivery) && inbox.reply(delivery, NO_BYTES));
+      };
+      this.#runner.push(delivery, job, degree);
+    }
   }
 
   /** Gives back the deliveries that have not started. */

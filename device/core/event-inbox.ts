@@ -8,6 +8,7 @@ import { readNote, type Tuple } from '../../shared/protocol/tuple.js';
 import type { CausalClock } from './causal-clock.js';
 import type { Context } from './context.js';
 import type { DroppedEvents } from './events.js';
+import { RetainedValues } from './retained-values.js';
 
 /** A program that has not served or listened again by then has probably changed, and never will. */
 const CLAIM_WITHIN_MS = 60_000;
@@ -33,6 +34,7 @@ interface Backlogged extends Scheduled {
 
 /** Admits each event once, and gives it to the subscriptions that its mediator matched. */
 export class EventInbox {
+  readonly retained: RetainedValues;
   readonly #context: Context;
   readonly #inbox: EventInboxOwner;
   readonly #causalClock: CausalClock;
@@ -52,6 +54,7 @@ export class EventInbox {
     this.#inbox = inbox;
     this.#startedAtMs = context.clock.now();
     this.#causalClock = causalClock;
+    this.retained = new RetainedValues(context.state);
     this.#seen = new SeenEvents(context.clock);
     this.#leases = new Deadlines(context.clock, (backlogged) => {
       const delivery = this.#remove(backlogged);
@@ -86,6 +89,7 @@ export class EventInbox {
 
   delete(id: string): void {
     this.detach(id);
+    this.retained.forget(id);
     if (isNamed(id)) this.#deleted.add(id);
     for (const backlogged of [...this.#backlog.get(id)]) this.#inbox.finish(this.#remove(backlogged), 'done');
   }

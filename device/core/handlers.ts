@@ -32,6 +32,8 @@ export interface Call {
   readonly redelivered: boolean;
   /** An event that was delayed so long that one which came after it went ahead. */
   readonly late: boolean;
+  /** It was sent before this device joined the group, listened or subscribed, and was kept for those who come later. */
+  readonly retained: boolean;
   /** How well an event matched its subscription's filter, above 0 and up to 1. For anything else it is 1. */
   readonly degree: number;
   /**
@@ -75,6 +77,10 @@ export class RunningCall implements Call {
 
   get id(): string {
     return publicId(this.#delivery.tuple);
+  }
+
+  get retained(): boolean {
+    return this.#delivery.tuple.event.retainedId !== '';
   }
 
   get retryOf(): string | undefined {

@@ -1,7 +1,7 @@
 import { MultiMap } from '../../shared/base/collections.js';
 import { EsperantoError, messageOf } from '../../shared/base/errors.js';
 import { Kind, type Marks, Outcome, type Welcome, Withdrawal } from '../../shared/protocol/gen/pdu_pb.js';
-import { type Arrival, UNHANDLED } from '../../shared/protocol/hop.js';
+import { type Arrival, KEPT_BACK, UNHANDLED } from '../../shared/protocol/hop.js';
 import { Delivery, Intake, MARK_GRACE_MS } from '../../shared/protocol/intake.js';
 import { KeptBodies } from '../../shared/protocol/kept-bodies.js';
 import { ASSIGNMENT_LANE, type Failure, NO_BYTES, publicId, type Tuple } from '../../shared/protocol/tuple.js';
@@ -195,7 +195,8 @@ export class Inbox {
     if (delivery.tuple.route.kind === Kind.SOLICIT) {
       const message = `${this.#context.id} is no longer listening.`;
       this.reply(delivery, NO_BYTES, {
-        code: 'unavailable',
+        // It is then none of the call's receivers, and its caller leaves it out.
+        code: delivery.isForOthers && delivery.tuple.route.to !== '' ? KEPT_BACK : 'unavailable',
         message,
         exception: '',
         mayHaveRun: this.mayHaveRunBefore(delivery),

@@ -8,9 +8,11 @@ import { FailureSchema } from '../../shared/protocol/gen/pdu_pb.js';
 import { type CallRecord, CallRecordSchema } from '../../shared/protocol/gen/records_pb.js';
 import { publicId, Tuple } from '../../shared/protocol/tuple.js';
 import { readParams } from '../../shared/protocol/values/params.js';
+import { Broadcasts } from './broadcasts.js';
 import type { Context } from './context.js';
 import { describe, errorOf, type Operation, type Settlers } from './operations.js';
 import type { Addressing } from './outbox.js';
+import { RollingOut } from './rollout.js';
 
 /** A call that was given a `key`. */
 export interface KeptCall {
@@ -46,6 +48,7 @@ interface Kept extends Scheduled {
 
 /** Calls by their keys: using a key again attaches to the call that has it, and does not call again. */
 export class KeptCalls {
+  readonly broadcasts: Broadcasts;
   readonly #context: Context;
   readonly #calls = new Map<string, Kept>();
   readonly #byId = new Map<string, Kept>();
@@ -55,9 +58,11 @@ export class KeptCalls {
 
   constructor(context: Context) {
     this.#context = context;
+    this.broadcasts = new Broadcasts(context);
     this.#forgetting = new Deadlines(context.clock, (kept) => {
       this.#calls.delete(kept.key);
       this.#byId.delete(kept.record.id);
+      this.broadcasts.delete(kept.record.id);
       this.#bytes -= sizeOf(kept.record);
       context.state?.journal.record('calls', kept.key, () => undefined);
     });
@@ -79,6 +84,7 @@ export class KeptCalls {
       }
       const settlers = this.#settlersFor(kept);
       kept.operation = resume(record)?.(settlers);
+      this.#follow(kept);
       if (kept.operation !== undefined) continue;
       const message = `The outcome of the call with key ${quote(key)} did not arrive before this device restarted.`;
       settlers.reject(new EsperantoError('deadline_exceeded', message, { mayHaveRun: true }));
@@ -163,6 +169,8 @@ export class KeptCalls {
     }
     kept.record.id = publicId(kept.operation.tuple);
     this.#byId.set(kept.record.id, kept);
+    this.broadcasts.add(kept.operation.tuple);
+    this.#follow(kept);
     this.#save(kept);
   }
 
@@ -177,6 +185,13 @@ export class KeptCalls {
   close(): void {
     this.#isClosed = true;
     this.#forgetting.clear();
+  }
+
+  /** An answer's receipt waits for the next commit, so a restart loses none. */
+  #follow(kept: Kept): void {
+    if (!(kept.operation instanceof RollingOut)) return;
+    kept.record.rollout = kept.operation.record;
+    kept.operation.onChange = () => this.#save(kept);
   }
 
   #keep(key: string, record: CallRecord): Kept {
@@ -232,6 +247,10 @@ export class KeptCalls {
       for (const waiter of waiters) tell(outcome, waiter);
     };
     if (this.#isClosed) return release();
+    const { id, rollout } = kept.record;
+    const isRetained = this.broadcasts.get(id)?.tuple.event.retain !== '';
+    const hasNoCopies = outcome.case === 'failure' && (outcome.value.code === 'cancelled' || !outcome.value.mayHaveRun);
+    if (hasNoCopies || (rollout !== undefined && !isRetained)) this.broadcasts.delete(id);
     kept.record.outcome = outcome;
     this.#bytes += sizeOf(kept.record);
     this.#forgetting.set(kept, clock.now() + limits.keptMs);

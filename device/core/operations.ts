@@ -11,6 +11,7 @@ import type { Context } from './context.js';
 import { warn } from './events.js';
 import type { DeliveryListener, Outgoing } from './outbox-queue.js';
 import { addFrom, type Addressing, type Outbox } from './outbox.js';
+import type { RolloutProgress } from './rollout.js';
 
 export interface CallTerms {
   readonly event?: EventHeader | undefined;
@@ -39,6 +40,7 @@ export interface WriteTerms {
   readonly key: string | undefined;
   readonly until: 'queued' | 'stored' | 'consumed';
   readonly replace?: string | undefined;
+  readonly onProgress?: ((progress: RolloutProgress) => unknown) | undefined;
 }
 
 /** What operations need of the `Operations` that holds them. */
@@ -347,7 +349,17 @@ export class Write extends Operation {
 }
 
 /** Bounds the answers kept from devices that no mediator has yet named as asked. */
-const MOST_UNVOUCHED_ANSWERS = 10_000;
+export const MOST_UNVOUCHED_ANSWERS = 10_000;
+
+/** An event that every subscriber answers. Its mediator says whom it matched, so the caller knows who is missing. */
+export abstract class Gathering extends Operation {
+  readonly keepsCopy = true;
+
+  /** Comes again each time the tuple is sent again. */
+  abstract audience(audience: Audience): void;
+
+  abstract answered(reply: Tuple): void;
+}
 
 export interface SolicitationListener {
   answer(reply: Tuple): void;
@@ -356,9 +368,8 @@ export interface SolicitationListener {
   fail(error: EsperantoError): void;
 }
 
-/** An event that every subscriber answers. Its mediator says whom it matched, so the caller knows who is missing. */
-export class Solicitation extends Operation {
-  readonly keepsCopy = true;
+/** Passes each answer on as it comes. */
+export class Solicitation extends Gathering {
   readonly missing = new Set<string>();
   unreachableDomains: readonly string[] = [];
   hasAudience = false;
@@ -371,7 +382,6 @@ export class Solicitation extends Operation {
     this.#listener = listener;
   }
 
-  /** Comes again each time the tuple is sent again. */
   audience({ devices, unreachableDomains }: Audience): void {
     this.hasAudience = true;
     this.unreachableDomains = unreachableDomains;
@@ -476,9 +486,7 @@ export class Operations implements OperationHost {
     if (addressing.kind !== Kind.EVENT || terms.until !== 'consumed') {
       return new Write(this, this.#post(addressing, body, terms, 0), terms, settlers);
     }
-    // A publisher does not otherwise hear from its subscribers, so they are asked to answer.
-    const timeoutMs = terms.timeoutMs ?? terms.leaseMs ?? this.outbox.defaultLeaseMs;
-    const tuple = this.#post({ ...addressing, kind: Kind.SOLICIT }, body, terms, timeoutMs);
+    const tuple = this.postForAnswers(addressing, body, terms);
     let refusal: Failure | undefined;
     let mayHaveRun = false;
     return new Solicitation(this, tuple, terms.signal, {
@@ -500,6 +508,12 @@ export class Operations implements OperationHost {
     });
   }
 
+  /** A publisher does not otherwise hear from its subscribers, so they are asked to answer. */
+  postForAnswers(addressing: Addressing, body: Uint8Array, terms: WriteTerms): Outgoing {
+    const timeoutMs = terms.timeoutMs ?? terms.leaseMs ?? this.outbox.defaultLeaseMs;
+    return this.#post({ ...addressing, kind: Kind.SOLICIT }, body, terms, timeoutMs);
+  }
+
   replied({ tuple: reply, expiresAtMs }: Arrival): void {
     const operation = this.#byStream.get(reply.route.answeredStream, reply.seq);
     // Only the device that was called can answer.
@@ -507,13 +521,13 @@ export class Operations implements OperationHost {
       operation instanceof Request && reply.route.from === operation.tuple.route.mailbox ? operation : undefined;
     if (reply.route.isProgress) request?.progressed(reply);
     else if (request !== undefined) request.answered(reply, expiresAtMs);
-    else if (operation instanceof Solicitation) operation.answered(reply);
+    else if (operation instanceof Gathering) operation.answered(reply);
     else this.outbox.unhandled(reply);
   }
 
   audience(audience: Audience): void {
     const operation = this.#byStream.get(audience.stream, audience.seq);
-    if (operation instanceof Solicitation) operation.audience(audience);
+    if (operation instanceof Gathering) operation.audience(audience);
   }
 
   began(operation: Operation): void {

@@ -45,7 +45,7 @@ import { OutboxSlots } from './outbox-slots.js';
 import { Recalls } from './recalls.js';
 import { Reports } from './reports.js';
 import { ServiceQueue, type ServiceQueueOwner } from './service-queue.js';
-import type { StateFile } from './state-file.js';
+import type { Sent, StateFile } from './state-file.js';
 
 /** The share of a full outbox that one eviction tries to free. */
 const EVICTED_SHARE = 1 / 8;
@@ -270,6 +270,14 @@ export class Outbox implements ServiceQueueOwner, Auditable {
       if (isEvicted) this.#evictOne(tuple);
       return tuple;
     });
+  }
+
+  /** An event that a mediator has stored, as it was when it left. It can be awaited or withdrawn, but is not sent again. */
+  recollect({ tuple: sent, expiresAtMs }: Sent): Outgoing {
+    const { route, seq, body, leaseMs, stamp, timeoutMs, event, key } = sent;
+    const tuple = new Outgoing(this.#queues.adopt(route).queue, route, seq, body, leaseMs, expiresAtMs);
+    tuple.becomeGone();
+    return Object.assign(tuple, { stamp, timeoutMs, event, key, copies: 1 });
   }
 
   /** Replies are never turned away: they are what empties other devices' outboxes. */
@@ -520,9 +528,12 @@ export class Outbox implements ServiceQueueOwner, Auditable {
     tuple.listener?.refused(remark);
   }
 
-  #signal(original: Outgoing, untilMs: number): void {
-    const { route, seq } = original;
-    const leaseMs = Math.ceil(untilMs - this.#context.clock.now());
+  #signal(original: Outgoing, runsUntilMs: number): void {
+    const { route, seq, event } = original;
+    const nowMs = this.#context.clock.now();
+    // A retained call may last beyond its lease.
+    const untilMs = event.retain !== '' && route.method !== '' ? nowMs + this.defaultLeaseMs - 1 : runsUntilMs;
+    const leaseMs = Math.ceil(untilMs - nowMs);
     this.remove(original);
     if (leaseMs <= 0) return;
     const queue = this.#queues.forSignal(route);

@@ -37,6 +37,9 @@ export type Attendance = (tell: (isPresent: boolean) => void) => void;
 /** The option under which the agent keeps a member in its service only while its program is up. */
 export const ATTENDANCE = Symbol('attendance');
 
+/** Given with a value that has a retain key. False if the subscription has had it already, or a newer one. */
+export type IsNews = () => boolean;
+
 export interface Wanted extends SubscriptionTerms {
   readonly lane?: string;
   /** What is served on the lane. */
@@ -45,7 +48,7 @@ export interface Wanted extends SubscriptionTerms {
   readonly role?: string;
   readonly topics: readonly string[];
   /** `stop` gives back the events that have not started. */
-  readonly consumer: { take(delivery: Delivery, degree: number): void; stop?(): Delivery[] };
+  readonly consumer: { take(delivery: Delivery, degree: number, isNews?: IsNews): void; stop?(): Delivery[] };
 }
 
 /** A topic cannot stand in an id as it is: mediators take only short ids without spaces. */
@@ -198,7 +201,14 @@ export class Registration {
 
   #joinService(): Consumer {
     const ids = this.#subscriptions.map(({ id }) => id);
-    const consumer: Consumer = { take: (event) => this.#wanted.consumer.take(event, degreeIn(event.note, ids)) };
+    const consumer: Consumer = {
+      take: (event) => {
+        const { tuple, note } = event;
+        const isNews = (): boolean =>
+          this.#inbox.events.retained.isNews(ids.find((id) => note.subscriptions.includes(id)) ?? ids[0] ?? '', tuple);
+        this.#wanted.consumer.take(event, degreeIn(note, ids), tuple.event.retain === '' ? undefined : isNews);
+      },
+    };
     for (const { id } of this.#memberships) this.#inbox.assignments.join(id, consumer);
     return consumer;
   }

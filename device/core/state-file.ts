@@ -31,6 +31,8 @@ const TABLES = [
   'programs',
   'credentials',
   'letters',
+  'retained',
+  'broadcasts',
 ] as const;
 /** Outbox keys are numbers of this many digits, so that the table reads back in the order written. */
 const KEY_DIGITS = 16;
@@ -46,10 +48,13 @@ export interface Savable extends TupleFields {
   savedAs: string | undefined;
 }
 
-export interface SavedTuple {
-  readonly savedAs: string;
+export interface Sent {
   readonly tuple: Tuple;
   readonly expiresAtMs: number;
+}
+
+export interface SavedTuple extends Sent {
+  readonly savedAs: string;
   readonly isEvicted: boolean;
 }
 

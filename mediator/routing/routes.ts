@@ -180,6 +180,10 @@ export class Routes implements Router {
     return lane === '' || lane.startsWith('$') || connection?.lanes.has(lane) === true ? 'busy' : 'not_served';
   }
 
+  get mayNameOthers(): boolean {
+    return this.#parts.mayNameOthers();
+  }
+
   hadTroubleSince(atMs: number): boolean {
     return this.#parts.neighbours.hadTroubleSince(atMs);
   }

@@ -88,6 +88,8 @@ function readKnownFields(bytes: Uint8Array): EventHeader | undefined {
     keys: undefined,
     retain: '',
     retainedId: '',
+    retainedVersion: 0,
+    clears: false,
     sentTo: [],
   };
   for (const reader = new ByteReader(bytes); !reader.done;) {

@@ -325,6 +325,8 @@ export class Delivery implements Scheduled {
   isStarted = false;
   /** Why no handler had it, if the receiver is done with it all the same. */
   passedBecause: Remark | undefined;
+  /** It is a group's call, and has met a member that serves another interface. */
+  isForOthers = false;
   /** Set by whoever has it, to hear that its sender withdrew it. */
   onWithdrawn: (() => void) | undefined;
   /** Takes it out of wherever it is shelved. */

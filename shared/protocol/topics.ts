@@ -34,6 +34,15 @@ export function listenerTopic(interfaceName: string, server: string): string {
   return `${interfaceName} ${server}`;
 }
 
+/**
+ * What a retain key belongs to. The policy grants calls by method, and nobody can speak as another's peer, so whoever
+ * may send within a scope could have sent all else in it. Empty for published events, which share their keys.
+ */
+export function retentionScopeOf({ to, from, source, service, interface: name, method }: Route): string {
+  if (to === '' && name === '') return '';
+  return JSON.stringify([to || (service === '' ? `${from}/${source}` : `service:${service}`), name, method]);
+}
+
 /** The topics whose subscribers get an event. */
 export function topicsOf(route: Route): string[] {
   if (route.to !== '') return [route.to];

@@ -32,7 +32,7 @@ export function splitLaneKey(key: string): { lane: string; level: number } {
 }
 
 /** The streams of one process start with the same random characters, this many. */
-const WRITER_LENGTH = 12;
+export const WRITER_LENGTH = 12;
 const WIRE_PRIORITIES: Record<Priority, WirePriority> = {
   urgent: WirePriority.URGENT,
   high: WirePriority.HIGH,

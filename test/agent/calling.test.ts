@@ -265,3 +265,27 @@ test('a program notifies its listeners, and holds a roll call', async () => {
   expect(rollCall.messages.at(-1)).toBe(summary);
   expect(summary.summary).toMatchObject({ complete: false, missing: ['cat@north'] });
 });
+
+test('a program retains a group call, follows it, hears of its failures, and clears it', async () => {
+  const { rpc, mediator } = await site({});
+  const join = async (id: string, tell) => {
+    const device = (await connectDevice(id, mediator.address)).on('handlerError', () => {});
+    await device.serve(Till, 'till', { ask() {}, tell }, { groups: ['tills'] });
+  };
+  const [heard, to] = [[], { 'esperanto-to': 'group:tills' }];
+  await rpc.tell({ n: 1 }, { ...to, 'esperanto-retain': 'price' });
+  await join('ant@north', ({ n }, { retained }) => heard.push([n, retained]));
+  await expect.poll(() => heard).toEqual([[1, true]]);
+  await rpc.tell({}, { ...to, 'esperanto-clear': 'price' });
+  await join('bee@north', ({ n }) => (heard.push(n), Promise.reject(new Error('jammed'))));
+
+  const watch = rpc.watchProgress({ name: 'prices' });
+  await expect.poll(() => watch.messages).toHaveLength(1);
+  const error = await failure(
+    rpc.tell({ n: 2 }, { ...to, 'esperanto-until': 'consumed', 'esperanto-progress': 'prices' }),
+  );
+  expect(error.details).toBe('tell failed on 1 of 2 devices. On bee@north: jammed');
+  await watch.ended;
+  expect(JSON.stringify(watch.messages.at(-1))).toMatch(/done.*ant@north.*failed.*bee@north/);
+  expect(heard.map(String).sort()).toEqual(['1,true', '2', '2,false']);
+});

@@ -124,6 +124,33 @@ test('a stand-in notifies the listeners, and leaves the waiting calls to the rea
   await eventually(() => expect(received).toEqual([{ level: 1 }]));
 });
 
+test('a group call is retained, names the devices that ran it, and is cleared', async () => {
+  const { call, device } = await scene();
+  const join = async (id: string, report) =>
+    (await device(id))
+      .on('handlerError', () => {})
+      .serve(Till, 'till', { echo() {}, ring() {}, report }, { groups: ['tills'] });
+  const report = (level: number, ...flags: string[]) =>
+    call('group:tills', 'Till.report', JSON.stringify({ level }), ...flags);
+  const levels = [];
+  expect((await report(1, '--retain', 'level')).code).toBe(0);
+  await join('one@north', ({ level }, { retained }) => levels.push([level, retained]));
+  await join('two@north', () => Promise.reject(new Error('jammed')));
+  const outcome = await report(2, '--until', 'consumed', '--json');
+  const failed = [{ device: 'two@north', code: 'unknown', message: 'jammed' }];
+  expect([outcome.code, recordsIn(outcome)]).toEqual([1, [{ ok: false, done: ['one@north'], failed }]]);
+
+  expect((await call('group:tills', 'Till.report', '--clear', 'level')).code).toBe(0);
+  await join('three@north', ({ level }) => levels.push(level));
+  expect((await report(3, '--until', 'consumed')).stderr).toContain('two@north failed: jammed\n2 done, 1 failed.');
+  expect(levels.map(String).sort()).toEqual(['1,true', '2,false', '3', '3,false']);
+
+  const mistyped = await call('group:tilsl', 'Till.report', '{"level": 1}', '--until', 'consumed');
+  expect(mistyped.stderr).toContain('did you mean group:tills?');
+  expect((await call(TILL, 'Till.report', '{"level": 1}', '--retain', 'level')).stderr).toContain('--retain is for a');
+  expect((await call('till', 'alarm', '{"zone": "A"}', '--retain', 'zone')).stderr).toContain('belongs to its server');
+});
+
 test('a roll call shows each answer, and who gave none', async () => {
   const { call, device } = await scene();
   expect(await call('till', 'count')).toEqual({ code: 4, stdout: '', stderr: 'Nobody is listening.\n' });

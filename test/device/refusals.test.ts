@@ -108,14 +108,15 @@ describe('a one-way call that its receiver cannot run', () => {
     expect([expired, robot.calls()]).toMatchObject([[{ key: 'a', error: { code } }], [{ state: 'failed' }]]);
   });
 
-  test('rejects when it went to a group, and says whether another member ran it', async () => {
+  test('is named as failed when it went to a group, beside the members that ran it', async () => {
     const { world, hub, robot } = await openShop({ serving: { groups: ['shops'] } });
     eventsOf(hub, 'handlerError');
     const restock = () => outcomeOf(robot.stub(Newer, 'group:shops').restock({}, { until: 'consumed' }));
-    expect(await restock()).toMatchObject({ code: 'unimplemented', mayHaveRun: false });
+    const failed = [{ device: 'hub@north', code: 'unimplemented' }];
+    expect(await restock()).toMatchObject({ done: [], failed });
     const modern = await world.connect({ id: 'modern@east' });
     await modern.serve(Newer, 'shop', { restock() {}, tell() {} }, { groups: ['shops'] });
-    expect(await restock()).toMatchObject({ code: 'unimplemented', mayHaveRun: true });
+    expect(await restock()).toMatchObject({ done: ['modern@east'], failed });
   });
 
   test("rejects with an interceptor's refusal, as a plain tuple does", async () => {

@@ -4,6 +4,7 @@ import { COMMAND, ROOT } from './paths.js';
 const INTERFACES = [
   ['idl/my-service.eidl', 'test/e2e/gen'],
   ['examples/warehouse/warehouse.eidl', 'examples/warehouse/gen'],
+  ['examples/rollout/fleet.eidl', 'examples/rollout/gen'],
   ['idl/measure.eidl', 'test/bench/gen'],
   ['test/bench/journal.eidl', 'test/bench/gen'],
 ];

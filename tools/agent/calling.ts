@@ -1,13 +1,14 @@
 // The services of the user's interfaces, as a program calls them.
-import { DEFAULT_TIMEOUT_MS } from '../../device/api/call-options.js';
-import { createServerStub } from '../../device/api/calls.js';
+import { DEFAULT_TIMEOUT_MS, type WriteOptions } from '../../device/api/call-options.js';
+import { clearRetained, createServerStub } from '../../device/api/calls.js';
 import type { RollCall } from '../../device/api/roll-call.js';
+import { type Rollout, RolloutError } from '../../device/core/rollout.js';
 import { EsperantoError, invalid, messageOf } from '../../shared/base/errors.js';
 import { checkName } from '../../shared/protocol/address.js';
 import { type AgentContext, write } from './context.js';
 import { Declared, failureOf } from './failures.js';
 import type { MappedInterface, MappedMethod } from './mapping/index.js';
-import { SERVICE_TERMS, type TermName, WRITE_TERMS } from './metadata.js';
+import { FLEET_TERMS, SERVICE_TERMS, type TermName, WRITE_TERMS } from './metadata.js';
 import { pour, type Route, type Rpc } from './rpc.js';
 
 const ASKING_TERMS: readonly TermName[] = ['lease', 'priority', 'metadata'];
@@ -21,22 +22,48 @@ export function callingRoutes(
   const { device, parts, ownCalls, progress } = context;
   const { descriptor } = mapped;
 
-  const invoke = (
-    { name, kind, args }: MappedMethod,
-    request: Uint8Array,
-    { terms }: Rpc,
-    options: object,
-  ): unknown => {
+  const methodOf = ({ name, kind }: MappedMethod, { terms }: Rpc) => {
     if (kind === 'notify' || kind === 'solres') {
       const peer = speakerOf(terms.as);
       const service = peersOf(descriptor.name).get(peer);
-      return createServerStub(parts, descriptor, peer, service)[name]?.(args.decode(request), options);
+      return createServerStub(parts, descriptor, peer, service)[name];
     }
     if (terms.to === undefined)
       throw invalid(
         'The call has no address. Give the metadata esperanto-to, like hub@north/dispatch or service:dispatch.',
       );
-    return device.stub(descriptor, terms.to)[name]?.(args.decode(request), options);
+    return device.stub(descriptor, terms.to)[name];
+  };
+
+  const invoke = (method: MappedMethod, request: Uint8Array, rpc: Rpc, options: object): unknown =>
+    methodOf(method, rpc)?.(method.args.decode(request), options);
+
+  /** The response of a one-way method is empty, so the devices are named to its watchers, and failures in its status. */
+  const send = async (method: MappedMethod, request: Uint8Array, rpc: Rpc, options: WriteOptions): Promise<void> => {
+    const { retain, clear, progress: name } = rpc.terms;
+    if (clear !== undefined) {
+      const other = retain === undefined ? Object.keys(rpc.terms.options).find((key) => key !== 'priority') : 'retain';
+      if (other !== undefined && other !== 'metadata')
+        throw invalid(`esperanto-clear makes no call. Leave out esperanto-${other}.`);
+      const { timeout, signal, priority } = options;
+      return void (await clearRetained(methodOf(method, rpc), clear, { timeout, signal, priority }));
+    }
+    await progress.watched(name, async (option) => {
+      const given = { ...options, ...option, ...(retain !== undefined && { retain }) };
+      const outcome = await Promise.resolve(invoke(method, request, rpc, given)).catch((error: unknown) => {
+        if (error instanceof RolloutError) {
+          const { done, failed, missing, unreachableDomains } = error;
+          progress.conclude(name, { done, failed, missing, unreachableDomains });
+        }
+        throw error;
+      });
+      if (!isRollout(outcome)) return;
+      progress.conclude(name, { ...outcome, missing: [], unreachableDomains: [] });
+      const [first, { length }] = [outcome.failed[0], outcome.failed];
+      if (first === undefined) return;
+      const message = `${method.name} failed on ${length} of ${length + outcome.done.length} devices. On ${first.device}: ${first.message}`;
+      throw new EsperantoError(first.code, message, { mayHaveRun: true });
+    });
   };
 
   const speakerOf = (named: string | undefined): string => {
@@ -60,9 +87,13 @@ export function callingRoutes(
   const oneWay = (method: MappedMethod): Route => ({
     path: method.path,
     type: 'unary',
-    terms: method.kind === 'oneway' ? ['to', ...SERVICE_TERMS, ...WRITE_TERMS] : ['as', ...WRITE_TERMS],
+    terms: [
+      ...(method.kind === 'oneway' ? (['to', ...SERVICE_TERMS] as const) : (['as'] as const)),
+      ...WRITE_TERMS,
+      ...FLEET_TERMS,
+    ],
     async handle(request, rpc) {
-      await write(context, rpc, (options) => invoke(method, request, rpc, options));
+      await write(context, rpc, (options) => send(method, request, rpc, options));
       return method.result.encode(undefined);
     },
   });
@@ -131,6 +162,10 @@ function afterRunning<Result>(convert: () => Result): Result {
   } catch (cause) {
     throw new EsperantoError('internal', `The answer has no form in gRPC. ${messageOf(cause)}`, { mayHaveRun: true });
   }
+}
+
+function isRollout(outcome: unknown): outcome is Rollout {
+  return typeof outcome === 'object' && outcome !== null && 'failed' in outcome;
 }
 
 function isRollCall(outcome: unknown): outcome is RollCall<unknown> {

@@ -22,11 +22,13 @@ export interface AgentContext {
 /** Makes a one-way call. It goes on if its program dies, as it would from a state file. */
 export async function write(
   { ownCalls }: AgentContext,
-  { terms: { options }, timeoutMs, givenUp, cancelled }: Rpc,
+  { terms: { options, retain }, timeoutMs, givenUp, cancelled }: Rpc,
   send: (options: WriteOptions) => unknown,
 ): Promise<void> {
   // Its timeout would withdraw it too, but the timeout of one who attaches to a key would not.
-  const outcome = send({ ...options, timeout: timeoutMs, signal: options.key === undefined ? givenUp : cancelled });
+  // Nor does that of a retained roll-out.
+  const outlastsDeadline = options.key !== undefined || (retain !== undefined && options.until === 'consumed');
+  const outcome = send({ ...options, timeout: timeoutMs, signal: outlastsDeadline ? cancelled : givenUp });
   await (options.until === 'consumed' ? ownCalls.during(outcome) : outcome);
 }
 

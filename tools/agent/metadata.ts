@@ -28,6 +28,8 @@ export type TermName =
   | 'priority'
   | 'replace'
   | 'until'
+  | 'retain'
+  | 'clear'
   | 'progress'
   | 'affinity'
   | 'spread'
@@ -36,6 +38,9 @@ export type TermName =
 /** For calls that may go to a service. */
 export const SERVICE_TERMS: readonly TermName[] = ['affinity', 'spread'];
 
+/** For notifications, and calls that may go to a group. */
+export const FLEET_TERMS: readonly TermName[] = ['retain', 'clear', 'progress'];
+
 export const WRITE_TERMS: readonly TermName[] = ['lease', 'key', 'priority', 'replace', 'until', ENTRIES];
 
 /** What a program said of one call. */
@@ -43,6 +48,8 @@ export interface Terms {
   readonly to: string | undefined;
   readonly as: string | undefined;
   readonly progress: string | undefined;
+  readonly retain: string | undefined;
+  readonly clear: string | undefined;
   /** Has only those that were given. */
   readonly options: Pick<
     CallOptions & WriteOptions,
@@ -86,7 +93,8 @@ export function termsIn(metadata: Metadata, taken: readonly TermName[], method: 
     options.affinity = null;
   }
   if (entries.size > 0) options.metadata = { ...options.metadata, ...Object.fromEntries(entries) };
-  return { to: terms.get('to'), as: terms.get('as'), progress: terms.get('progress'), options };
+  const [to, as, progress] = [terms.get('to'), terms.get('as'), terms.get('progress')];
+  return { to, as, progress, retain: terms.get('retain'), clear: terms.get('clear'), options };
 }
 
 /** What a handler is told of its call. `to` is the peer that is served, if it is no listener. */
@@ -108,6 +116,7 @@ export function headersOf(call: Call, to: string | undefined): Record<string, st
     'age-ms': Math.round(age),
     redelivered,
     late,
+    retained: call.retained || undefined,
     degree,
   };
   for (const [name, value] of Object.entries(context)) put(PREFIX + name, value?.toString());

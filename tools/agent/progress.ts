@@ -7,7 +7,8 @@ import { type Route, streaming, unary, whenAborted } from './rpc.js';
 import { messageOfValue, paramsOf } from './values.js';
 
 interface Watcher {
-  hear(value: unknown): void;
+  /** One that is not the last may be skipped. */
+  hear(value: unknown, isLast?: boolean): void;
   end(): void;
 }
 
@@ -29,6 +30,11 @@ export class Progress {
     }
   }
 
+  /** The last word of a call that is being watched. */
+  conclude(name: string | undefined, value: unknown): void {
+    if (name !== undefined) for (const watcher of this.#watchers.get(name)) watcher.hear(value, true);
+  }
+
   routes(): Route[] {
     const { reportProgress, watchProgress } = AgentService.method;
     return [
@@ -42,7 +48,8 @@ export class Progress {
       streaming(watchProgress, async ({ name }, { abandoned }, out) => {
         const ending = new AbortController();
         const watcher = {
-          hear: (value: unknown) => out.isFull || out.write({ value: messageOfValue(value) }),
+          hear: (value: unknown, isLast = false) =>
+            (out.isFull && !isLast) || out.write({ value: messageOfValue(value) }),
           end: () => ending.abort(),
         };
         this.#watchers.add(name, watcher);

@@ -51,12 +51,17 @@ export function selfDriving(drive: Drive): <T extends object>(handle: T) => T {
     return isHandle(value) ? (wrappers.get(value) ?? wrap(value)) : value;
   }
 
+  function wrapOwn(method: object): object {
+    return Object.keys(method).length === 0 ? {} : wrap({ ...method });
+  }
+
   function wrap<T extends object>(handle: T): T {
     const get = (key: string | symbol): unknown => {
       const member: unknown = Reflect.get(handle, key);
       if (key === 'constructor') return member;
       if (typeof member !== 'function') return wrapAny(member);
-      return (...args: unknown[]) => wrapAny(Reflect.apply(member, handle, args));
+      // A method may have methods of its own, such as `clear`.
+      return Object.assign((...args: unknown[]) => wrapAny(Reflect.apply(member, handle, args)), wrapOwn(member));
     };
     // The target is a copy, because a proxy may not stand in for the members of a frozen object.
     const target = { ...handle };

@@ -70,7 +70,7 @@ export class FileCalls {
     const addressing = addressingOf(sending, '$ask');
     const common = this.#writeTermsOf(sending);
     const timeoutMs = common.leaseMs ?? Math.min(args.file.leaseMs, outbox.defaultLeaseMs);
-    const terms = { ...common, timeoutMs, signal: sending.signal, onStored };
+    const terms = { ...common, timeoutMs, signal: sending.signal, onStored, onProgress: undefined };
     const read = replyReader(methodOf('$ask'), addressing);
     return copyOf(ANSWER, await calls.request(addressing, args, read, () => [encode('$ask', args), terms]));
   }

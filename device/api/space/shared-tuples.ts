@@ -224,6 +224,7 @@ export class SharedTuples {
       signal,
       redelivered: answer.attempt > 1,
       late: false,
+      retained: false,
       degree: 1,
       progress: () => {},
     };

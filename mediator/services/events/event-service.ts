@@ -5,6 +5,7 @@ import { dispatcherAddress } from '../../../shared/protocol/address.js';
 import { hashSecrets } from '../../../shared/protocol/event-header.js';
 import { Kind, Outcome, PositionSchema, type Subscription } from '../../../shared/protocol/gen/pdu_pb.js';
 import { type Arrival, KEPT_BACK, type Remark, type Upstream } from '../../../shared/protocol/hop.js';
+import { retentionScopeOf } from '../../../shared/protocol/topics.js';
 import {
   DOUBTFUL,
   encodeTuple,
@@ -21,6 +22,7 @@ import type { ControlSink, Meter } from '../../contracts.js';
 import type { Needs } from '../../store/journal.js';
 import type { TupleManager } from '../../queues/tuple-manager.js';
 import type { Directory } from '../../routing/directory.js';
+import { misspelt } from '../../routing/misspellings.js';
 import type { Neighbours } from '../../routing/neighbours.js';
 import type { Routes } from '../../routing/routes.js';
 import { copiesForServices, type ServiceMatches } from '../replicas/event-shares.js';
@@ -38,7 +40,7 @@ interface EventServiceParts {
   readonly directory: Directory;
   readonly neighbours: Neighbours;
   readonly roster: Roster;
-  readonly routes: Pick<Routes, 'hostOf'>;
+  readonly routes: Pick<Routes, 'hostOf' | 'mayNameOthers'>;
   readonly tuples: TupleManager;
 }
 
@@ -89,21 +91,31 @@ export class EventService {
   /** Returns false if there was no room for the event, which may then be sent again. */
   publish(arrival: Arrival, publisher: Publisher): boolean {
     const { counts, journal } = this.#context;
-    const { tuple: written, expiresAtMs } = arrival;
+    const { tuple: written } = arrival;
     if (written.event.retainedId !== '') throw new MalformedError('a device passes an event off as a retained one');
+    if (written.event.clears && retentionScopeOf(written.route) === '')
+      throw new MalformedError('an event clears a key');
     const { neighbours, tuples } = this.#parts;
     const keys = hashSecrets(written.event.keys, 'producer');
     const given = writersNote(arrival.note);
-    const writtenAtMs = readNote(given).ageUnknown ? -Infinity : expiresAtMs - written.leaseMs;
+    const writtenAtMs = readNote(given).ageUnknown ? -Infinity : arrival.expiresAtMs - written.leaseMs;
     const services: ServiceMatches = new Map();
-    const audience = this.subscribers.match(written, keys, written.event.resent ? writtenAtMs : Infinity, services);
+    const audience = written.event.clears
+      ? new Map<string, Uint8Array>()
+      : this.subscribers.match(written, keys, written.event.resent ? writtenAtMs : Infinity, services);
+    const absence = audience.size === 0 ? this.#absenceOfMembers(written) : undefined;
+    if (absence !== undefined) {
+      tuples.refuse(written, arrival, absence, Outcome.REFUSED);
+      return true;
+    }
     const sentTo = this.#earlierDomains(written, publisher, writtenAtMs);
     if (services.size > 0) {
       const { resent } = written.event;
       for (const copy of copiesForServices(this.#parts, services, { resent, sentTo })) audience.set(...copy);
     }
     if (neighbours.policy.hasFilters) this.#applyLinkPolicy(written, sentTo, audience);
-    const isRetained = written.event.retain !== '' && !written.isWithdrawn;
+    const isRetainedCall = written.event.retain !== '' && retentionScopeOf(written.route) !== '';
+    const isRetained = isRetainedCall || (written.event.retain !== '' && !written.isWithdrawn);
     const needsStore =
       journal.lackOfRoom !== undefined &&
       [...audience.keys()].some((device) => !tuples.lane(device, written.route.laneKey).isFlowing);
@@ -128,11 +140,13 @@ export class EventService {
 
     const mayHaveBeenLost = written.event.resent && neighbours.hadTroubleSince(writtenAtMs);
     const shared = mayHaveBeenLost ? mergeNotes(given, DOUBTFUL) : given;
-    const tuple = this.#count(written, sentTo, publisher);
-    if (isRetained) {
-      this.retained.keep(tuple, keys, expiresAtMs);
-      journal.afterCommit(() => fanOut.answer(Outcome.STORED));
-    }
+    // What lasts must wait for an absent member for as long as that is remembered. After that it comes as a newcomer.
+    const isLasting = isRetainedCall && (written.defaultLease || written.isWithdrawn);
+    const leaseMs = Math.max(written.leaseMs, isLasting ? Math.floor(this.#context.limits.leaseMs) : 0);
+    const expiresAtMs = arrival.expiresAtMs + (leaseMs - written.leaseMs);
+    const counted = this.#count(written, leaseMs, sentTo, publisher);
+    const tuple = isRetained ? this.retained.keep(counted, keys, expiresAtMs) : counted;
+    if (isRetained) journal.afterCommit(() => fanOut.answer(Outcome.STORED));
     for (const [device, note] of audience) tuples.deposit(device, tuple, expiresAtMs, mergeNotes(note, shared), fanOut);
     return true;
   }
@@ -181,8 +195,30 @@ export class EventService {
     // A service has had its retained events when its first member came.
     if (!this.#isRestored || (service !== '' && this.#byPool.get(id).size > 1)) return;
     const mailbox = service === '' ? device : dispatcherAddress(service, this.#parts.routes.hostOf(device));
-    for (const { tuple, expiresAtMs, degree } of this.retained.copiesFor(subscription))
+    for (const { tuple, expiresAtMs, degree } of this.retained.copiesFor(subscription)) {
       this.#parts.tuples.deposit(mailbox, tuple, expiresAtMs, subscriptionNote(id, degree), NOBODY);
+      // Nobody would send it again, so it goes into the commit that has the subscription.
+      const lane = this.#parts.tuples.lane(mailbox, tuple.route.laneKey);
+      const entry = tuple.route.interface === '' ? undefined : lane.entries.of(tuple);
+      if (entry !== undefined) lane.store(entry);
+    }
+  }
+
+  /** Why a call that waits for a group's members is refused, if there are none. A retained one is for those to come. */
+  #absenceOfMembers({ route: { kind, to }, event, isWithdrawn }: Tuple): Remark | undefined {
+    if (kind !== Kind.SOLICIT || to === '' || isWithdrawn || event.clears) return undefined;
+    const { neighbours, routes } = this.#parts;
+    const nameOf = (group: string): string => group.slice('group:'.length);
+    const meant = misspelt(nameOf(to), this.subscribers.groups.map(nameOf));
+    if (event.retain !== '' && meant === undefined) return undefined;
+    if (meant === undefined && !neighbours.isWhole) {
+      const domains = neighbours.unreachable.join(', ') || 'the other domains';
+      const message = `${to} has no known member, and ${domains} cannot be reached. Check the address, or try again later.`;
+      return { code: 'unavailable', message };
+    }
+    const hint = meant !== undefined && routes.mayNameOthers ? ` (did you mean group:${meant}?)` : '';
+    const remedy = event.retain === '' ? '' : ' To retain it all the same, leave out until.';
+    return { code: 'not_found', message: `${to} has no member. Check the address${hint}.${remedy}` };
   }
 
   #unsubscribed(device: string, subscription: Subscription): void {
@@ -231,7 +267,7 @@ export class EventService {
   }
 
   /** Gives the event its place among those published here, and takes the publisher's secrets off it. */
-  #count(written: Tuple, sentTo: string[], publisher: Publisher): Tuple {
+  #count(written: Tuple, leaseMs: number, sentTo: string[], publisher: Publisher): Tuple {
     const { clock, domain } = this.#context;
     const { event, route } = written;
     for (const position of event.past) if (position.domain === domain) this.causality.catchUpWith(position.count);
@@ -239,7 +275,14 @@ export class EventService {
     if (this.#untold.size === 0) clock.soon(() => this.#tellPublishers());
     this.#untold.set(publisher, (this.#untold.get(publisher) ?? new Map<number, number>()).set(route.level, count));
     return written.with({
-      event: { ...event, keys: undefined, sentTo, origin: create(PositionSchema, { domain, count }) },
+      leaseMs,
+      event: {
+        ...event,
+        keys: undefined,
+        retainedVersion: 0,
+        sentTo,
+        origin: create(PositionSchema, { domain, count }),
+      },
     });
   }
 

@@ -1,5 +1,6 @@
 import { create, fromBinary, toBinary } from '@bufbuild/protobuf';
 import { Deadlines, type Scheduled } from '../../../shared/base/clock.js';
+import { DAY_MS } from '../../../shared/base/duration.js';
 import { keysAgree, sha256 } from '../../../shared/protocol/event-header.js';
 import {
   type Keys,
@@ -10,7 +11,7 @@ import {
 } from '../../../shared/protocol/gen/pdu_pb.js';
 import { RetainedRecordSchema } from '../../../shared/protocol/gen/records_pb.js';
 import type { Remark } from '../../../shared/protocol/hop.js';
-import { topicsOf } from '../../../shared/protocol/topics.js';
+import { retentionScopeOf, topicsOf } from '../../../shared/protocol/topics.js';
 import { NO_BYTES, publicId, Route, Tuple, writerOf } from '../../../shared/protocol/tuple.js';
 import type { Needs } from '../../store/journal.js';
 import { type Neighbours, trailOf } from '../../routing/neighbours.js';
@@ -18,7 +19,7 @@ import { attributesOf, filterOf } from './subscribers.js';
 
 type Context = Needs<'domain' | 'clock' | 'limits' | 'observer' | 'journal'>;
 
-const TABLE = 'retained';
+const TABLES = { events: 'retained', calls: 'retained-calls' } as const;
 /** Ages err by the delay of a link, so events that are closer than this are left to their versions. */
 const CLEARLY_OLDER_MS = 1_000;
 
@@ -32,17 +33,24 @@ interface Held {
   readonly outranked?: Set<string> | undefined;
 }
 
-/** The latest event under one key. Its deadline is the end of that event's lease. */
+/** The latest event or call under one key. Its deadline is the end of its lease, unless it lasts. */
 interface Latest extends Scheduled {
   readonly retention: Retention;
+  readonly expiresAtMs: number;
+  readonly writtenAtMs: number;
   /** Only the mediator at which it was published has the event. The others know just enough to let go of theirs. */
   readonly held: Held | undefined;
+  /** Undefined if it is held here. */
+  readonly holder: string | undefined;
 }
 
-/** Retained events, which reach the subscriptions that are made after them. */
+type Identity = Pick<Retention, 'stream' | 'seq' | 'stamp'>;
+
+/** Retained events, notifications and group calls, which reach the subscriptions that are made after them. */
 export class RetainedEvents {
   readonly #context: Context;
   readonly #neighbours: Neighbours;
+  /** By `placeOf`. */
   readonly #latest = new Map<string, Latest>();
   readonly #leases: Deadlines<Latest>;
   #heldCount = 0;
@@ -51,7 +59,7 @@ export class RetainedEvents {
   constructor(context: Context, neighbours: Neighbours) {
     this.#context = context;
     this.#neighbours = neighbours;
-    this.#leases = new Deadlines(context.clock, (latest) => this.#remove(latest));
+    this.#leases = new Deadlines(context.clock, (latest) => this.#expire(latest));
   }
 
   get size(): number {
@@ -60,20 +68,25 @@ export class RetainedEvents {
 
   async restore(): Promise<void> {
     const { store, time } = this.#context.journal;
-    for (const { value } of await store.records(TABLE)) {
-      const { retention, tuple, keys } = fromBinary(RetainedRecordSchema, value);
-      if (retention !== undefined)
-        this.#set(retention, time.fromStoreTime(retention.expiresAt), { tuple: new Tuple(tuple), keys });
+    for (const table of Object.values(TABLES)) {
+      for (const { value } of await store.records(table)) {
+        const { retention, tuple, keys } = fromBinary(RetainedRecordSchema, value);
+        if (retention !== undefined)
+          this.#set(retention, time.fromStoreTime(retention.expiresAt), { tuple: new Tuple(tuple), keys });
+      }
     }
   }
 
-  lackOfRoom({ event: { retain } }: Tuple): Remark | undefined {
+  lackOfRoom({ route, event: { retain, clears }, isWithdrawn }: Tuple): Remark | undefined {
     const { domain, journal, limits } = this.#context;
-    const replacedBytes = this.#latest.get(retain)?.held?.tuple.bytes.length;
+    const before = this.#latest.get(placeOf({ scope: retentionScopeOf(route), key: retain }));
+    const replacedBytes = before?.retention.ended === false ? before.held?.tuple.bytes.length : undefined;
+    const isEnding = clears || isWithdrawn;
     const isFull =
       this.#heldBytes - (replacedBytes ?? 0) >= limits.retainedBytes ||
-      (replacedBytes === undefined && this.#heldCount >= limits.retainedEvents);
-    if (!isFull) return journal.lackOfRoom;
+      (replacedBytes === undefined && !isEnding && this.#heldCount >= limits.retainedEvents);
+    // Ending one is how room is made.
+    if (!isFull || (isEnding && before?.retention.ended === false)) return journal.lackOfRoom;
     const remedy = 'Use fewer keys or shorter leases, or raise its limits.retainedEvents or limits.retainedBytes.';
     return {
       code: 'resource_exhausted',
@@ -81,24 +94,36 @@ export class RetainedEvents {
     };
   }
 
-  keep(published: Tuple, keys: Keys | undefined, expiresAtMs: number): void {
+  /** Returns the tuple as its present subscribers are to get it. */
+  keep(published: Tuple, keys: Keys | undefined, expiresAtMs: number): Tuple {
     const { clock, journal } = this.#context;
-    const { route, seq, stamp, event } = published;
-    const before = this.#latest.get(event.retain)?.retention;
+    const { route, seq, stamp, event, leaseMs } = published;
+    const [scope, writtenAtMs] = [retentionScopeOf(route), expiresAtMs - leaseMs];
+    const retention = create(RetentionSchema, { scope, key: event.retain, stream: route.streamKey, seq, stamp });
+    const before = this.#latest.get(placeOf(retention));
+    if (published.isWithdrawn) {
+      this.#end({ ...retention, withdrawn: true }, published, writtenAtMs, before?.holder);
+      this.#endIfWithdrawn(before);
+      return published;
+    }
     // A publisher sends again what is not yet safe, possibly after its successor was.
-    if (before !== undefined && (orderOfWriting({ stream: route.streamKey, seq, stamp }, before) ?? 1) <= 0) return;
-    const version = Math.max((before?.version ?? 0) + 1, Math.floor(clock.wall()) * 1000);
-    const expiresAt = journal.time.toStoreTime(expiresAtMs);
-    const retention = create(RetentionSchema, {
-      key: event.retain,
-      version,
-      stream: route.streamKey,
-      seq,
-      stamp,
-      expiresAt,
-    });
-    const outranked = journal.time.doubts(clock.wall()) ? new Set<string>() : undefined;
-    this.#hold(retention, expiresAtMs, { tuple: published.detach(), keys, outranked });
+    const order = before === undefined ? 1 : orderOfArrival(published, retention, writtenAtMs, before);
+    const known = before?.retention.version ?? 0;
+    const timeMs = clock.wall() - (scope === '' ? 0 : clock.now() - writtenAtMs);
+    const version = order > 0 ? Math.max(known + 1, Math.floor(timeMs) * 1000) : order === 0 ? known : known - 1;
+    const isDoubted = journal.time.doubts(clock.wall());
+    const retainedVersion = isDoubted && order > 0 ? 0 : version;
+    const tuple = scope === '' ? published : published.with({ event: { ...event, retainedVersion } });
+    // The mediator that had it first may have stopped before it was safe there.
+    const isUnheld = order === 0 && scope !== '' && before?.held === undefined;
+    if (order <= 0 && !isUnheld) return tuple;
+    if (event.clears) this.#end({ ...retention, version }, tuple, writtenAtMs, before?.holder, isDoubted);
+    else {
+      const held = { tuple: tuple.detach(), keys, outranked: isDoubted ? new Set<string>() : undefined };
+      const lasts = scope !== '' && published.defaultLease;
+      this.#endIfWithdrawn(this.#hold({ ...retention, version, lasts }, expiresAtMs, held));
+    }
+    return tuple;
   }
 
   tellAll(domain: string): void {
@@ -108,29 +133,37 @@ export class RetainedEvents {
   /** Another mediator holds an event under the key. Whichever is the older gives way. */
   heard(retention: Retention, domain: string): void {
     const { clock, limits } = this.#context;
-    const known = this.#latest.get(retention.key);
+    const known = this.#latest.get(placeOf(retention));
     if (known !== undefined && !isNewer(retention, known.retention)) {
-      if (isNewer(known.retention, retention)) this.#tell(domain, known);
+      if (isNewer(known.retention, retention)) this.#tell(domain, known, domain);
     } else if (known?.held?.outranked?.has(domain) === false && isClearlyOlder(retention, known)) {
       known.held.outranked.add(domain);
-      this.#hold({ ...known.retention, version: retention.version + 1 }, known.dueAtMs, known.held);
-    } else this.#set(retention, Math.min(retention.expiresAt || 0, clock.now() + limits.leaseMs), undefined);
+      this.#hold({ ...known.retention, version: retention.version + 1 }, known.expiresAtMs, known.held, domain);
+    } else this.#set(retention, Math.min(retention.expiresAt || 0, clock.now() + limits.leaseMs), domain);
+    if (retention.scope === '') return;
+    if (retention.withdrawn) return this.#endIfWithdrawn(this.#latest.get(placeOf({ ...retention, withdrawn: false })));
+    const withdrawal = retention.ended ? undefined : this.#withdrawalOf(retention);
+    if (withdrawal !== undefined) this.#tell(domain, withdrawal, domain);
   }
 
   /** The events held here that a new subscription gets, each as a tuple of its own so that it is no duplicate. */
   *copiesFor(subscription: Subscription): Generator<{ tuple: Tuple; expiresAtMs: number; degree: number }> {
+    const { clock, limits } = this.#context;
     const filter = this.#heldCount === 0 ? undefined : filterOf(subscription);
     if (filter === undefined) return;
-    for (const { held, dueAtMs } of this.#latest.values()) {
-      if (held === undefined || !topicsOf(held.tuple.route).includes(subscription.topic)) continue;
+    for (const { held, retention, dueAtMs, writtenAtMs } of this.#latest.values()) {
+      if (held === undefined || retention.ended || !topicsOf(held.tuple.route).includes(subscription.topic)) continue;
       const { tuple, keys } = held;
       const degree = keysAgree(keys, subscription.keys) ? filter.degreeOf(attributesOf(tuple)) : 0;
       if (degree === 0) continue;
-      const digest = sha256(Buffer.from(`${tuple.id} ${subscription.id} ${this.#context.clock.now()}`));
+      const digest = sha256(Buffer.from(`${tuple.id} ${subscription.id} ${clock.now()}`));
       const stream = Buffer.from(digest).toString('base64url', 0, 12);
       const route = new Route({ ...tuple.route, kind: Kind.EVENT, stream, replace: '' });
       const event = { ...tuple.event, past: [], retainedId: publicId(tuple) };
-      yield { tuple: tuple.with({ route, event }), expiresAtMs: dueAtMs, degree };
+      // Its age follows from its lease, which therefore counts from when it was written.
+      const leaseMs = retention.lasts ? Math.ceil(clock.now() + limits.leaseMs - writtenAtMs) : tuple.leaseMs;
+      const expiresAtMs = retention.lasts ? writtenAtMs + leaseMs : dueAtMs;
+      yield { tuple: tuple.with({ route, event, leaseMs }), expiresAtMs, degree };
     }
   }
 
@@ -138,58 +171,124 @@ export class RetainedEvents {
     this.#leases.clear();
   }
 
-  #hold(retention: Retention, expiresAtMs: number, held: Held): void {
+  /** A domain that is out of reach may hold an older call, which would last if nothing were left to say that it is older. */
+  #expire(latest: Latest): void {
+    const { retention, held, writtenAtMs } = latest;
+    if (held === undefined || retention.scope === '' || this.#neighbours.isWhole) this.#remove(latest);
+    else if (retention.ended) this.#leases.set(latest, this.#context.clock.now() + DAY_MS);
+    else this.#end(retention, held.tuple, writtenAtMs);
+  }
+
+  #withdrawalOf(retention: Retention): Latest | undefined {
+    return this.#latest.get(placeOf({ ...retention, withdrawn: true }));
+  }
+
+  #endIfWithdrawn(latest: Latest | undefined): void {
+    if (latest?.held === undefined || latest.retention.ended) return;
+    const { retention, held, writtenAtMs } = latest;
+    if (this.#withdrawalOf(retention) !== undefined) this.#end(retention, held.tuple, writtenAtMs);
+  }
+
+  #end(retention: Retention, call: Tuple, writtenAtMs: number, holder?: string, isDoubted = false): void {
+    const { clock, limits } = this.#context;
+    const leaseMs = Math.ceil(clock.now() + limits.leaseMs - writtenAtMs);
+    const tuple = call.with({ body: NO_BYTES, metadata: NO_BYTES, key: '', leaseMs }).detach();
+    const held = { tuple, keys: undefined, outranked: isDoubted ? new Set<string>() : undefined };
+    this.#hold({ ...retention, ended: true, lasts: false }, writtenAtMs + leaseMs, held, holder);
+  }
+
+  #hold(given: Retention, expiresAtMs: number, held: Held, holder?: string): Latest {
+    const { journal } = this.#context;
+    const retention = { ...given, expiresAt: journal.time.toStoreTime(expiresAtMs) };
     const latest = this.#set(retention, expiresAtMs, held);
     const fields = { retention, tuple: held.tuple.bytes, keys: held.keys };
     const record = toBinary(RetainedRecordSchema, create(RetainedRecordSchema, fields));
-    this.#context.journal.record(TABLE, retention.key, () => record);
-    for (const domain of this.#neighbours.reachable) this.#tell(domain, latest);
+    journal.record(...rowOf(retention), () => record);
+    for (const domain of this.#neighbours.reachable) this.#tell(domain, latest, holder);
+    return latest;
   }
 
-  /** The key and the publisher are part of the event, so they cross no link that it may not. */
-  #tell(domain: string, { retention, held, dueAtMs }: Latest): void {
+  /**
+   * The key and the publisher are part of the event, so they cross no link that it may not. An end has no values for a
+   * filter to pass, and goes all the same to the `holder` of what it ends.
+   */
+  #tell(domain: string, { retention, held, expiresAtMs }: Latest, holder?: string): void {
     const { policy } = this.#neighbours;
-    if (held === undefined || !policy.mayLeave(held.tuple, trailOf(held.tuple, NO_BYTES), domain)) return;
+    if (held === undefined) return;
+    const isOwed = retention.ended && domain === holder;
+    if (!isOwed && !policy.mayLeave(held.tuple, trailOf(held.tuple, NO_BYTES), domain)) return;
     const hop = this.#neighbours.hopTo(domain);
     hop?.control({
       case: 'retention',
-      value: { ...retention, expiresAt: hop.toPeerTime(dueAtMs), leaseMs: held.tuple.leaseMs },
+      value: { ...retention, expiresAt: hop.toPeerTime(expiresAtMs), leaseMs: held.tuple.leaseMs },
     });
   }
 
-  #set(retention: Retention, expiresAtMs: number, held: Latest['held']): Latest {
-    const before = this.#latest.get(retention.key);
+  /** `source` is the event, or the domain that holds it. */
+  #set(retention: Retention, expiresAtMs: number, source: Held | string): Latest {
+    const [held, holder] = typeof source === 'string' ? [undefined, source] : [source, undefined];
+    const before = this.#latest.get(placeOf(retention));
     if (before !== undefined) this.#remove(before);
-    const latest = { retention, held, dueAtMs: 0, heapIndex: -1 };
-    this.#latest.set(retention.key, latest);
-    this.#leases.set(latest, expiresAtMs);
-    this.#heldCount += held === undefined ? 0 : 1;
-    this.#heldBytes += held?.tuple.bytes.length ?? 0;
-    if (held !== undefined)
-      this.#context.observer.stored(held.tuple.route.from, 'producer', 1, held.tuple.bytes.length);
+    const writtenAtMs = held === undefined ? retention.expiresAt - retention.leaseMs : expiresAtMs - held.tuple.leaseMs;
+    const latest = { retention, held, holder, expiresAtMs, writtenAtMs, dueAtMs: Infinity, heapIndex: -1 };
+    this.#latest.set(placeOf(retention), latest);
+    if (!retention.lasts) this.#leases.set(latest, expiresAtMs);
+    this.#count(latest, 1);
     return latest;
   }
 
   #remove(latest: Latest): void {
-    this.#latest.delete(latest.retention.key);
+    this.#latest.delete(placeOf(latest.retention));
     this.#leases.delete(latest);
-    if (latest.held === undefined) return;
-    this.#heldCount--;
-    const { route, bytes } = latest.held.tuple;
-    this.#heldBytes -= bytes.length;
-    this.#context.observer.stored(route.from, 'producer', -1, -bytes.length);
-    this.#context.journal.record(TABLE, latest.retention.key, () => undefined);
+    this.#count(latest, -1);
+    if (latest.held !== undefined) this.#context.journal.record(...rowOf(latest.retention), () => undefined);
+  }
+
+  #count({ held, retention }: Latest, sign: 1 | -1): void {
+    if (held === undefined) return;
+    const { route, bytes } = held.tuple;
+    this.#heldBytes += sign * bytes.length;
+    if (retention.ended) return;
+    this.#heldCount += sign;
+    this.#context.observer.stored(route.from, 'producer', sign, sign * bytes.length);
   }
 }
 
+/** A withdrawal has a place of its own, since it must outrank nothing but its call. */
+function placeOf({
+  scope,
+  key,
+  withdrawn,
+  stream,
+  seq,
+}: Pick<Retention, 'scope' | 'key'> & Partial<Retention>): string {
+  return JSON.stringify(withdrawn === true ? [scope, key, stream, seq] : [scope, key]);
+}
+
+function rowOf(retention: Retention): [table: string, key: string] {
+  if (retention.scope === '') return [TABLES.events, retention.key];
+  return [TABLES.calls, Buffer.from(sha256(Buffer.from(placeOf(retention)))).toString('base64url')];
+}
+
 /** `heard` is on this mediator's clock. A mediator that does not give the lease leaves its event's age unknown. */
-function isClearlyOlder(heard: Retention, { retention, held, dueAtMs }: Latest): boolean {
+function isClearlyOlder(heard: Retention, { retention, held, writtenAtMs }: Latest): boolean {
   if (held === undefined || heard.leaseMs === 0 || orderOfWriting(heard, retention) !== undefined) return false;
-  return heard.expiresAt - heard.leaseMs < dueAtMs - held.tuple.leaseMs - CLEARLY_OLDER_MS;
+  return heard.expiresAt - heard.leaseMs < writtenAtMs - CLEARLY_OLDER_MS;
+}
+
+/** Above 0 if it takes the place of `before`. A call that has waited in an outbox does not undo one that was made meanwhile. */
+function orderOfArrival({ route, event }: Tuple, come: Retention, writtenAtMs: number, before: Latest): number {
+  const order = orderOfWriting(come, before.retention);
+  if (order !== undefined || come.scope === '') return order ?? 1;
+  const laterMs = writtenAtMs - before.writtenAtMs;
+  if (Math.abs(laterMs) > CLEARLY_OLDER_MS) return laterMs;
+  // A process goes on from the stamps of those that it sends again for an earlier one.
+  const isSameDevice = before.retention.stream.startsWith(route.streamKey.slice(0, route.streamKey.indexOf('#') + 1));
+  return event.resent && isSameDevice && come.stamp < before.retention.stamp ? -1 : 1;
 }
 
 /** Above 0 if `a` was written later. Undefined unless one process wrote both. */
-function orderOfWriting(a: Pick<Retention, 'stream' | 'seq' | 'stamp'>, b: Retention): number | undefined {
+function orderOfWriting(a: Identity, b: Retention): number | undefined {
   if (a.stream === b.stream) return a.seq - b.seq;
   return writerOf(a.stream) === writerOf(b.stream) ? a.stamp - b.stamp : undefined;
 }
@@ -197,5 +296,8 @@ function orderOfWriting(a: Pick<Retention, 'stream' | 'seq' | 'stamp'>, b: Reten
 function isNewer(a: Retention, b: Retention): boolean {
   const order = orderOfWriting(a, b);
   if (order !== undefined) return order > 0;
-  return a.version === b.version ? a.stream > b.stream : a.version > b.version;
+  if (a.version !== b.version) return a.version > b.version;
+  // Subscribers break a tie between calls by their ids, which leave out the sender.
+  const nameOf = ({ scope, stream }: Retention): string => (scope === '' ? stream : stream.slice(stream.indexOf('#')));
+  return nameOf(a) > nameOf(b);
 }

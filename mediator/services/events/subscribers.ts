@@ -40,6 +40,11 @@ export class Subscribers {
     return this.#bySubscription;
   }
 
+  /** Those that have a member, like `group:vans`. */
+  get groups(): string[] {
+    return [...this.#topics.keys()].filter((topic) => topic.startsWith('group:'));
+  }
+
   add(device: string, subscription: Subscription, sinceMs: number): void {
     const { id, filter, threshold, keys, service } = subscription;
     const pool = service === '' ? '' : poolOf(subscription);

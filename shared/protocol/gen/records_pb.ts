@@ -14,7 +14,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file records.proto.
  */
 export const file_records: GenFile = /*@__PURE__*/
-  fileDesc("Cg1yZWNvcmRzLnByb3RvEgxlc3BlcmFudG8udjEizQEKC0Nsb2NrUmVjb3JkEhIKCnN0b3JlX3RpbWUYASABKAESEQoJd2FsbF90aW1lGAIgASgBEhcKCnNsaXBwZWRfYXQYAyABKAFIAIgBARIZChFoaWdoZXN0X3dhbGxfdGltZRgEIAEoARIZCgxiZWhpbmRfc2luY2UYBSABKAFIAYgBARIYCgtyZXN0b3JlZF9hdBgGIAEoAUgCiAEBQg0KC19zbGlwcGVkX2F0Qg8KDV9iZWhpbmRfc2luY2VCDgoMX3Jlc3RvcmVkX2F0ItEBChBGZWRlcmF0aW9uUmVjb3JkEg4KBmRvbWFpbhgBIAEoCRI2CgdtZW1iZXJzGAIgAygLMiUuZXNwZXJhbnRvLnYxLkZlZGVyYXRpb25SZWNvcmQuTWVtYmVyGnUKBk1lbWJlchIOCgZkb21haW4YASABKAkSDwoHYWRkcmVzcxgCIAEoCRIPCgdub19tZXNoGAMgASgIEhIKCmFsdGVybmF0ZXMYBCADKAkSEQoJam9pbmVkX2F0GAUgASgJEhIKCndhc19saW5rZWQYBiABKAgiTAoMRGV2aWNlUmVjb3JkEigKCHByZXNlbmNlGAEgASgLMhYuZXNwZXJhbnRvLnYxLlByZXNlbmNlEhIKCndyaXR0ZW5fYXQYAiABKAEiUQoMU3RyZWFtUmVjb3JkEgwKBG1hcmsYASABKAESDAoEb3BlbhgCIAMoARISCgpleHBpcmVzX2F0GAMgASgBEhEKCXVuaGFuZGxlZBgEIAMoASJXCgxMYXRlc3RSZWNvcmQSEAoIc3RhbmRfaW4YASABKAwSDAoEcmFuaxgCIAEoARISCgpleHBpcmVzX2F0GAMgASgBEhMKC2FnZV91bmtub3duGAQgASgIInwKC1NwYWNlUmVjb3JkEg0KBXR1cGxlGAEgASgMEhIKCmV4cGlyZXNfYXQYAiABKAESEAoIYXR0ZW1wdHMYAyABKA0SKAoFY2xhaW0YBCABKAsyGS5lc3BlcmFudG8udjEuQ2xhaW1SZWNvcmQSDgoGZGVhdGhzGAUgASgNIpABCgtDbGFpbVJlY29yZBIOCgZ0aWNrZXQYASABKAkSDgoGZGV2aWNlGAIgASgJEg8KB3Byb2Nlc3MYAyABKAkSEgoFdW50aWwYBCABKAFIAIgBARINCgV0YWtlbhgFIAEoCBIUCgxtYXhfYXR0ZW1wdHMYBiABKA0SDQoFYWxvbmUYByABKAhCCAoGX3VudGlsIjEKDEFuc3dlclJlY29yZBINCgV0dXBsZRgBIAEoDBISCgpleHBpcmVzX2F0GAIgASgBIsUCCglKb2JSZWNvcmQSDAoEcG9vbBgBIAEoCRIMCgRsaW5lGAIgASgJEg0KBWxldmVsGAMgASgNEhAKCGFmZmluaXR5GAQgASgNEhIKCmV4cGlyZXNfYXQYBSABKAESFAoMbWF5X2hhdmVfcnVuGAYgASgIEg4KBmRlYXRocxgHIAEoDRIUCgxtYXhfYXR0ZW1wdHMYCCABKAESNgoKYXNzaWdubWVudBgJIAEoCzIiLmVzcGVyYW50by52MS5Kb2JSZWNvcmQuQXNzaWdubWVudBpzCgpBc3NpZ25tZW50Eg4KBmRldmljZRgBIAEoCRIPCgdwcm9jZXNzGAIgASgJEg4KBm1lbWJlchgDIAEoCRIOCgZzdHJlYW0YBCABKAkSCwoDc2VxGAUgASgBEhcKD3N0YXJ0X3dpdGhpbl9tcxgGIAEoASIaCgxNb21lbnRSZWNvcmQSCgoCYXQYASABKAEibQoOUmV0YWluZWRSZWNvcmQSKgoJcmV0ZW50aW9uGAEgASgLMhcuZXNwZXJhbnRvLnYxLlJldGVudGlvbhINCgV0dXBsZRgCIAEoDBIgCgRrZXlzGAMgASgLMhIuZXNwZXJhbnRvLnYxLktleXMi2AIKCkxvc3NSZWNvcmQSDAoEZmF0ZRgBIAEoCRINCgVjYXVzZRgCIAEoCRIQCghwcm9ncmVzcxgDIAEoCRIPCgdtYWlsYm94GAQgASgJEgwKBGxhbmUYBSABKAkSEgoKc3RyZWFtX2tleRgGIAEoCRIRCglvcGVyYXRpb24YByABKAkSDAoEaG9zdBgIIAEoCRIMCgRjb2RlGAkgASgJEg8KB21lc3NhZ2UYCiABKAkSDQoFY291bnQYCyABKAESDwoHd2FsbF9tcxgMIAEoARIMCgRydW5zGA0gAygBEjAKB2RldGFpbHMYDiADKAsyHy5lc3BlcmFudG8udjEuTG9zc1JlY29yZC5EZXRhaWwaSAoGRGV0YWlsEgsKA3NlcRgBIAEoARIPCgd3YWxsX21zGAIgASgBEhQKB3ByZXZpZXcYAyABKAlIAIgBAUIKCghfcHJldmlldyKFAQoQTG9zdEV2ZW50c1JlY29yZBIPCgdleHBpcmVkGAEgASgBEg8KB2Ryb3BwZWQYAiABKAESDwoHcmVmdXNlZBgDIAEoARIRCglzZXRfYXNpZGUYBCABKAESFQoNZmlyc3Rfd2FsbF9tcxgFIAEoARIUCgxsYXN0X3dhbGxfbXMYBiABKAEiXAoOSGFuZG92ZXJSZWNvcmQSDgoGZGV2aWNlGAEgASgJEgwKBGZyb20YAiABKAkSCgoCdG8YAyABKAkSDwoHYmFja2xvZxgEIAEoARIPCgd3YWxsX21zGAUgASgBIncKC093bmVyUmVjb3JkEg4KBmRldmljZRgBIAEoCRIPCgdwcm9jZXNzGAIgASgJEh0KEHVucmVjb3JkZWRfdW50aWwYAyABKAFIAIgBARITCgt1bnNlbnRfZnJvbRgEIAEoAUITChFfdW5yZWNvcmRlZF91bnRpbCJGCg9NZWRpYXRvcnNSZWNvcmQSDQoFZ2l2ZW4YASADKAkSEAoIc3RhbmRieXMYAiADKAkSEgoKbmVpZ2hib3VycxgDIAMoCSJECg5PdXRnb2luZ1JlY29yZBINCgV0dXBsZRgBIAEoDBISCgpleHBpcmVzX2F0GAIgASgBEg8KB2V2aWN0ZWQYAyABKAgiLAoJU2VxUmVjb3JkEgsKA3NlcRgBIAEoARISCgpleHBpcmVzX2F0GAIgASgBIsABCgpDYWxsUmVjb3JkEgoKAmlkGAEgASgJEgoKAnRvGAIgASgJEhEKCWludGVyZmFjZRgDIAEoCRIOCgZtZXRob2QYBCABKAkSEgoKZXhwaXJlc19hdBgFIAEoARINCgV1bnRpbBgGIAEoCRIPCgVyZXBseRgHIAEoDEgAEigKB2ZhaWx1cmUYCCABKAsyFS5lc3BlcmFudG8udjEuRmFpbHVyZUgAEg4KBmRpZ2VzdBgJIAEoDEIJCgdvdXRjb21lIugBCgpGaWxlUmVjb3JkEg8KB3NlbmRpbmcYASABKAkSCgoCdG8YAiABKAkSDAoEbmFtZRgDIAEoCRILCgNrZXkYBCABKAkSDAoEc2l6ZRgFIAEoARIOCgZzaGEyNTYYBiABKAwSDAoEcGF0aBgHIAEoCRINCgVzdGFtcBgIIAEoCRINCgVsZXZlbBgJIAEoDRISCgpleHBpcmVzX2F0GAogASgBEhUKDWRlZmF1bHRfbGVhc2UYCyABKAgSDAoEcnVucxgMIAMoDRIRCglkZWxpdmVyZWQYDSABKAgSDAoEdG9sZBgOIAEoCCLAAQoIRmlsZU5vdGUSDAoEZnJvbRgBIAEoCRIMCgRuYW1lGAIgASgJEgsKA2tleRgDIAEoCRIMCgRzaXplGAQgASgBEg4KBnNoYTI1NhgFIAEoDBISCgpleHBpcmVzX2F0GAYgASgBEiYKBXN0YWdlGAcgASgOMhcuZXNwZXJhbnRvLnYxLkZpbGVTdGFnZRIQCghzZW5kaW5ncxgIIAMoCRIRCglkZWxpdmVyZWQYCSADKAkSDAoEcGF0aBgKIAEoCSpXCglGaWxlU3RhZ2USGgoWRklMRV9TVEFHRV9VTlNQRUNJRklFRBAAEhcKE0ZJTEVfU1RBR0VfQVJSSVZJTkcQARIVChFGSUxFX1NUQUdFX1BMQUNFRBACYgZwcm90bzM", [file_pdu]);
+  fileDesc("Cg1yZWNvcmRzLnByb3RvEgxlc3BlcmFudG8udjEizQEKC0Nsb2NrUmVjb3JkEhIKCnN0b3JlX3RpbWUYASABKAESEQoJd2FsbF90aW1lGAIgASgBEhcKCnNsaXBwZWRfYXQYAyABKAFIAIgBARIZChFoaWdoZXN0X3dhbGxfdGltZRgEIAEoARIZCgxiZWhpbmRfc2luY2UYBSABKAFIAYgBARIYCgtyZXN0b3JlZF9hdBgGIAEoAUgCiAEBQg0KC19zbGlwcGVkX2F0Qg8KDV9iZWhpbmRfc2luY2VCDgoMX3Jlc3RvcmVkX2F0ItEBChBGZWRlcmF0aW9uUmVjb3JkEg4KBmRvbWFpbhgBIAEoCRI2CgdtZW1iZXJzGAIgAygLMiUuZXNwZXJhbnRvLnYxLkZlZGVyYXRpb25SZWNvcmQuTWVtYmVyGnUKBk1lbWJlchIOCgZkb21haW4YASABKAkSDwoHYWRkcmVzcxgCIAEoCRIPCgdub19tZXNoGAMgASgIEhIKCmFsdGVybmF0ZXMYBCADKAkSEQoJam9pbmVkX2F0GAUgASgJEhIKCndhc19saW5rZWQYBiABKAgiTAoMRGV2aWNlUmVjb3JkEigKCHByZXNlbmNlGAEgASgLMhYuZXNwZXJhbnRvLnYxLlByZXNlbmNlEhIKCndyaXR0ZW5fYXQYAiABKAEiUQoMU3RyZWFtUmVjb3JkEgwKBG1hcmsYASABKAESDAoEb3BlbhgCIAMoARISCgpleHBpcmVzX2F0GAMgASgBEhEKCXVuaGFuZGxlZBgEIAMoASJXCgxMYXRlc3RSZWNvcmQSEAoIc3RhbmRfaW4YASABKAwSDAoEcmFuaxgCIAEoARISCgpleHBpcmVzX2F0GAMgASgBEhMKC2FnZV91bmtub3duGAQgASgIInwKC1NwYWNlUmVjb3JkEg0KBXR1cGxlGAEgASgMEhIKCmV4cGlyZXNfYXQYAiABKAESEAoIYXR0ZW1wdHMYAyABKA0SKAoFY2xhaW0YBCABKAsyGS5lc3BlcmFudG8udjEuQ2xhaW1SZWNvcmQSDgoGZGVhdGhzGAUgASgNIpABCgtDbGFpbVJlY29yZBIOCgZ0aWNrZXQYASABKAkSDgoGZGV2aWNlGAIgASgJEg8KB3Byb2Nlc3MYAyABKAkSEgoFdW50aWwYBCABKAFIAIgBARINCgV0YWtlbhgFIAEoCBIUCgxtYXhfYXR0ZW1wdHMYBiABKA0SDQoFYWxvbmUYByABKAhCCAoGX3VudGlsIjEKDEFuc3dlclJlY29yZBINCgV0dXBsZRgBIAEoDBISCgpleHBpcmVzX2F0GAIgASgBIsUCCglKb2JSZWNvcmQSDAoEcG9vbBgBIAEoCRIMCgRsaW5lGAIgASgJEg0KBWxldmVsGAMgASgNEhAKCGFmZmluaXR5GAQgASgNEhIKCmV4cGlyZXNfYXQYBSABKAESFAoMbWF5X2hhdmVfcnVuGAYgASgIEg4KBmRlYXRocxgHIAEoDRIUCgxtYXhfYXR0ZW1wdHMYCCABKAESNgoKYXNzaWdubWVudBgJIAEoCzIiLmVzcGVyYW50by52MS5Kb2JSZWNvcmQuQXNzaWdubWVudBpzCgpBc3NpZ25tZW50Eg4KBmRldmljZRgBIAEoCRIPCgdwcm9jZXNzGAIgASgJEg4KBm1lbWJlchgDIAEoCRIOCgZzdHJlYW0YBCABKAkSCwoDc2VxGAUgASgBEhcKD3N0YXJ0X3dpdGhpbl9tcxgGIAEoASIaCgxNb21lbnRSZWNvcmQSCgoCYXQYASABKAEibQoOUmV0YWluZWRSZWNvcmQSKgoJcmV0ZW50aW9uGAEgASgLMhcuZXNwZXJhbnRvLnYxLlJldGVudGlvbhINCgV0dXBsZRgCIAEoDBIgCgRrZXlzGAMgASgLMhIuZXNwZXJhbnRvLnYxLktleXMi2AIKCkxvc3NSZWNvcmQSDAoEZmF0ZRgBIAEoCRINCgVjYXVzZRgCIAEoCRIQCghwcm9ncmVzcxgDIAEoCRIPCgdtYWlsYm94GAQgASgJEgwKBGxhbmUYBSABKAkSEgoKc3RyZWFtX2tleRgGIAEoCRIRCglvcGVyYXRpb24YByABKAkSDAoEaG9zdBgIIAEoCRIMCgRjb2RlGAkgASgJEg8KB21lc3NhZ2UYCiABKAkSDQoFY291bnQYCyABKAESDwoHd2FsbF9tcxgMIAEoARIMCgRydW5zGA0gAygBEjAKB2RldGFpbHMYDiADKAsyHy5lc3BlcmFudG8udjEuTG9zc1JlY29yZC5EZXRhaWwaSAoGRGV0YWlsEgsKA3NlcRgBIAEoARIPCgd3YWxsX21zGAIgASgBEhQKB3ByZXZpZXcYAyABKAlIAIgBAUIKCghfcHJldmlldyKFAQoQTG9zdEV2ZW50c1JlY29yZBIPCgdleHBpcmVkGAEgASgBEg8KB2Ryb3BwZWQYAiABKAESDwoHcmVmdXNlZBgDIAEoARIRCglzZXRfYXNpZGUYBCABKAESFQoNZmlyc3Rfd2FsbF9tcxgFIAEoARIUCgxsYXN0X3dhbGxfbXMYBiABKAEiXAoOSGFuZG92ZXJSZWNvcmQSDgoGZGV2aWNlGAEgASgJEgwKBGZyb20YAiABKAkSCgoCdG8YAyABKAkSDwoHYmFja2xvZxgEIAEoARIPCgd3YWxsX21zGAUgASgBIncKC093bmVyUmVjb3JkEg4KBmRldmljZRgBIAEoCRIPCgdwcm9jZXNzGAIgASgJEh0KEHVucmVjb3JkZWRfdW50aWwYAyABKAFIAIgBARITCgt1bnNlbnRfZnJvbRgEIAEoAUITChFfdW5yZWNvcmRlZF91bnRpbCJGCg9NZWRpYXRvcnNSZWNvcmQSDQoFZ2l2ZW4YASADKAkSEAoIc3RhbmRieXMYAiADKAkSEgoKbmVpZ2hib3VycxgDIAMoCSJECg5PdXRnb2luZ1JlY29yZBINCgV0dXBsZRgBIAEoDBISCgpleHBpcmVzX2F0GAIgASgBEg8KB2V2aWN0ZWQYAyABKAgiLAoJU2VxUmVjb3JkEgsKA3NlcRgBIAEoARISCgpleHBpcmVzX2F0GAIgASgBIu4BCgpDYWxsUmVjb3JkEgoKAmlkGAEgASgJEgoKAnRvGAIgASgJEhEKCWludGVyZmFjZRgDIAEoCRIOCgZtZXRob2QYBCABKAkSEgoKZXhwaXJlc19hdBgFIAEoARINCgV1bnRpbBgGIAEoCRIPCgVyZXBseRgHIAEoDEgAEigKB2ZhaWx1cmUYCCABKAsyFS5lc3BlcmFudG8udjEuRmFpbHVyZUgAEg4KBmRpZ2VzdBgJIAEoDBIsCgdyb2xsb3V0GBQgASgLMhsuZXNwZXJhbnRvLnYxLlJvbGxvdXRSZWNvcmRCCQoHb3V0Y29tZSLXAQoNUm9sbG91dFJlY29yZBI3CglyZWNlaXZlcnMYASADKAsyJC5lc3BlcmFudG8udjEuUm9sbG91dFJlY29yZC5SZWNlaXZlchIUCgxoYXNfYXVkaWVuY2UYAiABKAgSGwoTdW5yZWFjaGFibGVfZG9tYWlucxgDIAMoCRpaCghSZWNlaXZlchIOCgZkZXZpY2UYASABKAkSDQoFYXNrZWQYAiABKAgSEAoIYW5zd2VyZWQYAyABKAgSDAoEY29kZRgEIAEoCRIPCgdtZXNzYWdlGAUgASgJIkgKCUhhZFJlY29yZBIKCgJpZBgBIAEoCRIPCgdjYXJyaWVyGAIgASgJEg0KBXN0YW1wGAMgASgBEg8KB3ZlcnNpb24YBCABKAEi6AEKCkZpbGVSZWNvcmQSDwoHc2VuZGluZxgBIAEoCRIKCgJ0bxgCIAEoCRIMCgRuYW1lGAMgASgJEgsKA2tleRgEIAEoCRIMCgRzaXplGAUgASgBEg4KBnNoYTI1NhgGIAEoDBIMCgRwYXRoGAcgASgJEg0KBXN0YW1wGAggASgJEg0KBWxldmVsGAkgASgNEhIKCmV4cGlyZXNfYXQYCiABKAESFQoNZGVmYXVsdF9sZWFzZRgLIAEoCBIMCgRydW5zGAwgAygNEhEKCWRlbGl2ZXJlZBgNIAEoCBIMCgR0b2xkGA4gASgIIsABCghGaWxlTm90ZRIMCgRmcm9tGAEgASgJEgwKBG5hbWUYAiABKAkSCwoDa2V5GAMgASgJEgwKBHNpemUYBCABKAESDgoGc2hhMjU2GAUgASgMEhIKCmV4cGlyZXNfYXQYBiABKAESJgoFc3RhZ2UYByABKA4yFy5lc3BlcmFudG8udjEuRmlsZVN0YWdlEhAKCHNlbmRpbmdzGAggAygJEhEKCWRlbGl2ZXJlZBgJIAMoCRIMCgRwYXRoGAogASgJKlcKCUZpbGVTdGFnZRIaChZGSUxFX1NUQUdFX1VOU1BFQ0lGSUVEEAASFwoTRklMRV9TVEFHRV9BUlJJVklORxABEhUKEUZJTEVfU1RBR0VfUExBQ0VEEAJiBnByb3RvMw", [file_pdu]);
 
 /**
  * Ties the store's timeline to the wall clock, so that time spent stopped counts against leases.
@@ -898,6 +898,11 @@ export type CallRecord = Message<"esperanto.v1.CallRecord"> & {
    * @generated from field: bytes digest = 9;
    */
   digest: Uint8Array;
+
+  /**
+   * @generated from field: esperanto.v1.RolloutRecord rollout = 20;
+   */
+  rollout?: RolloutRecord | undefined;
 };
 
 /**
@@ -906,6 +911,112 @@ export type CallRecord = Message<"esperanto.v1.CallRecord"> & {
  */
 export const CallRecordSchema: GenMessage<CallRecord> = /*@__PURE__*/
   messageDesc(file_records, 18);
+
+/**
+ * Who has answered a notification or group call that is awaited until it is consumed.
+ *
+ * @generated from message esperanto.v1.RolloutRecord
+ */
+export type RolloutRecord = Message<"esperanto.v1.RolloutRecord"> & {
+  /**
+   * @generated from field: repeated esperanto.v1.RolloutRecord.Receiver receivers = 1;
+   */
+  receivers: RolloutRecord_Receiver[];
+
+  /**
+   * @generated from field: bool has_audience = 2;
+   */
+  hasAudience: boolean;
+
+  /**
+   * @generated from field: repeated string unreachable_domains = 3;
+   */
+  unreachableDomains: string[];
+};
+
+/**
+ * Describes the message esperanto.v1.RolloutRecord.
+ * Use `create(RolloutRecordSchema)` to create a new message.
+ */
+export const RolloutRecordSchema: GenMessage<RolloutRecord> = /*@__PURE__*/
+  messageDesc(file_records, 19);
+
+/**
+ * @generated from message esperanto.v1.RolloutRecord.Receiver
+ */
+export type RolloutRecord_Receiver = Message<"esperanto.v1.RolloutRecord.Receiver"> & {
+  /**
+   * @generated from field: string device = 1;
+   */
+  device: string;
+
+  /**
+   * A mediator has named it. Its answer may come first, and counts only then.
+   *
+   * @generated from field: bool asked = 2;
+   */
+  asked: boolean;
+
+  /**
+   * @generated from field: bool answered = 3;
+   */
+  answered: boolean;
+
+  /**
+   * Empty if it is done.
+   *
+   * @generated from field: string code = 4;
+   */
+  code: string;
+
+  /**
+   * @generated from field: string message = 5;
+   */
+  message: string;
+};
+
+/**
+ * Describes the message esperanto.v1.RolloutRecord.Receiver.
+ * Use `create(RolloutRecord_ReceiverSchema)` to create a new message.
+ */
+export const RolloutRecord_ReceiverSchema: GenMessage<RolloutRecord_Receiver> = /*@__PURE__*/
+  messageDesc(file_records, 19, 0);
+
+/**
+ * The newest value under a retain key that a subscription has had.
+ *
+ * @generated from message esperanto.v1.HadRecord
+ */
+export type HadRecord = Message<"esperanto.v1.HadRecord"> & {
+  /**
+   * @generated from field: string id = 1;
+   */
+  id: string;
+
+  /**
+   * The id that it travelled under, which differs for a retained copy.
+   *
+   * @generated from field: string carrier = 2;
+   */
+  carrier: string;
+
+  /**
+   * @generated from field: double stamp = 3;
+   */
+  stamp: number;
+
+  /**
+   * @generated from field: double version = 4;
+   */
+  version: number;
+};
+
+/**
+ * Describes the message esperanto.v1.HadRecord.
+ * Use `create(HadRecordSchema)` to create a new message.
+ */
+export const HadRecordSchema: GenMessage<HadRecord> = /*@__PURE__*/
+  messageDesc(file_records, 20);
 
 /**
  * A file that a device is sending, or remembers having sent.
@@ -1003,7 +1114,7 @@ export type FileRecord = Message<"esperanto.v1.FileRecord"> & {
  * Use `create(FileRecordSchema)` to create a new message.
  */
 export const FileRecordSchema: GenMessage<FileRecord> = /*@__PURE__*/
-  messageDesc(file_records, 19);
+  messageDesc(file_records, 21);
 
 /**
  * What a receiver knows of one file from one sender. It is kept in `.esperanto` within the directory.
@@ -1077,7 +1188,7 @@ export type FileNote = Message<"esperanto.v1.FileNote"> & {
  * Use `create(FileNoteSchema)` to create a new message.
  */
 export const FileNoteSchema: GenMessage<FileNote> = /*@__PURE__*/
-  messageDesc(file_records, 20);
+  messageDesc(file_records, 22);
 
 /**
  * @generated from enum esperanto.v1.FileStage

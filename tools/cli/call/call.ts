@@ -2,8 +2,11 @@ import { analyse } from '../../../compiler/compile.js';
 import { descriptorOf, Raised } from '../../../compiler/descriptor.js';
 import { formatDiagnostic } from '../../../compiler/diagnostics.js';
 import { inputsOf, type Method, type Model, scopedName } from '../../../compiler/model.js';
-import { createServerStub } from '../../../device/api/calls.js';
+import { checkRetain } from '../../../device/api/call-options.js';
+import { clearRetained, createServerStub } from '../../../device/api/calls.js';
+import type { FleetOptions } from '../../../device/api/fleet.js';
 import type { RollCall } from '../../../device/api/roll-call.js';
+import { type Rollout, RolloutError, type RolloutProgress } from '../../../device/core/rollout.js';
 import { encodeBody } from '../../../shared/protocol/values/codec.js';
 import { EsperantoError, invalid, messageOf, quote } from '../../../shared/base/errors.js';
 import { suggest } from '../../../shared/base/spelling.js';
@@ -55,12 +58,13 @@ export async function call(run: Run, request: CallRequest): Promise<void> {
   const method = loadMethod(run, request);
   const { name, kind } = method;
   const descriptor = descriptorOf(method);
-  const json = await readJson(run, request.input);
-  const subject = `Bad arguments for ${scopedName(method.declaredIn)}.${name}`;
-  const args = reading(subject, () => argumentsFromJson(json, inputsOf(method)));
+  const isForFleet = kind === 'notify' || (kind === 'oneway' && request.address.startsWith('group:'));
+  const fleetOptions = fleetOptionsOf(run, method, isForFleet, request);
+  const { clear } = run.flags;
+  const args = clear === undefined ? await argumentsOf(run, method, request) : {};
   // Mistakes are named without waiting for a mediator.
-  encodeBody((writer) => descriptor.methods.get(name)?.writeArguments(writer, args));
-  const options = { ...optionsOf(run, method), ...affinityOf(run, request.address) };
+  if (clear === undefined) encodeBody((writer) => descriptor.methods.get(name)?.writeArguments(writer, args));
+  const options = { ...optionsOf(run, method), ...affinityOf(run, request.address), ...fleetOptions };
   const source = kind === 'notify' || kind === 'solres' ? await sourceOf(run, request.address, method) : undefined;
   if (source === undefined && !isCallable(request.address)) {
     throw invalid(
@@ -74,14 +78,19 @@ export async function call(run: Run, request: CallRequest): Promise<void> {
     const stub =
       source === undefined ? device.stub(descriptor, request.address) : createServerStub(parts, descriptor, source);
     run.hasActed = true;
-    const outcome: unknown = await stub[name]?.(args, options);
+    const { timeout, signal, priority } = writeOptions(run);
+    const outcome: unknown = await (clear === undefined
+      ? stub[name]?.(args, options)
+      : clearRetained(stub[name], clear, { timeout, signal, priority }));
     run.endProgress();
+    if (isRollout(outcome, isForFleet)) return await showRollout(run, outcome);
     if (isRollCall(outcome, method)) return await showAnswers(run, outcome);
     const value = toJson(outcome);
     await run.print({ ok: true, value }, value === undefined ? undefined : () => JSON.stringify(value));
   } catch (thrown) {
     run.endProgress();
     if (thrown instanceof Raised || thrown instanceof EsperantoError) await run.print(failureRecord(thrown));
+    if (thrown instanceof RolloutError) noteRollout(run, thrown);
     if (!(thrown instanceof Raised)) throw thrown;
     run.note(`${name} ${describeFailure(thrown)}`);
     run.exitCode = EXIT.raised;
@@ -93,6 +102,48 @@ function loadMethod(run: Run, { file, method }: CallRequest): Method {
   if (model !== undefined) return findMethod(model, method, file);
   for (const diagnostic of diagnostics) run.terminal.stderr.write(`${formatDiagnostic(diagnostic)}\n`);
   throw invalid(`Nothing was called, because ${file} does not compile.`);
+}
+
+async function argumentsOf(run: Run, method: Method, { input }: CallRequest): Promise<unknown> {
+  const json = await readJson(run, input);
+  const subject = `Bad arguments for ${scopedName(method.declaredIn)}.${method.name}`;
+  return reading(subject, () => argumentsFromJson(json, inputsOf(method)));
+}
+
+function fleetOptionsOf(run: Run, { kind }: Method, isForFleet: boolean, { input }: CallRequest): FleetOptions {
+  const { retain, clear, until } = run.flags;
+  const flag = retain !== undefined ? '--retain' : clear !== undefined ? '--clear' : undefined;
+  if (flag !== undefined && !isForFleet)
+    throw invalid(`${flag} is for a notify method, or a oneway method of a group like group:vans. Leave it out.`);
+  if (
+    flag !== undefined &&
+    kind === 'notify' &&
+    run.settings.id === undefined &&
+    run.settings.credentials === undefined
+  )
+    throw invalid(`A retained notification belongs to its server. Give ${flag} that device's --id or --credentials.`);
+  if (clear !== undefined && input !== undefined) throw invalid('--clear makes no call. Leave out the arguments.');
+  if (!isForFleet) return {};
+  checkRetain(retain ?? clear);
+  const onProgress = ({ done, failed, missing }: RolloutProgress): void =>
+    run.progress(`${done.length} done, ${failed.length} failed, ${missing.length} to answer…`);
+  return { retain, onProgress: until === 'consumed' ? onProgress : undefined };
+}
+
+function isRollout(outcome: unknown, isForFleet: boolean): outcome is Rollout {
+  return isForFleet && outcome !== undefined;
+}
+
+async function showRollout(run: Run, rollout: Rollout): Promise<void> {
+  const { done, failed } = rollout;
+  await run.print({ ok: failed.length === 0, done, failed });
+  noteRollout(run, rollout);
+  if (failed.length > 0) run.exitCode = EXIT.failed;
+}
+
+function noteRollout(run: Run, { done, failed }: Rollout): void {
+  for (const { device, message } of failed) run.note(`${device} failed: ${message}`);
+  run.note(`${done.length} done, ${failed.length} failed.`);
 }
 
 function optionsOf(run: Run, { name, kind }: Method): object {
@@ -181,7 +232,10 @@ function failureRecord(error: Error): object {
     return { ok: false, exception, fields: toJson(fields) };
   }
   const { code, mayHaveRun } = error instanceof EsperantoError ? error : { code: 'unknown', mayHaveRun: true };
-  return { ok: false, error: { code, message: error.message, mayHaveRun } };
+  const record = { ok: false, error: { code, message: error.message, mayHaveRun } };
+  if (!(error instanceof RolloutError)) return record;
+  const { done, failed, missing, unreachableDomains } = error;
+  return { ...record, done, failed, missing, unreachableDomains };
 }
 
 function describeFailure(error: Error): string {

@@ -47,12 +47,23 @@ function addCall(program: Command, perform: Perform): void {
     .addOption(untilOption())
     .addOption(priorityOption('its @priority, else normal'))
     .option('--replace <key>', REPLACE_HELP)
+    .option('--retain <key>', 'the latest call under this key also reaches those who join or listen later')
+    .addOption(
+      new Option('--clear <key>', 'make no call, and end what the method retains under this key').conflicts([
+        'retain',
+        'until',
+        'lease',
+        'replace',
+        'metadata',
+      ]),
+    )
     .option('--affinity <text>', "a service's calls with the same text start in order (default: the sender)")
     .addOption(new Option('--spread', 'no affinity: the member with the most room gets it').conflicts('affinity'))
     .addOption(metadataOption());
   finish(addSourceOptions(command), [
     `call warehouse.eidl hub@north/dispatch reserve '{"sku": "bolt", "count": 2}'`,
     'call warehouse.eidl group:pickers report @report.json',
+    'call fleet.eidl group:vans configure @config.json --retain config --until consumed --timeout 1m',
     'call warehouse.eidl service:dispatch reserve @order.json --affinity order-17',
     `call warehouse.eidl hub@north/dispatch alarm '{"zone": "A", "level": 3}' --id hub@north`,
     `call warehouse.eidl dispatch locate '{"zone": "A"}' --timeout 2s`,

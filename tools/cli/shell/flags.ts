@@ -22,6 +22,7 @@ export interface ShellFlags extends ConnectionFlags, SourceFlags {
   readonly service?: string;
   readonly records?: boolean;
   readonly retain?: string;
+  readonly clear?: string;
   readonly threshold?: string;
   readonly xml?: string;
   readonly document?: string;

@@ -52,11 +52,12 @@ export class WatchedCalls {
     for (const { name: method, kind: style } of descriptor.methods.values()) {
       const original: unknown = Object.hasOwn(stub, method) ? Reflect.get(stub, method) : undefined;
       if (!isStubMethod(original)) continue;
-      Reflect.set(stub, method, (args: unknown, options: Options) => {
+      const watched = (args: unknown, options: Options): unknown => {
         const call = { style, address, method, options };
         if (style === 'solres') return this.#rollCall(call, () => original(args, options));
         return this.promised(call, () => original(args, options));
-      });
+      };
+      Reflect.set(stub, method, Object.assign(watched, original));
     }
   }
 

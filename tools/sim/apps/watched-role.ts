@@ -58,7 +58,10 @@ export class WatchedRole {
       const handler: unknown = Reflect.get(handlers, name);
       if (typeof handler !== 'function' || handler === Reflect.get(Object.prototype, name)) continue;
       const value = (args: unknown, call: Call): unknown =>
-        this.run(call, isAnswered(kind), () => handler.call(handlers, args, call));
+        // A retained copy belongs to the role's past, and has neither an order nor a latency.
+        call.retained
+          ? handler.call(handlers, args, call)
+          : this.run(call, isAnswered(kind), () => handler.call(handlers, args, call));
       Reflect.defineProperty(watched, name, { value });
     }
     return watched;
