@@ -34,6 +34,7 @@ export const DEAD_CAUSES = [
   'no_such_method',
   'max_attempts',
   'taker_died',
+  'purged',
 ] as const;
 export type DeadCause = (typeof DEAD_CAUSES)[number];
 
@@ -256,7 +257,7 @@ export interface DeadLetterView {
   /** False if nothing on record suggests that it ran. If true, `doubt` says why. */
   readonly mayHaveRun: boolean;
   readonly doubt: string | null;
-  /** How often its receiver died in it. */
+  /** How often its handler started and failed: by throwing, or with the death of its receiver. */
   readonly attempts: number;
   readonly sentAt: string | null;
   readonly diedAt: string;
@@ -302,6 +303,8 @@ export interface RetryView extends Pick<DeadLetterView, 'id' | 'from' | 'to' | '
   readonly retryId: string | null;
   /** Why it was not sent. */
   readonly reason: string | null;
+  /** Why the new call has to wait, if a mediator knows. */
+  readonly waiting: string | null;
 }
 
 export interface RetriesView {
@@ -314,6 +317,21 @@ export interface RetriesView {
 
 export interface PurgeView {
   readonly purged: number;
+  /** Those that match too, but have been retried, and so go only with the `state` of `retried` or `all`. */
+  readonly retriedLeft: number;
+  readonly unasked: readonly string[];
+}
+
+/** What a purge of an address found. Copies that come later meet the same end, and are not counted. */
+export interface AddressPurgeView {
+  readonly address: string;
+  /** Calls and writes that are dead letters now. One that two mediators held counts twice. */
+  readonly calls: number;
+  /** Group calls and notifications that were discarded. */
+  readonly events: number;
+  /** Those that a connected receiver has in hand. They are purged only if it goes without finishing them. */
+  readonly left: number;
+  /** These domains carry it out once they can be reached. */
   readonly unasked: readonly string[];
 }
 
@@ -358,6 +376,8 @@ export interface DeadLetterAdmin {
   /** Sends each as a new call in its first sender's name. Repeating this sends nothing twice. */
   retry(order: DeadRetryOrder): Promise<RetriesView>;
   purge(order: DeadOrder): Promise<PurgeView>;
+  /** Makes dead letters of all that has been written so far for a device, a peer or a service, and has not run. */
+  purgeAddress(address: string): Promise<AddressPurgeView>;
 }
 
 /** `dead` is a dead letter whose cause is neither an expiry nor a refusal. */

@@ -104,6 +104,7 @@ export async function startMediator(options: MediatorOptions): Promise<RunningMe
         list: async (query) => serving.mediator().deadLetters.list(query),
         retry: async (order) => serving.mediator().deadLetters.retry(order),
         purge: async (order) => serving.mediator().deadLetters.purge(order),
+        purgeAddress: async (address) => serving.mediator().deadLetters.purgeAddress(address),
       },
       close,
     };

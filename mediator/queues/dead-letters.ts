@@ -320,7 +320,7 @@ export class DeadLetters implements DeadLetterBox, RowWriter {
     if (!canDie(route) || tuple?.isWithdrawn === true || this.isOver(route.streamKey, seq)) return undefined;
     const wallAt = (atMs: number): number => Math.max(0, Math.round(clock.wall() - Math.max(0, clock.now() - atMs)));
     const writtenAtMs = expiresAtMs - (leaseMs ?? Infinity);
-    const isOfCopy = CAUSES_OF_A_COPY.includes(cause);
+    const isOfCopy = CAUSES_OF_A_COPY.includes(cause) || cause === 'purged';
     const record = create(LetterRecordSchema, {
       ...{ seq, cause, attempts, retryOf: tuple?.retryOf, ...this.#witnesses.standingOf(route.from) },
       progress: isOfCopy
@@ -333,7 +333,7 @@ export class DeadLetters implements DeadLetterBox, RowWriter {
       keptAt: this.#storeTime,
       beforeRestart:
         cause !== 'expired_at_sender' &&
-        writtenAtMs < this.#startedAtMs &&
+        (cause === 'purged' || writtenAtMs < this.#startedAtMs) &&
         this.#witnesses.mayHaveConnectedSince(route.mailbox, writtenAtMs),
     });
     // A copy, since a tuple is a view of the whole batch that it came in.
@@ -350,6 +350,7 @@ export class DeadLetters implements DeadLetterBox, RowWriter {
       const { cause, reason, attempts, diedMs, progress, retry } = record;
       const saysMore = isOfOneCopy(known) && (!CAUSES_OF_A_COPY.includes(cause) || this.#provisional.has(known));
       if (saysMore) Object.assign(changes, { cause, reason, attempts, diedMs, confirmed: false });
+      if (saysMore && record.beforeRestart) changes.beforeRestart = true;
       if (rankOf(progress) > rankOf(known.record.progress)) changes.progress = progress;
       changes.retry = known.record.retry ?? retry;
       changes.retryOf = known.record.retryOf || record.retryOf;

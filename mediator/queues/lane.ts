@@ -4,7 +4,7 @@ import { BoundedMap, StreamMap } from '../../shared/base/collections.js';
 import type { EsperantoError } from '../../shared/base/errors.js';
 import { MIB } from '../../shared/base/limits.js';
 import { Outcome, Withdrawal } from '../../shared/protocol/gen/pdu_pb.js';
-import type { Remark, Sink, Upstream } from '../../shared/protocol/hop.js';
+import { type Remark, type Sink, UNHANDLED, type Upstream } from '../../shared/protocol/hop.js';
 import { REPLACED, standInFor } from '../../shared/protocol/replacing.js';
 import {
   type Auditable,
@@ -32,6 +32,7 @@ import type { Page, TupleKey, TupleRow } from '../store/store.js';
 import { Backlog, type BacklogOwner, comparePositions, type RowState, type Storable } from './backlog.js';
 import { canDie } from './dead-letters.js';
 import { KnownRows } from './known-rows.js';
+import type { Purges } from './purges.js';
 import type { Place } from './stand-ins.js';
 
 /** A tuple that is not consumed within this, and some round trips, is stored. */
@@ -50,6 +51,7 @@ export type QueueContext = Basics & WithJournal & { readonly auditor?: Auditor |
 export interface LaneCommons extends QueueContext {
   readonly memory: { hold(tuple: Tuple): void; release(tuple: Tuple): void };
   readonly storeTimes: Deadlines<Entry>;
+  readonly purges: Purges;
   nextRank(): number;
   schedulerOf(sink: Sink<Entry>): Scheduler;
 }
@@ -66,6 +68,8 @@ export interface LaneOwner {
   consumed(entry: Entry, announced: boolean): void;
   /** The receiver is starting the tuple, or has passed it for the reason given. */
   reached(entry: Entry, outcome: Outcome, remark: Remark | undefined): void;
+  /** The call will never come, so its receiver must not hold back those that name it. */
+  skip(entry: Entry): void;
   /** Tells the observer what became of the tuple. */
   noteOutcome(entry: Entry, outcome: Outcome, remark?: Remark): void;
   progressOf(streamKey: string, seq: number, entry?: Entry): Progress;
@@ -174,6 +178,7 @@ export abstract class Lane implements SendQueue, BacklogOwner<Entry>, Auditable 
     if (known !== undefined) return this.#merge(known, tuple, expiresAtMs, upstream);
     const entry = this.entries.add(tuple, expiresAtMs, this.rankOf(tuple, this.#commons), note);
     entry.upstream = upstream;
+    if (this.#takeOutIfPurged(entry)) return;
     if (!this.isFlowing || !this.#transmit(entry)) {
       this.#wait(entry);
       this.onQueued(tuple);
@@ -257,6 +262,36 @@ export abstract class Lane implements SendQueue, BacklogOwner<Entry>, Auditable 
     this.backlog.rewind();
     this.#outlet?.scheduler.release(this.window);
     this.resume();
+  }
+
+  /** Takes out all that a purge covers, but for what a receiver has in hand. */
+  async purge(): Promise<{ calls: number; events: number; left: number }> {
+    const { journal, purges } = this.#commons;
+    const isCovered = (tuple: Tuple | undefined, expiresAtMs: number): boolean =>
+      tuple !== undefined && purges.verdictOn(this.mailboxName, tuple, expiresAtMs) !== undefined;
+    const [tally, left] = [{ calls: 0, events: 0 }, new Set<string>()];
+    const visit = (entry: Entry, tuple: Tuple | undefined): void => {
+      if (!isCovered(tuple, entry.expiresAtMs)) return;
+      // The next mediator has the same order, and answers for what it was sent.
+      if (entry.isOut) return void (this.#mailbox.isLocal && left.add(entry.id));
+      if (this.#takeOutIfPurged(entry, tuple)) tally[entry.route.isEvent ? 'events' : 'calls']++;
+    };
+    for (const entry of [...this.entries.values()]) visit(entry, entry.tuple);
+    for (let page: Page | undefined; page?.last !== true;) {
+      page = await this.backlog.page(page?.rows.at(-1), PAGE_ROWS.most);
+      if (this.#state === 'closed') break;
+      this.#commons.auditor?.touched(this);
+      for (const row of page.rows) {
+        const tuple = this.backlog.isDoomed(row) ? undefined : readRow(row.tuple);
+        if (!isCovered(tuple, journal.time.fromStoreTime(row.expiresAt))) continue;
+        const entry = this.entries.recover(row);
+        visit(entry, entry.withdrawal === Withdrawal.UNSPECIFIED ? tuple : undefined);
+      }
+      this.resume();
+      // Letters hold their values in memory until they are committed.
+      await new Promise<void>((resolve) => journal.afterAttempt(resolve));
+    }
+    return { ...tally, left: left.size };
   }
 
   /** Calls back once all that waits has been sent. */
@@ -455,6 +490,7 @@ export abstract class Lane implements SendQueue, BacklogOwner<Entry>, Auditable 
   #transmit(entry: Entry): boolean {
     const { tuple, expiresAtMs } = entry;
     if (this.#outlet === undefined || tuple === undefined) return false;
+    if (this.#takeOutIfPurged(entry)) return true;
     const isReplaced = tuple.route.slot !== '' && this.#mailbox.isReplaced(entry, tuple);
     if (isReplaced && !tuple.route.isOrdered) {
       this.replaceByNothing(entry.id);
@@ -527,6 +563,27 @@ export abstract class Lane implements SendQueue, BacklogOwner<Entry>, Auditable 
     if (mayRefuse && entry.answer(outcome, remark)) return this.#letGo(entry, outcome, remark);
     this.#leaveToStore(entry);
     this.onTurnedDown(this.#outlet?.scheduler.backOff(this.window) === true);
+  }
+
+  #takeOutIfPurged(entry: Entry, tuple = entry.tuple): boolean {
+    const { purges } = this.#commons;
+    if (purges.inForce.size === 0 || tuple === undefined) return false;
+    const { route, seq, expiresAtMs, upstream } = entry;
+    const verdict = purges.verdictOn(this.mailboxName, tuple, expiresAtMs);
+    if (verdict === undefined) return false;
+    const progress = this.#mailbox.progressOf(route.streamKey, seq, entry);
+    if (route.isEvent) {
+      entry.answer(Outcome.PASSED, verdict);
+      this.#letGo(entry, Outcome.REFUSED, verdict);
+    } else if (progress === 'finished') this.receipt(entry, Outcome.CONSUMED, undefined);
+    else {
+      const death = { reason: verdict.message, route, seq, tuple, expiresAtMs, progress };
+      entry.upstream = undefined;
+      purges.setAside(death, () => upstream?.answer(Outcome.PASSED, UNHANDLED));
+      this.#mailbox.skip(entry);
+      this.#discard(entry, Outcome.PASSED);
+    }
+    return true;
   }
 
   #deny(entry: Entry, denial: Remark | undefined): void {

@@ -91,6 +91,8 @@ export class Mailbox implements EventQueueOwner {
   /** The process that is known to have all marks. Having sent them is not enough: a connection may die with them. */
   #markedProcess: string | undefined;
   #marksSent = 0;
+  /** The streams with skipped calls of which the sink has yet to hear. */
+  #skipped: Set<string> | undefined;
   /** When the owner last came here from another host. */
   #cameAtMs = -Infinity;
 
@@ -236,6 +238,18 @@ export class Mailbox implements EventQueueOwner {
     if (outcome === Outcome.STARTED) this.marks.raise(route.streamKey, 'started', seq, keepUntilMs);
     else if (remark?.code === UNHANDLED.code) this.marks.raise(route.streamKey, 'unhandled', seq, keepUntilMs);
     else if (remark?.code === UNCLAIMED.code && this.isLocal) this.#commons.counts.dropped++;
+  }
+
+  skip({ route: { streamKey }, seq, expiresAtMs }: Entry): void {
+    this.marks.skip(streamKey, seq, expiresAtMs + MARK_GRACE_MS);
+    this.marks.persist();
+    if (this.#skipped === undefined) {
+      this.#commons.clock.soon(() => {
+        this.#sendMarks([...(this.#skipped ?? [])]);
+        this.#skipped = undefined;
+      });
+    }
+    (this.#skipped ??= new Set()).add(streamKey);
   }
 
   /** For observers and dead letters. `entry` is the tuple's copy in memory, if it has one. */
@@ -439,6 +453,12 @@ export class StreamMarks {
     if (!Number.isSafeInteger(seq) || seq <= (this.#streams.get(streamKey)?.[what] ?? 0)) return false;
     this.#touch(streamKey, expiresAtMs)[what] = seq;
     return true;
+  }
+
+  /** Also an earlier call may be the one whose lease lasts longest, and the mark has to outlast them all. */
+  skip(streamKey: string, seq: number, expiresAtMs: number): void {
+    const mark = this.#touch(streamKey, expiresAtMs);
+    mark.unhandled = Math.max(mark.unhandled, seq);
   }
 
   /** Returns the streams of which the marks told something new. */

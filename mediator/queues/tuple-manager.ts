@@ -5,7 +5,7 @@ import { URGENT } from '../../shared/base/pipe.js';
 import { Outcome } from '../../shared/protocol/gen/pdu_pb.js';
 import type { Remark, Sink, Upstream } from '../../shared/protocol/hop.js';
 import { type Auditable, FILES_INTERFACE, Scheduler } from '../../shared/protocol/scheduler.js';
-import { type Route, splitLaneKey, type Tuple } from '../../shared/protocol/tuple.js';
+import { NO_BYTES, type Route, splitLaneKey, type Tuple } from '../../shared/protocol/tuple.js';
 import type { Loss } from '../contracts.js';
 import { type ExpiredRow, EXPIRY_BYTES, type LaneTotals, type StoredRecord } from '../store/store.js';
 import { type EventQueue, EventStoreDelay } from './event-queue.js';
@@ -13,6 +13,7 @@ import { expireRow } from './expiry.js';
 import type { Entry, Lane, QueueContext } from './lane.js';
 import { LATEST_TABLE } from './latest-values.js';
 import { DROPPED_TABLE, Mailbox, type MailboxCommons, MARKS_TABLE, type Router } from './mailbox.js';
+import { Purges } from './purges.js';
 
 const SWEEP_MS = 1_000;
 const SWEEPS_PER_TIDYING = 10;
@@ -33,6 +34,7 @@ export class TupleManager implements Auditable {
   /** Marks say only that a call is done. Of the latest that devices here finished, this has the method and wall time. */
   readonly finishedCalls = new RecentLog<Route>(FINISHED_CALLS_KEPT);
   readonly backloggedEventLanes = new Set<EventQueue>();
+  readonly purges: Purges;
   readonly #commons: MailboxCommons;
   readonly #router: Router;
   readonly #memory: MemoryBudget;
@@ -50,8 +52,13 @@ export class TupleManager implements Auditable {
     this.#storeDelay = new EventStoreDelay(context.clock);
     this.#memory = new MemoryBudget(context.limits.memoryBytes);
     const schedulers = new WeakMap<Sink<Entry>, Scheduler>();
+    // If the reply finds no room, the sender's next copy of the call brings another.
+    this.purges = new Purges(context, (reply, expiresAtMs) => {
+      if (!this.#isClosed) this.deposit(reply.route.mailbox, reply, expiresAtMs, NO_BYTES, { answer: () => {} });
+    });
     this.#commons = {
       ...context,
+      purges: this.purges,
       memory: this.#memory,
       storeTimes: new Deadlines<Entry>(context.clock, (entry) => this.#storeDelay.overdue(entry)),
       backloggedEventLanes: this.backloggedEventLanes,
@@ -82,6 +89,7 @@ export class TupleManager implements Auditable {
 
   async restore(): Promise<void> {
     const { store } = this.#commons.journal;
+    await this.purges.restore();
     const { lanes, highestRank } = await store.survey();
     this.#lastRank = highestRank;
     this.#noteTotals(lanes);
@@ -246,6 +254,7 @@ export class TupleManager implements Auditable {
   }
 
   #tidy(nowMs: number): void {
+    this.purges.expire();
     // Behind a partition a stale copy may be expiring, and only the marks here can show that its call has run.
     const isAwaited = this.#router.hadTroubleSince(nowMs - MARKS_AWAITED_MS);
     for (const mailbox of this.#mailboxes.values()) {

@@ -51,11 +51,26 @@ test('an operator lists, shows, retries and purges through either mediator', asy
 
   expect(await dead(south, 'purge', '--cause', 'expired')).toMatchObject({
     code: 0,
-    stdout: 'Purged 1 dead letter.\n',
+    stdout: 'Purged 1 dead letter.\nThat leaves 2 retried letters, which --state all takes too.\n',
   });
   await north.close();
   expect(await dead(south, 'list')).toMatchObject({ code: 0, stderr: expect.stringContaining('Could not ask north') });
   expect(await dead(south, 'purge', '--all')).toMatchObject({ code: 1, stderr: expect.stringContaining('north') });
+});
+
+test('an operator purges what waits for a mistyped address, and sends it to the right one', async () => {
+  const north = await start('north', scratchFolder());
+  const purge = (address: string) => esperanto('purge', address, '--admin', north.admin);
+  const van = await connectDevice('van@north', north.address);
+  await van.space.write({ to: 'hub@nroth', params: { n: 1 } });
+  expect((await dead(north, 'retry', '--address', '@nroth')).stdout).toBe('No dead letter matches, so nothing was sent.\n');
+  expect(await purge('hub')).toMatchObject({ stderr: expect.stringContaining('Give a device like') });
+  expect(await purge('hub@nroth')).toMatchObject({ code: 0, stdout: expect.stringContaining('Purged 1 call for') });
+  expect((await dead(north, 'retry', '--all', '--to', 'hub@nort')).stdout).toMatch(/It waits: .*did you mean north\?/);
+  await purge('hub@nort');
+  const received = await reader('hub@north', north.address);
+  await dead(north, 'retry', '--all', '--to', 'hub@north');
+  await eventually(() => received).toEqual([1]);
 });
 
 test('a mistake in a command is named, and changes nothing', async () => {

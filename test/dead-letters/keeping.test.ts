@@ -291,7 +291,7 @@ test('a purge needs a filter, reaches every domain, and names those that it coul
   await expect(east.deadLetters.purge({ sender: '' })).rejects.toThrow('Say which dead letters');
   await expect(east.deadLetters.purge({ sendr: 'robot' })).rejects.toThrow('Did you mean "sender"?');
   world.crash('south');
-  expect(await east.deadLetters.purge({ sender: 'robot' })).toEqual({ purged: 2, unasked: ['south'] });
+  expect(await east.deadLetters.purge({ sender: 'robot' })).toEqual({ purged: 2, retriedLeft: 0, unasked: ['south'] });
   for (const domain of ['north', 'south']) await world.restart(domain);
   expect(held()).toEqual([0, 1, 0]);
 });

@@ -1,7 +1,7 @@
 // The documented limits of the promises. Each excuses only a tuple that a fault can have touched: on the host that the
 // fault befell, and while it did. Whatever is not named here excuses nothing.
 import type { History, Life, Made, Start, Step, Wipe } from './history.js';
-import { isEvent, levelOf, LONG_MS, STRICT, type Fault } from './schedule.js';
+import { isDirect, isEvent, levelOf, LONG_MS, STRICT, type Fault } from './schedule.js';
 
 /** A step of the wall clock is noticed and written down within this, if the host is well. */
 const ANCHORING_MS = 2_000;
@@ -130,6 +130,11 @@ export function mayHaveLostLetter(history: History, made: Made): boolean {
     const isWiped = history.wipes.some(({ host, atMs }) => host === domain && atMs >= made.atMs);
     return isWiped || (wasFull && later.length > 0);
   });
+}
+
+/** A call looks older than it is, so a purge can also take one that was made just after it. */
+export function mayBePurged({ schedule: { purge } }: History, made: Made): boolean {
+  return purge !== undefined && isDirect(made) && made.to === purge.device && made.atMs <= purge.atMs + AGE_ERROR_MS;
 }
 
 export function arrivalsOf({ trail }: Made, host: string): Step[] {

@@ -11,6 +11,7 @@ import { withService } from './services.js';
 import { withFieldTroubles } from './draw-field.js';
 import { withCallOptions } from './draw-options.js';
 import { withPoison } from './draw-poison.js';
+import { withPurge } from './purges.js';
 import { DOMAINS, drawLinkFailures, drawTopology, perLink, plainMesh } from './draw-topology.js';
 import {
   LONG_MS,
@@ -87,7 +88,8 @@ const RECIPES: readonly Recipe[] = [
 export function drawSchedule(seed: number): Schedule {
   const dice = new Dice(seed, 'events');
   const basis = dice.chance(0.5) ? withEvents(dice, drawBasis(seed, dice.chance(0.8) ? 3 : 2)) : drawBasis(seed, 2);
-  return withPoison(withService(withPrograms(withKeepalives(withBulk(withCallOptions(withFieldTroubles(basis)))))));
+  const drawn = withService(withPrograms(withKeepalives(withBulk(withCallOptions(withFieldTroubles(basis))))));
+  return withPurge(withPoison(drawn));
 }
 
 /** Swarm testing: each schedule has only some kinds of fault and call, so those few meet each other often. */

@@ -107,6 +107,7 @@ export type Rule =
   | 'out of order'
   | 'late for no reason'
   | 'started after lease'
+  | 'started after purge'
   | 'past deadline'
   | 'wrong mayHaveRun'
   | 'wrong result'
@@ -130,6 +131,8 @@ export class History {
   readonly calls = new Map<number, Made>();
   readonly byId = new Map<string, Made>();
   readonly wipes: Wipe[] = [];
+  /** When every domain had confirmed the schedule's purge. */
+  purgedAtMs = Infinity;
   /** Moments at which every device was connected, and every mediator reached every other. */
   readonly wellAtMs: number[] = [];
   /** Those that can be seen the moment that they happen. */

@@ -7,6 +7,7 @@ import { debtsOf, untakenTuples } from './liveness.js';
 import type { Breach, Made } from './history.js';
 import { Hosts } from './hosts.js';
 import { keepaliveBreaches } from './keepalives.js';
+import { orderPurge, purgeBreaches } from './purges.js';
 import { Retries } from './retries.js';
 import { safetyBreaches } from './safety.js';
 import { isEvent, levelOf, LONG_MS, RECOVERY_MS, type CallPlan, type Schedule } from './schedule.js';
@@ -46,6 +47,7 @@ export async function play(schedule: Schedule): Promise<Result> {
     ...history.breaches,
     ...safetyBreaches(history),
     ...causalBreaches(history),
+    ...purgeBreaches(history),
     ...keepaliveBreaches(history),
   ];
   return { breaches, story, faults: faults.length, calls: calls.size, starts, recoveryMs: performance.recoveryMs };
@@ -65,7 +67,7 @@ class Performance {
   }
 
   async run(): Promise<void> {
-    const { domains, devices, calls, faults, calmAtMs, commitLagMs } = this.#schedule;
+    const { domains, devices, calls, faults, calmAtMs, commitLagMs, purge } = this.#schedule;
     const { hosts } = this;
     const { history, fleet } = hosts;
     hosts.originMs = 2 * SETTLING_MS;
@@ -81,6 +83,7 @@ class Performance {
         fleet.timeline.after(fault.imageAtMs, () => hosts.takeImage(fault.host, fault.imageAtMs));
       fleet.timeline.after(fault.atMs, () => hosts.suffer(fault));
     }
+    if (purge !== undefined) fleet.timeline.after(purge.atMs, () => orderPurge(hosts, purge));
     for (const call of calls)
       if (call.reactsTo === undefined) fleet.timeline.after(call.atMs, () => this.#call(call, false));
     let quietAtMs = Math.max(calmAtMs, calls.at(-1)?.atMs ?? 0);

@@ -7,6 +7,7 @@ import {
   hasLost,
   latestEndOf,
   leaseEndOf,
+  mayBePurged,
   mayBeRefused,
   mayBeReplaced,
   mayBeUnmarked,
@@ -97,7 +98,7 @@ const truthfulErrors: Check = function* (history, made) {
   const hasCause =
     atMs >= (made.life.diedAtMs ?? Infinity) ||
     (code === 'cancelled' && made.isCancelled) ||
-    (code === 'aborted' && made.setAsideBy.length > 0) ||
+    (code === 'aborted' && (made.setAsideBy.length > 0 || mayBePurged(history, made))) ||
     (code === 'deadline_exceeded' && atMs >= earliestTimeoutOf(made)) ||
     mayBeRefused(history, made, code, atMs);
   if (!hasCause) yield { rule: 'wrong result', detail: `${nameOf(made)} failed with ${code} for no reason` };
@@ -152,7 +153,7 @@ const keptKeys: Check = function* (history, made) {
   const hasExpired = (later: Outcome): boolean =>
     (made.until === 'queued' || made.until === 'stored') &&
     !later.ok &&
-    (made.isRefused || (later.code === 'deadline_exceeded' && later.atMs >= made.atMs + made.leaseMs));
+    (made.isRefused || (later.code === 'aborted' && mayBePurged(history, made)) || (later.code === 'deadline_exceeded' && later.atMs >= made.atMs + made.leaseMs));
   if (made.laterOutcomes.some((later) => (later.ok ? later.value !== outcome.value : !hasExpired(later)))) {
     yield { rule: 'wrong result', detail: `the key of ${nameOf(made)} gave another outcome after a restart` };
   }

@@ -146,6 +146,7 @@ export interface Schedule {
   readonly calls: readonly CallPlan[];
   readonly files?: readonly FilePlan[];
   readonly members?: readonly Pick<DevicePlan, 'id' | 'concurrency'>[];
+  readonly purge?: { readonly device: string; readonly through: string; readonly atMs: number };
   readonly jobs?: readonly JobPlan[];
   readonly faults: readonly Fault[];
 }

@@ -57,6 +57,7 @@ const retryShape = z.looseObject({
   outcome: z.string(),
   retryId: z.string().nullable(),
   reason: z.string().nullable(),
+  waiting: z.string().nullable(),
 });
 const retriesShape = z.object({
   sent: z.number(),
@@ -65,7 +66,8 @@ const retriesShape = z.object({
   items: z.array(retryShape),
   unasked,
 });
-const purgeShape = z.object({ purged: z.number(), unasked });
+const purgeShape = z.object({ purged: z.number(), retriedLeft: z.number(), unasked });
+const addressPurgeShape = z.object({ address: z.string(), calls: z.number(), events: z.number(), left: z.number(), unasked });
 
 export async function list(ids: string[], flags: DeadFlags): Promise<void> {
   const query = queryOf(ids, flags);
@@ -108,7 +110,7 @@ export async function retry(ids: string[], flags: DeadFlags): Promise<void> {
   const notable = items.filter(({ outcome }) => query.has('id') || outcome !== 'already_sent');
   const lines = notable.toSorted((a, b) => Number(a.reason === null) - Number(b.reason === null)).map(describeRetry);
   const totals = [
-    `Sent ${counted(sent, 'call')} again.`,
+    items.length === 0 ? 'No dead letter matches, so nothing was sent.' : `Sent ${counted(sent, 'call')} again.`,
     ...(alreadySent > 0 ? [`${alreadySent.toLocaleString('en')} had been retried before.`] : []),
   ];
   printResult(flags, result, [
@@ -125,8 +127,26 @@ export async function retry(ids: string[], flags: DeadFlags): Promise<void> {
 export async function purge(ids: string[], flags: DeadFlags): Promise<void> {
   const path = `/api/dead-letters/purge?${queryOf(ids, flags).toString()}`;
   const result = await AdminClient.for(flags).json(path, purgeShape, '');
-  printResult(flags, result, [`Purged ${counted(result.purged, 'dead letter')}.`]);
+  const hint = `That leaves ${counted(result.retriedLeft, 'retried letter')}, which --state all takes too.`;
+  printResult(flags, result, [`Purged ${counted(result.purged, 'dead letter')}.`, ...(result.retriedLeft > 0 ? [hint] : [])]);
   checkAllAsked(result.unasked, 'may still be there');
+}
+
+export async function purgeAddress(given: string, flags: AdminFlags): Promise<void> {
+  const path = `/api/purge?${new URLSearchParams({ address: given }).toString()}`;
+  const result = await AdminClient.for(flags).json(path, addressPurgeShape, '', RETRY_TIMEOUT_MS);
+  const { address, calls, events, left } = result;
+  printResult(flags, result, [
+    calls > 0
+      ? `Purged ${counted(calls, 'call')} for ${address}. To see them: esperanto dead list --cause purged --address ${address}`
+      : `No call was waiting for ${address} at a mediator. Check the address if you expected some.`,
+    ...(events > 0 ? [`Group calls and notifications discarded: ${events.toLocaleString('en')}.`] : []),
+    ...(left > 0 ? [`Its receiver is connected and has ${counted(left, 'call')} in hand, which it may still run.`] : []),
+    'Calls from before now that a sender still holds become dead letters as they arrive.',
+  ]);
+  if (result.unasked.length === 0) return;
+  const message = `Could not ask ${result.unasked.join(', ')}. The purge takes effect there once the link is back. Until then, a device that connects there may get the old calls.`;
+  throw new EsperantoError('unavailable', message);
 }
 
 /** An empty flag is mostly an unset variable, and without that filter a purge would take far more than was meant. */
@@ -188,8 +208,9 @@ function describeValues({ values, bytes, retry: sent, mediator, consoleUrl }: Le
   return `Only the mediator of ${mediator} shows them. Give its address to --admin${consoleUrl ? `: ${consoleUrl}` : '.'}`;
 }
 
-function describeRetry({ id, to, outcome, retryId, reason, mayHaveRun }: z.infer<typeof retryShape>): string {
-  if (outcome === 'sent') return `${id}: sent to ${to} as ${retryId}.${mayHaveRun ? ' The first may have run.' : ''}`;
+function describeRetry({ id, to, outcome, retryId, reason, waiting, mayHaveRun }: z.infer<typeof retryShape>): string {
+  const notes = `${mayHaveRun ? ' The first may have run.' : ''}${waiting === null ? '' : ` It waits: ${waiting}.`}`;
+  if (outcome === 'sent') return `${id}: sent to ${to} as ${retryId}.${notes}`;
   return outcome === 'already_sent' ? `${id}: already sent to ${to} as ${retryId}.` : `${id}: ${reason}`;
 }
 

@@ -8,6 +8,22 @@ type Action = 'list' | 'show' | 'retry' | 'purge';
 const ID_WITH_DASH = /^-[\w-]*\.\d+$/;
 
 export function addDeadCommands(program: Command): void {
+  addAdminFlags(program.command('purge'))
+    .description('turn the calls that wait for a device, a peer or a service into dead letters')
+    .argument('<address>', 'robot-7@north, robot-7@north/arm or service:dispatch')
+    .option('--json', 'print the result as one JSON object')
+    .addHelpText(
+      'after',
+      `
+It covers every domain, and all that was written before now, also what a sender still holds. Later calls go on as usual.
+"esperanto dead retry" sends purged calls again, and "esperanto dead purge" deletes dead letters.
+
+Examples:
+  esperanto purge robot-7@north
+  esperanto purge hub@nroth && esperanto dead retry --address hub@nroth/dispatch --to hub@north/dispatch`,
+    )
+    .action(async (address: string, flags: DeadFlags) => (await import('./dead-actions.js')).purgeAddress(address, flags));
+
   const dead = program
     .command('dead')
     .description('list, show, retry and purge the calls that were acknowledged and will never run')

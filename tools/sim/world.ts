@@ -155,6 +155,7 @@ export class World {
           list: (query) => this.#awaitable(() => latest.deadLetters.list(query)),
           retry: (order) => this.#awaitable(() => latest.deadLetters.retry(order)),
           purge: (order) => this.#awaitable(() => latest.deadLetters.purge(order)),
+          purgeAddress: (address) => this.#awaitable(() => latest.deadLetters.purgeAddress(address)),
         },
         drain: (drainOptions?: DrainOptions) => this.#awaitable(() => latest.drain.run(drainOptions)),
         cancelDrain: () => latest.drain.cancel(),

@@ -29,6 +29,7 @@ const TERMS = {
   search: { channel: CONTROL_CHANNEL, patienceMs: 4_000 },
   purge: { channel: CONTROL_CHANNEL, patienceMs: 20_000 },
   retry: { channel: CONTROL_CHANNEL, patienceMs: 60_000 },
+  purgeOrders: { channel: CONTROL_CHANNEL, patienceMs: 600_000 },
   claims: BACKGROUND,
   handover: BACKGROUND,
 } as const;

@@ -21,6 +21,7 @@ import type { Neighbours } from '../../routing/neighbours.js';
 import { type Answer, Conversation, type Question } from './conversation.js';
 import { isNarrowed, matcherOf, readFilter } from './filter.js';
 import { HandingOn } from './handing-on.js';
+import { Purger, type PurgerParts } from './purger.js';
 import { bySubstance, Reconciler, type ReconcilerParts } from './reconciler.js';
 import { checkAddress, Retrier, type RetrierParts } from './retrier.js';
 import { forOthers, timeOf, type Told, valuesOf, viewOf } from './views.js';
@@ -35,7 +36,7 @@ const VISITS_PER_TURN = 5_000;
 const CURSOR = /^(\d{1,16}) (\S{1,2000}#) (\d{1,16})$/;
 
 export interface DeskParts extends Omit<ReconcilerParts, 'tuples'>, Omit<RetrierParts, 'tuples'> {
-  readonly tuples: ReconcilerParts['tuples'] & RetrierParts['tuples'];
+  readonly tuples: ReconcilerParts['tuples'] & RetrierParts['tuples'] & PurgerParts['tuples'];
   readonly neighbours: Pick<Neighbours, 'hopTo'>;
   /** Where operators open this mediator's console. */
   readonly consoleUrl: string | undefined;
@@ -70,6 +71,7 @@ export class DeadLetterDesk implements views.DeadLetterAdmin, ControlHandler {
   readonly #conversation: Conversation;
   readonly #reconciler: Reconciler;
   readonly #retrier: Retrier;
+  readonly #purger: Purger;
 
   constructor(context: Context, parts: DeskParts) {
     this.#context = context;
@@ -79,12 +81,14 @@ export class DeadLetterDesk implements views.DeadLetterAdmin, ControlHandler {
     this.#conversation = new Conversation(context, parts.neighbours, (question, from) => this.#answer(question, from));
     this.#reconciler = new Reconciler(context, parts, this.#conversation, isLeaving);
     this.#retrier = new Retrier(context, parts, { isLeaving, retried: review });
+    this.#purger = new Purger(context, parts, this.#conversation);
     this.handingOn = new HandingOn(context, parts.deadLetters, this.#conversation, review);
     parts.deadLetters.listener = { kept: review };
   }
 
   /** Once mailboxes have been restored. */
   start(): Promise<void> {
+    this.#purger.resume();
     return this.#retrier.resume();
   }
 
@@ -155,7 +159,13 @@ export class DeadLetterDesk implements views.DeadLetterAdmin, ControlHandler {
   async purge(order: views.DeadOrder): Promise<views.PurgeView> {
     const filter = this.#readOrder(order, 'purge', []);
     const { answers, unasked } = await this.#askAll({ case: 'purge', value: filter });
-    return { purged: sumOf([...answers.values()]).total, unasked };
+    const purged = sumOf([...answers.values()]).total;
+    const spared = filter.state === 'dead' ? await this.#find({ ...filter, state: 'retried' }, 0, undefined, new Set(unasked)) : undefined;
+    return { purged, retriedLeft: sumOf(spared?.answers ?? []).total, unasked };
+  }
+
+  purgeAddress(address: string): Promise<views.AddressPurgeView> {
+    return this.#purger.order(address);
   }
 
   control(pdu: ControlPdu, domain: string, neighbour: ControlSink): void {
@@ -164,6 +174,7 @@ export class DeadLetterDesk implements views.DeadLetterAdmin, ControlHandler {
 
   linked(domain: string): void {
     this.#conversation.giveUp(domain);
+    this.#purger.linked(domain);
     this.#reconciler.askSoon();
   }
 
@@ -234,6 +245,8 @@ export class DeadLetterDesk implements views.DeadLetterAdmin, ControlHandler {
         return this.#search(question.value, asker);
       case 'purge':
         return this.#purge(question.value);
+      case 'purgeOrders':
+        return this.#purger.take(question.value).then((purged) => ({ purged }));
       case 'retry':
         return this.#retrier.carryOut(question.value).then((outcomes) => ({ outcomes }));
       case 'claims':
@@ -366,6 +379,7 @@ function retryViewOf(letter: Told, told: { outcome: string; id: string; to: stri
     mayHaveRun,
     outcome,
     retryId: told.id || null,
-    reason: told.reason || null,
+    reason: (outcome !== 'sent' && told.reason) || null,
+    waiting: (outcome === 'sent' && told.reason) || null,
   };
 }

@@ -161,7 +161,9 @@ export class Retrier {
     deadLetters.update(letter, { retry: { ...retry, accepted: true }, tupleBytes: 0 });
     await this.#saved();
     this.#retried(letter);
-    return outcomeOf('sent', retry);
+    // "Busy" says only that it is on its way.
+    const isHeldUp = outcome === Outcome.STORED && remark !== undefined && remark.code !== 'busy';
+    return { ...outcomeOf('sent', retry), reason: isHeldUp ? remark.message : '' };
   }
 
   #deposit(tuple: Tuple, expiresAtMs: number, turn: 'new' | 'resumed'): Promise<[Outcome, Remark | undefined]> {

@@ -35,7 +35,7 @@ export function viewOf(told: Told): DeadLetterView {
     reason: record.reason,
     mayHaveRun: doubt !== null,
     doubt,
-    attempts: record.attempts,
+    attempts: record.attempts + Number(record.cause === 'handler_threw'),
     sentAt: record.sentMs > 0 ? timeOf(record.sentMs) : null,
     diedAt: timeOf(record.diedMs),
     state: retry === undefined ? 'dead' : 'retried',
@@ -64,6 +64,9 @@ function doubtOf(told: Told): string | null {
   const { cause, progress } = record;
   if (progress === 'started' || progress === 'finished' || cause === 'handler_threw' || cause === 'max_attempts')
     return 'Its handler had started, so it may have had part of its effect, or all of it.';
+  if (cause === 'purged' && record.beforeRestart)
+    return 'Its receiver was connected after it was written, so a copy may have reached it before the purge.';
+  if (cause === 'purged' && unheard.length > 0) return `Another copy may have run by way of ${unheard.join(', ')}.`;
   if (isOfOneCopy(told) && unheard.length > 0)
     return `Another copy may have run by way of ${unheard.join(', ')}. If that is confirmed, this letter goes.`;
   if (progress === 'sent' && route.to.startsWith('space:'))

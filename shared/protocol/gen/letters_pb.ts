@@ -12,7 +12,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file letters.proto.
  */
 export const file_letters: GenFile = /*@__PURE__*/
-  fileDesc("Cg1sZXR0ZXJzLnByb3RvEgxlc3BlcmFudG8udjEiygIKDExldHRlclJlY29yZBINCgVyb3V0ZRgBIAEoDBILCgNzZXEYAiABKAESDQoFY2F1c2UYAyABKAkSEAoIcHJvZ3Jlc3MYBCABKAkSDgoGcmVhc29uGAUgASgJEhAKCGF0dGVtcHRzGAYgASgNEg8KB3NlbnRfbXMYByABKAESDwoHZGllZF9tcxgIIAEoARIPCgdrZXB0X2F0GAkgASgBEhMKC3R1cGxlX2J5dGVzGAogASgBEhAKCHJldHJ5X29mGAsgASgJEg0KBXJvbGVzGAwgAygJEg4KBnNlcmlhbBgNIAEoCRIWCg5iZWZvcmVfcmVzdGFydBgOIAEoCBIRCgljb25maXJtZWQYDyABKAgSKAoFcmV0cnkYECABKAsyGS5lc3BlcmFudG8udjEuTGV0dGVyUmV0cnkSDQoFbW92ZXMYESABKA0ibAoLTGV0dGVyUmV0cnkSCgoCaWQYASABKAkSCgoCdG8YAiABKAkSDwoHd2FsbF9tcxgDIAEoARISCgpleHBpcmVzX2F0GAQgASgBEhAKCGFjY2VwdGVkGAUgASgIEg4KBmRvbWFpbhgGIAEoCSKTAgoOTGV0dGVyUXVlc3Rpb24SDwoHcmVxdWVzdBgBIAEoDRIsCgZzZWFyY2gYAiABKAsyGi5lc3BlcmFudG8udjEuTGV0dGVyU2VhcmNoSAASKwoFcHVyZ2UYAyABKAsyGi5lc3BlcmFudG8udjEuTGV0dGVyRmlsdGVySAASKQoFcmV0cnkYBCABKAsyGC5lc3BlcmFudG8udjEuUmV0cnlPcmRlckgAEiwKBmNsYWltcxgFIAEoCzIaLmVzcGVyYW50by52MS5MZXR0ZXJDbGFpbXNIABIwCghoYW5kb3ZlchgGIAEoCzIcLmVzcGVyYW50by52MS5MZXR0ZXJIYW5kb3ZlckgAQgoKCHF1ZXN0aW9uIvUCCgxMZXR0ZXJBbnN3ZXISDwoHcmVxdWVzdBgBIAEoDRIOCgZmYWlsZWQYAiABKAgSLwoFZm91bmQYAyADKAsyIC5lc3BlcmFudG8udjEuTGV0dGVyQW5zd2VyLkZvdW5kEgwKBG1vcmUYBCABKAgSMAoGdG90YWxzGAUgAygLMiAuZXNwZXJhbnRvLnYxLkxldHRlckFuc3dlci5Ub3RhbBITCgtjb25zb2xlX3VybBgGIAEoCRIRCgluZXdlc3RfbXMYCSABKAESLAoIb3V0Y29tZXMYByADKAsyGi5lc3BlcmFudG8udjEuUmV0cnlPdXRjb21lEhAKCHZlcmRpY3RzGAggAygRGkQKBUZvdW5kEioKBnJlY29yZBgBIAEoCzIaLmVzcGVyYW50by52MS5MZXR0ZXJSZWNvcmQSDwoHdW5oZWFyZBgCIAMoCRolCgVUb3RhbBINCgVjYXVzZRgBIAEoCRINCgVjb3VudBgCIAEoASLCAQoMTGV0dGVyRmlsdGVyEgsKA2lkcxgBIAMoCRIOCgZzZW5kZXIYAiABKAkSDwoHYWRkcmVzcxgDIAEoCRIOCgZtZXRob2QYBCABKAkSDQoFY2F1c2UYBSABKAkSDgoGc2VhcmNoGAYgASgJEg0KBXN0YXRlGAcgASgJEhUKCHNpbmNlX21zGAggASgBSACIAQESFQoIdW50aWxfbXMYCSABKAFIAYgBAUILCglfc2luY2VfbXNCCwoJX3VudGlsX21zIiwKCUxldHRlcktleRISCgpzdHJlYW1fa2V5GAEgASgJEgsKA3NlcRgCIAEoASKIAQoMTGV0dGVyU2VhcmNoEioKBmZpbHRlchgBIAEoCzIaLmVzcGVyYW50by52MS5MZXR0ZXJGaWx0ZXISDQoFbGltaXQYAiABKA0SJgoFYWZ0ZXIYAyABKAsyFy5lc3BlcmFudG8udjEuTGV0dGVyS2V5EhUKDWFmdGVyX2RpZWRfbXMYBCABKAEiQAoKUmV0cnlPcmRlchImCgVjYWxscxgBIAMoCzIXLmVzcGVyYW50by52MS5MZXR0ZXJLZXkSCgoCdG8YAiABKAkiRwoMUmV0cnlPdXRjb21lEg8KB291dGNvbWUYASABKAkSCgoCaWQYAiABKAkSCgoCdG8YAyABKAkSDgoGcmVhc29uGAQgASgJIpgBCgxMZXR0ZXJDbGFpbXMSLwoFY2FsbHMYASADKAsyIC5lc3BlcmFudG8udjEuTGV0dGVyQ2xhaW1zLkNhbGxzGlcKBUNhbGxzEg8KB21haWxib3gYASABKAkSDAoEbGFuZRgCIAEoCRISCgpzdHJlYW1fa2V5GAMgASgJEgwKBHNlcXMYBCADKAQSDQoFcmFua3MYBSADKA0iiwEKDkxldHRlckhhbmRvdmVyEjQKB2xldHRlcnMYASADKAsyIy5lc3BlcmFudG8udjEuTGV0dGVySGFuZG92ZXIuTGV0dGVyGkMKBkxldHRlchIqCgZyZWNvcmQYASABKAsyGi5lc3BlcmFudG8udjEuTGV0dGVyUmVjb3JkEg0KBXR1cGxlGAIgASgMYgZwcm90bzM");
+  fileDesc("Cg1sZXR0ZXJzLnByb3RvEgxlc3BlcmFudG8udjEiygIKDExldHRlclJlY29yZBINCgVyb3V0ZRgBIAEoDBILCgNzZXEYAiABKAESDQoFY2F1c2UYAyABKAkSEAoIcHJvZ3Jlc3MYBCABKAkSDgoGcmVhc29uGAUgASgJEhAKCGF0dGVtcHRzGAYgASgNEg8KB3NlbnRfbXMYByABKAESDwoHZGllZF9tcxgIIAEoARIPCgdrZXB0X2F0GAkgASgBEhMKC3R1cGxlX2J5dGVzGAogASgBEhAKCHJldHJ5X29mGAsgASgJEg0KBXJvbGVzGAwgAygJEg4KBnNlcmlhbBgNIAEoCRIWCg5iZWZvcmVfcmVzdGFydBgOIAEoCBIRCgljb25maXJtZWQYDyABKAgSKAoFcmV0cnkYECABKAsyGS5lc3BlcmFudG8udjEuTGV0dGVyUmV0cnkSDQoFbW92ZXMYESABKA0ibAoLTGV0dGVyUmV0cnkSCgoCaWQYASABKAkSCgoCdG8YAiABKAkSDwoHd2FsbF9tcxgDIAEoARISCgpleHBpcmVzX2F0GAQgASgBEhAKCGFjY2VwdGVkGAUgASgIEg4KBmRvbWFpbhgGIAEoCSLGAgoOTGV0dGVyUXVlc3Rpb24SDwoHcmVxdWVzdBgBIAEoDRIsCgZzZWFyY2gYAiABKAsyGi5lc3BlcmFudG8udjEuTGV0dGVyU2VhcmNoSAASKwoFcHVyZ2UYAyABKAsyGi5lc3BlcmFudG8udjEuTGV0dGVyRmlsdGVySAASKQoFcmV0cnkYBCABKAsyGC5lc3BlcmFudG8udjEuUmV0cnlPcmRlckgAEiwKBmNsYWltcxgFIAEoCzIaLmVzcGVyYW50by52MS5MZXR0ZXJDbGFpbXNIABIwCghoYW5kb3ZlchgGIAEoCzIcLmVzcGVyYW50by52MS5MZXR0ZXJIYW5kb3ZlckgAEjEKDHB1cmdlX29yZGVycxgHIAEoCzIZLmVzcGVyYW50by52MS5QdXJnZU9yZGVyc0gAQgoKCHF1ZXN0aW9uIucDCgxMZXR0ZXJBbnN3ZXISDwoHcmVxdWVzdBgBIAEoDRIOCgZmYWlsZWQYAiABKAgSLwoFZm91bmQYAyADKAsyIC5lc3BlcmFudG8udjEuTGV0dGVyQW5zd2VyLkZvdW5kEgwKBG1vcmUYBCABKAgSMAoGdG90YWxzGAUgAygLMiAuZXNwZXJhbnRvLnYxLkxldHRlckFuc3dlci5Ub3RhbBITCgtjb25zb2xlX3VybBgGIAEoCRIRCgluZXdlc3RfbXMYCSABKAESLAoIb3V0Y29tZXMYByADKAsyGi5lc3BlcmFudG8udjEuUmV0cnlPdXRjb21lEhAKCHZlcmRpY3RzGAggAygREjUKBnB1cmdlZBgKIAEoCzIlLmVzcGVyYW50by52MS5MZXR0ZXJBbnN3ZXIuUHVyZ2VUYWxseRpECgVGb3VuZBIqCgZyZWNvcmQYASABKAsyGi5lc3BlcmFudG8udjEuTGV0dGVyUmVjb3JkEg8KB3VuaGVhcmQYAiADKAkaJQoFVG90YWwSDQoFY2F1c2UYASABKAkSDQoFY291bnQYAiABKAEaOQoKUHVyZ2VUYWxseRINCgVjYWxscxgBIAEoARIOCgZldmVudHMYAiABKAESDAoEbGVmdBgDIAEoASLCAQoMTGV0dGVyRmlsdGVyEgsKA2lkcxgBIAMoCRIOCgZzZW5kZXIYAiABKAkSDwoHYWRkcmVzcxgDIAEoCRIOCgZtZXRob2QYBCABKAkSDQoFY2F1c2UYBSABKAkSDgoGc2VhcmNoGAYgASgJEg0KBXN0YXRlGAcgASgJEhUKCHNpbmNlX21zGAggASgBSACIAQESFQoIdW50aWxfbXMYCSABKAFIAYgBAUILCglfc2luY2VfbXNCCwoJX3VudGlsX21zIiwKCUxldHRlcktleRISCgpzdHJlYW1fa2V5GAEgASgJEgsKA3NlcRgCIAEoASKIAQoMTGV0dGVyU2VhcmNoEioKBmZpbHRlchgBIAEoCzIaLmVzcGVyYW50by52MS5MZXR0ZXJGaWx0ZXISDQoFbGltaXQYAiABKA0SJgoFYWZ0ZXIYAyABKAsyFy5lc3BlcmFudG8udjEuTGV0dGVyS2V5EhUKDWFmdGVyX2RpZWRfbXMYBCABKAEiQAoKUmV0cnlPcmRlchImCgVjYWxscxgBIAMoCzIXLmVzcGVyYW50by52MS5MZXR0ZXJLZXkSCgoCdG8YAiABKAkiRwoMUmV0cnlPdXRjb21lEg8KB291dGNvbWUYASABKAkSCgoCaWQYAiABKAkSCgoCdG8YAyABKAkSDgoGcmVhc29uGAQgASgJIpgBCgxMZXR0ZXJDbGFpbXMSLwoFY2FsbHMYASADKAsyIC5lc3BlcmFudG8udjEuTGV0dGVyQ2xhaW1zLkNhbGxzGlcKBUNhbGxzEg8KB21haWxib3gYASABKAkSDAoEbGFuZRgCIAEoCRISCgpzdHJlYW1fa2V5GAMgASgJEgwKBHNlcXMYBCADKAQSDQoFcmFua3MYBSADKA0iiwEKDkxldHRlckhhbmRvdmVyEjQKB2xldHRlcnMYASADKAsyIy5lc3BlcmFudG8udjEuTGV0dGVySGFuZG92ZXIuTGV0dGVyGkMKBkxldHRlchIqCgZyZWNvcmQYASABKAsyGi5lc3BlcmFudG8udjEuTGV0dGVyUmVjb3JkEg0KBXR1cGxlGAIgASgMIjUKClB1cmdlT3JkZXISDwoHYWRkcmVzcxgBIAEoCRIKCgJpZBgCIAEoCRIKCgJhdBgDIAEoASI3CgtQdXJnZU9yZGVycxIoCgZvcmRlcnMYASADKAsyGC5lc3BlcmFudG8udjEuUHVyZ2VPcmRlcmIGcHJvdG8z");
 
 /**
  * An acknowledged call or write that will never run. Its values are a record of their own, so that they stay on disk.
@@ -103,6 +103,7 @@ export type LetterRecord = Message<"esperanto.v1.LetterRecord"> & {
 
   /**
    * Its receiver was connected between its writing and a restart of its mediator, which may have forgotten a delivery.
+   * Of a purged call: its receiver was connected at any time after its writing.
    *
    * @generated from field: bool before_restart = 14;
    */
@@ -227,6 +228,12 @@ export type LetterQuestion = Message<"esperanto.v1.LetterQuestion"> & {
      */
     value: LetterHandover;
     case: "handover";
+  } | {
+    /**
+     * @generated from field: esperanto.v1.PurgeOrders purge_orders = 7;
+     */
+    value: PurgeOrders;
+    case: "purgeOrders";
   } | { case: undefined; value?: undefined };
 };
 
@@ -300,6 +307,11 @@ export type LetterAnswer = Message<"esperanto.v1.LetterAnswer"> & {
    * @generated from field: repeated sint32 verdicts = 8;
    */
   verdicts: number[];
+
+  /**
+   * @generated from field: esperanto.v1.LetterAnswer.PurgeTally purged = 10;
+   */
+  purged?: LetterAnswer_PurgeTally | undefined;
 };
 
 /**
@@ -354,6 +366,35 @@ export type LetterAnswer_Total = Message<"esperanto.v1.LetterAnswer.Total"> & {
  */
 export const LetterAnswer_TotalSchema: GenMessage<LetterAnswer_Total> = /*@__PURE__*/
   messageDesc(file_letters, 3, 1);
+
+/**
+ * As AddressPurgeView in mediator/api-views.ts.
+ *
+ * @generated from message esperanto.v1.LetterAnswer.PurgeTally
+ */
+export type LetterAnswer_PurgeTally = Message<"esperanto.v1.LetterAnswer.PurgeTally"> & {
+  /**
+   * @generated from field: double calls = 1;
+   */
+  calls: number;
+
+  /**
+   * @generated from field: double events = 2;
+   */
+  events: number;
+
+  /**
+   * @generated from field: double left = 3;
+   */
+  left: number;
+};
+
+/**
+ * Describes the message esperanto.v1.LetterAnswer.PurgeTally.
+ * Use `create(LetterAnswer_PurgeTallySchema)` to create a new message.
+ */
+export const LetterAnswer_PurgeTallySchema: GenMessage<LetterAnswer_PurgeTally> = /*@__PURE__*/
+  messageDesc(file_letters, 3, 2);
 
 /**
  * As mediator/features/dead-letters/filter.ts reads it. Texts are in lower case, and what is empty was not given.
@@ -520,6 +561,8 @@ export type RetryOutcome = Message<"esperanto.v1.RetryOutcome"> & {
   to: string;
 
   /**
+   * Why it was not sent, or why the new call has to wait.
+   *
    * @generated from field: string reason = 4;
    */
   reason: string;
@@ -628,4 +671,59 @@ export type LetterHandover_Letter = Message<"esperanto.v1.LetterHandover.Letter"
  */
 export const LetterHandover_LetterSchema: GenMessage<LetterHandover_Letter> = /*@__PURE__*/
   messageDesc(file_letters, 10, 0);
+
+/**
+ * No call that was written for the address before `at` is to run. Also the record of that in a store.
+ *
+ * A purged call is answered like one that its receiver cannot run: PASSED with "unhandled", and a reply. It raises the
+ * `unhandled` of its stream's mark, so that successors do not wait for it.
+ *
+ * @generated from message esperanto.v1.PurgeOrder
+ */
+export type PurgeOrder = Message<"esperanto.v1.PurgeOrder"> & {
+  /**
+   * A device, a peer or a service.
+   *
+   * @generated from field: string address = 1;
+   */
+  address: string;
+
+  /**
+   * @generated from field: string id = 2;
+   */
+  id: string;
+
+  /**
+   * On the reader's clock; in a store, on the store's.
+   *
+   * @generated from field: double at = 3;
+   */
+  at: number;
+};
+
+/**
+ * Describes the message esperanto.v1.PurgeOrder.
+ * Use `create(PurgeOrderSchema)` to create a new message.
+ */
+export const PurgeOrderSchema: GenMessage<PurgeOrder> = /*@__PURE__*/
+  messageDesc(file_letters, 11);
+
+/**
+ * Sent when an operator gives one, and with all that are in force when a link comes up.
+ *
+ * @generated from message esperanto.v1.PurgeOrders
+ */
+export type PurgeOrders = Message<"esperanto.v1.PurgeOrders"> & {
+  /**
+   * @generated from field: repeated esperanto.v1.PurgeOrder orders = 1;
+   */
+  orders: PurgeOrder[];
+};
+
+/**
+ * Describes the message esperanto.v1.PurgeOrders.
+ * Use `create(PurgeOrdersSchema)` to create a new message.
+ */
+export const PurgeOrdersSchema: GenMessage<PurgeOrders> = /*@__PURE__*/
+  messageDesc(file_letters, 12);
 

@@ -1,0 +1,103 @@
+import { create, fromBinary, toBinary } from '@bufbuild/protobuf';
+import { DEFAULT_LEASE_MS } from '../../shared/base/limits.js';
+import { type PurgeOrder, PurgeOrderSchema } from '../../shared/protocol/gen/letters_pb.js';
+import type { Remark } from '../../shared/protocol/hop.js';
+import { MARK_GRACE_MS } from '../../shared/protocol/intake.js';
+import { encodeTuple, NO_BYTES, replyFields, Tuple } from '../../shared/protocol/tuple.js';
+import type { Death } from '../contracts.js';
+import type { Needs } from '../store/journal.js';
+import { canDie } from './dead-letters.js';
+
+type Context = Needs<'clock' | 'limits' | 'journal' | 'deadLetters'>;
+
+const PURGES_TABLE = 'purges';
+
+/** An operator's word that nothing written for an address before a moment is to run. */
+export interface Purge {
+  readonly address: string;
+  /** Tells it from other purges of the address. Its time cannot, since that shifts a little with each hop. */
+  readonly id: string;
+  readonly atMs: number;
+}
+
+/**
+ * The purges in force. Senders and other mediators keep copies of a call and send them again, so emptying a mailbox is
+ * not enough. A purge stays until every lease that began before it is over, and meets each copy that comes.
+ */
+export class Purges {
+  /** By address. */
+  readonly inForce = new Map<string, Purge>();
+  /** Whether another copy of the call has been purged here. Set by whoever can look at the letters. */
+  hasLetter: (tuple: Tuple) => boolean = () => false;
+  readonly #context: Context;
+  readonly #deposit: (reply: Tuple, expiresAtMs: number) => void;
+
+  constructor(context: Context, deposit: (reply: Tuple, expiresAtMs: number) => void) {
+    this.#context = context;
+    this.#deposit = deposit;
+  }
+
+  async restore(): Promise<void> {
+    const { store, time } = this.#context.journal;
+    for (const { value } of await store.records(PURGES_TABLE)) {
+      const { address, id, at } = fromBinary(PurgeOrderSchema, value);
+      this.inForce.set(address, { address, id, atMs: time.fromStoreTime(at) });
+    }
+  }
+
+  /** Returns whether it is news. It goes into the next commit. */
+  add(purge: Purge): boolean {
+    const known = this.inForce.get(purge.address);
+    if (known !== undefined && (known.id === purge.id || known.atMs >= purge.atMs)) return false;
+    this.inForce.set(purge.address, purge);
+    this.#record(purge.address);
+    return true;
+  }
+
+  /** Why the tuple may not be delivered, if a purge covers it. */
+  verdictOn(mailbox: string, tuple: Tuple, expiresAtMs: number): Remark | undefined {
+    const { route, leaseMs } = tuple;
+    if (tuple.isWithdrawn || !(canDie(route) || isCommandToMany(tuple))) return undefined;
+    const purge = [mailbox, route.to]
+      .map((address) => this.inForce.get(address))
+      // Copies disagree a little about their age, and one whose sender lost track of time by more.
+      .find((one) => one && (expiresAtMs - leaseMs < one.atMs || this.hasLetter(tuple)));
+    return purge && { code: 'aborted', message: `An operator purged what waited for ${purge.address}.` };
+  }
+
+  /** Makes the call's letter. Its sender lets go of its own copy on hearing of it, so that waits until the letter is safe. */
+  setAside(death: Omit<Death, 'cause'> & { readonly tuple: Tuple }, whenSafe: () => void): void {
+    const { route, seq, tuple, expiresAtMs, reason } = death;
+    // An operator may retry it, so the sender can never be sure that it has had no effect.
+    const failure = { code: 'aborted', message: reason, exception: '', mayHaveRun: true, unhandled: true };
+    const reply = encodeTuple(replyFields(route.replyFrom(route.mailbox), seq, tuple.leaseMs, NO_BYTES, failure));
+    this.#context.deadLetters.keep({ ...death, cause: 'purged' }, () => {
+      this.#deposit(new Tuple(reply), expiresAtMs);
+      whenSafe();
+    });
+  }
+
+  expire(): void {
+    const { clock, limits } = this.#context;
+    const longestMs = Math.max(limits.leaseMs, DEFAULT_LEASE_MS) + MARK_GRACE_MS;
+    for (const { address, atMs } of this.inForce.values())
+      if (atMs + longestMs < clock.now() && this.inForce.delete(address)) this.#record(address);
+  }
+
+  #record(address: string): void {
+    const { journal } = this.#context;
+    journal.record(PURGES_TABLE, address, () => {
+      const purge = this.inForce.get(address);
+      return purge && toBinary(PurgeOrderSchema, orderOf(purge, journal.time.toStoreTime(purge.atMs)));
+    });
+  }
+}
+
+export function orderOf({ address, id }: Purge, at: number): PurgeOrder {
+  return create(PurgeOrderSchema, { address, id, at });
+}
+
+/** A group call or a notification. One that is retained says how things are now, which a successor needs too. */
+function isCommandToMany({ route, event }: Tuple): boolean {
+  return route.isEvent && route.to + route.interface !== '' && event.retain + event.retainedId === '';
+}
