@@ -63,7 +63,9 @@ test('an operator purges what waits for a mistyped address, and sends it to the 
   const purge = (address: string) => esperanto('purge', address, '--admin', north.admin);
   const van = await connectDevice('van@north', north.address);
   await van.space.write({ to: 'hub@nroth', params: { n: 1 } });
-  expect((await dead(north, 'retry', '--address', '@nroth')).stdout).toBe('No dead letter matches, so nothing was sent.\n');
+  expect((await dead(north, 'retry', '--address', '@nroth')).stdout).toBe(
+    'No dead letter matches, so nothing was sent.\n',
+  );
   expect(await purge('hub')).toMatchObject({ stderr: expect.stringContaining('Give a device like') });
   expect(await purge('hub@nroth')).toMatchObject({ code: 0, stdout: expect.stringContaining('Purged 1 call for') });
   expect((await dead(north, 'retry', '--all', '--to', 'hub@nort')).stdout).toMatch(/It waits: .*did you mean north\?/);

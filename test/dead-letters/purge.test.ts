@@ -24,25 +24,28 @@ test('purged calls become letters, their sender hears of it, and a later call do
   expect(ran).toEqual([10, ...upTo(3), 8, 9]);
 });
 
-test.each([0, 1, 3, 10, 30, 100, 600])('a sender that was away brings no stale call, with a crash after %i ms', async (ms) => {
-  const { world, north, south, east, robot, shop, openShop, letters } = await site({ seed: ms });
-  await shop.tell({ n: 1 });
-  await robot.moveOut();
-  await shop.tell({ n: 2 }, { until: 'queued' });
-  await world.advance(1_000);
-  void east.deadLetters.purgeAddress(HUB);
-  await world.advance(ms);
-  world.powerCut('north');
-  await world.advance(1_000);
-  await shop.tell({ n: 3 }, { until: 'queued' });
-  await world.restart('north');
-  await world.advance(5_000);
-  const { ran } = await openShop();
-  await robot.moveIn((ms % 2 === 0 ? north : south).address);
-  await world.advance(5_000);
-  expect(ran).toEqual([3]);
-  expect(await letters()).toMatchObject([{ cause: 'purged' }, { cause: 'purged' }]);
-});
+test.each([0, 1, 3, 10, 30, 100, 600])(
+  'a sender that was away brings no stale call, with a crash after %i ms',
+  async (ms) => {
+    const { world, north, south, east, robot, shop, openShop, letters } = await site({ seed: ms });
+    await shop.tell({ n: 1 });
+    await robot.moveOut();
+    await shop.tell({ n: 2 }, { until: 'queued' });
+    await world.advance(1_000);
+    void east.deadLetters.purgeAddress(HUB);
+    await world.advance(ms);
+    world.powerCut('north');
+    await world.advance(1_000);
+    await shop.tell({ n: 3 }, { until: 'queued' });
+    await world.restart('north');
+    await world.advance(5_000);
+    const { ran } = await openShop();
+    await robot.moveIn((ms % 2 === 0 ? north : south).address);
+    await world.advance(5_000);
+    expect(ran).toEqual([3]);
+    expect(await letters()).toMatchObject([{ cause: 'purged' }, { cause: 'purged' }]);
+  },
+);
 
 test('a purge outlasts a restart of every mediator', async () => {
   const { world, north, east, robot, shop, openShop } = await site();
@@ -140,7 +143,9 @@ test('a call to a mistyped address is redirected, also after a retry with a seco
   const { items } = await east.deadLetters.retry({ address: '@nroth', to: 'hub@north/shpo' });
   expect(items).toMatchObject([{ outcome: 'sent', waiting: expect.stringContaining('did you mean shop?') }]);
   await east.deadLetters.purgeAddress('hub@north/shpo');
-  expect((await east.deadLetters.retry({ address: 'hub@north/shpo', to: SHOP })).items).toMatchObject([{ waiting: null }]);
+  expect((await east.deadLetters.retry({ address: 'hub@north/shpo', to: SHOP })).items).toMatchObject([
+    { waiting: null },
+  ]);
   await world.advance(1_000);
   expect([ran, calls[0].retryOf]).toEqual([[1], items[0].id]);
   expect(await east.deadLetters.purge({ cause: 'purged' })).toMatchObject({ purged: 0, retriedLeft: 2 });

@@ -50,7 +50,12 @@ function missingCalls(history: History, owed: readonly Made[]): string[] {
   const isPurged = (made: Made): boolean =>
     mayBePurged(history, made) && (made.causesOfDeath.includes('purged') || mayHaveLostLetter(history, made));
   const missing = owed.filter(
-    (made) => isDirect(made) && !hasEnded(made) && made.setAsideBy.length === 0 && !isCasualty(history, made) && !isPurged(made),
+    (made) =>
+      isDirect(made) &&
+      !hasEnded(made) &&
+      made.setAsideBy.length === 0 &&
+      !isCasualty(history, made) &&
+      !isPurged(made),
   );
   return missing.map((made) => `${nameOf(made)} never ran to its end`);
 }

@@ -393,6 +393,16 @@ export const PLANTS = {
       put: '\ndeadLetters.update(letter, { retry: undefined });',
     },
   ],
+  'purge: a copy that comes later is let through': {
+    file: 'mediator/features/dead-letters/purger.ts',
+    find: '    return sumOf(tallies);',
+    put: 'for (const { address } of purges) tuples.purges.inForce.delete(address); return sumOf(tallies);',
+  },
+  'purge: successors wait for the purged calls': {
+    file: 'mediator/queues/lane.ts',
+    find: '      this.#mailbox.skip(entry);\n',
+    put: '',
+  },
   'deaths: they are not kept': {
     file: 'mediator/sessions/device-reports.ts',
     find: 'marks.filter((mark) => isOfItsTuples(mailbox, mark))',

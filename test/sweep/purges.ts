@@ -49,5 +49,8 @@ export function purgeBreaches(history: History): Breach[] {
     .filter((made) => isDirect(made) && made.to === purge.device && made.atMs < purge.atMs - CLOCK_TOLERANCE_MS)
     .filter((made) => ![made.from, ...schedule.domains].some(hasLostTime) && !hasMediatorLost(history, made))
     .filter(({ starts }) => starts.some(({ life }) => life.bornAtMs > purgedAtMs))
-    .map((made) => ({ rule: 'started after purge', detail: `a new process started ${nameOf(made)}, which was purged` }));
+    .map((made) => ({
+      rule: 'started after purge',
+      detail: `a new process started ${nameOf(made)}, which was purged`,
+    }));
 }

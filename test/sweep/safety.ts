@@ -153,7 +153,9 @@ const keptKeys: Check = function* (history, made) {
   const hasExpired = (later: Outcome): boolean =>
     (made.until === 'queued' || made.until === 'stored') &&
     !later.ok &&
-    (made.isRefused || (later.code === 'aborted' && mayBePurged(history, made)) || (later.code === 'deadline_exceeded' && later.atMs >= made.atMs + made.leaseMs));
+    (made.isRefused ||
+      (later.code === 'aborted' && mayBePurged(history, made)) ||
+      (later.code === 'deadline_exceeded' && later.atMs >= made.atMs + made.leaseMs));
   if (made.laterOutcomes.some((later) => (later.ok ? later.value !== outcome.value : !hasExpired(later)))) {
     yield { rule: 'wrong result', detail: `the key of ${nameOf(made)} gave another outcome after a restart` };
   }

@@ -67,7 +67,13 @@ const retriesShape = z.object({
   unasked,
 });
 const purgeShape = z.object({ purged: z.number(), retriedLeft: z.number(), unasked });
-const addressPurgeShape = z.object({ address: z.string(), calls: z.number(), events: z.number(), left: z.number(), unasked });
+const addressPurgeShape = z.object({
+  address: z.string(),
+  calls: z.number(),
+  events: z.number(),
+  left: z.number(),
+  unasked,
+});
 
 export async function list(ids: string[], flags: DeadFlags): Promise<void> {
   const query = queryOf(ids, flags);
@@ -128,7 +134,10 @@ export async function purge(ids: string[], flags: DeadFlags): Promise<void> {
   const path = `/api/dead-letters/purge?${queryOf(ids, flags).toString()}`;
   const result = await AdminClient.for(flags).json(path, purgeShape, '');
   const hint = `That leaves ${counted(result.retriedLeft, 'retried letter')}, which --state all takes too.`;
-  printResult(flags, result, [`Purged ${counted(result.purged, 'dead letter')}.`, ...(result.retriedLeft > 0 ? [hint] : [])]);
+  printResult(flags, result, [
+    `Purged ${counted(result.purged, 'dead letter')}.`,
+    ...(result.retriedLeft > 0 ? [hint] : []),
+  ]);
   checkAllAsked(result.unasked, 'may still be there');
 }
 
@@ -141,7 +150,9 @@ export async function purgeAddress(given: string, flags: AdminFlags): Promise<vo
       ? `Purged ${counted(calls, 'call')} for ${address}. To see them: esperanto dead list --cause purged --address ${address}`
       : `No call was waiting for ${address} at a mediator. Check the address if you expected some.`,
     ...(events > 0 ? [`Group calls and notifications discarded: ${events.toLocaleString('en')}.`] : []),
-    ...(left > 0 ? [`Its receiver is connected and has ${counted(left, 'call')} in hand, which it may still run.`] : []),
+    ...(left > 0
+      ? [`Its receiver is connected and has ${counted(left, 'call')} in hand, which it may still run.`]
+      : []),
     'Calls from before now that a sender still holds become dead letters as they arrive.',
   ]);
   if (result.unasked.length === 0) return;

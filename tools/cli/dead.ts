@@ -22,7 +22,9 @@ Examples:
   esperanto purge robot-7@north
   esperanto purge hub@nroth && esperanto dead retry --address hub@nroth/dispatch --to hub@north/dispatch`,
     )
-    .action(async (address: string, flags: DeadFlags) => (await import('./dead-actions.js')).purgeAddress(address, flags));
+    .action(async (address: string, flags: DeadFlags) =>
+      (await import('./dead-actions.js')).purgeAddress(address, flags),
+    );
 
   const dead = program
     .command('dead')

@@ -160,7 +160,10 @@ export class DeadLetterDesk implements views.DeadLetterAdmin, ControlHandler {
     const filter = this.#readOrder(order, 'purge', []);
     const { answers, unasked } = await this.#askAll({ case: 'purge', value: filter });
     const purged = sumOf([...answers.values()]).total;
-    const spared = filter.state === 'dead' ? await this.#find({ ...filter, state: 'retried' }, 0, undefined, new Set(unasked)) : undefined;
+    const spared =
+      filter.state === 'dead'
+        ? await this.#find({ ...filter, state: 'retried' }, 0, undefined, new Set(unasked))
+        : undefined;
     return { purged, retriedLeft: sumOf(spared?.answers ?? []).total, unasked };
   }
 

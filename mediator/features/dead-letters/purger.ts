@@ -35,7 +35,8 @@ export class Purger {
     this.#context = context;
     this.#parts = parts;
     this.#conversation = conversation;
-    parts.tuples.purges.hasLetter = ({ route, seq }) => parts.deadLetters.find(route.streamKey, seq)?.record.cause === 'purged';
+    parts.tuples.purges.hasLetter = ({ route, seq }) =>
+      parts.deadLetters.find(route.streamKey, seq)?.record.cause === 'purged';
   }
 
   /** Finishes what a crash cut short. Until then nothing that is purged gets out. */
@@ -100,8 +101,12 @@ export class Purger {
     for (const { address } of purges) {
       const [name = '', peer] = address.split('/');
       const service = serviceIn(name);
-      const mailboxes = service ? [...tuples.all()].filter((one) => serviceIn(one.name) === service) : [tuples.find(name)];
-      const lanes = mailboxes.flatMap((one) => (peer === undefined ? [...(one?.lanes.values() ?? [])] : (one?.lanesOf(peer) ?? [])));
+      const mailboxes = service
+        ? [...tuples.all()].filter((one) => serviceIn(one.name) === service)
+        : [tuples.find(name)];
+      const lanes = mailboxes.flatMap((one) =>
+        peer === undefined ? [...(one?.lanes.values() ?? [])] : (one?.lanesOf(peer) ?? []),
+      );
       for (const lane of lanes) tallies.push(await lane.purge());
     }
     if (purges.length > 0 && !(await new Promise((resolve) => deadLetters.whenSaved(resolve))))

@@ -54,7 +54,9 @@ export const API_ROUTES: RouteTable = Object.fromEntries([
   order('dead-letters/purge', [...DEAD_FILTERS, 'all'], (given, subject) =>
     subject.mediator().deadLetters.purge(deadOrder(given)),
   ),
-  order('purge', ['address'], (given, subject) => subject.mediator().deadLetters.purgeAddress(given.get('address') ?? '')),
+  order('purge', ['address'], (given, subject) =>
+    subject.mediator().deadLetters.purgeAddress(given.get('address') ?? ''),
+  ),
 ]);
 
 function route(
