@@ -74,6 +74,8 @@ export class Calls {
       const sent = rollout && this.kept.broadcasts.get(id);
       const tuple = unclaimed.get(id) ?? (sent && host.outbox.recollect(sent));
       unclaimed.delete(id);
+      // A newer value ends the wait for it, as it would have in the process that wrote it.
+      if (tuple?.hasLeft === true && tuple.route.slot !== '') host.outbox.slots.written(tuple);
       if (tuple !== undefined && rollout !== undefined)
         return (settlers) =>
           new RollingOut(host, tuple, this.#forKey(tuple.key, terms), withoutReply(settlers), rollout);

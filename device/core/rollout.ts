@@ -136,8 +136,12 @@ export class RollingOut extends Gathering {
 
   /** A retained call is over only once it is also safe for those to come. */
   override stored(): void {
-    const { event, hasLeft } = this.tuple;
-    if (this.record.hasAudience && this.#missing === 0 && (hasLeft || event.retain === '')) this.replaced();
+    const [{ route, event, hasLeft }, { hasAudience, receivers }] = [this.tuple, this.record];
+    if (!hasAudience || this.#missing > 0 || (event.retain !== '' && !hasLeft)) return;
+    if (route.to === '' || event.retain !== '' || receivers.some(({ code }) => code !== KEPT_BACK))
+      return this.replaced();
+    const message = `No member of ${route.to} within reach serves ${route.interface}. Check the address.`;
+    this.giveUp(new EsperantoError('not_found', message));
   }
 
   override replaced(): void {

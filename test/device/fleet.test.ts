@@ -144,6 +144,20 @@ describe('a retained call', () => {
     expect(member.ran).toEqual([1, 1]);
   });
 
+  test.each([10, 20, 40])('reaches a newcomer whose mediator dies %i ms after it has joined', async (afterMs) => {
+    const { world, vans } = await office();
+    await vans.tell({ n: 1 }, CONFIG);
+    const device = await world.connect({ id: 'van@north' });
+    const { ran, handlers } = recorder();
+    world.block('north', 'van@north');
+    void device.serve(Shop, 'shop', handlers, { groups: ['vans'] });
+    await world.advance(afterMs);
+    await world.restart('north');
+    world.heal();
+    await world.advance(60_000);
+    expect(ran).toEqual([1]);
+  });
+
   test('is refused past the limit, and clearing makes room', async () => {
     const { world } = await site();
     await world.mediator({ domain: 'west', limits: { retainedEvents: 1 } });
@@ -179,12 +193,14 @@ describe('a roll-out', () => {
   const broken = { work: () => Promise.reject(new Error('disk full')) };
 
   test('names who is done and who failed, and leaves out members of other interfaces', async () => {
-    const { world, vans, robot } = await office();
+    const { world, vans, robot, hub } = await office();
     await van(world, 'b@south');
     await van(world, 'a@east');
     await van(world, 'c@east', broken);
     const Lamp = defineInterface('shop.Lamp', { dim: { kind: 'oneway', in: {} } });
-    await robot.serve(Lamp, 'lamp', { dim() {} }, { groups: ['vans'] });
+    await robot.serve(Lamp, 'lamp', { dim() {} }, { groups: ['vans', 'lamps'] });
+    const misdirected = hub.stub(Shop, 'group:lamps').tell({ n: 1 }, CONSUMED);
+    expect(await outcomeOf(misdirected)).toMatchObject({ code: 'not_found', mayHaveRun: false });
     expect(await vans.tell({ n: 1 }, CONSUMED)).toEqual({
       done: ['a@east', 'b@south'],
       failed: [{ device: 'c@east', code: 'unknown', message: 'disk full' }],
@@ -264,6 +280,35 @@ describe('a roll-out', () => {
     device = await world.restart('office@north');
     expect(await device.result('v1')).toMatchObject(outcome);
     expect(after.ran).toEqual([1]);
+  });
+
+  test('that is replaced resolves with the answers so far, also in a later process', async () => {
+    const { world, vans, south } = await office();
+    await van(world, 'here@south');
+    const away = await van(world, 'away@east');
+    await away.device.moveOut();
+    const latest = { ...CONFIG, replace: 'config' };
+    await outcomeOf(vans.tell({ n: 1 }, { ...latest, ...CONSUMED, key: 'v1', timeout: 5_000 }));
+    const device = await world.restart('office@north');
+    await device.stub(Shop, 'group:vans').tell({ n: 2 }, latest);
+    expect(await device.result('v1', { timeout: 5_000 })).toEqual({ done: ['here@south'], failed: [] });
+    await away.device.moveIn(south.address);
+    await world.advance(5_000);
+    expect(away.ran).toEqual([2]);
+  });
+
+  test("of a service's notification has one key for all its members, and counts a listening service once", async () => {
+    const { world, hub, robot } = await site();
+    const serve = (device) => device.serve(Shop, 'shop', recorder().handlers, { service: 'shops' });
+    const [one, other] = [await serve(hub), await serve(robot)];
+    await one.clients.announce({ n: 1 }, CONFIG);
+    await other.clients.announce({ n: 2 }, CONFIG);
+    await world.advance(1_000);
+    const { ran, handlers } = recorder();
+    for (const id of ['a@east', 'b@east'])
+      await (await world.connect({ id })).listen(Shop, 'service:shops', handlers, { service: 'audit' });
+    expect(await one.clients.announce({ n: 3 }, CONSUMED)).toEqual({ done: ['service:audit@east'], failed: [] });
+    expect(ran).toEqual([2, 3]);
   });
 
   test('that has timed out tells a later process who was missing', async () => {

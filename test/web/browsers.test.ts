@@ -73,6 +73,43 @@ const report = (page: Page, values: number[], until: string) =>
 inEachBrowser(({ name, launch, files, open }) => {
   const scene = async () => fleetFor(await serveHttp(files));
 
+  test('a page picks up its roll-out after a reload, and a retained call reaches it once', async () => {
+    const { origin, options, hub, north } = await scene();
+    const pickers = { groups: ['pickers'] };
+    const away = await connectOnNode({ id: 'away@north', mediators: [north.address] });
+    onTestFinished(() => away.close({ timeout: 0 }));
+    for (const device of [hub, away])
+      await device.serve(warehouse.Dispatch, 'arm', { reserve() {}, report() {} }, pickers);
+    await away.moveOut();
+    await hub.stub(warehouse.Dispatch, 'group:tablets').report({ battery: 7 }, { retain: true });
+    const page = await open(origin);
+    const start = async () => {
+      await joinAs(page, { ...options, state: 'tablet' });
+      await page.evaluate(async () => {
+        const report = ({ battery }, { retained }) => void heard.push([battery, retained]);
+        await tablet.serve(Dispatch, 'screen', { reserve() {}, report }, { groups: ['tablets'] });
+      });
+    };
+    await start();
+    await expect.poll(() => page.evaluate(() => heard)).toEqual([[7, true]]);
+    await page.evaluate(async () => {
+      const terms = { retain: true, key: 'v1', until: 'consumed' };
+      await new Promise((resolve) => {
+        const onProgress = ({ done }) => done.length > 0 && resolve();
+        tablet
+          .stub(Dispatch, 'group:pickers')
+          .report({ battery: 1 }, { ...terms, onProgress })
+          .catch(() => {});
+      });
+      await tablet.close({ timeout: 0 });
+    });
+    await page.reload();
+    await start();
+    await away.moveIn();
+    expect(await page.evaluate(() => tablet.result('v1'))).toEqual({ done: ['away@north', 'hub@north'], failed: [] });
+    expect(await page.evaluate(() => heard)).toEqual([]);
+  });
+
   describe('bundled', () => {
     const device = `import { connect } from 'esperanto-broker'; import { Dispatch } from './gen/warehouse.js';
       export async function work(id, mediator) {

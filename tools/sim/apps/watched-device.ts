@@ -2,7 +2,7 @@ import type { Device } from '../../../device/api/device.js';
 import type { EventHandler } from '../../../device/api/events/publish-subscribe.js';
 import type { InterfaceDescriptor } from '../../../shared/protocol/interface.js';
 import { listenerTopic, PUBLISHED } from '../../../shared/protocol/topics.js';
-import { addressOf } from '../../../shared/protocol/values/wire.js';
+import { addressOf, type Reference } from '../../../shared/protocol/values/wire.js';
 import { groupTopic, type WatchedCalls } from './watched-calls.js';
 import { type Joining, WatchedRole, type Report } from './watched-role.js';
 
@@ -11,6 +11,13 @@ export function watchDevice(device: Device, calls: WatchedCalls, report: Report)
   let subscriptions = 0;
   const newSubscriber = (concurrency: number | undefined, joining: Joining): WatchedRole =>
     new WatchedRole(`#${++subscriptions}`, concurrency, report, joining);
+
+  function stub<Stub>(descriptor: InterfaceDescriptor, reference: Reference, defaults?: object): Stub;
+  function stub(descriptor: InterfaceDescriptor, reference: Reference, defaults?: object): unknown {
+    const made = device.stub(descriptor, reference, defaults);
+    calls.watchStub(descriptor, made, String(addressOf(reference)));
+    return made;
+  }
 
   const watched: Device = {
     ...device,
@@ -23,11 +30,7 @@ export function watchDevice(device: Device, calls: WatchedCalls, report: Report)
     get replaced() {
       return device.replaced;
     },
-    stub(descriptor, reference) {
-      const stub = device.stub(descriptor, reference);
-      calls.watchStub(descriptor, stub, String(addressOf(reference)));
-      return stub;
-    },
+    stub,
     async serve(descriptor, name, handlers, options) {
       const role = new WatchedRole(`${device.id}/${name}`, options?.concurrency, report, { service: options?.service });
       const watchedHandlers = isDescriptor(descriptor) ? role.watchHandlers(descriptor, handlers) : handlers;
