@@ -144,7 +144,7 @@ describe('a retained call', () => {
     expect(member.ran).toEqual([1, 1]);
   });
 
-  test.each([10, 20, 40])('reaches a newcomer whose mediator dies %i ms after it has joined', async (afterMs) => {
+  test.each([20, 30, 40, 50])('reaches a newcomer whose mediator dies %i ms after it has joined', async (afterMs) => {
     const { world, vans } = await office();
     await vans.tell({ n: 1 }, CONFIG);
     const device = await world.connect({ id: 'van@north' });

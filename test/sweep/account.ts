@@ -11,7 +11,7 @@ export async function shrink(whole: Schedule, rule: Rule): Promise<Schedule> {
     if ((await play(smaller)).breaches.some((breach) => breach.rule === rule)) schedule = smaller;
   };
   for (const count of [8, 3, 1, 1]) {
-    for (const list of ['faults', 'calls', 'jobs'] as const) {
+    for (const list of ['faults', 'calls', 'jobs', 'orders'] as const) {
       for (let from = (schedule[list]?.length ?? 0) - count; from >= 0; from -= count) {
         await attempt({ ...schedule, [list]: without<unknown>(schedule[list] ?? [], from, count) });
       }

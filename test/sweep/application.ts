@@ -149,8 +149,13 @@ export class Application {
   call(plan: CallPlan, isEpilogue: boolean): void {
     const [history, { life }] = [this.#history, this];
     if (this.#clients === undefined && (plan.style === 'notify' || plan.style === 'solres')) return;
+    // A roll-out with a key goes on in the next process, whatever the one before was told as it closed.
+    const pendingKeys = new Set(this.device.calls().flatMap(({ key, state }) => (state === 'pending' ? key : [])));
     const openCalls = [...history.calls.values()].filter(
-      (other) => other.from === life.host && other.outcome === undefined,
+      (other) =>
+        other.from === life.host &&
+        (other.outcome === undefined ||
+          (isEvent(other) && other.until === 'consumed' && pendingKeys.has(`key ${other.n}`))),
     );
     const made: Made = {
       ...plan,

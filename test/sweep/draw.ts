@@ -7,6 +7,7 @@ import { withBulk } from './draw-bulk.js';
 import { withEvents } from './draw-events.js';
 import { withKeepalives } from './keepalives.js';
 import { withPrograms } from './program.js';
+import { withRollouts } from './rollouts.js';
 import { withService } from './services.js';
 import { withFieldTroubles } from './draw-field.js';
 import { withCallOptions } from './draw-options.js';
@@ -88,7 +89,9 @@ const RECIPES: readonly Recipe[] = [
 export function drawSchedule(seed: number): Schedule {
   const dice = new Dice(seed, 'events');
   const basis = dice.chance(0.5) ? withEvents(dice, drawBasis(seed, dice.chance(0.8) ? 3 : 2)) : drawBasis(seed, 2);
-  const drawn = withService(withPrograms(withKeepalives(withBulk(withCallOptions(withFieldTroubles(basis))))));
+  const drawn = withRollouts(
+    withService(withPrograms(withKeepalives(withBulk(withCallOptions(withFieldTroubles(basis)))))),
+  );
   return withPurge(withPoison(drawn));
 }
 

@@ -12,6 +12,7 @@ import { hadBadDisk } from './allowed-losses.js';
 import { FileStories } from './files.js';
 import { History, show, type Life } from './history.js';
 import { STRICT, type DevicePlan, type Fault, type Schedule } from './schedule.js';
+import { RolloutStories } from './rollouts.js';
 import { ServiceStories } from './services.js';
 import { idOfRow, Trails } from './trail.js';
 
@@ -28,6 +29,7 @@ export class Hosts {
   readonly history: History;
   readonly files: FileStories;
   readonly service: ServiceStories;
+  readonly rollouts: RolloutStories;
   readonly trails = new Trails(() => this.history);
   readonly applications = new Map<string, Application>();
   readonly mediators = new Map<string, Mediator>();
@@ -60,6 +62,7 @@ export class Hosts {
     this.history = new History(schedule, () => this.fleet.timeline.nowMs - this.originMs);
     this.files = new FileStories(this.history);
     this.service = new ServiceStories(this.history);
+    this.rollouts = new RolloutStories(this.history);
   }
 
   /** Every device is connected, and every mediator reaches every other. */
@@ -271,7 +274,12 @@ export class Hosts {
     const application = new Application(this, plan, life, process, device);
     this.applications.set(id, application);
     const actor = { device, life, process };
-    await Promise.all([application.start(), this.files.start(actor), this.service.start(actor)]);
+    await Promise.all([
+      application.start(),
+      this.files.start(actor),
+      this.service.start(actor),
+      this.rollouts.start(actor),
+    ]);
   }
 
   #logFor(domain: string): Logger {

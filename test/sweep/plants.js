@@ -417,6 +417,26 @@ export const PLANTS = {
     find: 'if (!found.isCondemned) this.#acquit',
     put: 'this.#acquit',
   },
+  'retained: a member takes any value that comes': {
+    file: 'device/core/retained-values.ts',
+    find: "isStale(value, known, scope !== '')) return false;",
+    put: 'false) return false;',
+  },
+  'retained: a value that is sent again replaces its successor': {
+    file: 'mediator/services/events/retained.ts',
+    find: 'if (order <= 0 && !isUnheld) return tuple;',
+    put: '',
+  },
+  'retained: a cancelled call stays': {
+    file: 'mediator/services/events/retained.ts',
+    find: 'if (this.#withdrawalOf(retention) !== undefined) this.#end',
+    put: 'if (false) this.#end',
+  },
+  'roll-outs: answers are not saved': {
+    file: 'device/core/kept-calls.ts',
+    find: 'kept.operation.onChange = () => this.#save(kept);',
+    put: '',
+  },
   'no limit on the outbox': {
     file: 'device/api/options.ts',
     find: 'withLimits(DEFAULT_LIMITS, limits, LEAST_LIMITS)',

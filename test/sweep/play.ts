@@ -42,6 +42,7 @@ export async function play(schedule: Schedule): Promise<Result> {
   process.off('unhandledRejection', complain).off('uncaughtException', complain);
   performance.hosts.files.judge();
   performance.hosts.service.judge();
+  performance.hosts.rollouts.judge();
   const { story, faults, calls, starts } = history;
   const breaches = [
     ...history.breaches,
@@ -108,6 +109,7 @@ class Performance {
     }
     await fleet.timeline.advance(SETTLING_MS);
     this.#epilogue();
+    hosts.rollouts.addNewcomers();
     if (!(await this.#recover(history.now()))) return;
     await fleet.timeline.advance(AFTERMATH_MS);
     await this.#waitUntil(() => this.#openCalls().length === 0, quietAtMs + LONG_MS + SETTLING_MS);
@@ -120,6 +122,7 @@ class Performance {
       ...debtsOf(history),
       ...hosts.files.debts(),
       ...hosts.service.debts(),
+      ...hosts.rollouts.debts(),
       ...this.#retries.debts(),
     ];
     const isRecovered = (): boolean => {

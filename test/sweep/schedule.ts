@@ -113,6 +113,13 @@ export interface JobPlan {
   readonly cancelAfterMs: number | undefined;
 }
 
+/** What the author of a retained setting does next. A cancellation is of the order before. */
+export interface OrderPlan {
+  readonly atMs: number;
+  readonly kind: 'set' | 'roll out' | 'clear' | 'cancel';
+  readonly priority: Priority;
+}
+
 export type Mishap =
   | Hindrance
   | { readonly kind: 'isolate' | 'move out' | 'crash' | 'power cut' | 'wipe' | 'close' | 'program dies' }
@@ -148,6 +155,10 @@ export interface Schedule {
   readonly members?: readonly Pick<DevicePlan, 'id' | 'concurrency'>[];
   readonly purge?: { readonly device: string; readonly through: string; readonly atMs: number };
   readonly jobs?: readonly JobPlan[];
+  /** The device that gives the orders, and the members of the group that they are for. */
+  readonly author?: string;
+  readonly fleet?: readonly { readonly id: string; readonly joinsAtMs: number }[];
+  readonly orders?: readonly OrderPlan[];
   readonly faults: readonly Fault[];
 }
 
