@@ -12,7 +12,7 @@ const CALLED_UNSEEN = ['handleEvent', 'next', 'return', 'then', 'throw', 'toJSON
 const TERSE_MODULES = /^\/\/ node_modules\/@noble\/(?!.*\/der\.js).*\n(?:(?!\/\/ \S+\.[jt]s\n).*\n)*/gm;
 const TERSE_ERROR = '"Invalid cryptographic input"';
 
-const parse = (text, name = 'code.js') => ts.createSourceFile(name, text, ts.ScriptTarget.Latest);
+const parse = (text) => ts.createSourceFile('code.js', text, ts.ScriptTarget.Latest);
 const nameOf = ({ name }) => (name && ts.isIdentifier(name) ? name.text : undefined);
 /** It reads as undefined whether it is declared or not. */
 const isBareField = (member) => ts.isPropertyDeclaration(member) && member.initializer === undefined;
@@ -37,15 +37,25 @@ function edited(text, edits) {
 
 /** Every name in the package's exported types, and in the types that those name. */
 function publicNames(typeFiles) {
-  const read = (path) => parse(readFileSync(path, 'utf8'), path);
-  const declarations = new Map();
-  for (const statement of typeFiles.flatMap((path) => read(path).statements)) {
-    for (const declared of statement.declarationList?.declarations ?? [statement])
-      declarations.set(nameOf(declared), [...(declarations.get(nameOf(declared)) ?? []), declared]);
+  const program = ts.createProgram(typeFiles, {
+    module: ts.ModuleKind.NodeNext,
+    noLib: true,
+    noResolve: true,
+    types: [],
+  });
+  const checker = program.getTypeChecker();
+  const names = new Set(['connect']);
+  const reached = new Set([program.getSourceFile('dist/device/exports.d.ts')]);
+  for (const declaration of reached) {
+    const nodes = nodesIn(declaration);
+    const parameters = new Set(nodes.filter(ts.isParameter).map(({ name }) => name));
+    for (const node of nodes.filter((node) => ts.isIdentifier(node) && !parameters.has(node))) {
+      names.add(node.text);
+      const symbol = checker.getSymbolAtLocation(node);
+      const target = symbol?.flags & ts.SymbolFlags.Alias ? checker.getAliasedSymbol(symbol) : symbol;
+      for (const found of target?.declarations ?? []) reached.add(found);
+    }
   }
-  const namesIn = (root) => nodesIn(root).flatMap((node) => (ts.isIdentifier(node) ? node.text : []));
-  const names = new Set(['connect', ...namesIn(read('dist/device/exports.d.ts'))]);
-  for (const name of names) for (const found of declarations.get(name)?.flatMap(namesIn) ?? []) names.add(found);
   return names;
 }
 
