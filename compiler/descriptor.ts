@@ -9,6 +9,7 @@ import type { FieldTypes } from '../shared/protocol/values/codec.js';
 import { type StructType, wire, type WireType } from '../shared/protocol/values/wire.js';
 import { inputsOf, isPrimitive, outputsOf, ownLimitsOf, scopedName, underlying } from './model.js';
 import type { Bitfield, Exception, Field, Interface, Method, Type, TypeDeclaration, Value } from './model.js';
+import { soleUnlabelled } from './omissions.js';
 
 export type Stub = Partial<Record<string, (args: unknown, options: object) => unknown>>;
 
@@ -175,7 +176,7 @@ function define(declaration: TypeDeclaration): WireType<unknown> {
         const selectors = labels.map((label) => constantOf(label, discriminator));
         return [member, { labels: selectors, isDefault, type: wireOf(type) }] as const;
       });
-      return wire.union(name, wireOf(discriminator), Object.fromEntries(members));
+      return wire.union(name, wireOf(discriminator), Object.fromEntries(members), soleUnlabelled(declaration));
     }
   }
 }

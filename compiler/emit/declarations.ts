@@ -8,14 +8,24 @@ import {
   type Named,
   scopedName,
   type TypeDeclaration,
-  underlying,
   type Union,
-  type Value,
+  type UnionCase,
 } from '../model.js';
+import { allowsOmissions, selectorsOf, soleUnlabelled, unlabelledValues } from '../omissions.js';
 import type { FileContext } from './file-context.js';
-import { block, braces, documented, exportName, indent, list, quoted, ROLES } from './text.js';
+import { block, braces, documented, exportName, indent, INPUT, list, quoted, ROLES } from './text.js';
 import { methodTable, roleType } from './roles.js';
-import { keyOf, limited, literal, objectType, properties, typeOf, wireOf, wireProperties } from './types.js';
+import {
+  keyOf,
+  limited,
+  literal,
+  objectType,
+  type Passage,
+  properties,
+  typeOf,
+  wireOf,
+  wireProperties,
+} from './types.js';
 
 function exceptionCode(declaration: Exception, file: FileContext): string {
   const head = `${file.valueKeywords(declaration)}class ${file.nameOf(declaration)}`;
@@ -54,36 +64,25 @@ function membersOf(declaration: Exception, file: FileContext): string[] {
 const CASE_COLUMNS = 96;
 
 /** What follows the `=` of a union's type: an object for each member, and one for none if that can be. */
-function unionType(union: Union, file: FileContext): string {
+function unionType(union: Union, file: FileContext, passage: Passage): string {
   const { cases, discriminator } = union;
-  const unlabelled = unlabelledValues(union);
-  const selectorOf = (labels: readonly Value[] | undefined): string =>
-    labels?.every((label) => typeof label !== 'object')
-      ? labels.map((label) => literal(label, discriminator)).join(' | ') || 'never'
+  const selector = (member: UnionCase | undefined): string => {
+    const values = selectorsOf(union, member);
+    const type = values?.every((value) => typeof value !== 'object')
+      ? values.map((value) => literal(value, discriminator)).join(' | ') || 'never'
       : typeOf(discriminator, file);
+    return `discriminator${passage === 'sent' && values?.length === 1 ? '?' : ''}: ${type}`;
+  };
   const variant = (members: readonly string[]): string => `| ${braces(members, ';', CASE_COLUMNS)}`;
 
-  const variants = cases.map(({ name, doc, type, labels, isDefault }) => {
-    const selector = selectorOf(isDefault ? unlabelled && [...labels, ...unlabelled] : labels);
-    return documented(
-      doc,
-      variant([`kind: ${quoted(name)}`, `discriminator: ${selector}`, `value: ${typeOf(type, file)}`]),
-    );
+  const variants = cases.map((member) => {
+    const value = typeOf(member.type, file, passage);
+    return documented(member.doc, variant([`kind: ${quoted(member.name)}`, selector(member), `value: ${value}`]));
   });
-  if (!cases.some(({ isDefault }) => isDefault) && unlabelled?.length !== 0) {
-    variants.push(variant(['kind: null', `discriminator: ${selectorOf(unlabelled)}`]));
+  if (!cases.some(({ isDefault }) => isDefault) && unlabelledValues(union)?.length !== 0) {
+    variants.push(variant(['kind: null', selector(undefined)]));
   }
   return `\n${indent(variants.join('\n'))}`;
-}
-
-/** The values of the discriminator that no label names, if they are few enough to be listed. */
-function unlabelledValues({ discriminator, cases }: Union): Value[] | undefined {
-  const labelled = new Set(cases.flatMap(({ labels }) => labels));
-  const type = underlying(discriminator);
-  const unlabelled = (values: readonly Value[]): Value[] => values.filter((value) => !labelled.has(value));
-  if (type.kind === 'primitive' && type.primitive === 'boolean') return unlabelled([true, false]);
-  if (type.kind !== 'named' || type.declaration.kind !== 'enum') return undefined;
-  return unlabelled(type.declaration.members.map(({ name }) => name));
 }
 
 /** The table that describes a union's members to the runtime. */
@@ -123,7 +122,17 @@ function codeOf(declaration: Declaration, file: FileContext): string {
     value: () => wireValue(declaration, file),
   });
   if (file.dialect === 'js') return documented(declaration.doc, value);
-  return `${documented(declaration.doc, file.exportKeyword(declaration) + dataType(declaration, file))}\n${value}`;
+  const types = [documented(declaration.doc, file.exportKeyword(declaration) + dataType(declaration, file, 'held'))];
+  if (allowsOmissions(declaration)) types.push(inputType(declaration, file));
+  return [...types, value].join('\n');
+}
+
+function inputType(declaration: TypeDeclaration, file: FileContext): string {
+  const [local, name] = [file.nameOf(declaration, INPUT), exportName(declaration)];
+  const doc = [`\`${name}\` as a sender may give it.`];
+  const code = dataType(declaration, file, 'sent');
+  if (file.isExportedInPlace(declaration, INPUT)) return documented(doc, `export ${code}`);
+  return `${documented(doc, code)}\nexport type { ${local} as ${name}${INPUT} };`;
 }
 
 function constantCode(declaration: Constant, file: FileContext): string {
@@ -135,17 +144,17 @@ function constantCode(declaration: Constant, file: FileContext): string {
   return binding(declaration, file, { type: () => typeOf(type, file), value: () => text });
 }
 
-function dataType(declaration: TypeDeclaration, file: FileContext): string {
-  const name = file.nameOf(declaration);
+function dataType(declaration: TypeDeclaration, file: FileContext, passage: Passage): string {
+  const name = file.nameOf(declaration, passage === 'sent' ? INPUT : '');
   switch (declaration.kind) {
     case 'typedef':
-      return `type ${name} = ${typeOf(declaration.type, file)};`;
+      return `type ${name} = ${typeOf(declaration.type, file, passage)};`;
     case 'struct':
     case 'bitset':
       if (declaration.fields.length === 0) return `type ${name} = ${objectType([], file, 'held')};`;
-      return `interface ${name} ${block(properties(declaration.fields, file, 'held'), ';')}`;
+      return `interface ${name} ${block(properties(declaration.fields, file, passage), ';')}`;
     case 'union':
-      return `type ${name} =${unionType(declaration, file)};`;
+      return `type ${name} =${unionType(declaration, file, passage)};`;
     case 'enum': {
       const members = choiceOf(declaration.members);
       return `type ${name} =${members.includes('\n') ? '' : ' '}${members};`;
@@ -185,8 +194,12 @@ function wireValue(declaration: TypeDeclaration, file: FileContext): string {
       );
       return `${wire}.struct${typeArgument}(${id}, ${block(fields, ',')})`;
     }
-    case 'union':
-      return `${wire}.union${typeArgument}(${id}, ${wireOf(declaration.discriminator, file)}, ${caseTable(declaration, file)})`;
+    case 'union': {
+      const { discriminator } = declaration;
+      const sole = soleUnlabelled(declaration);
+      const rest = sole === undefined ? '' : `, ${literal(sole, discriminator)}`;
+      return `${wire}.union${typeArgument}(${id}, ${wireOf(discriminator, file)}, ${caseTable(declaration, file)}${rest})`;
+    }
   }
 }
 

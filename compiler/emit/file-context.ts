@@ -69,8 +69,8 @@ export class FileContext {
   }
 
   /** A module's file exports a declaration that goes by another name inside it with a separate statement. */
-  isExportedInPlace(declaration: Declaration): boolean {
-    return this.unit.modules.length > 1 || this.nameOf(declaration) === exportName(declaration);
+  isExportedInPlace(declaration: Declaration, suffix: Suffix = ''): boolean {
+    return this.unit.modules.length > 1 || this.nameOf(declaration, suffix) === exportName(declaration) + suffix;
   }
 
   exportKeyword(declaration: Declaration): string {

@@ -1,9 +1,12 @@
 import type { Declaration, Doc } from '../model.js';
+import { allowsOmissions } from '../omissions.js';
 
 export const ROLES = ['StubC', 'SkelS', 'StubS', 'SkelC'] as const;
 export type Role = (typeof ROLES)[number];
+/** Marks a type as a sender gives it. No IDL name has a `$`, so this can clash with none. */
+export const INPUT = '$Input';
 /** Tells a declaration's exports apart. That without a suffix has a value; the others are only types. */
-export type Suffix = Role | '';
+export type Suffix = Role | typeof INPUT | '';
 
 const JAVASCRIPT_WORDS = `arguments await break case catch class const continue debugger default delete do else enum eval
   export extends false finally for function if implements import in instanceof interface let new null package private
@@ -21,7 +24,8 @@ export function exportName({ owners, name }: Declaration): string {
 }
 
 export function suffixesOf(declaration: Declaration): readonly Suffix[] {
-  return declaration.kind === 'interface' ? ['', ...ROLES] : [''];
+  if (declaration.kind === 'interface') return ['', ...ROLES];
+  return allowsOmissions(declaration) ? ['', INPUT] : [''];
 }
 
 /** The names that are bound in one file. No IDL name contains `$`, so those made here never displace a user's. */

@@ -2,8 +2,9 @@
 import { isLimit } from '../../shared/protocol/values/range.js';
 import { isPrimitive, ownLimitsOf, scopedName, underlying } from '../model.js';
 import type { Field, ObjectType, Primitive, Type, Value } from '../model.js';
+import { allowsOmissions } from '../omissions.js';
 import type { FileContext } from './file-context.js';
-import { braces, documented, quoted } from './text.js';
+import { braces, documented, INPUT, quoted } from './text.js';
 
 const TYPESCRIPT_TYPES: Record<Primitive, string> = {
   boolean: 'boolean',
@@ -33,17 +34,18 @@ export type Property = Omit<Field, 'span'>;
 export type Passage = 'sent' | 'received' | 'held';
 
 export function typeOf(type: Type, file: FileContext, passage: Passage = 'held'): string {
+  const inner = (part: Type): string => typeOf(part, file, passage === 'sent' ? 'sent' : 'held');
   switch (type.kind) {
     case 'primitive':
       return TYPESCRIPT_TYPES[type.primitive];
     case 'sequence':
     case 'array':
       if (isPrimitive(type.element, 'octet')) return 'Uint8Array';
-      return type.element.kind === 'nullable' ? `(${typeOf(type.element, file)})[]` : `${typeOf(type.element, file)}[]`;
+      return type.element.kind === 'nullable' ? `(${inner(type.element)})[]` : `${inner(type.element)}[]`;
     case 'nullable':
-      return `${typeOf(type.element, file)} | null`;
+      return `${inner(type.element)} | null`;
     case 'map':
-      return `Map<${typeOf(type.key, file)}, ${typeOf(type.value, file)}>`;
+      return `Map<${inner(type.key)}, ${inner(type.value)}>`;
     case 'fixed':
       return 'string';
     case 'any':
@@ -53,7 +55,7 @@ export function typeOf(type: Type, file: FileContext, passage: Passage = 'held')
     case 'object':
       return passage === 'received' ? 'string | null' : referenceType(type, file);
     case 'named':
-      return file.nameOf(type.declaration);
+      return file.nameOf(type.declaration, passage === 'sent' && allowsOmissions(type.declaration) ? INPUT : '');
     case 'unusable':
       return 'unknown';
   }

@@ -132,9 +132,21 @@ describe.each(TARGETS)('the %s target', (target) => {
       book: ({ booking }) => hub.stub(depot.Courier, booking.courier).collect({ parcel: 'p1' }),
       forward: ({ courier }) => courier,
       grab() {},
+      pack: ({ boxes }) => boxes[0],
     });
     return { depot, robot, address: server.address, desk: robot.stub(depot.Desk, server.address) };
   }
+
+  test('supplies the defaults and discriminators that a sender leaves out, at any depth', async () => {
+    const { desk } = await openDesk();
+    const items = new Map([['a', { sku: 'a' }]]);
+    expect(await desk.pack({ boxes: [{ items, seal: { kind: null } }] })).toStrictEqual({
+      items: new Map([['a', { sku: 'a', count: 1 }]]),
+      seal: { kind: null, discriminator: false },
+    });
+    const { seal } = await desk.pack({ boxes: [{ items, seal: { kind: 'wax', value: 'red' } }] });
+    expect(seal).toStrictEqual({ kind: 'wax', discriminator: true, value: 'red' });
+  });
 
   test('carries a value of every type through a real call and back', async () => {
     const { depot, desk } = await openDesk();

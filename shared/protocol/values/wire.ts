@@ -101,11 +101,13 @@ export function union<T>(
   name: string,
   discriminator: WireType<unknown>,
   cases: Readonly<Record<string, UnionCase>>,
+  soleUnlabelled?: unknown,
 ): WireType<T>;
 export function union(
   name: string,
   discriminator: WireType<unknown>,
   cases: Readonly<Record<string, UnionCase>>,
+  soleUnlabelled?: unknown,
 ): WireType<unknown> {
   const entries = Object.entries(cases);
   const kinds = Object.keys(cases);
@@ -140,7 +142,7 @@ export function union(
       if (member === undefined && kind !== null)
         throw within('kind', mismatch(kind, `one of ${listed(kinds)} (${name})`));
       if (given.discriminator === undefined) fields.checkSpelling(given, ['discriminator']);
-      const label = given.discriminator ?? member?.labels[0];
+      const label = given.discriminator ?? member?.labels[0] ?? soleUnlabelled;
       (member?.whole ?? memberless).write(writer, { kind, discriminator: label, value }, depth);
       if (select(label) !== member) throw disagreement(label, kind);
     },
