@@ -73,20 +73,34 @@ const schema = z
   .transform((contents): unknown => contents)
   .pipe(mapping({ version, roles }));
 
-/** `fileName` names the text in errors. */
-export function parsePolicy(text: string, fileName: string): Policy {
+type RightsByRole = Record<string, Partial<Record<Action, readonly string[]>>>;
+
+/** Checks a policy's form, and hands its roles to `use`. `fileName` names the text in errors. */
+export function readPolicy<Result>(
+  text: string,
+  fileName: string,
+  use: (roles: RightsByRole, located: (mistake: Mistake) => EsperantoError) => Result,
+): Result {
   if (text.length > MAX_CHARACTERS) {
     const message = `${fileName} is over ${MAX_CHARACTERS} characters. Cover similar names with one "*" pattern.`;
     throw new EsperantoError('invalid_argument', message);
   }
-  const byRole = parseYaml(text, { file: fileName, noun: 'policy', schema }, (contents) => {
+  return parseYaml(text, { file: fileName, noun: 'policy', schema }, (contents, _, located) => {
     const odd = Object.keys(contents.roles).find((role) => role !== EVERY_MEMBER && !isName(role));
     if (odd !== undefined) {
       const remedy = 'Give one name of letters, digits, "_", "." and "-", or "*" for every member.';
       throw new Mistake(['roles', odd], `is not a role. ${remedy}`);
     }
-    return new Map(Object.entries(contents.roles).map(([role, granted]) => [role, new Grants(granted)]));
+    return use(contents.roles, located);
   });
+}
+
+export function parsePolicy(text: string, fileName: string): Policy {
+  const byRole = readPolicy(
+    text,
+    fileName,
+    (roles) => new Map(Object.entries(roles).map(([role, granted]) => [role, new Grants(granted)])),
+  );
   // A priority opens no door, and an emergency stop must not fail for a policy that never thought of it.
   const reservesUrgent = [...byRole.values()].some((grants) => grants.mentions('urgent'));
   return {
@@ -103,7 +117,7 @@ interface Patterns {
 }
 
 /** What one role may do. */
-class Grants {
+export class Grants {
   readonly #byAction = new Map<string, Patterns>();
 
   constructor(granted: Partial<Record<Action, readonly string[]>>) {

@@ -124,12 +124,14 @@ function readSigned(file: WatchedFile, credentials: Credentials | undefined): Ui
 export class WatchedFile {
   readonly path: string;
   readonly #option: string;
+  readonly #givenAs: string;
   #readStamp = '';
   #timer: Timer | undefined;
 
-  constructor(path: string, option: string) {
+  constructor(path: string, option: string, givenAs = `--${option}`) {
     this.path = path;
     this.#option = option;
+    this.#givenAs = givenAs;
   }
 
   /** Throws `not_found` if there is no such file, and `invalid_argument` if it cannot be read. */
@@ -150,7 +152,7 @@ export class WatchedFile {
       const cause = code === 'ENOENT' ? 'it does not exist' : (code ?? messageOf(error));
       throw new EsperantoError(
         code === 'ENOENT' ? 'not_found' : 'invalid_argument',
-        `Cannot read the ${this.#option} file ${JSON.stringify(this.path)}: ${cause}. Check --${this.#option}.`,
+        `Cannot read the ${this.#option} file ${JSON.stringify(this.path)}: ${cause}. Check ${this.#givenAs}.`,
         { cause: error },
       );
     }

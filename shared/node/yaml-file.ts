@@ -33,12 +33,17 @@ export class Mistake extends Error {
 /**
  * Checks YAML text against a schema, and hands its contents to `build`, which may throw a `Mistake` too. Each error is
  * one line that names the file, the line and the key. `noun` says what the file holds. Every scalar is text; `typedAt`
- * reads a key again with YAML's own numbers and booleans, for values that have no schema.
+ * reads a key again with YAML's own numbers and booleans, for values that have no schema. `located` words a mistake
+ * without throwing it.
  */
 export function parseYaml<Contents, Result>(
   text: string,
   { file, noun, schema }: { file: string; noun: string; schema: z.ZodType<Contents> },
-  build: (contents: Contents, typedAt: (path: KeyPath) => unknown) => Result,
+  build: (
+    contents: Contents,
+    typedAt: (path: KeyPath) => unknown,
+    located: (mistake: Mistake) => EsperantoError,
+  ) => Result,
 ): Result {
   const lineCounter = new LineCounter();
   const errorAt = (offset: number, message: string): EsperantoError => {
@@ -77,11 +82,12 @@ export function parseYaml<Contents, Result>(
       (value, key) => (typeof key === 'number' && !Array.isArray(value) ? value : Reflect.get(Object(value), key)),
       (typed ??= contentsOf(parseDocument(plain, { merge: true, logLevel: 'silent' }))),
     );
+  const located = ({ path, message }: Mistake): EsperantoError =>
+    errorAt(offsetOf(document, path), `${nameOf(path) || `The ${noun}`} ${message}`);
   try {
-    return build(validate(contentsOf(document), schema), typedAt);
+    return build(validate(contentsOf(document), schema), typedAt, located);
   } catch (thrown) {
-    if (!(thrown instanceof Mistake)) throw thrown;
-    throw errorAt(offsetOf(document, thrown.path), `${nameOf(thrown.path) || `The ${noun}`} ${thrown.message}`);
+    throw thrown instanceof Mistake ? located(thrown) : thrown;
   }
 }
 
