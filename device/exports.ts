@@ -29,7 +29,7 @@ export type { DeviceLimits } from './core/context.js';
 export type { ListenOptions, ServeOptions, Server } from './api/roles.js';
 export type { Answer, RollCall, RollCallSummary } from './api/roll-call.js';
 export type { ConnectOptions } from './api/options.js';
-export type { DevicePresence } from './api/presence.js';
+export type { DevicePresence, WatchDevicesOptions } from './api/presence.js';
 export type { QosOptions } from './api/qos/qos-watches.js';
 export type { QosVerdict } from './api/qos/verdict.js';
 export type { TupleSpace } from './api/space/tuple-space.js';

@@ -3,6 +3,7 @@
 /** Why a tuple has not reached its end. */
 export const WAIT_CAUSES = [
   'offline',
+  'revoked',
   'never_seen',
   'not_served',
   'busy',
@@ -113,8 +114,8 @@ export interface Chronicle<Item> extends Listing<Item> {
   readonly trimmed: boolean;
 }
 
-/** `unreachable` was connected to a mediator to which the link is now down. */
-export const DEVICE_STATES = ['online', 'offline', 'unreachable'] as const;
+/** `unreachable` was connected to a mediator to which the link is now down. `revoked` is offline, and needs new credentials. */
+export const DEVICE_STATES = ['online', 'offline', 'unreachable', 'revoked'] as const;
 export type DeviceState = (typeof DEVICE_STATES)[number];
 
 export interface DeviceView {
@@ -126,6 +127,10 @@ export interface DeviceView {
   /** These two are known only of a device that is connected here. */
   readonly rttMs: number | null;
   readonly peers: readonly string[] | null;
+  /** The device's own word. */
+  readonly labels: Readonly<Record<string, string>>;
+  /** The interfaces of which it serves an older version than another device. */
+  readonly outdated: readonly string[];
   readonly subscriptions: number;
   /** Tuples that this mediator holds for it. */
   readonly backlog: number;
@@ -189,6 +194,7 @@ export interface MemberView {
   readonly domain: string;
   /** Connected, and within this mediator's reach. */
   readonly online: boolean;
+  readonly revoked: boolean;
   readonly concurrency: number;
   /** What this domain's dispatcher has given it, and it has not finished. */
   readonly load: number;
@@ -441,6 +447,10 @@ export interface PageQuery {
 export interface DeviceQuery extends PageQuery {
   readonly domain: string | undefined;
   readonly state: DeviceState | undefined;
+  /** Each is NAME=VALUE, or a name for any value. A device must have them all. */
+  readonly labels?: readonly string[] | undefined;
+  /** An interface's name, or `any`. */
+  readonly outdated?: string | undefined;
   readonly sort: 'name' | 'backlog';
 }
 

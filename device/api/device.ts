@@ -15,7 +15,7 @@ import type { SentFile } from './files/outgoing-file.js';
 import type { FindPeersOptions, FoundPeers } from './find-peers.js';
 import type { Cancellation, OutboxOptions, ResultOptions } from './own-calls.js';
 import type { FleetOptions, GroupStub } from './fleet.js';
-import type { DevicePresence } from './presence.js';
+import type { DevicePresence, WatchDevicesOptions } from './presence.js';
 import type { QosOptions } from './qos/qos-watches.js';
 import type { QosVerdict } from './qos/verdict.js';
 import type { ListenOptions, ServeOptions, Server } from './roles.js';
@@ -97,7 +97,7 @@ export interface Device {
   findPeers(descriptor: InterfaceDescriptor, options?: FindPeersOptions): Promise<FoundPeers>;
 
   /** Yields who is where, then each change, until the loop is left, the signal fires or the device closes. */
-  watchDevices(options?: { signal?: AbortSignal }): AsyncIterableIterator<DevicePresence>;
+  watchDevices(options?: WatchDevicesOptions): AsyncIterableIterator<DevicePresence>;
 
   /** Yields whether the path to a device, or to the device of a peer, keeps within bounds: at first, then at each change. */
   watchQos(address: string, options?: QosOptions): AsyncIterableIterator<QosVerdict>;

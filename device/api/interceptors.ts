@@ -156,10 +156,11 @@ export class Interceptors {
     endings: Endings,
   ): Promise<void> | undefined {
     const observers = new Observers();
-    const { id, from, key, retryOf, priority, age, late, redelivered, degree, metadata } = call;
+    const { id, from, roles, key, retryOf, priority, age, late, redelivered, degree, metadata } = call;
     const incoming: IncomingCall = {
       ...this.#describe(subject, from),
       id,
+      roles,
       key,
       retryOf,
       priority,

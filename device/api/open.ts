@@ -8,6 +8,7 @@ import { Takeover } from '../../shared/protocol/gen/pdu_pb.js';
 import type { Tap } from '../../shared/protocol/hop.js';
 import type { RecordStore } from '../../shared/protocol/record-journal.js';
 import type { Auditor } from '../../shared/protocol/scheduler.js';
+import { decodeLabels, encodeLabels } from '../../shared/protocol/labels.js';
 import { readParams } from '../../shared/protocol/values/params.js';
 import type { Network } from '../../shared/transport/carrier.js';
 import { Attachment, forApplication, type Proof } from '../core/attachment.js';
@@ -175,8 +176,8 @@ export async function openDevice(options: ConnectOptions, environment: DeviceEnv
     findPeers: (descriptor, findOptions = {}) => findPeers(parts, descriptor, findOptions),
     watchDevices(watchOptions = {}) {
       operations.checkOpen();
-      checkOptionNames(watchOptions, ['signal'], 'watchDevices');
-      return presence.watch(checkSignal(watchOptions.signal));
+      checkOptionNames(watchOptions, ['signal', 'labels'], 'watchDevices');
+      return presence.watch(checkSignal(watchOptions.signal), decodeLabels(encodeLabels(watchOptions.labels)));
     },
     watchQos(address, qosOptions) {
       operations.checkOpen();

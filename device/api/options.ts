@@ -4,6 +4,7 @@ import { checkKeepalive, KEEPALIVE_MS } from '../../shared/base/keepalive.js';
 import { withLimits } from '../../shared/base/limits.js';
 import { checkOptionNames } from '../../shared/base/spelling.js';
 import { Takeover } from '../../shared/protocol/gen/pdu_pb.js';
+import { encodeLabels, type Labels } from '../../shared/protocol/labels.js';
 import { DEFAULT_LIMITS, type DeviceLimits, LEAST_LIMITS } from '../core/context.js';
 import type { CredentialsCallback } from '../core/renewal.js';
 import { checkChoice, checkTime } from './call-options.js';
@@ -33,6 +34,8 @@ export interface ConnectOptions {
   keepalive?: number;
   /** What to do if a live process has the id: close it for good (the default), stand by until it is gone, or fail. */
   takeover?: 'replace' | 'wait' | 'fail';
+  /** Such things as the app's version, for `watchDevices` and operators to see. The device's own word, checked by nobody. */
+  labels?: Labels;
   limits?: Partial<DeviceLimits>;
   /** See every call that the device makes or handles, in this order. */
   interceptors?: readonly Interceptor[];
@@ -48,6 +51,7 @@ export interface Settings {
   readonly timeoutMs: number | undefined;
   readonly keepaliveMs: number;
   readonly takeover: Takeover;
+  readonly labels: string[];
   readonly limits: DeviceLimits;
   readonly interceptors: readonly Interceptor[];
 }
@@ -63,6 +67,7 @@ const OPTIONS = [
   'timeout',
   'keepalive',
   'takeover',
+  'labels',
   'limits',
   'interceptors',
 ];
@@ -91,6 +96,7 @@ export function checkConnectOptions(options: ConnectOptions): Settings {
     timeoutMs: timeout === undefined ? undefined : checkTime(timeout, 'timeout', Infinity),
     keepaliveMs: checkKeepalive(options.keepalive ?? KEEPALIVE_MS.ofDevices, 'keepalive'),
     takeover: TAKEOVERS[checkChoice(takeover, 'takeover', ['replace', 'wait', 'fail'])],
+    labels: encodeLabels(options.labels),
     limits: withLimits(DEFAULT_LIMITS, limits, LEAST_LIMITS),
     interceptors: checkInterceptors(options.interceptors),
   };

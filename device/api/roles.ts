@@ -1,3 +1,4 @@
+import { outlineOf } from '../../shared/protocol/outline.js';
 import { EsperantoError, invalid, quote } from '../../shared/base/errors.js';
 import { checkOptionNames } from '../../shared/base/spelling.js';
 import { checkAgainst } from '../../shared/match/language/check-names.js';
@@ -75,7 +76,12 @@ export async function serve<SkelS, StubS>(
   };
   const registration = await register(parts, {
     lane,
-    served: { name: lane, interfaces: [descriptor.name, ...descriptor.ancestors], service: membership?.service },
+    served: {
+      name: lane,
+      interfaces: [descriptor.name, ...descriptor.ancestors],
+      outline: outlineOf(descriptor),
+      service: membership?.service,
+    },
     role: `serve ${lane}`,
     topics,
     membership,

@@ -38,6 +38,7 @@ export interface Proof {
 export interface AttachmentSettings extends LearningSettings, Proof {
   readonly insecure: boolean;
   readonly takeover: Takeover;
+  readonly labels: string[];
   readonly keepaliveMs: number;
 }
 
@@ -203,13 +204,15 @@ export class Attachment {
   }
 
   #greet(connection: Pipe, mediator: Endpoint): void {
-    this.#shownSerial = this.#settings.credentials?.().identity.serial;
+    const identity = this.#settings.credentials?.().identity;
+    this.#shownSerial = identity?.serial;
+    this.#parts.context.roles = identity?.roles.join();
     const epoch = { takeover: this.#settings.takeover, generation: this.#generation, attachment: ++this.#attachments };
     const approach = { byUrl: mediator.url !== undefined, origin: this.#origin };
     this.#session = new DeviceSession(
       this.#parts,
       connection,
-      { ...epoch, ...approach },
+      { ...epoch, ...approach, labels: this.#settings.labels },
       {
         standingBy: () => this.#standingBy(),
         welcomed: (welcome) => this.#welcomed(welcome),

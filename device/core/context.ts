@@ -53,6 +53,8 @@ export interface Context {
   readonly process: string;
   /** It has credentials, so its callers need not be its author's own programs. */
   readonly isInRealm: boolean;
+  /** Of the certificate that it last showed, as a route has them. Giving them spares its mediator a correction. */
+  roles?: string | undefined;
   readonly clock: Clock;
   readonly random: Random;
   readonly limits: DeviceLimits;

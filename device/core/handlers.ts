@@ -4,7 +4,7 @@ import { LEVELS, type Priority, URGENT } from '../../shared/base/pipe.js';
 import { Outcome } from '../../shared/protocol/gen/pdu_pb.js';
 import type { Delivery } from '../../shared/protocol/intake.js';
 import { decodeMetadata, type Metadata } from '../../shared/protocol/metadata.js';
-import { publicId } from '../../shared/protocol/tuple.js';
+import { publicId, rolesOf } from '../../shared/protocol/tuple.js';
 import type { Context } from './context.js';
 import type { Inbox } from './inbox.js';
 import { Isolation } from './isolation.js';
@@ -17,6 +17,8 @@ export interface Call {
   readonly id: string;
   /** The calling device's id. */
   readonly from: string;
+  /** The caller's, from its certificate, as checked by the mediator that took the call. Empty outside a realm. */
+  readonly roles: readonly string[];
   /** The `key` that the caller gave the call, if any. */
   readonly key: string | undefined;
   /** Set if an operator has sent a dead letter again: the id of the first call, however often it was retried. */
@@ -81,6 +83,10 @@ export class RunningCall implements Call {
 
   get retained(): boolean {
     return this.#delivery.tuple.event.retainedId !== '';
+  }
+
+  get roles(): readonly string[] {
+    return rolesOf(this.#delivery.tuple.route);
   }
 
   get retryOf(): string | undefined {

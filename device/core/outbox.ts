@@ -795,9 +795,22 @@ class OutboxQueues {
       const level = PRIORITIES.indexOf(priority);
       const { stream } =
         kind === Kind.EVENT || kind === Kind.SOLICIT ? this.#eventsAt(level) : this.#queueTo(to, level);
-      const from = this.#context.id;
+      const { id: from, roles } = this.#context;
       path = this.adopt(
-        new Route({ kind, to, interface: name, method, source, service, watched, from, stream, priority, replace }),
+        new Route({
+          kind,
+          to,
+          interface: name,
+          method,
+          source,
+          service,
+          watched,
+          from,
+          stream,
+          priority,
+          replace,
+          roles,
+        }),
       );
       this.#pathsByText.set(text, path, path.route.footprint);
     }
@@ -840,7 +853,8 @@ class OutboxQueues {
   }
 
   #newSeries(addressing: Addressing, priority: Priority): Path {
-    const route = new Route({ ...addressing, from: this.#context.id, stream: this.#newStream(), priority });
+    const { id: from, roles } = this.#context;
+    const route = new Route({ ...addressing, from, stream: this.#newStream(), priority, roles });
     const queue = new SeriesQueue(this.#owner, route.stream, route.to, route.level);
     this.#register(queue, route);
     const path = { queue, route };

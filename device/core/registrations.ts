@@ -16,7 +16,7 @@ import { isNamed } from '../../shared/protocol/topics.js';
 type Change = Exclude<MessageInitShape<typeof RegisterSchema>, { $typeName: string }>;
 type Mediator = Pick<Hop<object>, 'control' | 'reopen'>;
 type PeerQuery = Pick<PeerQuestion, 'interface' | 'methods' | 'after' | 'limit'>;
-export type Served = Pick<ServedPeer, 'name' | 'interfaces'> & { readonly service?: string | undefined };
+export type Served = Pick<ServedPeer, 'name' | 'interfaces' | 'outline'> & { readonly service?: string | undefined };
 
 interface Question {
   readonly query: PeerQuery;

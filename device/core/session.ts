@@ -54,7 +54,7 @@ export class DeviceSession {
   constructor(
     parts: SessionParts,
     pipe: Pipe,
-    terms: Pick<Greeting, 'takeover' | 'generation' | 'attachment' | 'byUrl' | 'origin'>,
+    terms: Pick<Greeting, 'takeover' | 'generation' | 'attachment' | 'byUrl' | 'origin' | 'labels'>,
     owner: SessionOwner,
   ) {
     const { context, inbox, outbox, registrations } = parts;

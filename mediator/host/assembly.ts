@@ -170,7 +170,13 @@ export class Assembly {
     this.events = new EventService(context, this);
     this.handover = new Handover(context, this);
     this.devices = new DeviceManager(context, this);
-    this.watchers = new Watchers(clock, this.directory, (location) => this.devices.isOnline(location));
+    this.watchers = new Watchers(
+      clock,
+      this.directory,
+      (location) => this.devices.isOnline(location),
+      (serial) => this.access.isRevoked(serial),
+    );
+    this.access.onRevoked = (names) => this.watchers.retell(names);
     this.space = new SharedSpace(context, this);
     this.services = new Services({ ...context, random: setup.random }, this);
     this.admission = new DeviceAdmission(context, this, {
@@ -305,6 +311,7 @@ export class Assembly {
       directory,
       neighbours,
       retirements,
+      isRevoked: (serial) => this.access.isRevoked(serial),
       mayNameOthers: () => this.access.policy === undefined,
       spaceSink: () => this.space.sink,
       services: () => this.services,

@@ -2,8 +2,9 @@ import { Deadlines, type Scheduled, type Timer } from '../../shared/base/clock.j
 import { MultiMap } from '../../shared/base/collections.js';
 import { EsperantoError } from '../../shared/base/errors.js';
 import { homeOf } from '../../shared/protocol/address.js';
-import { type Subscription, Takeover, type Welcome } from '../../shared/protocol/gen/pdu_pb.js';
+import { type ServedPeer, type Subscription, Takeover, type Welcome } from '../../shared/protocol/gen/pdu_pb.js';
 import { SUPERSEDED } from '../../shared/protocol/hop.js';
+import { issueTimeOf, newerOf } from '../../shared/protocol/identity/serials.js';
 import { isNamed } from '../../shared/protocol/topics.js';
 import type { Needs } from '../store/journal.js';
 import type { TupleManager } from '../queues/tuple-manager.js';
@@ -17,6 +18,7 @@ import {
   UNCHANGED,
 } from './directory.js';
 import type { Handover } from './handover.js';
+import { withVersionsOf } from './interface-versions.js';
 import type { Neighbours } from './neighbours.js';
 import type { ConnectedDevice, Routes } from './routes.js';
 
@@ -43,12 +45,16 @@ const NEVER_SEEN: Omit<Location, 'device' | 'seenAtMs'> = {
   stays: [],
   roles: [],
   serial: '',
+  newestSerial: '',
+  labels: [],
+  versions: [],
   came: undefined,
 };
 
 export type Liveness = 'online' | 'away' | 'ended';
 
 export interface DeviceManagerParts {
+  readonly access: { isRevoked(serial: string): boolean };
   readonly directory: Directory;
   readonly neighbours: Neighbours;
   readonly handover: Handover;
@@ -72,7 +78,11 @@ export class DeviceManager {
     this.#parts = parts;
     this.#named = new NamedSubscriptions(context, (device, id) => this.amend(device, { unsubscribe: [id] }));
     parts.directory.listen({
-      located: (_device, now) => now && this.reviewNamed(now),
+      located: (_device, now, before) => {
+        if (now === undefined) return;
+        this.reviewNamed(now);
+        if (now.newestSerial !== before?.newestSerial) context.clock.soon(() => this.#reviewCertificate(now.device));
+      },
       presenceChanged: (device) => this.#wakeStandbys(device),
       subscribed: (device, subscription) => this.#named.add(device, subscription),
       unsubscribed: (device, subscription) => this.#named.delete(device, subscription),
@@ -142,6 +152,13 @@ export class DeviceManager {
     const location = this.#parts.directory.find(connection.greeting.device);
     if (location !== undefined && this.#attached.get(location.device) === connection)
       this.#revise(location, {}, change);
+  }
+
+  noteServed(connection: ConnectedDevice, peers: readonly ServedPeer[]): void {
+    const location = this.#parts.directory.find(connection.greeting.device);
+    if (location === undefined || this.#attached.get(location.device) !== connection) return;
+    const versions = withVersionsOf(location.versions, peers);
+    if (versions !== location.versions) this.#revise(location, { versions }, UNCHANGED);
   }
 
   /** Changes named subscriptions that no process holds: a lease ran out, or a text that was withheld has come. */
@@ -217,7 +234,16 @@ export class DeviceManager {
     const { directory, neighbours } = this.#parts;
     const { device, process, takeover } = connection.greeting;
     const known = directory.find(device);
-    if (!connection.isOpen || this.#dismiss(connection, known)) return;
+    if (!connection.isOpen) return;
+    // A standby's file may be renewed a moment after that of the active process. It then connects again.
+    if (takeover === Takeover.WAIT && known !== undefined && this.#refusalAsOlder(connection, known) !== undefined) {
+      this.#context.log.warn(
+        { device },
+        'A standby has older credentials than the device, and cannot take over with them.',
+      );
+      return this.#yield(connection, known);
+    }
+    if (this.#dismiss(connection, known)) return;
     const rival = known?.process === process ? undefined : known;
     if (rival !== undefined && this.isOnline(rival) && takeover !== Takeover.REPLACE)
       return this.#yield(connection, rival);
@@ -254,7 +280,7 @@ export class DeviceManager {
     if (this.#dismiss(connection, known)) return;
     const isOutranked = known !== undefined && compareEpochs(known, { generation: ownGeneration, attachment }) >= 0;
     // Two processes started unaware of each other. One of them may be long dead, and must not take the other with it.
-    if (isOutranked && known.process !== process && this.isOnline(known)) {
+    if (isOutranked && known.process !== process && this.isOnline(known) && !isNewerThan(connection, known)) {
       if (hasWaited) return connection.close(superseded(device));
       this.#rivals.add(device, connection);
       // Processes of one device are set up alike, so the other's keepalive is taken to be this one's.
@@ -268,11 +294,36 @@ export class DeviceManager {
     this.#welcome(connection, generation, undefined, { forgotten, unknownNames });
   }
 
-  /** Closes a connection whose process has been replaced, or has since connected again. */
+  /** An older unit may have got in while this mediator was cut off from those that knew of the newer. */
+  #reviewCertificate(device: string): void {
+    const connection = this.#attached.get(device);
+    const refusal = connection && this.#refusalAsOlder(connection, this.#parts.directory.find(device));
+    if (refusal !== undefined) connection?.close(refusal);
+  }
+
+  /** Short-lived certificates are exempt: each process gets a new one at its start, so their order says nothing of units. */
+  #refusalAsOlder({ pipe: { peer } }: ConnectedDevice, known: Location | undefined): EsperantoError | undefined {
+    if (peer === undefined || peer.lifetimeMs !== undefined) return undefined;
+    const newestMs = issueTimeOf(this.#newestOf(known));
+    if (newestMs <= issueTimeOf(peer.serial)) return undefined;
+    const issued = new Date(newestMs).toISOString();
+    const message = `${peer.name} has connected with newer credentials, issued at ${issued}, so these are out of use. To use this unit again, give it new ones from "esperanto realm issue".`;
+    return new EsperantoError(SUPERSEDED, message);
+  }
+
+  #newestOf(known: Location | undefined): string {
+    const serials = known === undefined ? [] : [known.newestSerial, known.serial];
+    return serials.filter((serial) => !this.#parts.access.isRevoked(serial)).reduce(newerOf, '');
+  }
+
+  /** Closes a connection whose process or certificate has been replaced, or whose process has since connected again. */
   #dismiss(connection: ConnectedDevice, known: Location | undefined): boolean {
     const { device, process, attachment } = connection.greeting;
+    const refusal = this.#refusalAsOlder(connection, known);
     if (known?.process === process && known.attachment > attachment) connection.close();
-    else if (known?.replaced.includes(process) === true) connection.close(superseded(device));
+    else if (refusal !== undefined) connection.close(refusal);
+    else if (known?.replaced.includes(process) === true && !isNewerThan(connection, known))
+      connection.close(superseded(device));
     else return false;
     return true;
   }
@@ -305,8 +356,9 @@ export class DeviceManager {
 
     const earlier =
       known === undefined ? [] : known.process === process ? known.replaced : [known.process, ...known.replaced];
-    const replaced = earlier.slice(0, REMEMBERED_PROCESSES);
+    const replaced = earlier.filter((other) => other !== process).slice(0, REMEMBERED_PROCESSES);
     const stays = (known === undefined ? [] : staysAfter(known, clock.now())).filter((stay) => stay.domain !== domain);
+    const serial = connection.pipe.peer?.serial ?? '';
     const epoch = { generation, attachment, revision: 1, rehostings: 0 };
     this.#publish(
       {
@@ -321,7 +373,10 @@ export class DeviceManager {
         offeredAtMs,
         stays,
         roles: [...(connection.pipe.peer?.roles ?? [])],
-        serial: connection.pipe.peer?.serial ?? '',
+        serial,
+        newestSerial: newerOf(this.#newestOf(known), serial),
+        labels: connection.greeting.labels,
+        versions: known?.process === process ? known.versions : [],
         came: cameTo(domain, known, clock.now()),
       },
       { whole: true, subscribe, unsubscribe: [] },
@@ -388,6 +443,12 @@ export class DeviceManager {
     this.#timers.get(connection)?.cancel();
     this.#timers.delete(connection);
   }
+}
+
+/** Whether its certificate is the newest, and that of the device's last connection is not. That one had no right to the id. */
+function isNewerThan({ pipe: { peer } }: ConnectedDevice, { serial, newestSerial }: Location): boolean {
+  const issuedMs = issueTimeOf(peer?.serial ?? '');
+  return peer?.lifetimeMs === undefined && issuedMs > issueTimeOf(serial) && issuedMs >= issueTimeOf(newestSerial);
 }
 
 function superseded(device: string): EsperantoError {

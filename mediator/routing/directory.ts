@@ -11,7 +11,10 @@ import {
   SubscriptionSchema,
 } from '../../shared/protocol/gen/pdu_pb.js';
 import { DeviceRecordSchema } from '../../shared/protocol/gen/records_pb.js';
+import { newerOf } from '../../shared/protocol/identity/serials.js';
+import { areLabels } from '../../shared/protocol/labels.js';
 import type { Needs } from '../store/journal.js';
+import { InterfaceVersions } from './interface-versions.js';
 
 type Context = Needs<'clock' | 'limits' | 'journal'>;
 
@@ -50,6 +53,9 @@ export interface Location extends Epoch {
   /** Of the certificate with which it last connected. Empty outside a realm. */
   readonly roles: string[];
   readonly serial: string;
+  readonly newestSerial: string;
+  readonly labels: string[];
+  readonly versions: string[];
   /** Its last change of host, if it has had one. */
   readonly came: { readonly from: string; readonly atMs: number } | undefined;
 }
@@ -72,6 +78,8 @@ export interface DirectoryListener {
   reattached?(device: string, now: Location | undefined): void;
   /** It has reattached, or has gone online or offline. */
   presenceChanged?(device: string, now: Location | undefined): void;
+  /** Devices that have not changed serve an outdated version now, or no longer do. */
+  outdatedChanged?(): void;
   subscribed?(device: string, subscription: Subscription): void;
   unsubscribed?(device: string, subscription: Subscription): void;
   /** The link to a domain came up or went down. `online` are those of its `hosted` devices that it had connected. */
@@ -106,6 +114,7 @@ export function cameTo(host: string, known: Location | undefined, nowMs: number)
  * highest epoch wins. So routing asks nobody, and needs neither the device's home nor its former host to be up.
  */
 export class Directory {
+  readonly versions = new InterfaceVersions();
   readonly #context: Context;
   readonly #listeners: DirectoryListener[] = [];
   readonly #listings = new Map<string, Listing>();
@@ -136,6 +145,7 @@ export class Directory {
       );
       const came = cameOf(presence, time.fromStoreTime(writtenAt));
       this.#listings.set(presence.device, { location: { ...location, came }, subscriptions: new Map() });
+      this.versions.replace([], location.versions);
     }
     for (const { key, value } of await store.records(SUBSCRIPTIONS_TABLE)) {
       const device = key.slice(0, key.indexOf(' '));
@@ -186,9 +196,14 @@ export class Directory {
       known === undefined ? 1 : compareEpochs(presence, known) || compareText(presence.process, known.process);
     const revisions = presence.revision - (known?.revision ?? 0);
     const hostOrder = presence.rehostings - (known?.rehostings ?? 0) || compareText(presence.host, known?.host ?? '');
-    if ((epochOrder || revisions || hostOrder) <= 0) return 'stale';
+    const newestSerial = newerOf(known?.newestSerial ?? '', presence.newestSerial);
+    if ((epochOrder || revisions || hostOrder) <= 0) {
+      if (known !== undefined && newestSerial !== known.newestSerial)
+        this.update({ ...known, newestSerial }, UNCHANGED);
+      return 'stale';
+    }
     if (!change.whole && (epochOrder !== 0 || revisions !== 1)) return 'gap';
-    this.update(locationOf(presence, this.#context.clock.now()), change);
+    this.update({ ...locationOf(presence, this.#context.clock.now()), newestSerial }, change);
     return 'news';
   }
 
@@ -229,6 +244,8 @@ export class Directory {
   }
 
   #located(device: string, now: Location | undefined, before: Location | undefined): void {
+    if (now?.versions !== before?.versions && this.versions.replace(before?.versions ?? [], now?.versions ?? []))
+      for (const listener of this.#listeners) listener.outdatedChanged?.();
     for (const listener of this.#listeners) listener.located?.(device, now, before);
     if (now === undefined || before === undefined || compareEpochs(now, before) !== 0 || now.host !== before.host) {
       for (const listener of this.#listeners) listener.reattached?.(device, now);
@@ -302,6 +319,9 @@ function locationOf(presence: Presence, nowMs: number): Location {
     rehostings: presence.rehostings,
     roles: presence.roles,
     serial: presence.serial,
+    newestSerial: presence.newestSerial,
+    labels: areLabels(presence.labels) ? presence.labels : [],
+    versions: presence.versions,
     host,
     online,
     ended,

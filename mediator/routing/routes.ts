@@ -58,6 +58,7 @@ export interface RoutesParts {
   readonly directory: Directory;
   readonly neighbours: Neighbours;
   readonly retirements: Pick<Retirements, 'has' | 'find'>;
+  isRevoked(serial: string): boolean;
   /** Under a policy, a sender must not learn the names of others by guessing near them. */
   mayNameOthers(): boolean;
   /** The way to this domain's shared space. */
@@ -77,6 +78,7 @@ export interface RoutesParts {
 
 const WHEREABOUTS: Record<WaitCause, (mailbox: string, lane: string, host: string) => string> = {
   offline: (mailbox) => `${mailbox} is offline`,
+  revoked: (mailbox) => `the credentials of ${mailbox} have been revoked, and it has not connected with new ones`,
   never_seen: (mailbox) => `${mailbox} is not known to have connected; check the address`,
   not_served: (mailbox, lane) => `${mailbox} is connected but serves no peer called ${lane}; check the address`,
   busy: (mailbox) => `${mailbox} has not confirmed finishing with it`,
@@ -175,6 +177,7 @@ export class Routes implements Router {
     const service = serviceIn(mailbox);
     if (service !== undefined) return this.#parts.services().hasMembers(service) ? 'busy' : 'no_member';
     const connection = this.#parts.connectionOf(mailbox);
+    if (connection === undefined && this.isRevoked(mailbox)) return 'revoked';
     if (connection === undefined && !mailbox.startsWith('space:'))
       return (directory.find(mailbox)?.generation ?? 0) === 0 ? 'never_seen' : 'offline';
     return lane === '' || lane.startsWith('$') || connection?.lanes.has(lane) === true ? 'busy' : 'not_served';
@@ -182,6 +185,11 @@ export class Routes implements Router {
 
   get mayNameOthers(): boolean {
     return this.#parts.mayNameOthers();
+  }
+
+  /** Whether the certificate with which the device last connected has been revoked. */
+  isRevoked(device: string): boolean {
+    return this.#parts.isRevoked(this.#parts.directory.find(device)?.serial ?? '');
   }
 
   hadTroubleSince(atMs: number): boolean {

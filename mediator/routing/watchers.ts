@@ -11,16 +11,27 @@ export class Watchers {
   readonly #clock: Clock;
   readonly #directory: Directory;
   readonly #isOnline: (location: Location) => boolean;
+  readonly #isRevoked: (serial: string) => boolean;
   readonly #watchers = new Set<ControlSink>();
 
   /** Devices that went offline a moment ago, and may only be on their way to another mediator. */
   readonly #fading = new Map<string, Timer>();
 
-  constructor(clock: Clock, directory: Directory, isOnline: (location: Location) => boolean) {
+  constructor(
+    clock: Clock,
+    directory: Directory,
+    isOnline: (location: Location) => boolean,
+    isRevoked: (serial: string) => boolean,
+  ) {
     this.#clock = clock;
     this.#directory = directory;
     this.#isOnline = isOnline;
+    this.#isRevoked = isRevoked;
     directory.listen({
+      located: (device, now, before) =>
+        now?.online && before?.online && now.versions.join() !== before.versions.join() && this.retell([device]),
+      outdatedChanged: () =>
+        this.#watchers.size > 0 && this.retell(Array.from(directory.all(), ({ device }) => device)),
       presenceChanged: (_device, now) => now && this.#sighted([now]),
       reachabilityChanged: (_domain, { online }) => this.#sighted(online),
     });
@@ -33,6 +44,16 @@ export class Watchers {
 
   delete(watcher: ControlSink): void {
     this.#watchers.delete(watcher);
+  }
+
+  /** Something else than their whereabouts has changed. */
+  retell(devices: readonly string[]): void {
+    const steady = devices.filter((device) => !this.#fading.has(device));
+    if (this.#watchers.size > 0)
+      this.#tell(
+        this.#watchers,
+        steady.flatMap((device) => this.#directory.find(device) ?? []),
+      );
   }
 
   close(): void {
@@ -69,7 +90,14 @@ export class Watchers {
         .slice(start, start + SIGHTINGS_PER_PDU)
         // A drain also lists devices that have mail but were never seen.
         .filter(({ generation }) => generation > 0)
-        .map((location) => ({ device: location.device, domain: location.host, online: this.#isOnline(location) }));
+        .map((location) => ({
+          device: location.device,
+          domain: location.host,
+          online: this.#isOnline(location),
+          revoked: this.#isRevoked(location.serial),
+          labels: location.labels,
+          outdated: this.#directory.versions.outdatedAmong(location.versions),
+        }));
       for (const watcher of watchers) watcher.control({ case: 'sightings', value: { sightings } });
     }
   }

@@ -32,6 +32,8 @@ export interface GuardedConnection {
 
 /** Who may be connected: keeps the policy and the realm's revocations, and sends away whoever stops qualifying. */
 export class AccessControl {
+  /** Hears the names of the members that news of revocations is about. */
+  onRevoked: ((names: readonly string[]) => void) | undefined;
   readonly #context: Context;
   readonly #credentials: Credentials | undefined;
   /** By serial. They only ever grow, so mediators agree by passing on what is new to them. */
@@ -129,6 +131,7 @@ export class AccessControl {
     if (news.length === 0) return 0;
     journal.schedule({ urgent: true });
     for (const connection of this.#connections) tell(connection, news);
+    this.onRevoked?.(news.map(({ name }) => name));
     // The news goes out first, so that a revoked mediator's devices hear of it.
     this.#context.clock.soon(() => this.#dismissUnfit());
     return news.length;

@@ -35,6 +35,7 @@ import {
   type Tap,
 } from '../../shared/protocol/hop.js';
 import type { KeptBodies } from '../../shared/protocol/kept-bodies.js';
+import { areLabels } from '../../shared/protocol/labels.js';
 import type { Route } from '../../shared/protocol/tuple.js';
 import type { Meter, PathWatcher, PathWatches, PeerFinder, Recaller } from '../contracts.js';
 import type { Needs } from '../store/journal.js';
@@ -53,6 +54,7 @@ import type { DeviceAdmission } from './device-admission.js';
 import { takeReport } from './device-reports.js';
 import { type Action, Permit } from './permit.js';
 import { SessionRegistrations } from './session-registrations.js';
+import { withTrueRoles } from './true-roles.js';
 
 type Context = Needs<'domain' | 'clock' | 'log' | 'limits' | 'counts' | 'observer' | 'journal' | 'deadLetters'>;
 
@@ -70,7 +72,7 @@ const NO_GREETING = create(GreetingSchema);
 interface SessionParts {
   readonly access: AccessControl;
   readonly admission: Pick<DeviceAdmission, 'greet' | 'stuck' | 'leave'>;
-  readonly devices: Pick<DeviceManager, 'changeSubscriptions' | 'leave'>;
+  readonly devices: Pick<DeviceManager, 'changeSubscriptions' | 'noteServed' | 'leave'>;
   readonly directory: Pick<Directory, 'subscriptionsOf'>;
   readonly events: Pick<EventService, 'publish' | 'quenchers'>;
   readonly neighbours: Pick<Neighbours, 'ask'>;
@@ -106,6 +108,8 @@ export class DeviceSession implements ConnectedDevice, GuardedConnection, PathWa
   offeredAtMs: number | undefined;
   readonly #context: Context;
   readonly #parts: SessionParts;
+  /** As a route has them. */
+  readonly #roles: string;
   readonly #hop: Hop<Entry>;
   readonly #greetingTimer: Timer;
   readonly #registrations: SessionRegistrations;
@@ -123,6 +127,7 @@ export class DeviceSession implements ConnectedDevice, GuardedConnection, PathWa
   constructor(context: Context, parts: SessionParts, pipe: Pipe) {
     this.pipe = pipe;
     this.identity = pipe.peer;
+    this.#roles = pipe.peer?.roles.join() ?? '';
     this.#context = context;
     this.#parts = parts;
     this.#registrations = new SessionRegistrations(context, () =>
@@ -238,6 +243,7 @@ export class DeviceSession implements ConnectedDevice, GuardedConnection, PathWa
     if (!isDeviceId(device) || !PROCESS.test(process) || !isCount(generation) || !isCount(attachment)) {
       throw new MalformedError('the greeting does not say who the device is');
     }
+    if (!areLabels(greeting.labels)) throw new MalformedError('the labels of the greeting are out of bounds');
     if (this.identity !== undefined && this.identity.name !== device) {
       this.#context.log.warn({ device: this.identity.name, claimed: device }, "A device greeted in another's name.");
       const message = `The credentials name ${this.identity.name}, not ${device}. Leave out the id, or use that device's own credentials.`;
@@ -357,6 +363,7 @@ export class DeviceSession implements ConnectedDevice, GuardedConnection, PathWa
       .filter(({ interfaces }) => allows('serve', interfaces[0]))
       .map((peer) => (peer.service === '' || allows('services', peer.service) ? peer : { ...peer, service: '' }));
     this.#parts.peers.served.replace(this.greeting.device, permitted);
+    this.#parts.devices.noteServed(this, permitted);
   }
 
   #setPermit(permit: Permit | undefined): void {
@@ -383,18 +390,16 @@ export class DeviceSession implements ConnectedDevice, GuardedConnection, PathWa
     if (route.isUnbound) throw new MalformedError('a call to a service names no dispatcher');
     this.#context.counts.written++;
     const refusal = this.#refusalOf(arrival);
-    if (refusal !== undefined)
-      tuples.refuse(
-        arrival.tuple,
-        arrival,
-        { code: refusal.code, message: refusal.message, atEntry: true },
-        Outcome.REFUSED,
-      );
-    else if (route.isEvent) return this.#parts.events.publish(arrival, this);
-    else {
-      this.meter?.produced(arrival);
-      writeToMailbox(tuples, arrival);
+    if (refusal !== undefined) {
+      const remark = { code: refusal.code, message: refusal.message, atEntry: true };
+      tuples.refuse(arrival.tuple, arrival, remark, Outcome.REFUSED);
+      return true;
     }
+    const vouched =
+      route.roles === this.#roles || route.kind === Kind.REPLY ? arrival : withTrueRoles(arrival, this.#roles);
+    if (route.isEvent) return this.#parts.events.publish(vouched, this);
+    this.meter?.produced(vouched);
+    writeToMailbox(tuples, vouched);
     return true;
   }
 
@@ -416,6 +421,7 @@ export class DeviceSession implements ConnectedDevice, GuardedConnection, PathWa
     refusal ??= this.#registrations.add(open, subscribe) ?? this.#registrations.serve(served ? [served] : []);
     for (const name of this.isWelcome ? [...close, unserved, served?.name ?? ''] : [])
       this.#parts.peers.served.set(this.greeting.device, name, this.#registrations.served.get(name));
+    if (served !== undefined && refusal === undefined && this.isWelcome) devices.noteServed(this, [served]);
     for (const lane of [...close, ...notBusy]) this.busyLanes.delete(lane);
     for (const lane of busy) if (this.lanes.has(lane)) this.busyLanes.add(lane);
     if (watch !== undefined) this.#setWatching(watch);

@@ -72,6 +72,8 @@ export interface Method {
   readonly priority: Priority | undefined;
   /** The `in` and `inout` parameters. */
   readonly parameters: ReadonlyMap<string, WireType<unknown>>;
+  /** The return value, and the `out` and `inout` parameters. */
+  readonly results: ReadonlyMap<string, WireType<unknown>>;
   writeArguments(writer: ByteWriter, args: unknown): void;
   readArguments(body: Uint8Array): Record<string, unknown>;
   writeResult(writer: ByteWriter, result: unknown): void;
@@ -138,6 +140,7 @@ function defineMethod(interfaceName: string, name: string, definition: MethodDef
     leaseMs,
     priority,
     parameters: inputs.types,
+    results: outputs.types,
     writeArguments(writer, args) {
       writeBody(inputs, badArguments, writer, args === undefined && !needsArguments ? {} : args);
     },

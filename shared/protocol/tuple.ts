@@ -60,6 +60,7 @@ export interface RouteFields {
   readonly watched?: boolean | undefined;
   readonly service?: string | undefined;
   readonly domain?: string | undefined;
+  readonly roles?: string | undefined;
 }
 
 /** The part of a tuple's header that it shares with many others, and all that follows from it. */
@@ -95,6 +96,7 @@ export class Route implements RouteFields {
   readonly isProgress: boolean;
   readonly service: string;
   readonly domain: string;
+  readonly roles: string;
   /** A call to a service that has no dispatcher yet, and so cannot be sent. */
   readonly isUnbound: boolean;
   /** One of the broker's own calls, such as a take or the piece of a file. They have their own ways to recover. */
@@ -112,7 +114,7 @@ export class Route implements RouteFields {
     this.isEvent = this.kind === Kind.EVENT || this.kind === Kind.SOLICIT;
     this.isOrdered = this.kind === Kind.REQUEST || this.kind === Kind.ONEWAY;
     const [mailbox = '', peer = ''] = this.to.split('/');
-    ({ service: this.service, domain: this.domain } = message);
+    ({ service: this.service, domain: this.domain, roles: this.roles } = message);
     this.isUnbound = this.isOrdered && this.domain === '' && this.to.startsWith('service:');
     this.mailbox = this.isEvent ? '' : this.domain === '' ? mailbox : `${mailbox}@${this.domain}`;
     const ofCall = this.from.startsWith('service:') ? ASSIGNMENT_LANE : peer;
@@ -134,6 +136,11 @@ export class Route implements RouteFields {
     const stream = (what === 'result' ? '~' : '~~') + this.stream;
     return new Route({ kind: Kind.REPLY, stream, from, to: this.from, priority: this.priority });
   }
+}
+
+/** The roles of a route, or of a claimed tuple. */
+export function rolesOf({ roles }: Pick<Route, 'roles'>): string[] {
+  return roles === '' ? [] : roles.split(',');
 }
 
 function isStream(text: string): boolean {

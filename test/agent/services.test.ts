@@ -192,8 +192,17 @@ test('a program moves its device, and watches its status, its notices, the fleet
   expect(await rpc.getStatus()).toMatchObject({ id: 'robot@north', status: { domain: 'south' } });
 
   const [devices, path] = [rpc.watchDevices(), rpc.watchQos({ to: 'hub@north' })];
-  await expect.poll(() => devices.messages).toContainEqual({ id: 'hub@north', domain: 'north', online: true });
+  await expect
+    .poll(() => devices.messages)
+    .toContainEqual(expect.objectContaining({ id: 'hub@north', domain: 'north', online: true }));
   await expect.poll(() => path.messages.at(-1)?.met).toBe(true);
+});
+
+test('an agent has labels, and a program watches the devices with one', async () => {
+  const { agent } = await rig();
+  const { rpc } = await agent('--label', 'app=2.1=b');
+  const { messages } = rpc.watchDevices({ labels: { app: '2.1=b' } });
+  await expect.poll(() => messages).toMatchObject([{ id: 'robot@north', labels: { app: '2.1=b' } }]);
 });
 
 test('a program finds who serves an interface, and is found', async () => {

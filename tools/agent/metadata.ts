@@ -111,6 +111,7 @@ export function headersOf(call: Call, to: string | undefined): Record<string, st
     to,
     id,
     key,
+    roles: call.roles.join() || undefined,
     'retry-of': retryOf,
     priority,
     'age-ms': Math.round(age),

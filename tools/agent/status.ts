@@ -63,8 +63,11 @@ export function statusRoutes({ device, log }: AgentContext): Route[] {
       void whenAborted(rpc.abandoned).then(() => notices.end());
       await pour(notices, rpc, out, (kind) => ({ kind })).finally(() => watchers.delete(notices));
     }),
-    streaming(watchDevices, (_, rpc, out) =>
-      pour(device.watchDevices({ signal: rpc.abandoned }), rpc, out, (one) => one),
+    streaming(watchDevices, ({ labels }, rpc, out) =>
+      pour(device.watchDevices({ signal: rpc.abandoned, labels }), rpc, out, (one) => ({
+        ...one,
+        outdated: [...one.outdated],
+      })),
     ),
     streaming(watchQos, ({ to, latencyMs, loss, bytesPerSecond }, rpc, out) => {
       const verdicts = device.watchQos(to, {

@@ -45,9 +45,15 @@ Examples:
 
   addAdminFlags(program.command('devices'))
     .description('list the devices that a running mediator knows of, and where they are')
-    .argument('[text]', 'only devices whose id contains this; without it, finished shell tools are left out')
+    .argument('[text]', 'only devices whose id or a label contains this; without it, finished shell tools are left out')
     .option('--domain <name>', 'only those that are, or were last, in this domain')
-    .option('--state <state>', 'only those that are online, offline or unreachable')
+    .option('--state <state>', 'only those that are online, offline, unreachable or revoked')
+    .option(
+      '--label <name[=value]>',
+      'only those with this label; may be repeated',
+      (label, earlier: string[] = []) => [...earlier, label],
+    )
+    .option('--outdated [interface]', 'only those that serve an older version of an interface, or of this one')
     .option('--sort <order>', 'name, or backlog for the largest first (default: name)')
     .option('--json', 'print one JSON object for each device')
     .addHelpText(
@@ -55,6 +61,7 @@ Examples:
       `
 Examples:
   esperanto devices
+  esperanto devices --label site=depot --outdated
   esperanto devices robot --state offline --sort backlog
   esperanto devices --admin http://10.0.0.2:7402 --admin-token-file token --json`,
     )

@@ -1,4 +1,6 @@
 // The settings with which a command joins the fleet as a device.
+import { invalid, quote } from '../../shared/base/errors.js';
+import { decodeLabels, type Labels } from '../../shared/protocol/labels.js';
 import assert from 'node:assert';
 import { Option, type Command } from 'commander';
 import type { Device } from '../../device/api/device.js';
@@ -21,6 +23,7 @@ export interface ConnectionFlags {
   readonly takeover?: ConnectOptions['takeover'];
   readonly connectTimeout?: string;
   readonly keepalive?: string;
+  readonly label?: readonly string[];
 }
 
 export interface Connection {
@@ -58,6 +61,7 @@ export function addConnectionOptions(command: Command, takeover: ConnectOptions[
       '--keepalive <time>',
       'how long an idle connection stays silent, up to 30m (env: ESPERANTO_KEEPALIVE; default: 3s)',
     )
+    .option('--label <name=value>', 'shown by "esperanto devices"; may be repeated', repeated)
     .optionsGroup('Options:');
 }
 
@@ -75,7 +79,14 @@ export function connectionSettings(flags: ConnectionFlags, env: Terminal['env'])
     takeover: flags.takeover ?? 'fail',
     timeout: parseDuration(timeout, '--connect-timeout'),
     keepalive: keepalive === undefined ? undefined : checkKeepalive(keepalive, '--keepalive'),
+    labels: flags.label && labelsIn(flags.label),
   };
+}
+
+function labelsIn(texts: readonly string[]): Labels {
+  const odd = texts.find((text) => !text.includes('='));
+  if (odd !== undefined) throw invalid(`--label is ${quote(odd)}. Give a name and a value, like app=2.1.`);
+  return decodeLabels(texts);
 }
 
 /** Makes the device, which then connects by itself. */

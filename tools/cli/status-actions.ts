@@ -8,6 +8,8 @@ export interface DevicesFlags extends AdminFlags {
   domain?: string;
   state?: string;
   sort?: string;
+  label?: string[];
+  outdated?: string | true;
 }
 
 const PAGE = 1_000;
@@ -90,9 +92,22 @@ const deviceShape = z.looseObject({
   offlineForMs: time,
   rttMs: time,
   peers: z.array(z.string()).nullable(),
+  labels: z.record(z.string(), z.string()).default({}),
+  outdated: z.array(z.string()).default([]),
   subscriptions: z.number(),
   backlog: z.number(),
 });
+/** Each is shown only if some device has something in it. */
+const OPTIONAL_COLUMNS: readonly (readonly [string, (device: z.infer<typeof deviceShape>) => string])[] = [
+  ['OLDER VERSION OF', ({ outdated }) => outdated.join(',')],
+  [
+    'LABELS',
+    ({ labels }) =>
+      Object.entries(labels)
+        .map(([name, value]) => `${name}=${/[\s,"]/.test(value) ? JSON.stringify(value) : value}`)
+        .join(','),
+  ],
+];
 const pageShape = z.object({ total: z.number(), items: z.array(deviceShape) });
 
 export async function status(flags: AdminFlags): Promise<void> {
@@ -132,21 +147,27 @@ function notReady(state: string): EsperantoError {
 
 export async function devices(search: string | undefined, flags: DevicesFlags): Promise<void> {
   const client = AdminClient.for(flags);
-  const { domain = '', state = '', sort = '' } = flags;
-  const filters = { search: search ?? '', domain, state, sort };
+  const { domain = '', state = '', sort = '', label: labels = [], outdated = '' } = flags;
+  const filters = { search: search ?? '', domain, state, sort, outdated: outdated === true ? 'any' : outdated };
   // By id, because a device can change pages between two requests.
   const found = new Map<string, z.infer<typeof deviceShape>>();
   for (let offset = 0; ; offset += PAGE) {
     const query = new URLSearchParams({ ...filters, offset: `${offset}`, limit: `${PAGE}` });
+    for (const label of labels) query.append('label', label);
     const { items, total } = await client.json(`/api/devices?${query.toString()}`, pageShape);
     for (const item of items) found.set(item.device, item);
     if (items.length === 0 || offset + PAGE >= total) break;
   }
   if (flags.json) return printLines([...found.values()].map((device) => JSON.stringify(device)));
   if (found.size === 0) {
-    process.stderr.write(search || domain || state ? 'No device matches.\n' : 'This mediator knows of no device.\n');
+    process.stderr.write(
+      search || domain || state || outdated || labels.length > 0
+        ? 'No device matches.\n'
+        : 'This mediator knows of no device.\n',
+    );
     return;
   }
+  const extras = OPTIONAL_COLUMNS.filter(([, textOf]) => [...found.values()].some(textOf));
   const rows = [...found.values()].map((device) => [
     device.device,
     device.domain,
@@ -155,8 +176,27 @@ export async function devices(search: string | undefined, flags: DevicesFlags): 
     count(device.backlog),
     count(device.subscriptions),
     device.peers?.join(',') || '-',
+    ...extras.map(([, textOf]) => textOf(device) || '-'),
   ]);
-  printLines(table([['DEVICE', 'DOMAIN', 'STATE', 'RTT', 'WAITING HERE', 'SUBSCRIPTIONS', 'SERVES'], ...rows]));
+  printLines(
+    table([
+      [
+        'DEVICE',
+        'DOMAIN',
+        'STATE',
+        'RTT',
+        'WAITING HERE',
+        'SUBSCRIPTIONS',
+        'SERVES',
+        ...extras.map(([title]) => title),
+      ],
+      ...rows,
+    ]),
+  );
+  if ([...found.values()].some((device) => device.state === 'revoked'))
+    process.stderr.write(
+      'Calls for a revoked device wait for a unit with new credentials. "esperanto purge" takes them back.\n',
+    );
 }
 
 function describeStatus(shown: z.infer<typeof statusShape>, readiness: string, retired: readonly string[]): string[] {

@@ -70,13 +70,16 @@ export async function subscribe(
   const runner = parts.handlers.starterFor(options, checkConcurrency(options.concurrency));
   const job: Job = (delivery, call) => {
     const { tuple } = delivery;
-    const { id, from, key, priority, age, metadata, late, redelivered, degree, retained } = call;
+    const { id, from, roles, key, priority, age, metadata, late, redelivered, degree, retained } = call;
     return invokePlain(
       parts,
       { style: 'event', to: '', call, delivery },
       () => parts.readParams(tuple.body),
       (attributes) =>
-        handler({ attributes, id, from, key, priority, metadata, late, redelivered, degree, retained, age }, call),
+        handler(
+          { attributes, id, from, roles, key, priority, metadata, late, redelivered, degree, retained, age },
+          call,
+        ),
     );
   };
   const consumer = {

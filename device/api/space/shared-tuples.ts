@@ -5,7 +5,7 @@ import { PRIORITIES } from '../../../shared/base/pipe.js';
 import { Kind, type SpaceAnswer, SpaceAnswerSchema, SpaceRequestSchema } from '../../../shared/protocol/gen/pdu_pb.js';
 import { decodeMetadata } from '../../../shared/protocol/metadata.js';
 import { encodePattern, type Pattern, type SpaceOperation } from '../../../shared/protocol/templates/template.js';
-import { type Failure, publicId, type Tuple } from '../../../shared/protocol/tuple.js';
+import { type Failure, publicId, type Tuple, rolesOf } from '../../../shared/protocol/tuple.js';
 import { DEFAULT_CONCURRENCY, DIED, UNFINISHED } from '../../core/handlers.js';
 import type { Company, Suspect } from '../../core/isolation.js';
 import { asCallError, cancelled, errorOf, type Request } from '../../core/operations.js';
@@ -217,6 +217,7 @@ export class SharedTuples {
       id,
       from,
       key,
+      roles: rolesOf(answer),
       retryOf: answer.retryOf || undefined,
       priority,
       age,

@@ -201,7 +201,8 @@ export class Retrier {
   /** Without its `replace` key: as the latest to be written, an old value would push out a newer one that waits. */
   #routeOf(letter: Letter, to: string, domain = ''): Route {
     const { kind, from, interface: name, method, priority } = letter.route;
-    return new Route({ kind, from, to, interface: name, method, priority, domain, stream: streamOf(letter) });
+    const roles = (this.#parts.standingOf(from) ?? letter.record).roles.join();
+    return new Route({ kind, from, roles, to, interface: name, method, priority, domain, stream: streamOf(letter) });
   }
 
   #leaseOf({ leaseMs }: Tuple): number {

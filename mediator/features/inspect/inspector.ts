@@ -4,6 +4,7 @@ import { nearMiss } from '../../../shared/base/spelling.js';
 import { compareText } from '../../../shared/base/text.js';
 import { isThrowawayId } from '../../../shared/protocol/address.js';
 import type { Subscription } from '../../../shared/protocol/gen/pdu_pb.js';
+import { decodeLabels } from '../../../shared/protocol/labels.js';
 import { isLasting, isNamed } from '../../../shared/protocol/topics.js';
 import type { CallQuery, DeviceQuery, PageQuery } from '../../api-views.js';
 import type { Needs } from '../../store/journal.js';
@@ -31,6 +32,7 @@ const PADDED_DIGITS = 12;
 
 export interface InspectorParts extends TraceParts, ServiceParts {
   readonly services: TraceParts['services'] & ServiceParts['services'];
+  readonly routes: TraceParts['routes'] & ServiceParts['routes'];
   readonly links: Pick<Links, 'domains' | 'joined'>;
   readonly neighbours: Neighbours;
   readonly lostEvents: LostEvents;
@@ -104,7 +106,8 @@ export class Inspector implements views.Inspection {
     const found: { location: Location; backlog: number }[] = [];
     await walk(this.#context.clock, await this.#sortedDevices.inOrder(), ({ device }) => {
       const location = directory.find(device);
-      if (location === undefined || !matches(device)) return;
+      if (location === undefined || !matches(device, ...location.labels) || !this.#isDescribedBy(query, location))
+        return;
       if (query.search === '' && this.#isSpent(location)) return;
       if (query.domain !== undefined && query.domain !== location.host) return;
       if (query.state !== undefined && query.state !== this.#stateOf(location)) return;
@@ -203,6 +206,16 @@ export class Inspector implements views.Inspection {
     return { link: 'down', via: [], rttMs: null, downForMs: this.#since(neighbours.unreachableSince(domain)) };
   }
 
+  #isDescribedBy({ labels: wanted = [], outdated }: DeviceQuery, { labels, versions }: Location): boolean {
+    const has = (text: string): boolean =>
+      labels.some((label) => (text.includes('=') ? label === text : label.startsWith(`${text}=`)));
+    const isAsked = (name: string): boolean => outdated === 'any' || `.${name}`.endsWith(`.${outdated}`);
+    return (
+      wanted.every(has) &&
+      (outdated === undefined || this.#parts.directory.versions.outdatedAmong(versions).some(isAsked))
+    );
+  }
+
   /** Each run of a shell tool leaves one of these for a while, which would bury the fleet. */
   #isSpent(location: Location): boolean {
     return isThrowawayId(location.device) && this.#stateOf(location) === 'offline';
@@ -210,6 +223,7 @@ export class Inspector implements views.Inspection {
 
   #stateOf(location: Location): views.DeviceState {
     if (this.#parts.devices.isOnline(location)) return 'online';
+    if (this.#parts.routes.isRevoked(location.device)) return 'revoked';
     return location.online && location.host !== this.#context.domain ? 'unreachable' : 'offline';
   }
 
@@ -222,6 +236,8 @@ export class Inspector implements views.Inspection {
       domain: host,
       state,
       offlineForMs: state === 'offline' ? this.#since(seenAtMs) : null,
+      labels: decodeLabels(location.labels),
+      outdated: directory.versions.outdatedAmong(location.versions),
       rttMs: connection === undefined ? null : toHundredths(connection.rttMs),
       peers:
         connection === undefined ? null : [...connection.lanes].filter((lane) => lane !== '').slice(0, PEERS_SHOWN),

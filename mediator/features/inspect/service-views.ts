@@ -10,6 +10,7 @@ import type { Member, Roster } from '../../services/replicas/roster.js';
 import type { Services } from '../../services/replicas/services.js';
 
 export interface ServiceParts {
+  readonly routes: { isRevoked(device: string): boolean };
   readonly directory: Directory;
   readonly roster: Pick<Roster, 'services' | 'membersOf' | 'domainOf'>;
   readonly services: Pick<Services, 'domainFor' | 'loadOf'>;
@@ -60,13 +61,14 @@ export function listServices(parts: ServiceParts): ServiceView[] {
   }).sort((a, b) => Number(b.unserved) - Number(a.unserved) || compareText(a.service, b.service));
 }
 
-function viewOf(member: Member, { directory, roster, services }: ServiceParts): MemberView {
+function viewOf(member: Member, { directory, roster, routes, services }: ServiceParts): MemberView {
   const { device, peer, concurrency } = member;
   return {
     device,
     peer: peer || null,
     domain: directory.find(device)?.host ?? '',
     online: roster.domainOf(member) !== undefined,
+    revoked: routes.isRevoked(device),
     concurrency,
     load: services.loadOf(member),
   };

@@ -25,6 +25,11 @@ export function explainWait({ mailbox, lane, host, cause }: Situation, domains: 
   switch (cause) {
     case 'offline':
       return { reason: `${mailbox} is offline.`, advice: `It goes on when ${mailbox} connects, in any domain.` };
+    case 'revoked':
+      return {
+        reason: `The credentials of ${mailbox} have been revoked.`,
+        advice: `It goes on only if a unit connects as ${mailbox} with new ones. To keep it from that unit, run "esperanto purge ${mailbox}".`,
+      };
     case 'never_seen':
       return {
         reason: `${mailbox} is not known to have connected.`,
@@ -162,6 +167,11 @@ function explainExpiry(situation: Situation, domains: readonly string[]): Words 
   switch (cause) {
     case 'offline':
       return expired(`${mailbox} was offline`, LONGER_LEASE);
+    case 'revoked':
+      return expired(
+        `the credentials of ${mailbox} had been revoked`,
+        `Issue new ones to ${mailbox}, or stop calling it.`,
+      );
     case 'never_seen':
       return expired(`${mailbox} was not known to have connected`);
     case 'no_member':

@@ -191,6 +191,7 @@ export class SpaceRequests {
       answer.ageMs = Math.max(0, tuple.leaseMs - answer.leaseMs);
       answer.key = tuple.key;
       answer.retryOf = tuple.retryOf;
+      answer.roles = tuple.route.roles;
       answer.level = tuple.route.level;
     }
     this.#respond(delivery, toBinary(SpaceAnswerSchema, create(SpaceAnswerSchema, answer)));

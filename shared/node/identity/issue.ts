@@ -9,13 +9,13 @@ import type { Identity, Revocation } from '../../base/identity.js';
 import { MAX_CERTIFICATE_BYTES, verifyCertificate } from '../../protocol/identity/certificates.js';
 import { certificatePemOf, formatKeyText } from '../../protocol/identity/key-text.js';
 import { signRevocation } from '../../protocol/identity/revocations.js';
+import { SERIAL_RANDOM_BYTES, serialOf } from '../../protocol/identity/serials.js';
 import { writeKeyFile } from './key-file.js';
 import { realmFiles, RealmFolder } from './realm-folder.js';
 
 const DEFAULT_VALID_MS = 365 * DAY_MS;
 const MAX_VALID_DAYS = 36_500;
 const MAX_ROLES = 16;
-const SERIAL_BYTES = 16;
 /** No clock is so far behind that TLS finds a certificate not valid yet. */
 const NOT_BEFORE = new Date(0);
 /** X.509's way to say never. */
@@ -163,13 +163,10 @@ async function certify(
   signer: KeyObject,
   fields: Validity & { subject: x509.Name; issuer: x509.Name; extensions: x509.Extension[] },
 ): Promise<Uint8Array> {
-  const serial = randomBytes(SERIAL_BYTES);
-  // Positive and with no leading zero, so that every program prints it alike.
-  serial.writeUInt8((serial.readUInt8() & 0x3f) | 0x40);
   const pkcs8 = new Uint8Array(signer.export({ type: 'pkcs8', format: 'der' }));
   const certificate = await x509.X509CertificateGenerator.create({
     ...fields,
-    serialNumber: serial.toString('hex'),
+    serialNumber: serialOf(Date.now(), randomBytes(SERIAL_RANDOM_BYTES).toString('hex')),
     publicKey: new Uint8Array(publicKey.export({ type: 'spki', format: 'der' })),
     signingKey: await webcrypto.subtle.importKey('pkcs8', pkcs8, 'Ed25519', false, ['sign']),
   });

@@ -334,6 +334,8 @@ export interface WireType<T> {
   readonly members?: readonly string[];
   /** A struct's fields. */
   readonly fields?: { readonly types: ReadonlyMap<string, WireType<unknown>> };
+  /** What a sequence or an array holds, or a map as its values. */
+  readonly element?: WireType<unknown> | undefined;
   /** The simpler type that this one travels as, if it only wraps or narrows another. */
   readonly base?: () => WireType<unknown>;
   /** Whether `null` is one of its values. */

@@ -43,6 +43,7 @@ function writeElements(writer: ByteWriter, element: WireType<unknown>, values: u
 function list<T>(name: string, element: WireType<T>): WireType<T[]> {
   return {
     name,
+    element,
     write(writer, values, depth) {
       if (!Array.isArray(values)) throw mismatch(values, `an array (${name})`);
       const begun = writer.varint(tags.SEQUENCE).begin();
@@ -158,6 +159,7 @@ export function map<K, V>(key: WireType<K>, value: WireType<V>, bound?: number):
   const name = `map<${key.name},${value.name}${bound === undefined ? '' : `,${bound}`}>`;
   const type: WireType<Map<K, V>> = {
     name,
+    element: value,
     write(writer, entries, depth) {
       if (!platform.types.isMap(entries)) throw mismatch(entries, `a Map (${name})`);
       const inner = deeper(depth);

@@ -53,6 +53,7 @@ export async function subscribe(run: Run, given?: string): Promise<void> {
     const record = {
       id,
       from,
+      roles: event.roles.length > 0 ? event.roles : undefined,
       attributes: values,
       degree,
       metadata: shownMetadata(metadata),

@@ -25,11 +25,13 @@ export const API_ROUTES: RouteTable = Object.fromEntries([
     ...(await inspector.status()),
     readiness: subject.readiness,
   })),
-  route('devices', [...PAGING, 'domain', 'state', 'sort'], (inspector, given) =>
+  route('devices', [...PAGING, 'domain', 'state', 'label', 'outdated', 'sort'], (inspector, given) =>
     inspector.devices({
       ...pageQuery(given),
       domain: given.get('domain'),
       state: oneOf(given, 'state', DEVICE_STATES),
+      labels: given.get('label')?.split('\n'),
+      outdated: given.get('outdated'),
       sort: oneOf(given, 'sort', ['name', 'backlog']) ?? 'name',
     }),
   ),
@@ -71,7 +73,8 @@ function route(
       throw invalid(`/api/${name} has no parameter ${quote(unknown)}. It takes ${known.join(', ') || 'none'}.`);
     const filled = given.flatMap(([key, value]) => (value.trim() === '' ? [] : [[key, value.trim()] as const]));
     const parameters = new Map(filled);
-    // Only ids may be given several times.
+    // Only ids and labels may be given several times.
+    if (parameters.has('label')) parameters.set('label', query.getAll('label').filter(Boolean).join('\n'));
     if (query.getAll('id').length > 1 && name.startsWith('dead')) parameters.set('id', query.getAll('id').join());
     return { status: 200, body: await read(subject.mediator().inspector, parameters, subject) };
   };

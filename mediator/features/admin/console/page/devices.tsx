@@ -21,6 +21,15 @@ const COLUMNS: readonly Column<DeviceView>[] = [
   },
   { title: 'Serves', cell: ({ peers }) => peers?.join(', ') || null },
   {
+    title: 'Labels',
+    cell: ({ labels }) =>
+      filterLinks(
+        'label',
+        Object.entries(labels).map(([name, value]) => `${name}=${value}`),
+      ),
+  },
+  { title: 'Older version of', cell: ({ outdated }) => filterLinks('outdated', outdated) },
+  {
     title: 'Subscriptions',
     kind: 'number',
     cell: ({ device, subscriptions }) => countLink('subscriptions', device, subscriptions),
@@ -44,6 +53,12 @@ export function Devices({ query, status }: ViewProps & { status: StatusView }): 
   const filters = [
     choice('domain', 'Domain', [['', 'Any domain'], ...status.domains.map(({ domain }) => [domain, domain] as const)]),
     choice('state', 'State', [['', 'Any state'], ...DEVICE_STATES.map((state) => [state, state] as const)]),
+    choice('outdated', 'Version', [
+      ['', 'Any version'],
+      ['any', 'An older version'],
+      ...chosen(query.outdated === 'any' ? undefined : query.outdated),
+    ]),
+    ...(query.label ? [choice('label', 'Label', [['', 'Any label'], ...chosen(query.label)])] : []),
     choice('sort', 'Order', [
       ['', 'By name'],
       ['backlog', 'By backlog'],
@@ -53,13 +68,27 @@ export function Devices({ query, status }: ViewProps & { status: StatusView }): 
     <Browser
       title="Devices"
       about="Who is where, in every domain."
-      searchBy="name"
+      searchBy="name or label"
       whenEmpty="This mediator knows of no device."
       {...{ live, query, filters }}
     >
       {(rows) => <Table columns={COLUMNS} rows={rows} keyOf={({ device }) => device} />}
     </Browser>
   );
+}
+
+function chosen(value: string | undefined): (readonly [string, string])[] {
+  return value ? [[value, value]] : [];
+}
+
+function filterLinks(filter: string, values: readonly string[]): VNode | null {
+  if (values.length === 0) return null;
+  const links = values.map((value) => (
+    <a href={linkTo('devices', { [filter]: value })}>
+      <bdi>{value}</bdi>
+    </a>
+  ));
+  return <span>{links.flatMap((link, index) => (index === 0 ? [link] : [', ', link]))}</span>;
 }
 
 function countLink(view: string, search: string, value: number): VNode | null {

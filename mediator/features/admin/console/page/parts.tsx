@@ -12,7 +12,7 @@ const TONES = new Map([
   ...['waiting', 'unreachable', ...DEAD_CAUSES.filter((cause) => cause.startsWith('expired'))].map(
     (state) => [state, 'warn'] as const,
   ),
-  ...['down', 'dropped', 'dead', ...DEAD_CAUSES.filter((cause) => !cause.startsWith('expired'))].map(
+  ...['down', 'revoked', 'dropped', 'dead', ...DEAD_CAUSES.filter((cause) => !cause.startsWith('expired'))].map(
     (state) => [state, 'bad'] as const,
   ),
 ]);

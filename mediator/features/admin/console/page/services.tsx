@@ -5,11 +5,11 @@ import { count, counted } from './format.js';
 import { Badge, Browser, type Column, PAGE_ROWS, Table, type ViewProps } from './parts.js';
 import { linkTo } from './place.js';
 
-function Member({ device, peer, domain, online, concurrency, load }: MemberView): VNode {
+function Member({ device, peer, domain, online, revoked, concurrency, load }: MemberView): VNode {
   return (
     <div>
       <a href={linkTo('devices', { search: device })}>{peer === null ? device : `${device}/${peer}`}</a>{' '}
-      <Badge state={online ? 'online' : 'offline'} />
+      <Badge state={online ? 'online' : revoked ? 'revoked' : 'offline'} />
       <div class="quiet">
         {`${peer === null ? 'a subscriber ' : ''}in ${domain} · has ${count(load)} of ${count(concurrency)}`}
       </div>
