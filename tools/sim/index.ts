@@ -1,4 +1,5 @@
 export type { App, AppContext } from './apps/app.js';
+export type { HoldOptions } from './real-work.js';
 export { createWorld } from './world.js';
 export type {
   World,

@@ -43,11 +43,16 @@ function isHandle(value: unknown): value is object {
 }
 
 /** Returns a function that wraps a handle so that every promise reached through it is a `DrivingPromise`. */
-export function selfDriving(drive: Drive): <T extends object>(handle: T) => T {
+export function selfDriving(drive: Drive, onRejected?: (error: unknown) => void): <T extends object>(handle: T) => T {
   const wrappers = new WeakMap<object, object>();
 
+  function rethrow(error: unknown): never {
+    onRejected?.(error);
+    throw error;
+  }
+
   function wrapAny(value: unknown): unknown {
-    if (value instanceof Promise) return new DrivingPromise(value.then(wrapAny), drive);
+    if (value instanceof Promise) return new DrivingPromise(value.then(wrapAny, rethrow), drive);
     return isHandle(value) ? (wrappers.get(value) ?? wrap(value)) : value;
   }
 

@@ -21,6 +21,7 @@ import { EsperantoError, invalid, quote } from '../../shared/base/errors.js';
 import { silentLogger, type Logger } from '../../shared/base/log.js';
 import { checkDeviceId, checkName, homeOf } from '../../shared/protocol/address.js';
 import { DEFAULT_ACCESS, DEFAULT_BACKBONE } from './link-quality.js';
+import { explainTimeout, hold, type HoldOptions, type Work } from './real-work.js';
 import { DrivingPromise, selfDriving, type Drive } from './self-driving.js';
 import { Fleet, type MediatorLimits } from './virtual/fleet.js';
 import { EVERYONE } from './virtual/topology.js';
@@ -105,7 +106,6 @@ export class World {
   readonly #starters = new Map<string, () => Promise<WorldMediator | Device>>();
   readonly #snapshots = new WeakMap<WorldSnapshot, ReturnType<Fleet['snapshot']>>();
   readonly #drive: Drive = (promise) => this.#fleet.timeline.run(promise, this.#limitMs);
-  readonly #wrap = selfDriving(this.#drive);
 
   constructor({ seed = 1, access, backbone, limit = DEFAULT_LIMIT_MS, log }: WorldOptions) {
     if (!Number.isSafeInteger(seed)) throw invalid(`The seed is ${quote(seed)}. Give a whole number.`);
@@ -177,7 +177,8 @@ export class World {
     return this.#awaitable(async () => {
       const id = checkDeviceId(options.id);
       const mediators = options.mediators ?? [this.#homeAddressOf(id)];
-      const start = async (): Promise<Device> => this.#wrap(await this.#fleet.startDevice({ ...options, mediators }));
+      const wrap = selfDriving(this.#drive, (error) => explainTimeout(error, () => this.#fleet.devicesHandling(id)));
+      const start = async (): Promise<Device> => wrap(await this.#fleet.startDevice({ ...options, mediators }));
       this.#starters.set(id, start);
       return start();
     });
@@ -192,6 +193,11 @@ export class World {
   async run<T>(work: PromiseLike<T> | (() => PromiseLike<T>), { limit = this.#limitMs } = {}): Promise<T> {
     checkTime(limit, 'limit');
     return this.#fleet.timeline.run(Promise.resolve(typeof work === 'function' ? work() : work), limit);
+  }
+
+  /** Keeps virtual time still until some work outside the world has ended, such as a file read or a query. */
+  hold<T>(work: Work<T>, options: HoldOptions = {}): Promise<T> {
+    return hold(this.#fleet.timeline, work, options);
   }
 
   /** Silently drops all that passes between `a` and `b`, or between `a` and everyone. */

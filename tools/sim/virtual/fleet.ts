@@ -4,6 +4,8 @@ import { receivingOn } from '../../../device/api/files/file-receiver.js';
 import { identify } from '../../../device/api/identify.js';
 import { openDevice } from '../../../device/api/open.js';
 import type { ConnectOptions } from '../../../device/api/options.js';
+import type { DeviceParts } from '../../../device/api/parts.js';
+import { RunningCall, type RunningHandlers } from '../../../device/core/handlers.js';
 import { systemDisk } from '../../../device/node/disk.js';
 import type { Policy } from '../../../mediator/sessions/permit.js';
 import type { LinkTable, UsageTerms } from '../../../mediator/host/feature-exports.js';
@@ -65,6 +67,8 @@ const WALL_ERROR_MS = 600_000;
 
 /** The real mediator and device code, on simulated hosts that are named after their domain or device. */
 export class Fleet {
+  /** Of each device that is alive. */
+  readonly #handlers = new Map<string, RunningHandlers>();
   readonly #invariants = new Invariants();
   readonly timeline = new Timeline(() => this.#invariants.check());
   readonly topology: Topology;
@@ -137,8 +141,18 @@ export class Fleet {
       openState,
       tap,
       auditor,
+      assembled: ({ handlers }: DeviceParts) => {
+        this.#handlers.set(process.host.name, handlers);
+        process.onDeath(() => this.#handlers.delete(process.host.name));
+      },
     };
     return openDevice({ learnMediators: false, ...options }, environment);
+  }
+
+  /** The devices on which a handler is running on a call of `caller`. */
+  devicesHandling(caller: string): string[] {
+    const isCallers = (work: object): boolean => work instanceof RunningCall && work.from === caller;
+    return [...this.#handlers].filter(([, { running }]) => [...running].some(isCallers)).map(([id]) => id);
   }
 
   /** The latest process started on a host, unless it has died. */

@@ -24,7 +24,9 @@ export class Timeline {
   #events = 0;
   #eventsThisInstant = 0;
   #moving = false;
-  #realWork: Promise<unknown> | undefined;
+  /** How many pieces of work outside the world time stands still for. */
+  #holds = 0;
+  #isHeldUp = false;
   #stopped: { readonly cause: unknown } | undefined;
 
   /** `afterStep` runs once a step and all its promise reactions have. If it throws, time stops. */
@@ -72,9 +74,15 @@ export class Timeline {
     });
   }
 
-  /** The present step lasts until some work outside the world has ended, however that ends. */
+  /** No further step is taken until some work outside the world has ended, however that ends. */
   standStillFor(work: Promise<unknown>): void {
-    this.#realWork = Promise.allSettled([this.#realWork, work]);
+    const release = (): void => {
+      if (--this.#holds > 0 || !this.#isHeldUp) return;
+      this.#isHeldUp = false;
+      this.#stepWhenDrained();
+    };
+    this.#holds++;
+    work.then(release, release);
   }
 
   /** Ends time for good. Waits already begun never end, and later ones fail with `cause`. */
@@ -96,6 +104,7 @@ export class Timeline {
   };
 
   readonly #step = (): void => {
+    if (this.#holds > 0) return void (this.#isHeldUp = true);
     try {
       this.#afterStep?.();
     } catch (thrown) {
@@ -117,8 +126,7 @@ export class Timeline {
       // In a real process this would have been an uncaught exception.
       this.stop(thrown);
     }
-    void (this.#realWork ?? settled).then(this.#stepWhenDrained);
-    this.#realWork = undefined;
+    void settled.then(this.#stepWhenDrained);
   };
 }
 
@@ -126,7 +134,8 @@ function neverSettled(limitMs: number): EsperantoError {
   return new EsperantoError(
     'deadline_exceeded',
     `The promise has not settled after ${formatDuration(limitMs)} of virtual time. It may be waiting for a crashed ` +
-      'device, or for something outside the world such as a file or a real timer. If it needs longer, raise `limit`.',
+      'device, or for something outside the world such as a file or a real timer, which world.hold(promise) waits for. ' +
+      'If it needs longer, raise `limit`.',
     { mayHaveRun: true },
   );
 }
