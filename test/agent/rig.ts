@@ -147,6 +147,7 @@ export async function rig({ mediator: mediatorOptions = {}, hub: hubOptions = {}
     raisedIn({ details: [{ type_url: type, value }] }) {
       return { type, ...soldOuts.deserialize(value) };
     },
+    unpack: ({ type_url: url, value }) => definition[url.split('/').at(-1)].deserialize(value),
     failureIn: (error) => failures.deserialize(error.metadata.get('grpc-status-details-bin')[0]),
   };
 }

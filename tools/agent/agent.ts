@@ -12,6 +12,7 @@ import { Receipts } from './feed.js';
 import { fileRoutes } from './files.js';
 import { Front } from './front.js';
 import { type Mapping, publishedFiles } from './mapping/index.js';
+import { outboxRoutes } from './outbox.js';
 import { OwnCalls } from './own-calls.js';
 import { Programs, type Role } from './programs.js';
 import { Progress } from './progress.js';
@@ -56,6 +57,7 @@ export class Agent {
         callingRoutes(context, mapped, (name) => this.#programs.peersOf(name)),
       ),
       ...this.#programs.routes(),
+      ...outboxRoutes(context, mapping),
       ...progress.routes(),
       receipts.route(),
       ...eventRoutes(context),

@@ -150,13 +150,13 @@ export function callingRoutes(
   });
 }
 
-function forProgram(method: MappedMethod, error: unknown): unknown {
+export function forProgram(method: MappedMethod, error: unknown): unknown {
   const detail = afterRunning(() => method.packException(error));
   return detail === undefined ? error : new Declared(messageOf(error), detail);
 }
 
 /** An answer that cannot be converted must not pass for a call that was refused. */
-function afterRunning<Result>(convert: () => Result): Result {
+export function afterRunning<Result>(convert: () => Result): Result {
   try {
     return convert();
   } catch (cause) {

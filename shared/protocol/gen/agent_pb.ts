@@ -11,7 +11,8 @@ import type { GenFile, GenMessage, GenService } from "@bufbuild/protobuf/codegen
 import { fileDesc, messageDesc, serviceDesc } from "@bufbuild/protobuf/codegenv2";
 import type { CallFailure } from "./call_pb.js";
 import { file_call } from "./call_pb.js";
-import { file_google_protobuf_wrappers } from "@bufbuild/protobuf/wkt";
+import type { Any } from "@bufbuild/protobuf/wkt";
+import { file_google_protobuf_any, file_google_protobuf_wrappers } from "@bufbuild/protobuf/wkt";
 import type { Value } from "./value_pb.js";
 import { file_value } from "./value_pb.js";
 import type { Message } from "@bufbuild/protobuf";
@@ -20,7 +21,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file agent.proto.
  */
 export const file_agent: GenFile = /*@__PURE__*/
-  fileDesc("CgthZ2VudC5wcm90bxIMZXNwZXJhbnRvLnYxIp8BCgxTZXJ2ZVJlcXVlc3QSDAoEbmFtZRgBIAEoCRIRCglpbnRlcmZhY2UYAiABKAkSDwoHYWRkcmVzcxgDIAEoCRITCgtjb25jdXJyZW5jeRgEIAEoDRIRCglwaXBlbGluZWQYBSABKAgSDgoGZ3JvdXBzGAYgAygJEhQKDG1heF9hdHRlbXB0cxgMIAEoDRIPCgdzZXJ2aWNlGA0gASgJIh0KDVNlcnZlUmVzcG9uc2USDAoEcGVlchgBIAEoCSIiChJTdG9wU2VydmluZ1JlcXVlc3QSDAoEbmFtZRgBIAEoCSIVChNTdG9wU2VydmluZ1Jlc3BvbnNlItQBCg1MaXN0ZW5SZXF1ZXN0Eg4KBnNlcnZlchgBIAEoCRIRCglpbnRlcmZhY2UYAiABKAkSDwoHYWRkcmVzcxgDIAEoCRITCgtjb25jdXJyZW5jeRgEIAEoDRIRCglwaXBlbGluZWQYBSABKAgSDQoFd2hlcmUYBiABKAkSDAoEbmFtZRgHIAEoCRIQCghsZWFzZV9tcxgIIAEoDRIRCgl0aHJlc2hvbGQYCSABKAESFAoMbWF4X2F0dGVtcHRzGAwgASgNEg8KB3NlcnZpY2UYDSABKAkiEAoOTGlzdGVuUmVzcG9uc2UiJAoUU3RvcExpc3RlbmluZ1JlcXVlc3QSDAoEbmFtZRgBIAEoCSIXChVTdG9wTGlzdGVuaW5nUmVzcG9uc2UiRwoVUmVwb3J0UHJvZ3Jlc3NSZXF1ZXN0EgoKAmlkGAEgASgJEiIKBXZhbHVlGAIgASgLMhMuZXNwZXJhbnRvLnYxLlZhbHVlIhgKFlJlcG9ydFByb2dyZXNzUmVzcG9uc2UiJAoUV2F0Y2hQcm9ncmVzc1JlcXVlc3QSDAoEbmFtZRgBIAEoCSI7ChVXYXRjaFByb2dyZXNzUmVzcG9uc2USIgoFdmFsdWUYASABKAsyEy5lc3BlcmFudG8udjEuVmFsdWUiEgoQTGlzdENhbGxzUmVxdWVzdCJXChFMaXN0Q2FsbHNSZXNwb25zZRILCgNrZXkYASABKAkSCgoCaWQYAiABKAkSCgoCdG8YAyABKAkSDgoGbWV0aG9kGAQgASgJEg0KBXN0YXRlGAUgASgJIi4KCEV2ZW50S2V5EhAKCHByb2R1Y2VyGAEgASgMEhAKCGNvbnN1bWVyGAIgASgMIugBCg5QdWJsaXNoUmVxdWVzdBJACgphdHRyaWJ1dGVzGAEgAygLMiwuZXNwZXJhbnRvLnYxLlB1Ymxpc2hSZXF1ZXN0LkF0dHJpYnV0ZXNFbnRyeRIOCgZyZXRhaW4YAiABKAkSJAoEa2V5cxgDIAMoCzIWLmVzcGVyYW50by52MS5FdmVudEtleRIWCg5hbGxvd19pbnNlY3VyZRgEIAEoCBpGCg9BdHRyaWJ1dGVzRW50cnkSCwoDa2V5GAEgASgJEiIKBXZhbHVlGAIgASgLMhMuZXNwZXJhbnRvLnYxLlZhbHVlOgI4ASIRCg9QdWJsaXNoUmVzcG9uc2Ui6QEKEFN1YnNjcmliZVJlcXVlc3QSDgoGZmlsdGVyGAEgASgJEgwKBG5hbWUYAiABKAkSEAoIbGVhc2VfbXMYAyABKA0SEQoJdGhyZXNob2xkGAQgASgBEhMKC2NvbmN1cnJlbmN5GAUgASgNEhgKEGF1dG9fYWNrbm93bGVkZ2UYBiABKAgSJAoEa2V5cxgHIAMoCzIWLmVzcGVyYW50by52MS5FdmVudEtleRIWCg5hbGxvd19pbnNlY3VyZRgIIAEoCBIUCgxtYXhfYXR0ZW1wdHMYDCABKA0SDwoHc2VydmljZRgNIAEoCSJXChFTdWJzY3JpYmVSZXNwb25zZRIUCgpzdWJzY3JpYmVkGAEgASgJSAASJAoFZXZlbnQYAiABKAsyEy5lc3BlcmFudG8udjEuRXZlbnRIAEIGCgRraW5kIo8DCgVFdmVudBI3CgphdHRyaWJ1dGVzGAEgAygLMiMuZXNwZXJhbnRvLnYxLkV2ZW50LkF0dHJpYnV0ZXNFbnRyeRIPCgdyZWNlaXB0GAIgASgJEgoKAmlkGAMgASgJEg4KBnNlbmRlchgEIAEoCRILCgNrZXkYBSABKAkSEAoIcHJpb3JpdHkYBiABKAkSDgoGYWdlX21zGAcgASgBEjMKCG1ldGFkYXRhGAggAygLMiEuZXNwZXJhbnRvLnYxLkV2ZW50Lk1ldGFkYXRhRW50cnkSEwoLcmVkZWxpdmVyZWQYCSABKAgSDAoEbGF0ZRgKIAEoCBIQCghyZXRhaW5lZBgLIAEoCBIOCgZkZWdyZWUYDCABKAEaRgoPQXR0cmlidXRlc0VudHJ5EgsKA2tleRgBIAEoCRIiCgV2YWx1ZRgCIAEoCzITLmVzcGVyYW50by52MS5WYWx1ZToCOAEaLwoNTWV0YWRhdGFFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBIjwKFFJlcGxhY2VGaWx0ZXJSZXF1ZXN0EhQKDHN1YnNjcmlwdGlvbhgBIAEoCRIOCgZmaWx0ZXIYAiABKAkiFwoVUmVwbGFjZUZpbHRlclJlc3BvbnNlIiIKElVuc3Vic2NyaWJlUmVxdWVzdBIMCgRuYW1lGAEgASgJIhUKE1Vuc3Vic2NyaWJlUmVzcG9uc2UiYQoNUXVlbmNoUmVxdWVzdBISCgphdHRyaWJ1dGVzGAEgAygJEiQKBGtleXMYAiADKAsyFi5lc3BlcmFudG8udjEuRXZlbnRLZXkSFgoOYWxsb3dfaW5zZWN1cmUYAyABKAgitgEKDlF1ZW5jaFJlc3BvbnNlEg4KBndhbnRlZBgBIAEoCBJACgphdHRyaWJ1dGVzGAIgAygLMiwuZXNwZXJhbnRvLnYxLlF1ZW5jaFJlc3BvbnNlLkF0dHJpYnV0ZXNFbnRyeRpSCg9BdHRyaWJ1dGVzRW50cnkSCwoDa2V5GAEgASgJEi4KBXZhbHVlGAIgASgLMh8uZXNwZXJhbnRvLnYxLkF0dHJpYnV0ZUludGVyZXN0OgI4ASJwChFBdHRyaWJ1dGVJbnRlcmVzdBIjCgZ2YWx1ZXMYASADKAsyEy5lc3BlcmFudG8udjEuVmFsdWUSKQoGcmFuZ2VzGAIgAygLMhkuZXNwZXJhbnRvLnYxLldhbnRlZFJhbmdlEgsKA2FueRgDIAEoCCJVCgtXYW50ZWRSYW5nZRILCgNtaW4YASABKAESCwoDbWF4GAIgASgBEhUKDW1pbl9pbmNsdXNpdmUYAyABKAgSFQoNbWF4X2luY2x1c2l2ZRgEIAEoCCImChJBY2tub3dsZWRnZVJlcXVlc3QSEAoIcmVjZWlwdHMYASADKAkiFQoTQWNrbm93bGVkZ2VSZXNwb25zZSKZAgoKU3BhY2VUdXBsZRI0CgZwYXJhbXMYASADKAsyJC5lc3BlcmFudG8udjEuU3BhY2VUdXBsZS5QYXJhbXNFbnRyeRIKCgJpZBgCIAEoCRIOCgZzZW5kZXIYAyABKAkSCgoCdG8YBCABKAkSOAoIbWV0YWRhdGEYBSADKAsyJi5lc3BlcmFudG8udjEuU3BhY2VUdXBsZS5NZXRhZGF0YUVudHJ5GkIKC1BhcmFtc0VudHJ5EgsKA2tleRgBIAEoCRIiCgV2YWx1ZRgCIAEoCzITLmVzcGVyYW50by52MS5WYWx1ZToCOAEaLwoNTWV0YWRhdGFFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBIqECCg1UdXBsZVRlbXBsYXRlEgoKAnRvGAEgASgJEg4KBnNlbmRlchgCIAEoCRI3CgZwYXJhbXMYAyADKAsyJy5lc3BlcmFudG8udjEuVHVwbGVUZW1wbGF0ZS5QYXJhbXNFbnRyeRI5Cgdmb3JtYWxzGAQgAygLMiguZXNwZXJhbnRvLnYxLlR1cGxlVGVtcGxhdGUuRm9ybWFsc0VudHJ5EgwKBG9wZW4YBSABKAgaQgoLUGFyYW1zRW50cnkSCwoDa2V5GAEgASgJEiIKBXZhbHVlGAIgASgLMhMuZXNwZXJhbnRvLnYxLlZhbHVlOgI4ARouCgxGb3JtYWxzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4ASKWAQoMV3JpdGVSZXF1ZXN0EgoKAnRvGAEgASgJEjYKBnBhcmFtcxgCIAMoCzImLmVzcGVyYW50by52MS5Xcml0ZVJlcXVlc3QuUGFyYW1zRW50cnkaQgoLUGFyYW1zRW50cnkSCwoDa2V5GAEgASgJEiIKBXZhbHVlGAIgASgLMhMuZXNwZXJhbnRvLnYxLlZhbHVlOgI4ASIPCg1Xcml0ZVJlc3BvbnNlIk0KC1JlYWRSZXF1ZXN0Ei0KCHRlbXBsYXRlGAEgASgLMhsuZXNwZXJhbnRvLnYxLlR1cGxlVGVtcGxhdGUSDwoHd2FpdF9tcxgCIAEoDSI3CgxSZWFkUmVzcG9uc2USJwoFdHVwbGUYASABKAsyGC5lc3BlcmFudG8udjEuU3BhY2VUdXBsZSJNCgtUYWtlUmVxdWVzdBItCgh0ZW1wbGF0ZRgBIAEoCzIbLmVzcGVyYW50by52MS5UdXBsZVRlbXBsYXRlEg8KB3dhaXRfbXMYAiABKA0iNwoMVGFrZVJlc3BvbnNlEicKBXR1cGxlGAEgASgLMhguZXNwZXJhbnRvLnYxLlNwYWNlVHVwbGUiXwoMQ2xhaW1SZXF1ZXN0Ei0KCHRlbXBsYXRlGAEgASgLMhsuZXNwZXJhbnRvLnYxLlR1cGxlVGVtcGxhdGUSDwoHd2FpdF9tcxgCIAEoDRIPCgdob2xkX21zGAMgASgNIlgKDUNsYWltUmVzcG9uc2USJwoFdHVwbGUYASABKAsyGC5lc3BlcmFudG8udjEuU3BhY2VUdXBsZRINCgVjbGFpbRgCIAEoCRIPCgdhdHRlbXB0GAMgASgNIiMKEkZpbmlzaENsYWltUmVxdWVzdBINCgVjbGFpbRgBIAEoCSIVChNGaW5pc2hDbGFpbVJlc3BvbnNlIiQKE1JlbGVhc2VDbGFpbVJlcXVlc3QSDQoFY2xhaW0YASABKAkiFgoUUmVsZWFzZUNsYWltUmVzcG9uc2UiNAoSRXh0ZW5kQ2xhaW1SZXF1ZXN0Eg0KBWNsYWltGAEgASgJEg8KB2hvbGRfbXMYAiABKA0iFQoTRXh0ZW5kQ2xhaW1SZXNwb25zZSJyChZTdWJzY3JpYmVUdXBsZXNSZXF1ZXN0Ei0KCHRlbXBsYXRlGAEgASgLMhsuZXNwZXJhbnRvLnYxLlR1cGxlVGVtcGxhdGUSEwoLY29uY3VycmVuY3kYAiABKA0SFAoMbWF4X2F0dGVtcHRzGAMgASgNInoKF1N1YnNjcmliZVR1cGxlc1Jlc3BvbnNlEicKBXR1cGxlGAEgASgLMhguZXNwZXJhbnRvLnYxLlNwYWNlVHVwbGUSDwoHcmVjZWlwdBgCIAEoCRITCgtyZWRlbGl2ZXJlZBgDIAEoCBIQCghyZXRyeV9vZhgEIAEoCSI5Cg9TZW5kRmlsZVJlcXVlc3QSCgoCdG8YASABKAkSDAoEcGF0aBgCIAEoCRIMCgRuYW1lGAMgASgJIlEKEFNlbmRGaWxlUmVzcG9uc2USDAoEbmFtZRgBIAEoCRIMCgRzaXplGAIgASgEEg4KBnNoYTI1NhgDIAEoCRIRCglkZWxpdmVyZWQYBCABKAgiNgoTUmVjZWl2ZUZpbGVzUmVxdWVzdBIMCgRuYW1lGAEgASgJEhEKCWRpcmVjdG9yeRgCIAEoCSJfChRSZWNlaXZlRmlsZXNSZXNwb25zZRITCglyZWNlaXZpbmcYASABKAlIABIqCgRmaWxlGAIgASgLMhouZXNwZXJhbnRvLnYxLlJlY2VpdmVkRmlsZUgAQgYKBGtpbmQilwEKDFJlY2VpdmVkRmlsZRIMCgRwYXRoGAEgASgJEg8KB3JlY2VpcHQYAiABKAkSDAoEbmFtZRgDIAEoCRIMCgRzaXplGAQgASgEEg4KBnNoYTI1NhgFIAEoCRIKCgJpZBgGIAEoCRIOCgZzZW5kZXIYByABKAkSCwoDa2V5GAggASgJEhMKC3JlZGVsaXZlcmVkGAkgASgIIk0KDERldmljZVN0YXR1cxINCgVzdGF0ZRgBIAEoCRIOCgZkb21haW4YAiABKAkSDgoGcnR0X21zGAMgASgBEg4KBnJlYXNvbhgEIAEoCSISChBHZXRTdGF0dXNSZXF1ZXN0IokBChFHZXRTdGF0dXNSZXNwb25zZRIKCgJpZBgBIAEoCRIqCgZzdGF0dXMYAiABKAsyGi5lc3BlcmFudG8udjEuRGV2aWNlU3RhdHVzEhIKCmJ5dGVzX3NlbnQYAyABKAQSFgoOYnl0ZXNfcmVjZWl2ZWQYBCABKAQSEAoIcmVwbGFjZWQYBSABKAQiFAoSV2F0Y2hTdGF0dXNSZXF1ZXN0IosCChNXYXRjaFN0YXR1c1Jlc3BvbnNlEiwKBnN0YXR1cxgBIAEoCzIaLmVzcGVyYW50by52MS5EZXZpY2VTdGF0dXNIABIsCgdleHBpcmVkGAIgASgLMhkuZXNwZXJhbnRvLnYxLkV4cGlyZWRDYWxsSAASLgoHZHJvcHBlZBgDIAEoCzIbLmVzcGVyYW50by52MS5Ecm9wcGVkRXZlbnRzSAASMwoNaGFuZGxlcl9lcnJvchgEIAEoCzIaLmVzcGVyYW50by52MS5IYW5kbGVyRXJyb3JIABIrCgZkZW5pZWQYBSABKAsyGS5lc3BlcmFudG8udjEuQ2FsbEZhaWx1cmVIAEIGCgRraW5kIoQBCgtFeHBpcmVkQ2FsbBIKCgJpZBgBIAEoCRILCgNrZXkYAiABKAkSCgoCdG8YAyABKAkSDgoGbWV0aG9kGAQgASgJEioKB2ZhaWx1cmUYBSABKAsyGS5lc3BlcmFudG8udjEuQ2FsbEZhaWx1cmUSFAoMbWF5X2hhdmVfcnVuGAYgASgIIi4KDURyb3BwZWRFdmVudHMSDgoGcmVhc29uGAEgASgJEg0KBWNvdW50GAIgASgEImYKDEhhbmRsZXJFcnJvchIKCgJpZBgBIAEoCRIOCgZzZW5kZXIYAiABKAkSDgoGbWV0aG9kGAMgASgJEioKB2ZhaWx1cmUYBCABKAsyGS5lc3BlcmFudG8udjEuQ2FsbEZhaWx1cmUigwEKE1dhdGNoRGV2aWNlc1JlcXVlc3QSPQoGbGFiZWxzGAEgAygLMi0uZXNwZXJhbnRvLnYxLldhdGNoRGV2aWNlc1JlcXVlc3QuTGFiZWxzRW50cnkaLQoLTGFiZWxzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4ASLUAQoUV2F0Y2hEZXZpY2VzUmVzcG9uc2USCgoCaWQYASABKAkSDgoGZG9tYWluGAIgASgJEg4KBm9ubGluZRgDIAEoCBIPCgdyZXZva2VkGAQgASgIEj4KBmxhYmVscxgFIAMoCzIuLmVzcGVyYW50by52MS5XYXRjaERldmljZXNSZXNwb25zZS5MYWJlbHNFbnRyeRIQCghvdXRkYXRlZBgGIAMoCRotCgtMYWJlbHNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBIkMKEEZpbmRQZWVyc1JlcXVlc3QSEQoJaW50ZXJmYWNlGAEgASgJEg0KBWxpbWl0GAIgASgNEg0KBWFmdGVyGAMgASgJImYKEUZpbmRQZWVyc1Jlc3BvbnNlEiYKBXBlZXJzGAEgAygLMhcuZXNwZXJhbnRvLnYxLkZvdW5kUGVlchIbChN1bnJlYWNoYWJsZV9kb21haW5zGAIgAygJEgwKBG5leHQYAyABKAkifgoJRm91bmRQZWVyEg8KB2FkZHJlc3MYASABKAkSDgoGZGV2aWNlGAIgASgJEgwKBHBlZXIYAyABKAkSEQoJaW50ZXJmYWNlGAQgASgJEg4KBmRvbWFpbhgFIAEoCRIOCgZvbmxpbmUYBiABKAgSDwoHc2VydmljZRgHIAEoCSKzAQoPV2F0Y2hRb3NSZXF1ZXN0EgoKAnRvGAEgASgJEjAKCmxhdGVuY3lfbXMYAiABKAsyHC5nb29nbGUucHJvdG9idWYuRG91YmxlVmFsdWUSKgoEbG9zcxgDIAEoCzIcLmdvb2dsZS5wcm90b2J1Zi5Eb3VibGVWYWx1ZRI2ChBieXRlc19wZXJfc2Vjb25kGAQgASgLMhwuZ29vZ2xlLnByb3RvYnVmLkRvdWJsZVZhbHVlIsQBChBXYXRjaFFvc1Jlc3BvbnNlEgsKA21ldBgBIAEoCBIwCgpsYXRlbmN5X21zGAIgASgLMhwuZ29vZ2xlLnByb3RvYnVmLkRvdWJsZVZhbHVlEioKBGxvc3MYAyABKAsyHC5nb29nbGUucHJvdG9idWYuRG91YmxlVmFsdWUSNgoQYnl0ZXNfcGVyX3NlY29uZBgEIAEoCzIcLmdvb2dsZS5wcm90b2J1Zi5Eb3VibGVWYWx1ZRINCgVjYXVzZRgFIAEoCSIQCg5Nb3ZlT3V0UmVxdWVzdCIRCg9Nb3ZlT3V0UmVzcG9uc2UiIQoNTW92ZUluUmVxdWVzdBIQCghtZWRpYXRvchgBIAEoCSIQCg5Nb3ZlSW5SZXNwb25zZTLZEgoMQWdlbnRTZXJ2aWNlEkAKBVNlcnZlEhouZXNwZXJhbnRvLnYxLlNlcnZlUmVxdWVzdBobLmVzcGVyYW50by52MS5TZXJ2ZVJlc3BvbnNlElIKC1N0b3BTZXJ2aW5nEiAuZXNwZXJhbnRvLnYxLlN0b3BTZXJ2aW5nUmVxdWVzdBohLmVzcGVyYW50by52MS5TdG9wU2VydmluZ1Jlc3BvbnNlEkMKBkxpc3RlbhIbLmVzcGVyYW50by52MS5MaXN0ZW5SZXF1ZXN0GhwuZXNwZXJhbnRvLnYxLkxpc3RlblJlc3BvbnNlElgKDVN0b3BMaXN0ZW5pbmcSIi5lc3BlcmFudG8udjEuU3RvcExpc3RlbmluZ1JlcXVlc3QaIy5lc3BlcmFudG8udjEuU3RvcExpc3RlbmluZ1Jlc3BvbnNlElsKDlJlcG9ydFByb2dyZXNzEiMuZXNwZXJhbnRvLnYxLlJlcG9ydFByb2dyZXNzUmVxdWVzdBokLmVzcGVyYW50by52MS5SZXBvcnRQcm9ncmVzc1Jlc3BvbnNlEloKDVdhdGNoUHJvZ3Jlc3MSIi5lc3BlcmFudG8udjEuV2F0Y2hQcm9ncmVzc1JlcXVlc3QaIy5lc3BlcmFudG8udjEuV2F0Y2hQcm9ncmVzc1Jlc3BvbnNlMAESTgoJTGlzdENhbGxzEh4uZXNwZXJhbnRvLnYxLkxpc3RDYWxsc1JlcXVlc3QaHy5lc3BlcmFudG8udjEuTGlzdENhbGxzUmVzcG9uc2UwARJGCgdQdWJsaXNoEhwuZXNwZXJhbnRvLnYxLlB1Ymxpc2hSZXF1ZXN0Gh0uZXNwZXJhbnRvLnYxLlB1Ymxpc2hSZXNwb25zZRJOCglTdWJzY3JpYmUSHi5lc3BlcmFudG8udjEuU3Vic2NyaWJlUmVxdWVzdBofLmVzcGVyYW50by52MS5TdWJzY3JpYmVSZXNwb25zZTABElgKDVJlcGxhY2VGaWx0ZXISIi5lc3BlcmFudG8udjEuUmVwbGFjZUZpbHRlclJlcXVlc3QaIy5lc3BlcmFudG8udjEuUmVwbGFjZUZpbHRlclJlc3BvbnNlElIKC1Vuc3Vic2NyaWJlEiAuZXNwZXJhbnRvLnYxLlVuc3Vic2NyaWJlUmVxdWVzdBohLmVzcGVyYW50by52MS5VbnN1YnNjcmliZVJlc3BvbnNlEkUKBlF1ZW5jaBIbLmVzcGVyYW50by52MS5RdWVuY2hSZXF1ZXN0GhwuZXNwZXJhbnRvLnYxLlF1ZW5jaFJlc3BvbnNlMAESUgoLQWNrbm93bGVkZ2USIC5lc3BlcmFudG8udjEuQWNrbm93bGVkZ2VSZXF1ZXN0GiEuZXNwZXJhbnRvLnYxLkFja25vd2xlZGdlUmVzcG9uc2USQAoFV3JpdGUSGi5lc3BlcmFudG8udjEuV3JpdGVSZXF1ZXN0GhsuZXNwZXJhbnRvLnYxLldyaXRlUmVzcG9uc2USPQoEUmVhZBIZLmVzcGVyYW50by52MS5SZWFkUmVxdWVzdBoaLmVzcGVyYW50by52MS5SZWFkUmVzcG9uc2USPQoEVGFrZRIZLmVzcGVyYW50by52MS5UYWtlUmVxdWVzdBoaLmVzcGVyYW50by52MS5UYWtlUmVzcG9uc2USQAoFQ2xhaW0SGi5lc3BlcmFudG8udjEuQ2xhaW1SZXF1ZXN0GhsuZXNwZXJhbnRvLnYxLkNsYWltUmVzcG9uc2USUgoLRmluaXNoQ2xhaW0SIC5lc3BlcmFudG8udjEuRmluaXNoQ2xhaW1SZXF1ZXN0GiEuZXNwZXJhbnRvLnYxLkZpbmlzaENsYWltUmVzcG9uc2USVQoMUmVsZWFzZUNsYWltEiEuZXNwZXJhbnRvLnYxLlJlbGVhc2VDbGFpbVJlcXVlc3QaIi5lc3BlcmFudG8udjEuUmVsZWFzZUNsYWltUmVzcG9uc2USUgoLRXh0ZW5kQ2xhaW0SIC5lc3BlcmFudG8udjEuRXh0ZW5kQ2xhaW1SZXF1ZXN0GiEuZXNwZXJhbnRvLnYxLkV4dGVuZENsYWltUmVzcG9uc2USYAoPU3Vic2NyaWJlVHVwbGVzEiQuZXNwZXJhbnRvLnYxLlN1YnNjcmliZVR1cGxlc1JlcXVlc3QaJS5lc3BlcmFudG8udjEuU3Vic2NyaWJlVHVwbGVzUmVzcG9uc2UwARJJCghTZW5kRmlsZRIdLmVzcGVyYW50by52MS5TZW5kRmlsZVJlcXVlc3QaHi5lc3BlcmFudG8udjEuU2VuZEZpbGVSZXNwb25zZRJXCgxSZWNlaXZlRmlsZXMSIS5lc3BlcmFudG8udjEuUmVjZWl2ZUZpbGVzUmVxdWVzdBoiLmVzcGVyYW50by52MS5SZWNlaXZlRmlsZXNSZXNwb25zZTABEkwKCUdldFN0YXR1cxIeLmVzcGVyYW50by52MS5HZXRTdGF0dXNSZXF1ZXN0Gh8uZXNwZXJhbnRvLnYxLkdldFN0YXR1c1Jlc3BvbnNlElQKC1dhdGNoU3RhdHVzEiAuZXNwZXJhbnRvLnYxLldhdGNoU3RhdHVzUmVxdWVzdBohLmVzcGVyYW50by52MS5XYXRjaFN0YXR1c1Jlc3BvbnNlMAESVwoMV2F0Y2hEZXZpY2VzEiEuZXNwZXJhbnRvLnYxLldhdGNoRGV2aWNlc1JlcXVlc3QaIi5lc3BlcmFudG8udjEuV2F0Y2hEZXZpY2VzUmVzcG9uc2UwARJMCglGaW5kUGVlcnMSHi5lc3BlcmFudG8udjEuRmluZFBlZXJzUmVxdWVzdBofLmVzcGVyYW50by52MS5GaW5kUGVlcnNSZXNwb25zZRJLCghXYXRjaFFvcxIdLmVzcGVyYW50by52MS5XYXRjaFFvc1JlcXVlc3QaHi5lc3BlcmFudG8udjEuV2F0Y2hRb3NSZXNwb25zZTABEkYKB01vdmVPdXQSHC5lc3BlcmFudG8udjEuTW92ZU91dFJlcXVlc3QaHS5lc3BlcmFudG8udjEuTW92ZU91dFJlc3BvbnNlEkMKBk1vdmVJbhIbLmVzcGVyYW50by52MS5Nb3ZlSW5SZXF1ZXN0GhwuZXNwZXJhbnRvLnYxLk1vdmVJblJlc3BvbnNlYgZwcm90bzM", [file_call, file_google_protobuf_wrappers, file_value]);
+  fileDesc("CgthZ2VudC5wcm90bxIMZXNwZXJhbnRvLnYxIp8BCgxTZXJ2ZVJlcXVlc3QSDAoEbmFtZRgBIAEoCRIRCglpbnRlcmZhY2UYAiABKAkSDwoHYWRkcmVzcxgDIAEoCRITCgtjb25jdXJyZW5jeRgEIAEoDRIRCglwaXBlbGluZWQYBSABKAgSDgoGZ3JvdXBzGAYgAygJEhQKDG1heF9hdHRlbXB0cxgMIAEoDRIPCgdzZXJ2aWNlGA0gASgJIh0KDVNlcnZlUmVzcG9uc2USDAoEcGVlchgBIAEoCSIiChJTdG9wU2VydmluZ1JlcXVlc3QSDAoEbmFtZRgBIAEoCSIVChNTdG9wU2VydmluZ1Jlc3BvbnNlItQBCg1MaXN0ZW5SZXF1ZXN0Eg4KBnNlcnZlchgBIAEoCRIRCglpbnRlcmZhY2UYAiABKAkSDwoHYWRkcmVzcxgDIAEoCRITCgtjb25jdXJyZW5jeRgEIAEoDRIRCglwaXBlbGluZWQYBSABKAgSDQoFd2hlcmUYBiABKAkSDAoEbmFtZRgHIAEoCRIQCghsZWFzZV9tcxgIIAEoDRIRCgl0aHJlc2hvbGQYCSABKAESFAoMbWF4X2F0dGVtcHRzGAwgASgNEg8KB3NlcnZpY2UYDSABKAkiEAoOTGlzdGVuUmVzcG9uc2UiJAoUU3RvcExpc3RlbmluZ1JlcXVlc3QSDAoEbmFtZRgBIAEoCSIXChVTdG9wTGlzdGVuaW5nUmVzcG9uc2UiRwoVUmVwb3J0UHJvZ3Jlc3NSZXF1ZXN0EgoKAmlkGAEgASgJEiIKBXZhbHVlGAIgASgLMhMuZXNwZXJhbnRvLnYxLlZhbHVlIhgKFlJlcG9ydFByb2dyZXNzUmVzcG9uc2UiJAoUV2F0Y2hQcm9ncmVzc1JlcXVlc3QSDAoEbmFtZRgBIAEoCSI7ChVXYXRjaFByb2dyZXNzUmVzcG9uc2USIgoFdmFsdWUYASABKAsyEy5lc3BlcmFudG8udjEuVmFsdWUiEgoQTGlzdENhbGxzUmVxdWVzdCJXChFMaXN0Q2FsbHNSZXNwb25zZRILCgNrZXkYASABKAkSCgoCaWQYAiABKAkSCgoCdG8YAyABKAkSDgoGbWV0aG9kGAQgASgJEg0KBXN0YXRlGAUgASgJIjEKEUxpc3RPdXRib3hSZXF1ZXN0Eg0KBWxpbWl0GAEgASgNEg0KBWFmdGVyGAIgASgJIpECChJMaXN0T3V0Ym94UmVzcG9uc2USCgoCaWQYASABKAkSCwoDa2V5GAIgASgJEgoKAnRvGAMgASgJEg4KBm1ldGhvZBgEIAEoCRIlCgdyZXF1ZXN0GAUgASgLMhQuZ29vZ2xlLnByb3RvYnVmLkFueRI8CgZwYXJhbXMYBiADKAsyLC5lc3BlcmFudG8udjEuTGlzdE91dGJveFJlc3BvbnNlLlBhcmFtc0VudHJ5Eg4KBmFnZV9tcxgHIAEoARINCgVzdGFnZRgIIAEoCRpCCgtQYXJhbXNFbnRyeRILCgNrZXkYASABKAkSIgoFdmFsdWUYAiABKAsyEy5lc3BlcmFudG8udjEuVmFsdWU6AjgBIhQKEldhdGNoT3V0Ym94UmVxdWVzdCJZChNXYXRjaE91dGJveFJlc3BvbnNlEgoKAmlkGAEgASgJEgsKA2tleRgCIAEoCRIKCgJ0bxgDIAEoCRIOCgZtZXRob2QYBCABKAkSDQoFc3RhZ2UYBSABKAkiJgoRQ2FuY2VsQ2FsbFJlcXVlc3QSEQoJaWRfb3Jfa2V5GAEgASgJIioKEkNhbmNlbENhbGxSZXNwb25zZRIUCgxtYXlfaGF2ZV9ydW4YASABKAgiHwoQR2V0UmVzdWx0UmVxdWVzdBILCgNrZXkYASABKAkiOwoRR2V0UmVzdWx0UmVzcG9uc2USJgoIcmVzcG9uc2UYASABKAsyFC5nb29nbGUucHJvdG9idWYuQW55Ii4KCEV2ZW50S2V5EhAKCHByb2R1Y2VyGAEgASgMEhAKCGNvbnN1bWVyGAIgASgMIugBCg5QdWJsaXNoUmVxdWVzdBJACgphdHRyaWJ1dGVzGAEgAygLMiwuZXNwZXJhbnRvLnYxLlB1Ymxpc2hSZXF1ZXN0LkF0dHJpYnV0ZXNFbnRyeRIOCgZyZXRhaW4YAiABKAkSJAoEa2V5cxgDIAMoCzIWLmVzcGVyYW50by52MS5FdmVudEtleRIWCg5hbGxvd19pbnNlY3VyZRgEIAEoCBpGCg9BdHRyaWJ1dGVzRW50cnkSCwoDa2V5GAEgASgJEiIKBXZhbHVlGAIgASgLMhMuZXNwZXJhbnRvLnYxLlZhbHVlOgI4ASIRCg9QdWJsaXNoUmVzcG9uc2Ui6QEKEFN1YnNjcmliZVJlcXVlc3QSDgoGZmlsdGVyGAEgASgJEgwKBG5hbWUYAiABKAkSEAoIbGVhc2VfbXMYAyABKA0SEQoJdGhyZXNob2xkGAQgASgBEhMKC2NvbmN1cnJlbmN5GAUgASgNEhgKEGF1dG9fYWNrbm93bGVkZ2UYBiABKAgSJAoEa2V5cxgHIAMoCzIWLmVzcGVyYW50by52MS5FdmVudEtleRIWCg5hbGxvd19pbnNlY3VyZRgIIAEoCBIUCgxtYXhfYXR0ZW1wdHMYDCABKA0SDwoHc2VydmljZRgNIAEoCSJXChFTdWJzY3JpYmVSZXNwb25zZRIUCgpzdWJzY3JpYmVkGAEgASgJSAASJAoFZXZlbnQYAiABKAsyEy5lc3BlcmFudG8udjEuRXZlbnRIAEIGCgRraW5kIo8DCgVFdmVudBI3CgphdHRyaWJ1dGVzGAEgAygLMiMuZXNwZXJhbnRvLnYxLkV2ZW50LkF0dHJpYnV0ZXNFbnRyeRIPCgdyZWNlaXB0GAIgASgJEgoKAmlkGAMgASgJEg4KBnNlbmRlchgEIAEoCRILCgNrZXkYBSABKAkSEAoIcHJpb3JpdHkYBiABKAkSDgoGYWdlX21zGAcgASgBEjMKCG1ldGFkYXRhGAggAygLMiEuZXNwZXJhbnRvLnYxLkV2ZW50Lk1ldGFkYXRhRW50cnkSEwoLcmVkZWxpdmVyZWQYCSABKAgSDAoEbGF0ZRgKIAEoCBIQCghyZXRhaW5lZBgLIAEoCBIOCgZkZWdyZWUYDCABKAEaRgoPQXR0cmlidXRlc0VudHJ5EgsKA2tleRgBIAEoCRIiCgV2YWx1ZRgCIAEoCzITLmVzcGVyYW50by52MS5WYWx1ZToCOAEaLwoNTWV0YWRhdGFFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBIjwKFFJlcGxhY2VGaWx0ZXJSZXF1ZXN0EhQKDHN1YnNjcmlwdGlvbhgBIAEoCRIOCgZmaWx0ZXIYAiABKAkiFwoVUmVwbGFjZUZpbHRlclJlc3BvbnNlIiIKElVuc3Vic2NyaWJlUmVxdWVzdBIMCgRuYW1lGAEgASgJIhUKE1Vuc3Vic2NyaWJlUmVzcG9uc2UiYQoNUXVlbmNoUmVxdWVzdBISCgphdHRyaWJ1dGVzGAEgAygJEiQKBGtleXMYAiADKAsyFi5lc3BlcmFudG8udjEuRXZlbnRLZXkSFgoOYWxsb3dfaW5zZWN1cmUYAyABKAgitgEKDlF1ZW5jaFJlc3BvbnNlEg4KBndhbnRlZBgBIAEoCBJACgphdHRyaWJ1dGVzGAIgAygLMiwuZXNwZXJhbnRvLnYxLlF1ZW5jaFJlc3BvbnNlLkF0dHJpYnV0ZXNFbnRyeRpSCg9BdHRyaWJ1dGVzRW50cnkSCwoDa2V5GAEgASgJEi4KBXZhbHVlGAIgASgLMh8uZXNwZXJhbnRvLnYxLkF0dHJpYnV0ZUludGVyZXN0OgI4ASJwChFBdHRyaWJ1dGVJbnRlcmVzdBIjCgZ2YWx1ZXMYASADKAsyEy5lc3BlcmFudG8udjEuVmFsdWUSKQoGcmFuZ2VzGAIgAygLMhkuZXNwZXJhbnRvLnYxLldhbnRlZFJhbmdlEgsKA2FueRgDIAEoCCJVCgtXYW50ZWRSYW5nZRILCgNtaW4YASABKAESCwoDbWF4GAIgASgBEhUKDW1pbl9pbmNsdXNpdmUYAyABKAgSFQoNbWF4X2luY2x1c2l2ZRgEIAEoCCImChJBY2tub3dsZWRnZVJlcXVlc3QSEAoIcmVjZWlwdHMYASADKAkiFQoTQWNrbm93bGVkZ2VSZXNwb25zZSKZAgoKU3BhY2VUdXBsZRI0CgZwYXJhbXMYASADKAsyJC5lc3BlcmFudG8udjEuU3BhY2VUdXBsZS5QYXJhbXNFbnRyeRIKCgJpZBgCIAEoCRIOCgZzZW5kZXIYAyABKAkSCgoCdG8YBCABKAkSOAoIbWV0YWRhdGEYBSADKAsyJi5lc3BlcmFudG8udjEuU3BhY2VUdXBsZS5NZXRhZGF0YUVudHJ5GkIKC1BhcmFtc0VudHJ5EgsKA2tleRgBIAEoCRIiCgV2YWx1ZRgCIAEoCzITLmVzcGVyYW50by52MS5WYWx1ZToCOAEaLwoNTWV0YWRhdGFFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBIqECCg1UdXBsZVRlbXBsYXRlEgoKAnRvGAEgASgJEg4KBnNlbmRlchgCIAEoCRI3CgZwYXJhbXMYAyADKAsyJy5lc3BlcmFudG8udjEuVHVwbGVUZW1wbGF0ZS5QYXJhbXNFbnRyeRI5Cgdmb3JtYWxzGAQgAygLMiguZXNwZXJhbnRvLnYxLlR1cGxlVGVtcGxhdGUuRm9ybWFsc0VudHJ5EgwKBG9wZW4YBSABKAgaQgoLUGFyYW1zRW50cnkSCwoDa2V5GAEgASgJEiIKBXZhbHVlGAIgASgLMhMuZXNwZXJhbnRvLnYxLlZhbHVlOgI4ARouCgxGb3JtYWxzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4ASKWAQoMV3JpdGVSZXF1ZXN0EgoKAnRvGAEgASgJEjYKBnBhcmFtcxgCIAMoCzImLmVzcGVyYW50by52MS5Xcml0ZVJlcXVlc3QuUGFyYW1zRW50cnkaQgoLUGFyYW1zRW50cnkSCwoDa2V5GAEgASgJEiIKBXZhbHVlGAIgASgLMhMuZXNwZXJhbnRvLnYxLlZhbHVlOgI4ASIPCg1Xcml0ZVJlc3BvbnNlIk0KC1JlYWRSZXF1ZXN0Ei0KCHRlbXBsYXRlGAEgASgLMhsuZXNwZXJhbnRvLnYxLlR1cGxlVGVtcGxhdGUSDwoHd2FpdF9tcxgCIAEoDSI3CgxSZWFkUmVzcG9uc2USJwoFdHVwbGUYASABKAsyGC5lc3BlcmFudG8udjEuU3BhY2VUdXBsZSJNCgtUYWtlUmVxdWVzdBItCgh0ZW1wbGF0ZRgBIAEoCzIbLmVzcGVyYW50by52MS5UdXBsZVRlbXBsYXRlEg8KB3dhaXRfbXMYAiABKA0iNwoMVGFrZVJlc3BvbnNlEicKBXR1cGxlGAEgASgLMhguZXNwZXJhbnRvLnYxLlNwYWNlVHVwbGUiXwoMQ2xhaW1SZXF1ZXN0Ei0KCHRlbXBsYXRlGAEgASgLMhsuZXNwZXJhbnRvLnYxLlR1cGxlVGVtcGxhdGUSDwoHd2FpdF9tcxgCIAEoDRIPCgdob2xkX21zGAMgASgNIlgKDUNsYWltUmVzcG9uc2USJwoFdHVwbGUYASABKAsyGC5lc3BlcmFudG8udjEuU3BhY2VUdXBsZRINCgVjbGFpbRgCIAEoCRIPCgdhdHRlbXB0GAMgASgNIiMKEkZpbmlzaENsYWltUmVxdWVzdBINCgVjbGFpbRgBIAEoCSIVChNGaW5pc2hDbGFpbVJlc3BvbnNlIiQKE1JlbGVhc2VDbGFpbVJlcXVlc3QSDQoFY2xhaW0YASABKAkiFgoUUmVsZWFzZUNsYWltUmVzcG9uc2UiNAoSRXh0ZW5kQ2xhaW1SZXF1ZXN0Eg0KBWNsYWltGAEgASgJEg8KB2hvbGRfbXMYAiABKA0iFQoTRXh0ZW5kQ2xhaW1SZXNwb25zZSJyChZTdWJzY3JpYmVUdXBsZXNSZXF1ZXN0Ei0KCHRlbXBsYXRlGAEgASgLMhsuZXNwZXJhbnRvLnYxLlR1cGxlVGVtcGxhdGUSEwoLY29uY3VycmVuY3kYAiABKA0SFAoMbWF4X2F0dGVtcHRzGAMgASgNInoKF1N1YnNjcmliZVR1cGxlc1Jlc3BvbnNlEicKBXR1cGxlGAEgASgLMhguZXNwZXJhbnRvLnYxLlNwYWNlVHVwbGUSDwoHcmVjZWlwdBgCIAEoCRITCgtyZWRlbGl2ZXJlZBgDIAEoCBIQCghyZXRyeV9vZhgEIAEoCSI5Cg9TZW5kRmlsZVJlcXVlc3QSCgoCdG8YASABKAkSDAoEcGF0aBgCIAEoCRIMCgRuYW1lGAMgASgJIlEKEFNlbmRGaWxlUmVzcG9uc2USDAoEbmFtZRgBIAEoCRIMCgRzaXplGAIgASgEEg4KBnNoYTI1NhgDIAEoCRIRCglkZWxpdmVyZWQYBCABKAgiNgoTUmVjZWl2ZUZpbGVzUmVxdWVzdBIMCgRuYW1lGAEgASgJEhEKCWRpcmVjdG9yeRgCIAEoCSJfChRSZWNlaXZlRmlsZXNSZXNwb25zZRITCglyZWNlaXZpbmcYASABKAlIABIqCgRmaWxlGAIgASgLMhouZXNwZXJhbnRvLnYxLlJlY2VpdmVkRmlsZUgAQgYKBGtpbmQilwEKDFJlY2VpdmVkRmlsZRIMCgRwYXRoGAEgASgJEg8KB3JlY2VpcHQYAiABKAkSDAoEbmFtZRgDIAEoCRIMCgRzaXplGAQgASgEEg4KBnNoYTI1NhgFIAEoCRIKCgJpZBgGIAEoCRIOCgZzZW5kZXIYByABKAkSCwoDa2V5GAggASgJEhMKC3JlZGVsaXZlcmVkGAkgASgIIk0KDERldmljZVN0YXR1cxINCgVzdGF0ZRgBIAEoCRIOCgZkb21haW4YAiABKAkSDgoGcnR0X21zGAMgASgBEg4KBnJlYXNvbhgEIAEoCSISChBHZXRTdGF0dXNSZXF1ZXN0IokBChFHZXRTdGF0dXNSZXNwb25zZRIKCgJpZBgBIAEoCRIqCgZzdGF0dXMYAiABKAsyGi5lc3BlcmFudG8udjEuRGV2aWNlU3RhdHVzEhIKCmJ5dGVzX3NlbnQYAyABKAQSFgoOYnl0ZXNfcmVjZWl2ZWQYBCABKAQSEAoIcmVwbGFjZWQYBSABKAQiFAoSV2F0Y2hTdGF0dXNSZXF1ZXN0IosCChNXYXRjaFN0YXR1c1Jlc3BvbnNlEiwKBnN0YXR1cxgBIAEoCzIaLmVzcGVyYW50by52MS5EZXZpY2VTdGF0dXNIABIsCgdleHBpcmVkGAIgASgLMhkuZXNwZXJhbnRvLnYxLkV4cGlyZWRDYWxsSAASLgoHZHJvcHBlZBgDIAEoCzIbLmVzcGVyYW50by52MS5Ecm9wcGVkRXZlbnRzSAASMwoNaGFuZGxlcl9lcnJvchgEIAEoCzIaLmVzcGVyYW50by52MS5IYW5kbGVyRXJyb3JIABIrCgZkZW5pZWQYBSABKAsyGS5lc3BlcmFudG8udjEuQ2FsbEZhaWx1cmVIAEIGCgRraW5kIoQBCgtFeHBpcmVkQ2FsbBIKCgJpZBgBIAEoCRILCgNrZXkYAiABKAkSCgoCdG8YAyABKAkSDgoGbWV0aG9kGAQgASgJEioKB2ZhaWx1cmUYBSABKAsyGS5lc3BlcmFudG8udjEuQ2FsbEZhaWx1cmUSFAoMbWF5X2hhdmVfcnVuGAYgASgIIi4KDURyb3BwZWRFdmVudHMSDgoGcmVhc29uGAEgASgJEg0KBWNvdW50GAIgASgEImYKDEhhbmRsZXJFcnJvchIKCgJpZBgBIAEoCRIOCgZzZW5kZXIYAiABKAkSDgoGbWV0aG9kGAMgASgJEioKB2ZhaWx1cmUYBCABKAsyGS5lc3BlcmFudG8udjEuQ2FsbEZhaWx1cmUigwEKE1dhdGNoRGV2aWNlc1JlcXVlc3QSPQoGbGFiZWxzGAEgAygLMi0uZXNwZXJhbnRvLnYxLldhdGNoRGV2aWNlc1JlcXVlc3QuTGFiZWxzRW50cnkaLQoLTGFiZWxzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4ASLUAQoUV2F0Y2hEZXZpY2VzUmVzcG9uc2USCgoCaWQYASABKAkSDgoGZG9tYWluGAIgASgJEg4KBm9ubGluZRgDIAEoCBIPCgdyZXZva2VkGAQgASgIEj4KBmxhYmVscxgFIAMoCzIuLmVzcGVyYW50by52MS5XYXRjaERldmljZXNSZXNwb25zZS5MYWJlbHNFbnRyeRIQCghvdXRkYXRlZBgGIAMoCRotCgtMYWJlbHNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBIkMKEEZpbmRQZWVyc1JlcXVlc3QSEQoJaW50ZXJmYWNlGAEgASgJEg0KBWxpbWl0GAIgASgNEg0KBWFmdGVyGAMgASgJImYKEUZpbmRQZWVyc1Jlc3BvbnNlEiYKBXBlZXJzGAEgAygLMhcuZXNwZXJhbnRvLnYxLkZvdW5kUGVlchIbChN1bnJlYWNoYWJsZV9kb21haW5zGAIgAygJEgwKBG5leHQYAyABKAkifgoJRm91bmRQZWVyEg8KB2FkZHJlc3MYASABKAkSDgoGZGV2aWNlGAIgASgJEgwKBHBlZXIYAyABKAkSEQoJaW50ZXJmYWNlGAQgASgJEg4KBmRvbWFpbhgFIAEoCRIOCgZvbmxpbmUYBiABKAgSDwoHc2VydmljZRgHIAEoCSKzAQoPV2F0Y2hRb3NSZXF1ZXN0EgoKAnRvGAEgASgJEjAKCmxhdGVuY3lfbXMYAiABKAsyHC5nb29nbGUucHJvdG9idWYuRG91YmxlVmFsdWUSKgoEbG9zcxgDIAEoCzIcLmdvb2dsZS5wcm90b2J1Zi5Eb3VibGVWYWx1ZRI2ChBieXRlc19wZXJfc2Vjb25kGAQgASgLMhwuZ29vZ2xlLnByb3RvYnVmLkRvdWJsZVZhbHVlIsQBChBXYXRjaFFvc1Jlc3BvbnNlEgsKA21ldBgBIAEoCBIwCgpsYXRlbmN5X21zGAIgASgLMhwuZ29vZ2xlLnByb3RvYnVmLkRvdWJsZVZhbHVlEioKBGxvc3MYAyABKAsyHC5nb29nbGUucHJvdG9idWYuRG91YmxlVmFsdWUSNgoQYnl0ZXNfcGVyX3NlY29uZBgEIAEoCzIcLmdvb2dsZS5wcm90b2J1Zi5Eb3VibGVWYWx1ZRINCgVjYXVzZRgFIAEoCSIQCg5Nb3ZlT3V0UmVxdWVzdCIRCg9Nb3ZlT3V0UmVzcG9uc2UiIQoNTW92ZUluUmVxdWVzdBIQCghtZWRpYXRvchgBIAEoCSIQCg5Nb3ZlSW5SZXNwb25zZTKhFQoMQWdlbnRTZXJ2aWNlEkAKBVNlcnZlEhouZXNwZXJhbnRvLnYxLlNlcnZlUmVxdWVzdBobLmVzcGVyYW50by52MS5TZXJ2ZVJlc3BvbnNlElIKC1N0b3BTZXJ2aW5nEiAuZXNwZXJhbnRvLnYxLlN0b3BTZXJ2aW5nUmVxdWVzdBohLmVzcGVyYW50by52MS5TdG9wU2VydmluZ1Jlc3BvbnNlEkMKBkxpc3RlbhIbLmVzcGVyYW50by52MS5MaXN0ZW5SZXF1ZXN0GhwuZXNwZXJhbnRvLnYxLkxpc3RlblJlc3BvbnNlElgKDVN0b3BMaXN0ZW5pbmcSIi5lc3BlcmFudG8udjEuU3RvcExpc3RlbmluZ1JlcXVlc3QaIy5lc3BlcmFudG8udjEuU3RvcExpc3RlbmluZ1Jlc3BvbnNlElsKDlJlcG9ydFByb2dyZXNzEiMuZXNwZXJhbnRvLnYxLlJlcG9ydFByb2dyZXNzUmVxdWVzdBokLmVzcGVyYW50by52MS5SZXBvcnRQcm9ncmVzc1Jlc3BvbnNlEloKDVdhdGNoUHJvZ3Jlc3MSIi5lc3BlcmFudG8udjEuV2F0Y2hQcm9ncmVzc1JlcXVlc3QaIy5lc3BlcmFudG8udjEuV2F0Y2hQcm9ncmVzc1Jlc3BvbnNlMAESTgoJTGlzdENhbGxzEh4uZXNwZXJhbnRvLnYxLkxpc3RDYWxsc1JlcXVlc3QaHy5lc3BlcmFudG8udjEuTGlzdENhbGxzUmVzcG9uc2UwARJRCgpMaXN0T3V0Ym94Eh8uZXNwZXJhbnRvLnYxLkxpc3RPdXRib3hSZXF1ZXN0GiAuZXNwZXJhbnRvLnYxLkxpc3RPdXRib3hSZXNwb25zZTABElQKC1dhdGNoT3V0Ym94EiAuZXNwZXJhbnRvLnYxLldhdGNoT3V0Ym94UmVxdWVzdBohLmVzcGVyYW50by52MS5XYXRjaE91dGJveFJlc3BvbnNlMAESTwoKQ2FuY2VsQ2FsbBIfLmVzcGVyYW50by52MS5DYW5jZWxDYWxsUmVxdWVzdBogLmVzcGVyYW50by52MS5DYW5jZWxDYWxsUmVzcG9uc2USTAoJR2V0UmVzdWx0Eh4uZXNwZXJhbnRvLnYxLkdldFJlc3VsdFJlcXVlc3QaHy5lc3BlcmFudG8udjEuR2V0UmVzdWx0UmVzcG9uc2USRgoHUHVibGlzaBIcLmVzcGVyYW50by52MS5QdWJsaXNoUmVxdWVzdBodLmVzcGVyYW50by52MS5QdWJsaXNoUmVzcG9uc2USTgoJU3Vic2NyaWJlEh4uZXNwZXJhbnRvLnYxLlN1YnNjcmliZVJlcXVlc3QaHy5lc3BlcmFudG8udjEuU3Vic2NyaWJlUmVzcG9uc2UwARJYCg1SZXBsYWNlRmlsdGVyEiIuZXNwZXJhbnRvLnYxLlJlcGxhY2VGaWx0ZXJSZXF1ZXN0GiMuZXNwZXJhbnRvLnYxLlJlcGxhY2VGaWx0ZXJSZXNwb25zZRJSCgtVbnN1YnNjcmliZRIgLmVzcGVyYW50by52MS5VbnN1YnNjcmliZVJlcXVlc3QaIS5lc3BlcmFudG8udjEuVW5zdWJzY3JpYmVSZXNwb25zZRJFCgZRdWVuY2gSGy5lc3BlcmFudG8udjEuUXVlbmNoUmVxdWVzdBocLmVzcGVyYW50by52MS5RdWVuY2hSZXNwb25zZTABElIKC0Fja25vd2xlZGdlEiAuZXNwZXJhbnRvLnYxLkFja25vd2xlZGdlUmVxdWVzdBohLmVzcGVyYW50by52MS5BY2tub3dsZWRnZVJlc3BvbnNlEkAKBVdyaXRlEhouZXNwZXJhbnRvLnYxLldyaXRlUmVxdWVzdBobLmVzcGVyYW50by52MS5Xcml0ZVJlc3BvbnNlEj0KBFJlYWQSGS5lc3BlcmFudG8udjEuUmVhZFJlcXVlc3QaGi5lc3BlcmFudG8udjEuUmVhZFJlc3BvbnNlEj0KBFRha2USGS5lc3BlcmFudG8udjEuVGFrZVJlcXVlc3QaGi5lc3BlcmFudG8udjEuVGFrZVJlc3BvbnNlEkAKBUNsYWltEhouZXNwZXJhbnRvLnYxLkNsYWltUmVxdWVzdBobLmVzcGVyYW50by52MS5DbGFpbVJlc3BvbnNlElIKC0ZpbmlzaENsYWltEiAuZXNwZXJhbnRvLnYxLkZpbmlzaENsYWltUmVxdWVzdBohLmVzcGVyYW50by52MS5GaW5pc2hDbGFpbVJlc3BvbnNlElUKDFJlbGVhc2VDbGFpbRIhLmVzcGVyYW50by52MS5SZWxlYXNlQ2xhaW1SZXF1ZXN0GiIuZXNwZXJhbnRvLnYxLlJlbGVhc2VDbGFpbVJlc3BvbnNlElIKC0V4dGVuZENsYWltEiAuZXNwZXJhbnRvLnYxLkV4dGVuZENsYWltUmVxdWVzdBohLmVzcGVyYW50by52MS5FeHRlbmRDbGFpbVJlc3BvbnNlEmAKD1N1YnNjcmliZVR1cGxlcxIkLmVzcGVyYW50by52MS5TdWJzY3JpYmVUdXBsZXNSZXF1ZXN0GiUuZXNwZXJhbnRvLnYxLlN1YnNjcmliZVR1cGxlc1Jlc3BvbnNlMAESSQoIU2VuZEZpbGUSHS5lc3BlcmFudG8udjEuU2VuZEZpbGVSZXF1ZXN0Gh4uZXNwZXJhbnRvLnYxLlNlbmRGaWxlUmVzcG9uc2USVwoMUmVjZWl2ZUZpbGVzEiEuZXNwZXJhbnRvLnYxLlJlY2VpdmVGaWxlc1JlcXVlc3QaIi5lc3BlcmFudG8udjEuUmVjZWl2ZUZpbGVzUmVzcG9uc2UwARJMCglHZXRTdGF0dXMSHi5lc3BlcmFudG8udjEuR2V0U3RhdHVzUmVxdWVzdBofLmVzcGVyYW50by52MS5HZXRTdGF0dXNSZXNwb25zZRJUCgtXYXRjaFN0YXR1cxIgLmVzcGVyYW50by52MS5XYXRjaFN0YXR1c1JlcXVlc3QaIS5lc3BlcmFudG8udjEuV2F0Y2hTdGF0dXNSZXNwb25zZTABElcKDFdhdGNoRGV2aWNlcxIhLmVzcGVyYW50by52MS5XYXRjaERldmljZXNSZXF1ZXN0GiIuZXNwZXJhbnRvLnYxLldhdGNoRGV2aWNlc1Jlc3BvbnNlMAESTAoJRmluZFBlZXJzEh4uZXNwZXJhbnRvLnYxLkZpbmRQZWVyc1JlcXVlc3QaHy5lc3BlcmFudG8udjEuRmluZFBlZXJzUmVzcG9uc2USSwoIV2F0Y2hRb3MSHS5lc3BlcmFudG8udjEuV2F0Y2hRb3NSZXF1ZXN0Gh4uZXNwZXJhbnRvLnYxLldhdGNoUW9zUmVzcG9uc2UwARJGCgdNb3ZlT3V0EhwuZXNwZXJhbnRvLnYxLk1vdmVPdXRSZXF1ZXN0Gh0uZXNwZXJhbnRvLnYxLk1vdmVPdXRSZXNwb25zZRJDCgZNb3ZlSW4SGy5lc3BlcmFudG8udjEuTW92ZUluUmVxdWVzdBocLmVzcGVyYW50by52MS5Nb3ZlSW5SZXNwb25zZWIGcHJvdG8z", [file_call, file_google_protobuf_any, file_google_protobuf_wrappers, file_value]);
 
 /**
  * @generated from message esperanto.v1.ServeRequest
@@ -391,6 +392,222 @@ export const ListCallsResponseSchema: GenMessage<ListCallsResponse> = /*@__PURE_
   messageDesc(file_agent, 13);
 
 /**
+ * @generated from message esperanto.v1.ListOutboxRequest
+ */
+export type ListOutboxRequest = Message<"esperanto.v1.ListOutboxRequest"> & {
+  /**
+   * At most this many. 0 stands for all.
+   *
+   * @generated from field: uint32 limit = 1;
+   */
+  limit: number;
+
+  /**
+   * The id of the last on the page before.
+   *
+   * @generated from field: string after = 2;
+   */
+  after: string;
+};
+
+/**
+ * Describes the message esperanto.v1.ListOutboxRequest.
+ * Use `create(ListOutboxRequestSchema)` to create a new message.
+ */
+export const ListOutboxRequestSchema: GenMessage<ListOutboxRequest> = /*@__PURE__*/
+  messageDesc(file_agent, 14);
+
+/**
+ * @generated from message esperanto.v1.ListOutboxResponse
+ */
+export type ListOutboxResponse = Message<"esperanto.v1.ListOutboxResponse"> & {
+  /**
+   * The esperanto-id that its handler sees.
+   *
+   * @generated from field: string id = 1;
+   */
+  id: string;
+
+  /**
+   * @generated from field: string key = 2;
+   */
+  key: string;
+
+  /**
+   * Empty for an event or a notification.
+   *
+   * @generated from field: string to = 3;
+   */
+  to: string;
+
+  /**
+   * Empty for an event or a plain tuple.
+   *
+   * @generated from field: string method = 4;
+   */
+  method: string;
+
+  /**
+   * The method's request message. Absent for an event, a plain tuple, or a call that fits none of the agent's interfaces.
+   *
+   * @generated from field: google.protobuf.Any request = 5;
+   */
+  request?: Any | undefined;
+
+  /**
+   * The attributes or parameters of what has no request.
+   *
+   * @generated from field: map<string, esperanto.v1.Value> params = 6;
+   */
+  params: { [key: string]: Value };
+
+  /**
+   * @generated from field: double age_ms = 7;
+   */
+  ageMs: number;
+
+  /**
+   * "queued" is only on this device, and "stored" would survive its loss.
+   *
+   * @generated from field: string stage = 8;
+   */
+  stage: string;
+};
+
+/**
+ * Describes the message esperanto.v1.ListOutboxResponse.
+ * Use `create(ListOutboxResponseSchema)` to create a new message.
+ */
+export const ListOutboxResponseSchema: GenMessage<ListOutboxResponse> = /*@__PURE__*/
+  messageDesc(file_agent, 15);
+
+/**
+ * @generated from message esperanto.v1.WatchOutboxRequest
+ */
+export type WatchOutboxRequest = Message<"esperanto.v1.WatchOutboxRequest"> & {
+};
+
+/**
+ * Describes the message esperanto.v1.WatchOutboxRequest.
+ * Use `create(WatchOutboxRequestSchema)` to create a new message.
+ */
+export const WatchOutboxRequestSchema: GenMessage<WatchOutboxRequest> = /*@__PURE__*/
+  messageDesc(file_agent, 16);
+
+/**
+ * The first message is empty, and says that the watch is open.
+ *
+ * @generated from message esperanto.v1.WatchOutboxResponse
+ */
+export type WatchOutboxResponse = Message<"esperanto.v1.WatchOutboxResponse"> & {
+  /**
+   * @generated from field: string id = 1;
+   */
+  id: string;
+
+  /**
+   * @generated from field: string key = 2;
+   */
+  key: string;
+
+  /**
+   * @generated from field: string to = 3;
+   */
+  to: string;
+
+  /**
+   * @generated from field: string method = 4;
+   */
+  method: string;
+
+  /**
+   * "queued", "stored" or "finished".
+   *
+   * @generated from field: string stage = 5;
+   */
+  stage: string;
+};
+
+/**
+ * Describes the message esperanto.v1.WatchOutboxResponse.
+ * Use `create(WatchOutboxResponseSchema)` to create a new message.
+ */
+export const WatchOutboxResponseSchema: GenMessage<WatchOutboxResponse> = /*@__PURE__*/
+  messageDesc(file_agent, 17);
+
+/**
+ * @generated from message esperanto.v1.CancelCallRequest
+ */
+export type CancelCallRequest = Message<"esperanto.v1.CancelCallRequest"> & {
+  /**
+   * @generated from field: string id_or_key = 1;
+   */
+  idOrKey: string;
+};
+
+/**
+ * Describes the message esperanto.v1.CancelCallRequest.
+ * Use `create(CancelCallRequestSchema)` to create a new message.
+ */
+export const CancelCallRequestSchema: GenMessage<CancelCallRequest> = /*@__PURE__*/
+  messageDesc(file_agent, 18);
+
+/**
+ * @generated from message esperanto.v1.CancelCallResponse
+ */
+export type CancelCallResponse = Message<"esperanto.v1.CancelCallResponse"> & {
+  /**
+   * False only if it is certain that no handler has started on the call, or ever will.
+   *
+   * @generated from field: bool may_have_run = 1;
+   */
+  mayHaveRun: boolean;
+};
+
+/**
+ * Describes the message esperanto.v1.CancelCallResponse.
+ * Use `create(CancelCallResponseSchema)` to create a new message.
+ */
+export const CancelCallResponseSchema: GenMessage<CancelCallResponse> = /*@__PURE__*/
+  messageDesc(file_agent, 19);
+
+/**
+ * @generated from message esperanto.v1.GetResultRequest
+ */
+export type GetResultRequest = Message<"esperanto.v1.GetResultRequest"> & {
+  /**
+   * @generated from field: string key = 1;
+   */
+  key: string;
+};
+
+/**
+ * Describes the message esperanto.v1.GetResultRequest.
+ * Use `create(GetResultRequestSchema)` to create a new message.
+ */
+export const GetResultRequestSchema: GenMessage<GetResultRequest> = /*@__PURE__*/
+  messageDesc(file_agent, 20);
+
+/**
+ * @generated from message esperanto.v1.GetResultResponse
+ */
+export type GetResultResponse = Message<"esperanto.v1.GetResultResponse"> & {
+  /**
+   * The method's response message. Absent unless the call was a reqres.
+   *
+   * @generated from field: google.protobuf.Any response = 1;
+   */
+  response?: Any | undefined;
+};
+
+/**
+ * Describes the message esperanto.v1.GetResultResponse.
+ * Use `create(GetResultResponseSchema)` to create a new message.
+ */
+export const GetResultResponseSchema: GenMessage<GetResultResponse> = /*@__PURE__*/
+  messageDesc(file_agent, 21);
+
+/**
  * Each side gives the secret of its own part. Of the other's it gives "sha256:" and the secret's hash in hexadecimal.
  *
  * @generated from message esperanto.v1.EventKey
@@ -412,7 +629,7 @@ export type EventKey = Message<"esperanto.v1.EventKey"> & {
  * Use `create(EventKeySchema)` to create a new message.
  */
 export const EventKeySchema: GenMessage<EventKey> = /*@__PURE__*/
-  messageDesc(file_agent, 14);
+  messageDesc(file_agent, 22);
 
 /**
  * @generated from message esperanto.v1.PublishRequest
@@ -448,7 +665,7 @@ export type PublishRequest = Message<"esperanto.v1.PublishRequest"> & {
  * Use `create(PublishRequestSchema)` to create a new message.
  */
 export const PublishRequestSchema: GenMessage<PublishRequest> = /*@__PURE__*/
-  messageDesc(file_agent, 15);
+  messageDesc(file_agent, 23);
 
 /**
  * @generated from message esperanto.v1.PublishResponse
@@ -461,7 +678,7 @@ export type PublishResponse = Message<"esperanto.v1.PublishResponse"> & {
  * Use `create(PublishResponseSchema)` to create a new message.
  */
 export const PublishResponseSchema: GenMessage<PublishResponse> = /*@__PURE__*/
-  messageDesc(file_agent, 16);
+  messageDesc(file_agent, 24);
 
 /**
  * @generated from message esperanto.v1.SubscribeRequest
@@ -537,7 +754,7 @@ export type SubscribeRequest = Message<"esperanto.v1.SubscribeRequest"> & {
  * Use `create(SubscribeRequestSchema)` to create a new message.
  */
 export const SubscribeRequestSchema: GenMessage<SubscribeRequest> = /*@__PURE__*/
-  messageDesc(file_agent, 17);
+  messageDesc(file_agent, 25);
 
 /**
  * @generated from message esperanto.v1.SubscribeResponse
@@ -568,7 +785,7 @@ export type SubscribeResponse = Message<"esperanto.v1.SubscribeResponse"> & {
  * Use `create(SubscribeResponseSchema)` to create a new message.
  */
 export const SubscribeResponseSchema: GenMessage<SubscribeResponse> = /*@__PURE__*/
-  messageDesc(file_agent, 18);
+  messageDesc(file_agent, 26);
 
 /**
  * @generated from message esperanto.v1.Event
@@ -644,7 +861,7 @@ export type Event = Message<"esperanto.v1.Event"> & {
  * Use `create(EventSchema)` to create a new message.
  */
 export const EventSchema: GenMessage<Event> = /*@__PURE__*/
-  messageDesc(file_agent, 19);
+  messageDesc(file_agent, 27);
 
 /**
  * @generated from message esperanto.v1.ReplaceFilterRequest
@@ -666,7 +883,7 @@ export type ReplaceFilterRequest = Message<"esperanto.v1.ReplaceFilterRequest"> 
  * Use `create(ReplaceFilterRequestSchema)` to create a new message.
  */
 export const ReplaceFilterRequestSchema: GenMessage<ReplaceFilterRequest> = /*@__PURE__*/
-  messageDesc(file_agent, 20);
+  messageDesc(file_agent, 28);
 
 /**
  * @generated from message esperanto.v1.ReplaceFilterResponse
@@ -679,7 +896,7 @@ export type ReplaceFilterResponse = Message<"esperanto.v1.ReplaceFilterResponse"
  * Use `create(ReplaceFilterResponseSchema)` to create a new message.
  */
 export const ReplaceFilterResponseSchema: GenMessage<ReplaceFilterResponse> = /*@__PURE__*/
-  messageDesc(file_agent, 21);
+  messageDesc(file_agent, 29);
 
 /**
  * @generated from message esperanto.v1.UnsubscribeRequest
@@ -696,7 +913,7 @@ export type UnsubscribeRequest = Message<"esperanto.v1.UnsubscribeRequest"> & {
  * Use `create(UnsubscribeRequestSchema)` to create a new message.
  */
 export const UnsubscribeRequestSchema: GenMessage<UnsubscribeRequest> = /*@__PURE__*/
-  messageDesc(file_agent, 22);
+  messageDesc(file_agent, 30);
 
 /**
  * @generated from message esperanto.v1.UnsubscribeResponse
@@ -709,7 +926,7 @@ export type UnsubscribeResponse = Message<"esperanto.v1.UnsubscribeResponse"> & 
  * Use `create(UnsubscribeResponseSchema)` to create a new message.
  */
 export const UnsubscribeResponseSchema: GenMessage<UnsubscribeResponse> = /*@__PURE__*/
-  messageDesc(file_agent, 23);
+  messageDesc(file_agent, 31);
 
 /**
  * @generated from message esperanto.v1.QuenchRequest
@@ -736,7 +953,7 @@ export type QuenchRequest = Message<"esperanto.v1.QuenchRequest"> & {
  * Use `create(QuenchRequestSchema)` to create a new message.
  */
 export const QuenchRequestSchema: GenMessage<QuenchRequest> = /*@__PURE__*/
-  messageDesc(file_agent, 24);
+  messageDesc(file_agent, 32);
 
 /**
  * @generated from message esperanto.v1.QuenchResponse
@@ -760,7 +977,7 @@ export type QuenchResponse = Message<"esperanto.v1.QuenchResponse"> & {
  * Use `create(QuenchResponseSchema)` to create a new message.
  */
 export const QuenchResponseSchema: GenMessage<QuenchResponse> = /*@__PURE__*/
-  messageDesc(file_agent, 25);
+  messageDesc(file_agent, 33);
 
 /**
  * @generated from message esperanto.v1.AttributeInterest
@@ -789,7 +1006,7 @@ export type AttributeInterest = Message<"esperanto.v1.AttributeInterest"> & {
  * Use `create(AttributeInterestSchema)` to create a new message.
  */
 export const AttributeInterestSchema: GenMessage<AttributeInterest> = /*@__PURE__*/
-  messageDesc(file_agent, 26);
+  messageDesc(file_agent, 34);
 
 /**
  * An open end is infinite.
@@ -823,7 +1040,7 @@ export type WantedRange = Message<"esperanto.v1.WantedRange"> & {
  * Use `create(WantedRangeSchema)` to create a new message.
  */
 export const WantedRangeSchema: GenMessage<WantedRange> = /*@__PURE__*/
-  messageDesc(file_agent, 27);
+  messageDesc(file_agent, 35);
 
 /**
  * @generated from message esperanto.v1.AcknowledgeRequest
@@ -842,7 +1059,7 @@ export type AcknowledgeRequest = Message<"esperanto.v1.AcknowledgeRequest"> & {
  * Use `create(AcknowledgeRequestSchema)` to create a new message.
  */
 export const AcknowledgeRequestSchema: GenMessage<AcknowledgeRequest> = /*@__PURE__*/
-  messageDesc(file_agent, 28);
+  messageDesc(file_agent, 36);
 
 /**
  * @generated from message esperanto.v1.AcknowledgeResponse
@@ -855,7 +1072,7 @@ export type AcknowledgeResponse = Message<"esperanto.v1.AcknowledgeResponse"> & 
  * Use `create(AcknowledgeResponseSchema)` to create a new message.
  */
 export const AcknowledgeResponseSchema: GenMessage<AcknowledgeResponse> = /*@__PURE__*/
-  messageDesc(file_agent, 29);
+  messageDesc(file_agent, 37);
 
 /**
  * @generated from message esperanto.v1.SpaceTuple
@@ -892,7 +1109,7 @@ export type SpaceTuple = Message<"esperanto.v1.SpaceTuple"> & {
  * Use `create(SpaceTupleSchema)` to create a new message.
  */
 export const SpaceTupleSchema: GenMessage<SpaceTuple> = /*@__PURE__*/
-  messageDesc(file_agent, 30);
+  messageDesc(file_agent, 38);
 
 /**
  * @generated from message esperanto.v1.TupleTemplate
@@ -939,7 +1156,7 @@ export type TupleTemplate = Message<"esperanto.v1.TupleTemplate"> & {
  * Use `create(TupleTemplateSchema)` to create a new message.
  */
 export const TupleTemplateSchema: GenMessage<TupleTemplate> = /*@__PURE__*/
-  messageDesc(file_agent, 31);
+  messageDesc(file_agent, 39);
 
 /**
  * @generated from message esperanto.v1.WriteRequest
@@ -961,7 +1178,7 @@ export type WriteRequest = Message<"esperanto.v1.WriteRequest"> & {
  * Use `create(WriteRequestSchema)` to create a new message.
  */
 export const WriteRequestSchema: GenMessage<WriteRequest> = /*@__PURE__*/
-  messageDesc(file_agent, 32);
+  messageDesc(file_agent, 40);
 
 /**
  * @generated from message esperanto.v1.WriteResponse
@@ -974,7 +1191,7 @@ export type WriteResponse = Message<"esperanto.v1.WriteResponse"> & {
  * Use `create(WriteResponseSchema)` to create a new message.
  */
 export const WriteResponseSchema: GenMessage<WriteResponse> = /*@__PURE__*/
-  messageDesc(file_agent, 33);
+  messageDesc(file_agent, 41);
 
 /**
  * @generated from message esperanto.v1.ReadRequest
@@ -998,7 +1215,7 @@ export type ReadRequest = Message<"esperanto.v1.ReadRequest"> & {
  * Use `create(ReadRequestSchema)` to create a new message.
  */
 export const ReadRequestSchema: GenMessage<ReadRequest> = /*@__PURE__*/
-  messageDesc(file_agent, 34);
+  messageDesc(file_agent, 42);
 
 /**
  * @generated from message esperanto.v1.ReadResponse
@@ -1017,7 +1234,7 @@ export type ReadResponse = Message<"esperanto.v1.ReadResponse"> & {
  * Use `create(ReadResponseSchema)` to create a new message.
  */
 export const ReadResponseSchema: GenMessage<ReadResponse> = /*@__PURE__*/
-  messageDesc(file_agent, 35);
+  messageDesc(file_agent, 43);
 
 /**
  * @generated from message esperanto.v1.TakeRequest
@@ -1039,7 +1256,7 @@ export type TakeRequest = Message<"esperanto.v1.TakeRequest"> & {
  * Use `create(TakeRequestSchema)` to create a new message.
  */
 export const TakeRequestSchema: GenMessage<TakeRequest> = /*@__PURE__*/
-  messageDesc(file_agent, 36);
+  messageDesc(file_agent, 44);
 
 /**
  * @generated from message esperanto.v1.TakeResponse
@@ -1056,7 +1273,7 @@ export type TakeResponse = Message<"esperanto.v1.TakeResponse"> & {
  * Use `create(TakeResponseSchema)` to create a new message.
  */
 export const TakeResponseSchema: GenMessage<TakeResponse> = /*@__PURE__*/
-  messageDesc(file_agent, 37);
+  messageDesc(file_agent, 45);
 
 /**
  * @generated from message esperanto.v1.ClaimRequest
@@ -1085,7 +1302,7 @@ export type ClaimRequest = Message<"esperanto.v1.ClaimRequest"> & {
  * Use `create(ClaimRequestSchema)` to create a new message.
  */
 export const ClaimRequestSchema: GenMessage<ClaimRequest> = /*@__PURE__*/
-  messageDesc(file_agent, 38);
+  messageDesc(file_agent, 46);
 
 /**
  * @generated from message esperanto.v1.ClaimResponse
@@ -1114,7 +1331,7 @@ export type ClaimResponse = Message<"esperanto.v1.ClaimResponse"> & {
  * Use `create(ClaimResponseSchema)` to create a new message.
  */
 export const ClaimResponseSchema: GenMessage<ClaimResponse> = /*@__PURE__*/
-  messageDesc(file_agent, 39);
+  messageDesc(file_agent, 47);
 
 /**
  * @generated from message esperanto.v1.FinishClaimRequest
@@ -1131,7 +1348,7 @@ export type FinishClaimRequest = Message<"esperanto.v1.FinishClaimRequest"> & {
  * Use `create(FinishClaimRequestSchema)` to create a new message.
  */
 export const FinishClaimRequestSchema: GenMessage<FinishClaimRequest> = /*@__PURE__*/
-  messageDesc(file_agent, 40);
+  messageDesc(file_agent, 48);
 
 /**
  * @generated from message esperanto.v1.FinishClaimResponse
@@ -1144,7 +1361,7 @@ export type FinishClaimResponse = Message<"esperanto.v1.FinishClaimResponse"> & 
  * Use `create(FinishClaimResponseSchema)` to create a new message.
  */
 export const FinishClaimResponseSchema: GenMessage<FinishClaimResponse> = /*@__PURE__*/
-  messageDesc(file_agent, 41);
+  messageDesc(file_agent, 49);
 
 /**
  * @generated from message esperanto.v1.ReleaseClaimRequest
@@ -1161,7 +1378,7 @@ export type ReleaseClaimRequest = Message<"esperanto.v1.ReleaseClaimRequest"> & 
  * Use `create(ReleaseClaimRequestSchema)` to create a new message.
  */
 export const ReleaseClaimRequestSchema: GenMessage<ReleaseClaimRequest> = /*@__PURE__*/
-  messageDesc(file_agent, 42);
+  messageDesc(file_agent, 50);
 
 /**
  * @generated from message esperanto.v1.ReleaseClaimResponse
@@ -1174,7 +1391,7 @@ export type ReleaseClaimResponse = Message<"esperanto.v1.ReleaseClaimResponse"> 
  * Use `create(ReleaseClaimResponseSchema)` to create a new message.
  */
 export const ReleaseClaimResponseSchema: GenMessage<ReleaseClaimResponse> = /*@__PURE__*/
-  messageDesc(file_agent, 43);
+  messageDesc(file_agent, 51);
 
 /**
  * @generated from message esperanto.v1.ExtendClaimRequest
@@ -1198,7 +1415,7 @@ export type ExtendClaimRequest = Message<"esperanto.v1.ExtendClaimRequest"> & {
  * Use `create(ExtendClaimRequestSchema)` to create a new message.
  */
 export const ExtendClaimRequestSchema: GenMessage<ExtendClaimRequest> = /*@__PURE__*/
-  messageDesc(file_agent, 44);
+  messageDesc(file_agent, 52);
 
 /**
  * @generated from message esperanto.v1.ExtendClaimResponse
@@ -1211,7 +1428,7 @@ export type ExtendClaimResponse = Message<"esperanto.v1.ExtendClaimResponse"> & 
  * Use `create(ExtendClaimResponseSchema)` to create a new message.
  */
 export const ExtendClaimResponseSchema: GenMessage<ExtendClaimResponse> = /*@__PURE__*/
-  messageDesc(file_agent, 45);
+  messageDesc(file_agent, 53);
 
 /**
  * @generated from message esperanto.v1.SubscribeTuplesRequest
@@ -1242,7 +1459,7 @@ export type SubscribeTuplesRequest = Message<"esperanto.v1.SubscribeTuplesReques
  * Use `create(SubscribeTuplesRequestSchema)` to create a new message.
  */
 export const SubscribeTuplesRequestSchema: GenMessage<SubscribeTuplesRequest> = /*@__PURE__*/
-  messageDesc(file_agent, 46);
+  messageDesc(file_agent, 54);
 
 /**
  * @generated from message esperanto.v1.SubscribeTuplesResponse
@@ -1280,7 +1497,7 @@ export type SubscribeTuplesResponse = Message<"esperanto.v1.SubscribeTuplesRespo
  * Use `create(SubscribeTuplesResponseSchema)` to create a new message.
  */
 export const SubscribeTuplesResponseSchema: GenMessage<SubscribeTuplesResponse> = /*@__PURE__*/
-  messageDesc(file_agent, 47);
+  messageDesc(file_agent, 55);
 
 /**
  * @generated from message esperanto.v1.SendFileRequest
@@ -1313,7 +1530,7 @@ export type SendFileRequest = Message<"esperanto.v1.SendFileRequest"> & {
  * Use `create(SendFileRequestSchema)` to create a new message.
  */
 export const SendFileRequestSchema: GenMessage<SendFileRequest> = /*@__PURE__*/
-  messageDesc(file_agent, 48);
+  messageDesc(file_agent, 56);
 
 /**
  * @generated from message esperanto.v1.SendFileResponse
@@ -1347,7 +1564,7 @@ export type SendFileResponse = Message<"esperanto.v1.SendFileResponse"> & {
  * Use `create(SendFileResponseSchema)` to create a new message.
  */
 export const SendFileResponseSchema: GenMessage<SendFileResponse> = /*@__PURE__*/
-  messageDesc(file_agent, 49);
+  messageDesc(file_agent, 57);
 
 /**
  * @generated from message esperanto.v1.ReceiveFilesRequest
@@ -1373,7 +1590,7 @@ export type ReceiveFilesRequest = Message<"esperanto.v1.ReceiveFilesRequest"> & 
  * Use `create(ReceiveFilesRequestSchema)` to create a new message.
  */
 export const ReceiveFilesRequestSchema: GenMessage<ReceiveFilesRequest> = /*@__PURE__*/
-  messageDesc(file_agent, 50);
+  messageDesc(file_agent, 58);
 
 /**
  * @generated from message esperanto.v1.ReceiveFilesResponse
@@ -1404,7 +1621,7 @@ export type ReceiveFilesResponse = Message<"esperanto.v1.ReceiveFilesResponse"> 
  * Use `create(ReceiveFilesResponseSchema)` to create a new message.
  */
 export const ReceiveFilesResponseSchema: GenMessage<ReceiveFilesResponse> = /*@__PURE__*/
-  messageDesc(file_agent, 51);
+  messageDesc(file_agent, 59);
 
 /**
  * @generated from message esperanto.v1.ReceivedFile
@@ -1463,7 +1680,7 @@ export type ReceivedFile = Message<"esperanto.v1.ReceivedFile"> & {
  * Use `create(ReceivedFileSchema)` to create a new message.
  */
 export const ReceivedFileSchema: GenMessage<ReceivedFile> = /*@__PURE__*/
-  messageDesc(file_agent, 52);
+  messageDesc(file_agent, 60);
 
 /**
  * @generated from message esperanto.v1.DeviceStatus
@@ -1501,7 +1718,7 @@ export type DeviceStatus = Message<"esperanto.v1.DeviceStatus"> & {
  * Use `create(DeviceStatusSchema)` to create a new message.
  */
 export const DeviceStatusSchema: GenMessage<DeviceStatus> = /*@__PURE__*/
-  messageDesc(file_agent, 53);
+  messageDesc(file_agent, 61);
 
 /**
  * @generated from message esperanto.v1.GetStatusRequest
@@ -1514,7 +1731,7 @@ export type GetStatusRequest = Message<"esperanto.v1.GetStatusRequest"> & {
  * Use `create(GetStatusRequestSchema)` to create a new message.
  */
 export const GetStatusRequestSchema: GenMessage<GetStatusRequest> = /*@__PURE__*/
-  messageDesc(file_agent, 54);
+  messageDesc(file_agent, 62);
 
 /**
  * @generated from message esperanto.v1.GetStatusResponse
@@ -1555,7 +1772,7 @@ export type GetStatusResponse = Message<"esperanto.v1.GetStatusResponse"> & {
  * Use `create(GetStatusResponseSchema)` to create a new message.
  */
 export const GetStatusResponseSchema: GenMessage<GetStatusResponse> = /*@__PURE__*/
-  messageDesc(file_agent, 55);
+  messageDesc(file_agent, 63);
 
 /**
  * @generated from message esperanto.v1.WatchStatusRequest
@@ -1568,7 +1785,7 @@ export type WatchStatusRequest = Message<"esperanto.v1.WatchStatusRequest"> & {
  * Use `create(WatchStatusRequestSchema)` to create a new message.
  */
 export const WatchStatusRequestSchema: GenMessage<WatchStatusRequest> = /*@__PURE__*/
-  messageDesc(file_agent, 56);
+  messageDesc(file_agent, 64);
 
 /**
  * @generated from message esperanto.v1.WatchStatusResponse
@@ -1617,7 +1834,7 @@ export type WatchStatusResponse = Message<"esperanto.v1.WatchStatusResponse"> & 
  * Use `create(WatchStatusResponseSchema)` to create a new message.
  */
 export const WatchStatusResponseSchema: GenMessage<WatchStatusResponse> = /*@__PURE__*/
-  messageDesc(file_agent, 57);
+  messageDesc(file_agent, 65);
 
 /**
  * A call was not known to be consumed within its lease, or failed after it had returned.
@@ -1661,7 +1878,7 @@ export type ExpiredCall = Message<"esperanto.v1.ExpiredCall"> & {
  * Use `create(ExpiredCallSchema)` to create a new message.
  */
 export const ExpiredCallSchema: GenMessage<ExpiredCall> = /*@__PURE__*/
-  messageDesc(file_agent, 58);
+  messageDesc(file_agent, 66);
 
 /**
  * @generated from message esperanto.v1.DroppedEvents
@@ -1687,7 +1904,7 @@ export type DroppedEvents = Message<"esperanto.v1.DroppedEvents"> & {
  * Use `create(DroppedEventsSchema)` to create a new message.
  */
 export const DroppedEventsSchema: GenMessage<DroppedEvents> = /*@__PURE__*/
-  messageDesc(file_agent, 59);
+  messageDesc(file_agent, 67);
 
 /**
  * A call failed here, other than with a declared exception.
@@ -1721,7 +1938,7 @@ export type HandlerError = Message<"esperanto.v1.HandlerError"> & {
  * Use `create(HandlerErrorSchema)` to create a new message.
  */
 export const HandlerErrorSchema: GenMessage<HandlerError> = /*@__PURE__*/
-  messageDesc(file_agent, 60);
+  messageDesc(file_agent, 68);
 
 /**
  * @generated from message esperanto.v1.WatchDevicesRequest
@@ -1740,7 +1957,7 @@ export type WatchDevicesRequest = Message<"esperanto.v1.WatchDevicesRequest"> & 
  * Use `create(WatchDevicesRequestSchema)` to create a new message.
  */
 export const WatchDevicesRequestSchema: GenMessage<WatchDevicesRequest> = /*@__PURE__*/
-  messageDesc(file_agent, 61);
+  messageDesc(file_agent, 69);
 
 /**
  * @generated from message esperanto.v1.WatchDevicesResponse
@@ -1786,7 +2003,7 @@ export type WatchDevicesResponse = Message<"esperanto.v1.WatchDevicesResponse"> 
  * Use `create(WatchDevicesResponseSchema)` to create a new message.
  */
 export const WatchDevicesResponseSchema: GenMessage<WatchDevicesResponse> = /*@__PURE__*/
-  messageDesc(file_agent, 62);
+  messageDesc(file_agent, 70);
 
 /**
  * @generated from message esperanto.v1.FindPeersRequest
@@ -1819,7 +2036,7 @@ export type FindPeersRequest = Message<"esperanto.v1.FindPeersRequest"> & {
  * Use `create(FindPeersRequestSchema)` to create a new message.
  */
 export const FindPeersRequestSchema: GenMessage<FindPeersRequest> = /*@__PURE__*/
-  messageDesc(file_agent, 63);
+  messageDesc(file_agent, 71);
 
 /**
  * @generated from message esperanto.v1.FindPeersResponse
@@ -1852,7 +2069,7 @@ export type FindPeersResponse = Message<"esperanto.v1.FindPeersResponse"> & {
  * Use `create(FindPeersResponseSchema)` to create a new message.
  */
 export const FindPeersResponseSchema: GenMessage<FindPeersResponse> = /*@__PURE__*/
-  messageDesc(file_agent, 64);
+  messageDesc(file_agent, 72);
 
 /**
  * @generated from message esperanto.v1.FoundPeer
@@ -1907,7 +2124,7 @@ export type FoundPeer = Message<"esperanto.v1.FoundPeer"> & {
  * Use `create(FoundPeerSchema)` to create a new message.
  */
 export const FoundPeerSchema: GenMessage<FoundPeer> = /*@__PURE__*/
-  messageDesc(file_agent, 65);
+  messageDesc(file_agent, 73);
 
 /**
  * @generated from message esperanto.v1.WatchQosRequest
@@ -1943,7 +2160,7 @@ export type WatchQosRequest = Message<"esperanto.v1.WatchQosRequest"> & {
  * Use `create(WatchQosRequestSchema)` to create a new message.
  */
 export const WatchQosRequestSchema: GenMessage<WatchQosRequest> = /*@__PURE__*/
-  messageDesc(file_agent, 66);
+  messageDesc(file_agent, 74);
 
 /**
  * @generated from message esperanto.v1.WatchQosResponse
@@ -1982,7 +2199,7 @@ export type WatchQosResponse = Message<"esperanto.v1.WatchQosResponse"> & {
  * Use `create(WatchQosResponseSchema)` to create a new message.
  */
 export const WatchQosResponseSchema: GenMessage<WatchQosResponse> = /*@__PURE__*/
-  messageDesc(file_agent, 67);
+  messageDesc(file_agent, 75);
 
 /**
  * @generated from message esperanto.v1.MoveOutRequest
@@ -1995,7 +2212,7 @@ export type MoveOutRequest = Message<"esperanto.v1.MoveOutRequest"> & {
  * Use `create(MoveOutRequestSchema)` to create a new message.
  */
 export const MoveOutRequestSchema: GenMessage<MoveOutRequest> = /*@__PURE__*/
-  messageDesc(file_agent, 68);
+  messageDesc(file_agent, 76);
 
 /**
  * @generated from message esperanto.v1.MoveOutResponse
@@ -2008,7 +2225,7 @@ export type MoveOutResponse = Message<"esperanto.v1.MoveOutResponse"> & {
  * Use `create(MoveOutResponseSchema)` to create a new message.
  */
 export const MoveOutResponseSchema: GenMessage<MoveOutResponse> = /*@__PURE__*/
-  messageDesc(file_agent, 69);
+  messageDesc(file_agent, 77);
 
 /**
  * @generated from message esperanto.v1.MoveInRequest
@@ -2027,7 +2244,7 @@ export type MoveInRequest = Message<"esperanto.v1.MoveInRequest"> & {
  * Use `create(MoveInRequestSchema)` to create a new message.
  */
 export const MoveInRequestSchema: GenMessage<MoveInRequest> = /*@__PURE__*/
-  messageDesc(file_agent, 70);
+  messageDesc(file_agent, 78);
 
 /**
  * @generated from message esperanto.v1.MoveInResponse
@@ -2040,7 +2257,7 @@ export type MoveInResponse = Message<"esperanto.v1.MoveInResponse"> & {
  * Use `create(MoveInResponseSchema)` to create a new message.
  */
 export const MoveInResponseSchema: GenMessage<MoveInResponse> = /*@__PURE__*/
-  messageDesc(file_agent, 71);
+  messageDesc(file_agent, 79);
 
 /**
  * @generated from service esperanto.v1.AgentService
@@ -2114,6 +2331,46 @@ export const AgentService: GenService<{
     methodKind: "server_streaming";
     input: typeof ListCallsRequestSchema;
     output: typeof ListCallsResponseSchema;
+  },
+  /**
+   * Lists every call and write that has not finished, oldest first, also from before a restart with a state file.
+   *
+   * @generated from rpc esperanto.v1.AgentService.ListOutbox
+   */
+  listOutbox: {
+    methodKind: "server_streaming";
+    input: typeof ListOutboxRequestSchema;
+    output: typeof ListOutboxResponseSchema;
+  },
+  /**
+   * Tells of each call and write that enters the outbox, is stored or leaves it. Open it before ListOutbox.
+   *
+   * @generated from rpc esperanto.v1.AgentService.WatchOutbox
+   */
+  watchOutbox: {
+    methodKind: "server_streaming";
+    input: typeof WatchOutboxRequestSchema;
+    output: typeof WatchOutboxResponseSchema;
+  },
+  /**
+   * Takes a call back, wherever it waits, even if it has returned.
+   *
+   * @generated from rpc esperanto.v1.AgentService.CancelCall
+   */
+  cancelCall: {
+    methodKind: "unary";
+    input: typeof CancelCallRequestSchema;
+    output: typeof CancelCallResponseSchema;
+  },
+  /**
+   * Waits for the outcome of the call with a key, and fails as that did. Cancelling this only ends the wait.
+   *
+   * @generated from rpc esperanto.v1.AgentService.GetResult
+   */
+  getResult: {
+    methodKind: "unary";
+    input: typeof GetResultRequestSchema;
+    output: typeof GetResultResponseSchema;
   },
   /**
    * Takes the metadata of a one-way call, without esperanto-to.

@@ -47,6 +47,8 @@ export interface MappedMethod {
   readonly args: Codec<Record<string, unknown>>;
   /** What a stub resolves to, and what a handler returns. */
   readonly result: Codec<unknown>;
+  packArgs(args: Record<string, unknown>): Any;
+  packResult(result: unknown): Any;
   /** Undefined unless the method declares what was thrown. */
   packException(thrown: unknown): Any | undefined;
   /** The first of the details that the method declares, for a handler to throw. */
@@ -92,6 +94,7 @@ function methodsOf(service: Service, schema: Schema): MappedMethod[] {
   return Array.from(grouped(service.rpcs, ({ method }) => method).values(), ([rpc, askingAll]) => {
     const { method } = rpc;
     const subject = `${scopedName(method.declaredIn)}.${method.name}`;
+    const args = recordCodec(rpc.request, `Bad arguments for ${subject}`);
     const result = resultCodec(rpc, `Bad result from ${subject}`);
     const exceptions = method.raises.map((exception) => {
       const message = messageOf(schema, exception);
@@ -102,13 +105,14 @@ function methodsOf(service: Service, schema: Schema): MappedMethod[] {
       name: method.name,
       kind: method.kind,
       path: pathOf(rpc),
-      args: recordCodec(rpc.request, `Bad arguments for ${subject}`),
+      args,
       result,
+      packArgs: (value) => pack(fullName(rpc.request), args.encode(value)),
+      packResult: (value) => pack(fullName(rpc.response), result.encode(value)),
       packException(thrown) {
         const declared = exceptions.find(({ Class }) => thrown instanceof Class);
         if (!declared || !(thrown instanceof Raised)) return undefined;
-        const value = declared.codec.encode({ ...Raised.open(thrown).fields });
-        return create(AnySchema, { typeUrl: `type.googleapis.com/${declared.name}`, value });
+        return pack(declared.name, declared.codec.encode({ ...Raised.open(thrown).fields }));
       },
       unpackException(details) {
         for (const { typeUrl, value } of details) {
@@ -120,6 +124,10 @@ function methodsOf(service: Service, schema: Schema): MappedMethod[] {
       rollCall: askingAll && rollCallOf(pathOf(askingAll), result),
     };
   });
+}
+
+function pack(typeName: string, value: Uint8Array): Any {
+  return create(AnySchema, { typeUrl: `type.googleapis.com/${typeName}`, value });
 }
 
 function recordCodec(message: Message, subject: string): Codec<Record<string, unknown>> {
