@@ -171,6 +171,7 @@ export class Interceptors {
       degree,
       metadata,
       progress: (value) => call.progress(value),
+      retryAfter: call.retryAfter,
       get signal() {
         return call.signal;
       },

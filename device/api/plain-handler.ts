@@ -11,7 +11,7 @@ const IGNORE = (): void => {};
 export interface PlainCall {
   readonly style: 'event' | 'tuple';
   readonly to: string;
-  readonly call: Call;
+  readonly call: Call & { readonly retryAfterMs?: number | undefined };
   /** Absent for a tuple of a shared space, whose writer was done with it when it got there. */
   readonly delivery?: Delivery | undefined;
   /** Hears of the failure of such a tuple. */
@@ -31,7 +31,7 @@ export function invokePlain(
   };
   const threw = (error: unknown): void => {
     report(error);
-    if (delivery?.tuple.route.isOrdered === true) inbox.threw(delivery, error);
+    if (delivery?.tuple.route.isOrdered === true && call.retryAfterMs === undefined) inbox.threw(delivery, error);
   };
   const refused = (error: EsperantoError): void => {
     report(error);

@@ -69,9 +69,9 @@ export async function serve<SkelS, StubS>(
   inbox.setPeer(lane, skeleton);
   const consumer: Wanted['consumer'] = {
     take: (event, _degree, isNews) => skeleton.take(event, 1, isNews),
-    stop() {
+    stop(takeBack) {
       inbox.setPeer(lane, undefined);
-      return skeleton.stop();
+      skeleton.stop(takeBack);
     },
   };
   const registration = await register(parts, {

@@ -5,7 +5,7 @@ import type { InterfaceDescriptor, Method } from '../../shared/protocol/interfac
 import { NO_BYTES } from '../../shared/protocol/tuple.js';
 import { encodeBody } from '../../shared/protocol/values/codec.js';
 import type { Consumer } from '../core/event-inbox.js';
-import { type Call, invoke, type Job, type Starter } from '../core/handlers.js';
+import { type Call, invoke, type Job, type RunningCall, type Starter, type TakeBack } from '../core/handlers.js';
 import type { IsNews } from '../core/registration.js';
 import type { DeviceParts } from './parts.js';
 import { unreadableArguments } from './plain-handler.js';
@@ -73,9 +73,8 @@ export class Skeleton implements Consumer {
     }
   }
 
-  /** Gives back the deliveries that have not started. */
-  stop(): Delivery[] {
-    return this.#runner.stop();
+  stop(takeBack: TakeBack): void {
+    this.#runner.stop(takeBack);
   }
 
   readonly #run: Job = (delivery, call) => {
@@ -87,6 +86,7 @@ export class Skeleton implements Consumer {
       return void this.#turnAway(delivery, call, new EsperantoError('unimplemented', message));
     }
     const { method, handle } = implementation;
+    call.isOneWay = method.kind === 'oneway' || method.kind === 'notify';
     let args: unknown;
     try {
       args = method.readArguments(body);
@@ -109,9 +109,9 @@ export class Skeleton implements Consumer {
   };
 
   /** Returns the error that was sent instead, if the result could not be. */
-  #returned(delivery: Delivery, call: Call, method: Method, result: unknown): EsperantoError | undefined {
+  #returned(delivery: Delivery, call: RunningCall, method: Method, result: unknown): EsperantoError | undefined {
     const { inbox, outbox } = this.#parts;
-    if (!wantsReply(delivery)) return undefined;
+    if (!wantsReply(delivery) || call.retryAfterMs !== undefined) return undefined;
     try {
       const body = encodeBody((writer) => method.writeResult(writer, result));
       outbox.checkSize(body);
@@ -121,8 +121,9 @@ export class Skeleton implements Consumer {
     }
   }
 
-  #threw(delivery: Delivery, call: Call, method: Method, thrown: unknown): void {
+  #threw(delivery: Delivery, call: RunningCall, method: Method, thrown: unknown): void {
     const { inbox, outbox } = this.#parts;
+    if (call.retryAfterMs !== undefined) return this.#report(delivery, call, thrown);
     try {
       let exception: string | undefined;
       const body = encodeBody((writer) => wantsReply(delivery) && (exception = method.writeException(writer, thrown)));

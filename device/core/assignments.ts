@@ -123,8 +123,16 @@ export class Assignments {
       engagement.unfinished.delete(carrier.seq);
       if (!delivery.isUsed) return this.#end(engagement);
       engagement.highestFinished = Math.max(engagement.highestFinished, carrier.seq);
-      const { reply, letter } = assigned;
-      const report = { outcome, code: remark?.code, message: remark?.message, answered: reply !== undefined, letter };
+      const { reply, letter, isGivenBack = false } = assigned;
+      // From a member, "expired" would say that its program died in the call.
+      const ending = isGivenBack && outcome === Outcome.EXPIRED ? Outcome.DEFERRED : outcome;
+      const report = {
+        outcome: ending,
+        code: remark?.code,
+        message: remark?.message,
+        answered: reply !== undefined,
+        letter,
+      };
       this.#report(carrier, expiresAtMs, report, reply?.body, reply?.failure);
     };
     const delivery = new Delivery({ tuple, expiresAtMs, note, answer }, assigned);

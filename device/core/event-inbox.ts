@@ -94,8 +94,15 @@ export class EventInbox {
     for (const backlogged of [...this.#backlog.get(id)]) this.#inbox.finish(this.#remove(backlogged), 'done');
   }
 
+  /** Takes an event from a subscription that was closed, and may be open again by now. */
+  takeBack(id: string, delivery: Delivery): void {
+    const consumer = this.#consumers.get(id);
+    if (consumer === undefined) this.#keepFor(id, delivery);
+    else consumer.take(delivery);
+  }
+
   /** Takes an event that the subscription is not there to handle. */
-  keepFor(id: string, delivery: Delivery): void {
+  #keepFor(id: string, delivery: Delivery): void {
     if (!this.#isInForce(id)) return this.#inbox.finish(delivery, 'done');
     const backlogged = { id, delivery, dueAtMs: 0, heapIndex: -1 };
     this.#backlog.add(id, backlogged);
@@ -142,7 +149,7 @@ export class EventInbox {
       const consumer = isPlain && this.#isInForce(id) ? plainTuples : this.#consumers.get(id);
       if (consumer !== undefined && takers.includes(consumer)) continue;
       delivery.holders++;
-      if (consumer === undefined) this.keepFor(id, delivery);
+      if (consumer === undefined) this.#keepFor(id, delivery);
       else {
         takers.push(consumer);
         consumer.take(delivery);

@@ -1,7 +1,7 @@
 import { type Clock, Deadlines, type Scheduled, type Timer } from '../../shared/base/clock.js';
-import { EsperantoError } from '../../shared/base/errors.js';
+import { EsperantoError, invalid, quote } from '../../shared/base/errors.js';
 import { LEVELS, type Priority, URGENT } from '../../shared/base/pipe.js';
-import { Outcome } from '../../shared/protocol/gen/pdu_pb.js';
+import { Kind, Outcome } from '../../shared/protocol/gen/pdu_pb.js';
 import type { Delivery } from '../../shared/protocol/intake.js';
 import { decodeMetadata, type Metadata } from '../../shared/protocol/metadata.js';
 import { publicId, rolesOf } from '../../shared/protocol/tuple.js';
@@ -30,7 +30,7 @@ export interface Call {
   readonly metadata: Metadata;
   /** Fires when the caller cancels or stops waiting, or this device closes. Losing the network does not fire it. */
   readonly signal: AbortSignal;
-  /** An earlier process of this device, or another member of its service, may have started this call. */
+  /** An earlier process of this device, or another member of its service, may have started this call, or a handler gave it back. */
   readonly redelivered: boolean;
   /** An event that was delayed so long that one which came after it went ahead. */
   readonly late: boolean;
@@ -43,6 +43,15 @@ export interface Call {
    * It may be called as often as you like, since only the latest is sent. For any other style it does nothing.
    */
   readonly progress: (value: unknown) => void;
+  /**
+   * Gives a one-way call or an event back, as when a database is down. It is offered again `ms` after this handler ends,
+   * however that ends, if its lease lasts. Meanwhile it keeps its place among the `concurrency`.
+   */
+  readonly retryAfter: (ms: number) => void;
+}
+
+export function cannotRetry(causeAndRemedy: string): EsperantoError {
+  return new EsperantoError('failed_precondition', `retryAfter ${causeAndRemedy}`);
 }
 
 /** Most handlers never look at the id, the metadata or the signal, so these are made on demand. */
@@ -54,6 +63,10 @@ export class RunningCall implements Call {
   readonly redelivered: boolean;
   readonly late: boolean;
   readonly degree: number;
+  /** Whoever knows the method corrects this: a one-way call to many may ask for answers too. */
+  isOneWay: boolean;
+  /** Set if its handler has given it back. */
+  retryAfterMs: number | undefined;
   readonly #delivery: Delivery;
   readonly #inbox: Inbox;
   readonly #clock: Clock;
@@ -61,15 +74,17 @@ export class RunningCall implements Call {
   #controller: AbortController | undefined;
   #deadlineTimer: Timer | undefined;
   #reporter: ProgressReporter | undefined;
+  #onVoid: (() => void) | undefined;
   #isOver = false;
 
-  constructor(delivery: Delivery, inbox: Inbox, clock: Clock, nowMs: number, degree: number) {
+  constructor(delivery: Delivery, inbox: Inbox, clock: Clock, nowMs: number, degree: number, isRetry: boolean) {
     const { tuple, expiresAtMs } = delivery;
     this.from = tuple.route.from;
     this.key = tuple.key === '' ? undefined : tuple.key;
     this.priority = tuple.route.priority;
     this.age = Math.max(0, nowMs - (expiresAtMs - tuple.leaseMs));
-    this.redelivered = inbox.mayHaveRunBefore(delivery);
+    this.redelivered = isRetry || inbox.mayHaveRunBefore(delivery);
+    this.isOneWay = tuple.route.kind !== Kind.REQUEST;
     this.late = delivery.late;
     this.degree = degree;
     this.#delivery = delivery;
@@ -105,17 +120,26 @@ export class RunningCall implements Call {
     };
   }
 
+  get retryAfter(): Call['retryAfter'] {
+    return (ms) => {
+      if (!this.isOneWay) throw cannotRetry('is for one-way calls and events. Throw, and let the caller try again.');
+      if (!Number.isFinite(ms) || ms < 0) throw invalid(`retryAfter got ${quote(ms)}. Give milliseconds, 0 or more.`);
+      if (!this.#isOver) this.retryAfterMs = ms;
+      else if (!this.signal.aborted)
+        throw cannotRetry('came after the handler had ended. Have the handler await its work.');
+    };
+  }
+
   get signal(): AbortSignal {
     if (this.#controller !== undefined) return this.#controller.signal;
     const delivery = this.#delivery;
-    const { onWithdrawn, tuple } = delivery;
+    const { tuple } = delivery;
     const controller = (this.#controller = new AbortController());
-    const cancel = (): void => this.abort(new EsperantoError('cancelled', `${this.from} cancelled the call.`));
-    if (delivery.withdrawn) cancel();
-    delivery.onWithdrawn = () => {
-      onWithdrawn?.();
-      cancel();
+    this.#onVoid = () => {
+      if (delivery.withdrawn) this.abort(new EsperantoError('cancelled', `${this.from} cancelled the call.`));
     };
+    this.#onVoid();
+    if (!this.#isOver) (delivery.watchers ??= new Set()).add(this.#onVoid);
     if (tuple.timeoutMs >= tuple.leaseMs && !this.#isOver) {
       this.#deadlineTimer = this.#clock.after(this.#inbox.deadlineOf(delivery) - this.#clock.now(), () =>
         this.abort(new EsperantoError('deadline_exceeded', `${this.from} has stopped waiting for the call.`)),
@@ -133,6 +157,7 @@ export class RunningCall implements Call {
     this.#isOver = true;
     this.#deadlineTimer?.cancel();
     this.#reporter?.end();
+    if (this.#onVoid !== undefined) this.#delivery.watchers?.delete(this.#onVoid);
   }
 }
 
@@ -141,13 +166,16 @@ export const DEFAULT_CONCURRENCY = 256;
 export const REVIEW_MS = { first: 20, stalled: 250, later: 1_000 } as const;
 
 /** Runs one handler. It never throws or rejects, and returns a promise only if the handler did. */
-export type Job = (delivery: Delivery, call: Call) => Promise<void> | undefined;
+export type Job = (delivery: Delivery, call: RunningCall) => Promise<void> | undefined;
+
+/** Takes a delivery that its starter will not run. */
+export type TakeBack = (delivery: Delivery) => void;
 
 /** Decides when the deliveries of one peer or subscription start, and finishes each with the inbox. */
 export interface Starter {
   push(delivery: Delivery, job: Job, degree?: number): void;
-  /** Gives back the deliveries that have not started. None of them will. */
-  stop(): Delivery[];
+  /** Nothing more starts. Hands over the deliveries that wait, and later any that a running handler gives back. */
+  stop(takeBack: TakeBack): void;
 }
 
 /** Hears whether calls are waiting for handlers. */
@@ -182,6 +210,7 @@ export class RunningHandlers {
   /** The runners that have a queue, or had one a moment ago. */
   readonly reviews: Deadlines<Scheduled & { review(): void }>;
   readonly isolation: Isolation;
+  readonly #pauses = new Set<{ review(): void }>();
 
   constructor(
     readonly context: Context,
@@ -222,9 +251,40 @@ export class RunningHandlers {
     state.journal.afterCommit(isolate);
   }
 
+  /**
+   * Waits with a tuple that its handler gave back. `over` hears whether to run it again, unless the returned function is
+   * called first. A member never runs it again unasked, since its dispatcher may have given it to another by then.
+   */
+  pause(delivery: Delivery, delayMs: number, over: (runsAgain: boolean) => void): () => void {
+    const { context, inbox, reviews } = this;
+    const { assigned, expiresAtMs } = delivery;
+    const wake = (): void => reviews.set(pause, context.clock.now());
+    const cancel = (): void => {
+      delivery.watchers?.delete(wake);
+      reviews.delete(pause);
+      this.#pauses.delete(pause);
+    };
+    const review = (): void => {
+      cancel();
+      const isOver = delivery.isVoid || assigned !== undefined || expiresAtMs <= context.clock.now();
+      if (isOver) inbox.finish(delivery, delivery.isVoid ? 'done' : 'expired');
+      over(!isOver && !this.isStopped);
+    };
+    const pause = { dueAtMs: 0, heapIndex: -1, review };
+    if (assigned !== undefined) assigned.isGivenBack = true;
+    inbox.suspects.survived(delivery);
+    inbox.intake.linger(delivery);
+    (delivery.watchers ??= new Set()).add(wake);
+    this.#pauses.add(pause);
+    if (this.isStopped || delivery.isVoid) context.clock.soon(() => this.#pauses.has(pause) && review());
+    else reviews.set(pause, Math.min(context.clock.now() + Math.max(delayMs, 1), expiresAtMs));
+    return cancel;
+  }
+
   /** Nothing starts from now on. */
   stop(): void {
     this.isStopped = true;
+    for (const pause of this.#pauses) pause.review();
     this.isolation.close();
   }
 
@@ -252,7 +312,7 @@ export class RunningHandlers {
   }
 }
 
-type Turn = readonly [Delivery, Job, degree: number];
+type Turn = readonly [Delivery, Job, degree: number, isRetry?: boolean];
 
 /** A level that waits gets a turn after it has been passed over this often. */
 const MOST_PASSED_OVER = 8;
@@ -316,6 +376,10 @@ class Runner implements Starter, Scheduled {
   #forUrgent: Runner | undefined;
   /** Those that have a place, and start once that is on record. */
   readonly #recording = new Set<Turn>();
+  /** Those that were given back and keep their places, each with how to end its wait. */
+  #paused: Map<Turn, () => void> | undefined;
+  /** Set once it is stopped. */
+  #takeBack: TakeBack | undefined;
   #runningCount = 0;
   #limit: number;
   /** 'stalled' is busy, with no handler having ended since the last review. */
@@ -340,12 +404,19 @@ class Runner implements Starter, Scheduled {
     );
   }
 
-  stop(): Delivery[] {
-    const turns = [...this.#recording, ...(this.#queue?.takeAll() ?? [])];
+  stop(takeBack: TakeBack): void {
+    const turns = [...(this.#paused?.keys() ?? []), ...this.#recording, ...(this.#queue?.takeAll() ?? [])];
+    for (const cancel of this.#paused?.values() ?? []) cancel();
+    this.#takeBack = takeBack;
+    this.#paused = undefined;
     this.#recording.clear();
     this.#handlers.reviews.delete(this);
     this.review();
-    return [...(this.#forUrgent?.stop() ?? []), ...turns.map(([delivery]) => delivery)];
+    this.#forUrgent?.stop(takeBack);
+    for (const [delivery, , , isRetry] of turns) {
+      if (isRetry === true) delivery.inherited = true;
+      takeBack(delivery);
+    }
   }
 
   /** Tells whether calls wait for handlers, and starts more if the running ones may all be waiting for those calls. */
@@ -372,7 +443,9 @@ class Runner implements Starter, Scheduled {
   }
 
   get #hasRoom(): boolean {
-    return this.#runningCount + this.#recording.size < this.#limit && !this.#handlers.isStopped;
+    return (
+      this.#runningCount + this.#recording.size + (this.#paused?.size ?? 0) < this.#limit && !this.#handlers.isStopped
+    );
   }
 
   #take(delivery: Delivery, job: Job, degree: number): void {
@@ -413,39 +486,50 @@ class Runner implements Starter, Scheduled {
     this.#isStarting = false;
   }
 
-  #recordAndStart(delivery: Delivery, job: Job, degree: number): void {
-    if (this.#handlers.startsAtOnce) return this.#start(delivery, job, degree);
-    const turn: Turn = [delivery, job, degree];
+  #recordAndStart(delivery: Delivery, job: Job, degree: number, isRetry = false): void {
+    if (this.#handlers.startsAtOnce) return this.#start(delivery, job, degree, isRetry);
+    const turn: Turn = [delivery, job, degree, isRetry];
     this.#recording.add(turn);
     this.#handlers.prepare(delivery, this.#maxAttempts, () => {
       if (!this.#recording.delete(turn)) return;
-      if (!this.#handlers.isStopped) this.#start(delivery, job, degree);
+      if (!this.#handlers.isStopped) this.#start(delivery, job, degree, isRetry);
       this.#startNext();
     });
   }
 
-  #start(delivery: Delivery, job: Job, degree: number): void {
+  #start(delivery: Delivery, job: Job, degree: number, isRetry: boolean): void {
     const { context, inbox, running } = this.#handlers;
     if (delivery.isVoid) return inbox.finish(delivery, 'done');
     const nowMs = context.clock.now();
     if (delivery.startByMs <= nowMs) return inbox.finish(delivery, 'expired');
     delivery.isUsed = true;
-    const call = new RunningCall(delivery, inbox, context.clock, nowMs, degree);
+    const call = new RunningCall(delivery, inbox, context.clock, nowMs, degree, isRetry);
     const pending = job(delivery, call);
-    if (pending === undefined) {
-      call.end();
-      return inbox.finish(delivery, 'done');
-    }
+    if (pending === undefined) return this.#conclude(delivery, job, call);
     this.#runningCount++;
     running.add(call);
     inbox.intake.linger(delivery);
     void pending.then(() => {
       this.#ended();
-      call.end();
-      inbox.finish(delivery, 'done');
+      this.#conclude(delivery, job, call);
       this.#startNext();
       this.#handlers.ended(call);
     });
+  }
+
+  #conclude(delivery: Delivery, job: Job, call: RunningCall): void {
+    call.end();
+    if (call.retryAfterMs === undefined) return this.#handlers.inbox.finish(delivery, 'done');
+    const turn: Turn = [delivery, job, call.degree, true];
+    const cancel = this.#handlers.pause(delivery, call.retryAfterMs, (runsAgain) => {
+      this.#paused?.delete(turn);
+      this.#isStarting = true;
+      if (runsAgain) this.#recordAndStart(...turn);
+      this.#isStarting = false;
+      this.#startNext();
+    });
+    (this.#paused ??= new Map()).set(turn, cancel);
+    if (this.#takeBack !== undefined) this.stop(this.#takeBack);
   }
 
   #ended(): void {

@@ -8,6 +8,7 @@ import { lastingId, namedId } from '../../shared/protocol/topics.js';
 import { degreeIn } from '../../shared/protocol/tuple.js';
 import type { Context } from './context.js';
 import type { Consumer } from './event-inbox.js';
+import type { TakeBack } from './handlers.js';
 import type { Inbox } from './inbox.js';
 import type { Operations } from './operations.js';
 import type { Registrations, Served } from './registrations.js';
@@ -47,8 +48,11 @@ export interface Wanted extends SubscriptionTerms {
   /** What the program wants the topics for. With a state file, it finds them again by this after a restart. */
   readonly role?: string;
   readonly topics: readonly string[];
-  /** `stop` gives back the events that have not started. */
-  readonly consumer: { take(delivery: Delivery, degree: number, isNews?: IsNews): void; stop?(): Delivery[] };
+  /** `stop` is that of a `Starter`. */
+  readonly consumer: {
+    take(delivery: Delivery, degree: number, isNews?: IsNews): void;
+    stop?(takeBack: TakeBack): void;
+  };
 }
 
 /** A topic cannot stand in an id as it is: mediators take only short ids without spaces. */
@@ -152,10 +156,10 @@ export class Registration {
     for (const id of detach) events.detach(id);
     for (const id of unsubscribe) events.delete(id);
     const left = this.#leaveService();
-    for (const delivery of this.#wanted.consumer.stop?.() ?? []) {
-      if (delivery.tuple.route.isEvent && delivery.assigned === undefined) events.keepFor(ids[0] ?? '', delivery);
+    this.#wanted.consumer.stop?.((delivery) => {
+      if (delivery.tuple.route.isEvent && delivery.assigned === undefined) events.takeBack(ids[0] ?? '', delivery);
       else this.#inbox.dispatch(delivery);
-    }
+    });
     return (this.#closing = this.#registrations.remove({
       lane: this.#wanted.lane,
       served: this.#wanted.served,

@@ -100,6 +100,12 @@ export class Suspects {
     this.isAlert = true;
   }
 
+  /** Its handler has given it back, so a death during the wait is not its doing. */
+  survived(delivery: Delivery): void {
+    const found = this.#cases.get(delivery);
+    if (found !== undefined && found.onRecord !== 'over') void this.#tell([found], 'over');
+  }
+
   finished(delivery: Delivery): void {
     const found = this.#cases.get(delivery);
     if (this.#records.size > 0) this.#records.delete(tupleId(delivery.tuple));

@@ -293,6 +293,8 @@ export interface Assigned {
   readonly carrier: Tuple;
   reply: { readonly body: Uint8Array; readonly failure: Failure | undefined } | undefined;
   letter?: Pick<Letter, 'cause' | 'code' | 'message' | 'mayHaveRun' | 'deaths'>;
+  /** Its handler has asked for another attempt. */
+  isGivenBack?: boolean;
 }
 
 /** A tuple in a receiver's hands, from its arrival until its last receipt. */
@@ -329,6 +331,8 @@ export class Delivery implements Scheduled {
   isForOthers = false;
   /** Set by whoever has it, to hear that its sender withdrew it. */
   onWithdrawn: (() => void) | undefined;
+  /** Those of its handlers, and of their waits for another attempt, that are to hear if it is withdrawn or replaced. */
+  watchers: Set<() => void> | undefined;
   /** Takes it out of wherever it is shelved. */
   unshelve: (() => void) | undefined;
 
@@ -352,6 +356,11 @@ export class Delivery implements Scheduled {
     if (this.withdrawn) return;
     this.withdrawn = true;
     this.onWithdrawn?.();
+    this.tellWatchers();
+  }
+
+  tellWatchers(): void {
+    for (const watcher of this.watchers ?? []) watcher();
   }
 }
 
@@ -556,6 +565,7 @@ export class Intake {
 
   #replace(delivery: Delivery): void {
     delivery.isReplaced = true;
+    delivery.tellWatchers();
     if (delivery.unshelve !== undefined) this.consume(delivery);
   }
 

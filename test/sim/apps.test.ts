@@ -83,6 +83,17 @@ test('apps call in every style through an outage, and the same seed gives the sa
   expect((await run(file)).digest).toBe(verdict.digest);
 });
 
+test('a call that an app gives back is no repeat, and those that wait behind it are not lost', async () => {
+  const verdict = await run(
+    alone(`export default async (device, { sleep, signal }) => {
+      const note = ({ n }, call) => void ((n === 5 || !call.redelivered) && call.retryAfter(500));
+      await device.serve(Shop, 'shop', { buy() {}, note }, { concurrency: 1 });
+      for (let n = 0; !signal.aborted; n++, await sleep(1000)) await device.stub(Shop, 'a@north/shop').note({ n });
+    };`),
+  );
+  expect(verdict).toMatchObject({ ok: true, counts: { ran: 6, repeated: 0, lost: 0 } });
+});
+
 test("the checker notices an app's call or event that is lost or repeated", async () => {
   const plan = await loadScenario(fleet('1m', 2000));
   const trace = [];

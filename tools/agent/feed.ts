@@ -10,11 +10,17 @@ import { type Outlet, type Route, type Rpc, unary, whenAborted } from './rpc.js'
 
 const REMINDER_MS = 60_000;
 
+interface Open {
+  acknowledged(): void;
+  /** Absent for what cannot be given back. */
+  readonly retryAfter: Call['retryAfter'] | undefined;
+}
+
 /** What programs have been sent and have not acknowledged. */
 export class Receipts {
   /** So that a receipt from before a restart stands for nothing. */
   readonly #prefix = randomUUID().slice(0, 13);
-  readonly #open = new Map<string, () => void>();
+  readonly #open = new Map<string, Open>();
   #issued = 0;
 
   constructor(
@@ -29,15 +35,15 @@ export class Receipts {
     );
   }
 
-  issue(acknowledged: () => void): string {
+  issue(retryAfter: Open['retryAfter'], acknowledged: () => void): string {
     const receipt = `${this.#prefix}.${++this.#issued}`;
-    this.#open.set(receipt, acknowledged);
+    this.#open.set(receipt, { acknowledged, retryAfter });
     return receipt;
   }
 
   /** Returns false if it is not open. */
   acknowledge(receipt: string): boolean {
-    this.#open.get(receipt)?.();
+    this.#open.get(receipt)?.acknowledged();
     return this.#open.delete(receipt);
   }
 
@@ -46,12 +52,22 @@ export class Receipts {
   }
 
   route(): Route {
-    return unary(AgentService.method.acknowledge, async ({ receipts }) => {
+    return unary(AgentService.method.acknowledge, async ({ receipts, retryAfterMs }) => {
+      if (retryAfterMs > 0) this.#giveBack(receipts, retryAfterMs);
       const [stale] = [...new Set(receipts)].filter((receipt) => !this.acknowledge(receipt));
       if (stale === undefined) return;
       const causes = 'It was acknowledged before, or its stream has ended and it may come again.';
       throw new EsperantoError('aborted', `The receipt ${quote(stale)} is not open. ${causes}`);
     });
+  }
+
+  #giveBack(receipts: readonly string[], delayMs: number): void {
+    const open = receipts.flatMap((receipt) => this.#open.get(receipt) ?? []);
+    if (open.some(({ retryAfter }) => retryAfter === undefined)) {
+      const remedy = 'Nothing was acknowledged. End the stream to have them offered again.';
+      throw new EsperantoError('failed_precondition', `retry_after_ms is not for files or a shared space. ${remedy}`);
+    }
+    for (const { retryAfter } of open) retryAfter?.(delayMs);
   }
 }
 
@@ -140,7 +156,11 @@ export class Feed<Response> implements Program {
   /** For a handler that runs under `offeringTo`. */
   offer(call: Call, responseOf: (receipt: string) => Response): Promise<void> {
     return Offer.of(call).follow((end) =>
-      this.#send(responseOf, (isAcknowledged) => isAcknowledged && end({ kind: 'answered', result: () => {} })),
+      this.#send(
+        responseOf,
+        (isAcknowledged) => isAcknowledged && end({ kind: 'answered', result: () => {} }),
+        call.retryAfter,
+      ),
     );
   }
 
@@ -151,9 +171,13 @@ export class Feed<Response> implements Program {
     return (await new Promise<boolean>((settle) => this.#send(responseOf, settle))) ? undefined : UNFINISHED;
   }
 
-  #send(responseOf: (receipt: string) => Response, settle: (isAcknowledged: boolean) => void): void {
+  #send(
+    responseOf: (receipt: string) => Response,
+    settle: (isAcknowledged: boolean) => void,
+    retryAfter?: Open['retryAfter'],
+  ): void {
     if (!this.#autoAcknowledge) this.#reminder ??= this.#receipts.planReminder();
-    const receipt = this.#receipts.issue(() => {
+    const receipt = this.#receipts.issue(retryAfter, () => {
       this.#reminder?.cancel();
       this.#unacknowledged.delete(receipt);
       settle(true);

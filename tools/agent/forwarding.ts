@@ -1,12 +1,13 @@
 // The handlers of a peer or listener whose code is in a program.
 import type { Call } from '../../device/core/handlers.js';
+import { parseDuration } from '../../shared/base/duration.js';
 import { EsperantoError } from '../../shared/base/errors.js';
 import type { Logger } from '../../shared/base/log.js';
 import { codeNamed, detailsIn } from './failures.js';
 import type { MappedInterface, MappedMethod } from './mapping/index.js';
 import { headersOf } from './metadata.js';
 import { Offer } from './offers.js';
-import type { ProgramLink, ProgramReply } from './program-link.js';
+import { type ProgramLink, type ProgramReply, RETRY_AFTER_KEY } from './program-link.js';
 import type { Progress } from './progress.js';
 import type { Token } from './token.js';
 
@@ -51,7 +52,8 @@ function forwarding(method: MappedMethod, { link, peer, progress, token, log }: 
         timeoutMs,
         signal,
         started: () => offer.started(),
-        ended(reply) {
+        ended(reply, retryAfter) {
+          if (reply.kind !== 'lost' && retryAfter !== undefined) return answered(() => giveBack(offer, retryAfter));
           if (reply.kind !== 'lost') return answered(() => resultOf(reply, method, offer));
           // Any crash takes some calls with it. One that is there twice may be the cause.
           if (reply.mayHaveStarted && offer.redelivered)
@@ -61,6 +63,12 @@ function forwarding(method: MappedMethod, { link, peer, progress, token, log }: 
       });
     });
   };
+}
+
+function giveBack(offer: Offer, time: string): void {
+  if (offer.isOneWay) return offer.retryAfter(parseDuration(time, RETRY_AFTER_KEY));
+  const message = `${RETRY_AFTER_KEY} is for one-way calls. Fail a request without it, and let the caller try again.`;
+  throw new EsperantoError('failed_precondition', message);
 }
 
 function resultOf(reply: Exclude<ProgramReply, { kind: 'lost' }>, method: MappedMethod, offer: Offer): unknown {

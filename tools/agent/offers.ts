@@ -10,6 +10,7 @@ import {
   STARTER,
   type Starter,
   type StarterOption,
+  type TakeBack,
   WaitingTurns,
 } from '../../device/core/handlers.js';
 import type { Scheduled } from '../../shared/base/clock.js';
@@ -46,6 +47,8 @@ interface Turn {
   /** Rises in the order of admission. */
   readonly serial: number;
   next: Turn | undefined;
+  /** The program has given it back before. */
+  isRetry?: boolean;
 }
 
 /** Calls that must start in order: those of one sender at one priority, or all the events of one priority. */
@@ -90,8 +93,13 @@ export class Offer extends RunningCall {
     return call;
   }
 
-  constructor({ delivery, degree }: Turn, handlers: RunningHandlers, nowMs: number, owner: OfferOwner) {
-    super(delivery, handlers.inbox, handlers.context.clock, nowMs, degree);
+  constructor(
+    { delivery, degree, isRetry = false }: Turn,
+    handlers: RunningHandlers,
+    nowMs: number,
+    owner: OfferOwner,
+  ) {
+    super(delivery, handlers.inbox, handlers.context.clock, nowMs, degree, isRetry);
     this.sentAtMs = nowMs;
     this.#delivery = delivery;
     this.#handlers = handlers;
@@ -172,6 +180,9 @@ class Offers implements Starter, Scheduled {
   /** Those that are sent once their start is on record. */
   readonly #recording = new Set<Turn>();
   readonly #offers = new Map<Turn, { readonly offer: Offer; abort(reason: EsperantoError): void }>();
+  /** Those that were given back and keep their places, each with how to end its wait. */
+  readonly #paused = new Map<Turn, () => void>();
+  #takeBack: TakeBack | undefined;
   #waiting = 0;
   #serial = 0;
   #wasBusy = false;
@@ -200,11 +211,17 @@ class Offers implements Starter, Scheduled {
   }
 
   /** A peer's calls that the program has are left to finish. Events could not find their subscription again later. */
-  stop(): Delivery[] {
+  stop(takeBack: TakeBack): void {
     this.#state = 'stopped';
+    this.#takeBack = takeBack;
     this.#ownCalls?.watchers.delete(this.#presumeStarted);
     const turns = [...this.#recording];
     this.#recording.clear();
+    for (const [turn, cancel] of this.#paused) {
+      cancel();
+      turns.push(turn);
+    }
+    this.#paused.clear();
     for (const [turn, { offer }] of [...this.#offers]) {
       const { isEvent, method } = turn.delivery.tuple.route;
       if ((!isEvent && method !== '') || !offer.revoke(TAKEN_BACK)) continue;
@@ -216,7 +233,7 @@ class Offers implements Starter, Scheduled {
     for (const line of this.#lines.values()) while (line.first !== undefined) turns.push(this.#dequeue(line.first));
     this.#handlers.reviews.delete(this);
     this.review();
-    return turns.sort((a, b) => a.serial - b.serial).map(({ delivery }) => delivery);
+    for (const turn of turns.sort((a, b) => a.serial - b.serial)) this.#handOver(turn);
   }
 
   /** Lets go of calls that have died waiting, and tells callers whether others still wait. */
@@ -370,13 +387,36 @@ class Offers implements Starter, Scheduled {
     running.add(held);
     const end = (): void => {
       offer.end();
-      this.#finish(turn, 'done');
+      if (offer.retryAfterMs === undefined) this.#finish(turn, 'done');
+      else this.#pause(turn, offer.retryAfterMs);
       this.#advance();
     };
     const pending = job(delivery, offer);
     if (pending === undefined) return end();
     inbox.intake.linger(delivery);
     void pending.then(end);
+  }
+
+  #pause(turn: Turn, delayMs: number): void {
+    const { pool } = turn.line;
+    const cancel = this.#handlers.pause(turn.delivery, delayMs, (runsAgain) => {
+      this.#paused.delete(turn);
+      pool.taken--;
+      if (runsAgain && this.#program.isReady) this.#recordAndSend(turn);
+      else if (runsAgain) this.#queue({ ...turn, line: this.#lineFor(turn.line.key, pool) });
+      this.#advance();
+    });
+    turn.isRetry = true;
+    this.#paused.set(turn, cancel);
+    // It keeps its place, though it is no longer running.
+    pool.taken++;
+    this.#forget(turn);
+    if (this.#takeBack !== undefined) this.stop(this.#takeBack);
+  }
+
+  #handOver({ delivery, isRetry }: Turn): void {
+    if (isRetry === true) delivery.inherited = true;
+    this.#takeBack?.(delivery);
   }
 
   #finish(turn: Turn, how: 'done' | 'expired'): void {
@@ -387,7 +427,7 @@ class Offers implements Starter, Scheduled {
   #putBack(turn: Turn): void {
     if (this.#state === 'stopped') {
       this.#forget(turn);
-      return this.#handlers.inbox.dispatch(turn.delivery);
+      return this.#handOver(turn);
     }
     // Its line is forgotten if it had started and nothing was behind it.
     const line = this.#lineFor(turn.line.key, turn.line.pool);

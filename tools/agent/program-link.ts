@@ -47,8 +47,12 @@ export interface ProgramRequest {
   /** Cancels it. `ended` is then not called. */
   readonly signal: AbortSignal;
   started(): void;
-  ended(reply: ProgramReply): void;
+  /** `retryAfter` is the trailer of that name, as the program wrote it. */
+  ended(reply: ProgramReply, retryAfter?: string): void;
 }
+
+/** The trailer with which a handler gives its call back. */
+export const RETRY_AFTER_KEY = 'esperanto-retry-after';
 
 export type ProgramReply =
   | { readonly kind: 'returned'; readonly body: Uint8Array }
@@ -270,7 +274,7 @@ class Connection {
       if (!stream.closed && (reply === undefined || !stream.writableFinished || trailers === undefined))
         stream.close(constants.NGHTTP2_CANCEL);
       if (reply !== undefined && reply.kind !== 'lost') answered();
-      if (reply !== undefined) request.ended(reply);
+      if (reply !== undefined) request.ended(reply, trailers?.[RETRY_AFTER_KEY]?.toString());
     };
     const cancel = (): void => end();
     const endIfThere = (reply: ProgramReply): void =>

@@ -8,7 +8,7 @@ import { PUBLISHED } from '../../../shared/protocol/topics.js';
 import { encodeBody } from '../../../shared/protocol/values/codec.js';
 import { type Params, writeParams } from '../../../shared/protocol/values/params.js';
 import { checkHandler } from '../../core/events.js';
-import type { Call, Job } from '../../core/handlers.js';
+import type { Call, Job, TakeBack } from '../../core/handlers.js';
 import type { Addressing } from '../../core/outbox.js';
 import { type IsNews, register } from '../../core/registration.js';
 import { checkConcurrency, checkRetain, checkWriteOptions, type WriteOptions } from '../call-options.js';
@@ -70,22 +70,36 @@ export async function subscribe(
   const runner = parts.handlers.starterFor(options, checkConcurrency(options.concurrency));
   const job: Job = (delivery, call) => {
     const { tuple } = delivery;
-    const { id, from, roles, key, priority, age, metadata, late, redelivered, degree, retained } = call;
+    const { id, from, roles, key, priority, age, metadata, late, redelivered, degree, retained, retryAfter } = call;
     return invokePlain(
       parts,
       { style: 'event', to: '', call, delivery },
       () => parts.readParams(tuple.body),
-      (attributes) =>
-        handler(
-          { attributes, id, from, roles, key, priority, metadata, late, redelivered, degree, retained, age },
-          call,
-        ),
+      (attributes) => {
+        const event = {
+          attributes,
+          id,
+          from,
+          roles,
+          key,
+          priority,
+          metadata,
+          late,
+          redelivered,
+          degree,
+          retained,
+          age,
+          retryAfter,
+        };
+        // So that an event can still be cloned, or posted to a worker.
+        return handler(Object.defineProperty(event, 'retryAfter', { enumerable: false }), call);
+      },
     );
   };
   const consumer = {
     take: (delivery: Delivery, degree: number, isNews?: IsNews) =>
       runner.push(delivery, isNews ? (_, call) => (isNews() ? job(delivery, call) : undefined) : job, degree),
-    stop: () => runner.stop(),
+    stop: (takeBack: TakeBack) => runner.stop(takeBack),
   };
   return subscriptionOf(
     parts,

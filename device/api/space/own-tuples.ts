@@ -115,7 +115,7 @@ export class OwnTuples implements Consumer {
     let closing: Promise<void> | undefined;
     const close = (): Promise<void> => {
       this.#seekers.delete(seeker);
-      for (const delivery of runner.stop()) this.take(delivery);
+      runner.stop((delivery) => this.take(delivery));
       return registration.close();
     };
     return { close: () => (closing ??= close()) };

@@ -6,7 +6,7 @@ import { Kind, type SpaceAnswer, SpaceAnswerSchema, SpaceRequestSchema } from '.
 import { decodeMetadata } from '../../../shared/protocol/metadata.js';
 import { encodePattern, type Pattern, type SpaceOperation } from '../../../shared/protocol/templates/template.js';
 import { type Failure, publicId, type Tuple, rolesOf } from '../../../shared/protocol/tuple.js';
-import { DEFAULT_CONCURRENCY, DIED, UNFINISHED } from '../../core/handlers.js';
+import { cannotRetry, DEFAULT_CONCURRENCY, DIED, UNFINISHED } from '../../core/handlers.js';
 import type { Company, Suspect } from '../../core/isolation.js';
 import { asCallError, cancelled, errorOf, type Request } from '../../core/operations.js';
 import { checkTime, DEFAULT_TIMEOUT_MS } from '../call-options.js';
@@ -228,6 +228,9 @@ export class SharedTuples {
       retained: false,
       degree: 1,
       progress: () => {},
+      retryAfter() {
+        throw cannotRetry('is not for a shared space. Use claim, and release the tuple.');
+      },
     };
     let result: unknown;
     let failure: Failure | undefined;

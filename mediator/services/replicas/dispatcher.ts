@@ -349,6 +349,7 @@ export class Dispatcher implements EngagementsOwner {
     if (engaged !== undefined && seq >= LAST_WORD_SEQ) this.#engagements.ended(engaged, unstarted);
     else if (engaged !== undefined && assignment !== undefined && !isUnsent(assignment)) {
       if (outcome === Outcome.EXPIRED) this.#engagements.abandoned(engaged, assignment);
+      else if (outcome === Outcome.DEFERRED) this.#engagements.givenBack(engaged, assignment);
       else {
         this.#engagements.finished(engaged, assignment);
         return this.#ran(assignment.call, arrival);

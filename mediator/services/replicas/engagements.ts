@@ -126,6 +126,16 @@ export class Engagements {
     this.#sendReady(seat);
   }
 
+  /** Its handler asked for another attempt, and its member has waited for as long as that said. */
+  givenBack(engaged: Engaged, assignment: Assignment<Job>): void {
+    this.#remove(engaged, assignment);
+    assignment.call.mayHaveRun = true;
+    this.#owner.returned(assignment.call);
+    // What was lined up behind it must not go first.
+    this.#takeBackUnsent(engaged);
+    this.#sendReady(engaged.seat);
+  }
+
   /** The program behind an agent has died in it. */
   abandoned(engaged: Engaged, assignment: Assignment<Job>): void {
     const { seat } = engaged;

@@ -1,6 +1,6 @@
 import { checkConcurrency } from '../../../device/api/call-options.js';
 import type { Subscription } from '../../../device/api/events/subscription.js';
-import { type Call, DEFAULT_CONCURRENCY } from '../../../device/core/handlers.js';
+import { type Call, DEFAULT_CONCURRENCY, RunningCall } from '../../../device/core/handlers.js';
 import { messageOf } from '../../../shared/base/errors.js';
 import { DeclaredException, type InterfaceDescriptor } from '../../../shared/protocol/interface.js';
 import type { Share, Sighting } from '../check/trace.js';
@@ -30,6 +30,8 @@ export class WatchedRole {
   #isRegistered = false;
   #isOpen = false;
   #running = 0;
+  /** The ids of the calls that wait for another attempt. They keep their places, and their next starts are no repeats. */
+  readonly #givenBack = new Set<string>();
 
   constructor(role: string, concurrency: number | undefined, report: Report, joining: Joining) {
     this.#joining = joining;
@@ -85,14 +87,19 @@ export class WatchedRole {
     };
   }
 
-  run({ id, from, late, redelivered }: Call, isAwaited: boolean, handle: () => unknown): unknown {
+  run(call: Call, isAwaited: boolean, handle: () => unknown): unknown {
+    const { id, from, late, redelivered } = call;
     const seen = { id, from, late, redelivered, role: this.#role, share: this.#share };
-    const finished = (): void => (isAwaited ? this.#report({ kind: 'app finished', ...seen }) : undefined);
+    const finished = (): void => {
+      if (isAwaited) this.#report({ kind: 'app finished', ...seen });
+      if (call instanceof RunningCall && call.retryAfterMs !== undefined) this.#givenBack.add(id);
+      this.#update();
+    };
     const threw = (thrown: unknown): void => {
       if (!(thrown instanceof DeclaredException))
         this.#report({ kind: 'app threw', id, from, message: messageOf(thrown) });
     };
-    this.#report({ kind: 'app started', ...seen });
+    if (!(this.#givenBack.delete(id) && redelivered)) this.#report({ kind: 'app started', ...seen });
     let result: unknown;
     try {
       result = handle();
@@ -107,9 +114,8 @@ export class WatchedRole {
     this.#running++;
     this.#update();
     return result.finally(() => {
-      finished();
       this.#running--;
-      this.#update();
+      finished();
     });
   }
 
@@ -121,7 +127,7 @@ export class WatchedRole {
   }
 
   #update(): void {
-    const isOpen = this.#isRegistered && this.#running < this.#concurrency;
+    const isOpen = this.#isRegistered && this.#running + this.#givenBack.size < this.#concurrency;
     if (isOpen !== this.#isOpen)
       this.#report({ kind: 'role', role: this.#role, isOpen: (this.#isOpen = isOpen), share: this.#share });
   }
