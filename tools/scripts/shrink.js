@@ -10,6 +10,8 @@ import ts from 'typescript';
 const CALLED_UNSEEN = ['handleEvent', 'next', 'return', 'then', 'throw', 'toJSON', 'toString', 'valueOf'];
 /** These libraries explain wrong arguments to the programmer who calls them, and that is not the device's user. */
 const TERSE_MODULES = /^\/\/ node_modules\/@noble\/(?!.*\/der\.js).*\n(?:(?!\/\/ \S+\.[jt]s\n).*\n)*/gm;
+/** A key that is spelt like this is no data, but a time or a flag that the code passes to itself. */
+const INTERNAL_KEY = /^(?:is|has|was)[A-Z]|[a-z]Ms$/;
 const TERSE_ERROR = '"Invalid cryptographic input"';
 
 const parse = (text) => ts.createSourceFile('code.js', text, ts.ScriptTarget.Latest);
@@ -108,6 +110,7 @@ async function withoutUnusedMembers(bundle, typeFiles) {
         (ts.isFunctionLike(member) && internal.includes(member) && !read.has(nameOf(member))),
     );
     for (const member of internal) internalNames.add(nameOf(member));
+    for (const key of keys) if (INTERNAL_KEY.test(key) && !kept.has(key) && !texts.has(key)) internalNames.add(key);
     if (unused.length === 0) return { text, internalNames };
     text = await rebuilt(
       edited(
