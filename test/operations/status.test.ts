@@ -53,7 +53,13 @@ test('an operator sees the links, who is where, and what waits', async () => {
 
 test('a large fleet is listed whole, and no name can drive the terminal', async () => {
   const same = { domain: 'north', state: 'online', offlineForMs: null, rttMs: 1, subscriptions: 0, backlog: 0 };
-  const fleet = upTo(2_001).map((n) => ({ ...same, device: `r${n}\u001b[2J\u009b\u202e`, peers: ['a\nb'] }));
+  const fleet = upTo(2_001).map((n) => ({
+    ...same,
+    device: `r${n}\u001b[2J\u009b\u202e`,
+    peers: ['a\nb'],
+    labels: { app: '\u202e\u001b[2J' },
+    outdated: [],
+  }));
   const admin = await impostor(({ searchParams }) => {
     const [offset, limit] = ['offset', 'limit'].map((name) => Number(searchParams.get(name)));
     return { total: fleet.length, items: fleet.slice(offset, offset + limit) };
