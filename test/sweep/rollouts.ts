@@ -30,7 +30,7 @@ const NEWCOMER = 'newcomer';
 
 const Settings = defineInterface<
   { set(args: { n: number }, options?: FleetOptions): Promise<void> },
-  { set(args: { n: number }, call: Call): void }
+  { set(args: { n: number }, call: Call): Promise<void> }
 >('sweep.Settings', { set: { kind: 'oneway', in: { n: wire.long } } });
 
 export function withRollouts(schedule: Schedule): Schedule {
@@ -53,15 +53,31 @@ export function withRollouts(schedule: Schedule): Schedule {
       orders.push({ atMs: Math.min(atMs, calmAtMs - 1), kind, priority: dice.pick(priorities) });
     }
   }
-  const ids = devices.map(({ id }) => id);
-  const members = dice
-    .some(ids, 0.7)
-    .map((id) => ({ id, joinsAtMs: dice.chance(0.4) ? FROM_THE_START_MS : nearAFault() }));
+  orders.sort((a, b) => a.atMs - b.atMs);
+  const lastAtMs = orders.at(-1)?.atMs ?? 0;
+  if (dice.chance(0.3)) orders.push({ atMs: lastAtMs + dice.scale(100, 3_000), kind: 'cancel', priority: 'normal' });
+  // More is owed where every device has a state file.
+  const durable = devices.filter(({ hasState }) => hasState);
+  const ids = (durable.length > 0 && dice.chance(0.6) ? durable : devices).map(({ id }) => id);
+  const author = dice.pick(ids);
+  const fleet = dice.some(ids, 0.7).map((id) => ({
+    id,
+    joinsAtMs: dice.chance(0.5) ? FROM_THE_START_MS : nearAFault(),
+    workMs: dice.scale(1, 3_000),
+  }));
+  // Few other faults stop the author in the middle of a roll-out. A schedule that stops nobody is judged more strictly.
+  const atMs = dice.pick(orders).atMs + dice.scale(100, 1_500);
+  const stops: Fault[] =
+    faults.some(({ kind }) => kind === 'crash' || kind === 'power cut') && dice.chance(0.6)
+      ? [{ kind: 'crash', host: author, atMs, forMs: dice.scale(20, 2_000) }]
+      : [];
   return {
     ...schedule,
-    author: dice.pick(ids),
-    fleet: members,
-    orders: orders.sort((a, b) => a.atMs - b.atMs),
+    author,
+    fleet,
+    orders,
+    faults: [...faults, ...stops].sort((a, b) => a.atMs - b.atMs),
+    calmAtMs: Math.max(calmAtMs, (orders.at(-1)?.atMs ?? 0) + 1, ...stops.map((stop) => stop.atMs + stop.forMs + 1)),
   };
 }
 
@@ -172,7 +188,7 @@ export class RolloutStories {
     }
     const last = this.#certainlyLast();
     for (const { order, life, peer } of this.#starts) {
-      const isGone = last !== undefined && (order !== last || (order.isCancelled && order.isAcknowledged));
+      const isGone = last !== undefined && (order !== last || order.isCancelled);
       if (peer === NEWCOMER && isGone && !(last.isCancelled && order !== last))
         history.breach(
           'wrong result',
@@ -205,12 +221,14 @@ export class RolloutStories {
     return isSafe && this.#orders.every((other) => other === last || isLater(last, other)) ? last : undefined;
   }
 
-  async #join({ device, life }: Actor, peer: string): Promise<void> {
-    const set = ({ n }: { n: number }, { redelivered, retained }: Call): void => {
+  async #join({ device, life, process }: Actor, peer: string): Promise<void> {
+    const { workMs = 0 } = this.#history.schedule.fleet?.find(({ id }) => id === life.host) ?? {};
+    const set = ({ n }: { n: number }, { redelivered, retained }: Call): Promise<void> => {
       const order = this.#orders[n];
       this.#history.tell(life.name, `STARTS setting ${n} ${show({ peer, redelivered, retained })}`);
       if (order === undefined) this.#history.breach('wrong result', `nobody made setting ${n}`);
       else this.#starts.push({ order, life, peer, redelivered });
+      return new Promise((resolve) => process.after(peer === NEWCOMER ? 0 : workMs, resolve));
     };
     await device.serve(Settings, peer, { set }, { groups: [GROUP] }).catch((error: unknown) => {
       if (life.diedAtMs === undefined) throw error;

@@ -157,7 +157,7 @@ export interface Schedule {
   readonly jobs?: readonly JobPlan[];
   /** The device that gives the orders, and the members of the group that they are for. */
   readonly author?: string;
-  readonly fleet?: readonly { readonly id: string; readonly joinsAtMs: number }[];
+  readonly fleet?: readonly { readonly id: string; readonly joinsAtMs: number; readonly workMs: number }[];
   readonly orders?: readonly OrderPlan[];
   readonly faults: readonly Fault[];
 }
