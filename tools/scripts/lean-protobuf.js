@@ -30,7 +30,8 @@ function writeField(field) {
   const { number, localName, message, fieldKind, oneof, proto } = field;
   const type = message ? `${moduleOf(message)}.${pathOf(message)}Schema` : `lean.${scalarOf(field)}`;
   const label = oneof?.localName ?? (fieldKind === 'list' ? '*' : proto.proto3Optional ? '?' : undefined);
-  return `[${number}, '${localName}', ${type}${label ? `, '${label}'` : ''}]`;
+  // The mark lets the name be shortened along with the property.
+  return `[${number}, /* @__KEY__ */ '${localName}', ${type}${label ? `, '${label}'` : ''}]`;
 }
 
 async function rewrite({ path }) {

@@ -10,8 +10,10 @@ import ts from 'typescript';
 const CALLED_UNSEEN = ['handleEvent', 'next', 'return', 'then', 'throw', 'toJSON', 'toString', 'valueOf'];
 /** These libraries explain wrong arguments to the programmer who calls them, and that is not the device's user. */
 const TERSE_MODULES = /^\/\/ node_modules\/@noble\/(?!.*\/der\.js).*\n(?:(?!\/\/ \S+\.[jt]s\n).*\n)*/gm;
-/** A key that is spelt like this is no data, but a time or a flag that the code passes to itself. */
-const INTERNAL_KEY = /^(?:is|has|was)[A-Z]|[a-z]Ms$/;
+/** In these, the keys of objects name the parameters and fields that travel. */
+const CONTRACT_MODULES = /^\/\/ device\/.*\/contract\.ts\n(?:(?!\/\/ \S+\.[jt]s\n).*\n)*/gm;
+/** Any other key that is data, such as a unit or a function of the filter language, is one word in lower case. */
+const INTERNAL_KEY = /[a-z][A-Z]/;
 const TERSE_ERROR = '"Invalid cryptographic input"';
 
 const parse = (text) => ts.createSourceFile('code.js', text, ts.ScriptTarget.Latest);
@@ -82,11 +84,12 @@ function withTerseErrors(text) {
 /** How the code uses the names of properties. A text may be used as one, and an object's keys may be data. */
 function survey(text) {
   const found = { members: [], read: new Set(), texts: new Set(), keys: new Set() };
+  const isMarkedAsKey = ({ pos, end }) => text.slice(pos, end).includes('/* @__KEY__ */');
   for (const node of nodesIn(parse(text))) {
     if (ts.isClassElement(node) && nameOf(node)) found.members.push(node);
     if (ts.isPropertyAccessExpression(node)) found.read.add(node.name.text);
     else if (ts.isBindingElement(node)) found.read.add((node.propertyName ?? node.name).text);
-    else if (ts.isStringLiteralLike(node)) found.texts.add(node.text);
+    else if (ts.isStringLiteralLike(node)) found[isMarkedAsKey(node) ? 'keys' : 'texts'].add(node.text);
     else if (ts.isObjectLiteralExpression(node)) for (const key of node.properties) found.keys.add(nameOf(key));
   }
   return found;
@@ -99,7 +102,8 @@ async function rebuilt(contents, options) {
 }
 
 async function withoutUnusedMembers(bundle, typeFiles) {
-  const kept = new Set([...publicNames(typeFiles), ...CALLED_UNSEEN]);
+  const travelling = survey(bundle.match(CONTRACT_MODULES).join('')).keys;
+  const kept = new Set([...publicNames(typeFiles), ...CALLED_UNSEEN, ...travelling]);
   const internalNames = new Set();
   for (let text = bundle; ;) {
     const { members, read, texts, keys } = survey(text);
