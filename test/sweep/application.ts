@@ -127,6 +127,10 @@ export class Application {
         history.breach('exception', `${life.name} reports ${String(error)}`);
     });
     this.#attachToKeys();
+    for (const made of history.calls.values()) {
+      if (made.from === life.host && made.cancelAfterMs !== undefined && made.outcome?.ok === true)
+        this.#process.after(made.cancelAfterMs, () => this.#recall(made));
+    }
     const [[served, serving], [heard, hearing]] = [this.#role('peer'), this.#role('listener')];
     const [server] = await Promise.all([
       device.serve(
@@ -171,6 +175,7 @@ export class Application {
       isCancelled: false,
       isRefused: false,
       laterOutcomes: [],
+      recalls: [],
       forgottenBy: [],
       starts: [],
       answers: [],
@@ -187,7 +192,7 @@ export class Application {
     const controller = plan.cancelAfterMs === undefined ? undefined : new AbortController();
     if (plan.cancelAfterMs !== undefined) {
       this.#process.after(plan.cancelAfterMs, () => {
-        if (made.outcome !== undefined) return;
+        if (made.outcome !== undefined) return this.#recall(made);
         history.tell(life.name, `cancels call ${plan.n}`);
         made.isCancelled = true;
         controller?.abort();
@@ -199,6 +204,19 @@ export class Application {
         history.onMoment?.(made, 'outcome');
       }),
     );
+  }
+
+  /** Takes back a write that has resolved, if this process or an earlier one has not yet seen it finish. */
+  #recall(made: Made): void {
+    const [history, { life, device }] = [this.#history, this];
+    if (life.diedAtMs !== undefined || (made.style !== 'oneway' && made.style !== 'put')) return;
+    if (!device.outbox().some(({ id }) => id === made.id)) return;
+    history.tell(life.name, `recalls call ${made.n}`);
+    made.isCancelled = true;
+    void device.cancel(made.id).then(({ mayHaveRun }) => {
+      history.tell(life.name, `has recalled call ${made.n}, mayHaveRun=${mayHaveRun}`);
+      made.recalls.push({ atMs: history.now(), ok: false, code: 'cancelled', mayHaveRun });
+    });
   }
 
   /** A handler, and the options that it runs under. */

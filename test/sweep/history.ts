@@ -85,6 +85,8 @@ export interface Made extends CallPlan {
   outcome?: Outcome;
   /** What later processes heard when they used its key. */
   readonly laterOutcomes: Outcome[];
+  /** What `device.cancel` found, each as the failure that it stands for. */
+  readonly recalls: Outcome[];
   /** Later processes that did not find its key. */
   readonly forgottenBy: Life[];
   readonly starts: Start[];

@@ -437,6 +437,16 @@ export const PLANTS = {
     find: 'kept.operation.onChange = () => this.#save(kept);',
     put: '',
   },
+  'cancel: a receiver forgets that it has started the call': {
+    file: 'device/core/inbox.ts',
+    find: ": !held.isUsed && (route.method !== ''",
+    put: ": (route.method !== ''",
+  },
+  'cancel: mediators do not ask whether the receiver has been there': {
+    file: 'mediator/features/recall/recall-inquiry.ts',
+    find: ' && lastOfferedAt(directory.find(mailbox)) < writtenAtMs',
+    put: '',
+  },
   'no limit on the outbox': {
     file: 'device/api/options.ts',
     find: 'withLimits(DEFAULT_LIMITS, limits, LEAST_LIMITS)',

@@ -82,7 +82,7 @@ const byDeadline: Check = function* (history, made) {
 
 const truthfulErrors: Check = function* (history, made) {
   const hasRun = made.starts.length > 0 || (made.style === 'put' && takesOf(history, made).length > 0);
-  for (const outcome of [made.outcome, ...made.laterOutcomes]) {
+  for (const outcome of [made.outcome, ...made.laterOutcomes, ...made.recalls]) {
     // A copy of the sender's file from before it gave the call up sends it after all.
     const isRevived =
       outcome !== undefined && wipesOf(history, made.from, outcome.atMs).some(({ backToMs }) => backToMs >= made.atMs);
@@ -154,6 +154,7 @@ const keptKeys: Check = function* (history, made) {
     (made.until === 'queued' || made.until === 'stored') &&
     !later.ok &&
     (made.isRefused ||
+      (later.code === 'cancelled' && made.isCancelled) ||
       (later.code === 'aborted' && mayBePurged(history, made)) ||
       (later.code === 'deadline_exceeded' && later.atMs >= made.atMs + made.leaseMs));
   if (made.laterOutcomes.some((later) => (later.ok ? later.value !== outcome.value : !hasExpired(later)))) {
