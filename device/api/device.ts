@@ -5,6 +5,7 @@ import type { DeviceTraffic } from '../core/attachment.js';
 import type { DeviceEvents, DeviceStatus, OutboxEntry } from '../core/events.js';
 import type { KeptCall } from '../core/kept-calls.js';
 import type { StubOptions } from './call-options.js';
+import type { Closable } from './closable.js';
 import type { KeyOptions } from './events/event-keys.js';
 import type { EventHandler, PublishOptions } from './events/publish-subscribe.js';
 import type { Interest, Quench } from './events/quench.js';
@@ -22,7 +23,7 @@ import type { ListenOptions, ServeOptions, Server } from './roles.js';
 import type { TupleSpace } from './space/tuple-space.js';
 
 /** One process's presence in the fleet. `connect` makes it. */
-export interface Device {
+export interface Device extends Closable {
   readonly id: string;
   readonly status: DeviceStatus;
   readonly traffic: DeviceTraffic;

@@ -23,6 +23,7 @@ import { Registrations } from '../core/registrations.js';
 import { StateFile } from '../core/state-file.js';
 import { checkSignal, checkTime } from './call-options.js';
 import { Calls } from './calls.js';
+import { closable } from './closable.js';
 import type { Device } from './device.js';
 import { publish, subscribe } from './events/publish-subscribe.js';
 import { quench } from './events/quench.js';
@@ -200,7 +201,7 @@ export async function openDevice(options: ConnectOptions, environment: DeviceEnv
       emitter.listenersOf(name).delete(listener);
       return this;
     },
-    close: async (closeOptions) => shutdown.gracefully(timeoutOf(closeOptions, 'close')),
+    ...closable(async (closeOptions?: { timeout?: number }) => shutdown.gracefully(timeoutOf(closeOptions, 'close'))),
   };
 
   if (settings.wait) {

@@ -11,6 +11,7 @@ import type { HandlerOptions } from '../core/handlers.js';
 import { register, type Wanted } from '../core/registration.js';
 import { checkMembership, checkConcurrency, type StubOptions } from './call-options.js';
 import { checkDescriptor, createClientStub, createServerStub, isClientsCall } from './calls.js';
+import { type Closable, closable } from './closable.js';
 import {
   checkSubscriptionTerms,
   type SubscribeOptions,
@@ -28,7 +29,7 @@ export interface ServeOptions extends HandlerOptions {
   service?: string;
 }
 
-export interface Server<StubS> {
+export interface Server<StubS> extends Closable {
   /** Such as `hub@north/dispatch`. */
   readonly address: string;
   /** The `notify` and `solres` methods, which reach whoever listens. */
@@ -90,7 +91,7 @@ export async function serve<SkelS, StubS>(
   return {
     address,
     clients: createServerStub(parts, descriptor, lane, membership?.service),
-    close: () => registration.close(),
+    ...closable(() => registration.close()),
   };
 }
 

@@ -46,6 +46,7 @@ test.for(['DOM', 'WebWorker'])("its types and generated code need only the libra
       await tablet.sendFile('hub@north/photos', new File([], 'dent.jpg'));
       // @ts-expect-error The types are real, so a string is no count.
       await tablet.stub(Dispatch, 'hub@north/dispatch').reserve({ sku: 'bolt', count: 'two' });
+      await tablet[Symbol.asyncDispose]();
       // @ts-expect-error Nothing has brought in Node's.
       Buffer.alloc(1);`,
   };

@@ -6,6 +6,7 @@ import { wantedOf } from '../../../shared/match/language/interest.js';
 import { type Interest as InterestPdu, QuenchSchema } from '../../../shared/protocol/gen/pdu_pb.js';
 import type { Params } from '../../../shared/protocol/values/params.js';
 import { checkHandler } from '../../core/events.js';
+import { type Closable, closable } from '../closable.js';
 import type { DeviceParts } from '../parts.js';
 import { checkKeys, KEY_OPTIONS, type KeyOptions } from './event-keys.js';
 
@@ -34,7 +35,7 @@ export interface Interest {
   any(name: string): boolean;
 }
 
-export interface Quench {
+export interface Quench extends Closable {
   /** The latest. Nothing is wanted until a mediator has said otherwise. */
   readonly interest: Interest;
   close(): Promise<void>;
@@ -93,7 +94,7 @@ export async function quench(
     get interest() {
       return interest;
     },
-    close,
+    ...closable(close),
   };
 }
 

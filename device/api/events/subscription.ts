@@ -4,6 +4,7 @@ import { checkName } from '../../../shared/protocol/address.js';
 import type { HandlerOptions } from '../../core/handlers.js';
 import type { Registration, SubscriptionTerms } from '../../core/registration.js';
 import { checkMembership, checkTime } from '../call-options.js';
+import { type Closable, closable } from '../closable.js';
 import type { DeviceParts } from '../parts.js';
 import { checkKeys, KEY_OPTIONS, type KeyOptions } from './event-keys.js';
 
@@ -22,7 +23,7 @@ export interface SubscribeOptions extends KeyOptions, HandlerOptions {
   threshold?: number;
 }
 
-export interface Subscription {
+export interface Subscription extends Closable {
   /** Changes the filter, and keeps the threshold. Each event is matched by the old one or by the new. */
   replace(filter: string): Promise<void>;
   /** Stops the handler. A named subscription goes on collecting events; any other ends. */
@@ -64,7 +65,7 @@ export function subscriptionOf(
       parts.operations.checkOpen();
       await registration.replace(check(filter));
     },
-    close: () => registration.close(),
+    ...closable(() => registration.close()),
     async unsubscribe() {
       parts.operations.checkOpen();
       await registration.unsubscribe();

@@ -11,6 +11,7 @@ import type { Context } from '../../core/context.js';
 import { checkHandler } from '../../core/events.js';
 import { type Call, UNFINISHED } from '../../core/handlers.js';
 import { checkListener } from '../call-options.js';
+import { type Closable, closable } from '../closable.js';
 import type { DeviceParts } from '../parts.js';
 import { alreadyServed, serve } from '../roles.js';
 import { bytesIn, digestOf, type FileHandlers, Files, type Offer, PIECE_BYTES, piecesIn } from './contract.js';
@@ -42,7 +43,7 @@ export interface ReceivedFile {
 export type FileCall = Pick<Call, 'id' | 'from' | 'key' | 'signal' | 'redelivered'>;
 export type FileHandler = (file: ReceivedFile, call: FileCall) => unknown;
 
-export interface FileServer {
+export interface FileServer extends Closable {
   /** Such as `hub@north/logs`. */
   readonly address: string;
   /** Handlers that are running finish. Unfinished files wait in the directory until the peer receives again. */
@@ -100,10 +101,10 @@ export class FileReceiver implements IncomingHost {
     });
     return {
       address: server.address,
-      close() {
+      ...closable(() => {
         receiver.close();
         return server.close();
-      },
+      }),
     };
   }
 

@@ -9,6 +9,7 @@ import { readParams } from '../../../shared/protocol/values/params.js';
 import type { Consumer } from '../../core/event-inbox.js';
 import type { Starter } from '../../core/handlers.js';
 import { register, type Registration } from '../../core/registration.js';
+import { closable } from '../closable.js';
 import type { DeviceParts } from '../parts.js';
 import { unreadableArguments } from '../plain-handler.js';
 import {
@@ -118,7 +119,7 @@ export class OwnTuples implements Consumer {
       runner.stop((delivery) => this.take(delivery));
       return registration.close();
     };
-    return { close: () => (closing ??= close()) };
+    return closable(() => (closing ??= close()));
   }
 
   /** Cancels every search that is waiting. */

@@ -10,6 +10,7 @@ import { cannotRetry, DEFAULT_CONCURRENCY, DIED, UNFINISHED } from '../../core/h
 import type { Company, Suspect } from '../../core/isolation.js';
 import { asCallError, cancelled, errorOf, type Request } from '../../core/operations.js';
 import { checkTime, DEFAULT_TIMEOUT_MS } from '../call-options.js';
+import { closable } from '../closable.js';
 import type { DeviceParts } from '../parts.js';
 import {
   type Claim,
@@ -144,7 +145,7 @@ export class SharedTuples {
       }
     };
     void work();
-    return { close: async () => stopping.abort() };
+    return closable(async () => stopping.abort());
   }
 
   /** Ends every search that is waiting. */

@@ -1,5 +1,6 @@
 import type { Metadata } from '../../../shared/protocol/metadata.js';
 import type { Params } from '../../../shared/protocol/values/params.js';
+import type { Closable } from '../closable.js';
 import type { Call } from '../../core/handlers.js';
 import { invokePlain, type PlainCall, type PlainParts } from '../plain-handler.js';
 
@@ -46,7 +47,7 @@ export interface Claim {
   extend(hold?: number): Promise<void>;
 }
 
-export interface TupleSubscription {
+export interface TupleSubscription extends Closable {
   /** Handlers that are running finish. Tuples that have not started stay where they were. */
   close(): Promise<void>;
 }

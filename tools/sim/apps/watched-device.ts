@@ -1,3 +1,4 @@
+import { closable } from '../../../device/api/closable.js';
 import type { Device } from '../../../device/api/device.js';
 import type { EventHandler } from '../../../device/api/events/publish-subscribe.js';
 import type { InterfaceDescriptor } from '../../../shared/protocol/interface.js';
@@ -42,7 +43,7 @@ export function watchDevice(device: Device, calls: WatchedCalls, report: Report)
         role.closed();
         return server.close();
       };
-      return { ...server, close };
+      return { ...server, ...closable(close) };
     },
     async listen(descriptor, server, handlers, options) {
       const terms = { topic: `${descriptor?.name} ${server}`, filter: options?.where, threshold: options?.threshold };
@@ -79,10 +80,10 @@ export function watchDevice(device: Device, calls: WatchedCalls, report: Report)
       await device.moveIn(mediator, options);
       report({ kind: 'away', isAway: false });
     },
-    close(options) {
+    ...closable((options?: { timeout?: number }) => {
       report({ kind: 'away', isAway: true });
       return device.close(options);
-    },
+    }),
   };
   return watched;
 }

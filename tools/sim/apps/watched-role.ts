@@ -1,4 +1,5 @@
 import { checkConcurrency } from '../../../device/api/call-options.js';
+import { closable } from '../../../device/api/closable.js';
 import type { Subscription } from '../../../device/api/events/subscription.js';
 import { type Call, DEFAULT_CONCURRENCY, RunningCall } from '../../../device/core/handlers.js';
 import { messageOf } from '../../../shared/base/errors.js';
@@ -82,7 +83,7 @@ export class WatchedRole {
         this.#joining = { service, terms: terms && { ...terms, filter } };
         this.registered(this.#topics, filter, this.#threshold);
       },
-      close: afterClosing(() => subscription.close()),
+      ...closable(afterClosing(() => subscription.close())),
       unsubscribe: afterClosing(() => subscription.unsubscribe()),
     };
   }
