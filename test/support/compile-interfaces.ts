@@ -5,6 +5,7 @@ const INTERFACES = [
   ['idl/my-service.eidl', 'test/e2e/gen'],
   ['examples/warehouse/warehouse.eidl', 'examples/warehouse/gen'],
   ['examples/rollout/fleet.eidl', 'examples/rollout/gen'],
+  ['examples/scanner/parcels.eidl', 'examples/scanner/gen'],
   ['idl/measure.eidl', 'test/bench/gen'],
   ['test/bench/journal.eidl', 'test/bench/gen'],
 ];
