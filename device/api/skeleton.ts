@@ -60,10 +60,8 @@ export class Skeleton implements Consumer {
     const { inbox } = this.#parts;
     const { route } = delivery.tuple;
     // A group may have members that serve other interfaces.
-    if (route.isEvent && !this.#names.has(route.interface)) {
-      delivery.isForOthers = true;
-      inbox.finish(delivery, 'done');
-    } else if (isNews === undefined) this.#runner.push(delivery, this.#run, degree);
+    if (route.isEvent && !this.#names.has(route.interface)) inbox.passOver(delivery);
+    else if (isNews === undefined) this.#runner.push(delivery, this.#run, degree);
     else {
       const job: Job = (_, call) => {
         if (isNews()) return this.#run(delivery, call);

@@ -188,6 +188,12 @@ export class Inbox {
     return `Call ${typeof call === 'string' ? call : publicId(call)} failed on ${id}. That device's "handlerError" event has the cause, under this id.`;
   }
 
+  /** A group's call has met a member that does not serve its interface. */
+  passOver(delivery: Delivery): void {
+    delivery.isForOthers = true;
+    this.finish(delivery, 'done');
+  }
+
   finish(delivery: Delivery, how: 'done' | 'expired'): void {
     if (--delivery.holders > 0) return;
     if (this.suspects.isAlert) this.suspects.finished(delivery);

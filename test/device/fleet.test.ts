@@ -199,6 +199,7 @@ describe('a roll-out', () => {
     await van(world, 'c@east', broken);
     const Lamp = defineInterface('shop.Lamp', { dim: { kind: 'oneway', in: {} } });
     await robot.serve(Lamp, 'lamp', { dim() {} }, { groups: ['vans', 'lamps'] });
+    await hub.space.subscribe({ to: 'group:vans' }, () => {});
     const misdirected = hub.stub(Shop, 'group:lamps').tell({ n: 1 }, CONSUMED);
     expect(await outcomeOf(misdirected)).toMatchObject({ code: 'not_found', mayHaveRun: false });
     expect(await vans.tell({ n: 1 }, CONSUMED)).toEqual({

@@ -22,7 +22,10 @@ export function callingRoutes(
   const { device, parts, ownCalls, progress } = context;
   const { descriptor } = mapped;
 
-  const methodOf = ({ name, kind }: MappedMethod, { terms }: Rpc) => {
+  const methodOf = (
+    { name, kind }: MappedMethod,
+    { terms }: Rpc,
+  ): ((args: unknown, options: object) => unknown) | undefined => {
     if (kind === 'notify' || kind === 'solres') {
       const peer = speakerOf(terms.as);
       const service = peersOf(descriptor.name).get(peer);

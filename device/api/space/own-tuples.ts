@@ -170,7 +170,7 @@ export class OwnTuples implements Consumer {
   #open(to: string): Promise<Registration> {
     const lane = laneOf(to);
     // Calls to the group are not for this member, and the inbox brings its plain tuples here by itself.
-    const consumer: Consumer = { take: (call) => this.#parts.inbox.finish(call, 'done') };
+    const consumer: Consumer = { take: (call) => this.#parts.inbox.passOver(call) };
     return register(
       this.#parts,
       lane === EVENT_LANE ? { role: 'space', topics: [to], consumer } : { lane, topics: [], consumer },
