@@ -23,7 +23,15 @@ async function office() {
 
 test('the API, the metrics and the status command tell of services, and of no assignment', async () => {
   const { north, ids, api } = await office();
-  const member = { device: 'hub@north', peer: 'desk', domain: 'north', online: true, concurrency: 1, load: 1 };
+  const member = {
+    device: 'hub@north',
+    peer: 'desk',
+    domain: 'north',
+    online: true,
+    revoked: false,
+    concurrency: 1,
+    load: 1,
+  };
   expect((await api('services')).items).toEqual([
     { service: 'dsek', dispatcher: 'north', calls: 1, events: 0, unserved: true, online: 0, members: [] },
     { service: 'desk', dispatcher: 'north', calls: 2, events: 0, unserved: false, online: 1, members: [member] },
