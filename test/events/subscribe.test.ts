@@ -24,6 +24,7 @@ test('an event reaches the subscriptions that it matches, in any domain, with it
       redelivered: false,
       degree: 1,
       retained: false,
+      roles: [],
       age: expect.any(Number),
     },
   ]);
