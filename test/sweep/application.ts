@@ -11,6 +11,7 @@ import { noise } from '../support/noise.js';
 import { mayBeRefused } from './allowed-losses.js';
 import { Dice } from './dice.js';
 import type { FileStories } from './files.js';
+import { givesBack, resumedStart } from './giving-back.js';
 import { nameOf, show, type History, type Life, type Made, type Outcome } from './history.js';
 import { type Thread, VirtualProgram } from './program.js';
 import { isEvent, levelOf, wants, type CallPlan, type DevicePlan, type SubscriptionPlan } from './schedule.js';
@@ -340,7 +341,8 @@ export class Application {
   #handler(handler: string, isWanted = (made: Made): boolean => made.style !== 'publish'): Handler {
     const [history, { life }] = [this.#history, this];
     const running = { urgent: 0, others: 0 };
-    return ({ n, payload }, { id, from, priority, redelivered, late, progress, retryOf }, setting) => {
+    return ({ n, payload }, call, setting) => {
+      const { id, from, priority, redelivered, late, progress, retryOf } = call;
       const { run, after } = setting ?? { run: 0, after: this.#process.after.bind(this.#process) };
       // A virtual process runs on to the end of the turn in which it was killed.
       if (!this.#process.alive) return NEVER;
@@ -362,7 +364,7 @@ export class Application {
       const places = priority === 'urgent' ? 'urgent' : 'others';
       if (++running[places] > this.#plan.concurrency && setting === undefined)
         history.breach('over limit', `${life.name} runs ${running[places]} handlers at once`);
-      const start: Made['starts'][number] = {
+      const fresh: Made['starts'][number] = {
         serial: history.starts++,
         life,
         handler,
@@ -372,7 +374,8 @@ export class Application {
         redelivered,
         late,
       };
-      made.starts.push(start);
+      const start = resumedStart(history, made, fresh, this.#plan.concurrency) ?? fresh;
+      if (start === fresh) made.starts.push(start);
       history.onMoment?.(made, 'start');
       history.tell(life.name, `STARTS call ${n} ${show({ handler, id, redelivered, late })}`);
       if (isEvent(made)) this.#receive(made);
@@ -386,6 +389,7 @@ export class Application {
       const throws = made.throws === true && !history.isMended;
       const end = (): Answer => {
         running[places]--;
+        if (givesBack(history, made, start, call)) return { answer: -1 };
         start.endedAtMs = history.now();
         start.hasThrown = throws;
         history.onMoment?.(made, 'end');

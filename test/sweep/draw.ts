@@ -12,6 +12,7 @@ import { withService } from './services.js';
 import { withFieldTroubles } from './draw-field.js';
 import { withCallOptions } from './draw-options.js';
 import { withPoison } from './draw-poison.js';
+import { withGivingBack } from './giving-back.js';
 import { withPurge } from './purges.js';
 import { DOMAINS, drawLinkFailures, drawTopology, perLink, plainMesh } from './draw-topology.js';
 import {
@@ -92,7 +93,7 @@ export function drawSchedule(seed: number): Schedule {
   const drawn = withRollouts(
     withService(withPrograms(withKeepalives(withBulk(withCallOptions(withFieldTroubles(basis)))))),
   );
-  return withPurge(withPoison(drawn));
+  return withPurge(withGivingBack(withPoison(drawn)));
 }
 
 /** Swarm testing: each schedule has only some kinds of fault and call, so those few meet each other often. */

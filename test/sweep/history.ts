@@ -43,6 +43,10 @@ export interface Start {
   readonly late: boolean;
   endedAtMs?: number;
   hasThrown?: boolean;
+  /** The runs that follow in the same process count as this start. */
+  timesGivenBack?: number;
+  /** Set while it is given back. `nextSerial` is that of the first start since. */
+  wait?: { readonly untilMs: number; readonly nextSerial: number } | undefined;
 }
 
 /** Something that a host saw of a call's tuple, or of its reply. */

@@ -89,6 +89,7 @@ function missingEvents(history: History, owed: readonly Made[]): string[] {
         const isLasting = history.outlivesProcess(life.host, handler);
         const isHandledBy = (start: Start): boolean =>
           start.handler === handler &&
+          start.wait === undefined &&
           (start.life === life || (isLasting && start.life.host === life.host && start.endedAtMs !== undefined));
         return (life.bornAtMs < 0 || made.isEpilogue || isLasting) && !made.starts.some(isHandledBy);
       });

@@ -447,6 +447,21 @@ export const PLANTS = {
     find: ' && lastOfferedAt(directory.find(mailbox)) < writtenAtMs',
     put: '',
   },
+  'given back: it comes again unmarked': {
+    file: 'device/core/handlers.ts',
+    find: 'isRetry || inbox.',
+    put: 'inbox.',
+  },
+  'given back: it counts as consumed': {
+    file: 'device/core/handlers.ts',
+    find: 'if (call.retryAfterMs === undefined) return',
+    put: 'if (call.retryAfterMs !== -1) return',
+  },
+  'given back: it loses its place': {
+    file: 'device/core/handlers.ts',
+    find: ' + (this.#paused?.size ?? 0)',
+    put: '',
+  },
   'no limit on the outbox': {
     file: 'device/api/options.ts',
     find: 'withLimits(DEFAULT_LIMITS, limits, LEAST_LIMITS)',

@@ -78,6 +78,8 @@ export interface CallPlan {
   readonly hasKey?: boolean;
   readonly cancelAfterMs?: number;
   readonly workMs?: number;
+  /** Each of its handlers gives it back so often, before it runs it. */
+  readonly givesBack?: { readonly times: number; readonly forMs: number };
   /** Its handler ends by throwing. */
   readonly throws?: boolean;
   /** Its handler kills the process that it runs in. At 0, before it returns. */
