@@ -91,6 +91,7 @@ export class Registration {
     const service = lane === undefined ? membership?.service : undefined;
     const isLasting = name === undefined && role !== undefined && context.state !== undefined;
     const leaseMs = isLasting ? DEFAULT_LEASE_MS : wanted.leaseMs;
+    const stateFile = role === undefined || topics.length === 0 ? undefined : context.state?.nameFor(context.process);
     const idOf = (topic: string, index: number): string => {
       if (name === undefined) return isLasting ? freeLastingId(inbox, wanted, topic) : registrations.newId();
       // The first topic goes by the bare name, so that its backlog survives a version that adds or drops others.
@@ -100,7 +101,16 @@ export class Registration {
     this.#registrations = registrations;
     this.#wanted = wanted;
     this.#subscriptions = topics.map((topic, index) =>
-      create(SubscriptionSchema, { id: idOf(topic, index), topic, filter, threshold, keys, leaseMs, service }),
+      create(SubscriptionSchema, {
+        id: idOf(topic, index),
+        topic,
+        filter,
+        threshold,
+        keys,
+        leaseMs,
+        service,
+        stateFile,
+      }),
     );
     this.#memberships = this.#newMemberships();
     if (this.#subscriptions.some(({ id }) => inbox.events.has(id))) {

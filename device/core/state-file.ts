@@ -118,6 +118,15 @@ export class StateFile {
     return this.#store.lost;
   }
 
+  /** What tells this file from the device's others. It is named after the first process to ask. */
+  nameFor(process: string): string {
+    if (this.#owner.name === '') {
+      this.#owner.name = process;
+      this.#saveOwner();
+    }
+    return this.#owner.name;
+  }
+
   /** Calls back after the next commit, or else, a moment after `deadlineMs`, with false. */
   afterCommitOrBy(deadlineMs: number, callback: (isCommitted: boolean) => void): void {
     let isTold = false;

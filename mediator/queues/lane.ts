@@ -575,6 +575,7 @@ export abstract class Lane implements SendQueue, BacklogOwner<Entry>, Auditable 
     if (route.isEvent) {
       entry.answer(Outcome.PASSED, verdict);
       this.#letGo(entry, Outcome.REFUSED, verdict);
+      purges.discard(tuple, this.mailboxName, expiresAtMs, verdict);
     } else if (progress === 'finished') this.receipt(entry, Outcome.CONSUMED, undefined);
     else {
       const death = { reason: verdict.message, route, seq, tuple, expiresAtMs, progress };

@@ -1,6 +1,7 @@
 import { create, fromBinary, toBinary } from '@bufbuild/protobuf';
 import { DEFAULT_LEASE_MS } from '../../shared/base/limits.js';
 import { type PurgeOrder, PurgeOrderSchema } from '../../shared/protocol/gen/letters_pb.js';
+import { Kind } from '../../shared/protocol/gen/pdu_pb.js';
 import type { Remark } from '../../shared/protocol/hop.js';
 import { MARK_GRACE_MS } from '../../shared/protocol/intake.js';
 import { encodeTuple, NO_BYTES, replyFields, Tuple } from '../../shared/protocol/tuple.js';
@@ -67,14 +68,17 @@ export class Purges {
 
   /** Makes the call's letter. Its sender lets go of its own copy on hearing of it, so that waits until the letter is safe. */
   setAside(death: Omit<Death, 'cause'> & { readonly tuple: Tuple }, whenSafe: () => void): void {
-    const { route, seq, tuple, expiresAtMs, reason } = death;
-    // An operator may retry it, so the sender can never be sure that it has had no effect.
-    const failure = { code: 'aborted', message: reason, exception: '', mayHaveRun: true, unhandled: true };
-    const reply = encodeTuple(replyFields(route.replyFrom(route.mailbox), seq, tuple.leaseMs, NO_BYTES, failure));
+    const { route, tuple, expiresAtMs, reason } = death;
+    const refusal = refusalOf(tuple, route.mailbox, reason);
     this.#context.deadLetters.keep({ ...death, cause: 'purged' }, () => {
-      this.#deposit(new Tuple(reply), expiresAtMs);
+      this.#deposit(refusal, expiresAtMs);
       whenSafe();
     });
+  }
+
+  /** A roll-out or a roll call would otherwise go on waiting for the device. */
+  discard(event: Tuple, mailbox: string, expiresAtMs: number, { message }: Remark): void {
+    if (event.route.kind === Kind.SOLICIT) this.#deposit(refusalOf(event, mailbox, message), expiresAtMs);
   }
 
   expire(): void {
@@ -91,6 +95,12 @@ export class Purges {
       return purge && toBinary(PurgeOrderSchema, orderOf(purge, journal.time.toStoreTime(purge.atMs)));
     });
   }
+}
+
+/** An operator may retry a call, so its sender can never be sure that it has had no effect. */
+function refusalOf({ route, seq, leaseMs }: Tuple, mailbox: string, message: string): Tuple {
+  const failure = { code: 'aborted', message, exception: '', mayHaveRun: true, unhandled: true };
+  return new Tuple(encodeTuple(replyFields(route.replyFrom(mailbox), seq, leaseMs, NO_BYTES, failure)));
 }
 
 export function orderOf({ address, id }: Purge, at: number): PurgeOrder {

@@ -80,8 +80,11 @@ export class SessionRegistrations {
       throw new MalformedError('a peer has no valid name');
     if (
       !subscriptions.every(
-        ({ id, topic, keys }) =>
-          SUBSCRIPTION_ID.test(id) && topic.length <= LONGEST_TOPIC && (keys?.keys.length ?? 0) <= MOST_KEYS,
+        ({ id, topic, keys, stateFile }) =>
+          SUBSCRIPTION_ID.test(id) &&
+          (stateFile === '' || SUBSCRIPTION_ID.test(stateFile)) &&
+          topic.length <= LONGEST_TOPIC &&
+          (keys?.keys.length ?? 0) <= MOST_KEYS,
       )
     ) {
       throw new MalformedError('a subscription has no valid id or topic');

@@ -24,7 +24,33 @@ async function office(options = {}) {
   return { ...scene, office: device, vans: device.stub(Shop, 'group:vans') };
 }
 
+test('a roll-out counts a van as failed once what waited for it is purged', async () => {
+  const { world, north, vans } = await office();
+  await van(world, 'well@south');
+  await van(world, 'wrecked@south', { state: 'van.state' });
+  world.crash('wrecked@south');
+  await world.advance(30_000);
+  const rollout = outcomeOf(vans.tell({ n: 1 }, { ...CONSUMED, timeout: 60_000 }));
+  await world.advance(1_000);
+  await north.deadLetters.purgeAddress('wrecked@south');
+  expect(await world.run(rollout)).toMatchObject({
+    done: ['well@south'],
+    failed: [{ device: 'wrecked@south', code: 'aborted' }],
+  });
+});
+
 describe('a retained call', () => {
+  test('reaches a replacement unit, which has the same id and a new state file, but not a unit that restarts', async () => {
+    const { world, vans } = await office();
+    await vans.tell({ n: 1 }, CONFIG);
+    const ran = [];
+    for (const state of ['old.state', 'old.state', 'new.state', 'new.state']) {
+      ran.push((await van(world, 'van@south', { state })).ran);
+      world.crash('van@south');
+    }
+    expect(ran).toEqual([[1], [], [1], []]);
+  });
+
   test('reaches a van that joins later, which can tell, and only the latest does', async () => {
     const { world, vans } = await office();
     const early = await van(world, 'early@south');

@@ -42,7 +42,7 @@ export interface RosterParts {
 
 /** Members whose subscriptions differ in nothing that decides a match can stand in for each other. */
 export function poolOf(subscription: Subscription): string {
-  const digest = sha256(toBinary(SubscriptionSchema, { ...subscription, id: '', leaseMs: 0 }));
+  const digest = sha256(toBinary(SubscriptionSchema, { ...subscription, id: '', leaseMs: 0, stateFile: '' }));
   return Buffer.from(digest).toString('base64url', 0, 12);
 }
 
