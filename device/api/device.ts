@@ -1,3 +1,4 @@
+import type { Closable } from '../../shared/base/closable.js';
 import type { InterfaceDescriptor } from '../../shared/protocol/interface.js';
 import type { Params } from '../../shared/protocol/values/params.js';
 import type { Reference } from '../../shared/protocol/values/wire.js';
@@ -5,7 +6,6 @@ import type { DeviceTraffic } from '../core/attachment.js';
 import type { DeviceEvents, DeviceStatus, OutboxEntry } from '../core/events.js';
 import type { KeptCall } from '../core/kept-calls.js';
 import type { StubOptions } from './call-options.js';
-import type { Closable } from './closable.js';
 import type { KeyOptions } from './events/event-keys.js';
 import type { EventHandler, PublishOptions } from './events/publish-subscribe.js';
 import type { Interest, Quench } from './events/quench.js';

@@ -1,3 +1,4 @@
+import { closable } from '../../shared/base/closable.js';
 import type { Clock } from '../../shared/base/clock.js';
 import { parseMediatorAddress } from '../../shared/base/endpoint.js';
 import { EsperantoError } from '../../shared/base/errors.js';
@@ -23,7 +24,6 @@ import { Registrations } from '../core/registrations.js';
 import { StateFile } from '../core/state-file.js';
 import { checkSignal, checkTime } from './call-options.js';
 import { Calls } from './calls.js';
-import { closable } from './closable.js';
 import type { Device } from './device.js';
 import { publish, subscribe } from './events/publish-subscribe.js';
 import { quench } from './events/quench.js';

@@ -1,3 +1,4 @@
+import { type Closable, closable } from '../../shared/base/closable.js';
 import { outlineOf } from '../../shared/protocol/outline.js';
 import { EsperantoError, invalid, quote } from '../../shared/base/errors.js';
 import { checkOptionNames } from '../../shared/base/spelling.js';
@@ -11,7 +12,6 @@ import type { HandlerOptions } from '../core/handlers.js';
 import { register, type Wanted } from '../core/registration.js';
 import { checkMembership, checkConcurrency, type StubOptions } from './call-options.js';
 import { checkDescriptor, createClientStub, createServerStub, isClientsCall } from './calls.js';
-import { type Closable, closable } from './closable.js';
 import {
   checkSubscriptionTerms,
   type SubscribeOptions,

@@ -1,3 +1,4 @@
+import { type Closable, closable } from '../../shared/base/closable.js';
 import { Alarm } from '../../shared/base/clock.js';
 import { type Endpoint, formatEndpoint, isWildcard } from '../../shared/base/endpoint.js';
 import { bindPort } from '../../shared/node/network.js';
@@ -20,7 +21,7 @@ import { type Settings, settle } from './start-options.js';
 /** How soon gRPC's health follows the store's. */
 const READINESS_INTERVAL_MS = 1_000;
 
-export interface RunningMediator {
+export interface RunningMediator extends Closable {
   /** The `HOST:PORT` to which devices connect. */
   readonly address: string;
   /** The `HOST:PORT` that other mediators join. */
@@ -106,7 +107,7 @@ export async function startMediator(options: MediatorOptions): Promise<RunningMe
         purge: async (order) => serving.mediator().deadLetters.purge(order),
         purgeAddress: async (address) => serving.mediator().deadLetters.purgeAddress(address),
       },
-      close,
+      ...closable(close),
     };
   } catch (error) {
     // Why it could not start matters more than anything that goes wrong in tidying up.

@@ -1,4 +1,6 @@
 import { expect, test } from 'vitest';
+import { startMediator } from '../../mediator/index.js';
+import { scratchFolder } from '../support/scratch.js';
 import { recorder, Shop, smallSite } from './site.js';
 
 test('a server, subscriptions and a device each close at the end of their block', async () => {
@@ -29,4 +31,16 @@ test('a server, subscriptions and a device each close at the end of their block'
     visitor.on('status', ({ state }) => states.push(state));
   }
   expect(states).toEqual(['closed']);
+});
+
+test('so do a mediator and a world', async () => {
+  const { world, robot } = await smallSite();
+  const mediator = await startMediator({ domain: 'north', listen: '127.0.0.1:0', data: scratchFolder() });
+  {
+    await using first = world;
+    await using second = mediator;
+    expect([first, second.active]).toEqual([world, true]);
+  }
+  expect(mediator.active).toBe(false);
+  await expect(robot.publish({ n: 1 })).rejects.toThrow('This world is closed');
 });

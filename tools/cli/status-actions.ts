@@ -165,6 +165,8 @@ export async function devices(search: string | undefined, flags: DevicesFlags): 
         ? 'No device matches.\n'
         : 'This mediator knows of no device.\n',
     );
+    if (typeof flags.outdated === 'string')
+      process.stderr.write('A misspelt interface matches none either. Give --outdated alone to check them all.\n');
     return;
   }
   const extras = OPTIONAL_COLUMNS.filter(([, textOf]) => [...found.values()].some(textOf));

@@ -314,6 +314,10 @@ export class World {
     this.#fleet.timeline.abandon(new EsperantoError('failed_precondition', 'This world is closed. Create another.'));
   }
 
+  async [Symbol.asyncDispose](): Promise<void> {
+    this.close();
+  }
+
   #awaitable<T>(start: () => Promise<T>): Promise<T> {
     return new DrivingPromise(start(), this.#drive);
   }

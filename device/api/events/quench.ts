@@ -1,4 +1,5 @@
 import { create } from '@bufbuild/protobuf';
+import { type Closable, closable } from '../../../shared/base/closable.js';
 import { EsperantoError, invalid } from '../../../shared/base/errors.js';
 import { checkOptionNames } from '../../../shared/base/spelling.js';
 import { canTest, type Filter, parseFilter, parseWithThreshold } from '../../../shared/match/language/filter.js';
@@ -6,7 +7,6 @@ import { wantedOf } from '../../../shared/match/language/interest.js';
 import { type Interest as InterestPdu, QuenchSchema } from '../../../shared/protocol/gen/pdu_pb.js';
 import type { Params } from '../../../shared/protocol/values/params.js';
 import { checkHandler } from '../../core/events.js';
-import { type Closable, closable } from '../closable.js';
 import type { DeviceParts } from '../parts.js';
 import { checkKeys, KEY_OPTIONS, type KeyOptions } from './event-keys.js';
 

@@ -1,10 +1,10 @@
+import { type Closable, closable } from '../../../shared/base/closable.js';
 import { invalid } from '../../../shared/base/errors.js';
 import { checkThreshold, parseFilter } from '../../../shared/match/language/filter.js';
 import { checkName } from '../../../shared/protocol/address.js';
 import type { HandlerOptions } from '../../core/handlers.js';
 import type { Registration, SubscriptionTerms } from '../../core/registration.js';
 import { checkMembership, checkTime } from '../call-options.js';
-import { type Closable, closable } from '../closable.js';
 import type { DeviceParts } from '../parts.js';
 import { checkKeys, KEY_OPTIONS, type KeyOptions } from './event-keys.js';
 

@@ -1,5 +1,6 @@
 import { platform } from '#platform';
 import { fromBinary } from '@bufbuild/protobuf';
+import { type Closable, closable } from '../../../shared/base/closable.js';
 import { Deadlines } from '../../../shared/base/clock.js';
 import { MultiMap, type RangeSet } from '../../../shared/base/collections.js';
 import { invalid, quote } from '../../../shared/base/errors.js';
@@ -11,7 +12,6 @@ import type { Context } from '../../core/context.js';
 import { checkHandler } from '../../core/events.js';
 import { type Call, UNFINISHED } from '../../core/handlers.js';
 import { checkListener } from '../call-options.js';
-import { type Closable, closable } from '../closable.js';
 import type { DeviceParts } from '../parts.js';
 import { alreadyServed, serve } from '../roles.js';
 import { bytesIn, digestOf, type FileHandlers, Files, type Offer, PIECE_BYTES, piecesIn } from './contract.js';

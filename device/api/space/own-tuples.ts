@@ -1,3 +1,4 @@
+import { closable } from '../../../shared/base/closable.js';
 import { MalformedError } from '../../../shared/base/bytes.js';
 import { EsperantoError } from '../../../shared/base/errors.js';
 import type { Delivery } from '../../../shared/protocol/intake.js';
@@ -9,7 +10,6 @@ import { readParams } from '../../../shared/protocol/values/params.js';
 import type { Consumer } from '../../core/event-inbox.js';
 import type { Starter } from '../../core/handlers.js';
 import { register, type Registration } from '../../core/registration.js';
-import { closable } from '../closable.js';
 import type { DeviceParts } from '../parts.js';
 import { unreadableArguments } from '../plain-handler.js';
 import {

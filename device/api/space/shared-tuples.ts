@@ -1,5 +1,6 @@
 import { platform } from '#platform';
 import { create, fromBinary, type MessageInitShape, toBinary } from '@bufbuild/protobuf';
+import { closable } from '../../../shared/base/closable.js';
 import { EsperantoError } from '../../../shared/base/errors.js';
 import { PRIORITIES } from '../../../shared/base/pipe.js';
 import { Kind, type SpaceAnswer, SpaceAnswerSchema, SpaceRequestSchema } from '../../../shared/protocol/gen/pdu_pb.js';
@@ -10,7 +11,6 @@ import { cannotRetry, DEFAULT_CONCURRENCY, DIED, UNFINISHED } from '../../core/h
 import type { Company, Suspect } from '../../core/isolation.js';
 import { asCallError, cancelled, errorOf, type Request } from '../../core/operations.js';
 import { checkTime, DEFAULT_TIMEOUT_MS } from '../call-options.js';
-import { closable } from '../closable.js';
 import type { DeviceParts } from '../parts.js';
 import {
   type Claim,

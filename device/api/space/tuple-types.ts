@@ -1,6 +1,6 @@
+import type { Closable } from '../../../shared/base/closable.js';
 import type { Metadata } from '../../../shared/protocol/metadata.js';
 import type { Params } from '../../../shared/protocol/values/params.js';
-import type { Closable } from '../closable.js';
 import type { Call } from '../../core/handlers.js';
 import { invokePlain, type PlainCall, type PlainParts } from '../plain-handler.js';
 

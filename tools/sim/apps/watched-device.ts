@@ -1,6 +1,6 @@
-import { closable } from '../../../device/api/closable.js';
 import type { Device } from '../../../device/api/device.js';
 import type { EventHandler } from '../../../device/api/events/publish-subscribe.js';
+import { closable } from '../../../shared/base/closable.js';
 import type { InterfaceDescriptor } from '../../../shared/protocol/interface.js';
 import { listenerTopic, PUBLISHED } from '../../../shared/protocol/topics.js';
 import { addressOf, type Reference } from '../../../shared/protocol/values/wire.js';

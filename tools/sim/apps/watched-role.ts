@@ -1,7 +1,7 @@
 import { checkConcurrency } from '../../../device/api/call-options.js';
-import { closable } from '../../../device/api/closable.js';
 import type { Subscription } from '../../../device/api/events/subscription.js';
 import { type Call, DEFAULT_CONCURRENCY, RunningCall } from '../../../device/core/handlers.js';
+import { closable } from '../../../shared/base/closable.js';
 import { messageOf } from '../../../shared/base/errors.js';
 import { DeclaredException, type InterfaceDescriptor } from '../../../shared/protocol/interface.js';
 import type { Share, Sighting } from '../check/trace.js';
