@@ -299,7 +299,7 @@ export const PLANTS = {
   'invariant 5: a body that changes between copies': {
     file: 'device/core/outbox.ts',
     find: 'tuple.body = new Uint8Array(tuple.body);',
-    put: 'tuple.body = new Uint8Array(tuple.body.length);',
+    put: 'tuple.body = tuple.body.map((byte, index, { length }) => (index === length - 1 ? byte ^ 1 : byte));',
   },
   'invariant 6: a lane that never asks for its turn': {
     file: 'mediator/queues/lane.ts',

@@ -199,12 +199,11 @@ export class ServiceStories {
     }
     story.maker = { life, serial: this.#serial++ };
     history.tell(life.name, `makes job ${n}: ${show({ ...plan, atMs: '', from: '' })}`);
+    const method = plan.style === 'reqres' ? 'ask' : 'tell';
     const made =
       plan.style === 'publish'
         ? device.publish({ job: n }, options)
-        : device
-            .stub(Jobs, 'service:jobs')
-            [plan.style === 'reqres' ? 'ask' : 'tell']({ job: n }, { ...options, affinity });
+        : device.stub(Jobs, 'service:jobs')[method]({ job: n }, { ...options, affinity });
     made.then(
       (answer: unknown) => {
         history.tell(life.name, `job ${n} resolves`);
