@@ -28,7 +28,8 @@ export async function openShell(folder: string) {
   let typed = 0;
   async function type(line: string) {
     const mark = `[command ${++typed} ended with`;
-    shell.child.stdin.write(`${line}\necho "${mark} $?]"\n`);
+    // A job that shared the shell's input could make it non-blocking, which ends the shell.
+    shell.child.stdin.write(`{ ${line}\n} </dev/null\necho "${mark} $?]"\n`);
     await sees(mark);
     expect(printed()).toContain(`${mark} 0]`);
   }
