@@ -512,6 +512,23 @@ inEachBrowser(({ name, launch, files, open }) => {
     expect([await markOf(tablet), reports, (await countersOf(north)).handshakes]).toEqual([1, [1, 2], 3]);
   });
 
+  test('a page that falls asleep while an acknowledgement is on its way goes on when it wakes', async () => {
+    const { origin, options, reports } = await scene();
+    const page = await open(origin);
+    await joinAs(page, options);
+    await page.evaluate(() => {
+      const [{ now }, { get }] = [Date, Object.getOwnPropertyDescriptor(MessageEvent.prototype, 'data')];
+      Object.defineProperty(MessageEvent.prototype, 'data', {
+        get() {
+          Date.now = () => now() + 3_600_000;
+          return get.call(this);
+        },
+      });
+    });
+    for (const battery of [1, 2]) await report(page, [battery], 'consumed');
+    expect(reports).toEqual([1, 2]);
+  });
+
   test('a page comes back from the back-forward cache as the same process', async ({ skip }) => {
     if (name !== 'Chromium') skip('Firefox loads a page anew if it had a WebSocket.');
     const { origin, options, north, tablet } = await scene();
