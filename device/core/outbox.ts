@@ -603,6 +603,9 @@ export class Outbox implements ServiceQueueOwner, Auditable {
     if (as === 'stored') tuple.becomeStored();
     else tuple.becomeAwaitingReply();
     if (wasSafe) return;
+    // A process that died before it had finished a call may have left the same reply.
+    const twin = queue.safe.get(tuple.route.stream, tuple.seq);
+    if (twin !== undefined) this.remove(twin);
     queue.safe.set(tuple.route.stream, tuple.seq, tuple);
     this.#oneLessUnsafe();
     this.#reportStored(queue);

@@ -27,6 +27,9 @@ function judge(history: History, { event, start }: Receipt, earlier: readonly Re
   const what = `${start.life.name} (${start.handler}) got ${nameOf(event)}`;
   // An event that comes again after a restart has overtaken nothing, but the new process too gets its share in order.
   const isRerun = earlier.some((other) => other.event === event);
+  // Later events may pass one that its handler has given back, also in the program's next run.
+  if (start.redelivered && earlier.some((other) => other.event === event && other.start.timesGivenBack !== undefined))
+    return undefined;
   const overtaker = earlier.find(
     (other) =>
       other.event.past.has(event) && (!isRerun || (other.start.life === start.life && other.start.run === start.run)),

@@ -48,6 +48,11 @@ test.each([
     'a host does not wait for events that it turned down, and that went to another host meanwhile',
   ],
   ['wiped-founder-knows-no-home', "a wiped mediator that cannot ask a device's home marks what may have run"],
+  ['same-reply-from-two-processes', 'a reply that the next process writes again is kept once'],
+  [
+    'purged-call-runs-in-cut-off-domain',
+    'the letter of a purged call that ran behind a partition says that it may have',
+  ],
   ['last-handshake-of-dead-mediator', "a dead process's last handshake is not taken for a second mediator"],
 ])('the saved schedule %s: %s', async (name) => {
   expect((await play(scheduleOf(saved(name)))).breaches).toEqual([]);

@@ -148,8 +148,11 @@ export class Reconciler {
     const { deadLetters, links, tuples } = this.#parts;
     const { route, seq } = letter;
     // Marks follow a device, so those of the domain that delivered the call may be here by now.
-    if (verdict === VERDICT.over || tuples.find(route.mailbox)?.marks.has(route.streamKey, seq) === true)
+    if (verdict === VERDICT.over || tuples.find(route.mailbox)?.marks.has(route.streamKey, seq) === true) {
+      // A domain that had not heard of the purge may have delivered its copy.
+      if (letter.record.cause === 'purged') deadLetters.update(letter, { beforeRestart: true });
       deadLetters.consumed(route.streamKey, seq);
+    }
     if (verdict > 0) this.#giveWayTo(letter, verdict, domain);
     if (links.joined && this.unheardOf(letter).length === 0) deadLetters.update(letter, { confirmed: true });
   }
