@@ -93,7 +93,10 @@ function missingEvents(history: History, owed: readonly Made[]): string[] {
           (start.life === life || (isLasting && start.life.host === life.host && start.endedAtMs !== undefined));
         return (life.bornAtMs < 0 || made.isEpilogue || isLasting) && !made.starts.some(isHandledBy);
       });
-    const missing = owed.filter((made) => isMatchedFor(history, made, life.host) && isMissing(made));
+    const isSetAside = ({ setAsideBy }: Made): boolean => setAsideBy.some(({ host }) => host === life.host);
+    const missing = owed.filter(
+      (made) => isMatchedFor(history, made, life.host) && isMissing(made) && !isSetAside(made),
+    );
     const dropped = history.schedule.limits.mailboxTuples ? toldOf(history.livesOf(life.host), 'overflow') : 0;
     if (missing.length <= dropped) return [];
     return [`${life.name} was told of ${dropped} dropped events, and missed ${missing.map(nameOf).join(', ')}`];

@@ -155,7 +155,7 @@ const keptKeys: Check = function* (history, made) {
     !later.ok &&
     (made.isRefused ||
       (later.code === 'cancelled' && made.isCancelled) ||
-      (later.code === 'aborted' && mayBePurged(history, made)) ||
+      (later.code === 'aborted' && (made.setAsideBy.length > 0 || mayBePurged(history, made))) ||
       (later.code === 'deadline_exceeded' && later.atMs >= made.atMs + made.leaseMs));
   if (made.laterOutcomes.some((later) => (later.ok ? later.value !== outcome.value : !hasExpired(later)))) {
     yield { rule: 'wrong result', detail: `the key of ${nameOf(made)} gave another outcome after a restart` };
