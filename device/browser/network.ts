@@ -70,13 +70,8 @@ function openStream(clock: BrowserClock, to: Endpoint, signal: AbortSignal | und
       signal?.removeEventListener('abort', release);
       resolve(carrier);
     };
-    socket.onmessage = ({ data }) => {
-      // This may find a jump. An acknowledgement from before it would make the whole sleep pass for a round trip.
-      clock.now();
-      if (socket.readyState !== socket.OPEN) return;
-      if (data instanceof ArrayBuffer) carrier.receive?.(new Uint8Array(data), to);
-      else end(0);
-    };
+    socket.onmessage = ({ data }) =>
+      data instanceof ArrayBuffer ? carrier.receive?.(new Uint8Array(data), to) : end(0);
     socket.onclose = ({ code }) => end(code);
     signal?.addEventListener('abort', release);
     clock.jumpListeners.add(abandon);

@@ -43,7 +43,16 @@ import {
   WELCOME,
   writeClose,
 } from './packets.js';
-import { type Ack, ACK_RANGES, covers, DatagramSize, readAck, ReceivedPackets, Recovery } from './recovery.js';
+import {
+  type Ack,
+  ACK_RANGES,
+  covers,
+  DatagramSize,
+  FROZEN_MS,
+  readAck,
+  ReceivedPackets,
+  Recovery,
+} from './recovery.js';
 import { ReceiveStreams, type Segment, SendStreams } from './streams.js';
 
 const AMPLIFICATION_FACTOR = 3;
@@ -405,8 +414,6 @@ class Transmitter {
   }
 }
 
-/** A timer this late means that the process was stopped or the machine asleep. */
-const FROZEN_MS = 1_000;
 /** Rounding can ring a timer a hair early; waiting out the rest might never move the clock. */
 const TIMER_SLACK_MS = 0.001;
 /** An owner may be holding back while this much is queued, so it gets a `beforeSend` when some of it clears. */

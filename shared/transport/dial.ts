@@ -21,6 +21,7 @@ import {
   READY,
   WELCOME,
 } from './packets.js';
+import { FROZEN_MS } from './recovery.js';
 
 /** The wait after each hello. The address is given up after the last. */
 const HELLO_WAITS_MS = [200, 300, 500, 500, 750, 750, 1_000];
@@ -62,6 +63,7 @@ export class Dial {
   #knockId: number | undefined;
   #carrier: Carrier | undefined;
   #timer: Timer | undefined;
+  #nextHelloAtMs = Infinity;
   #over = false;
 
   constructor(
@@ -116,6 +118,8 @@ export class Dial {
     const waitMs = HELLO_WAITS_MS[attempt];
     if (waitMs === undefined) return this.#fail('no answer');
     const { clock, random, keys, credentials } = this.#options;
+    this.#forgetIfFrozen();
+    this.#nextHelloAtMs = clock.now() + waitMs;
     const id = this.#newId();
     const handshake = new Handshake('dialler', id, keys, random, credentials?.());
     const noise = handshake.writeHello();
@@ -124,8 +128,14 @@ export class Dial {
     carrier.send(encodeHello(id, noise), this.#remote);
   }
 
+  /** An answer that has waited through a pause would pass it off as a round trip, for a handshake that may be forgotten. */
+  #forgetIfFrozen(): void {
+    if (this.#options.clock.now() - this.#nextHelloAtMs > FROZEN_MS) this.#hellos.clear();
+  }
+
   #receive(carrier: Carrier, datagram: Uint8Array): void {
     if (datagram.length < PREFIX_BYTES) return;
+    this.#forgetIfFrozen();
     const id = connectionIdOf(datagram);
     const hello = this.#hellos.get(id);
     if (hello === undefined && id !== this.#knockId) return;

@@ -110,6 +110,8 @@ const REMEMBERED_ENTRIES = 4_096;
 const REMEMBERED_MS = 10_000;
 /** With this many half open, a hello needs a cookie, so that hellos from forged addresses push nobody out. */
 const CROWDED_ENTRIES = 1_024;
+/** No dialler waits longer for a welcome, so a slower finish was held up by a pause. RFC 9002's guess then stands in. */
+const HANDSHAKE_RTT_MS = { longest: 4_000, unknown: 333 } as const;
 
 export interface ListenerOptions {
   readonly clock: Clock;
@@ -319,6 +321,7 @@ export class Listener {
   ): Connection {
     const { clock, random, carrier, maxMessageBytes, maxDatagramBytes } = this.#options;
     const id = cipher.connectionId;
+    const tookMs = clock.now() - sinceMs;
     const connection: Connection = new Connection({
       clock: this.#connectionsClock,
       random,
@@ -332,7 +335,7 @@ export class Listener {
       keepaliveMs,
       maxMessageBytes,
       maxDatagramBytes,
-      handshakeRttMs: clock.now() - sinceMs,
+      handshakeRttMs: tookMs > HANDSHAKE_RTT_MS.longest ? HANDSHAKE_RTT_MS.unknown : tookMs,
       ended: (_cause, farewell) => {
         this.#connections.delete(id);
         // Only the handshake's address is sure to be validated, and a farewell may be larger than what prompts it.

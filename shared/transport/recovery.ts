@@ -565,6 +565,8 @@ export class DatagramSize {
   }
 }
 
+/** A timer this late means that the process was stopped or the machine asleep. */
+export const FROZEN_MS = 1_000;
 const TIMER_GRANULARITY_MS = 1;
 /** Backing off further would leave too few probes before the link is given up. */
 const LONGEST_PROBE_BACKOFF_MS = 500;
@@ -606,6 +608,8 @@ export class Recovery {
   #largestAcked = -1;
   #lossAtMs = Infinity;
   #probeFromMs = 0;
+  /** A packet from before this has waited through a pause, and its age is no round trip. */
+  #resumedAtMs = -Infinity;
   #reorderedPackets = 3;
   #reorderedRtts = 9 / 8;
   #lastLost = -1;
@@ -635,6 +639,7 @@ export class Recovery {
   }
 
   handleSent(number: number, bytes: number, segments: Segment[] | undefined, probesSize: boolean, nowMs: number): void {
+    this.#noticePause(nowMs);
     const flightBytes = this.congestion.inFlightBytes + bytes;
     const packet: SentPacket = { number, sentAtMs: nowMs, bytes, flightBytes, segments, probesSize, next: undefined };
     if (this.#newest === undefined) this.#oldest = packet;
@@ -646,6 +651,7 @@ export class Recovery {
   }
 
   handleAck({ largest, delayMs, ranges }: Ack, nowMs: number): void {
+    this.#noticePause(nowMs);
     this.#largestAcked = Math.max(this.#largestAcked, largest);
     if (this.#lastLost >= 0) this.#noticeReordering(ranges);
     let progressed = false;
@@ -657,7 +663,7 @@ export class Recovery {
         previous = packet;
         continue;
       }
-      if (packet.number === largest) this.#sampleRtt(packet, delayMs, nowMs);
+      if (packet.number === largest && packet.sentAtMs >= this.#resumedAtMs) this.#sampleRtt(packet, delayMs, nowMs);
       this.#unlink(packet, previous);
       this.#handleAcked(packet);
       progressed = true;
@@ -671,6 +677,7 @@ export class Recovery {
 
   /** Call once `wakeAtMs` has come. Returns whether to send probes. */
   handleTimeout(nowMs: number): boolean {
+    this.#noticePause(nowMs);
     if (this.#lossAtMs < Infinity) {
       this.#detectLoss(nowMs);
       return false;
@@ -692,6 +699,11 @@ export class Recovery {
 
   clear(): void {
     this.#oldest = this.#newest = undefined;
+  }
+
+  /** The timer is long overdue if this process was frozen, or has let a peer rest that may be. */
+  #noticePause(nowMs: number): void {
+    if (nowMs - this.#probeFromMs > FROZEN_MS && nowMs - this.wakeAtMs > FROZEN_MS) this.#resumedAtMs = nowMs;
   }
 
   #handleAcked({ bytes, sentAtMs, segments, probesSize }: SentPacket): void {

@@ -54,6 +54,7 @@ test.each([
     'the letter of a purged call that ran behind a partition says that it may have',
   ],
   ['last-handshake-of-dead-mediator', "a dead process's last handshake is not taken for a second mediator"],
+  ['asleep-before-a-welcome', 'a device that sleeps in a handshake does not time its sleep'],
 ])('the saved schedule %s: %s', async (name) => {
   expect((await play(scheduleOf(saved(name)))).breaches).toEqual([]);
 });

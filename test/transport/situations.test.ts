@@ -210,6 +210,56 @@ test('a device that was frozen for ten minutes is back within half a second of w
   await world.until(() => mediator.ends.length === 2, 500);
 });
 
+/** A process that can be stopped. What comes meanwhile waits, and is handled before or after its overdue timers. */
+function stoppable(world, first: 'input' | 'timers') {
+  let wakesAtMs = 0;
+  const whenAwake = (kind, callback) =>
+    world.nowMs < wakesAtMs ? world.after(wakesAtMs - world.nowMs + (kind === first ? 0 : 0.01), callback) : callback();
+  const after = (delayMs, callback) => {
+    let isCancelled = false;
+    world.after(delayMs, () => whenAwake('timers', () => isCancelled || callback()));
+    return { cancel: () => (isCancelled = true) };
+  };
+  return {
+    clock: { ...world.clock(), after },
+    stopFor: (ms) => (wakesAtMs = world.nowMs + ms),
+    holdInput(isOurs) {
+      const deliver = world.deliver.bind(world);
+      world.deliver = (datagram, from, to) =>
+        isOurs(to) ? whenAwake('input', () => deliver(datagram, from, to)) : deliver(datagram, from, to);
+    },
+  };
+}
+
+test.each([
+  ['device', 'input', 3_000],
+  ['device', 'timers', 3_000],
+  ['device', 'input', 15_000],
+  ['device', 'timers', 15_000],
+  ['mediator', 'input', 8_000],
+  ['mediator', 'timers', 8_000],
+] as const)('a %s that wakes to its %s after %d ms takes no pause for a round trip', async (side, first, pauseMs) => {
+  // The pause begins at each step of the handshake, and of the exchange that follows it.
+  for (let fromMs = 5; fromMs < 70; fromMs += 10) {
+    const world = new World();
+    const process = stoppable(world, first);
+    process.holdInput((to) => (to.port === 7400) === (side === 'mediator'));
+    const optionsOf = (name) => (name === side ? { clock: process.clock } : {});
+    const mediator = world.addMediator('10.0.0.1', optionsOf('mediator'));
+    const device = world.addDevice([mediator.endpoint], optionsOf('device'));
+    await world.run(fromMs);
+    const { ends } = side === 'device' ? device : mediator;
+    ends[0]?.connection.ping();
+    await world.run(1);
+    process.stopFor(pauseMs);
+    await world.run(pauseMs + 1);
+    for (const { connection } of ends) expect(connection.rttMs).toBeLessThan(500);
+    await world.run(4_000);
+    device.ends.at(-1).connection.send(Buffer.from('awake'), 0);
+    await world.until(() => mediator.ends.flatMap(texts).includes('awake'), 100);
+  }
+});
+
 test('a storm of five times the handshake rate gets through over UDP, while a member is served', async () => {
   const handshakesPerSecond = 60;
   const world = Object.assign(new World(), { streams: true });
