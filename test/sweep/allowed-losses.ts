@@ -338,9 +338,12 @@ export function mayBeRefused(history: History, made: Made, code: string, atMs: n
   return refusals.some((step) => {
     const { what, peer, isReply } = step;
     if (what !== 'heard refused' || isReply || peer === undefined || step.atMs > atMs) return false;
+    // A refusal that a device hears on waking was given as it fell asleep.
+    const sleep = history.faultsOf(step.host, 'suspend').find((fault) => overlaps(fault, step.atMs - 1, step.atMs));
+    const givenAtMs = sleep === undefined ? [step.atMs] : [step.atMs, sleep.atMs];
     return (
       (code === strictCode && isRefusedAsTooMuch(history, made, step)) ||
-      (how !== undefined && hadBadDisk(history, peer, step.atMs, how)) ||
+      (how !== undefined && givenAtMs.some((momentMs) => hadBadDisk(history, peer, momentMs, how))) ||
       (code === 'resource_exhausted' && mayHaveFilledMailbox(history, made, peer, step.atMs))
     );
   });
