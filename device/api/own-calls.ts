@@ -5,7 +5,7 @@ import { publicId, Tuple } from '../../shared/protocol/tuple.js';
 import type { OutboxEntry } from '../core/events.js';
 import type { KeptCall } from '../core/kept-calls.js';
 import { asCallError, cancelled, describe, Operation } from '../core/operations.js';
-import type { Outgoing } from '../core/outbox-queue.js';
+import type { OutboxQueue, Outgoing } from '../core/outbox-queue.js';
 import { checkListener, checkSignal, checkTime } from './call-options.js';
 import { replyReader } from './calls.js';
 import type { FleetOptions } from './fleet.js';
@@ -35,6 +35,8 @@ export class OwnCalls {
   readonly #parts: Parts;
   /** The last of a page may have left by the time that the next is asked for. */
   readonly #pageEnds = new Map<string, number>();
+  /** The last of each queue that a page has shown. The next page looks on from there. */
+  readonly #shown = new WeakMap<OutboxQueue, Outgoing>();
   readonly #cancelling = new Map<string, Promise<Cancellation>>();
 
   constructor(parts: Parts) {
@@ -49,7 +51,7 @@ export class OwnCalls {
       throw invalid(`limit is ${quote(limit)}. Give a whole number, 1 or more.`);
     const from = after === undefined ? 0 : (this.#pageEnds.get(after) ?? outbox.find(after)?.serial);
     if (from === undefined) throw invalid(`after is ${quote(after)}. Give the id of the last call on the page before.`);
-    const page = outbox.unfinishedAfter(from, limit);
+    const page = this.#unfinishedAfter(from, limit);
     const last = page.at(-1);
     if (this.#pageEnds.size >= REMEMBERED_PAGE_ENDS) this.#pageEnds.clear();
     if (last !== undefined) this.#pageEnds.set(publicId(last), last.serial);
@@ -57,9 +59,8 @@ export class OwnCalls {
   }
 
   keyed(): KeptCall[] {
-    const { calls, outbox } = this.#parts;
-    const unsent = outbox.unfinishedAfter(0, Infinity).filter(({ key, stage }) => key !== '' && stage === 'queued');
-    return calls.kept.list(new Set(unsent.map(publicId)));
+    const unsent = this.#unfinishedAfter(0, Infinity).filter(({ key, stage }) => key !== '' && stage === 'queued');
+    return this.#parts.calls.kept.list(new Set(unsent.map(publicId)));
   }
 
   async cancel(idOrKey: string): Promise<Cancellation> {
@@ -107,6 +108,20 @@ export class OwnCalls {
     } catch (error) {
       throw asCallError(error);
     }
+  }
+
+  /** Oldest first. */
+  #unfinishedAfter(serial: number, limit: number): Outgoing[] {
+    const found: Outgoing[] = [];
+    for (const queue of this.#parts.outbox.queues()) {
+      const shown = this.#shown.get(queue);
+      const first = shown?.hasLeft === false && shown.serial <= serial ? shown : queue.head;
+      for (let [tuple, left] = [first, limit]; tuple !== undefined && left > 0; tuple = tuple.next)
+        if (tuple.serial > serial && tuple.stage !== undefined && found.push(tuple)) left--;
+    }
+    const page = found.sort((a, b) => a.serial - b.serial).slice(0, limit);
+    for (const tuple of page) this.#shown.set(tuple.queue, tuple);
+    return page;
   }
 
   async #takeBack(tuple: Outgoing): Promise<Cancellation> {

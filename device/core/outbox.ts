@@ -5,14 +5,7 @@ import { DEFAULT_LEASE_MS, LARGEST_TUPLE_BYTES, MIB } from '../../shared/base/li
 import { LEVELS, PRIORITIES, type Priority } from '../../shared/base/pipe.js';
 import { randomName } from '../../shared/base/random.js';
 import { NO_HEADER } from '../../shared/protocol/event-header.js';
-import {
-  type Consumed,
-  type Dispatcher,
-  type EventHeader,
-  Kind,
-  Outcome,
-  Withdrawal,
-} from '../../shared/protocol/gen/pdu_pb.js';
+import { type Consumed, type EventHeader, Kind, Outcome, Withdrawal } from '../../shared/protocol/gen/pdu_pb.js';
 import type { Remark, Sink } from '../../shared/protocol/hop.js';
 import { REPLACED } from '../../shared/protocol/replacing.js';
 import { type Auditable, type Auditor, Scheduler } from '../../shared/protocol/scheduler.js';
@@ -44,7 +37,7 @@ import {
 import { OutboxSlots } from './outbox-slots.js';
 import { Recalls } from './recalls.js';
 import { Reports } from './reports.js';
-import { ServiceQueue, type ServiceQueueOwner } from './service-queue.js';
+import { Dispatchers, ServiceQueue, type ServiceQueueOwner } from './service-queue.js';
 import type { Sent, StateFile } from './state-file.js';
 
 /** The share of a full outbox that one eviction tries to free. */
@@ -101,6 +94,7 @@ export class Outbox implements ServiceQueueOwner, Auditable {
   readonly reports: Reports;
   readonly recalls: Recalls;
   readonly slots = new OutboxSlots(this);
+  readonly dispatchers: Dispatchers = new Dispatchers(this);
   readonly auditor: Auditor | undefined;
   connection: Connection | undefined;
   /** Called whenever the last tuple that is not safe anywhere else becomes so. */
@@ -111,8 +105,6 @@ export class Outbox implements ServiceQueueOwner, Auditable {
   readonly #queues: OutboxQueues;
   readonly #leases: Deadlines<Outgoing>;
   readonly #checkAlarm: Alarm;
-  /** By service, as the present mediator has said. Undefined while it is being asked. */
-  readonly #dispatchers = new Map<string, string | undefined>();
   /** The smaller of the device's limits and its mediator's. */
   #limits: TupleLimits;
   /** Of the tuples that are not evicted: at each level, those of that level and higher. */
@@ -169,7 +161,7 @@ export class Outbox implements ServiceQueueOwner, Auditable {
   connect(sink: Sink<Outgoing> | undefined): void {
     for (const queue of this.#queues.all()) queue.disconnect();
     this.connection = undefined;
-    this.#dispatchers.clear();
+    this.dispatchers.forget();
     this.slots.joinAll();
     this.#sink = sink;
     const { state } = this.#context;
@@ -190,14 +182,8 @@ export class Outbox implements ServiceQueueOwner, Auditable {
     return undefined;
   }
 
-  /** The application's calls, oldest first. */
-  unfinishedAfter(serial: number, limit: number): Outgoing[] {
-    const found: Outgoing[] = [];
-    for (const queue of this.#queues.all()) {
-      for (let [tuple, left] = [queue.head, limit]; tuple !== undefined && left > 0; tuple = tuple.next)
-        if (tuple.serial > serial && tuple.stage !== undefined && found.push(tuple)) left--;
-    }
-    return found.sort((a, b) => a.serial - b.serial).slice(0, limit);
+  queues(): Iterable<OutboxQueue> {
+    return this.#queues.all();
   }
 
   entryOf(tuple: Outgoing): OutboxEntry {
@@ -205,19 +191,6 @@ export class Outbox implements ServiceQueueOwner, Auditable {
     const { route, key, body, expiresAtMs, leaseMs, stage = 'queued' } = tuple;
     const [args, age] = [methods.argumentsOf(route, body), Math.max(0, clock.now() - expiresAtMs + leaseMs)];
     return { id: publicId(tuple), key: key || undefined, to: route.to, method: route.method, args, age, stage };
-  }
-
-  dispatcherOf(address: string): string | undefined {
-    if (this.connection !== undefined && !this.#dispatchers.has(address)) {
-      this.#dispatchers.set(address, undefined);
-      this.connection.sink.control({ case: 'register', value: { services: [address.slice('service:'.length)] } });
-    }
-    return this.#dispatchers.get(address);
-  }
-
-  advised({ service, domain }: Dispatcher): void {
-    this.#dispatchers.set(`service:${service}`, domain);
-    for (const queue of this.#queues.all()) if (queue instanceof ServiceQueue) queue.takeTurn();
   }
 
   adaptTo(mediator: TupleLimits): void {
@@ -449,13 +422,15 @@ export class Outbox implements ServiceQueueOwner, Auditable {
   #list(tuple: Outgoing): void {
     if (tuple.route.isInternal) return;
     tuple.serial = ++this.#lastSerial;
-    tuple.stage = 'queued';
-    if (this.#context.outboxListeners.size > 0) this.#context.emit('outbox', this.entryOf(tuple));
+    this.#announce(tuple, 'queued');
   }
 
   /** Without a stage, the call is no longer the application's to see. */
   #advance(tuple: Outgoing, stage: 'stored' | undefined): void {
-    if (tuple.stage === undefined || tuple.stage === stage) return;
+    if (tuple.stage !== undefined && tuple.stage !== stage) this.#announce(tuple, stage);
+  }
+
+  #announce(tuple: Outgoing, stage: Outgoing['stage']): void {
     tuple.stage = stage;
     if (this.#context.outboxListeners.size > 0)
       this.#context.emit('outbox', { ...this.entryOf(tuple), stage: stage ?? 'finished' });

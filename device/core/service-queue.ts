@@ -1,16 +1,46 @@
 import { create, toBinary } from '@bufbuild/protobuf';
 import type { Timer } from '../../shared/base/clock.js';
-import { ServiceTermsSchema } from '../../shared/protocol/gen/pdu_pb.js';
+import { type Dispatcher, ServiceTermsSchema } from '../../shared/protocol/gen/pdu_pb.js';
 import { mergeNotes, Route } from '../../shared/protocol/tuple.js';
 import type { Context } from './context.js';
-import { CallQueue, type Outgoing, type QueueOwner } from './outbox-queue.js';
+import { CallQueue, type OutboxQueue, type Outgoing, type QueueOwner } from './outbox-queue.js';
 
 /** How long new calls wait for those at the former dispatcher to finish, and how soon that is tried again. */
 const CHANGE_MS = { wait: 1_000, again: 30_000 } as const;
 
 export interface ServiceQueueOwner extends QueueOwner {
-  /** Where the present mediator says that calls to a service should go. It is asked, if it has not said. */
-  dispatcherOf(address: string): string | undefined;
+  readonly dispatchers: Dispatchers;
+  queues(): Iterable<OutboxQueue>;
+}
+
+/** Where the present mediator says that the calls to each service should go. */
+export class Dispatchers {
+  readonly #owner: ServiceQueueOwner;
+  /** By address. Undefined while the mediator is being asked. */
+  readonly #domains = new Map<string, string | undefined>();
+
+  constructor(owner: ServiceQueueOwner) {
+    this.#owner = owner;
+  }
+
+  /** The mediator is asked, if it has not said. */
+  domainOf(address: string): string | undefined {
+    const { connection } = this.#owner;
+    if (connection !== undefined && !this.#domains.has(address)) {
+      this.#domains.set(address, undefined);
+      connection.sink.control({ case: 'register', value: { services: [address.slice('service:'.length)] } });
+    }
+    return this.#domains.get(address);
+  }
+
+  advised({ service, domain }: Dispatcher): void {
+    this.#domains.set(`service:${service}`, domain);
+    for (const queue of this.#owner.queues()) if (queue instanceof ServiceQueue) queue.takeTurn();
+  }
+
+  forget(): void {
+    this.#domains.clear();
+  }
 }
 
 /**
@@ -69,7 +99,7 @@ export class ServiceQueue extends CallQueue {
 
   #domainFor({ previous }: Outgoing): string | undefined {
     const { clock } = this.#context;
-    const advised = this.#owner.dispatcherOf(this.name);
+    const advised = this.#owner.dispatchers.domainOf(this.name);
     const former = previous?.route.domain ?? advised;
     if (advised === undefined || former === advised) return advised;
     if (clock.now() - this.#changeBeganAtMs > CHANGE_MS.again) {

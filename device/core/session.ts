@@ -146,7 +146,7 @@ export class DeviceSession {
       case 'consumed':
         return outbox.consumed(pdu.value);
       case 'dispatcher':
-        return outbox.advised(pdu.value);
+        return outbox.dispatchers.advised(pdu.value);
       case 'reported':
         return outbox.reports.reported(pdu.value.request);
       case 'recallAnswer':
