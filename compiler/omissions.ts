@@ -24,13 +24,21 @@ export function selectorsOf(union: Union, member: UnionCase | undefined): readon
   return unlabelled && [...(member?.labels ?? []), ...unlabelled];
 }
 
+const verdicts = new WeakMap<Declaration, boolean>();
+
 /** Whether a sender may leave out anything in it, at any depth. */
 export function allowsOmissions(declaration: Declaration): boolean {
+  const known = verdicts.get(declaration);
+  if (known !== undefined) return known;
   const reached = new Set([declaration]);
   for (const each of reached) {
-    if (omitsOwnPart(each)) return true;
-    for (const inner of typesIn(each).flatMap(declarationsIn)) reached.add(inner);
+    if (verdicts.get(each) ?? omitsOwnPart(each)) {
+      verdicts.set(declaration, true);
+      return true;
+    }
+    if (!verdicts.has(each)) for (const inner of typesIn(each).flatMap(declarationsIn)) reached.add(inner);
   }
+  for (const each of reached) verdicts.set(each, false);
   return false;
 }
 

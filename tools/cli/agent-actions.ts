@@ -1,6 +1,4 @@
 import { setTimeout } from 'node:timers/promises';
-import { analyse } from '../../compiler/compile.js';
-import { formatDiagnostic } from '../../compiler/diagnostics.js';
 import type { Device } from '../../device/api/device.js';
 import type { ConnectOptions } from '../../device/api/options.js';
 import { isThisMachine } from '../../shared/base/endpoint.js';
@@ -12,8 +10,9 @@ import { checkRole, type Role } from '../agent/programs.js';
 import { checkListenable } from '../agent/sockets.js';
 import { Token } from '../agent/token.js';
 import { limitsIn, listenRequestIn, serveRequestIn } from './agent-flags.js';
-import { type SourceFlags, sourceOptions } from './compiler-commands.js';
+import type { SourceFlags } from './compiler-commands.js';
 import { assembleDevice, type Connection, connectionSettings } from './connection.js';
+import { readModel } from './read-model.js';
 import { followStatus, runService, type ServiceFlags, type ServiceHost } from './service.js';
 import { given, readSettingFile } from './settings.js';
 import { printResult } from './terminal.js';
@@ -75,10 +74,7 @@ function loadMapping(flags: AgentFlags): Mapping {
   const generated = flags.idl.find((path) => path.endsWith('.proto'));
   if (generated !== undefined)
     throw invalid(`--idl is ${quote(generated)}. Give the .eidl file that it was made from.`);
-  const { model, diagnostics } = analyse([...flags.idl], sourceOptions(flags));
-  if (model !== undefined) return mapModel(model);
-  for (const diagnostic of diagnostics) process.stderr.write(`${formatDiagnostic(diagnostic)}\n`);
-  throw invalid('The agent did not start, because its interfaces do not compile.');
+  return mapModel(readModel(flags.idl, flags, 'The agent did not start, because its interfaces do not compile.'));
 }
 
 function rolesIn({ serve = [], listenTo = [] }: AgentFlags, mapping: Mapping): Role[] {

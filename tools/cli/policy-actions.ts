@@ -1,5 +1,3 @@
-import { analyse } from '../../compiler/compile.js';
-import { formatDiagnostic } from '../../compiler/diagnostics.js';
 import { type Interface, type Method, scopedName } from '../../compiler/model.js';
 import { Files } from '../../device/api/files/contract.js';
 import { Grants, readPolicy } from '../../mediator/host/policy-file.js';
@@ -7,8 +5,8 @@ import { WatchedFile } from '../../mediator/host/realm-files.js';
 import { invalid, quote } from '../../shared/base/errors.js';
 import { suggest } from '../../shared/base/spelling.js';
 import { Mistake } from '../../shared/node/yaml-file.js';
-import { sourceOptions } from './compiler-commands.js';
 import type { PolicyFlags } from './policy.js';
+import { readModel } from './read-model.js';
 import { counted, printResult } from './terminal.js';
 
 const RIGHTS = ['call', 'serve', 'listen'] as const;
@@ -95,8 +93,6 @@ export function checkPolicy(path: string, flags: PolicyFlags): void {
 }
 
 function interfacesIn(flags: PolicyFlags): Interface[] {
-  const { model, diagnostics } = analyse([...flags.idl], sourceOptions(flags));
-  if (model !== undefined) return model.declarations.filter((each) => each.kind === 'interface');
-  for (const diagnostic of diagnostics) process.stderr.write(`${formatDiagnostic(diagnostic)}\n`);
-  throw invalid('The policy was not checked, because the interfaces do not compile.');
+  const model = readModel(flags.idl, flags, 'The policy was not checked, because the interfaces do not compile.');
+  return model.declarations.filter((each) => each.kind === 'interface');
 }

@@ -1,6 +1,4 @@
-import { analyse } from '../../../compiler/compile.js';
 import { descriptorOf, Raised } from '../../../compiler/descriptor.js';
-import { formatDiagnostic } from '../../../compiler/diagnostics.js';
 import { inputsOf, type Method, type Model, scopedName } from '../../../compiler/model.js';
 import { checkRetain } from '../../../device/api/call-options.js';
 import { clearRetained, createServerStub } from '../../../device/api/calls.js';
@@ -13,7 +11,7 @@ import { suggest } from '../../../shared/base/spelling.js';
 import { isName, isService, parseAddress } from '../../../shared/protocol/address.js';
 import { reading, toJson } from '../../../shared/protocol/json/json-form.js';
 import { isCallable } from '../../../shared/protocol/values/wire.js';
-import { sourceOptions } from '../compiler-commands.js';
+import { readModel } from '../read-model.js';
 import { metadataOf, timeOf, writeOptions } from '../shell/flags.js';
 import { readJson } from '../shell/input.js';
 import { EXIT, type Run } from '../shell/run.js';
@@ -98,10 +96,8 @@ export async function call(run: Run, request: CallRequest): Promise<void> {
 }
 
 function loadMethod(run: Run, { file, method }: CallRequest): Method {
-  const { model, diagnostics } = analyse([file], sourceOptions(run.flags));
-  if (model !== undefined) return findMethod(model, method, file);
-  for (const diagnostic of diagnostics) run.terminal.stderr.write(`${formatDiagnostic(diagnostic)}\n`);
-  throw invalid(`Nothing was called, because ${file} does not compile.`);
+  const failure = `Nothing was called, because ${file} does not compile.`;
+  return findMethod(readModel([file], run.flags, failure, run.terminal.stderr), method, file);
 }
 
 async function argumentsOf(run: Run, method: Method, { input }: CallRequest): Promise<unknown> {
