@@ -20,7 +20,7 @@ export interface EventQueueOwner extends LaneOwner {
   /** On 'wait', `resume` is called when that may have changed. */
   readinessOf(event: Tuple, resume?: () => void): CausalReadiness;
   /** Whether the event waited here for a host that may have gone on without it, until its subscriber came here. */
-  wasHeldUp(event: Entry): boolean;
+  wasHeldUp(event: Entry, readiness: CausalReadiness): boolean;
   /** The next mediator turned events down, and has to be told again when it has them all. */
   eventsTurnedDown(level: number): void;
 }
@@ -48,7 +48,7 @@ export class EventQueue extends Lane {
   protected noteFor(entry: Entry, event: Tuple): Uint8Array | undefined {
     const readiness = this.#mailbox.readinessOf(event, this.resume);
     if (readiness === 'wait') return undefined;
-    const note = this.#mailbox.wasHeldUp(entry) ? mergeNotes(entry.note, HELD_UP) : entry.note;
+    const note = this.#mailbox.wasHeldUp(entry, readiness) ? mergeNotes(entry.note, HELD_UP) : entry.note;
     return readiness === 'ahead' ? mergeNotes(note, AHEAD) : note;
   }
 

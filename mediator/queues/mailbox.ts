@@ -18,11 +18,11 @@ import {
 } from '../../shared/protocol/tuple.js';
 import type { Basics, Fate, Progress } from '../contracts.js';
 import type { WithJournal } from '../store/journal.js';
+import { DroppedEvents } from './dropped-events.js';
 import { type CausalReadiness, type EventCommons, EventQueue, type EventQueueOwner } from './event-queue.js';
 import { CallQueue, type Entry, type Lane } from './lane.js';
 import { type LatestCommons, LatestValues } from './latest-values.js';
 
-export const DROPPED_TABLE = 'dropped';
 export const MARKS_TABLE = 'marks';
 /** Forgetting older runs only means that a stale copy travels on to the receiver, which knows better. */
 const KEPT_RUNS = 32;
@@ -59,6 +59,8 @@ export interface Destination {
 
 /** What mailboxes ask of routing. */
 export interface Router {
+  /** Whether there is another mediator. */
+  readonly isFederated: boolean;
   destinationOf(mailbox: string): Destination;
   /** Whether any mediator may have restarted or been cut off since then. */
   hadTroubleSince(atMs: number): boolean;
@@ -79,10 +81,7 @@ export class Mailbox implements EventQueueOwner {
   readonly marks: StreamMarks;
   /** By key. */
   readonly lanes = new Map<string, Lane>();
-  /** Event copies dropped for lack of room, of which the next hop is not known to have heard. */
-  dropped = 0;
-  /** How many of them the present sink has been told of. */
-  #droppedTold = 0;
+  readonly dropped: DroppedEvents;
   readonly #byShare = new MultiMap<string, Lane>();
   readonly #commons: MailboxCommons;
   readonly #router: Router;
@@ -93,7 +92,10 @@ export class Mailbox implements EventQueueOwner {
   #marksSent = 0;
   /** The streams with skipped calls of which the sink has yet to hear. */
   #skipped: Set<string> | undefined;
-  /** When the owner last came here from another host. */
+  /**
+   * When the owner last came here from another host, or may have. A mediator that was cut off never hears of a stay
+   * elsewhere that has ended meanwhile, and one that restarts forgets, so in a federation every attachment counts.
+   */
   #cameAtMs = -Infinity;
 
   constructor(commons: MailboxCommons, router: Router, name: string) {
@@ -102,6 +104,8 @@ export class Mailbox implements EventQueueOwner {
     this.#commons = commons;
     this.#router = router;
     this.#destination = router.destinationOf(name);
+    this.dropped = new DroppedEvents(commons, name);
+    this.dropped.redirect(this.#destination.sink);
   }
 
   get isLocal(): boolean {
@@ -109,7 +113,7 @@ export class Mailbox implements EventQueueOwner {
   }
 
   get isEmpty(): boolean {
-    return this.lanes.size === 0 && this.marks.isEmpty && this.dropped === 0 && this.#latest?.isEmpty !== false;
+    return this.lanes.size === 0 && this.marks.isEmpty && this.dropped.count === 0 && this.#latest?.isEmpty !== false;
   }
 
   get latest(): LatestValues {
@@ -179,11 +183,12 @@ export class Mailbox implements EventQueueOwner {
     const [before, now] = [this.#destination, this.#router.destinationOf(this.name)];
     const hasMoved = now.sink !== before.sink || now.epoch !== before.epoch;
     this.#destination = now;
-    if (now.isLocal && !before.isLocal) this.#cameAtMs = this.#commons.clock.now();
-    if (hasMoved && now.sink !== undefined) {
-      if (now.process === undefined || now.process !== this.#markedProcess) this.#sendMarks();
-      this.#droppedTold = 0;
-      this.#tellDropped();
+    const mayHaveBeenAway = hasMoved && now.process !== undefined && this.#router.isFederated;
+    if (now.isLocal && (!before.isLocal || mayHaveBeenAway)) this.#cameAtMs = this.#commons.clock.now();
+    if (hasMoved) {
+      if (now.sink !== undefined && (now.process === undefined || now.process !== this.#markedProcess))
+        this.#sendMarks();
+      this.dropped.redirect(now.sink);
     }
     for (const lane of this.lanes.values()) {
       if (hasMoved) lane.redirect(now.sink, now.wants(lane.name, lane.level));
@@ -196,20 +201,6 @@ export class Mailbox implements EventQueueOwner {
     if (news.length === 0) return;
     this.marks.persist();
     this.#sendMarks(news);
-  }
-
-  addDropped(count: number): void {
-    this.dropped += count;
-    this.#commons.journal.record(DROPPED_TABLE, this.name, () =>
-      this.dropped > 0 ? Buffer.from(`${this.dropped}`) : undefined,
-    );
-    this.#commons.clock.soon(() => this.#tellDropped());
-  }
-
-  droppedHeard(count: number, by: Sink<Entry>): void {
-    if (by !== this.#destination.sink || !(count > 0 && count <= this.#droppedTold)) return;
-    this.#droppedTold -= count;
-    this.addDropped(-count);
   }
 
   storesAtOnce({ kind }: Route): boolean {
@@ -292,10 +283,11 @@ export class Mailbox implements EventQueueOwner {
     return this.#destination.readinessOf?.(event, resume) ?? 'ready';
   }
 
-  wasHeldUp({ expiresAtMs, leaseMs }: Entry): boolean {
+  wasHeldUp({ expiresAtMs, leaseMs }: Entry, readiness: CausalReadiness): boolean {
     const writtenAtMs = expiresAtMs - leaseMs;
     const isOld = this.#cameAtMs - writtenAtMs > this.#commons.limits.causalWaitMs;
-    return isOld && this.isLocal && this.#router.hadTroubleSince(writtenAtMs);
+    // A link that is silent, and not yet given up, shows only in a wait that has run out.
+    return isOld && this.isLocal && (readiness === 'ahead' || this.#router.hadTroubleSince(writtenAtMs));
   }
 
   eventsTurnedDown(level: number): void {
@@ -334,13 +326,6 @@ export class Mailbox implements EventQueueOwner {
     const progress = this.progressOf(streamKey, seq);
     const departure = { mailbox: this.name, lane, streamKey, seq, route, remark: undefined, progress };
     this.#commons.observer.finished({ ...departure, fate: 'replaced' });
-  }
-
-  #tellDropped(): void {
-    const { sink } = this.#destination;
-    if (sink === undefined || this.dropped === this.#droppedTold) return;
-    sink.control({ case: 'dropped', value: { mailbox: this.name, count: this.dropped - this.#droppedTold } });
-    this.#droppedTold = this.dropped;
   }
 
   #sendMarks(streams?: readonly string[]): void {

@@ -8,11 +8,12 @@ import { type Auditable, FILES_INTERFACE, Scheduler } from '../../shared/protoco
 import { NO_BYTES, type Route, splitLaneKey, type Tuple } from '../../shared/protocol/tuple.js';
 import type { Loss } from '../contracts.js';
 import { type ExpiredRow, EXPIRY_BYTES, type LaneTotals, type StoredRecord } from '../store/store.js';
+import { DROPPED_TABLE } from './dropped-events.js';
 import { type EventQueue, EventStoreDelay } from './event-queue.js';
 import { expireRow } from './expiry.js';
 import type { Entry, Lane, QueueContext } from './lane.js';
 import { LATEST_TABLE } from './latest-values.js';
-import { DROPPED_TABLE, Mailbox, type MailboxCommons, MARKS_TABLE, type Router } from './mailbox.js';
+import { Mailbox, type MailboxCommons, MARKS_TABLE, type Router } from './mailbox.js';
 import { Purges } from './purges.js';
 
 const SWEEP_MS = 1_000;
@@ -97,9 +98,7 @@ export class TupleManager implements Auditable {
     const mailboxOf = ({ key }: StoredRecord): Mailbox => this.mailbox(key.slice(0, key.indexOf(' ')));
     for (const record of await store.records(MARKS_TABLE)) mailboxOf(record).marks.restore(record);
     for (const record of await store.records(LATEST_TABLE)) mailboxOf(record).latest.restore(record);
-    for (const { key, value } of await store.records(DROPPED_TABLE)) {
-      this.mailbox(key).dropped = Number(Buffer.from(value).toString());
-    }
+    for (const { key, value } of await store.records(DROPPED_TABLE)) this.mailbox(key).dropped.restore(value);
     this.#sweep();
   }
 
@@ -157,9 +156,7 @@ export class TupleManager implements Auditable {
       }
       counts.dropped++;
       this.#noteLoss('dropped', name, tuple, undefined);
-      mailbox.addDropped(1);
-      // The count is all that is left of the copy, so the copy is not let go of before the count is safe.
-      return journal.afterAttempt(() => upstream.answer(Outcome.PASSED));
+      return mailbox.dropped.add(1, () => upstream.answer(Outcome.PASSED));
     }
     if (lane.whenFull === 'refuse') {
       if (this.isBusy(route.level, allowedLoad)) return upstream.answer(Outcome.BUSY);

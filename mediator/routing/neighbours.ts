@@ -68,6 +68,10 @@ export class Neighbours {
     return this.#links.joined && this.unreachable.length === 0;
   }
 
+  get isAlone(): boolean {
+    return this.#links.joined && this.#links.domains.length === 0;
+  }
+
   /** Infinity for one that can be reached. */
   unreachableSince(domain: string): number {
     if (this.#hops.has(domain) || domain === this.#context.domain) return Infinity;

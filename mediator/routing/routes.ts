@@ -183,6 +183,10 @@ export class Routes implements Router {
     return lane === '' || lane.startsWith('$') || connection?.lanes.has(lane) === true ? 'busy' : 'not_served';
   }
 
+  get isFederated(): boolean {
+    return !this.#parts.neighbours.isAlone;
+  }
+
   get mayNameOthers(): boolean {
     return this.#parts.mayNameOthers();
   }

@@ -34,7 +34,7 @@ export class LocalPipe implements Pipe {
       arrived,
       receipt: (entry, outcome, remark) => entry.lane.receipt(entry, outcome, remark),
       control(pdu) {
-        if (pdu.case === 'dropped') mailbox().droppedHeard(pdu.value.count, sink);
+        if (pdu.case === 'dropped') mailbox().dropped.heard(pdu.value.count, sink);
         const names = pdu.case === 'register' ? pdu.value.open : [];
         for (const lane of names.flatMap((name) => mailbox().lanesOf(name))) lane.startOver();
       },

@@ -321,7 +321,7 @@ export class DeviceSession implements ConnectedDevice, GuardedConnection, PathWa
     else if (pdu.case === 'recallAnswer')
       this.#parts.recalls.passOn({ ...pdu.value, mailbox: this.greeting.device, isFinal: true }, { mayForward: true });
     else if (pdu.case === 'stuck') admission.stuck(this);
-    else if (pdu.case === 'dropped') tuples.find(this.greeting.device)?.droppedHeard(pdu.value.count, this);
+    else if (pdu.case === 'dropped') tuples.find(this.greeting.device)?.dropped.heard(pdu.value.count, this);
     else if (pdu.case === 'farewell' && ++this.#farewells === FAREWELL_CHANNELS.length) {
       devices.leave(this, { ended: true });
       this.close();

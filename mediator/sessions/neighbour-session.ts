@@ -40,7 +40,7 @@ import { EventPath, type EventService } from '../services/events/event-service.j
 import type { AccessControl, GuardedConnection } from './access-control.js';
 import type { DeviceAdmission } from './device-admission.js';
 
-type Context = Needs<'limits' | 'domain' | 'clock' | 'counts' | 'journal'>;
+type Context = Needs<'limits' | 'domain' | 'clock' | 'counts'>;
 
 /** Besides four round trips, for the other paths that open together with a relayed one. */
 const PATHS_OPEN_WITHIN_MS = 1_000;
@@ -252,12 +252,10 @@ export class NeighbourSession implements HopOwner<Entry>, GuardedConnection {
 
   #dropped({ mailbox, count, heard }: Dropped): void {
     const { tuples } = this.#parts;
-    if (heard) return tuples.find(mailbox)?.droppedHeard(count, this.#hop);
+    if (heard) return tuples.find(mailbox)?.dropped.heard(count, this.#hop);
     if (!Number.isSafeInteger(count) || count < 0) throw new MalformedError('a count is not one');
-    tuples.mailbox(checkMailbox(mailbox)).addDropped(count);
-    this.#context.journal.afterAttempt(() =>
-      this.#hop.control({ case: 'dropped', value: { mailbox, count, heard: true } }),
-    );
+    const confirm = (): void => this.#hop.control({ case: 'dropped', value: { mailbox, count, heard: true } });
+    tuples.mailbox(checkMailbox(mailbox)).dropped.add(count, confirm);
   }
 
   #revoke(signed: readonly Uint8Array[]): void {

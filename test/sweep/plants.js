@@ -208,8 +208,18 @@ export const PLANTS = {
   },
   'dropped events not reported': {
     file: 'mediator/queues/tuple-manager.ts',
-    find: 'mailbox.addDropped(1);',
-    put: '',
+    find: 'mailbox.dropped.add(1, () => upstream.answer(Outcome.PASSED))',
+    put: 'upstream.answer(Outcome.PASSED)',
+  },
+  'dropped event let go of before its count is safe': {
+    file: 'mediator/queues/dropped-events.ts',
+    find: 'this.#context.journal.afterCommit(() => {',
+    put: 'this.#context.journal.afterAttempt(() => {',
+  },
+  'host sure that its subscriber was nowhere else': {
+    file: 'mediator/queues/mailbox.ts',
+    find: '(!before.isLocal || mayHaveBeenAway)',
+    put: '!before.isLocal',
   },
   'no limit on a mailbox': {
     file: 'mediator/queues/mailbox.ts',

@@ -356,7 +356,7 @@ export class Drain implements ControlHandler {
       rehost(device, seenAtMs <= clock.now() - ARRIVAL_WAIT_MS);
     }
     for (const { name, count, dropped } of tuples.all()) {
-      if (count + dropped === 0 || name === space.address) continue;
+      if (count + dropped.count === 0 || name === space.address) continue;
       left.tuples += count;
       const host = routes.hostOf(name);
       if (host === domain && isDispatcher(name)) {
