@@ -19,7 +19,7 @@ const CAUSES_BY_CODE: Partial<Record<string, Cause>> = {
   invalid_argument: 'undecodable',
 };
 
-type Cause = 'handler_threw' | 'undecodable' | 'no_such_method' | 'refused' | 'max_attempts';
+type Cause = 'handler_threw' | 'undecodable' | 'no_such_method' | 'refused' | 'max_attempts' | 'purged';
 
 /** The receiver's half of "once, in order": admits what arrives, and hands it to whoever wants it. */
 export class Inbox {
@@ -87,10 +87,10 @@ export class Inbox {
   }
 
   marks({ marks }: Marks): void {
-    for (const { stream, runs, started, unhandled, attempts, expiresAt } of marks) {
+    for (const { stream, runs, started, unhandled, purged, attempts, expiresAt } of marks) {
       for (const attempt of attempts) this.suspects.heard(stream, attempt);
       const lastSettled = Math.max(runs.at(-1) ?? 0, unhandled);
-      if (lastSettled > 0) this.intake.order.inherit(stream, lastSettled, expiresAt);
+      if (lastSettled > 0) this.intake.order.inherit(stream, lastSettled, expiresAt, purged);
       // The state file may be a copy from before these starts.
       this.#context.state?.started.inherit(stream, started, expiresAt - MARK_GRACE_MS);
     }
@@ -113,6 +113,10 @@ export class Inbox {
   dispatch(delivery: Delivery): void {
     // Its member has left, and another can start it sooner.
     if (delivery.assigned !== undefined) return this.finish(delivery, 'expired');
+    if (delivery.inherited && !delivery.isVoid && this.intake.order.isPurged(delivery.tuple)) {
+      this.#setAside(delivery, 'purged', `An operator purged what waited for ${delivery.tuple.route.to}.`);
+      return this.finish(delivery, 'done');
+    }
     const { lane, method } = delivery.tuple.route;
     const consumer = method === '' ? this.plainTuples : this.#peers.get(lane);
     if (consumer !== undefined) return consumer.take(delivery);
@@ -166,12 +170,7 @@ export class Inbox {
     const message = `Call ${id} is set aside: ${this.#context.id} has died in it ${deaths} times. Mend its handler, or raise maxAttempts.`;
     const error = new EsperantoError('aborted', message, { mayHaveRun: true });
     this.#context.emit('handlerError', { id, from: route.from, method: route.method, error });
-    this.#fail(
-      delivery,
-      'max_attempts',
-      { code: 'aborted', message, exception: '', mayHaveRun: true, unhandled: true },
-      deaths,
-    );
+    this.#setAside(delivery, 'max_attempts', message, deaths);
   }
 
   /** What others may read of what a handler threw. */
@@ -238,6 +237,10 @@ export class Inbox {
     this.#operations.outbox.connection?.sink.control({ case: 'recallAnswer', value });
   }
 
+  #setAside(delivery: Delivery, cause: Cause, message: string, deaths?: number): void {
+    this.#fail(delivery, cause, { code: 'aborted', message, exception: '', mayHaveRun: true, unhandled: true }, deaths);
+  }
+
   /** What nobody waits to hear of becomes a dead letter. Until that is safe, nothing is said that would let a copy go. */
   #fail(delivery: Delivery, cause: Cause, failure: Failure, deaths = 0): void {
     const { tuple, expiresAtMs: expiresAt } = delivery;
@@ -253,7 +256,7 @@ export class Inbox {
       route.kind === Kind.REQUEST &&
       tuple.timeoutMs < tuple.leaseMs &&
       this.deadlineOf(delivery) <= this.#context.clock.now();
-    const isLetter = cause === 'max_attempts' || route.kind === Kind.ONEWAY || hasOutlivedCaller;
+    const isLetter = cause === 'max_attempts' || cause === 'purged' || route.kind === Kind.ONEWAY || hasOutlivedCaller;
     if (!isLetter || delivery.withdrawn || route.isInternal) return tell();
     delivery.isGivenUp = true;
     const verdict = { ...failure, message: clip(failure.message), cause, deaths };

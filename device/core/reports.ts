@@ -37,7 +37,7 @@ export class Reports {
   /** In the order of sending. */
   #unsent = new Set<Pending>();
   readonly #letters = new Map<number, Pending>();
-  readonly #attempts = new Map<number, () => void>();
+  readonly #attempts = new Map<number, (isHeard: boolean) => void>();
   readonly #kept = { letters: 0, bytes: 0 };
   #mediator: Mediator | undefined;
   #tupleBytes = 0;
@@ -65,7 +65,8 @@ export class Reports {
     this.#unsent = new Set([...this.#letters.values(), ...this.#unsent]);
     this.#letters.clear();
     this.#sentBytes = 0;
-    for (const request of this.#attempts.keys()) this.reported(request);
+    for (const settle of this.#attempts.values()) settle(false);
+    this.#attempts.clear();
     this.#sendLetters();
   }
 
@@ -88,21 +89,27 @@ export class Reports {
     );
   }
 
-  /** Resolves once the mediator has them, or is gone. */
-  async attempts(attempts: readonly AttemptOn[]): Promise<void> {
+  /** Resolves once the mediator has them, or is gone. Those that `mustBeHeard` go to the next mediator instead. */
+  async attempts(attempts: readonly AttemptOn[], mustBeHeard: boolean): Promise<void> {
     const [mediator, request] = [this.#mediator, ++this.#lastRequest];
-    if (mediator === undefined) return;
-    const marks = attempts.map(({ stream, expiresAtMs, attempt }) => ({
-      stream,
-      expiresAt: mediator.toPeerTime(expiresAtMs + MARK_GRACE_MS),
-      attempts: [attempt],
-    }));
-    mediator.control({ case: 'report', value: { request, marks } });
-    await new Promise<void>((resolve) => this.#attempts.set(request, resolve));
+    if (mediator === undefined && !mustBeHeard) return;
+    mediator?.control({
+      case: 'report',
+      value: {
+        request,
+        marks: attempts.map(({ stream, expiresAtMs, attempt }) => ({
+          stream,
+          expiresAt: mediator.toPeerTime(expiresAtMs + MARK_GRACE_MS),
+          attempts: [attempt],
+        })),
+      },
+    });
+    const isHeard = await new Promise<boolean>((resolve) => this.#attempts.set(request, resolve));
+    if (mustBeHeard && !isHeard) return this.attempts(attempts, true);
   }
 
   reported(request: number): void {
-    this.#attempts.get(request)?.();
+    this.#attempts.get(request)?.(true);
     this.#attempts.delete(request);
     const pending = this.#letters.get(request);
     if (pending === undefined) return;

@@ -22,6 +22,8 @@ interface Case {
   /** Nothing else was running at the last of them. */
   diedAlone: boolean;
   isCondemned: boolean;
+  /** One more death, met alone, condemns it. */
+  isOnLastAttempt?: boolean;
   /** What the mediator was last told of it by this process, and under which version. */
   onRecord: Company;
   version: number;
@@ -49,6 +51,8 @@ export class Suspects {
   readonly #cases = new Map<Delivery, Case>();
   /** Those that are not on record as running in this process, in the order in which they came. */
   readonly #unrecorded = new Set<Case>();
+  /** Until a mediator has heard that a last attempt no longer runs alone, any death would condemn it. */
+  #retraction: Promise<void> | undefined;
   #diedAtMs = -Infinity;
   /** Of a tuple that is on no record, and may have been running then. */
   #presumedDeaths = 1;
@@ -81,12 +85,13 @@ export class Suspects {
       if (!found.isCondemned) this.#acquitOthersThan(found);
       return void this.#inbox.condemn(delivery, found.deaths);
     }
+    found.isOnLastAttempt = found.deaths + 1 >= maxAttempts;
     return {
       get deaths() {
         return found.deaths;
       },
       maxAttempts,
-      record: (company) => (found.onRecord === company ? undefined : this.#record(found, company)),
+      record: (company) => (found.onRecord === company ? this.#retraction : this.#record(found, company)),
     };
   }
 
@@ -169,6 +174,7 @@ export class Suspects {
   }
 
   #tell(cases: readonly Case[], company: Company): Promise<void> {
+    const isRetraction = cases.some((found) => found.onRecord === 'alone' && found.isOnLastAttempt);
     const attempts = cases.map((found) => {
       const { tuple, expiresAtMs } = found.delivery;
       found.onRecord = company;
@@ -183,6 +189,7 @@ export class Suspects {
       };
       return { stream: tuple.route.streamKey, expiresAtMs, attempt };
     });
-    return this.#inbox.reports.attempts(attempts);
+    const told = this.#inbox.reports.attempts(attempts, isRetraction);
+    return isRetraction ? (this.#retraction = told.then(() => (this.#retraction = undefined))) : told;
   }
 }

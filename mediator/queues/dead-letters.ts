@@ -331,7 +331,7 @@ export class DeadLetters implements DeadLetterBox, RowWriter {
       // A lease that ended while the mediator was stopped is noticed only now.
       diedMs: wallAt(cause.startsWith('expired') ? expiresAtMs : Infinity),
       keptAt: this.#storeTime,
-      beforeRestart:
+      mayHaveArrived:
         cause !== 'expired_at_sender' &&
         (cause === 'purged' || writtenAtMs < this.#startedAtMs) &&
         this.#witnesses.mayHaveConnectedSince(route.mailbox, writtenAtMs),
@@ -350,7 +350,7 @@ export class DeadLetters implements DeadLetterBox, RowWriter {
       const { cause, reason, attempts, diedMs, progress, retry } = record;
       const saysMore = isOfOneCopy(known) && (!CAUSES_OF_A_COPY.includes(cause) || this.#provisional.has(known));
       if (saysMore) Object.assign(changes, { cause, reason, attempts, diedMs, confirmed: false });
-      if (saysMore && record.beforeRestart) changes.beforeRestart = true;
+      if (saysMore && record.mayHaveArrived) changes.mayHaveArrived = true;
       if (rankOf(progress) > rankOf(known.record.progress)) changes.progress = progress;
       changes.retry = known.record.retry ?? retry;
       changes.retryOf = known.record.retryOf || record.retryOf;

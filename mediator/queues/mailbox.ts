@@ -364,6 +364,7 @@ interface StreamMark {
   /** The highest seq that the owner has said so of. */
   started: number;
   unhandled: number;
+  purged: number;
   /** By seq, for the tuples that are being tried again after a death. */
   attempts: Map<number, Attempt> | undefined;
   expiresAtMs: number;
@@ -391,17 +392,22 @@ export class StreamMarks {
     return this.#streams.size === 0;
   }
 
+  get size(): number {
+    return this.#streams.size;
+  }
+
   get streamKeys(): Iterable<string> {
     return this.#streams.keys();
   }
 
   restore({ value }: StoredRecord): void {
-    const { stream, runs, started, unhandled, attempts, expiresAt } = fromBinary(MarkSchema, value);
+    const { stream, runs, started, unhandled, purged, attempts, expiresAt } = fromBinary(MarkSchema, value);
     const expiresAtMs = this.#context.journal.time.fromStoreTimeAtLatest(expiresAt);
     this.#streams.set(stream, {
       consumed: new RangeSet(runs),
       started,
       unhandled,
+      purged,
       attempts: attempts.length === 0 ? undefined : new Map(attempts.map((attempt) => [attempt.seq, attempt])),
       expiresAtMs,
       isDirty: false,
@@ -434,7 +440,7 @@ export class StreamMarks {
   }
 
   /** Returns whether that is news. */
-  raise(streamKey: string, what: 'started' | 'unhandled', seq: number, expiresAtMs: number): boolean {
+  raise(streamKey: string, what: 'started' | 'unhandled' | 'purged', seq: number, expiresAtMs: number): boolean {
     if (!Number.isSafeInteger(seq) || seq <= (this.#streams.get(streamKey)?.[what] ?? 0)) return false;
     this.#touch(streamKey, expiresAtMs)[what] = seq;
     return true;
@@ -444,16 +450,21 @@ export class StreamMarks {
   skip(streamKey: string, seq: number, expiresAtMs: number): void {
     const mark = this.#touch(streamKey, expiresAtMs);
     mark.unhandled = Math.max(mark.unhandled, seq);
+    mark.purged = Math.max(mark.purged, seq);
   }
 
   /** Returns the streams of which the marks told something new. */
   merge(marks: readonly Mark[]): string[] {
     return marks.flatMap((mark) => {
-      const { stream, runs, started, unhandled } = mark;
+      const { stream, runs, started, unhandled, purged } = mark;
       const [highest, expiresAtMs] = [this.highestOf(stream), this.#expiryOf(mark)];
       for (const [first, last] of new RangeSet(runs)) this.add(stream, first, last, expiresAtMs);
       this.raise(stream, 'unhandled', unhandled, expiresAtMs);
-      const news = [this.raise(stream, 'started', started, expiresAtMs), this.#mergeAttempts(mark)];
+      const news = [
+        this.raise(stream, 'started', started, expiresAtMs),
+        this.raise(stream, 'purged', purged, expiresAtMs),
+        this.#mergeAttempts(mark),
+      ];
       return news.includes(true) || this.highestOf(stream) > highest ? stream : [];
     });
   }
@@ -473,10 +484,18 @@ export class StreamMarks {
     return [...streams].flatMap((stream) => {
       const mark = this.#streams.get(stream);
       if (mark === undefined) return [];
-      const { consumed, started, unhandled, expiresAtMs } = mark;
+      const { consumed, started, unhandled, purged, expiresAtMs } = mark;
       const runs = [...consumed.bounds];
       const attempts = [...(mark.attempts?.values() ?? [])];
-      return create(MarkSchema, { stream, runs, started, unhandled, attempts, expiresAt: translate(expiresAtMs) });
+      return create(MarkSchema, {
+        stream,
+        runs,
+        started,
+        unhandled,
+        purged,
+        attempts,
+        expiresAt: translate(expiresAtMs),
+      });
     });
   }
 
@@ -529,6 +548,7 @@ export class StreamMarks {
         consumed: new RangeSet(),
         started: 0,
         unhandled: 0,
+        purged: 0,
         attempts: undefined,
         expiresAtMs,
         isDirty: false,

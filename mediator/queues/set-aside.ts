@@ -10,6 +10,7 @@ export const RECEIVERS_CAUSES: readonly DeadCause[] = [
   'no_such_method',
   'refused',
   'max_attempts',
+  'purged',
 ];
 
 export type Verdict = Pick<Letter, 'code' | 'message' | 'mayHaveRun' | 'deaths'> & {

@@ -10,19 +10,21 @@ import type { Needs } from '../store/journal.js';
 
 type Context = Needs<'clock' | 'journal' | 'observer' | 'deadLetters'>;
 
+/** A device that has just moved speaks of streams that its new mediator has yet to hear of. */
+const STREAMS_ON_TRUST = 256;
 const SENDERS_CAUSES: readonly DeadCause[] = ['expired_at_sender', 'refused'];
 
 /** Calls back once the store has what the report says. */
 export function takeReport(
   context: Context,
-  tuples: Pick<TupleManager, 'find'>,
+  tuples: Pick<TupleManager, 'find' | 'mailbox'>,
   device: string,
   { letter, marks }: Report,
   whenSafe: () => void,
 ): void {
   if (letter === undefined) {
-    const mailbox = tuples.find(device);
-    mailbox?.marks.noteAttempts(marks.filter((mark) => isOfItsTuples(mailbox, mark)));
+    const mailbox = tuples.mailbox(device);
+    for (const mark of marks) if (isOfItsTuples(mailbox, mark)) mailbox.marks.noteAttempts([mark]);
     // Handlers wait for this answer, and must not wait for a failing disk.
     return context.journal.afterAttempt(whenSafe);
   }
@@ -44,7 +46,7 @@ export function takeReport(
 
 /** A device cannot fill the store with marks of streams that it has made up. */
 function isOfItsTuples({ marks, lanes }: Mailbox, { stream, attempts: [first] }: Mark): boolean {
-  if (marks.knows(stream)) return true;
+  if (marks.size < STREAMS_ON_TRUST || marks.knows(stream)) return true;
   for (const { entries } of lanes.values()) if (entries.withId(`${stream}${first?.seq}`) !== undefined) return true;
   return false;
 }

@@ -49,6 +49,7 @@ interface StreamState {
   /** The runs below the mark that are neither. */
   readonly open: readonly number[];
   readonly unhandled: readonly number[];
+  readonly purged: number;
   readonly expiresAtMs: number;
 }
 
@@ -63,6 +64,8 @@ class Stream<Item> implements Scheduled {
   inherited = new RangeSet();
   readonly passed = new RangeSet();
   unhandled: RangeSet | undefined;
+  /** An operator has purged this seq, and all before it. */
+  purged = 0;
   /** Admitted and not settled. Kept for durable receivers only. */
   readonly open = new RangeSet();
   /** Those that wait for a tuple of this stream. Ordered by the seq waited for, then by their own. */
@@ -113,6 +116,11 @@ export class StreamOrder<Item extends Offer> {
     return seq <= (this.#streams.get(streamKey)?.mark ?? 0);
   }
 
+  /** A mediator that was cut off, or restored, may still send such a tuple, after its successors have started. */
+  isPurged({ route, seq }: Tuple): boolean {
+    return seq <= (this.#streams.get(route.streamKey)?.purged ?? 0);
+  }
+
   get streamCount(): number {
     return this.#streams.size;
   }
@@ -148,8 +156,9 @@ export class StreamOrder<Item extends Offer> {
    * Learns that some process consumed the stream's tuple `seq`. If that was not this one, everything up to it has
    * had its turn, and successors must not wait for copies that were deleted on being consumed.
    */
-  inherit(streamKey: string, seq: number, expiresAtMs: number): void {
+  inherit(streamKey: string, seq: number, expiresAtMs: number, purged = 0): void {
     const stream = this.#stream(streamKey, expiresAtMs);
+    stream.purged = Math.max(stream.purged, purged);
     if (seq <= stream.mark) return;
     stream.inherited.add(stream.mark + 1, seq);
     stream.mark = seq;
@@ -163,14 +172,15 @@ export class StreamOrder<Item extends Offer> {
     for (const [first, last] of [...stream.open, ...stream.inherited]) {
       if (first <= stream.highestConsumed) open.add(first, Math.min(last, stream.highestConsumed));
     }
-    const { highestConsumed: mark, unhandled, expiresAtMs } = stream;
-    return { mark, open: open.bounds, unhandled: unhandled?.bounds ?? [], expiresAtMs };
+    const { highestConsumed: mark, unhandled, purged, expiresAtMs } = stream;
+    return { mark, open: open.bounds, unhandled: unhandled?.bounds ?? [], purged, expiresAtMs };
   }
 
-  restore(streamKey: string, { mark, open, unhandled, expiresAtMs }: StreamState): void {
+  restore(streamKey: string, { mark, open, unhandled, purged, expiresAtMs }: StreamState): void {
     const stream = this.#stream(streamKey, expiresAtMs);
     stream.mark = stream.highestConsumed = mark;
     stream.inherited = new RangeSet(open);
+    stream.purged = purged;
     if (unhandled.length > 0) stream.unhandled = new RangeSet(unhandled);
     this.#changed?.(streamKey);
   }
@@ -278,14 +288,14 @@ export class StreamOrder<Item extends Offer> {
 
 function encodeStreamState(state: StreamState | undefined, time: StoreClock): Uint8Array | undefined {
   if (state === undefined) return undefined;
-  const { mark, open, unhandled, expiresAtMs } = state;
-  const record = { mark, open: [...open], unhandled: [...unhandled], expiresAt: time.toStoreTime(expiresAtMs) };
+  const { open, unhandled, expiresAtMs } = state;
+  const record = { ...state, open: [...open], unhandled: [...unhandled], expiresAt: time.toStoreTime(expiresAtMs) };
   return toBinary(StreamRecordSchema, create(StreamRecordSchema, record));
 }
 
 function decodeStreamState(bytes: Uint8Array, time: StoreClock): StreamState {
-  const { mark, open, unhandled, expiresAt } = fromBinary(StreamRecordSchema, bytes);
-  return { mark, open, unhandled, expiresAtMs: time.fromStoreTimeAtLatest(expiresAt) };
+  const record = fromBinary(StreamRecordSchema, bytes);
+  return { ...record, expiresAtMs: time.fromStoreTimeAtLatest(record.expiresAt) };
 }
 
 /** How a call came to a member of a service, and what is to go back that way. */

@@ -55,6 +55,26 @@ describe.each([
     expect([...new Set(finished)].sort()).toEqual([0, 1, 2, 4, 5, 6, 7]);
   });
 
+  test.each(['north', 'south'])(
+    'a call that survives its last attempt with no network is not blamed for the next death, back in the %s',
+    async (domain) => {
+      const { fleet, run, advance, tell, letters, hub, started } = await deadlyShop({
+        deadly: [1],
+        workMs: 500,
+        optionsOf,
+        serving: { maxAttempts: 2 },
+      });
+      tell(2);
+      while (timesOf(started, 0) < 2) await advance(10);
+      const { device } = hub;
+      await run(device.moveOut());
+      await advance(5_000);
+      device.moveIn(fleet.addressOf(domain)).catch(() => {});
+      await advance(60_000);
+      expect(await letters()).toMatchObject([{ n: 1, cause: 'max_attempts' }]);
+    },
+  );
+
   test('each of two such calls has its own attempts', async () => {
     const { advance, tell, letters, started } = await deadlyShop({
       deadly: [1, 3],

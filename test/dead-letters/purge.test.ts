@@ -75,6 +75,29 @@ test('a domain that was cut off is named, and purges what it holds once it is ba
   expect([ran, await letters()]).toMatchObject([[2], [{ cause: 'purged' }]]);
 });
 
+test.each([{}, { state: 'hub.db' }])(
+  'a receiver that has gone on after a purge turns the old call away in a domain that was cut off: %o',
+  async (options) => {
+    const { world, south, east, robot, shop, letters } = await site();
+    await shop.tell({ n: 1 });
+    world.isolate('south');
+    await robot.moveOut();
+    await world.advance(30_000);
+    const { ran, handlers } = recorder(() => 0);
+    await east.deadLetters.purgeAddress(HUB);
+    const hub = await world.connect({ id: HUB, ...options });
+    await hub.serve(Shop, 'shop', handlers);
+    await hub.moveIn(south.address);
+    await robot.moveIn(south.address);
+    await shop.tell({ n: 2 });
+    await world.advance(30_000);
+    expect(ran).toEqual([2]);
+    world.heal();
+    await world.advance(60_000);
+    expect([ran, await letters()]).toMatchObject([[2], [{ cause: 'purged' }]]);
+  },
+);
+
 test('a call that a unit died in is purged as one that may have run, and one that it still runs is left to it', async () => {
   const { world, east, shop, openShop, letters } = await site();
   await openShop(() => new Promise(() => {}));

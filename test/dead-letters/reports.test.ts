@@ -26,14 +26,15 @@ test.each([
   expect((await north.deadLetters.list()).total).toBe(0);
 });
 
-test('attempts at calls that a device was never sent are not kept', async () => {
+test('attempts at calls that a device was never sent are kept for 256 streams at most', async () => {
   const { north, raw } = await reporter();
   void raw.send({ kind: Kind.ONEWAY, stream: 's', from: 'van@north', to: 'van@north/unserved' }, 1);
-  const marks = [{ stream: 'made#up#', expiresAt: 1e15, attempts: [{ seq: 1, version: 1, deaths: 1 }] }];
+  const attempts = [{ seq: 1, version: 1, deaths: 1 }];
+  const marks = Array.from({ length: 1_000 }, (_, n) => ({ stream: `made#up${n}#`, expiresAt: 1e15, attempts }));
   raw.hop.control({ case: 'report', value: { request: 1, marks } });
   await expect.poll(() => raw.controls.map((pdu) => pdu.case)).toContain('reported');
   const next = await connectRaw(north.address);
   next.greet('van@north', { process: 'next', attachment: 2 });
   await expect.poll(() => next.controls.map((pdu) => pdu.case)).toContain('welcome');
-  expect(next.controls.filter((pdu) => pdu.case === 'marks')).toEqual([]);
+  expect(next.controls.flatMap((pdu) => (pdu.case === 'marks' ? pdu.value.marks : []))).toHaveLength(256);
 });

@@ -7,6 +7,16 @@ import { fileURLToPath } from 'node:url';
  * @type {Record<string, Edit | Edit[]>}
  */
 export const PLANTS = {
+  'a receiver starts a purged call that comes from elsewhere': {
+    file: 'device/core/inbox.ts',
+    find: 'this.intake.order.isPurged(delivery.tuple)',
+    put: 'false',
+  },
+  'handlers go on before the end of a last attempt is on record': {
+    file: 'device/core/suspects.ts',
+    find: 'attempts(attempts, isRetraction)',
+    put: 'attempts(attempts, false)',
+  },
   'acknowledging before the commit': {
     file: 'mediator/queues/lane.ts',
     find: 'this.backlog.put(entry);',

@@ -188,6 +188,14 @@ const whileOthersSuffer: Check = function* (history, made) {
     : { rule: 'stalled on a path', detail: `${what}, though a path led from ${from} to ${to}` };
 };
 
+/** Whether neither the receiver nor its mediator can know that the call was purged: one restarted, and the other lost its disk. */
+function isPurgeForgotten(history: History, made: Made, successor: Start, { life, atMs }: Start): boolean {
+  const { domains, purge } = history.schedule;
+  const isRemembered = history.hasState(life.host) && !hasForgotten(history, life.host, successor.atMs, atMs);
+  if (!mayBePurged(history, made) || life === successor.life || isRemembered) return false;
+  return domains.some((domain) => wipesOf(history, domain, purge?.atMs ?? Infinity, atMs).length > 0);
+}
+
 const inOrder: Check = function* (history, made) {
   const firstAt = ({ starts }: Made, host: string): Start | undefined => starts.find(({ life }) => life.host === host);
   for (const later of history.calls.values()) {
@@ -199,7 +207,8 @@ const inOrder: Check = function* (history, made) {
       // A receiver that skipped a cancelled or replaced call, and then crashed, may be given a copy from before that.
       const isSkipped = made.isCancelled || successorsInSlot(history, made).some(({ life }) => life === made.life);
       const isRevived = isSkipped && first?.redelivered === true && first.life !== second?.life;
-      if (first !== undefined && second !== undefined && first.serial > second.serial && !isRevived) {
+      const isOutOfOrder = first !== undefined && second !== undefined && first.serial > second.serial;
+      if (isOutOfOrder && !isRevived && !isPurgeForgotten(history, made, second, first)) {
         yield { rule: 'out of order', detail: `${nameOf(made)} first started after call ${later.n}` };
       }
     }

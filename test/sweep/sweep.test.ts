@@ -53,6 +53,8 @@ test.each([
     'purged-call-runs-in-cut-off-domain',
     'the letter of a purged call that ran behind a partition says that it may have',
   ],
+  ['purged-call-back-from-a-backup', 'a purged call that a restored mediator sends does not start after its successor'],
+  ['last-attempt-ends-offline', 'a call whose last attempt ends with no network is not blamed for the next death'],
   ['last-handshake-of-dead-mediator', "a dead process's last handshake is not taken for a second mediator"],
   ['asleep-before-a-welcome', 'a device that sleeps in a handshake does not time its sleep'],
 ])('the saved schedule %s: %s', async (name) => {
@@ -98,6 +100,8 @@ test.each([
   ['handover gate', 'events-across-a-handover'],
   ['overtakes their deferral', 'deferred-and-wanted-at-once'],
   ['an evicted call', 'evicted-behind-a-refusal'],
+  ['purged call that comes', 'purged-call-back-from-a-backup'],
+  ['end of a last attempt', 'last-attempt-ends-offline'],
   ['program died in is not marked', 'program-dies-in-a-call'],
 ])('the sweep catches a planted bug: %s', { timeout: PATIENCE_MS }, async (words, name) => {
   expect(await run('planted-bugs.ts', words, '--replay', saved(name))).toContain('caught 1 of 1');

@@ -10,11 +10,13 @@ import ts from 'typescript';
 const CALLED_UNSEEN = ['handleEvent', 'next', 'return', 'then', 'throw', 'toJSON', 'toString', 'valueOf'];
 /** These libraries explain wrong arguments to the programmer who calls them, and that is not the device's user. */
 const TERSE_MODULES = /^\/\/ node_modules\/@noble\/(?!.*\/der\.js).*\n(?:(?!\/\/ \S+\.[jt]s\n).*\n)*/gm;
+/** These explain what a mediator has got wrong on the wire, which a page can do nothing about. */
+const WIRE_MODULES =
+  /^\/\/ shared\/(?:transport\/.*|protocol\/(?:batch|compression|event-header|resumption|tuple))\.ts\n(?:(?!\/\/ \S+\.[jt]s\n).*\n)*/gm;
 /** In these, the keys of objects name the parameters and fields that travel. */
 const CONTRACT_MODULES = /^\/\/ device\/.*\/contract\.ts\n(?:(?!\/\/ \S+\.[jt]s\n).*\n)*/gm;
 /** Any other key that is data, such as a unit or a function of the filter language, is one word in lower case. */
 const INTERNAL_KEY = /[a-z][A-Z]/;
-const TERSE_ERROR = '"Invalid cryptographic input"';
 
 const parse = (text) => ts.createSourceFile('code.js', text, ts.ScriptTarget.Latest);
 const nameOf = ({ name }) => (name && ts.isIdentifier(name) ? name.text : undefined);
@@ -70,13 +72,13 @@ function builtInNames() {
   return new Set(libraries.flatMap((name) => readFileSync(join(folder, name), 'utf8').match(/\w+(?=\??[:(<])/g) ?? []));
 }
 
-function withTerseErrors(text) {
-  const isError = (node) => ts.isNewExpression(node) && /Error$/.test(node.expression.text) && node.arguments?.length;
-  return text.replace(TERSE_MODULES, (module) => {
+function withTerseErrors(text, modules, errorName, message) {
+  const isError = (node) => ts.isNewExpression(node) && errorName.test(node.expression.text) && node.arguments?.length;
+  return text.replace(modules, (module) => {
     const errors = nodesIn(parse(module)).filter(isError);
     return edited(
       module,
-      errors.map(({ arguments: { pos, end } }) => [pos, end, TERSE_ERROR]),
+      errors.map(({ arguments: { pos, end } }) => [pos, end, JSON.stringify(message)]),
     );
   });
 }
@@ -127,7 +129,9 @@ async function withoutUnusedMembers(bundle, typeFiles) {
 
 /** `typeFiles` declare all that the package's exports may name. */
 export async function shrink(bundle, typeFiles) {
-  const { text, internalNames } = await withoutUnusedMembers(withTerseErrors(bundle), typeFiles);
+  const terseLibraries = withTerseErrors(bundle, TERSE_MODULES, /Error$/, 'Invalid cryptographic input');
+  const terse = withTerseErrors(terseLibraries, WIRE_MODULES, /^MalformedError$/, 'a message does not parse');
+  const { text, internalNames } = await withoutUnusedMembers(terse, typeFiles);
   const builtIn = builtInNames();
   const mangleProps = new RegExp(`^(${[...internalNames].filter((name) => !builtIn.has(name)).join('|')})$`);
   // Terser puts constants and functions that are used once in place. Names are left to whoever bundles the page.

@@ -150,7 +150,7 @@ export class Reconciler {
     // Marks follow a device, so those of the domain that delivered the call may be here by now.
     if (verdict === VERDICT.over || tuples.find(route.mailbox)?.marks.has(route.streamKey, seq) === true) {
       // A domain that had not heard of the purge may have delivered its copy.
-      if (letter.record.cause === 'purged') deadLetters.update(letter, { beforeRestart: true });
+      if (letter.record.cause === 'purged') deadLetters.update(letter, { mayHaveArrived: true });
       deadLetters.consumed(route.streamKey, seq);
     }
     if (verdict > 0) this.#giveWayTo(letter, verdict, domain);

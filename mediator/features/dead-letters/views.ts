@@ -64,7 +64,7 @@ function doubtOf(told: Told): string | null {
   const { cause, progress } = record;
   if (progress === 'started' || progress === 'finished' || cause === 'handler_threw' || cause === 'max_attempts')
     return 'Its handler had started, so it may have had part of its effect, or all of it.';
-  if (cause === 'purged' && record.beforeRestart)
+  if (cause === 'purged' && record.mayHaveArrived)
     return 'Its receiver was connected after it was written, so a copy may have reached it before the purge.';
   if (cause === 'purged' && unheard.length > 0) return `Another copy may have run by way of ${unheard.join(', ')}.`;
   if (isOfOneCopy(told) && unheard.length > 0)
@@ -72,7 +72,7 @@ function doubtOf(told: Told): string | null {
   if (progress === 'sent' && route.to.startsWith('space:'))
     return 'It had been handed on, so somebody may have acted on it.';
   if (progress === 'sent') return 'A copy had been sent on, and no receipt says that it did not run.';
-  return record.beforeRestart && isOfOneCopy(told)
+  return record.mayHaveArrived && isOfOneCopy(told)
     ? `It may have been delivered before the mediator of ${mediator} restarted.`
     : null;
 }
