@@ -36,6 +36,8 @@ test.each([
   ['cancel-lost-in-a-crash', 'a call that was cancelled just before a crash is not said to be consumed'],
   ['subscriber-comes-to-held-event', 'so it is of one that waited where the subscriber then moves'],
   ['marks-lost-with-a-connection', 'a new process whose first connection dies is sent its marks again'],
+  ['late-at-a-cut-off-host', 'so it is by a host that never heard of its stay elsewhere'],
+  ['dropped-on-a-failing-disk', 'an event that is dropped while the disk fails is counted, or comes again'],
   ['late-after-host-lost-power', 'so it is after its host has lost power too'],
   ['awaited-call-past-twice-the-limit', 'a call that a stored one waits for may take a mailbox past twice its limit'],
   ['adverts-after-restart', 'a restarted mediator is sent the adverts that its earlier process had passed on'],
