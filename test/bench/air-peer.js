@@ -1,11 +1,10 @@
 // The server or the device of the air suite. Usage: node air-peer.js server|device SETTINGS
 import { once } from 'node:events';
-import { readFileSync } from 'node:fs';
 import { createInterface } from 'node:readline';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { connect as connectTls } from 'node:tls';
 import { connect, defineInterface, wire } from 'esperanto-broker';
 import { MqttClient } from 'mqtt';
+import { mqttSocket } from './drivers/mqtt-socket.js';
 
 const role = process.argv[2];
 const { system, host, port, qos, certificate, keepaliveMs, serverMs } = JSON.parse(process.argv[3]);
@@ -27,8 +26,7 @@ function longOf(value) {
 }
 
 async function connectMqtt(topics) {
-  const tls = { host, port, ca: readFileSync(certificate), minVersion: 'TLSv1.3' };
-  const client = new MqttClient(() => connectTls(tls).setNoDelay(), {
+  const client = new MqttClient(() => mqttSocket({ host, port, certificate }), {
     protocolVersion: 5,
     keepalive: keepaliveMs / 1_000,
     autoAssignTopicAlias: true,

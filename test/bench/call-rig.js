@@ -11,6 +11,8 @@ export const ESPERANTO = { name: 'Esperanto, one domain', driver: 'esperanto' };
 export const TWO_DOMAINS = { name: 'Esperanto, two domains', driver: 'esperanto', domains: 2 };
 export const NATS_REQUEST = { name: 'NATS core request()', driver: 'nats-request' };
 export const GRPC = { name: 'Direct gRPC', driver: 'grpc' };
+export const withTls = (setup) => ({ ...setup, name: `${setup.name}, TLS`, tls: true });
+export const mosquittoAt = (qos) => ({ name: `Mosquitto QoS ${qos}`, driver: 'mosquitto', qos });
 
 /** Makes setups for `interleave`, whose rounds are `round(rig)`. */
 export function callSetups(setups, round, context) {

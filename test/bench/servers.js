@@ -1,10 +1,11 @@
 // Starts the brokers. Each function resolves once its broker takes connections, and every one takes these options:
 //   host, port   where to listen; by default on loopback, at a free port
 //   prefix       a command to run the broker under, such as ['nsenter', '--net=...']
+// NATS and Mosquitto also take `tls`, and then give `certificate`, the file that their clients are to trust.
 // NATS and the mediator also take `data`, the folder of an earlier process whose store they are to open.
 import { spawnSync } from 'node:child_process';
 import { once } from 'node:events';
-import { accessSync, constants, mkdtempSync, writeFileSync } from 'node:fs';
+import { accessSync, constants, existsSync, mkdtempSync, writeFileSync } from 'node:fs';
 import { createServer } from 'node:net';
 import { delimiter, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
@@ -63,6 +64,15 @@ function writeConfiguration(folder, lines) {
   return path;
 }
 
+/** One for each host, so that a broker which is started again is still trusted. */
+function selfSigned(folder, host) {
+  const [certificate, key] = ['certificate', 'key'].map((name) => join(folder, `${host}-${name}.pem`));
+  const request = `req -x509 -newkey ed25519 -nodes -subj /CN=broker -addext subjectAltName=IP:${host},DNS:localhost`;
+  const make = () => spawnSync('openssl', [...request.split(' '), '-keyout', key, '-out', certificate]).status === 0;
+  if (!existsSync(certificate) && !make()) throw new Missing('TLS needs OpenSSL. Run "apt-get install openssl".');
+  return { certificate, key };
+}
+
 /** `jetStream` turns on its file store, and `syncAlways` makes that fsync every message. `config` is more lines. */
 export async function startNats(processes, folder, options = {}) {
   const { host = LOOPBACK, port = await freePort(), prefix = [], jetStream, syncAlways, config = [] } = options;
@@ -73,9 +83,13 @@ export async function startNats(processes, folder, options = {}) {
   const { data = mkdtempSync(join(folder, 'nats-')) } = options;
   const store = [`store_dir: ${JSON.stringify(data)}`, ...(syncAlways ? ['sync_interval: always'] : [])];
   const lines = [`listen: "${host}:${port}"`, ...(jetStream ? ['jetstream {', ...store, '}'] : []), ...config];
+  const { certificate, key } = options.tls ? selfSigned(folder, host) : {};
+  // A fleet that connects at once keeps a handshake waiting for longer than the default of 2 s.
+  if (key)
+    lines.push(`tls { cert_file: ${JSON.stringify(certificate)}, key_file: ${JSON.stringify(key)}, timeout: 60 }`);
   const child = launch(processes, prefix, path, '--config', writeConfiguration(data, lines));
   await child.logged(/Server is ready/);
-  return { ...child, host, port, address: `${host}:${port}`, data };
+  return { ...child, host, port, address: `${host}:${port}`, data, certificate };
 }
 
 /** In memory, with Nagle's algorithm off and no limit on messages in flight or queued. `config` is more lines. */
@@ -92,10 +106,13 @@ export async function startMosquitto(processes, folder, options = {}) {
     'log_dest stderr',
     ...config,
   ];
+  const { certificate, key } = options.tls ? selfSigned(folder, host) : {};
+  // Started by root, it would become a user who cannot read the key.
+  if (key) lines.push(`certfile ${certificate}`, `keyfile ${key}`, 'tls_version tlsv1.3', 'user root');
   const configuration = writeConfiguration(mkdtempSync(join(folder, 'mosquitto-')), lines);
   const child = launch(processes, prefix, path, '-c', configuration);
   await child.logged(/mosquitto version \S+ running/);
-  return { ...child, host, port, address: `${host}:${port}` };
+  return { ...child, host, port, address: `${host}:${port}`, certificate };
 }
 
 /** Resolves to the child with `domain`, `address`, `federation`, `admin` and `data`. `flags` are more of the command's. */

@@ -45,6 +45,7 @@ test('the benchmark measures what it can, reports the missing peers, and draws a
   expect(calls.rows).toMatchObject([
     measured('Esperanto, one domain', 'Calls/s'),
     { setup: 'Mosquitto QoS 2', missing: expect.stringContaining('BENCH_MOSQUITTO') },
+    { setup: 'Mosquitto QoS 2, TLS', missing: expect.stringContaining('BENCH_MOSQUITTO') },
     measured('Direct gRPC', 'Calls/s'),
   ]);
   expect(durable.rows).toMatchObject([
@@ -58,7 +59,13 @@ test('the benchmark measures what it can, reports the missing peers, and draws a
 test.skipIf(!['nats-server', 'mosquitto'].every(isInstalled))('the peers carry the calls', async () => {
   const { stdout, ...end } = await bench({}, 'calls', '--only', 'request,jetstream,qos 2');
   expect(end).toMatchObject({ code: 0, stderr: '' });
-  for (const peer of ['NATS core request..', 'NATS JetStream both ways', 'Mosquitto QoS 2']) {
+  for (const peer of [
+    'NATS core request..',
+    'NATS core request.., TLS',
+    'NATS JetStream both ways',
+    'Mosquitto QoS 2',
+    'Mosquitto QoS 2, TLS',
+  ]) {
     expect(stdout).toMatch(new RegExp(`^\\| ${peer} +\\| [1-9]`, 'm'));
   }
 });

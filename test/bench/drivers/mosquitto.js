@@ -1,18 +1,18 @@
 // MQTT 3.1.1, whose packets are the smallest, with a topic each way at the same quality of service.
 import { once } from 'node:events';
-import { connect } from 'node:net';
 import { MqttClient } from 'mqtt';
 import { startMosquitto } from '../servers.js';
+import { mqttSocket } from './mqtt-socket.js';
 import { callsOver, replyTo } from './own-ids.js';
 
-export async function startBrokers({ qos }, processes, folder) {
-  const mosquitto = await startMosquitto(processes, folder);
-  return { brokers: [mosquitto], settings: { host: mosquitto.host, port: mosquitto.port, qos } };
+export async function startBrokers({ qos, tls }, processes, folder) {
+  const mosquitto = await startMosquitto(processes, folder, { tls });
+  const { host, port, certificate } = mosquitto;
+  return { brokers: [mosquitto], settings: { host, port, certificate, qos } };
 }
 
-async function subscribe({ host, port, qos }, topic) {
-  // MQTT.js leaves Nagle's algorithm on, which would add 40 ms to a round trip.
-  const client = new MqttClient(() => connect({ host, port, noDelay: true }), { reconnectPeriod: 0 });
+async function subscribe({ qos, ...broker }, topic) {
+  const client = new MqttClient(() => mqttSocket(broker), { reconnectPeriod: 0 });
   await once(client, 'connect');
   await client.subscribeAsync(topic, { qos });
   return client;

@@ -1,11 +1,8 @@
-import { spawnSync } from 'node:child_process';
-import { mkdtempSync } from 'node:fs';
-import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 import { BROKER_HOST, createLossyLink } from '../lossy-link.js';
 import { interleave, medianOf } from '../rounds.js';
-import { Missing, startMediator, startMosquitto } from '../servers.js';
+import { startMediator, startMosquitto } from '../servers.js';
 
 const PEER = fileURLToPath(new URL('../air-peer.js', import.meta.url));
 const WARM_UP_CALLS = 3;
@@ -26,13 +23,7 @@ async function startEsperanto(processes, folder, place) {
 }
 
 async function startMosquittoWithTls(processes, folder, place) {
-  const keys = mkdtempSync(join(folder, 'tls-'));
-  const [certificate, key] = [join(keys, 'certificate.pem'), join(keys, 'key.pem')];
-  const request = `req -x509 -newkey ed25519 -nodes -subj /CN=broker -addext subjectAltName=IP:${place.host}`;
-  if (spawnSync('openssl', [...request.split(' '), '-keyout', key, '-out', certificate]).status !== 0)
-    throw new Missing('A certificate needs OpenSSL. Run "apt-get install openssl".');
-  const config = [`certfile ${certificate}`, `keyfile ${key}`, 'tls_version tlsv1.3', 'user root'];
-  await startMosquitto(processes, folder, { ...place, config });
+  const { certificate } = await startMosquitto(processes, folder, { ...place, tls: true });
   return { certificate };
 }
 

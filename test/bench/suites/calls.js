@@ -1,4 +1,4 @@
-import { callSetups, ESPERANTO, GRPC, NATS_REQUEST, TWO_DOMAINS } from '../call-rig.js';
+import { callSetups, ESPERANTO, GRPC, mosquittoAt, NATS_REQUEST, TWO_DOMAINS, withTls } from '../call-rig.js';
 import { IN_FLIGHT } from '../measure.js';
 import { interleave, ratio } from '../rounds.js';
 import { ARGUMENT_BYTES } from '../workload.js';
@@ -8,8 +8,21 @@ export const charted = ['Calls/s', 'Round trip p50'];
 
 const NATS_PUBLISH = { name: 'NATS core, plain publish', driver: 'nats-publish' };
 const JETSTREAM = { name: 'NATS JetStream both ways', driver: 'jetstream' };
-const [QOS_1, QOS_2] = [1, 2].map((qos) => ({ name: `Mosquitto QoS ${qos}`, driver: 'mosquitto', qos }));
-const SETUPS = [ESPERANTO, TWO_DOMAINS, NATS_REQUEST, NATS_PUBLISH, JETSTREAM, QOS_1, QOS_2, GRPC];
+const [QOS_1, QOS_2] = [1, 2].map(mosquittoAt);
+const [NATS_TLS, QOS_1_TLS, QOS_2_TLS] = [NATS_REQUEST, QOS_1, QOS_2].map(withTls);
+const SETUPS = [
+  ESPERANTO,
+  TWO_DOMAINS,
+  NATS_REQUEST,
+  NATS_TLS,
+  NATS_PUBLISH,
+  JETSTREAM,
+  QOS_1,
+  QOS_1_TLS,
+  QOS_2,
+  QOS_2_TLS,
+  GRPC,
+];
 const UNITS = {
   'Calls/s': 'calls/s',
   'Round trip p50': 'µs',
@@ -34,11 +47,14 @@ export async function run(context) {
     ...ratio(rows, label, ESPERANTO.name, name),
   });
   const targets = [
-    against('Calls/s', NATS_REQUEST, { atLeast: 2 }),
+    against('Calls/s', NATS_REQUEST, { atLeast: 2.5 }),
+    against('Calls/s', NATS_TLS),
     against('Calls/s', JETSTREAM, { atLeast: 5 }),
     against('Calls/s', QOS_2, { atLeast: 10 }),
+    against('Calls/s', QOS_2_TLS),
     against('Calls/s', NATS_PUBLISH),
     against('Round trip p50', NATS_REQUEST, { atMost: 1.2 }),
+    against('Round trip p50', NATS_TLS),
     {
       measure: 'Calls/s in two domains against one',
       atLeast: 0.5,

@@ -1,4 +1,4 @@
-import { callSetups, ESPERANTO, NATS_REQUEST } from '../call-rig.js';
+import { callSetups, ESPERANTO, mosquittoAt, NATS_REQUEST, withTls } from '../call-rig.js';
 import { IN_FLIGHT } from '../measure.js';
 import { interleave, ratio } from '../rounds.js';
 
@@ -6,6 +6,8 @@ export const title = `Larger arguments, ${IN_FLIGHT} in flight`;
 
 const LARGE = { ...ESPERANTO, name: 'Esperanto, large datagrams' };
 const SMALL = { ...ESPERANTO, name: 'Esperanto, 1,200-byte datagrams', limits: { datagramBytes: 1_200 } };
+const NATS_TLS = withTls(NATS_REQUEST);
+const SETUPS = [LARGE, SMALL, NATS_REQUEST, NATS_TLS, mosquittoAt(1), withTls(mosquittoAt(1))];
 const SIZES = [1, 64].map((kib) => ({ kib, rate: `Calls/s at ${kib} KiB`, cpu: `CPU at ${kib} KiB` }));
 const UNITS = Object.fromEntries([
   ...SIZES.map(({ rate }) => [rate, 'calls/s']),
@@ -24,12 +26,20 @@ async function round(rig) {
 }
 
 export async function run(context) {
-  const rows = await interleave(callSetups([LARGE, SMALL, NATS_REQUEST], round, context), UNITS, context);
-  const targetsOf = ({ name }, datagrams, goal) =>
-    SIZES.map(({ rate }) => ({
-      measure: `${rate}, ${datagrams} datagrams, against ${NATS_REQUEST.name}`,
-      ...goal,
-      ...ratio(rows, rate, name, NATS_REQUEST.name),
-    }));
-  return { rows, targets: [...targetsOf(LARGE, 'large', { atLeast: 1 }), ...targetsOf(SMALL, '1,200-byte')] };
+  const rows = await interleave(callSetups(SETUPS, round, context), UNITS, context);
+  const against = ({ rate }, ours, theirs, goal) => ({
+    measure: `${rate}, ${ours === LARGE ? 'large' : '1,200-byte'} datagrams, against ${theirs.name}`,
+    ...goal,
+    ...ratio(rows, rate, ours.name, theirs.name),
+  });
+  const [medium, large] = SIZES;
+  const targets = [
+    against(medium, LARGE, NATS_REQUEST, { atLeast: 1 }),
+    against(large, LARGE, NATS_REQUEST, { atLeast: 1 }),
+    against(medium, SMALL, NATS_REQUEST, { atLeast: 1.2 }),
+    against(large, SMALL, NATS_REQUEST, { atLeast: 0.6 }),
+    against(medium, SMALL, NATS_TLS),
+    against(large, SMALL, NATS_TLS, { atLeast: 1 }),
+  ];
+  return { rows, targets };
 }
