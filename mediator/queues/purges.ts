@@ -4,6 +4,7 @@ import { type PurgeOrder, PurgeOrderSchema } from '../../shared/protocol/gen/let
 import { Kind } from '../../shared/protocol/gen/pdu_pb.js';
 import type { Remark } from '../../shared/protocol/hop.js';
 import { MARK_GRACE_MS } from '../../shared/protocol/intake.js';
+import { STEP_MS } from '../../shared/protocol/store-clock.js';
 import { encodeTuple, NO_BYTES, replyFields, Tuple } from '../../shared/protocol/tuple.js';
 import type { Death } from '../contracts.js';
 import type { Needs } from '../store/journal.js';
@@ -49,7 +50,10 @@ export class Purges {
   /** Returns whether it is news. It goes into the next commit. */
   add(purge: Purge): boolean {
     const known = this.inForce.get(purge.address);
-    if (known !== undefined && (known.id === purge.id || known.atMs >= purge.atMs)) return false;
+    // After a restart of unknown length the moment has slipped, and would cover calls that were written later.
+    const isCorrection = (own: Purge): boolean =>
+      own.atMs - purge.atMs > STEP_MS && this.#context.journal.time.isAgeUnknown(own.atMs);
+    if (known !== undefined && (known.id === purge.id ? !isCorrection(known) : known.atMs >= purge.atMs)) return false;
     this.inForce.set(purge.address, purge);
     this.#record(purge.address);
     return true;

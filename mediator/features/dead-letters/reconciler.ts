@@ -105,6 +105,10 @@ export class Reconciler {
     const winsTie = rank === ownRank ? domain < this.#context.domain : rank > ownRank;
     const isOutranked = bits === ownBits ? winsTie : (bits & ownBits) === ownBits;
     if (isOutranked) this.#parts.deadLetters.remove(own);
+    else if (own.record.cause === 'purged' && (bits & ~ownBits & HAS.doubt) !== 0) {
+      this.#parts.deadLetters.update(own, { mayHaveArrived: true });
+      this.review(own);
+    }
     return isOutranked;
   }
 
@@ -159,11 +163,12 @@ export class Reconciler {
 }
 
 export function rankOf(letter: Letter): number {
-  const { progress, tupleBytes, retry, moves } = letter.record;
+  const { cause, progress, mayHaveArrived, tupleBytes, retry, moves } = letter.record;
+  const hasDoubt = progress !== 'unknown' || (cause === 'purged' ? mayHaveArrived : !isOfOneCopy(letter));
   const bits =
     HAS.itself |
-    (progress === 'unknown' ? 0 : HAS.doubt) |
-    (isOfOneCopy(letter) ? 0 : HAS.finalCause | HAS.doubt) |
+    (hasDoubt ? HAS.doubt : 0) |
+    (isOfOneCopy(letter) ? 0 : HAS.finalCause) |
     (tupleBytes > 0 ? HAS.values : 0);
   return (retry?.accepted === true ? HAS.all : bits) + moves * (HAS.all + 1);
 }
