@@ -18,6 +18,8 @@ const CONTRACT_MODULES = /^\/\/ device\/.*\/contract\.ts\n(?:(?!\/\/ \S+\.[jt]s\
 /** Any other key that is data, such as a unit or a function of the filter language, is one word in lower case. */
 const INTERNAL_KEY = /[a-z][A-Z]/;
 
+const OBSERVERS = /\b(?:tap|auditor)$/;
+
 const parse = (text) => ts.createSourceFile('code.js', text, ts.ScriptTarget.Latest);
 const nameOf = ({ name }) => (name && ts.isIdentifier(name) ? name.text : undefined);
 /** It reads as undefined whether it is declared or not. */
@@ -83,6 +85,19 @@ function withTerseErrors(text, modules, errorName, message) {
   });
 }
 
+/** Only the simulator has a tap or an auditor, so a page never makes a call on one. */
+function withoutObservers(text) {
+  const isCallOfObserver = (node) =>
+    ts.isCallExpression(node) &&
+    node.expression.questionDotToken !== undefined &&
+    OBSERVERS.test(text.slice(node.expression.pos, node.expression.expression.end));
+  const calls = nodesIn(parse(text)).filter(isCallOfObserver);
+  return edited(
+    text,
+    calls.map(({ pos, end }) => [pos, end, ' void 0']),
+  );
+}
+
 /** How the code uses the names of properties. A text may be used as one, and an object's keys may be data. */
 function survey(text) {
   const found = { members: [], read: new Set(), texts: new Set(), keys: new Set() };
@@ -131,7 +146,7 @@ async function withoutUnusedMembers(bundle, typeFiles) {
 export async function shrink(bundle, typeFiles) {
   const terseLibraries = withTerseErrors(bundle, TERSE_MODULES, /Error$/, 'Invalid cryptographic input');
   const terse = withTerseErrors(terseLibraries, WIRE_MODULES, /^MalformedError$/, 'a message does not parse');
-  const { text, internalNames } = await withoutUnusedMembers(terse, typeFiles);
+  const { text, internalNames } = await withoutUnusedMembers(withoutObservers(terse), typeFiles);
   const builtIn = builtInNames();
   const mangleProps = new RegExp(`^(${[...internalNames].filter((name) => !builtIn.has(name)).join('|')})$`);
   // Terser puts constants and functions that are used once in place. Names are left to whoever bundles the page.
@@ -139,7 +154,7 @@ export async function shrink(bundle, typeFiles) {
     module: true,
     ecma: 2022,
     mangle: false,
-    compress: { passes: 2, keep_fargs: false, unsafe_arrows: true },
+    compress: { passes: 2, keep_fargs: false, unsafe_arrows: true, unsafe_methods: true },
     format: { beautify: true, indent_level: 1 },
   };
   return (await minify(await rebuilt(text, { mangleProps }), options)).code;
