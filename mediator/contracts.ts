@@ -62,6 +62,8 @@ export interface MediatorLimits {
   devices: number;
   connections: number;
   handshakesPerSecond: number;
+  /** Tuples and subscriptions taken from all devices together. Further ones wait, as when the core is used up. */
+  tuplesPerSecond: number;
   /** How long an event waits for one that came before it. May be `Infinity`. */
   causalWaitMs: number;
   /** How long a member of a service may be out of reach before its calls go to another. */
@@ -94,6 +96,7 @@ export const DEFAULT_LIMITS: MediatorLimits = {
   devices: 45_000,
   connections: 50_000,
   handshakesPerSecond: 2_000,
+  tuplesPerSecond: Infinity,
   causalWaitMs: 2_000,
   memberWaitMs: 5_000,
   datagramBytes: LARGEST_DATAGRAM_BYTES,
@@ -119,6 +122,8 @@ export class Counts {
   stored = 0;
   expired = 0;
   refused = 0;
+  /** Tuples that had no room to wait for their turn, and that their devices send again. */
+  shed = 0;
   /** Tuples that a newer one replaced while they waited here, or at a device here. */
   replaced = 0;
   /** Requests that the policy did not grant. */

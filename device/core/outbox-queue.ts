@@ -2,7 +2,7 @@ import type { Scheduled } from '../../shared/base/clock.js';
 import { RangeSet, StreamMap } from '../../shared/base/collections.js';
 import { EsperantoError } from '../../shared/base/errors.js';
 import { NO_HEADER } from '../../shared/protocol/event-header.js';
-import { type EventHeader, type Inquiry, Withdrawal } from '../../shared/protocol/gen/pdu_pb.js';
+import { type EventHeader, type Inquiry, Kind, type Pace, Withdrawal } from '../../shared/protocol/gen/pdu_pb.js';
 import { type Remark, type Sink, UNCOPIED_BYTES } from '../../shared/protocol/hop.js';
 import { revisionReaching } from '../../shared/protocol/replacing.js';
 import {
@@ -11,6 +11,7 @@ import {
   type Scheduler,
   type SendQueue,
   SendWindow,
+  WINDOW_TUPLES,
 } from '../../shared/protocol/scheduler.js';
 import {
   encodeHeader,
@@ -225,6 +226,8 @@ export class Outgoing implements Scheduled, TupleFields {
 export interface Connection {
   readonly sink: Sink<Outgoing>;
   readonly scheduler: Scheduler;
+  /** By level, once the mediator has slowed that down. */
+  readonly paces: Pace[];
 }
 
 /** The outbox, as its queues know it. */
@@ -324,6 +327,9 @@ export class OutboxQueue implements SendQueue, Auditable {
     const { auditor, connection } = this.owner;
     auditor?.touched(this);
     if (connection === undefined) return;
+    // Replies finish work, so they are never slowed down.
+    const pace = this.cursor?.route.kind === Kind.REPLY ? undefined : connection.paces[this.window.level];
+    this.window.mostTuples = pace?.tuples ?? WINDOW_TUPLES;
     for (let tuple = this.cursor; tuple !== undefined; tuple = this.cursor) {
       if (!this.isReady(tuple) || !connection.scheduler.admits(this.window)) return;
       this.cursor = tuple.next;

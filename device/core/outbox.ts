@@ -5,7 +5,14 @@ import { DEFAULT_LEASE_MS, LARGEST_TUPLE_BYTES, MIB } from '../../shared/base/li
 import { LEVELS, PRIORITIES, type Priority } from '../../shared/base/pipe.js';
 import { randomName } from '../../shared/base/random.js';
 import { NO_HEADER } from '../../shared/protocol/event-header.js';
-import { type Consumed, type EventHeader, Kind, Outcome, Withdrawal } from '../../shared/protocol/gen/pdu_pb.js';
+import {
+  type Consumed,
+  type EventHeader,
+  Kind,
+  Outcome,
+  type Pace,
+  Withdrawal,
+} from '../../shared/protocol/gen/pdu_pb.js';
 import type { Remark, Sink } from '../../shared/protocol/hop.js';
 import { REPLACED } from '../../shared/protocol/replacing.js';
 import { type Auditable, type Auditor, Scheduler } from '../../shared/protocol/scheduler.js';
@@ -167,7 +174,7 @@ export class Outbox implements ServiceQueueOwner, Auditable {
     const { state } = this.#context;
     if (sink !== undefined && state?.noteOffline(false) === true)
       return state.journal.afterAttempt(() => this.#sink === sink && this.connect(sink));
-    this.connection = sink && { sink, scheduler: new Scheduler(this.#context.clock, sink) };
+    this.connection = sink && { sink, scheduler: new Scheduler(this.#context.clock, sink), paces: [] };
     for (const queue of [...this.#queues.all()].sort((a, b) => a.window.level - b.window.level)) queue.rewind();
   }
 
@@ -193,6 +200,11 @@ export class Outbox implements ServiceQueueOwner, Auditable {
     return { id: publicId(tuple), key: key || undefined, to: route.to, method: route.method, args, age, stage };
   }
 
+  paced(pace: Pace): void {
+    if (this.connection !== undefined) this.connection.paces[pace.level] = pace;
+    for (const queue of this.#queues.all()) queue.takeTurn();
+  }
+
   adaptTo(mediator: TupleLimits): void {
     const { tupleBytes, leaseMs } = this.#context.limits;
     this.#limits = {
@@ -209,6 +221,13 @@ export class Outbox implements ServiceQueueOwner, Auditable {
       throw new EsperantoError(state.journal.failure.code, state.journal.failure.message);
     this.checkSize(body);
     const { queue, route } = this.#queues.pathFor(addressing, request);
+    // Were such calls queued, each would be sent with its time nearly up, and none would end well.
+    const waitMs = (queue.size - queue.safe.size) * (this.connection?.paces[route.level]?.tupleMs ?? 0);
+    if (2 * waitMs > Math.min(leaseMs, timeoutMs || leaseMs) && route.slot === '')
+      throw new EsperantoError(
+        'resource_exhausted',
+        `The mediator is overloaded: the call would wait for ${Math.ceil(waitMs)} ms. Retry later, or give it more time.`,
+      );
     if (this.#isFull(route.level) && !this.slots.hasRoomFor(route)) this.#makeRoom(route.level);
     const tuple = new Outgoing(queue, route, ++queue.lastSeq, body, leaseMs, clock.now() + leaseMs);
     tuple.timeoutMs = timeoutMs;

@@ -145,6 +145,8 @@ export class DeviceSession {
         return outbox.causalClock.shed(pdu.value.retirements.map(({ domain }) => domain));
       case 'consumed':
         return outbox.consumed(pdu.value);
+      case 'pace':
+        return outbox.paced(pdu.value);
       case 'dispatcher':
         return outbox.dispatchers.advised(pdu.value);
       case 'reported':

@@ -41,6 +41,7 @@ import { Roster } from '../services/replicas/roster.js';
 import { Services } from '../services/replicas/services.js';
 import { SharedSpace } from '../services/space/shared-space.js';
 import { AccessControl } from '../sessions/access-control.js';
+import { ArrivalQueue } from '../sessions/arrival-queue.js';
 import { DeviceAdmission } from '../sessions/device-admission.js';
 import type { Entrance } from '../sessions/entrances.js';
 import type { AnnouncementReader } from '../sessions/neighbour-session.js';
@@ -99,6 +100,7 @@ export interface MediatorSetup {
 export class Assembly {
   readonly context: Basics & WithJournal;
   readonly deadLetters: DeadLetters;
+  readonly arrivals: ArrivalQueue;
   readonly bodies: KeptBodies;
   readonly tap: Tap | undefined;
   readonly retirements: Retirements;
@@ -155,6 +157,7 @@ export class Assembly {
     const context = { ...basics, observer: this.#observer(), deadLetters: this.deadLetters };
     this.context = context;
     this.tap = setup.tap;
+    this.arrivals = new ArrivalQueue(context);
     this.bodies = new KeptBodies(clock, limits.tupleBytes);
     this.history = new History(context);
     this.lostEvents = new LostEvents(context);
@@ -242,6 +245,7 @@ export class Assembly {
     this.space.close();
     this.services.close();
     this.tuples.close();
+    this.arrivals.close();
     this.bodies.close();
     this.usage?.close();
     this.neighbourSearch.close();

@@ -76,13 +76,15 @@ export class Mediator {
 
   /** Totals since the start, then what is held now. */
   counters(): Record<string, number> {
-    const { devices, neighbours, space, events, tuples } = this.#parts;
+    const { arrivals, devices, neighbours, space, events, tuples } = this.#parts;
     return {
       ...this.#listener.counters,
       handshakesRefused: this.#listener.counters.refused,
       ...this.#parts.context.counts,
       storeFailures: this.#parts.context.journal.failures,
       devices: devices.attachedCount,
+      arrivalsWaiting: arrivals.size,
+      sendersPaced: arrivals.pacedCount,
       links: neighbours.reachable.length,
       linksRelayed: neighbours.reachable.filter((domain) => neighbours.via(domain).length > 0).length,
       linksDown: neighbours.unreachable.length,

@@ -179,11 +179,12 @@ export abstract class Lane implements SendQueue, BacklogOwner<Entry>, Auditable 
     const entry = this.entries.add(tuple, expiresAtMs, this.rankOf(tuple, this.#commons), note);
     entry.upstream = upstream;
     if (this.#takeOutIfPurged(entry)) return;
-    if (!this.isFlowing || !this.#transmit(entry)) {
+    const nowMs = this.#commons.clock.now();
+    if (!this.isFlowing || !this.#sendIfDue(entry, nowMs)) {
       this.#wait(entry);
       this.onQueued(tuple);
     }
-    this.#planStoring(entry);
+    this.#planStoring(entry, nowMs);
   }
 
   /** Stores the entry at once, and never refuses it: the row of an older tuple goes for it. */
@@ -472,14 +473,13 @@ export abstract class Lane implements SendQueue, BacklogOwner<Entry>, Auditable 
     this.#outlet.scheduler.wake(this.window);
   }
 
-  #planStoring(entry: Entry): void {
+  #planStoring(entry: Entry, nowMs = this.#commons.clock.now()): void {
     if (entry.isGone) return;
     if (this.#outlet === undefined || this.#state === 'unwanted' || this.backlog.state !== 'caughtUp')
       return this.store(entry);
     if (this.#mailbox.storesAtOnce(entry.route)) return this.store(entry);
     const patienceMs = this.#mailbox.isLocal ? PATIENCE_MS : LINK_PATIENCE_MS;
-    const { storeTimes, clock } = this.#commons;
-    storeTimes.set(entry, clock.now() + patienceMs + PATIENT_ROUND_TRIPS * this.#outlet.sink.rttMs);
+    this.#commons.storeTimes.set(entry, nowMs + patienceMs + PATIENT_ROUND_TRIPS * this.#outlet.sink.rttMs);
   }
 
   #hasRoom(): boolean {
@@ -765,6 +765,8 @@ export class Entry implements Scheduled, Storable {
   number = 0;
   /** Copies sent on and not turned down. While there is one, nobody may be told that the tuple was refused. */
   copies = 0;
+  /** How often storing it has been put off. */
+  putOffs = 0;
   /** Its receiver has said that it is starting it. */
   isStarted = false;
   /** Some revision of it has had a row here, so its sender may have been told that it is safe. */

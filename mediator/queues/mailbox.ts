@@ -54,6 +54,8 @@ export interface Destination {
   whenHeard?(callback: () => void): void;
   wants(lane: string, level: number): boolean;
   denialOf?(tuple: Tuple, note: Uint8Array): Remark | undefined;
+  /** Why a link filter keeps an event from its owner here, if one does. */
+  barrierTo?(event: Tuple): Remark | undefined;
   readinessOf?(event: Tuple, resume?: () => void): CausalReadiness;
 }
 
@@ -276,7 +278,8 @@ export class Mailbox implements EventQueueOwner {
   }
 
   denialOf(tuple: Tuple, note: Uint8Array): Remark | undefined {
-    return this.#destination.denialOf?.(tuple, note);
+    const destination = this.#destination;
+    return destination.denialOf?.(tuple, note) ?? (tuple.route.isEvent ? destination.barrierTo?.(tuple) : undefined);
   }
 
   readinessOf(event: Tuple, resume?: () => void): CausalReadiness {

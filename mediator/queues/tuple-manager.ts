@@ -2,10 +2,10 @@ import { platform } from '#platform';
 import { Deadlines, type Timer } from '../../shared/base/clock.js';
 import { RecentLog } from '../../shared/base/collections.js';
 import { URGENT } from '../../shared/base/pipe.js';
-import { Outcome } from '../../shared/protocol/gen/pdu_pb.js';
-import type { Remark, Sink, Upstream } from '../../shared/protocol/hop.js';
+import { Kind, Outcome } from '../../shared/protocol/gen/pdu_pb.js';
+import type { Arrival, Remark, Sink, Upstream } from '../../shared/protocol/hop.js';
 import { type Auditable, FILES_INTERFACE, Scheduler } from '../../shared/protocol/scheduler.js';
-import { NO_BYTES, type Route, splitLaneKey, type Tuple } from '../../shared/protocol/tuple.js';
+import { NO_BYTES, type Route, splitLaneKey, type Tuple, writersNote } from '../../shared/protocol/tuple.js';
 import type { Loss } from '../contracts.js';
 import { type ExpiredRow, EXPIRY_BYTES, type LaneTotals, type StoredRecord } from '../store/store.js';
 import { DROPPED_TABLE } from './dropped-events.js';
@@ -28,6 +28,12 @@ const AWAITED_LOAD = 4;
 /** What an entry costs besides its tuple, roughly. */
 const ENTRY_BYTES = 600;
 
+/**
+ * Nobody waits to hear that a request or a reply is stored. When many are late at once, it is for overload, which storing
+ * them would feed. So only some are stored then, and the others are put off a few times.
+ */
+const LATE_EXCHANGES = { perSecond: 250, burstMs: 4_000, putOffMs: 1_000, mostPutOffs: 5 } as const;
+
 const FINISHED_CALLS_KEPT = 65_536;
 
 /** The mailboxes of one mediator: what may go in, and the upkeep of what is there. */
@@ -45,6 +51,8 @@ export class TupleManager implements Auditable {
   #storedCount = 0;
   #lastRank = 0;
   #sweeps = 0;
+  /** When the late requests and replies that were stored will have been made up for. */
+  #lateStoresPaidAtMs = -Infinity;
   #sweepTimer: Timer | undefined;
   #isClosed = false;
 
@@ -61,7 +69,7 @@ export class TupleManager implements Auditable {
       ...context,
       purges: this.purges,
       memory: this.#memory,
-      storeTimes: new Deadlines<Entry>(context.clock, (entry) => this.#storeDelay.overdue(entry)),
+      storeTimes: new Deadlines<Entry>(context.clock, (entry) => this.#overdue(entry)),
       backloggedEventLanes: this.backloggedEventLanes,
       remembered: { count: 0 },
       laneOf: (mailbox, key) => this.lane(mailbox, key),
@@ -126,6 +134,12 @@ export class TupleManager implements Auditable {
     this.#laneCount++;
     const { lane, level } = splitLaneKey(key);
     return mailbox.createLane(lane, level);
+  }
+
+  /** Puts a tuple that has one receiver into that receiver's mailbox. */
+  write(arrival: Arrival): void {
+    const { tuple, expiresAtMs, note } = arrival;
+    this.deposit(tuple.route.mailbox, tuple, expiresAtMs, writersNote(note), arrival);
   }
 
   /** Puts a tuple in a mailbox, or says why not. Either way `upstream` gets a receipt. */
@@ -196,6 +210,17 @@ export class TupleManager implements Auditable {
     return lanes.length === this.#laneCount && storedCount === this.#storedCount
       ? undefined
       : 'its totals of lanes and rows are wrong';
+  }
+
+  #overdue(entry: Entry): void {
+    const { clock, storeTimes } = this.#commons;
+    if (entry.route.kind !== Kind.REQUEST && entry.route.kind !== Kind.REPLY) return this.#storeDelay.overdue(entry);
+    const { perSecond, burstMs, putOffMs, mostPutOffs } = LATE_EXCHANGES;
+    const nowMs = clock.now();
+    if (this.#lateStoresPaidAtMs < nowMs + burstMs)
+      this.#lateStoresPaidAtMs = Math.max(this.#lateStoresPaidAtMs, nowMs) + 1_000 / perSecond;
+    else if (entry.putOffs++ < mostPutOffs) return storeTimes.set(entry, nowMs + putOffMs);
+    entry.lane.store(entry);
   }
 
   #refuseAsFull(tuple: Tuple, upstream: Upstream, reason: string): void {

@@ -3,22 +3,13 @@ import type { Pipe } from '../../shared/base/pipe.js';
 import { nearMiss } from '../../shared/base/spelling.js';
 import { homeOf, isDispatcher, serviceIn } from '../../shared/protocol/address.js';
 import type { Consumed, Greeting, Retirement, Subscription } from '../../shared/protocol/gen/pdu_pb.js';
-import { type Arrival, KEPT_BACK, type Remark, type Sink } from '../../shared/protocol/hop.js';
-import {
-  ASSIGNMENT_LANE,
-  EVENT_LANE,
-  NO_BYTES,
-  REPLY_LANE,
-  type Route,
-  Tuple,
-  writersNote,
-} from '../../shared/protocol/tuple.js';
+import { KEPT_BACK, type Remark, type Sink } from '../../shared/protocol/hop.js';
+import { ASSIGNMENT_LANE, EVENT_LANE, NO_BYTES, REPLY_LANE, Tuple } from '../../shared/protocol/tuple.js';
 import type { WaitCause } from '../contracts.js';
 import type { Needs } from '../store/journal.js';
 import type { CausalReadiness } from '../queues/event-queue.js';
 import type { Entry } from '../queues/lane.js';
 import type { Destination, Router } from '../queues/mailbox.js';
-import type { TupleManager } from '../queues/tuple-manager.js';
 import type { Directory, Location } from './directory.js';
 import { Misspellings, misspelt } from './misspellings.js';
 import { type Neighbours, trailOf } from './neighbours.js';
@@ -47,7 +38,7 @@ export interface ConnectedDevice extends Sink<Entry> {
   /** It no longer does. */
   detach(): void;
   /** Why the device may not be given tuples of this route, if it may not. */
-  denialOf(route: Route): Remark | undefined;
+  readonly denialOf: (tuple: Tuple) => Remark | undefined;
   /** Calls back once the process has answered, which a dead one never does. */
   whenHeard(callback: () => void): void;
   close(cause?: EsperantoError): void;
@@ -136,7 +127,8 @@ export class Routes implements Router {
       process: connection.greeting.process,
       whenHeard: (callback) => connection.whenHeard(callback),
       wants,
-      denialOf: (tuple) => connection.denialOf(tuple.route) ?? this.#keepFromHere(tuple, mailbox),
+      denialOf: connection.denialOf,
+      barrierTo: (event) => this.#keepFromHere(event, mailbox),
       readinessOf: (event, resume) => this.#parts.readinessOf(mailbox, event, resume),
     };
   }
@@ -262,12 +254,6 @@ export class Routes implements Router {
     for (const notice of this.#notices.values()) this.passOn(notice, { mayForward: true });
     this.#notices.clear();
   }
-}
-
-/** Puts a tuple that has one receiver into that receiver's mailbox. */
-export function writeToMailbox(tuples: TupleManager, arrival: Arrival): void {
-  const { tuple, expiresAtMs } = arrival;
-  tuples.deposit(tuple.route.mailbox, tuple, expiresAtMs, writersNote(arrival.note), arrival);
 }
 
 /** A lane needs a sink to go through its tuples, though none of them gets as far as this one. */

@@ -5,8 +5,16 @@ import { formatDuration } from '../../shared/base/duration.js';
 import { EsperantoError } from '../../shared/base/errors.js';
 import type { Identity } from '../../shared/base/identity.js';
 import { DEFAULT_LEASE_MS, DEFAULT_TUPLE_LIMITS } from '../../shared/base/limits.js';
-import { CONTROL_CHANNEL, describeVersions, firstChannelOf, type Pipe, WIRE_VERSION } from '../../shared/base/pipe.js';
+import {
+  CONTROL_CHANNEL,
+  describeVersions,
+  firstChannelOf,
+  NORMAL,
+  type Pipe,
+  WIRE_VERSION,
+} from '../../shared/base/pipe.js';
 import { isDeviceId, isMailboxName, isName } from '../../shared/protocol/address.js';
+import { encodeControl } from '../../shared/protocol/batch.js';
 import { MOST_KEYS } from '../../shared/protocol/event-header.js';
 import {
   type Greeting,
@@ -24,6 +32,7 @@ import {
 } from '../../shared/protocol/gen/pdu_pb.js';
 import {
   type Arrival,
+  breachOf,
   type Cargo,
   type ControlInit,
   type ControlPdu,
@@ -36,7 +45,7 @@ import {
 } from '../../shared/protocol/hop.js';
 import type { KeptBodies } from '../../shared/protocol/kept-bodies.js';
 import { areLabels } from '../../shared/protocol/labels.js';
-import type { Route } from '../../shared/protocol/tuple.js';
+import type { Route, Tuple } from '../../shared/protocol/tuple.js';
 import type { Meter, PathWatcher, PathWatches, PeerFinder, Recaller } from '../contracts.js';
 import type { Needs } from '../store/journal.js';
 import type { Entry } from '../queues/lane.js';
@@ -45,11 +54,12 @@ import type { DeviceManager } from '../routing/device-manager.js';
 import type { Directory } from '../routing/directory.js';
 import { answerInquiry, type InquiryParts } from '../routing/inquiries.js';
 import type { Neighbours } from '../routing/neighbours.js';
-import { type ConnectedDevice, writeToMailbox } from '../routing/routes.js';
+import type { ConnectedDevice } from '../routing/routes.js';
 import type { Watchers } from '../routing/watchers.js';
 import { EventPath, type EventService } from '../services/events/event-service.js';
 import type { Services } from '../services/replicas/services.js';
 import type { AccessControl, GuardedConnection } from './access-control.js';
+import { type ArrivalQueue, Flow, type Pace } from './arrival-queue.js';
 import type { DeviceAdmission } from './device-admission.js';
 import { takeReport } from './device-reports.js';
 import { type Action, Permit } from './permit.js';
@@ -72,6 +82,7 @@ const NO_GREETING = create(GreetingSchema);
 interface SessionParts {
   readonly access: AccessControl;
   readonly admission: Pick<DeviceAdmission, 'greet' | 'stuck' | 'leave'>;
+  readonly arrivals: ArrivalQueue;
   readonly devices: Pick<DeviceManager, 'changeSubscriptions' | 'noteServed' | 'leave'>;
   readonly directory: Pick<Directory, 'subscriptionsOf'>;
   readonly events: Pick<EventService, 'publish' | 'quenchers'>;
@@ -117,6 +128,10 @@ export class DeviceSession implements ConnectedDevice, GuardedConnection, PathWa
   readonly #quenches = new Map<string, Quench>();
   /** One for each question that the device has yet to answer, in order. */
   readonly #onHeard: (() => void)[] = [];
+  /** Each is made when first needed. These two are by level. */
+  readonly #writes: Flow<Arrival>[] = [];
+  readonly #replies: Flow<Arrival>[] = [];
+  #requests: Flow<ControlPdu> | undefined;
   #state: SessionState = 'greeting';
   /** Undefined without a policy, when members may do everything. */
   #permit: Permit | undefined;
@@ -136,7 +151,7 @@ export class DeviceSession implements ConnectedDevice, GuardedConnection, PathWa
     const owner: HopOwner<Entry> = {
       arrived: (arrival) => this.#arrived(arrival),
       receipt: (entry, outcome, remark) => this.#receipt(entry, outcome, remark),
-      control: (pdu) => this.#heard(pdu),
+      control: (pdu) => this.#requested(pdu),
       closed: (cause) => this.#closed(cause),
     };
     this.#hop = new Hop<Entry>(pipe, context.clock, owner, {
@@ -205,9 +220,7 @@ export class DeviceSession implements ConnectedDevice, GuardedConnection, PathWa
     this.control({ case: 'ask', value: {} });
   }
 
-  denialOf(route: Route): Remark | undefined {
-    return this.#permit?.toReceive(route);
-  }
+  readonly denialOf = ({ route }: Tuple): Remark | undefined => this.#permit?.toReceive(route);
 
   denialToWatch(): Remark | undefined {
     return this.#permit?.to('watch');
@@ -269,6 +282,7 @@ export class DeviceSession implements ConnectedDevice, GuardedConnection, PathWa
     const hadGreeted = this.#state !== 'greeting';
     this.#state = 'closed';
     this.#greetingTimer.cancel();
+    for (const flow of [...this.#writes, ...this.#replies, this.#requests]) flow?.clear();
     access.leave(this);
     if (cause?.code === MALFORMED) {
       const device = hadGreeted ? this.greeting.device : undefined;
@@ -285,13 +299,51 @@ export class DeviceSession implements ConnectedDevice, GuardedConnection, PathWa
   }
 
   #arrived(arrival: Arrival): void {
+    const { route, bytes } = arrival.tuple;
     // Tuples follow the greeting without waiting for an answer, and on another channel they can overtake it.
-    if (arrival.tuple.route.isEvent) {
-      const canTake = this.isWelcome && !this.#parts.tuples.isBusy(arrival.tuple.route.level);
-      const path = (this.#eventPath ??= new EventPath());
-      if (path.admits(arrival, { canTake }) && !this.#write(arrival)) path.breakAt(arrival);
-    } else if (this.isWelcome) this.#write(arrival);
-    else arrival.answer(Outcome.BUSY);
+    if (this.#state === 'greeting') return this.#take(arrival, { canTake: false });
+    const flows = route.kind === Kind.REPLY ? this.#replies : this.#writes;
+    (flows[route.level] ??= this.#flowFor(route)).offer(arrival, bytes.length);
+  }
+
+  #flowFor({ kind, level }: Route): Flow<Arrival> {
+    const owner = {
+      take: (arrival: Arrival) => this.#take(arrival, { canTake: this.isWelcome }),
+      shed: (arrival: Arrival) => this.#take(arrival, { canTake: false }),
+    };
+    if (kind === Kind.REPLY) return new Flow(this.#parts.arrivals, owner, level, 'replies');
+    const tell = (pace: Pace): void => this.control({ case: 'pace', value: { ...pace, level } });
+    return new Flow(this.#parts.arrivals, { ...owner, pacing: { rttMs: () => this.rttMs, tell } }, level, 'work');
+  }
+
+  #take(arrival: Arrival, { canTake }: { canTake: boolean }): void {
+    const { route } = arrival.tuple;
+    try {
+      if (route.isEvent) {
+        const path = (this.#eventPath ??= new EventPath());
+        const terms = { canTake: canTake && !this.#parts.tuples.isBusy(route.level) };
+        if (path.admits(arrival, terms) && !this.#write(arrival)) path.breakAt(arrival);
+      } else if (canTake) this.#write(arrival);
+      else arrival.answer(Outcome.BUSY);
+    } catch (error) {
+      this.close(breachOf(error));
+    }
+  }
+
+  /** Changes of subscriptions are work, and wait their turn. Other PDUs wait only so as not to pass them. */
+  #requested(pdu: ControlPdu): void {
+    const isWork = pdu.case === 'register' && pdu.value.subscribe.length + pdu.value.unsubscribe.length > 0;
+    if (!isWork && (this.#requests?.size ?? 0) === 0) return this.#heard(pdu);
+    const take = (waiting: ControlPdu): void => {
+      try {
+        this.#heard(waiting);
+      } catch (error) {
+        this.close(breachOf(error));
+      }
+    };
+    // A device does not send these again, so they are done at once when there is no room for them.
+    this.#requests ??= new Flow(this.#parts.arrivals, { take, shed: take }, NORMAL, 'work');
+    this.#requests.offer(pdu, encodeControl(pdu).length);
   }
 
   #receipt(entry: Entry, outcome: Outcome, remark: Remark | undefined): void {
@@ -323,6 +375,7 @@ export class DeviceSession implements ConnectedDevice, GuardedConnection, PathWa
     else if (pdu.case === 'stuck') admission.stuck(this);
     else if (pdu.case === 'dropped') tuples.find(this.greeting.device)?.dropped.heard(pdu.value.count, this);
     else if (pdu.case === 'farewell' && ++this.#farewells === FAREWELL_CHANNELS.length) {
+      for (const flow of [...this.#replies, ...this.#writes]) flow?.takeAll();
       devices.leave(this, { ended: true });
       this.close();
     }
@@ -399,7 +452,7 @@ export class DeviceSession implements ConnectedDevice, GuardedConnection, PathWa
       route.roles === this.#roles || route.kind === Kind.REPLY ? arrival : withTrueRoles(arrival, this.#roles);
     if (route.isEvent) return this.#parts.events.publish(vouched, this);
     this.meter?.produced(vouched);
-    writeToMailbox(tuples, vouched);
+    tuples.write(vouched);
     return true;
   }
 

@@ -35,7 +35,7 @@ import type { Handover } from '../routing/handover.js';
 import { answerInquiry } from '../routing/inquiries.js';
 import { type Neighbours, trailOf, withPassed } from '../routing/neighbours.js';
 import type { Retirements } from '../routing/retirements.js';
-import { type Routes, writeToMailbox } from '../routing/routes.js';
+import type { Routes } from '../routing/routes.js';
 import { EventPath, type EventService } from '../services/events/event-service.js';
 import type { AccessControl, GuardedConnection } from './access-control.js';
 import type { DeviceAdmission } from './device-admission.js';
@@ -143,7 +143,7 @@ export class NeighbourSession implements HopOwner<Entry>, GuardedConnection {
       this.#lastCorrected = mailbox;
       this.#announce(mailbox);
     }
-    if (!isEvent) return isHost ? writeToMailbox(tuples, arrival) : arrival.answer(Outcome.BUSY);
+    if (!isEvent) return isHost ? tuples.write(arrival) : arrival.answer(Outcome.BUSY);
     if (tuple !== this.#lastEvent) this.#context.counts.eventsFromLinks++;
     this.#lastEvent = tuple;
     if (arrival.restart) this.#turnedDown.delete(laneKeyOf(mailbox, level));

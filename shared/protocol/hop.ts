@@ -192,6 +192,12 @@ interface HopOptions<Item> {
 /** The code with which a hop closes when the peer does not keep to the protocol. */
 export const MALFORMED = 'malformed';
 
+/** The cause with which to close for what was thrown. Any other error is thrown again. */
+export function breachOf(thrown: unknown): EsperantoError {
+  if (!(thrown instanceof MalformedError)) throw thrown;
+  return new EsperantoError(MALFORMED, `The connection broke the protocol: ${thrown.message}.`);
+}
+
 const writer = new ByteWriter();
 
 /**
@@ -482,8 +488,7 @@ export class Hop<Item extends object> implements Sink<Item> {
       const batch = isPart && this.#open ? this.#resuming().read(bytes) : bytes;
       if (batch !== undefined) readBatch(batch, visitor);
     } catch (error) {
-      if (!(error instanceof MalformedError)) throw error;
-      this.close(new EsperantoError(MALFORMED, `The connection broke the protocol: ${error.message}.`));
+      this.close(breachOf(error));
     }
   }
 

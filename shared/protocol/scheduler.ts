@@ -51,6 +51,8 @@ export class SendWindow implements Scheduled {
   backOffMs: number = BACK_OFF_MS.first;
   tuples = 0;
   bytes = 0;
+  /** Lower while the other end is behind. */
+  mostTuples = WINDOW_TUPLES;
   /** The channel of the latest tuple. */
   channel: number;
   /** Whether the latest tuple can be replaced. */
@@ -77,7 +79,7 @@ export class SendWindow implements Scheduled {
   }
 
   get isFull(): boolean {
-    return this.tuples >= WINDOW_TUPLES || this.bytes >= this.#mostBytes;
+    return this.tuples >= this.mostTuples || this.bytes >= this.#mostBytes;
   }
 
   /** Counts a tuple in, and chooses its channel. Returns whether it is the first since the queue went back to its start. */

@@ -11,7 +11,6 @@ import type { Needs } from '../../store/journal.js';
 import type { Entry } from '../../queues/lane.js';
 import type { TupleManager } from '../../queues/tuple-manager.js';
 import type { Directory } from '../../routing/directory.js';
-import { writeToMailbox } from '../../routing/routes.js';
 import { LocalPipe } from '../local-pipe.js';
 import { candidateOf } from './space-contents.js';
 import { type Processes, SpaceRequests } from './space-requests.js';
@@ -59,7 +58,7 @@ export class SharedSpace {
       toSpace,
       clock,
       () => tuples.mailbox(this.address),
-      (answer) => writeToMailbox(tuples, answer),
+      (answer) => tuples.write(answer),
     );
     this.#hop = new Hop(pipe, clock, {
       arrived: (arrival) => this.#arrived(arrival),

@@ -1,0 +1,314 @@
+import { Alarm, type Clock } from '../../shared/base/clock.js';
+import { URGENT } from '../../shared/base/pipe.js';
+import { WINDOW_TUPLES } from '../../shared/protocol/scheduler.js';
+import type { Basics } from '../contracts.js';
+
+/** Work goes on for this long, and then the socket is read again. */
+const SLICE_MS = 1;
+/** What an item is taken to cost where the clock shows less, as the simulator's does. */
+const LEAST_COST_MS = 0.002;
+/** By level, how long a flow with a backlog is served before the next. */
+const QUANTUM_MS = [3.2, 0.8, 0.2, 0.05];
+/** So much of `tuplesPerSecond` may come at once. */
+const BURST_MS = 20;
+/** What a waiting item costs besides its own bytes, roughly. */
+const ITEM_BYTES = 400;
+/** A sender whose tuples wait longer than this is slowed down. It is also how often that is reviewed. */
+const TARGET_WAIT_MS = 200;
+const LEAST_PACE_TUPLES = 8;
+
+/** What a sender is told. */
+export interface Pace {
+  /** How many each of its queues may have in flight. */
+  readonly tuples: number;
+  /** How long the mediator takes over each of them, with everybody else's turns in between. */
+  readonly tupleMs: number;
+}
+
+const UNPACED: Pace = { tuples: WINDOW_TUPLES, tupleMs: 0 };
+
+/** The connection that a flow's items came over. */
+export interface FlowOwner<Item> {
+  take(item: Item): void;
+  /** There is no room for the item to wait. */
+  shed(item: Item): void;
+  /** Without it the flow is never paced. */
+  readonly pacing?: { rttMs(): number; tell(pace: Pace): void };
+}
+
+interface Waiting<Item> {
+  readonly item: Item;
+  readonly bytes: number;
+  readonly sinceMs: number;
+  next: Waiting<Item> | undefined;
+}
+
+/** What one connection has brought of one kind, in order: its calls and events of one priority, its replies, or its requests to the mediator. */
+export class Flow<Item> {
+  /** Its place in a line, which only the queue changes. */
+  next: Flow<unknown> | undefined;
+  isInLine = false;
+  /** Of its present turn. */
+  spentMs = 0;
+  size = 0;
+  bytes = 0;
+  readonly #queue: ArrivalQueue;
+  readonly #owner: FlowOwner<Item>;
+  #first: Waiting<Item> | undefined;
+  #last: Waiting<Item> | undefined;
+  #pace = UNPACED;
+  /** One long wait may come of a pause, after which the flow drains at once. */
+  #lastReview: 'prompt' | 'late' = 'prompt';
+  #takenSinceReview = 0;
+
+  constructor(
+    queue: ArrivalQueue,
+    owner: FlowOwner<Item>,
+    readonly level: number,
+    readonly kind: 'work' | 'replies',
+  ) {
+    this.#queue = queue;
+    this.#owner = owner;
+  }
+
+  get isPaced(): boolean {
+    return this.#pace !== UNPACED;
+  }
+
+  /** Its owner takes the item now, unless the mediator is behind. */
+  offer(item: Item, bytes: number): void {
+    const nowMs = this.#queue.now();
+    if (this.#queue.admitsAtOnce(nowMs)) return this.#owner.take(item);
+    const waiting = { item, bytes: bytes + ITEM_BYTES, sinceMs: nowMs, next: undefined };
+    if (this.#last === undefined) this.#first = waiting;
+    else this.#last.next = waiting;
+    this.#last = waiting;
+    this.#count(1, waiting.bytes);
+    this.#queue.enter(this, this.#owner.pacing !== undefined && this.size > LEAST_PACE_TUPLES);
+  }
+
+  takeFirst(): void {
+    const waiting = this.#shift();
+    this.#takenSinceReview++;
+    if (waiting !== undefined) this.#owner.take(waiting.item);
+  }
+
+  takeAll(): void {
+    while (this.size > 0) this.takeFirst();
+  }
+
+  /** All of it goes, and in order, since an event that is turned down takes all behind it along. */
+  shed(): void {
+    for (let waiting = this.#shift(); waiting !== undefined; waiting = this.#shift()) this.#owner.shed(waiting.item);
+  }
+
+  /** The connection has closed, so its device will send these again. */
+  clear(): void {
+    this.#first = this.#last = undefined;
+    this.#count(-this.size, -this.bytes);
+    this.#pace = UNPACED;
+  }
+
+  /** Fits the pace to what the flow has been getting. Returns whether it needs further reviews. */
+  review(nowMs: number): boolean {
+    const waitedMs = nowMs - (this.#first?.sinceMs ?? nowMs);
+    const { tuples, tupleMs } = this.#pace;
+    if (waitedMs > TARGET_WAIT_MS / 2 && (this.#lastReview === 'late' || this.isPaced)) {
+      const latestMs = TARGET_WAIT_MS / Math.max(1, this.#takenSinceReview);
+      const meanMs = this.isPaced ? (3 * tupleMs + latestMs) / 4 : latestMs;
+      this.#setPace((TARGET_WAIT_MS + (this.#owner.pacing?.rttMs() ?? 0)) / meanMs, meanMs);
+    } else if (this.isPaced && this.#queue.hadTimeToSpare) this.#setPace(2 * tuples, tupleMs / 2);
+    else if (this.isPaced) this.#setPace(1.25 * tuples, tupleMs / 1.25);
+    this.#lastReview = waitedMs > TARGET_WAIT_MS / 2 ? 'late' : 'prompt';
+    this.#takenSinceReview = 0;
+    return this.#lastReview === 'late' || this.isPaced;
+  }
+
+  #setPace(tuples: number, tupleMs: number): void {
+    const former = this.#pace;
+    this.#pace =
+      tuples >= WINDOW_TUPLES ? UNPACED : { tuples: Math.max(LEAST_PACE_TUPLES, Math.round(tuples)), tupleMs };
+    if (this.#pace !== former) this.#owner.pacing?.tell(this.#pace);
+  }
+
+  #shift(): Waiting<Item> | undefined {
+    const waiting = this.#first;
+    if (waiting === undefined) return undefined;
+    this.#first = waiting.next;
+    if (this.#first === undefined) this.#last = undefined;
+    this.#count(-1, -waiting.bytes);
+    return waiting;
+  }
+
+  #count(items: number, bytes: number): void {
+    this.size += items;
+    this.bytes += bytes;
+    this.#queue.count(items, bytes);
+  }
+}
+
+/** Flows that take turns. A line gets time in proportion to its weight. */
+class Line {
+  first: Flow<unknown> | undefined;
+  /** The time that it has had, over its weight. */
+  servedMs = 0;
+  #last: Flow<unknown> | undefined;
+
+  constructor(readonly weight: number) {}
+
+  push(flow: Flow<unknown>): void {
+    if (this.#last === undefined) this.first = flow;
+    else this.#last.next = flow;
+    this.#last = flow;
+  }
+
+  dropFirst(): void {
+    const flow = this.first;
+    this.first = flow?.next;
+    if (this.first === undefined) this.#last = undefined;
+    if (flow !== undefined) flow.next = undefined;
+  }
+}
+
+/**
+ * Shares the mediator's time out among its devices. Pings, acknowledgements and receipts are handled as they are read.
+ * All else comes here, and waits if there is more than a slice's worth. As in FQ-CoDel (RFC 8290), a flow that had
+ * nothing waiting is served apart from those with a backlog, so a quiet device does not wait for a flood.
+ */
+export class ArrivalQueue {
+  /** Of the items that wait. */
+  size = 0;
+  /** Whether nothing waited at some moment since the paces were last reviewed. */
+  hadTimeToSpare = true;
+  readonly #context: Pick<Basics, 'limits' | 'counts'>;
+  readonly #clock: Clock;
+  readonly #urgent = new Line(4);
+  /** They finish work that has been begun, and so must keep up with both of the next two. */
+  readonly #replies = new Line(4);
+  readonly #fresh = new Line(1);
+  readonly #backlogged = new Line(1);
+  readonly #lines = [this.#urgent, this.#replies, this.#fresh, this.#backlogged];
+  readonly #reviewed = new Set<Flow<unknown>>();
+  readonly #reviewAlarm: Alarm;
+  readonly #rateAlarm: Alarm;
+  readonly #itemMs: number;
+  #flowsInLine = 0;
+  #bytes = 0;
+  /** Of the line that was served last. */
+  #servedMs = 0;
+  /** Infinity unless the end of this turn of the event loop is awaited. */
+  #turnBeganAtMs = Infinity;
+  /** When `tuplesPerSecond` allows the next. */
+  #allowedAtMs = -Infinity;
+
+  constructor(context: Pick<Basics, 'clock' | 'limits' | 'counts'>) {
+    this.#context = context;
+    this.#clock = context.clock;
+    this.#itemMs = 1_000 / context.limits.tuplesPerSecond;
+    this.#reviewAlarm = new Alarm(context.clock, () => this.#review());
+    this.#rateAlarm = new Alarm(context.clock, () => this.#serveSoon(this.now()));
+  }
+
+  get pacedCount(): number {
+    return [...this.#reviewed].filter(({ isPaced }) => isPaced).length;
+  }
+
+  now(): number {
+    return this.#clock.now();
+  }
+
+  admitsAtOnce(nowMs: number): boolean {
+    this.#serveSoon(nowMs);
+    return this.#flowsInLine === 0 && nowMs - this.#turnBeganAtMs < SLICE_MS && this.#spendRate(nowMs);
+  }
+
+  count(items: number, bytes: number): void {
+    this.size += items;
+    this.#bytes += bytes;
+  }
+
+  /** The flow has got a further item. */
+  enter(flow: Flow<unknown>, needsReview: boolean): void {
+    if (!flow.isInLine) {
+      flow.isInLine = true;
+      this.#flowsInLine++;
+      this.#push(flow.kind === 'replies' ? this.#replies : flow.level === URGENT ? this.#urgent : this.#fresh, flow);
+    }
+    if (needsReview && !this.#reviewed.has(flow)) {
+      this.#reviewed.add(flow);
+      this.#reviewAlarm.ringBy(this.now() + TARGET_WAIT_MS);
+    }
+    const isOverShare = flow.size > 1 && flow.bytes * this.#flowsInLine >= this.#bytes;
+    if (this.#bytes <= this.#context.limits.memoryBytes || !isOverShare) return;
+    this.#context.counts.shed += flow.size;
+    flow.shed();
+  }
+
+  /** After the connections have closed. */
+  close(): void {
+    this.#reviewAlarm.cancel();
+    this.#rateAlarm.cancel();
+  }
+
+  #push(line: Line, flow: Flow<unknown>): void {
+    // A line earns no time while it is empty.
+    if (line.first === undefined) line.servedMs = Math.max(line.servedMs, this.#servedMs);
+    flow.spentMs = 0;
+    line.push(flow);
+  }
+
+  #spendRate(nowMs: number): boolean {
+    if (this.#allowedAtMs > nowMs) return false;
+    this.#allowedAtMs = Math.max(this.#allowedAtMs, nowMs - BURST_MS) + this.#itemMs;
+    return true;
+  }
+
+  #serveSoon(nowMs: number): void {
+    if (this.#turnBeganAtMs < Infinity) return;
+    this.#turnBeganAtMs = nowMs;
+    this.#clock.soon(this.#serve);
+  }
+
+  readonly #serve = (): void => {
+    this.#turnBeganAtMs = Infinity;
+    let [nowMs, leftMs] = [this.#flowsInLine > 0 ? this.now() : 0, SLICE_MS];
+    for (let line = this.#nextLine(); line?.first !== undefined; line = this.#nextLine()) {
+      const flow = line.first;
+      if (flow.size > 0) {
+        if (leftMs <= 0) return this.#serveSoon(nowMs);
+        if (!this.#spendRate(nowMs)) return this.#rateAlarm.ringBy(this.#allowedAtMs + LEAST_COST_MS);
+        flow.takeFirst();
+        const beganAtMs = nowMs;
+        nowMs = this.now();
+        const tookMs = Math.max(LEAST_COST_MS, nowMs - beganAtMs);
+        const costMs = Math.max(tookMs, this.#itemMs);
+        leftMs -= tookMs;
+        flow.spentMs += costMs;
+        this.#servedMs = line.servedMs;
+        line.servedMs += costMs / line.weight;
+      }
+      if (flow.size > 0 && flow.spentMs < (QUANTUM_MS[flow.level] ?? 0)) continue;
+      line.dropFirst();
+      if (flow.size > 0) this.#push(flow.kind === 'replies' ? line : this.#backlogged, flow);
+      else {
+        flow.isInLine = false;
+        this.#flowsInLine--;
+      }
+    }
+    this.hadTimeToSpare = true;
+  };
+
+  #nextLine(): Line | undefined {
+    let next: Line | undefined;
+    for (const line of this.#lines)
+      if (line.first !== undefined && (next === undefined || line.servedMs < next.servedMs)) next = line;
+    return next;
+  }
+
+  #review(): void {
+    const nowMs = this.now();
+    for (const flow of this.#reviewed) if (!flow.review(nowMs)) this.#reviewed.delete(flow);
+    this.hadTimeToSpare = this.#flowsInLine === 0;
+    if (this.#reviewed.size > 0) this.#reviewAlarm.ringBy(nowMs + TARGET_WAIT_MS);
+  }
+}
