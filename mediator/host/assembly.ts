@@ -26,6 +26,7 @@ import type { LinkCarrier, Links } from '../links/links.js';
 import { type Member, Mesh } from '../links/mesh.js';
 import { DeadLetters, type Witnesses } from '../queues/dead-letters.js';
 import { TupleManager } from '../queues/tuple-manager.js';
+import { Announcer } from '../routing/announcer.js';
 import { DeviceManager } from '../routing/device-manager.js';
 import { Directory } from '../routing/directory.js';
 import { Handover } from '../routing/handover.js';
@@ -108,6 +109,7 @@ export class Assembly {
   readonly links: Links;
   readonly neighbours: Neighbours;
   readonly directory: Directory;
+  readonly announcer: Announcer;
   readonly routes: Routes;
   readonly tuples: TupleManager;
   readonly roster: Roster;
@@ -167,6 +169,7 @@ export class Assembly {
     this.linkFilters = new FiltersByDomain(context, this.links.table);
     this.neighbours = new Neighbours(context, this.links, this.linkFilters);
     this.directory = new Directory(context);
+    this.announcer = new Announcer(context, this);
     this.routes = this.#routes();
     this.tuples = new TupleManager({ ...context, auditor: setup.auditor }, this.routes);
     this.roster = new Roster(context, { ...this, isOnline: (location) => this.devices.isOnline(location) });
@@ -233,6 +236,7 @@ export class Assembly {
     this.access.close();
     this.retirements.close();
     this.directory.close();
+    this.announcer.close();
     this.neighbours.close();
     this.admission.close();
     this.handover.close();

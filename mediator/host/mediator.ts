@@ -176,8 +176,8 @@ function link(parts: Assembly): Promise<void> {
       if (isLinking && neighbours.isWhole) neighbours.ask({ impatient: true }, () => neighbours.isWhole && finish());
     };
     links.start({
-      linked: (domain, pipe, passage) => {
-        new NeighbourSession(context, parts, domain, pipe, passage);
+      linked: (domain, pipe, passage, incarnation) => {
+        new NeighbourSession(context, parts, domain, { pipe, passage, incarnation });
         context.clock.soon(finishIfWhole);
       },
     });

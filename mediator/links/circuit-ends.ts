@@ -1,4 +1,4 @@
-import { Alarm, type Clock } from '../../shared/base/clock.js';
+import { Alarm, type Clock, PeerClock } from '../../shared/base/clock.js';
 import { EsperantoError } from '../../shared/base/errors.js';
 import type { Identity } from '../../shared/base/identity.js';
 import type { Logger } from '../../shared/base/log.js';
@@ -24,13 +24,28 @@ export interface CircuitEndsOptions {
   vet(domain: string, identity: Identity | undefined): EsperantoError | undefined;
   met(peer: CircuitEnd): void;
   refused(domain: string, cause: EsperantoError): void;
+  refuses(domain: string): EsperantoError | undefined;
   lost(way: Way, cause: EsperantoError | undefined): void;
+  /** A paused circuit will not go on. */
+  givenUp(): void;
+}
+
+/** What an end knows of its circuit, and keeps while that is paused. */
+interface Course {
+  readonly leg: Leg;
+  readonly peer: CircuitEnd;
+  readonly passage: Passage;
+  /** Undefined while a new reading is awaited. */
+  peerClock: PeerClock | undefined;
+  rttMs: number;
 }
 
 /** Opens and accepts the circuits that end at this mediator, and makes pipes of them. */
 export class CircuitEnds {
   readonly #options: CircuitEndsOptions;
   readonly #clockAlarm: Alarm;
+  /** By domain. */
+  readonly #paused = new Map<string, Course>();
 
   constructor(options: CircuitEndsOptions) {
     const { clock, circuitSwitch } = options;
@@ -45,6 +60,7 @@ export class CircuitEnds {
     const { self, table, circuitSwitch, pipes } = this.#options;
     const { domain, incarnation } = route.to;
     const path = [self.domain, ...pathOf(route)];
+    this.abandon(domain);
     const leg = circuitSwitch.legAlong(path);
     if (leg === undefined) return void done();
     leg.terminal = {
@@ -62,7 +78,7 @@ export class CircuitEnds {
         const refusal = this.#vet(leg, acceptor);
         if (refusal !== undefined) return circuitSwitch.close(leg, refusal);
         if (!improves(route, pipes.wayTo(domain))) return circuitSwitch.close(leg, replaced());
-        this.#establish(leg, acceptor, { via: path.slice(1, -1), outbound, inbound, tables });
+        this.#begin(leg, acceptor, { via: path.slice(1, -1), outbound, inbound, tables });
         done();
       },
     };
@@ -88,9 +104,28 @@ export class CircuitEnds {
       if (isOver()) return;
       const value = { acceptor: this.#ownEnd(), outbound, inbound, tables: [table] };
       leg.trunk.signal(leg.number, { case: 'accept', value });
-      this.#establish(leg, opener, { via: path.slice(1, -1).reverse(), outbound: inbound, inbound: outbound, tables });
+      leg.state = 'open';
+      this.#begin(leg, opener, { via: path.slice(1, -1).reverse(), outbound: inbound, inbound: outbound, tables });
     };
     if (!isOver()) pipes.whenVacant({ peer: opener, isOver, proceed, refuse });
+  }
+
+  /** Whether a paused circuit would take the route, and so goes on by itself if that is whole. */
+  isPausedAlong(route: Route): boolean {
+    const { peer, passage } = this.#paused.get(route.to.domain) ?? {};
+    return peer?.incarnation === route.to.incarnation && passage?.via.join() === pathOf(route).slice(0, -1).join();
+  }
+
+  /** Closes the paused circuit to the domain, if there is one. */
+  abandon(domain: string): void {
+    const course = this.#paused.get(domain);
+    if (course !== undefined) this.#options.circuitSwitch.close(course.leg, replaced());
+  }
+
+  /** Closes the paused circuits to the domain, and those through it. */
+  forget(domain: string): void {
+    for (const [other, { passage }] of [...this.#paused])
+      if (other === domain || passage.via.includes(domain)) this.abandon(other);
   }
 
   close(): void {
@@ -105,8 +140,46 @@ export class CircuitEnds {
     return this.#options.vet(end.domain, identityOf(leg, end));
   }
 
-  #establish(leg: Leg, peer: CircuitEnd, passage: Passage): void {
+  #begin(leg: Leg, peer: CircuitEnd, passage: Passage): void {
+    const peerClock = new PeerClock();
+    peerClock.sample(peer.clockMs, this.#options.clock.now());
+    this.abandon(peer.domain);
+    this.#establish({ leg, peer, passage, peerClock, rttMs: peer.rttMs }, peerClock);
+  }
+
+  /** Takes over the end of a circuit that has no pipe, until it goes on or is closed. */
+  #keep(course: Course): void {
+    const { clock, circuitSwitch, pipes } = this.#options;
+    const { leg, peer, passage } = course;
+    const goOn = (): void => {
+      const { peerClock } = course;
+      const isBarred = this.#vet(leg, peer) ?? passage.via.find((relay) => this.#options.refuses(relay));
+      if (peerClock === undefined || isBarred !== undefined || pipes.wayTo(peer.domain) !== undefined)
+        return circuitSwitch.close(leg, replaced());
+      this.#paused.delete(peer.domain);
+      this.#establish(course, peerClock);
+    };
+    this.#paused.set(peer.domain, course);
+    leg.terminal = {
+      data: () => {},
+      acknowledgement: () => {},
+      resumed: (needsClocks) => (needsClocks ? (course.peerClock = undefined) : goOn()),
+      signal: ({ case: kind, value }) => {
+        if (kind !== 'clock') return;
+        [course.peerClock, course.rttMs] = [new PeerClock(), value.rttMs];
+        course.peerClock.sample(value.clockMs, clock.now());
+        goOn();
+      },
+      ended: () => {
+        this.#paused.delete(peer.domain);
+        this.#options.givenUp();
+      },
+    };
+  }
+
+  #establish(course: Course, peerClock: PeerClock): void {
     const { clock, log, circuitSwitch, pipes } = this.#options;
+    const { leg, peer, passage } = course;
     const { trunk, number } = leg;
     const wire: CircuitWire = {
       data: (data) => trunk.data(number, data),
@@ -114,7 +187,7 @@ export class CircuitEnds {
       signal: (signal) => trunk.signal(number, signal),
       close: (cause) => circuitSwitch.close(leg, cause),
     };
-    const pipe = new Circuit(clock, wire, identityOf(leg, peer));
+    const pipe = new Circuit(clock, wire, identityOf(leg, peer), peerClock);
     const { domain, incarnation, term, address } = peer;
     const way: Way = {
       peer: { domain, incarnation, term, address },
@@ -122,7 +195,13 @@ export class CircuitEnds {
       pipe,
       drop: (cause) => wire.close(cause),
     };
-    pipe.handleClock(peer);
+    const ended = (cause: EsperantoError | undefined): void => {
+      trunk.countOwnCircuits(-1);
+      pipe.ended();
+      this.#options.lost(way, cause);
+      pipe.settleProbes(Infinity, false);
+    };
+    pipe.rttMs = course.rttMs;
     trunk.countOwnCircuits(1);
     leg.terminal = {
       data: (data) => pipe.handleData(data),
@@ -131,11 +210,11 @@ export class CircuitEnds {
         if (kind === 'clock') pipe.handleClock(value);
         else if (kind === 'probe') pipe.handleProbe(value);
       },
-      ended: (cause) => {
-        trunk.countOwnCircuits(-1);
-        pipe.ended();
-        this.#options.lost(way, cause);
-        pipe.settleProbes(Infinity, false);
+      ended,
+      paused: (cause) => {
+        course.rttMs = pipe.rttMs;
+        this.#keep(course);
+        ended(cause);
       },
     };
     this.#clockAlarm.ringBy(clock.now() + CLOCK_EVERY_MS);

@@ -1,10 +1,12 @@
 import { platform } from '#platform';
 import { MalformedError } from '../../shared/base/bytes.js';
+import type { Clock } from '../../shared/base/clock.js';
 import { EsperantoError } from '../../shared/base/errors.js';
 import { isName } from '../../shared/protocol/address.js';
-import type { CircuitClock, CircuitEnd, CircuitOpen } from '../../shared/protocol/gen/federation_pb.js';
+import type { CircuitClock, CircuitEnd, CircuitList, CircuitOpen } from '../../shared/protocol/gen/federation_pb.js';
 import type { FilterTable } from '../../shared/protocol/gen/pdu_pb.js';
 import type { PathFilters } from '../contracts.js';
+import { Break, numbersOf, stepsOf } from './breaks.js';
 import { CIRCUIT_WINDOW_BYTES } from './circuit.js';
 import { bytesOf, checkFilters, checkTable, filtersAlong } from './filter-table.js';
 import { causeOf, checkClock, closeOf, isProcess } from './frames.js';
@@ -30,12 +32,28 @@ export interface Terminal {
   data(data: CircuitData): void;
   acknowledgement(rank: number, totalBytes: number): void;
   ended(cause: EsperantoError | undefined): void;
+  /** Only for a circuit that is open. */
+  paused?(cause: EsperantoError | undefined): void;
+  resumed?(needsClocks: boolean): void;
 }
+
+type LegState =
+  /** No `accept` has come this way yet. */
+  | 'opening'
+  | 'open'
+  /** Its own link has failed. */
+  | 'parted'
+  /** It leads towards a link that has failed. */
+  | 'paused'
+  /** It leads away from one. */
+  | 'stranded';
 
 /** One link's stretch of a circuit. It goes on over another, or ends here. */
 export interface Leg {
-  readonly trunk: Trunk;
-  readonly number: number;
+  state: LegState;
+  /** These two change only while it is not open. */
+  trunk: Trunk;
+  number: number;
   /** On a leg that leads away from the opener: what this mediator asks of the circuit's events. */
   readonly filters?: PathFilters | undefined;
   onward?: Leg;
@@ -51,11 +69,14 @@ interface Port {
   readonly trunk: Trunk;
   readonly legs: Map<number, Leg>;
   nextNumber: number;
+  /** That of the link before this one, or of this one once it has ended. */
+  break: Break | undefined;
 }
 
 export interface CircuitSwitchOptions {
   readonly domain: string;
   readonly table: FilterTable;
+  readonly clock: Clock;
   refuses(domain: string): EsperantoError | undefined;
   /** A circuit for us has come as far as this leg. */
   called(leg: Leg, open: CircuitOpen, opener: CircuitEnd): void;
@@ -65,6 +86,8 @@ export interface CircuitSwitchOptions {
 export class CircuitSwitch implements TrunkReader {
   readonly #options: CircuitSwitchOptions;
   readonly #ports = new Map<string, Port>();
+  /** Of links that have ended, for the next link to the same domain to go on from. */
+  readonly #formerPorts = new Map<string, Port>();
 
   constructor(options: CircuitSwitchOptions) {
     this.#options = options;
@@ -79,17 +102,42 @@ export class CircuitSwitch implements TrunkReader {
   }
 
   attach(trunk: Trunk): void {
+    const { clock, domain: own } = this.#options;
     const { domain } = trunk.peer;
-    this.#ports.set(domain, { trunk, legs: new Map(), nextNumber: this.#options.domain < domain ? 1 : 2 });
+    const former = this.#formerPorts.get(domain);
+    const isMended = former?.break?.mend(trunk, clock.now()) === true;
+    if (!isMended) this.#closeParted(domain);
+    this.#formerPorts.delete(domain);
+    const { legs = new Map<number, Leg>(), nextNumber = own < domain ? 1 : 2 } = former ?? {};
+    this.#ports.set(domain, { trunk, legs, nextNumber, break: former?.break });
+    for (const leg of legs.values()) leg.trunk = trunk;
+    if (legs.size === 0) return;
+    const value = { steps: stepsOf([...legs.keys()].sort((a, b) => a - b)), needsClocks: former?.break?.spoilsClocks };
+    trunk.signal(0, { case: 'parted', value });
   }
 
-  detach(domain: string): void {
+  /** The open circuits of a link that `mayHeal` are paused, and the rest closed. */
+  detach(domain: string, { mayHeal }: { mayHeal: boolean }): void {
     const port = this.#ports.get(domain);
     if (port === undefined) return;
     this.#ports.delete(domain);
+    this.#formerPorts.set(domain, port);
     port.trunk.close();
-    const cause = this.#noLinkTo(domain);
-    for (const leg of port.legs.values()) this.#passEnd(leg, cause);
+    if (!mayHeal) return this.#closeParted(domain);
+    const legs = [...port.legs.values()];
+    const isStillBroken = legs.some(({ state }) => state === 'parted');
+    if (!isStillBroken) port.break = new Break(port.trunk, this.#options.clock.now());
+    this.#pause(
+      legs.filter(({ state }) => state !== 'parted'),
+      'parted',
+      this.#noLinkTo(domain),
+    );
+  }
+
+  /** The domain will not link again. */
+  forget(domain: string): void {
+    this.#closeParted(domain);
+    this.#formerPorts.delete(domain);
   }
 
   /** A new leg from here along the path, if there is a link to its next domain. */
@@ -97,8 +145,7 @@ export class CircuitSwitch implements TrunkReader {
     const { domain, table } = this.#options;
     const port = this.#ports.get(path[path.indexOf(domain) + 1] ?? '');
     if (port === undefined || port.legs.size >= MOST_CIRCUITS_A_LINK) return undefined;
-    port.nextNumber += 2;
-    return addLeg(port, port.nextNumber - 2, filtersAlong(table, path));
+    return addLeg(port, takeNumber(port), filtersAlong(table, path));
   }
 
   isOpen(leg: Leg): boolean {
@@ -118,7 +165,7 @@ export class CircuitSwitch implements TrunkReader {
   }
 
   data(trunk: Trunk, circuit: number, data: CircuitData): void {
-    const leg = this.#legsOf(trunk)?.get(circuit);
+    const leg = this.#liveLeg(trunk, circuit);
     if (leg?.onward === undefined) return leg?.terminal?.data(data);
     const { rank, parts } = data;
     let receivedBytes = leg.receivedBytes[rank] ?? 0;
@@ -133,7 +180,7 @@ export class CircuitSwitch implements TrunkReader {
   }
 
   acknowledgement(trunk: Trunk, circuit: number, rank: number, totalBytes: number): void {
-    const leg = this.#legsOf(trunk)?.get(circuit);
+    const leg = this.#liveLeg(trunk, circuit);
     if (leg?.onward === undefined) return leg?.terminal?.acknowledgement(rank, totalBytes);
     leg.onward.deliveredBytes[rank] = totalBytes;
     leg.onward.trunk.acknowledge(leg.onward.number, rank, totalBytes);
@@ -142,13 +189,19 @@ export class CircuitSwitch implements TrunkReader {
   signal(trunk: Trunk, circuit: number, signal: Signal): void {
     if (signal.case === 'open') return this.#handleOpen(trunk, circuit, signal.value);
     if (signal.case === 'clock') return this.#handleClock(trunk, signal.value);
+    if (signal.case === 'pause') return this.#handlePause(trunk, signal.value);
+    if (signal.case === 'parted' || signal.case === 'resume')
+      return this.#handleReturn(trunk, signal.case, signal.value);
     const leg = this.#legsOf(trunk)?.get(circuit);
     if (leg === undefined || signal.case === undefined) return;
     if (signal.case === 'close') {
       this.#legsOf(trunk)?.delete(circuit);
       return this.#passEnd(leg, causeOf(signal.value));
     }
+    if (!isLive(leg)) return;
     if (signal.case === 'accept') {
+      leg.state = 'open';
+      if (leg.onward !== undefined) leg.onward.state = 'open';
       witness(trunk, signal.value.acceptor);
       checkPathFilters(signal.value);
       // Our own filters must not depend on those beyond them repeating what they were told.
@@ -171,8 +224,7 @@ export class CircuitSwitch implements TrunkReader {
     if (!isPath || !path.every(isName) || path[0] !== opener.domain || path[place - 1] !== trunk.peer.domain) {
       throw new MalformedError('a circuit does not follow its path');
     }
-    const isTheirs = Number.isSafeInteger(circuit) && circuit > 0 && (circuit + port.nextNumber) % 2 === 1;
-    if (!isTheirs || port.legs.has(circuit)) throw new MalformedError('a circuit has a number that is not free');
+    checkFree(port, circuit);
     checkPathFilters(open);
     addFilters(open, { outbound: trunk.passage.inbound, inbound: trunk.passage.outbound });
     addFilters(open, filtersAlong(table, path));
@@ -211,7 +263,7 @@ export class CircuitSwitch implements TrunkReader {
   #handleClock(trunk: Trunk, reading: CircuitClock): void {
     checkClock(reading.clockMs);
     reading.rttMs = checkRoundTrip(reading.rttMs) + trunk.pipe.rttMs;
-    const legs = [...new Set(reading.circuits)].flatMap((number) => this.#legsOf(trunk)?.get(Number(number)) ?? []);
+    const legs = [...new Set(reading.circuits)].flatMap((number) => this.#liveLeg(trunk, Number(number)) ?? []);
     for (const { terminal } of legs) terminal?.signal({ case: 'clock', value: reading });
     forkClock(
       legs.flatMap(({ onward }) => onward ?? []),
@@ -219,8 +271,61 @@ export class CircuitSwitch implements TrunkReader {
     );
   }
 
-  #legsOf(trunk: Trunk): Map<number, Leg> | undefined {
+  #handlePause(trunk: Trunk, list: CircuitList): void {
+    const legs = numbersOf(list).flatMap((number) => this.#legsOf(trunk)?.get(number) ?? []);
+    this.#pause(legs, 'paused', list.cause && causeOf(list.cause));
+  }
+
+  /** The legs lead towards a break. A circuit survives only one, and only if both its ends know each other. */
+  #pause(legs: readonly Leg[], state: 'parted' | 'paused', cause: EsperantoError | undefined): void {
+    const open = legs.filter((leg) => leg.state === 'open');
+    for (const leg of legs) if (leg.state !== 'open') this.close(leg, cause);
+    for (const leg of open) leg.state = state;
+    for (const [trunk, onward] of byTrunk(open.flatMap((leg) => leg.onward ?? []))) {
+      for (const leg of onward) leg.state = 'stranded';
+      const value = { steps: stepsOf(onward.map(({ number }) => number)), cause: closeOf(cause) };
+      trunk.signal(0, { case: 'pause', value });
+    }
+    for (const leg of open) if (this.isOpen(leg)) leg.terminal?.paused?.(cause);
+  }
+
+  /** The neighbour names circuits that can go on: those of our mended link, or of one further off. */
+  #handleReturn(trunk: Trunk, kind: 'parted' | 'resume', list: CircuitList): void {
     const port = this.#ports.get(trunk.peer.domain);
+    if (port?.trunk !== trunk) return;
+    const returned: Leg[] = [];
+    for (const [place, before] of numbersOf(list).entries()) {
+      const number = kind === 'parted' ? before : checkFree(port, list.firstNumber + 2 * place);
+      const leg = port.legs.get(before);
+      if (leg?.state === (kind === 'parted' ? 'parted' : 'paused')) returned.push(reopen(port, leg, number));
+      else if (leg === undefined) trunk.signal(number, { case: 'close', value: closeOf(this.#gaveUp()) });
+      else throw new MalformedError('a circuit goes on that was not paused');
+    }
+    const needsClocks = list.needsClocks || (kind === 'parted' && port.break?.spoilsClocks === true);
+    for (const [next, legs] of byTrunk(returned.flatMap((leg) => leg.onward ?? []))) {
+      const onward = this.#ports.get(next.peer.domain);
+      if (onward === undefined) continue;
+      const value = { steps: stepsOf(legs.map(({ number }) => number)), firstNumber: onward.nextNumber, needsClocks };
+      next.signal(0, { case: 'resume', value });
+      for (const leg of legs) reopen(onward, leg, takeNumber(onward));
+    }
+    const own = returned.filter(({ terminal }) => terminal !== undefined);
+    if (needsClocks) forkClock(own, { clockMs: this.#options.clock.now(), rttMs: 0 });
+    for (const leg of own) if (this.isOpen(leg)) leg.terminal?.resumed?.(needsClocks);
+  }
+
+  #closeParted(domain: string): void {
+    for (const leg of [...(this.#formerPorts.get(domain)?.legs.values() ?? [])])
+      this.close(leg, this.#noLinkTo(domain));
+  }
+
+  #liveLeg(trunk: Trunk, circuit: number): Leg | undefined {
+    const leg = this.#legsOf(trunk)?.get(circuit);
+    return leg !== undefined && isLive(leg) ? leg : undefined;
+  }
+
+  #legsOf(trunk: Trunk): Map<number, Leg> | undefined {
+    const port = this.#ports.get(trunk.peer.domain) ?? this.#formerPorts.get(trunk.peer.domain);
     return port?.trunk === trunk ? port.legs : undefined;
   }
 
@@ -238,29 +343,55 @@ export class CircuitSwitch implements TrunkReader {
   #noLinkTo(domain: string): EsperantoError {
     return new EsperantoError('unavailable', `The link from ${this.#options.domain} to ${domain} is down.`);
   }
+
+  #gaveUp(): EsperantoError {
+    return new EsperantoError('unavailable', `The mediator of ${this.#options.domain} has given the path up.`);
+  }
+}
+
+function isLive({ state }: Leg): boolean {
+  return state === 'open' || state === 'opening';
+}
+
+function takeNumber(port: Port): number {
+  return (port.nextNumber += 2) - 2;
+}
+
+/** For a number that the neighbour gives out. */
+function checkFree({ legs, nextNumber }: Port, number: number): number {
+  const isTheirs = Number.isSafeInteger(number) && number > 0 && (number + nextNumber) % 2 === 1;
+  if (!isTheirs || legs.has(number)) throw new MalformedError('a circuit has a number that is not free');
+  return number;
 }
 
 function addLeg({ trunk, legs }: Port, number: number, filters?: PathFilters): Leg {
-  const leg = { trunk, number, filters, receivedBytes: [], deliveredBytes: [] };
+  const leg: Leg = { state: 'opening', trunk, number, filters, receivedBytes: [], deliveredBytes: [] };
   legs.set(number, leg);
   return leg;
 }
 
+function reopen({ legs }: Port, leg: Leg, number: number): Leg {
+  legs.delete(leg.number);
+  legs.set(number, leg);
+  [leg.state, leg.number, leg.clockMs] = ['open', number, -Infinity];
+  leg.receivedBytes.length = leg.deliveredBytes.length = 0;
+  return leg;
+}
+
+/** Each in the order of their numbers. */
+function byTrunk(legs: readonly Leg[]): Map<Trunk, Leg[]> {
+  const groups = new Map<Trunk, Leg[]>();
+  for (const leg of legs.toSorted((a, b) => a.number - b.number))
+    if (groups.get(leg.trunk)?.push(leg) === undefined) groups.set(leg.trunk, [leg]);
+  return groups;
+}
+
 function forkClock(legs: readonly Leg[], { clockMs, rttMs }: Pick<CircuitClock, 'clockMs' | 'rttMs'>): void {
-  const numbers = new Map<Trunk, bigint[]>();
-  for (const leg of legs) {
-    const { trunk, number } = leg;
-    if (clockMs - (leg.clockMs ?? -Infinity) < trunk.pipe.keepaliveMs) continue;
-    leg.clockMs = clockMs;
-    const circuits = numbers.get(trunk) ?? [];
-    circuits.push(BigInt(number));
-    numbers.set(trunk, circuits);
-  }
-  for (const [trunk, circuits] of numbers) {
-    trunk.signal(0, {
-      case: 'clock',
-      value: { circuits, clockMs, rttMs },
-    });
+  const isDue = (leg: Leg): boolean =>
+    isLive(leg) && clockMs - (leg.clockMs ?? -Infinity) >= leg.trunk.pipe.keepaliveMs;
+  for (const [trunk, due] of byTrunk(legs.filter(isDue))) {
+    for (const leg of due) leg.clockMs = clockMs;
+    trunk.signal(0, { case: 'clock', value: { circuits: due.map(({ number }) => BigInt(number)), clockMs, rttMs } });
   }
 }
 

@@ -1,10 +1,11 @@
-import { Alarm, type Clock, PeerClock } from '../../shared/base/clock.js';
+import { Alarm, type Clock, type PeerClock } from '../../shared/base/clock.js';
 import { joined, MalformedError } from '../../shared/base/bytes.js';
 import { EsperantoError } from '../../shared/base/errors.js';
 import type { Identity } from '../../shared/base/identity.js';
 import { CONTROL_RANK, type Pipe, type PipeReader } from '../../shared/base/pipe.js';
 import { Congestion } from '../../shared/transport/recovery.js';
 import { rankOf } from '../../shared/transport/streams.js';
+import { Confirmations } from './confirmations.js';
 import { Flights } from './flights.js';
 import { Flusher } from './flusher.js';
 import { checkMessage } from './link-pipe.js';
@@ -20,6 +21,7 @@ export const CIRCUIT_WINDOW_BYTES = 1024 * 1024;
  */
 const RELAY_QUEUE_MS = 500;
 const ACKNOWLEDGE_WITHIN_MS = 100;
+const NOTHING_SENT = { sentBytes: 0, acknowledgedBytes: 0 };
 
 /** The first link of a circuit. Closing it comes back as `Circuit.ended`. */
 export interface CircuitWire {
@@ -96,7 +98,8 @@ export class Circuit implements Pipe {
   rttMs = 0;
   readonly #clock: Clock;
   readonly #wire: CircuitWire;
-  readonly #peerClock = new PeerClock();
+  readonly #peerClock: PeerClock;
+  readonly #confirmations = new Confirmations();
   /** By rank. */
   readonly #flows: (RankFlow | undefined)[] = [];
   readonly #acknowledgeAlarm: Alarm;
@@ -105,7 +108,8 @@ export class Circuit implements Pipe {
   #lastProbe = 0;
   #closed = false;
 
-  constructor(clock: Clock, wire: CircuitWire, peer: Identity | undefined) {
+  constructor(clock: Clock, wire: CircuitWire, peer: Identity | undefined, peerClock: PeerClock) {
+    this.#peerClock = peerClock;
     this.#clock = clock;
     this.#wire = wire;
     this.peer = peer;
@@ -138,6 +142,12 @@ export class Circuit implements Pipe {
 
   flushSoon(): void {
     this.#flusher.soon();
+  }
+
+  whenDelivered(callback: () => void): void {
+    if (this.#closed) return;
+    this.#confirmations.add(callback);
+    this.flushSoon();
   }
 
   toPeerTime(localMs: number): number {
@@ -188,6 +198,7 @@ export class Circuit implements Pipe {
     } catch (error) {
       return this.#reject(error);
     }
+    if (rank === CONTROL_RANK) this.#confirmations.acknowledged(totalBytes);
     if (flow.unsentBytes > 0) this.flushSoon();
   }
 
@@ -229,5 +240,7 @@ export class Circuit implements Pipe {
       if (rank !== CONTROL_RANK && (this.#flows[CONTROL_RANK]?.unsentBytes ?? 0) > 0) continue;
       for (let data; (data = flow.take(rank, nowMs, isClosing)) !== undefined;) this.#wire.data(data);
     }
+    const control = this.#flows[CONTROL_RANK];
+    if (!isClosing && (control?.unsentBytes ?? 0) === 0) this.#confirmations.sent(control?.flights ?? NOTHING_SENT);
   }
 }

@@ -1,9 +1,8 @@
 import type { Clock, Timer } from '../../shared/base/clock.js';
 import { EsperantoError } from '../../shared/base/errors.js';
-import type { Pipe } from '../../shared/base/pipe.js';
 import type { Passage } from '../contracts.js';
 import type { Process } from './frames.js';
-import { type LinksObserver, REROUTED } from './links.js';
+import { type DomainPipe, type LinksObserver, REROUTED } from './links.js';
 
 /** How long, besides two round trips, an old pipe may take to answer when there are signs that it is dead. */
 const PATIENCE_MS = 250;
@@ -20,7 +19,7 @@ export interface Claimant extends Process {
 export interface Way {
   readonly peer: Claimant;
   readonly passage: Passage;
-  readonly pipe: Pipe & { dismissed: (() => void) | undefined; probe(settle: (alive: boolean) => void): void };
+  readonly pipe: DomainPipe & { dismissed: (() => void) | undefined; probe(settle: (alive: boolean) => void): void };
   /** Comes back as `DomainPipes.lost`. */
   drop(cause: EsperantoError | undefined): void;
 }
@@ -81,7 +80,7 @@ export class DomainPipes {
     way.pipe.dismissed = () => {
       if (this.#lingering.get(domain)?.way === way) this.giveUp(domain);
     };
-    this.observer?.linked(domain, way.pipe, way.passage);
+    this.observer?.linked(domain, way.pipe, way.passage, incarnation);
   }
 
   lost(way: Way, cause: EsperantoError | undefined, { mayReroute }: { mayReroute: boolean }): void {

@@ -11,6 +11,7 @@ import {
   type PipeReader,
 } from '../../shared/base/pipe.js';
 import type { LinkMember, LinkPong } from '../../shared/protocol/gen/federation_pb.js';
+import { Confirmations } from './confirmations.js';
 import { Flusher } from './flusher.js';
 import { checkClock, encodeFrame, type Frame, type FrameInit } from './frames.js';
 import { FIRST_CELL_CHANNEL, PIECE_BYTES, PieceReceiver, PieceSender } from './pieces.js';
@@ -67,6 +68,7 @@ export class LinkPipe implements Pipe {
   readonly #acknowledgeAlarm: Alarm;
   readonly #paceAlarm: Alarm;
   readonly #flusher: Flusher;
+  readonly #confirmations = new Confirmations();
   readonly #probes = new Set<Probe>();
   #measuredRttMs: number | undefined;
   #latestRttMs = 0;
@@ -84,7 +86,10 @@ export class LinkPipe implements Pipe {
     this.#clock = options.clock;
     this.#flusher = new Flusher(this.#clock, {
       gather: () => this.beforeSend?.(),
-      transmit: () => this.#transmit(false),
+      transmit: () => {
+        this.#transmit(false);
+        if (!this.#closed && !this.#sender.hasUnsentControl) this.#confirmations.sent(this.#sender.flights);
+      },
     });
     this.#acknowledgeAlarm = new Alarm(this.#clock, () => {
       if (this.#unacknowledgedBytes > 0) this.#flusher.now();
@@ -162,6 +167,12 @@ export class LinkPipe implements Pipe {
     this.#flusher.soon();
   }
 
+  whenDelivered(callback: () => void): void {
+    if (this.#closed) return;
+    this.#confirmations.add(callback);
+    this.flushSoon();
+  }
+
   toPeerTime(localMs: number): number {
     return this.#options.peerClock.toPeerTime(localMs, this.#clock.now());
   }
@@ -230,6 +241,7 @@ export class LinkPipe implements Pipe {
     const { flights } = this.#sender;
     const { acknowledgedBytes } = flights;
     flights.acknowledge(data.varint(), this.#clock.now());
+    this.#confirmations.acknowledged(flights.acknowledgedBytes);
     const isAnswerDue = this.#receiver.read(data, (message, channel) => {
       if (channel < FIRST_CELL_CHANNEL) this.deliver(message, channel);
       else if (!this.#closed) this.readCell?.(message, channel - FIRST_CELL_CHANNEL);

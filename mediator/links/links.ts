@@ -39,9 +39,15 @@ export interface LinkCarrier {
 /** The code with which a pipe closes when another to the same process follows in the same turn. */
 export const REROUTED = 'rerouted';
 
+/** A link or a circuit. */
+export interface DomainPipe extends Pipe {
+  /** Calls back once the far end has had all that the owner has so far queued on the control channel, or never. */
+  whenDelivered(callback: () => void): void;
+}
+
 export interface LinksObserver {
   /** A domain became reachable. At most one pipe to a domain is open at a time; its closing says the opposite. */
-  linked(domain: string, pipe: Pipe, passage: Passage): void;
+  linked(domain: string, pipe: DomainPipe, passage: Passage, incarnation: string): void;
 }
 
 /** What the layers above see of the federation: a pipe to any domain that can be reached. */

@@ -3,6 +3,7 @@ import { PIPE_MESSAGE_BYTES } from '../../shared/base/pipe.js';
 import {
   AnnounceSchema,
   ControlSchema,
+  PhraseSchema,
   ResumptionSchema,
   RetentionSchema,
   TupleSchema,
@@ -72,9 +73,12 @@ export class PartJoiner {
 
 type Range = [start: number, end: number];
 
+const NO_FIELD = 0;
 /** The controls that go to every domain, each with the field that can differ between them. */
 const VARYING_IN_CONTROL = new Map([
   [ControlSchema.field.announce.number, AnnounceSchema.field.presence.number],
+  [ControlSchema.field.phrase.number, PhraseSchema.field.number.number],
+  [ControlSchema.field.changes.number, NO_FIELD],
   [ControlSchema.field.retention.number, RetentionSchema.field.expiresAt.number],
 ]);
 

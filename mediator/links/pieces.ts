@@ -1,5 +1,5 @@
 import { ByteReader, ByteWriter, MalformedError } from '../../shared/base/bytes.js';
-import { PIPE_CHANNELS, PIPE_MESSAGE_BYTES, RANKS, URGENT_RANK } from '../../shared/base/pipe.js';
+import { CONTROL_RANK, PIPE_CHANNELS, PIPE_MESSAGE_BYTES, RANKS, URGENT_RANK } from '../../shared/base/pipe.js';
 import { Congestion } from '../../shared/transport/recovery.js';
 import { rankOf, Shares } from '../../shared/transport/streams.js';
 import { Flights } from './flights.js';
@@ -62,6 +62,10 @@ export class PieceSender {
 
   get hasUnsent(): boolean {
     return this.#waiting !== 0;
+  }
+
+  get hasUnsentControl(): boolean {
+    return (this.#waiting & (1 << CONTROL_RANK)) !== 0;
   }
 
   unsentBytes(level: number): number {

@@ -11,15 +11,14 @@ import { Trunk } from './trunk.js';
 
 /** A mediator that is being dialled for the first time gets this long to answer before we go round. */
 const DIAL_GRACE_MS = 500;
-/** How long a shorter path must have lasted before a working circuit moves to it. */
+/** How long a shorter path must have lasted before a working circuit moves to it, and a paused one has to go on. */
 const STABLE_MS = 1_000;
 /** Besides two round trips, for the neighbours' adverts to come once we ask. */
 const ADVERTS_WITHIN_MS = 50;
 
-export interface RouterOptions extends Omit<CircuitEndsOptions, 'circuitSwitch' | 'lost'> {
+export interface RouterOptions extends Omit<CircuitEndsOptions, 'circuitSwitch' | 'lost' | 'givenUp'> {
   readonly random: Random;
   domains(): readonly string[];
-  refuses(domain: string): EsperantoError | undefined;
 }
 
 /** A domain that sorts after ours and has no link to us, so that it is for us to open a circuit. */
@@ -55,13 +54,15 @@ export class Router {
       changed: () => this.#review(),
     });
     this.#circuitSwitch = new CircuitSwitch({
+      clock,
       domain: self.domain,
       table: options.table,
       refuses: (domain) => options.refuses(domain),
       called: (leg, open, opener) => this.#ends.accept(leg, open, opener),
     });
     const lost = (way: Way, cause: EsperantoError | undefined): void => this.#lost(way, cause);
-    this.#ends = new CircuitEnds({ ...options, circuitSwitch: this.#circuitSwitch, lost });
+    const givenUp = (): void => this.#topology.updateSoon();
+    this.#ends = new CircuitEnds({ ...options, circuitSwitch: this.#circuitSwitch, lost, givenUp });
   }
 
   linked(way: Way, pipe: LinkPipe, { noMesh }: { noMesh: boolean }): void {
@@ -69,6 +70,7 @@ export class Router {
     const { clock, pipes, self } = this.#options;
     this.#graceUntilMs.delete(peer.domain);
     const trunk = new Trunk(clock, { pipe, peer, passage }, this.#circuitSwitch);
+    this.#ends.abandon(peer.domain);
     this.#circuitSwitch.attach(trunk);
     // In a mesh, those that we lack are about to have links of their own.
     const isOutsideMesh = noMesh || self.noMesh;
@@ -84,7 +86,7 @@ export class Router {
 
   unlinked(way: Way, cause: EsperantoError | undefined): void {
     this.#topology.unlinked(way.peer.domain);
-    this.#circuitSwitch.detach(way.peer.domain);
+    this.#circuitSwitch.detach(way.peer.domain, { mayHeal: !this.#closed && cause?.code === 'unavailable' });
     this.#lost(way, cause);
   }
 
@@ -102,6 +104,8 @@ export class Router {
     pipes.wayTo(domain)?.drop(this.#options.refuses(domain));
     pipes.giveUp(domain);
     for (const way of pipes.ways) if (way.passage.via.includes(domain)) way.drop(replaced());
+    this.#ends.forget(domain);
+    this.#circuitSwitch.forget(domain);
     this.#topology.updateSoon();
   }
 
@@ -194,7 +198,7 @@ export class Router {
     const { clock, pipes } = this.#options;
     const [route, way] = [this.#topology.routeTo(domain), pipes.wayTo(domain)];
     if (this.#targets.get(domain) !== target || route === undefined || route.hops < 2) return undefined;
-    const isUrgent = way?.peer.incarnation !== route.to.incarnation;
+    const isUrgent = way?.peer.incarnation !== route.to.incarnation && !this.#ends.isPausedAlong(route);
     return improves(route, way) && (isUrgent || clock.now() >= target.sinceMs + STABLE_MS) ? route : undefined;
   }
 

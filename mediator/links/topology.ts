@@ -1,5 +1,6 @@
 import { Alarm, type Clock } from '../../shared/base/clock.js';
 import { MalformedError } from '../../shared/base/bytes.js';
+import { BoundedMap } from '../../shared/base/collections.js';
 import type { LinkAdvert } from '../../shared/protocol/gen/federation_pb.js';
 import { MOST_MEMBERS } from './mediator-addresses.js';
 import { encodeFrame, isProcess, type Process } from './frames.js';
@@ -8,9 +9,10 @@ import { encodeFrame, isProcess, type Process } from './frames.js';
 const UPDATE_GAP_MS = 20;
 /** The more links, the larger our advert and the more copies of it, so the longer it waits for further changes. */
 const ADVERT_GAP_MS_A_LINK = 5;
-/** An advert may come before the one that leads to its origin, so it is not dropped at once. */
+/** For the advert of a process whose domain has another. It may have come before the one that leads to its origin. */
 const KEEP_UNREACHED_MS = 60_000;
 const MOST_ADVERTS = 4 * MOST_MEMBERS;
+const REMEMBERED_DROPS_BYTES = 1024 * 1024;
 
 /** Adverts are about processes and not domains, so a restart needs no sequence number from the run before. */
 interface Vertex extends Process {
@@ -23,7 +25,7 @@ interface Advert {
   readonly links: readonly Vertex[];
   /** Who sent it, for as long as that neighbour is sure to have it still. */
   teller: string | undefined;
-  /** Whether it has been passed on since it came, or since its origin was last out of reach. */
+  /** Whether it has been passed on, which happens once its origin is within reach. */
   isSpread: boolean;
   neededAtMs: number;
 }
@@ -51,13 +53,16 @@ export interface TopologyOptions {
 /**
  * Who is linked to whom, and the shortest paths from here. Adverts go only to those who ask, and a mediator asks only
  * while it lacks a link to someone, so a whole mesh sends none. That loses nothing: a neighbour that does not ask is
- * linked to everyone, and its own advert is all that is needed of it.
+ * linked to everyone, and its own advert is all that is needed of it. Those from beyond a break are kept, so that only
+ * the ones that have changed go round when it heals.
  */
 export class Topology {
   readonly #options: TopologyOptions;
   readonly #self: Vertex;
   readonly #neighbours = new Map<string, Neighbour>();
   readonly #adverts = new Map<string, Advert>();
+  /** The processes whose adverts were dropped. Neighbours take it that we still have them. */
+  #dropped = new BoundedMap<true>(REMEMBERED_DROPS_BYTES);
   readonly #updateAlarm: Alarm;
   readonly #advertAlarm: Alarm;
   #reached = new Map<string, Route & { readonly to: Vertex }>();
@@ -96,6 +101,7 @@ export class Topology {
     if (wantsAdverts === this.#wantsAdverts) return;
     this.#wantsAdverts = wantsAdverts;
     this.#adverts.clear();
+    this.#dropped = new BoundedMap(REMEMBERED_DROPS_BYTES);
     const frame = encodeFrame({ case: 'interest', value: { wantsAdverts } });
     for (const neighbour of this.#neighbours.values()) neighbour.send(frame);
     this.updateSoon();
@@ -183,11 +189,16 @@ export class Topology {
     const askers = this.#askers();
     for (const [key, advert] of this.#adverts) {
       const isReached = this.#reached.has(key);
-      if (isReached || advert.isSpread) advert.neededAtMs = nowMs;
-      else if (nowMs - advert.neededAtMs > KEEP_UNREACHED_MS) this.#adverts.delete(key);
+      const { domain } = advert.origin;
+      if (isReached || (!this.#routes.has(domain) && this.#options.admits(domain))) advert.neededAtMs = nowMs;
+      else if (nowMs - advert.neededAtMs > KEEP_UNREACHED_MS) this.#drop(key);
       if (isReached && !advert.isSpread) spread(advert, askers);
-      advert.isSpread = isReached;
+      advert.isSpread ||= isReached;
       advert.teller = undefined;
+    }
+    if ([...this.#reached.keys()].some((key) => !this.#adverts.has(key) && this.#dropped.get(key))) {
+      this.want(false);
+      this.want(true);
     }
     this.#options.changed();
   }
@@ -212,8 +223,13 @@ export class Topology {
   }
 
   #dropOneUnreached(): boolean {
-    for (const key of this.#adverts.keys()) if (!this.#reached.has(key)) return this.#adverts.delete(key);
+    for (const key of this.#adverts.keys()) if (!this.#reached.has(key)) return this.#drop(key);
     return false;
+  }
+
+  #drop(key: string): boolean {
+    this.#dropped.set(key, true);
+    return this.#adverts.delete(key);
   }
 }
 

@@ -48,8 +48,8 @@ export interface Destination {
   readonly storesAtOnce?: boolean;
   /** Changes whenever the owner attaches anew. */
   readonly epoch: string;
-  /** The owner's process, when the sink is its connection. */
-  readonly process?: string;
+  /** Who keeps the marks that the sink is sent: the owner's process, or that of its host during one attachment. */
+  readonly process?: string | undefined;
   /** Calls back once that process has had all that was sent before. */
   whenHeard?(callback: () => void): void;
   wants(lane: string, level: number): boolean;
@@ -106,6 +106,8 @@ export class Mailbox implements EventQueueOwner {
     this.#commons = commons;
     this.#router = router;
     this.#destination = router.destinationOf(name);
+    // Whatever marks a new mailbox gets from its host's receipts, that host has too.
+    if (!this.#destination.isLocal) this.#markedProcess = this.#destination.process;
     this.dropped = new DroppedEvents(commons, name);
     this.dropped.redirect(this.#destination.sink);
   }

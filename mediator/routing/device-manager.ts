@@ -8,6 +8,7 @@ import { issueTimeOf, newerOf } from '../../shared/protocol/identity/serials.js'
 import { isNamed } from '../../shared/protocol/topics.js';
 import type { Needs } from '../store/journal.js';
 import type { TupleManager } from '../queues/tuple-manager.js';
+import type { Announcer } from './announcer.js';
 import {
   cameTo,
   compareEpochs,
@@ -55,6 +56,7 @@ export type Liveness = 'online' | 'away' | 'ended';
 
 export interface DeviceManagerParts {
   readonly access: { isRevoked(serial: string): boolean };
+  readonly announcer: Announcer;
   readonly directory: Directory;
   readonly neighbours: Neighbours;
   readonly handover: Handover;
@@ -150,8 +152,9 @@ export class DeviceManager {
 
   changeSubscriptions(connection: ConnectedDevice, change: SubscriptionChange): void {
     const location = this.#parts.directory.find(connection.greeting.device);
-    if (location !== undefined && this.#attached.get(location.device) === connection)
-      this.#revise(location, {}, change);
+    if (location === undefined || this.#attached.get(location.device) !== connection) return;
+    const revised = { ...location, seenAtMs: this.#context.clock.now(), revision: location.revision + 1 };
+    this.#parts.announcer.publishSubscriptions(revised, change);
   }
 
   noteServed(connection: ConnectedDevice, peers: readonly ServedPeer[]): void {
@@ -181,7 +184,7 @@ export class DeviceManager {
       this.#revise(location, { online: false }, UNCHANGED);
     // The mediator that made us its host may not reach all that we do, the former host among them.
     else if (location.host === this.#context.domain && location.rehostings > 0)
-      this.#publish(location, this.#whole(location));
+      this.#parts.announcer.publish(location, this.#whole(location));
   }
 
   /**
@@ -194,7 +197,10 @@ export class DeviceManager {
     const seenAtMs = known.online ? nowMs : known.seenAtMs;
     const [stays, rehostings] = [staysAfter(known, nowMs), known.rehostings + 1];
     const came = cameTo(host, known, nowMs);
-    this.#publish({ ...known, host, online: false, seenAtMs, stays, rehostings, came }, this.#whole(known));
+    this.#parts.announcer.publish(
+      { ...known, host, online: false, seenAtMs, stays, rehostings, came },
+      this.#whole(known),
+    );
   }
 
   /** Starts the leases of the device's named subscriptions that no process holds, and stops the others. */
@@ -360,7 +366,7 @@ export class DeviceManager {
     const stays = (known === undefined ? [] : staysAfter(known, clock.now())).filter((stay) => stay.domain !== domain);
     const serial = connection.pipe.peer?.serial ?? '';
     const epoch = { generation, attachment, revision: 1, rehostings: 0 };
-    this.#publish(
+    this.#parts.announcer.publish(
       {
         device,
         process,
@@ -416,16 +422,10 @@ export class DeviceManager {
   }
 
   #revise(location: Location, changes: Partial<Location>, subscriptions: SubscriptionChange): void {
-    this.#publish(
+    this.#parts.announcer.publish(
       { ...location, seenAtMs: this.#context.clock.now(), ...changes, revision: location.revision + 1 },
       subscriptions,
     );
-  }
-
-  #publish(location: Location, change: SubscriptionChange): void {
-    const { directory, neighbours } = this.#parts;
-    neighbours.announce(directory.announcement(location, change));
-    directory.update(location, change);
   }
 
   #later(connection: ConnectedDevice, delayMs: number, callback: () => void): void {

@@ -45,9 +45,6 @@ export class Handover {
     this.#context = context;
     this.#neighbours = neighbours;
     this.#tuples = tuples;
-    const handOverIfSubscribed = (location: Location): void => {
-      if (directory.hasSubscriptions(location.device)) this.handOver(location, LEVELS);
-    };
     directory.listen({
       located: (device, now, before) => {
         if (now === undefined || before === undefined || now.host === before.host) return;
@@ -56,11 +53,10 @@ export class Handover {
       },
       reattached: (device, now) => {
         tuples.find(device)?.reroute();
-        if (now !== undefined) handOverIfSubscribed(now);
+        if (now !== undefined && directory.hasSubscriptions(device)) this.handOver(now, LEVELS);
       },
-      reachabilityChanged: (domain, { online }) => {
+      reachabilityChanged: (domain) => {
         for (const mailbox of tuples.all()) if (routes.hostOf(mailbox.name) === domain) mailbox.reroute();
-        for (const location of online) handOverIfSubscribed(location);
       },
     });
   }
@@ -123,6 +119,17 @@ export class Handover {
       else lane.whenDrained(() => report([level], firstChannelOf(level)), { orBlocked: false, orMoved: false });
     }
     if (unused.length > 0) report(unused);
+  }
+
+  /** A pipe to the domain has opened. If it has said that it has handed a device's events over, that was lost. */
+  askAgain(domain: string): void {
+    const levelsOf = new Map<string, number[]>();
+    for (const gates of this.#gates) {
+      for (const { device, level, awaited } of gates.values())
+        if (awaited.has(domain)) levelsOf.set(device, [...(levelsOf.get(device) ?? []), level]);
+    }
+    for (const [device, levels] of levelsOf)
+      this.#neighbours.hopTo(domain)?.control({ case: 'askHanded', value: { device, levels } });
   }
 
   /** The domain is retired, and will hand nothing over. */

@@ -1,11 +1,11 @@
 import type { Timer } from '../../shared/base/clock.js';
-import type { Announce } from '../../shared/protocol/gen/pdu_pb.js';
 import type { ControlInit, Hop } from '../../shared/protocol/hop.js';
 import { mergeNotes, passageNote, readNote, type Tuple } from '../../shared/protocol/tuple.js';
 import type { ControlHandler, LinkPolicy, Passage } from '../contracts.js';
 import type { Needs } from '../store/journal.js';
-import type { Links } from '../links/links.js';
+import type { DomainPipe, Links } from '../links/links.js';
 import type { Entry } from '../queues/lane.js';
+import { Acquaintance } from './acquaintance.js';
 
 type Context = Needs<'domain' | 'clock'>;
 
@@ -28,20 +28,33 @@ interface Question {
   timer: Timer | undefined;
 }
 
+/** The pipe to another mediator, and who is at its end. */
+export interface Contact {
+  readonly pipe: DomainPipe;
+  readonly passage: Passage;
+  readonly incarnation: string;
+}
+
 /** The other mediators that can be reached now, and questions put to all of them. */
 export class Neighbours {
   /** The features that take part in each link's conversation. */
   readonly handlers: ControlHandler[] = [];
   readonly policy: LinkPolicy;
+  /** Sends what has been held back, which a question has to follow. */
+  beforeAsking: (() => void) | undefined;
   readonly #context: Context;
   readonly #links: Links;
   readonly #hops = new Map<string, Hop<Entry>>();
   readonly #relays = new Map<string, readonly string[]>();
+  readonly #acquaintances = new Map<string, Acquaintance>();
+  /** Of the latest message of each kind that was for every domain. */
+  readonly #editions = new Map<ControlInit['case'], number>();
   readonly #questions = new Map<number, Question>();
   readonly #lostAtMs = new Map<string, number>();
   readonly #startedAtMs: number;
   #changedAtMs: number;
   #lastQuestion = 0;
+  #lastEdition = 1;
 
   constructor(context: Context, links: Links, policy: LinkPolicy) {
     this.#context = context;
@@ -90,6 +103,7 @@ export class Neighbours {
   /** The domain is retired. The federation may be whole from now on, but it was not until now. */
   forget(domain: string): void {
     this.#links.forget(domain);
+    this.#acquaintances.delete(domain);
     for (const handler of this.handlers) handler.retired?.(domain);
     this.#changedAtMs = this.#context.clock.now();
   }
@@ -103,16 +117,35 @@ export class Neighbours {
     return this.#hops.get(domain);
   }
 
-  add(domain: string, hop: Hop<Entry>, passage: Passage): void {
-    this.#relays.set(domain, passage.via);
+  /** Also for a domain that is out of reach. */
+  acquaintanceOf(domain: string): Acquaintance | undefined {
+    return this.#acquaintances.get(domain);
+  }
+
+  /** The caller tells the domain, in this turn, all that it has missed. */
+  add(domain: string, hop: Hop<Entry>, { pipe, passage, incarnation }: Contact): Acquaintance {
+    const { via, outbound, inbound } = passage;
+    this.#relays.set(domain, via);
     this.#hops.set(domain, hop);
     this.policy.open(domain, passage, hop);
     this.#changedAtMs = this.#context.clock.now();
+    const known = this.#acquaintances.get(domain);
+    const acquaintance = known?.incarnation === incarnation ? known : new Acquaintance(incarnation);
+    this.#acquaintances.set(domain, acquaintance);
+    const filters = JSON.stringify([outbound, inbound, this.policy.hasFilters ? via : []]);
+    acquaintance.meetOver(pipe, filters, this.nextEdition());
+    return acquaintance;
+  }
+
+  /** One end could not make sense of the other, so the next pipe takes nothing for granted. */
+  startAfresh(domain: string): void {
+    this.#acquaintances.delete(domain);
   }
 
   remove(domain: string): void {
     this.#hops.delete(domain);
     this.#relays.delete(domain);
+    this.#acquaintances.get(domain)?.part();
     this.policy.close(domain);
     for (const handler of this.handlers) handler.unlinked?.(domain);
     this.#lostAtMs.set(domain, this.#context.clock.now());
@@ -122,18 +155,26 @@ export class Neighbours {
     }
   }
 
-  /** Tells one domain of a device, or all of them. Each hears only the subscriptions that its events can match. */
-  announce(announce: Announce, to?: string): void {
-    const { host = '', stays = [] } = announce.presence ?? {};
-    for (const domain of to === undefined ? this.#hops.keys() : [to]) {
-      this.policy.introduce(domain, [host, ...stays.map((stay) => stay.domain)]);
-      const value = this.policy.announcementFor(domain, announce);
-      this.#hops.get(domain)?.control({ case: 'announce', value });
-    }
+  /** A number above that of everything before. What was in the store at the start has 1. */
+  nextEdition(): number {
+    return ++this.#lastEdition;
+  }
+
+  /** Something is told in this turn to all within reach that may hear it. Returns its edition. */
+  noteNews(): number {
+    const edition = this.nextEdition();
+    for (const acquaintance of this.#acquaintances.values()) acquaintance.told(edition);
+    return edition;
   }
 
   broadcast(pdu: ControlInit, channel?: number): void {
+    this.#editions.set(pdu.case, this.noteNews());
     for (const hop of this.#hops.values()) hop.control(pdu, channel);
+  }
+
+  /** Whether it may lack the latest message of this kind. */
+  hasMissed({ edition }: Acquaintance, kind: ControlInit['case']): boolean {
+    return edition < (this.#editions.get(kind) ?? 1);
   }
 
   /**
@@ -141,6 +182,7 @@ export class Neighbours {
    * of `device`, if one is named. An impatient question stops waiting for those that are slow.
    */
   ask({ device = '', wantsLinks = false, impatient }: Asked, done: Question['done']): void {
+    this.beforeAsking?.();
     if (this.#hops.size === 0) return done(this.isWhole);
     const request = ++this.#lastQuestion;
     const slowestMs = Math.max(...[...this.#hops.values()].map(({ rttMs }) => rttMs));
@@ -158,7 +200,7 @@ export class Neighbours {
       isComplete: this.isWhole,
       timer,
     });
-    this.broadcast({ case: 'ask', value: { request, device, wantsLinks } });
+    for (const hop of this.#hops.values()) hop.control({ case: 'ask', value: { request, device, wantsLinks } });
   }
 
   /** After a reroute: the questions, or their answers, may have been lost with the old path. */

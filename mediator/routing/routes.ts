@@ -231,7 +231,11 @@ export class Routes implements Router {
       neighbours.policy.introduce(host, trail);
       return undefined;
     };
-    return { sink: neighbours.hopTo(host), isLocal: false, epoch, wants: wantsAll, denialOf };
+    const sink = neighbours.hopTo(host);
+    const acquaintance = sink && neighbours.acquaintanceOf(host);
+    const process = acquaintance && `${acquaintance.incarnation} ${epoch}`;
+    const whenHeard = (callback: () => void): void => acquaintance?.whenDelivered(callback);
+    return { sink, isLocal: false, epoch, process, whenHeard, wants: wantsAll, denialOf };
   }
 
   /** An event that is assigned to a member does not follow it over a link that the event itself may not cross. */

@@ -50,6 +50,7 @@ import type { Meter, PathWatcher, PathWatches, PeerFinder, Recaller } from '../c
 import type { Needs } from '../store/journal.js';
 import type { Entry } from '../queues/lane.js';
 import type { TupleManager } from '../queues/tuple-manager.js';
+import type { Announcer } from '../routing/announcer.js';
 import type { DeviceManager } from '../routing/device-manager.js';
 import type { Directory } from '../routing/directory.js';
 import { answerInquiry, type InquiryParts } from '../routing/inquiries.js';
@@ -80,6 +81,7 @@ const QUENCH_BYTES = 64 * 1024;
 const NO_GREETING = create(GreetingSchema);
 
 interface SessionParts {
+  readonly announcer: Pick<Announcer, 'confirm' | 'flushFor' | 'gatheredDevices'>;
   readonly access: AccessControl;
   readonly admission: Pick<DeviceAdmission, 'greet' | 'stuck' | 'leave'>;
   readonly arrivals: ArrivalQueue;
@@ -450,6 +452,8 @@ export class DeviceSession implements ConnectedDevice, GuardedConnection, PathWa
     }
     const vouched =
       route.roles === this.#roles || route.kind === Kind.REPLY ? arrival : withTrueRoles(arrival, this.#roles);
+    // A tuple must not overtake a subscription that the device has made for the answer.
+    if (this.#parts.announcer.gatheredDevices.size > 0) this.#parts.announcer.flushFor(this.greeting.device);
     if (route.isEvent) return this.#parts.events.publish(vouched, this);
     this.meter?.produced(vouched);
     tuples.write(vouched);
@@ -490,7 +494,7 @@ export class DeviceSession implements ConnectedDevice, GuardedConnection, PathWa
     if (!catchUp) for (const lane of opened) lane.startOver();
 
     if (change.subscribe.length > 0) {
-      neighbours.ask({ impatient: false }, () => this.#context.journal.afterAttempt(() => answer(1, 0)));
+      this.#parts.announcer.confirm(() => this.#context.journal.afterAttempt(() => answer(1, 0)));
     } else if (leavesService) neighbours.ask({ impatient: true }, () => answer(1, 0));
     else if (catchUp && opened.length > 0 && refusal === undefined) {
       let undrained = opened.length;

@@ -3,7 +3,7 @@ import type { Timer } from '../../shared/base/clock.js';
 import { EsperantoError } from '../../shared/base/errors.js';
 import type { Identity } from '../../shared/base/identity.js';
 import { DEFAULT_TUPLE_LIMITS } from '../../shared/base/limits.js';
-import { firstChannelOf, LEVELS, type Pipe } from '../../shared/base/pipe.js';
+import { firstChannelOf, LEVELS } from '../../shared/base/pipe.js';
 import { isDeviceId, isDispatcher, isMailboxName, isName } from '../../shared/protocol/address.js';
 import {
   type Announce,
@@ -24,16 +24,18 @@ import {
 } from '../../shared/protocol/hop.js';
 import type { KeptBodies } from '../../shared/protocol/kept-bodies.js';
 import { HELD_UP, laneKeyOf, mergeNotes, type Tuple } from '../../shared/protocol/tuple.js';
-import type { ControlSink, Passage } from '../contracts.js';
+import type { ControlSink } from '../contracts.js';
 import type { Needs } from '../store/journal.js';
 import { REROUTED } from '../links/links.js';
 import type { Entry } from '../queues/lane.js';
 import type { TupleManager } from '../queues/tuple-manager.js';
+import type { Acquaintance } from '../routing/acquaintance.js';
+import type { Announcer } from '../routing/announcer.js';
 import type { DeviceManager } from '../routing/device-manager.js';
 import { compareEpochs, type Directory, type Epoch, type MergeVerdict } from '../routing/directory.js';
 import type { Handover } from '../routing/handover.js';
 import { answerInquiry } from '../routing/inquiries.js';
-import { type Neighbours, trailOf, withPassed } from '../routing/neighbours.js';
+import { type Contact, type Neighbours, trailOf, withPassed } from '../routing/neighbours.js';
 import type { Retirements } from '../routing/retirements.js';
 import type { Routes } from '../routing/routes.js';
 import { EventPath, type EventService } from '../services/events/event-service.js';
@@ -53,6 +55,7 @@ export interface AnnouncementReader {
 interface NeighbourParts {
   readonly access: AccessControl;
   readonly admission: Pick<DeviceAdmission, 'reception' | 'heard'>;
+  readonly announcer: Announcer;
   readonly devices: DeviceManager;
   readonly directory: Directory;
   readonly events: EventService;
@@ -76,6 +79,7 @@ export class NeighbourSession implements HopOwner<Entry>, GuardedConnection {
   readonly #path: readonly string[];
   readonly #linkedAtMs: number;
   readonly #hop: Hop<Entry>;
+  readonly #acquaintance: Acquaintance;
   readonly #announcements: AnnouncementReader;
   readonly #eventPath = new EventPath();
   /** The mailbox about which the neighbour was last put right, so that a burst for it costs one correction. */
@@ -87,8 +91,9 @@ export class NeighbourSession implements HopOwner<Entry>, GuardedConnection {
   /** Set while the neighbour has yet to hear of the devices whose hosts we cannot reach. */
   #silentTimer: Timer | undefined;
 
-  constructor(context: Context, parts: NeighbourParts, domain: string, pipe: Pipe, passage: Passage) {
-    const { access, admission, directory, events, neighbours } = parts;
+  constructor(context: Context, parts: NeighbourParts, domain: string, contact: Contact) {
+    const { access, admission, announcer, directory, events, handover, neighbours } = parts;
+    const { pipe, passage } = contact;
     this.identity = pipe.peer;
     this.#context = context;
     this.#parts = parts;
@@ -104,20 +109,24 @@ export class NeighbourSession implements HopOwner<Entry>, GuardedConnection {
       tap: parts.tap?.hop(() => domain),
     });
     this.#announcements = parts.announcementsFrom(domain, this.#hop);
-    neighbours.add(domain, this.#hop, passage);
+    announcer.flush();
+    // A process that we have talked with before is told only what it has missed, so that healing a link costs little.
+    const acquaintance = (this.#acquaintance = neighbours.add(domain, this.#hop, contact));
     access.enter(this);
     const retirements = parts.retirements.all;
-    if (retirements.length > 0) this.#hop.control({ case: 'retirements', value: { retirements } });
-    // Each host speaks for its own devices. We add the neighbour's, in case it lost its disk, and those of the silent.
-    for (const { device, host } of directory.all())
-      if (host === domain || host === context.domain) this.#announce(device);
+    if (retirements.length > 0 && neighbours.hasMissed(acquaintance, 'retirements'))
+      this.#hop.control({ case: 'retirements', value: { retirements } });
+    announcer.brief(domain, acquaintance);
+    for (const device of acquaintance.gaps) this.#hop.control({ case: 'ask', value: { device } });
     // When a bridge heals, each pair across it would repeat all the hosts that are only a moment from answering.
-    if (passage.via.length === 0) this.#announceSilent();
+    if (passage.via.length === 0 && acquaintance.edition === 0) this.#announceSilent();
     else this.#silentTimer = context.clock.after(PATHS_OPEN_WITHIN_MS + 4 * pipe.rttMs, () => this.#announceSilent());
-    this.#hop.control({ case: 'progress', value: { settled: events.causality.isSettled, levels: [...LEVELS] } });
-    this.#hop.control(admission.reception);
+    if (neighbours.hasMissed(acquaintance, 'progress'))
+      this.#hop.control({ case: 'progress', value: { settled: events.causality.isSettled, levels: [...LEVELS] } });
+    if (neighbours.hasMissed(acquaintance, 'reception')) this.#hop.control(admission.reception);
     events.retained.tellAll(domain);
     directory.reachabilityChanged(domain);
+    handover.askAgain(domain);
     neighbours.askAgain(domain);
     for (const handler of neighbours.handlers) handler.linked?.(domain, this.#hop);
   }
@@ -126,8 +135,9 @@ export class NeighbourSession implements HopOwner<Entry>, GuardedConnection {
     this.#hop.close(cause);
   }
 
-  tellRevocations(signed: Uint8Array[]): void {
-    this.#hop.control({ case: 'revocations', value: { signed } });
+  tellRevocations(all: Uint8Array[]): void {
+    const signed = this.#acquaintance.unheardOf(all);
+    if (signed.length > 0) this.#hop.control({ case: 'revocations', value: { signed } });
   }
 
   arrived(arrival: Arrival): void {
@@ -171,7 +181,17 @@ export class NeighbourSession implements HopOwner<Entry>, GuardedConnection {
     for (const handler of neighbours.handlers) handler.control?.(pdu, this.#domain, this.#hop);
     switch (pdu.case) {
       case 'announce':
-        return this.#merge(pdu.value);
+        return this.#merge(this.#acquaintance.phrases.expand(pdu.value));
+      case 'phrase':
+        return this.#acquaintance.phrases.learn(pdu.value);
+      case 'changes':
+        for (const announce of this.#acquaintance.phrases.announcementsIn(
+          pdu.value,
+          this.#domain,
+          this.#parts.directory,
+        ))
+          this.#merge(announce);
+        return;
       case 'ask':
         // An answer says that the asker has all that we know.
         if (this.#silentTimer !== undefined) this.#announceSilent();
@@ -184,7 +204,7 @@ export class NeighbourSession implements HopOwner<Entry>, GuardedConnection {
       case 'askHanded': {
         const location = this.#parts.directory.find(pdu.value.device);
         if (location?.host === this.#domain)
-          handover.handOver(location, [checkLevel(pdu.value.level)], pdu.value.request);
+          handover.handOver(location, [...new Set(pdu.value.levels)].map(checkLevel), pdu.value.request);
         return;
       }
       case 'askProgress': {
@@ -218,7 +238,10 @@ export class NeighbourSession implements HopOwner<Entry>, GuardedConnection {
   }
 
   closed(cause: EsperantoError | undefined): void {
-    if (cause?.code === MALFORMED) this.#context.counts.malformedPdus++;
+    if (cause?.code === MALFORMED) {
+      this.#context.counts.malformedPdus++;
+      this.#parts.neighbours.startAfresh(this.#domain);
+    }
     this.#parts.access.leave(this);
     this.#silentTimer?.cancel();
     // The next session takes over in this turn, and nobody need think that the domain was away.
@@ -245,7 +268,7 @@ export class NeighbourSession implements HopOwner<Entry>, GuardedConnection {
     else if (turnedDown !== undefined && compareEpochs(turnedDown.epoch, handed) === 0) {
       if (turnedDown.request !== undefined) return;
       turnedDown.request = ++this.#lastRequest;
-      return this.#hop.control({ case: 'askHanded', value: { device, request: turnedDown.request, level } });
+      return this.#hop.control({ case: 'askHanded', value: { device, request: turnedDown.request, levels: [level] } });
     }
     this.#parts.handover.handed(this.#domain, handed, level);
   }
@@ -267,22 +290,17 @@ export class NeighbourSession implements HopOwner<Entry>, GuardedConnection {
   }
 
   #announceSilent(): void {
-    const { directory, neighbours } = this.#parts;
     this.#silentTimer?.cancel();
     this.#silentTimer = undefined;
-    for (const { device, host } of directory.all()) {
-      if (host !== this.#context.domain && neighbours.hopTo(host) === undefined) this.#announce(device);
-    }
+    this.#parts.announcer.tellOfSilent(this.#domain, this.#acquaintance);
   }
 
   #announce(device: string): void {
-    const { directory, neighbours } = this.#parts;
-    const location = directory.find(device);
-    if (location !== undefined) neighbours.announce(directory.announcement(location), this.#domain);
+    this.#parts.announcer.tell(this.#domain, device);
   }
 
   #merge(announce: Announce): void {
-    const { directory, devices } = this.#parts;
+    const { announcer, directory, devices } = this.#parts;
     const { presence } = announce;
     const isSound =
       presence !== undefined &&
@@ -292,6 +310,10 @@ export class NeighbourSession implements HopOwner<Entry>, GuardedConnection {
     if (!isSound) throw new MalformedError('an announcement does not say who is where');
     const verdict = this.#announcements.merge(presence, announce);
     const location = directory.find(presence.device);
+    if (verdict === 'gap') this.#acquaintance.gaps.add(presence.device);
+    else if (announce.whole) this.#acquaintance.gaps.delete(presence.device);
+    const isAsSaid = verdict === 'news' && location?.newestSerial === presence.newestSerial;
+    if (isAsSaid && presence.host === this.#domain) announcer.noteFirstHand(presence.device);
     if (verdict === 'gap') this.#hop.control({ case: 'ask', value: { device: presence.device } });
     else if (verdict === 'news' && location !== undefined) devices.reconcile(location);
     // A host that announces an attachment which is long past must learn that it is no longer the host.

@@ -7,6 +7,21 @@ import { seededRandom } from '../../dist/tools/sim/seeded-random.js';
 const nameOf = (place) => `site-${place}`;
 const KEEPALIVES = ['ping', 'pong'];
 
+/** Long enough for a silent link to be given up, or a healed one to be dialled, and for the news to spread. */
+export const UPHEAVAL_MS = 12_000;
+/** Relayed pairs compare clocks this often. All start together, so in each period the links are quiet in between. */
+export const PERIOD_MS = 20_000;
+const QUIET = { fromMs: 5_000, toMs: 19_000 };
+
+export const kB = (bytes) => Number((bytes / 1_000).toPrecision(3));
+
+export function heldBytes() {
+  globalThis.gc();
+  globalThis.gc();
+  const { heapUsed, external } = process.memoryUsage();
+  return heapUsed + external;
+}
+
 /** The places of the earlier domains that the one at `place` joins. */
 export const SHAPES = {
   mesh: { mesh: true, joins: () => [0] },
@@ -54,6 +69,15 @@ export class Rig {
     await work();
     await this.world.advance(thenMs);
     return { ...structuredClone(sent), seconds: (this.world.now - fromMs) / 1_000 };
+  }
+
+  /** The bytes that `work`, which takes up to `workMs`, adds to what would have been sent anyway. */
+  async costOf(work, thenMs = 500, workMs = 1_000) {
+    const phaseMs = this.world.now % PERIOD_MS;
+    if (phaseMs < QUIET.fromMs || phaseMs + workMs + thenMs > QUIET.toMs)
+      await this.world.advance((PERIOD_MS + QUIET.fromMs - phaseMs) % PERIOD_MS);
+    const { bytes, keepaliveBytes } = await this.measure(work, thenMs);
+    return bytes - keepaliveBytes;
   }
 
   #metered({ domain, linkCarrier: carrier }) {

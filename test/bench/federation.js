@@ -7,22 +7,11 @@ import { fileURLToPath } from 'node:url';
 import { parseArgs } from 'node:util';
 import { diameterOf, linksOf } from '../../dist/tools/sim/graph.js';
 import { seededRandom } from '../../dist/tools/sim/seeded-random.js';
-import { Rig, SHAPES } from './federation-rig.js';
+import { runFleet } from './federation-fleet.js';
+import { heldBytes, kB, PERIOD_MS, Rig, SHAPES, UPHEAVAL_MS } from './federation-rig.js';
 
 const REPEATS = 5;
 const EVENT_BYTES = 10_000;
-/** Long enough for a silent link to be given up, or a healed one to be dialled, and for the news to spread. */
-const UPHEAVAL_MS = 12_000;
-/** Relayed pairs compare clocks this often. All start together, so in each period the links are quiet in between. */
-const PERIOD_MS = 20_000;
-const QUIET = { fromMs: 5_000, toMs: 19_000 };
-
-function heldBytes() {
-  globalThis.gc();
-  globalThis.gc();
-  const { heapUsed, external } = process.memoryUsage();
-  return heapUsed + external;
-}
 
 function assertWhole({ mediators }) {
   for (const { domain, counters } of mediators) {
@@ -65,14 +54,7 @@ async function run(shape, count) {
   await world.advance(3_000);
   const populatedBytes = (heldBytes() - emptyBytes) / count;
   const idle = await rig.measure(() => {}, PERIOD_MS);
-  /** The bytes that `work` adds to what would have been sent anyway. */
-  const costOf = async (work, thenMs = 500) => {
-    const phaseMs = world.now % PERIOD_MS;
-    if (phaseMs < QUIET.fromMs || phaseMs + thenMs + 1_000 > QUIET.toMs)
-      await world.advance((PERIOD_MS + QUIET.fromMs - phaseMs) % PERIOD_MS);
-    const { bytes, keepaliveBytes } = await rig.measure(work, thenMs);
-    return bytes - keepaliveBytes;
-  };
+  const costOf = rig.costOf.bind(rig);
   assert.equal(await costOf(() => {}, UPHEAVAL_MS), 0, 'doing nothing has a cost, which would blur the others');
   const random = seededRandom(1, 'federation');
   const [first, last] = [residents[0], residents.at(-1)];
@@ -119,7 +101,6 @@ async function run(shape, count) {
     await assertReaches(first, residents[1]);
     reroute = Number(((world.now - fromMs) / 1_000).toFixed(1));
   }
-  const kB = (bytes) => Number((bytes / 1_000).toPrecision(3));
   return {
     links,
     'longest path': diameterOf(domains),
@@ -142,12 +123,14 @@ async function run(shape, count) {
 
 const { values } = parseArgs({
   options: {
-    domains: { type: 'string', default: '10,100' },
+    fleet: { type: 'boolean' },
+    domains: { type: 'string' },
     shapes: { type: 'string', default: Object.keys(SHAPES).join() },
     child: { type: 'boolean' },
   },
 });
-const [sizes, shapes] = [values.domains.split(',').map(Number), values.shapes.split(',')];
+const sizes = (values.domains ?? (values.fleet ? '10' : '10,100')).split(',').map(Number);
+const shapes = values.shapes.split(',');
 if (
   !sizes.every((size) => Number.isInteger(size) && size >= 3) ||
   !shapes.every((shape) => Object.hasOwn(SHAPES, shape))
@@ -155,7 +138,7 @@ if (
   console.error(`Give --domains whole numbers from 3 up, and --shapes some of ${Object.keys(SHAPES).join()}.`);
   process.exit(2);
 }
-if (values.child) console.log(JSON.stringify(await run(shapes[0], sizes[0])));
+if (values.child) console.log(JSON.stringify(await (values.fleet ? runFleet : run)(shapes[0], sizes[0])));
 else {
   const table = {};
   for (const [shape, size] of shapes.flatMap((shape) => sizes.map((size) => [shape, size]))) {
@@ -163,6 +146,7 @@ else {
       '--expose-gc',
       fileURLToPath(import.meta.url),
       '--child',
+      ...(values.fleet ? ['--fleet'] : []),
       '--shapes',
       shape,
       '--domains',

@@ -1,6 +1,11 @@
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { Neighbours } from '../../mediator/routing/neighbours.js';
+import { Trunk } from '../../mediator/links/trunk.js';
+import { Hop } from '../../shared/protocol/hop.js';
 import { createWorld } from '../../tools/sim/index.js';
+import { seededRandom } from '../../tools/sim/seeded-random.js';
+import { recorder, Shop, upTo } from '../device/site.js';
+import { hear } from '../events/fleet.js';
+import { federation } from './metered.js';
 
 async function lineOf(domains: string[], { cutBefore = '' } = {}) {
   const world = createWorld();
@@ -14,19 +19,116 @@ async function lineOf(domains: string[], { cutBefore = '' } = {}) {
   return { world, mediators };
 }
 
-test('when a bridge heals, a relayed pair tells only of its own two hosts', async () => {
-  const domains = ['a', 'b', 'c', 'd', 'e', 'f'];
-  const { world } = await lineOf(domains);
-  for (const domain of domains) await world.connect({ id: `unit@${domain}` });
+const LINE = { a: [], b: ['a'], c: ['b'], d: ['c'], e: ['d'], f: ['e'] };
+
+/** The kinds of all control messages and circuit signals that are sent when the links heal. */
+async function saidOnHealing(world) {
+  const [control, signal] = [vi.spyOn(Hop.prototype, 'control'), vi.spyOn(Trunk.prototype, 'signal')];
+  onTestFinished(() => void [control, signal].forEach((spy) => spy.mockRestore()));
+  world.heal();
+  await world.advance(8_000);
+  // Devices hear of the places that they can go to, whenever those change.
+  const controls = control.mock.calls.map(([pdu]) => pdu).filter((pdu) => pdu.case !== 'alternatives');
+  const signals = new Set(signal.mock.calls.map(([, kind]) => kind.case));
+  return { controls, signals };
+}
+
+async function busyLine() {
+  const { world, mediators } = await federation(LINE);
+  const units = {};
+  const { ran, handlers } = recorder();
+  for (const domain of Object.keys(LINE)) {
+    const device = await world.connect({ id: `unit@${domain}` });
+    await device.serve(Shop, 'shop', handlers);
+    units[domain] = { device, ...(await hear(device, `to == "${domain}"`)) };
+  }
+  await units.a.device.stub(Shop, 'unit@f/shop').tell({ n: 1 }, { until: 'consumed' });
+  await world.advance(3_000);
   world.partition('c', 'd');
   await world.advance(12_000);
+  expect(mediators.a.counters().links).toBe(2);
+  return { world, mediators, units, ran };
+}
 
-  const announce = vi.spyOn(Neighbours.prototype, 'announce');
-  onTestFinished(() => announce.mockRestore());
+test('when a bridge heals and nothing has changed, the pairs across it go on without a word', async () => {
+  const { world, mediators, units, ran } = await busyLine();
+  const { controls, signals } = await saidOnHealing(world);
+  expect([controls, signals.has('resume'), signals.has('open')]).toEqual([[], true, false]);
+  expect(Object.values(mediators).map(({ counters }) => counters().links)).toEqual([5, 5, 5, 5, 5, 5]);
+
+  await units.a.device.publish({ to: 'f', n: 1 }, { until: 'consumed' });
+  await units.f.device.stub(Shop, 'unit@a/shop').tell({ n: 2 }, { until: 'consumed' });
+  expect([units.f.heard, ran.length]).toEqual([[1], 2]);
+});
+
+test('only the device that changed meanwhile is announced, to those who missed it', async () => {
+  const { world, units } = await busyLine();
+  const { heard } = await hear(units.b.device, 'to == "news"');
+  const { controls } = await saidOnHealing(world);
+  const announced = controls.filter((pdu) => pdu.case === 'announce').map(({ value }) => value.presence.device);
+  expect(announced).toEqual(['unit@b', 'unit@b', 'unit@b']);
+  await units.f.device.publish({ to: 'news', n: 7 }, { until: 'consumed' });
+  expect(heard).toEqual([7]);
+});
+
+test('after a long break the ends read each other’s clocks again, so that a short lease holds', async () => {
+  const { world, units, ran } = await busyLine();
+  await world.advance(900_000);
+  const { signals } = await saidOnHealing(world);
+  expect(signals.has('open')).toBe(false);
+  // The way takes 50 ms, and a lease ends early by as much again. The old reading would cost it 180 ms more.
+  await units.a.device.stub(Shop, 'unit@f/shop').tell({ n: 2 }, { until: 'consumed', lease: 220 });
+  expect(ran).toHaveLength(2);
+});
+
+test.each(['c', 'd', 'e'])('a mediator that has restarted meanwhile, %s, is told everything', async (domain) => {
+  const { world, mediators, units } = await busyLine();
+  await world.wipe(domain);
+  await world.restart(domain);
   world.heal();
-  await world.advance(12_000);
-  const toldToB = announce.mock.calls.filter(([, to]) => to === 'b').map(([{ presence }]) => presence.device);
-  expect(toldToB.sort()).toEqual(['unit@b', 'unit@b', 'unit@b', 'unit@d', 'unit@e', 'unit@f']);
+  await world.advance(15_000);
+  expect(mediators.a.counters().links).toBe(5);
+  await units[domain].device.publish({ to: 'a', n: 1 }, { until: 'consumed' });
+  await units.a.device.publish({ to: domain, n: 2 }, { until: 'consumed' });
+  expect([units.a.heard, units[domain].heard]).toEqual([[1], [2]]);
+});
+
+test.each(upTo(6))('whatever links fail while devices subscribe and move, all agree in the end (%i)', async (seed) => {
+  const random = seededRandom(seed, 'healing');
+  const pick = (items) => items[Math.floor(random.fraction() * items.length)];
+  const joins = { a: [], b: ['a'], c: ['b'], d: ['b'], e: seed % 2 === 0 ? ['d'] : ['d', 'c'] };
+  const links = Object.entries(joins).flatMap(([domain, others]) => others.map((other) => [domain, other]));
+  const { world, mediators } = await federation(joins, {}, seed);
+  const units = [];
+  for (const domain of Object.keys(joins))
+    units.push({ device: await world.connect({ id: `unit@${domain}` }), held: [] });
+  const subscribe = async ({ device, held }, zone) => {
+    const heard = [];
+    const subscription = await device.subscribe(`zone == ${zone}`, ({ from }) => void heard.push(from));
+    held.push({ zone, heard, subscription });
+  };
+  const steps = [
+    () => world.partition(...pick(links)),
+    () => world.heal(),
+    (unit) => subscribe(unit, pick([1, 2, 3])),
+    (unit) => subscribe(unit, pick([1, 2, 3])),
+    (unit) => unit.held.pop()?.subscription.close(),
+    (unit) => unit.device.moveIn(pick(Object.values(mediators)).address),
+  ];
+  const begun = [];
+  for (const _ of upTo(60)) {
+    begun.push(pick(steps)(pick(units)));
+    await world.advance(pick([0, 5, 30, 300, 3_000, 7_000]));
+  }
+  world.heal();
+  await world.advance(15_000);
+  await Promise.allSettled(begun);
+
+  for (const { device } of units) for (const zone of [1, 2, 3]) await device.publish({ zone }, { until: 'consumed' });
+  const held = units.flatMap((unit) => unit.held);
+  expect(held.length).toBeGreaterThan(3);
+  for (const { heard } of held) expect(heard).toEqual(units.map(({ device }) => device.id));
+  for (const { counters } of Object.values(mediators)) expect(counters().subscriptions).toBe(held.length);
 });
 
 test.each([

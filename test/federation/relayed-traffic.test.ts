@@ -1,35 +1,10 @@
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { Trunk } from '../../mediator/links/trunk.js';
-import { Mediator } from '../../mediator/host/mediator.js';
-import { createWorld } from '../../tools/sim/index.js';
 import { seededRandom } from '../../tools/sim/seeded-random.js';
 import { Hop } from '../../shared/protocol/hop.js';
 import { presenceSeenBy, recorder, Shop, upTo } from '../device/site.js';
 import { hear, subscriber } from '../events/fleet.js';
-
-/** Mediators outside the mesh, each with the domains that it joins. `sent` counts the bytes on links that one dials. */
-async function federation(joins: Record<string, string[]>, options = {}) {
-  const world = createWorld({ seed: 9 });
-  onTestFinished(() => world.close());
-  const sent: Record<string, number> = {};
-  const open = Mediator.open;
-  const spy = vi.spyOn(Mediator, 'open').mockImplementation((setup) => {
-    const dial = setup.linkCarrier.dial.bind(setup.linkCarrier);
-    setup.linkCarrier.dial = (address) => {
-      const stream = dial(address);
-      const send = stream.send.bind(stream);
-      stream.send = (frame) => ((sent[setup.domain] = (sent[setup.domain] ?? 0) + frame.length), send(frame));
-      return stream;
-    };
-    return open(setup);
-  });
-  onTestFinished(() => spy.mockRestore());
-  const mediators = {};
-  for (const [domain, join] of Object.entries(joins))
-    mediators[domain] = await world.mediator({ domain, join, mesh: false, ...options[domain] });
-  await world.advance(3_000);
-  return { world, mediators, sent };
-}
+import { federation } from './metered.js';
 
 /** `source`, `gate` and `hub` in a line, and six leaves on `hub`. */
 async function broom(options = {}) {
@@ -107,7 +82,7 @@ describe('for eight domains, each link on the way carries one copy', () => {
     expect(ran).toHaveLength(10 * domains.length);
   });
 
-  test('of subscriptions, also when they are told again, and none of one that a link filter withholds', async () => {
+  test('of subscriptions, also of those made during an outage, and none of one that a link filter withholds', async () => {
     const { world, sensor, expectOneCopy } = await broom({ source: { links: { gate: { import: 'n > 0' } } } });
     const filter = (n: number) => `n == ${n} && text != "${`${n}`.padEnd(7_000, '.')}"`;
     const listeners = [];
@@ -117,11 +92,12 @@ describe('for eight domains, each link on the way carries one copy', () => {
     });
     world.partition('source', 'gate');
     await world.advance(8_000);
+    for (const n of upTo(20)) listeners.push(await hear(sensor, filter(n + 21)));
     await expectOneCopy(20 * 7_000, () => world.heal());
 
     const far = await world.connect({ id: 'far@leaf3' });
-    for (const n of [5, -1]) await far.publish({ n, text: '' }, { until: 'consumed' });
-    expect(listeners.flatMap(({ heard }) => heard)).toEqual([5]);
+    for (const n of [5, -1, 25]) await far.publish({ n, text: '' }, { until: 'consumed' });
+    expect(listeners.flatMap(({ heard }) => heard)).toEqual([5, 25]);
   });
 });
 

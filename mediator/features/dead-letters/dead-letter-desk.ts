@@ -37,7 +37,7 @@ const CURSOR = /^(\d{1,16}) (\S{1,2000}#) (\d{1,16})$/;
 
 export interface DeskParts extends Omit<ReconcilerParts, 'tuples'>, Omit<RetrierParts, 'tuples'> {
   readonly tuples: ReconcilerParts['tuples'] & RetrierParts['tuples'] & PurgerParts['tuples'];
-  readonly neighbours: Pick<Neighbours, 'hopTo'>;
+  readonly neighbours: Pick<Neighbours, 'acquaintanceOf' | 'hopTo'>;
   /** Where operators open this mediator's console. */
   readonly consoleUrl: string | undefined;
   /** Undefined unless it is safe to link to. */

@@ -21,7 +21,7 @@ const ORDERS_PER_QUESTION = 500;
 export interface PurgerParts {
   readonly deadLetters: DeadLetters;
   readonly links: Pick<Links, 'domains'>;
-  readonly neighbours: Pick<Neighbours, 'hopTo'>;
+  readonly neighbours: Pick<Neighbours, 'acquaintanceOf' | 'hopTo'>;
   readonly tuples: Pick<TupleManager, 'purges' | 'find' | 'all'>;
 }
 
@@ -78,7 +78,8 @@ export class Purger {
 
   /** The domain may have been out of reach when a purge was ordered. */
   linked(domain: string): void {
-    const all = [...this.#parts.tuples.purges.inForce.values()];
+    const all =
+      this.#parts.neighbours.acquaintanceOf(domain)?.unheardOf([...this.#parts.tuples.purges.inForce.values()]) ?? [];
     while (all.length > 0) void this.#tell(domain, all.splice(0, ORDERS_PER_QUESTION));
   }
 

@@ -20,6 +20,8 @@ interface Source {
   through: number;
   /** False while events that it lost in a restart may be coming again. */
   isSettled: boolean;
+  /** Of the run of its mediator that was last linked. */
+  incarnation: string;
   /** Up to this count they have been waited for long enough. */
   assumed: number;
   /** The counts being waited for, rising, each with the end of its wait. */
@@ -120,10 +122,13 @@ export class Causality {
 
   /** The link came up or went down. The mediator at its end may be a new run, which counts anew. */
   relinked(domain: string): void {
+    const { incarnation = '' } = this.#neighbours.acquaintanceOf(domain) ?? {};
     for (const source of this.#sourcesOf(domain)) {
       source.isAsked = false;
       if (this.#neighbours.hopTo(domain) === undefined) continue;
-      [source.through, source.isSettled] = [0, false];
+      // A run that has settled stays so, and does not say it again.
+      source.isSettled &&= source.incarnation === incarnation;
+      [source.through, source.incarnation] = [0, incarnation];
       source.highestNeed = source.needs.at(-1)?.count ?? source.assumed;
       this.#ask(source);
     }
@@ -178,7 +183,7 @@ export class Causality {
     let sources = this.#sources.get(domain);
     if (sources === undefined) {
       const unknown = { domain, through: 0, isSettled: false, assumed: 0, highestNeed: 0, isAsked: false };
-      sources = LEVELS.map((level) => ({ ...unknown, level, needs: [] }));
+      sources = LEVELS.map((level) => ({ ...unknown, level, incarnation: '', needs: [] }));
       this.#sources.set(domain, sources);
     }
     return sources;

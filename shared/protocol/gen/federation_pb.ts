@@ -14,7 +14,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file federation.proto.
  */
 export const file_federation: GenFile = /*@__PURE__*/
-  fileDesc("ChBmZWRlcmF0aW9uLnByb3RvEgxlc3BlcmFudG8udjEi+wIKCUxpbmtGcmFtZRIOCgRkYXRhGAEgASgMSAASKAoFaGVsbG8YAiABKAsyFy5lc3BlcmFudG8udjEuTGlua0hlbGxvSAASKAoFcmVhZHkYAyABKAsyFy5lc3BlcmFudG8udjEuTGlua1JlYWR5SAASLAoHbWVtYmVycxgEIAEoCzIZLmVzcGVyYW50by52MS5MaW5rTWVtYmVyc0gAEiYKBHBpbmcYBSABKAsyFi5lc3BlcmFudG8udjEuTGlua1BpbmdIABImCgRwb25nGAYgASgLMhYuZXNwZXJhbnRvLnYxLkxpbmtQb25nSAASKAoFY2xvc2UYByABKAsyFy5lc3BlcmFudG8udjEuTGlua0Nsb3NlSAASLgoIaW50ZXJlc3QYCCABKAsyGi5lc3BlcmFudG8udjEuTGlua0ludGVyZXN0SAASKgoGYWR2ZXJ0GAkgASgLMhguZXNwZXJhbnRvLnYxLkxpbmtBZHZlcnRIAEIGCgRraW5kIq8BCglMaW5rSGVsbG8SDwoHdmVyc2lvbhgBIAEoDRIOCgZkb21haW4YAiABKAkSDwoHYWRkcmVzcxgDIAEoCRITCgtpbmNhcm5hdGlvbhgEIAEoCRIXCg9leHBlY3RlZF9kb21haW4YBSABKAkSDAoEdGVybRgGIAEoARIPCgdub19tZXNoGAcgASgIEg0KBWpvaW5zGAggASgIEhQKDGtlZXBhbGl2ZV9tcxgJIAEoASKgAQoJTGlua1JlYWR5EhAKCGNsb2NrX21zGAEgASgBEikKB21lbWJlcnMYAiADKAsyGC5lc3BlcmFudG8udjEuTGlua01lbWJlchIVCg1pbXBvcnRfZmlsdGVyGAMgASgJEhUKDWV4cG9ydF9maWx0ZXIYBCABKAkSKAoFdGFibGUYBSABKAsyGS5lc3BlcmFudG8udjEuRmlsdGVyVGFibGUiOAoLTGlua01lbWJlcnMSKQoHbWVtYmVycxgBIAMoCzIYLmVzcGVyYW50by52MS5MaW5rTWVtYmVyImIKCkxpbmtNZW1iZXISDgoGZG9tYWluGAEgASgJEg8KB2FkZHJlc3MYAiABKAkSDgoGbGlua2VkGAMgASgIEg8KB25vX21lc2gYBCABKAgSEgoKYWx0ZXJuYXRlcxgFIAMoCSIcCghMaW5rUGluZxIQCghjbG9ja19tcxgBIAEoASItCghMaW5rUG9uZxIQCghjbG9ja19tcxgBIAEoARIPCgdwaW5nX21zGAIgASgBIioKCUxpbmtDbG9zZRIMCgRjb2RlGAEgASgJEg8KB21lc3NhZ2UYAiABKAkiJQoMTGlua0ludGVyZXN0EhUKDXdhbnRzX2FkdmVydHMYASABKAgicwoKTGlua0FkdmVydBIpCgZvcmlnaW4YASABKAsyGS5lc3BlcmFudG8udjEuTGlua1Byb2Nlc3MSEAoIc2VxdWVuY2UYAiABKAESKAoFbGlua3MYAyADKAsyGS5lc3BlcmFudG8udjEuTGlua1Byb2Nlc3MiQAoLTGlua1Byb2Nlc3MSDgoGZG9tYWluGAEgASgJEhMKC2luY2FybmF0aW9uGAIgASgJEgwKBHRlcm0YAyABKAEihgIKDUNpcmN1aXRTaWduYWwSDwoHY2lyY3VpdBgBIAEoARIpCgRvcGVuGAIgASgLMhkuZXNwZXJhbnRvLnYxLkNpcmN1aXRPcGVuSAASLQoGYWNjZXB0GAMgASgLMhsuZXNwZXJhbnRvLnYxLkNpcmN1aXRBY2NlcHRIABIoCgVjbG9zZRgEIAEoCzIXLmVzcGVyYW50by52MS5MaW5rQ2xvc2VIABIrCgVwcm9iZRgFIAEoCzIaLmVzcGVyYW50by52MS5DaXJjdWl0UHJvYmVIABIrCgVjbG9jaxgGIAEoCzIaLmVzcGVyYW50by52MS5DaXJjdWl0Q2xvY2tIAEIGCgRraW5kIqgBCgtDaXJjdWl0T3BlbhIMCgRwYXRoGAEgAygJEigKBm9wZW5lchgCIAEoCzIYLmVzcGVyYW50by52MS5DaXJjdWl0RW5kEhMKC2luY2FybmF0aW9uGAMgASgJEhAKCG91dGJvdW5kGAQgAygJEg8KB2luYm91bmQYBSADKAkSKQoGdGFibGVzGAYgAygLMhkuZXNwZXJhbnRvLnYxLkZpbHRlclRhYmxlIokBCg1DaXJjdWl0QWNjZXB0EioKCGFjY2VwdG9yGAEgASgLMhguZXNwZXJhbnRvLnYxLkNpcmN1aXRFbmQSEAoIb3V0Ym91bmQYAiADKAkSDwoHaW5ib3VuZBgDIAMoCRIpCgZ0YWJsZXMYBCADKAsyGS5lc3BlcmFudG8udjEuRmlsdGVyVGFibGUiqgEKCkNpcmN1aXRFbmQSDgoGZG9tYWluGAEgASgJEhMKC2luY2FybmF0aW9uGAIgASgJEgwKBHRlcm0YAyABKAESDwoHYWRkcmVzcxgEIAEoCRIPCgdub19tZXNoGAUgASgIEhAKCGNsb2NrX21zGAYgASgBEg4KBnJ0dF9tcxgHIAEoARIOCgZzZXJpYWwYCCABKAkSFQoNZXhwaXJlc19hdF9tcxgJIAEoASIxCgxDaXJjdWl0UHJvYmUSDgoGbnVtYmVyGAEgASgBEhEKCWlzX2Fuc3dlchgCIAEoCCJCCgxDaXJjdWl0Q2xvY2sSEAoIY2lyY3VpdHMYASADKAQSEAoIY2xvY2tfbXMYAiABKAESDgoGcnR0X21zGAMgASgBMkoKCkZlZGVyYXRpb24SPAoETGluaxIXLmVzcGVyYW50by52MS5MaW5rRnJhbWUaFy5lc3BlcmFudG8udjEuTGlua0ZyYW1lKAEwAWIGcHJvdG8z", [file_pdu]);
+  fileDesc("ChBmZWRlcmF0aW9uLnByb3RvEgxlc3BlcmFudG8udjEi+wIKCUxpbmtGcmFtZRIOCgRkYXRhGAEgASgMSAASKAoFaGVsbG8YAiABKAsyFy5lc3BlcmFudG8udjEuTGlua0hlbGxvSAASKAoFcmVhZHkYAyABKAsyFy5lc3BlcmFudG8udjEuTGlua1JlYWR5SAASLAoHbWVtYmVycxgEIAEoCzIZLmVzcGVyYW50by52MS5MaW5rTWVtYmVyc0gAEiYKBHBpbmcYBSABKAsyFi5lc3BlcmFudG8udjEuTGlua1BpbmdIABImCgRwb25nGAYgASgLMhYuZXNwZXJhbnRvLnYxLkxpbmtQb25nSAASKAoFY2xvc2UYByABKAsyFy5lc3BlcmFudG8udjEuTGlua0Nsb3NlSAASLgoIaW50ZXJlc3QYCCABKAsyGi5lc3BlcmFudG8udjEuTGlua0ludGVyZXN0SAASKgoGYWR2ZXJ0GAkgASgLMhguZXNwZXJhbnRvLnYxLkxpbmtBZHZlcnRIAEIGCgRraW5kIq8BCglMaW5rSGVsbG8SDwoHdmVyc2lvbhgBIAEoDRIOCgZkb21haW4YAiABKAkSDwoHYWRkcmVzcxgDIAEoCRITCgtpbmNhcm5hdGlvbhgEIAEoCRIXCg9leHBlY3RlZF9kb21haW4YBSABKAkSDAoEdGVybRgGIAEoARIPCgdub19tZXNoGAcgASgIEg0KBWpvaW5zGAggASgIEhQKDGtlZXBhbGl2ZV9tcxgJIAEoASKgAQoJTGlua1JlYWR5EhAKCGNsb2NrX21zGAEgASgBEikKB21lbWJlcnMYAiADKAsyGC5lc3BlcmFudG8udjEuTGlua01lbWJlchIVCg1pbXBvcnRfZmlsdGVyGAMgASgJEhUKDWV4cG9ydF9maWx0ZXIYBCABKAkSKAoFdGFibGUYBSABKAsyGS5lc3BlcmFudG8udjEuRmlsdGVyVGFibGUiOAoLTGlua01lbWJlcnMSKQoHbWVtYmVycxgBIAMoCzIYLmVzcGVyYW50by52MS5MaW5rTWVtYmVyImIKCkxpbmtNZW1iZXISDgoGZG9tYWluGAEgASgJEg8KB2FkZHJlc3MYAiABKAkSDgoGbGlua2VkGAMgASgIEg8KB25vX21lc2gYBCABKAgSEgoKYWx0ZXJuYXRlcxgFIAMoCSIcCghMaW5rUGluZxIQCghjbG9ja19tcxgBIAEoASItCghMaW5rUG9uZxIQCghjbG9ja19tcxgBIAEoARIPCgdwaW5nX21zGAIgASgBIioKCUxpbmtDbG9zZRIMCgRjb2RlGAEgASgJEg8KB21lc3NhZ2UYAiABKAkiJQoMTGlua0ludGVyZXN0EhUKDXdhbnRzX2FkdmVydHMYASABKAgicwoKTGlua0FkdmVydBIpCgZvcmlnaW4YASABKAsyGS5lc3BlcmFudG8udjEuTGlua1Byb2Nlc3MSEAoIc2VxdWVuY2UYAiABKAESKAoFbGlua3MYAyADKAsyGS5lc3BlcmFudG8udjEuTGlua1Byb2Nlc3MiQAoLTGlua1Byb2Nlc3MSDgoGZG9tYWluGAEgASgJEhMKC2luY2FybmF0aW9uGAIgASgJEgwKBHRlcm0YAyABKAEijAMKDUNpcmN1aXRTaWduYWwSDwoHY2lyY3VpdBgBIAEoARIpCgRvcGVuGAIgASgLMhkuZXNwZXJhbnRvLnYxLkNpcmN1aXRPcGVuSAASLQoGYWNjZXB0GAMgASgLMhsuZXNwZXJhbnRvLnYxLkNpcmN1aXRBY2NlcHRIABIoCgVjbG9zZRgEIAEoCzIXLmVzcGVyYW50by52MS5MaW5rQ2xvc2VIABIrCgVwcm9iZRgFIAEoCzIaLmVzcGVyYW50by52MS5DaXJjdWl0UHJvYmVIABIrCgVjbG9jaxgGIAEoCzIaLmVzcGVyYW50by52MS5DaXJjdWl0Q2xvY2tIABIqCgVwYXVzZRgHIAEoCzIZLmVzcGVyYW50by52MS5DaXJjdWl0TGlzdEgAEisKBnBhcnRlZBgIIAEoCzIZLmVzcGVyYW50by52MS5DaXJjdWl0TGlzdEgAEisKBnJlc3VtZRgJIAEoCzIZLmVzcGVyYW50by52MS5DaXJjdWl0TGlzdEgAQgYKBGtpbmQicAoLQ2lyY3VpdExpc3QSDQoFc3RlcHMYASADKAQSJgoFY2F1c2UYAiABKAsyFy5lc3BlcmFudG8udjEuTGlua0Nsb3NlEhQKDGZpcnN0X251bWJlchgDIAEoARIUCgxuZWVkc19jbG9ja3MYBCABKAgiqAEKC0NpcmN1aXRPcGVuEgwKBHBhdGgYASADKAkSKAoGb3BlbmVyGAIgASgLMhguZXNwZXJhbnRvLnYxLkNpcmN1aXRFbmQSEwoLaW5jYXJuYXRpb24YAyABKAkSEAoIb3V0Ym91bmQYBCADKAkSDwoHaW5ib3VuZBgFIAMoCRIpCgZ0YWJsZXMYBiADKAsyGS5lc3BlcmFudG8udjEuRmlsdGVyVGFibGUiiQEKDUNpcmN1aXRBY2NlcHQSKgoIYWNjZXB0b3IYASABKAsyGC5lc3BlcmFudG8udjEuQ2lyY3VpdEVuZBIQCghvdXRib3VuZBgCIAMoCRIPCgdpbmJvdW5kGAMgAygJEikKBnRhYmxlcxgEIAMoCzIZLmVzcGVyYW50by52MS5GaWx0ZXJUYWJsZSKqAQoKQ2lyY3VpdEVuZBIOCgZkb21haW4YASABKAkSEwoLaW5jYXJuYXRpb24YAiABKAkSDAoEdGVybRgDIAEoARIPCgdhZGRyZXNzGAQgASgJEg8KB25vX21lc2gYBSABKAgSEAoIY2xvY2tfbXMYBiABKAESDgoGcnR0X21zGAcgASgBEg4KBnNlcmlhbBgIIAEoCRIVCg1leHBpcmVzX2F0X21zGAkgASgBIjEKDENpcmN1aXRQcm9iZRIOCgZudW1iZXIYASABKAESEQoJaXNfYW5zd2VyGAIgASgIIkIKDENpcmN1aXRDbG9jaxIQCghjaXJjdWl0cxgBIAMoBBIQCghjbG9ja19tcxgCIAEoARIOCgZydHRfbXMYAyABKAEySgoKRmVkZXJhdGlvbhI8CgRMaW5rEhcuZXNwZXJhbnRvLnYxLkxpbmtGcmFtZRoXLmVzcGVyYW50by52MS5MaW5rRnJhbWUoATABYgZwcm90bzM", [file_pdu]);
 
 /**
  * At most 1 MiB. On an open link, a frame of an unknown kind is ignored.
@@ -423,7 +423,7 @@ export const LinkProcessSchema: GenMessage<LinkProcess> = /*@__PURE__*/
  */
 export type CircuitSignal = Message<"esperanto.v1.CircuitSignal"> & {
   /**
-   * Numbers are per link and never reused. The end whose domain sorts first gives out the odd ones.
+   * Numbers are per pair of neighbours and never reused. The end whose domain sorts first gives out the odd ones.
    *
    * @generated from field: double circuit = 1;
    */
@@ -462,6 +462,30 @@ export type CircuitSignal = Message<"esperanto.v1.CircuitSignal"> & {
      */
     value: CircuitClock;
     case: "clock";
+  } | {
+    /**
+     * From the two ends of a broken link outwards.
+     *
+     * @generated from field: esperanto.v1.CircuitList pause = 7;
+     */
+    value: CircuitList;
+    case: "pause";
+  } | {
+    /**
+     * Each end's first signal on a link that takes the place of a broken one, if it has paused circuits.
+     *
+     * @generated from field: esperanto.v1.CircuitList parted = 8;
+     */
+    value: CircuitList;
+    case: "parted";
+  } | {
+    /**
+     * From the two ends of that link outwards.
+     *
+     * @generated from field: esperanto.v1.CircuitList resume = 9;
+     */
+    value: CircuitList;
+    case: "resume";
   } | { case: undefined; value?: undefined };
 };
 
@@ -471,6 +495,48 @@ export type CircuitSignal = Message<"esperanto.v1.CircuitSignal"> & {
  */
 export const CircuitSignalSchema: GenMessage<CircuitSignal> = /*@__PURE__*/
   messageDesc(file_federation, 11);
+
+/**
+ * One signal for many circuits of a link. It forks where they do.
+ *
+ * @generated from message esperanto.v1.CircuitList
+ */
+export type CircuitList = Message<"esperanto.v1.CircuitList"> & {
+  /**
+   * Their numbers, rising, each less the one before it.
+   *
+   * @generated from field: repeated uint64 steps = 1;
+   */
+  steps: bigint[];
+
+  /**
+   * Of a pause.
+   *
+   * @generated from field: esperanto.v1.LinkClose cause = 2;
+   */
+  cause?: LinkClose | undefined;
+
+  /**
+   * Of a resume: the circuits' new numbers are this, this plus 2, and so on. Data may still be about under the old.
+   *
+   * @generated from field: double first_number = 3;
+   */
+  firstNumber: number;
+
+  /**
+   * The break lasted over 10 minutes, or a clock stood still in it. Each end sends a reading, and waits for the other's.
+   *
+   * @generated from field: bool needs_clocks = 4;
+   */
+  needsClocks: boolean;
+};
+
+/**
+ * Describes the message esperanto.v1.CircuitList.
+ * Use `create(CircuitListSchema)` to create a new message.
+ */
+export const CircuitListSchema: GenMessage<CircuitList> = /*@__PURE__*/
+  messageDesc(file_federation, 12);
 
 /**
  * Sent by the end whose domain sorts first.
@@ -523,7 +589,7 @@ export type CircuitOpen = Message<"esperanto.v1.CircuitOpen"> & {
  * Use `create(CircuitOpenSchema)` to create a new message.
  */
 export const CircuitOpenSchema: GenMessage<CircuitOpen> = /*@__PURE__*/
-  messageDesc(file_federation, 12);
+  messageDesc(file_federation, 13);
 
 /**
  * @generated from message esperanto.v1.CircuitAccept
@@ -559,7 +625,7 @@ export type CircuitAccept = Message<"esperanto.v1.CircuitAccept"> & {
  * Use `create(CircuitAcceptSchema)` to create a new message.
  */
 export const CircuitAcceptSchema: GenMessage<CircuitAccept> = /*@__PURE__*/
-  messageDesc(file_federation, 13);
+  messageDesc(file_federation, 14);
 
 /**
  * @generated from message esperanto.v1.CircuitEnd
@@ -620,7 +686,7 @@ export type CircuitEnd = Message<"esperanto.v1.CircuitEnd"> & {
  * Use `create(CircuitEndSchema)` to create a new message.
  */
 export const CircuitEndSchema: GenMessage<CircuitEnd> = /*@__PURE__*/
-  messageDesc(file_federation, 14);
+  messageDesc(file_federation, 15);
 
 /**
  * Asks whether the other end is there, or says so.
@@ -644,7 +710,7 @@ export type CircuitProbe = Message<"esperanto.v1.CircuitProbe"> & {
  * Use `create(CircuitProbeSchema)` to create a new message.
  */
 export const CircuitProbeSchema: GenMessage<CircuitProbe> = /*@__PURE__*/
-  messageDesc(file_federation, 15);
+  messageDesc(file_federation, 16);
 
 /**
  * One reading of a mediator's clock for all its circuits on a link. It forks where they do.
@@ -675,7 +741,7 @@ export type CircuitClock = Message<"esperanto.v1.CircuitClock"> & {
  * Use `create(CircuitClockSchema)` to create a new message.
  */
 export const CircuitClockSchema: GenMessage<CircuitClock> = /*@__PURE__*/
-  messageDesc(file_federation, 16);
+  messageDesc(file_federation, 17);
 
 /**
  * @generated from service esperanto.v1.Federation
