@@ -29,6 +29,12 @@ const SLOW = [
   'test/web/!(urls).test.ts',
 ];
 
+/** What has real sockets or real ciphers. It runs a second time as it does where `koffi` is of no use. */
+const WITHOUT_FFI = [
+  'test/transport/{flood,identity,large-packets,offload,sockets,udp,websocket}.test.ts',
+  'test/e2e/{lossy-roaming,namespaces,several-addresses}.test.ts',
+];
+
 /** Tests name the source and run its build, which Node loads by itself: Vitest's own loader slows every call. */
 const built: Plugin = {
   name: 'built',
@@ -70,6 +76,10 @@ export default defineConfig({
       {
         extends: true,
         test: { name: 'slow', include: SLOW, globalSetup: ['test/support/compile-interfaces.ts'] },
+      },
+      {
+        extends: true,
+        test: { name: 'without-ffi', include: WITHOUT_FFI, env: { ESPERANTO_NO_FFI: '1' } },
       },
     ],
   },

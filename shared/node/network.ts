@@ -9,35 +9,128 @@ import type { WebSocket, WebSocketServer } from 'ws';
 import { type Endpoint, formatEndpoint, isWildcard } from '../base/endpoint.js';
 import { EsperantoError, messageOf, systemCodeOf } from '../base/errors.js';
 import type { Carrier, Network, Peer } from '../transport/carrier.js';
-import { LARGEST_DATAGRAM_BYTES } from '../transport/packets.js';
+import { BASE_DATAGRAM_BYTES, firstDatagramBytes, FRAGMENT, isKnock, type Role } from '../transport/packets.js';
 import { STREAM_BUFFER_BYTES } from '../transport/stream-protocol.js';
 import { EveryAddress } from './every-address.js';
-import { systemClock } from './platform.js';
+import { type Offload, offload } from './offload.js';
+import { platform, systemClock } from './platform.js';
 import { openStream, readDatagrams, STREAM_OPTIONS } from './stream-dial.js';
 import { DIRECT_ONLY, judgeUpgrade, noticeLostUpgrade, type StreamRules } from './stream-gate.js';
 
+/** What an Ethernet frame carries. Only loopback has larger datagrams, and they gain nothing from going together. */
+const LARGEST_SEGMENT_BYTES = 1_472;
+/** What one system call takes over IPv4. That is also fewer full datagrams than any kernel's limit, which is 64. */
+const TRAIN_BYTES = 65_507;
+/** The most that any kernel merges. */
+const MOST_MERGED = 128;
+
+function isFull({ length }: Uint8Array): boolean {
+  return length >= BASE_DATAGRAM_BYTES && length <= LARGEST_SEGMENT_BYTES;
+}
+
+/** Datagrams for one peer that lie end to end. All but the last are of one size. */
+interface Train {
+  readonly offload: Offload;
+  readonly socket: Socket;
+  readonly to: Endpoint | undefined;
+  readonly segmentBytes: number;
+  readonly start: number;
+  end: number;
+}
+
 /**
- * Memory for outgoing UDP datagrams. The system nearly always copies a datagram within `send`, so the next can be made
- * in the same place: fresh memory for each costs page faults, and brings on full garbage collections.
+ * Sends the UDP datagrams of all sockets, and has the memory that they are made in. The system nearly always copies a
+ * datagram at once, so the next can be made in the same place: fresh memory for each costs page faults, and brings on
+ * full garbage collections. Where the system can cut them apart again, full datagrams wait for the rest of their burst.
  */
-export class SendMemory {
-  #slab = Buffer.allocUnsafeSlow(0);
-  #start = 0;
-  #end = 0;
+export class Departures {
+  readonly #wantOffload: () => Offload | undefined;
+  readonly #settled = Promise.resolve();
+  #slab: Buffer = Buffer.allocUnsafeSlow(0);
+  /** A socket that had to queue a datagram reads it later, so the memory up to here is left to it. */
+  #queuedEnd = 0;
+  #latest: Buffer | undefined;
+  #latestAt = 0;
+  #train: Train | undefined;
 
-  take(bytes: number): Buffer {
-    if (this.#start + bytes > this.#slab.length) {
-      this.#slab = Buffer.allocUnsafeSlow(LARGEST_DATAGRAM_BYTES);
-      this.#start = 0;
+  constructor(wantOffload: () => Offload | undefined) {
+    this.#wantOffload = wantOffload;
+  }
+
+  /** For a datagram that is sent or dropped before the next is made. */
+  allocate(bytes: number): Buffer {
+    const isUsedUp = (this.#train?.end ?? this.#queuedEnd) + bytes > this.#slab.length;
+    if (isUsedUp) this.flush();
+    if (isUsedUp && (this.#queuedEnd > 0 || this.#slab.length === 0)) {
+      this.#slab = Buffer.allocUnsafeSlow(TRAIN_BYTES);
+      this.#queuedEnd = 0;
     }
-    this.#end = this.#start + bytes;
-    return this.#slab.subarray(this.#start, this.#end);
+    this.#latestAt = this.#train?.end ?? this.#queuedEnd;
+    return (this.#latest = this.#slab.subarray(this.#latestAt, this.#latestAt + bytes));
   }
 
-  /** A socket that had to queue the datagram reads it later, so that memory is left to it. */
-  handleSent(socket: Pick<Socket, 'getSendQueueCount'> | undefined): void {
-    if (socket !== undefined && socket.getSendQueueCount() > 0) this.#start = this.#end;
+  /** A connected socket needs no `to`. */
+  send(socket: Socket, datagram: Uint8Array, to?: Endpoint): void {
+    const train = this.#train;
+    const isInSlab = datagram === this.#latest;
+    const end = isInSlab ? this.#latestAt + datagram.length : 0;
+    this.#latest = undefined;
+    // A connection names its peer with one object for as long as that stays where it is.
+    if (isInSlab && train?.socket === socket && train.to === to && datagram.length <= train.segmentBytes) {
+      train.end = end;
+      return datagram.length < train.segmentBytes ? this.flush() : undefined;
+    }
+    this.flush();
+    const offload = isInSlab && isFull(datagram) ? this.#wantOffload() : undefined;
+    if (offload === undefined) return this.#sendAlone(socket, datagram, to, end);
+    this.#train = { offload, socket, to, segmentBytes: datagram.length, start: this.#latestAt, end };
+    void this.#settled.then(this.flush);
   }
+
+  /** Must come before a socket is closed. */
+  readonly flush = (): void => {
+    if (this.#train === undefined) return;
+    const { offload, socket, to, segmentBytes, start, end } = this.#train;
+    this.#train = undefined;
+    // It must not overtake what waits in the socket.
+    const mayGoWhole = end - start > segmentBytes && socket.getSendQueueCount() === 0;
+    if (mayGoWhole && offload.send(socket, this.#slab.subarray(start, end), segmentBytes, to)) return;
+    for (let at = start; at < end; at += segmentBytes)
+      this.#sendAlone(socket, this.#slab.subarray(at, Math.min(at + segmentBytes, end)), to, end);
+  };
+
+  #sendAlone(socket: Socket, datagram: Uint8Array, to: Endpoint | undefined, end: number): void {
+    // A datagram can claim to come from port 0, which cannot be answered.
+    if (to === undefined) socket.send(datagram);
+    else if (to.port > 0) socket.send(datagram, to.port, to.host);
+    if (socket.getSendQueueCount() > 0) this.#queuedEnd = Math.max(this.#queuedEnd, end);
+  }
+}
+
+/**
+ * Hands on each datagram that a socket receives. Node does not pass on where the system has joined some, so they are
+ * cut by the length that the first one states. A wrong cut leaves packets that are not authentic, which is a loss.
+ */
+function readArrivals(socket: Socket, senders: Role, receive: (datagram: Buffer, from: Endpoint) => void): void {
+  const merge = (found: Offload | undefined): boolean => (found?.mergeArrivals(socket), found !== undefined);
+  // A listener would hold up all its peers by loading it later.
+  let isMerging = senders === 'dialler' && merge(offload.load());
+  socket.on('message', (arrived: Buffer, { address, port }: RemoteInfo) => {
+    const from = { host: address, port };
+    if (!isMerging && isFull(arrived)) isMerging = merge(offload.want());
+    const bytes = isMerging ? firstDatagramBytes(arrived, senders) : Infinity;
+    if (bytes >= arrived.length || bytes > LARGEST_SEGMENT_BYTES || arrived.length > MOST_MERGED * bytes)
+      return receive(arrived, from);
+    // Knocks only repeat each other, and answers to them all would be larger than what came.
+    const end = isKnock(arrived.subarray(0, bytes)) ? bytes : arrived.length;
+    let isNeeded = false;
+    for (let at = 0; at < end; at += bytes) {
+      isNeeded ||= arrived[at] !== FRAGMENT;
+      receive(arrived.subarray(at, at + bytes), from);
+    }
+    // Fragments have been copied out.
+    if (!isNeeded) platform.free(arrived);
+  });
 }
 
 /** The system's default drops much of a burst. It may grant less than this. */
@@ -64,7 +157,7 @@ const BIND_FAILURES = new Map([
   ['EAI_AGAIN', 'name not found. Check the spelling, or use an IP address.'],
 ]);
 
-const sendMemory = new SendMemory();
+const departures = new Departures(() => offload.want());
 
 /** Makes a socket, and runs `start`, which must lead to the event `ready` or to an error. */
 async function openSocket(host: string, ready: string, start: (socket: Socket) => void): Promise<Socket> {
@@ -103,6 +196,7 @@ function localOf(socket: Socket): Endpoint {
 }
 
 function closeWhenDrained(socket: Socket, pollsLeft = DRAIN_POLLS): void {
+  departures.flush();
   if (socket.getSendQueueCount() === 0 || pollsLeft === 0) socket.close();
   else systemClock.after(DRAIN_POLL_MS, () => closeWhenDrained(socket, pollsLeft - 1));
 }
@@ -117,24 +211,17 @@ class BoundCarrier implements Carrier {
   constructor(socket: Socket) {
     this.#socket = socket;
     this.local = localOf(socket);
-    socket.on('message', (datagram: Buffer, { address, port }: RemoteInfo) =>
-      this.receive?.(datagram, { host: address, port }),
-    );
+    readArrivals(socket, 'dialler', (datagram, from) => this.receive?.(datagram, from));
     // An error here concerns one datagram to one unnamed peer, and that peer's connection will notice the loss.
     socket.on('error', () => {});
   }
 
   allocate(bytes: number): Buffer {
-    return sendMemory.take(bytes);
+    return departures.allocate(bytes);
   }
 
-  send(datagram: Uint8Array, { host, port }: Endpoint): void {
-    try {
-      this.#socket?.send(datagram, port, host);
-      sendMemory.handleSent(this.#socket);
-    } catch {
-      // A datagram can claim to come from port 0, which cannot be answered.
-    }
+  send(datagram: Uint8Array, to: Endpoint): void {
+    if (this.#socket !== undefined) departures.send(this.#socket, datagram, to);
   }
 
   close(): void {
@@ -163,12 +250,12 @@ class ConnectedCarrier implements Carrier {
   }
 
   allocate(bytes: number): Buffer {
-    return sendMemory.take(bytes);
+    return departures.allocate(bytes);
   }
 
   send(datagram: Uint8Array): void {
-    this.#socket?.send(datagram);
-    sendMemory.handleSent(this.#socket);
+    if (this.#socket === undefined) return;
+    departures.send(this.#socket, datagram);
     if (++this.#unanswered < UNANSWERED_DATAGRAMS) return;
     const nowMs = systemClock.now();
     const due = this.#unanswered > UNANSWERED_DATAGRAMS && nowMs >= this.#checkRouteAtMs;
@@ -183,7 +270,7 @@ class ConnectedCarrier implements Carrier {
 
   #adopt(socket: Socket): void {
     this.#socket = socket;
-    socket.on('message', (datagram: Buffer) => {
+    readArrivals(socket, 'listener', (datagram) => {
       this.#unanswered = 0;
       this.receive?.(datagram, this.#remote);
     });
@@ -199,6 +286,7 @@ class ConnectedCarrier implements Carrier {
     if (socket === undefined) return;
     const local = localOf(socket);
     if (this.#socket === undefined || local.host === this.local.host) return void socket.close();
+    departures.flush();
     this.#socket.close();
     this.local = local;
     this.#adopt(socket);

@@ -1,5 +1,5 @@
 // Node's adapters: its clock, its randomness, and what `#platform` stands for here.
-import { isUtf8 } from 'node:buffer';
+import { Buffer, isUtf8 } from 'node:buffer';
 import {
   createCipheriv,
   createDecipheriv,
@@ -24,6 +24,7 @@ import { type Ciphers, type Crypto, type Hashes, KEY_BYTES, type Platform, TAG_B
 import type * as Portable from '../base/portable-crypto.js';
 import type { Random } from '../base/random.js';
 import { passedThrough } from './collector.js';
+import { type Aead, openSsl } from './openssl.js';
 
 /** Smaller disagreements between the clocks are slewing, or the coarseness of `uptime`. */
 const JUMP_MS = 1_500;
@@ -221,6 +222,20 @@ function loadCiphers(): Ciphers {
   }
 }
 
+/** From this size on, a direct call into OpenSSL is the quickest of all. */
+const DIRECT_FROM_BYTES = 512;
+
+function loadCrypto(): Crypto {
+  const ciphers = loadCiphers();
+  const aeadFor = ({ length }: Bytes): Aead => (length >= DIRECT_FROM_BYTES && openSsl.want()) || ciphers;
+  return {
+    ...ciphers,
+    ...hashes,
+    encrypt: (sealed, plain, nonce, key) => aeadFor(plain).encrypt(sealed, plain, nonce, key),
+    decrypt: (sealed, nonce, key) => aeadFor(sealed).decrypt(sealed, nonce, key),
+  };
+}
+
 let crypto: Crypto | undefined;
 
 export const platform: Platform = {
@@ -244,6 +259,6 @@ export const platform: Platform = {
   inflate: (bytes, mostBytes) => inflateRawSync(bytes, { maxOutputLength: mostBytes }),
   regexEngine: () => load('re2js'),
   get crypto() {
-    return (crypto ??= { ...loadCiphers(), ...hashes });
+    return (crypto ??= loadCrypto());
   },
 };

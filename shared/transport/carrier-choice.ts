@@ -5,6 +5,7 @@ import { KEEPALIVE_MS } from '../base/keepalive.js';
 import type { Carrier } from './carrier.js';
 import type { Connection } from './connection.js';
 import { Dial, type DialOptions, type Failure } from './dial.js';
+import { HAS_UDP } from './has-udp.js';
 
 export type Cancel = () => void;
 
@@ -86,6 +87,7 @@ export class CarrierChoice {
       const use = (stream: Carrier): Entrant<Reached> => handshake(this.#options, remote, stream, explain);
       return this.#withStream((signal) => openStream(remote, signal), use, ONLY_STREAM_OPEN_MS, explain);
     }
+    if (!HAS_UDP) return handshake(this.#options, remote, undefined, explain);
     return (won, failed) => {
       // Whichever side says no would say the same over a stream.
       const refused = (): void => {

@@ -15,6 +15,8 @@ import {
 } from '../base/pipe.js';
 import type { Random } from '../base/random.js';
 import type { Carrier, Peer } from './carrier.js';
+import { allocateUncut, PacketSize, Reassembly, sendFragments } from './fragments.js';
+import { HAS_UDP } from './has-udp.js';
 import {
   ACK,
   BASE_DATAGRAM_BYTES,
@@ -25,6 +27,7 @@ import {
   connectionIdOf,
   decodeRefusal,
   EXPECTED,
+  FRAGMENT,
   FrameWriter,
   FULL,
   isPacket,
@@ -241,6 +244,7 @@ class Transmitter {
   /** When pacing lets the next packet go, if one is waiting for that. */
   pacedUntilMs = Infinity;
   readonly #parts: TransmitterParts;
+  #packetSize: PacketSize | undefined;
   #pingsOwed = 0;
   #clockSentAtMs = -Infinity;
   #clockSentIn = 0;
@@ -307,7 +311,14 @@ class Transmitter {
       writer.byte(PING);
       this.#sendPacket(congestion.packetBytes(BASE_DATAGRAM_BYTES), true, false, nowMs);
     }
-    const packetBytes = congestion.packetBytes(this.size.bytes);
+    let packetBytes = congestion.packetBytes(this.size.bytes);
+    if (HAS_UDP && this.streams.queuedBytes > packetBytes && this.#parts.path.remote.overStream !== true)
+      packetBytes = (this.#packetSize ??= new PacketSize()).choose(
+        packetBytes,
+        this.recovery,
+        this.streams.ackedBytes,
+        nowMs,
+      );
     while (this.streams.canSend) {
       const isHeldBack = !this.#mayCarryData(packetBytes, nowMs);
       if (isHeldBack && !(congestion.admitsPressing(packetBytes) && this.streams.isPressing)) break;
@@ -346,17 +357,20 @@ class Transmitter {
     return sendAtMs <= nowMs;
   }
 
-  #sendPacket(datagramBytes: number, withAck: boolean, onlyPressing: boolean, nowMs: number): void {
+  #sendPacket(packetBytes: number, withAck: boolean, onlyPressing: boolean, nowMs: number): void {
     const pings = writer.length > 0;
     this.#writeControl(pings || (withAck && this.#parts.received.hasNews(nowMs)), nowMs);
-    const limit = this.#roomIn(datagramBytes);
+    const limit = this.#roomIn(packetBytes);
     const segments = this.streams.fill(writer, limit, onlyPressing);
     // The streams can turn out to have nothing after all, when a resend was acknowledged while it waited.
     if (segments === undefined && !pings) return writer.length > 0 ? void this.#send(this.#seal()) : undefined;
-    const number = this.#parts.cipher.nextNumber;
-    const datagram = this.#seal();
-    this.recovery.handleSent(number, datagram.length, segments, false, nowMs);
-    this.#send(datagram);
+    const { cipher, carrier, path } = this.#parts;
+    const number = cipher.nextNumber;
+    const isCut = HAS_UDP && writer.length > this.#roomIn(this.size.bytes);
+    const packet = isCut ? cipher.seal(writer.finish(), allocateUncut) : this.#seal();
+    this.recovery.handleSent(number, packet.length, segments, false, nowMs);
+    if (isCut) sendFragments(packet, this.size.bytes, cipher, carrier, path.remote);
+    else this.#send(packet);
   }
 
   #writeControl(withAck: boolean, nowMs: number): void {
@@ -402,11 +416,12 @@ class Transmitter {
 
   /** The datagram is good until the next is sealed. */
   #seal(): Uint8Array {
-    const { carrier, cipher, path } = this.#parts;
-    const frames = writer.finish();
-    const packet = cipher.seal(frames, carrier.allocate?.(frames.length + cipher.overheadBytes, path.remote));
+    const packet = this.#parts.cipher.seal(writer.finish(), this.#allocate);
     return this.finish === undefined ? packet : platform.concat([this.finish, packet]);
   }
+
+  readonly #allocate = (bytes: number): Uint8Array | undefined =>
+    this.#parts.carrier.allocate?.(bytes, this.#parts.path.remote);
 
   #send(datagram: Uint8Array): void {
     const { carrier, path } = this.#parts;
@@ -467,6 +482,7 @@ export class Connection implements Pipe {
   readonly #alarm: Alarm;
   /** Whole messages wait here until their packet is dealt with, so a reader never meets a half-updated connection. */
   #arrived: { bytes: Uint8Array; channel: number }[] = [];
+  #reassembly: Reassembly | undefined;
   /** `new` lasts until the turn in which the connection is handed over has ended. */
   #state: 'new' | 'open' | 'closing' | 'closed' = 'new';
   #turnScheduled = false;
@@ -613,8 +629,12 @@ export class Connection implements Pipe {
   }
 
   /** Takes a packet from the carrier. One that is not authentic, or has come before, is counted and dropped. */
-  receive(packet: Uint8Array, from: Peer): void {
-    if (this.closed) return;
+  receive(datagram: Uint8Array, from: Peer): void {
+    const isFragment = HAS_UDP && datagram[0] === FRAGMENT;
+    const packet = isFragment
+      ? (this.#reassembly ??= new Reassembly()).add(datagram, this.#cipher.receivedLengthAt)
+      : datagram;
+    if (this.closed || packet === undefined) return;
     const nowMs = this.#clock.now();
     const number = this.#cipher.numberOf(packet);
     const frames = this.#cipher.open(packet, nowMs);
@@ -624,6 +644,7 @@ export class Connection implements Pipe {
     }
     if (this.#received.isReplay(number)) return void this.#counters.replayed++;
     this.#liveness.handleHeard(nowMs);
+    this.#reassembly = undefined;
     this.#transmitter.finish = undefined;
     // Only the newest packet moves the path, or a late one from the old address would move it back.
     if (!this.#dialled && number > this.#received.highest && !isSameEndpoint(from, this.remote))

@@ -122,13 +122,45 @@ const GENERATION_MASK = 3;
 const SHORT_NUMBERS = 2_048;
 const LONG_NUMBER_BYTES = 6;
 /** The least that sealing adds to a dialler's frames. */
-export const PACKET_OVERHEAD_BYTES = PREFIX_BYTES + 1 + TAG_BYTES;
+export const PACKET_OVERHEAD_BYTES = PREFIX_BYTES + 2 + TAG_BYTES;
+/** The first byte of a part of a packet. It is laid out and delivered like a packet, but none starts with this. */
+export const FRAGMENT = PACKET | LONG_NUMBER | 7;
+/** A length from this on has a second byte. */
+const LONG_LENGTH = 128;
 
 export function isPacket(datagram: Uint8Array): boolean {
   return ((datagram[0] ?? 0) & PACKET_MASK) === PACKET;
 }
 
 export type Role = 'dialler' | 'listener';
+
+/** Only a dialler's packets name their connection: its own carrier brings it no other's. */
+function lengthAtFor(sender: Role): number {
+  return sender === 'dialler' ? PREFIX_BYTES : 1;
+}
+
+/** A packet says how many bytes follow its length. Only one on loopback can have more than two bytes count. */
+export function lengthField(restBytes: number): number {
+  return restBytes < LONG_LENGTH ? restBytes : LONG_LENGTH | (restBytes & 127) | (Math.min(restBytes >> 7, 255) << 8);
+}
+
+export function numberAtIn(packet: Uint8Array, lengthAt: number): number {
+  return lengthAt + ((packet[lengthAt] ?? 0) < LONG_LENGTH ? 1 : 2);
+}
+
+/** The size of the first of several datagrams that lie end to end, as far as it tells. */
+export function firstDatagramBytes(bytes: Uint8Array, sender: Role): number {
+  const kind = bytes[0];
+  if (kind === HELLO) return BASE_DATAGRAM_BYTES;
+  if (kind === KNOCK) return REFUSAL_BYTES;
+  if (kind !== FINISH && !isPacket(bytes)) return Infinity;
+  const packetAt = kind === FINISH ? PREFIX_BYTES + 2 + readUint(bytes, PREFIX_BYTES, 2) : 0;
+  const lengthAt = packetAt + lengthAtFor(sender);
+  const numberAt = numberAtIn(bytes, lengthAt);
+  const field = readUint(bytes, lengthAt, numberAt - lengthAt);
+  const restBytes = (field & 127) + (field >> 8) * LONG_LENGTH;
+  return restBytes > TAG_BYTES + 1 ? numberAt + restBytes : Infinity;
+}
 
 /** A sender changes its key after this many packets, or this long. */
 export const REKEY_PACKETS = 65_536;
@@ -172,9 +204,8 @@ function nonceOf(number: number, firstByte: number): Uint8Array {
 export class PacketCipher {
   readonly connectionId: number;
   readonly #counters: PacketCounters;
-  /** Where the number is. Only a dialler's packets name their connection: its own carrier brings it no other's. */
-  readonly #sentNumberAt: number;
-  readonly #receivedNumberAt: number;
+  readonly sentLengthAt: number;
+  readonly receivedLengthAt: number;
   #largestAcked = -1;
   #highestOpened = -1;
   #sendKey: Bytes;
@@ -198,8 +229,8 @@ export class PacketCipher {
     nowMs: number,
   ) {
     this.connectionId = connectionId;
-    this.#sentNumberAt = role === 'dialler' ? PREFIX_BYTES : 1;
-    this.#receivedNumberAt = role === 'dialler' ? 1 : PREFIX_BYTES;
+    this.sentLengthAt = lengthAtFor(role);
+    this.receivedLengthAt = lengthAtFor(role === 'dialler' ? 'listener' : 'dialler');
     this.#counters = counters;
     this.#sendKey = sendKey;
     this.#sendKeySinceMs = nowMs;
@@ -212,22 +243,27 @@ export class PacketCipher {
     return this.#nextNumber;
   }
 
-  /** What sealing adds to the next packet's frames. */
+  /** What sealing adds to the next packet's frames, or a byte less if they are few. */
   get overheadBytes(): number {
-    return this.#sentNumberAt + (this.#isShort ? 1 : LONG_NUMBER_BYTES) + TAG_BYTES;
+    return this.sentLengthAt + 2 + this.#numberBytes + TAG_BYTES;
   }
 
-  get #isShort(): boolean {
-    return this.#nextNumber - this.#largestAcked < SHORT_NUMBERS / 2;
+  get #numberBytes(): number {
+    return this.#nextNumber - this.#largestAcked < SHORT_NUMBERS / 2 ? 1 : LONG_NUMBER_BYTES;
   }
 
-  seal(frames: Bytes, packet: Uint8Array = platform.allocate(frames.length + this.overheadBytes)): Uint8Array {
-    const [at, isShort] = [this.#sentNumberAt, this.#isShort];
-    const numberBytes = isShort ? 1 : LONG_NUMBER_BYTES;
+  /** `allocate` may give the memory for the packet. */
+  seal(frames: Bytes, allocate?: (bytes: number) => Uint8Array | undefined): Uint8Array {
+    const lengthAt = this.sentLengthAt;
+    const numberBytes = this.#numberBytes;
+    const restBytes = numberBytes + frames.length + TAG_BYTES;
+    const at = lengthAt + (restBytes < LONG_LENGTH ? 1 : 2);
+    const packet = allocate?.(at + restBytes) ?? platform.allocate(at + restBytes);
     const number = this.#nextNumber++;
     const generation = (this.#sendGeneration & GENERATION_MASK) << GENERATION_SHIFT;
-    const first = (packet[0] = PACKET | generation | (isShort ? (number % SHORT_NUMBERS) >> 8 : LONG_NUMBER));
-    writeUint(this.connectionId, packet, 1, at - 1);
+    const first = (packet[0] = PACKET | generation | (numberBytes > 1 ? LONG_NUMBER : (number % SHORT_NUMBERS) >> 8));
+    writeUint(this.connectionId, packet, 1, lengthAt - 1);
+    writeUint(lengthField(restBytes), packet, lengthAt, at - lengthAt);
     writeUint(number, packet, at, numberBytes);
     platform.crypto.encrypt(packet.subarray(at + numberBytes), frames, nonceOf(number, first), this.#sendKey);
     return packet;
@@ -236,8 +272,9 @@ export class PacketCipher {
   /** The number that one of the peer's packets claims. */
   numberOf(packet: Uint8Array): number {
     const first = packet[0] ?? 0;
-    if ((first & LONG_NUMBER) !== 0) return readUint(packet, this.#receivedNumberAt, LONG_NUMBER_BYTES);
-    const short = ((first << 8) | (packet[this.#receivedNumberAt] ?? 0)) % SHORT_NUMBERS;
+    const at = numberAtIn(packet, this.receivedLengthAt);
+    if ((first & LONG_NUMBER) !== 0) return readUint(packet, at, LONG_NUMBER_BYTES);
+    const short = ((first << 8) | (packet[at] ?? 0)) % SHORT_NUMBERS;
     return short + SHORT_NUMBERS * Math.max(0, Math.round((this.#highestOpened - short) / SHORT_NUMBERS));
   }
 
@@ -263,7 +300,10 @@ export class PacketCipher {
   open(packet: Uint8Array, nowMs: number): Uint8Array | undefined {
     if (nowMs >= this.#oldKeyExpiresAtMs) this.#eraseOldKey();
     const first = packet[0] ?? 0;
-    const framesAt = this.#receivedNumberAt + ((first & LONG_NUMBER) === 0 ? 1 : LONG_NUMBER_BYTES);
+    const lengthAt = this.receivedLengthAt;
+    const at = numberAtIn(packet, lengthAt);
+    if (readUint(packet, lengthAt, at - lengthAt) !== lengthField(packet.length - at)) return undefined;
+    const framesAt = at + ((first & LONG_NUMBER) === 0 ? 1 : LONG_NUMBER_BYTES);
     if (!isPacket(packet) || packet.length <= framesAt + TAG_BYTES) return undefined;
     const age = this.#ageOf(packet);
     const key = age === 0 ? this.#receiveKey : age === -1 ? this.#nextReceiveKey : age === 1 && this.#oldReceiveKey;

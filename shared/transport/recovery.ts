@@ -708,7 +708,8 @@ export class Recovery {
 
   #handleAcked({ bytes, sentAtMs, segments, probesSize }: SentPacket): void {
     if (probesSize) return this.#size.handleProbe(bytes, true);
-    this.counts.delivered++;
+    // Loss is judged by datagrams, and a packet that is lost may lack only one of its own.
+    this.counts.delivered += Math.ceil(bytes / this.#size.bytes);
     this.#size.handleAcked(bytes);
     this.congestion.handleAcked(bytes, sentAtMs);
     if (segments !== undefined) for (const segment of segments) this.#streams.handleAcked(segment);

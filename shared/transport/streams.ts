@@ -4,10 +4,8 @@ import { EsperantoError } from '../base/errors.js';
 import { CONTROL_RANK, PIPE_CHANNELS, RANK_OF_CHANNEL, RANKS, URGENT_RANK } from '../base/pipe.js';
 import { BULK_MESSAGE_BYTES, FLOW_WINDOW_BYTES, type FrameWriter, STREAM } from './packets.js';
 
-/** Type and channel, offset and length at their longest. */
-const STREAM_HEADER_BYTES = 12;
-/** The least room worth starting a frame in. */
-const SMALLEST_STREAM_FRAME_BYTES = STREAM_HEADER_BYTES + 16;
+/** The least room worth starting a frame in. Its header takes up to 12 bytes of that. */
+const SMALLEST_STREAM_FRAME_BYTES = 28;
 
 /** By rank, the bytes that each may send in a round. So a level gets four times what the next one does. */
 const SHARE_BYTES = [Infinity, 64 * 1024, 16 * 1024, 4 * 1024, 1024];
@@ -165,7 +163,7 @@ export class SendStreams {
       const rank = this.#shares.next(this.#waiting);
       if (onlyPressing && rank > URGENT_RANK) break;
       const queue = this.#queueOf(rank);
-      const room = limit - writer.length - STREAM_HEADER_BYTES;
+      const room = limit - writer.length;
       const segment = queue.resends.length > 0 ? takeResend(queue, room) : this.#takeNew(queue, room);
       if (queue.resends.length === 0) this.#withResends &= ~(1 << rank);
       if (queue.turns.length === 0) this.#withTurns &= ~(1 << rank);
@@ -197,7 +195,7 @@ export class SendStreams {
       if (queue.bulkUnackedBytes > 0) return void queue.awaitingBulkTurn.push(backlog);
       queue.bulkUnackedBytes = first.end - first.start;
     }
-    const limit = offset + Math.min(room, this.#allowedBytes - this.#sentBytes);
+    const limit = offset + Math.min(fitting(room, offset), this.#allowedBytes - this.#sentBytes);
     let last = first;
     // A bulk message shares no segment with others, so that its bytes can be counted.
     while (!bulk && last.end < limit && last.next !== undefined && !isBulk(last.next)) last = last.next;
@@ -219,9 +217,15 @@ export function rankOf(channel: number): number {
   return RANK_OF_CHANNEL[channel] ?? CONTROL_RANK;
 }
 
-function takeResend({ resends }: RankQueue, room: number): Segment | undefined {
+/** The stream bytes that fill a frame of this size. Packets that are full to the byte can leave in one system call. */
+function fitting(frameBytes: number, offset: number): number {
+  return frameBytes - 1 - varintLength(offset) - varintLength(frameBytes);
+}
+
+function takeResend({ resends }: RankQueue, frameBytes: number): Segment | undefined {
   const segment = resends.shift();
   if (segment?.message === undefined) return undefined;
+  const room = fitting(frameBytes, segment.offset);
   if (segment.length > room) {
     resends.unshift({ ...segment, offset: segment.offset + room, length: segment.length - room });
     segment.length = room;

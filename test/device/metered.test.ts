@@ -201,10 +201,11 @@ describe('compression', () => {
   test('a body that was sent before costs as much again, and a random one grows no larger', async () => {
     const { echo, bytesFor } = await echoing();
     const data = Buffer.from(seededRandom(1, 'photo').bytes(8_000));
-    await echo(data);
+    // The second time, the mediator still probes for a larger datagram.
+    for (const _ of upTo(2)) await echo(data);
     const bytes = await bytesFor(() => echo(data));
     expect(bytes).toBeGreaterThan(2 * data.length);
-    expect(bytes).toBeLessThan(2.3 * data.length);
+    expect(bytes).toBeLessThan(2.2 * data.length);
   });
 
   test("a filter at a mediator reads a compressed event's attributes, and each subscriber gets it whole", async () => {

@@ -17,6 +17,7 @@ const PNPM = 'pnpm@12';
 const MOST_SMALL_KB = 25_000_000 / 1024;
 
 const DEVICE = `
+import { randomBytes } from 'node:crypto';
 import { connect } from 'esperanto-broker';
 import { Dispatch } from './gen/warehouse.js';
 
@@ -26,9 +27,12 @@ await robot.serve(Dispatch, 'dispatch', {
   report() {},
 });
 const { returnValue } = await robot.stub(Dispatch, robot.id + '/dispatch').reserve({ sku: 'x'.repeat(100_000), count: 1 });
+// What cannot be compressed fills enough datagrams for koffi to be loaded.
+await robot.stub(Dispatch, robot.id + '/dispatch').reserve({ sku: randomBytes(3_000_000).toString('base64'), count: 1 });
 const { header, sharedObjects } = process.report.getReport();
 const hasAddon = sharedObjects.some((path) => path.includes('sodium-native'));
-console.log(JSON.stringify({ returnValue, hasAddon, node: process.version, glibc: header.glibcVersionRuntime }));
+const hasKoffi = sharedObjects.some((path) => path.includes('koffi'));
+console.log(JSON.stringify({ returnValue, hasAddon, hasKoffi, node: process.version, glibc: header.glibcVersionRuntime }));
 await robot.close();
 `;
 
@@ -89,7 +93,7 @@ test('a device alone installs in under 25 MB with no script, and says what it la
   await run(app, process.execPath, ...COMPILE);
   const { options } = await mediatorBy((...args) => startNode(COMMAND, ...args));
   const printed = await run(app, process.execPath, 'device.js', JSON.stringify(options));
-  expect(JSON.parse(printed)).toMatchObject({ returnValue: 100_000, hasAddon: false });
+  expect(JSON.parse(printed)).toMatchObject({ returnValue: 100_000, hasAddon: false, hasKoffi: false });
   await run(
     app,
     process.execPath,
@@ -120,6 +124,7 @@ test('a device and a mediator run on the oldest Node, and on an old glibc that t
   expect(await useEverything(app, [...using(prefix), 'node'])).toMatchObject({
     returnValue: 100_000,
     hasAddon: true,
+    hasKoffi: true,
     node: expect.stringMatching(/^v20\.19\./),
   });
 
@@ -141,12 +146,14 @@ test('a device and a mediator run on the newest Node, installed with pnpm', asyn
     PNPM,
     'add',
     '--allow-build=better-sqlite3',
+    '--allow-build=koffi',
     '--allow-build=protobufjs',
     await pack(),
   );
   expect(await useEverything(app, [...using(prefix), 'node'])).toMatchObject({
     returnValue: 100_000,
     hasAddon: true,
+    hasKoffi: true,
     node: expect.stringMatching(/^v26\./),
   });
 });

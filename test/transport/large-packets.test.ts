@@ -2,12 +2,16 @@ import { randomBytes } from 'node:crypto';
 import { createRequire } from 'node:module';
 import { expect, test } from 'vitest';
 import { TAG_BYTES } from '../../shared/base/platform.js';
+import { openSsl } from '../../shared/node/openssl.js';
 import { platform } from '../../shared/node/platform.js';
 import { World } from './world.js';
 
 const sodium = createRequire(import.meta.url)('sodium-native');
 
-test.each([1, 16_383, 16_384, 59_969])(
+// Otherwise it would join in at some point among these.
+openSsl.load();
+
+test.each([1, 495, 496, 511, 512, 1_174, 16_383, 16_384, 59_969])(
   '%i bytes are sealed as libsodium seals them, and open only unaltered',
   (length) => {
     const [plain, nonce, key] = [randomBytes(length), randomBytes(12), randomBytes(32)];

@@ -32,8 +32,8 @@ test("after enough packets the key becomes Noise's REKEY of itself, and is erase
     );
   const next = encrypt(key(), Buffer.alloc(8, 0xff), Buffer.alloc(32));
   const packet = sender.seal(FRAMES);
-  const nonce = Buffer.of(...packet.subarray(7, 13), 0, packet[0]);
-  expect(packet.subarray(13, -16)).toEqual(encrypt(next, nonce, FRAMES));
+  const nonce = Buffer.of(...packet.subarray(8, 14), 0, packet[0]);
+  expect(packet.subarray(14, -16)).toEqual(encrypt(next, nonce, FRAMES));
 });
 
 test('a key does not change again until the peer is known to have it', () => {

@@ -11,7 +11,7 @@ test.each([
   ['jitter', { delayMs: 25, jitterMs: 20 }],
   ['a satellite', { delayMs: 300 }],
 ])('with %s, a backlog fills 256 kbit/s from its start and delays nothing urgent much', async (_, link) => {
-  const { flood, measure, boundMs } = await slowPath(link);
+  const { flood, measure, boundMs } = await slowPath(link, SLOW_LINE, new World(12));
   flood(NORMAL);
   const { goodput, worstMs } = await measure(40_000);
   expect(goodput).toBeGreaterThan(0.88);

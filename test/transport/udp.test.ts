@@ -18,7 +18,7 @@ async function bind(host, port = 0) {
   return carrier;
 }
 
-function dial(mediator) {
+function dial(mediator, maxDatagramBytes?) {
   const ends = [];
   const connected = (connection) => ends.push(record(connection));
   const manager = new ConnectionManager({
@@ -26,6 +26,7 @@ function dial(mediator) {
     random,
     network: udpNetwork,
     mediators: [mediator],
+    maxDatagramBytes,
     connected,
     disconnected() {},
   });
@@ -33,23 +34,29 @@ function dial(mediator) {
   return { manager, ends };
 }
 
-test.each(['127.0.0.1', 'localhost', ...(hasIpv6 ? ['::1'] : [])])(
-  'messages make the round trip over real UDP at %s',
-  async (host) => {
+test.each(
+  ['127.0.0.1', 'localhost', ...(hasIpv6 ? ['::1'] : [])].flatMap((host) => [
+    [host, 60_000],
+    [host, 1_200],
+  ]),
+)(
+  'messages make the round trip over real UDP at %s, in datagrams of up to %d bytes',
+  async (host, maxDatagramBytes) => {
     const carrier = await bind(host);
     const accepted = [];
     const accept = (connection) => {
       accepted.push(record(connection));
       accepted[0].onMessage = (bytes, channel) => connection.send(bytes, channel);
     };
-    const listener = new Listener({ clock, random, carrier, accept });
+    const listener = new Listener({ clock, random, carrier, accept, maxDatagramBytes });
     onTestFinished(() => listener.close());
-    const { manager, ends } = dial({ host, port: carrier.local.port });
+    const { manager, ends } = dial({ host, port: carrier.local.port }, maxDatagramBytes);
     await eventually(() => expect(ends).toHaveLength(1));
     const sent = [Buffer.from('hello'), randomBytes(5_000_000), Buffer.alloc(0)];
     for (const bytes of sent) ends[0].connection.send(bytes, 3);
     await eventually(() => expect(ends[0].messages.length).toBe(3));
     expect(ends[0].messages.map(({ bytes }, index) => bytes.equals(sent[index]))).toEqual([true, true, true]);
+    expect([listener.counters.malformed, manager.counters.malformed]).toEqual([0, 0]);
     manager.close();
     await eventually(() => expect(accepted[0].closes).toEqual([undefined]));
   },

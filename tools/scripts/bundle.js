@@ -42,6 +42,12 @@ const withoutDefaultCurve = {
     onLoad({ filter: /noise-handshake[\\/]dh\.js$/ }, () => ({ contents: 'module.exports = {};' })),
 };
 
+const withoutUdp = {
+  name: 'without-udp',
+  setup: ({ onLoad }) =>
+    onLoad({ filter: /transport[\\/]has-udp\.ts$/ }, () => ({ contents: 'export const HAS_UDP = false;' })),
+};
+
 /** A banner for a file that holds the code of these packages. */
 function licences(...names) {
   const texts = names.map((name) => {
@@ -124,7 +130,7 @@ const device = await build({
   target: BROWSERS,
   tsconfig: 'device/browser/tsconfig.json',
   alias: { 'sodium-universal': './shared/base/portable-sodium.ts', b4a: './device/browser/b4a.ts' },
-  plugins: [leanProtobuf, withoutDefaultCurve],
+  plugins: [leanProtobuf, withoutDefaultCurve, withoutUdp],
   legalComments: 'none',
   write: false,
 });
