@@ -53,6 +53,8 @@ const CACHED_ROUTES_BYTES = 12 * MIB;
 const REMEMBERED_IDLE_STREAMS = 50_000;
 const CHECK_MS = 1_000;
 const RESEND_MS = { first: 2_000, longest: 30_000, keepalives: 10, perTuple: 2, perKilobyte: 20 } as const;
+/** The queues that only wait at a mediator are asked after at this rate between them, however many they are. */
+const INQUIRIES_PER_CHECK = 50;
 /** An empty queue is kept this long. */
 const IDLE_QUEUE_MS = 60_000;
 /** The key of a queue that is never retired. */
@@ -685,7 +687,8 @@ export class Outbox implements ServiceQueueOwner, Auditable {
   /** A queue that stands still is sent again: its mediator may have lost its disk, or a receipt its way. */
   #check(): void {
     const nowMs = this.#context.clock.now();
-    let nextCheckMs = Infinity;
+    const roundMs = (this.#queues.all().size * CHECK_MS) / INQUIRIES_PER_CHECK;
+    let [nextCheckMs, inquiries] = [Infinity, 0];
     this.#isCheckDue = false;
     for (const queue of this.#queues.all()) {
       const { head, lastSeq } = queue;
@@ -705,7 +708,9 @@ export class Outbox implements ServiceQueueOwner, Auditable {
       else if (head === undefined) nextCheckMs = Math.min(nextCheckMs, IDLE_QUEUE_MS);
       else if (this.connection !== undefined) {
         nextCheckMs = CHECK_MS;
-        if (stillMs >= watched.waitMs && queue.cursor === undefined)
+        if (stillMs < watched.waitMs || queue.cursor !== undefined) continue;
+        const canWait = roundMs > CHECK_MS && queue.safe.size === queue.size && head.expiresAtMs > nowMs + 4 * roundMs;
+        if (!canWait || (stillMs >= roundMs && inquiries++ < INQUIRIES_PER_CHECK))
           resendIfDue(queue, watched, this.#context.keepaliveMs, nowMs);
       }
     }
@@ -767,7 +772,7 @@ class OutboxQueues {
     this.#writer = randomName(context.random);
   }
 
-  all(): Iterable<OutboxQueue> {
+  all(): ReadonlySet<OutboxQueue> {
     return this.#all;
   }
 

@@ -38,6 +38,7 @@ import { Watchers } from '../routing/watchers.js';
 import type { Causality } from '../services/events/causality.js';
 import { EventService } from '../services/events/event-service.js';
 import type { RetainedEvents } from '../services/events/retained.js';
+import type { Evaluator } from '../services/matching/evaluator.js';
 import { Roster } from '../services/replicas/roster.js';
 import { Services } from '../services/replicas/services.js';
 import { SharedSpace } from '../services/space/shared-space.js';
@@ -45,6 +46,7 @@ import { AccessControl } from '../sessions/access-control.js';
 import { ArrivalQueue } from '../sessions/arrival-queue.js';
 import { DeviceAdmission } from '../sessions/device-admission.js';
 import type { Entrance } from '../sessions/entrances.js';
+import type { HoldingRoom } from '../sessions/held-events.js';
 import type { AnnouncementReader } from '../sessions/neighbour-session.js';
 import type { Policy } from '../sessions/permit.js';
 import { DeadLetterDesk } from '../features/dead-letters/dead-letter-desk.js';
@@ -91,6 +93,8 @@ export interface MediatorSetup {
   readonly random: Random;
   readonly log: Logger;
   readonly store: Store;
+  /** It is closed with the mediator. */
+  readonly evaluator: Evaluator;
   readonly carrier: Carrier;
   readonly linkCarrier: LinkCarrier;
   readonly tap?: Tap | undefined;
@@ -103,6 +107,8 @@ export class Assembly {
   readonly deadLetters: DeadLetters;
   readonly arrivals: ArrivalQueue;
   readonly bodies: KeptBodies;
+  readonly evaluator: Evaluator;
+  readonly holdingRoom: HoldingRoom;
   readonly tap: Tap | undefined;
   readonly retirements: Retirements;
   readonly access: AccessControl;
@@ -161,6 +167,8 @@ export class Assembly {
     this.tap = setup.tap;
     this.arrivals = new ArrivalQueue(context);
     this.bodies = new KeptBodies(clock, limits.tupleBytes);
+    this.evaluator = setup.evaluator;
+    this.holdingRoom = { clock, evaluator: this.evaluator, mostBytes: limits.memoryBytes, bytes: 0, holders: 0 };
     this.history = new History(context);
     this.lostEvents = new LostEvents(context);
     this.retirements = new Retirements(context);
@@ -257,7 +265,7 @@ export class Assembly {
     this.history.close();
     this.lostEvents.close();
     this.deadLetters.close();
-    await this.context.journal.close();
+    await Promise.all([this.evaluator.close(), this.context.journal.close()]);
   }
 
   async #restore(revocations: readonly Uint8Array[]): Promise<void> {

@@ -5,6 +5,7 @@ import type { SnapshotSource, Store } from '../store/store.js';
 import type { LinkCarrier } from '../links/links.js';
 import { deviceAddressOf } from '../links/sockets.js';
 import type { Entrance } from '../sessions/entrances.js';
+import { EvaluatorThreads } from './evaluator-threads.js';
 import { Mediator } from './mediator.js';
 import type { RealmFiles } from './realm-files.js';
 import type { ServingState } from './serving-state.js';
@@ -60,6 +61,7 @@ export async function openCore(parts: ProcessParts, resources: CoreResources): P
     random: systemRandom,
     log,
     store,
+    evaluator: new EvaluatorThreads(systemClock, log),
     carrier,
     linkCarrier,
     term: activeTerm?.token.term,

@@ -4,7 +4,7 @@ import { BoundedMap, StreamMap } from '../../shared/base/collections.js';
 import type { EsperantoError } from '../../shared/base/errors.js';
 import { MIB } from '../../shared/base/limits.js';
 import { Outcome, Withdrawal } from '../../shared/protocol/gen/pdu_pb.js';
-import { type Remark, type Sink, UNHANDLED, type Upstream } from '../../shared/protocol/hop.js';
+import { type Remark, type Sink, type Upstream } from '../../shared/protocol/hop.js';
 import { REPLACED, standInFor } from '../../shared/protocol/replacing.js';
 import {
   type Auditable,
@@ -32,7 +32,6 @@ import type { Page, TupleKey, TupleRow } from '../store/store.js';
 import { Backlog, type BacklogOwner, comparePositions, type RowState, type Storable } from './backlog.js';
 import { canDie } from './dead-letters.js';
 import { KnownRows } from './known-rows.js';
-import type { Purges } from './purges.js';
 import type { Place } from './stand-ins.js';
 
 /** A tuple that is not consumed within this, and some round trips, is stored. */
@@ -40,7 +39,7 @@ const PATIENCE_MS = 50;
 /** The next mediator does the storing, unless it falls silent. */
 const LINK_PATIENCE_MS = 500;
 const PATIENT_ROUND_TRIPS = 4;
-const PAGE_ROWS = { fewest: 64, most: 1024 } as const;
+export const PAGE_ROWS = { fewest: 64, most: 1024 } as const;
 const READ_RETRY_MS = 2_000;
 /** About 100,000 streams of senders with names of a usual length. */
 const REMEMBERED_STREAMS_BYTES = 16 * MIB;
@@ -51,9 +50,19 @@ export type QueueContext = Basics & WithJournal & { readonly auditor?: Auditor |
 export interface LaneCommons extends QueueContext {
   readonly memory: { hold(tuple: Tuple): void; release(tuple: Tuple): void };
   readonly storeTimes: Deadlines<Entry>;
-  readonly purges: Purges;
+  readonly purges: {
+    readonly inForce: { readonly size: number };
+    /** Returns whether a purge covers the entry, which is then gone. */
+    takeOut(entry: Entry): boolean;
+  };
   nextRank(): number;
   schedulerOf(sink: Sink<Entry>): Scheduler;
+}
+
+/** What some lanes hold between them, in memory or stored. */
+export interface Tally {
+  count: number;
+  bytes: number;
 }
 
 /** The mailbox, as its lanes know it. */
@@ -64,6 +73,8 @@ export interface LaneOwner {
   /** Whether a tuple is stored even while it flows. */
   storesAtOnce(route: Route): boolean;
   whereabouts(lane: string): Remark;
+  /** That in which such a lane counts its tuples. */
+  tallyFor(lane: string, level: number): Tally;
   /** `announced` says that the receipt went back along the tuple's own path. */
   consumed(entry: Entry, announced: boolean): void;
   /** The receiver is starting the tuple, or has passed it for the reason given. */
@@ -119,8 +130,9 @@ export abstract class Lane implements SendQueue, BacklogOwner<Entry>, Auditable 
   readonly entries: Entries;
   readonly knownRows = new KnownRows();
   readonly window: SendWindow;
+  readonly mailbox: LaneOwner;
+  readonly tally: Tally;
   readonly #commons: LaneCommons;
-  readonly #mailbox: LaneOwner;
   #state: LaneState = 'detached';
   /** Undefined exactly while it is detached or closed. */
   #outlet: { readonly sink: Sink<Entry>; readonly scheduler: Scheduler } | undefined;
@@ -133,7 +145,8 @@ export abstract class Lane implements SendQueue, BacklogOwner<Entry>, Auditable 
     this.level = level;
     this.key = laneKeyOf(name, level);
     this.#commons = commons;
-    this.#mailbox = mailbox;
+    this.mailbox = mailbox;
+    this.tally = mailbox.tallyFor(name, level);
     this.backlog = new Backlog(commons, { mailbox: mailbox.name, lane: this.key }, this);
     this.entries = new Entries(commons, this);
     this.window = new SendWindow(this, name, level);
@@ -152,12 +165,16 @@ export abstract class Lane implements SendQueue, BacklogOwner<Entry>, Auditable 
     return this.backlog.bytes + this.entries.unstoredBytes;
   }
 
+  get isClosed(): boolean {
+    return this.#state === 'closed';
+  }
+
   get size(): number {
     return this.entries.size;
   }
 
   get mailboxName(): string {
-    return this.#mailbox.name;
+    return this.mailbox.name;
   }
 
   /** Whether a new tuple would be sent on at once. */
@@ -198,7 +215,7 @@ export abstract class Lane implements SendQueue, BacklogOwner<Entry>, Auditable 
     const entry = this.entries.withId(id);
     if (entry === undefined) return this.#deleteRow(id);
     entry.answer(Outcome.PASSED, REPLACED);
-    this.#discard(entry, Outcome.PASSED);
+    this.discard(entry, Outcome.PASSED);
     this.resume();
   }
 
@@ -206,7 +223,7 @@ export abstract class Lane implements SendQueue, BacklogOwner<Entry>, Auditable 
   takeBack(id: string): void {
     const entry = this.entries.withId(id);
     if (entry === undefined && this.backlog.count > 0) this.#deleteRow(id);
-    else if (entry?.isOut === false) this.#discard(entry, Outcome.PASSED);
+    else if (entry?.isOut === false) this.discard(entry, Outcome.PASSED);
   }
 
   /** The tuples that the stand-in covers keep their rows, and their senders wait, until it is safe. */
@@ -265,36 +282,6 @@ export abstract class Lane implements SendQueue, BacklogOwner<Entry>, Auditable 
     this.resume();
   }
 
-  /** Takes out all that a purge covers, but for what a receiver has in hand. */
-  async purge(): Promise<{ calls: number; events: number; left: number }> {
-    const { journal, purges } = this.#commons;
-    const isCovered = (tuple: Tuple | undefined, expiresAtMs: number): boolean =>
-      tuple !== undefined && purges.verdictOn(this.mailboxName, tuple, expiresAtMs) !== undefined;
-    const [tally, left] = [{ calls: 0, events: 0 }, new Set<string>()];
-    const visit = (entry: Entry, tuple: Tuple | undefined): void => {
-      if (!isCovered(tuple, entry.expiresAtMs)) return;
-      // The next mediator has the same order, and answers for what it was sent.
-      if (entry.isOut) return void (this.#mailbox.isLocal && left.add(entry.id));
-      if (this.#takeOutIfPurged(entry, tuple)) tally[entry.route.isEvent ? 'events' : 'calls']++;
-    };
-    for (const entry of [...this.entries.values()]) visit(entry, entry.tuple);
-    for (let page: Page | undefined; page?.last !== true;) {
-      page = await this.backlog.page(page?.rows.at(-1), PAGE_ROWS.most);
-      if (this.#state === 'closed') break;
-      this.#commons.auditor?.touched(this);
-      for (const row of page.rows) {
-        const tuple = this.backlog.isDoomed(row) ? undefined : readRow(row.tuple);
-        if (!isCovered(tuple, journal.time.fromStoreTime(row.expiresAt))) continue;
-        const entry = this.entries.recover(row);
-        visit(entry, entry.withdrawal === Withdrawal.UNSPECIFIED ? tuple : undefined);
-      }
-      this.resume();
-      // Letters hold their values in memory until they are committed.
-      await new Promise<void>((resolve) => journal.afterAttempt(resolve));
-    }
-    return { ...tally, left: left.size };
-  }
-
   /** Calls back once all that waits has been sent. */
   whenDrained(callback: () => void, patience: Patience): void {
     this.#watchers.push({ ...patience, callback });
@@ -319,8 +306,8 @@ export abstract class Lane implements SendQueue, BacklogOwner<Entry>, Auditable 
   receipt(entry: Entry, outcome: Outcome, remark: Remark | undefined): void {
     this.#commons.auditor?.touched(this);
     if (outcome === Outcome.STARTED || outcome === Outcome.PASSED) {
-      this.#mailbox.reached(entry, outcome, remark);
-      if (this.backlog.count > 0) this.#mailbox.persistMarks();
+      this.mailbox.reached(entry, outcome, remark);
+      if (this.backlog.count > 0) this.mailbox.persistMarks();
       if (outcome === Outcome.STARTED) return void (entry.isStarted = true);
     }
     if (outcome === Outcome.HELD) entry.becomeHeld();
@@ -328,16 +315,16 @@ export abstract class Lane implements SendQueue, BacklogOwner<Entry>, Auditable 
     if (outcome === Outcome.BUSY || outcome === Outcome.FULL || outcome === Outcome.REFUSED) entry.copies--;
     if (outcome === Outcome.REFUSED) this.#deny(entry, remark);
     else if (outcome === Outcome.CONSUMED) {
-      this.#mailbox.consumed(entry, entry.answer(outcome));
-      if (entry.hasRow || remark !== undefined) this.#mailbox.noteOutcome(entry, outcome, remark);
-      if (this.backlog.count > 0) this.#mailbox.persistMarks();
-      this.#discard(entry, outcome);
+      this.mailbox.consumed(entry, entry.answer(outcome));
+      if (entry.hasRow || remark !== undefined) this.mailbox.noteOutcome(entry, outcome, remark);
+      if (this.backlog.count > 0) this.mailbox.persistMarks();
+      this.discard(entry, outcome);
     } else if (outcome === Outcome.BUSY || outcome === Outcome.FULL) this.#turnedDown(entry, outcome, remark);
     else if (outcome === Outcome.DEFERRED) this.#leaveToStore(entry);
     else if (outcome !== Outcome.HELD) {
-      if (outcome === Outcome.EXPIRED && this.#mailbox.isLocal) this.#commons.counts.expired++;
+      if (outcome === Outcome.EXPIRED && this.mailbox.isLocal) this.#commons.counts.expired++;
       entry.answer(outcome, remark);
-      this.#letGo(entry, outcome, remark);
+      this.letGo(entry, outcome, remark);
     }
     if (this.#hasWork) this.#wake();
   }
@@ -358,12 +345,12 @@ export abstract class Lane implements SendQueue, BacklogOwner<Entry>, Auditable 
   }
 
   committing(): void {
-    this.#mailbox.committing();
+    this.mailbox.committing();
   }
 
   stored(entries: readonly Entry[]): void {
     if (entries.length === 0) return;
-    const whereabouts = this.#mailbox.whereabouts(this.name);
+    const whereabouts = this.mailbox.whereabouts(this.name);
     this.#commons.counts.stored += entries.length;
     for (const entry of entries) {
       this.entries.markStored(entry);
@@ -384,7 +371,7 @@ export abstract class Lane implements SendQueue, BacklogOwner<Entry>, Auditable 
       const isRefusable = isForGood && entry.route.isOrdered && entry.isRefusable;
       if (isRefusable && entry.revision === 0 && entry.answer(Outcome.FULL, failure)) {
         this.#commons.counts.refused++;
-        this.#letGo(entry, Outcome.FULL, failure);
+        this.letGo(entry, Outcome.FULL, failure);
       } else if (entry.expiresAtMs <= nowMs) this.#expireUnlessSent(entry);
     }
     this.#waiting = this.#waiting.filter(isWaiting);
@@ -425,7 +412,7 @@ export abstract class Lane implements SendQueue, BacklogOwner<Entry>, Auditable 
   /** The lane has something to send to its sink, or no longer has. */
   protected onBehind(_isBehind: boolean): void {}
 
-  protected readonly resume = (): void => {
+  readonly resume = (): void => {
     if (this.#state === 'awaitingCause') this.#state = 'open';
     this.#wake();
   };
@@ -448,7 +435,7 @@ export abstract class Lane implements SendQueue, BacklogOwner<Entry>, Auditable 
 
   #merge(entry: Entry, tuple: Tuple, expiresAtMs: number, upstream: Upstream): void {
     if (tuple.revision <= entry.revision) {
-      if (entry.isStored) return upstream.answer(Outcome.STORED, this.#mailbox.whereabouts(this.name));
+      if (entry.isStored) return upstream.answer(Outcome.STORED, this.mailbox.whereabouts(this.name));
       return entry.tuple === undefined ? upstream.answer(Outcome.EXPIRED) : entry.addUpstream(upstream);
     }
     // The receiver may be running the tuple that this one withdraws, so it goes out even past a full window.
@@ -477,8 +464,8 @@ export abstract class Lane implements SendQueue, BacklogOwner<Entry>, Auditable 
     if (entry.isGone) return;
     if (this.#outlet === undefined || this.#state === 'unwanted' || this.backlog.state !== 'caughtUp')
       return this.store(entry);
-    if (this.#mailbox.storesAtOnce(entry.route)) return this.store(entry);
-    const patienceMs = this.#mailbox.isLocal ? PATIENCE_MS : LINK_PATIENCE_MS;
+    if (this.mailbox.storesAtOnce(entry.route)) return this.store(entry);
+    const patienceMs = this.mailbox.isLocal ? PATIENCE_MS : LINK_PATIENCE_MS;
     this.#commons.storeTimes.set(entry, nowMs + patienceMs + PATIENT_ROUND_TRIPS * this.#outlet.sink.rttMs);
   }
 
@@ -491,24 +478,24 @@ export abstract class Lane implements SendQueue, BacklogOwner<Entry>, Auditable 
     const { tuple, expiresAtMs } = entry;
     if (this.#outlet === undefined || tuple === undefined) return false;
     if (this.#takeOutIfPurged(entry)) return true;
-    const isReplaced = tuple.route.slot !== '' && this.#mailbox.isReplaced(entry, tuple);
+    const isReplaced = tuple.route.slot !== '' && this.mailbox.isReplaced(entry, tuple);
     if (isReplaced && !tuple.route.isOrdered) {
       this.replaceByNothing(entry.id);
       return true;
     }
-    const denial = this.#mailbox.denialOf(tuple, entry.note);
+    const denial = this.mailbox.denialOf(tuple, entry.note);
     const note = this.noteFor(entry, tuple);
     if (denial !== undefined) this.#deny(entry, denial);
     else if (note === undefined) {
       if (this.#state === 'open') this.#state = 'awaitingCause';
-    } else if (this.#mailbox.isConsumed(tuple)) this.receipt(entry, Outcome.CONSUMED, undefined);
+    } else if (this.mailbox.isConsumed(tuple)) this.receipt(entry, Outcome.CONSUMED, undefined);
     else {
       const restart = entry.becomeSent();
       const { level, channel } = this.window;
       const { bytes } = isReplaced ? standInFor(tuple) : tuple;
       const cargo = { tuple: bytes, expiresAtMs, restart, mailbox: this.addressee, note, level, channel };
       entry.number = this.#outlet.sink.send(entry, cargo);
-      if (this.#mailbox.isLocal) this.#commons.counts.delivered++;
+      if (this.mailbox.isLocal) this.#commons.counts.delivered++;
       else this.#commons.counts.forwarded++;
       if (entry.isStored) this.entries.releaseBytes(entry);
     }
@@ -560,36 +547,19 @@ export abstract class Lane implements SendQueue, BacklogOwner<Entry>, Auditable 
   #turnedDown(entry: Entry, outcome: Outcome, remark: Remark | undefined): void {
     // Once this mediator has said "stored", the tuple is its own to deliver, and it can only try again.
     const mayRefuse = outcome === Outcome.FULL && !entry.hasRow && entry.isRefusable;
-    if (mayRefuse && entry.answer(outcome, remark)) return this.#letGo(entry, outcome, remark);
+    if (mayRefuse && entry.answer(outcome, remark)) return this.letGo(entry, outcome, remark);
     this.#leaveToStore(entry);
     this.onTurnedDown(this.#outlet?.scheduler.backOff(this.window) === true);
   }
 
-  #takeOutIfPurged(entry: Entry, tuple = entry.tuple): boolean {
+  #takeOutIfPurged(entry: Entry): boolean {
     const { purges } = this.#commons;
-    if (purges.inForce.size === 0 || tuple === undefined) return false;
-    const { route, seq, expiresAtMs, upstream } = entry;
-    const verdict = purges.verdictOn(this.mailboxName, tuple, expiresAtMs);
-    if (verdict === undefined) return false;
-    const progress = this.#mailbox.progressOf(route.streamKey, seq, entry);
-    if (route.isEvent) {
-      entry.answer(Outcome.PASSED, verdict);
-      this.#letGo(entry, Outcome.REFUSED, verdict);
-      purges.discard(tuple, this.mailboxName, expiresAtMs, verdict);
-    } else if (progress === 'finished') this.receipt(entry, Outcome.CONSUMED, undefined);
-    else {
-      const death = { reason: verdict.message, route, seq, tuple, expiresAtMs, progress };
-      entry.upstream = undefined;
-      purges.setAside(death, () => upstream?.answer(Outcome.PASSED, UNHANDLED));
-      this.#mailbox.skip(entry);
-      this.#discard(entry, Outcome.PASSED);
-    }
-    return true;
+    return purges.inForce.size > 0 && purges.takeOut(entry);
   }
 
   #deny(entry: Entry, denial: Remark | undefined): void {
     entry.answer(entry.copies === 0 ? Outcome.REFUSED : Outcome.PASSED, denial);
-    this.#letGo(entry, Outcome.REFUSED, denial);
+    this.letGo(entry, Outcome.REFUSED, denial);
   }
 
   #recall(entry: Entry): void {
@@ -616,14 +586,14 @@ export abstract class Lane implements SendQueue, BacklogOwner<Entry>, Auditable 
     entry.answer(Outcome.EXPIRED);
     if (entry.isOut) return this.entries.releaseBytes(entry);
     this.#commons.counts.expired++;
-    this.#letGo(entry, Outcome.EXPIRED);
+    this.letGo(entry, Outcome.EXPIRED);
   }
 
-  #letGo(entry: Entry, outcome: Outcome, remark?: Remark): void {
+  letGo(entry: Entry, outcome: Outcome, remark?: Remark): void {
     const mayHaveRow = entry.hasRow || entry.wasStored || this.backlog.hasDeferredRows;
     const isKept = mayHaveRow && this.#keepIfDead(entry, outcome, remark);
-    if (!isKept) this.#mailbox.noteOutcome(entry, outcome, remark);
-    this.#discard(entry, outcome);
+    if (!isKept) this.mailbox.noteOutcome(entry, outcome, remark);
+    this.discard(entry, outcome);
   }
 
   /**
@@ -635,7 +605,7 @@ export abstract class Lane implements SendQueue, BacklogOwner<Entry>, Auditable 
     if (verdict === undefined) return false;
     const { deadLetters } = this.#commons;
     const { route, seq, tuple, expiresAtMs, leaseMs, wasStored } = entry;
-    const progress = this.#mailbox.progressOf(route.streamKey, seq, entry);
+    const progress = this.mailbox.progressOf(route.streamKey, seq, entry);
     const death = { ...verdict, route, seq, tuple, expiresAtMs, leaseMs, progress };
     if (wasStored && tuple !== undefined) deadLetters.keep(death);
     else {
@@ -649,7 +619,7 @@ export abstract class Lane implements SendQueue, BacklogOwner<Entry>, Auditable 
   #verdictOn(entry: Entry, outcome: Outcome, remark: Remark | undefined): Pick<Death, 'cause' | 'reason'> | undefined {
     const { route, seq, tuple, withdrawal } = entry;
     if (!canDie(route) || withdrawal !== Withdrawal.UNSPECIFIED) return undefined;
-    if (this.#mailbox.progressOf(route.streamKey, seq) === 'finished') return undefined;
+    if (this.mailbox.progressOf(route.streamKey, seq) === 'finished') return undefined;
     if (outcome === Outcome.REFUSED || isDenial(outcome, remark)) {
       // If its row is only just being written, its sender has had the refusal as its answer.
       const isUnacknowledged = entry.hasRow && !entry.wasStored;
@@ -657,19 +627,19 @@ export abstract class Lane implements SendQueue, BacklogOwner<Entry>, Auditable 
     }
     // A receiver goes on without a call once that has expired by its own clock, or has been replaced.
     const isExpired = outcome === Outcome.EXPIRED || (outcome === Outcome.PASSED && !remark?.code && route.slot === '');
-    if (!isExpired || (tuple !== undefined && route.slot !== '' && this.#mailbox.isReplaced(entry, tuple)))
+    if (!isExpired || (tuple !== undefined && route.slot !== '' && this.mailbox.isReplaced(entry, tuple)))
       return undefined;
-    return { cause: 'expired', reason: expiryReason(this.#mailbox.whereabouts(this.name)) };
+    return { cause: 'expired', reason: expiryReason(this.mailbox.whereabouts(this.name)) };
   }
 
   /** Removes the entry from memory and from the store. */
-  #discard(entry: Entry, outcome: Outcome): void {
+  discard(entry: Entry, outcome: Outcome): void {
     this.#commons.auditor?.released({ mailbox: this.mailboxName, lane: this.key, id: entry.id }, outcome);
     if (entry.hasRow || this.backlog.hasDeferredRows) this.#deleteRow(entry.id);
     this.window.progressed();
     this.entries.drop(entry);
     if (entry.route.slot === '') return;
-    this.#mailbox.left(entry);
+    this.mailbox.left(entry);
     this.#letGoOfCovered(entry);
   }
 
@@ -911,8 +881,7 @@ class Entries {
     const entry = new Entry(this.#lane, tuple, expiresAtMs, rank, isRestored ? mergeNotes(note, RESTORED) : note);
     this.#byId.set(entry.route.streamKey, entry.seq, entry);
     this.#commons.memory.hold(tuple);
-    this.unstoredCount++;
-    this.unstoredBytes += entry.size;
+    this.#count(entry, 1);
     return entry;
   }
 
@@ -943,7 +912,7 @@ class Entries {
   }
 
   markStored(entry: Entry): void {
-    if (!entry.isStored) this.#uncount(entry);
+    if (!entry.isStored) this.#count(entry, -1);
     entry.row = 'committed';
     entry.wasStored = true;
     const { route, seq, tuple } = entry;
@@ -973,7 +942,7 @@ class Entries {
     this.#byId.delete(entry.route.streamKey, entry.seq);
     this.#commons.storeTimes.delete(entry);
     if (entry.row !== 'none') this.#lane.backlog.cancelPut(entry);
-    if (!entry.isStored) this.#uncount(entry);
+    if (!entry.isStored) this.#count(entry, -1);
     this.releaseBytes(entry);
   }
 
@@ -982,8 +951,11 @@ class Entries {
     this.#storedBehind.set(streamKey, seq);
   }
 
-  #uncount({ size }: Entry): void {
-    this.unstoredCount--;
-    this.unstoredBytes -= size;
+  #count({ size }: Entry, sign: 1 | -1): void {
+    const { tally } = this.#lane;
+    this.unstoredCount += sign;
+    this.unstoredBytes += sign * size;
+    tally.count += sign;
+    tally.bytes += sign * size;
   }
 }

@@ -1,5 +1,5 @@
 import { create, fromBinary, toBinary } from '@bufbuild/protobuf';
-import { MultiMap, RangeSet } from '../../shared/base/collections.js';
+import { RangeSet } from '../../shared/base/collections.js';
 import { DEFAULT_LEASE_MS } from '../../shared/base/limits.js';
 import { CONTROL_CHANNEL, firstChannelOf, LEVELS } from '../../shared/base/pipe.js';
 import { type Attempt, Kind, type Mark, MarkSchema, Outcome, Withdrawal } from '../../shared/protocol/gen/pdu_pb.js';
@@ -20,7 +20,8 @@ import type { Basics, Fate, Progress } from '../contracts.js';
 import type { WithJournal } from '../store/journal.js';
 import { DroppedEvents } from './dropped-events.js';
 import { type CausalReadiness, type EventCommons, EventQueue, type EventQueueOwner } from './event-queue.js';
-import { CallQueue, type Entry, type Lane } from './lane.js';
+import { COUNTED_LOAD, FairShare } from './fair-share.js';
+import { CallQueue, type Entry, type Lane, type Tally } from './lane.js';
 import { type LatestCommons, LatestValues } from './latest-values.js';
 
 export const MARKS_TABLE = 'marks';
@@ -84,7 +85,8 @@ export class Mailbox implements EventQueueOwner {
   /** By key. */
   readonly lanes = new Map<string, Lane>();
   readonly dropped: DroppedEvents;
-  readonly #byShare = new MultiMap<string, Lane>();
+  /** By share, and then by level. */
+  readonly #tallies = new Map<string, ShareTally[]>();
   readonly #commons: MailboxCommons;
   readonly #router: Router;
   #destination: Destination;
@@ -145,14 +147,18 @@ export class Mailbox implements EventQueueOwner {
     const lane = name === EVENT_LANE ? new EventQueue(commons, this, level) : new CallQueue(commons, this, name, level);
     lane.redirect(this.#destination.sink, this.#destination.wants(name, level));
     this.lanes.set(lane.key, lane);
-    this.#byShare.add(shareOf(lane), lane);
     return lane;
   }
 
   deleteLane(lane: Lane): void {
     lane.close();
     this.lanes.delete(lane.key);
-    this.#byShare.delete(shareOf(lane), lane);
+  }
+
+  tallyFor(lane: string, level: number): ShareTally {
+    const tallies = this.#tallies.get(shareOf(lane)) ?? [];
+    this.#tallies.set(shareOf(lane), tallies);
+    return (tallies[level] ??= { count: 0, bytes: 0, senders: undefined });
   }
 
   /**
@@ -163,12 +169,25 @@ export class Mailbox implements EventQueueOwner {
     const { mailboxTuples, mailboxBytes } = this.#commons.limits;
     let count = 0;
     let bytes = 0;
-    for (const other of this.#byShare.get(shareOf(lane))) {
-      if (other.level > lane.level) continue;
-      count += other.count;
-      bytes += other.bytes;
+    const tallies = this.#tallies.get(shareOf(lane.name)) ?? [];
+    for (let level = 0; level <= lane.level; level++) {
+      count += tallies[level]?.count ?? 0;
+      bytes += tallies[level]?.bytes ?? 0;
     }
     return Math.max(count / mailboxTuples, bytes / mailboxBytes);
+  }
+
+  /** Whether the sender may add to a share that has this load. */
+  hasRoomFor(sender: string, { name, level }: Lane, load: number, limit: number): boolean {
+    return load < limit || (this.tallyFor(name, level).senders ??= new FairShare()).admits(sender, load, limit);
+  }
+
+  /** The sender's tuple has been let in, when its share had that load. */
+  charge(sender: string, lane: Lane, loadBefore: number): void {
+    const load = this.loadFor(lane);
+    const tally = this.tallyFor(lane.name, lane.level);
+    if (load < COUNTED_LOAD) tally.senders = undefined;
+    else if (load > loadBefore) (tally.senders ??= new FairShare()).took(sender, load - loadBefore, load);
   }
 
   /** Whether the tuple is the next in its stream, and later ones that are here may be waiting for it. */
@@ -360,7 +379,11 @@ export class Mailbox implements EventQueueOwner {
   }
 }
 
-function shareOf({ name }: Lane): string {
+interface ShareTally extends Tally {
+  senders: FairShare | undefined;
+}
+
+function shareOf(name: string): string {
   return name === REPLY_LANE || name === EVENT_LANE ? name : '';
 }
 

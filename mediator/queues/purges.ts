@@ -1,16 +1,14 @@
 import { create, fromBinary, toBinary } from '@bufbuild/protobuf';
 import { DEFAULT_LEASE_MS } from '../../shared/base/limits.js';
 import { type PurgeOrder, PurgeOrderSchema } from '../../shared/protocol/gen/letters_pb.js';
-import { Kind } from '../../shared/protocol/gen/pdu_pb.js';
-import type { Remark } from '../../shared/protocol/hop.js';
+import { Kind, Outcome, Withdrawal } from '../../shared/protocol/gen/pdu_pb.js';
+import { type Remark, UNHANDLED } from '../../shared/protocol/hop.js';
 import { MARK_GRACE_MS } from '../../shared/protocol/intake.js';
 import { STEP_MS } from '../../shared/protocol/store-clock.js';
 import { encodeTuple, NO_BYTES, replyFields, Tuple } from '../../shared/protocol/tuple.js';
-import type { Death } from '../contracts.js';
-import type { Needs } from '../store/journal.js';
+import type { Page } from '../store/store.js';
 import { canDie } from './dead-letters.js';
-
-type Context = Needs<'clock' | 'limits' | 'journal' | 'deadLetters'>;
+import { type Entry, type Lane, PAGE_ROWS, type QueueContext, readRow } from './lane.js';
 
 const PURGES_TABLE = 'purges';
 
@@ -31,10 +29,10 @@ export class Purges {
   readonly inForce = new Map<string, Purge>();
   /** Whether another copy of the call has been purged here. Set by whoever can look at the letters. */
   hasLetter: (tuple: Tuple) => boolean = () => false;
-  readonly #context: Context;
+  readonly #context: QueueContext;
   readonly #deposit: (reply: Tuple, expiresAtMs: number) => void;
 
-  constructor(context: Context, deposit: (reply: Tuple, expiresAtMs: number) => void) {
+  constructor(context: QueueContext, deposit: (reply: Tuple, expiresAtMs: number) => void) {
     this.#context = context;
     this.#deposit = deposit;
   }
@@ -59,8 +57,67 @@ export class Purges {
     return true;
   }
 
+  /** Takes out of a lane all that a purge covers, but for what a receiver has in hand. */
+  async empty(lane: Lane): Promise<{ calls: number; events: number; left: number }> {
+    const { auditor, journal } = this.#context;
+    const { backlog, entries, mailbox } = lane;
+    const isCovered = (tuple: Tuple | undefined, expiresAtMs: number): boolean =>
+      tuple !== undefined && this.#verdictOn(mailbox.name, tuple, expiresAtMs) !== undefined;
+    const [tally, left] = [{ calls: 0, events: 0 }, new Set<string>()];
+    const visit = (entry: Entry, tuple: Tuple | undefined): void => {
+      if (!isCovered(tuple, entry.expiresAtMs)) return;
+      // The next mediator has the same order, and answers for what it was sent.
+      if (entry.isOut) return void (mailbox.isLocal && left.add(entry.id));
+      if (this.takeOut(entry, tuple)) tally[entry.route.isEvent ? 'events' : 'calls']++;
+    };
+    for (const entry of [...entries.values()]) visit(entry, entry.tuple);
+    for (let page: Page | undefined; page?.last !== true;) {
+      page = await backlog.page(page?.rows.at(-1), PAGE_ROWS.most);
+      if (lane.isClosed) break;
+      auditor?.touched(lane);
+      for (const row of page.rows) {
+        const tuple = backlog.isDoomed(row) ? undefined : readRow(row.tuple);
+        if (!isCovered(tuple, journal.time.fromStoreTime(row.expiresAt))) continue;
+        const entry = entries.recover(row);
+        visit(entry, entry.withdrawal === Withdrawal.UNSPECIFIED ? tuple : undefined);
+      }
+      lane.resume();
+      // Letters hold their values in memory until they are committed.
+      await new Promise<void>((resolve) => journal.afterAttempt(resolve));
+    }
+    return { ...tally, left: left.size };
+  }
+
+  /** Returns whether a purge covers the entry, which is then gone. */
+  takeOut(entry: Entry, tuple = entry.tuple): boolean {
+    const { lane, route, seq, expiresAtMs, upstream } = entry;
+    const { mailbox } = lane;
+    const verdict = tuple && this.#verdictOn(mailbox.name, tuple, expiresAtMs);
+    if (tuple === undefined || verdict === undefined) return false;
+    const progress = mailbox.progressOf(route.streamKey, seq, entry);
+    if (route.isEvent) {
+      entry.answer(Outcome.PASSED, verdict);
+      lane.letGo(entry, Outcome.REFUSED, verdict);
+      // A roll-out or a roll call would otherwise go on waiting for the device.
+      if (route.kind === Kind.SOLICIT) this.#deposit(refusalOf(tuple, mailbox.name, verdict.message), expiresAtMs);
+    } else if (progress === 'finished') lane.receipt(entry, Outcome.CONSUMED, undefined);
+    else {
+      const refusal = refusalOf(tuple, route.mailbox, verdict.message);
+      const death = { reason: verdict.message, route, seq, tuple, expiresAtMs, progress };
+      entry.upstream = undefined;
+      // Its sender lets go of its own copy on hearing of it, so that waits until the letter is safe.
+      this.#context.deadLetters.keep({ ...death, cause: 'purged' }, () => {
+        this.#deposit(refusal, expiresAtMs);
+        upstream?.answer(Outcome.PASSED, UNHANDLED);
+      });
+      mailbox.skip(entry);
+      lane.discard(entry, Outcome.PASSED);
+    }
+    return true;
+  }
+
   /** Why the tuple may not be delivered, if a purge covers it. */
-  verdictOn(mailbox: string, tuple: Tuple, expiresAtMs: number): Remark | undefined {
+  #verdictOn(mailbox: string, tuple: Tuple, expiresAtMs: number): Remark | undefined {
     const { route, leaseMs } = tuple;
     if (tuple.isWithdrawn || !(canDie(route) || isCommandToMany(tuple))) return undefined;
     const purge = [mailbox, route.to]
@@ -68,21 +125,6 @@ export class Purges {
       // Copies disagree a little about their age, and one whose sender lost track of time by more.
       .find((one) => one && (expiresAtMs - leaseMs < one.atMs || this.hasLetter(tuple)));
     return purge && { code: 'aborted', message: `An operator purged what waited for ${purge.address}.` };
-  }
-
-  /** Makes the call's letter. Its sender lets go of its own copy on hearing of it, so that waits until the letter is safe. */
-  setAside(death: Omit<Death, 'cause'> & { readonly tuple: Tuple }, whenSafe: () => void): void {
-    const { route, tuple, expiresAtMs, reason } = death;
-    const refusal = refusalOf(tuple, route.mailbox, reason);
-    this.#context.deadLetters.keep({ ...death, cause: 'purged' }, () => {
-      this.#deposit(refusal, expiresAtMs);
-      whenSafe();
-    });
-  }
-
-  /** A roll-out or a roll call would otherwise go on waiting for the device. */
-  discard(event: Tuple, mailbox: string, expiresAtMs: number, { message }: Remark): void {
-    if (event.route.kind === Kind.SOLICIT) this.#deposit(refusalOf(event, mailbox, message), expiresAtMs);
   }
 
   expire(): void {

@@ -11,6 +11,7 @@ import { type ExpiredRow, EXPIRY_BYTES, type LaneTotals, type StoredRecord } fro
 import { DROPPED_TABLE } from './dropped-events.js';
 import { type EventQueue, EventStoreDelay } from './event-queue.js';
 import { expireRow } from './expiry.js';
+import { FairShare, SHARED_RESERVE } from './fair-share.js';
 import type { Entry, Lane, QueueContext } from './lane.js';
 import { LATEST_TABLE } from './latest-values.js';
 import { Mailbox, type MailboxCommons, MARKS_TABLE, type Router } from './mailbox.js';
@@ -47,6 +48,8 @@ export class TupleManager implements Auditable {
   readonly #memory: MemoryBudget;
   readonly #storeDelay: EventStoreDelay;
   readonly #mailboxes = new Map<string, Mailbox>();
+  /** Who has made the queues. */
+  readonly #laneMakers = new FairShare();
   #laneCount = 0;
   #storedCount = 0;
   #lastRank = 0;
@@ -149,20 +152,20 @@ export class TupleManager implements Auditable {
     const { route } = tuple;
     const refusal = deadLetters.size > 0 ? deadLetters.refusalOf(tuple) : undefined;
     if (refusal !== undefined) return this.refuse(tuple, upstream, refusal, Outcome.REFUSED);
-    if (this.#laneCount >= limits.queues && !this.find(name)?.lanesOf(route.lane).length && !route.isEvent) {
-      return this.#refuseAsFull(
-        tuple,
-        upstream,
-        `it keeps ${limits.queues} queues already. Retry later, or raise its limits.queues`,
-      );
+    const lane = this.find(name)?.lanes.get(route.laneKey) ?? this.#newLaneFor(name, route);
+    if (lane === undefined) {
+      const reason = `it keeps ${limits.queues} queues already. Retry later, or raise its limits.queues`;
+      return this.#refuseAsFull(tuple, upstream, reason);
     }
     const mailbox = this.mailbox(name);
-    const lane = mailbox.lanes.get(route.laneKey) ?? this.lane(name, route.laneKey);
     const { isFlowing } = lane;
     const freesRoom = route.slot !== '' && mailbox.latest.has(route.slot);
     const allowedLoad = isFlowing || tuple.revision > 0 || freesRoom ? RESERVE_LOAD : 1;
     const load = mailbox.loadFor(lane);
-    const isFull = load >= allowedLoad && !(load < AWAITED_LOAD && mailbox.isAwaited(lane, tuple, expiresAtMs));
+    const isFull =
+      load >= 1 &&
+      !mailbox.hasRoomFor(route.from, lane, load, Math.min(allowedLoad, RESERVE_LOAD - SHARED_RESERVE)) &&
+      !(load < AWAITED_LOAD && mailbox.isAwaited(lane, tuple, expiresAtMs));
     if (isFull && lane.entries.of(tuple) === undefined) {
       if (lane.whenFull === 'refuse') {
         const remedy = 'Retry once it has caught up, or raise limits.mailboxTuples or limits.mailboxBytes';
@@ -179,6 +182,7 @@ export class TupleManager implements Auditable {
     }
     if (route.slot === '') lane.add(tuple, expiresAtMs, note, upstream);
     else mailbox.latest.add(lane, tuple, expiresAtMs, note, upstream);
+    mailbox.charge(route.from, lane, load);
   }
 
   refuse(tuple: Tuple, upstream: Upstream, reason: Remark, outcome = Outcome.FULL): void {
@@ -207,6 +211,8 @@ export class TupleManager implements Auditable {
     const storedCount = lanes.reduce((sum, { backlog }) => sum + backlog.count, 0);
     if (recount.load !== this.#memory.load)
       return `its memory counts ${this.#memory.copies} tuples, and holds ${recount.copies}`;
+    const tallied = [...new Set(lanes.map(({ tally }) => tally))].reduce((sum, { count }) => sum + count, 0);
+    if (tallied !== lanes.reduce((sum, { count }) => sum + count, 0)) return 'its mailboxes miscount their tuples';
     return lanes.length === this.#laneCount && storedCount === this.#storedCount
       ? undefined
       : 'its totals of lanes and rows are wrong';
@@ -223,6 +229,15 @@ export class TupleManager implements Auditable {
     entry.lane.store(entry);
   }
 
+  /** Undefined if there are too many. A peer that has a queue may have one of each priority. */
+  #newLaneFor(name: string, { from, isEvent, lane, laneKey }: Route): Lane | undefined {
+    const { queues } = this.#commons.limits;
+    const isOwed = isEvent || (this.find(name)?.lanesOf(lane).length ?? 0) > 0;
+    if (!isOwed && !this.#laneMakers.admits(from, this.#laneCount / queues)) return undefined;
+    if (!isEvent) this.#laneMakers.took(from, 1 / queues, (this.#laneCount + 1) / queues);
+    return this.lane(name, laneKey);
+  }
+
   #refuseAsFull(tuple: Tuple, upstream: Upstream, reason: string): void {
     const message = `The mediator of ${this.#commons.domain} refused the tuple: ${reason}.`;
     this.refuse(tuple, upstream, { code: 'resource_exhausted', message });
@@ -237,7 +252,9 @@ export class TupleManager implements Auditable {
 
   #noteTotals(allTotals: readonly LaneTotals[]): void {
     for (const totals of allTotals) {
-      const { backlog } = this.lane(totals.mailbox, totals.lane);
+      const { backlog, tally } = this.lane(totals.mailbox, totals.lane);
+      tally.count += totals.count - backlog.count;
+      tally.bytes += totals.bytes - backlog.bytes;
       this.#storedCount += totals.count - backlog.count;
       this.#commons.observer.stored(
         totals.mailbox,

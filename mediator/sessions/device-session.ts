@@ -58,11 +58,13 @@ import type { Neighbours } from '../routing/neighbours.js';
 import type { ConnectedDevice } from '../routing/routes.js';
 import type { Watchers } from '../routing/watchers.js';
 import { EventPath, type EventService } from '../services/events/event-service.js';
+import type { Judgement } from '../services/matching/judgement.js';
 import type { Services } from '../services/replicas/services.js';
 import type { AccessControl, GuardedConnection } from './access-control.js';
 import { type ArrivalQueue, Flow, type Pace } from './arrival-queue.js';
 import type { DeviceAdmission } from './device-admission.js';
 import { takeReport } from './device-reports.js';
+import { HeldEvents, type HoldingRoom } from './held-events.js';
 import { type Action, Permit } from './permit.js';
 import { SessionRegistrations } from './session-registrations.js';
 import { withTrueRoles } from './true-roles.js';
@@ -88,6 +90,7 @@ interface SessionParts {
   readonly devices: Pick<DeviceManager, 'changeSubscriptions' | 'noteServed' | 'leave'>;
   readonly directory: Pick<Directory, 'subscriptionsOf'>;
   readonly events: Pick<EventService, 'publish' | 'quenchers'>;
+  readonly holdingRoom: HoldingRoom;
   readonly neighbours: Pick<Neighbours, 'ask'>;
   readonly peers: PeerFinder;
   readonly recalls: Recaller;
@@ -130,7 +133,8 @@ export class DeviceSession implements ConnectedDevice, GuardedConnection, PathWa
   readonly #quenches = new Map<string, Quench>();
   /** One for each question that the device has yet to answer, in order. */
   readonly #onHeard: (() => void)[] = [];
-  /** Each is made when first needed. These two are by level. */
+  /** Each is made when first needed. These three are by level. */
+  readonly #heldEvents: HeldEvents[] = [];
   readonly #writes: Flow<Arrival>[] = [];
   readonly #replies: Flow<Arrival>[] = [];
   #requests: Flow<ControlPdu> | undefined;
@@ -285,6 +289,7 @@ export class DeviceSession implements ConnectedDevice, GuardedConnection, PathWa
     this.#state = 'closed';
     this.#greetingTimer.cancel();
     for (const flow of [...this.#writes, ...this.#replies, this.#requests]) flow?.clear();
+    for (const held of this.#heldEvents) held?.close();
     access.leave(this);
     if (cause?.code === MALFORMED) {
       const device = hadGreeted ? this.greeting.device : undefined;
@@ -319,14 +324,34 @@ export class DeviceSession implements ConnectedDevice, GuardedConnection, PathWa
   }
 
   #take(arrival: Arrival, { canTake }: { canTake: boolean }): void {
-    const { route } = arrival.tuple;
+    const { isEvent, level } = arrival.tuple.route;
+    if (isEvent) {
+      const held = (this.#heldEvents[level] ??= new HeldEvents(this.#parts.holdingRoom, {
+        take: (event, judgement) => this.#takeEvent(event, judgement),
+        turnDown: (event) => (this.#eventPath ??= new EventPath()).admits(event, { canTake: false }),
+      }));
+      return canTake ? held.offer(arrival) : held.turnDown(arrival);
+    }
     try {
-      if (route.isEvent) {
-        const path = (this.#eventPath ??= new EventPath());
-        const terms = { canTake: canTake && !this.#parts.tuples.isBusy(route.level) };
-        if (path.admits(arrival, terms) && !this.#write(arrival)) path.breakAt(arrival);
-      } else if (canTake) this.#write(arrival);
-      else arrival.answer(Outcome.BUSY);
+      const vouched = canTake ? this.#vouchFor(arrival) : void arrival.answer(Outcome.BUSY);
+      if (vouched === undefined) return;
+      this.#context.counts.written++;
+      this.meter?.produced(vouched);
+      this.#parts.tuples.write(vouched);
+    } catch (error) {
+      this.close(breachOf(error));
+    }
+  }
+
+  #takeEvent(arrival: Arrival, judgement: Judgement): void {
+    const { events, tuples } = this.#parts;
+    const path = (this.#eventPath ??= new EventPath());
+    try {
+      const canTake = this.isWelcome && !tuples.isBusy(arrival.tuple.route.level);
+      const vouched = path.admits(arrival, { canTake }) ? this.#vouchFor(arrival) : undefined;
+      if (vouched === undefined) return;
+      if (!events.publish(vouched, this, judgement)) path.breakAt(arrival);
+      if (!judgement.isOpen) this.#context.counts.written++;
     } catch (error) {
       this.close(breachOf(error));
     }
@@ -437,27 +462,19 @@ export class DeviceSession implements ConnectedDevice, GuardedConnection, PathWa
     this.#deny(denial, { watch: false });
   }
 
-  /** Returns false if the tuple is an event that may be sent again. */
-  #write(arrival: Arrival): boolean {
+  /** Undefined if the tuple is refused. */
+  #vouchFor(arrival: Arrival): Arrival | undefined {
     const { route } = arrival.tuple;
     const { tuples } = this.#parts;
     if (route.from !== this.greeting.device) throw new MalformedError('a tuple names another device as its sender');
     if (route.isUnbound) throw new MalformedError('a call to a service names no dispatcher');
-    this.#context.counts.written++;
     const refusal = this.#refusalOf(arrival);
     if (refusal !== undefined) {
       const remark = { code: refusal.code, message: refusal.message, atEntry: true };
-      tuples.refuse(arrival.tuple, arrival, remark, Outcome.REFUSED);
-      return true;
+      this.#context.counts.written++;
+      return void tuples.refuse(arrival.tuple, arrival, remark, Outcome.REFUSED);
     }
-    const vouched =
-      route.roles === this.#roles || route.kind === Kind.REPLY ? arrival : withTrueRoles(arrival, this.#roles);
-    // A tuple must not overtake a subscription that the device has made for the answer.
-    if (this.#parts.announcer.gatheredDevices.size > 0) this.#parts.announcer.flushFor(this.greeting.device);
-    if (route.isEvent) return this.#parts.events.publish(vouched, this);
-    this.meter?.produced(vouched);
-    tuples.write(vouched);
-    return true;
+    return route.roles === this.#roles || route.kind === Kind.REPLY ? arrival : withTrueRoles(arrival, this.#roles);
   }
 
   #register(pdu: Register): void {

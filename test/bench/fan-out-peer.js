@@ -1,14 +1,16 @@
-// One end of the fan-out suite. Usage: node fan-out-peer.js esperanto|mqtt publisher|subscribers BROKER SUBSCRIBERS
+// One end of the fan-out suite. Usage: node fan-out-peer.js esperanto|mqtt publisher|subscribers BROKER SUBSCRIBERS [CERTIFICATE]
+import { once } from 'node:events';
 import { createInterface } from 'node:readline';
 import { startMany } from './crowd.js';
 import { Deliveries, fail } from './deliveries.js';
+import { mqttSocket } from './drivers/mqtt-socket.js';
 import { IN_FLIGHT } from './measure.js';
 import { ARGUMENT_BYTES } from './workload.js';
 
 const CONNECTING_AT_ONCE = 50;
 const TOPIC = 'news';
 
-const [system, role, broker, count] = process.argv.slice(2);
+const [system, role, broker, count, certificate] = process.argv.slice(2);
 const payloads = [];
 const payloadOf = (number) => (payloads[number] ??= `${number}`.padStart(ARGUMENT_BYTES, 'x'));
 
@@ -22,10 +24,12 @@ const CLIENTS = {
     };
   },
   async mqtt(name) {
-    const { connectAsync } = await import('mqtt');
+    const { MqttClient } = await import('mqtt');
+    const [host, port] = broker.split(':');
     // The client's own debug logging costs time even when it is off.
-    const client = await connectAsync(`mqtt://${broker}`, { clientId: name, reconnectPeriod: 0, log: () => {} });
-    client.stream.setNoDelay(true);
+    const options = { clientId: name, reconnectPeriod: 0, log: () => {} };
+    const client = new MqttClient(() => mqttSocket({ host, port: Number(port), certificate }), options);
+    await once(client, 'connect');
     return {
       publish: (text) => client.publishAsync(TOPIC, text, { qos: 1 }),
       subscribe(handler) {

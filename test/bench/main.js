@@ -20,6 +20,7 @@ const SUITES = [
   'handover',
   'fan-out',
   'fleet',
+  'stalls',
   'start-up',
   'usage',
   'agent',

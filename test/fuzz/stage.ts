@@ -9,6 +9,7 @@ import { seededRandom } from '../../tools/sim/seeded-random.js';
 import { DatagramNetwork } from '../../tools/sim/virtual/datagrams.js';
 import { Disk } from '../../tools/sim/virtual/disk.js';
 import { SOUND_DRIVE, VirtualProcess } from '../../tools/sim/virtual/process.js';
+import { VirtualEvaluator } from '../../tools/sim/virtual/evaluator.js';
 import { VirtualStore } from '../../tools/sim/virtual/store.js';
 import { StreamNetwork } from '../../tools/sim/virtual/streams.js';
 import { Timeline } from '../../tools/sim/virtual/timeline.js';
@@ -52,6 +53,7 @@ export async function openStage(seed: number, name: string, failed: (error: unkn
     random,
     log: silentLogger,
     store,
+    evaluator: new VirtualEvaluator(north),
     carrier,
     linkCarrier,
   };

@@ -304,7 +304,10 @@ function mayHaveFilledMailbox(history: History, made: Made, domain: string, atMs
   );
   // A take is up to three calls to its space. A copy that is sent again counts beside the stored one for a moment.
   const copiesOf = (other: Made): number => Math.min(2, arrivalsOf(other, domain).length) - Number(other === made);
-  return rivals.reduce((sum, other) => sum + (other.style === 'take' ? 3 : 1) * copiesOf(other), 0) >= limit;
+  // A sender that has nothing there has a quarter more room.
+  const hasOwn = made.style === 'take' || rivals.some((other) => other.from === made.from && copiesOf(other) > 0);
+  const room = hasOwn ? limit : 1.25 * limit;
+  return rivals.reduce((sum, other) => sum + (other.style === 'take' ? 3 : 1) * copiesOf(other), 0) >= room;
 }
 
 /** Whether some host had a reason, at the time, to turn this very tuple down with that code. */

@@ -15,6 +15,7 @@ import { givesBack, resumedStart } from './giving-back.js';
 import { nameOf, show, type History, type Life, type Made, type Outcome } from './history.js';
 import { type Thread, VirtualProgram } from './program.js';
 import { isEvent, levelOf, wants, type CallPlan, type DevicePlan, type SubscriptionPlan } from './schedule.js';
+import { UNINDEXED } from './slow-matching.js';
 import type { Trails } from './trail.js';
 
 interface Question {
@@ -241,7 +242,7 @@ export class Application {
     const filter = `(${colours.map((colour) => `colour == "${colour}"`).join(' || ')}) && size >= ${leastSize}`;
     const handler = this.#handler(label, (made) => wants(plan, made));
     await this.device.subscribe(
-      filter,
+      this.#history.schedule.matching === undefined ? filter : `${filter} && ${UNINDEXED}`,
       ({ attributes: { n, payload } }, call) =>
         handler({ n: Number(n), payload: payload instanceof Uint8Array ? payload : new Uint8Array() }, call),
       { name: isNamed ? label : undefined, concurrency: this.#plan.concurrency },

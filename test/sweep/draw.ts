@@ -14,6 +14,7 @@ import { withCallOptions } from './draw-options.js';
 import { withPoison } from './draw-poison.js';
 import { withGivingBack } from './giving-back.js';
 import { withPurge } from './purges.js';
+import { withSlowMatching } from './slow-matching.js';
 import { DOMAINS, drawLinkFailures, drawTopology, perLink, plainMesh } from './draw-topology.js';
 import {
   LONG_MS,
@@ -93,7 +94,7 @@ export function drawSchedule(seed: number): Schedule {
   const drawn = withRollouts(
     withService(withPrograms(withKeepalives(withBulk(withCallOptions(withFieldTroubles(basis)))))),
   );
-  return withPurge(withGivingBack(withPoison(drawn)));
+  return withPurge(withGivingBack(withPoison(withSlowMatching(drawn))));
 }
 
 /** Swarm testing: each schedule has only some kinds of fault and call, so those few meet each other often. */

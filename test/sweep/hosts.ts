@@ -244,7 +244,7 @@ export class Hosts {
   }
 
   async #startMediator(domain: string): Promise<void> {
-    const { topology, strict, seed } = this.#schedule;
+    const { topology, strict, seed, matching } = this.#schedule;
     const about = strict?.domain === domain ? strict.about : undefined;
     const limits = {
       ...this.#schedule.limits,
@@ -254,7 +254,7 @@ export class Hosts {
     const policy = about === 'policy' ? NOTHING_RESTRICTED : undefined;
     const usage = settleUsage({ usage: seed % ACCOUNTING_EVERY === 0 });
     const ties = topology.find(({ name }) => name === domain);
-    this.mediators.set(domain, await this.fleet.startMediator(domain, { ...ties, limits, policy, usage }));
+    this.mediators.set(domain, await this.fleet.startMediator(domain, { ...ties, limits, policy, usage, matching }));
   }
 
   async #startDevice(plan: DevicePlan, life: Life): Promise<void> {

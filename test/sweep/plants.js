@@ -7,6 +7,26 @@ import { fileURLToPath } from 'node:url';
  * @type {Record<string, Edit | Edit[]>}
  */
 export const PLANTS = {
+  'later events pass one that waits for the evaluator': {
+    file: 'mediator/sessions/held-events.ts',
+    find: "this.#state === 'flowing' && ",
+    put: '',
+  },
+  'an event is published before its costly filters are decided': {
+    file: 'mediator/services/events/event-service.ts',
+    find: 'if (judgement.isOpen) return true;',
+    put: '',
+  },
+  'a catch-up with retained calls ends with its first slice': {
+    file: 'mediator/services/events/retained-catch-up.ts',
+    find: '    }\n    this.#ready.add(topic);',
+    put: '    }',
+  },
+  'one sender fills a mailbox for all': {
+    file: 'mediator/queues/fair-share.ts',
+    find: 'return held < limit + SHARED_RESERVE - load;',
+    put: 'return false;',
+  },
   'a receiver starts a purged call that comes from elsewhere': {
     file: 'device/core/inbox.ts',
     find: 'this.intake.order.isPurged(delivery.tuple)',
@@ -419,8 +439,8 @@ export const PLANTS = {
     put: 'for (const { address } of purges) tuples.purges.inForce.delete(address); return sumOf(tallies);',
   },
   'purge: successors wait for the purged calls': {
-    file: 'mediator/queues/lane.ts',
-    find: '      this.#mailbox.skip(entry);\n',
+    file: 'mediator/queues/purges.ts',
+    find: '      mailbox.skip(entry);\n',
     put: '',
   },
   'deaths: they are not kept': {

@@ -146,6 +146,7 @@ export interface Schedule {
   readonly detoursMs: Readonly<Record<string, number>>;
   readonly limits: Partial<MediatorLimits>;
   readonly strict?: Strictness;
+  readonly matching?: { readonly sliceNs: number; readonly jobMs: number };
   /** How much longer than usual the mediators' commits take, until a disk fault of their own. */
   readonly commitLagMs: number;
   /** Two devices and their one or two mediators, which only the faults of links touch. They must reach each other over any path. */

@@ -9,6 +9,7 @@ import { leanProtobuf } from './lean-protobuf.js';
 const FOLDER = 'dist/bundle';
 /** Threads and processes, which the code that starts them looks for beside itself. */
 const PROGRAMS = [
+  'dist/mediator/host/evaluator-worker.js',
   'dist/mediator/store/sqlite-worker.js',
   'dist/tools/sim/live/mediator-child.js',
   'dist/tools/sim/live/devices-child.js',

@@ -108,7 +108,7 @@ export class Purger {
       const lanes = mailboxes.flatMap((one) =>
         peer === undefined ? [...(one?.lanes.values() ?? [])] : (one?.lanesOf(peer) ?? []),
       );
-      for (const lane of lanes) tallies.push(await lane.purge());
+      for (const lane of lanes) tallies.push(await this.#parts.tuples.purges.empty(lane));
     }
     if (purges.length > 0 && !(await new Promise((resolve) => deadLetters.whenSaved(resolve))))
       throw new EsperantoError('resource_exhausted', `The disk of ${this.#context.domain} is full. Free some space.`);

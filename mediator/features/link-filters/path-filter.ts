@@ -3,7 +3,9 @@ import type { Filter } from '../../../shared/match/language/filter.js';
 import { isGraded } from '../../../shared/match/language/graded.js';
 import type { Tuple } from '../../../shared/protocol/tuple.js';
 import type { Narrowing } from '../../contracts.js';
-import { attributesOf, filterOf } from '../../services/events/subscribers.js';
+import { filterOf } from '../../services/events/subscribers.js';
+import { attributesIn, SLICE_NS } from '../../services/matching/evaluator.js';
+import { Outline } from '../../services/matching/outline.js';
 
 /** Link filters that an event must satisfy all of, such as those in one direction of a path. */
 export class PathFilter implements Narrowing {
@@ -31,7 +33,9 @@ export class PathFilter implements Narrowing {
 
   passes(event: Tuple): boolean {
     if (this.#latest?.event !== event) {
-      const attributes = attributesOf(event);
+      const outline = new Outline(event.body, SLICE_NS / 2, 0);
+      const isEnough = this.#filters?.every(({ names }) => outline.isWholeIn(names)) ?? true;
+      const attributes = isEnough ? (outline.attributes ?? {}) : attributesIn(event.body);
       this.#latest = { event, passes: this.#filters?.every((filter) => filter.test(attributes)) ?? false };
     }
     return this.#latest.passes;

@@ -1,7 +1,6 @@
 import { create } from '@bufbuild/protobuf';
 import { MalformedError } from '../../../shared/base/bytes.js';
 import { MultiMap } from '../../../shared/base/collections.js';
-import { dispatcherAddress } from '../../../shared/protocol/address.js';
 import { hashSecrets } from '../../../shared/protocol/event-header.js';
 import { Kind, Outcome, PositionSchema, type Subscription } from '../../../shared/protocol/gen/pdu_pb.js';
 import { type Arrival, KEPT_BACK, type Remark, type Upstream } from '../../../shared/protocol/hop.js';
@@ -14,7 +13,6 @@ import {
   NO_BYTES,
   readNote,
   replyFields,
-  subscriptionNote,
   Tuple,
   writersNote,
 } from '../../../shared/protocol/tuple.js';
@@ -25,10 +23,13 @@ import type { Directory } from '../../routing/directory.js';
 import { misspelt } from '../../routing/misspellings.js';
 import type { Neighbours } from '../../routing/neighbours.js';
 import type { Routes } from '../../routing/routes.js';
+import type { Evaluator } from '../matching/evaluator.js';
+import type { Judgement } from '../matching/judgement.js';
 import { copiesForServices, type ServiceMatches } from '../replicas/event-shares.js';
 import { poolOf, type Roster } from '../replicas/roster.js';
 import { Causality } from './causality.js';
 import { Quenchers } from './quenchers.js';
+import { RetainedCatchUp } from './retained-catch-up.js';
 import { RetainedEvents } from './retained.js';
 import { Subscribers } from './subscribers.js';
 
@@ -38,6 +39,7 @@ type Publisher = ControlSink & { readonly meter: Meter | undefined };
 
 interface EventServiceParts {
   readonly directory: Directory;
+  readonly evaluator: Evaluator;
   readonly neighbours: Neighbours;
   readonly roster: Roster;
   readonly routes: Pick<Routes, 'hostOf' | 'mayNameOthers'>;
@@ -54,12 +56,13 @@ export class EventService {
   readonly quenchers: Quenchers;
   readonly #context: Context;
   readonly #parts: EventServiceParts;
+  readonly #catchUp: RetainedCatchUp;
   /** By level, the first event on each connection that its publisher had not sent before. Nor had it any after that. */
   readonly #firstNew = new WeakMap<Publisher, { readonly stream: string; readonly seq: number }[]>();
   /** The count of each publisher's latest event of each level, until it has been told. */
   readonly #untold = new Map<Publisher, Map<number, number>>();
   readonly #byPool = new MultiMap<string, Subscription>();
-  /** A subscription that was in the store has had its retained events. */
+  /** A subscription that was in the store has had its retained events, or its catch-up is there too. */
   #isRestored = false;
 
   constructor(context: Context, parts: EventServiceParts) {
@@ -68,6 +71,7 @@ export class EventService {
     this.#parts = parts;
     this.causality = new Causality(context, neighbours);
     this.retained = new RetainedEvents(context, neighbours);
+    this.#catchUp = new RetainedCatchUp(context, { ...parts, causality: this.causality, retained: this.retained });
     this.quenchers = new Quenchers(context.clock, this.subscribers);
     directory.listen({
       located: (device, now) => this.#narrowInterest(device, now?.host),
@@ -83,13 +87,21 @@ export class EventService {
   /** After the directory and the mailboxes. */
   async restore(): Promise<void> {
     await this.retained.restore();
+    await this.#catchUp.restore((device, subscription) =>
+      subscription.service === ''
+        ? this.#parts.directory.subscriptionsOf(device).some(({ id }) => id === subscription.id)
+        : this.#byPool.get(poolOf(subscription)).size > 0,
+    );
     this.#isRestored = true;
     if ([...this.#parts.directory.all()].some(({ online, host }) => online && host === this.#context.domain))
       this.causality.awaitResending();
   }
 
-  /** Returns false if there was no room for the event, which may then be sent again. */
-  publish(arrival: Arrival, publisher: Publisher): boolean {
+  /**
+   * Returns false if there was no room for the event, which may then be sent again. Nothing is done if the judgement is
+   * left open.
+   */
+  publish(arrival: Arrival, publisher: Publisher, judgement: Judgement): boolean {
     const { counts, journal } = this.#context;
     const { tuple: written } = arrival;
     if (written.event.retainedId !== '') throw new MalformedError('a device passes an event off as a retained one');
@@ -102,7 +114,8 @@ export class EventService {
     const services: ServiceMatches = new Map();
     const audience = written.event.clears
       ? new Map<string, Uint8Array>()
-      : this.subscribers.match(written, keys, written.event.resent ? writtenAtMs : Infinity, services);
+      : this.subscribers.match(written, keys, written.event.resent ? writtenAtMs : Infinity, services, judgement);
+    if (judgement.isOpen) return true;
     const absence = audience.size === 0 ? this.#absenceOfMembers(written) : undefined;
     if (absence !== undefined) {
       tuples.refuse(written, arrival, absence, Outcome.REFUSED);
@@ -183,25 +196,18 @@ export class EventService {
   close(): void {
     this.causality.close();
     this.retained.close();
+    this.#catchUp.close();
   }
 
   #subscribed(device: string, subscription: Subscription): void {
     if (subscription.withheld || subscription.member !== undefined) return;
     this.subscribers.add(device, subscription, this.#context.clock.now());
     this.quenchers.subscriptionChanged(device, subscription, 1);
-    const { service } = subscription;
-    const id = service === '' ? subscription.id : poolOf(subscription);
-    if (service !== '') this.#byPool.add(id, subscription);
+    const pool = subscription.service === '' ? undefined : poolOf(subscription);
+    if (pool !== undefined) this.#byPool.add(pool, subscription);
     // A service has had its retained events when its first member came.
-    if (!this.#isRestored || (service !== '' && this.#byPool.get(id).size > 1)) return;
-    const mailbox = service === '' ? device : dispatcherAddress(service, this.#parts.routes.hostOf(device));
-    for (const { tuple, expiresAtMs, degree } of this.retained.copiesFor(subscription)) {
-      this.#parts.tuples.deposit(mailbox, tuple, expiresAtMs, subscriptionNote(id, degree), NOBODY);
-      // Nobody would send it again, so it goes into the commit that has the subscription.
-      const lane = this.#parts.tuples.lane(mailbox, tuple.route.laneKey);
-      const entry = tuple.route.interface === '' ? undefined : lane.entries.of(tuple);
-      if (entry !== undefined) lane.store(entry);
-    }
+    if (this.#isRestored && (pool === undefined || this.#byPool.get(pool).size === 1))
+      this.#catchUp.add(device, subscription);
   }
 
   /** Why a call that waits for a group's members is refused, if there are none. A retained one is for those to come. */
@@ -223,7 +229,9 @@ export class EventService {
 
   #unsubscribed(device: string, subscription: Subscription): void {
     this.subscribers.delete(subscription);
-    if (subscription.service !== '') this.#byPool.delete(poolOf(subscription), subscription);
+    const pool = subscription.service === '' ? undefined : poolOf(subscription);
+    if (pool !== undefined) this.#byPool.delete(pool, subscription);
+    if (pool === undefined || this.#byPool.get(pool).size === 0) this.#catchUp.delete(device, subscription);
     this.quenchers.subscriptionChanged(device, subscription, -1);
   }
 

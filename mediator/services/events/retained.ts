@@ -1,21 +1,15 @@
 import { create, fromBinary, toBinary } from '@bufbuild/protobuf';
 import { Deadlines, type Scheduled } from '../../../shared/base/clock.js';
 import { DAY_MS } from '../../../shared/base/duration.js';
-import { keysAgree, sha256 } from '../../../shared/protocol/event-header.js';
-import {
-  type Keys,
-  Kind,
-  type Retention,
-  RetentionSchema,
-  type Subscription,
-} from '../../../shared/protocol/gen/pdu_pb.js';
+import { sha256 } from '../../../shared/protocol/event-header.js';
+import { type Keys, Kind, type Retention, RetentionSchema } from '../../../shared/protocol/gen/pdu_pb.js';
 import { RetainedRecordSchema } from '../../../shared/protocol/gen/records_pb.js';
 import type { Remark } from '../../../shared/protocol/hop.js';
 import { retentionScopeOf, topicsOf } from '../../../shared/protocol/topics.js';
 import { NO_BYTES, publicId, Route, Tuple, writerOf } from '../../../shared/protocol/tuple.js';
+import { FairShare } from '../../queues/fair-share.js';
 import type { Needs } from '../../store/journal.js';
 import { type Neighbours, trailOf } from '../../routing/neighbours.js';
-import { attributesOf, filterOf } from './subscribers.js';
 
 type Context = Needs<'domain' | 'clock' | 'limits' | 'observer' | 'journal'>;
 
@@ -23,7 +17,7 @@ const TABLES = { events: 'retained', calls: 'retained-calls' } as const;
 /** Ages err by the delay of a link, so events that are closer than this are left to their versions. */
 const CLEARLY_OLDER_MS = 1_000;
 
-interface Held {
+export interface Held {
   readonly tuple: Tuple;
   readonly keys: Keys | undefined;
   /**
@@ -44,6 +38,8 @@ interface Latest extends Scheduled {
   readonly holder: string | undefined;
 }
 
+const NONE_HELD: ReadonlyMap<Held, Latest> = new Map();
+
 type Identity = Pick<Retention, 'stream' | 'seq' | 'stamp'>;
 
 /** Retained events, notifications and group calls, which reach the subscriptions that are made after them. */
@@ -52,7 +48,10 @@ export class RetainedEvents {
   readonly #neighbours: Neighbours;
   /** By `placeOf`. */
   readonly #latest = new Map<string, Latest>();
+  /** Those that are held here and have not ended, oldest first. */
+  readonly #byTopic = new Map<string, Map<Held, Latest>>();
   readonly #leases: Deadlines<Latest>;
+  readonly #publishers = new FairShare();
   #heldCount = 0;
   #heldBytes = 0;
 
@@ -64,6 +63,12 @@ export class RetainedEvents {
 
   get size(): number {
     return this.#heldCount;
+  }
+
+  /** 1 at the limit. */
+  get #load(): number {
+    const { retainedEvents, retainedBytes } = this.#context.limits;
+    return Math.max(this.#heldCount / retainedEvents, this.#heldBytes / retainedBytes);
   }
 
   async restore(): Promise<void> {
@@ -82,9 +87,9 @@ export class RetainedEvents {
     const before = this.#latest.get(placeOf({ scope: retentionScopeOf(route), key: retain }));
     const replacedBytes = before?.retention.ended === false ? before.held?.tuple.bytes.length : undefined;
     const isEnding = clears || isWithdrawn;
-    const isFull =
-      this.#heldBytes - (replacedBytes ?? 0) >= limits.retainedBytes ||
-      (replacedBytes === undefined && !isEnding && this.#heldCount >= limits.retainedEvents);
+    const countLoad = replacedBytes === undefined && !isEnding ? this.#heldCount / limits.retainedEvents : 0;
+    const load = Math.max(countLoad, (this.#heldBytes - (replacedBytes ?? 0)) / limits.retainedBytes);
+    const isFull = !this.#publishers.admits(route.from, load);
     // Ending one is how room is made.
     if (!isFull || (isEnding && before?.retention.ended === false)) return journal.lackOfRoom;
     const remedy = 'Use fewer keys or shorter leases, or raise its limits.retainedEvents or limits.retainedBytes.';
@@ -121,7 +126,9 @@ export class RetainedEvents {
     else {
       const held = { tuple: tuple.detach(), keys, outranked: isDoubted ? new Set<string>() : undefined };
       const lasts = scope !== '' && published.defaultLease;
+      const loadBefore = this.#load;
       this.#endIfWithdrawn(this.#hold({ ...retention, version, lasts }, expiresAtMs, held));
+      if (this.#load > loadBefore) this.#publishers.took(route.from, this.#load - loadBefore, this.#load);
     }
     return tuple;
   }
@@ -146,25 +153,23 @@ export class RetainedEvents {
     if (withdrawal !== undefined) this.#tell(domain, withdrawal, domain);
   }
 
-  /** The events held here that a new subscription gets, each as a tuple of its own so that it is no duplicate. */
-  *copiesFor(subscription: Subscription): Generator<{ tuple: Tuple; expiresAtMs: number; degree: number }> {
+  heldFor(topic: string): ReadonlyMap<Held, unknown> {
+    return this.#byTopic.get(topic) ?? NONE_HELD;
+  }
+
+  /** The event for a new subscription, as a tuple of its own so that it is no duplicate. Undefined if it has gone. */
+  copyOf(held: Held, topic: string, name: string): { tuple: Tuple; expiresAtMs: number } | undefined {
     const { clock, limits } = this.#context;
-    const filter = this.#heldCount === 0 ? undefined : filterOf(subscription);
-    if (filter === undefined) return;
-    for (const { held, retention, dueAtMs, writtenAtMs } of this.#latest.values()) {
-      if (held === undefined || retention.ended || !topicsOf(held.tuple.route).includes(subscription.topic)) continue;
-      const { tuple, keys } = held;
-      const degree = keysAgree(keys, subscription.keys) ? filter.degreeOf(attributesOf(tuple)) : 0;
-      if (degree === 0) continue;
-      const digest = sha256(Buffer.from(`${tuple.id} ${subscription.id} ${clock.now()}`));
-      const stream = Buffer.from(digest).toString('base64url', 0, 12);
-      const route = new Route({ ...tuple.route, kind: Kind.EVENT, stream, replace: '' });
-      const event = { ...tuple.event, past: [], retainedId: publicId(tuple) };
-      // Its age follows from its lease, which therefore counts from when it was written.
-      const leaseMs = retention.lasts ? Math.ceil(clock.now() + limits.leaseMs - writtenAtMs) : tuple.leaseMs;
-      const expiresAtMs = retention.lasts ? writtenAtMs + leaseMs : dueAtMs;
-      yield { tuple: tuple.with({ route, event, leaseMs }), expiresAtMs, degree };
-    }
+    const latest = this.#byTopic.get(topic)?.get(held);
+    if (latest === undefined) return undefined;
+    const [{ tuple }, { retention, dueAtMs, writtenAtMs }] = [held, latest];
+    const stream = Buffer.from(sha256(Buffer.from(`${tuple.id} ${name}`))).toString('base64url', 0, 12);
+    const route = new Route({ ...tuple.route, kind: Kind.EVENT, stream, replace: '' });
+    const event = { ...tuple.event, past: [], retainedId: publicId(tuple) };
+    // Its age follows from its lease, which therefore counts from when it was written.
+    const leaseMs = retention.lasts ? Math.ceil(clock.now() + limits.leaseMs - writtenAtMs) : tuple.leaseMs;
+    const expiresAtMs = retention.lasts ? writtenAtMs + leaseMs : dueAtMs;
+    return { tuple: tuple.with({ route, event, leaseMs }), expiresAtMs };
   }
 
   close(): void {
@@ -244,12 +249,18 @@ export class RetainedEvents {
     if (latest.held !== undefined) this.#context.journal.record(...rowOf(latest.retention), () => undefined);
   }
 
-  #count({ held, retention }: Latest, sign: 1 | -1): void {
+  #count(latest: Latest, sign: 1 | -1): void {
+    const { held, retention } = latest;
     if (held === undefined) return;
     const { route, bytes } = held.tuple;
     this.#heldBytes += sign * bytes.length;
     if (retention.ended) return;
     this.#heldCount += sign;
+    for (const topic of topicsOf(route)) {
+      const others = this.#byTopic.get(topic) ?? new Map<Held, Latest>();
+      if (sign > 0) this.#byTopic.set(topic, others.set(held, latest));
+      else if (others.delete(held) && others.size === 0) this.#byTopic.delete(topic);
+    }
     this.#context.observer.stored(route.from, 'producer', sign, sign * bytes.length);
   }
 }

@@ -1,16 +1,15 @@
-import { type Filter, parseFilter } from '../../../shared/match/language/filter.js';
+import { type Filter, parseFilter, writeWithThreshold } from '../../../shared/match/language/filter.js';
 import { FilterIndex } from '../../../shared/match/tree/filter-index.js';
-import { MalformedError } from '../../../shared/base/bytes.js';
-import { EsperantoError } from '../../../shared/base/errors.js';
 import type { Keys, Subscription } from '../../../shared/protocol/gen/pdu_pb.js';
 import { keysAgree } from '../../../shared/protocol/event-header.js';
 import { DOUBTFUL, mergeNotes, subscriptionNote, type Tuple } from '../../../shared/protocol/tuple.js';
 import { topicsOf } from '../../../shared/protocol/topics.js';
-import { type Params, readTypedParams } from '../../../shared/protocol/values/params.js';
+import { unlessRefused } from '../matching/evaluator.js';
+import type { Filtered, Judgement } from '../matching/judgement.js';
 import type { MatchedPools, ServiceMatches } from '../replicas/event-shares.js';
 import { poolOf } from '../replicas/roster.js';
 
-interface Subscriber {
+interface Subscriber extends Filtered {
   readonly device: string;
   readonly id: string;
   /** For a match of degree 1. */
@@ -48,7 +47,8 @@ export class Subscribers {
   add(device: string, subscription: Subscription, sinceMs: number): void {
     const { id, filter, threshold, keys, service } = subscription;
     const pool = service === '' ? '' : poolOf(subscription);
-    const subscriber = { device, id, note: subscriptionNote(id), keys, sinceMs, service, pool };
+    const written = writeWithThreshold({ text: filter, threshold });
+    const subscriber = { written, device, id, note: subscriptionNote(id), keys, sinceMs, service, pool };
     const topic = this.#topics.get(subscription.topic) ?? { unfiltered: new Set<Subscriber>(), filtered: undefined };
     this.#topics.set(subscription.topic, topic);
     this.#bySubscription.set(subscription, subscriber);
@@ -66,13 +66,15 @@ export class Subscribers {
 
   /**
    * The devices that get the event, each with a note of the subscriptions that it matched. Those made after
-   * `firstSentAtMs` missed an earlier copy. Those of services are added to `services` instead.
+   * `firstSentAtMs` missed an earlier copy. Those of services are added to `services` instead. Neither is complete
+   * if the judgement is left open.
    */
   match(
     tuple: Tuple,
     keys: Keys | undefined,
     firstSentAtMs: number,
     services: ServiceMatches,
+    judgement: Judgement,
   ): Map<string, Uint8Array> {
     const audience = new Map<string, Uint8Array>();
     const include = (subscribers: Iterable<Subscriber>, degrees?: ReadonlyMap<Subscriber, number>): void => {
@@ -93,11 +95,10 @@ export class Subscribers {
         );
       }
     };
-    let attributes: Params | undefined;
     for (const name of topicsOf(tuple.route)) {
       const topic = this.#topics.get(name);
       include(topic?.unfiltered ?? []);
-      const matches = topic?.filtered?.search((attributes ??= attributesOf(tuple)));
+      const matches = topic?.filtered?.size ? judgement.search(topic.filtered) : undefined;
       if (matches !== undefined) include(matches.found, matches.degrees);
     }
     return audience;
@@ -107,18 +108,4 @@ export class Subscribers {
 /** Undefined for a filter that only a newer mediator understands, which matches nothing here. */
 export function filterOf({ filter, threshold }: { filter: string; threshold?: number }): Filter | undefined {
   return unlessRefused(() => parseFilter(filter || 'true', threshold));
-}
-
-/** A body that does not parse has no attributes. */
-export function attributesOf({ body }: Tuple): Params {
-  return unlessRefused(() => readTypedParams(body)) ?? {};
-}
-
-function unlessRefused<Result>(work: () => Result): Result | undefined {
-  try {
-    return work();
-  } catch (error) {
-    if (error instanceof EsperantoError || error instanceof MalformedError) return undefined;
-    throw error;
-  }
 }

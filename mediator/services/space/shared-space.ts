@@ -8,11 +8,13 @@ import { type Arrival, Hop, type Remark, type Sink } from '../../../shared/proto
 import { type Delivery, Intake } from '../../../shared/protocol/intake.js';
 import { encodeTuple, type Failure, NO_BYTES, replyFields, type Tuple } from '../../../shared/protocol/tuple.js';
 import type { Needs } from '../../store/journal.js';
+import { FairShare } from '../../queues/fair-share.js';
 import type { Entry } from '../../queues/lane.js';
 import type { TupleManager } from '../../queues/tuple-manager.js';
 import type { Directory } from '../../routing/directory.js';
 import { LocalPipe } from '../local-pipe.js';
-import { candidateOf } from './space-contents.js';
+import type { Evaluator } from '../matching/evaluator.js';
+import { Readings } from './readings.js';
 import { type Processes, SpaceRequests } from './space-requests.js';
 
 type Context = Needs<'domain' | 'clock' | 'limits' | 'counts' | 'observer' | 'journal' | 'deadLetters'>;
@@ -30,6 +32,7 @@ interface Answer {
 interface SpaceParts {
   readonly devices: Processes;
   readonly directory: Directory;
+  readonly evaluator: Evaluator;
   readonly tuples: TupleManager;
 }
 
@@ -44,15 +47,18 @@ export class SharedSpace {
   readonly #context: Context;
   readonly #hop: Hop<Answer>;
   readonly #intake: Intake;
+  readonly #readings: Readings;
   readonly #requests: SpaceRequests;
+  readonly #writers = new FairShare();
   readonly #turnedDown: Answer[] = [];
   readonly #retryAlarm: Alarm;
 
-  constructor(context: Context, { devices, directory, tuples }: SpaceParts) {
+  constructor(context: Context, { devices, directory, evaluator, tuples }: SpaceParts) {
     const { clock, journal, limits } = context;
     const [toSpace, pipe] = LocalPipe.pair(clock);
     this.address = `space:${context.domain}`;
     this.#context = context;
+    this.#readings = new Readings(evaluator);
     this.#retryAlarm = new Alarm(clock, () => this.#turnedDown.splice(0).forEach((answer) => this.#send(answer)));
     this.sink = LocalPipe.sinkOf(
       toSpace,
@@ -61,7 +67,8 @@ export class SharedSpace {
       (answer) => tuples.write(answer),
     );
     this.#hop = new Hop(pipe, clock, {
-      arrived: (arrival) => this.#arrived(arrival),
+      // Its sender's later tuples name one that takes long to read, so they wait for it.
+      arrived: (arrival) => this.#readings.whenRead(arrival.tuple, () => this.#arrived(arrival)),
       receipt: (answer, outcome) => this.#receipt(answer, outcome),
       control: () => {},
       closed: () => {},
@@ -73,7 +80,7 @@ export class SharedSpace {
       wanted: (name) => this.#hop.reopen(name),
       durable: { journal, table: STREAMS_TABLE },
     });
-    this.#requests = new SpaceRequests(context, this.#intake, devices, (delivery, body, failure) =>
+    this.#requests = new SpaceRequests(context, this.#intake, devices, this.#readings, (delivery, body, failure) =>
       this.#respond(delivery, body, failure),
     );
     directory.listen({
@@ -118,20 +125,27 @@ export class SharedSpace {
     arrival.answer(refusal === lackOfRoom ? Outcome.FULL : Outcome.REFUSED, refusal);
   }
 
-  #lackOfRoom({ route }: Tuple): Remark | undefined {
-    if (this.#requests.contents.offersSlot(route.slot)) return undefined;
+  /** 1 at the limit. What is taken has room of its own, so that a take makes room at once. */
+  get #load(): number {
     const { present, taken } = this.#requests.contents;
-    // What is taken has room of its own, so that a take makes room at once.
-    const [count, bytes] = [Math.max(present.count, taken.count), Math.max(present.bytes, taken.bytes)];
     const { spaceTuples, spaceBytes } = this.#context.limits;
-    if (count < spaceTuples && bytes < spaceBytes) return undefined;
+    return Math.max(
+      Math.max(present.count, taken.count) / spaceTuples,
+      Math.max(present.bytes, taken.bytes) / spaceBytes,
+    );
+  }
+
+  #lackOfRoom({ route }: Tuple): Remark | undefined {
+    const { contents } = this.#requests;
+    if (contents.offersSlot(route.slot) || this.#writers.admits(route.from, this.#load)) return undefined;
+    const count = Math.max(contents.present.count, contents.taken.count);
     const remedy = "Take some out, or raise its mediator's limits.spaceTuples or limits.spaceBytes.";
     return { code: 'resource_exhausted', message: `${this.address} is full, with ${count} tuples. ${remedy}` };
   }
 
   #flawOf(tuple: Tuple): Remark | undefined {
     try {
-      candidateOf(tuple);
+      this.#readings.candidateOf(tuple);
       return undefined;
     } catch (error) {
       if (!(error instanceof MalformedError)) throw error;
@@ -142,7 +156,9 @@ export class SharedSpace {
   #admit(delivery: Delivery): void {
     const { tuple, expiresAtMs, isVoid, note } = delivery;
     if (!isVoid && tuple.route.kind === Kind.REQUEST) return this.#requests.perform(delivery);
+    const loadBefore = this.#load;
     if (!isVoid) this.#requests.contents.add(tuple, expiresAtMs, note.ageUnknown);
+    if (this.#load > loadBefore) this.#writers.took(tuple.route.from, this.#load - loadBefore, this.#load);
     this.#intake.consume(delivery);
   }
 

@@ -5,10 +5,11 @@ import { SpaceAnswerSchema } from '../../../shared/protocol/gen/pdu_pb.js';
 import { SpaceRecordSchema } from '../../../shared/protocol/gen/records_pb.js';
 import { compareVersions, type Version, versionOf } from '../../../shared/protocol/replacing.js';
 import { type Entry, PostingList, TupleIndex } from '../../../shared/protocol/templates/indexes.js';
-import { Candidate, matches, type Pattern } from '../../../shared/protocol/templates/template.js';
+import { type Candidate, matches, type Pattern } from '../../../shared/protocol/templates/template.js';
 import { publicId, Tuple } from '../../../shared/protocol/tuple.js';
 import type { Death } from '../../contracts.js';
 import type { Needs } from '../../store/journal.js';
+import type { Readings } from './readings.js';
 
 type Context = Needs<'clock' | 'limits' | 'counts' | 'observer' | 'journal' | 'deadLetters'>;
 
@@ -58,16 +59,13 @@ export interface Item extends Scheduled {
 
 const NO_CLAIMS: readonly Claim[] = [];
 
-export function candidateOf({ route, body }: Tuple): Candidate {
-  return new Candidate(route.to, route.from, body);
-}
-
 /** The tuples of a shared space and the claims on them: indexed in memory, and each change in the journal. */
 export class SpaceContents {
   /** Of the tuples that are not taken, and of those that are. */
   readonly present = { count: 0, bytes: 0 };
   readonly taken = { count: 0, bytes: 0 };
   readonly #context: Context;
+  readonly #readings: Readings;
   readonly #onOffer: (item: Item) => void;
   readonly #offered = new TupleIndex<Item>();
   readonly #written = new PostingList<Item>();
@@ -79,8 +77,9 @@ export class SpaceContents {
   #lastKey = 0;
 
   /** `onOffer` is told of each tuple that becomes available. */
-  constructor(context: Context, onOffer: (item: Item) => void) {
+  constructor(context: Context, readings: Readings, onOffer: (item: Item) => void) {
     this.#context = context;
+    this.#readings = readings;
     this.#onOffer = onOffer;
     this.#deadlines = new Deadlines(context.clock, (item) => this.#lapse(item));
   }
@@ -110,7 +109,7 @@ export class SpaceContents {
     if (order === 'older') return void this.#context.counts.replaced++;
     // One that is claimed has started, and is replaced only if it is put back.
     if (known !== undefined && order === 'newer' && known.claim === undefined) this.#replace(known);
-    const item = this.#create(`${++this.#lastKey}`.padStart(KEY_DIGITS, '0'), tuple.detach(), expiresAtMs);
+    const item = this.#create(`${++this.#lastKey}`.padStart(KEY_DIGITS, '0'), tuple, expiresAtMs);
     this.#persist(item);
     this.#offer(item);
   }
@@ -194,8 +193,8 @@ export class SpaceContents {
     this.#deadlines.clear();
   }
 
-  #create(key: string, tuple: Tuple, expiresAtMs: number): Item {
-    const candidate = candidateOf(tuple);
+  #create(key: string, written: Tuple, expiresAtMs: number): Item {
+    const [candidate, tuple] = [this.#readings.candidateOf(written), written.detach()];
     const item: Item = {
       key,
       place: { order: Number(key), content: undefined, lists: [] },

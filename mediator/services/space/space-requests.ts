@@ -5,10 +5,11 @@ import { messageOf } from '../../../shared/base/errors.js';
 import { SpaceAnswerSchema, type SpaceRequest, SpaceRequestSchema } from '../../../shared/protocol/gen/pdu_pb.js';
 import type { Delivery, Intake } from '../../../shared/protocol/intake.js';
 import { PatternIndex } from '../../../shared/protocol/templates/indexes.js';
-import { decodePattern, type Pattern } from '../../../shared/protocol/templates/template.js';
+import type { Pattern } from '../../../shared/protocol/templates/template.js';
 import { type Failure, NO_BYTES, publicId } from '../../../shared/protocol/tuple.js';
 import type { Needs } from '../../store/journal.js';
 import type { DeviceManager, Liveness } from '../../routing/device-manager.js';
+import type { Readings } from './readings.js';
 import { type Claim, type Item, scanPage, SpaceContents } from './space-contents.js';
 
 type Context = Needs<'clock' | 'limits' | 'counts' | 'observer' | 'journal' | 'deadLetters'>;
@@ -33,17 +34,19 @@ export class SpaceRequests {
   readonly #context: Context;
   readonly #intake: Intake;
   readonly #processes: Processes;
+  readonly #readings: Readings;
   readonly #respond: Respond;
   readonly #searches = new PatternIndex<Search>();
   readonly #searchesBy = new MultiMap<string, Search>();
   readonly #patience: Deadlines<Search>;
 
-  constructor(context: Context, intake: Intake, processes: Processes, respond: Respond) {
+  constructor(context: Context, intake: Intake, processes: Processes, readings: Readings, respond: Respond) {
+    this.#readings = readings;
     this.#context = context;
     this.#intake = intake;
     this.#processes = processes;
     this.#respond = respond;
-    this.contents = new SpaceContents(context, (item) => this.#offer(item));
+    this.contents = new SpaceContents(context, readings, (item) => this.#offer(item));
     this.#patience = new Deadlines(context.clock, ({ delivery }) => respond(delivery, NO_BYTES));
   }
 
@@ -54,7 +57,8 @@ export class SpaceRequests {
     let pattern: Pattern | undefined;
     try {
       request = fromBinary(SpaceRequestSchema, body);
-      if ((isSearch || route.method === '$scan') && request.ticket === '') pattern = decodePattern(request.pattern);
+      if ((isSearch || route.method === '$scan') && request.ticket === '')
+        pattern = this.#readings.patternOf(delivery.tuple, request.pattern);
     } catch (error) {
       return this.#fail(
         delivery,

@@ -74,7 +74,7 @@ export function checkThreshold(value: unknown = 0): number {
 }
 
 /** A filter and its threshold as one text, which is how `message Interest` of idl/pdu.proto carries them. */
-export function writeWithThreshold({ text, threshold }: Filter): string {
+export function writeWithThreshold({ text, threshold }: Pick<Filter, 'text' | 'threshold'>): string {
   return threshold > 0 ? `@${threshold} ${text}` : text;
 }
 

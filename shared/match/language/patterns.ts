@@ -131,12 +131,23 @@ function needsEngine(test: TextTest, pattern: string): boolean {
   return test === 'regex' || (test === 'wildcard' && (/[?[\\]/.test(pattern) || !pattern.isWellFormed()));
 }
 
-/** About how much memory the compiled patterns of a checked text test take. */
-export function engineBytesOf({ test, patterns }: TextPredicate): number {
+function engineWeightsOf({ test, patterns }: TextPredicate): number[] {
   return patterns
     .filter((pattern) => needsEngine(test, pattern))
-    .map((pattern) => weightOf(test === 'regex' ? pattern : globToRegex(pattern, 0)))
-    .reduce((sum, weight) => sum + ENGINE_BYTES.bare + ENGINE_BYTES.perWeight * weight, 0);
+    .map((pattern) => weightOf(test === 'regex' ? pattern : globToRegex(pattern, 0)));
+}
+
+/** Of those patterns of a checked text test that need the engine. */
+export function weightOfPatterns(predicate: TextPredicate): number {
+  return engineWeightsOf(predicate).reduce((sum, weight) => sum + weight, 0);
+}
+
+/** About how much memory the compiled patterns of a checked text test take. */
+export function engineBytesOf(predicate: TextPredicate): number {
+  return engineWeightsOf(predicate).reduce(
+    (sum, weight) => sum + ENGINE_BYTES.bare + ENGINE_BYTES.perWeight * weight,
+    0,
+  );
 }
 
 /** Compiles the patterns of one filter, and refuses them once they weigh too much together. */

@@ -1,4 +1,5 @@
 import type { Attributes } from '../language/attributes.js';
+import type { Cost } from '../language/cost.js';
 import { ABSENT, INSIDE, INSIDE_OR_NAN, LOOSE_HIGH, LOOSE_LOW } from './conditions.js';
 import { ShardedMap } from './sharded-map.js';
 
@@ -53,10 +54,21 @@ export interface Check {
   readonly loose: number;
 }
 
+/** What is left to do for a filter whose checks hold, and do not settle it. */
+export interface Residue extends Cost {
+  /** 0 for no match. */
+  readonly degreeOf: (event: Attributes) => number;
+}
+
+/** Decides whether and when a residue is worked out. */
+export interface Judge<Id> {
+  degreeOf(id: Id, residue: Residue, event: Attributes): number;
+}
+
 export interface Subscription<Id> {
   readonly id: Id;
-  /** 0 for no match. Kept only when some clause is not exact. */
-  readonly degreeOf: ((event: Attributes) => number) | undefined;
+  /** Kept only when some clause is not exact. */
+  readonly residue: Residue | undefined;
   /** Orders equal degrees. */
   readonly place: number;
   /** The node of each clause. Most filters have one, and an array would double their size. */
@@ -99,6 +111,7 @@ export interface Search<Id> extends Matches<Id> {
   readonly event: Attributes;
   readonly reading: Reading;
   readonly serial: number;
+  readonly judge: Judge<Id>;
 }
 
 /** Up to this many partitions are tried in turn. More are looked up by dimension. */
@@ -227,7 +240,7 @@ export class Node<Id> {
 
   /** Adds the matches among its own rows. */
   scan(search: Search<Id>): void {
-    const { event, reading, serial, found } = search;
+    const { event, reading, serial, found, judge } = search;
     const packed = this.#packed;
     for (let start = 0, row = 0; start < packed.length; row++) {
       const header = packed[start] ?? 0;
@@ -238,7 +251,7 @@ export class Node<Id> {
       const owner = at < start ? undefined : this.#owners[row];
       if (!owner || owner.settledIn === serial) continue;
       owner.settledIn = serial;
-      const degree = (header & 1) === 1 ? 1 : (owner.degreeOf?.(event) ?? 0);
+      const degree = (header & 1) === 1 ? 1 : owner.residue ? judge.degreeOf(owner.id, owner.residue, event) : 0;
       if (degree === 0) continue;
       found.push(owner.id);
       if (degree < 1) (search.degrees ??= new Map()).set(owner.id, degree);

@@ -6,7 +6,7 @@
 
 import type { GenEnum, GenFile, GenMessage } from "@bufbuild/protobuf/codegenv2";
 import { enumDesc, fileDesc, messageDesc } from "@bufbuild/protobuf/codegenv2";
-import type { Failure, Keys, Presence, Retention } from "./pdu_pb.js";
+import type { Failure, Keys, Presence, Retention, Subscription } from "./pdu_pb.js";
 import { file_pdu } from "./pdu_pb.js";
 import type { Message } from "@bufbuild/protobuf";
 
@@ -14,7 +14,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file records.proto.
  */
 export const file_records: GenFile = /*@__PURE__*/
-  fileDesc("Cg1yZWNvcmRzLnByb3RvEgxlc3BlcmFudG8udjEizQEKC0Nsb2NrUmVjb3JkEhIKCnN0b3JlX3RpbWUYASABKAESEQoJd2FsbF90aW1lGAIgASgBEhcKCnNsaXBwZWRfYXQYAyABKAFIAIgBARIZChFoaWdoZXN0X3dhbGxfdGltZRgEIAEoARIZCgxiZWhpbmRfc2luY2UYBSABKAFIAYgBARIYCgtyZXN0b3JlZF9hdBgGIAEoAUgCiAEBQg0KC19zbGlwcGVkX2F0Qg8KDV9iZWhpbmRfc2luY2VCDgoMX3Jlc3RvcmVkX2F0ItEBChBGZWRlcmF0aW9uUmVjb3JkEg4KBmRvbWFpbhgBIAEoCRI2CgdtZW1iZXJzGAIgAygLMiUuZXNwZXJhbnRvLnYxLkZlZGVyYXRpb25SZWNvcmQuTWVtYmVyGnUKBk1lbWJlchIOCgZkb21haW4YASABKAkSDwoHYWRkcmVzcxgCIAEoCRIPCgdub19tZXNoGAMgASgIEhIKCmFsdGVybmF0ZXMYBCADKAkSEQoJam9pbmVkX2F0GAUgASgJEhIKCndhc19saW5rZWQYBiABKAgiTAoMRGV2aWNlUmVjb3JkEigKCHByZXNlbmNlGAEgASgLMhYuZXNwZXJhbnRvLnYxLlByZXNlbmNlEhIKCndyaXR0ZW5fYXQYAiABKAEiYQoMU3RyZWFtUmVjb3JkEgwKBG1hcmsYASABKAESDAoEb3BlbhgCIAMoARISCgpleHBpcmVzX2F0GAMgASgBEhEKCXVuaGFuZGxlZBgEIAMoARIOCgZwdXJnZWQYBSABKAEiVwoMTGF0ZXN0UmVjb3JkEhAKCHN0YW5kX2luGAEgASgMEgwKBHJhbmsYAiABKAESEgoKZXhwaXJlc19hdBgDIAEoARITCgthZ2VfdW5rbm93bhgEIAEoCCJ8CgtTcGFjZVJlY29yZBINCgV0dXBsZRgBIAEoDBISCgpleHBpcmVzX2F0GAIgASgBEhAKCGF0dGVtcHRzGAMgASgNEigKBWNsYWltGAQgASgLMhkuZXNwZXJhbnRvLnYxLkNsYWltUmVjb3JkEg4KBmRlYXRocxgFIAEoDSKQAQoLQ2xhaW1SZWNvcmQSDgoGdGlja2V0GAEgASgJEg4KBmRldmljZRgCIAEoCRIPCgdwcm9jZXNzGAMgASgJEhIKBXVudGlsGAQgASgBSACIAQESDQoFdGFrZW4YBSABKAgSFAoMbWF4X2F0dGVtcHRzGAYgASgNEg0KBWFsb25lGAcgASgIQggKBl91bnRpbCIxCgxBbnN3ZXJSZWNvcmQSDQoFdHVwbGUYASABKAwSEgoKZXhwaXJlc19hdBgCIAEoASLFAgoJSm9iUmVjb3JkEgwKBHBvb2wYASABKAkSDAoEbGluZRgCIAEoCRINCgVsZXZlbBgDIAEoDRIQCghhZmZpbml0eRgEIAEoDRISCgpleHBpcmVzX2F0GAUgASgBEhQKDG1heV9oYXZlX3J1bhgGIAEoCBIOCgZkZWF0aHMYByABKA0SFAoMbWF4X2F0dGVtcHRzGAggASgBEjYKCmFzc2lnbm1lbnQYCSABKAsyIi5lc3BlcmFudG8udjEuSm9iUmVjb3JkLkFzc2lnbm1lbnQacwoKQXNzaWdubWVudBIOCgZkZXZpY2UYASABKAkSDwoHcHJvY2VzcxgCIAEoCRIOCgZtZW1iZXIYAyABKAkSDgoGc3RyZWFtGAQgASgJEgsKA3NlcRgFIAEoARIXCg9zdGFydF93aXRoaW5fbXMYBiABKAEiGgoMTW9tZW50UmVjb3JkEgoKAmF0GAEgASgBIm0KDlJldGFpbmVkUmVjb3JkEioKCXJldGVudGlvbhgBIAEoCzIXLmVzcGVyYW50by52MS5SZXRlbnRpb24SDQoFdHVwbGUYAiABKAwSIAoEa2V5cxgDIAEoCzISLmVzcGVyYW50by52MS5LZXlzItgCCgpMb3NzUmVjb3JkEgwKBGZhdGUYASABKAkSDQoFY2F1c2UYAiABKAkSEAoIcHJvZ3Jlc3MYAyABKAkSDwoHbWFpbGJveBgEIAEoCRIMCgRsYW5lGAUgASgJEhIKCnN0cmVhbV9rZXkYBiABKAkSEQoJb3BlcmF0aW9uGAcgASgJEgwKBGhvc3QYCCABKAkSDAoEY29kZRgJIAEoCRIPCgdtZXNzYWdlGAogASgJEg0KBWNvdW50GAsgASgBEg8KB3dhbGxfbXMYDCABKAESDAoEcnVucxgNIAMoARIwCgdkZXRhaWxzGA4gAygLMh8uZXNwZXJhbnRvLnYxLkxvc3NSZWNvcmQuRGV0YWlsGkgKBkRldGFpbBILCgNzZXEYASABKAESDwoHd2FsbF9tcxgCIAEoARIUCgdwcmV2aWV3GAMgASgJSACIAQFCCgoIX3ByZXZpZXcihQEKEExvc3RFdmVudHNSZWNvcmQSDwoHZXhwaXJlZBgBIAEoARIPCgdkcm9wcGVkGAIgASgBEg8KB3JlZnVzZWQYAyABKAESEQoJc2V0X2FzaWRlGAQgASgBEhUKDWZpcnN0X3dhbGxfbXMYBSABKAESFAoMbGFzdF93YWxsX21zGAYgASgBIlwKDkhhbmRvdmVyUmVjb3JkEg4KBmRldmljZRgBIAEoCRIMCgRmcm9tGAIgASgJEgoKAnRvGAMgASgJEg8KB2JhY2tsb2cYBCABKAESDwoHd2FsbF9tcxgFIAEoASKFAQoLT3duZXJSZWNvcmQSDgoGZGV2aWNlGAEgASgJEg8KB3Byb2Nlc3MYAiABKAkSHQoQdW5yZWNvcmRlZF91bnRpbBgDIAEoAUgAiAEBEhMKC3Vuc2VudF9mcm9tGAQgASgBEgwKBG5hbWUYBSABKAlCEwoRX3VucmVjb3JkZWRfdW50aWwiRgoPTWVkaWF0b3JzUmVjb3JkEg0KBWdpdmVuGAEgAygJEhAKCHN0YW5kYnlzGAIgAygJEhIKCm5laWdoYm91cnMYAyADKAkiRAoOT3V0Z29pbmdSZWNvcmQSDQoFdHVwbGUYASABKAwSEgoKZXhwaXJlc19hdBgCIAEoARIPCgdldmljdGVkGAMgASgIIiwKCVNlcVJlY29yZBILCgNzZXEYASABKAESEgoKZXhwaXJlc19hdBgCIAEoASLuAQoKQ2FsbFJlY29yZBIKCgJpZBgBIAEoCRIKCgJ0bxgCIAEoCRIRCglpbnRlcmZhY2UYAyABKAkSDgoGbWV0aG9kGAQgASgJEhIKCmV4cGlyZXNfYXQYBSABKAESDQoFdW50aWwYBiABKAkSDwoFcmVwbHkYByABKAxIABIoCgdmYWlsdXJlGAggASgLMhUuZXNwZXJhbnRvLnYxLkZhaWx1cmVIABIOCgZkaWdlc3QYCSABKAwSLAoHcm9sbG91dBgUIAEoCzIbLmVzcGVyYW50by52MS5Sb2xsb3V0UmVjb3JkQgkKB291dGNvbWUi1wEKDVJvbGxvdXRSZWNvcmQSNwoJcmVjZWl2ZXJzGAEgAygLMiQuZXNwZXJhbnRvLnYxLlJvbGxvdXRSZWNvcmQuUmVjZWl2ZXISFAoMaGFzX2F1ZGllbmNlGAIgASgIEhsKE3VucmVhY2hhYmxlX2RvbWFpbnMYAyADKAkaWgoIUmVjZWl2ZXISDgoGZGV2aWNlGAEgASgJEg0KBWFza2VkGAIgASgIEhAKCGFuc3dlcmVkGAMgASgIEgwKBGNvZGUYBCABKAkSDwoHbWVzc2FnZRgFIAEoCSJICglIYWRSZWNvcmQSCgoCaWQYASABKAkSDwoHY2FycmllchgCIAEoCRINCgVzdGFtcBgDIAEoARIPCgd2ZXJzaW9uGAQgASgBIugBCgpGaWxlUmVjb3JkEg8KB3NlbmRpbmcYASABKAkSCgoCdG8YAiABKAkSDAoEbmFtZRgDIAEoCRILCgNrZXkYBCABKAkSDAoEc2l6ZRgFIAEoARIOCgZzaGEyNTYYBiABKAwSDAoEcGF0aBgHIAEoCRINCgVzdGFtcBgIIAEoCRINCgVsZXZlbBgJIAEoDRISCgpleHBpcmVzX2F0GAogASgBEhUKDWRlZmF1bHRfbGVhc2UYCyABKAgSDAoEcnVucxgMIAMoDRIRCglkZWxpdmVyZWQYDSABKAgSDAoEdG9sZBgOIAEoCCLAAQoIRmlsZU5vdGUSDAoEZnJvbRgBIAEoCRIMCgRuYW1lGAIgASgJEgsKA2tleRgDIAEoCRIMCgRzaXplGAQgASgBEg4KBnNoYTI1NhgFIAEoDBISCgpleHBpcmVzX2F0GAYgASgBEiYKBXN0YWdlGAcgASgOMhcuZXNwZXJhbnRvLnYxLkZpbGVTdGFnZRIQCghzZW5kaW5ncxgIIAMoCRIRCglkZWxpdmVyZWQYCSADKAkSDAoEcGF0aBgKIAEoCSpXCglGaWxlU3RhZ2USGgoWRklMRV9TVEFHRV9VTlNQRUNJRklFRBAAEhcKE0ZJTEVfU1RBR0VfQVJSSVZJTkcQARIVChFGSUxFX1NUQUdFX1BMQUNFRBACYgZwcm90bzM", [file_pdu]);
+  fileDesc("Cg1yZWNvcmRzLnByb3RvEgxlc3BlcmFudG8udjEizQEKC0Nsb2NrUmVjb3JkEhIKCnN0b3JlX3RpbWUYASABKAESEQoJd2FsbF90aW1lGAIgASgBEhcKCnNsaXBwZWRfYXQYAyABKAFIAIgBARIZChFoaWdoZXN0X3dhbGxfdGltZRgEIAEoARIZCgxiZWhpbmRfc2luY2UYBSABKAFIAYgBARIYCgtyZXN0b3JlZF9hdBgGIAEoAUgCiAEBQg0KC19zbGlwcGVkX2F0Qg8KDV9iZWhpbmRfc2luY2VCDgoMX3Jlc3RvcmVkX2F0ItEBChBGZWRlcmF0aW9uUmVjb3JkEg4KBmRvbWFpbhgBIAEoCRI2CgdtZW1iZXJzGAIgAygLMiUuZXNwZXJhbnRvLnYxLkZlZGVyYXRpb25SZWNvcmQuTWVtYmVyGnUKBk1lbWJlchIOCgZkb21haW4YASABKAkSDwoHYWRkcmVzcxgCIAEoCRIPCgdub19tZXNoGAMgASgIEhIKCmFsdGVybmF0ZXMYBCADKAkSEQoJam9pbmVkX2F0GAUgASgJEhIKCndhc19saW5rZWQYBiABKAgiTAoMRGV2aWNlUmVjb3JkEigKCHByZXNlbmNlGAEgASgLMhYuZXNwZXJhbnRvLnYxLlByZXNlbmNlEhIKCndyaXR0ZW5fYXQYAiABKAEiYQoMU3RyZWFtUmVjb3JkEgwKBG1hcmsYASABKAESDAoEb3BlbhgCIAMoARISCgpleHBpcmVzX2F0GAMgASgBEhEKCXVuaGFuZGxlZBgEIAMoARIOCgZwdXJnZWQYBSABKAEiVwoMTGF0ZXN0UmVjb3JkEhAKCHN0YW5kX2luGAEgASgMEgwKBHJhbmsYAiABKAESEgoKZXhwaXJlc19hdBgDIAEoARITCgthZ2VfdW5rbm93bhgEIAEoCCJ8CgtTcGFjZVJlY29yZBINCgV0dXBsZRgBIAEoDBISCgpleHBpcmVzX2F0GAIgASgBEhAKCGF0dGVtcHRzGAMgASgNEigKBWNsYWltGAQgASgLMhkuZXNwZXJhbnRvLnYxLkNsYWltUmVjb3JkEg4KBmRlYXRocxgFIAEoDSKQAQoLQ2xhaW1SZWNvcmQSDgoGdGlja2V0GAEgASgJEg4KBmRldmljZRgCIAEoCRIPCgdwcm9jZXNzGAMgASgJEhIKBXVudGlsGAQgASgBSACIAQESDQoFdGFrZW4YBSABKAgSFAoMbWF4X2F0dGVtcHRzGAYgASgNEg0KBWFsb25lGAcgASgIQggKBl91bnRpbCIxCgxBbnN3ZXJSZWNvcmQSDQoFdHVwbGUYASABKAwSEgoKZXhwaXJlc19hdBgCIAEoASLFAgoJSm9iUmVjb3JkEgwKBHBvb2wYASABKAkSDAoEbGluZRgCIAEoCRINCgVsZXZlbBgDIAEoDRIQCghhZmZpbml0eRgEIAEoDRISCgpleHBpcmVzX2F0GAUgASgBEhQKDG1heV9oYXZlX3J1bhgGIAEoCBIOCgZkZWF0aHMYByABKA0SFAoMbWF4X2F0dGVtcHRzGAggASgBEjYKCmFzc2lnbm1lbnQYCSABKAsyIi5lc3BlcmFudG8udjEuSm9iUmVjb3JkLkFzc2lnbm1lbnQacwoKQXNzaWdubWVudBIOCgZkZXZpY2UYASABKAkSDwoHcHJvY2VzcxgCIAEoCRIOCgZtZW1iZXIYAyABKAkSDgoGc3RyZWFtGAQgASgJEgsKA3NlcRgFIAEoARIXCg9zdGFydF93aXRoaW5fbXMYBiABKAEiGgoMTW9tZW50UmVjb3JkEgoKAmF0GAEgASgBIm0KDlJldGFpbmVkUmVjb3JkEioKCXJldGVudGlvbhgBIAEoCzIXLmVzcGVyYW50by52MS5SZXRlbnRpb24SDQoFdHVwbGUYAiABKAwSIAoEa2V5cxgDIAEoCzISLmVzcGVyYW50by52MS5LZXlzIm8KDUNhdGNoVXBSZWNvcmQSDgoGZGV2aWNlGAEgASgJEjAKDHN1YnNjcmlwdGlvbhgCIAEoCzIaLmVzcGVyYW50by52MS5TdWJzY3JpcHRpb24SDQoFY291bnQYAyABKAESDQoFc2luY2UYBCABKAEi2AIKCkxvc3NSZWNvcmQSDAoEZmF0ZRgBIAEoCRINCgVjYXVzZRgCIAEoCRIQCghwcm9ncmVzcxgDIAEoCRIPCgdtYWlsYm94GAQgASgJEgwKBGxhbmUYBSABKAkSEgoKc3RyZWFtX2tleRgGIAEoCRIRCglvcGVyYXRpb24YByABKAkSDAoEaG9zdBgIIAEoCRIMCgRjb2RlGAkgASgJEg8KB21lc3NhZ2UYCiABKAkSDQoFY291bnQYCyABKAESDwoHd2FsbF9tcxgMIAEoARIMCgRydW5zGA0gAygBEjAKB2RldGFpbHMYDiADKAsyHy5lc3BlcmFudG8udjEuTG9zc1JlY29yZC5EZXRhaWwaSAoGRGV0YWlsEgsKA3NlcRgBIAEoARIPCgd3YWxsX21zGAIgASgBEhQKB3ByZXZpZXcYAyABKAlIAIgBAUIKCghfcHJldmlldyKFAQoQTG9zdEV2ZW50c1JlY29yZBIPCgdleHBpcmVkGAEgASgBEg8KB2Ryb3BwZWQYAiABKAESDwoHcmVmdXNlZBgDIAEoARIRCglzZXRfYXNpZGUYBCABKAESFQoNZmlyc3Rfd2FsbF9tcxgFIAEoARIUCgxsYXN0X3dhbGxfbXMYBiABKAEiXAoOSGFuZG92ZXJSZWNvcmQSDgoGZGV2aWNlGAEgASgJEgwKBGZyb20YAiABKAkSCgoCdG8YAyABKAkSDwoHYmFja2xvZxgEIAEoARIPCgd3YWxsX21zGAUgASgBIoUBCgtPd25lclJlY29yZBIOCgZkZXZpY2UYASABKAkSDwoHcHJvY2VzcxgCIAEoCRIdChB1bnJlY29yZGVkX3VudGlsGAMgASgBSACIAQESEwoLdW5zZW50X2Zyb20YBCABKAESDAoEbmFtZRgFIAEoCUITChFfdW5yZWNvcmRlZF91bnRpbCJGCg9NZWRpYXRvcnNSZWNvcmQSDQoFZ2l2ZW4YASADKAkSEAoIc3RhbmRieXMYAiADKAkSEgoKbmVpZ2hib3VycxgDIAMoCSJECg5PdXRnb2luZ1JlY29yZBINCgV0dXBsZRgBIAEoDBISCgpleHBpcmVzX2F0GAIgASgBEg8KB2V2aWN0ZWQYAyABKAgiLAoJU2VxUmVjb3JkEgsKA3NlcRgBIAEoARISCgpleHBpcmVzX2F0GAIgASgBIu4BCgpDYWxsUmVjb3JkEgoKAmlkGAEgASgJEgoKAnRvGAIgASgJEhEKCWludGVyZmFjZRgDIAEoCRIOCgZtZXRob2QYBCABKAkSEgoKZXhwaXJlc19hdBgFIAEoARINCgV1bnRpbBgGIAEoCRIPCgVyZXBseRgHIAEoDEgAEigKB2ZhaWx1cmUYCCABKAsyFS5lc3BlcmFudG8udjEuRmFpbHVyZUgAEg4KBmRpZ2VzdBgJIAEoDBIsCgdyb2xsb3V0GBQgASgLMhsuZXNwZXJhbnRvLnYxLlJvbGxvdXRSZWNvcmRCCQoHb3V0Y29tZSLXAQoNUm9sbG91dFJlY29yZBI3CglyZWNlaXZlcnMYASADKAsyJC5lc3BlcmFudG8udjEuUm9sbG91dFJlY29yZC5SZWNlaXZlchIUCgxoYXNfYXVkaWVuY2UYAiABKAgSGwoTdW5yZWFjaGFibGVfZG9tYWlucxgDIAMoCRpaCghSZWNlaXZlchIOCgZkZXZpY2UYASABKAkSDQoFYXNrZWQYAiABKAgSEAoIYW5zd2VyZWQYAyABKAgSDAoEY29kZRgEIAEoCRIPCgdtZXNzYWdlGAUgASgJIkgKCUhhZFJlY29yZBIKCgJpZBgBIAEoCRIPCgdjYXJyaWVyGAIgASgJEg0KBXN0YW1wGAMgASgBEg8KB3ZlcnNpb24YBCABKAEi6AEKCkZpbGVSZWNvcmQSDwoHc2VuZGluZxgBIAEoCRIKCgJ0bxgCIAEoCRIMCgRuYW1lGAMgASgJEgsKA2tleRgEIAEoCRIMCgRzaXplGAUgASgBEg4KBnNoYTI1NhgGIAEoDBIMCgRwYXRoGAcgASgJEg0KBXN0YW1wGAggASgJEg0KBWxldmVsGAkgASgNEhIKCmV4cGlyZXNfYXQYCiABKAESFQoNZGVmYXVsdF9sZWFzZRgLIAEoCBIMCgRydW5zGAwgAygNEhEKCWRlbGl2ZXJlZBgNIAEoCBIMCgR0b2xkGA4gASgIIsABCghGaWxlTm90ZRIMCgRmcm9tGAEgASgJEgwKBG5hbWUYAiABKAkSCwoDa2V5GAMgASgJEgwKBHNpemUYBCABKAESDgoGc2hhMjU2GAUgASgMEhIKCmV4cGlyZXNfYXQYBiABKAESJgoFc3RhZ2UYByABKA4yFy5lc3BlcmFudG8udjEuRmlsZVN0YWdlEhAKCHNlbmRpbmdzGAggAygJEhEKCWRlbGl2ZXJlZBgJIAMoCRIMCgRwYXRoGAogASgJKlcKCUZpbGVTdGFnZRIaChZGSUxFX1NUQUdFX1VOU1BFQ0lGSUVEEAASFwoTRklMRV9TVEFHRV9BUlJJVklORxABEhUKEUZJTEVfU1RBR0VfUExBQ0VEEAJiBnByb3RvMw", [file_pdu]);
 
 /**
  * Ties the store's timeline to the wall clock, so that time spent stopped counts against leases.
@@ -513,6 +513,42 @@ export const RetainedRecordSchema: GenMessage<RetainedRecord> = /*@__PURE__*/
   messageDesc(file_records, 10);
 
 /**
+ * A subscription that has yet to get all the retained events.
+ *
+ * @generated from message esperanto.v1.CatchUpRecord
+ */
+export type CatchUpRecord = Message<"esperanto.v1.CatchUpRecord"> & {
+  /**
+   * @generated from field: string device = 1;
+   */
+  device: string;
+
+  /**
+   * @generated from field: esperanto.v1.Subscription subscription = 2;
+   */
+  subscription?: Subscription | undefined;
+
+  /**
+   * How many events had been counted here when it was made.
+   *
+   * @generated from field: double count = 3;
+   */
+  count: number;
+
+  /**
+   * @generated from field: double since = 4;
+   */
+  since: number;
+};
+
+/**
+ * Describes the message esperanto.v1.CatchUpRecord.
+ * Use `create(CatchUpRecordSchema)` to create a new message.
+ */
+export const CatchUpRecordSchema: GenMessage<CatchUpRecord> = /*@__PURE__*/
+  messageDesc(file_records, 11);
+
+/**
  * Tuples of one stream and method that were discarded within a minute, for one cause. For the console.
  *
  * @generated from message esperanto.v1.LossRecord
@@ -602,7 +638,7 @@ export type LossRecord = Message<"esperanto.v1.LossRecord"> & {
  * Use `create(LossRecordSchema)` to create a new message.
  */
 export const LossRecordSchema: GenMessage<LossRecord> = /*@__PURE__*/
-  messageDesc(file_records, 11);
+  messageDesc(file_records, 12);
 
 /**
  * @generated from message esperanto.v1.LossRecord.Detail
@@ -631,7 +667,7 @@ export type LossRecord_Detail = Message<"esperanto.v1.LossRecord.Detail"> & {
  * Use `create(LossRecord_DetailSchema)` to create a new message.
  */
 export const LossRecord_DetailSchema: GenMessage<LossRecord_Detail> = /*@__PURE__*/
-  messageDesc(file_records, 11, 0);
+  messageDesc(file_records, 12, 0);
 
 /**
  * The copies of events that one subscriber has lost. The fields are those of `LostEventsView` in mediator/api-views.ts.
@@ -675,7 +711,7 @@ export type LostEventsRecord = Message<"esperanto.v1.LostEventsRecord"> & {
  * Use `create(LostEventsRecordSchema)` to create a new message.
  */
 export const LostEventsRecordSchema: GenMessage<LostEventsRecord> = /*@__PURE__*/
-  messageDesc(file_records, 12);
+  messageDesc(file_records, 13);
 
 /**
  * @generated from message esperanto.v1.HandoverRecord
@@ -712,7 +748,7 @@ export type HandoverRecord = Message<"esperanto.v1.HandoverRecord"> & {
  * Use `create(HandoverRecordSchema)` to create a new message.
  */
 export const HandoverRecordSchema: GenMessage<HandoverRecord> = /*@__PURE__*/
-  messageDesc(file_records, 13);
+  messageDesc(file_records, 14);
 
 /**
  * Whose state file this is.
@@ -759,7 +795,7 @@ export type OwnerRecord = Message<"esperanto.v1.OwnerRecord"> & {
  * Use `create(OwnerRecordSchema)` to create a new message.
  */
 export const OwnerRecordSchema: GenMessage<OwnerRecord> = /*@__PURE__*/
-  messageDesc(file_records, 14);
+  messageDesc(file_records, 15);
 
 /**
  * The addresses that a device last heard of.
@@ -790,7 +826,7 @@ export type MediatorsRecord = Message<"esperanto.v1.MediatorsRecord"> & {
  * Use `create(MediatorsRecordSchema)` to create a new message.
  */
 export const MediatorsRecordSchema: GenMessage<MediatorsRecord> = /*@__PURE__*/
-  messageDesc(file_records, 15);
+  messageDesc(file_records, 16);
 
 /**
  * A tuple in a device's outbox.
@@ -821,7 +857,7 @@ export type OutgoingRecord = Message<"esperanto.v1.OutgoingRecord"> & {
  * Use `create(OutgoingRecordSchema)` to create a new message.
  */
 export const OutgoingRecordSchema: GenMessage<OutgoingRecord> = /*@__PURE__*/
-  messageDesc(file_records, 16);
+  messageDesc(file_records, 17);
 
 /**
  * A number that matters until some time: the last seq of a stream that is stored, or that was started.
@@ -845,7 +881,7 @@ export type SeqRecord = Message<"esperanto.v1.SeqRecord"> & {
  * Use `create(SeqRecordSchema)` to create a new message.
  */
 export const SeqRecordSchema: GenMessage<SeqRecord> = /*@__PURE__*/
-  messageDesc(file_records, 17);
+  messageDesc(file_records, 18);
 
 /**
  * A call that was given a key.
@@ -924,7 +960,7 @@ export type CallRecord = Message<"esperanto.v1.CallRecord"> & {
  * Use `create(CallRecordSchema)` to create a new message.
  */
 export const CallRecordSchema: GenMessage<CallRecord> = /*@__PURE__*/
-  messageDesc(file_records, 18);
+  messageDesc(file_records, 19);
 
 /**
  * Who has answered a notification or group call that is awaited until it is consumed.
@@ -953,7 +989,7 @@ export type RolloutRecord = Message<"esperanto.v1.RolloutRecord"> & {
  * Use `create(RolloutRecordSchema)` to create a new message.
  */
 export const RolloutRecordSchema: GenMessage<RolloutRecord> = /*@__PURE__*/
-  messageDesc(file_records, 19);
+  messageDesc(file_records, 20);
 
 /**
  * @generated from message esperanto.v1.RolloutRecord.Receiver
@@ -994,7 +1030,7 @@ export type RolloutRecord_Receiver = Message<"esperanto.v1.RolloutRecord.Receive
  * Use `create(RolloutRecord_ReceiverSchema)` to create a new message.
  */
 export const RolloutRecord_ReceiverSchema: GenMessage<RolloutRecord_Receiver> = /*@__PURE__*/
-  messageDesc(file_records, 19, 0);
+  messageDesc(file_records, 20, 0);
 
 /**
  * The newest value under a retain key that a subscription has had.
@@ -1030,7 +1066,7 @@ export type HadRecord = Message<"esperanto.v1.HadRecord"> & {
  * Use `create(HadRecordSchema)` to create a new message.
  */
 export const HadRecordSchema: GenMessage<HadRecord> = /*@__PURE__*/
-  messageDesc(file_records, 20);
+  messageDesc(file_records, 21);
 
 /**
  * A file that a device is sending, or remembers having sent.
@@ -1128,7 +1164,7 @@ export type FileRecord = Message<"esperanto.v1.FileRecord"> & {
  * Use `create(FileRecordSchema)` to create a new message.
  */
 export const FileRecordSchema: GenMessage<FileRecord> = /*@__PURE__*/
-  messageDesc(file_records, 21);
+  messageDesc(file_records, 22);
 
 /**
  * What a receiver knows of one file from one sender. It is kept in `.esperanto` within the directory.
@@ -1202,7 +1238,7 @@ export type FileNote = Message<"esperanto.v1.FileNote"> & {
  * Use `create(FileNoteSchema)` to create a new message.
  */
 export const FileNoteSchema: GenMessage<FileNote> = /*@__PURE__*/
-  messageDesc(file_records, 22);
+  messageDesc(file_records, 23);
 
 /**
  * @generated from enum esperanto.v1.FileStage

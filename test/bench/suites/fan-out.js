@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 import { sizeFrom } from '../crowd.js';
 import { IN_FLIGHT, percentile } from '../measure.js';
@@ -10,33 +11,43 @@ const SUBSCRIBERS = sizeFrom('BENCH_SUBSCRIBERS', 1_000);
 export const title = `One event to ${SUBSCRIBERS.toLocaleString('en')} subscribers`;
 
 const PEER = fileURLToPath(new URL('../fan-out-peer.js', import.meta.url));
-const [OURS, THEIRS] = ['Esperanto', 'Mosquitto QoS 1'];
+const [OURS, THEIRS, THEIRS_TLS] = ['Esperanto', 'Mosquitto QoS 1', 'Mosquitto QoS 1, TLS'];
+const [REACH, ANSWER] = ['A lone event reaches all', 'And its publisher is answered'];
+/** Lets the acknowledgements of one lone event end before the next begins. */
+const LONE_GAP_MS = 30;
 const SETUPS = {
   [OURS]: { system: 'esperanto', startBroker: startMediator },
   [THEIRS]: { system: 'mqtt', startBroker: startMosquitto },
+  [THEIRS_TLS]: { system: 'mqtt', startBroker: startMosquitto, tls: true },
 };
 const UNITS = {
   'Deliveries/s': 'deliveries/s',
   'Broker CPU': 'µs',
   'Subscriber CPU': 'µs',
-  'A lone event reaches all': 'ms',
+  [REACH]: 'ms',
+  [ANSWER]: 'ms',
+  'Its broker CPU': 'ms',
+  'Its subscriber CPU': 'ms',
 };
 
-async function startSetup({ system, startBroker }, { processes, folder, ms }) {
-  const broker = await startBroker(processes, folder);
+async function startSetup({ system, startBroker, tls }, { processes, folder, ms }) {
+  const broker = await startBroker(processes, folder, { tls });
+  const trust = tls ? [broker.certificate] : [];
   const [subscribers, publisher] = ['subscribers', 'publisher'].map((role) =>
-    processes.start(process.execPath, [PEER, system, role, broker.address, `${SUBSCRIBERS}`]),
+    processes.start(process.execPath, [PEER, system, role, broker.address, `${SUBSCRIBERS}`, ...trust]),
   );
   await Promise.all([subscribers.receive(), publisher.receive()]);
 
   let published = 0;
-  /** Resolves to the milliseconds until every subscriber has had every event, and the publisher has been answered. */
+  /** Resolves to the milliseconds until every subscriber has had every event, and until the publisher too has been answered. */
   async function deliver(events) {
     const startMs = performance.now();
     published += events;
     for (const peer of [subscribers, publisher]) peer.send({ upTo: published });
-    await Promise.all([subscribers.receive(), publisher.receive()]);
-    return performance.now() - startMs;
+    await subscribers.receive();
+    const reachMs = performance.now() - startMs;
+    await publisher.receive();
+    return { reachMs, answerMs: performance.now() - startMs };
   }
   const cpuTimes = () => [broker, subscribers].map(({ pid }) => cpuMicroseconds(pid));
 
@@ -44,17 +55,28 @@ async function startSetup({ system, startBroker }, { processes, folder, ms }) {
     // The work is fixed and not the time, because a broker that answers before it delivers could queue without end.
     const events = Math.ceil((ms * 2 * IN_FLIGHT) / 500);
     const before = cpuTimes();
-    const deliveriesPerSecond = (events * SUBSCRIBERS) / ((await deliver(events)) / 1_000);
+    const deliveriesPerSecond = (events * SUBSCRIBERS) / ((await deliver(events)).answerMs / 1_000);
     const [brokerUs, subscriberUs] = cpuTimes().map((after, index) => (after - before[index]) / (events * SUBSCRIBERS));
-    const loneMs = [];
-    for (const endMs = performance.now() + ms; loneMs.length === 0 || performance.now() < endMs;) {
-      loneMs.push(await deliver(1));
-    }
+    await sleep(LONE_GAP_MS);
+    const [lone, beforeLone] = [[], cpuTimes()];
+    for (const endMs = performance.now() + ms; lone.length === 0 || performance.now() < endMs; await sleep(LONE_GAP_MS))
+      lone.push(await deliver(1));
+    const [brokerMs, subscriberMs] = cpuTimes().map(
+      (after, index) => (after - beforeLone[index]) / lone.length / 1_000,
+    );
+    const loneMedian = (name) =>
+      percentile(
+        lone.map((times) => times[name]),
+        50,
+      );
     return {
       'Deliveries/s': deliveriesPerSecond,
       'Broker CPU': brokerUs,
       'Subscriber CPU': subscriberUs,
-      'A lone event reaches all': percentile(loneMs, 50),
+      [REACH]: loneMedian('reachMs'),
+      [ANSWER]: loneMedian('answerMs'),
+      'Its broker CPU': brokerMs,
+      'Its subscriber CPU': subscriberMs,
     };
   }
   return { round };
@@ -65,7 +87,10 @@ export async function run(context) {
   const rows = await interleave(setups, UNITS, context);
   const targets = [
     { measure: `Deliveries/s against ${THEIRS}`, atLeast: 1, ...ratio(rows, 'Deliveries/s', OURS, THEIRS) },
-    { measure: `A lone event's time against ${THEIRS}`, ...ratio(rows, 'A lone event reaches all', OURS, THEIRS) },
+    ...[THEIRS, THEIRS_TLS].flatMap((theirs) => [
+      { measure: `A lone event's time against ${theirs}`, atMost: 1, ...ratio(rows, REACH, OURS, theirs) },
+      { measure: `With its publisher's answer, against ${theirs}`, ...ratio(rows, ANSWER, OURS, theirs) },
+    ]),
   ];
   return { rows, targets };
 }

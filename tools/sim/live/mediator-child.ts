@@ -1,5 +1,6 @@
 import { GrpcCarrier } from '../../../mediator/links/grpc-carrier.js';
 import type { LinkCarrier } from '../../../mediator/links/links.js';
+import { EvaluatorThreads } from '../../../mediator/host/evaluator-threads.js';
 import { Mediator } from '../../../mediator/host/mediator.js';
 import { openSqliteStore } from '../../../mediator/store/sqlite-store.js';
 import type { Store } from '../../../mediator/store/store.js';
@@ -47,6 +48,7 @@ obey(async (order) => {
       random,
       log,
       store,
+      evaluator: new EvaluatorThreads(clock, log),
       carrier,
       linkCarrier,
     });

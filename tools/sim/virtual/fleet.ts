@@ -23,6 +23,7 @@ import { seededRandom } from '../seeded-random.js';
 import { DatagramNetwork } from './datagrams.js';
 import { Disk } from './disk.js';
 import { VirtualFiles } from './files.js';
+import { type EvaluatorTerms, VirtualEvaluator } from './evaluator.js';
 import { Invariants } from './invariants.js';
 import { SOUND_DRIVE, VirtualProcess, type Drive, type Host } from './process.js';
 import { VirtualStore } from './store.js';
@@ -39,6 +40,7 @@ export interface FleetMediatorOptions extends Partial<Ties> {
   readonly links?: LinkTable;
   readonly policy?: Policy | undefined;
   readonly usage?: UsageTerms | undefined;
+  readonly matching?: EvaluatorTerms | undefined;
 }
 
 export interface FleetOptions {
@@ -112,6 +114,7 @@ export class Fleet {
       random: process.random,
       log: this.#options.logFor(domain),
       store: new VirtualStore(disk, process),
+      evaluator: new VirtualEvaluator(process, options.matching),
       carrier: this.#webSockets.serve(process, this.#datagrams.bind(process, DEVICE_PORT)),
       linkCarrier: this.#streams.listen(process, this.#federationAddressOf(domain), nat),
       tap: this.#options.watcher?.tapOn(domain),
