@@ -122,6 +122,7 @@ async function startQuiet() {
 
 const act = await (role === 'quiet' ? startQuiet() : TROUBLES[role]());
 console.log('{}');
-for await (const _line of createInterface({ input: process.stdin })) console.log(JSON.stringify((await act()) ?? {}));
-// Stdin has closed, so the run is over, however it ended.
-process.exit();
+createInterface({ input: process.stdin })
+  .on('line', async () => console.log(JSON.stringify((await act()) ?? {})))
+  // The run is over, however it ended.
+  .on('close', () => process.exit());

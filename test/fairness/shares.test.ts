@@ -76,7 +76,7 @@ test('a light sender goes on getting in for as long as a flood keeps a slow rece
     device.serve(Shop, 'shop', recorder(() => sleep(500)).handlers, { concurrency: 1 }),
   );
   const [filler, light] = [await connect('filler@north'), await connect('light@north')];
-  for (const _round of upTo(30)) {
+  for (const _ of upTo(30)) {
     await flood(filler, tell('hub@north/shop'));
     expect(await flood(light, tell('hub@north/shop'), 1)).toBe(1);
     await advance(10_000);
@@ -104,7 +104,7 @@ test('calls that wait for many unserved peers are asked after at a fixed rate, a
   onTestFinished(() => [counts, inquiries].forEach((spy) => spy.mockRestore()));
   await run(Promise.all(upTo(peers).map((n) => tell(`hub@north/peer-${n}`)(sender, n))));
   expect(counts.mock.calls.length).toBeLessThan(50 * peers);
-  for (const _second of upTo(60)) {
+  for (const _ of upTo(60)) {
     const before = inquiries.mock.calls.length;
     await advance(1_000);
     expect(inquiries.mock.calls.length - before).toBeLessThanOrEqual(50);
