@@ -3,7 +3,7 @@ import type { Deadlines, Scheduled } from '../../shared/base/clock.js';
 import { BoundedMap, StreamMap } from '../../shared/base/collections.js';
 import type { EsperantoError } from '../../shared/base/errors.js';
 import { MIB } from '../../shared/base/limits.js';
-import { Outcome, Withdrawal } from '../../shared/protocol/gen/pdu_pb.js';
+import { Kind, Outcome, Withdrawal } from '../../shared/protocol/gen/pdu_pb.js';
 import { type Remark, type Sink, type Upstream } from '../../shared/protocol/hop.js';
 import { REPLACED, standInFor } from '../../shared/protocol/replacing.js';
 import {
@@ -462,8 +462,9 @@ export abstract class Lane implements SendQueue, BacklogOwner<Entry>, Auditable 
 
   #planStoring(entry: Entry, nowMs = this.#commons.clock.now()): void {
     if (entry.isGone) return;
-    if (this.#outlet === undefined || this.#state === 'unwanted' || this.backlog.state !== 'caughtUp')
-      return this.store(entry);
+    // Were requests stored for being behind others that are, a lane that had once fallen behind would stay so.
+    const isBehind = this.backlog.state !== 'caughtUp' && !entry.isOfExchange;
+    if (this.#outlet === undefined || this.#state === 'unwanted' || isBehind) return this.store(entry);
     if (this.mailbox.storesAtOnce(entry.route)) return this.store(entry);
     const patienceMs = this.mailbox.isLocal ? PATIENCE_MS : LINK_PATIENCE_MS;
     this.#commons.storeTimes.set(entry, nowMs + patienceMs + PATIENT_ROUND_TRIPS * this.#outlet.sink.rttMs);
@@ -770,6 +771,11 @@ export class Entry implements Scheduled, Storable {
 
   get isStored(): boolean {
     return this.row === 'committed';
+  }
+
+  /** Whether it is a request or a reply, of which nobody waits to hear that it is stored. */
+  get isOfExchange(): boolean {
+    return this.route.kind === Kind.REQUEST || this.route.kind === Kind.REPLY;
   }
 
   get hasRow(): boolean {

@@ -2,7 +2,7 @@ import { platform } from '#platform';
 import { Deadlines, type Timer } from '../../shared/base/clock.js';
 import { RecentLog } from '../../shared/base/collections.js';
 import { URGENT } from '../../shared/base/pipe.js';
-import { Kind, Outcome } from '../../shared/protocol/gen/pdu_pb.js';
+import { Outcome } from '../../shared/protocol/gen/pdu_pb.js';
 import type { Arrival, Remark, Sink, Upstream } from '../../shared/protocol/hop.js';
 import { type Auditable, FILES_INTERFACE, Scheduler } from '../../shared/protocol/scheduler.js';
 import { NO_BYTES, type Route, splitLaneKey, type Tuple, writersNote } from '../../shared/protocol/tuple.js';
@@ -29,10 +29,7 @@ const AWAITED_LOAD = 4;
 /** What an entry costs besides its tuple, roughly. */
 const ENTRY_BYTES = 600;
 
-/**
- * Nobody waits to hear that a request or a reply is stored. When many are late at once, it is for overload, which storing
- * them would feed. So only some are stored then, and the others are put off a few times.
- */
+/** Requests and replies that are late at more than this rate are so for overload. Storing would feed that, and is put off. */
 const LATE_EXCHANGES = { perSecond: 250, burstMs: 4_000, putOffMs: 1_000, mostPutOffs: 5 } as const;
 
 const FINISHED_CALLS_KEPT = 65_536;
@@ -54,8 +51,8 @@ export class TupleManager implements Auditable {
   #storedCount = 0;
   #lastRank = 0;
   #sweeps = 0;
-  /** When the late requests and replies that were stored will have been made up for. */
-  #lateStoresPaidAtMs = -Infinity;
+  /** When the requests and replies that have been late will have been made up for. */
+  #latenessPaidAtMs = -Infinity;
   #sweepTimer: Timer | undefined;
   #isClosed = false;
 
@@ -220,12 +217,12 @@ export class TupleManager implements Auditable {
 
   #overdue(entry: Entry): void {
     const { clock, storeTimes } = this.#commons;
-    if (entry.route.kind !== Kind.REQUEST && entry.route.kind !== Kind.REPLY) return this.#storeDelay.overdue(entry);
+    if (!entry.isOfExchange) return this.#storeDelay.overdue(entry);
     const { perSecond, burstMs, putOffMs, mostPutOffs } = LATE_EXCHANGES;
     const nowMs = clock.now();
-    if (this.#lateStoresPaidAtMs < nowMs + burstMs)
-      this.#lateStoresPaidAtMs = Math.max(this.#lateStoresPaidAtMs, nowMs) + 1_000 / perSecond;
-    else if (entry.putOffs++ < mostPutOffs) return storeTimes.set(entry, nowMs + putOffMs);
+    const owedMs = Math.max(0, this.#latenessPaidAtMs - nowMs);
+    this.#latenessPaidAtMs = nowMs + Math.min(burstMs + 2 * putOffMs, owedMs + 1_000 / perSecond);
+    if (owedMs > burstMs && entry.putOffs++ < mostPutOffs) return storeTimes.set(entry, nowMs + putOffMs);
     entry.lane.store(entry);
   }
 

@@ -3,8 +3,10 @@ import { URGENT } from '../../shared/base/pipe.js';
 import { WINDOW_TUPLES } from '../../shared/protocol/scheduler.js';
 import type { Basics } from '../contracts.js';
 
-/** Work goes on for this long, and then the socket is read again. */
-const SLICE_MS = 1;
+/** In one turn of the event loop, what is read is taken at once for this long. */
+const AT_ONCE_MS = 1;
+/** What waits is served for this long, and then the socket is read again. Reading gets the most, or receipts would be late. */
+const SLICE_MS = 0.3;
 /** What an item is taken to cost where the clock shows less, as the simulator's does. */
 const LEAST_COST_MS = 0.002;
 /** By level, how long a flow with a backlog is served before the next. */
@@ -40,6 +42,7 @@ interface Waiting<Item> {
   readonly item: Item;
   readonly bytes: number;
   readonly sinceMs: number;
+  readonly expiresAtMs: number;
   next: Waiting<Item> | undefined;
 }
 
@@ -52,6 +55,7 @@ export class Flow<Item> {
   spentMs = 0;
   size = 0;
   bytes = 0;
+  takenSinceReview = 0;
   readonly #queue: ArrivalQueue;
   readonly #owner: FlowOwner<Item>;
   #first: Waiting<Item> | undefined;
@@ -59,7 +63,6 @@ export class Flow<Item> {
   #pace = UNPACED;
   /** One long wait may come of a pause, after which the flow drains at once. */
   #lastReview: 'prompt' | 'late' = 'prompt';
-  #takenSinceReview = 0;
 
   constructor(
     queue: ArrivalQueue,
@@ -75,30 +78,38 @@ export class Flow<Item> {
     return this.#pace !== UNPACED;
   }
 
+  get mayNeedPacing(): boolean {
+    return this.isPaced || (this.#owner.pacing !== undefined && this.size > LEAST_PACE_TUPLES);
+  }
+
   /** Its owner takes the item now, unless the mediator is behind. */
-  offer(item: Item, bytes: number): void {
+  offer(item: Item, bytes: number, expiresAtMs = Infinity): void {
     const nowMs = this.#queue.now();
     if (this.#queue.admitsAtOnce(nowMs)) return this.#owner.take(item);
-    const waiting = { item, bytes: bytes + ITEM_BYTES, sinceMs: nowMs, next: undefined };
+    const waiting = { item, bytes: bytes + ITEM_BYTES, sinceMs: nowMs, expiresAtMs, next: undefined };
     if (this.#last === undefined) this.#first = waiting;
     else this.#last.next = waiting;
     this.#last = waiting;
     this.#count(1, waiting.bytes);
-    this.#queue.enter(this, this.#owner.pacing !== undefined && this.size > LEAST_PACE_TUPLES);
+    this.#queue.enter(this);
   }
 
-  takeFirst(): void {
+  takeFirst(nowMs: number): void {
     const waiting = this.#shift();
-    this.#takenSinceReview++;
-    if (waiting !== undefined) this.#owner.take(waiting.item);
+    if (waiting === undefined) return;
+    // Were the dead counted, which go quickly, their sender would be told to send more of them.
+    if (waiting.expiresAtMs > nowMs) this.takenSinceReview++;
+    this.#owner.take(waiting.item);
   }
 
   takeAll(): void {
-    while (this.size > 0) this.takeFirst();
+    while (this.size > 0) this.takeFirst(this.#queue.now());
   }
 
   /** All of it goes, and in order, since an event that is turned down takes all behind it along. */
   shed(): void {
+    // Otherwise it would all come again at once.
+    if (this.#owner.pacing !== undefined) this.#setPace(Math.min(this.size, this.#pace.tuples) / 2, this.#pace.tupleMs);
     for (let waiting = this.#shift(); waiting !== undefined; waiting = this.#shift()) this.#owner.shed(waiting.item);
   }
 
@@ -109,19 +120,25 @@ export class Flow<Item> {
     this.#pace = UNPACED;
   }
 
-  /** Fits the pace to what the flow has been getting. Returns whether it needs further reviews. */
-  review(nowMs: number): boolean {
-    const waitedMs = nowMs - (this.#first?.sinceMs ?? nowMs);
+  /**
+   * Fits the pace to what the flow has been getting. Its turns may be few and far between, so it is taken to get at
+   * least the mean of all flows. Returns whether it needs further reviews.
+   */
+  review(nowMs: number, meanTaken: number): boolean {
+    const isLate = nowMs - (this.#first?.sinceMs ?? nowMs) > TARGET_WAIT_MS / 2;
     const { tuples, tupleMs } = this.#pace;
-    if (waitedMs > TARGET_WAIT_MS / 2 && (this.#lastReview === 'late' || this.isPaced)) {
-      const latestMs = TARGET_WAIT_MS / Math.max(1, this.#takenSinceReview);
-      const meanMs = this.isPaced ? (3 * tupleMs + latestMs) / 4 : latestMs;
-      this.#setPace((TARGET_WAIT_MS + (this.#owner.pacing?.rttMs() ?? 0)) / meanMs, meanMs);
-    } else if (this.isPaced && this.#queue.hadTimeToSpare) this.#setPace(2 * tuples, tupleMs / 2);
-    else if (this.isPaced) this.#setPace(1.25 * tuples, tupleMs / 1.25);
-    this.#lastReview = waitedMs > TARGET_WAIT_MS / 2 ? 'late' : 'prompt';
-    this.#takenSinceReview = 0;
-    return this.#lastReview === 'late' || this.isPaced;
+    if (isLate && (this.#lastReview === 'late' || this.isPaced)) {
+      const latestPerMs = Math.max(1, this.takenSinceReview, meanTaken) / TARGET_WAIT_MS;
+      // The sender refuses calls by this figure, so it starts high and falls only as reviews agree.
+      const perMs = tupleMs === 0 ? 4 * latestPerMs : (2 / tupleMs + latestPerMs) / 3;
+      this.#setPace((TARGET_WAIT_MS + (this.#owner.pacing?.rttMs() ?? 0)) * perMs, 1 / perMs);
+    } else if (this.isPaced) {
+      const growth = this.#queue.hadTimeToSpare ? 2 : 1.25;
+      this.#setPace(growth * tuples, tupleMs / growth);
+    }
+    this.#lastReview = isLate ? 'late' : 'prompt';
+    this.takenSinceReview = 0;
+    return isLate || this.isPaced;
   }
 
   #setPace(tuples: number, tupleMs: number): void {
@@ -219,7 +236,7 @@ export class ArrivalQueue {
 
   admitsAtOnce(nowMs: number): boolean {
     this.#serveSoon(nowMs);
-    return this.#flowsInLine === 0 && nowMs - this.#turnBeganAtMs < SLICE_MS && this.#spendRate(nowMs);
+    return this.#flowsInLine === 0 && nowMs - this.#turnBeganAtMs < AT_ONCE_MS && this.#spendRate(nowMs);
   }
 
   count(items: number, bytes: number): void {
@@ -228,20 +245,22 @@ export class ArrivalQueue {
   }
 
   /** The flow has got a further item. */
-  enter(flow: Flow<unknown>, needsReview: boolean): void {
+  enter(flow: Flow<unknown>): void {
     if (!flow.isInLine) {
       flow.isInLine = true;
       this.#flowsInLine++;
       this.#push(flow.kind === 'replies' ? this.#replies : flow.level === URGENT ? this.#urgent : this.#fresh, flow);
     }
-    if (needsReview && !this.#reviewed.has(flow)) {
+    const isOverShare = flow.size > 1 && flow.bytes * this.#flowsInLine >= this.#bytes;
+    if (this.#bytes > this.#context.limits.memoryBytes && isOverShare) {
+      this.#context.counts.shed += flow.size;
+      flow.shed();
+    }
+    if (flow.mayNeedPacing && !this.#reviewed.has(flow)) {
+      flow.takenSinceReview = 0;
       this.#reviewed.add(flow);
       this.#reviewAlarm.ringBy(this.now() + TARGET_WAIT_MS);
     }
-    const isOverShare = flow.size > 1 && flow.bytes * this.#flowsInLine >= this.#bytes;
-    if (this.#bytes <= this.#context.limits.memoryBytes || !isOverShare) return;
-    this.#context.counts.shed += flow.size;
-    flow.shed();
   }
 
   /** After the connections have closed. */
@@ -277,7 +296,7 @@ export class ArrivalQueue {
       if (flow.size > 0) {
         if (leftMs <= 0) return this.#serveSoon(nowMs);
         if (!this.#spendRate(nowMs)) return this.#rateAlarm.ringBy(this.#allowedAtMs + LEAST_COST_MS);
-        flow.takeFirst();
+        flow.takeFirst(nowMs);
         const beganAtMs = nowMs;
         nowMs = this.now();
         const tookMs = Math.max(LEAST_COST_MS, nowMs - beganAtMs);
@@ -307,7 +326,10 @@ export class ArrivalQueue {
 
   #review(): void {
     const nowMs = this.now();
-    for (const flow of this.#reviewed) if (!flow.review(nowMs)) this.#reviewed.delete(flow);
+    let taken = 0;
+    for (const flow of this.#reviewed) taken += flow.takenSinceReview;
+    const meanTaken = taken / this.#reviewed.size;
+    for (const flow of this.#reviewed) if (!flow.review(nowMs, meanTaken)) this.#reviewed.delete(flow);
     this.hadTimeToSpare = this.#flowsInLine === 0;
     if (this.#reviewed.size > 0) this.#reviewAlarm.ringBy(nowMs + TARGET_WAIT_MS);
   }

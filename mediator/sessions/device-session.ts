@@ -310,7 +310,7 @@ export class DeviceSession implements ConnectedDevice, GuardedConnection, PathWa
     // Tuples follow the greeting without waiting for an answer, and on another channel they can overtake it.
     if (this.#state === 'greeting') return this.#take(arrival, { canTake: false });
     const flows = route.kind === Kind.REPLY ? this.#replies : this.#writes;
-    (flows[route.level] ??= this.#flowFor(route)).offer(arrival, bytes.length);
+    (flows[route.level] ??= this.#flowFor(route)).offer(arrival, bytes.length, arrival.expiresAtMs);
   }
 
   #flowFor({ kind, level }: Route): Flow<Arrival> {

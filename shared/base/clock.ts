@@ -29,18 +29,18 @@ export class Alarm {
 
   constructor(clock: Clock, ring: () => void) {
     this.#clock = clock;
-    this.#ring = ring;
+    this.#ring = () => {
+      this.#timer = undefined;
+      this.#dueAtMs = Infinity;
+      ring();
+    };
   }
 
   ringBy(atMs: number): void {
     if (atMs >= this.#dueAtMs) return;
     this.#timer?.cancel();
     this.#dueAtMs = atMs;
-    this.#timer = this.#clock.after(atMs - this.#clock.now(), () => {
-      this.#timer = undefined;
-      this.#dueAtMs = Infinity;
-      this.#ring();
-    });
+    this.#timer = this.#clock.after(atMs - this.#clock.now(), this.#ring);
   }
 
   cancel(): void {

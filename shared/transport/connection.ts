@@ -25,6 +25,7 @@ import {
   CLOCK,
   CLOSE,
   connectionIdOf,
+  CROWD,
   decodeRefusal,
   EXPECTED,
   FRAGMENT,
@@ -221,6 +222,12 @@ export function sealClose(cipher: PacketCipher, cause: EsperantoError): Uint8Arr
   return cipher.seal(writer.finish());
 }
 
+/** What the connections of one listener share. */
+export interface Crowd {
+  /** How long reading a datagram from each of them takes. 0 while they are few. */
+  readonly roundMs: number;
+}
+
 export interface TransmitterParts {
   readonly carrier: Carrier;
   readonly cipher: PacketCipher;
@@ -230,6 +237,7 @@ export interface TransmitterParts {
   readonly handshakeRttMs: number;
   readonly ownMs: number;
   readonly maxDatagramBytes: number | undefined;
+  readonly crowd: Crowd | undefined;
 }
 
 /** Decides what goes into each of a connection's packets, and sends as many as the path allows. */
@@ -272,7 +280,7 @@ class Transmitter {
 
   probe(): void {
     this.handleGap();
-    this.#pingsOwed = this.recovery.timeouts > 1 ? 1 : FIRST_PROBES;
+    this.#pingsOwed = this.recovery.timeouts > 1 || this.recovery.crowdMs > 0 ? 1 : FIRST_PROBES;
   }
 
   push(bytes: Uint8Array, channel: number, tail: Uint8Array | undefined, isExpected: boolean): void {
@@ -374,7 +382,7 @@ class Transmitter {
   }
 
   #writeControl(withAck: boolean, nowMs: number): void {
-    const { received, incoming, cipher, ownMs } = this.#parts;
+    const { received, incoming, cipher, ownMs, crowd } = this.#parts;
     if (withAck) {
       received.writeAck(writer, incoming.orderedBytes, ACK_RANGES, nowMs);
       received.handleReported(cipher.nextNumber);
@@ -383,6 +391,9 @@ class Transmitter {
     this.response = undefined;
     const isBusy = cipher.nextNumber - this.#clockSentIn >= CLOCK_INTERVAL.packets;
     const isDue = nowMs - this.#clockSentAtMs >= (isBusy ? CLOCK_INTERVAL.ms : QUIET_CLOCK_INTERVAL_MS);
+    // It is repeated with the clock, in case it was lost.
+    if (HAS_UDP && crowd !== undefined && (crowd.roundMs !== this.recovery.crowdMs || (isDue && crowd.roundMs > 0)))
+      writer.byte(CROWD).varint((this.recovery.crowdMs = crowd.roundMs));
     if (!isDue && cipher.nextNumber >= EARLY_CLOCK_PACKETS && this.finish === undefined) return;
     writer.byte(CLOCK).varint(Math.floor(nowMs - ownMs));
     this.#clockSentAtMs = nowMs;
@@ -451,6 +462,8 @@ export interface ConnectionOptions {
   readonly ownMs: number;
   /** The dialler's. */
   readonly keepaliveMs: number;
+  /** On the side that listens. */
+  readonly crowd?: Crowd;
   /** The last handshake message, on the side that dialled. */
   readonly finish?: Uint8Array;
   readonly maxMessageBytes: number | undefined;
@@ -516,6 +529,7 @@ export class Connection implements Pipe {
       handshakeRttMs,
       ownMs,
       maxDatagramBytes,
+      crowd: options.crowd,
     });
     this.#transmitter.finish = finish;
     const role = this.#dialled ? 'dialler' : 'listener';
@@ -524,6 +538,8 @@ export class Connection implements Pipe {
     this.#peerClock.sample(options.peerMs, clock.now());
     // Timers are judged only once waiting input is handled: it may hold the very answer that seems overdue.
     this.#alarm = new Alarm(clock, () => {
+      const wakeAtMs = this.#wakeAtMs();
+      if (clock.now() + TIMER_SLACK_MS < wakeAtMs) return this.#alarm.ringBy(wakeAtMs);
       this.#alarmRang = true;
       this.#scheduleTurn();
     });
@@ -683,6 +699,7 @@ export class Connection implements Pipe {
         accepted = this.#incoming.accept(type - STREAM, reader.varint(), reader.bytes()) && accepted;
       } else if (type >= ACK && type < ACK + ACK_RANGES) this.#handleAck(readAck(reader, type - ACK + 1), nowMs);
       else if (type === CLOCK) this.#peerClock.sample(this.#peerStartMs + reader.varint(), nowMs);
+      else if (type === CROWD && this.#dialled) this.#transmitter.recovery.crowdMs = reader.varint();
       else if (type === EXPECTED) isExpected = true;
       else if (type === PING) {
         wantsAck = urgent = true;

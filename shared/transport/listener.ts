@@ -6,7 +6,7 @@ import { describeVersions, WIRE_VERSION } from '../base/pipe.js';
 import type { KeyPair } from '../base/platform.js';
 import type { Random } from '../base/random.js';
 import type { Carrier, Peer } from './carrier.js';
-import { Connection, isSameEndpoint, sealClose } from './connection.js';
+import { Connection, type Crowd, isSameEndpoint, sealClose } from './connection.js';
 import { HandshakeBudget } from './handshake-budget.js';
 import { authenticate, generateKeyPair, Handshake, type Introduction, type Vet } from './handshake.js';
 import {
@@ -31,20 +31,41 @@ import {
   UNKNOWN_CONNECTION,
 } from './packets.js';
 
-/** Node reads at most 32 datagrams from a socket in one turn of its loop, and a send costs more than a read. */
-const SENDERS_PER_TURN = 8;
+/** Node reads at most 32 datagrams from a socket in one turn of its loop, and each may need an answer. */
+const SENDERS_PER_TURN = 24;
 /** Long waits end on a grid, so that an idle fleet's timers wake the process a few times a second. */
 const LONG_WAIT_MS = 1_000;
 const GRID_MS = 250;
 
+/** The long waits that end at one point of the grid. They share a timer, since a fleet has one wait for each device. */
+class GridPoint {
+  readonly waits: LongWait[] = [];
+  liveCount = 0;
+  timer: Timer | undefined;
+}
+
+class LongWait implements Timer {
+  constructor(
+    readonly point: GridPoint,
+    public callback: (() => void) | undefined,
+  ) {}
+
+  cancel(): void {
+    if (this.callback === undefined) return;
+    this.callback = undefined;
+    if (--this.point.liveCount === 0) this.point.timer?.cancel();
+  }
+}
+
 /**
- * The clock of connections that share a socket. Only a few of them get to send between two reads, and the rest queue.
+ * The clock of connections that share a socket. Only some of them get to send between two reads, and the rest queue.
  * Otherwise a listener that has fallen behind would answer and probe thousands of peers while its socket overflowed.
  */
 export class SharedSocketClock implements Clock {
   readonly #clock: Clock;
+  readonly #grid = new Map<number, GridPoint>();
   readonly #queue: (() => void)[] = [];
-  #scheduled = 0;
+  #isTurnDue = false;
 
   constructor(clock: Clock) {
     this.#clock = clock;
@@ -60,20 +81,53 @@ export class SharedSocketClock implements Clock {
 
   /** A long timer may ring early. A connection then looks at what is due, and waits for the rest. */
   after(delayMs: number, callback: () => void): Timer {
-    const earlyMs = delayMs > LONG_WAIT_MS ? (this.now() + delayMs) % GRID_MS : 0;
-    return this.#clock.after(delayMs - earlyMs, callback);
+    if (delayMs <= LONG_WAIT_MS) return this.#clock.after(delayMs, callback);
+    const nowMs = this.now();
+    const index = Math.floor((nowMs + delayMs) / GRID_MS);
+    const point = this.#grid.get(index) ?? this.#addPoint(index, nowMs);
+    const wait = new LongWait(point, callback);
+    point.waits.push(wait);
+    point.liveCount++;
+    return wait;
   }
 
   soon(callback: () => void): void {
-    if (this.#scheduled >= SENDERS_PER_TURN) return void this.#queue.push(callback);
-    this.#scheduled++;
-    this.#clock.soon(() => {
-      this.#scheduled--;
-      const next = this.#queue.shift();
-      if (next !== undefined) this.soon(next);
-      callback();
-    });
+    this.#queue.push(callback);
+    this.#planTurn();
   }
+
+  #addPoint(index: number, nowMs: number): GridPoint {
+    const point = new GridPoint();
+    const timer = this.#clock.after(index * GRID_MS - nowMs, () => {
+      this.#grid.delete(index);
+      for (const wait of point.waits) {
+        const { callback } = wait;
+        wait.callback = undefined;
+        callback?.();
+      }
+    });
+    point.timer = {
+      cancel: () => {
+        timer.cancel();
+        if (this.#grid.get(index) === point) this.#grid.delete(index);
+      },
+    };
+    this.#grid.set(index, point);
+    return point;
+  }
+
+  #planTurn(): void {
+    if (this.#isTurnDue || this.#queue.length === 0) return;
+    this.#isTurnDue = true;
+    this.#clock.soon(this.#turn);
+  }
+
+  readonly #turn = (): void => {
+    const senders = this.#queue.splice(0, SENDERS_PER_TURN);
+    this.#isTurnDue = false;
+    this.#planTurn();
+    for (const send of senders) send();
+  };
 }
 
 const SECRET_BYTES = 32;
@@ -103,6 +157,8 @@ class Cookies {
   }
 }
 
+/** What a datagram costs with all that follows from it, and the bounds of what diallers are told of that. */
+const CROWD_MS = { each: 0.1, least: 32, most: 1_024 } as const;
 const DEFAULT_MAX_CONNECTIONS = 100_000;
 const DEFAULT_HANDSHAKES_PER_SECOND = 2_000;
 /** How many half-open handshakes, and how many closed connections, are remembered, and for how long. */
@@ -159,7 +215,7 @@ class ListenerCounters extends PacketCounters {
 }
 
 /** Accepts NCSOCKS connections on one carrier, and hands each datagram to the connection that it names. */
-export class Listener {
+export class Listener implements Crowd {
   readonly counters = new ListenerCounters();
   readonly #options: ListenerOptions;
   readonly #keys: KeyPair;
@@ -191,6 +247,12 @@ export class Listener {
   /** The sizes of the tables that strangers can add to. */
   get held(): { halfOpen: number; recentlyClosed: number; sources: number } {
     return { halfOpen: this.#halfOpen.size, recentlyClosed: this.#recentlyClosed.size, sources: this.#budget.sources };
+  }
+
+  /** A power of two, so that it is seldom news. */
+  get roundMs(): number {
+    const roundMs = Math.min(CROWD_MS.most, this.#connections.size * CROWD_MS.each);
+    return roundMs < CROWD_MS.least ? 0 : 1 << (31 - Math.clz32(roundMs));
   }
 
   /** Closes every connection, telling its peer. The carrier stays open. */
@@ -335,6 +397,7 @@ export class Listener {
       keepaliveMs,
       maxMessageBytes,
       maxDatagramBytes,
+      crowd: this,
       handshakeRttMs: tookMs > HANDSHAKE_RTT_MS.longest ? HANDSHAKE_RTT_MS.unknown : tookMs,
       ended: (_cause, farewell) => {
         this.#connections.delete(id);

@@ -364,6 +364,7 @@ export const CHALLENGE = 5;
 export const RESPONSE = 6;
 export const CLOSE = 7;
 export const EXPECTED = 8;
+export const CROWD = 9;
 /** The first of 32 each: a stream frame adds its channel, and an acknowledgement its runs less one. */
 export const STREAM = 32;
 export const ACK = 64;

@@ -598,6 +598,8 @@ export class Recovery {
   readonly counts = { roundTrips: 0, delivered: 0, lost: 0 };
   /** Probe timeouts since the last acknowledgement. */
   timeouts = 0;
+  /** How long the listener may take to read its socket when all its peers talk at once. */
+  crowdMs = 0;
   readonly #streams: SendStreams;
   readonly #size: DatagramSize;
   #rttVariationMs: number;
@@ -635,7 +637,9 @@ export class Recovery {
     if (this.#lossAtMs < Infinity) return this.#lossAtMs;
     const timeoutMs = this.probeTimeoutMs;
     const longestMs = LONGEST_PROBE_BACKOFF_MS * (this.timeouts < UNLUCKY_TIMEOUTS ? 1 : 2);
-    return this.#probeFromMs + Math.max(timeoutMs, Math.min(timeoutMs * 2 ** this.timeouts, longestMs));
+    // One probe repairs a loss. More from each of thousands would keep the listener from ever answering.
+    const leastMs = this.timeouts > 0 ? this.crowdMs : 0;
+    return this.#probeFromMs + Math.max(timeoutMs, leastMs, Math.min(timeoutMs * 2 ** this.timeouts, longestMs));
   }
 
   handleSent(number: number, bytes: number, segments: Segment[] | undefined, probesSize: boolean, nowMs: number): void {

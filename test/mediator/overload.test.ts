@@ -1,0 +1,144 @@
+import { expect, onTestFinished, test } from 'vitest';
+import { createWorld } from '../../tools/sim/index.js';
+import { eventsOf, outcomeOf, recorder, Shop, upTo } from '../device/site.js';
+
+/** A mediator that takes 1,000 tuples a second, and so 500 requests with their replies. */
+async function slowSite(limits = {}) {
+  const world = createWorld({ seed: 5 });
+  onTestFinished(() => world.close());
+  const north = await world.mediator({ domain: 'north', limits: { tuplesPerSecond: 1_000, ...limits } });
+  const [hub, quiet, ...hogs] = await Promise.all(
+    ['hub', 'quiet', 'hog0', 'hog1', 'hog2', 'hog3'].map((name) => world.connect({ id: `${name}@north` })),
+  );
+  const { ran, handlers } = recorder();
+  await hub.serve(Shop, 'shop', handlers);
+  await quiet.serve(Shop, 'shop', recorder().handlers);
+  const shopOf = (device) => device.stub(Shop, 'hub@north/shop');
+  async function quietCallMs() {
+    const beganAt = world.now;
+    await quiet.stub(Shop, 'quiet@north/shop').ask({ n: 1 });
+    return world.now - beganAt;
+  }
+  return { world, north, hub, quiet, hogs, ran, shopOf, quietCallMs };
+}
+
+test('offered ten times what it carries, a mediator still completes its peak, and the rest is refused at once', async () => {
+  const { world, north, hogs, shopOf } = await slowSite();
+  const statuses = hogs.map((hog) => eventsOf(hog, 'status'));
+  const [outcomes, waiting] = [[], []];
+  const offerFor = async (ms) => {
+    for (const _ of upTo(ms / 20)) {
+      for (const shop of hogs.map(shopOf))
+        for (const n of upTo(25)) {
+          const madeAt = world.now;
+          const end = (outcome) => outcomes.push({ outcome, tookMs: world.now - madeAt });
+          shop.ask({ n }, { timeout: 2_000 }).then(() => end('done'), end);
+        }
+      await world.advance(20);
+      waiting.push(north.counters().arrivalsWaiting);
+    }
+  };
+  await offerFor(6_000);
+  outcomes.length = waiting.length = 0;
+  await offerFor(2_000);
+
+  const failures = outcomes.filter(({ outcome }) => outcome !== 'done');
+  expect(outcomes.length - failures.length).toBeGreaterThan(0.9 * 2 * 500);
+  expect(new Set(failures.map(({ outcome, tookMs }) => `${outcome.code} ${outcome.mayHaveRun} ${tookMs}`))).toEqual(
+    new Set(['resource_exhausted false 0']),
+  );
+  expect(failures[0].outcome.message).toMatch(/^The mediator is overloaded: .* Retry later, or give it more time\.$/);
+  expect(Math.max(...waiting)).toBeLessThan(200);
+  expect(north.counters().sendersPaced).toBe(4);
+  expect(statuses.flat()).toEqual([]);
+
+  // When the load ends, so does the trouble.
+  await world.advance(4_000);
+  expect(north.counters()).toMatchObject({ sendersPaced: 0, arrivalsWaiting: 0 });
+  const burst = Promise.all(upTo(200).map((n) => shopOf(hogs[0]).ask({ n }, { timeout: 1_000 })));
+  await world.advance(1_000);
+  expect(await burst).toHaveLength(200);
+});
+
+test('one-way calls with time to spare are paused, and all run once and in order', async () => {
+  const { world, north, hogs, ran, shopOf } = await slowSite();
+  const sent = Promise.all(upTo(12_000).map((n) => shopOf(hogs[0]).tell({ n })));
+  await world.advance(6_000);
+  expect(north.counters().arrivalsWaiting).toBeLessThan(400);
+  await world.advance(7_000);
+  await sent;
+  expect(ran).toEqual(upTo(12_000));
+  expect(north.counters().written).toBe(12_000);
+});
+
+test.each([
+  ['calls', ({ hogs, shopOf }, n) => shopOf(hogs[0]).tell({ n })],
+  ['urgent calls', ({ hogs, shopOf }, n) => shopOf(hogs[0]).tell({ n }, { priority: 'urgent' })],
+  ['events', ({ hogs }, n) => hogs[0].publish({ n })],
+  ['subscriptions', ({ hogs }, n) => hogs[0].subscribe(`n == ${n}`, () => {})],
+])('a quiet device does not wait behind a flood of %s', async (_, send) => {
+  const site = await slowSite();
+  const aloneMs = await site.quietCallMs();
+  for (const n of upTo(3_000)) outcomeOf(send(site, n));
+  await site.world.advance(500);
+  expect(site.north.counters().arrivalsWaiting).toBeGreaterThan(1_000);
+  expect(await site.quietCallMs()).toBeLessThan(aloneMs + 10);
+});
+
+test("a device's urgent call passes its own backlog at the mediator", async () => {
+  const { world, hogs, ran, shopOf } = await slowSite();
+  for (const n of upTo(3_000)) outcomeOf(shopOf(hogs[0]).tell({ n }));
+  await world.advance(500);
+  await shopOf(hogs[0]).ask({ n: -1 }, { priority: 'urgent' });
+  expect(ran.indexOf(-1)).toBeLessThan(600);
+});
+
+test('a call whose time ran out while it waited goes no further', async () => {
+  const { world, north, hogs, ran, shopOf } = await slowSite();
+  const outcomes = Promise.all(upTo(2_000).map((n) => outcomeOf(shopOf(hogs[0]).ask({ n }, { timeout: 200 }))));
+  await world.advance(4_000);
+  await outcomes;
+  const { delivered, expired, stored } = north.counters();
+  expect(ran.length).toBeLessThan(300);
+  expect(delivered).toBeLessThan(2 * ran.length + 20);
+  expect({ stored, isCounted: expired >= 2_000 - ran.length }).toEqual({ stored: 0, isCounted: true });
+});
+
+test('what has no room to wait is sent again, and nothing is lost or out of order', async () => {
+  const { world, north, hub, hogs, ran, shopOf } = await slowSite({ memoryBytes: 100_000 });
+  const heard = [];
+  await hub.subscribe('n >= 0', ({ attributes }) => void heard.push(attributes.n));
+  const sent = Promise.all(upTo(1_000).flatMap((n) => [shopOf(hogs[0]).tell({ n }), hogs[1].publish({ n })]));
+  const waiting = [];
+  for (const _ of upTo(200)) {
+    await world.advance(50);
+    waiting.push(north.counters().arrivalsWaiting);
+  }
+  expect([ran.join(), heard.join()]).toEqual([upTo(1_000).join(), upTo(1_000).join()]);
+  await sent;
+  expect(north.counters().shed).toBeGreaterThan(0);
+  expect(Math.max(...waiting)).toBeLessThan(500);
+});
+
+test('a device that closes has what it sent taken first', async () => {
+  const { world, hogs, ran, shopOf } = await slowSite();
+  for (const n of upTo(500)) outcomeOf(shopOf(hogs[0]).tell({ n }));
+  await world.advance(50);
+  await hogs[0].close({ timeout: 0 });
+  await world.advance(1_000);
+  expect(ran).toEqual(upTo(500));
+});
+
+test('when thousands of requests are late at once, few are stored before they have been late for seconds', async () => {
+  const world = createWorld({ seed: 5 });
+  onTestFinished(() => world.close());
+  const north = await world.mediator('north');
+  const [hub, robot] = await Promise.all(['hub', 'robot'].map((name) => world.connect({ id: `${name}@north` })));
+  await hub.serve(Shop, 'shop', recorder().handlers);
+  world.suspend('hub@north');
+  for (const n of upTo(4_000)) outcomeOf(robot.stub(Shop, 'hub@north/shop').ask({ n }));
+  await world.advance(3_000);
+  expect(north.counters().stored).toBeLessThan(1_100);
+  await world.advance(3_000);
+  expect(north.counters().stored).toBe(4_000);
+});
