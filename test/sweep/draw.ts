@@ -13,6 +13,7 @@ import { withFieldTroubles } from './draw-field.js';
 import { withCallOptions } from './draw-options.js';
 import { withPoison } from './draw-poison.js';
 import { withGivingBack } from './giving-back.js';
+import { withOverload } from './overload.js';
 import { withPurge } from './purges.js';
 import { withSlowMatching } from './slow-matching.js';
 import { DOMAINS, drawLinkFailures, drawTopology, perLink, plainMesh } from './draw-topology.js';
@@ -94,7 +95,7 @@ export function drawSchedule(seed: number): Schedule {
   const drawn = withRollouts(
     withService(withPrograms(withKeepalives(withBulk(withCallOptions(withFieldTroubles(basis)))))),
   );
-  return withPurge(withGivingBack(withPoison(withSlowMatching(drawn))));
+  return withOverload(withPurge(withGivingBack(withPoison(withSlowMatching(drawn)))));
 }
 
 /** Swarm testing: each schedule has only some kinds of fault and call, so those few meet each other often. */

@@ -7,6 +7,26 @@ import { fileURLToPath } from 'node:url';
  * @type {Record<string, Edit | Edit[]>}
  */
 export const PLANTS = {
+  'overload: a sender is slowed down for good': {
+    file: 'mediator/sessions/arrival-queue.ts',
+    find: 'tuples >= WINDOW_TUPLES ? UNPACED :',
+    put: 'false ? UNPACED :',
+  },
+  'overload: tuples are shed without a word': {
+    file: 'mediator/sessions/arrival-queue.ts',
+    find: 'this.#owner.shed(waiting.item);',
+    put: ';',
+  },
+  'overload: a tuple passes those that wait': {
+    file: 'mediator/sessions/arrival-queue.ts',
+    find: 'this.#flowsInLine === 0 && nowMs - this.#turnBeganAtMs',
+    put: 'nowMs - this.#turnBeganAtMs',
+  },
+  'overload: a flood is served to its end before the next device': {
+    file: 'mediator/sessions/arrival-queue.ts',
+    find: 'flow.spentMs < (QUANTUM_MS[flow.level] ?? 0)',
+    put: 'true',
+  },
   'later events pass one that waits for the evaluator': {
     file: 'mediator/sessions/held-events.ts',
     find: "this.#state === 'flowing' && ",

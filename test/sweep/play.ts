@@ -7,6 +7,7 @@ import { debtsOf, untakenTuples } from './liveness.js';
 import type { Breach, Made } from './history.js';
 import { Hosts } from './hosts.js';
 import { keepaliveBreaches } from './keepalives.js';
+import { Overload } from './overload.js';
 import { orderPurge, purgeBreaches } from './purges.js';
 import { Retries } from './retries.js';
 import { safetyBreaches } from './safety.js';
@@ -43,6 +44,7 @@ export async function play(schedule: Schedule): Promise<Result> {
   performance.hosts.files.judge();
   performance.hosts.service.judge();
   performance.hosts.rollouts.judge();
+  performance.overload?.judge();
   const { story, faults, calls, starts } = history;
   const breaches = [
     ...history.breaches,
@@ -56,6 +58,7 @@ export async function play(schedule: Schedule): Promise<Result> {
 
 class Performance {
   readonly hosts: Hosts;
+  readonly overload: Overload | undefined;
   recoveryMs = 0;
   readonly #schedule: Schedule;
   readonly #retries: Retries;
@@ -64,6 +67,7 @@ class Performance {
   constructor(schedule: Schedule) {
     this.#schedule = schedule;
     this.hosts = new Hosts(schedule);
+    this.overload = schedule.overload && new Overload(this.hosts, schedule.overload);
     this.#retries = new Retries(this.hosts);
   }
 
@@ -74,6 +78,7 @@ class Performance {
     hosts.originMs = 2 * SETTLING_MS;
     for (const names of [domains, devices.map(({ id }) => id)]) {
       for (const name of names) hosts.boot(name);
+      if (names !== domains) void this.overload?.connect();
       await fleet.timeline.advance(SETTLING_MS);
     }
     if (!hosts.areWell) return history.breach('no recovery', 'the fleet did not come up');
@@ -84,6 +89,7 @@ class Performance {
         fleet.timeline.after(fault.imageAtMs, () => hosts.takeImage(fault.host, fault.imageAtMs));
       fleet.timeline.after(fault.atMs, () => hosts.suffer(fault));
     }
+    this.overload?.begin();
     if (purge !== undefined) fleet.timeline.after(purge.atMs, () => orderPurge(hosts, purge));
     for (const call of calls)
       if (call.reactsTo === undefined) fleet.timeline.after(call.atMs, () => this.#call(call, false));
@@ -124,6 +130,7 @@ class Performance {
       ...hosts.service.debts(),
       ...hosts.rollouts.debts(),
       ...this.#retries.debts(),
+      ...(this.overload?.debts() ?? []),
     ];
     const isRecovered = (): boolean => {
       hosts.readLetters();

@@ -122,6 +122,20 @@ export interface OrderPlan {
   readonly priority: Priority;
 }
 
+export interface FloodPlan {
+  readonly style: 'reqres' | 'oneway' | 'publish';
+  readonly priority: Priority;
+}
+
+/** Each flood comes from a further device in the domain, and goes to one more. No fault touches those. */
+export interface OverloadPlan {
+  readonly domain: string;
+  readonly sinkDomain: string;
+  readonly atMs: number;
+  readonly forMs: number;
+  readonly floods: readonly FloodPlan[];
+}
+
 export type Mishap =
   | Hindrance
   | { readonly kind: 'isolate' | 'move out' | 'crash' | 'power cut' | 'wipe' | 'close' | 'program dies' }
@@ -162,6 +176,7 @@ export interface Schedule {
   readonly author?: string;
   readonly fleet?: readonly { readonly id: string; readonly joinsAtMs: number; readonly workMs: number }[];
   readonly orders?: readonly OrderPlan[];
+  readonly overload?: OverloadPlan;
   readonly faults: readonly Fault[];
 }
 
