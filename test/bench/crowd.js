@@ -1,3 +1,5 @@
+import { createInterface } from 'node:readline';
+
 /** A suite's size, which the environment can lower for a quick try. */
 export function sizeFrom(variable, usual) {
   const text = process.env[variable]?.trim() || `${usual}`;
@@ -14,4 +16,19 @@ export async function startMany(count, atOnce, start) {
   }
   await Promise.all(Array.from({ length: atOnce }, keepStarting));
   return results;
+}
+
+/** The life of a child process: runs the command on each line of stdin, and prints what that gives. */
+export async function obeyCommands(commands) {
+  for await (const line of createInterface({ input: process.stdin })) {
+    const request = JSON.parse(line);
+    console.log(JSON.stringify((await commands[request.command](request)) ?? {}));
+  }
+  // Stdin has closed, so the run is over, however it ended.
+  process.exit();
+}
+
+export function ask(child, command, more) {
+  child.send({ command, ...more });
+  return child.receive();
 }

@@ -1,65 +1,52 @@
-// Many devices in one process, each with a socket of its own. Usage: node fleet-devices.js MEDIATOR NAME COUNT
-import { createInterface } from 'node:readline';
+// Many devices in one process, each with a socket of its own. Usage: node fleet-devices.js DRIVER SETTINGS NAME COUNT
 import { setTimeout as sleep } from 'node:timers/promises';
-import { connect } from 'esperanto-broker';
-import { startMany } from './crowd.js';
-import { Measure } from './gen/measure.js';
+import { obeyCommands, startMany } from './crowd.js';
 import { checkedCaller, foo } from './workload.js';
 
 const CONNECTING_AT_ONCE = 50;
-const CONNECT_MS = 60_000;
 const POLL_MS = 50;
-const SERVER = 'server@north';
 
-const [mediator, name, count] = process.argv.slice(2);
-const switchOn = (id) => connect({ id, mediators: [mediator], timeout: CONNECT_MS });
+const [driverName, settingsJson, name, count] = process.argv.slice(2);
+const driver = await import(`./fleets/${driverName}.js`);
+const settings = JSON.parse(settingsJson);
 
-function callerOf(device) {
-  const stub = device.stub(Measure, `${SERVER}/measure`);
-  return checkedCaller((op) => stub.foo({ op }));
-}
-
-let devices = [];
+let callers = [];
 let losses = 0;
-/** Those that have been welcomed since they were last counted, and are still connected. */
+/** Those that have connected since they were last counted, and still are. */
 const returned = new Set();
 
-const COMMANDS = {
-  async serve() {
-    const server = await switchOn(SERVER);
-    await server.serve(Measure, 'measure', { foo: ({ op }) => foo(op) });
-  },
+await obeyCommands({
+  serve: () => driver.serve(settings, foo),
   async connect() {
-    devices = await startMany(Number(count), CONNECTING_AT_ONCE, async (number) => {
-      const device = await switchOn(`${name}-${number}@north`);
-      return device.on('status', ({ state }) => {
-        if (state === 'connected') return returned.add(device);
-        returned.delete(device);
+    callers = await startMany(Number(count), CONNECTING_AT_ONCE, async (number) => {
+      const call = await driver.connectDevice(settings, `${name}-${number}`, (isConnected) => {
+        if (isConnected) return returned.add(number);
+        returned.delete(number);
         losses++;
       });
+      return checkedCaller(call);
     });
   },
   async callOnce() {
-    await startMany(devices.length, CONNECTING_AT_ONCE, (number) => callerOf(devices[number])());
+    await startMany(callers.length, CONNECTING_AT_ONCE, (number) => callers[number]());
   },
-  /** Each device replaces its call as soon as it is answered. */
+  /** All begin at once, and each replaces its call as soon as it is answered. */
   async call({ ms }) {
     const endMs = performance.now() + ms;
     let calls = 0;
     let timeouts = 0;
-    async function keepCalling(device) {
-      const call = callerOf(device);
+    async function keepCalling(call) {
       do {
         try {
           await call();
           calls++;
         } catch (error) {
-          if (error.code !== 'deadline_exceeded') throw error;
+          if (!driver.isTimeout(error)) throw error;
           timeouts++;
         }
       } while (performance.now() < endMs);
     }
-    await Promise.all(devices.map(keepCalling));
+    await Promise.all(callers.map(keepCalling));
     return { calls, timeouts };
   },
   roll() {
@@ -69,16 +56,9 @@ const COMMANDS = {
     return result;
   },
   async return({ ms }) {
-    for (const endMs = performance.now() + ms; returned.size < devices.length;) {
-      if (performance.now() > endMs) throw new Error(`Only ${returned.size} of ${devices.length} devices are back.`);
+    for (const endMs = performance.now() + ms; returned.size < callers.length;) {
+      if (performance.now() > endMs) throw new Error(`Only ${returned.size} of ${callers.length} devices are back.`);
       await sleep(POLL_MS);
     }
   },
-};
-
-for await (const line of createInterface({ input: process.stdin })) {
-  const request = JSON.parse(line);
-  console.log(JSON.stringify((await COMMANDS[request.command](request)) ?? {}));
-}
-// Stdin has closed, so the run is over, however it ended.
-process.exit();
+});

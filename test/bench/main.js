@@ -20,6 +20,7 @@ const SUITES = [
   'handover',
   'fan-out',
   'fleet',
+  'overload',
   'stalls',
   'start-up',
   'usage',

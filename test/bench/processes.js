@@ -15,6 +15,15 @@ export function cpuMicroseconds(pid) {
   }
 }
 
+/** NaN where there is no /proc to tell it. */
+export function residentBytes(pid) {
+  try {
+    return 1024 * Number(/VmRSS:\s*(\d+)/.exec(readFileSync(`/proc/${pid}/status`, 'utf8'))[1]);
+  } catch {
+    return NaN;
+  }
+}
+
 /** The child processes of one run. Ours speak JSON, one object a line. */
 export class Processes {
   #running = [];

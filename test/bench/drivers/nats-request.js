@@ -4,8 +4,14 @@ import { asBuffer } from './own-ids.js';
 
 export { startBrokers } from './nats-client.js';
 
+export const answerOf = ({ data }) => asBuffer(data).readInt32LE();
+
 export async function serve(settings, foo) {
-  await listen(await connectTo(settings), 'foo', (message) => {
+  await respond(await connectTo(settings), foo);
+}
+
+export async function respond(connection, foo) {
+  await listen(connection, 'foo', (message) => {
     const reply = Buffer.allocUnsafe(4);
     reply.writeInt32LE(foo(asBuffer(message.data).toString()));
     message.respond(reply);
@@ -14,6 +20,5 @@ export async function serve(settings, foo) {
 
 export async function connectClient(settings) {
   const connection = await connectTo(settings);
-  const answerOf = ({ data }) => asBuffer(data).readInt32LE();
   return (op) => connection.request('foo', Buffer.from(op), { timeout: TIMEOUT_MS }).then(answerOf);
 }

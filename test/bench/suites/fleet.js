@@ -1,119 +1,150 @@
 import { once } from 'node:events';
 import { createServer } from 'node:net';
-import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
-import { sizeFrom } from '../crowd.js';
-import { percentile } from '../measure.js';
-import { cpuMicroseconds } from '../processes.js';
+import { withTls } from '../call-rig.js';
+import { ask, sizeFrom } from '../crowd.js';
+import { cpuMicroseconds, residentBytes } from '../processes.js';
+import { interleave, medianOf } from '../rounds.js';
 
 const DEVICES = sizeFrom('BENCH_DEVICES', 10_000);
 
-export const title = `${DEVICES.toLocaleString('en')} devices on one mediator`;
+export const title = `${DEVICES.toLocaleString('en')} devices on one broker`;
 
-const MEDIATOR = fileURLToPath(new URL('../fleet-mediator.js', import.meta.url));
 const CROWD = fileURLToPath(new URL('../fleet-devices.js', import.meta.url));
+/** With a young generation of the usual size, the devices of one process would spend their time collecting garbage. */
+const CROWD_FLAGS = ['--min-semi-space-size=128', '--max-semi-space-size=128'];
 const DEVICES_PER_PROCESS = 5_000;
 /** With the usual `--ms` a spell lasts 3 s, in which each idle device pings once. */
 const SPELL_IN_MEASUREMENTS = 6;
-/** A call waits behind one from every other device, so calling takes long to settle and is measured once. */
-const CALLING_SPELLS = 3;
+const IDLE_SPELLS = 2;
+/** A call waits behind one from every other device, so calling is measured for long, and once. */
+const CALLING_SPELLS = 4;
 const LONGEST_RETURN_MS = 120_000;
 /** Below the range from which systems pick. */
 const FIRST_FIXED_PORT = 27_400;
 
+const ESPERANTO = { name: 'Esperanto', driver: 'esperanto' };
+const THRIFTY = { name: 'Esperanto, 60 s keepalive', driver: 'esperanto', keepalive: 60_000 };
+const PEERS = [
+  { name: 'NATS core request()', driver: 'nats' },
+  { name: 'Mosquitto QoS 1', driver: 'mosquitto' },
+].flatMap((setup) => [setup, withTls(setup)]);
+
+const UNITS = {
+  'Idle CPU': '%',
+  'Memory, each': 'KB',
+  'All back': 's',
+  'Calls/s': 'calls/s',
+  'Broker CPU': 'µs',
+  'Server CPU': 'µs',
+  'Device CPU': 'µs',
+  Timeouts: '',
+  'Lost connections': '',
+};
+
 const sum = (numbers) => numbers.reduce((total, number) => total + number, 0);
 
-function ask(child, command, more) {
-  child.send({ command, ...more });
-  return child.receive();
-}
-
-/** While the mediator is down, one of the redialling devices would soon be given a port that the system had picked. */
-async function freeFixedAddress() {
-  for (let port = FIRST_FIXED_PORT; ; port++) {
+/** While the broker is down, one of the redialling devices would soon be given a port that the system had picked. */
+async function freeFixedPort(first) {
+  for (let port = first; ; port++) {
     const server = createServer().listen(port, '127.0.0.1');
     try {
       await once(server, 'listening');
       await once(server.close(), 'close');
-      return `127.0.0.1:${port}`;
+      return port;
     } catch (error) {
       if (error.code !== 'EADDRINUSE') throw error;
     }
   }
 }
 
-async function startMediator({ processes, folder }, listen) {
-  const child = processes.start(process.execPath, ['--expose-gc', MEDIATOR, listen, join(folder, 'data')]);
-  return { ...child, ...(await child.receive()) };
-}
-
-/** Resolves to the seconds that `work` took, and the share of one core that the mediator used meanwhile. */
-async function timed({ pid }, work) {
-  const [startMs, startUs] = [performance.now(), cpuMicroseconds(pid)];
+/** Resolves to what `work` gives, the seconds that it took, and the CPU time of each group of processes meanwhile. */
+async function timed(groups, work) {
+  const cpuTimes = () => groups.map((children) => sum(children.map(({ pid }) => cpuMicroseconds(pid))));
+  const [startMs, before] = [performance.now(), cpuTimes()];
   const result = await work();
   const seconds = (performance.now() - startMs) / 1_000;
-  return { result, seconds, corePercent: (cpuMicroseconds(pid) - startUs) / seconds / 10_000 };
+  return { result, seconds, cpuUs: cpuTimes().map((after, index) => after - before[index]) };
+}
+
+/** One fleet fills the machine, so each setup has it to itself, from start to end. */
+async function liveThrough(setup, port, { processes, folder, ms }) {
+  const { startBroker } = await import(`../fleets/${setup.driver}.js`);
+  const spellMs = SPELL_IN_MEASUREMENTS * ms;
+  const broker = await startBroker({ ...setup, port }, processes, folder);
+  const terms = [CROWD, setup.driver, JSON.stringify(broker.settings)];
+  const startCrowd = (name, count) => processes.start(process.execPath, [...CROWD_FLAGS, ...terms, name, `${count}`]);
+  const crowds = [];
+  for (let first = 0; first < DEVICES; first += DEVICES_PER_PROCESS)
+    crowds.push(startCrowd(`device-${first}`, Math.min(DEVICES_PER_PROCESS, DEVICES - first)));
+  const askAll = (command, more) => Promise.all(crowds.map((crowd) => ask(crowd, command, more)));
+  const countLosses = async () => sum((await askAll('roll')).map(({ losses }) => losses));
+
+  const emptyBytes = residentBytes(broker.pid);
+  await askAll('connect');
+  await sleep(spellMs);
+  // The devices connected together, and so ping together. Only a whole period shows the mean.
+  const idleMs = setup.keepalive === undefined ? IDLE_SPELLS * spellMs : setup.keepalive * Math.min(1, ms / 500);
+  const idle = await timed([[broker]], () => sleep(idleMs));
+  const idling = {
+    'Idle CPU': idle.cpuUs[0] / idle.seconds / 10_000,
+    'Memory, each': (residentBytes(broker.pid) - emptyBytes) / DEVICES / 1_000,
+    'Lost connections': await countLosses(),
+  };
+  if (setup.keepalive !== undefined) return idling;
+
+  const killedAtMs = performance.now();
+  await broker.kill();
+  const restarted = await startBroker({ ...setup, port }, processes, folder);
+  await askAll('return', { ms: LONGEST_RETURN_MS });
+  const backSeconds = (performance.now() - killedAtMs) / 1_000;
+  const server = startCrowd('server', 0);
+  await ask(server, 'serve');
+  // Being back means being served: one call from each.
+  await askAll('callOnce');
+  await countLosses();
+
+  const calling = await timed([[restarted], [server], crowds], () => askAll('call', { ms: CALLING_SPELLS * spellMs }));
+  const calls = sum(calling.result.map((crowd) => crowd.calls));
+  const [brokerUs, serverUs, deviceUs] = calling.cpuUs.map((us) => us / calls);
+  return {
+    ...idling,
+    'All back': backSeconds,
+    'Calls/s': calls / calling.seconds,
+    'Broker CPU': brokerUs,
+    'Server CPU': serverUs,
+    'Device CPU': deviceUs,
+    Timeouts: sum(calling.result.map(({ timeouts }) => timeouts)),
+    'Lost connections': idling['Lost connections'] + (await countLosses()),
+  };
 }
 
 export async function run(context) {
-  const { processes, rounds } = context;
-  const ms = SPELL_IN_MEASUREMENTS * context.ms;
-  const mediator = await startMediator(context, await freeFixedAddress());
-  const startCrowd = (name, count) => processes.start(process.execPath, [CROWD, mediator.address, name, `${count}`]);
-  const crowds = [];
-  for (let first = 0; first < DEVICES; first += DEVICES_PER_PROCESS) {
-    crowds.push(startCrowd(`device-${first}`, Math.min(DEVICES_PER_PROCESS, DEVICES - first)));
-  }
-  const askAll = (command, more) => Promise.all(crowds.map((crowd) => ask(crowd, command, more)));
-  const countLosses = async () => sum((await askAll('roll')).map(({ losses }) => losses));
-  const figures = {};
-  const record = (label, unit, value) => (figures[label] ??= { unit, values: [] }).values.push(value);
-
-  await ask(startCrowd('server', 0), 'serve');
-  const empty = await ask(mediator, 'memory');
-  await askAll('connect');
-  await countLosses();
-  for (let round = 0; round < rounds; round++) {
-    record('Idle CPU', '%', (await timed(mediator, () => sleep(ms))).corePercent);
-  }
-  const full = await ask(mediator, 'memory');
-  record('Resident, each', 'KB', (full.residentBytes - empty.residentBytes) / DEVICES / 1_000);
-  record('Live, each', 'KB', (full.liveBytes - empty.liveBytes) / DEVICES / 1_000);
-  const lostIdle = await countLosses();
-
-  const killedAtMs = performance.now();
-  await mediator.kill();
-  const restarted = await startMediator(context, mediator.address);
-  await askAll('return', { ms: LONGEST_RETURN_MS });
-  record('All back', 's', (performance.now() - killedAtMs) / 1_000);
-  // Being back means being served: one call from each.
-  await askAll('callOnce');
-  const { webSockets } = await ask(restarted, 'memory');
-
-  await countLosses();
-  const { result, seconds } = await timed(restarted, () => askAll('call', { ms: CALLING_SPELLS * ms }));
-  record('Calls/s', 'calls/s', sum(result.map(({ calls }) => calls)) / seconds);
-  const lostCalling = await countLosses();
-  const timeouts = sum(result.map((crowd) => crowd.timeouts));
-
-  function target(measure, label, bounds) {
-    const { unit, values } = figures[label];
-    const value = percentile(values, 50);
-    return { measure, unit, value, ...bounds, ...(Number.isNaN(value) && { missing: 'it needs /proc' }) };
+  let port = FIRST_FIXED_PORT;
+  const setups = [ESPERANTO, THRIFTY, ...PEERS].map((setup) => ({
+    name: setup.name,
+    async start() {
+      port = await freeFixedPort(port + 1);
+      const figures = await liveThrough(setup, port, context).finally(() => context.processes.stopAll());
+      return { round: () => figures };
+    },
+  }));
+  const rows = await interleave(setups, UNITS, { only: context.only, rounds: 1, warmUp: false });
+  function target(measure, { name }, label, bounds) {
+    const value = medianOf(rows, name, label);
+    return { measure, unit: UNITS[label], value, ...bounds, ...(value === undefined && { missing: 'it did not run' }) };
   }
   return {
-    rows: [{ setup: 'Esperanto', figures }],
+    rows,
     targets: [
-      target("The mediator's resident memory for each device", 'Resident, each', { atMost: 30 }),
-      target("The mediator's share of a core while the devices are idle", 'Idle CPU', { atMost: 15 }),
-      target('From killing the mediator until all are back', 'All back', { atMost: 30 }),
-      target('Calls/s with one in flight from each device', 'Calls/s'),
-      { measure: 'Calls that timed out', unit: '', value: timeouts, atMost: 0 },
-      { measure: 'Connections lost while idle', unit: '', value: lostIdle, atMost: 0 },
-      { measure: 'Connections lost when all began to call at once', unit: '', value: lostCalling },
-      { measure: 'Devices that fell back to a WebSocket, at first', unit: '', value: full.webSockets },
-      { measure: 'Devices that fell back to a WebSocket, after the restart', unit: '', value: webSockets },
+      target('Calls/s with one in flight from each device', ESPERANTO, 'Calls/s', { atLeast: 10_000 }),
+      target('Calls that timed out', ESPERANTO, 'Timeouts', { atMost: 0 }),
+      target('Connections lost, idle or calling', ESPERANTO, 'Lost connections', { atMost: 0 }),
+      target('From killing the mediator until all are back', ESPERANTO, 'All back', { atMost: 15 }),
+      target("The mediator's share of a core while the devices are idle", ESPERANTO, 'Idle CPU', { atMost: 8 }),
+      target('The same with a keepalive of 60 s', THRIFTY, 'Idle CPU', { atMost: 1 }),
+      target("The mediator's resident memory for each device", ESPERANTO, 'Memory, each', { atMost: 30 }),
     ],
   };
 }

@@ -1,0 +1,119 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { fileURLToPath } from 'node:url';
+import { ask } from '../crowd.js';
+import { residentBytes } from '../processes.js';
+import { interleave, medianOf } from '../rounds.js';
+import { startMediator } from '../servers.js';
+
+export const title = 'A mediator that is offered too much';
+
+const PEER = fileURLToPath(new URL('../overload-peer.js', import.meta.url));
+const FLOODS = ['calls', 'events', 'large tuples', 'subscriptions'];
+const ALONE = 'Esperanto, a quiet device alone';
+const TENFOLD = 'Esperanto, offered ten times its peak';
+const besideFloodOf = (kind) => `Esperanto, a quiet device beside a flood of ${kind}`;
+/** Two cores cannot offer ten times what a mediator carries, so it runs for only this long in each period. */
+const RUNS_MS = 1;
+const PERIOD_MS = 20;
+const CALLERS = 20;
+const TIMEOUT_MS = 5_000;
+
+const UNITS = {
+  p50: 'ms',
+  p99: 'ms',
+  'Flood/s': '/s',
+  'Peak calls/s': 'calls/s',
+  Offered: '×',
+  Completed: '%',
+  'Timed out': '%',
+  'Memory at first': 'MB',
+  'Memory at last': 'MB',
+};
+
+/** Returns a function that lets the process run freely again. */
+function slowDown({ pid }) {
+  const timer = setInterval(() => {
+    process.kill(pid, 'SIGCONT');
+    Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, RUNS_MS);
+    process.kill(pid, 'SIGSTOP');
+  }, PERIOD_MS);
+  return () => {
+    clearInterval(timer);
+    process.kill(pid, 'SIGCONT');
+  };
+}
+
+function quietSetups({ processes, folder, ms }) {
+  let starting;
+  async function startRig() {
+    const { address } = await startMediator(processes, folder);
+    const [quiet, flooder] = [0, 1].map(() => processes.start(process.execPath, [PEER, address]));
+    await ask(quiet, 'beQuiet');
+    return { quiet, flooder };
+  }
+  async function round(kind) {
+    const { quiet, flooder } = await starting;
+    if (kind !== undefined) await ask(flooder, 'beginFlood', { kind });
+    const times = await ask(quiet, 'timeCalls', { ms: 3 * ms });
+    return { ...times, 'Flood/s': kind && (await ask(flooder, 'endFlood')).perSecond };
+  }
+  return [undefined, ...FLOODS].map((kind) => ({
+    name: kind === undefined ? ALONE : besideFloodOf(kind),
+    async start() {
+      await (starting ??= startRig());
+      return { round: () => round(kind) };
+    },
+  }));
+}
+
+async function offerTenfold({ processes, folder, ms }) {
+  const mediator = await startMediator(processes, folder);
+  const [server, load] = [0, 1].map(() => processes.start(process.execPath, [PEER, mediator.address]));
+  await ask(server, 'serve', { name: 'hub' });
+  await ask(load, 'connectCallers', { count: CALLERS });
+  // Slowed down, it would take minutes to compile its code.
+  await ask(load, 'peak', { ms: 4 * ms, inFlight: 64 });
+  const stop = slowDown(mediator);
+  try {
+    let peak = 0;
+    for (const inFlight of [16, 64, 256])
+      peak = Math.max(peak, (await ask(load, 'peak', { ms: 6 * ms, inFlight })).perSecond);
+    const [settleMs, countedMs] = [10 * ms, 30 * ms];
+    const offering = ask(load, 'offer', { ms: countedMs, settleMs, perSecond: 10 * peak, timeout: TIMEOUT_MS });
+    const memoryAfter = (delayMs) => sleep(delayMs).then(() => residentBytes(mediator.pid) / 1e6);
+    const [counts, first, last] = await Promise.all([
+      offering,
+      memoryAfter(settleMs),
+      memoryAfter(settleMs + countedMs),
+    ]);
+    const atPeak = (peak * countedMs) / 1_000;
+    return {
+      'Peak calls/s': peak,
+      Offered: counts.offered / atPeak,
+      Completed: (100 * counts.completed) / atPeak,
+      'Timed out': (100 * counts.timedOut) / counts.offered,
+      'Memory at first': first,
+      'Memory at last': last,
+    };
+  } finally {
+    stop();
+  }
+}
+
+export async function run(context) {
+  const rows = await interleave(quietSetups(context), UNITS, context);
+  const tenfold = { name: TENFOLD, start: () => ({ round: () => offerTenfold(context) }) };
+  rows.push(...(await interleave([tenfold], UNITS, { only: context.only, rounds: 1, warmUp: false })));
+  function target(measure, setup, label, bounds) {
+    const value = medianOf(rows, setup, label);
+    return { measure, unit: UNITS[label], value, ...bounds, ...(value === undefined && { missing: 'it did not run' }) };
+  }
+  const atMost = Math.max(20, 3 * (medianOf(rows, ALONE, 'p99') ?? 0));
+  return {
+    rows,
+    targets: [
+      ...FLOODS.map((kind) => target(`A quiet p99 beside a flood of ${kind}`, besideFloodOf(kind), 'p99', { atMost })),
+      target('The share of its peak that still completes', TENFOLD, 'Completed', { atLeast: 80 }),
+    ],
+  };
+}
