@@ -7,6 +7,7 @@ import {
   AnnounceSchema,
   type Presence,
   PresenceSchema,
+  StaySchema,
   type Subscription,
   SubscriptionSchema,
 } from '../../shared/protocol/gen/pdu_pb.js';
@@ -294,16 +295,36 @@ export class Directory {
   }
 }
 
-function presenceOf({ seenAtMs, offeredAtMs, replaced, stays, came, ...rest }: Location, nowMs: number): Presence {
-  return create(PresenceSchema, {
-    ...rest,
-    replaced: [...replaced],
-    stays: stays.map(({ domain, endedAtMs }) => ({ domain, endedMs: nowMs - endedAtMs })),
-    cameFrom: came?.from,
-    cameMs: came && nowMs - came.atMs,
-    idleMs: rest.online ? 0 : nowMs - seenAtMs,
+/** Field by field, since every mediator stores one for each move, and `create` with a rest of properties is slow. */
+function presenceOf(location: Location, nowMs: number): Presence {
+  const { online, seenAtMs, offeredAtMs, stays, came } = location;
+  return {
+    $typeName: PresenceSchema.typeName,
+    device: location.device,
+    process: location.process,
+    generation: location.generation,
+    attachment: location.attachment,
+    revision: location.revision,
+    rehostings: location.rehostings,
+    host: location.host,
+    online,
+    ended: location.ended,
+    replaced: [...location.replaced],
+    roles: location.roles,
+    serial: location.serial,
+    newestSerial: location.newestSerial,
+    labels: location.labels,
+    versions: location.versions,
+    stays: stays.map(({ domain, endedAtMs }) => ({
+      $typeName: StaySchema.typeName,
+      domain,
+      endedMs: nowMs - endedAtMs,
+    })),
+    cameFrom: came?.from ?? '',
+    cameMs: came === undefined ? 0 : nowMs - came.atMs,
+    idleMs: online ? 0 : nowMs - seenAtMs,
     unofferedMs: offeredAtMs === undefined ? undefined : nowMs - offeredAtMs,
-  });
+  };
 }
 
 function locationOf(presence: Presence, nowMs: number): Location {

@@ -110,13 +110,14 @@ export class DatagramNetwork {
   #carry(datagram: Uint8Array, { process, seenAt }: Socket, to: Endpoint, refused: () => void): void {
     const target = this.#interfaces.get(to.host);
     if (target === undefined) return;
-    const [here, there] = [process.host.name, target.host.name];
-    if (!this.#topology.passes(here, there)) return;
-    const quality = this.#topology.quality(here, there);
+    const here = process.host.name;
+    const there = target.host.name;
+    const { passes, quality, bottleneck } = this.#topology.way(here, there);
+    if (!passes) return;
+    const { blockings } = this.#topology;
     const { delayMs, jitterMs, duplicate, reorder, corrupt, mtuBytes = LARGEST_DATAGRAM_BYTES, udp = true } = quality;
     if (!udp || datagram.length > mtuBytes || this.#isLost(here, there, quality)) return;
     const { nowMs } = this.#timeline;
-    const bottleneck = this.#topology.bottleneck(here, there);
     if (bottleneck !== undefined && bottleneck.queueMs(nowMs) > (quality.bufferMs ?? DEFAULT_BUFFER_MS)) return;
     const queueMs = (bottleneck?.send(datagram.length, nowMs) ?? nowMs) - nowMs;
 
@@ -126,7 +127,7 @@ export class DatagramNetwork {
       if (copy.length > 0 && this.#happens(corrupt)) this.#flipBit(copy);
       const heldMs = this.#happens(reorder) ? LONGEST_HOLD_MS * this.#random.fraction() : 0;
       this.#timeline.after(queueMs + heldMs + delayMs + jitterMs * this.#random.fraction(), () => {
-        if (!this.#topology.passes(here, there)) return;
+        if (this.#topology.blockings !== blockings && !this.#topology.passes(here, there)) return;
         const socket = target.sockets.get(to.port);
         if (socket === undefined) {
           if (this.#topology.passes(there, here)) this.#timeline.after(delayMs, refused);

@@ -1,66 +1,74 @@
+/** Something that is to happen at a moment of virtual time, unless it has been cancelled by then. */
 export interface ScheduledEvent {
-  readonly atMs: number;
-  /** Breaks ties, so that events of one instant run in the order in which they were scheduled. */
-  readonly order: number;
-  readonly run: () => void;
-  /** Its place in the heap, or -1 once it has left. */
-  index: number;
+  readonly isCancelled: boolean;
+  run(): void;
 }
 
-function precedes(a: ScheduledEvent, b: ScheduledEvent): boolean {
-  return a.atMs < b.atMs || (a.atMs === b.atMs && a.order < b.order);
-}
+const FEWEST_SLOTS = 1_024;
 
-/** A binary heap from which any event can be removed, since most protocol timers are cancelled before they ring. */
+/**
+ * A heap of events by time, and within one instant by the order in which they were added. Those keys lie side by side,
+ * apart from the events, so that sorting reads little memory. A cancelled event stays until it is first, or room is short.
+ */
 export class EventHeap {
-  readonly #events: ScheduledEvent[] = [];
+  /** For each event, its time and then its order. */
+  #keys = new Float64Array(2 * FEWEST_SLOTS);
+  #events: ScheduledEvent[] = [];
   #added = 0;
 
-  add(atMs: number, run: () => void): ScheduledEvent {
-    const event = { atMs, order: this.#added++, run, index: -1 };
-    this.#rise(event, this.#events.length);
-    return event;
+  /** Infinity if there is none. */
+  get firstAtMs(): number {
+    return this.#events.length === 0 ? Infinity : (this.#keys[0] ?? Infinity);
+  }
+
+  add(atMs: number, event: ScheduledEvent): void {
+    if (2 * this.#events.length === this.#keys.length) this.#makeRoom();
+    this.#rise(this.#events.length, atMs, this.#added++, event);
   }
 
   takeFirst(): ScheduledEvent | undefined {
-    const first = this.#events[0];
-    if (first !== undefined) this.remove(first);
+    const keys = this.#keys;
+    const events = this.#events;
+    const first = events[0];
+    const last = events.pop();
+    const { length } = events;
+    if (last === undefined || length === 0) return first;
+    let hole = 0;
+    for (let child = 1; child < length; child = 2 * hole + 1) {
+      if (child + 1 < length && this.#precedes(keys[2 * child + 2] ?? 0, keys[2 * child + 3] ?? 0, child)) child++;
+      this.#move(child, hole);
+      hole = child;
+    }
+    this.#rise(hole, keys[2 * length] ?? 0, keys[2 * length + 1] ?? 0, last);
     return first;
   }
 
-  remove(event: ScheduledEvent): void {
-    const hole = event.index;
-    if (hole < 0) return;
-    event.index = -1;
-    const last = this.#events.pop();
-    if (last !== undefined && last !== event) this.#rise(last, this.#sinkHole(hole));
+  #makeRoom(): void {
+    const [keys, events] = [this.#keys, this.#events];
+    const live = events.filter(({ isCancelled }) => !isCancelled).length;
+    this.#keys = new Float64Array(2 * Math.max(FEWEST_SLOTS, 2 * live));
+    this.#events = [];
+    for (const [place, event] of events.entries())
+      if (!event.isCancelled) this.#rise(this.#events.length, keys[2 * place] ?? 0, keys[2 * place + 1] ?? 0, event);
   }
 
-  /** Fills a hole from below, all the way down, and returns the leaf that is left empty. */
-  #sinkHole(hole: number): number {
-    for (;;) {
-      const left = this.#events[2 * hole + 1];
-      if (left === undefined) return hole;
-      const right = this.#events[2 * hole + 2];
-      const child = right !== undefined && precedes(right, left) ? right : left;
-      const vacated = child.index;
-      this.#place(child, hole);
-      hole = vacated;
-    }
+  #precedes(atMs: number, order: number, place: number): boolean {
+    const otherAtMs = this.#keys[2 * place] ?? 0;
+    return atMs < otherAtMs || (atMs === otherAtMs && order < (this.#keys[2 * place + 1] ?? 0));
   }
 
-  #rise(event: ScheduledEvent, hole: number): void {
-    while (hole > 0) {
-      const parent = this.#events[(hole - 1) >> 1];
-      if (parent === undefined || !precedes(event, parent)) break;
-      this.#place(parent, hole);
-      hole = (hole - 1) >> 1;
-    }
-    this.#place(event, hole);
+  #rise(hole: number, atMs: number, order: number, event: ScheduledEvent): void {
+    for (; hole > 0 && this.#precedes(atMs, order, (hole - 1) >> 1); hole = (hole - 1) >> 1)
+      this.#move((hole - 1) >> 1, hole);
+    this.#keys[2 * hole] = atMs;
+    this.#keys[2 * hole + 1] = order;
+    this.#events[hole] = event;
   }
 
-  #place(event: ScheduledEvent, index: number): void {
-    this.#events[index] = event;
-    event.index = index;
+  #move(from: number, to: number): void {
+    const event = this.#events[from];
+    this.#keys[2 * to] = this.#keys[2 * from] ?? 0;
+    this.#keys[2 * to + 1] = this.#keys[2 * from + 1] ?? 0;
+    if (event !== undefined) this.#events[to] = event;
   }
 }

@@ -64,6 +64,12 @@ export class Invariants {
 
   /** Throws if the last step has broken an invariant. */
   check(): void {
+    if (this.#touched.size > 0) this.#recount();
+    if (this.#violation === undefined) return;
+    throw new EsperantoError('internal', `An invariant is broken: ${this.#violation}. This is a bug in the broker.`);
+  }
+
+  #recount(): void {
     for (const [queue, host] of this.#touched) {
       const steps = queue.size > TUPLES_PER_CHECK ? (this.#uncheckedSteps.get(queue) ?? 0) + 1 : 1;
       const isDue = steps * TUPLES_PER_CHECK >= queue.size;
@@ -71,9 +77,7 @@ export class Invariants {
       const violation = isDue ? queue.violation() : undefined;
       if (violation !== undefined) this.#violation ??= `on ${host}, ${violation}`;
     }
-    if (this.#touched.size > 0) this.#touched.clear();
-    if (this.#violation === undefined) return;
-    throw new EsperantoError('internal', `An invariant is broken: ${this.#violation}. This is a bug in the broker.`);
+    this.#touched.clear();
   }
 
   #committed(host: string, row: TupleRow): void {

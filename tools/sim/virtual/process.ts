@@ -1,5 +1,6 @@
 import type { Clock, Timer } from '../../../shared/base/clock.js';
 import type { Random } from '../../../shared/base/random.js';
+import type { ScheduledEvent } from './event-heap.js';
 import type { Timeline } from './timeline.js';
 
 /** How a host's disk treats writes. */
@@ -27,6 +28,28 @@ export interface Host {
 export type Death = 'crash' | 'power cut';
 
 const LATEST_MONOTONIC_ORIGIN_MS = 1_000_000;
+
+/** One object and no closure, since a run makes millions. */
+class ProcessTimer implements ScheduledEvent, Timer {
+  constructor(
+    readonly process: VirtualProcess,
+    /** Undefined once it is cancelled. */
+    public callback: (() => void) | undefined,
+    public mayBeThrottled: boolean,
+  ) {}
+
+  get isCancelled(): boolean {
+    return this.callback === undefined;
+  }
+
+  run(): void {
+    this.process.ring(this);
+  }
+
+  cancel(): void {
+    this.callback = undefined;
+  }
+}
 
 /** One run of a program on a host, with a clock and randomness of its own. */
 export class VirtualProcess {
@@ -107,22 +130,18 @@ export class VirtualProcess {
     this.#cleanups.clear();
   }
 
+  ring(timer: ProcessTimer): void {
+    const periodMs = timer.mayBeThrottled ? this.host.timerPeriodMs : 0;
+    if (periodMs !== 0) {
+      timer.mayBeThrottled = false;
+      this.#timeline.schedule(periodMs - (this.#timeline.nowMs % periodMs), timer);
+    } else if (this.#state === 'running') timer.callback?.();
+    else if (this.alive) this.#held.timers.push(() => timer.callback?.());
+  }
+
   #timer(delayMs: number, callback: () => void, mayBeThrottled: boolean): Timer {
-    let isCancelled = false;
-    const ring = (): void => {
-      if (this.#state === 'running') callback();
-      else if (this.alive) this.#held.timers.push(() => isCancelled || callback());
-    };
-    let event = this.#timeline.after(delayMs, () => {
-      const periodMs = mayBeThrottled ? this.host.timerPeriodMs : 0;
-      if (periodMs === 0) ring();
-      else event = this.#timeline.after(periodMs - (this.#timeline.nowMs % periodMs), ring);
-    });
-    return {
-      cancel() {
-        isCancelled = true;
-        event.cancel();
-      },
-    };
+    const timer = new ProcessTimer(this, callback, mayBeThrottled);
+    this.#timeline.schedule(delayMs, timer);
+    return timer;
   }
 }

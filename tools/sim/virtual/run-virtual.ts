@@ -39,6 +39,12 @@ export async function runVirtual(
   const access = new Map(plan.domains.map((domain) => [domain.name, domain.access]));
   /** By device and domain. */
   const areaLinks = new Map<string, Map<string, LinkQuality | undefined>>();
+  const backbones = new Map(
+    plan.domains.map((from) => [
+      from.name,
+      new Map(plan.domains.map((to) => [to.name, backboneOf(plan.backbone, [from, to])])),
+    ]),
+  );
   const fleet = new Fleet({
     seed: plan.seed,
     quality(from, to) {
@@ -46,10 +52,7 @@ export async function runVirtual(
       const up = access.get(to);
       if (down === undefined) return areaLinks.get(from)?.get(to) ?? up ?? plan.backbone;
       if (up === undefined) return areaLinks.get(to)?.get(from) ?? down;
-      return backboneOf(
-        plan.backbone,
-        [from, to].flatMap((domain) => ties.get(domain) ?? []),
-      );
+      return backbones.get(from)?.get(to) ?? plan.backbone;
     },
     logFor,
     watcher,

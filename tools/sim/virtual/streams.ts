@@ -44,8 +44,9 @@ class Wire {
 
   carry(arrive: () => void, bytes = 0): void {
     const { timeline, topology, random } = this.#medium;
-    const { delayMs, jitterMs, loss } = topology.quality(this.#from, this.#to);
-    let sentAtMs = topology.bottleneck(this.#from, this.#to)?.send(bytes, timeline.nowMs) ?? timeline.nowMs;
+    const { quality, bottleneck } = topology.way(this.#from, this.#to);
+    const { delayMs, jitterMs, loss } = quality;
+    let sentAtMs = bottleneck?.send(bytes, timeline.nowMs) ?? timeline.nowMs;
     while (loss > 0 && loss < 1 && random.fraction() < loss) sentAtMs += RETRANSMISSION_MS;
     const segment = { dueAtMs: sentAtMs + delayMs + jitterMs * random.fraction(), arrive, next: undefined };
     if (this.#last === undefined) this.#await(segment);
@@ -67,7 +68,8 @@ class Wire {
     const segment = this.#first;
     if (segment === undefined) return;
     const { topology } = this.#medium;
-    if (!topology.passes(this.#from, this.#to) || topology.quality(this.#from, this.#to).loss === 1) {
+    const { passes, quality } = topology.way(this.#from, this.#to);
+    if (!passes || quality.loss === 1) {
       return topology.whenHealed(() => this.#first === segment && this.#await(segment));
     }
     if (segment.next === undefined) this.#first = this.#last = undefined;

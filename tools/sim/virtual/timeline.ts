@@ -3,7 +3,7 @@ import { setImmediate } from 'node:timers';
 import type { Timer } from '../../../shared/base/clock.js';
 import { formatDuration } from '../../../shared/base/duration.js';
 import { EsperantoError } from '../../../shared/base/errors.js';
-import { EventHeap } from './event-heap.js';
+import { EventHeap, type ScheduledEvent } from './event-heap.js';
 
 /** Times are multiples of this binary fraction, so that adding a clock's origin and taking it off again is exact. */
 const TICKS_PER_MS = 1024;
@@ -11,12 +11,27 @@ const TICKS_PER_MS = 1024;
 const EVENTS_PER_TURN = 8_192;
 /** More events than this in one instant are a loop that never waits. */
 const MOST_EVENTS_PER_INSTANT = 10_000_000;
+/** Events that have run are let go of in lots of this many. */
+const DUE_KEPT = 256;
 
 const settled = Promise.resolve();
+
+class Callback implements ScheduledEvent, Timer {
+  isCancelled = false;
+
+  constructor(readonly run: () => void) {}
+
+  cancel(): void {
+    this.isCancelled = true;
+  }
+}
 
 /** Virtual time. It moves only while somebody waits for it, and only once every promise reaction has run. */
 export class Timeline {
   readonly #heap = new EventHeap();
+  /** Those that were added for this very instant, which are a third of all and need no sorting. */
+  #due: ScheduledEvent[] = [];
+  #nextDue = 0;
   /** How to fail each wait that is keeping time moving. */
   readonly #waits = new Set<(cause: unknown) => void>();
   readonly #afterStep: (() => void) | undefined;
@@ -39,8 +54,14 @@ export class Timeline {
   }
 
   after(delayMs: number, run: () => void): Timer {
-    const event = this.#heap.add(this.#nowMs + Math.ceil(Math.max(0, delayMs) * TICKS_PER_MS) / TICKS_PER_MS, run);
-    return { cancel: () => this.#heap.remove(event) };
+    const event = new Callback(run);
+    this.schedule(delayMs, event);
+    return event;
+  }
+
+  schedule(delayMs: number, event: ScheduledEvent): void {
+    if (delayMs > 0) this.#heap.add(this.#nowMs + Math.ceil(delayMs * TICKS_PER_MS) / TICKS_PER_MS, event);
+    else this.#due.push(event);
   }
 
   advance(durationMs: number): Promise<void> {
@@ -110,15 +131,13 @@ export class Timeline {
     } catch (thrown) {
       this.stop(thrown);
     }
-    const event = this.#waits.size > 0 ? this.#heap.takeFirst() : undefined;
+    const event = this.#waits.size > 0 ? this.#takeNext() : undefined;
     if (event === undefined) {
       this.#moving = false;
       return;
     }
-    this.#eventsThisInstant = event.atMs === this.#nowMs ? this.#eventsThisInstant + 1 : 0;
-    this.#nowMs = event.atMs;
     try {
-      if (this.#eventsThisInstant > MOST_EVENTS_PER_INSTANT) {
+      if (this.#eventsThisInstant++ > MOST_EVENTS_PER_INSTANT) {
         throw new EsperantoError('internal', `Virtual time is stuck at ${this.#nowMs} ms: some loop never waits.`);
       }
       event.run();
@@ -128,6 +147,23 @@ export class Timeline {
     }
     void settled.then(this.#stepWhenDrained);
   };
+
+  /** Moves time on to it. */
+  #takeNext(): ScheduledEvent | undefined {
+    for (;;) {
+      const { firstAtMs } = this.#heap;
+      const isDue = firstAtMs > this.#nowMs && this.#nextDue < this.#due.length;
+      const event = isDue ? this.#due[this.#nextDue++] : this.#heap.takeFirst();
+      if (this.#nextDue >= Math.max(DUE_KEPT, this.#due.length / 2))
+        [this.#due, this.#nextDue] = [this.#due.slice(this.#nextDue), 0];
+      if (event?.isCancelled === true) continue;
+      if (event !== undefined && !isDue && firstAtMs > this.#nowMs) {
+        this.#nowMs = firstAtMs;
+        this.#eventsThisInstant = 0;
+      }
+      return event;
+    }
+  }
 }
 
 function neverSettled(limitMs: number): EsperantoError {

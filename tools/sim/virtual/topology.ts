@@ -30,12 +30,21 @@ interface Trouble {
   changes: Partial<LinkQuality>;
 }
 
+/** The way from one host to another, as it is now. */
+export interface Way {
+  readonly passes: boolean;
+  readonly quality: LinkQuality;
+  readonly bottleneck: Bottleneck | undefined;
+}
+
 const NO_TROUBLES: readonly Trouble[] = [];
 
 const keyOf = (from: string, to: string): string => `${from} ${to}`;
 
 /** Who can reach whom, and how well. Hosts go by name. */
 export class Topology {
+  /** Rises whenever a way may have been blocked. */
+  blockings = 0;
   readonly #usual: (from: string, to: string) => LinkQuality;
   readonly #troubles = new Map<string, Map<string, Trouble>>();
   readonly #bottlenecks = new Map<string, Bottleneck>();
@@ -47,19 +56,25 @@ export class Topology {
   }
 
   passes(from: string, to: string): boolean {
-    return !this.#unpowered.has(to) && !this.#troublesOf(from, to).some(({ isBlocked }) => isBlocked);
+    return this.#passes(to, this.#troublesOf(from, to));
   }
 
-  quality(from: string, to: string): LinkQuality {
-    let quality = this.#usual(from, to);
-    for (const { changes } of this.#troublesOf(from, to)) quality = { ...quality, ...changes };
-    return quality;
+  way(from: string, to: string): Way {
+    const troubles = this.#troublesOf(from, to);
+    const usual = this.#usual(from, to);
+    let quality = usual;
+    for (const { changes } of troubles) quality = { ...quality, ...changes };
+    return { passes: this.#passes(to, troubles), quality, bottleneck: this.#bottleneck(from, to, usual, troubles) };
+  }
+
+  #passes(to: string, troubles: readonly Trouble[]): boolean {
+    return !this.#unpowered.has(to) && !troubles.some(({ isBlocked }) => isBlocked);
   }
 
   /** A bandwidth given for all the links of a host is shared among them. */
-  bottleneck(from: string, to: string): Bottleneck | undefined {
-    const narrowed = this.#troublesOf(from, to).findLast(({ changes }) => changes.bytesPerSecond !== undefined);
-    const { bytesPerSecond } = narrowed?.changes ?? this.#usual(from, to);
+  #bottleneck(from: string, to: string, usual: LinkQuality, troubles: readonly Trouble[]): Bottleneck | undefined {
+    const narrowed = troubles.findLast(({ changes }) => changes.bytesPerSecond !== undefined);
+    const { bytesPerSecond } = narrowed?.changes ?? usual;
     if (bytesPerSecond === undefined) return undefined;
     const key = `${keyOf(narrowed?.from ?? from, narrowed?.to ?? to)} ${bytesPerSecond}`;
     const bottleneck = this.#bottlenecks.get(key) ?? new Bottleneck(bytesPerSecond);
@@ -70,6 +85,7 @@ export class Topology {
   /** One way only. */
   block(from: string, to: string): void {
     this.#trouble(from, to).isBlocked = true;
+    this.blockings++;
   }
 
   cut(a: string, b: string): void {
@@ -103,6 +119,7 @@ export class Topology {
   }
 
   setPower(name: string, isOn: boolean): void {
+    this.blockings++;
     if (!isOn) this.#unpowered.add(name);
     else if (this.#unpowered.delete(name)) this.#retryStalled();
   }
@@ -122,7 +139,7 @@ export class Topology {
   #troublesOf(from: string, to: string): readonly Trouble[] {
     const any = this.#troubles.get(EVERYONE);
     const own = this.#troubles.get(from);
-    // This is asked four times for each datagram, and most ways have no trouble.
+    // This is asked for each datagram, and most ways have no trouble.
     if (any === undefined && (own === undefined || !(own.has(to) || own.has(EVERYONE)))) return NO_TROUBLES;
     return [any?.get(EVERYONE), any?.get(to), own?.get(EVERYONE), own?.get(to)].filter((found) => found !== undefined);
   }
