@@ -424,15 +424,19 @@ export class Outbox implements ServiceQueueOwner, Auditable {
   violation(): string | undefined {
     const [counts, bytes] = [LEVELS.map(() => 0), LEVELS.map(() => 0)];
     let unsafeCount = 0;
-    for (const tuple of this.#tuples()) {
-      addFrom(counts, tuple.route.level, Number(!tuple.isEvicted));
-      addFrom(bytes, tuple.route.level, tuple.contentBytes);
-      unsafeCount += Number(!tuple.isSafe);
+    for (const queue of this.#queues.all()) {
+      for (let tuple = queue.head; tuple !== undefined; tuple = tuple.next) {
+        addFrom(counts, tuple.route.level, Number(!tuple.isEvicted));
+        addFrom(bytes, tuple.route.level, tuple.contentBytes);
+        unsafeCount += Number(!tuple.isSafe);
+      }
     }
+    const isRight = LEVELS.every(
+      (level) => counts[level] === this.#counts[level] && bytes[level] === this.#bytes[level],
+    );
+    if (isRight && unsafeCount === this.#unsafeCount) return undefined;
     const counted = `${this.#counts.join()} tuples of ${this.#bytes.join()} bytes`;
-    const held = `${counts.join()} tuples of ${bytes.join()} bytes`;
-    const isRight = counted === held && unsafeCount === this.#unsafeCount;
-    return isRight ? undefined : `the outbox counts ${counted}, and holds ${held}`;
+    return `the outbox counts ${counted}, and holds ${counts.join()} tuples of ${bytes.join()} bytes`;
   }
 
   *#tuples(): Generator<Outgoing> {

@@ -124,7 +124,7 @@ export class NeighbourSession implements HopOwner<Entry>, GuardedConnection {
     if (neighbours.hasMissed(acquaintance, 'progress'))
       this.#hop.control({ case: 'progress', value: { settled: events.causality.isSettled, levels: [...LEVELS] } });
     if (neighbours.hasMissed(acquaintance, 'reception')) this.#hop.control(admission.reception);
-    events.retained.tellAll(domain);
+    events.retained.tellNews(domain, acquaintance.edition);
     directory.reachabilityChanged(domain);
     handover.askAgain(domain);
     neighbours.askAgain(domain);

@@ -43,6 +43,7 @@ async function busyLine() {
     units[domain] = { device, ...(await hear(device, `to == "${domain}"`)) };
   }
   await units.a.device.stub(Shop, 'unit@f/shop').tell({ n: 1 }, { until: 'consumed' });
+  await units.b.device.publish({ to: 'later', n: 1 }, { retain: 'level' });
   await world.advance(3_000);
   world.partition('c', 'd');
   await world.advance(12_000);
@@ -69,6 +70,20 @@ test('only the device that changed meanwhile is announced, to those who missed i
   expect(announced).toEqual(['unit@b', 'unit@b', 'unit@b']);
   await units.f.device.publish({ to: 'news', n: 7 }, { until: 'consumed' });
   expect(heard).toEqual([7]);
+});
+
+test('a value that was retained just as the link fell silent replaces the one beyond it', async () => {
+  const { world, units } = await busyLine();
+  world.heal();
+  await world.advance(8_000);
+  world.partition('c', 'd');
+  await units.e.device.publish({ to: 'later', n: 2 }, { retain: 'level' });
+  await world.advance(12_000);
+  world.heal();
+  await world.advance(8_000);
+  const { heard } = await hear(units.a.device, 'to == "later"');
+  await world.advance(1_000);
+  expect(heard).toEqual([2]);
 });
 
 test('after a long break the ends read each other’s clocks again, so that a short lease holds', async () => {

@@ -36,6 +36,8 @@ interface Latest extends Scheduled {
   readonly held: Held | undefined;
   /** Undefined if it is held here. */
   readonly holder: string | undefined;
+  /** In which it was last told to another mediator, if it is held here. */
+  edition: number;
 }
 
 const NONE_HELD: ReadonlyMap<Held, Latest> = new Map();
@@ -133,8 +135,12 @@ export class RetainedEvents {
     return tuple;
   }
 
-  tellAll(domain: string): void {
-    for (const latest of this.#latest.values()) this.#tell(domain, latest);
+  /** `edition` is how far the domain has heard. */
+  tellNews(domain: string, edition: number): void {
+    const { hasFilters } = this.#neighbours.policy;
+    // A filter keeps the end of a call from its holder until that names the call again.
+    for (const latest of this.#latest.values())
+      if (latest.edition > edition || (hasFilters && latest.retention.scope !== '')) this.#tell(domain, latest);
   }
 
   /** Another mediator holds an event under the key. Whichever is the older gives way. */
@@ -142,7 +148,7 @@ export class RetainedEvents {
     const { clock, limits } = this.#context;
     const known = this.#latest.get(placeOf(retention));
     if (known !== undefined && !isNewer(retention, known.retention)) {
-      if (isNewer(known.retention, retention)) this.#tell(domain, known, domain);
+      if (isNewer(known.retention, retention)) this.#correct(domain, known);
     } else if (known?.held?.outranked?.has(domain) === false && isClearlyOlder(retention, known)) {
       known.held.outranked.add(domain);
       this.#hold({ ...known.retention, version: retention.version + 1 }, known.expiresAtMs, known.held, domain);
@@ -150,7 +156,7 @@ export class RetainedEvents {
     if (retention.scope === '') return;
     if (retention.withdrawn) return this.#endIfWithdrawn(this.#latest.get(placeOf({ ...retention, withdrawn: false })));
     const withdrawal = retention.ended ? undefined : this.#withdrawalOf(retention);
-    if (withdrawal !== undefined) this.#tell(domain, withdrawal, domain);
+    if (withdrawal !== undefined) this.#correct(domain, withdrawal);
   }
 
   heldFor(topic: string): ReadonlyMap<Held, unknown> {
@@ -213,6 +219,12 @@ export class RetainedEvents {
     return latest;
   }
 
+  /** The domain holds something older. It will not say so again if this is lost, so this counts as news. */
+  #correct(domain: string, latest: Latest): void {
+    if (latest.held !== undefined) latest.edition = this.#neighbours.noteNews();
+    this.#tell(domain, latest, domain);
+  }
+
   /**
    * The key and the publisher are part of the event, so they cross no link that it may not. An end has no values for a
    * filter to pass, and goes all the same to the `holder` of what it ends.
@@ -235,7 +247,8 @@ export class RetainedEvents {
     const before = this.#latest.get(placeOf(retention));
     if (before !== undefined) this.#remove(before);
     const writtenAtMs = held === undefined ? retention.expiresAt - retention.leaseMs : expiresAtMs - held.tuple.leaseMs;
-    const latest = { retention, held, holder, expiresAtMs, writtenAtMs, dueAtMs: Infinity, heapIndex: -1 };
+    const edition = held === undefined ? 0 : this.#neighbours.noteNews();
+    const latest = { retention, held, holder, edition, expiresAtMs, writtenAtMs, dueAtMs: Infinity, heapIndex: -1 };
     this.#latest.set(placeOf(retention), latest);
     if (!retention.lasts) this.#leases.set(latest, expiresAtMs);
     this.#count(latest, 1);
