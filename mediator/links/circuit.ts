@@ -144,9 +144,9 @@ export class Circuit implements Pipe {
     this.#flusher.soon();
   }
 
-  whenDelivered(callback: () => void): void {
+  whenDelivered(callback: () => void, { isPressing = false } = {}): void {
     if (this.#closed) return;
-    this.#confirmations.add(callback);
+    this.#confirmations.add(callback, isPressing);
     this.flushSoon();
   }
 
@@ -238,7 +238,9 @@ export class Circuit implements Pipe {
         this.#wire.acknowledge(rank, (flow.answeredBytes = flow.receivedBytes));
       // Nothing may overtake control, not even when that waits for its window.
       if (rank !== CONTROL_RANK && (this.#flows[CONTROL_RANK]?.unsentBytes ?? 0) > 0) continue;
-      for (let data; (data = flow.take(rank, nowMs, isClosing)) !== undefined;) this.#wire.data(data);
+      const isPressing = rank === CONTROL_RANK && this.#confirmations.isPressing;
+      for (let data; (data = flow.take(rank, nowMs, isClosing)) !== undefined;)
+        this.#wire.data(isPressing ? { ...data, isTimed: true } : data);
     }
     const control = this.#flows[CONTROL_RANK];
     if (!isClosing && (control?.unsentBytes ?? 0) === 0) this.#confirmations.sent(control?.flights ?? NOTHING_SENT);

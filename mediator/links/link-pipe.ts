@@ -167,9 +167,9 @@ export class LinkPipe implements Pipe {
     this.#flusher.soon();
   }
 
-  whenDelivered(callback: () => void): void {
+  whenDelivered(callback: () => void, { isPressing = false } = {}): void {
     if (this.#closed) return;
-    this.#confirmations.add(callback);
+    this.#confirmations.add(callback, isPressing);
     this.flushSoon();
   }
 
@@ -307,7 +307,7 @@ export class LinkPipe implements Pipe {
       const lowestRank = this.#sender.admitted(nowMs, isClosing);
       if (lowestRank < 0 && this.#unacknowledgedBytes === 0) return this.#paceAlarm.ringBy(this.#sender.pacedUntilMs);
       this.#acknowledgedBytes = this.#receiver.receivedBytes;
-      this.#options.wire.send(this.#sender.frame(this.#acknowledgedBytes, lowestRank, nowMs));
+      this.#options.wire.send(this.#sender.frame(this.#acknowledgedBytes, lowestRank, nowMs, this.#confirmations.isPressing));
     }
   }
 }

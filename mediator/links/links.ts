@@ -42,7 +42,7 @@ export const REROUTED = 'rerouted';
 /** A link or a circuit. */
 export interface DomainPipe extends Pipe {
   /** Calls back once the far end has had all that the owner has so far queued on the control channel, or never. */
-  whenDelivered(callback: () => void): void;
+  whenDelivered(callback: () => void, urgency?: { isPressing: boolean }): void;
 }
 
 export interface LinksObserver {

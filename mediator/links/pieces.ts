@@ -97,7 +97,7 @@ export class PieceSender {
   }
 
   /** The next data frame, which acknowledges `receivedBytes` and holds pieces down to `lowestRank`. */
-  frame(receivedBytes: number, lowestRank: number, nowMs: number): Uint8Array {
+  frame(receivedBytes: number, lowestRank: number, nowMs: number, isPressing = false): Uint8Array {
     const begun = writer.byte(DATA_TAG).begin();
     writer.varint(receivedBytes);
     const mostBytes = this.flights.nextBytes;
@@ -108,7 +108,7 @@ export class PieceSender {
       bytes += this.#writePiece(rank, mostBytes - writer.length);
     }
     if (!this.hasUnsent) this.emptied++;
-    if (bytes > 0 && this.flights.handleSent(bytes, nowMs)) writer.byte(ANSWER_AT_ONCE);
+    if (bytes > 0 && (this.flights.handleSent(bytes, nowMs) || isPressing)) writer.byte(ANSWER_AT_ONCE);
     return writer.end(begun).finish();
   }
 

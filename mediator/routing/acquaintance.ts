@@ -52,8 +52,8 @@ export class Acquaintance {
     });
   }
 
-  whenDelivered(callback: () => void): void {
-    this.#pipe?.whenDelivered(callback);
+  whenDelivered(callback: () => void, urgency?: { isPressing: boolean }): void {
+    this.#pipe?.whenDelivered(callback, urgency);
   }
 
   /** Of facts that never change, those that it has not had. The caller sends them in this turn. */

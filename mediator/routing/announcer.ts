@@ -177,7 +177,7 @@ export class Announcer {
     this.flush();
     if (waiting.length === 0) return;
     this.#openRounds++;
-    this.#neighbours.ask({ impatient: false }, () => {
+    this.#neighbours.ask({ impatient: false, isReceiptEnough: true }, () => {
       this.#openRounds--;
       for (const callback of waiting) callback();
       if (this.#gathered.length + this.#unconfirmed.length > 0) this.#planRound();

@@ -17,11 +17,14 @@ interface Asked {
   readonly device?: string;
   readonly wantsLinks?: boolean;
   readonly impatient: boolean;
+  /** All that is wanted is to know that the others have had what was sent, which each pipe says anyway. */
+  readonly isReceiptEnough?: boolean;
 }
 
 interface Question {
   readonly device: string;
   readonly wantsLinks: boolean;
+  readonly isSpoken: boolean;
   readonly unanswered: Set<string>;
   readonly done: (everyoneAnswered: boolean) => void;
   isComplete: boolean;
@@ -181,34 +184,37 @@ export class Neighbours {
    * Calls back once every reachable mediator has handled all that we sent it before, and has announced what it knows
    * of `device`, if one is named. An impatient question stops waiting for those that are slow.
    */
-  ask({ device = '', wantsLinks = false, impatient }: Asked, done: Question['done']): void {
+  ask({ device = '', wantsLinks = false, impatient, isReceiptEnough = false }: Asked, done: Question['done']): void {
     this.beforeAsking?.();
     if (this.#hops.size === 0) return done(this.isWhole);
     const request = ++this.#lastQuestion;
     const slowestMs = Math.max(...[...this.#hops.values()].map(({ rttMs }) => rttMs));
+    const patienceMs = IMPATIENCE_MS + IMPATIENT_ROUND_TRIPS * slowestMs;
+    // One that has just been linked may be holding back news of devices, which only a spoken question brings out.
+    const isSpoken = !isReceiptEnough || this.#context.clock.now() <= this.#changedAtMs + patienceMs;
     const timer = impatient
-      ? this.#context.clock.after(IMPATIENCE_MS + IMPATIENT_ROUND_TRIPS * slowestMs, () => {
+      ? this.#context.clock.after(patienceMs, () => {
           this.#questions.delete(request);
           done(false);
         })
       : undefined;
-    this.#questions.set(request, {
+    const question = {
       device,
       wantsLinks,
+      isSpoken,
       unanswered: new Set(this.#hops.keys()),
       done,
       isComplete: this.isWhole,
       timer,
-    });
-    for (const hop of this.#hops.values()) hop.control({ case: 'ask', value: { request, device, wantsLinks } });
+    };
+    this.#questions.set(request, question);
+    for (const domain of this.#hops.keys()) this.#put(domain, request, question);
   }
 
   /** After a reroute: the questions, or their answers, may have been lost with the old path. */
   askAgain(domain: string): void {
-    for (const [request, { device, wantsLinks, unanswered }] of this.#questions) {
-      if (unanswered.has(domain))
-        this.#hops.get(domain)?.control({ case: 'ask', value: { request, device, wantsLinks } });
-    }
+    for (const [request, question] of this.#questions)
+      if (question.unanswered.has(domain)) this.#put(domain, request, { ...question, isSpoken: true });
   }
 
   told(domain: string, request: number): void {
@@ -222,6 +228,11 @@ export class Neighbours {
   close(): void {
     for (const { timer } of this.#questions.values()) timer?.cancel();
     this.#questions.clear();
+  }
+
+  #put(domain: string, request: number, { device, wantsLinks, isSpoken }: Question): void {
+    if (isSpoken) this.#hops.get(domain)?.control({ case: 'ask', value: { request, device, wantsLinks } });
+    else this.#acquaintances.get(domain)?.whenDelivered(() => this.told(domain, request), { isPressing: true });
   }
 }
 
