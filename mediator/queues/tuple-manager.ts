@@ -202,15 +202,22 @@ export class TupleManager implements Auditable {
 
   violation(): string | undefined {
     const recount = new MemoryBudget(this.#commons.limits.memoryBytes);
-    const lanes = [...this.all()].flatMap((mailbox) => [...mailbox.lanes.values()]);
-    for (const lane of lanes)
-      for (const { tuple } of lane.entries.values()) if (tuple !== undefined) recount.hold(tuple);
-    const storedCount = lanes.reduce((sum, { backlog }) => sum + backlog.count, 0);
+    const tallies = new Set<Lane['tally']>();
+    let [laneCount, storedCount, miscount] = [0, 0, 0];
+    for (const { lanes } of this.all()) {
+      for (const { entries, backlog, tally, count } of lanes.values()) {
+        if (entries.size > 0) for (const { tuple } of entries.values()) if (tuple !== undefined) recount.hold(tuple);
+        if (tally.count !== 0) tallies.add(tally);
+        laneCount++;
+        storedCount += backlog.count;
+        miscount -= count;
+      }
+    }
+    for (const { count } of tallies) miscount += count;
     if (recount.load !== this.#memory.load)
       return `its memory counts ${this.#memory.copies} tuples, and holds ${recount.copies}`;
-    const tallied = [...new Set(lanes.map(({ tally }) => tally))].reduce((sum, { count }) => sum + count, 0);
-    if (tallied !== lanes.reduce((sum, { count }) => sum + count, 0)) return 'its mailboxes miscount their tuples';
-    return lanes.length === this.#laneCount && storedCount === this.#storedCount
+    if (miscount !== 0) return 'its mailboxes miscount their tuples';
+    return laneCount === this.#laneCount && storedCount === this.#storedCount
       ? undefined
       : 'its totals of lanes and rows are wrong';
   }
