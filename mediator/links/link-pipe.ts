@@ -307,7 +307,9 @@ export class LinkPipe implements Pipe {
       const lowestRank = this.#sender.admitted(nowMs, isClosing);
       if (lowestRank < 0 && this.#unacknowledgedBytes === 0) return this.#paceAlarm.ringBy(this.#sender.pacedUntilMs);
       this.#acknowledgedBytes = this.#receiver.receivedBytes;
-      this.#options.wire.send(this.#sender.frame(this.#acknowledgedBytes, lowestRank, nowMs, this.#confirmations.isPressing));
+      this.#options.wire.send(
+        this.#sender.frame(this.#acknowledgedBytes, lowestRank, nowMs, this.#confirmations.isPressing),
+      );
     }
   }
 }

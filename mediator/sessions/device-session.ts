@@ -325,6 +325,8 @@ export class DeviceSession implements ConnectedDevice, GuardedConnection, PathWa
 
   #take(arrival: Arrival, { canTake }: { canTake: boolean }): void {
     const { isEvent, level } = arrival.tuple.route;
+    // A tuple must not overtake a subscription that the device has made for the answer.
+    if (this.#parts.announcer.gatheredDevices.size > 0) this.#parts.announcer.flushFor(this.greeting.device);
     if (isEvent) {
       const held = (this.#heldEvents[level] ??= new HeldEvents(this.#parts.holdingRoom, {
         take: (event, judgement) => this.#takeEvent(event, judgement),
