@@ -714,7 +714,7 @@ export class Outbox implements ServiceQueueOwner, Auditable {
         nextCheckMs = CHECK_MS;
         if (stillMs < watched.waitMs || queue.cursor !== undefined) continue;
         const canWait = roundMs > CHECK_MS && queue.safe.size === queue.size && head.expiresAtMs > nowMs + 4 * roundMs;
-        if (!canWait || (stillMs >= roundMs && inquiries++ < INQUIRIES_PER_CHECK))
+        if (!canWait || ((watched.resends === 0 || stillMs >= roundMs) && inquiries++ < INQUIRIES_PER_CHECK))
           resendIfDue(queue, watched, this.#context.keepaliveMs, nowMs);
       }
     }

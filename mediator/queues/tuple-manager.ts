@@ -16,6 +16,7 @@ import type { Entry, Lane, QueueContext } from './lane.js';
 import { LATEST_TABLE } from './latest-values.js';
 import { Mailbox, type MailboxCommons, MARKS_TABLE, type Router } from './mailbox.js';
 import { Purges } from './purges.js';
+import { StoreShare } from './store-share.js';
 
 const SWEEP_MS = 1_000;
 const SWEEPS_PER_TIDYING = 10;
@@ -40,6 +41,7 @@ export class TupleManager implements Auditable {
   readonly finishedCalls = new RecentLog<Route>(FINISHED_CALLS_KEPT);
   readonly backloggedEventLanes = new Set<EventQueue>();
   readonly purges: Purges;
+  readonly storeShare: StoreShare;
   readonly #commons: MailboxCommons;
   readonly #router: Router;
   readonly #memory: MemoryBudget;
@@ -58,6 +60,7 @@ export class TupleManager implements Auditable {
 
   constructor(context: QueueContext, router: Router) {
     this.#router = router;
+    this.storeShare = new StoreShare(context);
     this.#storeDelay = new EventStoreDelay(context.clock);
     this.#memory = new MemoryBudget(context.limits.memoryBytes);
     const schedulers = new WeakMap<Sink<Entry>, Scheduler>();
@@ -144,7 +147,7 @@ export class TupleManager implements Auditable {
 
   /** Puts a tuple in a mailbox, or says why not. Either way `upstream` gets a receipt. */
   deposit(name: string, tuple: Tuple, expiresAtMs: number, note: Uint8Array, upstream: Upstream): void {
-    const { limits, journal, counts, auditor, deadLetters } = this.#commons;
+    const { limits, counts, auditor, deadLetters } = this.#commons;
     auditor?.touched(this);
     const { route } = tuple;
     const refusal = deadLetters.size > 0 ? deadLetters.refusalOf(tuple) : undefined;
@@ -174,12 +177,14 @@ export class TupleManager implements Auditable {
     }
     if (lane.whenFull === 'refuse') {
       if (this.isBusy(route.level, allowedLoad)) return upstream.answer(Outcome.BUSY);
-      if (!isFlowing && journal.lackOfRoom !== undefined && lane.entries.of(tuple) === undefined)
-        return deadLetters.giveWay() ? upstream.answer(Outcome.BUSY) : this.refuse(tuple, upstream, journal.lackOfRoom);
+      const lackOfRoom = isFlowing ? undefined : this.storeShare.lackOfRoomFor(route.from);
+      if (lackOfRoom !== undefined && lane.entries.of(tuple) === undefined)
+        return deadLetters.giveWay() ? upstream.answer(Outcome.BUSY) : this.refuse(tuple, upstream, lackOfRoom);
     }
     if (route.slot === '') lane.add(tuple, expiresAtMs, note, upstream);
     else mailbox.latest.add(lane, tuple, expiresAtMs, note, upstream);
     mailbox.charge(route.from, lane, load);
+    if (!isFlowing) this.storeShare.charge(route.from, tuple.bytes.length);
   }
 
   refuse(tuple: Tuple, upstream: Upstream, reason: Remark, outcome = Outcome.FULL): void {

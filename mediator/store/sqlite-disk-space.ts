@@ -178,8 +178,13 @@ export class Quota {
     return ((this.#pages.get() ?? 0) - (this.#freePages.get() ?? 0)) * this.#pageBytes;
   }
 
+  /** What counts against `mostBytes`. */
+  get heldBytes(): number {
+    return this.usedBytes - this.letterBytes;
+  }
+
   lackOfRoom(comingBytes = 0): EsperantoError | undefined {
-    return this.lackOfDisk(comingBytes) ?? lackOfRoomAt(this.usedBytes - this.letterBytes, this.mostBytes);
+    return this.lackOfDisk(comingBytes) ?? lackOfRoomAt(this.heldBytes, this.mostBytes);
   }
 
   lackOfDisk(comingBytes: number): EsperantoError | undefined {

@@ -56,6 +56,7 @@ export interface Results {
 export type Answer<Result> = ({ readonly result: Result } | { readonly code: string; readonly message: string }) & {
   /** Why the store now takes no tuples. */
   readonly lackOfRoom?: string | undefined;
+  readonly heldBytes?: number;
 };
 
 const writer = new ByteWriter();

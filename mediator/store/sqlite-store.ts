@@ -61,6 +61,7 @@ interface Waiter {
 
 class SqliteStore implements Store, SnapshotSource {
   lackOfRoom: EsperantoError | undefined;
+  bytes = 0;
   readonly #worker = startWorker();
   readonly #waiters: Waiter[] = [];
   readonly #exited: Promise<void>;
@@ -70,7 +71,8 @@ class SqliteStore implements Store, SnapshotSource {
 
   constructor() {
     this.#worker.on('message', (answer: Answer<Results[keyof Results]>) => {
-      const { lackOfRoom } = answer;
+      const { lackOfRoom, heldBytes = 0 } = answer;
+      this.bytes = heldBytes;
       this.lackOfRoom = lackOfRoom === undefined ? undefined : new EsperantoError('resource_exhausted', lackOfRoom);
       this.#waiters.shift()?.settle(answer);
     });

@@ -11,7 +11,7 @@ const CHANGES_ROOM = new Set<Request['kind']>(['limit', 'commit']);
 let path = '';
 let database: Database | undefined;
 let tables: SqliteTables | undefined;
-let lackOfRoom: string | undefined;
+let room: { lackOfRoom?: string | undefined; heldBytes?: number } = {};
 
 function perform(request: Request, transfer: ArrayBuffer[]): Results[keyof Results] {
   if (request.kind === 'open') {
@@ -71,7 +71,8 @@ parentPort?.on('message', (request: Request) => {
     const { code, message } = explainSqliteError(error, path, STORE_FORMAT);
     answer = { code, message };
   }
-  if (CHANGES_ROOM.has(request.kind)) lackOfRoom = tables?.quota.lackOfRoom()?.message;
-  parentPort?.postMessage({ ...answer, lackOfRoom }, transfer);
+  if (CHANGES_ROOM.has(request.kind) && tables !== undefined)
+    room = { lackOfRoom: tables.quota.lackOfRoom()?.message, heldBytes: tables.quota.heldBytes };
+  parentPort?.postMessage({ ...answer, ...room }, transfer);
   if (request.kind === 'close') parentPort?.close();
 });

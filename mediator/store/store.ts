@@ -85,6 +85,8 @@ export interface Store {
   wall?(): number;
   /** Why a batch with puts would fail, as of the last change. One without puts is taken all the same. */
   readonly lackOfRoom: EsperantoError | undefined;
+  /** What counts against its limit, as of the last change. */
+  readonly bytes: number;
   /** From now on the store lacks room while it holds this many bytes, with all records but dead letters. */
   limitTo(bytes: number): Promise<void>;
   /** Resolves once the batch would survive a power cut, to the totals of every lane that it names. */
@@ -115,6 +117,9 @@ export interface SnapshotSource {
   /** Holds every commit that was asked for before this call. Later ones go on meanwhile. */
   snapshot(): Promise<Snapshot>;
 }
+
+/** From this share of its limit on, a store's `bytes` decide who gets in, and so must be exact. */
+export const NEARLY_FULL = 0.8;
 
 const AT_LIMIT = "The mediator's store has reached its limit";
 

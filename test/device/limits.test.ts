@@ -137,15 +137,18 @@ describe('a mediator', () => {
     expect(await drain(hub, to)).toEqual([99]);
   });
 
-  test.each(['hub@north', 'space:north'])('refuses writes to %s at storeBytes, until it is drained', async (to) => {
+  test.each([
+    ['hub@north', 5],
+    ['space:north', 6],
+  ])('refuses writes to %s at storeBytes, until it is drained', async (to, accepted) => {
     const { world, hub, robot } = await limited({ mediator: { storeBytes: 2 ** 20 } });
     const write = (n) => robot.space.write({ to, params: { n, pad: new Uint8Array(200_000) } });
     await hub.moveOut();
     await world.advance(10_000);
     const error = { ...EXHAUSTED, message: expect.stringContaining('limits.storeBytes') };
-    expect(await fill(write)).toMatchObject({ accepted: 6, error });
+    expect(await fill(write)).toMatchObject({ accepted, error });
     await hub.moveIn();
-    expect(await drain(hub, to)).toEqual(upTo(6));
+    expect(await drain(hub, to)).toEqual(upTo(accepted));
     await write(99);
     expect(await drain(hub, to)).toEqual([99]);
   });

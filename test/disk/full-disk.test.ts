@@ -83,7 +83,8 @@ test('a mediator at limits.storeBytes refuses calls and retained events, and tak
   const { address, errors } = await start('north', scratchFolder(), { limits: { storeBytes: 2 ** 20 } });
   const hub = await connectDevice('hub@north', address);
   const full = { code: 'resource_exhausted', message: expect.stringContaining('limits.storeBytes') };
-  const write = (n: number) => hub.space.write({ to: ABSENT, params: { n, load: new Uint8Array(400_000) } });
+  const write = (n: number) =>
+    hub.space.write({ to: ABSENT, params: { n, load: new Uint8Array(n < 2 ? 300_000 : 600_000) } });
   for (const n of upTo(3)) await write(n);
   await expect(hub.publish({ level: 1 }, { retain: 'tank' })).rejects.toMatchObject(full);
   await expect(write(3)).rejects.toMatchObject(full);

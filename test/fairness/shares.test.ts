@@ -55,6 +55,17 @@ test.each([
   expect(taken.reduce((sum, count) => sum + count)).toBe(1.25 * LIMIT);
 });
 
+test('when one sender has filled the store, others get in, and it stays within its limit', async () => {
+  const storeBytes = 2 ** 20;
+  const { fleet, connect, flood } = await scene({ storeBytes });
+  const params = { data: new Uint8Array(10_000) };
+  const write = (device) => device.space.write({ to: `away-${device.id}/jobs`, params });
+  const taken = [];
+  for (const name of 'abc') taken.push(await flood(await connect(`${name}@north`), write));
+  expect(taken.map((count) => count > 4)).toEqual([true, true, true]);
+  expect([taken[0] >= 80, fleet.storeOf('north').bytes <= storeBytes]).toEqual([true, true]);
+});
+
 test('every call that a full mailbox took runs, in the order of its sender, after a crash too', async () => {
   const { fleet, start, connect, run, advance, flood } = await scene({ mailboxTuples: LIMIT });
   const [filler, other, third] = [await connect('a@north'), await connect('b@south'), await connect('c@south')];

@@ -465,8 +465,8 @@ export const PLANTS = {
   },
   'deaths: they are not kept': {
     file: 'mediator/sessions/device-reports.ts',
-    find: 'marks.filter((mark) => isOfItsTuples(mailbox, mark))',
-    put: '[]',
+    find: 'if (isOfItsTuples(mailbox, mark))',
+    put: 'if (false)',
   },
   'deaths: a call is blamed for one that it met in company': [
     { file: 'device/core/suspects.ts', find: 'found.diedAlone && found.deaths', put: 'found.deaths' },

@@ -129,10 +129,11 @@ export class EventService {
     if (neighbours.policy.hasFilters) this.#applyLinkPolicy(written, sentTo, audience);
     const isRetainedCall = written.event.retain !== '' && retentionScopeOf(written.route) !== '';
     const isRetained = isRetainedCall || (written.event.retain !== '' && !written.isWithdrawn);
+    const lackOfStore = tuples.storeShare.lackOfRoomFor(written.route.from);
     const needsStore =
-      journal.lackOfRoom !== undefined &&
+      lackOfStore !== undefined &&
       [...audience.keys()].some((device) => !tuples.lane(device, written.route.laneKey).isFlowing);
-    const lackOfRoom = needsStore ? journal.lackOfRoom : isRetained ? this.retained.lackOfRoom(written) : undefined;
+    const lackOfRoom = needsStore ? lackOfStore : isRetained ? this.retained.lackOfRoom(written) : undefined;
     if (lackOfRoom !== undefined) {
       tuples.refuse(written, arrival, lackOfRoom);
       return false;

@@ -20,7 +20,7 @@ import { filterOf } from './subscribers.js';
 type Context = Needs<'domain' | 'clock' | 'journal'>;
 
 const TABLE = 'catch-ups';
-const COST_NS = { event: 2_000, copy: 40_000, copiedByte: 1 } as const;
+const COST_NS = { event: 6_000, copy: 40_000, copiedByte: 1 } as const;
 const BETWEEN_SLICES_MS = 1;
 /** A pass gives way while a subscriber has this many copies that are neither consumed nor stored. */
 const UNSAFE_COPIES = 1_024;

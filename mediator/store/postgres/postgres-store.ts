@@ -4,6 +4,7 @@ import {
   type Batch,
   type ExpiredRow,
   lackOfRoomAt,
+  NEARLY_FULL,
   type LaneKey,
   type LaneTotals,
   type Page,
@@ -71,6 +72,10 @@ export class PostgresStore implements Store, SnapshotSource {
 
   wall(): number {
     return this.#leaseClient.clock.wall();
+  }
+
+  get bytes(): number {
+    return this.#bytes;
   }
 
   get lackOfRoom(): EsperantoError | undefined {
@@ -145,7 +150,7 @@ export class PostgresStore implements Store, SnapshotSource {
     const totals = await this.#persist(work, PATIENCE.leastMs + batch.bytes / PATIENCE.bytesPerMs);
     this.#bytes += batch.bytes;
     // The batch is in, whether or not the count succeeds. The next commit counts again.
-    if (this.#bytes >= this.#mostBytes) await this.#countBytes().catch(() => {});
+    if (this.#bytes >= NEARLY_FULL * this.#mostBytes) await this.#countBytes().catch(() => {});
     return totals;
   }
 

@@ -48,6 +48,10 @@ export class VirtualStore implements Store {
     });
   }
 
+  get bytes(): number {
+    return this.#disk.bytes;
+  }
+
   get lackOfRoom(): EsperantoError | undefined {
     return lackOfRoomAt(this.#disk.bytes, this.#mostBytes);
   }
