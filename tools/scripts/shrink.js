@@ -21,9 +21,9 @@ const INTERNAL_KEY = /[a-z][A-Z]/;
 const OBSERVERS = /\b(?:tap|auditor)$/;
 
 const parse = (text) => ts.createSourceFile('code.js', text, ts.ScriptTarget.Latest);
-const nameOf = ({ name }) => (name && ts.isIdentifier(name) ? name.text : undefined);
+const nameOf = ({ name }) => (name && ts.isMemberName(name) ? name.text : undefined);
 /** It reads as undefined whether it is declared or not. */
-const isBareField = (member) => ts.isPropertyDeclaration(member) && member.initializer === undefined;
+const isBareField = (member) => ts.isPropertyDeclaration(member) && ts.isIdentifier(member.name) && !member.initializer;
 
 function nodesIn(root) {
   const nodes = [];
