@@ -8,7 +8,7 @@ import type { Duplex } from 'node:stream';
 import type { WebSocket, WebSocketServer } from 'ws';
 import { type Endpoint, formatEndpoint, isWildcard } from '../base/endpoint.js';
 import { EsperantoError, messageOf, systemCodeOf } from '../base/errors.js';
-import type { Carrier, Network, Peer } from '../transport/carrier.js';
+import { type Carrier, type Network, NO_ROUTE, type Peer } from '../transport/carrier.js';
 import { BASE_DATAGRAM_BYTES, firstDatagramBytes, FRAGMENT, isKnock, type Role } from '../transport/packets.js';
 import { STREAM_BUFFER_BYTES } from '../transport/stream-protocol.js';
 import { EveryAddress } from './every-address.js';
@@ -145,7 +145,7 @@ const UNREACHABLE = new Map([
   ['ECONNREFUSED', 'connection refused'],
   ['ECONNRESET', 'connection refused'],
   ['EHOSTUNREACH', 'host unreachable'],
-  ['ENETUNREACH', 'network unreachable'],
+  ['ENETUNREACH', NO_ROUTE],
 ]);
 
 const BIND_FAILURES = new Map([

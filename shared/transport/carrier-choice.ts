@@ -87,7 +87,8 @@ export class CarrierChoice {
       const use = (stream: Carrier): Entrant<Reached> => handshake(this.#options, remote, stream, explain);
       return this.#withStream((signal) => openStream(remote, signal), use, ONLY_STREAM_OPEN_MS, explain);
     }
-    if (!HAS_UDP) return handshake(this.#options, remote, undefined, explain);
+    // In a crowd a slow answer is no reason for a stream, which would cost the mediator as much as several handshakes.
+    if (!HAS_UDP || (this.#options.crowdMs?.() ?? 0) > 0) return handshake(this.#options, remote, undefined, explain);
     return (won, failed) => {
       // Whichever side says no would say the same over a stream.
       const refused = (): void => {

@@ -16,6 +16,9 @@ export interface Peer extends Endpoint {
   readonly whenEnded?: (callback: () => void) => void;
 }
 
+/** The cause with which a carrier says that this machine has lost its own network. */
+export const NO_ROUTE = 'network unreachable';
+
 /** Something that carries datagrams and may lose, repeat, reorder or damage them. Hosts are IP addresses. */
 export interface Carrier {
   readonly local: Endpoint;

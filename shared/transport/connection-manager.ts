@@ -5,11 +5,12 @@ import { type Credentials, REVOKED } from '../base/identity.js';
 import { KEEPALIVE_MS } from '../base/keepalive.js';
 import type { Random } from '../base/random.js';
 import { generateKeyPair, type Vet } from './handshake.js';
-import type { Network } from './carrier.js';
+import { type Network, NO_ROUTE } from './carrier.js';
 import { PacketCounters, SilenceError } from './packets.js';
 import { type Connection, Traffic } from './connection.js';
 import type { DialOptions, Failure } from './dial.js';
 import { discover } from './discovery.js';
+import { HAS_UDP } from './has-udp.js';
 import { type Alternatives, type KnownMediator, KnownMediators, unique } from './known-mediators.js';
 import { type Cancel, type Entrant, race, type Reached } from './carrier-choice.js';
 import { DiallingBudget, meterNetwork } from './traffic.js';
@@ -30,6 +31,12 @@ const STANDBY_RETRY_MS = 500;
 const TAKEOVER_MS = 30_000;
 /** Until it is welcomed somewhere, a device follows no redirect to a mediator that sent it away this recently. */
 const SHUN_MS = 10_000;
+
+/**
+ * A crowded mediator that drops a connection over UDP has most likely dropped them all. For some of the crowd's rounds
+ * the device then waits at random between tries, for up to about as long as all their handshakes take.
+ */
+const CROWD_RETURN = { forRounds: 40, leastWaitRounds: 1.5, mostWaitRounds: 8 } as const;
 
 export interface ConnectionManagerOptions {
   readonly clock: Clock;
@@ -89,6 +96,7 @@ export class ConnectionManager {
   #cancelDialling: Cancel | undefined;
   readonly #stopWatching: (() => void) | undefined;
   #failedRounds = 0;
+  #crowd: { readonly roundMs: number; readonly untilMs: number } | undefined;
   #state: 'in' | 'out' | 'closed' = 'in';
 
   constructor(options: ConnectionManagerOptions) {
@@ -102,6 +110,7 @@ export class ConnectionManager {
       network: meterNetwork(network, this.traffic),
       keepaliveMs,
       knocksFirst: () => this.#budget.knocksFirst(clock.now()),
+      ...(HAS_UDP && { crowdMs: () => this.#crowdMs }),
       maxMessageBytes,
       maxDatagramBytes,
       credentials,
@@ -140,6 +149,10 @@ export class ConnectionManager {
 
   get #isConnected(): boolean {
     return this.#link?.connection.closed === false;
+  }
+
+  get #crowdMs(): number {
+    return HAS_UDP && this.#options.clock.now() < (this.#crowd?.untilMs ?? -Infinity) ? (this.#crowd?.roundMs ?? 0) : 0;
   }
 
   get #fallbackAtMs(): number {
@@ -249,6 +262,7 @@ export class ConnectionManager {
   }
 
   #forgetFailures(): void {
+    this.#crowd = undefined;
     this.#failedRounds = 0;
     this.#budget.reset();
   }
@@ -377,10 +391,14 @@ export class ConnectionManager {
     const longestMs = expectsTakeover ? 2 * STANDBY_RETRY_MS : LONGEST_BACKOFF_MS;
     const ceilingMs = Math.min(longestMs, FIRST_BACKOFF_MS * 2 ** this.#failedRounds++);
     const widensAtMs = [this.#preferredOnlyUntilMs, this.#known.fallbacks.length > 0 ? this.#fallbackAtMs : -Infinity];
-    const waitMs = Math.min(
-      (ceilingMs * (1 + random.fraction())) / 2,
-      ...widensAtMs.map((atMs) => (atMs > clock.now() ? atMs - clock.now() + 1 : Infinity)),
-    );
+    const { leastWaitRounds, mostWaitRounds } = CROWD_RETURN;
+    const waitMs =
+      HAS_UDP && this.#crowdMs > 0
+        ? this.#crowdMs * (leastWaitRounds + (mostWaitRounds - leastWaitRounds) * random.fraction())
+        : Math.min(
+            (ceilingMs * (1 + random.fraction())) / 2,
+            ...widensAtMs.map((atMs) => (atMs > clock.now() ? atMs - clock.now() + 1 : Infinity)),
+          );
     const dueAtMs = Math.max(clock.now() + waitMs, this.#budget.handleRoundFailed(clock.now()));
     const timer = clock.after(dueAtMs - clock.now(), () => {
       // After a long sleep the device may be anywhere, and its earlier failures say nothing.
@@ -410,6 +428,11 @@ export class ConnectionManager {
     this.#searchingSinceMs = this.#options.clock.now();
     const livedMs = this.#options.clock.now() - link.sinceMs;
     if (livedMs >= STEADY_MS) this.#budget.reset();
+    if (HAS_UDP) {
+      const wasDropped = cause?.code === 'unavailable' && !(cause instanceof SilenceError) && !link.overStream;
+      const roundMs = wasDropped && connection.hint !== NO_ROUTE ? connection.crowdMs : 0;
+      this.#crowd = { roundMs, untilMs: this.#options.clock.now() + CROWD_RETURN.forRounds * roundMs };
+    }
     link.mediator.route.handleEnded(link, livedMs, cause instanceof SilenceError);
     if (this.#state === 'in' && this.#cancelDialling === undefined) this.#redial(link, cause);
     else if (this.#state === 'in' && this.#options.clock.now() >= this.#preferredOnlyUntilMs) this.#dial();

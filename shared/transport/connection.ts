@@ -310,7 +310,7 @@ class Transmitter {
     this.#isNextExpected = false;
     this.pacedUntilMs = Infinity;
     const { challenge } = this.#parts.path;
-    if (challenge !== undefined) return this.#sendChallenge(challenge, nowMs);
+    if (HAS_UDP && challenge !== undefined) return this.#sendChallenge(challenge, nowMs);
     const { congestion } = this.recovery;
     if (isExpected) this.#sendExpected(nowMs);
     let packets = 0;
@@ -568,6 +568,16 @@ export class Connection implements Pipe {
     return this.#state === 'closed';
   }
 
+  /** Why the peer is thought to be gone, if there has been a sign of it. */
+  get hint(): string | undefined {
+    return this.#liveness.hint;
+  }
+
+  /** See `Crowd`. */
+  get crowdMs(): number {
+    return this.#transmitter.recovery.crowdMs;
+  }
+
   /** How long it is since the peer was heard. */
   get quietMs(): number {
     return this.#clock.now() - this.#liveness.heardAtMs;
@@ -663,7 +673,7 @@ export class Connection implements Pipe {
     this.#reassembly = undefined;
     this.#transmitter.finish = undefined;
     // Only the newest packet moves the path, or a late one from the old address would move it back.
-    if (!this.#dialled && number > this.#received.highest && !isSameEndpoint(from, this.remote))
+    if (HAS_UDP && !this.#dialled && number > this.#received.highest && !isSameEndpoint(from, this.remote))
       this.#migrate(from, nowMs);
     this.#path.handleReceived(packet.length, from);
     let closing: { cause: EsperantoError | undefined } | undefined;
@@ -818,7 +828,9 @@ export class Connection implements Pipe {
     if (nowMs >= this.#liveness.deadAtMs) {
       const { hint } = this.#liveness;
       const message = `Lost the connection to ${formatEndpoint(this.remote)}: ${hint ?? 'it stopped answering'}.`;
-      return this.close(hint === undefined ? new SilenceError(message) : new EsperantoError('unavailable', message));
+      // A peer that has said that it is gone needs no telling.
+      if (hint !== undefined) return this.#end(new EsperantoError('unavailable', message), undefined);
+      return this.close(new SilenceError(message));
     }
     if (nowMs >= this.#liveness.pingAtMs) transmitter.ping();
     if (nowMs >= this.#recoverAtMs && transmitter.recovery.handleTimeout(nowMs)) {

@@ -7,6 +7,7 @@ import { describeVersions } from '../base/pipe.js';
 import type { KeyPair } from '../base/platform.js';
 import type { Carrier, Network } from './carrier.js';
 import { Connection, describeRefusal, type DialledOptions, openDialled } from './connection.js';
+import { HAS_UDP } from './has-udp.js';
 import { authenticate, Handshake, type Vet } from './handshake.js';
 import {
   connectionIdOf,
@@ -45,6 +46,8 @@ export interface DialOptions extends DialledOptions {
   readonly vet: Vet | undefined;
   /** Whether an answer is so unlikely that hellos should wait for one to a knock, which is far smaller. */
   readonly knocksFirst: () => boolean;
+  /** 0 unless thousands are likely to be dialling too. See `Crowd`. */
+  readonly crowdMs?: () => number;
 }
 
 /**
@@ -115,9 +118,10 @@ export class Dial {
   }
 
   #sendHello(carrier: Carrier, attempt: number): void {
-    const waitMs = HELLO_WAITS_MS[attempt];
-    if (waitMs === undefined) return this.#fail('no answer');
-    const { clock, random, keys, credentials } = this.#options;
+    const { clock, random, keys, credentials, crowdMs } = this.#options;
+    const usualMs = HELLO_WAITS_MS[attempt];
+    if (usualMs === undefined) return this.#fail('no answer');
+    const waitMs = usualMs + (HAS_UDP && attempt === 0 ? 2 * (crowdMs?.() ?? 0) : 0);
     this.#forgetIfFrozen();
     this.#nextHelloAtMs = clock.now() + waitMs;
     const id = this.#newId();

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { openShop, outcomeOf, site, upTo } from '../device/site.js';
+import { openShop, outcomeOf, recorder, Shop, site, upTo } from '../device/site.js';
 
 test('a thousand devices spread their return to a restarted mediator over a few seconds', async () => {
   const { world, east } = await site();
@@ -59,4 +59,38 @@ test('a backlog of 25 MB drains over 1 Mbit/s on one connection, and small calls
   expect([received, statuses]).toEqual([25, []]);
   expect(world.now - startedAt).toBeLessThan(240_000);
   expect(Math.max(...delays)).toBeLessThan(200);
+});
+
+test('a crowd probes a stalled mediator less than a few devices do, and comes back to it with fewer tries', async () => {
+  const { world, east, hub, robot } = await site();
+  const crowd = await Promise.all(upTo(2_600).map((n) => world.connect({ id: `d${n}@east` })));
+  await hub.serve(Shop, 'shop', recorder().handlers);
+  await world.advance(4_000);
+  /** The bytes that the lone robot at south sends meanwhile, and those that one of the crowd does. */
+  async function bytesDuring(trouble) {
+    const watched = [robot, ...crowd.slice(0, 50)];
+    const before = watched.map(({ traffic }) => traffic.sent);
+    await trouble(watched);
+    const [alone, ...others] = watched.map(({ traffic }, index) => traffic.sent - before[index]);
+    return { alone, inCrowd: others.reduce((sum, bytes) => sum + bytes) / others.length };
+  }
+
+  const dropped = await bytesDuring(async () => {
+    for (const domain of ['south', 'east']) world.crash(domain);
+    await world.advance(5_000);
+  });
+  expect(dropped.inCrowd).toBeLessThan(0.8 * dropped.alone);
+  for (const domain of ['south', 'east']) await world.restart(domain);
+  await world.advance(5_000);
+  expect(east.counters().devices).toBe(2_600);
+  await world.advance(4_000);
+
+  const stalled = await bytesDuring(async (devices) => {
+    for (const domain of ['south', 'east']) world.suspend(domain);
+    const calls = devices.map((device) => device.stub(Shop, 'hub@north/shop').ask({ n: 1 }));
+    await world.advance(1_000);
+    for (const domain of ['south', 'east']) world.resume(domain);
+    for (const call of calls) expect(await call).toBe(2);
+  });
+  expect(stalled.inCrowd).toBeLessThan(0.8 * stalled.alone);
 });
