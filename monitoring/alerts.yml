@@ -45,6 +45,13 @@ groups:
           severity: warning
         annotations:
           summary: 'The backlog at {{ $labels.instance }} is large and growing.'
+      - alert: EsperantoOverloaded
+        expr: esperanto_senders_paced > 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: '{{ $labels.instance }} is offered more than it carries, and slows {{ $value }} senders down.'
       - alert: EsperantoServiceUnserved
         expr: esperanto_services_unserved > 0
         for: 2m

@@ -115,7 +115,7 @@ test('a small crowd gets its events, and a small fleet makes calls and outlives 
   expect(end).toMatchObject({ code: 0, stderr: '' });
   expect(suitesIn(stdout).map(({ rows }) => rows)).toMatchObject([
     [measured('Esperanto', 'Deliveries/s')],
-    [measured('Esperanto', 'All back')],
+    [measured('Esperanto', 'All back'), measured('Esperanto, 60 s keepalive', 'Idle CPU')],
   ]);
 });
 

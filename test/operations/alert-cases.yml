@@ -90,6 +90,21 @@ tests:
           - exp_labels: { job: esperanto, instance: 'north:7402', severity: warning }
             exp_annotations:
               summary: 'north:7402 cannot reach 2 of the other mediators.'
+  - name: a burst passes, and then an overload lasts
+    interval: 1m
+    input_series:
+      - series: 'esperanto_senders_paced{job="esperanto",instance="north:7402"}'
+        values: '0 9 9 0 3x10'
+    alert_rule_test:
+      - eval_time: 6m
+        alertname: EsperantoOverloaded
+        exp_alerts: []
+      - eval_time: 10m
+        alertname: EsperantoOverloaded
+        exp_alerts:
+          - exp_labels: { job: esperanto, instance: 'north:7402', severity: warning }
+            exp_annotations:
+              summary: 'north:7402 is offered more than it carries, and slows 3 senders down.'
   - name: a large backlog grows, and then drains
     interval: 1m
     input_series:
