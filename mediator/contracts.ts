@@ -333,6 +333,11 @@ export interface LinkPolicy {
   /** A path to the domain has opened, perhaps in place of another. */
   open(domain: string, passage: Passage, neighbour: ControlSink): void;
   close(domain: string): void;
+  /**
+   * `ask` puts questions about the event, and ignores the answers. Unless this returns undefined, some would hold up the
+   * mediator, and the promise resolves once they no longer do.
+   */
+  rehearse(event: Tuple, ask: () => unknown): Promise<void> | undefined;
   mayLeave(event: Tuple, trail: readonly string[], domain: string): boolean;
   mayEnter(event: Tuple, trail: readonly string[], domain: string): boolean;
   /** The domain from which its publisher has brought an event that may not reach this one, if there is any. */

@@ -174,7 +174,7 @@ export class Assembly {
     this.retirements = new Retirements(context);
     this.access = new AccessControl(context, setup.credentials, setup.policy);
     this.links = this.#mesh(setup, members);
-    this.linkFilters = new FiltersByDomain(context, this.links.table);
+    this.linkFilters = new FiltersByDomain(context, this.links.table, this.evaluator);
     this.neighbours = new Neighbours(context, this.links, this.linkFilters);
     this.directory = new Directory(context);
     this.announcer = new Announcer(context, this);

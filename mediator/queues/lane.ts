@@ -87,6 +87,8 @@ export interface LaneOwner {
   isConsumed(tuple: Tuple): boolean;
   /** Why the sink may not be given the tuple, if it may not. The lane then lets go of it. */
   denialOf(tuple: Tuple, note: Uint8Array): Remark | undefined;
+  /** Given while a link filter would take long to say that of an event. */
+  judging(event: Tuple, note: Uint8Array): Promise<void> | undefined;
   /** Whether a newer tuple is safe here, which it can be if this one was out when that came. */
   isReplaced(entry: Entry, tuple: Tuple): boolean;
   /** A tuple that has a slot has left the mailbox. */
@@ -111,7 +113,7 @@ export type LaneState =
   /** Its peer is not served. It sends nothing more, but still hears of what it has sent. */
   | 'unwanted'
   | 'open'
-  /** Its first event is waiting for one that came before it. */
+  /** Its first event is waiting for one that came before it, or for the verdict of a link filter. */
   | 'awaitingCause'
   | 'closed';
 
@@ -484,8 +486,9 @@ export abstract class Lane implements SendQueue, BacklogOwner<Entry>, Auditable 
       this.replaceByNothing(entry.id);
       return true;
     }
-    const denial = this.mailbox.denialOf(tuple, entry.note);
-    const note = this.noteFor(entry, tuple);
+    const verdict = tuple.route.isEvent ? this.mailbox.judging(tuple, entry.note)?.then(this.resume) : undefined;
+    const denial = verdict === undefined ? this.mailbox.denialOf(tuple, entry.note) : undefined;
+    const note = verdict === undefined ? this.noteFor(entry, tuple) : undefined;
     if (denial !== undefined) this.#deny(entry, denial);
     else if (note === undefined) {
       if (this.#state === 'open') this.#state = 'awaitingCause';

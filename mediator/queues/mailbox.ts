@@ -57,6 +57,7 @@ export interface Destination {
   denialOf?(tuple: Tuple, note: Uint8Array): Remark | undefined;
   /** Why a link filter keeps an event from its owner here, if one does. */
   barrierTo?(event: Tuple): Remark | undefined;
+  judging?(event: Tuple, note: Uint8Array): Promise<void> | undefined;
   readinessOf?(event: Tuple, resume?: () => void): CausalReadiness;
 }
 
@@ -301,6 +302,10 @@ export class Mailbox implements EventQueueOwner {
   denialOf(tuple: Tuple, note: Uint8Array): Remark | undefined {
     const destination = this.#destination;
     return destination.denialOf?.(tuple, note) ?? (tuple.route.isEvent ? destination.barrierTo?.(tuple) : undefined);
+  }
+
+  judging(event: Tuple, note: Uint8Array): Promise<void> | undefined {
+    return this.#destination.judging?.(event, note);
   }
 
   readinessOf(event: Tuple, resume?: () => void): CausalReadiness {

@@ -231,11 +231,14 @@ export class Routes implements Router {
       neighbours.policy.introduce(host, trail);
       return undefined;
     };
+    const { policy } = neighbours;
+    const judging = (event: Tuple, note: Uint8Array): Promise<void> | undefined =>
+      policy.hasFilters ? policy.rehearse(event, () => policy.mayLeave(event, trailOf(event, note), host)) : undefined;
     const sink = neighbours.hopTo(host);
     const acquaintance = sink && neighbours.acquaintanceOf(host);
     const process = acquaintance && `${acquaintance.incarnation} ${epoch}`;
     const whenHeard = (callback: () => void): void => acquaintance?.whenDelivered(callback);
-    return { sink, isLocal: false, epoch, process, whenHeard, wants: wantsAll, denialOf };
+    return { sink, isLocal: false, epoch, process, whenHeard, wants: wantsAll, denialOf, judging };
   }
 
   /** An event that is assigned to a member does not follow it over a link that the event itself may not cross. */

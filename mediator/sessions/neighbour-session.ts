@@ -157,10 +157,14 @@ export class NeighbourSession implements HopOwner<Entry>, GuardedConnection {
     if (tuple !== this.#lastEvent) this.#context.counts.eventsFromLinks++;
     this.#lastEvent = tuple;
     if (arrival.restart) this.#turnedDown.delete(laneKeyOf(mailbox, level));
-    if (this.#eventPath.admits(arrival, { canTake: isHost && !tuples.isBusy(level) })) {
+    const [{ policy }, trail] = [neighbours, trailOf(tuple, arrival.note)];
+    const mayEnter = (): boolean => policy.mayEnter(tuple, trail, this.#domain);
+    // To hold it would hold the whole link, so an event that takes long to judge is turned down meanwhile.
+    const isJudged = (): boolean =>
+      (!policy.isFiltered(this.#domain) && !policy.hasFilters) || policy.rehearse(tuple, mayEnter) === undefined;
+    if (this.#eventPath.admits(arrival, { canTake: isHost && !tuples.isBusy(level) && isJudged() })) {
       handover.progress(mailbox, level, this.#domain);
-      const trail = trailOf(tuple, arrival.note);
-      if (!neighbours.policy.mayEnter(tuple, trail, this.#domain))
+      if (!mayEnter())
         return tuples.refuse(tuple, arrival, events.keepBack(tuple, mailbox, this.#domain), Outcome.REFUSED);
       const note = withPassed(arrival.note, trail, this.#path);
       const isHeldUp = events.causality.wasHeldUp(tuple, expiresAtMs, this.#linkedAtMs);

@@ -20,10 +20,10 @@ export async function fleetOf(mediatorOptions = {}) {
   const hosts = new Set<string>();
   onTestFinished(() => hosts.forEach((host) => fleet.crash(host)));
 
-  async function start(domain: string) {
+  async function start(domain: string, options = {}) {
     hosts.add(domain);
     const join = domain === 'north' ? [] : ['north'];
-    mediators[domain] = await run(fleet.startMediator(domain, { join, ...mediatorOptions }));
+    mediators[domain] = await run(fleet.startMediator(domain, { join, ...mediatorOptions, ...options }));
   }
 
   async function open(id: string, { at = id.split('@')[1], ...options } = {}) {

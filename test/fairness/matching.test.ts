@@ -82,6 +82,34 @@ test('events that wait for more memory than there is are turned down, and still 
   expect([got, jobs().length, mediators.south.counters().published]).toEqual([upTo(8), 8, 8]);
 });
 
+test.each([
+  ['export', 'south', 'north'],
+  ['import', 'north', 'south'],
+])('a costly %s filter is never run in place, on live events or on stored ones', async (direction, owner, other) => {
+  const { fleet, start, robot, run, advance, subscriber } = await scene();
+  fleet.crash(owner);
+  await start(owner, { links: { [other]: { [direction]: COSTLY } } });
+  await advance(20_000);
+  const { got } = await subscriber('hub@north', 'n >= 0');
+  let inPlace = 0;
+  const { degreeOf } = Object.getPrototypeOf(parseFilter('true'));
+  spyOn(Object.getPrototypeOf(parseFilter('true')), 'degreeOf').mockImplementation(function (attributes) {
+    const isInJob = new Error().stack.includes('at perform');
+    if (!isInJob && attributes.log?.length > 1_000) inPlace++;
+    return degreeOf.call(this, attributes);
+  });
+  const publish = (first: number) =>
+    Promise.all([LOG, LOG.slice(0, -1), 'gate8'].map((log, n) => robot.publish({ n: first + n, log })));
+  await run(publish(0));
+  await advance(20_000);
+  fleet.crash('north');
+  await advance(20_000);
+  await run(publish(10));
+  await start('north', owner === 'north' ? { links: { [other]: { [direction]: COSTLY } } } : {});
+  await advance(40_000);
+  expect([got, inPlace]).toEqual([[0, 2, 10, 12], 0]);
+});
+
 test('a large tuple and a large template are read apart, and a take still follows its write', async () => {
   const { robot, connect, run, jobs } = await scene();
   const other = await connect('other@south');

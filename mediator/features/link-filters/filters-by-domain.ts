@@ -11,7 +11,9 @@ import type { ControlHandler, ControlSink, LinkPolicy, Passage } from '../../con
 import type { Journal, Needs } from '../../store/journal.js';
 import { checkTable, filtersFor, type LinkFilters } from '../../links/filter-table.js';
 import { filterOf } from '../../services/events/subscribers.js';
+import type { Evaluator } from '../../services/matching/evaluator.js';
 import { PathFilter } from './path-filter.js';
+import { Verdicts } from './verdicts.js';
 
 type Context = Needs<'domain' | 'counts' | 'journal'>;
 
@@ -34,12 +36,14 @@ interface Path {
 export class FiltersByDomain implements LinkPolicy, ControlHandler {
   readonly tables: FilterTables;
   readonly #context: Context;
+  readonly #verdicts: Verdicts;
   readonly #paths = new Map<string, Path>();
   readonly #keptBack = new Map<string, number>();
   #filteredPaths = 0;
 
-  constructor(context: Context, own: FilterTable) {
+  constructor(context: Context, own: FilterTable, evaluator: Evaluator) {
     this.#context = context;
+    this.#verdicts = new Verdicts(evaluator);
     this.tables = new FilterTables(context.journal, own);
   }
 
@@ -86,15 +90,19 @@ export class FiltersByDomain implements LinkPolicy, ControlHandler {
     if (!this.#paths.has(table.domain)) this.tables.hear(table);
   }
 
+  rehearse(event: Tuple, ask: () => unknown): Promise<void> | undefined {
+    return this.#verdicts.rehearse(event, ask);
+  }
+
   mayLeave(event: Tuple, trail: readonly string[], domain: string): boolean {
     const path = this.#paths.get(domain);
     if (path === undefined) return true;
-    if (path.outbound?.passes(event) === false) return false;
+    if (path.outbound?.passes(event, this.#verdicts) === false) return false;
     return this.#barrier(event, trail, [...path.via, domain]) === undefined;
   }
 
   mayEnter(event: Tuple, trail: readonly string[], domain: string): boolean {
-    if (this.inbound(domain)?.passes(event) === false) return false;
+    if (this.inbound(domain)?.passes(event, this.#verdicts) === false) return false;
     if (this.tables.isEmpty) return true;
     return this.#barrier(event, trail, [...(this.#paths.get(domain)?.via ?? []), this.#context.domain]) === undefined;
   }
@@ -149,7 +157,7 @@ export class FiltersByDomain implements LinkPolicy, ControlHandler {
   /** The first domain of the trail that keeps the event from one of those ahead, or that one of them takes no such event from. */
   #barrier(event: Tuple, trail: readonly string[], ahead: readonly string[]): string | undefined {
     return trail.find((from) =>
-      ahead.some((to) => this.tables.between(from, to).some((pathFilter) => !pathFilter.passes(event))),
+      ahead.some((to) => this.tables.between(from, to).some((pathFilter) => !pathFilter.passes(event, this.#verdicts))),
     );
   }
 }

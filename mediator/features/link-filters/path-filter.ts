@@ -1,17 +1,21 @@
+import { costOf } from '../../../shared/match/language/cost.js';
 import { excludes } from '../../../shared/match/language/exclusion.js';
 import type { Filter } from '../../../shared/match/language/filter.js';
 import { isGraded } from '../../../shared/match/language/graded.js';
+import type { Residue } from '../../../shared/match/tree/node.js';
 import type { Tuple } from '../../../shared/protocol/tuple.js';
 import type { Narrowing } from '../../contracts.js';
 import { filterOf } from '../../services/events/subscribers.js';
-import { attributesIn, SLICE_NS } from '../../services/matching/evaluator.js';
-import { Outline } from '../../services/matching/outline.js';
+import type { Filtered } from '../../services/matching/judgement.js';
+import type { Verdicts } from './verdicts.js';
 
 /** Link filters that an event must satisfy all of, such as those in one direction of a path. */
 export class PathFilter implements Narrowing {
   readonly texts: readonly string[];
   /** Undefined if nothing passes: one of them is `false`, or only a newer mediator understands it. */
   readonly #filters: readonly Filter[] | undefined;
+  /** The same, made when first needed. */
+  #tests: readonly (Filtered & Residue)[] | undefined;
   /** The copies of an event come one after another. */
   #latest: { readonly event: Tuple; readonly passes: boolean } | undefined;
 
@@ -31,14 +35,18 @@ export class PathFilter implements Narrowing {
     return new PathFilter([...this.texts, ...other.texts], filters);
   }
 
-  passes(event: Tuple): boolean {
-    if (this.#latest?.event !== event) {
-      const outline = new Outline(event.body, SLICE_NS / 2, 0);
-      const isEnough = this.#filters?.every(({ names }) => outline.isWholeIn(names)) ?? true;
-      const attributes = isEnough ? (outline.attributes ?? {}) : attributesIn(event.body);
-      this.#latest = { event, passes: this.#filters?.every((filter) => filter.test(attributes)) ?? false };
-    }
-    return this.#latest.passes;
+  /** An event passes a filter that is undecided, so that a rehearsal meets all those behind it too. */
+  passes(event: Tuple, verdicts: Verdicts): boolean {
+    if (this.#latest?.event === event) return this.#latest.passes;
+    this.#tests ??= this.#filters?.map((filter) => ({
+      ...costOf(filter.tree),
+      written: filter.text,
+      degreeOf: (attributes) => filter.degreeOf(attributes),
+    }));
+    const results = this.#tests?.map((test) => verdicts.passes(event, test)) ?? [false];
+    const passes = !results.includes(false);
+    if (!results.includes(undefined)) this.#latest = { event, passes };
+    return passes;
   }
 
   excludes(filter: Filter): boolean {

@@ -126,6 +126,11 @@ export class EventService {
       const { resent } = written.event;
       for (const copy of copiesForServices(this.#parts, services, { resent, sentTo })) audience.set(...copy);
     }
+    const judging = neighbours.policy.hasFilters ? this.#rehearseLinkPolicy(written, sentTo, audience) : undefined;
+    if (judging !== undefined) {
+      judgement.await(judging);
+      return true;
+    }
     if (neighbours.policy.hasFilters) this.#applyLinkPolicy(written, sentTo, audience);
     const isRetainedCall = written.event.retain !== '' && retentionScopeOf(written.route) !== '';
     const isRetained = isRetainedCall || (written.event.retain !== '' && !written.isWithdrawn);
@@ -256,6 +261,20 @@ export class EventService {
     const sinceMs = isWithdrawn ? -Infinity : writtenAtMs;
     const stays = this.#parts.directory.find(route.from)?.stays ?? [];
     return stays.flatMap(({ domain, endedAtMs }) => (endedAtMs >= sinceMs ? [domain] : []));
+  }
+
+  #rehearseLinkPolicy(event: Tuple, sentTo: string[], audience: Map<string, Uint8Array>): Promise<void> | undefined {
+    const { neighbours, routes } = this.#parts;
+    const { policy } = neighbours;
+    // Every domain is told of a retained event that may reach it.
+    const hosts = new Set(event.event.retain === '' ? [] : neighbours.reachable);
+    for (const device of audience.keys()) hosts.add(routes.hostOf(device));
+    return policy.rehearse(event, () => {
+      for (const host of hosts) {
+        if (host === this.#context.domain) policy.barrierToHere(event, sentTo);
+        else policy.mayLeave(event, sentTo, host);
+      }
+    });
   }
 
   /** Leaves out whom the event may not reach. The copy for a host that has no path now is judged when it leaves. */

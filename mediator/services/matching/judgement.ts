@@ -26,6 +26,7 @@ export class Judgement implements Judge<Filtered> {
   /** By filter, of those that are not trivial. */
   #degrees: Map<string, number> | undefined;
   #undecided: Set<string> | undefined;
+  #awaited: Promise<void> | undefined;
 
   constructor(evaluator: Evaluator, body: Uint8Array) {
     this.#evaluator = evaluator;
@@ -34,19 +35,26 @@ export class Judgement implements Judge<Filtered> {
 
   /** Whether the searches since the last `settle` may have missed a match. */
   get isOpen(): boolean {
-    return this.#undecided !== undefined;
+    return this.#undecided !== undefined || this.#awaited !== undefined;
   }
 
   search<Id extends Filtered>(index: FilterIndex<Id>): Matches<Id> {
-    if (this.#outline === undefined || this.#outline.longestText < index.longestText) {
-      this.#outline = new Outline(this.#body, this.#evaluator.sliceNs / 2, index.longestText);
-      this.spentNs += this.#outline.spentNs;
-    }
-    const { attributes } = this.#outline;
+    const attributes = this.#read(index.longestText);
     if (attributes !== undefined) return index.search(attributes, this);
     const degrees = new Map([...index.ids()].map((id) => [id, this.#degrees?.get(id.written) ?? this.#putOff(id)]));
     for (const [id, degree] of degrees) if (degree === 0) degrees.delete(id);
     return { found: [...degrees.keys()], degrees: new Map([...degrees].filter(([, degree]) => degree < 1)) };
+  }
+
+  /** The degree of a filter that is in no index. Undefined if it is left to the evaluator. */
+  decide(filter: Filtered & Residue): number | undefined {
+    const degree = this.degreeOf(filter, filter, this.#read(0) ?? {});
+    return this.#undecided?.has(filter.written) === true ? undefined : degree;
+  }
+
+  /** Something else has to be known of the event first. */
+  await(other: Promise<void>): void {
+    this.#awaited = other;
   }
 
   degreeOf(id: Filtered, residue: Residue, attributes: Attributes): number {
@@ -68,10 +76,20 @@ export class Judgement implements Judge<Filtered> {
 
   async settle(): Promise<void> {
     const filters = [...(this.#undecided ?? [])];
-    const { degrees = [] } = await this.#evaluator.run({ kind: 'event', bytes: this.#body, filters });
+    const finding =
+      filters.length === 0 ? undefined : this.#evaluator.run({ kind: 'event', bytes: this.#body, filters });
+    const [{ degrees = [] } = {}] = await Promise.all([finding, this.#awaited]);
     for (const [index, written] of filters.entries()) (this.#degrees ??= new Map()).set(written, degrees[index] ?? 0);
-    this.#undecided = undefined;
+    this.#undecided = this.#awaited = undefined;
     this.spentNs = 0;
+  }
+
+  #read(longestText: number): Attributes | undefined {
+    if (this.#outline === undefined || this.#outline.longestText < longestText) {
+      this.#outline = new Outline(this.#body, this.#evaluator.sliceNs / 2, longestText);
+      this.spentNs += this.#outline.spentNs;
+    }
+    return this.#outline.attributes;
   }
 
   #putOff({ written }: Filtered): 0 {

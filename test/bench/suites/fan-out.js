@@ -13,8 +13,8 @@ export const title = `One event to ${SUBSCRIBERS.toLocaleString('en')} subscribe
 const PEER = fileURLToPath(new URL('../fan-out-peer.js', import.meta.url));
 const [OURS, THEIRS, THEIRS_TLS] = ['Esperanto', 'Mosquitto QoS 1', 'Mosquitto QoS 1, TLS'];
 const [REACH, ANSWER] = ['A lone event reaches all', 'And its publisher is answered'];
-/** Lets the acknowledgements of one lone event end before the next begins. */
-const LONE_GAP_MS = 30;
+/** Long enough for every process to be idle again. */
+const LONE_GAP_MS = 100;
 const SETUPS = {
   [OURS]: { system: 'esperanto', startBroker: startMediator },
   [THEIRS]: { system: 'mqtt', startBroker: startMosquitto },
@@ -59,7 +59,11 @@ async function startSetup({ system, startBroker, tls }, { processes, folder, ms 
     const [brokerUs, subscriberUs] = cpuTimes().map((after, index) => (after - before[index]) / (events * SUBSCRIBERS));
     await sleep(LONE_GAP_MS);
     const [lone, beforeLone] = [[], cpuTimes()];
-    for (const endMs = performance.now() + ms; lone.length === 0 || performance.now() < endMs; await sleep(LONE_GAP_MS))
+    for (
+      const endMs = performance.now() + 3 * ms;
+      lone.length === 0 || performance.now() < endMs;
+      await sleep(LONE_GAP_MS)
+    )
       lone.push(await deliver(1));
     const [brokerMs, subscriberMs] = cpuTimes().map(
       (after, index) => (after - beforeLone[index]) / lone.length / 1_000,
