@@ -61,6 +61,8 @@ function mark(spans: OpenSpan[], atMs: number, isOn: boolean): void {
 type Of<Kind extends Observation['kind']> = Extract<Observation, { kind: Kind }>;
 
 const DIGEST_DIGITS = 16;
+/** A call into the hash costs more than hashing one observation. */
+const DIGESTED_CHARACTERS = 16_384;
 
 /**
  * Judges a run by what its applications saw and by the plan. It shares no code with devices or mediators, so a
@@ -78,6 +80,7 @@ export class Checker {
   readonly #traffic: TrafficOfDevice[] = [];
   readonly #tally: Tally;
   readonly #digest = createHash('sha256');
+  #undigested = '';
   #callsToEnd = 0;
   #startsToCome = 0;
   #lastProgressAtMs = 0;
@@ -120,7 +123,8 @@ export class Checker {
   observe(seen: Observation): void {
     if (seen.kind === 'traffic')
       return void this.#traffic.push({ device: seen.device, sent: seen.sent, received: seen.received });
-    this.#digest.update(JSON.stringify(seen));
+    this.#undigested += JSON.stringify(seen);
+    if (this.#undigested.length > DIGESTED_CHARACTERS) this.#digestAll();
     if (seen.kind === 'ready') return void this.#readyAtMs.set(seen.device, seen.atMs);
     if (seen.kind === 'status') return this.#status(seen);
     if (seen.kind === 'app') return void this.apps.running[seen.isRunning ? 'add' : 'delete'](seen.device);
@@ -164,7 +168,13 @@ export class Checker {
         for (const miss of misses?.() ?? []) tally.onFinding({ kind: 'miss', expectation: index, ...miss });
       return { description: expectation.description, ...result };
     });
+    this.#digestAll();
     return tally.verdict(this.#digest.digest('hex').slice(0, DIGEST_DIGITS), expectations, traffic, stopped);
+  }
+
+  #digestAll(): void {
+    this.#digest.update(this.#undigested);
+    this.#undigested = '';
   }
 
   #open(flow: Flow): void {

@@ -13,6 +13,7 @@ const EVENTS_PER_TURN = 8_192;
 const MOST_EVENTS_PER_INSTANT = 10_000_000;
 /** Events that have run are let go of in lots of this many. */
 const DUE_KEPT = 256;
+const NEAR_MS = 100;
 
 const settled = Promise.resolve();
 
@@ -28,7 +29,9 @@ class Callback implements ScheduledEvent, Timer {
 
 /** Virtual time. It moves only while somebody waits for it, and only once every promise reaction has run. */
 export class Timeline {
-  readonly #heap = new EventHeap();
+  /** Most events are packets, which are soon due. Sorted apart from a fleet's many long timers, they find their places sooner. */
+  readonly #near = new EventHeap();
+  readonly #far = new EventHeap();
   /** Those that were added for this very instant, which are a third of all and need no sorting. */
   #due: ScheduledEvent[] = [];
   #nextDue = 0;
@@ -60,8 +63,9 @@ export class Timeline {
   }
 
   schedule(delayMs: number, event: ScheduledEvent): void {
-    if (delayMs > 0) this.#heap.add(this.#nowMs + Math.ceil(delayMs * TICKS_PER_MS) / TICKS_PER_MS, event);
-    else this.#due.push(event);
+    if (!(delayMs > 0)) return void this.#due.push(event);
+    const roundedMs = Math.ceil(delayMs * TICKS_PER_MS) / TICKS_PER_MS;
+    (roundedMs < NEAR_MS ? this.#near : this.#far).add(this.#nowMs + roundedMs, event);
   }
 
   advance(durationMs: number): Promise<void> {
@@ -151,9 +155,11 @@ export class Timeline {
   /** Moves time on to it. */
   #takeNext(): ScheduledEvent | undefined {
     for (;;) {
-      const { firstAtMs } = this.#heap;
+      // Of two that are due together, the far one was added earlier.
+      const heap = this.#near.firstAtMs < this.#far.firstAtMs ? this.#near : this.#far;
+      const { firstAtMs } = heap;
       const isDue = firstAtMs > this.#nowMs && this.#nextDue < this.#due.length;
-      const event = isDue ? this.#due[this.#nextDue++] : this.#heap.takeFirst();
+      const event = isDue ? this.#due[this.#nextDue++] : heap.takeFirst();
       if (this.#nextDue >= Math.max(DUE_KEPT, this.#due.length / 2))
         [this.#due, this.#nextDue] = [this.#due.slice(this.#nextDue), 0];
       if (event?.isCancelled === true) continue;
