@@ -38,12 +38,22 @@ export const SHAPES = {
   },
 };
 
+const nothingSent = () => ({
+  bytes: 0,
+  keepaliveBytes: 0,
+  frames: 0,
+  bytesByDomain: new Map(),
+  newsByDomain: new Map(),
+});
+
 export class Rig {
   world = createWorld();
   /** As `world.mediator` gives them, each with its `join`. */
   mediators = [];
   #shape;
-  #sent = { bytes: 0, keepaliveBytes: 0, frames: 0, bytesByDomain: new Map() };
+  /** Of the last `costOf`, what the mediator that sent most sent. */
+  busiestBytes = 0;
+  #sent = nothingSent();
 
   constructor(shape) {
     this.#shape = SHAPES[shape];
@@ -64,7 +74,7 @@ export class Rig {
 
   /** What all mediators sent each other during `work`, and for `thenMs` after it. */
   async measure(work, thenMs) {
-    const sent = (this.#sent = { bytes: 0, keepaliveBytes: 0, frames: 0, bytesByDomain: new Map() });
+    const sent = (this.#sent = nothingSent());
     const fromMs = this.world.now;
     await work();
     await this.world.advance(thenMs);
@@ -76,7 +86,8 @@ export class Rig {
     const phaseMs = this.world.now % PERIOD_MS;
     if (phaseMs < QUIET.fromMs || phaseMs + workMs + thenMs > QUIET.toMs)
       await this.world.advance((PERIOD_MS + QUIET.fromMs - phaseMs) % PERIOD_MS);
-    const { bytes, keepaliveBytes } = await this.measure(work, thenMs);
+    const { bytes, keepaliveBytes, newsByDomain } = await this.measure(work, thenMs);
+    this.busiestBytes = Math.max(0, ...newsByDomain.values());
     return bytes - keepaliveBytes;
   }
 
@@ -89,6 +100,7 @@ export class Rig {
         sent.bytes += frame.length;
         sent.bytesByDomain.set(domain, (sent.bytesByDomain.get(domain) ?? 0) + frame.length);
         if (frame.length < 64 && KEEPALIVES.includes(decodeFrame(frame).case)) sent.keepaliveBytes += frame.length;
+        else sent.newsByDomain.set(domain, (sent.newsByDomain.get(domain) ?? 0) + frame.length);
         send(frame);
       };
       return stream;

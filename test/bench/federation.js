@@ -12,6 +12,8 @@ import { heldBytes, kB, PERIOD_MS, Rig, SHAPES, UPHEAVAL_MS } from './federation
 
 const REPEATS = 5;
 const EVENT_BYTES = 10_000;
+/** After this the pairs across a break have to compare their clocks again. */
+const LONG_BREAK_MS = 660_000;
 
 function assertWhole({ mediators }) {
   for (const { domain, counters } of mediators) {
@@ -59,13 +61,14 @@ async function run(shape, count) {
   const random = seededRandom(1, 'federation');
   const [first, last] = [residents[0], residents.at(-1)];
 
-  let [moves, subscriptions] = [0, 0];
+  let [moves, busiestInMoves, subscriptions] = [0, 0, 0];
   for (let round = 0; round < REPEATS; round++) {
     const place = Math.floor(random.fraction() * count);
     const mover = residents[place];
     const there = mediators[(place + 1 + Math.floor(random.fraction() * (count - 1))) % count];
     for (const { address, domain } of [there, mediators[place]]) {
       moves += await costOf(() => mover.device.moveIn(address));
+      busiestInMoves += rig.busiestBytes;
       assert.equal(mover.device.status.domain, domain);
       await assertReaches(first, mover);
       await world.advance(500);
@@ -90,6 +93,15 @@ async function run(shape, count) {
   assertWhole(rig);
   await assertReaches(first, residents[1]);
 
+  // Only in the tree do pairs stay apart for as long as the link is down.
+  let lateRepair;
+  if (shape === 'tree') {
+    world.partition(...ends);
+    await world.advance(LONG_BREAK_MS);
+    lateRepair = await costOf(() => world.heal(), UPHEAVAL_MS);
+    assertWhole(rig);
+  }
+
   const join = await costOf(() => rig.addMediators(1), 3_000);
   assertWhole(rig);
   await assertReaches(await settle(rig, mediators.at(-1)), first);
@@ -110,9 +122,11 @@ async function run(shape, count) {
     'idle, B/s the busiest': Math.round(Math.max(...idle.bytesByDomain.values()) / idle.seconds),
     'start of all, kB': kB(startUp.bytes - startUp.keepaliveBytes),
     'a move, kB': kB(moves / REPEATS / 2),
+    'of that, the busiest, kB': kB(busiestInMoves / REPEATS / 2),
     'a subscription, kB': kB(subscriptions / REPEATS),
     'a link fails, kB': kB(failure),
     'it heals, kB': kB(repair),
+    'after 11 min, kB': lateRepair === undefined ? 'no break' : kB(lateRepair),
     'a join, kB': kB(join),
     'an event for all, copies': Number((event / EVENT_BYTES).toFixed(1)),
     'round a silent link, s': reroute,
