@@ -283,7 +283,13 @@ export class Hosts {
   }
 
   #logFor(domain: string): Logger {
+    // The next pipe would start afresh, and so hide the bug.
+    const debug: Logger['debug'] = ({ peer, cause }) => {
+      if (peer !== undefined && /broke the protocol|is malformed/.test(String(cause)))
+        this.history.breach('exception', `${domain} and ${String(peer)} misunderstand each other: ${String(cause)}`);
+    };
     const tell: Logger['info'] = (fields, message) => {
+      debug(fields, message);
       if (message === 'A device attached.') this.#attachedTo.set(fields.device, this.history.livesOf(domain).at(-1));
       this.history.tell(domain, `logs: ${message} ${show(fields)}`);
     };
@@ -291,6 +297,6 @@ export class Hosts {
       hadBadDisk(this.history, domain, this.history.now()) && /disk/.test(String(fields.cause))
         ? tell(fields, message)
         : this.history.breach('exception', `${domain} logs an error: ${message} ${show(fields)}`);
-    return { debug: () => {}, info: tell, warn: tell, error };
+    return { debug, info: tell, warn: tell, error };
   }
 }

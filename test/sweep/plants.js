@@ -322,6 +322,31 @@ export const PLANTS = {
     find: 'this.#peerClock.toPeerTime(localMs, this.#clock.now())',
     put: 'localMs',
   },
+  'healing: news counts as heard once it is queued': {
+    file: 'mediator/routing/acquaintance.ts',
+    find: 'this.#toldEdition = edition;',
+    put: 'this.#toldEdition = this.edition = edition;',
+  },
+  'healing: a new process taken for the one before': {
+    file: 'mediator/routing/neighbours.ts',
+    find: 'known?.incarnation === incarnation ? known :',
+    put: 'known ??',
+  },
+  'healing: a lost handover is not asked for again': {
+    file: 'mediator/sessions/neighbour-session.ts',
+    find: 'handover.askAgain(domain);',
+    put: '',
+  },
+  'healing: a circuit goes on at one end only': {
+    file: 'mediator/links/circuit-switch.ts',
+    find: "next.signal(0, { case: 'resume', value });",
+    put: '',
+  },
+  'equal filters: those of one topic share a number': {
+    file: 'mediator/routing/phrases.ts',
+    find: "Buffer.from(toBinary(SubscriptionSchema, subscription)).toString('latin1')",
+    put: "Buffer.from(toBinary(SubscriptionSchema, { ...subscription, filter: '' })).toString('latin1')",
+  },
   'priorities: a link that joins the pieces of two priorities': {
     file: 'mediator/links/pieces.ts',
     find: 'const rank = rankOnLink(channel);\n      if (rank >= RANKS.length)',

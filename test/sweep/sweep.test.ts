@@ -103,6 +103,7 @@ test.each([
   ['the past of an event', 'event-with-a-past'],
   ['handover gate', 'events-across-a-handover'],
   ['overtakes their deferral', 'deferred-and-wanted-at-once'],
+  ['heard once it is queued', 'news-lost-in-a-break'],
   ['an evicted call', 'evicted-behind-a-refusal'],
   ['purged call that comes', 'purged-call-back-from-a-backup'],
   ['end of a last attempt', 'last-attempt-ends-offline'],
