@@ -524,7 +524,7 @@ export class DeviceSession implements ConnectedDevice, GuardedConnection, PathWa
         for (const channel of channels) answer(channels.size, channel);
       };
       for (const lane of opened) lane.whenDrained(answerBehindTuples, { orBlocked: true, orMoved: true });
-    } else answer(1, 0, refusal);
+    } else events.quenchers.whenTold(this, quench?.id ?? '', () => answer(1, 0, refusal));
   }
 
   /** Only a device that may publish learns what subscribers want. */

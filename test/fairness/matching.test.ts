@@ -1,5 +1,6 @@
 import fc from 'fast-check';
 import { expect, onTestFinished, test, vi } from 'vitest';
+import { Subscribers } from '../../mediator/services/events/subscribers.js';
 import { perform } from '../../mediator/services/matching/evaluator.js';
 import { Judgement } from '../../mediator/services/matching/judgement.js';
 import { parseFilter, writeWithThreshold } from '../../shared/match/language/filter.js';
@@ -155,6 +156,26 @@ test('however little fits in a slice, the degrees are those of the filters thems
     );
   });
   await fc.assert(property, { seed: 21, numRuns: 300 });
+});
+
+test('a quench goes through many subscriptions a slice at a time, and follows those that change meanwhile', async () => {
+  const { fleet, robot, connect, run, advance } = await scene();
+  const hub = await connect('hub@south');
+  const subscriptions = await run(Promise.all(upTo(3_000).map((n) => hub.subscribe(`n == ${n}`, () => {}))));
+  const [{ all }, moments] = [Subscribers.prototype, []];
+  spyOn(Subscribers.prototype, 'all').mockImplementation(function* () {
+    for (const entry of all.call(this)) {
+      moments.push(fleet.timeline.nowMs);
+      yield entry;
+    }
+  });
+  const quenching = robot.quench(['n'], () => {});
+  while (moments.length === 0) await advance(1);
+  for (const n of [0, 2_999]) void subscriptions[n].close();
+  void hub.subscribe('n == 3000', () => {});
+  const quench = await run(quenching);
+  expect(quench.interest.values('n').sort((a, b) => a - b)).toEqual(upTo(3_001).filter((n) => n !== 0 && n !== 2_999));
+  expect(new Set(moments).size).toBeGreaterThan(10);
 });
 
 async function retainedScene() {

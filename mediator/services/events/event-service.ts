@@ -203,6 +203,7 @@ export class EventService {
     this.causality.close();
     this.retained.close();
     this.#catchUp.close();
+    this.quenchers.close();
   }
 
   #subscribed(device: string, subscription: Subscription): void {
