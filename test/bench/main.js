@@ -22,6 +22,7 @@ const SUITES = [
   'fleet',
   'overload',
   'stalls',
+  'threads',
   'start-up',
   'usage',
   'agent',

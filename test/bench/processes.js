@@ -5,11 +5,13 @@ import { createInterface } from 'node:readline';
 
 const KEPT_STDERR_CHARACTERS = 4_000;
 
-/** The CPU time of a process's living threads, or NaN where there is no /proc to tell it. */
-export function cpuMicroseconds(pid) {
+/** The CPU time of a process's living threads, or of some of them, or NaN where there is no /proc to tell it. */
+export function cpuMicroseconds(pid, threads) {
   try {
     const nanosecondsOf = (thread) => parseInt(readFileSync(`/proc/${pid}/task/${thread}/schedstat`, 'utf8'));
-    return readdirSync(`/proc/${pid}/task`).reduce((sum, thread) => sum + nanosecondsOf(thread), 0) / 1_000;
+    return (
+      (threads ?? readdirSync(`/proc/${pid}/task`)).reduce((sum, thread) => sum + nanosecondsOf(thread), 0) / 1_000
+    );
   } catch {
     return NaN;
   }
