@@ -241,15 +241,31 @@ export class Calls {
   }
 }
 
+/** A closure in its place would keep the call's arguments for as long as the call lasts. */
+class Caller<Result> implements Settlers<Result> {
+  readonly #reject: (error: unknown) => void;
+
+  constructor(
+    readonly resolve: (result: Result) => void,
+    reject: (error: unknown) => void,
+  ) {
+    this.#reject = reject;
+  }
+
+  reject(error: unknown): void {
+    this.#reject(asCallError(error));
+  }
+}
+
 function promised<Result>(start: (caller: Settlers<Result>) => void): Promise<Result> {
-  return new Promise((resolve, reject) => {
-    const caller = { resolve, reject: (error: unknown) => reject(asCallError(error)) };
-    try {
-      start(caller);
-    } catch (error) {
-      caller.reject(error);
-    }
-  });
+  let caller: Settlers<Result> = UNHEARD;
+  const promise = new Promise<Result>((resolve, reject) => (caller = new Caller(resolve, reject)));
+  try {
+    start(caller);
+  } catch (error) {
+    caller.reject(error);
+  }
+  return promise;
 }
 
 function withoutReply(settlers: Settlers<Uint8Array>): Settlers<void> {

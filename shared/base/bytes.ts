@@ -7,6 +7,8 @@ export class MalformedError extends Error {
 
 /** Below this, a loop in JavaScript beats the call into the platform. */
 const SHORT_TEXT = 24;
+/** The most that one character takes in UTF-8. */
+const CHARACTER_BYTES = 4;
 const SLAB_BYTES = 64 * 1024;
 
 export function varintLength(value: number): number {
@@ -26,6 +28,10 @@ export function unzigzag(value: number): number {
 
 export function joined(head: Uint8Array, tail: Uint8Array | undefined): Uint8Array {
   return tail === undefined ? head : platform.concat([head, tail]);
+}
+
+export function viewOf({ buffer, byteOffset, length }: Uint8Array): DataView {
+  return new DataView(buffer, byteOffset, length);
 }
 
 /** A whole number of `length` bytes, lowest first, as are the other numbers here. The caller checks the bounds. */
@@ -93,6 +99,13 @@ export class ByteWriter {
     return this;
   }
 
+  /** A tag, then a whole number. */
+  field(tag: number, value: number): this {
+    this.#reserve(16);
+    this.#position = this.#putVarint(value, this.#putVarint(tag, this.#position));
+    return this;
+  }
+
   double(value: number): this {
     this.#reserve(8);
     this.#position = writeFloat(value, this.#buffer, this.#position, 8);
@@ -119,28 +132,29 @@ export class ByteWriter {
 
   /** A length, then UTF-8. */
   string(text: string): this {
-    if (text.length <= SHORT_TEXT && this.#putAscii(text)) return this;
+    if (this.#putAscii(text)) return this;
     const length = platform.utf8Length(text);
     this.varint(length).#reserve(length);
     this.#position += platform.writeUtf8(text, this.#buffer, this.#position, length);
     return this;
   }
 
-  /** Starts a length-prefixed part whose size is not known yet. Hand the result to `end`. */
-  begin(): number {
-    return this.byte(0).length;
+  /** Starts a length-prefixed part whose size is not known yet. Hand the result to `end`, with the same `leastBytes`. */
+  begin(leastBytes = 0): number {
+    return this.varint(leastBytes).length;
   }
 
-  /** `tailBytes` more of the part will follow this message. */
-  end(begun: number, tailBytes = 0): this {
+  /** `tailBytes` more of the part will follow this message. The part is moved if its length needs more room. */
+  end(begun: number, tailBytes = 0, leastBytes = 0): this {
     const length = this.length - begun + tailBytes;
-    const extra = varintLength(length) - 1;
+    const prefixBytes = varintLength(leastBytes);
+    const extra = varintLength(length) - prefixBytes;
     if (extra > 0) {
       this.#reserve(extra);
       this.#buffer.copyWithin(this.#start + begun + extra, this.#start + begun, this.#position);
       this.#position += extra;
     }
-    this.#putVarint(length, this.#start + begun - 1);
+    this.#putVarint(length, this.#start + begun - prefixBytes);
     return this;
   }
 
@@ -171,17 +185,23 @@ export class ByteWriter {
     return position + 1;
   }
 
+  /** Writes nothing, and returns false, if the text is not all ASCII. Counting its bytes first would cost more. */
   #putAscii(text: string): boolean {
-    this.#reserve(text.length + 1);
+    const { length } = text;
+    this.#reserve(length + 2 * CHARACTER_BYTES + 1);
     const buffer = this.#buffer;
-    let position = this.#position;
-    buffer[position++] = text.length;
-    for (let index = 0; index < text.length; index++) {
-      const code = text.charCodeAt(index);
-      if (code > 127) return false;
-      buffer[position++] = code;
+    const at = this.#putVarint(length, this.#position);
+    // With room for one character more, any other text takes more bytes than it has characters.
+    if (length > SHORT_TEXT) {
+      if (platform.writeUtf8(text, buffer, at, length + CHARACTER_BYTES) !== length) return false;
+    } else {
+      for (let index = 0; index < length; index++) {
+        const code = text.charCodeAt(index);
+        if (code > 127) return false;
+        buffer[at + index] = code;
+      }
     }
-    this.#position = position;
+    this.#position = at + length;
     return true;
   }
 
@@ -205,6 +225,7 @@ export class ByteWriter {
 export class ByteReader {
   readonly buffer: Uint8Array;
   position = 0;
+  #view: DataView | undefined;
 
   constructor(bytes: Uint8Array) {
     this.buffer = platform.native(bytes);
@@ -221,16 +242,18 @@ export class ByteReader {
   }
 
   varint(): number {
-    let byte = this.byte();
-    if (byte < 128) return byte;
-    let value = byte & 127;
-    for (let scale = 128; byte >= 128; scale *= 128) {
-      if (scale > Number.MAX_SAFE_INTEGER) throw new MalformedError('a number is too long');
-      byte = this.byte();
-      value += (byte & 127) * scale;
+    const { buffer } = this;
+    let at = this.position;
+    let value = 0;
+    // Most numbers fit in 28 bits, and so need no arithmetic in floating point.
+    for (let shift = 0; shift < 28 && at < buffer.length; shift += 7) {
+      const byte = buffer[at++] ?? 0;
+      value |= (byte & 127) << shift;
+      if (byte >= 128) continue;
+      this.position = at;
+      return value;
     }
-    if (value > Number.MAX_SAFE_INTEGER) throw new MalformedError('a number is too large');
-    return value;
+    return this.#restOfVarint(value, at);
   }
 
   double(): number {
@@ -254,6 +277,17 @@ export class ByteReader {
     return platform.toText(this.buffer, 'utf8', this.#advance(this.varint()), this.position);
   }
 
+  /** Whether the bytes from here to `end` are those of `part`, which has at least four. It compares four at a time. */
+  isAt(part: DataView, end: number): boolean {
+    const { position } = this;
+    const last = end - position - 4;
+    if (last + 4 !== part.byteLength) return false;
+    const view = (this.#view ??= viewOf(this.buffer));
+    for (let at = 0; at < last; at += 4)
+      if (part.getInt32(at, true) !== view.getInt32(position + at, true)) return false;
+    return part.getInt32(last, true) === view.getInt32(end - 4, true);
+  }
+
   /** Reads the length of a nested part and returns the position at which the part ends. */
   enter(): number {
     const end = this.varint() + this.position;
@@ -269,6 +303,18 @@ export class ByteReader {
     else if (wireType === 2) this.#advance(this.varint());
     else if (wireType === 5) this.#advance(4);
     else throw new MalformedError('a field has an unknown wire type');
+  }
+
+  #restOfVarint(lowBits: number, at: number): number {
+    let value = lowBits;
+    this.position = at;
+    for (let scale = 2 ** 28, byte = 128; byte >= 128; scale *= 128) {
+      if (scale > Number.MAX_SAFE_INTEGER) throw new MalformedError('a number is too long');
+      byte = this.byte();
+      value += (byte & 127) * scale;
+    }
+    if (value > Number.MAX_SAFE_INTEGER) throw new MalformedError('a number is too large');
+    return value;
   }
 
   #advance(length: number): number {

@@ -3,7 +3,7 @@ import { platform } from '#platform';
 import { create, fromBinary, type MessageInitShape, toBinary } from '@bufbuild/protobuf';
 import { ByteReader, ByteWriter, MalformedError, unzigzag, zigzag } from '../base/bytes.js';
 import { type Control, ControlSchema, Outcome } from './gen/pdu_pb.js';
-import { decodeRoute, NO_BYTES, type Route, TAG, Tuple } from './tuple.js';
+import { decodeRoute, NO_BYTES, readRoute, type Route, TAG, Tuple } from './tuple.js';
 
 export type ControlPdu = Control['pdu'];
 export type ControlInit = NonNullable<MessageInitShape<typeof ControlSchema>['pdu']>;
@@ -70,32 +70,36 @@ const RECEIPTS = {
 } as const;
 const OUTCOMES = Object.values(Outcome).filter((outcome) => typeof outcome === 'number');
 
+/** Its expiry, its number, and the tag and length of its tuple. */
+const LEAST_TRANSFER_BYTES = 13;
+
 /** With `repeated`, the tuple is left out because it is that of the transfer before. */
 export function writeTransfer(writer: ByteWriter, transfer: Transfer<Uint8Array>, repeated: boolean): void {
-  const begun = beginTransfer(writer, transfer);
-  if (!repeated) writer.byte(TRANSFER.tuple).bytes(transfer.tuple);
-  writer.end(begun);
+  const { tuple } = transfer;
+  const leastBytes = repeated ? 0 : tuple.length + LEAST_TRANSFER_BYTES;
+  const begun = beginTransfer(writer, transfer, leastBytes);
+  if (!repeated) writer.field(TRANSFER.tuple, tuple.length).raw(tuple);
+  writer.end(begun, 0, leastBytes);
 }
 
 /** Writes all but the tuple's last `tailBytes`, which must follow the batch at once. `transfer.tuple` is its start. */
 export function writeTransferHead(writer: ByteWriter, transfer: Transfer<Uint8Array>, tailBytes: number): void {
-  const begun = beginTransfer(writer, transfer);
+  const begun = beginTransfer(writer, transfer, tailBytes);
   const { tuple } = transfer;
   writer
-    .byte(TRANSFER.tuple)
-    .varint(tuple.length + tailBytes)
+    .field(TRANSFER.tuple, tuple.length + tailBytes)
     .raw(tuple)
-    .end(begun, tailBytes);
+    .end(begun, tailBytes, tailBytes);
 }
 
-function beginTransfer(writer: ByteWriter, transfer: Transfer<Uint8Array>): number {
+function beginTransfer(writer: ByteWriter, transfer: Transfer<Uint8Array>, leastBytes: number): number {
   const { mailbox, note } = transfer;
-  const begun = writer.byte(BATCH.transfer).begin();
-  writer.byte(TRANSFER.expiresAt).double(transfer.expiresAtMs).byte(TRANSFER.number).varint(transfer.number);
-  if (transfer.restart) writer.byte(TRANSFER.restart).byte(1);
+  const begun = writer.byte(BATCH.transfer).begin(leastBytes);
+  writer.byte(TRANSFER.expiresAt).double(transfer.expiresAtMs).field(TRANSFER.number, transfer.number);
+  if (transfer.restart) writer.field(TRANSFER.restart, 1);
   if (mailbox !== '') writer.byte(TRANSFER.mailbox).string(mailbox);
   if (note.length > 0) writer.byte(TRANSFER.note).bytes(note);
-  if (transfer.expandedBytes !== undefined) writer.byte(TRANSFER.expandedBytes).varint(transfer.expandedBytes);
+  if (transfer.expandedBytes !== undefined) writer.field(TRANSFER.expandedBytes, transfer.expandedBytes);
   return begun;
 }
 
@@ -153,8 +157,7 @@ function readTransfer(reader: ByteReader, previous: Tuple | undefined): Transfer
     const tag = reader.varint();
     if (tag === TRANSFER.tuple) {
       const tupleEnd = reader.enter();
-      tuple = new Tuple(reader.buffer, reader.position, tupleEnd);
-      reader.position = tupleEnd;
+      tuple = new Tuple(reader.buffer, reader.position, tupleEnd, reader);
     } else if (tag === TRANSFER.expiresAt) expiresAtMs = reader.double();
     else if (tag === TRANSFER.number) number = reader.varint();
     else if (tag === TRANSFER.restart) restart = reader.varint() !== 0;
@@ -207,9 +210,7 @@ interface Layout {
 export function layoutOf(tuple: Uint8Array, tail: Uint8Array | undefined): Layout | undefined {
   const reader = new ByteReader(tuple);
   if (reader.varint() !== TAG.route) return undefined;
-  const routeEnd = reader.enter();
-  const route = decodeRoute(reader.buffer, reader.position, routeEnd);
-  reader.position = routeEnd;
+  const route = readRoute(reader);
   if (reader.varint() !== TAG.seq) return undefined;
   const seq = reader.varint();
   for (const middleAt = reader.position; !reader.done;) {

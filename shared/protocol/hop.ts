@@ -49,8 +49,9 @@ const LOCAL_RTT_MS = 2;
 /**
  * On a local path, bytes are saved only up to this rate. Beyond it the time that saving takes is worth more. The rate
  * rises with the square of a longer round trip, since a local path that has always been busy seems a little longer.
+ * Much of that work is the same for every tuple, so a small one counts as `leastBytes`.
  */
-const THRIFT = { bytesPerMs: 500, burstMs: 500, memoryMs: 60_000 } as const;
+const THRIFT = { bytesPerMs: 500, leastBytes: 200, burstMs: 500, memoryMs: 60_000 } as const;
 
 /** Decides whether a pipe's bytes are worth the work of saving them. */
 class Thrift {
@@ -60,7 +61,7 @@ class Thrift {
   pays(tupleBytes: number, { rttMs, leastRttMs = rttMs }: Pipe, nowMs: number): boolean {
     const bytesPerMs = THRIFT.bytesPerMs * Math.max(1, leastRttMs / LOCAL_RTT_MS) ** 2;
     const owedMs = Math.max(0, this.#paidAtMs - nowMs);
-    this.#paidAtMs = nowMs + Math.min(THRIFT.memoryMs, owedMs + tupleBytes / bytesPerMs);
+    this.#paidAtMs = nowMs + Math.min(THRIFT.memoryMs, owedMs + Math.max(tupleBytes, THRIFT.leastBytes) / bytesPerMs);
     return owedMs <= THRIFT.burstMs;
   }
 }
@@ -146,6 +147,8 @@ export interface Upstream {
 export interface Arrival extends Upstream, Transfer<Tuple> {}
 
 interface Departure extends Transfer<Uint8Array> {
+  /** On our own clock until it is written, and then on the peer's. */
+  expiresAtMs: number;
   /** The end of a large tuple, if `tuple` is only its start. */
   readonly tail?: Uint8Array | undefined;
 }
@@ -293,7 +296,7 @@ export class Hop<Item extends object> implements Sink<Item> {
     this.#tap?.sent(item, number, mailbox);
     this.#dueBytes[level] = (this.#dueBytes[level] ?? 0) + tuple.length + (tail?.length ?? 0);
     this.#queue(
-      { tuple, tail, expiresAtMs: this.#pipe.toPeerTime(expiresAtMs), number, restart, mailbox, note },
+      { tuple, tail, expiresAtMs, number, restart, mailbox, note },
       this.#inOneOrder ? firstChannelOf(level) : channel,
     );
     if (++this.#dueTuples >= HURRIED_TUPLES && this.#pipe.hurry !== undefined) {
@@ -361,11 +364,12 @@ export class Hop<Item extends object> implements Sink<Item> {
     this.#dueTuples = 0;
     const isExpected = due.length === 0 && this.#isReceiptExpected;
     const nowMs = this.#clock.now();
+    const peerAheadMs = this.#pipe.toPeerTime(0);
     if (!this.#hasToldLimit && this.#tupleBytes !== undefined)
       writer.byte(BATCH.expandsUpTo).varint(Math.floor(this.#tupleBytes));
     this.#hasToldLimit = true;
     for (let channel = 0; channel < Math.max(1, due.length); channel++) {
-      this.#write(due[channel] ?? [], channel, nowMs);
+      this.#write(due[channel] ?? [], channel, nowMs, peerAheadMs);
       if (channel === 0) for (const group of receipts) writeReceipts(writer, group);
       if (isExpected && this.#pipe.sendExpected !== undefined) this.#pipe.sendExpected(writer.finish());
       else if (writer.length > 0) this.#send(writer.finish(), channel);
@@ -388,11 +392,12 @@ export class Hop<Item extends object> implements Sink<Item> {
     this.#pipe.flushSoon();
   }
 
-  #write(parts: readonly (Departure | Uint8Array)[], channel: number, nowMs: number): void {
+  #write(parts: readonly (Departure | Uint8Array)[], channel: number, nowMs: number, peerAheadMs: number): void {
     let previous: Uint8Array | undefined;
     let expandedBytes: number | undefined;
     for (const part of parts) {
       const isControl = part instanceof Uint8Array;
+      if (!isControl) part.expiresAtMs += peerAheadMs;
       if (!isControl && part.tuple === previous) {
         writeTransfer(writer, expandedBytes === undefined ? part : { ...part, expandedBytes }, true);
         continue;

@@ -1,6 +1,6 @@
 import { platform } from '#platform';
 import { create, fromBinary, toBinary } from '@bufbuild/protobuf';
-import { ByteReader, ByteWriter, MalformedError, unzigzag, zigzag } from '../base/bytes.js';
+import { ByteReader, ByteWriter, MalformedError, unzigzag, viewOf, zigzag } from '../base/bytes.js';
 import { BoundedMap } from '../base/collections.js';
 import { MIB } from '../base/limits.js';
 import { NORMAL, PRIORITIES, type Priority } from '../base/pipe.js';
@@ -101,6 +101,7 @@ export class Route implements RouteFields {
   readonly isUnbound: boolean;
   /** One of the broker's own calls, such as a take or the piece of a file. They have their own ways to recover. */
   readonly isInternal: boolean;
+  #view: DataView | undefined;
 
   constructor(fields: RouteFields) {
     this.priority = fields.priority ?? 'normal';
@@ -124,6 +125,10 @@ export class Route implements RouteFields {
     this.isInternal = this.method.startsWith('$');
     this.isProgress = this.stream.startsWith('~~');
     this.answeredStream = this.kind === Kind.REPLY ? this.stream.slice(this.isProgress ? 2 : 1) : '';
+  }
+
+  get view(): DataView {
+    return (this.#view ??= viewOf(this.bytes));
   }
 
   /** About how much memory it takes: its bytes, and its names, which may be held at two bytes a character. */
@@ -157,26 +162,33 @@ export function writerOf(streamKey: string): string {
 }
 
 const cache = new BoundedMap<Route>(CACHE_BYTES);
-/** A batch is mostly of one route, and comparing bytes costs far less than making a key of them. */
+/** Talk is mostly on one route and that of its replies, and comparing bytes costs far less than making a key of them. */
 let latest: Route | undefined;
+let former: Route | undefined;
 
 /** Parses the route at `start` to `end`, unless it has been seen lately. */
 export function decodeRoute(bytes: Uint8Array, start = 0, end = bytes.length): Route {
   if (end - start > ROUTE_BYTES) throw new MalformedError('a route is too long');
-  if (latest !== undefined && isAt(latest.bytes, bytes, start, end)) return latest;
   const key = platform.toText(bytes, 'latin1', start, end);
   let route = cache.get(key);
   if (route === undefined) {
     route = parse(bytes.subarray(start, end));
     cache.set(key, route, route.footprint);
   }
-  return (latest = route);
+  return route;
 }
 
-function isAt(part: Uint8Array, bytes: Uint8Array, start: number, end: number): boolean {
-  if (part.length !== end - start) return false;
-  for (let index = 0; index < part.length; index++) if (part[index] !== bytes[start + index]) return false;
-  return true;
+/** Reads a length, and then a route. */
+export function readRoute(reader: ByteReader): Route {
+  const end = reader.enter();
+  if (latest === undefined || !reader.isAt(latest.view, end)) {
+    const known = former !== undefined && reader.isAt(former.view, end) ? former : undefined;
+    const route = known ?? decodeRoute(reader.buffer, reader.position, end);
+    former = latest;
+    latest = route;
+  }
+  reader.position = end;
+  return latest;
 }
 
 function parse(bytes: Uint8Array): Route {
@@ -326,17 +338,13 @@ export class Tuple implements TupleFields {
   readonly #bodyStart: number = 0;
   readonly #bodyEnd: number = 0;
 
-  /** Throws a `MalformedError`. Keeps `buffer`. */
-  constructor(buffer: Uint8Array, start = 0, end = buffer.length) {
-    const reader = new ByteReader(buffer);
+  /** Throws a `MalformedError`. Keeps `buffer`. A `reader` of it is left at `end`. */
+  constructor(buffer: Uint8Array, start = 0, end = buffer.length, reader = new ByteReader(buffer)) {
     let route: Route | undefined;
     for (reader.position = start; reader.position < end;) {
       const tag = reader.varint();
-      if (tag === TAG.route) {
-        const routeEnd = reader.enter();
-        route = decodeRoute(reader.buffer, reader.position, routeEnd);
-        reader.position = routeEnd;
-      } else if (tag === TAG.body) {
+      if (tag === TAG.route) route = readRoute(reader);
+      else if (tag === TAG.body) {
         this.#bodyEnd = reader.enter();
         this.#bodyStart = reader.position;
         reader.position = this.#bodyEnd;
@@ -436,9 +444,9 @@ export function encodeHeader(tuple: TupleFields): Uint8Array {
 }
 
 function writeHeader(tuple: TupleFields): ByteWriter {
-  writer.varint(TAG.route).bytes(tuple.route.bytes);
-  writer.varint(TAG.seq).varint(tuple.seq);
-  writer.varint(TAG.leaseMs).varint(tuple.leaseMs);
+  writer.field(TAG.route, tuple.route.bytes.length).raw(tuple.route.bytes);
+  writer.field(TAG.seq, tuple.seq);
+  writer.field(TAG.leaseMs, tuple.leaseMs);
   const { after } = tuple;
   if (after.length > 0 && after[0]?.stream === undefined) {
     const begun = writer.varint(TAG.after).begin();
@@ -447,19 +455,19 @@ function writeHeader(tuple: TupleFields): ByteWriter {
     }
     writer.end(begun);
   }
-  if (tuple.revision > 0) writer.varint(TAG.revision).varint(tuple.revision);
-  if (tuple.withdrawal !== Withdrawal.UNSPECIFIED) writer.varint(TAG.withdrawal).varint(tuple.withdrawal);
-  if (tuple.stamp > 0) writer.varint(TAG.stamp).varint(tuple.stamp);
-  if (tuple.timeoutMs > 0) writer.varint(TAG.timeoutMs).varint(tuple.timeoutMs);
+  if (tuple.revision > 0) writer.field(TAG.revision, tuple.revision);
+  if (tuple.withdrawal !== Withdrawal.UNSPECIFIED) writer.field(TAG.withdrawal, tuple.withdrawal);
+  if (tuple.stamp > 0) writer.field(TAG.stamp, tuple.stamp);
+  if (tuple.timeoutMs > 0) writer.field(TAG.timeoutMs, tuple.timeoutMs);
   if (tuple.failure !== undefined) writeFailure(tuple.failure);
   if (tuple.event !== NO_HEADER) writer.varint(TAG.event).bytes(encodeEventHeader(tuple.event));
   if (tuple.metadata.length > 0) writer.varint(TAG.metadata).bytes(tuple.metadata);
   for (const predecessor of after) writeIfEarlier(predecessor);
-  if (tuple.defaultLease === true) writer.varint(TAG.defaultLease).byte(1);
+  if (tuple.defaultLease === true) writer.field(TAG.defaultLease, 1);
   if (tuple.key) writer.varint(TAG.key).string(tuple.key);
   if (tuple.retryOf) writer.varint(TAG.retryOf).string(tuple.retryOf);
   if (tuple.serviceTerms?.length) writer.varint(TAG.serviceTerms).bytes(tuple.serviceTerms);
-  return writer.varint(TAG.body).varint(tuple.body.length);
+  return writer.field(TAG.body, tuple.body.length);
 }
 
 /** A reply has the seq of its request, and no place in any order. */
@@ -491,8 +499,8 @@ function writeFailure({ code, message, exception, mayHaveRun, unhandled }: Failu
   const begun = writer.varint(TAG.failure).begin();
   writer.byte(FAILURE_TAG.code).string(code).byte(FAILURE_TAG.message).string(message);
   writer.byte(FAILURE_TAG.exception).string(exception);
-  writer.byte(FAILURE_TAG.mayHaveRun).varint(Number(mayHaveRun));
-  if (unhandled === true) writer.byte(FAILURE_TAG.unhandled).byte(1);
+  writer.field(FAILURE_TAG.mayHaveRun, Number(mayHaveRun));
+  if (unhandled === true) writer.field(FAILURE_TAG.unhandled, 1);
   writer.end(begun);
 }
 
@@ -518,8 +526,8 @@ function readFailure(reader: ByteReader): Failure {
 function writeIfEarlier({ stream, seq, outlivesMs }: Predecessor): void {
   if (stream === undefined) return;
   const begun = writer.varint(TAG.afterEarlier).begin();
-  writer.byte(EARLIER_TAG.stream).string(stream).byte(EARLIER_TAG.seq).varint(seq);
-  writer.byte(EARLIER_TAG.outlivesMs).varint(zigzag(outlivesMs)).end(begun);
+  writer.byte(EARLIER_TAG.stream).string(stream).field(EARLIER_TAG.seq, seq);
+  writer.field(EARLIER_TAG.outlivesMs, zigzag(outlivesMs)).end(begun);
 }
 
 function withEarlier(after: readonly Predecessor[], reader: ByteReader): readonly Predecessor[] {

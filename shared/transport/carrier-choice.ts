@@ -125,6 +125,7 @@ export class CarrierChoice {
   /** Learns from a connection that has ended. */
   handleEnded({ overStream, connection }: Reached, livedMs: number, fellSilent: boolean): void {
     this.#fitKeepalive(overStream && !fellSilent ? connection.quietMs : 0);
+    if (!HAS_UDP) return;
     this.#silenced = !overStream && fellSilent && livedMs < SOON_MS ? this.#silenced + 1 : 0;
     if (this.#silenced < SILENCED_CONNECTIONS) return;
     this.#silenced = 0;

@@ -675,14 +675,14 @@ export class Connection implements Pipe {
     // Only the newest packet moves the path, or a late one from the old address would move it back.
     if (HAS_UDP && !this.#dialled && number > this.#received.highest && !isSameEndpoint(from, this.remote))
       this.#migrate(from, nowMs);
-    this.#path.handleReceived(packet.length, from);
+    if (HAS_UDP) this.#path.handleReceived(packet.length, from);
     let closing: { cause: EsperantoError | undefined } | undefined;
     try {
       closing = this.#readFrames(new ByteReader(frames), number, nowMs);
     } catch (error) {
       return this.close(this.#violation(error));
     }
-    if (packet.length >= FREED_PACKET_BYTES) this.#freeUnlessNeeded(packet);
+    if (HAS_UDP && packet.length >= FREED_PACKET_BYTES) this.#freeUnlessNeeded(packet);
     if (this.#state !== 'new' || closing !== undefined) this.#deliver();
     if (closing !== undefined) this.#end(closing.cause, undefined);
     else if (this.#received.ackDueAtMs <= nowMs || this.#transmitter.streams.canSend) this.flushSoon();
@@ -719,7 +719,7 @@ export class Connection implements Pipe {
         this.#transmitter.response = reader.varint();
         this.#transmitter.ping();
         wantsAck = urgent = true;
-      } else if (type === RESPONSE) this.#path.handleResponse(reader.varint());
+      } else if (HAS_UDP && type === RESPONSE) this.#path.handleResponse(reader.varint());
       else if (type === CLOSE) return { cause: readClose(reader) };
       else if (type === PADDING) break;
       else throw new MalformedError('a frame has an unknown type');

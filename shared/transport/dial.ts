@@ -102,7 +102,7 @@ export class Dial {
     this.#carrier = carrier;
     carrier.receive = (datagram) => this.#receive(carrier, datagram);
     carrier.unreachable = (cause) => this.#fail(cause, cause instanceof EsperantoError);
-    if (this.#borrowed || !this.#options.knocksFirst()) return this.#sendHello(carrier, 0);
+    if (!HAS_UDP || this.#borrowed || !this.#options.knocksFirst()) return this.#sendHello(carrier, 0);
     this.#knock(carrier, (this.#knockId = this.#newId()), 0);
   }
 
@@ -144,7 +144,7 @@ export class Dial {
     const hello = this.#hellos.get(id);
     if (hello === undefined && id !== this.#knockId) return;
     const refusal = decodeRefusal(datagram);
-    if (id === this.#knockId && refusal?.reason === READY) {
+    if (HAS_UDP && id === this.#knockId && refusal?.reason === READY) {
       this.#knockId = undefined;
       this.#timer?.cancel();
       return this.#sendHello(carrier, 0);
@@ -162,7 +162,7 @@ export class Dial {
     if (datagram[0] === WELCOME) return this.#receiveWelcome(carrier, id, hello, datagram.subarray(PREFIX_BYTES));
     const cookie = decodeRetry(datagram);
     // Once for each hello, or small forged retries could draw large hellos without end.
-    if (cookie === undefined || hello.hasCookie) return;
+    if (!HAS_UDP || cookie === undefined || hello.hasCookie) return;
     this.#hellos.set(id, { ...hello, sentAtMs: this.#options.clock.now(), hasCookie: true });
     carrier.send(encodeHello(id, hello.noise, cookie), this.#remote);
   }

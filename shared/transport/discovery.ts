@@ -1,6 +1,7 @@
 import { type Endpoint, formatEndpoint } from '../base/endpoint.js';
 import { EsperantoError, messageOf } from '../base/errors.js';
 import type { DialOptions, Failure } from './dial.js';
+import { HAS_UDP } from './has-udp.js';
 import type { KnownMediator } from './known-mediators.js';
 import type { Cancel, Entrant } from './carrier-choice.js';
 
@@ -28,6 +29,7 @@ export function discover<Result>(
       failed();
     };
     const dialAll = (announced: readonly Endpoint[]): void => {
+      if (!HAS_UDP) return;
       const mediators = choose(announced);
       if (mediators.length === 0) fail(credentials === undefined ? NONE_FOUND : NONE_OF_REALM);
       else if (!search.signal.aborted) cancelRace = raceOf(mediators)(won, () => fail(failureOf(mediators)));

@@ -3,6 +3,7 @@ import { platform } from '#platform';
 import { type Endpoint, isOverTls } from '../base/endpoint.js';
 import type { Network } from './carrier.js';
 import { MeteredCarrier, type Traffic } from './connection.js';
+import { HAS_UDP } from './has-udp.js';
 import { UpgradeError } from './stream-protocol.js';
 
 const IP_BYTES = { v4: 20, v6: 40 } as const;
@@ -40,9 +41,9 @@ export function meterNetwork(network: Network, traffic: Traffic): Network {
   };
   const [discover, openStream] = [network.discover?.bind(network), network.openStream?.bind(network)];
   const open = network.open?.bind(network);
-  if (open !== undefined)
+  if (HAS_UDP && open !== undefined)
     metered.open = (to) => open(to).then((carrier) => new MeteredCarrier(carrier, traffic, ipBytes(to) + UDP_BYTES));
-  if (discover !== undefined) {
+  if (HAS_UDP && discover !== undefined) {
     metered.discover = async (membership, signal) => {
       count(DISCOVERY_BYTES.sent, 0);
       const found = await discover(membership, signal);
