@@ -364,12 +364,12 @@ export const PLANTS = {
   'invariant 1: a call deleted because the next mediator only holds it': {
     file: 'mediator/queues/lane.ts',
     find: 'else if (outcome !== Outcome.HELD) {',
-    put: 'else if (outcome === Outcome.HELD) this.#letGo(entry, Outcome.STORED);\n    else {',
+    put: 'else if (outcome === Outcome.HELD) this.letGo(entry, Outcome.STORED);\n    else {',
   },
   'invariant 2: a call said to be stored as it is sent on': {
     file: 'mediator/queues/lane.ts',
     find: 'const restart = entry.becomeSent();',
-    put: 'const restart = entry.becomeSent();\n      if (entry.route.isOrdered && !this.#mailbox.isLocal) entry.answer(Outcome.STORED);',
+    put: 'const restart = entry.becomeSent();\n      if (entry.route.isOrdered && !this.mailbox.isLocal) entry.answer(Outcome.STORED);',
   },
   'invariant 3: a window that a recalled transfer never leaves': {
     file: 'device/core/outbox-queue.ts',
