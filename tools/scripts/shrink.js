@@ -98,6 +98,19 @@ function withoutObservers(text) {
   );
 }
 
+/** Bundlers drop such a branch too, but only after it has kept the methods that it calls. */
+function withoutUdpBranches(text) {
+  const firstOf = (test) =>
+    test.operatorToken?.kind === ts.SyntaxKind.AmpersandAmpersandToken ? firstOf(test.left) : test;
+  const isForUdp = (node) =>
+    ts.isIfStatement(node) && !node.elseStatement && firstOf(node.expression).text === 'HAS_UDP';
+  const branches = nodesIn(parse(text)).filter(isForUdp);
+  return edited(
+    text,
+    branches.map(({ pos, end }) => [pos, end, ';']),
+  );
+}
+
 /** How the code uses the names of properties. A text may be used as one, and an object's keys may be data. */
 function survey(text) {
   const found = { members: [], read: new Set(), texts: new Set(), keys: new Set() };
@@ -146,7 +159,7 @@ async function withoutUnusedMembers(bundle, typeFiles) {
 export async function shrink(bundle, typeFiles) {
   const terseLibraries = withTerseErrors(bundle, TERSE_MODULES, /Error$/, 'Invalid cryptographic input');
   const terse = withTerseErrors(terseLibraries, WIRE_MODULES, /^MalformedError$/, 'a message does not parse');
-  const { text, internalNames } = await withoutUnusedMembers(withoutObservers(terse), typeFiles);
+  const { text, internalNames } = await withoutUnusedMembers(withoutUdpBranches(withoutObservers(terse)), typeFiles);
   const builtIn = builtInNames();
   const mangleProps = new RegExp(`^(${[...internalNames].filter((name) => !builtIn.has(name)).join('|')})$`);
   // Terser puts constants and functions that are used once in place. Names are left to whoever bundles the page.
