@@ -15,8 +15,15 @@ const QUANTUM_MS = [3.2, 0.8, 0.2, 0.05];
 const BURST_MS = 20;
 /** What a waiting item costs besides its own bytes, roughly. */
 const ITEM_BYTES = 400;
-/** A sender whose tuples wait longer than this is slowed down. It is also how often that is reviewed. */
-const TARGET_WAIT_MS = 200;
+/** A sender whose tuples wait longer than this at two reviews is slowed down. It may then have twice as much on its way. */
+const LATE_MS = 100;
+const REVIEW_MS = 100;
+/** Tuples also wait in the socket, out of sight. So there is time to spare only when no flow has been late for this long. */
+const CALM_MS = 1_000;
+/** By how much a window grows at each review that finds it prompt, and by how much when all is calm. */
+const GROWTH = { prompt: 1.15, calm: 2 } as const;
+/** A sender is told of its pace again when that has changed by this factor. */
+const NEWS = 1.25;
 const LEAST_PACE_TUPLES = 8;
 
 /** What a sender is told. */
@@ -32,10 +39,22 @@ const UNPACED: Pace = { tuples: WINDOW_TUPLES, tupleMs: 0 };
 /** The connection that a flow's items came over. */
 export interface FlowOwner<Item> {
   take(item: Item): void;
+  /** Its time ran out while it waited. */
+  expire?(item: Item): void;
   /** There is no room for the item to wait. */
   shed(item: Item): void;
+  /** A flow whose items this one's must not overtake. */
+  readonly behind?: () => Flow<unknown> | undefined;
   /** Without it the flow is never paced. */
   readonly pacing?: { rttMs(): number; tell(pace: Pace): void };
+}
+
+interface Review {
+  readonly nowMs: number;
+  /** When the one before was. */
+  readonly sinceMs: number;
+  readonly meanTaken: number;
+  readonly isCalm: boolean;
 }
 
 interface Waiting<Item> {
@@ -61,6 +80,7 @@ export class Flow<Item> {
   #first: Waiting<Item> | undefined;
   #last: Waiting<Item> | undefined;
   #pace = UNPACED;
+  #told = UNPACED;
   /** One long wait may come of a pause, after which the flow drains at once. */
   #lastReview: 'prompt' | 'late' = 'prompt';
 
@@ -95,10 +115,18 @@ export class Flow<Item> {
   }
 
   takeFirst(nowMs: number): void {
+    const ahead = this.#owner.behind?.();
+    if (
+      ahead !== undefined &&
+      ahead.#first !== undefined &&
+      ahead.#first.sinceMs <= (this.#first?.sinceMs ?? -Infinity)
+    )
+      return ahead.takeFirst(nowMs);
     const waiting = this.#shift();
     if (waiting === undefined) return;
     // Were the dead counted, which go quickly, their sender would be told to send more of them.
-    if (waiting.expiresAtMs > nowMs) this.takenSinceReview++;
+    if (waiting.expiresAtMs <= nowMs) return this.#owner.expire?.(waiting.item);
+    this.takenSinceReview++;
     this.#owner.take(waiting.item);
   }
 
@@ -120,32 +148,37 @@ export class Flow<Item> {
     this.#pace = UNPACED;
   }
 
+  isLateAt(nowMs: number): boolean {
+    return nowMs - (this.#first?.sinceMs ?? nowMs) > LATE_MS;
+  }
+
   /**
    * Fits the pace to what the flow has been getting. Its turns may be few and far between, so it is taken to get at
    * least the mean of all flows. Returns whether it needs further reviews.
    */
-  review(nowMs: number, meanTaken: number): boolean {
-    const isLate = nowMs - (this.#first?.sinceMs ?? nowMs) > TARGET_WAIT_MS / 2;
+  review({ nowMs, sinceMs, meanTaken, isCalm }: Review): boolean {
+    const isLate = this.isLateAt(nowMs);
     const { tuples, tupleMs } = this.#pace;
-    if (isLate && (this.#lastReview === 'late' || this.isPaced)) {
-      const latestPerMs = Math.max(1, this.takenSinceReview, meanTaken) / TARGET_WAIT_MS;
-      // The sender refuses calls by this figure, so it starts high and falls only as reviews agree.
-      const perMs = tupleMs === 0 ? 4 * latestPerMs : (2 / tupleMs + latestPerMs) / 3;
-      this.#setPace((TARGET_WAIT_MS + (this.#owner.pacing?.rttMs() ?? 0)) * perMs, 1 / perMs);
-    } else if (this.isPaced) {
-      const growth = this.#queue.hadTimeToSpare ? 2 : 1.25;
-      this.#setPace(growth * tuples, tupleMs / growth);
-    }
+    const latestPerMs = Math.max(1, this.takenSinceReview, meanTaken) / (nowMs - sinceMs);
+    // The sender refuses calls by this figure, so it starts high and falls only as reviews agree.
+    const perMs = tupleMs === 0 ? 2 * latestPerMs : (4 / tupleMs + latestPerMs) / 5;
+    if (isLate && (this.#lastReview === 'late' || this.isPaced))
+      this.#setPace((2 * LATE_MS + (this.#owner.pacing?.rttMs() ?? 0)) * perMs, 1 / perMs);
+    else if (this.isPaced && isCalm) this.#setPace(GROWTH.calm * tuples, tupleMs / GROWTH.calm);
+    else if (this.isPaced) this.#setPace(GROWTH.prompt * tuples, 1 / perMs);
     this.#lastReview = isLate ? 'late' : 'prompt';
     this.takenSinceReview = 0;
     return isLate || this.isPaced;
   }
 
   #setPace(tuples: number, tupleMs: number): void {
-    const former = this.#pace;
-    this.#pace =
-      tuples >= WINDOW_TUPLES ? UNPACED : { tuples: Math.max(LEAST_PACE_TUPLES, Math.round(tuples)), tupleMs };
-    if (this.#pace !== former) this.#owner.pacing?.tell(this.#pace);
+    const pace = tuples >= WINDOW_TUPLES ? UNPACED : { tuples: Math.max(LEAST_PACE_TUPLES, tuples), tupleMs };
+    const differs = (key: keyof Pace): boolean =>
+      pace[key] > NEWS * this.#told[key] || NEWS * pace[key] < this.#told[key];
+    this.#pace = pace;
+    if (pace === UNPACED ? this.#told === UNPACED : !differs('tuples') && !differs('tupleMs')) return;
+    this.#told = pace;
+    this.#owner.pacing?.tell({ ...pace, tuples: Math.round(pace.tuples) });
   }
 
   #shift(): Waiting<Item> | undefined {
@@ -195,8 +228,6 @@ class Line {
 export class ArrivalQueue {
   /** Of the items that wait. */
   size = 0;
-  /** Whether nothing waited at some moment since the paces were last reviewed. */
-  hadTimeToSpare = true;
   readonly #context: Pick<Basics, 'limits' | 'counts'>;
   readonly #clock: Clock;
   readonly #urgent = new Line(4);
@@ -209,6 +240,8 @@ export class ArrivalQueue {
   readonly #reviewAlarm: Alarm;
   readonly #rateAlarm: Alarm;
   readonly #itemMs: number;
+  #reviewedAtMs = 0;
+  #lateAtMs = -Infinity;
   #flowsInLine = 0;
   #bytes = 0;
   /** Of the line that was served last. */
@@ -254,12 +287,13 @@ export class ArrivalQueue {
     const isOverShare = flow.size > 1 && flow.bytes * this.#flowsInLine >= this.#bytes;
     if (this.#bytes > this.#context.limits.memoryBytes && isOverShare) {
       this.#context.counts.shed += flow.size;
+      this.#lateAtMs = this.now();
       flow.shed();
     }
     if (flow.mayNeedPacing && !this.#reviewed.has(flow)) {
       flow.takenSinceReview = 0;
+      if (this.#reviewed.size === 0) this.#planReview(this.now());
       this.#reviewed.add(flow);
-      this.#reviewAlarm.ringBy(this.now() + TARGET_WAIT_MS);
     }
   }
 
@@ -314,7 +348,6 @@ export class ArrivalQueue {
         this.#flowsInLine--;
       }
     }
-    this.hadTimeToSpare = true;
   };
 
   #nextLine(): Line | undefined {
@@ -324,13 +357,21 @@ export class ArrivalQueue {
     return next;
   }
 
+  #planReview(nowMs: number): void {
+    this.#reviewedAtMs = nowMs;
+    this.#reviewAlarm.ringBy(nowMs + REVIEW_MS);
+  }
+
   #review(): void {
     const nowMs = this.now();
     let taken = 0;
-    for (const flow of this.#reviewed) taken += flow.takenSinceReview;
-    const meanTaken = taken / this.#reviewed.size;
-    for (const flow of this.#reviewed) if (!flow.review(nowMs, meanTaken)) this.#reviewed.delete(flow);
-    this.hadTimeToSpare = this.#flowsInLine === 0;
-    if (this.#reviewed.size > 0) this.#reviewAlarm.ringBy(nowMs + TARGET_WAIT_MS);
+    for (const flow of this.#reviewed) {
+      taken += flow.takenSinceReview;
+      if (flow.isLateAt(nowMs)) this.#lateAtMs = nowMs;
+    }
+    const isCalm = nowMs - this.#lateAtMs > CALM_MS;
+    const review = { nowMs, sinceMs: this.#reviewedAtMs, meanTaken: taken / this.#reviewed.size, isCalm };
+    for (const flow of this.#reviewed) if (!flow.review(review)) this.#reviewed.delete(flow);
+    if (this.#reviewed.size > 0) this.#planReview(nowMs);
   }
 }

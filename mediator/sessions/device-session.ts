@@ -317,10 +317,20 @@ export class DeviceSession implements ConnectedDevice, GuardedConnection, PathWa
     const owner = {
       take: (arrival: Arrival) => this.#take(arrival, { canTake: this.isWelcome }),
       shed: (arrival: Arrival) => this.#take(arrival, { canTake: false }),
+      expire: (arrival: Arrival) => this.#expire(arrival),
+      // The device may have subscribed for the answer to the tuple.
+      behind: () => this.#requests,
     };
     if (kind === Kind.REPLY) return new Flow(this.#parts.arrivals, owner, level, 'replies');
     const tell = (pace: Pace): void => this.control({ case: 'pace', value: { ...pace, level } });
     return new Flow(this.#parts.arrivals, { ...owner, pacing: { rttMs: () => this.rttMs, tell } }, level, 'work');
+  }
+
+  /** Nobody has been told that it is safe, so its sender's own clock says all. An event is still owed its counts. */
+  #expire(arrival: Arrival): void {
+    if (arrival.tuple.route.isEvent) return this.#take(arrival, { canTake: this.isWelcome });
+    this.#context.counts.expired++;
+    arrival.answer(Outcome.EXPIRED);
   }
 
   #take(arrival: Arrival, { canTake }: { canTake: boolean }): void {

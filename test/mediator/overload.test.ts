@@ -93,6 +93,15 @@ test("a device's urgent call passes its own backlog at the mediator", async () =
   expect(ran.indexOf(-1)).toBeLessThan(600);
 });
 
+test('an event does not overtake the subscriptions that its publisher has just made', async () => {
+  const { world, hogs } = await slowSite();
+  const heard = [];
+  for (const n of upTo(300)) outcomeOf(hogs[0].subscribe(`n == ${n}`, () => void heard.push(n)));
+  await hogs[0].publish({ n: 299 });
+  await world.advance(1_000);
+  expect(heard).toEqual([299]);
+});
+
 test('a call whose time ran out while it waited goes no further', async () => {
   const { world, north, hogs, ran, shopOf } = await slowSite();
   const outcomes = Promise.all(upTo(2_000).map((n) => outcomeOf(shopOf(hogs[0]).ask({ n }, { timeout: 200 }))));
