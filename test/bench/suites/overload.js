@@ -1,9 +1,10 @@
+import { existsSync, readFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 import { ask } from '../crowd.js';
 import { residentBytes } from '../processes.js';
 import { interleave, medianOf } from '../rounds.js';
-import { startMediator } from '../servers.js';
+import { Missing, startMediator } from '../servers.js';
 
 export const title = 'A mediator that is offered too much';
 
@@ -12,9 +13,9 @@ const FLOODS = ['calls', 'events', 'large tuples', 'subscriptions'];
 const ALONE = 'Esperanto, a quiet device alone';
 const TENFOLD = 'Esperanto, offered ten times its peak';
 const besideFloodOf = (kind) => `Esperanto, a quiet device beside a flood of ${kind}`;
-/** Two cores cannot offer ten times what a mediator carries, so it runs for only this long in each period. */
-const RUNS_MS = 1;
-const PERIOD_MS = 20;
+/** Two cores cannot offer ten times what a mediator carries, so its main thread gets only this share of one. */
+const CORE_SHARE = 0.04;
+const PERIOD_MS = 10;
 const CALLERS = 20;
 const TIMEOUT_MS = 5_000;
 
@@ -32,9 +33,13 @@ const UNITS = {
 
 /** Returns a function that lets the process run freely again. */
 function slowDown({ pid }) {
+  const usedMs = () => parseInt(readFileSync(`/proc/${pid}/schedstat`, 'utf8')) / 1e6;
+  const [startMs, usedAtStartMs, nothing] = [performance.now(), usedMs(), new Int32Array(new SharedArrayBuffer(4))];
   const timer = setInterval(() => {
-    process.kill(pid, 'SIGCONT');
-    Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, RUNS_MS);
+    const creditMs = CORE_SHARE * (performance.now() - startMs) - (usedMs() - usedAtStartMs);
+    if (creditMs > 0) process.kill(pid, 'SIGCONT');
+    // Time that it left unused is not made up for.
+    Atomics.wait(nothing, 0, 0, Math.min(creditMs, 1.5 * CORE_SHARE * PERIOD_MS));
     process.kill(pid, 'SIGSTOP');
   }, PERIOD_MS);
   return () => {
@@ -102,7 +107,13 @@ async function offerTenfold({ processes, folder, ms }) {
 
 export async function run(context) {
   const rows = await interleave(quietSetups(context), UNITS, context);
-  const tenfold = { name: TENFOLD, start: () => ({ round: () => offerTenfold(context) }) };
+  const tenfold = {
+    name: TENFOLD,
+    start() {
+      if (!existsSync('/proc/self/schedstat')) throw new Missing('Slowing a process down needs /proc.');
+      return { round: () => offerTenfold(context) };
+    },
+  };
   rows.push(...(await interleave([tenfold], UNITS, { only: context.only, rounds: 1, warmUp: false })));
   function target(measure, setup, label, bounds) {
     const value = medianOf(rows, setup, label);
