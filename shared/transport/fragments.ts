@@ -16,6 +16,11 @@ const CLEAN_SHARE = 1 / 64;
 const WINDOW_SHARE = 1 / 4;
 /** Nothing interrupts a packet, so it is no larger than crosses the path in this time. */
 const CROSSING_MS = 1;
+/**
+ * A queue that overflows takes a fragment from many packets, and carries the rest of each in vain. So a loss brings a
+ * rest from large packets, except on a path so fast that the CPU is its limit.
+ */
+const REST = { ms: 10_000, belowBytesPerMs: 150_000 } as const;
 
 /** Shared by every connection: a packet is sealed and cut without yielding. */
 let uncut: Uint8Array | undefined;
@@ -28,9 +33,14 @@ export function allocateUncut(bytes: number): Uint8Array {
 export class PacketSize {
   #lost = 0;
   #cleanFromBytes = 0;
+  #restUntilMs = -Infinity;
 
   choose(datagramBytes: number, { congestion, counts }: Recovery, ackedBytes: number, nowMs: number): number {
-    if (counts.lost !== this.#lost) [this.#lost, this.#cleanFromBytes] = [counts.lost, ackedBytes];
+    if (counts.lost !== this.#lost) {
+      [this.#lost, this.#cleanFromBytes] = [counts.lost, ackedBytes];
+      if (congestion.bytesPerMs < REST.belowBytesPerMs) this.#restUntilMs = nowMs + REST.ms;
+    }
+    if (nowMs < this.#restUntilMs) return datagramBytes;
     // This forgets a window that has lain unused.
     congestion.sendAtMs(nowMs, datagramBytes);
     const bytes = Math.min(

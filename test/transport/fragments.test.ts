@@ -56,7 +56,18 @@ test('a path that begins to lose goes back to a packet in each datagram, and rec
   await transfer(world, far, near);
   expect(shareOfFragments(await transfer(world, far, near))).toBe(0);
   world.link.loss = 0;
+  await world.run(10_000);
   expect(shareOfFragments(await transfer(world, far, near))).toBeGreaterThan(0.5);
+});
+
+test('a backlog fills 100 Mbit/s behind a short queue that overflows', async () => {
+  const { world, near, far } = await connect();
+  world.bottleneck = { bytesPerMs: 12_500, queueMs: 5 };
+  await transfer(world, far, near);
+  const startMs = world.nowMs;
+  for (let count = 0; count < 3; count++) await transfer(world, far, near);
+  expect(far.connection.measure().packets.lost).toBeGreaterThan(0);
+  expect((3 * MESSAGE_BYTES) / (world.nowMs - startMs) / 12_500).toBeGreaterThan(0.93);
 });
 
 test('a slow path gets no packet that would hold up an urgent one', async () => {
