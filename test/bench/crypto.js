@@ -3,6 +3,9 @@ import { randomBytes } from 'node:crypto';
 import { createRequire } from 'node:module';
 import { platform } from '../../dist/shared/node/platform.js';
 
+// Otherwise OpenSSL would take over the larger packets from the addon.
+process.env.ESPERANTO_NO_FFI = '1';
+
 const ROUNDS = 9;
 const ROUND_MS = 200;
 const { portableCrypto } = createRequire(import.meta.url)('#portable-crypto');
