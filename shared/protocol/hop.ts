@@ -92,7 +92,8 @@ class ReceiptWatch {
   handleSent(number: number, alias: Alias | undefined, nowMs: number): number {
     const isLone = nowMs - this.#lastSentAtMs >= LONE_AFTER_MS && this.#inquiriesLeft === 0;
     this.#lastSentAtMs = nowMs;
-    if (!isLone || (alias?.route.kind !== Kind.ONEWAY && alias?.route.kind !== Kind.REPLY)) return 0;
+    if (!isLone || alias === undefined || alias.route.kind === Kind.REQUEST || alias.route.kind === Kind.SOLICIT)
+      return 0;
     this.#watched = { number, alias, sentAtMs: nowMs };
     const patienceMs = PATIENCE.factor * alias.receiptMs + PATIENCE.plusMs;
     if (patienceMs > PATIENCE.mostMs) return 0;

@@ -56,6 +56,13 @@ describe('lone calls', () => {
     expect(Math.max(bytes.oneWay, bytes.told)).toBeLessThanOrEqual(220);
   });
 
+  test('a lone event takes its subscriber one datagram each way', async () => {
+    const scene = await depot();
+    await scene.van.subscribe('true', () => {});
+    // A third datagram would add about 45 bytes.
+    expect(await meanBytes(scene, (n) => scene.hub.publish({ n }))).toBeLessThanOrEqual(220);
+  });
+
   test('a receipt that is lost, and that nothing acknowledges, is asked for within a round trip', async () => {
     const scene = await depot();
     const { world, shop } = scene;

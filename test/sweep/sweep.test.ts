@@ -107,6 +107,7 @@ test.each([
   ['an evicted call', 'evicted-behind-a-refusal'],
   ['purged call that comes', 'purged-call-back-from-a-backup'],
   ['end of a last attempt', 'last-attempt-ends-offline'],
+  ['fills a mailbox for all', 'second-sender-at-a-full-mailbox'],
   ['program died in is not marked', 'program-dies-in-a-call'],
 ])('the sweep catches a planted bug: %s', { timeout: PATIENCE_MS }, async (words, name) => {
   expect(await run('planted-bugs.ts', words, '--replay', saved(name))).toContain('caught 1 of 1');
