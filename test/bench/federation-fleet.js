@@ -62,7 +62,12 @@ export async function runFleet(shape, count) {
   await assertAllHear('order');
 
   const beforeBytes = heldBytes();
-  const join = await rig.costOf(() => rig.addMediators(1), 3_000);
+  let cpuBefore;
+  const join = await rig.costOf(() => {
+    cpuBefore = process.cpuUsage();
+    return rig.addMediators(1);
+  }, 3_000);
+  const { user, system } = process.cpuUsage(cpuBefore);
   await world.advance(15_000);
   return {
     'all subscribe at once, kB': kB(together),
@@ -72,6 +77,7 @@ export async function runFleet(shape, count) {
     'a link heals, kB': kB(repair),
     'after 10 subscriptions, kB': kB(repairWithNews),
     'a join, kB': kB(join),
+    'its CPU in all, s': Number(((user + system) / 1e6).toFixed(1)),
     'KiB of that mediator': Math.round((heldBytes() - beforeBytes) / 1_024),
   };
 }
