@@ -3,6 +3,7 @@ import { create, toBinary } from '@bufbuild/protobuf';
 import { MalformedError } from '../../shared/base/bytes.js';
 import { RangeSet } from '../../shared/base/collections.js';
 import { MIB } from '../../shared/base/limits.js';
+import { encodeControl } from '../../shared/protocol/batch.js';
 import {
   type Announce,
   AnnounceSchema,
@@ -13,7 +14,7 @@ import {
   type Subscription,
   SubscriptionSchema,
 } from '../../shared/protocol/gen/pdu_pb.js';
-import type { ControlSink } from '../contracts.js';
+import type { Hop } from '../../shared/protocol/hop.js';
 import { compareEpochs, type Directory, UNCHANGED } from './directory.js';
 
 /** Every other mediator keeps a copy of the book, so it is begun anew when it is well above what may be in use. */
@@ -21,6 +22,8 @@ const BOOK = { phrases: 512, phrasesPerDevice: 4, bytes: 4 * MIB } as const;
 /** How a process numbers the subscriptions that have no name. */
 const COUNTED_ID = /^\.[1-9]\d{0,8}$/;
 const STEPS_PER_CHANGE = 4;
+
+type Outlet = Pick<Hop<object>, 'control' | 'encodedControl'>;
 
 interface Entry {
   readonly number: number;
@@ -35,6 +38,8 @@ interface Coded {
   /** Set if it is one of the `Changes`. */
   readonly steps: number[] | undefined;
   readonly entries: readonly Entry[];
+  /** As a message of its own, once a reader has needed that. */
+  bytes?: Uint8Array;
 }
 
 /** One process of another domain, which keeps its copy of the book from one pipe to the next. */
@@ -48,7 +53,7 @@ interface Copy {
   readonly heard: RangeSet;
   /** Also those that are still on their way over `hop`. */
   told: RangeSet;
-  hop: ControlSink;
+  hop: Outlet;
 }
 
 /** Whether `Changes` can hold it. */
@@ -84,12 +89,7 @@ export class Phrasebook {
   }
 
   /** With `areChanges`, nothing but its subscriptions has changed since the revision before each. */
-  send(
-    reader: Reader,
-    hop: ControlSink,
-    announces: readonly Announce[],
-    { areChanges }: { areChanges: boolean },
-  ): void {
+  send(reader: Reader, hop: Outlet, announces: readonly Announce[], { areChanges }: { areChanges: boolean }): void {
     const { told, heard } = this.#copyOf(reader, hop);
     const taught: number[] = [];
     const teach = (number: number): boolean => {
@@ -111,7 +111,8 @@ export class Phrasebook {
       if (areChanges && coded.steps !== undefined && told.has(alias)) steps.push(...coded.steps);
       else {
         sendSteps();
-        hop.control({ case: 'announce', value: { ...announce, subscribe: [], alias, codes } });
+        coded.bytes ??= encodeControl({ case: 'announce', value: { ...announce, subscribe: [], alias, codes } });
+        hop.encodedControl(coded.bytes);
         if (alias > 0) teach(alias);
       }
     }
@@ -119,7 +120,7 @@ export class Phrasebook {
     if (taught.length > 0) reader.whenDelivered(() => taught.forEach((number) => heard.add(number)));
   }
 
-  #copyOf(reader: Reader, hop: ControlSink): Copy {
+  #copyOf(reader: Reader, hop: Outlet): Copy {
     let copy = this.#copies.get(reader);
     if (copy?.volume !== this.#volume) {
       if (copy !== undefined) hop.control({ case: 'phrase', value: {} });

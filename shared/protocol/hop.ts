@@ -316,6 +316,11 @@ export class Hop<Item extends object> implements Sink<Item> {
     this.#queue(encodeControl(pdu), channel);
   }
 
+  /** For what goes to many, and is encoded once. */
+  encodedControl(bytes: Uint8Array): void {
+    this.#queue(bytes, CONTROL_CHANNEL);
+  }
+
   /** Asks again for the tuples of a lane that were deferred. The peer must hear of the deferrals first, or it finds none. */
   reopen(lane: string): void {
     this.flush();

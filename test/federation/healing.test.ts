@@ -1,5 +1,7 @@
+import { fromBinary } from '@bufbuild/protobuf';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { Trunk } from '../../mediator/links/trunk.js';
+import { ControlSchema } from '../../shared/protocol/gen/pdu_pb.js';
 import { Hop } from '../../shared/protocol/hop.js';
 import { createWorld } from '../../tools/sim/index.js';
 import { seededRandom } from '../../tools/sim/seeded-random.js';
@@ -23,12 +25,16 @@ const LINE = { a: [], b: ['a'], c: ['b'], d: ['c'], e: ['d'], f: ['e'] };
 
 /** The kinds of all control messages and circuit signals that are sent when the links heal. */
 async function saidOnHealing(world) {
-  const [control, signal] = [vi.spyOn(Hop.prototype, 'control'), vi.spyOn(Trunk.prototype, 'signal')];
-  onTestFinished(() => void [control, signal].forEach((spy) => spy.mockRestore()));
+  const [control, encoded] = [vi.spyOn(Hop.prototype, 'control'), vi.spyOn(Hop.prototype, 'encodedControl')];
+  const signal = vi.spyOn(Trunk.prototype, 'signal');
+  onTestFinished(() => void [control, encoded, signal].forEach((spy) => spy.mockRestore()));
   world.heal();
   await world.advance(8_000);
-  // Devices hear of the places that they can go to, whenever those change.
-  const controls = control.mock.calls.map(([pdu]) => pdu).filter((pdu) => pdu.case !== 'alternatives');
+  const controls = [
+    // Devices hear of the places that they can go to, whenever those change.
+    ...control.mock.calls.map(([pdu]) => pdu).filter((pdu) => pdu.case !== 'alternatives'),
+    ...encoded.mock.calls.map(([bytes]) => fromBinary(ControlSchema, bytes).pdu),
+  ];
   const signals = new Set(signal.mock.calls.map(([, kind]) => kind.case));
   return { controls, signals };
 }
