@@ -93,15 +93,15 @@ await obeyCommands({
     const ended = await Promise.all(callingDevices.map((device) => keepUp(inFlight, goesOn, callerOf(device, 'hub'))));
     return { perSecond: (1_000 * ended.reduce((sum, count) => sum + count)) / (performance.now() - startMs) };
   },
-  /** Calls at a steady rate, whatever becomes of them. Only what ends after `settleMs` is counted. */
+  /** Calls at a steady rate, whatever becomes of them. What ends within `settleMs` is counted apart. */
   async offer({ ms, settleMs, perSecond, timeout }) {
     const callers = callingDevices.map((device) => callerOf(device, 'hub', { timeout }));
     const startMs = performance.now();
-    const counts = { offered: 0, completed: 0, refused: 0, timedOut: 0 };
+    const [first, settled] = [0, 1].map(() => ({ offered: 0, completed: 0, refused: 0, timedOut: 0 }));
     const open = new Set();
     function count(outcome) {
       const sinceMs = performance.now() - startMs;
-      if (sinceMs > settleMs && sinceMs <= settleMs + ms) counts[outcome]++;
+      if (sinceMs <= settleMs + ms) (sinceMs <= settleMs ? first : settled)[outcome]++;
     }
     function failed(error) {
       if (error.code !== 'deadline_exceeded' && error.code !== 'resource_exhausted') throw error;
@@ -118,6 +118,6 @@ await obeyCommands({
       }
     }
     await Promise.all(open);
-    return counts;
+    return { first, settled };
   },
 });

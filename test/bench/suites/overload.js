@@ -25,9 +25,10 @@ const UNITS = {
   'Flood/s': '/s',
   'Peak calls/s': 'calls/s',
   Offered: '×',
+  'Completed at first': '%',
   Completed: '%',
   'Timed out': '%',
-  'Memory at first': 'MB',
+  'Memory, settled': 'MB',
   'Memory at last': 'MB',
 };
 
@@ -83,10 +84,10 @@ async function offerTenfold({ processes, folder, ms }) {
     let peak = 0;
     for (const inFlight of [16, 64, 256])
       peak = Math.max(peak, (await ask(load, 'peak', { ms: 6 * ms, inFlight })).perSecond);
-    const [settleMs, countedMs] = [10 * ms, 30 * ms];
+    const [settleMs, countedMs] = [3 * TIMEOUT_MS, 30 * ms];
     const offering = ask(load, 'offer', { ms: countedMs, settleMs, perSecond: 10 * peak, timeout: TIMEOUT_MS });
     const memoryAfter = (delayMs) => sleep(delayMs).then(() => residentBytes(mediator.pid) / 1e6);
-    const [counts, first, last] = await Promise.all([
+    const [{ first, settled }, firstMb, lastMb] = await Promise.all([
       offering,
       memoryAfter(settleMs),
       memoryAfter(settleMs + countedMs),
@@ -94,11 +95,12 @@ async function offerTenfold({ processes, folder, ms }) {
     const atPeak = (peak * countedMs) / 1_000;
     return {
       'Peak calls/s': peak,
-      Offered: counts.offered / atPeak,
-      Completed: (100 * counts.completed) / atPeak,
-      'Timed out': (100 * counts.timedOut) / counts.offered,
-      'Memory at first': first,
-      'Memory at last': last,
+      Offered: settled.offered / atPeak,
+      'Completed at first': (100 * first.completed) / ((peak * settleMs) / 1_000),
+      Completed: (100 * settled.completed) / atPeak,
+      'Timed out': (100 * settled.timedOut) / settled.offered,
+      'Memory, settled': firstMb,
+      'Memory at last': lastMb,
     };
   } finally {
     stop();
