@@ -10,7 +10,7 @@ export const PLANTS = {
   'overload: a sender is slowed down for good': {
     file: 'mediator/sessions/arrival-queue.ts',
     find: 'tuples >= WINDOW_TUPLES ? UNPACED :',
-    put: 'false ? UNPACED :',
+    put: 'tuples >= WINDOW_TUPLES ? this.#pace :',
   },
   'overload: tuples are shed without a word': {
     file: 'mediator/sessions/arrival-queue.ts',

@@ -108,6 +108,8 @@ test.each([
   ['purged call that comes', 'purged-call-back-from-a-backup'],
   ['end of a last attempt', 'last-attempt-ends-offline'],
   ['fills a mailbox for all', 'second-sender-at-a-full-mailbox'],
+  ['slowed down for good', 'floods-at-a-slow-mediator'],
+  ['shed without a word', 'floods-without-room-to-wait'],
   ['program died in is not marked', 'program-dies-in-a-call'],
 ])('the sweep catches a planted bug: %s', { timeout: PATIENCE_MS }, async (words, name) => {
   expect(await run('planted-bugs.ts', words, '--replay', saved(name))).toContain('caught 1 of 1');
