@@ -73,8 +73,8 @@ const TROUBLES = {
   async waiting() {
     const [{ space }] = await Promise.all([open('sender'), open('receiver')]);
     await startMany(PEERS, IN_FLIGHT, (n) => space.write({ to: `receiver@north/peer-${n}`, params: { n } }));
-    // What happens once, as a new backlog settles, is not the cost of waiting.
-    await sleep(5_000);
+    // V8 compacts its heap a few times after a burst, which is not the cost of waiting.
+    await sleep(30_000);
     return () => sleep(10_000);
   },
 
