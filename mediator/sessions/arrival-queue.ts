@@ -24,7 +24,12 @@ const CALM_MS = 1_000;
 const GROWTH = { prompt: 1.15, calm: 2 } as const;
 /** A sender is told of its pace again when that has changed by this factor. */
 const NEWS = 1.25;
+/** A sender that was turned down backs off for up to 2 s. Its window must not have grown again when it comes back. */
+const CEILING_MS = 3_000;
+const NO_CEILING = { tuples: Infinity, untilMs: -Infinity };
 const LEAST_PACE_TUPLES = 8;
+const WARNING_INTERVAL_MS = 60_000;
+const NAMED_SENDERS = 3;
 
 /** What a sender is told. */
 export interface Pace {
@@ -46,7 +51,7 @@ export interface FlowOwner<Item> {
   /** A flow whose items this one's must not overtake. */
   readonly behind?: () => Flow<unknown> | undefined;
   /** Without it the flow is never paced. */
-  readonly pacing?: { rttMs(): number; tell(pace: Pace): void };
+  readonly pacing?: { readonly sender: string; rttMs(): number; tell(pace: Pace): void };
 }
 
 interface Review {
@@ -81,6 +86,7 @@ export class Flow<Item> {
   #last: Waiting<Item> | undefined;
   #pace = UNPACED;
   #told = UNPACED;
+  #ceiling = NO_CEILING;
   /** One long wait may come of a pause, after which the flow drains at once. */
   #lastReview: 'prompt' | 'late' = 'prompt';
 
@@ -98,8 +104,16 @@ export class Flow<Item> {
     return this.#pace !== UNPACED;
   }
 
+  get sender(): string | undefined {
+    return this.#owner.pacing?.sender;
+  }
+
   get mayNeedPacing(): boolean {
     return this.isPaced || (this.#owner.pacing !== undefined && this.size > LEAST_PACE_TUPLES);
+  }
+
+  get #firstSinceMs(): number {
+    return this.#first?.sinceMs ?? Infinity;
   }
 
   /** Its owner takes the item now, unless the mediator is behind. */
@@ -116,28 +130,22 @@ export class Flow<Item> {
 
   takeFirst(nowMs: number): void {
     const ahead = this.#owner.behind?.();
-    if (
-      ahead !== undefined &&
-      ahead.#first !== undefined &&
-      ahead.#first.sinceMs <= (this.#first?.sinceMs ?? -Infinity)
-    )
-      return ahead.takeFirst(nowMs);
-    const waiting = this.#shift();
-    if (waiting === undefined) return;
-    // Were the dead counted, which go quickly, their sender would be told to send more of them.
-    if (waiting.expiresAtMs <= nowMs) return this.#owner.expire?.(waiting.item);
-    this.takenSinceReview++;
-    this.#owner.take(waiting.item);
+    if (ahead !== undefined && ahead.#firstSinceMs <= this.#firstSinceMs) ahead.takeFirst(nowMs);
+    else this.#takeOwnFirst(nowMs);
   }
 
   takeAll(): void {
     while (this.size > 0) this.takeFirst(this.#queue.now());
   }
 
-  /** All of it goes, and in order, since an event that is turned down takes all behind it along. */
-  shed(): void {
-    // Otherwise it would all come again at once.
-    if (this.#owner.pacing !== undefined) this.#setPace(Math.min(this.size, this.#pace.tuples) / 2, this.#pace.tupleMs);
+  /** All but the first go, and in order, since an event that is turned down takes all behind it along. */
+  shed(nowMs: number): void {
+    if (this.#owner.pacing !== undefined) {
+      this.#ceiling = { tuples: Math.min(this.size, this.#pace.tuples) / 2, untilMs: nowMs + CEILING_MS };
+      this.#setPace(this.#ceiling.tuples, this.#pace.tupleMs, nowMs);
+    }
+    // Whatever the sizes, each try gets a step further.
+    this.#takeOwnFirst(nowMs);
     for (let waiting = this.#shift(); waiting !== undefined; waiting = this.#shift()) this.#owner.shed(waiting.item);
   }
 
@@ -149,7 +157,7 @@ export class Flow<Item> {
   }
 
   isLateAt(nowMs: number): boolean {
-    return nowMs - (this.#first?.sinceMs ?? nowMs) > LATE_MS;
+    return nowMs - this.#firstSinceMs > LATE_MS;
   }
 
   /**
@@ -163,15 +171,25 @@ export class Flow<Item> {
     // The sender refuses calls by this figure, so it starts high and falls only as reviews agree.
     const perMs = tupleMs === 0 ? 2 * latestPerMs : (4 / tupleMs + latestPerMs) / 5;
     if (isLate && (this.#lastReview === 'late' || this.isPaced))
-      this.#setPace((2 * LATE_MS + (this.#owner.pacing?.rttMs() ?? 0)) * perMs, 1 / perMs);
-    else if (this.isPaced && isCalm) this.#setPace(GROWTH.calm * tuples, tupleMs / GROWTH.calm);
-    else if (this.isPaced) this.#setPace(GROWTH.prompt * tuples, 1 / perMs);
+      this.#setPace((2 * LATE_MS + (this.#owner.pacing?.rttMs() ?? 0)) * perMs, 1 / perMs, nowMs);
+    else if (this.isPaced && isCalm) this.#setPace(GROWTH.calm * tuples, tupleMs / GROWTH.calm, nowMs);
+    else if (this.isPaced) this.#setPace(GROWTH.prompt * tuples, 1 / perMs, nowMs);
     this.#lastReview = isLate ? 'late' : 'prompt';
     this.takenSinceReview = 0;
-    return isLate || this.isPaced;
+    return this.mayNeedPacing;
   }
 
-  #setPace(tuples: number, tupleMs: number): void {
+  #takeOwnFirst(nowMs: number): void {
+    const waiting = this.#shift();
+    if (waiting === undefined) return;
+    // Were the dead counted, which go quickly, their sender would be told to send more of them.
+    if (waiting.expiresAtMs <= nowMs) return this.#owner.expire?.(waiting.item);
+    this.takenSinceReview++;
+    this.#owner.take(waiting.item);
+  }
+
+  #setPace(wanted: number, tupleMs: number, nowMs: number): void {
+    const tuples = nowMs < this.#ceiling.untilMs ? Math.min(wanted, this.#ceiling.tuples) : wanted;
     const pace = tuples >= WINDOW_TUPLES ? UNPACED : { tuples: Math.max(LEAST_PACE_TUPLES, tuples), tupleMs };
     const differs = (key: keyof Pace): boolean =>
       pace[key] > NEWS * this.#told[key] || NEWS * pace[key] < this.#told[key];
@@ -228,7 +246,7 @@ class Line {
 export class ArrivalQueue {
   /** Of the items that wait. */
   size = 0;
-  readonly #context: Pick<Basics, 'limits' | 'counts'>;
+  readonly #context: Pick<Basics, 'limits' | 'counts' | 'log'>;
   readonly #clock: Clock;
   readonly #urgent = new Line(4);
   /** They finish work that has been begun, and so must keep up with both of the next two. */
@@ -242,6 +260,7 @@ export class ArrivalQueue {
   readonly #itemMs: number;
   #reviewedAtMs = 0;
   #lateAtMs = -Infinity;
+  #warnedAtMs = -Infinity;
   #flowsInLine = 0;
   #bytes = 0;
   /** Of the line that was served last. */
@@ -251,7 +270,7 @@ export class ArrivalQueue {
   /** When `tuplesPerSecond` allows the next. */
   #allowedAtMs = -Infinity;
 
-  constructor(context: Pick<Basics, 'clock' | 'limits' | 'counts'>) {
+  constructor(context: Pick<Basics, 'clock' | 'limits' | 'counts' | 'log'>) {
     this.#context = context;
     this.#clock = context.clock;
     this.#itemMs = 1_000 / context.limits.tuplesPerSecond;
@@ -286,9 +305,9 @@ export class ArrivalQueue {
     }
     const isOverShare = flow.size > 1 && flow.bytes * this.#flowsInLine >= this.#bytes;
     if (this.#bytes > this.#context.limits.memoryBytes && isOverShare) {
-      this.#context.counts.shed += flow.size;
+      this.#context.counts.shed += flow.size - 1;
       this.#lateAtMs = this.now();
-      flow.shed();
+      flow.shed(this.#lateAtMs);
     }
     if (flow.mayNeedPacing && !this.#reviewed.has(flow)) {
       flow.takenSinceReview = 0;
@@ -373,5 +392,17 @@ export class ArrivalQueue {
     const review = { nowMs, sinceMs: this.#reviewedAtMs, meanTaken: taken / this.#reviewed.size, isCalm };
     for (const flow of this.#reviewed) if (!flow.review(review)) this.#reviewed.delete(flow);
     if (this.#reviewed.size > 0) this.#planReview(nowMs);
+    if (!isCalm && nowMs - this.#warnedAtMs >= WARNING_INTERVAL_MS) this.#warn(nowMs);
+  }
+
+  #warn(nowMs: number): void {
+    const paced = [...this.#reviewed].filter(({ isPaced }) => isPaced).sort((a, b) => b.size - a.size);
+    if (paced.length === 0) return;
+    this.#warnedAtMs = nowMs;
+    const busiest = [...new Set(paced.slice(0, NAMED_SENDERS).map(({ sender }) => sender))].join();
+    this.#context.log.warn(
+      { senders: paced.length, waiting: this.size, busiest },
+      'Devices offer more than this mediator carries, and are slowed down.',
+    );
   }
 }

@@ -323,7 +323,8 @@ export class DeviceSession implements ConnectedDevice, GuardedConnection, PathWa
     };
     if (kind === Kind.REPLY) return new Flow(this.#parts.arrivals, owner, level, 'replies');
     const tell = (pace: Pace): void => this.control({ case: 'pace', value: { ...pace, level } });
-    return new Flow(this.#parts.arrivals, { ...owner, pacing: { rttMs: () => this.rttMs, tell } }, level, 'work');
+    const pacing = { sender: this.greeting.device, rttMs: () => this.rttMs, tell };
+    return new Flow(this.#parts.arrivals, { ...owner, pacing }, level, 'work');
   }
 
   /** Nobody has been told that it is safe, so its sender's own clock says all. An event is still owed its counts. */

@@ -65,6 +65,15 @@ test('the Python starter delivers parcels, and all of it stops at Ctrl-C', { tim
   await shell.type('kill -INT -- -$! && while kill -0 -- -$! 2>/dev/null; do sleep 0.1; done');
 });
 
+test('the program in the page on overload works as printed', async ({ skip }) => {
+  if (obstacle) skip(obstacle);
+  const folder = scratchFolder();
+  link(folder);
+  writeFileSync(join(folder, 'package.json'), '{ "type": "module" }');
+  expect(blocksOf('docs/operations/overload.md').map(({ language }) => language)).toEqual(['js', 'sh', 'text']);
+  await followPage('docs/operations/overload.md', folder);
+});
+
 const FOLLOWED_ABOVE = ['tutorial.md', 'python-and-cpp.md'];
 const guides = readdirSync(join(ROOT, 'docs/guides')).filter(
   (name) => name.endsWith('.md') && !FOLLOWED_ABOVE.includes(name),

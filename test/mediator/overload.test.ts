@@ -85,6 +85,23 @@ test.each([
   expect(await site.quietCallMs()).toBeLessThan(aloneMs + 10);
 });
 
+test('one burst is enough to slow its sender down, however few follow', async () => {
+  const { world, north, hogs, shopOf } = await slowSite({ tuplesPerSecond: 10 });
+  for (const n of upTo(1_000)) outcomeOf(shopOf(hogs[0]).tell({ n }));
+  await world.advance(500);
+  expect(north.counters().sendersPaced).toBe(1);
+  expect(await outcomeOf(shopOf(hogs[0]).ask({ n: 1 }))).toMatchObject({ code: 'resource_exhausted' });
+});
+
+test('tuples of which no two have room to wait get through all the same', async () => {
+  const { world, hub, hogs } = await slowSite({ tuplesPerSecond: 20, memoryBytes: 50_000 });
+  const heard = [];
+  await hub.subscribe('n >= 0', ({ attributes }) => void heard.push(attributes.n));
+  for (const n of upTo(40)) outcomeOf(hogs[0].publish({ n, text: `${n} `.repeat(15_000) }));
+  await world.advance(10_000);
+  expect(heard).toEqual(upTo(40));
+});
+
 test("a device's urgent call passes its own backlog at the mediator", async () => {
   const { world, hogs, ran, shopOf } = await slowSite();
   for (const n of upTo(3_000)) outcomeOf(shopOf(hogs[0]).tell({ n }));

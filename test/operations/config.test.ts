@@ -58,6 +58,7 @@ test('a file means the same however it was saved, and its paths start beside it'
 
 test.each([
   ['lisen: 127.0.0.1:1', ':2: lisen is not a known key. Did you mean "listen"?'],
+  ['tuplesPerSecond: 9', ':2: tuplesPerSecond is not a known key. Limits go under limits, as in limits: {'],
   ['admin-token: x', ':2: admin-token is not a known key. Did you mean "adminToken"?'],
   ['limits:\n  mailboxByte: 1', ':3: limits.mailboxByte is not a known key. Did you mean "mailboxBytes"?'],
   ['limits:\n  leaseMs: 5MB', ':3: limits.leaseMs is "5MB". Give a time'],

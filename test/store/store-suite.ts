@@ -39,6 +39,15 @@ export function testStore(factory: StoreFactory) {
     return store;
   }
 
+  test('near its limit a store knows how much it holds, also after a delete', async () => {
+    const store = await open(factory());
+    await store.limitTo(1_000_000);
+    await store.commit(batch({ puts: [row('large', { tuple: randomBytes(850_000) })] }));
+    expect(store.bytes).toBeGreaterThanOrEqual(850_000);
+    await store.commit(batch({ deletes: [row('large')] }));
+    expect(store.bytes).toBeLessThan(200_000);
+  });
+
   test('at its limit a store takes no tuples, but does all else, and takes them again once it has room', async () => {
     const opener = factory();
     const first = await open(opener);

@@ -59,6 +59,7 @@ test.each([
   ['last-attempt-ends-offline', 'a call whose last attempt ends with no network is not blamed for the next death'],
   ['purge-slips-in-a-reboot', 'a mediator that lost the date learns from the others when a purge was'],
   ['purged-here-set-aside-there', 'of two letters, one that says the call has run outlasts that of its purge'],
+  ['flood-shed-again-and-again', 'a flood that finds no room to wait still gets through'],
   ['last-handshake-of-dead-mediator', "a dead process's last handshake is not taken for a second mediator"],
   ['asleep-before-a-welcome', 'a device that sleeps in a handshake does not time its sleep'],
 ])('the saved schedule %s: %s', async (name) => {

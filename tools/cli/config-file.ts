@@ -29,9 +29,12 @@ export function readConfigFile(file: string): MediatorSettings {
         links: linksField().optional(),
         limits: mayBeEmpty(mapping(Object.fromEntries(limits))).optional(),
       },
-      new Map(
-        DIRECTIONS.map((key) => [key, `Filters go under links, as in links: { south: { ${key}: 'level > 2' } }.`]),
-      ),
+      new Map([
+        ...DIRECTIONS.map(
+          (key) => [key, `Filters go under links, as in links: { south: { ${key}: 'level > 2' } }.`] as const,
+        ),
+        ...limits.map(([key]) => [key, `Limits go under limits, as in limits: { ${key}: 1000 }.`] as const),
+      ]),
     ),
   );
   const noun = 'configuration';

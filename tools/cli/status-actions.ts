@@ -2,7 +2,7 @@ import { z } from 'zod';
 import { DAY_MS } from '../../shared/base/duration.js';
 import { EsperantoError } from '../../shared/base/errors.js';
 import { AdminClient, type AdminFlags } from './admin-client.js';
-import { printLines, printResult, table } from './terminal.js';
+import { counted, printLines, printResult, table } from './terminal.js';
 
 export interface DevicesFlags extends AdminFlags {
   domain?: string;
@@ -227,6 +227,9 @@ function describeStatus(shown: z.infer<typeof statusShape>, readiness: string, r
     ...((counters.expired ?? 0) + (counters.refused ?? 0) === 0
       ? ['The console lists what was discarded before then.']
       : ['A call that expired or was refused here may have run all the same. The console says what is known of each.']),
+    ...((counters.sendersPaced ?? 0) === 0
+      ? []
+      : [`Overloaded: it slows down ${counted(counters.sendersPaced ?? 0, 'sender')}. Its log names the busiest.`]),
     ...(joined ? [] : ['A mediator named in --join has not answered yet.']),
     ...(retired.length === 0 ? [] : [`Retired domains: ${retired.join(', ')}`]),
     '',
