@@ -321,6 +321,9 @@ export function mayBeRefused(history: History, made: Made, code: string, atMs: n
   }
   if (code === 'resource_exhausted') {
     const limit = history.limitsOf(from).outboxTuples ?? Infinity;
+    // A device that is slowed down refuses a call that has little time.
+    const isPressed = Math.min(made.leaseMs, made.timeoutMs ?? LONG_MS) < LONG_MS && made.replace === undefined;
+    if (made.id === '' && isPressed && history.schedule.overload !== undefined) return true;
     if (made.id === '' ? made.outboxLoad >= limit : style === 'take' && limit < Infinity) return true;
     // A device goes by the size limit of the mediator that last welcomed it.
     if (made.id === '' && strict?.about === 'size' && made.domain === strict.domain && isTooMuch(history, made))

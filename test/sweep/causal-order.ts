@@ -1,6 +1,6 @@
 // Causal order, judged from what the applications saw. One event happened before another if the process that published
 // the second had published or received the first, or one that the first happened before.
-import { canExplainOvertaking, hasMediatorSuffered, leaseEndOf, mayBeSentAnew } from './allowed-losses.js';
+import { canExplainOvertaking, hasMediatorSuffered, leaseEndOf, mayBeSentAnew, wipesOf } from './allowed-losses.js';
 import { nameOf, type Breach, type History, type Made, type Start } from './history.js';
 import { isEvent } from './schedule.js';
 
@@ -51,6 +51,10 @@ function judge(history: History, { event, start }: Receipt, earlier: readonly Re
   }
   const after = `${what} after call ${overtaker.event.n}, which it happened before`;
   if (!start.late) return { rule: 'out of order', detail: `${after}, and not as late` };
+  // An older copy of a state file sends what its device had cancelled since.
+  const { from, outcome, isCancelled } = event;
+  if (isCancelled && outcome && wipesOf(history, from, outcome.atMs).some(({ backToMs }) => backToMs >= event.atMs))
+    return undefined;
   if (canExplainOvertaking(history, event.atMs, start.atMs) || mayBeSentAnew(event, start)) return undefined;
   return { rule: 'late for no reason', detail: `${after}, and no fault explains so long a delay` };
 }
