@@ -57,9 +57,12 @@ export class EventQueue extends Lane {
     this.#mailbox.readinessOf(event);
   }
 
-  /** Those behind it were turned down too. */
-  protected override onTurnedDown(isFirst: boolean): void {
-    this.recallAll();
+  /**
+   * Those sent after it were turned down too. Those before it were taken, and keep their receipts: sent again, they would
+   * use up the room again, and the same event would be turned down for ever.
+   */
+  protected override onTurnedDown({ number }: Entry, isFirst: boolean): void {
+    this.recallFrom(number);
     if (isFirst) this.#mailbox.eventsTurnedDown(this.level);
   }
 

@@ -258,7 +258,7 @@ export abstract class Lane implements SendQueue, BacklogOwner<Entry>, Auditable 
    * were a late "stored" believed after the device came back, A→B→C→A would delete the last copy.
    */
   redirect(sink: Sink<Entry> | undefined, isWanted: boolean): void {
-    this.recallAll();
+    this.recallFrom(0);
     this.#detach();
     if (sink !== undefined) {
       this.#outlet = { sink, scheduler: this.#commons.schedulerOf(sink) };
@@ -410,7 +410,7 @@ export abstract class Lane implements SendQueue, BacklogOwner<Entry>, Auditable 
   /** A new tuple could not be sent at once. */
   protected onQueued(_tuple: Tuple): void {}
   /** The sink has turned a tuple down. */
-  protected onTurnedDown(_isFirst: boolean): void {}
+  protected onTurnedDown(_entry: Entry, _isFirst: boolean): void {}
   /** The lane has something to send to its sink, or no longer has. */
   protected onBehind(_isBehind: boolean): void {}
 
@@ -419,10 +419,11 @@ export abstract class Lane implements SendQueue, BacklogOwner<Entry>, Auditable 
     this.#wake();
   };
 
-  protected recallAll(): void {
+  /** Takes back the transfer with this number, and all later ones. */
+  protected recallFrom(number: number): void {
     this.window.restart();
     for (const entry of this.entries.values()) {
-      if (entry.state === 'waiting') continue;
+      if (entry.state === 'waiting' || (entry.isOut && entry.number < number)) continue;
       this.#recall(entry);
       this.#leaveToStore(entry);
     }
@@ -553,7 +554,7 @@ export abstract class Lane implements SendQueue, BacklogOwner<Entry>, Auditable 
     const mayRefuse = outcome === Outcome.FULL && !entry.hasRow && entry.isRefusable;
     if (mayRefuse && entry.answer(outcome, remark)) return this.letGo(entry, outcome, remark);
     this.#leaveToStore(entry);
-    this.onTurnedDown(this.#outlet?.scheduler.backOff(this.window) === true);
+    this.onTurnedDown(entry, this.#outlet?.scheduler.backOff(this.window) === true);
   }
 
   #takeOutIfPurged(entry: Entry): boolean {
@@ -735,7 +736,7 @@ export class Entry implements Scheduled, Storable {
   tuple: Tuple | undefined;
   /** Whoever has not yet been told that this is safe. */
   upstream: Upstream | undefined;
-  /** Of its transfer, while sent or held. */
+  /** Of its latest transfer. */
   number = 0;
   /** Copies sent on and not turned down. While there is one, nobody may be told that the tuple was refused. */
   copies = 0;
@@ -774,6 +775,14 @@ export class Entry implements Scheduled, Storable {
 
   get isStored(): boolean {
     return this.row === 'committed';
+  }
+
+  /**
+   * What it holds of the memory budget, which only storing has to free. An event that was read back may wait for its
+   * cause, and would keep that out for good if it counted.
+   */
+  get unstoredTuple(): Tuple | undefined {
+    return this.isStored ? undefined : this.tuple;
   }
 
   /** Whether it is a request or a reply, of which nobody waits to hear that it is stored. */
@@ -922,6 +931,7 @@ class Entries {
 
   markStored(entry: Entry): void {
     if (!entry.isStored) this.#count(entry, -1);
+    this.#releaseBudget(entry);
     entry.row = 'committed';
     entry.wasStored = true;
     const { route, seq, tuple } = entry;
@@ -940,7 +950,7 @@ class Entries {
   }
 
   releaseBytes(entry: Entry): void {
-    if (entry.tuple !== undefined) this.#commons.memory.release(entry.tuple);
+    this.#releaseBudget(entry);
     entry.tuple = undefined;
   }
 
@@ -953,6 +963,10 @@ class Entries {
     if (entry.row !== 'none') this.#lane.backlog.cancelPut(entry);
     if (!entry.isStored) this.#count(entry, -1);
     this.releaseBytes(entry);
+  }
+
+  #releaseBudget({ unstoredTuple }: Entry): void {
+    if (unstoredTuple !== undefined) this.#commons.memory.release(unstoredTuple);
   }
 
   #noteStoredBehind(streamKey: string, seq: number): void {

@@ -211,7 +211,9 @@ export class TupleManager implements Auditable {
     let [laneCount, storedCount, miscount] = [0, 0, 0];
     for (const { lanes } of this.all()) {
       for (const { entries, backlog, tally, count } of lanes.values()) {
-        if (entries.size > 0) for (const { tuple } of entries.values()) if (tuple !== undefined) recount.hold(tuple);
+        if (entries.size > 0)
+          for (const { unstoredTuple } of entries.values())
+            if (unstoredTuple !== undefined) recount.hold(unstoredTuple);
         if (tally.count !== 0) tallies.add(tally);
         laneCount++;
         storedCount += backlog.count;
@@ -317,7 +319,7 @@ export class TupleManager implements Auditable {
   }
 }
 
-/** Counts the memory that mailboxes hold in tuples. An event is counted once, however many hold it. */
+/** Counts the memory that mailboxes hold in tuples not yet stored. An event is counted once, however many hold it. */
 class MemoryBudget {
   copies = 0;
   readonly #limitBytes: number;

@@ -64,7 +64,7 @@ export const PLANTS = {
   },
   'keeping transfers open after the route changed': {
     file: 'mediator/queues/lane.ts',
-    find: 'this.recallAll();\n    this.#detach();',
+    find: 'this.recallFrom(0);\n    this.#detach();',
     put: 'this.#detach();',
   },
   'no deduplication of calls': {
@@ -378,7 +378,7 @@ export const PLANTS = {
   },
   'invariant 4: memory that is never given back': {
     file: 'mediator/queues/lane.ts',
-    find: 'this.#commons.memory.release(entry.tuple);',
+    find: 'this.#commons.memory.release(unstoredTuple);',
     put: ';',
   },
   'invariant 5: a body that changes between copies': {
@@ -547,6 +547,19 @@ export const PLANTS = {
     find: ' + (this.#paused?.size ?? 0)',
     put: '',
   },
+  'events that a link has taken are sent again with one that it turned down': {
+    file: 'mediator/queues/event-queue.ts',
+    find: 'this.recallFrom(number);',
+    put: 'this.recallFrom(0);',
+  },
+  'an event that was read back counts as not yet stored': [
+    {
+      file: 'mediator/queues/lane.ts',
+      find: 'return this.isStored ? undefined : this.tuple;',
+      put: 'return this.tuple;',
+    },
+    { file: 'mediator/queues/lane.ts', find: 'this.#releaseBudget(entry);\n    entry.row =', put: 'entry.row =' },
+  ],
   'no limit on the outbox': {
     file: 'device/api/options.ts',
     find: 'withLimits(DEFAULT_LIMITS, limits, LEAST_LIMITS)',

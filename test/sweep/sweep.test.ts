@@ -60,6 +60,8 @@ test.each([
   ['purge-slips-in-a-reboot', 'a mediator that lost the date learns from the others when a purge was'],
   ['purged-here-set-aside-there', 'of two letters, one that says the call has run outlasts that of its purge'],
   ['flood-shed-again-and-again', 'a flood that finds no room to wait still gets through'],
+  ['event-behind-one-that-fills-memory', 'an event crosses a link behind one that fills the memory at its end'],
+  ['stored-event-awaits-its-cause', 'a large event that was read back leaves room for what it waits for'],
   ['last-handshake-of-dead-mediator', "a dead process's last handshake is not taken for a second mediator"],
   ['asleep-before-a-welcome', 'a device that sleeps in a handshake does not time its sleep'],
 ])('the saved schedule %s: %s', async (name) => {
@@ -111,6 +113,8 @@ test.each([
   ['fills a mailbox for all', 'second-sender-at-a-full-mailbox'],
   ['slowed down for good', 'floods-at-a-slow-mediator'],
   ['shed without a word', 'floods-without-room-to-wait'],
+  ['that a link has taken', 'event-behind-one-that-fills-memory'],
+  ['counts as not yet stored', 'stored-event-awaits-its-cause'],
   ['program died in is not marked', 'program-dies-in-a-call'],
 ])('the sweep catches a planted bug: %s', { timeout: PATIENCE_MS }, async (words, name) => {
   expect(await run('planted-bugs.ts', words, '--replay', saved(name))).toContain('caught 1 of 1');
