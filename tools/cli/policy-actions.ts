@@ -2,7 +2,7 @@ import { type Interface, type Method, scopedName } from '../../compiler/model.js
 import { Files } from '../../device/api/files/contract.js';
 import { Grants, readPolicy } from '../../mediator/host/policy-file.js';
 import { WatchedFile } from '../../mediator/host/realm-files.js';
-import { invalid, quote } from '../../shared/base/errors.js';
+import { quote } from '../../shared/base/errors.js';
 import { suggest } from '../../shared/base/spelling.js';
 import { Mistake } from '../../shared/node/yaml-file.js';
 import type { PolicyFlags } from './policy.js';
