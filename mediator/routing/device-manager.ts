@@ -2,7 +2,13 @@ import { Deadlines, type Scheduled, type Timer } from '../../shared/base/clock.j
 import { MultiMap } from '../../shared/base/collections.js';
 import { EsperantoError } from '../../shared/base/errors.js';
 import { homeOf } from '../../shared/protocol/address.js';
-import { type ServedPeer, type Subscription, Takeover, type Welcome } from '../../shared/protocol/gen/pdu_pb.js';
+import {
+  type Presence,
+  type ServedPeer,
+  type Subscription,
+  Takeover,
+  type Welcome,
+} from '../../shared/protocol/gen/pdu_pb.js';
 import { SUPERSEDED } from '../../shared/protocol/hop.js';
 import { issueTimeOf, newerOf } from '../../shared/protocol/identity/serials.js';
 import { isNamed } from '../../shared/protocol/topics.js';
@@ -42,6 +48,7 @@ const NEVER_SEEN: Omit<Location, 'device' | 'seenAtMs'> = {
   online: false,
   ended: true,
   replaced: [],
+  heldSinceMs: undefined,
   offeredAtMs: undefined,
   stays: [],
   roles: [],
@@ -168,6 +175,24 @@ export class DeviceManager {
   amend(device: string, change: Partial<SubscriptionChange>): void {
     const location = this.#parts.directory.find(device);
     if (location !== undefined) this.#revise(location, { seenAtMs: location.seenAtMs }, { ...UNCHANGED, ...change });
+  }
+
+  /**
+   * Comes before another mediator's news is merged. Of two processes that started unaware of each other the later should
+   * rank higher, but their generations come from two wall clocks. If those have it wrong, ours gets a higher one.
+   */
+  defend(other: Presence): void {
+    const { clock, domain } = this.#context;
+    const { device, heldMs } = other;
+    const own = this.#parts.directory.find(device);
+    if (own?.host !== domain || own.process === other.process || other.replaced.includes(own.process)) return;
+    // An age errs low by its time on the way, so two hosts never both find that theirs is the later.
+    const isLater = heldMs !== undefined && own.heldSinceMs !== undefined && clock.now() - own.heldSinceMs < heldMs;
+    if (!isLater || compareEpochs(own, other) > 0) return;
+    const epoch = { generation: other.generation + 1, attachment: own.attachment };
+    if (this.#attached.has(device) && this.#parts.directory.hasSubscriptions(device))
+      this.#parts.handover.begin(device, epoch);
+    this.#revise(own, { ...epoch, seenAtMs: own.seenAtMs }, this.#whole(own));
   }
 
   /** The directory says something of the device that this mediator did not put there in this run. */
@@ -366,6 +391,7 @@ export class DeviceManager {
     const stays = (known === undefined ? [] : staysAfter(known, clock.now())).filter((stay) => stay.domain !== domain);
     const serial = connection.pipe.peer?.serial ?? '';
     const epoch = { generation, attachment, revision: 1, rehostings: 0 };
+    const isNewProcess = connection.greeting.generation === 0;
     this.#parts.announcer.publish(
       {
         device,
@@ -376,6 +402,7 @@ export class DeviceManager {
         ended: false,
         replaced,
         seenAtMs: clock.now(),
+        heldSinceMs: isNewProcess ? clock.now() : known?.process === process ? known.heldSinceMs : undefined,
         offeredAtMs,
         stays,
         roles: [...(connection.pipe.peer?.roles ?? [])],

@@ -48,6 +48,8 @@ export interface Location extends Epoch {
   readonly ended: boolean;
   readonly replaced: readonly string[];
   readonly seenAtMs: number;
+  /** When the process was given the id, if that is known. */
+  readonly heldSinceMs: number | undefined;
   /** Until when a process that has ended may have been offered tuples. */
   readonly offeredAtMs: number | undefined;
   readonly stays: readonly Stay[];
@@ -145,7 +147,9 @@ export class Directory {
         presence.online ? this.#context.clock.now() : time.fromStoreTime(writtenAt),
       );
       const came = cameOf(presence, time.fromStoreTime(writtenAt));
-      this.#listings.set(presence.device, { location: { ...location, came }, subscriptions: new Map() });
+      // Only the wall clock could date the process now, and `heldSinceMs` is there to correct that clock.
+      const restored = { ...location, came, heldSinceMs: undefined };
+      this.#listings.set(presence.device, { location: restored, subscriptions: new Map() });
       this.versions.replace([], location.versions);
     }
     for (const { key, value } of await store.records(SUBSCRIPTIONS_TABLE)) {
@@ -297,7 +301,7 @@ export class Directory {
 
 /** Field by field, since every mediator stores one for each move, and `create` with a rest of properties is slow. */
 function presenceOf(location: Location, nowMs: number): Presence {
-  const { online, seenAtMs, offeredAtMs, stays, came } = location;
+  const { online, seenAtMs, heldSinceMs, offeredAtMs, stays, came } = location;
   return {
     $typeName: PresenceSchema.typeName,
     device: location.device,
@@ -322,6 +326,7 @@ function presenceOf(location: Location, nowMs: number): Presence {
     })),
     cameFrom: came?.from ?? '',
     cameMs: came === undefined ? 0 : nowMs - came.atMs,
+    heldMs: heldSinceMs === undefined ? undefined : nowMs - heldSinceMs,
     idleMs: online ? 0 : nowMs - seenAtMs,
     unofferedMs: offeredAtMs === undefined ? undefined : nowMs - offeredAtMs,
   };
@@ -348,6 +353,7 @@ function locationOf(presence: Presence, nowMs: number): Location {
     ended,
     replaced,
     seenAtMs: nowMs - (idleMs || 0),
+    heldSinceMs: presence.heldMs === undefined ? undefined : nowMs - (presence.heldMs || 0),
     offeredAtMs,
     came: cameOf(presence, nowMs),
     stays: presence.stays

@@ -312,6 +312,7 @@ export class NeighbourSession implements HopOwner<Entry>, GuardedConnection {
       isName(presence.host) &&
       [presence.generation, presence.attachment, presence.revision, presence.rehostings].every(Number.isSafeInteger);
     if (!isSound) throw new MalformedError('an announcement does not say who is where');
+    devices.defend(presence);
     const verdict = this.#announcements.merge(presence, announce);
     const location = directory.find(presence.device);
     if (verdict === 'gap') this.#acquaintance.gaps.add(presence.device);
