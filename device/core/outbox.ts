@@ -55,6 +55,8 @@ const CHECK_MS = 1_000;
 const RESEND_MS = { first: 2_000, longest: 30_000, keepalives: 10, perTuple: 2, perKilobyte: 20 } as const;
 /** The queues that only wait at a mediator are asked after at this rate between them, however many they are. */
 const INQUIRIES_PER_CHECK = 50;
+/** As long as an event waits for its predecessors by default. A copy that takes longer would be late in any case. */
+const REPLACED_EVENT_MS = 2_000;
 /** An empty queue is kept this long. */
 const IDLE_QUEUE_MS = 60_000;
 /** The key of a queue that is never retired. */
@@ -347,8 +349,8 @@ export class Outbox implements ServiceQueueOwner, Auditable {
   replace(tuple: Outgoing): boolean {
     this.#advance(tuple, undefined);
     if (tuple.copies === 0) this.#abandon(tuple);
-    else if (!tuple.queue.keepsPlaces) this.remove(tuple);
-    if (tuple.hasLeft || tuple.isEvicted) return false;
+    else if (!tuple.queue.keepsPlaces) this.#phaseOut(tuple);
+    if (tuple.hasLeft || tuple.isEvicted || !tuple.queue.keepsPlaces) return false;
     this.auditor?.touched(this);
     addFrom(this.#bytes, tuple.route.level, -tuple.contentBytes);
     tuple.becomeReplaced();
@@ -551,6 +553,15 @@ export class Outbox implements ServiceQueueOwner, Auditable {
     signal.stamp = original.stamp;
     signal.event = original.event;
     this.#add(signal);
+  }
+
+  /**
+   * Until a replaced event has its receipt, its successors cannot name it in their past. So after a move it has to go
+   * again ahead of them, or they would overtake the copy that the former mediator has.
+   */
+  #phaseOut(event: Outgoing): void {
+    if (event.hasLeft || this.#isFull(event.route.level, 1 / 2)) this.remove(event);
+    else this.#leases.set(event, Math.min(event.expiresAtMs, this.#context.clock.now() + REPLACED_EVENT_MS));
   }
 
   /** Removes a tuple that will never reach its receiver, and corrects those that would wait for it. */
