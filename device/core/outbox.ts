@@ -525,9 +525,13 @@ export class Outbox implements ServiceQueueOwner, Auditable {
   }
 
   #refuse(tuple: Outgoing, remark: Remark): void {
+    const { listener, copies, queue, expiresAtMs } = tuple;
     this.#reportIfPromised(tuple, 'refused', remark);
-    this.#abandon(tuple);
-    tuple.listener?.refused(remark);
+    // A former mediator may have a copy, which a restarted receiver would start behind the successors.
+    if (remark.atEntry === true && copies > 0 && queue.keepsPlaces && listener?.isOver === false)
+      this.withdraw(tuple, expiresAtMs);
+    else this.#abandon(tuple);
+    listener?.refused(remark);
   }
 
   #signal(original: Outgoing, runsUntilMs: number): void {

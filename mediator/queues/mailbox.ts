@@ -242,6 +242,8 @@ export class Mailbox implements EventQueueOwner {
     if (route.isOrdered && entry.withdrawal !== Withdrawal.SIGNAL) {
       if (deadLetters.size > 0) deadLetters.consumed(route.streamKey, seq);
       this.marks.add(route.streamKey, seq, seq, entry.expiresAtMs + MARK_GRACE_MS);
+      if (entry.withdrawal === Withdrawal.IN_PLACE && route.kind === Kind.REQUEST)
+        this.marks.addWithdrawn(route.streamKey, seq, seq, entry.expiresAtMs + MARK_GRACE_MS);
     }
     if (!announced && (route.kind === Kind.ONEWAY || route.kind === Kind.REPLY))
       this.#router.tellSender(this.name, entry);
@@ -294,8 +296,9 @@ export class Mailbox implements EventQueueOwner {
     this.#commons.observer.finished({ ...departure, progress, fate: isWithdrawn ? 'withdrawn' : fate });
   }
 
-  /** A request is never held back this way: its copy may mean that the reply was lost with the server. */
-  isConsumed({ route, seq }: Tuple): boolean {
+  /** Only a withdrawn request is held back this way: another's copy may mean that the reply was lost with the server. */
+  isConsumed({ route, seq, isWithdrawn }: Tuple): boolean {
+    if (route.kind === Kind.REQUEST) return !isWithdrawn && this.marks.isWithdrawn(route.streamKey, seq);
     return route.kind === Kind.ONEWAY && this.marks.has(route.streamKey, seq);
   }
 
@@ -394,6 +397,8 @@ function shareOf(name: string): string {
 
 interface StreamMark {
   readonly consumed: RangeSet;
+  /** The requests among them that were consumed as withdrawals. */
+  withdrawn: RangeSet | undefined;
   /** The highest seq that the owner has said so of. */
   started: number;
   unhandled: number;
@@ -434,10 +439,11 @@ export class StreamMarks {
   }
 
   restore({ value }: StoredRecord): void {
-    const { stream, runs, started, unhandled, purged, attempts, expiresAt } = fromBinary(MarkSchema, value);
+    const { stream, runs, withdrawn, started, unhandled, purged, attempts, expiresAt } = fromBinary(MarkSchema, value);
     const expiresAtMs = this.#context.journal.time.fromStoreTimeAtLatest(expiresAt);
     this.#streams.set(stream, {
       consumed: new RangeSet(runs),
+      withdrawn: withdrawn.length === 0 ? undefined : new RangeSet(withdrawn),
       started,
       unhandled,
       purged,
@@ -450,6 +456,10 @@ export class StreamMarks {
 
   has(streamKey: string, seq: number): boolean {
     return this.#streams.get(streamKey)?.consumed.has(seq) === true;
+  }
+
+  isWithdrawn(streamKey: string, seq: number): boolean {
+    return this.#streams.get(streamKey)?.withdrawn?.has(seq) === true;
   }
 
   knows(streamKey: string): boolean {
@@ -472,6 +482,12 @@ export class StreamMarks {
     consumed.keepHighest(KEPT_RUNS);
   }
 
+  addWithdrawn(streamKey: string, first: number, last: number, expiresAtMs: number): void {
+    const withdrawn = (this.#touch(streamKey, expiresAtMs).withdrawn ??= new RangeSet());
+    withdrawn.add(first, last);
+    withdrawn.keepHighest(KEPT_RUNS);
+  }
+
   /** Returns whether that is news. */
   raise(streamKey: string, what: 'started' | 'unhandled' | 'purged', seq: number, expiresAtMs: number): boolean {
     if (!Number.isSafeInteger(seq) || seq <= (this.#streams.get(streamKey)?.[what] ?? 0)) return false;
@@ -492,6 +508,7 @@ export class StreamMarks {
       const { stream, runs, started, unhandled, purged } = mark;
       const [highest, expiresAtMs] = [this.highestOf(stream), this.#expiryOf(mark)];
       for (const [first, last] of new RangeSet(runs)) this.add(stream, first, last, expiresAtMs);
+      for (const [first, last] of new RangeSet(mark.withdrawn)) this.addWithdrawn(stream, first, last, expiresAtMs);
       this.raise(stream, 'unhandled', unhandled, expiresAtMs);
       const news = [
         this.raise(stream, 'started', started, expiresAtMs),
@@ -523,6 +540,7 @@ export class StreamMarks {
       return create(MarkSchema, {
         stream,
         runs,
+        withdrawn: [...(mark.withdrawn?.bounds ?? [])],
         started,
         unhandled,
         purged,
@@ -579,6 +597,7 @@ export class StreamMarks {
     if (mark === undefined) {
       mark = {
         consumed: new RangeSet(),
+        withdrawn: undefined,
         started: 0,
         unhandled: 0,
         purged: 0,
