@@ -64,6 +64,9 @@ test.each([
   ['stored-event-awaits-its-cause', 'a large event that was read back leaves room for what it waits for'],
   ['last-handshake-of-dead-mediator', "a dead process's last handshake is not taken for a second mediator"],
   ['asleep-before-a-welcome', 'a device that sleeps in a handshake does not time its sleep'],
+  ['dead-process-with-a-fast-clock', "a dead process does not outrank its successor by its mediator's wall clock"],
+  ['replaced-event-left-behind', 'an event that is replaced during a move is not overtaken by the next'],
+  ['refused-call-left-behind', 'a request that a stricter mediator refuses does not start behind its successors'],
 ])('the saved schedule %s: %s', async (name) => {
   expect((await play(scheduleOf(saved(name)))).breaches).toEqual([]);
 });
