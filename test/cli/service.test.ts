@@ -27,7 +27,7 @@ test('subscribe says how many events overflowed between its runs', async () => {
   const { run } = await shell({ limits: { mailboxTuples: 2 } });
   const named = ['subscribe', '--id', 'logger@north', '--name', 'all'];
   await run(...named, '--timeout', '1ms');
-  for (const n of [1, 2, 3, 4, 5]) await run('publish', `{"n": ${n}}`);
+  for (const n of [1, 2, 3, 4, 5]) await run('publish', '--id', 'sensor@north', `{"n": ${n}}`);
   expect((await run(...named, '--count', '2')).stderr).toContain('Lost 3 of the events (overflow).');
 });
 

@@ -9,6 +9,8 @@ test.each([
   [1_200, 5_000],
   [5_000, 1_200],
 ])('a device sends datagrams of up to %i bytes, and its mediator of up to %i', async (atDevice, atMediator) => {
+  // What leaves with the system's offload does not pass through `send`.
+  vi.stubEnv('ESPERANTO_NO_FFI', '1');
   const send = vi.spyOn(Socket.prototype, 'send');
   onTestFinished(() => send.mockRestore());
   const data = scratchFolder();
