@@ -132,10 +132,12 @@ export class EventInbox {
     const mayHaveMissedItsTurn = tuple.event.resent || tuple.route.slot !== '';
     const doubtful =
       note.doubtful || mayHaveBeenDropped || (mayHaveMissedItsTurn && this.#inbox.mayHaveRunBefore(delivery));
+    const earliestWrittenAtMs = note.ageUnknown ? -Infinity : writtenAtMs;
     // A named subscription outlives the process that knew what had gone ahead.
     const mayBeLateForName =
-      (note.heldUp || doubtful) && writtenAtMs < this.#startedAtMs && note.subscriptions.some(isNamed);
-    const earliestWrittenAtMs = note.ageUnknown ? -Infinity : writtenAtMs;
+      (note.heldUp || note.ageUnknown || doubtful) &&
+      earliestWrittenAtMs < this.#startedAtMs &&
+      note.subscriptions.some(isNamed);
     const mayBeOvertaken = this.#causalClock.receive(tuple, { ahead: note.ahead, doubtful }, earliestWrittenAtMs);
     // A retained event is older than its subscription by its nature.
     delivery.late = (mayBeOvertaken || verdict === 'late' || mayBeLateForName) && tuple.event.retainedId === '';

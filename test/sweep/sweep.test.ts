@@ -62,6 +62,7 @@ test.each([
   ['flood-shed-again-and-again', 'a flood that finds no room to wait still gets through'],
   ['event-behind-one-that-fills-memory', 'an event crosses a link behind one that fills the memory at its end'],
   ['stored-event-awaits-its-cause', 'a large event that was read back leaves room for what it waits for'],
+  ['late-after-host-lost-the-date', 'a lasting subscription is told that an event of unknown age may be late'],
   ['last-handshake-of-dead-mediator', "a dead process's last handshake is not taken for a second mediator"],
   ['asleep-before-a-welcome', 'a device that sleeps in a handshake does not time its sleep'],
   ['dead-process-with-a-fast-clock', "a dead process does not outrank its successor by its mediator's wall clock"],
