@@ -1,18 +1,14 @@
 import { randomBytes } from 'node:crypto';
-import { Socket } from 'node:dgram';
-import { expect, onTestFinished, test, vi } from 'vitest';
+import { expect, onTestFinished, test } from 'vitest';
 import { connect } from '../../device/index.js';
 import { startMediator } from '../../mediator/index.js';
 import { scratchFolder } from '../support/scratch.js';
+import { tapUdp } from '../support/udp-tap.js';
 
 test.each([
   [1_200, 5_000],
   [5_000, 1_200],
 ])('a device sends datagrams of up to %i bytes, and its mediator of up to %i', async (atDevice, atMediator) => {
-  // What leaves with the system's offload does not pass through `send`.
-  vi.stubEnv('ESPERANTO_NO_FFI', '1');
-  const send = vi.spyOn(Socket.prototype, 'send');
-  onTestFinished(() => send.mockRestore());
   const data = scratchFolder();
   const mediator = await startMediator({
     domain: 'north',
@@ -21,23 +17,25 @@ test.each([
     limits: { datagramBytes: atMediator },
   });
   onTestFinished(() => mediator.close());
+  const tap = await tapUdp(mediator.address);
   const robot = await connect({
     id: 'robot@north',
-    mediators: [mediator.address],
+    mediators: [tap.address],
     limits: { datagramBytes: atDevice },
   });
   onTestFinished(() => robot.close());
 
-  await robot.space.write({ to: robot.id, params: { map: randomBytes(200_000) } });
-  expect((await robot.space.take({ to: robot.id })).params.map).toHaveLength(200_000);
-
-  // A device's socket is connected, so only the mediator names a port.
-  const largest = (namesPort: boolean) =>
-    Math.max(...send.mock.calls.filter((args) => args.length > 1 === namesPort).map(([datagram]) => datagram.length));
-  for (const spareBytes of [atDevice - largest(false), atMediator - largest(true)]) {
-    expect(spareBytes).toBeGreaterThanOrEqual(0);
-    expect(spareBytes).toBeLessThan(20);
-  }
+  const spareBytes = (limit: number, datagrams: Buffer[]) => limit - Math.max(...datagrams.map(({ length }) => length));
+  const spare = () => [spareBytes(atDevice, tap.fromDevice), spareBytes(atMediator, tap.fromMediator)];
+  // A sender tries larger datagrams only on a path that has shown itself fast, which may take more than one map.
+  await expect
+    .poll(async () => {
+      await robot.space.write({ to: robot.id, params: { map: randomBytes(200_000) } });
+      expect((await robot.space.take({ to: robot.id })).params.map).toHaveLength(200_000);
+      return Math.max(...spare());
+    })
+    .toBeLessThan(20);
+  expect(Math.min(...spare())).toBeGreaterThanOrEqual(0);
 });
 
 test('a limit below the size of a handshake is refused', async () => {

@@ -1,25 +1,11 @@
-import { createSocket } from 'node:dgram';
 import { once } from 'node:events';
 import { type AddressInfo, connect as connectTcp, createServer } from 'node:net';
 import { expect, onTestFinished, test } from 'vitest';
+import { tapUdp } from '../support/udp-tap.js';
 import { Door, doorman, realmFleet } from './fleet.js';
 
 const SECRET = 'the combination is 7-7-4-1';
 const portOf = (address: string) => Number(address.split(':')[1]);
-
-/** Passes one device's datagrams to a mediator and back, keeping a copy of each. */
-async function tapUdp(target: string) {
-  const [socket, captured] = [createSocket('udp4').bind(0, '127.0.0.1'), [] as Buffer[]];
-  let devicePort = 0;
-  socket.on('message', (datagram, { port }) => {
-    captured.push(datagram);
-    if (port !== portOf(target)) devicePort = port;
-    socket.send(datagram, port === portOf(target) ? devicePort : portOf(target), '127.0.0.1');
-  });
-  onTestFinished(() => void socket.close());
-  await once(socket, 'listening');
-  return { address: `127.0.0.1:${socket.address().port}`, captured };
-}
 
 async function tapTcp() {
   const tap = { address: '', target: '', captured: [] as Buffer[] };
@@ -57,7 +43,7 @@ async function capture(inRealm: boolean) {
   const robot = await fleet.device('robot@south', atRobot, as({ id: 'robot@south' }));
   expect(await robot.stub(Door, 'hub@north/door').open({ text: SECRET })).toContain(SECRET);
   return {
-    devices: Buffer.concat([...atHub.captured, ...atRobot.captured]),
+    devices: Buffer.concat([atHub, atRobot].flatMap((tap) => [...tap.fromDevice, ...tap.fromMediator])),
     links: Buffer.concat([...toNorth.captured, ...toSouth.captured]),
   };
 }
