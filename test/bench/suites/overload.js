@@ -15,6 +15,8 @@ const TENFOLD = 'Esperanto, offered ten times its peak';
 const besideFloodOf = (kind) => `Esperanto, a quiet device beside a flood of ${kind}`;
 /** Two cores cannot offer ten times what a mediator carries, so its main thread gets only this share of one. */
 const CORE_SHARE = 0.04;
+/** While it compiles its code for overload, it has this share, and is offered three times what that carries. */
+const WARM_UP_SHARE = 0.15;
 const PERIOD_MS = 10;
 const CALLERS = 20;
 const TIMEOUT_MS = 5_000;
@@ -33,14 +35,14 @@ const UNITS = {
 };
 
 /** Returns a function that lets the process run freely again. */
-function slowDown({ pid }) {
+function slowDown({ pid }, share) {
   const usedMs = () => parseInt(readFileSync(`/proc/${pid}/schedstat`, 'utf8')) / 1e6;
   const [startMs, usedAtStartMs, nothing] = [performance.now(), usedMs(), new Int32Array(new SharedArrayBuffer(4))];
   const timer = setInterval(() => {
-    const creditMs = CORE_SHARE * (performance.now() - startMs) - (usedMs() - usedAtStartMs);
+    const creditMs = share * (performance.now() - startMs) - (usedMs() - usedAtStartMs);
     if (creditMs > 0) process.kill(pid, 'SIGCONT');
     // Time that it left unused is not made up for.
-    Atomics.wait(nothing, 0, 0, Math.min(creditMs, 1.5 * CORE_SHARE * PERIOD_MS));
+    Atomics.wait(nothing, 0, 0, Math.min(creditMs, 1.5 * share * PERIOD_MS));
     process.kill(pid, 'SIGSTOP');
   }, PERIOD_MS);
   return () => {
@@ -72,19 +74,31 @@ function quietSetups({ processes, folder, ms }) {
   }));
 }
 
-async function offerTenfold({ processes, folder, ms }) {
+async function whileSlowedDown(mediator, share, work) {
+  const stop = slowDown(mediator, share);
+  return await work().finally(stop);
+}
+
+async function startTenfold({ processes, folder, ms }) {
+  if (!existsSync('/proc/self/schedstat')) throw new Missing('Slowing a process down needs /proc.');
   const mediator = await startMediator(processes, folder);
   const [server, load] = [0, 1].map(() => processes.start(process.execPath, [PEER, mediator.address]));
   await ask(server, 'serve', { name: 'hub' });
   await ask(load, 'connectCallers', { count: CALLERS });
+  const peakOf = async (inFlight, ms) => (await ask(load, 'peak', { ms, inFlight })).perSecond;
   // Slowed down, it would take minutes to compile its code.
-  await ask(load, 'peak', { ms: 4 * ms, inFlight: 64 });
-  const stop = slowDown(mediator);
-  try {
-    let peak = 0;
-    for (const inFlight of [16, 64, 256])
-      peak = Math.max(peak, (await ask(load, 'peak', { ms: 6 * ms, inFlight })).perSecond);
-    const [settleMs, countedMs] = [3 * TIMEOUT_MS, 30 * ms];
+  const perSecond = 3 * WARM_UP_SHARE * (await peakOf(64, 2 * ms));
+  const warmUp = { ms: 6 * ms, settleMs: 0, timeout: TIMEOUT_MS / 10, perSecond };
+  await whileSlowedDown(mediator, WARM_UP_SHARE, () => ask(load, 'offer', warmUp));
+  await peakOf(64, 2 * ms);
+  const trials = [];
+  for (const inFlight of [16, 64, 256])
+    trials.push({ inFlight, peak: await whileSlowedDown(mediator, CORE_SHARE, () => peakOf(inFlight, 3 * ms)) });
+  const [{ inFlight }] = trials.sort((a, b) => b.peak - a.peak);
+
+  async function round() {
+    const [settleMs, countedMs] = [TIMEOUT_MS, 10 * ms];
+    const peak = await peakOf(inFlight, 6 * ms);
     const offering = ask(load, 'offer', { ms: countedMs, settleMs, perSecond: 10 * peak, timeout: TIMEOUT_MS });
     const memoryAfter = (delayMs) => sleep(delayMs).then(() => residentBytes(mediator.pid) / 1e6);
     const [{ first, settled }, firstMb, lastMb] = await Promise.all([
@@ -102,21 +116,14 @@ async function offerTenfold({ processes, folder, ms }) {
       'Memory, settled': firstMb,
       'Memory at last': lastMb,
     };
-  } finally {
-    stop();
   }
+  return { round: () => whileSlowedDown(mediator, CORE_SHARE, round) };
 }
 
 export async function run(context) {
   const rows = await interleave(quietSetups(context), UNITS, context);
-  const tenfold = {
-    name: TENFOLD,
-    start() {
-      if (!existsSync('/proc/self/schedstat')) throw new Missing('Slowing a process down needs /proc.');
-      return { round: () => offerTenfold(context) };
-    },
-  };
-  rows.push(...(await interleave([tenfold], UNITS, { only: context.only, rounds: 1, warmUp: false })));
+  const tenfold = { name: TENFOLD, start: () => startTenfold(context) };
+  rows.push(...(await interleave([tenfold], UNITS, { ...context, warmUp: false })));
   function target(measure, setup, label, bounds) {
     const value = medianOf(rows, setup, label);
     return { measure, unit: UNITS[label], value, ...bounds, ...(value === undefined && { missing: 'it did not run' }) };
