@@ -1,5 +1,5 @@
 import type { Scheduled } from '../../shared/base/clock.js';
-import { RangeSet, StreamMap } from '../../shared/base/collections.js';
+import { RangeSet, StreamMap, withItem } from '../../shared/base/collections.js';
 import { EsperantoError } from '../../shared/base/errors.js';
 import { NO_HEADER } from '../../shared/protocol/event-header.js';
 import { type EventHeader, type Inquiry, Kind, type Pace, Withdrawal } from '../../shared/protocol/gen/pdu_pb.js';
@@ -25,7 +25,6 @@ import {
   publicId,
   type Route,
   type TupleFields,
-  withPredecessor,
 } from '../../shared/protocol/tuple.js';
 import type { CausalClock } from './causal-clock.js';
 import type { OutboxEntry } from './events.js';
@@ -358,6 +357,7 @@ export class OutboxQueue implements SendQueue, Auditable {
     tuple.isUnsentOnRecord = false;
     tuple.sentRevision = tuple.revision;
     tuple.number = connection.sink.send(tuple, {
+      route: tuple.route,
       tuple: bytes,
       tail,
       expiresAtMs: tuple.expiresAtMs,
@@ -504,7 +504,7 @@ export class CallQueue extends OutboxQueue {
       const outlivesMs = Math.ceil(earlier.expiresAtMs - tuple.expiresAtMs);
       // Waiting for a predecessor that outlives the tuple ends with the tuple's own lease, so no earlier one matters.
       const isLast = outlivesMs >= 0 || named?.length === MOST_PREDECESSORS - 1;
-      named = withPredecessor(named, {
+      named = withItem(named, {
         stream: earlier.route.stream === tuple.route.stream ? undefined : earlier.route.stream,
         seq: earlier.seq,
         outlivesMs: isLast ? Math.max(0, outlivesMs) : outlivesMs,

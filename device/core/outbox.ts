@@ -225,9 +225,10 @@ export class Outbox implements ServiceQueueOwner, Auditable {
       throw new EsperantoError(state.journal.failure.code, state.journal.failure.message);
     this.checkSize(body);
     const { queue, route } = this.#queues.pathFor(addressing, request);
-    // Were such calls queued, each would be sent with its time nearly up, and none would end well.
+    // Were such calls queued, each would be sent with its time nearly up, and none would end well. The margin is for
+    // a mediator that slows down further.
     const waitMs = (queue.size - queue.safe.size) * (this.connection?.paces[route.level]?.tupleMs ?? 0);
-    if (2 * waitMs > Math.min(leaseMs, timeoutMs || leaseMs) && route.slot === '')
+    if (4 * waitMs > Math.min(leaseMs, timeoutMs || leaseMs) && route.slot === '')
       throw new EsperantoError(
         'resource_exhausted',
         `The mediator is overloaded: the call would wait for ${Math.ceil(waitMs)} ms. Retry later, or give it more time.`,

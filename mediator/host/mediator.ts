@@ -84,7 +84,7 @@ export class Mediator {
       storeFailures: this.#parts.context.journal.failures,
       devices: devices.attachedCount,
       arrivalsWaiting: arrivals.size,
-      sendersPaced: arrivals.pacedCount,
+      sendersPaced: arrivals.pacer.pacedCount,
       links: neighbours.reachable.length,
       linksRelayed: neighbours.reachable.filter((domain) => neighbours.via(domain).length > 0).length,
       linksDown: neighbours.unreachable.length,

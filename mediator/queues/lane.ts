@@ -498,7 +498,8 @@ export abstract class Lane implements SendQueue, BacklogOwner<Entry>, Auditable 
       const restart = entry.becomeSent();
       const { level, channel } = this.window;
       const { bytes } = isReplaced ? standInFor(tuple) : tuple;
-      const cargo = { tuple: bytes, expiresAtMs, restart, mailbox: this.addressee, note, level, channel };
+      const { route } = tuple;
+      const cargo = { route, tuple: bytes, expiresAtMs, restart, mailbox: this.addressee, note, level, channel };
       entry.number = this.#outlet.sink.send(entry, cargo);
       if (this.mailbox.isLocal) this.#commons.counts.delivered++;
       else this.#commons.counts.forwarded++;

@@ -87,7 +87,7 @@ export class Mailbox implements EventQueueOwner {
   readonly lanes = new Map<string, Lane>();
   readonly dropped: DroppedEvents;
   /** By share, and then by level. */
-  readonly #tallies = new Map<string, ShareTally[]>();
+  readonly #tallies: ShareTally[][] = [];
   readonly #commons: MailboxCommons;
   readonly #router: Router;
   #destination: Destination;
@@ -157,9 +157,7 @@ export class Mailbox implements EventQueueOwner {
   }
 
   tallyFor(lane: string, level: number): ShareTally {
-    const tallies = this.#tallies.get(shareOf(lane)) ?? [];
-    this.#tallies.set(shareOf(lane), tallies);
-    return (tallies[level] ??= { count: 0, bytes: 0, senders: undefined });
+    return ((this.#tallies[shareOf(lane)] ??= [])[level] ??= { count: 0, bytes: 0, senders: undefined });
   }
 
   /**
@@ -170,7 +168,7 @@ export class Mailbox implements EventQueueOwner {
     const { mailboxTuples, mailboxBytes } = this.#commons.limits;
     let count = 0;
     let bytes = 0;
-    const tallies = this.#tallies.get(shareOf(lane.name)) ?? [];
+    const tallies = this.#tallies[shareOf(lane.name)] ?? [];
     for (let level = 0; level <= lane.level; level++) {
       count += tallies[level]?.count ?? 0;
       bytes += tallies[level]?.bytes ?? 0;
@@ -391,8 +389,8 @@ interface ShareTally extends Tally {
   senders: FairShare | undefined;
 }
 
-function shareOf(name: string): string {
-  return name === REPLY_LANE || name === EVENT_LANE ? name : '';
+function shareOf(name: string): number {
+  return name === REPLY_LANE ? 0 : name === EVENT_LANE ? 1 : 2;
 }
 
 interface StreamMark {

@@ -1,5 +1,5 @@
 import { platform } from '#platform';
-import { Deadlines, type Timer } from '../../shared/base/clock.js';
+import { Deadlines, Debt, type Timer } from '../../shared/base/clock.js';
 import { RecentLog } from '../../shared/base/collections.js';
 import { URGENT } from '../../shared/base/pipe.js';
 import { Outcome } from '../../shared/protocol/gen/pdu_pb.js';
@@ -49,12 +49,11 @@ export class TupleManager implements Auditable {
   readonly #mailboxes = new Map<string, Mailbox>();
   /** Who has made the queues. */
   readonly #laneMakers = new FairShare();
+  readonly #lateExchanges = new Debt();
   #laneCount = 0;
   #storedCount = 0;
   #lastRank = 0;
   #sweeps = 0;
-  /** When the requests and replies that have been late will have been made up for. */
-  #latenessPaidAtMs = -Infinity;
   #sweepTimer: Timer | undefined;
   #isClosed = false;
 
@@ -152,12 +151,13 @@ export class TupleManager implements Auditable {
     const { route } = tuple;
     const refusal = deadLetters.size > 0 ? deadLetters.refusalOf(tuple) : undefined;
     if (refusal !== undefined) return this.refuse(tuple, upstream, refusal, Outcome.REFUSED);
-    const lane = this.find(name)?.lanes.get(route.laneKey) ?? this.#newLaneFor(name, route);
+    const known = this.find(name);
+    const lane = known?.lanes.get(route.laneKey) ?? this.#newLaneFor(name, route);
     if (lane === undefined) {
       const reason = `it keeps ${limits.queues} queues already. Retry later, or raise its limits.queues`;
       return this.#refuseAsFull(tuple, upstream, reason);
     }
-    const mailbox = this.mailbox(name);
+    const mailbox = known ?? this.mailbox(name);
     const { isFlowing } = lane;
     const freesRoom = route.slot !== '' && mailbox.latest.has(route.slot);
     const allowedLoad = isFlowing || tuple.revision > 0 || freesRoom ? RESERVE_LOAD : 1;
@@ -234,8 +234,7 @@ export class TupleManager implements Auditable {
     if (!entry.isOfExchange) return this.#storeDelay.overdue(entry);
     const { perSecond, burstMs, putOffMs, mostPutOffs } = LATE_EXCHANGES;
     const nowMs = clock.now();
-    const owedMs = Math.max(0, this.#latenessPaidAtMs - nowMs);
-    this.#latenessPaidAtMs = nowMs + Math.min(burstMs + 2 * putOffMs, owedMs + 1_000 / perSecond);
+    const owedMs = this.#lateExchanges.add(1_000 / perSecond, nowMs, burstMs + 2 * putOffMs);
     if (owedMs > burstMs && entry.putOffs++ < mostPutOffs) return storeTimes.set(entry, nowMs + putOffMs);
     entry.lane.store(entry);
   }

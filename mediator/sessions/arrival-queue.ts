@@ -1,7 +1,7 @@
-import { Alarm, type Clock } from '../../shared/base/clock.js';
+import { Alarm, type Clock, Debt } from '../../shared/base/clock.js';
 import { URGENT } from '../../shared/base/pipe.js';
-import { WINDOW_TUPLES } from '../../shared/protocol/scheduler.js';
 import type { Basics } from '../contracts.js';
+import { type Backlog, LEAST_PACE_TUPLES, Pacer, type Sender } from './pacing.js';
 
 /** In one turn of the event loop, what is read is taken at once for this long. */
 const AT_ONCE_MS = 1;
@@ -15,31 +15,6 @@ const QUANTUM_MS = [3.2, 0.8, 0.2, 0.05];
 const BURST_MS = 20;
 /** What a waiting item costs besides its own bytes, roughly. */
 const ITEM_BYTES = 400;
-/** A sender whose tuples wait longer than this at two reviews is slowed down. It may then have twice as much on its way. */
-const LATE_MS = 100;
-const REVIEW_MS = 100;
-/** Tuples also wait in the socket, out of sight. So there is time to spare only when no flow has been late for this long. */
-const CALM_MS = 1_000;
-/** By how much a window grows at each review that finds it prompt, and by how much when all is calm. */
-const GROWTH = { prompt: 1.15, calm: 2 } as const;
-/** A sender is told of its pace again when that has changed by this factor. */
-const NEWS = 1.25;
-/** A sender that was turned down backs off for up to 2 s. Its window must not have grown again when it comes back. */
-const CEILING_MS = 3_000;
-const NO_CEILING = { tuples: Infinity, untilMs: -Infinity };
-const LEAST_PACE_TUPLES = 8;
-const WARNING_INTERVAL_MS = 60_000;
-const NAMED_SENDERS = 3;
-
-/** What a sender is told. */
-export interface Pace {
-  /** How many each of its queues may have in flight. */
-  readonly tuples: number;
-  /** How long the mediator takes over each of them, with everybody else's turns in between. */
-  readonly tupleMs: number;
-}
-
-const UNPACED: Pace = { tuples: WINDOW_TUPLES, tupleMs: 0 };
 
 /** The connection that a flow's items came over. */
 export interface FlowOwner<Item> {
@@ -51,15 +26,7 @@ export interface FlowOwner<Item> {
   /** A flow whose items this one's must not overtake. */
   readonly behind?: () => Flow<unknown> | undefined;
   /** Without it the flow is never paced. */
-  readonly pacing?: { readonly sender: string; rttMs(): number; tell(pace: Pace): void };
-}
-
-interface Review {
-  readonly nowMs: number;
-  /** When the one before was. */
-  readonly sinceMs: number;
-  readonly meanTaken: number;
-  readonly isCalm: boolean;
+  readonly sender?: Sender;
 }
 
 interface Waiting<Item> {
@@ -71,7 +38,7 @@ interface Waiting<Item> {
 }
 
 /** What one connection has brought of one kind, in order: its calls and events of one priority, its replies, or its requests to the mediator. */
-export class Flow<Item> {
+export class Flow<Item> implements Backlog {
   /** Its place in a line, which only the queue changes. */
   next: Flow<unknown> | undefined;
   isInLine = false;
@@ -79,16 +46,11 @@ export class Flow<Item> {
   spentMs = 0;
   size = 0;
   bytes = 0;
-  takenSinceReview = 0;
+  takenCount = 0;
   readonly #queue: ArrivalQueue;
   readonly #owner: FlowOwner<Item>;
   #first: Waiting<Item> | undefined;
   #last: Waiting<Item> | undefined;
-  #pace = UNPACED;
-  #told = UNPACED;
-  #ceiling = NO_CEILING;
-  /** One long wait may come of a pause, after which the flow drains at once. */
-  #lastReview: 'prompt' | 'late' = 'prompt';
 
   constructor(
     queue: ArrivalQueue,
@@ -100,19 +62,11 @@ export class Flow<Item> {
     this.#owner = owner;
   }
 
-  get isPaced(): boolean {
-    return this.#pace !== UNPACED;
+  get sender(): Sender | undefined {
+    return this.#owner.sender;
   }
 
-  get sender(): string | undefined {
-    return this.#owner.pacing?.sender;
-  }
-
-  get mayNeedPacing(): boolean {
-    return this.isPaced || (this.#owner.pacing !== undefined && this.size > LEAST_PACE_TUPLES);
-  }
-
-  get #firstSinceMs(): number {
+  get firstSinceMs(): number {
     return this.#first?.sinceMs ?? Infinity;
   }
 
@@ -130,7 +84,7 @@ export class Flow<Item> {
 
   takeFirst(nowMs: number): void {
     const ahead = this.#owner.behind?.();
-    if (ahead !== undefined && ahead.#firstSinceMs <= this.#firstSinceMs) ahead.takeFirst(nowMs);
+    if (ahead !== undefined && ahead.firstSinceMs <= this.firstSinceMs) ahead.takeFirst(nowMs);
     else this.#takeOwnFirst(nowMs);
   }
 
@@ -140,10 +94,6 @@ export class Flow<Item> {
 
   /** All but the first go, and in order, since an event that is turned down takes all behind it along. */
   shed(nowMs: number): void {
-    if (this.#owner.pacing !== undefined) {
-      this.#ceiling = { tuples: Math.min(this.size, this.#pace.tuples) / 2, untilMs: nowMs + CEILING_MS };
-      this.#setPace(this.#ceiling.tuples, this.#pace.tupleMs, nowMs);
-    }
     // Whatever the sizes, each try gets a step further.
     this.#takeOwnFirst(nowMs);
     for (let waiting = this.#shift(); waiting !== undefined; waiting = this.#shift()) this.#owner.shed(waiting.item);
@@ -153,50 +103,15 @@ export class Flow<Item> {
   clear(): void {
     this.#first = this.#last = undefined;
     this.#count(-this.size, -this.bytes);
-    this.#pace = UNPACED;
-  }
-
-  isLateAt(nowMs: number): boolean {
-    return nowMs - this.#firstSinceMs > LATE_MS;
-  }
-
-  /**
-   * Fits the pace to what the flow has been getting. Its turns may be few and far between, so it is taken to get at
-   * least the mean of all flows. Returns whether it needs further reviews.
-   */
-  review({ nowMs, sinceMs, meanTaken, isCalm }: Review): boolean {
-    const isLate = this.isLateAt(nowMs);
-    const { tuples, tupleMs } = this.#pace;
-    const latestPerMs = Math.max(1, this.takenSinceReview, meanTaken) / (nowMs - sinceMs);
-    // The sender refuses calls by this figure, so it starts high and falls only as reviews agree.
-    const perMs = tupleMs === 0 ? 2 * latestPerMs : (4 / tupleMs + latestPerMs) / 5;
-    if (isLate && (this.#lastReview === 'late' || this.isPaced))
-      this.#setPace((2 * LATE_MS + (this.#owner.pacing?.rttMs() ?? 0)) * perMs, 1 / perMs, nowMs);
-    else if (this.isPaced && isCalm) this.#setPace(GROWTH.calm * tuples, tupleMs / GROWTH.calm, nowMs);
-    else if (this.isPaced) this.#setPace(GROWTH.prompt * tuples, 1 / perMs, nowMs);
-    this.#lastReview = isLate ? 'late' : 'prompt';
-    this.takenSinceReview = 0;
-    return this.mayNeedPacing;
+    this.#queue.pacer.forget(this);
   }
 
   #takeOwnFirst(nowMs: number): void {
     const waiting = this.#shift();
     if (waiting === undefined) return;
-    // Were the dead counted, which go quickly, their sender would be told to send more of them.
     if (waiting.expiresAtMs <= nowMs) return this.#owner.expire?.(waiting.item);
-    this.takenSinceReview++;
+    this.takenCount++;
     this.#owner.take(waiting.item);
-  }
-
-  #setPace(wanted: number, tupleMs: number, nowMs: number): void {
-    const tuples = nowMs < this.#ceiling.untilMs ? Math.min(wanted, this.#ceiling.tuples) : wanted;
-    const pace = tuples >= WINDOW_TUPLES ? UNPACED : { tuples: Math.max(LEAST_PACE_TUPLES, tuples), tupleMs };
-    const differs = (key: keyof Pace): boolean =>
-      pace[key] > NEWS * this.#told[key] || NEWS * pace[key] < this.#told[key];
-    this.#pace = pace;
-    if (pace === UNPACED ? this.#told === UNPACED : !differs('tuples') && !differs('tupleMs')) return;
-    this.#told = pace;
-    this.#owner.pacing?.tell({ ...pace, tuples: Math.round(pace.tuples) });
   }
 
   #shift(): Waiting<Item> | undefined {
@@ -246,7 +161,8 @@ class Line {
 export class ArrivalQueue {
   /** Of the items that wait. */
   size = 0;
-  readonly #context: Pick<Basics, 'limits' | 'counts' | 'log'>;
+  readonly pacer: Pacer;
+  readonly #context: Pick<Basics, 'limits' | 'counts'>;
   readonly #clock: Clock;
   readonly #urgent = new Line(4);
   /** They finish work that has been begun, and so must keep up with both of the next two. */
@@ -254,32 +170,23 @@ export class ArrivalQueue {
   readonly #fresh = new Line(1);
   readonly #backlogged = new Line(1);
   readonly #lines = [this.#urgent, this.#replies, this.#fresh, this.#backlogged];
-  readonly #reviewed = new Set<Flow<unknown>>();
-  readonly #reviewAlarm: Alarm;
   readonly #rateAlarm: Alarm;
+  /** These two keep to `tuplesPerSecond`. */
   readonly #itemMs: number;
-  #reviewedAtMs = 0;
-  #lateAtMs = -Infinity;
-  #warnedAtMs = -Infinity;
+  readonly #rateDebt = new Debt();
   #flowsInLine = 0;
   #bytes = 0;
   /** Of the line that was served last. */
   #servedMs = 0;
   /** Infinity unless the end of this turn of the event loop is awaited. */
   #turnBeganAtMs = Infinity;
-  /** When `tuplesPerSecond` allows the next. */
-  #allowedAtMs = -Infinity;
 
   constructor(context: Pick<Basics, 'clock' | 'limits' | 'counts' | 'log'>) {
     this.#context = context;
     this.#clock = context.clock;
     this.#itemMs = 1_000 / context.limits.tuplesPerSecond;
-    this.#reviewAlarm = new Alarm(context.clock, () => this.#review());
+    this.pacer = new Pacer(context);
     this.#rateAlarm = new Alarm(context.clock, () => this.#serveSoon(this.now()));
-  }
-
-  get pacedCount(): number {
-    return [...this.#reviewed].filter(({ isPaced }) => isPaced).length;
   }
 
   now(): number {
@@ -303,23 +210,23 @@ export class ArrivalQueue {
       this.#flowsInLine++;
       this.#push(flow.kind === 'replies' ? this.#replies : flow.level === URGENT ? this.#urgent : this.#fresh, flow);
     }
+    const { sender } = flow;
     const isOverShare = flow.size > 1 && flow.bytes * this.#flowsInLine >= this.#bytes;
     if (this.#bytes > this.#context.limits.memoryBytes && isOverShare) {
       this.#context.counts.shed += flow.size - 1;
-      this.#lateAtMs = this.now();
-      flow.shed(this.#lateAtMs);
-    }
-    if (flow.mayNeedPacing && !this.#reviewed.has(flow)) {
-      flow.takenSinceReview = 0;
-      if (this.#reviewed.size === 0) this.#planReview(this.now());
-      this.#reviewed.add(flow);
-    }
+      if (sender !== undefined) this.pacer.overflowed(flow, sender);
+      flow.shed(this.now());
+    } else if (sender !== undefined && flow.size > LEAST_PACE_TUPLES) this.pacer.watch(flow, sender);
   }
 
   /** After the connections have closed. */
   close(): void {
-    this.#reviewAlarm.cancel();
+    this.pacer.close();
     this.#rateAlarm.cancel();
+  }
+
+  get #allowedAtMs(): number {
+    return this.#rateDebt.paidAtMs - BURST_MS;
   }
 
   #push(line: Line, flow: Flow<unknown>): void {
@@ -331,7 +238,7 @@ export class ArrivalQueue {
 
   #spendRate(nowMs: number): boolean {
     if (this.#allowedAtMs > nowMs) return false;
-    this.#allowedAtMs = Math.max(this.#allowedAtMs, nowMs - BURST_MS) + this.#itemMs;
+    this.#rateDebt.add(this.#itemMs, nowMs);
     return true;
   }
 
@@ -374,35 +281,5 @@ export class ArrivalQueue {
     for (const line of this.#lines)
       if (line.first !== undefined && (next === undefined || line.servedMs < next.servedMs)) next = line;
     return next;
-  }
-
-  #planReview(nowMs: number): void {
-    this.#reviewedAtMs = nowMs;
-    this.#reviewAlarm.ringBy(nowMs + REVIEW_MS);
-  }
-
-  #review(): void {
-    const nowMs = this.now();
-    let taken = 0;
-    for (const flow of this.#reviewed) {
-      taken += flow.takenSinceReview;
-      if (flow.isLateAt(nowMs)) this.#lateAtMs = nowMs;
-    }
-    const isCalm = nowMs - this.#lateAtMs > CALM_MS;
-    const review = { nowMs, sinceMs: this.#reviewedAtMs, meanTaken: taken / this.#reviewed.size, isCalm };
-    for (const flow of this.#reviewed) if (!flow.review(review)) this.#reviewed.delete(flow);
-    if (this.#reviewed.size > 0) this.#planReview(nowMs);
-    if (!isCalm && nowMs - this.#warnedAtMs >= WARNING_INTERVAL_MS) this.#warn(nowMs);
-  }
-
-  #warn(nowMs: number): void {
-    const paced = [...this.#reviewed].filter(({ isPaced }) => isPaced).sort((a, b) => b.size - a.size);
-    if (paced.length === 0) return;
-    this.#warnedAtMs = nowMs;
-    const busiest = [...new Set(paced.slice(0, NAMED_SENDERS).map(({ sender }) => sender))].join();
-    this.#context.log.warn(
-      { senders: paced.length, waiting: this.size, busiest },
-      'Devices offer more than this mediator carries, and are slowed down.',
-    );
   }
 }

@@ -14,7 +14,6 @@ import {
   WIRE_VERSION,
 } from '../../shared/base/pipe.js';
 import { isDeviceId, isMailboxName, isName } from '../../shared/protocol/address.js';
-import { encodeControl } from '../../shared/protocol/batch.js';
 import { MOST_KEYS } from '../../shared/protocol/event-header.js';
 import {
   type Greeting,
@@ -57,14 +56,15 @@ import { answerInquiry, type InquiryParts } from '../routing/inquiries.js';
 import type { Neighbours } from '../routing/neighbours.js';
 import type { ConnectedDevice } from '../routing/routes.js';
 import type { Watchers } from '../routing/watchers.js';
-import { EventPath, type EventService } from '../services/events/event-service.js';
+import type { EventService } from '../services/events/event-service.js';
 import type { Judgement } from '../services/matching/judgement.js';
 import type { Services } from '../services/replicas/services.js';
 import type { AccessControl, GuardedConnection } from './access-control.js';
-import { type ArrivalQueue, Flow, type Pace } from './arrival-queue.js';
+import { type ArrivalQueue, Flow } from './arrival-queue.js';
 import type { DeviceAdmission } from './device-admission.js';
 import { takeReport } from './device-reports.js';
 import { HeldEvents, type HoldingRoom } from './held-events.js';
+import type { Pace } from './pacing.js';
 import { type Action, Permit } from './permit.js';
 import { SessionRegistrations } from './session-registrations.js';
 import { withTrueRoles } from './true-roles.js';
@@ -141,7 +141,6 @@ export class DeviceSession implements ConnectedDevice, GuardedConnection, PathWa
   #state: SessionState = 'greeting';
   /** Undefined without a policy, when members may do everything. */
   #permit: Permit | undefined;
-  #eventPath: EventPath | undefined;
   #isWatching = false;
   #farewells = 0;
 
@@ -157,7 +156,7 @@ export class DeviceSession implements ConnectedDevice, GuardedConnection, PathWa
     const owner: HopOwner<Entry> = {
       arrived: (arrival) => this.#arrived(arrival),
       receipt: (entry, outcome, remark) => this.#receipt(entry, outcome, remark),
-      control: (pdu) => this.#requested(pdu),
+      control: (pdu, bytes) => this.#requested(pdu, bytes),
       closed: (cause) => this.#closed(cause),
     };
     this.#hop = new Hop<Entry>(pipe, context.clock, owner, {
@@ -315,7 +314,7 @@ export class DeviceSession implements ConnectedDevice, GuardedConnection, PathWa
 
   #flowFor({ kind, level }: Route): Flow<Arrival> {
     const owner = {
-      take: (arrival: Arrival) => this.#take(arrival, { canTake: this.isWelcome }),
+      take: (arrival: Arrival) => this.#guard(() => this.#take(arrival, { canTake: this.isWelcome })),
       shed: (arrival: Arrival) => this.#take(arrival, { canTake: false }),
       expire: (arrival: Arrival) => this.#expire(arrival),
       // The device may have subscribed for the answer to the tuple.
@@ -323,67 +322,63 @@ export class DeviceSession implements ConnectedDevice, GuardedConnection, PathWa
     };
     if (kind === Kind.REPLY) return new Flow(this.#parts.arrivals, owner, level, 'replies');
     const tell = (pace: Pace): void => this.control({ case: 'pace', value: { ...pace, level } });
-    const pacing = { sender: this.greeting.device, rttMs: () => this.rttMs, tell };
-    return new Flow(this.#parts.arrivals, { ...owner, pacing }, level, 'work');
+    const sender = { name: this.greeting.device, rttMs: () => this.rttMs, tell };
+    return new Flow(this.#parts.arrivals, { ...owner, sender }, level, 'work');
   }
 
   /** Nobody has been told that it is safe, so its sender's own clock says all. An event is still owed its counts. */
   #expire(arrival: Arrival): void {
-    if (arrival.tuple.route.isEvent) return this.#take(arrival, { canTake: this.isWelcome });
+    if (arrival.tuple.route.isEvent) return this.#guard(() => this.#take(arrival, { canTake: this.isWelcome }));
     this.#context.counts.expired++;
     arrival.answer(Outcome.EXPIRED);
   }
 
-  #take(arrival: Arrival, { canTake }: { canTake: boolean }): void {
-    const { isEvent, level } = arrival.tuple.route;
-    // A tuple must not overtake a subscription that the device has made for the answer.
-    if (this.#parts.announcer.gatheredDevices.size > 0) this.#parts.announcer.flushFor(this.greeting.device);
-    if (isEvent) {
-      const held = (this.#heldEvents[level] ??= new HeldEvents(this.#parts.holdingRoom, {
-        take: (event, judgement) => this.#takeEvent(event, judgement),
-        turnDown: (event) => (this.#eventPath ??= new EventPath()).admits(event, { canTake: false }),
-      }));
-      return canTake ? held.offer(arrival) : held.turnDown(arrival);
-    }
+  /** The hop catches a breach only in what is dealt with as it is read, and not in what has waited. */
+  #guard<Result>(work: () => Result): Result | undefined {
     try {
-      const vouched = canTake ? this.#vouchFor(arrival) : void arrival.answer(Outcome.BUSY);
-      if (vouched === undefined) return;
-      this.#context.counts.written++;
-      this.meter?.produced(vouched);
-      this.#parts.tuples.write(vouched);
+      return work();
     } catch (error) {
-      this.close(breachOf(error));
+      return void this.close(breachOf(error));
     }
   }
 
-  #takeEvent(arrival: Arrival, judgement: Judgement): void {
-    const { events, tuples } = this.#parts;
-    const path = (this.#eventPath ??= new EventPath());
-    try {
-      const canTake = this.isWelcome && !tuples.isBusy(arrival.tuple.route.level);
-      const vouched = path.admits(arrival, { canTake }) ? this.#vouchFor(arrival) : undefined;
-      if (vouched === undefined) return;
-      if (!events.publish(vouched, this, judgement)) path.breakAt(arrival);
-      if (!judgement.isOpen) this.#context.counts.written++;
-    } catch (error) {
-      this.close(breachOf(error));
+  #take(arrival: Arrival, { canTake }: { canTake: boolean }): void {
+    const { isEvent, level } = arrival.tuple.route;
+    // Other domains too must hear of the device's subscriptions before its tuple.
+    if (this.#parts.announcer.gatheredDevices.size > 0) this.#parts.announcer.flushFor(this.greeting.device);
+    if (isEvent) {
+      const held = (this.#heldEvents[level] ??= this.#holdEvents());
+      return canTake ? held.offer(arrival) : held.turnDown(arrival);
     }
+    const vouched = canTake ? this.#vouchFor(arrival) : void arrival.answer(Outcome.BUSY);
+    if (vouched === undefined) return;
+    this.#context.counts.written++;
+    this.meter?.produced(vouched);
+    this.#parts.tuples.write(vouched);
+  }
+
+  #holdEvents(): HeldEvents {
+    return new HeldEvents(this.#parts.holdingRoom, {
+      canTake: (level) => this.isWelcome && !this.#parts.tuples.isBusy(level),
+      take: (event, judgement) => this.#guard(() => this.#publish(event, judgement)) ?? true,
+    });
+  }
+
+  #publish(arrival: Arrival, judgement: Judgement): boolean {
+    const vouched = this.#vouchFor(arrival);
+    if (vouched === undefined) return true;
+    const hadRoom = this.#parts.events.publish(vouched, this, judgement);
+    if (!judgement.isOpen) this.#context.counts.written++;
+    return hadRoom;
   }
 
   /** Changes of subscriptions are work, and wait their turn. Other PDUs wait only so as not to pass them. */
-  #requested(pdu: ControlPdu): void {
+  #requested(pdu: ControlPdu, bytes: number): void {
     const isWork = pdu.case === 'register' && pdu.value.subscribe.length + pdu.value.unsubscribe.length > 0;
     if (!isWork && (this.#requests?.size ?? 0) === 0) return this.#heard(pdu);
-    const take = (waiting: ControlPdu): void => {
-      try {
-        this.#heard(waiting);
-      } catch (error) {
-        this.close(breachOf(error));
-      }
-    };
+    const take = (waiting: ControlPdu): void => this.#guard(() => this.#heard(waiting));
     // A device does not send these again, so they are done at once when there is no room for them.
-    this.#requests ??= new Flow(this.#parts.arrivals, { take, shed: take }, NORMAL, 'work');
-    this.#requests.offer(pdu, encodeControl(pdu).length);
+    (this.#requests ??= new Flow(this.#parts.arrivals, { take, shed: take }, NORMAL, 'work')).offer(pdu, bytes);
   }
 
   #receipt(entry: Entry, outcome: Outcome, remark: Remark | undefined): void {

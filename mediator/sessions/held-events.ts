@@ -1,6 +1,7 @@
 import type { Clock } from '../../shared/base/clock.js';
 import type { Arrival } from '../../shared/protocol/hop.js';
 import type { Tuple } from '../../shared/protocol/tuple.js';
+import { EventPath } from '../services/events/event-service.js';
 import type { Evaluator } from '../services/matching/evaluator.js';
 import { Judgement } from '../services/matching/judgement.js';
 
@@ -19,10 +20,9 @@ export interface HoldingRoom {
 }
 
 export interface EventTaker {
-  /** Deals with the event, unless that leaves the judgement open. */
-  take(arrival: Arrival, judgement: Judgement): void;
-  /** There is no room for it to wait. */
-  turnDown(arrival: Arrival): void;
+  canTake(level: number): boolean;
+  /** Deals with the event, unless that leaves the judgement open. Returns false if it was refused for lack of room. */
+  take(arrival: Arrival, judgement: Judgement): boolean;
 }
 
 /**
@@ -32,6 +32,7 @@ export interface EventTaker {
 export class HeldEvents {
   readonly #room: HoldingRoom;
   readonly #taker: EventTaker;
+  readonly #path = new EventPath();
   #waiting: Arrival[] = [];
   #bytes = 0;
   #state: 'flowing' | 'holding' | 'closed' = 'flowing';
@@ -53,7 +54,7 @@ export class HeldEvents {
 
   /** Turns down those that wait, and then these. An event that is turned down takes all behind it along. */
   turnDown(...later: Arrival[]): void {
-    for (const arrival of [...this.#takeAll(), ...later]) this.#taker.turnDown(arrival);
+    for (const arrival of [...this.#takeAll(), ...later]) this.#path.admits(arrival, { canTake: false });
   }
 
   /** The connection has closed, so its device will send these again. */
@@ -66,7 +67,8 @@ export class HeldEvents {
     const [{ tuple }, first] = [arrival, this.#first];
     const isKnown = first?.tuple.id === tuple.id && Buffer.compare(first.tuple.body, tuple.body) === 0;
     const judgement = first && isKnown ? first.judgement : new Judgement(this.#room.evaluator, tuple.body);
-    this.#taker.take(arrival, judgement);
+    const canTake = this.#taker.canTake(tuple.route.level);
+    if (this.#path.admits(arrival, { canTake }) && !this.#taker.take(arrival, judgement)) this.#path.breakAt(arrival);
     if (isKnown) this.#first = undefined;
     if (!judgement.isOpen) return judgement;
     this.#first = { tuple, judgement };

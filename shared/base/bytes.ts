@@ -224,10 +224,12 @@ export class ByteWriter {
 /** Reads what `ByteWriter` writes. Every read is checked, and fails with a `MalformedError`. */
 export class ByteReader {
   readonly buffer: Uint8Array;
-  position = 0;
   #view: DataView | undefined;
 
-  constructor(bytes: Uint8Array) {
+  constructor(
+    bytes: Uint8Array,
+    public position = 0,
+  ) {
     this.buffer = platform.native(bytes);
   }
 

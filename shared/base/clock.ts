@@ -50,6 +50,18 @@ export class Alarm {
   }
 }
 
+/** A leaky bucket, in terms of time: each use is paid off in its share of the rate. */
+export class Debt {
+  paidAtMs = -Infinity;
+
+  /** Returns what was owed before. No more than `mostMs` is ever owed. */
+  add(costMs: number, nowMs: number, mostMs = Infinity): number {
+    const owedMs = Math.max(0, this.paidAtMs - nowMs);
+    this.paidAtMs = nowMs + Math.min(mostMs, owedMs + costMs);
+    return owedMs;
+  }
+}
+
 /** An item can wait in one `Deadlines` at a time; it carries its own place so that leaving costs no search. */
 export interface Scheduled {
   dueAtMs: number;

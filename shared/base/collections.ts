@@ -32,6 +32,12 @@ export class BoundedMap<Value> {
   }
 }
 
+/** For a list that mostly stays at one item. Pushing onto an empty array would make room for 17. */
+export function withItem<Item>(list: Item[] | undefined, item: Item): Item[] {
+  list?.push(item);
+  return list ?? [item];
+}
+
 const NONE: ReadonlySet<never> = new Set();
 
 /** A map to sets, which forgets a key with its last value. */

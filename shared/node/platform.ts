@@ -31,6 +31,28 @@ const JUMP_MS = 1_500;
 /** Reading the wall clock doubles the cost of `now`. A suspend is noticed within this much running time. */
 const SUSPEND_CHECK_MS = 0.1;
 
+class SystemTimer implements Timer {
+  #timeout: NodeJS.Timeout;
+
+  constructor(delayMs: number, callback: () => void) {
+    this.#timeout = this.#start(delayMs, callback);
+  }
+
+  cancel(): void {
+    clearTimeout(this.#timeout);
+  }
+
+  #start(delayMs: number, callback: () => void): NodeJS.Timeout {
+    return delayMs > LONGEST_TIMEOUT_MS
+      ? this.#startInSteps(delayMs, callback)
+      : setTimeout(callback, Math.max(0, Math.ceil(delayMs)));
+  }
+
+  #startInSteps(delayMs: number, callback: () => void): NodeJS.Timeout {
+    return setTimeout(() => (this.#timeout = this.#start(delayMs - LONGEST_TIMEOUT_MS, callback)), LONGEST_TIMEOUT_MS);
+  }
+}
+
 class SystemClock implements Clock {
   #suspendedMs = 0;
   #checkedAtMs = -Infinity;
@@ -48,15 +70,7 @@ class SystemClock implements Clock {
   }
 
   after(delayMs: number, callback: () => void): Timer {
-    let timeout: NodeJS.Timeout;
-    const wait = (remainingMs: number): void => {
-      timeout =
-        remainingMs > LONGEST_TIMEOUT_MS
-          ? setTimeout(wait, LONGEST_TIMEOUT_MS, remainingMs - LONGEST_TIMEOUT_MS)
-          : setTimeout(callback, Math.max(0, Math.ceil(remainingMs)));
-    };
-    wait(delayMs);
-    return { cancel: () => clearTimeout(timeout) };
+    return new SystemTimer(delayMs, callback);
   }
 
   soon(callback: () => void): void {
@@ -236,29 +250,42 @@ function loadCrypto(): Crypto {
   };
 }
 
-let crypto: Crypto | undefined;
+/** Below this, a loop in JavaScript beats the call into Node. */
+const SHORT_BYTES = 24;
 
-export const platform: Platform = {
-  allocate: (length) => Buffer.allocUnsafe(length),
-  allocateUnpooled: (length) => Buffer.allocUnsafeSlow(length),
-  free,
-  passedThrough,
-  native: asBuffer,
-  concat: (parts, length) => Buffer.concat(parts, length),
-  isEqual: (a, b) => Buffer.compare(a, b) === 0,
-  toText: (bytes, encoding, start, end) => asBuffer(bytes).toString(encoding, start, end),
-  fromText: (text, encoding) => Buffer.from(text, encoding),
-  utf8Length: (text) => Buffer.byteLength(text),
-  writeUtf8: (text, to, at, length) => asBuffer(to).write(text, at, length),
-  isUtf8,
-  ipVersion: isIP,
-  types: { isUint8Array, isMap, isSet, isAsyncFunction },
-  warn: (message, detail) => process.emitWarning(message, { type: 'EsperantoWarning', detail }),
-  allowManyListeners: (signal) => setMaxListeners(0, signal),
-  deflate: (bytes) => deflateRawSync(bytes, { level: 1 }),
-  inflate: (bytes, mostBytes) => inflateRawSync(bytes, { maxOutputLength: mostBytes }),
-  regexEngine: () => load('re2js'),
-  get crypto() {
-    return (crypto ??= loadCrypto());
-  },
-};
+function isEqual(a: Bytes, b: Bytes): boolean {
+  if (a.length !== b.length) return false;
+  if (a.length > SHORT_BYTES) return Buffer.compare(a, b) === 0;
+  for (let index = 0; index < a.length; index++) if (a[index] !== b[index]) return false;
+  return true;
+}
+
+/** A class, since V8 looks each member of an object literal up by name once that has a getter. */
+class NodePlatform implements Platform {
+  allocate: Platform['allocate'] = (length) => Buffer.allocUnsafe(length);
+  allocateUnpooled: Platform['allocateUnpooled'] = (length) => Buffer.allocUnsafeSlow(length);
+  free = free;
+  passedThrough = passedThrough;
+  native = asBuffer;
+  concat: Platform['concat'] = (parts, length) => Buffer.concat(parts, length);
+  isEqual = isEqual;
+  toText: Platform['toText'] = (bytes, encoding, start, end) => asBuffer(bytes).toString(encoding, start, end);
+  fromText: Platform['fromText'] = (text, encoding) => Buffer.from(text, encoding);
+  utf8Length: Platform['utf8Length'] = (text) => Buffer.byteLength(text);
+  writeUtf8: Platform['writeUtf8'] = (text, to, at, length) => asBuffer(to).write(text, at, length);
+  isUtf8 = isUtf8;
+  ipVersion = isIP;
+  types = { isUint8Array, isMap, isSet, isAsyncFunction };
+  warn: Platform['warn'] = (message, detail) => process.emitWarning(message, { type: 'EsperantoWarning', detail });
+  allowManyListeners: Platform['allowManyListeners'] = (signal) => setMaxListeners(0, signal);
+  deflate: Platform['deflate'] = (bytes) => deflateRawSync(bytes, { level: 1 });
+  inflate: Platform['inflate'] = (bytes, mostBytes) => inflateRawSync(bytes, { maxOutputLength: mostBytes });
+  regexEngine: Platform['regexEngine'] = () => load('re2js');
+  #crypto: Crypto | undefined;
+
+  get crypto(): Crypto {
+    return (this.#crypto ??= loadCrypto());
+  }
+}
+
+export const platform: Platform = new NodePlatform();

@@ -3,7 +3,7 @@ import { platform } from '#platform';
 import { create, fromBinary, type MessageInitShape, toBinary } from '@bufbuild/protobuf';
 import { ByteReader, ByteWriter, MalformedError, unzigzag, zigzag } from '../base/bytes.js';
 import { type Control, ControlSchema, Outcome } from './gen/pdu_pb.js';
-import { decodeRoute, NO_BYTES, readRoute, type Route, TAG, Tuple } from './tuple.js';
+import { decodeRoute, NO_BYTES, type Route, TAG, Tuple } from './tuple.js';
 
 export type ControlPdu = Control['pdu'];
 export type ControlInit = NonNullable<MessageInitShape<typeof ControlSchema>['pdu']>;
@@ -39,7 +39,7 @@ export interface Receipts {
 export interface BatchVisitor {
   transfer(transfer: Transfer<Tuple>): void;
   receipts(receipts: Receipts): void;
-  control(pdu: ControlPdu): void;
+  control(encoded: Uint8Array): void;
   brief(reader: ByteReader): void;
   expandsUpTo(bytes: number): void;
 }
@@ -140,7 +140,7 @@ export function readBatch(bytes: Uint8Array, visitor: BatchVisitor): void {
       const number = reader.varint();
       visitor.receipts({ outcome: Outcome.CONSUMED, runs: [number, number], remark: undefined });
     } else if (tag === BATCH.expandsUpTo) visitor.expandsUpTo(reader.varint());
-    else if (tag === BATCH.control) visitor.control(decodeControl(reader.bytes()));
+    else if (tag === BATCH.control) visitor.control(reader.bytes());
     else reader.skip(tag);
   }
 }
@@ -187,7 +187,7 @@ function readReceipts(reader: ByteReader): Receipts {
   return { outcome, runs, remark: code === '' ? undefined : { code, message, ...(atEntry && { atEntry }) } };
 }
 
-function decodeControl(bytes: Uint8Array): ControlPdu {
+export function decodeControl(bytes: Uint8Array): ControlPdu {
   try {
     return fromBinary(ControlSchema, bytes, { readUnknownFields: false }).pdu;
   } catch {
@@ -197,7 +197,6 @@ function decodeControl(bytes: Uint8Array): ControlPdu {
 
 /** Where the parts of an encoded tuple are. */
 interface Layout {
-  readonly route: Route;
   readonly seq: number;
   /** The fields between the seq and the body. */
   readonly middle: Uint8Array;
@@ -210,7 +209,7 @@ interface Layout {
 export function layoutOf(tuple: Uint8Array, tail: Uint8Array | undefined): Layout | undefined {
   const reader = new ByteReader(tuple);
   if (reader.varint() !== TAG.route) return undefined;
-  const route = readRoute(reader);
+  reader.position = reader.enter();
   if (reader.varint() !== TAG.seq) return undefined;
   const seq = reader.varint();
   for (const middleAt = reader.position; !reader.done;) {
@@ -220,7 +219,7 @@ export function layoutOf(tuple: Uint8Array, tail: Uint8Array | undefined): Layou
     else if (reader.varint() !== tuple.length - reader.position + (tail?.length ?? 0)) return undefined;
     else {
       const body = tail ?? tuple.subarray(reader.position);
-      return { route, seq, middle: tuple.subarray(middleAt, lengthAt - 1), lengthAt, body };
+      return { seq, middle: tuple.subarray(middleAt, lengthAt - 1), lengthAt, body };
     }
   }
   return undefined;
@@ -231,6 +230,12 @@ const tupleWriter = new ByteWriter();
 
 export function withBody(tuple: Uint8Array, { lengthAt }: Layout, body: Uint8Array): Uint8Array {
   return tupleWriter.raw(tuple.subarray(0, lengthAt)).bytes(body).finish();
+}
+
+/** A transfer that is about to be written. */
+export interface RoutedTransfer extends Transfer<Uint8Array> {
+  /** That of its tuple. */
+  readonly route: Route;
 }
 
 const BRIEF = { route: 1, seq: 2, middle: 4, note: 8, patience: 16, expandedBytes: 32, restart: 64 } as const;
@@ -253,6 +258,12 @@ export class Alias {
     readonly number: number,
     readonly route: Route,
   ) {}
+
+  /** That of replies changes with each, but seldom in length. */
+  remember(middle: Uint8Array): void {
+    if (middle.length === this.middle.length) this.middle.set(middle);
+    else this.middle = remembered(middle);
+  }
 }
 
 function remembered(bytes: Uint8Array): Uint8Array {
@@ -266,7 +277,7 @@ export class Aliases {
   #given = 0;
   #lastTransfer = 0;
 
-  static canWrite({ expiresAtMs, mailbox }: Transfer<Uint8Array>, { route, seq }: Layout): boolean {
+  static canWrite({ route, expiresAtMs, mailbox }: RoutedTransfer, { seq }: Layout): boolean {
     const isExact = Math.max(seq, Math.abs(expiresAtMs)) < LARGEST_BRIEF_NUMBER;
     return isExact && mailbox === '' && route.bytes.length <= ALIASED_BYTES.route;
   }
@@ -275,13 +286,8 @@ export class Aliases {
     return this.#byRoute.get(route);
   }
 
-  write(
-    writer: ByteWriter,
-    transfer: Transfer<Uint8Array>,
-    { route, seq, middle, body }: Layout,
-    patienceMs: number,
-  ): void {
-    const { number, note, expandedBytes } = transfer;
+  write(writer: ByteWriter, transfer: RoutedTransfer, { seq, middle, body }: Layout, patienceMs: number): void {
+    const { route, number, note, expandedBytes } = transfer;
     const known = this.find(route);
     const alias = known ?? this.#give(route);
     const flags =
@@ -307,7 +313,7 @@ export class Aliases {
     if (flags & BRIEF.patience) writer.varint(Math.floor(patienceMs / PATIENCE_UNIT_MS));
     if (expandedBytes !== undefined) writer.varint(expandedBytes);
     writer.raw(body).end(begun);
-    if (flags & BRIEF.middle) alias.middle = remembered(middle);
+    if (flags & BRIEF.middle) alias.remember(middle);
     if (flags & BRIEF.note) alias.note = remembered(note);
     alias.seq = seq;
     alias.expiresAtMs = expiresAtMs;
@@ -335,11 +341,12 @@ export class Aliases {
     const expandedBytes = (flags & BRIEF.expandedBytes && reader.varint()) || undefined;
     if (reader.position > end || seq < 1 || !Number.isSafeInteger(seq + number))
       throw new MalformedError('a brief transfer is out of bounds');
-    if (flags & BRIEF.middle) alias.middle = remembered(middle);
+    if (flags & BRIEF.middle) alias.remember(middle);
     if (flags & BRIEF.note) alias.note = remembered(note);
     const body = reader.raw(end - reader.position);
-    tupleWriter.byte(TAG.route).bytes(alias.route.bytes).byte(TAG.seq).varint(seq);
-    const tuple = new Tuple(tupleWriter.raw(middle).byte(TAG.body).bytes(body).finish());
+    const routeEnd = tupleWriter.byte(TAG.route).bytes(alias.route.bytes).length;
+    const bytes = tupleWriter.byte(TAG.seq).varint(seq).raw(middle).byte(TAG.body).bytes(body).finish();
+    const tuple = new Tuple(bytes, 0, bytes.length, new ByteReader(bytes, routeEnd), alias.route);
     const restart = (flags & BRIEF.restart) !== 0;
     return { tuple, expiresAtMs, number, restart, mailbox: '', note, expandedBytes, patienceMs };
   }

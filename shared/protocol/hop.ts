@@ -1,6 +1,6 @@
 import { ByteWriter, MalformedError } from '../base/bytes.js';
-import { Alarm, type Clock, type Timer } from '../base/clock.js';
-import { SeqMap } from '../base/collections.js';
+import { Alarm, type Clock, Debt, type Timer } from '../base/clock.js';
+import { SeqMap, withItem } from '../base/collections.js';
 import { EsperantoError } from '../base/errors.js';
 import type { Identity } from '../base/identity.js';
 import { CONTROL_CHANNEL, firstChannelOf, LEVELS, NORMAL, type Pipe } from '../base/pipe.js';
@@ -11,11 +11,13 @@ import {
   type BatchVisitor,
   type ControlInit,
   type ControlPdu,
+  decodeControl,
   encodeControl,
   layoutOf,
   readBatch,
   type Receipts,
   type Remark,
+  type RoutedTransfer,
   type Transfer,
   withBody,
   writeControl,
@@ -53,17 +55,10 @@ const LOCAL_RTT_MS = 2;
  */
 const THRIFT = { bytesPerMs: 500, leastBytes: 200, burstMs: 500, memoryMs: 60_000 } as const;
 
-/** Decides whether a pipe's bytes are worth the work of saving them. */
-class Thrift {
-  #paidAtMs = -Infinity;
-
-  /** Counts the tuple too. */
-  pays(tupleBytes: number, { rttMs, leastRttMs = rttMs }: Pipe, nowMs: number): boolean {
-    const bytesPerMs = THRIFT.bytesPerMs * Math.max(1, leastRttMs / LOCAL_RTT_MS) ** 2;
-    const owedMs = Math.max(0, this.#paidAtMs - nowMs);
-    this.#paidAtMs = nowMs + Math.min(THRIFT.memoryMs, owedMs + Math.max(tupleBytes, THRIFT.leastBytes) / bytesPerMs);
-    return owedMs <= THRIFT.burstMs;
-  }
+/** Whether a pipe's bytes are worth the work of saving them. It counts the tuple too. */
+function isWorthSaving(debt: Debt, tupleBytes: number, { rttMs, leastRttMs = rttMs }: Pipe, nowMs: number): boolean {
+  const bytesPerMs = THRIFT.bytesPerMs * Math.max(1, leastRttMs / LOCAL_RTT_MS) ** 2;
+  return debt.add(Math.max(tupleBytes, THRIFT.leastBytes) / bytesPerMs, nowMs, THRIFT.memoryMs) <= THRIFT.burstMs;
 }
 
 /** A transfer is alone if none left for this long before it. Otherwise acknowledgements find a ride anyway. */
@@ -147,7 +142,7 @@ export interface Upstream {
 /** A tuple that came over a hop. With `expandedBytes`, its body was too large to expand, and it must be refused. */
 export interface Arrival extends Upstream, Transfer<Tuple> {}
 
-interface Departure extends Transfer<Uint8Array> {
+interface Departure extends RoutedTransfer {
   /** On our own clock until it is written, and then on the peer's. */
   expiresAtMs: number;
   /** The end of a large tuple, if `tuple` is only its start. */
@@ -173,7 +168,7 @@ export interface HopOwner<Item> {
   /** Every outcome but `HELD` and `STARTED` is the last for its transfer. */
   receipt(item: Item, outcome: Outcome, remark: Remark | undefined): void;
   /** May throw a `MalformedError`, which ends the hop. */
-  control(pdu: ControlPdu): void;
+  control(pdu: ControlPdu, bytes: number): void;
   closed(cause: EsperantoError | undefined): void;
   /** Whether something besides a receipt is awaited from the peer. */
   isAwaiting?(): boolean;
@@ -216,11 +211,13 @@ export class Hop<Item extends object> implements Sink<Item> {
   readonly #tap: HopTap<Item> | undefined;
   readonly #outstanding = new SeqMap<Item>();
   /** By channel. */
-  #due: (Departure | Uint8Array)[][] = [];
+  readonly #due: ((Departure | Uint8Array)[] | undefined)[] = [];
+  /** A bit for each channel on which something is due. */
+  #dueChannels = 0;
   /** By level. */
   readonly #dueBytes = LEVELS.map(() => 0);
   #dueTuples = 0;
-  #receipts: Receipts[] = [];
+  #receipts: Receipts[] | undefined;
   #rideTimer: Timer | undefined;
   readonly #keeping: Keeping | undefined;
   #resumption: Resumption | undefined;
@@ -234,7 +231,7 @@ export class Hop<Item extends object> implements Sink<Item> {
   /** By channel. */
   readonly #aliasesOut: Aliases[] = [];
   readonly #aliasesIn: Aliases[] = [];
-  readonly #thrift = new Thrift();
+  readonly #thrift = new Debt();
   readonly #compressor = new Compressor();
   readonly #watch: ReceiptWatch | undefined;
   /** The only receipt that is due is one that the peer expects. */
@@ -291,17 +288,17 @@ export class Hop<Item extends object> implements Sink<Item> {
     return this.#pipe.toPeerTime(localMs);
   }
 
-  send(item: Item, { tuple, tail, expiresAtMs, restart, mailbox, note, level, channel }: Cargo): number {
+  send(item: Item, { route, tuple, tail, expiresAtMs, restart, mailbox, note, level, channel }: Cargo): number {
     const number = ++this.#lastNumber;
     this.#outstanding.set(number, item);
     this.#tap?.sent(item, number, mailbox);
     this.#dueBytes[level] = (this.#dueBytes[level] ?? 0) + tuple.length + (tail?.length ?? 0);
     this.#queue(
-      { tuple, tail, expiresAtMs, number, restart, mailbox, note },
+      { route, tuple, tail, expiresAtMs, number, restart, mailbox, note },
       this.#inOneOrder ? firstChannelOf(level) : channel,
     );
     if (++this.#dueTuples >= HURRIED_TUPLES && this.#pipe.hurry !== undefined) {
-      this.#handOver([]);
+      this.#handOver();
       this.#pipe.hurry();
     }
     return number;
@@ -336,26 +333,26 @@ export class Hop<Item extends object> implements Sink<Item> {
     expectedUntilMs?: number,
   ): void {
     if (!this.#open) return;
-    const last = this.#receipts.at(-1);
+    const last = this.#receipts?.at(-1);
     this.#isReceiptExpected =
       last === undefined && expectedUntilMs !== undefined && this.#clock.now() <= expectedUntilMs;
     if (last?.outcome !== outcome || last.remark?.message !== remark?.message) {
-      this.#receipts.push({ outcome, runs: [number, number], remark });
+      this.#receipts = withItem(this.#receipts, { outcome, runs: [number, number], remark });
     } else if (last.runs.at(-1) === number - 1) last.runs[last.runs.length - 1] = number;
     else last.runs.push(number, number);
 
     if (!canWait) return this.#pipe.flushSoon();
     this.#rideTimer ??= this.#clock.after(RIDE_WAIT_MS, () => {
       this.#rideTimer = undefined;
-      if (this.#receipts.length > 0) this.#pipe.flushSoon();
+      if (this.#receipts !== undefined) this.#pipe.flushSoon();
     });
   }
 
   /** Hands everything that is due to the pipe. Receipts go last, so they never overtake what they follow from. */
   flush(): void {
-    if (this.#due.length === 0 && this.#receipts.length === 0) return;
+    if (this.#dueChannels === 0 && this.#receipts === undefined) return;
     const receipts = this.#receipts;
-    this.#receipts = [];
+    this.#receipts = undefined;
     this.#handOver(receipts);
   }
 
@@ -363,19 +360,21 @@ export class Hop<Item extends object> implements Sink<Item> {
     this.#pipe.close(cause);
   }
 
-  #handOver(receipts: readonly Receipts[]): void {
-    const due = this.#due;
-    this.#due = [];
+  #handOver(receipts: readonly Receipts[] = []): void {
+    const channels = this.#dueChannels;
     this.#dueBytes.fill(0);
-    this.#dueTuples = 0;
-    const isExpected = due.length === 0 && this.#isReceiptExpected;
+    this.#dueChannels = this.#dueTuples = 0;
+    const isExpected = channels === 0 && this.#isReceiptExpected;
     const nowMs = this.#clock.now();
     const peerAheadMs = this.#pipe.toPeerTime(0);
     if (!this.#hasToldLimit && this.#tupleBytes !== undefined)
       writer.byte(BATCH.expandsUpTo).varint(Math.floor(this.#tupleBytes));
     this.#hasToldLimit = true;
-    for (let channel = 0; channel < Math.max(1, due.length); channel++) {
-      this.#write(due[channel] ?? [], channel, nowMs, peerAheadMs);
+    for (let channel = 0, left = channels | 1; left !== 0; channel++, left >>>= 1) {
+      if ((left & 1) === 0) continue;
+      const parts = this.#due[channel];
+      this.#due[channel] = undefined;
+      if (parts !== undefined) this.#write(parts, channel, nowMs, peerAheadMs);
       if (channel === 0) for (const group of receipts) writeReceipts(writer, group);
       if (isExpected && this.#pipe.sendExpected !== undefined) this.#pipe.sendExpected(writer.finish());
       else if (writer.length > 0) this.#send(writer.finish(), channel);
@@ -394,7 +393,8 @@ export class Hop<Item extends object> implements Sink<Item> {
 
   #queue(part: Departure | Uint8Array, channel: number): void {
     if (!this.#open) return;
-    (this.#due[channel] ??= []).push(part);
+    this.#due[channel] = withItem(this.#due[channel], part);
+    this.#dueChannels |= 1 << channel;
     this.#pipe.flushSoon();
   }
 
@@ -417,7 +417,7 @@ export class Hop<Item extends object> implements Sink<Item> {
         writeControl(writer, part);
         continue;
       }
-      const saves = this.#peerTupleBytes > 0 && this.#thrift.pays(bytes, this.#pipe, nowMs);
+      const saves = this.#peerTupleBytes > 0 && isWorthSaving(this.#thrift, bytes, this.#pipe, nowMs);
       const departure = saves ? this.#compressed(part, nowMs) : part;
       const isLarge = departure.tuple.length >= BATCH_BYTES || departure.tail !== undefined;
       // A tuple that names its mailbox is a copy of an event, and the next copies can only refer to it within one message.
@@ -448,7 +448,7 @@ export class Hop<Item extends object> implements Sink<Item> {
     const layout = layoutOf(departure.tuple, undefined);
     if (layout === undefined || !Aliases.canWrite(departure, layout)) return false;
     const aliases = (this.#aliasesOut[channel] ??= new Aliases());
-    const patienceMs = this.#watch?.handleSent(departure.number, aliases.find(layout.route), nowMs) ?? 0;
+    const patienceMs = this.#watch?.handleSent(departure.number, aliases.find(departure.route), nowMs) ?? 0;
     aliases.write(writer, departure, layout, patienceMs);
     return true;
   }
@@ -490,8 +490,8 @@ export class Hop<Item extends object> implements Sink<Item> {
       brief: (reader) => visitor.transfer((this.#aliasesIn[channel] ??= new Aliases()).read(reader)),
       expandsUpTo: (limit) => void (this.#peerTupleBytes = this.#tupleBytes === undefined ? 0 : limit),
       receipts: (receipts) => this.#settle(receipts),
-      control: (pdu) => {
-        if (this.#open) this.#owner.control(pdu);
+      control: (encoded) => {
+        if (this.#open) this.#owner.control(decodeControl(encoded), encoded.length);
       },
     };
     try {
@@ -529,7 +529,8 @@ export class Hop<Item extends object> implements Sink<Item> {
     this.#watch?.stop();
     this.#resumption?.close();
     this.#outstanding.clear();
-    [this.#due, this.#receipts] = [[], []];
+    this.#due.length = this.#dueChannels = 0;
+    this.#receipts = undefined;
     this.#owner.closed(cause);
   }
 }

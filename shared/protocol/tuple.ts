@@ -1,7 +1,7 @@
 import { platform } from '#platform';
 import { create, fromBinary, toBinary } from '@bufbuild/protobuf';
 import { ByteReader, ByteWriter, MalformedError, unzigzag, viewOf, zigzag } from '../base/bytes.js';
-import { BoundedMap } from '../base/collections.js';
+import { BoundedMap, withItem } from '../base/collections.js';
 import { MIB } from '../base/limits.js';
 import { NORMAL, PRIORITIES, type Priority } from '../base/pipe.js';
 import { isDispatcher, isName, isService, tryParseAddress } from './address.js';
@@ -179,7 +179,7 @@ export function decodeRoute(bytes: Uint8Array, start = 0, end = bytes.length): R
 }
 
 /** Reads a length, and then a route. */
-export function readRoute(reader: ByteReader): Route {
+function readRoute(reader: ByteReader): Route {
   const end = reader.enter();
   if (latest === undefined || !reader.isAt(latest.view, end)) {
     const known = former !== undefined && reader.isAt(former.view, end) ? former : undefined;
@@ -276,12 +276,6 @@ export function streamKeyOfPredecessor(route: Route, { stream }: Predecessor): s
   return stream === undefined ? route.streamKey : streamKeyOf(route.from, stream);
 }
 
-/** Nearly every tuple names one predecessor, and pushing onto an empty array would make room for 17. */
-export function withPredecessor(named: Predecessor[] | undefined, next: Predecessor): Predecessor[] {
-  named?.push(next);
-  return named ?? [next];
-}
-
 export const TAG = {
   route: (1 << 3) | 2,
   seq: 2 << 3,
@@ -338,10 +332,12 @@ export class Tuple implements TupleFields {
   readonly #bodyStart: number = 0;
   readonly #bodyEnd: number = 0;
 
-  /** Throws a `MalformedError`. Keeps `buffer`. A `reader` of it is left at `end`. */
-  constructor(buffer: Uint8Array, start = 0, end = buffer.length, reader = new ByteReader(buffer)) {
-    let route: Route | undefined;
-    for (reader.position = start; reader.position < end;) {
+  /**
+   * Throws a `MalformedError`. Keeps `buffer`. A `reader` of it stands at `start`, or behind the `route` that is known to
+   * be written there, and is left at `end`.
+   */
+  constructor(buffer: Uint8Array, start = 0, end = buffer.length, reader = new ByteReader(buffer), route?: Route) {
+    while (reader.position < end) {
       const tag = reader.varint();
       if (tag === TAG.route) route = readRoute(reader);
       else if (tag === TAG.body) {
@@ -548,7 +544,7 @@ function readPredecessors(reader: ByteReader, ownSeq: number): readonly Predeces
   for (const end = reader.enter(); reader.position < end;) {
     const seq = ownSeq - unzigzag(reader.varint());
     if (seq < 1 || seq >= (after?.at(-1)?.seq ?? ownSeq)) throw new MalformedError('a predecessor is out of order');
-    after = withPredecessor(after, { seq, outlivesMs: unzigzag(reader.varint()) });
+    after = withItem(after, { seq, outlivesMs: unzigzag(reader.varint()) });
   }
   return after ?? NO_PREDECESSORS;
 }

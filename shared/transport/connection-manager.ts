@@ -9,7 +9,7 @@ import { type Network, NO_ROUTE } from './carrier.js';
 import { PacketCounters, SilenceError } from './packets.js';
 import { type Connection, Traffic } from './connection.js';
 import type { DialOptions, Failure } from './dial.js';
-import { discover } from './discovery.js';
+import { discover, type Search } from './discovery.js';
 import { HAS_UDP } from './has-udp.js';
 import { type Alternatives, type KnownMediator, KnownMediators, unique } from './known-mediators.js';
 import { type Cancel, type Entrant, race, type Reached } from './carrier-choice.js';
@@ -313,9 +313,9 @@ export class ConnectionManager {
     cancels.add(raceOf(candidates)(won, failed));
   }
 
-  #discover(entry: KnownMediator): Entrant<Link> {
-    const { clock } = this.#options;
-    return discover(this.#dialOptions, entry, {
+  #discover(entry: KnownMediator, search: Search): Entrant<Link> {
+    const { clock, credentials } = this.#options;
+    return discover(search, credentials, entry, {
       choose: (announced) => {
         const sentAwayAtMs = (endpoint: Endpoint): number =>
           this.#sentAwayAtMs.get(formatEndpoint(endpoint)) ?? -Infinity;
@@ -337,9 +337,11 @@ export class ConnectionManager {
 
   /** Looks the mediator's name up, and races its addresses. */
   #reach(mediator: KnownMediator): Entrant<Link> {
-    if (mediator.endpoint === MDNS) return this.#discover(mediator);
     const { clock, admit } = this.#options;
     const { network } = this.#dialOptions;
+    const isSearch = mediator.endpoint === MDNS;
+    if (HAS_UDP && isSearch && network.discover !== undefined)
+      return this.#discover(mediator, network.discover.bind(network));
     return (won, failed) => {
       let resolving = true;
       let cancelRace: Cancel | undefined;
@@ -356,6 +358,7 @@ export class ConnectionManager {
       };
       const dialAll = (addresses: readonly string[]): void => {
         if (!resolving) return;
+        if (isSearch) return fail('not available here');
         const refusals = addresses.map((address) => admit?.(address));
         const admitted = addresses.filter((_, index) => refusals[index] === undefined);
         if (admitted.length === 0) return fail(refusals[0] ?? 'name not found');
@@ -365,7 +368,7 @@ export class ConnectionManager {
       };
       const timeout: Timer = clock.after(RESOLVE_TIMEOUT_MS, () => fail('name not found in time'));
       const { host, url } = mediator.endpoint;
-      const addresses = url === undefined ? network.resolve(host) : Promise.resolve([host]);
+      const addresses = url === undefined && !isSearch ? network.resolve(host) : Promise.resolve([host]);
       addresses.then(dialAll, () => fail('name not found'));
       return cancel;
     };

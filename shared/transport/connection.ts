@@ -1,6 +1,7 @@
 import { platform } from '#platform';
 import { ByteReader, MalformedError, readUint } from '../base/bytes.js';
 import { Alarm, type Clock, PeerClock } from '../base/clock.js';
+import { withItem } from '../base/collections.js';
 import { type Endpoint, formatEndpoint } from '../base/endpoint.js';
 import { EsperantoError, messageOf } from '../base/errors.js';
 import type { Identity } from '../base/identity.js';
@@ -115,6 +116,10 @@ const DEAD_AFTER_MS = 6_000;
 const PROBES_BEFORE_DEAD = 3;
 const HINT_GRACE_MS = 250;
 const THAW_GRACE_MS = 2_000;
+/** A crowd's pings come in bursts that take the listener about this long. Waking for each would cost it far more. */
+const PING_BURST_MS = 8;
+/** So that no ping is much early, which would cost a metered device. */
+const FEWEST_BURSTS = 16;
 
 /** Decides when to ping a silent peer, and when to give it up. */
 class Liveness {
@@ -127,6 +132,7 @@ class Liveness {
    * it, and cannot be told from a dead one until its next ping is overdue.
    */
   readonly peerMayDoze: boolean;
+  readonly peerClock = new PeerClock();
   readonly #recovery: Recovery;
   readonly #lagMs: number;
   readonly #keepaliveMs: number;
@@ -148,7 +154,9 @@ class Liveness {
   get pingAtMs(): number {
     if (this.#recovery.unansweredSinceMs < Infinity) return Infinity;
     const isWatchful = this.#keepaliveMs > WATCHFUL_MS && !this.peerMayDoze && this.#isAwaiting();
-    return this.#heardAtMs + (isWatchful ? WATCHFUL_MS : this.#keepaliveMs) + this.#lagMs;
+    const waitMs = isWatchful ? WATCHFUL_MS : this.#keepaliveMs;
+    if (HAS_UDP && this.#lagMs === 0 && this.#recovery.crowdMs > 0) return this.#burstAtMs(waitMs);
+    return this.#heardAtMs + waitMs + this.#lagMs;
   }
 
   get deadAtMs(): number {
@@ -176,6 +184,14 @@ class Liveness {
     this.restUntilMs = -Infinity;
     this.hint = undefined;
     this.#hintExpiresAtMs = Infinity;
+  }
+
+  /** The last burst within the wait. They are timed by the listener's clock, and divide the wait evenly. */
+  #burstAtMs(waitMs: number): number {
+    const stepMs = waitMs / Math.max(FEWEST_BURSTS, this.#recovery.crowdMs / PING_BURST_MS);
+    const dueAtMs = this.#heardAtMs + waitMs;
+    const peerDueAtMs = this.peerClock.toPeerTime(dueAtMs, dueAtMs);
+    return dueAtMs - peerDueAtMs + stepMs * Math.floor(peerDueAtMs / stepMs);
   }
 
   /** A peer that may be out of reach for half an hour is probed ever more rarely. */
@@ -491,10 +507,9 @@ export class Connection implements Pipe {
   readonly #incoming: ReceiveStreams;
   readonly #transmitter: Transmitter;
   readonly #liveness: Liveness;
-  readonly #peerClock = new PeerClock();
   readonly #alarm: Alarm;
   /** Whole messages wait here until their packet is dealt with, so a reader never meets a half-updated connection. */
-  #arrived: { bytes: Uint8Array; channel: number }[] = [];
+  #arrived: { bytes: Uint8Array; channel: number }[] | undefined;
   #reassembly: Reassembly | undefined;
   /** `new` lasts until the turn in which the connection is handed over has ended. */
   #state: 'new' | 'open' | 'closing' | 'closed' = 'new';
@@ -517,7 +532,7 @@ export class Connection implements Pipe {
     const path = (this.#path = new Path(options.remote));
     const incoming = (this.#incoming = new ReceiveStreams(
       options.maxMessageBytes ?? PIPE_MESSAGE_BYTES,
-      (bytes, channel) => this.#arrived.push({ bytes, channel }),
+      (bytes, channel) => (this.#arrived = withItem(this.#arrived, { bytes, channel })),
     ));
     const received = this.#received;
     this.#transmitter = new Transmitter({
@@ -535,7 +550,7 @@ export class Connection implements Pipe {
     const role = this.#dialled ? 'dialler' : 'listener';
     const isAwaiting = (): boolean => this.isAwaiting?.() === true;
     this.#liveness = new Liveness(this.#transmitter.recovery, role, keepaliveMs, isAwaiting, clock.now());
-    this.#peerClock.sample(options.peerMs, clock.now());
+    this.#liveness.peerClock.sample(options.peerMs, clock.now());
     // Timers are judged only once waiting input is handled: it may hold the very answer that seems overdue.
     this.#alarm = new Alarm(clock, () => {
       const wakeAtMs = this.#wakeAtMs();
@@ -573,9 +588,9 @@ export class Connection implements Pipe {
     return this.#liveness.hint;
   }
 
-  /** See `Crowd`. */
+  /** See `Recovery`. */
   get crowdMs(): number {
-    return this.#transmitter.recovery.crowdMs;
+    return this.#transmitter.recovery.crowdWaitMs;
   }
 
   /** How long it is since the peer was heard. */
@@ -641,7 +656,7 @@ export class Connection implements Pipe {
   }
 
   toPeerTime(localMs: number): number {
-    return this.#peerClock.toPeerTime(localMs, this.#clock.now());
+    return this.#liveness.peerClock.toPeerTime(localMs, this.#clock.now());
   }
 
   close(cause?: EsperantoError): void {
@@ -708,7 +723,7 @@ export class Connection implements Pipe {
         wantsAck = true;
         accepted = this.#incoming.accept(type - STREAM, reader.varint(), reader.bytes()) && accepted;
       } else if (type >= ACK && type < ACK + ACK_RANGES) this.#handleAck(readAck(reader, type - ACK + 1), nowMs);
-      else if (type === CLOCK) this.#peerClock.sample(this.#peerStartMs + reader.varint(), nowMs);
+      else if (type === CLOCK) this.#liveness.peerClock.sample(this.#peerStartMs + reader.varint(), nowMs);
       else if (type === CROWD && this.#dialled) this.#transmitter.recovery.crowdMs = reader.varint();
       else if (type === EXPECTED) isExpected = true;
       else if (type === PING) {
@@ -770,13 +785,13 @@ export class Connection implements Pipe {
 
   /** A message that came whole in the packet is a view of it. Parts of longer ones have been copied out. */
   #freeUnlessNeeded(packet: Uint8Array): void {
-    if (!this.#arrived.some(({ bytes }) => bytes.buffer === packet.buffer)) platform.free(packet);
+    if (!this.#arrived?.some(({ bytes }) => bytes.buffer === packet.buffer)) platform.free(packet);
   }
 
   #deliver(): void {
     const arrived = this.#arrived;
-    if (arrived.length === 0) return;
-    this.#arrived = [];
+    if (arrived === undefined) return;
+    this.#arrived = undefined;
     for (const { bytes, channel } of arrived) if (!this.closed) this.reader?.message(bytes, channel);
   }
 
@@ -821,6 +836,8 @@ export class Connection implements Pipe {
 
   #handleTimers(nowMs: number): void {
     this.#alarmRang = false;
+    // After a ping it is set too early, and it costs less to move now than when it rings.
+    this.#alarm.cancel();
     const wakeAtMs = this.#wakeAtMs();
     if (nowMs < wakeAtMs) return;
     const transmitter = this.#transmitter;

@@ -1,3 +1,4 @@
+import { Debt } from '../base/clock.js';
 import type { Peer } from './carrier.js';
 
 /** This much time's worth of handshakes may come at once. Connected peers wait while they are computed. */
@@ -17,8 +18,8 @@ const EVERYONE = '';
 
 /** A token bucket for each key. A full bucket is forgotten, so only those that spent lately take memory. */
 class Buckets {
-  /** When each would have paid off what it spent, least recent spender first. */
-  readonly #paidAtMs = new Map<string, number>();
+  /** The least recent spender first. */
+  readonly #debts = new Map<string, Debt>();
   readonly #costMs: number;
   readonly #burstMs: number;
 
@@ -28,26 +29,27 @@ class Buckets {
   }
 
   get size(): number {
-    return this.#paidAtMs.size;
+    return this.#debts.size;
   }
 
   allows(key: string, nowMs: number): boolean {
-    return (this.#paidAtMs.get(key) ?? -Infinity) < nowMs + this.#burstMs;
+    return (this.#debts.get(key)?.paidAtMs ?? -Infinity) < nowMs + this.#burstMs;
   }
 
   spend(key: string, nowMs: number): void {
-    const paidAtMs = Math.max(this.#paidAtMs.get(key) ?? nowMs, nowMs) + this.#costMs;
-    this.#paidAtMs.delete(key);
-    for (const [other, atMs] of this.#paidAtMs) {
-      if (atMs > nowMs) break;
-      this.#paidAtMs.delete(other);
+    const debt = this.#debts.get(key) ?? new Debt();
+    debt.add(this.#costMs, nowMs);
+    this.#debts.delete(key);
+    for (const [other, { paidAtMs }] of this.#debts) {
+      if (paidAtMs > nowMs) break;
+      this.#debts.delete(other);
     }
-    this.#paidAtMs.set(key, paidAtMs);
+    this.#debts.set(key, debt);
   }
 
   refund(key: string): void {
-    const paidAtMs = this.#paidAtMs.get(key);
-    if (paidAtMs !== undefined) this.#paidAtMs.set(key, paidAtMs - this.#costMs);
+    const debt = this.#debts.get(key);
+    if (debt !== undefined) debt.paidAtMs -= this.#costMs;
   }
 }
 

@@ -157,8 +157,8 @@ class Cookies {
   }
 }
 
-/** What a datagram costs with all that follows from it, and the bounds of what diallers are told of that. */
-const CROWD_MS = { each: 0.1, least: 32, most: 1_024 } as const;
+/** What a datagram costs with all that follows from it, and the least for all of them that diallers are told of. */
+const CROWD_MS = { each: 0.1, least: 32 } as const;
 const DEFAULT_MAX_CONNECTIONS = 100_000;
 const DEFAULT_HANDSHAKES_PER_SECOND = 2_000;
 /** How many half-open handshakes, and how many closed connections, are remembered, and for how long. */
@@ -251,7 +251,7 @@ export class Listener implements Crowd {
 
   /** A power of two, so that it is seldom news. */
   get roundMs(): number {
-    const roundMs = Math.min(CROWD_MS.most, this.#connections.size * CROWD_MS.each);
+    const roundMs = this.#connections.size * CROWD_MS.each;
     return roundMs < CROWD_MS.least ? 0 : 1 << (31 - Math.clz32(roundMs));
   }
 

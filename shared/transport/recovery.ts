@@ -570,6 +570,7 @@ export const FROZEN_MS = 1_000;
 const TIMER_GRANULARITY_MS = 1;
 /** Backing off further would leave too few probes before the link is given up. */
 const LONGEST_PROBE_BACKOFF_MS = 500;
+const LONGEST_CROWD_WAIT_MS = 1_024;
 /** A peer that has missed this many is more likely swamped than unlucky, and is probed half as often. */
 const UNLUCKY_TIMEOUTS = 7;
 const PERSISTENT_LOSS_TIMEOUTS = 3;
@@ -628,6 +629,11 @@ export class Recovery {
     return this.#latestRttMs;
   }
 
+  /** What waits are reckoned from: longer ones would leave too few tries before a connection is given up. */
+  get crowdWaitMs(): number {
+    return Math.min(this.crowdMs, LONGEST_CROWD_WAIT_MS);
+  }
+
   get probeTimeoutMs(): number {
     return this.rttMs + Math.max(4 * this.#rttVariationMs, TIMER_GRANULARITY_MS) + ACK_DELAY_MS;
   }
@@ -638,7 +644,7 @@ export class Recovery {
     const timeoutMs = this.probeTimeoutMs;
     const longestMs = LONGEST_PROBE_BACKOFF_MS * (this.timeouts < UNLUCKY_TIMEOUTS ? 1 : 2);
     // One probe repairs a loss. More from each of thousands would keep the listener from ever answering.
-    const leastMs = this.timeouts > 0 ? this.crowdMs : 0;
+    const leastMs = this.timeouts > 0 ? this.crowdWaitMs : 0;
     return this.#probeFromMs + Math.max(timeoutMs, leastMs, Math.min(timeoutMs * 2 ** this.timeouts, longestMs));
   }
 

@@ -1,5 +1,6 @@
 import { platform } from '#platform';
 import { MalformedError, varintLength } from '../base/bytes.js';
+import { withItem } from '../base/collections.js';
 import { EsperantoError } from '../base/errors.js';
 import { CONTROL_RANK, PIPE_CHANNELS, RANK_OF_CHANNEL, RANKS, URGENT_RANK } from '../base/pipe.js';
 import { BULK_MESSAGE_BYTES, FLOW_WINDOW_BYTES, type FrameWriter, STREAM } from './packets.js';
@@ -170,8 +171,7 @@ export class SendStreams {
       if (segment === undefined) continue;
       this.#shares.charge(rank, segment.length);
       writeSegment(writer, segment);
-      if (segments === undefined) segments = [segment];
-      else segments.push(segment);
+      segments = withItem(segments, segment);
     }
     if (!this.canSend) this.emptied++;
     return segments;

@@ -1,4 +1,5 @@
 // What a device's connections cost it on the air, and how much of that it may spend while it cannot connect.
+import { Debt } from '../base/clock.js';
 import { platform } from '#platform';
 import { type Endpoint, isOverTls } from '../base/endpoint.js';
 import type { Network } from './carrier.js';
@@ -39,11 +40,12 @@ export function meterNetwork(network: Network, traffic: Traffic): Network {
       return network.resolve(host);
     },
   };
-  const [discover, openStream] = [network.discover?.bind(network), network.openStream?.bind(network)];
+  const openStream = network.openStream?.bind(network);
   const open = network.open?.bind(network);
   if (HAS_UDP && open !== undefined)
     metered.open = (to) => open(to).then((carrier) => new MeteredCarrier(carrier, traffic, ipBytes(to) + UDP_BYTES));
-  if (HAS_UDP && discover !== undefined) {
+  if (HAS_UDP && network.discover !== undefined) {
+    const discover = network.discover.bind(network);
     metered.discover = async (membership, signal) => {
       count(DISCOVERY_BYTES.sent, 0);
       const found = await discover(membership, signal);
@@ -86,8 +88,8 @@ const ADVANCE_MS = HOUR_MS / 2;
 export class DiallingBudget {
   readonly #traffic: Traffic;
   readonly #bytesPerMs: number;
+  readonly #debt = new Debt();
   #failingSinceMs = Infinity;
-  #paidAtMs = -Infinity;
   #roundStartedAtMs = 0;
   #before = { dialling: 0, total: 0 };
 
@@ -118,7 +120,7 @@ export class DiallingBudget {
     if (this.#roundStartedAtMs - this.#failingSinceMs < UNRATIONED_MS) return nowMs;
     const { dialling, sent, received } = this.#traffic;
     const bytes = Math.min(sent + received - this.#before.total, dialling - this.#before.dialling + GREETING_BYTES);
-    this.#paidAtMs = Math.max(this.#paidAtMs, this.#roundStartedAtMs) + bytes / this.#bytesPerMs;
-    return this.#paidAtMs - ADVANCE_MS;
+    this.#debt.add(bytes / this.#bytesPerMs, this.#roundStartedAtMs);
+    return this.#debt.paidAtMs - ADVANCE_MS;
   }
 }

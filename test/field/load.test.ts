@@ -61,6 +61,29 @@ test('a backlog of 25 MB drains over 1 Mbit/s on one connection, and small calls
   expect(Math.max(...delays)).toBeLessThan(200);
 });
 
+test('a crowd that came one by one pings in bursts, and no more often than a lone device', async () => {
+  const { world, robot } = await site();
+  const crowd = [];
+  for (const n of upTo(1_500)) {
+    crowd.push(world.connect({ id: `d${n}@east` }));
+    await world.advance(2);
+  }
+  const devices = await Promise.all(crowd);
+  await world.advance(7_000);
+  const sentBy = (senders) => senders.reduce((sum, { traffic }) => sum + traffic.sent, 0) / senders.length;
+  const [crowdBefore, aloneBefore] = [sentBy(devices), sentBy([robot])];
+  let busySteps = 0;
+  for (let step = 0; step < 600; step++) {
+    const before = sentBy(devices);
+    await world.advance(5);
+    busySteps += Number(sentBy(devices) > before);
+  }
+  expect(busySteps).toBeGreaterThanOrEqual(16);
+  expect(busySteps).toBeLessThan(150);
+  await world.advance(27_000);
+  expect(sentBy(devices) - crowdBefore).toBeLessThan(1.15 * (sentBy([robot]) - aloneBefore));
+});
+
 test('a crowd probes a stalled mediator less than a few devices do, and comes back to it with fewer tries', async () => {
   const { world, east, hub, robot } = await site();
   const crowd = await Promise.all(upTo(2_600).map((n) => world.connect({ id: `d${n}@east` })));

@@ -6,7 +6,7 @@ import { platform } from '#platform';
 import { joined } from '../../shared/base/bytes.js';
 import { BatchSchema, Kind } from '../../shared/protocol/gen/pdu_pb.js';
 import { Hop } from '../../shared/protocol/hop.js';
-import { encodeTuple, NO_BYTES, replyFields, Route } from '../../shared/protocol/tuple.js';
+import { encodeTuple, NO_BYTES, replyFields, Route, Tuple } from '../../shared/protocol/tuple.js';
 import { seededRandom } from '../../tools/sim/seeded-random.js';
 
 const LIMIT_BYTES = 100_000;
@@ -29,7 +29,16 @@ function pair(rttMs = 50) {
   function send({ peer = 0, seq = 1, body = NO_BYTES, key = '', ...cargo }) {
     const route = new Route({ kind: Kind.ONEWAY, stream: 's', from: 'a@north', to: `b@north/p${peer}` });
     const tuple = encodeTuple({ ...replyFields(route, seq, 2 ** 45, body), key });
-    const whole = { tuple, expiresAtMs: 1, restart: false, mailbox: '', note: NO_BYTES, channel: 10, ...cargo };
+    const whole = {
+      route: new Tuple(tuple).route,
+      tuple,
+      expiresAtMs: 1,
+      restart: false,
+      mailbox: '',
+      note: NO_BYTES,
+      channel: 10,
+      ...cargo,
+    };
     const number = sender.send({}, whole);
     sender.flush();
     return { ...whole, number };

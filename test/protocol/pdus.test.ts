@@ -101,7 +101,6 @@ test('a batch coded by hand is the one that idl/pdu.proto describes, and repeats
     transfer: ({ tuple, ...rest }) =>
       heard.push([tuple.seq, rest.number, rest.mailbox, rest.expiresAtMs, rest.restart]),
     receipts: (receipts) => heard.push(receipts),
-    control: (pdu) => heard.push(pdu),
   });
   expect(heard).toEqual([
     [fields.seq, 300, 'a@b', 12.5, true],

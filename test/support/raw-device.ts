@@ -53,12 +53,21 @@ export async function connectRaw(mediator: string, dialling = {}) {
       hop.control({ case: 'greeting', value: { version: WIRE_VERSION, device, process: 'raw', ...epoch, ...fields } });
     },
     send(
-      route: RouteFields,
+      addressing: RouteFields,
       seq: number,
       { restart = false, ...fields }: Partial<TupleFields> & { restart?: boolean } = {},
     ) {
-      const tuple = encodeTuple({ ...replyFields(new Route(route), seq, 60_000, NO_BYTES), ...fields });
-      const cargo = { tuple, expiresAtMs: clock.now() + 60_000, restart, mailbox: '', note: NO_BYTES, channel: 0 };
+      const route = new Route(addressing);
+      const tuple = encodeTuple({ ...replyFields(route, seq, 60_000, NO_BYTES), ...fields });
+      const cargo = {
+        route,
+        tuple,
+        expiresAtMs: clock.now() + 60_000,
+        restart,
+        mailbox: '',
+        note: NO_BYTES,
+        channel: 0,
+      };
       return new Promise<Receipt>((resolve) => hop.send(resolve, cargo));
     },
   };

@@ -8,9 +8,9 @@ import { fileURLToPath } from 'node:url';
  */
 export const PLANTS = {
   'overload: a sender is slowed down for good': {
-    file: 'mediator/sessions/arrival-queue.ts',
+    file: 'mediator/sessions/pacing.ts',
     find: 'tuples >= WINDOW_TUPLES ? UNPACED :',
-    put: 'tuples >= WINDOW_TUPLES ? this.#pace :',
+    put: 'tuples >= WINDOW_TUPLES ? this.pace :',
   },
   'overload: tuples are shed without a word': {
     file: 'mediator/sessions/arrival-queue.ts',

@@ -6,7 +6,7 @@ import { Kind, Outcome } from '../../../shared/protocol/gen/pdu_pb.js';
 import { AnswerRecordSchema } from '../../../shared/protocol/gen/records_pb.js';
 import { type Arrival, Hop, type Remark, type Sink } from '../../../shared/protocol/hop.js';
 import { type Delivery, Intake } from '../../../shared/protocol/intake.js';
-import { encodeTuple, type Failure, NO_BYTES, replyFields, type Tuple } from '../../../shared/protocol/tuple.js';
+import { encodeTuple, type Failure, NO_BYTES, replyFields, Tuple } from '../../../shared/protocol/tuple.js';
 import type { Needs } from '../../store/journal.js';
 import { FairShare } from '../../queues/fair-share.js';
 import type { Entry } from '../../queues/lane.js';
@@ -177,6 +177,7 @@ export class SharedSpace {
   #send(answer: Answer): void {
     const { tuple, expiresAtMs } = answer;
     this.#hop.send(answer, {
+      route: new Tuple(tuple).route,
       tuple,
       expiresAtMs,
       restart: false,
