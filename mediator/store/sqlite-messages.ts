@@ -60,6 +60,8 @@ export type Answer<Result> = ({ readonly result: Result } | { readonly code: str
 };
 
 const writer = new ByteWriter();
+/** From this size on, bytes are copied only into the batch. All devices wait while that is made. */
+const LARGE_BYTES = 16 * 1024;
 
 export function packBatch({ deletes, puts, records }: Batch): PackedBatch {
   let previous: LaneKey | undefined;
@@ -69,19 +71,34 @@ export function packBatch({ deletes, puts, records }: Batch): PackedBatch {
     previous = key;
     writer.string(key.id);
   };
+  const parts: Uint8Array[] = [];
+  const writeBytes = (bytes: Uint8Array): void => {
+    if (writer.length + bytes.length < LARGE_BYTES) writer.bytes(bytes);
+    else parts.push(writer.varint(bytes.length).finish(), bytes);
+  };
   writer.discard();
   writer.varint(deletes.length).varint(puts.length).varint(records.length);
   for (const key of deletes) writeKey(key);
   for (const row of puts) {
     writeKey(row);
-    writer.double(row.rank).double(row.revision).double(row.expiresAt).bytes(row.tuple).bytes(row.note);
+    writer.double(row.rank).double(row.revision).double(row.expiresAt);
+    writeBytes(row.tuple);
+    writeBytes(row.note);
   }
   for (const { table, key, value } of records) {
     writer.string(table).string(key);
-    if (value === undefined) writer.byte(0);
-    else writer.byte(1).bytes(value);
+    writer.byte(Number(value !== undefined));
+    if (value !== undefined) writeBytes(value);
   }
-  return new Uint8Array(writer.finish());
+  parts.push(writer.finish());
+  // `Buffer.concat` may give a part of Node's pool, which cannot be moved.
+  const packed = new Uint8Array(parts.reduce((sum, { length }) => sum + length, 0));
+  let at = 0;
+  for (const part of parts) {
+    packed.set(part, at);
+    at += part.length;
+  }
+  return packed;
 }
 
 export function unpackBatch(packed: PackedBatch): Batch {
