@@ -1,4 +1,4 @@
-import { Alarm, type Clock } from '../../shared/base/clock.js';
+import { Alarm, type Clock, Debt } from '../../shared/base/clock.js';
 import type { Upstream } from '../../shared/protocol/hop.js';
 import { AHEAD, EVENT_LANE, HELD_UP, mergeNotes, type Tuple } from '../../shared/protocol/tuple.js';
 import { type Entry, Lane, type LaneCommons, type LaneOwner } from './lane.js';
@@ -6,6 +6,8 @@ import { type Entry, Lane, type LaneCommons, type LaneOwner } from './lane.js';
 /** This many copies are quickly stored. Each further one earns them all more time, up to the longest. */
 const FEW_COPIES = 32;
 const DELAY_MS = { perCopy: 2, longest: 2_000 } as const;
+/** When such copies fall due at more than this rate, they are late for overload. Storing would feed that, and waits longer. */
+const LATE_COPIES = { perSecond: 2_000, burstMs: 5_000, longestMs: 7_000 } as const;
 const CHECK_MS = 20;
 
 /** Whether an event's turn has come: 'ahead' is yes, but without the certainty that those before it have had theirs. */
@@ -89,6 +91,7 @@ export class EventStoreDelay {
   readonly #clock: Clock;
   readonly #alarm: Alarm;
   readonly #byEvent = new Map<Upstream, DelayedCopies>();
+  readonly #storing = new Debt();
 
   constructor(clock: Clock) {
     this.#clock = clock;
@@ -113,10 +116,14 @@ export class EventStoreDelay {
 
   #check(): void {
     const nowMs = this.#clock.now();
+    const { perSecond, burstMs, longestMs } = LATE_COPIES;
     for (const [upstream, { sinceMs, entries }] of this.#byEvent) {
-      if (nowMs < sinceMs + delayMsOf(upstream)) continue;
+      const isOverloaded = upstream.unsafeCopies !== 0 && this.#storing.paidAtMs - nowMs > burstMs;
+      if (nowMs < sinceMs + (isOverloaded ? longestMs : delayMsOf(upstream))) continue;
       this.#byEvent.delete(upstream);
-      for (const entry of entries) if (!entry.isGone) entry.lane.store(entry);
+      const late = entries.filter(({ isGone }) => !isGone);
+      this.#storing.add((1_000 * late.length) / perSecond, nowMs, 2 * burstMs);
+      for (const entry of late) entry.lane.store(entry);
     }
     if (this.#byEvent.size > 0) this.#alarm.ringBy(nowMs + CHECK_MS);
   }

@@ -42,3 +42,20 @@ test("a crowd that is stuck has its event's copies stored in the end", async () 
   await sensor.publish({ n: 1 }, { timeout: 500 });
   expect(north.counters().stored).toBe(CROWD);
 });
+
+test('a crowd that is late with a whole burst gets most of it from memory, and what it never takes is stored', async () => {
+  const [{ world, north, sensor }, { opened, open }] = [await fleet(), gate()];
+  await heldCrowd(world, CROWD, opened);
+  const burst = () => Promise.all(upTo(400).map((n) => sensor.publish({ n }, { timeout: 10_000 })));
+  const published = burst();
+  await world.advance(2_000);
+  open();
+  await published;
+  const { stored } = north.counters();
+  expect(stored).toBeLessThan(200 * CROWD);
+
+  for (const n of upTo(CROWD))
+    await (await world.connect({ id: `stuck-${n}@north` })).subscribe('true', () => gate().opened);
+  await burst();
+  expect(north.counters().stored - stored).toBeGreaterThanOrEqual(400 * CROWD);
+});
