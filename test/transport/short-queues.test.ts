@@ -6,16 +6,18 @@ import { World } from './world.js';
 const MIB = 1024 * 1024;
 
 test.each([
-  ['no delay', { delayMs: 0.5 }],
-  ['a round trip of 100 ms', { delayMs: 50 }],
-  ['jitter', { delayMs: 25, jitterMs: 20 }],
-  ['a satellite', { delayMs: 300 }],
-])('with %s, a backlog fills 256 kbit/s from its start and delays nothing urgent much', async (_, link) => {
-  const { flood, measure, boundMs } = await slowPath(link, SLOW_LINE, new World(12));
-  flood(NORMAL);
-  const { goodput, worstMs } = await measure(40_000);
-  expect(goodput).toBeGreaterThan(0.88);
-  expect(worstMs).toBeLessThan(boundMs);
+  ['no delay', { delayMs: 0.5 }, 0.92],
+  ['a round trip of 100 ms', { delayMs: 50 }, 0.92],
+  ['jitter', { delayMs: 25, jitterMs: 20 }, 0.9],
+  ['a satellite', { delayMs: 300 }, 0.85],
+])('with %s, a backlog fills 256 kbit/s from its start and delays nothing urgent much', async (_, link, share) => {
+  for (let seed = 1; seed <= 12; seed++) {
+    const { flood, measure, boundMs } = await slowPath(link, SLOW_LINE, new World(seed));
+    flood(NORMAL);
+    const { goodput, worstMs } = await measure(40_000);
+    expect(goodput).toBeGreaterThan(share);
+    expect(worstMs).toBeLessThan(boundMs);
+  }
 });
 
 test('what is urgent interrupts a message of 16 MiB, also if it is large itself', async () => {
