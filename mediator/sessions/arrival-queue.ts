@@ -70,6 +70,10 @@ export class Flow<Item> implements Backlog {
     return this.#first?.sinceMs ?? Infinity;
   }
 
+  isFirstDeadAt(nowMs: number): boolean {
+    return (this.#first?.expiresAtMs ?? Infinity) <= nowMs;
+  }
+
   /** Its owner takes the item now, unless the mediator is behind. */
   offer(item: Item, bytes: number, expiresAtMs = Infinity): void {
     const nowMs = this.#queue.now();
@@ -255,12 +259,14 @@ export class ArrivalQueue {
       const flow = line.first;
       if (flow.size > 0) {
         if (leftMs <= 0) return this.#serveSoon(nowMs);
-        if (!this.#spendRate(nowMs)) return this.#rateAlarm.ringBy(this.#allowedAtMs + LEAST_COST_MS);
+        // The dead take no share of `tuplesPerSecond`, or a burst of them would keep the living out for as long again.
+        const isDead = flow.isFirstDeadAt(nowMs);
+        if (!isDead && !this.#spendRate(nowMs)) return this.#rateAlarm.ringBy(this.#allowedAtMs + LEAST_COST_MS);
         flow.takeFirst(nowMs);
         const beganAtMs = nowMs;
         nowMs = this.now();
         const tookMs = Math.max(LEAST_COST_MS, nowMs - beganAtMs);
-        const costMs = Math.max(tookMs, this.#itemMs);
+        const costMs = isDead ? tookMs : Math.max(tookMs, this.#itemMs);
         leftMs -= tookMs;
         flow.spentMs += costMs;
         this.#servedMs = line.servedMs;

@@ -60,6 +60,28 @@ test('offered ten times what it carries, a mediator still completes its peak, an
   expect(await burst).toHaveLength(200);
 });
 
+test('an overloaded mediator that keeps stalling is not sent calls that have no time left', async () => {
+  const { world, hogs, shopOf } = await slowSite();
+  const outcomes = [];
+  for (const step of upTo(600)) {
+    // It runs for a quarter of each 1.2 s.
+    if (step % 60 === 15) world.suspend('north');
+    if (step % 60 === 0 && step > 0) world.resume('north');
+    const end = (outcome) => step >= 300 && outcomes.push(outcome);
+    for (const shop of hogs.map(shopOf))
+      for (const n of upTo(12))
+        shop.ask({ n }, { timeout: 2_500 }).then(
+          () => end('done'),
+          ({ code }) => end(code),
+        );
+    await world.advance(20);
+  }
+  world.resume('north');
+  await world.advance(3_000);
+  expect(new Set(outcomes)).toEqual(new Set(['done', 'resource_exhausted']));
+  expect(outcomes.filter((outcome) => outcome === 'done').length).toBeGreaterThan(0.8 * 1.5 * 500);
+});
+
 test('one-way calls with time to spare are paused, and all run once and in order', async () => {
   const { world, north, hogs, ran, shopOf } = await slowSite();
   const sent = Promise.all(upTo(12_000).map((n) => shopOf(hogs[0]).tell({ n })));
