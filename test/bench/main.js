@@ -95,8 +95,8 @@ async function runSuite(name, { rounds, ms, only }) {
 
 const command = new Command('npm run bench --')
   .addArgument(new Argument('[suites...]', 'what to measure; by default everything').choices(SUITES))
-  .option('--rounds <count>', 'rounds to take the median of', wholeNumber, 5)
-  .option('--ms <time>', 'milliseconds for each measurement in a round', wholeNumber, 500)
+  .option('--rounds <count>', 'rounds to take the median of', wholeNumber, 3)
+  .option('--ms <time>', 'milliseconds for each measurement in a round', wholeNumber, 1_000)
   .option('--only <words>', 'run the setups whose names hold one of these, as in esperanto,nats', words)
   .option('--chart <file>', 'also draw the results, as SVG', chartPath)
   .option('--json', 'print one object a line: the machine, then each suite')

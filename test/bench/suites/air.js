@@ -8,8 +8,8 @@ const PEER = fileURLToPath(new URL('../air-peer.js', import.meta.url));
 const WARM_UP_CALLS = 3;
 const CALLS = 10;
 /** The default `--ms` gives calls 1.5 s apart, and a keepalive of 60 s. */
-const GAP_PER_MS = 3;
-const KEEPALIVE_PER_MS = 120;
+const GAP_PER_MS = 1.5;
+const KEEPALIVE_PER_MS = 60;
 const MINUTES_A_MONTH = 30 * 24 * 60;
 
 export const title = 'Bytes at a device, both ways, with IP headers';

@@ -53,7 +53,7 @@ async function startSetup({ system, startBroker, tls }, { processes, folder, ms 
 
   async function round() {
     // The work is fixed and not the time, because a broker that answers before it delivers could queue without end.
-    const events = Math.ceil((ms * 2 * IN_FLIGHT) / 500);
+    const events = Math.ceil((ms * 2 * IN_FLIGHT) / 1_000);
     const before = cpuTimes();
     const deliveriesPerSecond = (events * SUBSCRIBERS) / ((await deliver(events)).answerMs / 1_000);
     const [brokerUs, subscriberUs] = cpuTimes().map((after, index) => (after - before[index]) / (events * SUBSCRIBERS));

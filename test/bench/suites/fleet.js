@@ -15,7 +15,7 @@ const CROWD = fileURLToPath(new URL('../fleet-devices.js', import.meta.url));
 /** With a young generation of the usual size, the devices of one process would spend their time collecting garbage. */
 const CROWD_FLAGS = ['--min-semi-space-size=128', '--max-semi-space-size=128'];
 const DEVICES_PER_PROCESS = 5_000;
-/** With the usual `--ms` a spell lasts 3 s, in which each idle device pings once. */
+/** With the usual `--ms` a spell lasts 6 s, in which each idle device pings twice. */
 const SPELL_IN_MEASUREMENTS = 6;
 const IDLE_SPELLS = 2;
 /** A call waits behind one from every other device, so calling is measured for long, and once. */
@@ -85,7 +85,7 @@ async function liveThrough(setup, port, { processes, folder, ms }) {
   await askAll('connect');
   await sleep(spellMs);
   // The devices connected together, and so ping together. Only a whole period shows the mean.
-  const idleMs = setup.keepalive === undefined ? IDLE_SPELLS * spellMs : setup.keepalive * Math.min(1, ms / 500);
+  const idleMs = setup.keepalive === undefined ? IDLE_SPELLS * spellMs : setup.keepalive * Math.min(1, ms / 1_000);
   const idle = await timed([[broker]], () => sleep(idleMs));
   const idling = {
     'Idle CPU': idle.cpuUs[0] / idle.seconds / 10_000,

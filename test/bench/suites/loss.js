@@ -7,7 +7,7 @@ const LOSS_PERCENT = 5;
 const PAIRS = 10;
 const STEADY_EVERY_MS = 2;
 /** The default `--ms` gives each p99 1,000 calls. */
-const CALLS_PER_MS = 2;
+const CALLS_PER_MS = 1;
 const PEER = fileURLToPath(new URL('../loss-peer.js', import.meta.url));
 
 export const title = `Calls with ${LOSS_PERCENT}% of packets dropped each way, between network namespaces`;

@@ -14,7 +14,7 @@ const off = (copy) => ({ name: `Esperanto, accounting off, ${copy}`, driver: 'es
 const SETUPS = COPIES.flatMap((copy, index) => (index % 2 === 0 ? [on(copy), off(copy)] : [off(copy), on(copy)]));
 const UNITS = { 'Calls/s': 'calls/s', 'Broker CPU': 'µs' };
 /** The difference is far smaller than the machine's drift, so turns are short and many. */
-const TURNS_PER_ROUND = 10;
+const TURNS_PER_ROUND = 17;
 
 /** A mediator whose compiler is still at work would decide the result. */
 const WARM_UP_TURNS = 20;
@@ -38,7 +38,7 @@ function against(rows, label, ours, theirs) {
 }
 
 export async function run(context) {
-  const turns = { ...context, rounds: context.rounds * TURNS_PER_ROUND, ms: Math.ceil(context.ms / 2) };
+  const turns = { ...context, rounds: context.rounds * TURNS_PER_ROUND, ms: Math.ceil(context.ms / 4) };
   const rows = await interleave(callSetups(SETUPS, round, turns), UNITS, turns);
   const [ons, offs] = [COPIES.map(on), COPIES.map(off)];
   const targets = [
