@@ -231,7 +231,7 @@ export class Outbox implements ServiceQueueOwner, Auditable {
     if (4 * waitMs > Math.min(leaseMs, timeoutMs || leaseMs) && route.slot === '')
       throw new EsperantoError(
         'resource_exhausted',
-        `The mediator is overloaded: the call would wait for ${Math.ceil(waitMs)} ms. Retry later, or give it more time.`,
+        `The mediator is overloaded: the call would wait for ${Math.ceil(waitMs)} ms. Retry later, or give it four times as long.`,
       );
     if (this.#isFull(route.level) && !this.slots.hasRoomFor(route)) this.#makeRoom(route.level);
     const tuple = new Outgoing(queue, route, ++queue.lastSeq, body, leaseMs, clock.now() + leaseMs);

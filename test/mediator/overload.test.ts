@@ -47,7 +47,9 @@ test('offered ten times what it carries, a mediator still completes its peak, an
   expect(new Set(failures.map(({ outcome, tookMs }) => `${outcome.code} ${outcome.mayHaveRun} ${tookMs}`))).toEqual(
     new Set(['resource_exhausted false 0']),
   );
-  expect(failures[0].outcome.message).toMatch(/^The mediator is overloaded: .* Retry later, or give it more time\.$/);
+  expect(failures[0].outcome.message).toMatch(
+    /^The mediator is overloaded: .* Retry later, or give it four times as long\.$/,
+  );
   expect(Math.max(...waiting)).toBeLessThan(200);
   expect(north.counters().sendersPaced).toBe(4);
   expect(statuses.flat()).toEqual([]);
