@@ -86,12 +86,9 @@ export class LatestValues {
 
   /** Puts a tuple that has a slot in its lane, and takes out what it replaces. */
   add(lane: Lane, come: Tuple, expiresAtMs: number, note: Uint8Array, upstream: Upstream): void {
-    const isReplaced = this.isReplaced(come, expiresAtMs, note);
-    if (isReplaced && !come.route.isOrdered) {
-      this.#count(come);
-      return upstream.answer(Outcome.PASSED, REPLACED);
-    }
-    const tuple = this.#coveringAsMuch(isReplaced ? standInFor(come) : come);
+    if (!come.route.isOrdered && !come.isWithdrawn && this.#compare(come, expiresAtMs, note) === 'older')
+      return this.#passOver(come, upstream);
+    const tuple = this.#coveringAsMuch(this.isReplaced(come, expiresAtMs, note) ? standInFor(come) : come);
     const { route, id } = tuple;
     if (tuple.isWithdrawn && this.#bySlot.get(route.slot)?.standIn.id === id) this.#delete(route.slot);
     lane.add(tuple, expiresAtMs, note, upstream);
@@ -172,6 +169,21 @@ export class LatestValues {
     const { joined, covered } = this.#standIns.join(older);
     if (this.#hasRoom) this.#standIns.add(joined);
     lane.replaceByStandIn(joined, covered, hasRow);
+  }
+
+  /**
+   * An event that comes behind a newer one never waits here: an earlier copy may have gone for that one, and what came
+   * after it been sent on. Someone may have been told that it is stored, so its receipt waits until the newer one is safe.
+   */
+  #passOver(older: Tuple, upstream: Upstream): void {
+    const { slot } = older.route;
+    const standIn = this.#unrecorded.has(slot) ? this.#bySlot.get(slot)?.standIn : undefined;
+    const newer = standIn && this.#laneOf(standIn).entries.of(standIn);
+    const answer = (): void => upstream.answer(Outcome.PASSED, REPLACED);
+    this.#count(older);
+    if (newer === undefined || newer.isStored) return answer();
+    newer.addUpstream({ answer });
+    newer.lane.storeInPlaceOfAnother(newer);
   }
 
   #count(tuple: Tuple): void {

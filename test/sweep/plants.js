@@ -7,6 +7,11 @@ import { fileURLToPath } from 'node:url';
  * @type {Record<string, Edit | Edit[]>}
  */
 export const PLANTS = {
+  'a replaced event that comes again is let in until the newer one is stored': {
+    file: 'mediator/queues/latest-values.ts',
+    find: "this.#compare(come, expiresAtMs, note) === 'older'",
+    put: 'this.isReplaced(come, expiresAtMs, note)',
+  },
   'overload: a sender is slowed down for good': {
     file: 'mediator/sessions/pacing.ts',
     find: 'tuples >= WINDOW_TUPLES ? UNPACED :',

@@ -26,6 +26,7 @@ test('40 random fault schedules keep every promise', { timeout: PATIENCE_MS }, a
 
 test.each([
   ['full-mailbox-takes-awaited', 'a mailbox full of successors still takes the tuple that they wait for'],
+  ['replaced-event-sent-again', 'an event that went for a newer one does not come back behind its successors'],
   ['wiped-host-flags-events', 'a wiped host flags events whose past it cannot wait for'],
   ['resent-event-at-named-subscription', 'a resent event does not run again at a named subscription'],
   [
@@ -106,6 +107,7 @@ test('the sweep demands a way round a broken link before the link heals', async 
 });
 
 test.each([
+  ['replaced event that comes again', 'replaced-event-sent-again'],
   ['deduplication of calls', 'duplicate-calls'],
   ['the past of an event', 'event-with-a-past'],
   ['handover gate', 'events-across-a-handover'],
