@@ -56,9 +56,8 @@ await obeyCommands({
     return result;
   },
   async return({ ms }) {
-    for (const endMs = performance.now() + ms; returned.size < callers.length;) {
-      if (performance.now() > endMs) throw new Error(`Only ${returned.size} of ${callers.length} devices are back.`);
-      await sleep(POLL_MS);
-    }
+    const endMs = performance.now() + ms;
+    while (returned.size < callers.length && performance.now() < endMs) await sleep(POLL_MS);
+    return { away: callers.length - returned.size };
   },
 });

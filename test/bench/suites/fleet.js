@@ -10,6 +10,7 @@ import { interleave, medianOf } from '../rounds.js';
 const DEVICES = sizeFrom('BENCH_DEVICES', 10_000);
 
 export const title = `${DEVICES.toLocaleString('en')} devices on one broker`;
+export const charted = ['Calls/s'];
 
 const CROWD = fileURLToPath(new URL('../fleet-devices.js', import.meta.url));
 /** With a young generation of the usual size, the devices of one process would spend their time collecting garbage. */
@@ -33,8 +34,10 @@ const PEERS = [
 
 const UNITS = {
   'Idle CPU': '%',
+  'Idle CPU at first': '%',
   'Memory, each': 'KB',
   'All back': 's',
+  'Not back in 2 min': '',
   'Calls/s': 'calls/s',
   'Broker CPU': 'µs',
   'Server CPU': 'µs',
@@ -43,6 +46,7 @@ const UNITS = {
   'Lost connections': '',
 };
 
+const percentOf = ({ cpuUs: [us], seconds }) => us / seconds / 10_000;
 const sum = (numbers) => numbers.reduce((total, number) => total + number, 0);
 
 /** While the broker is down, one of the redialling devices would soon be given a port that the system had picked. */
@@ -83,34 +87,31 @@ async function liveThrough(setup, port, { processes, folder, ms }) {
 
   const emptyBytes = residentBytes(broker.pid);
   await askAll('connect');
-  await sleep(spellMs);
   // The devices connected together, and so ping together. Only a whole period shows the mean.
   const idleMs = setup.keepalive === undefined ? IDLE_SPELLS * spellMs : setup.keepalive * Math.min(1, ms / 1_000);
+  const firstIdle = await timed([[broker]], () => sleep(setup.keepalive === undefined ? spellMs : spellMs + idleMs));
   const idle = await timed([[broker]], () => sleep(idleMs));
   const idling = {
-    'Idle CPU': idle.cpuUs[0] / idle.seconds / 10_000,
+    'Idle CPU at first': percentOf(firstIdle),
+    'Idle CPU': percentOf(idle),
     'Memory, each': (residentBytes(broker.pid) - emptyBytes) / DEVICES / 1_000,
     'Lost connections': await countLosses(),
   };
   if (setup.keepalive !== undefined) return idling;
 
-  const killedAtMs = performance.now();
-  await broker.kill();
-  const restarted = await startBroker({ ...setup, port }, processes, folder);
-  await askAll('return', { ms: LONGEST_RETURN_MS });
-  const backSeconds = (performance.now() - killedAtMs) / 1_000;
-  const server = startCrowd('server', 0);
-  await ask(server, 'serve');
-  // Being back means being served: one call from each.
-  await askAll('callOnce');
-  await countLosses();
-
-  const calling = await timed([[restarted], [server], crowds], () => askAll('call', { ms: CALLING_SPELLS * spellMs }));
+  /** Being connected means being served: one call from each. */
+  async function startServer() {
+    const server = startCrowd('server', 0);
+    await ask(server, 'serve');
+    await askAll('callOnce');
+    return server;
+  }
+  const server = await startServer();
+  const calling = await timed([[broker], [server], crowds], () => askAll('call', { ms: CALLING_SPELLS * spellMs }));
   const calls = sum(calling.result.map((crowd) => crowd.calls));
   const [brokerUs, serverUs, deviceUs] = calling.cpuUs.map((us) => us / calls);
-  return {
+  const working = {
     ...idling,
-    'All back': backSeconds,
     'Calls/s': calls / calling.seconds,
     'Broker CPU': brokerUs,
     'Server CPU': serverUs,
@@ -118,6 +119,17 @@ async function liveThrough(setup, port, { processes, folder, ms }) {
     Timeouts: sum(calling.result.map(({ timeouts }) => timeouts)),
     'Lost connections': idling['Lost connections'] + (await countLosses()),
   };
+
+  await server.kill();
+  const killedAtMs = performance.now();
+  await broker.kill();
+  await startBroker({ ...setup, port }, processes, folder);
+  const returns = await askAll('return', { ms: LONGEST_RETURN_MS });
+  const backSeconds = (performance.now() - killedAtMs) / 1_000;
+  const away = sum(returns.map((crowd) => crowd.away));
+  if (away > 0) return { ...working, 'Not back in 2 min': away };
+  await startServer();
+  return { ...working, 'All back': backSeconds };
 }
 
 export async function run(context) {
