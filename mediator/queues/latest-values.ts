@@ -103,7 +103,9 @@ export class LatestValues {
   }
 
   /** The tuple has left the mailbox. */
-  left({ id, route, seq }: Entry): void {
+  left({ id, route, seq, expiresAtMs }: Entry): void {
+    // No receiver knows of an event that expired here, so only this can stop a resent copy of one that it replaced.
+    if (route.isEvent && expiresAtMs <= this.#commons.clock.now()) return;
     if (this.#bySlot.get(route.slot)?.standIn.id === id) this.#delete(route.slot);
     this.#standIns.delete(route.streamKey, seq);
   }

@@ -27,6 +27,7 @@ test('40 random fault schedules keep every promise', { timeout: PATIENCE_MS }, a
 test.each([
   ['full-mailbox-takes-awaited', 'a mailbox full of successors still takes the tuple that they wait for'],
   ['replaced-event-sent-again', 'an event that went for a newer one does not come back behind its successors'],
+  ['replaced-by-one-that-expired', 'nor does it once the newer one has expired'],
   ['wiped-host-flags-events', 'a wiped host flags events whose past it cannot wait for'],
   ['resent-event-at-named-subscription', 'a resent event does not run again at a named subscription'],
   [
