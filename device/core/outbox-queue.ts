@@ -268,6 +268,8 @@ export class OutboxQueue implements SendQueue, Auditable {
   /** Counts the times that the whole queue has been sent again. */
   round = 0;
   watched: Standstill | undefined;
+  /** The last that its receiver's mediator has set, if that is not the device's own. */
+  farPace: Pace | undefined;
   protected readonly owner: QueueOwner;
   #tail: Outgoing | undefined;
 
@@ -279,6 +281,10 @@ export class OutboxQueue implements SendQueue, Auditable {
   ) {
     this.owner = owner;
     this.window = new SendWindow(this, name, level);
+  }
+
+  get pace(): Pace | undefined {
+    return this.farPace?.tupleMs ? this.farPace : this.owner.connection?.paces[this.window.level];
   }
 
   append(tuple: Outgoing): void {
@@ -327,7 +333,7 @@ export class OutboxQueue implements SendQueue, Auditable {
     auditor?.touched(this);
     if (connection === undefined) return;
     // Replies finish work, so they are never slowed down.
-    const pace = this.cursor?.route.kind === Kind.REPLY ? undefined : connection.paces[this.window.level];
+    const pace = this.cursor?.route.kind === Kind.REPLY ? undefined : this.pace;
     this.window.mostTuples = pace?.tuples ?? WINDOW_TUPLES;
     for (let tuple = this.cursor; tuple !== undefined; tuple = this.cursor) {
       if (!this.isReady(tuple) || !connection.scheduler.admits(this.window)) return;
@@ -389,7 +395,7 @@ export class OutboxQueue implements SendQueue, Auditable {
     this.recallFrom(this.head);
     this.owner.connection?.scheduler.release(this.window);
     this.window.progressed();
-    this.watched = undefined;
+    this.watched = this.farPace = undefined;
   }
 
   /**

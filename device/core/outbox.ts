@@ -205,8 +205,10 @@ export class Outbox implements ServiceQueueOwner, Auditable {
   }
 
   paced(pace: Pace): void {
-    if (this.connection !== undefined) this.connection.paces[pace.level] = pace;
-    for (const queue of this.#queues.all()) queue.takeTurn();
+    // Either way a queue that its pace holds back has receipts to come, and so gets another turn.
+    const queue = this.#queues.find(pace.mailbox, pace.stream);
+    if (queue !== undefined) queue.farPace = pace;
+    else if (pace.mailbox === '' && this.connection !== undefined) this.connection.paces[pace.level] = pace;
   }
 
   adaptTo(mediator: TupleLimits): void {
@@ -227,11 +229,11 @@ export class Outbox implements ServiceQueueOwner, Auditable {
     const { queue, route } = this.#queues.pathFor(addressing, request);
     // Were such calls queued, each would be sent with its time nearly up, and none would end well. The margin is for
     // a mediator that slows down further.
-    const waitMs = (queue.size - queue.safe.size) * (this.connection?.paces[route.level]?.tupleMs ?? 0);
+    const waitMs = (queue.size - queue.safe.size) * (queue.pace?.tupleMs ?? 0);
     if (4 * waitMs > Math.min(leaseMs, timeoutMs || leaseMs) && route.slot === '')
       throw new EsperantoError(
         'resource_exhausted',
-        `The mediator is overloaded: the call would wait for ${Math.ceil(waitMs)} ms. Retry later, or give it four times as long.`,
+        `A mediator or link is overloaded: the call would wait for ${Math.ceil(waitMs)} ms. Retry later, or give it four times as long.`,
       );
     if (this.#isFull(route.level) && !this.slots.hasRoomFor(route)) this.#makeRoom(route.level);
     const tuple = new Outgoing(queue, route, ++queue.lastSeq, body, leaseMs, clock.now() + leaseMs);

@@ -47,6 +47,7 @@ import { ArrivalQueue } from '../sessions/arrival-queue.js';
 import { DeviceAdmission } from '../sessions/device-admission.js';
 import type { Entrance } from '../sessions/entrances.js';
 import type { HoldingRoom } from '../sessions/held-events.js';
+import type { LinkDepartures } from '../sessions/link-departures.js';
 import type { AnnouncementReader } from '../sessions/neighbour-session.js';
 import type { Policy } from '../sessions/permit.js';
 import { DeadLetterDesk } from '../features/dead-letters/dead-letter-desk.js';
@@ -106,6 +107,8 @@ export class Assembly {
   readonly context: Basics & WithJournal;
   readonly deadLetters: DeadLetters;
   readonly arrivals: ArrivalQueue;
+  /** By the domain that each link leads to. */
+  readonly departures = new Map<string, LinkDepartures>();
   readonly bodies: KeptBodies;
   readonly evaluator: Evaluator;
   readonly holdingRoom: HoldingRoom;
@@ -332,6 +335,7 @@ export class Assembly {
       spaceSink: () => this.space.sink,
       services: () => this.services,
       connectionOf: (device) => this.devices.connectionOf(device),
+      isPaced: (route, host) => this.departures.get(host)?.paces.has(route) === true,
       isHoldingEvents: (device, level) => this.handover.isHolding(device, level),
       readinessOf: (device, event, resume) => {
         const readiness = this.events.causality.judge(event, resume);

@@ -76,7 +76,7 @@ export class Mediator {
 
   /** Totals since the start, then what is held now. */
   counters(): Record<string, number> {
-    const { arrivals, devices, neighbours, space, events, tuples } = this.#parts;
+    const { arrivals, departures, devices, neighbours, space, events, tuples } = this.#parts;
     return {
       ...this.#listener.counters,
       handshakesRefused: this.#listener.counters.refused,
@@ -84,7 +84,7 @@ export class Mediator {
       storeFailures: this.#parts.context.journal.failures,
       devices: devices.attachedCount,
       arrivalsWaiting: arrivals.size,
-      sendersPaced: arrivals.pacer.pacedCount,
+      sendersPaced: [arrivals, ...departures.values()].reduce((sum, { pacer }) => sum + pacer.pacedCount, 0),
       links: neighbours.reachable.length,
       linksRelayed: neighbours.reachable.filter((domain) => neighbours.via(domain).length > 0).length,
       linksDown: neighbours.unreachable.length,

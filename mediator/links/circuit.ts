@@ -128,6 +128,10 @@ export class Circuit implements Pipe {
     return this.#flowOf(level + 1).flights.busyBytes;
   }
 
+  sentBytes(level: number): number {
+    return this.#flows[level + 1]?.flights.sentBytes ?? 0;
+  }
+
   unsentBytes(level: number): number {
     return this.#flows[level + 1]?.unsentBytes ?? 0;
   }

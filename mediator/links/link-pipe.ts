@@ -128,6 +128,10 @@ export class LinkPipe implements Pipe {
     return this.#sender.flights.busyBytes;
   }
 
+  sentBytes(level: number): number {
+    return this.#sender.sentBytes(level);
+  }
+
   unsentBytes(level: number): number {
     return this.#sender.unsentBytes(level);
   }

@@ -35,6 +35,7 @@ class RankQueue {
   /** How much of the first has left already. */
   offset = 0;
   unsentBytes = 0;
+  sentBytes = 0;
 }
 
 /** Packs queued messages into data frames by rank, as fast as the path takes them. */
@@ -66,6 +67,10 @@ export class PieceSender {
 
   get hasUnsentControl(): boolean {
     return (this.#waiting & (1 << CONTROL_RANK)) !== 0;
+  }
+
+  sentBytes(level: number): number {
+    return this.#queues[level + 1]?.sentBytes ?? 0;
   }
 
   unsentBytes(level: number): number {
@@ -123,6 +128,7 @@ export class PieceSender {
     writer.byte(continues ? channel | CONTINUES : channel).bytes(piece);
     queue.offset = continues ? end : 0;
     queue.unsentBytes -= piece.length;
+    queue.sentBytes += piece.length;
     this.#shares.charge(rank, piece.length);
     if (continues) return piece.length;
     queue.first = next;

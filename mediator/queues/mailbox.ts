@@ -66,6 +66,8 @@ export interface Router {
   /** Whether there is another mediator. */
   readonly isFederated: boolean;
   destinationOf(mailbox: string): Destination;
+  /** Whether the route's sender is slowed down for the link that it takes, or for the mediator beyond. */
+  isPacedFromAfar(route: Route): boolean;
   /** Whether any mediator may have restarted or been cut off since then. */
   hadTroubleSince(atMs: number): boolean;
   whereabouts(mailbox: string, lane: string): Remark;

@@ -33,6 +33,9 @@ const ENTRY_BYTES = 600;
 /** Requests and replies that are late at more than this rate are so for overload. Storing would feed that, and is put off. */
 const LATE_EXCHANGES = { perSecond: 250, burstMs: 4_000, putOffMs: 1_000, mostPutOffs: 5 } as const;
 
+/** Up to this load of memory, the requests of a sender that is slowed down for another domain are not stored. */
+const PACED_LOAD = 0.5;
+
 const FINISHED_CALLS_KEPT = 65_536;
 
 /** The mailboxes of one mediator: what may go in, and the upkeep of what is there. */
@@ -234,6 +237,10 @@ export class TupleManager implements Auditable {
     if (!entry.isOfExchange) return this.#storeDelay.overdue(entry);
     const { perSecond, burstMs, putOffMs, mostPutOffs } = LATE_EXCHANGES;
     const nowMs = clock.now();
+    // Each that was stored would make room in its sender's window, which would then hold nothing back.
+    const isHeld =
+      entry.expiresAtMs > nowMs && this.#memory.load < PACED_LOAD && this.#router.isPacedFromAfar(entry.route);
+    if (isHeld) return storeTimes.set(entry, nowMs + putOffMs);
     const owedMs = this.#lateExchanges.add(1_000 / perSecond, nowMs, burstMs + 2 * putOffMs);
     if (owedMs > burstMs && entry.putOffs++ < mostPutOffs) return storeTimes.set(entry, nowMs + putOffMs);
     entry.lane.store(entry);

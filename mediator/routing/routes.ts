@@ -4,7 +4,7 @@ import { nearMiss } from '../../shared/base/spelling.js';
 import { homeOf, isDispatcher, serviceIn } from '../../shared/protocol/address.js';
 import type { Consumed, Greeting, Retirement, Subscription } from '../../shared/protocol/gen/pdu_pb.js';
 import { KEPT_BACK, type Remark, type Sink } from '../../shared/protocol/hop.js';
-import { ASSIGNMENT_LANE, EVENT_LANE, NO_BYTES, REPLY_LANE, Tuple } from '../../shared/protocol/tuple.js';
+import { ASSIGNMENT_LANE, EVENT_LANE, NO_BYTES, REPLY_LANE, type Route, Tuple } from '../../shared/protocol/tuple.js';
 import type { WaitCause } from '../contracts.js';
 import type { Needs } from '../store/journal.js';
 import type { CausalReadiness } from '../queues/event-queue.js';
@@ -60,6 +60,7 @@ export interface RoutesParts {
     nearMissOf(service: string): string | undefined;
   };
   connectionOf(device: string): ConnectedDevice | undefined;
+  isPaced(route: Route, host: string): boolean;
   isHoldingEvents(device: string, level: number): boolean;
   readinessOf(device: string, event: Tuple, resume?: () => void): CausalReadiness;
   handOver(location: Location, level: number): void;
@@ -186,6 +187,10 @@ export class Routes implements Router {
   /** Whether the certificate with which the device last connected has been revoked. */
   isRevoked(device: string): boolean {
     return this.#parts.isRevoked(this.#parts.directory.find(device)?.serial ?? '');
+  }
+
+  isPacedFromAfar(route: Route): boolean {
+    return this.#parts.isPaced(route, this.hostOf(route.mailbox));
   }
 
   hadTroubleSince(atMs: number): boolean {

@@ -21,8 +21,8 @@ export interface FlowOwner<Item> {
   take(item: Item): void;
   /** Its time ran out while it waited. */
   expire?(item: Item): void;
-  /** There is no room for the item to wait. */
-  shed(item: Item): void;
+  /** There is no room for the item to wait. Without this, it is then taken at once. */
+  shed?(item: Item): void;
   /** A flow whose items this one's must not overtake. */
   readonly behind?: () => Flow<unknown> | undefined;
   /** Without it the flow is never paced. */
@@ -37,7 +37,10 @@ interface Waiting<Item> {
   next: Waiting<Item> | undefined;
 }
 
-/** What one connection has brought of one kind, in order: its calls and events of one priority, its replies, or its requests to the mediator. */
+/** Work has `begun` if nothing is gained by slowing its sender down: replies, and events that another mediator has accepted. */
+type FlowKind = 'work' | 'begun';
+
+/** What one connection has brought of one kind, in order, such as a device's calls and events of one priority. */
 export class Flow<Item> implements Backlog {
   /** Its place in a line, which only the queue changes. */
   next: Flow<unknown> | undefined;
@@ -56,7 +59,7 @@ export class Flow<Item> implements Backlog {
     queue: ArrivalQueue,
     owner: FlowOwner<Item>,
     readonly level: number,
-    readonly kind: 'work' | 'replies',
+    readonly kind: FlowKind,
   ) {
     this.#queue = queue;
     this.#owner = owner;
@@ -77,7 +80,12 @@ export class Flow<Item> implements Backlog {
   /** Its owner takes the item now, unless the mediator is behind. */
   offer(item: Item, bytes: number, expiresAtMs = Infinity): void {
     const nowMs = this.#queue.now();
-    if (this.#queue.admitsAtOnce(nowMs)) return this.#owner.take(item);
+    if (this.#queue.admitsAtOnce(nowMs)) this.#owner.take(item);
+    else this.add(item, bytes, nowMs, expiresAtMs);
+  }
+
+  /** The item waits for its turn. */
+  add(item: Item, bytes: number, nowMs: number, expiresAtMs = Infinity): void {
     const waiting = { item, bytes: bytes + ITEM_BYTES, sinceMs: nowMs, expiresAtMs, next: undefined };
     if (this.#last === undefined) this.#first = waiting;
     else this.#last.next = waiting;
@@ -96,14 +104,18 @@ export class Flow<Item> implements Backlog {
     while (this.size > 0) this.takeFirst(this.#queue.now());
   }
 
-  /** All but the first go, and in order, since an event that is turned down takes all behind it along. */
-  shed(nowMs: number): void {
+  /** All but the first go, and in order, since an event that is turned down takes all behind it along. Returns how many. */
+  shed(nowMs: number): number {
+    const owner = this.#owner;
     // Whatever the sizes, each try gets a step further.
-    this.#takeOwnFirst(nowMs);
-    for (let waiting = this.#shift(); waiting !== undefined; waiting = this.#shift()) this.#owner.shed(waiting.item);
+    do this.#takeOwnFirst(nowMs);
+    while (owner.shed === undefined && this.size > 0);
+    const count = this.size;
+    for (let waiting = this.#shift(); waiting !== undefined; waiting = this.#shift()) owner.shed?.(waiting.item);
+    return count;
   }
 
-  /** The connection has closed, so its device will send these again. */
+  /** The connection has closed, so these will be sent again. */
   clear(): void {
     this.#first = this.#last = undefined;
     this.#count(-this.size, -this.bytes);
@@ -158,7 +170,7 @@ class Line {
 }
 
 /**
- * Shares the mediator's time out among its devices. Pings, acknowledgements and receipts are handled as they are read.
+ * Shares the mediator's time out among its devices and links. Pings, acknowledgements and receipts are handled as they are read.
  * All else comes here, and waits if there is more than a slice's worth. As in FQ-CoDel (RFC 8290), a flow that had
  * nothing waiting is served apart from those with a backlog, so a quiet device does not wait for a flood.
  */
@@ -169,11 +181,11 @@ export class ArrivalQueue {
   readonly #context: Pick<Basics, 'limits' | 'counts'>;
   readonly #clock: Clock;
   readonly #urgent = new Line(4);
-  /** They finish work that has been begun, and so must keep up with both of the next two. */
-  readonly #replies = new Line(4);
+  /** It must keep up with both of the next two. */
+  readonly #begun = new Line(4);
   readonly #fresh = new Line(1);
   readonly #backlogged = new Line(1);
-  readonly #lines = [this.#urgent, this.#replies, this.#fresh, this.#backlogged];
+  readonly #lines = [this.#urgent, this.#begun, this.#fresh, this.#backlogged];
   readonly #rateAlarm: Alarm;
   /** These two keep to `tuplesPerSecond`. */
   readonly #itemMs: number;
@@ -189,7 +201,7 @@ export class ArrivalQueue {
     this.#context = context;
     this.#clock = context.clock;
     this.#itemMs = 1_000 / context.limits.tuplesPerSecond;
-    this.pacer = new Pacer(context);
+    this.pacer = new Pacer(context, { name: 'this mediator' });
     this.#rateAlarm = new Alarm(context.clock, () => this.#serveSoon(this.now()));
   }
 
@@ -212,14 +224,13 @@ export class ArrivalQueue {
     if (!flow.isInLine) {
       flow.isInLine = true;
       this.#flowsInLine++;
-      this.#push(flow.kind === 'replies' ? this.#replies : flow.level === URGENT ? this.#urgent : this.#fresh, flow);
+      this.#push(flow.kind === 'begun' ? this.#begun : flow.level === URGENT ? this.#urgent : this.#fresh, flow);
     }
     const { sender } = flow;
     const isOverShare = flow.size > 1 && flow.bytes * this.#flowsInLine >= this.#bytes;
     if (this.#bytes > this.#context.limits.memoryBytes && isOverShare) {
-      this.#context.counts.shed += flow.size - 1;
       if (sender !== undefined) this.pacer.overflowed(flow, sender);
-      flow.shed(this.now());
+      this.#context.counts.shed += flow.shed(this.now());
     } else if (sender !== undefined && flow.size > LEAST_PACE_TUPLES) this.pacer.watch(flow, sender);
   }
 
@@ -274,7 +285,7 @@ export class ArrivalQueue {
       }
       if (flow.size > 0 && flow.spentMs < (QUANTUM_MS[flow.level] ?? 0)) continue;
       line.dropFirst();
-      if (flow.size > 0) this.#push(flow.kind === 'replies' ? line : this.#backlogged, flow);
+      if (flow.size > 0) this.#push(flow.kind === 'begun' ? line : this.#backlogged, flow);
       else {
         flow.isInLine = false;
         this.#flowsInLine--;

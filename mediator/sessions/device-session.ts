@@ -320,7 +320,7 @@ export class DeviceSession implements ConnectedDevice, GuardedConnection, PathWa
       // The device may have subscribed for the answer to the tuple.
       behind: () => this.#requests,
     };
-    if (kind === Kind.REPLY) return new Flow(this.#parts.arrivals, owner, level, 'replies');
+    if (kind === Kind.REPLY) return new Flow(this.#parts.arrivals, owner, level, 'begun');
     const tell = (pace: Pace): void => this.control({ case: 'pace', value: { ...pace, level } });
     const sender = { name: this.greeting.device, rttMs: () => this.rttMs, tell };
     return new Flow(this.#parts.arrivals, { ...owner, sender }, level, 'work');
@@ -378,7 +378,7 @@ export class DeviceSession implements ConnectedDevice, GuardedConnection, PathWa
     if (!isWork && (this.#requests?.size ?? 0) === 0) return this.#heard(pdu);
     const take = (waiting: ControlPdu): void => this.#guard(() => this.#heard(waiting));
     // A device does not send these again, so they are done at once when there is no room for them.
-    (this.#requests ??= new Flow(this.#parts.arrivals, { take, shed: take }, NORMAL, 'work')).offer(pdu, bytes);
+    (this.#requests ??= new Flow(this.#parts.arrivals, { take }, NORMAL, 'work')).offer(pdu, bytes);
   }
 
   #receipt(entry: Entry, outcome: Outcome, remark: Remark | undefined): void {

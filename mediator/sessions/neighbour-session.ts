@@ -3,7 +3,7 @@ import type { Timer } from '../../shared/base/clock.js';
 import { EsperantoError } from '../../shared/base/errors.js';
 import type { Identity } from '../../shared/base/identity.js';
 import { DEFAULT_TUPLE_LIMITS } from '../../shared/base/limits.js';
-import { firstChannelOf, LEVELS } from '../../shared/base/pipe.js';
+import { CONTROL_CHANNEL, firstChannelOf, LEVELS } from '../../shared/base/pipe.js';
 import { isDeviceId, isDispatcher, isMailboxName, isName } from '../../shared/protocol/address.js';
 import {
   type Announce,
@@ -24,6 +24,7 @@ import {
 } from '../../shared/protocol/hop.js';
 import type { KeptBodies } from '../../shared/protocol/kept-bodies.js';
 import { HELD_UP, laneKeyOf, mergeNotes, type Tuple } from '../../shared/protocol/tuple.js';
+import { rankOf } from '../../shared/transport/streams.js';
 import type { ControlSink } from '../contracts.js';
 import type { Needs } from '../store/journal.js';
 import { REROUTED } from '../links/links.js';
@@ -40,9 +41,13 @@ import type { Retirements } from '../routing/retirements.js';
 import type { Routes } from '../routing/routes.js';
 import { EventPath, type EventService } from '../services/events/event-service.js';
 import type { AccessControl, GuardedConnection } from './access-control.js';
+import type { ArrivalQueue } from './arrival-queue.js';
 import type { DeviceAdmission } from './device-admission.js';
+import { FarPaces } from './far-paces.js';
+import { LinkArrivals } from './link-arrivals.js';
+import { LinkDepartures } from './link-departures.js';
 
-type Context = Needs<'limits' | 'domain' | 'clock' | 'counts'>;
+type Context = Needs<'limits' | 'domain' | 'clock' | 'counts' | 'log'>;
 
 /** Besides four round trips, for the other paths that open together with a relayed one. */
 const PATHS_OPEN_WITHIN_MS = 1_000;
@@ -56,6 +61,8 @@ interface NeighbourParts {
   readonly access: AccessControl;
   readonly admission: Pick<DeviceAdmission, 'reception' | 'heard'>;
   readonly announcer: Announcer;
+  readonly arrivals: ArrivalQueue;
+  readonly departures: Map<string, LinkDepartures>;
   readonly devices: DeviceManager;
   readonly directory: Directory;
   readonly events: EventService;
@@ -79,6 +86,8 @@ export class NeighbourSession implements HopOwner<Entry>, GuardedConnection {
   readonly #path: readonly string[];
   readonly #linkedAtMs: number;
   readonly #hop: Hop<Entry>;
+  readonly #arrivals: LinkArrivals;
+  readonly #departures: LinkDepartures;
   readonly #acquaintance: Acquaintance;
   readonly #announcements: AnnouncementReader;
   readonly #eventPath = new EventPath();
@@ -108,6 +117,12 @@ export class NeighbourSession implements HopOwner<Entry>, GuardedConnection {
       keeping: { bodies: parts.bodies, peer: () => domain },
       tap: parts.tap?.hop(() => domain),
     });
+    this.#arrivals = new LinkArrivals(parts.arrivals, this.#hop, {
+      take: (arrival) => this.#take(arrival),
+      heed: (pdu) => this.#heed(pdu),
+    });
+    this.#departures = new LinkDepartures(context, domain, pipe, new FarPaces(parts.devices));
+    parts.departures.set(domain, this.#departures);
     this.#announcements = parts.announcementsFrom(domain, this.#hop);
     announcer.flush();
     // A process that we have talked with before is told only what it has missed, so that healing a link costs little.
@@ -141,6 +156,40 @@ export class NeighbourSession implements HopOwner<Entry>, GuardedConnection {
   }
 
   arrived(arrival: Arrival): void {
+    this.#arrivals.offer(arrival);
+  }
+
+  sent(entry: Entry): void {
+    this.#departures.sent(entry);
+  }
+
+  receipt(entry: Entry, outcome: Outcome, remark: Remark | undefined): void {
+    this.#departures.received(entry);
+    entry.lane.receipt(entry, outcome, remark);
+  }
+
+  control(pdu: ControlPdu, bytes: number, channel: number): void {
+    if (channel === CONTROL_CHANNEL) this.#heed(pdu);
+    else this.#arrivals.offerBehindEvents(pdu, bytes, rankOf(channel) - 1);
+  }
+
+  closed(cause: EsperantoError | undefined): void {
+    if (cause?.code === MALFORMED) {
+      this.#context.counts.malformedPdus++;
+      this.#parts.neighbours.startAfresh(this.#domain);
+    }
+    this.#arrivals.clear();
+    this.#departures.close();
+    this.#parts.departures.delete(this.#domain);
+    this.#parts.access.leave(this);
+    this.#silentTimer?.cancel();
+    // The next session takes over in this turn, and nobody need think that the domain was away.
+    if (cause?.code === REROUTED) return;
+    this.#parts.neighbours.remove(this.#domain);
+    this.#parts.directory.reachabilityChanged(this.#domain);
+  }
+
+  #take(arrival: Arrival): void {
     const { devices, directory, events, neighbours, routes, tuples, handover } = this.#parts;
     const { tuple, expiresAtMs } = arrival;
     const { isEvent, level } = tuple.route;
@@ -176,11 +225,7 @@ export class NeighbourSession implements HopOwner<Entry>, GuardedConnection {
     handover.await(mailbox, level, location, [this.#domain]);
   }
 
-  receipt(entry: Entry, outcome: Outcome, remark: Remark | undefined): void {
-    entry.lane.receipt(entry, outcome, remark);
-  }
-
-  control(pdu: ControlPdu): void {
+  #heed(pdu: ControlPdu): void {
     const { events, neighbours, handover, routes, tuples } = this.#parts;
     for (const handler of neighbours.handlers) handler.control?.(pdu, this.#domain, this.#hop);
     switch (pdu.case) {
@@ -236,22 +281,11 @@ export class NeighbourSession implements HopOwner<Entry>, GuardedConnection {
         return this.#parts.retirements.learn(pdu.value.retirements);
       case 'marks':
         return tuples.mailbox(checkMailbox(pdu.value.mailbox)).mergeMarks(pdu.value.marks);
+      case 'pace':
+        return this.#departures.paces.heard(pdu.value);
       case 'dropped':
         return this.#dropped(pdu.value);
     }
-  }
-
-  closed(cause: EsperantoError | undefined): void {
-    if (cause?.code === MALFORMED) {
-      this.#context.counts.malformedPdus++;
-      this.#parts.neighbours.startAfresh(this.#domain);
-    }
-    this.#parts.access.leave(this);
-    this.#silentTimer?.cancel();
-    // The next session takes over in this turn, and nobody need think that the domain was away.
-    if (cause?.code === REROUTED) return;
-    this.#parts.neighbours.remove(this.#domain);
-    this.#parts.directory.reachabilityChanged(this.#domain);
   }
 
   #tell({ request, wantsLinks }: Ask): void {

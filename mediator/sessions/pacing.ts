@@ -13,6 +13,8 @@ const GROWTH = { prompt: 1.15, calm: 2 } as const;
 const RATE_MEMORY_MS = 1_500;
 /** A sender is told of its pace again when that has changed by this factor. */
 const NEWS = 1.25;
+/** And after this long in any case: one in another domain may have connected anew, and forgotten it. */
+const REMINDER_MS = 1_000;
 /** A sender that was turned down backs off for up to 2 s. Its window must not have grown again when it comes back. */
 const CEILING_MS = 3_000;
 export const LEAST_PACE_TUPLES = 8;
@@ -27,7 +29,7 @@ export interface Pace {
   readonly tupleMs: number;
 }
 
-const UNPACED: Pace = { tuples: WINDOW_TUPLES, tupleMs: 0 };
+export const UNPACED: Pace = { tuples: WINDOW_TUPLES, tupleMs: 0 };
 
 /** A device that can be slowed down. */
 export interface Sender {
@@ -43,6 +45,17 @@ export interface Backlog {
   readonly firstSinceMs: number;
   /** Counts those that have waited and were still alive. The dead go quickly, and would only bring on more of them. */
   readonly takenCount: number;
+}
+
+/** What senders wait for. */
+export interface Carrier {
+  /** As the log has it. */
+  readonly name: string;
+  /**
+   * A link needs this long to get up to speed, so a backlog has that much longer. It also moves tuples in lumps, so its
+   * rate is taken over all the time that a backlog waits, and over no other.
+   */
+  rampMs?(): number;
 }
 
 interface Review {
@@ -79,6 +92,7 @@ class Rate {
 class Throttle {
   pace = UNPACED;
   #told = UNPACED;
+  #toldAtMs = -Infinity;
   #rate = new Rate();
   #reviewedCount: number;
   #ceiling = { tuples: Infinity, untilMs: -Infinity };
@@ -88,6 +102,7 @@ class Throttle {
   constructor(
     readonly backlog: Backlog,
     readonly sender: Sender,
+    readonly carrier: Carrier,
   ) {
     this.#reviewedCount = backlog.takenCount;
   }
@@ -101,7 +116,7 @@ class Throttle {
   }
 
   isLateAt(nowMs: number): boolean {
-    return nowMs - this.backlog.firstSinceMs > LATE_MS;
+    return nowMs - this.backlog.firstSinceMs > LATE_MS + (this.carrier.rampMs?.() ?? 0);
   }
 
   halve(nowMs: number): void {
@@ -112,10 +127,11 @@ class Throttle {
   review(review: Review): void {
     const { nowMs, isCalm } = review;
     const isLate = this.isLateAt(nowMs);
-    if (!this.isPaced) this.#rate = new Rate();
+    const [isLink, isWaiting] = [this.carrier.rampMs !== undefined, this.backlog.firstSinceMs < Infinity];
+    if (!this.isPaced && !(isLink && isWaiting)) this.#rate = new Rate();
     const rate = this.#rate;
     if (isCalm && this.pace.tupleMs > 0) rate.raise(GROWTH.calm);
-    else rate.add(this.takenSinceReview, review);
+    else if (isWaiting || !isLink) rate.add(this.takenSinceReview, review);
     if (isLate && (this.#lastReview === 'late' || this.isPaced))
       this.#set((2 * LATE_MS + this.sender.rttMs()) * rate.perMs, 1 / rate.perMs, nowMs);
     else if (this.isPaced) this.#set((isCalm ? GROWTH.calm : GROWTH.prompt) * this.pace.tuples, 1 / rate.perMs, nowMs);
@@ -129,23 +145,27 @@ class Throttle {
     const differs = (key: keyof Pace): boolean =>
       pace[key] > NEWS * this.#told[key] || NEWS * pace[key] < this.#told[key];
     this.pace = pace;
-    if (pace === UNPACED ? this.#told === UNPACED : !differs('tuples') && !differs('tupleMs')) return;
+    const isDue = differs('tuples') || differs('tupleMs') || nowMs - this.#toldAtMs >= REMINDER_MS;
+    if (pace === UNPACED ? this.#told === UNPACED : !isDue) return;
     this.#told = pace;
+    this.#toldAtMs = nowMs;
     this.sender.tell({ ...pace, tuples: Math.round(pace.tuples) });
   }
 }
 
-/** Slows down the senders whose tuples keep waiting at the mediator, so that the rest waits in their outboxes. */
+/** Slows down the senders whose tuples keep waiting for one carrier, so that the rest waits in their outboxes. */
 export class Pacer {
   readonly #clock: Clock;
   readonly #log: Basics['log'];
+  readonly #carrier: Carrier;
   readonly #throttles = new Map<Backlog, Throttle>();
   readonly #alarm: Alarm;
   #reviewedAtMs = 0;
   #lateAtMs = -Infinity;
   #warnedAtMs = -Infinity;
 
-  constructor({ clock, log }: Pick<Basics, 'clock' | 'log'>) {
+  constructor({ clock, log }: Pick<Basics, 'clock' | 'log'>, carrier: Carrier) {
+    this.#carrier = carrier;
     this.#clock = clock;
     this.#log = log;
     this.#alarm = new Alarm(clock, () => this.#review());
@@ -163,7 +183,11 @@ export class Pacer {
   watch(backlog: Backlog, sender: Sender): void {
     if (this.#throttles.has(backlog)) return;
     if (this.#throttles.size === 0) this.#planReview(this.#clock.now());
-    this.#throttles.set(backlog, new Throttle(backlog, sender));
+    this.#throttles.set(backlog, new Throttle(backlog, sender, this.#carrier));
+  }
+
+  isWatching(backlog: Backlog): boolean {
+    return this.#throttles.has(backlog);
   }
 
   /** The backlog has outgrown its room, and is about to be turned down. */
@@ -178,6 +202,7 @@ export class Pacer {
   }
 
   close(): void {
+    this.#throttles.clear();
     this.#alarm.cancel();
   }
 
@@ -212,7 +237,7 @@ export class Pacer {
     const waiting = paced.reduce((sum, { backlog }) => sum + backlog.size, 0);
     this.#log.warn(
       { senders: paced.length, waiting, busiest },
-      'Devices offer more than this mediator carries, and are slowed down.',
+      `Devices offer more than ${this.#carrier.name} carries, and are slowed down.`,
     );
   }
 }

@@ -165,10 +165,11 @@ export interface Sink<Item> extends Backlogged {
 
 export interface HopOwner<Item> {
   arrived(arrival: Arrival): void;
+  sent?(item: Item): void;
   /** Every outcome but `HELD` and `STARTED` is the last for its transfer. */
   receipt(item: Item, outcome: Outcome, remark: Remark | undefined): void;
   /** May throw a `MalformedError`, which ends the hop. */
-  control(pdu: ControlPdu, bytes: number): void;
+  control(pdu: ControlPdu, bytes: number, channel: number): void;
   closed(cause: EsperantoError | undefined): void;
   /** Whether something besides a receipt is awaited from the peer. */
   isAwaiting?(): boolean;
@@ -291,6 +292,7 @@ export class Hop<Item extends object> implements Sink<Item> {
   send(item: Item, { route, tuple, tail, expiresAtMs, restart, mailbox, note, level, channel }: Cargo): number {
     const number = ++this.#lastNumber;
     this.#outstanding.set(number, item);
+    this.#owner.sent?.(item);
     this.#tap?.sent(item, number, mailbox);
     this.#dueBytes[level] = (this.#dueBytes[level] ?? 0) + tuple.length + (tail?.length ?? 0);
     this.#queue(
@@ -491,7 +493,7 @@ export class Hop<Item extends object> implements Sink<Item> {
       expandsUpTo: (limit) => void (this.#peerTupleBytes = this.#tupleBytes === undefined ? 0 : limit),
       receipts: (receipts) => this.#settle(receipts),
       control: (encoded) => {
-        if (this.#open) this.#owner.control(decodeControl(encoded), encoded.length);
+        if (this.#open) this.#owner.control(decodeControl(encoded), encoded.length, channel);
       },
     };
     try {

@@ -1,4 +1,4 @@
-// The devices of the overload suite, as one process. Usage: node overload-peer.js MEDIATOR
+// The devices of the overload suite, as one process. Usage: node overload-peer.js NORTH SOUTH
 import { randomBytes } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { connect } from 'esperanto-broker';
@@ -10,8 +10,11 @@ import { checkedCaller, foo } from './workload.js';
 const QUIET_PAUSE_MS = 4;
 const LARGE_BYTES = 1_000_000;
 const OFFER_STEP_MS = 5;
+const REFUSED_PAUSE_MS = 100;
 
-const switchOn = (name) => connect({ id: `${name}@north`, mediators: [process.argv[2]] });
+const MEDIATORS = { north: process.argv[2], south: process.argv[3] };
+
+const switchOn = (name, domain = 'north') => connect({ id: `${name}@${domain}`, mediators: [MEDIATORS[domain]] });
 
 async function startServer(name) {
   const server = await switchOn(name);
@@ -27,8 +30,12 @@ function callerOf(device, server, options) {
 /** Keeps so many under way for as long as `goesOn` says, and resolves to how many ended. */
 async function keepUp(inFlight, goesOn, work) {
   let ended = 0;
+  async function pauseIfRefused(error) {
+    if (error.code !== 'resource_exhausted') throw error;
+    await sleep(REFUSED_PAUSE_MS);
+  }
   async function repeat() {
-    for (; goesOn(); ended++) await work();
+    while (goesOn()) await work().then(() => ended++, pauseIfRefused);
   }
   await Promise.all(Array.from({ length: inFlight }, repeat));
   return ended;
@@ -71,8 +78,8 @@ await obeyCommands({
     }
     return { p50: percentile(timesMs, 50), p99: percentile(timesMs, 99) };
   },
-  async beginFlood({ kind }) {
-    const devices = [await switchOn('flooder'), await startServer('sink')];
+  async beginFlood({ kind, domain }) {
+    const devices = [await switchOn('flooder', domain), await startServer('sink')];
     const [inFlight, work] = await FLOODS[kind](...devices);
     flood = { devices, goesOn: true, beganMs: performance.now() };
     flood.ending = keepUp(inFlight, () => flood.goesOn, work);
@@ -83,8 +90,8 @@ await obeyCommands({
     for (const device of flood.devices) await device.close();
     return { perSecond };
   },
-  async connectCallers({ count }) {
-    callingDevices = await startMany(count, count, (n) => switchOn(`caller-${n}`));
+  async connectCallers({ count, domain }) {
+    callingDevices = await startMany(count, count, (n) => switchOn(`caller-${n}`, domain));
   },
   /** Each caller replaces its calls as they end. */
   async peak({ ms, inFlight }) {

@@ -2,14 +2,14 @@ import { expect, onTestFinished, test } from 'vitest';
 import { createWorld } from '../../tools/sim/index.js';
 import { eventsOf, outcomeOf, recorder, Shop, upTo } from '../device/site.js';
 
-/** A mediator that takes 1,000 tuples a second, and so 500 requests with their replies. */
-async function slowSite(limits = {}) {
+/** A mediator that takes 1,000 tuples a second, and so 500 requests with their replies. That of south has no limit. */
+async function slowSite(limits = {}, hogsAt = 'north') {
   const world = createWorld({ seed: 5 });
   onTestFinished(() => world.close());
   const north = await world.mediator({ domain: 'north', limits: { tuplesPerSecond: 1_000, ...limits } });
-  const [hub, quiet, ...hogs] = await Promise.all(
-    ['hub', 'quiet', 'hog0', 'hog1', 'hog2', 'hog3'].map((name) => world.connect({ id: `${name}@north` })),
-  );
+  if (hogsAt === 'south') await world.mediator('south');
+  const ids = ['hub@north', 'quiet@north', ...upTo(4).map((n) => `hog${n}@${hogsAt}`)];
+  const [hub, quiet, ...hogs] = await Promise.all(ids.map((id) => world.connect({ id })));
   const { ran, handlers } = recorder();
   await hub.serve(Shop, 'shop', handlers);
   await quiet.serve(Shop, 'shop', recorder().handlers);
@@ -22,45 +22,50 @@ async function slowSite(limits = {}) {
   return { world, north, hub, quiet, hogs, ran, shopOf, quietCallMs };
 }
 
-test('offered ten times what it carries, a mediator still completes its peak, and the rest is refused at once', async () => {
-  const { world, north, hogs, shopOf } = await slowSite();
-  const statuses = hogs.map((hog) => eventsOf(hog, 'status'));
-  const [outcomes, waiting] = [[], []];
-  const offerFor = async (ms) => {
-    for (const _ of upTo(ms / 20)) {
-      for (const shop of hogs.map(shopOf))
-        for (const n of upTo(25)) {
-          const madeAt = world.now;
-          const end = (outcome) => outcomes.push({ outcome, tookMs: world.now - madeAt });
-          shop.ask({ n }, { timeout: 2_000 }).then(() => end('done'), end);
-        }
-      await world.advance(20);
-      waiting.push(north.counters().arrivalsWaiting);
-    }
-  };
-  await offerFor(6_000);
-  outcomes.length = waiting.length = 0;
-  await offerFor(2_000);
+const DOMAINS = ['north', 'south'];
 
-  const failures = outcomes.filter(({ outcome }) => outcome !== 'done');
-  expect(outcomes.length - failures.length).toBeGreaterThan(0.9 * 2 * 500);
-  expect(new Set(failures.map(({ outcome, tookMs }) => `${outcome.code} ${outcome.mayHaveRun} ${tookMs}`))).toEqual(
-    new Set(['resource_exhausted false 0']),
-  );
-  expect(failures[0].outcome.message).toMatch(
-    /^The mediator is overloaded: .* Retry later, or give it four times as long\.$/,
-  );
-  expect(Math.max(...waiting)).toBeLessThan(200);
-  expect(north.counters().sendersPaced).toBe(4);
-  expect(statuses.flat()).toEqual([]);
+test.each(DOMAINS)(
+  'offered ten times its peak from %s, north still completes that, and the rest is refused at once',
+  async (hogsAt) => {
+    const { world, north, hogs, shopOf } = await slowSite({}, hogsAt);
+    const statuses = hogs.map((hog) => eventsOf(hog, 'status'));
+    const [outcomes, waiting] = [[], []];
+    const offerFor = async (ms) => {
+      for (const _ of upTo(ms / 20)) {
+        for (const shop of hogs.map(shopOf))
+          for (const n of upTo(25)) {
+            const madeAt = world.now;
+            const end = (outcome) => outcomes.push({ outcome, tookMs: world.now - madeAt });
+            shop.ask({ n }, { timeout: 2_000 }).then(() => end('done'), end);
+          }
+        await world.advance(20);
+        waiting.push(north.counters().arrivalsWaiting);
+      }
+    };
+    await offerFor(6_000);
+    outcomes.length = waiting.length = 0;
+    await offerFor(2_000);
 
-  // When the load ends, so does the trouble.
-  await world.advance(4_000);
-  expect(north.counters()).toMatchObject({ sendersPaced: 0, arrivalsWaiting: 0 });
-  const burst = Promise.all(upTo(200).map((n) => shopOf(hogs[0]).ask({ n }, { timeout: 1_000 })));
-  await world.advance(1_000);
-  expect(await burst).toHaveLength(200);
-});
+    const failures = outcomes.filter(({ outcome }) => outcome !== 'done');
+    expect(outcomes.length - failures.length).toBeGreaterThan(0.9 * 2 * 500);
+    expect(new Set(failures.map(({ outcome, tookMs }) => `${outcome.code} ${outcome.mayHaveRun} ${tookMs}`))).toEqual(
+      new Set(['resource_exhausted false 0']),
+    );
+    expect(failures[0].outcome.message).toMatch(
+      /^A mediator or link is overloaded: .* Retry later, or give it four times as long\.$/,
+    );
+    expect(Math.max(...waiting)).toBeLessThan(200);
+    expect(north.counters().sendersPaced).toBe(4);
+    expect(statuses.flat()).toEqual([]);
+
+    // When the load ends, so does the trouble.
+    await world.advance(4_000);
+    expect(north.counters()).toMatchObject({ sendersPaced: 0, arrivalsWaiting: 0 });
+    const burst = Promise.all(upTo(200).map((n) => shopOf(hogs[0]).ask({ n }, { timeout: 1_000 })));
+    await world.advance(1_000);
+    expect(await burst).toHaveLength(200);
+  },
+);
 
 test('an overloaded mediator that keeps stalling is not sent calls that have no time left', async () => {
   const { world, hogs, shopOf } = await slowSite();
@@ -84,16 +89,23 @@ test('an overloaded mediator that keeps stalling is not sent calls that have no 
   expect(outcomes.filter((outcome) => outcome === 'done').length).toBeGreaterThan(0.8 * 1.5 * 500);
 });
 
-test('one-way calls with time to spare are paused, and all run once and in order', async () => {
-  const { world, north, hogs, ran, shopOf } = await slowSite();
-  const sent = Promise.all(upTo(12_000).map((n) => shopOf(hogs[0]).tell({ n })));
-  await world.advance(6_000);
-  expect(north.counters().arrivalsWaiting).toBeLessThan(400);
-  await world.advance(7_000);
-  await sent;
-  expect(ran).toEqual(upTo(12_000));
-  expect(north.counters().written).toBe(12_000);
-});
+// What south stores meanwhile makes room for a few more.
+test.each([
+  ['north', 400],
+  ['south', 600],
+])(
+  'one-way calls from %s with time to spare are paused, and all run once and in order',
+  async (hogsAt, mostWaiting) => {
+    const { world, north, hogs, ran, shopOf } = await slowSite({}, hogsAt);
+    const sent = Promise.all(upTo(12_000).map((n) => shopOf(hogs[0]).tell({ n })));
+    await world.advance(6_000);
+    expect(north.counters().arrivalsWaiting).toBeLessThan(mostWaiting);
+    await world.advance(7_000);
+    await sent;
+    expect(ran).toEqual(upTo(12_000));
+    expect(north.counters().delivered).toBe(12_000);
+  },
+);
 
 test.each([
   ['calls', ({ hogs, shopOf }, n) => shopOf(hogs[0]).tell({ n })],
@@ -107,6 +119,76 @@ test.each([
   await site.world.advance(500);
   expect(site.north.counters().arrivalsWaiting).toBeGreaterThan(1_000);
   expect(await site.quietCallMs()).toBeLessThan(aloneMs + 10);
+});
+
+test.each([
+  ['calls', ({ hogs, shopOf }, n) => shopOf(hogs[0]).tell({ n })],
+  ['events', ({ hogs }, n) => hogs[0].publish({ n })],
+])('a quiet device does not wait behind a flood of %s from another domain', async (_, send) => {
+  const site = await slowSite({}, 'south');
+  await site.hub.subscribe('n >= 0', () => {});
+  const aloneMs = await site.quietCallMs();
+  for (const n of upTo(3_000)) outcomeOf(send(site, n));
+  await site.world.advance(500);
+  expect(site.north.counters().arrivalsWaiting).toBeGreaterThan(1_000);
+  expect(await site.quietCallMs()).toBeLessThan(aloneMs + 10);
+});
+
+/** A robot in south that north has slowed down, and that keeps a backlog of calls for the hub. */
+async function slowedFromAfar() {
+  const site = await slowSite({ tuplesPerSecond: 10 }, 'south');
+  const [robot] = site.hogs;
+  const isRefused = async (to = 'hub@north/shop') => {
+    const asked = upTo(50).map((n) => outcomeOf(robot.stub(Shop, to).ask({ n }, { timeout: 200 })));
+    await site.world.advance(300);
+    return (await Promise.all(asked)).some((outcome) => outcome?.code === 'resource_exhausted');
+  };
+  for (const n of upTo(1_000)) outcomeOf(site.shopOf(robot).tell({ n }));
+  await site.world.advance(1_000);
+  expect(await isRefused()).toBe(true);
+  return { ...site, robot, isRefused };
+}
+
+test('a device that another domain slows down calls the peers in its own at full speed', async () => {
+  const { hogs, isRefused } = await slowedFromAfar();
+  const { ran, handlers } = recorder();
+  await hogs[1].serve(Shop, 'shop', handlers);
+  expect(await isRefused('hog1@south/shop')).toBe(false);
+  expect(ran).toEqual(upTo(50));
+});
+
+test('once the overloaded domain is cut off, calls for it wait in the store and are no longer refused', async () => {
+  const { world, isRefused } = await slowedFromAfar();
+  world.partition('north', 'south');
+  await world.advance(20_000);
+  expect(await isRefused()).toBe(false);
+});
+
+test('a device that connects anew is slowed down again by the other domain', async () => {
+  const { world, isRefused } = await slowedFromAfar();
+  await world.advance(8_000);
+  world.partition('hog0@south');
+  await world.advance(20_000);
+  world.heal();
+  await world.advance(4_000);
+  expect(await isRefused()).toBe(true);
+});
+
+test('copies of events from another domain stay in order when too many wait', async () => {
+  const { world, north, hub, quiet, hogs } = await slowSite({ tuplesPerSecond: 5_000 }, 'south');
+  const others = await Promise.all(upTo(4).map((n) => world.connect({ id: `screen${n}@north` })));
+  const heard = [hub, quiet, ...others].map(() => []);
+  for (const [index, device] of [hub, quiet, ...others].entries())
+    await device.subscribe('n >= 0', ({ attributes }) => void heard[index].push(attributes.n));
+  for (const n of upTo(4_000)) outcomeOf(hogs[0].publish({ n }));
+  const waiting = [];
+  for (const _ of upTo(100)) {
+    await world.advance(50);
+    waiting.push(north.counters().arrivalsWaiting);
+  }
+  expect(Math.max(...waiting)).toBeGreaterThan(16_000);
+  expect(Math.max(...waiting)).toBeLessThan(16_400);
+  expect(new Set(heard.map(String))).toEqual(new Set([upTo(4_000).join()]));
 });
 
 test('one burst is enough to slow its sender down, however few follow', async () => {
@@ -154,21 +236,24 @@ test('a call whose time ran out while it waited goes no further', async () => {
   expect({ stored, isCounted: expired >= 2_000 - ran.length }).toEqual({ stored: 0, isCounted: true });
 });
 
-test('what has no room to wait is sent again, and nothing is lost or out of order', async () => {
-  const { world, north, hub, hogs, ran, shopOf } = await slowSite({ memoryBytes: 100_000 });
-  const heard = [];
-  await hub.subscribe('n >= 0', ({ attributes }) => void heard.push(attributes.n));
-  const sent = Promise.all(upTo(1_000).flatMap((n) => [shopOf(hogs[0]).tell({ n }), hogs[1].publish({ n })]));
-  const waiting = [];
-  for (const _ of upTo(200)) {
-    await world.advance(50);
-    waiting.push(north.counters().arrivalsWaiting);
-  }
-  expect([ran.join(), heard.join()]).toEqual([upTo(1_000).join(), upTo(1_000).join()]);
-  await sent;
-  expect(north.counters().shed).toBeGreaterThan(0);
-  expect(Math.max(...waiting)).toBeLessThan(500);
-});
+test.each(DOMAINS)(
+  'what has no room to wait is sent again from %s, and nothing is lost or out of order',
+  async (hogsAt) => {
+    const { world, north, hub, hogs, ran, shopOf } = await slowSite({ memoryBytes: 100_000 }, hogsAt);
+    const heard = [];
+    await hub.subscribe('n >= 0', ({ attributes }) => void heard.push(attributes.n));
+    const sent = Promise.all(upTo(1_000).flatMap((n) => [shopOf(hogs[0]).tell({ n }), hogs[1].publish({ n })]));
+    const waiting = [];
+    for (const _ of upTo(200)) {
+      await world.advance(50);
+      waiting.push(north.counters().arrivalsWaiting);
+    }
+    expect([ran.join(), heard.join()]).toEqual([upTo(1_000).join(), upTo(1_000).join()]);
+    await sent;
+    expect(north.counters().shed).toBeGreaterThan(0);
+    expect(Math.max(...waiting)).toBeLessThan(500);
+  },
+);
 
 test('a device that closes has what it sent taken first', async () => {
   const { world, hogs, ran, shopOf } = await slowSite();

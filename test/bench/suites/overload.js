@@ -9,10 +9,17 @@ import { Missing, startMediator } from '../servers.js';
 export const title = 'A mediator that is offered too much';
 
 const PEER = fileURLToPath(new URL('../overload-peer.js', import.meta.url));
-const FLOODS = ['calls', 'events', 'large tuples', 'subscriptions'];
+const DOMAINS = ['north', 'south'];
+const FLOODS = [
+  ...['calls', 'events', 'large tuples', 'subscriptions'].map((kind) => ({ kind, domain: 'north' })),
+  ...['calls', 'events'].map((kind) => ({ kind, domain: 'south' })),
+];
 const ALONE = 'Esperanto, a quiet device alone';
-const TENFOLD = 'Esperanto, offered ten times its peak';
-const besideFloodOf = (kind) => `Esperanto, a quiet device beside a flood of ${kind}`;
+/** The mediator that is measured is north's. */
+const originOf = (domain) => (domain === 'north' ? '' : ' from another domain');
+const tenfoldFrom = (domain) => `Esperanto, offered ten times its peak${originOf(domain)}`;
+const describe = ({ kind, domain }) => `a flood of ${kind}${originOf(domain)}`;
+const beside = (flood) => `Esperanto, a quiet device beside ${describe(flood)}`;
 /** Two cores cannot offer ten times what a mediator carries, so its main thread gets only this share of one. */
 const CORE_SHARE = 0.04;
 /** While it compiles its code for overload, it has this share, and is offered three times what that carries. */
@@ -51,25 +58,31 @@ function slowDown({ pid }, share) {
   };
 }
 
-function quietSetups({ processes, folder, ms }) {
+/** Resolves to north's mediator, and to two processes for devices. */
+async function startRig({ processes, folder }) {
+  const mediator = await startMediator(processes, folder);
+  const south = await startMediator(processes, folder, { domain: 'south', flags: ['--join', mediator.federation] });
+  return [mediator, ...[0, 1].map(() => processes.start(process.execPath, [PEER, mediator.address, south.address]))];
+}
+
+function quietSetups(context) {
   let starting;
-  async function startRig() {
-    const { address } = await startMediator(processes, folder);
-    const [quiet, flooder] = [0, 1].map(() => processes.start(process.execPath, [PEER, address]));
+  async function startQuiet() {
+    const [, quiet, flooder] = await startRig(context);
     await ask(quiet, 'beQuiet');
     return { quiet, flooder };
   }
-  async function round(kind) {
+  async function round(flood) {
     const { quiet, flooder } = await starting;
-    if (kind !== undefined) await ask(flooder, 'beginFlood', { kind });
-    const times = await ask(quiet, 'timeCalls', { ms: 3 * ms });
-    return { ...times, 'Flood/s': kind && (await ask(flooder, 'endFlood')).perSecond };
+    if (flood !== undefined) await ask(flooder, 'beginFlood', flood);
+    const times = await ask(quiet, 'timeCalls', { ms: 3 * context.ms });
+    return { ...times, 'Flood/s': flood && (await ask(flooder, 'endFlood')).perSecond };
   }
-  return [undefined, ...FLOODS].map((kind) => ({
-    name: kind === undefined ? ALONE : besideFloodOf(kind),
+  return [undefined, ...FLOODS].map((flood) => ({
+    name: flood === undefined ? ALONE : beside(flood),
     async start() {
-      await (starting ??= startRig());
-      return { round: () => round(kind) };
+      await (starting ??= startQuiet());
+      return { round: () => round(flood) };
     },
   }));
 }
@@ -79,12 +92,12 @@ async function whileSlowedDown(mediator, share, work) {
   return await work().finally(stop);
 }
 
-async function startTenfold({ processes, folder, ms }) {
+async function startTenfold(context, domain) {
   if (!existsSync('/proc/self/schedstat')) throw new Missing('Slowing a process down needs /proc.');
-  const mediator = await startMediator(processes, folder);
-  const [server, load] = [0, 1].map(() => processes.start(process.execPath, [PEER, mediator.address]));
+  const { ms } = context;
+  const [mediator, server, load] = await startRig(context);
   await ask(server, 'serve', { name: 'hub' });
-  await ask(load, 'connectCallers', { count: CALLERS });
+  await ask(load, 'connectCallers', { count: CALLERS, domain });
   const peakOf = async (inFlight, ms) => (await ask(load, 'peak', { ms, inFlight })).perSecond;
   // Slowed down, it would take minutes to compile its code.
   const perSecond = 3 * WARM_UP_SHARE * (await peakOf(64, 2 * ms));
@@ -122,8 +135,10 @@ async function startTenfold({ processes, folder, ms }) {
 
 export async function run(context) {
   const rows = await interleave(quietSetups(context), UNITS, context);
-  const tenfold = { name: TENFOLD, start: () => startTenfold(context) };
-  rows.push(...(await interleave([tenfold], UNITS, { ...context, warmUp: false })));
+  for (const domain of DOMAINS) {
+    const tenfold = { name: tenfoldFrom(domain), start: () => startTenfold(context, domain) };
+    rows.push(...(await interleave([tenfold], UNITS, { ...context, warmUp: false })));
+  }
   function target(measure, setup, label, bounds) {
     const value = medianOf(rows, setup, label);
     return { measure, unit: UNITS[label], value, ...bounds, ...(value === undefined && { missing: 'it did not run' }) };
@@ -132,8 +147,12 @@ export async function run(context) {
   return {
     rows,
     targets: [
-      ...FLOODS.map((kind) => target(`A quiet p99 beside a flood of ${kind}`, besideFloodOf(kind), 'p99', { atMost })),
-      target('The share of its peak that still completes', TENFOLD, 'Completed', { atLeast: 80 }),
+      ...FLOODS.map((flood) => target(`A quiet p99 beside ${describe(flood)}`, beside(flood), 'p99', { atMost })),
+      ...DOMAINS.map((domain) =>
+        target(`The share of its peak that still completes${originOf(domain)}`, tenfoldFrom(domain), 'Completed', {
+          atLeast: 80,
+        }),
+      ),
     ],
   };
 }

@@ -1,0 +1,109 @@
+import { expect, onTestFinished, test } from 'vitest';
+import { createWorld } from '../../tools/sim/index.js';
+import { defineInterface, wire } from '../../device/index.js';
+import { upTo } from '../device/site.js';
+
+const scan = { data: wire.octets };
+const Scans = defineInterface('shop.Scans', {
+  check: { kind: 'reqres', in: scan },
+  file: { kind: 'oneway', in: scan },
+});
+
+/** Vans in the south, and a hub beyond a link of this quality. */
+async function linked(network, { vans: count = 4, by = [] } = {}) {
+  const world = createWorld({ seed: 5 });
+  onTestFinished(() => world.close());
+  for (const relay of by) await world.mediator(relay);
+  await world.mediator('north');
+  const south = await world.mediator('south');
+  if (by.length > 0) world.partition('north', 'south');
+  const hub = await world.connect({ id: 'hub@north' });
+  for (const peer of ['scans', 'archive']) await hub.serve(Scans, peer, { check: () => {}, file: () => {} });
+  const vans = await Promise.all(upTo(count).map((n) => world.connect({ id: `van${n}@south` })));
+  world.degrade(by[0] ?? 'north', 'south', network);
+  await world.advance(20_000);
+
+  let state = 1;
+  // It does not compress, so a call takes about 250 bytes of the link.
+  const noise = (length = 200) => ({
+    data: Uint8Array.from({ length }, () => (state = (state * 48_271) % 2_147_483_647)),
+  });
+  const stubs = vans.map((van) => van.stub(Scans, 'hub@north/scans'));
+  const outcomes = [];
+  const check = (n, options) =>
+    stubs[n % count].check(noise(), options).then(
+      () => outcomes.push('done'),
+      ({ code, mayHaveRun }) => outcomes.push(`${code} ${mayHaveRun}`),
+    );
+  /** Resolves to the outcomes of that time. */
+  async function offer({ perSecond, seconds, timeout }) {
+    const [before, perStep] = [outcomes.length, perSecond / 20];
+    for (const step of upTo(20 * seconds)) {
+      for (const n of upTo(perStep)) void check(step * perStep + n, { timeout });
+      await world.advance(50);
+    }
+    return outcomes.slice(before);
+  }
+  const keepInFlight = (calls, untilMs) =>
+    Promise.all(
+      upTo(calls).map(async (n) => {
+        while (world.now < untilMs && (outcomes.at(-1) ?? 'done') === 'done') await check(n);
+      }),
+    );
+  return { world, south, vans, noise, outcomes, offer, keepInFlight };
+}
+
+const THIN = { delay: 30, bandwidth: 25_000 };
+
+test.each([
+  ['4 vans', {}],
+  ['40 vans', { vans: 40 }],
+  ['4 vans, by way of a relay', { by: ['middle'] }],
+])(
+  'a link that carries 100 calls a second and is offered 1,000 by %s still completes its share',
+  async (_, options) => {
+    const { world, south, offer } = await linked(THIN, options);
+    await offer({ perSecond: 1_000, seconds: 8, timeout: 8_000 });
+    const outcomes = await offer({ perSecond: 1_000, seconds: 5, timeout: 8_000 });
+    expect(new Set(outcomes)).toEqual(new Set(['done', 'resource_exhausted false']));
+    expect(outcomes.filter((outcome) => outcome === 'done').length).toBeGreaterThan(0.8 * 5 * 100);
+    expect(south.counters().sendersPaced).toBe(options.vans ?? 4);
+
+    await world.advance(8_000);
+    expect(south.counters().sendersPaced).toBe(0);
+  },
+);
+
+test.each([
+  ['a thin link', THIN],
+  ['a satellite', { delay: 300, bandwidth: 250_000 }],
+  ['a lossy link', { delay: 30, bandwidth: 100_000, loss: 0.02 }],
+])('a van that keeps 256 calls in flight over %s is never refused', async (_, network) => {
+  const { world, outcomes, keepInFlight } = await linked(network, { vans: 1 });
+  const calling = keepInFlight(256, world.now + 10_000);
+  await world.advance(20_000);
+  await calling;
+  expect(new Set(outcomes)).toEqual(new Set(['done']));
+});
+
+test.each([2_000, 15_000])('calls wait out %i ms in which their link is silent, and none is refused', async (ms) => {
+  const { world, outcomes, offer } = await linked({ delay: 10, bandwidth: 100_000 }, { vans: 1 });
+  await offer({ perSecond: 100, seconds: 1 });
+  world.partition('north', 'south');
+  await offer({ perSecond: 100, seconds: ms / 1_000 });
+  world.heal('north', 'south');
+  await offer({ perSecond: 100, seconds: 10 });
+  await world.advance(5_000);
+  expect(outcomes).toEqual(Array(1_100 + ms / 10).fill('done'));
+});
+
+test('one-way calls that fill a link are stored at full speed, and get no request refused', async () => {
+  const { world, south, vans, noise, outcomes, offer } = await linked(THIN, { vans: 2 });
+  const filed = Promise.all(upTo(400).map(() => vans[1].stub(Scans, 'hub@north/archive').file(noise(2_000))));
+  await offer({ perSecond: 20, seconds: 3 });
+  expect(south.counters().stored).toBeGreaterThanOrEqual(400);
+  await offer({ perSecond: 20, seconds: 10 });
+  await world.advance(40_000);
+  await filed;
+  expect(outcomes).toEqual(Array(260).fill('done'));
+});
