@@ -1,5 +1,7 @@
 import { Alarm, type Clock, Debt } from '../../shared/base/clock.js';
 import { URGENT } from '../../shared/base/pipe.js';
+import { Outcome } from '../../shared/protocol/gen/pdu_pb.js';
+import type { Upstream } from '../../shared/protocol/hop.js';
 import type { Basics } from '../contracts.js';
 import { type Backlog, LEAST_PACE_TUPLES, Pacer, type Sender } from './pacing.js';
 
@@ -217,6 +219,12 @@ export class ArrivalQueue {
   count(items: number, bytes: number): void {
     this.size += items;
     this.#bytes += bytes;
+  }
+
+  /** Lets go of a call that died while it waited, at the least cost: dead calls come by the thousand. */
+  expire(call: Upstream): void {
+    this.#context.counts.expired++;
+    call.answer(Outcome.EXPIRED);
   }
 
   /** The flow has got a further item. */

@@ -329,8 +329,7 @@ export class DeviceSession implements ConnectedDevice, GuardedConnection, PathWa
   /** Nobody has been told that it is safe, so its sender's own clock says all. An event is still owed its counts. */
   #expire(arrival: Arrival): void {
     if (arrival.tuple.route.isEvent) return this.#guard(() => this.#take(arrival, { canTake: this.isWelcome }));
-    this.#context.counts.expired++;
-    arrival.answer(Outcome.EXPIRED);
+    this.#parts.arrivals.expire(arrival);
   }
 
   /** The hop catches a breach only in what is dealt with as it is read, and not in what has waited. */

@@ -82,10 +82,10 @@ export class LinkArrivals {
     }
   };
 
-  /** Even a dead call is taken: the other mediator may have its row, and acts on the answer. */
   readonly #callOwner: FlowOwner<Arrival> = {
     take: this.#take,
-    expire: this.#take,
+    // If its sender was told that it is safe, the other mediator has its row and keeps the record.
+    expire: (arrival) => this.#queue.expire(arrival),
     shed: (arrival) => arrival.answer(Outcome.BUSY),
   };
 

@@ -50,6 +50,10 @@ class RequestBacklog implements Backlog {
     return this.size > 0 ? standingSinceMs : Infinity;
   }
 
+  get isStalled(): boolean {
+    return this.#queue.isStalled;
+  }
+
   sent({ seq, size }: Departure): void {
     this.#sentSeq = Math.max(this.#sentSeq, seq);
     this.#weigh(size);
@@ -89,6 +93,10 @@ class LinkQueue {
     readonly level: number,
     readonly pacer: Pacer,
   ) {}
+
+  get isStalled(): boolean {
+    return this.look() === 'waiting' && this.#isStalledAt(this.clock.now());
+  }
 
   /** Only the time in which the link was moving counts. Infinity if requests are not held up. */
   get standingSinceMs(): number {

@@ -7,7 +7,7 @@ const LATE_MS = 100;
 const REVIEW_MS = 100;
 /** Tuples also wait in the socket, out of sight. So there is time to spare only when no flow has been late for this long. */
 const CALM_MS = 1_000;
-/** By how much a window grows at each review that finds it prompt, and by how much when all is calm. */
+/** By how much a window grows in a review and a round trip while it is prompt, and by how much when all is calm. */
 const GROWTH = { prompt: 1.15, calm: 2 } as const;
 /** A sender fills its outbox whenever its rate looks good, so the rate is taken over this long, and not by one review. */
 const RATE_MEMORY_MS = 1_500;
@@ -45,6 +45,8 @@ export interface Backlog {
   readonly firstSinceMs: number;
   /** Counts those that have waited and were still alive. The dead go quickly, and would only bring on more of them. */
   readonly takenCount: number;
+  /** What it waits for stands still, which says nothing of the rate. Its pace stays as it is meanwhile. */
+  readonly isStalled?: boolean;
 }
 
 /** What senders wait for. */
@@ -116,7 +118,11 @@ class Throttle {
   }
 
   isLateAt(nowMs: number): boolean {
-    return nowMs - this.backlog.firstSinceMs > LATE_MS + (this.carrier.rampMs?.() ?? 0);
+    return nowMs - this.backlog.firstSinceMs > LATE_MS + (this.isPaced ? 0 : (this.carrier.rampMs?.() ?? 0));
+  }
+
+  get isFrozen(): boolean {
+    return this.isPaced && this.backlog.isStalled === true;
   }
 
   halve(nowMs: number): void {
@@ -125,16 +131,18 @@ class Throttle {
   }
 
   review(review: Review): void {
+    if (this.isFrozen) return;
     const { nowMs, isCalm } = review;
+    const growth = GROWTH[isCalm ? 'calm' : 'prompt'] ** (REVIEW_MS / (REVIEW_MS + this.sender.rttMs()));
     const isLate = this.isLateAt(nowMs);
     const [isLink, isWaiting] = [this.carrier.rampMs !== undefined, this.backlog.firstSinceMs < Infinity];
     if (!this.isPaced && !(isLink && isWaiting)) this.#rate = new Rate();
     const rate = this.#rate;
-    if (isCalm && this.pace.tupleMs > 0) rate.raise(GROWTH.calm);
+    if (isCalm && this.pace.tupleMs > 0) rate.raise(growth);
     else if (isWaiting || !isLink) rate.add(this.takenSinceReview, review);
     if (isLate && (this.#lastReview === 'late' || this.isPaced))
       this.#set((2 * LATE_MS + this.sender.rttMs()) * rate.perMs, 1 / rate.perMs, nowMs);
-    else if (this.isPaced) this.#set((isCalm ? GROWTH.calm : GROWTH.prompt) * this.pace.tuples, 1 / rate.perMs, nowMs);
+    else if (this.isPaced) this.#set(growth * this.pace.tuples, 1 / rate.perMs, nowMs);
     this.#lastReview = isLate ? 'late' : 'prompt';
     this.#reviewedCount = this.backlog.takenCount;
   }
@@ -217,7 +225,7 @@ export class Pacer {
     let taken = 0;
     for (const throttle of throttles.values()) {
       taken += throttle.takenSinceReview;
-      if (throttle.isLateAt(nowMs)) this.#lateAtMs = nowMs;
+      if (throttle.isLateAt(nowMs) || throttle.isFrozen) this.#lateAtMs = nowMs;
     }
     const isCalm = nowMs - this.#lateAtMs > CALM_MS;
     const review = { nowMs, elapsedMs: nowMs - this.#reviewedAtMs, meanTaken: taken / throttles.size, isCalm };

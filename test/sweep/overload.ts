@@ -43,10 +43,17 @@ export function withOverload(schedule: Schedule): Schedule {
       priority: dice.chance(0.7) ? 'normal' : dice.pick(PRIORITIES),
     })),
   };
+  // One mediator passes on no more than another takes, so it needs floods from several to overload one through its links.
+  const converging = new Dice(schedule.seed, 'converging floods').chance(0.4) && {
+    floods: [...overload.floods, ...overload.floods].map((flood, index) => ({
+      ...flood,
+      from: domains[index % domains.length],
+    })),
+  };
   const cramped = dice.chance(0.4) && { memoryBytes: dice.between(20_000, 60_000) };
   return {
     ...schedule,
-    overload,
+    overload: { ...overload, ...converging },
     limits: { ...limits, tuplesPerSecond: dice.between(100, 200), ...cramped },
     faults: dice.chance(0.3) ? [] : faults,
     calmAtMs: Math.max(calmAtMs, overload.atMs + overload.forMs + 1),
@@ -79,7 +86,7 @@ export class Overload {
     this.#sinkAddress = `sink@${plan.sinkDomain}/sink`;
     this.#floods = plan.floods.map((flood, index) => ({
       ...flood,
-      name: `flood${index}@${plan.domain}`,
+      name: `flood${index}@${flood.from ?? plan.domain}`,
       started: new Set(),
       owed: new Set(),
       neverRan: new Set(),

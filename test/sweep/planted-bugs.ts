@@ -3,7 +3,7 @@ import { Command } from 'commander';
 import { wholeNumber } from './options.js';
 import { plantedSources, PLANTS } from './plants.js';
 import { playAll, seedsFrom, type Report } from './pool.js';
-import type { Source } from './saved.js';
+import { savedSchedules, type Source } from './saved.js';
 
 const command = new Command('npm run sweep:bugs --')
   .description('Plants bugs one at a time, and shows that the sweep catches each.')
@@ -19,7 +19,10 @@ const { from, schedules, replay, workers } = command.opts<{
   replay?: string;
   workers: number;
 }>();
-const sources: Source[] = replay === undefined ? seedsFrom(from, schedules) : [replay];
+// Some bugs show in one schedule of many thousands, which has been saved for that reason.
+const areSeedsChosen = ['from', 'schedules'].some((option) => command.getOptionValueSource(option) === 'cli');
+const sources: Source[] =
+  replay === undefined ? [...(areSeedsChosen ? [] : savedSchedules()), ...seedsFrom(from, schedules)] : [replay];
 const words = command.args;
 const names = Object.keys(PLANTS).filter((name) => words.length === 0 || words.some((word) => name.includes(word)));
 if (names.length === 0) command.error(`error: no bug has such a name. They are: ${Object.keys(PLANTS).join('; ')}.`);
@@ -41,7 +44,7 @@ async function firstCatch(plant: string): Promise<Report | undefined> {
       return failures.length === 0;
     };
     await playAll({ sources: sources.slice(next), workers, plant, report });
-    for (const failure of failures.sort((a, b) => Number(a.source) - Number(b.source))) {
+    for (const failure of failures.sort((a, b) => sources.indexOf(a.source) - sources.indexOf(b.source))) {
       if (await passesUnplanted(failure.source)) return failure;
     }
   }

@@ -19,8 +19,18 @@ export const PLANTS = {
   },
   'overload: tuples are shed without a word': {
     file: 'mediator/sessions/arrival-queue.ts',
-    find: 'this.#owner.shed(waiting.item);',
+    find: 'owner.shed?.(waiting.item);',
     put: ';',
+  },
+  'overload: a call from a link finds no room, and its mediator is not told': {
+    file: 'mediator/sessions/link-arrivals.ts',
+    find: 'arrival.answer(Outcome.BUSY)',
+    put: 'void arrival',
+  },
+  'overload: what vouches for the events of a link passes those that wait': {
+    file: 'mediator/sessions/link-arrivals.ts',
+    find: 'events === undefined || events.size === 0',
+    put: 'true',
   },
   'overload: a tuple passes those that wait': {
     file: 'mediator/sessions/arrival-queue.ts',

@@ -1,10 +1,17 @@
 // A seed gives another schedule whenever the drawing changes, so one that is worth keeping is kept as a file.
-import { readFileSync, writeFileSync } from 'node:fs';
+import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { join, relative } from 'node:path';
+import { fileURLToPath } from 'node:url';
 import { drawSchedule } from './draw.js';
 import type { Schedule } from './schedule.js';
 
 /** A seed, or the path of a saved schedule. */
 export type Source = number | string;
+
+export function savedSchedules(): string[] {
+  const folder = relative('.', fileURLToPath(new URL('schedules', import.meta.url)));
+  return readdirSync(folder).map((name) => join(folder, name));
+}
 
 export function scheduleOf(source: Source): Schedule {
   if (typeof source === 'number') return drawSchedule(source);

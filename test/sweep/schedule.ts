@@ -125,9 +125,11 @@ export interface OrderPlan {
 export interface FloodPlan {
   readonly style: 'reqres' | 'oneway' | 'publish';
   readonly priority: Priority;
+  /** Where it comes from, if not from the domain of the plan. */
+  readonly from?: string;
 }
 
-/** Each flood comes from a further device in the domain, and goes to one more. No fault touches those. */
+/** Each flood comes from a further device, and goes to one more. No fault touches those. */
 export interface OverloadPlan {
   readonly domain: string;
   readonly sinkDomain: string;

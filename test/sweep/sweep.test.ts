@@ -120,6 +120,8 @@ test.each([
   ['fills a mailbox for all', 'second-sender-at-a-full-mailbox'],
   ['slowed down for good', 'floods-at-a-slow-mediator'],
   ['shed without a word', 'floods-without-room-to-wait'],
+  ['from a link finds no room', 'floods-converge-without-room'],
+  ['vouches for the events', 'events-of-a-link-wait-their-turn'],
   ['that a link has taken', 'event-behind-one-that-fills-memory'],
   ['counts as not yet stored', 'stored-event-awaits-its-cause'],
   ['program died in is not marked', 'program-dies-in-a-call'],
