@@ -51,7 +51,7 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: '{{ $labels.instance }} is offered more than it carries, and slows {{ $value }} senders down.'
+          summary: '{{ $labels.instance }} is offered more than it or a link carries, and slows {{ $value }} senders down.'
       - alert: EsperantoServiceUnserved
         expr: esperanto_services_unserved > 0
         for: 2m

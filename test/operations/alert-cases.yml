@@ -104,7 +104,7 @@ tests:
         exp_alerts:
           - exp_labels: { job: esperanto, instance: 'north:7402', severity: warning }
             exp_annotations:
-              summary: 'north:7402 is offered more than it carries, and slows 3 senders down.'
+              summary: 'north:7402 is offered more than it or a link carries, and slows 3 senders down.'
   - name: a large backlog grows, and then drains
     interval: 1m
     input_series:

@@ -39,8 +39,11 @@ const COUNTERS: Readonly<Record<string, readonly [name: string, help: string]>> 
   deadLettersDropped: ['dead_letters_dropped_total', 'Dead letters that a limit or a full disk took unretried.'],
   storeFailures: ['store_failures_total', 'Operations on the store that failed.'],
   devices: ['devices', 'Attached devices.'],
-  arrivalsWaiting: ['arrivals_waiting', 'Tuples and subscriptions from devices that wait for their turn.'],
-  sendersPaced: ['senders_paced', 'Devices that are being slowed down, once for each priority.'],
+  arrivalsWaiting: ['arrivals_waiting', 'Tuples and subscriptions that wait for their turn.'],
+  sendersPaced: [
+    'senders_paced',
+    'Senders that are being slowed down, once for each priority, or for each peer in another domain.',
+  ],
   links: ['links', 'Mediators that can be reached, directly or by relay.'],
   linksRelayed: ['links_relayed', 'Mediators that are reached through others.'],
   linksDown: ['links_down', 'Known mediators that cannot be reached.'],
