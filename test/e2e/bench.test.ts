@@ -122,7 +122,7 @@ test('a small crowd gets its events, and a small fleet makes calls and outlives 
 test('a quiet device is timed beside each kind of flood', async () => {
   const { stdout, ...end } = await bench({}, 'overload', '--only', 'quiet', '--json');
   expect(end).toMatchObject({ code: 0, stderr: '' });
-  expect(suitesIn(stdout)[0].rows.map(({ figures }) => figures.p99.median > 0)).toEqual(Array(5).fill(true));
+  expect(suitesIn(stdout)[0].rows.map(({ figures }) => figures.p99.median > 0)).toEqual(Array(7).fill(true));
 });
 
 test.for([
