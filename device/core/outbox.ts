@@ -233,7 +233,7 @@ export class Outbox implements ServiceQueueOwner, Auditable {
     if (4 * waitMs > Math.min(leaseMs, timeoutMs || leaseMs) && route.slot === '')
       throw new EsperantoError(
         'resource_exhausted',
-        `A mediator or link is overloaded: the call would wait for ${Math.ceil(waitMs)} ms. Retry later, or give it four times as long.`,
+        `A mediator or link is overloaded: the call would wait for ${Math.ceil(waitMs)} ms. Retry later, or give it four times that.`,
       );
     if (this.#isFull(route.level) && !this.slots.hasRoomFor(route)) this.#makeRoom(route.level);
     const tuple = new Outgoing(queue, route, ++queue.lastSeq, body, leaseMs, clock.now() + leaseMs);

@@ -7,7 +7,7 @@ import { EsperantoError, invalid, quote } from '../../shared/base/errors.js';
 import type { Credentials } from '../../shared/base/identity.js';
 import { checkKeepalive, KEEPALIVE_MS } from '../../shared/base/keepalive.js';
 import { withLimits } from '../../shared/base/limits.js';
-import { type Logger, silentLogger } from '../../shared/base/log.js';
+import { checkLogger, type Logger, silentLogger } from '../../shared/base/log.js';
 import { checkOptionNames } from '../../shared/base/spelling.js';
 import { isCredentialsText, nameOfCredentials } from '../../shared/protocol/identity/credentials-text.js';
 import { openCredentials } from '../../shared/node/identity/credentials.js';
@@ -73,9 +73,7 @@ export async function settle(options: MediatorOptions): Promise<Settings> {
   if (limits !== undefined && !isRecord(limits)) throw invalid(`limits is ${quote(limits)}. Give an object.`);
   // A standby would otherwise find out when it is needed.
   withLimits(DEFAULT_LIMITS, limits, LEAST_LIMITS);
-  if (!isRecord(log) || [log.debug, log.info, log.warn, log.error].some((method) => typeof method !== 'function')) {
-    throw invalid(`log is ${quote(log)}, which is not a logger. It needs the methods debug, info, warn and error.`);
-  }
+  checkLogger(log);
   const keepaliveMs = checkKeepalive(options.keepalive ?? KEEPALIVE_MS.ofLinks, 'keepalive');
   const links = checkLinks(options.links);
   const usage = settleUsage(options);

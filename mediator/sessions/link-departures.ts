@@ -10,9 +10,15 @@ const RAMP_ROUND_TRIPS = 4;
 /** A link that takes nothing for this long, and a round trip, is not overloaded but stalled. Calls wait that out. */
 const STALL_MS = 500;
 
+/**
+ * A queue that a link is catching up with, after a cut or a loss, gets nobody refused. So pacing begins only once it has
+ * grown by this factor while the link moved, and would take this share of a request's time.
+ */
+const HARM = { growth: 1.5, leaseShare: 0.5 } as const;
+
 type Context = Pick<Basics, 'clock' | 'log'>;
 type Link = Pick<Pipe, 'rttMs' | 'unsentBytes' | 'sentBytes'>;
-type Departure = Pick<Entry, 'route' | 'seq' | 'size'>;
+type Departure = Pick<Entry, 'route' | 'seq' | 'size' | 'leaseMs' | 'lane'>;
 
 /** The requests of one stream that met a queue on the link and have no receipt, counted by their numbers. */
 class RequestBacklog implements Backlog {
@@ -76,14 +82,22 @@ class RequestBacklog implements Backlog {
   }
 }
 
+/** An unbroken series of departures, during which the queue was never seen empty. */
+interface Run {
+  readonly firstAtMs: number;
+  lastAtMs: number;
+  sentBytes: number;
+  /** The least that a request of this time had ahead of it. */
+  leastAheadBytes: number;
+}
+
 /** What has yet to leave by a link at one priority. */
 class LinkQueue {
   /** By stream key. */
   readonly backlogs = new Map<string, RequestBacklog>();
   requestBytes = 0;
   #state: 'empty' | 'waiting' = 'empty';
-  /** The first and the last of an unbroken series of departures, during which it was never seen empty. */
-  readonly #movedAtMs = { first: -Infinity, last: -Infinity };
+  #run: Run | undefined;
   #sentBytes = 0;
   #turnover = 0;
 
@@ -95,27 +109,38 @@ class LinkQueue {
   ) {}
 
   get isStalled(): boolean {
-    return this.look() === 'waiting' && this.#isStalledAt(this.clock.now());
+    return this.look() === 'waiting' && this.#presentRun() === undefined;
   }
 
   /** Only the time in which the link was moving counts. Infinity if requests are not held up. */
   get standingSinceMs(): number {
-    const [nowMs, { first, last }] = [this.clock.now(), this.#movedAtMs];
-    if (this.look() === 'empty' || this.#isStalledAt(nowMs)) return Infinity;
+    const run = this.look() === 'waiting' ? this.#presentRun() : undefined;
     // To slow requests down for a queue of other tuples would only give those more of the link.
-    return 2 * this.requestBytes >= this.link.unsentBytes(this.level) ? nowMs - (last - first) : Infinity;
+    if (run === undefined || 2 * this.requestBytes < this.link.unsentBytes(this.level)) return Infinity;
+    return this.clock.now() - (run.lastAtMs - run.firstAtMs);
   }
 
   /** How many times over the link has carried what waits, in all. */
   readTurnover(): number {
-    const sentBytes = this.link.sentBytes?.(this.level) ?? 0;
-    const bytes = sentBytes - this.#sentBytes;
-    this.#sentBytes = sentBytes;
+    const bytes = (this.link.sentBytes?.(this.level) ?? 0) - this.#sentBytes;
+    this.#sentBytes += bytes;
     if (bytes === 0 || this.look() === 'empty') return this.#turnover;
-    const nowMs = this.clock.now();
-    if (this.#isStalledAt(nowMs)) this.#movedAtMs.first = nowMs;
-    this.#movedAtMs.last = nowMs;
+    const [nowMs, run] = [this.clock.now(), this.#presentRun()];
+    if (run === undefined) this.#run = { firstAtMs: nowMs, lastAtMs: nowMs, sentBytes: 0, leastAheadBytes: Infinity };
+    else [run.lastAtMs, run.sentBytes] = [nowMs, run.sentBytes + bytes];
     return (this.#turnover += bytes / (bytes + this.link.unsentBytes(this.level)));
+  }
+
+  /** Whether the next request like this one is in danger. */
+  threatens({ lane, leaseMs }: Departure): boolean {
+    this.readTurnover();
+    const run = this.#presentRun();
+    if (run === undefined) return false;
+    // The link holds only so much, and the rest waits in the lane.
+    const aheadBytes = this.link.unsentBytes(this.level) * Math.max(1, lane.bytes / Math.max(1, this.requestBytes));
+    run.leastAheadBytes = Math.min(run.leastAheadBytes, aheadBytes);
+    const waitMs = (aheadBytes * (run.lastAtMs - run.firstAtMs)) / Math.max(1, run.sentBytes);
+    return aheadBytes > HARM.growth * run.leastAheadBytes && waitMs > HARM.leaseShare * leaseMs;
   }
 
   look(): 'empty' | 'waiting' {
@@ -125,12 +150,13 @@ class LinkQueue {
       backlog.clear();
       if (!this.pacer.isWatching(backlog)) this.backlogs.delete(key);
     }
-    this.#movedAtMs.last = -Infinity;
+    this.#run = undefined;
     return (this.#state = 'empty');
   }
 
-  #isStalledAt(nowMs: number): boolean {
-    return nowMs - this.#movedAtMs.last > STALL_MS + this.link.rttMs;
+  #presentRun(): Run | undefined {
+    const run = this.#run;
+    return run && this.clock.now() - run.lastAtMs <= STALL_MS + this.link.rttMs ? run : undefined;
   }
 }
 
@@ -167,7 +193,7 @@ export class LinkDepartures {
     const backlog = queue.backlogs.get(route.streamKey) ?? new RequestBacklog(queue, this.#senderOf(route), seq);
     queue.backlogs.set(route.streamKey, backlog);
     backlog.sent(entry);
-    if (backlog.size > LEAST_PACE_TUPLES) this.pacer.watch(backlog, backlog.sender);
+    if (queue.threatens(entry) && backlog.size > LEAST_PACE_TUPLES) this.pacer.watch(backlog, backlog.sender);
   }
 
   received(entry: Departure): void {

@@ -97,6 +97,23 @@ test.each([2_000, 15_000])('calls wait out %i ms in which their link is silent, 
   expect(outcomes).toEqual(Array(1_100 + ms / 10).fill('done'));
 });
 
+test.each([8, 20])('none is refused while a thin link catches up after a cut of %i s', async (seconds) => {
+  const { world, outcomes, offer } = await linked({ delay: 10, bandwidth: 10_000 }, { vans: 1 });
+  world.partition('north', 'south');
+  await offer({ perSecond: 20, seconds, timeout: 1_250 * seconds });
+  world.heal('north', 'south');
+  await offer({ perSecond: 20, seconds: 30, timeout: 1_250 * seconds });
+  expect(outcomes).not.toContain('resource_exhausted false');
+  expect(outcomes.slice(-100)).toEqual(Array(100).fill('done'));
+});
+
+test('a few calls over a link that loses a fifth of its packets are late, but never refused', async () => {
+  const { world, outcomes, offer } = await linked({ delay: 50, loss: 0.2 }, { vans: 1 });
+  await offer({ perSecond: 20, seconds: 50 });
+  await world.advance(30_000);
+  expect(outcomes).toEqual(Array(1_000).fill('done'));
+});
+
 test('one-way calls that fill a link are stored at full speed, and get no request refused', async () => {
   const { world, south, vans, noise, outcomes, offer } = await linked(THIN, { vans: 2 });
   const filed = Promise.all(upTo(400).map(() => vans[1].stub(Scans, 'hub@north/archive').file(noise(2_000))));

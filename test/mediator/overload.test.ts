@@ -52,7 +52,7 @@ test.each(DOMAINS)(
       new Set(['resource_exhausted false 0']),
     );
     expect(failures[0].outcome.message).toMatch(
-      /^A mediator or link is overloaded: .* Retry later, or give it four times as long\.$/,
+      /^A mediator or link is overloaded: .* Retry later, or give it four times that\.$/,
     );
     expect(Math.max(...waiting)).toBeLessThan(200);
     expect(north.counters().sendersPaced).toBe(4);

@@ -121,6 +121,7 @@ test('misuse is named', async () => {
   const { world } = await home();
   expect(() => world.partition('nroth')).toThrow(/"nroth".*north, south/);
   expect(() => createWorld({ access: { loss: 10 } })).toThrow('access.loss is 10');
+  expect(() => createWorld({ log: console.log })).toThrow('It needs the methods debug, info, warn and error.');
   await expect(world.mediator('north')).rejects.toMatchObject({ code: 'already_exists' });
   await expect(world.connect({ id: 'van@east' })).rejects.toThrow('world.mediator("east")');
   await expect(world.advance(NaN)).rejects.toMatchObject({ code: 'invalid_argument' });

@@ -18,7 +18,7 @@ import {
 import type { Mediator } from '../../mediator/host/mediator.js';
 import { checkKeepalive, KEEPALIVE_MS } from '../../shared/base/keepalive.js';
 import { EsperantoError, invalid, quote } from '../../shared/base/errors.js';
-import { silentLogger, type Logger } from '../../shared/base/log.js';
+import { checkLogger, silentLogger, type Logger } from '../../shared/base/log.js';
 import { checkDeviceId, checkName, homeOf } from '../../shared/protocol/address.js';
 import { DEFAULT_ACCESS, DEFAULT_BACKBONE } from './link-quality.js';
 import { explainTimeout, hold, type HoldOptions, type Work } from './real-work.js';
@@ -109,6 +109,7 @@ export class World {
 
   constructor({ seed = 1, access, backbone, limit = DEFAULT_LIMIT_MS, log }: WorldOptions) {
     if (!Number.isSafeInteger(seed)) throw invalid(`The seed is ${quote(seed)}. Give a whole number.`);
+    if (log !== undefined) checkLogger(log);
     const accessQuality = { ...DEFAULT_ACCESS, ...checkLink(access ?? {}, 'access') };
     const backboneQuality = { ...DEFAULT_BACKBONE, ...checkLink(backbone ?? {}, 'backbone') };
     this.#limitMs = checkTime(limit, 'limit');
