@@ -7,6 +7,9 @@ const SEGMENT_BYTES = 1_300;
 /** What keeps a stream busy until its owner next gets a turn: so much time's worth, and this much at the least. */
 const BUSY = { ms: 500, bytes: 128 * 1024 } as const;
 
+/** A busy host delays answers as a queue does, but is only made busier by the small frames of a small window. */
+const BUSY_HOST_WINDOW_BYTES = 16 * 1024;
+
 interface Flight {
   /** All that had been sent with it. */
   readonly totalBytes: number;
@@ -22,6 +25,8 @@ export class Flights {
   readonly congestion: Congestion;
   sentBytes = 0;
   acknowledgedBytes = 0;
+  /** Until then, one of the stream's ends is known to be overloaded. */
+  hostBusyUntilMs = -Infinity;
   readonly #mostBytes: number;
   #oldest: Flight | undefined;
   #newest: Flight | undefined;
@@ -69,10 +74,15 @@ export class Flights {
     for (; flight !== undefined && flight.totalBytes <= totalBytes; flight = flight.next) {
       const { bytes, sentAtMs, flightBytes } = flight;
       if (flight.isTimed && flight.totalBytes === totalBytes)
-        this.congestion.handleRoundTrip(nowMs - sentAtMs, sentAtMs, flightBytes, nowMs);
+        this.congestion.handleRoundTrip(this.#sampleAt(nowMs, sentAtMs), sentAtMs, flightBytes, nowMs);
       this.congestion.handleAcked(bytes, sentAtMs);
     }
     this.#oldest = flight;
     if (flight === undefined) this.#newest = undefined;
+  }
+
+  #sampleAt(nowMs: number, sentAtMs: number): number {
+    const { windowBytes, leastRttMs } = this.congestion;
+    return nowMs < this.hostBusyUntilMs && windowBytes < BUSY_HOST_WINDOW_BYTES ? leastRttMs : nowMs - sentAtMs;
   }
 }

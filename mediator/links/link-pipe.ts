@@ -128,6 +128,10 @@ export class LinkPipe implements Pipe {
     return this.#sender.flights.busyBytes;
   }
 
+  blameHostUntil(untilMs: number): void {
+    this.#sender.flights.hostBusyUntilMs = untilMs;
+  }
+
   sentBytes(level: number): number {
     return this.#sender.sentBytes(level);
   }

@@ -3,7 +3,7 @@ import { URGENT } from '../../shared/base/pipe.js';
 import { Outcome } from '../../shared/protocol/gen/pdu_pb.js';
 import type { Upstream } from '../../shared/protocol/hop.js';
 import type { Basics } from '../contracts.js';
-import { type Backlog, LEAST_PACE_TUPLES, Pacer, type Sender } from './pacing.js';
+import { type Backlog, LATE_MS, LEAST_PACE_TUPLES, Pacer, type Sender } from './pacing.js';
 
 /** In one turn of the event loop, what is read is taken at once for this long. */
 const AT_ONCE_MS = 1;
@@ -179,6 +179,8 @@ class Line {
 export class ArrivalQueue {
   /** Of the items that wait. */
   size = 0;
+  /** When an item was last taken late. */
+  lateAtMs = -Infinity;
   readonly pacer: Pacer;
   readonly #context: Pick<Basics, 'limits' | 'counts'>;
   readonly #clock: Clock;
@@ -281,6 +283,7 @@ export class ArrivalQueue {
         // The dead take no share of `tuplesPerSecond`, or a burst of them would keep the living out for as long again.
         const isDead = flow.isFirstDeadAt(nowMs);
         if (!isDead && !this.#spendRate(nowMs)) return this.#rateAlarm.ringBy(this.#allowedAtMs + LEAST_COST_MS);
+        if (nowMs - flow.firstSinceMs > LATE_MS) this.lateAtMs = nowMs;
         flow.takeFirst(nowMs);
         const beganAtMs = nowMs;
         nowMs = this.now();

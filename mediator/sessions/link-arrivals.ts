@@ -14,6 +14,8 @@ const MOST_WAITING_EVENTS = 4 * WINDOW_TUPLES;
 /** Idle flows are dropped when there are twice as many flows as were left last time, and this many more. */
 const SPARE_FLOWS = 256;
 
+const OVERLOAD_NOTICE_EVERY_MS = 1_000;
+
 /** The link, as what waits of it knows it. */
 export interface ArrivalLink {
   readonly rttMs: number;
@@ -24,6 +26,8 @@ export interface ArrivalLink {
 export interface ArrivalTaker {
   take(arrival: Arrival): void;
   heed(pdu: ControlPdu): void;
+  /** Called about once a second while tuples come and this mediator is behind. */
+  overloaded(): void;
 }
 
 /**
@@ -40,6 +44,7 @@ export class LinkArrivals {
   readonly #events: Flow<Arrival | ControlPdu>[] = [];
   #mostFlows = SPARE_FLOWS;
   #lastEvent: Tuple | undefined;
+  #nextNoticeAtMs = -Infinity;
 
   constructor(queue: ArrivalQueue, link: ArrivalLink, taker: ArrivalTaker) {
     this.#queue = queue;
@@ -49,6 +54,10 @@ export class LinkArrivals {
 
   offer(arrival: Arrival): void {
     const nowMs = this.#queue.now();
+    if (this.#queue.lateAtMs > Math.max(this.#nextNoticeAtMs, nowMs - OVERLOAD_NOTICE_EVERY_MS)) {
+      this.#nextNoticeAtMs = nowMs + OVERLOAD_NOTICE_EVERY_MS;
+      this.#taker.overloaded();
+    }
     if (this.#queue.admitsAtOnce(nowMs)) return this.#taker.take(arrival);
     const { tuple, expiresAtMs } = arrival;
     const { route, bytes } = tuple;

@@ -16,8 +16,11 @@ const STALL_MS = 500;
  */
 const HARM = { growth: 1.5, leaseShare: 0.5 } as const;
 
+/** For this long after either mediator was overloaded, any standing queue is taken to come of that. */
+const OVERLOAD_NOTICE_MS = 10_000;
+
 type Context = Pick<Basics, 'clock' | 'log'>;
-type Link = Pick<Pipe, 'rttMs' | 'unsentBytes' | 'sentBytes'>;
+type Link = Pick<Pipe, 'rttMs' | 'unsentBytes' | 'sentBytes' | 'blameHostUntil'>;
 type Departure = Pick<Entry, 'route' | 'seq' | 'size' | 'leaseMs' | 'lane'>;
 
 /** The requests of one stream that met a queue on the link and have no receipt, counted by their numbers. */
@@ -171,6 +174,7 @@ export class LinkDepartures {
   readonly #link: Link;
   /** By level. */
   readonly #queues: LinkQueue[] = [];
+  #overloadedUntilMs = -Infinity;
 
   constructor(context: Context, domain: string, link: Link, paces: FarPaces) {
     const rampMs = (): number => RAMP_ROUND_TRIPS * link.rttMs;
@@ -193,7 +197,8 @@ export class LinkDepartures {
     const backlog = queue.backlogs.get(route.streamKey) ?? new RequestBacklog(queue, this.#senderOf(route), seq);
     queue.backlogs.set(route.streamKey, backlog);
     backlog.sent(entry);
-    if (queue.threatens(entry) && backlog.size > LEAST_PACE_TUPLES) this.pacer.watch(backlog, backlog.sender);
+    const isInDanger = queue.threatens(entry) || this.#context.clock.now() < this.#overloadedUntilMs;
+    if (isInDanger && backlog.size > LEAST_PACE_TUPLES) this.pacer.watch(backlog, backlog.sender);
   }
 
   received(entry: Departure): void {
@@ -202,6 +207,12 @@ export class LinkDepartures {
     const backlog = backlogs?.get(streamKey);
     backlog?.received(entry);
     if (backlog?.size === 0 && !this.pacer.isWatching(backlog)) backlogs?.delete(streamKey);
+  }
+
+  /** Of either mediator. */
+  noteOverload(): void {
+    this.#overloadedUntilMs = this.#context.clock.now() + OVERLOAD_NOTICE_MS;
+    this.#link.blameHostUntil?.(this.#overloadedUntilMs);
   }
 
   close(): void {

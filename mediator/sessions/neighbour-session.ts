@@ -120,6 +120,10 @@ export class NeighbourSession implements HopOwner<Entry>, GuardedConnection {
     this.#arrivals = new LinkArrivals(parts.arrivals, this.#hop, {
       take: (arrival) => this.#take(arrival),
       heed: (pdu) => this.#heed(pdu),
+      overloaded: () => {
+        this.#hop.control({ case: 'overloaded', value: {} });
+        this.#departures.noteOverload();
+      },
     });
     this.#departures = new LinkDepartures(context, domain, pipe, new FarPaces(parts.devices));
     parts.departures.set(domain, this.#departures);
@@ -281,6 +285,8 @@ export class NeighbourSession implements HopOwner<Entry>, GuardedConnection {
         return this.#parts.retirements.learn(pdu.value.retirements);
       case 'marks':
         return tuples.mailbox(checkMailbox(pdu.value.mailbox)).mergeMarks(pdu.value.marks);
+      case 'overloaded':
+        return this.#departures.noteOverload();
       case 'pace':
         return this.#departures.paces.heard(pdu.value);
       case 'dropped':

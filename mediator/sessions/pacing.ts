@@ -3,7 +3,7 @@ import { WINDOW_TUPLES } from '../../shared/protocol/scheduler.js';
 import type { Basics } from '../contracts.js';
 
 /** A sender whose tuples wait longer than this at two reviews is slowed down. It may then have twice as much on its way. */
-const LATE_MS = 100;
+export const LATE_MS = 100;
 const REVIEW_MS = 100;
 /** Tuples also wait in the socket, out of sight. So there is time to spare only when no flow has been late for this long. */
 const CALM_MS = 1_000;

@@ -103,6 +103,8 @@ export interface Pipe {
   sendExpected?(bytes: Uint8Array): void;
   /** Has the peer send again whatever it has sent with `sendExpected`, and has not arrived. */
   inquire?(): void;
+  /** Until then one end is overloaded, so a long round trip is no sign of a queue. Only a direct link has it. */
+  blameHostUntil?(untilMs: number): void;
   /** How much has left at that level in all. Only links have it. */
   sentBytes?(level: number): number;
   /** Only a pipe that is a single hop has these two. */

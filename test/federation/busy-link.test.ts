@@ -1,6 +1,8 @@
 import { expect, onTestFinished, test } from 'vitest';
 import { createWorld } from '../../tools/sim/index.js';
 import { defineInterface, wire } from '../../device/index.js';
+import { Flights } from '../../mediator/links/flights.js';
+import { Congestion } from '../../shared/transport/recovery.js';
 import { upTo } from '../device/site.js';
 
 const scan = { data: wire.octets };
@@ -10,11 +12,11 @@ const Scans = defineInterface('shop.Scans', {
 });
 
 /** Vans in the south, and a hub beyond a link of this quality. */
-async function linked(network, { vans: count = 4, by = [] } = {}) {
+async function linked(network, { vans: count = 4, by = [], limits = {} } = {}) {
   const world = createWorld({ seed: 5 });
   onTestFinished(() => world.close());
   for (const relay of by) await world.mediator(relay);
-  await world.mediator('north');
+  await world.mediator({ domain: 'north', limits });
   const south = await world.mediator('south');
   if (by.length > 0) world.partition('north', 'south');
   const hub = await world.connect({ id: 'hub@north' });
@@ -112,6 +114,42 @@ test('a few calls over a link that loses a fifth of its packets are late, but ne
   await offer({ perSecond: 20, seconds: 50 });
   await world.advance(30_000);
   expect(outcomes).toEqual(Array(1_000).fill('done'));
+});
+
+test('a mediator that is behind and keeps stalling, as in a throttled container, still completes its peak', async () => {
+  const { world, offer } = await linked({ delay: 1 }, { limits: { tuplesPerSecond: 2_000 } });
+  const stalling = (async () => {
+    for (const _ of upTo(80)) {
+      world.suspend('north');
+      await world.advance(149);
+      world.resume('north');
+      await world.advance(1);
+    }
+  })();
+  await offer({ perSecond: 1_000, seconds: 8, timeout: 5_000 });
+  const outcomes = await offer({ perSecond: 1_000, seconds: 4, timeout: 5_000 });
+  await stalling;
+  expect(new Set(outcomes)).toEqual(new Set(['done', 'resource_exhausted false']));
+  // Each of its 27 moments is worth 21 ms of its rate, and a call is two tuples.
+  expect(outcomes.filter((outcome) => outcome === 'done').length).toBeGreaterThan(0.8 * 27 * 21);
+});
+
+test('slow answers narrow a link to almost nothing, unless a mediator is known to be their cause', () => {
+  function narrowestBytes(hostBusyUntilMs) {
+    const flights = Object.assign(new Flights(new Congestion(1, 1 << 22), 1 << 16), { hostBusyUntilMs });
+    const windows = [];
+    let nowMs = 0;
+    for (const round of upTo(200)) {
+      while (flights.congestion.sendAtMs(nowMs, flights.nextBytes) < Infinity)
+        flights.handleSent(flights.nextBytes, nowMs);
+      nowMs += round % 4 === 0 ? 1 : 400 / (round % 4);
+      flights.acknowledge(flights.sentBytes, nowMs);
+      windows.push(flights.congestion.windowBytes);
+    }
+    return Math.min(...windows.slice(100));
+  }
+  expect(narrowestBytes(-Infinity)).toBeLessThan(3_000);
+  expect(narrowestBytes(Infinity)).toBeGreaterThan(6_000);
 });
 
 test('one-way calls that fill a link are stored at full speed, and get no request refused', async () => {
