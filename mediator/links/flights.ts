@@ -83,6 +83,7 @@ export class Flights {
 
   #sampleAt(nowMs: number, sentAtMs: number): number {
     const { windowBytes, leastRttMs } = this.congestion;
-    return nowMs < this.hostBusyUntilMs && windowBytes < BUSY_HOST_WINDOW_BYTES ? leastRttMs : nowMs - sentAtMs;
+    const isExcused = nowMs < this.hostBusyUntilMs && windowBytes < BUSY_HOST_WINDOW_BYTES;
+    return Math.min(nowMs - sentAtMs, isExcused ? leastRttMs : Infinity);
   }
 }
