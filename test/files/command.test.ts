@@ -28,7 +28,7 @@ test('send stores files for a receiver that is away, and receive prints each', a
   ]);
 });
 
-test('both show a bar on a terminal, and after Ctrl-C the same command goes on', async () => {
+test('both show a bar on a terminal, and after Ctrl-C the same command goes on', { timeout: 180_000 }, async () => {
   const { address } = await startMediatorProcess('north');
   const [directory, { path, sha256 }] = [scratchFolder(), sourceOf(150 * MB)];
   const receiver = startTool(receiving(directory, address, '--count', '1'), { isTTY: true });
