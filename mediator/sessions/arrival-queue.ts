@@ -9,6 +9,11 @@ import { type Backlog, LATE_MS, LEAST_PACE_TUPLES, Pacer, type Sender } from './
 const AT_ONCE_MS = 1;
 /** What waits is served for this long, and then the socket is read again. Reading gets the most, or receipts would be late. */
 const SLICE_MS = 0.3;
+/**
+ * A turn this long went on something else, as in a starved process or one shared with a program. What waits then gets a
+ * share of as much time, or a light load would pass for overload.
+ */
+const LONG_TURN = { ms: 20, share: 0.5, mostSliceMs: 50 } as const;
 /** What an item is taken to cost where the clock shows less, as the simulator's does. */
 const LEAST_COST_MS = 0.002;
 /** By level, how long a flow with a backlog is served before the next. */
@@ -274,8 +279,10 @@ export class ArrivalQueue {
   }
 
   readonly #serve = (): void => {
+    let nowMs = this.#flowsInLine > 0 ? this.now() : 0;
+    const turnMs = nowMs - this.#turnBeganAtMs;
+    let leftMs = turnMs < LONG_TURN.ms ? SLICE_MS : Math.min(LONG_TURN.mostSliceMs, LONG_TURN.share * turnMs);
     this.#turnBeganAtMs = Infinity;
-    let [nowMs, leftMs] = [this.#flowsInLine > 0 ? this.now() : 0, SLICE_MS];
     for (let line = this.#nextLine(); line?.first !== undefined; line = this.#nextLine()) {
       const flow = line.first;
       if (flow.size > 0) {

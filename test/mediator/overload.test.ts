@@ -1,4 +1,5 @@
 import { expect, onTestFinished, test } from 'vitest';
+import { ArrivalQueue, Flow } from '../../mediator/sessions/arrival-queue.js';
 import { createWorld } from '../../tools/sim/index.js';
 import { eventsOf, outcomeOf, recorder, Shop, upTo } from '../device/site.js';
 
@@ -189,6 +190,23 @@ test('copies of events from another domain stay in order when too many wait', as
   expect(Math.max(...waiting)).toBeGreaterThan(16_000);
   expect(Math.max(...waiting)).toBeLessThan(16_400);
   expect(new Set(heard.map(String))).toEqual(new Set([upTo(4_000).join()]));
+});
+
+test.each([
+  [2, 1],
+  [60, 30],
+  [5_000, 50],
+])('after a turn of %i ms that went on other things, %i tuples of 1 ms each are taken', (turnMs, taken) => {
+  const turns = [];
+  let nowMs = 0;
+  const clock = { now: () => nowMs, soon: (turn) => turns.push(turn) };
+  const queue = new ArrivalQueue({ clock, limits: { tuplesPerSecond: Infinity, memoryBytes: Infinity } });
+  const flow = new Flow(queue, { take: () => nowMs++ }, 2, 'work');
+  for (const n of upTo(101)) flow.offer(n, 10);
+  expect(flow.size).toBe(100);
+  nowMs += turnMs - 1;
+  turns[0]();
+  expect(flow.size).toBe(100 - taken);
 });
 
 test('one burst is enough to slow its sender down, however few follow', async () => {
