@@ -1,19 +1,19 @@
 import { Alarm, type Clock, Debt } from '../../shared/base/clock.js';
+import type { EsperantoError } from '../../shared/base/errors.js';
 import { URGENT } from '../../shared/base/pipe.js';
 import { Outcome } from '../../shared/protocol/gen/pdu_pb.js';
-import type { Upstream } from '../../shared/protocol/hop.js';
+import { breachOf, type Upstream } from '../../shared/protocol/hop.js';
 import type { Basics } from '../contracts.js';
 import { type Backlog, LATE_MS, LEAST_PACE_TUPLES, Pacer, type Sender } from './pacing.js';
 
 /** In one turn of the event loop, what is read is taken at once for this long. */
 const AT_ONCE_MS = 1;
-/** What waits is served for this long, and then the socket is read again. Reading gets the most, or receipts would be late. */
-const SLICE_MS = 0.3;
 /**
- * A turn this long went on something else, as in a starved process or one shared with a program. What waits then gets a
- * share of as much time, or a light load would pass for overload.
+ * How long what waits is served before the socket is read again. Reading gets the most, or receipts would be late. Where
+ * turns go on other things, as in a starved process or one shared with a program, the slice grows with them, or a light
+ * load would pass for overload. The share is small, since what is served makes the next turn several times as long.
  */
-const LONG_TURN = { ms: 20, share: 0.5, mostSliceMs: 50 } as const;
+const SLICE = { leastMs: 0.3, turnShare: 0.2, mostMs: 50 } as const;
 /** What an item is taken to cost where the clock shows less, as the simulator's does. */
 const LEAST_COST_MS = 0.002;
 /** By level, how long a flow with a backlog is served before the next. */
@@ -26,6 +26,8 @@ const ITEM_BYTES = 400;
 /** The connection that a flow's items came over. */
 export interface FlowOwner<Item> {
   take(item: Item): void;
+  /** Dealing with an item showed a breach of the protocol. The hop catches that only in what has not waited. */
+  close(cause: EsperantoError): void;
   /** Its time ran out while it waited. */
   expire?(item: Item): void;
   /** There is no room for the item to wait. Without this, it is then taken at once. */
@@ -115,8 +117,8 @@ export class Flow<Item> implements Backlog {
   shed(nowMs: number): number {
     const owner = this.#owner;
     // Whatever the sizes, each try gets a step further.
-    do this.#takeOwnFirst(nowMs);
-    while (owner.shed === undefined && this.size > 0);
+    this.#takeOwnFirst(nowMs);
+    if (owner.shed === undefined) this.takeAll();
     const count = this.size;
     for (let waiting = this.#shift(); waiting !== undefined; waiting = this.#shift()) owner.shed?.(waiting.item);
     return count;
@@ -132,9 +134,13 @@ export class Flow<Item> implements Backlog {
   #takeOwnFirst(nowMs: number): void {
     const waiting = this.#shift();
     if (waiting === undefined) return;
-    if (waiting.expiresAtMs <= nowMs) return this.#owner.expire?.(waiting.item);
-    this.takenCount++;
-    this.#owner.take(waiting.item);
+    try {
+      if (waiting.expiresAtMs <= nowMs) return this.#owner.expire?.(waiting.item);
+      this.takenCount++;
+      this.#owner.take(waiting.item);
+    } catch (error) {
+      this.#owner.close(breachOf(error));
+    }
   }
 
   #shift(): Waiting<Item> | undefined {
@@ -210,7 +216,7 @@ export class ArrivalQueue {
     this.#context = context;
     this.#clock = context.clock;
     this.#itemMs = 1_000 / context.limits.tuplesPerSecond;
-    this.pacer = new Pacer(context, { name: 'this mediator' });
+    this.pacer = new Pacer(context, { name: 'this mediator', motion: 'steady', rampMs: () => 0 });
     this.#rateAlarm = new Alarm(context.clock, () => this.#serveSoon(this.now()));
   }
 
@@ -281,7 +287,7 @@ export class ArrivalQueue {
   readonly #serve = (): void => {
     let nowMs = this.#flowsInLine > 0 ? this.now() : 0;
     const turnMs = nowMs - this.#turnBeganAtMs;
-    let leftMs = turnMs < LONG_TURN.ms ? SLICE_MS : Math.min(LONG_TURN.mostSliceMs, LONG_TURN.share * turnMs);
+    let leftMs = Math.min(SLICE.mostMs, Math.max(SLICE.leastMs, SLICE.turnShare * turnMs));
     this.#turnBeganAtMs = Infinity;
     for (let line = this.#nextLine(); line?.first !== undefined; line = this.#nextLine()) {
       const flow = line.first;

@@ -31,7 +31,6 @@ import {
 } from '../../shared/protocol/gen/pdu_pb.js';
 import {
   type Arrival,
-  breachOf,
   type Cargo,
   type ControlInit,
   type ControlPdu,
@@ -60,7 +59,7 @@ import type { EventService } from '../services/events/event-service.js';
 import type { Judgement } from '../services/matching/judgement.js';
 import type { Services } from '../services/replicas/services.js';
 import type { AccessControl, GuardedConnection } from './access-control.js';
-import { type ArrivalQueue, Flow } from './arrival-queue.js';
+import { type ArrivalQueue, Flow, type FlowOwner } from './arrival-queue.js';
 import type { DeviceAdmission } from './device-admission.js';
 import { takeReport } from './device-reports.js';
 import { HeldEvents, type HoldingRoom } from './held-events.js';
@@ -314,7 +313,8 @@ export class DeviceSession implements ConnectedDevice, GuardedConnection, PathWa
 
   #flowFor({ kind, level }: Route): Flow<Arrival> {
     const owner = {
-      take: (arrival: Arrival) => this.#guard(() => this.#take(arrival, { canTake: this.isWelcome })),
+      take: (arrival: Arrival) => this.#take(arrival, { canTake: this.isWelcome }),
+      close: (cause: EsperantoError) => this.close(cause),
       shed: (arrival: Arrival) => this.#take(arrival, { canTake: false }),
       expire: (arrival: Arrival) => this.#expire(arrival),
       // The device may have subscribed for the answer to the tuple.
@@ -328,17 +328,8 @@ export class DeviceSession implements ConnectedDevice, GuardedConnection, PathWa
 
   /** Nobody has been told that it is safe, so its sender's own clock says all. An event is still owed its counts. */
   #expire(arrival: Arrival): void {
-    if (arrival.tuple.route.isEvent) return this.#guard(() => this.#take(arrival, { canTake: this.isWelcome }));
+    if (arrival.tuple.route.isEvent) return this.#take(arrival, { canTake: this.isWelcome });
     this.#parts.arrivals.expire(arrival);
-  }
-
-  /** The hop catches a breach only in what is dealt with as it is read, and not in what has waited. */
-  #guard<Result>(work: () => Result): Result | undefined {
-    try {
-      return work();
-    } catch (error) {
-      return void this.close(breachOf(error));
-    }
   }
 
   #take(arrival: Arrival, { canTake }: { canTake: boolean }): void {
@@ -359,7 +350,8 @@ export class DeviceSession implements ConnectedDevice, GuardedConnection, PathWa
   #holdEvents(): HeldEvents {
     return new HeldEvents(this.#parts.holdingRoom, {
       canTake: (level) => this.isWelcome && !this.#parts.tuples.isBusy(level),
-      take: (event, judgement) => this.#guard(() => this.#publish(event, judgement)) ?? true,
+      take: (event, judgement) => this.#publish(event, judgement),
+      close: (cause) => this.close(cause),
     });
   }
 
@@ -375,9 +367,9 @@ export class DeviceSession implements ConnectedDevice, GuardedConnection, PathWa
   #requested(pdu: ControlPdu, bytes: number): void {
     const isWork = pdu.case === 'register' && pdu.value.subscribe.length + pdu.value.unsubscribe.length > 0;
     if (!isWork && (this.#requests?.size ?? 0) === 0) return this.#heard(pdu);
-    const take = (waiting: ControlPdu): void => this.#guard(() => this.#heard(waiting));
+    const owner: FlowOwner<ControlPdu> = { take: (one) => this.#heard(one), close: (cause) => this.close(cause) };
     // A device does not send these again, so they are done at once when there is no room for them.
-    (this.#requests ??= new Flow(this.#parts.arrivals, { take }, NORMAL, 'work')).offer(pdu, bytes);
+    (this.#requests ??= new Flow(this.#parts.arrivals, owner, NORMAL, 'work')).offer(pdu, bytes);
   }
 
   #receipt(entry: Entry, outcome: Outcome, remark: Remark | undefined): void {

@@ -1,5 +1,6 @@
 import type { Clock } from '../../shared/base/clock.js';
-import type { Arrival } from '../../shared/protocol/hop.js';
+import type { EsperantoError } from '../../shared/base/errors.js';
+import { type Arrival, breachOf } from '../../shared/protocol/hop.js';
 import type { Tuple } from '../../shared/protocol/tuple.js';
 import { EventPath } from '../services/events/event-service.js';
 import type { Evaluator } from '../services/matching/evaluator.js';
@@ -23,6 +24,8 @@ export interface EventTaker {
   canTake(level: number): boolean;
   /** Deals with the event, unless that leaves the judgement open. Returns false if it was refused for lack of room. */
   take(arrival: Arrival, judgement: Judgement): boolean;
+  /** An event that had been held showed a breach of the protocol. */
+  close(cause: EsperantoError): void;
 }
 
 /**
@@ -78,6 +81,14 @@ export class HeldEvents {
   }
 
   #release(): void {
+    try {
+      this.#releaseSlice();
+    } catch (error) {
+      this.#taker.close(breachOf(error));
+    }
+  }
+
+  #releaseSlice(): void {
     const { clock, evaluator } = this.#room;
     let spentNs = 0;
     for (let arrival = this.#waiting[0]; arrival !== undefined; arrival = this.#waiting[0]) {

@@ -1,6 +1,6 @@
 import type { EsperantoError } from '../../shared/base/errors.js';
 import { Kind, Outcome } from '../../shared/protocol/gen/pdu_pb.js';
-import { type Arrival, breachOf, type ControlInit, type ControlPdu } from '../../shared/protocol/hop.js';
+import { type Arrival, type ControlInit, type ControlPdu } from '../../shared/protocol/hop.js';
 import { WINDOW_TUPLES } from '../../shared/protocol/scheduler.js';
 import type { Route, Tuple } from '../../shared/protocol/tuple.js';
 import { type ArrivalQueue, Flow, type FlowOwner } from './arrival-queue.js';
@@ -62,7 +62,7 @@ export class LinkArrivals {
     const { tuple, expiresAtMs } = arrival;
     const { route, bytes } = tuple;
     if (!route.isEvent) return this.#flowOf(route).add(arrival, bytes.length, nowMs, expiresAtMs);
-    const events = (this.#events[route.level] ??= new Flow(this.#queue, { take: this.#take }, route.level, 'begun'));
+    const events = (this.#events[route.level] ??= new Flow(this.#queue, this.#eventOwner, route.level, 'begun'));
     // The copies of an event share its bytes.
     events.add(arrival, tuple === this.#lastEvent ? 0 : bytes.length, nowMs);
     this.#lastEvent = tuple;
@@ -81,18 +81,14 @@ export class LinkArrivals {
     for (const flow of [...this.#calls.values(), ...this.#replies, ...this.#events]) flow?.clear();
   }
 
-  /** The hop catches a breach only in what is dealt with as it is read. */
-  readonly #take = (item: Arrival | ControlPdu): void => {
-    try {
-      if ('tuple' in item) this.#taker.take(item);
-      else this.#taker.heed(item);
-    } catch (error) {
-      this.#link.close(breachOf(error));
-    }
+  readonly #eventOwner: FlowOwner<Arrival | ControlPdu> = {
+    take: (item) => ('tuple' in item ? this.#taker.take(item) : this.#taker.heed(item)),
+    close: (cause) => this.#link.close(cause),
   };
 
   readonly #callOwner: FlowOwner<Arrival> = {
-    take: this.#take,
+    take: (arrival) => this.#taker.take(arrival),
+    close: (cause) => this.#link.close(cause),
     // If its sender was told that it is safe, the other mediator has its row and keeps the record.
     expire: (arrival) => this.#queue.expire(arrival),
     shed: (arrival) => arrival.answer(Outcome.BUSY),

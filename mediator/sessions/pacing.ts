@@ -47,17 +47,18 @@ export interface Backlog {
   readonly takenCount: number;
   /** What it waits for stands still, which says nothing of the rate. Its pace stays as it is meanwhile. */
   readonly isStalled?: boolean;
+  /** Brings these figures up to date, where they are reckoned and not counted. */
+  measure?(): void;
 }
 
 /** What senders wait for. */
 export interface Carrier {
   /** As the log has it. */
   readonly name: string;
-  /**
-   * A link needs this long to get up to speed, so a backlog has that much longer. It also moves tuples in lumps, so its
-   * rate is taken over all the time that a backlog waits, and over no other.
-   */
-  rampMs?(): number;
+  /** One that moves tuples in `lumps` shows its rate only over all the time that a backlog has waited. */
+  readonly motion: 'steady' | 'lumps';
+  /** It needs this long to get up to speed, so a backlog has that much longer. */
+  rampMs(): number;
 }
 
 interface Review {
@@ -106,6 +107,7 @@ class Throttle {
     readonly sender: Sender,
     readonly carrier: Carrier,
   ) {
+    backlog.measure?.();
     this.#reviewedCount = backlog.takenCount;
   }
 
@@ -118,7 +120,7 @@ class Throttle {
   }
 
   isLateAt(nowMs: number): boolean {
-    return nowMs - this.backlog.firstSinceMs > LATE_MS + (this.isPaced ? 0 : (this.carrier.rampMs?.() ?? 0));
+    return nowMs - this.backlog.firstSinceMs > LATE_MS + (this.isPaced ? 0 : this.carrier.rampMs());
   }
 
   get isFrozen(): boolean {
@@ -135,11 +137,12 @@ class Throttle {
     const { nowMs, isCalm } = review;
     const growth = GROWTH[isCalm ? 'calm' : 'prompt'] ** (REVIEW_MS / (REVIEW_MS + this.sender.rttMs()));
     const isLate = this.isLateAt(nowMs);
-    const [isLink, isWaiting] = [this.carrier.rampMs !== undefined, this.backlog.firstSinceMs < Infinity];
-    if (!this.isPaced && !(isLink && isWaiting)) this.#rate = new Rate();
+    const isWaiting = this.backlog.firstSinceMs < Infinity;
+    if (!this.isPaced && !(isWaiting && this.carrier.motion === 'lumps')) this.#rate = new Rate();
     const rate = this.#rate;
-    if (isCalm && this.pace.tupleMs > 0) rate.raise(growth);
-    else if (isWaiting || !isLink) rate.add(this.takenSinceReview, review);
+    // With nothing waiting, what was taken shows how much the sender had to send, and not how much it could get through.
+    if (this.pace.tupleMs > 0 && (isCalm || this.backlog.size === 0)) rate.raise(growth);
+    else if (isWaiting) rate.add(this.takenSinceReview, review);
     if (isLate && (this.#lastReview === 'late' || this.isPaced))
       this.#set((2 * LATE_MS + this.sender.rttMs()) * rate.perMs, 1 / rate.perMs, nowMs);
     else if (this.isPaced) this.#set(growth * this.pace.tuples, 1 / rate.perMs, nowMs);
@@ -224,6 +227,7 @@ export class Pacer {
     const [nowMs, throttles] = [this.#clock.now(), this.#throttles];
     let taken = 0;
     for (const throttle of throttles.values()) {
+      throttle.backlog.measure?.();
       taken += throttle.takenSinceReview;
       if (throttle.isLateAt(nowMs) || throttle.isFrozen) this.#lateAtMs = nowMs;
     }

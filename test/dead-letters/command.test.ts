@@ -38,7 +38,9 @@ test('an operator lists, shows, retries and purges through either mediator', asy
   expect(listed.stderr).toBe('2 dead letters: 2 expired.\n');
   const [{ id }] = (await json(south, 'list', '--address', 'hub', '--limit', '1')).items;
   const [here, there] = [await dead(north, 'show', id), await dead(south, 'show', id)];
-  expect(here.stdout).toMatch(/did you mean north\?[^]*Values: +\{"n":2,"note":"secret\\u001b\[2J"\}/);
+  // The two leases end within a millisecond, so either letter may be the newest. A call's id ends in its number.
+  expect(here.stdout).toContain(`{"n":${id.at(-1)},`);
+  expect(here.stdout).toMatch(/did you mean north\?[^]*Values: +\{"n":\d,"note":"secret\\u001b\[2J"\}/);
   expect(there.stdout).toContain('Only the mediator of north shows them');
   expect(there.stdout + (await dead(south, 'show', id, '--json')).stdout).not.toContain('secret');
 

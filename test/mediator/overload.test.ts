@@ -1,5 +1,6 @@
 import { expect, onTestFinished, test } from 'vitest';
 import { ArrivalQueue, Flow } from '../../mediator/sessions/arrival-queue.js';
+import { Pacer } from '../../mediator/sessions/pacing.js';
 import { createWorld } from '../../tools/sim/index.js';
 import { eventsOf, outcomeOf, recorder, Shop, upTo } from '../device/site.js';
 
@@ -194,7 +195,8 @@ test('copies of events from another domain stay in order when too many wait', as
 
 test.each([
   [2, 1],
-  [60, 30],
+  [15, 3],
+  [60, 12],
   [5_000, 50],
 ])('after a turn of %i ms that went on other things, %i tuples of 1 ms each are taken', (turnMs, taken) => {
   const turns = [];
@@ -207,6 +209,26 @@ test.each([
   nowMs += turnMs - 1;
   turns[0]();
   expect(flow.size).toBe(100 - taken);
+});
+
+test('a sender that has nothing to send for a while is not taken for slower than it was', () => {
+  const timers = new Set();
+  let nowMs = 0;
+  const after = (_, ring) => (timers.add(ring), { cancel: () => timers.delete(ring) });
+  const context = { clock: { now: () => nowMs, after }, log: { warn: () => {} } };
+  const pacer = new Pacer(context, { name: 'this mediator', motion: 'steady', rampMs: () => 0 });
+  const [backlog, told] = [{ size: 100, firstSinceMs: 0, takenCount: 0 }, []];
+  pacer.watch(backlog, { name: 'van@north', rttMs: () => 500, tell: ({ tupleMs }) => told.push(tupleMs) });
+  const carry = (tuples) => {
+    [nowMs, backlog.takenCount] = [nowMs + 100, backlog.takenCount + tuples];
+    for (const ring of [...timers]) if (timers.delete(ring)) ring();
+  };
+  for (const _ of upTo(10)) carry(10);
+  const [busyMs] = told.splice(0).slice(-1);
+  Object.assign(backlog, { size: 0, firstSinceMs: Infinity });
+  for (const _ of upTo(10)) carry(0);
+  expect(told.length).toBeGreaterThan(0);
+  expect(Math.max(...told)).toBeLessThan(1.1 * busyMs);
 });
 
 test('one burst is enough to slow its sender down, however few follow', async () => {
