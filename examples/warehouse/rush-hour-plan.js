@@ -4,7 +4,8 @@ export const HUB = 'depot@north';
 export const DISPATCH = `${HUB}/dispatch`;
 export const CALLS_PER_FLOW = 250;
 export const EVERY_MS = 16;
-export const LEASE_MS = 30_000;
+/** Ample, since a call is refused if it would wait for a quarter of this, and the whole tour shares one thread. */
+export const LEASE_MS = 120_000;
 
 const OFFLINE = 'offline';
 const STEP_MS = 500;

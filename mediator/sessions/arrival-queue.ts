@@ -8,14 +8,18 @@ import { type Backlog, LATE_MS, LEAST_PACE_TUPLES, Pacer, type Sender } from './
 
 /** In one turn of the event loop, what is read is taken at once for this long. */
 const AT_ONCE_MS = 1;
+/** What waits is served for this long, and then the socket is read again. Reading gets the most, or receipts would be late. */
+const SLICE_MS = 0.3;
 /**
- * How long what waits is served before the socket is read again. Reading gets the most, or receipts would be late. Where
- * turns go on other things, as in a starved process or one shared with a program, the slice grows with them, or a light
- * load would pass for overload. The share is small, since what is served makes the next turn several times as long.
+ * In a starved process, or one shared with a program, turns are so long that a light load would pass for overload. So
+ * what is overdue gets a share of the turn. The rest must not: a backlog that was served as fast as it is read would move
+ * to the socket and the senders, where the pacer cannot see it.
  */
-const SLICE = { leastMs: 0.3, turnShare: 0.2, mostMs: 50 } as const;
+const OVERDUE = { afterMs: 1.5 * LATE_MS, turnShare: 0.2, mostSliceMs: 50 } as const;
 /** What an item is taken to cost where the clock shows less, as the simulator's does. */
 const LEAST_COST_MS = 0.002;
+/** An item that took longer has most likely met a pause of the process, for which its line must not sit out many turns. */
+const MOST_COST_MS = 1;
 /** By level, how long a flow with a backlog is served before the next. */
 const QUANTUM_MS = [3.2, 0.8, 0.2, 0.05];
 /** So much of `tuplesPerSecond` may come at once. */
@@ -286,13 +290,14 @@ export class ArrivalQueue {
 
   readonly #serve = (): void => {
     let nowMs = this.#flowsInLine > 0 ? this.now() : 0;
-    const turnMs = nowMs - this.#turnBeganAtMs;
-    let leftMs = Math.min(SLICE.mostMs, Math.max(SLICE.leastMs, SLICE.turnShare * turnMs));
+    const overdueSliceMs = Math.min(OVERDUE.mostSliceMs, OVERDUE.turnShare * (nowMs - this.#turnBeganAtMs));
+    let spentMs = 0;
     this.#turnBeganAtMs = Infinity;
     for (let line = this.#nextLine(); line?.first !== undefined; line = this.#nextLine()) {
       const flow = line.first;
       if (flow.size > 0) {
-        if (leftMs <= 0) return this.#serveSoon(nowMs);
+        if (spentMs >= SLICE_MS && (spentMs >= overdueSliceMs || !this.#hasOverdueAt(nowMs)))
+          return this.#serveSoon(nowMs);
         // The dead take no share of `tuplesPerSecond`, or a burst of them would keep the living out for as long again.
         const isDead = flow.isFirstDeadAt(nowMs);
         if (!isDead && !this.#spendRate(nowMs)) return this.#rateAlarm.ringBy(this.#allowedAtMs + LEAST_COST_MS);
@@ -301,9 +306,9 @@ export class ArrivalQueue {
         const beganAtMs = nowMs;
         nowMs = this.now();
         const tookMs = Math.max(LEAST_COST_MS, nowMs - beganAtMs);
-        const costMs = isDead ? tookMs : Math.max(tookMs, this.#itemMs);
-        leftMs -= tookMs;
-        flow.spentMs += costMs;
+        const costMs = Math.max(Math.min(tookMs, MOST_COST_MS), isDead ? 0 : this.#itemMs);
+        spentMs += tookMs;
+        flow.spentMs += Math.max(tookMs, costMs);
         this.#servedMs = line.servedMs;
         line.servedMs += costMs / line.weight;
       }
@@ -316,6 +321,10 @@ export class ArrivalQueue {
       }
     }
   };
+
+  #hasOverdueAt(nowMs: number): boolean {
+    return this.#lines.some(({ first }) => first !== undefined && nowMs - first.firstSinceMs > OVERDUE.afterMs);
+  }
 
   #nextLine(): Line | undefined {
     let next: Line | undefined;

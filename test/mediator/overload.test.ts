@@ -193,22 +193,41 @@ test('copies of events from another domain stay in order when too many wait', as
   expect(new Set(heard.map(String))).toEqual(new Set([upTo(4_000).join()]));
 });
 
-test.each([
-  [2, 1],
-  [15, 3],
-  [60, 12],
-  [5_000, 50],
-])('after a turn of %i ms that went on other things, %i tuples of 1 ms each are taken', (turnMs, taken) => {
+/** A queue whose time passes only when the test says so. */
+function queueOnManualClock() {
   const turns = [];
-  let nowMs = 0;
-  const clock = { now: () => nowMs, soon: (turn) => turns.push(turn) };
+  const clock = { nowMs: 0, now: () => clock.nowMs, soon: (turn) => turns.push(turn) };
   const queue = new ArrivalQueue({ clock, limits: { tuplesPerSecond: Infinity, memoryBytes: Infinity } });
-  const flow = new Flow(queue, { take: () => nowMs++ }, 2, 'work');
-  for (const n of upTo(101)) flow.offer(n, 10);
-  expect(flow.size).toBe(100);
-  nowMs += turnMs - 1;
-  turns[0]();
-  expect(flow.size).toBe(100 - taken);
+  function flowOf(kind, costsMs) {
+    const flow = new Flow(queue, { take: (costMs) => (clock.nowMs += costMs) }, 2, kind);
+    for (const costMs of costsMs) flow.add(costMs, 10, clock.nowMs);
+    return flow;
+  }
+  function endTurnAfter(turnMs) {
+    clock.nowMs += turnMs;
+    if (turns.length === 0) queue.admitsAtOnce(clock.nowMs - turnMs);
+    turns.shift()();
+  }
+  return { flowOf, endTurnAfter };
+}
+
+test.each([
+  [100, 1],
+  [200, 40],
+  [5_000, 50],
+])('after a turn of %i ms on other things, %i tuples of 1 ms are taken: more only if overdue', (turnMs, taken) => {
+  const { flowOf, endTurnAfter } = queueOnManualClock();
+  const calls = flowOf('work', Array(100).fill(1));
+  endTurnAfter(turnMs);
+  expect(calls.takenCount).toBe(taken);
+});
+
+test('calls do not sit out many turns because the process paused while it took one', () => {
+  const { flowOf, endTurnAfter } = queueOnManualClock();
+  const calls = flowOf('work', [0.25, 40, ...Array(100).fill(0.25)]);
+  flowOf('begun', Array(1_000).fill(0.25));
+  for (const _ of upTo(20)) endTurnAfter(0);
+  expect(calls.takenCount).toBeGreaterThan(2);
 });
 
 test('a sender that has nothing to send for a while is not taken for slower than it was', () => {
