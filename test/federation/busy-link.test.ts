@@ -152,6 +152,25 @@ test('slow answers narrow a link to almost nothing, unless a mediator is known t
   expect(narrowestBytes(Infinity)).toBeGreaterThan(6_000);
 });
 
+test('a thin link keeps its queue short for urgent calls, also while a mediator is behind', () => {
+  const flights = Object.assign(new Flights(new Congestion(1, 1 << 22), 1 << 16), { hostBusyUntilMs: Infinity });
+  const [answers, queuesMs] = [[], []];
+  let freeAtMs = 0;
+  for (const nowMs of upTo(10_000)) {
+    while (answers[0]?.atMs <= nowMs) flights.acknowledge(answers.shift().totalBytes, nowMs);
+    while (flights.congestion.sendAtMs(nowMs, flights.nextBytes) <= nowMs) {
+      const bytes = flights.nextBytes;
+      flights.handleSent(bytes, nowMs);
+      // 256 kbit/s.
+      freeAtMs = Math.max(freeAtMs, nowMs) + bytes / 32;
+      answers.push({ atMs: freeAtMs + 1, totalBytes: flights.sentBytes });
+    }
+    queuesMs.push(freeAtMs - nowMs);
+  }
+  expect(flights.acknowledgedBytes).toBeGreaterThan(0.8 * 32 * 10_000);
+  expect(Math.max(...queuesMs.slice(2_000))).toBeLessThan(120);
+});
+
 test('one-way calls that fill a link are stored at full speed, and get no request refused', async () => {
   const { world, south, vans, noise, outcomes, offer } = await linked(THIN, { vans: 2 });
   const filed = Promise.all(upTo(400).map(() => vans[1].stub(Scans, 'hub@north/archive').file(noise(2_000))));
