@@ -9,11 +9,10 @@ const BUSY = { ms: 500, bytes: 128 * 1024 } as const;
 
 /** A busy host delays answers as a queue does, but is only made busier by the small frames of a small window. */
 const BUSY_HOST_WINDOW_BYTES = 16 * 1024;
-/**
- * A thin path spaces answers out, where a busy host brings them in lumps. After so many in a row that came slower than
- * this, the delay is the path's, and a larger window would only hold up urgent calls.
- */
-const THIN = { answers: 8, bytesPerMs: BUSY_HOST_WINDOW_BYTES / 50 } as const;
+/** Answers that come within this time are one lump. */
+const LUMP_MS = 3;
+/** After so many small lumps in a row the delay is the path's, and a larger window would only hold up urgent calls. */
+const THIN_PATH_LUMPS = 8;
 
 interface Flight {
   /** All that had been sent with it. */
@@ -35,8 +34,9 @@ export class Flights {
   readonly #mostBytes: number;
   #oldest: Flight | undefined;
   #newest: Flight | undefined;
-  #answeredAtMs = -Infinity;
-  #spacedAnswers = 0;
+  #lumpAtMs = -Infinity;
+  #lumpBytes = 0;
+  #smallLumps = 0;
 
   /** `mostBytes` is of one flight. */
   constructor(congestion: Congestion, mostBytes: number) {
@@ -80,7 +80,7 @@ export class Flights {
     let flight = this.#oldest;
     for (; flight !== undefined && flight.totalBytes <= totalBytes; flight = flight.next) {
       const { bytes, sentAtMs, flightBytes } = flight;
-      if (flight.isTimed) this.#noteSpacing(flight, nowMs);
+      this.#noteLump(flight, nowMs);
       if (flight.isTimed && flight.totalBytes === totalBytes)
         this.congestion.handleRoundTrip(this.#sampleAt(nowMs, sentAtMs), sentAtMs, flightBytes, nowMs);
       this.congestion.handleAcked(bytes, sentAtMs);
@@ -89,17 +89,20 @@ export class Flights {
     if (flight === undefined) this.#newest = undefined;
   }
 
-  #noteSpacing({ bytes, sentAtMs }: Flight, nowMs: number): void {
-    // One that left after the last answer had nothing ahead of it, and shows neither.
-    if (sentAtMs < this.#answeredAtMs)
-      this.#spacedAnswers = bytes < THIN.bytesPerMs * (nowMs - this.#answeredAtMs) ? this.#spacedAnswers + 1 : 0;
-    this.#answeredAtMs = nowMs;
+  /** A thin path brings a segment or two at a time, with more queued behind. A busy host answers most of a window at once. */
+  #noteLump({ bytes, sentAtMs }: Flight, nowMs: number): void {
+    if (nowMs - this.#lumpAtMs > LUMP_MS) {
+      if (sentAtMs < this.#lumpAtMs) this.#smallLumps++;
+      [this.#lumpAtMs, this.#lumpBytes] = [nowMs, 0];
+    }
+    this.#lumpBytes += bytes;
+    if (this.#lumpBytes > Math.max(3 * SEGMENT_BYTES, 0.75 * this.congestion.windowBytes)) this.#smallLumps = 0;
   }
 
   #sampleAt(nowMs: number, sentAtMs: number): number {
     const { windowBytes, leastRttMs } = this.congestion;
     const isExcused =
-      nowMs < this.hostBusyUntilMs && windowBytes < BUSY_HOST_WINDOW_BYTES && this.#spacedAnswers < THIN.answers;
+      nowMs < this.hostBusyUntilMs && windowBytes < BUSY_HOST_WINDOW_BYTES && this.#smallLumps < THIN_PATH_LUMPS;
     return Math.min(nowMs - sentAtMs, isExcused ? leastRttMs : Infinity);
   }
 }

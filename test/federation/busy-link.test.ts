@@ -161,9 +161,9 @@ test('a thin link keeps its queue short for urgent calls, also while a mediator 
     while (flights.congestion.sendAtMs(nowMs, flights.nextBytes) <= nowMs) {
       const bytes = flights.nextBytes;
       flights.handleSent(bytes, nowMs);
-      // 256 kbit/s.
+      // 256 kbit/s, in segments of 45 ms that may hold several flights.
       freeAtMs = Math.max(freeAtMs, nowMs) + bytes / 32;
-      answers.push({ atMs: freeAtMs + 1, totalBytes: flights.sentBytes });
+      answers.push({ atMs: 45 * Math.ceil(freeAtMs / 45), totalBytes: flights.sentBytes });
     }
     queuesMs.push(freeAtMs - nowMs);
   }
