@@ -11,8 +11,10 @@ const BUSY = { ms: 500, bytes: 128 * 1024 } as const;
 const BUSY_HOST_WINDOW_BYTES = 16 * 1024;
 /** Answers that come within this time are one lump. */
 const LUMP_MS = 3;
-/** After so many small lumps in a row the delay is the path's, and a larger window would only hold up urgent calls. */
+/** After so many small lumps the delay is the path's, and a larger window would only hold up urgent calls. */
 const THIN_PATH_LUMPS = 8;
+/** A throttled host can pass for a thin path. So none is taken for thin that has once been this fast. */
+const WIDE_PATH_BYTES_PER_MS = BUSY_HOST_WINDOW_BYTES / 50;
 
 interface Flight {
   /** All that had been sent with it. */
@@ -36,6 +38,7 @@ export class Flights {
   #newest: Flight | undefined;
   #lumpAtMs = -Infinity;
   #lumpBytes = 0;
+  #width: 'unproven' | 'wide' = 'unproven';
   #smallLumps = 0;
 
   /** `mostBytes` is of one flight. */
@@ -80,6 +83,7 @@ export class Flights {
     let flight = this.#oldest;
     for (; flight !== undefined && flight.totalBytes <= totalBytes; flight = flight.next) {
       const { bytes, sentAtMs, flightBytes } = flight;
+      if (flight.isTimed && flightBytes > WIDE_PATH_BYTES_PER_MS * (nowMs - sentAtMs)) this.#width = 'wide';
       this.#noteLump(flight, nowMs);
       if (flight.isTimed && flight.totalBytes === totalBytes)
         this.congestion.handleRoundTrip(this.#sampleAt(nowMs, sentAtMs), sentAtMs, flightBytes, nowMs);
@@ -89,10 +93,16 @@ export class Flights {
     if (flight === undefined) this.#newest = undefined;
   }
 
+  get #isPathThin(): boolean {
+    return this.#smallLumps >= THIN_PATH_LUMPS && this.#width === 'unproven';
+  }
+
   /** A thin path brings a segment or two at a time, with more queued behind. A busy host answers most of a window at once. */
   #noteLump({ bytes, sentAtMs }: Flight, nowMs: number): void {
     if (nowMs - this.#lumpAtMs > LUMP_MS) {
-      if (sentAtMs < this.#lumpAtMs) this.#smallLumps++;
+      // A window that a busy host has narrowed makes small lumps too, but has nothing queued behind them.
+      const step = sentAtMs < this.#lumpAtMs ? 1 : -1;
+      this.#smallLumps = Math.max(0, Math.min(2 * THIN_PATH_LUMPS, this.#smallLumps + step));
       [this.#lumpAtMs, this.#lumpBytes] = [nowMs, 0];
     }
     this.#lumpBytes += bytes;
@@ -101,8 +111,7 @@ export class Flights {
 
   #sampleAt(nowMs: number, sentAtMs: number): number {
     const { windowBytes, leastRttMs } = this.congestion;
-    const isExcused =
-      nowMs < this.hostBusyUntilMs && windowBytes < BUSY_HOST_WINDOW_BYTES && this.#smallLumps < THIN_PATH_LUMPS;
+    const isExcused = nowMs < this.hostBusyUntilMs && windowBytes < BUSY_HOST_WINDOW_BYTES && !this.#isPathThin;
     return Math.min(nowMs - sentAtMs, isExcused ? leastRttMs : Infinity);
   }
 }

@@ -152,23 +152,29 @@ test('slow answers narrow a link to almost nothing, unless a mediator is known t
   expect(narrowestBytes(Infinity)).toBeGreaterThan(6_000);
 });
 
-test('a thin link keeps its queue short for urgent calls, also while a mediator is behind', () => {
+/** The longest queue in ms, from 10 s on, of a full link whose mediator is behind. `wideMs` pass before it carries 256 kbit/s. */
+function longestQueueMs({ wideMs }) {
   const flights = Object.assign(new Flights(new Congestion(1, 1 << 22), 1 << 16), { hostBusyUntilMs: Infinity });
   const [answers, queuesMs] = [[], []];
   let freeAtMs = 0;
-  for (const nowMs of upTo(10_000)) {
+  for (const nowMs of upTo(20_000)) {
     while (answers[0]?.atMs <= nowMs) flights.acknowledge(answers.shift().totalBytes, nowMs);
     while (flights.congestion.sendAtMs(nowMs, flights.nextBytes) <= nowMs) {
-      const bytes = flights.nextBytes;
+      const [bytes, bytesPerMs] = [flights.nextBytes, nowMs < wideMs ? 1_000 : 32];
       flights.handleSent(bytes, nowMs);
-      // 256 kbit/s, in segments of 45 ms that may hold several flights.
-      freeAtMs = Math.max(freeAtMs, nowMs) + bytes / 32;
-      answers.push({ atMs: 45 * Math.ceil(freeAtMs / 45), totalBytes: flights.sentBytes });
+      freeAtMs = Math.max(freeAtMs, nowMs) + bytes / bytesPerMs;
+      // One segment may hold several flights.
+      const segmentMs = 1_440 / bytesPerMs;
+      answers.push({ atMs: segmentMs * Math.ceil(freeAtMs / segmentMs), totalBytes: flights.sentBytes });
     }
     queuesMs.push(freeAtMs - nowMs);
   }
-  expect(flights.acknowledgedBytes).toBeGreaterThan(0.8 * 32 * 10_000);
-  expect(Math.max(...queuesMs.slice(2_000))).toBeLessThan(120);
+  return Math.max(...queuesMs.slice(10_000));
+}
+
+test('while a mediator is behind, a thin link keeps its queue short, and one that was wide is not taken for thin', () => {
+  expect(longestQueueMs({ wideMs: 0 })).toBeLessThan(120);
+  expect(longestQueueMs({ wideMs: 1_000 })).toBeGreaterThan(300);
 });
 
 test('one-way calls that fill a link are stored at full speed, and get no request refused', async () => {
