@@ -1,28 +1,19 @@
 import { MalformedError } from '../../shared/base/bytes.js';
 import type { Congestion } from '../../shared/transport/recovery.js';
-
-/** What a TCP segment holds, less the headers of gRPC, HTTP/2 and TLS. */
-const SEGMENT_BYTES = 1_300;
+import { type AnsweredFlight, PathWidth, SEGMENT_BYTES } from './path-width.js';
 
 /** What keeps a stream busy until its owner next gets a turn: so much time's worth, and this much at the least. */
 const BUSY = { ms: 500, bytes: 128 * 1024 } as const;
 
-/** A busy host delays answers as a queue does, but is only made busier by the small frames of a small window. */
+/**
+ * A busy host delays answers as a queue does, but is only made busier by the small frames of a small window. On a thin
+ * path this much would hold up urgent calls.
+ */
 const BUSY_HOST_WINDOW_BYTES = 16 * 1024;
-/** Answers that come within this time are one lump. */
-const LUMP_MS = 3;
-/** After so many small lumps the delay is the path's, and a larger window would only hold up urgent calls. */
-const THIN_PATH_LUMPS = 8;
-/** A throttled host can pass for a thin path. So none is taken for thin that has once been this fast. */
-const WIDE_PATH_BYTES_PER_MS = BUSY_HOST_WINDOW_BYTES / 50;
 
-interface Flight {
+interface Flight extends AnsweredFlight {
   /** All that had been sent with it. */
   readonly totalBytes: number;
-  readonly bytes: number;
-  readonly sentAtMs: number;
-  readonly flightBytes: number;
-  readonly isTimed: boolean;
   next: Flight | undefined;
 }
 
@@ -34,12 +25,9 @@ export class Flights {
   /** Until then, one of the stream's ends is known to be overloaded. */
   hostBusyUntilMs = -Infinity;
   readonly #mostBytes: number;
+  readonly #width = new PathWidth();
   #oldest: Flight | undefined;
   #newest: Flight | undefined;
-  #lumpAtMs = -Infinity;
-  #lumpBytes = 0;
-  #width: 'unproven' | 'wide' = 'unproven';
-  #smallLumps = 0;
 
   /** `mostBytes` is of one flight. */
   constructor(congestion: Congestion, mostBytes: number) {
@@ -83,8 +71,7 @@ export class Flights {
     let flight = this.#oldest;
     for (; flight !== undefined && flight.totalBytes <= totalBytes; flight = flight.next) {
       const { bytes, sentAtMs, flightBytes } = flight;
-      if (flight.isTimed && flightBytes > WIDE_PATH_BYTES_PER_MS * (nowMs - sentAtMs)) this.#width = 'wide';
-      this.#noteLump(flight, nowMs);
+      this.#width.handleAnswered(flight, this.congestion.windowBytes, nowMs);
       if (flight.isTimed && flight.totalBytes === totalBytes)
         this.congestion.handleRoundTrip(this.#sampleAt(nowMs, sentAtMs), sentAtMs, flightBytes, nowMs);
       this.congestion.handleAcked(bytes, sentAtMs);
@@ -93,25 +80,9 @@ export class Flights {
     if (flight === undefined) this.#newest = undefined;
   }
 
-  get #isPathThin(): boolean {
-    return this.#smallLumps >= THIN_PATH_LUMPS && this.#width === 'unproven';
-  }
-
-  /** A thin path brings a segment or two at a time, with more queued behind. A busy host answers most of a window at once. */
-  #noteLump({ bytes, sentAtMs }: Flight, nowMs: number): void {
-    if (nowMs - this.#lumpAtMs > LUMP_MS) {
-      // A window that a busy host has narrowed makes small lumps too, but has nothing queued behind them.
-      const step = sentAtMs < this.#lumpAtMs ? 1 : -1;
-      this.#smallLumps = Math.max(0, Math.min(2 * THIN_PATH_LUMPS, this.#smallLumps + step));
-      [this.#lumpAtMs, this.#lumpBytes] = [nowMs, 0];
-    }
-    this.#lumpBytes += bytes;
-    if (this.#lumpBytes > Math.max(3 * SEGMENT_BYTES, 0.75 * this.congestion.windowBytes)) this.#smallLumps = 0;
-  }
-
   #sampleAt(nowMs: number, sentAtMs: number): number {
     const { windowBytes, leastRttMs } = this.congestion;
-    const isExcused = nowMs < this.hostBusyUntilMs && windowBytes < BUSY_HOST_WINDOW_BYTES && !this.#isPathThin;
+    const isExcused = nowMs < this.hostBusyUntilMs && windowBytes < BUSY_HOST_WINDOW_BYTES && !this.#width.isThin;
     return Math.min(nowMs - sentAtMs, isExcused ? leastRttMs : Infinity);
   }
 }

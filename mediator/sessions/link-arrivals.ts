@@ -1,6 +1,6 @@
 import type { EsperantoError } from '../../shared/base/errors.js';
 import { Kind, Outcome } from '../../shared/protocol/gen/pdu_pb.js';
-import { type Arrival, type ControlInit, type ControlPdu } from '../../shared/protocol/hop.js';
+import type { Arrival, ControlInit, ControlPdu } from '../../shared/protocol/hop.js';
 import { WINDOW_TUPLES } from '../../shared/protocol/scheduler.js';
 import type { Route, Tuple } from '../../shared/protocol/tuple.js';
 import { type ArrivalQueue, Flow, type FlowOwner } from './arrival-queue.js';
